@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -48,9 +49,9 @@ func compilerBeside(program *program.Program, cfg *hclspec.Config, schemas map[s
 
 func (c *compiler) test(b *hclspec.Block) *program.Test {
 	sim := &program.Simulation{Name: b.Name(), Seed: new(int64(defaultTestSeed)), Grace: testGrace, End: traffic.Never}
-	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.length(b, "timeout", isPositiveDuration, defaultTestTimeout)}
+	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.length(b, "timeout", rule.PositiveDuration, defaultTestTimeout)}
 	in, before := c.enter(sim), c.errors
-	in.test, in.anyParam = address(b), !c.params(sim, b)
+	in.test, in.anyParam = b.Address(), !c.params(sim, b)
 	c.seed(sim, b)
 	for _, block := range c.roleBlocks(b) {
 		if r := c.role(in, block); r != nil {
@@ -63,7 +64,7 @@ func (c *compiler) test(b *hclspec.Block) *program.Test {
 	}
 	c.finish(in)
 	known := c.errors == before && !b.Incomplete
-	for _, faults := range nested(b, "faults") {
+	for _, faults := range b.Nested("faults") {
 		t.Faults = c.testFaults(t, b, faults)
 	}
 	c.assertions(t, b, known)
@@ -72,9 +73,9 @@ func (c *compiler) test(b *hclspec.Block) *program.Test {
 
 // roleBlocks returns a test's client blocks or, without any, the test itself.
 func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
-	clients := nested(test, "client")
+	clients := test.Nested("client")
 	if len(clients) == 0 {
-		if argument(test, "behavior") == nil && !test.Incomplete {
+		if test.Expr("behavior") == nil && !test.Incomplete {
 			c.errorf(test.Range, "Missing argument", "A test needs behavior = behavior.NAME, or a client block for each of its clients.")
 		}
 		return []*hclspec.Block{test}
@@ -85,7 +86,7 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 			c.errorf(attr.NameRange, "Conflicting arguments", misplaced, name)
 		}
 	}
-	for _, b := range slices.Concat(nested(test, "area"), nested(test, "force")) {
+	for _, b := range slices.Concat(test.Nested("area"), test.Nested("force")) {
 		c.errorf(b.Range, "Conflicting arguments", misplaced, b.Type)
 	}
 	return clients
@@ -93,7 +94,7 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 
 // role is nil if its behavior is not known.
 func (c *compiler) role(in *setting, block *hclspec.Block) *program.Role {
-	e := argument(block, "behavior")
+	e := block.Expr("behavior")
 	if e == nil {
 		c.errors++ // it has been reported
 		return nil
@@ -109,10 +110,10 @@ func (c *compiler) role(in *setting, block *hclspec.Block) *program.Role {
 	b := c.bindMix(in, []entry{{name: name, at: e.Range()}})
 	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.member(c.blocks["behavior"][name]), Weight: 1}}
 	c.lease(r.Population, block, b)
-	for _, area := range nested(block, "area") {
+	for _, area := range block.Nested("area") {
 		c.area(r.Population, area)
 	}
-	for _, force := range nested(block, "force") {
+	for _, force := range block.Nested("force") {
 		if !force.Incomplete {
 			c.force(r, force)
 		}
@@ -122,12 +123,12 @@ func (c *compiler) role(in *setting, block *hclspec.Block) *program.Role {
 
 func (c *compiler) force(r *program.Role, b *hclspec.Block) {
 	behavior := r.Mix[0].Behavior
-	if e := argument(b, "behavior"); e != nil {
+	if e := b.Expr("behavior"); e != nil {
 		if behavior = c.reachedBehavior(r, e); behavior == nil {
 			return
 		}
 	}
-	e := argument(b, "step")
+	e := b.Expr("step")
 	switch step := c.stepOf(behavior, e); {
 	case step == nil:
 	case len(step.Branches) == 0:
@@ -136,7 +137,7 @@ func (c *compiler) force(r *program.Role, b *hclspec.Block) {
 		if _, twice := r.ForcedExits[step]; twice {
 			c.errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
 		}
-		r.ForcedExits[step] = c.way(behavior, step, argument(b, "to"))
+		r.ForcedExits[step] = c.way(behavior, step, b.Expr("to"))
 	}
 }
 

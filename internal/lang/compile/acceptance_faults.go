@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -27,17 +28,17 @@ var notInStage = map[program.Stage]map[string]string{
 
 func (c *compiler) testFaults(t *program.Test, test, b *hclspec.Block) *program.TestFaults {
 	f := &program.TestFaults{Stage: program.StageIsolated, AllDependencies: keys(c.dependencies)}
-	if stage := c.text(b, "stage", isAmong(program.StageIsolated, program.StageMechanism, program.StageIntegrated)); stage != "" {
+	if stage := c.text(b, "stage", rule.OneOf(program.StageIsolated, program.StageMechanism, program.StageIntegrated)); stage != "" {
 		f.Stage = program.Stage(stage)
 		c.conflicts(b, notInStage[f.Stage])
 	}
 	f.Dependencies, f.Kinds = c.faultedDependencies(b), c.testedKinds(b, f.Stage)
 	f.DependenciesListed = c.written(b, "dependencies") != nil
-	status, _ := c.number("status", argument(b, "status"), orNull(wholeBetween(400, 599)))
-	f.Status, f.Delay = int(status), c.length(b, "delay", isPositiveDuration, 0)
+	status, _ := c.NumberArgument(b, "status", rule.OrNull(rule.WholeBetween(400, 599)))
+	f.Status, f.Delay = int(status), c.length(b, "delay", rule.PositiveDuration, 0)
 	f.AtOnce, f.MaxCases = int(c.count(b, "at_once", mostAtOnce, 1)), int(c.count(b, "max_cases", mostCases, defaultMaxCases))
 	f.MaxSessions = int(c.count(b, "max_sessions", mostFaultSessions, defaultFaultSessions))
-	f.Recovery = c.length(b, "recovery", isPositiveDuration, defaultRecovery)
+	f.Recovery = c.length(b, "recovery", rule.PositiveDuration, defaultRecovery)
 	f.ResilienceOff, f.ResilienceOn = c.resilienceSwitch(t, test, b, "resilience_off"), c.resilienceSwitch(t, test, b, "resilience_on")
 	if !b.Incomplete {
 		c.checkTestFaults(f, b)
@@ -52,7 +53,7 @@ func (c *compiler) checkTestFaults(f *program.TestFaults, b *hclspec.Block) {
 		c.conflicts(b, map[string]string{"delay": `is for the kind "delay", which is not among kinds.`})
 	}
 	if f.ResilienceOff != nil && f.ResilienceOn == nil && f.Stage == program.StageIsolated {
-		c.warnf(argument(b, "resilience_off").Range(), "Resilience stays off", "Without resilience_on, nothing switches it back on after the test.")
+		c.warnf(b.Expr("resilience_off").Range(), "Resilience stays off", "Without resilience_on, nothing switches it back on after the test.")
 	}
 }
 
@@ -88,7 +89,7 @@ func (c *compiler) testedKinds(b *hclspec.Block, stage program.Stage) (kinds []s
 		c.errorf(attr.Expr.Range(), "Invalid value", `kinds must be a list of at least one, such as ["error", "reset"].`)
 	}
 	for _, e := range elements {
-		v, ok := c.constant("a kind", e, isAmong(state.FaultKinds...))
+		v, ok := c.constant("a kind", e, rule.OneOf(state.FaultKinds...))
 		if kind, _ := v.AsString(); ok && !slices.Contains(kinds, state.FaultKind(kind)) {
 			kinds = append(kinds, state.FaultKind(kind))
 		}
@@ -103,14 +104,14 @@ func (c *compiler) resilienceSwitch(of *program.Test, test, faults *hclspec.Bloc
 	}
 	sim := &program.Simulation{Name: of.Name, Seed: of.Simulation.Seed, Grace: testGrace, End: traffic.Never}
 	in := c.enter(sim)
-	in.test, in.anyParam = address(test), !c.params(sim, test)
+	in.test, in.anyParam = test.Address(), !c.params(sim, test)
 	b := c.bind(in, nil)
 	actions := b.routine(faults, name, "action")
 	if actions == nil {
 		return nil
 	}
 	actions.Name, actions.Steps[0].Name = name, name
-	actions.PlaceExits()
+	actions.NumberExits()
 	p := newPopulation(name)
 	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: actions, Weight: 1}}
 	c.checkItemUse(holder{nil, name + " runs in a client without a pool"}, b.client, reachOf(p))

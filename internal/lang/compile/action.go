@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // What an action holds that is not its provider's.
@@ -55,7 +56,7 @@ func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 
 // chosenProvider returns the provider block that an action or a check uses, or nil after an error.
 func (c *compiler) chosenProvider(action *hclspec.Block) *program.Provider {
-	kind, e := providerOf(action), argument(action, "provider")
+	kind, e := providerOf(action), action.Expr("provider")
 	if e == nil || hcl.ExprAsKeyword(e) == kind {
 		return c.providers[kind]
 	}
@@ -94,11 +95,11 @@ func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
 	b.actions[use], b.bound[block] = a, true
 	b.in.sim.Actions = append(b.in.sim.Actions, a)
 
-	scope := b.place(address(block))
+	scope := b.place(block.Address())
 	scope.Allow |= expr.Environment
 	scope = b.compileForEach(a, block, scope)
-	a.When = b.expression("when", argument(block, "when"), scope, isBool)
-	a.Percent = b.expression("percent", argument(block, "percent"), scope, between(0, 100))
+	a.When = b.Argument(block, "when", scope, rule.Bool)
+	a.Percent = b.Argument(block, "percent", scope, rule.Between(0, 100))
 	scope, ok := b.compileLet(a, block, scope)
 	if block.Labels[0] == hclspec.SetAction {
 		b.checkSetOnly(block)
@@ -117,7 +118,7 @@ func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
 
 // compileCall compiles what an action sends, and returns the scope that has its result.
 func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
-	a.Timeout = cmp.Or(b.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration), a.Timeout)
+	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
 	a.Provider, a.Timings = b.chosenProvider(block), op.Timings
 	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
 	if a.Provider != nil {
@@ -129,9 +130,9 @@ func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schem
 	b.compileResending(a, block, scope)
 	b.compileMock(a, block, op, scope)
 	scope.Allow |= expr.Result
-	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
+	a.Expect = b.Argument(block, "expect", scope, rule.Bool)
 	if a.Expect != nil {
-		a.ExpectFields = expectFieldsOf(argument(block, "expect"), op.Result)
+		a.ExpectFields = expectFieldsOf(block.Expr("expect"), op.Result)
 	}
 	b.compileStream(a, block, op, scope)
 	return scope
@@ -145,7 +146,7 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 	if !takeKnown {
 		return scope, false
 	}
-	entries, ok := b.entries("let", argument(block, "let"), scope)
+	entries, ok := b.Entries(block, "let", scope)
 	for _, e := range entries {
 		if slices.Contains(scope.Let, e.name) {
 			b.errorf(e.at, "Duplicate name", "%q is already given in take, which is read as let.%s too.", e.name, e.name)
@@ -160,7 +161,7 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
 	var bodies []body
 	if b.block != nil {
-		for _, defaults := range nested(b.block, "defaults") {
+		for _, defaults := range b.block.Nested("defaults") {
 			if defaults.Labels[0] == action.Labels[0] {
 				bodies = append(bodies, body{block: defaults, scope: b.defaultsScope(defaults)})
 			}
@@ -172,14 +173,14 @@ func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
 // compileEffects compiles what an action does with its result.
 func (b *binding) compileEffects(a *program.Action, block *hclspec.Block, scope expr.Scope) {
 	a.Effects = b.effects(block, scope)
-	a.Reads = unionOfReads(a.Readers())
+	a.Reads = unionOfReads(a.ResultReaders())
 }
 
 // effects compiles the set, outcomes and measures of an action or its on_message.
 func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effects {
 	effects := program.Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
 	effects.Credentials = b.credentials().results[block]
-	set, _ := b.entries("set", argument(block, "set"), scope)
+	set, _ := b.Entries(block, "set", scope)
 	for _, e := range set {
 		effects.Set = append(effects.Set, program.StateUpdate{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})
 	}
@@ -188,9 +189,9 @@ func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effect
 
 // figures compiles an action's outcomes or measures.
 func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []program.NamedExpr) {
-	entries, _ := b.entries(name, argument(block, name), scope)
+	entries, _ := b.Entries(block, name, scope)
 	for _, e := range entries {
-		figures = append(figures, program.NamedExpr{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, orNull(isNumber))})
+		figures = append(figures, program.NamedExpr{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, rule.OrNull(rule.Number))})
 	}
 	return figures
 }
@@ -203,7 +204,7 @@ func (b *binding) slot(e entry) int {
 		b.errorf(e.at, "Unknown state name",
 			"There is no state to set, since this action runs without a client. Declare %q in a client block's state, and name that client in the behavior.", e.name)
 	default:
-		b.errorf(e.at, "Unknown state name", "%s declares no state named %q.%s", address(b.block), e.name, suggest.Hint(e.name, b.base.State))
+		b.errorf(e.at, "Unknown state name", "%s declares no state named %q.%s", b.block.Address(), e.name, suggest.Hint(e.name, b.base.State))
 	}
 	return slot
 }

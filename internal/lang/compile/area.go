@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -23,7 +24,7 @@ func (c *compiler) area(p *program.Population, b *hclspec.Block) {
 		c.outline(p, file.Expr)
 	case file != nil:
 		// An unknown variable may yet make it null.
-		if _, known := c.constant("geojson", file.Expr, isString); known {
+		if _, known := c.constant("geojson", file.Expr, rule.String); known {
 			c.errorf(file.NameRange, "Conflicting arguments", "An area has geojson, or center and radius_m, not both.")
 		}
 	case center != nil && radius != nil:
@@ -51,18 +52,18 @@ func (c *compiler) outline(p *program.Population, e hcl.Expression) {
 }
 
 func (c *compiler) circle(p *program.Population, e, metres hcl.Expression) {
-	radius, hasRadius := c.number("radius_m", metres, between(0, maxRadius))
+	radius, hasRadius := c.number("radius_m", metres, rule.Between(0, maxRadius))
 	center, ok := c.record("center", e, "lat", "lon")
 	if ok && len(center) < 2 {
 		c.errorf(e.Range(), "Invalid value", "center needs both lat and lon, such as { lat = 41.88, lon = -87.63 }.")
 	}
-	lat, hasLat := c.number("lat", center["lat"], between(-90, 90))
-	lon, hasLon := c.number("lon", center["lon"], between(-360, 360))
+	lat, hasLat := c.number("lat", center["lat"], rule.Between(-90, 90))
+	lon, hasLon := c.number("lon", center["lon"], rule.Between(-360, 360))
 	if !hasRadius || !hasLat || !hasLon {
 		return
 	}
 	p.Area = traffic.Circle(lat, lon, radius)
-	text := fmt.Sprintf("%s m around %s, %s", program.Plain(radius), program.Plain(lat), program.Plain(lon))
+	text := fmt.Sprintf("%s m around %s, %s", rule.FormatNumber(radius), rule.FormatNumber(lat), rule.FormatNumber(lon))
 	p.AreaSetting = program.Setting{Name: "area", Text: text, Digest: digest(text)}
 	if c.readsSecret(e) || c.readsSecret(metres) {
 		p.AreaSetting.Text = redact.Masked

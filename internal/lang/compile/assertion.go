@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // facts is the tree of names that an assertion can read. Under a nil one, every name passes.
@@ -46,17 +47,17 @@ func factsOf(t *program.Test) facts {
 func (c *compiler) assertions(t *program.Test, test *hclspec.Block, known bool) {
 	all, figures := factsOf(t), c.figuresOf(test)
 	figures.names["population"] = keys(all["client"])
-	scope := c.scope(address(test)+".assert", expr.ResultRoot)
+	scope := c.scope(test.Address()+".assert", expr.ResultRoot)
 	scope.ResultRoots = append(keys(all), "state", "session")
-	for _, b := range nested(test, "assert") {
-		condition, ok := argument(b, "condition").(hclsyntax.Expression)
+	for _, b := range test.Nested("assert") {
+		condition, ok := b.Expr("condition").(hclsyntax.Expression)
 		if !ok {
 			continue
 		}
 		resolved := c.resolveKeys(condition)
 		a := &program.Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
-		a.Condition = c.expression("condition", resolved, scope, isBool)
-		a.Message = c.expression("error_message", argument(b, "error_message"), scope, isString)
+		a.Condition = c.expression("condition", resolved, scope, rule.Bool)
+		a.Message = c.Argument(b, "error_message", scope, rule.String)
 		for _, attr := range b.Arguments {
 			a.ReadsMetrics = a.ReadsMetrics || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
 			if known {
@@ -65,7 +66,7 @@ func (c *compiler) assertions(t *program.Test, test *hclspec.Block, known bool) 
 			}
 		}
 		for _, r := range t.Roles {
-			r.MayFail = r.MayFail || slices.ContainsFunc(a.Reads, r.JudgedBy)
+			r.MayFail = r.MayFail || slices.ContainsFunc(a.Reads, r.IsSessionResult)
 		}
 		t.Assertions = append(t.Assertions, a)
 	}

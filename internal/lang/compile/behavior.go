@@ -12,12 +12,13 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // clientOf returns the client that a behavior names, or nil. It returns false
 // if an error hides the answer.
 func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
-	e := argument(behavior, "client")
+	e := behavior.Expr("client")
 	if e == nil {
 		return nil, !behavior.Incomplete
 	}
@@ -28,7 +29,7 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	client := c.find("client", name, e.Range())
 	if c.isShared(client) {
 		c.errorf(e.Range(), "Behavior on a shared client",
-			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", address(client), name)
+			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", client.Address(), name)
 		return nil, false
 	}
 	return client, client != nil
@@ -44,13 +45,13 @@ func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
 	defer func() { b.calling = b.calling[:len(b.calling)-1] }()
 
 	g := &graph{binding: b, source: block, steps: map[string]*program.Step{}, sources: map[*program.Step]*hclspec.Block{}, whole: !block.Incomplete}
-	for _, source := range nested(block, "step") {
+	for _, source := range block.Nested("step") {
 		step := &program.Step{Name: source.Name()}
 		g.steps[step.Name], g.sources[step] = step, source
 		behavior.Steps = append(behavior.Steps, step)
 	}
 	if len(behavior.Steps) == 0 && !block.Incomplete {
-		b.errorf(block.Range, "Behavior has no steps", `Give %s a step, such as step "first" { do = [action.NAME] }.`, address(block))
+		b.errorf(block.Range, "Behavior has no steps", `Give %s a step, such as step "first" { do = [action.NAME] }.`, block.Address())
 	}
 	for _, step := range behavior.Steps {
 		g.compileStep(step)
@@ -60,7 +61,7 @@ func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
 			}
 		}
 	}
-	behavior.PlaceExits()
+	behavior.NumberExits()
 	g.checkLoops(behavior.Steps)
 	g.checkReach(behavior.Steps)
 	return behavior
@@ -78,21 +79,21 @@ type graph struct {
 
 func (g *graph) compileStep(step *program.Step) {
 	source, before := g.sources[step], g.errors
-	scope := g.place(address(g.source) + "." + address(source))
-	items, ok := g.items("do", argument(source, "do"), []string{"action", "behavior"}, false)
+	scope := g.place(g.source.Address() + "." + source.Address())
+	items, ok := g.items("do", source.Expr("do"), []string{"action", "behavior"}, false)
 	step.Do = items
 	step.OnFailure = g.link(source, "on_failure")
-	step.Think = g.expression("think", argument(source, "think"), scope, program.IsDuration)
-	step.Fail = g.expression("fail", argument(source, "fail"), scope, isString)
+	step.Think = g.Argument(source, "think", scope, rule.Duration)
+	step.Fail = g.Argument(source, "fail", scope, rule.String)
 	if step.Fail != nil {
-		step.FailParts = g.reasonParts(argument(source, "fail"), under(scope, "fail"))
+		step.FailParts = g.reasonParts(source.Expr("fail"), under(scope, "fail"))
 	}
 	step.Next = g.link(source, "next")
-	for _, wait := range nested(source, "wait") {
+	for _, wait := range source.Nested("wait") {
 		step.Wait = g.wait(wait, under(scope, "wait"))
 	}
 	g.branches(step, scope)
-	if fail := source.Arguments["fail"]; fail != nil && (argument(source, "next") != nil || len(step.Branches) > 0) {
+	if fail := source.Arguments["fail"]; fail != nil && (source.Expr("next") != nil || len(step.Branches) > 0) {
 		g.errorf(fail.NameRange, "Conflicting arguments",
 			"fail ends the session, so this step cannot also have next or a branch. Move fail to a step of its own.")
 	}
@@ -102,26 +103,26 @@ func (g *graph) compileStep(step *program.Step) {
 // link resolves an argument that names a step; it is nil if not written.
 func (g *graph) link(block *hclspec.Block, name string) *program.Step {
 	g.whole = g.whole && !block.Incomplete
-	e := argument(block, name)
+	e := block.Expr(name)
 	if e == nil {
 		return nil
 	}
 	_, target, ok := g.reference(e, "step")
 	step := g.steps[target]
 	if ok && step == nil && !g.source.Incomplete {
-		g.errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", address(g.source), target, suggest.HintFromKeys(target, g.steps))
+		g.errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", g.source.Address(), target, suggest.HintFromKeys(target, g.steps))
 	}
 	g.whole = g.whole && step != nil
 	return step
 }
 
 func (g *graph) wait(block *hclspec.Block, scope expr.Scope) *program.Wait {
-	if attr := block.Arguments["on_timeout"]; attr != nil && argument(block, "timeout") == nil && !block.Incomplete {
+	if attr := block.Arguments["on_timeout"]; attr != nil && block.Expr("timeout") == nil && !block.Incomplete {
 		g.errorf(attr.NameRange, "Missing argument", `on_timeout needs a timeout beside it, such as timeout = "30s".`)
 	}
 	return &program.Wait{
-		Until:     g.expression("until", argument(block, "until"), scope, isBool),
-		Timeout:   g.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration),
+		Until:     g.Argument(block, "until", scope, rule.Bool),
+		Timeout:   g.Argument(block, "timeout", scope, rule.PositiveDuration),
 		OnTimeout: g.link(block, "on_timeout"),
 	}
 }
@@ -129,15 +130,15 @@ func (g *graph) wait(block *hclspec.Block, scope expr.Scope) *program.Wait {
 func (g *graph) branches(step *program.Step, scope expr.Scope) {
 	const all = 100 + program.PercentSlack
 	total := 0.0
-	for i, block := range nested(g.sources[step], "branch") {
+	for i, block := range g.sources[step].Nested("branch") {
 		scope := under(scope, indexed("branch", i))
 		branch := program.Branch{
-			When:    g.expression("when", argument(block, "when"), scope, isBool),
-			Percent: g.expression("percent", argument(block, "percent"), scope, between(0, 100)),
+			When:    g.Argument(block, "when", scope, rule.Bool),
+			Percent: g.Argument(block, "percent", scope, rule.Between(0, 100)),
 			To:      g.link(block, "to"),
 		}
 		step.Branches = append(step.Branches, branch)
-		if branch.Percent == nil || argument(block, "when") != nil || block.Incomplete || total > all {
+		if branch.Percent == nil || block.Expr("when") != nil || block.Incomplete || total > all {
 			continue
 		}
 		v, _ := branch.Percent.Constant()
@@ -145,7 +146,7 @@ func (g *graph) branches(step *program.Step, scope expr.Scope) {
 			total += percent
 		}
 		if total > all {
-			g.errorf(argument(block, "percent").Range(), "Branches exceed 100 percent",
+			g.errorf(block.Expr("percent").Range(), "Branches exceed 100 percent",
 				"Each percent is a slice of one draw, and with this one the slices of step.%s come to more than 100.", step.Name)
 		}
 	}
@@ -193,7 +194,7 @@ func (b *binding) item(e hcl.Expression, kinds []string, held bool) (program.DoE
 			whole = false
 		case block.Type == "action":
 			if held && !b.mayStream(block) {
-				b.errorf(e.Range(), "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, address(block))
+				b.errorf(e.Range(), "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, block.Address())
 			}
 			item.Actions = append(item.Actions, b.action(block, held))
 		default:
@@ -212,7 +213,7 @@ func (b *binding) call(block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if i := slices.Index(b.calling, block.Name()); i >= 0 {
 		b.recursive[at] = true
 		b.errorf(at, "Behavior calls itself", "behavior.%s -> %s would never return. To repeat, point a step's next at an earlier step.",
-			strings.Join(b.calling[i:], " -> behavior."), address(block))
+			strings.Join(b.calling[i:], " -> behavior."), block.Address())
 		return nil
 	}
 	client, known := b.clientOf(block)
@@ -222,9 +223,9 @@ func (b *binding) call(block *hclspec.Block, at hcl.Range) *program.Behavior {
 	case b.anyone:
 		return b.descend(b.bind(b.in, client), block, at)
 	case known && b.block == nil:
-		b.errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. Add client = %[2]s to the calling behavior.", address(block), address(client))
+		b.errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. Add client = %[2]s to the calling behavior.", block.Address(), client.Address())
 	case known:
-		b.errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", address(block), address(client), address(b.block))
+		b.errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", block.Address(), client.Address(), b.block.Address())
 	}
 	return nil
 }

@@ -6,30 +6,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
-
-// nested returns the blocks of one type inside b.
-func nested(b *hclspec.Block, blockType string) []*hclspec.Block {
-	var found []*hclspec.Block
-	for _, n := range b.Blocks {
-		if n.Type == blockType {
-			found = append(found, n)
-		}
-	}
-	return found
-}
-
-// argument returns the expression of one of b's arguments, or nil.
-func argument(b *hclspec.Block, name string) hcl.Expression {
-	if attr := b.Arguments[name]; attr != nil {
-		return attr.Expr
-	}
-	return nil
-}
-
-func address(b *hclspec.Block) string { return b.Type + "." + b.Name() }
 
 // written returns an argument unless it is missing or null.
 func (c *compiler) written(b *hclspec.Block, name string) *hcl.Attribute {
@@ -41,45 +21,45 @@ func (c *compiler) written(b *hclspec.Block, name string) *hcl.Attribute {
 
 // count returns a block's whole number from 1 to most, or otherwise if it has none.
 func (c *compiler) count(b *hclspec.Block, name string, most float64, otherwise int64) int64 {
-	if n, ok := c.number(name, argument(b, name), orNull(wholeBetween(1, most))); ok {
+	if n, ok := c.NumberArgument(b, name, rule.OrNull(rule.WholeBetween(1, most))); ok {
 		return int64(n)
 	}
 	return otherwise
 }
 
 // length returns a block's constant duration, or otherwise if it has none.
-func (c *compiler) length(b *hclspec.Block, name string, check program.Rule, otherwise time.Duration) time.Duration {
-	if d, ok := c.duration(name, argument(b, name), orNull(atMostMaxLength(check))); ok {
+func (c *compiler) length(b *hclspec.Block, name string, check rule.Func, otherwise time.Duration) time.Duration {
+	if d, ok := c.duration(name, b.Expr(name), rule.OrNull(rule.NotTooLong(check))); ok {
 		return d
 	}
 	return otherwise
 }
 
 // text returns a block's constant string, or "" if it has none.
-func (c *compiler) text(b *hclspec.Block, name string, check program.Rule) string {
-	v, _ := c.constant(name, argument(b, name), orNull(check))
+func (c *compiler) text(b *hclspec.Block, name string, check rule.Func) string {
+	v, _ := c.ConstantArgument(b, name, rule.OrNull(check))
 	s, _ := v.AsString()
 	return s
 }
 
 func (c *compiler) flag(b *hclspec.Block, name string) bool {
-	v, _ := c.constant(name, argument(b, name), orNull(isBool))
+	v, _ := c.ConstantArgument(b, name, rule.OrNull(rule.Bool))
 	set, _ := v.AsBool()
 	return set
 }
 
 // optional evaluates an argument that is null when it is not written, and clears
 // whole if it has an error or is unknown.
-func (c *compiler) optional(b *hclspec.Block, name string, check program.Rule, whole *bool) value.Value {
-	e := argument(b, name)
-	v, ok := c.constant(name, e, orNull(check))
+func (c *compiler) optional(b *hclspec.Block, name string, check rule.Func, whole *bool) value.Value {
+	e := b.Expr(name)
+	v, ok := c.constant(name, e, rule.OrNull(check))
 	*whole = *whole && (ok || e == nil)
 	return v
 }
 
 // public returns a constant text that others will read, or "". It refuses a
 // sensitive one, with a reason that follows the argument's name.
-func (c *compiler) public(name string, e hcl.Expression, check program.Rule, summary, reason string) string {
+func (c *compiler) public(name string, e hcl.Expression, check rule.Func, summary, reason string) string {
 	x := c.expression(name, e, c.scope("", 0), check)
 	if x == nil {
 		return ""
@@ -111,4 +91,20 @@ func (c *compiler) refuse(block *hclspec.Block, summary, format string, names ..
 		}
 	}
 	return found
+}
+
+func (c *compiler) Argument(b *hclspec.Block, name string, scope expr.Scope, check rule.Func) *expr.Expr {
+	return c.expression(name, b.Expr(name), scope, check)
+}
+
+func (c *compiler) ConstantArgument(b *hclspec.Block, name string, check rule.Func) (value.Value, bool) {
+	return c.constant(name, b.Expr(name), check)
+}
+
+func (c *compiler) NumberArgument(b *hclspec.Block, name string, check rule.Func) (float64, bool) {
+	return c.number(name, b.Expr(name), check)
+}
+
+func (c *compiler) Entries(b *hclspec.Block, name string, scope expr.Scope) ([]entry, bool) {
+	return c.entries(name, b.Expr(name), scope)
 }

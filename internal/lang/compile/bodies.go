@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
@@ -40,8 +41,8 @@ func (g given) at() hcl.Range {
 // assembly matches what was written with a provider's schema.
 type assembly struct {
 	*compiler
-	places map[string]program.Place
-	parts  []*program.Part
+	places map[string]program.Location
+	parts  []*program.ArgumentExpr
 	// hidden says that what is being built is secret for where it is written.
 	hidden bool
 	// partial says that something written was refused, so what is required may
@@ -53,7 +54,7 @@ type assembly struct {
 // required fields may come from elsewhere.
 func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, complete bool) *program.Arguments {
 	before, own := c.errors, bodies[len(bodies)-1].block
-	a := &assembly{compiler: c, places: map[string]program.Place{program.PathKey(nil): {At: own.Range}}}
+	a := &assembly{compiler: c, places: map[string]program.Location{program.PathKey(nil): {Range: own.Range}}}
 	written := a.collect(fields, bodies)
 	required := fields
 	if !complete {
@@ -63,18 +64,18 @@ func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, 
 			a.partial = a.partial || required[i].Required != fields[i].Required
 		}
 	}
-	args := &program.Arguments{ProviderBlock: schema.Block{Action: kind}, AllFields: a.fields(nil, required, written, own.Range), VaryingFields: &program.Object{}, Places: a.places}
-	args.Parts = a.parts
-	constants := &program.Object{}
+	args := &program.Arguments{ProviderBlock: schema.Block{Action: kind}, AllFields: a.fields(nil, required, written, own.Range), VaryingFields: &argjson.Object{}, Locations: a.places}
+	args.Exprs = a.parts
+	constants := &argjson.Object{}
 	for _, m := range args.AllFields.Members {
-		if program.IsFixed(m.Value) {
+		if argjson.IsConstant(m.Value) {
 			constants.Members = append(constants.Members, m)
 		} else {
 			args.VaryingFields.Members = append(args.VaryingFields.Members, m)
 			args.ProviderBlock.Varying = append(args.ProviderBlock.Varying, m.Name)
 		}
 	}
-	args.ProviderBlock.Constants = program.EncodeConstant(constants)
+	args.ProviderBlock.Constants = argjson.EncodeConstant(constants)
 	args.HasErrors = a.partial || c.errors > before
 	return args
 }
@@ -89,7 +90,7 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 				continue
 			}
 			// A block may be cleared as any other default is.
-			if f := program.FieldNamed(fields, name); f != nil && (!f.Block || a.isNull(attr.Expr)) {
+			if f := argjson.FieldNamed(fields, name); f != nil && (!f.Block || a.isNull(attr.Expr)) {
 				written[name] = append(written[name], given{e: attr.Expr, scope: b.scope})
 			} else {
 				a.misfit("argument", name, attr.NameRange, fields, b)
@@ -100,7 +101,7 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 			if slices.Contains(b.reservedBlocks, block.Type) {
 				continue
 			}
-			if f := program.FieldNamed(fields, block.Type); f != nil && f.Block {
+			if f := argjson.FieldNamed(fields, block.Type); f != nil && f.Block {
 				blocks[block.Type] = append(blocks[block.Type], block)
 			} else {
 				a.misfit("block", block.Type, block.Range, fields, b)
@@ -115,7 +116,7 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 
 func (a *assembly) misfit(form, name string, at hcl.Range, fields []schema.Field, b body) {
 	a.partial = true
-	switch known := append(program.FieldNames(fields), b.reserved...); {
+	switch known := append(argjson.FieldNames(fields), b.reserved...); {
 	case !slices.Contains(known, name):
 		known = append(known, b.reservedBlocks...)
 		a.errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type, suggest.Hint(name, known))
@@ -127,18 +128,18 @@ func (a *assembly) misfit(form, name string, at hcl.Range, fields []schema.Field
 }
 
 // fields builds an object of the given fields; at is where one that is missing belongs.
-func (a *assembly) fields(path []string, fields []schema.Field, written map[string][]given, at hcl.Range) *program.Object {
-	o := &program.Object{}
+func (a *assembly) fields(path []string, fields []schema.Field, written map[string][]given, at hcl.Range) *argjson.Object {
+	o := &argjson.Object{}
 	var missing []string
 	for i := range fields {
 		f, layers := &fields[i], written[fields[i].Name]
-		m := program.NewMember(f.Name, program.Fixed(nil))
+		m := argjson.NewMember(f.Name, argjson.Constant(nil))
 		before := a.errors
 		if len(layers) > 0 {
-			m.Value, m.At = a.value(append(slices.Clip(path), f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
+			m.Value, m.Range = a.value(append(slices.Clip(path), f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
 		}
-		m.Fallback = f.Default
-		if constant, ok := m.Value.(program.Fixed); !ok {
+		m.Default = f.Default
+		if constant, ok := m.Value.(argjson.Constant); !ok {
 			m.Required = f.Required
 		} else if len(constant) == 0 && f.Required && f.Default == "" && a.errors == before {
 			missing = append(missing, strconv.Quote(f.Name))
@@ -152,17 +153,17 @@ func (a *assembly) fields(path []string, fields []schema.Field, written map[stri
 }
 
 // blocks builds a field that is written as nested blocks.
-func (a *assembly) blocks(path []string, t *schema.Type, g given) program.Encoder {
+func (a *assembly) blocks(path []string, t *schema.Type, g given) argjson.Encoder {
 	if t.Kind != schema.List {
 		for _, extra := range g.blocks[1:] {
 			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Location(g.at()))
 		}
 		written := a.collect(t.Fields, []body{{block: g.blocks[0], scope: g.scope}})
-		return a.fields(path, t.Fields, written, g.at()).Settled()
+		return a.fields(path, t.Fields, written, g.at()).Fold()
 	}
-	var elements program.List
+	var elements argjson.List
 	for i := range g.blocks {
 		elements = append(elements, a.blocks(append(slices.Clip(path), strconv.Itoa(i)), t.Elem, given{blocks: g.blocks[i : i+1], scope: g.scope}))
 	}
-	return elements.Settled()
+	return elements.Fold()
 }

@@ -15,7 +15,7 @@ type checkKey struct {
 }
 
 func (c *compiler) addCheck(p *program.Provider, args *program.Arguments) {
-	key := checkKey{args.Places[program.PathKey(nil)].At, string(args.ProviderBlock.Constants), program.PathKey(args.ProviderBlock.Varying), args.ProviderBlock.Role}
+	key := checkKey{args.Locations[program.PathKey(nil)].Range, string(args.ProviderBlock.Constants), program.PathKey(args.ProviderBlock.Varying), args.ProviderBlock.Role}
 	if !args.HasErrors && !c.checked[key] {
 		c.checked[key] = true
 		check := program.Validation{Provider: p, Block: args.ProviderBlock, Args: args}

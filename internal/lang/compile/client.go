@@ -104,7 +104,7 @@ func (b *binding) place(name string) expr.Scope {
 
 // compileIdentity compiles what a client is, as against what it runs.
 func (b *binding) compileIdentity() {
-	b.client.Name, b.base.Client = b.block.Name(), address(b.block)
+	b.client.Name, b.base.Client = b.block.Name(), b.block.Address()
 	b.compileState()
 	b.declareSensitive()
 }
@@ -112,7 +112,7 @@ func (b *binding) compileIdentity() {
 // compileClient lets on_start and on_stop name the given kinds of block.
 func (b *binding) compileClient(kinds ...string) {
 	b.compileIdentity()
-	for _, defaults := range nested(b.block, "defaults") {
+	for _, defaults := range b.block.Nested("defaults") {
 		// Checked alone too, since no action may take them or all may replace them.
 		if op := b.operation(defaults); op != nil {
 			b.arguments(op.Name, op.Args, []body{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
@@ -120,16 +120,16 @@ func (b *binding) compileClient(kinds ...string) {
 	}
 	b.client.OnStart = b.routine(b.block, "on_start", kinds...)
 	b.client.OnStop = b.routine(b.block, "on_stop", kinds...)
-	for _, block := range nested(b.block, "background") {
+	for _, block := range b.block.Nested("background") {
 		b.client.Backgrounds = append(b.client.Backgrounds, b.background(block))
 	}
 	b.compileInvariants()
 }
 
 func (b *binding) compileState() {
-	scope := b.place(address(b.block))
+	scope := b.place(b.block.Address())
 	scope.Allow &= atBirth
-	state := argument(b.block, "state")
+	state := b.block.Expr("state")
 	entries, ok := b.entries("state", state, scope)
 	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
 	for _, e := range entries {
@@ -140,14 +140,14 @@ func (b *binding) compileState() {
 }
 
 func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
-	s := b.place(address(b.block) + "." + address(defaults))
+	s := b.place(b.block.Address() + "." + defaults.Address())
 	s.Allow |= expr.Environment
 	return s
 }
 
 // routine wraps a do list as a nameless behavior; it is nil for an empty list.
 func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *program.Behavior {
-	items, ok := b.items(name, argument(block, name), kinds, false)
+	items, ok := b.items(name, block.Expr(name), kinds, false)
 	if ok && len(items) == 0 {
 		return nil
 	}

@@ -86,7 +86,7 @@ type compiler struct {
 	// named holds what instanceValues has returned, by type of block.
 	named map[string]map[string]cty.Value
 	// markedTexts returns the secrets in variables and locals.
-	markedTexts func() program.Texts
+	markedTexts func() program.SecretSet
 	credentials func() credentials
 	// stateOrigins returns how much of a reply each state name may hold.
 	stateOrigins func() map[string]program.Origin
@@ -196,7 +196,7 @@ func (c *compiler) compileProviders() []*program.Provider {
 			// An empty block, which stands at the first action to need it.
 			at := b.LabelRanges[0]
 			if b.Uses != "" {
-				at = argument(b, "uses").Range()
+				at = b.Expr("uses").Range()
 			}
 			blocks[name] = &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.cfg.Incomplete}
 		}
@@ -210,7 +210,7 @@ func (c *compiler) compileProviders() []*program.Provider {
 			c.unknownProvider(b)
 			continue
 		}
-		p.Settings = c.arguments("", s.Settings.Args, []body{{block: b, scope: c.scope(address(b), expr.Environment)}}, true)
+		p.Settings = c.arguments("", s.Settings.Args, []body{{block: b, scope: c.scope(b.Address(), expr.Environment)}}, true)
 		flow{compiler: c}.mark(p.Settings)
 		c.providers[name] = p
 		c.addCheck(p, p.Settings)
@@ -235,7 +235,7 @@ func (c *compiler) unknownProvider(b *hclspec.Block) {
 func (c *compiler) withChecks() []*hclspec.Block {
 	blocks := slices.Clone(c.cfg.Blocks)
 	for _, pool := range c.all("pool") {
-		blocks = append(blocks, nested(pool, "check")...)
+		blocks = append(blocks, pool.Nested("check")...)
 	}
 	return blocks
 }
@@ -245,7 +245,7 @@ func impliedProvider(b *hclspec.Block) string {
 	if b.Uses == "" && (b.Type != "action" || b.Labels[0] == hclspec.SetAction) {
 		return ""
 	}
-	if e := argument(b, "provider"); e != nil && hcl.ExprAsKeyword(e) != providerOf(b) {
+	if e := b.Expr("provider"); e != nil && hcl.ExprAsKeyword(e) != providerOf(b) {
 		return ""
 	}
 	return providerOf(b)

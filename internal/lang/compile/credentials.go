@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
@@ -25,7 +26,7 @@ type credentials struct {
 	results         map[*hclspec.Block][]program.Path
 	columns, params map[string]bool
 	// texts are those that are known before a run.
-	texts program.Texts
+	texts program.SecretSet
 	// configured says that the files or the variables hold one.
 	configured bool
 }
@@ -78,7 +79,7 @@ func (c *compiler) findCredentials() credentials {
 
 // followListed takes the state that a client lists as sensitive for credentials too.
 func (f *credentialFinder) followListed(client *hclspec.Block) {
-	e := argument(client, "sensitive")
+	e := client.Expr("sensitive")
 	if e == nil {
 		return
 	}
@@ -97,7 +98,7 @@ func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema
 	}
 	for name, attr := range b.Arguments {
 		w := writer{attr.Expr, b, action}
-		switch field := program.FieldNamed(fields, name); {
+		switch field := argjson.FieldNamed(fields, name); {
 		case field != nil:
 			f.searchField(w, field)
 		case name == "state" || name == "set" || name == "let":
@@ -108,7 +109,7 @@ func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema
 	}
 	for _, inner := range b.Blocks {
 		if inner.Type != "mock" {
-			f.searchBlock(inner, action, fieldsInside(program.FieldNamed(fields, inner.Type)))
+			f.searchBlock(inner, action, fieldsInside(argjson.FieldNamed(fields, inner.Type)))
 		}
 	}
 }
@@ -168,7 +169,7 @@ func (f *credentialFinder) search(w writer, t *schema.Type) {
 }
 
 func (f *credentialFinder) searchEntry(w writer, name string, t *schema.Type) {
-	switch field := program.FieldNamed(t.Fields, name); {
+	switch field := argjson.FieldNamed(t.Fields, name); {
 	case field != nil:
 		f.searchField(w, field)
 	case program.IsCredentialEntry(name, t):
@@ -196,8 +197,8 @@ func (f *credentialFinder) searchTemplate(w writer, e *hclsyntax.TemplateExpr) {
 func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
 	v, known := f.constantValue(e)
 	if known {
-		var found program.Texts
-		found.Gather(v, t, program.Taint{})
+		var found program.SecretSet
+		found.AddTainted(v, t, program.Taint{})
 		f.addTexts(found)
 	}
 }

@@ -53,7 +53,7 @@ func (f *credentialFinder) follow(w writer, path program.Path) {
 }
 
 func (f *credentialFinder) followElement(w writer, name string, path program.Path) {
-	if rest, leads := path.IntoCredential(name); leads {
+	if rest, leads := path.DescendToCredential(name); leads {
 		f.follow(w, rest)
 	}
 }
@@ -123,8 +123,8 @@ func (f *credentialFinder) followReference(w writer, root string, path program.P
 		f.found.params[path[0]], f.found.configured = true, true
 	case root == "self" && path[0] == "item":
 		f.followItem(path[1:])
-	case root == "each" && path[0] == "value" && argument(w.action, "for_each") != nil:
-		f.follow(w.with(argument(w.action, "for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
+	case root == "each" && path[0] == "value" && w.action.Expr("for_each") != nil:
+		f.follow(w.with(w.action.Expr("for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
 	case root == "each":
 		f.found.configured = true // it is of a simulation's for_each
 	case root == "let":
@@ -149,12 +149,12 @@ func (f *credentialFinder) followItem(path program.Path) {
 }
 
 func (f *credentialFinder) followLet(w writer, name string, path program.Path) {
-	for _, en := range f.entriesOf(argument(w.action, "take")) {
+	for _, en := range f.entriesOf(w.action.Expr("take")) {
 		if en.name == name {
 			f.followItem(path)
 		}
 	}
-	for _, en := range f.entriesOf(argument(w.action, "let")) {
+	for _, en := range f.entriesOf(w.action.Expr("let")) {
 		if en.name == name {
 			f.follow(w.with(en.value), path)
 		}

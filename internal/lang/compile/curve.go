@@ -2,7 +2,6 @@ package compile
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 
 	"github.com/hashicorp/hcl/v2"
@@ -12,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -19,8 +19,8 @@ import (
 func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
 	points := c.points(b)
 	whole := points != nil
-	repeat, _ := c.optional(b, "repeat", isBool, &whole).AsBool()
-	name, noZone := c.optional(b, "timezone", isZone, &whole).AsString()
+	repeat, _ := c.optional(b, "repeat", rule.Bool, &whole).AsBool()
+	name, noZone := c.optional(b, "timezone", rule.TimeZone, &whole).AsString()
 	if !whole {
 		return nil
 	}
@@ -31,9 +31,9 @@ func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
 	case noZone != nil:
 		return curve.Repeat(nil)
 	case !repeat:
-		c.errorf(argument(b, "timezone").Range(), "Time zone without repeat", "Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
+		c.errorf(b.Expr("timezone").Range(), "Time zone without repeat", "Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
 	case !traffic.FitsCalendar(length):
-		c.errorf(argument(b, "timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
+		c.errorf(b.Expr("timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
 	default:
 		zone, _ := tz.Load(name) // isZone has passed it
 		c.checkStartOfDay(b, zone, length)
@@ -42,20 +42,9 @@ func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
 	return nil
 }
 
-func isZone(v value.Value) error {
-	name, err := v.AsString()
-	if err != nil {
-		return err
-	}
-	if _, err := tz.Load(name); err != nil {
-		return fmt.Errorf(`%w; write one such as "America/Chicago" or "UTC"`, err)
-	}
-	return nil
-}
-
 // points returns one pass of a curve, or nil.
 func (c *compiler) points(b *hclspec.Block) []traffic.Point {
-	series, stages := nested(b, "series"), c.written(b, "stages")
+	series, stages := b.Nested("series"), c.written(b, "stages")
 	switch other := cmp.Or(stages, c.written(b, "from")); {
 	case len(series) > 0 && other != nil:
 		c.errorf(other.NameRange, "Conflicting arguments", "A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
@@ -71,7 +60,7 @@ func (c *compiler) points(b *hclspec.Block) []traffic.Point {
 
 func (c *compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 	whole := true
-	from, _ := c.optional(b, "from", between(0, program.MaxRate), &whole).AsFloat()
+	from, _ := c.optional(b, "from", rule.Between(0, program.MaxRate), &whole).AsFloat()
 	stages, ok := c.splitList(e)
 	if !ok {
 		c.wrongShape("stages", e, c.scope("", 0), `a list, such as [{ to = 100, over = "1m" }, { hold = "5m" }]`)
@@ -105,14 +94,14 @@ func (c *compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point,
 	}
 	point := before
 	if to != nil {
-		point.Value, ok = c.number("to", to, between(0, program.MaxRate))
+		point.Value, ok = c.number("to", to, rule.Between(0, program.MaxRate))
 	}
 	for _, name := range []string{"over", "hold"} {
 		if fields[name] == nil {
 			continue
 		}
-		length, known := c.duration(name, fields[name], program.IsDuration)
-		if length > program.MaxLength-point.At {
+		length, known := c.duration(name, fields[name], rule.Duration)
+		if length > rule.MaxDuration-point.At {
 			c.errorf(fields[name].Range(), "Curve is too long", "A curve may last at most 100 years.")
 			return before, false
 		}

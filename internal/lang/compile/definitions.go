@@ -16,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -35,7 +36,7 @@ type usedBlocks map[string]*hclspec.Block
 func (c *compiler) useClient(used usedBlocks, client *program.Client, r reach) {
 	use := func(blockType, name string) {
 		if b := c.blocks[blockType][name]; b != nil {
-			used[address(b)] = b
+			used[b.Address()] = b
 		}
 	}
 	use("client", client.Name)
@@ -60,7 +61,7 @@ func ownBlocks(sim *hclspec.Block) usedBlocks {
 	own := usedBlocks{}
 	for _, b := range sim.Blocks {
 		if b.Type != "population" {
-			own[strings.TrimSuffix(address(b), ".")] = b
+			own[strings.TrimSuffix(b.Address(), ".")] = b
 		}
 	}
 	return own
@@ -140,11 +141,11 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 		}
 	case "behavior":
 		if len(b.Blocks) > 0 { // the order of steps matters only here
-			settings = append(settings, plainSetting("start", address(b.Blocks[0])))
+			settings = append(settings, plainSetting("start", b.Blocks[0].Address()))
 		}
 	}
 	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), func(x, y *hcl.Attribute) int { return diagnostics.CompareRanges(x.Range, y.Range) }) {
-		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, program.FieldNamed(fields, attr.Name))...)
+		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, argjson.FieldNamed(fields, attr.Name))...)
 	}
 	return append(settings, c.describeNested(prefix, b, fields)...)
 }
@@ -153,12 +154,12 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 	var settings []program.Setting
 	count := map[string]int{}
 	for _, n := range b.Blocks {
-		name, f := n.Type, program.FieldNamed(fields, n.Type)
+		name, f := n.Type, argjson.FieldNamed(fields, n.Type)
 		switch {
 		case n.Type == "mock" && b.Type == "action":
 			continue // it changes nothing that is sent
 		case n.Name() != "":
-			name = address(n)
+			name = n.Address()
 		case n.Type == "branch", f != nil && f.Type.Kind == schema.List:
 			name = indexed(n.Type, count[n.Type])
 			count[n.Type]++

@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // compileDependencies leaves Listen or Upstream empty where it is unknown or has an error.
@@ -26,7 +27,7 @@ func (c *compiler) compileDependencies() (all []*program.Dependency) {
 			d.Listen = "127.0.0.1" + d.Listen
 		}
 		if other := listenerAt(all, listenEndpoint(d)); other != nil {
-			c.errorf(argument(b, "listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
+			c.errorf(b.Expr("listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
 		}
 		c.upstreamTLS(d, b)
 		c.dependencies[d.Name], all = d, append(all, d)
@@ -38,8 +39,8 @@ func (c *compiler) compileDependencies() (all []*program.Dependency) {
 }
 
 // shown returns a constant text that plans and reports print, or "".
-func (c *compiler) shown(b *hclspec.Block, name string, check program.Rule) string {
-	return c.public(name, argument(b, name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
+func (c *compiler) shown(b *hclspec.Block, name string, check rule.Func) string {
+	return c.public(name, b.Expr(name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
 }
 
 // tlsFields is the proxy provider's tls block.
@@ -52,11 +53,11 @@ var tlsFields = []schema.Field{
 }
 
 func (c *compiler) upstreamTLS(d *program.Dependency, source *hclspec.Block) {
-	for _, b := range nested(source, "tls") {
+	for _, b := range source.Nested("tls") {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
 			c.errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
 		}
-		d.TLS = string(c.arguments("", tlsFields, []body{{block: b, scope: c.scope(address(source), 0)}}, true).Block().Constants)
+		d.TLS = string(c.arguments("", tlsFields, []body{{block: b, scope: c.scope(source.Address(), 0)}}, true).Block().Constants)
 	}
 }
 
@@ -68,7 +69,7 @@ func (c *compiler) checkLoop(d *program.Dependency, all []*program.Dependency) {
 			return
 		}
 		if next == d {
-			c.errorf(argument(c.blocks["dependency"][d.Name], "upstream").Range(), "Proxy pointed at itself",
+			c.errorf(c.blocks["dependency"][d.Name].Expr("upstream").Range(), "Proxy pointed at itself",
 				"Calls to %s would come back to this proxy. upstream is where the real dependency is, and listen is what the service is pointed at.", d.Upstream)
 			return
 		}
@@ -131,7 +132,7 @@ func isListenAddress(v value.Value) error {
 
 // isUpstream never quotes the value, which may hold a secret.
 func isUpstream(v value.Value) error {
-	if err := isWebAddress(v); err != nil {
+	if err := rule.URL(v); err != nil {
 		return err
 	}
 	text, _ := v.AsString()

@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // scope is the scope of an expression that belongs to no client.
@@ -23,7 +23,7 @@ func under(s expr.Scope, name string) expr.Scope {
 
 // expression compiles the argument called name, and holds it to check if it is
 // constant. It returns nil if e is nil or has an error.
-func (c *compiler) expression(name string, e hcl.Expression, s expr.Scope, check program.Rule) *expr.Expr {
+func (c *compiler) expression(name string, e hcl.Expression, s expr.Scope, check rule.Func) *expr.Expr {
 	if e == nil {
 		return nil
 	}
@@ -61,14 +61,14 @@ func (c *compiler) compile(e hcl.Expression, s expr.Scope, segments bool) *expr.
 
 func (c *compiler) invalid(name string, at hcl.Range, sensitive bool, err error) {
 	if sensitive {
-		err = program.ErrSecret
+		err = rule.ErrSensitive
 	}
 	c.errorf(at, "Invalid value", "This value does not suit %s: %s.", name, err)
 }
 
 // constant evaluates an argument that must be known before the run. It returns
 // false if e is nil, has an error, or reads an unknown variable.
-func (c *compiler) constant(name string, e hcl.Expression, check program.Rule) (value.Value, bool) {
+func (c *compiler) constant(name string, e hcl.Expression, check rule.Func) (value.Value, bool) {
 	if x := c.expression(name, e, c.scope("", 0), check); x != nil {
 		return x.Constant()
 	}
@@ -76,14 +76,14 @@ func (c *compiler) constant(name string, e hcl.Expression, check program.Rule) (
 }
 
 // number is constant, for a rule that admits only numbers.
-func (c *compiler) number(name string, e hcl.Expression, check program.Rule) (float64, bool) {
+func (c *compiler) number(name string, e hcl.Expression, check rule.Func) (float64, bool) {
 	v, ok := c.constant(name, e, check)
 	f, err := v.AsFloat()
 	return f, ok && err == nil
 }
 
 // duration is constant, for a rule that admits only durations.
-func (c *compiler) duration(name string, e hcl.Expression, check program.Rule) (time.Duration, bool) {
+func (c *compiler) duration(name string, e hcl.Expression, check rule.Func) (time.Duration, bool) {
 	v, ok := c.constant(name, e, check)
 	d, err := v.AsDuration()
 	return d, ok && err == nil

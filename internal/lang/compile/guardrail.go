@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -32,26 +33,26 @@ var (
 
 // guardrails compiles those of a simulation, sorted by name.
 func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
-	for _, b := range nested(sim, "guardrail") {
-		e, ok := argument(b, "condition").(hclsyntax.Expression)
+	for _, b := range sim.Nested("guardrail") {
+		e, ok := b.Expr("condition").(hclsyntax.Expression)
 		if !ok {
 			continue
 		}
 		g := &program.Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
-		if response := c.text(b, "on_breach", isAmong(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
+		if response := c.text(b, "on_breach", rule.OneOf(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
 			g.OnBreach = state.BreachAction(response)
 		}
-		place := address(sim) + "." + address(b)
+		place := sim.Address() + "." + b.Address()
 		if c.written(b, "probe") != nil {
 			c.conflicts(b, notWithProbe)
 			g.Probe = c.probe(in, b, place)
 		} else {
 			c.conflicts(b, onlyWithProbe)
-			g.Window = c.length(b, "window", inSeconds(isWindow), defaultWindow)
+			g.Window = c.length(b, "window", rule.WholeSeconds(isWindow), defaultWindow)
 			g.MinSamples = c.count(b, "min_samples", program.MaxSessions, 1)
 			resolved := c.resolveKeys(e)
 			c.figuresOf(sim).check(resolved)
-			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), isBool)
+			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), rule.Bool)
 			if g.Condition != nil {
 				g.Margin = c.margin(resolved, c.scope(place, expr.Metrics))
 				g.Partial = program.NewPartialCondition(resolved, c.constants)
@@ -66,13 +67,13 @@ func isWindow(v value.Value) error {
 	if d, err := v.AsDuration(); err == nil && d > time.Hour {
 		return errors.New("it may be at most an hour")
 	}
-	return isPositiveDuration(v)
+	return rule.PositiveDuration(v)
 }
 
 // probe returns the client that sends a guardrail's probe, or nil after an error.
 func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *program.Client {
-	every := c.length(guardrail, "every", isPositiveDuration, defaultEvery)
-	block := c.probeBlock(argument(guardrail, "probe"))
+	every := c.length(guardrail, "every", rule.PositiveDuration, defaultEvery)
+	block := c.probeBlock(guardrail.Expr("probe"))
 	if block == nil {
 		return nil
 	}
@@ -83,16 +84,16 @@ func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *p
 	b.client.Backgrounds = []*program.Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneStep(program.DoEntry{Actions: []*program.Action{a}})}}
 	c.checkItemUse(holder{nil, "a guardrail's probe has no pool"}, b.client, reachOfClient(b.client))
 	restore()
-	if argument(block, "timeout") == nil {
+	if block.Expr("timeout") == nil {
 		a.Timeout = durationLiteral(min(every, longestProbeTimeout))
 	}
 	if scope, ok := b.scopes[a]; ok {
 		scope.Constants, scope.Address = c.constants, place
-		a.Condition = c.expression("condition", argument(guardrail, "condition"), scope, isBool)
-		a.Reads = unionOfReads(append(a.Readers(), a.Condition))
+		a.Condition = c.Argument(guardrail, "condition", scope, rule.Bool)
+		a.Reads = unionOfReads(append(a.ResultReaders(), a.Condition))
 		if a.Condition != nil {
-			a.Margin = c.margin(argument(guardrail, "condition"), scope)
-			a.ConditionFigures = c.resultFigures(argument(guardrail, "condition"), scope)
+			a.Margin = c.margin(guardrail.Expr("condition"), scope)
+			a.ConditionFigures = c.resultFigures(guardrail.Expr("condition"), scope)
 		}
 	}
 	return b.client
@@ -123,12 +124,12 @@ func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
 		return nil
 	}
 	if block.Labels[0] == hclspec.SetAction {
-		c.errorf(e.Range(), "Invalid probe", "%s sends nothing, so it has no result to judge.", address(block))
+		c.errorf(e.Range(), "Invalid probe", "%s sends nothing, so it has no result to judge.", block.Address())
 		return nil
 	}
 	for _, name := range []string{"when", "percent", "for_each", "take"} {
-		if argument(block, name) != nil {
-			c.errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.", address(block), name)
+		if block.Expr(name) != nil {
+			c.errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.", block.Address(), name)
 			return nil
 		}
 	}

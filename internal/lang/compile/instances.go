@@ -39,7 +39,7 @@ func (c *compiler) using(ctx *hcl.EvalContext) (restore func()) {
 // instances expands a block, in the order of its keys. It returns false if they
 // are not known.
 func (c *compiler) instances(b *hclspec.Block) ([]instance, bool) {
-	e := argument(b, "for_each")
+	e := b.Expr("for_each")
 	if e == nil {
 		return []instance{{Block: b, constants: c.constants}}, true
 	}
@@ -166,7 +166,7 @@ func (c *compiler) instanceValues(blockType string, capsule cty.Type) map[string
 		switch {
 		case !known:
 			values[name] = cty.DynamicVal
-		case argument(b, "for_each") == nil:
+		case b.Expr("for_each") == nil:
 			values[name] = byKey[""]
 		default:
 			values[name] = cty.ObjectVal(byKey)

@@ -7,18 +7,19 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/state"
 )
 
 func (b *binding) compileInvariants() {
-	for _, block := range nested(b.block, "invariant") {
+	for _, block := range b.block.Nested("invariant") {
 		if kind, ok := b.invariantKind(block); ok {
-			e, scope := argument(block, string(kind)), b.place(address(b.block)+"."+address(block))
+			e, scope := block.Expr(string(kind)), b.place(b.block.Address()+"."+block.Address())
 			scope.Allow = scope.Allow&^expr.Random | expr.Previous
 			key := state.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
 			b.client.Invariants = append(b.client.Invariants, &program.Invariant{
 				Invariant: state.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
-				Expr:      b.expression(string(kind), e, scope, isBool),
+				Expr:      b.expression(string(kind), e, scope, rule.Bool),
 				Reads:     statePaths(e, b.client.StateNames),
 			})
 		}
@@ -26,16 +27,16 @@ func (b *binding) compileInvariants() {
 }
 
 func (b *binding) invariantKind(block *hclspec.Block) (state.InvariantKind, bool) {
-	always, sometimes := argument(block, "always"), argument(block, "sometimes")
+	always, sometimes := block.Expr("always"), block.Expr("sometimes")
 	switch {
 	case always != nil && sometimes != nil:
-		b.errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", address(block))
+		b.errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", block.Address())
 	case always != nil:
 		return state.Always, true
 	case sometimes != nil:
 		return state.Sometimes, true
 	case !block.Incomplete:
-		b.errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", address(block))
+		b.errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", block.Address())
 	}
 	return "", false
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 const (
@@ -25,8 +26,8 @@ var setArguments = []string{"when", "percent", "take", "let", "for_each", "set",
 // compileForEach returns the scope of the rest of the action.
 func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
 	a.Parallel = int(b.count(block, "parallel", maxParallel, 1))
-	if e := argument(block, "for_each"); e != nil {
-		a.ForEach = b.expression("for_each", e, scope, orNull(isCollection))
+	if e := block.Expr("for_each"); e != nil {
+		a.ForEach = b.expression("for_each", e, scope, rule.OrNull(isCollection))
 		scope.Allow |= expr.Each
 	} else if attr := b.written(block, "parallel"); attr != nil && !block.Incomplete {
 		b.errorf(attr.NameRange, "Missing argument", "parallel says how many elements are sent at a time, so it needs a for_each beside it.")
@@ -43,21 +44,21 @@ func isCollection(v value.Value) error {
 
 // compileResending compiles retry and impatience, in a scope that has no result.
 func (b *binding) compileResending(a *program.Action, block *hclspec.Block, scope expr.Scope) {
-	for _, retry := range nested(block, "retry") {
+	for _, retry := range block.Nested("retry") {
 		scope := under(scope, "retry")
 		a.Retry = &program.Retry{
 			Attempts: int(b.count(retry, "attempts", maxAttempts, defaultAttempts)),
-			Backoff:  b.expression("backoff", argument(retry, "backoff"), scope, atMostMaxLength(program.IsDuration)),
+			Backoff:  b.Argument(retry, "backoff", scope, rule.NotTooLong(rule.Duration)),
 		}
 		if a.Retry.Backoff == nil {
 			a.Retry.Backoff = expr.Literal(value.String(defaultBackoff))
 		}
 		scope.Allow |= expr.Result
-		a.Retry.When = b.expression("when", argument(retry, "when"), scope, isBool)
+		a.Retry.When = b.Argument(retry, "when", scope, rule.Bool)
 	}
-	for _, impatience := range nested(block, "impatience") {
+	for _, impatience := range block.Nested("impatience") {
 		a.Impatience = &program.Impatience{
-			After:     b.expression("after", argument(impatience, "after"), under(scope, "impatience"), atMostMaxLength(isPositiveDuration)),
+			After:     b.Argument(impatience, "after", under(scope, "impatience"), rule.NotTooLong(rule.PositiveDuration)),
 			Refreshes: int(b.count(impatience, "refreshes", maxAttempts, 1)),
 		}
 	}

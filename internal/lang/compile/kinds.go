@@ -99,8 +99,8 @@ func (c *compiler) failureReasons() vocabulary {
 		reasons.names = append(reasons.names, metrics.ActionFailed(name))
 	}
 	for _, behavior := range c.blocks["behavior"] {
-		for _, step := range nested(behavior, "step") {
-			fail := argument(step, "fail")
+		for _, step := range behavior.Nested("step") {
+			fail := step.Expr("fail")
 			if fail == nil {
 				continue
 			}

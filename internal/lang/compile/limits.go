@@ -7,20 +7,21 @@ import (
 
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // limits reads a simulation's limits, and reports the load that is written above them.
 func (c *compiler) limits(sim *program.Simulation, b *hclspec.Block) {
-	for _, l := range nested(b, "limits") {
+	for _, l := range b.Nested("limits") {
 		sim.Limits.MaxClients = int(c.count(l, "max_clients", math.MaxInt32, 0))
-		sim.Limits.MaxPerSecond, _ = c.number("max_per_second", argument(l, "max_per_second"), orNull(aboveZero(program.MaxRate)))
-		sim.Limits.MaxDuration = c.length(l, "max_duration", isPositiveDuration, 0)
+		sim.Limits.MaxPerSecond, _ = c.NumberArgument(l, "max_per_second", rule.OrNull(rule.AboveZero(program.MaxRate)))
+		sim.Limits.MaxDuration = c.length(l, "max_duration", rule.PositiveDuration, 0)
 	}
 	var durationAt hcl.Range
 	if attr := c.written(b, "duration"); attr != nil {
 		durationAt = attr.Expr.Range()
 	}
-	for _, e := range sim.Excesses(durationAt) {
-		c.errorf(e.At, "Above "+e.Limit, "This simulation %s. Ask for less, or raise the limit.", e.What)
+	for _, e := range sim.LimitViolations(durationAt) {
+		c.errorf(e.Range, "Above "+e.Limit, "This simulation %s. Ask for less, or raise the limit.", e.Description)
 	}
 }

@@ -8,27 +8,28 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/state"
 )
 
 // loadFaults compiles the fault blocks of a simulation, sorted by name.
 func (c *compiler) loadFaults(sim *program.Simulation, source *hclspec.Block) {
-	for _, b := range nested(source, "fault") {
+	for _, b := range source.Nested("fault") {
 		f := state.Fault{
-			Name: b.Name(), Kind: state.FaultKind(c.text(b, "kind", isAmong(state.FaultKinds...))), Percent: 100,
-			After: c.length(b, "after", program.IsDuration, 0), Lasts: c.length(b, "lasts", isPositiveDuration, 0),
+			Name: b.Name(), Kind: state.FaultKind(c.text(b, "kind", rule.OneOf(state.FaultKinds...))), Percent: 100,
+			After: c.length(b, "after", rule.Duration, 0), Lasts: c.length(b, "lasts", rule.PositiveDuration, 0),
 			AllTraffic: c.text(b, "traffic", isTraffic) == "all",
 		}
-		if e := argument(b, "dependency"); e != nil {
+		if e := b.Expr("dependency"); e != nil {
 			if _, name, ok := c.reference(e, "dependency"); ok && c.find("dependency", name, e.Range()) != nil {
 				f.Dependency = name
 			}
 		}
-		if percent, ok := c.number("percent", argument(b, "percent"), orNull(between(0, 100))); ok {
+		if percent, ok := c.NumberArgument(b, "percent", rule.OrNull(rule.Between(0, 100))); ok {
 			f.Percent = percent
 		}
 		if f.After >= sim.End {
-			c.errorf(argument(b, "after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.", value.FormatDuration(sim.End))
+			c.errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.", value.FormatDuration(sim.End))
 		}
 		c.faultEffect(&f, b)
 		sim.Faults = append(sim.Faults, f)
@@ -38,12 +39,12 @@ func (c *compiler) loadFaults(sim *program.Simulation, source *hclspec.Block) {
 
 // faultEffect reads the arguments that only one kind takes.
 func (c *compiler) faultEffect(f *state.Fault, b *hclspec.Block) {
-	f.Delay = c.length(b, "delay", isPositiveDuration, 0)
-	if status, ok := c.number("status", argument(b, "status"), orNull(wholeBetween(400, 599))); ok {
+	f.Delay = c.length(b, "delay", rule.PositiveDuration, 0)
+	if status, ok := c.NumberArgument(b, "status", rule.OrNull(rule.WholeBetween(400, 599))); ok {
 		f.Status = int(status)
 	}
 	if f.Kind == "" {
-		c.constant("kind", argument(b, "kind"), isString) // null
+		c.ConstantArgument(b, "kind", rule.String) // null
 		return
 	}
 	if f.Kind == state.FaultDelay && c.written(b, "delay") == nil && !b.Incomplete {

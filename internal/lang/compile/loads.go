@@ -17,7 +17,7 @@ func Workload(cfg *hclspec.Config, simulation string) (*program.Simulation, hcl.
 		return nil, diags
 	}
 	sim := &program.Simulation{Name: simulation}
-	populations, _ := c.expand(nested(b, "population"))
+	populations, _ := c.expand(b.Nested("population"))
 	for _, p := range populations {
 		if !p.standIn {
 			restore := c.using(p.constants)

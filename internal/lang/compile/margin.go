@@ -15,13 +15,13 @@ func (c *compiler) margin(e hcl.Expression, scope expr.Scope) *program.Margin {
 	if !ok {
 		return nil
 	}
-	m := &program.Margin{Either: op.Op == hclsyntax.OpLogicalOr}
+	m := &program.Margin{IsOr: op.Op == hclsyntax.OpLogicalOr}
 	switch op.Op {
 	case hclsyntax.OpLogicalAnd, hclsyntax.OpLogicalOr:
 		m.Parts = [2]*program.Margin{c.margin(op.LHS, scope), c.margin(op.RHS, scope)}
 		return m
 	case hclsyntax.OpGreaterThan, hclsyntax.OpGreaterThanOrEqual:
-		m.Floor = true
+		m.IsLowerLimit = true
 	case hclsyntax.OpLessThan, hclsyntax.OpLessThanOrEqual:
 	default:
 		return nil
@@ -32,7 +32,7 @@ func (c *compiler) margin(e hcl.Expression, scope expr.Scope) *program.Margin {
 		return nil
 	}
 	if _, constant := m.Figure.Constant(); constant {
-		m.Figure, m.Limit, m.Floor = m.Limit, m.Figure, !m.Floor
+		m.Figure, m.Limit, m.IsLowerLimit = m.Limit, m.Figure, !m.IsLowerLimit
 	}
 	return m
 }

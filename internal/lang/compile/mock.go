@@ -11,26 +11,27 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // compileMock compiles an action's mock, in a scope that has no result.
 func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
-	for _, mock := range nested(block, "mock") {
+	for _, mock := range block.Nested("mock") {
 		scope := under(scope, "mock")
 		a.Mock = program.Mock{
-			Latency:     b.expression("latency", argument(mock, "latency"), scope, atMostMaxLength(program.IsDuration)),
-			Result:      b.expression("result", argument(mock, "result"), scope, program.IsObject),
-			FailPercent: b.expression("fail_percent", argument(mock, "fail_percent"), scope, between(0, 100)),
-			Messages:    b.expression("messages", argument(mock, "messages"), scope, program.IsObjects),
-			Every:       b.expression("every", argument(mock, "every"), scope, atMostMaxLength(isPositiveDuration)),
+			Latency:     b.Argument(mock, "latency", scope, rule.NotTooLong(rule.Duration)),
+			Result:      b.Argument(mock, "result", scope, rule.Object),
+			FailPercent: b.Argument(mock, "fail_percent", scope, rule.Between(0, 100)),
+			Messages:    b.Argument(mock, "messages", scope, rule.Objects),
+			Every:       b.Argument(mock, "every", scope, rule.NotTooLong(rule.PositiveDuration)),
 		}
-		if len(nested(block, "on_message")) == 0 {
+		if len(block.Nested("on_message")) == 0 {
 			b.refuse(mock, "Missing block", "%s is for a stream, and this action has no on_message to take its messages.", "messages", "every")
 		}
 		if a.Mock.Result != nil && len(op.Result) > 0 {
-			b.checkMockResult(argument(mock, "result"), block.Labels[0], op.Result)
+			b.checkMockResult(mock.Expr("result"), block.Labels[0], op.Result)
 			a.Mock.ActionType = block.Labels[0]
-			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(argument(mock, "result"))
+			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(mock.Expr("result"))
 		}
 	}
 }

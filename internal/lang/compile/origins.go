@@ -38,8 +38,8 @@ func (c *compiler) entriesOf(e hcl.Expression) (entries []entry) {
 func (c *compiler) stateWriters() map[string][]writer {
 	writers := map[string][]writer{}
 	for _, top := range c.cfg.Blocks {
-		for _, b := range append(nested(top, "on_message"), top) {
-			for _, en := range append(c.entriesOf(argument(b, "state")), c.entriesOf(argument(b, "set"))...) {
+		for _, b := range append(top.Nested("on_message"), top) {
+			for _, en := range append(c.entriesOf(b.Expr("state")), c.entriesOf(b.Expr("set"))...) {
 				writers[en.name] = append(writers[en.name], writer{en.value, b, top})
 			}
 		}
@@ -69,7 +69,7 @@ func (c *compiler) originOf(w writer, known map[string]program.Origin) (origin p
 	reads := w.e.Variables()
 	// Whatever the action's let and for_each read may be in the value too.
 	for _, name := range []string{"let", "for_each"} {
-		if e := argument(w.action, name); e != nil {
+		if e := w.action.Expr(name); e != nil {
 			reads = append(reads, e.Variables()...)
 		}
 	}

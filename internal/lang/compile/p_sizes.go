@@ -16,8 +16,8 @@ func (c *compiler) checkSizes(prog *program.Program) {
 		}
 	}
 	for _, pool := range prog.Pools {
-		if pool.Peak = program.PeakOf(users[pool]); pool.Keys != nil && pool.Peak > len(pool.Keys) {
-			c.errorf(users[pool][0].PoolAt, "Pool too small",
+		if pool.Peak = program.PeakDemand(users[pool]); pool.Keys != nil && pool.Peak > len(pool.Keys) {
+			c.errorf(users[pool][0].PoolRange, "Pool too small",
 				"pool.%s needs %s items, one for each client at the peak of the populations that use it, and has %s. Add items, or lower clients or max_clients.",
 				pool.Name, termfmt.Count(int64(pool.Peak)), termfmt.Count(int64(len(pool.Keys))))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 const (
@@ -37,10 +38,10 @@ func (c *compiler) pool(i instance) *program.Pool {
 	b := i.Block
 	p := &program.Pool{
 		Name: b.Name(), Reuse: true, Restoration: &program.Simulation{Grace: defaultGrace},
-		Lease:       c.length(b, "lease", isPositiveDuration, defaultLease),
+		Lease:       c.length(b, "lease", rule.PositiveDuration, defaultLease),
 		Concurrency: int(c.count(b, "restore_concurrency", maxParallel, defaultConcurrency)),
 	}
-	if v, _ := c.constant("reuse", argument(b, "reuse"), orNull(isBool)); !v.IsNull() {
+	if v, _ := c.ConstantArgument(b, "reuse", rule.OrNull(rule.Bool)); !v.IsNull() {
 		p.Reuse, _ = v.AsBool()
 	}
 	c.poolItems(p, b)
@@ -53,11 +54,11 @@ func (c *compiler) pool(i instance) *program.Pool {
 func (c *compiler) restoration(p *program.Pool, i instance) {
 	defer c.using(c.global)() // the pool's each is not its actions'
 	in := c.enter(p.Restoration)
-	in.restores = address(i.Block)
+	in.restores = i.Address()
 	b := c.bindChecker(in, i.Block)
 	b.pools, p.Client = []*program.Pool{p}, b.client
 	r := reachOfClient(p.Client)
-	for _, block := range nested(i.Block, "check") {
+	for _, block := range i.Nested("check") {
 		check := b.check(block, i)
 		r.visit(check.Do)
 		r.visit(check.Fix)
@@ -78,7 +79,7 @@ func (c *compiler) bindChecker(in *setting, pool *hclspec.Block) *binding {
 			client = c.find("client", name, attr.Expr.Range())
 		}
 		if c.isShared(client) {
-			c.errorf(attr.Expr.Range(), "Pool on a shared client", "%s is shared, and each item is checked by a client of its own. Name another client.", address(client))
+			c.errorf(attr.Expr.Range(), "Pool on a shared client", "%s is shared, and each item is checked by a client of its own. Name another client.", client.Address())
 			client = nil
 		}
 		known = client != nil
@@ -87,7 +88,7 @@ func (c *compiler) bindChecker(in *setting, pool *hclspec.Block) *binding {
 	b.anyone, b.base.AnyState = !known, !known
 	b.base.Allow &^= expr.Param
 	in.clients[client] = b
-	if client != nil && len(nested(pool, "check")) > 0 {
+	if client != nil && len(pool.Nested("check")) > 0 {
 		b.compileIdentity()
 	}
 	return b
@@ -99,11 +100,11 @@ func (c *compiler) checkDefinitions(p *program.Pool, r reach) []program.Definiti
 	c.useClient(used, p.Client, r)
 	if whole := used[clientAddress(p.Client)]; whole != nil {
 		lent := *whole
-		lent.Blocks, lent.Arguments = nested(whole, "defaults"), nil
+		lent.Blocks, lent.Arguments = whole.Nested("defaults"), nil
 		if state := whole.Arguments["state"]; state != nil {
 			lent.Arguments = map[string]*hcl.Attribute{"state": state}
 		}
-		used[address(whole)] = &lent
+		used[whole.Address()] = &lent
 	}
 	for _, client := range p.Restoration.Shared {
 		c.useClient(used, client, reachOfClient(client))
@@ -121,7 +122,7 @@ func (c *compiler) poolSettings(p *program.Pool, b *hclspec.Block) (settings []p
 	for _, check := range p.Checks {
 		names = append(names, check.Name)
 	}
-	if e := argument(b, "key"); e != nil {
+	if e := b.Expr("key"); e != nil {
 		settings = append(settings, c.describeValue("key", e, false))
 	}
 	add(len(p.Sensitive) > 0, "sensitive", strings.Join(p.Sensitive, ", "))

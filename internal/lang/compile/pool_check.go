@@ -13,12 +13,13 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 func (b *binding) check(block *hclspec.Block, pool instance) *program.PoolCheck {
-	scope := b.place(address(pool.Block) + "." + address(block))
+	scope := b.place(pool.Address() + "." + block.Address())
 	scope.Constants = pool.constants
-	if argument(block, "uses") != nil {
+	if block.Expr("uses") != nil {
 		b.refuse(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot stand beside uses. Move it to a check of its own.", "do", "healthy", "fix")
 		defer b.using(pool.constants)()
 		return b.providerCheck(block, scope)
@@ -26,13 +27,13 @@ func (b *binding) check(block *hclspec.Block, pool instance) *program.PoolCheck 
 	check := &program.PoolCheck{
 		Name:    block.Name(),
 		Do:      b.routine(block, "do", "action", "behavior"),
-		Healthy: b.expression("healthy", argument(block, "healthy"), scope, isBool),
+		Healthy: b.Argument(block, "healthy", scope, rule.Bool),
 		Fix:     b.routine(block, "fix", "action", "behavior"),
 	}
 	if block.Incomplete || b.refuse(block, "Missing argument", `%s is for a provider's check, so it needs uses beside it, such as uses = "bank_has_credit".`, "with", "provider") {
 		return check
 	}
-	if check.Do == nil && argument(block, "healthy") == nil {
+	if check.Do == nil && block.Expr("healthy") == nil {
 		b.errorf(block.Range, "Nothing to check", "A check needs do, with actions that must succeed, or healthy, with a condition, or both.")
 	}
 	return check
@@ -86,7 +87,7 @@ func (c *compiler) checkOperation(block *hclspec.Block) *schema.Operation {
 		for _, name := range keys(s.Checks) {
 			known = append(known, provider+"_"+name)
 		}
-		c.errorf(argument(block, "uses").Range(), "Unknown check", "The provider %q has no check named %q.%s", provider, block.Uses, suggest.Hint(block.Uses, known))
+		c.errorf(block.Expr("uses").Range(), "Unknown check", "The provider %q has no check named %q.%s", provider, block.Uses, suggest.Hint(block.Uses, known))
 		return nil
 	}
 	op.Name = name
@@ -96,12 +97,12 @@ func (c *compiler) checkOperation(block *hclspec.Block) *schema.Operation {
 // checkArguments returns a check's with as a block, with the item's columns for
 // the Item fields that it leaves out.
 func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, scope expr.Scope) *hclspec.Block {
-	entries, ok := b.entries("with", argument(check, "with"), scope)
+	entries, ok := b.Entries(check, "with", scope)
 	block := &hclspec.Block{Type: check.Type, Range: check.Range, Arguments: map[string]*hcl.Attribute{}, Incomplete: check.Incomplete || !ok}
 	for _, e := range entries {
 		block.Arguments[e.name] = &hcl.Attribute{Name: e.name, Expr: e.value, NameRange: e.at}
 	}
-	pool, at := b.pools[0], argument(check, "uses").Range()
+	pool, at := b.pools[0], check.Expr("uses").Range()
 	for _, f := range fields {
 		switch column := columnFor(f.Name, pool.Columns); {
 		case !f.Item || block.Arguments[f.Name] != nil || check.Incomplete || !ok:

@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/lang/program"
 )
 
 // generate reads items written as [for n in range(...) : { ... }] with the closures
@@ -87,7 +87,7 @@ func joinColumns(columns []entry, cells [][]value.Value) []string {
 	for row := range rows {
 		text = append(text[:0], '{')
 		for i, column := range columns {
-			text = cells[i][row].AppendJSON(append(value.AppendString(program.Separate(text), column.name), ':'))
+			text = cells[i][row].AppendJSON(append(value.AppendString(argjson.AppendComma(text), column.name), ':'))
 		}
 		rows[row] = string(append(text, '}'))
 	}

@@ -16,9 +16,11 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // itemList is a pool's items while they are read.
@@ -40,9 +42,9 @@ type itemList struct {
 
 // poolItems leaves p with no columns if its items are at fault or not known.
 func (c *compiler) poolItems(p *program.Pool, b *hclspec.Block) {
-	l := &itemList{compiler: c, e: argument(b, "items"), columns: map[string]bool{}}
-	key, keyKnown := c.constant("key", argument(b, "key"), isString)
-	listed := c.sensitiveColumns(argument(b, "sensitive"))
+	l := &itemList{compiler: c, e: b.Expr("items"), columns: map[string]bool{}}
+	key, keyKnown := c.ConstantArgument(b, "key", rule.String)
+	listed := c.sensitiveColumns(b.Expr("sensitive"))
 	l.hasSecrets = len(listed) > 0
 	if l.e == nil {
 		return
@@ -63,7 +65,7 @@ func (c *compiler) poolItems(p *program.Pool, b *hclspec.Block) {
 		}
 	}
 	p.Sensitive = slices.DeleteFunc(keys(l.columns), func(name string) bool { return !l.columns[name] })
-	if name := columnFor(program.TextOf(key), p.Columns); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
+	if name := columnFor(program.TextOf(key), p.Columns); keyKnown && l.hasColumn(name, b.Expr("key").Range()) {
 		if p.Keys, p.KeyIsSensitive = l.keys(name), l.columns[name]; p.Keys != nil {
 			p.Rows = l.rows
 		}
@@ -79,7 +81,7 @@ func (c *compiler) sensitiveColumns(e hcl.Expression) (columns []entry) {
 		c.wrongShape("sensitive", e, c.scope("", 0), `a list of columns, such as ["password"]`)
 	}
 	for _, element := range elements {
-		if v, known := c.constant("sensitive", element, isString); known {
+		if v, known := c.constant("sensitive", element, rule.String); known {
 			columns = append(columns, entry{name: program.TextOf(v), at: element.Range()})
 		}
 	}
@@ -149,7 +151,7 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 		name := key.AsString()
 		marked := cell.IsMarked() || !cell.Type().IsPrimitiveType() && cell.ContainsMarked()
 		l.columns[name] = l.columns[name] || secret || len(marks) > 0 || marked
-		l.buffer = v.AppendJSON(append(value.AppendString(program.Separate(l.buffer), name), ':'))
+		l.buffer = v.AppendJSON(append(value.AppendString(argjson.AppendComma(l.buffer), name), ':'))
 	}
 	l.buffer = append(l.buffer, '}')
 	l.rows = append(l.rows, string(l.buffer))

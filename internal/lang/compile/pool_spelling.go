@@ -33,7 +33,7 @@ func (s spellings) of(column string) string {
 func (c *compiler) columnsRead() spellings {
 	found, taken := spellings{}, map[string]bool{}
 	for _, action := range c.all("action") {
-		if take := argument(action, "take"); take != nil {
+		if take := action.Expr("take"); take != nil {
 			for _, e := range writtenColumns(take) {
 				taken[e.name] = true
 			}

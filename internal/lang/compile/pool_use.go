@@ -35,13 +35,13 @@ func (c *compiler) chosenPool(e hcl.Expression) (p *program.Pool, known bool) {
 // lease gives a population, whose behaviors are bound, its pools.
 func (c *compiler) lease(p *program.Population, block *hclspec.Block, b *binding) {
 	known := !block.Incomplete
-	if e := argument(block, "pool"); e != nil {
+	if e := block.Expr("pool"); e != nil {
 		p.Pool, known = c.chosenPool(e)
-		p.PoolAt = e.Range()
+		p.PoolRange = e.Range()
 	}
 	b.lend(p)
 	if known {
-		c.checkItemUse(holder{p.Pool, address(block) + " has no pool. Give it one with pool = pool.NAME"}, p.Client, reachOf(p))
+		c.checkItemUse(holder{p.Pool, block.Address() + " has no pool. Give it one with pool = pool.NAME"}, p.Client, reachOf(p))
 	}
 }
 
@@ -63,7 +63,7 @@ func (b *binding) lend(p *program.Population) {
 // compileTake gives the first slots of let to what an action takes, and returns
 // false if their names are not known.
 func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
-	e := argument(block, "take")
+	e := block.Expr("take")
 	if e == nil || b.isNull(e) {
 		return scope, true
 	}
@@ -73,9 +73,9 @@ func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope exp
 		b.errorf(e.Range(), "Invalid value", "take must be an object that is written out, such as { coupon = pool.coupons }.")
 	case len(entries) == 0:
 	case b.isShared(b.block):
-		b.errorf(e.Range(), "Not available here", "%s runs %s, and a shared client cannot take from a pool.", address(b.block), address(block))
+		b.errorf(e.Range(), "Not available here", "%s runs %s, and a shared client cannot take from a pool.", b.block.Address(), block.Address())
 	case b.in.restores != "":
-		b.errorf(e.Range(), "Not available here", "A check of %s runs %s, and checks cannot take from a pool. Give the check an action without take.", b.in.restores, address(block))
+		b.errorf(e.Range(), "Not available here", "A check of %s runs %s, and checks cannot take from a pool. Give the check an action without take.", b.in.restores, block.Address())
 	}
 	for _, en := range entries {
 		pool, known := b.chosenPool(en.value)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -21,8 +22,8 @@ func newPopulation(name string) *program.Population {
 
 func (c *compiler) population(in *setting, b *hclspec.Block) *program.Population {
 	p := c.sized(b)
-	c.lease(p, b, c.mix(in, p, argument(b, "behaviors")))
-	for _, area := range nested(b, "area") {
+	c.lease(p, b, c.mix(in, p, b.Expr("behaviors")))
+	for _, area := range b.Nested("area") {
 		c.area(p, area)
 	}
 	return p
@@ -32,7 +33,7 @@ func (c *compiler) population(in *setting, b *hclspec.Block) *program.Population
 func (c *compiler) sized(b *hclspec.Block) *program.Population {
 	p := newPopulation(b.Name())
 	clients, arrivals := c.written(b, "clients"), c.written(b, "arrivals")
-	switch targets := nested(b, "target"); {
+	switch targets := b.Nested("target"); {
 	case len(targets) > 0:
 		c.target(p, b, targets[0])
 	case clients != nil && arrivals != nil:
@@ -70,7 +71,7 @@ func (c *compiler) mix(in *setting, p *program.Population, e hcl.Expression) *bi
 	p.Client = b.client
 	total := 0.0
 	for _, en := range entries {
-		weight, known := c.number("the weight of "+en.name, en.value, between(0, maxWeight))
+		weight, known := c.number("the weight of "+en.name, en.value, rule.Between(0, maxWeight))
 		total, whole = total+weight, whole && known
 		if block := c.blocks["behavior"][en.name]; block != nil && (weight > 0 || !known) {
 			p.Mix = append(p.Mix, program.WeightedBehavior{Behavior: b.member(block), Weight: weight})
@@ -110,7 +111,7 @@ func (c *compiler) bindMix(in *setting, entries []entry) *binding {
 		default:
 			certain = false
 			c.errorf(en.at, "Two kinds of client", "behavior.%s is for %s, but behavior.%s is for %s. Give each kind of client its own population.",
-				en.name, address(own), first, address(client))
+				en.name, own.Address(), first, client.Address())
 		}
 	}
 	if !certain {

@@ -10,20 +10,21 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/state"
 )
 
 // routes compiles those of a simulation, sorted by name.
 func (c *compiler) routes(in *setting, sim *hclspec.Block) {
 	total := 0.0
-	for _, b := range nested(sim, "route") {
+	for _, b := range sim.Nested("route") {
 		if b.Name() == state.DefaultRoute {
 			c.errorf(b.LabelRanges[0], "Reserved name", "%q stands for the clients that no route takes. Give this route another name.", b.Name())
 		}
 		r := &program.Route{Name: b.Name(), Providers: c.routeProviders(b)}
-		r.Percent, _ = c.number("percent", argument(b, "percent"), between(0, 100))
+		r.Percent, _ = c.NumberArgument(b, "percent", rule.Between(0, 100))
 		if total += r.Percent; r.Percent > 0 && total > 100+program.PercentSlack {
-			c.errorf(argument(b, "percent").Range(), "Routes take too much", "With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
+			c.errorf(b.Expr("percent").Range(), "Routes take too much", "With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
 		}
 		c.routeParams(in, r, b)
 		in.sim.Routes = append(in.sim.Routes, r)
@@ -33,7 +34,7 @@ func (c *compiler) routes(in *setting, sim *hclspec.Block) {
 
 func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider {
 	providers := map[string]*program.Provider{}
-	entries, _ := c.entries("providers", argument(b, "providers"), c.scope("", 0))
+	entries, _ := c.Entries(b, "providers", c.scope("", 0))
 	for _, en := range entries {
 		from := c.providerAt(en.name, en.at)
 		if from == nil {
@@ -68,7 +69,7 @@ func (c *compiler) routeParams(in *setting, r *program.Route, b *hclspec.Block) 
 	sim, own := in.sim, &program.Simulation{}
 	c.params(own, b)
 	r.Params, sim.Secrets = slices.Clone(sim.Params), append(sim.Secrets, own.Secrets...)
-	entries, _ := c.entries("params", argument(b, "params"), c.scope(address(b), 0))
+	entries, _ := c.Entries(b, "params", c.scope(b.Address(), 0))
 	for _, en := range entries {
 		slot, i := slices.Index(sim.ParamNames, en.name), slices.Index(own.ParamNames, en.name)
 		if slot >= 0 {

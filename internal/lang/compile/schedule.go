@@ -9,17 +9,18 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // schedule reads a simulation's schedule. known says that its populations are
 // all known, and free of errors.
 func (c *compiler) schedule(sim *program.Simulation, source *hclspec.Block, known bool) {
-	for _, b := range nested(source, "schedule") {
+	for _, b := range source.Nested("schedule") {
 		sim.Schedule = &program.Schedule{
-			Timezone: cmp.Or(c.text(b, "timezone", isZone), "UTC"),
-			Announce: c.length(b, "announce", program.IsDuration, 0),
+			Timezone: cmp.Or(c.text(b, "timezone", rule.TimeZone), "UTC"),
+			Announce: c.length(b, "announce", rule.Duration, 0),
 		}
-		line, _ := c.constant("cron", argument(b, "cron"), isCron)
+		line, _ := c.ConstantArgument(b, "cron", isCron)
 		text, _ := line.AsString()
 		sim.Schedule.Cron = strings.TrimSpace(text)
 		if known && !sim.Ends() && !c.mayEnd(sim, source) {
@@ -31,7 +32,7 @@ func (c *compiler) schedule(sim *program.Simulation, source *hclspec.Block, know
 // mayEnd reports whether something is written that ends a run, whatever its value turns out to be.
 func (c *compiler) mayEnd(sim *program.Simulation, source *hclspec.Block) bool {
 	ends := c.written(source, "duration") != nil
-	for _, b := range nested(source, "limits") {
+	for _, b := range source.Nested("limits") {
 		ends = ends || c.written(b, "max_duration") != nil
 	}
 	for _, p := range sim.Populations {

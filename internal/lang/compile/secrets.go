@@ -9,10 +9,10 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-func (c *compiler) gatherConstants() (found program.Texts) {
+func (c *compiler) gatherConstants() (found program.SecretSet) {
 	for _, root := range []string{"var", "local"} {
 		for _, v := range c.global.Variables[root].Elements() {
-			found.GatherMarked(v)
+			found.AddMarked(v)
 		}
 	}
 	return found.Sorted()

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 )
@@ -58,7 +59,7 @@ func (c *compiler) traceSecrets(in *setting) {
 func (b *binding) spread() (changed bool) {
 	client, sim := b.client, b.in.sim
 	f := flow{compiler: b.compiler, state: slots{client.StateNames, client.Sensitive}, params: slots{sim.ParamNames, sim.ParamSensitive}, shared: sim.Shared}
-	f.self = program.Taint{Inside: map[string]program.Taint{"item": taintOfItems(b.pools...)}}
+	f.self = program.Taint{Elements: map[string]program.Taint{"item": taintOfItems(b.pools...)}}
 	write := func(f flow, slot int, x *expr.Expr) {
 		if slot >= 0 && !client.Sensitive[slot] && f.makesSecret(x) {
 			client.Sensitive[slot], changed = true, true
@@ -74,15 +75,15 @@ func (b *binding) spread() (changed bool) {
 	}
 	for a, scope := range b.scopes {
 		f := f
-		f.each, f.let, f.result = f.makesSecret(a.ForEach), program.Taint{Inside: map[string]program.Taint{}}, scope.Result
+		f.each, f.let, f.result = f.makesSecret(a.ForEach), program.Taint{Elements: map[string]program.Taint{}}, scope.Result
 		for slot, pool := range a.Take {
-			f.let.Inside[scope.Let[slot]] = taintOfItems(pool)
+			f.let.Elements[scope.Let[slot]] = taintOfItems(pool)
 		}
 		for i, x := range a.Let {
 			if f.makesSecret(x) {
 				t := f.taintOf(f.origins[x])
 				t.All = t.All || !t.Any()
-				f.let.Inside[scope.Let[len(a.Take)+i]] = t
+				f.let.Elements[scope.Let[len(a.Take)+i]] = t
 			}
 		}
 		for _, set := range a.Set {
@@ -90,7 +91,7 @@ func (b *binding) spread() (changed bool) {
 		}
 		f.mark(a.Args)
 		if m := a.OnMessage; m != nil {
-			f.result = m.Fields
+			f.result = m.MessageFields
 			for _, set := range m.Set {
 				write(f, set.Slot, set.Value)
 			}
@@ -102,8 +103,8 @@ func (b *binding) spread() (changed bool) {
 // mark works out which parts of args, which may be nil, are derived from a secret.
 func (f flow) mark(args *program.Arguments) {
 	if args != nil {
-		for _, p := range args.Parts {
-			p.Derived = f.taintOf(f.origins[p.X])
+		for _, p := range args.Exprs {
+			p.Taint = f.taintOf(f.origins[p.Expr])
 		}
 	}
 }
@@ -124,9 +125,9 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 	case "param":
 		return f.params.read(t, 1)
 	case "let":
-		return f.let.Along(t).Any()
+		return f.let.At(t).Any()
 	case "self":
-		return f.self.Along(t).Any()
+		return f.self.At(t).Any()
 	case "each":
 		return f.each
 	case "client":
@@ -142,7 +143,7 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 // field, or to something that holds one.
 func picksSecret(t schema.Type, path hcl.Traversal) bool {
 	name, named := syntax.NameAt(path, 0)
-	switch f := program.FieldNamed(t.Fields, name); {
+	switch f := argjson.FieldNamed(t.Fields, name); {
 	case t.Elem != nil && len(path) > 0:
 		return picksSecret(*t.Elem, path[1:])
 	case !named:
@@ -167,7 +168,7 @@ func taintOfItems(pools ...*program.Pool) program.Taint {
 			inside[column] = program.Taint{All: true}
 		}
 	}
-	return program.Taint{Inside: inside}
+	return program.Taint{Elements: inside}
 }
 
 // taintOfMerge keeps secret each name that is so in any of the objects merged.
@@ -175,13 +176,13 @@ func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
 	if call.Name != "merge" || call.ExpandFinal {
 		return program.Taint{All: true}
 	}
-	merged := program.Taint{Inside: map[string]program.Taint{}}
+	merged := program.Taint{Elements: map[string]program.Taint{}}
 	for _, arg := range call.Args {
 		t := f.taintOf(arg)
 		merged.All = merged.All || t.All
-		for name, inner := range t.Inside {
+		for name, inner := range t.Elements {
 			if inner.Any() {
-				merged.Inside[name] = program.Taint{All: true}
+				merged.Elements[name] = program.Taint{All: true}
 			}
 		}
 	}
@@ -200,7 +201,7 @@ func (f flow) taintOf(e hcl.Expression) program.Taint {
 	switch e := syntax.Unwrap(e).(type) {
 	case *hclsyntax.ScopeTraversalExpr:
 		if root, ok := map[string]program.Taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
-			return root.Along(e.Traversal)
+			return root.At(e.Traversal)
 		}
 		return program.Taint{All: true}
 	case *hclsyntax.FunctionCallExpr:
@@ -220,7 +221,7 @@ func (f flow) taintOf(e hcl.Expression) program.Taint {
 	default:
 		return program.Taint{All: true}
 	}
-	return program.Taint{Inside: inside}
+	return program.Taint{Elements: inside}
 }
 
 func taintOfMarks(v cty.Value) program.Taint {
@@ -235,5 +236,5 @@ func taintOfMarks(v cty.Value) program.Taint {
 		}
 		inside[name] = taintOfMarks(element)
 	}
-	return program.Taint{Inside: inside}
+	return program.Taint{Elements: inside}
 }

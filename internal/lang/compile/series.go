@@ -15,12 +15,13 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // namedFile reads the data file that an argument names.
 func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string, content []byte, ok bool) {
-	v, ok := c.constant(argumentName, e, isString)
+	v, ok := c.constant(argumentName, e, rule.String)
 	if !ok {
 		return "", nil, false
 	}
@@ -52,7 +53,7 @@ func stampOf(v value.Value) *datafile.Timestamp {
 }
 
 // setsFormat is a rule that also keeps what it passes.
-func setsFormat(format *datafile.Format, setting string) program.Rule {
+func setsFormat(format *datafile.Format, setting string) rule.Func {
 	return func(v value.Value) error {
 		text, err := v.AsString()
 		if err != nil {
@@ -81,11 +82,11 @@ func textsIn(list value.Value) (names []string) {
 
 // samples returns the rows that a series block selects, or nil.
 func (c *compiler) samples(b *hclspec.Block) []datafile.Sample {
-	file := argument(b, "file")
+	file := b.Expr("file")
 	name, content, whole := c.namedFile("file", file)
 	var s datafile.Selection
-	s.Time, _ = c.optional(b, "time", isString, &whole).AsString()
-	s.Value, _ = c.optional(b, "value", isString, &whole).AsString()
+	s.Time, _ = c.optional(b, "time", rule.String, &whole).AsString()
+	s.Value, _ = c.optional(b, "value", rule.String, &whole).AsString()
 	s.From = stampOf(c.optional(b, "from", isStamp, &whole))
 	s.Until = stampOf(c.optional(b, "until", isStamp, &whole))
 	var format datafile.Format
@@ -115,9 +116,9 @@ func (c *compiler) samples(b *hclspec.Block) []datafile.Sample {
 	case !errors.Is(err, datafile.ErrEmptyWindow):
 		c.errorf(file.Range(), "Invalid series", "%s", sentence(err))
 	case s.From != nil:
-		c.errorf(argument(b, "from").Range(), "Series has no rows", "%s", sentence(err))
+		c.errorf(b.Expr("from").Range(), "Series has no rows", "%s", sentence(err))
 	default:
-		c.errorf(argument(b, "until").Range(), "Series has no rows", "%s", sentence(err))
+		c.errorf(b.Expr("until").Range(), "Series has no rows", "%s", sentence(err))
 	}
 	return nil
 }
@@ -135,23 +136,23 @@ func sentence(err error) string {
 func (c *compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	samples := c.samples(b)
 	whole := samples != nil
-	length, _ := c.optional(b, "compress_to", atMostMaxLength(isPositiveDuration), &whole).AsDuration()
-	peak, noPeak := c.optional(b, "peak", between(0, program.MaxRate), &whole).AsFloat()
+	length, _ := c.optional(b, "compress_to", rule.NotTooLong(rule.PositiveDuration), &whole).AsDuration()
+	peak, noPeak := c.optional(b, "peak", rule.Between(0, program.MaxRate), &whole).AsFloat()
 	if !whole {
 		return nil
 	}
 	start := samples[0].At
 	recorded := samples[len(samples)-1].At.Sub(start)
 	top := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
-	switch at := argument(b, "file").Range(); {
-	case recorded > program.MaxLength:
+	switch at := b.Expr("file").Range(); {
+	case recorded > rule.MaxDuration:
 		c.errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line, samples[len(samples)-1].Line)
 		return nil
 	case noPeak != nil && top.Value > program.MaxRate:
 		c.errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line, program.MaxRate)
 		return nil
 	case noPeak == nil && peak > 0 && top.Value == 0:
-		c.errorf(argument(b, "peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
+		c.errorf(b.Expr("peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
 		return nil
 	}
 	spacing := usualSpacing(samples)

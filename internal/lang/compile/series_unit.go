@@ -64,7 +64,7 @@ func (c *compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, le
 	if !isSeries || r.played != r.spacing || length < 24*time.Hour {
 		return
 	}
-	if c.written(nested(curve, "series")[0], "from") != nil {
+	if c.written(curve.Nested("series")[0], "from") != nil {
 		return
 	}
 	// Times without a zone are held as UTC.
@@ -73,7 +73,7 @@ func (c *compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, le
 			return
 		}
 	}
-	c.guessf(argument(curve, "timezone").Range(), "Series does not start at midnight",
+	c.guessf(curve.Expr("timezone").Range(), "Series does not start at midnight",
 		"With a timezone, the first row is played at midnight, so each row would be played at the wrong hour. "+
 			"Set the series' from to the time that is to be played at midnight.")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // isShared is false for a client whose `shared` is not known; see mayBeShared.
@@ -21,13 +22,13 @@ func (c *compiler) isShared(client *hclspec.Block) bool {
 		return false
 	}
 	defer c.using(c.global)()
-	v, _ := c.constant("shared", argument(client, "shared"), orNull(isBool))
+	v, _ := c.ConstantArgument(client, "shared", rule.OrNull(rule.Bool))
 	shared, _ := v.AsBool()
 	return shared
 }
 
 func (c *compiler) mayBeShared(client *hclspec.Block) bool {
-	e := argument(client, "shared")
+	e := client.Expr("shared")
 	if e == nil {
 		return client.Incomplete
 	}
@@ -82,7 +83,7 @@ func (b *binding) compileShared() {
 	b.base.Allow &^= expr.Param
 	in.starting = append(in.starting, b.block.Name())
 	b.compileClient("action")
-	b.checkItemUse(holder{reason: address(b.block) + " is shared, and leases nothing. Read a variable"}, b.client, reachOfClient(b.client))
+	b.checkItemUse(holder{reason: b.block.Address() + " is shared, and leases nothing. Read a variable"}, b.client, reachOfClient(b.client))
 	in.starting = in.starting[:len(in.starting)-1]
 	in.sim.Shared = append(in.sim.Shared, b.client)
 	in.shared = append(in.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
@@ -97,7 +98,7 @@ func (b *binding) declareSensitive() {
 		b.client.Origins = append(b.client.Origins, b.stateOrigins()[name])
 		b.sensitiveNames[name] = b.sensitiveNames[name] || isWhole
 	}
-	e := argument(b.block, "sensitive")
+	e := b.block.Expr("sensitive")
 	if e == nil || b.isNull(e) {
 		return
 	}
@@ -117,7 +118,7 @@ func (b *binding) declareSensitive() {
 func (b *binding) isStateName(v value.Value) error {
 	name, err := v.AsString()
 	if err == nil && !b.base.AnyState && !slices.Contains(b.client.StateNames, name) {
-		return fmt.Errorf("%s declares no state named %q, only %q", address(b.block), name, b.client.StateNames)
+		return fmt.Errorf("%s declares no state named %q, only %q", b.block.Address(), name, b.client.StateNames)
 	}
 	return err
 }

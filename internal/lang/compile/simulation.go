@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -25,7 +26,7 @@ func (c *compiler) simulation(i instance) *program.Simulation {
 	in := c.enter(sim)
 	in.anyParam = !c.params(sim, b)
 	c.seed(sim, b)
-	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(program.IsDuration))); ok {
+	if grace, ok := c.duration("grace", b.Expr("grace"), rule.OrNull(rule.NotTooLong(rule.Duration))); ok {
 		sim.Grace = grace
 	}
 	before := c.errors
@@ -46,7 +47,7 @@ func (c *compiler) simulation(i instance) *program.Simulation {
 }
 
 func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
-	if v, ok := c.constant("seed", argument(b, "seed"), orNull(isInt)); ok {
+	if v, ok := c.ConstantArgument(b, "seed", rule.OrNull(rule.Int)); ok {
 		if seed, err := v.AsInt(); err == nil {
 			sim.Seed = &seed
 		}
@@ -56,7 +57,7 @@ func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
 // populations reports whether they are all known.
 func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 	sim := in.sim
-	instances, known := c.expand(nested(b, "population"))
+	instances, known := c.expand(b.Nested("population"))
 	for _, i := range instances {
 		restore := c.using(i.constants)
 		if i.standIn { // what it binds must not become part of sim
@@ -70,7 +71,7 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 		restore()
 	}
 	if len(sim.Populations) == 0 && known && !b.Incomplete {
-		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", address(b))
+		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", b.Address())
 	}
 	slices.SortFunc(sim.Populations, func(x, y *program.Population) int { return cmp.Compare(x.Name, y.Name) })
 	return known && !b.Incomplete
@@ -80,7 +81,7 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
-	in.sim.Declared, in.sim.MinFreeItems = declared(in.sim), program.Needs(in.sim)
+	in.sim.Declared, in.sim.MinFreeItems = declared(in.sim), program.MinFreeItems(in.sim)
 }
 
 func (c *compiler) checkSeries(sim *program.Simulation, b *hclspec.Block) {
@@ -91,13 +92,13 @@ func (c *compiler) checkSeries(sim *program.Simulation, b *hclspec.Block) {
 	if series > maxSeries {
 		c.errorf(b.Range, "Too many series",
 			"%s has %d series, one for each action of each population on each route, and the limit is %d. Let one action take its path from state or a list, or use fewer populations.",
-			address(b), series, maxSeries)
+			b.Address(), series, maxSeries)
 	}
 }
 
 // params reports whether the names of the simulation's params are known.
 func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
-	scope, e := c.scope(address(b), 0), argument(b, "params")
+	scope, e := c.scope(b.Address(), 0), b.Expr("params")
 	entries, ok := c.entries("params", e, scope)
 	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
 	for _, param := range entries {
@@ -107,7 +108,7 @@ func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
 			v, _ = x.Constant()
 		}
 		if constant, ok := c.fold(param.value); ok {
-			(*program.Texts)(&sim.Secrets).GatherMarked(constant)
+			(*program.SecretSet)(&sim.Secrets).AddMarked(constant)
 		}
 		sim.ParamNames = append(sim.ParamNames, param.name)
 		sim.Params = append(sim.Params, v)
@@ -119,7 +120,7 @@ func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
 // end works out when a simulation ends. A plain number of clients or arrivals
 // does not hold it up, but a curve that repeats does, for ever.
 func (c *compiler) end(sim *program.Simulation, b *hclspec.Block) {
-	if sim.End = c.length(b, "duration", isPositiveDuration, 0); sim.End > 0 {
+	if sim.End = c.length(b, "duration", rule.PositiveDuration, 0); sim.End > 0 {
 		return
 	}
 	for _, p := range sim.Populations {

@@ -4,9 +4,11 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // messageExtras are what the engine adds to each message.
@@ -17,7 +19,7 @@ var messageExtras = []schema.Field{
 
 // compileStream compiles on_message, in a scope that may read a result.
 func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
-	for _, inner := range nested(block, "on_message") {
+	for _, inner := range block.Nested("on_message") {
 		if !op.Streams {
 			b.errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. Remove on_message, and read the result in the action's own set.", block.Labels[0])
 			return
@@ -25,8 +27,8 @@ func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *sch
 		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), under(scope, "on_message"))
 	}
 	if a.OnMessage != nil || a.HeldOpen && op.Streams {
-		for _, impatience := range nested(block, "impatience") {
-			b.errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", address(block))
+		for _, impatience := range block.Nested("impatience") {
+			b.errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", block.Address())
 		}
 	}
 }
@@ -34,13 +36,13 @@ func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *sch
 func (b *binding) onMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *program.OnMessage {
 	scope.Result = fields
 	m := &program.OnMessage{
-		When:    b.expression("when", argument(block, "when"), scope, isBool),
-		Until:   b.expression("until", argument(block, "until"), scope, isBool),
-		Effects: b.effects(block, scope),
-		Fields:  fields,
+		When:          b.Argument(block, "when", scope, rule.Bool),
+		Until:         b.Argument(block, "until", scope, rule.Bool),
+		Effects:       b.effects(block, scope),
+		MessageFields: fields,
 	}
 	m.Reads = slices.DeleteFunc(unionOfReads(m.Expressions()), func(path []string) bool {
-		return len(path) > 0 && program.FieldNamed(messageExtras, path[0]) != nil
+		return len(path) > 0 && argjson.FieldNamed(messageExtras, path[0]) != nil
 	})
 	return m
 }
@@ -56,14 +58,14 @@ func (c *compiler) mayStream(action *hclspec.Block) bool {
 
 // background binds a background block: a poll, or without every, a stream held open.
 func (b *binding) background(block *hclspec.Block) *program.Background {
-	every, do := argument(block, "every"), argument(block, "do")
+	every, do := block.Expr("every"), block.Expr("do")
 	items, ok := b.items("do", do, []string{"action"}, every == nil && !block.Incomplete)
 	if do != nil && ok && len(items) == 0 {
 		b.errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
 	}
 	return &program.Background{
 		Name:  block.Name(),
-		Every: b.expression("every", every, b.place(address(b.block)+"."+address(block)), isPositiveDuration),
+		Every: b.expression("every", every, b.place(b.block.Address()+"."+block.Address()), rule.PositiveDuration),
 		Do:    oneStep(items...),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -26,7 +27,7 @@ var notWithTarget = map[string]string{
 // target reads the workload of a population that has the target block t.
 func (c *compiler) target(p *program.Population, b, t *hclspec.Block) {
 	refused := maps.Clone(misplaced[program.Closed])
-	if rate := argument(t, "per_minute"); rate != nil && c.mentionsCurve(rate) {
+	if rate := t.Expr("per_minute"); rate != nil && c.mentionsCurve(rate) {
 		delete(refused, "per") // it is the unit of the curve's values
 	}
 	c.conflicts(b, refused)
@@ -41,13 +42,13 @@ func (c *compiler) target(p *program.Population, b, t *hclspec.Block) {
 	if p.MaxClients == 0 { // not known, so it must not make a pool seem too small
 		p.MaxClients = int(start)
 	} else if start > int64(p.MaxClients) {
-		c.errorf(argument(t, "start").Range(), "Invalid value", "start is above the population's max_clients, %d.", p.MaxClients)
+		c.errorf(t.Expr("start").Range(), "Invalid value", "start is above the population's max_clients, %d.", p.MaxClients)
 	}
 	p.Load = traffic.Constant(float64(start))
-	p.Target = &program.Target{Settle: c.length(t, "settle", isPositiveDuration, defaultSettle)}
-	if v, ok := c.constant("outcome", argument(t, "outcome"), isName); ok {
+	p.Target = &program.Target{Settle: c.length(t, "settle", rule.PositiveDuration, defaultSettle)}
+	if v, ok := c.ConstantArgument(t, "outcome", isName); ok {
 		p.Target.Outcome, _ = v.AsString()
-		p.Target.OutcomeAt = argument(t, "outcome").Range()
+		p.Target.OutcomeRange = t.Expr("outcome").Range()
 	}
 	c.targetRate(p, b, t)
 }
@@ -62,15 +63,15 @@ func isName(v value.Value) error {
 func (c *compiler) targetRate(p *program.Population, b, t *hclspec.Block) {
 	rate := newPopulation(p.Name)
 	if attr := t.Arguments["per_minute"]; attr != nil {
-		p.SizeAt = attr.Expr.Range()
-		c.load(rate, attr, between(0, maxPerMinute))
+		p.LoadRange = attr.Expr.Range()
+		c.load(rate, attr, rule.Between(0, maxPerMinute))
 		c.checkUnit(b, attr, rate.Curve, time.Minute)
 	}
-	if per := c.length(b, "per", isPositiveDuration, time.Minute); per != time.Minute {
+	if per := c.length(b, "per", rule.PositiveDuration, time.Minute); per != time.Minute {
 		rate.Load = rate.Load.Scale(float64(time.Minute) / float64(per))
 	}
 	if attr := c.written(b, "scale"); attr != nil {
-		factor, _ := c.number("scale", attr.Expr, between(0, program.MaxRate))
+		factor, _ := c.number("scale", attr.Expr, rule.Between(0, program.MaxRate))
 		rate.Load = rate.Load.Scale(factor)
 	}
 	p.Target.PerMinute, p.Target.Curve = rate.Load, rate.Curve
@@ -89,9 +90,9 @@ func (c *compiler) checkOutcomes(sim *program.Simulation, known bool) {
 		switch written, ok := c.figureNames("outcomes"); {
 		case !ok:
 		case !slices.Contains(written, t.Outcome):
-			c.errorf(t.OutcomeAt, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome, suggest.Hint(t.Outcome, written))
+			c.errorf(t.OutcomeRange, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome, suggest.Hint(t.Outcome, written))
 		case known && !slices.Contains(sim.Declared.Outcomes, t.Outcome):
-			c.errorf(t.OutcomeAt, "Outcome is never counted", "This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
+			c.errorf(t.OutcomeRange, "Outcome is never counted", "This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
 		}
 	}
 }

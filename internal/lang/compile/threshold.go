@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -44,17 +45,17 @@ func Thresholds(cfg *hclspec.Config, simulation string) ([]*program.Threshold, h
 func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*program.Threshold {
 	var thresholds []*program.Threshold
 	add := func(name string, e hcl.Expression, source string) *program.Threshold {
-		condition := c.expression("condition", e, c.scope(address(sim)+".threshold."+name, expr.Metrics), isBool)
+		condition := c.expression("condition", e, c.scope(sim.Address()+".threshold."+name, expr.Metrics), rule.Bool)
 		thresholds = append(thresholds, &program.Threshold{Name: name, Condition: condition, Source: source})
 		return thresholds[len(thresholds)-1]
 	}
 	figures := c.figuresOf(sim)
-	for _, b := range nested(sim, "threshold") {
-		if e, ok := argument(b, "condition").(hclsyntax.Expression); ok {
+	for _, b := range sim.Nested("threshold") {
+		if e, ok := b.Expr("condition").(hclsyntax.Expression); ok {
 			resolved := c.resolveKeys(e)
 			figures.check(resolved)
 			t := add(b.Name(), resolved, c.sourceOf(e))
-			t.Window, t.Written = c.window(b, end), program.Written{E: e, File: c.sources[e.Range().Filename].Bytes, Constants: c.constants}
+			t.Window, t.Written = c.window(b, end), program.WrittenCondition{Expr: e, File: c.sources[e.Range().Filename].Bytes, Constants: c.constants}
 			if t.Condition != nil {
 				t.Unverified = c.unverified(t.Condition.Reads())
 			}
@@ -63,7 +64,7 @@ func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*program.
 	ownErrors := slices.ContainsFunc(thresholds, func(t *program.Threshold) bool { return t.Name == program.ErrorsThreshold })
 	for name, source := range defaultThresholds {
 		if name == program.SessionsThreshold && ownErrors {
-			source = program.SessionsBesideOwnErrors
+			source = program.SessionsWithOwnErrors
 		}
 		if !slices.ContainsFunc(thresholds, func(t *program.Threshold) bool { return t.Name == name }) {
 			e, diags := hclsyntax.ParseExpression([]byte(source), "default threshold", hcl.InitialPos)
@@ -82,7 +83,7 @@ func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*program.
 // totalSessions returns the total_sessions of each population that has one. Errors in them are reported elsewhere.
 func (c *compiler) totalSessions(sim *hclspec.Block) map[string]int64 {
 	totals := map[string]int64{}
-	populations, _ := c.expand(nested(sim, "population"))
+	populations, _ := c.expand(sim.Nested("population"))
 	for _, p := range populations {
 		restore := c.using(p.constants)
 		if total := c.count(p.Block, "total_sessions", program.MaxSessions, 0); total > 0 && !p.standIn {
@@ -104,13 +105,13 @@ type figures struct {
 
 func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	names := map[string][]string{"route": nil}
-	for _, route := range nested(sim, "route") {
+	for _, route := range sim.Nested("route") {
 		names["route"] = append(names["route"], route.Name())
 	}
 	if len(names["route"]) > 0 {
 		names["route"] = append(names["route"], state.DefaultRoute)
 	}
-	if populations, known := c.expand(nested(sim, "population")); known && !sim.Incomplete {
+	if populations, known := c.expand(sim.Nested("population")); known && !sim.Incomplete {
 		names["population"] = namesOf(populations)
 	}
 	if c.cfg.Incomplete {
@@ -123,9 +124,9 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	for _, name := range c.sharedNames() {
 		names["apart"] = append(names["apart"], "client."+name)
 	}
-	for _, guardrail := range nested(sim, "guardrail") {
-		if argument(guardrail, "probe") != nil {
-			names["apart"] = append(names["apart"], address(guardrail))
+	for _, guardrail := range sim.Nested("guardrail") {
+		if guardrail.Expr("probe") != nil {
+			names["apart"] = append(names["apart"], guardrail.Address())
 		}
 	}
 	for _, kind := range []string{"outcome", "measure"} {
@@ -143,10 +144,10 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 func (c *compiler) figureNames(kind string) (names []string, known bool) {
 	var blocks []*hclspec.Block
 	for _, action := range c.blocks["action"] {
-		blocks = append(append(blocks, action), nested(action, "on_message")...)
+		blocks = append(append(blocks, action), action.Nested("on_message")...)
 	}
 	for _, block := range blocks {
-		if e := argument(block, kind); e != nil {
+		if e := block.Expr(kind); e != nil {
 			entries, ok := c.splitObject(e)
 			if !ok {
 				return nil, false

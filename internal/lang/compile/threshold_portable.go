@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // Threshold compiles a stored threshold. Its Condition is nil if that was left out, or does not compile.
@@ -19,6 +20,6 @@ func Threshold(p program.StoredThreshold) *program.Threshold {
 		return t
 	}
 	c := newCompiler(new(hclspec.Config), nil)
-	t.Condition = c.expression("condition", c.resolveKeys(e.(*hclsyntax.ParenthesesExpr).Expression), c.scope("", expr.Metrics), isBool)
+	t.Condition = c.expression("condition", c.resolveKeys(e.(*hclsyntax.ParenthesesExpr).Expression), c.scope("", expr.Metrics), rule.Bool)
 	return t
 }

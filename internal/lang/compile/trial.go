@@ -86,7 +86,7 @@ func (c *compiler) trial(behavior *hclspec.Block, from *program.Simulation, like
 	p.Pool = like.Pool
 	b.lend(p)
 	if p.Pool == nil {
-		reason := address(behavior) + " runs in no population that has a pool. Put it in one with pool = pool.NAME"
+		reason := behavior.Address() + " runs in no population that has a pool. Put it in one with pool = pool.NAME"
 		c.checkItemUse(holder{reason: reason}, p.Client, reachOf(p))
 	}
 	sim.Name, sim.Populations = cmp.Or(sim.Name, trialName), []*program.Population{p}

@@ -11,19 +11,19 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 // window reads the part that a threshold judges of a run that is over by end.
 func (c *compiler) window(b *hclspec.Block, end time.Duration) state.Window {
-	w := state.Window{After: c.length(b, "after", inSeconds(program.IsDuration), 0), Until: c.length(b, "until", inSeconds(isPositiveDuration), 0)}
+	w := state.Window{After: c.length(b, "after", rule.WholeSeconds(rule.Duration), 0), Until: c.length(b, "until", rule.WholeSeconds(rule.PositiveDuration), 0)}
 	switch {
 	case w.Until > 0 && w.Until <= w.After:
-		c.errorf(argument(b, "until").Range(), "Empty window", "until must be later than after. Both count from the start of the run.")
+		c.errorf(b.Expr("until").Range(), "Empty window", "until must be later than after. Both count from the start of the run.")
 	case w.After >= end:
-		c.errorf(argument(b, "after").Range(), "Empty window", "The simulation ends at %s, so this threshold would have nothing to judge.", value.FormatDuration(end))
+		c.errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this threshold would have nothing to judge.", value.FormatDuration(end))
 	}
 	return w
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -30,14 +31,14 @@ var misplaced = map[program.Model]map[string]string{
 
 // workload reads how much load a population asks for; size is its clients or arrivals.
 func (c *compiler) workload(p *program.Population, b *hclspec.Block, size *hcl.Attribute) {
-	p.SizeAt = size.Expr.Range()
+	p.LoadRange = size.Expr.Range()
 	c.conflicts(b, misplaced[p.Model])
 	if p.Model == program.Open {
 		c.arrivalSettings(p, b)
-		c.load(p, size, between(0, program.MaxRate))
+		c.load(p, size, rule.Between(0, program.MaxRate))
 		c.checkUnit(b, size, p.Curve, time.Second)
 	} else {
-		c.load(p, size, wholeBetween(0, program.MaxClientsPerAgent))
+		c.load(p, size, rule.WholeBetween(0, program.MaxClientsPerAgent))
 		c.clientSettings(p, b)
 	}
 	p.MaxClients = int(c.count(b, "max_clients", program.MaxClientsPerAgent, int64(p.MaxClients)))
@@ -47,14 +48,14 @@ func (c *compiler) workload(p *program.Population, b *hclspec.Block, size *hcl.A
 
 func (c *compiler) arrivalSettings(p *program.Population, b *hclspec.Block) {
 	p.MaxClients = program.DefaultMaxClients
-	p.Per = c.length(b, "per", isPositiveDuration, p.Per)
-	p.MaxWait = c.length(b, "max_wait", program.IsDuration, program.DefaultMaxWait)
-	spacing, _ := c.constant("spacing", argument(b, "spacing"), orNull(isAmong("even", "poisson")))
+	p.Per = c.length(b, "per", rule.PositiveDuration, p.Per)
+	p.MaxWait = c.length(b, "max_wait", rule.Duration, program.DefaultMaxWait)
+	spacing, _ := c.ConstantArgument(b, "spacing", rule.OrNull(rule.OneOf("even", "poisson")))
 	p.Poisson = spacing.Equal(value.String("poisson"))
 }
 
 func (c *compiler) clientSettings(p *program.Population, b *hclspec.Block) {
-	p.Pace = c.length(b, "pace", isPositiveDuration, 0)
+	p.Pace = c.length(b, "pace", rule.PositiveDuration, 0)
 	p.SessionsPerClient = c.count(b, "sessions_per_client", program.MaxSessions, 0)
 	for name, rate := range map[string]*float64{"spawn_rate": &p.SpawnRate, "drain_rate": &p.DrainRate} {
 		attr := c.written(b, name)
@@ -63,14 +64,14 @@ func (c *compiler) clientSettings(p *program.Population, b *hclspec.Block) {
 		case p.Curve != "":
 			c.errorf(attr.NameRange, "Conflicting arguments", "%s moves a plain number of clients; curve.%s sets its own speed.", name, p.Curve)
 		default:
-			if f, ok := c.number(name, attr.Expr, aboveZero(program.MaxRate)); ok {
+			if f, ok := c.number(name, attr.Expr, rule.AboveZero(program.MaxRate)); ok {
 				*rate = f
 			}
 		}
 	}
 }
 
-func (c *compiler) load(p *program.Population, attr *hcl.Attribute, check program.Rule) {
+func (c *compiler) load(p *program.Population, attr *hcl.Attribute, check rule.Func) {
 	if !c.mentionsCurve(attr.Expr) {
 		if n, ok := c.number(attr.Name, attr.Expr, check); ok {
 			p.Load = traffic.Constant(n)
@@ -87,7 +88,7 @@ func (c *compiler) load(p *program.Population, attr *hcl.Attribute, check progra
 func (c *compiler) scale(p *program.Population, b *hclspec.Block, size *hcl.Attribute) {
 	factor := 1.0
 	if attr := c.written(b, "scale"); attr != nil {
-		factor, _ = c.number("scale", attr.Expr, between(0, program.MaxRate))
+		factor, _ = c.number("scale", attr.Expr, rule.Between(0, program.MaxRate))
 	}
 	if factor /= p.Per.Seconds(); factor != 1 {
 		p.Load = p.Load.Scale(factor)

@@ -13,7 +13,7 @@ import (
 )
 
 // addressForms finds the host in a setting that is no URL: a MySQL DSN, a PostgreSQL one, or a host and a port.
-var AddressForms = regexp.MustCompile(`@tcp\(([^)]+)\)/|(?:^|\s)(host=\S+)|^([\w.-]+:\d{1,5})$`)
+var addressPatterns = regexp.MustCompile(`@tcp\(([^)]+)\)/|(?:^|\s)(host=\S+)|^([\w.-]+:\d{1,5})$`)
 
 // Destinations returns, by provider, a digest of the hosts that its settings name in an environment. It covers the
 // providers that read env(), whose values are never stored. Nothing but hosts and ports goes into a digest.
@@ -54,7 +54,7 @@ func hostIn(setting string) string {
 	if address, err := url.Parse(setting); err == nil && address.Host != "" {
 		return address.Host
 	}
-	if found := AddressForms.FindStringSubmatch(setting); found != nil {
+	if found := addressPatterns.FindStringSubmatch(setting); found != nil {
 		return found[1] + found[2] + found[3]
 	}
 	return ""

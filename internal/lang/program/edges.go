@@ -27,7 +27,7 @@ func (b *Behavior) Edges() []state.Edge {
 	return edges
 }
 
-func (b *Behavior) PlaceExits() {
+func (b *Behavior) NumberExits() {
 	next := 1
 	for _, s := range b.Steps {
 		s.FirstExit, next = next, next+ExitBranch+len(s.Branches)

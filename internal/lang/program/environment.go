@@ -66,8 +66,8 @@ func (s *Simulation) UsedProviders() (providers []*Provider) {
 
 // EnvReads returns what the provider's settings may read in an environment.
 func (p *Provider) EnvReads(getenv Getenv) (reads EnvReads) {
-	for _, part := range p.Settings.Parts {
-		reads = append(reads, part.X.EnvReads(getenv, nil)...)
+	for _, part := range p.Settings.Exprs {
+		reads = append(reads, part.Expr.EnvReads(getenv, nil)...)
 	}
 	return reads
 }

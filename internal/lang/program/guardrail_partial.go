@@ -75,23 +75,23 @@ func (p *partialEvaluation) evaluate(e hclsyntax.Expression) cty.Value {
 	case *hclsyntax.ParenthesesExpr:
 		return p.evaluate(e.Expression)
 	case *hclsyntax.UnaryOpExpr:
-		return p.byHCL(&hclsyntax.UnaryOpExpr{Op: e.Op, Val: asLiteral(p.evaluate(e.Val))})
+		return p.evaluateWithHCL(&hclsyntax.UnaryOpExpr{Op: e.Op, Val: asLiteral(p.evaluate(e.Val))})
 	case *hclsyntax.BinaryOpExpr:
 		left, right := p.evaluate(e.LHS), p.evaluate(e.RHS)
 		if addsFigures(e) && (!left.IsKnown() || !right.IsKnown()) {
 			return atLeast(lowerBound(left).Add(lowerBound(right)))
 		}
-		if e.Op == hclsyntax.OpLessThan && reaches(left, right) {
+		if e.Op == hclsyntax.OpLessThan && isKnownAtLeast(left, right) {
 			return cty.False
 		}
-		return p.byHCL(&hclsyntax.BinaryOpExpr{Op: e.Op, LHS: asLiteral(left), RHS: asLiteral(right)})
+		return p.evaluateWithHCL(&hclsyntax.BinaryOpExpr{Op: e.Op, LHS: asLiteral(left), RHS: asLiteral(right)})
 	case *hclsyntax.ConditionalExpr:
-		return p.choose(e)
+		return p.evaluateConditional(e)
 	}
-	return p.byHCL(e)
+	return p.evaluateWithHCL(e)
 }
 
-func (p *partialEvaluation) choose(e *hclsyntax.ConditionalExpr) cty.Value {
+func (p *partialEvaluation) evaluateConditional(e *hclsyntax.ConditionalExpr) cty.Value {
 	switch condition := p.evaluate(e.Condition); {
 	case condition.RawEquals(cty.True):
 		return p.evaluate(e.TrueResult)
@@ -105,7 +105,7 @@ func (p *partialEvaluation) choose(e *hclsyntax.ConditionalExpr) cty.Value {
 	return cty.DynamicVal
 }
 
-func (p *partialEvaluation) byHCL(e hclsyntax.Expression) cty.Value {
+func (p *partialEvaluation) evaluateWithHCL(e hclsyntax.Expression) cty.Value {
 	v, diags := limit.Evaluate(e, p.ctx)
 	v, _ = v.UnmarkDeep()
 	if diags.HasErrors() || v.RawEquals(cty.PositiveInfinity) || v.RawEquals(cty.NegativeInfinity) {
@@ -144,8 +144,8 @@ func lowerBound(v cty.Value) cty.Value {
 	return bound
 }
 
-// reaches reports whether an unknown number is at least a ceiling. HCL sees only that one is above it.
-func reaches(number, ceiling cty.Value) bool {
+// isKnownAtLeast reports whether an unknown number is at least a ceiling. HCL sees only that one is above it.
+func isKnownAtLeast(number, ceiling cty.Value) bool {
 	if number.IsKnown() || number.Type() != cty.Number || ceiling.Type() != cty.Number || ceiling.IsNull() {
 		return false
 	}

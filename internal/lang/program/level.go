@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -26,18 +27,18 @@ func (s *Simulation) AtLevel(population string, level float64, hold time.Duratio
 	if i < 0 {
 		return nil, fmt.Errorf("simulation.%s has no population named %q.%s", s.Name, population, suggest.Hint(population, names))
 	}
-	if hold <= 0 || hold > MaxLength {
+	if hold <= 0 || hold > rule.MaxDuration {
 		return nil, fmt.Errorf("a hold must be longer than 0 and at most 100 years, not %s", hold)
 	}
 	p, ramp, err := s.Populations[i].atLevel(level)
 	if err != nil {
 		return nil, err
 	}
-	at := s.holding(ramp, hold)
+	at := s.withHold(ramp, hold)
 	at.Populations[i] = p
-	at.MinFreeItems = Needs(at)
-	if err := at.fits(p.Pool); err != nil {
-		return nil, fmt.Errorf("at a level of %s, %w", Plain(level), err)
+	at.MinFreeItems = MinFreeItems(at)
+	if err := at.checkCapacity(p.Pool); err != nil {
+		return nil, fmt.Errorf("at a level of %s, %w", rule.FormatNumber(level), err)
 	}
 	return at, nil
 }
@@ -51,21 +52,21 @@ func (p *Population) atLevel(level float64) (*Population, time.Duration, error) 
 	case p.Target != nil:
 		return nil, 0, fmt.Errorf("population.%s is steered by its target block, so it has no level to set", p.Name)
 	case level <= 0 || math.IsNaN(level):
-		return nil, 0, fmt.Errorf("a level must be above 0, not %s", Plain(level))
+		return nil, 0, fmt.Errorf("a level must be above 0, not %s", rule.FormatNumber(level))
 	case p.Model == Open && perSecond > MaxRate:
-		return nil, 0, fmt.Errorf("a level of %s is above the limit of %d arrivals a second", Plain(level), MaxRate)
+		return nil, 0, fmt.Errorf("a level of %s is above the limit of %d arrivals a second", rule.FormatNumber(level), MaxRate)
 	case p.Model == Open:
 		at.Load = traffic.Constant(perSecond)
 		return &at, 0, nil
 	case clients < 1 || clients > float64(p.MaxClients):
-		return nil, 0, fmt.Errorf("population.%s can have from 1 to %d clients (its max_clients), not %s", p.Name, p.MaxClients, Plain(level))
+		return nil, 0, fmt.Errorf("population.%s can have from 1 to %d clients (its max_clients), not %s", p.Name, p.MaxClients, rule.FormatNumber(level))
 	}
 	at.Load = traffic.Constant(clients)
-	return &at, time.Duration(min(math.Ceil(clients/p.SpawnRate), MaxLength.Seconds())) * time.Second, nil
+	return &at, time.Duration(min(math.Ceil(clients/p.SpawnRate), rule.MaxDuration.Seconds())) * time.Second, nil
 }
 
-// holding returns a copy of s that runs once, and is judged from ramp to its end.
-func (s *Simulation) holding(ramp, hold time.Duration) *Simulation {
+// withHold returns a copy of s that runs once, and is judged from ramp to its end.
+func (s *Simulation) withHold(ramp, hold time.Duration) *Simulation {
 	at := *s
 	at.End, at.EndsWithPopulations, at.Schedule, at.Notify = ramp+hold, false, nil, nil
 	at.Populations, at.Thresholds = slices.Clone(s.Populations), nil
@@ -80,10 +81,10 @@ func (s *Simulation) holding(ramp, hold time.Duration) *Simulation {
 	return &at
 }
 
-// fits returns an error if s is above its limits or outgrows pool, which may be nil.
-func (s *Simulation) fits(pool *Pool) error {
-	if all := s.Excesses(hcl.Range{}); len(all) > 0 {
-		return fmt.Errorf("simulation.%s %s", s.Name, all[0].What)
+// checkCapacity returns an error if s is above its limits or outgrows pool, which may be nil.
+func (s *Simulation) checkCapacity(pool *Pool) error {
+	if all := s.LimitViolations(hcl.Range{}); len(all) > 0 {
+		return fmt.Errorf("simulation.%s %s", s.Name, all[0].Description)
 	}
 	var demands []Demand
 	for _, p := range s.Populations {
@@ -91,7 +92,7 @@ func (s *Simulation) fits(pool *Pool) error {
 			demands = append(demands, PoolDemand(p, s.End))
 		}
 	}
-	if peak := PeakOf(demands); peak > 0 && peak > len(pool.Keys) {
+	if peak := PeakDemand(demands); peak > 0 && peak > len(pool.Keys) {
 		return fmt.Errorf("pool.%s needs %d items, one for each client, and has %d", pool.Name, peak, len(pool.Keys))
 	}
 	return nil

@@ -72,7 +72,7 @@ type OnMessage struct {
 	// Reads leaves out index and elapsed_ms, which the engine adds.
 	Reads [][]string
 
-	Fields []schema.Field
+	MessageFields []schema.Field
 }
 
 // Retry sends an action again after it has failed.
@@ -114,7 +114,7 @@ type NamedExpr struct {
 }
 
 // readers lists the action's own expressions that see its result.
-func (a *Action) Readers() []*expr.Expr {
+func (a *Action) ResultReaders() []*expr.Expr {
 	readers := append(a.Effects.expressions(), a.Expect)
 	if a.Retry != nil {
 		readers = append(readers, a.Retry.When)
@@ -147,8 +147,8 @@ func (a *Action) Expressions() []*expr.Expr {
 		all = append(all, a.Impatience.After)
 	}
 	if a.Args != nil {
-		for _, p := range a.Args.Parts {
-			all = append(all, p.X)
+		for _, p := range a.Args.Exprs {
+			all = append(all, p.Expr)
 		}
 	}
 	return all

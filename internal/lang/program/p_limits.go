@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -21,24 +21,24 @@ const (
 	rateSlack = 1e-5
 )
 
-// excess is one way in which a simulation asks for more than its limits allow.
-type excess struct {
-	At    hcl.Range
+// LimitViolation is one way in which a simulation asks for more than its limits allow.
+type LimitViolation struct {
+	Range hcl.Range
 	Limit string
 	// what follows "the simulation" in a sentence.
-	What string
+	Description string
 }
 
-func (s *Simulation) Excesses(durationAt hcl.Range) (all []excess) {
+func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation) {
 	add := func(at hcl.Range, limit, format string, args ...any) {
-		all = append(all, excess{at, limit, fmt.Sprintf(format, args...)})
+		all = append(all, LimitViolation{at, limit, fmt.Sprintf(format, args...)})
 	}
 	l := s.Limits
 	if peak, at := s.peak(Closed); l.MaxClients > 0 && peak > float64(l.MaxClients) {
 		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", termfmt.Count(int64(peak)), l.MaxClients)
 	}
 	if peak, at := s.peak(Open); l.MaxPerSecond > 0 && peak > l.MaxPerSecond*(1+rateSlack) {
-		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s", Plain(math.Round(peak*1e4)/1e4), Plain(l.MaxPerSecond))
+		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s", rule.FormatNumber(math.Round(peak*1e4)/1e4), rule.FormatNumber(l.MaxPerSecond))
 	}
 	if l.MaxDuration == 0 {
 		return all
@@ -51,8 +51,8 @@ func (s *Simulation) Excesses(durationAt hcl.Range) (all []excess) {
 		return all
 	}
 	for _, p := range s.Populations {
-		if end := p.end(); end != traffic.Never && end > l.MaxDuration && durationAt.Empty() {
-			add(p.SizeAt, "max_duration", "follows a curve of %s, and its limits have max_duration = %q", value.FormatDuration(end), longest)
+		if end := p.curveEnd(); end != traffic.Never && end > l.MaxDuration && durationAt.Empty() {
+			add(p.LoadRange, "max_duration", "follows a curve of %s, and its limits have max_duration = %q", value.FormatDuration(end), longest)
 		}
 	}
 	return all
@@ -63,7 +63,7 @@ func (s *Simulation) Excesses(durationAt hcl.Range) (all []excess) {
 func (s *Simulation) peak(m Model) (float64, hcl.Range) {
 	var demands []Demand
 	for _, p := range s.Populations {
-		if d := demandOf(p, min(s.End, p.end())); p.Model == m && p.Load.Peak(d.end) > 0 {
+		if d := demandOf(p, min(s.End, p.curveEnd())); p.Model == m && p.Load.Peak(d.end) > 0 {
 			demands = append(demands, d)
 		}
 	}
@@ -78,7 +78,5 @@ func (s *Simulation) peak(m Model) (float64, hcl.Range) {
 			demands[i].Population = &Population{Load: d.Load.Scale(scale), MaxClients: math.MaxInt32}
 		}
 	}
-	return float64(PeakOf(demands)) / scale, largest.SizeAt
+	return float64(PeakDemand(demands)) / scale, largest.LoadRange
 }
-
-func Plain(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }

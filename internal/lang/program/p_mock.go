@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 // Mock stands in for an action's provider in a rehearsal. Its expressions see
@@ -68,43 +69,24 @@ func textIn(result value.Value, name string) string {
 	return text
 }
 
-func IsObject(v value.Value) error {
-	if !v.IsObject() {
-		return errNotObject
-	}
-	return nil
-}
-
-func IsObjects(v value.Value) error {
-	if !v.IsArray() {
-		return fmt.Errorf("a list is required, not %s", v.Describe())
-	}
-	for _, element := range v.Elements() {
-		if !element.IsObject() {
-			return fmt.Errorf("each message must be an object, not %s", element.Describe())
-		}
-	}
-	return nil
-}
-
 // Eval returns a mock's result, and its messages as JSON text. Errors are *expr.Error.
 func (m *Mock) Eval(env *expr.Env) (result value.Value, messages []string, err error) {
 	if m.Result != nil {
-		if result, err = checked("result", m.Result, env, IsObject); err != nil {
+		if result, err = evalChecked("result", m.Result, env, rule.Object); err != nil {
 			return result, nil, err
 		}
 	}
 	if m.Messages == nil {
 		return result, nil, nil
 	}
-	list, err := checked("messages", m.Messages, env, IsObjects)
+	list, err := evalChecked("messages", m.Messages, env, rule.Objects)
 	for _, message := range list.Elements() {
 		messages = append(messages, message.String())
 	}
 	return result, messages, err
 }
 
-func checked(name string, x *expr.Expr, env *expr.Env, check Rule) (value.Value, error) {
+func evalChecked(name string, x *expr.Expr, env *expr.Env, check rule.Func) (value.Value, error) {
 	v, err := x.Eval(env)
 	if err != nil {
 		return value.Value{}, err
@@ -129,11 +111,11 @@ func (s *Simulation) MissingMocks() (diags hcl.Diagnostics) {
 		})
 	}
 	for _, a := range actions {
-		if x := firstReader(append(a.Readers(), a.Condition)); x != nil && a.Mock.Result == nil {
-			missing(a, x, "result", sketch(a.Reads))
+		if x := firstReader(append(a.ResultReaders(), a.Condition)); x != nil && a.Mock.Result == nil {
+			missing(a, x, "result", exampleObject(a.Reads))
 		}
 		if on := a.OnMessage; on != nil && a.Mock.Messages == nil && (on.Until != nil || len(on.Reads) > 0) {
-			missing(a, cmp.Or(firstReader(on.Expressions()), on.Until), "messages", "["+sketch(on.Reads)+"]")
+			missing(a, cmp.Or(firstReader(on.Expressions()), on.Until), "messages", "["+exampleObject(on.Reads)+"]")
 		}
 	}
 	return diagnostics.Sorted(diags)
@@ -146,8 +128,8 @@ func firstReader(all []*expr.Expr) *expr.Expr {
 	return nil
 }
 
-// sketch writes an object that has the first of some paths.
-func sketch(paths [][]string) string {
+// exampleObject writes an object that has the first of some paths.
+func exampleObject(paths [][]string) string {
 	if len(paths) == 0 || len(paths[0]) == 0 {
 		return "{ ... }"
 	}

@@ -55,7 +55,7 @@ type Population struct {
 	AreaSetting Setting
 
 	// sizeAt is where clients, arrivals or a target's per_minute is written.
-	PoolAt, SizeAt hcl.Range
+	PoolRange, LoadRange hcl.Range
 }
 
 // WeightedBehavior is a behavior with its weight in a population's mix.
@@ -73,7 +73,7 @@ type Target struct {
 	Curve  string
 	Settle time.Duration
 
-	OutcomeAt hcl.Range
+	OutcomeRange hcl.Range
 }
 
 // Shape returns what a population follows over time, and its name if it is a curve block.
@@ -92,8 +92,8 @@ func (p *Population) PeakClients(until time.Duration) int {
 	return int(min(math.Round(p.Load.Peak(until)), float64(p.MaxClients)))
 }
 
-// end is when a population's curve ends, or traffic.Never.
-func (p *Population) end() time.Duration {
+// curveEnd is when a population's curve ends, or traffic.Never.
+func (p *Population) curveEnd() time.Duration {
 	shape, _ := p.Shape()
 	end, _ := shape.End()
 	return end
@@ -111,6 +111,3 @@ const (
 	MaxRate     = 10_000_000
 	MaxSessions = 1e15
 )
-
-// maxLength keeps sums of times far from overflowing.
-const MaxLength = 36500 * 24 * time.Hour

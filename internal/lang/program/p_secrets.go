@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/expr"
 )
 
@@ -29,12 +30,12 @@ const (
 )
 
 // part is one expression among a provider's arguments.
-type Part struct {
-	X   *expr.Expr
-	Typ *schema.Type
+type ArgumentExpr struct {
+	Expr *expr.Expr
+	Type *schema.Type
 	// hidden says that it is secret for where it is written, whatever it is made of.
-	Hidden  bool
-	Derived Taint
+	InSensitiveField bool
+	Taint            Taint
 }
 
 // Secrets returns the texts that must not be shown of one call's arguments,
@@ -45,28 +46,28 @@ func (a *Arguments) Secrets(env *expr.Env) []string {
 	if a == nil {
 		return nil
 	}
-	var found Texts
-	for _, p := range a.Parts {
-		v, known := p.X.Constant()
+	var found SecretSet
+	for _, p := range a.Exprs {
+		v, known := p.Expr.Constant()
 		if !known && env != nil {
 			var err error
-			v, err = p.X.Eval(env)
+			v, err = p.Expr.Eval(env)
 			known = err == nil // what has no value was not sent
 		}
-		if known && p.Typ.Kind != schema.File {
-			found.Gather(v, p.Typ, Taint{All: p.Hidden || p.Derived.All, Inside: p.Derived.Inside})
+		if known && p.Type.Kind != schema.File {
+			found.AddTainted(v, p.Type, Taint{All: p.InSensitiveField || p.Taint.All, Elements: p.Taint.Elements})
 		}
 	}
 	return found.Sorted()
 }
 
 // texts collects secrets as they would be quoted.
-type Texts []string
+type SecretSet []string
 
 var AnyJSON = &schema.Type{Kind: schema.JSON}
 
 // gather adds the strings and numbers in v that its type or its taint makes secret.
-func (s *Texts) Gather(v value.Value, typ *schema.Type, t Taint) {
+func (s *SecretSet) AddTainted(v value.Value, typ *schema.Type, t Taint) {
 	if !v.IsArray() && !v.IsObject() {
 		if t.All {
 			s.Add(v)
@@ -75,15 +76,15 @@ func (s *Texts) Gather(v value.Value, typ *schema.Type, t Taint) {
 	}
 	for key, element := range v.Elements() {
 		name := TextOf(key)
-		inner, innerType := t.Inside[name], ElementType(typ)
+		inner, innerType := t.Elements[name], ElementType(typ)
 		inner.All = inner.All || t.All
-		if f := FieldNamed(typ.Fields, name); f != nil {
+		if f := argjson.FieldNamed(typ.Fields, name); f != nil {
 			inner.All, innerType = inner.All || f.Sensitive, &f.Type
 		}
 		if IsCredentialEntry(name, typ) {
 			*s = append(*s, Path{}.Secrets(element)...)
 		}
-		s.Gather(element, innerType, inner)
+		s.AddTainted(element, innerType, inner)
 	}
 }
 
@@ -104,7 +105,7 @@ func Maskable(found []string) []string {
 	return slices.DeleteFunc(found, func(text string) bool { return len(text) < shortestMasked })
 }
 
-func (s *Texts) Add(v value.Value) {
+func (s *SecretSet) Add(v value.Value) {
 	text := TextOf(v)
 	if text == "" || v.IsNull() || v.Kind() == value.KindBool || v.IsNumber() && len(text) < shortestMasked {
 		return
@@ -131,8 +132,8 @@ const longToken = 12
 
 // SecretTexts returns all the strings and numbers in a value that is secret as a whole.
 func SecretTexts(v value.Value) []string {
-	var found Texts
-	found.Gather(v, AnyJSON, Taint{All: true})
+	var found SecretSet
+	found.AddTainted(v, AnyJSON, Taint{All: true})
 	return found
 }
 
@@ -144,21 +145,21 @@ func TextOf(v value.Value) string {
 }
 
 // gatherMarked adds the sensitive parts of a constant, in one pass, as it may hold a whole pool.
-func (s *Texts) GatherMarked(v cty.Value) {
+func (s *SecretSet) AddMarked(v cty.Value) {
 	switch {
 	case v.IsMarked():
 		if converted, err := expr.FromCty(v); err == nil {
-			s.Gather(converted, AnyJSON, Taint{All: true})
+			s.AddTainted(converted, AnyJSON, Taint{All: true})
 		}
 	case v.IsKnown() && !v.IsNull() && v.CanIterateElements():
 		for _, element := range v.Elements() {
-			s.GatherMarked(element)
+			s.AddMarked(element)
 		}
 	}
 }
 
 // sorted puts the longest first, so that masking one cannot leave the rest of another.
-func (s Texts) Sorted() []string {
+func (s SecretSet) Sorted() []string {
 	slices.SortFunc(s, func(x, y string) int { return cmp.Or(len(y)-len(x), cmp.Compare(x, y)) })
 	return slices.Compact(s)
 }
@@ -166,7 +167,7 @@ func (s Texts) Sorted() []string {
 // SecretsWithEnv returns Secrets, and what the providers' settings read from an environment.
 // An address is left out, since a trace must say where a request went.
 func (s *Simulation) SecretsWithEnv(getenv Getenv) []string {
-	var found Texts
+	var found SecretSet
 	for _, p := range s.UsedProviders() {
 		found = append(found, p.Settings.Secrets(&expr.Env{Getenv: getenv})...)
 	}
@@ -177,23 +178,23 @@ func (s *Simulation) SecretsWithEnv(getenv Getenv) []string {
 // taint says where the secrets are in a value: all of it, or in some elements, by
 // name or index. The zero taint has none.
 type Taint struct {
-	All    bool
-	Inside map[string]Taint
+	All      bool
+	Elements map[string]Taint
 }
 
 func (t Taint) Any() bool {
-	return t.All || slices.ContainsFunc(slices.Collect(maps.Values(t.Inside)), Taint.Any)
+	return t.All || slices.ContainsFunc(slices.Collect(maps.Values(t.Elements)), Taint.Any)
 }
 
 // along returns the taint of what a traversal picks, given that of its root. It
 // shares no map with the root's own, which may yet grow.
-func (t Taint) Along(path hcl.Traversal) Taint {
+func (t Taint) At(path hcl.Traversal) Taint {
 	for _, step := range path[1:] {
 		name, named := syntax.StepName(step)
 		if t.All || !named {
 			return Taint{All: t.Any()}
 		}
-		t = t.Inside[name]
+		t = t.Elements[name]
 	}
-	return Taint{All: t.All, Inside: maps.Clone(t.Inside)}
+	return Taint{All: t.All, Elements: maps.Clone(t.Elements)}
 }

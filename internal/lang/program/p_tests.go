@@ -82,7 +82,7 @@ type Assertion struct {
 }
 
 // judgedBy reports whether a path leads to how the role's session ended.
-func (r *Role) JudgedBy(path []string) bool {
+func (r *Role) IsSessionResult(path []string) bool {
 	if len(path) > 2 && path[0] == "client" && path[1] == r.Name {
 		path = path[2:]
 	}

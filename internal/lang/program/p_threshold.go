@@ -32,7 +32,7 @@ type Threshold struct {
 	Unverified [][]string
 
 	BuiltIn bool
-	Written Written
+	Written WrittenCondition
 }
 
 // The names of the built-in thresholds.
@@ -44,11 +44,11 @@ const (
 
 // sessionsBesideOwnErrors is the built-in Sessions of a simulation that writes its own Errors.
 // That says how many actions may fail, so the sessions that they end are left to it.
-const SessionsBesideOwnErrors = "metrics.sessions.behavior_failure_rate <= 0.01"
+const SessionsWithOwnErrors = "metrics.sessions.behavior_failure_rate <= 0.01"
 
 // ExcusesFailedActions reports whether a built-in Sessions leaves failed actions to the simulation's own Errors.
 func (t *Threshold) ExcusesFailedActions() bool {
-	return t.BuiltIn && t.Source == SessionsBesideOwnErrors
+	return t.BuiltIn && t.Source == SessionsWithOwnErrors
 }
 
 // IsDefault reports whether a threshold is one that every simulation has, unless it writes its own.
@@ -70,8 +70,8 @@ type StoredThreshold struct {
 }
 
 // written is a condition as it stands in its file, with the constants that it reads.
-type Written struct {
-	E         hcl.Expression
+type WrittenCondition struct {
+	Expr      hcl.Expression
 	File      []byte
 	Constants *hcl.EvalContext
 }
@@ -93,9 +93,9 @@ func (t *Threshold) Stored() StoredThreshold {
 }
 
 // withValues returns the condition's text with the value of each constant in its place, or "" if one is sensitive.
-func (w Written) withValues() string {
+func (w WrittenCondition) withValues() string {
 	var references []hclsyntax.Expression
-	syntax.Visit(w.E, func(n hclsyntax.Node) {
+	syntax.Visit(w.Expr, func(n hclsyntax.Node) {
 		switch n := n.(type) {
 		case *hclsyntax.ScopeTraversalExpr:
 			references = append(references, n)
@@ -109,7 +109,7 @@ func (w Written) withValues() string {
 		return cmp.Compare(a.Range().Start.Byte, b.Range().Start.Byte)
 	})
 	var text strings.Builder
-	done := w.E.Range().Start.Byte
+	done := w.Expr.Range().Start.Byte
 	for _, reference := range references {
 		at := reference.Range()
 		v, diags := limit.Evaluate(reference, w.Constants)
@@ -123,7 +123,7 @@ func (w Written) withValues() string {
 		text.WriteString("(" + string(hclwrite.TokensForValue(v).Bytes()) + ")")
 		done = at.End.Byte
 	}
-	text.Write(w.File[done:w.E.Range().End.Byte])
+	text.Write(w.File[done:w.Expr.Range().End.Byte])
 	return text.String()
 }
 
@@ -151,16 +151,16 @@ type Guardrail struct {
 type Margin struct {
 	// A comparison has a figure and a limit, which is a floor or a ceiling.
 	Figure, Limit *expr.Expr
-	Floor         bool
+	IsLowerLimit  bool
 	// Conditions joined by && or || have parts.
-	Parts  [2]*Margin
-	Either bool
+	Parts [2]*Margin
+	IsOr  bool
 }
 
 // Evaluate returns a model.Reading's Margin, given whether the condition held. Evaluate
 // comparisons joined by && it is the least, and by || the greatest.
 func (m *Margin) Evaluate(env *expr.Env, held bool) *float64 {
-	room, ok := m.room(env)
+	room, ok := m.headroom(env)
 	// A part that has no margin may have decided.
 	if !ok || held && room < 0 || !held && room > 0 {
 		return nil
@@ -168,14 +168,14 @@ func (m *Margin) Evaluate(env *expr.Env, held bool) *float64 {
 	return &room
 }
 
-func (m *Margin) room(env *expr.Env) (float64, bool) {
+func (m *Margin) headroom(env *expr.Env) (float64, bool) {
 	if m == nil {
 		return 0, false
 	}
 	if m.Figure == nil {
-		a, hasA := m.Parts[0].room(env)
-		b, hasB := m.Parts[1].room(env)
-		if !hasB || hasA && (a > b) == m.Either {
+		a, hasA := m.Parts[0].headroom(env)
+		b, hasB := m.Parts[1].headroom(env)
+		if !hasB || hasA && (a > b) == m.IsOr {
 			return a, hasA
 		}
 		return b, true
@@ -183,7 +183,7 @@ func (m *Margin) room(env *expr.Env) (float64, bool) {
 	figure, figureErr := m.Figure.Float(env)
 	limit, limitErr := m.Limit.Float(env)
 	room := (limit - figure) / math.Abs(limit)
-	if m.Floor {
+	if m.IsLowerLimit {
 		room = (figure - limit) / math.Abs(limit)
 	}
 	return room, figureErr == nil && limitErr == nil && !math.IsInf(room, 0) && !math.IsNaN(room)

@@ -49,7 +49,7 @@ func (p Path) Overlaps(q Path) bool {
 }
 
 // intoCredential is Into for a path to a credential, which the user's name beside a password is not.
-func (p Path) IntoCredential(name string) (rest Path, leads bool) {
+func (p Path) DescendToCredential(name string) (rest Path, leads bool) {
 	if len(p) == 0 && redact.IsUserName(name) {
 		return nil, false
 	}
@@ -61,12 +61,12 @@ func (p Path) Secrets(v value.Value) []string { return Maskable(p.TextsAt(v)) }
 
 // TextsAt returns the strings and numbers at the path.
 func (p Path) TextsAt(v value.Value) []string {
-	var found Texts
-	found.gatherAt(v, p)
+	var found SecretSet
+	found.addAt(v, p)
 	return found
 }
 
-func (s *Texts) gatherAt(v value.Value, path Path) {
+func (s *SecretSet) addAt(v value.Value, path Path) {
 	if !v.IsArray() && !v.IsObject() {
 		if len(path) == 0 {
 			s.Add(v)
@@ -74,8 +74,8 @@ func (s *Texts) gatherAt(v value.Value, path Path) {
 		return
 	}
 	for key, element := range v.Elements() {
-		if rest, leads := path.IntoCredential(TextOf(key)); leads {
-			s.gatherAt(element, rest)
+		if rest, leads := path.DescendToCredential(TextOf(key)); leads {
+			s.addAt(element, rest)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -15,23 +16,23 @@ const (
 	searchPoints = 100_000
 )
 
-// most is the number of clients that a population cannot go beyond.
-func (p *Population) most() int {
+// clientLimit is the number of clients that a population cannot go beyond.
+func (p *Population) clientLimit() int {
 	if p.TotalSessions > 0 {
 		return int(min(int64(p.MaxClients), p.TotalSessions))
 	}
 	return p.MaxClients
 }
 
-// firstDemand is the number of clients that a population's first second asks for.
-func (p *Population) firstDemand() int {
+// initialClients is the number of clients that a population's first second asks for.
+func (p *Population) initialClients() int {
 	if p.Model == Open {
-		return int(min(traffic.Total(p.Load, time.Second), int64(p.most())))
+		return int(min(traffic.Total(p.Load, time.Second), int64(p.clientLimit())))
 	}
-	return min(int(math.Round(p.Load.Peak(time.Second))), p.most())
+	return min(int(math.Round(p.Load.Peak(time.Second))), p.clientLimit())
 }
 
-func Needs(sim *Simulation) map[string]int {
+func MinFreeItems(sim *Simulation) map[string]int {
 	var needs map[string]int
 	for _, p := range sim.Populations {
 		names := slices.Clip(p.TakesFrom)
@@ -42,7 +43,7 @@ func Needs(sim *Simulation) map[string]int {
 			if needs == nil {
 				needs = map[string]int{}
 			}
-			needs[name] += p.firstDemand()
+			needs[name] += p.initialClients()
 		}
 	}
 	for _, pool := range sim.UsedPools() {
@@ -69,7 +70,7 @@ func PoolDemand(p *Population, end time.Duration) Demand {
 	}
 	full := *p
 	full.Load = traffic.Constant(float64(p.MaxClients))
-	return demandOf(&full, min(end, p.end()))
+	return demandOf(&full, min(end, p.curveEnd()))
 }
 
 func demandOf(p *Population, end time.Duration) Demand {
@@ -88,12 +89,12 @@ func (d Demand) at(t time.Duration) int {
 	if t < 0 || t > d.end {
 		return 0
 	}
-	return min(d.Load.Level(t+d.lead), d.most())
+	return min(d.Load.Level(t+d.lead), d.clientLimit())
 }
 
 // peakOf returns the peak of a sum of demands. Runs are taken to start together,
 // at whichever hour is worst for the curves on a wall clock.
-func PeakOf(demands []Demand) int {
+func PeakDemand(demands []Demand) int {
 	byClock := map[bool][]Demand{}
 	for _, d := range demands {
 		byClock[d.onWallClock] = append(byClock[d.onWallClock], d)
@@ -110,7 +111,7 @@ func peakOnOneClock(demands []Demand) (peak int) {
 	}
 	var times []time.Duration
 	for _, d := range demands {
-		times = append(times, d.corners(min(longest, MaxLength/searchLaps)*searchLaps)...)
+		times = append(times, d.breakpoints(min(longest, rule.MaxDuration/searchLaps)*searchLaps)...)
 	}
 	slices.Sort(times)
 	for _, t := range slices.Compact(times) {
@@ -123,9 +124,9 @@ func peakOnOneClock(demands []Demand) (peak int) {
 	return peak
 }
 
-// corners lists the times at which d changes its slope; repeats stop at about horizon.
-func (d Demand) corners(horizon time.Duration) []time.Duration {
-	points, most := d.Load.Points(), float64(d.most())
+// breakpoints lists the times at which d changes its slope; repeats stop at about horizon.
+func (d Demand) breakpoints(horizon time.Duration) []time.Duration {
+	points, most := d.Load.Points(), float64(d.clientLimit())
 	var lap []time.Duration
 	for i, p := range points {
 		if q := points[max(i-1, 0)]; (q.Value < most) != (p.Value < most) {

@@ -1,10 +1,6 @@
-package compile
+package program
 
-import (
-	"testing"
-
-	"github.com/simload/simload/internal/lang/program"
-)
+import "testing"
 
 func TestOnlyTheHostOfASettingIsTakenForItsAddress(t *testing.T) {
 	for setting, want := range map[string]string{
@@ -15,7 +11,7 @@ func TestOnlyTheHostOfASettingIsTakenForItsAddress(t *testing.T) {
 		"s3cret":                               "",
 	} {
 		got := ""
-		if found := program.AddressForms.FindStringSubmatch(setting); found != nil {
+		if found := addressPatterns.FindStringSubmatch(setting); found != nil {
 			got = found[1] + found[2] + found[3]
 		}
 		if got != want {

@@ -1,4 +1,4 @@
-package program
+package argjson
 
 import (
 	"encoding/base64"
@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/rule"
 )
 
 var ErrLateFile = errors.New("a file's name must be known before the run, since its content travels with the configuration")
@@ -27,7 +28,7 @@ func AppendAs(dst []byte, v value.Value, t *schema.Type) ([]byte, error) {
 		s, err := v.AsString()
 		return value.AppendString(dst, s), err
 	case schema.Int:
-		return appendWhole(dst, v)
+		return appendInteger(dst, v)
 	case schema.Number:
 		n, err := v.AsNumber()
 		return n.AppendJSON(dst), err
@@ -36,7 +37,7 @@ func AppendAs(dst []byte, v value.Value, t *schema.Type) ([]byte, error) {
 		return strconv.AppendBool(dst, b), err
 	case schema.Duration:
 		d, _ := v.AsDuration()
-		return strconv.AppendInt(dst, int64(d), 10), IsDuration(v)
+		return strconv.AppendInt(dst, int64(d), 10), rule.Duration(v)
 	case schema.Bytes:
 		s, err := v.AsString()
 		return AppendBase64(dst, []byte(s)), err
@@ -48,7 +49,7 @@ func AppendAs(dst []byte, v value.Value, t *schema.Type) ([]byte, error) {
 		return appendList(dst, v, t.Elem)
 	case schema.Map:
 		if !v.IsObject() {
-			return nil, errNotObject
+			return nil, rule.ErrNotObject
 		}
 		dst, err := appendMembers(append(dst, '{'), v, t.Elem)
 		return append(dst, '}'), err
@@ -57,8 +58,8 @@ func AppendAs(dst []byte, v value.Value, t *schema.Type) ([]byte, error) {
 	}
 }
 
-// appendWhole keeps every digit of a number beyond int64, which may suit an unsigned field.
-func appendWhole(dst []byte, v value.Value) ([]byte, error) {
+// appendInteger keeps every digit of a number beyond int64, which may suit an unsigned field.
+func appendInteger(dst []byte, v value.Value) ([]byte, error) {
 	if n, err := v.AsNumber(); err == nil && n.Kind() == value.KindJSON && !n.IsLongFraction() {
 		return n.AppendJSON(dst), nil
 	}
@@ -74,7 +75,7 @@ func appendMember(dst []byte, name string, v value.Value, t *schema.Type) ([]byt
 	if v.IsNull() {
 		return dst, nil
 	}
-	dst, err := AppendAs(append(value.AppendString(Separate(dst), name), ':'), v, t)
+	dst, err := AppendAs(append(value.AppendString(AppendComma(dst), name), ':'), v, t)
 	if err != nil {
 		return nil, fmt.Errorf("for %q, %w", name, err)
 	}
@@ -99,7 +100,7 @@ func appendList(dst []byte, list value.Value, t *schema.Type) ([]byte, error) {
 	dst = append(dst, '[')
 	var err error
 	for _, v := range list.Elements() {
-		if dst = Separate(dst); v.IsNull() {
+		if dst = AppendComma(dst); v.IsNull() {
 			dst = append(dst, "null"...)
 		} else if dst, err = AppendAs(dst, v, t); err != nil {
 			return nil, err
@@ -110,7 +111,7 @@ func appendList(dst []byte, list value.Value, t *schema.Type) ([]byte, error) {
 
 func appendObject(dst []byte, object value.Value, fields []schema.Field) ([]byte, error) {
 	if !object.IsObject() {
-		return nil, errNotObject
+		return nil, rule.ErrNotObject
 	}
 	for key := range object.Elements() {
 		if name, _ := key.AsString(); FieldNamed(fields, name) == nil {
@@ -124,10 +125,10 @@ func appendObject(dst []byte, object value.Value, fields []schema.Field) ([]byte
 		switch v, _ := object.Field(f.Name); {
 		case !v.IsNull():
 			if dst, err = appendMember(dst, f.Name, v, &f.Type); err != nil && f.Sensitive {
-				err = fmt.Errorf("for %q, %w", f.Name, ErrSecret)
+				err = fmt.Errorf("for %q, %w", f.Name, rule.ErrSensitive)
 			}
 		case f.Default != "":
-			dst = append(append(value.AppendString(Separate(dst), f.Name), ':'), f.Default...)
+			dst = append(append(value.AppendString(AppendComma(dst), f.Name), ':'), f.Default...)
 		case f.Required:
 			err = fmt.Errorf("it needs %q", f.Name)
 		}
