@@ -8,20 +8,20 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// expiredRetention is how long an expired agent's id is kept, to refuse a heartbeat
-// that was on its way.
+// expiredRetention is how long an expired agent's id is kept, so that a delayed heartbeat does not revive it.
 const expiredRetention = 10 * time.Minute
 
+// knownAgent is an agent's latest heartbeat.
 type knownAgent struct {
 	*state.Agent
-	// heardAt is never before the heartbeat was written.
+	// heardAt is when the heartbeat was received, which is never before it was written.
 	heardAt time.Time
 }
 
-// ObserveAgent takes in a heartbeat. One that is Gone must come after its agent's samples.
+// ObserveAgent records a heartbeat. A heartbeat that is Gone must come after the agent's samples.
 func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 	if _, expired := c.expired[a.ID]; expired {
-		c.newlyExpired = append(c.newlyExpired, a.ID) // it has a record again
+		c.newlyExpired = append(c.newlyExpired, a.ID) // its record must be removed again
 		return
 	}
 	if old := c.agents[a.ID]; old != nil && !a.Seen.IsZero() && a.Seen.Equal(old.Seen) {
@@ -30,12 +30,12 @@ func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 	c.agents[a.ID] = &knownAgent{a, now}
 }
 
-// SetCaughtUp takes in that every write and sample from before a time has been
-// heard. On a shared store, silence counts only up to then.
+// SetCaughtUp says that every write and sample from before t has been observed. On a shared store, an agent's silence
+// counts only up to then.
 func (c *Coordinator) SetCaughtUp(agents time.Time) { c.caughtUp = maxTime(c.caughtUp, agents) }
 
-// TakeExpired returns the agents that have expired since it was last called, so that
-// their items are forfeited and, once the decisions are stored, their records removed.
+// TakeExpired returns the agents that have expired since the last call. The caller forfeits their pool items and, once
+// the decisions are stored, removes their records.
 func (c *Coordinator) TakeExpired() []string {
 	ids := c.newlyExpired
 	c.newlyExpired = nil
@@ -43,12 +43,7 @@ func (c *Coordinator) TakeExpired() []string {
 	return slices.Compact(ids)
 }
 
-// heartbeatTimeout is the workspace's heartbeat timeout.
-func (c *Coordinator) heartbeatTimeout() time.Duration {
-	return c.workspace.Timeout(c.options.SharedStore)
-}
-
-// silentFor is how long it is certain that nothing has followed a sign of life.
+// silentFor returns how long a sender has certainly been silent since it was last heard.
 func (c *Coordinator) silentFor(now, heard time.Time) time.Duration {
 	if c.options.SharedStore {
 		now = c.caughtUp
@@ -56,11 +51,11 @@ func (c *Coordinator) silentFor(now, heard time.Time) time.Duration {
 	return now.Sub(heard)
 }
 
-// allowedSilence is how long a sign of life may be late. A shared store may be out
-// for most of a heartbeat, though nothing is wrong with those who write to it.
+// allowedSilence returns how late a message may be. A shared store may be down for most of a heartbeat timeout while
+// nothing is wrong with the sender.
 func (c *Coordinator) allowedSilence(usual time.Duration) time.Duration {
 	if c.options.SharedStore {
-		return max(usual, c.heartbeatTimeout())
+		return max(usual, c.workspace.Timeout(true))
 	}
 	return usual
 }
@@ -73,12 +68,13 @@ func (c *Coordinator) expireAgents(now time.Time) {
 	for id, a := range c.agents {
 		if a.Expired(c.silentFor(now, a.heardAt)) {
 			delete(c.agents, id)
-			c.expired[id], c.newlyExpired = now, append(c.newlyExpired, id)
+			c.expired[id] = now
+			c.newlyExpired = append(c.newlyExpired, id)
 		}
 	}
 }
 
-// liveAgents returns, in order, the agents that may still be sending.
+// liveAgents returns the sorted ids of the agents that may still be sending.
 func (c *Coordinator) liveAgents(now time.Time) (ids []string) {
 	for id, a := range c.agents {
 		if !c.options.SharedStore || c.silentFor(now, a.heardAt) <= a.Timeout {
@@ -89,8 +85,8 @@ func (c *Coordinator) liveAgents(now time.Time) (ids []string) {
 	return ids
 }
 
-// candidatesFor says who a run can be dealt to. If that is nobody, unable is the reason
-// of an agent that cannot run its plan.
+// candidatesFor returns the agents that a run can be assigned to. If there are none, cannotRun is the reason that an
+// agent gave for being unable to run it, if any did.
 func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, cannotRun string) {
 	agents.isReady = func(id string) bool { return c.agents[id] != nil && slices.Contains(c.agents[id].Ready, r.ID) }
 	for _, id := range c.liveAgents(now) {
@@ -103,7 +99,7 @@ func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, c
 			agents.eligible = append(agents.eligible, id)
 		}
 	}
-	// Only an agent with a heartbeat is given a hand, so one without has expired.
+	// Only an agent with a heartbeat gets an assignment, so one without a heartbeat has expired.
 	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		if c.agents[id] == nil {
 			agents.expired = append(agents.expired, id)

@@ -1,6 +1,8 @@
-// Package coordinator decides who runs what, and when each run starts, drains
-// and ends, and with what result. Events and the time go in; records to store
-// come out. It reads no clock and does no I/O.
+// Package coordinator decides when each run starts, drains and ends, and which agent runs which of its shards.
+// Events and the time go in; run records to store come out. It reads no clock and does no I/O.
+//
+// Every agent of a run has an assignment in the run's record, and acknowledges it in a sample before it is given
+// the next. Packages steering, guardrail and verdict size populations, check guardrails and judge the result.
 package coordinator
 
 import (
@@ -22,44 +24,44 @@ const (
 	// Tick is the longest that a caller may leave between calls of Decide.
 	Tick = 250 * time.Millisecond
 
-	// stallAfter is a pause between decisions so long that the coordinator itself must
-	// have been frozen, and cannot hold others' silence against them.
+	// stallAfter is the pause between decisions from which the coordinator assumes that it was frozen itself, and so does
+	// not count the pause as anybody's silence.
 	stallAfter = time.Second
 
-	// saveEvery bounds how many samples a report has to add up.
+	// saveEvery is how often totals are saved. It bounds how many samples a report has to add up.
 	saveEvery = time.Minute
 )
 
-// Options tune a coordinator to its store.
+// Options configure a coordinator.
 type Options struct {
-	// SharedStore is unset for the embedded store, whose one agent never expires.
+	// SharedStore is false for the embedded store, whose only agent never expires.
 	SharedStore bool
-	// Epoch is the coordinator's term.
+	// Epoch is the number of the leader term.
 	Epoch int64
-	// Agent is the coordinator's own, on a shared store, and Since is when that incarnation began.
+	// Agent is the agent that the coordinator runs in, on a shared store. Since is when its incarnation began.
 	Agent string
 	Since time.Time
-	// StartDelay is how far ahead a run's start is set, so that every agent hears of it in time.
+	// StartDelay is how far ahead a run's start is set, so that every agent learns of it in time.
 	StartDelay time.Duration
 }
 
-// Coordinator follows one workspace.
+// Coordinator is the state machine that drives the runs of one workspace, for one leader term.
 type Coordinator struct {
 	options   Options
 	workspace *state.Workspace
 	agents    map[string]*knownAgent
-	// expired holds when each agent did; unnamed are those that Expired has yet to return.
+	// expired holds when each agent expired. newlyExpired are those that TakeExpired has yet to return.
 	expired      map[string]time.Time
 	newlyExpired []string
-	// caughtUp is the time up to which everything has been heard.
+	// caughtUp is the time up to which every write has been observed.
 	caughtUp time.Time
-	// sequence is the place of the latest sample.
+	// sequence is the position of the latest sample in the history.
 	sequence uint64
-	// attached are by id, with when each was last heard.
+	// attached holds when each attached apply was last heard from, by id.
 	attached map[string]time.Time
 	runs     map[string]*run
 	pools    map[string]*state.PoolStatus
-	// ended holds the runs that need nothing more.
+	// ended holds the ids of the runs that have ended.
 	ended     map[string]bool
 	decidedAt time.Time
 }
@@ -69,11 +71,11 @@ type Coordinator struct {
 type Decision struct {
 	Run    *state.Run
 	Totals *metrics.Totals
-	// Halt, when set, must first be given to the workspace's latch.
+	// Halt, if set, must be written to the workspace's halt latch first.
 	Halt *state.Stop
 }
 
-// New returns a coordinator for a workspace whose earlier runs have all ended.
+// New returns a coordinator for a workspace. earlier are the ids of its runs that have already ended.
 func New(o Options, earlier []string) *Coordinator {
 	c := &Coordinator{
 		options: o, workspace: &state.Workspace{},
@@ -86,23 +88,22 @@ func New(o Options, earlier []string) *Coordinator {
 	return c
 }
 
-// SetWorkspace takes in what commands have asked for.
+// SetWorkspace records what commands have asked for.
 func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 	c.workspace = w
 	attached, ended := map[string]time.Time{}, map[string]bool{}
 	for i := range w.Specs {
-		o := &w.Specs[i]
-		if ended[o.Run] = c.ended[o.Run]; ended[o.Run] {
+		spec := &w.Specs[i]
+		if c.ended[spec.Run] {
+			ended[spec.Run] = true
 			continue
 		}
-		if c.runs[o.Run] == nil {
-			c.runs[o.Run] = c.newRun(now, o)
+		if c.runs[spec.Run] == nil {
+			c.runs[spec.Run] = c.newRun(now, spec)
 		}
-		c.runs[o.Run].setSpec(o)
-		for _, id := range o.Attached {
-			if attached[id] = c.attached[id]; attached[id].IsZero() {
-				attached[id] = now
-			}
+		c.runs[spec.Run].setSpec(spec)
+		for _, id := range spec.Attached {
+			attached[id] = cmp.Or(c.attached[id], now)
 		}
 	}
 	c.attached, c.ended = attached, ended
@@ -118,14 +119,14 @@ func (c *Coordinator) newRun(now time.Time, spec *state.RunSpec) *run {
 	return r
 }
 
-// SetThresholds says how a run is to be judged.
+// SetThresholds sets the thresholds that a run is judged by.
 func (c *Coordinator) SetThresholds(id string, thresholds []*program.Threshold) {
 	if r := c.runs[id]; r != nil {
 		r.thresholds = thresholds
 	}
 }
 
-// SetSimulation gives a run what its latest revision compiled to.
+// SetSimulation sets the compiled form of a run's latest revision.
 func (c *Coordinator) SetSimulation(id string, s *program.Simulation) {
 	if r := c.runs[id]; r != nil {
 		r.simulation, r.compileErr = s, nil
@@ -133,22 +134,21 @@ func (c *Coordinator) SetSimulation(id string, s *program.Simulation) {
 	}
 }
 
-// SetCompileError says why a run's latest revision could not be compiled. The
-// run does not go on without its guardrails.
+// SetCompileError says why a run's latest revision could not be compiled. The run is then stopped, since it must not
+// continue without its guardrails.
 func (c *Coordinator) SetCompileError(id string, why error) {
 	if r := c.runs[id]; r != nil {
 		r.compileErr = why
 	}
 }
 
-// UntrackedWindows returns those of some windows that a run has no sum for.
+// UntrackedWindows returns those of the windows for which a run's totals have no sum yet.
 func (c *Coordinator) UntrackedWindows(id string, windows []state.Window) []state.Window {
 	r := c.runs[id]
 	return slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return r == nil || r.totals.Windows[w] != nil })
 }
 
-// AddWindows takes in what the history holds of the windows that a run's
-// thresholds judge. Later samples are added to them.
+// AddWindows gives a run the sums so far of the windows that its thresholds judge. Later samples are added to them.
 func (c *Coordinator) AddWindows(id string, windows map[state.Window]*metrics.Sum) {
 	if r := c.runs[id]; r != nil {
 		for w, sum := range windows {
@@ -157,21 +157,22 @@ func (c *Coordinator) AddWindows(id string, windows map[state.Window]*metrics.Su
 	}
 }
 
-// ObserveAttached takes in a sign of life from an attached apply.
+// ObserveAttached records a keep-alive from an attached apply.
 func (c *Coordinator) ObserveAttached(now time.Time, id string) {
 	if _, known := c.attached[id]; known {
 		c.attached[id] = now
 	}
 }
 
-// AddSample takes in an agent's figures, by their place in the history.
+// AddSample counts an agent's sample. sequence is its position in the history.
 func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 	c.sequence = max(c.sequence, sequence)
 	r := c.runs[s.Run]
 	if r == nil {
 		return
 	}
-	if r.lastWrite.unsaved++; sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
+	r.lastWrite.unsaved++
+	if sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
 		r.replaySample(sequence, s)
 	} else {
 		r.addSample(sequence, s)
@@ -181,7 +182,7 @@ func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 // Idle reports whether every run has ended.
 func (c *Coordinator) Idle() bool { return len(c.runs) == 0 }
 
-// Decide moves every run on as far as it can, and returns those that changed.
+// Decide advances every run as far as it can, and returns the records that must be stored.
 func (c *Coordinator) Decide(now time.Time) []Decision {
 	sinceLast := now.Sub(c.decidedAt)
 	if sinceLast > stallAfter {
@@ -193,15 +194,15 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 	c.expireAgents(now)
 
 	var decisions []Decision
-	// going holds the simulations with a run that a later one has to wait for.
+	// active holds the simulations that have an unfinished run, which their next run must wait for.
 	active := map[string]bool{}
-	for _, o := range c.workspace.Specs {
-		r := c.runs[o.Run]
+	for _, spec := range c.workspace.Specs {
+		r := c.runs[spec.Run]
 		if r == nil {
 			continue
 		}
 		r.enforceMaxDuration(now, sinceLast)
-		c.step(now, r, active[o.Simulation])
+		c.step(now, r, active[spec.Simulation])
 		c.checkGuardrails(now, r, sinceLast)
 		breachesChanged := r.guardrails.TakeChanged()
 		r.changed = r.changed || breachesChanged
@@ -209,24 +210,28 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 			delete(c.runs, r.ID)
 			c.ended[r.ID] = true
 		} else {
-			active[o.Simulation] = true
+			active[spec.Simulation] = true
 		}
-		if d, due := c.decisionFor(now, r); due {
+		d, due := c.decisionFor(now, r)
+		if due {
 			decisions = append(decisions, d)
 		}
 	}
 	return decisions
 }
 
+// step makes one run's decisions. mustWait says that an earlier run of its simulation has not ended.
 func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 	agents, cannotRun := c.candidatesFor(now, r)
 	c.collectFaultStats(r)
-	if c.checkAbandoned(now, r, agents) {
+	abandoned := c.checkAbandoned(now, r, agents)
+	if abandoned {
 		Abandon(now, r.spec, r.Run, r.thresholds, &r.totals)
 		r.changed = true
 		return
 	}
-	if stop := c.findStop(now, r, cannotRun); stop != nil {
+	stop := c.findStop(now, r, cannotRun)
+	if stop != nil {
 		r.stop(stop)
 	}
 	switch {
@@ -255,13 +260,14 @@ func (c *Coordinator) stepStarted(now time.Time, r *run, agents candidates) {
 	r.updatePhase()
 }
 
-// isPrepared reports whether a run is dealt, and every agent that could share it is ready.
+// isPrepared reports whether a run is assigned, and every agent that could take part has prepared it.
 func (r *run) isPrepared(agents candidates) bool {
 	active := r.activeAgents()
-	return len(active) > 0 && !slices.ContainsFunc(slices.Concat(active, agents.eligible), func(id string) bool { return !agents.isReady(id) })
+	notReady := func(id string) bool { return !agents.isReady(id) }
+	return len(active) > 0 && !slices.ContainsFunc(slices.Concat(active, agents.eligible), notReady)
 }
 
-// findStop returns the reason, if there is one, to end a run from outside.
+// findStop returns a reason to stop a run before its own end, or nil.
 func (c *Coordinator) findStop(now time.Time, r *run, cannotRun string) *state.Stop {
 	if r.Stop != nil && r.Stop.Lost {
 		return nil // nothing that comes later changes why it ended

@@ -77,7 +77,8 @@ func (f *fleet) stored() *state.Run {
 func (f *fleet) copyTotals(t *metrics.Totals) *metrics.Totals {
 	c := &metrics.Totals{Sum: metrics.Sum{Sequence: t.Sequence}, Elapsed: t.Elapsed, Progress: maps.Clone(t.Progress)}
 	data, err := t.Metrics.MarshalBinary()
-	if f.must(err); !f.forgetful {
+	f.must(err)
+	if !f.forgetful {
 		f.must(c.Metrics.UnmarshalBinary(data))
 	}
 	return c
@@ -128,7 +129,8 @@ func (f *fleet) beat(ids ...string) {
 	for _, id := range ids {
 		a := &state.Agent{ID: id, Timeout: f.estate.Workspace.HeartbeatTimeout, Ready: []string{"r"}, Seen: f.now}
 		f.edit(a)
-		if f.estate.Agents[id] = a; !f.vacant {
+		f.estate.Agents[id] = a
+		if !f.vacant {
 			f.ObserveAgent(f.now, a)
 		}
 	}
@@ -148,7 +150,8 @@ func (f *fleet) send(id string, stage state.Stage) {
 		Run: "r", Agent: id, Revision: 1, Stage: stage, Second: second, Elapsed: time.Duration(second+1) * time.Second,
 		Populations: map[string]state.Level{"users": {Desired: 5, Active: 5}},
 	}}
-	if f.estate.Sequence++; !f.forgetful {
+	f.estate.Sequence++
+	if !f.forgetful {
 		f.history = append(f.history, s)
 	}
 	if !f.vacant {

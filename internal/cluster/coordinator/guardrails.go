@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/cluster/guardrail"
 	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/state"
@@ -89,4 +90,22 @@ func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.
 	}
 	r.sampleSilence = next
 	return found
+}
+
+// enforceMaxDuration stops a run that has reached max_duration, holds included. The engine drains at that time by
+// itself; this gives the run its reason and its result.
+func (r *run) enforceMaxDuration(now time.Time, sinceLast time.Duration) {
+	if r.Phase == state.Holding {
+		r.held += sinceLast
+	}
+	if r.simulation == nil || !r.Phase.Active() {
+		return
+	}
+	s := r.simulation
+	longest := s.Limits.MaxDuration
+	if longest == 0 || max(r.Elapsed, now.Sub(r.StartedAt)) < longest {
+		return
+	}
+	reason := "it reached its max_duration of " + value.FormatDuration(longest)
+	r.stop(&state.Stop{Reason: reason, Early: s.Ends() && s.End > longest-r.held})
 }

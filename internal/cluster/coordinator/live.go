@@ -3,17 +3,21 @@ package coordinator
 import (
 	"cmp"
 	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/guardrail"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
-// liveSeconds holds the seconds that a run's live figures have yet to show.
+// liveSeconds adds up samples by the second, until a second is complete and can be shown in the live figures.
 type liveSeconds struct {
 	seconds map[int64]*liveSecond
-	// started is of the second that is shown.
+	// started counts the sessions of the second that is shown, by population.
 	started map[string]int64
 	// next is the first second that may still be shown.
 	next int64
@@ -25,8 +29,8 @@ type liveSecond struct {
 	started map[string]int64
 }
 
-// completeSeconds is how many seconds every agent has told all of. It waits only so
-// long for one that is behind, and then reports that it went on without it.
+// completeSeconds returns the number of seconds for which every agent has sent all of its samples. It waits only a few
+// seconds for an agent that is behind, and then reports that it went on without that agent.
 func (r *run) completeSeconds() (through int64, behind bool) {
 	newest := int64(r.Elapsed / time.Second)
 	through = newest
@@ -38,7 +42,7 @@ func (r *run) completeSeconds() (through int64, behind bool) {
 	return max(through, newest-guardrail.MaxMisses), through < newest-guardrail.MaxMisses
 }
 
-// addLive takes in a sample, once the run's totals and progress have it.
+// addLive adds a sample to the live figures. The run's totals and progress must have it already.
 func (r *run) addLive(s metrics.Sample) {
 	t, live := &r.liveSeconds, &r.Live
 	sum := t.seconds[s.Second]
@@ -65,15 +69,139 @@ func (r *run) addLive(s metrics.Sample) {
 	r.showLatestSecond()
 }
 
-// showLatestSecond gives the live figures the newest whole second.
+// showLatestSecond puts the newest complete second in the live figures.
 func (r *run) showLatestSecond() {
 	t := &r.liveSeconds
 	through, _ := r.completeSeconds()
 	for second, sum := range t.seconds {
 		if second >= t.next && second < through {
-			t.next, r.Live.PerSecond, r.Live.P99Millis = second+1, sum.Count, sum.Latency.Distribution().P99
-			t.started = sum.started
+			t.next, t.started = second+1, sum.started
+			r.Live.PerSecond, r.Live.P99Millis = sum.Count, sum.Latency.Distribution().P99
 		}
 	}
 	maps.DeleteFunc(t.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, t.next) })
+}
+
+// outlineParts is the number of bars in a curve's outline.
+const outlineParts = 72
+
+// curveOutline caches the small chart of a run's curves that commands show, with the inputs it was rendered from.
+type curveOutline struct {
+	simulation *program.Simulation
+	// curves holds each population's curve, on the run's clock.
+	curves       []*traffic.Curve
+	from, length time.Duration
+	parts        []byte
+}
+
+// curveClock converts a time on the run's clock to one on its curves, which holds stop.
+func (r *run) curveClock(at time.Duration) time.Duration {
+	h := r.Sharing.Snapshot
+	if h.Hold {
+		at = min(at, h.HeldAt)
+	}
+	return max(at-h.Delay, 0)
+}
+
+// curvePosition returns where the run is on its curves. It keeps the recorded position until the simulation is
+// compiled.
+func (r *run) curvePosition() state.CurvePosition {
+	s := r.simulation
+	if r.Phase.Ended() || r.StartedAt.IsZero() {
+		return state.CurvePosition{}
+	} else if s == nil {
+		return r.Position
+	}
+	if r.outline.simulation != s {
+		r.outline = curveOutline{simulation: s}
+		for _, p := range s.Populations {
+			shape, _ := p.Shape()
+			r.outline.curves = append(r.outline.curves, shape.StartingAt(r.StartedAt))
+		}
+	}
+	at, end := r.curveClock(r.Elapsed), s.End
+	if longest := s.Limits.MaxDuration; longest > 0 {
+		end = min(end, max(longest-(r.Elapsed-at), 0))
+	}
+	c, from := state.CurvePosition{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
+	if end != traffic.Never {
+		c.Left = new(max(end-at, 0))
+		c.AtMost = s.EndsWithPopulations && len(r.quotaPopulations()) > 0
+	} else if period := longestPeriod(s); period > 0 {
+		c.Length, from = period, at.Truncate(period)
+	} else {
+		c.Length = 0
+	}
+	if o := &r.outline; c.Length > 0 {
+		if o.from != from || o.length != c.Length {
+			o.from, o.length = from, c.Length
+			o.parts = o.render()
+		}
+		c.Outline, c.At = o.parts, min(at-from, c.Length)
+	}
+	return c
+}
+
+// longestPeriod returns the length of the longest curve that repeats, or 0 if none does.
+func longestPeriod(s *program.Simulation) (longest time.Duration) {
+	for _, p := range s.Populations {
+		shape, _ := p.Shape()
+		if repeats, _ := shape.Repeats(); repeats {
+			points := shape.Points()
+			longest = max(longest, points[len(points)-1].At)
+		}
+	}
+	return longest
+}
+
+// render adds up the populations that share a unit, and scales every unit to the same height.
+func (o *curveOutline) render() []byte {
+	type unit struct {
+		model   program.Model
+		steered bool
+	}
+	units, step := map[unit]*[outlineParts]float64{}, o.length/outlineParts
+	for n, p := range o.simulation.Populations {
+		u := unit{p.Model, p.Target != nil}
+		if units[u] == nil {
+			units[u] = new([outlineParts]float64)
+		}
+		curve := o.curves[n]
+		end, ends := curve.End()
+		for i := range outlineParts {
+			if at := o.from + step*time.Duration(i); !ends || at < end {
+				units[u][i] += curve.MaxBetween(at, at+step)
+			}
+		}
+	}
+	var sum [outlineParts]int
+	for _, highs := range units {
+		if peak := slices.Max(highs[:]); peak > 0 {
+			for i, high := range highs {
+				sum[i] += int(math.Round(math.MaxUint8 * high / peak))
+			}
+		}
+	}
+	parts, peak := make([]byte, outlineParts), max(slices.Max(sum[:]), 1)
+	for i, height := range sum {
+		parts[i] = byte(math.MaxUint8 * height / peak)
+	}
+	return parts
+}
+
+// arrivals returns the wanted and the started arrivals of each open population, in the second that is shown.
+func (r *run) arrivals() map[string]state.Arrivals {
+	all, t := map[string]state.Arrivals{}, &r.liveSeconds
+	middle := r.curveClock(time.Duration(t.next)*time.Second - time.Second/2)
+	for i, p := range r.simulation.Populations {
+		if p.Model != program.Open {
+			continue
+		}
+		a := state.Arrivals{Started: t.started[p.Name]}
+		if t.started != nil && r.Phase.Active() && r.isRunningOn(r.activeAgents(), p.Name) {
+			a.Wanted = r.outline.curves[i].At(middle)
+		}
+		all[p.Name] = a
+	}
+	return all
 }

@@ -1,7 +1,9 @@
 package coordinator
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// run is a run's record, with what the coordinator needs to keep it.
+// run is a run's record, with the coordinator's working state for it.
 type run struct {
 	*state.Run
 	spec *state.RunSpec
@@ -59,8 +61,7 @@ func (r *run) setSpec(spec *state.RunSpec) {
 	}
 }
 
-// stop ends a run from outside. One that is draining already keeps its reason,
-// unless this is a halt.
+// stop stops a run before its own end. A run that is already draining keeps its reason, unless this is a halt.
 func (r *run) stop(stop *state.Stop) {
 	if r.Phase == state.Draining && (!stop.Halt || r.Stop != nil && r.Stop.Halt) {
 		return
@@ -76,8 +77,8 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 		return
 	}
 	r.totals.Add(sequence, s)
-	r.progress[s.Agent], r.Elapsed, r.changed = s.Progress, r.totals.Elapsed, true
-	r.sampleSilence[s.Agent] = 0
+	r.progress[s.Agent], r.sampleSilence[s.Agent] = s.Progress, 0
+	r.Elapsed, r.changed = r.totals.Elapsed, true
 	r.addLive(s)
 	r.guardrails.Add(s)
 	r.noteSnapshot(s.Progress)
@@ -96,6 +97,13 @@ func (r *run) hasEnded(population string) bool {
 	})
 }
 
+// isRunningOn reports whether a population has yet to end on any of the agents.
+func (r *run) isRunningOn(agents []string, population string) bool {
+	return slices.ContainsFunc(agents, func(id string) bool {
+		return !r.progress[id].Snapshot.Populations[population].Ended
+	})
+}
+
 // reportedUntil returns the time up to which every agent has sent its samples, or 0 if the run has no agent.
 func (r *run) reportedUntil() (until time.Duration) {
 	for i, id := range r.activeAgents() {
@@ -106,7 +114,7 @@ func (r *run) reportedUntil() (until time.Duration) {
 	return until
 }
 
-// sumProgress adds up the levels and gaps of the agents that have a hand.
+// sumProgress adds up the levels and gaps of the agents that have an assignment.
 func (r *run) sumProgress() {
 	levels, gaps := map[string]state.Level{}, slices.Clone(r.Sharing.PastGaps)
 	for name := range r.Populations {
@@ -127,7 +135,7 @@ func (r *run) sumProgress() {
 	r.Populations, r.Gaps = levels, gaps
 }
 
-// updatePhase follows the slowest agent.
+// updatePhase sets a run's phase and revision from its slowest agent.
 func (r *run) updatePhase() {
 	stage, revision, staffed := state.StageDone, r.spec.Revision, false
 	moving := len(r.Sharing.Unassigned) > 0
@@ -137,7 +145,8 @@ func (r *run) updatePhase() {
 			stage = min(stage, state.StageDraining)
 			continue
 		}
-		stage, staffed, moving = min(stage, p.Stage), true, moving || a.Waiting
+		stage, staffed = min(stage, p.Stage), true
+		moving = moving || a.Waiting
 		if (p.Revision > 0 || p.Stage != state.StageDone) && !r.skipsRevision(id) {
 			revision = min(revision, p.Revision)
 		}
@@ -147,7 +156,8 @@ func (r *run) updatePhase() {
 		return
 	}
 	if staffed && revision > r.Revision {
-		if r.Revision = revision; revision > 1 {
+		r.Revision = revision
+		if revision > 1 {
 			r.Revisions = state.WithRevision(r.Revisions, state.Revision{At: r.Elapsed, Changes: r.spec.Changes})
 		}
 	}
@@ -180,17 +190,8 @@ func (r *run) end() {
 	verdict.Judge(r.Run, r.thresholds, &r.totals)
 }
 
-func (r *run) decision() Decision {
-	d := Decision{Run: r.Run, Halt: r.halt}
-	r.halt = nil
-	if r.changed = false; r.Phase.Ended() || r.Elapsed-r.savedAt >= saveEvery {
-		d.Totals, r.savedAt = &r.totals, r.Elapsed
-	}
-	return d
-}
-
-// MarkLost ends a run whose agents were found dead at a time. What they had counted
-// since their last sample is gone, and the gap says so.
+// MarkLost ends a run whose agents were found dead. What they counted after their last sample is gone, and is recorded
+// as a gap.
 func MarkLost(now time.Time, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	const reason = "its agent died"
 	r.Phase, r.Elapsed, r.Stop = state.Lost, totals.Elapsed, &state.Stop{Reason: reason, Early: true}
@@ -203,4 +204,60 @@ func MarkLost(now time.Time, r *state.Run, thresholds []*program.Threshold, tota
 		r.Populations[name] = state.Level{Desired: level.Desired}
 	}
 	verdict.Judge(r, thresholds, totals)
+}
+
+const (
+	// figuresEvery is how often a record is written to a shared store when only its figures have changed.
+	figuresEvery = 500 * time.Millisecond
+
+	// saveAfter is the number of samples after which totals are saved. It bounds how many the next coordinator replays.
+	saveAfter = 250
+)
+
+// lastWrite describes the record and the totals that the store has of a run.
+type lastWrite struct {
+	at time.Time
+	// encoded is the record without its figures.
+	encoded []byte
+	// unsaved counts the samples that the stored totals lack.
+	unsaved int
+}
+
+// decisionFor returns the decision to store for a run, if one is due.
+func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
+	if !r.changed {
+		return Decision{}, false
+	}
+	w := &r.lastWrite
+	if c.options.SharedStore {
+		encoded := encodeWithoutFigures(*r.Run)
+		if bytes.Equal(encoded, w.encoded) && now.Sub(w.at) < figuresEvery {
+			return Decision{}, false
+		}
+		w.at, w.encoded = now, encoded
+	}
+	r.Epoch, r.Checkpoint = c.options.Epoch, r.checkpoint()
+	r.Position, r.Guardrails = r.curvePosition(), r.guardrails.Statuses()
+	d := Decision{Run: r.Run, Halt: r.halt}
+	r.halt, r.changed = nil, false
+	if r.Phase.Ended() || r.Elapsed-r.savedAt >= saveEvery || c.options.SharedStore && w.unsaved >= saveAfter {
+		d.Totals, r.savedAt, w.unsaved = &r.totals, r.Elapsed, 0
+	}
+	return d, true
+}
+
+func encodeWithoutFigures(r state.Run) []byte {
+	r.Elapsed, r.Live, r.Populations, r.Targets, r.FaultStats = 0, state.Live{}, nil, nil, nil
+	r.Epoch, r.Checkpoint, r.Position, r.Guardrails = 0, state.Checkpoint{}, state.CurvePosition{}, nil
+	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
+	return text
+}
+
+func (r *run) checkpoint() state.Checkpoint {
+	checkpoint := state.Checkpoint{
+		StartSequence: r.Checkpoint.StartSequence, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence),
+		Held: r.held, Misses: r.guardrails.Misses(),
+	}
+	r.steerer.Save(&checkpoint)
+	return checkpoint
 }

@@ -58,7 +58,8 @@ func newWorld(t *testing.T, earlier ...string) *world {
 
 func (w *world) decide() {
 	for _, d := range w.Decide(w.now) {
-		if w.stored[d.Run.ID] = *d.Run; d.Totals != nil {
+		w.stored[d.Run.ID] = *d.Run
+		if d.Totals != nil {
 			w.saves = append(w.saves, d.Totals.Elapsed)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// At returns the figure at a path, or null if there is none.
 func At(figures value.Value, path ...string) value.Value {
 	for _, key := range path {
 		figures, _ = figures.Field(key)
@@ -30,7 +31,7 @@ func List(figures value.Value, paths [][]string) (list []state.Figure, anyNull b
 	return list, anyNull
 }
 
-// sumOf adds up some counts of a set of figures. One that it lacks is 0.
+// sumOf adds up some counts of a set of figures. A missing count is 0.
 func sumOf(set value.Value, names ...string) (sum float64) {
 	for _, name := range names {
 		count, _ := At(set, name).AsFloat()
@@ -44,12 +45,13 @@ func hasFigure(set value.Value, name string) bool {
 	return err == nil
 }
 
-// Parse gives a count for each kind that is read, even if it did not occur.
+// Parse parses a summary. Each kind of error that is read gets a count, which is 0 if it did not occur.
 func Parse(text []byte, reads [][]string) value.Value {
 	return value.Parse(string(metrics.WithErrorKinds(text, reads)))
 }
 
-// ParseWithEvidence does too, unless that proves nothing: there were no samples, or too many kinds to tell apart.
+// ParseWithEvidence is Parse, but leaves out a count of 0 that proves nothing: there were no samples, or too many
+// kinds to count each separately.
 func ParseWithEvidence(text []byte, reads [][]string) value.Value {
 	figures := value.Parse(string(text))
 	provable := slices.DeleteFunc(slices.Clone(reads), func(path []string) bool {
@@ -61,8 +63,8 @@ func ParseWithEvidence(text []byte, reads [][]string) value.Value {
 	return Parse(text, provable)
 }
 
-// SampleCount returns the size of the nearest set, of attempts, passes, measured
-// numbers or sessions, that a figure describes.
+// SampleCount returns the size of the nearest enclosing set (of attempts, passes, measured numbers or sessions) that
+// the figure at a path describes.
 func SampleCount(figures value.Value, path []string) float64 {
 	for n := len(path); n >= 0; n-- {
 		set := At(figures, path[:n]...)
@@ -76,10 +78,10 @@ func SampleCount(figures value.Value, path []string) float64 {
 	return 0
 }
 
-// amounts are the figures that say how much happened. That one is 0 is a finding, if anything else did happen.
+// amounts are the figures that say how much happened. A 0 in one of them is evidence if anything else happened.
 var amounts = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
 
-// HasEvidence reports whether anything happened that could have moved a figure.
+// HasEvidence reports whether anything happened that could have changed the figure at a path.
 func HasEvidence(figures value.Value, path []string) bool {
 	if len(path) > 1 && path[0] == "flow" {
 		return anyAboveZero(At(figures, "flow", path[1], "steps"))

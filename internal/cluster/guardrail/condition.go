@@ -12,32 +12,33 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Rates and counts start from nothing, and mean little before a window is whole.
-// They need no samples: that nothing happened is their news.
+// Rates and counts start from zero, and mean little before a window is full.
+// They need no minimum of samples, since they must also show that nothing happened.
 var (
 	rateFigures  = []string{"per_second", "per_minute"}
 	countFigures = []string{"total", "count", "ok", "started", "completed"}
 )
 
-// readiness says which figures of a window are fit to be judged.
+// readiness says which figures of a window can be judged yet.
 type readiness struct {
 	minSamples    int64
 	rates, counts bool
 }
 
-// evaluation is a guardrail's condition, held against one window.
+// evaluation is the outcome of a guardrail's condition for one window or probe.
 type evaluation struct {
 	// holds is nil if the condition depends on a figure that is not ready, or if it failed with err.
 	holds *bool
 	err   error
-	// figures are those that the condition names, and margin is as in a model.Reading.
+	// figures are those that the condition names. margin is as in state.GuardrailStatus.
 	figures []state.Figure
 	margin  *float64
 	// readsNull is set if one of figures has no samples at all.
 	readsNull bool
-	// partial is all that it read, with an unknown for each figure that was not ready.
+	// partial is all that the condition read, with an unknown value for each figure that was not ready.
 	partial cty.Value
-	// emptyListErr is set if it is undecided for want of elements, and shortage if it is undecided at all.
+	// emptyListErr is set if the condition is undecided because a list was empty. shortage may be set whenever it is
+	// undecided.
 	emptyListErr error
 	shortage     *shortage
 }
@@ -68,7 +69,7 @@ func evaluate(g *program.Guardrail, summary []byte, ready readiness) (e evaluati
 		if e.holds != nil {
 			e.err = nil
 		} else if e.err != nil && err != nil {
-			e.err = err // it names the place and the cause
+			e.err = err // it names the location and the cause
 		}
 	}
 	if e.emptyListErr != nil && e.holds != nil && *e.holds {
@@ -99,15 +100,15 @@ func stillKnown(before, after cty.Value) bool {
 	return true
 }
 
-// figureNode is a place in the tree of figures.
+// figureNode is a node in the tree of figures.
 type figureNode struct {
 	name  string
 	value value.Value
-	// reads are the rest of the condition's paths that go through it. An empty one ends here.
+	// reads are the remainders of the condition's paths that go through this node. An empty one ends here.
 	reads [][]string
-	// inCollection is set below a place that the condition reads whole, as a for does.
+	// inCollection is set below a node that the condition reads whole, as a for expression does.
 	inCollection bool
-	// samples is the size of the nearest set that it describes.
+	// samples is the size of the nearest enclosing set.
 	samples float64
 	// showNulls leaves the nulls and counts within a collection as they are, for the condition to check.
 	showNulls bool

@@ -9,25 +9,26 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxBuckets bounds a window's memory. A window of more seconds than this moves
-// on a slice at a time, and so reaches back by up to a slice more than its length.
+// maxBuckets bounds a window's memory. A window of more seconds than this advances a bucket at a time, and so covers
+// up to one bucket more than its length.
 const maxBuckets = 60
 
-// slidingWindow holds the figures of a run's last seconds.
+// slidingWindow holds the metrics of a run's last seconds.
 type slidingWindow struct {
 	length time.Duration
 	// filter keeps a window of many series small enough to add up every second.
 	filter actionFilter
-	// buckets are oldest first, and the last ends at the second through.
+	// buckets are oldest first. The last one ends at the second through.
 	buckets []*bucket
 	through int64
-	// late came too late for their own second. They count in the next reading, as due.
+	// late holds metrics that came too late for their own bucket. When the window next advances they become admitted, and
+	// count in that one summary.
 	late, admitted *metrics.Set
-	// closed is set once the load has ended. From then on, no slice leaves the window.
+	// closed is set once the load has ended. From then on, no bucket leaves the window.
 	closed bool
 }
 
-// actionFilter is the actions that a condition reads by name, unless it may read any.
+// actionFilter lists the actions that a condition reads by name. all is set if it may read any action.
 type actionFilter struct {
 	actions []string
 	all     bool
@@ -48,9 +49,10 @@ func filterFor(reads [][]string) (f actionFilter) {
 	return f
 }
 
-// covers reports whether figures kept for f will do for other.
+// covers reports whether f keeps every action that other needs.
 func (f actionFilter) covers(other actionFilter) bool {
-	return f.all || !other.all && !slices.ContainsFunc(other.actions, func(a string) bool { return !slices.Contains(f.actions, a) })
+	missing := func(action string) bool { return !slices.Contains(f.actions, action) }
+	return f.all || !other.all && !slices.ContainsFunc(other.actions, missing)
 }
 
 func (f actionFilter) merge(into, from *metrics.Set) {
@@ -81,7 +83,7 @@ func (w *slidingWindow) extend(through int64, t *metrics.Set) {
 	}
 }
 
-// addLate adds figures of a second that the window has gone past.
+// addLate adds the metrics of a second that the window has already passed.
 func (w *slidingWindow) addLate(second int64, t *metrics.Set) {
 	for _, b := range slices.Backward(w.buckets) {
 		if b.from <= second && (w.closed || second > w.through-w.seconds()) {
@@ -95,16 +97,18 @@ func (w *slidingWindow) addLate(second int64, t *metrics.Set) {
 	w.filter.merge(w.late, t)
 }
 
-// windowSummary is a window's figures at one moment.
+// windowSummary holds a window's figures at one moment, as JSON text.
 type windowSummary struct {
 	text []byte
 	err  error
-	// covered is the time that the figures are of, and whole tells that it fills the window.
+	// covered is the time that the figures cover. full is set if that is the window's whole length.
 	covered time.Duration
 	full    bool
 	overdue int64
 }
 
+// summarize returns the figures that are read, with rates over the time up to until. Each overdue attempt counts as
+// one that failed after the window's length.
 func (w *slidingWindow) summarize(
 	until time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
 ) *windowSummary {

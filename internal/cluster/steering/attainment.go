@@ -11,14 +11,28 @@ import (
 const (
 	// allowedOutOfReach is the share of a run for which a target may be too high to reach.
 	allowedOutOfReach = 0.05
-	// chanceErrors is how many standard errors of an outcome's count are put down to chance.
+	// chanceErrors is how many standard errors of an outcome's count are attributed to chance.
 	chanceErrors = 3
-	// fallenShare is the share of its peak under which meeting a target says nothing of the peak.
+	// fallenShare is the share of its peak below which meeting a target says nothing about the peak.
 	fallenShare = 0.5
 )
 
-// recordAttainment adds a second to the record of how well the target has been met. The time
-// that the controller takes to find a new level is left out, once it has met one.
+// attainment decides which seconds count in status.Attainment, by which the run is judged.
+type attainment struct {
+	// lastClients and lastYield identify the latest correction. settlesAt is when it takes effect, or 0 once it has.
+	lastClients int
+	lastYield   float64
+	settlesAt   time.Duration
+	// overall is the record since caughtUpAt, when enough clients first took effect, or else since the start.
+	// It replaces status.Attainment if the curve falls before the target is met.
+	overall    state.Attainment
+	caughtUpAt time.Duration
+	// peak is the highest rate that was wanted since the last apply.
+	peak float64
+}
+
+// recordAttainment adds a second to the record of how well the target has been met. Once a target has been met, the
+// time that the controller takes to find a new level is left out.
 func (c *controller) recordAttainment(o observation, lead float64) {
 	a := &c.status.Attainment
 	if c.ended {
@@ -57,8 +71,8 @@ func (c *controller) recordAttainment(o observation, lead float64) {
 // hasFallen reports whether the clients are chosen for a rate far below the highest that was wanted.
 func (c *controller) hasFallen() bool { return c.wantedAhead() < fallenShare*c.peak }
 
-// restartAfterCorrection keeps the record to the latest correction of the clients while the target has yet to
-// be met, so that a run which ends before the next survey is judged by where it has come to.
+// restartAfterCorrection restarts the record after each correction of the clients, and again when that has taken
+// effect. A run that ends before it meets its target is then judged by its last number of clients.
 func (c *controller) restartAfterCorrection() {
 	a := &c.status.Attainment
 	switch {
@@ -75,7 +89,7 @@ func (c *controller) restartAfterCorrection() {
 	}
 }
 
-// noteCaughtUp leaves out of the overall record the time that it took to come to enough clients.
+// noteCaughtUp leaves the time that it took to reach enough clients out of the overall record.
 func (c *controller) noteCaughtUp() {
 	switch {
 	case c.caughtUpAt == 0 && c.yieldKnown() && c.wantedAhead()/60/c.yield <= maxGrowth*c.provenClients:
@@ -85,7 +99,7 @@ func (c *controller) noteCaughtUp() {
 	}
 }
 
-// noteMet starts the record afresh when a target above zero is first met, unless it has fallen to meet the rate.
+// noteMet restarts the record when a target above zero is first met, unless it was met only because its curve fell.
 func (c *controller) noteMet() {
 	if a := &c.status.Attainment; !a.Met && !c.hasFallen() {
 		a.Met = true
@@ -93,30 +107,30 @@ func (c *controller) noteMet() {
 	}
 }
 
-// unmeasuredChance is what chance may add to or take from an amount whose variance has not been measured.
-// It takes the outcome for a count of random events, up to a quarter, since it may be any other amount.
+// unmeasuredChance returns how far chance may move an amount whose variance has not been measured. It treats the
+// outcome as a count of random events, but allows a quarter at most, since it may be some other quantity.
 func unmeasuredChance(wanted float64) float64 { return min(2*math.Sqrt(wanted), wanted/4) }
 
-// measuredChance is the same for an outcome whose variance has been measured. It excuses half at most.
+// measuredChance is the same for an outcome whose variance has been measured. It allows half at most.
 func measuredChance(a *state.Attainment) float64 { return min(2*math.Sqrt(a.Variance), a.Wanted/2) }
 
-// MissReason says how a population missed its target, or nothing if it did not.
+// MissReason says how a population missed its target, or returns "" if it did not.
 func MissReason(r *state.Run, status *state.TargetStatus) string {
 	a := &status.Attainment
 	if a.TooHigh.Seconds() > allowedOutOfReach*r.Elapsed.Seconds() {
 		return status.Cause
 	}
 	short := -excess(a.Counted, a.Wanted, a.Lead)
-	counts := fmt.Sprintf("%s came of the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
+	counts := fmt.Sprintf("%s were counted of the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
 	remedy := "; if the run is too short for that, set start or lower settle"
 	if short < 0 {
-		counts = fmt.Sprintf("%s came, more than the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
-		remedy = "; lower start, or have each client bring less"
+		counts = fmt.Sprintf("%s were counted, more than the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
+		remedy = "; lower start, or make each client produce less"
 	}
 	switch {
 	case a.Met && short > a.Slack+chanceErrors*math.Sqrt(a.Variance):
 		return "after it was first met, " + counts
-	case a.Met || !r.Phase.Ended() || r.SearchStep != nil: // a trial may be too short to find the level
+	case a.Met || !r.Phase.Ended() || r.SearchStep != nil: // a search step may be too short to find the level
 		return ""
 	case math.Abs(short) <= a.Slack+max(unmeasuredChance(a.Wanted), measuredChance(a)):
 		return ""

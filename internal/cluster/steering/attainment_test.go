@@ -45,7 +45,7 @@ func TestAFewOutcomesDoNotPileClientsOnASaturatedTarget(t *testing.T) {
 		p.startWithOneClient()
 		p.perMinute = func(clients float64) float64 { return min(30*clients, 60) }
 		p.pass(1800)
-		p.wantOutOfReach("more clients bring no more", 256)
+		p.wantOutOfReach("more clients do not raise it", 256)
 	})
 }
 
@@ -57,7 +57,7 @@ func TestACurveThatRisesAndFallsIsJudgedWithItsPeak(t *testing.T) {
 	}{
 		"long enough":       {100 * time.Second, func(*plant) {}, ""},
 		"an uneven outcome": {300 * time.Second, func(p *plant) { p.worth = 1 }, ""},
-		"too short":         {50 * time.Second, func(*plant) {}, "came of the 700 asked for"},
+		"too short":         {50 * time.Second, func(*plant) {}, "were counted of the 700 asked for"},
 		"too few clients":   {100 * time.Second, func(p *plant) { p.maxClients = 5 }, "max_clients"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -83,7 +83,7 @@ func TestACurveThatRisesAndFallsIsJudgedWithItsPeak(t *testing.T) {
 func TestTooMuchOfAnOutcomeIsNotCalledTooLittle(t *testing.T) {
 	plants(t, traffic.Constant(3), 2*time.Second, func(p *plant) {
 		p.pass(600)
-		p.wantMissed("came, more than the")
+		p.wantMissed("were counted, more than the")
 	})
 }
 

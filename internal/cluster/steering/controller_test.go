@@ -170,7 +170,7 @@ func TestASaturatedTargetIsNotPiledOnAndMayRecover(t *testing.T) {
 	plants(t, traffic.Constant(3000), 20*time.Second, func(p *plant) {
 		p.perMinute = func(clients float64) float64 { return min(60*clients, 1200) }
 		p.pass(3600)
-		p.wantOutOfReach("more clients bring no more", 400)
+		p.wantOutOfReach("more clients do not raise it", 400)
 
 		p.perMinute = each(60)
 		p.pass(300)
@@ -188,13 +188,14 @@ func TestWhatKeepsATargetOutOfReachIsNamed(t *testing.T) {
 		most int
 	}{
 		"max_clients (30)": {func(p *plant) { p.maxClients = 30 }, 30},
-		"none came":        {func(p *plant) { p.perMinute = each(0) }, 5},
+		"none was counted": {func(p *plant) { p.perMinute = each(0) }, 5},
 		"allows only 12":   {func(p *plant) { p.room = 12 }, 12},
 	} {
 		plants(t, traffic.Constant(3000), 10*time.Second, func(p *plant) {
 			c.set(p)
 			p.pass(3600)
-			if p.wantOutOfReach(why, c.most); p.clients > 50 || p.status.Reached {
+			p.wantOutOfReach(why, c.most)
+			if p.clients > 50 || p.status.Reached {
 				t.Errorf("%s: it asks for %d clients, with %+v", why, p.clients, p.status)
 			}
 		})
@@ -206,7 +207,7 @@ func TestAnOutageBringsNoFlood(t *testing.T) {
 		p.pass(300)
 		p.perMinute = each(0)
 		p.pass(3600)
-		p.wantOutOfReach("none came", 100)
+		p.wantOutOfReach("none was counted", 100)
 		p.perMinute = each(60)
 		p.pass(200)
 		p.holds(200, 3000, 0.15)

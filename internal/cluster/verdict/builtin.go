@@ -15,17 +15,18 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// A built-in threshold has a condition on the whole run, and the further rules of
-// this file. They look at each population by itself, so that a large healthy one hides nothing.
+// A built-in threshold has a condition on the whole run, plus the rules in this file. The rules check each
+// population separately, so that a large healthy population cannot hide a small failing one.
 
 const (
-	// allowedShare is how much may fail, or go unsent.
+	// allowedShare is the share of attempts or sessions that may fail or go unsent.
 	allowedShare = 0.01
-	// allowedFailingTime is more, since one timeout lasts as long as many answers.
+	// allowedFailingTime is the share of client time that failures may take. It is larger than allowedShare, since one
+	// timeout lasts as long as many answers.
 	allowedFailingTime = 0.05
 )
 
-// brokenRule is a rule that did not hold, as a condition on the figure that shows it.
+// brokenRule describes a rule that did not hold, as a condition on the figure that shows it.
 type brokenRule struct {
 	// path is under metrics, and requirement is such as "<= 0.01".
 	path, requirement string
@@ -47,7 +48,7 @@ func (b *brokenRule) result(t *program.Threshold) state.ThresholdResult {
 	return j
 }
 
-// firstBrokenRule returns the first of a built-in threshold's further rules that did not hold, or nil.
+// firstBrokenRule returns the first rule of a built-in threshold that did not hold, or nil.
 func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p := "population."+name, m.Population[name]
@@ -143,8 +144,8 @@ func sharedClientRule(apart map[string]metrics.ApartFigures) *brokenRule {
 	return nil
 }
 
-// sharedActionRule breaks if over half of the attempts of a shared client's action failed.
-// There are too few of them for allowedShare, which a single failure would exceed.
+// sharedActionRule breaks if over half of the attempts of a shared client's action failed. There are too few attempts
+// to use allowedShare, which a single failure would exceed.
 func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRule {
 	all := a.OK + a.Failed
 	if failed <= all/2 {
@@ -156,8 +157,8 @@ func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenR
 	}
 }
 
-// sessionRules judge one population's sessions. If the simulation has its own Errors threshold,
-// a failed action counts against a session only if that threshold does not read the failure.
+// sessionRules judges one population's sessions. If the simulation has a custom "errors" threshold, a failed action
+// counts against a session only if that threshold does not read the failure.
 func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, unread unreadFailures) *brokenRule {
 	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
 	// Failed actions are no excuse if nothing else ever happened.
@@ -204,13 +205,13 @@ func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *
 	return shareRule(path+".failed_starts", s.FailedStarts, s.Clients, "clients failed in on_start")
 }
 
-// wasStoppedInOnStart reports whether a run was told to stop before its first session
-// was due, and every client came through on_start, which is then all that there is to judge.
+// wasStoppedInOnStart reports whether a run was stopped before its first session was due, and every client completed
+// on_start, which is then all that there is to judge.
 func wasStoppedInOnStart(r *state.Run, s *metrics.SessionFigures) bool {
 	return r.Stop != nil && s.FailureRate == nil && s.Clients > 0 && s.FailedStarts == 0
 }
 
-// endedRule keeps a run that is going from passing before any of its sessions has ended.
+// endedRule keeps an active run from passing before any of its sessions has ended.
 func endedRule(r *state.Run, s *metrics.SessionFigures) *brokenRule {
 	if r.Phase.Ended() || s.Completed+s.Failed+s.Interrupted > 0 {
 		return nil
@@ -220,7 +221,7 @@ func endedRule(r *state.Run, s *metrics.SessionFigures) *brokenRule {
 	}
 }
 
-// interruptionRules find a population whose sessions were cut off before they showed anything.
+// interruptionRules finds a population whose sessions were interrupted before they showed anything.
 func interruptionRules(population string, p *metrics.PopulationFigures) *brokenRule {
 	path, s := population+".sessions", &p.Sessions
 	ended := s.Completed + s.Failed + s.Interrupted
@@ -256,7 +257,8 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	return shareRule(path+".sessions.missed_ticks", s.MissedTicks, s.Ticks, "background ticks were missed")
 }
 
-// totalRule holds for a run that was stopped or is a search's trial, since neither was meant to get there.
+// totalRule finds a population that did not start its total_sessions. It exempts a run that was stopped and a search
+// step, since neither is meant to reach the total.
 func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total int64) *brokenRule {
 	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.SearchStep != nil {
 		return nil

@@ -15,19 +15,19 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// A simulation's own Errors threshold judges only the failures that its condition reads.
-// This file finds the other failures, and applies the built-in rules to them.
+// A simulation can replace the built-in "errors" threshold with a custom one, which judges only the failures that
+// its condition reads. This file finds the other failures, and applies the built-in rules to them.
 
-// unreadFailures are the failed attempts that a simulation's own Errors does not read, by series.
+// unreadFailures are the failed attempts that a custom "errors" threshold does not read, by series.
 type unreadFailures map[metrics.Key]unreadSeries
 
 type unreadSeries struct {
 	kinds map[string]int64
-	// longest is the most time that one of them can have cost its client.
+	// longest is the most time that one of these failures can have cost its client.
 	longest time.Duration
 }
 
-// findUnreadFailures returns none if the simulation has no Errors of its own.
+// findUnreadFailures returns nil if the simulation has no custom "errors" threshold.
 func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) unreadFailures {
 	i := slices.IndexFunc(thresholds, isCustomErrors)
 	if i < 0 || thresholds[i].Condition == nil {
@@ -71,7 +71,7 @@ func isCustomErrors(t *program.Threshold) bool {
 	return t.Name == program.ErrorsThreshold && !t.IsDefault()
 }
 
-// builtInWindow is the part of a run that built-in thresholds judge: a trial's hold, and otherwise all of it.
+// builtInWindow returns the part of a run that built-in thresholds judge: a search step's hold, or else the whole run.
 func builtInWindow(r *state.Run, t *program.Threshold) state.Window {
 	if r.SearchStep != nil {
 		return t.Window
@@ -79,7 +79,7 @@ func builtInWindow(r *state.Run, t *program.Threshold) state.Window {
 	return state.Window{}
 }
 
-// pathsRead returns the paths that a condition names, and those that it comes to within collections.
+// pathsRead returns the paths that a condition names, and those that it reaches by iterating over collections.
 func pathsRead(t *program.Threshold, summary metrics.Summary) [][]string {
 	paths := append([][]string{}, t.Condition.Reads()...)
 	text, err := json.Marshal(summary)
@@ -148,7 +148,7 @@ func (u unreadFailures) count() (sum int64) {
 	return sum
 }
 
-// maxSeconds is the most time that they can have cost their clients.
+// maxSeconds returns the most time that the failures can have cost their clients.
 func (u unreadFailures) maxSeconds() (sum float64) {
 	for _, series := range u {
 		for _, count := range series.kinds {
@@ -158,12 +158,12 @@ func (u unreadFailures) maxSeconds() (sum float64) {
 	return sum
 }
 
-// exceedShare reports whether they are more than the allowed share of some attempts.
+// exceedShare reports whether the failures are more than allowedShare of the attempts in f.
 func (u unreadFailures) exceedShare(f *metrics.Figures) bool {
 	return float64(u.count()) > allowedShare*float64(f.OK+f.Failed)
 }
 
-// explain adds to a broken rule why it applies beside the simulation's own Errors.
+// explain adds to a broken rule why it applies despite the custom "errors" threshold.
 func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
 	if broken == nil {
 		return nil
@@ -182,7 +182,7 @@ func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
 	return broken
 }
 
-// brokenRule returns the first rule of the built-in Errors that these failures break, or nil.
+// brokenRule returns the first rule of the built-in "errors" threshold that the failures break, or nil.
 func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *metrics.Totals) *brokenRule {
 	if u.count() == 0 {
 		return nil
@@ -228,7 +228,8 @@ func (u unreadFailures) actionRule(path string, actions map[string]metrics.Figur
 	return nil
 }
 
-// sessionRules hold the sessions and clients that a population's unread failures can have ended to the built-in rules.
+// sessionRules applies the built-in rules to the sessions and client starts that a population's unread failures can
+// have ended.
 func (u unreadFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	s := &p.Sessions
 	var failed int64

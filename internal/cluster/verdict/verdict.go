@@ -16,8 +16,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Judge judges a run's thresholds and invariants by its figures so far and, if it has
-// ended, gives it its result.
+// Judge evaluates a run's thresholds and invariants on its totals so far. If the run has ended, it also sets its
+// result.
 func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
@@ -38,8 +38,10 @@ func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals
 // judgeThreshold gives a threshold its verdict on the figures so far.
 func judgeThreshold(r *state.Run, t *program.Threshold, totals *metrics.Totals, unread unreadFailures) state.ThresholdResult {
 	if t.Condition == nil {
-		const sealed = "it reads a sensitive value, which is sealed"
-		return state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
+		return state.ThresholdResult{
+			Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase),
+			Error: "it reads a sensitive value, which is sealed",
+		}
 	}
 	counted, over := totals.ForWindow(t.Window)
 	summary := counted.Summarize(over, r.Declared)
@@ -78,7 +80,7 @@ func judgeThreshold(r *state.Run, t *program.Threshold, totals *metrics.Totals, 
 
 // judgeSummary evaluates a threshold's condition, which passes only on evidence.
 func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.ThresholdResult {
-	// A threshold reads the very JSON that a report prints, so the two cannot differ.
+	// A threshold reads the same JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
 	figures := figure.ParseWithEvidence(text, t.Condition.Reads())
 	result := evaluateThreshold(t, figures)
@@ -103,7 +105,7 @@ func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.Threshol
 	return result
 }
 
-// misspellingHint describes a kind that is read and did not occur, if one of nearly that name did.
+// misspellingHint returns a hint if the kind of error at a path did not occur, but one with a similar name did.
 func misspellingHint(figures value.Value, path []string) string {
 	name := path[len(path)-1]
 	var occurred []string
@@ -118,7 +120,7 @@ func misspellingHint(figures value.Value, path []string) string {
 	return fmt.Sprintf("Nothing was counted as %q, but something was under a similar name.%s", name, guess)
 }
 
-// Windows returns the parts of a run that thresholds judge by themselves.
+// Windows returns the time windows of the thresholds that judge only a part of a run.
 func Windows(thresholds []*program.Threshold) (windows []state.Window) {
 	for _, t := range thresholds {
 		if t.Window != (state.Window{}) {
@@ -144,4 +146,78 @@ func evaluateThreshold(t *program.Threshold, figures value.Value) state.Threshol
 		result.Verdict = state.Passed
 	}
 	return result
+}
+
+// describeFailures returns a clause for each way in which thresholds and invariants fail a run.
+func describeFailures(thresholds []string, invariants []state.InvariantResult) []string {
+	var violated, unmet, unchecked []string
+	for _, f := range invariants {
+		switch {
+		case f.Violated > 0:
+			violated = append(violated, f.Name)
+		case f.Verdict == state.NoData:
+			unchecked = append(unchecked, f.Name)
+		case f.Verdict != state.Passed:
+			unmet = append(unmet, f.Name)
+		}
+	}
+	return slices.Concat(
+		clause("invariant", violated, "did not hold"),
+		clause("invariant", unmet, "never came true"),
+		clause("invariant", unchecked, "had nothing to check"),
+		clause("threshold", thresholds, "did not hold"),
+	)
+}
+
+// describeGuardrailsAndFaults is describeFailures for guardrails and faults. It leaves out breaches, since on_breach
+// decides what those mean for the run.
+func describeGuardrailsAndFaults(r *state.Run) []string {
+	var falseAtEnd, unjudged, idle []string
+	for _, g := range r.Guardrails {
+		switch {
+		case r.GuardrailVerdict(g) == state.NoData:
+			unjudged = append(unjudged, g.Name)
+		case r.FalseAtEnd(g):
+			falseAtEnd = append(falseAtEnd, g.Name)
+		}
+	}
+	for _, f := range r.Declared.Faults {
+		if r.FaultVerdict(f) == state.NoData {
+			idle = append(idle, f.Name)
+		}
+	}
+	return slices.Concat(
+		clause("guardrail", falseAtEnd, "did not hold"),
+		clause("guardrail", unjudged, "could never be judged"),
+		clause("fault", idle, "touched no call"),
+	)
+}
+
+// clause returns a clause such as "thresholds a, b did not hold", or nothing if there are no names.
+func clause(noun string, names []string, what string) []string {
+	names = slices.Compact(names)
+	if len(names) == 0 {
+		return nil
+	}
+	if len(names) > 1 {
+		noun += "s"
+	}
+	return []string{noun + " " + strings.Join(names, ", ") + " " + what}
+}
+
+func runResult(r *state.Run, failed []string) (state.Result, string) {
+	failed = slices.Concat(failed, describeGuardrailsAndFaults(r))
+	switch {
+	case r.Stop != nil && (r.Stop.Early || r.StartedAt.IsZero()):
+		return state.ResultStopped, r.Stop.Reason
+	case len(r.Gaps) > 0:
+		return state.ResultStopped, "incomplete: " + r.Gaps[0].Reason
+	case len(r.Thresholds) == 0: // every simulation has some
+		return state.ResultStopped, "incomplete: its thresholds could not be read"
+	case len(failed) > 0:
+		return state.ResultFailed, strings.Join(failed, "; ")
+	case r.Stop != nil:
+		return state.ResultPassed, r.Stop.Reason
+	}
+	return state.ResultPassed, "ran to its end"
 }

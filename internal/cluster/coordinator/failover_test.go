@@ -151,7 +151,8 @@ func TestLoadDoesNotComeBackAfterALongAbsence(t *testing.T) {
 		f.pass(5*second, "a")
 		f.vacant = true
 		f.tick(c.away)
-		if f.beat("new"); c.held {
+		f.beat("new")
+		if c.held {
 			f.beat("a") // a write that waited for the store
 		}
 		f.estate.Workspace.Specs[0].Stop = c.stop

@@ -152,7 +152,8 @@ func (f *crew) pass(d time.Duration) {
 		}
 		f.c.SetCaughtUp(epoch.Add(f.now))
 		for _, d := range f.c.Decide(epoch.Add(f.now)) {
-			if f.store(d.Run); d.Totals != nil {
+			f.store(d.Run)
+			if d.Totals != nil {
 				f.saved = d.Totals.Sequence
 			}
 		}
@@ -162,7 +163,8 @@ func (f *crew) pass(d time.Duration) {
 // store passes a record through JSON, as all that agents know must survive that.
 func (f *crew) store(r *state.Run) {
 	text, err := json.Marshal(r)
-	if f.record = new(state.Run); err != nil || json.Unmarshal(text, f.record) != nil {
+	f.record = new(state.Run)
+	if err != nil || json.Unmarshal(text, f.record) != nil {
 		f.t.Fatalf("the record cannot be stored: %v", err)
 	}
 	for _, p := range f.peers {
@@ -257,7 +259,8 @@ func (f *crew) clients() (n int) {
 // finish runs to the end, and returns the requests in no order of time.
 func (f *crew) finish() []string {
 	f.t.Helper()
-	if f.pass(3 * time.Minute); f.record.Phase != state.Finished {
+	f.pass(3 * time.Minute)
+	if f.record.Phase != state.Finished {
 		f.t.Fatalf("the run is %s at %s: %+v", f.record.Phase, f.now, f.record.Assignments)
 	}
 	var all []string

@@ -47,7 +47,8 @@ func TestSmallLimitsAreReachedAndNotPassed(t *testing.T) {
 		{other + "limits { max_clients = 10 }", "clients = 5", 7, 10},
 	} {
 		f := newCrew(t, visitors(t, "duration = \"3s\"\n"+c.blocks, c.population), c.agents)
-		if f.finish(); f.peak != c.want {
+		f.finish()
+		if f.peak != c.want {
 			t.Errorf("%q: the peak was %d, want %d", c.population, f.peak, c.want)
 		}
 	}
@@ -109,7 +110,8 @@ func clientsNeverGoOverOrShareAnID(t *testing.T) func(*rapid.T) {
 		f := newCrew(t, sim, rapid.IntRange(1, 4).Draw(t, "agents"))
 		f.takes = rapid.SampledFrom([]time.Duration{300 * time.Millisecond, 4 * time.Second}).Draw(t, "takes")
 		churn(t, f, true)
-		if f.finish(); f.peak > 12 {
+		f.finish()
+		if f.peak > 12 {
 			t.Fatalf("there were %d clients at once", f.peak)
 		}
 		f.wantOneAgentAnID()
@@ -140,7 +142,8 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 		f := newCrew(t, at(30), 1)
 		f.pass(time.Second)
 		f.apply(at(70))
-		if f.pass(5 * crewStep); f.c.runs["r"].Revision != 2 {
+		f.pass(5 * crewStep)
+		if f.c.runs["r"].Revision != 2 {
 			t.Error("a lone agent waited for a turn")
 		}
 		f.join(20 * crewStep) // it hears of turns only after their time
@@ -183,7 +186,8 @@ func TestADeadAgentsClientsComeBackAtTheSpawnRate(t *testing.T) {
 		}
 		f.pass(crewStep)
 	}
-	if f.pass(time.Second); f.peak != 300 || f.clients() != 300 || f.record.Populations["p"].Active != 300 {
+	f.pass(time.Second)
+	if f.peak != 300 || f.clients() != 300 || f.record.Populations["p"].Active != 300 {
 		t.Errorf("%d clients, a peak of %d, and levels %+v", f.clients(), f.peak, f.record.Populations)
 	}
 }
@@ -215,7 +219,8 @@ func TestADrainingRunOutlivesItsAgents(t *testing.T) {
 		for _, p := range f.peers[:dying] {
 			p.dead = true
 		}
-		if f.finish(); len(f.record.Gaps) != dying {
+		f.finish()
+		if len(f.record.Gaps) != dying {
 			t.Errorf("%d died, and the gaps are %+v", dying, f.record.Gaps)
 		}
 	}

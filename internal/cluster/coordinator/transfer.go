@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// maxTransferWait is how long the arrivals of loose shards wait for a taker. After
-	// that they have fallen in a gap, and are never sent.
+	// maxTransferWait is how long the arrivals of unassigned shards wait for a destination agent. After that they fall in
+	// a gap, and are never sent.
 	maxTransferWait = 3 * time.Second
 
 	// lostIDMargin is more ids than an agent can use between its last sample and its death.
 	lostIDMargin = 1_000_000_000
 )
 
-// maxShardOwners is how many agents a run's limits leave something for. A further
-// one would get arrivals and no room, or a part of max_per_second and no client.
+// maxShardOwners returns how many agents a run's limits can be divided among. A further agent would get arrivals but
+// no room for clients, or a part of max_per_second but no client to use it.
 func (r *run) maxShardOwners() int {
 	limit := traffic.Shards
 	if r.simulation == nil {
@@ -41,8 +41,8 @@ func (r *run) maxShardOwners() int {
 	return max(min(limit, cmp.Or(limits.MaxClients, limit)), 1)
 }
 
-// owners returns the agents that are to have shards, those that hold most first.
-func (r *run) owners(agents candidates) []string {
+// shardOwners returns the agents that should have shards, those that hold the most first.
+func (r *run) shardOwners(agents candidates) []string {
 	ids := slices.DeleteFunc(r.activeAgents(), func(id string) bool {
 		return !slices.Contains(agents.eligible, id) || r.isDraining(id) || r.Assignments[id].Dismissed
 	})
@@ -50,7 +50,7 @@ func (r *run) owners(agents candidates) []string {
 	return ids[:min(len(ids), r.maxShardOwners())]
 }
 
-// desiredShares returns the shares that the hands are to come to.
+// desiredShares returns the shards that each owner should end up with.
 func (r *run) desiredShares(owners []string) map[string]traffic.Share {
 	limit := int64(r.maxShardOwners())
 	leavesNoRoom := func(shares map[string]traffic.Share) bool {
@@ -72,21 +72,23 @@ func (r *run) desiredShares(owners []string) map[string]traffic.Share {
 	return held
 }
 
-// moveShards hands loose shards to their takers, and asks givers for theirs. A
-// taker is told to wait first, lest it end just before arrivals come its way.
+// moveShards assigns unassigned shards, and asks agents to give up those that belong elsewhere. A destination agent is
+// first told to wait, so that it does not finish just before the arrivals reach it.
 func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, agents candidates) {
 	if r.awaitsLoneAgent() {
 		return
 	}
-	wanted, active := r.desiredShares(r.owners(agents)), r.activeAgents()
-	// movable leaves out the shards of agents that have come to their end, whether or not those are still there.
+	wanted, active := r.desiredShares(r.shardOwners(agents)), r.activeAgents()
+	// movable leaves out the shards of agents that are draining or done. notAwaited are the shards whose
+	// destination has not acknowledged that it waits for them.
 	var movable, notAwaited state.Shards
 	for _, transfer := range r.Sharing.Unassigned {
 		movable = movable.Union(transfer.Shards)
 	}
 	for _, id := range active {
 		if a := r.Assignments[id]; !r.isDraining(id) {
-			if movable = movable.Union(a.Held()); !a.Waiting || !r.hasAcked(id) {
+			movable = movable.Union(a.Held())
+			if !a.Waiting || !r.hasAcked(id) {
 				notAwaited = notAwaited.Union(state.Shards(wanted[id]))
 			}
 		}
@@ -103,7 +105,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 			for _, transfer := range a.Incoming {
 				a.Shards = a.Shards.Union(transfer.Shards)
 			}
-			// Giving and gaining at once would count the gained seats against the given clients.
+			// If it gave and took shards at once, it would keep outgoing clients in the incoming clients' places.
 			if surplus := a.Shards.Minus(want); len(a.Incoming) == 0 && surplus.Intersect(notAwaited).Len() == 0 {
 				a.Outgoing, a.Shards = surplus, a.Shards.Minus(surplus)
 			}
@@ -114,21 +116,24 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 	}
 }
 
-// takeUnassigned removes from the loose shards those that an agent wants. all are those
-// that were loose as the deal began, whose takers share spawn_rate.
+// takeUnassigned removes the shards in want from the unassigned ones, and returns them as transfers. all are the
+// transfers that were unassigned before this step, whose destinations share spawn_rate.
 func (r *run) takeUnassigned(want state.Shards, all []state.Transfer, clock time.Duration) (incoming []state.Transfer) {
 	var rest []state.Transfer
-	gained, moving := 0, 0
+	taken, moving := 0, 0
 	for _, transfer := range r.Sharing.Unassigned {
 		part := transfer
-		if part.Shards = transfer.Shards.Intersect(want); part.Shards.Len() > 0 {
+		part.Shards = transfer.Shards.Intersect(want)
+		if part.Shards.Len() > 0 {
 			if part.Lost {
 				r.noteGap(transfer.At, clock, noDestination)
 				part.At = clock
 			}
-			incoming, gained = append(incoming, part), gained+part.Shards.Len()
+			incoming = append(incoming, part)
+			taken += part.Shards.Len()
 		}
-		if transfer.Shards = transfer.Shards.Minus(want); transfer.Shards.Len() > 0 {
+		transfer.Shards = transfer.Shards.Minus(want)
+		if transfer.Shards.Len() > 0 {
 			rest = append(rest, transfer)
 		}
 	}
@@ -139,12 +144,12 @@ func (r *run) takeUnassigned(want state.Shards, all []state.Transfer, clock time
 		moving += a.Outgoing.Len()
 	}
 	for i := range incoming {
-		incoming[i].SpawnShare, r.Sharing.Unassigned = float64(gained)/float64(moving), rest
+		incoming[i].SpawnShare, r.Sharing.Unassigned = float64(taken)/float64(moving), rest
 	}
 	return incoming
 }
 
-// reserveRoom keeps takers out of the room that givers' clients have yet to leave.
+// reserveRoom keeps destination agents out of the room that the source agents' stopping clients still take up.
 func (r *run) reserveRoom(next map[string]state.Assignment) {
 	for id, a := range next {
 		if !r.hasAcked(id) || len(a.Incoming)+len(a.Reserved) == 0 {
@@ -176,7 +181,7 @@ func (r *run) addUnassigned(transfer state.Transfer) {
 	}
 }
 
-// expireTransfers gives up on the arrivals that have waited too long for a taker.
+// expireTransfers marks as lost the transfers that have waited too long for a destination.
 func (r *run) expireTransfers(clock time.Duration) {
 	for i, transfer := range r.Sharing.Unassigned {
 		if !transfer.Lost && clock-transfer.At > maxTransferWait {
@@ -194,7 +199,8 @@ func nextIDs(p state.Progress) map[string]int64 {
 	return ids
 }
 
-// unusedIDs are above those known to be used in a hand, which its agent may not have taken up.
+// unusedIDs returns, by population, an id above all that are known to be used in an assignment's shards. The agent may
+// not have applied the assignment yet.
 func unusedIDs(a state.Assignment, p state.Progress) map[string]int64 {
 	ids := nextIDs(p)
 	for _, transfer := range a.Incoming {
@@ -205,7 +211,7 @@ func unusedIDs(a state.Assignment, p state.Progress) map[string]int64 {
 	return ids
 }
 
-// removeAgent lets go of an agent whose every session is accounted for.
+// removeAgent removes an agent from the run, and keeps its admitted sessions and its gaps.
 func (r *run) removeAgent(id string) {
 	p := r.progress[id]
 	for name, status := range p.Statuses {
@@ -214,10 +220,13 @@ func (r *run) removeAgent(id string) {
 	for _, g := range p.Gaps {
 		r.Sharing.PastGaps = state.WithGap(slices.Clone(r.Sharing.PastGaps), g)
 	}
-	r.removeAssignment(id)
+	r.Assignments, r.changed = maps.Clone(r.Assignments), true
+	delete(r.Assignments, id)
+	delete(r.progress, id)
+	r.sumProgress()
 }
 
-// removeLostAgent lets go of an agent that has died.
+// removeLostAgent removes an agent that has died. Its shards become unassigned, and its silence a gap.
 func (r *run) removeLostAgent(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
 	ids := unusedIDs(a, p)
@@ -233,15 +242,16 @@ func (r *run) removeLostAgent(id string, clock time.Duration) {
 		sending = sending || level.Active > 0
 	}
 	r.addUnassigned(state.Transfer{Shards: shards, From: ids, At: clock, Lost: true})
-	if r.removeAgent(id); shards.Len() > 0 || sending {
+	r.removeAgent(id)
+	if shards.Len() > 0 || sending {
 		r.noteGap(min(p.Elapsed, clock-1), clock, "agent "+id+" was lost")
 	}
 }
 
-// noDestination is the reason for a gap in which shards lay loose.
+// noDestination is the reason for a gap in which shards were unassigned.
 const noDestination = "no agent could take over the load"
 
-// noteGap records a gap. Time for which shards lay loose lengthens the gap that loosened them.
+// noteGap records a gap. Time in which shards were unassigned extends the gap that freed them.
 func (r *run) noteGap(from, until time.Duration, reason string) {
 	if until <= from {
 		return
@@ -255,4 +265,79 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 	}
 	r.Sharing.PastGaps, r.changed = gaps, true
 	r.sumProgress()
+}
+
+// endedEarly reports whether an agent reached the run's old end before it learned of a revision or a hold under which
+// another agent continues. An agent never restarts a run.
+func (r *run) endedEarly(id string) bool {
+	return r.isDraining(id) && r.continuesPast(r.progress[id].Snapshot)
+}
+
+// continuesPast reports whether an agent is still sending under a later revision or hold than that of a snapshot.
+func (r *run) continuesPast(own state.Snapshot) bool {
+	if !r.Phase.Active() {
+		return false
+	}
+	for other := range r.Assignments {
+		a := r.progress[other].Snapshot
+		differs := a.Revision > own.Revision || a.Hold != own.Hold || a.Delay != own.Delay
+		if !r.isDraining(other) && a.Serial > own.Serial && differs {
+			return true
+		}
+	}
+	return false
+}
+
+// reclaimIfEndedEarly records as a gap the load that an agent which ended early leaves unsent. It frees the agent's
+// shards only once its clients are gone, so that the total is never exceeded.
+func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
+	a, p := r.Assignments[id], r.progress[id]
+	shards := a.Held()
+	if shards.Len() == 0 || !r.endedEarly(id) {
+		return
+	}
+	done, reason := p.Stage == state.StageDone, "agent "+id+" had stopped before it learned that the run was extended"
+	gaps := slices.Clone(r.Sharing.PastGaps)
+	if i := slices.IndexFunc(gaps, func(g state.Gap) bool { return g.Reason == reason }); i < 0 {
+		r.noteGap(min(p.Elapsed, clock-1), clock, reason)
+	} else if g := &gaps[i]; done || clock-g.At-g.For >= figuresEvery {
+		g.For = clock - g.At
+		r.Sharing.PastGaps, r.changed = gaps, true
+		r.sumProgress()
+	}
+	if done {
+		r.addUnassigned(state.Transfer{Shards: shards, From: unusedIDs(a, p), At: clock, Lost: true})
+		r.setAssignment(id, state.Assignment{Serial: a.Serial, Quotas: a.Quotas})
+	}
+}
+
+// keepFinishedShards sets aside the shards of an agent that is done and about to leave. They are not unassigned, since
+// no load is missing unless the run is extended before the other agents end.
+func (r *run) keepFinishedShards(id string, clock time.Duration) {
+	a, p := r.Assignments[id], r.progress[id]
+	if shards := a.Held(); shards.Len() > 0 {
+		transfer := state.Transfer{Shards: shards, From: unusedIDs(a, p), At: min(p.Elapsed, clock-1), Lost: true}
+		p.Snapshot.Populations = nil
+		finished := state.FinishedShards{Agent: id, Transfer: transfer, Snapshot: p.Snapshot}
+		r.Sharing.Finished = append(slices.Clone(r.Sharing.Finished), finished)
+	}
+}
+
+// releaseFinishedShards makes finished shards unassigned if the run was extended after their agent left.
+func (r *run) releaseFinishedShards(clock time.Duration) {
+	var kept []state.FinishedShards
+	for _, finished := range r.Sharing.Finished {
+		if !r.continuesPast(finished.Snapshot) {
+			kept = append(kept, finished)
+			continue
+		}
+		r.noteGap(finished.Transfer.At, clock, "agent "+finished.Agent+" had left before the run was extended")
+		r.addUnassigned(finished.Transfer)
+	}
+	r.Sharing.Finished = kept
+}
+
+// skipsRevision reports whether an agent is draining without shards, and so will never apply the current revision.
+func (r *run) skipsRevision(id string) bool {
+	return r.isDraining(id) && r.Assignments[id].Shards.Len() == 0 && r.progress[id].Revision < r.Sharing.Snapshot.Revision
 }

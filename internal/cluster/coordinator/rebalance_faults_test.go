@@ -86,7 +86,8 @@ func backlog(t *testing.T, goes func(*peer)) *crew {
 	f.peers[0].slow = 900 * time.Millisecond
 	f.pass(3500 * time.Millisecond)
 	goes(f.peers[1])
-	if f.pass(3200 * time.Millisecond); len(f.record.Assignments) != 1 || f.record.Phase != state.Running {
+	f.pass(3200 * time.Millisecond)
+	if len(f.record.Assignments) != 1 || f.record.Phase != state.Running {
 		t.Fatalf("the run is %s, with hands %+v", f.record.Phase, f.record.Assignments)
 	}
 	return f

@@ -1,0 +1,145 @@
+package coordinator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/state"
+)
+
+// ObservePool records a pool's status.
+func (c *Coordinator) ObservePool(p *state.PoolStatus) { c.pools[p.Name] = p }
+
+// poolsReady reports whether the pools have the items that a run needs to start, or as many as they will ever have. It
+// returns a stop if a pool can supply none.
+func (c *Coordinator) poolsReady(r *run) (bool, *state.Stop) {
+	ready := true
+	for _, name := range slices.Sorted(maps.Keys(r.spec.Needs)) {
+		p := c.pools[name]
+		if p == nil || p.Revision < c.workspace.Pools[name].Revision {
+			ready = false
+			continue
+		}
+		if why := c.poolProblem(p); why != "" {
+			return false, state.ErrorStop(fmt.Sprintf("pool.%s %s", name, why))
+		}
+		stillRestoring := p.Busy && p.Counts.Dirty+p.Counts.Restoring > 0
+		ready = ready && (p.Counts.Free >= r.spec.Needs[name] || !stillRestoring)
+	}
+	return ready, nil
+}
+
+// poolProblem returns why a pool will never supply an item, or "".
+func (c *Coordinator) poolProblem(p *state.PoolStatus) string {
+	failure := p.Error
+	for _, id := range slices.Sorted(maps.Keys(c.agents)) {
+		failure = cmp.Or(failure, c.agents[id].Failures[state.PoolAddress(p.Name)])
+	}
+	switch n := p.Counts; {
+	case failure != "":
+		return "cannot be kept: " + failure
+	case n.Free+n.Leased+n.Restoring > 0 || n.Dirty > 0 && p.Busy:
+		return ""
+	case n.Dirty > 0:
+		return "could not be checked: " + cmp.Or(p.Problem, "no check reached a verdict")
+	default:
+		return fmt.Sprintf("has no item to lease: %d are quarantined and %d spent; see `simload pool status`", n.Quarantined, n.Spent)
+	}
+}
+
+// checkExhaustedPools returns a stop if a run is only waiting for sessions for which no pool item will become free.
+func (c *Coordinator) checkExhaustedPools(now time.Time, r *run) (stop *state.Stop) {
+	since := r.exhaustedSince
+	r.exhaustedSince = 0
+	if !r.Phase.Active() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.spec.Revision {
+		return nil
+	}
+	sending := slices.DeleteFunc(r.activeAgents(), r.isDraining)
+	for _, p := range r.simulation.Populations {
+		shape, _ := p.Shape()
+		_, ends := shape.End()
+		if !r.isRunningOn(sending, p.Name) || !ends && p.TotalSessions == 0 {
+			continue
+		}
+		started := r.totals.Metrics.Sessions(p.Name).Started
+		n, exhausted := c.isExhausted(p.Pool)
+		if ends || !exhausted || started >= p.TotalSessions {
+			return nil
+		}
+		stop = &state.Stop{Early: true, Reason: fmt.Sprintf(
+			"pool.%s has no item left after %d of population.%s's %d sessions: %d are quarantined and %d spent",
+			p.Pool.Name, started, p.Name, p.TotalSessions, n.Quarantined, n.Spent)}
+	}
+	if stop == nil {
+		return nil
+	}
+	// The pool's record can be ahead of the samples that count the last sessions.
+	r.exhaustedSince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
+	isBehind := func(id string) bool { return r.progress[id].Elapsed <= r.exhaustedSince+state.MaxSkew }
+	if slices.ContainsFunc(sending, isBehind) {
+		return nil
+	}
+	return stop
+}
+
+// isExhausted reports whether every item of a pool is spent or quarantined. spec may be nil.
+func (c *Coordinator) isExhausted(spec *program.Pool) (state.ItemCounts, bool) {
+	if spec == nil {
+		return state.ItemCounts{}, false
+	}
+	p := c.pools[spec.Name]
+	if p == nil || p.Revision < c.workspace.Pools[spec.Name].Revision {
+		return state.ItemCounts{}, false
+	}
+	n := p.Counts
+	return n, n.Free+n.Leased+n.Dirty+n.Restoring == 0
+}
+
+// proxiesReady reports whether every dependency's proxy is up. It returns a stop if one cannot be.
+func (c *Coordinator) proxiesReady(now time.Time) (bool, *state.Stop) {
+	var agents []*state.Agent
+	for _, id := range c.liveAgents(now) {
+		agents = append(agents, c.agents[id].Agent)
+	}
+	ready := true
+	for _, name := range slices.Sorted(maps.Keys(c.workspace.Dependencies)) {
+		acked, problem := c.workspace.Dependencies[name].Acknowledged(name, agents)
+		if problem != "" {
+			return false, state.ErrorStop(problem)
+		}
+		ready = ready && acked
+	}
+	return ready, nil
+}
+
+// collectFaultStats copies the counts of the agents' proxies into a run's record, and notes whether any proxy may
+// still inject a fault. An expired agent's cannot, since its faults lapse with its heartbeat.
+func (c *Coordinator) collectFaultStats(r *run) {
+	r.injecting = false
+	if len(r.Declared.Faults) == 0 {
+		return
+	}
+	for _, a := range c.agents {
+		report, process := a.Proxies.Runs[r.ID], a.Proxies.Process
+		r.injecting = r.injecting || process != "" && !report.Final && !a.Gone
+		if len(report.Stats) > 0 && !reflect.DeepEqual(report.Stats, r.FaultStats[process]) && !c.isSuperseded(a) {
+			r.FaultStats = maps.Collect(maps.All(r.FaultStats))
+			r.FaultStats[process], r.changed = report.Stats, true
+		}
+	}
+}
+
+// isSuperseded reports whether an agent's process has since sent a heartbeat under another id.
+func (c *Coordinator) isSuperseded(a *knownAgent) bool {
+	for _, other := range c.agents {
+		if other.Proxies.Process == a.Proxies.Process && other.Seen.After(a.Seen) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,233 @@
+package coordinator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+// tailDivisor sets the last part of total_sessions (a twentieth) that stays with the agents that have clients for it.
+// All agents run short at about that time, so moving sessions would only stop and start clients.
+const tailDivisor = 20
+
+// quotaPopulations returns the populations that have total_sessions.
+func (r *run) quotaPopulations() (all []*program.Population) {
+	if r.simulation != nil {
+		for _, p := range r.simulation.Populations {
+			if p.TotalSessions > 0 {
+				all = append(all, p)
+			}
+		}
+	}
+	return all
+}
+
+// setInitialQuotas divides each closed population's total_sessions in proportion to the agents' clients.
+func (r *run) setInitialQuotas(assignments map[string]state.Assignment) {
+	ids := slices.Sorted(maps.Keys(assignments))
+	for _, p := range r.quotaPopulations() {
+		if p.Model == program.Open {
+			continue
+		}
+		clients := make([]int64, len(ids))
+		for i, id := range ids {
+			clients[i] = traffic.Share(assignments[id].Shards).Count(int64(max(p.PeakClients(r.simulation.End), 1)))
+		}
+		for i, n := range divide(p.TotalSessions, clients) {
+			setQuota(assignments, ids[i], p.Name, state.SessionQuota{Sessions: n})
+		}
+	}
+}
+
+func setQuota(assignments map[string]state.Assignment, id, population string, quota state.SessionQuota) {
+	if assignment := assignments[id]; assignment.Quotas[population] != quota {
+		assignment.Quotas = withEntry(assignment.Quotas, population, quota)
+		assignments[id] = assignment
+	}
+}
+
+// divide splits n in proportion to the weights. If all weights are 0, so are all parts.
+func divide(n int64, weights []int64) []int64 {
+	parts, rest := make([]int64, len(weights)), sum(weights)
+	for i, w := range weights {
+		if w > 0 {
+			parts[i] = n/rest*w + (n%rest*w+rest-1)/rest
+			n, rest = n-parts[i], rest-w
+		}
+	}
+	return parts
+}
+
+func sum(numbers []int64) (total int64) {
+	for _, n := range numbers {
+		total += n
+	}
+	return total
+}
+
+// updateQuotas keeps total_sessions exact across agents. It acts only while every agent has acknowledged its
+// assignment, since only then is it known how many sessions each may still admit.
+func (r *run) updateQuotas(next map[string]state.Assignment) {
+	populations := r.quotaPopulations()
+	if len(populations) == 0 {
+		return
+	}
+	ids := slices.DeleteFunc(r.activeAgents(), r.isDraining)
+	if len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool { return !r.hasAcked(id) }) {
+		return
+	}
+	shardsChange := func(id string) bool { return next[id].Shards != r.Assignments[id].Shards }
+	moving := len(r.Sharing.Unassigned) > 0 || slices.ContainsFunc(ids, shardsChange)
+	for _, p := range populations {
+		var settled bool
+		if p.Model == program.Open {
+			settled = r.replaceMissedArrivals(p, ids, next, moving)
+		} else {
+			settled = r.balanceQuotas(p, ids, next)
+		}
+		if !settled || slices.ContainsFunc(ids, func(id string) bool { return !r.progress[id].Statuses[p.Name].Idle }) {
+			continue
+		}
+		for _, id := range ids {
+			quota := next[id].Quotas[p.Name]
+			quota.Reached = p.TotalSessions
+			setQuota(next, id, p.Name, quota)
+		}
+	}
+}
+
+// balanceQuotas moves a closed population's remaining sessions to the agents that have clients for them, and reports
+// whether all have been admitted. What is taken from an agent is free only once that agent has acknowledged it.
+func (r *run) balanceQuotas(p *program.Population, ids []string, next map[string]state.Assignment) (settled bool) {
+	free := r.unadmitted(p)
+	clients, left, starved := make([]int64, len(ids)), make([]int64, len(ids)), false
+	for i, id := range ids {
+		status := r.progress[id].Statuses[p.Name]
+		clients[i] = int64(status.Desired)
+		left[i] = max(next[id].Quotas[p.Name].Sessions-status.Admitted, 0)
+		starved = starved || clients[i] > 0 && left[i] == 0
+	}
+	unadmitted := max(free, 0)
+	free -= sum(left)
+	fair, deficit := divide(unadmitted, clients), make([]int64, len(ids))
+	for i := range ids {
+		deficit[i] = max(fair[i]-left[i], 0)
+	}
+	plenty := unadmitted > max(p.TotalSessions/tailDivisor, 2*sum(clients))
+	granting := free > 0 && sum(deficit) > 0
+	for i, id := range ids {
+		old := next[id].Quotas[p.Name]
+		keep := left[i]
+		if granting {
+			more := min(deficit[i], free)
+			keep, free = keep+more, free-more
+		} else if free < 0 || starved && (plenty || clients[i] == 0) {
+			keep = min(keep, fair[i])
+		}
+		if keep != left[i] {
+			admitted := r.progress[id].Statuses[p.Name].Admitted
+			setQuota(next, id, p.Name, state.SessionQuota{Sessions: admitted + keep, Before: old.Sessions})
+		} else if old.Before > old.Sessions {
+			setQuota(next, id, p.Name, state.SessionQuota{Sessions: old.Sessions})
+		}
+	}
+	return unadmitted == 0
+}
+
+// unadmitted returns how many of total_sessions no agent has admitted. It is negative if they admitted too many.
+func (r *run) unadmitted(p *program.Population) int64 {
+	n := p.TotalSessions - r.Sharing.Used[p.Name] - r.reportedLate(p.Name)
+	for id := range r.Assignments {
+		n -= r.progress[id].Statuses[p.Name].Admitted
+	}
+	return n
+}
+
+// replaceMissedArrivals allows extra arrivals in place of those that were dropped or fell in a gap, and reports
+// whether the quotas are final. moving says that shards are being transferred.
+func (r *run) replaceMissedArrivals(p *program.Population, ids []string, next map[string]state.Assignment, moving bool) (settled bool) {
+	// Every agent has the same quota, except for one that has just joined, which has none.
+	var want state.SessionQuota
+	for _, id := range ids {
+		if quota, granted := next[id].Quotas[p.Name]; granted {
+			want = state.SessionQuota{Sessions: quota.Sessions, From: quota.From}
+		}
+	}
+	settled = !moving
+	counting := true // an agent of an older release does not count its arrivals
+	for _, id := range ids {
+		quota, total := next[id].Quotas[p.Name], r.progress[id].Statuses[p.Name].Arrivals.Total
+		sameRevision := total == 0 || total == p.TotalSessions
+		settled = settled && sameRevision && quota.Sessions == want.Sessions && quota.From == want.From
+		counting = counting && total > 0
+	}
+	switch {
+	case len(r.Gaps) == 0 || !counting:
+		want.Sessions = max(want.Sessions, r.totals.Metrics.Sessions(p.Name).Dropped)
+	case settled:
+		want = r.coverGaps(p, want)
+	}
+	for _, id := range ids {
+		if quota := next[id].Quotas[p.Name]; quota.Sessions != want.Sessions || quota.From != want.From {
+			settled = false
+			setQuota(next, id, p.Name, want)
+		}
+	}
+	return settled
+}
+
+// coverGaps corrects the quota that all agents have acknowledged by the number of sessions that would be missing from
+// total_sessions. The extra arrivals may fall in a gap too, so it can take several rounds.
+func (r *run) coverGaps(p *program.Population, quota state.SessionQuota) state.SessionQuota {
+	var left, due int64
+	for _, id := range r.activeAgents() {
+		count := r.progress[id].Statuses[p.Name].Arrivals
+		left, due = left+count.Left, max(due, count.Due)
+	}
+	missing, end := r.unadmitted(p)-left, p.TotalSessions+quota.Sessions
+	switch {
+	case missing <= 0:
+		quota.Sessions -= min(-missing, left)
+	case due <= end:
+		quota.Sessions += missing
+	case left == 0:
+		// The population has paused. It resumes with the arrivals that are due from now on.
+		quota.From, quota.Sessions = due, due-p.TotalSessions+missing
+	}
+	return quota
+}
+
+// chargeLost counts the sessions that a lost agent had claimed as used, which frees the rest of its quota. It leaves
+// out the admitted ones, which removeAgent adds.
+func (r *run) chargeLost(id string) {
+	if !slices.Contains(r.activeAgents(), id) {
+		return // it never took part, or its sessions are counted already
+	}
+	charged := map[string]int64{}
+	for _, p := range r.quotaPopulations() {
+		status := r.progress[id].Statuses[p.Name]
+		charged[p.Name] = claimed(status)
+		r.Sharing.Used = withEntry(r.Sharing.Used, p.Name, r.Sharing.Used[p.Name]+claimed(status)-status.Admitted)
+	}
+	if len(charged) > 0 {
+		r.Sharing.Charged = withEntry(r.Sharing.Charged, id, charged)
+	}
+}
+
+// claimed returns an agent's claim, or its admitted sessions if it makes no claim.
+func claimed(s state.PopulationStatus) int64 { return cmp.Or(s.Claimed, s.Admitted) }
+
+// reportedLate counts the sessions that lost agents have reported beyond what they were charged. An agent that was cut
+// off from the store delivers its last samples when it reconnects.
+func (r *run) reportedLate(population string) (n int64) {
+	for id, charged := range r.Sharing.Charged {
+		if _, assigned := r.Assignments[id]; !assigned {
+			n += max(claimed(r.progress[id].Statuses[population])-charged[population], 0)
+		}
+	}
+	return n
+}
