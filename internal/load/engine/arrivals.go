@@ -8,30 +8,30 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// latest is how far behind simload may fall, unless max_wait is longer, before
+// maxArrivalLag is how far behind simload may fall, unless max_wait is longer, before
 // it drops arrivals rather than stretch the run without bound.
-const latest = 10 * time.Second
+const maxArrivalLag = 10 * time.Second
 
-// lane is shards whose arrivals are this agent's from a number on. Shards that
+// cursor is shards whose arrivals are this agent's from a number on. Shards that
 // were taken over have a lane of their own until they are level with the rest.
-type lane struct {
+type cursor struct {
 	share traffic.Share
 	from  int64
 }
 
-// arrive deals with an open population's next arrival. The arrivals that wait
+// handleArrival deals with an open population's next arrival. The arrivals that wait
 // for room are simply those that the lanes have not passed, so the queue is
 // first come, first served, and takes no memory.
-func (e *Engine) arrive(p *population, at time.Duration) {
+func (e *Engine) handleArrival(p *population, at time.Duration) {
 	number, due := p.nextArrival()
 	if p.blocked = false; due <= at {
-		switch limit := later(due, p.script.MaxWait); {
-		case e.now > max(limit, due+latest):
+		switch limit := addClamped(due, p.script.MaxWait); {
+		case e.now > max(limit, due+maxArrivalLag):
 			p.sessions.Dropped++
 		case p.room() > 0 && e.supplied(p):
 			c := e.newClient(p, p.firstID+number, at)
-			c.main.held, c.waited = at-due, at-due
-			e.launch(c)
+			c.main.queueTime, c.waited = at-due, at-due
+			e.startClient(c)
 		case at < limit:
 			p.blocked = true
 			e.timers.set(&p.timer, limit)
@@ -39,25 +39,25 @@ func (e *Engine) arrive(p *population, at time.Duration) {
 		default:
 			p.sessions.Dropped++
 		}
-		p.pass(number + 1)
+		p.advanceCursors(number + 1)
 		_, due = p.nextArrival()
 	}
 	switch {
 	case due != traffic.Never:
 		e.timers.set(&p.timer, max(due, at))
-	case at >= p.end && p.run.hand.Waiting: // the next hand wakes it
-	case at >= p.end || p.over():
-		e.runOut(p)
+	case at >= p.end && p.run.assignment.Waiting: // the next hand wakes it
+	case at >= p.end || p.isComplete():
+		e.completePopulation(p)
 	default:
 		e.timers.set(&p.timer, p.end)
 	}
 }
 
-// upcoming is the number of this agent's next arrival, or -1 if it has no shard.
-func (p *population) upcoming() int64 {
+// nextArrivalNumber is the number of this agent's next arrival, or -1 if it has no shard.
+func (p *population) nextArrivalNumber() int64 {
 	number := int64(-1)
-	for i := range p.lanes {
-		if next := p.lanes[i].share.Next(p.lanes[i].from); number < 0 || next < number {
+	for i := range p.cursors {
+		if next := p.cursors[i].share.Next(p.cursors[i].from); number < 0 || next < number {
 			number = next
 		}
 	}
@@ -67,47 +67,47 @@ func (p *population) upcoming() int64 {
 // nextArrival passes over the arrivals of other agents. The time is on the
 // engine's clock.
 func (p *population) nextArrival() (number int64, due time.Duration) {
-	if number = p.upcoming(); number < 0 || p.spent() {
+	if number = p.nextArrivalNumber(); number < 0 || p.isOutOfSessions() {
 		return 0, traffic.Never
 	}
 	if at, _ := p.arrivals.Peek(); at != number {
 		p.arrivals.MoveTo(number)
 	}
 	_, due = p.arrivals.Peek()
-	return number, later(p.run.start, due)
+	return number, addClamped(p.run.start, due)
 }
 
-// pass moves the lanes past the arrivals below a number.
-func (p *population) pass(number int64) {
-	for i := range p.lanes {
-		p.lanes[i].from = max(p.lanes[i].from, number)
+// advanceCursors moves the lanes past the arrivals below a number.
+func (p *population) advanceCursors(number int64) {
+	for i := range p.cursors {
+		p.cursors[i].from = max(p.cursors[i].from, number)
 	}
-	if len(p.lanes) > 1 {
-		p.mergeLanes()
+	if len(p.cursors) > 1 {
+		p.mergeCursors()
 	}
 }
 
-// mergeLanes makes the lanes one, unless that would pass over an arrival.
-func (p *population) mergeLanes() {
-	next := p.upcoming()
-	if next < 0 || slices.ContainsFunc(p.lanes, func(l lane) bool { return l.from > next }) {
+// mergeCursors makes the lanes one, unless that would pass over an arrival.
+func (p *population) mergeCursors() {
+	next := p.nextArrivalNumber()
+	if next < 0 || slices.ContainsFunc(p.cursors, func(c cursor) bool { return c.from > next }) {
 		return
 	}
-	p.lanes[0].share = p.run.share
-	for _, l := range p.lanes {
-		p.lanes[0].from = max(p.lanes[0].from, l.from)
+	p.cursors[0].share = p.run.share
+	for _, c := range p.cursors {
+		p.cursors[0].from = max(p.cursors[0].from, c.from)
 	}
-	p.lanes = p.lanes[:1]
+	p.cursors = p.cursors[:1]
 }
 
-// skipArrivals counts the arrivals that are overdue as dropped.
-func (e *Engine) skipArrivals(p *population) {
-	if p.script.Model != program.Open || p.spent() || e.now <= p.run.start {
+// dropOverdueArrivals counts the arrivals that are overdue as dropped.
+func (e *Engine) dropOverdueArrivals(p *population) {
+	if p.script.Model != program.Open || p.isOutOfSessions() || e.now <= p.run.start {
 		return
 	}
-	upTo := p.arrivals.CountBefore(min(e.now, later(p.end, 1)) - p.run.start)
-	for _, l := range p.lanes {
-		p.sessions.Dropped += max(l.share.Count(upTo)-l.share.Count(l.from), 0)
+	upTo := p.arrivals.CountBefore(min(e.now, addClamped(p.end, 1)) - p.run.start)
+	for _, c := range p.cursors {
+		p.sessions.Dropped += max(c.share.Count(upTo)-c.share.Count(c.from), 0)
 	}
-	p.pass(upTo)
+	p.advanceCursors(upTo)
 }

@@ -11,27 +11,27 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// longestRetryPause caps the doubling of a retry's back-off.
-const longestRetryPause = time.Hour
+// maxRetryPause caps the doubling of a retry's back-off.
+const maxRetryPause = time.Hour
 
 // attempt sends an invocation once, or queues it until there is room.
 func (e *Engine) attempt(v *invocation) {
-	v.began, v.deadline = e.now, later(e.now, v.timeout)
+	v.began, v.deadline = e.now, addClamped(e.now, v.timeout)
 	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
-		after, err := i.After.Duration(e.resume(v))
+		after, err := i.After.Duration(e.invocationEnv(v))
 		if err != nil {
 			e.failUnsent(v, err)
 			return
 		}
-		e.timers.set(&v.timer, later(e.now, after))
+		e.timers.set(&v.timer, addClamped(e.now, after))
 	}
-	if s := v.action.script; !v.queued && (s.apart != "" || s.run.gate.admit(e, v)) {
+	if s := v.action.script; !v.queued && (s.apart != "" || s.run.limiter.acquire(e, v)) {
 		e.send(v)
 	}
 }
 
 func (e *Engine) send(v *invocation) {
-	if e.calls.len() >= maxOutstanding || len(e.backlog) > 0 {
+	if e.calls.len() >= maxInFlight || len(e.backlog) > 0 {
 		v.task.busy, v.queued, e.backlog = true, true, append(e.backlog, v)
 	} else {
 		e.dispatch(v)
@@ -41,42 +41,42 @@ func (e *Engine) send(v *invocation) {
 // wake is the end of a back-off, of the client's patience, or of the wait for an item.
 func (v *invocation) wake(e *Engine, at time.Duration) {
 	switch {
-	case v.taking:
-		e.starve(v)
+	case v.awaitingItem:
+		e.failTake(v)
 		return
 	case v.backingOff:
 		v.backingOff, v.refreshes = false, 0
 	default:
 		v.refreshes++
 	}
-	v.due, v.held = at, 0
+	v.due, v.queueTime = at, 0
 	e.attempt(v)
 }
 
 func (e *Engine) sendBacklog() {
 	for len(e.backlog) > 0 {
 		v := e.backlog[0]
-		if !v.over && v.deadline > e.now && e.calls.len() >= maxOutstanding {
+		if !v.done && v.deadline > e.now && e.calls.len() >= maxInFlight {
 			return
 		}
 		e.backlog[0], e.backlog, v.queued = nil, e.backlog[1:], false
 		switch {
-		case v.over:
+		case v.done:
 			e.recycle(v)
 		case v.deadline <= e.now:
-			e.expire(v, fault{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"})
+			e.failQueued(v, attemptFailure{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"})
 		default:
 			e.dispatch(v)
 		}
 	}
 }
 
-// expire fails an attempt whose whole timeout went by in a queue.
-func (e *Engine) expire(v *invocation, f fault) {
+// failQueued fails an attempt whose whole timeout went by in a queue.
+func (e *Engine) failQueued(v *invocation, f attemptFailure) {
 	e.countRefusal(v, f)
 	if len(v.calls) == 0 {
 		v.task.moveTo(e.now)
-		e.conclude(v, f)
+		e.finishInvocation(v, f)
 	}
 }
 
@@ -84,24 +84,24 @@ func (e *Engine) dispatch(v *invocation) {
 	a, t := v.action, v.task
 	if a.HeldOpen && t.ticker != nil && t.ticker.stopped { // nothing would close it
 		if len(v.calls) == 0 {
-			e.conclude(v, fault{})
+			e.finishInvocation(v, attemptFailure{})
 		}
 		return
 	}
-	args, err := a.Args.AppendVarying(e.args, e.resume(v))
+	args, err := a.Args.AppendVarying(e.args, e.invocationEnv(v))
 	if err != nil {
 		e.failUnsent(v, err)
 		return
 	}
 	slot := e.calls.add()
-	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, held: v.held, sent: e.now, giveUp: later(v.deadline, patience)}
+	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, queueTime: v.queueTime, sent: e.now, abandonAt: addClamped(v.deadline, replyMargin)}
 	if t.ticker != nil {
-		slot.stamp = t.client.polling.stamp()
+		slot.stamp = t.client.background.nextStamp()
 	} else if t.client.phase == inSession {
 		slot.pace = t.script.Pace
 	}
-	a.script.run.out++
-	t.client.out++
+	a.script.run.inFlight++
+	t.client.inFlight++
 	v.sent++
 	t.busy = true
 	v.calls = append(v.calls, slot.id)
@@ -114,8 +114,8 @@ func (e *Engine) dispatch(v *invocation) {
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
 		Timeout: timeout, Trace: e.observes(t.client),
 	})
-	if e.args = args; e.rehearsing != nil {
-		e.rehearsing.OnCall(b.Calls[len(b.Calls)-1])
+	if e.args = args; e.rehearsal != nil {
+		e.rehearsal.OnCall(b.Calls[len(b.Calls)-1])
 	}
 }
 
@@ -127,73 +127,73 @@ func (e *Engine) receive(reply *call.Reply) {
 	}
 	slot.invocation.task.client.noteSecrets(reply.Secrets)
 	if reply.Status == call.StatusMessage {
-		e.message(slot, reply)
+		e.handleMessage(slot, reply)
 		return
 	}
 	c, v := *slot, slot.invocation
 	e.calls.remove(slot)
-	v.action.script.run.out--
-	v.task.client.out--
+	v.action.script.run.inFlight--
+	v.task.client.inFlight--
 	defer e.returnItem(v.task.client)
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
-	c.judgeCutoff(reply)
-	f, before := c.ending(reply), e.snapshot(v)
+	c.failIfOverdue(reply)
+	f, before := c.finishStream(reply), e.copyState(v)
 	if reply.Status == call.StatusNotSent || reply.Status == call.StatusCancelled {
-		f = fault{kind: "interrupted", ours: true, unanswered: true}
+		f = attemptFailure{kind: "interrupted", local: true, unanswered: true}
 	} else if f.kind == "" && (!c.closed || !v.action.HeldOpen || reply.Result != "") {
-		f = e.judge(v, reply, c.stamp)
+		f = e.evalReply(v, reply, c.stamp)
 	}
 	if reply.Status == call.StatusNotSent {
 		e.noteUnsent(&c)
 	} else {
-		e.count(&c, reply, f)
-		if r := v.task.client.population.role; r != nil && (reply.Status != call.StatusFailed || !cannotConnect(f.kind)) {
+		e.countAttempt(&c, reply, f)
+		if r := v.task.client.population.role; r != nil && (reply.Status != call.StatusFailed || !isConnectFailure(f.kind)) {
 			r.Connected = true
 		}
 		e.observeReply(v, Acted, reply, f, before)
 	}
-	if v.over {
+	if v.done {
 		e.recycle(v)
 		return
 	}
 	answered := reply.Status == call.StatusOK || reply.Status == call.StatusRejected
-	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.retry(v, reply, f)) {
+	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.scheduleRetry(v, reply, f)) {
 		return
 	}
 	if v.action.Condition != nil {
-		e.probed(v, f, reply.Result)
+		e.recordProbe(v, f, reply.Result)
 	}
 	v.task.moveTo(e.now)
-	v.task.unreachable = !answered && cannotConnect(f.kind)
-	e.conclude(v, f)
+	v.task.unreachable = !answered && isConnectFailure(f.kind)
+	e.finishInvocation(v, f)
 }
 
-// cannotConnect tells the failures that come back at once and cost the target
+// isConnectFailure tells the failures that come back at once and cost the target
 // nothing. A closed client would otherwise repeat them as fast as it can.
-func cannotConnect(kind string) bool {
+func isConnectFailure(kind string) bool {
 	return kind == "connection_refused" || kind == "dns" || kind == "unreachable"
 }
 
-// retry sets the time of another attempt, if the action asks for one.
-func (e *Engine) retry(v *invocation, reply *call.Reply, f fault) bool {
+// scheduleRetry sets the time of another attempt, if the action asks for one.
+func (e *Engine) scheduleRetry(v *invocation, reply *call.Reply, f attemptFailure) bool {
 	r := v.action.Retry
-	if r == nil || f.ours || int(v.retries)+1 >= r.Attempts {
+	if r == nil || f.local || int(v.retries)+1 >= r.Attempts {
 		return false
 	}
-	env := e.resume(v)
+	env := e.invocationEnv(v)
 	if env.Result = (value.Value{}); reply.Status != call.StatusFailed {
 		env.Result = value.Parse(reply.Result)
 	}
-	if wanted, err := holds(r.When, env); !wanted || err != nil {
+	if wanted, err := evalCondition(r.When, env); !wanted || err != nil {
 		return false
 	}
 	first, err := r.Backoff.Duration(env)
 	if err != nil {
 		return false
 	}
-	at := later(e.now, backoff(first, max(first, longestRetryPause), int(v.retries), env))
+	at := addClamped(e.now, backoff(first, max(first, maxRetryPause), int(v.retries), env))
 	e.timers.set(&v.timer, at)
 	v.task.countBackoff(e.now, at)
 	v.retries++
@@ -204,5 +204,5 @@ func (e *Engine) retry(v *invocation, reply *call.Reply, f fault) bool {
 // backoff returns between half and all of a pause that has doubled so many times.
 func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
 	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
-	return time.Duration(pause * (1 + draw(env.Seed, env.Draw, drawJitter)) / 2)
+	return time.Duration(pause * (1 + random(env.Seed, env.Draw, saltJitter)) / 2)
 }

@@ -7,27 +7,27 @@ import (
 )
 
 const (
-	// maxOutstanding is the most calls that one agent has out.
-	maxOutstanding = 100_000
+	// maxInFlight is the most calls that one agent has out.
+	maxInFlight = 100_000
 
 	// A call's id is its slot in the table under a count of that slot's uses, so
 	// that a repeated or stray reply finds nothing. It stays below 2^53.
 	slotBits = 17
 	slotMask = 1<<slotBits - 1
 
-	// patience is how long past its timeout or its cancellation a provider has
+	// replyMargin is how long past its timeout or its cancellation a provider has
 	// to answer a call, before the call is given up.
-	patience = 5 * time.Second
+	replyMargin = 5 * time.Second
 )
 
 // pendingCall is an attempt that is out.
 type pendingCall struct {
 	id uint64
 	// invocation is nil while the slot is free.
-	invocation        *invocation
-	due, sent, giveUp time.Duration
-	// held is the wait for room that came before it was due to be sent.
-	held time.Duration
+	invocation           *invocation
+	due, sent, abandonAt time.Duration
+	// queueTime is the wait for room that came before it was due to be sent.
+	queueTime time.Duration
 	// pace is that of the session that it is part of, or 0.
 	pace time.Duration
 	// stamp is a poll's place in the order of its client's writes.
@@ -38,14 +38,14 @@ type pendingCall struct {
 	stream
 }
 
-type calls struct {
+type callTable struct {
 	slots []pendingCall
 	free  []int32
 }
 
-func (c *calls) len() int { return len(c.slots) - len(c.free) }
+func (c *callTable) len() int { return len(c.slots) - len(c.free) }
 
-func (c *calls) add() *pendingCall {
+func (c *callTable) add() *pendingCall {
 	if len(c.free) == 0 {
 		c.free = append(c.free, int32(len(c.slots)))
 		c.slots = append(c.slots, pendingCall{id: uint64(len(c.slots))})
@@ -57,14 +57,14 @@ func (c *calls) add() *pendingCall {
 	return slot
 }
 
-func (c *calls) find(id uint64) *pendingCall {
+func (c *callTable) find(id uint64) *pendingCall {
 	if i := id & slotMask; i < uint64(len(c.slots)) && c.slots[i].id == id && c.slots[i].invocation != nil {
 		return &c.slots[i]
 	}
 	return nil
 }
 
-func (c *calls) remove(slot *pendingCall) {
+func (c *callTable) remove(slot *pendingCall) {
 	*slot = pendingCall{id: slot.id}
 	c.free = append(c.free, int32(slot.id&slotMask))
 }
@@ -79,22 +79,22 @@ func (e *Engine) cancel(v *invocation) {
 func (e *Engine) cancelCall(c *pendingCall) {
 	b := e.batch(c.invocation.action.Binding.Provider)
 	c.cancelled = true
-	c.giveUp, b.Cancel = min(c.giveUp, e.now+patience), append(b.Cancel, c.id)
+	c.abandonAt, b.Cancel = min(c.abandonAt, e.now+replyMargin), append(b.Cancel, c.id)
 }
 
-// cutLosers cancels the attempts of a draining run that lost to another and are
+// cancelSuperseded cancels the attempts of a draining run that lost to another and are
 // still out after grace. Their clients may be gone, so no departure covers them.
-func (e *Engine) cutLosers(r *run) {
-	if r.cutOff == 0 {
-		r.cutOff = later(e.now, r.grace)
+func (e *Engine) cancelSuperseded(r *run) {
+	if r.cancelAt == 0 {
+		r.cancelAt = addClamped(e.now, r.grace)
 	}
-	if e.now < r.cutOff || r.out == 0 {
+	if e.now < r.cancelAt || r.inFlight == 0 {
 		return
 	}
-	r.cutOff = e.now + time.Second // on_stop may leave more
+	r.cancelAt = e.now + time.Second // on_stop may leave more
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]
-		if v := c.invocation; v != nil && v.over && v.action.script.run == r && !c.cancelled {
+		if v := c.invocation; v != nil && v.done && v.action.script.run == r && !c.cancelled {
 			if !r.halted {
 				c.cutoff = cutoff{at: e.now}
 			}
@@ -106,7 +106,7 @@ func (e *Engine) cutLosers(r *run) {
 // AbandonCalls counts as interrupted the calls that a provider which is gone will never
 // answer. They are not sent again.
 func (e *Engine) AbandonCalls(now time.Duration, provider int) {
-	e.begin(now)
+	e.advanceClock(now)
 	e.abandon(func(c *pendingCall) bool { return c.invocation.action.Binding.Provider == provider }, false)
 	e.batch(provider).Reset()
 }
@@ -114,7 +114,7 @@ func (e *Engine) AbandonCalls(now time.Duration, provider int) {
 // DiscardCalls takes out of every count the calls that a provider was given after a
 // time at which it had already stopped. It comes before Lose.
 func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
-	e.begin(now)
+	e.advanceClock(now)
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]
 		if c.invocation != nil && c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
@@ -125,11 +125,11 @@ func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 }
 
 func (e *Engine) abandonOverdue() {
-	if e.now-e.swept >= time.Second {
+	if e.now-e.sweptAt >= time.Second {
 		// After a freeze, replies may be on their way: give them until the next sweep.
-		before := e.swept
-		e.swept = e.now
-		e.abandon(func(c *pendingCall) bool { return c.giveUp <= before }, true)
+		before := e.sweptAt
+		e.sweptAt = e.now
+		e.abandon(func(c *pendingCall) bool { return c.abandonAt <= before }, true)
 	}
 }
 
@@ -141,7 +141,7 @@ func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
 		if c.invocation == nil || !lost(c) {
 			continue
 		}
-		c.closed, c.fault = false, fault{} // a reply that never came is no orderly end
+		c.closed, c.failure = false, attemptFailure{} // a reply that never came is no orderly end
 		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, Service: e.now - c.sent}
 		if !overdue {
 			c.cutoff = cutoff{}

@@ -24,13 +24,13 @@ func (p *population) renewClaim() int64 {
 	case total == 0:
 		return 0
 	case p.ended:
-		return p.booked
-	case p.run.together:
+		return p.admitted
+	case p.run.multiAgent:
 		p.claim.ahead = max(min(claimFactor*recent, total/claimParts), minClaimAhead)
 	default: // a lone agent takes no extra samples, so its claim has to last a second
 		p.claim.ahead = recent + minClaimAhead
 	}
-	return min(p.claim.started+p.claim.ahead, p.booked+max(p.left(), 0))
+	return min(p.claim.started+p.claim.ahead, p.admitted+max(p.sessionsLeft(), 0))
 }
 
 // claimRunsLow reports whether half of the claim is used, so that a sample must renew it.

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// stopAllowance is how long on_stop may take once grace is over. With the
+	// onStopTimeout is how long on_stop may take once grace is over. With the
 	// time to collect last replies, it keeps a drain within grace plus a minute.
-	stopAllowance = 45 * time.Second
+	onStopTimeout = 45 * time.Second
 
 	// A client whose on_start failed is replaced, and one that could not reach
 	// the target starts its next session, after a pause that doubles.
@@ -24,52 +24,52 @@ const (
 // What a draw that no expression asked for is about. Each keeps its draws apart
 // from the others of the same turn.
 const (
-	drawOrigin uint64 = iota + 1
-	drawBehavior
-	drawBranch
-	drawPercent
-	drawJitter
-	drawBackground
-	drawElement
+	saltOrigin uint64 = iota + 1
+	saltBehavior
+	saltBranch
+	saltPercent
+	saltJitter
+	saltBackground
+	saltElement
 )
 
-// draw returns a number in [0, 1) that depends on the client and the turn alone.
-func draw(seed, turn, about uint64) float64 {
-	return expr.UnitFloat(expr.Mix(expr.Mix(seed, turn), about))
+// random returns a number in [0, 1) that depends on the client and the turn alone.
+func random(seed, draw, salt uint64) float64 {
+	return expr.UnitFloat(expr.Mix(expr.Mix(seed, draw), salt))
 }
 
 type phase uint8
 
 const (
-	restoring  phase = iota // checking an item
-	starting                // in on_start
-	backingOff              // on_start failed; holding the place of its replacement
-	resting                 // between sessions
+	restoring       phase = iota // checking an item
+	starting                     // in on_start
+	backingOff                   // on_start failed; holding the place of its replacement
+	betweenSessions              // between sessions
 	inSession
-	settling // waiting for its last polls
-	stopping // in on_stop
-	gone
+	awaitingPolls // waiting for its last polls
+	stopping      // in on_stop
+	removed
 )
 
 // client is one simulated device. It is a record, not a goroutine: main holds
 // its place in on_start, a session or on_stop.
 type client struct {
-	main          task
-	population    *population
-	before, after *client
-	id            int64
+	main       task
+	population *population
+	prev, next *client
+	id         int64
 	// number names the client to providers.
 	number   uint64
 	seed     uint64
 	session  int64
 	behavior *program.Behavior
-	// slot is when its session was due, or between sessions when the next is.
-	slot     time.Duration
-	lat, lon float64
-	state    []value.Value
-	trail    trail
-	// polling is nil for a client that has no background blocks.
-	polling *polling
+	// sessionDue is when its session was due, or between sessions when the next is.
+	sessionDue time.Duration
+	lat, lon   float64
+	state      []value.Value
+	path       edgeSet
+	// background is nil for a client that has no background blocks.
+	background *backgroundState
 	// departure is set once the client has been asked to leave.
 	departure *departure
 	// item is nil without a pool; restoration, for a client that is load.
@@ -81,34 +81,34 @@ type client struct {
 	waited time.Duration
 	// lostUntil is the end of the last time that it lost to a failure or a stall.
 	lostUntil time.Duration
-	// out counts its calls that have not been answered.
-	out   int32
-	phase phase
-	// setbacks counts failures in a row that call for a back-off.
-	setbacks uint8
-	// booked is set while it holds one of total_sessions that it has not started.
-	booked bool
-	// worn is set once it has had its sessions_per_client.
-	worn bool
+	// inFlight counts its calls that have not been answered.
+	inFlight int32
+	phase    phase
+	// backoffs counts failures in a row that call for a back-off.
+	backoffs uint8
+	// admitted is set while it holds one of total_sessions that it has not started.
+	admitted bool
+	// usedUp is set once it has had its sessions_per_client.
+	usedUp bool
 	// replacement is set if it took the place, and so the pace, of another.
 	replacement bool
 }
 
-// departure holds a leaving client to its grace, then to its stopAllowance.
+// departure holds a leaving client to its grace, then to its onStopTimeout.
 type departure struct {
 	timer
 	client *client
 	// began is when it was asked to leave.
 	began     time.Duration
 	graceOver bool
-	// given is set if its place has gone to another agent.
-	given bool
+	// transferred is set if its place has gone to another agent.
+	transferred bool
 }
 
 // vacancy is what a client leaves to its replacement: its pace and its back-off.
 type vacancy struct {
-	slot     time.Duration
-	setbacks uint8
+	sessionDue time.Duration
+	backoffs   uint8
 	// route is set if the client left because its place is now another route's.
 	route string
 }
@@ -116,63 +116,63 @@ type vacancy struct {
 // spawn starts a client of a closed population.
 func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 	if len(p.vacancies) > 0 && p.vacancies[0].route != "" {
-		id = p.idOn(p.vacancies[0].route, id)
+		id = p.nextIDOnRoute(p.vacancies[0].route, id)
 	}
 	c := e.newClient(p, id, due)
-	if c.slot = p.firstSlot(id, due); len(p.vacancies) > 0 {
-		c.slot, c.setbacks, p.vacancies = p.vacancies[0].slot, p.vacancies[0].setbacks, p.vacancies[1:]
+	if c.sessionDue = p.firstSessionDue(id, due); len(p.vacancies) > 0 {
+		c.sessionDue, c.backoffs, p.vacancies = p.vacancies[0].sessionDue, p.vacancies[0].backoffs, p.vacancies[1:]
 		c.replacement = true
 	}
-	e.launch(c)
+	e.startClient(c)
 }
 
 func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	e.work++
-	e.clients++
-	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
+	e.lastClientNumber++
+	c := &client{population: p, id: id, number: e.lastClientNumber, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
 	c.main = task{client: c, script: p.script.forClient(id), due: due}
 	c.main.owner = &c.main
 	p.nextID = max(p.nextID, id+1)
-	p.roster.size++
+	p.lineage.size++
 	p.staying.add(c)
-	if p.book(c); p.stock != nil {
-		c.item = e.take(p.stock)
+	if p.admit(c); p.cache != nil {
+		c.item = e.take(p.cache)
 	}
 
 	if area := p.script.Area; area != nil {
-		draws := expr.Mix(c.seed, drawOrigin)
+		draws := expr.Mix(c.seed, saltOrigin)
 		c.lat, c.lon = area.Point(func() float64 {
-			draws = expr.Mix(draws, drawOrigin)
+			draws = expr.Mix(draws, saltOrigin)
 			return expr.UnitFloat(draws)
 		})
 	}
 	return c
 }
 
-func (e *Engine) launch(c *client) {
+func (e *Engine) startClient(c *client) {
 	if err := e.initState(c); err != nil {
-		e.noteMistake(c, faultOf(err))
+		e.noteEvalFailure(c, exprFailure(err))
 		e.failStart(c, err.Error())
 		return
 	}
-	e.playList(&c.main, "on_start", c.main.script.Client.OnStart)
+	e.runHook(&c.main, "on_start", c.main.script.Client.OnStart)
 }
 
-func (e *Engine) playList(t *task, name string, list *program.Behavior) {
+func (e *Engine) runHook(t *task, name string, list *program.Behavior) {
 	if list != nil {
 		e.observe(t, Event{Kind: Entered, Name: name})
 	}
-	e.play(t, list)
+	e.runBehavior(t, list)
 }
 
 func (e *Engine) initState(c *client) (err error) {
 	initial := c.main.script.Client.Initial
-	if sh := c.population.sharing; sh == nil {
+	if sh := c.population.sharedClient; sh == nil {
 		c.state = make([]value.Value, len(initial))
 	} else if c.state = sh.state; sh.up {
 		return nil
 	}
-	env := e.enter(&c.main)
+	env := e.taskEnv(&c.main)
 	for slot, x := range initial {
 		if c.state[slot], err = x.Eval(env); err != nil {
 			return err
@@ -181,11 +181,11 @@ func (e *Engine) initState(c *client) (err error) {
 	return nil
 }
 
-// carryOn moves a client on in its life when its main task has run out.
-func (e *Engine) carryOn(c *client, failure string) {
+// nextPhase moves a client on in its life when its main task has run out.
+func (e *Engine) nextPhase(c *client, failure string) {
 	switch c.phase {
 	case restoring:
-		e.checked(c, failure)
+		e.afterCheck(c, failure)
 	case starting:
 		if failure != "" {
 			e.failStart(c, failure)
@@ -194,23 +194,23 @@ func (e *Engine) carryOn(c *client, failure string) {
 		c.population.active++
 		c.population.sessions.Clients++
 		e.syncBackgrounds(c)
-		if sh := c.population.sharing; sh != nil && c.departure == nil {
-			c.phase, c.setbacks = resting, 0
-			e.started(sh)
+		if sh := c.population.sharedClient; sh != nil && c.departure == nil {
+			c.phase, c.backoffs = betweenSessions, 0
+			e.markSharedUp(sh)
 			return
 		}
 		if c.population.probe != nil {
-			c.phase = resting
+			c.phase = betweenSessions
 			return
 		}
 		if c.replacement {
-			c.countMissedTurns(c.slot, c.main.due)
+			c.countMissedSessions(c.sessionDue, c.main.due)
 		}
-		e.rest(c, 0)
+		e.awaitSession(c, 0)
 	case inSession:
 		e.endSession(c, failure)
 	default:
-		e.replace(c)
+		e.removeAndReplace(c)
 	}
 }
 
@@ -218,11 +218,11 @@ func (e *Engine) failStart(c *client, failure string) {
 	p := c.population
 	p.sessions.FailedStarts++
 	e.observe(&c.main, Event{Kind: FailedToStart, Error: failure})
-	if sh := p.sharing; sh != nil {
+	if sh := p.sharedClient; sh != nil {
 		sh.failures, sh.cause = sh.failures+1, cmp.Or(sh.cause, failure)
 	}
 	if p.script.Model == program.Open {
-		c.booked = false
+		c.admitted = false
 		p.sessions.Started++
 		p.sessions.Failed++
 		p.sessions.RecordFailure("on_start: " + failure)
@@ -232,26 +232,26 @@ func (e *Engine) failStart(c *client, failure string) {
 		return
 	}
 	c.phase = backingOff
-	at := e.now + e.setback(c)
+	at := e.now + e.nextBackoff(c)
 	e.timers.set(&c.main.timer, at)
 	c.main.countBackoff(e.now, at)
 }
 
-// setback counts a failure, and returns the pause that it calls for.
-func (e *Engine) setback(c *client) time.Duration {
-	pause := backoff(firstBackoff, state.MaxBackoff, int(c.setbacks), e.enter(&c.main))
-	c.setbacks = min(c.setbacks+1, 16)
+// nextBackoff counts a failure, and returns the pause that it calls for.
+func (e *Engine) nextBackoff(c *client) time.Duration {
+	pause := backoff(firstBackoff, state.MaxBackoff, int(c.backoffs), e.taskEnv(&c.main))
+	c.backoffs = min(c.backoffs+1, 16)
 	return pause
 }
 
-// replace removes a client, and keeps its place if another is to take it.
-func (e *Engine) replace(c *client) {
-	if p := c.population; c.departure == nil && (c.worn || c.phase == backingOff) {
-		place := vacancy{slot: c.slot, setbacks: c.setbacks}
+// removeAndReplace removes a client, and keeps its place if another is to take it.
+func (e *Engine) removeAndReplace(c *client) {
+	if p := c.population; c.departure == nil && (c.usedUp || c.phase == backingOff) {
+		left := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
 		if s := p.script.forClient(c.id); !s.sameRoute(c.main.script) {
-			place.route = s.route
+			left.route = s.route
 		}
-		p.vacancies = append(p.vacancies, place)
+		p.vacancies = append(p.vacancies, left)
 	}
 	e.remove(c)
 }
@@ -263,42 +263,42 @@ func (e *Engine) retire(c *client) {
 	p.leaving.add(c)
 	c.departure = &departure{client: c, began: e.now}
 	c.departure.owner = c.departure
-	e.timers.set(&c.departure.timer, later(e.now, p.run.grace))
+	e.timers.set(&c.departure.timer, addClamped(e.now, p.run.grace))
 	switch c.phase {
 	case backingOff:
 		e.remove(c)
-	case resting:
-		e.leave(c)
+	case betweenSessions:
+		e.stopClient(c)
 	}
 }
 
 func (d *departure) wake(e *Engine, _ time.Duration) {
 	c := d.client
-	if e.staysForAnswer(c) {
-		e.timers.set(&d.timer, e.now+overtimeStep)
+	if e.awaitsLateAnswer(c) {
+		e.timers.set(&d.timer, e.now+recheckInterval)
 		return
 	}
 	if d.graceOver || c.phase <= starting {
-		e.endGrace(c)
+		e.markCutoffs(c)
 		e.interrupt(c)
 		e.remove(c)
 		return
 	}
 	d.graceOver = true
-	e.timers.set(&d.timer, e.now+stopAllowance)
+	e.timers.set(&d.timer, e.now+onStopTimeout)
 	if c.phase != stopping {
-		e.endGrace(c)
+		e.markCutoffs(c)
 		e.interrupt(c)
-		e.leave(c)
+		e.stopClient(c)
 	}
 }
 
-// leave ends a client's background work and then runs on_stop.
-func (e *Engine) leave(c *client) {
+// stopClient ends a client's background work and then runs on_stop.
+func (e *Engine) stopClient(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
 	e.cutOffHeld(c)
-	if c.phase = settling; !e.stopBackgrounds(c) {
+	if c.phase = awaitingPolls; !e.stopBackgrounds(c) {
 		return
 	}
 	c.phase = stopping
@@ -306,7 +306,7 @@ func (e *Engine) leave(c *client) {
 		t.script = s
 	}
 	t.moveTo(e.now)
-	e.playList(t, "on_stop", t.script.Client.OnStop)
+	e.runHook(t, "on_stop", t.script.Client.OnStop)
 }
 
 // interrupt cuts short whatever a client is doing.
@@ -319,7 +319,7 @@ func (e *Engine) interrupt(c *client) {
 func (e *Engine) interruptSession(c *client) {
 	sessions := c.population.sessions
 	if c.phase == starting && c.population.script.Model == program.Open {
-		c.booked = false
+		c.admitted = false
 		sessions.Started++
 		sessions.Interrupted++
 	} else if c.phase == inSession {
@@ -335,28 +335,28 @@ func (e *Engine) remove(c *client) {
 		p.staying.remove(c)
 	} else {
 		p.leaving.remove(c)
-		if e.timers.stop(&c.departure.timer); c.departure.given {
-			p.lingering--
-			p.run.news = p.run.news || p.lingering == 0
+		if e.timers.stop(&c.departure.timer); c.departure.transferred {
+			p.transferred--
+			p.run.sampleDue = p.run.sampleDue || p.transferred == 0
 		}
 	}
 	if c.phase > backingOff {
 		p.active--
 	}
-	if c.booked {
-		p.booked--
+	if c.admitted {
+		p.admitted--
 	}
-	c.phase = gone
+	c.phase = removed
 	e.returnItem(c)
-	p.roster.size--
+	p.lineage.size--
 	for _, provider := range p.run.providers {
 		b := e.batch(provider)
 		b.EndedClients = append(b.EndedClients, c.number)
 	}
-	e.refill(p.current)
+	e.scheduleResize(p.current)
 	if p.script.simulation.Limits.MaxClients > 0 {
 		for _, other := range p.run.populations {
-			e.refill(other)
+			e.scheduleResize(other)
 		}
 	}
 }

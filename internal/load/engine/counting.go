@@ -11,8 +11,8 @@ import (
 // stallLag is the lag from which simload has stood still, rather than been busy.
 const stallLag = time.Second
 
-// count records an attempt that a provider has replied to.
-func (e *Engine) count(c *pendingCall, reply *call.Reply, f fault) {
+// countAttempt records an attempt that a provider has replied to.
+func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailure) {
 	v := c.invocation
 	a, s := v.action, v.action.series
 	if wasRefused(a, reply) {
@@ -38,7 +38,7 @@ func (e *Engine) count(c *pendingCall, reply *call.Reply, f fault) {
 		*a.slowest = max(*a.slowest, reply.Service, 1)
 	}
 	if !a.HeldOpen { // its length is the client's life, and says nothing of the target
-		c.time(s, e.now, reply)
+		c.recordTimes(s, e.now, reply)
 	}
 	for i, timing := range reply.Timings {
 		if timing > 0 && i < len(a.Timings) {
@@ -62,12 +62,12 @@ func wasRefused(a *boundAction, reply *call.Reply) bool {
 	return false
 }
 
-func (c *pendingCall) time(s *metrics.Series, now time.Duration, reply *call.Reply) {
+func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) {
 	took := max(now-c.due, reply.Service)
 	if c.pace > 0 {
-		s.Latency.RecordPaced(took+c.held, c.pace)
+		s.Latency.RecordPaced(took+c.queueTime, c.pace)
 	} else {
-		s.Latency.Record(took + c.held)
+		s.Latency.Record(took + c.queueTime)
 	}
 	s.Service.Record(reply.Service)
 	lag := max(took-reply.Service-reply.Queued, 0)
@@ -75,22 +75,22 @@ func (c *pendingCall) time(s *metrics.Series, now time.Duration, reply *call.Rep
 	s.Waits.Connection += reply.Queued.Seconds()
 	if lag >= stallLag && c.pace == 0 { // a paced client misses turns instead
 		t := c.invocation.task
-		t.client.population.sessions.Denied += t.loseTime(now-lag, now)
+		t.client.population.sessions.Denied += t.chargeLostTime(now-lag, now)
 	}
 }
 
-func (e *Engine) countFailure(v *invocation, f fault) {
+func (e *Engine) countFailure(v *invocation, f attemptFailure) {
 	s, message := v.action.series, ""
 	if !s.HasErrorMessage(f.kind) {
 		message = e.mask(v, f.message)
 	}
-	e.noteMistake(v.task.client, f)
+	e.noteEvalFailure(v.task.client, f)
 	s.Failed++
 	s.RecordError(f.kind, message)
 }
 
 // countRefusal records a failure that sent nothing. It has no times, which would say nothing of the target.
-func (e *Engine) countRefusal(v *invocation, f fault) {
+func (e *Engine) countRefusal(v *invocation, f attemptFailure) {
 	e.countFailure(v, f)
 	v.action.series.Refused++
 }
@@ -98,11 +98,11 @@ func (e *Engine) countRefusal(v *invocation, f fault) {
 // countFailing records time that a closed client loses to a failure. Such a client
 // sends less while it does, so the share of failed attempts understates an outage.
 func (t *task) countFailing(from, to time.Duration) {
-	t.client.population.sessions.Failing += t.loseTime(from, to)
+	t.client.population.sessions.Failing += t.chargeLostTime(from, to)
 }
 
-// loseTime returns the seconds that a stretch of time costs a closed client, less any that it has lost already.
-func (t *task) loseTime(from, to time.Duration) float64 {
+// chargeLostTime returns the seconds that a stretch of time costs a closed client, less any that it has lost already.
+func (t *task) chargeLostTime(from, to time.Duration) float64 {
 	c := t.client
 	from = max(from, c.lostUntil)
 	if t.ticker != nil || t.script.Model != program.Closed || to <= from {

@@ -14,8 +14,8 @@ import (
 // merely interrupted, or had already waited so long that it has failed.
 
 const (
-	// realGrace is the shortest wait that shows, with nothing to compare it to, that no answer was coming.
-	realGrace = time.Second
+	// minGrace is the shortest wait that shows, with nothing to compare it to, that no answer was coming.
+	minGrace = time.Second
 	// firstAnswerWait is how much of a long grace an action gets for its first answer.
 	firstAnswerWait = 5 * time.Second
 	// A wait is far longer than usual from overdueFactor times the longest that
@@ -32,27 +32,27 @@ type cutoff struct {
 	handover bool
 }
 
-// longWait is how long something must have waited to have outwaited the run's grace.
-func (r *run) longWait() time.Duration { return max(r.grace, realGrace) }
+// effectiveGrace is how long something must have waited to have outwaited the run's grace.
+func (r *run) effectiveGrace() time.Duration { return max(r.grace, minGrace) }
 
 // hasGrace reports whether an attempt that outwaits grace fails. It does for the load and for shared clients.
 // Probes and pools' checks are judged by their own rules.
-func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharing != nil }
+func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharedClient != nil }
 
-// endGrace judges all that a client is still waiting for, just before it is interrupted.
-func (e *Engine) endGrace(c *client) {
+// markCutoffs judges all that a client is still waiting for, just before it is interrupted.
+func (e *Engine) markCutoffs(c *client) {
 	if !c.population.hasGrace() {
 		return
 	}
 	e.cutOffTask(&c.main)
-	if c.polling != nil {
-		for _, t := range c.polling.polls {
+	if c.background != nil {
+		for _, t := range c.background.polls {
 			e.cutOffTask(t)
 		}
 	}
 	if c.phase == inSession {
 		e.countIfStuck(&c.main)
-		c.countMissedTurns(later(c.slot, c.population.script.Pace), e.now)
+		c.countMissedSessions(addClamped(c.sessionDue, c.population.script.Pace), e.now)
 	}
 }
 
@@ -67,10 +67,10 @@ func (e *Engine) cutOffTask(t *task) {
 
 // cutOffHeld marks the streams that a leaving client holds open, since some may never have opened.
 func (e *Engine) cutOffHeld(c *client) {
-	if c.polling == nil || !c.population.hasGrace() {
+	if c.background == nil || !c.population.hasGrace() {
 		return
 	}
-	for _, t := range c.polling.polls {
+	for _, t := range c.background.polls {
 		for v := t.invocations; v != nil; v = v.next {
 			if v.action.HeldOpen {
 				e.cutOffCalls(v)
@@ -83,7 +83,7 @@ func (e *Engine) cutOffCalls(v *invocation) {
 	d := v.task.client.departure
 	for _, id := range v.calls {
 		if c := e.calls.find(id); !c.cancelled {
-			c.cutoff = cutoff{at: e.now, handover: d != nil && d.given}
+			c.cutoff = cutoff{at: e.now, handover: d != nil && d.transferred}
 		}
 	}
 }
@@ -93,18 +93,18 @@ func (e *Engine) cutOffCalls(v *invocation) {
 func (e *Engine) cutOffQueued(v *invocation) {
 	s := v.action.script
 	switch {
-	case v.taking && e.now-v.deadline >= s.run.longWait(): // a wait for an item begins at deadline
+	case v.awaitingItem && e.now-v.deadline >= s.run.effectiveGrace(): // a wait for an item begins at deadline
 		pool := v.action.Take[len(v.items)].Name
-		e.countRefusal(v, fault{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within grace", pool)})
-	case !v.taking && s.Model == program.Open && e.now-v.began >= s.run.longWait():
-		e.countRefusal(v, fault{kind: metrics.KindUnsent, message: "it was still queued behind a limit when grace ran out"})
+		e.countRefusal(v, attemptFailure{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within grace", pool)})
+	case !v.awaitingItem && s.Model == program.Open && e.now-v.began >= s.run.effectiveGrace():
+		e.countRefusal(v, attemptFailure{kind: metrics.KindUnsent, message: "it was still queued behind a limit when grace ran out"})
 	}
 }
 
 // countIfStuck counts a session that is cut off in a wait which no client has ever got past.
 func (e *Engine) countIfStuck(t *task) {
 	r := t.script.run
-	if t.stage != waiting || r.passedWaits[t.step] || e.now-t.due < realGrace {
+	if t.stage != waiting || r.passedWaits[t.step] || e.now-t.due < minGrace {
 		return
 	}
 	// A constant condition is a way to stay until the end.
@@ -113,13 +113,13 @@ func (e *Engine) countIfStuck(t *task) {
 	}
 }
 
-// judgeCutoff turns the reply to a cancelled call into a failure, if the call had waited too long.
-func (c *pendingCall) judgeCutoff(reply *call.Reply) {
+// failIfOverdue turns the reply to a cancelled call into a failure, if the call had waited too long.
+func (c *pendingCall) failIfOverdue(reply *call.Reply) {
 	if c.cutoff.at == 0 {
 		return
 	}
 	a, age := c.invocation.action, c.cutoff.at-c.sent
-	if reply.Status == call.StatusNotSent && a.script.Model == program.Open && age >= a.script.run.longWait() {
+	if reply.Status == call.StatusNotSent && a.script.Model == program.Open && age >= a.script.run.effectiveGrace() {
 		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnsent
 		reply.Error = "it was still waiting for a connection when grace ran out"
 		return
@@ -143,19 +143,19 @@ func (c *pendingCall) judgeCutoff(reply *call.Reply) {
 func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 	a := c.invocation.action
 	if a.HeldOpen {
-		return c.neverOpened(reply) && silence >= realGrace
+		return c.neverOpened(reply) && silence >= minGrace
 	}
 	if silence < overdueFactor*c.longestPause {
 		return false // a stream that keeps its usual pace
 	}
 	grace := max(a.script.run.grace, a.script.run.fullGrace)
 	if slowest := *a.slowest; slowest > 0 {
-		outwaitedGrace := grace >= realGrace && silence >= grace
+		outwaitedGrace := grace >= minGrace && silence >= grace
 		return outwaitedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
 	}
 	// No attempt of this action has ended yet, so there is nothing to compare with.
 	open := a.OnMessage != nil && !c.neverOpened(reply)
-	wait := max(grace, realGrace)
+	wait := max(grace, minGrace)
 	switch {
 	case open && a.OnMessage.Until == nil:
 		return false // it may be meant to last

@@ -11,71 +11,71 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// fault is why an attempt failed; the zero value is success.
-type fault struct {
+// attemptFailure is why an attempt failed; the zero value is success.
+type attemptFailure struct {
 	kind, message string
-	// ours is set when an expression failed, which trying again would not mend.
-	ours bool
+	// local is set when an expression failed, which trying again would not mend.
+	local bool
 	// unanswered is set when the target gave no answer.
 	unanswered bool
 }
 
-func faultOf(err error) fault {
+func exprFailure(err error) attemptFailure {
 	if at, ok := errors.AsType[*expr.Error](err); ok {
-		return fault{kind: at.Location(), message: at.Message, ours: true}
+		return attemptFailure{kind: at.Location(), message: at.Message, local: true}
 	}
-	return fault{kind: "expression", message: err.Error(), ours: true}
+	return attemptFailure{kind: "expression", message: err.Error(), local: true}
 }
 
-func providerFault(reply *call.Reply) fault {
-	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == call.StatusFailed}
+func providerFailure(reply *call.Reply) attemptFailure {
+	return attemptFailure{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == call.StatusFailed}
 }
 
-// judge decides whether a reply is a success, and if so applies its effects,
+// evalReply decides whether a reply is a success, and if so applies its effects,
 // unless the invocation is over.
-func (e *Engine) judge(v *invocation, reply *call.Reply, stamp uint64) fault {
+func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attemptFailure {
 	a := v.action
 	if a.Role != schema.RoleAction {
-		return v.task.client.restoration.hear(a.Role, reply)
+		return v.task.client.restoration.handleReply(a.Role, reply)
 	}
 	if reply.Status == call.StatusFailed || reply.Status == call.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
-		return providerFault(reply)
+		return providerFailure(reply)
 	}
 	if a.Expect == nil && len(a.Set)+len(a.Outcomes)+len(a.Measures) == 0 {
-		return fault{}
+		return attemptFailure{}
 	}
-	env := e.resume(v)
+	env := e.invocationEnv(v)
 	env.Result = value.Parse(reply.Result)
-	expected, err := holds(a.Expect, env)
+	expected, err := evalCondition(a.Expect, env)
 	switch {
 	case !expected && reply.Status == call.StatusRejected:
-		return providerFault(reply)
+		return providerFailure(reply)
 	case err == nil && !expected:
-		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Location()}
-	case err == nil && !v.over:
-		err = e.affect(v, &a.Effects, env, stamp)
+		return attemptFailure{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Location()}
+	case err == nil && !v.done:
+		err = e.applyEffects(v, &a.Effects, env, stamp)
 	}
 	if err != nil {
-		return faultOf(err)
+		return exprFailure(err)
 	}
-	return fault{}
+	return attemptFailure{}
 }
 
-// assign carries out a simload_set.
-func (e *Engine) assign(v *invocation) {
+// runSet carries out a simload_set.
+func (e *Engine) runSet(v *invocation) {
 	e.work++
-	before := e.snapshot(v)
-	if err := e.affect(v, &v.action.Effects, e.resume(v), v.task.client.polling.stamp()); err != nil {
+	before := e.copyState(v)
+	if err := e.applyEffects(v, &v.action.Effects, e.invocationEnv(v), v.task.client.background.nextStamp()); err != nil {
 		e.failUnsent(v, err)
 		return
 	}
-	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Changes: e.changes(v, before)})
-	e.conclude(v, fault{})
+	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Changes: e.stateChanges(v, before)})
+	e.finishInvocation(v, attemptFailure{})
 }
 
-// apply evaluates every effect against the state as it was, and then makes all
+// commitEffects evaluates every effect against the state as it was, and then makes all
 // of them or none. stamp is when the attempt was sent, in the client's order of writes.
-func (v *invocation) apply(a *program.Effects, env *expr.Env, stamp uint64) error {
+func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint64) error {
 	c := v.task.client
 	v.staged = v.staged[:0]
 	for _, set := range a.Set {
@@ -90,15 +90,15 @@ func (v *invocation) apply(a *program.Effects, env *expr.Env, stamp uint64) erro
 	}
 
 	if v.task.ticker == nil {
-		stamp = c.polling.stamp()
+		stamp = c.background.nextStamp()
 	}
 	for i, set := range a.Set {
-		if x := v.staged[i]; c.polling.claim(set.Slot, stamp) && x != c.state[set.Slot] {
+		if x := v.staged[i]; c.background.acceptWrite(set.Slot, stamp) && x != c.state[set.Slot] {
 			c.state[set.Slot] = x.Clone()
 		}
 	}
 	if v.action.script.apart == "" {
-		v.record(a, v.staged[len(a.Set):])
+		v.recordNumbers(a, v.staged[len(a.Set):])
 	}
 	return nil
 }
@@ -121,8 +121,8 @@ func (v *invocation) stageNumbers(figures []program.NamedExpr, env *expr.Env) er
 	return nil
 }
 
-// record counts the staged outcomes, and then the measures. Null adds nothing.
-func (v *invocation) record(a *program.Effects, numbers []value.Value) {
+// recordNumbers counts the staged outcomes, and then the measures. Null adds nothing.
+func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
 	tally := &v.action.script.run.tally
 	for i, x := range numbers {
 		if x.IsNull() {

@@ -42,37 +42,37 @@ type Engine struct {
 	work       int
 
 	runs []*run
-	// played holds the runs in which a hand was played to its end, until they are drained.
-	played map[string]bool
-	timers timers
-	calls  calls
-	// swept is when overdue calls were last looked for.
-	swept   time.Duration
-	backlog []*invocation
-	spare   []*invocation
-	// clients is the last number given to a client.
-	clients uint64
-	outages map[int]bool
-	shared  []*sharing
-	stocks  map[string]*stock
-	// borrowing is set while any stock has news.
-	borrowing bool
+	// finished holds the runs in which a hand was played to its end, until they are drained.
+	finished map[string]bool
+	timers   timerHeap
+	calls    callTable
+	// sweptAt is when overdue calls were last looked for.
+	sweptAt         time.Duration
+	backlog         []*invocation
+	freeInvocations []*invocation
+	// lastClientNumber is the last number given to a client.
+	lastClientNumber uint64
+	outages          map[int]bool
+	shared           []*sharedClient
+	caches           map[string]*itemCache
+	// hasPoolRequests is set while any stock has news.
+	hasPoolRequests bool
 
 	observer     func(Event)
-	only         *ClientRef
+	observeOnly  *ClientRef
 	skipThinking bool
 	// formerSecrets are those that observed clients have had and may have replaced.
 	formerSecrets []string
-	rehearsing    *Rehearsal
-	mistake       *EvalFailure
-	// environment holds what env has given, in a rehearsal.
-	environment []string
+	rehearsal     *Rehearsal
+	evalFailure   *EvalFailure
+	// envValues holds what env has given, in a rehearsal.
+	envValues []string
 
 	env expr.Env
 	// out gathers what the next Step returns. Once returned it is spent, and is
 	// emptied before anything is added.
-	out   Output
-	spent bool
+	out         Output
+	outReturned bool
 	// args backs the Args of the calls in out.
 	args []byte
 }
@@ -93,18 +93,18 @@ type Output struct {
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
 	e := &Engine{
-		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, played: map[string]bool{}, stocks: map[string]*stock{},
-		observer: o.Observe, only: o.ObserveOnly, rehearsing: o.Rehearsal, skipThinking: o.SkipThinking,
+		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
+		observer: o.Observe, observeOnly: o.ObserveOnly, rehearsal: o.Rehearsal, skipThinking: o.SkipThinking,
 	}
-	if e.rehearsing != nil {
-		e.noteEnvironment()
+	if e.rehearsal != nil {
+		e.trackEnvValues()
 	}
 	return e
 }
 
 // Step moves time on to now and takes in the replies that have come.
 func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
-	e.begin(now)
+	e.advanceClock(now)
 	for e.work < workPerStep && e.timers.next() <= e.now {
 		e.work++
 		t, at := e.timers.pop()
@@ -117,20 +117,20 @@ func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.sendBacklog()
 
 	e.out.Next = traffic.Never
-	e.runs = slices.DeleteFunc(e.runs, e.review)
+	e.runs = slices.DeleteFunc(e.runs, e.updateRun)
 	e.out.Next = min(e.out.Next, e.timers.next())
-	e.spent, e.out.HasPoolRequests = true, e.borrowing
+	e.outReturned, e.out.HasPoolRequests = true, e.hasPoolRequests
 	return &e.out
 }
 
-// begin opens every entry point: it advances the clock, and closes the second
+// advanceClock opens every entry point: it advances the clock, and closes the second
 // of each run that has passed, before anything is counted in the next.
-func (e *Engine) begin(now time.Duration) {
-	if e.spent {
+func (e *Engine) advanceClock(now time.Duration) {
+	if e.outReturned {
 		for i := range e.out.Batches {
 			e.out.Batches[i].Reset()
 		}
-		e.out.Samples, e.out.Prepared, e.args, e.spent = nil, nil, e.args[:0], false
+		e.out.Samples, e.out.Prepared, e.args, e.outReturned = nil, nil, e.args[:0], false
 	}
 	e.now, e.work = max(e.now, now), 0
 	e.env.NowNanos = e.epochNanos + int64(e.now)
@@ -148,9 +148,9 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 // Halt ends every run now: no further call, no on_stop. Each run gives its
 // last sample once the calls that are out have been answered or lost.
 func (e *Engine) Halt(now time.Duration) {
-	e.begin(now)
+	e.advanceClock(now)
 	for _, r := range e.runs {
-		r.called, r.halted, r.cutOff = true, true, max(e.now, 1)
+		r.begun, r.halted, r.cancelAt = true, true, max(e.now, 1)
 		r.eachPopulation(func(p *population) {
 			e.stopAdding(p)
 			e.dropClients(p)
@@ -165,8 +165,8 @@ func (e *Engine) batch(provider int) *call.Batch {
 	return &e.out.Batches[provider]
 }
 
-// later adds d to t, and stays at traffic.Never rather than overflow.
-func later(t, d time.Duration) time.Duration {
+// addClamped adds d to t, and stays at traffic.Never rather than overflow.
+func addClamped(t, d time.Duration) time.Duration {
 	if t > 0 && d > traffic.Never-t {
 		return traffic.Never
 	}

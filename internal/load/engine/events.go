@@ -35,14 +35,14 @@ type ClientRef struct {
 	ID int64
 }
 
-func (c *client) who() ClientRef {
+func (c *client) ref() ClientRef {
 	s := c.main.script
 	return ClientRef{cmp.Or(s.apart, s.Name), c.id}
 }
 
 // observes reports whether anyone is told what a client does.
 func (e *Engine) observes(c *client) bool {
-	return e.observer != nil && (e.only == nil || *e.only == c.who())
+	return e.observer != nil && (e.observeOnly == nil || *e.observeOnly == c.ref())
 }
 
 // Event is one thing that a client did, told to Options.Observe. Secrets are masked.
@@ -69,7 +69,7 @@ type Event struct {
 }
 
 // InvocationID is the same for all the attempts of one use of an action.
-type InvocationID struct{ client, turn uint64 }
+type InvocationID struct{ spec, draw uint64 }
 
 // Change is a new value of a state name, as JSON text.
 type Change struct{ Name, Before, After string }
@@ -78,7 +78,7 @@ func (e *Engine) observe(t *task, event Event) {
 	if !e.observes(t.client) {
 		return
 	}
-	event.Client = t.client.who()
+	event.Client = t.client.ref()
 	if event.At, event.Source = e.now, t.script.apart; t.ticker != nil && event.Source == "" {
 		event.Source = "background." + t.ticker.spec.Name
 	}
@@ -87,26 +87,26 @@ func (e *Engine) observe(t *task, event Event) {
 		event.Unhandled = t.behavior.Name + "." + t.step.Name
 	}
 	if r := t.client.population.role; r != nil {
-		e.note(r, event)
+		e.recordRoleEvent(r, event)
 	}
 	e.observer(event)
 }
 
-// snapshot copies a client's state, if anyone is watching it change.
-func (e *Engine) snapshot(v *invocation) []value.Value {
+// copyState copies a client's state, if anyone is watching it change.
+func (e *Engine) copyState(v *invocation) []value.Value {
 	if !e.observes(v.task.client) {
 		return nil
 	}
 	return slices.Clone(v.task.client.state)
 }
 
-func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change) {
-	client := v.action.script.Client
+func (e *Engine) stateChanges(v *invocation, before []value.Value) (changes []Change) {
+	spec := v.action.script.Client
 	for slot, old := range before {
 		now := v.task.client.state[slot]
 		if !old.Equal(now) {
 			secrets := e.secrets(v)
-			changes = append(changes, Change{client.StateNames[slot], sanitize.ShowState(client, slot, old, secrets), sanitize.ShowState(client, slot, now, secrets)})
+			changes = append(changes, Change{spec.StateNames[slot], sanitize.ShowState(spec, slot, old, secrets), sanitize.ShowState(spec, slot, now, secrets)})
 		}
 	}
 	return changes
@@ -114,11 +114,11 @@ func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change)
 
 // observeReply comes after the reply's effects, so that a secret which the
 // reply brought is masked in the reply too.
-func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, f fault, before []value.Value) {
+func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, f attemptFailure, before []value.Value) {
 	if !e.observes(v.task.client) {
 		return
 	}
-	if e.rehearsing != nil { // a mock remembers no secret, and those of a whole population would slow every mask
+	if e.rehearsal != nil { // a mock remembers no secret, and those of a whole population would slow every mask
 		e.formerSecrets = nil
 	}
 	if v.task.client.population.role != nil {
@@ -137,7 +137,7 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, 
 	}
 	e.observe(v.task, Event{
 		Kind: kind, Name: v.action.Name, Took: reply.Service,
-		Exchange: e.mask(v, exchange), Error: e.describe(v, f), Changes: e.changes(v, before),
-		Invocation: InvocationID{v.task.client.number, v.turn}, ErrorKind: f.kind,
+		Exchange: e.mask(v, exchange), Error: e.describe(v, f), Changes: e.stateChanges(v, before),
+		Invocation: InvocationID{v.task.client.number, v.draw}, ErrorKind: f.kind,
 	})
 }

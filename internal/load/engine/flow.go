@@ -32,19 +32,19 @@ func (s *script) bind(b *program.Behavior) *boundBehavior {
 	bound.record, bound.edges = s.run.tally.Behavior(b.Name), make([]boundEdge, len(edges))
 	for i, edge := range edges {
 		if edge.Kind != "" {
-			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.number(b.Name, edge)}
+			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.addEdge(b.Name, edge)}
 		}
 	}
 	return bound
 }
 
-// follow notes that an edge was taken, by its place in the behavior's Edges.
-func (t *task) follow(edge int) {
+// countEdge notes that an edge was taken, by its place in the behavior's Edges.
+func (t *task) countEdge(edge int) {
 	if edges := t.behavior.edges; edges != nil {
 		*edges[edge].count++
-		t.client.trail.mark(edges[edge].bit)
+		t.client.path.mark(edges[edge].bit)
 	}
 }
 
-// leave notes by which of its exits the task leaves its step.
-func (t *task) leave(exit int) { t.follow(t.step.FirstExit + exit) }
+// countExit notes by which of its exits the task leaves its step.
+func (t *task) countExit(exit int) { t.countEdge(t.step.FirstExit + exit) }

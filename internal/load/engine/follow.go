@@ -19,52 +19,52 @@ type RunView struct {
 
 // Sync does what a run's record asks of this agent, short of a stop. It is to
 // be called whenever the part changes; start is the zero of the run's clock.
-func (e *Engine) Sync(now, start time.Duration, part RunView) {
-	e.begin(now)
-	record := part.Record
-	r, hand := e.run(record.ID), record.Assignments[part.Agent]
-	if r == nil || hand.Serial == 0 || len(part.Prepared) == 0 || !record.Phase.Active() {
+func (e *Engine) Sync(now, start time.Duration, view RunView) {
+	e.advanceClock(now)
+	record := view.Record
+	r, assignment := e.findRun(record.ID), record.Assignments[view.Agent]
+	if r == nil || assignment.Serial == 0 || len(view.Prepared) == 0 || !record.Phase.Active() {
 		return
 	}
 	if !record.Sharing.Shared {
-		e.followAlone(r, start, hand, part)
+		e.syncAlone(r, start, assignment, view)
 		return
 	}
-	if r.leftBehind(part) {
-		e.unjoin(r)
+	if r.missedReset(view) {
+		e.undoJoin(r)
 	}
-	if !r.called && !e.join(r, start, hand, part) {
+	if !r.begun && !e.join(r, start, assignment, view) {
 		return
 	}
-	r.together, r.prepared = true, part.Prepared
-	r.turns = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), func(t state.ScheduledUpdate) bool { return t.Serial <= r.turn })
-	e.awaitTurn(r)
-	if hand.Serial > r.hand.Serial {
-		r.offered = &hand
-		e.takeHand(r)
+	r.multiAgent, r.prepared = true, view.Prepared
+	r.updates = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), func(t state.ScheduledUpdate) bool { return t.Serial <= r.updateSerial })
+	e.scheduleUpdate(r)
+	if assignment.Serial > r.assignment.Serial {
+		r.pendingAssignment = &assignment
+		e.applyAssignment(r)
 	}
 }
 
-// followAlone takes every change up at once, as nobody else has to agree.
-func (e *Engine) followAlone(r *run, start time.Duration, hand state.Assignment, part RunView) {
-	if newest := part.Prepared[len(part.Prepared)-1]; !r.called {
-		r.hand = hand
-		e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: traffic.Share(hand.Shards)}, newest)
+// syncAlone takes every change up at once, as nobody else has to agree.
+func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignment, view RunView) {
+	if newest := view.Prepared[len(view.Prepared)-1]; !r.begun {
+		r.assignment = assignment
+		e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: traffic.Share(assignment.Shards)}, newest)
 	} else if r.revision < newest.Number {
 		e.update(e.now, r.id, newest)
 	}
-	s := steering{Hold: part.Record.Phase == state.Holding, Clients: part.Record.TargetClients}
-	if !s.equal(r.steering) {
-		e.steerNow(e.now, r.id, s)
+	s := overrides{Hold: view.Record.Phase == state.Holding, Clients: view.Record.TargetClients}
+	if !s.equal(r.overrides) {
+		e.overrideNow(e.now, r.id, s)
 	}
 }
 
-func (s steering) equal(other steering) bool {
+func (s overrides) equal(other overrides) bool {
 	return s.Hold == other.Hold && maps.Equal(s.Clients, other.Clients)
 }
 
-// atLeast returns the first of the revisions that is no older than a number.
-func atLeast(revisions []Revision, number int) (Revision, bool) {
+// firstRevisionFrom returns the first of the revisions that is no older than a number.
+func firstRevisionFrom(revisions []Revision, number int) (Revision, bool) {
 	i := slices.IndexFunc(revisions, func(rev Revision) bool { return rev.Number >= number })
 	if i < 0 {
 		return Revision{}, false
@@ -72,68 +72,68 @@ func atLeast(revisions []Revision, number int) (Revision, bool) {
 	return revisions[i], true
 }
 
-// turner wakes a run for its next turn.
-type turner struct {
+// updateTimer wakes a run for its next turn.
+type updateTimer struct {
 	timer
 	run *run
 }
 
-func (e *Engine) awaitTurn(r *run) {
-	r.turner.owner, r.turner.run = &r.turner, r
-	if len(r.turns) > 0 {
-		e.timers.set(&r.turner.timer, r.start+r.turns[0].At)
+func (e *Engine) scheduleUpdate(r *run) {
+	r.updateTimer.owner, r.updateTimer.run = &r.updateTimer, r
+	if len(r.updates) > 0 {
+		e.timers.set(&r.updateTimer.timer, r.start+r.updates[0].At)
 	}
 }
 
 // wake makes a turn as of its own time, even if the agent has heard of it late.
-func (t *turner) wake(e *Engine, at time.Duration) {
+func (t *updateTimer) wake(e *Engine, at time.Duration) {
 	r := t.run
-	if len(r.turns) == 0 || r.roughStage() >= state.StageDraining {
+	if len(r.updates) == 0 || r.coarseStage() >= state.StageDraining {
 		return
 	}
-	turn := r.turns[0]
-	rev, prepared := atLeast(r.prepared, turn.Revision)
+	update := r.updates[0]
+	rev, prepared := firstRevisionFrom(r.prepared, update.Revision)
 	if !prepared {
 		return // Follow comes again once it is
 	}
 	if rev.Number > r.revision {
 		e.revise(r, rev, at)
-		e.reviewGap(r)
+		e.updateGap(r)
 	}
-	if s := (steering{Hold: turn.Hold, Clients: turn.Clients}); !s.equal(r.steering) {
-		e.steer(r, s, at)
+	if s := (overrides{Hold: update.Hold, Clients: update.Clients}); !s.equal(r.overrides) {
+		e.applyOverrides(r, s, at)
 	}
 	// A target's turns come each second, and can wait for the next sample.
-	r.news = r.news || len(turn.Clients) == 0
-	r.turn, r.turns = turn.Serial, r.turns[1:]
-	e.awaitTurn(r)
+	r.sampleDue = r.sampleDue || len(update.Clients) == 0
+	r.updateSerial, r.updates = update.Serial, r.updates[1:]
+	e.scheduleUpdate(r)
 }
 
 // join starts a shared run from where the others have come. It reports false if
 // they are on a revision that this agent does not have.
-func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part RunView) bool {
-	b := part.Record.Sharing.Snapshot
-	rev, prepared := atLeast(part.Prepared, b.Revision)
+func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, view RunView) bool {
+	from := view.Record.Sharing.Snapshot
+	rev, prepared := firstRevisionFrom(view.Prepared, from.Revision)
 	// Only an agent that was there at the start has shards before it has answered.
-	share := traffic.Share(hand.Shards)
-	if r.hand = hand; !prepared || rev.Number != b.Revision && share.Len() == 0 {
+	share := traffic.Share(assignment.Shards)
+	if r.assignment = assignment; !prepared || rev.Number != from.Revision && share.Len() == 0 {
 		return false
 	}
-	r.together, r.news = true, true
-	r.turn, r.steering, r.heldAt, r.delay = b.Serial, steering{Hold: b.Hold, Clients: b.Clients}, b.HeldAt, b.Delay
+	r.multiAgent, r.sampleDue = true, true
+	r.updateSerial, r.overrides, r.heldAt, r.delay = from.Serial, overrides{Hold: from.Hold, Clients: from.Clients}, from.HeldAt, from.Delay
 	e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: share}, rev)
-	r.second, r.tracks = int64(max(e.now-start, 0)/time.Second), b.Populations
+	r.second, r.joinedFrom = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
-		track := b.Populations[p.script.Name]
-		p.firstID, p.nextID, p.earlier = track.FirstID, track.FirstID, track.Earlier
-		if track.Segment != nil && p.arrivals != nil {
-			p.arrivals.Restore(track.Segment)
+		saved := from.Populations[p.script.Name]
+		p.firstID, p.nextID, p.earlier = saved.FirstID, saved.FirstID, saved.Earlier
+		if saved.Segment != nil && p.arrivals != nil {
+			p.arrivals.Restore(saved.Segment)
 		}
-		if track.Ramp != nil {
-			p.ramp = traffic.Ramp(*track.Ramp)
+		if saved.Ramp != nil {
+			p.ramp = traffic.Ramp(*saved.Ramp)
 		}
-		if track.Ended {
-			e.end(p)
+		if saved.Ended {
+			e.drainPopulation(p)
 		} else if share.Len() == 0 {
 			e.timers.set(&p.timer, max(e.now, start))
 		}
@@ -141,42 +141,42 @@ func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part R
 	return true
 }
 
-// leftBehind reports whether the coordinator began the run afresh, on a revision that this
+// missedReset reports whether the coordinator began the run afresh, on a revision that this
 // agent has, while its answer to its first hand was on the way. No turn leads there.
-func (r *run) leftBehind(part RunView) bool {
-	s := &part.Record.Sharing
-	rev, prepared := atLeast(part.Prepared, s.Snapshot.Revision)
-	return r.called && !r.drained && r.hand.Serial == 1 && r.hand.Waiting &&
+func (r *run) missedReset(view RunView) bool {
+	s := &view.Record.Sharing
+	rev, prepared := firstRevisionFrom(view.Prepared, s.Snapshot.Revision)
+	return r.begun && !r.drained && r.assignment.Serial == 1 && r.assignment.Waiting &&
 		prepared && rev.Number == s.Snapshot.Revision && r.revision < rev.Number &&
-		!slices.ContainsFunc(s.Updates, func(t state.ScheduledUpdate) bool { return t.Serial > r.turn && t.Serial <= s.Snapshot.Serial })
+		!slices.ContainsFunc(s.Updates, func(t state.ScheduledUpdate) bool { return t.Serial > r.updateSerial && t.Serial <= s.Snapshot.Serial })
 }
 
-// unjoin takes back a join that has brought no shards yet.
-func (e *Engine) unjoin(r *run) {
+// undoJoin takes back a join that has brought no shards yet.
+func (e *Engine) undoJoin(r *run) {
 	for _, p := range r.populations {
-		e.end(p)
+		e.drainPopulation(p)
 	}
-	r.called, r.populations = false, nil
-	clear(r.rosters)
+	r.begun, r.populations = false, nil
+	clear(r.lineages)
 }
 
-// heading is what join needs on another agent.
-func (r *run) heading() state.Snapshot {
-	b := state.Snapshot{
-		ScheduledUpdate: state.ScheduledUpdate{Serial: r.turn, Revision: r.revision, Hold: r.steering.Hold, Clients: r.steering.Clients},
+// snapshot is what join needs on another agent.
+func (r *run) snapshot() state.Snapshot {
+	from := state.Snapshot{
+		ScheduledUpdate: state.ScheduledUpdate{Serial: r.updateSerial, Revision: r.revision, Hold: r.overrides.Hold, Clients: r.overrides.Clients},
 		HeldAt:          r.heldAt, Delay: r.delay, Populations: map[string]state.PopulationSnapshot{},
 	}
-	maps.Copy(b.Populations, r.tracks)
-	for name, ro := range r.rosters {
-		p := ro.current
-		track := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
+	maps.Copy(from.Populations, r.joinedFrom)
+	for name, l := range r.lineages {
+		p := l.current
+		saved := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
 		if p.arrivals != nil {
-			track.Segment = p.arrivals.Segment()
+			saved.Segment = p.arrivals.Segment()
 		} else {
 			ramp := state.Ramp(p.ramp)
-			track.Ramp = &ramp
+			saved.Ramp = &ramp
 		}
-		b.Populations[name] = track
+		from.Populations[name] = saved
 	}
-	return b
+	return from
 }

@@ -23,8 +23,8 @@ type probe struct {
 	answered bool
 }
 
-// watch takes up a revision's guardrails. The agent that has the first shard runs the probes.
-func (e *Engine) watch(r *run, rev Revision, params []value.Value, shared [][]value.Value, at time.Duration) {
+// configureGuardrails takes up a revision's guardrails. The agent that has the first shard runs the probes.
+func (e *Engine) configureGuardrails(r *run, rev Revision, params []value.Value, shared [][]value.Value, at time.Duration) {
 	r.windows = nil
 	old := r.probes
 	r.probes = nil
@@ -33,12 +33,12 @@ func (e *Engine) watch(r *run, rev Revision, params []value.Value, shared [][]va
 			r.windows = append(r.windows, g.Window)
 		} else if r.share.Has(0) {
 			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, params, shared)
-			s.apart, s.providers = "guardrail."+g.Name, r.needed
-			p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
+			s.apart, s.providers = "guardrail."+g.Name, r.neededProviders
+			p := &population{lineage: newLineage(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
 			p.probe = &probe{name: g.Name, population: p}
 			p.owner, p.current, r.probes = p.probe, p, append(r.probes, p)
 			e.timers.set(&p.timer, at)
-			e.followOutages(p)
+			e.applyOutages(p)
 		}
 	}
 	r.windows = slices.Compact(slices.Sorted(slices.Values(r.windows)))
@@ -58,9 +58,9 @@ func (e *Engine) finishProbes(r *run) {
 	var waiting []*population
 	for _, p := range r.probes {
 		callsOut := false
-		p.each(func(c *client) { callsOut = callsOut || c.out > 0 })
+		p.each(func(c *client) { callsOut = callsOut || c.inFlight > 0 })
 		if callsOut && !p.probe.answered && !r.drained {
-			e.end(p)
+			e.drainPopulation(p)
 			waiting = append(waiting, p)
 		} else {
 			e.stopProbes([]*population{p})
@@ -73,21 +73,21 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
 		e.spawn(p, 0, at)
 		// The first probe is not worth waiting for.
-		e.timers.set(&p.staying.last.polling.tickers[0].timer, at)
+		e.timers.set(&p.staying.last.background.tickers[0].timer, at)
 	}
 }
 
-// probed notes how a probe went.
-func (e *Engine) probed(v *invocation, f fault, result string) {
+// recordProbe notes how a probe went.
+func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
 	p := v.task.client.population
 	p.probe.answered = true
 	entry := state.Probe{Guardrail: p.probe.name}
 	if f.kind == "" {
-		env := e.resume(v)
+		env := e.invocationEnv(v)
 		env.Result = value.Parse(result)
 		var err error
 		if entry.Held, err = v.action.Condition.StrictBool(env); err != nil {
-			f = faultOf(err)
+			f = exprFailure(err)
 		}
 		if entry.Empty = expr.IsEmptyListError(err); entry.Empty {
 			f.message = "the probe's answer was empty: " + f.message +
@@ -97,7 +97,7 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 		entry.Figures = e.probeFigures(v, env)
 	}
 	entry.Error = e.describe(v, f)
-	p.run.probed = append(p.run.probed, entry)
+	p.run.probeResults = append(p.run.probeResults, entry)
 }
 
 // probeFigures returns the parts of a result that a probe's condition names.
@@ -121,9 +121,9 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Fig
 	return figures
 }
 
-// overdue counts the attempts that have been out for longer
+// countOverdue counts the attempts that have been out for longer
 // than a guardrail's window. A target that only hangs shows in no other figure.
-func (e *Engine) overdue(r *run) (all []state.Overdue) {
+func (e *Engine) countOverdue(r *run) (all []state.Overdue) {
 	if len(r.windows) == 0 {
 		return nil
 	}
@@ -134,9 +134,9 @@ func (e *Engine) overdue(r *run) (all []state.Overdue) {
 			continue
 		}
 		a := c.invocation.action
-		for _, window := range r.windows {
-			if s := a.script; s.run == r && s.apart == "" && !a.HeldOpen && e.now-c.sent > window {
-				counts[state.Overdue{Window: window, Population: s.Name, Route: s.route, Action: a.Name}]++
+		for _, length := range r.windows {
+			if s := a.script; s.run == r && s.apart == "" && !a.HeldOpen && e.now-c.sent > length {
+				counts[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name}]++
 			}
 		}
 	}

@@ -14,142 +14,142 @@ import (
 // handoverGrace is the most that a client gets to end its session when its place goes to another agent.
 const handoverGrace = 1500 * time.Millisecond
 
-// takeHand takes up the hand on offer. Shards are given up at one number, so that
+// applyAssignment takes up the hand on offer. Shards are given up at one number, so that
 // has to wait while some that were taken over earlier are still catching up.
-func (e *Engine) takeHand(r *run) {
-	hand := *r.offered
-	giving := hand.Outgoing.Len() > 0
+func (e *Engine) applyAssignment(r *run) {
+	assignment := *r.pendingAssignment
+	releasing := assignment.Outgoing.Len() > 0
 	for _, p := range r.populations {
-		if giving && p.paused {
-			e.skipArrivals(p)
+		if releasing && p.paused {
+			e.dropOverdueArrivals(p)
 		}
-		if giving && len(p.lanes) > 1 && !p.ended && !p.spent() {
+		if releasing && len(p.cursors) > 1 && !p.ended && !p.isOutOfSessions() {
 			return
 		}
 	}
 	probing := r.share.Has(0)
-	r.hand, r.offered, r.share, r.news = hand, nil, traffic.Share(hand.Shards), true
-	if e.limit(r); probing != r.share.Has(0) && r.roughStage() < state.StageDraining {
-		e.watch(r, r.latest, r.params[""].latest(), r.states, max(e.now, r.start))
+	r.assignment, r.pendingAssignment, r.share, r.sampleDue = assignment, nil, traffic.Share(assignment.Shards), true
+	if e.applyLimits(r); probing != r.share.Has(0) && r.coarseStage() < state.StageDraining {
+		e.configureGuardrails(r, r.latest, r.params[""].latest(), r.sharedStates, max(e.now, r.start))
 	}
-	if giving {
-		e.give(r)
+	if releasing {
+		e.releaseShards(r)
 	}
 	for _, p := range r.populations {
-		if hand.Dismissed {
-			e.end(p)
+		if assignment.Dismissed {
+			e.drainPopulation(p)
 		}
 		if p.ended {
 			continue
 		}
-		for _, lot := range hand.Incoming {
-			p.gain(lot, max(e.now-r.start, 0))
+		for _, transfer := range assignment.Incoming {
+			p.acceptTransfer(transfer, max(e.now-r.start, 0))
 		}
-		if from := hand.Quotas[p.script.Name].From; from > 0 {
-			p.pass(from - p.earlier)
+		if from := assignment.Quotas[p.script.Name].From; from > 0 {
+			p.advanceCursors(from - p.earlier)
 		}
-		p.mergeLanes()
-		if p.owed.Start == traffic.Never && hand.Reserved[p.script.Name] == 0 {
-			p.repay(max(e.now-r.start, 0))
+		p.mergeCursors()
+		if p.incoming.Start == traffic.Never && assignment.Reserved[p.script.Name] == 0 {
+			p.startIncoming(max(e.now-r.start, 0))
 		}
 		e.noteLoadChange(p)
 		e.timers.set(&p.timer, max(e.now, r.start))
 	}
 }
 
-// give lets go of the arrivals and the clients that a smaller share has no place for.
-func (e *Engine) give(r *run) {
-	left := r.most
-	for _, name := range slices.Sorted(maps.Keys(r.rosters)) {
-		p := r.rosters[name].current
-		if len(p.lanes) > 0 {
-			from := slices.MaxFunc(p.lanes, func(a, b lane) int { return cmp.Compare(a.from, b.from) }).from
-			if p.lanes, p.cut = []lane{{r.share, from}}, from; r.share.Len() == 0 {
-				p.lanes = nil
+// releaseShards lets go of the arrivals and the clients that a smaller share has no place for.
+func (e *Engine) releaseShards(r *run) {
+	left := r.maxClients
+	for _, name := range slices.Sorted(maps.Keys(r.lineages)) {
+		p := r.lineages[name].current
+		if len(p.cursors) > 0 {
+			from := slices.MaxFunc(p.cursors, func(a, b cursor) int { return cmp.Compare(a.from, b.from) }).from
+			if p.cursors, p.handoverNumber = []cursor{{r.share, from}}, from; r.share.Len() == 0 {
+				p.cursors = nil
 			}
 		}
-		keep := min(p.own(p.script.MaxClients), left)
+		keep := min(p.localShare(p.script.MaxClients), left)
 		if p.script.Model == program.Closed && !p.ended {
-			keep = min(keep, p.seats(e.now))
+			keep = min(keep, p.localDesired(e.now))
 		}
-		e.letGo(p.roster, keep)
-		left -= p.roster.size - p.lingering
+		e.evictClients(p.lineage, keep)
+		left -= p.lineage.size - p.transferred
 	}
 }
 
-// letGo sends away all but so many of a roster's clients, first those that were leaving anyway.
-func (e *Engine) letGo(ro *roster, keep int) {
-	for _, p := range ro.current.run.populations {
-		if p.roster != ro {
+// evictClients sends away all but so many of a roster's clients, first those that were leaving anyway.
+func (e *Engine) evictClients(lin *lineage, keep int) {
+	for _, p := range lin.current.run.populations {
+		if p.lineage != lin {
 			continue
 		}
 		p.each(func(c *client) {
-			if ro.size-ro.lingering <= keep || c.departure != nil && c.departure.given {
+			if lin.size-lin.transferred <= keep || c.departure != nil && c.departure.transferred {
 				return
 			}
 			if c.departure == nil {
 				e.retire(c)
 			}
-			if c.phase == gone {
+			if c.phase == removed {
 				return
 			}
 			d := c.departure
-			d.given, ro.lingering = true, ro.lingering+1
-			if by := e.now + handoverGrace; !d.graceOver && d.place > 0 && e.timers[d.place-1].at > by {
+			d.transferred, lin.transferred = true, lin.transferred+1
+			if by := e.now + handoverGrace; !d.graceOver && d.position > 0 && e.timers[d.position-1].at > by {
 				e.timers.set(&d.timer, by)
 			}
 		})
 	}
 }
 
-// gain takes a lot over at a time on the run's clock.
-func (p *population) gain(lot state.Transfer, clock time.Duration) {
-	share, id := traffic.Share(lot.Shards), lot.From[p.script.Name]
+// acceptTransfer takes a lot over at a time on the run's clock.
+func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration) {
+	share, id := traffic.Share(transfer.Shards), transfer.From[p.script.Name]
 	if p.script.Model == program.Open {
 		from := max(id-p.firstID, 0)
-		if lot.Lost {
-			from = p.arrivals.CountBefore(lot.At)
+		if transfer.Lost {
+			from = p.arrivals.CountBefore(transfer.At)
 		}
-		p.lanes = append(p.lanes, lane{share, from})
+		p.cursors = append(p.cursors, cursor{share, from})
 		return
 	}
-	level := p.reach(clock)
-	owed := p.owed.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
+	level := p.maxLevelWithSkew(clock)
+	pending := p.incoming.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
 	p.nextID = max(p.nextID, id)
-	p.owed = traffic.Ramp{From: owed, Start: traffic.Never, PerSecond: lot.SpawnShare * p.script.SpawnRate}
+	p.incoming = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: transfer.SpawnShare * p.script.SpawnRate}
 }
 
-// reach is the most clients that a giver can have seen a place for by a time, as its clock may be ahead.
-func (p *population) reach(clock time.Duration) int {
-	level, _ := p.wanted(clock)
+// maxLevelWithSkew is the most clients that a giver can have seen a place for by a time, as its clock may be ahead.
+func (p *population) maxLevelWithSkew(clock time.Duration) int {
+	level, _ := p.desiredClients(clock)
 	recovering := p.recovering
-	ahead, _ := p.wanted(clock + 2*state.MaxSkew)
+	ahead, _ := p.desiredClients(clock + 2*state.MaxSkew)
 	p.recovering = recovering
 	return max(level, ahead)
 }
 
-// repay starts to bring up the clients that came with shards. The first waits
+// startIncoming starts to bring up the clients that came with shards. The first waits
 // its turn too, as other takers start theirs at the same time.
-func (p *population) repay(clock time.Duration) {
-	if p.owed.Start = clock; p.owed.PerSecond > 0 {
-		p.owed.Start += time.Duration(float64(time.Second) / p.owed.PerSecond)
+func (p *population) startIncoming(clock time.Duration) {
+	if p.incoming.Start = clock; p.incoming.PerSecond > 0 {
+		p.incoming.Start += time.Duration(float64(time.Second) / p.incoming.PerSecond)
 	}
 }
 
-// seats is how many clients a closed population has a place for on this agent.
-func (p *population) seats(now time.Duration) int {
-	level, _ := p.wanted(max(now-p.run.start, 0))
-	return p.own(min(level, p.script.MaxClients))
+// localDesired is how many clients a closed population has a place for on this agent.
+func (p *population) localDesired(now time.Duration) int {
+	level, _ := p.desiredClients(max(now-p.run.start, 0))
+	return p.localShare(min(level, p.script.MaxClients))
 }
 
-func (ro *roster) stake(now time.Duration) state.PopulationStatus {
-	p := ro.current
-	s := state.PopulationStatus{NextID: ro.nextID, Stopping: ro.lingering, Admitted: ro.booked, Idle: p.idle()}
+func (lin *lineage) status(now time.Duration) state.PopulationStatus {
+	p := lin.current
+	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferred, Admitted: lin.admitted, Idle: p.isIdle()}
 	s.Claimed = p.renewClaim()
 	if p.script.Model == program.Open {
-		s.NextID, s.Arrivals = p.firstID+p.cut, p.arrivalCount(now)
+		s.NextID, s.Arrivals = p.firstID+p.handoverNumber, p.arrivalCount(now)
 	} else if !p.ended {
-		s.Desired = p.seats(now)
+		s.Desired = p.localDesired(now)
 	}
 	return s
 }
@@ -159,55 +159,57 @@ func (p *population) arrivalCount(now time.Duration) state.ArrivalCount {
 		return state.ArrivalCount{}
 	}
 	due := p.earlier + p.arrivals.CountBefore(max(now-p.run.start, 0))
-	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.left(), 0), Due: due}
+	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.sessionsLeft(), 0), Due: due}
 }
 
-// left is how many more sessions this agent may start of a population's total_sessions.
-func (p *population) left() int64 {
+// sessionsLeft is how many more sessions this agent may start of a population's total_sessions.
+func (p *population) sessionsLeft() int64 {
 	total, r := p.script.TotalSessions, p.run
-	if !r.together {
-		return r.share.Count(total) - p.booked
+	if !r.multiAgent {
+		return r.share.Count(total) - p.admitted
 	}
-	allowed := r.hand.Quotas[p.script.Name].Sessions
+	allowed := r.assignment.Quotas[p.script.Name].Sessions
 	if p.script.Model == program.Closed {
-		return allowed - p.booked
+		return allowed - p.admitted
 	}
 	var left int64
-	for i := range p.lanes {
-		l := &p.lanes[i]
+	for i := range p.cursors {
+		l := &p.cursors[i]
 		left += max(l.share.Count(total+allowed-p.earlier)-l.share.Count(l.from), 0)
 	}
 	return left
 }
 
-// spent reports whether all of total_sessions have been booked.
-func (p *population) spent() bool { return p.script.TotalSessions > 0 && p.left() <= 0 }
-
-func (p *population) idle() bool { return p.spent() && p.size() == 0 }
-
-// over reports whether total_sessions has ended a population. Among several
-// agents, only the coordinator knows that no more will come this way.
-func (p *population) over() bool {
-	return p.idle() && (!p.run.together || p.run.hand.Quotas[p.script.Name].Reached == p.script.TotalSessions)
+// isOutOfSessions reports whether all of total_sessions have been booked.
+func (p *population) isOutOfSessions() bool {
+	return p.script.TotalSessions > 0 && p.sessionsLeft() <= 0
 }
 
-// era parts the ids of a population from those of a forerunner whose last id no one agent knows.
-const era = 1_000_000_000_000
+func (p *population) isIdle() bool { return p.isOutOfSessions() && p.size() == 0 }
 
-// succeed numbers a new population on from the one that it replaces, alike on every agent.
-func (p *population) succeed(old *population, s *script, clock time.Duration) {
-	track, joinedSince := p.run.tracks[s.Name]
+// isComplete reports whether total_sessions has ended a population. Among several
+// agents, only the coordinator knows that no more will come this way.
+func (p *population) isComplete() bool {
+	return p.isIdle() && (!p.run.multiAgent || p.run.assignment.Quotas[p.script.Name].Reached == p.script.TotalSessions)
+}
+
+// idBlock parts the ids of a population from those of a forerunner whose last id no one agent knows.
+const idBlock = 1_000_000_000_000
+
+// continueIDs numbers a new population on from the one that it replaces, alike on every agent.
+func (p *population) continueIDs(old *population, s *script, clock time.Duration) {
+	saved, joinedSince := p.run.joinedFrom[s.Name]
 	switch {
 	case old != nil && old.arrivals != nil && !old.ended:
 		// An agent that hears of the change late has gone on with the old numbers meanwhile.
-		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+latest))
+		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+maxArrivalLag))
 		p.earlier = old.earlier + old.arrivals.CountBefore(clock+1)
-	case p.run.together && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || old.arrivals != nil):
-		p.nextID = (max(p.nextID, track.FirstID)/era + 1) * era
+	case p.run.multiAgent && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || old.arrivals != nil):
+		p.nextID = (max(p.nextID, saved.FirstID)/idBlock + 1) * idBlock
 	}
 	// A whole number of rounds of the shards, so that ids stay with their shards.
 	p.firstID = (p.nextID + traffic.Shards - 1) / traffic.Shards * traffic.Shards
 	if s.Model == program.Open && p.run.share.Len() > 0 {
-		p.lanes = []lane{{share: p.run.share}}
+		p.cursors = []cursor{{share: p.run.share}}
 	}
 }

@@ -21,7 +21,7 @@ type invocation struct {
 	// loop is nil unless the action has for_each.
 	loop *loop
 	each element
-	turn uint64
+	draw uint64
 	let  []value.Value
 	// items are those that it has taken so far.
 	items []*item
@@ -30,7 +30,7 @@ type invocation struct {
 
 	// The next attempt is due at due, after waiting for room for held, and has
 	// until deadline.
-	due, held, deadline time.Duration
+	due, queueTime, deadline time.Duration
 	// began is when the latest attempt was first ready to go.
 	began, timeout time.Duration
 	// calls are the ids of the attempts that are out.
@@ -39,10 +39,10 @@ type invocation struct {
 	sent, retries, refreshes int32
 	// queued is set while it is in the backlog; backingOff, until a retry is due.
 	queued, backingOff bool
-	// taking is set while it waits for an item, and is queued for that.
-	taking bool
-	// over is set once its task has gone on. Replies may still come, to be counted.
-	over bool
+	// awaitingItem is set while it waits for an item, and is queued for that.
+	awaitingItem bool
+	// done is set once its task has gone on. Replies may still come, to be counted.
+	done bool
 }
 
 // element is one entry of a for_each collection.
@@ -51,35 +51,35 @@ type element struct{ key, value value.Value }
 // loop hands out the elements of one use of an action with for_each.
 type loop struct {
 	elements []element
-	turn     uint64
-	out      int
-	feeding  bool
+	draw     uint64
+	inFlight int
+	filling  bool
 }
 
 // invoke skips an action, fails it, or sends it and leaves the task waiting.
 func (e *Engine) invoke(t *task, spec *program.Action) {
-	t.turn++
-	a, env := t.script.action(spec), e.enter(t)
-	wanted, err := admit(a, env, false)
+	t.draw++
+	a, env := t.script.action(spec), e.taskEnv(t)
+	wanted, err := isSelected(a, env, false)
 	if err == nil && !wanted {
 		e.skip(t, a)
 		return
 	}
 	if err != nil || a.ForEach == nil {
-		e.open(e.newInvocation(t, a, t.turn), err)
+		e.startInvocation(e.newInvocation(t, a, t.draw), err)
 		return
 	}
-	l := &loop{turn: t.turn}
-	if l.elements, err = elements(a.ForEach, env); err != nil {
-		e.open(e.newInvocation(t, a, t.turn), err)
+	l := &loop{draw: t.draw}
+	if l.elements, err = evalForEach(a.ForEach, env); err != nil {
+		e.startInvocation(e.newInvocation(t, a, t.draw), err)
 		return
 	}
-	e.feed(t, a, l)
+	e.fillLoop(t, a, l)
 }
 
-// admit applies when and percent: those that use each for one element, and the
+// isSelected applies when and percent: those that use each for one element, and the
 // others for the action as a whole.
-func admit(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
+func isSelected(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
 	applies := func(x *expr.Expr) bool {
 		return x != nil && (a.ForEach != nil && x.Uses()&expr.Each != 0) == forElement
 	}
@@ -91,8 +91,8 @@ func admit(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
 	if !applies(a.Percent) {
 		return true, nil
 	}
-	share, err := percent(a.Percent, env)
-	return draw(env.Seed, env.Draw, drawPercent)*100 < share, err
+	share, err := evalPercent(a.Percent, env)
+	return random(env.Seed, env.Draw, saltPercent)*100 < share, err
 }
 
 func (e *Engine) skip(t *task, a *boundAction) {
@@ -102,7 +102,7 @@ func (e *Engine) skip(t *task, a *boundAction) {
 	e.observe(t, Event{Kind: Skipped, Name: a.Name})
 }
 
-func elements(collection *expr.Expr, env *expr.Env) (all []element, err error) {
+func evalForEach(collection *expr.Expr, env *expr.Env) (all []element, err error) {
 	v, err := collection.Eval(env)
 	if err != nil || v.IsNull() {
 		return nil, err
@@ -116,44 +116,44 @@ func elements(collection *expr.Expr, env *expr.Env) (all []element, err error) {
 	return all, nil
 }
 
-// feed starts as many of a loop's elements as may be out at once.
-func (e *Engine) feed(t *task, a *boundAction, l *loop) {
-	l.feeding = true
-	for l.out < a.Parallel && len(l.elements) > 0 && t.failure == "" {
+// fillLoop starts as many of a loop's elements as may be out at once.
+func (e *Engine) fillLoop(t *task, a *boundAction, l *loop) {
+	l.filling = true
+	for l.inFlight < a.Parallel && len(l.elements) > 0 && t.failure == "" {
 		// An element's draws follow from its place, not from the order of replies.
-		l.turn = expr.Mix(l.turn, drawElement)
-		env, each := e.enter(t), l.elements[0]
-		env.Draw, env.EachKey, env.EachValue, l.elements = l.turn, each.key, each.value, l.elements[1:]
-		wanted, err := admit(a, env, true)
+		l.draw = expr.Mix(l.draw, saltElement)
+		env, each := e.taskEnv(t), l.elements[0]
+		env.Draw, env.EachKey, env.EachValue, l.elements = l.draw, each.key, each.value, l.elements[1:]
+		wanted, err := isSelected(a, env, true)
 		if err == nil && !wanted {
 			e.skip(t, a)
 			continue
 		}
-		v := e.newInvocation(t, a, l.turn)
+		v := e.newInvocation(t, a, l.draw)
 		v.loop, v.each = l, each
-		l.out++
-		e.open(v, err)
+		l.inFlight++
+		e.startInvocation(v, err)
 	}
-	l.feeding = false
+	l.filling = false
 }
 
-func (e *Engine) newInvocation(t *task, a *boundAction, turn uint64) *invocation {
+func (e *Engine) newInvocation(t *task, a *boundAction, draw uint64) *invocation {
 	var v *invocation
-	if last := len(e.spare) - 1; last >= 0 {
-		v, e.spare = e.spare[last], e.spare[:last]
+	if last := len(e.freeInvocations) - 1; last >= 0 {
+		v, e.freeInvocations = e.freeInvocations[last], e.freeInvocations[:last]
 	} else {
 		v = &invocation{}
 	}
 	*v = invocation{
-		task: t, next: t.invocations, action: a, turn: turn, due: t.due, held: t.held,
+		task: t, next: t.invocations, action: a, draw: draw, due: t.due, queueTime: t.queueTime,
 		let: v.let[:0], staged: v.staged[:0], calls: v.calls[:0],
 	}
 	v.owner, t.invocations = v, v
 	return v
 }
 
-// open makes an invocation's first attempt, unless it has met an error already.
-func (e *Engine) open(v *invocation, err error) {
+// startInvocation makes an invocation's first attempt, unless it has met an error already.
+func (e *Engine) startInvocation(v *invocation, err error) {
 	if err == nil && !e.takeItems(v) {
 		return
 	}
@@ -164,7 +164,7 @@ func (e *Engine) open(v *invocation, err error) {
 	case err != nil:
 		e.failUnsent(v, err)
 	case v.action.Action.Provider == nil:
-		e.assign(v)
+		e.runSet(v)
 	default:
 		e.attempt(v)
 	}
@@ -178,7 +178,7 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 	for slot, it := range v.items {
 		v.let[slot] = it.row
 	}
-	env := e.resume(v)
+	env := e.invocationEnv(v)
 	for slot, x := range a.Let {
 		if v.let[taken+slot], err = x.Eval(env); err != nil {
 			return err
@@ -190,74 +190,74 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 	return err
 }
 
-// resume points the environment at an invocation.
-func (e *Engine) resume(v *invocation) *expr.Env {
-	env := e.enter(v.task)
+// invocationEnv points the environment at an invocation.
+func (e *Engine) invocationEnv(v *invocation) *expr.Env {
+	env := e.taskEnv(v.task)
 	env.Params, env.Shared = v.action.script.params, v.action.script.shared
-	env.Draw, env.Let, env.EachKey, env.EachValue = v.turn+uint64(v.sent)<<32, v.let, v.each.key, v.each.value
+	env.Draw, env.Let, env.EachKey, env.EachValue = v.draw+uint64(v.sent)<<32, v.let, v.each.key, v.each.value
 	return env
 }
 
 // failUnsent counts an invocation whose expressions failed before it could be sent.
 func (e *Engine) failUnsent(v *invocation, err error) {
-	f := faultOf(err)
+	f := exprFailure(err)
 	e.countRefusal(v, f)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
 	if len(v.calls) == 0 {
 		if v.action.Condition != nil {
-			e.probed(v, f, "")
+			e.recordProbe(v, f, "")
 		}
-		e.conclude(v, f)
+		e.finishInvocation(v, f)
 	}
 }
 
-// conclude ends an invocation, and lets its task go on.
-func (e *Engine) conclude(v *invocation, f fault) {
+// finishInvocation ends an invocation, and lets its task go on.
+func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	t, a, l := v.task, v.action, v.loop
 	if f.kind != "" && t.failure == "" {
 		t.failure = metrics.ActionFailed(a.Name)
-		if s := t.client.population.sharing; s != nil {
+		if s := t.client.population.sharedClient; s != nil {
 			s.cause = t.failure + ": " + e.describe(v, f)
 		} else if r := t.client.restoration; r != nil {
-			r.cause, r.inconclusive = t.failure+": "+e.describe(v, f), inconclusive(f)
+			r.cause, r.inconclusive = t.failure+": "+e.describe(v, f), isInconclusive(f)
 		}
 	}
 	if r := t.client.restoration; r != nil {
-		r.complaint = e.mask(v, r.complaint)
+		r.providerReason = e.mask(v, r.providerReason)
 	}
-	e.release(v)
+	e.detach(v)
 	if f.kind == "" && len(a.Set) > 0 {
 		e.stateChanged(t)
 	}
 	if l != nil {
-		if l.out--; l.feeding {
+		if l.inFlight--; l.filling {
 			return
 		}
-		e.feed(t, a, l)
+		e.fillLoop(t, a, l)
 	}
 	e.advance(t)
 }
 
-// release takes an invocation from its task.
-func (e *Engine) release(v *invocation) {
+// detach takes an invocation from its task.
+func (e *Engine) detach(v *invocation) {
 	link := &v.task.invocations
 	for *link != v {
 		link = &(*link).next
 	}
-	*link, v.over = v.next, true
+	*link, v.done = v.next, true
 	e.timers.stop(&v.timer)
 	e.recycle(v)
 }
 
 // recycle keeps an invocation for another use, once nothing points at it.
 func (e *Engine) recycle(v *invocation) {
-	if v.over && len(v.calls) == 0 {
+	if v.done && len(v.calls) == 0 {
 		e.returnTaken(v)
 	}
-	if v.over && !v.queued && len(v.calls) == 0 {
+	if v.done && !v.queued && len(v.calls) == 0 {
 		clear(v.let)
 		clear(v.staged)
 		*v = invocation{let: v.let, staged: v.staged, calls: v.calls}
-		e.spare = append(e.spare, v)
+		e.freeInvocations = append(e.freeInvocations, v)
 	}
 }

@@ -9,68 +9,68 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// takePatience is how long an action waits for an item if its timeout is not a constant.
-const takePatience = 30 * time.Second
+// defaultTakeTimeout is how long an action waits for an item if its timeout is not a constant.
+const defaultTakeTimeout = 30 * time.Second
 
-// spareItems is the most that is held ready for replacements that have not begun.
-const spareItems = 64
+// maxSpareItems is the most that is held ready for replacements that have not begun.
+const maxSpareItems = 64
 
 // supplied reports whether a new client could have its item now, and asks for one if not.
 func (e *Engine) supplied(p *population) bool {
-	if p.stock == nil || len(p.stock.idle) > 0 {
+	if p.cache == nil || len(p.cache.idle) > 0 {
 		return true
 	}
-	e.tell(p.stock)
+	e.markChanged(p.cache)
 	return false
 }
 
-// tellStocks has the pools that a population uses look at its needs again.
-func (e *Engine) tellStocks(p *population) {
-	if p.stock != nil {
-		e.tell(p.stock)
+// markCachesChanged has the pools that a population uses look at its needs again.
+func (e *Engine) markCachesChanged(p *population) {
+	if p.cache != nil {
+		e.markChanged(p.cache)
 	}
 	for _, name := range p.script.TakesFrom {
-		e.tell(e.stockOf(name))
+		e.markChanged(e.cacheOf(name))
 	}
 }
 
 // noteLoadChange has a population borrow items for its new load. If clients were
 // waiting for items before the change, the wait goes on counting as shortfall.
 func (e *Engine) noteLoadChange(p *population) {
-	e.tellStocks(p)
-	if p.stock != nil && p.demand.unsupplied == 0 {
+	e.markCachesChanged(p)
+	if p.cache != nil && p.demand.awaitingItems == 0 {
 		p.change = loadChange{at: e.now, excusedUntil: max(e.now, p.run.start) + stallLag}
 	}
 }
 
-// needs is how many items a population is waiting for, and how many more it is about to need.
-func (p *population) needs(now time.Duration) (waiting, soon int) {
+// itemDemand is how many items a population is waiting for, and how many more it is about to need.
+func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
 	clock, room := now-p.run.start, p.room()
 	if p.script.TotalSessions > 0 {
-		room = min(room, int(p.left()))
+		room = min(room, int(p.sessionsLeft()))
 	}
 	if p.script.Model == program.Open {
 		over := func(d time.Duration) int {
-			return max(p.own(int(math.Ceil(min(p.load.At(max(clock, 0))*d.Seconds(), largestBlock)))), 1)
+			return max(p.localShare(int(math.Ceil(min(p.load.At(max(clock, 0))*d.Seconds(), maxRequestItems)))), 1)
 		}
 		if _, due := p.nextArrival(); p.blocked {
 			waiting = over(now - due)
 		}
-		soon = over(stockTime)
+		soon = over(cacheTime)
 	} else {
 		level := p.ramp.Level
 		if p.script.Curve != "" {
 			level = p.load.Level
 		}
 		if clock >= 0 {
-			waiting = max(p.own(level(clock))-p.roster.size, 0)
+			waiting = max(p.localShare(level(clock))-p.lineage.size, 0)
 		}
-		soon = p.own(level(max(clock, 0)+stockTime)) - p.roster.size - waiting
+		soon = p.localShare(level(max(clock, 0)+cacheTime)) - p.lineage.size - waiting
 	}
 	waiting = max(min(waiting, room), 0)
 	soon = max(min(soon, room-waiting), 0)
-	if p.script.SessionsPerClient > 0 && !p.spent() {
-		soon += min(p.roster.size, spareItems)
+	if p.script.SessionsPerClient > 0 && !p.isOutOfSessions() {
+		soon += min(p.lineage.size, maxSpareItems)
 	}
 	return waiting, soon
 }
@@ -78,13 +78,13 @@ func (p *population) needs(now time.Duration) (waiting, soon int) {
 // returnItem gives back the item of a client that is gone, once none of its
 // calls is out, so that nothing of its is still on the way when the next holder begins.
 func (e *Engine) returnItem(c *client) {
-	if c.item == nil || c.phase != gone || c.out > 0 {
+	if c.item == nil || c.phase != removed || c.inFlight > 0 {
 		return
 	}
 	if p := c.population; p.restorer != nil {
-		e.giveBack(p.restorer.stock, c.restoration.verdict)
+		e.giveBack(p.restorer.cache, c.restoration.verdict)
 	} else {
-		e.giveBack(p.stock, pool.Return{Ticket: c.item.Ticket, Outcome: pool.Used})
+		e.giveBack(p.cache, pool.Return{Ticket: c.item.Ticket, Outcome: pool.Used})
 	}
 	c.item = nil
 }
@@ -93,12 +93,12 @@ func (e *Engine) returnItem(c *client) {
 // If not, it waits its turn, for as long as its timeout.
 func (e *Engine) takeItems(v *invocation) bool {
 	for len(v.items) < len(v.action.Take) {
-		s := e.stockOf(v.action.Take[len(v.items)].Name)
+		s := e.cacheOf(v.action.Take[len(v.items)].Name)
 		it := e.take(s)
 		if it == nil {
-			if v.queued, v.taking, s.takers = true, true, append(s.takers, v); v.place == 0 {
+			if v.queued, v.awaitingItem, s.waiters = true, true, append(s.waiters, v); v.position == 0 {
 				v.deadline = e.now
-				e.timers.set(&v.timer, later(e.now, v.patience()))
+				e.timers.set(&v.timer, addClamped(e.now, v.takeTimeout()))
 			}
 			return false
 		}
@@ -107,16 +107,16 @@ func (e *Engine) takeItems(v *invocation) bool {
 	return true
 }
 
-func (v *invocation) patience() time.Duration {
+func (v *invocation) takeTimeout() time.Duration {
 	if v.action.Timeout == nil {
-		return takePatience
+		return defaultTakeTimeout
 	}
 	if timeout, ok := v.action.Timeout.Constant(); ok {
 		if d, err := timeout.AsDuration(); err == nil {
 			return d
 		}
 	}
-	return takePatience
+	return defaultTakeTimeout
 }
 
 func (e *Engine) resumeTaking(v *invocation) {
@@ -127,29 +127,29 @@ func (e *Engine) resumeTaking(v *invocation) {
 	// The wait, which began at deadline, counts as latency and not as lag.
 	waited := e.now - v.deadline
 	v.action.series.Waits.Item += waited.Seconds()
-	v.taking, v.held, v.due = false, v.held+waited, v.due+waited
-	e.open(v, nil)
+	v.awaitingItem, v.queueTime, v.due = false, v.queueTime+waited, v.due+waited
+	e.startInvocation(v, nil)
 }
 
-// starve fails an invocation that waited in vain for an item.
-func (e *Engine) starve(v *invocation) {
+// failTake fails an invocation that waited in vain for an item.
+func (e *Engine) failTake(v *invocation) {
 	name := v.action.Take[len(v.items)].Name
-	f := fault{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within the action's timeout", name)}
+	f := attemptFailure{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within the action's timeout", name)}
 	e.countRefusal(v, f)
 	v.task.busy = true
 	v.task.moveTo(e.now)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
-	e.conclude(v, f)
+	e.finishInvocation(v, f)
 }
 
 // returnTaken gives back the items of an invocation that is over.
 func (e *Engine) returnTaken(v *invocation) {
 	outcome := pool.Used
-	if v.sent == 0 && v.action.Action.Provider != nil || v.taking {
+	if v.sent == 0 && v.action.Action.Provider != nil || v.awaitingItem {
 		outcome = pool.Unused
 	}
 	for i, it := range v.items {
-		e.giveBack(e.stockOf(v.action.Take[i].Name), pool.Return{Ticket: it.Ticket, Outcome: outcome})
+		e.giveBack(e.cacheOf(v.action.Take[i].Name), pool.Return{Ticket: it.Ticket, Outcome: outcome})
 	}
 	v.items = nil
 }

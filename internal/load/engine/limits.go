@@ -8,12 +8,12 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// catchUp is how much unused time a gate lets through at once, so that a timer
+// maxBurst is how much unused time a gate lets through at once, so that a timer
 // which is a little late does not lower the rate.
-const catchUp = 5 * time.Millisecond
+const maxBurst = 5 * time.Millisecond
 
-// gate holds a run's attempts to its max_per_second, first come, first served.
-type gate struct {
+// rateLimiter holds a run's attempts to its max_per_second, first come, first served.
+type rateLimiter struct {
 	timer
 	// interval is 0 without a limit.
 	interval time.Duration
@@ -22,50 +22,50 @@ type gate struct {
 	queue []*invocation
 }
 
-func (g *gate) setRate(perSecond float64, share traffic.Share) {
+func (g *rateLimiter) setRate(perSecond float64, share traffic.Share) {
 	if g.interval = 0; perSecond > 0 {
 		own := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
 		g.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
 	}
 }
 
-// admit reports whether an attempt may go now. If not, it goes in its turn.
-func (g *gate) admit(e *Engine, v *invocation) bool {
-	if len(g.queue) == 0 && g.pass(e.now) {
+// acquire reports whether an attempt may go now. If not, it goes in its turn.
+func (g *rateLimiter) acquire(e *Engine, v *invocation) bool {
+	if len(g.queue) == 0 && g.takeSlot(e.now) {
 		return true
 	}
 	v.task.busy, v.queued, g.queue = true, true, append(g.queue, v)
-	if g.place == 0 {
+	if g.position == 0 {
 		e.timers.set(&g.timer, min(g.next, v.deadline))
 	}
 	return false
 }
 
-func (g *gate) pass(now time.Duration) bool {
+func (g *rateLimiter) takeSlot(now time.Duration) bool {
 	if g.interval > 0 && now < g.next {
 		return false
 	}
-	g.next = max(g.next, now-catchUp) + g.interval
+	g.next = max(g.next, now-maxBurst) + g.interval
 	return true
 }
 
-func (g *gate) wake(e *Engine, _ time.Duration) {
+func (g *rateLimiter) wake(e *Engine, _ time.Duration) {
 	for len(g.queue) > 0 {
 		v := g.queue[0]
 		expired := v.deadline <= e.now
-		if !v.over && !expired && !g.pass(e.now) {
+		if !v.done && !expired && !g.takeSlot(e.now) {
 			e.timers.set(&g.timer, min(g.next, v.deadline))
 			return
 		}
 		g.queue[0], g.queue, v.queued = nil, g.queue[1:], false
-		if v.over {
+		if v.done {
 			e.recycle(v)
 			continue
 		}
 		// The wait is the limit's doing, so it counts as latency and not as lag.
 		waited := e.now - v.began
-		if v.held, v.due = v.held+waited, v.due+waited; expired {
-			e.expire(v, fault{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
+		if v.queueTime, v.due = v.queueTime+waited, v.due+waited; expired {
+			e.failQueued(v, attemptFailure{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
 		} else {
 			v.action.series.Waits.Limit += waited.Seconds()
 			e.send(v)
@@ -73,36 +73,36 @@ func (g *gate) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-// limit gives this agent its part of a run's limits.
-func (e *Engine) limit(r *run) {
+// applyLimits gives this agent its part of a run's limits.
+func (e *Engine) applyLimits(r *run) {
 	sim := r.latest.Simulation
-	if r.gate.setRate(sim.Limits.MaxPerSecond, r.share); len(r.gate.queue) > 0 {
-		r.gate.next = min(r.gate.next, e.now+r.gate.interval)
-		e.timers.set(&r.gate.timer, e.now)
+	if r.limiter.setRate(sim.Limits.MaxPerSecond, r.share); len(r.limiter.queue) > 0 {
+		r.limiter.next = min(r.limiter.next, e.now+r.limiter.interval)
+		e.timers.set(&r.limiter.timer, e.now)
 	}
-	if r.most = math.MaxInt; sim.Limits.MaxClients == 0 {
+	if r.maxClients = math.MaxInt; sim.Limits.MaxClients == 0 {
 		return
 	}
 	// Every closed population fills the low shards first, so each brings its own part of the limit.
 	rest := int64(sim.Limits.MaxClients)
-	r.most = 0
+	r.maxClients = 0
 	for _, p := range sim.Populations {
 		if p.Model == program.Closed && p.Target == nil {
 			peak := min(int64(p.PeakClients(sim.End)), rest)
-			r.most, rest = r.most+int(r.share.Count(peak)), rest-peak
+			r.maxClients, rest = r.maxClients+int(r.share.Count(peak)), rest-peak
 		}
 	}
-	r.most += int(r.share.Count(rest))
+	r.maxClients += int(r.share.Count(rest))
 }
 
 // room is how many more clients a population may have, by its own max_clients
 // and its simulation's.
 func (p *population) room() int {
-	reserved := p.run.hand.Reserved
-	room := p.own(p.script.MaxClients) - p.roster.size - reserved[p.script.Name]
+	reserved := p.run.assignment.Reserved
+	room := p.localShare(p.script.MaxClients) - p.lineage.size - reserved[p.script.Name]
 	if p.script.simulation.Limits.MaxClients > 0 {
-		left := p.run.most
-		for name, r := range p.run.rosters {
+		left := p.run.maxClients
+		for name, r := range p.run.lineages {
 			left -= r.size + reserved[name]
 		}
 		room = min(room, left)

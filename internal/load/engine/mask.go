@@ -24,14 +24,14 @@ func (e *Engine) clientSecrets(c *client, s *script) []string {
 		s.secrets = s.simulation.SecretsWithEnv(e.env.Getenv)
 	}
 	secrets := sanitize.AppendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
-	for i, state := range s.shared {
-		secrets = sanitize.AppendSensitive(secrets, s.simulation.Shared[i], state)
+	for i, values := range s.shared {
+		secrets = sanitize.AppendSensitive(secrets, s.simulation.Shared[i], values)
 	}
 	secrets = c.secrets.AppendTo(secrets)
 	for _, sh := range e.shared {
 		secrets = sh.secrets.AppendTo(secrets)
 	}
-	return append(appendColumns(secrets, s.Pool, c.item), e.environment...)
+	return append(appendColumns(secrets, s.Pool, c.item), e.envValues...)
 }
 
 // secrets returns those of an invocation's client, its items and its arguments.
@@ -41,7 +41,7 @@ func (e *Engine) secrets(v *invocation) []string {
 		secrets = appendColumns(secrets, v.action.Take[i], it)
 	}
 	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
-		env := e.resume(v)
+		env := e.invocationEnv(v)
 		if v.sent > 0 {
 			env.Draw -= 1 << 32 // as the last attempt drew them
 		}
@@ -50,9 +50,9 @@ func (e *Engine) secrets(v *invocation) []string {
 	return secrets
 }
 
-func appendColumns(secrets []string, pool *program.Pool, it *item) []string {
+func appendColumns(secrets []string, spec *program.Pool, it *item) []string {
 	if it != nil {
-		for _, column := range pool.Sensitive {
+		for _, column := range spec.Sensitive {
 			x, _ := it.row.Field(column)
 			secrets = append(secrets, program.SecretTexts(x)...)
 		}
@@ -61,7 +61,7 @@ func appendColumns(secrets []string, pool *program.Pool, it *item) []string {
 }
 
 // describe puts a fault in words that are safe to show.
-func (e *Engine) describe(v *invocation, f fault) string {
+func (e *Engine) describe(v *invocation, f attemptFailure) string {
 	if f.message == "" {
 		return f.kind
 	}
@@ -73,7 +73,7 @@ func (c *client) noteSecrets(secrets []call.Secret) {
 	if len(secrets) == 0 {
 		return
 	}
-	if sh := c.population.sharing; sh != nil {
+	if sh := c.population.sharedClient; sh != nil {
 		sh.secrets.Add(secrets)
 		return
 	}

@@ -22,7 +22,7 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 // SuspendSince is Suspend for an outage that may have begun well before it was noticed.
 func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason string) {
 	since = min(since, e.now)
-	e.begin(now)
+	e.advanceClock(now)
 	e.outages[provider] = true
 	for _, r := range e.runs {
 		if provider != AllProviders && !slices.Contains(r.providers, provider) {
@@ -32,19 +32,19 @@ func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason str
 			r.openGap(since, reason)
 			r.inGap = true
 		}
-		r.eachPopulation(e.followOutages)
-		e.reviewGap(r)
+		r.eachPopulation(e.applyOutages)
+		e.updateGap(r)
 	}
 }
 
 // Resume closes a gap. Load that fell in it is never sent late, and clients
 // come back no faster than the spawn rate.
 func (e *Engine) Resume(now time.Duration, provider int) {
-	e.begin(now)
+	e.advanceClock(now)
 	delete(e.outages, provider)
 	for _, r := range e.runs {
-		r.eachPopulation(e.followOutages)
-		e.reviewGap(r)
+		r.eachPopulation(e.applyOutages)
+		e.updateGap(r)
 	}
 }
 
@@ -54,9 +54,9 @@ const leftUnsent = "actions were left unsent, as simload or a provider had stall
 // noteUnsent lists as a gap a call that was wanted and never sent, since no count shows it.
 func (e *Engine) noteUnsent(c *pendingCall) {
 	v := c.invocation
-	if r := v.action.script.run; !v.over && !c.closed && !r.inGap && r.start != traffic.Never {
+	if r := v.action.script.run; !v.done && !c.closed && !r.inGap && r.start != traffic.Never {
 		r.openGap(c.sent, leftUnsent)
-		r.stretchGap(e.now)
+		r.extendGap(e.now)
 	}
 }
 
@@ -74,31 +74,31 @@ func (r *run) openGap(since time.Duration, reason string) {
 	r.gaps = state.WithGap(r.gaps, state.Gap{At: at, Reason: reason})
 }
 
-// reviewGap ends a run's gap once nothing that it still needs is out.
-func (e *Engine) reviewGap(r *run) {
+// updateGap ends a run's gap once nothing that it still needs is out.
+func (e *Engine) updateGap(r *run) {
 	if r.inGap {
-		r.stretchGap(e.now)
-		r.inGap = e.isOut(r.needed)
+		r.extendGap(e.now)
+		r.inGap = e.isDown(r.neededProviders)
 	}
 }
 
-func (r *run) stretchGap(now time.Duration) {
+func (r *run) extendGap(now time.Duration) {
 	gap := &r.gaps[len(r.gaps)-1]
 	gap.For = max(now-r.start-gap.At, 0)
 }
 
-func (e *Engine) isOut(providers []int) bool {
+func (e *Engine) isDown(providers []int) bool {
 	return e.outages[AllProviders] || slices.ContainsFunc(providers, func(i int) bool { return e.outages[i] })
 }
 
-// followOutages pauses or unpauses a population, as its providers require.
-func (e *Engine) followOutages(p *population) {
-	out := e.isOut(p.script.providers)
+// applyOutages pauses or unpauses a population, as its providers require.
+func (e *Engine) applyOutages(p *population) {
+	out := e.isDown(p.script.providers)
 	if out == p.paused {
 		return
 	}
 	if p.paused = out; out {
-		p.ask(demand{since: e.now})
+		p.setDemand(demand{since: e.now})
 		e.dropClients(p)
 		return
 	}
@@ -106,10 +106,10 @@ func (e *Engine) followOutages(p *population) {
 		return
 	}
 	if e.noteLoadChange(p); p.script.apart != "" {
-		e.refill(p)
+		e.scheduleResize(p)
 		return
 	}
-	e.skipArrivals(p)
+	e.dropOverdueArrivals(p)
 	at := max(e.now, p.run.start)
 	p.ramp = traffic.Ramp{To: p.ramp.To, Start: at - p.run.start, PerSecond: p.script.SpawnRate}
 	if p.script.Curve != "" {

@@ -8,7 +8,7 @@ import (
 
 func TestActionsBeyondTheLimitWaitForRoom(t *testing.T) {
 	const beyond = 50
-	w := start(t, arrivals(maxOutstanding/1000+1, fmt.Sprintf(`
+	w := start(t, arrivals(maxInFlight/1000+1, fmt.Sprintf(`
 		action "http_request" "get" {
 			for_each = range(self.id == 0 ? %d : 1000)
 			parallel = 1000

@@ -10,17 +10,17 @@ import (
 // A search shortens grace so that its trials end soon, which says nothing of how long an answer may take.
 // So a client stays past that grace until the attempts that it has out are answered or overdue.
 
-// overtimeStep is how often such a client is looked at again.
-const overtimeStep = 100 * time.Millisecond
+// recheckInterval is how often such a client is looked at again.
+const recheckInterval = 100 * time.Millisecond
 
-// staysForAnswer reports whether a client whose shortened grace is over has an attempt that may yet be answered.
-func (e *Engine) staysForAnswer(c *client) bool {
+// awaitsLateAnswer reports whether a client whose shortened grace is over has an attempt that may yet be answered.
+func (e *Engine) awaitsLateAnswer(c *client) bool {
 	d, r := c.departure, c.population.run
-	if d.graceOver || d.given || e.now-d.began >= r.fullGrace {
+	if d.graceOver || d.transferred || e.now-d.began >= r.fullGrace {
 		return false
 	}
 	waits := func(t *task) bool { return e.taskAwaitsAnswer(t, d.began+r.grace) }
-	return waits(&c.main) || c.polling != nil && slices.ContainsFunc(c.polling.polls, waits)
+	return waits(&c.main) || c.background != nil && slices.ContainsFunc(c.background.polls, waits)
 }
 
 func (e *Engine) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {

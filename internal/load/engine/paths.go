@@ -8,31 +8,31 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// trail is the set of edges that a session has taken, a bit for each of its script's edgeHashes.
-type trail struct {
+// edgeSet is the set of edges that a session has taken, a bit for each of its script's edgeHashes.
+type edgeSet struct {
 	word uint64
 	// more is made once, for a client that takes an edge beyond this word's 64.
-	more *trail
+	more *edgeSet
 }
 
-func (t *trail) mark(bit int) {
+func (t *edgeSet) mark(bit int) {
 	for ; bit >= 64; bit -= 64 {
 		if t.more == nil {
-			t.more = new(trail)
+			t.more = new(edgeSet)
 		}
 		t = t.more
 	}
 	t.word |= 1 << bit
 }
 
-func (t *trail) clear() {
+func (t *edgeSet) clear() {
 	for ; t != nil; t = t.more {
 		t.word = 0
 	}
 }
 
 // hash does not depend on which bit an edge was given, so agents and revisions agree on it.
-func (t *trail) hash(edgeHashes []uint64) (sum uint64) {
+func (t *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
 	for first := 0; t != nil; t, first = t.more, first+64 {
 		for word := t.word; word != 0; word &= word - 1 {
 			sum += edgeHashes[first+bits.TrailingZeros64(word)]
@@ -41,8 +41,8 @@ func (t *trail) hash(edgeHashes []uint64) (sum uint64) {
 	return sum
 }
 
-// number gives an edge its bit in the trails of a script's clients.
-func (s *script) number(behavior string, edge state.Edge) int {
+// addEdge gives an edge its bit in the trails of a script's clients.
+func (s *script) addEdge(behavior string, edge state.Edge) int {
 	s.edgeHashes = append(s.edgeHashes, expr.Mix(expr.Hash(behavior), expr.Hash(edge.String())))
 	return len(s.edgeHashes) - 1
 }
@@ -53,7 +53,7 @@ func (e *Engine) notePath(c *client) {
 	if len(r.paths) > metrics.MaxPaths {
 		return
 	}
-	if hash := c.trail.hash(c.main.script.edgeHashes); !r.paths[hash] {
+	if hash := c.path.hash(c.main.script.edgeHashes); !r.paths[hash] {
 		if r.paths == nil {
 			r.paths = map[uint64]bool{}
 		}

@@ -273,7 +273,7 @@ func TestAnAgentAmongOthersKeepsNoSpareItemOfAnEmptyPool(t *testing.T) {
 			}
 		}`, func(request) answer { return answer{result: `{"json":false}`} })
 	for _, together := range []bool{false, true} {
-		w.engine.run(testRun).together = together
+		w.engine.findRun(testRun).multiAgent = together
 		w.until(w.now + time.Second)
 		equal(t, "items held ready", len(s.out), 1)
 		w.engine.NotePoolEmpty(w.now, "users")

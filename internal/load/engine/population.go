@@ -10,20 +10,20 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// roster is what a population shares with those that it replaced or that
+// lineage is what a population shares with those that it replaced or that
 // replace it: the ids, the figures, and the room. Clients on their way out
 // take up room, so a replacement never doubles the load.
-type roster struct {
+type lineage struct {
 	current  *population
 	sessions *metrics.Sessions
 	seed     uint64
 	nextID   int64
 	// size counts every client; active those between on_start and their end.
 	size, active int
-	// booked counts the sessions that have started, or that a client is about to.
-	booked int64
-	// lingering counts the clients whose places have gone to other agents.
-	lingering int
+	// admitted counts the sessions that have started, or that a client is about to.
+	admitted int64
+	// transferred counts the clients whose places have gone to other agents.
+	transferred int
 	// overrun is the time by which paced sessions have overrun, less the turns that are counted as missed for it.
 	overrun time.Duration
 	claim   sessionClaim
@@ -32,21 +32,21 @@ type roster struct {
 // population adds and removes clients as its model says.
 type population struct {
 	timer
-	*roster
+	*lineage
 	run    *run
 	script *script
 	// load is the script's, on this run's clock.
 	load *traffic.Curve
-	// sharing is nil except for a shared client.
-	sharing *sharing
+	// sharedClient is nil except for a shared client.
+	sharedClient *sharedClient
 	// restorer is nil except where the clients are restorations.
 	restorer *restorer
 	// probe is nil except for a guardrail's.
 	probe *probe
 	// role is nil except for a client of a test.
 	role *role
-	// stock gives each client its item; it is nil without a pool.
-	stock *stock
+	// cache gives each client its item; it is nil without a pool.
+	cache *itemCache
 	// change is the latest change of load for which it had to borrow items from that pool.
 	change loadChange
 	// staying is in order of arrival; leaving have been asked to go.
@@ -63,89 +63,89 @@ type population struct {
 	// Under a curve it is the ceiling of the recovery from a gap, if recovering.
 	ramp       traffic.Ramp
 	recovering bool
-	// owed counts down the clients that came with shards and have yet to start.
-	owed   traffic.Ramp
-	demand demand
+	// incoming counts down the clients that came with shards and have yet to start.
+	incoming traffic.Ramp
+	demand   demand
 	// vacancies are the places of clients that are to be replaced.
 	vacancies []vacancy
 
 	arrivals *traffic.Arrivals
-	lanes    []lane
+	cursors  []cursor
 	// firstID is the id of arrival 0, and earlier counts the arrivals of those that it replaced.
 	firstID, earlier int64
-	// cut is the number at which it last gave up shards.
-	cut int64
-	// toldIdle is whether the last sample said that it was.
-	toldIdle bool
+	// handoverNumber is the number at which it last gave up shards.
+	handoverNumber int64
+	// reportedIdle is whether the last sample said that it was.
+	reportedIdle bool
 	// blocked is set while an arrival waits for room.
 	blocked bool
 }
 
-// continued returns the population that can carry on under s, or nil.
-func (r *roster) continued(s *script) *population {
-	if r == nil || r.current.ended || !s.canFollow(r.current.script) {
+// reusable returns the population that can carry on under s, or nil.
+func (r *lineage) reusable(s *script) *population {
+	if r == nil || r.current.ended || !s.isCompatible(r.current.script) {
 		return nil
 	}
 	return r.current
 }
 
-func (r *roster) level(now time.Duration) state.Level {
+func (r *lineage) level(now time.Duration) state.Level {
 	level := state.Level{Active: r.active}
 	switch p := r.current; {
 	case p.ended:
-	case p.script.Model == program.Open || p.spent():
+	case p.script.Model == program.Open || p.isOutOfSessions():
 		level.Desired = r.size
 	case p.script.Curve == "":
-		level.Desired = p.own(p.ramp.To)
+		level.Desired = p.localShare(p.ramp.To)
 	default:
-		level.Desired = p.own(p.load.Level(max(now-p.run.start, 0)))
+		level.Desired = p.localShare(p.load.Level(max(now-p.run.start, 0)))
 	}
 	return level
 }
 
-func newRoster(r *run, name string, sessions *metrics.Sessions) *roster {
-	return &roster{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
+func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
+	return &lineage{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
 }
 
 func (r *run) addPopulation(s *script, at time.Duration) *population {
-	ro := r.rosters[s.Name]
-	if ro == nil {
-		ro = newRoster(r, s.Name, r.tally.Sessions(s.Name))
-		r.rosters[s.Name] = ro
+	lin := r.lineages[s.Name]
+	if lin == nil {
+		lin = newLineage(r, s.Name, r.tally.Sessions(s.Name))
+		r.lineages[s.Name] = lin
 	}
-	p := &population{roster: ro, run: r}
-	p.succeed(ro.current, s, at-r.start)
-	p.owner, ro.current = p, p
+	p := &population{lineage: lin, run: r}
+	p.continueIDs(lin.current, s, at-r.start)
+	p.owner, lin.current = p, p
 	r.populations = append(r.populations, p)
 	return p
 }
 
 func (p *population) size() int { return p.staying.len + p.leaving.len }
 
-// own is this agent's part of a number of clients.
-func (p *population) own(level int) int { return int(p.run.share.Count(int64(level))) }
+// localShare is this agent's part of a number of clients.
+func (p *population) localShare(level int) int { return int(p.run.share.Count(int64(level))) }
 
-// settled reports whether the population is where the configuration puts it.
-func (p *population) settled(now time.Duration) bool {
+// isSettled reports whether the population is where the configuration puts it.
+func (p *population) isSettled(now time.Duration) bool {
 	switch {
 	case p.ended:
 		return p.size() == 0 || p == p.current
 	case p.paused || now < p.run.start:
 		return false
-	case p.script.Model == program.Open || p.spent():
+	case p.script.Model == program.Open || p.isOutOfSessions():
 		return true
-	case p.owed.Level(now-p.run.start) > 0:
+	case p.incoming.Level(now-p.run.start) > 0:
 		return false
 	}
 	level := p.level(now)
-	want := min(level.Desired, p.roster.size+p.room())
+	want := min(level.Desired, p.lineage.size+p.room())
 	return level.Active == want || p.script.Curve != "" && level.Active > want
 }
 
 // setLoad makes s the population's script from the time at.
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	clock := at - p.run.start
-	load, end, bounded := e.course(p.run, s)
+	load, end, bounded := e.effectiveLoad(p.run, s)
 	if s.Model == program.Open {
 		if p.arrivals == nil {
 			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
@@ -155,13 +155,13 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	} else if s.Curve == "" {
 		p.rampTo(s, load.Level(clock), clock)
 	}
-	p.script, p.load, p.end, p.bounded = s, load, later(p.run.start, end), bounded
+	p.script, p.load, p.end, p.bounded = s, load, addClamped(p.run.start, end), bounded
 	if s.Pool != nil {
-		p.stock = e.stockOf(s.Pool.Name)
+		p.cache = e.cacheOf(s.Pool.Name)
 	}
 	e.noteLoadChange(p)
 	e.timers.set(&p.timer, at)
-	e.followOutages(p)
+	e.applyOutages(p)
 }
 
 func (p *population) wake(e *Engine, at time.Duration) {
@@ -169,18 +169,18 @@ func (p *population) wake(e *Engine, at time.Duration) {
 	case p.paused && at < p.end:
 		e.timers.set(&p.timer, p.end)
 	case p.script.Model == program.Open && !p.paused:
-		e.arrive(p, at)
+		e.handleArrival(p, at)
 	case at >= p.end:
-		e.runOut(p)
+		e.completePopulation(p)
 	default:
-		e.adjust(p, at)
+		e.resize(p, at)
 	}
 }
 
-// refill has a population look at its size again, now that there is room.
-func (e *Engine) refill(p *population) {
-	wants := p.script.Model == program.Closed || p.blocked || p.spent()
-	if wants && !p.ended && (p.place == 0 || e.timers[p.place-1].at > e.now) {
+// scheduleResize has a population look at its size again, now that there is room.
+func (e *Engine) scheduleResize(p *population) {
+	wants := p.script.Model == program.Closed || p.blocked || p.isOutOfSessions()
+	if wants && !p.ended && (p.position == 0 || e.timers[p.position-1].at > e.now) {
 		at := e.now
 		if p.script.apart == "" {
 			at = max(at, p.run.start)
@@ -191,28 +191,28 @@ func (e *Engine) refill(p *population) {
 
 func (e *Engine) stopAdding(p *population) {
 	if !p.ended {
-		e.skipArrivals(p)
-		p.ask(demand{since: min(e.now, p.end)})
+		e.dropOverdueArrivals(p)
+		p.setDemand(demand{since: min(e.now, p.end)})
 	}
 	p.ended = true
-	e.tellStocks(p)
+	e.markCachesChanged(p)
 	e.timers.stop(&p.timer)
 }
 
-// end drains a population.
-func (e *Engine) end(p *population) {
+// drainPopulation drains a population.
+func (e *Engine) drainPopulation(p *population) {
 	e.stopAdding(p)
 	for p.staying.last != nil {
 		e.retire(p.staying.last)
 	}
 }
 
-// runOut ends a population that has come to its own end, and with the last such
+// completePopulation ends a population that has come to its own end, and with the last such
 // one those that only kept it company.
-func (e *Engine) runOut(p *population) {
-	e.end(p)
+func (e *Engine) completePopulation(p *population) {
+	e.drainPopulation(p)
 	r, sim := p.run, p.script.simulation
-	if !sim.EndsWithPopulations || e.now >= later(r.start, later(sim.End, r.delay)) {
+	if !sim.EndsWithPopulations || e.now >= addClamped(r.start, addClamped(sim.End, r.delay)) {
 		return
 	}
 	for _, other := range r.populations {
@@ -221,7 +221,7 @@ func (e *Engine) runOut(p *population) {
 		}
 	}
 	for _, other := range r.populations {
-		e.end(other)
+		e.drainPopulation(other)
 	}
 }
 
@@ -232,23 +232,23 @@ type clientList struct {
 }
 
 func (l *clientList) add(c *client) {
-	if c.before, c.after = l.last, nil; l.last != nil {
-		l.last.after = c
+	if c.prev, c.next = l.last, nil; l.last != nil {
+		l.last.next = c
 	}
 	l.last = c
 	l.len++
 }
 
 func (l *clientList) remove(c *client) {
-	if c.before != nil {
-		c.before.after = c.after
+	if c.prev != nil {
+		c.prev.next = c.next
 	}
-	if c.after != nil {
-		c.after.before = c.before
+	if c.next != nil {
+		c.next.prev = c.prev
 	} else {
-		l.last = c.before
+		l.last = c.prev
 	}
-	c.before, c.after = nil, nil
+	c.prev, c.next = nil, nil
 	l.len--
 }
 
@@ -256,7 +256,7 @@ func (l *clientList) remove(c *client) {
 func (p *population) each(visit func(*client)) {
 	for _, c := range []*client{p.leaving.last, p.staying.last} {
 		for c != nil {
-			before := c.before
+			before := c.prev
 			visit(c)
 			c = before
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/simload/simload/internal/load/sanitize"
 )
 
-// reason returns the text of a step's fail as reports may show it, or else the step's name.
-func (e *Engine) reason(t *task) (string, error) {
-	v, err := t.step.Fail.Eval(e.enter(t))
+// failReason returns the text of a step's fail as reports may show it, or else the step's name.
+func (e *Engine) failReason(t *task) (string, error) {
+	v, err := t.step.Fail.Eval(e.taskEnv(t))
 	if err != nil {
 		return "", err
 	}
@@ -21,14 +21,14 @@ func (e *Engine) reason(t *task) (string, error) {
 	case t.step.FailParts == nil:
 		return text, nil
 	}
-	return e.reasonWithoutReplies(t)
+	return e.sanitizedReason(t)
 }
 
-// reasonWithoutReplies describes each part of a reason that holds more of a reply than a figure or an id.
-func (e *Engine) reasonWithoutReplies(t *task) (string, error) {
+// sanitizedReason describes each part of a reason that holds more of a reply than a figure or an id.
+func (e *Engine) sanitizedReason(t *task) (string, error) {
 	var reason strings.Builder
 	for _, part := range t.step.FailParts {
-		v, err := part.Text.Eval(e.enter(t))
+		v, err := part.Text.Eval(e.taskEnv(t))
 		if err != nil {
 			return "", err
 		}

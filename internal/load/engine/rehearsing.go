@@ -36,7 +36,7 @@ func (e *Engine) CallSite(id uint64) (CallSite, bool) {
 		return CallSite{}, false
 	}
 	v := c.invocation
-	s := CallSite{Action: v.action.Action, Env: e.resume(v), Apart: v.action.script.apart != ""}
+	s := CallSite{Action: v.action.Action, Env: e.invocationEnv(v), Apart: v.action.script.apart != ""}
 	if t := v.task; t.step != nil {
 		s.Behavior, s.Step = t.behavior.Name, t.step.Name
 	}
@@ -52,32 +52,32 @@ type EvalFailure struct {
 }
 
 // FirstEvalFailure returns the first expression that failed in a rehearsal, or nil.
-func (e *Engine) FirstEvalFailure() *EvalFailure { return e.mistake }
+func (e *Engine) FirstEvalFailure() *EvalFailure { return e.evalFailure }
 
-func (e *Engine) noteMistake(c *client, f fault) {
-	if e.rehearsing != nil && e.mistake == nil && f.ours {
-		e.mistake = &EvalFailure{c.who(), e.now, f.kind + ": " + f.message}
+func (e *Engine) noteEvalFailure(c *client, f attemptFailure) {
+	if e.rehearsal != nil && e.evalFailure == nil && f.local {
+		e.evalFailure = &EvalFailure{c.ref(), e.now, f.kind + ": " + f.message}
 	}
 }
 
-// lean replaces a branch's draw, half of the time, by one that leads to a
+// biasBranch replaces a branch's draw, half of the time, by one that leads to a
 // favoured edge. An edge that no draw could lead to stays out of reach.
-func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
+func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	var favoured []int
-	for _, edge := range e.rehearsing.FavoredEdges[t.behavior.Name] {
+	for _, edge := range e.rehearsal.FavoredEdges[t.behavior.Name] {
 		if edge.From == t.step.Name && (edge.Kind == state.EdgeBranch || edge.Kind == state.EdgeNext) {
 			favoured = append(favoured, edge.Branch)
 		}
 	}
-	pick := int(draw(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favoured)))
+	pick := int(random(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favoured)))
 	if pick >= len(favoured) {
 		return drawn
 	}
 	from, to := 0.0, 100.0
 	for i, b := range t.step.Branches {
 		share := 0.0
-		if open, _ := holds(b.When, env); open { // an error is met again when the branch is chosen
-			share, _ = percent(b.Percent, env)
+		if open, _ := evalCondition(b.When, env); open { // an error is met again when the branch is chosen
+			share, _ = evalPercent(b.Percent, env)
 		}
 		if i+1 == favoured[pick] {
 			to = min(from+share, to)
@@ -91,14 +91,14 @@ func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
 	return (from + to) / 2
 }
 
-// noteEnvironment keeps what env gives, to be masked. A mock may put it anywhere
+// trackEnvValues keeps what env gives, to be masked. A mock may put it anywhere
 // in a result, where a target knows only the secrets that it was sent.
-func (e *Engine) noteEnvironment() {
+func (e *Engine) trackEnvValues() {
 	getenv := e.env.Getenv
 	e.env.Getenv = func(name string) (string, bool) {
 		text, ok := getenv(name)
-		if ok && !slices.Contains(e.environment, text) {
-			e.environment = append(e.environment, text)
+		if ok && !slices.Contains(e.envValues, text) {
+			e.envValues = append(e.envValues, text)
 		}
 		return text, ok
 	}

@@ -23,12 +23,12 @@ var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
 // client of its population.
 type restorer struct {
 	population *population
-	stock      *stock
+	cache      *itemCache
 	spec       *program.Pool
 	revision   int
-	// setbacks counts restorations in a row that reached no verdict. While there
+	// backoffs counts restorations in a row that reached no verdict. While there
 	// are any, one item at a time is tried, and not before resumeAt.
-	setbacks int
+	backoffs int
 	resumeAt time.Duration
 	sent     int64
 }
@@ -46,41 +46,41 @@ type restoration struct {
 	// cause is why the last action failed, and inconclusive that it says nothing of the item.
 	cause        string
 	inconclusive bool
-	// complaint is why a provider's check has just found the item unhealthy.
-	complaint string
-	verdict   pool.Return
+	// providerReason is why a provider's check has just found the item unhealthy.
+	providerReason string
+	verdict        pool.Return
 }
 
 // StartRestoring has a primed run restore a pool, under a revision whose simulation is
 // the program's Restoration. The run needs no Start, and gives no figures.
 func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec *program.Pool) {
-	e.begin(now)
-	r := e.run(id)
-	if r == nil || r.called {
+	e.advanceClock(now)
+	r := e.findRun(id)
+	if r == nil || r.begun {
 		return
 	}
-	st := e.stockOf(spec.Name)
-	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.share(r, rev))
-	s.apart, s.providers, r.grace = "pool."+spec.Name, r.needed, 0
+	st := e.cacheOf(spec.Name)
+	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.attachShared(r, rev))
+	s.apart, s.providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
 	if st.restorer == nil || st.restorer.population.run != r {
-		p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
-		st.restorer = &restorer{population: p, stock: st}
+		p := &population{lineage: newLineage(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
+		st.restorer = &restorer{population: p, cache: st}
 		p.owner, p.current, p.restorer = st.restorer, p, st.restorer
 		r.populations = append(r.populations, p)
 	}
 	st.restorer.spec, st.restorer.revision, st.restorer.population.script = spec, rev.Number, s
-	e.followOutages(st.restorer.population)
-	e.tell(st)
+	e.applyOutages(st.restorer.population)
+	e.markChanged(st)
 }
 
-// ask adds to a request the dirty items that there is room for, and the attempts made since the last.
-func (r *restorer) ask(now time.Duration, request *pool.Request) {
+// fillRequest adds to a request the dirty items that there is room for, and the attempts made since the last.
+func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 	if r == nil {
 		return
 	}
 	request.Revision, request.Sent, r.sent = r.revision, r.sent, 0
 	p, room := r.population, r.spec.Concurrency
-	if r.setbacks > 0 {
+	if r.backoffs > 0 {
 		room = 1
 	}
 	if p.ended || p.paused || now < r.resumeAt {
@@ -91,12 +91,12 @@ func (r *restorer) ask(now time.Duration, request *pool.Request) {
 
 // wake asks for more items, once any back-off is over.
 func (r *restorer) wake(e *Engine, _ time.Duration) {
-	if e.tell(r.stock); e.now < r.resumeAt {
+	if e.markChanged(r.cache); e.now < r.resumeAt {
 		e.timers.set(&r.population.timer, r.resumeAt)
 	}
 }
 
-func (e *Engine) restore(s *stock, it *item) {
+func (e *Engine) restore(s *itemCache, it *item) {
 	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.NoVerdict}
 	r := s.restorer
 	if r == nil || r.population.ended || r.population.paused {
@@ -106,7 +106,7 @@ func (e *Engine) restore(s *stock, it *item) {
 	c := e.newClient(r.population, int64(it.Slot), e.now)
 	c.phase, c.item, c.restoration = restoring, it, &restoration{checks: r.spec.Checks, fixes: make([]int, len(r.spec.Checks)), verdict: noVerdict}
 	if err := e.initState(c); err != nil {
-		e.pronounce(c, pool.Unhealthy, err.Error())
+		e.finishRestoration(c, pool.Unhealthy, err.Error())
 		return
 	}
 	e.beginCheck(c)
@@ -114,42 +114,42 @@ func (e *Engine) restore(s *stock, it *item) {
 
 func (e *Engine) beginCheck(c *client) {
 	r := c.restoration
-	r.fixing, r.cause, r.inconclusive, r.complaint = false, "", false, ""
+	r.fixing, r.cause, r.inconclusive, r.providerReason = false, "", false, ""
 	if r.passed == len(r.checks) {
-		e.pronounce(c, pool.Healthy, "")
+		e.finishRestoration(c, pool.Healthy, "")
 		return
 	}
-	e.play(&c.main, r.checks[r.check].Do)
+	e.runBehavior(&c.main, r.checks[r.check].Do)
 }
 
-// checked goes on from the end of a check's actions, or of its fix.
-func (e *Engine) checked(c *client, failure string) {
+// afterCheck goes on from the end of a check's actions, or of its fix.
+func (e *Engine) afterCheck(c *client, failure string) {
 	r := c.restoration
 	check := r.checks[r.check]
 	if r.inconclusive && failure != "" {
-		e.pronounce(c, pool.NoVerdict, r.cause)
+		e.finishRestoration(c, pool.NoVerdict, r.cause)
 		return
 	}
 	if failure != "" {
 		failure = cmp.Or(r.cause, failure)
 	}
 	if r.fixing {
-		e.fixed(c, check, failure)
+		e.afterFix(c, check, failure)
 		return
 	}
-	switch why := e.ailment(c, check, failure); {
+	switch why := e.unhealthyReason(c, check, failure); {
 	case why == "":
 		r.check, r.passed, r.fixFailure = (r.check+1)%len(r.checks), r.passed+1, ""
 		e.beginCheck(c)
 	case r.fixes[r.check] == len(fixPauses):
-		e.pronounce(c, pool.Unhealthy, why+r.fixFailure)
+		e.finishRestoration(c, pool.Unhealthy, why+r.fixFailure)
 	default:
 		r.passed, r.fixing, r.cause, r.fixFailure = 0, true, "", ""
-		e.play(&c.main, check.Fix)
+		e.runBehavior(&c.main, check.Fix)
 	}
 }
 
-func (e *Engine) fixed(c *client, check *program.PoolCheck, failure string) {
+func (e *Engine) afterFix(c *client, check *program.PoolCheck, failure string) {
 	r := c.restoration
 	if failure != "" {
 		r.fixFailure = "; its fix: " + failure
@@ -160,32 +160,32 @@ func (e *Engine) fixed(c *client, check *program.PoolCheck, failure string) {
 	r.fixes[r.check]++
 }
 
-// hear takes the reply to a provider's check or fix. A check's error is no
+// handleReply takes the reply to a provider's check or fix. A check's error is no
 // verdict; a fix's is a failed try, since the check has just been answered.
-func (r *restoration) hear(role schema.Role, reply *call.Reply) fault {
+func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFailure {
 	if reply.Status != call.StatusOK {
-		f := providerFault(reply)
-		f.unanswered = role == schema.RoleCheck || f.kind == "timeout" || cannotConnect(f.kind)
+		f := providerFailure(reply)
+		f.unanswered = role == schema.RoleCheck || f.kind == "timeout" || isConnectFailure(f.kind)
 		return f
 	}
 	if role == schema.RoleCheck {
 		verdict := value.Parse(reply.Result)
 		healthy, _ := verdict.Field("healthy")
 		if is, err := healthy.AsBool(); err != nil {
-			return fault{kind: "bad_verdict", message: "the provider's check gave no verdict", unanswered: true}
+			return attemptFailure{kind: "bad_verdict", message: "the provider's check gave no verdict", unanswered: true}
 		} else if !is {
 			reason, _ := verdict.Field("reason")
 			text, _ := reason.AsString()
-			r.complaint = cmp.Or(text, "unhealthy")
+			r.providerReason = cmp.Or(text, "unhealthy")
 		}
 	}
-	return fault{}
+	return attemptFailure{}
 }
 
-// ailment says why a check finds its item unhealthy, if it does.
-func (e *Engine) ailment(c *client, check *program.PoolCheck, failure string) string {
-	if failure = cmp.Or(failure, c.restoration.complaint); failure == "" {
-		switch healthy, err := holds(check.Healthy, e.enter(&c.main)); {
+// unhealthyReason says why a check finds its item unhealthy, if it does.
+func (e *Engine) unhealthyReason(c *client, check *program.PoolCheck, failure string) string {
+	if failure = cmp.Or(failure, c.restoration.providerReason); failure == "" {
+		switch healthy, err := evalCondition(check.Healthy, e.taskEnv(&c.main)); {
 		case err != nil:
 			failure = err.Error()
 		case healthy:
@@ -197,20 +197,20 @@ func (e *Engine) ailment(c *client, check *program.PoolCheck, failure string) st
 	return "check " + check.Name + ": " + failure
 }
 
-func (e *Engine) pronounce(c *client, outcome pool.Outcome, reason string) {
+func (e *Engine) finishRestoration(c *client, outcome pool.Outcome, reason string) {
 	c.restoration.verdict.Outcome, c.restoration.verdict.Reason = outcome, reason
 	switch r := c.population.restorer; {
 	case outcome != pool.NoVerdict:
-		r.setbacks, r.resumeAt = 0, 0
+		r.backoffs, r.resumeAt = 0, 0
 	case e.now >= r.resumeAt: // those that were out together count as one
-		r.resumeAt = e.now + backoff(firstBackoff, state.MaxBackoff, r.setbacks, e.enter(&c.main))
-		r.setbacks++
+		r.resumeAt = e.now + backoff(firstBackoff, state.MaxBackoff, r.backoffs, e.taskEnv(&c.main))
+		r.backoffs++
 	}
 	e.remove(c)
 }
 
-// inconclusive reports whether a failure is about the target as a whole, or
+// isInconclusive reports whether a failure is about the target as a whole, or
 // about simload, and so is no verdict on an item.
-func inconclusive(f fault) bool {
+func isInconclusive(f attemptFailure) bool {
 	return f.unanswered || slices.Contains([]string{"status_408", "status_429", "status_502", "status_503", "status_504"}, f.kind)
 }

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// mostHurriedSteps ends a session that would go on for ever: without its think
-	// times, a loop is load. mostSteps bounds the memory of any other.
-	mostHurriedSteps = 1000
-	mostSteps        = 100_000
+	// maxStepsWithoutThinking ends a session that would go on for ever: without its think
+	// times, a loop is load. maxSteps bounds the memory of any other.
+	maxStepsWithoutThinking = 1000
+	maxSteps                = 100_000
 
-	keptMishaps = 5
+	maxRecentErrors = 5
 )
 
 // ClientResult is how one client of a pass ended.
@@ -45,60 +45,60 @@ type role struct {
 	secrets []string
 }
 
-// playing reports whether the client has a session, or may yet begin one.
-func (r *role) playing() bool { return r.client.phase <= inSession }
+// isActive reports whether the client has a session, or may yet begin one.
+func (r *role) isActive() bool { return r.client.phase <= inSession }
 
 func (r *role) skipsThinking() bool { return r != nil && !r.KeepsThinkTimes }
 
-// note hears each event of a role's client.
-func (e *Engine) note(r *role, event Event) {
+// recordRoleEvent hears each event of a role's client.
+func (e *Engine) recordRoleEvent(r *role, event Event) {
 	c := r.client
 	switch {
 	case event.Kind == Entered && c.phase == inSession:
 		e.noteStep(r, event.Name)
 	case event.Kind == Acted && event.Error != "":
-		r.RecentErrors = append(r.RecentErrors[max(len(r.RecentErrors)+1-keptMishaps, 0):], "action."+event.Name+": "+event.Error)
+		r.RecentErrors = append(r.RecentErrors[max(len(r.RecentErrors)+1-maxRecentErrors, 0):], "action."+event.Name+": "+event.Error)
 	case event.Kind == FailedToStart:
 		r.Failure = "on_start: " + event.Error
-		e.end(c.population)
+		e.drainPopulation(c.population)
 	case event.Kind == Finished:
 		if r.State = slices.Clone(c.state); event.Error != "" {
 			r.Failure = event.Error
 		}
 		if r.Failure != "" || !r.Repeats {
-			e.end(c.population)
+			e.drainPopulation(c.population)
 		}
 	}
 }
 
 func (e *Engine) noteStep(r *role, name string) {
 	r.Steps = append(r.Steps, strings.TrimPrefix(name, r.Mix[0].Behavior.Name+"."))
-	if len(r.Steps) == mostSteps || len(r.Steps) == mostHurriedSteps && !r.KeepsThinkTimes {
+	if len(r.Steps) == maxSteps || len(r.Steps) == maxStepsWithoutThinking && !r.KeepsThinkTimes {
 		r.Failure = fmt.Sprintf("it had not ended after %d steps", len(r.Steps))
-		e.end(r.client.population)
+		e.drainPopulation(r.client.population)
 	}
 }
 
-// direct has the last word on where a role's client goes from a step.
-func (r *role) direct(t *task, way program.Exit) program.Exit {
-	if forced, ok := r.ForcedExits[t.step]; ok && way.Index != program.ExitFailure && way.Index != program.ExitUncaught {
-		way, r.ForcedSteps[t.step] = forced, true
+// overrideExit has the last word on where a role's client goes from a step.
+func (r *role) overrideExit(t *task, exit program.Exit) program.Exit {
+	if forced, ok := r.ForcedExits[t.step]; ok && exit.Index != program.ExitFailure && exit.Index != program.ExitUncaught {
+		exit, r.ForcedSteps[t.step] = forced, true
 	}
 	if c := t.client; t == &c.main && c.phase == inSession && c.departure != nil {
-		t.callers, way.To = t.callers[:0], nil // it has been told to end
+		t.callers, exit.To = t.callers[:0], nil // it has been told to end
 	}
-	return way
+	return exit
 }
 
-// hurry takes a client that has been told to end out of a wait or a think time. One
+// interruptIfIdle takes a client that has been told to end out of a wait or a think time. One
 // that is in the middle of its step's actions has its grace, and so have the polls that are out.
-func (e *Engine) hurry(r *role) {
+func (e *Engine) interruptIfIdle(r *role) {
 	c := r.client
 	if c.departure == nil || c.phase != inSession {
 		return
 	}
 	if r.State = slices.Clone(c.state); c.main.invocations == nil {
 		e.interruptSession(c)
-		e.leave(c)
+		e.stopClient(c)
 	}
 }

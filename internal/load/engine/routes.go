@@ -38,11 +38,11 @@ func (s *script) forClient(id int64) *script {
 	return s
 }
 
-// idOn returns the first id from one on that a route takes, or that one if none
+// nextIDOnRoute returns the first id from one on that a route takes, or that one if none
 // is near. A replacement with just any id would leave the shares half moved.
-func (p *population) idOn(route string, from int64) int64 {
-	const furthest = 100_000
-	for id := from; id < from+furthest; id = p.run.share.Next(id + 1) {
+func (p *population) nextIDOnRoute(route string, from int64) int64 {
+	const maxDistance = 100_000
+	for id := from; id < from+maxDistance; id = p.run.share.Next(id + 1) {
 		if p.script.forClient(id).route == route {
 			return id
 		}

@@ -39,70 +39,70 @@ type Binding struct {
 }
 
 type run struct {
-	id     string
-	seed   uint64
-	unique uint64
+	id    string
+	seed  uint64
+	nonce uint64
 	// start is traffic.Never while the run is only primed.
 	start time.Duration
-	// called is set once the run has been started, or called off.
-	called bool
+	// begun is set once the run has been started, or called off.
+	begun bool
 	// drained is set by Drain, and halted by Halt.
 	drained, halted bool
-	// priming is set while a caller waits to hear of the shared clients.
-	priming  bool
-	shared   []*sharing
-	share    traffic.Share
-	revision int
-	grace    time.Duration
+	// preparing is set while a caller waits to hear of the shared clients.
+	preparing bool
+	shared    []*sharedClient
+	share     traffic.Share
+	revision  int
+	grace     time.Duration
 	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
 	fullGrace time.Duration
 
 	// populations holds the replaced and removed ones too, until they are empty.
 	populations []*population
-	// rosters outlive a population's replacement, by name.
-	rosters map[string]*roster
+	// lineages outlive a population's replacement, by name.
+	lineages map[string]*lineage
 	// params are by route, with "" for the simulation's own.
 	params map[string]params
 	// providers are all that any revision has used, and needed those of the latest.
-	providers, needed []int
-	out               int
-	// cutOff is when to cancel the attempts that no client waits for; 0 until the run drains.
-	cutOff time.Duration
+	providers, neededProviders []int
+	inFlight                   int
+	// cancelAt is when to cancel the attempts that no client waits for; 0 until the run drains.
+	cancelAt time.Duration
 
-	gate     gate
-	steering steering
+	limiter   rateLimiter
+	overrides overrides
 	// heldAt is when the last hold began, on the run's clock, and delay how far
 	// the holds that are over have put its curves back.
 	heldAt, delay time.Duration
 	// windows are those of its guardrails; probed, the results since the last sample.
-	windows []time.Duration
-	probes  []*population
-	probed  []state.Probe
+	windows      []time.Duration
+	probes       []*population
+	probeResults []state.Probe
 
 	// pass is that of a test, while one is under way.
-	pass *pass
+	pass *testPass
 
 	// latest is the revision in force, and states those of its shared clients.
-	latest Revision
-	states [][]value.Value
-	// most is this agent's part of the simulation's max_clients.
-	most int
-	// together is set once other agents have a part in the run.
-	together bool
-	// hand is the one in force, and offered the next if that has to wait.
-	hand    state.Assignment
-	offered *state.Assignment
-	// turn is the serial of the last that was made; turns are to come, with revisions out of prepared.
-	turn     int
-	turns    []state.ScheduledUpdate
-	turner   turner
-	prepared []Revision
-	// tracks are the populations' as this agent joined.
-	tracks map[string]state.PopulationSnapshot
-	// primed is the number of the revision that was last primed, and ready of the last whose shared clients came up.
-	primed, ready int
-	// news is set when the coordinator may be waiting for a sample.
-	news bool
+	latest       Revision
+	sharedStates [][]value.Value
+	// maxClients is this agent's part of the simulation's max_clients.
+	maxClients int
+	// multiAgent is set once other agents have a part in the run.
+	multiAgent bool
+	// assignment is the one in force, and offered the next if that has to wait.
+	assignment        state.Assignment
+	pendingAssignment *state.Assignment
+	// updateSerial is the serial of the last that was made; turns are to come, with revisions out of prepared.
+	updateSerial int
+	updates      []state.ScheduledUpdate
+	updateTimer  updateTimer
+	prepared     []Revision
+	// joinedFrom are the populations' as this agent joined.
+	joinedFrom map[string]state.PopulationSnapshot
+	// preparingRevision is the number of the revision that was last primed, and ready of the last whose shared clients came up.
+	preparingRevision, readyRevision int
+	// sampleDue is set when the coordinator may be waiting for a sample.
+	sampleDue bool
 
 	// paths are those that it has told of, and described counts the violations that it has.
 	paths     map[uint64]bool
@@ -113,13 +113,13 @@ type run struct {
 	// passedWaits are the steps whose wait some client has got past.
 	passedWaits map[*program.Step]bool
 
-	tally  metrics.Set
-	second int64
-	gaps   []state.Gap
-	inGap  bool
-	told   state.Stage
-	// toldRevision is the revision that the last sample spoke of.
-	toldRevision int
+	tally         metrics.Set
+	second        int64
+	gaps          []state.Gap
+	inGap         bool
+	reportedStage state.Stage
+	// reportedRevision is the revision that the last sample spoke of.
+	reportedRevision int
 }
 
 // PrepareResult answers Prime.
@@ -131,33 +131,33 @@ type PrepareResult struct {
 // Prepare starts the shared clients that a revision of a run reads. A later Step
 // says in Output.Prepared when they are up, and Start or Follow may come next.
 func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision) {
-	e.begin(now)
-	if e.played[id] { // an update that comes after the end must not begin the run again
+	e.advanceClock(now)
+	if e.finished[id] { // an update that comes after the end must not begin the run again
 		e.out.Prepared = append(e.out.Prepared, PrepareResult{Run: id})
 		return
 	}
-	r := e.run(id)
+	r := e.findRun(id)
 	if r == nil {
-		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}, params: map[string]params{}}
+		r = &run{id: id, seed: uint64(seed), nonce: expr.Hash(id), start: traffic.Never, lineages: map[string]*lineage{}, params: map[string]params{}}
 		r.slowest, r.passedWaits = map[metrics.Key]*time.Duration{}, map[*program.Step]bool{}
-		r.gate.owner = &r.gate
+		r.limiter.owner = &r.limiter
 		e.runs = append(e.runs, r)
 	}
-	r.primed = rev.Number
-	r.use(rev)
-	if r.priming = true; r.roughStage() < state.StageDraining {
+	r.preparingRevision = rev.Number
+	r.noteProviders(rev)
+	if r.preparing = true; r.coarseStage() < state.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
-		e.share(r, rev)
+		e.attachShared(r, rev)
 	}
 }
 
-func (r *run) use(rev Revision) {
-	r.needed = nil
+func (r *run) noteProviders(rev Revision) {
+	r.neededProviders = nil
 	for i, b := range slices.Concat(rev.Bindings, slices.Concat(rev.Routes...)) {
-		if rev.Simulation.Actions[i%len(rev.Bindings)].Provider == nil || slices.Contains(r.needed, b.Provider) {
+		if rev.Simulation.Actions[i%len(rev.Bindings)].Provider == nil || slices.Contains(r.neededProviders, b.Provider) {
 			continue
 		}
-		if r.needed = append(r.needed, b.Provider); !slices.Contains(r.providers, b.Provider) {
+		if r.neededProviders = append(r.neededProviders, b.Provider); !slices.Contains(r.providers, b.Provider) {
 			r.providers = append(r.providers, b.Provider)
 		}
 	}
@@ -165,10 +165,10 @@ func (r *run) use(rev Revision) {
 
 // Start begins a run that has been primed.
 func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
-	e.begin(now)
-	if r := e.run(spec.ID); r != nil && !r.called {
-		r.start, r.share, r.called = spec.Start, spec.Share, true
-		if e.revise(r, rev, r.start); e.isOut(r.needed) {
+	e.advanceClock(now)
+	if r := e.findRun(spec.ID); r != nil && !r.begun {
+		r.start, r.share, r.begun = spec.Start, spec.Share, true
+		if e.revise(r, rev, r.start); e.isDown(r.neededProviders) {
 			r.gaps, r.inGap = append(r.gaps, state.Gap{Reason: "the agent or a provider was down at the start"}), true
 		}
 	}
@@ -176,30 +176,30 @@ func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
 
 // update changes a run in place. It does nothing to one that is draining.
 func (e *Engine) update(now time.Duration, id string, rev Revision) {
-	e.begin(now)
-	if r := e.run(id); r != nil && r.called && r.roughStage() < state.StageDraining {
+	e.advanceClock(now)
+	if r := e.findRun(id); r != nil && r.begun && r.coarseStage() < state.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))
-		e.reviewGap(r)
+		e.updateGap(r)
 	}
 }
 
 // Drain starts no more sessions in a run, and gives the running ones their
 // grace. It reports whether the engine has the run.
 func (e *Engine) Drain(now time.Duration, id string) bool {
-	e.begin(now)
-	delete(e.played, id)
-	r := e.run(id)
+	e.advanceClock(now)
+	delete(e.finished, id)
+	r := e.findRun(id)
 	if r == nil {
 		return false
 	}
-	r.called, r.drained = true, true
+	r.begun, r.drained = true, true
 	for _, p := range r.populations {
-		e.end(p)
+		e.drainPopulation(p)
 	}
 	return true
 }
 
-func (e *Engine) run(id string) *run {
+func (e *Engine) findRun(id string) *run {
 	if i := slices.IndexFunc(e.runs, func(r *run) bool { return r.id == id }); i >= 0 {
 		return e.runs[i]
 	}
@@ -213,14 +213,14 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	for _, route := range sim.Routes {
 		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
 	}
-	shared := e.share(r, rev)
-	e.watch(r, rev, r.params[""].latest(), shared, at)
-	r.latest, r.states = rev, shared
-	e.limit(r)
+	shared := e.attachShared(r, rev)
+	e.configureGuardrails(r, rev, r.params[""].latest(), shared, at)
+	r.latest, r.sharedStates = rev, shared
+	e.applyLimits(r)
 	var kept []*population
 	for _, spec := range sim.Populations {
 		s := newScripts(r, rev, spec, shared)
-		p := r.rosters[spec.Name].continued(s)
+		p := r.lineages[spec.Name].reusable(s)
 		if p == nil {
 			p = r.addPopulation(s, at)
 		}
@@ -230,7 +230,7 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	for _, p := range r.populations {
 		if !slices.Contains(kept, p) {
 			p.end = min(p.end, at)
-			e.end(p)
+			e.drainPopulation(p)
 		}
 		p.each(e.recheck)
 	}

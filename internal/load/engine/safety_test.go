@@ -47,16 +47,16 @@ func TestAHoldFreezesTheCurveButNotMaxDuration(t *testing.T) {
 	}
 	w := start(t, source(""), takes(0))
 	w.until(4 * time.Second)
-	w.engine.steerNow(w.now, testRun, steering{Hold: true})
+	w.engine.overrideNow(w.now, testRun, overrides{Hold: true})
 	w.until(24 * time.Second)
 	equal(t, "arrivals after 20 s at 40 a second", len(w.log), 80+800)
-	w.engine.steerNow(w.now, testRun, steering{})
+	w.engine.overrideNow(w.now, testRun, overrides{})
 	equal(t, "arrivals in all", w.finish().Count, 500+800)
 	equal(t, "the end", w.now, 30*time.Second)
 
 	w = start(t, source(`limits { max_duration = "15s" }`), takes(0))
 	w.until(4 * time.Second)
-	w.engine.steerNow(w.now, testRun, steering{Hold: true})
+	w.engine.overrideNow(w.now, testRun, overrides{Hold: true})
 	w.finish()
 	equal(t, "the end of a run that is held for good", w.now, 15*time.Second)
 }
@@ -64,10 +64,10 @@ func TestAHoldFreezesTheCurveButNotMaxDuration(t *testing.T) {
 func TestAHoldStopsARamp(t *testing.T) {
 	w := start(t, visitors("", "clients = 10\nspawn_rate = 1"), takes(100*ms))
 	w.until(2500 * ms)
-	w.engine.steerNow(w.now, testRun, steering{Hold: true})
+	w.engine.overrideNow(w.now, testRun, overrides{Hold: true})
 	w.until(10 * time.Second)
 	equal(t, "clients while held", len(w.times("login")), 3)
-	w.engine.steerNow(w.now, testRun, steering{})
+	w.engine.overrideNow(w.now, testRun, overrides{})
 	w.until(20 * time.Second)
 	equal(t, "clients after", len(w.times("login")), 10)
 }
@@ -77,7 +77,7 @@ func TestAPopulationWithATargetFollowsItsSteering(t *testing.T) {
 		`{ path = "/${self.id}" }`, "{\npath = \"/\"\noutcomes = { seen = 1 }\n}", 1), takes(100*ms))
 	for _, c := range []struct{ asked, want int }{{0, 2}, {30, 30}, {90, 50}, {4, 4}} {
 		if c.asked > 0 {
-			w.engine.steerNow(w.now, testRun, steering{Clients: map[string]int{"p": c.asked}})
+			w.engine.overrideNow(w.now, testRun, overrides{Clients: map[string]int{"p": c.asked}})
 		}
 		w.until(w.now + 2*time.Second)
 		equal(t, "clients", w.last().Populations["p"].Active, c.want)

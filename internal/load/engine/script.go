@@ -81,8 +81,8 @@ func (s *script) action(a *program.Action) *boundAction {
 	return b
 }
 
-// behavior picks from the mix with a draw in [0, 1).
-func (s *script) behavior(draw float64) *program.Behavior {
+// pickBehavior picks from the mix with a draw in [0, 1).
+func (s *script) pickBehavior(draw float64) *program.Behavior {
 	left := draw * s.weight
 	for _, w := range s.Mix {
 		if left -= w.Weight; left < 0 {
@@ -99,8 +99,8 @@ func poolName(p *program.Pool) string {
 	return p.Name
 }
 
-// canFollow reports whether the clients of old can carry on under s.
-func (s *script) canFollow(old *script) bool {
+// isCompatible reports whether the clients of old can carry on under s.
+func (s *script) isCompatible(old *script) bool {
 	return s.generation == old.generation && s.Model == old.Model && poolName(s.Pool) == poolName(old.Pool) &&
 		slices.Equal(s.Client.StateNames, old.Client.StateNames)
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// sharedStarts is how often a shared client's on_start may fail before the runs
+// maxSharedStarts is how often a shared client's on_start may fail before the runs
 // that wait for it do.
-const sharedStarts = 3
+const maxSharedStarts = 3
 
-// sharing is a shared client: a population of one, which runs no session, and
+// sharedClient is a shared client: a population of one, which runs no session, and
 // lives as long as any run reads it. Its traffic goes out for one of those runs.
-type sharing struct {
+type sharedClient struct {
 	population *population
 	// state outlives the client, so that readers keep a token through its replacement.
 	state []value.Value
@@ -26,8 +26,8 @@ type sharing struct {
 	secrets sanitize.ReportedSecrets
 	// scripts has one entry for each run that reads it.
 	scripts []*script
-	// needs are the shared clients that it may read, which start first.
-	needs []*sharing
+	// dependencies are the shared clients that it may read, which start first.
+	dependencies []*sharedClient
 
 	up bool
 	// failures counts failed starts before the first success; cause is the last one's.
@@ -35,17 +35,17 @@ type sharing struct {
 	cause    string
 }
 
-// share makes a run a reader of its revision's shared clients, starting those
+// attachShared makes a run a reader of its revision's shared clients, starting those
 // that are new. It returns their states, indexed as expr.Env.Shared is.
-func (e *Engine) share(r *run, rev Revision) [][]value.Value {
+func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	specs := rev.Simulation.Shared
-	states, all := make([][]value.Value, len(specs)), make([]*sharing, len(specs))
+	states, all := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
 	for i, spec := range specs {
 		s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
-		s.apart, s.providers = "client."+spec.Name, r.needed
-		all[i] = e.sharingFor(s)
-		if states[i] = all[i].state; !all[i].up && all[i].needs == nil {
-			all[i].needs = all[:i]
+		s.apart, s.providers = "client."+spec.Name, r.neededProviders
+		all[i] = e.sharedClientFor(s)
+		if states[i] = all[i].state; !all[i].up && all[i].dependencies == nil {
+			all[i].dependencies = all[:i]
 		}
 		if !slices.Contains(r.shared, all[i]) {
 			r.shared = append(r.shared, all[i])
@@ -54,43 +54,43 @@ func (e *Engine) share(r *run, rev Revision) [][]value.Value {
 	return states
 }
 
-func (e *Engine) sharingFor(s *script) *sharing {
-	i := slices.IndexFunc(e.shared, func(sh *sharing) bool {
+func (e *Engine) sharedClientFor(s *script) *sharedClient {
+	i := slices.IndexFunc(e.shared, func(sh *sharedClient) bool {
 		p := sh.population
 		return !p.ended && p.script.Name == s.Name && slices.Equal(p.script.Client.StateNames, s.Client.StateNames)
 	})
 	if i < 0 {
-		sh := &sharing{state: make([]value.Value, len(s.Client.StateNames))}
-		p := &population{roster: newRoster(s.run, s.apart, new(metrics.Sessions)), sharing: sh, end: traffic.Never}
+		sh := &sharedClient{state: make([]value.Value, len(s.Client.StateNames))}
+		p := &population{lineage: newLineage(s.run, s.apart, new(metrics.Sessions)), sharedClient: sh, end: traffic.Never}
 		p.owner, p.current, sh.population = sh, p, p
 		i, e.shared = len(e.shared), append(e.shared, sh)
 	}
 	sh := e.shared[i]
 	sh.scripts = append(slices.DeleteFunc(sh.scripts, func(old *script) bool { return old.run == s.run }), s)
-	sh.follow(s)
-	e.inherit(sh, s)
-	e.followOutages(sh.population)
+	sh.setScript(s)
+	e.checkExistingState(sh, s)
+	e.applyOutages(sh.population)
 	e.timers.set(&sh.population.timer, e.now)
 	return sh
 }
 
-// follow sends the client's traffic for the run of s from its next action on.
-func (sh *sharing) follow(s *script) { sh.population.script, sh.population.run = s, s.run }
+// setScript sends the client's traffic for the run of s from its next action on.
+func (sh *sharedClient) setScript(s *script) { sh.population.script, sh.population.run = s, s.run }
 
 // wake starts the client if it is missing, and has it take up a new script.
-func (sh *sharing) wake(e *Engine, at time.Duration) {
+func (sh *sharedClient) wake(e *Engine, at time.Duration) {
 	p := sh.population
 	switch c := p.staying.last; {
-	case p.ended || p.paused || slices.ContainsFunc(sh.needs, func(n *sharing) bool { return !n.up }):
+	case p.ended || p.paused || slices.ContainsFunc(sh.dependencies, func(n *sharedClient) bool { return !n.up }):
 	case c == nil:
 		e.spawn(p, 0, at)
-	case c.phase == resting:
-		e.takeOver(c)
+	case c.phase == betweenSessions:
+		e.adoptScript(c)
 	}
 }
 
-// started is told that the client's on_start has succeeded.
-func (e *Engine) started(sh *sharing) {
+// markSharedUp is told that the client's on_start has succeeded.
+func (e *Engine) markSharedUp(sh *sharedClient) {
 	sh.up = true
 	for _, other := range e.shared {
 		e.timers.set(&other.population.timer, e.now)
@@ -100,53 +100,53 @@ func (e *Engine) started(sh *sharing) {
 // sharedReady reports whether all of a run's shared clients are up, or why one will not be.
 func (r *run) sharedReady() (bool, error) {
 	for _, sh := range r.shared {
-		if !sh.up && sh.failures >= sharedStarts {
+		if !sh.up && sh.failures >= maxSharedStarts {
 			return false, fmt.Errorf("shared client %s could not start: %s", sh.population.script.Name, sh.cause)
 		}
 	}
-	return !slices.ContainsFunc(r.shared, func(sh *sharing) bool { return !sh.up }), nil
+	return !slices.ContainsFunc(r.shared, func(sh *sharedClient) bool { return !sh.up }), nil
 }
 
-// unshare lets go of the shared clients of a run whose load is over. The last
+// detachShared lets go of the shared clients of a run whose load is over. The last
 // reader stays for on_stop; any other, until nothing is under way in its name.
-func (e *Engine) unshare(r *run) {
-	r.shared = slices.DeleteFunc(r.shared, func(sh *sharing) bool {
+func (e *Engine) detachShared(r *run) {
+	r.shared = slices.DeleteFunc(r.shared, func(sh *sharedClient) bool {
 		p := sh.population
 		if len(sh.scripts) == 1 {
-			if e.end(p); p.size() > 0 {
+			if e.drainPopulation(p); p.size() > 0 {
 				return false
 			}
-			e.shared = slices.DeleteFunc(e.shared, func(other *sharing) bool { return other == sh })
+			e.shared = slices.DeleteFunc(e.shared, func(other *sharedClient) bool { return other == sh })
 			return true
 		}
 		c := p.staying.last
 		if c != nil && c.uses(r) {
-			e.handOver(sh, c, r)
+			e.switchRun(sh, c, r)
 			return false
 		}
 		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.run == r })
-		if sh.follow(sh.scripts[len(sh.scripts)-1]); c != nil && c.phase == resting {
-			e.takeOver(c)
+		if sh.setScript(sh.scripts[len(sh.scripts)-1]); c != nil && c.phase == betweenSessions {
+			e.adoptScript(c)
 		}
 		return true
 	})
 }
 
-// handOver has a shared client begin nothing more in a run's name, and closes
+// switchRun has a shared client begin nothing more in a run's name, and closes
 // the streams that it holds for that run, which are then opened for another.
-func (e *Engine) handOver(sh *sharing, c *client, r *run) {
+func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	for _, s := range sh.scripts {
 		if s.run != r && sh.population.run == r {
-			sh.follow(s)
+			sh.setScript(s)
 		}
 	}
-	if c.phase != resting {
+	if c.phase != betweenSessions {
 		return
 	}
-	if e.takeOver(c); c.polling == nil {
+	if e.adoptScript(c); c.background == nil {
 		return
 	}
-	for _, t := range c.polling.polls {
+	for _, t := range c.background.polls {
 		if t.script.run == r {
 			e.closeHeld(t)
 		}
@@ -156,12 +156,12 @@ func (e *Engine) handOver(sh *sharing, c *client, r *run) {
 // uses reports whether a client is in the middle of something for a run.
 func (c *client) uses(r *run) bool {
 	return c.main.step != nil && c.main.script.run == r ||
-		c.polling != nil && slices.ContainsFunc(c.polling.polls, func(t *task) bool { return t.script.run == r })
+		c.background != nil && slices.ContainsFunc(c.background.polls, func(t *task) bool { return t.script.run == r })
 }
 
 // stateChanged has the clients that may be waiting for what a task wrote look again.
 func (e *Engine) stateChanged(t *task) {
-	sh := t.client.population.sharing
+	sh := t.client.population.sharedClient
 	if sh == nil {
 		if t.ticker != nil {
 			e.recheck(t.client)

@@ -8,8 +8,8 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// move does the next part of a task's step: do, wait, think, and then the way out.
-func (e *Engine) move(t *task) error {
+// runStage does the next part of a task's step: do, wait, think, and then the way out.
+func (e *Engine) runStage(t *task) error {
 	switch t.stage {
 	case doing:
 		e.do(t)
@@ -20,7 +20,7 @@ func (e *Engine) move(t *task) error {
 		return e.think(t)
 	default:
 		e.work++
-		return e.choose(t)
+		return e.leaveStep(t)
 	}
 }
 
@@ -43,7 +43,7 @@ func (e *Engine) do(t *task) {
 	t.item++
 	if item.Behavior != nil {
 		t.callers = append(t.callers, t.frame)
-		e.beginPass(t, item.Behavior)
+		e.enterBehavior(t, item.Behavior)
 		return
 	}
 	for _, a := range item.Actions {
@@ -57,8 +57,8 @@ func (e *Engine) wait(t *task) error {
 	if w == nil {
 		return nil
 	}
-	t.turn++
-	env := e.enter(t)
+	t.draw++
+	env := e.taskEnv(t)
 	if met, err := w.Until.Bool(env); met || err != nil {
 		t.passWait()
 		return err
@@ -76,7 +76,7 @@ func (e *Engine) wait(t *task) error {
 	}
 	e.observe(t, Event{Kind: Waiting, Took: timeout})
 	t.stage, t.busy = waiting, true
-	e.timers.set(&t.timer, later(t.due, timeout))
+	e.timers.set(&t.timer, addClamped(t.due, timeout))
 	return nil
 }
 
@@ -89,7 +89,7 @@ func (e *Engine) timeOut(t *task) {
 	t.client.population.sessions.TimedOutWaits++
 	t.stage = beforeThink
 	if to := t.step.Wait.OnTimeout; to != nil {
-		t.leave(program.ExitTimeout)
+		t.countExit(program.ExitTimeout)
 		e.goTo(t, to)
 	}
 }
@@ -100,7 +100,7 @@ func (e *Engine) recheck(c *client) {
 	if t.stage != waiting {
 		return
 	}
-	met, err := t.step.Wait.Until.Bool(e.enter(t))
+	met, err := t.step.Wait.Until.Bool(e.taskEnv(t))
 	if !met && err == nil {
 		return
 	}
@@ -119,21 +119,21 @@ func (e *Engine) think(t *task) error {
 	if t.step.Think == nil {
 		return nil
 	}
-	t.turn++
-	pause, err := t.step.Think.Duration(e.enter(t))
+	t.draw++
+	pause, err := t.step.Think.Duration(e.taskEnv(t))
 	if err == nil && pause > 0 {
 		e.observe(t, Event{Kind: Thinking, Took: pause})
 		if t.busy = true; e.skipThinking || t.client.population.role.skipsThinking() {
 			pause = 0
 		}
 		// Even a think time too long for the clock must keep the timer armed.
-		e.timers.set(&t.timer, min(later(t.due, pause), traffic.Never-1))
+		e.timers.set(&t.timer, min(addClamped(t.due, pause), traffic.Never-1))
 	}
 	return err
 }
 
-// choose leaves a step: for another, for the calling behavior, or for good.
-func (e *Engine) choose(t *task) (err error) {
+// leaveStep leaves a step: for another, for the calling behavior, or for good.
+func (e *Engine) leaveStep(t *task) (err error) {
 	var to *program.Step
 	exit := program.ExitNext
 	switch step := t.step; {
@@ -142,7 +142,7 @@ func (e *Engine) choose(t *task) (err error) {
 			t.failure, exit = "", program.ExitFailure
 		}
 	case step.Fail != nil:
-		t.failure, err = e.reason(t)
+		t.failure, err = e.failReason(t)
 	default:
 		to, exit, err = e.branch(t)
 	}
@@ -150,12 +150,12 @@ func (e *Engine) choose(t *task) (err error) {
 		return err
 	}
 	if r := t.client.population.role; r != nil {
-		way := r.direct(t, program.Exit{To: to, Index: exit})
-		to, exit = way.To, way.Index
+		forced := r.overrideExit(t, program.Exit{To: to, Index: exit})
+		to, exit = forced.To, forced.Index
 	}
-	if t.leave(exit); to != nil {
+	if t.countExit(exit); to != nil {
 		e.goTo(t, to)
-	} else if !e.endPass(t, t.failure != "") {
+	} else if !e.exitBehavior(t, t.failure != "") {
 		e.finish(t, t.failure)
 	}
 	return nil
@@ -166,18 +166,18 @@ func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	if len(t.step.Branches) == 0 {
 		return t.step.Next, program.ExitNext, nil
 	}
-	t.turn++
-	env, left := e.enter(t), draw(t.client.seed, t.turn, drawBranch)*100
-	if e.rehearsing != nil {
-		left = e.lean(t, env, left)
+	t.draw++
+	env, left := e.taskEnv(t), random(t.client.seed, t.draw, saltBranch)*100
+	if e.rehearsal != nil {
+		left = e.biasBranch(t, env, left)
 	}
 	for i, b := range t.step.Branches {
-		if open, err := holds(b.When, env); err != nil {
+		if open, err := evalCondition(b.When, env); err != nil {
 			return nil, 0, err
 		} else if !open {
 			continue
 		}
-		share, err := percent(b.Percent, env)
+		share, err := evalPercent(b.Percent, env)
 		if left -= share; left < 0 || err != nil {
 			return b.To, program.ExitBranch + i, err
 		}
@@ -185,16 +185,16 @@ func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	return t.step.Next, program.ExitNext, nil
 }
 
-// holds evaluates a condition that is true when it is not written.
-func holds(condition *expr.Expr, env *expr.Env) (bool, error) {
+// evalCondition evaluates a condition that is true when it is not written.
+func evalCondition(condition *expr.Expr, env *expr.Env) (bool, error) {
 	if condition == nil {
 		return true, nil
 	}
 	return condition.Bool(env)
 }
 
-// percent evaluates a share that is 100 when it is not written.
-func percent(share *expr.Expr, env *expr.Env) (float64, error) {
+// evalPercent evaluates a share that is 100 when it is not written.
+func evalPercent(share *expr.Expr, env *expr.Env) (float64, error) {
 	if share == nil {
 		return 100, nil
 	}

@@ -17,46 +17,46 @@ type stream struct {
 	lastMessage, longestPause time.Duration
 	// closed is set once the engine has ended the stream, with the fault if that
 	// was not in good order.
-	closed bool
-	fault  fault
+	closed  bool
+	failure attemptFailure
 }
 
-// message applies on_message to one message of a call that is out.
-func (e *Engine) message(c *pendingCall, reply *call.Reply) {
+// handleMessage applies on_message to one message of a call that is out.
+func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 	v := c.invocation
 	on := v.action.OnMessage
-	if on == nil || v.over || c.closed {
+	if on == nil || v.done || c.closed {
 		return
 	}
-	before, env, t := e.snapshot(v), e.resume(v), v.task
-	env.Result, env.Draw = numbered(reply, c.messages), env.Draw+uint64(c.messages+1)<<44
+	before, env, t := e.copyState(v), e.invocationEnv(v), v.task
+	env.Result, env.Draw = withMessageFields(reply, c.messages), env.Draw+uint64(c.messages+1)<<44
 	c.messages++
 	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sent))
 	c.lastMessage = e.now
 
-	wanted, err := holds(on.When, env)
+	wanted, err := evalCondition(on.When, env)
 	if wanted && err == nil {
 		// A message is news as it comes, however long ago its stream was opened.
-		err = e.affect(v, &on.Effects, env, t.client.polling.stamp())
+		err = e.applyEffects(v, &on.Effects, env, t.client.background.nextStamp())
 	}
 	done := false
 	if err == nil && on.Until != nil {
 		done, err = on.Until.Bool(env)
 	}
 	if err != nil {
-		c.fault = faultOf(err)
+		c.failure = exprFailure(err)
 	}
 	if done || err != nil {
 		e.closeStream(c)
 	}
-	e.observeReply(v, Received, reply, c.fault, before)
+	e.observeReply(v, Received, reply, c.failure, before)
 	if wanted && err == nil && len(on.Set) > 0 {
 		e.stateChanged(t)
 	}
 }
 
-// numbered adds index and elapsed_ms to a message.
-func numbered(reply *call.Reply, index int64) value.Value {
+// withMessageFields adds index and elapsed_ms to a message.
+func withMessageFields(reply *call.Reply, index int64) value.Value {
 	text := append(strconv.AppendInt([]byte(`{"index":`), index, 10), `,"elapsed_ms":`...)
 	text = strconv.AppendFloat(text, float64(reply.Service/time.Microsecond)/1000, 'f', -1, 64)
 	if fields, ok := strings.CutPrefix(strings.TrimSpace(reply.Result), "{"); ok && strings.TrimSpace(fields) != "}" {
@@ -89,16 +89,16 @@ func (e *Engine) closeHeld(t *task) {
 	}
 }
 
-// ending reads a stream's last reply in the light of how the stream went: it
+// finishStream reads a stream's last reply in the light of how the stream went: it
 // may turn a cancellation into a success, or a success into a fault.
-func (c *pendingCall) ending(reply *call.Reply) fault {
+func (c *pendingCall) finishStream(reply *call.Reply) attemptFailure {
 	on := c.invocation.action.OnMessage
 	switch {
 	case c.closed && (reply.Status == call.StatusCancelled || reply.Status == call.StatusOK || c.messages > 0):
 		reply.Status = call.StatusOK
-		return c.fault
+		return c.failure
 	case on != nil && on.Until != nil && reply.Status == call.StatusOK:
-		return fault{kind: "stream_ended", message: "the stream ended before until held"}
+		return attemptFailure{kind: "stream_ended", message: "the stream ended before until held"}
 	}
-	return fault{}
+	return attemptFailure{}
 }

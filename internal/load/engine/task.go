@@ -52,11 +52,11 @@ type task struct {
 	// due is when the task should have done what it does next. Latency counts
 	// from here, so that lateness shows.
 	due time.Duration
-	// held is how long it waited for room before due, which its next attempt owns up to.
-	held time.Duration
+	// queueTime is how long it waited for room before due, which its next attempt owns up to.
+	queueTime time.Duration
 	// idle is all the time that it has spent thinking and waiting.
 	idle time.Duration
-	turn uint64
+	draw uint64
 	// invocations are those of the current item that have not finished.
 	invocations *invocation
 	// failure is why the current step has failed, if it has.
@@ -68,13 +68,13 @@ type task struct {
 }
 
 // moveTo records that something the task was waiting for came at a time.
-func (t *task) moveTo(at time.Duration) { t.due, t.held = at, 0 }
+func (t *task) moveTo(at time.Duration) { t.due, t.queueTime = at, 0 }
 
-// enter points the engine's one environment at a task.
-func (e *Engine) enter(t *task) *expr.Env {
+// taskEnv points the engine's one environment at a task.
+func (e *Engine) taskEnv(t *task) *expr.Env {
 	c, env := t.client, &e.env
 	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
-	env.Seed, env.Draw, env.Nonce = c.seed, t.turn, c.population.run.unique
+	env.Seed, env.Draw, env.Nonce = c.seed, t.draw, c.population.run.nonce
 	env.Self = expr.Identity{
 		ID: c.id, Session: c.session, Population: t.script.Name, Run: c.population.run.id,
 		HasOrigin: t.script.Area != nil, Lat: c.lat, Lon: c.lon,
@@ -88,25 +88,25 @@ func (e *Engine) enter(t *task) *expr.Env {
 	return env
 }
 
-// play starts a task on a behavior. A nil one is over at once.
-func (e *Engine) play(t *task, b *program.Behavior) {
+// runBehavior starts a task on a behavior. A nil one is over at once.
+func (e *Engine) runBehavior(t *task, b *program.Behavior) {
 	if b == nil {
 		e.finish(t, "")
 		return
 	}
-	e.beginPass(t, b)
+	e.enterBehavior(t, b)
 	e.advance(t)
 }
 
-func (e *Engine) beginPass(t *task, b *program.Behavior) {
-	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.held, idle: t.idle}
-	t.follow(0)
+func (e *Engine) enterBehavior(t *task, b *program.Behavior) {
+	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.queueTime, idle: t.idle}
+	t.countEdge(0)
 	e.goTo(t, b.Steps[0])
 }
 
-// endPass times the behavior that a task has come to the end of, and returns to
+// exitBehavior times the behavior that a task has come to the end of, and returns to
 // its caller if it has one.
-func (e *Engine) endPass(t *task, failed bool) (returned bool) {
+func (e *Engine) exitBehavior(t *task, failed bool) (returned bool) {
 	if b := t.behavior.record; b != nil {
 		took := e.now - t.began
 		if b.Count++; failed {
@@ -124,10 +124,10 @@ func (e *Engine) endPass(t *task, failed bool) (returned bool) {
 
 // fail ends a task whose own expression has failed, which no on_failure catches.
 func (e *Engine) fail(t *task, err error) {
-	e.noteMistake(t.client, faultOf(err))
+	e.noteEvalFailure(t.client, exprFailure(err))
 	for more := true; more; {
-		t.leave(program.ExitUncaught)
-		more = e.endPass(t, true)
+		t.countExit(program.ExitUncaught)
+		more = e.exitBehavior(t, true)
 	}
 	e.finish(t, err.Error())
 }
@@ -137,7 +137,7 @@ func (e *Engine) finish(t *task, failure string) {
 	if t.ticker != nil {
 		e.endPoll(t)
 	} else {
-		e.carryOn(t.client, failure)
+		e.nextPhase(t.client, failure)
 	}
 }
 
@@ -146,7 +146,7 @@ func (e *Engine) abort(t *task) {
 	e.timers.stop(&t.timer)
 	for t.invocations != nil {
 		e.cancel(t.invocations)
-		e.release(t.invocations)
+		e.detach(t.invocations)
 	}
 	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
 }
@@ -162,7 +162,7 @@ func (t *task) wake(e *Engine, at time.Duration) {
 	case t.client.phase == restoring:
 		e.beginCheck(t.client)
 	case t.client.phase == backingOff:
-		e.replace(t.client)
+		e.removeAndReplace(t.client)
 	default:
 		e.beginSession(t.client)
 	}
@@ -176,13 +176,13 @@ func (e *Engine) advance(t *task) {
 		return
 	}
 	t.advancing = true
-	for moves := 0; t.step != nil && t.invocations == nil && t.place == 0 && t.stage != waiting; moves++ {
+	for moves := 0; t.step != nil && t.invocations == nil && t.position == 0 && t.stage != waiting; moves++ {
 		var err error
 		if moves > maxInstantSteps*int(choosing+1) {
 			err, moves = fmt.Errorf("step %q is in a loop that neither acts nor lets time pass", t.step.Name), 0
 			t.busy = false
 		} else {
-			err = e.move(t)
+			err = e.runStage(t)
 		}
 		if err != nil {
 			e.fail(t, err)

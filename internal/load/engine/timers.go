@@ -8,28 +8,28 @@ import (
 
 // A sleeper is woken with the time that it asked for, which is never later
 // than the engine's and is the time from which its lateness counts.
-type sleeper interface {
+type timerOwner interface {
 	wake(e *Engine, at time.Duration)
 }
 
 // timer is embedded in its owner, so arming one allocates nothing.
 type timer struct {
-	owner sleeper
-	// place is the index in the heap plus one, or 0 when not armed.
-	place int
+	owner timerOwner
+	// position is the index in the heap plus one, or 0 when not armed.
+	position int
 }
 
-type alarm struct {
+type timerEntry struct {
 	at    time.Duration
 	timer *timer
 }
 
-// timers is a four-way heap. container/heap would box every alarm.
-type timers []alarm
+// timerHeap is a four-way heap. container/heap would box every alarm.
+type timerHeap []timerEntry
 
 const fanOut = 4
 
-func (h timers) next() time.Duration {
+func (h timerHeap) next() time.Duration {
 	if len(h) == 0 {
 		return traffic.Never
 	}
@@ -37,39 +37,39 @@ func (h timers) next() time.Duration {
 }
 
 // set arms or moves t; traffic.Never disarms it.
-func (h *timers) set(t *timer, at time.Duration) {
+func (h *timerHeap) set(t *timer, at time.Duration) {
 	if at == traffic.Never {
 		h.stop(t)
 		return
 	}
-	if t.place == 0 {
-		*h = append(*h, alarm{})
-		t.place = len(*h)
+	if t.position == 0 {
+		*h = append(*h, timerEntry{})
+		t.position = len(*h)
 	}
-	h.settle(t.place-1, alarm{at, t})
+	h.sift(t.position-1, timerEntry{at, t})
 }
 
-func (h *timers) stop(t *timer) {
-	if t.place == 0 {
+func (h *timerHeap) stop(t *timer) {
+	if t.position == 0 {
 		return
 	}
-	i, end := t.place-1, len(*h)-1
+	i, end := t.position-1, len(*h)-1
 	last := (*h)[end]
-	(*h)[end], t.place = alarm{}, 0
+	(*h)[end], t.position = timerEntry{}, 0
 	*h = (*h)[:end]
 	if i < end {
-		h.settle(i, last)
+		h.sift(i, last)
 	}
 }
 
-func (h *timers) pop() (*timer, time.Duration) {
+func (h *timerHeap) pop() (*timer, time.Duration) {
 	first := (*h)[0]
 	h.stop(first.timer)
 	return first.timer, first.at
 }
 
-// settle puts a where it belongs, starting from the hole at i.
-func (h timers) settle(i int, a alarm) {
+// sift puts a where it belongs, starting from the hole at i.
+func (h timerHeap) sift(i int, a timerEntry) {
 	for i > 0 && a.at < h[(i-1)/fanOut].at {
 		i = h.move((i-1)/fanOut, i)
 	}
@@ -85,11 +85,11 @@ func (h timers) settle(i int, a alarm) {
 		}
 		i = h.move(least, i)
 	}
-	h[i], a.timer.place = a, i+1
+	h[i], a.timer.position = a, i+1
 }
 
-func (h timers) move(from, to int) int {
+func (h timerHeap) move(from, to int) int {
 	h[to] = h[from]
-	h[to].timer.place = to + 1
+	h[to].timer.position = to + 1
 	return from
 }

@@ -11,7 +11,7 @@ import (
 
 func TestTimersComeOutInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var heap timers
+		var heap timerHeap
 		all, armed := make([]timer, 40), map[*timer]time.Duration{}
 		for range rapid.IntRange(0, 200).Draw(t, "changes") {
 			which := &all[rapid.IntRange(0, len(all)-1).Draw(t, "timer")]

@@ -6,19 +6,19 @@ import "time"
 func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	l.noteProgress(now)
 	for _, back := range r.Returns {
-		l.accept(now, holder, back)
+		l.acceptReturn(now, holder, back)
 	}
-	l.record.Requests += r.Sent
+	l.status.Requests += r.Sent
 	reply := Reply{Pool: r.Pool}
 	// A run that is draining may still take from a pool that has been closed.
-	if c := l.circumstances; l.edited && !c.Halted && (!c.closed() || c.Running) {
+	if c := l.conditions; l.applied && !c.Halted && (!c.isClosed() || c.Running) {
 		reply.Leased = l.lend(Free, Leased, holder, r.Sequence, r.Lease)
 	}
-	if l.restores(now) && r.Revision >= l.checksSince {
+	if l.isRestoring(now) && r.Revision >= l.checksSince {
 		reply.Restore = l.lend(Dirty, Restoring, holder, r.Sequence, r.Restore)
 	}
 	if b := l.borrowers[holder]; b != nil {
-		b.stocked = max(0, r.Cached) + max(0, len(reply.Leased)-r.Waiting)
+		b.cached = max(0, r.Cached) + max(0, len(reply.Leased)-r.Waiting)
 	}
 	return reply
 }
@@ -45,9 +45,9 @@ func (l *Ledger) replay(holder string, r Request) (reply Reply, served bool) {
 	return reply, served
 }
 
-func (l *Ledger) lend(from, to State, holder string, sequence uint64, most int) []Grant {
+func (l *Ledger) lend(from, to State, holder string, sequence uint64, limit int) []Grant {
 	var grants []Grant
-	for range min(most, l.queues.count[from]) {
+	for range min(limit, l.queues.count[from]) {
 		i := l.grant(from, to, holder, 0)
 		l.slots[i].Sequence = sequence
 		grants = append(grants, Grant{Ticket{Slot: i, Epoch: l.slots[i].Epoch}, l.rows[i]})
@@ -55,45 +55,45 @@ func (l *Ledger) lend(from, to State, holder string, sequence uint64, most int) 
 	return grants
 }
 
-func (l *Ledger) accept(now time.Time, holder string, r Return) {
+func (l *Ledger) acceptReturn(now time.Time, holder string, r Return) {
 	if r.Slot < 0 || r.Slot >= len(l.slots) {
 		return
 	}
 	switch s := &l.slots[r.Slot]; {
-	case !s.held() || s.Epoch != r.Epoch || s.Holder != holder || s.Expires != 0:
+	case !s.isHeld() || s.Epoch != r.Epoch || s.Holder != holder || s.Expires != 0:
 	case s.State == Restoring:
-		l.judge(now, r)
+		l.finishRestoration(now, r)
 	case r.Outcome == Unused:
-		l.settle(r.Slot, Free)
+		l.setState(r.Slot, Free)
 	default:
 		l.takeBack(r.Slot)
 	}
 }
 
-// judge ends a restoration.
-func (l *Ledger) judge(now time.Time, r Return) {
+// finishRestoration ends a restoration.
+func (l *Ledger) finishRestoration(now time.Time, r Return) {
 	for _, check := range r.Fixed {
-		if l.record.Fixes == nil {
-			l.record.Fixes = map[string]int64{}
+		if l.status.Fixes == nil {
+			l.status.Fixes = map[string]int64{}
 		}
-		l.record.Fixes[check]++
+		l.status.Fixes[check]++
 	}
 	switch r.Outcome {
 	case Healthy:
-		if l.settle(r.Slot, Free); l.slots[r.Slot].State == Free {
-			l.record.Restored++
+		if l.setState(r.Slot, Free); l.slots[r.Slot].State == Free {
+			l.status.Restored++
 		}
 	case Unhealthy:
-		if l.settle(r.Slot, Quarantined); l.slots[r.Slot].State == Quarantined {
+		if l.setState(r.Slot, Quarantined); l.slots[r.Slot].State == Quarantined {
 			l.slots[r.Slot].Reason = r.Reason
 		}
 	default:
-		if l.settle(r.Slot, Dirty); r.Reason != "" {
-			l.record.Problem = r.Reason
+		if l.setState(r.Slot, Dirty); r.Reason != "" {
+			l.status.Problem = r.Reason
 		}
 		return
 	}
-	l.progress, l.record.Problem = now, ""
+	l.progressAt, l.status.Problem = now, ""
 }
 
 // Forfeit takes back all that an agent holds. Nobody knows which of it was used.

@@ -11,31 +11,31 @@ import (
 // possiblySpent is the Reason of an item that counts as spent only because its state is not known.
 const possiblySpent = "the ledger was damaged"
 
-func (s *Slot) unknown() bool { return s.State == Spent && s.Reason == possiblySpent }
+func (s *Slot) isPossiblySpent() bool { return s.State == Spent && s.Reason == possiblySpent }
 
-// singleUse reports whether the terms are known to have reuse = false. Damage may have taken the terms too.
-func (t Settings) singleUse() bool {
+// isSingleUse reports whether the terms are known to have reuse = false. Damage may have taken the terms too.
+func (t Settings) isSingleUse() bool {
 	lost := t == Settings{Damaged: true}
 	return !t.Reuse && !lost
 }
 
-// distrust assumes the worst of every item, since any may have been used in a change that was lost.
-func (l *Ledger) distrust(singleUse bool) {
+// assumeWorst assumes the worst of every item, since any may have been used in a change that was lost.
+func (l *Ledger) assumeWorst(singleUse bool) {
 	for _, i := range l.queues.list(Dirty, Restoring, Free, Leased, Quarantined) {
 		switch s := &l.slots[i]; {
-		case s.Expires != 0, s.held() && !singleUse:
+		case s.Expires != 0, s.isHeld() && !singleUse:
 			s.Stale, s.Once = true, s.Once || singleUse
-			l.touch(i)
+			l.markChanged(i)
 		case singleUse:
-			l.settleUnknown(i)
-		case s.State == Free && l.terms.Checked:
-			l.settle(i, Dirty)
+			l.markPossiblySpent(i)
+		case s.State == Free && l.settings.Checked:
+			l.setState(i, Dirty)
 		}
 	}
 }
 
-func (l *Ledger) settleUnknown(i int) {
-	l.settle(i, Spent)
+func (l *Ledger) markPossiblySpent(i int) {
+	l.setState(i, Spent)
 	if s := &l.slots[i]; s.State == Spent {
 		s.Reason = possiblySpent
 		l.unknown++
@@ -44,8 +44,8 @@ func (l *Ledger) settleUnknown(i int) {
 
 // countUnlisted adds to a record the items that the last one had and a damaged ledger lacks. An Edit brings them back.
 func (l *Ledger) countUnlisted(r *state.PoolStatus) {
-	unlisted := max(l.record.Counts.Total()-r.Counts.Total(), 0)
-	if l.terms.singleUse() || !l.terms.Reuse && l.record.Counts.Spent > 0 {
+	unlisted := max(l.status.Counts.Total()-r.Counts.Total(), 0)
+	if l.settings.isSingleUse() || !l.settings.Reuse && l.status.Counts.Spent > 0 {
 		r.Counts.Spent += unlisted
 		r.Unknown += unlisted
 	} else {
@@ -56,7 +56,7 @@ func (l *Ledger) countUnlisted(r *state.PoolStatus) {
 // Unspend makes items dirty that count as spent only because their state is not known: those
 // named, or all of them. It returns how many, and changes nothing if one that is named is no such item.
 func (l *Ledger) Unspend(now time.Time, keys []string, all bool) (int, error) {
-	if err := l.loaded(); err != nil {
+	if err := l.checkLoaded(); err != nil {
 		return 0, err
 	}
 	if all == (len(keys) > 0) {
@@ -68,7 +68,7 @@ func (l *Ledger) Unspend(now time.Time, keys []string, all bool) (int, error) {
 		switch {
 		case !ok || l.slots[i].State == Retired:
 			return 0, fmt.Errorf("%w: no key is %q", ErrNoItem, key)
-		case l.slots[i].State == Spent && !l.slots[i].unknown():
+		case l.slots[i].State == Spent && !l.slots[i].isPossiblySpent():
 			return 0, fmt.Errorf("the item %q is known to be spent", key)
 		}
 		chosen = append(chosen, i)
@@ -78,11 +78,11 @@ func (l *Ledger) Unspend(now time.Time, keys []string, all bool) (int, error) {
 	}
 	count := 0
 	for _, i := range chosen {
-		if l.slots[i].unknown() {
-			l.settle(i, Dirty)
+		if l.slots[i].isPossiblySpent() {
+			l.setState(i, Dirty)
 			count++
 		}
 	}
-	l.progress, l.record.Damaged = now, false
+	l.progressAt, l.status.Damaged = now, false
 	return count, nil
 }

@@ -19,21 +19,21 @@ type Definition struct {
 // holder, and the edit takes effect on it when it comes back.
 func (l *Ledger) Apply(now time.Time, d Definition) {
 	l.ApplySalt(d.Salt, d.KeyIsSensitive)
-	d.SaltID = l.terms.SaltID
-	reopened := d.Opened != l.terms.Opened
-	recheck := reopened || d.Checks != l.terms.Checks
-	if recheck && l.edited {
+	d.SaltID = l.settings.SaltID
+	reopened := d.Opened != l.settings.Opened
+	recheck := reopened || d.Checks != l.settings.Checks
+	if recheck && l.applied {
 		l.checksSince = d.Revision
 	}
 	if reopened {
-		l.record.Restored, l.record.Requests, l.record.Fixes, l.record.Problem = 0, 0, nil, ""
+		l.status.Restored, l.status.Requests, l.status.Fixes, l.status.Problem = 0, 0, nil, ""
 	}
 	// In a damaged ledger, a key that seems new may be one whose slot was lost.
-	damaged := l.terms.Damaged
-	possiblyUsed := damaged && (l.terms.singleUse() || !d.Reuse)
-	l.record.Damaged = damaged || l.record.Damaged && !reopened
-	l.terms, l.lease, l.edited, l.progress = d.Settings, d.LeaseDuration, true, now
-	l.record.Revision, l.record.Error = d.Revision, ""
+	damaged := l.settings.Damaged
+	possiblyUsed := damaged && (l.settings.isSingleUse() || !d.Reuse)
+	l.status.Damaged = damaged || l.status.Damaged && !reopened
+	l.settings, l.leaseDuration, l.applied, l.progressAt = d.Settings, d.LeaseDuration, true, now
+	l.status.Revision, l.status.Error = d.Revision, ""
 
 	kept := make([]bool, len(l.slots))
 	var added []int
@@ -61,32 +61,32 @@ func (l *Ledger) Apply(now time.Time, d Definition) {
 		l.add(l.storedKey(d.Keys[n]), d.Rows[n], used)
 	}
 	if damaged {
-		l.distrust(possiblyUsed)
+		l.assumeWorst(possiblyUsed)
 	}
 }
 
 // SetLoadError records that a revision of the pool could not be loaded. Nothing is
 // granted until the next Edit, and what is held can still be given back.
 func (l *Ledger) SetLoadError(revision int, err error) {
-	l.edited, l.record.Revision, l.record.Error = false, revision, err.Error()
+	l.applied, l.status.Revision, l.status.Error = false, revision, err.Error()
 }
 
 func (l *Ledger) update(i int, row string, recheck bool) {
 	s, digest := &l.slots[i], l.hasher.row(row)
 	changed := s.Digest != digest
 	if s.Digest, l.rows[i] = digest, row; changed {
-		l.touch(i)
+		l.markChanged(i)
 	}
 	switch {
-	case s.held() && (changed || recheck || s.Removed):
+	case s.isHeld() && (changed || recheck || s.Removed):
 		s.Stale, s.Removed = true, false
-		l.touch(i)
+		l.markChanged(i)
 	case s.State == Retired:
-		l.settle(i, Spent)
-	case s.State == Free && (changed || recheck && l.terms.Checked),
+		l.setState(i, Spent)
+	case s.State == Free && (changed || recheck && l.settings.Checked),
 		s.State == Quarantined && changed,
-		s.State == Dirty && !l.terms.Checked:
-		l.settle(i, Dirty)
+		s.State == Dirty && !l.settings.Checked:
+		l.setState(i, Dirty)
 	}
 }
 
@@ -95,10 +95,10 @@ func (l *Ledger) remove(i int) {
 	if s.State == Vacant || s.State == Retired || s.Removed {
 		return
 	}
-	if s.Removed = true; s.held() {
-		l.touch(i)
+	if s.Removed = true; s.isHeld() {
+		l.markChanged(i)
 	} else {
-		l.settle(i, s.State)
+		l.setState(i, s.State)
 	}
 }
 
@@ -118,13 +118,13 @@ func (l *Ledger) add(key, row string, used map[uint64]bool) {
 	if l.queues.count[Vacant] == 0 {
 		l.slots, l.rows = append(l.slots, Slot{}), append(l.rows, "")
 		l.marked, l.queues.links = append(l.marked, false), append(l.queues.links, link{})
-		l.enter(len(l.slots) - 1)
+		l.index(len(l.slots) - 1)
 	}
 	i := l.queues.first(Vacant)
 	l.slots[i].Key, l.slots[i].Digest, l.rows[i], l.byKey[key] = key, l.hasher.row(row), row, i
 	if used[l.slots[i].Digest] {
-		l.settle(i, Spent)
+		l.setState(i, Spent)
 	} else {
-		l.settle(i, Dirty)
+		l.setState(i, Dirty)
 	}
 }

@@ -15,13 +15,13 @@ type Ledger struct {
 	// checksSince is the revision that last changed the checks. An agent that is
 	// still on earlier ones gets nothing to restore.
 	checksSince int
-	terms       Settings
+	settings    Settings
 	hasher      hasher
 	slots       []Slot
 	// rows are by slot, and are not stored: an Edit brings them.
-	rows   []string
-	edited bool
-	lease  time.Duration
+	rows          []string
+	applied       bool
+	leaseDuration time.Duration
 
 	queues    queues
 	byKey     map[string]int
@@ -34,24 +34,24 @@ type Ledger struct {
 	changed []int
 	marked  []bool
 
-	circumstances Conditions
-	// progress is when restoring last got somewhere, or had no need to.
-	progress time.Time
-	// record holds the parts of the pool's record that the slots do not give.
-	record state.PoolStatus
+	conditions Conditions
+	// progressAt is when restoring last got somewhere, or had no need to.
+	progressAt time.Time
+	// status holds the parts of the pool's record that the slots do not give.
+	status state.PoolStatus
 }
 
 // borrower counts the items that an agent has leased, and those of them that no client has.
-type borrower struct{ leased, stocked int }
+type borrower struct{ leased, cached int }
 
 // Load takes up a stored ledger, with the pool's last record. A page that is
 // missing, as after a crash, is vacant. Nothing is granted before an Edit.
-func Load(terms Settings, pages []Page, record state.PoolStatus) *Ledger {
+func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 	l := &Ledger{
-		terms: terms, record: record, byKey: map[string]int{}, byLease: map[string]int{},
+		settings: settings, status: status, byKey: map[string]int{}, byLease: map[string]int{},
 		borrowers: map[string]*borrower{}, deadlines: deadlines{place: map[int]int{}},
 	}
-	l.record.Fixes = maps.Clone(record.Fixes)
+	l.status.Fixes = maps.Clone(status.Fixes)
 	for _, page := range pages {
 		first := page.Number * PageSize
 		l.slots = append(l.slots, make([]Slot, max(0, first+len(page.Slots)-len(l.slots)))...)
@@ -69,17 +69,17 @@ func Load(terms Settings, pages []Page, record state.PoolStatus) *Ledger {
 		if l.slots[i].State != Vacant {
 			l.byKey[l.slots[i].Key] = i
 		}
-		l.enter(i)
+		l.index(i)
 	}
-	if terms.Damaged {
-		l.record.Damaged = true
-		l.distrust(terms.singleUse())
+	if settings.Damaged {
+		l.status.Damaged = true
+		l.assumeWorst(settings.isSingleUse())
 	}
 	return l
 }
 
 // Settings returns what must be stored beside the pages.
-func (l *Ledger) Settings() Settings { return l.terms }
+func (l *Ledger) Settings() Settings { return l.settings }
 
 // TakeChanges returns the slots that have changed since it was last called.
 func (l *Ledger) TakeChanges() []int {
@@ -99,18 +99,18 @@ func (l *Ledger) Page(n int) Page {
 	return Page{Number: n, Slots: l.slots[n*PageSize : min((n+1)*PageSize, len(l.slots))]}
 }
 
-func (l *Ledger) touch(i int) {
+func (l *Ledger) markChanged(i int) {
 	if !l.marked[i] {
 		l.marked[i], l.changed = true, append(l.changed, i)
 	}
 }
 
-// enter puts a slot in the indexes that its state calls for; leave takes it out.
-func (l *Ledger) enter(i int) {
+// index puts a slot in the indexes that its state calls for; leave takes it out.
+func (l *Ledger) index(i int) {
 	s := &l.slots[i]
 	l.queues.push(s.State, i)
 	switch {
-	case s.unknown():
+	case s.isPossiblySpent():
 		l.unknown++
 	case s.Expires != 0:
 		l.byLease[s.Holder] = i
@@ -123,12 +123,12 @@ func (l *Ledger) enter(i int) {
 	}
 }
 
-func (l *Ledger) leave(i int) {
+func (l *Ledger) unindex(i int) {
 	s := &l.slots[i]
 	l.queues.remove(s.State, i)
-	l.touch(i)
+	l.markChanged(i)
 	switch {
-	case s.unknown():
+	case s.isPossiblySpent():
 		l.unknown--
 	case s.Expires != 0:
 		delete(l.byLease, s.Holder)
@@ -144,17 +144,17 @@ func (l *Ledger) leave(i int) {
 // grant hands over the item that has been free, or dirty, the longest.
 func (l *Ledger) grant(from, to State, holder string, expires int64) int {
 	i := l.queues.first(from)
-	l.leave(i)
+	l.unindex(i)
 	s := &l.slots[i]
-	s.State, s.Holder, s.Expires, s.Once = to, holder, expires, to == Leased && !l.terms.Reuse
+	s.State, s.Holder, s.Expires, s.Once = to, holder, expires, to == Leased && !l.settings.Reuse
 	s.Epoch++
-	l.enter(i)
+	l.index(i)
 	return i
 }
 
-// settle moves an item to a state in which nobody holds it, or to what that
+// setState moves an item to a state in which nobody holds it, or to what that
 // state comes to after the edits that were made while it was held.
-func (l *Ledger) settle(i int, to State) {
+func (l *Ledger) setState(i int, to State) {
 	s := &l.slots[i]
 	if s.Stale && to != Spent {
 		to = Dirty
@@ -164,25 +164,25 @@ func (l *Ledger) settle(i int, to State) {
 		to = Retired
 	case s.Removed:
 		to = Vacant
-	case to == Dirty && !l.terms.Checked:
+	case to == Dirty && !l.settings.Checked:
 		to = Free
 	}
-	l.leave(i)
+	l.unindex(i)
 	*s = Slot{Key: s.Key, Digest: s.Digest, Epoch: s.Epoch, State: to}
 	if to == Vacant {
 		delete(l.byKey, s.Key)
 		s.Key, s.Digest, l.rows[i] = "", 0, ""
 	}
-	l.enter(i)
+	l.index(i)
 }
 
 // takeBack ends a lease or a restoration, assuming the worst of the item.
 func (l *Ledger) takeBack(i int) {
-	if s := &l.slots[i]; s.State == Leased && (s.Once || l.terms.singleUse()) {
-		l.settle(i, Spent)
+	if s := &l.slots[i]; s.State == Leased && (s.Once || l.settings.isSingleUse()) {
+		l.setState(i, Spent)
 	} else {
-		l.settle(i, Dirty)
+		l.setState(i, Dirty)
 	}
 }
 
-func (s *Slot) held() bool { return s.State == Leased || s.State == Restoring }
+func (s *Slot) isHeld() bool { return s.State == Leased || s.State == Restoring }

@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// longestLease keeps an expiry within what Unix nanoseconds can hold.
-const longestLease = 100 * 365 * 24 * time.Hour
+// maxLeaseDuration keeps an expiry within what Unix nanoseconds can hold.
+const maxLeaseDuration = 100 * 365 * 24 * time.Hour
 
 // Acquire leases count items to another tool, or none. newID must never repeat itself.
 func (l *Ledger) Acquire(now time.Time, count int, d time.Duration, newID func() string) ([]Lease, error) {
 	expires, err := l.expiry(now, d)
-	if err = cmp.Or(l.serves(), err); err != nil {
+	if err = cmp.Or(l.checkOpen(), err); err != nil {
 		return nil, err
 	}
 	if count < 1 {
@@ -39,23 +39,23 @@ func (l *Ledger) HasLease(id string) bool {
 
 // Renew makes a lease last for d from now.
 func (l *Ledger) Renew(now time.Time, id string, d time.Duration) (Lease, error) {
-	i, err := l.live(now, id)
+	i, err := l.findLease(now, id)
 	if err != nil {
 		return Lease{}, err
 	}
 	expires, err := l.expiry(now, d)
-	if err = cmp.Or(l.loaded(), err); err != nil {
+	if err = cmp.Or(l.checkLoaded(), err); err != nil {
 		return Lease{}, err
 	}
-	l.leave(i)
+	l.unindex(i)
 	l.slots[i].Expires = expires
-	l.enter(i)
+	l.index(i)
 	return l.leaseOf(i), nil
 }
 
 // Release ends a lease.
 func (l *Ledger) Release(now time.Time, id string) error {
-	i, err := l.live(now, id)
+	i, err := l.findLease(now, id)
 	if err == nil {
 		l.endLease(now, i)
 	}
@@ -66,13 +66,13 @@ func (l *Ledger) Release(now time.Time, id string) error {
 // would otherwise run dry after one outage of its target.
 func (l *Ledger) endLease(now time.Time, i int) {
 	l.takeBack(i)
-	l.progress = now
+	l.progressAt = now
 }
 
 // Restore makes items dirty and says how many: the quarantined, or those named,
 // or with all the free ones too. Held and spent items are left as they are.
 func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
-	if err := l.serves(); err != nil {
+	if err := l.checkOpen(); err != nil {
 		return 0, err
 	}
 	var chosen []int
@@ -90,28 +90,28 @@ func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 	}
 	count := 0
 	for _, i := range chosen {
-		if s := l.slots[i].State; s == Quarantined || s == Free && l.terms.Checked {
-			l.settle(i, Dirty)
+		if s := l.slots[i].State; s == Quarantined || s == Free && l.settings.Checked {
+			l.setState(i, Dirty)
 			count++
 		}
 	}
-	l.progress, l.record.Damaged = now, false
+	l.progressAt, l.status.Damaged = now, false
 	return count, nil
 }
 
-func (l *Ledger) serves() error {
+func (l *Ledger) checkOpen() error {
 	switch {
-	case l.circumstances.closed():
+	case l.conditions.isClosed():
 		return ErrClosed
-	case l.circumstances.Halted:
+	case l.conditions.Halted:
 		return ErrHalted
 	}
-	return l.loaded()
+	return l.checkLoaded()
 }
 
-func (l *Ledger) loaded() error {
-	if !l.edited {
-		return errors.New("the pool cannot be kept: " + l.record.Error)
+func (l *Ledger) checkLoaded() error {
+	if !l.applied {
+		return errors.New("the pool cannot be kept: " + l.status.Error)
 	}
 	return nil
 }
@@ -120,10 +120,10 @@ func (l *Ledger) expiry(now time.Time, d time.Duration) (int64, error) {
 	if d < 0 {
 		return 0, fmt.Errorf("a lease cannot last %v", d)
 	}
-	return now.Add(min(cmp.Or(d, l.lease), longestLease)).UnixNano(), nil
+	return now.Add(min(cmp.Or(d, l.leaseDuration), maxLeaseDuration)).UnixNano(), nil
 }
 
-func (l *Ledger) live(now time.Time, id string) (int, error) {
+func (l *Ledger) findLease(now time.Time, id string) (int, error) {
 	if i, ok := l.byLease[id]; ok && now.UnixNano() < l.slots[i].Expires {
 		return i, nil
 	}

@@ -20,7 +20,7 @@ const (
 	Spent
 	// Retired items are spent and have left the pool. Their keys are remembered.
 	Retired
-	states
+	numStates
 )
 
 // Slot is what is stored about one item, as an array. To add, remove or move a field is to change the store's format.
@@ -47,7 +47,7 @@ type Slot struct {
 }
 
 // Valid reports whether the slot is in one of the states, as a damaged one may not be.
-func (s Slot) Valid() bool { return s.State < states }
+func (s Slot) Valid() bool { return s.State < numStates }
 
 // Settings are what a ledger remembers of the pool that was last applied to it.
 type Settings struct {
@@ -71,14 +71,14 @@ type Page struct {
 }
 
 // QuarantinedItems lists the quarantined items in a ledger's pages, with a sensitive key masked.
-func QuarantinedItems(terms Settings, pages []Page) []QuarantinedItem {
+func QuarantinedItems(settings Settings, pages []Page) []QuarantinedItem {
 	var found []QuarantinedItem
 	for _, page := range pages {
 		for _, s := range page.Slots {
 			if s.State != Quarantined {
 				continue
 			}
-			if terms.KeyIsSensitive {
+			if settings.KeyIsSensitive {
 				s.Key = redact.Masked
 			}
 			found = append(found, QuarantinedItem{Key: s.Key, Reason: s.Reason})

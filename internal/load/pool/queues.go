@@ -4,12 +4,12 @@ package pool
 // as lists that are linked through one slice.
 type queues struct {
 	links []link
-	ends  [states]struct{ first, last int32 }
-	count [states]int
+	ends  [numStates]struct{ first, last int32 }
+	count [numStates]int
 }
 
 // link names a slot's neighbours. It means nothing beyond the ends of its queue.
-type link struct{ before, after int32 }
+type link struct{ prev, next int32 }
 
 // first returns the oldest slot in a queue that is not empty.
 func (q *queues) first(s State) int { return int(q.ends[s].first) }
@@ -19,7 +19,7 @@ func (q *queues) push(s State, slot int) {
 	if q.count[s] == 0 {
 		ends.first = i
 	} else {
-		q.links[ends.last].after, q.links[i].before = i, ends.last
+		q.links[ends.last].next, q.links[i].prev = i, ends.last
 	}
 	ends.last = i
 	q.count[s]++
@@ -29,11 +29,11 @@ func (q *queues) remove(s State, slot int) {
 	ends, at := &q.ends[s], q.links[slot]
 	switch int32(slot) {
 	case ends.first:
-		ends.first = at.after
+		ends.first = at.next
 	case ends.last:
-		ends.last = at.before
+		ends.last = at.prev
 	default:
-		q.links[at.before].after, q.links[at.after].before = at.after, at.before
+		q.links[at.prev].next, q.links[at.next].prev = at.next, at.prev
 	}
 	q.count[s]--
 }
@@ -44,7 +44,7 @@ func (q *queues) list(of ...State) []int {
 	for _, s := range of {
 		i := q.ends[s].first
 		for range q.count[s] {
-			slots, i = append(slots, int(i)), q.links[i].after
+			slots, i = append(slots, int(i)), q.links[i].next
 		}
 	}
 	return slots

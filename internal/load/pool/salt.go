@@ -31,7 +31,7 @@ func newHasher(salt Salt) hasher {
 	return hasher{mac: hmac.New(sha256.New, salt)}
 }
 
-func (h *hasher) of(kind byte, data []byte) []byte {
+func (h *hasher) digest(kind byte, data []byte) []byte {
 	h.mac.Reset()
 	h.mac.Write([]byte{kind})
 	h.mac.Write(data)
@@ -43,14 +43,14 @@ func (h *hasher) id() string {
 	if h.mac == nil {
 		return ""
 	}
-	return base64.RawURLEncoding.EncodeToString(h.of('i', nil)[:9])
+	return base64.RawURLEncoding.EncodeToString(h.digest('i', nil)[:9])
 }
 
 func (h *hasher) key(key string) string {
 	if h.mac == nil || isHidden(key) {
 		return key
 	}
-	return hiddenPrefix + base64.RawURLEncoding.EncodeToString(h.of('k', []byte(key))[:15])
+	return hiddenPrefix + base64.RawURLEncoding.EncodeToString(h.digest('k', []byte(key))[:15])
 }
 
 func isHidden(key string) bool { return strings.HasPrefix(key, hiddenPrefix) }
@@ -62,31 +62,31 @@ func (h *hasher) salted(digest uint64) uint64 {
 	if h.mac == nil {
 		return digest
 	}
-	return binary.BigEndian.Uint64(h.of('r', binary.BigEndian.AppendUint64(nil, digest)))
+	return binary.BigEndian.Uint64(h.digest('r', binary.BigEndian.AppendUint64(nil, digest)))
 }
 
 // ApplySalt takes up a salt, which may be nil, and with it hides what the ledger has stored in clear. Keys that
 // another salt has hidden can no longer be matched with their items, so the ledger then counts as damaged.
 func (l *Ledger) ApplySalt(salt Salt, keyIsSensitive bool) {
 	l.hasher = newHasher(salt)
-	former, id := l.terms.SaltID, l.hasher.id()
+	former, id := l.settings.SaltID, l.hasher.id()
 	for i := range l.slots {
 		s := &l.slots[i]
 		if s.State == Vacant {
 			continue
 		}
 		if former != "" && former != id && isHidden(s.Key) {
-			l.terms.Damaged = true
+			l.settings.Damaged = true
 		}
 		if former == "" && id != "" {
 			s.Digest = l.hasher.salted(s.Digest)
-			l.touch(i)
+			l.markChanged(i)
 		}
 		if keyIsSensitive {
 			l.rename(i, l.hasher.key(s.Key))
 		}
 	}
-	l.terms.SaltID = id
+	l.settings.SaltID = id
 }
 
 func (l *Ledger) rename(i int, key string) {
@@ -94,7 +94,7 @@ func (l *Ledger) rename(i int, key string) {
 	if s.Key != key {
 		delete(l.byKey, s.Key)
 		s.Key, l.byKey[key] = key, i
-		l.touch(i)
+		l.markChanged(i)
 	}
 }
 
@@ -108,7 +108,7 @@ func (l *Ledger) find(key string) (i int, found bool) {
 
 // storedKey is a key as the ledger keeps it.
 func (l *Ledger) storedKey(key string) string {
-	if l.terms.KeyIsSensitive {
+	if l.settings.KeyIsSensitive {
 		return l.hasher.key(key)
 	}
 	return key
