@@ -1,13 +1,19 @@
 package hclspec
 
 import (
+	"errors"
 	"math"
 	"strconv"
 
+	"github.com/hashicorp/hcl/v2/ext/customdecode"
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
+	"github.com/paulmach/orb"
+	"github.com/paulmach/orb/geo"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/simload/simload/internal/base/limit"
 )
 
 type mark string
@@ -150,3 +156,145 @@ func parameters(of cty.Type, names ...string) []function.Parameter {
 	}
 	return params
 }
+
+var pointType = cty.Object(map[string]cty.Type{"lat": cty.Number, "lon": cty.Number})
+
+var distanceFunc = strict(cty.Number, parameters(pointType, "a", "b"), nil, func(args []cty.Value) (cty.Value, error) {
+	ends, err := twoPoints(args)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	return shortestDecimal(metresBetween(ends)), nil
+})
+
+// moveTowardFunc follows the great circle, and stops exactly at its goal.
+var moveTowardFunc = strict(pointType, append(parameters(pointType, "from", "to"), parameters(cty.Number, "metres")...), nil, func(args []cty.Value) (cty.Value, error) {
+	ends, err := twoPoints(args)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	metres, _ := args[2].AsBigFloat().Float64()
+	switch {
+	case metres < 0:
+		return cty.NilVal, function.NewArgErrorf(2, "the distance cannot be negative")
+	case metres == 0:
+		return withinRange(args[0], ends[0]), nil
+	case metres >= metresBetween(ends):
+		return withinRange(args[1], ends[1]), nil
+	}
+	return pointValue(geo.PointAtBearingAndDistance(ends[0], geo.Bearing(ends[0], ends[1]), metres)), nil
+})
+
+// pointValue has a longitude from -180 to 180.
+func pointValue(p orb.Point) cty.Value {
+	return cty.ObjectVal(map[string]cty.Value{
+		"lat": cty.NumberFloatVal(p.Lat()),
+		"lon": cty.NumberFloatVal(math.Remainder(p.Lon(), 360)),
+	})
+}
+
+// withinRange returns a point with the digits that it was given, unless its longitude is past 180.
+func withinRange(given cty.Value, p orb.Point) cty.Value {
+	if math.Abs(p.Lon()) > 180 {
+		return pointValue(p)
+	}
+	return given
+}
+
+func metresBetween(ends [2]orb.Point) float64 {
+	metres := geo.DistanceHaversine(ends[0], ends[1])
+	if math.IsNaN(metres) { // rounding, at opposite ends of the Earth
+		return math.Pi * orb.EarthRadius
+	}
+	return metres
+}
+
+func twoPoints(args []cty.Value) (ends [2]orb.Point, err error) {
+	for i := range ends {
+		lat, lon := args[i].GetAttr("lat"), args[i].GetAttr("lon")
+		if lat.IsNull() || lon.IsNull() {
+			return ends, function.NewArgErrorf(i, "lat and lon must not be null")
+		}
+		y, _ := lat.AsBigFloat().Float64()
+		x, _ := lon.AsBigFloat().Float64()
+		if math.Abs(y) > 90 || math.Abs(x) > 360 {
+			return ends, function.NewArgErrorf(i, "lat must be from -90 to 90, and lon from -360 to 360")
+		}
+		ends[i] = orb.Point{x, y}
+	}
+	return ends, nil
+}
+
+// before returns f with a step in front, which sees every argument as it came and may replace it.
+func before(f function.Function, prepare func(args []cty.Value) ([]cty.Value, error)) function.Function {
+	open := func(p *function.Parameter) { p.AllowMarked, p.AllowUnknown, p.AllowDynamicType = true, true, true }
+	spec := &function.Spec{Params: f.Params(), VarParam: f.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType)}
+	for i := range spec.Params {
+		open(&spec.Params[i])
+	}
+	if spec.VarParam != nil {
+		open(spec.VarParam)
+	}
+	spec.Impl = func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+		args, err := prepare(args)
+		if err != nil {
+			return cty.NilVal, err
+		}
+		return f.Call(args)
+	}
+	return function.New(spec)
+}
+
+func bounded(f function.Function, fits func(args []cty.Value) error) function.Function {
+	return before(f, func(args []cty.Value) ([]cty.Value, error) { return args, fits(args) })
+}
+
+// textIn is empty for all but a known string.
+func textIn(v cty.Value) string {
+	if v, _ = v.Unmark(); v.IsKnown() && !v.IsNull() && v.Type() == cty.String {
+		return v.AsString()
+	}
+	return ""
+}
+
+// lengthOf is 0 for all but a known collection. Sizes are floats, as a product would overflow.
+func lengthOf(v cty.Value) float64 {
+	if v, _ = v.Unmark(); v.IsKnown() && !v.IsNull() && v.CanIterateElements() {
+		return float64(v.LengthInt())
+	}
+	return 0
+}
+
+func textFits(bytes float64) error {
+	if bytes > limit.DataBytes {
+		return limit.ErrText
+	}
+	return nil
+}
+
+func listFits(elements float64) error {
+	if elements > limit.Elements {
+		return limit.ErrElements
+	}
+	return nil
+}
+
+// tryFunc evaluates an argument once. HCL's does so twice, which doubles the work at each level of nesting.
+var tryFunc = function.New(&function.Spec{
+	VarParam: tryfunc.TryFunc.VarParam(),
+	Type:     function.StaticReturnType(cty.DynamicPseudoType),
+	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+		failure := errors.New("at least one argument is required")
+		for _, arg := range args {
+			switch v, diags := customdecode.ExpressionClosureFromVal(arg).Value(); {
+			case diags.HasErrors():
+				failure = errors.New("no expression succeeded, and the last failed with " + firstError(diags).Error())
+			case !v.IsWhollyKnown(): // it may yet fail
+				return cty.DynamicVal, nil
+			default:
+				return v, nil
+			}
+		}
+		return cty.NilVal, failure
+	},
+})

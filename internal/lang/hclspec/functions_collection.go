@@ -155,3 +155,60 @@ var coalesceFunc = strict(cty.DynamicPseudoType, nil, nullable("values"), func(a
 	}
 	return cty.NilVal, errors.New("every argument is null or empty")
 })
+
+// These stand in for the functions of cty and HCL whose result, or whose work,
+// can be out of all proportion to their arguments.
+var (
+	concatFunc     = bounded(stdlib.ConcatFunc, concatFits)
+	formatFunc     = bounded(stdlib.FormatFunc, formatFits)
+	formatListFunc = bounded(stdlib.FormatListFunc, formatFits)
+	indentFunc     = bounded(stdlib.IndentFunc, indentFits)
+	joinFunc       = bounded(stdlib.JoinFunc, joinFits)
+	jsonDecodeFunc = bounded(stdlib.JSONDecodeFunc, func(args []cty.Value) error { return limit.CheckJSONDepth(textIn(args[0])) })
+	setProductFunc = bounded(stdlib.SetProductFunc, productFits)
+)
+
+func toCollection(want cty.Type) function.Function {
+	return before(stdlib.MakeToFunc(want), func(args []cty.Value) ([]cty.Value, error) {
+		return []cty.Value{limit.Preconvert(want, args[0])}, nil
+	})
+}
+
+func concatFits(lists []cty.Value) error {
+	var total float64
+	for _, list := range lists {
+		total += lengthOf(list)
+	}
+	return listFits(total)
+}
+
+func productFits(lists []cty.Value) error {
+	total := 1.0
+	for _, list := range lists {
+		total *= lengthOf(list)
+	}
+	return listFits(total)
+}
+
+// distinctFunc hashes, where cty's compares each pair.
+var distinctFunc = function.New(&function.Spec{
+	Params: parameters(cty.List(cty.DynamicPseudoType), "list"),
+	Type:   func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
+	Impl: func(args []cty.Value, list cty.Type) (cty.Value, error) {
+		if !args[0].IsWhollyKnown() {
+			return cty.UnknownVal(list), nil
+		}
+		seen := cty.NewValueSet(list.ElementType())
+		var kept []cty.Value
+		for _, element := range args[0].Elements() {
+			if !seen.Has(element) {
+				seen.Add(element)
+				kept = append(kept, element)
+			}
+		}
+		if kept == nil {
+			return args[0], nil
+		}
+		return cty.ListVal(kept), nil
+	},
+})

@@ -8,9 +8,12 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/PuerkitoBio/goquery"
+	"github.com/andybalholm/cascadia"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 )
@@ -86,3 +89,95 @@ var hmacFunc = strict(cty.String, parameters(cty.String, "key", "message"), nil,
 	mac.Write([]byte(args[1].AsString()))
 	return cty.StringVal(hex.EncodeToString(mac.Sum(nil))), nil
 })
+
+// cssFunc gives the first of what css_all would, or null.
+var cssFunc = selecting(cty.String, func(found []cty.Value) cty.Value {
+	if len(found) == 0 {
+		return cty.NullVal(cty.String)
+	}
+	return found[0]
+})
+
+var cssAllFunc = selecting(cty.List(cty.String), func(found []cty.Value) cty.Value {
+	if len(found) == 0 {
+		return cty.ListValEmpty(cty.String)
+	}
+	return cty.ListVal(found)
+})
+
+// selecting makes a function of a page, a selector and perhaps an attribute.
+// It judges the selector even while the page is unknown.
+func selecting(result cty.Type, answer func([]cty.Value) cty.Value) function.Function {
+	return function.New(&function.Spec{
+		Params:   []function.Parameter{{Name: "html", Type: cty.String, AllowUnknown: true}, {Name: "selector", Type: cty.String}},
+		VarParam: &function.Parameter{Name: "attribute", Type: cty.String, AllowNull: true},
+		Type:     function.StaticReturnType(result),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			selector, err := cascadia.Compile(args[1].AsString())
+			switch {
+			case len(args) > 3:
+				return cty.NilVal, errors.New("it takes one attribute at most")
+			case err != nil:
+				return cty.NilVal, function.NewArgErrorf(1, "this is not a CSS selector: %s", err)
+			case !args[0].IsKnown():
+				return cty.UnknownVal(result), nil
+			}
+			page, err := goquery.NewDocumentFromReader(strings.NewReader(args[0].AsString()))
+			if err != nil {
+				return cty.NilVal, function.NewArgError(0, err)
+			}
+			attribute := ""
+			if len(args) == 3 && !args[2].IsNull() {
+				attribute = args[2].AsString()
+			}
+			return answer(contents(page.FindMatcher(selector), attribute)), nil
+		},
+	})
+}
+
+// contents returns the attribute of each match that has it or, if attribute is
+// "", each one's text without the space around it.
+func contents(matches *goquery.Selection, attribute string) (found []cty.Value) {
+	for _, match := range matches.EachIter() {
+		if attribute == "" {
+			found = append(found, cty.StringVal(strings.TrimSpace(match.Text())))
+		} else if text, ok := match.Attr(strings.ToLower(attribute)); ok {
+			found = append(found, cty.StringVal(text))
+		}
+	}
+	return found
+}
+
+func joinFits(args []cty.Value) error {
+	var elements float64
+	for _, list := range args[1:] {
+		elements += lengthOf(list)
+	}
+	return textFits((elements - 1) * float64(len(textIn(args[0]))))
+}
+
+func indentFits(args []cty.Value) error {
+	spaces, _ := args[0].Unmark()
+	if !spaces.IsKnown() {
+		return nil
+	}
+	width, _ := spaces.AsBigFloat().Float64()
+	return textFits(width * float64(max(1, strings.Count(textIn(args[1]), "\n"))))
+}
+
+// wideVerb finds a width or a precision that is large enough to matter.
+var wideVerb = regexp.MustCompile(`%%|%[-+# .\d]*?([1-9]\d{2,})`)
+
+// formatFits counts the padding, and each use of an argument by its position, once for each result.
+func formatFits(args []cty.Value) error {
+	format, longest, results := textIn(args[0]), 0, 1.0
+	for _, arg := range args[1:] {
+		longest, results = max(longest, len(textIn(arg))), max(results, lengthOf(arg))
+	}
+	bytes := float64(len(format) + longest*strings.Count(format, "["))
+	for _, verb := range wideVerb.FindAllStringSubmatch(format, -1) {
+		width, _ := strconv.ParseFloat(verb[1], 64) // 0 for %%, and infinite when out of range
+		bytes += width
+	}
+	return textFits(bytes * results)
+}

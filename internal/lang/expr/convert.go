@@ -7,10 +7,98 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/value"
 )
+
+// unifyBytes bounds the collections whose types a ?: unifies. cty's unification
+// is quadratic, so a larger one is passed on as it is.
+const unifyBytes = 4096
+
+func isCollection(v value.Value) bool { return v.IsArray() || v.IsObject() }
+
+func unify(v, other value.Value) value.Value {
+	if !isCollection(v) {
+		if other.Kind() == value.KindString {
+			text, _ := v.AsString()
+			return value.String(text)
+		}
+		return v
+	}
+	if !isCollection(other) || max(len(v.String()), len(other.String())) > unifyBytes || !mayChange(v, other) {
+		return v
+	}
+	typed := toCty(v)
+	common, _ := convert.UnifyUnsafe([]cty.Type{typed.Type(), toCty(other).Type()})
+	if common == cty.NilType {
+		return v
+	}
+	converted, err := convert.Convert(typed, common) // settles what nulls left open in common
+	if err != nil {
+		return v
+	}
+	return value.Parse(string(appendAs(nil, v, converted.Type())))
+}
+
+// mayChange is false when v and other line up, with no string opposite a number or a bool of v.
+func mayChange(v, other value.Value) bool {
+	if !isCollection(v) || !isCollection(other) {
+		return !v.IsNull() && v.Kind() != value.KindString && other.Kind() == value.KindString
+	}
+	if v.Len() != other.Len() {
+		return v.Len() > 0
+	}
+	for key, element := range v.Elements() {
+		var opposite value.Value
+		var ok bool
+		if v.IsArray() {
+			i, _ := key.AsInt()
+			opposite, ok = other.Index(i)
+		} else {
+			name, _ := key.AsString()
+			opposite, ok = other.Field(name)
+		}
+		if !ok || mayChange(element, opposite) {
+			return true
+		}
+	}
+	return false
+}
+
+// appendAs writes v with a string wherever t has one. Going through cty would normalise its text.
+func appendAs(dst []byte, v value.Value, t cty.Type) []byte {
+	if t == cty.String && !v.IsNull() {
+		v = unify(v, value.String(""))
+	}
+	if !isCollection(v) {
+		return v.AppendJSON(dst)
+	}
+	text := v.String()
+	dst = append(dst, text[0])
+	for key, element := range v.Elements() {
+		if v.IsObject() {
+			dst = append(key.AppendJSON(dst), ':')
+		}
+		dst = append(appendAs(dst, element, elementType(t, key)), ',')
+	}
+	return closeWith(dst, text[len(text)-1])
+}
+
+func elementType(t cty.Type, key value.Value) cty.Type {
+	name, _ := key.AsString()
+	i, err := key.AsInt()
+	switch {
+	case t.IsCollectionType():
+		return t.ElementType()
+	case t.IsObjectType() && t.HasAttribute(name):
+		return t.AttributeType(name)
+	case t.IsTupleType() && err == nil && i >= 0 && int(i) < t.Length():
+		return t.TupleElementType(int(i))
+	}
+	return cty.DynamicPseudoType
+}
 
 const (
 	// trustedDigits is fewer than the 154 digits of HCL's numbers, as arithmetic leaves errors in the last ones.
