@@ -45,7 +45,10 @@ func TestUpcoming(t *testing.T) {
 }
 
 func TestBadLinesAreErrors(t *testing.T) {
-	for _, c := range [][2]string{{""}, {"* * *"}, {"61 * * * *"}, {"0 0 30 2 *"}, {"TZ=UTC"}, {"@every 1h"}, {"@daily", "Mars/Olympus"}, {"@daily", "Local"}} {
+	for _, c := range [][2]string{
+		{""}, {"* * *"}, {"61 * * * *"}, {"0 0 30 2 *"}, {"TZ=UTC"}, {"@every 1h"}, {"@daily", "Mars/Olympus"},
+		{"@daily", "Local"},
+	} {
 		if at, err := cron.Next(c[0], c[1], instant(t, "2026-01-01T00:00:00Z")); err == nil {
 			t.Errorf("%q: got %v, want an error", c, at)
 		}
@@ -55,7 +58,8 @@ func TestBadLinesAreErrors(t *testing.T) {
 // FuzzCron starts just before Chicago's clocks skip an hour, and before they repeat one.
 func FuzzCron(f *testing.F) {
 	starts := []time.Time{time.Date(2026, 3, 8, 7, 59, 0, 0, time.UTC), time.Date(2026, 11, 1, 6, 29, 0, 0, time.UTC)}
-	fuzztest.Run(f, 300, []string{"0 10 * * TUE", "*/15 1-3 * * *", "5 30 2 8,9 MAR-nov ?", "@daily", "0 0 31 2 *", "TZ=UTC * * * * *"}, func(t *testing.T, line string) {
+	fuzztest.Run(f, 300, []string{"0 10 * * TUE", "*/15 1-3 * * *", "5 30 2 8,9 MAR-nov ?", "@daily", "0 0 31 2 *",
+		"TZ=UTC * * * * *"}, func(t *testing.T, line string) {
 		for _, after := range starts {
 			at, err := cron.Next(line, "America/Chicago", after)
 			if err != nil {

@@ -152,7 +152,8 @@ func (c crontab) firings(start, end time.Time) (firings []time.Time) {
 func TestRandomLinesFireAsADaemonThatWakesEveryMinuteWould(t *testing.T) {
 	// The clocks change on these days: by an hour, at midnight, by half an hour, by two hours and by a day.
 	days := [][2]string{
-		{chicago, "2026-03-08"}, {chicago, "2026-11-01"}, {"America/Santiago", "2026-09-06"}, {"America/Santiago", "2026-04-05"},
+		{chicago, "2026-03-08"}, {chicago, "2026-11-01"}, {"America/Santiago", "2026-09-06"},
+		{"America/Santiago", "2026-04-05"},
 		{"Australia/Lord_Howe", "2026-10-04"}, {"Australia/Lord_Howe", "2026-04-05"}, {"Antarctica/Troll", "2026-03-29"},
 		{"Antarctica/Troll", "2026-10-25"}, {"Pacific/Apia", "2011-12-30"},
 		// They do not on these.

@@ -12,14 +12,16 @@ import (
 
 func TestAQuoteInsideAnUnquotedCellIsText(t *testing.T) {
 	for text, want := range map[string]string{
-		"id\tbody\n1\t{\"a\": \"x\", \"b\": 2}\n2\t{\"a\": \"y\", \"b\": 3}\n": `id|body 2:1|{"a": "x", "b": 2} 3:2|{"a": "y", "b": 3}`,
-		"size,note\n27\",\"a \"\"b\"\",\nc\"\n5'3\",x\"\"y\n":                  "size|note 2:27\"|a \"b\",\nc 4:5'3\"|x\"\"y",
-		"body\n{\"a\":1,\"b\":2}\n{\"a\":3,\"b\":4}\n":                         `body 2:{"a":1,"b":2} 3:{"a":3,"b":4}`,
-		"a,b\n5\",\"open\n6\",x\n7,y\"z\n":                                     "f.csv line 2: this row has 3 values",
-		"a,b\n5\",\"open\n6,x\n7,y\"z\n":                                       "f.csv line 2: extraneous or missing",
-		"a,b\n1,x\"y\n2,\"Hello\" she said\n3,\"z\"\n":                         "f.csv line 3: extraneous or missing",
-		"a,b\n1,\"say \\\"hi\\\"\"\n":                                          "f.csv line 2: extraneous or missing",
-		"a,b\n1, \"Ana\"\n":                                                    "f.csv line 2: a value starts with a space and a quote",
+		"id\tbody\n1\t{\"a\": \"x\", \"b\": 2}\n" +
+			"2\t{\"a\": \"y\", \"b\": 3}\n": `id|body 2:1|{"a": "x", "b": 2} 3:2|{"a": "y", "b": 3}`,
+		"size,note\n27\",\"a \"\"b\"\",\nc\"\n5'3\",x\"\"y\n": "size|note 2:27\"|a \"b\",\nc 4:5'3\"|x\"\"y",
+		"body\n{\"a\":1,\"b\":2}\n{\"a\":3,\"b\":4}\n":        `body 2:{"a":1,"b":2} 3:{"a":3,"b":4}`,
+		"a,b\n5\",\"open\n6\",x\n7,y\"z\n":                    "f.csv line 2: this row has 3 values",
+		"a,b\n5\",\"open\n6,x\n7,y\"z\n":                      "f.csv line 2: extraneous or missing",
+		"a,b\n1,x\"y\n2,\"Hello\" she said\n3,\"z\"\n":        "f.csv line 3: extraneous or missing",
+		"a,b\n1,\"say \\\"hi\\\"\"\n":                         "f.csv line 2: extraneous or missing",
+		"a,b\n1, \"Ana\"\n": "f.csv line 2: a value starts with a space " +
+			"and a quote",
 	} {
 		if got := tableText(t, text, ""); !strings.HasPrefix(got, want) {
 			t.Errorf("%q: got %s, want %s", text, got, want)
@@ -40,14 +42,17 @@ func TestRandomCellsComeBackWhetherOrNotTheirQuotesAreQuoted(t *testing.T) {
 				}
 				rows[i] = append(rows[i], cell+"x")
 			}
-			if line := strings.Join(rows[i], ","); strings.Count(line, ",") == 2 && !strings.Contains(line, "\n") && !strings.Contains(","+line, `,"`) {
+			if line := strings.Join(rows[i], ","); strings.Count(line, ",") == 2 && !strings.Contains(line, "\n") &&
+				!strings.Contains(","+line, `,"`) {
 				text.WriteString(line + "\n")
 			} else if err := csv.NewWriter(&text).WriteAll(rows[i : i+1]); err != nil {
 				t.Fatal(err)
 			}
 		}
 		table, err := Read("f.csv", text.Bytes(), formatOf(t, "header_line=0 columns=p,q,r"))
-		if err != nil || !slices.EqualFunc(table.Rows, rows, func(row Row, want []string) bool { return slices.Equal(row.Cells, want) }) {
+		if err != nil || !slices.EqualFunc(table.Rows, rows, func(row Row, want []string) bool {
+			return slices.Equal(row.Cells, want)
+		}) {
 			t.Fatalf("%q: got %v, %v", &text, table, err)
 		}
 	}
@@ -67,7 +72,8 @@ func TestColumnsSettingNamesAHeaderlessFile(t *testing.T) {
 		{"ann, one\nbob, two\n", pair, "user|password 1:ann|one 2:bob|two"},
 		{"1\t{\"a\":1,\"b\":2}\n", "columns=id,body", `id|body 1:1|{"a":1,"b":2}`},
 		{"007\n008\n", "columns=id", "id 1:007 2:008"},
-		{"A (X11; Linux) (K, G)\nB (Win; x64) (K, G)\n", "columns=agent", "agent 1:A (X11; Linux) (K, G) 2:B (Win; x64) (K, G)"},
+		{"A (X11; Linux) (K, G)\nB (Win; x64) (K, G)\n", "columns=agent",
+			"agent 1:A (X11; Linux) (K, G) 2:B (Win; x64) (K, G)"},
 		{"Smith, John\nCher\n", "header_line=0 columns=who", "who 1:Smith, John 2:Cher"},
 		{"     12 a\n   3456 b\n", "separator=space columns=n,k", "n|k 1:12|a 2:3456|b"},
 		{"user,password\nbob,two\n", "header_line=0 " + pair, "user|password 1:user|password 2:bob|two"},
@@ -91,7 +97,8 @@ func TestColumnsSettingNamesAHeaderlessFile(t *testing.T) {
 		{"ann,one\n", "columns=a,a", "f.csv line 1: each name in columns must be different"},
 		{"", "header_line=0 " + pair, "f.csv line 1: the file is empty"},
 	} {
-		if got := tableText(t, tc[0], tc[1]); !strings.HasPrefix(got, tc[2]) || !strings.HasPrefix(got, "f.csv") && got != tc[2] {
+		if got := tableText(t, tc[0], tc[1]); !strings.HasPrefix(got, tc[2]) ||
+			!strings.HasPrefix(got, "f.csv") && got != tc[2] {
 			t.Errorf("%q with %s: got %s, want %s", tc[0], tc[1], got, tc[2])
 		}
 	}
@@ -116,7 +123,8 @@ func TestTotalsRowIsAmbiguousUntilFooterRowsIsSet(t *testing.T) {
 		"id,credit\n" + strings.Repeat("ana,1\n", 500) + "Total,500": 1,
 	} {
 		table, err := Read("f.csv", []byte(text), Format{})
-		if err != nil || table.Ambiguity == nil || !strings.Contains(table.Ambiguity.Reason, fmt.Sprint("totals; set footer_rows = ", footerRows)) {
+		if err != nil || table.Ambiguity == nil ||
+			!strings.Contains(table.Ambiguity.Reason, fmt.Sprint("totals; set footer_rows = ", footerRows)) {
 			t.Fatalf("%.80q: got %s", text, tableText(t, text, ""))
 		}
 		for _, left := range []int{0, footerRows} {
@@ -130,23 +138,32 @@ func TestTotalsRowIsAmbiguousUntilFooterRowsIsSet(t *testing.T) {
 
 func TestLikelyWrongHeadersAndUnitRowsAreAmbiguous(t *testing.T) {
 	for _, tc := range []struct{ text, ambiguous, settings, want string }{
-		{"id,n\nTotal,30\nana,10\nben,20\n", "line 2: this looks like a row of totals; remove", "footer_rows=0", "id|n 2:Total|30 3:ana|10 4:ben|20"},
-		{"id,n\na,1\nb,4\nSubtotal,5\nc,2\nTotal,7\n", "line 4: this looks like a row of totals; remove", "footer_rows=1", "id|n 2:a|1 3:b|4 4:Subtotal|5 5:c|2"},
+		{"id,n\nTotal,30\nana,10\nben,20\n", "line 2: this looks like a row of totals; remove", "footer_rows=0",
+			"id|n 2:Total|30 3:ana|10 4:ben|20"},
+		{"id,n\na,1\nb,4\nSubtotal,5\nc,2\nTotal,7\n", "line 4: this looks like a row of totals; remove", "footer_rows=1",
+			"id|n 2:a|1 3:b|4 4:Subtotal|5 5:c|2"},
 		{"id|n\na|1\nb|2\n(2 rows)\n", "if the data ends above it, set footer_rows = 1", "footer_rows=1", "id|n 2:a|1 3:b|2"},
 		{"Users,March\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 2", "header_line=2", "id|name 3:1|Ana 4:2|Ben"},
 		{"Kunden,März\nNr,Ort\n1,Bonn\n2,Ulm\n", "set header_line = 1 or 2", "header_line=2", "Nr|Ort 3:1|Bonn 4:2|Ulm"},
-		{"Staging accounts,Q1\nuser,password\nann,one\n", "set header_line = 1 or 2", "header_line=2", "user|password 3:ann|one"},
-		{"Kunden,März\n\nVorname,Ort\nAna,Bonn\nBen,Ulm\n", "set header_line = 1 or 3", "header_line=3", "Vorname|Ort 4:Ana|Bonn 5:Ben|Ulm"},
+		{"Staging accounts,Q1\nuser,password\nann,one\n", "set header_line = 1 or 2", "header_line=2",
+			"user|password 3:ann|one"},
+		{"Kunden,März\n\nVorname,Ort\nAna,Bonn\nBen,Ulm\n", "set header_line = 1 or 3", "header_line=3",
+			"Vorname|Ort 4:Ana|Bonn 5:Ben|Ulm"},
 		{"Von:,Ana\nVorname,Ort\nBen,Ulm\n", "set header_line = 1 or 2", "header_line=2", "Vorname|Ort 3:Ben|Ulm"},
-		{"Report,Staging\nMade,today\nname,city\nAna,Oslo\n", "set header_line = 1 or 3", "header_line=3", "name|city 4:Ana|Oslo"},
+		{"Report,Staging\nMade,today\nname,city\nAna,Oslo\n", "set header_line = 1 or 3", "header_line=3",
+			"name|city 4:Ana|Oslo"},
 		{"Test accounts\nusername\nann\nbob\n", "set header_line = 1 or 2", "header_line=2", "username 3:ann 4:bob"},
-		{"tags\na;b\nc;d\ne;f\n", "one column whose values hold ';', or a title above a header on line 2; set header_line = 1 or 2", "header_line=1", "tags 2:a;b 3:c;d 4:e;f"},
-		{"Search terms\nred;shoes\nblue;hats\ngreen;ties\nsocks\n", "one column whose values hold ';'", "header_line=1", "Search terms 2:red;shoes 3:blue;hats 4:green;ties 5:socks"},
-		{"Home address\nMain Street; Springfield\nHigh Road; Leeds\n", "one column whose values hold ';'", "header_line=1", "Home address 2:Main Street; Springfield 3:High Road; Leeds"},
+		{"tags\na;b\nc;d\ne;f\n", "one column whose values hold ';', or a title above a header on line 2; set header_line " +
+			"= 1 or 2", "header_line=1", "tags 2:a;b 3:c;d 4:e;f"},
+		{"Search terms\nred;shoes\nblue;hats\ngreen;ties\nsocks\n", "one column whose values hold ';'", "header_line=1",
+			"Search terms 2:red;shoes 3:blue;hats 4:green;ties 5:socks"},
+		{"Home address\nMain Street; Springfield\nHigh Road; Leeds\n", "one column whose values hold ';'", "header_line=1",
+			"Home address 2:Main Street; Springfield 3:High Road; Leeds"},
 		{"query\nname;email\nfoo;1\n", "one column whose values hold ';'", "header_line=1", "query 2:name;email 3:foo;1"},
 		{"Shapes,March 2026\ncolor,form\nred,round\n", "set header_line = 1 or 2", "header_line=2", "color|form 3:red|round"},
 		{"Meine Kunden\nVorname;Ort\nAna;Bonn\n", "set header_line = 1 or 2", "separator=;", "Vorname|Ort 3:Ana|Bonn"},
-		{"id,weight\n,kg\nana,60\nben,70\n", "line 2: this looks like a row of units", "header_line=1", "id|weight 2:|kg 3:ana|60 4:ben|70"},
+		{"id,weight\n,kg\nana,60\nben,70\n", "line 2: this looks like a row of units", "header_line=1",
+			"id|weight 2:|kg 3:ana|60 4:ben|70"},
 		{"1,ann\n2,bob\n", "line 1: this looks like data", "columns=id,name", "id|name 1:1|ann 2:2|bob"},
 		{"a@b.de,one\nc@d.de,two\n", "line 1: this looks like data", "header_line=1", "a@b.de|one 2:c@d.de|two"},
 	} {
@@ -182,7 +199,8 @@ func TestOrdinaryFilesAreNotAmbiguous(t *testing.T) {
 		"item,36,38\nboot,1,2\nshoe,3,4\n",
 		"password\n123456\npassword\nqwerty\n",
 		"User agent\nMozilla/5.0 (X11; Linux)\nMozilla/5.0 (Mac; Intel)\nMozilla/5.0 (Win; x64)\n",
-		"User agent\nMozilla/5.0 (X11; Linux) (KHTML, like Gecko)\ncurl/8\nMozilla/5.0 (Win; x64; rv:1) (KHTML, like Gecko)\n",
+		"User agent\nMozilla/5.0 (X11; Linux) (KHTML, like Gecko)\ncurl/8\n" +
+			"Mozilla/5.0 (Win; x64; rv:1) (KHTML, like Gecko)\n",
 		"Mail addresses\na@b.c;d@e.f\ng@h.i;j@k.l\n",
 		"face,mood\n:(,sad\n:),glad\n",
 	} {

@@ -40,7 +40,9 @@ func FuzzRead(f *testing.F) {
 		var plain bytes.Buffer
 		_ = csv.NewWriter(&plain).WriteAll(records) // a buffer takes all
 		again, err := Read("f.csv", plain.Bytes(), Format{separator: ',', headerLine: 1})
-		if err != nil || !slices.EqualFunc(again.Rows, table.Rows, func(a, b Row) bool { return slices.Equal(a.Cells, b.Cells) }) {
+		if err != nil || !slices.EqualFunc(again.Rows, table.Rows, func(a, b Row) bool {
+			return slices.Equal(a.Cells, b.Cells)
+		}) {
 			t.Errorf("%v, written as %q, reads as %v, %v", table.Rows, &plain, again, err)
 		}
 	})
@@ -111,7 +113,8 @@ func FuzzNumber(f *testing.F) {
 	digits := func(text string) string {
 		return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !isDigit(r) }), "")
 	}
-	fuzztest.Run(f, 500, []string{"1,234.5", "-1.234.567,25e3", "12,34,567", ".5", "1 200"}, func(t *testing.T, text string) {
+	fuzztest.Run(f, 500, []string{"1,234.5", "-1.234.567,25e3", "12,34,567", ".5", "1 200"}, func(t *testing.T,
+		text string) {
 		for decimal := range notations {
 			plain := normalizeNumber(text, decimal)
 			if _, ok := new(big.Float).SetString(plain); plain != "" && (!ok || digits(plain) != digits(text)) {

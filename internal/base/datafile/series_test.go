@@ -38,13 +38,17 @@ func seriesText(t *testing.T, text, settings, from string) string {
 
 // writtenTimes are all 18:30 on 31 October 2014, in UTC if they have a zone.
 var writtenTimes = []string{
-	"2014-10-31 18:30", "2014-10-31 18:30:00", "2014/10/31 18:30:00", "2014.10.31 18:30", "2014-10-31T18:30:00.000", "2014-10-31 6:30 pm",
-	"2014-10-31T14:30:00-04:00", "2014-10-31 19:30 +0100", "2014-10-31 20:30:00+02", "2014-10-31t18:30z", "2014-10-31 18:30:00 +0000 UTC",
-	"31/Oct/2014:18:30:00 +0000", "[31/Oct/2014:14:30:00 -0400]", "[31/Oct/2014:18:30", "[2014-10-31T20:30:00+02:00]", "1414780200.000",
+	"2014-10-31 18:30", "2014-10-31 18:30:00", "2014/10/31 18:30:00", "2014.10.31 18:30", "2014-10-31T18:30:00.000",
+	"2014-10-31 6:30 pm",
+	"2014-10-31T14:30:00-04:00", "2014-10-31 19:30 +0100", "2014-10-31 20:30:00+02", "2014-10-31t18:30z",
+	"2014-10-31 18:30:00 +0000 UTC",
+	"31/Oct/2014:18:30:00 +0000", "[31/Oct/2014:14:30:00 -0400]", "[31/Oct/2014:18:30", "[2014-10-31T20:30:00+02:00]",
+	"1414780200.000",
 	"20141031T183000Z", "20141031183000", "201410311830",
 	"1414780200", "1414780200.0", "1414780200000", "1414780200000000", "1414780200000000000",
 	"41943.7708333333", "41943,770833", "41943.77083",
-	"10/31/2014 6:30 PM", "10/31/2014, 6:30:00\u202fPM", "10/31/14 18:30", "31/10/2014 18:30", "31-10-2014 18:30", "31.10.2014 18:30", "31.10.14 18:30", "31. 10. 2014 18:30",
+	"10/31/2014 6:30 PM", "10/31/2014, 6:30:00\u202fPM", "10/31/14 18:30", "31/10/2014 18:30", "31-10-2014 18:30",
+	"31.10.2014 18:30", "31.10.14 18:30", "31. 10. 2014 18:30",
 	"31 Oct 2014 18:30", "31-Oct-14 18:30", "October 31, 2014 at 6:30 p.m.", "Oct 31, 2014 @ 18:30:00.000",
 	"Fri, 31 Oct 2014 18:30:00 GMT", "Fri Oct 31 2014 19:30:00 GMT+0100 (Central European Standard Time)",
 }
@@ -57,8 +61,10 @@ func TestTimesAsTheyAreWritten(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"12/31/2014 12:05 AM": "2014-12-31T00:05:00Z", "12/31/2014 12:05 PM": "2014-12-31T12:05:00Z", "04.03.2026": "2026-03-04T00:00:00Z",
-		"4/4/2026": "2026-04-04T00:00:00Z", "1414780200,25": "2014-10-31T18:30:00.25Z", "1414780200250": "2014-10-31T18:30:00.25Z", "20141031": "2014-10-31T00:00:00Z",
+		"12/31/2014 12:05 AM": "2014-12-31T00:05:00Z", "12/31/2014 12:05 PM": "2014-12-31T12:05:00Z",
+		"04.03.2026": "2026-03-04T00:00:00Z",
+		"4/4/2026":   "2026-04-04T00:00:00Z", "1414780200,25": "2014-10-31T18:30:00.25Z",
+		"1414780200250": "2014-10-31T18:30:00.25Z", "20141031": "2014-10-31T00:00:00Z",
 	} {
 		if got, err := ParseTimestamp(text); err != nil || got.at.Format(time.RFC3339Nano) != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
@@ -80,7 +86,8 @@ func TestSeriesAsTheyAreSaved(t *testing.T) {
 		"t,v\n1/12/2014,\"1,200\"\n1/13/2014,2.5\n",
 		"t,v\n12/1/2014,1.2E+03\n13/1/2014,2.500\n",
 		"Visits\n\nt\tv\n41640\t1200\n41641\t2,5\n",
-		"t,v\n2014-01-01,1200\n2014-01-01 06:00,\n2014-01-01 07:00,null\n2014-01-01 08:00,undefined\n2014-01-01 09:00,NaN\nnull,#N/A\n2014-01-02,2.5\n2014-01-03,\n",
+		"t,v\n2014-01-01,1200\n2014-01-01 06:00,\n2014-01-01 07:00,null\n2014-01-01 08:00,undefined\n" +
+			"2014-01-01 09:00,NaN\nnull,#N/A\n2014-01-02,2.5\n2014-01-03,\n",
 		"t,v\n2014-01-01,1200\n2014-01-02,2.5\n2014-01-01,1200\n2014-01-02,null\n",
 	} {
 		if got := seriesText(t, text, "", ""); got != want {
@@ -92,23 +99,31 @@ func TestSeriesAsTheyAreSaved(t *testing.T) {
 func TestASettingSettlesAnAmbiguousSeries(t *testing.T) {
 	const (
 		dates  = "t,v\n3/4/2026 1:05 PM,1\n3/5/2026 1:05 PM,2\n"
-		autumn = "t,v\n2014-11-02 00:30,1\n2014-11-02 01:00,2\n2014-11-02 01:30,3\n2014-11-02 01:00,4\n2014-11-02 01:30,5\n2014-11-02 02:00,6\n"
-		zone   = "timezone=America/Chicago"
+		autumn = "t,v\n2014-11-02 00:30,1\n2014-11-02 01:00,2\n2014-11-02 01:30,3\n2014-11-02 01:00,4\n" +
+			"2014-11-02 01:30,5\n2014-11-02 02:00,6\n"
+		zone = "timezone=America/Chicago"
 	)
 	for _, tc := range []struct{ text, ambiguous, settings, want string }{
-		{dates, `line 2: "3/4/2026 1:05 PM" could be 3 April 2026 or 4 March 2026, and no other row tells; set date_order`, "date_order=mdy", "[0=1][86400=2]"},
+		{dates, `line 2: "3/4/2026 1:05 PM" could be 3 April 2026 or 4 March 2026, and no other row tells; set date_order`,
+			"date_order=mdy", "[0=1][86400=2]"},
 		{dates, "set date_order", "date_order=dmy", "[0=1][2.592e+06=2]"},
 		{"t,v\n14-10-30,1\n14-10-31,2\n", "set date_order", "date_order=ymd", "[0=1][86400=2]"},
-		{"t,v\n2014-01-01,900\n2014-01-02,\"1,234\"\n", `line 3: "1,234" could be 1234 or 1.234; set decimal`, "decimal=.", "[0=900][86400=1234]"},
+		{"t,v\n2014-01-01,900\n2014-01-02,\"1,234\"\n", `line 3: "1,234" could be 1234 or 1.234; set decimal`, "decimal=.",
+			"[0=900][86400=1234]"},
 		{"t;v\n2014-01-01;900\n2014-01-02;1,234\n", "set decimal", "decimal=,", "[0=900][86400=1.234]"},
 		{"t;v\n2014-01-01;900\n2014-01-02;1.200\n", "set decimal", "decimal=,", "[0=900][86400=1200]"},
 		{"t\tv\n2014-01-01\t900\n2014-01-02\t1.200\n", "set decimal", "decimal=.", "[0=900][86400=1.2]"},
-		{autumn, "line 5: this row has the same time as line 3, and another value; keep one, or, if the clocks went back, set timezone", zone, "[0=1][1800=2][3600=3][5400=4][7200=5][9000=6]"},
-		{"t,v\n2014-11-02 02:00,4\n2014-11-02 01:00,3\n2014-11-02 01:00,2\n2014-11-02 00:00,1\n", "set timezone", zone, "[0=1][3600=2][7200=3][10800=4]"},
-		{"t,v\n2014-11-02 01:00,1\n2014-11-02 01:00,2\n2014-11-02 01:30,3\n2014-11-02 01:30,4\n", "set timezone", zone, "line 5: this row has the same time as line 4"},
-		{"t,v\n2014-11-02 00:00,1\n2014-11-02 03:00,2\n2014-11-02 01:30,3\n", "[0=1][5400=3][10800=2]", zone, "line 4: the clocks of America/Chicago show 2014-11-02 01:30:00 twice"},
+		{autumn, "line 5: this row has the same time as line 3, and another value; keep one, or, if the clocks went back, " +
+			"set timezone", zone, "[0=1][1800=2][3600=3][5400=4][7200=5][9000=6]"},
+		{"t,v\n2014-11-02 02:00,4\n2014-11-02 01:00,3\n2014-11-02 01:00,2\n2014-11-02 00:00,1\n", "set timezone", zone,
+			"[0=1][3600=2][7200=3][10800=4]"},
+		{"t,v\n2014-11-02 01:00,1\n2014-11-02 01:00,2\n2014-11-02 01:30,3\n2014-11-02 01:30,4\n", "set timezone", zone,
+			"line 5: this row has the same time as line 4"},
+		{"t,v\n2014-11-02 00:00,1\n2014-11-02 03:00,2\n2014-11-02 01:30,3\n", "[0=1][5400=3][10800=2]", zone,
+			"line 4: the clocks of America/Chicago show 2014-11-02 01:30:00 twice"},
 		{"t,v\n2014-03-09 01:30,1\n2014-03-09 03:00,2\n", "[0=1][5400=2]", zone, "[0=1][1800=2]"},
-		{"t,v\n2014-03-09 01:30,1\n2014-03-09 02:30,2\n", "[0=1][3600=2]", zone, "line 3: the clocks of America/Chicago skip 2014-03-09 02:30:00"},
+		{"t,v\n2014-03-09 01:30,1\n2014-03-09 02:30,2\n", "[0=1][3600=2]", zone,
+			"line 3: the clocks of America/Chicago skip 2014-03-09 02:30:00"},
 	} {
 		if got := seriesText(t, tc.text, "", ""); !strings.Contains(got, tc.ambiguous) {
 			t.Errorf("%q: got %s, want %s", tc.text, got, tc.ambiguous)
@@ -143,7 +158,8 @@ func TestSeriesWindowsAndFaults(t *testing.T) {
 		{first + "2014-01-02,0x10\n", "", "is not a number"},
 		{first + "2014-01-02,\"1,2,3\"\n", "", "is not a number"},
 		{first + "2014-01-02,1.5\n2014-01-03,\"1,5\"\n", "", `line 4: "1,5" is not a number with the decimal mark '.'`},
-		{first + "13/01/2014,1\n01/14/2014,1\n", "", `line 4: there is no such date or time as "01/14/2014" in the order "dmy"`},
+		{first + "13/01/2014,1\n01/14/2014,1\n", "",
+			`line 4: there is no such date or time as "01/14/2014" in the order "dmy"`},
 		{"query,time,value\nhits,2014-01-01,1\n", "", "If another column has the times, set time to its name"},
 		{"Datum;Uhrzeit;Anfragen\n04.03.2026;10:00;1\n", "", "If another column has the values, set value to its name"},
 		{"Traffic,March\nt,v\n2014-01-01,1\n", "", "If the names of the columns are below line 1, set header_line"},

@@ -95,9 +95,10 @@ func TestValuesAreNotTakenForLayout(t *testing.T) {
 
 func TestWhatCannotBeReadNamesItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                  "line 1: the file is empty",
-		"a,b\n\"1\n\",2\n3\n":               "line 4: this row has 1 values",
-		"Users\n\na;b\n1;2\n3;4\n5\n":       "line 6: this row has 1 values, but the header on line 3 has 2, separated by ';'",
+		"":                    "line 1: the file is empty",
+		"a,b\n\"1\n\",2\n3\n": "line 4: this row has 1 values",
+		"Users\n\na;b\n1;2\n" +
+			"3;4\n5\n": "line 6: this row has 1 values, but the header on line 3 has 2, separated by ';'",
 		"a,b,c\n1,x,\n2,Smith, John,\n":     "line 3: this row has 4 values",
 		"price\n1,5\n2,5\n3,5\n":            "line 2: this row has 2 values",
 		"a,b, a\n1,2,3\n":                   `line 1: two columns are named "a"`,
@@ -117,14 +118,19 @@ func TestWhatCannotBeReadNamesItsLine(t *testing.T) {
 
 func TestASettingSettlesAnAmbiguousLayout(t *testing.T) {
 	for _, tc := range []struct{ text, ambiguous, settings, want string }{
-		{"a;b,c\n1;2,5\n", "line 1: both ',' and ';' could separate the columns; set separator", "separator=;", "a|b,c 2:1|2,5"},
+		{"a;b,c\n1;2,5\n", "line 1: both ',' and ';' could separate the columns; set separator", "separator=;",
+			"a|b,c 2:1|2,5"},
 		{"Users,March\n\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 3", "header_line=3", "id|name 4:1|Ana 5:2|Ben"},
-		{"Exported:,2026-03-04\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 2", "header_line=2", "id|name 3:1|Ana 4:2|Ben"},
+		{"Exported:,2026-03-04\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 2", "header_line=2",
+			"id|name 3:1|Ana 4:2|Ben"},
 		{"Users\n\nid\n1\n2\n", "set header_line = 1 or 3", "header_line=3", "id 4:1 5:2"},
 		{"name\nSmith, John\nDoe, Jane\n", "set header_line = 1 or 2", "separator=;", "name 2:Smith, John 3:Doe, Jane"},
-		{"agent\nA X11; Linux\nB Win; x64\n", "set header_line = 1 or 2", "header_line=1", "agent 2:A X11; Linux 3:B Win; x64"},
-		{"id,name\nana,Ana,x\nben,Ben,y\n", "set header_line = 1 or 2", "header_line=1", "f.csv line 2: this row has 3 values"},
-		{"a,b\n\n1,2\n", "a|b 3:1|2", "header_line=2", "f.csv line 2: header_line names this line, but there is nothing on it"},
+		{"agent\nA X11; Linux\nB Win; x64\n", "set header_line = 1 or 2", "header_line=1",
+			"agent 2:A X11; Linux 3:B Win; x64"},
+		{"id,name\nana,Ana,x\nben,Ben,y\n", "set header_line = 1 or 2", "header_line=1",
+			"f.csv line 2: this row has 3 values"},
+		{"a,b\n\n1,2\n", "a|b 3:1|2", "header_line=2",
+			"f.csv line 2: header_line names this line, but there is nothing on it"},
 	} {
 		if got := tableText(t, tc.text, ""); !strings.Contains(got, tc.ambiguous) {
 			t.Errorf("%q: got %s, want %s", tc.text, got, tc.ambiguous)
@@ -142,8 +148,9 @@ func TestAColumnIsFoundInAnySpelling(t *testing.T) {
 	}
 	for name, want := range map[string]string{
 		"user_id": "0 <nil>", "userId": "0 <nil>", "ZIP": "2 <nil>",
-		"zip":      `0 f.csv line 1: "zip" could be column "Zip" or "ZIP"; spell it as the file does`,
-		"users id": `0 f.csv line 1: there is no column "users id"; if the names are on another line, set header_line; if the file has none, set header_line = 0 and list all 3 in columns. Did you mean "User ID"?`,
+		"zip": `0 f.csv line 1: "zip" could be column "Zip" or "ZIP"; spell it as the file does`,
+		"users id": `0 f.csv line 1: there is no column "users id"; if the names are on another line, set header_line; if ` +
+			`the file has none, set header_line = 0 and list all 3 in columns. Did you mean "User ID"?`,
 	} {
 		if i, err := table.Column(name); fmt.Sprint(i, " ", err) != want {
 			t.Errorf("%s: got %d %v, want %s", name, i, err, want)
@@ -153,7 +160,8 @@ func TestAColumnIsFoundInAnySpelling(t *testing.T) {
 
 func TestInvalidSettingsAreRejected(t *testing.T) {
 	for _, pair := range [][2]string{
-		{"separator", ""}, {"separator", "tab"}, {"separator", `"`}, {"header_line", "-1"}, {"footer_rows", "-1"}, {"header_line", "1.5"},
+		{"separator", ""}, {"separator", "tab"}, {"separator", `"`}, {"header_line", "-1"}, {"footer_rows", "-1"},
+		{"header_line", "1.5"},
 		{"decimal", "comma"}, {"date_order", "ydm"}, {"timezone", "Local"}, {"quote", "'"},
 	} {
 		if new(Format).Set(pair[0], pair[1]) == nil {

@@ -54,7 +54,8 @@ func TestTemplatesAndChains(t *testing.T) {
 
 func TestLexingStopsSoonAfterTheLimit(t *testing.T) {
 	const most = 100
-	if got := len(lexUpTo(most, hclsyntax.LexConfig, []byte(strings.Repeat("1,", 5000)), "")); got <= most+1 || got > most*3/2 {
+	if got := len(lexUpTo(most, hclsyntax.LexConfig, []byte(strings.Repeat("1,", 5000)), "")); got <= most+1 ||
+		got > most*3/2 {
 		t.Errorf("a dense file gave %d tokens", got)
 	}
 	if got := len(lexUpTo(most, hclsyntax.LexConfig, []byte(strings.Repeat("a_long_name ", most)), "")); got != most+1 {
@@ -64,7 +65,9 @@ func TestLexingStopsSoonAfterTheLimit(t *testing.T) {
 
 func TestJSONDepthLeavesStringsOut(t *testing.T) {
 	deep := strings.Repeat(`{"a":[`, Nesting/2)
-	for text, want := range map[string]error{deep: nil, deep + "[": ErrNesting, deep + `"\"[{"`: nil, `"\\"` + deep + "{": ErrNesting, deep + "]}[[": nil} {
+	for text, want := range map[string]error{
+		deep: nil, deep + "[": ErrNesting, deep + `"\"[{"`: nil, `"\\"` + deep + "{": ErrNesting, deep + "]}[[": nil,
+	} {
 		if got := CheckJSONDepth(text); !errors.Is(got, want) {
 			t.Errorf("…%s: got %v, want %v", text[len(text)-8:], got, want)
 		}
@@ -86,7 +89,8 @@ func context() *hcl.EvalContext {
 	return &hcl.EvalContext{
 		Functions: map[string]function.Function{"join": stdlib.JoinFunc, "upper": stdlib.UpperFunc},
 		Variables: map[string]cty.Value{
-			"few": list(minPreconvertElements, cty.StringVal("a")), "many": list(3000, cty.Zero), "deep": deep, "unset": cty.DynamicVal,
+			"few": list(minPreconvertElements, cty.StringVal("a")), "many": list(3000, cty.Zero), "deep": deep,
+			"unset":    cty.DynamicVal,
 			"mebibyte": cty.StringVal(strings.Repeat("x", 1<<20)), "secret": cty.StringVal("s").Mark("sensitive"),
 		},
 	}
@@ -109,8 +113,10 @@ func TestExpansionIsRefused(t *testing.T) {
 		`(true ? [[for a in many : [for b in many : 1]]] : [])[*][0].a`: ErrIterations,
 	} {
 		e, _ := hclsyntax.ParseExpression([]byte(source), "", hcl.InitialPos)
-		_, diags := (&meter{values: maxValues - 20_000, iterations: Iterations - 20_000}).evaluate(e, ctx) // nearly used up, to be quick
-		if want == nil && diags.HasErrors() || want != nil && (len(diags) != 1 || !strings.Contains(diags[0].Detail, want.Error())) {
+		// nearly used up, to be quick
+		_, diags := (&meter{values: maxValues - 20_000, iterations: Iterations - 20_000}).evaluate(e, ctx)
+		if want == nil && diags.HasErrors() ||
+			want != nil && (len(diags) != 1 || !strings.Contains(diags[0].Detail, want.Error())) {
 			t.Errorf("%s: got %v, want %v", source, diags, want)
 		}
 	}
@@ -120,8 +126,10 @@ func TestExpansionIsRefused(t *testing.T) {
 func FuzzEvaluate(f *testing.F) {
 	ctx := context()
 	fuzztest.Run(f, 1000, []string{
-		`{ for i, v in ["a", secret] : upper(v) => -i... if i < 5 }`, `"a${1 + 2}%{for v in few}${v}%{endfor}%{if !true}x%{endif}"`,
-		`[{ a = 1, (secret) = unset, "b" : [2] }][*].b[0]`, `[true ? few : [], false ? [] : few, join("-", few, ["b"]), join([",", few]...)]`,
+		`{ for i, v in ["a", secret] : upper(v) => -i... if i < 5 }`,
+		`"a${1 + 2}%{for v in few}${v}%{endfor}%{if !true}x%{endif}"`,
+		`[{ a = 1, (secret) = unset, "b" : [2] }][*].b[0]`,
+		`[true ? few : [], false ? [] : few, join("-", few, ["b"]), join([",", few]...)]`,
 	}, func(t *testing.T, source string) {
 		e, diags := hclsyntax.ParseExpression([]byte(source), "", hcl.InitialPos)
 		if diags.HasErrors() {

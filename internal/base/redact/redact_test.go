@@ -29,11 +29,12 @@ func TestNames(t *testing.T) {
 
 func TestTextMasksCredentialFields(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"refresh_token": "abcdef12", "id": "abcdef13"} abcdef12`: `{"refresh_token": "(sensitive)", "id": "abcdef13"} (sensitive)`,
-		`> GET /a?api_key=abcdef12&page_token=abcdef13`:            `> GET /a?api_key=(sensitive)&page_token=abcdef13`,
-		"< X-Auth-Token: abcdef12\n< X-Id: abcdef13":               "< X-Auth-Token: (sensitive)\n< X-Id: abcdef13",
-		`{"token":"a word of a stream"}`:                           `{"token":"a word of a stream"}`,
-		`dial http://ann:pw@host/`:                                 `dial http://ann:(sensitive)@host/`,
+		`{"refresh_token": "abcdef12", "id": "abcdef13"} abcdef12`: `{"refresh_token": "(sensitive)", "id": "abcdef13"} ` +
+			`(sensitive)`,
+		`> GET /a?api_key=abcdef12&page_token=abcdef13`: `> GET /a?api_key=(sensitive)&page_token=abcdef13`,
+		"< X-Auth-Token: abcdef12\n< X-Id: abcdef13":    "< X-Auth-Token: (sensitive)\n< X-Id: abcdef13",
+		`{"token":"a word of a stream"}`:                `{"token":"a word of a stream"}`,
+		`dial http://ann:pw@host/`:                      `dial http://ann:(sensitive)@host/`,
 	} {
 		if got := Text(text, nil); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
@@ -60,8 +61,10 @@ func TestPasswordsOfAddresses(t *testing.T) {
 }
 
 func TestCookiesKeepTheirNames(t *testing.T) {
-	masked, values := Cookies("> Cookie: lang=en; id=long-value; YmFyZS10b2tlbg==\n< set-cookie: id=\"other-value\"; Path=/\n< Cookies: 2")
-	if want := "> Cookie: lang=(sensitive); id=(sensitive);(sensitive)\n< set-cookie: id=(sensitive); Path=/\n< Cookies: 2"; masked != want {
+	masked, values := Cookies(
+		"> Cookie: lang=en; id=long-value; YmFyZS10b2tlbg==\n< set-cookie: id=\"other-value\"; Path=/\n< Cookies: 2")
+	if want := "> Cookie: lang=(sensitive); id=(sensitive);(sensitive)\n< set-cookie: id=(sensitive); Path=/\n" +
+		"< Cookies: 2"; masked != want {
 		t.Errorf("got  %s\nwant %s", masked, want)
 	}
 	if got := strings.Join(values, " "); got != "long-value YmFyZS10b2tlbg== other-value" {
@@ -115,7 +118,8 @@ func TestSourceMasksLiteralSecrets(t *testing.T) {
 		{"a.sim.hcl", `json = { user = "ann", password = "open" }`, `json = { user = "ann", password = "****" }`},
 		{"a.sim.hcl", `bearer = "ab${state.x}"`, `bearer = "**${state.x}"`},
 		{"a.sim.hcl", `base_url = "ftp://ann:open@host"`, `base_url = "ftp://ann:****@host"`},
-		{"a.sim.hcl", "variable \"a\" {\ndefault = [\"open\"]\nsensitive = true\n}", "variable \"a\" {\ndefault = [\"****\"]\nsensitive = true\n}"},
+		{"a.sim.hcl", "variable \"a\" {\ndefault = [\"open\"]\nsensitive = true\n}",
+			"variable \"a\" {\ndefault = [\"****\"]\nsensitive = true\n}"},
 	} {
 		if got := string(source(c[0], c[1])); got != c[2] {
 			t.Errorf("got  %s\nwant %s", got, c[2])
@@ -125,7 +129,10 @@ func TestSourceMasksLiteralSecrets(t *testing.T) {
 
 func TestSourceKeepsEveryPosition(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		pieces := []string{"password", "=", " ", `"`, "${", "}", "\n", "é", "://", ":", "@", `\`, "<<E\n", "variable", "{", "default", "sensitive"}
+		pieces := []string{
+			"password", "=", " ", `"`, "${", "}", "\n", "é", "://", ":", "@", `\`, "<<E\n", "variable", "{", "default",
+			"sensitive",
+		}
 		text := strings.Join(rapid.SliceOf(rapid.SampledFrom(pieces)).Draw(t, "pieces"), "")
 		got := source(rapid.SampledFrom([]string{"a.sim.hcl", "a.simvars"}).Draw(t, "name"), text)
 		if len(got) != len(text) || bytes.Count(got, []byte("\n")) != strings.Count(text, "\n") {

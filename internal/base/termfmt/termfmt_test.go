@@ -19,7 +19,8 @@ func TestSafe(t *testing.T) {
 
 func TestFigures(t *testing.T) {
 	for ms, want := range map[float64]string{
-		0.042: "0.042ms", 1: "1.00ms", 9.999: "10.0ms", 12.34: "12.3ms", 999.4: "999ms", 999.6: "1.00s", 1200: "1.20s", 3.6e6: "3600s",
+		0.042: "0.042ms", 1: "1.00ms", 9.999: "10.0ms", 12.34: "12.3ms", 999.4: "999ms", 999.6: "1.00s", 1200: "1.20s",
+		3.6e6: "3600s",
 	} {
 		if got := Millis(&ms); got != want {
 			t.Errorf("Millis(%v) = %s, want %s", ms, got, want)

@@ -35,7 +35,10 @@ func TestFractionsKeepEveryDigit(t *testing.T) {
 }
 
 func FuzzFraction(f *testing.F) {
-	seeds := []string{"1234.123456789012345678", "-0.000000000000000000012345678901234567", "98765432109876543210.5", "1.2345678901234567891e-5", "0.1"}
+	seeds := []string{
+		"1234.123456789012345678", "-0.000000000000000000012345678901234567", "98765432109876543210.5",
+		"1.2345678901234567891e-5", "0.1",
+	}
 	fuzztest.Run(f, 2000, seeds, func(t *testing.T, text string) {
 		if !shortNumber.MatchString(text) {
 			return

@@ -12,7 +12,8 @@ import (
 )
 
 func FuzzDuration(f *testing.F) {
-	fuzztest.Run(f, 1000, []string{"250ms", "1h30m", "7d", "1.5d12h", "0", "106751d23h47m16s", "1d1ns"}, func(t *testing.T, text string) {
+	fuzztest.Run(f, 1000, []string{"250ms", "1h30m", "7d", "1.5d12h", "0", "106751d23h47m16s", "1d1ns"}, func(t *testing.T,
+		text string) {
 		d, err := ParseDuration(text)
 		if standard, invalid := time.ParseDuration(text); invalid == nil && text[0] != '-' && (err != nil || d != standard) {
 			t.Fatalf("got %v (%v), and Go reads %v", d, err, standard)

@@ -66,7 +66,10 @@ func TestAsInt(t *testing.T) {
 			t.Errorf("%v: %d, %v", v, n, err)
 		}
 	}
-	for _, v := range []Value{{}, Bool(true), Float(1.5), Float(1e19), String(""), String("0x10"), String("1_0"), String("Inf"), Duration(1), Parse("[1]")} {
+	for _, v := range []Value{
+		{}, Bool(true), Float(1.5), Float(1e19), String(""), String("0x10"), String("1_0"), String("Inf"), Duration(1),
+		Parse("[1]"),
+	} {
 		if n, err := v.AsInt(); err == nil {
 			t.Errorf("%v became %d", v, n)
 		}
@@ -93,7 +96,8 @@ func TestAnyNameIsAField(t *testing.T) {
 
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"0s": 0, "250ms": 250 * time.Millisecond, "35s": 35 * time.Second, "1h30m": 90 * time.Minute, "7d": 7 * day, "1d1.5s": day + 1500*time.Millisecond,
+		"0s": 0, "250ms": 250 * time.Millisecond, "35s": 35 * time.Second, "1h30m": 90 * time.Minute, "7d": 7 * day,
+		"1d1.5s": day + 1500*time.Millisecond,
 	} {
 		if got, err := ParseDuration(text); got != want || err != nil || FormatDuration(want) != text {
 			t.Errorf("%s: parsed %v (%v), formatted %s", text, got, err, FormatDuration(want))

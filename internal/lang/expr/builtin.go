@@ -15,26 +15,28 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// builtin is a function that works on values directly.
+// builtin is a function that works directly on value.Value, without converting to cty.
 type builtin struct {
 	arity int // at most len(invocation.args)
-	// uses is 0 for a faster form of a pure function. Any other is also named in syntax.RuntimeFunctions.
+	// uses is what the function needs from a running simulation, or 0 for a faster version of a pure function.
 	uses Uses
 	run  func(invocation) (value.Value, error)
 	// prepare, if set, converts each constant argument once.
 	prepare func(value.Value) value.Value
 }
 
-// invocation is what a builtin is handed.
+// invocation holds the arguments and the context of one call to a builtin.
 type invocation struct {
-	args   [3]value.Value
-	env    *Env
-	place  uint64
-	tables tables
+	args     [3]value.Value
+	env      *Env
+	callSeed uint64 // distinguishes this call from others in the configuration
+	indexes  indexes
 	// getenv is the scope's, and may be nil.
 	getenv func(string) (string, bool)
 }
 
+// builtins holds the run-time functions, and faster versions of some of hclspec.Functions. To add a run-time function,
+// add a line here, and list its name in syntax.RuntimeFunctions and docs/functions.md. Tests check both.
 var builtins = map[string]builtin{
 	"contains": {arity: 2, run: contains},
 	"element":  {arity: 2, run: element},
@@ -47,40 +49,41 @@ var builtins = map[string]builtin{
 	"now":    {uses: Clock, run: now},
 	"now_ms": {uses: Clock, run: nowMillis},
 
-	"exponential": {arity: 1, uses: Random, run: exponential, prepare: parsedDuration},
+	"exponential": {arity: 1, uses: Random, run: exponential, prepare: preparseDuration},
 	"fake":        {arity: 1, uses: Random, run: fake},
-	"lognormal":   {arity: 2, uses: Random, run: lognormal, prepare: parsedDuration},
-	"normal":      {arity: 2, uses: Random, run: normal, prepare: parsedDuration},
+	"lognormal":   {arity: 2, uses: Random, run: lognormal, prepare: preparseDuration},
+	"normal":      {arity: 2, uses: Random, run: normal, prepare: preparseDuration},
 	"pick":        {arity: 1, uses: Random, run: pick},
 	"random_int":  {arity: 2, uses: Random, run: randomInt},
-	"uniform":     {arity: 2, uses: Random, run: uniform, prepare: parsedDuration},
+	"uniform":     {arity: 2, uses: Random, run: uniform, prepare: preparseDuration},
 	"uuid":        {uses: Random, run: newUUID},
 }
 
-func (c *compiler) builtin(e *hclsyntax.FunctionCallExpr, b builtin) *node {
+func (c *compiler) buildBuiltin(e *hclsyntax.FunctionCallExpr, b builtin) *node {
 	args := c.buildAll(e.Args)
 	for i, arg := range args {
 		if arg.constant && b.prepare != nil {
 			args[i] = literal(b.prepare(arg.value), arg.rng)
 		}
 	}
-	tables, place, lookup := c.indexed(args...), c.places[e], c.scope.Getenv
+	indexes := c.indexConstants(args...)
+	callSeed, lookup := c.callSeeds[e], c.scope.Getenv
 	n := &node{rng: e.Range(), name: c.callName(e.Name, args)}
 	n.eval = func(env *Env) (v value.Value, err error) {
-		in := invocation{env: env, place: place, tables: tables, getenv: lookup}
+		in := invocation{env: env, callSeed: callSeed, indexes: indexes, getenv: lookup}
 		for i, arg := range args {
 			if in.args[i], err = arg.eval(env); err != nil {
 				return v, err
 			}
 		}
 		if v, err = b.run(in); err != nil {
-			return v, n.blame(err)
+			return v, n.wrapError(err)
 		}
 		return v, nil
 	}
 	if b.uses == Random && !slices.ContainsFunc(args, func(arg *node) bool { return !arg.constant }) {
 		_, err := n.eval(&Env{}) // constant arguments that fail one draw fail them all
-		c.reject(err)
+		c.reportCertain(err)
 	}
 	return n
 }
@@ -103,21 +106,21 @@ func (c *compiler) callName(function string, args []*node) string {
 
 var errEmpty = errors.New("the list is empty")
 
-// unsetError does not quote the name, which may be made from a secret.
+// unsetError is env()'s error. Its message does not quote the name, which may be computed from a secret.
 type unsetError struct{ name string }
 
 func (unsetError) Error() string { return "the environment variable is not set" }
 
-func required(what string, got value.Value) error {
+func typeError(what string, got value.Value) error {
 	return fmt.Errorf("%s is required, not %s", what, got.Describe())
 }
 
-// listSize returns the size of the first argument, which must be a list with something in it.
+// listSize returns the length of the first argument, which must be a non-empty list.
 func (in invocation) listSize() (int64, error) {
 	if !in.args[0].IsArray() {
-		return 0, required("a list", in.args[0])
+		return 0, typeError("a list", in.args[0])
 	}
-	if size := in.tables.length(in.args[0]); size > 0 {
+	if size := in.indexes.length(in.args[0]); size > 0 {
 		return size, nil
 	}
 	return 0, errEmpty
@@ -125,12 +128,12 @@ func (in invocation) listSize() (int64, error) {
 
 func contains(in invocation) (value.Value, error) {
 	if !in.args[0].IsArray() {
-		return value.Value{}, required("a list", in.args[0])
+		return value.Value{}, typeError("a list", in.args[0])
 	}
-	if tooDeep(in.args[1]) {
+	if isTooDeep(in.args[1]) {
 		return value.Value{}, limit.ErrNesting
 	}
-	return value.Bool(in.tables.contains(in.args[0], in.args[1])), nil
+	return value.Bool(in.indexes.contains(in.args[0], in.args[1])), nil
 }
 
 func element(in invocation) (value.Value, error) {
@@ -139,16 +142,16 @@ func element(in invocation) (value.Value, error) {
 		return value.Value{}, err
 	}
 	i, err := in.args[1].AsInt()
-	v, _ := in.tables.at(in.args[0], (i%size+size)%size)
+	v, _ := in.indexes.at(in.args[0], (i%size+size)%size)
 	return v, err
 }
 
 func lookup(in invocation) (value.Value, error) {
 	if !in.args[0].IsObject() {
-		return value.Value{}, required("an object", in.args[0])
+		return value.Value{}, typeError("an object", in.args[0])
 	}
 	name, err := in.args[1].AsString()
-	if v, ok := in.tables.field(in.args[0], name); ok {
+	if v, ok := in.indexes.field(in.args[0], name); ok {
 		return v, err
 	}
 	return in.args[2], err
@@ -157,12 +160,12 @@ func lookup(in invocation) (value.Value, error) {
 func length(in invocation) (value.Value, error) {
 	v := in.args[0]
 	if isCollection(v) {
-		return value.Int(in.tables.length(v)), nil
+		return value.Int(in.indexes.length(v)), nil
 	}
 	if v.Kind() != value.KindString {
-		return v, required("a string, a list or an object", v)
+		return v, typeError("a string, a list or an object", v)
 	}
-	// HCL counts grapheme clusters, which in ASCII are bytes, but for CR LF.
+	// HCL counts grapheme clusters. In ASCII each byte is one, except that CR LF is a single cluster.
 	if text, _ := v.AsString(); !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		return value.Int(int64(len(text) - strings.Count(text, "\r\n"))), nil
 	}

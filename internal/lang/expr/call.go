@@ -19,28 +19,28 @@ import (
 
 var setFunctions = []string{"toset", "setunion", "setintersection", "setsubtract"}
 
-func (c *compiler) call(e *hclsyntax.FunctionCallExpr) *node {
+func (c *compiler) fn(e *hclsyntax.FunctionCallExpr) *node {
 	switch b, ok := builtins[e.Name]; {
 	case e.Name == "try":
-		return c.try(e, c.build)
+		return c.buildTry(e, c.build)
 	case e.Name == "can":
 		attempt := c.guard(e.Args[0], c.build)
-		return &node{rng: e.Range(), shape: numberOrBoolShape, eval: func(env *Env) (value.Value, error) {
+		return &node{rng: e.Range(), typ: numberOrBoolType, eval: func(env *Env) (value.Value, error) {
 			_, err := attempt.eval(env)
 			return value.Bool(err == nil), nil
 		}}
 	case ok && !e.ExpandFinal && len(e.Args) == b.arity:
-		return c.builtin(e, b)
+		return c.buildBuiltin(e, b)
 	}
-	return c.library(e)
+	return c.buildCtyCall(e)
 }
 
-func (c *compiler) try(e *hclsyntax.FunctionCallExpr, build func(hcl.Expression) *node) *node {
+func (c *compiler) buildTry(e *hclsyntax.FunctionCallExpr, build func(hcl.Expression) *node) *node {
 	attempts := make([]*node, len(e.Args))
 	for i, arg := range e.Args {
 		attempts[i] = c.guard(arg, build)
 	}
-	c.indexed(attempts...)
+	c.indexConstants(attempts...)
 	return &node{
 		rng: e.Range(),
 		eval: func(env *Env) (v value.Value, err error) {
@@ -62,41 +62,46 @@ func (c *compiler) try(e *hclsyntax.FunctionCallExpr, build func(hcl.Expression)
 	}
 }
 
-// libraryCall is a call to one of cty's functions, with only its arguments converted.
-type libraryCall struct {
+// ctyCall is a call to a function that has no builtin. Its arguments are converted to cty, and its result back.
+type ctyCall struct {
 	*node
 	function function.Function
 	params   []function.Parameter
 	args     []*node
 	expand   bool
 	secret   bool // an argument may hold a sensitive constant or an environment variable
-	// needsElements is set for an alltrue or an anytrue that Judge does not accept an empty list for.
+	// needsElements is set for an alltrue or an anytrue whose list StrictBool requires to be non-empty.
 	needsElements bool
 }
 
-func (c *compiler) library(e *hclsyntax.FunctionCallExpr) *node {
-	if _, pure := pureFunctions()[e.Name]; !pure && !c.isConstant(readsBefore(e)) {
-		c.report(e.Range(), "Not available here", e.Name+" reads its file before the run, so the file's name cannot use values from a running simulation.")
+func (c *compiler) buildCtyCall(e *hclsyntax.FunctionCallExpr) *node {
+	var constantPart hcl.Expression = e // of a function that reads a file
+	if e.Name == "templatefile" && len(e.Args) == 2 {
+		constantPart = e.Args[0]
+	}
+	if _, pure := pureFunctions()[e.Name]; !pure && !c.isConstant(constantPart) {
+		c.errorf(e.Range(), "Not available here",
+			"%s reads its file before the run, so the file's name cannot use values from a running simulation.", e.Name)
 	}
 	f, _ := c.function(e.Name)
-	call := &libraryCall{
+	fn := &ctyCall{
 		node: &node{rng: e.Range(), name: e.Name + "()"}, function: f, params: f.Params(),
 		args: c.buildAll(e.Args), expand: e.ExpandFinal,
 	}
-	call.secret = c.sensitive || c.uses&Environment != 0
-	call.needsElements = c.needsElements(e)
-	c.quantifies = c.quantifies || call.needsElements
+	fn.secret = c.sensitive || c.uses&Environment != 0
+	fn.needsElements = c.needsElements(e)
+	c.hasQuantifier = c.hasQuantifier || fn.needsElements
 	if slices.Contains(setFunctions, e.Name) {
-		call.shape = setShape
+		fn.typ = setType
 	}
-	call.eval = call.run
-	if slices.Contains(triedEarly, e.Name) && !e.ExpandFinal {
-		c.tryEarly(e, f)
+	fn.eval = fn.run
+	if slices.Contains(precheckedFunctions, e.Name) && !e.ExpandFinal {
+		c.precheck(e, f)
 	}
-	return call.node
+	return fn.node
 }
 
-func (l *libraryCall) run(env *Env) (value.Value, error) {
+func (l *ctyCall) run(env *Env) (value.Value, error) {
 	args, err := l.arguments(env)
 	if err != nil {
 		return value.Value{}, err
@@ -120,20 +125,20 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 			return value.Value{}, l.errorf("%s: %s: %v", l.name, l.argumentName(i), err)
 		}
 	}
-	answer, err := l.function.Call(args)
+	result, err := l.function.Call(args)
 	if err != nil {
-		return value.Value{}, l.explain(err)
+		return value.Value{}, l.sanitizeError(err)
 	}
 	if l.needsElements {
-		if err := l.refuseEmpty(env, args[0]); err != nil {
+		if err := l.rejectEmpty(env, args[0]); err != nil {
 			return value.Value{}, err
 		}
 	}
-	v, err := FromCty(answer)
-	if errors.Is(err, errUnknown) { // cty's answer when it cannot tell the type of a null
+	v, err := FromCty(result)
+	if errors.Is(err, errUnknown) { // cty returns unknown when it cannot infer the type of a null
 		return v, l.errorf("%s cannot work with a null", l.name)
 	} else if err != nil {
-		return v, l.blame(err)
+		return v, l.wrapError(err)
 	}
 	return v, nil
 }
@@ -145,7 +150,7 @@ func nonFinite(v cty.Value) string {
 	return value.String(v.AsString()).NonFinite()
 }
 
-func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {
+func (l *ctyCall) arguments(env *Env) ([]cty.Value, error) {
 	args := make([]cty.Value, len(l.args))
 	for i, arg := range l.args {
 		if arg.folded != nil {
@@ -156,7 +161,7 @@ func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		if tooDeep(v) {
+		if isTooDeep(v) {
 			return nil, l.errorf("%s: %s: %v", l.name, l.argumentName(i), limit.ErrNesting)
 		}
 		args[i] = toCty(v)
@@ -172,7 +177,7 @@ func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {
 	return append(args[:last], list.AsValueSlice()...), nil
 }
 
-func (l *libraryCall) argumentName(i int) string {
+func (l *ctyCall) argumentName(i int) string {
 	if i >= 0 && i < len(l.args) && l.args[i].name != "" {
 		return l.args[i].name
 	}
@@ -181,8 +186,8 @@ func (l *libraryCall) argumentName(i int) string {
 
 var quotation = regexp.MustCompile("\"(?:[^\"\\\\]|\\\\.)*\"|`[^`]*`|'.'")
 
-// explain words cty's complaint without the values that it quotes, since state and replies hold secrets too.
-func (l *libraryCall) explain(err error) error {
+// sanitizeError rewords cty's error without the values that it quotes, since state and replies hold secrets too.
+func (l *ctyCall) sanitizeError(err error) error {
 	if _, panicked := errors.AsType[function.PanicError](err); panicked || l.secret {
 		return l.errorf("%s has no result for these arguments", l.name)
 	}
@@ -193,23 +198,15 @@ func (l *libraryCall) explain(err error) error {
 	return l.errorf("%s: %s", l.name, message)
 }
 
-// readsBefore returns the part of a call that says which file it reads.
-func readsBefore(e *hclsyntax.FunctionCallExpr) hcl.Expression {
-	if e.Name == "templatefile" && len(e.Args) == 2 {
-		return e.Args[0]
-	}
-	return e
-}
+// precheckedFunctions can validate their constant arguments while the others are unknown.
+var precheckedFunctions = []string{"css", "css_all", "templatefile"}
 
-// triedEarly are the functions that can judge their constant arguments while the others are unknown.
-var triedEarly = []string{"css", "css_all", "templatefile"}
-
-// tryEarly makes a call with what is known now, so that a wrong selector or
-// template is found before the run, and the template's file is read.
-func (c *compiler) tryEarly(e *hclsyntax.FunctionCallExpr, f function.Function) {
+// precheck calls a function with the arguments known at compile time, so that an invalid selector or template is found
+// before the run, and the template's file is read.
+func (c *compiler) precheck(e *hclsyntax.FunctionCallExpr, f function.Function) {
 	args := make([]cty.Value, len(e.Args))
 	for i, arg := range e.Args {
-		args[i] = c.knownPart(arg)
+		args[i] = c.partialValue(arg)
 		if i < len(f.Params()) {
 			var err error
 			if args[i], err = convert.Convert(args[i], f.Params()[i].Type); err != nil {
@@ -223,12 +220,13 @@ func (c *compiler) tryEarly(e *hclsyntax.FunctionCallExpr, f function.Function) 
 		if c.sensitive {
 			err = errors.New("the reason is not shown, as an argument is sensitive")
 		}
-		c.report(e.Range(), "Invalid function argument", fmt.Sprintf("%s cannot be called: %s.", e.Name, strings.TrimRight(err.Error(), ".?")))
+		c.errorf(e.Range(), "Invalid function argument", "%s cannot be called: %s.", e.Name,
+			strings.TrimRight(err.Error(), ".?"))
 	}
 }
 
-// knownPart returns e's value as far as it is known before the run.
-func (c *compiler) knownPart(e hcl.Expression) cty.Value {
+// partialValue returns e's value as far as it is known before the run. An object keeps its keys.
+func (c *compiler) partialValue(e hcl.Expression) cty.Value {
 	if c.isConstant(e) {
 		if v, diags := limit.Evaluate(e, c.constants); !diags.HasErrors() {
 			return v
@@ -240,7 +238,7 @@ func (c *compiler) knownPart(e hcl.Expression) cty.Value {
 	}
 	fields := map[string]cty.Value{}
 	for _, item := range object.Items {
-		key := c.knownPart(item.KeyExpr)
+		key := c.partialValue(item.KeyExpr)
 		if key.IsMarked() || !key.IsKnown() || key.IsNull() || key.Type() != cty.String {
 			return cty.DynamicVal
 		}

@@ -20,7 +20,7 @@ var roots = map[string]Uses{
 	"each": Each, "result": Result, "client": Shared, "metrics": Metrics, "previous": Previous,
 }
 
-// availability says where each use belongs.
+// availability explains, for an error message, where each member of Uses may be used.
 var availability = map[Uses]string{
 	State:       "It holds a running client's state, for actions and steps.",
 	Param:       "It holds a running simulation's params, for its clients, actions and steps.",
@@ -36,7 +36,7 @@ var availability = map[Uses]string{
 	Environment: "The environment is read on the agent, in providers and actions.",
 }
 
-// rootUse returns what a root name stands for while running, or 0 for any other name.
+// rootUse returns the run-time input that a root name refers to, or 0 for any other name.
 func (c *compiler) rootUse(name string) Uses {
 	if slices.Contains(c.scope.ResultRoots, name) {
 		return ResultRoot
@@ -68,33 +68,37 @@ func (c *compiler) function(name string) (function.Function, bool) {
 	return function.Function{}, false
 }
 
-// check looks at every name in e, whether or not evaluating it would get there.
+// check validates every name and call in e, including those in branches that evaluation would skip.
 func (c *compiler) check(e hcl.Expression) {
 	for _, t := range e.Variables() {
-		if use := c.rootUse(t.RootName()); use == 0 {
+		use := c.rootUse(t.RootName())
+		if use == 0 {
 			c.checkConstant(t)
-		} else if c.allow(use, fmt.Sprintf("%q", t.RootName()), t.SourceRange()) {
-			c.checkRunning(use, t)
+			continue
+		}
+		c.recordUse(use, fmt.Sprintf("%q", t.RootName()), t.SourceRange())
+		if c.scope.Allow&use != 0 {
+			c.checkRuntimeReference(use, t)
 		}
 	}
 	syntax.Visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
-			c.checkCall(call)
+		if fn, ok := n.(*hclsyntax.FunctionCallExpr); ok {
+			c.checkCall(fn)
 		}
 	})
 	slices.SortStableFunc(c.diags, func(a, b *hcl.Diagnostic) int { return a.Subject.Start.Byte - b.Subject.Start.Byte })
 }
 
-func (c *compiler) allow(use Uses, what string, rng hcl.Range) bool {
+// recordUse adds use to the expression's Uses, or reports an error if the scope does not allow it.
+func (c *compiler) recordUse(use Uses, what string, rng hcl.Range) {
 	if c.scope.Allow&use == 0 {
-		c.report(rng, "Not available here", what+" cannot be used here. "+availability[use])
-		return false
+		c.errorf(rng, "Not available here", "%s cannot be used here. %s", what, availability[use])
+		return
 	}
 	c.uses |= use
-	return true
 }
 
-// nameAt returns the name that step i of t asks for, written as .name or ["name"].
+// nameAt is syntax.NameAt, but also converts a number or a bool in brackets to a name.
 func nameAt(t hcl.Traversal, i int) (string, bool) {
 	if i >= len(t) {
 		return "", false
@@ -114,7 +118,7 @@ func nameAt(t hcl.Traversal, i int) (string, bool) {
 // checkName reports step i of t unless it is among names. The message starts with lead.
 func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, lead string) {
 	if name, ok := nameAt(t, i); ok && !slices.Contains(names, name) {
-		c.report(t[:i+1].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.Hint(name, names)))
+		c.errorf(t[:i+1].SourceRange(), summary, "%s named %q.%s", lead, name, suggest.Hint(name, names))
 	}
 }
 
@@ -128,7 +132,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 				names = append(names, name)
 			}
 		}
-		c.report(t[0].SourceRange(), "Unknown name", fmt.Sprintf("There is no value named %q here.%s", root, suggest.Hint(root, names)))
+		c.errorf(t[0].SourceRange(), "Unknown name", "There is no value named %q here.%s", root, suggest.Hint(root, names))
 		return
 	}
 	if !exists {
@@ -145,16 +149,18 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 	case "local":
 		summary, lead = "Unknown local value", "The configuration declares no local value"
 	}
-	c.report(t[:2].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.HintFromKeys(name, v.Type().AttributeTypes())))
+	c.errorf(t[:2].SourceRange(), summary, "%s named %q.%s", lead, name,
+		suggest.HintFromKeys(name, v.Type().AttributeTypes()))
 }
 
-func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
+func (c *compiler) checkRuntimeReference(use Uses, t hcl.Traversal) {
 	s := c.scope
 	switch {
 	case (use == State || use == Previous) && !s.AnyState:
-		c.checkName(t, 1, s.State, "Unknown state name", declarer(s.Client, "Without a client block, there is")+" no state")
+		lead := declaresPhrase(s.Client, "Without a client block, there is") + " no state"
+		c.checkName(t, 1, s.State, "Unknown state name", lead)
 	case use == Param && !s.AnyParam:
-		c.checkName(t, 1, s.Params, "Unknown param name", declarer(s.Simulation, "There is")+" no param")
+		c.checkName(t, 1, s.Params, "Unknown param name", declaresPhrase(s.Simulation, "There is")+" no param")
 	case use == Let:
 		c.checkName(t, 1, s.Let, "Unknown let name", "This action's let has no value")
 	case use == Each:
@@ -166,31 +172,31 @@ func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
 		c.checkShared(t)
 	case use == Result:
 		c.checkResult(t, 1, s.Result)
-		c.read(t)
+		c.recordRead(t)
 	case use == Metrics:
-		c.read(t)
+		c.recordRead(t)
 	}
 }
 
-// checkOrigin names both attributes, since the usual slip, "lng", is as near to one as to the other.
+// checkOrigin's message names both attributes, since the usual mistake, "lng", is equally close to each.
 func (c *compiler) checkOrigin(t hcl.Traversal) {
 	name, _ := nameAt(t, 1)
 	if axis, ok := nameAt(t, 2); ok && name == "origin" && axis != "lat" && axis != "lon" {
-		c.report(t[:3].SourceRange(), "Unknown self name", fmt.Sprintf(`self.origin has no attribute named %q, only "lat" and "lon".`, axis))
+		c.errorf(t[:3].SourceRange(), "Unknown self name", `self.origin has no attribute named %q, only "lat" and "lon".`,
+			axis)
 	}
 }
 
-func declarer(address, otherwise string) string {
+func declaresPhrase(address, otherwise string) string {
 	if address == "" {
 		return otherwise
 	}
 	return address + " declares"
 }
 
-func (c *compiler) sharedNames() []string {
-	names := make([]string, len(c.scope.Shared))
-	for i, client := range c.scope.Shared {
-		names[i] = client.Name
+func (c *compiler) sharedNames() (names []string) {
+	for _, client := range c.scope.Shared {
+		names = append(names, client.Name)
 	}
 	return names
 }
@@ -198,7 +204,7 @@ func (c *compiler) sharedNames() []string {
 func (c *compiler) checkShared(t hcl.Traversal) {
 	name, named := nameAt(t, 1)
 	if part, _ := nameAt(t, 2); !named || part != "state" {
-		c.report(t.SourceRange(), "Invalid client reference", "A shared client's state is read as client.NAME.state.X.")
+		c.errorf(t.SourceRange(), "Invalid client reference", "A shared client's state is read as client.NAME.state.X.")
 		return
 	}
 	c.checkName(t, 1, c.sharedNames(), "Unknown shared client", "There is no shared client")
@@ -214,19 +220,20 @@ func (c *compiler) checkResult(t hcl.Traversal, i int, fields []schema.Field) {
 	}
 	names := make([]string, len(fields))
 	for j, field := range fields {
-		if names[j] = field.Name; field.Name == name {
+		names[j] = field.Name
+		if field.Name == name {
 			c.checkResult(t, i+1, field.Type.Fields)
 			return
 		}
 	}
-	c.checkName(t, i, names, "Unknown result name", spell(t[:i])+" has no attribute")
+	c.checkName(t, i, names, "Unknown result name", formatTraversal(t[:i])+" has no attribute")
 }
 
-func (c *compiler) read(t hcl.Traversal) {
+func (c *compiler) recordRead(t hcl.Traversal) {
 	path := []string{}
 	for i, step := range t[1:] {
 		name, ok := nameAt(t, i+1)
-		// Only metrics is sure to hold no list, so only there is a key sure to be a name.
+		// metrics holds no lists, so there a key in brackets is a name. Elsewhere it may be an index.
 		if _, attr := step.(hcl.TraverseAttr); !ok || !attr && t.RootName() != "metrics" {
 			break
 		}
@@ -242,14 +249,15 @@ func (c *compiler) checkCall(e *hclsyntax.FunctionCallExpr) {
 	f, pure := c.function(e.Name)
 	switch {
 	case e.ExpandFinal && (b.uses != 0 || e.Name == "try" || e.Name == "can"):
-		c.report(e.Range(), "Invalid expanding argument", fmt.Sprintf("The arguments of %s must be written out, without \"...\".", e.Name))
+		c.errorf(e.Range(), "Invalid expanding argument", "The arguments of %s must be written out, without \"...\".", e.Name)
 	case b.uses != 0:
-		// Counting calls rather than bytes keeps the draws when a file is reformatted.
-		c.places[e] = Mix(Hash(c.scope.Address), uint64(len(c.places)))
-		c.allow(b.uses, e.Name+"()", e.Range())
+		// The seed uses the call's number and not its position, so that reformatting a file changes no random value.
+		c.callSeeds[e] = Mix(Hash(c.scope.Address), uint64(len(c.callSeeds)))
+		c.recordUse(b.uses, e.Name+"()", e.Range())
 		c.checkCount(e, b.arity, false)
 	case !pure:
-		c.report(e.NameRange, "Unknown function", fmt.Sprintf("There is no function named %q.%s", e.Name, suggest.Hint(e.Name, c.functionNames())))
+		c.errorf(e.NameRange, "Unknown function", "There is no function named %q.%s", e.Name,
+			suggest.Hint(e.Name, c.functionNames()))
 	case e.Name == "try":
 		c.checkCount(e, 1, true)
 	case !e.ExpandFinal:
@@ -276,5 +284,5 @@ func (c *compiler) checkCount(e *hclsyntax.FunctionCallExpr, want int, orMore bo
 	if orMore {
 		count = "at least " + count
 	}
-	c.report(e.Range(), "Wrong number of arguments", fmt.Sprintf("%s takes %s, not %d.", e.Name, count, len(e.Args)))
+	c.errorf(e.Range(), "Wrong number of arguments", "%s takes %s, not %d.", e.Name, count, len(e.Args))
 }

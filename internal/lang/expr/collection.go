@@ -32,9 +32,9 @@ func (c *compiler) buildAll(list []hclsyntax.Expression) []*node {
 	return nodes
 }
 
-func (c *compiler) tuple(e *hclsyntax.TupleConsExpr) *node {
+func (c *compiler) buildTuple(e *hclsyntax.TupleConsExpr) *node {
 	elements := c.buildAll(e.Exprs)
-	return written(e.Range(), func(dst []byte, env *Env) (_ []byte, err error) {
+	return jsonNode(e.Range(), func(dst []byte, env *Env) (_ []byte, err error) {
 		dst = append(dst, '[')
 		for i := 0; i < len(elements) && err == nil; i++ {
 			dst, err = appendElement(dst, elements[i], env)
@@ -43,14 +43,15 @@ func (c *compiler) tuple(e *hclsyntax.TupleConsExpr) *node {
 	})
 }
 
-func (c *compiler) objectKey(e *hclsyntax.ObjectConsKeyExpr) *node {
+func (c *compiler) buildObjectKey(e *hclsyntax.ObjectConsKeyExpr) *node {
 	if _, dotted := e.Wrapped.(*hclsyntax.ScopeTraversalExpr); dotted && !e.ForceNonLiteral {
-		c.report(e.Range(), "Ambiguous attribute key", "Put this key in parentheses to use its value, or in quotes to use it as it is written.")
+		c.errorf(e.Range(), "Ambiguous attribute key",
+			"Put this key in parentheses to use its value, or in quotes to use it as it is written.")
 	}
 	return c.build(e.Wrapped)
 }
 
-func (c *compiler) object(e *hclsyntax.ObjectConsExpr) *node {
+func (c *compiler) buildObject(e *hclsyntax.ObjectConsExpr) *node {
 	keys, values := make([]*node, len(e.Items)), make([]*node, len(e.Items))
 	fixed := map[string]*node{}
 	for i, item := range e.Items {
@@ -62,7 +63,7 @@ func (c *compiler) object(e *hclsyntax.ObjectConsExpr) *node {
 	if len(fixed) == len(e.Items) {
 		return fixedObject(fixed, e.Range())
 	}
-	return written(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
+	return jsonNode(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
 		fields := map[string][]value.Value{}
 		for i := range keys {
 			name, v, err := evalField(keys[i], values[i], env)
@@ -75,14 +76,15 @@ func (c *compiler) object(e *hclsyntax.ObjectConsExpr) *node {
 	})
 }
 
-// fixedObject writes its keys in order, as HCL does.
+// fixedObject builds an object whose keys are constant. It writes them sorted, as HCL does.
 func fixedObject(members map[string]*node, rng hcl.Range) *node {
 	var labels []string
 	var values []*node
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		labels, values = append(labels, value.String(name).String()+":"), append(values, members[name])
+		labels = append(labels, value.String(name).String()+":")
+		values = append(values, members[name])
 	}
-	return written(rng, func(dst []byte, env *Env) (_ []byte, err error) {
+	return jsonNode(rng, func(dst []byte, env *Env) (_ []byte, err error) {
 		dst = append(dst, '{')
 		for i := 0; i < len(values) && err == nil; i++ {
 			dst, err = appendElement(append(dst, labels[i]...), values[i], env)
@@ -100,7 +102,7 @@ func evalField(key, element *node, env *Env) (string, value.Value, error) {
 	return name, v, err
 }
 
-// appendFields writes an object of each name's one value, or of all its values when grouped.
+// appendFields writes an object. Each name gets its only value or, if grouped, a list of all its values.
 func appendFields(dst []byte, fields map[string][]value.Value, grouped bool) []byte {
 	dst = append(dst, '{')
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
@@ -126,7 +128,7 @@ type loop struct {
 
 func (c *compiler) enterLoop(e *hclsyntax.ForExpr) loop {
 	l := loop{source: c.build(e.CollExpr)}
-	c.indexed(l.source)
+	c.indexConstants(l.source)
 	c.bound = append(c.bound, e.KeyVar, e.ValVar)
 	if e.CondExpr != nil {
 		l.filter = c.build(e.CondExpr)
@@ -139,7 +141,7 @@ func (c *compiler) leaveLoop() { c.bound = c.bound[:len(c.bound)-2] }
 // each runs body for every element that passes the filter, an object's in the order of their keys.
 func (l loop) each(env *Env, body func() error) error {
 	if len(env.bound) == 0 {
-		env.turns = 0
+		env.iterations = 0
 	}
 	source, err := l.source.eval(env)
 	switch {
@@ -148,16 +150,16 @@ func (l loop) each(env *Env, body func() error) error {
 	case source.IsObject():
 		fields := fieldsOf(source)
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if err := l.turn(env, value.String(name), fields[name], body); err != nil {
+			if err := l.iterate(env, value.String(name), fields[name], body); err != nil {
 				return err
 			}
 		}
 	case source.IsArray():
 		for key, element := range source.Elements() {
-			if l.source.shape == setShape {
+			if l.source.typ == setType {
 				key = element
 			}
-			if err := l.turn(env, key, element, body); err != nil {
+			if err := l.iterate(env, key, element, body); err != nil {
 				return err
 			}
 		}
@@ -167,7 +169,7 @@ func (l loop) each(env *Env, body func() error) error {
 	return nil
 }
 
-// fieldsOf keeps the first of a repeated key, as Value.Field does.
+// fieldsOf returns an object's attributes. Of a repeated key it keeps the first, as Value.Field does.
 func fieldsOf(object value.Value) map[string]value.Value {
 	fields := map[string]value.Value{}
 	for key, element := range object.Elements() {
@@ -179,12 +181,14 @@ func fieldsOf(object value.Value) map[string]value.Value {
 	return fields
 }
 
-func (l loop) turn(env *Env, key, element value.Value, body func() error) error {
-	if env.turns++; env.turns > limit.Iterations {
+func (l loop) iterate(env *Env, key, element value.Value, body func() error) error {
+	env.iterations++
+	if env.iterations > limit.Iterations {
 		return l.source.errorf("%v", limit.ErrIterations)
 	}
 	depth, keys := len(env.bound), env.keys
-	env.bound, env.keys = append(env.bound, key, element), Mix(keys, hashKey(key))
+	env.bound = append(env.bound, key, element)
+	env.keys = Mix(keys, hashKey(key))
 	defer func() { env.bound, env.keys = env.bound[:depth], keys }()
 	if l.filter != nil {
 		if pass, err := evalAs(l.filter, env, value.Value.AsBool); !pass {
@@ -202,14 +206,14 @@ func hashKey(key value.Value) uint64 {
 	return Hash(key.String())
 }
 
-func (c *compiler) comprehension(e *hclsyntax.ForExpr) *node {
+func (c *compiler) buildFor(e *hclsyntax.ForExpr) *node {
 	l := c.enterLoop(e)
 	defer c.leaveLoop()
 	element := c.build(e.ValExpr)
 	if e.KeyExpr != nil {
-		return written(e.Range(), l.object(c.build(e.KeyExpr), element, e.Group))
+		return jsonNode(e.Range(), l.object(c.build(e.KeyExpr), element, e.Group))
 	}
-	return written(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
+	return jsonNode(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
 		dst = append(dst, '[')
 		err := l.each(env, func() (err error) {
 			dst, err = appendElement(dst, element, env)
@@ -234,10 +238,11 @@ func (l loop) object(key, element *node, grouped bool) appender {
 	}
 }
 
-// splat takes null for an empty list, and anything else that is no list for a list of one.
-func (c *compiler) splat(e *hclsyntax.SplatExpr) *node {
+// buildSplat builds x[*]. As in HCL, null counts as an empty list, and any other non-list as a list of one.
+func (c *compiler) buildSplat(e *hclsyntax.SplatExpr) *node {
 	source, slot := c.build(e.Source), len(c.bound)
-	c.items[e.Item], c.bound = slot, append(c.bound, "")
+	c.items[e.Item] = slot
+	c.bound = append(c.bound, "")
 	each := c.build(e.Each)
 	c.bound = c.bound[:slot]
 	write := func(dst []byte, item value.Value, env *Env) ([]byte, error) {
@@ -245,7 +250,7 @@ func (c *compiler) splat(e *hclsyntax.SplatExpr) *node {
 		defer func() { env.bound = env.bound[:slot] }()
 		return appendElement(dst, each, env)
 	}
-	return written(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
+	return jsonNode(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
 		v, err := source.eval(env)
 		dst = append(dst, '[')
 		switch {

@@ -19,64 +19,68 @@ import (
 
 var pureFunctions = sync.OnceValue(hclspec.Functions)
 
-// compiler holds what is learnt while one expression is checked and built.
+// compiler holds the state for checking and building one expression.
 type compiler struct {
 	scope     *Scope
 	constants *hcl.EvalContext
 	diags     hcl.Diagnostics
 
-	uses       Uses
-	reads      [][]string
-	sensitive  bool
-	quantifies bool
-	unknown    bool // some value is missing, so the expression is only being checked
+	uses          Uses
+	reads         [][]string
+	sensitive     bool
+	hasQuantifier bool
+	unknown       bool // some value is unknown, so the expression can only be checked
 
-	places  map[*hclsyntax.FunctionCallExpr]uint64
-	tables  tables
-	bound   []string // names of the slots of Env.bound; a splat's item has none
-	items   map[*hclsyntax.AnonSymbolExpr]int
-	guarded int // how many enclosing parts could hide an error
+	callSeeds map[*hclsyntax.FunctionCallExpr]uint64 // the random seed of each run-time call
+	indexes   indexes
+	bound     []string                          // the loop variables in scope, by slot of Env.bound; "" for a splat's item
+	items     map[*hclsyntax.AnonSymbolExpr]int // the slot of each splat's item
+	guarded   int                               // the number of enclosing nodes, such as try, that could hide an error
 }
 
 func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *node) (*Expr, hcl.Diagnostics) {
 	c := &compiler{
-		scope: s, constants: s.Constants, tables: tables{},
-		places: map[*hclsyntax.FunctionCallExpr]uint64{}, items: map[*hclsyntax.AnonSymbolExpr]int{},
+		scope: s, constants: s.Constants, indexes: indexes{},
+		callSeeds: map[*hclsyntax.FunctionCallExpr]uint64{}, items: map[*hclsyntax.AnonSymbolExpr]int{},
 	}
 	if c.constants == nil {
 		c.constants = &hcl.EvalContext{Functions: pureFunctions()}
 	}
 	var root *node
-	if c.check(e); !c.diags.HasErrors() {
+	c.check(e)
+	if !c.diags.HasErrors() {
 		root = build(c, e)
 	}
 	if !c.diags.HasErrors() && !root.constant && c.uses == 0 && !c.unknown {
 		v, err := root.eval(&Env{})
-		c.reject(err)
+		c.reportCertain(err)
 		root = literal(v, e.Range())
 	}
 	if c.diags.HasErrors() {
-		root = failing(e.Range(), "the expression is not valid")
+		root = errorNode(e.Range(), "the expression is not valid")
 	}
-	x := &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads, sensitive: c.sensitive, quantifies: c.quantifies}
+	x := &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads}
+	x.sensitive, x.hasQuantifier = c.sensitive, c.hasQuantifier
 	if c.uses&(Environment|Metrics) != 0 {
 		x.source, x.scope = e, new(*s)
 	}
 	return x, c.diags
 }
 
-func (c *compiler) report(rng hcl.Range, summary, detail string) {
-	c.diags = append(c.diags, &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Detail: detail, Subject: &rng})
+func (c *compiler) errorf(rng hcl.Range, summary, format string, args ...any) {
+	c.diags = append(c.diags, &hcl.Diagnostic{
+		Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &rng,
+	})
 }
 
-// reject reports a failure that is certain before the run, unless something around it could hide it.
-func (c *compiler) reject(err error) {
+// reportCertain reports an error that every evaluation would give, unless an enclosing node could hide it.
+func (c *compiler) reportCertain(err error) {
 	if failure, ok := errors.AsType[*Error](err); ok && c.guarded == 0 {
-		c.report(failure.Range, "Invalid expression", "This cannot be evaluated: "+failure.Message+".")
+		c.errorf(failure.Range, "Invalid expression", "This cannot be evaluated: %s.", failure.Message)
 	}
 }
 
-// guard builds a part whose errors count only if its value is needed.
+// guard builds a subexpression whose errors count only if its value is needed.
 func (c *compiler) guard(e hcl.Expression, build func(hcl.Expression) *node) *node {
 	c.guarded++
 	defer func() { c.guarded-- }()
@@ -95,43 +99,43 @@ func (c *compiler) build(e hcl.Expression) *node {
 	case *hclsyntax.TemplateWrapExpr:
 		return c.build(e.Wrapped)
 	case *hclsyntax.ScopeTraversalExpr:
-		return c.reference(e.Traversal)
+		return c.buildReference(e.Traversal)
 	case *hclsyntax.RelativeTraversalExpr:
 		return c.traverse(c.build(e.Source), e.Traversal)
 	case *hclsyntax.IndexExpr:
-		return c.index(c.build(e.Collection), c.build(e.Key), e.Range())
+		return c.buildIndex(c.build(e.Collection), c.build(e.Key), e.Range())
 	case *hclsyntax.UnaryOpExpr:
-		return c.unary(e)
+		return c.buildUnary(e)
 	case *hclsyntax.BinaryOpExpr:
-		return c.binary(e)
+		return c.buildBinary(e)
 	case *hclsyntax.ConditionalExpr:
-		return c.conditional(e, c.build)
+		return c.buildConditional(e, c.build)
 	case *hclsyntax.TemplateExpr, *hclsyntax.TemplateJoinExpr:
-		return c.template(e, false)
+		return c.buildTemplate(e, false)
 	case *hclsyntax.TupleConsExpr:
-		return c.tuple(e)
+		return c.buildTuple(e)
 	case *hclsyntax.ObjectConsExpr:
-		return c.object(e)
+		return c.buildObject(e)
 	case *hclsyntax.ObjectConsKeyExpr:
-		return c.objectKey(e)
+		return c.buildObjectKey(e)
 	case *hclsyntax.ForExpr:
-		return c.comprehension(e)
+		return c.buildFor(e)
 	case *hclsyntax.SplatExpr:
-		return c.splat(e)
+		return c.buildSplat(e)
 	case *hclsyntax.AnonSymbolExpr:
 		return boundVariable(c.items[e], "an element", e.Range())
 	case *hclsyntax.FunctionCallExpr:
-		return c.call(e)
+		return c.fn(e)
 	}
 	if !c.isConstant(e) {
-		c.report(e.Range(), "Unsupported expression", "Only HCL's native syntax can use values from a running simulation.")
+		c.errorf(e.Range(), "Unsupported expression", "Only HCL's native syntax can use values from a running simulation.")
 	}
 	return c.unknownValue(e.Range())
 }
 
 func (c *compiler) unknownValue(rng hcl.Range) *node {
 	c.unknown = true
-	return failing(rng, "the value is not known")
+	return errorNode(rng, "the value is not known")
 }
 
 // isConstant reports whether HCL can evaluate e from the scope's constants alone.
@@ -141,24 +145,24 @@ func (c *compiler) isConstant(e hcl.Expression) bool {
 			return false
 		}
 	}
-	constant := true
-	syntax.Visit(e, func(n hclsyntax.Node) {
+	return !syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		switch n := n.(type) {
 		case *hclsyntax.FunctionCallExpr:
-			constant = constant && builtins[n.Name].uses == 0
+			return builtins[n.Name].uses != 0
 		case *hclsyntax.AnonSymbolExpr:
 			_, inSplat := c.items[n]
-			constant = constant && !inSplat
+			return inSplat
 		}
+		return false
 	})
-	return constant
 }
 
-// fold has HCL evaluate a constant. It returns nil when e must be built from its
-// parts instead: some part is unknown, or the sides of a ?: have no common type.
+// fold evaluates a constant with HCL. It returns nil if e must be built from its parts instead: when some part is
+// unknown, or the results of a ?: have no common type.
 func (c *compiler) fold(e hcl.Expression) *node {
 	v, diags := limit.Evaluate(e, c.constants)
-	if slices.ContainsFunc(diags, func(d *hcl.Diagnostic) bool { return d.Summary == "Inconsistent conditional result types" }) {
+	isMismatch := func(d *hcl.Diagnostic) bool { return d.Summary == "Inconsistent conditional result types" }
+	if slices.ContainsFunc(diags, isMismatch) {
 		return nil
 	}
 	if diags.HasErrors() {
@@ -170,28 +174,28 @@ func (c *compiler) fold(e hcl.Expression) *node {
 		return nil
 	}
 	if err != nil {
-		n := failing(e.Range(), err.Error())
-		c.reject(n.blame(err))
+		n := errorNode(e.Range(), err.Error())
+		c.reportCertain(n.wrapError(err))
 		return n
 	}
 	n := literal(converted, e.Range())
-	n.folded, n.shape = &v, shapeOf(v.Type())
+	n.folded, n.typ = &v, staticTypeOf(v.Type())
 	if t, ok := e.(*hclsyntax.ScopeTraversalExpr); ok {
-		n.name = spell(t.Traversal)
+		n.name = formatTraversal(t.Traversal)
 	}
 	return n
 }
 
-func shapeOf(t cty.Type) shape {
+func staticTypeOf(t cty.Type) staticType {
 	switch {
 	case t == cty.String:
-		return stringShape
+		return stringType
 	case t.IsPrimitiveType():
-		return numberOrBoolShape
+		return numberOrBoolType
 	case t.IsSetType():
-		return setShape
+		return setType
 	}
-	return anyShape
+	return anyType
 }
 
 func (c *compiler) foldFailure(e hcl.Expression, diags hcl.Diagnostics) *node {
@@ -205,7 +209,7 @@ func (c *compiler) foldFailure(e hcl.Expression, diags hcl.Diagnostics) *node {
 		c.diags = append(c.diags, diags...)
 	}
 	message, _, _ := strings.Cut(diags[0].Summary+": "+diags[0].Detail, "\n")
-	return failing(e.Range(), message)
+	return errorNode(e.Range(), message)
 }
 
 type (
@@ -213,27 +217,27 @@ type (
 	appender  func([]byte, *Env) ([]byte, error)
 )
 
-// shape is what is known of a node's HCL type without evaluating it.
-type shape uint8
+// staticType is what is known of a node's HCL type without evaluating it.
+type staticType uint8
 
 const (
-	anyShape shape = iota
-	stringShape
-	numberOrBoolShape
-	setShape
+	anyType staticType = iota
+	stringType
+	numberOrBoolType
+	setType
 )
 
 // node is one compiled part of an expression.
 type node struct {
-	eval  evaluator
-	json  appender // set when writing the text directly is cheaper than eval
-	rng   hcl.Range
-	name  string // such as "state.ride", for messages; may be empty
-	shape shape
+	eval evaluator
+	json appender // set when writing the text directly is cheaper than eval
+	rng  hcl.Range
+	name string // such as "state.ride", for messages; may be empty
+	typ  staticType
 
 	constant bool
 	value    value.Value
-	folded   *cty.Value // the constant with its HCL type, if HCL worked it out
+	folded   *cty.Value // the constant with its HCL type, if HCL evaluated it
 }
 
 func literal(v value.Value, rng hcl.Range) *node {
@@ -245,13 +249,13 @@ func literal(v value.Value, rng hcl.Range) *node {
 	}
 }
 
-func failing(rng hcl.Range, message string) *node {
+func errorNode(rng hcl.Range, message string) *node {
 	err := &Error{Range: rng, Message: message}
 	return &node{rng: rng, eval: func(*Env) (value.Value, error) { return value.Value{}, err }}
 }
 
-// written makes the node for a value that is put together as JSON text.
-func written(rng hcl.Range, write appender) *node {
+// jsonNode returns the node for an array or an object, which write builds as JSON text.
+func jsonNode(rng hcl.Range, write appender) *node {
 	return &node{rng: rng, json: write, eval: func(env *Env) (value.Value, error) {
 		text, err := env.collect(write)
 		return value.Parse(text), err
@@ -261,7 +265,7 @@ func written(rng hcl.Range, write appender) *node {
 // collect returns what write appends.
 func (env *Env) collect(write appender) (string, error) {
 	buffer := env.scratch
-	env.scratch = nil // write may collect too
+	env.scratch = nil // write may call collect itself
 	text, err := write(buffer[:0], env)
 	if err != nil {
 		env.scratch = buffer
@@ -293,8 +297,8 @@ func (n *node) errorf(format string, args ...any) error {
 	return &Error{Range: n.rng, Message: fmt.Sprintf(format, args...)}
 }
 
-// blame reports that the value of n will not do.
-func (n *node) blame(cause error) error {
+// wrapError returns cause as an *Error with n's name and location.
+func (n *node) wrapError(cause error) error {
 	failure := &Error{Range: n.rng, Message: cause.Error()}
 	if n.name != "" {
 		failure.Message = n.name + ": " + failure.Message
@@ -313,7 +317,7 @@ func evalAs[T any](n *node, env *Env, convert func(value.Value) (T, error)) (T, 
 	}
 	converted, err := convert(v)
 	if err != nil {
-		return converted, n.blame(err)
+		return converted, n.wrapError(err)
 	}
 	return converted, nil
 }

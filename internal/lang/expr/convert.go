@@ -13,9 +13,9 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// unifyBytes bounds the collections whose types a ?: unifies. cty's unification
-// is quadratic, so a larger one is passed on as it is.
-const unifyBytes = 4096
+// maxUnifyBytes bounds the collections whose types a ?: unifies, since cty takes quadratic time to do so. A larger
+// collection is passed on unconverted.
+const maxUnifyBytes = 4096
 
 func isCollection(v value.Value) bool { return v.IsArray() || v.IsObject() }
 
@@ -27,7 +27,7 @@ func unify(v, other value.Value) value.Value {
 		}
 		return v
 	}
-	if !isCollection(other) || max(len(v.String()), len(other.String())) > unifyBytes || !mayChange(v, other) {
+	if !isCollection(other) || max(len(v.String()), len(other.String())) > maxUnifyBytes || !mayChange(v, other) {
 		return v
 	}
 	typed := toCty(v)
@@ -35,14 +35,15 @@ func unify(v, other value.Value) value.Value {
 	if common == cty.NilType {
 		return v
 	}
-	converted, err := convert.Convert(typed, common) // settles what nulls left open in common
+	converted, err := convert.Convert(typed, common) // resolves the types that nulls left dynamic
 	if err != nil {
 		return v
 	}
 	return value.Parse(string(appendAs(nil, v, converted.Type())))
 }
 
-// mayChange is false when v and other line up, with no string opposite a number or a bool of v.
+// mayChange reports whether unifying could change v. It cannot if both have the same structure, and no number or bool
+// of v corresponds to a string of other.
 func mayChange(v, other value.Value) bool {
 	if !isCollection(v) || !isCollection(other) {
 		return !v.IsNull() && v.Kind() != value.KindString && other.Kind() == value.KindString
@@ -67,7 +68,7 @@ func mayChange(v, other value.Value) bool {
 	return false
 }
 
-// appendAs writes v with a string wherever t has one. Going through cty would normalise its text.
+// appendAs writes v, converted to a string wherever t has one. Converting with cty would normalise its Unicode.
 func appendAs(dst []byte, v value.Value, t cty.Type) []byte {
 	if t == cty.String && !v.IsNull() {
 		v = unify(v, value.String(""))
@@ -103,14 +104,14 @@ func elementType(t cty.Type, key value.Value) cty.Type {
 const (
 	// trustedDigits is fewer than the 154 digits of HCL's numbers, as arithmetic leaves errors in the last ones.
 	trustedDigits = 120
-	// maxDigits is the most significant digits of a decimal that is taken to end.
+	// maxDigits is the most significant digits that a decimal may have to count as terminating.
 	maxDigits = 100
 )
 
 var (
-	errUnknown = errors.New("the value is not known")
-	errRange   = errors.New("the number is infinite or too large")
-	errOpaque  = errors.New("the value has no JSON form")
+	errUnknown    = errors.New("the value is not known")
+	errRange      = errors.New("the number is infinite or too large")
+	errNoJSONForm = errors.New("the value has no JSON form")
 )
 
 // FromCty converts a known value, dropping its marks. Lists, sets and tuples become arrays.
@@ -128,7 +129,7 @@ func FromCty(v cty.Value) (value.Value, error) {
 	case v.Type() == cty.Number:
 		return fromBig(v.AsBigFloat())
 	case !v.CanIterateElements():
-		return value.Value{}, errOpaque
+		return value.Value{}, errNoJSONForm
 	}
 	text, err := appendCollection(nil, v)
 	if err != nil {
@@ -148,10 +149,11 @@ func fromBig(f *big.Float) (value.Value, error) {
 	return fromFraction(f), nil
 }
 
-// fromFraction keeps every digit of a decimal that ends. One that does not, such as 1/3, becomes a float64.
+// fromFraction keeps every digit of a terminating decimal. Any other, such as 1/3, becomes a float64.
 func fromFraction(f *big.Float) value.Value {
 	nearest, _ := f.Float64()
-	if f.Prec() <= 64 || nearest == 0 || isShortestForm(nearest, f) {
+	// If f is what HCL parses from nearest's shortest text, there is no need to format f, which is slow.
+	if f.Prec() <= 64 || nearest == 0 || value.Float(nearest).Big().Cmp(f) == 0 {
 		return value.Float(nearest)
 	}
 	mantissa, exponent, _ := strings.Cut(f.Text('e', trustedDigits), "e")
@@ -160,11 +162,6 @@ func fromFraction(f *big.Float) value.Value {
 		return value.Float(nearest)
 	}
 	return value.Parse(mantissa + "0e" + exponent)
-}
-
-// isShortestForm reports whether f is what HCL reads from the shortest text of x. It spares writing out f, which is slow.
-func isShortestForm(x float64, f *big.Float) bool {
-	return value.Float(x).Big().Cmp(f) == 0
 }
 
 func appendCollection(dst []byte, v cty.Value) ([]byte, error) {

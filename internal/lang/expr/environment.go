@@ -13,20 +13,20 @@ import (
 
 // EnvRead is one environment variable that an expression may read.
 type EnvRead struct {
-	// Name is the variable's. If Computed is set, the name is not known before the run, and starts with Name.
+	// Name is the variable's name. If Computed is set, the full name is not known before the run, and Name is its prefix.
 	Name     string
 	Computed bool
-	// Sensitive says that the name may be made from a secret, and must not be shown.
+	// Sensitive is set if the name may be computed from a secret, and so must not be shown.
 	Sensitive bool
-	// Missing says that the variable is not set, and that the expression has no fallback for that.
+	// Missing is set if the variable is unset and the expression has no fallback.
 	Missing bool
-	// Tested says that the call is inside can().
+	// Tested is set if the call is inside can().
 	Tested bool
 	Range  hcl.Range
 }
 
 // EnvReads returns the variables that the expression may read, given an environment and a simulation's params.
-// A part that needs nothing else is evaluated, so that a branch that is not taken reads nothing.
+// Subexpressions that need nothing else are evaluated, so that a branch that is not taken does not count.
 func (e *Expr) EnvReads(getenv func(string) (string, bool), params []value.Value) []EnvRead {
 	if e == nil || e.uses&Environment == 0 {
 		return nil
@@ -37,8 +37,7 @@ func (e *Expr) EnvReads(getenv func(string) (string, bool), params []value.Value
 	return f.reads
 }
 
-// Resolve evaluates an expression that needs no more than an environment and a simulation's params.
-// It returns false for any other, and after an error.
+// Resolve evaluates an expression that needs only an environment and params. For any other, or an error, it is false.
 func (e *Expr) Resolve(getenv func(string) (string, bool), params []value.Value) (value.Value, bool) {
 	if e == nil || !e.resolvable() {
 		return value.Value{}, false
@@ -49,15 +48,15 @@ func (e *Expr) Resolve(getenv func(string) (string, bool), params []value.Value)
 
 func (e *Expr) resolvable() bool { return e.uses&^(Environment|Param) == 0 }
 
-// envFinder visits an expression from the outside in.
+// envFinder collects the EnvReads of an expression, visiting its nodes from the outside in.
 type envFinder struct {
 	scope  Scope
 	getenv func(string) (string, bool)
 	params []value.Value
 	reads  []EnvRead
-	// skipped are the parts that have been evaluated whole, or are never reached.
+	// skipped are the subexpressions that have already been evaluated, or are never reached.
 	skipped []hcl.Range
-	// tried and tested are the calls of try and of can that were too dynamic to evaluate.
+	// tried and tested are the calls of try and of can that cannot be evaluated before the run.
 	tried, tested []hcl.Range
 }
 
@@ -92,14 +91,13 @@ func (f *envFinder) visit(n hclsyntax.Node) {
 	}
 }
 
-// compile returns a part as an expression of its own, or nil if it cannot be evaluated before the run.
+// compile compiles a subexpression alone. It returns nil if that cannot be evaluated before the run.
 func (f *envFinder) compile(e hcl.Expression) *Expr {
-	inSplat := false
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		_, isItem := n.(*hclsyntax.AnonSymbolExpr)
-		inSplat = inSplat || isItem
-	})
-	if inSplat {
+	isSplatItem := func(n hclsyntax.Node) bool {
+		_, ok := n.(*hclsyntax.AnonSymbolExpr)
+		return ok
+	}
+	if syntax.AnyNode(e, isSplatItem) {
 		return nil
 	}
 	x, diags := Compile(e, &f.scope) // it fails for a part that reads the variable of a loop around it
@@ -118,7 +116,7 @@ func (f *envFinder) evaluate(x *Expr) {
 			f.reads = append(f.reads, EnvRead{Name: name, Range: x.rng})
 		}
 		if _, known := missing[name]; known {
-			return "", true // so that the evaluation goes on to the next that is missing
+			return "", true // lets evaluation continue to the next missing variable
 		}
 		return f.getenv(name)
 	}
@@ -137,18 +135,18 @@ func (f *envFinder) evaluate(x *Expr) {
 			read.Missing, read.Range = !hasFallback, at
 		}
 		read.Tested = f.isTested(x.source, read.Name)
-		read.Sensitive = f.nameIsSensitive(x.source, read.Name)
+		read.Sensitive = f.isNameSensitive(x.source, read.Name)
 	}
 }
 
-// isTested reports whether a part reads a variable inside can().
+// isTested reports whether a subexpression reads the variable inside can().
 func (f *envFinder) isTested(part hcl.Expression, name string) bool {
 	if inside(part.Range(), f.tested) {
 		return true
 	}
 	found := false
-	for _, call := range callsOf("can", part) {
-		f.compile(call).Resolve(func(asked string) (string, bool) {
+	for _, fn := range callsOf("can", part) {
+		f.compile(fn).Resolve(func(asked string) (string, bool) {
 			found = found || asked == name
 			return f.getenv(asked)
 		}, f.params)
@@ -156,11 +154,11 @@ func (f *envFinder) isTested(part hcl.Expression, name string) bool {
 	return found
 }
 
-// nameIsSensitive reports whether a name that a part reads may be made from a secret, or from another variable.
-func (f *envFinder) nameIsSensitive(part hcl.Expression, name string) bool {
+// isNameSensitive reports whether a variable's name may be computed from a secret, or from another variable.
+func (f *envFinder) isNameSensitive(part hcl.Expression, name string) bool {
 	sensitive := false
-	for _, call := range callsOf("env", part) {
-		argument, _ := Compile(call.Args[0], &f.scope)
+	for _, fn := range callsOf("env", part) {
+		argument, _ := Compile(fn.Args[0], &f.scope)
 		if argument.sensitive || argument.uses&Environment != 0 {
 			sensitive = true
 		} else if written, _ := argument.Constant(); written.Equal(value.String(name)) {
@@ -171,9 +169,9 @@ func (f *envFinder) nameIsSensitive(part hcl.Expression, name string) bool {
 }
 
 // computedRead describes a call whose name is not known before the run.
-func (f *envFinder) computedRead(call *hclsyntax.FunctionCallExpr) EnvRead {
-	read := EnvRead{Computed: true, Range: call.Range()}
-	template, ok := syntax.Unwrap(call.Args[0]).(*hclsyntax.TemplateExpr)
+func (f *envFinder) computedRead(fn *hclsyntax.FunctionCallExpr) EnvRead {
+	read := EnvRead{Computed: true, Range: fn.Range()}
+	template, ok := syntax.Unwrap(fn.Args[0]).(*hclsyntax.TemplateExpr)
 	if !ok || len(template.Parts) == 0 {
 		return read
 	}
@@ -186,8 +184,8 @@ func (f *envFinder) computedRead(call *hclsyntax.FunctionCallExpr) EnvRead {
 
 func callsOf(function string, e hcl.Expression) (calls []*hclsyntax.FunctionCallExpr) {
 	syntax.Visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == function {
-			calls = append(calls, call)
+		if fn, ok := n.(*hclsyntax.FunctionCallExpr); ok && fn.Name == function {
+			calls = append(calls, fn)
 		}
 	})
 	return calls

@@ -1,6 +1,6 @@
-// Package expr checks HCL expressions and compiles them to closures over
-// internal/base/value. HCL's own evaluator folds what is constant, and cty serves
-// the functions and the outsize numbers that have no closure of their own.
+// Package expr checks HCL expressions and compiles them to closures that work on value.Value, which is much faster than
+// HCL's evaluator. That evaluator only folds constants. Functions without a builtin, and very large numbers, go through
+// cty.
 package expr
 
 import (
@@ -13,10 +13,11 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// Uses is a set of the things that exist only while a simulation runs.
+// Uses is a set of the inputs that an expression needs and that exist only while a simulation runs.
 type Uses uint16
 
-// The members of Uses. Random covers the draws and uuid.
+// The members of Uses. Most are root names, such as `state`. Shared is `client`, and ResultRoot any of
+// Scope.ResultRoots. Random, Clock and Environment are groups of functions; Random includes uuid.
 const (
 	State Uses = 1 << iota
 	Param
@@ -33,7 +34,7 @@ const (
 	Previous
 )
 
-// SharedClient names a shared client and its state, by slot.
+// SharedClient names a shared client, and the slots of its state in order.
 type SharedClient struct {
 	Name  string
 	State []string
@@ -45,18 +46,18 @@ type Scope struct {
 	Constants *hcl.EvalContext
 	// Address, such as "action.login.json", seeds the expression's random draws.
 	Address string
-	// Allow is what may be used here. With Each, `each` is the invocation's rather than the block's.
+	// Allow is what may be used here. If it has Each, `each` comes from the Env and not from Constants.
 	Allow Uses
 	// Client and Simulation are addresses for messages, or empty when there is none.
 	Client, Simulation string
-	// State, Params and Let are names by slot.
+	// State, Params and Let name the slots of the Env's slices of the same names.
 	State, Params, Let []string
-	// AnyState and AnyParam let every name pass, for checking a block that nothing uses.
+	// AnyState and AnyParam accept every name, for checking a block that nothing uses.
 	AnyState, AnyParam bool
 	Shared             []SharedClient
-	// Result lists the names under `result`. When it is empty, every name passes.
+	// Result lists the names under `result`. If it is empty, every name is accepted.
 	Result []schema.Field
-	// ResultRoots are root names that stand for the fields of Env.Result, whatever they mean elsewhere.
+	// ResultRoots are root names that read the fields of Env.Result, whatever they mean elsewhere.
 	ResultRoots []string
 	// Getenv, if set, serves env() in place of Env.Getenv.
 	Getenv func(string) (string, bool)
@@ -71,31 +72,30 @@ type Identity struct {
 	Lat, Lon                  float64
 }
 
-// Env is what an expression is evaluated against. It keeps working memory, so
-// reuse it, and keep it and its copies to one goroutine at a time.
+// Env holds the inputs of an evaluation, and its working memory. Reuse it, on one goroutine at a time with its copies.
 type Env struct {
 	State, Params, Let []value.Value
 	Shared             [][]value.Value
 	Self               Identity
 	EachKey, EachValue value.Value
-	// Previous is State as it was before the set that an invariant judges.
+	// Previous is State as it was before the `set` that an invariant checks.
 	Previous []value.Value
 	// Result is `result`, or `metrics`.
 	Result value.Value
-	// Seed is the run's seed mixed with the client.
+	// Seed is the run's seed mixed with the client, and Draw a counter. Equal values give equal random results.
 	Seed uint64
 	Draw uint64
-	// Nonce differs between runs even with one seed.
+	// Nonce differs between runs even with the same seed, so that uuid() never repeats.
 	Nonce uint64
 	// NowNanos is Unix time.
 	NowNanos int64
 	Getenv   func(string) (string, bool)
 
-	bound   []value.Value // the variables of the loops under way, outermost first
-	keys    uint64        // the keys of those loops, mixed
-	turns   int           // of the outermost loop and those in it
-	scratch []byte
-	// emptyList is set by Judge, and takes the error of an alltrue or an anytrue that has no elements.
+	bound      []value.Value // the variables of the running loops, outermost first
+	keys       uint64        // a hash of those loops' current keys, so that each iteration draws anew
+	iterations int           // counted over the outermost loop and those in it
+	scratch    []byte
+	// emptyList is set by StrictBool, and receives the error of an alltrue or an anytrue that has no elements.
 	emptyList *Error
 }
 
@@ -106,7 +106,7 @@ type Error struct {
 
 	// unsetVariable is the name that env() did not find, if that is the cause.
 	unsetVariable *string
-	judgedNothing bool
+	emptyList     bool
 }
 
 // Location returns the file and line, as in "rider.sim.hcl:31".
@@ -121,8 +121,8 @@ type Expr struct {
 	uses      Uses
 	reads     [][]string
 	sensitive bool
-	// quantifies is set if it has an alltrue or an anytrue that needs elements.
-	quantifies bool
+	// hasQuantifier is set if the expression has an alltrue or an anytrue that needs elements.
+	hasQuantifier bool
 	// source and scope are kept for an expression that calls env() or reads metrics.
 	source hcl.Expression
 	scope  *Scope
@@ -137,7 +137,7 @@ func Compile(e hcl.Expression, s *Scope) (*Expr, hcl.Diagnostics) {
 // CompilePath is Compile for a URL's path. What is interpolated into a template
 // is escaped as one segment, or as part of the query after a literal "?".
 func CompilePath(e hcl.Expression, s *Scope) (*Expr, hcl.Diagnostics) {
-	return compile(e, s, (*compiler).path)
+	return compile(e, s, (*compiler).buildPath)
 }
 
 // Literal returns the expression that is always v.
@@ -155,8 +155,7 @@ func (e *Expr) Range() hcl.Range { return e.rng }
 // Sensitive reports whether the expression is made from a sensitive constant.
 func (e *Expr) Sensitive() bool { return e.sensitive }
 
-// Reads returns the paths read under `result` or `metrics`, each up to its first
-// index. An empty path stands for the whole.
+// Reads returns the paths read under `result` or `metrics`, each up to its first index. An empty path is the whole.
 func (e *Expr) Reads() [][]string { return e.reads }
 
 // Eval returns the value, which may share memory with the values in env.

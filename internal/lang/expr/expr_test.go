@@ -27,7 +27,9 @@ func testScope() *Scope {
 				"secret": cty.StringVal("hunter2").Mark(hclspec.Sensitive),
 				"unset":  cty.DynamicVal,
 			}),
-			"local": cty.ObjectVal(map[string]cty.Value{"tags": cty.SetVal([]cty.Value{cty.StringVal("a"), cty.StringVal("b")})}),
+			"local": cty.ObjectVal(map[string]cty.Value{
+				"tags": cty.SetVal([]cty.Value{cty.StringVal("a"), cty.StringVal("b")}),
+			}),
 		}},
 		Address: "action.a.json", Allow: ^Metrics, Client: "client.rider", Simulation: "simulation.s",
 		State: []string{"ride", "none", "token", "n"}, Params: []string{"percent"}, Let: []string{"key"},
@@ -38,13 +40,16 @@ func testScope() *Scope {
 
 func testEnv() *Env {
 	return &Env{
-		State:  []value.Value{value.Parse(`{"id": 2733382000000000049, "status": "new", "fare": 19.99}`), {}, value.String("hunter2"), value.Int(3)},
+		State: []value.Value{value.Parse(`{"id": 2733382000000000049, "status": "new", "fare": 19.99}`), {},
+			value.String("hunter2"), value.Int(3)},
 		Params: []value.Value{value.Int(10)}, Let: []value.Value{value.String("a/b c?")},
 		Shared:  [][]value.Value{{value.String("shared")}},
 		Self:    Identity{ID: 7, Behavior: "ride", HasOrigin: true, Lat: 41.5, Lon: -87.25},
 		EachKey: value.Int(0), EachValue: value.String(".."),
-		Result: value.Parse(`{"status":201,"json":{"big":123456789012345678901234567890,"long":1234.123456789012345678,"huge":1e999999999,"text":"e` + "\u0301" + `","items":[{"id":1},{"id":2}]}}`),
-		Seed:   1, NowNanos: 1_700_000_000_123_000_000,
+		Result: value.Parse(
+			`{"status":201,"json":{"big":123456789012345678901234567890,"long":1234.123456789012345678,` +
+				`"huge":1e999999999,"text":"e` + "\u0301" + `","items":[{"id":1},{"id":2}]}}`),
+		Seed: 1, NowNanos: 1_700_000_000_123_000_000,
 		Getenv: func(name string) (string, bool) { return "hunter2", name == "TOKEN" },
 	}
 }
@@ -85,32 +90,38 @@ func TestValues(t *testing.T) {
 		`"${result.json.big - 1}!"`:   `"123456789012345678901234567889!"`,
 		`max(state.ride.id, 1)`:       `2733382000000000049`,
 		`state.ride.fare * 100`:       `1999`,
-		`[1234.123456789012345678, -0.1 - 0.2, 1125899906842624.25]`:              `[1234.123456789012345678,-0.3,1125899906842624.25]`,
-		`[1 / 3, 1 / 3 * 3, pow(2, 0.5) * 2, pow(2, 64)]`:                         `[0.3333333333333333,1,2.8284271247461902,18446744073709551616]`,
-		`[state.n + 0.000000000000000000011000000000000000001]`:                   `[3.000000000000000000011000000000000000001]`,
-		`[-result.json.long, result.json.long - 1234.1]`:                          `[-1234.123456789012345678,0.023456789012345678]`,
-		`[max(result.json.long, 1), "${result.json.long * 100}!"]`:                `[1234.123456789012345678,"123412.3456789012345678!"]`,
+		`[1234.123456789012345678, -0.1 - 0.2, ` +
+			`1125899906842624.25]`: `[1234.123456789012345678,-0.3,1125899906842624.25]`,
+		`[1 / 3, 1 / 3 * 3, pow(2, 0.5) * 2, ` +
+			`pow(2, 64)]`: `[0.3333333333333333,1,2.8284271247461902,18446744073709551616]`,
+		`[state.n + ` +
+			`0.000000000000000000011000000000000000001]`: `[3.000000000000000000011000000000000000001]`,
+		`[-result.json.long, result.json.long - ` +
+			`1234.1]`: `[-1234.123456789012345678,0.023456789012345678]`,
+		`[max(result.json.long, 1), "${result.json.long * ` +
+			`100}!"]`: `[1234.123456789012345678,"123412.3456789012345678!"]`,
 		`[for n in [0, 1e-18] : result.json.long == 1234.123456789012345678 + n]`: `[true,false]`,
-		`state.n / 30 + 0.2`:                                                 `0.3`,
-		`"${result.json.text}!"`:                                             "\"e\u0301!\"",
-		`length(result.json.text)`:                                           `1`,
-		`{ b = self.origin, a = [1] }`:                                       `{"a":[1],"b":{"lat":41.5,"lon":-87.25}}`,
-		`{ (state.n) = param }`:                                              `{"3":{"percent":10}}`,
-		`client.auth.state.token`:                                            `"shared"`,
-		`result.json.items[*].id`:                                            `[1,2]`,
-		`state.none.x == 1 || true`:                                          `true`,
-		`state.n < 0 && 1 + "a" > 0`:                                         `false`,
-		`try(state.ride.nope, "gone")`:                                       `"gone"`,
-		`state.n > 0 ? 1 : "a"`:                                              `"1"`,
-		`state.n > 0 ? {a = 1} : [2]`:                                        `{"a":1}`,
-		`state.n > 0 ? {a = 1, b = "x"} : {c = null, d = {}}`:                `{"a":"1","b":"x"}`,
-		`true ? {a = 1} : {b = []}`:                                          `{"a":1}`,
-		`[for state in [self.id]: state]`:                                    `[7]`,
-		`[for k, v in local.tags : "${k}${v}${self.id}"]`:                    `["aa7","bb7"]`,
-		`{for i in result.json.items : "k" => i.id...}`:                      `{"k":[1,2]}`,
-		`"%{for i in result.json.items}%{if i.id > 1},%{endif}x%{endfor}"`:   `"x,x"`,
-		`state.ride == {fare = 19.99, status = "new", id = state.ride.id}`:   `true`,
-		`[now(), now_ms(), env("TOKEN"), try(env("NO"), null), each.key]`:    `["2023-11-14T22:13:20Z",1700000000123,"hunter2",null,0]`,
+		`state.n / 30 + 0.2`:                                               `0.3`,
+		`"${result.json.text}!"`:                                           "\"e\u0301!\"",
+		`length(result.json.text)`:                                         `1`,
+		`{ b = self.origin, a = [1] }`:                                     `{"a":[1],"b":{"lat":41.5,"lon":-87.25}}`,
+		`{ (state.n) = param }`:                                            `{"3":{"percent":10}}`,
+		`client.auth.state.token`:                                          `"shared"`,
+		`result.json.items[*].id`:                                          `[1,2]`,
+		`state.none.x == 1 || true`:                                        `true`,
+		`state.n < 0 && 1 + "a" > 0`:                                       `false`,
+		`try(state.ride.nope, "gone")`:                                     `"gone"`,
+		`state.n > 0 ? 1 : "a"`:                                            `"1"`,
+		`state.n > 0 ? {a = 1} : [2]`:                                      `{"a":1}`,
+		`state.n > 0 ? {a = 1, b = "x"} : {c = null, d = {}}`:              `{"a":"1","b":"x"}`,
+		`true ? {a = 1} : {b = []}`:                                        `{"a":1}`,
+		`[for state in [self.id]: state]`:                                  `[7]`,
+		`[for k, v in local.tags : "${k}${v}${self.id}"]`:                  `["aa7","bb7"]`,
+		`{for i in result.json.items : "k" => i.id...}`:                    `{"k":[1,2]}`,
+		`"%{for i in result.json.items}%{if i.id > 1},%{endif}x%{endfor}"`: `"x,x"`,
+		`state.ride == {fare = 19.99, status = "new", id = state.ride.id}`: `true`,
+		`[now(), now_ms(), env("TOKEN"), try(env("NO"), null), ` +
+			`each.key]`: `["2023-11-14T22:13:20Z",1700000000123,"hunter2",null,0]`,
 		`[min(result.json.items[*].id...), uniform("90m", "90m")]`:           `[1,"1h30m"]`,
 		`[jsonencode(state.none), coalesce(state.none, "", self.behavior)]`:  `["null","ride"]`,
 		`[merge(state.none, {a = 1}), format("%s-%03d", var.city, self.id)]`: `[{"a":1},"new york-007"]`,
@@ -162,7 +173,8 @@ func TestFailuresNameTheCauseAndNoSecret(t *testing.T) {
 	} {
 		_, err := compiled(t, source, testScope()).Eval(testEnv())
 		failure, ok := errors.AsType[*Error](err)
-		if !ok || failure.Location() != "a.sim.hcl:1" || !strings.Contains(failure.Message, want) || strings.Contains(strings.ToLower(failure.Message), "hunter2") {
+		if !ok || failure.Location() != "a.sim.hcl:1" || !strings.Contains(failure.Message, want) ||
+			strings.Contains(strings.ToLower(failure.Message), "hunter2") {
 			t.Errorf("%s: got %v, want %q", source, err, want)
 		}
 	}
@@ -220,7 +232,8 @@ func TestUnknownValuesCompileButAreNotConstant(t *testing.T) {
 }
 
 func TestFactsAboutAnExpression(t *testing.T) {
-	e := compiled(t, `[result.status, result.status, result.json.items[0].id, result.json[let.key], uuid(), "a${var.secret}", [for result in [] : result.x]]`, testScope())
+	e := compiled(t, `[result.status, result.status, result.json.items[0].id, result.json[let.key], uuid(), `+
+		`"a${var.secret}", [for result in [] : result.x]]`, testScope())
 	if want := [][]string{{"status"}, {"json", "items"}, {"json"}}; !reflect.DeepEqual(e.Reads(), want) {
 		t.Errorf("reads %v, want %v", e.Reads(), want)
 	}
@@ -306,7 +319,9 @@ func BenchmarkCommonCases(b *testing.B) {
 
 func BenchmarkLargeConstants(b *testing.B) {
 	s := scopeWithRows(100_000)
-	for _, source := range []string{`local.rows[self.id + 99000].name`, `pick(local.rows)`, `length(local.groups[self.behavior])`} {
+	for _, source := range []string{
+		`local.rows[self.id + 99000].name`, `pick(local.rows)`, `length(local.groups[self.behavior])`,
+	} {
 		benchmark(b, source, s)
 	}
 }

@@ -13,35 +13,35 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// StrictBool is Bool for the condition of a threshold or a guardrail. If the condition is true only because
-// an alltrue or an anytrue had no elements, it fails with an error for which IsEmptyListError is true.
+// StrictBool is Bool for the condition of a threshold or a guardrail. If the condition is true only because an alltrue
+// or an anytrue had no elements, it returns an error for which IsEmptyListError is true.
 func (e *Expr) StrictBool(env *Env) (bool, error) {
-	held, err := e.Bool(env)
-	if err != nil || !held || !e.quantifies {
-		return held, err
+	holds, err := e.Bool(env)
+	if err != nil || !holds || !e.hasQuantifier {
+		return holds, err
 	}
 	strict := *env
 	strict.emptyList = new(Error)
-	held, _ = e.Bool(&strict) // any new error comes from an empty list
-	if held || !strict.emptyList.judgedNothing {
+	holds, _ = e.Bool(&strict) // any new error comes from an empty list
+	if holds || !strict.emptyList.emptyList {
 		return true, nil
 	}
 	return false, strict.emptyList
 }
 
-// IsEmptyListError reports whether an error from Judge says that the condition had no elements to judge.
+// IsEmptyListError reports whether an error from StrictBool says that the condition had an empty list.
 func IsEmptyListError(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
-	return ok && failure.judgedNothing
+	return ok && failure.emptyList
 }
 
 // needsElements reports whether a call is an alltrue or an anytrue for which an empty list means no data.
 // That is not so for a list of failures among the metrics, where an empty list means that nothing failed.
-func (c *compiler) needsElements(call *hclsyntax.FunctionCallExpr) bool {
-	if call.Name != "alltrue" && call.Name != "anytrue" || len(call.Args) != 1 {
+func (c *compiler) needsElements(fn *hclsyntax.FunctionCallExpr) bool {
+	if fn.Name != "alltrue" && fn.Name != "anytrue" || len(fn.Args) != 1 {
 		return false
 	}
-	loop, ok := syntax.Unwrap(call.Args[0]).(*hclsyntax.ForExpr)
+	loop, ok := syntax.Unwrap(fn.Args[0]).(*hclsyntax.ForExpr)
 	if !ok || c.scope.Allow&Metrics == 0 {
 		return true
 	}
@@ -67,21 +67,21 @@ func namesFailures(step hcl.Traverser) bool {
 	return slices.Contains([]string{"errors", "failures", "failed", "refused"}, name)
 }
 
-// refuseEmpty returns an error if Judge is asking whether a list is needed, and the list is empty.
-func (l *libraryCall) refuseEmpty(env *Env, list cty.Value) error {
+// rejectEmpty returns an error for an empty list, but only during StrictBool's second evaluation.
+func (l *ctyCall) rejectEmpty(env *Env, list cty.Value) error {
 	list, _ = list.Unmark()
 	if env.emptyList == nil || list.LengthInt() > 0 {
 		return nil
 	}
-	*env.emptyList = Error{Range: l.rng, Message: l.name + " had an empty list to judge", judgedNothing: true}
+	*env.emptyList = Error{Range: l.rng, Message: l.name + " had an empty list to judge", emptyList: true}
 	return env.emptyList
 }
 
-// figureMark marks a figure with its place in a list of paths.
+// figureMark is a cty mark on a figure: the index of its path in a list of paths.
 type figureMark int
 
-// FiguresUsed returns the paths of the figures that a condition on metrics uses when it is given these.
-// Unlike Reads, it follows a for or a computed key to the figures within a collection.
+// FiguresUsed returns the paths of the figures that a condition on metrics uses when evaluated with these figures.
+// Unlike Reads, it follows loops and computed keys into collections.
 func (e *Expr) FiguresUsed(figures value.Value) [][]string {
 	if e.uses&Metrics == 0 || e.scope.Constants == nil {
 		return nil
@@ -89,7 +89,7 @@ func (e *Expr) FiguresUsed(figures value.Value) [][]string {
 	var all [][]string
 	ctx := e.scope.Constants.NewChild()
 	ctx.Variables = map[string]cty.Value{"metrics": markFigures(figures, nil, &all)}
-	result, _ := limit.Evaluate(e.source, ctx) // a part that fails uses nothing
+	result, _ := limit.Evaluate(e.source, ctx) // a subexpression that fails uses no figures
 	_, marks := result.UnmarkDeep()
 	var used [][]string
 	for mark := range marks {

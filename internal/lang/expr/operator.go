@@ -20,9 +20,9 @@ var orderings = map[*hclsyntax.Operation][3]bool{
 	hclsyntax.OpGreaterThanOrEqual: {false, true, true},
 }
 
-func (c *compiler) unary(e *hclsyntax.UnaryOpExpr) *node {
+func (c *compiler) buildUnary(e *hclsyntax.UnaryOpExpr) *node {
 	operand := c.build(e.Val)
-	n := &node{rng: e.Range(), shape: numberOrBoolShape}
+	n := &node{rng: e.Range(), typ: numberOrBoolType}
 	if e.Op == hclsyntax.OpNegate {
 		n.eval = numeric(n, literal(value.Int(0), n.rng), operand, operations[hclsyntax.OpSubtract].apply)
 		return n
@@ -34,18 +34,18 @@ func (c *compiler) unary(e *hclsyntax.UnaryOpExpr) *node {
 	return n
 }
 
-func (c *compiler) binary(e *hclsyntax.BinaryOpExpr) *node {
-	n := &node{rng: e.Range(), shape: numberOrBoolShape}
+func (c *compiler) buildBinary(e *hclsyntax.BinaryOpExpr) *node {
+	n := &node{rng: e.Range(), typ: numberOrBoolType}
 	if e.Op == hclsyntax.OpLogicalAnd || e.Op == hclsyntax.OpLogicalOr {
-		n.eval = logic(c.guard(e.LHS, c.build), c.guard(e.RHS, c.build), e.Op == hclsyntax.OpLogicalOr)
+		n.eval = logical(c.guard(e.LHS, c.build), c.guard(e.RHS, c.build), e.Op == hclsyntax.OpLogicalOr)
 		return n
 	}
 	left, right := c.build(e.LHS), c.build(e.RHS)
 	if op, ok := operations[e.Op]; ok {
 		n.eval = numeric(n, left, right, op.apply)
-	} else if answers, ok := orderings[e.Op]; ok {
+	} else if results, ok := orderings[e.Op]; ok {
 		n.eval = numeric(n, left, right, func(a, b value.Value) (value.Value, error) {
-			return value.Bool(answers[value.Compare(a, b)+1]), nil
+			return value.Bool(results[value.Compare(a, b)+1]), nil
 		})
 	} else {
 		n.eval = equality(n, left, right, e.Op == hclsyntax.OpEqual)
@@ -66,15 +66,15 @@ func equality(n, left, right *node, want bool) evaluator {
 			return a, err
 		}
 		b, err := right.eval(env)
-		if isCollection(b) && tooDeep(a) && tooDeep(b) {
-			return b, n.blame(limit.ErrNesting)
+		if isCollection(b) && isTooDeep(a) && isTooDeep(b) {
+			return b, n.wrapError(limit.ErrNesting)
 		}
 		return value.Bool(a.Equal(b) == want), err
 	}
 }
 
-// tooDeep reports whether going through all of v could hold up the engine, as each level reads its text again.
-func tooDeep(v value.Value) bool { return isCollection(v) && limit.CheckJSONDepth(v.String()) != nil }
+// isTooDeep reports whether walking all of v could stall the engine, since each level of nesting rescans its text.
+func isTooDeep(v value.Value) bool { return isCollection(v) && limit.CheckJSONDepth(v.String()) != nil }
 
 func numeric(n, left, right *node, apply func(a, b value.Value) (value.Value, error)) evaluator {
 	return func(env *Env) (value.Value, error) {
@@ -88,14 +88,14 @@ func numeric(n, left, right *node, apply func(a, b value.Value) (value.Value, er
 		}
 		v, err := apply(a, b)
 		if err != nil {
-			return v, n.blame(err)
+			return v, n.wrapError(err)
 		}
 		return v, nil
 	}
 }
 
-// logic is || when decisive is true, and && otherwise. Either side can decide, and so hide the other's error.
-func logic(left, right *node, decisive bool) evaluator {
+// logical evaluates || if decisive is true, and && otherwise. If either side decides, the other's error is hidden.
+func logical(left, right *node, decisive bool) evaluator {
 	truth := value.Value.AsBool
 	if !decisive {
 		truth = nullAsFalse
@@ -121,14 +121,14 @@ func nullAsFalse(v value.Value) (bool, error) {
 	return v.AsBool()
 }
 
-// exactFloat is the size below which a float64 holds every whole number.
-const exactFloat = 1 << 53
+// maxExactFloat is the magnitude below which a float64 holds every whole number.
+const maxExactFloat = 1 << 53
 
 var errDivision = errors.New("division by zero")
 
-// operation is one arithmetic operator, in three forms from the cheapest up.
+// operation is one arithmetic operator, implemented three ways. The cheapest that is exact is used.
 type operation struct {
-	// whole declines a result that is not an int64.
+	// whole returns false if the result is not an int64.
 	whole func(a, b int64) (int64, bool)
 	// scaled gives the result for a/scale and b/scale, as a fraction.
 	scaled  func(a, b, scale float64) (numerator, denominator float64)
@@ -182,9 +182,9 @@ func (op operation) apply(a, b value.Value) (value.Value, error) {
 		}
 	}
 	long := a.Kind() == value.KindJSON || b.Kind() == value.KindJSON
-	if !long && math.Abs(x) < exactFloat && math.Abs(y) < exactFloat {
+	if !long && math.Abs(x) < maxExactFloat && math.Abs(y) < maxExactFloat {
 		numerator, denominator := op.scaled(commonScale(x, y))
-		if f := numerator / denominator; math.Abs(f) < exactFloat {
+		if f := numerator / denominator; math.Abs(f) < maxExactFloat {
 			return value.Float(f), nil
 		}
 	}
@@ -196,14 +196,14 @@ func (op operation) apply(a, b value.Value) (value.Value, error) {
 func commonScale(x, y float64) (a, b, scale float64) {
 	for scale = 1; scale <= 1e9; scale *= 10 {
 		a, b = math.Round(x*scale), math.Round(y*scale)
-		if a/scale == x && b/scale == y && max(math.Abs(a), math.Abs(b)) < exactFloat/2 {
+		if a/scale == x && b/scale == y && max(math.Abs(a), math.Abs(b)) < maxExactFloat/2 {
 			return a, b, scale
 		}
 	}
 	return x, y, 1
 }
 
-func (c *compiler) conditional(e *hclsyntax.ConditionalExpr, build func(hcl.Expression) *node) *node {
+func (c *compiler) buildConditional(e *hclsyntax.ConditionalExpr, build func(hcl.Expression) *node) *node {
 	condition := c.build(e.Condition)
 	side := func(e hcl.Expression, when bool) *node {
 		if condition.constant && condition.value == value.Bool(when) {
@@ -212,14 +212,14 @@ func (c *compiler) conditional(e *hclsyntax.ConditionalExpr, build func(hcl.Expr
 		return c.guard(e, build)
 	}
 	yes, no := side(e.TrueResult, true), side(e.FalseResult, false)
-	c.indexed(yes, no)
+	c.indexConstants(yes, no)
 	n := &node{rng: e.Range()}
-	if yes.shape == stringShape || no.shape == stringShape {
-		n.shape = stringShape
-	} else if yes.shape == no.shape {
-		n.shape = yes.shape
+	if yes.typ == stringType || no.typ == stringType {
+		n.typ = stringType
+	} else if yes.typ == no.typ {
+		n.typ = yes.typ
 	}
-	yes, no = unified(yes, no), unified(no, yes)
+	yes, no = unifyBranch(yes, no), unifyBranch(no, yes)
 	choose := func(env *Env) (*node, error) {
 		b, err := evalAs(condition, env, value.Value.AsBool)
 		if b {
@@ -244,14 +244,13 @@ func (c *compiler) conditional(e *hclsyntax.ConditionalExpr, build func(hcl.Expr
 	return n
 }
 
-// unified converts one side of a ?: to the type that it has in common with the
-// other, as HCL does: true ? 1 : "a" is "1". With no common type it stays as it is,
-// and so it does beside a collection that fails, where HCL would use the parts that did not.
-func unified(side, other *node) *node {
-	if other.shape == numberOrBoolShape || side.constant && side.value.IsNull() || other.constant && other.shape != stringShape && other.value.IsNull() {
-		return side
-	}
-	if side.shape == stringShape && side.json != nil {
+// unifyBranch converts one result of a ?: to the type that it has in common with the other, as HCL does: true ? 1 : "a"
+// is "1". It is left unconverted if there is no common type, or if the other result is a collection that fails to
+// evaluate. (There HCL would use the elements that did not fail.)
+func unifyBranch(side, other *node) *node {
+	sideIsNull := side.constant && side.value.IsNull()
+	otherIsNull := other.constant && other.typ != stringType && other.value.IsNull()
+	if other.typ == numberOrBoolType || sideIsNull || otherIsNull || side.typ == stringType && side.json != nil {
 		return side
 	}
 	n := &node{rng: side.rng, eval: func(env *Env) (value.Value, error) {
@@ -259,7 +258,7 @@ func unified(side, other *node) *node {
 		if err != nil || v.IsNull() || v.Kind() == value.KindString {
 			return v, err
 		}
-		if other.shape == stringShape {
+		if other.typ == stringType {
 			return unify(v, value.String("")), nil
 		}
 		if w, err := other.eval(env); err == nil {

@@ -20,16 +20,20 @@ import (
 // No form gives negative zero, which HCL writes as -0 and a Value as 0.
 var grammar = map[string][2][]string{
 	"N": {
-		{"state.n", "param.percent", "state.ride.id", "0.5", "2", "result.json.big", "result.json.items[1].id", "state.ride.nope"},
-		{"(N + N)", "(N - N)", "(N * state.n)", "(N / 4)", "(N % 7)", "(-N + 1)", "(B ? N : N)", "length(L)", "length(S)", "tonumber(tostring(N))", "max(N, N)", "try(N, N)", "O.a", "(state.token + N)"},
+		{"state.n", "param.percent", "state.ride.id", "0.5", "2", "result.json.big", "result.json.items[1].id",
+			"state.ride.nope"},
+		{"(N + N)", "(N - N)", "(N * state.n)", "(N / 4)", "(N % 7)", "(-N + 1)", "(B ? N : N)", "length(L)", "length(S)",
+			"tonumber(tostring(N))", "max(N, N)", "try(N, N)", "O.a", "(state.token + N)"},
 	},
 	"B": {
 		{"true", "false", "(state.none == null)", "(state.n > 5)", "state.none.ok"},
-		{"(B && B)", "(B || B)", "(!B)", "(N < N)", "(N >= N)", "(A == A)", "(N != N)", "can(A)", "contains(L, N)", "(B ? B : B)"},
+		{"(B && B)", "(B || B)", "(!B)", "(N < N)", "(N >= N)", "(A == A)", "(N != N)", "can(A)", "contains(L, N)",
+			"(B ? B : B)"},
 	},
 	"S": {
 		{`"a\"\n"`, `"12"`, "state.token", "self.behavior", "var.city"},
-		{`"<${S}${N}${B}>"`, "upper(S)", "tostring(B)", "(B ? S : S)", "(B ? param.percent : self.behavior)", `"%{if B}x${N}%{else}y%{endif}."`, `"%{for v in L}${v},%{endfor}."`},
+		{`"<${S}${N}${B}>"`, "upper(S)", "tostring(B)", "(B ? S : S)", "(B ? param.percent : self.behavior)",
+			`"%{if B}x${N}%{else}y%{endif}."`, `"%{for v in L}${v},%{endfor}."`},
 	},
 	"L": {
 		{"[state.n, 2]", "result.json.items[*].id", "state.none[*]", "state.n[*]"},
@@ -79,8 +83,8 @@ func besideAFailure(e hcl.Expression, ctx *hcl.EvalContext) (value.Value, bool) 
 		chosen, other = other, chosen
 	}
 	_, diags := other.Value(ctx)
-	answer, _ := chosen.Value(ctx)
-	alone, err := FromCty(answer)
+	result, _ := chosen.Value(ctx)
+	alone, err := FromCty(result)
 	return alone, err == nil && diags.HasErrors()
 }
 
@@ -105,12 +109,13 @@ func TestClosuresAgreeWithHCL(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		form := rapid.SampledFrom([]string{"A", "N", "B", "S", "true ? A : A", "state.n < 0 ? A : A"}).Draw(rt, "form")
 		source := generate(rt, form, 3)
-		if strings.Contains(source, "/") || strings.Contains(source, "0.5") { // a fraction beside 30 digits does not fit a float64
+		// a fraction beside 30 digits does not fit a float64
+		if strings.Contains(source, "/") || strings.Contains(source, "0.5") {
 			source = strings.NewReplacer("result.json.big", "self.id", "state.ride.id", "self.id").Replace(source)
 		}
 		syntax := parse(t, source)
-		answer, diags := syntax.Value(oracle)
-		if strings.Contains(diags.Error(), "Inconsistent conditional") || !diags.HasErrors() && !answer.IsWhollyKnown() {
+		result, diags := syntax.Value(oracle)
+		if strings.Contains(diags.Error(), "Inconsistent conditional") || !diags.HasErrors() && !result.IsWhollyKnown() {
 			return
 		}
 		e, _ := Compile(syntax, s)
@@ -121,7 +126,7 @@ func TestClosuresAgreeWithHCL(t *testing.T) {
 		if err != nil {
 			return
 		}
-		want, _ := FromCty(answer)
+		want, _ := FromCty(result)
 		text, _ := e.AppendJSON(nil, env)
 		if alone, ok := besideAFailure(syntax, oracle); ok && near(got, alone) {
 			want = alone

@@ -21,9 +21,9 @@ import (
 )
 
 var (
-	errOrder    = errors.New("the minimum is above the maximum")
-	errNegative = errors.New("no argument may be negative")
-	errSpread   = errors.New("the standard deviation cannot be negative")
+	errOrder          = errors.New("the minimum is above the maximum")
+	errNegative       = errors.New("no argument may be negative")
+	errNegativeStdDev = errors.New("the standard deviation cannot be negative")
 )
 
 // Mix combines two numbers, in order, into one that looks random.
@@ -44,16 +44,16 @@ func Hash(s string) uint64 { return xxhash.Sum64String(s) }
 func UnitFloat(h uint64) float64 { return float64(h>>11) / (1 << 53) }
 
 func (in invocation) draw() uint64 {
-	return Mix(Mix(Mix(in.env.Seed, in.env.Draw), in.place), in.env.keys)
+	return Mix(Mix(Mix(in.env.Seed, in.env.Draw), in.callSeed), in.env.keys)
 }
 
-// below draws from [0,n), where 0 stands for 2^64.
-func (in invocation) below(n uint64) uint64 {
+// drawBelow draws from [0,n). An n of 0 means 2^64.
+func (in invocation) drawBelow(n uint64) uint64 {
 	if n == 0 {
 		return in.draw()
 	}
 	high, carry := bits.Mul64(in.draw(), n)
-	// A second word of fraction keeps the draw even when n is near 2^64.
+	// A second random word keeps the result uniform when n is near 2^64.
 	extra, _ := bits.Mul64(scramble(in.draw()), n)
 	_, carry = bits.Add64(carry, extra, 0)
 	return high + carry
@@ -70,7 +70,7 @@ func pick(in invocation) (value.Value, error) {
 	if err != nil {
 		return value.Value{}, err
 	}
-	v, _ := in.tables.at(in.args[0], int64(in.below(uint64(size))))
+	v, _ := in.indexes.at(in.args[0], int64(in.drawBelow(uint64(size))))
 	return v, nil
 }
 
@@ -83,15 +83,15 @@ func randomInt(in invocation) (value.Value, error) {
 	if err == nil && low > high {
 		err = errOrder
 	}
-	return value.Int(low + int64(in.below(uint64(high-low)+1))), err
+	return value.Int(low + int64(in.drawBelow(uint64(high-low)+1))), err
 }
 
-// newUUID makes a version 4 UUID. Its halves are mixed apart, so they do not collide together.
+// newUUID returns a version 4 UUID. Its halves are hashed separately, so a collision in one is not one in both.
 func newUUID(in invocation) (value.Value, error) {
 	var id uuid.UUID
 	env := in.env
 	binary.BigEndian.PutUint64(id[:8], Mix(in.draw(), env.Nonce))
-	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Nonce, env.keys), in.place), env.Draw), env.Seed))
+	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Nonce, env.keys), in.callSeed), env.Draw), env.Seed))
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
 	return value.String(id.String()), nil
 }
@@ -104,18 +104,18 @@ func isDuration(v value.Value) bool {
 	return err != nil
 }
 
-func parsedDuration(v value.Value) value.Value {
+func preparseDuration(v value.Value) value.Value {
 	if d, err := v.AsDuration(); err == nil && isDuration(v) {
 		return value.Duration(d)
 	}
 	return v
 }
 
-// measures reads the first n arguments as numbers or, if any is a duration, as nanoseconds.
-func (in invocation) measures(n int) (m [2]float64, timed bool, err error) {
-	timed = isDuration(in.args[0]) || isDuration(in.args[n-1])
+// floatArgs reads the first n arguments as numbers or, if any is a duration, as nanoseconds.
+func (in invocation) floatArgs(n int) (m [2]float64, asDuration bool, err error) {
+	asDuration = isDuration(in.args[0]) || isDuration(in.args[n-1])
 	for i := 0; i < n && err == nil; i++ {
-		if timed {
+		if asDuration {
 			var d time.Duration
 			d, err = in.args[i].AsDuration()
 			m[i] = float64(d)
@@ -123,50 +123,50 @@ func (in invocation) measures(n int) (m [2]float64, timed bool, err error) {
 			m[i], err = in.args[i].AsFloat()
 		}
 	}
-	return m, timed, err
+	return m, asDuration, err
 }
 
-// measured returns a draw. A duration is kept between zero and the longest there is.
-func measured(x float64, timed bool, err error) (value.Value, error) {
+// drawnValue converts a draw to a number, or to a duration clamped between zero and the longest possible.
+func drawnValue(x float64, asDuration bool, err error) (value.Value, error) {
 	switch {
 	case err != nil:
 		return value.Value{}, err
-	case timed && x >= math.MaxInt64:
+	case asDuration && x >= math.MaxInt64:
 		return value.Duration(math.MaxInt64), nil
 	case math.IsNaN(x) || math.IsInf(x, 0):
 		return value.Value{}, errRange
-	case timed:
+	case asDuration:
 		return value.Duration(time.Duration(max(x, 0))), nil
 	}
 	return value.Float(x), nil
 }
 
 func uniform(in invocation) (value.Value, error) {
-	m, timed, err := in.measures(2)
+	m, asDuration, err := in.floatArgs(2)
 	if err == nil && m[0] > m[1] {
 		err = errOrder
 	}
-	return measured(m[0]+(m[1]-m[0])*UnitFloat(in.draw()), timed, err)
+	return drawnValue(m[0]+(m[1]-m[0])*UnitFloat(in.draw()), asDuration, err)
 }
 
 func exponential(in invocation) (value.Value, error) {
-	m, timed, err := in.measures(1)
+	m, asDuration, err := in.floatArgs(1)
 	if err == nil && m[0] < 0 {
 		err = errNegative
 	}
-	return measured(-m[0]*math.Log(1-UnitFloat(in.draw())), timed, err)
+	return drawnValue(-m[0]*math.Log(1-UnitFloat(in.draw())), asDuration, err)
 }
 
 func normal(in invocation) (value.Value, error) {
-	m, timed, err := in.measures(2)
+	m, asDuration, err := in.floatArgs(2)
 	if err == nil && m[1] < 0 {
-		err = errSpread
+		err = errNegativeStdDev
 	}
-	return measured(m[0]+m[1]*in.gauss(), timed, err)
+	return drawnValue(m[0]+m[1]*in.gauss(), asDuration, err)
 }
 
 func lognormal(in invocation) (value.Value, error) {
-	m, timed, err := in.measures(1)
+	m, asDuration, err := in.floatArgs(1)
 	if err != nil {
 		return value.Value{}, err
 	}
@@ -174,12 +174,12 @@ func lognormal(in invocation) (value.Value, error) {
 	if err == nil && (m[0] < 0 || sigma < 0) {
 		err = errNegative
 	}
-	return measured(m[0]*math.Exp(sigma*in.gauss()), timed, err)
+	return drawnValue(m[0]*math.Exp(sigma*in.gauss()), asDuration, err)
 }
 
 type faker = gofakeit.Faker
 
-// fakeKinds leaves out the library's kinds that read the clock, which a seed could not replay.
+// fakeKinds omits gofakeit's generators that read the clock, since a seed could not reproduce them.
 var fakeKinds = map[string]func(*faker) string{
 	"city":        (*faker).City,
 	"color":       (*faker).Color,
@@ -219,5 +219,6 @@ func fake(in invocation) (value.Value, error) {
 		return value.String(generate(gofakeit.NewFaker(rand.NewPCG(draw, scramble(draw)), false))), nil
 	}
 	kinds := slices.Sorted(maps.Keys(fakeKinds))
-	return value.Value{}, fmt.Errorf("there is no such kind.%s The kinds are %s", suggest.Hint(kind, kinds), strings.Join(kinds, ", "))
+	hint := suggest.Hint(kind, kinds)
+	return value.Value{}, fmt.Errorf("there is no such kind.%s The kinds are %s", hint, strings.Join(kinds, ", "))
 }

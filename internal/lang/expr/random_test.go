@@ -14,9 +14,10 @@ import (
 )
 
 func TestRuntimeFunctionsAreTheDeclaredOnes(t *testing.T) {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(builtins)), func(name string) bool { return builtins[name].uses == 0 })
+	isPure := func(name string) bool { return builtins[name].uses == 0 }
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(builtins)), isPure)
 	if !slices.Equal(names, syntax.RuntimeFunctions) {
-		t.Errorf("got %v, declared %v", names, syntax.RuntimeFunctions)
+		t.Errorf("builtins has %v, but syntax.RuntimeFunctions lists %v", names, syntax.RuntimeFunctions)
 	}
 }
 
@@ -96,11 +97,13 @@ func TestWhatADrawDependsOn(t *testing.T) {
 			t.Errorf("the %s changes nothing", name)
 		}
 	}
-	if got := drawn(t, `length(distinct(flatten([for a in range(5) : [for b in range(5) : uuid()]])))`, same); got != "25" {
+	if got := drawn(t, `length(distinct(flatten([for a in range(5) : [for b in range(5) : uuid()]])))`, same); got !=
+		"25" {
 		t.Errorf("nested loops drew %s different values", got)
 	}
 	id := drawn(t, `uuid()`, same)
-	if parsed, err := uuid.Parse(id); err != nil || parsed.Version() != 4 || id == drawn(t, `uuid()`, func(_ *Scope, env *Env) { env.Nonce++ }) {
+	if parsed, err := uuid.Parse(id); err != nil || parsed.Version() != 4 ||
+		id == drawn(t, `uuid()`, func(_ *Scope, env *Env) { env.Nonce++ }) {
 		t.Errorf("uuid %s is malformed or repeats between runs (%v)", id, err)
 	}
 }

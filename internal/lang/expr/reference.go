@@ -17,8 +17,8 @@ var (
 	eachNames = []string{"key", "value"}
 )
 
-// spell writes a traversal as the user did.
-func spell(t hcl.Traversal) string {
+// formatTraversal returns a traversal as the user wrote it.
+func formatTraversal(t hcl.Traversal) string {
 	var text strings.Builder
 	for _, step := range t {
 		switch step := step.(type) {
@@ -34,7 +34,7 @@ func spell(t hcl.Traversal) string {
 	return text.String()
 }
 
-func (c *compiler) reference(t hcl.Traversal) *node {
+func (c *compiler) buildReference(t hcl.Traversal) *node {
 	root, rng := t.RootName(), t.SourceRange()
 	for slot, name := range slices.Backward(c.bound) {
 		if name == root {
@@ -43,28 +43,29 @@ func (c *compiler) reference(t hcl.Traversal) *node {
 	}
 	switch c.rootUse(root) {
 	case State:
-		return c.member(t, 1, c.scope.State, slots(func(env *Env) []value.Value { return env.State }))
+		return c.buildMember(t, 1, c.scope.State, slots(func(env *Env) []value.Value { return env.State }))
 	case Previous:
-		return c.member(t, 1, c.scope.State, slots(func(env *Env) []value.Value { return env.Previous }))
+		return c.buildMember(t, 1, c.scope.State, slots(func(env *Env) []value.Value { return env.Previous }))
 	case Param:
-		return c.member(t, 1, c.scope.Params, slots(func(env *Env) []value.Value { return env.Params }))
+		return c.buildMember(t, 1, c.scope.Params, slots(func(env *Env) []value.Value { return env.Params }))
 	case Let:
-		return c.member(t, 1, c.scope.Let, slots(func(env *Env) []value.Value { return env.Let }))
+		return c.buildMember(t, 1, c.scope.Let, slots(func(env *Env) []value.Value { return env.Let }))
 	case Shared:
 		name, _ := nameAt(t, 1)
 		i := slices.Index(c.sharedNames(), name)
-		return c.member(t, 3, c.scope.Shared[i].State, slots(func(env *Env) []value.Value {
+		return c.buildMember(t, 3, c.scope.Shared[i].State, slots(func(env *Env) []value.Value {
 			if i >= len(env.Shared) {
 				return nil
 			}
 			return env.Shared[i]
 		}))
 	case Self:
-		return c.self(t)
+		return c.buildSelf(t)
 	case Each:
-		return c.member(t, 1, eachNames, eachMember)
+		return c.buildMember(t, 1, eachNames, eachMember)
 	case Result, Metrics:
-		return c.traverse(&node{rng: rng, name: root, eval: func(env *Env) (value.Value, error) { return env.Result, nil }}, t[1:])
+		eval := func(env *Env) (value.Value, error) { return env.Result, nil }
+		return c.traverse(&node{rng: rng, name: root, eval: eval}, t[1:])
 	case ResultRoot:
 		return c.traverse(&node{rng: rng, name: root, eval: func(env *Env) (value.Value, error) {
 			v, _ := env.Result.Field(root)
@@ -79,8 +80,8 @@ func boundVariable(slot int, name string, rng hcl.Range) *node {
 	return &node{rng: rng, name: name, eval: func(env *Env) (value.Value, error) { return env.bound[slot], nil }}
 }
 
-// member builds a traversal whose step at picks one of names. Without that step it is an object of them all.
-func (c *compiler) member(t hcl.Traversal, at int, names []string, get func(int, hcl.Range) *node) *node {
+// buildMember builds a traversal in which t[at] selects one of names. Without that step, it is an object of them all.
+func (c *compiler) buildMember(t hcl.Traversal, at int, names []string, get func(int, hcl.Range) *node) *node {
 	rng := t.SourceRange()
 	name, named := nameAt(t, at)
 	if !named {
@@ -89,7 +90,7 @@ func (c *compiler) member(t hcl.Traversal, at int, names []string, get func(int,
 			members[name] = get(i, rng)
 		}
 		whole := fixedObject(members, rng)
-		whole.name = spell(t[:at])
+		whole.name = formatTraversal(t[:at])
 		return c.traverse(whole, t[at:])
 	}
 	i := slices.Index(names, name)
@@ -97,7 +98,7 @@ func (c *compiler) member(t hcl.Traversal, at int, names []string, get func(int,
 		return c.unknownValue(rng)
 	}
 	n := get(i, rng)
-	n.name = spell(t[:at+1])
+	n.name = formatTraversal(t[:at+1])
 	return c.traverse(n, t[at+1:])
 }
 
@@ -130,14 +131,14 @@ var selfMembers = map[string]evaluator{
 	"item":       func(env *Env) (value.Value, error) { return env.Self.Item, nil },
 }
 
-func (c *compiler) self(t hcl.Traversal) *node {
+func (c *compiler) buildSelf(t hcl.Traversal) *node {
 	name, _ := nameAt(t, 1)
 	if axis, ok := nameAt(t, 2); ok && name == "origin" {
 		return c.traverse(coordinate(axis, t.SourceRange()), t[3:])
 	}
-	return c.member(t, 1, selfNames, func(i int, rng hcl.Range) *node {
+	return c.buildMember(t, 1, selfNames, func(i int, rng hcl.Range) *node {
 		if selfNames[i] == "origin" {
-			return written(rng, appendOrigin)
+			return jsonNode(rng, appendOrigin)
 		}
 		return &node{rng: rng, eval: selfMembers[selfNames[i]]}
 	})
@@ -170,18 +171,18 @@ func (c *compiler) traverse(n *node, steps hcl.Traversal) *node {
 		rng := hcl.RangeOver(n.rng, step.SourceRange())
 		switch step := step.(type) {
 		case hcl.TraverseAttr:
-			n = c.attribute(n, step.Name, rng)
+			n = c.buildAttribute(n, step.Name, rng)
 		case hcl.TraverseIndex:
 			key, _ := FromCty(step.Key) // a literal
-			n = c.index(n, literal(key, rng), rng)
+			n = c.buildIndex(n, literal(key, rng), rng)
 		}
 	}
 	return n
 }
 
-// attribute makes its usual errors in advance, since try and && meet them on every turn.
-func (c *compiler) attribute(of *node, name string, rng hcl.Range) *node {
-	tables := c.indexed(of)
+// buildAttribute builds of.name. It allocates its common errors up front, as try and && may hit them on every call.
+func (c *compiler) buildAttribute(of *node, name string, rng hcl.Range) *node {
+	indexes := c.indexConstants(of)
 	n := &node{rng: rng}
 	if of.name != "" {
 		n.name = of.name + "." + name
@@ -193,7 +194,7 @@ func (c *compiler) attribute(of *node, name string, rng hcl.Range) *node {
 		if err != nil {
 			return v, err
 		}
-		switch field, ok := tables.field(v, name); {
+		switch field, ok := indexes.field(v, name); {
 		case ok:
 			return field, nil
 		case v.IsNull():
@@ -206,15 +207,16 @@ func (c *compiler) attribute(of *node, name string, rng hcl.Range) *node {
 	return n
 }
 
-func (c *compiler) index(of, key *node, rng hcl.Range) *node {
-	if of.shape == setShape {
-		return failing(rng, of.subject()+" is a set, which has no index; use tolist")
+func (c *compiler) buildIndex(of, key *node, rng hcl.Range) *node {
+	if of.typ == setType {
+		return errorNode(rng, of.subject()+" is a set, which has no index; use tolist")
 	}
-	tables, label := c.indexed(of), "[...]"
+	indexes := c.indexConstants(of)
+	label := "[...]"
 	switch {
 	case key.name != "":
 		label = "[" + key.name + "]"
-	case key.constant && key.folded == nil: // written in place, so no secret
+	case key.constant && key.folded == nil: // a literal index, which cannot be a secret
 		label = fmt.Sprintf("[%s]", key.value)
 	}
 	n := &node{rng: rng}
@@ -231,14 +233,14 @@ func (c *compiler) index(of, key *node, rng hcl.Range) *node {
 			return v, err
 		case v.IsNull():
 			return v, null
-		case !v.IsArray() && !v.IsObject():
+		case !isCollection(v):
 			return v, n.errorf("%s is %s, so it has no elements", of.subject(), v.Describe())
 		}
-		element, ok, err := tables.element(v, key, env)
+		element, ok, err := indexes.element(v, key, env)
 		switch {
 		case err != nil || ok:
 			return element, err
-		case tables.length(v) == 0:
+		case indexes.length(v) == 0:
 			return element, empty
 		}
 		return element, missing
@@ -246,55 +248,56 @@ func (c *compiler) index(of, key *node, rng hcl.Range) *node {
 	return n
 }
 
-// tableBytes is the size from which a collection inside a constant is indexed rather than scanned.
-const tableBytes = 256
+// minIndexedBytes is the size from which a collection inside a constant is indexed rather than scanned.
+const minIndexedBytes = 256
 
-// tables indexes an expression's constants, and the large collections in them. They are
-// found by where their text lies, so one that has come through a ?:, a try or a
-// loop variable is still recognised at once. Other values are scanned.
-type tables map[extent]*table
+// indexCache holds an index for each constant collection of an expression, and for the large collections inside them.
+// The key is the address of a value's text, so a constant is still found after it has passed through a ?:, a try or a
+// loop variable. Values without an index are scanned.
+type indexes map[textAddress]*collectionIndex
 
-type extent struct {
+type textAddress struct {
 	start *byte
 	size  int
 }
 
-type table struct {
+// collectionIndex gives constant-time access to the elements of an array or an object.
+type collectionIndex struct {
 	elements []value.Value
 	fields   map[string]value.Value
 	scalars  func() map[value.Value]bool
 }
 
-func extentOf(v value.Value) (extent, bool) {
-	if !v.IsArray() && !v.IsObject() {
-		return extent{}, false
+func addressOf(v value.Value) (textAddress, bool) {
+	if !isCollection(v) {
+		return textAddress{}, false
 	}
 	text := v.String()
-	return extent{unsafe.StringData(text), len(text)}, true
+	return textAddress{unsafe.StringData(text), len(text)}, true
 }
 
-// indexed prepares the constants among nodes for looking into.
-func (c *compiler) indexed(nodes ...*node) tables {
+// indexConstants indexes those of the nodes that are constant collections.
+func (c *compiler) indexConstants(nodes ...*node) indexes {
 	for _, n := range nodes {
-		c.tables.add(n.value)
+		c.indexes.add(n.value)
 	}
-	return c.tables
+	return c.indexes
 }
 
-func (ts tables) add(v value.Value) {
-	at, ok := extentOf(v)
-	if !ok || ts[at] != nil {
+func (cache indexes) add(v value.Value) {
+	at, ok := addressOf(v)
+	if !ok || cache[at] != nil {
 		return
 	}
-	t := &table{fields: map[string]value.Value{}}
+	t := &collectionIndex{fields: map[string]value.Value{}}
 	for key, element := range v.Elements() {
 		t.elements = append(t.elements, element)
 		if v.IsObject() {
 			name, _ := key.AsString()
 			t.fields[name] = element
 		}
-		if at, _ := extentOf(element); at.size >= tableBytes {
-			ts.add(element)
+		if at, _ := addressOf(element); at.size >= minIndexedBytes {
+			cache.add(element)
 		}
 	}
 	t.scalars = sync.OnceValue(func() map[value.Value]bool {
@@ -306,10 +309,10 @@ func (ts tables) add(v value.Value) {
 		}
 		return set
 	})
-	ts[at] = t
+	cache[at] = t
 }
 
-// scalarKey gives equal scalars one form. It declines the values that have no cheap one.
+// scalarKey returns a map key that is the same for equal scalars, or false for a value that has no cheap key.
 func scalarKey(v value.Value) (value.Value, bool) {
 	if v.Kind() == value.KindString {
 		s, _ := v.AsString()
@@ -323,24 +326,24 @@ func scalarKey(v value.Value) (value.Value, bool) {
 	return v, v.Kind() != value.KindJSON
 }
 
-func (ts tables) of(v value.Value) *table {
-	if at, ok := extentOf(v); ok {
-		return ts[at]
+func (cache indexes) find(v value.Value) *collectionIndex {
+	if at, ok := addressOf(v); ok {
+		return cache[at]
 	}
 	return nil
 }
 
-func (ts tables) field(v value.Value, name string) (value.Value, bool) {
-	if t := ts.of(v); t != nil {
+func (cache indexes) field(v value.Value, name string) (value.Value, bool) {
+	if t := cache.find(v); t != nil {
 		field, ok := t.fields[name]
 		return field, ok
 	}
 	return v.Field(name)
 }
 
-// at looks into an array.
-func (ts tables) at(v value.Value, i int64) (value.Value, bool) {
-	if t := ts.of(v); t != nil && i >= 0 {
+// at returns an array's element.
+func (cache indexes) at(v value.Value, i int64) (value.Value, bool) {
+	if t := cache.find(v); t != nil && i >= 0 {
 		if i >= int64(len(t.elements)) {
 			return value.Value{}, false
 		}
@@ -349,27 +352,27 @@ func (ts tables) at(v value.Value, i int64) (value.Value, bool) {
 	return v.Index(i)
 }
 
-// element looks into an array or an object, converting the key to suit.
-func (ts tables) element(v value.Value, key *node, env *Env) (value.Value, bool, error) {
+// element evaluates key, and returns that element of an array or an object.
+func (cache indexes) element(v value.Value, key *node, env *Env) (value.Value, bool, error) {
 	if v.IsArray() {
 		i, err := evalAs(key, env, value.Value.AsInt)
-		element, ok := ts.at(v, i)
+		element, ok := cache.at(v, i)
 		return element, ok, err
 	}
 	name, err := evalAs(key, env, value.Value.AsString)
-	element, ok := ts.field(v, name)
+	element, ok := cache.field(v, name)
 	return element, ok, err
 }
 
-func (ts tables) length(v value.Value) int64 {
-	if t := ts.of(v); t != nil {
+func (cache indexes) length(v value.Value) int64 {
+	if t := cache.find(v); t != nil {
 		return int64(len(t.elements))
 	}
 	return int64(v.Len())
 }
 
-func (ts tables) contains(list, wanted value.Value) bool {
-	if t := ts.of(list); t != nil {
+func (cache indexes) contains(list, wanted value.Value) bool {
+	if t := cache.find(list); t != nil {
 		if key, ok := scalarKey(wanted); ok {
 			return t.scalars()[key]
 		}

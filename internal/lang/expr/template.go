@@ -14,31 +14,31 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// piece appends plain text to a template's output, which began at dst[start].
-type piece func(dst []byte, start int, env *Env) ([]byte, error)
+// textAppender appends plain text to a template's output, which began at dst[start].
+type textAppender func(dst []byte, start int, env *Env) ([]byte, error)
 
-// path builds e so that every template that can be its value escapes what it interpolates.
-func (c *compiler) path(e hcl.Expression) *node {
+// buildPath builds e so that every template that can be its value escapes what it interpolates.
+func (c *compiler) buildPath(e hcl.Expression) *node {
 	switch e := e.(type) {
 	case *hclsyntax.ParenthesesExpr:
-		return c.path(e.Expression)
+		return c.buildPath(e.Expression)
 	case *hclsyntax.ConditionalExpr:
-		return c.conditional(e, c.path)
+		return c.buildConditional(e, c.buildPath)
 	case *hclsyntax.TemplateExpr, *hclsyntax.TemplateWrapExpr:
-		return c.template(e, true)
+		return c.buildTemplate(e, true)
 	case *hclsyntax.FunctionCallExpr:
 		if e.Name == "try" {
-			return c.try(e, c.path)
+			return c.buildTry(e, c.buildPath)
 		}
 	}
 	return c.build(e)
 }
 
-func (c *compiler) template(e hcl.Expression, escape bool) *node {
-	write := c.text(e, escape)
+func (c *compiler) buildTemplate(e hcl.Expression, escape bool) *node {
+	write := c.buildText(e, escape)
 	plain := func(dst []byte, env *Env) ([]byte, error) { return write(dst, len(dst), env) }
 	return &node{
-		rng: e.Range(), shape: stringShape,
+		rng: e.Range(), typ: stringType,
 		eval: func(env *Env) (value.Value, error) {
 			text, err := env.collect(plain)
 			return value.String(text), err
@@ -61,27 +61,27 @@ func quoteTail(dst []byte, start int) []byte {
 	return append(dst[:start], dst[end:]...)
 }
 
-// text builds a template, or the body of one of its directives.
-func (c *compiler) text(e hcl.Expression, escape bool) piece {
+// buildText builds a template, or the body of one of its directives.
+func (c *compiler) buildText(e hcl.Expression, escape bool) textAppender {
 	switch e := e.(type) {
 	case *hclsyntax.TemplateWrapExpr:
-		return c.part(e.Wrapped, escape)
+		return c.buildPart(e.Wrapped, escape)
 	case *hclsyntax.TemplateExpr:
-		pieces := make([]piece, len(e.Parts))
+		parts := make([]textAppender, len(e.Parts))
 		for i, part := range e.Parts {
-			pieces[i] = c.part(part, escape)
+			parts[i] = c.buildPart(part, escape)
 		}
 		return func(dst []byte, start int, env *Env) (_ []byte, err error) {
-			for i := 0; i < len(pieces) && err == nil; i++ {
-				dst, err = pieces[i](dst, start, env)
+			for i := 0; i < len(parts) && err == nil; i++ {
+				dst, err = parts[i](dst, start, env)
 			}
 			return dst, err
 		}
 	}
-	return c.part(e, escape)
+	return c.buildPart(e, escape)
 }
 
-func (c *compiler) part(e hcl.Expression, escape bool) piece {
+func (c *compiler) buildPart(e hcl.Expression, escape bool) textAppender {
 	switch e := e.(type) {
 	case *hclsyntax.LiteralValueExpr:
 		if e.Val.Type() == cty.String && e.Val.IsKnown() {
@@ -100,10 +100,10 @@ func (c *compiler) part(e hcl.Expression, escape bool) piece {
 	return interpolation(c.build(e), escape)
 }
 
-func (c *compiler) ifDirective(e *hclsyntax.ConditionalExpr, escape bool) piece {
+func (c *compiler) ifDirective(e *hclsyntax.ConditionalExpr, escape bool) textAppender {
 	condition := c.build(e.Condition)
 	c.guarded++
-	yes, no := c.text(e.TrueResult, escape), c.text(e.FalseResult, escape)
+	yes, no := c.buildText(e.TrueResult, escape), c.buildText(e.FalseResult, escape)
 	c.guarded--
 	return func(dst []byte, start int, env *Env) ([]byte, error) {
 		switch b, err := evalAs(condition, env, value.Value.AsBool); {
@@ -116,10 +116,10 @@ func (c *compiler) ifDirective(e *hclsyntax.ConditionalExpr, escape bool) piece 
 	}
 }
 
-func (c *compiler) forDirective(e *hclsyntax.ForExpr, escape bool) piece {
+func (c *compiler) forDirective(e *hclsyntax.ForExpr, escape bool) textAppender {
 	l := c.enterLoop(e)
 	defer c.leaveLoop()
-	body := c.text(e.ValExpr, escape)
+	body := c.buildText(e.ValExpr, escape)
 	return func(dst []byte, start int, env *Env) ([]byte, error) {
 		err := l.each(env, func() (err error) {
 			dst, err = body(dst, start, env)
@@ -129,7 +129,7 @@ func (c *compiler) forDirective(e *hclsyntax.ForExpr, escape bool) piece {
 	}
 }
 
-func interpolation(n *node, escape bool) piece {
+func interpolation(n *node, escape bool) textAppender {
 	return func(dst []byte, start int, env *Env) ([]byte, error) {
 		v, err := n.eval(env)
 		if err != nil {

@@ -1,8 +1,7 @@
-// Package hclspec reads a simload configuration into a Config: its blocks with
-// their source ranges, and the values of its variables and locals.
+// Package hclspec reads a simload configuration into a Config: its blocks with their source ranges, and the values of
+// its variables and locals. It also defines the language's pure functions and those that read files.
 //
-// It checks structure only. What a block's expressions mean is left to the
-// caller. Every file comes through the FS that it is handed.
+// It checks structure only, and leaves the meaning of a block's expressions to the caller. All files come from an FS.
 package hclspec
 
 import (
@@ -21,8 +20,7 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 )
 
-// FS is where files come from. Names are slash paths, relative to the
-// configuration's folder; they may also be absolute or start with "..".
+// FS provides files by slash path: relative to the configuration's folder (".." is allowed), or absolute.
 type FS interface {
 	ReadFile(name string) ([]byte, error)
 	Glob(pattern string) ([]string, error)
@@ -37,28 +35,25 @@ type Input struct {
 	Name, Text string
 	// File, when set, is a variables file to read instead.
 	File string
-	// FromEnv marks a value from the environment, which is ignored if the
-	// configuration has no such variable.
+	// FromEnv marks a value from the environment, which is ignored if there is no such variable.
 	FromEnv bool
 }
 
 // Options adjust how a configuration is loaded.
 type Options struct {
-	// Inputs are listed weakest first. Files named *.auto.simvars rank above
-	// those from the environment and below the rest.
+	// Inputs are in rising order of precedence. *.auto.simvars files rank above the environment and below the rest.
 	Inputs []Input
 	// AllowUnset makes a variable with no value unknown, rather than an error.
 	AllowUnset bool
-	// EnvNames are those of all environment variables, among which a misspelt SIMLOAD_VAR_ name is looked for.
+	// EnvNames lists all environment variables, to detect misspelt SIMLOAD_VAR_ names.
 	EnvNames []string
 }
 
-// Config is a loaded configuration. What had an error is left out, or unknown.
+// Config is a loaded configuration. A part that had an error is left out, or has an unknown value.
 type Config struct {
-	// Blocks are the top-level blocks in file order, less variables, locals and simload.
+	// Blocks are the top-level blocks in file order, except for variable, locals and simload blocks.
 	Blocks []*Block
-	// Incomplete says that a file or a whole block was reported and left out, so
-	// a name that Blocks lacks may yet be declared.
+	// Incomplete is set if a file or a block was left out after an error. A name that Blocks lacks may be declared there.
 	Incomplete bool
 
 	fsys      FS
@@ -66,11 +61,11 @@ type Config struct {
 	variables map[string]cty.Value
 	locals    map[string]cty.Value
 	required  map[string]RequiredProvider
-	// sourceFolders are those whose files were read, in that order.
+	// sourceFolders lists the folders whose files were read, in that order.
 	sourceFolders []string
 	setsSensitive bool
-	// doubts is a set of FileAmbiguity.
-	doubts sync.Map
+	// ambiguities is a set of FileAmbiguity.
+	ambiguities sync.Map
 
 	backend        Backend
 	backendUnknown bool
@@ -81,7 +76,7 @@ type Config struct {
 type Block struct {
 	Type   string
 	Labels []string
-	// Alias tells apart the provider blocks of one type. It is not among the Arguments.
+	// Alias distinguishes provider blocks of the same type. It is not among the Arguments.
 	Alias string
 	// Uses is the provider's check that a check block names, such as "bank_has_credit".
 	Uses string
@@ -91,12 +86,11 @@ type Block struct {
 	Arguments   map[string]*hcl.Attribute
 	// Blocks are the nested blocks, in the order written.
 	Blocks []*Block
-	// Incomplete says that an argument or a nested block was reported and left
-	// out, or reported as missing.
+	// Incomplete is set if an argument or a nested block is missing, or was left out after an error.
 	Incomplete bool
 }
 
-// Name returns the block's last label, or "" if it has none. With an alias, it is such as "http.other".
+// Name returns the block's last label, or "" if it has none. An aliased provider's name is like "http.other".
 func (b *Block) Name() string {
 	if b.Alias != "" {
 		return b.Labels[0] + "." + b.Alias
@@ -107,8 +101,7 @@ func (b *Block) Name() string {
 	return b.Labels[len(b.Labels)-1]
 }
 
-// Files returns the files that were parsed, by name, for printing diagnostics
-// with their source.
+// Files returns the parsed files by name, for printing diagnostics with their source.
 func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
 
 // EvalContext returns a new context that holds var, local, Functions, and the functions that read a file.
@@ -121,15 +114,13 @@ func (c *Config) EvalContext() *hcl.EvalContext {
 	}
 }
 
-// ReadFile reads a data file whose name is relative to the configuration file
-// that mentions it. A file over 256 MiB is an error.
+// ReadFile reads a data file, relative to the configuration file that mentions it. The limit is 256 MiB.
 func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
-	return c.read(beside(mentionedIn, name), limit.DataBytes)
+	return c.read(resolvePath(mentionedIn, name), limit.DataBytes)
 }
 
-// Load reads every *.sim.hcl file at the top of fsys and in the folders that they
-// include, and works out the variables and locals. It reports every problem that it finds, and the Config
-// is never nil.
+// Load reads every *.sim.hcl file at the top of fsys and in the folders that they include, and evaluates the variables
+// and locals. It reports every problem that it finds. The Config is never nil.
 func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 	l := &loader{folders: map[string]bool{}, declared: map[declaration]*Block{}, Config: &Config{
 		fsys:      fsys,
@@ -144,7 +135,9 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		l.decodeBody(root, body, topLevel)
 	}
 	l.Incomplete = l.Incomplete || root.Incomplete
-	var variables, locals, settings []*Block
+	var variables, locals []*Block
+	settings := map[string][]*Block{} // the blocks inside all simload blocks, by type
+	settingsIncomplete := false
 	for _, b := range root.Blocks {
 		switch b.Type {
 		case "variable":
@@ -152,27 +145,31 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		case "locals":
 			locals = append(locals, b)
 		case "simload": // its include has been followed
-			l.requireProviders(b)
-			settings = append(settings, b)
+			for _, nested := range b.Blocks {
+				settings[nested.Type] = append(settings[nested.Type], nested)
+			}
+			settingsIncomplete = settingsIncomplete || b.Incomplete
 		default:
 			l.Blocks = append(l.Blocks, b)
 		}
 	}
+	l.requireProviders(settings["required_providers"])
 	if l.Incomplete {
 		l.assumeDeclared(bodies)
 	}
 	l.evaluate(variables, locals, opts)
-	l.readBackends(settings)
-	l.readExports(settings)
+	l.readBackends(settings["backend"], l.Incomplete || settingsIncomplete)
+	l.readExports(settings["export"])
 	return l.Config, l.diags
 }
 
+// loader fills in a Config, and collects the diagnostics.
 type loader struct {
 	*Config
 	diags hcl.Diagnostics
-	// declared finds the earlier block of the same name, in any file.
+	// declared holds the first block of each name, in any file, to detect duplicates.
 	declared map[declaration]*Block
-	// folders marks those that have been parsed, by identify.
+	// folders holds the folderID of each folder that has been parsed.
 	folders map[string]bool
 }
 
@@ -182,8 +179,8 @@ func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
 	})
 }
 
-// assumeDeclared gives an unknown value to every variable and local that is
-// mentioned, since the part that could not be read may declare it.
+// assumeDeclared gives an unknown value to every variable and local that is mentioned, since the part of the
+// configuration that could not be read may declare it.
 func (l *loader) assumeDeclared(bodies []*hclsyntax.Body) {
 	for _, body := range bodies {
 		syntax.Walk(body, func(n hclsyntax.Node) {
@@ -197,31 +194,25 @@ func (l *loader) assumeDeclared(bodies []*hclsyntax.Body) {
 	}
 }
 
+// namespace returns the values under a root name, or nil unless that is var or local.
 func (l *loader) namespace(root string) map[string]cty.Value {
-	switch root {
-	case "var":
-		return l.variables
-	case "local":
-		return l.locals
-	}
-	return nil
+	return map[string]map[string]cty.Value{"var": l.variables, "local": l.locals}[root]
 }
 
-func inOrder(attrs map[string]*hcl.Attribute) []*hcl.Attribute {
+func inSourceOrder(attrs map[string]*hcl.Attribute) []*hcl.Attribute {
 	return slices.SortedFunc(maps.Values(attrs), func(a, b *hcl.Attribute) int {
 		return cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte)
 	})
 }
 
-// LoadTests reads the test blocks of the *.simtest.hcl files beside the configuration
-// and in the folders that it includes, in file order, and adds those files to Files.
-// Load leaves them alone, so that a broken test never stands in the way of a plan.
+// LoadTests reads the test blocks of the *.simtest.hcl files in the configuration's folders, in file order, and adds
+// those files to Files. Load ignores them, so that a broken test never blocks a plan.
 func (c *Config) LoadTests() ([]*Block, hcl.Diagnostics) {
 	l, root := &loader{Config: c, declared: map[declaration]*Block{}}, &Block{}
 	for _, folder := range c.sourceFolders {
-		for _, name := range l.glob(path.Join(literally.Replace(folder), testPattern)) {
+		for _, name := range l.glob(path.Join(globEscaper.Replace(folder), testPattern)) {
 			if body := l.parse(name); body != nil {
-				anchorFiles(body, name)
+				anchorFileNames(body, name)
 				l.decodeBody(root, body, testFile)
 			}
 		}
@@ -229,21 +220,21 @@ func (c *Config) LoadTests() ([]*Block, hcl.Diagnostics) {
 	return root.Blocks, l.diags
 }
 
-// LikelyMistake is the Extra of a warning that the configuration may send other load than its author meant.
-// A command refuses files that have one. What was applied or saved as a plan loads in spite of it.
+// LikelyMistake is the Extra of a warning that the configuration may send different load than its author meant.
+// Commands reject such a configuration, but one that is already applied or saved as a plan still loads.
 type LikelyMistake struct{}
 
-// RejectLikelyMistakes turns each warning that is a Guess into an error.
+// RejectLikelyMistakes turns each warning that is a LikelyMistake into an error.
 func RejectLikelyMistakes(diags hcl.Diagnostics) {
 	for _, d := range diags {
-		if _, isGuess := d.Extra.(LikelyMistake); isGuess {
+		if _, isMistake := d.Extra.(LikelyMistake); isMistake {
 			d.Severity = hcl.DiagError
 		}
 	}
 }
 
-// guessf points at no line, since a variable's value may be a secret.
-func (l *loader) guessf(summary, format string, args ...any) {
+// mistakef reports a LikelyMistake. It has no source range, since the quoted line could show a secret.
+func (l *loader) mistakef(summary, format string, args ...any) {
 	l.diags = append(l.diags, &hcl.Diagnostic{
 		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Extra: LikelyMistake{},
 	})

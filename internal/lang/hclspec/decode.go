@@ -20,12 +20,8 @@ type declaration struct {
 // decodeBody fills b with what its shape allows, and reports the rest.
 func (l *loader) decodeBody(b *Block, body *hclsyntax.Body, s *shape) {
 	b.Arguments = map[string]*hcl.Attribute{}
-	for _, attr := range inOrder(attributes(body)) {
-		if l.admitArgument(b, attr, s) {
-			b.Arguments[attr.Name] = attr
-		} else {
-			b.Incomplete = true
-		}
+	for _, attr := range inSourceOrder(attributes(body)) {
+		l.decodeArgument(b, attr, s)
 	}
 	for _, nested := range body.Blocks {
 		l.decodeNested(b, nested, s)
@@ -53,41 +49,45 @@ func (s *shape) takes(argument string) bool {
 	return slices.Contains(s.required, argument) || slices.Contains(s.optional, argument)
 }
 
-func (l *loader) admitArgument(b *Block, attr *hcl.Attribute, s *shape) bool {
+func (l *loader) decodeArgument(b *Block, attr *hcl.Attribute, s *shape) {
 	switch {
 	case s.blocks[attr.Name] != nil:
 		l.errorf(&attr.NameRange, "Unknown argument", "%q is a block: write it without the equals sign.", attr.Name)
 	case s.open || s.takes(attr.Name):
-		return true
+		b.Arguments[attr.Name] = attr
+		return
 	default:
 		l.errorf(&attr.NameRange, "Unknown argument", "There is no argument named %q in %s.%s",
-			attr.Name, within(b), suggest.Hint(attr.Name, slices.Concat(s.required, s.optional)))
+			attr.Name, describeBlock(b), suggest.Hint(attr.Name, slices.Concat(s.required, s.optional)))
 	}
-	return false
+	b.Incomplete = true
 }
 
 func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape) {
 	b := &Block{Type: src.Type, Labels: src.Labels, Range: src.DefRange(), LabelRanges: src.LabelRanges}
 	s := l.shapeOf(parent, src, outer)
-	if s == nil || !l.checkLabels(b, s) {
+	valid := s != nil && l.checkLabels(b, s)
+	if valid {
+		l.decodeBody(b, src.Body, s)
+		if s.takes("uses") {
+			l.readUses(b)
+		}
+		if outer == topLevel && b.Type == "provider" {
+			valid = l.readAlias(b)
+		}
+	}
+	switch {
+	case !valid:
 		parent.Incomplete = true
-		return
-	}
-	l.decodeBody(b, src.Body, s)
-	if s.takes("uses") {
-		l.readUses(b)
-	}
-	if outer == topLevel && b.Type == "provider" && !l.takeAlias(b) {
-		parent.Incomplete = true
-		return
-	}
-	if s.repeats || l.declare(parent, b) {
+	case s.repeats:
 		parent.Blocks = append(parent.Blocks, b)
+	default:
+		l.declare(parent, b)
 	}
 }
 
-// takeAlias moves a provider's alias out of its settings, and reports whether it is usable.
-func (l *loader) takeAlias(b *Block) bool {
+// readAlias moves a provider's alias from its Arguments to Alias, and reports whether it is valid.
+func (l *loader) readAlias(b *Block) bool {
 	attr := b.Arguments["alias"]
 	if attr == nil {
 		return true
@@ -95,7 +95,8 @@ func (l *loader) takeAlias(b *Block) bool {
 	delete(b.Arguments, "alias")
 	alias := literalText(attr.Expr)
 	if !hclsyntax.ValidIdentifier(alias) {
-		l.errorf(attr.Expr.Range().Ptr(), "Invalid alias", `An alias is a name in quotes, such as alias = "other". An action chooses it with provider = %s.other.`, b.Name())
+		l.errorf(attr.Expr.Range().Ptr(), "Invalid alias", `An alias is a name in quotes, such as alias = "other". `+
+			`An action chooses it with provider = %s.other.`, b.Name())
 		return false
 	}
 	b.Alias = alias
@@ -111,12 +112,13 @@ func (l *loader) shapeOf(parent *Block, src *hclsyntax.Block, outer *shape) *sha
 	case outer == topLevel && testFile.blocks[src.Type] != nil:
 		l.errorf(&src.TypeRange, "Unknown block", "A %s block goes in a %s file.", src.Type, testPattern)
 	case outer == testFile && topLevel.blocks[src.Type] != nil:
-		l.errorf(&src.TypeRange, "Unknown block", "A test file holds only tests. Move this %s block to a %s file.", src.Type, sourcePattern)
+		l.errorf(&src.TypeRange, "Unknown block", "A test file holds only tests. Move this %s block to a %s file.", src.Type,
+			sourcePattern)
 	case outer.takes(src.Type):
 		l.errorf(&src.TypeRange, "Unknown block", "%q is an argument: write it with an equals sign.", src.Type)
 	default:
 		l.errorf(&src.TypeRange, "Unknown block", "There is no %q block in %s.%s",
-			src.Type, within(parent), suggest.Hint(src.Type, slices.Collect(maps.Keys(outer.blocks))))
+			src.Type, describeBlock(parent), suggest.Hint(src.Type, slices.Collect(maps.Keys(outer.blocks))))
 	}
 	return nil
 }
@@ -132,42 +134,37 @@ func (l *loader) checkLabels(b *Block, s *shape) bool {
 	}
 	for i, label := range b.Labels {
 		if !hclsyntax.ValidIdentifier(label) {
-			l.errorf(&b.LabelRanges[i], "Invalid name",
-				"%q cannot be a name. A name starts with a letter or an underscore, and holds letters, digits, underscores and dashes.", label)
+			l.errorf(&b.LabelRanges[i], "Invalid name", "%q cannot be a name. A name starts with a letter or an underscore, "+
+				"and holds letters, digits, underscores and dashes.", label)
 			return false
 		}
-		if s.labels[i] == "type" && !l.checkActionType(label, &b.LabelRanges[i]) {
+		if provider, kind, _ := strings.Cut(label, "_"); s.labels[i] == "type" && (provider == "" || kind == "") {
+			l.errorf(&b.LabelRanges[i], "Invalid action type",
+				`An action's type is its provider and its kind, such as "http_request"; %q is not.`, label)
 			return false
 		}
 	}
 	return true
 }
 
-func (l *loader) checkActionType(name string, at *hcl.Range) bool {
-	provider, kind, _ := strings.Cut(name, "_")
-	if provider == "" || kind == "" {
-		l.errorf(at, "Invalid action type", `An action's type is its provider and its kind, such as "http_request"; %q is not.`, name)
-		return false
-	}
-	return true
-}
-
-// declare reports whether b is the first block of its type and name in parent.
-func (l *loader) declare(parent, b *Block) bool {
+// declare adds b to parent, unless parent already has a block of that type and name.
+func (l *loader) declare(parent, b *Block) {
 	key := declaration{parent, b.Type, b.Name()}
 	first := l.declared[key]
 	switch {
 	case first == nil:
 		l.declared[key] = b
+		parent.Blocks = append(parent.Blocks, b)
 	case b.Name() == "":
-		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type, syntax.Location(first.Range))
+		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type,
+			syntax.Location(first.Range))
 	default:
-		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.", b.Type, b.Name(), syntax.Location(first.Range))
+		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.",
+			b.Type, b.Name(), syntax.Location(first.Range))
 	}
-	return first == nil
 }
 
-func within(b *Block) string {
+func describeBlock(b *Block) string {
 	if b.Type == "" {
 		return "the top level of a file"
 	}

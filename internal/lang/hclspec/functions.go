@@ -3,25 +3,34 @@ package hclspec
 import (
 	"errors"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2/ext/customdecode"
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
 	"github.com/paulmach/orb"
 	"github.com/paulmach/orb/geo"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
+	"github.com/zclconf/go-cty/cty/gocty"
 
 	"github.com/simload/simload/internal/base/limit"
 )
 
-type mark string
+type (
+	mark           string
+	parameter      = function.Parameter
+	implementation = func(args []cty.Value) (cty.Value, error)
+)
 
 // Sensitive is the cty mark on a value that must not be shown.
 const Sensitive mark = "sensitive"
 
-// Functions returns, in a new map, the functions that depend on their arguments alone.
+// Functions returns, in a new map, the pure functions: those whose result depends only on their arguments. To add one,
+// add a line here and list it in docs/functions.md. For one that needs a running simulation, see expr's builtins.
 func Functions() map[string]function.Function {
 	return map[string]function.Function{
 		"abs":             stdlib.AbsoluteFunc,
@@ -33,48 +42,48 @@ func Functions() map[string]function.Function {
 		"ceil":            stdlib.CeilFunc,
 		"chomp":           stdlib.ChompFunc,
 		"chunklist":       stdlib.ChunklistFunc,
-		"coalesce":        coalesceFunc,
+		"coalesce":        strict(cty.DynamicPseudoType, nil, nullable("values"), coalesce),
 		"coalescelist":    stdlib.CoalesceListFunc,
 		"compact":         stdlib.CompactFunc,
-		"concat":          concatFunc,
+		"concat":          bounded(stdlib.ConcatFunc, checkConcatSize),
 		"contains":        stdlib.ContainsFunc,
 		"css":             cssFunc,
 		"css_all":         cssAllFunc,
 		"csvdecode":       stdlib.CSVDecodeFunc,
-		"distance_m":      distanceFunc,
+		"distance_m":      strict(cty.Number, parameters(pointType, "a", "b"), nil, distance),
 		"distinct":        distinctFunc,
 		"element":         stdlib.ElementFunc,
-		"endswith":        endsWithFunc,
+		"endswith":        textPredicate("suffix", strings.HasSuffix),
 		"flatten":         stdlib.FlattenFunc,
 		"floor":           stdlib.FloorFunc,
-		"format":          formatFunc,
+		"format":          bounded(stdlib.FormatFunc, checkFormatSize),
 		"formatdate":      stdlib.FormatDateFunc,
-		"formatlist":      formatListFunc,
-		"hmac_sha256":     hmacFunc,
-		"indent":          indentFunc,
-		"index":           indexFunc,
-		"join":            joinFunc,
+		"formatlist":      bounded(stdlib.FormatListFunc, checkFormatSize),
+		"hmac_sha256":     strict(cty.String, parameters(cty.String, "key", "message"), nil, hmacSHA256),
+		"indent":          bounded(stdlib.IndentFunc, checkIndentSize),
+		"index":           strict(cty.Number, parameters(cty.DynamicPseudoType, "list", "value"), nil, indexOf),
+		"join":            bounded(stdlib.JoinFunc, checkJoinSize),
 		"jsondecode":      jsonDecodeFunc,
 		"jsonencode":      stdlib.JSONEncodeFunc,
 		"keys":            stdlib.KeysFunc,
 		"length":          lengthFunc,
 		"log":             inDecimal(stdlib.LogFunc),
-		"lookup":          lookupFunc,
+		"lookup":          strict(cty.DynamicPseudoType, lookupParams, nullable("default"), lookup),
 		"lower":           stdlib.LowerFunc,
 		"max":             stdlib.MaxFunc,
 		"merge":           stdlib.MergeFunc,
 		"min":             stdlib.MinFunc,
-		"move_toward":     moveTowardFunc,
-		"one":             oneFunc,
+		"move_toward":     strict(pointType, moveParams, nil, moveToward),
+		"one":             strict(cty.DynamicPseudoType, parameters(cty.DynamicPseudoType, "list"), nil, one),
 		"parseint":        stdlib.ParseIntFunc,
 		"pow":             inDecimal(stdlib.PowFunc),
-		"range":           rangeFunc,
+		"range":           strict(cty.List(cty.Number), parameters(cty.Number, "limit"), rangeRest, numberRange),
 		"regex":           stdlib.RegexFunc,
 		"regexall":        stdlib.RegexAllFunc,
-		"replace":         replaceFunc,
+		"replace":         strict(cty.String, parameters(cty.String, "str", "search", "replacement"), nil, replace),
 		"reverse":         stdlib.ReverseListFunc,
 		"setintersection": stdlib.SetIntersectionFunc,
-		"setproduct":      setProductFunc,
+		"setproduct":      bounded(stdlib.SetProductFunc, checkProductSize),
 		"setsubtract":     stdlib.SetSubtractFunc,
 		"setunion":        stdlib.SetUnionFunc,
 		"sha256":          textFunc(sha256Hex),
@@ -82,11 +91,11 @@ func Functions() map[string]function.Function {
 		"slice":           stdlib.SliceFunc,
 		"sort":            stdlib.SortFunc,
 		"split":           stdlib.SplitFunc,
-		"startswith":      startsWithFunc,
-		"strcontains":     strContainsFunc,
+		"startswith":      textPredicate("prefix", strings.HasPrefix),
+		"strcontains":     textPredicate("substr", strings.Contains),
 		"strrev":          stdlib.ReverseFunc,
 		"substr":          stdlib.SubstrFunc,
-		"sum":             sumFunc,
+		"sum":             strict(cty.Number, parameters(cty.List(cty.Number), "list"), nil, sum),
 		"timeadd":         stdlib.TimeAddFunc,
 		"title":           stdlib.TitleFunc,
 		"tobool":          stdlib.MakeToFunc(cty.Bool),
@@ -107,8 +116,8 @@ func Functions() map[string]function.Function {
 	}
 }
 
-// shortestDecimal returns the shortest decimal that stands for x.
-// Arithmetic keeps every digit, and would otherwise bring out the 50 digits of the binary fraction.
+// shortestDecimal returns the shortest decimal that parses to x. Later arithmetic keeps every digit, and would
+// otherwise expose the 50 digits of the binary fraction.
 func shortestDecimal(x float64) cty.Value {
 	if x == math.Trunc(x) {
 		return cty.NumberFloatVal(x)
@@ -133,42 +142,42 @@ func inDecimal(f function.Function) function.Function {
 }
 
 // strict makes a function whose result is unknown until every part of every argument is known.
-func strict(result cty.Type, params []function.Parameter, rest *function.Parameter, impl func([]cty.Value) (cty.Value, error)) function.Function {
+func strict(result cty.Type, params []parameter, rest *parameter, impl implementation) function.Function {
 	return function.New(&function.Spec{
 		Params:   params,
 		VarParam: rest,
 		Type:     function.StaticReturnType(result),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			for _, arg := range args {
-				if !arg.IsWhollyKnown() {
-					return cty.UnknownVal(result), nil
-				}
+			if slices.ContainsFunc(args, func(arg cty.Value) bool { return !arg.IsWhollyKnown() }) {
+				return cty.UnknownVal(result), nil
 			}
 			return impl(args)
 		},
 	})
 }
 
-func parameters(of cty.Type, names ...string) []function.Parameter {
-	params := make([]function.Parameter, len(names))
+func parameters(of cty.Type, names ...string) []parameter {
+	params := make([]parameter, len(names))
 	for i, name := range names {
-		params[i] = function.Parameter{Name: name, Type: of}
+		params[i] = parameter{Name: name, Type: of}
 	}
 	return params
 }
 
 var pointType = cty.Object(map[string]cty.Type{"lat": cty.Number, "lon": cty.Number})
 
-var distanceFunc = strict(cty.Number, parameters(pointType, "a", "b"), nil, func(args []cty.Value) (cty.Value, error) {
+var moveParams = append(parameters(pointType, "from", "to"), parameter{Name: "metres", Type: cty.Number})
+
+func distance(args []cty.Value) (cty.Value, error) {
 	ends, err := twoPoints(args)
 	if err != nil {
 		return cty.NilVal, err
 	}
 	return shortestDecimal(metresBetween(ends)), nil
-})
+}
 
-// moveTowardFunc follows the great circle, and stops exactly at its goal.
-var moveTowardFunc = strict(pointType, append(parameters(pointType, "from", "to"), parameters(cty.Number, "metres")...), nil, func(args []cty.Value) (cty.Value, error) {
+// moveToward moves along the great circle, and stops exactly at the destination.
+func moveToward(args []cty.Value) (cty.Value, error) {
 	ends, err := twoPoints(args)
 	if err != nil {
 		return cty.NilVal, err
@@ -178,14 +187,14 @@ var moveTowardFunc = strict(pointType, append(parameters(pointType, "from", "to"
 	case metres < 0:
 		return cty.NilVal, function.NewArgErrorf(2, "the distance cannot be negative")
 	case metres == 0:
-		return withinRange(args[0], ends[0]), nil
+		return wrapLongitude(args[0], ends[0]), nil
 	case metres >= metresBetween(ends):
-		return withinRange(args[1], ends[1]), nil
+		return wrapLongitude(args[1], ends[1]), nil
 	}
 	return pointValue(geo.PointAtBearingAndDistance(ends[0], geo.Bearing(ends[0], ends[1]), metres)), nil
-})
+}
 
-// pointValue has a longitude from -180 to 180.
+// pointValue converts a point, with its longitude wrapped to the range from -180 to 180.
 func pointValue(p orb.Point) cty.Value {
 	return cty.ObjectVal(map[string]cty.Value{
 		"lat": cty.NumberFloatVal(p.Lat()),
@@ -193,8 +202,8 @@ func pointValue(p orb.Point) cty.Value {
 	})
 }
 
-// withinRange returns a point with the digits that it was given, unless its longitude is past 180.
-func withinRange(given cty.Value, p orb.Point) cty.Value {
+// wrapLongitude returns the given point with its exact digits, unless its longitude needs wrapping.
+func wrapLongitude(given cty.Value, p orb.Point) cty.Value {
 	if math.Abs(p.Lon()) > 180 {
 		return pointValue(p)
 	}
@@ -225,61 +234,72 @@ func twoPoints(args []cty.Value) (ends [2]orb.Point, err error) {
 	return ends, nil
 }
 
-// before returns f with a step in front, which sees every argument as it came and may replace it.
-func before(f function.Function, prepare func(args []cty.Value) ([]cty.Value, error)) function.Function {
-	open := func(p *function.Parameter) { p.AllowMarked, p.AllowUnknown, p.AllowDynamicType = true, true, true }
-	spec := &function.Spec{Params: f.Params(), VarParam: f.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType)}
+// wrapCall returns a function with f's parameters that runs impl. impl also gets marked and unknown arguments.
+func wrapCall(f function.Function, impl implementation) function.Function {
+	open := func(p *parameter) { p.AllowMarked, p.AllowUnknown, p.AllowDynamicType = true, true, true }
+	spec := &function.Spec{
+		Params: f.Params(), VarParam: f.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return impl(args) },
+	}
 	for i := range spec.Params {
 		open(&spec.Params[i])
 	}
 	if spec.VarParam != nil {
 		open(spec.VarParam)
 	}
-	spec.Impl = func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-		args, err := prepare(args)
-		if err != nil {
-			return cty.NilVal, err
-		}
-		return f.Call(args)
-	}
 	return function.New(spec)
 }
 
-func bounded(f function.Function, fits func(args []cty.Value) error) function.Function {
-	return before(f, func(args []cty.Value) ([]cty.Value, error) { return args, fits(args) })
+// bounded returns f with a size check before each call, for a function whose result can far exceed its arguments.
+func bounded(f function.Function, checkSize func(args []cty.Value) error) function.Function {
+	return wrapCall(f, func(args []cty.Value) (cty.Value, error) {
+		if err := checkSize(args); err != nil {
+			return cty.NilVal, err
+		}
+		return f.Call(args)
+	})
 }
 
-// textIn is empty for all but a known string.
-func textIn(v cty.Value) string {
-	if v, _ = v.Unmark(); v.IsKnown() && !v.IsNull() && v.Type() == cty.String {
+// knownString returns the text of a known string, and "" for any other value.
+func knownString(v cty.Value) string {
+	v, _ = v.Unmark()
+	if v.IsKnown() && !v.IsNull() && v.Type() == cty.String {
 		return v.AsString()
 	}
 	return ""
 }
 
-// lengthOf is 0 for all but a known collection. Sizes are floats, as a product would overflow.
-func lengthOf(v cty.Value) float64 {
-	if v, _ = v.Unmark(); v.IsKnown() && !v.IsNull() && v.CanIterateElements() {
+// asStrings converts an unmarked value to a list of strings. It fails if any part is null or unknown.
+func asStrings(v cty.Value) (texts []string, ok bool) {
+	list, err := convert.Convert(v, cty.List(cty.String))
+	ok = err == nil && !list.IsNull() && gocty.FromCtyValue(list, &texts) == nil
+	return texts, ok
+}
+
+// knownLength returns the length of a known collection, or else 0. It is a float, so products cannot overflow.
+func knownLength(v cty.Value) float64 {
+	v, _ = v.Unmark()
+	if v.IsKnown() && !v.IsNull() && v.CanIterateElements() {
 		return float64(v.LengthInt())
 	}
 	return 0
 }
 
-func textFits(bytes float64) error {
+func checkTextSize(bytes float64) error {
 	if bytes > limit.DataBytes {
 		return limit.ErrText
 	}
 	return nil
 }
 
-func listFits(elements float64) error {
+func checkListSize(elements float64) error {
 	if elements > limit.Elements {
 		return limit.ErrElements
 	}
 	return nil
 }
 
-// tryFunc evaluates an argument once. HCL's does so twice, which doubles the work at each level of nesting.
+// tryFunc evaluates each argument once. HCL's try does so twice, which doubles the work at each level of nesting.
 var tryFunc = function.New(&function.Spec{
 	VarParam: tryfunc.TryFunc.VarParam(),
 	Type:     function.StaticReturnType(cty.DynamicPseudoType),
@@ -289,7 +309,7 @@ var tryFunc = function.New(&function.Spec{
 			switch v, diags := customdecode.ExpressionClosureFromVal(arg).Value(); {
 			case diags.HasErrors():
 				failure = errors.New("no expression succeeded, and the last failed with " + firstError(diags).Error())
-			case !v.IsWhollyKnown(): // it may yet fail
+			case !v.IsWhollyKnown(): // it may still fail once it is known
 				return cty.DynamicVal, nil
 			default:
 				return v, nil

@@ -12,7 +12,7 @@ import (
 )
 
 var lengthFunc = function.New(&function.Spec{
-	Params: []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowMarked: true}},
+	Params: []parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowMarked: true}},
 	Type:   function.StaticReturnType(cty.Number),
 	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 		v, marks := args[0].Unmark()
@@ -28,7 +28,9 @@ var lengthFunc = function.New(&function.Spec{
 	},
 })
 
-var rangeFunc = strict(cty.List(cty.Number), parameters(cty.Number, "limit"), &function.Parameter{Name: "limit and step", Type: cty.Number}, func(args []cty.Value) (cty.Value, error) {
+var rangeRest = &parameter{Name: "limit and step", Type: cty.Number}
+
+func numberRange(args []cty.Value) (cty.Value, error) {
 	if len(args) > 3 {
 		return cty.NilVal, errors.New("range takes a limit, a start and a limit, or those and a step")
 	}
@@ -55,10 +57,10 @@ var rangeFunc = strict(cty.List(cty.Number), parameters(cty.Number, "limit"), &f
 		numbers = append(numbers, n)
 	}
 	return cty.ListVal(numbers), nil
-})
+}
 
-var sumFunc = strict(cty.Number, parameters(cty.List(cty.Number), "list"), nil, func(args []cty.Value) (cty.Value, error) {
-	total := cty.MustParseNumberVal("0") // parsed, so that it has HCL's full precision
+func sum(args []cty.Value) (cty.Value, error) {
+	total := cty.MustParseNumberVal("0") // parsed, to get HCL's full precision
 	for _, n := range args[0].AsValueSlice() {
 		if n.IsNull() {
 			return cty.NilVal, function.NewArgErrorf(0, "the list holds a null")
@@ -66,9 +68,9 @@ var sumFunc = strict(cty.Number, parameters(cty.List(cty.Number), "list"), nil, 
 		total = total.Add(n)
 	}
 	return total, nil
-})
+}
 
-// quantifier makes anytrue (decisive is true) or alltrue. A null element counts as false.
+// quantifier returns anytrue if decisive is true, and otherwise alltrue. A null element counts as false.
 func quantifier(decisive bool) function.Function {
 	return strict(cty.Bool, parameters(cty.List(cty.Bool), "list"), nil, func(args []cty.Value) (cty.Value, error) {
 		for _, b := range args[0].AsValueSlice() {
@@ -87,7 +89,7 @@ func listElements(v cty.Value) ([]cty.Value, error) {
 	return v.AsValueSlice(), nil
 }
 
-var oneFunc = strict(cty.DynamicPseudoType, parameters(cty.DynamicPseudoType, "list"), nil, func(args []cty.Value) (cty.Value, error) {
+func one(args []cty.Value) (cty.Value, error) {
 	elements, err := listElements(args[0])
 	switch {
 	case err != nil:
@@ -98,10 +100,10 @@ var oneFunc = strict(cty.DynamicPseudoType, parameters(cty.DynamicPseudoType, "l
 		return cty.NullVal(cty.DynamicPseudoType), nil
 	}
 	return elements[0], nil
-})
+}
 
-// indexFunc finds an element's position. cty's function of that name does the reverse.
-var indexFunc = strict(cty.Number, parameters(cty.DynamicPseudoType, "list", "value"), nil, func(args []cty.Value) (cty.Value, error) {
+// indexOf returns an element's position. cty's index does the reverse.
+func indexOf(args []cty.Value) (cty.Value, error) {
 	elements, err := listElements(args[0])
 	if err != nil {
 		return cty.NilVal, err
@@ -112,14 +114,16 @@ var indexFunc = strict(cty.Number, parameters(cty.DynamicPseudoType, "list", "va
 		}
 	}
 	return cty.NilVal, errors.New("the list does not hold that value")
-})
-
-func nullable(name string) *function.Parameter {
-	return &function.Parameter{Name: name, Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}
 }
 
-// lookupFunc differs from cty's in that the default may be null or left out.
-var lookupFunc = strict(cty.DynamicPseudoType, append(parameters(cty.DynamicPseudoType, "map"), parameters(cty.String, "key")...), nullable("default"), func(args []cty.Value) (cty.Value, error) {
+func nullable(name string) *parameter {
+	return &parameter{Name: name, Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}
+}
+
+var lookupParams = []parameter{{Name: "map", Type: cty.DynamicPseudoType}, {Name: "key", Type: cty.String}}
+
+// lookup differs from cty's in that the default may be null or left out.
+func lookup(args []cty.Value) (cty.Value, error) {
 	switch t := args[0].Type(); {
 	case len(args) > 3:
 		return cty.NilVal, errors.New("lookup takes one default at most")
@@ -133,15 +137,16 @@ var lookupFunc = strict(cty.DynamicPseudoType, append(parameters(cty.DynamicPseu
 		return args[2], nil
 	}
 	return cty.NilVal, errors.New("the key is missing and there is no default")
-})
+}
 
-// coalesceFunc differs from cty's in that it also passes over empty strings.
-var coalesceFunc = strict(cty.DynamicPseudoType, nil, nullable("values"), func(args []cty.Value) (cty.Value, error) {
+// coalesce differs from cty's in that it also skips empty strings.
+func coalesce(args []cty.Value) (cty.Value, error) {
 	var present []cty.Value
 	var types []cty.Type
 	for _, arg := range args {
 		if !arg.IsNull() {
-			present, types = append(present, arg), append(types, arg.Type())
+			present = append(present, arg)
+			types = append(types, arg.Type())
 		}
 	}
 	for _, arg := range present {
@@ -154,43 +159,33 @@ var coalesceFunc = strict(cty.DynamicPseudoType, nil, nullable("values"), func(a
 		return arg, nil
 	}
 	return cty.NilVal, errors.New("every argument is null or empty")
-})
-
-// These stand in for the functions of cty and HCL whose result, or whose work,
-// can be out of all proportion to their arguments.
-var (
-	concatFunc     = bounded(stdlib.ConcatFunc, concatFits)
-	formatFunc     = bounded(stdlib.FormatFunc, formatFits)
-	formatListFunc = bounded(stdlib.FormatListFunc, formatFits)
-	indentFunc     = bounded(stdlib.IndentFunc, indentFits)
-	joinFunc       = bounded(stdlib.JoinFunc, joinFits)
-	jsonDecodeFunc = bounded(stdlib.JSONDecodeFunc, func(args []cty.Value) error { return limit.CheckJSONDepth(textIn(args[0])) })
-	setProductFunc = bounded(stdlib.SetProductFunc, productFits)
-)
+}
 
 func toCollection(want cty.Type) function.Function {
-	return before(stdlib.MakeToFunc(want), func(args []cty.Value) ([]cty.Value, error) {
-		return []cty.Value{limit.Preconvert(want, args[0])}, nil
+	f := stdlib.MakeToFunc(want)
+	return wrapCall(f, func(args []cty.Value) (cty.Value, error) {
+		return f.Call([]cty.Value{limit.Preconvert(want, args[0])})
 	})
 }
 
-func concatFits(lists []cty.Value) error {
-	var total float64
+func totalLength(lists []cty.Value) (total float64) {
 	for _, list := range lists {
-		total += lengthOf(list)
+		total += knownLength(list)
 	}
-	return listFits(total)
+	return total
 }
 
-func productFits(lists []cty.Value) error {
+func checkConcatSize(lists []cty.Value) error { return checkListSize(totalLength(lists)) }
+
+func checkProductSize(lists []cty.Value) error {
 	total := 1.0
 	for _, list := range lists {
-		total *= lengthOf(list)
+		total *= knownLength(list)
 	}
-	return listFits(total)
+	return checkListSize(total)
 }
 
-// distinctFunc hashes, where cty's compares each pair.
+// distinctFunc uses a hash set, whereas cty's distinct compares every pair.
 var distinctFunc = function.New(&function.Spec{
 	Params: parameters(cty.List(cty.DynamicPseudoType), "list"),
 	Type:   func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },

@@ -32,9 +32,14 @@ func withFile(t *testing.T, source, content string) string {
 func TestCSVSettings(t *testing.T) {
 	const stores = "Stores\n\nZip;Net Sales;Opened\n02134;1.234;03/04/2026 13:05\n94105;null;\n"
 	for settings, want := range map[string]string{
-		`{}`: `[{"Net Sales":"1.234","Opened":"03/04/2026 13:05","Zip":"02134"},{"Net Sales":"null","Opened":"","Zip":"94105"}]`,
-		`{ columns = ["zip"], numbers = ["net_sales"], decimal = ",", times = ["opened"], date_order = "dmy", timezone = "Europe/Paris", separator = null }`: `[{"net_sales":1234,"opened":"2026-04-03T13:05:00+02:00","zip":"02134"},{"net_sales":null,"opened":null,"zip":"94105"}]`,
-		`{ times = ["opened"], date_order = "mdy", header_line = 3 }`:                                                                                        `"opened":"2026-03-04T13:05:00Z"`,
+		`{}`: `[{"Net Sales":"1.234","Opened":"03/04/2026 13:05","Zip":"02134"},{"Net ` +
+			`Sales":"null","Opened":"","Zip":"94105"}]`,
+		`{ columns = ["zip"], numbers = ["net_sales"], decimal = ",", times = ["opened"], date_order = "dmy", timezone = ` +
+			`"Europe/Paris", separator = ` +
+			`null }`: `[{"net_sales":1234,"opened":"2026-04-03T13:05:00+02:00","zip":"02134"},` +
+			`{"net_sales":null,"opened":null,"zip":"94105"}]`,
+		`{ times = ["opened"], date_order = "mdy", ` +
+			`header_line = 3 }`: `"opened":"2026-03-04T13:05:00Z"`,
 		`{ numbers = ["net_sales"] }`: `f line 4: "1.234" could be 1.234 or 1234; set decimal`,
 		`{ times = ["opened"] }`:      "set date_order",
 		`{ columns = ["city"] }`:      `f line 3: there is no column "city"`,
@@ -52,7 +57,7 @@ func TestCSVSettings(t *testing.T) {
 
 func TestCSVKeepsEveryRowAndDigit(t *testing.T) {
 	rows := "n\n"
-	for i := range 2*rowsAtOnce + 1 {
+	for i := range 2*rowsPerBatch + 1 {
 		rows += strconv.Itoa(2733382000000000000+i) + "\n"
 	}
 	const source = `[for i, row in csv("f", { numbers = ["n"] }) : row.n - i]`
@@ -62,7 +67,9 @@ func TestCSVKeepsEveryRowAndDigit(t *testing.T) {
 }
 
 func TestTextFilesAsTheyAreSaved(t *testing.T) {
-	for _, content := range []string{"é\n${a}\n", "\ufeffé\r\n${a}\r\n", "\xff\xfe\xe9\x00\r\x00\n\x00$\x00{\x00a\x00}\x00\r\x00\n\x00"} {
+	for _, content := range []string{
+		"é\n${a}\n", "\ufeffé\r\n${a}\r\n", "\xff\xfe\xe9\x00\r\x00\n\x00$\x00{\x00a\x00}\x00\r\x00\n\x00",
+	} {
 		if got := withFile(t, `templatefile("f", { a = 1 })`, content); got != `"é\n1\n"` {
 			t.Errorf("%q: got %s", content, got)
 		}

@@ -22,12 +22,13 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 )
 
-// fileFunctions returns those that syntax.FileFunctions names.
+// fileFunctions returns the functions that read a file. Each is also named in syntax.FileFunctions.
 func (c *Config) fileFunctions() map[string]function.Function {
+	name, settings := parameters(cty.String, "name"), &parameter{Name: "settings", Type: cty.DynamicPseudoType}
 	return map[string]function.Function{
-		"csv":          c.csvFunction(),
-		"file":         c.textFunction(),
-		"filebase64":   c.base64Function(),
+		"csv":          strict(cty.DynamicPseudoType, name, settings, c.readCSV),
+		"file":         strict(cty.String, name, nil, c.readText),
+		"filebase64":   strict(cty.String, name, nil, c.readBase64),
 		"templatefile": c.templateFunction(),
 	}
 }
@@ -40,37 +41,36 @@ func (c *Config) readArgument(name string) ([]byte, error) {
 	return content, nil
 }
 
-func notText(name string) error { return function.NewArgErrorf(0, "%q is not UTF-8 text", name) }
+func notTextError(name string) error { return function.NewArgErrorf(0, "%q is not UTF-8 text", name) }
 
-func (c *Config) textFunction() function.Function {
-	return strict(cty.String, parameters(cty.String, "name"), nil, func(args []cty.Value) (cty.Value, error) {
-		content, err := c.readArgument(args[0].AsString())
-		if err != nil {
-			return cty.NilVal, err
-		}
-		text, ok := decodeText(content)
-		if !ok {
-			return cty.NilVal, notText(args[0].AsString())
-		}
-		return cty.StringVal(string(text)), nil
-	})
+func (c *Config) readText(args []cty.Value) (cty.Value, error) {
+	content, err := c.readArgument(args[0].AsString())
+	if err != nil {
+		return cty.NilVal, err
+	}
+	text, ok := decodeText(content)
+	if !ok {
+		return cty.NilVal, notTextError(args[0].AsString())
+	}
+	return cty.StringVal(string(text)), nil
 }
 
-func (c *Config) base64Function() function.Function {
-	return strict(cty.String, parameters(cty.String, "name"), nil, func(args []cty.Value) (cty.Value, error) {
-		content, err := c.readArgument(args[0].AsString())
-		return cty.StringVal(base64.StdEncoding.EncodeToString(content)), err
-	})
+func (c *Config) readBase64(args []cty.Value) (cty.Value, error) {
+	content, err := c.readArgument(args[0].AsString())
+	return cty.StringVal(base64.StdEncoding.EncodeToString(content)), err
 }
 
-// templateFunction returns templatefile(name, vars). It reads a file once, even
-// while vars is unknown, so that a run can fill it in without reading anything.
+// templateFunction returns templatefile(name, vars). It parses and caches the file even while vars is unknown, so that
+// a run can render the template without reading anything.
 func (c *Config) templateFunction() function.Function {
-	var parsed sync.Map // by name, of hcl.Expression
+	var parsed sync.Map // file name to hcl.Expression
 	functions := sync.OnceValue(Functions)
 	return function.New(&function.Spec{
-		Params: []function.Parameter{{Name: "name", Type: cty.String}, {Name: "vars", Type: cty.DynamicPseudoType, AllowUnknown: true, AllowDynamicType: true}},
-		Type:   function.StaticReturnType(cty.DynamicPseudoType),
+		Params: []parameter{
+			{Name: "name", Type: cty.String},
+			{Name: "vars", Type: cty.DynamicPseudoType, AllowUnknown: true, AllowDynamicType: true},
+		},
+		Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			name := args[0].AsString()
 			known, _ := parsed.Load(name)
@@ -95,12 +95,12 @@ func (c *Config) parseTemplate(name string) (hcl.Expression, error) {
 	if len(content) > limit.SourceBytes {
 		return nil, function.NewArgErrorf(0, "%q cannot be a template: %s", name, limit.TooLarge(limit.SourceBytes))
 	}
-	content, ok := sourceText(content)
+	content, ok := decodeSource(content)
 	if !ok {
-		return nil, notText(name)
+		return nil, notTextError(name)
 	}
-	if refusal := limit.CheckSyntax(hclsyntax.LexTemplate, content, name); refusal != nil {
-		return nil, firstError(hcl.Diagnostics{refusal})
+	if diag := limit.CheckSyntax(hclsyntax.LexTemplate, content, name); diag != nil {
+		return nil, firstError(hcl.Diagnostics{diag})
 	}
 	template, diags := hclsyntax.ParseTemplate(content, name, hcl.InitialPos)
 	return template, firstError(diags)
@@ -117,7 +117,8 @@ func render(template hcl.Expression, vars cty.Value, functions map[string]functi
 	for _, use := range template.Variables() {
 		if _, given := variables[use.RootName()]; !given {
 			hint := suggest.Hint(use.RootName(), slices.Sorted(maps.Keys(variables)))
-			return cty.NilVal, fmt.Errorf("%s uses %s, which is not among the values given%s", syntax.Location(use.SourceRange()), use.RootName(), strings.TrimSuffix("."+hint, "."))
+			return cty.NilVal, fmt.Errorf("%s uses %s, which is not among the values given%s",
+				syntax.Location(use.SourceRange()), use.RootName(), strings.TrimSuffix("."+hint, "."))
 		}
 	}
 	v, diags := limit.Evaluate(template, &hcl.EvalContext{Variables: variables, Functions: functions})
@@ -131,7 +132,7 @@ func firstError(diags hcl.Diagnostics) error {
 	return errors.New(strings.TrimSuffix(diags.Errs()[0].Error(), "."))
 }
 
-// The settings of csv() that list columns, by how those are read.
+// The settings of csv() that list columns: to be read as text, as numbers and as times.
 const (
 	textColumns   = "columns"
 	numberColumns = "numbers"
@@ -140,7 +141,7 @@ const (
 
 var columnLists = []string{textColumns, numberColumns, timeColumns}
 
-// appliesTo names the list without which a setting would do nothing.
+// appliesTo maps a setting to the list of columns without which it would have no effect.
 var appliesTo = map[string]string{"decimal": numberColumns, "date_order": timeColumns, "timezone": timeColumns}
 
 // csvSettings are csv()'s second argument.
@@ -149,49 +150,46 @@ type csvSettings struct {
 	lists  map[string][]string
 }
 
-// FileAmbiguity is a reason to refuse a file that csv() has read. A function cannot warn, so the Config keeps these.
+// FileAmbiguity is a sign that csv() misread a file. A function cannot return warnings, so the Config keeps them.
 type FileAmbiguity struct {
 	File string
 	datafile.Ambiguity
 }
 
-// FileAmbiguities returns those of all calls so far, in any order.
+// FileAmbiguities returns what all calls of csv() so far have found, in any order.
 func (c *Config) FileAmbiguities() (doubts []FileAmbiguity) {
-	for doubt := range c.doubts.Range {
-		doubts = append(doubts, doubt.(FileAmbiguity))
+	for ambiguity := range c.ambiguities.Range {
+		doubts = append(doubts, ambiguity.(FileAmbiguity))
 	}
 	return doubts
 }
 
-// csvFunction returns csv(name) and csv(name, settings).
-func (c *Config) csvFunction() function.Function {
-	optional := &function.Parameter{Name: "settings", Type: cty.DynamicPseudoType}
-	return strict(cty.DynamicPseudoType, parameters(cty.String, "name"), optional, func(args []cty.Value) (cty.Value, error) {
-		settings := csvSettings{lists: map[string][]string{}}
-		if len(args) > 2 {
-			return cty.NilVal, function.NewArgErrorf(2, "all settings go in one object")
-		} else if len(args) == 2 {
-			if err := settings.read(args[1]); err != nil {
-				return cty.NilVal, function.NewArgError(1, err)
-			}
+// readCSV is csv(name) and csv(name, settings).
+func (c *Config) readCSV(args []cty.Value) (cty.Value, error) {
+	settings := csvSettings{lists: map[string][]string{}}
+	if len(args) > 2 {
+		return cty.NilVal, function.NewArgErrorf(2, "all settings go in one object")
+	} else if len(args) == 2 {
+		if err := settings.read(args[1]); err != nil {
+			return cty.NilVal, function.NewArgError(1, err)
 		}
-		content, err := c.readArgument(args[0].AsString())
-		if err != nil {
-			return cty.NilVal, err
-		}
-		t, err := datafile.Read(args[0].AsString(), content, settings.format)
-		if err != nil {
-			return cty.NilVal, err
-		}
-		if t.Ambiguity != nil {
-			c.doubts.Store(FileAmbiguity{File: t.File, Ambiguity: *t.Ambiguity}, nil)
-		}
-		columns, err := settings.columns(t)
-		if err != nil {
-			return cty.NilVal, err
-		}
-		return csvRows(columns, len(t.Rows)), nil
-	})
+	}
+	content, err := c.readArgument(args[0].AsString())
+	if err != nil {
+		return cty.NilVal, err
+	}
+	t, err := datafile.Read(args[0].AsString(), content, settings.format)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if t.Ambiguity != nil {
+		c.ambiguities.Store(FileAmbiguity{File: t.File, Ambiguity: *t.Ambiguity}, nil)
+	}
+	columns, err := settings.columns(t)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	return csvRows(columns, len(t.Rows)), nil
 }
 
 func (s *csvSettings) read(object cty.Value) error {
@@ -227,24 +225,22 @@ func (s *csvSettings) set(name string, v cty.Value) error {
 		}
 		return s.format.Set(name, text.AsString())
 	}
-	list, err := convert.Convert(v, cty.List(cty.String))
-	if err != nil || slices.ContainsFunc(list.AsValueSlice(), cty.Value.IsNull) {
+	columns, ok := asStrings(v)
+	if !ok {
 		return errors.New(`a list of columns is required, such as ["a"]`)
 	}
-	for _, column := range list.Elements() {
-		s.lists[name] = append(s.lists[name], column.AsString())
-	}
+	s.lists[name] = columns
 	return nil
 }
 
 // csvColumn is one attribute of csv()'s objects.
 type csvColumn struct {
 	name string
-	of   cty.Type
+	typ  cty.Type
 	cell func(row int) cty.Value
 }
 
-// columns names each listed column as its list does, and every other as the file does.
+// columns returns t's columns. One that is listed in a setting takes the spelling used there.
 func (s *csvSettings) columns(t *datafile.Table) ([]csvColumn, error) {
 	columns := make([]csvColumn, len(t.Header.Cells))
 	for i, name := range t.Header.Cells {
@@ -254,9 +250,9 @@ func (s *csvSettings) columns(t *datafile.Table) ([]csvColumn, error) {
 		for _, name := range s.lists[list] {
 			i, err := t.Column(name)
 			if err == nil && list == numberColumns {
-				columns[i], err = numbersOf(t, i)
+				columns[i], err = numberColumn(t, i)
 			} else if err == nil && list == timeColumns {
-				columns[i], err = timesOf(t, i)
+				columns[i], err = timeColumn(t, i)
 			}
 			if err != nil {
 				return nil, err
@@ -267,9 +263,9 @@ func (s *csvSettings) columns(t *datafile.Table) ([]csvColumn, error) {
 	return columns, nil
 }
 
-func numbersOf(t *datafile.Table, column int) (csvColumn, error) {
+func numberColumn(t *datafile.Table, column int) (csvColumn, error) {
 	numbers, err := t.Numbers(column)
-	return csvColumn{of: cty.Number, cell: func(row int) cty.Value {
+	return csvColumn{typ: cty.Number, cell: func(row int) cty.Value {
 		if numbers[row] == "" {
 			return cty.NullVal(cty.Number)
 		}
@@ -277,9 +273,9 @@ func numbersOf(t *datafile.Table, column int) (csvColumn, error) {
 	}}, err
 }
 
-func timesOf(t *datafile.Table, column int) (csvColumn, error) {
+func timeColumn(t *datafile.Table, column int) (csvColumn, error) {
 	times, err := t.Times(column)
-	return csvColumn{of: cty.String, cell: func(row int) cty.Value {
+	return csvColumn{typ: cty.String, cell: func(row int) cty.Value {
 		if times[row].IsZero() {
 			return cty.NullVal(cty.String)
 		}
@@ -287,20 +283,20 @@ func timesOf(t *datafile.Table, column int) (csvColumn, error) {
 	}}, err
 }
 
-// rowsAtOnce is how many objects keep a type of their own at a time, which costs more than their cells.
-const rowsAtOnce = 1024
+// rowsPerBatch is how many rows are built before they are made to share one cty type, which is larger than a row.
+const rowsPerBatch = 1024
 
 func csvRows(columns []csvColumn, count int) cty.Value {
 	if count == 0 {
 		types := map[string]cty.Type{}
 		for _, c := range columns {
-			types[c.name] = c.of
+			types[c.name] = c.typ
 		}
 		return cty.ListValEmpty(cty.Object(types))
 	}
 	rows, fields := make([]cty.Value, count), make(map[string]cty.Value, len(columns))
-	for from := 0; from < count; from += rowsAtOnce {
-		batch := rows[from:min(from+rowsAtOnce, count)]
+	for from := 0; from < count; from += rowsPerBatch {
+		batch := rows[from:min(from+rowsPerBatch, count)]
 		for i := range batch {
 			for _, c := range columns {
 				fields[c.name] = c.cell(from + i)

@@ -22,7 +22,8 @@ func callFunctions(t *testing.T, source string) (cty.Value, hcl.Diagnostics) {
 
 func TestFunctionResults(t *testing.T) {
 	for _, source := range []string{
-		`[length("né"), length([1]), length({a = 1, b = 2}), length(tomap({a = 1})), length(toset([1, 1]))] == [2, 1, 2, 1, 1]`,
+		`[length("né"), length([1]), length({a = 1, b = 2}), length(tomap({a = 1})), length(toset([1, 1]))] == [2, 1, ` +
+			`2, 1, 1]`,
 		`length(range(2000)) == 2000 && length(range(0)) == 0`,
 		`range(3, 0) == tolist([3, 2, 1]) && range(1, 2, 0.5) == tolist([1, 1.5])`,
 		`sum([2733382000000000049, "1"]) == 2733382000000000050`,
@@ -50,13 +51,16 @@ func TestFunctionResults(t *testing.T) {
 
 func TestFunctionErrors(t *testing.T) {
 	for source, want := range map[string]string{
-		`range(1000001)`:       "limit of 1000000 elements",
-		`range(0, 5, -1)`:      "the step",
-		`length(1)`:            "a string, a list or an object",
-		`one([1, 2])`:          "more than one",
-		`sum([null])`:          "null",
-		`coalesce(null, "")`:   "null or empty",
-		`base64decode("/w==")`: "UTF-8",
+		`range(1000001)`:             "limit of 1000000 elements",
+		`range(0, 5, -1)`:            "the step",
+		`jsondecode("[1,\n2,\n,3]")`: "line 3: invalid character ','",
+		`jsondecode("[\"a\nb\"]")`:   "line 1: ",
+		`jsondecode("")`:             "line 1: ",
+		`length(1)`:                  "a string, a list or an object",
+		`one([1, 2])`:                "more than one",
+		`sum([null])`:                "null",
+		`coalesce(null, "")`:         "null or empty",
+		`base64decode("/w==")`:       "UTF-8",
 		`distance_m({lat = 91, lon = 0}, {lat = 0, lon = 0})`: "from -90 to 90",
 	} {
 		if _, diags := callFunctions(t, source); !strings.Contains(diags.Error(), want) {
@@ -66,7 +70,9 @@ func TestFunctionErrors(t *testing.T) {
 }
 
 func TestFunctionsPassOnUnknownAndSensitive(t *testing.T) {
-	for _, source := range []string{`sum([unset])`, `range(unset)`, `length(unset)`, `coalesce(unset, 1)`, `distance_m({lat = unset, lon = 0}, unset)`} {
+	for _, source := range []string{
+		`sum([unset])`, `range(unset)`, `length(unset)`, `coalesce(unset, 1)`, `distance_m({lat = unset, lon = 0}, unset)`,
+	} {
 		if v, diags := callFunctions(t, source); v.IsKnown() || diags.HasErrors() {
 			t.Errorf("%s: %#v, %v", source, v, diags)
 		}

@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -16,25 +18,22 @@ import (
 	"github.com/andybalholm/cascadia"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/simload/simload/internal/base/limit"
 )
 
-var (
-	startsWithFunc  = textTest("prefix", strings.HasPrefix)
-	endsWithFunc    = textTest("suffix", strings.HasSuffix)
-	strContainsFunc = textTest("substr", strings.Contains)
-)
-
-// replaceFunc takes a search string between slashes for a regular expression.
-var replaceFunc = strict(cty.String, parameters(cty.String, "str", "search", "replacement"), nil, func(args []cty.Value) (cty.Value, error) {
+// replace treats a search string between slashes as a regular expression.
+func replace(args []cty.Value) (cty.Value, error) {
 	text, search, with := args[0].AsString(), args[1].AsString(), args[2].AsString()
 	if len(search) > 1 && search[0] == '/' && search[len(search)-1] == '/' {
 		return replaceMatches(text, search[1:len(search)-1], with)
 	}
-	if err := textFits(float64(strings.Count(text, search)) * float64(len(with))); err != nil {
+	if err := checkTextSize(float64(strings.Count(text, search)) * float64(len(with))); err != nil {
 		return cty.NilVal, err
 	}
 	return cty.StringVal(strings.ReplaceAll(text, search, with)), nil
-})
+}
 
 func replaceMatches(text, pattern, with string) (cty.Value, error) {
 	re, err := regexp.Compile(pattern)
@@ -43,15 +42,15 @@ func replaceMatches(text, pattern, with string) (cty.Value, error) {
 	}
 	// Each $ may repeat all that is matched. Matches are counted only if one at every byte would be too many.
 	repeated := float64(strings.Count(with, "$")) * float64(len(text))
-	if textFits(repeated+float64(len(text))*float64(len(with))) != nil {
-		if err := textFits(repeated + float64(len(re.FindAllStringIndex(text, -1)))*float64(len(with))); err != nil {
+	if checkTextSize(repeated+float64(len(text))*float64(len(with))) != nil {
+		if err := checkTextSize(repeated + float64(len(re.FindAllStringIndex(text, -1)))*float64(len(with))); err != nil {
 			return cty.NilVal, err
 		}
 	}
 	return cty.StringVal(re.ReplaceAllString(text, with)), nil
 }
 
-func textTest(second string, test func(a, b string) bool) function.Function {
+func textPredicate(second string, test func(a, b string) bool) function.Function {
 	return strict(cty.Bool, parameters(cty.String, "str", second), nil, func(args []cty.Value) (cty.Value, error) {
 		return cty.BoolVal(test(args[0].AsString(), args[1].AsString())), nil
 	})
@@ -64,9 +63,7 @@ func textFunc(change func(string) (string, error)) function.Function {
 	})
 }
 
-func base64Encode(s string) (string, error) {
-	return base64.StdEncoding.EncodeToString([]byte(s)), nil
-}
+func base64Encode(s string) (string, error) { return base64.StdEncoding.EncodeToString([]byte(s)), nil }
 
 func base64Decode(s string) (string, error) {
 	text, err := base64.StdEncoding.DecodeString(s)
@@ -83,34 +80,50 @@ func sha256Hex(s string) (string, error) {
 	return hex.EncodeToString(sum[:]), nil
 }
 
-// hmacFunc signs a message, in lower-case hexadecimal as sha256 does.
-var hmacFunc = strict(cty.String, parameters(cty.String, "key", "message"), nil, func(args []cty.Value) (cty.Value, error) {
+// jsonDecodeFunc is cty's jsondecode, with a limit on nesting and with the line of a syntax error.
+var jsonDecodeFunc = wrapCall(stdlib.JSONDecodeFunc, func(args []cty.Value) (cty.Value, error) {
+	text := knownString(args[0])
+	if err := limit.CheckJSONDepth(text); err != nil {
+		return cty.NilVal, err
+	}
+	v, err := stdlib.JSONDecodeFunc.Call(args)
+	if err == nil {
+		return v, nil
+	}
+	if invalid, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
+		err = fmt.Errorf("line %d: %w", 1+strings.Count(text[:max(invalid.Offset-1, 0)], "\n"), err)
+	}
+	return cty.NilVal, err
+})
+
+// hmacSHA256 returns a message's signature in lower-case hexadecimal, as sha256 does.
+func hmacSHA256(args []cty.Value) (cty.Value, error) {
 	mac := hmac.New(sha256.New, []byte(args[0].AsString()))
 	mac.Write([]byte(args[1].AsString()))
 	return cty.StringVal(hex.EncodeToString(mac.Sum(nil))), nil
-})
+}
 
-// cssFunc gives the first of what css_all would, or null.
-var cssFunc = selecting(cty.String, func(found []cty.Value) cty.Value {
+// cssFunc returns the first result of css_all, or null.
+var cssFunc = selectorFunc(cty.String, func(found []cty.Value) cty.Value {
 	if len(found) == 0 {
 		return cty.NullVal(cty.String)
 	}
 	return found[0]
 })
 
-var cssAllFunc = selecting(cty.List(cty.String), func(found []cty.Value) cty.Value {
+var cssAllFunc = selectorFunc(cty.List(cty.String), func(found []cty.Value) cty.Value {
 	if len(found) == 0 {
 		return cty.ListValEmpty(cty.String)
 	}
 	return cty.ListVal(found)
 })
 
-// selecting makes a function of a page, a selector and perhaps an attribute.
-// It judges the selector even while the page is unknown.
-func selecting(result cty.Type, answer func([]cty.Value) cty.Value) function.Function {
+// selectorFunc makes a function of a page, a CSS selector and an optional attribute. It validates the selector even
+// while the page is unknown.
+func selectorFunc(result cty.Type, toResult func([]cty.Value) cty.Value) function.Function {
 	return function.New(&function.Spec{
-		Params:   []function.Parameter{{Name: "html", Type: cty.String, AllowUnknown: true}, {Name: "selector", Type: cty.String}},
-		VarParam: &function.Parameter{Name: "attribute", Type: cty.String, AllowNull: true},
+		Params:   []parameter{{Name: "html", Type: cty.String, AllowUnknown: true}, {Name: "selector", Type: cty.String}},
+		VarParam: &parameter{Name: "attribute", Type: cty.String, AllowNull: true},
 		Type:     function.StaticReturnType(result),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			selector, err := cascadia.Compile(args[1].AsString())
@@ -130,13 +143,12 @@ func selecting(result cty.Type, answer func([]cty.Value) cty.Value) function.Fun
 			if len(args) == 3 && !args[2].IsNull() {
 				attribute = args[2].AsString()
 			}
-			return answer(contents(page.FindMatcher(selector), attribute)), nil
+			return toResult(contents(page.FindMatcher(selector), attribute)), nil
 		},
 	})
 }
 
-// contents returns the attribute of each match that has it or, if attribute is
-// "", each one's text without the space around it.
+// contents returns the attribute of each match that has it or, if attribute is "", each match's trimmed text.
 func contents(matches *goquery.Selection, attribute string) (found []cty.Value) {
 	for _, match := range matches.EachIter() {
 		if attribute == "" {
@@ -148,36 +160,32 @@ func contents(matches *goquery.Selection, attribute string) (found []cty.Value) 
 	return found
 }
 
-func joinFits(args []cty.Value) error {
-	var elements float64
-	for _, list := range args[1:] {
-		elements += lengthOf(list)
-	}
-	return textFits((elements - 1) * float64(len(textIn(args[0]))))
+func checkJoinSize(args []cty.Value) error {
+	return checkTextSize((totalLength(args[1:]) - 1) * float64(len(knownString(args[0]))))
 }
 
-func indentFits(args []cty.Value) error {
+func checkIndentSize(args []cty.Value) error {
 	spaces, _ := args[0].Unmark()
 	if !spaces.IsKnown() {
 		return nil
 	}
 	width, _ := spaces.AsBigFloat().Float64()
-	return textFits(width * float64(max(1, strings.Count(textIn(args[1]), "\n"))))
+	return checkTextSize(width * float64(max(1, strings.Count(knownString(args[1]), "\n"))))
 }
 
 // wideVerb finds a width or a precision that is large enough to matter.
 var wideVerb = regexp.MustCompile(`%%|%[-+# .\d]*?([1-9]\d{2,})`)
 
-// formatFits counts the padding, and each use of an argument by its position, once for each result.
-func formatFits(args []cty.Value) error {
-	format, longest, results := textIn(args[0]), 0, 1.0
+// checkFormatSize estimates the output: the padding and each indexed use of an argument, once for each result.
+func checkFormatSize(args []cty.Value) error {
+	format, longest, results := knownString(args[0]), 0, 1.0
 	for _, arg := range args[1:] {
-		longest, results = max(longest, len(textIn(arg))), max(results, lengthOf(arg))
+		longest, results = max(longest, len(knownString(arg))), max(results, knownLength(arg))
 	}
 	bytes := float64(len(format) + longest*strings.Count(format, "["))
 	for _, verb := range wideVerb.FindAllStringSubmatch(format, -1) {
 		width, _ := strconv.ParseFloat(verb[1], 64) // 0 for %%, and infinite when out of range
 		bytes += width
 	}
-	return textFits(bytes * results)
+	return checkTextSize(bytes * results)
 }

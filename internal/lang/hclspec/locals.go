@@ -23,12 +23,14 @@ func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
 	seen := map[string]*hcl.Attribute{}
 	for _, b := range blocks {
 		for _, nested := range b.Blocks {
-			l.errorf(&nested.Range, "Unknown block", "A locals block holds only values. Write %s = { ... }, with the equals sign.", nested.Type)
+			l.errorf(&nested.Range, "Unknown block",
+				"A locals block holds only values. Write %s = { ... }, with the equals sign.", nested.Type)
 			l.locals[nested.Type] = cty.DynamicVal
 		}
-		for _, attr := range inOrder(b.Arguments) {
+		for _, attr := range inSourceOrder(b.Arguments) {
 			if first := seen[attr.Name]; first != nil {
-				l.errorf(&attr.NameRange, "Duplicate local", "The local %q is already declared at %s. Rename or remove one of them.", attr.Name, syntax.Location(first.Range))
+				l.errorf(&attr.NameRange, "Duplicate local",
+					"The local %q is already declared at %s. Rename or remove one of them.", attr.Name, syntax.Location(first.Range))
 				continue
 			}
 			seen[attr.Name] = attr
@@ -45,9 +47,9 @@ type resolver struct {
 	pending map[string]*hcl.Attribute
 	// path holds the locals being evaluated, outermost first.
 	path []string
-	// onPath spares a long chain a search of path at each link.
+	// onPath is path as a set, so that a long chain of locals takes linear time.
 	onPath map[string]bool
-	// stopped says that a local has passed a limit. Those after it might each go as far again.
+	// stopped is set once a local exceeds a limit. The rest are skipped, since each could cost as much again.
 	stopped bool
 }
 
@@ -68,8 +70,9 @@ func (r *resolver) resolve(name string) {
 		return
 	}
 	delete(r.pending, name)
-	r.path, r.onPath[name] = append(r.path, name), true
-	// Only what it reads is put in scope, so that cost stays linear in the locals.
+	r.path = append(r.path, name)
+	r.onPath[name] = true
+	// Only the locals that it reads are put in scope, so that the total cost stays linear.
 	reads := map[string]cty.Value{}
 	for _, t := range attr.Expr.Variables() {
 		other, _ := syntax.NameAt(t, 1)
@@ -85,17 +88,18 @@ func (r *resolver) resolve(name string) {
 			reads[other] = val
 		}
 	}
-	r.path, r.onPath[name] = r.path[:len(r.path)-1], false
+	r.path = r.path[:len(r.path)-1]
+	r.onPath[name] = false
 	r.ctx.Variables["local"] = cty.ObjectVal(reads)
-	if before := len(r.diags); !r.stopped {
-		r.locals[name] = r.constant(attr.Expr, r.ctx)
+	if !r.stopped {
+		before := len(r.diags)
+		r.locals[name] = r.evalConstant(attr.Expr, r.ctx)
 		r.stopped = slices.ContainsFunc(r.diags[before:], limit.IsExceeded)
 	}
 }
 
-// constant evaluates e, or reports why it cannot and returns unknown. With a
-// nil context, e may refer to nothing.
-func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
+// evalConstant evaluates e, or reports an error and returns unknown. With a nil context, e may refer to nothing.
+func (l *loader) evalConstant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 	before := len(l.diags)
 	if ctx != nil {
 		l.checkReferences(e)
@@ -107,7 +111,7 @@ func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 	val, diags := limit.Evaluate(e, ctx)
 	syntax.HideSensitive(diags, e, ctx)
 	for _, d := range diags {
-		d.Expression, d.EvalContext = nil, nil // printing them could show a secret
+		d.Expression, d.EvalContext = nil, nil // they would be printed, and could show a secret
 	}
 	l.diags = append(l.diags, diags...)
 	if diags.HasErrors() {
@@ -116,9 +120,9 @@ func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 	return val
 }
 
-// typed is constant for an argument that must be of one primitive type.
-func (l *loader) typed(attr *hcl.Attribute, want cty.Type, ctx *hcl.EvalContext) cty.Value {
-	val, err := convert.Convert(l.constant(attr.Expr, ctx), want)
+// evalAs is evalConstant for an argument that must have a primitive type.
+func (l *loader) evalAs(attr *hcl.Attribute, want cty.Type, ctx *hcl.EvalContext) cty.Value {
+	val, err := convert.Convert(l.evalConstant(attr.Expr, ctx), want)
 	if err != nil || val.IsNull() {
 		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", "%s must be a %s.", attr.Name, want.FriendlyName())
 		return cty.UnknownVal(want)
@@ -126,7 +130,7 @@ func (l *loader) typed(attr *hcl.Attribute, want cty.Type, ctx *hcl.EvalContext)
 	return val
 }
 
-// checkReferences looks at both sides of every operator, which evaluating does not.
+// checkReferences checks every name in e, including those in branches that evaluation would skip.
 func (l *loader) checkReferences(e hcl.Expression) {
 	for _, t := range e.Variables() {
 		root, at := t.RootName(), t.SourceRange()
@@ -136,10 +140,11 @@ func (l *loader) checkReferences(e hcl.Expression) {
 		switch {
 		case declared:
 		case slices.Contains(runtimeNames, root):
-			l.errorf(&at, "Value exists only while running",
-				"Variables and locals are worked out once, before the run, so they cannot read %q. Use it in an action or a step.", root)
+			l.errorf(&at, "Value exists only while running", "Variables and locals are worked out once, before the run, "+
+				"so they cannot read %q. Use it in an action or a step.", root)
 		case values == nil:
-			l.errorf(&at, "Unknown name", "Only var and local can be read here, not %q.%s", root, suggest.Hint(root, []string{"var", "local"}))
+			l.errorf(&at, "Unknown name", "Only var and local can be read here, not %q.%s", root,
+				suggest.Hint(root, []string{"var", "local"}))
 		case name == "":
 			l.errorf(&at, "Incomplete reference", "Name one value, as in %s.NAME.", root)
 		default:
@@ -151,16 +156,17 @@ func (l *loader) checkReferences(e hcl.Expression) {
 
 func (l *loader) checkCalls(e hcl.Expression, ctx *hcl.EvalContext) {
 	syntax.Visit(e, func(n hclsyntax.Node) {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		funcCall, ok := n.(*hclsyntax.FunctionCallExpr)
 		if !ok {
 			return
 		}
-		if slices.Contains(syntax.RuntimeFunctions, call.Name) {
-			l.errorf(&call.NameRange, "Function exists only while running",
-				"Variables and locals are worked out once, before the run, so they cannot call %s(). Call it where the value is used, such as in an action's let.", call.Name)
-		} else if _, known := ctx.Functions[call.Name]; !known {
-			l.errorf(&call.NameRange, "Unknown function", "There is no function named %q.%s",
-				call.Name, suggest.Hint(call.Name, slices.Collect(maps.Keys(ctx.Functions))))
+		if slices.Contains(syntax.RuntimeFunctions, funcCall.Name) {
+			l.errorf(&funcCall.NameRange, "Function exists only while running",
+				"Variables and locals are worked out once, before the run, so they cannot call %s(). "+
+					"Call it where the value is used, such as in an action's let.", funcCall.Name)
+		} else if _, known := ctx.Functions[funcCall.Name]; !known {
+			l.errorf(&funcCall.NameRange, "Unknown function", "There is no function named %q.%s",
+				funcCall.Name, suggest.Hint(funcCall.Name, slices.Collect(maps.Keys(ctx.Functions))))
 		}
 	})
 }

@@ -33,7 +33,8 @@ func readIndex(t *testing.T) map[string]indexRow {
 	t.Helper()
 	rows := map[string]indexRow{}
 	// The cells are the blocks, with a link to their page; the labels; and the arguments.
-	for _, cells := range regexp.MustCompile(`(?m)^\| (\[[^|]+?\]\((.+?\.md)[^|]*)\|[^|\n]*\|(.*)\|$`).FindAllStringSubmatch(manualPage(t, "blocks.md"), -1) {
+	for _, cells := range regexp.MustCompile(`(?m)^\| (\[[^|]+?\]\((.+?\.md)[^|]*)\|[^|\n]*\|(.*)\|$`).
+		FindAllStringSubmatch(manualPage(t, "blocks.md"), -1) {
 		row := indexRow{page: cells[2]}
 		for _, word := range codeWord.FindAllStringSubmatch(cells[3], -1) {
 			if bold := word[1] != ""; bold {
@@ -68,8 +69,10 @@ func TestTheManualIndexesEveryBlockAndArgument(t *testing.T) {
 	}
 	for path, s := range shapes {
 		row := rows[path]
-		if !s.open && (!slices.Equal(sorted(row.required), sorted(s.required)) || !slices.Equal(sorted(row.optional), sorted(s.optional))) {
-			t.Errorf("docs/blocks.md gives %s %v and optionally %v, want %v and %v", path, row.required, row.optional, s.required, s.optional)
+		if !s.open && (!slices.Equal(sorted(row.required), sorted(s.required)) ||
+			!slices.Equal(sorted(row.optional), sorted(s.optional))) {
+			t.Errorf("docs/blocks.md gives %s %v and optionally %v, want %v and %v", path, row.required, row.optional,
+				s.required, s.optional)
 		}
 		page := manualPage(t, row.page)
 		for _, name := range slices.Concat(row.required, row.optional) {
@@ -81,9 +84,16 @@ func TestTheManualIndexesEveryBlockAndArgument(t *testing.T) {
 	}
 }
 
+func TestFileFunctionsAreTheDeclaredOnes(t *testing.T) {
+	if names := slices.Sorted(maps.Keys(new(Config).fileFunctions())); !slices.Equal(names, syntax.FileFunctions) {
+		t.Errorf("fileFunctions has %v, but syntax.FileFunctions lists %v", names, syntax.FileFunctions)
+	}
+}
+
 func TestTheManualListsEveryFunction(t *testing.T) {
 	page := manualPage(t, "functions.md")
-	names := slices.Concat(syntax.RuntimeFunctions, slices.Collect(maps.Keys(Functions())), slices.Collect(maps.Keys(new(Config).fileFunctions())))
+	names := slices.Concat(syntax.RuntimeFunctions, slices.Collect(maps.Keys(Functions())),
+		slices.Collect(maps.Keys(new(Config).fileFunctions())))
 	for _, name := range names {
 		if !strings.Contains(page, "`"+name+"`") && !strings.Contains(page, "`"+name+"(") {
 			t.Errorf("docs/functions.md does not list %s", name)

@@ -17,7 +17,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -25,33 +24,31 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 )
 
-// decodeText returns UTF-8 without a byte-order mark. It also refuses zeros: but for
-// them, UTF-16 without a mark would pass.
+// decodeText returns UTF-8 without a byte-order mark. It rejects zero bytes, to catch UTF-16 without a mark.
 func decodeText(data []byte) (text []byte, ok bool) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text, err == nil && utf8.Valid(text) && bytes.IndexByte(text, 0) < 0
 }
 
-// sourceText is decodeText with LF line ends. Otherwise a heredoc would hold other text on
-// another system; and HCL does not end a line at a lone CR, so one comment would swallow the file.
-func sourceText(data []byte) (text []byte, ok bool) {
+// decodeSource is decodeText with LF line ends. Otherwise a heredoc's text would depend on the system, and in a file
+// with CR line ends one comment would swallow the rest.
+func decodeSource(data []byte) (text []byte, ok bool) {
 	text, ok = decodeText(data)
 	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), ok
 }
 
-func (c *Config) read(name string, most int) ([]byte, error) {
+func (c *Config) read(name string, maxBytes int) ([]byte, error) {
 	data, err := c.fsys.ReadFile(name)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, pathErr.Err
 	}
-	if err == nil && len(data) > most {
-		return nil, limit.TooLarge(most)
+	if err == nil && len(data) > maxBytes {
+		return nil, limit.TooLarge(maxBytes)
 	}
 	return data, err
 }
 
-// parse returns nil for a file with an error: what the parser recovers from a
-// broken file would only lead to false reports.
+// parse reads and parses a file. It returns nil after an error, since a partly parsed file causes false errors.
 func (l *loader) parse(name string) *hclsyntax.Body {
 	src, err := l.read(name, limit.SourceBytes)
 	if err != nil {
@@ -59,7 +56,8 @@ func (l *loader) parse(name string) *hclsyntax.Body {
 		return nil
 	}
 	file, diags := Parse(name, src)
-	if l.diags = append(l.diags, diags...); file != nil {
+	l.diags = append(l.diags, diags...)
+	if file != nil {
 		l.files[name] = file
 	}
 	if diags.HasErrors() {
@@ -69,17 +67,16 @@ func (l *loader) parse(name string) *hclsyntax.Body {
 	return body
 }
 
-// Parse checks the syntax of one file, within the limits that Load applies. The
-// file is nil if the text was refused before parsing.
+// Parse checks the syntax of one file, within Load's limits. The file is nil if it was rejected before parsing.
 func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
 	var l loader
-	src, ok := sourceText(src)
+	src, ok := decodeSource(src)
 	if !ok {
 		l.errorf(nil, "File is not UTF-8", "%s is in another encoding, such as Latin-1. Save it as UTF-8.", name)
 		return nil, l.diags
 	}
-	if refusal := limit.CheckSyntax(hclsyntax.LexConfig, src, name); refusal != nil {
-		return nil, hcl.Diagnostics{refusal}
+	if diag := limit.CheckSyntax(hclsyntax.LexConfig, src, name); diag != nil {
+		return nil, hcl.Diagnostics{diag}
 	}
 	file, diags := hclsyntax.ParseConfig(src, name, hcl.InitialPos)
 	return file, firstOnEachLine(explainHeredoc(diags, src))
@@ -87,7 +84,7 @@ func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
 
 var paddedHeredoc = regexp.MustCompile(`^<<-?[\w-]+[ \t]+\n`)
 
-// explainHeredoc names a cause that cannot be seen, and drops the complaints about the heredoc's text.
+// explainHeredoc explains the error caused by spaces after a heredoc's marker, and drops those that follow from it.
 func explainHeredoc(diags hcl.Diagnostics, src []byte) hcl.Diagnostics {
 	for i, d := range diags {
 		if d.Subject != nil && paddedHeredoc.Match(src[min(d.Subject.Start.Byte, len(src)):]) {
@@ -98,8 +95,7 @@ func explainHeredoc(diags hcl.Diagnostics, src []byte) hcl.Diagnostics {
 	return diags
 }
 
-// firstOnEachLine drops the parser's further complaints about one slip. An
-// unclosed quote makes it complain of every later line, so the first ends the list.
+// firstOnEachLine keeps one error for each line. It stops at an unclosed quote, which breaks every later line.
 func firstOnEachLine(diags hcl.Diagnostics) hcl.Diagnostics {
 	var kept hcl.Diagnostics
 	seen := map[int]bool{}
@@ -136,8 +132,8 @@ func (l *loader) glob(pattern string) []string {
 	return names
 }
 
-// list returns the visible files that match a pattern such as "folder/*.sim.hcl". It reports those
-// whose extension differs only in case, which would otherwise be left out without a word.
+// list returns the visible files that match a pattern such as "folder/*.sim.hcl". It reports files whose extension
+// differs only in case, which would otherwise be silently ignored.
 func (l *loader) list(pattern string) ([]string, error) {
 	names, err := l.fsys.Glob(pattern)
 	if err != nil {
@@ -145,17 +141,17 @@ func (l *loader) list(pattern string) ([]string, error) {
 	}
 	star := strings.LastIndex(pattern, "*")
 	extension := pattern[star+1:]
-	similar, err := l.fsys.Glob(pattern[:star+1] + inAnyCase(extension))
-	for _, name := range visible(similar) {
+	similar, err := l.fsys.Glob(pattern[:star+1] + anyCasePattern(extension))
+	for _, name := range sortedVisible(similar) {
 		if !slices.Contains(names, name) {
-			l.guessf("File not read", "%s is not read, since its extension must be written %s. Rename it.", name, extension)
+			l.mistakef("File not read", "%s is not read, since its extension must be written %s. Rename it.", name, extension)
 		}
 	}
-	return visible(names), err
+	return sortedVisible(names), err
 }
 
-// inAnyCase returns a pattern that matches a lower-case text in any case.
-func inAnyCase(text string) string {
+// anyCasePattern returns a pattern that matches a lower-case text in any case.
+func anyCasePattern(text string) string {
 	var pattern strings.Builder
 	for _, r := range text {
 		fmt.Fprintf(&pattern, "[%c%s]", r, strings.ToUpper(string(r)))
@@ -163,8 +159,8 @@ func inAnyCase(text string) string {
 	return pattern.String()
 }
 
-// visible sorts names, less the hidden files that editors and archivers put beside real ones.
-func visible(names []string) []string {
+// sortedVisible sorts names, and drops the hidden files that editors and archivers create.
+func sortedVisible(names []string) []string {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool {
 		return strings.HasPrefix(path.Base(name), ".")
 	})
@@ -174,7 +170,7 @@ const sourcePattern = "*.sim.hcl"
 
 // parseFolder parses the files of one folder, and then those that they include.
 func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
-	id := l.identify(names)
+	id := l.folderID(names)
 	if l.folders[id] {
 		return nil
 	}
@@ -185,7 +181,7 @@ func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
 	var bodies, included []*hclsyntax.Body
 	for _, name := range names {
 		if body := l.parse(name); body != nil {
-			anchorFiles(body, name)
+			anchorFileNames(body, name)
 			bodies = append(bodies, body)
 		} else {
 			l.Incomplete = true
@@ -201,9 +197,9 @@ func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
 	return append(bodies, included...)
 }
 
-// identify tells folders apart by their files, since one folder has many names:
-// "../*" and a link both lead back to it, and an FS cannot say so.
-func (l *loader) identify(names []string) string {
+// folderID identifies a folder by its files' names and contents. Paths will not do: "../*" or a symbolic link can lead
+// back to the same folder, and an FS cannot resolve them.
+func (l *loader) folderID(names []string) string {
 	var id strings.Builder
 	for _, name := range names {
 		data, _ := l.read(name, limit.SourceBytes) // parse reports a failure
@@ -215,14 +211,15 @@ func (l *loader) identify(names []string) string {
 func (l *loader) include(e hcl.Expression) (bodies []*hclsyntax.Body) {
 	at := e.Range()
 	v, diags := limit.Evaluate(e, nil)
-	patterns, err := convert.Convert(v, cty.List(cty.String))
-	if diags.HasErrors() || err != nil || patterns.IsNull() || slices.ContainsFunc(patterns.AsValueSlice(), cty.Value.IsNull) {
-		l.errorf(&at, "Invalid value", `include is a list of folders, written out, such as ["../teams/*"]. It is read before variables and locals, so it cannot use them.`)
+	patterns, ok := asStrings(v)
+	if diags.HasErrors() || !ok {
+		l.errorf(&at, "Invalid value", `include is a list of folders, written out, such as ["../teams/*"]. `+
+			`It is read before variables and locals, so it cannot use them.`)
 		l.Incomplete = true
 		return nil
 	}
-	for _, pattern := range patterns.AsValueSlice() {
-		folders := l.matchFolders(pattern.AsString(), at)
+	for _, pattern := range patterns {
+		folders := l.matchFolders(pattern, at)
 		for _, folder := range slices.Sorted(maps.Keys(folders)) {
 			bodies = append(bodies, l.parseFolder(folders[folder])...)
 		}
@@ -230,12 +227,12 @@ func (l *loader) include(e hcl.Expression) (bodies []*hclsyntax.Body) {
 	return bodies
 }
 
-// literally keeps a folder's own name from being read as a pattern.
-var literally = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
+// globEscaper keeps a folder's own name from being read as a pattern.
+var globEscaper = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
 
-// matchFolders returns the configuration files, by folder, that a pattern leads to.
+// matchFolders returns the configuration files, by folder, in the folders that match a pattern.
 func (l *loader) matchFolders(pattern string, at hcl.Range) map[string][]string {
-	names, err := l.list(path.Join(beside(literally.Replace(at.Filename), pattern), sourcePattern))
+	names, err := l.list(path.Join(resolvePath(globEscaper.Replace(at.Filename), pattern), sourcePattern))
 	folders := map[string][]string{}
 	for _, name := range names {
 		folders[path.Dir(name)] = append(folders[path.Dir(name)], name)
@@ -243,46 +240,47 @@ func (l *loader) matchFolders(pattern string, at hcl.Range) map[string][]string 
 	if err != nil {
 		l.errorf(&at, "Cannot list files", "Looking for %q failed: %s.", pattern, err)
 	} else if len(folders) == 0 {
-		l.errorf(&at, "Nothing to include", "%q matches no folder that holds a %s file. It names folders, relative to this file.", pattern, sourcePattern)
+		l.errorf(&at, "Nothing to include",
+			"%q matches no folder that holds a %s file. It names folders, relative to this file.", pattern, sourcePattern)
 	}
 	l.Incomplete = l.Incomplete || len(folders) == 0
 	return folders
 }
 
-// beside returns the name, for an FS, of what a file mentions.
-func beside(file, name string) string {
+// resolvePath returns the FS path of a name that is relative to a file.
+func resolvePath(file, name string) string {
 	if filepath.IsAbs(name) || path.IsAbs(name) {
 		return filepath.ToSlash(name)
 	}
 	return path.Join(path.Dir(file), filepath.ToSlash(name))
 }
 
-// anchorFiles makes the names given to csv, file and their kin relative to the file that
-// holds the calls. It is done in the syntax, because a function is not told where
-// it is called from.
-func anchorFiles(root hclsyntax.Node, file string) {
+// anchorFileNames makes the names passed to file functions relative to the file that holds the calls. It rewrites the
+// syntax tree, because a function does not know where it is called from.
+func anchorFileNames(root hclsyntax.Node, file string) {
 	if path.Dir(file) == "." {
 		return
 	}
 	syntax.Walk(root, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && slices.Contains(syntax.FileFunctions, call.Name) {
-			call.Args[0] = anchored{&hclsyntax.ParenthesesExpr{Expression: call.Args[0], SrcRange: call.Args[0].Range()}, file}
+		e, ok := n.(*hclsyntax.FunctionCallExpr)
+		if ok && len(e.Args) > 0 && slices.Contains(syntax.FileFunctions, e.Name) {
+			e.Args[0] = anchoredName{&hclsyntax.ParenthesesExpr{Expression: e.Args[0], SrcRange: e.Args[0].Range()}, file}
 		}
 	})
 }
 
-// anchored is a file's name, with the file that mentions it.
-type anchored struct {
+// anchoredName is the expression for a file name, with the file that contains it.
+type anchoredName struct {
 	*hclsyntax.ParenthesesExpr
 	file string
 }
 
-// Value returns the name as the FS knows it.
-func (a anchored) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+// Value returns the name as an FS path.
+func (a anchoredName) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	v, diags := a.Expression.Value(ctx)
 	name, marks := v.Unmark()
 	if !name.IsKnown() || name.IsNull() || name.Type() != cty.String {
 		return v, diags
 	}
-	return cty.StringVal(beside(a.file, name.AsString())).WithMarks(marks), diags
+	return cty.StringVal(resolvePath(a.file, name.AsString())).WithMarks(marks), diags
 }

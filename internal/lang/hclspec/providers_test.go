@@ -17,8 +17,9 @@ func requiring(entries string) *fstest.MapFile {
 func TestRequiredProviders(t *testing.T) {
 	const shared = `bank = { source = "example.com/bank/v2/cmd/simload-provider-bank", version = "v2.0.1-rc.1" }`
 	cfg, diags := hclspec.Load(fstest.MapFS{
-		"a.sim.hcl":      requiring(shared + "\n" + `my-queue = { path = "/opt/queue", mtls = false }`),
-		"b.sim.hcl":      {Data: []byte("simload { include = [\"team\"] }\npool \"p\" {\nitems = []\nkey = \"id\"\ncheck \"c\" { uses = \"bank_has_credit\" }\n}")},
+		"a.sim.hcl": requiring(shared + "\n" + `my-queue = { path = "/opt/queue", mtls = false }`),
+		"b.sim.hcl": {Data: []byte("simload { include = [\"team\"] }\npool \"p\" {\nitems = []\nkey = \"id\"\n" +
+			"check \"c\" { uses = \"bank_has_credit\" }\n}")},
 		"team/a.sim.hcl": requiring(shared + "\n" + `cars = { path = "bin/cars" }`),
 	}, hclspec.Options{})
 	if len(diags) > 0 {
@@ -26,7 +27,8 @@ func TestRequiredProviders(t *testing.T) {
 	}
 	var got []string
 	for _, p := range cfg.RequiredProviders() {
-		got = append(got, fmt.Sprintf("%s|%s|%s|%s|%t|%s:%d", p.Name, p.Path, p.Source, p.Version, p.MTLS, p.Range.Filename, p.Range.Start.Line))
+		got = append(got, fmt.Sprintf("%s|%s|%s|%s|%t|%s:%d", p.Name, p.Path, p.Source, p.Version, p.MTLS, p.Range.Filename,
+			p.Range.Start.Line))
 	}
 	want := []string{
 		"bank||example.com/bank/v2/cmd/simload-provider-bank|v2.0.1-rc.1|true|a.sim.hcl:3",
@@ -64,8 +66,10 @@ func TestRequiredProvidersRefused(t *testing.T) {
 		`my_bank = { path = "x" }`:                 "cannot name a provider",
 		`b = { path = "other" }`:                   "in another way at a.sim.hcl line 3",
 	} {
-		cfg, diags := hclspec.Load(fstest.MapFS{"a.sim.hcl": requiring(`b = { path = "b" }`), "b.sim.hcl": requiring(entry)}, hclspec.Options{})
-		if len(diags) != 1 || !strings.Contains(diags[0].Detail, want) || diags[0].Subject.Start.Line != 3 || len(cfg.RequiredProviders()) != 1 {
+		cfg, diags := hclspec.Load(fstest.MapFS{"a.sim.hcl": requiring(`b = { path = "b" }`), "b.sim.hcl": requiring(entry)},
+			hclspec.Options{})
+		if len(diags) != 1 || !strings.Contains(diags[0].Detail, want) || diags[0].Subject.Start.Line != 3 ||
+			len(cfg.RequiredProviders()) != 1 {
 			t.Errorf("%s: got %v and %v, want %q at line 3", entry, diags, cfg.RequiredProviders(), want)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"net/url"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,14 +17,13 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// The bounds of heartbeat_timeout. The longest is how long load may outlast a halt that its agent cannot hear.
+// The bounds of heartbeat_timeout. The maximum is how long an agent that is cut off may keep sending after a halt.
 const (
-	shortestHeartbeat = time.Second
-	longestHeartbeat  = 5 * time.Minute
+	minHeartbeatTimeout = time.Second
+	maxHeartbeatTimeout = 5 * time.Minute
 )
 
-// Backend is a backend block. Its files are slash paths, absolute or relative
-// to the configuration's folder, and are not read.
+// Backend is a backend block. Its file names are slash paths, absolute or relative to the configuration's folder.
 type Backend struct {
 	// URLs is empty if there is no block, which means the embedded store.
 	URLs            []string
@@ -35,7 +33,7 @@ type Backend struct {
 	CertFile        string
 	KeyFile         string
 	ServerName      string
-	// HeartbeatTimeout is zero unless it is written.
+	// HeartbeatTimeout is zero if it is not set.
 	HeartbeatTimeout time.Duration
 }
 
@@ -46,72 +44,73 @@ var backendShape = &shape{
 	blocks:   map[string]*shape{"tls": {optional: []string{"ca_file", "cert_file", "key_file", "server_name"}}},
 }
 
-// Backend returns where the configuration keeps its store. Errors elsewhere do
-// not matter; known is false if the block has one, or needs a value that is unset.
+// Backend returns where the configuration keeps its store. known is false if the backend block has an error or needs a
+// variable that is unset. Errors elsewhere do not matter.
 func (c *Config) Backend() (b Backend, known bool) { return c.backend, !c.backendUnknown }
 
 var backendHeader = regexp.MustCompile(`(?m)^[^#\n]*\bbackend\s*("\w*"|\w*)\s*\{`)
 
-// readBackends reads those of the simload blocks. Several folders may each have one, if they agree.
-func (l *loader) readBackends(settings []*Block) {
-	var first *Block
-	for _, s := range settings {
-		for _, b := range s.Blocks {
-			if b.Type != "backend" {
-				continue
-			}
-			if backend := l.readBackend(b); first == nil {
-				first, l.backend = b, backend
-			} else if !l.backendUnknown && !reflect.DeepEqual(backend, l.backend) {
-				l.refuseBackend(b.Range, "Conflicting backends", "Another backend is at "+syntax.Location(first.Range)+". Make the two agree, or remove one.")
-			}
+// readBackends reads the backend blocks. Several folders may each have one, if they agree.
+func (l *loader) readBackends(blocks []*Block, incomplete bool) {
+	for i, b := range blocks {
+		backend := l.readBackend(b)
+		if i == 0 {
+			l.backend = backend
+		} else if !l.backendUnknown && !reflect.DeepEqual(backend, l.backend) {
+			l.backendError(b.Range, "Conflicting backends",
+				"Another backend is at "+syntax.Location(blocks[0].Range)+". Make the two agree, or remove one.")
 		}
 	}
-	if first == nil && (l.Incomplete || slices.ContainsFunc(settings, func(s *Block) bool { return s.Incomplete })) {
-		// What could not be read may hold one, and must not pass for the embedded store.
+	if len(blocks) == 0 && incomplete {
+		// The part that could not be read may hold a backend block. Do not fall back to the embedded store.
 		for _, file := range l.files {
 			l.backendUnknown = l.backendUnknown || backendHeader.Match(file.Bytes)
 		}
 	}
 }
 
-func (l *loader) refuseBackend(at hcl.Range, summary, detail string) {
+func (l *loader) backendError(at hcl.Range, summary, detail string) {
 	l.errorf(&at, summary, "%s", detail)
 	l.backendUnknown = true
 }
 
 func (l *loader) readBackend(b *Block) Backend {
 	if b.Name() != "nats" {
-		l.refuseBackend(b.LabelRanges[0], "Unknown backend", `The only backend is "nats". Leave the block out for the embedded store.`)
+		l.backendError(b.LabelRanges[0], "Unknown backend",
+			`The only backend is "nats". Leave the block out for the embedded store.`)
 	}
 	l.backendUnknown = l.backendUnknown || b.Incomplete
 	backend := Backend{
-		URLs: l.backendURLs(b.Arguments["url"]), Workspace: state.DefaultWorkspace,
-		CredentialsFile: l.backendFile(b.Arguments["credentials_file"]), HeartbeatTimeout: l.heartbeat(b.Arguments["heartbeat_timeout"]),
+		URLs:             l.backendURLs(b.Arguments["url"]),
+		Workspace:        state.DefaultWorkspace,
+		CredentialsFile:  l.backendFile(b.Arguments["credentials_file"]),
+		HeartbeatTimeout: l.heartbeatTimeout(b.Arguments["heartbeat_timeout"]),
 	}
 	if name, given := l.backendText(b.Arguments["workspace"]); given {
 		if err := state.CheckWorkspaceName(name); err != nil {
-			l.refuseBackend(b.Arguments["workspace"].Expr.Range(), "Invalid value", "This will not do: "+err.Error()+".")
+			l.backendError(b.Arguments["workspace"].Expr.Range(), "Invalid value", "workspace cannot be used: "+err.Error()+".")
 		}
 		backend.Workspace = name
 	}
 	for _, tls := range b.Blocks {
 		backend.CAFile = l.backendFile(tls.Arguments["ca_file"])
-		backend.CertFile, backend.KeyFile = l.backendFile(tls.Arguments["cert_file"]), l.backendFile(tls.Arguments["key_file"])
+		backend.CertFile = l.backendFile(tls.Arguments["cert_file"])
+		backend.KeyFile = l.backendFile(tls.Arguments["key_file"])
 		backend.ServerName, _ = l.backendText(tls.Arguments["server_name"])
-		if l.backendUnknown = l.backendUnknown || tls.Incomplete; !l.backendUnknown && (backend.CertFile == "") != (backend.KeyFile == "") {
-			l.refuseBackend(tls.Range, "Missing argument", "cert_file and key_file go together. Give both, or neither.")
+		l.backendUnknown = l.backendUnknown || tls.Incomplete
+		if !l.backendUnknown && (backend.CertFile == "") != (backend.KeyFile == "") {
+			l.backendError(tls.Range, "Missing argument", "cert_file and key_file go together. Give both, or neither.")
 		}
 	}
 	return backend
 }
 
-// backendValue evaluates an argument, and reports whether it is there, known and not null.
+// backendValue evaluates an argument, and reports whether it is present, known and not null.
 func (l *loader) backendValue(attr *hcl.Attribute) (cty.Value, bool) {
 	if attr == nil {
 		return cty.NilVal, false
 	}
-	v, _ := l.constant(attr.Expr, l.EvalContext()).UnmarkDeep()
+	v, _ := l.evalConstant(attr.Expr, l.EvalContext()).UnmarkDeep()
 	l.backendUnknown = l.backendUnknown || !v.IsWhollyKnown()
 	return v, v.IsWhollyKnown() && !v.IsNull()
 }
@@ -123,7 +122,7 @@ func (l *loader) backendText(attr *hcl.Attribute) (text string, given bool) {
 	}
 	v, err := convert.Convert(v, cty.String)
 	if err != nil {
-		l.refuseBackend(attr.Expr.Range(), "Invalid value", attr.Name+" must be a string.")
+		l.backendError(attr.Expr.Range(), "Invalid value", attr.Name+" must be a string.")
 		return "", false
 	}
 	return v.AsString(), true
@@ -132,9 +131,10 @@ func (l *loader) backendText(attr *hcl.Attribute) (text string, given bool) {
 func (l *loader) backendFile(attr *hcl.Attribute) string {
 	name, _ := l.backendText(attr)
 	if strings.Contains(name, "\n") {
-		l.refuseBackend(attr.Expr.Range(), "Invalid value", attr.Name+" is a file's name, not its content, which would be stored with the configuration.")
+		l.backendError(attr.Expr.Range(), "Invalid value",
+			attr.Name+" is a file's name, not its content, which would be stored with the configuration.")
 	} else if name != "" {
-		return beside(attr.Range.Filename, name)
+		return resolvePath(attr.Range.Filename, name)
 	}
 	return ""
 }
@@ -147,33 +147,29 @@ func (l *loader) backendURLs(attr *hcl.Attribute) []string {
 	if !given || v.Type() == cty.String {
 		v = cty.TupleVal([]cty.Value{v})
 	}
-	list, err := convert.Convert(v, cty.List(cty.String))
-	if err != nil || slices.ContainsFunc(list.AsValueSlice(), cty.Value.IsNull) {
-		l.refuseBackend(attr.Expr.Range(), "Invalid value", `url is a string or a list of them, such as "nats://host:4222".`)
+	texts, ok := asStrings(v)
+	if !ok {
+		l.backendError(attr.Expr.Range(), "Invalid value", `url is a string or a list of them, such as "nats://host:4222".`)
 		return nil
-	}
-	var texts []string
-	for _, element := range list.AsValueSlice() {
-		texts = append(texts, element.AsString())
 	}
 	urls, err := state.ParseURLs(texts...)
 	if err != nil {
-		l.refuseBackend(attr.Expr.Range(), "Invalid value", "url cannot be used: "+err.Error()+".")
+		l.backendError(attr.Expr.Range(), "Invalid value", "url cannot be used: "+err.Error()+".")
 	}
 	return urls
 }
 
-// heartbeat leaves the backend known whatever it finds, since the store can be reached without it.
-func (l *loader) heartbeat(attr *hcl.Attribute) time.Duration {
+// heartbeatTimeout reads heartbeat_timeout. An error leaves the backend known, as the store is reachable without it.
+func (l *loader) heartbeatTimeout(attr *hcl.Attribute) time.Duration {
 	defer func(unknown bool) { l.backendUnknown = unknown }(l.backendUnknown)
 	text, given := l.backendText(attr)
 	if !given {
 		return 0
 	}
 	d, err := value.ParseDuration(text)
-	if err != nil || d < shortestHeartbeat || d > longestHeartbeat {
+	if err != nil || d < minHeartbeatTimeout || d > maxHeartbeatTimeout {
 		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", `heartbeat_timeout is a duration from %s to %s, such as "15s".`,
-			value.FormatDuration(shortestHeartbeat), value.FormatDuration(longestHeartbeat))
+			value.FormatDuration(minHeartbeatTimeout), value.FormatDuration(maxHeartbeatTimeout))
 		return 0
 	}
 	return d
@@ -184,37 +180,37 @@ var exportShape = &shape{labels: []string{"kind"}, required: []string{"listen"}}
 // Prometheus returns the host:port at which agents serve their metrics, or "" if they do not.
 func (c *Config) Prometheus() string { return c.prometheus }
 
-// readExports reads those of the simload blocks. Several folders may each have one, if they agree.
-func (l *loader) readExports(settings []*Block) {
+// readExports reads the export blocks. Several folders may each have one, if they agree.
+func (l *loader) readExports(blocks []*Block) {
 	var first *Block
-	for _, s := range settings {
-		for _, b := range s.Blocks {
-			if b.Type != "export" {
-				continue
-			}
-			if b.Labels[0] != "prometheus" {
-				l.errorf(&b.LabelRanges[0], "Unknown export", `The only export is "prometheus".`)
-			} else if address := l.listenAddress(b.Arguments["listen"]); first == nil {
-				first, l.prometheus = b, address
-			} else if address != l.prometheus {
-				l.errorf(&b.Range, "Conflicting exports", "Another export is at %s. Make the two agree, or remove one.", syntax.Location(first.Range))
-			}
+	for _, b := range blocks {
+		if b.Labels[0] != "prometheus" {
+			l.errorf(&b.LabelRanges[0], "Unknown export", `The only export is "prometheus".`)
+			continue
+		}
+		address := l.listenAddress(b.Arguments["listen"])
+		if first == nil {
+			first, l.prometheus = b, address
+		} else if address != l.prometheus {
+			l.errorf(&b.Range, "Conflicting exports",
+				"Another export is at %s. Make the two agree, or remove one.", syntax.Location(first.Range))
 		}
 	}
 }
 
-// listenAddress is "" for one that is null, unknown or wrong.
+// listenAddress returns an export's address, or "" if it is null, unknown or invalid.
 func (l *loader) listenAddress(attr *hcl.Attribute) string {
 	if attr == nil {
 		return ""
 	}
-	v := l.constant(attr.Expr, l.EvalContext())
+	v := l.evalConstant(attr.Expr, l.EvalContext())
 	switch {
 	case !v.IsWhollyKnown() || v.IsNull():
 	case v.IsMarked():
 		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", "listen is shown in plans and logs, so it cannot be sensitive.")
 	case v.Type() != cty.String || !isHostPort(v.AsString()):
-		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", `listen is a host and a port from 1 to 65535, such as "127.0.0.1:9464".`)
+		l.errorf(attr.Expr.Range().Ptr(), "Invalid value",
+			`listen is a host and a port from 1 to 65535, such as "127.0.0.1:9464".`)
 	default:
 		return v.AsString()
 	}

@@ -14,12 +14,14 @@ func backendBlock(body string) string { return "simload {\nbackend \"nats\" {\n"
 func TestBackend(t *testing.T) {
 	want := hclspec.Backend{
 		URLs: []string{"nats://a:1", "tls://b:2"}, Workspace: "staging", HeartbeatTimeout: 3 * time.Second,
-		CredentialsFile: "team/ci.creds", CAFile: "/ca.pem", CertFile: "team/c.pem", KeyFile: "team/k.pem", ServerName: "nats",
+		CredentialsFile: "team/ci.creds", CAFile: "/ca.pem", CertFile: "team/c.pem", KeyFile: "team/k.pem",
+		ServerName: "nats",
 	}
 	for _, url := range []string{`"nats://a:1, tls://b:2"`, `["a:1", "tls://b:2"]`} {
 		cfg, diags := load(files{
 			"a.sim.hcl": "simload { include = [\"team\"] }\nvariable \"w\" { sensitive = true }",
-			"team/b.sim.hcl": backendBlock("url = " + url + "\nworkspace = var.w\ncredentials_file = \"ci.creds\"\nheartbeat_timeout = \"3s\"\n" +
+			"team/b.sim.hcl": backendBlock("url = " + url +
+				"\nworkspace = var.w\ncredentials_file = \"ci.creds\"\nheartbeat_timeout = \"3s\"\n" +
 				"tls {\nca_file = \"/ca.pem\"\ncert_file = \"c.pem\"\nkey_file = \"k.pem\"\nserver_name = \"nats\"\n}"),
 		}, hclspec.Input{Name: "w", Text: "staging"})
 		if got, known := cfg.Backend(); len(diags) > 0 || !known || !reflect.DeepEqual(got, want) {
@@ -44,7 +46,8 @@ func TestBackendRefused(t *testing.T) {
 		strings.Replace(backendBlock(url), "nats", "redis", 1): "only backend",
 	} {
 		cfg, diags := load(files{"a.sim.hcl": text})
-		if _, known := cfg.Backend(); known || len(diags) != 1 || !strings.Contains(diags[0], want) || strings.Contains(diags[0], "hunter2") {
+		if _, known := cfg.Backend(); known || len(diags) != 1 || !strings.Contains(diags[0], want) ||
+			strings.Contains(diags[0], "hunter2") {
 			t.Errorf("%s: known %t, %q; want %q", text, known, diags, want)
 		}
 	}

@@ -27,15 +27,15 @@ type variable struct {
 	typ       cty.Type
 	defaults  *typeexpr.Defaults
 	sensitive bool
-	// given is the strongest value so far, or nil.
-	given *given
-	// set says that given is not the default.
-	set bool
+	// source provides the value with the highest precedence so far, or is nil.
+	source *valueSource
+	// overridden is set if source is not the default.
+	overridden bool
 }
 
-// given is a value on offer for a variable. It is read only if nothing stronger
-// comes, so that a flag can override a bad value in the environment.
-type given struct {
+// valueSource is one place that sets a variable. It is read only if nothing overrides it, so that a flag can override
+// an invalid value in the environment.
+type valueSource struct {
 	from string
 	at   hcl.Range
 	read func() (cty.Value, error)
@@ -47,17 +47,18 @@ func (l *loader) evaluate(variableBlocks, localsBlocks []*Block, opts Options) {
 	for _, b := range variableBlocks {
 		variables[b.Name()] = l.declareVariable(b)
 	}
-	complete := l.takeInputs(variables, opts.Inputs)
+	complete := l.applyInputs(variables, opts.Inputs)
 	l.checkEnvironment(variables, opts.EnvNames)
 	for _, b := range variableBlocks {
-		l.variables[b.Name()] = l.settle(variables[b.Name()], opts.AllowUnset || !complete)
+		l.variables[b.Name()] = l.finalValue(variables[b.Name()], opts.AllowUnset || !complete)
 	}
 	locals := l.declareLocals(localsBlocks)
 	before := len(l.diags)
 	l.evaluateLocals(locals)
 	after := len(l.diags)
-	if invalid := l.validate(variableBlocks); len(invalid) > 0 {
-		// What was made from a refused value is not at fault too.
+	invalid := l.validate(variableBlocks)
+	if len(invalid) > 0 {
+		// Evaluate the locals again without the invalid values, so that they cause no further errors.
 		for _, name := range invalid {
 			l.variables[name] = cty.DynamicVal
 		}
@@ -78,81 +79,77 @@ func (l *loader) declareVariable(b *Block) *variable {
 		}
 	}
 	if attr := b.Arguments["description"]; attr != nil {
-		l.typed(attr, cty.String, nil)
+		l.evalAs(attr, cty.String, nil)
 	}
 	if attr := b.Arguments["sensitive"]; attr != nil {
-		v.sensitive = !l.typed(attr, cty.Bool, nil).RawEquals(cty.False)
+		v.sensitive = !l.evalAs(attr, cty.Bool, nil).RawEquals(cty.False)
 	}
 	if attr := b.Arguments["default"]; attr != nil {
-		val := l.constant(attr.Expr, nil)
-		v.given = &given{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }}
-		val = l.fit(v, v.given) // a bad default is reported even when overridden, and only once
+		val := l.evalConstant(attr.Expr, nil)
+		v.source = &valueSource{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }}
+		val = l.convertValue(v, v.source) // a bad default is reported even when overridden, and only once
 	}
 	return v
 }
 
-// takeInputs reports whether every input could be read and matched.
-func (l *loader) takeInputs(variables map[string]*variable, inputs []Input) bool {
-	var fromEnv, auto, rest []Input
-	for _, in := range inputs {
-		if in.FromEnv {
-			fromEnv = append(fromEnv, in)
-		} else {
-			rest = append(rest, in)
-		}
-	}
+// applyInputs applies the inputs in order of precedence, and reports whether there was no error.
+func (l *loader) applyInputs(variables map[string]*variable, inputs []Input) bool {
+	fromEnv := slices.DeleteFunc(slices.Clone(inputs), func(in Input) bool { return !in.FromEnv })
+	rest := slices.DeleteFunc(slices.Clone(inputs), func(in Input) bool { return in.FromEnv })
+	var auto []Input
 	for _, name := range l.glob("*.auto.simvars") {
 		auto = append(auto, Input{File: name})
 	}
 	before := len(l.diags)
 	for _, in := range slices.Concat(fromEnv, auto, rest) {
 		if in.File != "" {
-			l.takeFile(variables, in.File)
+			l.applyFile(variables, in.File)
 			if slices.Contains(rest, in) {
 				l.checkNotEmpty(in.File)
 			}
 		} else {
-			l.takeText(variables, in)
+			l.applyText(variables, in)
 		}
 	}
 	return !l.diags[before:].HasErrors()
 }
 
-func (l *loader) takeText(variables map[string]*variable, in Input) {
+func (l *loader) applyText(variables map[string]*variable, in Input) {
 	v, from := variables[in.Name], "-var"
 	if in.FromEnv {
 		from = "SIMLOAD_VAR_" + in.Name
 	}
 	switch {
 	case v != nil:
-		v.set = true
-		v.given = &given{from, v.Range, func() (cty.Value, error) { return v.parse(in.Text) }}
+		v.overridden = true
+		v.source = &valueSource{from, v.Range, func() (cty.Value, error) { return v.parse(in.Text) }}
 	case !in.FromEnv && !l.Incomplete:
 		l.errorf(nil, "Unknown variable", "-var sets %q, but there is no variable of that name.%s",
 			in.Name, suggest.HintFromKeys(in.Name, variables))
 	}
 }
 
-// parse reads text from a shell: as it is for a primitive or unwritten type,
-// and as an expression for any other.
+// parse reads text from a shell: as a string if the type is primitive or not declared, and otherwise as HCL.
 func (v *variable) parse(text string) (cty.Value, error) {
 	if v.Arguments["type"] == nil || v.typ.IsPrimitiveType() {
 		return cty.StringVal(text), nil
 	}
-	if refusal := limit.CheckSyntax(hclsyntax.LexExpression, []byte(text), ""); refusal != nil {
-		return cty.NilVal, errors.New(strings.ToLower(strings.TrimSuffix(refusal.Detail, ".")))
+	if diag := limit.CheckSyntax(hclsyntax.LexExpression, []byte(text), ""); diag != nil {
+		return cty.NilVal, errors.New(strings.ToLower(strings.TrimSuffix(diag.Detail, ".")))
 	}
 	e, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+	var val cty.Value
 	if !diags.HasErrors() {
-		var val cty.Value
-		if val, diags = limit.Evaluate(e, nil); !diags.HasErrors() {
-			return val, nil
-		}
+		val, diags = limit.Evaluate(e, nil)
 	}
-	return cty.NilVal, fmt.Errorf(`it must be written as in a file, such as ["a", "b"] or { a = 1 } (%s)`, strings.ToLower(diags[0].Summary))
+	if diags.HasErrors() {
+		return cty.NilVal, fmt.Errorf(`it must be written as in a file, such as ["a", "b"] or { a = 1 } (%s)`,
+			strings.ToLower(diags[0].Summary))
+	}
+	return val, nil
 }
 
-func (l *loader) takeFile(variables map[string]*variable, name string) {
+func (l *loader) applyFile(variables map[string]*variable, name string) {
 	body := l.parse(name)
 	if body == nil {
 		return
@@ -160,18 +157,22 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 	for _, b := range body.Blocks {
 		l.errorf(&b.TypeRange, "Unknown block", "A variables file holds only lines such as name = value.")
 	}
-	for _, attr := range inOrder(attributes(body)) {
+	for _, attr := range inSourceOrder(attributes(body)) {
 		v := variables[attr.Name]
 		if v == nil {
-			l.reportUndeclared(attr, variables)
+			if !l.Incomplete { // the variable that was meant would keep its default
+				l.mistakef("Unknown variable", "%s sets %q, but there is no variable of that name.%s "+
+					"Correct the name, remove the line, or declare the variable.",
+					syntax.Location(attr.Range), attr.Name, suggest.HintFromKeys(attr.Name, variables))
+			}
 			continue
 		}
 		at := attr.Expr.Range()
 		if v.sensitive {
 			at = v.Range // a diagnostic prints the line that it points at
 		}
-		v.set = true
-		v.given = &given{syntax.Location(attr.Range), at, func() (cty.Value, error) {
+		v.overridden = true
+		v.source = &valueSource{syntax.Location(attr.Range), at, func() (cty.Value, error) {
 			val, diags := limit.Evaluate(attr.Expr, nil)
 			if diags.HasErrors() {
 				return val, fmt.Errorf("it must be a plain value, with text in quotes (%s)", strings.ToLower(diags[0].Summary))
@@ -181,35 +182,25 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 	}
 }
 
-// reportUndeclared is for a name in a variables file. The variable that it was meant for would keep its default.
-func (l *loader) reportUndeclared(attr *hcl.Attribute, variables map[string]*variable) {
-	if l.Incomplete {
-		return
-	}
-	l.guessf("Unknown variable", "%s sets %q, but there is no variable of that name.%s "+
-		"Correct the name, remove the line, or declare the variable.",
-		syntax.Location(attr.Range), attr.Name, suggest.HintFromKeys(attr.Name, variables))
-}
-
-func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {
+func (l *loader) finalValue(v *variable, mayBeUnset bool) cty.Value {
 	val := cty.DynamicVal
 	switch {
 	case v.Incomplete:
-	case v.given != nil:
-		val = l.fit(v, v.given)
+	case v.source != nil:
+		val = l.convertValue(v, v.source)
 	case !mayBeUnset:
-		l.errorf(&v.Range, "No value for variable",
-			"The variable %q has no default. Set it with -var %[1]s=VALUE, with SIMLOAD_VAR_%[1]s, or in a *.auto.simvars file.", v.Name())
+		l.errorf(&v.Range, "No value for variable", "The variable %q has no default. "+
+			"Set it with -var %[1]s=VALUE, with SIMLOAD_VAR_%[1]s, or in a *.auto.simvars file.", v.Name())
 	}
 	if v.sensitive {
-		l.setsSensitive = l.setsSensitive || v.set
+		l.setsSensitive = l.setsSensitive || v.overridden
 		return val.Mark(Sensitive)
 	}
 	return val
 }
 
-// fit converts a value to the variable's type, or reports it and returns unknown.
-func (l *loader) fit(v *variable, g *given) cty.Value {
+// convertValue reads a value and converts it to the variable's type, or reports an error and returns unknown.
+func (l *loader) convertValue(v *variable, g *valueSource) cty.Value {
 	val, err := g.read()
 	if err == nil {
 		l.checkAttributes(v, g.from, val)
@@ -226,7 +217,7 @@ func (l *loader) fit(v *variable, g *given) cty.Value {
 	return val
 }
 
-// validate returns the names of the variables that a validation block refuses.
+// validate returns the names of the variables that fail a validation block.
 func (l *loader) validate(variables []*Block) (invalid []string) {
 	ctx := l.EvalContext()
 	for _, v := range variables {
@@ -235,8 +226,8 @@ func (l *loader) validate(variables []*Block) (invalid []string) {
 				continue
 			}
 			condition := rule.Arguments["condition"]
-			holds, _ := l.typed(condition, cty.Bool, ctx).Unmark()
-			message := l.typed(rule.Arguments["error_message"], cty.String, ctx)
+			holds, _ := l.evalAs(condition, cty.Bool, ctx).Unmark()
+			message := l.evalAs(rule.Arguments["error_message"], cty.String, ctx)
 			if !holds.RawEquals(cty.False) {
 				continue
 			}
@@ -244,7 +235,8 @@ func (l *loader) validate(variables []*Block) (invalid []string) {
 			if message.IsKnown() && !message.IsMarked() {
 				text = message.AsString()
 			}
-			l.errorf(condition.Expr.Range().Ptr(), "Invalid value for variable", "var.%s fails this validation. %s", v.Name(), text)
+			l.errorf(condition.Expr.Range().Ptr(), "Invalid value for variable", "var.%s fails this validation. %s", v.Name(),
+				text)
 			invalid = append(invalid, v.Name())
 		}
 	}
@@ -271,11 +263,11 @@ func (c *Config) MaskInputs(inputs []Input) (masked []Input) {
 	return masked
 }
 
-// variablePrefixes matches SIMLOAD_VAR_, and what is likely to be written for it.
+// variablePrefixes matches SIMLOAD_VAR_ and its likely misspellings.
 var variablePrefixes = regexp.MustCompile(`(?i)^simload_?vars?_`)
 
-// checkEnvironment reports the environment variables that look meant for a variable that was left at its
-// default. Others are allowed, since one shell serves many configurations.
+// checkEnvironment reports an environment variable that looks like a misspelt name for a variable that was left at its
+// default. Other unknown names are allowed, since one shell serves many configurations.
 func (l *loader) checkEnvironment(variables map[string]*variable, envNames []string) {
 	for _, envName := range envNames {
 		prefix := variablePrefixes.FindString(envName)
@@ -284,8 +276,8 @@ func (l *loader) checkEnvironment(variables map[string]*variable, envNames []str
 			continue
 		}
 		for _, meant := range slices.Sorted(maps.Keys(variables)) {
-			if !variables[meant].set && suggest.Resembles(name, meant) {
-				l.guessf("Unknown variable",
+			if !variables[meant].overridden && suggest.Resembles(name, meant) {
+				l.mistakef("Unknown variable",
 					"The environment has %s, which sets no variable, and nothing sets var.%s. "+
 						"Rename it to SIMLOAD_VAR_%[2]s, unset it, or give var.%[2]s a value with -var.", envName, meant)
 				break
@@ -294,9 +286,9 @@ func (l *loader) checkEnvironment(variables map[string]*variable, envNames []str
 	}
 }
 
-// strayAttribute finds an attribute that converting a value to a type would drop, from an object that
-// leaves out an optional one. It returns the names of those that are left out, too.
-func strayAttribute(val cty.Value, typ cty.Type) (stray string, omitted []string) {
+// findUnknownAttribute finds an attribute that converting val to typ would silently drop, in an object that also omits
+// optional attributes. It returns the names of the omitted ones too.
+func findUnknownAttribute(val cty.Value, typ cty.Type) (unknown string, omitted []string) {
 	val, _ = val.Unmark()
 	if !val.IsKnown() || val.IsNull() || !val.CanIterateElements() {
 		return "", nil
@@ -313,14 +305,14 @@ func strayAttribute(val cty.Value, typ cty.Type) (stray string, omitted []string
 		if !declared && len(omitted) > 0 {
 			return key.AsString(), omitted
 		}
-		if stray, omitted := strayAttribute(element, inner); stray != "" {
-			return stray, omitted
+		if unknown, omitted := findUnknownAttribute(element, inner); unknown != "" {
+			return unknown, omitted
 		}
 	}
 	return "", nil
 }
 
-// elementType returns the type that typ gives to one element of a value, if it gives one.
+// elementType returns the type that typ declares for the element with that key, if it declares one.
 func elementType(typ cty.Type, key cty.Value) (cty.Type, bool) {
 	switch {
 	case typ.IsCollectionType():
@@ -340,23 +332,23 @@ func (l *loader) checkAttributes(v *variable, from string, val cty.Value) {
 	if v.typ == cty.DynamicPseudoType {
 		return
 	}
-	stray, omitted := strayAttribute(val, v.typ)
-	if stray == "" {
+	unknown, omitted := findUnknownAttribute(val, v.typ)
+	if unknown == "" {
 		return
 	}
-	name := strconv.Quote(stray)
+	name := strconv.Quote(unknown)
 	if v.sensitive {
 		name = "an attribute"
 	}
-	l.guessf("Unknown attribute",
+	l.mistakef("Unknown attribute",
 		"The value from %s sets %s, which the type of var.%s does not have, and leaves out %s. "+
 			"Correct the name, or remove it.", from, name, v.Name(), strings.Join(omitted, ", "))
 }
 
-// checkNotEmpty is for a variables file that was asked for by name, and has been parsed.
+// checkNotEmpty reports an empty variables file. The file must have been parsed.
 func (l *loader) checkNotEmpty(name string) {
 	if file := l.files[name]; file != nil && len(bytes.TrimSpace(file.Bytes)) == 0 {
-		l.guessf("Empty variables file", "%s is empty, as a failed export leaves a file, so it would change no "+
+		l.mistakef("Empty variables file", "%s is empty, as a failed export leaves a file, so it would change no "+
 			"default. If that is meant, put a comment in it.", name)
 	}
 }

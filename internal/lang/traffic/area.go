@@ -13,8 +13,7 @@ import (
 
 // Area is a part of the earth's surface from which clients come.
 type Area interface {
-	// Point returns a place, in degrees, uniform over the area when draw is
-	// uniform over [0, 1).
+	// Point returns a position in degrees, uniform over the area if draw is uniform over [0, 1).
 	Point(draw func() float64) (lat, lon float64)
 }
 
@@ -28,30 +27,28 @@ type circle struct {
 	angle  float64 // the radius, in radians at the earth's centre
 }
 
-// Point uses that the surface of a spherical cap grows as sin²(θ/2), so for a
-// uniform draw u:
-//
-//	θ [rad] = 2 asin(√u × sin(angle/2))
+// Point relies on the surface of a spherical cap growing as sin²(θ/2). For a uniform draw u, θ [rad] = 2 asin(√u ×
+// sin(angle/2)).
 func (c circle) Point(draw func() float64) (lat, lon float64) {
 	theta := 2 * math.Asin(math.Sqrt(draw())*math.Sin(c.angle/2))
 	p := c.centre
-	if bearing := 360 * draw(); theta > 0 {
+	bearing := 360 * draw()
+	if theta > 0 {
 		p = geo.PointAtBearingAndDistance(p, bearing, theta*orb.EarthRadius)
 	}
 	return p.Lat(), math.Remainder(p.Lon(), 360)
 }
 
 const (
-	// hair is a distance in degrees, about 0.1 mm, below which edges count as one.
-	hair = 1e-9
-	// tallest is the height of a strip in degrees, up to which surface is exact to 1 in 10⁶.
-	tallest = 2
-	// mostWork bounds the edges looked at in cutting an area into strips.
-	mostWork = 200_000_000
+	// epsilon is a distance in degrees, about 0.1 mm, below which two edges count as the same.
+	epsilon = 1e-9
+	// maxStripHeight is in degrees. Up to this height, strip.surface is exact to 1 in 10⁶.
+	maxStripHeight = 2
+	// maxWork bounds the number of edges visited while cutting an area into strips.
+	maxWork = 200_000_000
 )
 
-// edge is a side of a polygon that is not level. As in GeoJSON, it is straight
-// in longitude and latitude.
+// edge is a side of a polygon that is not horizontal. As in GeoJSON, it is straight in longitude and latitude.
 type edge struct {
 	south, north orb.Point
 	polygon      int
@@ -61,12 +58,12 @@ func (e *edge) lonAt(lat float64) float64 {
 	return e.south.Lon() + (e.north.Lon()-e.south.Lon())*((lat-e.south.Lat())/(e.north.Lat()-e.south.Lat()))
 }
 
-// strip is the land between two edges and two latitudes.
+// strip is the part of an area between two edges and two latitudes.
 type strip struct {
 	west, east   *edge
 	south, north float64
-	// upTo is the surface of this strip and all before it.
-	upTo float64
+	// cumulative is the surface of this strip and all before it.
+	cumulative float64
 }
 
 // surface is the strip's area south of lat, in square degrees at the equator,
@@ -82,16 +79,17 @@ func (s *strip) surface(lat float64) (sum float64) {
 	return sum
 }
 
-// strips is an area cut into parts that do not overlap, so that drawing a point
-// never has to try again, however little of its bounding box the area fills.
+// strips is an Area cut into parts that do not overlap, so that drawing a point needs no rejection sampling, however
+// little of its bounding box the area fills.
 type strips []strip
 
 func (all strips) Point(draw func() float64) (lat, lon float64) {
-	chosen := draw() * all[len(all)-1].upTo
-	s := &all[sort.Search(len(all)-1, func(i int) bool { return all[i].upTo > chosen })]
+	chosen := draw() * all[len(all)-1].cumulative
+	s := &all[sort.Search(len(all)-1, func(i int) bool { return all[i].cumulative > chosen })]
 	south, north, wanted := s.south, s.north, draw()*s.surface(s.north)
 	for range 32 {
-		if lat = (south + north) / 2; s.surface(lat) < wanted {
+		lat = (south + north) / 2
+		if s.surface(lat) < wanted {
 			south = lat
 		} else {
 			north = lat
@@ -104,12 +102,12 @@ func (all strips) Point(draw func() float64) (lat, lon float64) {
 
 // sweep cuts the union of polygons into strips, from south to north.
 type sweep struct {
-	// active holds the edges that the present band of latitudes meets.
+	// active holds the edges that cross the current band of latitudes.
 	active []*edge
-	// inside says, by polygon, whether a walk eastward is in it.
+	// inside says, for each polygon, whether the scan from west to east is currently in it.
 	inside []bool
 	strips strips
-	// latest finds the last strip that an edge was the west side of.
+	// latest maps an edge to the index of the last strip that has it as its west side.
 	latest map[*edge]int
 	work   int
 }
@@ -124,20 +122,20 @@ func union(polygons []orb.Polygon) (Area, error) {
 			s.active = append(s.active, edges[0])
 		}
 		for south < lats[i] {
-			north := s.untangle(south, min(lats[i], south+tallest))
-			if s.work > mostWork {
+			north := s.shrinkBand(south, min(lats[i], south+maxStripHeight))
+			if s.work > maxWork {
 				return nil, errors.New("its outlines are too intricate; simplify them")
 			}
-			s.cut(south, north)
+			s.addBand(south, north)
 			south = north
 		}
 	}
 	total := 0.0
 	for i := range s.strips {
 		total += s.strips[i].surface(s.strips[i].north)
-		s.strips[i].upTo = total
+		s.strips[i].cumulative = total
 	}
-	if total < hair*hair*1e3 {
+	if total < epsilon*epsilon*1e3 {
 		return nil, errors.New("its polygons enclose nothing")
 	}
 	return s.strips, nil
@@ -153,7 +151,8 @@ func edgesOf(polygons []orb.Polygon) (edges []*edge, lats []float64) {
 					a, b = b, a
 				}
 				if a.Lat() < b.Lat() {
-					edges, lats = append(edges, &edge{a, b, n}), append(lats, a.Lat(), b.Lat())
+					edges = append(edges, &edge{a, b, n})
+					lats = append(lats, a.Lat(), b.Lat())
 				}
 			}
 		}
@@ -163,9 +162,9 @@ func edgesOf(polygons []orb.Polygon) (edges []*edge, lats []float64) {
 	return edges, slices.Compact(lats)
 }
 
-// untangle lowers north until no edges cross in the band, and leaves them sorted
-// from west to east. If any two cross, so do two that are neighbours in the middle.
-func (s *sweep) untangle(south, north float64) float64 {
+// shrinkBand lowers north until no edges cross in the band, and leaves them sorted from west to east. If any two edges
+// cross, so do two that are neighbours at the middle latitude.
+func (s *sweep) shrinkBand(south, north float64) float64 {
 	for {
 		s.work += len(s.active)
 		middle, lowest := (south+north)/2, north
@@ -173,38 +172,42 @@ func (s *sweep) untangle(south, north float64) float64 {
 		for i := 1; i < len(s.active); i++ {
 			a, b := s.active[i-1], s.active[i]
 			below, above := b.lonAt(south)-a.lonAt(south), b.lonAt(north)-a.lonAt(north)
-			if min(below, above) < -hair && max(below, above) > hair {
-				lowest = min(lowest, max(south+(north-south)*below/(below-above), south+hair))
+			if min(below, above) < -epsilon && max(below, above) > epsilon {
+				lowest = min(lowest, max(south+(north-south)*below/(below-above), south+epsilon))
 			}
 		}
-		if lowest == north || s.work > mostWork {
+		if lowest == north || s.work > maxWork {
 			return north
 		}
 		north = lowest
 	}
 }
 
-// cut adds the strips of one band: where a walk eastward is in at least one polygon.
-func (s *sweep) cut(south, north float64) {
+// addBand adds the strips of one band: the ranges of longitude that are in at least one polygon.
+func (s *sweep) addBand(south, north float64) {
 	var west *edge
 	depth := 0
 	for _, e := range s.active {
 		if depth == 0 {
 			west = e
 		}
-		if s.inside[e.polygon] = !s.inside[e.polygon]; s.inside[e.polygon] {
+		s.inside[e.polygon] = !s.inside[e.polygon]
+		if s.inside[e.polygon] {
 			depth++
-		} else if depth--; depth == 0 {
+			continue
+		}
+		depth--
+		if depth == 0 {
 			s.add(strip{west: west, east: e, south: south, north: north})
 		}
 	}
 }
 
-// add lengthens the strip below if it has the same sides, which keeps the number
-// of strips near that of the edges.
+// add appends a strip, or extends the one below if it has the same sides. That keeps about one strip for each edge.
 func (s *sweep) add(next strip) {
 	if i, ok := s.latest[next.west]; ok {
-		if below := &s.strips[i]; below.east == next.east && below.north == next.south && next.north-below.south <= tallest {
+		below := &s.strips[i]
+		if below.east == next.east && below.north == next.south && next.north-below.south <= maxStripHeight {
 			below.north = next.north
 			return
 		}

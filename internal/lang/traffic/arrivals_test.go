@@ -52,7 +52,7 @@ func TestTotalsMatchWholeNumberArithmetic(t *testing.T) {
 			}
 		}
 	}
-	if total := Total(Constant(1e300), Never); total != mostArrivals {
+	if total := Total(Constant(1e300), Never); total != maxArrivals {
 		t.Errorf("a huge rate gives %d", total)
 	}
 }
@@ -84,7 +84,7 @@ func TestChangeKeepsTheIntegralAndWhatIsOverdue(t *testing.T) {
 	}
 }
 
-func TestArrivalIsNotPutOffAcrossALull(t *testing.T) {
+func TestArrivalIsNotDelayedAcrossAZeroRate(t *testing.T) {
 	c := NewCurve([]Point{{0, 0.7}, {45 * second, 0.7}, {45 * second, 0}, {time.Hour, 0}, {2 * time.Hour, 1}})
 	if n := len(until(NewArrivals(c, Never), 45*second)); n != 32 {
 		t.Errorf("%d arrivals before the lull, want 32", n)
@@ -120,7 +120,7 @@ func skipTo(a *Arrivals, t time.Duration) (skipped int64) {
 	return skipped
 }
 
-func TestBeforeDoesNotWalk(t *testing.T) {
+func TestCountBeforeDoesNotIterate(t *testing.T) {
 	if n := NewArrivals(Constant(1e6), Never).CountBefore(1000 * time.Hour); n != 3600e9 {
 		t.Errorf("skipped %d", n)
 	}

@@ -1,7 +1,5 @@
-// Package traffic says how much load is due and when: curves and their
-// integrals, ramps, arrival times, and each agent's share of them.
-//
-// Times are durations since the start of a run.
+// Package traffic computes how much load is due, when and where: curves and their integrals, ramps, arrival times, each
+// agent's share of them, and the areas that clients come from. Times are durations since the start of a run.
 package traffic
 
 import (
@@ -12,7 +10,7 @@ import (
 	"time"
 )
 
-// Never is the time of what does not happen.
+// Never is the time of an event that does not happen.
 const Never = time.Duration(math.MaxInt64)
 
 // Point is a curve's value at one time.
@@ -26,18 +24,18 @@ type Point struct {
 // A Curve is immutable, and its lookups are O(log n) in the number of points.
 type Curve struct {
 	knots []knot // never empty; the first is at 0
-	// endless says that the last value holds for good, unless there is a loop.
+	// endless is set if the curve has no end: it repeats, or its last value holds forever.
 	endless bool
-	// loop is set if the curve repeats; knots are then those of one lap.
-	loop *loop
+	// repeat is set if the curve repeats. knots then describes one cycle.
+	repeat *repetition
 }
 
-// knot is a point with what lookups need to know about the others.
+// knot is a point with values precomputed for lookups.
 type knot struct {
 	Point
-	area float64 // the integral up to here, in value·seconds
-	peak float64 // the highest value up to here
-	turn int     // the next knot whose value rounds differently, or len(knots)
+	area       float64 // the integral up to here, in value·seconds
+	peak       float64 // the highest value up to here
+	nextChange int     // the next knot with a different Level, or len(knots)
 }
 
 // NewCurve returns the curve through points, which is 0 before the first and
@@ -61,7 +59,7 @@ func Constant(v float64) *Curve {
 func knotsOf(points []Point) []knot {
 	knots := make([]knot, 0, len(points))
 	for i, p := range points {
-		// A value that is neither approached nor held is no part of the curve.
+		// Skip a point that a jump hides: the curve neither arrives at it nor leaves from it.
 		if i+1 < len(points) && points[i+1].At == p.At && (i == 0 || points[i-1].At == p.At) {
 			continue
 		}
@@ -73,11 +71,11 @@ func knotsOf(points []Point) []knot {
 		}
 		knots = append(knots, k)
 	}
-	turn := len(knots)
+	nextChange := len(knots)
 	for i := len(knots) - 1; i >= 0; i-- {
-		knots[i].turn = turn
-		if i > 0 && clients(knots[i-1].Value) != clients(knots[i].Value) {
-			turn = i
+		knots[i].nextChange = nextChange
+		if i > 0 && roundClients(knots[i-1].Value) != roundClients(knots[i].Value) {
+			nextChange = i
 		}
 	}
 	return knots
@@ -90,27 +88,26 @@ func trapezoid(a, b Point) float64 {
 	return (a.Value + b.Value) / 2 * (b.At - a.At).Seconds()
 }
 
-// between is the value at t on the line from a to b, for a.At ≤ t < b.At:
-//
-//	v = a + (b − a) × (t − a.At)/(b.At − a.At)
-func between(a, b Point, t time.Duration) float64 {
+// interpolate returns the value at t on the line from a to b, for a.At ≤ t < b.At.
+func interpolate(a, b Point, t time.Duration) float64 {
 	return a.Value + (b.Value-a.Value)*(float64(t-a.At)/float64(b.At-a.At))
 }
 
-// before returns the index of the last knot at or before t, for t ≥ 0.
-func (c *Curve) before(t time.Duration) int {
+// knotIndex returns the index of the last knot at or before t, for t ≥ 0.
+func (c *Curve) knotIndex(t time.Duration) int {
 	return sort.Search(len(c.knots), func(i int) bool { return c.knots[i].At > t }) - 1
 }
 
 // At returns the value at t.
 func (c *Curve) At(t time.Duration) float64 {
-	if t = max(t, 0); c.loop != nil {
-		return c.loop.at(t)
+	t = max(t, 0)
+	if c.repeat != nil {
+		return c.repeat.at(t)
 	}
-	i := c.before(t)
+	i := c.knotIndex(t)
 	switch k := c.knots[i]; {
 	case i+1 < len(c.knots):
-		return between(k.Point, c.knots[i+1].Point, t)
+		return interpolate(k.Point, c.knots[i+1].Point, t)
 	case c.endless || t == k.At:
 		return k.Value
 	}
@@ -119,11 +116,12 @@ func (c *Curve) At(t time.Duration) float64 {
 
 // Integral returns the area under the curve over [0, t], in value·seconds.
 func (c *Curve) Integral(t time.Duration) float64 {
-	if t = max(t, 0); c.loop != nil {
-		s, _ := c.loop.spanAt(t)
-		return c.loop.integralIn(s, t)
+	t = max(t, 0)
+	if c.repeat != nil {
+		s, _ := c.repeat.spanAt(t)
+		return c.repeat.integralIn(s, t)
 	}
-	i := c.before(t)
+	i := c.knotIndex(t)
 	k := c.knots[i]
 	if i+1 == len(c.knots) && !c.endless {
 		return k.area
@@ -131,20 +129,19 @@ func (c *Curve) Integral(t time.Duration) float64 {
 	return k.area + trapezoid(k.Point, Point{t, c.At(t)})
 }
 
-// reach returns the first time at which the integral is area, or Never. A knot
-// whose integral is within slack of area counts as reaching it, so that float
-// error cannot push the time across a stretch where the curve is 0.
-func (c *Curve) reach(area, slack float64) time.Duration {
-	if c.loop != nil {
-		return c.loop.reach(area, slack)
+// inverseIntegral returns the first time at which the integral is area, or Never. A knot whose integral is within
+// tolerance of area counts, so that float error cannot push the time across a part where the curve is 0.
+func (c *Curve) inverseIntegral(area, tolerance float64) time.Duration {
+	if c.repeat != nil {
+		return c.repeat.inverseIntegral(area, tolerance)
 	}
-	i := sort.Search(len(c.knots), func(i int) bool { return c.knots[i].area >= area-slack })
+	i := sort.Search(len(c.knots), func(i int) bool { return c.knots[i].area >= area-tolerance })
 	if i == len(c.knots) {
 		last := c.knots[i-1]
 		if !c.endless || last.Value == 0 {
 			return Never
 		}
-		return after(last.At, (area-last.area)/last.Value)
+		return addSeconds(last.At, (area-last.area)/last.Value)
 	}
 	b := c.knots[i]
 	if i == 0 || b.area <= area {
@@ -158,12 +155,11 @@ func (c *Curve) reach(area, slack float64) time.Duration {
 	a := c.knots[i-1]
 	rest, v := area-a.area, a.Value
 	slope := (b.Value - v) / (b.At - a.At).Seconds()
-	return min(b.At, after(a.At, 2*rest/(v+math.Sqrt(max(0, v*v+2*slope*rest)))))
+	return min(b.At, addSeconds(a.At, 2*rest/(v+math.Sqrt(max(0, v*v+2*slope*rest)))))
 }
 
-// after returns t plus seconds, to the nearest nanosecond, or Never if that
-// does not fit.
-func after(t time.Duration, seconds float64) time.Duration {
+// addSeconds returns t plus seconds, to the nearest nanosecond, or Never if that overflows.
+func addSeconds(t time.Duration, seconds float64) time.Duration {
 	if nanos := math.Round(seconds * 1e9); nanos < float64(Never-t) {
 		return t + time.Duration(nanos)
 	}
@@ -180,10 +176,10 @@ func (c *Curve) End() (time.Duration, bool) {
 
 // Peak returns the highest value over [0, until].
 func (c *Curve) Peak(until time.Duration) float64 {
-	if c.loop != nil {
-		return c.loop.peak(max(until, 0))
+	if c.repeat != nil {
+		return c.repeat.peak(max(until, 0))
 	}
-	return max(c.knots[c.before(max(until, 0))].peak, c.At(until))
+	return max(c.knots[c.knotIndex(max(until, 0))].peak, c.At(until))
 }
 
 // Scale returns the curve with every value multiplied by f.
@@ -192,14 +188,13 @@ func (c *Curve) Scale(f float64) *Curve {
 	for i := range points {
 		points[i].Value *= f
 	}
-	if l := c.loop; l != nil {
-		return looped(&Curve{knots: knotsOf(points)}, l.zone, slices.Clone(l.spans))
+	if l := c.repeat; l != nil {
+		return newRepeating(&Curve{knots: knotsOf(points)}, l.zone, slices.Clone(l.spans))
 	}
 	return &Curve{knots: knotsOf(points), endless: c.endless}
 }
 
-// Points returns a copy of the curve's points. A constant has one, at 0, and a
-// repeating curve those of one lap.
+// Points returns a copy of the curve's points: one, at 0, for a constant, and one cycle's for a repeating curve.
 func (c *Curve) Points() []Point {
 	points := make([]Point, len(c.knots))
 	for i, k := range c.knots {
@@ -210,33 +205,34 @@ func (c *Curve) Points() []Point {
 
 // Equal reports whether the two curves have the same points, end and repeats.
 func (c *Curve) Equal(other *Curve) bool {
-	return c == other || c.endless == other.endless && slices.Equal(c.knots, other.knots) && c.loop.equal(other.loop)
+	return c == other || c.endless == other.endless && slices.Equal(c.knots, other.knots) && c.repeat.equal(other.repeat)
 }
 
-// clients rounds v to a whole number of clients, halves up.
-func clients(v float64) int {
-	return int(min(math.Round(v), math.MaxInt32))
-}
+// roundClients rounds v to a whole number of clients, halves up.
+func roundClients(v float64) int { return int(min(math.Round(v), math.MaxInt32)) }
 
 // Level returns the number of clients wanted at t: At(t) rounded, halves up.
-func (c *Curve) Level(t time.Duration) int { return clients(c.At(t)) }
+func (c *Curve) Level(t time.Duration) int { return roundClients(c.At(t)) }
 
 // NextLevel returns the first time after t at which Level differs, or Never.
 func (c *Curve) NextLevel(t time.Duration) time.Duration {
-	if t = max(t, 0); c.loop != nil {
-		return c.loop.nextLevel(t)
+	t = max(t, 0)
+	if c.repeat != nil {
+		return c.repeat.nextLevel(t)
 	}
 	level := c.Level(t)
-	for i := c.before(t) + 1; i < len(c.knots); i++ {
-		if clients(c.knots[i].Value) == level {
-			if i = c.knots[i].turn; i == len(c.knots) {
+	for i := c.knotIndex(t) + 1; i < len(c.knots); i++ {
+		if roundClients(c.knots[i].Value) == level {
+			i = c.knots[i].nextChange
+			if i == len(c.knots) {
 				break
 			}
 		}
 		// A line is monotonic, so once its level has changed it stays changed.
 		a, b := c.knots[i-1].Point, c.knots[i].Point
-		at := first(max(a.At, t+1), b.At, func(t time.Duration) bool { return clients(between(a, b, t)) != level })
-		// At b itself a jump may lead straight back.
+		differs := func(t time.Duration) bool { return roundClients(interpolate(a, b, t)) != level }
+		at := binarySearch(max(a.At, t+1), b.At, differs)
+		// A jump at b may return to the same level.
 		if at > t && c.Level(at) != level {
 			return at
 		}
@@ -247,8 +243,8 @@ func (c *Curve) NextLevel(t time.Duration) time.Duration {
 	return Never
 }
 
-// first returns the least x in [lo, hi) for which the monotonic test holds, or hi.
-func first[T ~int64](lo, hi T, holds func(T) bool) T {
+// binarySearch returns the least x in [lo, hi) for which the monotonic test holds, or hi.
+func binarySearch[T ~int64](lo, hi T, holds func(T) bool) T {
 	for lo < hi {
 		if mid := lo + (hi-lo)/2; holds(mid) {
 			hi = mid
@@ -277,34 +273,35 @@ func (r Ramp) step(k int64) time.Duration {
 	if r.PerSecond <= 0 {
 		return r.Start
 	}
-	return after(r.Start, float64(k)/r.PerSecond)
+	return addSeconds(r.Start, float64(k)/r.PerSecond)
 }
 
-// taken counts the steps at or before t. Searching step, rather than inverting
+// stepsBy counts the steps at or before t. Searching step, rather than inverting
 // its formula, keeps Level and NextLevel in agreement to the nanosecond.
-func (r Ramp) taken(t time.Duration) int64 {
+func (r Ramp) stepsBy(t time.Duration) int64 {
 	if t >= r.End() && t >= r.Start {
 		return r.steps()
 	}
-	// Arithmetic finds the step but for rounding, which the search settles.
+	// The formula gives the step to within rounding error, and a short search makes it exact.
 	later := func(k int64) bool { return r.step(k) > t }
-	if guess := int64((t - r.Start).Seconds() * r.PerSecond); guess >= 0 && guess+2 < r.steps() && !later(guess) && later(guess+2) {
-		return first(guess+1, guess+2, later)
+	guess := int64((t - r.Start).Seconds() * r.PerSecond)
+	if guess >= 0 && guess+2 < r.steps() && !later(guess) && later(guess+2) {
+		return binarySearch(guess+1, guess+2, later)
 	}
-	return first(0, r.steps(), later)
+	return binarySearch(0, r.steps(), later)
 }
 
 // Level returns the number of clients wanted at t.
 func (r Ramp) Level(t time.Duration) int {
 	if r.To < r.From {
-		return r.From - int(r.taken(t))
+		return r.From - int(r.stepsBy(t))
 	}
-	return r.From + int(r.taken(t))
+	return r.From + int(r.stepsBy(t))
 }
 
 // NextLevel returns the first time after t at which Level differs, or Never.
 func (r Ramp) NextLevel(t time.Duration) time.Duration {
-	if k := r.taken(t); k < r.steps() {
+	if k := r.stepsBy(t); k < r.steps() {
 		return r.step(k)
 	}
 	return Never
@@ -313,8 +310,8 @@ func (r Ramp) NextLevel(t time.Duration) time.Duration {
 // End returns the time of the last step, from which Level is To.
 func (r Ramp) End() time.Duration { return r.step(max(r.steps()-1, 0)) }
 
-// MaxBetween returns the highest value from one time up to a later one, for drawing.
-// A curve that repeats is sampled, so its narrowest spikes may be missed.
+// MaxBetween returns the highest value in [from, to), for drawing. A repeating curve is sampled, so its narrowest
+// spikes may be missed.
 func (c *Curve) MaxBetween(from, to time.Duration) float64 {
 	const samples = 64
 	high := max(c.At(from), c.At(max(to-1, from)))
@@ -332,14 +329,14 @@ func (c *Curve) MaxBetween(from, to time.Duration) float64 {
 	return high
 }
 
-// Delay returns the curve as it is after standing still for a time: from then on
-// its value at t is the original's at t − d. One on a wall clock does not wait.
+// Delay returns the curve after a pause of d: its value at t is the original's at t − d. A curve that follows a wall
+// clock is not delayed.
 func (c *Curve) Delay(d time.Duration) *Curve {
-	switch l := c.loop; {
+	switch l := c.repeat; {
 	case d == 0 || c.endless && (l == nil || l.zone != nil):
 		return c
 	case l != nil:
-		return looped(l.lap, nil, []span{{phase: (l.length - d%l.length) % l.length}})
+		return newRepeating(l.cycle, nil, []span{{phase: (l.length - d%l.length) % l.length}})
 	}
 	points := c.Points()
 	for i := range points {

@@ -122,7 +122,7 @@ func TestCircleIsUniform(t *testing.T) {
 	}
 }
 
-func TestADelayedCurveTakesUpWhereItStood(t *testing.T) {
+func TestADelayedCurveResumesWhereItPaused(t *testing.T) {
 	const delay = 13 * time.Second
 	hill := NewCurve([]Point{{0, 2}, {4 * time.Second, 10}, {10 * time.Second, 1}})
 	for name, c := range map[string]*Curve{"finite": hill, "repeating": hill.Repeat(nil), "constant": Constant(3)} {

@@ -19,7 +19,8 @@ func polygon(rings ...string) string {
 }
 
 func features(geometries ...string) string {
-	return `{"type":"FeatureCollection","features":[{"type":"Feature","geometry":` + strings.Join(geometries, `},{"type":"Feature","geometry":`) + `}]}`
+	return `{"type":"FeatureCollection","features":[{"type":"Feature","geometry":` + strings.Join(geometries,
+		`},{"type":"Feature","geometry":`) + `}]}`
 }
 
 func TestPointsAreUniformOverGeoJSON(t *testing.T) {
@@ -28,12 +29,21 @@ func TestPointsAreUniformOverGeoJSON(t *testing.T) {
 		in    func(lat, lon float64) bool
 		share float64
 	}{
-		"sphere":    {polygon(box(-180, 0, 180, 90)), func(lat, _ float64) bool { return lat < 30 }, 0.5},
-		"hole":      {polygon(box(0, 0, 3, 3), box(1, 1, 2, 2)), func(lat, lon float64) bool { return lat > 1 && lat < 2 && lon > 1 && lon < 2 }, 0},
-		"overlap":   {features(polygon(box(0, 0, 2, 1)), "null", polygon(box(1, 0, 3, 1))), func(_, lon float64) bool { return lon > 1 && lon < 2 }, 1.0 / 3},
-		"crossing":  {features(polygon("[[0,0],[2,0],[0,1]]"), polygon("[[0,0],[2,0],[2,1]]")), func(lat, _ float64) bool { return lat < 0.5 }, 2.0 / 3},
-		"thin":      {polygon("[[0,0],[0.000001,0],[60.000001,60],[60,60],[0,0]]"), func(lat, lon float64) bool { return math.Abs(lon-lat) < 2e-6 }, 1},
-		"far apart": {`{"type":"MultiPolygon","coordinates":[[` + box(-170, 0, -169.999, 0.001) + `],[` + box(170, 60, 170.001, 60.001) + `]]}`, func(lat, _ float64) bool { return lat > 1 }, 1.0 / 3},
+		"sphere": {polygon(box(-180, 0, 180, 90)), func(lat, _ float64) bool { return lat < 30 }, 0.5},
+		"hole": {polygon(box(0, 0, 3, 3), box(1, 1, 2, 2)), func(lat, lon float64) bool {
+			return lat > 1 && lat < 2 && lon > 1 && lon < 2
+		}, 0},
+		"overlap": {features(polygon(box(0, 0, 2, 1)), "null", polygon(box(1, 0, 3, 1))), func(_, lon float64) bool {
+			return lon > 1 && lon < 2
+		}, 1.0 / 3},
+		"crossing": {features(polygon("[[0,0],[2,0],[0,1]]"), polygon("[[0,0],[2,0],[2,1]]")), func(lat, _ float64) bool {
+			return lat < 0.5
+		}, 2.0 / 3},
+		"thin": {polygon("[[0,0],[0.000001,0],[60.000001,60],[60,60],[0,0]]"), func(lat, lon float64) bool {
+			return math.Abs(lon-lat) < 2e-6
+		}, 1},
+		"far apart": {`{"type":"MultiPolygon","coordinates":[[` + box(-170, 0, -169.999, 0.001) + `],[` + box(170, 60,
+			170.001, 60.001) + `]]}`, func(lat, _ float64) bool { return lat > 1 }, 1.0 / 3},
 	} {
 		area, err := GeoJSON([]byte(tc.text))
 		if err != nil {
@@ -109,8 +119,11 @@ func FuzzGeoJSON(f *testing.F) {
 		[]byte(`{"type":"Polygon","coordinates":[` + square + `,[[1,1],[2,1],[2,2.5],[1,1]]]}`),
 		[]byte(`{"type":"MultiPolygon","coordinates":[[` + square + `],[[[170,80],[180,90],[180,-3],[170,80]]]]}`),
 		[]byte(`{"type":"Polygon","coordinates":[[[179,0],[180,0],[-180,0],[-178,1],[183,4],[-182,3]]]}`),
-		[]byte(`{"type":"FeatureCollection","features":[null,{"type":"Feature","geometry":{"type":"Polygon","coordinates":[` + square + `]}}]}`),
-		[]byte(`{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[1,2]},{"type":"Polygon","coordinates":[` + square + `]}]}`),
+		[]byte(`{"type":"FeatureCollection","features":[null,{"type":"Feature","geometry":{"type":"Polygon","coordinates":[` +
+			square + `]}}]}`),
+		[]byte(
+			`{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[1,2]},{"type":"Polygon","coordinates":[` +
+				square + `]}]}`),
 	}, func(t *testing.T, text []byte) {
 		area, err := GeoJSON(text)
 		if err != nil {

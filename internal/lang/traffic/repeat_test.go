@@ -55,7 +55,8 @@ func TestArrivalsAcrossDaylightSaving(t *testing.T) {
 				t.Fatalf("%s: arrival %d at %v, want %v", date, k, at, want)
 			}
 		}
-		if c := night.StartingAt(start); c.NextLevel(time.Hour) != time.Duration(1+hours)*time.Hour || c.Peak(time.Minute) != 0 || c.Peak(5*time.Hour) != 1 {
+		if c := night.StartingAt(start); c.NextLevel(time.Hour) != time.Duration(1+hours)*time.Hour ||
+			c.Peak(time.Minute) != 0 || c.Peak(5*time.Hour) != 1 {
 			t.Errorf("%s: falls at %v, peak %v", date, c.NextLevel(time.Hour), c.Peak(5*time.Hour))
 		}
 	}
@@ -65,14 +66,16 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		points := []Point{{}}
 		for range rapid.IntRange(1, 6).Draw(t, "points") {
-			points = append(points, Point{time.Duration(rapid.IntRange(0, 60).Draw(t, "at")) * second, float64(rapid.IntRange(0, 40).Draw(t, "rate")) / 4})
+			points = append(points, Point{time.Duration(rapid.IntRange(0, 60).Draw(t, "at")) * second,
+				float64(rapid.IntRange(0, 40).Draw(t, "rate")) / 4})
 		}
 		c := NewCurve(append(points, Point{At: time.Minute}))
 		switch rapid.IntRange(0, 2).Draw(t, "kind") {
 		case 1:
 			c = c.Repeat(nil)
 		case 2: // up to 200 s before the clocks go back
-			c = c.Repeat(chicago(t)).StartingAt(time.Date(2026, 11, 1, 7, 0, -rapid.IntRange(0, 200).Draw(t, "lead"), 0, time.UTC))
+			c = c.Repeat(chicago(t)).
+				StartingAt(time.Date(2026, 11, 1, 7, 0, -rapid.IntRange(0, 200).Draw(t, "lead"), 0, time.UTC))
 		}
 		end := time.Duration(rapid.IntRange(1, 300).Draw(t, "end")) * second
 		area := 0.0 // the midpoint rule is exact between whole seconds
@@ -94,7 +97,8 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 		skipped := skipTo(a, cut)
 		a.SetSpacing(poisson, seed)
 		a.Change(cut, c, end)
-		if before, _ := slices.BinarySearch(times, cut); int64(before) != skipped || !slices.Equal(until(a, Never), times[before:]) {
+		if before, _ := slices.BinarySearch(times, cut); int64(before) != skipped ||
+			!slices.Equal(until(a, Never), times[before:]) {
 			t.Fatalf("skipped %d of %d, or the rest moved", skipped, before)
 		}
 	})

@@ -8,12 +8,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Shards is the number of parts into which clients and arrivals fall. Number k
-// is in shard k % Shards.
+// Shards is the number of parts that clients and arrivals are divided into. Number k is in shard k % Shards.
 const Shards = 1024
 
-// Share is a set of shards: the part of the load that one agent runs. The zero
-// Share is empty.
+// Share is a set of shards: the part of the load that one agent runs. The zero Share is empty.
 type Share state.Shards
 
 // AllShards returns the share that holds every shard.
@@ -31,8 +29,7 @@ func (s Share) Has(number int64) bool {
 	return s[shard/64]>>(shard%64)&1 == 1
 }
 
-// Next returns the first number in the share that is at least from, or -1 if
-// the share is empty.
+// Next returns the first number in the share that is at least from, or -1 if the share is empty.
 func (s Share) Next(from int64) int64 {
 	from = max(from, 0)
 	for range len(s) + 1 {
@@ -63,79 +60,78 @@ func (s Share) Count(n int64) int64 {
 // Len returns the number of shards in the share.
 func (s Share) Len() int { return state.Shards(s).Len() }
 
-// hand is one agent's part in a deal, counted in shards.
-type hand struct {
-	agent string
-	share Share
-	dealt int // given to it so far
-	ahead int // held before, and not yet come to
-	quota int
+// allocation is one agent's progress during Rebalance.
+type allocation struct {
+	agent    string
+	share    Share
+	assigned int // shards assigned to it so far
+	pending  int // shards that it held before and that Rebalance has not reached yet
+	quota    int // shards that it must end up with
 }
 
-// surplus is how many shards the hand must still give up; below 0, take.
-func (h *hand) surplus() int { return h.dealt + h.ahead - h.quota }
+// surplus returns how many shards the agent must still give up or, if negative, receive.
+func (a *allocation) surplus() int { return a.assigned + a.pending - a.quota }
 
-// Rebalance divides all shards among agents, in shares that differ by one shard at
-// most, moving as few as it can from those held before. The order of agents
-// does not matter. A few consecutive numbers already spread evenly.
+// Rebalance divides all shards among agents, in shares that differ by at most one shard, moving as few as it can from
+// their previous owners. The order of agents does not matter. Even a few consecutive numbers spread evenly.
 func Rebalance(before map[string]Share, agents []string) map[string]Share {
 	shares := map[string]Share{}
 	if len(agents) == 0 {
 		return shares
 	}
-	hands, owners := seat(before, agents)
+	allocations, owners := newAllocations(before, agents)
 	for shard, owner := range owners {
-		h := taker(hands, owner)
+		a := nextOwner(allocations, owner)
 		if owner != nil {
-			owner.ahead--
+			owner.pending--
 		}
-		h.dealt++
-		h.share[shard/64] |= 1 << (shard % 64)
+		a.assigned++
+		a.share[shard/64] |= 1 << (shard % 64)
 	}
-	for _, h := range hands {
-		shares[h.agent] = h.share
+	for _, a := range allocations {
+		shares[a.agent] = a.share
 	}
 	return shares
 }
 
-// seat returns a hand for each agent, and each shard's present owner or nil.
-func seat(before map[string]Share, agents []string) (hands, owners []*hand) {
-	owners = make([]*hand, Shards)
+// newAllocations returns an allocation for each agent, and each shard's current owner or nil.
+func newAllocations(before map[string]Share, agents []string) (allocations, owners []*allocation) {
+	owners = make([]*allocation, Shards)
 	for _, agent := range slices.Compact(slices.Sorted(slices.Values(agents))) {
-		h, held := &hand{agent: agent}, before[agent]
+		a, held := &allocation{agent: agent}, before[agent]
 		for shard := range owners {
 			if owners[shard] == nil && held.Has(int64(shard)) {
-				owners[shard] = h
-				h.ahead++
+				owners[shard] = a
+				a.pending++
 			}
 		}
-		hands = append(hands, h)
+		allocations = append(allocations, a)
 	}
-	// The odd shards go to those who hold most, which saves moving them.
-	slices.SortStableFunc(hands, func(a, b *hand) int { return cmp.Compare(b.ahead, a.ahead) })
-	for i, h := range hands {
-		h.quota = Shards / len(hands)
-		if i < Shards%len(hands) {
-			h.quota++
+	// The remainder goes to the agents that hold most, which saves moving those shards.
+	slices.SortStableFunc(allocations, func(a, b *allocation) int { return cmp.Compare(b.pending, a.pending) })
+	for i, a := range allocations {
+		a.quota = Shards / len(allocations)
+		if i < Shards%len(allocations) {
+			a.quota++
 		}
 	}
-	return hands, owners
+	return allocations, owners
 }
 
-// taker chooses who gets the next shard. Passing it to the hand that is
-// furthest behind keeps every run of low numbers even, not only the total.
-func taker(hands []*hand, owner *hand) *hand {
+// nextOwner chooses who gets the next shard. Preferring the agent that has received fewest keeps every range of low
+// numbers balanced, and not only the total.
+func nextOwner(allocations []*allocation, owner *allocation) *allocation {
 	if owner != nil && owner.surplus() <= 0 {
 		return owner
 	}
-	var behind *hand
-	for _, h := range hands {
-		if h.surplus() < 0 && (behind == nil || h.dealt < behind.dealt) {
-			behind = h
+	var fewest *allocation
+	for _, a := range allocations {
+		if a.surplus() < 0 && (fewest == nil || a.assigned < fewest.assigned) {
+			fewest = a
 		}
 	}
-	if owner != nil && owner.dealt < owner.quota && owner.dealt <= behind.dealt {
+	if owner != nil && owner.assigned < owner.quota && owner.assigned <= fewest.assigned {
 		return owner
 	}
-	return behind
+	return fewest
 }

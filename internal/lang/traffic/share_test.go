@@ -34,7 +34,7 @@ func TestShareAgreesWithHas(t *testing.T) {
 	}
 }
 
-func TestDealIsWholeEvenAndMovesLittle(t *testing.T) {
+func TestRebalanceIsCompleteEvenAndMovesLittle(t *testing.T) {
 	names := rapid.SliceOfNDistinct(rapid.StringMatching("[a-i]"), 1, 7, rapid.ID)
 	rapid.Check(t, func(t *rapid.T) {
 		var before map[string]Share

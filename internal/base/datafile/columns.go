@@ -1,7 +1,6 @@
 package datafile
 
 import (
-	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -158,79 +157,86 @@ func (t *Table) applyZone(stamps []Timestamp) error {
 	return repeatedErr
 }
 
-// findTimeColumn returns the column of a series' times. If valueColumn is unknown too (-1), only a file of two columns
-// is searched. If no column holds times it returns the first, so that parsing it gives the error.
-func (t *Table) findTimeColumn(valueColumn int) int {
-	if valueColumn < 0 && len(t.Header.Cells) > 2 {
-		return 0
+// notations holds the pattern of a number for each decimal mark. The submatches are the sign, the whole part, the
+// fraction and the exponent. Digits may be grouped in threes, or as in India.
+var notations = map[rune]*regexp.Regexp{'.': notation(`\.`, `,`), ',': notation(`,`, `\.`)}
+
+func notation(decimal, group string) *regexp.Regexp {
+	group = `[` + group + ` '’\x{A0}\x{202F}\x{2009}]`
+	whole := `\d*|[1-9]\d{0,2}(?:` + group + `\d{3})+|[1-9]\d?(?:` + group + `\d\d)+` + group + `\d{3}`
+	return regexp.MustCompile(`^([-+]?)(` + whole + `)(?:` + decimal + `(\d+))?([eE][-+]?\d{1,3})?$`)
+}
+
+func isDigit(r rune) bool { return r >= '0' && r <= '9' }
+
+func allDigits(text string) bool { return text != "" && strings.TrimLeftFunc(text, isDigit) == "" }
+
+// maxNumberBytes is more than any number or time needs.
+const maxNumberBytes = 400
+
+// normalizeNumber rewrites a number in the form 1234.5, keeping every digit. It returns "" for any other text.
+func normalizeNumber(cell string, decimal rune) string {
+	cell = strings.TrimSpace(cell)
+	if len(cell) > maxNumberBytes {
+		return ""
+	} else if allDigits(cell) {
+		return cell
 	}
-	var possible []int
-	for column := range t.Header.Cells {
-		if column != valueColumn && t.holdsTimes(column) {
-			possible = append(possible, column)
+	m := notations[decimal].FindStringSubmatch(cell)
+	if m == nil || m[2]+m[3] == "" {
+		return ""
+	}
+	whole := strings.Join(strings.FieldsFunc(m[2], func(r rune) bool { return !isDigit(r) }), "")
+	return m[1] + whole + strings.TrimSuffix("."+m[3], ".") + m[4]
+}
+
+func couldBeNumber(cell string) bool {
+	return normalizeNumber(cell, '.') != "" || normalizeNumber(cell, ',') != ""
+}
+
+// decimalMark returns a column's decimal mark: from the settings, or else from the first value that is unambiguous.
+func (t *Table) decimalMark(column int) (rune, error) {
+	if t.format.decimal != 0 {
+		return t.format.decimal, nil
+	}
+	var ambiguous error
+	for _, row := range t.Rows {
+		cell := row.Cells[column]
+		switch point, comma := normalizeNumber(cell, '.'), normalizeNumber(cell, ','); {
+		case point == comma:
+		case comma == "":
+			return '.', nil
+		case point == "":
+			return ',', nil
+		// In a comma-separated file, 1.234 is always a fraction.
+		case ambiguous == nil && (t.format.separator != ',' || strings.Contains(cell, ",")):
+			ambiguous = t.errorf(row.Line,
+				`%q could be %s or %s; set decimal = "." for the first, or decimal = "," for the second`, cell, point, comma)
 		}
 	}
-	switch {
-	case len(possible) == 0 && valueColumn == 0:
-		return 1
-	case len(possible) == 0:
-		return 0
-	case len(possible) == 1, valueColumn >= 0 && !t.head().all(possible[0], isDayCount):
-		return possible[0]
-	}
-	return t.likelierTimeColumn(possible[0], possible[1])
+	return '.', ambiguous
 }
 
-// holdsTimes reports whether most of a column's first cells are times, so that one bad cell gets its own error.
-func (t *Table) holdsTimes(column int) bool {
-	balance := 0
-	for _, row := range t.head() {
-		if cell := row.Cells[column]; couldBeTime(cell) {
-			balance++
-		} else if !isMissing(cell) {
-			balance--
-		}
+// parseNumber returns a cell as normalizeNumber does, or "" if the value is missing.
+func (t *Table) parseNumber(row Row, column int, decimal rune) (string, error) {
+	cell := row.Cells[column]
+	if plain := normalizeNumber(cell, decimal); plain != "" || isMissing(cell) {
+		return plain, nil
 	}
-	return balance > 0
+	if couldBeNumber(cell) {
+		return "", t.errorf(row.Line, "%q is not a number with the decimal mark %q, which column %q has; "+
+			"write all its values alike, or set decimal", cell, decimal, t.Header.Cells[column])
+	}
+	return "", t.errorf(row.Line,
+		"%.40q, in column %q, is not a number such as 1234.5, with no unit", cell, t.Header.Cells[column])
 }
 
-// isDayCount reports whether a cell is a number too small for Unix time.
-func isDayCount(cell string) bool {
-	m := numericTime.FindStringSubmatch(strings.TrimSpace(cell))
-	return m != nil && len(m[1]) <= 5
-}
-
-var timeName = regexp.MustCompile(`^(t|ts|at|msec|day|hour|minute)$|date|epoch|stamp|time$`)
-
-// likelierTimeColumn chooses between two columns that both parse as times, as a count of 40000 does.
-func (t *Table) likelierTimeColumn(first, second int) int {
-	rows := t.head()
-	isText := func(column int) bool {
-		return !rows.all(column, func(cell string) bool { return isMissing(cell) || couldBeNumber(cell) })
+// Numbers returns a column's values in the form 1234.5, with "" for each missing value.
+func (t *Table) Numbers(column int) ([]string, error) {
+	decimal, err := t.decimalMark(column)
+	numbers := make([]string, len(t.Rows))
+	for i := 0; i < len(numbers) && err == nil; i++ {
+		numbers[i], err = t.parseNumber(t.Rows[i], column, decimal)
 	}
-	isNamed := func(column int) bool { return timeName.MatchString(NormalizeName(t.Header.Cells[column])) }
-	for _, sign := range []func(column int) bool{isText, isNamed, rows.isOrdered} {
-		switch {
-		case sign(first) && !sign(second):
-			return first
-		case sign(second) && !sign(first):
-			return second
-		}
-	}
-	if t.Ambiguity == nil && rows.all(first, isDayCount) {
-		t.Ambiguity = ambiguityf(t.Header.Line,
-			"columns %d and %d could both hold the times; set time to the name of the one that does", first+1, second+1)
-	}
-	return first
-}
-
-// isOrdered reports whether a column's numbers only rise, or only fall.
-func (s rowList) isOrdered(column int) bool {
-	numbers := make([]float64, len(s))
-	for i, row := range s {
-		numbers[i], _, _ = parseAmount(strings.ReplaceAll(row.Cells[column], ",", "."), '.')
-	}
-	differ := len(slices.Compact(slices.Clone(numbers))) == len(numbers)
-	descending := slices.IsSortedFunc(numbers, func(a, b float64) int { return cmp.Compare(b, a) })
-	return differ && (descending || slices.IsSorted(numbers))
+	return numbers, err
 }

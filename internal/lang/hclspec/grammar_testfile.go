@@ -5,7 +5,8 @@ const testPattern = "*.simtest.hcl"
 var forceShape = &shape{required: []string{"step", "to"}, optional: []string{"behavior"}, repeats: true}
 
 var faultsShape = &shape{optional: []string{
-	"stage", "dependencies", "kinds", "status", "delay", "at_once", "max_cases", "resilience_off", "resilience_on", "max_sessions", "recovery",
+	"stage", "dependencies", "kinds", "status", "delay", "at_once", "max_cases", "resilience_off", "resilience_on",
+	"max_sessions", "recovery",
 }}
 
 var testFile = &shape{blocks: map[string]*shape{"test": {
