@@ -9,10 +9,12 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/lang/workload"
 )
 
 const (
@@ -25,17 +27,17 @@ const (
 // Tests compiles test blocks against a program that had no errors. They may be
 // run only if this gave none either.
 func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *program.Program, blocks []*hclspec.Block) ([]*program.Test, hcl.Diagnostics) {
-	c := compilerBeside(prog, cfg, schemas)
+	c := newCompilerFor(prog, cfg, schemas)
 	var tests []*program.Test
 	for _, b := range blocks {
 		tests = append(tests, c.test(b))
 	}
-	c.reportFileDoubts()
-	return tests, c.sorted()
+	c.ReportAmbiguousFiles(c.secrets.MarkedSecrets())
+	return tests, c.Sorted()
 }
 
-// compilerBeside returns a compiler for more simulations that use a program's pools.
-func compilerBeside(program *program.Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
+// newCompilerFor returns a compiler for more simulations that use a program's pools.
+func newCompilerFor(program *program.Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
 	c := newCompiler(cfg, schemas)
 	c.compileProviders()
 	for _, pool := range program.Pools {
@@ -49,25 +51,25 @@ func compilerBeside(program *program.Program, cfg *hclspec.Config, schemas map[s
 
 func (c *compiler) test(b *hclspec.Block) *program.Test {
 	sim := &program.Simulation{Name: b.Name(), Seed: new(int64(defaultTestSeed)), Grace: testGrace, End: traffic.Never}
-	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.length(b, "timeout", rule.PositiveDuration, defaultTestTimeout)}
-	in, before := c.enter(sim), c.errors
+	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.DurationOr(b, "timeout", rule.PositiveDuration, defaultTestTimeout)}
+	in, before := c.enter(sim), c.ErrorCount
 	in.test, in.anyParam = b.Address(), !c.params(sim, b)
 	c.seed(sim, b)
 	for _, block := range c.roleBlocks(b) {
 		if r := c.role(in, block); r != nil {
-			r.KeepsThinkTimes = r.Repeats || c.flag(b, "think")
+			r.KeepsThinkTimes = r.Repeats || c.Bool(b, "think")
 			t.Roles, sim.Populations = append(t.Roles, r), append(sim.Populations, r.Population)
 		}
 	}
-	if len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats }) && c.errors == before && !b.Incomplete {
-		c.errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
+	if len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats }) && c.ErrorCount == before && !b.Incomplete {
+		c.Errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
 	c.finish(in)
-	known := c.errors == before && !b.Incomplete
+	known := c.ErrorCount == before && !b.Incomplete
 	for _, faults := range b.Nested("faults") {
 		t.Faults = c.testFaults(t, b, faults)
 	}
-	c.assertions(t, b, known)
+	c.conditions.SetAssertions(t, b, known)
 	return t
 }
 
@@ -76,42 +78,42 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	clients := test.Nested("client")
 	if len(clients) == 0 {
 		if test.Expr("behavior") == nil && !test.Incomplete {
-			c.errorf(test.Range, "Missing argument", "A test needs behavior = behavior.NAME, or a client block for each of its clients.")
+			c.Errorf(test.Range, "Missing argument", "A test needs behavior = behavior.NAME, or a client block for each of its clients.")
 		}
 		return []*hclspec.Block{test}
 	}
 	const misplaced = "This test has client blocks, so %s goes inside the one that it is for."
 	for _, name := range []string{"behavior", "pool"} {
 		if attr := test.Arguments[name]; attr != nil {
-			c.errorf(attr.NameRange, "Conflicting arguments", misplaced, name)
+			c.Errorf(attr.NameRange, "Conflicting arguments", misplaced, name)
 		}
 	}
 	for _, b := range slices.Concat(test.Nested("area"), test.Nested("force")) {
-		c.errorf(b.Range, "Conflicting arguments", misplaced, b.Type)
+		c.Errorf(b.Range, "Conflicting arguments", misplaced, b.Type)
 	}
 	return clients
 }
 
 // role is nil if its behavior is not known.
-func (c *compiler) role(in *setting, block *hclspec.Block) *program.Role {
+func (c *compiler) role(in *target, block *hclspec.Block) *program.Role {
 	e := block.Expr("behavior")
 	if e == nil {
-		c.errors++ // it has been reported
+		c.ErrorCount++ // it has been reported
 		return nil
 	}
-	_, name, ok := c.reference(e, "behavior")
-	if !ok || c.find("behavior", name, e.Range()) == nil {
+	_, name, ok := c.Reference(e, "behavior")
+	if !ok || c.FindBlock("behavior", name, e.Range()) == nil {
 		return nil
 	}
-	r := &program.Role{Population: newPopulation(name), Repeats: c.flag(block, "repeat"), ForcedExits: map[*program.Step]program.Exit{}}
+	r := &program.Role{Population: workload.NewPopulation(name), Repeats: c.Bool(block, "repeat"), ForcedExits: map[*program.Step]program.Exit{}}
 	if block.Type == "client" {
 		r.Name = block.Name()
 	}
-	b := c.bindMix(in, []entry{{name: name, at: e.Range()}})
-	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.member(c.blocks["behavior"][name]), Weight: 1}}
-	c.lease(r.Population, block, b)
+	b := c.bindMix(in, []decode.Entry{{Name: name, Range: e.Range()}})
+	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.mixBehavior(c.Blocks["behavior"][name]), Weight: 1}}
+	c.setPool(r.Population, block, b)
 	for _, area := range block.Nested("area") {
-		c.area(r.Population, area)
+		c.workloads.SetArea(r.Population, area)
 	}
 	for _, force := range block.Nested("force") {
 		if !force.Incomplete {
@@ -124,40 +126,40 @@ func (c *compiler) role(in *setting, block *hclspec.Block) *program.Role {
 func (c *compiler) force(r *program.Role, b *hclspec.Block) {
 	behavior := r.Mix[0].Behavior
 	if e := b.Expr("behavior"); e != nil {
-		if behavior = c.reachedBehavior(r, e); behavior == nil {
+		if behavior = c.findReachableBehavior(r, e); behavior == nil {
 			return
 		}
 	}
 	e := b.Expr("step")
-	switch step := c.stepOf(behavior, e); {
+	switch step := c.findStep(behavior, e); {
 	case step == nil:
 	case len(step.Branches) == 0:
-		c.errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name, behavior.Name)
+		c.Errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name, behavior.Name)
 	default:
 		if _, twice := r.ForcedExits[step]; twice {
-			c.errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
+			c.Errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
 		}
-		r.ForcedExits[step] = c.way(behavior, step, b.Expr("to"))
+		r.ForcedExits[step] = c.findExit(behavior, step, b.Expr("to"))
 	}
 }
 
-func (c *compiler) reachedBehavior(r *program.Role, e hcl.Expression) *program.Behavior {
-	_, name, ok := c.reference(e, "behavior")
+func (c *compiler) findReachableBehavior(r *program.Role, e hcl.Expression) *program.Behavior {
+	_, name, ok := c.Reference(e, "behavior")
 	if !ok {
 		return nil
 	}
-	reached := reachOf(r.Population)
+	reached := reachableFrom(r.Population)
 	for b := range reached.behaviors {
 		if b.Name == name {
 			return b
 		}
 	}
-	c.errorf(e.Range(), "Unknown behavior", "This client runs no behavior named %q.%s", name, suggest.Hint(name, slices.Sorted(slices.Values(reached.behaviorNames()))))
+	c.Errorf(e.Range(), "Unknown behavior", "This client runs no behavior named %q.%s", name, suggest.Hint(name, slices.Sorted(slices.Values(reached.behaviorNames()))))
 	return nil
 }
 
-func (c *compiler) stepOf(b *program.Behavior, e hcl.Expression) *program.Step {
-	_, name, ok := c.reference(e, "step")
+func (c *compiler) findStep(b *program.Behavior, e hcl.Expression) *program.Step {
+	_, name, ok := c.Reference(e, "step")
 	if !ok {
 		return nil
 	}
@@ -167,16 +169,16 @@ func (c *compiler) stepOf(b *program.Behavior, e hcl.Expression) *program.Step {
 			return step
 		}
 	}
-	c.errorf(e.Range(), "Unknown step", "behavior.%s has no step named %q.%s For a step of a behavior that it calls, add behavior = behavior.NAME.",
+	c.Errorf(e.Range(), "Unknown step", "behavior.%s has no step named %q.%s For a step of a behavior that it calls, add behavior = behavior.NAME.",
 		b.Name, name, suggest.Hint(name, names))
 	return nil
 }
 
-// way finds the branch, or else the next, by which a step leads to the one that e names.
-func (c *compiler) way(b *program.Behavior, from *program.Step, e hcl.Expression) program.Exit {
+// findExit finds the branch, or else the next, by which a step leads to the one that e names.
+func (c *compiler) findExit(b *program.Behavior, from *program.Step, e hcl.Expression) program.Exit {
 	var to *program.Step
-	if !c.isNull(e) {
-		if to = c.stepOf(b, e); to == nil {
+	if !c.IsNull(e) {
+		if to = c.findStep(b, e); to == nil {
 			return program.Exit{}
 		}
 	}
@@ -195,6 +197,6 @@ func (c *compiler) way(b *program.Behavior, from *program.Step, e hcl.Expression
 			names = append(names, "step."+way.To.Name)
 		}
 	}
-	c.errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name, strings.Join(names, " or "))
+	c.Errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name, strings.Join(names, " or "))
 	return program.Exit{}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
@@ -24,29 +25,23 @@ var (
 
 const defaultTimeout = "30s"
 
-// providerOf returns the provider in the type of an action or defaults block, or in a check's uses.
-func providerOf(block *hclspec.Block) string {
-	provider, _, _ := strings.Cut(cmp.Or(block.Uses, block.Labels[0]), "_")
-	return provider
-}
-
 // operation looks up the type of an action or defaults block. The operation is
 // nil if there is none.
 func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 	name, kind, _ := strings.Cut(block.Labels[0], "_")
-	s := c.schemas[name]
+	s := c.Schemas[name]
 	if s == nil {
 		// A provider in use has been reported already; any other has no schema here.
-		if !c.cfg.Incomplete && !slices.ContainsFunc(c.withChecks(), func(b *hclspec.Block) bool {
+		if !c.Config.Incomplete && !slices.ContainsFunc(c.blocksAndChecks(), func(b *hclspec.Block) bool {
 			return impliedProvider(b) == name || b.Type == "provider" && b.Labels[0] == name
 		}) {
-			c.errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
+			c.Errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
 		}
 		return nil
 	}
 	op, ok := s.Actions[kind]
 	if !ok {
-		c.errorf(block.LabelRanges[0], "Unknown action type", "The provider %q has no action of the type %q.%s",
+		c.Errorf(block.LabelRanges[0], "Unknown action type", "The provider %q has no action of the type %q.%s",
 			name, block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
 		return nil
 	}
@@ -54,14 +49,14 @@ func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 	return &op
 }
 
-// chosenProvider returns the provider block that an action or a check uses, or nil after an error.
-func (c *compiler) chosenProvider(action *hclspec.Block) *program.Provider {
-	kind, e := providerOf(action), action.Expr("provider")
+// selectProvider returns the provider block that an action or a check uses, or nil after an error.
+func (c *compiler) selectProvider(action *hclspec.Block) *program.Provider {
+	kind, e := decode.ProviderOf(action), action.Expr("provider")
 	if e == nil || hcl.ExprAsKeyword(e) == kind {
 		return c.providers[kind]
 	}
-	_, alias, ok := c.reference(e, kind)
-	if !ok || c.find("provider", kind+"."+alias, e.Range()) == nil {
+	_, alias, ok := c.Reference(e, kind)
+	if !ok || c.FindBlock("provider", kind+"."+alias, e.Range()) == nil {
 		return nil
 	}
 	return c.providers[kind+"."+alias]
@@ -69,7 +64,7 @@ func (c *compiler) chosenProvider(action *hclspec.Block) *program.Provider {
 
 func (c *compiler) actionTypes() []string {
 	types := []string{hclspec.SetAction}
-	for name, s := range c.schemas {
+	for name, s := range c.Schemas {
 		for kind := range s.Actions {
 			types = append(types, name+"_"+kind)
 		}
@@ -95,7 +90,7 @@ func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
 	b.actions[use], b.bound[block] = a, true
 	b.in.sim.Actions = append(b.in.sim.Actions, a)
 
-	scope := b.place(block.Address())
+	scope := b.scopeAt(block.Address())
 	scope.Allow |= expr.Environment
 	scope = b.compileForEach(a, block, scope)
 	a.When = b.Argument(block, "when", scope, rule.Bool)
@@ -119,15 +114,15 @@ func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
 // compileCall compiles what an action sends, and returns the scope that has its result.
 func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
-	a.Provider, a.Timings = b.chosenProvider(block), op.Timings
-	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
+	a.Provider, a.Timings = b.selectProvider(block), op.Timings
+	a.Args = b.arguments(op.Name, op.Args, b.argumentBlocks(block, scope), !b.anyClient && (b.block == nil || !b.block.Incomplete))
 	if a.Provider != nil {
 		// What is secret by derivation from state is marked later, and only in a simulation.
-		flow{compiler: b.compiler}.mark(a.Args)
-		b.addCheck(a.Provider, a.Args)
+		b.secrets.MarkArguments(a.Args)
+		b.addValidation(a.Provider, a.Args)
 	}
 	scope.Result = op.Result
-	b.compileResending(a, block, scope)
+	b.compileRetries(a, block, scope)
 	b.compileMock(a, block, op, scope)
 	scope.Allow |= expr.Result
 	a.Expect = b.Argument(block, "expect", scope, rule.Bool)
@@ -148,26 +143,26 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 	}
 	entries, ok := b.Entries(block, "let", scope)
 	for _, e := range entries {
-		if slices.Contains(scope.Let, e.name) {
-			b.errorf(e.at, "Duplicate name", "%q is already given in take, which is read as let.%s too.", e.name, e.name)
+		if slices.Contains(scope.Let, e.Name) {
+			b.Errorf(e.Range, "Duplicate name", "%q is already given in take, which is read as let.%s too.", e.Name, e.Name)
 		}
-		a.Let = append(a.Let, b.expression("let."+e.name, e.value, scope, nil))
-		scope.Let = append(scope.Let, e.name)
+		a.Let = append(a.Let, b.CheckedExpr("let."+e.Name, e.Value, scope, nil))
+		scope.Let = append(scope.Let, e.Name)
 	}
 	return scope, ok
 }
 
-// bodies returns what gives an action's provider its arguments, weakest first.
-func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
-	var bodies []body
+// argumentBlocks returns what gives an action's provider its arguments, weakest first.
+func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argumentBlock {
+	var bodies []argumentBlock
 	if b.block != nil {
 		for _, defaults := range b.block.Nested("defaults") {
 			if defaults.Labels[0] == action.Labels[0] {
-				bodies = append(bodies, body{block: defaults, scope: b.defaultsScope(defaults)})
+				bodies = append(bodies, argumentBlock{block: defaults, scope: b.defaultsScope(defaults)})
 			}
 		}
 	}
-	return append(bodies, body{block: action, scope: scope, reserved: actionArguments, reservedBlocks: actionBlocks})
+	return append(bodies, argumentBlock{block: action, scope: scope, reserved: actionArguments, reservedBlocks: actionBlocks})
 }
 
 // compileEffects compiles what an action does with its result.
@@ -179,10 +174,10 @@ func (b *binding) compileEffects(a *program.Action, block *hclspec.Block, scope 
 // effects compiles the set, outcomes and measures of an action or its on_message.
 func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effects {
 	effects := program.Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
-	effects.Credentials = b.credentials().results[block]
+	effects.Credentials = b.secrets.Credentials().Results[block]
 	set, _ := b.Entries(block, "set", scope)
 	for _, e := range set {
-		effects.Set = append(effects.Set, program.StateUpdate{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})
+		effects.Set = append(effects.Set, program.StateUpdate{Slot: b.stateSlot(e), Value: b.CheckedExpr("set."+e.Name, e.Value, scope, nil)})
 	}
 	return effects
 }
@@ -191,20 +186,20 @@ func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effect
 func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []program.NamedExpr) {
 	entries, _ := b.Entries(block, name, scope)
 	for _, e := range entries {
-		figures = append(figures, program.NamedExpr{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, rule.OrNull(rule.Number))})
+		figures = append(figures, program.NamedExpr{Name: e.Name, Value: b.CheckedExpr(name+"."+e.Name, e.Value, scope, rule.OrNull(rule.Number))})
 	}
 	return figures
 }
 
-func (b *binding) slot(e entry) int {
-	slot := slices.Index(b.base.State, e.name)
+func (b *binding) stateSlot(e decode.Entry) int {
+	slot := slices.Index(b.base.State, e.Name)
 	switch {
 	case slot >= 0, b.base.AnyState:
 	case b.block == nil:
-		b.errorf(e.at, "Unknown state name",
-			"There is no state to set, since this action runs without a client. Declare %q in a client block's state, and name that client in the behavior.", e.name)
+		b.Errorf(e.Range, "Unknown state name",
+			"There is no state to set, since this action runs without a client. Declare %q in a client block's state, and name that client in the behavior.", e.Name)
 	default:
-		b.errorf(e.at, "Unknown state name", "%s declares no state named %q.%s", b.block.Address(), e.name, suggest.Hint(e.name, b.base.State))
+		b.Errorf(e.Range, "Unknown state name", "%s declares no state named %q.%s", b.block.Address(), e.Name, suggest.Hint(e.Name, b.base.State))
 	}
 	return slot
 }

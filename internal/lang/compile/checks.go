@@ -7,21 +7,21 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// checkKey tells apart the versions of a block that different clients make.
-type checkKey struct {
+// validationKey tells apart the versions of a block that different clients make.
+type validationKey struct {
 	at                 hcl.Range
 	constants, varying string
 	role               schema.Role
 }
 
-func (c *compiler) addCheck(p *program.Provider, args *program.Arguments) {
-	key := checkKey{args.Locations[program.PathKey(nil)].Range, string(args.ProviderBlock.Constants), program.PathKey(args.ProviderBlock.Varying), args.ProviderBlock.Role}
-	if !args.HasErrors && !c.checked[key] {
-		c.checked[key] = true
+func (c *compiler) addValidation(p *program.Provider, args *program.Arguments) {
+	key := validationKey{args.Locations[program.PathKey(nil)].Range, string(args.ProviderBlock.Constants), program.PathKey(args.ProviderBlock.Varying), args.ProviderBlock.Role}
+	if !args.HasErrors && !c.hasValidation[key] {
+		c.hasValidation[key] = true
 		check := program.Validation{Provider: p, Block: args.ProviderBlock, Args: args}
 		if s := p.Settings; s != nil && s != args && !s.HasErrors {
 			check.Block.Settings = &s.ProviderBlock
 		}
-		c.checks = append(c.checks, check)
+		c.validations = append(c.validations, check)
 	}
 }

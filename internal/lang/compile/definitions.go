@@ -2,9 +2,6 @@ package compile
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -17,6 +14,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/argjson"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -26,16 +24,13 @@ import (
 // secretHeader finds such a header in the text of a whole map.
 var secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
 
-// notifyFields marks the address of a webhook as a secret.
-var notifyFields = []schema.Field{{Name: "url", Sensitive: true}}
-
 // usedBlocks holds blocks by address.
 type usedBlocks map[string]*hclspec.Block
 
 // useClient adds a client and all that it reaches.
-func (c *compiler) useClient(used usedBlocks, client *program.Client, r reach) {
+func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachable) {
 	use := func(blockType, name string) {
-		if b := c.blocks[blockType][name]; b != nil {
+		if b := c.Blocks[blockType][name]; b != nil {
 			used[b.Address()] = b
 		}
 	}
@@ -53,7 +48,7 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reach) {
 
 // useProvider adds a provider's block, which is empty if it is only implied.
 func (c *compiler) useProvider(used usedBlocks, p *program.Provider) {
-	used["provider."+p.Address] = cmp.Or(c.blocks["provider"][p.Address], &hclspec.Block{Type: "provider", Labels: []string{p.Type}})
+	used["provider."+p.Address] = cmp.Or(c.Blocks["provider"][p.Address], &hclspec.Block{Type: "provider", Labels: []string{p.Type}})
 }
 
 // ownBlocks returns the blocks in a simulation, other than its populations.
@@ -84,13 +79,13 @@ func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) [
 			definitions = append(definitions, program.Definition{Address: "threshold." + t.Name, Settings: settings})
 		}
 	}
-	defer c.using(c.global)() // only its own blocks see the simulation's each
+	defer c.UseConstants(c.Global)() // only its own blocks see the simulation's each
 	for _, p := range sim.Populations {
-		c.useClient(used, p.Client, reachOf(p))
+		c.useClient(used, p.Client, reachableFrom(p))
 	}
 	for _, g := range sim.Guardrails {
 		if g.Probe != nil {
-			c.useClient(used, g.Probe, reachOfClient(g.Probe))
+			c.useClient(used, g.Probe, reachableFromClient(g.Probe))
 		}
 	}
 	for _, r := range sim.Routes {
@@ -99,7 +94,7 @@ func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) [
 		}
 	}
 	for _, client := range sim.Shared {
-		c.useClient(used, client, reachOfClient(client))
+		c.useClient(used, client, reachableFromClient(client))
 	}
 	return sortDefinitions(append(definitions, c.describeAll(used)...))
 }
@@ -110,7 +105,7 @@ func sortDefinitions(definitions []program.Definition) []program.Definition {
 }
 
 func plainSetting(name, text string) program.Setting {
-	return program.Setting{Name: name, Text: text, Digest: digest(text)}
+	return program.Setting{Name: name, Text: text, Digest: decode.Digest(text)}
 }
 
 // describe flattens a block into settings, in the order written. Its parent's
@@ -119,13 +114,13 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 	var settings []program.Setting
 	switch b.Type {
 	case "provider":
-		if prefix == "" && c.schemas[b.Labels[0]] != nil {
-			fields = c.schemas[b.Labels[0]].Settings.Args
+		if prefix == "" && c.Schemas[b.Labels[0]] != nil {
+			fields = c.Schemas[b.Labels[0]].Settings.Args
 		}
 	case "action", "defaults":
 		if len(b.Labels) > 0 {
-			if name, kind, _ := strings.Cut(b.Labels[0], "_"); c.schemas[name] != nil {
-				fields = c.schemas[name].Actions[kind].Args
+			if name, kind, _ := strings.Cut(b.Labels[0], "_"); c.Schemas[name] != nil {
+				fields = c.Schemas[name].Actions[kind].Args
 			}
 			if prefix == "" {
 				settings = append(settings, plainSetting("type", b.Labels[0]))
@@ -133,11 +128,11 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 		}
 	case "check":
 		if b.Uses != "" {
-			fields = c.withField(b)
+			fields = c.CheckFields(b)
 		}
 	case "notify":
 		if prefix == "" {
-			fields = notifyFields
+			fields = decode.NotifyFields
 		}
 	case "behavior":
 		if len(b.Blocks) > 0 { // the order of steps matters only here
@@ -161,10 +156,10 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 		case n.Name() != "":
 			name = n.Address()
 		case n.Type == "branch", f != nil && f.Type.Kind == schema.List:
-			name = indexed(n.Type, count[n.Type])
+			name = decode.Indexed(n.Type, count[n.Type])
 			count[n.Type]++
 		}
-		inner := c.describe(prefix+name+".", n, fieldsInside(f))
+		inner := c.describe(prefix+name+".", n, decode.FieldsInside(f))
 		if len(inner) == 0 {
 			inner = []program.Setting{plainSetting(prefix+name, "{}")}
 		}
@@ -178,18 +173,16 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 	return settings
 }
 
-func indexed(name string, i int) string { return fmt.Sprintf("%s[%d]", name, i) }
-
 // describeArgument gives a provider's map one setting for each entry, so that
 // one secret header does not hide the others. f is nil for simload's own arguments.
 func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Field) []program.Setting {
 	isMap := f != nil && f.Type.Kind == schema.Map
-	if isMap && !holdsSecret(f) && !c.readsSecretKeys(e) {
-		if entries, ok := c.splitObject(e); ok && len(entries) > 0 {
+	if isMap && !decode.HasSensitiveField(f) && !c.readsSecretKeys(e) {
+		if entries, ok := c.SplitObject(e); ok && len(entries) > 0 {
 			var settings []program.Setting
 			for _, en := range entries {
-				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
-				if redact.IsCredentialHeader(en.name) {
+				s := c.describeValue(name+"."+en.Name, en.Value, f.Segments)
+				if redact.IsCredentialHeader(en.Name) {
 					s.Text = redact.Masked
 				}
 				settings = append(settings, s)
@@ -198,45 +191,30 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 		}
 	}
 	s := c.describeValue(name, e, f != nil && f.Segments)
-	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
+	if f != nil && decode.HasSensitiveField(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.assignsSecretConstant(name, e) {
 		s.Text = redact.Masked
 	}
 	return []program.Setting{s}
 }
 
-// spellsSecret reports whether a client's state or an action's set gives a
+// assignsSecretConstant reports whether a client's state or an action's set gives a
 // sensitive name a constant, other than null.
-func (c *compiler) spellsSecret(name string, e hcl.Expression) bool {
+func (c *compiler) assignsSecretConstant(name string, e hcl.Expression) bool {
 	if name != "state" && name != "set" && name != "on_message.set" {
 		return false
 	}
-	entries, _ := c.splitObject(e)
-	return slices.ContainsFunc(entries, func(en entry) bool {
-		v, constant := c.fold(en.value)
-		return c.sensitiveNames[en.name] && constant && !v.IsNull()
+	entries, _ := c.SplitObject(e)
+	return slices.ContainsFunc(entries, func(en decode.Entry) bool {
+		v, constant := c.Fold(en.Value)
+		return c.sensitiveNames[en.Name] && constant && !v.IsNull()
 	})
 }
 
 // readsSecretKeys reports whether the keys of a map, and not only its values,
 // are sensitive.
 func (c *compiler) readsSecretKeys(e hcl.Expression) bool {
-	v, ok := c.fold(e)
+	v, ok := c.Fold(e)
 	return ok && v.IsMarked()
-}
-
-func fieldsInside(f *schema.Field) []schema.Field {
-	if f == nil {
-		return nil
-	}
-	t := &f.Type
-	for t.Elem != nil {
-		t = t.Elem
-	}
-	return t.Fields
-}
-
-func holdsSecret(f *schema.Field) bool {
-	return f.Sensitive || slices.ContainsFunc(fieldsInside(f), func(inner schema.Field) bool { return holdsSecret(&inner) })
 }
 
 func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) program.Setting {
@@ -248,7 +226,7 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) p
 			s.Text = redact.Masked
 		}
 	} else {
-		s.Text = c.sourceOf(e)
+		s.Text = c.SourceText(e)
 		meaning = append([]string{s.Text}, c.valuesRead(e)...)
 	}
 	var files []string
@@ -259,13 +237,13 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) p
 	}
 	slices.Sort(files)
 	s.Text = redact.URLPasswords(s.Text)
-	s.Digest = digest(append(meaning, files...)...)
+	s.Digest = decode.Digest(append(meaning, files...)...)
 	return s
 }
 
 func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, secret, ok bool) {
-	scope := c.scope("", 0)
-	x, diags := compilerFor(segments)(e, &scope)
+	scope := c.Scope("", 0)
+	x, diags := decode.CompilerFor(segments)(e, &scope)
 	if diags.HasErrors() {
 		return "", false, false
 	}
@@ -276,7 +254,7 @@ func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, s
 // valuesRead returns the variables, locals and files that e reads, as JSON.
 func (c *compiler) valuesRead(e hcl.Expression) []string {
 	var values []string
-	for _, v := range c.constantsRead(e) {
+	for _, v := range c.ConstantsRead(e) {
 		v, _ = v.UnmarkDeep()
 		if converted, err := expr.FromCty(v); err == nil {
 			values = append(values, converted.String())
@@ -294,7 +272,20 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 	return values
 }
 
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return hex.EncodeToString(sum[:16])
+// maskDefinitions hides, in what a plan shows, the secrets that stand in other places than their own.
+func maskDefinitions(definitions []program.Definition, secrets []string) {
+	secrets = redact.DropShort(secrets)
+	for _, d := range definitions {
+		for i, s := range d.Settings {
+			shown := redact.CredentialValues(s.Text)
+			for _, secret := range secrets {
+				if strings.Contains(s.Text, secret) {
+					shown = append(shown, secret)
+				}
+			}
+			if len(shown) > 0 {
+				d.Settings[i].Text = redact.Values(s.Text, shown)
+			}
+		}
+	}
 }

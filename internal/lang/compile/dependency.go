@@ -18,16 +18,16 @@ import (
 
 // compileDependencies leaves Listen or Upstream empty where it is unknown or has an error.
 func (c *compiler) compileDependencies() (all []*program.Dependency) {
-	for _, b := range c.all("dependency") {
+	for _, b := range c.BlocksOfType("dependency") {
 		d := &program.Dependency{
-			Name: b.Name(), Listen: c.shown(b, "listen", isListenAddress), Upstream: c.shown(b, "upstream", isUpstream),
-			PreserveHost: c.flag(b, "preserve_host"),
+			Name: b.Name(), Listen: c.dependencyAddress(b, "listen", isListenAddress), Upstream: c.dependencyAddress(b, "upstream", isUpstream),
+			PreserveHost: c.Bool(b, "preserve_host"),
 		}
 		if strings.HasPrefix(d.Listen, ":") {
 			d.Listen = "127.0.0.1" + d.Listen
 		}
 		if other := listenerAt(all, listenEndpoint(d)); other != nil {
-			c.errorf(b.Expr("listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
+			c.Errorf(b.Expr("listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
 		}
 		c.upstreamTLS(d, b)
 		c.dependencies[d.Name], all = d, append(all, d)
@@ -38,9 +38,9 @@ func (c *compiler) compileDependencies() (all []*program.Dependency) {
 	return all
 }
 
-// shown returns a constant text that plans and reports print, or "".
-func (c *compiler) shown(b *hclspec.Block, name string, check rule.Func) string {
-	return c.public(name, b.Expr(name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
+// dependencyAddress returns a constant text that plans and reports print, or "".
+func (c *compiler) dependencyAddress(b *hclspec.Block, name string, check rule.Func) string {
+	return c.PublicText(name, b.Expr(name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
 }
 
 // tlsFields is the proxy provider's tls block.
@@ -55,9 +55,9 @@ var tlsFields = []schema.Field{
 func (c *compiler) upstreamTLS(d *program.Dependency, source *hclspec.Block) {
 	for _, b := range source.Nested("tls") {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
-			c.errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
+			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
 		}
-		d.TLS = string(c.arguments("", tlsFields, []body{{block: b, scope: c.scope(source.Address(), 0)}}, true).Block().Constants)
+		d.TLS = string(c.arguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true).Block().Constants)
 	}
 }
 
@@ -69,7 +69,7 @@ func (c *compiler) checkLoop(d *program.Dependency, all []*program.Dependency) {
 			return
 		}
 		if next == d {
-			c.errorf(c.blocks["dependency"][d.Name].Expr("upstream").Range(), "Proxy pointed at itself",
+			c.Errorf(c.Blocks["dependency"][d.Name].Expr("upstream").Range(), "Proxy pointed at itself",
 				"Calls to %s would come back to this proxy. upstream is where the real dependency is, and listen is what the service is pointed at.", d.Upstream)
 			return
 		}
@@ -105,8 +105,8 @@ func parseEndpoint(text string) endpoint {
 func listenEndpoint(d *program.Dependency) endpoint   { return parseEndpoint("//" + d.Listen) }
 func upstreamEndpoint(d *program.Dependency) endpoint { return parseEndpoint(d.Upstream) }
 
-// meets reports whether two endpoints are surely one socket.
-func (e endpoint) meets(other endpoint) bool {
+// sameSocket reports whether two endpoints are surely one socket.
+func (e endpoint) sameSocket(other endpoint) bool {
 	a, _ := netip.ParseAddr(e.host)
 	b, _ := netip.ParseAddr(other.host)
 	local := func(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsUnspecified() }
@@ -115,7 +115,7 @@ func (e endpoint) meets(other endpoint) bool {
 }
 
 func listenerAt(all []*program.Dependency, e endpoint) *program.Dependency {
-	if i := slices.IndexFunc(all, func(d *program.Dependency) bool { return listenEndpoint(d).meets(e) }); i >= 0 {
+	if i := slices.IndexFunc(all, func(d *program.Dependency) bool { return listenEndpoint(d).sameSocket(e) }); i >= 0 {
 		return all[i]
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 
 // takesTime reports whether a step acts, waits or thinks, itself or in a
 // behavior that it calls.
-func (g *graph) takesTime(step *program.Step) bool {
+func (g *stepCompiler) takesTime(step *program.Step) bool {
 	if step.Wait != nil {
 		return true
 	}
@@ -20,22 +20,22 @@ func (g *graph) takesTime(step *program.Step) bool {
 		}
 	}
 	return slices.ContainsFunc(step.Do, func(item program.DoEntry) bool {
-		return item.Behavior == nil || slices.ContainsFunc(item.Behavior.Steps, func(s *program.Step) bool { return !g.timeless[s] })
+		return item.Behavior == nil || slices.ContainsFunc(item.Behavior.Steps, func(s *program.Step) bool { return !g.instant[s] })
 	})
 }
 
 // checkLoops reports each circle of steps that a client could go round for ever
 // in one instant.
-func (g *graph) checkLoops(steps []*program.Step) {
+func (g *stepCompiler) checkLoops(steps []*program.Step) {
 	visited := map[*program.Step]bool{}
 	var visit func(step *program.Step, path []string)
 	visit = func(step *program.Step, path []string) {
 		if i := slices.Index(path, step.Name); i >= 0 {
-			g.errorf(g.sources[step].Range, "Endless loop",
+			g.Errorf(g.sources[step].Range, "Endless loop",
 				"step.%s -> step.%s neither acts nor lets time pass. Give one of these steps an action, a wait or a think time.",
 				strings.Join(path[i:], " -> step."), step.Name)
 		}
-		if visited[step] || !g.timeless[step] {
+		if visited[step] || !g.instant[step] {
 			return
 		}
 		visited[step] = true
@@ -50,8 +50,8 @@ func (g *graph) checkLoops(steps []*program.Step) {
 
 // checkReach reports steps that never run: a step does not fall through to the
 // one below it, which is easy to expect.
-func (g *graph) checkReach(steps []*program.Step) {
-	if !g.whole || len(steps) == 0 {
+func (g *stepCompiler) checkReach(steps []*program.Step) {
+	if !g.complete || len(steps) == 0 {
 		return
 	}
 	linked := map[*program.Step]bool{steps[0]: true}
@@ -63,9 +63,9 @@ func (g *graph) checkReach(steps []*program.Step) {
 			}
 		}
 	}
-	report := g.warnf
-	if g.current.sim.Name != "" || g.current.restores != "" {
-		report = g.guessf // a run would pass without sending what the step does
+	report := g.Warnf
+	if g.current.sim.Name != "" || g.current.checkedPool != "" {
+		report = g.LikelyMistakef // a run would pass without sending what the step does
 	}
 	for _, step := range steps {
 		if !linked[step] {
@@ -75,24 +75,24 @@ func (g *graph) checkReach(steps []*program.Step) {
 	}
 }
 
-// reach gathers the behaviors and actions that some behaviors lead to.
-type reach struct {
+// reachable gathers the behaviors and actions that some behaviors lead to.
+type reachable struct {
 	behaviors map[*program.Behavior]bool
 	actions   map[string]*program.Action
 }
 
-// reachOf returns all that a population can run.
-func reachOf(p *program.Population) reach {
-	r := reachOfClient(p.Client)
+// reachableFrom returns all that a population can run.
+func reachableFrom(p *program.Population) reachable {
+	r := reachableFromClient(p.Client)
 	for _, w := range p.Mix {
 		r.visit(w.Behavior)
 	}
 	return r
 }
 
-// reachOfClient returns what a client runs outside its sessions.
-func reachOfClient(c *program.Client) reach {
-	r := reach{map[*program.Behavior]bool{}, map[string]*program.Action{}}
+// reachableFromClient returns what a client runs outside its sessions.
+func reachableFromClient(c *program.Client) reachable {
+	r := reachable{map[*program.Behavior]bool{}, map[string]*program.Action{}}
 	r.visit(c.OnStart)
 	r.visit(c.OnStop)
 	for _, background := range c.Backgrounds {
@@ -102,7 +102,7 @@ func reachOfClient(c *program.Client) reach {
 }
 
 // behaviorNames leaves out the nameless behaviors that stand for a client's lists.
-func (r reach) behaviorNames() (names []string) {
+func (r reachable) behaviorNames() (names []string) {
 	for b := range r.behaviors {
 		if b.Name != "" {
 			names = append(names, b.Name)
@@ -111,7 +111,7 @@ func (r reach) behaviorNames() (names []string) {
 	return names
 }
 
-func (r reach) visit(b *program.Behavior) {
+func (r reachable) visit(b *program.Behavior) {
 	if b == nil || r.behaviors[b] {
 		return
 	}

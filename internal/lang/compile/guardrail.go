@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	defaultWindow       = 10 * time.Second
-	defaultEvery        = 5 * time.Second
-	longestProbeTimeout = 30 * time.Second
+	defaultWindow   = 10 * time.Second
+	defaultEvery    = 5 * time.Second
+	maxProbeTimeout = 30 * time.Second
 )
 
 var (
@@ -32,31 +32,25 @@ var (
 )
 
 // guardrails compiles those of a simulation, sorted by name.
-func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
+func (c *compiler) guardrails(in *target, sim *hclspec.Block) {
 	for _, b := range sim.Nested("guardrail") {
 		e, ok := b.Expr("condition").(hclsyntax.Expression)
 		if !ok {
 			continue
 		}
-		g := &program.Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
-		if response := c.text(b, "on_breach", rule.OneOf(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
+		g := &program.Guardrail{Name: b.Name(), Source: c.SourceText(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
+		if response := c.Text(b, "on_breach", rule.OneOf(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
 			g.OnBreach = state.BreachAction(response)
 		}
 		place := sim.Address() + "." + b.Address()
-		if c.written(b, "probe") != nil {
-			c.conflicts(b, notWithProbe)
+		if c.NonNull(b, "probe") != nil {
+			c.ReportConflicts(b, notWithProbe)
 			g.Probe = c.probe(in, b, place)
 		} else {
-			c.conflicts(b, onlyWithProbe)
-			g.Window = c.length(b, "window", rule.WholeSeconds(isWindow), defaultWindow)
-			g.MinSamples = c.count(b, "min_samples", program.MaxSessions, 1)
-			resolved := c.resolveKeys(e)
-			c.figuresOf(sim).check(resolved)
-			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), rule.Bool)
-			if g.Condition != nil {
-				g.Margin = c.margin(resolved, c.scope(place, expr.Metrics))
-				g.Partial = program.NewPartialCondition(resolved, c.constants)
-			}
+			c.ReportConflicts(b, onlyWithProbe)
+			g.Window = c.DurationOr(b, "window", rule.WholeSeconds(isWindow), defaultWindow)
+			g.MinSamples = c.CountOr(b, "min_samples", program.MaxSessions, 1)
+			c.conditions.SetGuardrailCondition(g, sim, e, c.Scope(place, expr.Metrics))
 		}
 		in.sim.Guardrails = append(in.sim.Guardrails, g)
 	}
@@ -71,65 +65,51 @@ func isWindow(v value.Value) error {
 }
 
 // probe returns the client that sends a guardrail's probe, or nil after an error.
-func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *program.Client {
-	every := c.length(guardrail, "every", rule.PositiveDuration, defaultEvery)
+func (c *compiler) probe(in *target, guardrail *hclspec.Block, place string) *program.Client {
+	every := c.DurationOr(guardrail, "every", rule.PositiveDuration, defaultEvery)
 	block := c.probeBlock(guardrail.Expr("probe"))
 	if block == nil {
 		return nil
 	}
-	restore := c.using(c.global) // the simulation's each is not the action's
+	restore := c.UseConstants(c.Global) // the simulation's each is not the action's
 	b := c.newBinding(in, nil)
 	in.clients[guardrail] = b
 	a := b.action(block, false)
 	b.client.Backgrounds = []*program.Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneStep(program.DoEntry{Actions: []*program.Action{a}})}}
-	c.checkItemUse(holder{nil, "a guardrail's probe has no pool"}, b.client, reachOfClient(b.client))
+	c.checkItemUse(itemSource{nil, "a guardrail's probe has no pool"}, b.client, reachableFromClient(b.client))
 	restore()
 	if block.Expr("timeout") == nil {
-		a.Timeout = durationLiteral(min(every, longestProbeTimeout))
+		a.Timeout = durationLiteral(min(every, maxProbeTimeout))
 	}
 	if scope, ok := b.scopes[a]; ok {
-		scope.Constants, scope.Address = c.constants, place
+		scope.Constants, scope.Address = c.Constants, place
 		a.Condition = c.Argument(guardrail, "condition", scope, rule.Bool)
 		a.Reads = unionOfReads(append(a.ResultReaders(), a.Condition))
 		if a.Condition != nil {
-			a.Margin = c.margin(guardrail.Expr("condition"), scope)
-			a.ConditionFigures = c.resultFigures(guardrail.Expr("condition"), scope)
+			a.Margin = c.conditions.Margin(guardrail.Expr("condition"), scope)
+			a.ConditionFigures = c.conditions.ResultFigures(guardrail.Expr("condition"), scope)
 		}
 	}
 	return b.client
 }
 
-// resultFigures compiles each reference to result in a condition that has compiled.
-func (c *compiler) resultFigures(condition hcl.Expression, scope expr.Scope) (figures []program.NamedExpr) {
-	for _, t := range condition.Variables() {
-		reference := &hclsyntax.ScopeTraversalExpr{Traversal: t, SrcRange: t.SourceRange()}
-		name := c.sourceOf(reference)
-		isNew := !slices.ContainsFunc(figures, func(f program.NamedExpr) bool { return f.Name == name })
-		if t.RootName() == "result" && isNew {
-			x, _ := expr.Compile(reference, &scope) // the condition had no error
-			figures = append(figures, program.NamedExpr{Name: name, Value: x})
-		}
-	}
-	return figures
-}
-
 // probeBlock returns the action that e names, if that gives one answer each time.
 func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
-	_, name, ok := c.reference(e, "action")
+	_, name, ok := c.Reference(e, "action")
 	if !ok {
 		return nil
 	}
-	block := c.find("action", name, e.Range())
+	block := c.FindBlock("action", name, e.Range())
 	if block == nil {
 		return nil
 	}
 	if block.Labels[0] == hclspec.SetAction {
-		c.errorf(e.Range(), "Invalid probe", "%s sends nothing, so it has no result to judge.", block.Address())
+		c.Errorf(e.Range(), "Invalid probe", "%s sends nothing, so it has no result to judge.", block.Address())
 		return nil
 	}
 	for _, name := range []string{"when", "percent", "for_each", "take"} {
 		if block.Expr(name) != nil {
-			c.errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.", block.Address(), name)
+			c.Errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.", block.Address(), name)
 			return nil
 		}
 	}

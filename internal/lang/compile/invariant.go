@@ -8,19 +8,20 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
+	"github.com/simload/simload/internal/lang/secretflow"
 	"github.com/simload/simload/internal/state"
 )
 
 func (b *binding) compileInvariants() {
 	for _, block := range b.block.Nested("invariant") {
 		if kind, ok := b.invariantKind(block); ok {
-			e, scope := block.Expr(string(kind)), b.place(b.block.Address()+"."+block.Address())
+			e, scope := block.Expr(string(kind)), b.scopeAt(b.block.Address()+"."+block.Address())
 			scope.Allow = scope.Allow&^expr.Random | expr.Previous
 			key := state.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
 			b.client.Invariants = append(b.client.Invariants, &program.Invariant{
-				Invariant: state.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
-				Expr:      b.expression(string(kind), e, scope, rule.Bool),
-				Reads:     statePaths(e, b.client.StateNames),
+				Invariant: state.Invariant{InvariantKey: key, Condition: b.SourceText(e)},
+				Expr:      b.CheckedExpr(string(kind), e, scope, rule.Bool),
+				Reads:     secretflow.StatePaths(e, b.client.StateNames),
 			})
 		}
 	}
@@ -30,13 +31,13 @@ func (b *binding) invariantKind(block *hclspec.Block) (state.InvariantKind, bool
 	always, sometimes := block.Expr("always"), block.Expr("sometimes")
 	switch {
 	case always != nil && sometimes != nil:
-		b.errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", block.Address())
+		b.Errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", block.Address())
 	case always != nil:
 		return state.Always, true
 	case sometimes != nil:
 		return state.Sometimes, true
 	case !block.Incomplete:
-		b.errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", block.Address())
+		b.Errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", block.Address())
 	}
 	return "", false
 }

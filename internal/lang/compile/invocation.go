@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
@@ -25,12 +26,12 @@ var setArguments = []string{"when", "percent", "take", "let", "for_each", "set",
 
 // compileForEach returns the scope of the rest of the action.
 func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
-	a.Parallel = int(b.count(block, "parallel", maxParallel, 1))
+	a.Parallel = int(b.CountOr(block, "parallel", maxParallel, 1))
 	if e := block.Expr("for_each"); e != nil {
-		a.ForEach = b.expression("for_each", e, scope, rule.OrNull(isCollection))
+		a.ForEach = b.CheckedExpr("for_each", e, scope, rule.OrNull(isCollection))
 		scope.Allow |= expr.Each
-	} else if attr := b.written(block, "parallel"); attr != nil && !block.Incomplete {
-		b.errorf(attr.NameRange, "Missing argument", "parallel says how many elements are sent at a time, so it needs a for_each beside it.")
+	} else if attr := b.NonNull(block, "parallel"); attr != nil && !block.Incomplete {
+		b.Errorf(attr.NameRange, "Missing argument", "parallel says how many elements are sent at a time, so it needs a for_each beside it.")
 	}
 	return scope
 }
@@ -42,12 +43,12 @@ func isCollection(v value.Value) error {
 	return nil
 }
 
-// compileResending compiles retry and impatience, in a scope that has no result.
-func (b *binding) compileResending(a *program.Action, block *hclspec.Block, scope expr.Scope) {
+// compileRetries compiles retry and impatience, in a scope that has no result.
+func (b *binding) compileRetries(a *program.Action, block *hclspec.Block, scope expr.Scope) {
 	for _, retry := range block.Nested("retry") {
-		scope := under(scope, "retry")
+		scope := decode.Subscope(scope, "retry")
 		a.Retry = &program.Retry{
-			Attempts: int(b.count(retry, "attempts", maxAttempts, defaultAttempts)),
+			Attempts: int(b.CountOr(retry, "attempts", maxAttempts, defaultAttempts)),
 			Backoff:  b.Argument(retry, "backoff", scope, rule.NotTooLong(rule.Duration)),
 		}
 		if a.Retry.Backoff == nil {
@@ -58,8 +59,8 @@ func (b *binding) compileResending(a *program.Action, block *hclspec.Block, scop
 	}
 	for _, impatience := range block.Nested("impatience") {
 		a.Impatience = &program.Impatience{
-			After:     b.Argument(impatience, "after", under(scope, "impatience"), rule.NotTooLong(rule.PositiveDuration)),
-			Refreshes: int(b.count(impatience, "refreshes", maxAttempts, 1)),
+			After:     b.Argument(impatience, "after", decode.Subscope(scope, "impatience"), rule.NotTooLong(rule.PositiveDuration)),
+			Refreshes: int(b.CountOr(impatience, "refreshes", maxAttempts, 1)),
 		}
 	}
 }
@@ -68,10 +69,10 @@ func (b *binding) compileResending(a *program.Action, block *hclspec.Block, scop
 func (b *binding) checkSetOnly(block *hclspec.Block) {
 	for name, attr := range block.Arguments {
 		if !slices.Contains(setArguments, name) {
-			b.errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name, suggest.Hint(name, setArguments))
+			b.Errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name, suggest.Hint(name, setArguments))
 		}
 	}
 	for _, inner := range block.Blocks {
-		b.errorf(inner.Range, "Unknown block", "simload_set sends nothing, and has no %s block.", inner.Type)
+		b.Errorf(inner.Range, "Unknown block", "simload_set sends nothing, and has no %s block.", inner.Type)
 	}
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// loadFaults compiles the fault blocks of a simulation, sorted by name.
-func (c *compiler) loadFaults(sim *program.Simulation, source *hclspec.Block) {
+// faults compiles the fault blocks of a simulation, sorted by name.
+func (c *compiler) faults(sim *program.Simulation, source *hclspec.Block) {
 	for _, b := range source.Nested("fault") {
 		f := state.Fault{
-			Name: b.Name(), Kind: state.FaultKind(c.text(b, "kind", rule.OneOf(state.FaultKinds...))), Percent: 100,
-			After: c.length(b, "after", rule.Duration, 0), Lasts: c.length(b, "lasts", rule.PositiveDuration, 0),
-			AllTraffic: c.text(b, "traffic", isTraffic) == "all",
+			Name: b.Name(), Kind: state.FaultKind(c.Text(b, "kind", rule.OneOf(state.FaultKinds...))), Percent: 100,
+			After: c.DurationOr(b, "after", rule.Duration, 0), Lasts: c.DurationOr(b, "lasts", rule.PositiveDuration, 0),
+			AllTraffic: c.Text(b, "traffic", isTraffic) == "all",
 		}
 		if e := b.Expr("dependency"); e != nil {
-			if _, name, ok := c.reference(e, "dependency"); ok && c.find("dependency", name, e.Range()) != nil {
+			if _, name, ok := c.Reference(e, "dependency"); ok && c.FindBlock("dependency", name, e.Range()) != nil {
 				f.Dependency = name
 			}
 		}
@@ -29,7 +29,7 @@ func (c *compiler) loadFaults(sim *program.Simulation, source *hclspec.Block) {
 			f.Percent = percent
 		}
 		if f.After >= sim.End {
-			c.errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.", value.FormatDuration(sim.End))
+			c.Errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.", value.FormatDuration(sim.End))
 		}
 		c.faultEffect(&f, b)
 		sim.Faults = append(sim.Faults, f)
@@ -39,7 +39,7 @@ func (c *compiler) loadFaults(sim *program.Simulation, source *hclspec.Block) {
 
 // faultEffect reads the arguments that only one kind takes.
 func (c *compiler) faultEffect(f *state.Fault, b *hclspec.Block) {
-	f.Delay = c.length(b, "delay", rule.PositiveDuration, 0)
+	f.Delay = c.DurationOr(b, "delay", rule.PositiveDuration, 0)
 	if status, ok := c.NumberArgument(b, "status", rule.OrNull(rule.WholeBetween(400, 599))); ok {
 		f.Status = int(status)
 	}
@@ -47,12 +47,12 @@ func (c *compiler) faultEffect(f *state.Fault, b *hclspec.Block) {
 		c.ConstantArgument(b, "kind", rule.String) // null
 		return
 	}
-	if f.Kind == state.FaultDelay && c.written(b, "delay") == nil && !b.Incomplete {
-		c.errorf(b.Range, "Missing argument", `A fault of the kind "delay" needs to know how long, as in delay = "2s".`)
+	if f.Kind == state.FaultDelay && c.NonNull(b, "delay") == nil && !b.Incomplete {
+		c.Errorf(b.Range, "Missing argument", `A fault of the kind "delay" needs to know how long, as in delay = "2s".`)
 	}
 	for _, only := range [][2]string{{"delay", "delay"}, {"status", "error"}} {
-		if name, kind := only[0], only[1]; string(f.Kind) != kind && c.written(b, name) != nil {
-			c.errorf(b.Arguments[name].NameRange, "Unused argument", "%s is for a fault of the kind %q, and this one is %q.", name, kind, f.Kind)
+		if name, kind := only[0], only[1]; string(f.Kind) != kind && c.NonNull(b, name) != nil {
+			c.Errorf(b.Arguments[name].NameRange, "Unused argument", "%s is for a fault of the kind %q, and this one is %q.", name, kind, f.Kind)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
@@ -17,7 +18,7 @@ import (
 // compileMock compiles an action's mock, in a scope that has no result.
 func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
 	for _, mock := range block.Nested("mock") {
-		scope := under(scope, "mock")
+		scope := decode.Subscope(scope, "mock")
 		a.Mock = program.Mock{
 			Latency:     b.Argument(mock, "latency", scope, rule.NotTooLong(rule.Duration)),
 			Result:      b.Argument(mock, "result", scope, rule.Object),
@@ -26,7 +27,7 @@ func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schem
 			Every:       b.Argument(mock, "every", scope, rule.NotTooLong(rule.PositiveDuration)),
 		}
 		if len(block.Nested("on_message")) == 0 {
-			b.refuse(mock, "Missing block", "%s is for a stream, and this action has no on_message to take its messages.", "messages", "every")
+			b.RejectArguments(mock, "Missing block", "%s is for a stream, and this action has no on_message to take its messages.", "messages", "every")
 		}
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(mock.Expr("result"), block.Labels[0], op.Result)
@@ -41,21 +42,21 @@ func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields [
 	for _, f := range fields {
 		names = append(names, f.Name)
 	}
-	entries, _ := c.splitObject(e)
+	entries, _ := c.SplitObject(e)
 	for _, en := range entries {
-		if !slices.Contains(names, en.name) {
-			c.errorf(en.at, "Unknown result name", "The result of %s has nothing named %q.%s", actionType, en.name, suggest.Hint(en.name, names))
+		if !slices.Contains(names, en.Name) {
+			c.Errorf(en.Range, "Unknown result name", "The result of %s has nothing named %q.%s", actionType, en.Name, suggest.Hint(en.Name, names))
 		}
 	}
 }
 
 func (c *compiler) mayReject(result hcl.Expression) bool {
-	entries, ok := c.splitObject(result)
-	return !ok || slices.ContainsFunc(entries, func(en entry) bool {
-		if en.name != "status" {
+	entries, ok := c.SplitObject(result)
+	return !ok || slices.ContainsFunc(entries, func(en decode.Entry) bool {
+		if en.Name != "status" {
 			return false
 		}
-		status, ok := c.fold(en.value)
+		status, ok := c.Fold(en.Value)
 		status, _ = status.Unmark()
 		return !ok || status.IsNull() || !status.IsKnown() || status.Type() != cty.Number || status.LessThan(cty.NumberIntVal(400)).False()
 	})

@@ -10,8 +10,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/poolitems"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
 )
@@ -23,9 +25,9 @@ const (
 
 // compilePools compiles every instance of every pool, and returns them sorted by name.
 func (c *compiler) compilePools() (pools []*program.Pool) {
-	instances, _ := c.expand(c.all("pool"))
+	instances, _ := c.Expand(c.BlocksOfType("pool"))
 	for _, i := range instances {
-		if p := c.pool(i); !i.standIn {
+		if p := c.pool(i); !i.Placeholder {
 			c.pools[p.Name], pools = p, append(pools, p)
 		}
 	}
@@ -33,81 +35,81 @@ func (c *compiler) compilePools() (pools []*program.Pool) {
 	return pools
 }
 
-func (c *compiler) pool(i instance) *program.Pool {
-	defer c.using(i.constants)()
+func (c *compiler) pool(i decode.Instance) *program.Pool {
+	defer c.UseConstants(i.Constants)()
 	b := i.Block
 	p := &program.Pool{
 		Name: b.Name(), Reuse: true, Restoration: &program.Simulation{Grace: defaultGrace},
-		Lease:       c.length(b, "lease", rule.PositiveDuration, defaultLease),
-		Concurrency: int(c.count(b, "restore_concurrency", maxParallel, defaultConcurrency)),
+		Lease:       c.DurationOr(b, "lease", rule.PositiveDuration, defaultLease),
+		Concurrency: int(c.CountOr(b, "restore_concurrency", maxParallel, defaultConcurrency)),
 	}
 	if v, _ := c.ConstantArgument(b, "reuse", rule.OrNull(rule.Bool)); !v.IsNull() {
 		p.Reuse, _ = v.AsBool()
 	}
-	c.poolItems(p, b)
-	c.restoration(p, i)
+	poolitems.Read(c.Decoder, p, b, c.secrets.Credentials().Columns)
+	c.compileRestoration(p, i)
 	p.Settings = c.poolSettings(p, b)
 	return p
 }
 
-// restoration binds a pool's checks, in a simulation of their own.
-func (c *compiler) restoration(p *program.Pool, i instance) {
-	defer c.using(c.global)() // the pool's each is not its actions'
+// compileRestoration binds a pool's checks, in a simulation of their own.
+func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
+	defer c.UseConstants(c.Global)() // the pool's each is not its actions'
 	in := c.enter(p.Restoration)
-	in.restores = i.Address()
-	b := c.bindChecker(in, i.Block)
+	in.checkedPool = i.Address()
+	b := c.bindPoolClient(in, i.Block)
 	b.pools, p.Client = []*program.Pool{p}, b.client
-	r := reachOfClient(p.Client)
+	r := reachableFromClient(p.Client)
 	for _, block := range i.Nested("check") {
-		check := b.check(block, i)
+		check := b.poolCheck(block, i)
 		r.visit(check.Do)
 		r.visit(check.Fix)
-		c.checkItemReads(holder{pool: p}, []*expr.Expr{check.Healthy})
+		c.checkItemReads(itemSource{pool: p}, []*expr.Expr{check.Healthy})
 		p.Checks = append(p.Checks, check)
 	}
-	c.checkItemUse(holder{pool: p}, p.Client, r)
+	c.checkItemUse(itemSource{pool: p}, p.Client, r)
 	c.finish(in)
-	p.Restoration.Name, p.Restoration.Definitions = in.restores, c.checkDefinitions(p, r)
+	p.Restoration.Name, p.Restoration.Definitions = in.checkedPool, c.checkDefinitions(p, r)
 }
 
-// bindChecker binds the state and the defaults of a pool's client, and nothing that it runs.
-func (c *compiler) bindChecker(in *setting, pool *hclspec.Block) *binding {
+// bindPoolClient binds the state and the defaults of a pool's client, and nothing that it runs.
+func (c *compiler) bindPoolClient(in *target, pool *hclspec.Block) *binding {
 	var client *hclspec.Block
 	known := !pool.Incomplete
-	if attr := c.written(pool, "client"); attr != nil {
-		if _, name, ok := c.reference(attr.Expr, "client"); ok {
-			client = c.find("client", name, attr.Expr.Range())
+	if attr := c.NonNull(pool, "client"); attr != nil {
+		if _, name, ok := c.Reference(attr.Expr, "client"); ok {
+			client = c.FindBlock("client", name, attr.Expr.Range())
 		}
-		if c.isShared(client) {
-			c.errorf(attr.Expr.Range(), "Pool on a shared client", "%s is shared, and each item is checked by a client of its own. Name another client.", client.Address())
+		if c.IsShared(client) {
+			c.Errorf(attr.Expr.Range(), "Pool on a shared client", "%s is shared, and each item is checked by a client of its own. Name another client.", client.Address())
 			client = nil
 		}
 		known = client != nil
 	}
 	b := c.newBinding(in, client)
-	b.anyone, b.base.AnyState = !known, !known
+	b.anyClient, b.base.AnyState = !known, !known
 	b.base.Allow &^= expr.Param
 	in.clients[client] = b
 	if client != nil && len(pool.Nested("check")) > 0 {
-		b.compileIdentity()
+		b.compileNameAndState()
 	}
 	return b
 }
 
 // checkDefinitions describes the blocks that a pool's checks use, sorted by address.
-func (c *compiler) checkDefinitions(p *program.Pool, r reach) []program.Definition {
+func (c *compiler) checkDefinitions(p *program.Pool, r reachable) []program.Definition {
 	used := usedBlocks{}
 	c.useClient(used, p.Client, r)
-	if whole := used[clientAddress(p.Client)]; whole != nil {
-		lent := *whole
-		lent.Blocks, lent.Arguments = whole.Nested("defaults"), nil
-		if state := whole.Arguments["state"]; state != nil {
+	if complete := used[clientAddress(p.Client)]; complete != nil {
+		lent := *complete
+		lent.Blocks, lent.Arguments = complete.Nested("defaults"), nil
+		if state := complete.Arguments["state"]; state != nil {
 			lent.Arguments = map[string]*hcl.Attribute{"state": state}
 		}
-		used[whole.Address()] = &lent
+		used[complete.Address()] = &lent
 	}
 	for _, client := range p.Restoration.Shared {
-		c.useClient(used, client, reachOfClient(client))
+		c.useClient(used, client, reachableFromClient(client))
 	}
 	return sortDefinitions(c.describeAll(used))
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// holder says what self.item is: an item of pool, or else null, for the reason given.
-type holder struct {
+// itemSource says what self.item is: an item of pool, or else null, for the reason given.
+type itemSource struct {
 	pool   *program.Pool
 	reason string
 }
 
-// excused returns h for what runs only after a test of whether self.item is null.
-func (h holder) excused(tests ...hcl.Expression) holder {
+// guardedBy returns h for what runs only after a test of whether self.item is null.
+func (h itemSource) guardedBy(tests ...hcl.Expression) itemSource {
 	if h.pool == nil && slices.ContainsFunc(tests, testsItem) {
 		h.pool = &program.Pool{}
 	}
@@ -27,7 +27,7 @@ func (h holder) excused(tests ...hcl.Expression) holder {
 }
 
 // checkItemUse checks each self.item.X in a client and in all that it reaches.
-func (c *compiler) checkItemUse(h holder, client *program.Client, r reach) {
+func (c *compiler) checkItemUse(h itemSource, client *program.Client, r reachable) {
 	c.checkItemReads(h, client.Initial)
 	for _, background := range client.Backgrounds {
 		c.checkItemReads(h, []*expr.Expr{background.Every})
@@ -43,22 +43,22 @@ func (c *compiler) checkItemUse(h holder, client *program.Client, r reach) {
 				steps = append(steps, s.Wait.Until, s.Wait.Timeout)
 			}
 			for _, branch := range s.Branches {
-				steps, h = append(steps, branch.When, branch.Percent), h.excused(c.origins[branch.When])
+				steps, h = append(steps, branch.When, branch.Percent), h.guardedBy(c.SyntaxOf[branch.When])
 			}
 		}
 	}
 	c.checkItemReads(h, steps)
 	for _, a := range r.actions {
-		c.checkItemReads(h.excused(c.origins[a.When]), a.Expressions())
+		c.checkItemReads(h.guardedBy(c.SyntaxOf[a.When]), a.Expressions())
 	}
 }
 
-func (c *compiler) checkItemReads(h holder, all []*expr.Expr) {
-	c.columnReads(all, "self", "item", func(e hcl.Expression, t hcl.Traversal) {
+func (c *compiler) checkItemReads(h itemSource, all []*expr.Expr) {
+	c.forEachColumnRead(all, "self", "item", func(e hcl.Expression, t hcl.Traversal) {
 		if h.pool != nil {
 			c.checkColumn(h.pool, t)
-		} else if !afterItemTest(e, t.SourceRange()) {
-			c.errorf(t.SourceRange(), "No item to read", "self.item is null here, since %s, or allow for null with try().", h.reason)
+		} else if !isGuardedByItemTest(e, t.SourceRange()) {
+			c.Errorf(t.SourceRange(), "No item to read", "self.item is null here, since %s, or allow for null with try().", h.reason)
 		}
 	})
 }
@@ -66,19 +66,19 @@ func (c *compiler) checkItemReads(h holder, all []*expr.Expr) {
 // checkTaken checks each let.NAME.X of what an action takes; names are by slot.
 func (c *compiler) checkTaken(a *program.Action, names []string) {
 	for slot, pool := range a.Take {
-		c.columnReads(a.Expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) { c.checkColumn(pool, t) })
+		c.forEachColumnRead(a.Expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) { c.checkColumn(pool, t) })
 	}
 }
 
-// columnReads calls found for each ROOT.NAME.X whose failure try or can would not catch.
-func (c *compiler) columnReads(all []*expr.Expr, root, name string, found func(hcl.Expression, hcl.Traversal)) {
+// forEachColumnRead calls found for each ROOT.NAME.X whose failure try or can would not catch.
+func (c *compiler) forEachColumnRead(all []*expr.Expr, root, name string, found func(hcl.Expression, hcl.Traversal)) {
 	for _, x := range all {
-		e := c.origins[x]
+		e := c.SyntaxOf[x]
 		if e == nil {
 			continue
 		}
 		for _, t := range e.Variables() {
-			if second, _ := syntax.NameAt(t, 1); len(t) > 2 && t.RootName() == root && second == name && !isTried(e, t.SourceRange()) {
+			if second, _ := syntax.NameAt(t, 1); len(t) > 2 && t.RootName() == root && second == name && !isInsideTry(e, t.SourceRange()) {
 				found(e, t)
 			}
 		}
@@ -87,11 +87,11 @@ func (c *compiler) columnReads(all []*expr.Expr, root, name string, found func(h
 
 func (c *compiler) checkColumn(p *program.Pool, t hcl.Traversal) {
 	if name, ok := syntax.NameAt(t, 2); ok && p.Columns != nil && !slices.Contains(p.Columns, name) {
-		c.errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name, suggest.Hint(name, p.Columns))
+		c.Errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name, suggest.Hint(name, p.Columns))
 	}
 }
 
-func isTried(e hcl.Expression, at hcl.Range) bool {
+func isInsideTry(e hcl.Expression, at hcl.Range) bool {
 	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		if !ok || !call.Range().Overlaps(at) {
@@ -101,8 +101,8 @@ func isTried(e hcl.Expression, at hcl.Range) bool {
 	})
 }
 
-// afterItemTest reports whether a test of self.item decides if a part of e is needed.
-func afterItemTest(e hcl.Expression, at hcl.Range) bool {
+// isGuardedByItemTest reports whether a test of self.item decides if a part of e is needed.
+func isGuardedByItemTest(e hcl.Expression, at hcl.Range) bool {
 	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		var test hcl.Expression
 		switch n := n.(type) {
@@ -124,6 +124,6 @@ func afterItemTest(e hcl.Expression, at hcl.Range) bool {
 func testsItem(e hcl.Expression) bool {
 	return e != nil && slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
 		name, _ := syntax.NameAt(t, 1)
-		return t.RootName() == "self" && name == "item" && (len(t) == 2 || isTried(e, t.SourceRange()))
+		return t.RootName() == "self" && name == "item" && (len(t) == 2 || isInsideTry(e, t.SourceRange()))
 	})
 }

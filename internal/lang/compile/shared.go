@@ -11,45 +11,18 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/lang/rule"
 )
 
-// isShared is false for a client whose `shared` is not known; see mayBeShared.
-func (c *compiler) isShared(client *hclspec.Block) bool {
-	if client == nil {
-		return false
-	}
-	defer c.using(c.global)()
-	v, _ := c.ConstantArgument(client, "shared", rule.OrNull(rule.Bool))
-	shared, _ := v.AsBool()
-	return shared
-}
-
-func (c *compiler) mayBeShared(client *hclspec.Block) bool {
-	e := client.Expr("shared")
-	if e == nil {
-		return client.Incomplete
-	}
-	_, known := c.fold(e)
-	return !known || c.isShared(client)
-}
-
-// sharedNames lists the clients that are shared, or may be.
-func (c *compiler) sharedNames() []string {
-	return slices.DeleteFunc(keys(c.blocks["client"]), func(name string) bool { return !c.mayBeShared(c.blocks["client"][name]) })
-}
-
 // bindShared reports whether every client that e reads is ready to be read.
-func (c *compiler) bindShared(e hcl.Expression, s expr.Scope) bool {
+func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
 	ready := true
 	for _, t := range e.Variables() {
 		if s.Allow&expr.Param == 0 && t.RootName() == "param" {
-			if in := c.current; in.restores != "" && len(in.starting) == 0 {
-				c.errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, so it cannot read params. Use a variable.", in.restores)
+			if in := c.current; in.checkedPool != "" && len(in.starting) == 0 {
+				c.Errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, so it cannot read params. Use a variable.", in.checkedPool)
 			} else {
-				c.errorf(t.SourceRange(), "Not available here", "%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
+				c.Errorf(t.SourceRange(), "Not available here", "%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
 			}
 			ready = false
 		}
@@ -57,21 +30,22 @@ func (c *compiler) bindShared(e hcl.Expression, s expr.Scope) bool {
 			ready = c.readShared(name, t.SourceRange()) && ready
 		}
 	}
+	s.Shared = c.current.shared
 	return ready
 }
 
 func (c *compiler) readShared(name string, at hcl.Range) bool {
-	in, block := c.current, c.blocks["client"][name]
+	in, block := c.current, c.Blocks["client"][name]
 	switch i := slices.Index(in.starting, name); {
-	case block == nil && c.cfg.Incomplete:
+	case block == nil && c.Config.Incomplete:
 	case block == nil:
-		c.errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name, suggest.Hint(name, c.sharedNames()))
-	case !c.mayBeShared(block):
-		c.errorf(at, "Client is not shared", "Only a client with shared = true can be read by others. A client reads its own state as state.NAME.")
+		c.Errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name, suggest.Hint(name, c.SharedNames()))
+	case !c.MayBeShared(block):
+		c.Errorf(at, "Client is not shared", "Only a client with shared = true can be read by others. A client reads its own state as state.NAME.")
 	case i >= 0:
-		c.errorf(at, "Shared clients in a circle", "A shared client starts after those that it reads, so client.%s -> client.%s could never start. A client reads its own state as state.NAME.",
+		c.Errorf(at, "Shared clients in a circle", "A shared client starts after those that it reads, so client.%s -> client.%s could never start. A client reads its own state as state.NAME.",
 			strings.Join(in.starting[i:], " -> client."), name)
-	case c.isShared(block):
+	case c.IsShared(block):
 		return !c.bind(in, block).base.AnyState
 	}
 	return false
@@ -83,7 +57,7 @@ func (b *binding) compileShared() {
 	b.base.Allow &^= expr.Param
 	in.starting = append(in.starting, b.block.Name())
 	b.compileClient("action")
-	b.checkItemUse(holder{reason: b.block.Address() + " is shared, and leases nothing. Read a variable"}, b.client, reachOfClient(b.client))
+	b.checkItemUse(itemSource{reason: b.block.Address() + " is shared, and leases nothing. Read a variable"}, b.client, reachableFromClient(b.client))
 	in.starting = in.starting[:len(in.starting)-1]
 	in.sim.Shared = append(in.sim.Shared, b.client)
 	in.shared = append(in.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
@@ -92,22 +66,22 @@ func (b *binding) compileShared() {
 // declareSensitive marks the state names that are sent as credentials, and those that the client lists as sensitive.
 func (b *binding) declareSensitive() {
 	for _, name := range b.client.StateNames {
-		paths := b.credentials().state[name]
+		paths := b.secrets.Credentials().State[name]
 		isWhole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
 		b.client.Sensitive, b.client.Credentials = append(b.client.Sensitive, isWhole), append(b.client.Credentials, paths)
-		b.client.Origins = append(b.client.Origins, b.stateOrigins()[name])
+		b.client.Origins = append(b.client.Origins, b.secrets.StateOrigins()[name])
 		b.sensitiveNames[name] = b.sensitiveNames[name] || isWhole
 	}
 	e := b.block.Expr("sensitive")
-	if e == nil || b.isNull(e) {
+	if e == nil || b.IsNull(e) {
 		return
 	}
-	elements, ok := b.splitList(e)
+	elements, ok := b.SplitList(e)
 	if !ok {
-		b.wrongShape("sensitive", e, b.scope("", 0), `a list of state names, such as ["token"]`)
+		b.ReportWrongShape("sensitive", e, b.Scope("", 0), `a list of state names, such as ["token"]`)
 	}
 	for _, element := range elements {
-		v, known := b.constant("sensitive", element, b.isStateName)
+		v, known := b.Constant("sensitive", element, b.isStateName)
 		name, _ := v.AsString()
 		if slot := slices.Index(b.client.StateNames, name); known && slot >= 0 {
 			b.client.Sensitive[slot], b.sensitiveNames[name] = true, true

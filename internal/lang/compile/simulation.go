@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
-	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/lang/secretflow"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -19,29 +20,29 @@ const (
 	maxSeries = 5000
 )
 
-func (c *compiler) simulation(i instance) *program.Simulation {
-	defer c.using(i.constants)()
+func (c *compiler) simulation(i decode.Instance) *program.Simulation {
+	defer c.UseConstants(i.Constants)()
 	b := i.Block
 	sim := &program.Simulation{Name: b.Name(), Grace: defaultGrace}
 	in := c.enter(sim)
 	in.anyParam = !c.params(sim, b)
 	c.seed(sim, b)
-	if grace, ok := c.duration("grace", b.Expr("grace"), rule.OrNull(rule.NotTooLong(rule.Duration))); ok {
+	if grace, ok := c.Duration("grace", b.Expr("grace"), rule.OrNull(rule.NotTooLong(rule.Duration))); ok {
 		sim.Grace = grace
 	}
-	before := c.errors
-	known := c.populations(in, b) && c.errors == before
-	c.end(sim, b)
-	c.limits(sim, b)
+	before := c.ErrorCount
+	known := c.populations(in, b) && c.ErrorCount == before
+	c.workloads.SetEnd(sim, b)
+	c.workloads.SetLimits(sim, b)
 	c.guardrails(in, b)
 	c.routes(in, b)
-	c.loadFaults(sim, b)
-	c.schedule(sim, b, known)
+	c.faults(sim, b)
+	c.workloads.SetSchedule(sim, b, known)
 	c.notify(sim, b)
-	sim.Thresholds = c.thresholds(b, sim.End)
+	sim.Thresholds = c.conditions.Thresholds(b, sim.End)
 	c.finish(in)
-	c.checkSeries(sim, b)
-	c.checkOutcomes(sim, known)
+	c.checkSeriesCount(sim, b)
+	c.checkTargetOutcomes(sim, known)
 	sim.Definitions = c.definitions(sim, b)
 	return sim
 }
@@ -55,12 +56,12 @@ func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
 }
 
 // populations reports whether they are all known.
-func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
+func (c *compiler) populations(in *target, b *hclspec.Block) bool {
 	sim := in.sim
-	instances, known := c.expand(b.Nested("population"))
+	instances, known := c.Expand(b.Nested("population"))
 	for _, i := range instances {
-		restore := c.using(i.constants)
-		if i.standIn { // what it binds must not become part of sim
+		restore := c.UseConstants(i.Constants)
+		if i.Placeholder { // what it binds must not become part of sim
 			aside := c.enter(&program.Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
 			aside.anyParam = in.anyParam
 			c.population(aside, i.Block)
@@ -71,26 +72,30 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 		restore()
 	}
 	if len(sim.Populations) == 0 && known && !b.Incomplete {
-		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", b.Address())
+		c.Errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", b.Address())
 	}
 	slices.SortFunc(sim.Populations, func(x, y *program.Population) int { return cmp.Compare(x.Name, y.Name) })
 	return known && !b.Incomplete
 }
 
 // finish works out what follows from all of a simulation's clients together.
-func (c *compiler) finish(in *setting) {
-	defer c.using(c.global)()
-	c.traceSecrets(in)
+func (c *compiler) finish(in *target) {
+	defer c.UseConstants(c.Global)()
+	var clients []secretflow.BoundClient
+	for _, b := range in.clients {
+		clients = append(clients, secretflow.BoundClient{Client: b.client, Pools: b.pools, Behaviors: b.behaviors, Scopes: b.scopes})
+	}
+	c.secrets.Trace(in.sim, clients)
 	in.sim.Declared, in.sim.MinFreeItems = declared(in.sim), program.MinFreeItems(in.sim)
 }
 
-func (c *compiler) checkSeries(sim *program.Simulation, b *hclspec.Block) {
+func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
 	series := 0
 	for _, actions := range sim.Declared.Actions {
 		series += len(actions) * max(1, len(sim.Declared.Routes))
 	}
 	if series > maxSeries {
-		c.errorf(b.Range, "Too many series",
+		c.Errorf(b.Range, "Too many series",
 			"%s has %d series, one for each action of each population on each route, and the limit is %d. Let one action take its path from state or a list, or use fewer populations.",
 			b.Address(), series, maxSeries)
 	}
@@ -98,42 +103,23 @@ func (c *compiler) checkSeries(sim *program.Simulation, b *hclspec.Block) {
 
 // params reports whether the names of the simulation's params are known.
 func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
-	scope, e := c.scope(b.Address(), 0), b.Expr("params")
-	entries, ok := c.entries("params", e, scope)
-	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
+	scope, e := c.Scope(b.Address(), 0), b.Expr("params")
+	entries, ok := c.ObjectEntries("params", e, scope)
+	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
 	for _, param := range entries {
 		var v value.Value
-		x := c.expression("params."+param.name, param.value, scope, nil)
+		x := c.CheckedExpr("params."+param.Name, param.Value, scope, nil)
 		if x != nil {
 			v, _ = x.Constant()
 		}
-		if constant, ok := c.fold(param.value); ok {
+		if constant, ok := c.Fold(param.Value); ok {
 			(*program.SecretSet)(&sim.Secrets).AddMarked(constant)
 		}
-		sim.ParamNames = append(sim.ParamNames, param.name)
+		sim.ParamNames = append(sim.ParamNames, param.Name)
 		sim.Params = append(sim.Params, v)
-		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive() || c.credentials().params[param.name])
+		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive() || c.secrets.Credentials().Params[param.Name])
 	}
 	return ok && (e != nil || !b.Incomplete)
-}
-
-// end works out when a simulation ends. A plain number of clients or arrivals
-// does not hold it up, but a curve that repeats does, for ever.
-func (c *compiler) end(sim *program.Simulation, b *hclspec.Block) {
-	if sim.End = c.length(b, "duration", rule.PositiveDuration, 0); sim.End > 0 {
-		return
-	}
-	for _, p := range sim.Populations {
-		shape, curve := p.Shape()
-		end, ends := shape.End()
-		if ends || p.TotalSessions > 0 {
-			sim.End, sim.EndsWithPopulations = max(sim.End, end), true
-		} else if curve != "" {
-			sim.End, sim.EndsWithPopulations = traffic.Never, false
-			return
-		}
-	}
-	sim.End = cmp.Or(sim.End, traffic.Never)
 }
 
 func declareFigures(d *state.Declared, e program.Effects) {
@@ -148,8 +134,8 @@ func declareFigures(d *state.Declared, e program.Effects) {
 func declared(sim *program.Simulation) state.Declared {
 	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
 	for _, p := range sim.Populations {
-		r := reachOf(p)
-		d.Actions[p.Name] = slices.DeleteFunc(keys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
+		r := reachableFrom(p)
+		d.Actions[p.Name] = slices.DeleteFunc(decode.SortedKeys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
 		d.Behaviors = append(d.Behaviors, r.behaviorNames()...)
 		for b := range r.behaviors {
 			if b.Name != "" && len(b.Steps) > 0 {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/argjson"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
@@ -21,14 +22,14 @@ var messageExtras = []schema.Field{
 func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
 	for _, inner := range block.Nested("on_message") {
 		if !op.Streams {
-			b.errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. Remove on_message, and read the result in the action's own set.", block.Labels[0])
+			b.Errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. Remove on_message, and read the result in the action's own set.", block.Labels[0])
 			return
 		}
-		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), under(scope, "on_message"))
+		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), decode.Subscope(scope, "on_message"))
 	}
 	if a.OnMessage != nil || a.HeldOpen && op.Streams {
 		for _, impatience := range block.Nested("impatience") {
-			b.errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", block.Address())
+			b.Errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", block.Address())
 		}
 	}
 }
@@ -59,13 +60,13 @@ func (c *compiler) mayStream(action *hclspec.Block) bool {
 // background binds a background block: a poll, or without every, a stream held open.
 func (b *binding) background(block *hclspec.Block) *program.Background {
 	every, do := block.Expr("every"), block.Expr("do")
-	items, ok := b.items("do", do, []string{"action"}, every == nil && !block.Incomplete)
+	items, ok := b.doEntries("do", do, []string{"action"}, every == nil && !block.Incomplete)
 	if do != nil && ok && len(items) == 0 {
-		b.errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
+		b.Errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
 	}
 	return &program.Background{
 		Name:  block.Name(),
-		Every: b.expression("every", every, b.place(b.block.Address()+"."+block.Address()), rule.PositiveDuration),
+		Every: b.CheckedExpr("every", every, b.scopeAt(b.block.Address()+"."+block.Address()), rule.PositiveDuration),
 		Do:    oneStep(items...),
 	}
 }

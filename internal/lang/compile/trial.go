@@ -9,13 +9,15 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/lang/workload"
 )
 
-// trialName stands for the simulation and the population where a trial has none to borrow from.
-const trialName = "try"
+// tryName stands for the simulation and the population where a trial has none to borrow from.
+const tryName = "try"
 
 // Try returns a simulation in which one client runs one session of a behavior.
 // Its params, seed, area, pool, client and names come from a population that reaches
@@ -25,10 +27,10 @@ func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, sim
 	if diags.HasErrors() {
 		return nil, diags
 	}
-	c := compilerBeside(prog, cfg, schemas)
-	block := c.blocks["behavior"][behavior]
+	c := newCompilerFor(prog, cfg, schemas)
+	block := c.Blocks["behavior"][behavior]
 	if block == nil {
-		return nil, unknownName("behavior", behavior, keys(c.blocks["behavior"]))
+		return nil, unknownName("behavior", behavior, decode.SortedKeys(c.Blocks["behavior"]))
 	}
 	from, candidates := &program.Simulation{Grace: defaultGrace}, prog.Simulations
 	if simulation != "" {
@@ -41,12 +43,12 @@ func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, sim
 		}
 		candidates = []*program.Simulation{from}
 	}
-	like := &program.Population{Name: trialName, Client: &program.Client{}}
-	if s, p := reaching(candidates, behavior); p != nil {
+	like := &program.Population{Name: tryName, Client: &program.Client{}}
+	if s, p := findPopulationRunning(candidates, behavior); p != nil {
 		from, like = s, p
 	}
-	sim := c.trial(block, from, like)
-	if diags = c.sorted(); diags.HasErrors() {
+	sim := c.trySimulation(block, from, like)
+	if diags = c.Sorted(); diags.HasErrors() {
 		return nil, diags
 	}
 	return sim, diags
@@ -60,11 +62,11 @@ func unknownName(kind, name string, known []string) hcl.Diagnostics {
 	}}
 }
 
-// reaching returns the first population that can run a behavior, or nil.
-func reaching(simulations []*program.Simulation, behavior string) (*program.Simulation, *program.Population) {
+// findPopulationRunning returns the first population that can run a behavior, or nil.
+func findPopulationRunning(simulations []*program.Simulation, behavior string) (*program.Simulation, *program.Population) {
 	for _, s := range simulations {
 		for _, p := range s.Populations {
-			if slices.Contains(reachOf(p).behaviorNames(), behavior) {
+			if slices.Contains(reachableFrom(p).behaviorNames(), behavior) {
 				return s, p
 			}
 		}
@@ -72,24 +74,24 @@ func reaching(simulations []*program.Simulation, behavior string) (*program.Simu
 	return nil, nil
 }
 
-func (c *compiler) trial(behavior *hclspec.Block, from *program.Simulation, like *program.Population) *program.Simulation {
+func (c *compiler) trySimulation(behavior *hclspec.Block, from *program.Simulation, like *program.Population) *program.Simulation {
 	sim := &program.Simulation{
 		Name: from.Name, Seed: from.Seed, Grace: from.Grace, End: traffic.Never, EndsWithPopulations: true,
 		ParamNames: from.ParamNames, Params: from.Params, ParamSensitive: from.ParamSensitive, Secrets: slices.Clone(from.Secrets),
 	}
 	in := c.enter(sim)
 	own, _ := c.clientOf(behavior)
-	b := c.bind(in, cmp.Or(own, c.blocks["client"][like.Client.Name]))
-	p := newPopulation(like.Name)
+	b := c.bind(in, cmp.Or(own, c.Blocks["client"][like.Client.Name]))
+	p := workload.NewPopulation(like.Name)
 	p.Load, p.TotalSessions, p.Area, p.AreaSetting = traffic.Constant(1), 1, like.Area, like.AreaSetting
 	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: b.behavior(behavior), Weight: 1}}
 	p.Pool = like.Pool
-	b.lend(p)
+	b.recordPools(p)
 	if p.Pool == nil {
 		reason := behavior.Address() + " runs in no population that has a pool. Put it in one with pool = pool.NAME"
-		c.checkItemUse(holder{reason: reason}, p.Client, reachOf(p))
+		c.checkItemUse(itemSource{reason: reason}, p.Client, reachableFrom(p))
 	}
-	sim.Name, sim.Populations = cmp.Or(sim.Name, trialName), []*program.Population{p}
+	sim.Name, sim.Populations = cmp.Or(sim.Name, tryName), []*program.Population{p}
 	c.finish(in)
 	return sim
 }

@@ -6,26 +6,25 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/argjson"
-	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/secretflow"
 )
 
 // value builds the encoder of a field f, or of a part of it that has type t.
 // Collections are taken apart where they can be, so that a call pays only for
 // the parts that vary, and an error points at the part at fault.
-func (a *assembly) value(path []string, f *schema.Field, t *schema.Type, layers []given) argjson.Encoder {
+func (a *argumentBuilder) value(path []string, f *schema.Field, t *schema.Type, layers []fieldSource) argjson.Encoder {
 	g := layers[len(layers)-1]
-	a.places[program.PathKey(path)] = program.Location{Range: g.at(), ReadsSecret: g.e != nil && (a.readsSecret(g.e) || callsEnv(g.e))}
-	defer func(outer bool) { a.hidden = outer }(a.hidden)
+	a.locations[program.PathKey(path)] = program.Location{Range: g.at(), ReadsSecret: g.e != nil && (a.ReadsSecret(g.e) || secretflow.CallsEnv(g.e))}
+	defer func(outer bool) { a.inSensitiveField = outer }(a.inSensitiveField)
 	isEntry := f.Type.Kind == schema.Map && t != &f.Type
-	a.hidden = a.hidden || f.Sensitive || isEntry && redact.IsCredentialHeader(path[len(path)-1])
+	a.inSensitiveField = a.inSensitiveField || f.Sensitive || isEntry && redact.IsCredentialHeader(path[len(path)-1])
 	if g.e == nil {
 		return a.blocks(path, t, g)
 	}
@@ -33,67 +32,67 @@ func (a *assembly) value(path []string, f *schema.Field, t *schema.Type, layers 
 	case schema.Map:
 		return a.mapValue(path, f, t, layers)
 	case schema.Object:
-		if entries, ok := a.splitObject(g.e); ok {
+		if entries, ok := a.SplitObject(g.e); ok {
 			return a.objectValue(path, t, entries, g)
 		}
 	case schema.List:
-		if elements, ok := a.splitList(g.e); ok {
+		if elements, ok := a.SplitList(g.e); ok {
 			var l argjson.List
 			for i, e := range elements {
-				l = append(l, a.value(append(slices.Clip(path), strconv.Itoa(i)), f, t.Elem, []given{{e: e, scope: g.scope}}))
+				l = append(l, a.value(append(slices.Clip(path), strconv.Itoa(i)), f, t.Elem, []fieldSource{{e: e, scope: g.scope}}))
 			}
 			return l.Fold()
 		}
 	default:
 	}
-	return a.whole(path, f, t, g)
+	return a.complete(path, f, t, g)
 }
 
-func (a *assembly) objectValue(path []string, t *schema.Type, entries []entry, g given) argjson.Encoder {
-	written := map[string][]given{}
+func (a *argumentBuilder) objectValue(path []string, t *schema.Type, entries []decode.Entry, g fieldSource) argjson.Encoder {
+	written := map[string][]fieldSource{}
 	for _, e := range entries {
-		if argjson.FieldNamed(t.Fields, e.name) == nil {
-			a.partial = true
-			a.errorf(e.at, "Unknown name", "There is no %q in %s.%s", e.name, strings.Join(path, "."), suggest.Hint(e.name, argjson.FieldNames(t.Fields)))
+		if argjson.FieldNamed(t.Fields, e.Name) == nil {
+			a.incomplete = true
+			a.Errorf(e.Range, "Unknown name", "There is no %q in %s.%s", e.Name, strings.Join(path, "."), suggest.Hint(e.Name, argjson.FieldNames(t.Fields)))
 		}
-		written[e.name] = []given{{e: e.value, scope: g.scope}}
+		written[e.Name] = []fieldSource{{e: e.Value, scope: g.scope}}
 	}
 	return a.fields(path, t.Fields, written, g.at()).Fold()
 }
 
 // mapValue merges a map of defaults, if there is one, with an action's own.
-func (a *assembly) mapValue(path []string, f *schema.Field, t *schema.Type, layers []given) argjson.Encoder {
+func (a *argumentBuilder) mapValue(path []string, f *schema.Field, t *schema.Type, layers []fieldSource) argjson.Encoder {
 	own := layers[len(layers)-1]
-	if a.isNull(own.e) || a.isNull(layers[0].e) {
-		layers = []given{own}
+	if a.IsNull(own.e) || a.IsNull(layers[0].e) {
+		layers = []fieldSource{own}
 	}
 	// Names of headers are the same in any case.
 	anyCase := f.Name == "headers"
 	o := &argjson.Object{}
 	for _, g := range layers {
-		entries, ok := a.splitObject(g.e)
+		entries, ok := a.SplitObject(g.e)
 		if !ok {
 			return a.computedMap(path, f, t, layers, anyCase)
 		}
 		o.Members = slices.DeleteFunc(o.Members, func(m argjson.Member) bool {
-			return slices.ContainsFunc(entries, func(e entry) bool { return argjson.SameKey(m.Name, e.name, anyCase) })
+			return slices.ContainsFunc(entries, func(e decode.Entry) bool { return argjson.SameKey(m.Name, e.Name, anyCase) })
 		})
 		for _, e := range entries {
-			v := a.value(append(slices.Clip(path), e.name), f, t.Elem, []given{{e: e.value, scope: g.scope}})
-			o.Members = append(o.Members, argjson.NewMember(e.name, v))
+			v := a.value(append(slices.Clip(path), e.Name), f, t.Elem, []fieldSource{{e: e.Value, scope: g.scope}})
+			o.Members = append(o.Members, argjson.NewMember(e.Name, v))
 		}
 	}
 	return o.Fold()
 }
 
-func (a *assembly) computedMap(path []string, f *schema.Field, t *schema.Type, layers []given, anyCase bool) argjson.Encoder {
+func (a *argumentBuilder) computedMap(path []string, f *schema.Field, t *schema.Type, layers []fieldSource, anyCase bool) argjson.Encoder {
 	if len(layers) == 1 {
-		return a.whole(path, f, t, layers[0])
+		return a.complete(path, f, t, layers[0])
 	}
 	var parts [2]*argjson.Computed
 	for i, g := range layers {
-		if parts[i] = a.compute(path, f, t, g); parts[i] != nil {
-			a.settle(parts[i], g)
+		if parts[i] = a.computed(path, f, t, g); parts[i] != nil {
+			a.foldConstant(parts[i], g)
 		}
 	}
 	if parts[0] == nil || parts[1] == nil {
@@ -102,34 +101,27 @@ func (a *assembly) computedMap(path []string, f *schema.Field, t *schema.Type, l
 	return &argjson.Merged{Defaults: parts[0], Own: parts[1], IgnoreCase: anyCase}
 }
 
-// whole builds the encoder of an expression that is not taken apart.
-func (a *assembly) whole(path []string, f *schema.Field, t *schema.Type, g given) argjson.Encoder {
-	if c := a.compute(path, f, t, g); c != nil {
-		return a.settle(c, g)
+// complete builds the encoder of an expression that is not taken apart.
+func (a *argumentBuilder) complete(path []string, f *schema.Field, t *schema.Type, g fieldSource) argjson.Encoder {
+	if c := a.computed(path, f, t, g); c != nil {
+		return a.foldConstant(c, g)
 	}
 	return argjson.Constant(nil)
 }
 
-func compilerFor(segments bool) func(hcl.Expression, *expr.Scope) (*expr.Expr, hcl.Diagnostics) {
-	if segments {
-		return expr.CompilePath
-	}
-	return expr.Compile
-}
-
-// compute returns nil after an error.
-func (a *assembly) compute(path []string, f *schema.Field, t *schema.Type, g given) *argjson.Computed {
+// computed returns nil after an error.
+func (a *argumentBuilder) computed(path []string, f *schema.Field, t *schema.Type, g fieldSource) *argjson.Computed {
 	name := strings.Join(path, ".")
-	x := a.compile(g.e, under(g.scope, name), f.Segments)
+	x := a.CompileExpr(g.e, decode.Subscope(g.scope, name), f.Segments)
 	if x == nil {
 		return nil
 	}
-	a.parts = append(a.parts, &program.ArgumentExpr{Expr: x, Type: t, InSensitiveField: a.hidden})
-	return &argjson.Computed{Name: name, Expr: x, Type: t, Sensitive: x.Sensitive() || a.hidden && t.Kind != schema.File}
+	a.exprs = append(a.exprs, &program.ArgumentExpr{Expr: x, Type: t, InSensitiveField: a.inSensitiveField})
+	return &argjson.Computed{Name: name, Expr: x, Type: t, Sensitive: x.Sensitive() || a.inSensitiveField && t.Kind != schema.File}
 }
 
-// settle converts c now if it is constant, and reports what is wrong with it.
-func (a *assembly) settle(c *argjson.Computed, g given) argjson.Encoder {
+// foldConstant converts c now if it is constant, and reports what is wrong with it.
+func (a *argumentBuilder) foldConstant(c *argjson.Computed, g fieldSource) argjson.Encoder {
 	v, constant := c.Expr.Constant()
 	var out []byte
 	var err error
@@ -144,7 +136,7 @@ func (a *assembly) settle(c *argjson.Computed, g given) argjson.Encoder {
 		out, err = argjson.AppendAs(nil, v, c.Type)
 	}
 	if err != nil {
-		a.invalid(c.Name, g.at(), c.Sensitive, err)
+		a.ReportInvalid(c.Name, g.at(), c.Sensitive, err)
 		return argjson.Constant(nil)
 	}
 	return argjson.Constant(out)
@@ -153,16 +145,16 @@ func (a *assembly) settle(c *argjson.Computed, g given) argjson.Encoder {
 // isFiles reports whether t is a file, or a collection of nothing else.
 func isFiles(t *schema.Type) bool { return t.Kind == schema.File || t.Elem != nil && isFiles(t.Elem) }
 
-func (a *assembly) file(v value.Value, g given) ([]byte, error) {
+func (a *argumentBuilder) file(v value.Value, g fieldSource) ([]byte, error) {
 	name, err := v.AsString()
 	if err != nil {
 		return nil, err
 	}
-	content, err := a.cfg.ReadFile(name, g.at().Filename)
+	content, err := a.Config.ReadFile(name, g.at().Filename)
 	if err != nil {
 		return nil, fmt.Errorf("%q cannot be read: %w", name, err)
 	}
-	a.files[dataFile{g.at(), name}] = digest(string(content))
+	a.files[dataFile{g.at(), name}] = decode.Digest(string(content))
 	out := append(value.AppendString([]byte(`{"name":`), name), `,"content":`...)
 	return append(argjson.AppendBase64(out, content), '}'), nil
 }

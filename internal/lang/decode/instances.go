@@ -1,7 +1,8 @@
-package compile
+package decode
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -14,66 +15,66 @@ import (
 )
 
 // maxInstances bounds one block's for_each, and the populations in all, since each instance is compiled.
-const maxInstances = 10_000
+const MaxInstances = 10_000
 
 // instance is a block as one element of its for_each makes it, or the block
 // itself if it has none.
-type instance struct {
+type Instance struct {
 	// Block is a copy named NAME["key"].
 	*hclspec.Block
 	key string
 	// constants holds the instance's each.
-	constants *hcl.EvalContext
-	// standIn marks the one instance of a for_each that is empty, not known or at
+	Constants *hcl.EvalContext
+	// Placeholder marks the one instance of a for_each that is empty, not known or at
 	// fault. It is compiled for its diagnostics alone.
-	standIn bool
+	Placeholder bool
 }
 
-// using makes ctx the constants until the function that it returns is called.
-func (c *compiler) using(ctx *hcl.EvalContext) (restore func()) {
-	before := c.constants
-	c.constants = ctx
-	return func() { c.constants = before }
+// UseConstants makes ctx the constants until the function that it returns is called.
+func (d *Decoder) UseConstants(ctx *hcl.EvalContext) (restore func()) {
+	before := d.Constants
+	d.Constants = ctx
+	return func() { d.Constants = before }
 }
 
-// instances expands a block, in the order of its keys. It returns false if they
+// expandBlock expands a block, in the order of its keys. It returns false if they
 // are not known.
-func (c *compiler) instances(b *hclspec.Block) ([]instance, bool) {
+func (d *Decoder) expandBlock(b *hclspec.Block) ([]Instance, bool) {
 	e := b.Expr("for_each")
 	if e == nil {
-		return []instance{{Block: b, constants: c.constants}}, true
+		return []Instance{{Block: b, Constants: d.Constants}}, true
 	}
 	with := func(key, v cty.Value) *hcl.EvalContext {
-		ctx := c.global.NewChild()
+		ctx := d.Global.NewChild()
 		ctx.Variables = map[string]cty.Value{"each": cty.ObjectVal(map[string]cty.Value{"key": key, "value": v})}
 		return ctx
 	}
-	elements, known := c.elements(e, c.forEachValue(b, e))
+	elements, known := d.forEachElements(e, d.forEachValue(b, e))
 	if len(elements) == 0 {
-		return []instance{{Block: b, constants: with(cty.UnknownVal(cty.String), cty.DynamicVal), standIn: true}}, known
+		return []Instance{{Block: b, Constants: with(cty.UnknownVal(cty.String), cty.DynamicVal), Placeholder: true}}, known
 	}
-	var all []instance
-	for _, key := range keys(elements) {
+	var all []Instance
+	for _, key := range SortedKeys(elements) {
 		named := *b
 		named.Labels = []string{b.Name() + "[" + strconv.Quote(key) + "]"}
-		all = append(all, instance{Block: &named, key: key, constants: with(cty.StringVal(key), elements[key])})
+		all = append(all, Instance{Block: &named, key: key, Constants: with(cty.StringVal(key), elements[key])})
 	}
 	return all, true
 }
 
 // expand returns the instances of all the blocks, and whether they are all known.
-func (c *compiler) expand(blocks []*hclspec.Block) (all []instance, known bool) {
+func (d *Decoder) Expand(blocks []*hclspec.Block) (all []Instance, known bool) {
 	known = true
 	for _, b := range blocks {
-		instances, ok := c.instances(b)
+		instances, ok := d.expandBlock(b)
 		all, known = append(all, instances...), known && ok
 	}
 	return all, known
 }
 
-func namesOf(instances []instance) (names []string) {
+func InstanceNames(instances []Instance) (names []string) {
 	for _, i := range instances {
-		if !i.standIn {
+		if !i.Placeholder {
 			names = append(names, i.Name())
 		}
 	}
@@ -81,34 +82,34 @@ func namesOf(instances []instance) (names []string) {
 }
 
 // forEachValue is unknown after an error.
-func (c *compiler) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
-	ctx := c.constants
+func (d *Decoder) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
+	ctx := d.Constants
 	switch {
 	case b.Type != "curve" && b.Type != "pool" && slices.ContainsFunc(e.Variables(), isPoolReference):
 		ctx = ctx.NewChild()
-		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues()), "pool": cty.ObjectVal(c.instanceValues("pool", poolType))}
-	case b.Type != "curve" && c.mentionsCurve(e):
+		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(d.curveValues()), "pool": cty.ObjectVal(d.instanceValues("pool", PoolType))}
+	case b.Type != "curve" && d.MentionsCurve(e):
 		ctx = ctx.NewChild()
-		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues())}
-	case c.expression("for_each", e, c.scope("", 0), nil) == nil:
+		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(d.curveValues())}
+	case d.CheckedExpr("for_each", e, d.Scope("", 0), nil) == nil:
 		return cty.DynamicVal
 	}
 	v, diags := limit.Evaluate(e, ctx)
 	if diags.HasErrors() {
 		reason := diags[0].Detail
-		if c.readsSecret(e) {
+		if d.ReadsSecret(e) {
 			reason = "The reason is not shown, as it reads a sensitive value."
 		}
-		c.errorf(e.Range(), "Invalid for_each", "This cannot be evaluated. %s", reason)
+		d.Errorf(e.Range(), "Invalid for_each", "This cannot be evaluated. %s", reason)
 		return cty.DynamicVal
 	}
 	return v
 }
 
-// elements returns a map's entries, or a set's strings by themselves.
-func (c *compiler) elements(e hcl.Expression, v cty.Value) (map[string]cty.Value, bool) {
+// forEachElements returns a map's entries, or a set's strings by themselves.
+func (d *Decoder) forEachElements(e hcl.Expression, v cty.Value) (map[string]cty.Value, bool) {
 	refuse := func(format string, args ...any) bool {
-		c.errorf(e.Range(), "Invalid for_each", format, args...)
+		d.Errorf(e.Range(), "Invalid for_each", format, args...)
 		return false
 	}
 	switch t := v.Type(); {
@@ -122,8 +123,8 @@ func (c *compiler) elements(e hcl.Expression, v cty.Value) (map[string]cty.Value
 		return nil, refuse("for_each takes a map or a set of strings, not a list. Wrap it in toset(...).")
 	case !v.CanIterateElements():
 		return nil, refuse("for_each takes a map or a set of strings, not a %s.", t.FriendlyName())
-	case v.LengthInt() > maxInstances:
-		return nil, refuse("for_each may have at most %d elements.", maxInstances)
+	case v.LengthInt() > MaxInstances:
+		return nil, refuse("for_each may have at most %d elements.", MaxInstances)
 	}
 	elements := map[string]cty.Value{}
 	for key, element := range v.Elements() {
@@ -135,31 +136,21 @@ func (c *compiler) elements(e hcl.Expression, v cty.Value) (map[string]cty.Value
 	return elements, true
 }
 
-// compileCurves compiles every instance of every curve.
-func (c *compiler) compileCurves() {
-	curves, _ := c.expand(c.all("curve"))
-	for _, i := range curves {
-		restore := c.using(i.constants)
-		c.curves[i.Name()] = c.curve(i.Block)
-		restore()
-	}
-}
-
-func (c *compiler) curveValues() map[string]cty.Value { return c.instanceValues("curve", curveType) }
+func (d *Decoder) curveValues() map[string]cty.Value { return d.instanceValues("curve", curveType) }
 
 // instanceValues returns what `curve` or `pool` holds: by name, a block or its instances by key.
-func (c *compiler) instanceValues(blockType string, capsule cty.Type) map[string]cty.Value {
-	if values := c.named[blockType]; values != nil {
+func (d *Decoder) instanceValues(blockType string, capsule cty.Type) map[string]cty.Value {
+	if values := d.instanceCache[blockType]; values != nil {
 		return values
 	}
-	defer c.using(c.global)()
+	defer d.UseConstants(d.Global)()
 	values := map[string]cty.Value{}
-	c.named[blockType] = values
-	for name, b := range c.blocks[blockType] {
-		instances, known := c.instances(b)
+	d.instanceCache[blockType] = values
+	for name, b := range d.Blocks[blockType] {
+		instances, known := d.expandBlock(b)
 		byKey := map[string]cty.Value{}
 		for _, i := range instances {
-			if !i.standIn {
+			if !i.Placeholder {
 				byKey[i.key] = cty.CapsuleVal(capsule, new(i.Name()))
 			}
 		}
@@ -175,37 +166,37 @@ func (c *compiler) instanceValues(blockType string, capsule cty.Type) map[string
 	return values
 }
 
-// choose evaluates an expression that names blocks of one type. The value is unknown
+// EvalReference evaluates an expression that names blocks of one type. The value is unknown
 // if one is not declared, which is reported. If it cannot be evaluated, the value is
 // false, and failure is a sentence with a leading space or is empty for a secret.
-func (c *compiler) choose(e hcl.Expression, blockType string, capsule cty.Type) (v cty.Value, failure string) {
+func (d *Decoder) EvalReference(e hcl.Expression, blockType string, capsule cty.Type) (v cty.Value, failure string) {
 	for _, t := range e.Variables() {
-		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == blockType && c.find(blockType, name, t.SourceRange()) == nil {
+		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == blockType && d.FindBlock(blockType, name, t.SourceRange()) == nil {
 			return cty.DynamicVal, ""
 		}
 	}
-	ctx := c.constants.NewChild()
-	ctx.Variables = map[string]cty.Value{blockType: cty.ObjectVal(c.instanceValues(blockType, capsule))}
+	ctx := d.Constants.NewChild()
+	ctx.Variables = map[string]cty.Value{blockType: cty.ObjectVal(d.instanceValues(blockType, capsule))}
 	v, diags := limit.Evaluate(e, ctx)
 	switch {
 	case !diags.HasErrors():
 		v, _ = v.Unmark()
 		return v, ""
-	case c.readsSecret(e):
+	case d.ReadsSecret(e):
 		return cty.False, ""
 	}
 	return cty.False, " " + diags[0].Detail
 }
 
-func instanceName(capsule cty.Value) string {
+func ReferencedName(capsule cty.Value) string {
 	name, _ := capsule.EncapsulatedValue().(*string)
 	return *name
 }
 
 // mentionsCurve reports whether e names a curve, or reads one from each.
-func (c *compiler) mentionsCurve(e hcl.Expression) bool {
+func (d *Decoder) MentionsCurve(e hcl.Expression) bool {
 	return slices.ContainsFunc(e.Variables(), isCurveReference) ||
-		slices.ContainsFunc(c.constantsRead(e), func(v cty.Value) bool { return holdsCurve(v.Type()) })
+		slices.ContainsFunc(d.ConstantsRead(e), func(v cty.Value) bool { return holdsCurve(v.Type()) })
 }
 
 func holdsCurve(t cty.Type) bool {
@@ -218,4 +209,28 @@ func holdsCurve(t cty.Type) bool {
 		return holdsCurve(t.ElementType())
 	}
 	return t.Equals(curveType)
+}
+
+// curveType is the type of curve.NAME, which holds the name.
+var curveType = cty.Capsule("curve", reflect.TypeFor[string]())
+
+func isCurveReference(t hcl.Traversal) bool { return t.RootName() == "curve" }
+
+// poolType is that of pool.NAME, which holds the name of the instance.
+var PoolType = cty.Capsule("pool", reflect.TypeFor[string]())
+
+func isPoolReference(t hcl.Traversal) bool { return t.RootName() == "pool" }
+
+// CurveName evaluates an expression that mentions curves, such as curve.peak
+// or a choice between two. It returns "" if the answer is not known.
+func (d *Decoder) CurveName(e hcl.Expression) string {
+	v, failure := d.EvalReference(e, "curve", curveType)
+	switch {
+	case !v.IsKnown():
+		return ""
+	case v.Type() == curveType && !v.IsNull():
+		return ReferencedName(v)
+	}
+	d.Errorf(e.Range(), "Invalid use of a curve", "A curve can only be named, as in curve.NAME, or chosen from others.%s", failure)
+	return ""
 }

@@ -1,4 +1,4 @@
-package compile
+package condition
 
 import (
 	"slices"
@@ -8,60 +8,61 @@ import (
 
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// facts is the tree of names that an assertion can read. Under a nil one, every name passes.
-type facts map[string]facts
+// nameTree is the tree of names that an assertion can read. Under a nil one, every name passes.
+type nameTree map[string]nameTree
 
-func factsNamed(names ...string) facts {
-	f := facts{}
+func leaves(names ...string) nameTree {
+	f := nameTree{}
 	for _, name := range names {
 		f[name] = nil
 	}
 	return f
 }
 
-func factsOf(t *program.Test) facts {
+func assertionNames(t *program.Test) nameTree {
 	sim := t.Simulation
-	all := facts{"client": {}, "param": factsNamed(sim.ParamNames...), "outcome": factsNamed(sim.Declared.Outcomes...), "metrics": nil}
+	all := nameTree{"client": {}, "param": leaves(sim.ParamNames...), "outcome": leaves(sim.Declared.Outcomes...), "metrics": nil}
 	for _, r := range t.Roles {
-		own := facts{"state": factsNamed(r.Client.StateNames...), "session": factsNamed("ok", "error", "steps")}
+		own := nameTree{"state": leaves(r.Client.StateNames...), "session": leaves("ok", "error", "steps")}
 		if all["client"][r.Name] = own; len(t.Roles) == 1 {
 			all["state"], all["session"] = own["state"], own["session"]
 		}
 	}
 	if t.Faults != nil {
-		all["injected"], all["observed"] = nil, facts{}
+		all["injected"], all["observed"] = nil, nameTree{}
 		for _, name := range t.Faults.AllDependencies {
-			all["observed"][name] = factsNamed("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms")
+			all["observed"][name] = leaves("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms")
 		}
 	}
 	return all
 }
 
-// assertions checks the names under the roots only if the test's clients are known.
-func (c *compiler) assertions(t *program.Test, test *hclspec.Block, known bool) {
-	all, figures := factsOf(t), c.figuresOf(test)
-	figures.names["population"] = keys(all["client"])
-	scope := c.scope(test.Address()+".assert", expr.ResultRoot)
-	scope.ResultRoots = append(keys(all), "state", "session")
+// SetAssertions checks the names under the roots only if the test's clients are known.
+func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, known bool) {
+	all, figures := assertionNames(t), c.newFigureChecker(test)
+	figures.names["population"] = decode.SortedKeys(all["client"])
+	scope := c.Scope(test.Address()+".assert", expr.ResultRoot)
+	scope.ResultRoots = append(decode.SortedKeys(all), "state", "session")
 	for _, b := range test.Nested("assert") {
 		condition, ok := b.Expr("condition").(hclsyntax.Expression)
 		if !ok {
 			continue
 		}
-		resolved := c.resolveKeys(condition)
-		a := &program.Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
-		a.Condition = c.expression("condition", resolved, scope, rule.Bool)
+		resolved := c.ResolveKeys(condition)
+		a := &program.Assertion{Source: c.SourceText(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
+		a.Condition = c.CheckedExpr("condition", resolved, scope, rule.Bool)
 		a.Message = c.Argument(b, "error_message", scope, rule.String)
 		for _, attr := range b.Arguments {
 			a.ReadsMetrics = a.ReadsMetrics || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
 			if known {
-				c.checkFacts(attr.Expr, all)
+				c.checkNames(attr.Expr, all)
 				figures.check(c.resolvedIfNative(attr.Expr))
 			}
 		}
@@ -72,9 +73,9 @@ func (c *compiler) assertions(t *program.Test, test *hclspec.Block, known bool) 
 	}
 }
 
-func (c *compiler) resolvedIfNative(e hcl.Expression) hcl.Expression {
+func (c Compiler) resolvedIfNative(e hcl.Expression) hcl.Expression {
 	if native, ok := e.(hclsyntax.Expression); ok {
-		return c.resolveKeys(native)
+		return c.ResolveKeys(native)
 	}
 	return e
 }
@@ -93,17 +94,17 @@ func pathsRead(e hcl.Expression, roots []string) (paths [][]string) {
 	return paths
 }
 
-func (c *compiler) checkFacts(e hcl.Expression, all facts) {
+func (c Compiler) checkNames(e hcl.Expression, all nameTree) {
 	for _, t := range e.Variables() {
 		path := t.RootName()
 		known, exists := all[path]
 		if !exists && (path == "state" || path == "session") {
-			c.errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.", keys(all["client"])[0], path)
+			c.Errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.", decode.SortedKeys(all["client"])[0], path)
 		}
 		for i := 1; known != nil; i++ {
 			name, ok := syntax.NameAt(t, i)
 			if _, exists := known[name]; ok && !exists {
-				c.errorf(t[:i+1].SourceRange(), "Unknown name", "In this test, %s has nothing named %q.%s", path, name, suggest.Hint(name, keys(known)))
+				c.Errorf(t[:i+1].SourceRange(), "Unknown name", "In this test, %s has nothing named %q.%s", path, name, suggest.Hint(name, decode.SortedKeys(known)))
 			}
 			known, path = known[name], path+"."+name
 		}

@@ -1,4 +1,4 @@
-package compile
+package condition
 
 import (
 	"regexp"
@@ -7,12 +7,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
 )
 
-// vocabulary is the names that may be read under errors, or under sessions.failures.
-type vocabulary struct {
+// nameSet is the names that may be read under errors, or under sessions.failures.
+type nameSet struct {
 	names []string
 	// patterns match further names, of which names has examples to suggest.
 	patterns []*regexp.Regexp
@@ -20,21 +21,21 @@ type vocabulary struct {
 	open bool
 }
 
-func (v vocabulary) has(name string) bool {
+func (v nameSet) has(name string) bool {
 	matches := func(p *regexp.Regexp) bool { return p.MatchString(name) }
 	return slices.Contains(v.names, name) || slices.ContainsFunc(v.patterns, matches)
 }
 
-func (v vocabulary) with(other vocabulary) vocabulary {
-	return vocabulary{
+func (v nameSet) with(other nameSet) nameSet {
+	return nameSet{
 		names:    slices.Concat(v.names, other.names),
 		patterns: slices.Concat(v.patterns, other.patterns),
 		open:     v.open || other.open,
 	}
 }
 
-func words(text string, patterns ...string) vocabulary {
-	v := vocabulary{names: strings.Fields(text)}
+func newNameSet(text string, patterns ...string) nameSet {
+	v := nameSet{names: strings.Fields(text)}
 	for _, pattern := range patterns {
 		v.patterns = append(v.patterns, regexp.MustCompile(pattern))
 	}
@@ -45,7 +46,7 @@ func words(text string, patterns ...string) vocabulary {
 const expressionError = `^.+ line \d+`
 
 // commonKinds are the kinds of error that the engine and the SDK give to an action of any provider.
-var commonKinds = words(metrics.OtherKind+` expect expression stream_ended unanswered unsent limit pool_empty
+var commonKinds = newNameSet(metrics.OtherKind+` expect expression stream_ended unanswered unsent limit pool_empty
 	error timeout connection_refused dns unreachable invalid_argument reply_too_large provider_panic
 	generator_backlog generator_busy generator_late generator_no_ports generator_no_descriptors`, expressionError)
 
@@ -56,55 +57,55 @@ const (
 )
 
 // providerKinds are the further kinds of each built-in provider.
-var providerKinds = map[string]vocabulary{
-	"http": words(networkKinds+statusKinds+`stream_reset proxy http2 bad_response not_event_stream
+var providerKinds = map[string]nameSet{
+	"http": newNameSet(networkKinds+statusKinds+`stream_reset proxy http2 bad_response not_event_stream
 		too_many_redirects host_not_allowed generator_stopped`, `^status_([3-9]\d\d|3xx)$`),
-	"websocket": words(networkKinds+statusKinds+`close_1011 not_connected bad_response`,
+	"websocket": newNameSet(networkKinds+statusKinds+`close_1011 not_connected bad_response`,
 		`^status_([1-9]\d\d|[1-3]xx)$`, `^close_[1-4]\d\d\d$`),
-	"grpc": words(networkKinds + `stream_reset bad_response reflection unknown_method unsupported_method
+	"grpc": newNameSet(networkKinds + `stream_reset bad_response reflection unknown_method unsupported_method
 		status_cancelled status_unknown status_invalid_argument status_deadline_exceeded status_not_found
 		status_already_exists status_permission_denied status_resource_exhausted status_failed_precondition
 		status_aborted status_out_of_range status_unimplemented status_internal status_unavailable
 		status_data_loss status_unauthenticated`),
-	"sql": words(networkKinds+`login open_transaction sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
+	"sql": newNameSet(networkKinds+`login open_transaction sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
 }
 
 // errorKinds returns the kinds of error of one action, or of them all if its name is empty.
-func (c *compiler) errorKinds(action string) vocabulary {
+func (c Compiler) errorKinds(action string) nameSet {
 	providers := map[string]bool{}
-	for name, block := range c.blocks["action"] {
+	for name, block := range c.Blocks["action"] {
 		if (action == "" || name == action) && block.Labels[0] != hclspec.SetAction {
-			providers[providerOf(block)] = true
+			providers[decode.ProviderOf(block)] = true
 		}
 	}
 	kinds := commonKinds
-	for _, provider := range keys(providers) {
+	for _, provider := range decode.SortedKeys(providers) {
 		own, builtIn := providerKinds[provider]
 		if !builtIn {
 			// Its kinds are its author's choice, and are often statuses of HTTP.
-			own = providerKinds["http"].with(vocabulary{open: true})
+			own = providerKinds["http"].with(nameSet{open: true})
 		}
 		kinds = kinds.with(own)
 	}
-	kinds.open = kinds.open || c.cfg.Incomplete
+	kinds.open = kinds.open || c.Config.Incomplete
 	return kinds
 }
 
 // failureReasons returns the reasons for which a session can fail.
-func (c *compiler) failureReasons() vocabulary {
-	defer c.using(c.global)()
-	reasons := words(metrics.OtherKind, expressionError, `^on_start: `, `^step ".*" is in a loop`)
-	reasons.open = c.cfg.Incomplete
-	for name := range c.blocks["action"] {
+func (c Compiler) failureReasons() nameSet {
+	defer c.UseConstants(c.Global)()
+	reasons := newNameSet(metrics.OtherKind, expressionError, `^on_start: `, `^step ".*" is in a loop`)
+	reasons.open = c.Config.Incomplete
+	for name := range c.Blocks["action"] {
 		reasons.names = append(reasons.names, metrics.ActionFailed(name))
 	}
-	for _, behavior := range c.blocks["behavior"] {
+	for _, behavior := range c.Blocks["behavior"] {
 		for _, step := range behavior.Nested("step") {
 			fail := step.Expr("fail")
 			if fail == nil {
 				continue
 			}
-			text, constant := c.fold(fail)
+			text, constant := c.Fold(fail)
 			if constant && text.Type() == cty.String && !text.IsMarked() && !text.IsNull() && text.AsString() != "" {
 				reasons.names = append(reasons.names, text.AsString())
 			} else {
@@ -115,8 +116,8 @@ func (c *compiler) failureReasons() vocabulary {
 	return reasons
 }
 
-// vocabularyAt returns the names that a path's last may be, given that metrics.IsKindPath holds for it.
-func (c *compiler) vocabularyAt(path []string) vocabulary {
+// namesAllowedAt returns the names that a path's last may be, given that metrics.IsKindPath holds for it.
+func (c Compiler) namesAllowedAt(path []string) nameSet {
 	n := len(path)
 	switch {
 	case path[n-2] == "failures":
@@ -127,9 +128,9 @@ func (c *compiler) vocabularyAt(path []string) vocabulary {
 	return c.errorKinds("")
 }
 
-// unverified returns those of a condition's paths that end in a kind which is not known to exist.
-func (c *compiler) unverified(paths [][]string) [][]string {
+// unverifiedPaths returns those of a condition's paths that end in a kind which is not known to exist.
+func (c Compiler) unverifiedPaths(paths [][]string) [][]string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path []string) bool {
-		return !metrics.IsKindPath(path) || c.vocabularyAt(path).has(path[len(path)-1])
+		return !metrics.IsKindPath(path) || c.namesAllowedAt(path).has(path[len(path)-1])
 	})
 }

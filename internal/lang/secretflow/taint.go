@@ -1,4 +1,4 @@
-package compile
+package secretflow
 
 import (
 	"slices"
@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/argjson"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 )
@@ -22,8 +23,8 @@ type slots struct {
 	secret []bool
 }
 
-// read reports whether step i of t may pick a secret. Without a name there, any may be picked.
-func (s slots) read(t hcl.Traversal, i int) bool {
+// selectsSecret reports whether step i of t may pick a secret. Without a name there, any may be picked.
+func (s slots) selectsSecret(t hcl.Traversal, i int) bool {
 	name, named := syntax.NameAt(t, i)
 	if !named {
 		return slices.Contains(s.secret, true)
@@ -32,9 +33,9 @@ func (s slots) read(t hcl.Traversal, i int) bool {
 	return slot >= 0 && slot < len(s.secret) && s.secret[slot]
 }
 
-// flow says which of the values that an expression can read are secret.
-type flow struct {
-	*compiler
+// environment says which of the values that an expression can read are secret.
+type environment struct {
+	*decode.Decoder
 	state, params slots
 	// let holds the taint of each of its names, and self that of item.
 	let, self program.Taint
@@ -43,87 +44,30 @@ type flow struct {
 	result    []schema.Field
 }
 
-// traceSecrets marks all that is derived from a secret in a bound simulation.
-func (c *compiler) traceSecrets(in *setting) {
-	// Marks are only ever added, so this ends.
-	for changed := true; changed; {
-		changed = false
-		for _, b := range in.clients {
-			changed = b.spread() || changed
-		}
-	}
-	c.listSecrets(in.sim)
-}
-
-// spread takes secrets one step through a client, and reports whether that marked new state.
-func (b *binding) spread() (changed bool) {
-	client, sim := b.client, b.in.sim
-	f := flow{compiler: b.compiler, state: slots{client.StateNames, client.Sensitive}, params: slots{sim.ParamNames, sim.ParamSensitive}, shared: sim.Shared}
-	f.self = program.Taint{Elements: map[string]program.Taint{"item": taintOfItems(b.pools...)}}
-	write := func(f flow, slot int, x *expr.Expr) {
-		if slot >= 0 && !client.Sensitive[slot] && f.makesSecret(x) {
-			client.Sensitive[slot], changed = true, true
-		}
-	}
-	for slot, x := range client.Initial {
-		write(f, slot, x)
-	}
-	for _, behavior := range b.behaviors {
-		for _, step := range behavior.Steps {
-			step.FailIsSecret = f.makesSecret(step.Fail) || b.readsCredential(step.Fail)
-		}
-	}
-	for a, scope := range b.scopes {
-		f := f
-		f.each, f.let, f.result = f.makesSecret(a.ForEach), program.Taint{Elements: map[string]program.Taint{}}, scope.Result
-		for slot, pool := range a.Take {
-			f.let.Elements[scope.Let[slot]] = taintOfItems(pool)
-		}
-		for i, x := range a.Let {
-			if f.makesSecret(x) {
-				t := f.taintOf(f.origins[x])
-				t.All = t.All || !t.Any()
-				f.let.Elements[scope.Let[len(a.Take)+i]] = t
-			}
-		}
-		for _, set := range a.Set {
-			write(f, set.Slot, set.Value)
-		}
-		f.mark(a.Args)
-		if m := a.OnMessage; m != nil {
-			f.result = m.MessageFields
-			for _, set := range m.Set {
-				write(f, set.Slot, set.Value)
-			}
-		}
-	}
-	return changed
-}
-
 // mark works out which parts of args, which may be nil, are derived from a secret.
-func (f flow) mark(args *program.Arguments) {
+func (f environment) mark(args *program.Arguments) {
 	if args != nil {
 		for _, p := range args.Exprs {
-			p.Taint = f.taintOf(f.origins[p.Expr])
+			p.Taint = f.taintOf(f.SyntaxOf[p.Expr])
 		}
 	}
 }
 
-func (f flow) makesSecret(x *expr.Expr) bool {
-	return x != nil && (x.Sensitive() || f.reads(f.origins[x]))
+func (f environment) yieldsSecret(x *expr.Expr) bool {
+	return x != nil && (x.Sensitive() || f.mayReadSecret(f.SyntaxOf[x]))
 }
 
-func (f flow) reads(e hcl.Expression) bool {
-	return f.readsSecret(e) || callsEnv(e) || slices.ContainsFunc(e.Variables(), f.isSecret)
+func (f environment) mayReadSecret(e hcl.Expression) bool {
+	return f.ReadsSecret(e) || CallsEnv(e) || slices.ContainsFunc(e.Variables(), f.isSecret)
 }
 
-func (f flow) isSecret(t hcl.Traversal) bool {
+func (f environment) isSecret(t hcl.Traversal) bool {
 	name, _ := syntax.NameAt(t, 1)
 	switch t.RootName() {
 	case "state":
-		return f.state.read(t, 1)
+		return f.state.selectsSecret(t, 1)
 	case "param":
-		return f.params.read(t, 1)
+		return f.params.selectsSecret(t, 1)
 	case "let":
 		return f.let.At(t).Any()
 	case "self":
@@ -131,29 +75,31 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 	case "each":
 		return f.each
 	case "client":
-		return slices.ContainsFunc(f.shared, func(c *program.Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
+		return slices.ContainsFunc(f.shared, func(c *program.Client) bool {
+			return c.Name == name && slots{c.StateNames, c.Sensitive}.selectsSecret(t, 3)
+		})
 	case "result":
 		header, _ := syntax.NameAt(t, 2)
-		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
+		return selectsSensitiveField(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
 	}
 	return false
 }
 
-// picksSecret reports whether a path into a value of type t leads to a sensitive
+// selectsSensitiveField reports whether a path into a value of type t leads to a sensitive
 // field, or to something that holds one.
-func picksSecret(t schema.Type, path hcl.Traversal) bool {
+func selectsSensitiveField(t schema.Type, path hcl.Traversal) bool {
 	name, named := syntax.NameAt(path, 0)
 	switch f := argjson.FieldNamed(t.Fields, name); {
 	case t.Elem != nil && len(path) > 0:
-		return picksSecret(*t.Elem, path[1:])
+		return selectsSensitiveField(*t.Elem, path[1:])
 	case !named:
-		return holdsSecret(&schema.Field{Type: t})
+		return decode.HasSensitiveField(&schema.Field{Type: t})
 	default:
-		return f != nil && (f.Sensitive || picksSecret(f.Type, path[1:]))
+		return f != nil && (f.Sensitive || selectsSensitiveField(f.Type, path[1:]))
 	}
 }
 
-func callsEnv(e hcl.Expression) bool {
+func CallsEnv(e hcl.Expression) bool {
 	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		return ok && call.Name == "env"
@@ -172,7 +118,7 @@ func taintOfItems(pools ...*program.Pool) program.Taint {
 }
 
 // taintOfMerge keeps secret each name that is so in any of the objects merged.
-func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
+func (f environment) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
 	if call.Name != "merge" || call.ExpandFinal {
 		return program.Taint{All: true}
 	}
@@ -190,11 +136,11 @@ func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
 }
 
 // taintOf follows what is written out, so that one password does not hide a whole body.
-func (f flow) taintOf(e hcl.Expression) program.Taint {
-	if !f.reads(e) {
+func (f environment) taintOf(e hcl.Expression) program.Taint {
+	if !f.mayReadSecret(e) {
 		return program.Taint{}
 	}
-	if v, ok := f.fold(e); ok {
+	if v, ok := f.Fold(e); ok {
 		return taintOfMarks(v)
 	}
 	inside := map[string]program.Taint{}
@@ -212,7 +158,7 @@ func (f flow) taintOf(e hcl.Expression) program.Taint {
 		}
 	case *hclsyntax.ObjectConsExpr:
 		for _, item := range e.Items {
-			name, ok := f.key(item.KeyExpr)
+			name, ok := f.ConstantKey(item.KeyExpr)
 			if !ok {
 				return program.Taint{All: true}
 			}

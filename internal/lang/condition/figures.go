@@ -1,0 +1,267 @@
+package condition
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/decode"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// figureChecker checks paths under `metrics`. Their shape is read from the type that
+// the report is made of, so the two cannot drift apart.
+type figureChecker struct {
+	Compiler
+	// names holds the keys that a map of the summary may have, by the map's name.
+	// Any key passes in a map that is not listed.
+	names map[string][]string
+}
+
+func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
+	names := map[string][]string{"route": nil}
+	for _, route := range sim.Nested("route") {
+		names["route"] = append(names["route"], route.Name())
+	}
+	if len(names["route"]) > 0 {
+		names["route"] = append(names["route"], state.DefaultRoute)
+	}
+	if populations, known := c.Expand(sim.Nested("population")); known && !sim.Incomplete {
+		names["population"] = decode.InstanceNames(populations)
+	}
+	if c.Config.Incomplete {
+		return figureChecker{c, names}
+	}
+	defer c.UseConstants(c.Global)()
+	names["action"] = slices.DeleteFunc(decode.SortedKeys(c.Blocks["action"]), func(name string) bool { return c.Blocks["action"][name].Labels[0] == hclspec.SetAction })
+	names["behavior"], names["apart"] = decode.SortedKeys(c.Blocks["behavior"]), nil
+	names["flow"] = names["behavior"]
+	for _, name := range c.SharedNames() {
+		names["apart"] = append(names["apart"], "client."+name)
+	}
+	for _, guardrail := range sim.Nested("guardrail") {
+		if guardrail.Expr("probe") != nil {
+			names["apart"] = append(names["apart"], guardrail.Address())
+		}
+	}
+	for _, kind := range []string{"outcome", "measure"} {
+		if written, known := c.FigureNames(kind + "s"); known {
+			names[kind] = written
+		}
+	}
+	if timings, known := c.timingNames(); known {
+		names["timing"] = timings
+	}
+	return figureChecker{c, names}
+}
+
+// figureNames lists the names in every action's outcomes or measures, those of its on_message too.
+func (c Compiler) FigureNames(kind string) (names []string, known bool) {
+	var blocks []*hclspec.Block
+	for _, action := range c.Blocks["action"] {
+		blocks = append(append(blocks, action), action.Nested("on_message")...)
+	}
+	for _, block := range blocks {
+		if e := block.Expr(kind); e != nil {
+			entries, ok := c.SplitObject(e)
+			if !ok {
+				return nil, false
+			}
+			for _, en := range entries {
+				names = append(names, en.Name)
+			}
+		}
+	}
+	return names, true
+}
+
+func (c Compiler) timingNames() (names []string, known bool) {
+	for _, provider := range c.Config.ProviderTypes() {
+		if c.Schemas[provider] == nil {
+			return nil, false
+		}
+		for _, op := range c.Schemas[provider].Actions {
+			for _, name := range op.Timings {
+				names = append(names, name+"_ms")
+			}
+		}
+	}
+	return names, true
+}
+
+func (f figureChecker) check(condition hcl.Expression) {
+	f.checkLookups(condition)
+	operands := map[hcl.Range]bool{}
+	syntax.Visit(condition, func(n hclsyntax.Node) {
+		if op, ok := n.(*hclsyntax.BinaryOpExpr); ok {
+			operands[syntax.Unwrap(op.LHS).Range()], operands[syntax.Unwrap(op.RHS).Range()] = true, true
+		}
+	})
+	for _, t := range condition.Variables() {
+		if t.RootName() != "metrics" {
+			continue
+		}
+		switch typ, path := f.checkPath(t); {
+		case typ == nil:
+		case t.SourceRange() == syntax.Unwrap(condition).Range():
+			f.Errorf(t.SourceRange(), "Invalid value", "A condition is true or false. Compare a figure with something, as in metrics.error_rate < 0.01.")
+		case operands[t.SourceRange()] && typ.Kind() == reflect.Struct:
+			f.Errorf(t.SourceRange(), "Not a figure", "%s holds several figures. Add one of: %s.", path, strings.Join(decode.SortedKeys(jsonFields(typ)), ", "))
+		case operands[t.SourceRange()] && typ.Kind() == reflect.Map:
+			f.Errorf(t.SourceRange(), "Not a figure", "%s holds figures by name. Add one, as in %[1]s.NAME.", path)
+		}
+	}
+}
+
+// checkLookups checks the names that lookup is given, whose default would hide a misspelling.
+func (f figureChecker) checkLookups(condition hcl.Expression) {
+	syntax.Visit(condition, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
+			if path := f.lookupPath(call); path != nil {
+				f.checkPath(path.Traversal)
+			}
+		}
+	})
+}
+
+// checkKind reports a path that ends in a kind of error, or a reason for failing, that cannot occur.
+func (f figureChecker) checkKind(path []string, at hcl.Range) {
+	if !metrics.IsKindPath(path) {
+		return
+	}
+	name, known := path[len(path)-1], f.namesAllowedAt(path)
+	if known.open || known.has(name) {
+		return
+	}
+	hint := suggest.Hint(name, known.names)
+	if path[len(path)-2] == "failures" {
+		f.LikelyMistakef(at, "Unknown reason",
+			"No session can fail with the reason %q, so this would always be 0.%s", name, hint)
+		return
+	}
+	f.LikelyMistakef(at, "Unknown kind of error", "No action here can fail with the kind %q, so this would always be 0.%s",
+		name, cmp.Or(hint, " The manual's page on each provider lists its kinds."))
+}
+
+// checkPath returns the type that t leads to, or nil after an error.
+func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
+	typ, path, parent := reflect.TypeFor[metrics.Summary](), "metrics", ""
+	var names []string
+	for _, step := range t[1:] {
+		name, _ := syntax.StepName(step)
+		var next reflect.Type
+		var choices []string
+		switch typ.Kind() {
+		case reflect.Struct:
+			fields := jsonFields(typ)
+			next, choices = fields[name], decode.SortedKeys(fields)
+		case reflect.Map:
+			var limited bool
+			if choices, limited = f.names[parent]; !limited || slices.Contains(choices, name) {
+				next = typ.Elem()
+			}
+		default:
+		}
+		if next == nil && parent == "apart" && (name == "client" || name == "guardrail") {
+			f.Errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["%s.NAME"].`, name)
+			return nil, ""
+		}
+		if next == nil {
+			f.Errorf(step.SourceRange(), "Unknown figure", "%s has nothing named %q.%s", path, name, suggest.Hint(name, choices))
+			return nil, ""
+		}
+		names = append(names, name)
+		f.checkKind(names, step.SourceRange())
+		typ, path, parent = next, path+"."+name, name
+	}
+	return typ, path
+}
+
+// jsonFields returns a struct's fields by their JSON names.
+func jsonFields(typ reflect.Type) map[string]reflect.Type {
+	fields := map[string]reflect.Type{}
+	for _, field := range reflect.VisibleFields(typ) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+			fields[name] = field.Type
+		}
+	}
+	return fields
+}
+
+// resolveKeys returns a condition with its constant keys written in, so that
+// metrics.action[each.key].count is checked and reported as any other figure is.
+// It copies what it changes, since instances share their source.
+func (c Compiler) ResolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
+	switch e := e.(type) {
+	case *hclsyntax.ParenthesesExpr:
+		return &hclsyntax.ParenthesesExpr{Expression: c.ResolveKeys(e.Expression), SrcRange: e.SrcRange}
+	case *hclsyntax.UnaryOpExpr:
+		out := *e
+		out.Val = c.ResolveKeys(e.Val)
+		return &out
+	case *hclsyntax.BinaryOpExpr:
+		out := *e
+		out.LHS, out.RHS = c.ResolveKeys(e.LHS), c.ResolveKeys(e.RHS)
+		return &out
+	case *hclsyntax.ConditionalExpr:
+		out := *e
+		out.Condition, out.TrueResult, out.FalseResult = c.ResolveKeys(e.Condition), c.ResolveKeys(e.TrueResult), c.ResolveKeys(e.FalseResult)
+		return &out
+	case *hclsyntax.FunctionCallExpr:
+		// A kind that did not occur counts as 0, so lookup needs no default for one.
+		if path := c.lookupPath(e); path != nil && metrics.IsKindPath(namesIn(path.Traversal)) {
+			return path
+		}
+		out := *e
+		out.Args = slices.Clone(e.Args)
+		for i, arg := range e.Args {
+			out.Args[i] = c.ResolveKeys(arg)
+		}
+		return &out
+	case *hclsyntax.RelativeTraversalExpr:
+		return c.extendPath(e, e.Source, e.Traversal...)
+	case *hclsyntax.IndexExpr:
+		if key, ok := c.Fold(e.Key); ok && key.Type() == cty.String && !key.IsMarked() && !key.IsNull() {
+			return c.extendPath(e, e.Collection, hcl.TraverseIndex{Key: key, SrcRange: e.BracketRange})
+		}
+	}
+	return e
+}
+
+// lookupPath returns the path that a call of lookup reads, if it is under metrics and has a constant key.
+func (c Compiler) lookupPath(call *hclsyntax.FunctionCallExpr) *hclsyntax.ScopeTraversalExpr {
+	if call.Name != "lookup" || len(call.Args) < 2 {
+		return nil
+	}
+	index := &hclsyntax.IndexExpr{
+		Collection: call.Args[0], Key: call.Args[1], SrcRange: call.Range(), BracketRange: call.Args[1].Range(),
+	}
+	path, _ := c.ResolveKeys(index).(*hclsyntax.ScopeTraversalExpr)
+	return path
+}
+
+// namesIn returns the names of a path after its root.
+func namesIn(t hcl.Traversal) (names []string) {
+	for _, step := range t[1:] {
+		name, _ := syntax.StepName(step)
+		names = append(names, name)
+	}
+	return names
+}
+
+// extendPath returns e as one path, if its source is a path under metrics.
+func (c Compiler) extendPath(e, source hclsyntax.Expression, steps ...hcl.Traverser) hclsyntax.Expression {
+	if path, ok := c.ResolveKeys(source).(*hclsyntax.ScopeTraversalExpr); ok && path.Traversal.RootName() == "metrics" {
+		return &hclsyntax.ScopeTraversalExpr{Traversal: slices.Concat(path.Traversal, steps), SrcRange: e.Range()}
+	}
+	return e
+}

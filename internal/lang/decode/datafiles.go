@@ -1,0 +1,152 @@
+package decode
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
+)
+
+// ReadNamedFile reads the data file that an argument names.
+func (d *Decoder) ReadNamedFile(argumentName string, e hcl.Expression) (name string, content []byte, ok bool) {
+	v, ok := d.Constant(argumentName, e, rule.String)
+	if !ok {
+		return "", nil, false
+	}
+	name, _ = v.AsString()
+	content, err := d.Config.ReadFile(name, e.Range().Filename)
+	if d.ReadsSecret(e) {
+		name = redact.Masked
+	}
+	if err != nil {
+		d.Errorf(e.Range(), "Unreadable file", "%q cannot be read: %s.", name, err)
+	}
+	return name, content, err == nil
+}
+
+// ReadCSVCall returns the table behind a call of csv(), or nil if that is secret or unknown.
+func (d *Decoder) ReadCSVCall(call *hclsyntax.FunctionCallExpr) *datafile.Table {
+	var args [2]value.Value
+	for i, arg := range call.Args[:min(len(call.Args), len(args))] {
+		v, ok := d.Fold(arg)
+		if !ok || v.ContainsMarked() {
+			return nil
+		}
+		args[i], _ = expr.FromCty(v) // null then names no file
+	}
+	var format datafile.Format
+	for _, setting := range datafile.Settings() {
+		if v, has := args[1].Field(setting); has && !v.IsNull() && format.Set(setting, program.TextOf(v)) != nil {
+			return nil
+		}
+	}
+	columns, _ := args[1].Field("columns")
+	format.SetColumns(Strings(columns))
+	content, err := d.Config.ReadFile(program.TextOf(args[0]), ".")
+	if err != nil {
+		return nil
+	}
+	t, err := datafile.Read(program.TextOf(args[0]), content, format)
+	if err != nil {
+		return nil
+	}
+	return t
+}
+
+// Strings returns the texts in a list.
+func Strings(list value.Value) (names []string) {
+	for _, element := range list.Elements() {
+		if name, err := element.AsString(); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// ReportAmbiguity takes the place that names the file, or nil.
+func (d *Decoder) ReportAmbiguity(at *hcl.Range, file string, doubt datafile.Ambiguity) {
+	// add would keep only one of those that have no place.
+	d.Diags = append(d.Diags, &hcl.Diagnostic{
+		Severity: hcl.DiagWarning, Summary: "Ambiguous data file", Subject: at, Extra: hclspec.LikelyMistake{},
+		Detail: fmt.Sprintf("%s line %d: %s.", file, doubt.Line, doubt.Reason),
+	})
+}
+
+// ReportAmbiguousFiles comes after all expressions have been compiled, and with them every call of csv().
+func (d *Decoder) ReportAmbiguousFiles(secrets []string) {
+	for _, doubt := range d.Config.FileAmbiguities() {
+		name := doubt.File
+		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(doubt.File, secret) }) {
+			name = redact.Masked
+		}
+		d.ReportAmbiguity(d.onlyCallOfCSV(doubt.File), name, doubt.Ambiguity)
+	}
+	for _, call := range d.callsOf("csvdecode") {
+		d.checkDecodedFile(call)
+	}
+}
+
+// callsOf returns those with an argument, in all files.
+func (d *Decoder) callsOf(function string) (calls []*hclsyntax.FunctionCallExpr) {
+	note := func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == function && len(call.Args) > 0 {
+			calls = append(calls, call)
+		}
+	}
+	for _, source := range d.Files {
+		if body, ok := source.Body.(*hclsyntax.Body); ok {
+			syntax.Walk(body, note)
+		}
+	}
+	return calls
+}
+
+// onlyCallOfCSV returns the place of the call that names a file, or nil unless there is just one.
+func (d *Decoder) onlyCallOfCSV(file string) *hcl.Range {
+	var places []hcl.Range
+	for _, call := range d.callsOf("csv") {
+		name, known := d.Fold(call.Args[0])
+		if known && name.RawEquals(cty.StringVal(file)) {
+			places = append(places, call.Range())
+		}
+	}
+	if len(places) != 1 {
+		return nil
+	}
+	return &places[0]
+}
+
+// checkDecodedFile reports csvdecode(file(...)) of a file in which csv() finds other columns or rows, or has a doubt.
+// csvdecode is Terraform's, and takes every line as it stands.
+func (d *Decoder) checkDecodedFile(call *hclsyntax.FunctionCallExpr) {
+	inner, ok := call.Args[0].(*hclsyntax.FunctionCallExpr)
+	if !ok || inner.Name != "file" {
+		return
+	}
+	t := d.ReadCSVCall(inner)
+	rows, known := d.Fold(call)
+	if t == nil || !known || rows.IsMarked() {
+		return
+	}
+	columns := rows.Type().ElementType()
+	isMissing := func(name string) bool { return !columns.HasAttribute(name) }
+	switch {
+	case t.Ambiguity != nil:
+		d.LikelyMistakef(call.Range(), "Ambiguous data file", "%s line %d: %s. Those are settings of csv(), so read the file with that.", t.File, t.Ambiguity.Line, t.Ambiguity.Reason)
+	case rows.LengthInt() != len(t.Rows), slices.ContainsFunc(t.Header.Cells, isMissing):
+		d.LikelyMistakef(call.Range(), "Ambiguous data file", "%s has another separator or other line ends than csvdecode takes, or a title, "+
+			"empty rows or spaces around its names. Read it with csv(%[1]q).", t.File)
+	}
+}
