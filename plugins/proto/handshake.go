@@ -4,7 +4,7 @@ package proto
 
 //go:generate go run github.com/bufbuild/buf/cmd/buf@v1.75.0 generate
 
-// What both sides of go-plugin's handshake agree on.
+// The values that both sides of go-plugin's handshake must agree on.
 const (
 	// Major is the protocol's version.
 	Major = 1

@@ -32,13 +32,13 @@ func WantsInMessage(ctx context.Context, field string) bool {
 // RunID is the id of the run that the call belongs to, for marking test traffic.
 func RunID(ctx context.Context) string {
 	if c := serve.From(ctx); c != nil {
-		return c.Run()
+		return c.RunID()
 	}
 	return ""
 }
 
-// StopClock ends the service time now, rather than when the handler returns.
-// Call it at the answer's last byte, before decoding.
+// StopClock ends the service time now, rather than when the handler returns. Call it at the answer's last byte, before
+// decoding.
 func StopClock(ctx context.Context) {
 	if c := serve.From(ctx); c != nil {
 		c.StopClock()
@@ -53,17 +53,16 @@ func Elapsed(ctx context.Context) time.Duration {
 	return 0
 }
 
-// Queued says that the handler has just waited this long for a connection that
-// the provider's settings denied. That counts as latency, and not as service time.
+// Queued reports that the handler has just waited this long for a connection, because of a limit in the provider's
+// settings. The wait counts as latency, but not as service time.
 func Queued(ctx context.Context, waited time.Duration) {
 	if c := serve.From(ctx); c != nil {
 		c.Queued(waited)
 	}
 }
 
-// Ready is nil if the call may still be sent. Otherwise the handler must send
-// nothing and return the error. It is checked before a handler starts; a
-// handler that then waits, as for a connection, checks it again.
+// Ready returns nil if the call may still be sent. Otherwise the handler must send nothing and return the error. The
+// SDK checks this before a handler starts. A handler that then waits, say for a connection, must check it again.
 func Ready(ctx context.Context) error {
 	if c := serve.From(ctx); c != nil {
 		return c.Ready()
@@ -71,10 +70,10 @@ func Ready(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// AwaitMemory is for a handler that is about to make a result far larger than what it received, as by
-// decompressing. It lets a few calls through at a time, each until its reply is on its way, which bounds
-// their memory together. Call it on the handler's goroutine, after [StopClock], and wait for nothing else
-// afterwards. It fails if the call ends first, and the handler must then return the error.
+// AwaitMemory is for a handler that is about to build a result far larger than what it received, as by decompressing.
+// It bounds the total memory by admitting only a few calls at a time, each until its reply is queued. Call it on the
+// handler's goroutine, after [StopClock], and wait for nothing else afterwards. It fails if the call ends first, and
+// the handler must then return the error.
 func AwaitMemory(ctx context.Context) error {
 	if c := serve.From(ctx); c != nil {
 		return c.AwaitMemory()
@@ -82,12 +81,11 @@ func AwaitMemory(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// CloseOnCancel has closer closed if the call is cancelled or times out, which
-// interrupts a read or a write far more cheaply than context.AfterFunc. It
-// replaces the previous closer, and nil lifts it.
+// CloseOnCancel closes closer if the call is cancelled or times out. That interrupts a read or a write far more cheaply
+// than context.AfterFunc. It replaces the previous closer, and nil removes it.
 //
-// An error means that the call has ended already: the previous closer is
-// being closed, and this one will not be. Outside a call it only returns ctx.Err().
+// An error means that the call has ended already: the previous closer is being closed, and this one will not be.
+// Outside a call it only returns ctx.Err().
 func CloseOnCancel(ctx context.Context, closer io.Closer) error {
 	if c := serve.From(ctx); c != nil {
 		return c.CloseOnCancel(closer)
@@ -95,10 +93,9 @@ func CloseOnCancel(ctx context.Context, closer io.Closer) error {
 	return ctx.Err()
 }
 
-// Reuse spares an action with constant arguments from building the same thing,
-// such as a serialised request, for each call. The value is shared by calls,
-// and must follow from the settings, the arguments and [RunID] alone. One value
-// is kept for an action; if an argument varies, build runs every time.
+// Reuse caches the value that build returns, such as a serialised request, for an action whose arguments are all
+// constant. Calls share the value, which must depend only on the settings, the arguments and [RunID]. One value is
+// cached per action. If an argument varies, build runs every time.
 func Reuse[T any](ctx context.Context, build func() (T, error)) (T, error) {
 	if c := serve.From(ctx); c != nil {
 		return serve.Reuse(c, build)
@@ -106,10 +103,9 @@ func Reuse[T any](ctx context.Context, build func() (T, error)) (T, error) {
 	return build()
 }
 
-// PerClient returns the value of type T that belongs to the calling client.
-// It dials once however many calls wait, and again after a failure. The value
-// outlives a change of settings, and the context that dial was given. If it is
-// an io.Closer, it is closed when the client ends.
+// PerClient returns the calling client's value of type T, and calls dial to create it if needed. Concurrent calls share
+// one dial, and a failed dial is tried again by the next call. The value outlives a change of settings, and the context
+// that dial was given. If it is an io.Closer, it is closed when the client ends.
 func PerClient[T any](ctx context.Context, dial func(context.Context) (T, error)) (T, error) {
 	if c := serve.From(ctx); c != nil {
 		return serve.PerClient(ctx, c, dial)
@@ -118,8 +114,8 @@ func PerClient[T any](ctx context.Context, dial func(context.Context) (T, error)
 	return none, errors.New("sdk.PerClient needs the context of a call")
 }
 
-// Held returns the value that [PerClient] has made for the calling client, if
-// there is one. It makes nothing, so a client with no value costs no memory.
+// Held returns the value that [PerClient] has created for the calling client, if there is one. It creates nothing, so a
+// client without a value costs no memory.
 func Held[T any](ctx context.Context) (value T, ok bool) {
 	if c := serve.From(ctx); c != nil {
 		return serve.Held[T](c)
@@ -133,10 +129,9 @@ func Tracing(ctx context.Context) bool {
 	return c != nil && c.Tracing()
 }
 
-// Trace adds lines to the call's description, if one was asked for. What is sent
-// starts with "> ", and what is received with "< ". The handler masks the
-// protocol's own credentials; control characters are made harmless for it.
-// A stream's message is shown with the lines added since the one before it.
+// Trace adds lines to the call's trace, if one was asked for. Start sent lines with "> " and received lines with "< ".
+// The handler must mask the protocol's own credentials; the SDK replaces control characters. A stream's message is
+// shown with the lines added since the previous message.
 func Trace(ctx context.Context, lines string) {
 	if c := serve.From(ctx); c != nil {
 		c.Trace(lines)

@@ -142,7 +142,7 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 		"must be a func(sdk_test.none) error": declare(echo[amounts]), "type of one argument": declare(echo[checkedWhole]),
 		"cannot name a provider": sdk.New("a_b", "1", func(context.Context, none) (none, error) { return none{}, nil }),
 	} {
-		if _, err := serve.NewServer((*serve.Definition)(p)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := serve.NewServer(p); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

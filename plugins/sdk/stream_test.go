@@ -160,7 +160,7 @@ func TestMisplacedNamesAndOptionsAreRefused(t *testing.T) {
 		"for a check's arguments": declare(echo[item]),
 		`setting named "alias"`:   sdk.New("test", "1", func(context.Context, alias) (none, error) { return none{}, nil }),
 	} {
-		if _, err := serve.NewServer((*serve.Definition)(p)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := serve.NewServer(p); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

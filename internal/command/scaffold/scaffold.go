@@ -20,20 +20,21 @@ import (
 // Module is simload's own module path.
 const Module = "github.com/simload/simload"
 
-// A template's name has ".txt" added, and "NAME" in its text stands for the provider's.
+// templates holds the files of a new provider. Each file's name has ".txt" added, and "NAME" in its text is replaced
+// with the provider's name.
 //
 //go:embed template
 var templates embed.FS
 
-// WriteProvider writes a module into a new folder below the working one, and returns
-// that. checkout is simload's source, or "" to leave finding it to the user.
+// WriteProvider writes a new provider's Go module into a subfolder of the working folder, and returns that subfolder.
+// checkout is the path of simload's source, or "" if the user will add the replace directive.
 func WriteProvider(name, checkout string) (dir string, err error) {
 	if err := schema.CheckProviderName(name); err != nil {
 		return "", err
 	}
 	files, err := render(name)
 	if err == nil && checkout != "" {
-		err = pointAt(checkout, files)
+		err = useCheckout(checkout, files)
 	}
 	if err != nil {
 		return "", err
@@ -54,16 +55,16 @@ func render(name string) (map[string][]byte, error) {
 	entries, err := templates.ReadDir("template")
 	files := map[string][]byte{}
 	for _, entry := range entries {
-		content, unread := templates.ReadFile("template/" + entry.Name())
+		content, readErr := templates.ReadFile("template/" + entry.Name())
 		files[strings.TrimSuffix(entry.Name(), ".txt")] = bytes.ReplaceAll(content, []byte("NAME"), []byte(name))
-		err = errors.Join(err, unread)
+		err = errors.Join(err, readErr)
 	}
 	return files, err
 }
 
-// pointAt has the module build against a checkout. With the checkout's own
-// requirements and sums, it builds at once and fetches nothing new.
-func pointAt(checkout string, files map[string][]byte) error {
+// useCheckout makes the module build against a checkout of simload. It copies the checkout's requirements and go.sum,
+// so that the module builds without downloading anything new.
+func useCheckout(checkout string, files map[string][]byte) error {
 	checkout, err := filepath.Abs(checkout)
 	if err != nil {
 		return err

@@ -7,13 +7,13 @@ import (
 	"path/filepath"
 )
 
-// StarterFile is where a first configuration goes.
+// StarterFile is the name of the first configuration.
 const StarterFile = "main.sim.hcl"
 
 //go:embed starter.sim.hcl.txt
 var starter []byte
 
-// WriteStarter writes a first configuration into the working folder, unless that has one.
+// WriteStarter writes a first configuration into the working folder, unless the folder has a *.sim.hcl file.
 func WriteStarter() (written bool, err error) {
 	if existing, err := filepath.Glob("*.sim.hcl"); err != nil || len(existing) > 0 {
 		return false, err
@@ -23,8 +23,9 @@ func WriteStarter() (written bool, err error) {
 		return false, err
 	}
 	_, err = f.Write(starter)
-	if err = cmp.Or(err, f.Close()); err != nil {
-		_ = os.Remove(StarterFile) // half a file would pass for a configuration next time
+	err = cmp.Or(err, f.Close())
+	if err != nil {
+		_ = os.Remove(StarterFile) // the next run would mistake a partial file for a configuration
 	}
 	return err == nil, err
 }

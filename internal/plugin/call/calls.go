@@ -7,7 +7,7 @@ import "time"
 type Call struct {
 	ID       uint64
 	Template uint32
-	// Client is a number that no other client of this agent has or will have.
+	// Client identifies the simulated client. An agent never reuses the number.
 	Client uint64
 	// Args is a JSON object of the arguments that vary, or empty if none do.
 	Args []byte
@@ -17,7 +17,7 @@ type Call struct {
 	Trace bool
 }
 
-// Batch is all that the engine has for one provider. Its lists apply in order.
+// Batch is everything that the engine has to send to one provider. Its lists apply in the order of the fields.
 type Batch struct {
 	Calls           []Call
 	Cancel          []uint64
@@ -40,9 +40,9 @@ type Status uint8
 
 // The ways in which a call ends.
 const (
-	// StatusOK is an answer that the provider takes for a success.
+	// StatusOK means that the target answered, and the provider considers the answer a success.
 	StatusOK Status = iota + 1
-	// StatusRejected is an answer that it takes for a failure; expect may differ.
+	// StatusRejected means that the provider considers the answer a failure. The action's expect may still accept it.
 	StatusRejected
 	// StatusFailed means that no usable answer came.
 	StatusFailed
@@ -50,8 +50,8 @@ const (
 	StatusCancelled
 	// StatusNotSent means that nothing left the machine.
 	StatusNotSent
-	// StatusMessage is no end: it brings one message of a stream, and Service is
-	// the time since the call began.
+	// StatusMessage does not end the call: it carries one message of a stream, with Service as the time since the call
+	// began.
 	StatusMessage
 )
 
@@ -61,9 +61,9 @@ type Reply struct {
 	Status Status
 	// Result is JSON text, pruned to what the action reads.
 	Result string
-	// Service runs from sending to the last byte.
+	// Service is the time from sending to the answer's last byte.
 	Service time.Duration
-	// Queued is the wait for a connection that the provider's settings denied.
+	// Queued is how long the call waited for a connection because of a limit in the provider's settings.
 	Queued time.Duration
 	// Timings follow the order of the operation's schema; zero is no sample.
 	Timings   []time.Duration

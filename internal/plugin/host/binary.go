@@ -8,13 +8,13 @@ import (
 	"os"
 )
 
-// Binary is the program of an outside provider. The zero value stands for simload itself.
+// Binary is the program of an external provider. The zero value means simload itself, for a built-in provider.
 type Binary struct {
 	// Path is absolute.
 	Path string
-	// Checksum is what the file must have, each time that it is started.
+	// Checksum is verified each time that the program is started.
 	Checksum string
-	// NoTLS has it serve a Unix socket without TLS.
+	// NoTLS says that the provider serves a Unix socket without TLS.
 	NoTLS bool
 }
 
@@ -34,7 +34,7 @@ func Checksum(path string) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-// Verify checks that the file is the one that is meant.
+// Verify returns an error unless the file has the expected checksum.
 func (b Binary) Verify() error {
 	sum, err := Checksum(b.Path)
 	if err == nil && sum != b.Checksum {

@@ -9,26 +9,26 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// Validate has the provider check a block. Nothing is contacted.
+// Validate asks the provider to check a block. The provider does not contact its target.
 func (p *Process) Validate(ctx context.Context, b schema.Block) (schema.Report, error) {
-	return p.report(p.rpc.Validate(ctx, blockTo(b)))
+	return p.reportFromProto(p.rpc.Validate(ctx, blockToProto(b)))
 }
 
 // Configure applies settings, a JSON object, to the calls that begin afterwards.
 func (p *Process) Configure(ctx context.Context, settings []byte) (schema.Report, error) {
-	return p.report(p.rpc.Configure(ctx, blockTo(schema.Block{Constants: settings})))
+	return p.reportFromProto(p.rpc.Configure(ctx, blockToProto(schema.Block{Constants: settings})))
 }
 
-// Prepare stores a template under id, for calls to name.
+// Prepare stores a template in the provider. Calls refer to it by id.
 func (p *Process) Prepare(ctx context.Context, id uint32, t schema.Template) (schema.Report, error) {
 	template := &proto.Template{
-		Id: id, Block: blockTo(t.Block), Run: t.Run,
-		Reads: pathsTo(t.Reads), Streaming: t.Streaming, MessageReads: pathsTo(t.MessageReads),
+		Id: id, Block: blockToProto(t.Block), Run: t.Run,
+		Reads: pathsToProto(t.Reads), Streaming: t.Streaming, MessageReads: pathsToProto(t.MessageReads),
 	}
-	return p.report(p.rpc.Prepare(ctx, template))
+	return p.reportFromProto(p.rpc.Prepare(ctx, template))
 }
 
-func pathsTo(reads [][]string) []*proto.Path {
+func pathsToProto(reads [][]string) []*proto.Path {
 	var paths []*proto.Path
 	for _, keys := range reads {
 		paths = append(paths, &proto.Path{Keys: keys})
@@ -38,21 +38,21 @@ func pathsTo(reads [][]string) []*proto.Path {
 
 var ops = map[schema.Role]proto.Op{schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX}
 
-func blockTo(b schema.Block) *proto.Block {
+func blockToProto(b schema.Block) *proto.Block {
 	op := ops[b.Role]
 	if b.Action == "" {
 		op = proto.Op_SETTINGS
 	}
 	block := &proto.Block{Op: op, Name: b.Action, Constants: b.Constants, Varying: b.Varying}
 	if b.Settings != nil {
-		block.Settings = blockTo(*b.Settings)
+		block.Settings = blockToProto(*b.Settings)
 	}
 	return block
 }
 
-func (p *Process) report(r *proto.Report, err error) (schema.Report, error) {
+func (p *Process) reportFromProto(r *proto.Report, err error) (schema.Report, error) {
 	if err != nil {
-		return schema.Report{}, p.failed(err)
+		return schema.Report{}, p.requestError(err)
 	}
 	report := schema.Report{Targets: r.GetTargets()}
 	for _, d := range r.GetDiagnostics() {
@@ -63,8 +63,8 @@ func (p *Process) report(r *proto.Report, err error) (schema.Report, error) {
 	return report, nil
 }
 
-// failed explains an error of a request. If the provider is dying, its exit and last words say more.
-func (p *Process) failed(err error) error {
+// requestError adds to the error of a request the provider's last output and, if it is exiting, its exit status.
+func (p *Process) requestError(err error) error {
 	if IsUnreachable(err) {
 		select {
 		case <-p.exited:
@@ -72,5 +72,5 @@ func (p *Process) failed(err error) error {
 		case <-time.After(killAfter):
 		}
 	}
-	return p.log.explain(fmt.Errorf("provider %q did not answer: %w", p.name, err))
+	return p.log.annotate(fmt.Errorf("provider %q did not answer: %w", p.name, err))
 }

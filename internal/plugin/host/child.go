@@ -18,11 +18,11 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// outputDelay is how long the output of a dead provider is still read, when a child of its own keeps it open.
+// outputDelay is how long a dead provider's output is still read, when a child of the provider keeps the pipe open.
 const outputDelay = 200 * time.Millisecond
 
-// handshakeLine has the major version, the network, the address and the certificate.
-// It may follow noise that lacks a line's end.
+// handshakeLine matches go-plugin's handshake, and captures the major version, network, address and certificate. It is
+// not anchored, because other output without a newline may precede it.
 var handshakeLine = regexp.MustCompile(`1\|(\d+)\|(unix|tcp)\|([^|]*)\|grpc(?:\|([^|\s]*))?`)
 
 // child is a provider's process, and its output.
@@ -30,34 +30,34 @@ type child struct {
 	cmd   *exec.Cmd
 	abort func() // kills the process group
 	log   *logTail
-	plain bool
-	// sockets is the private folder that the provider is told to listen in.
-	sockets string
+	noTLS bool
+	// socketDir is the private folder that the provider is told to listen in.
+	socketDir string
 
 	handshake *io.PipeReader
 	toPlugin  *io.PipeWriter
 	// exited is closed when the process is gone and its output has been read.
 	exited chan struct{}
 
-	// These may be read once exited is closed.
-	greeted bool
-	refusal error
+	// These may be read only after exited is closed.
+	gotHandshake bool
+	handshakeErr error
 }
 
-// pluginRunner is a child as go-plugin wants it. go-plugin's own takes the first
-// line of output for the handshake, whatever it is.
+// pluginRunner adapts a child to go-plugin's Runner interface. The default runner is not used because it treats the
+// first line of output as the handshake, whatever that line is.
 type pluginRunner struct{ *child }
 
 func (c pluginRunner) Start(context.Context) error {
-	stdout, stderr := &lineWriter{take: c.printed}, &lineWriter{take: c.log.add}
+	stdout, stderr := &lineWriter{onLine: c.handleStdout}, &lineWriter{onLine: c.log.add}
 	c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = stdout, stderr, outputDelay
 	c.handshake, c.toPlugin = io.Pipe()
 	if err := c.cmd.Start(); err != nil {
-		return explainExec(err)
+		return execError(err)
 	}
 	go func() {
 		_ = c.cmd.Wait()   // ProcessState has the outcome
-		_ = c.cmd.Cancel() // for what it has left in its group
+		_ = c.cmd.Cancel() // kills any processes left in its group
 		stdout.flush()
 		stderr.flush()
 		close(c.exited)
@@ -66,9 +66,9 @@ func (c pluginRunner) Start(context.Context) error {
 	return nil
 }
 
-func explainExec(err error) error {
+func execError(err error) error {
 	switch {
-	case errors.Is(err, fs.ErrNotExist): // the file itself has just been read
+	case errors.Is(err, fs.ErrNotExist): // the file itself exists, since its checksum was just read
 		return fmt.Errorf("its interpreter is missing; check its #! line, which must not end in a carriage return (%w)", err)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("it may not be executed; try chmod +x (%w)", err)
@@ -76,47 +76,50 @@ func explainExec(err error) error {
 	return fmt.Errorf("it must be a program for this platform, or a script with a #! line (%w)", err)
 }
 
-func (c *child) printed(line string) {
+// handleStdout passes the handshake to go-plugin, and logs every other line.
+func (c *child) handleStdout(line string) {
 	var parts []string
-	if !c.greeted {
+	if !c.gotHandshake {
 		parts = handshakeLine.FindStringSubmatch(line)
 	}
 	if parts == nil {
 		c.log.add(line)
 		return
 	}
-	if c.greeted, c.refusal = true, c.judge(parts[1], parts[2], parts[3], parts[4]); c.refusal != nil {
+	c.gotHandshake = true
+	c.handshakeErr = c.validateHandshake(parts[1], parts[2], parts[3], parts[4])
+	if c.handshakeErr != nil {
 		c.abort()
 		return
 	}
 	fmt.Fprintln(c.toPlugin, parts[0])
 }
 
-func (c *child) judge(major, network, address, certificate string) error {
+func (c *child) validateHandshake(major, network, address, certificate string) error {
 	switch {
 	case major != strconv.Itoa(proto.Major):
 		return fmt.Errorf("it speaks version %s of the protocol, and this simload speaks version %d; use a release of each that agrees", major, proto.Major)
-	case c.plain && (network != "unix" || filepath.Dir(address) != c.sockets):
+	case c.noTLS && (network != "unix" || filepath.Dir(address) != c.socketDir):
 		return fmt.Errorf("with mtls = false it must listen on a Unix socket in the folder that %s names, not on %q", plugin.EnvUnixSocketDir, address)
-	case !c.plain && certificate == "":
+	case !c.noTLS && certificate == "":
 		return errors.New("it offers no TLS certificate; if it is meant to serve a plain socket, set mtls = false in required_providers")
 	}
 	return nil
 }
 
-// whyNot words a failure to connect, once the process is gone.
-func (c *child) whyNot(err error) error {
-	switch state := c.cmd.ProcessState; {
-	case state == nil:
+// startError explains a failure to connect. The process must have exited.
+func (c *child) startError(err error) error {
+	switch exit := c.cmd.ProcessState; {
+	case exit == nil:
 		return err
-	case c.refusal != nil:
-		return c.refusal
-	case c.greeted || errors.Is(err, context.Canceled):
+	case c.handshakeErr != nil:
+		return c.handshakeErr
+	case c.gotHandshake || errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
 		return errors.New("it printed no handshake in time, and was killed; a provider must start serving at once")
 	default:
-		return fmt.Errorf("it ended before its handshake (%s)", state)
+		return fmt.Errorf("it ended before its handshake (%s)", exit)
 	}
 }
 

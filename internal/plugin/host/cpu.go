@@ -8,7 +8,7 @@ import (
 
 const cpuUnit = 10 * time.Millisecond
 
-// providersCPU is what the health checks have seen providers use, in cpuUnit.
+// providersCPU is the processor time of all providers, in cpuUnit, as of their last health checks.
 var providersCPU atomic.Int64
 
 // CPUUsed is the processor time of this process and of every provider that it

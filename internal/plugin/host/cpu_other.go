@@ -2,5 +2,5 @@
 
 package host
 
-// cpuUsed is -1, as only Linux tells the processor time of another process so cheaply.
+// cpuUsed returns -1, because only Linux has a cheap way to read the processor time of another process.
 func cpuUsed(int) int64 { return -1 }

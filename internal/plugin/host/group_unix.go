@@ -9,8 +9,8 @@ import (
 
 const shortTempDir = "/tmp"
 
-// isolate keeps the terminal's signals from the provider, and makes cancelling
-// cmd kill whatever the provider has started too.
+// isolate gives the provider its own process group. The terminal's signals then do not reach it, and cancelling cmd
+// also kills its children.
 func isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

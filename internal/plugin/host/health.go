@@ -10,64 +10,71 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const pingEvery = 500 * time.Millisecond
+const pingInterval = 500 * time.Millisecond
 
-// MaxSilence is how long a provider that works goes without a sign of life.
-const MaxSilence = pingEvery + 100*time.Millisecond
+// MaxSilence is the longest time between two responses of a healthy provider.
+const MaxSilence = pingInterval + 100*time.Millisecond
 
-// noteAnswer records a sign of life.
-func (p *Process) noteAnswer() {
+// markAlive records that the provider has responded.
+func (p *Process) markAlive() {
 	p.answered.Store(true)
-	p.heardAfter.Store(int64(time.Since(p.began)))
+	p.lastSeen.Store(int64(time.Since(p.began)))
 }
 
-// LastSeen is when the provider last gave a sign of life. If it has stopped, it did so within MaxSilence of that.
-func (p *Process) LastSeen() time.Time { return p.began.Add(time.Duration(p.heardAfter.Load())) }
+// LastSeen returns when the provider last responded. If it has stopped, it did so within MaxSilence of that time.
+func (p *Process) LastSeen() time.Time { return p.began.Add(time.Duration(p.lastSeen.Load())) }
 
-// These count beats of pingEvery, so that time in which simload itself stood still is not held against a provider.
+// These limits count ticks of pingInterval rather than time, so that a pause of simload itself does not make a provider
+// look hung.
 const (
-	// frozenAfter is for a provider that neither answers nor uses the processor.
-	frozenAfter = 6
-	// spinningAfter is for one that may be too busy to answer.
-	spinningAfter = 120
+	// frozenTicks is the limit for a provider that neither responds nor uses the processor.
+	frozenTicks = 6
+	// busyTicks is the limit for a provider that uses the processor, and so may be too busy to respond.
+	busyTicks = 120
 )
 
-// vitals judges a provider by its signs of life.
-type vitals struct {
-	silent, still int
-	cpu           int64
+// hangDetector decides from a provider's responses and processor time whether it hangs.
+type hangDetector struct {
+	silentTicks int // ticks since the last response
+	idleTicks   int // ticks since the last response or use of the processor
+	cpu         int64
 }
 
-// beat takes what was seen since the last one, and reports whether the provider hangs.
-// cpu is the processor time that it has used, or negative where that cannot be read.
-func (v *vitals) beat(answered bool, cpu int64) (hangs bool) {
-	v.silent, v.still = v.silent+1, v.still+1
+// tick records one health check, and reports whether the provider hangs. answered says whether it responded since the
+// previous tick. cpu is its total processor time, or negative if that cannot be read.
+func (d *hangDetector) tick(answered bool, cpu int64) (hangs bool) {
+	d.silentTicks++
+	d.idleTicks++
 	if answered {
-		v.silent = 0
+		d.silentTicks = 0
 	}
-	if answered || cpu != v.cpu || cpu < 0 {
-		v.still, v.cpu = 0, cpu
+	if answered || cpu != d.cpu || cpu < 0 {
+		d.idleTicks, d.cpu = 0, cpu
 	}
-	return v.still >= frozenAfter || v.silent >= spinningAfter
+	return d.idleTicks >= frozenTicks || d.silentTicks >= busyTicks
 }
 
 // watchHealth kills a provider that hangs. A reply to any call counts as an answer.
 func (p *Process) watchHealth() {
 	go p.ping()
-	beats := time.NewTicker(pingEvery)
-	defer beats.Stop()
-	for v, counted := new(vitals), int64(0); ; {
+	ticker := time.NewTicker(pingInterval)
+	defer ticker.Stop()
+	var detector hangDetector
+	var counted int64
+	for {
 		select {
 		case <-p.exited:
 			return
-		case <-beats.C:
+		case <-ticker.C:
 		}
 		cpu := cpuUsed(p.cmd.Process.Pid)
 		if cpu > counted {
 			providersCPU.Add(cpu - counted)
 			counted = cpu
 		}
-		if v.beat(p.answered.Swap(false), cpu) {
+		answered := p.answered.Swap(false)
+		hangs := detector.tick(answered, cpu)
+		if hangs {
 			p.hung.Store(true)
 			p.abort()
 			return
@@ -75,22 +82,22 @@ func (p *Process) watchHealth() {
 	}
 }
 
-// ping keeps one health check out at a time.
+// ping sends health checks, one at a time, until the process exits.
 func (p *Process) ping() {
 	for {
 		select {
 		case <-p.exited:
 			return
-		case <-time.After(pingEvery):
+		case <-time.After(pingInterval):
 		}
 		_, err := p.health.Check(context.Background(), &grpc_health_v1.HealthCheckRequest{Service: plugin.GRPCServiceName})
 		if !IsUnreachable(err) {
-			p.noteAnswer()
+			p.markAlive()
 		}
 	}
 }
 
-// IsUnreachable tells a provider's silence or death from an error that it has sent.
+// IsUnreachable reports whether err means that the provider timed out or died, rather than that it returned an error.
 func IsUnreachable(err error) bool {
 	code := status.Code(err)
 	return code == codes.DeadlineExceeded || code == codes.Unavailable || code == codes.Canceled

@@ -82,8 +82,8 @@ func beParent(running bool) {
 }
 
 // startParent returns a process that holds a provider, and the provider's id.
-func startParent(t *testing.T, state string) (parent *exec.Cmd, provider int) {
-	parent = exec.Command(os.Args[0], "parent", state)
+func startParent(t *testing.T, exit string) (parent *exec.Cmd, provider int) {
+	parent = exec.Command(os.Args[0], "parent", exit)
 	_, _ = parent.StdinPipe()
 	out, _ := parent.StdoutPipe()
 	must(t, parent.Start())
@@ -222,13 +222,13 @@ func TestFrozenProviderIsKilled(t *testing.T) {
 }
 
 func TestProviderFollowsAKilledParent(t *testing.T) {
-	for _, state := range []string{"idle", "running"} {
-		parent, provider := startParent(t, state)
+	for _, exit := range []string{"idle", "running"} {
+		parent, provider := startParent(t, exit)
 		must(t, parent.Process.Kill())
 		for limit := time.Now().Add(10 * time.Second); alive(provider); time.Sleep(10 * time.Millisecond) {
 			if time.Now().After(limit) {
 				_ = syscall.Kill(provider, syscall.SIGKILL)
-				t.Fatalf("the %s provider outlived its parent", state)
+				t.Fatalf("the %s provider outlived its parent", exit)
 			}
 		}
 	}

@@ -16,31 +16,32 @@ import (
 )
 
 const (
-	logVariable = "SIMLOAD_LOG"
-	tailBytes   = 4 << 10
-	// lineBytes is where a line that has not ended is cut.
-	lineBytes = 64 << 10
+	logVariable  = "SIMLOAD_LOG"
+	maxTailBytes = 4 << 10
+	// maxLineBytes is the length at which an unfinished line is split.
+	maxLineBytes = 64 << 10
 )
 
-// levelWord finds a line's level as log/slog, hclog and Python's logging write it.
-var levelWord = regexp.MustCompile(`\b(TRACE|DEBUG|INFO|WARN|ERROR)(?:ING)?\b|level"?[=:]"?(trace|debug|info|warn|error)`)
+// levelPattern finds a line's level as log/slog, hclog and Python's logging write it.
+var levelPattern = regexp.MustCompile(`\b(TRACE|DEBUG|INFO|WARN|ERROR)(?:ING)?\b|level"?[=:]"?(trace|debug|info|warn|error)`)
 
-// logTail passes on the lines that a provider prints, and keeps the last of them.
+// logTail forwards the lines that a provider prints, and keeps the last few for error messages.
 type logTail struct {
-	name    string
-	forward io.Writer
-	least   hclog.Level
+	name     string
+	forward  io.Writer
+	minLevel hclog.Level
 
 	mu   sync.Mutex
 	tail []byte
-	// secrets are masked in all that is passed on.
+	// secrets are masked in all output.
 	secrets []string
 }
 
 func newLog(o Options) (*logTail, error) {
-	l := &logTail{name: o.Name, forward: o.Log, least: hclog.Off}
+	l := &logTail{name: o.Name, forward: o.Log, minLevel: hclog.Off}
 	if level := os.Getenv(logVariable); level != "" && o.Log != nil {
-		if l.least = hclog.LevelFromString(level); l.least == hclog.NoLevel {
+		l.minLevel = hclog.LevelFromString(level)
+		if l.minLevel == hclog.NoLevel {
 			return nil, fmt.Errorf("%s is %q; set it to trace, debug, info, warn, error or off", logVariable, level)
 		}
 	}
@@ -48,7 +49,7 @@ func newLog(o Options) (*logTail, error) {
 }
 
 func levelOf(line string) hclog.Level {
-	if m := levelWord.FindStringSubmatch(line); m != nil {
+	if m := levelPattern.FindStringSubmatch(line); m != nil {
 		return hclog.LevelFromString(m[1] + m[2])
 	}
 	return hclog.Info
@@ -58,11 +59,11 @@ func (l *logTail) add(line string) {
 	line = termfmt.Safe(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.least != hclog.Off && levelOf(line) >= l.least {
+	if l.minLevel != hclog.Off && levelOf(line) >= l.minLevel {
 		fmt.Fprintf(l.forward, "provider %s: %s\n", l.name, redact.Text(line, l.secrets))
 	}
 	l.tail = append(append(l.tail, line...), '\n')
-	if extra := len(l.tail) - tailBytes; extra > 0 {
+	if extra := len(l.tail) - maxTailBytes; extra > 0 {
 		l.tail = l.tail[extra:]
 		if _, whole, _ := bytes.Cut(l.tail, []byte("\n")); len(whole) > 0 {
 			l.tail = whole
@@ -70,8 +71,8 @@ func (l *logTail) add(line string) {
 	}
 }
 
-// explain adds the last lines to err.
-func (l *logTail) explain(err error) error {
+// annotate appends the provider's last output to err.
+func (l *logTail) annotate(err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lines := bytes.TrimSpace(l.tail)
@@ -81,16 +82,16 @@ func (l *logTail) explain(err error) error {
 	return fmt.Errorf("%w; it last printed:\n%s", err, redact.Text(string(lines), l.secrets))
 }
 
-// SetSecrets has some secrets masked in what the provider prints, in place of those that were given before.
+// SetSecrets replaces the values that are masked in the provider's output.
 func (p *Process) SetSecrets(secrets []string) {
 	p.log.mu.Lock()
 	defer p.log.mu.Unlock()
 	p.log.secrets = secrets
 }
 
-// lineWriter cuts one stream of output into lines.
+// lineWriter splits a stream of output into lines, and passes each to onLine.
 type lineWriter struct {
-	take func(line string)
+	onLine func(line string)
 
 	mu      sync.Mutex
 	partial []byte
@@ -102,20 +103,21 @@ func (w *lineWriter) Write(text []byte) (int, error) {
 	defer w.mu.Unlock()
 	for piece := range bytes.Lines(text) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
-		if w.partial = append(w.partial, piece...); ended || len(w.partial) > lineBytes {
-			w.take(string(w.partial))
+		w.partial = append(w.partial, piece...)
+		if ended || len(w.partial) > maxLineBytes {
+			w.onLine(string(w.partial))
 			w.partial = w.partial[:0]
 		}
 	}
 	return len(text), nil
 }
 
-// flush hands over a last line that has no end.
+// flush passes on a last line that has no newline.
 func (w *lineWriter) flush() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.partial) > 0 {
-		w.take(string(w.partial))
+		w.onLine(string(w.partial))
 		w.partial = nil
 	}
 }

@@ -27,33 +27,32 @@ type Process struct {
 	name   string
 	client *plugin.Client
 	schema *schema.Provider
-	out    *wire.Outbox
+	outbox *wire.Outbox
 
-	// answered is set by each sign of life, and hung once their lack has had it killed.
+	// answered is set by each response. hung is set when the provider is killed for not responding.
 	answered, hung atomic.Bool
-	// heardAfter is the time of the last sign of life, in nanoseconds since began.
-	began      time.Time
-	heardAfter atomic.Int64
+	// lastSeen is the time of the last response, in nanoseconds since began.
+	began    time.Time
+	lastSeen atomic.Int64
 
-	stopOnce sync.Once
-	stopping chan struct{} // closed when asked to stop
-	received chan struct{} // closed when the stream has ended
-	done     chan struct{}
+	stopOnce    sync.Once
+	stopping    chan struct{} // closed when asked to stop
+	streamEnded chan struct{} // closed when the stream has ended
+	done        chan struct{}
 
 	streamErr error // set before received is closed
 	err       error // set before done is closed
 
 	mu      sync.Mutex
 	running bool // Run has opened the stream
-	ending  bool // it is too late for Run
+	ending  bool // the process is shutting down, so Run fails
 
 	deliverMu sync.Mutex
 	deliver   func([]call.Reply)
 }
 
-// Run opens the stream of calls and returns. Calls of deliver never overlap.
-// It must copy the elements that it keeps, whose strings stay valid, and must
-// not call Close.
+// Run opens the stream of calls and returns. Replies go to deliver, which is never called concurrently. deliver must
+// copy the elements that it keeps (their strings stay valid), and must not call Close.
 func (p *Process) Run(deliver func([]call.Reply)) error {
 	p.mu.Lock()
 	refused := p.running || p.ending
@@ -65,19 +64,20 @@ func (p *Process) Run(deliver func([]call.Reply)) error {
 	stream, err := p.rpc.Run(context.Background())
 	if err != nil {
 		p.streamErr = err
-		close(p.received)
-		return p.failed(err)
+		close(p.streamEnded)
+		return p.requestError(err)
 	}
 	p.setDeliver(deliver)
 	go func() {
-		// A failure to send also ends the receiving side, which learns the cause.
-		if p.out.Drain(stream) == nil {
+		// If sending fails, receiving fails too and reports the cause.
+		err := p.outbox.Drain(stream)
+		if err == nil {
 			_ = stream.CloseSend()
 		}
 	}()
 	go func() {
 		p.streamErr = p.receive(stream)
-		close(p.received)
+		close(p.streamEnded)
 	}()
 	return nil
 }
@@ -93,8 +93,8 @@ func (p *Process) receive(stream grpc.ClientStream) error {
 		if err != nil {
 			return err
 		}
-		p.noteAnswer()
-		p.handOver(replies)
+		p.markAlive()
+		p.deliverReplies(replies)
 		clear(replies)
 	}
 }
@@ -105,7 +105,7 @@ func (p *Process) setDeliver(deliver func([]call.Reply)) {
 	p.deliver = deliver
 }
 
-func (p *Process) handOver(replies []call.Reply) {
+func (p *Process) deliverReplies(replies []call.Reply) {
 	p.deliverMu.Lock()
 	defer p.deliverMu.Unlock()
 	if p.deliver != nil {
@@ -115,9 +115,8 @@ func (p *Process) handOver(replies []call.Reply) {
 
 // Send queues a batch, and keeps no reference to it. It never blocks.
 //
-// A call that has not begun by startBy is not sent; the zero time is no limit.
-// A later startBy that reaches the provider in time also extends the calls
-// that still wait there, so an empty batch is worth sending when it moves.
+// A call that has not begun by startBy is not sent; the zero time means no deadline. A later startBy that reaches the
+// provider in time also extends the deadline of calls still waiting there, so send an empty batch when it changes.
 func (p *Process) Send(b *call.Batch, startBy time.Time) {
 	var limit int64
 	if !startBy.IsZero() {
@@ -131,18 +130,21 @@ func (p *Process) Send(b *call.Batch, startBy time.Time) {
 				ID: c.ID, Status: call.StatusFailed, ErrorKind: "invalid_argument",
 				Error: fmt.Sprintf("the arguments are over the limit of %d MiB", wire.MaxValueBytes>>20),
 			})
-		} else if !p.write(limit, func(m []byte) []byte { return wire.AppendCall(m, c) }) {
+			continue
+		}
+		queued := p.write(limit, func(m []byte) []byte { return wire.AppendCall(m, c) })
+		if !queued {
 			refused = append(refused, call.Reply{ID: c.ID, Status: call.StatusNotSent})
 		}
 	}
 	p.write(limit, func(m []byte) []byte { return wire.AppendCleanup(m, b) })
 	if refused != nil {
-		go p.handOver(refused)
+		go p.deliverReplies(refused)
 	}
 }
 
 func (p *Process) write(startBy int64, add func([]byte) []byte) bool {
-	return p.out.Write(startBy, func(message []byte) []byte {
+	return p.outbox.Write(startBy, func(message []byte) []byte {
 		if len(message) == 0 {
 			message = wire.AppendStartBy(message, startBy)
 		}
@@ -150,22 +152,22 @@ func (p *Process) write(startBy int64, add func([]byte) []byte) bool {
 	})
 }
 
-// Halt cancels every call, whatever is queued, and returns at once. The last
-// replies arrive and the process exits; after a second it is killed.
+// Halt cancels every call, bypassing any queued batches, and returns at once. The last replies are still delivered. A
+// process that has not exited after a second is killed.
 func (p *Process) Halt() {
 	p.stopOnce.Do(func() { close(p.stopping) })
 	go func() {
 		// If this fails, the end of the stream or the kill stops the provider.
 		_, _ = p.rpc.Halt(context.Background(), &proto.Empty{})
-		p.out.Close()
+		p.outbox.Close()
 	}()
 }
 
-// Close ends the stream, which cancels the calls that are out, and waits for
-// Done. A process that has not exited after a second is killed.
+// Close ends the stream, which cancels the calls in flight, and waits for Done. A process that has not exited after a
+// second is killed.
 func (p *Process) Close() {
 	p.stopOnce.Do(func() { close(p.stopping) })
-	p.out.Close()
+	p.outbox.Close()
 	<-p.done
 }
 
@@ -179,23 +181,23 @@ func (p *Process) Kill() {
 // A call that has no reply by then will get none.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// Err is nil until Done, and for a process that was asked to stop. Otherwise
-// it gives the cause, with the last lines that the provider printed.
+// Err returns why the process stopped unexpectedly, with its last output. It is nil until Done is closed, and for a
+// process that was asked to stop.
 func (p *Process) Err() error {
-	if !closed(p.done) {
+	if !isClosed(p.done) {
 		return nil
 	}
 	return p.err
 }
 
-// supervise waits for the first sign of the end, and sees the rest through.
+// supervise waits until the process is asked to stop, exits or loses its stream, and then completes the shutdown.
 func (p *Process) supervise() {
 	select {
 	case <-p.stopping:
 	case <-p.exited:
-	case <-p.received:
+	case <-p.streamEnded:
 	}
-	asked := closed(p.stopping)
+	asked := isClosed(p.stopping)
 	kill := time.AfterFunc(killAfter, p.abort)
 	defer kill.Stop()
 
@@ -204,30 +206,30 @@ func (p *Process) supervise() {
 	running := p.running
 	p.mu.Unlock()
 	if running {
-		<-p.received
-	} else if p.plain {
-		p.abort() // it has no stream to end, and outside go-plugin there is no other way to ask
+		<-p.streamEnded
+	} else if p.noTLS {
+		p.abort() // there is no stream to close, and without go-plugin it has no shutdown request
 	}
-	p.out.Close()
-	p.client.Kill() // asks first, and returns when the process is gone
+	p.outbox.Close()
+	p.client.Kill() // requests a shutdown first, and returns when the process is gone
 	p.setDeliver(nil)
 	if !asked {
-		p.err = p.log.explain(fmt.Errorf("provider %q stopped unexpectedly: %w", p.name, p.cause()))
+		p.err = p.log.annotate(fmt.Errorf("provider %q stopped unexpectedly: %w", p.name, p.exitCause()))
 	}
 	close(p.done)
 }
 
-func (p *Process) cause() error {
+func (p *Process) exitCause() error {
 	if p.hung.Load() {
 		return errors.New("it no longer answered, and was killed")
 	}
-	if state := p.cmd.ProcessState; p.streamErr == nil || (state != nil && !state.Success()) {
-		return errors.New(state.String())
+	if exit := p.cmd.ProcessState; p.streamErr == nil || (exit != nil && !exit.Success()) {
+		return errors.New(exit.String())
 	}
 	return fmt.Errorf("its stream ended: %w", p.streamErr)
 }
 
-func closed(c <-chan struct{}) bool {
+func isClosed(c <-chan struct{}) bool {
 	select {
 	case <-c:
 		return true

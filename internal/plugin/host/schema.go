@@ -14,13 +14,13 @@ import (
 // Schema describes the provider. It must not be changed.
 func (p *Process) Schema() *schema.Provider { return p.schema }
 
-func providerFrom(s *proto.Schema) (*schema.Provider, error) {
+func providerFromProto(s *proto.Schema) (*schema.Provider, error) {
 	p := &schema.Provider{
 		Name: s.GetName(), Version: s.GetVersion(), Minor: s.GetMinor(),
 		Actions: map[string]schema.Operation{}, Checks: map[string]schema.Operation{},
 	}
 	for _, o := range s.GetOperations() {
-		op, err := operationFrom(o)
+		op, err := operationFromProto(o)
 		if err != nil {
 			return nil, fmt.Errorf("provider %q is declared wrongly, which is for its author to fix: %w", p.Name, err)
 		}
@@ -39,19 +39,19 @@ func providerFrom(s *proto.Schema) (*schema.Provider, error) {
 	return p, nil
 }
 
-func operationFrom(o *proto.Operation) (schema.Operation, error) {
+func operationFromProto(o *proto.Operation) (schema.Operation, error) {
 	op := schema.Operation{Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings(), Streams: o.GetStreams()}
 	var argsErr, resultErr, messageErr error
-	op.Args, argsErr = fieldsFrom(o.GetArgs())
-	op.Result, resultErr = fieldsFrom(o.GetResult())
-	op.Message, messageErr = fieldsFrom(o.GetMessage())
+	op.Args, argsErr = fieldsFromProto(o.GetArgs())
+	op.Result, resultErr = fieldsFromProto(o.GetResult())
+	op.Message, messageErr = fieldsFromProto(o.GetMessage())
 	return op, errors.Join(argsErr, resultErr, messageErr, wire.ValidateNames(o))
 }
 
-func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {
+func fieldsFromProto(described []*proto.Field) ([]schema.Field, error) {
 	var fields []schema.Field
 	for _, f := range described {
-		t, err := typeFrom(f.GetType(), f.GetFields())
+		t, err := typeFromProto(f.GetType(), f.GetFields())
 		if err != nil {
 			return nil, fmt.Errorf("field %q of its schema: %w", f.GetName(), err)
 		}
@@ -66,20 +66,20 @@ func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {
 }
 
 var (
-	plainKinds = map[string]schema.Kind{
+	scalarKinds = map[string]schema.Kind{
 		"string": schema.String, "int": schema.Int, "number": schema.Number, "bool": schema.Bool,
 		"duration": schema.Duration, "bytes": schema.Bytes, "file": schema.File, "json": schema.JSON,
 	}
 	collectionKinds = map[string]schema.Kind{"list": schema.List, "map": schema.Map}
 )
 
-// typeFrom reads a type such as "list(object)".
-func typeFrom(name string, fields []*proto.Field) (schema.Type, error) {
-	if kind, ok := plainKinds[name]; ok {
+// typeFromProto parses a type such as "list(object)".
+func typeFromProto(name string, fields []*proto.Field) (schema.Type, error) {
+	if kind, ok := scalarKinds[name]; ok {
 		return schema.Type{Kind: kind}, nil
 	}
 	if name == "object" {
-		inner, err := fieldsFrom(fields)
+		inner, err := fieldsFromProto(fields)
 		return schema.Type{Kind: schema.Object, Fields: inner}, err
 	}
 	outer, rest, _ := strings.Cut(name, "(")
@@ -88,6 +88,6 @@ func typeFrom(name string, fields []*proto.Field) (schema.Type, error) {
 	if !ok || !balanced {
 		return schema.Type{}, fmt.Errorf("unknown type %q", name)
 	}
-	elem, err := typeFrom(inner, fields)
+	elem, err := typeFromProto(inner, fields)
 	return schema.Type{Kind: kind, Elem: &elem}, err
 }

@@ -13,7 +13,7 @@ func stringField(name string, options ...string) []*proto.Field {
 }
 
 func TestStreamsAndChecksInASchema(t *testing.T) {
-	p, err := providerFrom(&proto.Schema{Operations: []*proto.Operation{
+	p, err := providerFromProto(&proto.Schema{Operations: []*proto.Operation{
 		{Op: proto.Op_ACTION, Name: "listen", Streams: true, Message: stringField("text")},
 		{Op: proto.Op_FIX, Name: "paid"},
 		{Op: proto.Op_CHECK, Name: "paid", Args: stringField("user", "item")},
@@ -27,7 +27,7 @@ func TestStreamsAndChecksInASchema(t *testing.T) {
 		t.Errorf("got %+v", p)
 	}
 	for role, want := range []proto.Op{schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX} {
-		if got := blockTo(schema.Block{Action: "paid", Role: schema.Role(role)}).GetOp(); got != want {
+		if got := blockToProto(schema.Block{Action: "paid", Role: schema.Role(role)}).GetOp(); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
@@ -39,7 +39,7 @@ func TestReservedNamesBlameTheProvider(t *testing.T) {
 		`"take"`:       {Op: proto.Op_ACTION, Name: "ask", Args: stringField("take")},
 		`"elapsed_ms"`: {Op: proto.Op_ACTION, Name: "ask", Streams: true, Message: stringField("elapsed_ms")},
 	} {
-		_, err := providerFrom(&proto.Schema{Name: "chat", Operations: []*proto.Operation{o}})
+		_, err := providerFromProto(&proto.Schema{Name: "chat", Operations: []*proto.Operation{o}})
 		for _, want := range []string{`provider "chat"`, name, "reserved", "Rename it"} {
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %s in it", err, want)

@@ -1,4 +1,4 @@
-// Package host starts provider processes, calls them, and watches them end.
+// Package host starts provider processes, sends them calls and supervises them until they exit.
 package host
 
 import (
@@ -20,16 +20,14 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// ServeCommand is the hidden command that serves a built-in provider,
-// as in `simload serve-provider http`.
+// ServeCommand is the hidden command that serves a built-in provider, as in `simload serve-provider http`.
 const ServeCommand = "serve-provider"
 
 const (
 	startTimeout = 20 * time.Second
-	// answerTimeout bounds every request but the stream of calls.
-	answerTimeout = time.Minute
-	// maxSocketDir keeps a socket's path within the 104 bytes of macOS, after
-	// the names of its folder and file.
+	// requestTimeout bounds every request except the stream of calls.
+	requestTimeout = time.Minute
+	// maxSocketDir is the longest parent folder that keeps a socket's whole path within macOS's limit of 104 bytes.
 	maxSocketDir = 64
 )
 
@@ -46,8 +44,8 @@ type Options struct {
 	Log io.Writer
 }
 
-// Start runs a provider in a process group of its own, and fetches
-// its schema. The process outlives ctx; the caller must Close it.
+// Start runs a provider in its own process group, and fetches its schema. The process outlives ctx; the caller must
+// Close it.
 func Start(ctx context.Context, o Options) (*Process, error) {
 	p, err := start(ctx, o)
 	if err != nil {
@@ -61,20 +59,21 @@ func start(ctx context.Context, o Options) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The one connection needs no file once it is made, and this way a kill -9 leaves none.
-	defer func() { _ = os.RemoveAll(p.sockets) }()
+	// The socket file is not needed once connected. Removing it now means that a kill -9 leaves nothing behind.
+	defer func() { _ = os.RemoveAll(p.socketDir) }()
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	keep := context.AfterFunc(ctx, p.abort)
+	stopAbort := context.AfterFunc(ctx, p.abort)
 	err = p.connect(ctx)
-	if !keep() {
+	inTime := stopAbort()
+	if !inTime {
 		err = ctx.Err()
 	}
 	if err != nil {
 		p.abort()
 		p.client.Kill()
-		return nil, p.log.explain(p.whyNot(err))
+		return nil, p.log.annotate(p.startError(err))
 	}
 	go p.supervise()
 	go p.watchHealth()
@@ -95,22 +94,22 @@ func newProcess(o Options) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, args, err := o.Binary.command(o.Name)
+	path, args, err := o.Binary.command(o.Name)
 	if err != nil {
 		return nil, err
 	}
-	life, abort := context.WithCancel(context.Background())
-	c := &child{cmd: exec.CommandContext(life, program, args...), abort: abort, log: log, plain: o.Binary.NoTLS, exited: make(chan struct{})}
+	lifetime, abort := context.WithCancel(context.Background())
+	c := &child{cmd: exec.CommandContext(lifetime, path, args...), abort: abort, log: log, noTLS: o.Binary.NoTLS, exited: make(chan struct{})}
 	isolate(c.cmd)
 	return &Process{
-		child:    c,
-		began:    time.Now(),
-		client:   plugin.NewClient(c.pluginConfig(socketParent(o.SocketDir))),
-		name:     o.Name,
-		out:      wire.NewOutbox(),
-		stopping: make(chan struct{}),
-		received: make(chan struct{}),
-		done:     make(chan struct{}),
+		child:       c,
+		began:       time.Now(),
+		client:      plugin.NewClient(c.pluginConfig(socketParent(o.SocketDir))),
+		name:        o.Name,
+		outbox:      wire.NewOutbox(),
+		stopping:    make(chan struct{}),
+		streamEnded: make(chan struct{}),
+		done:        make(chan struct{}),
 	}, nil
 }
 
@@ -121,24 +120,24 @@ func (c *child) pluginConfig(socketParent string) *plugin.ClientConfig {
 			MagicCookieKey:   proto.CookieKey,
 			MagicCookieValue: proto.CookieValue,
 		},
-		Plugins: plugin.PluginSet{"provider": &connector{}},
-		RunnerFunc: func(_ hclog.Logger, wanted *exec.Cmd, sockets string) (runner.Runner, error) {
-			c.cmd.Env, c.sockets = wanted.Env, sockets
+		Plugins: plugin.PluginSet{"provider": &grpcPlugin{}},
+		RunnerFunc: func(_ hclog.Logger, prepared *exec.Cmd, sockets string) (runner.Runner, error) {
+			c.cmd.Env, c.socketDir = prepared.Env, sockets
 			return pluginRunner{c}, nil
 		},
 		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: socketParent},
-		AutoMTLS:         !c.plain,
+		AutoMTLS:         !c.noTLS,
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 		GRPCDialOptions:  append(wire.DialOptions(), grpc.WithUnaryInterceptor(withTimeout)),
-		StartTimeout:     2 * startTimeout, // so that ours comes first
+		StartTimeout:     2 * startTimeout, // so that our own timeout fires first
 		Logger:           hclog.NewNullLogger(),
-		SyncStdout:       &lineWriter{take: c.log.add},
-		SyncStderr:       &lineWriter{take: c.log.add},
+		SyncStdout:       &lineWriter{onLine: c.log.add},
+		SyncStderr:       &lineWriter{onLine: c.log.add},
 	}
 }
 
 func withTimeout(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return invoke(ctx, method, request, reply, conn, options...)
 }
@@ -160,7 +159,7 @@ func (p *Process) connect(ctx context.Context) error {
 	if name := described.GetName(); name != p.name {
 		return fmt.Errorf("it calls itself %q; require it under that name, or point to another program", name)
 	}
-	p.schema, err = providerFrom(described)
+	p.schema, err = providerFromProto(described)
 	return err
 }
 
@@ -169,11 +168,11 @@ type connection struct {
 	health grpc_health_v1.HealthClient
 }
 
-// connector is the form in which go-plugin hands over its connection.
-type connector struct{ plugin.NetRPCUnsupportedPlugin }
+// grpcPlugin implements go-plugin's GRPCPlugin, to obtain the gRPC connection.
+type grpcPlugin struct{ plugin.NetRPCUnsupportedPlugin }
 
-func (*connector) GRPCServer(*plugin.GRPCBroker, *grpc.Server) error { return errors.ErrUnsupported }
+func (*grpcPlugin) GRPCServer(*plugin.GRPCBroker, *grpc.Server) error { return errors.ErrUnsupported }
 
-func (*connector) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
+func (*grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
 	return connection{proto.NewProviderClient(conn), grpc_health_v1.NewHealthClient(conn)}, nil
 }

@@ -67,19 +67,19 @@ func TestNoiseBeforeTheHandshakeDoesNoHarm(t *testing.T) {
 }
 
 func TestOnlyAProviderWithoutSignsOfLifeHangs(t *testing.T) {
-	const never = 10 * spinningAfter
+	const never = 10 * busyTicks
 	for name, c := range map[string]struct {
 		signs func(beat int) (answered bool, cpu int64)
 		want  int
 	}{
-		"frozen":                   {func(int) (bool, int64) { return false, 0 }, frozenAfter},
+		"frozen":                   {func(int) (bool, int64) { return false, 0 }, frozenTicks},
 		"idle":                     {func(int) (bool, int64) { return true, 0 }, never},
-		"saturated":                {func(i int) (bool, int64) { return i%(spinningAfter-1) == 0, int64(i / 3) }, never},
-		"spinning":                 {func(i int) (bool, int64) { return false, int64(i) }, spinningAfter},
-		"silent, its work unknown": {func(int) (bool, int64) { return false, -1 }, spinningAfter},
+		"saturated":                {func(i int) (bool, int64) { return i%(busyTicks-1) == 0, int64(i / 3) }, never},
+		"spinning":                 {func(i int) (bool, int64) { return false, int64(i) }, busyTicks},
+		"silent, its work unknown": {func(int) (bool, int64) { return false, -1 }, busyTicks},
 	} {
-		v, beat := vitals{}, 1
-		for beat < never && !v.beat(c.signs(beat)) {
+		v, beat := hangDetector{}, 1
+		for beat < never && !v.tick(c.signs(beat)) {
 			beat++
 		}
 		if beat != c.want {
@@ -101,7 +101,7 @@ func spin() {
 	}
 	began := time.Now()
 	count(sample)
-	count(sample * int64((frozenAfter+4)*pingEvery/time.Since(began)))
+	count(sample * int64((frozenTicks+4)*pingInterval/time.Since(began)))
 }
 
 func TestSaturatedProviderIsLeftAlone(t *testing.T) {

@@ -1,5 +1,5 @@
-// Package install turns what a configuration requires into checked binaries:
-// it builds outside providers, locks them, and keeps copies that nothing overwrites.
+// Package install resolves a configuration's required_providers to verified binaries. It builds external providers,
+// records them in the lock file, and caches copies by checksum.
 package install
 
 import (
@@ -23,20 +23,20 @@ type Options struct {
 	Log io.Writer
 }
 
-// Install puts a provider on the shelf, starts it once, and returns its new entry for the lock.
-func (s Cache) Install(ctx context.Context, r hclspec.RequiredProvider, lock Lock, o Options) (Entry, error) {
+// Install adds a provider to the cache, starts it once, and returns its new entry for the lock file.
+func (c Cache) Install(ctx context.Context, r hclspec.RequiredProvider, lock Lock, o Options) (Entry, error) {
 	locked, _ := lock.Entry(r)
 	if r.Path == "" {
-		return s.installSource(ctx, r, locked, o)
+		return c.installSource(ctx, r, locked, o)
 	}
-	b, err := atPath(r)
+	b, err := binaryAtPath(r)
 	if err != nil {
 		return Entry{}, err
 	}
 	if sum := locked.SHA256[platform]; sum != "" && sum != b.Checksum && !o.Upgrade {
-		return Entry{}, mismatch(r, b, sum)
+		return Entry{}, checksumError(r, b, sum)
 	}
-	version, err := s.prove(ctx, r, b, o)
+	version, err := c.cacheAndStart(ctx, r, b, o)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -48,14 +48,14 @@ func (s Cache) Install(ctx context.Context, r hclspec.RequiredProvider, lock Loc
 	return Entry{Name: r.Name, Version: version, Path: r.Path, SHA256: sums}, nil
 }
 
-// prove keeps a binary and asks the copy for its version. The copy is what agents
-// run, so a script that needs the files beside it fails here and not under load.
-func (s Cache) prove(ctx context.Context, r hclspec.RequiredProvider, b host.Binary, o Options) (version string, err error) {
-	kept, err := s.Add(r, b)
+// cacheAndStart adds a binary to the cache, starts the copy and returns its version. Agents run the copy, so a script
+// that needs the files next to it fails here rather than under load.
+func (c Cache) cacheAndStart(ctx context.Context, r hclspec.RequiredProvider, b host.Binary, o Options) (version string, err error) {
+	cached, err := c.Add(r, b)
 	if err != nil {
 		return "", err
 	}
-	p, err := host.Start(ctx, host.Options{Name: r.Name, Binary: kept, Log: o.Log})
+	p, err := host.Start(ctx, host.Options{Name: r.Name, Binary: cached, Log: o.Log})
 	if err != nil {
 		return "", err
 	}
@@ -63,17 +63,17 @@ func (s Cache) prove(ctx context.Context, r hclspec.RequiredProvider, b host.Bin
 	return p.Schema().Version, nil
 }
 
-// Find returns the binary that the lock has for a provider. It changes nothing.
-func (s Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) {
+// Find returns the locked binary of a provider. It changes nothing.
+func (c Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) {
 	locked, ok := lock.Entry(r)
 	unlocked := fmt.Errorf("%s has no entry for it as it is required here; run `simload init`", LockFile)
 	if r.Path == "" {
 		if !ok {
 			return host.Binary{}, unlocked
 		}
-		return s.built(r, locked)
+		return c.findBuilt(r, locked)
 	}
-	b, err := atPath(r)
+	b, err := binaryAtPath(r)
 	switch sum := locked.SHA256[platform]; {
 	case err != nil:
 		return b, err
@@ -82,33 +82,35 @@ func (s Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) 
 	case sum == "":
 		return b, fmt.Errorf("%s has no checksum for it on %s; run `simload init`", LockFile, platform)
 	case sum != b.Checksum:
-		return b, mismatch(r, b, sum)
+		return b, checksumError(r, b, sum)
 	}
 	return b, nil
 }
 
-// FindByChecksum returns the binary with the checksum that a saved plan gives, whatever is locked by now.
-func (s Cache) FindByChecksum(r hclspec.RequiredProvider, checksum string) (host.Binary, error) {
-	if kept := s.Binary(r, checksum); kept.Verify() == nil {
-		return kept, nil
+// FindByChecksum returns the binary with the checksum recorded in a saved plan, regardless of the current lock file.
+func (c Cache) FindByChecksum(r hclspec.RequiredProvider, checksum string) (host.Binary, error) {
+	if cached := c.Binary(r, checksum); cached.Verify() == nil {
+		return cached, nil
 	}
-	if b, err := atPath(r); err == nil && b.Checksum == checksum {
+	if b, err := binaryAtPath(r); err == nil && b.Checksum == checksum {
 		return b, nil
 	}
 	return host.Binary{}, fmt.Errorf("the binary that the plan was made with (checksum %.12s) is not here; run `simload init`, or plan again", checksum)
 }
 
-func atPath(r hclspec.RequiredProvider) (b host.Binary, err error) {
-	if b.Path, err = filepath.Abs(filepath.FromSlash(r.Path)); err != nil {
+func binaryAtPath(r hclspec.RequiredProvider) (b host.Binary, err error) {
+	b.Path, err = filepath.Abs(filepath.FromSlash(r.Path))
+	if err != nil {
 		return b, err
 	}
 	b.NoTLS = !r.MTLS
-	if b.Checksum, err = host.Checksum(b.Path); errors.Is(err, fs.ErrNotExist) {
+	b.Checksum, err = host.Checksum(b.Path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return b, fmt.Errorf("%s does not exist; build it or correct the path, then run `simload init`", r.Path)
 	}
 	return b, err
 }
 
-func mismatch(r hclspec.RequiredProvider, b host.Binary, locked string) error {
+func checksumError(r hclspec.RequiredProvider, b host.Binary, locked string) error {
 	return fmt.Errorf("the checksum of %s is %.12s, and %s has %.12s; if it was meant to change, run `simload init -upgrade`", r.Path, b.Checksum, LockFile, locked)
 }

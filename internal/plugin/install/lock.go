@@ -26,7 +26,7 @@ const (
 	platform   = runtime.GOOS + "_" + runtime.GOARCH
 )
 
-// Lock says exactly which programs a configuration's outside providers are.
+// Lock is the content of the lock file. It pins each external provider to an exact program.
 type Lock struct {
 	Entries []Entry `hcl:"provider,block"`
 }
@@ -34,7 +34,7 @@ type Lock struct {
 // Entry locks one provider: by Path and SHA256, or by Source, Requested and Sum.
 type Entry struct {
 	Name string `hcl:"name,label"`
-	// Version is the module's or, with a Path, the one that the program gives.
+	// Version is the module's version or, with a Path, the version that the program reports.
 	Version string `hcl:"version"`
 
 	Path string `hcl:"path,optional"`
@@ -44,7 +44,7 @@ type Entry struct {
 	Source string `hcl:"source,optional"`
 	// Requested is the version in the configuration, which may be a query such as "latest".
 	Requested string `hcl:"requested,optional"`
-	// Sum is the module's hash, as in go.sum. A binary's own would differ with the toolchain.
+	// Sum is the module's hash, as in go.sum. The binary's checksum is not used, because it varies with the toolchain.
 	Sum string `hcl:"sum,optional"`
 }
 
@@ -80,8 +80,7 @@ func parseLock(data []byte) (lock Lock, err error) {
 	return lock, nil
 }
 
-// Entry returns what is locked for a requirement. An entry for another path,
-// source or version does not count.
+// Entry returns the entry for a required provider. An entry with another path, source or version does not match.
 func (l Lock) Entry(r hclspec.RequiredProvider) (Entry, bool) {
 	for _, e := range l.Entries {
 		if e.Name == r.Name && e.Path == r.Path && e.Source == r.Source && e.Requested == r.Version {
@@ -95,7 +94,8 @@ func (l Lock) Entry(r hclspec.RequiredProvider) (Entry, bool) {
 func (l Lock) Bytes() []byte {
 	file := hclwrite.NewEmptyFile()
 	file.Body().SetAttributeValue("format_version", cty.NumberIntVal(lockFormat))
-	for _, e := range slices.SortedFunc(slices.Values(l.Entries), func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }) {
+	byName := func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
+	for _, e := range slices.SortedFunc(slices.Values(l.Entries), byName) {
 		file.Body().AppendNewline()
 		e.write(file.Body().AppendNewBlock("provider", []string{e.Name}).Body())
 	}

@@ -12,73 +12,74 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// Cache is a folder of binaries, each under its checksum, so that none is ever
-// replaced by another. Its path is absolute.
+// Cache is the absolute path of a folder of provider binaries. Each file is named by its checksum, so that no binary is
+// ever replaced by a different one.
 type Cache string
 
-// Binary is where the shelf has the binary with a checksum, if it has it.
-func (s Cache) Binary(r hclspec.RequiredProvider, checksum string) host.Binary {
+// Binary returns where the binary with a checksum belongs in the cache. The file may not exist.
+func (c Cache) Binary(r hclspec.RequiredProvider, checksum string) host.Binary {
 	name := r.Name + "-" + checksum
 	if runtime.GOOS == "windows" {
 		name += ".exe"
 	}
-	return host.Binary{Path: filepath.Join(string(s), filepath.Base(name)), Checksum: checksum, NoTLS: !r.MTLS}
+	return host.Binary{Path: filepath.Join(string(c), filepath.Base(name)), Checksum: checksum, NoTLS: !r.MTLS}
 }
 
-// Add copies a binary to the shelf, unless a sound copy is there.
-func (s Cache) Add(r hclspec.RequiredProvider, b host.Binary) (host.Binary, error) {
-	kept := s.Binary(r, b.Checksum)
-	if kept.Verify() == nil {
-		return kept, nil
+// Add copies a binary into the cache, unless a copy with the right checksum is there already.
+func (c Cache) Add(r hclspec.RequiredProvider, b host.Binary) (host.Binary, error) {
+	cached := c.Binary(r, b.Checksum)
+	if cached.Verify() == nil {
+		return cached, nil
 	}
 	in, err := os.Open(b.Path)
 	if err != nil {
-		return kept, err
+		return cached, err
 	}
 	defer in.Close()
-	if err = s.Write(kept, in); errors.Is(err, errChecksum) {
+	err = c.Write(cached, in)
+	if errors.Is(err, errChecksum) {
 		err = fmt.Errorf("%s has changed since it was checked; run `simload init -upgrade`, and plan again", b.Path)
 	}
-	return kept, err
+	return cached, err
 }
 
 var errChecksum = errors.New("it does not have the checksum that the plan gives")
 
-// Write writes a binary to where Kept puts it, if it has that checksum.
-func (s Cache) Write(kept host.Binary, content io.Reader) error {
-	scratch, err := s.scratch()
+// Write atomically stores content at a location returned by [Cache.Binary]. It fails if the checksum differs.
+func (c Cache) Write(cached host.Binary, content io.Reader) error {
+	scratch, err := c.tempDir()
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch) //nolint:errcheck // at worst it takes up room
-	copied := host.Binary{Path: filepath.Join(scratch, "copy"), Checksum: kept.Checksum}
+	copied := host.Binary{Path: filepath.Join(scratch, "copy"), Checksum: cached.Checksum}
 	if err := writeProgram(copied.Path, content); err != nil {
 		return err
 	}
 	if copied.Verify() != nil {
 		return errChecksum
 	}
-	return os.Rename(copied.Path, kept.Path)
+	return os.Rename(copied.Path, cached.Path)
 }
 
-// AddFromFolder keeps the file in a folder that has a checksum, whatever its name, and reports whether there is one.
-func (s Cache) AddFromFolder(r hclspec.RequiredProvider, checksum, folder string) (bool, error) {
+// AddFromFolder adds the file in folder that has a checksum, whatever its name, and reports whether it found one.
+func (c Cache) AddFromFolder(r hclspec.RequiredProvider, checksum, folder string) (bool, error) {
 	files, err := os.ReadDir(folder)
 	for _, file := range files {
 		if b := (host.Binary{Path: filepath.Join(folder, file.Name()), Checksum: checksum}); b.Verify() == nil {
-			_, err := s.Add(r, b)
+			_, err := c.Add(r, b)
 			return err == nil, err
 		}
 	}
 	return false, err
 }
 
-// scratch makes a folder from which a file can be renamed onto the shelf.
-func (s Cache) scratch() (string, error) {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
+// tempDir creates a folder from which a file can be renamed into the cache.
+func (c Cache) tempDir() (string, error) {
+	if err := os.MkdirAll(string(c), 0o700); err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(string(s), ".new-")
+	return os.MkdirTemp(string(c), ".new-")
 }
 
 func writeProgram(to string, in io.Reader) error {

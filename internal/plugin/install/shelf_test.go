@@ -14,8 +14,8 @@ import (
 
 func TestShelfTakesOnlyThePlansBinary(t *testing.T) {
 	shelf, r := Cache(t.TempDir()), hclspec.RequiredProvider{Name: "queue"}
-	kept := shelf.Binary(r, fmt.Sprintf("%x", sha256.Sum256([]byte("meant"))))
-	if err := shelf.Write(kept, strings.NewReader("other")); !errors.Is(err, errChecksum) {
+	cached := shelf.Binary(r, fmt.Sprintf("%x", sha256.Sum256([]byte("meant"))))
+	if err := shelf.Write(cached, strings.NewReader("other")); !errors.Is(err, errChecksum) {
 		t.Errorf("receiving another binary: %v", err)
 	}
 	if left, _ := os.ReadDir(string(shelf)); len(left) > 0 {
@@ -26,8 +26,8 @@ func TestShelfTakesOnlyThePlansBinary(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(folder, content), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		found, err := shelf.AddFromFolder(r, kept.Checksum, folder)
-		if want := content == "meant"; err != nil || found != want || (kept.Verify() == nil) != want {
+		found, err := shelf.AddFromFolder(r, cached.Checksum, folder)
+		if want := content == "meant"; err != nil || found != want || (cached.Verify() == nil) != want {
 			t.Errorf("with %q in the folder: found %v, %v", content, found, err)
 		}
 	}

@@ -16,16 +16,17 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-func (s Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, locked Entry, o Options) (Entry, error) {
+// installSource builds a provider from its Go module, unless the locked version has been built here already.
+func (c Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, locked Entry, o Options) (Entry, error) {
 	version, pinned := r.Version, locked.Name != "" && !o.Upgrade
 	if pinned {
-		if b, err := s.built(r, locked); err == nil {
-			_, err = s.prove(ctx, r, b, o)
+		if b, err := c.findBuilt(r, locked); err == nil {
+			_, err = c.cacheAndStart(ctx, r, b, o)
 			return locked, err
 		}
 		version = locked.Version
 	}
-	scratch, err := s.scratch()
+	scratch, err := c.tempDir()
 	if err != nil {
 		return Entry{}, err
 	}
@@ -38,30 +39,31 @@ func (s Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, lo
 		return Entry{}, fmt.Errorf("the module of %s@%s has the hash %s, and %s has %s: its content has changed; if that is meant, run `simload init -upgrade`",
 			r.Source, version, entry.Sum, LockFile, locked.Sum)
 	}
-	if _, err = s.prove(ctx, r, b, o); err != nil {
+	if _, err = c.cacheAndStart(ctx, r, b, o); err != nil {
 		return Entry{}, err
 	}
-	return entry, os.WriteFile(s.receipt(entry), []byte(b.Checksum), 0o600)
+	return entry, os.WriteFile(c.checksumFile(entry), []byte(b.Checksum), 0o600)
 }
 
-// receipt is the file with the checksum of what was built here for an entry.
-func (s Cache) receipt(e Entry) string {
-	return filepath.Join(string(s), fmt.Sprintf("%x.built", sha256.Sum256(fmt.Appendln(nil, e.Source, e.Version, e.Sum, platform))))
+// checksumFile returns the path of the file that holds the checksum of the binary built here for an entry.
+func (c Cache) checksumFile(e Entry) string {
+	key := sha256.Sum256(fmt.Appendln(nil, e.Source, e.Version, e.Sum, platform))
+	return filepath.Join(string(c), fmt.Sprintf("%x.built", key))
 }
 
-func (s Cache) built(r hclspec.RequiredProvider, locked Entry) (host.Binary, error) {
-	checksum, err := os.ReadFile(s.receipt(locked))
+func (c Cache) findBuilt(r hclspec.RequiredProvider, locked Entry) (host.Binary, error) {
+	checksum, err := os.ReadFile(c.checksumFile(locked))
 	if err != nil {
 		return host.Binary{}, fmt.Errorf("%s@%s has not been built here; run `simload init`", r.Source, locked.Version)
 	}
-	b := s.Binary(r, string(checksum))
+	b := c.Binary(r, string(checksum))
 	if err := b.Verify(); err != nil {
 		return b, fmt.Errorf("%w; run `simload init` to build it again", err)
 	}
 	return b, nil
 }
 
-// build has the Go toolchain install a package into an empty folder.
+// build runs `go install` with dir, which must be empty, as GOBIN.
 func build(ctx context.Context, r hclspec.RequiredProvider, version, dir string) (b host.Binary, e Entry, err error) {
 	target := r.Source + "@" + version
 	cmd := exec.CommandContext(ctx, "go", "install", "-trimpath", target)

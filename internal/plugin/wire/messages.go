@@ -1,9 +1,8 @@
-// Package wire is the fast path of the Run stream, for both of its ends: it
-// reads and writes Batch and Replies without reflection or an allocation for
-// each call, and gathers what is queued into few messages. It also holds the
-// rule on names that both ends enforce.
+// Package wire is the fast path of the Run stream, for both of its ends. It encodes and decodes Batch and Replies
+// messages without reflection or an allocation per call, and combines queued items into few messages. It also checks
+// the reserved names, which both ends enforce.
 //
-// It serves simload and package sdk, and is no part of the public API.
+// simload and package sdk use it. It is not part of the public API.
 package wire
 
 import (
@@ -18,22 +17,22 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// The Append functions each add to one message, since protobuf reads
-// concatenated messages as one. Field numbers are those of provider.proto.
+// The Append functions all extend one message, since protobuf reads concatenated messages as one. The field numbers are
+// those of provider.proto.
 
 // AppendCall adds a call to a Batch.
 func AppendCall(dst []byte, c *call.Call) []byte {
 	dst, start := openMessage(dst, 1)
-	dst = appendNumber(dst, 1, c.ID)
-	dst = appendNumber(dst, 2, uint64(c.Template))
-	dst = appendNumber(dst, 3, c.Client)
-	dst = appendText(dst, 4, UnsafeString(c.Args))
-	dst = appendNumber(dst, 5, uint64(c.Timeout))
-	dst = appendNumber(dst, 6, protowire.EncodeBool(c.Trace))
+	dst = appendVarint(dst, 1, c.ID)
+	dst = appendVarint(dst, 2, uint64(c.Template))
+	dst = appendVarint(dst, 3, c.Client)
+	dst = appendString(dst, 4, UnsafeString(c.Args))
+	dst = appendVarint(dst, 5, uint64(c.Timeout))
+	dst = appendVarint(dst, 6, protowire.EncodeBool(c.Trace))
 	return closeMessage(dst, start)
 }
 
-// AppendCleanup adds all of b but its calls to a Batch.
+// AppendCleanup adds b's cancellations, ended clients and unused templates to a Batch.
 func AppendCleanup(dst []byte, b *call.Batch) []byte {
 	dst = appendList(dst, 2, b.Cancel)
 	dst = appendList(dst, 3, b.EndedClients)
@@ -42,21 +41,21 @@ func AppendCleanup(dst []byte, b *call.Batch) []byte {
 
 // AppendStartBy sets a Batch's start_by_unix_ms.
 func AppendStartBy(dst []byte, unixMilli int64) []byte {
-	return appendNumber(dst, 5, uint64(unixMilli))
+	return appendVarint(dst, 5, uint64(unixMilli))
 }
 
 // AppendReply adds a reply to a Replies.
 func AppendReply(dst []byte, r *call.Reply) []byte {
 	dst, start := openMessage(dst, 1)
-	dst = appendNumber(dst, 1, r.ID)
-	dst = appendNumber(dst, 2, uint64(r.Status))
-	dst = appendText(dst, 3, r.Result)
-	dst = appendNumber(dst, 4, uint64(r.Service))
-	dst = appendNumber(dst, 5, uint64(r.Queued))
+	dst = appendVarint(dst, 1, r.ID)
+	dst = appendVarint(dst, 2, uint64(r.Status))
+	dst = appendString(dst, 3, r.Result)
+	dst = appendVarint(dst, 4, uint64(r.Service))
+	dst = appendVarint(dst, 5, uint64(r.Queued))
 	dst = appendList(dst, 6, r.Timings)
-	dst = appendText(dst, 7, r.ErrorKind)
-	dst = appendText(dst, 8, r.Error)
-	dst = appendText(dst, 9, r.Trace)
+	dst = appendString(dst, 7, r.ErrorKind)
+	dst = appendString(dst, 8, r.Error)
+	dst = appendString(dst, 9, r.Trace)
 	for _, s := range r.Secrets {
 		dst = appendSecret(dst, s)
 	}
@@ -65,45 +64,45 @@ func AppendReply(dst []byte, r *call.Reply) []byte {
 
 func appendSecret(dst []byte, s call.Secret) []byte {
 	dst, start := openMessage(dst, 10)
-	dst = appendText(dst, 1, s.Name)
-	dst = appendText(dst, 2, s.Value)
+	dst = appendString(dst, 1, s.Name)
+	dst = appendString(dst, 2, s.Value)
 	return closeMessage(dst, start)
 }
 
-// ParseBatch replaces b with the Batch in msg, which its calls then refer to.
+// ParseBatch decodes the Batch in msg into b. The arguments of b's calls share msg's memory.
 func ParseBatch(msg []byte, b *call.Batch) (startByUnixMilli int64, err error) {
 	b.Reset()
-	for f := (fields{rest: msg, err: &err}); f.next(); {
+	for f := (fieldReader{rest: msg, err: &err}); f.next(); {
 		switch f.tag {
-		case sized | 1:
+		case wireBytes | 1:
 			b.Calls = append(b.Calls, parseCall(f.nested()))
-		case sized | 2, number | 2:
+		case wireBytes | 2, wireVarint | 2:
 			b.Cancel = parseList(b.Cancel, &f)
-		case sized | 3, number | 3:
+		case wireBytes | 3, wireVarint | 3:
 			b.EndedClients = parseList(b.EndedClients, &f)
-		case sized | 4, number | 4:
+		case wireBytes | 4, wireVarint | 4:
 			b.ForgetTemplates = parseList(b.ForgetTemplates, &f)
-		case number | 5:
+		case wireVarint | 5:
 			startByUnixMilli = int64(f.value)
 		}
 	}
 	return startByUnixMilli, err
 }
 
-func parseCall(f fields) (c call.Call) {
+func parseCall(f fieldReader) (c call.Call) {
 	for f.next() {
 		switch f.tag {
-		case number | 1:
+		case wireVarint | 1:
 			c.ID = f.value
-		case number | 2:
+		case wireVarint | 2:
 			c.Template = uint32(f.value)
-		case number | 3:
+		case wireVarint | 3:
 			c.Client = f.value
-		case sized | 4:
+		case wireBytes | 4:
 			c.Args = f.bytes
-		case number | 5:
+		case wireVarint | 5:
 			c.Timeout = time.Duration(f.value)
-		case number | 6:
+		case wireVarint | 6:
 			c.Trace = f.value != 0
 		}
 	}
@@ -114,68 +113,68 @@ func parseCall(f fields) (c call.Call) {
 // memory, so it must never change afterwards.
 func ParseReplies(msg []byte, dst []call.Reply) ([]call.Reply, error) {
 	var err error
-	for f := (fields{rest: msg, err: &err}); f.next(); {
-		if f.tag == sized|1 {
+	for f := (fieldReader{rest: msg, err: &err}); f.next(); {
+		if f.tag == wireBytes|1 {
 			dst = append(dst, parseReply(f.nested()))
 		}
 	}
 	return dst, err
 }
 
-func parseReply(f fields) (r call.Reply) {
+func parseReply(f fieldReader) (r call.Reply) {
 	for f.next() {
 		switch f.tag {
-		case number | 1:
+		case wireVarint | 1:
 			r.ID = f.value
-		case number | 2:
-			r.Status = call.Status(min(f.value, math.MaxUint8)) // cut short, an unknown one could pass for success
-		case sized | 3:
+		case wireVarint | 2:
+			r.Status = call.Status(min(f.value, math.MaxUint8)) // truncating an unknown status could make it StatusOK
+		case wireBytes | 3:
 			r.Result = UnsafeString(f.bytes)
-		case number | 4:
+		case wireVarint | 4:
 			r.Service = time.Duration(f.value)
-		case number | 5:
+		case wireVarint | 5:
 			r.Queued = time.Duration(f.value)
-		case sized | 6, number | 6:
+		case wireBytes | 6, wireVarint | 6:
 			r.Timings = parseList(r.Timings, &f)
-		case sized | 7:
-			// Copied, since a kind or a sample that is kept would pin the whole message.
+		case wireBytes | 7:
+			// Copied, because the engine keeps error kinds and samples, which would pin the whole message in memory.
 			r.ErrorKind = string(f.bytes)
-		case sized | 8:
+		case wireBytes | 8:
 			r.Error = string(f.bytes)
-		case sized | 9:
+		case wireBytes | 9:
 			r.Trace = UnsafeString(f.bytes)
-		case sized | 10:
+		case wireBytes | 10:
 			r.Secrets = append(r.Secrets, parseSecret(f.nested()))
 		}
 	}
 	return r
 }
 
-func parseSecret(f fields) (s call.Secret) {
+func parseSecret(f fieldReader) (s call.Secret) {
 	for f.next() {
 		switch f.tag {
-		case sized | 1:
+		case wireBytes | 1:
 			s.Name = string(f.bytes)
-		case sized | 2:
+		case wireBytes | 2:
 			s.Value = string(f.bytes)
 		}
 	}
 	return s
 }
 
-// UnsafeString views b as a string. b must not change while the string is in use.
+// UnsafeString returns b as a string without copying. b must not change while the string is in use.
 func UnsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 type integer interface{ ~uint32 | ~uint64 | ~int64 }
 
-func appendNumber(dst []byte, field protowire.Number, v uint64) []byte {
+func appendVarint(dst []byte, field protowire.Number, v uint64) []byte {
 	if v == 0 {
 		return dst
 	}
 	return protowire.AppendVarint(protowire.AppendTag(dst, field, protowire.VarintType), v)
 }
 
-func appendText(dst []byte, field protowire.Number, s string) []byte {
+func appendString(dst []byte, field protowire.Number, s string) []byte {
 	if s == "" {
 		return dst
 	}
@@ -193,7 +192,7 @@ func appendList[T integer](dst []byte, field protowire.Number, list []T) []byte 
 	return closeMessage(dst, start)
 }
 
-// openMessage leaves one byte for a length, which closeMessage widens if it must.
+// openMessage starts a nested message. It reserves one byte for the length, which closeMessage widens if needed.
 func openMessage(dst []byte, field protowire.Number) (_ []byte, start int) {
 	dst = append(protowire.AppendTag(dst, field, protowire.BytesType), 0)
 	return dst, len(dst)
@@ -211,17 +210,17 @@ func closeMessage(dst []byte, start int) []byte {
 
 var errMalformed = errors.New("malformed protobuf message")
 
-// tag is a field's wire type and number, as in sized | 3. A known number of
-// another type matches no case, and is passed over as protobuf prescribes.
+// tag is a field's wire type and number, as in wireBytes | 3. A known field number with an unexpected wire type matches
+// no case, and so is skipped, as protobuf requires.
 type tag uint64
 
 const (
-	number = tag(protowire.VarintType) << 32
-	sized  = tag(protowire.BytesType) << 32
+	wireVarint = tag(protowire.VarintType) << 32
+	wireBytes  = tag(protowire.BytesType) << 32
 )
 
-// fields walks the fields of one message.
-type fields struct {
+// fieldReader iterates over the fields of one message.
+type fieldReader struct {
 	rest  []byte
 	err   *error
 	tag   tag
@@ -229,16 +228,17 @@ type fields struct {
 	bytes []byte
 }
 
-func (f *fields) nested() fields { return fields{rest: f.bytes, err: f.err} }
+func (f *fieldReader) nested() fieldReader { return fieldReader{rest: f.bytes, err: f.err} }
 
-func (f *fields) next() bool {
+func (f *fieldReader) next() bool {
 	if len(f.rest) == 0 {
 		return false
 	}
 	field, kind, n := protowire.ConsumeTag(f.rest)
-	if !f.skip(n) {
-		return false
+	if n < 0 {
+		return f.advance(n)
 	}
+	f.rest = f.rest[n:]
 	f.tag = tag(kind)<<32 | tag(field)
 	switch kind {
 	case protowire.VarintType:
@@ -248,10 +248,11 @@ func (f *fields) next() bool {
 	default:
 		n = protowire.ConsumeFieldValue(field, kind, f.rest)
 	}
-	return f.skip(n)
+	return f.advance(n)
 }
 
-func (f *fields) skip(n int) bool {
+// advance consumes n bytes and returns true. A negative n is protowire's error code, which it records.
+func (f *fieldReader) advance(n int) bool {
 	if n < 0 {
 		*f.err = errMalformed
 		return false
@@ -261,15 +262,16 @@ func (f *fields) skip(n int) bool {
 }
 
 // parseList reads a repeated number, packed or not.
-func parseList[T integer](dst []T, f *fields) []T {
-	if f.tag&sized == 0 {
+func parseList[T integer](dst []T, f *fieldReader) []T {
+	if f.tag&wireBytes == 0 {
 		return append(dst, T(f.value))
 	}
 	packed := f.nested()
 	dst = slices.Grow(dst, countVarints(packed.rest))
 	for len(packed.rest) > 0 {
 		v, n := protowire.ConsumeVarint(packed.rest)
-		if !packed.skip(n) {
+		ok := packed.advance(n)
+		if !ok {
 			break
 		}
 		dst = append(dst, T(v))

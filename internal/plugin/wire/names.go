@@ -7,7 +7,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// The names that the language itself uses, where a provider's would stand beside them.
+// The language itself uses these names in the places where a provider's fields appear.
 var (
 	reservedInSettings  = []string{"alias", "for_each"}
 	reservedInMessages  = []string{"index", "elapsed_ms"}
@@ -17,18 +17,18 @@ var (
 	}
 )
 
-// ValidateNames refuses an operation that uses one of simload's own names.
+// ValidateNames returns an error if an operation uses a reserved name.
 func ValidateNames(o *proto.Operation) error {
 	if o.GetOp() == proto.Op_SETTINGS {
-		return refuse(reservedInSettings, o.GetArgs(), "it has a setting")
+		return checkReserved(reservedInSettings, o.GetArgs(), "it has a setting")
 	}
-	if err := refuse(reservedInArguments, o.GetArgs(), fmt.Sprintf("%q has an argument", o.GetName())); err != nil {
+	if err := checkReserved(reservedInArguments, o.GetArgs(), fmt.Sprintf("%q has an argument", o.GetName())); err != nil {
 		return err
 	}
-	return refuse(reservedInMessages, o.GetMessage(), fmt.Sprintf("the messages of %q have a field", o.GetName()))
+	return checkReserved(reservedInMessages, o.GetMessage(), fmt.Sprintf("the messages of %q have a field", o.GetName()))
 }
 
-func refuse(reserved []string, fields []*proto.Field, place string) error {
+func checkReserved(reserved []string, fields []*proto.Field, place string) error {
 	for _, f := range fields {
 		if slices.Contains(reserved, f.GetName()) {
 			return fmt.Errorf("%s named %q, and that name is reserved: it belongs to simload. Rename it in the provider", place, f.GetName())

@@ -13,20 +13,19 @@ import (
 const (
 	// maxMessageBytes is the size of the largest message that either side accepts.
 	maxMessageBytes = 64 << 20
-	// cutBytes is the size past which a message takes nothing more.
-	cutBytes = 1 << 20
-	// MaxValueBytes is the size of the largest arguments or result that fit in
-	// a message, with room for what may be there already.
-	MaxValueBytes = maxMessageBytes - 2*cutBytes
-	// windowBytes is fixed, as gRPC otherwise pings after most messages to size it.
+	// splitBytes is the size at which the Outbox starts a new message.
+	splitBytes = 1 << 20
+	// MaxValueBytes is the size of the largest arguments or result. It leaves room for a message's earlier content.
+	MaxValueBytes = maxMessageBytes - 2*splitBytes
+	// windowBytes is gRPC's flow-control window. It is fixed, because gRPC otherwise pings after most messages to size it.
 	windowBytes = 4 << 20
-	// A reply waits behind the streams' messages that are under way, so these
-	// two keep those few: what the engine has yet to read, and what is yet to be sent.
-	replyWindowBytes = 128 << 10
-	crowdedBytes     = 32 << 10
+	// A reply waits behind any stream messages already queued. These two limits keep that queue short: the first bounds
+	// what the engine has yet to read, and the second what the provider has yet to send.
+	replyWindowBytes  = 128 << 10
+	backpressureBytes = 32 << 10
 )
 
-// Message is an encoded Batch or Replies. One that is received has memory of its own.
+// Message is an encoded Batch or Replies. A received Message owns its memory.
 type Message []byte
 
 // codec passes a *Message through as it is, and leaves the rest to protobuf.
@@ -68,25 +67,24 @@ func DialOptions() []grpc.DialOption {
 	}
 }
 
-// Outbox gathers what many goroutines write into messages for one sender.
-// Writing never waits for the stream; the engine's cap on calls bounds the queue,
-// and a writer of messages without end waits on Crowded.
+// Outbox combines the writes of many goroutines into messages for one sending goroutine. Write never waits for the
+// stream. The engine's limit on calls bounds the queue, and writers of stream messages wait on Backpressure.
 type Outbox struct {
 	wake chan struct{}
 
-	mu     sync.Mutex
-	full   []Message
-	open   Message
-	key    int64
-	closed bool
-	room   chan struct{} // nil unless a writer waits
+	mu      sync.Mutex
+	full    []Message
+	current Message
+	key     int64
+	closed  bool
+	drained chan struct{} // nil unless a writer waits
 }
 
 // NewOutbox returns an empty Outbox.
 func NewOutbox() *Outbox { return &Outbox{wake: make(chan struct{}, 1)} }
 
-// Write lets add append to the open message. Writes with different keys never
-// share a message. It reports false, without calling add, after Close.
+// Write calls add to append to the current message. Writes with different keys never share a message. After Close, it
+// returns false without calling add.
 func (o *Outbox) Write(key int64, add func(message []byte) []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -94,27 +92,28 @@ func (o *Outbox) Write(key int64, add func(message []byte) []byte) bool {
 		return false
 	}
 	switch {
-	case len(o.open) == 0:
+	case len(o.current) == 0:
 		o.signal()
-	case len(o.open) >= cutBytes || key != o.key:
-		o.full, o.open = append(o.full, o.open), nil
+	case len(o.current) >= splitBytes || key != o.key:
+		o.full = append(o.full, o.current)
+		o.current = nil
 	}
-	o.open, o.key = add(o.open), key
+	o.current, o.key = add(o.current), key
 	return true
 }
 
-// Backpressure returns nil while little is queued. Otherwise it returns a channel
-// that is closed when the sender has taken what is.
+// Backpressure returns nil while the queue is short. Otherwise it returns a channel that is closed when Drain has
+// emptied the queue.
 func (o *Outbox) Backpressure() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.full) == 0 && len(o.open) < crowdedBytes {
+	if len(o.full) == 0 && len(o.current) < backpressureBytes {
 		return nil
 	}
-	if o.room == nil {
-		o.room = make(chan struct{})
+	if o.drained == nil {
+		o.drained = make(chan struct{})
 	}
-	return o.room
+	return o.drained
 }
 
 // Close refuses further writes. Drain returns once the earlier ones are sent.
@@ -137,16 +136,17 @@ func (o *Outbox) Drain(stream interface{ SendMsg(any) error }) error {
 	var last Message
 	for closed := false; !closed; {
 		<-o.wake
-		// The first writer's wake-up runs this goroutine next. Without
-		// stepping back behind the other writers, every batch would hold one.
+		// The first writer's wake-up schedules this goroutine next. Yield to the other writers, or every message would hold a
+		// single write.
 		runtime.Gosched()
 
 		o.mu.Lock()
 		full := o.full
-		last, o.open, o.full, closed = o.open, last[:0], nil, o.closed
-		if o.room != nil {
-			close(o.room)
-			o.room = nil
+		last, o.current = o.current, last[:0]
+		o.full, closed = nil, o.closed
+		if o.drained != nil {
+			close(o.drained)
+			o.drained = nil
 		}
 		o.mu.Unlock()
 
@@ -160,7 +160,7 @@ func (o *Outbox) Drain(stream interface{ SendMsg(any) error }) error {
 				return err
 			}
 		}
-		if cap(last) > 2*cutBytes {
+		if cap(last) > 2*splitBytes {
 			last = nil
 		}
 	}

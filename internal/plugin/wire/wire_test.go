@@ -103,7 +103,7 @@ func TestOutboxCutsBySizeAndKey(t *testing.T) {
 		return o.Write(key, func(m []byte) []byte { return append(m, make([]byte, n)...) })
 	}
 	write(1, 10)
-	write(1, cutBytes)
+	write(1, splitBytes)
 	write(1, 20)
 	write(2, 30)
 	write(2, 40)
@@ -112,7 +112,7 @@ func TestOutboxCutsBySizeAndKey(t *testing.T) {
 		t.Error("a closed outbox took a write")
 	}
 	var sent sizes
-	if err := o.Drain(&sent); err != nil || len(sent) != 3 || [3]int(sent) != [3]int{cutBytes + 10, 20, 70} {
+	if err := o.Drain(&sent); err != nil || len(sent) != 3 || [3]int(sent) != [3]int{splitBytes + 10, 20, 70} {
 		t.Errorf("sent %v, %v", sent, err)
 	}
 }

@@ -77,7 +77,7 @@ func (p *Provider) Begin(c Call) *Pending {
 	if !c.StartBy.IsZero() {
 		batch.StartByUnixMs = c.StartBy.UnixMilli()
 	}
-	p.out[pending.id] = pending
+	p.pending[pending.id] = pending
 	p.must(p.stream.Send(batch))
 	return pending
 }
@@ -92,7 +92,7 @@ func (p *Provider) template(c Call) uint32 {
 		return id
 	}
 	t.Id = uint32(len(p.templates) + 1)
-	p.accept(p.rpc.Prepare(context.Background(), t))
+	p.requireValid(p.rpc.Prepare(context.Background(), t))
 	p.templates[key] = t.Id
 	return t.Id
 }
@@ -120,13 +120,13 @@ func (c *Pending) Cancel() {
 	c.provider.must(c.provider.stream.Send(&proto.Batch{Cancel: []uint64{c.id}}))
 }
 
-// Next returns the call's next reply: a message, whose status is MESSAGE, or the
-// last reply. Streams feel back-pressure while the test waits for no reply.
+// Next returns the call's next reply: a message, whose status is MESSAGE, or the last reply. Replies are read only
+// while the test waits for one, so at other times streams are subject to back-pressure.
 func (c *Pending) Next() *proto.Reply {
 	p := c.provider
 	p.t.Helper()
 	for len(c.replies) == 0 {
-		if p.out[c.id] == nil {
+		if p.pending[c.id] == nil {
 			p.t.Fatal("the call has had its last reply")
 		}
 		p.must(p.receive())

@@ -35,14 +35,14 @@ type Provider struct {
 	settings  *proto.Block
 	templates map[string]uint32
 	lastID    uint64
-	out       map[uint64]*Pending // the calls whose last reply has not come
+	pending   map[uint64]*Pending // the calls whose last reply has not come
 }
 
 // Start runs p with settings, a JSON object, until the test ends.
 func Start[P any](t testing.TB, p *sdk.Provider[P], settings string) *Provider {
 	t.Helper()
-	h := &Provider{t: t, templates: map[string]uint32{}, out: map[uint64]*Pending{}}
-	server, err := serve.NewServer((*serve.Definition)(p))
+	h := &Provider{t: t, templates: map[string]uint32{}, pending: map[uint64]*Pending{}}
+	server, err := serve.NewServer(p)
 	h.must(err)
 	h.connect(server)
 	h.stream, err = h.rpc.Run(context.Background())
@@ -70,26 +70,27 @@ func (p *Provider) connect(server *serve.Server) {
 func (p *Provider) receive() error {
 	replies, err := p.stream.Recv()
 	for _, r := range replies.GetReplies() {
-		c := p.out[r.GetId()]
+		c := p.pending[r.GetId()]
 		if c == nil {
 			p.t.Errorf("a reply that no call waits for: %v", r)
 			continue
 		}
-		if c.replies = append(c.replies, r); r.GetStatus() != proto.Status_MESSAGE {
-			delete(p.out, c.id)
+		c.replies = append(c.replies, r)
+		if r.GetStatus() != proto.Status_MESSAGE {
+			delete(p.pending, c.id)
 		}
 	}
 	return err
 }
 
-// close cancels the calls that are out, and sees that each is answered.
+// close cancels the calls in flight, and checks that each gets a last reply.
 func (p *Provider) close() {
 	err := p.stream.CloseSend()
 	for err == nil {
 		err = p.receive()
 	}
-	if len(p.out) > 0 {
-		p.t.Errorf("%d calls had no last reply when the stream ended: %v", len(p.out), err)
+	if len(p.pending) > 0 {
+		p.t.Errorf("%d calls had no last reply when the stream ended: %v", len(p.pending), err)
 	}
 }
 
@@ -97,11 +98,11 @@ func (p *Provider) close() {
 func (p *Provider) Configure(settings string) {
 	p.t.Helper()
 	p.settings = &proto.Block{Constants: []byte(settings)}
-	p.accept(p.rpc.Configure(context.Background(), p.settings))
+	p.requireValid(p.rpc.Configure(context.Background(), p.settings))
 }
 
-// Validate returns what a plan would say of a call under the current settings,
-// or if it names nothing, of other settings in Constants.
+// Validate returns the diagnostics that a plan would show for a call under the current settings. If c names no action,
+// check or fix, it validates c.Constants as settings.
 func (p *Provider) Validate(c Call) *proto.Report {
 	p.t.Helper()
 	block := c.block()
@@ -119,14 +120,14 @@ func (p *Provider) EndClient(client uint64) {
 	p.must(p.stream.Send(&proto.Batch{EndedClients: []uint64{client}}))
 }
 
-// Halt cancels every call, and has later ones refused.
+// Halt cancels every call. Later calls are answered as not sent.
 func (p *Provider) Halt() {
 	p.t.Helper()
 	_, err := p.rpc.Halt(context.Background(), &proto.Empty{})
 	p.must(err)
 }
 
-func (p *Provider) accept(report *proto.Report, err error) {
+func (p *Provider) requireValid(report *proto.Report, err error) {
 	p.t.Helper()
 	p.must(err)
 	for _, d := range report.GetDiagnostics() {

@@ -5,18 +5,18 @@ import (
 	"reflect"
 )
 
-// addRivals pairs f, which is about to be the next field, with the earlier ones of its group.
-func (r *Record) addRivals(f *field) {
+// addExclusions pairs f, which is about to be appended, with each earlier field that has the same one_of tag.
+func (r *Record) addExclusions(f *field) {
 	for i := range r.fields {
 		if f.oneOf != "" && r.fields[i].oneOf == f.oneOf {
-			r.rivals = append(r.rivals, [2]int{i, len(r.fields)})
+			r.exclusions = append(r.exclusions, [2]int{i, len(r.fields)})
 		}
 	}
 }
 
 // mayConflict reports whether two fields in scope exclude each other.
-func (r *Record) mayConflict(scope Set) bool {
-	for _, pair := range r.rivals {
+func (r *Record) mayConflict(scope FieldSet) bool {
+	for _, pair := range r.exclusions {
 		if scope&(1<<pair[0]) != 0 && scope&(1<<pair[1]) != 0 {
 			return true
 		}
@@ -24,22 +24,22 @@ func (r *Record) mayConflict(scope Set) bool {
 	return false
 }
 
-// Conflicts finds the pairs of fields that exclude each other and are both
-// given, in v or by varying. A pair is only doubtful if both vary, since they
-// may take turns at being null; beside a constant, no value would ever do.
-func (r *Record) Conflicts(v reflect.Value, varying Set) (certain, doubtful []error) {
+// Conflicts returns an error for each pair of mutually exclusive fields that are both given, either in v or because
+// they vary. If both vary, the conflict is only possible, since one of them may be null in each call. If one is a
+// constant, it is certain.
+func (r *Record) Conflicts(v reflect.Value, varying FieldSet) (certain, possible []error) {
 	varies := func(i int) bool { return varying&(1<<i) != 0 }
 	given := func(i int) bool { return varies(i) || !v.Field(r.fields[i].index).IsZero() }
-	for _, pair := range r.rivals {
+	for _, pair := range r.exclusions {
 		if !given(pair[0]) || !given(pair[1]) {
 			continue
 		}
 		first, second := r.fields[pair[0]].name, r.fields[pair[1]].name
 		if varies(pair[0]) && varies(pair[1]) {
-			doubtful = append(doubtful, at(second, fmt.Errorf("%s and %s are both set, so a call fails unless one of them is null in it", first, second)))
+			possible = append(possible, errorAt(second, fmt.Errorf("%s and %s are both set, so a call fails unless one of them is null in it", first, second)))
 		} else {
-			certain = append(certain, at(second, fmt.Errorf("%s and %s are both set; keep one, or clear a default by setting it to null", first, second)))
+			certain = append(certain, errorAt(second, fmt.Errorf("%s and %s are both set; keep one, or clear a default by setting it to null", first, second)))
 		}
 	}
-	return certain, doubtful
+	return certain, possible
 }

@@ -17,7 +17,7 @@ var (
 	errObject   = errors.New("must be an object")
 )
 
-// Error is a fault in the value at Path.
+// Error is an error in the value at Path.
 type Error struct {
 	Path []string
 	Err  error
@@ -26,17 +26,17 @@ type Error struct {
 func (e *Error) Error() string { return strings.Join(e.Path, ".") + ": " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-func at(key string, err error) error {
+// errorAt puts key in front of err's path.
+func errorAt(key string, err error) error {
 	if inner, ok := errors.AsType[*Error](err); ok {
 		return &Error{append([]string{key}, inner.Path...), inner.Err}
 	}
 	return &Error{[]string{key}, err}
 }
 
-// Decode replaces the fields of v that are in scope with those of a JSON
-// object, or else with their defaults, and returns each field's fault. Empty
-// text is an empty object. Strings in v may share the text's memory.
-func (r *Record) Decode(object string, v reflect.Value, scope Set) []error {
+// Decode sets the fields of v that are in scope from a JSON object, or to their defaults if the object lacks them. It
+// returns an error for each bad field. Empty text is an empty object. Strings in v may share the text's memory.
+func (r *Record) Decode(object string, v reflect.Value, scope FieldSet) []error {
 	if object == "" {
 		object = "{}"
 	}
@@ -46,40 +46,41 @@ func (r *Record) Decode(object string, v reflect.Value, scope Set) []error {
 	return r.decodeFields(gjson.Parse(object), v, scope)
 }
 
-// Validate checks a whole value: its one_of tags, then its own Validate method, if it has one.
-// Only fields in scope are compared with each other, which is enough for a call: a constant's conflicts are found when it is prepared.
-func (r *Record) Validate(v reflect.Value, scope Set) error {
+// Validate checks a complete value: first its one_of tags, then its own Validate method, if it has one. Only fields in
+// scope are compared with each other. That is enough for a call, because conflicts with constants are found when the
+// template is prepared.
+func (r *Record) Validate(v reflect.Value, scope FieldSet) error {
 	if r.mayConflict(scope) {
 		if certain, _ := r.Conflicts(v, 0); certain != nil {
 			return certain[0]
 		}
 	}
-	if !r.checked {
+	if !r.hasValidate {
 		return nil
 	}
 	return validate(v)
 }
 
-// Inspect returns the faults that check finds, given a pointer to the value of each field of v that is not zero.
-func (r *Record) Inspect(v reflect.Value, check func(field reflect.Value) error) (faults []error) {
+// CheckFields calls check with a pointer to each field of v that is not zero, and returns the errors.
+func (r *Record) CheckFields(v reflect.Value, check func(field reflect.Value) error) (errs []error) {
 	for i := range r.fields {
 		if f := v.Field(r.fields[i].index); !f.IsZero() {
 			if err := check(reflect.Indirect(f).Addr()); err != nil {
-				faults = append(faults, at(r.fields[i].name, err))
+				errs = append(errs, errorAt(r.fields[i].name, err))
 			}
 		}
 	}
-	return faults
+	return errs
 }
 
-func (r *Record) decodeWhole(from gjson.Result, v reflect.Value) error {
-	if faults := r.decodeFields(from, v, All); faults != nil {
-		return faults[0]
+func (r *Record) decodeObject(from gjson.Result, v reflect.Value) error {
+	if errs := r.decodeFields(from, v, All); errs != nil {
+		return errs[0]
 	}
 	return r.Validate(v, All)
 }
 
-func (r *Record) decodeFields(from gjson.Result, v reflect.Value, scope Set) (faults []error) {
+func (r *Record) decodeFields(from gjson.Result, v reflect.Value, scope FieldSet) (errs []error) {
 	if !from.IsObject() {
 		return []error{errObject}
 	}
@@ -87,30 +88,30 @@ func (r *Record) decodeFields(from gjson.Result, v reflect.Value, scope Set) (fa
 	from.ForEach(func(key, value gjson.Result) bool {
 		switch i := r.find(key.Str); {
 		case i < 0:
-			faults = append(faults, at(key.Str, errUnknown))
+			errs = append(errs, errorAt(key.Str, errUnknown))
 		case value.Type != gjson.Null && missing&(1<<i) != 0:
 			missing &^= 1 << i
-			faults = r.fields[i].set(value, v, faults)
+			errs = r.fields[i].set(value, v, errs)
 		}
 		return true
 	})
 	for i := range r.fields {
 		switch f := &r.fields[i]; {
 		case missing&(1<<i) == 0:
-		case f.fallback != "":
-			faults = f.set(gjson.Parse(f.fallback), v, faults)
+		case f.defaultJSON != "":
+			errs = f.set(gjson.Parse(f.defaultJSON), v, errs)
 		case f.has("required"):
-			faults = append(faults, at(f.name, errRequired))
+			errs = append(errs, errorAt(f.name, errRequired))
 		}
 	}
-	return faults
+	return errs
 }
 
-func (f *field) set(from gjson.Result, record reflect.Value, faults []error) []error {
+func (f *field) set(from gjson.Result, record reflect.Value, errs []error) []error {
 	if err := f.decode(from, record.Field(f.index)); err != nil {
-		return append(faults, at(f.name, err))
+		return append(errs, errorAt(f.name, err))
 	}
-	return faults
+	return errs
 }
 
 func decodeJSON(from gjson.Result, v reflect.Value) error {
@@ -184,12 +185,12 @@ func decodeNamedFile(from gjson.Result, v reflect.Value) error {
 	return decodeFile(from, reflect.ValueOf(&f.Content).Elem())
 }
 
-func (s *shape) decodePointer(from gjson.Result, v reflect.Value) error {
+func (s *typeCodec) decodePointer(from gjson.Result, v reflect.Value) error {
 	v.Set(reflect.New(v.Type().Elem()))
 	return s.decode(from, v.Elem())
 }
 
-func (s *shape) decodeList(from gjson.Result, v reflect.Value) error {
+func (s *typeCodec) decodeList(from gjson.Result, v reflect.Value) error {
 	if !from.IsArray() {
 		return errors.New("must be a list")
 	}
@@ -197,13 +198,13 @@ func (s *shape) decodeList(from gjson.Result, v reflect.Value) error {
 	v.Set(reflect.MakeSlice(v.Type(), len(elements), len(elements)))
 	for i, element := range elements {
 		if err := s.decode(element, v.Index(i)); err != nil {
-			return at(strconv.Itoa(i), err)
+			return errorAt(strconv.Itoa(i), err)
 		}
 	}
 	return nil
 }
 
-func (s *shape) decodeMap(from gjson.Result, v reflect.Value) (err error) {
+func (s *typeCodec) decodeMap(from gjson.Result, v reflect.Value) (err error) {
 	if !from.IsObject() {
 		return errObject
 	}
@@ -215,7 +216,7 @@ func (s *shape) decodeMap(from gjson.Result, v reflect.Value) (err error) {
 		}
 		element.SetZero()
 		if err = s.decode(value, element); err != nil {
-			err = at(name.Str, err)
+			err = errorAt(name.Str, err)
 			return false
 		}
 		key.SetString(name.Str)

@@ -19,15 +19,15 @@ func (r *Record) Encode(dst []byte, v reflect.Value, reads *Reads) []byte {
 	for i := range r.fields {
 		f := &r.fields[i]
 		if inner := reads.Under(f.name); inner != nil {
-			dst = append(separate(dst), f.key...)
+			dst = append(appendComma(dst), f.key...)
 			dst = f.encode(dst, v.Field(f.index), inner)
 		}
 	}
 	return append(dst, '}')
 }
 
-// separate adds a comma, unless an object or a list has only just opened.
-func separate(dst []byte) []byte {
+// appendComma adds a comma, unless an object or a list has only just opened.
+func appendComma(dst []byte) []byte {
 	if last := dst[len(dst)-1]; last == '{' || last == '[' {
 		return dst
 	}
@@ -75,28 +75,28 @@ func encodeJSON(dst []byte, v reflect.Value, reads *Reads) []byte {
 	return reads.project(dst, gjson.Parse(strings.TrimSpace(v.String())))
 }
 
-func (s *shape) encodePointer(dst []byte, v reflect.Value, reads *Reads) []byte {
+func (s *typeCodec) encodePointer(dst []byte, v reflect.Value, reads *Reads) []byte {
 	if v.IsNil() {
 		return append(dst, null...)
 	}
 	return s.encode(dst, v.Elem(), reads)
 }
 
-func (s *shape) encodeList(dst []byte, v reflect.Value, _ *Reads) []byte {
+func (s *typeCodec) encodeList(dst []byte, v reflect.Value, _ *Reads) []byte {
 	dst = append(dst, '[')
 	for i := range v.Len() {
-		dst = s.encode(separate(dst), v.Index(i), everything)
+		dst = s.encode(appendComma(dst), v.Index(i), everything)
 	}
 	return append(dst, ']')
 }
 
-func (s *shape) encodeMap(dst []byte, v reflect.Value, reads *Reads) []byte {
+func (s *typeCodec) encodeMap(dst []byte, v reflect.Value, reads *Reads) []byte {
 	keys := v.MapKeys()
 	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 	dst = append(dst, '{')
 	for _, key := range keys {
 		if inner := reads.Under(key.String()); inner != nil {
-			dst = append(gjson.AppendJSONString(separate(dst), key.String()), ':')
+			dst = append(gjson.AppendJSONString(appendComma(dst), key.String()), ':')
 			dst = s.encode(dst, v.MapIndex(key), inner)
 		}
 	}

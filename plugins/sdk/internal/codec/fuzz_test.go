@@ -40,11 +40,11 @@ func FuzzArguments(f *testing.F) {
 			return
 		}
 		written := record.Encode(nil, first, everything)
-		faults := record.Decode(string(written), second, All)
+		errs := record.Decode(string(written), second, All)
 		var want, got any
 		_ = json.Unmarshal(written, &want) // what is not JSON is among the faults
-		if err := json.Unmarshal(record.Encode(nil, second, everything), &got); err != nil || faults != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("%s came back as %v (%v, %v)", written, got, faults, err)
+		if err := json.Unmarshal(record.Encode(nil, second, everything), &got); err != nil || errs != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s came back as %v (%v, %v)", written, got, errs, err)
 		}
 	})
 }
@@ -91,8 +91,8 @@ func FuzzTags(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			if faults := f.set(gjson.Parse(f.fallback), reflect.New(types).Elem(), nil); faults != nil || !json.Valid([]byte("{"+f.key+f.fallback+"}")) {
-				t.Fatalf("a %s has the default %s%s: %v", declared.Type, f.key, f.fallback, faults)
+			if errs := f.set(gjson.Parse(f.defaultJSON), reflect.New(types).Elem(), nil); errs != nil || !json.Valid([]byte("{"+f.key+f.defaultJSON+"}")) {
+				t.Fatalf("a %s has the default %s%s: %v", declared.Type, f.key, f.defaultJSON, errs)
 			}
 		}
 	})

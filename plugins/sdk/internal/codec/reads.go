@@ -7,7 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Reads is the tree of the paths that are read in a value. Nil reads nothing.
+// Reads is the tree of the paths in a value that the configuration reads. Nil means that nothing is read.
 type Reads struct {
 	key      string
 	whole    bool
@@ -23,21 +23,21 @@ func NewReads(paths [][]string) *Reads {
 	}
 	root := &Reads{}
 	for _, path := range paths {
-		node := root
+		current := root
 		for _, key := range path {
-			child := node.Under(key)
+			child := current.Under(key)
 			if child == nil {
 				child = &Reads{key: key}
-				node.children = append(node.children, child)
+				current.children = append(current.children, child)
 			}
-			node = child
+			current = child
 		}
-		node.whole = true
+		current.whole = true
 	}
 	return root
 }
 
-// Under returns what is read under a key.
+// Under returns the subtree for a key, or nil if nothing under the key is read.
 func (r *Reads) Under(key string) *Reads {
 	if r == nil || r.whole {
 		return r
@@ -59,7 +59,7 @@ func (r *Reads) project(dst []byte, v gjson.Result) []byte {
 	dst = append(dst, '{')
 	v.ForEach(func(key, member gjson.Result) bool {
 		if inner := r.Under(key.Str); inner != nil {
-			dst = append(append(separate(dst), key.Raw...), ':')
+			dst = append(append(appendComma(dst), key.Raw...), ':')
 			dst = inner.project(dst, member)
 		}
 		return true

@@ -19,52 +19,52 @@ import (
 // maxFields is the number of bits in a Set.
 const maxFields = 64
 
-// Set holds fields of one Record.
-type Set uint64
+// FieldSet is a bit set of the fields of one Record.
+type FieldSet uint64
 
 // All holds every field.
-const All = ^Set(0)
+const All = ^FieldSet(0)
 
 // Record is the codec of one struct type.
 type Record struct {
-	doc     string
-	fields  []field
-	timings []field
-	rivals  [][2]int // pairs of fields that share a one_of tag
-	checked bool     // the struct has a Validate method
+	doc         string
+	fields      []field
+	timings     []field
+	exclusions  [][2]int // pairs of fields that share a one_of tag
+	hasValidate bool     // the struct has a Validate method
 }
 
 type field struct {
-	*shape
-	name, doc string
-	key       string // `"name":`
-	index     int
-	options   []string
-	oneOf     string
-	fallback  string // the default, as JSON
+	*typeCodec
+	name, doc   string
+	key         string // `"name":`
+	index       int
+	options     []string
+	oneOf       string
+	defaultJSON string // the default, as JSON
 }
 
 func (f *field) has(option string) bool { return slices.Contains(f.options, option) }
 
 var (
 	validName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	// The protocol has sharedOptions. The SDK carries out its ownOptions by itself.
-	sharedOptions = []string{"required", "sensitive", "block", "segments", "target", "item"}
-	ownOptions    = []string{"file", "timing", "constant"}
+	// protocolOptions are sent to simload in the schema. sdkOptions are implemented by the SDK alone.
+	protocolOptions = []string{"required", "sensitive", "block", "segments", "target", "item"}
+	sdkOptions      = []string{"file", "timing", "constant"}
 )
 
-// ValidName reports whether name may be that of a field or an operation.
+// ValidName reports whether name is valid for a field or an operation.
 func ValidName(name string) bool { return validName.MatchString(name) }
 
 // NewRecord reads the `sim`, `doc`, `default` and `one_of` tags of struct type t.
 func NewRecord(t reflect.Type) (*Record, error) { return newRecord(t, nil) }
 
-// newRecord is told the types that t is nested in, to refuse a cycle.
+// newRecord takes the types that t is nested in as outer, to detect a cycle.
 func newRecord(t reflect.Type, outer []reflect.Type) (*Record, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%s is not a struct", t)
 	}
-	r := &Record{checked: validates(t)}
+	r := &Record{hasValidate: hasValidateMethod(t)}
 	for i := range t.NumField() {
 		declared := t.Field(i)
 		tag := declared.Tag.Get("sim")
@@ -94,7 +94,7 @@ func (r *Record) add(f field) error {
 	case len(r.fields) == maxFields:
 		return fmt.Errorf("a struct may have %d fields at most", maxFields)
 	default:
-		r.addRivals(&f)
+		r.addExclusions(&f)
 		r.fields = append(r.fields, f)
 	}
 	return nil
@@ -110,14 +110,14 @@ func newField(declared reflect.StructField, outer []reflect.Type) (f field, err 
 		return f, errors.New(`a field must be exported, with a tag such as sim:"lower_case_name"`)
 	}
 	for _, option := range f.options {
-		if !slices.Contains(sharedOptions, option) && !slices.Contains(ownOptions, option) {
+		if !slices.Contains(protocolOptions, option) && !slices.Contains(sdkOptions, option) {
 			return f, fmt.Errorf("unknown option %q", option)
 		}
 	}
 	if f.has("timing") && declared.Type != durationType {
 		return f, errors.New("a timing must be a time.Duration")
 	}
-	if f.shape, err = newShape(declared.Type, f.has("file"), outer); err != nil {
+	if f.typeCodec, err = newTypeCodec(declared.Type, f.has("file"), outer); err != nil {
 		return f, err
 	}
 	if text, ok := declared.Tag.Lookup("default"); ok {
@@ -127,20 +127,21 @@ func newField(declared reflect.StructField, outer []reflect.Type) (f field, err 
 }
 
 func (f *field) setDefault(text string, t reflect.Type) error {
-	switch f.fallback = text; f.typeName {
+	f.defaultJSON = text
+	switch f.typeName {
 	case "string":
-		f.fallback = string(gjson.AppendJSONString(nil, text))
+		f.defaultJSON = string(gjson.AppendJSONString(nil, text))
 	case "duration":
 		d, err := time.ParseDuration(text)
 		if err != nil {
 			return fmt.Errorf("bad default: %w", err)
 		}
-		f.fallback = fmt.Sprint(int64(d))
+		f.defaultJSON = fmt.Sprint(int64(d))
 	}
-	if !Valid(f.fallback) {
+	if !Valid(f.defaultJSON) {
 		return fmt.Errorf("bad default %q", text)
 	}
-	if err := f.decode(gjson.Parse(f.fallback), reflect.New(t).Elem()); err != nil {
+	if err := f.decode(gjson.Parse(f.defaultJSON), reflect.New(t).Elem()); err != nil {
 		return fmt.Errorf("bad default: %w", err)
 	}
 	return nil
@@ -156,25 +157,25 @@ func (r *Record) find(name string) int {
 }
 
 // Select returns the set of the named fields.
-func (r *Record) Select(names []string) (Set, error) {
-	var s Set
+func (r *Record) Select(names []string) (FieldSet, error) {
+	var s FieldSet
 	for _, name := range names {
 		i := r.find(name)
 		if i < 0 {
-			return 0, at(name, errUnknown)
+			return 0, errorAt(name, errUnknown)
 		}
 		s |= 1 << i
 	}
 	return s, nil
 }
 
-// Describe lists the fields, but for timings, as the schema holds them.
+// Describe returns the schema of the fields, except for timings.
 func (r *Record) Describe() []*proto.Field {
 	var described []*proto.Field
 	for _, f := range r.fields {
 		d := &proto.Field{
-			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.fallback),
-			Options: slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return slices.Contains(ownOptions, o) }),
+			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.defaultJSON),
+			Options: slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return slices.Contains(sdkOptions, o) }),
 		}
 		if f.record != nil {
 			d.Fields = f.record.Describe()
@@ -204,17 +205,17 @@ func (r *Record) AppendTimings(dst []time.Duration, v reflect.Value) []time.Dura
 	return dst
 }
 
-// Unsteady returns a fault for each field that varies, but must be constant.
-func (r *Record) Unsteady(varying Set) (faults []error) {
+// ValidateConstants returns an error for each field that varies although it has the option "constant".
+func (r *Record) ValidateConstants(varying FieldSet) (errs []error) {
 	for i, f := range r.fields {
 		if varying&(1<<i) != 0 && f.has("constant") {
-			faults = append(faults, at(f.name, fmt.Errorf("must be known before the run, so it cannot use state or random values. %s", f.doc)))
+			errs = append(errs, errorAt(f.name, fmt.Errorf("must be known before the run, so it cannot use state or random values. %s", f.doc)))
 		}
 	}
-	return faults
+	return errs
 }
 
-// Targets returns what v's Targets method does, or else the strings in its target fields.
+// Targets returns the result of v's Targets method if it has one, or else the strings in its target fields.
 func (r *Record) Targets(v reflect.Value) []string {
 	if own, ok := v.Addr().Interface().(interface{ Targets() []string }); ok {
 		return own.Targets()
@@ -229,7 +230,8 @@ func (r *Record) Targets(v reflect.Value) []string {
 }
 
 func appendStrings(dst []string, v reflect.Value) []string {
-	switch v = reflect.Indirect(v); {
+	v = reflect.Indirect(v)
+	switch {
 	case v.Kind() == reflect.String && v.Len() > 0:
 		dst = append(dst, v.String())
 	case v.Kind() == reflect.Slice:

@@ -18,10 +18,10 @@ type File struct {
 	Content []byte
 }
 
-// shape is the codec of one Go type.
-type shape struct {
+// typeCodec decodes and encodes one Go type.
+type typeCodec struct {
 	typeName string  // as the schema spells it
-	record   *Record // of the object that the type ends in
+	record   *Record // for an object, or a pointer, list or map of objects
 	decode   decoder
 	encode   encoder
 }
@@ -40,21 +40,21 @@ var (
 	fileType     = reflect.TypeFor[File]()
 )
 
-func validates(t reflect.Type) bool {
+func hasValidateMethod(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[validator]())
 }
 
 func validate(v reflect.Value) error { return v.Addr().Interface().(validator).Validate() }
 
-// newShape builds t's codec. With file set, text or bytes hold a file's content.
-func newShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
+// newTypeCodec builds t's codec. If file is set, a string or []byte holds a file's content.
+func newTypeCodec(t reflect.Type, file bool, outer []reflect.Type) (*typeCodec, error) {
 	if slices.Contains(outer, t) {
 		return nil, fmt.Errorf("%s contains itself", t)
 	}
-	s := scalarShape(t)
+	s := scalarCodec(t)
 	if s == nil {
 		var err error
-		if s, err = compoundShape(t, file, append(slices.Clip(outer), t)); err != nil {
+		if s, err = compoundCodec(t, file, append(slices.Clip(outer), t)); err != nil {
 			return nil, err
 		}
 	} else if file && t != fileType {
@@ -63,7 +63,7 @@ func newShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
 		}
 		s.typeName, s.decode = "file", decodeFile
 	}
-	decode, checked := s.decode, t.Kind() != reflect.Struct && validates(t)
+	decode, checked := s.decode, t.Kind() != reflect.Struct && hasValidateMethod(t)
 	s.decode = func(from gjson.Result, v reflect.Value) error {
 		if from.Type == gjson.Null {
 			return nil
@@ -76,31 +76,31 @@ func newShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
 	return s, nil
 }
 
-func scalarShape(t reflect.Type) *shape {
+func scalarCodec(t reflect.Type) *typeCodec {
 	switch zero := reflect.Zero(t); {
 	case t == jsonType:
-		return &shape{typeName: "json", decode: decodeJSON, encode: encodeJSON}
+		return &typeCodec{typeName: "json", decode: decodeJSON, encode: encodeJSON}
 	case t == fileType:
-		return &shape{typeName: "file", decode: decodeNamedFile, encode: encodeNamedFile}
+		return &typeCodec{typeName: "file", decode: decodeNamedFile, encode: encodeNamedFile}
 	case t == durationType:
-		return &shape{typeName: "duration", decode: decodeInt, encode: encodeInt}
+		return &typeCodec{typeName: "duration", decode: decodeInt, encode: encodeInt}
 	case t.Kind() == reflect.String:
-		return &shape{typeName: "string", decode: decodeString, encode: encodeString}
+		return &typeCodec{typeName: "string", decode: decodeString, encode: encodeString}
 	case t.Kind() == reflect.Bool:
-		return &shape{typeName: "bool", decode: decodeBool, encode: encodeBool}
+		return &typeCodec{typeName: "bool", decode: decodeBool, encode: encodeBool}
 	case zero.CanInt():
-		return &shape{typeName: "int", decode: decodeInt, encode: encodeInt}
+		return &typeCodec{typeName: "int", decode: decodeInt, encode: encodeInt}
 	case zero.CanUint():
-		return &shape{typeName: "int", decode: decodeUint, encode: encodeUint}
+		return &typeCodec{typeName: "int", decode: decodeUint, encode: encodeUint}
 	case zero.CanFloat():
-		return &shape{typeName: "number", decode: decodeFloat, encode: encodeFloat}
+		return &typeCodec{typeName: "number", decode: decodeFloat, encode: encodeFloat}
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return &shape{typeName: "bytes", decode: decodeBytes, encode: encodeBytes}
+		return &typeCodec{typeName: "bytes", decode: decodeBytes, encode: encodeBytes}
 	}
 	return nil
 }
 
-func compoundShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
+func compoundCodec(t reflect.Type, file bool, outer []reflect.Type) (*typeCodec, error) {
 	kind := t.Kind()
 	if kind == reflect.Struct {
 		r, err := newRecord(t, outer)
@@ -110,19 +110,19 @@ func compoundShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, err
 		if len(r.fields) == 0 && t.NumField() > 0 {
 			return nil, fmt.Errorf("%s has no tagged fields", t)
 		}
-		return &shape{"object", r, r.decodeWhole, r.Encode}, nil
+		return &typeCodec{"object", r, r.decodeObject, r.Encode}, nil
 	}
 	if kind != reflect.Pointer && kind != reflect.Slice && (kind != reflect.Map || t.Key().Kind() != reflect.String) {
 		return nil, fmt.Errorf("%s has no counterpart in a configuration", t)
 	}
-	elem, err := newShape(t.Elem(), file, outer)
+	elem, err := newTypeCodec(t.Elem(), file, outer)
 	switch {
 	case err != nil:
 		return nil, err
 	case kind == reflect.Pointer:
-		return &shape{elem.typeName, elem.record, elem.decodePointer, elem.encodePointer}, nil
+		return &typeCodec{elem.typeName, elem.record, elem.decodePointer, elem.encodePointer}, nil
 	case kind == reflect.Slice:
-		return &shape{"list(" + elem.typeName + ")", elem.record, elem.decodeList, elem.encodeList}, nil
+		return &typeCodec{"list(" + elem.typeName + ")", elem.record, elem.decodeList, elem.encodeList}, nil
 	}
-	return &shape{"map(" + elem.typeName + ")", elem.record, elem.decodeMap, elem.encodeMap}, nil
+	return &typeCodec{"map(" + elem.typeName + ")", elem.record, elem.decodeMap, elem.encodeMap}, nil
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/codec"
 )
 
-// template is an operation whose constant arguments are decoded.
+// template is an action, check or fix as the configuration uses it: an operation with its constant arguments decoded.
+// Each call names a template, and carries only the arguments that vary.
 type template struct {
 	*operation
 	constants any // a pointer to the arguments' struct
-	varying   codec.Set
+	varying   codec.FieldSet
 	reads     *codec.Reads
-	run       string
+	runID     string
 	reused    atomic.Pointer[reusable]
 
 	streaming    bool
@@ -31,21 +32,22 @@ func (s *Server) GetSchema(context.Context, *proto.Empty) (*proto.Schema, error)
 
 // Validate implements proto.ProviderServer.
 func (s *Server) Validate(_ context.Context, b *proto.Block) (*proto.Report, error) {
-	t, report := s.check(b)
+	t, report := s.newTemplate(b)
 	if t != nil && b.GetSettings() != nil {
-		refuse(report, s.checkFor(t, b.GetSettings()))
+		reportErrors(report, s.validateForSettings(t, b.GetSettings()))
 	}
 	return report, nil
 }
 
-// checkFor holds a template's constants to its provider's settings. Faults in those are reported with their own block.
-func (s *Server) checkFor(t *template, b *proto.Block) []error {
-	settings, _ := s.check(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants(), Varying: b.GetVarying()})
+// validateForSettings runs the ValidateFor methods of a template's constants. It does not report errors in the settings
+// themselves, which are reported for their own block.
+func (s *Server) validateForSettings(t *template, b *proto.Block) []error {
+	settings, _ := s.newTemplate(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants(), Varying: b.GetVarying()})
 	if settings == nil {
 		return nil
 	}
-	return t.args.Inspect(reflect.ValueOf(t.constants).Elem(), func(argument reflect.Value) error {
-		return guard(func() error { return s.definition.validateFor(argument, reflect.ValueOf(settings.constants).Elem()) })
+	return t.args.CheckFields(reflect.ValueOf(t.constants).Elem(), func(argument reflect.Value) error {
+		return catchPanic(func() error { return s.definition.validateFor(argument, reflect.ValueOf(settings.constants).Elem()) })
 	})
 }
 
@@ -54,16 +56,17 @@ func (s *Server) Prepare(_ context.Context, from *proto.Template) (*proto.Report
 	if from.GetBlock().GetOp() == proto.Op_SETTINGS {
 		return nil, errors.New("a template must be of an action, a check or a fix")
 	}
-	t, report := s.check(from.GetBlock())
+	t, report := s.newTemplate(from.GetBlock())
 	if t == nil {
 		return report, nil
 	}
-	t.reads, t.run = readsFrom(from.GetReads()), from.GetRun()
+	t.reads, t.runID = readsFromProto(from.GetReads()), from.GetRun()
 	if from.GetBlock().GetOp() == proto.Op_CHECK {
 		t.reads = codec.NewReads([][]string{{}})
 	}
-	if t.streaming = from.GetStreaming() && t.message != nil; t.streaming {
-		t.messageReads = readsFrom(from.GetMessageReads())
+	t.streaming = from.GetStreaming() && t.message != nil
+	if t.streaming {
+		t.messageReads = readsFromProto(from.GetMessageReads())
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,7 +74,7 @@ func (s *Server) Prepare(_ context.Context, from *proto.Template) (*proto.Report
 	return report, nil
 }
 
-func readsFrom(paths []*proto.Path) *codec.Reads {
+func readsFromProto(paths []*proto.Path) *codec.Reads {
 	var keys [][]string
 	for _, path := range paths {
 		keys = append(keys, path.GetKeys())
@@ -79,8 +82,8 @@ func readsFrom(paths []*proto.Path) *codec.Reads {
 	return codec.NewReads(keys)
 }
 
-// check decodes a block's constants. The template is nil if they are at fault.
-func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
+// newTemplate decodes a block's constants. The template is nil if they are invalid.
+func (s *Server) newTemplate(b *proto.Block) (*template, *proto.Report) {
 	t, report := &template{operation: s.definition.settings}, &proto.Report{}
 	key := operationKey{b.GetOp(), b.GetName()}
 	if key.op != proto.Op_SETTINGS {
@@ -92,45 +95,53 @@ func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
 		return nil, report
 	}
 	constants := reflect.New(t.argsType)
-	var faults, doubts []error
-	if err := guard(func() error { faults, doubts = t.decode(b, constants.Elem()); return nil }); err != nil {
-		faults = []error{err}
+	var errs, warnings []error
+	err := catchPanic(func() error {
+		errs, warnings = t.decode(b, constants.Elem())
+		return nil
+	})
+	if err != nil {
+		errs = []error{err}
 	}
-	for _, doubt := range doubts {
-		d := diagnostic("Arguments may conflict", doubt)
-		d.Warning, report.Diagnostics = true, append(report.Diagnostics, d)
+	for _, warning := range warnings {
+		d := diagnostic("Arguments may conflict", warning)
+		d.Warning = true
+		report.Diagnostics = append(report.Diagnostics, d)
 	}
-	if refuse(report, faults); faults != nil {
+	if errs != nil {
+		reportErrors(report, errs)
 		return nil, report
 	}
-	t.constants, report.Targets = constants.Interface(), t.args.Targets(constants.Elem())
+	t.constants = constants.Interface()
+	report.Targets = t.args.Targets(constants.Elem())
 	return t, report
 }
 
-// decode sets constants, and which arguments vary. It runs the provider's Validate methods.
-func (t *template) decode(b *proto.Block, constants reflect.Value) (faults, doubts []error) {
+// decode fills in constants and t.varying. It runs the provider's Validate methods.
+func (t *template) decode(b *proto.Block, constants reflect.Value) (errs, warnings []error) {
 	var err error
 	if t.varying, err = t.args.Select(b.GetVarying()); err != nil {
 		return []error{err}, nil
 	}
-	faults = append(t.args.Decode(string(b.GetConstants()), constants, ^t.varying), t.args.Unsteady(t.varying)...)
-	conflicts, doubts := t.args.Conflicts(constants, t.varying)
-	if faults = append(faults, conflicts...); faults == nil && t.varying == 0 {
+	errs = append(t.args.Decode(string(b.GetConstants()), constants, ^t.varying), t.args.ValidateConstants(t.varying)...)
+	conflicts, warnings := t.args.Conflicts(constants, t.varying)
+	errs = append(errs, conflicts...)
+	if errs == nil && t.varying == 0 {
 		if err := t.args.Validate(constants, codec.All); err != nil {
-			faults = []error{err}
+			errs = []error{err}
 		}
 	}
-	return faults, doubts
+	return errs, warnings
 }
 
-func refuse(report *proto.Report, faults []error) {
-	for _, fault := range faults {
-		report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", fault))
+func reportErrors(report *proto.Report, errs []error) {
+	for _, err := range errs {
+		report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", err))
 	}
 }
 
 func diagnostic(summary string, err error) *proto.Diagnostic {
-	d := &proto.Diagnostic{Summary: summary, Detail: excerpt(err.Error())}
+	d := &proto.Diagnostic{Summary: summary, Detail: sanitize(err.Error())}
 	if located, ok := errors.AsType[*codec.Error](err); ok {
 		d.At = &proto.Path{Keys: located.Path}
 	}

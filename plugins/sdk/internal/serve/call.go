@@ -11,27 +11,27 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// Call is one call that is out, and its handler's context. It costs one
-// allocation: there is no timer, and no channel unless Done is asked for.
+// Call is a call in flight. It is also its handler's context.Context, so that it costs one allocation: it has no timer,
+// and no channel unless Done is called.
 type Call struct {
-	id, client uint64
-	args       []byte
-	received   time.Time
-	timeout    time.Duration
-	server     *Server
-	template   *template
-	instance   *instance
-	permit     *permit
-	trace      *strings.Builder // nil unless one is asked for; written under mu
+	id, client   uint64
+	args         []byte
+	received     time.Time
+	timeout      time.Duration
+	server       *Server
+	template     *template
+	instance     *instance
+	sendDeadline *sendDeadline
+	trace        *strings.Builder // nil unless one is asked for; written under mu
 
 	// Guarded by server.mu.
-	next, previous *Call // among the client's calls
+	next, previous *Call // links in the list of the client's calls
 	due            time.Time
-	slot           int
+	heapIndex      int // the position in server.deadlines, or unscheduled
 	answered       bool
 
-	// expanding says that the call holds one of server.expanding. Only the handler's goroutine touches it.
-	expanding bool
+	// holdsMemory says that the call has one of server.memorySlots. Only the handler's goroutine uses it.
+	holdsMemory bool
 
 	mu     sync.Mutex
 	err    error
@@ -39,9 +39,9 @@ type Call struct {
 	closer io.Closer
 	// secrets is a pointer to keep a Call small, since few calls have any.
 	secrets *[]call.Secret
-	// Times are counted from received.
-	started, stopped, queued time.Duration
-	begun, frozen            bool // of the service clock
+	// The service clock. started and stopped are offsets from received.
+	started, stopped, queued   time.Duration
+	clockStarted, clockStopped bool
 }
 
 type callKey struct{}
@@ -71,7 +71,8 @@ func (c *Call) Done() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.done == nil {
-		if c.done = make(chan struct{}); c.err != nil {
+		c.done = make(chan struct{})
+		if c.err != nil {
 			close(c.done)
 		}
 	}
@@ -85,23 +86,24 @@ func (c *Call) Err() error {
 	return c.err
 }
 
-// end ends the context, and reports whether it was still live.
-func (c *Call) end(cause error) bool {
+// cancelContext cancels the context, and reports whether this was the first cancellation.
+func (c *Call) cancelContext(cause error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
 		return false
 	}
-	if c.err = cause; c.done != nil {
+	c.err = cause
+	if c.done != nil {
 		close(c.done)
 	}
 	if closer := c.closer; closer != nil {
-		go func() { _ = guard(closer.Close) }()
+		go func() { _ = catchPanic(closer.Close) }()
 	}
 	return true
 }
 
-// CloseOnCancel replaces what is closed if the call is cut short.
+// CloseOnCancel sets what is closed if the call is cancelled or times out.
 func (c *Call) CloseOnCancel(closer io.Closer) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -114,18 +116,20 @@ func (c *Call) Ready() error { return c.readyAt(time.Now()) }
 
 func (c *Call) readyAt(now time.Time) error {
 	switch {
-	case errors.Is(c.Err(), context.Canceled) || !c.permit.covers(now):
+	case errors.Is(c.Err(), context.Canceled) || !c.sendDeadline.allows(now):
 		return ErrNotSent
-	case c.overdue(now):
+	case c.isOverdue(now):
 		return context.DeadlineExceeded
 	}
 	return nil
 }
 
-func (c *Call) overdue(now time.Time) bool { return c.timeout > 0 && now.Sub(c.received) >= c.timeout }
+func (c *Call) isOverdue(now time.Time) bool {
+	return c.timeout > 0 && now.Sub(c.received) >= c.timeout
+}
 
-// begin starts the service clock, if the call may still be made. A timeout
-// that has passed already was spent in simload, and is no fault of the target's.
+// begin starts the service clock, if the call may still be sent. If the timeout has passed already, the time was spent
+// in simload, so the error does not blame the target.
 func (c *Call) begin() error {
 	now := time.Now()
 	if err := c.readyAt(now); errors.Is(err, context.DeadlineExceeded) {
@@ -135,23 +139,24 @@ func (c *Call) begin() error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.started, c.begun = now.Sub(c.received), true
+	c.started, c.clockStarted = now.Sub(c.received), true
 	return nil
 }
 
 func (c *Call) hasBegun() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.begun
+	return c.clockStarted
 }
 
 // Queued moves a wait for a connection out of the service time.
 func (c *Call) Queued(waited time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.frozen {
+	if !c.clockStopped {
 		waited = min(max(waited, 0), time.Since(c.received)-c.started)
-		c.queued, c.started = c.queued+waited, c.started+waited
+		c.queued += waited
+		c.started += waited
 	}
 }
 
@@ -163,8 +168,8 @@ func (c *Call) StopClock() {
 }
 
 func (c *Call) stopClock() {
-	if c.begun && !c.frozen {
-		c.stopped, c.frozen = time.Since(c.received), true
+	if c.clockStarted && !c.clockStopped {
+		c.stopped, c.clockStopped = time.Since(c.received), true
 	}
 }
 
@@ -178,22 +183,22 @@ func (c *Call) Elapsed() time.Duration {
 // Wants reports whether anything reads a field of the result.
 func (c *Call) Wants(field string) bool { return c.template.reads.Under(field) != nil }
 
-// Run is the id of the call's run.
-func (c *Call) Run() string { return c.template.run }
+// RunID is the id of the call's run.
+func (c *Call) RunID() string { return c.template.runID }
 
-// reusable is what was built from a template's arguments under some settings.
+// reusable is a value cached by Reuse, with the instance that it was built for.
 type reusable struct {
 	instance *instance
 	value    any
 }
 
-// Reuse returns what build gave before, if the arguments and settings are the same.
+// Reuse returns the cached result of build, if the arguments and settings are unchanged.
 func Reuse[T any](c *Call, build func() (T, error)) (T, error) {
 	if c.template.varying != 0 {
 		return build()
 	}
-	if kept := c.template.reused.Load(); kept != nil && kept.instance == c.instance {
-		if value, ok := kept.value.(T); ok {
+	if cached := c.template.reused.Load(); cached != nil && cached.instance == c.instance {
+		if value, ok := cached.value.(T); ok {
 			return value, nil
 		}
 	}

@@ -7,20 +7,22 @@ import (
 )
 
 const (
-	// patience is how long a handler has to return once its call has ended.
-	// After that the call is answered without it.
-	patience = 500 * time.Millisecond
-	// unscheduled is the slot of a call that is not among the deadlines.
+	// cancelGrace is how long a handler has to return after its call is cancelled. After that, the reply is sent without
+	// waiting for the handler.
+	cancelGrace = 500 * time.Millisecond
+	// unscheduled is the heapIndex of a call that has no deadline.
 	unscheduled = -1
 )
 
-// cancel ends a call's context. It needs s.mu.
+// cancel cancels a call's context and starts its grace period. The caller must hold s.mu.
 func (s *Server) cancel(c *Call, cause error, now time.Time) {
-	if c.end(cause) {
-		s.deadlines.set(c, now.Add(patience))
+	first := c.cancelContext(cause)
+	if first {
+		s.deadlines.set(c, now.Add(cancelGrace))
 	}
 }
 
+// expire cancels the calls that have timed out, and answers those whose grace period is over.
 func (s *Server) expire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -28,9 +30,9 @@ func (s *Server) expire() {
 	for c := s.deadlines.pop(now); c != nil; c = s.deadlines.pop(now) {
 		if cause := c.Err(); cause != nil {
 			if !c.hasBegun() {
-				cause = c.begin() // it is still in the queue, and this says why it cannot go
+				cause = c.begin() // the call is still queued, and begin returns why it cannot be sent
 			}
-			reply := c.outcome(cause)
+			reply := c.finalReply(cause)
 			s.answer(c, &reply)
 		} else {
 			s.cancel(c, context.DeadlineExceeded, now)
@@ -38,8 +40,8 @@ func (s *Server) expire() {
 	}
 }
 
-// deadlines times all calls with one timer, which a call that is answered in
-// time almost never touches.
+// deadlines tracks the deadlines of all calls with a heap and one timer. A call that is answered in time almost never
+// resets the timer.
 type deadlines struct {
 	calls  callHeap
 	expire func()
@@ -57,12 +59,12 @@ func (d *deadlines) set(c *Call, due time.Time) {
 }
 
 func (d *deadlines) remove(c *Call) {
-	if c.slot != unscheduled {
-		heap.Remove(&d.calls, c.slot)
+	if c.heapIndex != unscheduled {
+		heap.Remove(&d.calls, c.heapIndex)
 	}
 }
 
-// pop returns a call that is due. When none is, it sets the timer for the next.
+// pop returns a call that is due. If there is none, it returns nil and sets the timer for the next deadline.
 func (d *deadlines) pop(now time.Time) *Call {
 	switch {
 	case len(d.calls) == 0:
@@ -76,7 +78,8 @@ func (d *deadlines) pop(now time.Time) *Call {
 }
 
 func (d *deadlines) arm(due time.Time) {
-	if d.armed = due; d.timer == nil {
+	d.armed = due
+	if d.timer == nil {
 		d.timer = time.AfterFunc(time.Until(due), d.expire)
 	} else {
 		d.timer.Reset(time.Until(due))
@@ -90,17 +93,19 @@ func (h callHeap) Less(i, j int) bool { return h[i].due.Before(h[j].due) }
 
 func (h callHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].slot, h[j].slot = i, j
+	h[i].heapIndex, h[j].heapIndex = i, j
 }
 
 func (h *callHeap) Push(x any) {
 	c := x.(*Call)
-	c.slot, *h = len(*h), append(*h, c)
+	c.heapIndex = len(*h)
+	*h = append(*h, c)
 }
 
 func (h *callHeap) Pop() any {
 	last := len(*h) - 1
 	c := (*h)[last]
-	c.slot, (*h)[last], *h = unscheduled, nil, (*h)[:last]
+	c.heapIndex = unscheduled
+	(*h)[last], *h = nil, (*h)[:last]
 	return c
 }

@@ -1,5 +1,5 @@
-// Package serve carries out the provider's side of the protocol: it keeps
-// templates and settings, runs handlers, and gives each call one last reply.
+// Package serve implements the provider's side of the protocol. It stores templates and settings, runs handlers, and
+// sends exactly one final reply for each call.
 package serve
 
 import (
@@ -23,10 +23,16 @@ type Definition struct {
 	configure func(context.Context, reflect.Value) (instance any, err error)
 	// validateFor calls an argument's ValidateFor method, if it has one.
 	validateFor func(argument, settings reflect.Value) error
-	validator   reflect.Type // the interface that such an argument has
+	validator   reflect.Type // the interface with ValidateFor for this provider's settings
 	operations  map[operationKey]*operation
-	faults      []error
+	errs        []error
 }
+
+// Declaration is implemented by sdk.Provider, which embeds a Definition. That gives sdktest access to the Definition
+// without making it part of the public API.
+type Declaration interface{ unwrap() *Definition }
+
+func (d *Definition) unwrap() *Definition { return d }
 
 type operationKey struct {
 	op   proto.Op
@@ -37,8 +43,9 @@ func (k operationKey) String() string {
 	return fmt.Sprintf("%s %q", strings.ToLower(k.op.String()), k.name)
 }
 
-// checkName knows that the settings bear the provider's name, which has a rule of its own.
-func (k operationKey) checkName() error {
+// validateName checks an operation's name. The settings operation is named after the provider, whose name follows a
+// different rule.
+func (k operationKey) validateName() error {
 	if k.op == proto.Op_SETTINGS {
 		return schema.CheckProviderName(k.name)
 	}
@@ -56,7 +63,7 @@ type operation struct {
 	handle func(*Call, *worker) error
 }
 
-// Define begins a provider whose instances, of type P, are made from settings S.
+// Define starts the definition of a provider whose instances, of type P, are made from settings S.
 func Define[P, S any](name, version string, configure func(context.Context, S) (P, error)) *Definition {
 	type validator interface{ ValidateFor(S) error }
 	d := &Definition{
@@ -82,9 +89,9 @@ func Add[P, A, R any](d *Definition, op proto.Op, name string, handler func(P, c
 	d.declare(operationKey{op, name}, reflect.TypeFor[A](), reflect.TypeFor[R](), nil).handle = adapt(handler)
 }
 
-// adapt puts decoding, the clock and encoding around a handler.
+// adapt wraps a handler with argument decoding, the service clock and result encoding.
 func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Call, *worker) error {
-	// What reflection touches lives on the heap, so it is recycled.
+	// Values that reflection touches escape to the heap, so they are pooled.
 	type frame struct {
 		args   A
 		result R
@@ -103,7 +110,7 @@ func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Ca
 		provider, _ := c.instance.value.(P) // P's zero value, if P is an interface and nil
 		f.result, err = handler(provider, c, f.args)
 		c.StopClock()
-		w.keep(c.template, reflect.ValueOf(&f.result).Elem(), err)
+		w.encodeResult(c.template, reflect.ValueOf(&f.result).Elem(), err)
 		return err
 	}
 }
@@ -113,13 +120,13 @@ func (c *Call) decodeArguments(args reflect.Value) error {
 	if t.varying == 0 {
 		return nil
 	}
-	if faults := t.args.Decode(wire.UnsafeString(c.args), args, t.varying); faults != nil {
-		return Kind(faults[0], "invalid_argument")
+	if errs := t.args.Decode(wire.UnsafeString(c.args), args, t.varying); errs != nil {
+		return Kind(errs[0], "invalid_argument")
 	}
 	return Kind(t.args.Validate(args, t.varying), "invalid_argument")
 }
 
-// declare adds an operation to the schema, or a fault to d. message is nil unless it streams.
+// declare adds an operation to the schema, or records an error in d. message is nil unless the operation streams.
 func (d *Definition) declare(key operationKey, args, result, message reflect.Type) *operation {
 	o := &operation{argsType: args}
 	described, err := o.describe(key, result, message)
@@ -128,9 +135,9 @@ func (d *Definition) declare(key operationKey, args, result, message reflect.Typ
 	}
 	switch {
 	case err != nil:
-		d.faults = append(d.faults, fmt.Errorf("%s: %w", key, err))
+		d.errs = append(d.errs, fmt.Errorf("%s: %w", key, err))
 	case d.operations[key] != nil:
-		d.faults = append(d.faults, fmt.Errorf("%s is declared twice", key))
+		d.errs = append(d.errs, fmt.Errorf("%s is declared twice", key))
 	default:
 		d.operations[key] = o
 		d.schema.Operations = append(d.schema.Operations, described)
@@ -138,7 +145,7 @@ func (d *Definition) declare(key operationKey, args, result, message reflect.Typ
 	return o
 }
 
-// checkValidators refuses a ValidateFor method that would never be called.
+// checkValidators returns an error for a ValidateFor method that would never be called.
 func (d *Definition) checkValidators(args reflect.Type) error {
 	if _, has := reflect.PointerTo(args).MethodByName("ValidateFor"); has {
 		return fmt.Errorf("%s has ValidateFor, which belongs on the type of one argument", args)
@@ -157,7 +164,7 @@ func (d *Definition) checkValidators(args reflect.Type) error {
 
 // describe builds the operation's codecs, and its part of the schema.
 func (o *operation) describe(key operationKey, result, message reflect.Type) (_ *proto.Operation, err error) {
-	if err := key.checkName(); err != nil {
+	if err := key.validateName(); err != nil {
 		return nil, err
 	}
 	if o.args, err = untimedRecord(o.argsType); err != nil {

@@ -5,65 +5,64 @@ import (
 	"runtime"
 )
 
-// The first freeHires workers are added as soon as calls wait. After that,
-// hiresARound is the most that are added before the others get a turn.
+// Up to eagerWorkers workers are started as soon as calls wait. Beyond that, at most workersPerRound are started before
+// the existing ones get to run.
 const (
-	freeHires   = 256
-	hiresARound = 16
+	eagerWorkers    = 256
+	workersPerRound = 16
 )
 
-// hiring adds workers only while those that there are, are waiting.
+// workerPool holds the queue of calls, and adds workers only while the existing ones are blocked.
 //
-// A worker for every call at once would turn any stall into a collapse: each
-// call of the backlog would open its own connection before one reply had been
-// read, which costs several times a request, and so the backlog would grow.
-// So calls queue, and workers are added a few at a time. Between rounds, every
-// worker whose answer has come runs first, and takes from the queue. Against a
-// slow target no answers come, the rounds take microseconds, and no call waits long.
-type hiring struct {
+// Starting a worker for every call at once would turn any stall into a collapse. Each call of the backlog would open
+// its own connection before any reply had been read, which costs several times as much as a request, so the backlog
+// would grow. Instead, calls queue and workers are added in small rounds. Between rounds, every worker whose answer has
+// arrived runs first and takes from the queue. Against a slow target no answers arrive, so the rounds take microseconds
+// and no call waits long.
+type workerPool struct {
 	// These are guarded by Server.mu.
 	queue []*Call
-	// freed counts the workers that have finished a call in this round.
-	freed   int
-	workers int
-	// active is set while rounds go on; waking, while an idle worker is on its way.
-	active, waking bool
+	// finished counts the workers that have finished a call in this round.
+	finished int
+	size     int
+	// growing is set while grow runs. waking is set from when an idle worker is woken until it takes a call.
+	growing, waking bool
 
-	// The network poller wakes the reader of this pipe together with the workers.
+	// yield reads from this pipe, so that the network poller wakes it together with the workers.
 	in, out *os.File
 }
 
-// next returns the call that has waited longest, or nil. It needs Server.mu.
-func (h *hiring) next() (c *Call) {
-	if len(h.queue) > 0 {
-		c, h.queue[0], h.queue = h.queue[0], nil, h.queue[1:]
+// dequeue removes and returns the oldest call, or nil. The caller must hold Server.mu.
+func (p *workerPool) dequeue() (c *Call) {
+	if len(p.queue) > 0 {
+		c = p.queue[0]
+		p.queue[0], p.queue = nil, p.queue[1:]
 	}
 	return c
 }
 
-func (s *Server) hire() {
-	for s.hireRound() {
-		s.hiring.letWorkersRun()
+func (s *Server) grow() {
+	for s.growOnce() {
+		s.workers.yield()
 	}
 }
 
-// hireRound reports whether calls are still waiting.
-func (s *Server) hireRound() bool {
+// growOnce starts one round of workers, and reports whether calls are still waiting.
+func (s *Server) growOnce() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h := &s.hiring
-	for range min(len(h.queue), max(freeHires-h.workers, hiresARound-h.freed)) {
-		h.workers++
-		go s.work(h.next())
+	p := &s.workers
+	for range min(len(p.queue), max(eagerWorkers-p.size, workersPerRound-p.finished)) {
+		p.size++
+		go s.work(p.dequeue())
 	}
-	h.freed, h.active = 0, len(h.queue) > 0
-	return h.active
+	p.finished, p.growing = 0, len(p.queue) > 0
+	return p.growing
 }
 
-// letWorkersRun returns once the scheduler has run out of work and polled the
-// network. Errors only make it return sooner.
-func (h *hiring) letWorkersRun() {
-	go func() { _, _ = h.out.Write([]byte{0}) }()
-	_, _ = h.in.Read(make([]byte, 1))
+// yield returns once the Go scheduler has run out of work and polled the network. Errors only make it return sooner.
+func (p *workerPool) yield() {
+	go func() { _, _ = p.out.Write([]byte{0}) }()
+	_, _ = p.in.Read(make([]byte, 1))
 	runtime.Gosched()
 }

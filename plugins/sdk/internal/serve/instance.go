@@ -8,20 +8,20 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// instance is what one Configure made. It is closed when nothing holds it.
+// instance is the value that the provider's configure function returned. It is closed when refs reaches zero.
 type instance struct {
-	value   any
-	holders int // the calls that are out, and the server while the instance is current
+	value any
+	refs  int // one for each call in flight, and one while the instance is current
 }
 
 // Configure implements proto.ProviderServer. Bad settings leave the old ones in force.
 func (s *Server) Configure(ctx context.Context, b *proto.Block) (*proto.Report, error) {
-	t, report := s.check(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants()})
+	t, report := s.newTemplate(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants()})
 	if t == nil {
 		return report, nil
 	}
-	next := &instance{holders: 1}
-	err := guard(func() (err error) {
+	next := &instance{refs: 1}
+	err := catchPanic(func() (err error) {
 		next.value, err = s.definition.configure(ctx, reflect.ValueOf(t.constants).Elem())
 		return err
 	})
@@ -37,26 +37,27 @@ func (s *Server) Configure(ctx context.Context, b *proto.Block) (*proto.Report, 
 	return report, nil
 }
 
-// release needs s.mu.
+// release drops a reference to i, which may be nil. The caller must hold s.mu.
 func (s *Server) release(i *instance) {
 	if i == nil {
 		return
 	}
-	if i.holders--; i.holders == 0 {
-		s.discard(i.value)
+	i.refs--
+	if i.refs == 0 {
+		s.closeAsync(i.value)
 	}
 }
 
-// discard closes a value that can be closed, without waiting for it.
-func (s *Server) discard(value any) {
+// closeAsync closes value in the background, if it is an io.Closer. The caller must hold s.mu.
+func (s *Server) closeAsync(value any) {
 	if c, ok := value.(io.Closer); ok {
 		s.closing++
 		go func() {
-			_ = guard(c.Close)
+			_ = catchPanic(c.Close)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.closing--
-			s.settled.Broadcast()
+			s.quiet.Broadcast()
 		}()
 	}
 }

@@ -1,37 +1,29 @@
 package serve
 
-import (
-	"errors"
-	"runtime"
-)
+import "errors"
 
-// maxExpanding bounds the calls that hold a result far larger than what they received.
-// Making such a result takes only CPU, so more calls than cores would gain nothing.
-const maxExpanding = 4
-
-func newExpanding() chan struct{} {
-	return make(chan struct{}, min(maxExpanding, runtime.GOMAXPROCS(0)))
-}
+// maxMemorySlots bounds the calls that hold a result far larger than what they received. Building such a result takes
+// only CPU, so more slots than cores would gain nothing.
+const maxMemorySlots = 4
 
 var errNoMemory = Kind(
 	errors.New("the target answered, but the timeout passed before simload could decompress the reply; give it more CPU, send less, or do not read the body"),
 	"generator_busy")
 
-// AwaitMemory waits until the call is among those that may expand a result,
-// and until the replies that are queued have been taken for sending.
+// AwaitMemory waits until the call has a memory slot and the queue of replies is short.
 func (c *Call) AwaitMemory() error {
-	if !c.expanding {
+	if !c.holdsMemory {
 		if err := c.awaitSlot(); err != nil {
 			return err
 		}
-		c.expanding = true
+		c.holdsMemory = true
 	}
-	room := c.server.out.Backpressure()
-	if room == nil {
+	drained := c.server.outbox.Backpressure()
+	if drained == nil {
 		return nil
 	}
 	select {
-	case <-room:
+	case <-drained:
 		return nil
 	case <-c.Done():
 		return errNoMemory
@@ -40,22 +32,22 @@ func (c *Call) AwaitMemory() error {
 
 func (c *Call) awaitSlot() error {
 	select {
-	case c.server.expanding <- struct{}{}:
+	case c.server.memorySlots <- struct{}{}:
 		return nil
-	default: // Done allocates, so it is asked for only when there is a wait
+	default: // Done allocates, so call it only if the call must wait
 	}
 	select {
-	case c.server.expanding <- struct{}{}:
+	case c.server.memorySlots <- struct{}{}:
 		return nil
 	case <-c.Done():
 		return errNoMemory
 	}
 }
 
-// releaseMemory follows the queueing of the call's last reply.
+// releaseMemory frees the call's memory slot. Call it after the final reply is queued.
 func (c *Call) releaseMemory() {
-	if c.expanding {
-		c.expanding = false
-		<-c.server.expanding
+	if c.holdsMemory {
+		c.holdsMemory = false
+		<-c.server.memorySlots
 	}
 }

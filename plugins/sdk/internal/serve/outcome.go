@@ -26,12 +26,12 @@ var errLate = Kind(
 	errors.New("the timeout passed before simload could begin the call; give it more CPU, or send less"),
 	"generator_late")
 
-// Rejection is an answer that the provider takes for a failure. It is its own kind.
+// Rejection is the error for an answer that the provider considers a failure. Its value is the error kind.
 type Rejection string
 
 func (r Rejection) Error() string { return string(r) }
 
-func rejected(err error) bool {
+func isRejection(err error) bool {
 	_, ok := errors.AsType[Rejection](err)
 	return ok
 }
@@ -43,7 +43,7 @@ type kindError struct {
 
 func (e *kindError) Unwrap() error { return e.error }
 
-// Kind names an error. Nil stays nil.
+// Kind attaches an error kind to err. It returns nil for nil.
 func Kind(err error, kind string) error {
 	if err == nil {
 		return nil
@@ -51,13 +51,14 @@ func Kind(err error, kind string) error {
 	return &kindError{err, kind}
 }
 
-// outcome is the reply to a call that ended with err, but for its result.
-func (c *Call) outcome(err error) call.Reply {
+// finalReply builds the reply to a call that ended with err. The result is added by worker.attachResult.
+func (c *Call) finalReply(err error) call.Reply {
 	r := call.Reply{ID: c.id, Status: call.StatusOK}
 	if err != nil {
 		// An error's own methods are the provider's code too, and may panic.
-		if fault := guard(func() error { c.classify(&r, err); return nil }); fault != nil {
-			c.classify(&r, fault)
+		panicErr := catchPanic(func() error { c.classify(&r, err); return nil })
+		if panicErr != nil {
+			c.classify(&r, panicErr)
 		}
 	}
 	c.mu.Lock()
@@ -71,7 +72,7 @@ func (c *Call) outcome(err error) call.Reply {
 func (c *Call) classify(r *call.Reply, err error) {
 	r.Status, r.ErrorKind = call.StatusFailed, "error"
 	if rejection, ok := errors.AsType[Rejection](err); ok {
-		r.Status, r.ErrorKind, r.Error = call.StatusRejected, excerpt(string(rejection)), excerpt(err.Error())
+		r.Status, r.ErrorKind, r.Error = call.StatusRejected, sanitize(string(rejection)), sanitize(err.Error())
 		return
 	}
 	named, _ := errors.AsType[*kindError](err)
@@ -80,17 +81,18 @@ func (c *Call) classify(r *call.Reply, err error) {
 		r.Status, r.ErrorKind = call.StatusNotSent, ""
 	case errors.Is(c.Err(), context.Canceled):
 		r.Status, r.ErrorKind = call.StatusCancelled, ""
-	case c.overdue(time.Now()) && (named == nil || !strings.HasPrefix(named.kind, "generator_")):
+	case c.isOverdue(time.Now()) && (named == nil || !strings.HasPrefix(named.kind, "generator_")):
 		r.ErrorKind, r.Error = "timeout", fmt.Sprintf("no answer within %s", c.timeout)
 	case named != nil:
-		r.ErrorKind, r.Error = excerpt(named.kind), excerpt(err.Error())
+		r.ErrorKind, r.Error = sanitize(named.kind), sanitize(err.Error())
 	default:
-		r.ErrorKind, r.Error = unnamedKind(err), excerpt(err.Error())
+		r.ErrorKind, r.Error = defaultKind(err), sanitize(err.Error())
 	}
 }
 
-// unnamedKind tells a failure to connect from other errors, since the engine backs off from it.
-func unnamedKind(err error) string {
+// defaultKind returns the kind of an error that has none. It singles out failures to connect, because the engine backs
+// off after those.
+func defaultKind(err error) string {
 	op, _ := errors.AsType[*net.OpError](err)
 	_, lookup := errors.AsType[*net.DNSError](err)
 	switch {
@@ -108,8 +110,9 @@ func unnamedKind(err error) string {
 	return "unreachable"
 }
 
-// attach adds what the worker holds to a reply, which must be sent before its next call.
-func (w *worker) attach(r *call.Reply) {
+// attachResult adds the worker's result and timings to a reply. The reply shares the worker's buffers, so it must be
+// sent before the worker's next call.
+func (w *worker) attachResult(r *call.Reply) {
 	r.Timings = w.timings
 	if len(w.result) > wire.MaxValueBytes {
 		r.Status, r.ErrorKind = call.StatusFailed, "reply_too_large"
@@ -119,8 +122,8 @@ func (w *worker) attach(r *call.Reply) {
 	}
 }
 
-// excerpt makes text short, valid UTF-8, and safe to print on one line.
-func excerpt(text string) string {
+// sanitize makes text short, valid UTF-8, and safe to print on one line.
+func sanitize(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
@@ -132,8 +135,8 @@ func excerpt(text string) string {
 // firstPanic keeps a handler that always panics from flooding the log.
 var firstPanic sync.Once
 
-// guard runs the provider's own code, and turns a panic into an error.
-func guard(f func() error) (err error) {
+// catchPanic runs the provider's own code, and turns a panic into an error.
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			firstPanic.Do(func() { fmt.Fprintf(os.Stderr, "recovered from a panic: %v\n%s", cause, debug.Stack()) })

@@ -17,7 +17,7 @@ func TestAFailureToConnectIsNamed(t *testing.T) {
 		"generator_no_descriptors": &net.OpError{Op: "dial", Err: syscall.EMFILE},
 		"error":                    &net.OpError{Op: "read", Err: syscall.ECONNRESET},
 	} {
-		if got := unnamedKind(fmt.Errorf("asking: %w", err)); got != want {
+		if got := defaultKind(fmt.Errorf("asking: %w", err)); got != want {
 			t.Errorf("%#v has the kind %s, want %s", err, got, want)
 		}
 	}

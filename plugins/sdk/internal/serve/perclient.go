@@ -5,35 +5,34 @@ import (
 	"reflect"
 )
 
-// holding is one client's value of one type. Its fields are set, under
-// Server.mu, before ready is closed.
-type holding struct {
+// clientValue is one client's value of one type. Its fields are set, under Server.mu, before ready is closed.
+type clientValue struct {
 	ready chan struct{}
 	value any
 	err   error
-	// abandoned says that the dial failed because its own call ended.
+	// abandoned says that the dial failed because the dialling call ended. A waiting call then dials again.
 	abandoned bool
 }
 
-// PerClient returns the value of type T that c's client holds, dialling it if need be.
+// PerClient returns the value of type T that belongs to c's client, and dials it if needed.
 func PerClient[T any](ctx context.Context, c *Call, dial func(context.Context) (T, error)) (value T, err error) {
 	key := reflect.TypeFor[T]()
 	for {
-		h, mine, err := c.server.claim(c, key)
+		v, mustDial, err := c.server.claim(c, key)
 		if err != nil {
 			return value, err
 		}
-		if mine {
-			err = guard(func() (err error) { value, err = dial(ctx); return err })
-			c.server.fill(c.client, key, h, holding{value: value, err: err, abandoned: err != nil && ctx.Err() != nil})
+		if mustDial {
+			err = catchPanic(func() (err error) { value, err = dial(ctx); return err })
+			c.server.fill(c.client, key, v, clientValue{value: value, err: err, abandoned: err != nil && ctx.Err() != nil})
 			return value, err
 		}
-		if err := h.wait(ctx); err != nil {
+		if err := v.wait(ctx); err != nil {
 			return value, err
 		}
-		if !h.abandoned {
-			value, _ = h.value.(T)
-			return value, h.err
+		if !v.abandoned {
+			value, _ = v.value.(T)
+			return value, v.err
 		}
 	}
 }
@@ -41,67 +40,68 @@ func PerClient[T any](ctx context.Context, c *Call, dial func(context.Context) (
 // Held returns the value of type T that c's client holds, if it has been dialled.
 func Held[T any](c *Call) (value T, ok bool) {
 	s := c.server
-	if !s.everHeld.Load() {
+	if !s.hasClientValues.Load() {
 		return value, false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if h := s.held[c.client][reflect.TypeFor[T]()]; h != nil {
-		value, ok = h.value.(T)
+	if v := s.clientValues[c.client][reflect.TypeFor[T]()]; v != nil {
+		value, ok = v.value.(T)
 	}
 	return value, ok
 }
 
-func (h *holding) wait(ctx context.Context) error {
+func (v *clientValue) wait(ctx context.Context) error {
 	select {
-	case <-h.ready: // spares the usual case the cost of ctx.Done
+	case <-v.ready: // avoids the cost of ctx.Done in the usual case
 		return nil
 	default:
 	}
 	select {
-	case <-h.ready:
+	case <-v.ready:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// claim finds a holding, or makes one for the caller to fill.
-func (s *Server) claim(c *Call, key reflect.Type) (h *holding, mine bool, err error) {
+// claim returns the client's value for key. If there is none, it adds an empty one, which the caller must fill.
+func (s *Server) claim(c *Call, key reflect.Type) (v *clientValue, mustDial bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// An ended client's calls are all cancelled, so nothing is made for it again.
+	// All calls of an ended client are cancelled, so this check keeps new values from being created for it.
 	if err := c.Err(); err != nil {
 		return nil, false, err
 	}
-	if h = s.held[c.client][key]; h != nil {
-		return h, false, nil
+	v = s.clientValues[c.client][key]
+	if v != nil {
+		return v, false, nil
 	}
-	if s.held[c.client] == nil {
-		s.held[c.client] = map[reflect.Type]*holding{}
+	if s.clientValues[c.client] == nil {
+		s.clientValues[c.client] = map[reflect.Type]*clientValue{}
 	}
-	h = &holding{ready: make(chan struct{})}
-	s.held[c.client][key] = h
-	s.everHeld.Store(true)
-	return h, true, nil
+	v = &clientValue{ready: make(chan struct{})}
+	s.clientValues[c.client][key] = v
+	s.hasClientValues.Store(true)
+	return v, true, nil
 }
 
-func (s *Server) fill(client uint64, key reflect.Type, h *holding, dialled holding) {
+func (s *Server) fill(client uint64, key reflect.Type, v *clientValue, dialled clientValue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h.value, h.err, h.abandoned = dialled.value, dialled.err, dialled.abandoned
-	close(h.ready)
-	if h.err != nil {
-		delete(s.held[client], key)
-	} else if s.held[client][key] != h { // the client ended meanwhile
-		s.discard(h.value)
+	v.value, v.err, v.abandoned = dialled.value, dialled.err, dialled.abandoned
+	close(v.ready)
+	if v.err != nil {
+		delete(s.clientValues[client], key)
+	} else if s.clientValues[client][key] != v { // the client ended meanwhile
+		s.closeAsync(v.value)
 	}
 }
 
-// dropHoldings needs s.mu.
-func (s *Server) dropHoldings(client uint64) {
-	for _, h := range s.held[client] {
-		s.discard(h.value)
+// closeClientValues closes and removes a client's values. The caller must hold s.mu.
+func (s *Server) closeClientValues(client uint64) {
+	for _, v := range s.clientValues[client] {
+		s.closeAsync(v.value)
 	}
-	delete(s.held, client)
+	delete(s.clientValues, client)
 }

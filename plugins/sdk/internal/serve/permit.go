@@ -6,20 +6,21 @@ import (
 	"time"
 )
 
-// permit is an unbroken span of the agent's heartbeat. Its calls may begin until it ends.
-type permit struct{ untilUnixMilli atomic.Int64 }
+// sendDeadline is the time until which calls may begin. Calls share one for as long as each batch extends it before it
+// passes, that is, while the agent's heartbeat is unbroken.
+type sendDeadline struct{ untilUnixMilli atomic.Int64 }
 
-// renew returns the permit of a batch. One that has lapsed is never extended,
-// so that load which fell in a gap is not sent late.
-func (p *permit) renew(now time.Time, startBy int64) *permit {
+// renew returns the deadline for a new batch. A deadline that has passed is replaced rather than extended, so that
+// calls which were due during an outage are not sent late.
+func (d *sendDeadline) renew(now time.Time, startBy int64) *sendDeadline {
 	if startBy == 0 {
 		startBy = math.MaxInt64
 	}
-	if p == nil || !p.covers(now) || startBy < p.untilUnixMilli.Load() {
-		p = &permit{}
+	if d == nil || !d.allows(now) || startBy < d.untilUnixMilli.Load() {
+		d = &sendDeadline{}
 	}
-	p.untilUnixMilli.Store(startBy)
-	return p
+	d.untilUnixMilli.Store(startBy)
+	return d
 }
 
-func (p *permit) covers(now time.Time) bool { return now.UnixMilli() < p.untilUnixMilli.Load() }
+func (d *sendDeadline) allows(now time.Time) bool { return now.UnixMilli() < d.untilUnixMilli.Load() }

@@ -19,15 +19,14 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// linger is how long the last replies get to leave, if the engine does not
-// confirm them by asking for a shutdown.
+// linger is how long the process waits for its last replies to be sent, if simload does not confirm them by requesting
+// a shutdown.
 const linger = 500 * time.Millisecond
 
 var errOrphaned = errors.New("simload is gone")
 
-// Process serves a provider to the process that started this one. It returns
-// when this process should exit.
-func Process(d *Definition) error {
+// Main serves a provider to the parent process. It returns when this process should exit.
+func Main(d *Definition) error {
 	gctune.Tune()
 	s, err := NewServer(d)
 	if err != nil {
@@ -37,8 +36,8 @@ func Process(d *Definition) error {
 		return fmt.Errorf("this is the simload provider %q, which simload starts by itself; name it in required_providers, and run `simload init`", d.schema.Name)
 	}
 	orphaned := watchParent()
-	// A parent that died before the watch began shows in the pipe for the handshake.
-	if stdoutUnread() {
+	// If the parent died before the watch began, the handshake pipe has no reader.
+	if stdoutHasNoReader() {
 		return errOrphaned
 	}
 	if err := divertStdout(); err != nil {
@@ -65,7 +64,7 @@ func Process(d *Definition) error {
 	return err
 }
 
-// pluginConfig also has SIGINT ignored: go-plugin does so for every plugin.
+// pluginConfig returns go-plugin's configuration. Note that go-plugin makes every plugin ignore SIGINT.
 func (s *Server) pluginConfig() *plugin.ServeConfig {
 	return &plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{
@@ -73,18 +72,17 @@ func (s *Server) pluginConfig() *plugin.ServeConfig {
 			MagicCookieKey:   proto.CookieKey,
 			MagicCookieValue: proto.CookieValue,
 		},
-		Plugins: plugin.PluginSet{"provider": &registrar{server: s}},
+		Plugins: plugin.PluginSet{"provider": &grpcPlugin{server: s}},
 		Logger:  hclog.New(&hclog.LoggerOptions{Level: hclog.Error}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(slices.Concat(options, wire.ServerOptions(), []grpc.ServerOption{keepOutput()})...)
+			return grpc.NewServer(slices.Concat(options, wire.ServerOptions(), []grpc.ServerOption{restoreOutput()})...)
 		},
 	}
 }
 
-// keepOutput points standard output and error at the real standard error again,
-// once go-plugin has replaced them. It would relay them over gRPC, which loses
-// what a provider prints just before it dies.
-func keepOutput() grpc.ServerOption {
+// restoreOutput points standard output and error at the real standard error again, after go-plugin has replaced them.
+// go-plugin would relay them over gRPC, which loses what a provider prints just before it dies.
+func restoreOutput() grpc.ServerOption {
 	stderr := os.Stderr
 	restore := sync.OnceFunc(func() { os.Stdout, os.Stderr = stderr, stderr })
 	return grpc.InTapHandle(func(ctx context.Context, _ *tap.Info) (context.Context, error) {
@@ -93,17 +91,17 @@ func keepOutput() grpc.ServerOption {
 	})
 }
 
-// registrar is the form in which go-plugin takes a server.
-type registrar struct {
+// grpcPlugin implements go-plugin's GRPCPlugin, to register the server.
+type grpcPlugin struct {
 	plugin.NetRPCUnsupportedPlugin
 	server *Server
 }
 
-func (r *registrar) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
+func (r *grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
 	proto.RegisterProviderServer(g, r.server)
 	return nil
 }
 
-func (*registrar) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
+func (*grpcPlugin) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
 	return nil, errors.ErrUnsupported
 }

@@ -9,10 +9,10 @@ func (c *Call) Secret(name, value string) {
 	if c.secrets == nil {
 		c.secrets = new([]call.Secret)
 	}
-	*c.secrets = append(*c.secrets, call.Secret{Name: excerpt(name), Value: value})
+	*c.secrets = append(*c.secrets, call.Secret{Name: sanitize(name), Value: value})
 }
 
-// takeSecrets returns the credentials that no reply has carried yet. It needs c.mu.
+// takeSecrets returns the credentials that no reply has carried yet. The caller must hold c.mu.
 func (c *Call) takeSecrets() (secrets []call.Secret) {
 	if c.secrets != nil {
 		secrets, c.secrets = *c.secrets, nil

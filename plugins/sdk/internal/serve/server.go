@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,48 +20,50 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// Server serves one provider for one Run.
+// Server is the gRPC service of one provider. It serves a single Run stream: it queues the calls of each batch, runs
+// them on workers, and writes their replies to an outbox.
 type Server struct {
 	proto.UnimplementedProviderServer
-	definition *Definition
-	out        *wire.Outbox
-	ended      chan error    // receives the outcome of Run
-	expanding  chan struct{} // one element for each call that AwaitMemory has let through
-	everHeld   atomic.Bool   // spares Held the lock until some client holds something
+	definition      *Definition
+	outbox          *wire.Outbox
+	ended           chan error    // receives the outcome of Run
+	memorySlots     chan struct{} // a semaphore, with an element for each call that AwaitMemory has admitted
+	hasClientValues atomic.Bool   // lets Held skip the lock until some client has a value
 
-	mu        sync.Mutex
-	settled   sync.Cond // signals that calls or closing may have reached zero
-	running   bool
-	halted    bool
-	closing   int
-	instance  *instance
-	templates map[uint32]*template
-	calls     map[uint64]*Call
-	byClient  map[uint64]*Call // the head of each client's list of calls
-	held      map[uint64]map[reflect.Type]*holding
-	permit    *permit
-	deadlines deadlines
-	idle      []*worker
-	hiring    hiring
+	mu           sync.Mutex
+	quiet        sync.Cond // signalled when len(calls) or closing may have reached zero
+	running      bool
+	halted       bool
+	closing      int // the number of Close calls that are running
+	instance     *instance
+	templates    map[uint32]*template
+	calls        map[uint64]*Call
+	byClient     map[uint64]*Call // the head of each client's list of calls
+	clientValues map[uint64]map[reflect.Type]*clientValue
+	sendDeadline *sendDeadline
+	deadlines    deadlines
+	idle         []*worker
+	workers      workerPool
 }
 
-// NewServer fails if the provider's declarations are at fault.
+// NewServer returns a server for a provider, or the errors in its declaration.
 // The gRPC server that it is registered with needs wire.ServerOptions.
-func NewServer(d *Definition) (*Server, error) {
-	if err := errors.Join(d.faults...); err != nil {
+func NewServer(declared Declaration) (*Server, error) {
+	d := declared.unwrap()
+	if err := errors.Join(d.errs...); err != nil {
 		return nil, fmt.Errorf("provider %q is declared wrongly, which is for its author to fix: %w", d.schema.Name, err)
 	}
 	s := &Server{
-		definition: d,
-		out:        wire.NewOutbox(),
-		ended:      make(chan error, 1),
-		expanding:  newExpanding(),
-		templates:  map[uint32]*template{},
-		calls:      map[uint64]*Call{},
-		byClient:   map[uint64]*Call{},
-		held:       map[uint64]map[reflect.Type]*holding{},
+		definition:   d,
+		outbox:       wire.NewOutbox(),
+		ended:        make(chan error, 1),
+		memorySlots:  make(chan struct{}, min(maxMemorySlots, runtime.GOMAXPROCS(0))),
+		templates:    map[uint32]*template{},
+		calls:        map[uint64]*Call{},
+		byClient:     map[uint64]*Call{},
+		clientValues: map[uint64]map[reflect.Type]*clientValue{},
 	}
-	s.settled.L = &s.mu
+	s.quiet.L = &s.mu
 	s.deadlines.expire = s.expire
 	return s, nil
 }
@@ -81,17 +84,17 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[proto.Batch, proto.Replies]
 	}
 	defer in.Close()
 	defer out.Close()
-	s.hiring.in, s.hiring.out = in, out
+	s.workers.in, s.workers.out = in, out
 	sent := make(chan error, 1)
-	go func() { sent <- s.out.Drain(stream) }()
+	go func() { sent <- s.outbox.Drain(stream) }()
 
 	err = s.receive(stream)
 	s.halt()
 	if errors.Is(err, io.EOF) {
 		err = nil
-		s.settle()
+		s.awaitQuiet()
 	}
-	s.out.Close()
+	s.outbox.Close()
 	err = errors.Join(err, <-sent)
 	s.ended <- err
 	return err
@@ -116,7 +119,7 @@ func (s *Server) apply(b *call.Batch, startBy int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	s.permit = s.permit.renew(now, startBy)
+	s.sendDeadline = s.sendDeadline.renew(now, startBy)
 	for i := range b.Calls {
 		s.admit(&b.Calls[i], now)
 	}
@@ -129,14 +132,14 @@ func (s *Server) apply(b *call.Batch, startBy int64) {
 		for c := s.byClient[client]; c != nil; c = c.next {
 			s.cancel(c, context.Canceled, now)
 		}
-		s.dropHoldings(client)
+		s.closeClientValues(client)
 	}
 	for _, id := range b.ForgetTemplates {
 		delete(s.templates, id)
 	}
 }
 
-// admit starts a call, or answers it at once. It needs s.mu.
+// admit queues a call, or answers it at once. The caller must hold s.mu.
 func (s *Server) admit(from *call.Call, now time.Time) {
 	t := s.templates[from.Template]
 	switch {
@@ -150,22 +153,23 @@ func (s *Server) admit(from *call.Call, now time.Time) {
 	default:
 		c := &Call{
 			id: from.ID, client: from.Client, args: from.Args, timeout: from.Timeout, received: now,
-			server: s, template: t, instance: s.instance, permit: s.permit, slot: unscheduled,
+			server: s, template: t, instance: s.instance, sendDeadline: s.sendDeadline, heapIndex: unscheduled,
 		}
 		if from.Trace {
 			c.trace = new(strings.Builder)
 		}
-		s.enter(c)
-		s.hiring.queue = append(s.hiring.queue, c)
-		s.rouse()
+		s.register(c)
+		s.workers.queue = append(s.workers.queue, c)
+		s.wakeWorker()
 	}
 }
 
-// enter needs s.mu.
-func (s *Server) enter(c *Call) {
+// register adds a call to the server's indexes. The caller must hold s.mu.
+func (s *Server) register(c *Call) {
 	s.calls[c.id] = c
-	c.instance.holders++
-	if c.next = s.byClient[c.client]; c.next != nil {
+	c.instance.refs++
+	c.next = s.byClient[c.client]
+	if c.next != nil {
 		c.next.previous = c
 	}
 	s.byClient[c.client] = c
@@ -174,7 +178,8 @@ func (s *Server) enter(c *Call) {
 	}
 }
 
-// answer sends a call's last reply, unless it has had it. It needs s.mu.
+// answer sends a call's final reply and unregisters the call. It does nothing the second time. The caller must hold
+// s.mu.
 func (s *Server) answer(c *Call, r *call.Reply) {
 	if c.answered {
 		return
@@ -197,12 +202,12 @@ func (s *Server) answer(c *Call, r *call.Reply) {
 	}
 	c.next, c.previous = nil, nil
 	if s.halted {
-		s.settled.Broadcast()
+		s.quiet.Broadcast()
 	}
 }
 
 func (s *Server) send(r *call.Reply) {
-	s.out.Write(0, func(message []byte) []byte { return wire.AppendReply(message, r) })
+	s.outbox.Write(0, func(message []byte) []byte { return wire.AppendReply(message, r) })
 }
 
 // Halt implements proto.ProviderServer.
@@ -215,16 +220,16 @@ func (s *Server) halt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.halted = true
-	if s.permit != nil {
-		// Otherwise a call that waits could take the connection of one cancelled before it.
-		s.permit.untilUnixMilli.Store(0)
+	if s.sendDeadline != nil {
+		// Otherwise a waiting call could take the connection of a cancelled call, and still be sent.
+		s.sendDeadline.untilUnixMilli.Store(0)
 	}
 	now := time.Now()
 	for _, c := range s.calls {
 		s.cancel(c, context.Canceled, now)
 	}
-	for client := range s.held {
-		s.dropHoldings(client)
+	for client := range s.clientValues {
+		s.closeClientValues(client)
 	}
 	s.release(s.instance)
 	for _, w := range s.idle {
@@ -233,11 +238,11 @@ func (s *Server) halt() {
 	s.instance, s.idle = nil, nil
 }
 
-// settle waits, after halt, for the last replies and for what is being closed.
-func (s *Server) settle() {
+// awaitQuiet waits, after halt, until every call is answered and every Close has returned.
+func (s *Server) awaitQuiet() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.calls) > 0 || s.closing > 0 {
-		s.settled.Wait()
+		s.quiet.Wait()
 	}
 }

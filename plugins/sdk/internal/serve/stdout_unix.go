@@ -8,15 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// divertStdout keeps the real standard output for the handshake alone. go-plugin
-// replaces os.Stdout after that, but a logger made earlier would still write to a
-// pipe that nobody logs, and that nobody empties after one long line.
+// divertStdout reserves the real standard output for the handshake, and points descriptor 1 at standard error.
+// go-plugin replaces os.Stdout after the handshake, but a logger created earlier would still write to the original
+// pipe, which nobody logs, and which nobody empties after one long line.
 func divertStdout() error {
-	kept, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 0)
+	cached, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	standardOutputs = []*os.File{os.Stdout, os.NewFile(uintptr(kept), "handshake")}
+	standardOutputs = []*os.File{os.Stdout, os.NewFile(uintptr(cached), "handshake")}
 	os.Stdout = standardOutputs[1]
 	return unix.Dup2(unix.Stderr, unix.Stdout)
 }
@@ -24,8 +24,8 @@ func divertStdout() error {
 // standardOutputs keeps the garbage collector from closing the files.
 var standardOutputs []*os.File
 
-// stdoutUnread reports whether standard output is a pipe that has lost its reader.
-func stdoutUnread() bool {
+// stdoutHasNoReader reports whether standard output is a pipe that has lost its reader.
+func stdoutHasNoReader() bool {
 	fds := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
 	_, err := unix.Poll(fds, 0)
 	return err == nil && fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0

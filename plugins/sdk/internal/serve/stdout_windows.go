@@ -1,7 +1,7 @@
 package serve
 
-// divertStdout leaves it to go-plugin, as an open handle cannot be pointed elsewhere.
+// divertStdout does nothing, because Windows cannot redirect an open handle. go-plugin still replaces os.Stdout.
 func divertStdout() error { return nil }
 
-// stdoutUnread has nothing to add, as watchParent also notices a parent that has exited already.
-func stdoutUnread() bool { return false }
+// stdoutHasNoReader is not needed on Windows, where watchParent also notices a parent that has exited already.
+func stdoutHasNoReader() bool { return false }

@@ -18,9 +18,9 @@ var (
 	errMessageTooLarge = Kind(fmt.Errorf("a message is over the limit of %d MiB", wire.MaxValueBytes>>20), "reply_too_large")
 )
 
-// AddStream declares an action that also hands over messages M.
+// AddStream declares an action that also emits messages M.
 func AddStream[P, A, M, R any](d *Definition, kind string, handler func(P, context.Context, A, func(M) error) (R, error)) {
-	// Shared by all calls, so that a stream which is quiet holds no buffer.
+	// The buffers are pooled across calls, so that an idle stream holds none.
 	type frame struct {
 		message M
 		text    []byte
@@ -29,13 +29,14 @@ func AddStream[P, A, M, R any](d *Definition, kind string, handler func(P, conte
 	emit := func(s *stream, message M) error {
 		t := s.call.template
 		if !t.streaming {
-			return s.hand(nil)
+			return s.emit(nil)
 		}
 		f := frames.Get().(*frame)
 		f.message = message
 		text := t.message.Encode(f.text[:0], reflect.ValueOf(&f.message).Elem(), t.messageReads)
-		err := s.hand(text)
-		if *f = (frame{}); cap(text) <= maxKeptBuffer {
+		err := s.emit(text)
+		*f = frame{}
+		if cap(text) <= maxPooledBuffer {
 			f.text = text
 		}
 		frames.Put(f)
@@ -52,20 +53,20 @@ func AddStream[P, A, M, R any](d *Definition, kind string, handler func(P, conte
 // stream is the state of one call's messages. It is guarded by call.mu.
 type stream struct {
 	call *Call
-	// refusal is why no more messages are taken.
-	refusal error
-	begun   bool
+	// err is why no more messages are accepted.
+	err   error
+	begun bool
 }
 
-// hand queues a message, and then waits for room. In that order, a busy stream
-// cannot hold up the message of a quiet one, and each exceeds the room by one at most.
-func (s *stream) hand(message []byte) error {
+// emit queues a message, and then waits for room in the outbox. In that order, a busy stream cannot delay the message
+// of a quiet one, and each stream exceeds the limit by at most one message.
+func (s *stream) emit(message []byte) error {
 	if err := s.queue(message); err != nil || message == nil {
 		return err
 	}
-	if room := s.call.server.out.Backpressure(); room != nil {
+	if drained := s.call.server.outbox.Backpressure(); drained != nil {
 		select {
-		case <-room:
+		case <-drained:
 		case <-s.call.Done():
 			return s.queue(nil)
 		}
@@ -73,37 +74,37 @@ func (s *stream) hand(message []byte) error {
 	return nil
 }
 
-// queue drops a nil message. It holds call.mu throughout, as the last reply
-// only follows the call's end or finish, which both take that lock.
+// queue sends a message unless it is nil, and returns an error if the stream has ended. It holds call.mu throughout, so
+// that no message follows the final reply: that comes only after cancelContext or finish, which take the same lock.
 func (s *stream) queue(message []byte) error {
 	c := s.call
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.begun = true
 	switch {
-	case s.refusal != nil:
+	case s.err != nil:
 	case c.err != nil:
-		s.refusal = c.err
+		s.err = c.err
 	case len(message) > wire.MaxValueBytes:
-		s.refusal = errMessageTooLarge
+		s.err = errMessageTooLarge
 	case message != nil:
 		c.server.send(&call.Reply{
 			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message), Service: time.Since(c.received) - c.started,
 			Trace: c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}
-	return s.refusal
+	return s.err
 }
 
-// finish takes no more messages, and corrects the handler's error where it would mislead.
+// finish closes the stream to further messages, and corrects the handler's error where it would mislead.
 func (s *stream) finish(err error) error {
 	s.call.mu.Lock()
-	refusal, begun := s.refusal, s.begun
-	s.refusal = errReturned
+	refusal, begun := s.err, s.begun
+	s.err = errReturned
 	s.call.mu.Unlock()
 	switch {
 	case err == nil:
-		return refusal // a stream that was cut short is no success
+		return refusal // a stream that was cut short did not succeed
 	case begun && errors.Is(err, ErrNotSent):
 		return errors.New("the stream was stopped after it had begun")
 	}

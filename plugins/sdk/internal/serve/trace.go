@@ -7,10 +7,10 @@ import (
 
 const maxTraceBytes = 1 << 20
 
-// Tracing reports whether the call is to be described.
+// Tracing reports whether a trace of the call was asked for.
 func (c *Call) Tracing() bool { return c.trace != nil }
 
-// Trace adds whole lines to the description, as valid UTF-8 that is safe to print.
+// Trace adds whole lines to the trace, as valid UTF-8 that is safe to print.
 func (c *Call) Trace(lines string) {
 	if c.trace == nil {
 		return
@@ -30,7 +30,7 @@ func (c *Call) Trace(lines string) {
 	c.trace.WriteByte('\n')
 }
 
-// takeTrace returns the lines that no reply has carried yet. It needs c.mu.
+// takeTrace returns the lines that no reply has carried yet. The caller must hold c.mu.
 func (c *Call) takeTrace() string {
 	if c.trace == nil {
 		return ""

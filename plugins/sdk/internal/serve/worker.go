@@ -9,88 +9,93 @@ import (
 
 // Bounds on what is kept between calls.
 const (
-	maxIdleWorkers = 4096
-	maxKeptBuffer  = 64 << 10
+	maxIdleWorkers  = 4096
+	maxPooledBuffer = 64 << 10
 )
 
-// callsARun is how many calls a worker does in a row before it lets others run.
-const callsARun = 256
+// callsPerYield is how many calls a worker handles in a row before it lets other goroutines run.
+const callsPerYield = 256
 
-// worker is a goroutine that runs call after call, so that its grown stack
-// and its buffers are paid for once.
+// worker is a goroutine that handles one call after another, to reuse its grown stack and its buffers.
 type worker struct {
 	wake    chan struct{}
 	result  []byte
 	timings []time.Duration
-	done    int
+	handled int
 }
 
-// rouse sees to it that someone will take the next call of the queue. Only one
-// worker is woken at a time, and wakes the next as it takes a call: when handlers
-// return without waiting, one worker does a whole batch. It needs s.mu.
-func (s *Server) rouse() {
-	h, last := &s.hiring, len(s.idle)-1
+// wakeWorker makes sure that a worker will take the next queued call. Only one worker is woken at a time, and it wakes
+// the next as it takes a call. So if handlers return without blocking, one worker handles a whole batch. The caller
+// must hold s.mu.
+func (s *Server) wakeWorker() {
+	p, last := &s.workers, len(s.idle)-1
 	switch {
-	case h.waking || len(h.queue) == 0:
+	case p.waking || len(p.queue) == 0:
 	case last >= 0:
 		s.idle[last].wake <- struct{}{}
-		s.idle, h.waking = s.idle[:last], true
-	case !h.active:
-		h.active, h.freed = true, 0
-		go s.hire()
+		s.idle = s.idle[:last]
+		p.waking = true
+	case !p.growing:
+		p.growing, p.finished = true, 0
+		go s.grow()
 	}
 }
 
 func (s *Server) work(c *Call) {
 	for w := (&worker{wake: make(chan struct{}, 1)}); c != nil; {
 		w.result, w.timings = w.result[:0], w.timings[:0]
-		reply := c.outcome(guard(func() error { return c.template.handle(c, w) }))
-		w.attach(&reply)
+		reply := c.finalReply(catchPanic(func() error { return c.template.handle(c, w) }))
+		w.attachResult(&reply)
 		_ = c.CloseOnCancel(nil)
 
 		s.mu.Lock()
 		s.answer(c, &reply)
-		s.hiring.freed++
-		next, rests := s.assign(w)
+		s.workers.finished++
+		next, idle := s.assign(w)
 		s.mu.Unlock()
 
 		c.releaseMemory()
-		c.end(context.Canceled) // releases the contexts derived from it
-		if w.done++; w.done%callsARun == 0 && next != nil {
-			runtime.Gosched() // so that its replies are on their way while it does the rest
+		c.cancelContext(context.Canceled) // releases the contexts derived from it
+		w.handled++
+		if w.handled%callsPerYield == 0 && next != nil {
+			runtime.Gosched() // lets its replies be sent while it handles the rest
 		}
-		if cap(w.result) > maxKeptBuffer {
+		if cap(w.result) > maxPooledBuffer {
 			w.result = nil
 		}
-		for c = next; rests; {
+		for c = next; idle; {
 			if _, open := <-w.wake; !open {
 				return
 			}
 			s.mu.Lock()
-			s.hiring.waking = false
-			c, rests = s.assign(w)
+			s.workers.waking = false
+			c, idle = s.assign(w)
 			s.mu.Unlock()
 		}
 	}
 }
 
-// assign gives a worker its next call, or has it rest, or neither if it is to end. It needs s.mu.
-func (s *Server) assign(w *worker) (c *Call, rests bool) {
-	if c = s.hiring.next(); c != nil {
-		s.rouse()
-	} else if rests = !s.halted && len(s.idle) < maxIdleWorkers; rests {
+// assign returns a worker's next call. If there is none, the worker is either added to the idle list or must exit.
+// The caller must hold s.mu.
+func (s *Server) assign(w *worker) (c *Call, idle bool) {
+	c = s.workers.dequeue()
+	switch {
+	case c != nil:
+		s.wakeWorker()
+	case !s.halted && len(s.idle) < maxIdleWorkers:
 		s.idle = append(s.idle, w)
-	} else {
-		s.hiring.workers--
+		return nil, true
+	default:
+		s.workers.size--
 	}
-	return c, rests
+	return c, false
 }
 
-// keep encodes a handler's result, if it is an answer and anything reads it.
-// A stream's is kept whatever the error, since a cancel is its usual end.
-func (w *worker) keep(t *template, result reflect.Value, err error) {
+// encodeResult encodes a handler's result, if the target answered and the configuration reads it. A stream's result is
+// encoded whatever the error, since a stream usually ends by being cancelled.
+func (w *worker) encodeResult(t *template, result reflect.Value, err error) {
 	w.timings = t.result.AppendTimings(w.timings, result)
-	if t.reads != nil && (err == nil || t.message != nil || rejected(err)) {
+	if t.reads != nil && (err == nil || t.message != nil || isRejection(err)) {
 		w.result = t.result.Encode(w.result, result, t.reads)
 	}
 }
