@@ -1,15 +1,11 @@
-// Package proxy is the built-in provider behind each dependency block. Its actions
-// are simload's controls of the proxy, and no part of the language.
+// Package proxy is the built-in provider behind each dependency block. simload controls the proxy through its actions,
+// which a configuration cannot use.
 package proxy
 
 import (
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/release"
 	"github.com/simload/simload/providers/proxy/internal/relay"
 )
 
-// Serve runs the provider as a child of simload, whose version it takes. It does not return.
-func Serve(version string) {
-	release.Set(version)
-	sdk.Serve(relay.Provider())
-}
+// Serve runs the provider as a child process of simload, and reports version as its own. It does not return.
+func Serve(version string) { sdk.Serve(relay.Provider(version)) }

@@ -6,18 +6,16 @@ import (
 	"strings"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/release"
 	"github.com/simload/simload/providers/sql/internal/client"
 )
 
-// Serve runs the provider as a child of simload, whose version it takes. It does not return.
+// Serve runs the provider as a child process of simload, and reports version as its own. It does not return.
 func Serve(version string) {
-	// PGHOST and the like could send an agent's load elsewhere than the configuration says.
+	// PGHOST and the like could send an agent's load somewhere other than the configuration says.
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
 			_ = os.Unsetenv(name)
 		}
 	}
-	release.Set(version)
-	sdk.Serve(client.Provider())
+	sdk.Serve(client.Provider(version))
 }

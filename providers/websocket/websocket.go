@@ -4,12 +4,8 @@ package websocket
 
 import (
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/release"
 	"github.com/simload/simload/providers/websocket/internal/socket"
 )
 
-// Serve runs the provider as a child of simload, whose version it takes. It does not return.
-func Serve(version string) {
-	release.Set(version)
-	sdk.Serve(socket.Provider())
-}
+// Serve runs the provider as a child process of simload, and reports version as its own. It does not return.
+func Serve(version string) { sdk.Serve(socket.Provider(version)) }

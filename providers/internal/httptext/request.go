@@ -1,5 +1,5 @@
-// Package httptext checks and writes the parts of an HTTP message that
-// a request and a WebSocket's handshake have in common.
+// Package httptext validates and writes the parts of an HTTP message that the built-in providers have in common: base
+// URLs, paths, queries and headers.
 package httptext
 
 import (
@@ -12,22 +12,25 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// RunHeader carries the run's id, which marks a request as a test.
+// RunHeader carries the run's id, which marks a request as test traffic.
 const RunHeader = "X-Simload-Run"
+
+// UserAgent returns the User-Agent header of a version of simload.
+func UserAgent(version string) string { return "simload/" + version }
 
 // MaxHeaderBytes bounds the headers of a response, as curl does.
 const MaxHeaderBytes = 300 << 10
 
-// ErrControl is the rule for a header's value.
+// ErrControl is the error for a header value with a control character.
 var ErrControl = errors.New("must not hold a line break or another control character")
 
 // Token is an argument that goes into a header's value.
 type Token string
 
-// Validate refuses what would end the header.
+// Validate rejects control characters, which could end the header.
 func (t Token) Validate() error {
 	if !httpguts.ValidHeaderFieldValue(string(t)) {
 		return ErrControl
@@ -38,10 +41,10 @@ func (t Token) Validate() error {
 // Headers is an argument that holds headers by name.
 type Headers map[string]string
 
-// ownHeaders frame the request or mark it as a test.
-var ownHeaders = []string{"Content-Length", "Transfer-Encoding", RunHeader}
+// reservedHeaders are set by simload, to frame the request or mark it as test traffic.
+var reservedHeaders = []string{"Content-Length", "Transfer-Encoding", RunHeader}
 
-// Validate refuses what cannot be sent, and what simload sets itself.
+// Validate rejects invalid names and values, and the headers that simload sets itself.
 func (h Headers) Validate() error {
 	for name, value := range h {
 		if !httpguts.ValidHeaderFieldName(name) {
@@ -50,7 +53,7 @@ func (h Headers) Validate() error {
 		if !httpguts.ValidHeaderFieldValue(value) {
 			return fmt.Errorf("the value of %s %w", name, ErrControl)
 		}
-		for _, own := range ownHeaders {
+		for _, own := range reservedHeaders {
 			if strings.EqualFold(name, own) {
 				return fmt.Errorf("simload sets %s itself; leave it out", own)
 			}
@@ -70,7 +73,7 @@ func Join(base, path string) string {
 	return strings.TrimSuffix(base, "/") + "/" + path
 }
 
-// Target makes a path and query fit for a request line, and escapes only what cannot stand in one.
+// Target turns a path and query into the target of a request line. It escapes only the bytes that are illegal there.
 func Target(target string) string {
 	if !strings.HasPrefix(target, "/") {
 		target = "/" + target
@@ -90,7 +93,7 @@ func Target(target string) string {
 	return string(escaped)
 }
 
-// AppendSortedKeys lets its callers keep the keys on the stack.
+// AppendSortedKeys appends m's keys to dst and sorts it. Unlike slices.Sorted, it lets the keys stay on the stack.
 func AppendSortedKeys[V any](dst []string, m map[string]V) []string {
 	for key := range m {
 		dst = append(dst, key)
@@ -99,8 +102,9 @@ func AppendSortedKeys[V any](dst []string, m map[string]V) []string {
 	return dst
 }
 
-// Rejection is the failure for a status. It quotes neither the URL nor the response, which may hold secrets.
+// Rejection returns the error for a failing status. It quotes neither the URL nor the response, which may hold secrets.
 func Rejection(status int) error {
 	code := strconv.Itoa(status)
-	return network.Refusal("status_"+code, strings.TrimSpace("the target answered "+code+" "+http.StatusText(status)))
+	message := strings.TrimSpace("the target answered " + code + " " + http.StatusText(status))
+	return exchange.Reject("status_"+code, message)
 }

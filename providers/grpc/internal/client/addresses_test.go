@@ -37,7 +37,7 @@ func startSpread(t *testing.T, connections int) (*sdktest.Provider, []*server) {
 		servers, addresses = append(servers, s), append(addresses, netip.MustParseAddr(ip))
 	}
 	settings := fmt.Sprintf(`{"address":"shop.test:%s","connections":%d%s}`, port, connections, plain+protos)
-	return sdktest.Start(t, newProvider(&rotatingResolver{addresses: addresses}), settings), servers
+	return sdktest.Start(t, newProvider("dev", &rotatingResolver{addresses: addresses}), settings), servers
 }
 
 func TestConnectionsSpreadOverANamesAddresses(t *testing.T) {

@@ -50,7 +50,7 @@ func boxReflection(t *testing.T, input string) func(*grpc.Server) {
 		{Name: "box.proto", Content: fmt.Appendf(nil, boxProto, input)},
 		{Name: "gift.proto", Content: []byte(giftProto)},
 		{Name: "card.proto", Content: []byte(cardProto)},
-	}.compileAfresh()
+	}.compileUncached()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,19 +14,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/tracing"
 )
 
 type arguments struct {
-	_        struct{}   `doc:"Calls a unary method, or one that answers with a stream."`
-	Method   methodName `sim:"method,required" doc:"The method, as package.Service/Method."`
-	Message  sdk.JSON   `sim:"message" doc:"The request, in the JSON form of Protocol Buffers. Empty if unset."`
-	Metadata fields     `sim:"metadata" doc:"Metadata, over that of the provider."`
+	_        struct{}    `doc:"Calls a unary method, or one that answers with a stream."`
+	Method   methodName  `sim:"method,required" doc:"The method, as package.Service/Method."`
+	Message  sdk.JSON    `sim:"message" doc:"The request, in the JSON form of Protocol Buffers. Empty if unset."`
+	Metadata metadataMap `sim:"metadata" doc:"Metadata, over that of the provider."`
 }
 
 type result struct {
@@ -43,35 +41,38 @@ type message struct {
 	JSON sdk.JSON `sim:"json" doc:"The message, in the same form as result.json."`
 }
 
-// exchange is one call on its way.
-type exchange struct {
+// rpc is the state of one call in flight.
+type rpc struct {
 	*method
 	channel     *channel
 	serverTypes *serverTypes
 	limit       int
-	deliver     func(message) error
+	emit        func(message) error
 	request     []byte
 	last        []byte
 	received    int
 	result      result
 }
 
-func (c *Client) call(ctx context.Context, a arguments, deliver func(message) error) (_ result, err error) {
-	x := exchange{channel: c.channels[c.turn.Add(1)%uint64(len(c.channels))], serverTypes: c.serverTypes, limit: c.maxReplyBytes, deliver: deliver}
+func (c *Client) call(ctx context.Context, a arguments, emit func(message) error) (_ result, err error) {
+	ch := c.channels[c.next.Add(1)%uint64(len(c.channels))]
+	x := rpc{channel: ch, serverTypes: c.serverTypes, limit: c.maxReplyBytes, emit: emit}
 	md := metadata.MD{runKey: {sdk.RunID(ctx)}}
 	if err := errors.Join(c.metadata.addTo(md), a.Metadata.addTo(md)); err != nil {
 		return result{}, err
 	}
 	ctx = metadata.NewOutgoingContext(ctx, md)
-	x.method, err = c.catalog.find(ctx, a.Method, func(service string) (*protoregistry.Files, error) { return x.channel.describe(ctx, service) })
+	x.method, err = c.catalog.find(ctx, a.Method, ch)
 	if err != nil {
 		return result{}, err
 	}
-	if x.request, err = sdk.Reuse(ctx, func() ([]byte, error) { return x.encodeRequest(ctx, a.Message) }); err != nil {
+	x.request, err = sdk.Reuse(ctx, func() ([]byte, error) { return x.encodeRequest(ctx, a.Message) })
+	if err != nil {
 		return result{}, err
 	}
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, "> "+x.channel.address+x.path+"\n"+describe("> ", md)+tracing.Labelled("> ", "message", string(cmp.Or(a.Message, "{}"))))
+		request := exchange.FormatMessage("> ", "message", string(cmp.Or(a.Message, "{}")))
+		sdk.Trace(ctx, "> "+ch.address+x.path+"\n"+formatMetadata("> ", md)+request)
 	}
 	if err := x.channel.await(ctx); err != nil {
 		return result{}, err
@@ -80,38 +81,40 @@ func (c *Client) call(ctx context.Context, a arguments, deliver func(message) er
 	return x.result, err
 }
 
-// run treats every method as a stream from the server, which on the wire it is.
-func (x *exchange) run(ctx context.Context) error {
+// run sends the request and reads the replies. It treats every method as server-streaming, since a unary call looks the
+// same on the wire.
+func (x *rpc) run(ctx context.Context) error {
 	watched, answered := watchTrailers(ctx)
 	watched, cancel := context.WithCancel(watched)
 	defer cancel()
 	stream, err := x.channel.NewStream(watched, &grpc.StreamDesc{ServerStreams: true}, x.path,
-		grpc.ForceCodecV2(verbatim{}), grpc.MaxCallRecvMsgSize(x.limit))
+		grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(x.limit))
 	if err != nil {
-		return x.channel.unanswered(err)
+		return x.channel.classify(err)
 	}
 	for err = stream.SendMsg(&x.request); err == nil; {
 		if err = stream.RecvMsg(&x.last); err != nil {
 			break
 		}
-		if refused := x.take(ctx, stream); refused != nil {
-			return errors.Join(refused, x.fill(ctx, stream, nil))
+		if err := x.handleMessage(ctx, stream); err != nil {
+			return errors.Join(err, x.fill(ctx, stream, nil))
 		}
 	}
 	sdk.StopClock(ctx)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if failure := x.failure(ctx, stream, err, answered.Load()); failure != nil {
+	if failure := x.transportError(ctx, stream, err, answered.Load()); failure != nil {
 		cancel()
 		return errors.Join(failure, x.fill(ctx, stream, nil))
 	}
-	return x.conclude(ctx, stream, status.Convert(err))
+	return x.finish(ctx, stream, status.Convert(err))
 }
 
-// take handles the message that has just come.
-func (x *exchange) take(ctx context.Context, stream grpc.ClientStream) (err error) {
-	if x.received++; x.received == 1 && x.IsStreamingServer() {
+// handleMessage handles the message that has just arrived in x.last.
+func (x *rpc) handleMessage(ctx context.Context, stream grpc.ClientStream) (err error) {
+	x.received++
+	if x.received == 1 && x.IsStreamingServer() {
 		x.result.FirstMessage = sdk.Elapsed(ctx)
 	}
 	if sdk.Tracing(ctx) {
@@ -126,11 +129,11 @@ func (x *exchange) take(ctx context.Context, stream grpc.ClientStream) (err erro
 			return err
 		}
 	}
-	return x.deliver(m)
+	return x.emit(m)
 }
 
-// failure is nil if the call, which ended with err, has a status from the server.
-func (x *exchange) failure(ctx context.Context, stream grpc.ClientStream, err error, answered bool) error {
+// transportError returns the error of a call that ended with err and has no usable status from the server, or nil.
+func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err error, answered bool) error {
 	deadline, bounded := ctx.Deadline()
 	switch {
 	case err == nil && x.received != 1 && !x.IsStreamingServer():
@@ -139,24 +142,25 @@ func (x *exchange) failure(ctx context.Context, stream grpc.ClientStream, err er
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case bounded && !time.Now().Before(deadline): // the server, which is told the deadline, noticed first
+	case bounded && !time.Now().Before(deadline): // the server also knows the deadline, and noticed first
 		return context.DeadlineExceeded
-	case x.overLimit(stream, status.Convert(err)):
+	case x.isOverLimit(stream, status.Convert(err)):
 		return sdk.Kind(fmt.Errorf("a message is over the limit of %d bytes; raise max_reply_bytes", x.limit), "reply_too_large")
 	case !answered:
-		return x.channel.unanswered(err)
+		return x.channel.classify(err)
 	}
 	return nil
 }
 
-// overLimit tells this side's refusal of a reply from a server's refusal of the
-// request, which may have the same words but comes with no headers before it.
-func (x *exchange) overLimit(stream grpc.ClientStream, s *status.Status) bool {
+// isOverLimit reports whether this side refused a reply as too large. A server's refusal of the request may have the
+// same message, but no headers precede it.
+func (x *rpc) isOverLimit(stream grpc.ClientStream, s *status.Status) bool {
 	headers, _ := stream.Header()
 	return headers != nil && s.Code() == codes.ResourceExhausted && strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.limit))
 }
 
-func (x *exchange) conclude(ctx context.Context, stream grpc.ClientStream, s *status.Status) error {
+// finish fills in the result of a call that has a status, and returns a rejection unless the status is OK.
+func (x *rpc) finish(ctx context.Context, stream grpc.ClientStream, s *status.Status) error {
 	name, known := code.Code_name[int32(s.Code())] //nolint:gosec // any other number is unknown too
 	if !known {
 		name = code.Code_UNKNOWN.String()
@@ -164,23 +168,25 @@ func (x *exchange) conclude(ctx context.Context, stream grpc.ClientStream, s *st
 	x.result.Status, x.result.StatusMessage = name, s.Message()
 	trailers := stream.Trailer()
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, tracing.Labelled("< ", "status", strings.TrimSpace(name+" "+s.Message()))+describe("< ", trailers))
+		sdk.Trace(ctx, exchange.FormatMessage("< ", "status", strings.TrimSpace(name+" "+s.Message()))+formatMetadata("< ", trailers))
 	}
 	if sdk.Wants(ctx, "status_details") || sdk.Tracing(ctx) {
 		details := s.Proto().GetDetails()
 		x.result.StatusDetails = x.decodeDetails(ctx, details)
 		if len(details) > 0 {
-			sdk.Trace(ctx, tracing.Labelled("< ", "details", string(x.result.StatusDetails)))
+			sdk.Trace(ctx, exchange.FormatMessage("< ", "details", string(x.result.StatusDetails)))
 		}
 	}
-	if err := x.fill(ctx, stream, trailers); err != nil || s.Code() == codes.OK {
+	err := x.fill(ctx, stream, trailers)
+	if err != nil || s.Code() == codes.OK {
 		return err
 	}
-	return network.Refusal("status_"+strings.ToLower(name), strings.TrimSpace("the target answered "+name+" "+s.Message()))
+	text := strings.TrimSpace("the target answered " + name + " " + s.Message())
+	return exchange.Reject("status_"+strings.ToLower(name), text)
 }
 
-// fill adds what has come so far to the result, as `until` ends a stream before its status.
-func (x *exchange) fill(ctx context.Context, stream grpc.ClientStream, trailers metadata.MD) (err error) {
+// fill adds what has arrived so far to the result. It needs no status, since `until` can end a stream before that.
+func (x *rpc) fill(ctx context.Context, stream grpc.ClientStream, trailers metadata.MD) (err error) {
 	if sdk.Wants(ctx, "headers") {
 		headers, _ := stream.Header()
 		x.result.Headers = flatten(headers)
@@ -194,23 +200,23 @@ func (x *exchange) fill(ctx context.Context, stream grpc.ClientStream, trailers 
 	return err
 }
 
-func (x *exchange) traceMessage(ctx context.Context, stream grpc.ClientStream) {
+func (x *rpc) traceMessage(ctx context.Context, stream grpc.ClientStream) {
 	if x.received == 1 {
 		headers, _ := stream.Header()
-		sdk.Trace(ctx, describe("< ", headers))
+		sdk.Trace(ctx, formatMetadata("< ", headers))
 	}
 	text, err := x.decodeReply(ctx, x.last)
 	if err != nil {
 		text = sdk.JSON("(" + err.Error() + ")")
 	}
-	tracing.Message(ctx, x.received-1, "message", string(text))
+	exchange.TraceMessage(ctx, x.received-1, "message", string(text))
 }
 
-func describe(prefix string, md metadata.MD) string {
+func formatMetadata(prefix string, md metadata.MD) string {
 	var lines []string
 	flat := flatten(md)
 	for _, key := range httptext.AppendSortedKeys(nil, flat) {
-		lines = append(lines, tracing.Header(key, flat[key]))
+		lines = append(lines, exchange.FormatHeader(key, flat[key]))
 	}
-	return tracing.Lines(prefix, lines)
+	return exchange.FormatLines(prefix, lines)
 }

@@ -30,7 +30,7 @@ func (n methodName) Validate() error {
 // ValidateFor looks the method up in proto_files, if there are any.
 func (n methodName) ValidateFor(s settings) error {
 	c, err := newCatalog(s.ProtoFiles)
-	if err == nil && c.written != nil {
+	if err == nil && c.compiled != nil {
 		_, err = c.find(context.Background(), n, nil)
 	}
 	return err
@@ -42,35 +42,36 @@ type method struct {
 	types *dynamicpb.Types
 }
 
-// catalog finds methods, and remembers them.
+// catalog finds methods in proto_files or by reflection, and caches them.
 type catalog struct {
-	methods sync.Map             // methodName to *method
-	written *protoregistry.Files // nil if the server is to be asked
+	methods  sync.Map             // methodName to *method
+	compiled *protoregistry.Files // from proto_files; nil if reflection is used
 
-	asking    chan struct{} // a lock on reflected, which a call can give up waiting for
+	lock      chan struct{} // guards reflected; a channel, so that a call can stop waiting
 	reflected map[string]*protoregistry.Files
 }
 
 func newCatalog(sources protoFiles) (c *catalog, err error) {
-	c = &catalog{asking: make(chan struct{}, 1), reflected: map[string]*protoregistry.Files{}}
+	c = &catalog{lock: make(chan struct{}, 1), reflected: map[string]*protoregistry.Files{}}
 	if len(sources) > 0 {
-		c.written, err = sources.compile()
+		c.compiled, err = sources.compile()
 	}
 	return c, err
 }
 
-// find calls ask for the files of a service that it has not seen.
-func (c *catalog) find(ctx context.Context, name methodName, ask func(service string) (*protoregistry.Files, error)) (_ *method, err error) {
+// find returns a method. Without proto_files, it asks the server on ch about a service that it has not seen.
+func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *method, err error) {
 	if known, ok := c.methods.Load(name); ok {
 		return known.(*method), nil
 	}
 	service, short, _ := strings.Cut(strings.TrimPrefix(string(name), "/"), "/")
-	files, source := c.written, "proto_files"
+	files, source := c.compiled, "proto_files"
 	if files == nil {
 		began := time.Now()
-		files, err = c.reflect(ctx, service, ask)
+		files, err = c.reflect(ctx, service, ch)
 		sdk.Queued(ctx, time.Since(began))
-		if source = "the server's reflection"; err != nil {
+		source = "the server's reflection"
+		if err != nil {
 			return nil, errors.Join(sdk.Ready(ctx), err) // the call itself has not been sent
 		}
 	}
@@ -87,17 +88,17 @@ func (c *catalog) find(ctx context.Context, name methodName, ask func(service st
 	return m, err
 }
 
-func (c *catalog) reflect(ctx context.Context, service string, ask func(string) (*protoregistry.Files, error)) (*protoregistry.Files, error) {
+func (c *catalog) reflect(ctx context.Context, service string, ch *channel) (*protoregistry.Files, error) {
 	select {
-	case c.asking <- struct{}{}:
-		defer func() { <-c.asking }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	if files := c.reflected[service]; files != nil {
 		return files, nil
 	}
-	files, err := ask(service)
+	files, err := ch.describeService(ctx, service)
 	if err == nil {
 		c.reflected[service] = files
 	}
@@ -108,11 +109,11 @@ func methodOf(service protoreflect.ServiceDescriptor, name string) (*method, err
 	all := service.Methods()
 	m := all.ByName(protoreflect.Name(name))
 	if m == nil {
-		names := make([]string, all.Len())
-		for i := range names {
-			names[i] = string(all.Get(i).Name())
+		dialer := make([]string, all.Len())
+		for i := range dialer {
+			dialer[i] = string(all.Get(i).Name())
 		}
-		return nil, sdk.Kind(fmt.Errorf("%s has no method %s; it has %s", service.FullName(), name, strings.Join(names, ", ")), "unknown_method")
+		return nil, sdk.Kind(fmt.Errorf("%s has no method %s; it has %s", service.FullName(), name, strings.Join(dialer, ", ")), "unknown_method")
 	}
 	if m.IsStreamingClient() {
 		err := fmt.Errorf("%s takes a stream of messages, and grpc_call sends only one; client and bidirectional streams need a provider of your own", m.FullName())

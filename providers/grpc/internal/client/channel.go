@@ -22,116 +22,120 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/httptext"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/release"
+	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
-// redialing is brisk because calls fail between two attempts, which would
-// otherwise make an outage look longer than it was.
-var redialing = grpc.ConnectParams{
+// reconnectParams has a short backoff because calls fail between two attempts to connect. A long one would make an
+// outage look longer than it was.
+var reconnectParams = grpc.ConnectParams{
 	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 100 * time.Millisecond},
 	MinConnectTimeout: 20 * time.Second,
 }
 
-// channel is one connection, which is made again when it breaks.
+// channel is one gRPC connection, which reconnects when it breaks.
 type channel struct {
 	*grpc.ClientConn
 	address string
-	names   *network.Names
-	// fault is why the last attempt to connect failed. grpc keeps only its text.
-	fault atomic.Pointer[error]
+	dialer  *roundrobin.Dialer
+	// connectErr is why the last attempt to connect failed. The grpc package keeps only that error's text.
+	connectErr atomic.Pointer[error]
 }
 
-func newChannel(s *settings, names *network.Names) (*channel, error) {
+func newChannel(s *settings, version string, dialer *roundrobin.Dialer) (*channel, error) {
 	config, err := s.TLS.Config()
 	if err != nil {
 		return nil, err
 	}
-	ch := &channel{address: string(s.Address), names: names}
+	ch := &channel{address: string(s.Address), dialer: dialer}
 	security := insecure.NewCredentials()
 	if !s.Plaintext {
-		security = handshaker{credentials.NewTLS(config), ch}
+		security = watchedCredentials{credentials.NewTLS(config), ch}
 	}
 	ch.ClientConn, err = grpc.NewClient("passthrough:///"+ch.address,
 		grpc.WithTransportCredentials(security), grpc.WithContextDialer(ch.dial), grpc.WithNoProxy(),
-		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithConnectParams(redialing), grpc.WithIdleTimeout(0),
-		grpc.WithUserAgent(release.UserAgent), grpc.WithStatsHandler(trailerWatch{}), grpc.WithMaxHeaderListSize(httptext.MaxHeaderBytes))
+		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithConnectParams(reconnectParams),
+		grpc.WithIdleTimeout(0), grpc.WithUserAgent(httptext.UserAgent(version)), grpc.WithStatsHandler(trailerWatch{}),
+		grpc.WithMaxHeaderListSize(httptext.MaxHeaderBytes))
 	return ch, err
 }
 
-func (ch *channel) blame(err error) { ch.fault.Store(&err) }
+func (ch *channel) setConnectErr(err error) { ch.connectErr.Store(&err) }
 
 func (ch *channel) dial(ctx context.Context, address string) (net.Conn, error) {
-	socket, err := ch.names.Dial(ctx, net.Dialer{}, address)
+	socket, err := ch.dialer.Dial(ctx, net.Dialer{}, address)
 	if err != nil {
-		ch.blame(network.Failure(err, address))
+		ch.setConnectErr(network.Classify(err, address))
 		return nil, err
 	}
-	return &socketWatch{Conn: socket, channel: ch}, nil
+	return &watchedConn{Conn: socket, channel: ch}, nil
 }
 
-// socketWatch blames its own closing for a failure that has no better known
-// cause, such as a server that does not speak HTTP/2.
-type socketWatch struct {
+// watchedConn sets the channel's connectErr when it is closed. That covers failures with no better known cause, such as
+// a server that does not speak HTTP/2.
+type watchedConn struct {
 	net.Conn
 	channel *channel
 	closed  atomic.Bool
 }
 
-func (w *socketWatch) Close() error {
-	if !w.closed.Swap(true) {
+func (w *watchedConn) Close() error {
+	wasClosed := w.closed.Swap(true)
+	if !wasClosed {
 		err := fmt.Errorf("%s closed the connection, or does not speak gRPC; check address, plaintext, and any client certificate", w.channel.address)
-		w.channel.blame(sdk.Kind(err, "connection_closed"))
+		w.channel.setConnectErr(sdk.Kind(err, "connection_closed"))
 	}
 	return w.Conn.Close()
 }
 
-type handshaker struct {
+// watchedCredentials sets the channel's connectErr when a TLS handshake fails.
+type watchedCredentials struct {
 	credentials.TransportCredentials
 	channel *channel
 }
 
-func (h handshaker) ClientHandshake(ctx context.Context, authority string, socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (h watchedCredentials) ClientHandshake(ctx context.Context, authority string, socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	stream, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, socket)
 	if err == nil {
 		return stream, info, nil
 	}
 	socket.Close()
-	fault := network.HandshakeFailure(err, h.channel.address)
+	connectErr := network.ClassifyHandshake(err, h.channel.address)
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		fault = fmt.Errorf("%w; if the server has no TLS, set plaintext = true", fault)
+		connectErr = fmt.Errorf("%w; if the server has no TLS, set plaintext = true", connectErr)
 	}
-	h.channel.blame(fault)
+	h.channel.setConnectErr(connectErr)
 	return nil, nil, err
 }
 
 // await returns nil once the channel is connected and the call may still be sent.
 func (ch *channel) await(ctx context.Context) error {
 	for {
-		state := ch.GetState()
-		switch fault := ch.fault.Load(); {
-		case state == connectivity.Ready:
+		connState := ch.GetState()
+		switch connectErr := ch.connectErr.Load(); {
+		case connState == connectivity.Ready:
 			return sdk.Ready(ctx)
-		case state == connectivity.Idle:
+		case connState == connectivity.Idle:
 			ch.Connect()
-		case state == connectivity.TransientFailure && fault != nil:
-			return *fault
+		case connState == connectivity.TransientFailure && connectErr != nil:
+			return *connectErr
 		}
-		if !ch.WaitForStateChange(ctx, state) {
+		changed := ch.WaitForStateChange(ctx, connState)
+		if !changed {
 			return ctx.Err()
 		}
 	}
 }
 
-// unanswered names the error of a call to which the server gave no status.
-func (ch *channel) unanswered(err error) error {
+// classify attaches a kind to the error of a call that got no status from the server.
+func (ch *channel) classify(err error) error {
 	s := status.Convert(err)
 	switch {
 	case strings.Contains(s.Message(), "RST_STREAM"):
 		return sdk.Kind(fmt.Errorf("%s reset the stream", ch.address), "stream_reset")
 	case s.Code() == codes.Unavailable && !strings.Contains(s.Message(), "HTTP status"):
-		return network.Failure(io.ErrUnexpectedEOF, ch.address)
+		return network.Classify(io.ErrUnexpectedEOF, ch.address)
 	}
 	reason, _, _ := strings.Cut(s.Message(), "\n") // the body may follow
 	return sdk.Kind(fmt.Errorf("the answer from %s is not gRPC: %s", ch.address, reason), "bad_response")
@@ -139,8 +143,8 @@ func (ch *channel) unanswered(err error) error {
 
 type answeredKey struct{}
 
-// watchTrailers returns a flag that is set when the server sends a call's
-// status. An error alone does not tell, as grpc makes up statuses of its own.
+// watchTrailers returns a flag that is set when the server sends a call's status. The call's error does not show that,
+// because the grpc package also creates statuses of its own.
 func watchTrailers(ctx context.Context) (context.Context, *atomic.Bool) {
 	answered := new(atomic.Bool)
 	return context.WithValue(ctx, answeredKey{}, answered), answered
@@ -160,18 +164,18 @@ func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	}
 }
 
-// verbatim passes messages as *[]byte, so that a request can be encoded once,
-// and a reply after the clock has stopped or not at all.
-type verbatim struct{}
+// rawCodec passes messages as *[]byte. A request can then be encoded once for many calls, and a reply decoded after the
+// clock has stopped, or not at all.
+type rawCodec struct{}
 
 // Name is empty for the plain content type, application/grpc.
-func (verbatim) Name() string { return "" }
+func (rawCodec) Name() string { return "" }
 
-func (verbatim) Marshal(v any) (mem.BufferSlice, error) {
+func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.SliceBuffer(*v.(*[]byte))}, nil
 }
 
-func (verbatim) Unmarshal(data mem.BufferSlice, v any) error {
+func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	*v.(*[]byte) = data.Materialize()
 	return nil
 }

@@ -113,7 +113,7 @@ func (s *server) shop(_ any, stream grpc.ServerStream) error {
 }
 
 func (s *server) start(t *testing.T, more string) *sdktest.Provider {
-	return sdktest.Start(t, Provider(), fmt.Sprintf(`{"address":%q%s}`, s.address, more))
+	return sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"address":%q%s}`, s.address, more))
 }
 
 func call(method, more string) sdktest.Call {

@@ -21,16 +21,16 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-func (x *exchange) resolver(ctx context.Context) *resolver {
+func (x *rpc) resolver(ctx context.Context) *resolver {
 	return &resolver{Types: x.types, ctx: ctx, server: x.serverTypes, channel: x.channel}
 }
 
-func (x *exchange) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, error) {
+func (x *rpc) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, error) {
 	message, types := dynamicpb.NewMessage(x.Input()), x.resolver(ctx)
 	err := protojson.UnmarshalOptions{Resolver: types}.Unmarshal([]byte(cmp.Or(text, "{}")), message)
 	switch {
-	case types.failure != nil: // the type may exist, and then "value" would be one of its fields
-		err = fmt.Errorf("the reflection of %s did not describe %s; add its file to proto_files (%w)", x.channel.address, types.unknown, types.failure)
+	case types.lookupErr != nil: // the type may exist, and then "value" would be one of its fields
+		err = fmt.Errorf("the reflection of %s did not describe %s; add its file to proto_files (%w)", x.channel.address, types.unknown, types.lookupErr)
 		return nil, errors.Join(sdk.Ready(ctx), sdk.Kind(err, "reflection"))
 	case err != nil && types.unknown != "":
 		err = fmt.Errorf("%w; neither proto_files nor the server's reflection has the type %q, so it takes only its bytes, as value", err, types.unknown)
@@ -40,9 +40,10 @@ func (x *exchange) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, er
 	return nil, sdk.Kind(fmt.Errorf("message is not a valid %s: %w", x.Input().FullName(), err), "invalid_argument")
 }
 
-func (x *exchange) decodeReply(ctx context.Context, wire []byte) (sdk.JSON, error) {
+func (x *rpc) decodeReply(ctx context.Context, encoded []byte) (sdk.JSON, error) {
 	message, w := dynamicpb.NewMessage(x.Output()), jsonWriter{types: x.resolver(ctx)}
-	if w.err = (proto.UnmarshalOptions{Resolver: x.types}).Unmarshal(wire, message); w.err == nil {
+	w.err = proto.UnmarshalOptions{Resolver: x.types}.Unmarshal(encoded, message)
+	if w.err == nil {
 		w.message(message)
 	}
 	if w.err != nil {
@@ -51,8 +52,9 @@ func (x *exchange) decodeReply(ctx context.Context, wire []byte) (sdk.JSON, erro
 	return sdk.JSON(w.text), nil
 }
 
-// decodeDetails gives the bytes of a detail that does not decode, so that the status still counts as the answer.
-func (x *exchange) decodeDetails(ctx context.Context, details []*anypb.Any) sdk.JSON {
+// decodeDetails returns a status's details as JSON. A detail that does not decode is given as its bytes, so that the
+// status still counts as the answer.
+func (x *rpc) decodeDetails(ctx context.Context, details []*anypb.Any) sdk.JSON {
 	w := jsonWriter{types: x.resolver(ctx)}
 	w.each("[]", len(details), func(i int) {
 		w.err = nil
@@ -68,8 +70,8 @@ func (x *exchange) decodeDetails(ctx context.Context, details []*anypb.Any) sdk.
 	return sdk.JSON(w.text)
 }
 
-// jsonWriter differs from protojson in writing 64-bit integers as numbers, so
-// that they compare with numbers, and in giving null for every unset field.
+// jsonWriter writes a message as JSON. Unlike protojson, it writes 64-bit integers as numbers, so that they compare
+// with numbers in expressions, and it writes null for every unset field.
 type jsonWriter struct {
 	types *resolver
 	text  []byte
@@ -97,8 +99,10 @@ func (w *jsonWriter) message(m protoreflect.Message) {
 	case name == "google.protobuf.Int64Value" || name == "google.protobuf.UInt64Value":
 		w.field(m, fields.Get(0))
 	case name.Parent() == "google.protobuf":
-		text, err := protojson.MarshalOptions{Resolver: w.types, UseProtoNames: true, EmitUnpopulated: true}.Marshal(m.Interface())
-		if w.text = append(w.text, text...); err != nil {
+		options := protojson.MarshalOptions{Resolver: w.types, UseProtoNames: true, EmitUnpopulated: true}
+		text, err := options.Marshal(m.Interface())
+		w.text = append(w.text, text...)
+		if err != nil {
 			w.err = err
 		}
 	default:

@@ -21,12 +21,12 @@ var (
 	reserved = []string{"content-type", "user-agent", "te", "host", "connection", runKey}
 )
 
-// fields is metadata as a configuration has it.
-type fields map[string]string
+// metadataMap is metadata as written in a configuration.
+type metadataMap map[string]string
 
-func (f fields) Validate() error { return f.addTo(metadata.MD{}) }
+func (f metadataMap) Validate() error { return f.addTo(metadata.MD{}) }
 
-func (f fields) addTo(md metadata.MD) error {
+func (f metadataMap) addTo(md metadata.MD) error {
 	for name, value := range f {
 		key := strings.ToLower(name)
 		switch {

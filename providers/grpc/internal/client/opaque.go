@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
-// opaqueType stands in for the unknown type of an Any. To protojson it is a BytesValue,
-// so its JSON is {"@type": URL, "value": base64}. Its wire form is those bytes as they are.
+// opaqueType replaces the type of an Any when that is unknown. To protojson it is a BytesValue, so its JSON is
+// {"@type": URL, "value": base64}. Its wire form is those bytes, unchanged.
 type opaqueType struct{}
 
 func (opaqueType) Descriptor() protoreflect.MessageDescriptor {

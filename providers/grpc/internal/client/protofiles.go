@@ -29,27 +29,27 @@ func (p protoFiles) Validate() error {
 	return err
 }
 
-// latest spares compiling the same files again for each action of a plan.
-var latest struct {
+// lastCompiled caches one compilation, so that a plan does not repeat it for each action.
+var lastCompiled struct {
 	sync.Mutex
 	sources protoFiles
 	files   *protoregistry.Files
 }
 
 func (p protoFiles) compile() (*protoregistry.Files, error) {
-	latest.Lock()
-	defer latest.Unlock()
-	if latest.files == nil || !reflect.DeepEqual(p, latest.sources) {
-		files, err := p.compileAfresh()
+	lastCompiled.Lock()
+	defer lastCompiled.Unlock()
+	if lastCompiled.files == nil || !reflect.DeepEqual(p, lastCompiled.sources) {
+		files, err := p.compileUncached()
 		if err != nil {
 			return nil, err
 		}
-		latest.sources, latest.files = p, files
+		lastCompiled.sources, lastCompiled.files = p, files
 	}
-	return latest.files, nil
+	return lastCompiled.files, nil
 }
 
-func (p protoFiles) compileAfresh() (*protoregistry.Files, error) {
+func (p protoFiles) compileUncached() (*protoregistry.Files, error) {
 	sources, err := p.byImportPath()
 	if err != nil {
 		return nil, err
@@ -74,8 +74,8 @@ func (p protoFiles) compileAfresh() (*protoregistry.Files, error) {
 	return files, nil
 }
 
-// byImportPath names each file as the others import it, which is by the end of
-// its path, so that no import folders need be given.
+// byImportPath keys each file by the path that other files import it with, which is a suffix of its own path. That way
+// the user need not list import folders.
 func (p protoFiles) byImportPath() (map[string][]byte, error) {
 	imports, err := p.imports()
 	if err != nil {
@@ -119,7 +119,7 @@ func (p protoFiles) imports() (paths []string, _ error) {
 	return paths, nil
 }
 
-// register adds a file and what it imports, where an Any's type may be.
+// register adds a file and its imports, which may define the type of an Any.
 func register(files *protoregistry.Files, file protoreflect.FileDescriptor) error {
 	if _, err := files.FindFileByPath(file.Path()); err == nil {
 		return nil

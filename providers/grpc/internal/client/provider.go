@@ -1,5 +1,5 @@
-// Package client calls gRPC methods that it knows from .proto files or from the
-// server's reflection, and turns messages to and from JSON.
+// Package client implements the grpc provider. It calls methods described by .proto files or by the server's
+// reflection, and converts messages to and from JSON.
 package client
 
 import (
@@ -14,19 +14,20 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/release"
+	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
 type settings struct {
-	_             struct{}           `doc:"Calls the methods of one gRPC server."`
-	Address       address            `sim:"address,required,target" doc:"The server's host:port."`
-	Plaintext     bool               `sim:"plaintext" doc:"Whether to connect without TLS."`
-	Metadata      fields             `sim:"metadata" doc:"Sent with every call, unless the action has an entry of the same name."`
-	ProtoFiles    protoFiles         `sim:"proto_files,file" doc:"The services' .proto files, and all that they import but the standard ones. If unset, the server's reflection is asked."`
-	Connections   connections        `sim:"connections" default:"1" doc:"How many connections the calls take turns over."`
-	MaxReplyBytes network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest message that may be received."`
-	TLS           *network.TLS       `sim:"tls,block" doc:"How connections are secured."`
+	_             struct{}            `doc:"Calls the methods of one gRPC server."`
+	Address       address             `sim:"address,required,target" doc:"The server's host:port."`
+	Plaintext     bool                `sim:"plaintext" doc:"Whether to connect without TLS."`
+	Metadata      metadataMap         `sim:"metadata" doc:"Sent with every call, unless the action has an entry of the same name."`
+	ProtoFiles    protoFiles          `sim:"proto_files,file" doc:"The services' .proto files, and all that they import but the standard ones. If unset, the server's reflection is asked."`
+	Connections   connections         `sim:"connections" default:"1" doc:"How many connections the calls take turns over."`
+	MaxReplyBytes exchange.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest message that may be received."`
+	TLS           *network.TLS        `sim:"tls,block" doc:"How connections are secured."`
 }
 
 func (s *settings) Validate() error {
@@ -57,35 +58,39 @@ func (n connections) Validate() error {
 	return nil
 }
 
-// Provider declares the grpc provider.
-func Provider() *sdk.Provider[*Client] { return newProvider(net.DefaultResolver) }
+// Provider declares the grpc provider, with simload's version.
+func Provider(version string) *sdk.Provider[*Client] {
+	return newProvider(version, net.DefaultResolver)
+}
 
-func newProvider(r network.Resolver) *sdk.Provider[*Client] {
-	p := sdk.New("grpc", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(s, r) })
+func newProvider(version string, r roundrobin.Resolver) *sdk.Provider[*Client] {
+	p := sdk.New("grpc", version, func(_ context.Context, s settings) (*Client, error) {
+		return configure(s, version, r)
+	})
 	sdk.Stream(p, "call", (*Client).call)
 	return p
 }
 
 // Client makes calls under one set of settings.
 type Client struct {
-	metadata      fields
+	metadata      metadataMap
 	maxReplyBytes int
 	catalog       *catalog
 	serverTypes   *serverTypes
 	channels      []*channel
-	turn          atomic.Uint64
+	next          atomic.Uint64
 }
 
-func configure(s settings, r network.Resolver) (_ *Client, err error) {
+func configure(s settings, version string, r roundrobin.Resolver) (_ *Client, err error) {
 	c := &Client{metadata: s.Metadata, maxReplyBytes: int(s.MaxReplyBytes)}
-	c.serverTypes = &serverTypes{known: map[protoreflect.FullName]*knownType{}}
+	c.serverTypes = &serverTypes{cache: map[protoreflect.FullName]*cachedType{}}
 	if c.catalog, err = newCatalog(s.ProtoFiles); err != nil {
 		return nil, err
 	}
-	// Agents begin at different addresses, which matters when each has fewer connections than the name has addresses.
-	names := network.NewNames(r, rand.Int()) //nolint:gosec // no secret
+	// Start at a random address, so that load still spreads if each agent has fewer connections than there are addresses.
+	dialer := roundrobin.New(r, rand.Int()) //nolint:gosec // no secret
 	for range s.Connections {
-		ch, err := newChannel(&s, names)
+		ch, err := newChannel(&s, version, dialer)
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
 		}

@@ -18,17 +18,16 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// These bound one answer: the file that defines a symbol, and all that it imports.
+// These bound one lookup by reflection: the file that defines a symbol, and all that it imports.
 const (
-	maxQuestions   = 4096
-	maxAnswerBytes = 32 << 20
+	maxLookupRequests = 4096
+	maxLookupBytes    = 32 << 20
 )
 
-var errLargeAnswer = errors.New("its files are too many or too large")
+var errLookupTooLarge = errors.New("its files are too many or too large")
 
-// describe asks the server for the files that define a service. There are none
-// if it does not know the service.
-func (ch *channel) describe(ctx context.Context, service string) (*protoregistry.Files, error) {
+// describeService asks the server for the files that define a service. There are none if it does not know the service.
+func (ch *channel) describeService(ctx context.Context, service string) (*protoregistry.Files, error) {
 	if err := ch.await(ctx); err != nil {
 		return nil, err
 	}
@@ -58,13 +57,13 @@ func (ch *channel) fetch(ctx context.Context, path, symbol string) (*protoregist
 	if err != nil {
 		return nil, 0, err
 	}
-	q := inquiry{stream: stream, have: map[string]bool{}}
-	err = q.ask(&reflection.ServerReflectionRequest{
+	q := reflectionQuery{stream: stream, have: map[string]bool{}}
+	err = q.send(&reflection.ServerReflectionRequest{
 		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: symbol},
 	})
-	// A server may leave out what a file imports. The list grows as it is walked.
+	// A server may leave out a file's imports. q.files grows during the loop.
 	for i := 0; err == nil && i < len(q.files); i++ {
-		err = q.askForImports(q.files[i])
+		err = q.fetchImports(q.files[i])
 	}
 	if err != nil {
 		return nil, 0, err
@@ -74,32 +73,33 @@ func (ch *channel) fetch(ctx context.Context, path, symbol string) (*protoregist
 	return files, q.size, err
 }
 
-type inquiry struct {
-	stream          grpc.ClientStream
-	files           []*descriptorpb.FileDescriptorProto
-	have            map[string]bool
-	questions, size int
+// reflectionQuery collects the files of one lookup.
+type reflectionQuery struct {
+	stream         grpc.ClientStream
+	files          []*descriptorpb.FileDescriptorProto
+	have           map[string]bool
+	requests, size int
 }
 
-func (q *inquiry) askForImports(file *descriptorpb.FileDescriptorProto) error {
+func (q *reflectionQuery) fetchImports(file *descriptorpb.FileDescriptorProto) error {
 	for _, name := range file.GetDependency() {
 		if q.have[name] {
 			continue
 		}
 		request := &reflection.ServerReflectionRequest_FileByFilename{FileByFilename: name}
-		if err := q.ask(&reflection.ServerReflectionRequest{MessageRequest: request}); err != nil {
+		if err := q.send(&reflection.ServerReflectionRequest{MessageRequest: request}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (q *inquiry) ask(request *reflection.ServerReflectionRequest) error {
-	q.questions++
-	if q.questions > maxQuestions || q.size > maxAnswerBytes {
-		return errLargeAnswer
+func (q *reflectionQuery) send(request *reflection.ServerReflectionRequest) error {
+	q.requests++
+	if q.requests > maxLookupRequests || q.size > maxLookupBytes {
+		return errLookupTooLarge
 	}
-	// After io.EOF, receiving gives the reason.
+	// If sending returns io.EOF, receiving returns the real error.
 	if err := q.stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
@@ -110,14 +110,15 @@ func (q *inquiry) ask(request *reflection.ServerReflectionRequest) error {
 	if refusal := reply.GetErrorResponse(); refusal != nil && refusal.GetErrorCode() != int32(codes.NotFound) {
 		return errors.New(refusal.GetErrorMessage())
 	}
-	for _, wire := range reply.GetFileDescriptorResponse().GetFileDescriptorProto() {
+	for _, encoded := range reply.GetFileDescriptorResponse().GetFileDescriptorProto() {
 		file := new(descriptorpb.FileDescriptorProto)
-		if err := proto.Unmarshal(wire, file); err != nil {
+		if err := proto.Unmarshal(encoded, file); err != nil {
 			return err
 		}
 		if !q.have[file.GetName()] {
-			q.have[file.GetName()], q.files = true, append(q.files, file)
-			q.size += len(wire)
+			q.have[file.GetName()] = true
+			q.files = append(q.files, file)
+			q.size += len(encoded)
 		}
 	}
 	return nil

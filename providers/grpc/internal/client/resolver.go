@@ -22,9 +22,9 @@ type resolver struct {
 	channel *channel
 	// waitUntil bounds the waits for all of the message's types together.
 	waitUntil time.Time
-	// unknown is the last type that was not found, and failure is why the server could not be asked about one.
-	unknown protoreflect.FullName
-	failure error
+	// unknown is the last type that was not found. lookupErr is the last error in asking the server for a type.
+	unknown   protoreflect.FullName
+	lookupErr error
 }
 
 // FindMessageByURL never fails: it returns opaqueType for a type that it cannot find.
@@ -44,12 +44,12 @@ func (r *resolver) FindMessageByURL(url string) (protoreflect.MessageType, error
 	}
 	r.unknown = name
 	if err != nil {
-		r.failure = err
+		r.lookupErr = err
 	}
 	return opaqueType{}, nil
 }
 
-// await leaves half of the call's remaining time, so that a slow lookup cannot make it time out.
+// await waits for a lookup for at most half of the call's remaining time, so that a slow lookup cannot time it out.
 func (r *resolver) await(l *typeLookup) (protoreflect.MessageType, error) {
 	select {
 	case <-l.done:
@@ -58,11 +58,11 @@ func (r *resolver) await(l *typeLookup) (protoreflect.MessageType, error) {
 	}
 	began := time.Now()
 	if r.waitUntil.IsZero() {
-		patience := lookupTimeout
+		wait := lookupTimeout
 		if deadline, bounded := r.ctx.Deadline(); bounded {
-			patience = min(patience, deadline.Sub(began)/2)
+			wait = min(wait, deadline.Sub(began)/2)
 		}
-		r.waitUntil = began.Add(patience)
+		r.waitUntil = began.Add(wait)
 	}
 	ctx, cancel := context.WithDeadline(r.ctx, r.waitUntil)
 	defer cancel()

@@ -15,16 +15,16 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// The target chooses the names in its replies, so all that they can cause is bounded.
+// The target chooses the type names in its replies, so all the work and memory that they can cause is bounded.
 const (
 	maxTypes     = 1024
 	maxNameBytes = 512
 	// maxTypeBytes bounds the descriptors that are kept, by their size on the wire.
 	maxTypeBytes  = 32 << 20
 	lookupTimeout = 5 * time.Second
-	// A type that was not found is asked for again after a pause, which doubles up to the longest.
-	firstPause   = time.Second
-	longestPause = 5 * time.Minute
+	// A type that was not found is looked up again after a backoff, which doubles up to maxBackoff.
+	minBackoff = time.Second
+	maxBackoff = 5 * time.Minute
 )
 
 var (
@@ -32,7 +32,7 @@ var (
 	errTooManyTypes = errors.New("simload has reached its limit on the types that it asks for")
 )
 
-// typeLookup is one question to the server. Its other fields are set when done is closed.
+// typeLookup is one lookup of a type by reflection. Its other fields are set when done is closed.
 type typeLookup struct {
 	done chan struct{}
 	// found and err are both nil if the server has no such type, or no reflection.
@@ -46,36 +46,37 @@ func finishedLookup(err error) *typeLookup {
 	return l
 }
 
-// knownType is what has been learned of one name.
-type knownType struct {
-	lookup *typeLookup
-	pause  time.Duration
+// cachedType is the latest lookup of one name, and its backoff.
+type cachedType struct {
+	lookup  *typeLookup
+	backoff time.Duration
 	// retryAt is zero while the server is being asked, and once the type is found.
 	retryAt time.Time
 }
 
-// serverTypes asks the server's reflection for message types, one at a time, and remembers the answers.
+// serverTypes looks message types up by reflection, one at a time, and caches the results.
 type serverTypes struct {
 	mu    sync.Mutex
-	known map[protoreflect.FullName]*knownType
+	cache map[protoreflect.FullName]*cachedType
 
-	asking  sync.Mutex // guards the fields below
+	fetchMu sync.Mutex // guards the fields below
 	fetched []*dynamicpb.Types
 	size    int
 }
 
-// find returns at once. The lookup goes on without the call that began it, as other calls may share it.
+// find returns a lookup without waiting for it. The lookup outlives the call that began it, as other calls may share
+// it.
 func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.FullName) *typeLookup {
 	if len(name) > maxNameBytes || !name.IsValid() {
 		return finishedLookup(nil)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k := s.known[name]
+	k := s.cache[name]
 	switch {
 	case k != nil && (k.retryAt.IsZero() || time.Now().Before(k.retryAt)):
 		return k.lookup
-	case k == nil && len(s.known) == maxTypes:
+	case k == nil && len(s.cache) == maxTypes:
 		return finishedLookup(errTooManyTypes)
 	}
 	if err := sdk.Ready(ctx); err != nil {
@@ -83,35 +84,35 @@ func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.F
 	}
 	lookup := &typeLookup{done: make(chan struct{})}
 	if k == nil {
-		k = &knownType{lookup: lookup}
-		s.known[name] = k
+		k = &cachedType{lookup: lookup}
+		s.cache[name] = k
 	}
-	// Calls keep the old answer while the server is asked again, so that none waits twice for a server that is silent.
+	// Calls get the old result during a repeated lookup, so that they do not wait again for a server that is silent.
 	k.retryAt = time.Time{}
 	md, _ := metadata.FromOutgoingContext(ctx)
 	go func() {
-		lookup.found, lookup.err = s.ask(md, ch, name)
+		lookup.found, lookup.err = s.fetch(md, ch, name)
 		s.record(k, lookup)
 	}()
 	return k.lookup
 }
 
-func (s *serverTypes) record(k *knownType, lookup *typeLookup) {
+func (s *serverTypes) record(k *cachedType, lookup *typeLookup) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(lookup.done)
 	k.lookup = lookup
 	if lookup.found == nil {
-		k.pause = min(max(2*k.pause, firstPause), longestPause)
-		k.retryAt = time.Now().Add(k.pause)
+		k.backoff = min(max(2*k.backoff, minBackoff), maxBackoff)
+		k.retryAt = time.Now().Add(k.backoff)
 	}
 }
 
-func (s *serverTypes) ask(md metadata.MD, ch *channel, name protoreflect.FullName) (protoreflect.MessageType, error) {
+func (s *serverTypes) fetch(md metadata.MD, ch *channel, name protoreflect.FullName) (protoreflect.MessageType, error) {
 	ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(context.Background(), md), lookupTimeout)
 	defer cancel()
-	s.asking.Lock()
-	defer s.asking.Unlock()
+	s.fetchMu.Lock()
+	defer s.fetchMu.Unlock()
 	for _, types := range s.fetched {
 		if found, err := types.FindMessageByName(name); err == nil {
 			return found, nil

@@ -16,34 +16,34 @@ func (r hostRule) Validate() error {
 	return err
 }
 
-// allowance is a host, or with a leading "*." any name under one. An empty port is any port.
-type allowance struct{ host, port string }
+// hostPattern is a parsed hostRule: a host, or with a leading "*." any name under a domain. An empty port matches any.
+type hostPattern struct{ host, port string }
 
 var errHostRule = errors.New(`must be a host such as "example.com", "example.com:8443" or "*.example.com", with no scheme or path`)
 
-func (r hostRule) parse() (allowance, error) {
+func (r hostRule) parse() (hostPattern, error) {
 	host, port, err := net.SplitHostPort(string(r))
 	if err != nil {
 		host, port = strings.Trim(string(r), "[]"), ""
 	} else if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		return allowance{}, errHostRule
+		return hostPattern{}, errHostRule
 	} else {
 		port = strconv.FormatUint(n, 10)
 	}
 	host = strings.ToLower(host)
 	if _, err := netip.ParseAddr(host); err != nil && !isName(strings.TrimPrefix(host, "*.")) {
-		return allowance{}, errHostRule
+		return hostPattern{}, errHostRule
 	}
-	return allowance{host, port}, nil
+	return hostPattern{host, port}, nil
 }
 
 func isName(s string) bool {
 	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
 }
 
-type allowlist []allowance
+type allowlist []hostPattern
 
-// newAllowlist passes over a rule that is not valid, which so allows nothing.
+// newAllowlist skips invalid rules, so they allow nothing.
 func newAllowlist(rules []hostRule) (l allowlist) {
 	for _, r := range rules {
 		if a, err := r.parse(); err == nil {
@@ -53,8 +53,8 @@ func newAllowlist(rules []hostRule) (l allowlist) {
 	return l
 }
 
-// has takes a host:port in lower case.
-func (l allowlist) has(address string) bool {
+// allows reports whether address, a host:port in lower case, matches a rule.
+func (l allowlist) allows(address string) bool {
 	host, port, _ := net.SplitHostPort(address)
 	for _, a := range l {
 		suffix, wild := strings.CutPrefix(a.host, "*")

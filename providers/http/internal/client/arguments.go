@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// Each argument with a rule has a type of its own, so that a constant is
-// checked in the plan even when the arguments beside it vary.
+// Each argument with a rule has its own type, so that a constant is validated in the plan even when other arguments
+// vary.
 
 type arguments struct {
 	Method    method       `sim:"method" default:"GET" doc:"The request's method."`

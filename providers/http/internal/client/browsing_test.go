@@ -25,14 +25,14 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
-// site speaks both protocols, and keeps its own count.
-type site struct {
+// host speaks both protocols, and keeps its own count.
+type host struct {
 	*httptest.Server
 	requests, opened, closed atomic.Int32
 }
 
-func newSite(t *testing.T, h http.HandlerFunc) *site {
-	s := &site{}
+func newSite(t *testing.T, h http.HandlerFunc) *host {
+	s := &host{}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.requests.Add(1)
 		h(w, r)
@@ -54,13 +54,13 @@ func newSite(t *testing.T, h http.HandlerFunc) *site {
 	return s
 }
 
-func plainSite(t *testing.T, h http.HandlerFunc) *site {
+func plainSite(t *testing.T, h http.HandlerFunc) *host {
 	s := newSite(t, h)
 	s.Start()
 	return s
 }
 
-func (s *site) address() string { return s.Listener.Addr().String() }
+func (s *host) address() string { return s.Listener.Addr().String() }
 
 func bothProtocols(t *testing.T, test func(t *testing.T, setting string)) {
 	t.Run("HTTP1", func(t *testing.T) { test(t, "") })
@@ -190,7 +190,7 @@ func TestRedirectsStayWithinAllowedHostsAndCarryNoCredentials(t *testing.T) {
 	p := start(t, home.URL, fmt.Sprintf(`,"headers":{"X-Key":"k"},"allowed_hosts":[%q,%q]`, home.address(), other.address()))
 	equal(t, "allowed", read(p, 1, args, "body"), "GET /x?token=hush")
 
-	p = sdktest.Start(t, Provider(), fmt.Sprintf(`{"allowed_hosts":[%q]}`, other.address()))
+	p = sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"allowed_hosts":[%q]}`, other.address()))
 	equal(t, "no base", read(p, 1, `{"url":"`+other.URL+`"}`, "body"), "GET /")
 	equal(t, "unlisted", read(p, 1, `{"url":"`+home.URL+`"}`, "body"), "host_not_allowed")
 	equal(t, "a path", read(p, 1, `{"path":"/"}`, "body"), "invalid_argument")
@@ -202,7 +202,7 @@ func TestAllowlist(t *testing.T) {
 		"a.test:1": true, "b.test:81": true, "x.y.c.test:443": true, "[::1]:82": true,
 		"xa.test:1": false, "b.test:80": false, "c.test:1": false, "xc.test:1": false, "[::1]:80": false, "[::1%x.c.test]:80": false,
 	} {
-		equal(t, address, l.has(address), want)
+		equal(t, address, l.allows(address), want)
 	}
 }
 

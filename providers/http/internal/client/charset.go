@@ -17,8 +17,8 @@ import (
 // prologBytes is how far into a document its own declaration of a charset is looked for.
 const prologBytes = 1024
 
-// charsetParameter finds the charset in a Content-Type. mime.ParseMediaType gives
-// up on the whole header for a fault in any parameter, which a browser does not.
+// charsetParameter returns the charset in a Content-Type. mime.ParseMediaType is not used because, unlike a browser, it
+// rejects the whole header if any parameter is malformed.
 func charsetParameter(contentType string) string {
 	_, parameters, found := strings.Cut(contentType, ";")
 	if !found {
@@ -51,20 +51,20 @@ func isUTF8(label string) bool {
 	return strings.EqualFold(label, "utf-8") || strings.EqualFold(label, "utf8")
 }
 
-// replyText turns a reply's bytes into text. A byte order mark decides before all else, and is dropped.
-func replyText(body, contentType string) string {
+// decodeText converts a response's body to UTF-8. A byte order mark overrides any declared charset, and is dropped.
+func decodeText(body, contentType string) string {
 	label := charsetParameter(contentType)
 	if (label == "" || isUTF8(label)) && utf8.ValidString(body) {
 		return strings.TrimPrefix(body, "\uFEFF")
 	}
-	decoder := unicode.BOMOverride(replyCharset(body, contentType, label).NewDecoder())
+	decoder := unicode.BOMOverride(detectCharset(body, contentType, label).NewDecoder())
 	// A decoder replaces what it cannot read, and never fails.
 	text, _, _ := transform.String(decoder, body)
 	return text
 }
 
-// replyCharset takes the charset from the header's label, or else from the document, as a browser does.
-func replyCharset(body, contentType, label string) encoding.Encoding {
+// detectCharset takes the charset from the header's label, or else from the document, as a browser does.
+func detectCharset(body, contentType, label string) encoding.Encoding {
 	if e, err := htmlindex.Get(label); err == nil {
 		return e
 	}
@@ -79,7 +79,7 @@ func replyCharset(body, contentType, label string) encoding.Encoding {
 	}
 	e, _, _ := charset.DetermineEncoding([]byte(body[:min(len(body), prologBytes)]), "")
 	if e == encoding.Nop {
-		// The start of the body looks like UTF-8, so the fault is in a few bytes.
+		// The start of the body looks like UTF-8, so only a few later bytes are invalid.
 		return unicode.UTF8
 	}
 	return e
@@ -90,8 +90,8 @@ func isText(contentType string) bool {
 	return strings.HasPrefix(lower, "text/") || strings.HasPrefix(lower, "application/xhtml")
 }
 
-// inCharset returns text as the bytes of a charset. No label is UTF-8.
-func inCharset(text, label string) (string, error) {
+// encodeText converts text to the charset that label names. An empty label means UTF-8.
+func encodeText(text, label string) (string, error) {
 	if label == "" || isUTF8(label) {
 		return text, nil
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 func start(t *testing.T, url, more string) *sdktest.Provider {
-	return sdktest.Start(t, Provider(), fmt.Sprintf(`{"base_url":%q%s}`, url, more))
+	return sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"base_url":%q%s}`, url, more))
 }
 
 // server answers each request with the bytes it is given, and keeps its own count.

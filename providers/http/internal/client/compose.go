@@ -11,65 +11,64 @@ import (
 
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/httptext"
-	"github.com/simload/simload/providers/internal/release"
 )
 
-// hop is one request of a call: the action's own, or one that a redirect asks for.
+// hop is one request of a call: the action's own, or one that follows a redirect.
 type hop struct {
-	place
+	parsedURL
 	method string
-	// bodiless says that a redirect has dropped the body.
-	bodiless bool
-	// abroad says that a redirect has left the action's origin.
-	abroad bool
+	// dropBody says that a redirect has changed the method to GET.
+	dropBody bool
+	// crossOrigin says that a redirect has left the action's origin.
+	crossOrigin bool
 }
 
-// message is a hop's request, ready to be sent.
-type message struct {
+// preparedRequest is a hop's request, ready to be sent.
+type preparedRequest struct {
 	hop
 	request transport.Request
-	// site is the Host header, which is the name that cookies belong to.
-	site string
+	// hostHeader is the Host header, which is the name that cookies are stored under.
+	host string
 }
 
-// compose writes the request by hand, as net/http would add headers and tidy the path.
-func (c *Client) compose(a *arguments, h hop, v *visit) (message, error) {
-	if !httpguts.ValidHeaderFieldValue(v.run) {
-		return message{}, errors.New("the run's id cannot be sent in a header")
+// buildRequest builds the request by hand, because net/http would add headers and clean the path.
+func (c *Client) build(a *arguments, h hop, s *callState) (preparedRequest, error) {
+	if !httpguts.ValidHeaderFieldValue(s.runID) {
+		return preparedRequest{}, errors.New("the run's id cannot be sent in a header")
 	}
-	fields := c.fields(make(fieldList, 0, 16), a, h.Host, v)
-	body, contentType, err := a.content(fields.value("Content-Type"))
+	fields := c.mergeHeaders(make(fieldList, 0, 16), a, h.Host, s)
+	body, contentType, err := a.encodeBody(fields.value("Content-Type"))
 	if err != nil {
-		return message{}, err
+		return preparedRequest{}, err
 	}
 	if a.Multipart != nil {
-		// Nobody else knows the boundary.
+		// Only the multipart encoder knows the boundary, so its Content-Type overrides the user's.
 		fields = fields.with("Content-Type", contentType)
 	}
-	if h.bodiless {
+	if h.dropBody {
 		body, fields = "", fields.without(describesBody)
 	}
-	if h.abroad {
-		fields = fields.without(staysHome).with("Host", h.Host)
+	if h.crossOrigin {
+		fields = fields.without(mayBeCredential).with("Host", h.Host)
 	}
-	fields = c.finish(fields, h, v.jar, len(body))
+	fields = c.addHopHeaders(fields, h, s.jar, len(body))
 	r := transport.Request{
 		Method: h.method, Target: h.target,
-		Last: httpguts.HeaderValuesContainsToken([]string{fields.value("Connection")}, "close"),
+		Close: httpguts.HeaderValuesContainsToken([]string{fields.value("Connection")}, "close"),
 	}
-	if c.dialer.HTTP2 || v.tracing {
+	if c.dialer.HTTP2 || s.tracing {
 		r.Fields, r.Body = append(r.Fields, fields...), body
 	}
 	if !c.dialer.HTTP2 {
 		r.Text = c.serialise(h, fields, body)
 	}
-	return message{h, r, fields.value("Host")}, nil
+	return preparedRequest{h, r, fields.value("Host")}, nil
 }
 
 func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
 	const protocol = " HTTP/1.1\r\n"
 	target := h.target
-	if c.dialer.Relays(h.Origin) {
+	if c.dialer.UsesForwardProxy(h.Origin) {
 		target = h.String()
 	}
 	text := make([]byte, 0, len(h.method)+1+len(target)+len(protocol)+fields.size()+len(body))
@@ -78,16 +77,17 @@ func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
 	return append(fields.appendTo(text), body...)
 }
 
-// fields lays the action's headers over its other arguments, and those over the provider's headers.
-func (c *Client) fields(l fieldList, a *arguments, host string, v *visit) fieldList {
+// mergeHeaders appends a request's headers to l. In rising precedence they come from the defaults, the provider's
+// headers, the action's other arguments, and the action's headers.
+func (c *Client) mergeHeaders(l fieldList, a *arguments, host string, s *callState) fieldList {
 	contentType := a.impliedType()
-	l = append(l, field("Host", host), field("User-Agent", release.UserAgent), field(httptext.RunHeader, v.run), field("Accept-Encoding", transport.Encodings))
+	l = append(l, field("Host", host), field("User-Agent", c.userAgent), field(httptext.RunHeader, s.runID), field("Accept-Encoding", transport.Encodings))
 	if contentType != "" {
 		l = append(l, field("Content-Type", contentType))
 	}
 	l = l.withAll(c.headers)
-	if v.keep.Listen != nil {
-		// A compressor on the way would hold events back.
+	if s.read.Stream != nil {
+		// A compressing proxy would delay events.
 		l = l.with("Accept", eventStream).with("Accept-Encoding", "identity").with("Cache-Control", "no-cache")
 	}
 	if a.Form != nil && !strings.HasPrefix(l.value("Content-Type"), contentType) {
@@ -98,23 +98,23 @@ func (c *Client) fields(l fieldList, a *arguments, host string, v *visit) fieldL
 		l = l.with("Authorization", "Bearer "+string(a.Bearer))
 	}
 	if user := a.BasicAuth; user != nil {
-		l = l.with("Authorization", basic(user.Username, user.Password))
+		l = l.with("Authorization", basicAuth(user.Username, user.Password))
 	}
 	l = l.withAll(a.Headers)
-	if agent := l.value("User-Agent"); agent != release.UserAgent {
-		l = l.with("User-Agent", strings.TrimSpace(agent+" "+release.UserAgent))
+	if agent := l.value("User-Agent"); agent != c.userAgent {
+		l = l.with("User-Agent", strings.TrimSpace(agent+" "+c.userAgent))
 	}
 	return l
 }
 
-// finish adds the headers that depend on the hop and on the connection.
-func (c *Client) finish(l fieldList, h hop, cookies *jar, length int) fieldList {
+// addHopHeaders adds the headers that depend on the hop and on the connection.
+func (c *Client) addHopHeaders(l fieldList, h hop, cookies *jar, length int) fieldList {
 	if cookies != nil {
-		if header := cookies.header(h.place, l.value("Host"), l.value("Cookie")); header != "" {
+		if header := cookies.header(h.parsedURL, l.value("Host"), l.value("Cookie")); header != "" {
 			l = l.with("Cookie", header)
 		}
 	}
-	if c.dialer.ProxyAuthorization != "" && c.dialer.Relays(h.Origin) {
+	if c.dialer.ProxyAuthorization != "" && c.dialer.UsesForwardProxy(h.Origin) {
 		l = l.with("Proxy-Authorization", c.dialer.ProxyAuthorization)
 	}
 	if !c.keepAlive {
@@ -128,7 +128,7 @@ func (c *Client) finish(l fieldList, h hop, cookies *jar, length int) fieldList 
 
 func field(name, value string) transport.Field { return transport.Field{Name: name, Value: value} }
 
-// fieldList holds headers in order, one for each name whatever its case.
+// fieldList holds headers in order. Names are unique, ignoring case.
 type fieldList []transport.Field
 
 func (l fieldList) find(name string) int {

@@ -24,7 +24,7 @@ func pemFile(kind string, der []byte) string {
 	return fmt.Sprintf(`{"content":%q}`, base64.StdEncoding.EncodeToString([]byte(text)))
 }
 
-func secureSite(t *testing.T, auth tls.ClientAuthType, h http.HandlerFunc) (s *site, ca string) {
+func secureSite(t *testing.T, auth tls.ClientAuthType, h http.HandlerFunc) (s *host, ca string) {
 	s = newSite(t, h)
 	s.TLS = &tls.Config{ClientAuth: auth, NextProtos: []string{"h2", "http/1.1"}}
 	s.StartTLS()
@@ -78,7 +78,7 @@ func TestProxies(t *testing.T) {
 		secure, ca := secureSite(t, tls.NoClientCert, mirror)
 		proxy := plainSite(t, func(w http.ResponseWriter, r *http.Request) {
 			switch {
-			case r.Header.Get("Proxy-Authorization") != basic("u", "hush/"):
+			case r.Header.Get("Proxy-Authorization") != basicAuth("u", "hush/"):
 				w.WriteHeader(http.StatusProxyAuthRequired)
 			case r.Method != http.MethodConnect:
 				fmt.Fprint(w, "relayed ", r.RequestURI)
@@ -144,7 +144,7 @@ func (b *addressBook) LookupNetIP(context.Context, string, string) ([]netip.Addr
 }
 
 func TestANameIsSpreadOverItsAddressesAndFollowed(t *testing.T) {
-	var sites []*site
+	var sites []*host
 	var ips []netip.Addr
 	port := "0"
 	for _, ip := range []string{"127.0.0.1", "127.0.0.2", "127.0.0.3"} {
@@ -161,7 +161,7 @@ func TestANameIsSpreadOverItsAddressesAndFollowed(t *testing.T) {
 	}
 	var book addressBook
 	book.Store(new(ips[:2]))
-	p := sdktest.Start(t, declare(&book), `{"base_url":"http://shop.test:`+port+`","keep_alive":false}`)
+	p := sdktest.Start(t, newProvider("dev", &book), `{"base_url":"http://shop.test:`+port+`","keep_alive":false}`)
 	send := func(n int) string {
 		for range n {
 			equal(t, "status", read(p, 1, "", "status"), "200")

@@ -10,7 +10,8 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// impliedType is the Content-Type that the kind of body implies, if any. That of a multipart form is known only once it is written.
+// impliedType returns the Content-Type that the kind of body implies, if any. For a multipart form, the type is known
+// only after encoding.
 func (a *arguments) impliedType() string {
 	switch {
 	case a.JSON != "":
@@ -21,19 +22,19 @@ func (a *arguments) impliedType() string {
 	return ""
 }
 
-// content returns the body, in the charset that contentType declares, and the Content-Type to send it with.
-func (a *arguments) content(contentType string) (body, sentType string, err error) {
+// encodeBody returns the body, in the charset that contentType declares, and the Content-Type to send it with.
+func (a *arguments) encodeBody(contentType string) (body, sentType string, err error) {
 	switch {
 	case a.Multipart != nil:
 		return a.Multipart.encode()
 	case a.BodyFile != nil:
 		body = *a.BodyFile
 	case a.JSON != "":
-		body, err = inCharset(string(a.JSON), charsetParameter(contentType))
+		body, err = encodeText(string(a.JSON), charsetParameter(contentType))
 	case a.Form != nil:
 		body, err = encodeForm(a.Form, charsetParameter(contentType))
 	case a.Body != nil:
-		body, err = inCharset(*a.Body, textCharset(*a.Body, contentType))
+		body, err = encodeText(*a.Body, textCharset(*a.Body, contentType))
 	}
 	if err != nil {
 		return "", "", sdk.Kind(fmt.Errorf("the body %w", err), "invalid_argument")
@@ -41,7 +42,8 @@ func (a *arguments) content(contentType string) (body, sentType string, err erro
 	return body, contentType, nil
 }
 
-// textCharset returns the charset that is declared for a text: by its Content-Type, or else by the text itself if it is sent as XML.
+// textCharset returns the charset that is declared for a text: by its Content-Type, or else by the text itself if it is
+// sent as XML.
 func textCharset(text, contentType string) string {
 	label := charsetParameter(contentType)
 	if label == "" && strings.Contains(strings.ToLower(contentType), "xml") {
@@ -50,12 +52,12 @@ func textCharset(text, contentType string) string {
 	return label
 }
 
-// encodeForm escapes the bytes that each name and value has in a charset.
+// encodeForm converts each name and value to a charset, and URL-encodes the bytes.
 func encodeForm(form parameters, label string) (body string, err error) {
 	text := make([]byte, 0, 256)
 	form.Each(func(name, value string) {
-		name, badName := inCharset(name, label)
-		value, badValue := inCharset(value, label)
+		name, badName := encodeText(name, label)
+		value, badValue := encodeText(value, label)
 		err = cmp.Or(err, badName, badValue)
 		if len(text) > 0 {
 			text = append(text, '&')
@@ -65,6 +67,6 @@ func encodeForm(form parameters, label string) (body string, err error) {
 	return string(text), err
 }
 
-func basic(username, password string) string {
+func basicAuth(username, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// shortestSecret leaves out such values as "en", which a text has by chance.
-const shortestSecret = 8
+// minSecretBytes keeps short cookie values, such as "en", from being masked wherever they occur by chance.
+const minSecretBytes = 8
 
 // jar holds one client's cookies.
 type jar struct{ *cookiejar.Jar }
@@ -25,18 +25,18 @@ func newJar(context.Context) (*jar, error) {
 	return &jar{j}, err
 }
 
-// scope leaves the path escaped, which is how browsers match it.
-func scope(p place, site string) *url.URL {
+// cookieURL returns the URL to give to the jar. The path stays escaped, which is how browsers match it.
+func cookieURL(p parsedURL, host string) *url.URL {
 	path, _, _ := strings.Cut(p.target, "?")
-	return &url.URL{Scheme: p.Scheme, Host: site, Path: path}
+	return &url.URL{Scheme: p.Scheme, Host: host, Path: path}
 }
 
-// header adds the jar's cookies to a Cookie header, whose own take precedence.
-func (j *jar) header(p place, site, own string) string {
+// header adds the jar's cookies to own, the user's Cookie header, whose cookies take precedence.
+func (j *jar) header(p parsedURL, host, own string) string {
 	var text strings.Builder
 	text.WriteString(own)
-	for _, c := range j.Cookies(scope(p, site)) {
-		if namesCookie(own, c.Name) {
+	for _, c := range j.Cookies(cookieURL(p, host)) {
+		if hasCookie(own, c.Name) {
 			continue
 		}
 		if text.Len() > 0 {
@@ -51,7 +51,7 @@ func (j *jar) header(p place, site, own string) string {
 	return text.String()
 }
 
-func namesCookie(header, name string) bool {
+func hasCookie(header, name string) bool {
 	for pair := range strings.SplitSeq(header, ";") {
 		if other, _, _ := strings.Cut(pair, "="); strings.TrimSpace(other) == name {
 			return true
@@ -60,39 +60,39 @@ func namesCookie(header, name string) bool {
 	return false
 }
 
-// accept stores the Set-Cookie headers that answered m. Malformed ones are ignored.
-func (v *visit) accept(ctx context.Context, m *message, headers []string) {
-	if v.jar == nil {
+// storeCookies stores the Set-Cookie headers of the response to m. Malformed ones are ignored.
+func (s *callState) storeCookies(ctx context.Context, m *preparedRequest, headers []string) {
+	if s.jar == nil {
 		var err error
-		if v.jar, err = sdk.PerClient(ctx, newJar); err != nil {
+		if s.jar, err = sdk.PerClient(ctx, newJar); err != nil {
 			return // the call is over, and perhaps the client
 		}
 	}
-	from := scope(m.place, m.site)
+	from := cookieURL(m.parsedURL, m.host)
 	for _, header := range headers {
 		c := parseSetCookie(header)
 		if c == nil {
 			continue
 		}
-		if len(c.Value) >= shortestSecret {
-			sdk.Secret(ctx, c.Name+" "+m.site+c.Path, c.Value)
+		if len(c.Value) >= minSecretBytes {
+			sdk.Secret(ctx, c.Name+" "+m.host+c.Path, c.Value)
 		}
 		if maySet(from, c) {
-			v.jar.SetCookies(from, []*http.Cookie{c})
+			s.jar.SetCookies(from, []*http.Cookie{c})
 		}
-		if v.given != nil {
-			v.noteGiven(c)
+		if s.received != nil {
+			s.recordCookie(c)
 		}
 	}
 }
 
-// noteGiven keeps a cookie for result.cookies, whether or not the jar took it.
-func (v *visit) noteGiven(c *http.Cookie) {
+// recordCookie keeps a cookie for result.cookies, whether or not the jar accepted it.
+func (s *callState) recordCookie(c *http.Cookie) {
 	expired := c.MaxAge < 0 || c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now())
 	if expired {
-		delete(v.given, c.Name)
+		delete(s.received, c.Name)
 	} else {
-		v.given[c.Name] = c.Value
+		s.received[c.Name] = c.Value
 	}
 }
 
@@ -114,15 +114,15 @@ func isLoopback(host string) bool {
 	return ip.IsLoopback() || strings.HasSuffix("."+strings.ToLower(host), ".localhost")
 }
 
-// cookies adds to those that were given the others that the client has for m's URL.
-func (v *visit) cookies(m *message) map[string]string {
-	if v.jar == nil {
-		return v.given
+// resultCookies returns the cookies that this call received, plus the others that the client has for m's URL.
+func (s *callState) resultCookies(m *preparedRequest) map[string]string {
+	if s.jar == nil {
+		return s.received
 	}
-	for _, c := range v.jar.Cookies(scope(m.place, m.site)) {
-		if _, known := v.given[c.Name]; !known {
-			v.given[c.Name] = c.Value
+	for _, c := range s.jar.Cookies(cookieURL(m.parsedURL, m.host)) {
+		if _, known := s.received[c.Name]; !known {
+			s.received[c.Name] = c.Value
 		}
 	}
-	return v.given
+	return s.received
 }

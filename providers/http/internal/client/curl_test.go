@@ -120,7 +120,7 @@ func newClientPair(t *testing.T) *clientPair {
 	proxy := newScriptedProxy(t)
 	// Each reply closes its connection, whether or not it says so.
 	settings := fmt.Sprintf(`{"allowed_hosts":["*.test","*.uk","*.io","localhost","127.0.0.1"],"keep_alive":false,"proxy":%q}`, proxy.url)
-	return &clientPair{t: t, proxy: proxy, provider: sdktest.Start(t, Provider(), settings)}
+	return &clientPair{t: t, proxy: proxy, provider: sdktest.Start(t, Provider("dev"), settings)}
 }
 
 func needProgram(t *testing.T, name string) {

@@ -12,8 +12,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/sse"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
-	"github.com/simload/simload/providers/internal/tracing"
 )
 
 const eventStream = "text/event-stream"
@@ -25,37 +25,39 @@ type event struct {
 	JSON  sdk.JSON `sim:"json" doc:"The data as JSON, or null if it is not JSON."`
 }
 
-// subscribe is request for an action with on_message. It is apart because its
-// closure moves the call's state to the heap.
-func (c *Client) subscribe(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
-	var m message
-	var ending error
-	v := c.begin(ctx)
-	v.keep.Listen = func(head transport.Response, body io.Reader) {
-		v.receive(ctx, &m, &head)
-		r.fillHead(ctx, &m, &v, &head)
-		if ending = checkStream(&head); ending == nil {
-			r.FirstMessage, ending = c.relay(ctx, body, emit)
+// requestStream is request for an action with on_message. It is a separate function because its closure moves the
+// call's state to the heap.
+func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
+	var m preparedRequest
+	var streamErr error
+	s := c.newCallState(ctx)
+	s.read.Stream = func(head transport.Response, body io.Reader) {
+		s.handleResponse(ctx, &m, &head)
+		r.fillHead(ctx, &m, &s, &head)
+		streamErr = validateStream(&head)
+		if streamErr == nil {
+			r.FirstMessage, streamErr = c.emitEvents(ctx, body, emit)
 		}
 	}
-	resp, err := c.fetch(ctx, &a, &m, &v)
-	r.fillTimings(ctx, &v)
-	if resp.Heard {
-		return r, ending
+	resp, err := c.fetch(ctx, &a, &m, &s)
+	r.fillTimings(ctx, &s)
+	if resp.Streamed {
+		return r, streamErr
 	}
 	if err == nil {
-		err = r.fill(ctx, &m, &v, &resp)
+		err = r.fill(ctx, &m, &s, &resp)
 	}
 	if err == nil {
-		// A redirect that is not followed is no stream either.
+		// A redirect that is not followed is not a stream either, so reject it.
 		err = httptext.Rejection(r.Status)
 	}
 	return r, err
 }
 
-func checkStream(head *transport.Response) error {
+func validateStream(head *transport.Response) error {
 	media, _, _ := strings.Cut(joinHeaders(head.Headers)["content-type"], ";")
-	if media = strings.TrimSpace(media); !strings.EqualFold(media, eventStream) {
+	media = strings.TrimSpace(media)
+	if !strings.EqualFold(media, eventStream) {
 		return sdk.Kind(fmt.Errorf("the target answered %d %s with the Content-Type %q, and on_message needs %s",
 			head.Status, http.StatusText(head.Status), media, eventStream), "not_event_stream")
 	}
@@ -65,8 +67,8 @@ func checkStream(head *transport.Response) error {
 	return nil
 }
 
-// relay hands over each event until the stream ends, and says when the first one came.
-func (c *Client) relay(ctx context.Context, body io.Reader, emit func(event) error) (first time.Duration, err error) {
+// emitEvents emits each event until the stream ends, and returns when the first one arrived.
+func (c *Client) emitEvents(ctx context.Context, body io.Reader, emit func(event) error) (first time.Duration, err error) {
 	events, traced := sse.NewReader(body, c.maxReplyBytes), sdk.Tracing(ctx)
 	for i := 0; err == nil; i++ {
 		var e sse.Event
@@ -77,7 +79,7 @@ func (c *Client) relay(ctx context.Context, body io.Reader, emit func(event) err
 			first = sdk.Elapsed(ctx)
 		}
 		if traced {
-			tracing.Message(ctx, i, e.Type, e.Data)
+			exchange.TraceMessage(ctx, i, e.Type, e.Data)
 		}
 		err = emit(event{e.Type, e.ID, e.Data, sdk.JSON(e.Data)})
 	}

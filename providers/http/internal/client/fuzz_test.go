@@ -18,7 +18,7 @@ func FuzzLinks(f *testing.F) {
 	fuzztest.Run(f, 1000, []string{
 		"../a/./b?c=d#e", "/a b/é?q=%41", "//localhost:81/x", "https://[::1]:8443?x", "http://LOCALHOST/a://b", "?page=2",
 	}, func(t *testing.T, link string) {
-		p, err := base.locate(&arguments{URL: &link})
+		p, err := base.requestURL(&arguments{URL: &link})
 		if err != nil {
 			return
 		}
@@ -31,7 +31,7 @@ func FuzzLinks(f *testing.F) {
 	})
 }
 
-func sameHost(u *url.URL, p place) bool {
+func sameHost(u *url.URL, p parsedURL) bool {
 	host, err := httpguts.PunycodeHostPort(strings.ToLower(u.Host))
 	other, _ := parseBase(u.Scheme + "://" + host)
 	return err == nil && other.Address == p.Address
@@ -44,7 +44,7 @@ func FuzzCookies(f *testing.F) {
 		`id=1; Path=/; HttpOnly`, `q="a b,c"; Max-Age=60`, `own=theirs; Domain=localhost`, `a[1]={"é":2}; Expires=Thu, 01-Jan-2099 00:00:01 GMT`,
 	}, func(t *testing.T, line string) {
 		j, _ := newJar(t.Context())
-		(&visit{jar: j}).accept(t.Context(), &message{hop: hop{place: p}, site: "localhost"}, []string{line})
+		(&callState{jar: j}).storeCookies(t.Context(), &preparedRequest{hop: hop{parsedURL: p}, host: "localhost"}, []string{line})
 		header := j.header(p, "localhost", "own=mine")
 		pair, _, _ := strings.Cut(line, ";")
 		name, value, _ := strings.Cut(pair, "=")

@@ -99,7 +99,7 @@ func TestAnIdleCloseOverHTTP2(t *testing.T) {
 	for method, want := range map[string]string{"GET": "true 3", "POST": "connection_closedfalse 2"} {
 		t.Run(method, func(t *testing.T) {
 			t.Parallel()
-			var s *site
+			var s *host
 			var once sync.Once
 			s = newSite(t, func(_ http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/late" {

@@ -18,7 +18,7 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// parts are the fields of a multipart form, each text or an object, or a list of those.
+// parts are the fields of a multipart form. Each is text, an object, or a list of those.
 type parts map[string]sdk.JSON
 
 type part struct{ name, content, filename, contentType string }
@@ -59,13 +59,15 @@ func parsePart(name string, value gjson.Result) (part, error) {
 		case member.Type == gjson.JSON:
 			return p, errPart
 		case key == "content":
-			p.content, contents, textual = text, contents+1, true
+			p.content, textual = text, true
+			contents++
 		case key == "content_base64":
 			decoded, err := base64.StdEncoding.DecodeString(text)
 			if err != nil {
 				return p, errors.New("has a content_base64 that is not base64")
 			}
-			p.content, contents = string(decoded), contents+1
+			p.content = string(decoded)
+			contents++
 		case key == "filename":
 			p.filename = text
 		case key == "content_type" && httpguts.ValidHeaderFieldValue(text):
@@ -81,7 +83,7 @@ func parsePart(name string, value gjson.Result) (part, error) {
 	}
 	var err error
 	if textual {
-		p.content, err = inCharset(p.content, textCharset(p.content, p.contentType))
+		p.content, err = encodeText(p.content, textCharset(p.content, p.contentType))
 	}
 	return p, err
 }
@@ -94,7 +96,7 @@ func (p parts) encode() (body, contentType string, err error) {
 	var text strings.Builder
 	form := multipart.NewWriter(&text)
 	for _, one := range all {
-		// A strings.Builder takes every write.
+		// Writing to a strings.Builder cannot fail.
 		w, _ := form.CreatePart(one.header())
 		_, _ = io.WriteString(w, one.content)
 	}
@@ -102,7 +104,7 @@ func (p parts) encode() (body, contentType string, err error) {
 	return text.String(), form.FormDataContentType(), err
 }
 
-// quoteName escapes as browsers do, and a backslash too, which most servers read as an escape.
+// quoteName escapes as browsers do. It also escapes a backslash, which most servers read as an escape character.
 var quoteName = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace
 
 func (p part) header() textproto.MIMEHeader {

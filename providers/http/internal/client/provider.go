@@ -1,5 +1,5 @@
-// Package client turns the arguments of http_request into a request, has it
-// exchanged with the target, and turns the response into a result.
+// Package client implements the http provider. It turns the arguments of http_request into a request, sends it with
+// package transport, follows redirects, and turns the response into a result.
 package client
 
 import (
@@ -10,38 +10,43 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/release"
+	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
-// Provider declares the http provider.
-func Provider() *sdk.Provider[*Client] { return declare(net.DefaultResolver) }
+// Provider declares the http provider, with simload's version.
+func Provider(version string) *sdk.Provider[*Client] {
+	return newProvider(version, net.DefaultResolver)
+}
 
-func declare(r network.Resolver) *sdk.Provider[*Client] {
-	p := sdk.New("http", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(&s, r) })
+func newProvider(version string, r roundrobin.Resolver) *sdk.Provider[*Client] {
+	p := sdk.New("http", version, func(_ context.Context, s settings) (*Client, error) {
+		return configure(&s, version, r)
+	})
 	sdk.Stream(p, "request", (*Client).request)
 	return p
 }
 
 // Client sends requests under one set of settings.
 type Client struct {
-	base              place
+	base              parsedURL
 	allowed           allowlist
 	headers           headers
+	userAgent         string
 	keepAlive, follow bool
 	maxReplyBytes     int
 	dialer            *transport.Dialer
 
-	// With shared connections, home is base_url's pool among the shared ones.
-	shared *transport.Pools
-	home   *transport.Pool
+	// These are set if clients share connections. basePool is the shared pool for base_url.
+	shared   *transport.Pools
+	basePool *transport.Pool
 
-	mu      sync.Mutex
-	private map[*tenant]*transport.Pools
+	mu        sync.Mutex
+	perClient map[*clientPools]*transport.Pools // with connections = "per_client"; nil after Close
 }
 
-func configure(s *settings, r network.Resolver) (c *Client, err error) {
-	d := &transport.Dialer{Names: network.NewNames(r, 0), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout}
+func configure(s *settings, version string, r roundrobin.Resolver) (c *Client, err error) {
+	d := &transport.Dialer{TCP: roundrobin.New(r, 0), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout}
 	if d.TLS, err = s.TLS.Config(); err != nil {
 		return nil, err
 	}
@@ -50,7 +55,8 @@ func configure(s *settings, r network.Resolver) (c *Client, err error) {
 	}
 	c = &Client{
 		allowed: newAllowlist(s.AllowedHosts), headers: s.Headers, keepAlive: s.KeepAlive, follow: s.FollowRedirects,
-		maxReplyBytes: int(s.MaxReplyBytes), dialer: d, private: map[*tenant]*transport.Pools{},
+		maxReplyBytes: int(s.MaxReplyBytes), userAgent: httptext.UserAgent(version),
+		dialer: d, perClient: map[*clientPools]*transport.Pools{},
 	}
 	if s.BaseURL != "" {
 		if c.base, err = parseBase(string(s.BaseURL)); err != nil {
@@ -59,33 +65,33 @@ func configure(s *settings, r network.Resolver) (c *Client, err error) {
 	}
 	if s.Connections != perClient {
 		c.shared = transport.NewPools(d)
-		c.home = c.shared.For(c.base.Origin)
+		c.basePool = c.shared.For(c.base.Origin)
 	}
 	return c, nil
 }
 
-// admit refuses an origin that may not be contacted. Lead says what led there.
-func (c *Client) admit(o transport.Origin, lead string) error {
-	if o.Address == c.base.Address || c.allowed.has(o.Address) {
+// checkAllowed returns an error for an origin that may not be contacted. source names what pointed to the origin.
+func (c *Client) checkAllowed(o transport.Origin, source string) error {
+	if o.Address == c.base.Address || c.allowed.allows(o.Address) {
 		return nil
 	}
-	err := fmt.Errorf("%s leads to %s, which is not in the provider's allowed_hosts", lead, o.Address)
+	err := fmt.Errorf("%s leads to %s, which is not in the provider's allowed_hosts", source, o.Address)
 	return sdk.Kind(err, "host_not_allowed")
 }
 
 // pool returns the connections that the calling client uses for an origin.
 func (c *Client) pool(ctx context.Context, o transport.Origin) (*transport.Pool, error) {
 	if c.shared != nil && o.Same(c.base.Origin) {
-		return c.home, nil
+		return c.basePool, nil
 	}
 	if c.shared != nil {
 		return c.shared.For(o), nil
 	}
-	t, err := sdk.PerClient(ctx, func(context.Context) (*tenant, error) { return new(tenant), nil })
+	t, err := sdk.PerClient(ctx, func(context.Context) (*clientPools, error) { return new(clientPools), nil })
 	if err != nil {
 		return nil, sdk.ErrNotSent
 	}
-	pools := t.poolsOf(c)
+	pools := t.poolsFor(c)
 	if pools == nil {
 		return nil, sdk.ErrNotSent
 	}
@@ -98,8 +104,8 @@ func (c *Client) Close() error {
 		c.shared.Close()
 	}
 	c.mu.Lock()
-	private := c.private
-	c.private = nil
+	private := c.perClient
+	c.perClient = nil
 	c.mu.Unlock()
 	for _, pools := range private {
 		pools.Close()

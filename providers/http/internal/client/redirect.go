@@ -26,23 +26,25 @@ var (
 		"generator_stopped")
 )
 
-// redirect follows resp, which answered m after earlier redirects, and leaves the new request in m.
-func (c *Client) redirect(ctx context.Context, a *arguments, m *message, v *visit, resp *transport.Response, earlier int) (next transport.Response, err error) {
+// followRedirect follows resp, the response to m, and replaces m with the new request. earlier counts the redirects
+// that the call has followed already.
+func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRequest, s *callState, resp *transport.Response, earlier int) (next transport.Response, err error) {
 	if earlier == maxRedirects {
 		return next, errRedirects
 	}
-	h, err := m.after(resp.Status, resp.Location)
+	h, err := m.next(resp.Status, resp.Location)
 	if err != nil {
 		return next, err
 	}
-	if err = c.admit(h.Origin, "a redirect"); err != nil {
+	if err = c.checkAllowed(h.Origin, "a redirect"); err != nil {
 		return next, err
 	}
-	if *m, err = c.compose(a, h, v); err != nil {
+	if *m, err = c.build(a, h, s); err != nil {
 		return next, err
 	}
-	if err = sdk.Ready(ctx); err == nil {
-		next, err = c.exchange(ctx, a, m, v)
+	err = sdk.Ready(ctx)
+	if err == nil {
+		next, err = c.exchange(ctx, a, m, s)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
 		// The first request was sent, so the call is an attempt.
@@ -51,27 +53,27 @@ func (c *Client) redirect(ctx context.Context, a *arguments, m *message, v *visi
 	return next, err
 }
 
-// after is the hop that a browser would make next.
-func (h hop) after(status int, location string) (hop, error) {
+// next returns the hop that a browser would make for a redirect.
+func (h hop) next(status int, location string) (hop, error) {
 	to, err := h.resolve(location)
 	if err != nil {
 		return h, errBadLocation
 	}
-	h.abroad = h.abroad || !to.Same(h.Origin)
-	h.place = place{to.Origin, httptext.Target(to.target)}
+	h.crossOrigin = h.crossOrigin || !to.Same(h.Origin)
+	h.parsedURL = parsedURL{to.Origin, httptext.Target(to.target)}
 	moved := status == http.StatusMovedPermanently || status == http.StatusFound
 	seeOther := status == http.StatusSeeOther && h.method != http.MethodGet && h.method != http.MethodHead
 	if seeOther || moved && h.method == http.MethodPost {
-		h.method, h.bodiless = http.MethodGet, true
+		h.method, h.dropBody = http.MethodGet, true
 	}
 	return h, nil
 }
 
 func describesBody(name string) bool { return strings.HasPrefix(name, "content-") }
 
-// staysHome is true of every header that is not known to be harmless, since
-// an API key can have any name.
-func staysHome(name string) bool {
+// mayBeCredential reports whether a header must not be sent to another origin. That holds for every header that is not
+// known to be harmless, since an API key can have any name.
+func mayBeCredential(name string) bool {
 	switch name {
 	case "host", "user-agent", "x-simload-run", "connection", "cache-control", "range",
 		"accept", "accept-encoding", "accept-language", "content-type", "content-encoding", "content-language":

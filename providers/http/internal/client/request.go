@@ -25,139 +25,139 @@ type result struct {
 	Resend       time.Duration `sim:"resend,timing" doc:"The wait on an idle connection that closed, if the request was then sent again."`
 }
 
-// visit is the state of one call, across its redirects.
-type visit struct {
-	run        string
+// callState is the state of one call, across its redirects.
+type callState struct {
+	runID      string
 	tracing    bool
 	redirected bool
-	keep       transport.Keep
+	read       transport.ReadOptions
 	timings    transport.Timings
 	// jar is nil until the client has been given a cookie.
 	jar *jar
-	// given holds the cookies that were set on the way, if result.cookies is read.
-	given map[string]string
+	// received holds the cookies that the call's responses have set. It is nil unless result.cookies is read.
+	received map[string]string
 }
 
 func (c *Client) request(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
 	if sdk.Streaming(ctx) {
-		return c.subscribe(ctx, a, emit)
+		return c.requestStream(ctx, a, emit)
 	}
-	var m message
-	v := c.begin(ctx)
-	resp, err := c.fetch(ctx, &a, &m, &v)
-	r.fillTimings(ctx, &v)
+	var m preparedRequest
+	s := c.newCallState(ctx)
+	resp, err := c.fetch(ctx, &a, &m, &s)
+	r.fillTimings(ctx, &s)
 	if err == nil {
-		err = r.fill(ctx, &m, &v, &resp)
+		err = r.fill(ctx, &m, &s, &resp)
 	}
 	return r, err
 }
 
 // fetch sends the action's request and follows its redirects. It leaves the last request in m.
-func (c *Client) fetch(ctx context.Context, a *arguments, m *message, v *visit) (resp transport.Response, err error) {
-	if *m, err = c.first(ctx, a, v); err != nil {
+func (c *Client) fetch(ctx context.Context, a *arguments, m *preparedRequest, s *callState) (resp transport.Response, err error) {
+	if *m, err = c.firstRequest(ctx, a, s); err != nil {
 		return resp, err
 	}
-	resp, err = c.exchange(ctx, a, m, v)
+	resp, err = c.exchange(ctx, a, m, s)
 	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
-		v.redirected = true
-		resp, err = c.redirect(ctx, a, m, v, &resp, redirects)
+		s.redirected = true
+		resp, err = c.followRedirect(ctx, a, m, s, &resp, redirects)
 	}
 	return resp, err
 }
 
-func (c *Client) begin(ctx context.Context) visit {
-	v := visit{run: sdk.RunID(ctx), tracing: sdk.Tracing(ctx), keep: transport.Keep{
-		Headers: sdk.Wants(ctx, "headers"),
-		Body:    sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
-		Limit:   c.maxReplyBytes,
-		Follow:  c.follow,
+func (c *Client) newCallState(ctx context.Context) callState {
+	s := callState{runID: sdk.RunID(ctx), tracing: sdk.Tracing(ctx), read: transport.ReadOptions{
+		Headers:         sdk.Wants(ctx, "headers"),
+		Body:            sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
+		MaxBodyBytes:    c.maxReplyBytes,
+		FollowRedirects: c.follow,
 	}}
-	if v.tracing {
-		v.keep.Headers, v.keep.Sample = true, sampleBytes
+	if s.tracing {
+		s.read.Headers, s.read.SampleBytes = true, traceSampleBytes
 	}
 	if sdk.Wants(ctx, "cookies") {
-		v.given = map[string]string{}
+		s.received = map[string]string{}
 	}
-	v.jar, _ = sdk.Held[*jar](ctx)
-	return v
+	s.jar, _ = sdk.Held[*jar](ctx)
+	return s
 }
 
-// first composes the action's own request.
-func (c *Client) first(ctx context.Context, a *arguments, v *visit) (message, error) {
-	compose := func() (message, error) {
-		to, err := c.base.locate(a)
+// firstRequest builds the action's own request. It is cached, unless it has cookies or is traced.
+func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (preparedRequest, error) {
+	build := func() (preparedRequest, error) {
+		to, err := c.base.requestURL(a)
 		if err == nil {
-			err = c.admit(to.Origin, "url")
+			err = c.checkAllowed(to.Origin, "url")
 		}
 		if err != nil {
-			return message{}, err
+			return preparedRequest{}, err
 		}
-		return c.compose(a, hop{place: to, method: string(a.Method)}, v)
+		return c.build(a, hop{parsedURL: to, method: string(a.Method)}, s)
 	}
-	if v.jar != nil || v.tracing {
-		return compose()
+	if s.jar != nil || s.tracing {
+		return build()
 	}
-	return sdk.Reuse(ctx, compose)
+	return sdk.Reuse(ctx, build)
 }
 
-func (c *Client) exchange(ctx context.Context, a *arguments, m *message, v *visit) (transport.Response, error) {
+func (c *Client) exchange(ctx context.Context, a *arguments, m *preparedRequest, s *callState) (transport.Response, error) {
 	pool, err := c.pool(ctx, m.Origin)
 	if err != nil {
 		return transport.Response{}, err
 	}
-	if v.tracing {
+	if s.tracing {
 		maskRecodedFields(ctx, a.Form, fieldList(m.request.Fields).value("Content-Type"))
 		sdk.Trace(ctx, describeRequest(a, m))
 	}
-	resendsBefore := v.timings.Resend
-	resp, err := pool.Exchange(ctx, &m.request, v.keep, &v.timings)
-	if v.tracing && v.timings.Resend > resendsBefore {
+	resendsBefore := s.timings.Resend
+	resp, err := pool.Exchange(ctx, &m.request, s.read, &s.timings)
+	if s.tracing && s.timings.Resend > resendsBefore {
 		sdk.Trace(ctx, "> (sent again, as the idle connection had closed)\n")
 	}
-	if err == nil && !resp.Heard {
-		v.receive(ctx, m, &resp)
+	if err == nil && !resp.Streamed {
+		s.handleResponse(ctx, m, &resp)
 	}
 	return resp, err
 }
 
-// receive stores a response's cookies, and describes it.
-func (v *visit) receive(ctx context.Context, m *message, resp *transport.Response) {
+// handleResponse stores a response's cookies, and adds the response to the trace.
+func (s *callState) handleResponse(ctx context.Context, m *preparedRequest, resp *transport.Response) {
 	if resp.Cookies != nil {
-		v.accept(ctx, m, resp.Cookies)
+		s.storeCookies(ctx, m, resp.Cookies)
 	}
-	if v.tracing {
+	if s.tracing {
 		sdk.Trace(ctx, describeResponse(resp))
 	}
 }
 
-// fillTimings sets those that a failed call has too. Where a redirect was refused,
-// first_byte tells simload that the first request was sent.
-func (r *result) fillTimings(ctx context.Context, v *visit) {
-	r.Connect, r.TLS, r.Resend = v.timings.Connect, v.timings.TLS, v.timings.Resend
-	if v.redirected && ctx.Err() == nil {
-		r.FirstByte = v.timings.FirstByte
+// fillTimings sets the timings that a failed call reports too. If a redirect was refused, first_byte tells simload that
+// the first request was sent.
+func (r *result) fillTimings(ctx context.Context, s *callState) {
+	r.Connect, r.TLS, r.Resend = s.timings.Connect, s.timings.TLS, s.timings.Resend
+	if s.redirected && ctx.Err() == nil {
+		r.FirstByte = s.timings.FirstByte
 	}
 }
 
-// fillHead sets the parts of r that are read, but for the body.
-func (r *result) fillHead(ctx context.Context, m *message, v *visit, resp *transport.Response) {
-	r.Status, r.FirstByte = resp.Status, v.timings.FirstByte
-	if v.keep.Headers {
+// fillHead sets the parts of r that are read, except for the body.
+func (r *result) fillHead(ctx context.Context, m *preparedRequest, s *callState, resp *transport.Response) {
+	r.Status, r.FirstByte = resp.Status, s.timings.FirstByte
+	if s.read.Headers {
 		r.Headers = joinHeaders(resp.Headers)
 	}
-	if v.given != nil {
-		r.Cookies = v.cookies(m)
+	if s.received != nil {
+		r.Cookies = s.resultCookies(m)
 	}
 	if sdk.Wants(ctx, "url") {
 		r.URL = m.String()
 	}
 }
 
-// fill sets the parts of r that are read, and judges the response.
-func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport.Response) (err error) {
-	r.fillHead(ctx, m, v, resp)
-	if v.keep.Body {
-		if r.Body, err = bodyText(ctx, resp, v.keep.Limit); err != nil {
+// fill sets the parts of r that are read, and returns a rejection for a status of 400 or above.
+func (r *result) fill(ctx context.Context, m *preparedRequest, s *callState, resp *transport.Response) (err error) {
+	r.fillHead(ctx, m, s, resp)
+	if s.read.Body {
+		if r.Body, err = bodyText(ctx, resp, s.read.MaxBodyBytes); err != nil {
 			return err
 		}
 		r.JSON = sdk.JSON(r.Body)
@@ -168,7 +168,7 @@ func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport
 	return nil
 }
 
-// bodyText decompresses a body, once there is memory for that, and decodes its charset.
+// bodyText waits for memory if the body is compressed, decompresses it, and converts it to UTF-8.
 func bodyText(ctx context.Context, resp *transport.Response, limit int) (string, error) {
 	if resp.Compressed() {
 		if err := sdk.AwaitMemory(ctx); err != nil {
@@ -179,7 +179,7 @@ func bodyText(ctx context.Context, resp *transport.Response, limit int) (string,
 	if err != nil {
 		return "", err
 	}
-	return replyText(body, resp.ContentType), nil
+	return decodeText(body, resp.ContentType), nil
 }
 
 func joinHeaders(fields []transport.Field) map[string]string {

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// http.ParseSetCookie holds a header to the grammar that RFC 6265 gives servers, and drops
-// the rest. This is the wider algorithm that it gives user agents, in sections 5.1.1 and 5.2.
+// http.ParseSetCookie accepts only the strict grammar that RFC 6265 sets for servers. This file implements the lenient
+// algorithm that it sets for user agents, in sections 5.1.1 and 5.2.
 
 const (
 	// maxCookieBytes bounds a name and its value together, as in browsers and curl.
@@ -67,7 +67,7 @@ func setAttribute(c *http.Cookie, attribute string) { //nolint:gosec // a client
 	}
 }
 
-// parseMaxAge returns seconds as http.Cookie has them, where a cookie that has expired has -1.
+// parseMaxAge returns seconds, or -1 for an expired cookie, as in http.Cookie.
 func parseMaxAge(value string) (age int, ok bool) {
 	age, err := strconv.Atoi(value)
 	if errors.Is(err, strconv.ErrSyntax) || value[0] == '+' {
@@ -101,7 +101,7 @@ func parseCookieDate(text string) (date time.Time, ok bool) {
 		d.year += 1900
 	}
 	date = time.Date(d.year, time.January+time.Month(d.month), d.day, d.hour, d.minute, d.second, 0, time.UTC)
-	// time.Date carries a part that is out of range over into the next.
+	// time.Date normalises a part that is out of range, so a date that does not exist comes back changed.
 	exists := date.Day() == d.day && date.Hour() == d.hour && date.Minute() == d.minute && date.Second() == d.second
 	return date, exists && d.year >= 1601
 }
@@ -111,7 +111,7 @@ func isDateDelimiter(r rune) bool {
 	return !letter && (r < '0' || r > ':') && r < 0x7f
 }
 
-// add takes a token for the first part that it can be and that is still missing.
+// add assigns a token to the first missing part that it is valid for.
 func (d *cookieDate) add(token string) {
 	digits := len(token) - len(strings.TrimLeft(token, "0123456789"))
 	number, _ := strconv.Atoi(token[:digits])

@@ -5,22 +5,23 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 type settings struct {
-	BaseURL         baseURL            `sim:"base_url,target" doc:"What each action's path is added to. Required unless allowed_hosts is set."`
-	AllowedHosts    []hostRule         `sim:"allowed_hosts,target" doc:"The only hosts that are contacted, as host, host:port or *.domain. The default is base_url's host and port."`
-	Headers         headers            `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
-	Connections     sharing            `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
-	MaxConnections  limit              `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
-	KeepAlive       bool               `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
-	IdleTimeout     time.Duration      `sim:"idle_timeout" doc:"A connection that has been idle for this long is not used again. No limit if unset, but for the server's Keep-Alive header."`
-	HTTP2           bool               `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
-	FollowRedirects bool               `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
-	Proxy           proxyURL           `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
-	MaxReplyBytes   network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed, and the largest event of a stream."`
-	TLS             *network.TLS       `sim:"tls,block" doc:"How https:// connections are secured."`
+	BaseURL         baseURL             `sim:"base_url,target" doc:"What each action's path is added to. Required unless allowed_hosts is set."`
+	AllowedHosts    []hostRule          `sim:"allowed_hosts,target" doc:"The only hosts that are contacted, as host, host:port or *.domain. The default is base_url's host and port."`
+	Headers         headers             `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
+	Connections     connectionMode      `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
+	MaxConnections  connectionLimit     `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
+	KeepAlive       bool                `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
+	IdleTimeout     time.Duration       `sim:"idle_timeout" doc:"A connection that has been idle for this long is not used again. No limit if unset, but for the server's Keep-Alive header."`
+	HTTP2           bool                `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
+	FollowRedirects bool                `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
+	Proxy           proxyURL            `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
+	MaxReplyBytes   exchange.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed, and the largest event of a stream."`
+	TLS             *network.TLS        `sim:"tls,block" doc:"How https:// connections are secured."`
 }
 
 func (s *settings) Validate() error {
@@ -33,7 +34,7 @@ func (s *settings) Validate() error {
 		return nil
 	}
 	b, err := parseBase(string(s.BaseURL))
-	if err == nil && !newAllowlist(s.AllowedHosts).has(b.Address) {
+	if err == nil && !newAllowlist(s.AllowedHosts).allows(b.Address) {
 		return errors.New("allowed_hosts does not include the host and port of base_url; add them, or correct base_url")
 	}
 	return err
@@ -46,20 +47,20 @@ func (u baseURL) Validate() error {
 	return err
 }
 
-type sharing string
+type connectionMode string
 
-const perClient sharing = "per_client"
+const perClient connectionMode = "per_client"
 
-func (s sharing) Validate() error {
+func (s connectionMode) Validate() error {
 	if s != "shared" && s != perClient {
 		return errors.New(`must be "shared" or "per_client"`)
 	}
 	return nil
 }
 
-type limit int32
+type connectionLimit int32
 
-func (l limit) Validate() error {
+func (l connectionLimit) Validate() error {
 	if l < 1 {
 		return errors.New("must be at least 1; leave it out for no limit")
 	}
@@ -84,7 +85,7 @@ func (p proxyURL) parse() (address, authorization string, err error) {
 	}
 	if u.User != nil {
 		password, _ := u.User.Password()
-		authorization = basic(u.User.Username(), password)
+		authorization = basicAuth(u.User.Username(), password)
 	}
 	b, err := parseBase("http://" + u.Host)
 	return b.Address, authorization, err

@@ -23,7 +23,7 @@ func TestLinksResolve(t *testing.T) {
 		"//a/x/../g": "/g", "HTTP://A:80/g": "/g", "//a:?y": "/?y", "?": "/b/c/d;p?", "g//h/../i": "/b/c/g//i", "/g//../h": "/g/h",
 		"100%/../%zz|%2F": "/b/c/%zz|%2F", "10:30": "/b/c/10:30", "./g:h": "/b/c/g:h",
 	} {
-		got, err := page.locate(&arguments{URL: &link})
+		got, err := page.requestURL(&arguments{URL: &link})
 		if err != nil || got.String() != "http://a"+want {
 			t.Errorf("%q leads to %s (%v), want %s", link, got, err, want)
 		}

@@ -7,51 +7,51 @@ import (
 	"github.com/simload/simload/providers/http/internal/transport"
 )
 
-// tenant is a simulated client that has connections of its own. They are
-// closed when it ends, or when the settings that they were made under do.
-type tenant struct {
+// clientPools holds the connections of one simulated client, with connections = "per_client". They are closed when that
+// client ends, or when the settings that they were opened under are replaced.
+type clientPools struct {
 	mu    sync.Mutex
 	pools map[*Client]*transport.Pools
 	ended bool
 }
 
-// poolsOf returns the tenant's connections under c, or nil if either has ended.
-func (t *tenant) poolsOf(c *Client) *transport.Pools {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if pools := t.pools[c]; pools != nil || t.ended {
+// poolsFor returns the connections under c's settings. It returns nil if the simulated client has ended or c is closed.
+func (p *clientPools) poolsFor(c *Client) *transport.Pools {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pools := p.pools[c]; pools != nil || p.ended {
 		return pools
 	}
-	maps.DeleteFunc(t.pools, func(old *Client, _ *transport.Pools) bool { return old.closed() })
+	maps.DeleteFunc(p.pools, func(old *Client, _ *transport.Pools) bool { return old.isClosed() })
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.private == nil {
+	if c.perClient == nil {
 		return nil
 	}
-	if t.pools == nil {
-		t.pools = map[*Client]*transport.Pools{}
+	if p.pools == nil {
+		p.pools = map[*Client]*transport.Pools{}
 	}
 	pools := transport.NewPools(c.dialer)
-	t.pools[c], c.private[t] = pools, pools
+	p.pools[c], c.perClient[p] = pools, pools
 	return pools
 }
 
-func (c *Client) closed() bool {
+func (c *Client) isClosed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.private == nil
+	return c.perClient == nil
 }
 
 // Close is called by the SDK when the client ends.
-func (t *tenant) Close() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for c, pools := range t.pools {
+func (p *clientPools) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c, pools := range p.pools {
 		c.mu.Lock()
-		delete(c.private, t)
+		delete(c.perClient, p)
 		c.mu.Unlock()
 		pools.Close()
 	}
-	t.pools, t.ended = nil, true
+	p.pools, p.ended = nil, true
 	return nil
 }

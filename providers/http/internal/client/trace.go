@@ -10,25 +10,26 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
-	"github.com/simload/simload/providers/internal/tracing"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// sampleBytes is how much of a body is decoded, only for it to be shown.
-const sampleBytes = 1 << 20
+// traceSampleBytes is how much of a body is decoded for a trace.
+const traceSampleBytes = 1 << 20
 
 // describeRequest shows a body in UTF-8 whatever its charset, since that is the form in which secrets are masked.
-func describeRequest(a *arguments, m *message) string {
+func describeRequest(a *arguments, m *preparedRequest) string {
 	body, note := m.request.Body, ""
 	if body != "" && a.Multipart == nil {
-		if plain, _, _ := a.content(""); plain != body {
+		if plain, _, _ := a.encodeBody(""); plain != body {
 			body, note = plain, "> (shown in UTF-8, and sent in the declared charset)\n"
 		}
 	}
-	return describe("> ", m.method+" "+m.String(), m.request.Fields, body, fmt.Sprintf("%d bytes", len(m.request.Body))) + note
+	size := fmt.Sprintf("%d bytes", len(m.request.Body))
+	return describe("> ", m.method+" "+m.String(), m.request.Fields, body, size) + note
 }
 
 func describeResponse(r *transport.Response) string {
-	body, err := r.Decode(sampleBytes)
+	body, err := r.Decode(traceSampleBytes)
 	size := fmt.Sprintf("%d bytes", len(body))
 	if err != nil || len(r.Body) < r.Size {
 		size = fmt.Sprintf("%d bytes as sent", r.Size)
@@ -36,17 +37,18 @@ func describeResponse(r *transport.Response) string {
 	if err != nil && body == "" {
 		body = "(" + err.Error() + ")"
 	}
-	// Text that is UTF-8 whatever it declares stays so, since a secret in it would not be masked once it was misread.
+	// Valid UTF-8 is shown unchanged whatever charset it declares, since decoding could alter a secret so that it is no
+	// longer masked.
 	readable := utf8.ValidString(body) && !strings.ContainsRune(body, 0)
 	if !readable {
-		body = asTextIfItIs(body, r.ContentType)
+		body = decodeIfText(body, r.ContentType)
 	}
 	return describe("< ", fmt.Sprint(r.Status, " ", http.StatusText(r.Status)), r.Headers, body, size)
 }
 
-// asTextIfItIs leaves a binary body as it is, so that it is shown by its size.
-func asTextIfItIs(body, contentType string) string {
-	text := replyText(body, contentType)
+// decodeIfText converts a text body to UTF-8. It leaves a binary body unchanged, so that only its size is shown.
+func decodeIfText(body, contentType string) string {
+	text := decodeText(body, contentType)
 	declared := charsetParameter(contentType) != "" || isText(contentType)
 	if declared || !strings.ContainsRune(text, utf8.RuneError) && contentType != "" {
 		return text
@@ -54,10 +56,11 @@ func asTextIfItIs(body, contentType string) string {
 	return body
 }
 
-// maskRecodedFields has simload mask a form's values as they are in another charset, where a target quotes them. Any of them may be a secret.
+// maskRecodedFields has simload mask a form's values in the charset that they are sent in, in case the target quotes
+// them. Any of the values may be a secret.
 func maskRecodedFields(ctx context.Context, form parameters, contentType string) {
 	form.Each(func(_, value string) {
-		encoded, err := inCharset(value, charsetParameter(contentType))
+		encoded, err := encodeText(value, charsetParameter(contentType))
 		if err == nil && encoded != value {
 			escaped := url.QueryEscape(encoded)
 			sdk.Secret(ctx, "form "+escaped, escaped)
@@ -68,10 +71,10 @@ func maskRecodedFields(ctx context.Context, form parameters, contentType string)
 func describe(prefix, start string, fields []transport.Field, body, size string) string {
 	lines := []string{start}
 	for _, f := range fields {
-		lines = append(lines, tracing.Header(f.Name, f.Value))
+		lines = append(lines, exchange.FormatHeader(f.Name, f.Value))
 	}
 	if body != "" {
-		lines = append(append(lines, ""), tracing.Excerpt(body, size)...)
+		lines = append(append(lines, ""), exchange.FormatBody(body, size)...)
 	}
-	return tracing.Lines(prefix, lines)
+	return exchange.FormatLines(prefix, lines)
 }

@@ -14,30 +14,30 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// place is a URL, taken apart. Its zero value stands for no base_url.
-type place struct {
+// parsedURL is a URL split into origin and request target. The zero value means that there is no base_url.
+type parsedURL struct {
 	transport.Origin
 	target string // the path and query, escaped as they were written
 }
 
-func (p place) String() string { return p.Origin.String() + p.target }
+func (p parsedURL) String() string { return p.Origin.String() + p.target }
 
-var baseRule = httptext.BaseRule{
-	Ports:   map[string]string{"http": "80", "https": "443"},
-	Schemes: `http:// or https://, such as "http://127.0.0.1:8080"`,
-	Login:   "basic_auth on the actions",
-	Query:   "query on the actions",
+var baseParser = httptext.BaseURLParser{
+	Ports:       map[string]string{"http": "80", "https": "443"},
+	SchemesHint: `http:// or https://, such as "http://127.0.0.1:8080"`,
+	LoginHint:   "basic_auth on the actions",
+	QueryHint:   "query on the actions",
 }
 
-func parseBase(text string) (place, error) {
-	b, err := baseRule.Parse(text)
-	return place{transport.Origin{Scheme: b.Scheme, Host: b.Host, Address: b.Address}, b.Path}, err
+func parseBase(text string) (parsedURL, error) {
+	b, err := baseParser.Parse(text)
+	return parsedURL{transport.Origin{Scheme: b.Scheme, Host: b.Host, Address: b.Address}, b.Path}, err
 }
 
 var errNoBase = errors.New("the provider has no base_url, so url must be set, and start with http:// or https://")
 
-// locate finds where an action's request goes, given that p is base_url.
-func (p place) locate(a *arguments) (place, error) {
+// requestURL returns the URL of an action's request, given that p is base_url.
+func (p parsedURL) requestURL(a *arguments) (parsedURL, error) {
 	switch {
 	case a.URL != nil:
 		var err error
@@ -55,8 +55,8 @@ func (p place) locate(a *arguments) (place, error) {
 
 var errNotHTTP = errors.New("this is not an HTTP URL")
 
-// reference is a link, taken apart as in RFC 3986. url.Parse is not used, as it
-// refuses a stray % and escapes again what browsers and curl send as it is.
+// reference is a URI reference, split as in RFC 3986. url.Parse is not used, because it rejects a stray % and escapes
+// characters that browsers and curl send unchanged.
 type reference struct {
 	scheme string
 	// authority starts with its two slashes, and query with its question mark. Each is empty if the link has none.
@@ -86,15 +86,15 @@ func isScheme(text string) bool {
 	return text != "" && strings.Contains(letters, text[:1]) && strings.Trim(text, letters+"0123456789+-.") == ""
 }
 
-// resolve finds where a link on the page at p leads, by RFC 3986, 5.2. Errors do not quote the link.
-func (p place) resolve(link string) (place, error) {
+// resolve resolves a link relative to p, following RFC 3986, 5.2. Errors do not quote the link.
+func (p parsedURL) resolve(link string) (parsedURL, error) {
 	r := parseReference(link)
 	switch {
 	case p.Address == "" && r.scheme == "":
 		return p, errNoBase
 	case r.authority != "":
 		origin, err := parseOrigin(cmp.Or(r.scheme, p.Scheme), r.authority[len("//"):])
-		return place{origin, mergePaths("/", r.path) + r.query}, err
+		return parsedURL{origin, mergePaths("/", r.path) + r.query}, err
 	case r.scheme != "":
 		return p, errNotHTTP
 	case r.path == "" && r.query == "":
@@ -102,9 +102,9 @@ func (p place) resolve(link string) (place, error) {
 	}
 	page, _, _ := strings.Cut(p.target, "?")
 	if r.path == "" {
-		return place{p.Origin, page + r.query}, nil
+		return parsedURL{p.Origin, page + r.query}, nil
 	}
-	return place{p.Origin, mergePaths(page, r.path) + r.query}, nil
+	return parsedURL{p.Origin, mergePaths(page, r.path) + r.query}, nil
 }
 
 // mergePaths resolves a path against a page's, and removes its dot segments.
@@ -112,13 +112,13 @@ func mergePaths(page, path string) string {
 	if strings.HasPrefix(path, "/") && !strings.Contains(path, "/.") {
 		return path
 	}
-	// As Path, the text is escaped on its way in and unescaped on its way out, so its own escapes stay as they are.
+	// url.URL escapes Path on the way in and unescapes it on the way out, so the text's own escapes are preserved.
 	return (&url.URL{Path: cmp.Or(page, "/")}).ResolveReference(&url.URL{Path: path}).Path
 }
 
-// parseOrigin writes the host as a browser does in the Host header: in ASCII, and without the scheme's own port.
+// parseOrigin normalises the host as a browser does for the Host header: in ASCII, and without the default port.
 func parseOrigin(scheme, authority string) (transport.Origin, error) {
-	authority = strings.TrimSuffix(strings.TrimSuffix(authority, ":"+baseRule.Ports[scheme]), ":")
+	authority = strings.TrimSuffix(strings.TrimSuffix(authority, ":"+baseParser.Ports[scheme]), ":")
 	if ascii, err := httpguts.PunycodeHostPort(strings.ToLower(authority)); err == nil {
 		authority = ascii
 	}

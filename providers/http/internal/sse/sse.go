@@ -1,5 +1,4 @@
-// Package sse reads server-sent events, as "Interpreting an event stream" in
-// the WHATWG's HTML standard defines them.
+// Package sse reads server-sent events, following "Interpreting an event stream" in the WHATWG HTML standard.
 package sse
 
 import (
@@ -10,20 +9,20 @@ import (
 	"io"
 )
 
-// ErrTooLarge is an event, or one line, over the reader's limit.
+// ErrTooLarge is returned for an event or a line that exceeds the reader's limit.
 var ErrTooLarge = errors.New("an event is over the limit")
 
 // lineOverhead is room for a byte-order mark, a field's name and a line's end.
 const lineOverhead = 16
 
-// Event is one event. ID is the last that the stream has named.
+// Event is one event. ID is the most recent id in the stream, which may come from an earlier event.
 type Event struct{ Type, ID, Data string }
 
 // Reader reads the events of one stream.
 type Reader struct {
 	lines *bufio.Scanner
 	limit int
-	// afterCR says that the last line ended in CR, so that an LF next belongs to it.
+	// afterCR says that the last line ended in CR, so a following LF is part of that line ending.
 	afterCR bool
 	// searched is how much of an unfinished line is known to hold no line end.
 	searched int
@@ -32,7 +31,7 @@ type Reader struct {
 	data     []byte
 }
 
-// NewReader reads from stream. An event's data may have limit bytes.
+// NewReader returns a Reader of stream that accepts up to limit bytes of data in an event.
 func NewReader(stream io.Reader, limit int) *Reader {
 	r := &Reader{lines: bufio.NewScanner(stream), limit: limit}
 	r.lines.Buffer(nil, limit+lineOverhead)
@@ -40,8 +39,8 @@ func NewReader(stream io.Reader, limit int) *Reader {
 	return r
 }
 
-// Next returns an event as soon as its last line has come. At the stream's end
-// it returns io.EOF, and drops an event that was not finished.
+// Next returns an event as soon as its last line arrives. At the end of the stream it returns io.EOF, and drops any
+// unfinished event.
 func (r *Reader) Next() (Event, error) {
 	var kind string
 	for r.data = r.data[:0]; r.lines.Scan(); r.begun = true {
@@ -75,7 +74,8 @@ func (r *Reader) Next() (Event, error) {
 // split ends a line at CR without waiting to see whether LF follows.
 func (r *Reader) split(data []byte, _ bool) (advance int, line []byte, err error) {
 	if r.afterCR && len(data) > 0 {
-		if r.afterCR = false; data[0] == '\n' {
+		r.afterCR = false
+		if data[0] == '\n' {
 			advance, data = 1, data[1:]
 		}
 	}

@@ -9,44 +9,45 @@ import (
 )
 
 // follows reports whether a response with this status and a Location is to be followed.
-func (k Keep) follows(status int) bool {
+func (o ReadOptions) follows(status int) bool {
 	switch status {
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther,
 		http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		return k.Follow
+		return o.FollowRedirects
 	}
 	return false
 }
 
-// room is how many bytes of r's body to keep, and whether more is an error.
-func (k Keep) room(r *Response) (bytes int, strict bool) {
+// bodyLimit returns how many bytes of r's body to keep, and whether a longer body is an error.
+func (o ReadOptions) limit(r *Response) (bytes int, strict bool) {
 	switch {
-	case !k.Body || r.Location != "":
-		return k.Sample, false
+	case !o.Body || r.Location != "":
+		return o.SampleBytes, false
 	case r.Encoding != "":
-		// Compression makes noise a little longer. The limit itself applies after decoding.
-		return k.Limit + k.Limit/8 + 1024, true
+		// Compression can make random data a little longer. The exact limit is applied after decoding.
+		return o.MaxBodyBytes + o.MaxBodyBytes/8 + 1024, true
 	}
-	return k.Limit, true
+	return o.MaxBodyBytes, true
 }
 
-// A copyBuffer is larger than a connection's own, so reads go straight into it.
+// A copyBuffer is larger than a connection's read buffer, so reads bypass that buffer.
 type copyBuffer [64 << 10]byte
 
 var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
-// consume reads r's body to its end. A negative length is unknown.
-func (r *Response) consume(body io.Reader, length int, keep Keep) error {
+// consume reads r's body to its end, and keeps as much as the options ask for. A negative length means unknown.
+func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
 	buffer := copyBuffers.Get().(*copyBuffer)
 	defer copyBuffers.Put(buffer)
-	room, strict := keep.room(r)
+	limit, strict := opts.limit(r)
 	var kept strings.Builder
 	for {
 		n, err := body.Read(buffer[:])
-		if r.Size += n; strict && r.Size > room {
-			return tooLarge(keep.Limit)
+		r.Size += n
+		if strict && r.Size > limit {
+			return bodyTooLargeError(opts.MaxBodyBytes)
 		}
-		kept.Write(buffer[:min(n, room-kept.Len())])
+		kept.Write(buffer[:min(n, limit-kept.Len())])
 		switch {
 		case errors.Is(err, io.EOF) && r.Size < length:
 			return io.ErrUnexpectedEOF

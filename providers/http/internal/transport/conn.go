@@ -4,98 +4,111 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
 const (
 	readBufferBytes = 4 << 10
-	// largeRequest is the size past which a write may have to wait for the server to read.
-	largeRequest = 64 << 10
+	// largeRequestBytes is the size past which a write may have to wait for the server to read.
+	largeRequestBytes = 64 << 10
 )
 
 // conn is an HTTP/1.1 connection, which carries one exchange at a time.
 type conn struct {
-	link
-	in   *input
+	dialedConn
+	in   *responseReader
 	used bool
-	// answering says that a byte has come since the last request was sent.
-	answering bool
+	// gotResponse says that a byte has arrived since the last request was sent.
+	gotResponse bool
 	// written receives the outcome of writing a large request. It is nil for a small one.
 	written chan error
 
-	// idleSince is the value of clock() when the last exchange ended. idled is the time from then to the start of the current one.
-	idleSince, idled time.Duration
-	// maxIdle follows from the timeout that the server has announced.
+	// idleSince is the value of clock() when the last exchange ended.
+	idleSince time.Duration
+	// idleFor is how long the connection had been idle when the current exchange began.
+	idleFor time.Duration
+	// maxIdle is derived from the timeout in the server's Keep-Alive header.
 	maxIdle time.Duration
 	prober
 }
 
-func newConn(l link) *conn {
-	c := &conn{link: l, maxIdle: forever}
-	c.borrowInput()
+func newConn(dialed dialedConn) *conn {
+	c := &conn{dialedConn: dialed, maxIdle: forever}
+	c.acquireReader()
 	return c
 }
 
-// inputs are lent to connections while they are in use, so that an idle one is small.
-var inputs = sync.Pool{New: func() any { return &input{Reader: bufio.NewReaderSize(nil, readBufferBytes)} }}
+// readerPool holds the read buffers. A connection has one only while in use, so that idle connections are small.
+var readerPool = sync.Pool{New: func() any { return &responseReader{Reader: bufio.NewReaderSize(nil, readBufferBytes)} }}
 
-func (c *conn) borrowInput() {
-	c.in, _ = inputs.Get().(*input)
+func (c *conn) acquireReader() {
+	c.in, _ = readerPool.Get().(*responseReader)
 	c.in.Reset(c.stream)
 }
 
-// returnInput follows an exchange that left nothing to read.
-func (c *conn) returnInput() {
+// releaseReader returns the read buffer to the pool. The buffer must hold no unread data.
+func (c *conn) releaseReader() {
 	c.in.Reset(nil)
-	inputs.Put(c.in)
+	readerPool.Put(c.in)
 	c.in = nil
 }
 
 // exchange sends a request and reads its response, and reports whether the connection can carry another.
-func (c *conn) exchange(ctx context.Context, req *Request, keep Keep, t *Timings) (resp Response, reusable bool, err error) {
-	unsent := c.send(req.Text)
-	if errors.Is(unsent, errStale) {
-		return Response{}, false, unsent
+func (c *conn) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, bool, error) {
+	sendErr := c.send(req.Text)
+	if errors.Is(sendErr, errStale) {
+		return Response{}, false, sendErr
 	}
-	// Even if the write failed, the server may have answered, say with 413, before it hung up.
-	resp, reusable, err = c.receive(ctx, req.Method, keep, t)
-	if err != nil && unsent != nil && !network.IsAlert(err) {
-		err = unsent
-	}
-	// Some servers write a 408 as they close an idle connection.
-	closed := !c.answering && network.IsClosed(err) || resp.Status == http.StatusRequestTimeout && !reusable
-	if closed {
-		waited := clock() - c.idleSince - c.idled
-		if closedForIdling(c.idled, waited) {
-			return Response{}, false, idleClose(waited)
+	// Even if the write failed, the server may have answered, say with 413, before it closed the connection.
+	resp, reusable, err := c.receive(ctx, req.Method, opts, t)
+	if err != nil || resp.Status == http.StatusRequestTimeout && !reusable {
+		if err := c.exchangeError(sendErr, err); err != nil {
+			return Response{}, false, err
 		}
 	}
-	if err != nil {
-		return Response{}, false, err
-	}
 	written := c.finishWriting(resp.Status)
-	if !written && !resp.Heard && resp.Status < http.StatusMultipleChoices && ctx.Err() != nil {
+	if !written && !resp.Streamed && resp.Status < http.StatusMultipleChoices && ctx.Err() != nil {
 		// The server accepted the request, and then stopped reading it.
 		return Response{}, false, ctx.Err()
 	}
 	if resp.Location == "" {
 		sdk.StopClock(ctx)
 	}
-	if keep.Headers {
+	if opts.Headers {
 		resp.Headers = c.in.headers()
 	}
-	return resp, reusable && written && unsent == nil, nil
+	return resp, reusable && written && sendErr == nil, nil
 }
 
-// send writes a request. It returns errStale, having written nothing, if the
-// server has closed the connection or spoken on it since the last response.
+// exchangeError returns the error of an exchange that got no response, or that got a 408 and a close, which is how
+// some servers end an idle connection. In that case receiveErr is nil, and so is the result if the 408 is a real
+// response.
+func (c *conn) exchangeError(sendErr, receiveErr error) error {
+	err := receiveErr
+	// A TLS alert, such as the refusal of a client certificate, says more than the failed write.
+	op, _ := errors.AsType[*net.OpError](receiveErr)
+	isAlert := op != nil && op.Op == "remote error"
+	if receiveErr != nil && sendErr != nil && !isAlert {
+		err = sendErr
+	}
+	closed := receiveErr == nil || !c.gotResponse && network.IsClosed(err)
+	waited := clock() - c.idleSince - c.idleFor
+	if closed && isIdleClose(c.idleFor, waited) {
+		return idleCloseError(waited)
+	}
+	return err
+}
+
+// send writes a request. It returns errStale without writing if the server has closed the connection, or sent data on
+// it, since the last response.
 func (c *conn) send(request []byte) error {
-	c.answering, c.written = false, nil
+	c.gotResponse, c.written = false, nil
 	if c.used {
 		return c.sendIfQuiet(request)
 	}
@@ -103,9 +116,9 @@ func (c *conn) send(request []byte) error {
 	return c.write(request)
 }
 
-// write leaves a large request to another goroutine, since a server may answer before it has read all of it.
+// write writes a large request on another goroutine, since a server may answer before it has read all of it.
 func (c *conn) write(request []byte) error {
-	if len(request) <= largeRequest {
+	if len(request) <= largeRequestBytes {
 		_, err := c.stream.Write(request)
 		return err
 	}
@@ -118,7 +131,7 @@ func (c *conn) write(request []byte) error {
 	return nil
 }
 
-// finishWriting reports whether the request is all written. It waits for that only if the server has accepted the request.
+// finishWriting reports whether the whole request was written. It waits only if the server accepted the request.
 func (c *conn) finishWriting(status int) bool {
 	if c.written == nil {
 		return true

@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// Encodings is the Accept-Encoding that names all that Decode undoes.
+// Encodings is the Accept-Encoding header that lists the encodings that Decode supports.
 const Encodings = "gzip, deflate, br, zstd"
 
 const (
@@ -30,12 +30,12 @@ const (
 // A decoder returns as much as it could decode of body, up to limit bytes.
 type decoder func(body string, limit int) (string, error)
 
-var readGzip = recycled(func() *gzipMembers { return new(gzipMembers) })
+var readGzip = pooledDecoder(func() *gzipMembers { return new(gzipMembers) })
 
 var decoders = map[string]decoder{
 	"gzip": gunzip, "x-gzip": gunzip, "deflate": inflate,
-	"br": recycled(func() *brotli.Reader { return brotli.NewReader(nil) }),
-	"zstd": recycled(func() *zstd.Decoder {
+	"br": pooledDecoder(func() *brotli.Reader { return brotli.NewReader(nil) }),
+	"zstd": pooledDecoder(func() *zstd.Decoder {
 		// Only a bad option fails. With a concurrency of one, there is no goroutine to close.
 		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		return d
@@ -45,15 +45,15 @@ var decoders = map[string]decoder{
 // Compressed reports whether Decode may return more than was sent.
 func (r *Response) Compressed() bool { return r.Encoding != "" && r.Body != "" }
 
-// Decode returns the body without its Content-Encoding; one that is unknown is
-// ignored, as in a browser. With an error, it returns what was decoded before it.
+// Decode returns the body with its Content-Encoding removed. Like a browser, it ignores an unknown encoding. On an
+// error, it also returns what was decoded so far.
 func (r *Response) Decode(limit int) (body string, err error) {
 	body = r.Body
 	if r.Compressed() {
 		body, err = decode(body, r.Encoding, limit+1)
 	}
 	if len(body) > limit {
-		return body, sdk.Kind(tooLarge(limit), "reply_too_large")
+		return body, sdk.Kind(bodyTooLargeError(limit), "reply_too_large")
 	}
 	return body, sdk.Kind(err, "bad_response")
 }
@@ -65,11 +65,12 @@ func decode(body, encoding string, limit int) (_ string, err error) {
 	}
 	for _, name := range slices.Backward(layers) {
 		name = strings.TrimSpace(name)
-		undo := decoders[name]
-		if undo == nil {
+		decompress := decoders[name]
+		if decompress == nil {
 			continue
 		}
-		if body, err = undo(body, limit); err != nil {
+		body, err = decompress(body, limit)
+		if err != nil {
 			return body, fmt.Errorf("the response's body is not valid %s, though its Content-Encoding says so", name)
 		}
 		if len(body) == limit {
@@ -84,8 +85,8 @@ type resetter interface {
 	Reset(io.Reader) error
 }
 
-// recycled spares each reply the cost of a decoder's tables and window.
-func recycled[R resetter](create func() R) decoder {
+// pooledDecoder reuses readers, to avoid allocating their tables and window for each response.
+func pooledDecoder[R resetter](create func() R) decoder {
 	readers := sync.Pool{New: func() any { return create() }}
 	return func(body string, limit int) (string, error) {
 		r := readers.Get().(R)
@@ -97,7 +98,7 @@ func recycled[R resetter](create func() R) decoder {
 	}
 }
 
-// gunzip also takes zlib's form, which some servers send as "gzip" and curl reads.
+// gunzip also accepts the zlib format, which some servers label "gzip" and curl accepts.
 func gunzip(body string, limit int) (string, error) {
 	text, err := readGzip(body, limit)
 	if errors.Is(err, gzip.ErrHeader) {
@@ -124,13 +125,14 @@ func (g *gzipMembers) Read(p []byte) (int, error) {
 	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
-	if noMember := g.Reset(g.from); noMember != nil {
+	err = g.Reset(g.from)
+	if err != nil { // there is no further member
 		return n, io.EOF
 	}
 	return n, nil
 }
 
-// inflate takes both forms that servers send as "deflate": zlib's, and bare.
+// inflate accepts both formats that servers label "deflate": zlib and raw deflate.
 func inflate(body string, limit int) (string, error) {
 	text, err := unzlib(body, limit)
 	if errors.Is(err, zlib.ErrHeader) {

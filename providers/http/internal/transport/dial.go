@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
 // Dialer makes connections. Its fields must not change once it is in use.
 type Dialer struct {
-	Names *network.Names
-	TLS   *tls.Config
+	TCP *roundrobin.Dialer
+	TLS *tls.Config
 	// Proxy is a host:port, or empty. ProxyAuthorization is a header's value, or empty.
 	Proxy, ProxyAuthorization string
 	HTTP2                     bool
@@ -27,35 +28,38 @@ type Dialer struct {
 	IdleTimeout time.Duration
 }
 
-// outlasted reports whether a connection has been idle for longer than the settings allow.
-func (d *Dialer) outlasted(idled time.Duration) bool {
-	return d.IdleTimeout > 0 && idled >= d.IdleTimeout
+// idleTooLong reports whether a connection has been idle for longer than IdleTimeout.
+func (d *Dialer) idleTooLong(idleFor time.Duration) bool {
+	return d.IdleTimeout > 0 && idleFor >= d.IdleTimeout
 }
 
-// Relays reports whether requests for o are addressed to the proxy, with a
-// whole URL and its credentials, rather than tunnelled through it.
-func (d *Dialer) Relays(o Origin) bool { return d.Proxy != "" && o.Scheme == "http" && !d.HTTP2 }
+// UsesForwardProxy reports whether requests for o are addressed to the proxy, with an absolute URL and the proxy's
+// credentials, rather than tunnelled through it.
+func (d *Dialer) UsesForwardProxy(o Origin) bool {
+	return d.Proxy != "" && o.Scheme == "http" && !d.HTTP2
+}
 
-// link is a connection that is ready for HTTP.
-type link struct {
+// dialedConn is a connection that is ready for HTTP: any tunnel and TLS handshake are complete.
+type dialedConn struct {
 	socket *net.TCPConn
 	stream net.Conn // the socket, or TLS over it
 }
 
 // Close closes the socket itself, since closing TLS writes and so may block.
-func (l *link) Close() error { return l.socket.Close() }
+func (dialed *dialedConn) Close() error { return dialed.socket.Close() }
 
-// dial returns a link only if the call may still be sent.
-func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (link, error) {
+// dial connects to an origin. It fails if, by then, the call may no longer be sent.
+func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, error) {
 	began := time.Now()
-	socket, err := d.reach(ctx, o)
+	socket, err := d.dialTCP(ctx, o)
 	if err != nil {
-		return link{}, err
+		return dialedConn{}, err
 	}
-	l, connected := link{socket, socket}, time.Now()
+	dialed, connected := dialedConn{socket, socket}, time.Now()
 	t.Connect += connected.Sub(began)
 	if o.Scheme == "https" {
-		if l.stream, err = d.secure(ctx, socket, o.Address); err == nil {
+		dialed.stream, err = d.handshakeTLS(ctx, socket, o.Address)
+		if err == nil {
 			t.TLS += time.Since(connected)
 		}
 	}
@@ -65,16 +69,16 @@ func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (link, error) {
 	if err != nil {
 		socket.Close()
 	}
-	return l, err
+	return dialed, err
 }
 
-func (d *Dialer) reach(ctx context.Context, o Origin) (*net.TCPConn, error) {
+func (d *Dialer) dialTCP(ctx context.Context, o Origin) (*net.TCPConn, error) {
 	if d.Proxy == "" {
 		socket, err := d.connect(ctx, o.Address)
 		return socket, classify(err, o.Address)
 	}
 	socket, err := d.connect(ctx, d.Proxy)
-	if err != nil || d.Relays(o) {
+	if err != nil || d.UsesForwardProxy(o) {
 		return socket, classify(err, "the proxy at "+d.Proxy)
 	}
 	if err := d.tunnel(ctx, socket, o.Address); err != nil {
@@ -84,12 +88,12 @@ func (d *Dialer) reach(ctx context.Context, o Origin) (*net.TCPConn, error) {
 	return socket, nil
 }
 
-// connect sends no keep-alive probes, which spares a connection four system calls.
+// connect disables TCP keep-alive probes, which saves four system calls per connection.
 func (d *Dialer) connect(ctx context.Context, address string) (*net.TCPConn, error) {
-	return d.Names.Dial(ctx, net.Dialer{KeepAlive: -1}, address)
+	return d.TCP.Dial(ctx, net.Dialer{KeepAlive: -1}, address)
 }
 
-// tunnel has the proxy connect the socket to address.
+// tunnel asks the proxy to connect the socket to address, with a CONNECT request.
 func (d *Dialer) tunnel(ctx context.Context, socket *net.TCPConn, address string) error {
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	request := "CONNECT " + address + " HTTP/1.1\r\nHost: " + address + "\r\n"
@@ -99,7 +103,7 @@ func (d *Dialer) tunnel(ctx context.Context, socket *net.TCPConn, address string
 	if _, err := io.WriteString(socket, request+"\r\n"); err != nil {
 		return classify(err, "the proxy at "+d.Proxy)
 	}
-	answer := input{Reader: bufio.NewReader(oneByte{socket})}
+	answer := responseReader{Reader: bufio.NewReader(oneByteReader{socket})}
 	s, err := answer.readHead()
 	switch {
 	case err != nil:
@@ -112,22 +116,23 @@ func (d *Dialer) tunnel(ctx context.Context, socket *net.TCPConn, address string
 	return nil
 }
 
-// oneByte keeps a buffer from reading past the proxy's answer: an HTTP/2 server may speak first.
-type oneByte struct{ from io.Reader }
+// oneByteReader keeps a buffer from reading past the proxy's response, since an HTTP/2 server may send first.
+type oneByteReader struct{ from io.Reader }
 
-func (r oneByte) Read(p []byte) (int, error) { return r.from.Read(p[:min(len(p), 1)]) }
+func (r oneByteReader) Read(p []byte) (int, error) { return r.from.Read(p[:min(len(p), 1)]) }
 
-func (d *Dialer) secure(ctx context.Context, socket net.Conn, address string) (net.Conn, error) {
+func (d *Dialer) handshakeTLS(ctx context.Context, socket net.Conn, address string) (net.Conn, error) {
 	config := d.TLS.Clone()
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(address)
 	}
-	if config.NextProtos = []string{"http/1.1"}; d.HTTP2 {
+	config.NextProtos = []string{"http/1.1"}
+	if d.HTTP2 {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
 	stream := tls.Client(socket, config)
 	if err := stream.HandshakeContext(ctx); err != nil {
-		return nil, network.HandshakeFailure(err, address)
+		return nil, network.ClassifyHandshake(err, address)
 	}
 	if d.HTTP2 && stream.ConnectionState().NegotiatedProtocol != "h2" {
 		return nil, sdk.Kind(fmt.Errorf("%s does not offer HTTP/2; set http2 = false", address), "http2")

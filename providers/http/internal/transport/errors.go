@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
 var (
@@ -15,24 +15,24 @@ var (
 	errHeadersTooLarge = fmt.Errorf("the headers are over the limit of %d KiB", maxHeaderBytes>>10)
 )
 
-// tooLarge is a body over the limit that it holds.
-type tooLarge int
+// bodyTooLargeError is the error for a body over the limit. Its value is the limit in bytes.
+type bodyTooLargeError int
 
-func (limit tooLarge) Error() string {
+func (limit bodyTooLargeError) Error() string {
 	return fmt.Sprintf("the body is over the limit of %d bytes; raise max_reply_bytes, or read neither result.body nor result.json", int(limit))
 }
 
 func isTooLarge(err error) bool {
-	_, body := errors.AsType[tooLarge](err)
+	_, body := errors.AsType[bodyTooLargeError](err)
 	return body || errors.Is(err, errHeadersTooLarge)
 }
 
-// classify gives an error of the network or of the response its kind.
+// classify attaches an error kind to a network or protocol error. It leaves alone the errors that Pool handles.
 func classify(err error, address string) error {
 	if err == nil {
 		return nil
 	}
-	_, idle := errors.AsType[idleClose](err)
+	_, idle := errors.AsType[idleCloseError](err)
 	switch {
 	case idle || errors.Is(err, errStale):
 		return err
@@ -41,7 +41,7 @@ func classify(err error, address string) error {
 	case errors.Is(err, errBadLength):
 		return sdk.Kind(fmt.Errorf("the response from %s cannot be read: %w", address, err), "bad_response")
 	case isTooLarge(err):
-		return sdk.Kind(fmt.Errorf("%s: %w", address, network.Cause(err)), "reply_too_large")
+		return sdk.Kind(fmt.Errorf("%s: %w", address, err), "reply_too_large")
 	}
-	return network.Failure(err, address)
+	return network.Classify(err, address)
 }

@@ -8,73 +8,74 @@ import (
 	"time"
 )
 
-// These stand for the length of a body that has none stated.
+// These values replace the length of a body that has no Content-Length.
 const (
 	chunked    = -1
 	untilClose = -2
 )
 
-// framing is what a response's headers say of its body's end and of the connection (RFC 9112, 6.3 and 9.3).
+// framing is what a response's headers say about where its body ends, and about reusing the connection (RFC 9112, 6.3
+// and 9.3).
 type framing struct {
-	// stated is the Content-Length, or untilClose.
-	stated    int
-	badLength bool
-	chunked   bool
+	// contentLength is the value of that header, or untilClose.
+	contentLength int
+	badLength     bool
+	chunked       bool
 	// codings are the other transfer codings, joined with commas.
 	codings          string
 	close, keepAlive bool
-	// timeout is how long the server keeps an idle connection open, if announced is set.
-	timeout   time.Duration
-	announced bool
+	// timeout is how long the server keeps an idle connection open. It is valid if hasTimeout is set.
+	timeout    time.Duration
+	hasTimeout bool
 }
 
-// note takes in one header.
-func (f *framing) note(name, value []byte) {
+// addHeader updates f from one header.
+func (f *framing) addHeader(name, value []byte) {
 	switch {
-	case is(name, "Content-Length"):
-		f.noteLength(value)
-	case is(name, "Transfer-Encoding"):
-		f.noteCodings(value)
-	case is(name, "Connection"), is(name, "Proxy-Connection"):
-		for option := range members(value) {
-			f.close = f.close || is(option, "close")
-			f.keepAlive = f.keepAlive || is(option, "keep-alive")
+	case equalFold(name, "Content-Length"):
+		f.parseLength(value)
+	case equalFold(name, "Transfer-Encoding"):
+		f.parseCodings(value)
+	case equalFold(name, "Connection"), equalFold(name, "Proxy-Connection"):
+		for option := range splitList(value) {
+			f.close = f.close || equalFold(option, "close")
+			f.keepAlive = f.keepAlive || equalFold(option, "keep-alive")
 		}
-	case is(name, "Keep-Alive"):
-		f.noteTimeout(value)
+	case equalFold(name, "Keep-Alive"):
+		f.parseTimeout(value)
 	}
 }
 
-// noteLength accepts a length that is repeated, but not two that differ.
-func (f *framing) noteLength(value []byte) {
-	for member := range members(value) {
+// parseLength accepts a repeated length, but not two different ones.
+func (f *framing) parseLength(value []byte) {
+	for member := range splitList(value) {
 		length, err := strconv.Atoi(string(member))
-		if err != nil || length < 0 || f.stated != untilClose && f.stated != length {
+		if err != nil || length < 0 || f.contentLength != untilClose && f.contentLength != length {
 			f.badLength = true
 		}
-		f.stated = length
+		f.contentLength = length
 	}
 }
 
-func (f *framing) noteCodings(value []byte) {
-	for coding := range members(value) {
-		if is(coding, "chunked") {
+func (f *framing) parseCodings(value []byte) {
+	for coding := range splitList(value) {
+		if equalFold(coding, "chunked") {
 			f.chunked = true
-		} else if len(coding) > 0 && !is(coding, "identity") {
-			f.codings = join(f.codings, string(coding))
+		} else if len(coding) > 0 && !equalFold(coding, "identity") {
+			f.codings = joinList(f.codings, string(coding))
 		}
 	}
 }
 
-func (f *framing) noteTimeout(value []byte) {
-	for parameter := range members(value) {
+func (f *framing) parseTimeout(value []byte) {
+	for parameter := range splitList(value) {
 		name, number, _ := bytes.Cut(parameter, []byte("="))
-		if !is(trim(name), "timeout") {
+		if !equalFold(trim(name), "timeout") {
 			continue
 		}
 		seconds, err := strconv.ParseUint(string(bytes.Trim(number, " \t\"")), 10, 31)
 		if err == nil {
-			f.timeout, f.announced = time.Duration(seconds)*time.Second, true
+			f.timeout, f.hasTimeout = time.Duration(seconds)*time.Second, true
 		}
 	}
 }
@@ -87,23 +88,23 @@ func (f *framing) length() (int, error) {
 	case f.badLength:
 		return 0, errBadLength
 	}
-	return f.stated, nil
+	return f.contentLength, nil
 }
 
-// persists reports whether the server keeps the connection open after the response.
-func (f *framing) persists(s status) bool { return !f.close && (f.keepAlive || !s.http10) }
+// keepsAlive reports whether the server keeps the connection open after the response.
+func (f *framing) keepsAlive(s statusLine) bool { return !f.close && (f.keepAlive || !s.http10) }
 
-func join(list, member string) string {
+func joinList(list, member string) string {
 	if list == "" {
 		return member
 	}
 	return list + "," + member
 }
 
-// chunkedBody reads a chunked body, and its trailers at the end. The reader of net/http
-// refuses a space before an extension and a bare line feed, which browsers and curl accept.
+// chunkedBody reads a chunked body and its trailers. net/http's reader is not used because it refuses a space before an
+// extension and a bare line feed, which browsers and curl accept.
 type chunkedBody struct {
-	in *input
+	in *responseReader
 	// left counts the bytes of the current chunk that are still to be read.
 	left  uint64
 	begun bool

@@ -14,8 +14,8 @@ import (
 
 // parse reads a response, and returns its status and body.
 func parse(t *testing.T, from io.Reader) (Response, error) {
-	c := &conn{in: &input{Reader: bufio.NewReader(from)}}
-	resp, _, err := c.receive(t.Context(), http.MethodGet, Keep{Body: true, Limit: 1 << 20}, new(Timings))
+	c := &conn{in: &responseReader{Reader: bufio.NewReader(from)}}
+	resp, _, err := c.receive(t.Context(), http.MethodGet, ReadOptions{Body: true, MaxBodyBytes: 1 << 20}, new(Timings))
 	return resp, err
 }
 
@@ -61,10 +61,10 @@ func readsDifferently(r *http.Response, text string) bool {
 func TestWhatCountsAsAnIdleClose(t *testing.T) {
 	const ms = time.Millisecond
 	for _, c := range []struct {
-		idled, waited time.Duration
-		want          bool
+		idleFor, waited time.Duration
+		want            bool
 	}{{249 * ms, 0, false}, {250 * ms, 0, true}, {time.Minute, time.Second, true}, {time.Minute, 1001 * ms, false}} {
-		if got := closedForIdling(c.idled, c.waited); got != c.want {
+		if got := isIdleClose(c.idleFor, c.waited); got != c.want {
 			t.Errorf("%+v gave %v", c, got)
 		}
 	}

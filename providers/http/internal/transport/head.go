@@ -10,49 +10,50 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// The parsers of net/http and fasthttp refuse or misread heads that browsers and curl read.
-// net/textproto takes most of them, but would add a tenth to the CPU of a request.
+// This file parses a response's head: its status line and headers. The parsers of net/http and fasthttp refuse or
+// misread heads that browsers and curl accept. net/textproto accepts most of them, but would add a tenth to the CPU
+// cost of a request.
 
 const maxHeaderBytes = httptext.MaxHeaderBytes
 
-// input is what a connection reads with.
-type input struct {
+// responseReader is a connection's read buffer, with the state of the parser.
+type responseReader struct {
 	*bufio.Reader
-	// text holds the headers of the last head, and lines says where each is in it.
+	// text holds the headers of the last head, and lines the position of each header in text.
 	text  []byte
 	lines []span
-	// contentType is the last one that was kept.
+	// contentType is the last Content-Type that was returned; see intern.
 	contentType string
 }
 
 type span struct{ start, end int }
 
-// status is a response's first line.
-type status struct {
+// statusLine is a response's first line.
+type statusLine struct {
 	code   int
 	http10 bool
 }
 
 // readHead reads a status line and the header lines after it.
-func (in *input) readHead() (status, error) {
+func (in *responseReader) readHead() (statusLine, error) {
 	err := in.skipEmptyLines()
 	if err != nil {
-		return status{}, err
+		return statusLine{}, err
 	}
 	in.text, err = in.appendLine(in.text[:0])
 	if err != nil {
-		return status{}, err
+		return statusLine{}, err
 	}
 	s, err := parseStatus(in.text)
 	if err != nil {
-		return status{}, err
+		return statusLine{}, err
 	}
 	return s, in.readFields()
 }
 
-// skipEmptyLines passes the line end that some servers add to a body. It
-// refuses another protocol at its first byte, since no line end may ever come.
-func (in *input) skipEmptyLines() error {
+// skipEmptyLines skips the line ending that some servers add after a body. It rejects another protocol at its first
+// byte, since a line ending may never arrive.
+func (in *responseReader) skipEmptyLines() error {
 	for range maxHeaderBytes {
 		next, err := in.Peek(1)
 		if err != nil {
@@ -71,7 +72,7 @@ func (in *input) skipEmptyLines() error {
 }
 
 // appendLine appends a line without its end, which is a line feed with or without a carriage return.
-func (in *input) appendLine(dst []byte) ([]byte, error) {
+func (in *responseReader) appendLine(dst []byte) ([]byte, error) {
 	start := len(dst)
 	for {
 		piece, err := in.ReadSlice('\n')
@@ -89,8 +90,9 @@ func (in *input) appendLine(dst []byte) ([]byte, error) {
 	}
 }
 
-// readFields reads lines up to an empty one. It copies all that is buffered at once, which is quicker than a line at a time.
-func (in *input) readFields() error {
+// readFields reads header lines up to an empty line. It copies the whole buffer at once, which is faster than copying
+// each line.
+func (in *responseReader) readFields() error {
 	in.text, in.lines = in.text[:0], in.lines[:0]
 	for start, searched := 0, 0; ; {
 		length := bytes.IndexByte(in.text[searched:], '\n')
@@ -111,8 +113,8 @@ func (in *input) readFields() error {
 	}
 }
 
-// copyBuffered passes over what has been copied to text, and copies what comes next.
-func (in *input) copyBuffered() error {
+// copyBuffered discards the buffered bytes that are in text already, and appends the next ones to text.
+func (in *responseReader) copyBuffered() error {
 	if len(in.text) > maxHeaderBytes {
 		return errHeadersTooLarge
 	}
@@ -129,8 +131,8 @@ func (in *input) copyBuffered() error {
 	return nil
 }
 
-// addLine notes a line of text. One that starts with a space or a tab continues the line before it.
-func (in *input) addLine(start, end int) {
+// addLine records the position of a header line. A line that starts with a space or a tab continues the previous one.
+func (in *responseReader) addLine(start, end int) {
 	folded := len(in.lines) > 0 && (in.text[start] == ' ' || in.text[start] == '\t')
 	if !folded {
 		in.lines = append(in.lines, span{start, end})
@@ -143,8 +145,8 @@ func (in *input) addLine(start, end int) {
 	last.end = end
 }
 
-// endFields leaves in the reader what text has from end on, which is the start of the body.
-func (in *input) endFields(end int) error {
+// endFields consumes the head, which ends at text[end], and leaves the start of the body in the read buffer.
+func (in *responseReader) endFields(end int) error {
 	_, _ = in.Discard(in.Buffered() - len(in.text[end:]))
 	switch {
 	case end > maxHeaderBytes:
@@ -165,11 +167,11 @@ func trimLineEnd(line []byte) []byte {
 }
 
 // parseStatus reads "HTTP/1.1 200 OK". The reason is optional, and any version but 1.0 is read as 1.1.
-func parseStatus(line []byte) (status, error) {
+func parseStatus(line []byte) (statusLine, error) {
 	const prefix = "HTTP/"
 	version, rest, _ := bytes.Cut(line, []byte(" "))
-	if len(version) <= len(prefix) || !is(version[:len(prefix)], prefix) {
-		return status{}, errMalformed
+	if len(version) <= len(prefix) || !equalFold(version[:len(prefix)], prefix) {
+		return statusLine{}, errMalformed
 	}
 	code := 0
 	for _, digit := range trim(rest) {
@@ -179,13 +181,13 @@ func parseStatus(line []byte) (status, error) {
 		code = 10*code + int(digit-'0')
 	}
 	if code < 100 || code > 999 {
-		return status{}, errMalformed
+		return statusLine{}, errMalformed
 	}
-	return status{code: code, http10: string(version[len(prefix):]) == "1.0"}, nil
+	return statusLine{code: code, http10: string(version[len(prefix):]) == "1.0"}, nil
 }
 
-// fields yields the name and the value of each header of the last head. A line with no name is skipped, as in a browser.
-func (in *input) fields() iter.Seq2[[]byte, []byte] {
+// fields yields the name and value of each header of the last head. Like a browser, it skips a line with no name.
+func (in *responseReader) fields() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		for _, s := range in.lines {
 			line := in.text[s.start:s.end]
@@ -197,16 +199,16 @@ func (in *input) fields() iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// headers returns those of the last head.
-func (in *input) headers() (all []Field) {
+// headers returns a copy of the last head's headers, with lower-case names.
+func (in *responseReader) headers() (all []Field) {
 	for name, value := range in.fields() {
 		all = append(all, Field{string(bytes.ToLower(name)), string(value)})
 	}
 	return all
 }
 
-// members yields the parts of a header's value that commas separate.
-func members(value []byte) iter.Seq[[]byte] {
+// splitList yields the comma-separated parts of a header's value.
+func splitList(value []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for more := true; more; {
 			var member []byte
@@ -218,8 +220,8 @@ func members(value []byte) iter.Seq[[]byte] {
 	}
 }
 
-// is compares without regard to case.
-func is(text []byte, word string) bool {
+// equalFold compares text and word, ignoring case.
+func equalFold(text []byte, word string) bool {
 	return len(text) == len(word) && (string(text) == word || bytes.EqualFold(text, []byte(word)))
 }
 

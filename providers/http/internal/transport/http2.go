@@ -19,58 +19,41 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// maxOffers is how often a request is offered to a server that does not take it up.
-const maxOffers = 5
+// maxAttempts is how often a request is sent to a server that does not process it.
+const maxAttempts = 5
 
-func (m *multiplexer) exchange(ctx context.Context, req *Request, keep Keep, t *Timings) (Response, error) {
-	resp, err := m.offer(ctx, req, keep, t)
-	closed, idle := errors.AsType[idleClose](err)
-	if !idle {
-		return resp, err
-	}
-	if !idempotent(req.Method) {
-		return Response{}, closed.failure(m.origin.Address)
-	}
-	closed.count(t)
-	resp, err = m.offer(ctx, req, keep, t)
-	if _, again := errors.AsType[idleClose](err); again || errors.Is(err, sdk.ErrNotSent) {
-		err = closed.failure(m.origin.Address)
-	}
-	return resp, err
-}
-
-// offer sends a request, and again for as long as the server has certainly not processed it.
-func (m *multiplexer) offer(ctx context.Context, req *Request, keep Keep, t *Timings) (Response, error) {
-	for offers := 1; ; offers++ {
+// exchange sends a request and reads its response. It tries again if the server has certainly not processed it.
+func (m *multiplexer) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
+	for attempt := 1; ; attempt++ {
 		c, err := m.reserve(ctx, t)
 		if err != nil {
 			return Response{}, err
 		}
 		var written atomic.Bool
-		watch := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { written.Store(true) }})
-		answer, err := c.RoundTrip(req.forHTTP2(m.origin).WithContext(watch))
+		traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { written.Store(true) }})
+		answer, err := c.RoundTrip(req.forHTTP2(m.origin).WithContext(traced))
 		if err == nil {
 			t.FirstByte = sdk.Elapsed(ctx)
-			c.woke.Store(nil)
-			resp, err := m.receive(ctx, answer, keep)
+			c.resumed.Store(nil)
+			resp, err := m.receive(ctx, answer, opts)
 			answer.Body.Close()
-			c.noteUse()
+			c.markUsed()
 			return resp, classifyHTTP2(err, m.origin.Address)
 		}
-		c.noteUse()
-		if ctx.Err() == nil && offers < maxOffers && (!written.Load() || unprocessed(err)) {
+		c.markUsed()
+		if ctx.Err() == nil && attempt < maxAttempts && (!written.Load() || isUnprocessed(err)) {
 			continue
 		}
-		if closed, idle := c.idleClose(err); idle {
+		if closed, idle := c.asIdleClose(err); idle {
 			return Response{}, closed
 		}
 		return Response{}, classifyHTTP2(err, m.origin.Address)
 	}
 }
 
-// unprocessed reports whether the server has said that it did nothing with the
-// request, as it does routinely when it retires a connection (RFC 9113, 8.7).
-func unprocessed(err error) bool {
+// isUnprocessed reports whether the server has said that it did not process the request, as it routinely does when it
+// retires a connection (RFC 9113, 8.7).
+func isUnprocessed(err error) bool {
 	if reset, ok := errors.AsType[http2.StreamError](err); ok {
 		return reset.Code == http2.ErrCodeRefusedStream
 	}
@@ -87,7 +70,7 @@ func (r *Request) forHTTP2(o Origin) *http.Request {
 			out.Host = f.Value
 		}
 	}
-	// An opaque URL is sent as it is, where a path would be escaped again.
+	// net/http sends an opaque URL unchanged, whereas it would escape a path again.
 	out.URL = &url.URL{Scheme: o.Scheme, Host: out.Host, Opaque: "//" + out.Host + r.Target}
 	if r.Body != "" {
 		out.Body, out.ContentLength = io.NopCloser(strings.NewReader(r.Body)), int64(len(r.Body))
@@ -95,7 +78,7 @@ func (r *Request) forHTTP2(o Origin) *http.Request {
 	return out
 }
 
-func (m *multiplexer) receive(ctx context.Context, from *http.Response, keep Keep) (Response, error) {
+func (m *multiplexer) receive(ctx context.Context, from *http.Response, opts ReadOptions) (Response, error) {
 	r := Response{
 		Status: from.StatusCode, Cookies: from.Header["Set-Cookie"],
 		Encoding: strings.Join(from.Header["Content-Encoding"], ","),
@@ -103,21 +86,23 @@ func (m *multiplexer) receive(ctx context.Context, from *http.Response, keep Kee
 	if types := from.Header["Content-Type"]; len(types) > 0 {
 		r.ContentType = types[len(types)-1]
 	}
-	if keep.follows(r.Status) {
+	if opts.follows(r.Status) {
 		r.Location = from.Header.Get("Location")
 	}
-	if r.Heard = keep.listens(&r); r.Heard {
+	r.Streamed = opts.streams(&r)
+	if r.Streamed {
 		r.Headers = fieldsOf(from.Header)
-		keep.Listen(r, &liveBody{from: from.Body, classify: func(err error) error { return classifyHTTP2(err, m.origin.Address) }})
+		classifyErr := func(err error) error { return classifyHTTP2(err, m.origin.Address) }
+		opts.Stream(r, &streamedBody{from: from.Body, classify: classifyErr})
 		return r, nil
 	}
-	if err := r.consume(from.Body, untilClose, keep); err != nil {
+	if err := r.consume(from.Body, untilClose, opts); err != nil {
 		return Response{}, err
 	}
 	if r.Location == "" {
 		sdk.StopClock(ctx)
 	}
-	if keep.Headers {
+	if opts.Headers {
 		r.Headers = fieldsOf(from.Header)
 	}
 	return r, nil
@@ -132,12 +117,12 @@ func fieldsOf(h http.Header) (all []Field) {
 	return all
 }
 
-// classifyHTTP2 drops net/http's own text, which may quote the request or the server.
+// classifyHTTP2 is classify for HTTP/2. It drops net/http's message, which may quote the request or the server.
 func classifyHTTP2(err error, address string) error {
-	_, network := errors.AsType[*net.OpError](err)
+	_, isNetwork := errors.AsType[*net.OpError](err)
 	reset, wasReset := errors.AsType[http2.StreamError](err)
 	switch {
-	case err == nil || network || isTooLarge(err) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+	case err == nil || isNetwork || isTooLarge(err) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
 		return classify(err, address)
 	case strings.Contains(err.Error(), "response header list larger"):
 		return classify(errHeadersTooLarge, address)

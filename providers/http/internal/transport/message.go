@@ -1,6 +1,6 @@
-// Package transport exchanges HTTP messages with servers, over HTTP/1.1 or
-// HTTP/2. It repeats a request that may have been processed only if that is idempotent
-// and met the close of an idle connection. It gives up on a request the moment that its call ends.
+// Package transport exchanges HTTP messages with servers, over HTTP/1.1 or HTTP/2. A request that the server may have
+// processed is sent again only if it is idempotent and crossed the close of an idle connection. A request is abandoned
+// as soon as its call ends.
 package transport
 
 import (
@@ -11,7 +11,7 @@ import (
 // Origin is where a request goes.
 type Origin struct {
 	Scheme string
-	// Host is as a URL has it, and Address is always host:port, in lower case.
+	// Host is as written in the URL. Address is always host:port, in lower case.
 	Host, Address string
 }
 
@@ -30,34 +30,34 @@ type Request struct {
 	Method string
 	// Target is the path and query.
 	Target string
-	// Text is the whole request, which HTTP/1.1 needs.
+	// Text is the serialised request, for HTTP/1.1.
 	Text []byte
-	// Fields and Body are what HTTP/2 needs.
+	// Fields and Body are for HTTP/2, and for traces.
 	Fields []Field
 	Body   string
-	// Last says that the request asks for its connection to be closed.
-	Last bool
+	// Close says that the request has the header "Connection: close".
+	Close bool
 }
 
-// Keep says which parts of a response are wanted. The rest is read and dropped.
-type Keep struct {
+// ReadOptions say which parts of a response are wanted. The rest is read and dropped.
+type ReadOptions struct {
 	Headers, Body bool
-	// Limit is the most bytes that a wanted body may have, once decoded.
-	Limit int
-	// Sample is how many bytes to keep of a body that is not wanted.
-	Sample int
-	// Follow says that a redirect will be followed, so that its body is not
-	// wanted and the service time goes on.
-	Follow bool
-	// Listen, if set, is given a 2xx response with all its headers, and reads as
-	// much of the body as it likes. The body's errors are its own to report.
-	Listen func(head Response, body io.Reader)
+	// MaxBodyBytes is the limit on a wanted body, after decoding.
+	MaxBodyBytes int
+	// SampleBytes is how much to keep of a body that is not wanted, for a trace.
+	SampleBytes int
+	// FollowRedirects says that the caller follows a redirect. A redirect's body is then not wanted, and the service clock
+	// keeps running.
+	FollowRedirects bool
+	// Stream, if set, is called with a 2xx response and all its headers. It may read as much of the body as it wants, and
+	// must report read errors itself.
+	Stream func(head Response, body io.Reader)
 }
 
 // Response is the status, and the parts that were kept.
 type Response struct {
 	Status int
-	// Headers are by lower-case name, in the order that they came within one name.
+	// Headers have lower-case names. Headers of the same name are in the order received.
 	Headers []Field
 	// Cookies holds each Set-Cookie header.
 	Cookies []string
@@ -68,8 +68,8 @@ type Response struct {
 	Size           int
 	// ContentType is set if any of the body is kept.
 	ContentType string
-	// Heard says that the response went to Keep.Listen.
-	Heard bool
+	// Streamed says that the response was passed to ReadOptions.Stream.
+	Streamed bool
 }
 
 // Timings are the parts of a call that are timed, over all of its exchanges.
@@ -78,6 +78,6 @@ type Timings struct {
 	Connect, TLS time.Duration
 	// FirstByte runs from the start of the call to that of the last response.
 	FirstByte time.Duration
-	// Resend sums the waits on idle connections that closed, after which the request was sent again.
+	// Resend is the total time lost on idle connections that closed, for requests that were then sent again.
 	Resend time.Duration
 }

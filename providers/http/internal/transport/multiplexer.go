@@ -11,75 +11,76 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
-// multiplexer holds the HTTP/2 connections to one origin. It opens another only
-// when those that it has carry all the streams that the server allows.
+// multiplexer holds the HTTP/2 connections to one origin. It opens another only when the existing ones carry as many
+// streams as the server allows.
 //
 // http.Transport's own pool is not used, as it may send a request twice.
 type multiplexer struct {
-	dialer *Dialer
-	origin Origin
-	turn   chan struct{} // held by the one call that is finding a stream
-	freed  chan struct{} // tells that call that a stream or a connection has ended
-	stalls atomic.Uint64 // odd while that call waits because of MaxConnections
+	dialer    *Dialer
+	origin    Origin
+	reserving chan struct{} // a lock, held by the one call that is reserving a stream
+	freed     chan struct{} // wakes that call when a stream or a connection ends
+	stalls    atomic.Uint64 // a sequence number, odd while that call waits because of MaxConnections
 
 	mu     sync.Mutex
-	conns  []*sharedConn
+	conns  []*http2Conn
 	closed bool
 }
 
-// sharedConn is an HTTP/2 connection. Its times are by clock.
-type sharedConn struct {
+// http2Conn is an HTTP/2 connection. Its times are values of clock().
+type http2Conn struct {
 	*http.ClientConn
 	lastUsed atomic.Int64
-	// woke is set from when the connection is taken up after idling until the server answers on it.
-	woke atomic.Pointer[waking]
+	// resumed is set from when the connection is used after being idle until the server answers on it.
+	resumed atomic.Pointer[resumption]
 }
 
-// waking is when an idle connection was taken up, and how long it had been idle.
-type waking struct{ at, idled time.Duration }
+// resumption records when an idle connection was used again, and how long it had been idle.
+type resumption struct{ at, idleFor time.Duration }
 
-func (c *sharedConn) noteUse() { c.lastUsed.Store(int64(clock())) }
+func (c *http2Conn) markUsed() { c.lastUsed.Store(int64(clock())) }
 
-// wake notes that a connection without streams is being taken up, and returns how long it has been idle.
-func (c *sharedConn) wake() time.Duration {
+// resume records that a connection without streams is about to be used, and returns how long it has been idle.
+func (c *http2Conn) resume() time.Duration {
 	now := clock()
-	idled := now - time.Duration(c.lastUsed.Load())
-	if idled >= leastIdle {
-		c.woke.Store(&waking{now, idled})
+	idleFor := now - time.Duration(c.lastUsed.Load())
+	if idleFor >= minIdle {
+		c.resumed.Store(&resumption{now, idleFor})
 	}
-	return idled
+	return idleFor
 }
 
-// idleClose reports whether a request failed because the server was closing the connection for idling.
-func (c *sharedConn) idleClose(err error) (idleClose, bool) {
-	w := c.woke.Load()
+// asIdleClose reports whether a request failed because the server was closing the connection as idle.
+func (c *http2Conn) asIdleClose(err error) (idleCloseError, bool) {
+	w := c.resumed.Load()
 	if w == nil || !network.IsClosed(err) {
 		return 0, false
 	}
 	waited := clock() - w.at
-	return idleClose(waited), closedForIdling(w.idled, waited)
+	return idleCloseError(waited), isIdleClose(w.idleFor, waited)
 }
 
 func newMultiplexer(d *Dialer, o Origin) *multiplexer {
-	return &multiplexer{dialer: d, origin: o, turn: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+	return &multiplexer{dialer: d, origin: o, reserving: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
 }
 
-// reserve returns a connection with a stream set aside, first come first served.
-func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*sharedConn, error) {
+// reserve returns a connection with a stream reserved. Calls are served in order of arrival.
+func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*http2Conn, error) {
 	began, stalls := time.Now(), m.stalls.Load()
-	err := m.awaitTurn(ctx)
-	var c *sharedConn
+	err := m.lockReserving(ctx)
+	var c *http2Conn
 	if err == nil {
-		defer func() { <-m.turn }()
-		c, err = m.awaitRoom(ctx)
+		defer func() { <-m.reserving }()
+		c, err = m.awaitStream(ctx)
 	}
 	if stalls%2 == 1 || stalls != m.stalls.Load() {
 		sdk.Queued(ctx, time.Since(began))
 	}
-	if err = errors.Join(sdk.Ready(ctx), err); err != nil {
+	err = errors.Join(sdk.Ready(ctx), err)
+	if err != nil {
 		if c != nil {
 			c.Release()
 		}
@@ -91,19 +92,19 @@ func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*sharedConn, err
 	return m.open(ctx, t)
 }
 
-func (m *multiplexer) awaitTurn(ctx context.Context) error {
+func (m *multiplexer) lockReserving(ctx context.Context) error {
 	select {
-	case m.turn <- struct{}{}:
+	case m.reserving <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// awaitRoom reserves a stream, or returns nil when a connection may be opened.
-func (m *multiplexer) awaitRoom(ctx context.Context) (*sharedConn, error) {
+// awaitStream reserves a stream on an existing connection, or returns nil once a new connection may be opened.
+func (m *multiplexer) awaitStream(ctx context.Context) (*http2Conn, error) {
 	for ctx.Err() == nil {
-		c, open := m.find()
+		c, open := m.tryReserve()
 		if limit := m.dialer.MaxConnections; c != nil || limit == 0 || open < limit {
 			return c, nil
 		}
@@ -117,22 +118,24 @@ func (m *multiplexer) awaitRoom(ctx context.Context) (*sharedConn, error) {
 	return nil, ctx.Err()
 }
 
-// find reserves a stream if it can, and drops the spent connections that it passes.
-func (m *multiplexer) find() (found *sharedConn, open int) {
+// tryReserve reserves a stream if it can, and removes the unusable connections that it comes across.
+func (m *multiplexer) tryReserve() (found *http2Conn, open int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.conns = slices.DeleteFunc(m.conns, func(c *sharedConn) bool {
+	m.conns = slices.DeleteFunc(m.conns, func(c *http2Conn) bool {
 		if found != nil {
 			return false
 		}
 		idle := c.InFlight() == 0
-		idled := time.Duration(0)
+		idleFor := time.Duration(0)
 		if idle {
-			idled = c.wake()
+			idleFor = c.resume()
 		}
-		if !m.dialer.outlasted(idled) && c.Reserve() == nil {
-			found = c
-			return false
+		if !m.dialer.idleTooLong(idleFor) {
+			if err := c.Reserve(); err == nil {
+				found = c
+				return false
+			}
 		}
 		if idle {
 			go c.Close()
@@ -144,9 +147,9 @@ func (m *multiplexer) find() (found *sharedConn, open int) {
 
 type streamKey struct{}
 
-// framer speaks HTTP/2 on the stream that comes in its context, which is
-// encrypted already if it needs to be.
-var framer = sync.OnceValue(func() *http.Transport {
+// http2Transport speaks HTTP/2 on the connection that is passed in the context. It is set to unencrypted HTTP/2,
+// because that connection already has TLS if it needs it.
+var http2Transport = sync.OnceValue(func() *http.Transport {
 	t := &http.Transport{
 		Protocols:              new(http.Protocols),
 		DisableCompression:     true,
@@ -159,25 +162,25 @@ var framer = sync.OnceValue(func() *http.Transport {
 	return t
 })
 
-func (m *multiplexer) open(ctx context.Context, t *Timings) (*sharedConn, error) {
-	l, err := m.dialer.dial(ctx, m.origin, t)
+func (m *multiplexer) open(ctx context.Context, t *Timings) (*http2Conn, error) {
+	dialed, err := m.dialer.dial(ctx, m.origin, t)
 	if err != nil {
 		return nil, err
 	}
-	opened, err := framer().NewClientConn(context.WithValue(ctx, streamKey{}, l.stream), "http", m.origin.Address)
+	opened, err := http2Transport().NewClientConn(context.WithValue(ctx, streamKey{}, dialed.stream), "http", m.origin.Address)
 	if err != nil {
-		l.Close()
+		dialed.Close()
 		return nil, classifyHTTP2(err, m.origin.Address)
 	}
-	c := &sharedConn{ClientConn: opened}
-	c.noteUse()
+	c := &http2Conn{ClientConn: opened}
+	c.markUsed()
 	c.SetStateHook(m.signal)
-	// This fails only if the connection has, and then the request gives the cause.
+	// This fails only if the connection has failed, and then the request reports the cause.
 	_ = c.Reserve()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
-		l.Close()
+		dialed.Close()
 	}
 	m.conns = append(m.conns, c)
 	return c, nil
@@ -190,7 +193,7 @@ func (m *multiplexer) signal(*http.ClientConn) {
 	}
 }
 
-// close cuts off what is out, as it is called only when those calls have been cancelled.
+// close also aborts the requests in flight. It is called only after their calls have been cancelled.
 func (m *multiplexer) close() {
 	m.mu.Lock()
 	conns := m.conns

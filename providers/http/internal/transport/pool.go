@@ -32,54 +32,63 @@ func newPool(d *Dialer, o Origin) *Pool {
 }
 
 // Exchange sends a request and reads its response, within the call that ctx belongs to.
-func (p *Pool) Exchange(ctx context.Context, req *Request, keep Keep, t *Timings) (Response, error) {
-	if p.http2 != nil {
-		return p.http2.exchange(ctx, req, keep, t)
-	}
+func (p *Pool) Exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (resp Response, err error) {
 	if p.slots != nil {
 		if err := p.acquire(ctx); err != nil {
 			return Response{}, err
 		}
 		defer func() { <-p.slots }()
 	}
-	for {
-		c, err := p.connection(ctx, t)
-		if err != nil {
-			return Response{}, err
-		}
-		resp, err := p.exchangeOn(ctx, c, req, keep, t)
-		if err == nil {
-			return resp, nil
-		}
-		if closed, ok := errors.AsType[idleClose](err); ok {
-			return p.resend(ctx, closed, req, keep, t)
-		}
-		if !errors.Is(err, errStale) {
-			return resp, err
-		}
-		// Nothing was written, so to go on to another connection is not a retry.
+	if p.http2 != nil {
+		resp, err = p.http2.exchange(ctx, req, opts, t)
+	} else {
+		resp, err = p.exchangeHTTP1(ctx, req, opts, t)
 	}
-}
-
-// resend sends an idempotent request once more. It takes a new connection, since the other idle ones are older still.
-func (p *Pool) resend(ctx context.Context, closed idleClose, req *Request, keep Keep, t *Timings) (Response, error) {
-	if !idempotent(req.Method) {
-		return Response{}, closed.failure(p.origin.Address)
-	}
-	var resp Response
-	l, err := p.dialer.dial(ctx, p.origin, t)
-	if err == nil {
-		closed.count(t)
-		resp, err = p.exchangeOn(ctx, newConn(l), req, keep, t)
-	}
-	if errors.Is(err, sdk.ErrNotSent) {
-		// The first request did leave the machine.
-		err = closed.failure(p.origin.Address)
+	if closed, ok := errors.AsType[idleCloseError](err); ok {
+		return p.resend(ctx, closed, req, opts, t)
 	}
 	return resp, err
 }
 
-// acquire waits for a slot, first come first served.
+// exchangeHTTP1 moves on to another connection if one proves to be stale. That is not a retry, as nothing was written.
+func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
+	for {
+		c, err := p.getConn(ctx, t)
+		if err != nil {
+			return Response{}, err
+		}
+		resp, err := p.exchangeOn(ctx, c, req, opts, t)
+		if err == nil || !errors.Is(err, errStale) {
+			return resp, err
+		}
+	}
+}
+
+// resend handles a request that crossed the close of an idle connection. If it is idempotent, it is sent once more.
+func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts ReadOptions, t *Timings) (resp Response, err error) {
+	if !isIdempotent(req.Method) {
+		return Response{}, closed.final(p.origin.Address)
+	}
+	if p.http2 != nil {
+		closed.recordResend(t)
+		resp, err = p.http2.exchange(ctx, req, opts, t)
+	} else {
+		// Use a new connection, since the other idle ones are older still.
+		var dialed dialedConn
+		dialed, err = p.dialer.dial(ctx, p.origin, t)
+		if err == nil {
+			closed.recordResend(t)
+			resp, err = p.exchangeOn(ctx, newConn(dialed), req, opts, t)
+		}
+	}
+	// ErrNotSent would be wrong, because the first request did leave the machine.
+	if _, again := errors.AsType[idleCloseError](err); again || errors.Is(err, sdk.ErrNotSent) {
+		err = closed.final(p.origin.Address)
+	}
+	return resp, err
+}
+
+// acquire waits for a slot. Calls are served in order of arrival.
 func (p *Pool) acquire(ctx context.Context) error {
 	select {
 	case p.slots <- struct{}{}:
@@ -100,38 +109,40 @@ func (p *Pool) acquire(ctx context.Context) error {
 	return err
 }
 
-// connection returns the idle connection that was used last, or a new one. It closes those that have been idle too long.
-func (p *Pool) connection(ctx context.Context, t *Timings) (*conn, error) {
-	for c := p.take(); c != nil; c = p.take() {
-		c.idled = clock() - c.idleSince
-		if c.idled < c.maxIdle && !p.dialer.outlasted(c.idled) {
-			c.borrowInput()
+// getConn returns the most recently used idle connection, or a new one. It closes any that have been idle too long.
+func (p *Pool) getConn(ctx context.Context, t *Timings) (*conn, error) {
+	for c := p.takeIdle(); c != nil; c = p.takeIdle() {
+		c.idleFor = clock() - c.idleSince
+		if c.idleFor < c.maxIdle && !p.dialer.idleTooLong(c.idleFor) {
+			c.acquireReader()
 			return c, nil
 		}
 		c.Close()
 	}
-	l, err := p.dialer.dial(ctx, p.origin, t)
+	dialed, err := p.dialer.dial(ctx, p.origin, t)
 	if err != nil {
 		return nil, err
 	}
-	return newConn(l), nil
+	return newConn(dialed), nil
 }
 
-// exchangeOn carries out an exchange, and then keeps the connection or closes it.
-func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, keep Keep, t *Timings) (Response, error) {
-	if ended := sdk.CloseOnCancel(ctx, c); ended != nil {
+// exchangeOn performs an exchange on c, and then returns c to the pool or closes it.
+func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts ReadOptions, t *Timings) (Response, error) {
+	if err := sdk.CloseOnCancel(ctx, c); err != nil {
 		c.Close()
-		return Response{}, errors.Join(sdk.Ready(ctx), ended)
+		return Response{}, errors.Join(sdk.Ready(ctx), err)
 	}
-	resp, reusable, err := c.exchange(ctx, req, keep, t)
-	ended := sdk.CloseOnCancel(ctx, nil)
-	if ended != nil || !reusable || req.Last || !p.put(c) {
+	resp, reusable, err := c.exchange(ctx, req, opts, t)
+	cancelErr := sdk.CloseOnCancel(ctx, nil)
+	if cancelErr == nil && reusable && !req.Close {
+		p.putIdle(c)
+	} else {
 		c.Close()
 	}
 	return resp, classify(err, p.origin.Address)
 }
 
-func (p *Pool) take() *conn {
+func (p *Pool) takeIdle() *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	last := len(p.idle) - 1
@@ -143,15 +154,17 @@ func (p *Pool) take() *conn {
 	return c
 }
 
-func (p *Pool) put(c *conn) bool {
-	c.returnInput()
+// putIdle keeps c for another exchange, or closes it if the pool is closed.
+func (p *Pool) putIdle(c *conn) {
+	c.releaseReader()
 	c.idleSince = clock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.closed {
+	if p.closed {
+		c.Close()
+	} else {
 		p.idle = append(p.idle, c)
 	}
-	return !p.closed
 }
 
 // close closes the idle connections now, and the others when their exchange ends.
@@ -186,7 +199,8 @@ func (s *Pools) For(o Origin) *Pool {
 	defer s.mu.Unlock()
 	p := s.pools[o]
 	if p == nil {
-		if p = newPool(s.dialer, o); s.closed {
+		p = newPool(s.dialer, o)
+		if s.closed {
 			p.close()
 		}
 		s.pools[o] = p
@@ -194,7 +208,7 @@ func (s *Pools) For(o Origin) *Pool {
 	return p
 }
 
-// Close leaves no connection open, once the exchanges that are out have ended.
+// Close closes every connection. A connection in use is closed when its exchange ends.
 func (s *Pools) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

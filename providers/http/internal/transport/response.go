@@ -9,13 +9,13 @@ import (
 )
 
 // receive reads the response to a request, and reports whether the connection can carry another.
-func (c *conn) receive(ctx context.Context, method string, keep Keep, t *Timings) (resp Response, reusable bool, err error) {
+func (c *conn) receive(ctx context.Context, method string, opts ReadOptions, t *Timings) (resp Response, reusable bool, err error) {
 	s, err := c.finalHead(ctx, t)
 	if err != nil {
 		return Response{}, false, err
 	}
 	resp.Status = s.code
-	f := c.in.interpret(&resp, keep)
+	f := c.in.extractHeaders(&resp, opts)
 	length := 0
 	if hasBody(method, s.code) {
 		length, err = f.length()
@@ -24,26 +24,27 @@ func (c *conn) receive(ctx context.Context, method string, keep Keep, t *Timings
 		return Response{}, false, err
 	}
 	whole := true
-	resp.Heard = keep.listens(&resp)
-	if resp.Heard {
-		whole = c.listen(resp, length, keep)
-	} else if err := c.in.readBody(&resp, length, keep); err != nil {
+	resp.Streamed = opts.streams(&resp)
+	if resp.Streamed {
+		whole = c.streamBody(resp, length, opts)
+	} else if err := c.in.readBody(&resp, length, opts); err != nil {
 		return Response{}, false, err
 	}
-	if f.announced {
+	if f.hasTimeout {
 		c.maxIdle = maxIdleFor(f.timeout)
 	}
-	reusable = whole && f.persists(s) && length != untilClose && s.code != http.StatusSwitchingProtocols && c.in.Buffered() == 0
+	reusable = whole && f.keepsAlive(s) && length != untilClose && s.code != http.StatusSwitchingProtocols && c.in.Buffered() == 0
 	return resp, reusable, nil
 }
 
-// finalHead reads heads up to one that is not interim, as 103 Early Hints is.
-func (c *conn) finalHead(ctx context.Context, t *Timings) (status, error) {
+// finalHead skips interim responses, such as 103 Early Hints, and returns the status of the final one.
+func (c *conn) finalHead(ctx context.Context, t *Timings) (statusLine, error) {
 	for {
 		if _, err := c.in.Peek(1); err != nil {
-			return status{}, err
+			return statusLine{}, err
 		}
-		c.answering, t.FirstByte = true, sdk.Elapsed(ctx)
+		c.gotResponse = true
+		t.FirstByte = sdk.Elapsed(ctx)
 		s, err := c.in.readHead()
 		if err != nil || s.code >= http.StatusOK || s.code == http.StatusSwitchingProtocols {
 			return s, err
@@ -55,32 +56,32 @@ func hasBody(method string, status int) bool {
 	return method != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
 }
 
-// interpret copies into r the headers of the last head that decide what happens next, and returns its framing.
-func (in *input) interpret(r *Response, keep Keep) framing {
-	f := framing{stated: untilClose}
-	follows, reads := keep.follows(r.Status), keep.Body || keep.Sample > 0 || keep.Listen != nil
+// extractHeaders copies into r the headers of the last head that the caller acts on, and returns the framing.
+func (in *responseReader) extractHeaders(r *Response, opts ReadOptions) framing {
+	f := framing{contentLength: untilClose}
+	follows, reads := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.Stream != nil
 	for name, value := range in.fields() {
 		switch {
-		case is(name, "Set-Cookie"):
+		case equalFold(name, "Set-Cookie"):
 			r.Cookies = append(r.Cookies, string(value))
-		case follows && r.Location == "" && is(name, "Location"):
+		case follows && r.Location == "" && equalFold(name, "Location"):
 			r.Location = string(value)
-		case reads && is(name, "Content-Encoding"):
-			r.Encoding = join(r.Encoding, string(value))
-		case reads && is(name, "Content-Type"):
+		case reads && equalFold(name, "Content-Encoding"):
+			r.Encoding = joinList(r.Encoding, string(value))
+		case reads && equalFold(name, "Content-Type"):
 			r.ContentType = in.intern(value)
 		default:
-			f.note(name, value)
+			f.addHeader(name, value)
 		}
 	}
 	if f.codings != "" {
-		r.Encoding = join(r.Encoding, f.codings)
+		r.Encoding = joinList(r.Encoding, f.codings)
 	}
 	return f
 }
 
-// intern returns a Content-Type as a string. It is mostly the same as the last, which spares an allocation.
-func (in *input) intern(contentType []byte) string {
+// intern returns a Content-Type as a string. It usually equals the previous one, which saves an allocation.
+func (in *responseReader) intern(contentType []byte) string {
 	if in.contentType != string(contentType) {
 		in.contentType = string(contentType)
 	}
@@ -88,7 +89,7 @@ func (in *input) intern(contentType []byte) string {
 }
 
 // body returns a reader of the body that follows the last head.
-func (in *input) body(length int) io.Reader {
+func (in *responseReader) body(length int) io.Reader {
 	switch length {
 	case untilClose:
 		return in
@@ -98,17 +99,17 @@ func (in *input) body(length int) io.Reader {
 	return io.LimitReader(in, int64(length))
 }
 
-func (in *input) readBody(r *Response, length int, keep Keep) error {
-	room, strict := keep.room(r)
-	if strict && length > room {
-		return tooLarge(keep.Limit)
+func (in *responseReader) readBody(r *Response, length int, opts ReadOptions) error {
+	limit, strict := opts.limit(r)
+	if strict && length > limit {
+		return bodyTooLargeError(opts.MaxBodyBytes)
 	}
 	if length < 0 || length > in.Buffered() {
-		return r.consume(in.body(length), length, keep)
+		return r.consume(in.body(length), length, opts)
 	}
-	// The usual case: the body came with the headers, and neither step can fail.
+	// The usual case: the body arrived with the headers, so neither Peek nor Discard can fail.
 	body, _ := in.Peek(length)
 	_, _ = in.Discard(length)
-	r.Body, r.Size = string(body[:min(length, room)]), length
+	r.Body, r.Size = string(body[:min(length, limit)]), length
 	return nil
 }

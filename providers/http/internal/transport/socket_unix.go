@@ -4,7 +4,7 @@ package transport
 
 import "syscall"
 
-// prober is the state of sendIfQuiet, kept so that it allocates nothing.
+// prober is the state of sendIfQuiet. It is part of conn, so that a probe allocates nothing.
 type prober struct {
 	raw     syscall.RawConn
 	step    func(fd uintptr) bool
@@ -13,9 +13,9 @@ type prober struct {
 	scratch [1]byte
 }
 
-// sendIfQuiet checks the connection at no cost. To wait for a response, Go
-// would first try a read that finds nothing; made before the write, that same
-// read shows whether the server has hung up.
+// sendIfQuiet writes a request unless the server has closed the connection or sent data on it. The check costs no extra
+// system call. Before waiting for a response, Go always tries one read, which finds nothing. Made before the write,
+// that same read shows whether the connection is stale.
 func (c *conn) sendIfQuiet(request []byte) (err error) {
 	if c.raw == nil {
 		if c.raw, err = c.socket.SyscallConn(); err != nil {
@@ -30,10 +30,11 @@ func (c *conn) sendIfQuiet(request []byte) (err error) {
 	return c.err
 }
 
-// probeThenWrite is called at once, and again when the socket is readable if it returns false.
+// probeThenWrite is the callback of RawConn.Read. If it returns false, it is called again when the socket is readable.
 func (c *conn) probeThenWrite(fd uintptr) (done bool) {
 	request := c.request
-	if c.request = nil; request == nil {
+	c.request = nil
+	if request == nil {
 		return true
 	}
 	if _, err := syscall.Read(int(fd), c.scratch[:]); err != syscall.EAGAIN {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A probe here has to wait, so it is kept for connections that have been idle.
+// On Windows a probe has to wait, so only connections that have been idle are probed.
 const (
 	probeAfter = 100 * time.Millisecond
 	probeFor   = 100 * time.Microsecond

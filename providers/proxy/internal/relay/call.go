@@ -20,93 +20,103 @@ const (
 	maxWaiting = 10_000
 	// maxReadAhead is the largest body that is kept in memory during a delay.
 	maxReadAhead = 16 << 10
-	// bodyTime is how long a call that is failed at once has for sending what its digest takes.
-	bodyTime = 250 * time.Millisecond
+	// bodyTimeout is how long the proxy waits for the body of a call that it fails at once.
+	bodyTimeout = 250 * time.Millisecond
 
-	// faultHeader marks an injected answer, and troubleHeader one that the proxy gave for lack of a real one.
-	faultHeader   = "X-Simload-Fault"
-	troubleHeader = "X-Simload-Proxy-Error"
+	// faultHeader marks an injected response. proxyErrorHeader marks an error of the proxy or the upstream.
+	faultHeader      = "X-Simload-Fault"
+	proxyErrorHeader = "X-Simload-Proxy-Error"
 )
 
-// call is one request on its way through the proxy.
-type call struct {
-	w    http.ResponseWriter
-	req  *http.Request
-	body *body
-	grpc bool
-	run  string
-	// folded is empty until path has been called.
-	folded string
+// proxiedCall is one request on its way through the proxy.
+type proxiedCall struct {
+	w     http.ResponseWriter
+	req   *http.Request
+	body  *digestBody
+	grpc  bool
+	runID string
+	// normalizedPath caches the result of path.
+	normalizedPath string
 
-	// These are zero outside a case.
-	occurrence, place int
-	journal           *journal
+	// These are zero outside a fault case. occurrence counts calls of the same method and path, from 1. logIndex is the
+	// call's position in the journal.
+	occurrence, logIndex int
+	journal              *journal
 
 	status        int
-	injected      kind
+	injected      faultKind
 	gaveUp        bool
 	upstreamError string
 }
 
-func (c *call) path() string {
-	if c.folded == "" {
-		if c.folded = clip(cmp.Or(c.req.URL.EscapedPath(), "/")); !c.grpc {
-			c.folded = fold(c.folded)
+func (c *proxiedCall) path() string {
+	if c.normalizedPath == "" {
+		c.normalizedPath = clip(cmp.Or(c.req.URL.EscapedPath(), "/"))
+		if !c.grpc {
+			c.normalizedPath = normalizePath(c.normalizedPath)
 		}
 	}
-	return c.folded
+	return c.normalizedPath
 }
 
-// clip copies text, so that the log does not keep a whole request alive.
-func clip(text string) string { return strings.Clone(text[:min(len(text), maxPath)]) }
+// clip truncates and copies text, so that the log does not keep a whole request in memory.
+func clip(text string) string { return strings.Clone(text[:min(len(text), maxPathBytes)]) }
 
+// ServeHTTP counts and logs a call, injects a fault if a rule matches, and otherwise forwards it.
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	c := &call{w: w, req: req, run: req.Header.Get(httptext.RunHeader), grpc: isGRPC(req)}
-	c.body = newBody(req, c.grpc)
-	if r.tally.calls.Add(1); c.run != "" {
-		r.tally.marked.Add(1)
+	c := &proxiedCall{w: w, req: req, runID: req.Header.Get(httptext.RunHeader), grpc: isGRPC(req)}
+	c.body = newDigestBody(req, c.grpc)
+	r.counters.calls.Add(1)
+	if c.runID != "" {
+		r.counters.marked.Add(1)
 	}
-	if j := r.current.Load(); j != nil {
+	if j := r.journal.Load(); j != nil {
 		j.add(c)
 	}
 	if req.ProtoMajor == 1 {
-		r.kept.Store(connOf(req), false)
+		r.http1Conns.Store(connOf(req), false)
 	}
 	defer r.finish(c)
-	if r.open.Add(1) > maxOpen {
-		r.tally.overflowed.Add(1)
-		w.Header().Set(troubleHeader, "overloaded")
-		c.answer(http.StatusServiceUnavailable, codes.Unavailable, fmt.Sprintf("simload's proxy for %s has %d calls open already", r.Name, maxOpen))
+	open := r.open.Add(1)
+	if open > maxOpen {
+		r.counters.overflowed.Add(1)
+		w.Header().Set(proxyErrorHeader, "overloaded")
+		c.respond(http.StatusServiceUnavailable, codes.Unavailable, fmt.Sprintf("simload's proxy for %s has %d calls open already", r.Name, maxOpen))
 		return
 	}
-	if rule := r.rules.pick(c); rule == nil || r.inject(c, rule) {
-		r.pass(c)
+	forward := true
+	if rule := r.rules.pick(c); rule != nil {
+		forward = r.inject(c, rule)
+	}
+	if forward {
+		r.forward(c)
 	}
 }
 
-func (r *Relay) finish(c *call) {
+func (r *Relay) finish(c *proxiedCall) {
 	r.open.Add(-1)
 	if c.upstreamError != "" {
-		r.tally.upstreamFailed(c.upstreamError)
+		r.counters.addUpstreamError(c.upstreamError)
 	}
-	c.note(true)
+	c.updateLog(true)
 }
 
-// inject reports whether the call is still to be passed on.
-func (r *Relay) inject(c *call, rule *liveRule) (pass bool) {
+// inject applies a rule's fault, and reports whether the call must still be forwarded.
+func (r *Relay) inject(c *proxiedCall, rule *activeRule) (forward bool) {
 	waits := rule.Kind == kindDelay || rule.Kind == kindTimeout && rule.Hold
 	if waits {
 		defer r.waiting.Add(-1)
-		if waits = r.waiting.Add(1) <= maxWaiting; !waits {
-			r.tally.overflowed.Add(1)
+		waits = r.waiting.Add(1) <= maxWaiting
+		if !waits {
+			r.counters.overflowed.Add(1)
 		}
 	}
 	if rule.Kind == kindDelay && !waits {
 		return true
 	}
 	c.injected = rule.Kind
-	r.tally.injected(rule.ID)
-	c.note(false)
+	r.counters.addInjected(rule.ID)
+	c.updateLog(false)
 	if rule.Kind == kindDelay {
 		return c.delay(rule)
 	}
@@ -121,33 +131,33 @@ func (r *Relay) inject(c *call, rule *liveRule) (pass bool) {
 	return false
 }
 
-func (c *call) fail(rule *liveRule, message string) {
+func (c *proxiedCall) fail(rule *activeRule, message string) {
 	c.w.Header().Set(faultHeader, string(rule.Kind))
 	switch rule.Kind {
 	case kindReset:
 		c.reset()
 	case kindTimeout:
-		c.answer(http.StatusGatewayTimeout, codes.DeadlineExceeded, message)
+		c.respond(http.StatusGatewayTimeout, codes.DeadlineExceeded, message)
 	case kindOpenCircuit:
 		c.w.Header().Set("X-Envoy-Overloaded", "true")
-		c.answer(http.StatusServiceUnavailable, codes.Unavailable, message)
+		c.respond(http.StatusServiceUnavailable, codes.Unavailable, message)
 	default:
-		c.answer(cmp.Or(rule.Status, http.StatusInternalServerError), codes.Internal, message)
+		c.respond(cmp.Or(rule.Status, http.StatusInternalServerError), codes.Internal, message)
 	}
 }
 
-// delay reports whether the caller is still there.
-func (c *call) delay(rule *liveRule) bool {
-	over, cancel := context.WithTimeout(rule.lifted, rule.Delay)
+// delay waits for the rule's delay, and reports whether the caller is still connected.
+func (c *proxiedCall) delay(rule *activeRule) bool {
+	over, cancel := context.WithTimeout(rule.ctx, rule.Delay)
 	defer cancel()
-	// Over HTTP/1, a caller is seen to leave only once its body has been read.
+	// Over HTTP/1, the server notices that a caller has left only after the body has been read.
 	if size := c.req.ContentLength; c.req.ProtoMajor == 1 && size > 0 && size <= maxReadAhead {
 		whole := make([]byte, size)
 		if _, err := io.ReadFull(c.body, whole); err != nil {
 			c.gaveUp = true
 			return false
 		}
-		c.body.ReadCloser, c.body.wanted = io.NopCloser(bytes.NewReader(whole)), 0
+		c.body.ReadCloser, c.body.remaining = io.NopCloser(bytes.NewReader(whole)), 0
 	}
 	select {
 	case <-over.Done():
@@ -158,28 +168,28 @@ func (c *call) delay(rule *liveRule) bool {
 	return !c.gaveUp
 }
 
-// hold waits until the caller gives up or the rule is lifted.
-func (c *call) hold(rule *liveRule) {
-	c.discard(rule.lifted, func() bool { _, ended := c.body.progress(); return ended })
-	c.note(false)
+// hold waits until the caller gives up or the rule ends.
+func (c *proxiedCall) hold(rule *activeRule) {
+	c.discard(rule.ctx, c.body.isEnded)
+	c.updateLog(false)
 	select {
-	case <-rule.lifted.Done():
+	case <-rule.ctx.Done():
 	case <-c.req.Context().Done():
-		c.gaveUp = rule.lifted.Err() == nil
+		c.gaveUp = rule.ctx.Err() == nil
 	}
 }
 
-// finishDigest gives a call that is not passed on the digest that it would have had.
-func (c *call) finishDigest() {
+// finishDigest reads enough of a call that is not forwarded to give it the digest that it would have had.
+func (c *proxiedCall) finishDigest() {
 	if c.journal != nil {
-		limit, cancel := context.WithTimeout(context.Background(), bodyTime)
+		limit, cancel := context.WithTimeout(context.Background(), bodyTimeout)
 		defer cancel()
-		c.discard(limit, func() bool { digested, _ := c.body.progress(); return digested })
+		c.discard(limit, c.body.isDigested)
 	}
 }
 
-// discard reads the body until it has had enough, or limit ends.
-func (c *call) discard(limit context.Context, enough func() bool) {
+// discard reads and drops the body until enough returns true or limit is done.
+func (c *proxiedCall) discard(limit context.Context, enough func() bool) {
 	if enough() {
 		return
 	}
@@ -188,42 +198,44 @@ func (c *call) discard(limit context.Context, enough func() bool) {
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now())
 		close(interrupted)
 	})
-	scrap := make([]byte, 4<<10)
+	buffer := make([]byte, 4<<10)
 	for err := error(nil); err == nil && !enough(); {
-		_, err = c.body.Read(scrap)
+		_, err = c.body.Read(buffer)
 	}
-	if !stop() {
+	inTime := stop()
+	if !inTime {
 		<-interrupted
 		c.closeAfter()
 	}
 }
 
 // closeAfter makes this call the last on an HTTP/1 connection.
-func (c *call) closeAfter() {
+func (c *proxiedCall) closeAfter() {
 	if c.req.ProtoMajor == 1 {
 		c.w.Header().Set("Connection", "close")
 	}
 }
 
-// limitReuse comes before each answer. See begin for why a case reuses no connection.
-func (c *call) limitReuse() {
-	if _, ended := c.body.progress(); c.occurrence > 0 || !ended {
+// limitReuse closes the connection after the response if the body is unread, or during a fault case (see
+// Relay.begin). Call it before each response.
+func (c *proxiedCall) limitReuse() {
+	if c.occurrence > 0 || !c.body.isEnded() {
 		c.closeAfter()
 	}
 }
 
-// answer is the proxy's own, in the caller's protocol.
-func (c *call) answer(status int, code codes.Code, message string) {
+// respond writes a response from the proxy itself, in the caller's protocol.
+func (c *proxiedCall) respond(status int, code codes.Code, message string) {
 	if c.grpc {
 		c.status = statusOf(code)
-		answerGRPC(c.w, code, message)
+		respondGRPC(c.w, code, message)
 		return
 	}
-	// Closing on a body that has not been read would reset the connection under the answer.
+	// Closing with an unread body would reset the connection, and the caller could lose the response.
 	if size := c.req.ContentLength; c.injected != "" && c.req.ProtoMajor == 1 && size != 0 {
-		limit, cancel := context.WithTimeout(context.Background(), bodyTime)
+		limit, cancel := context.WithTimeout(context.Background(), bodyTimeout)
 		defer cancel()
-		c.discard(limit, func() bool { _, ended := c.body.progress(); return ended })
+		c.discard(limit, c.body.isEnded)
 	}
 	c.status = status
 	c.limitReuse()
@@ -231,7 +243,7 @@ func (c *call) answer(status int, code codes.Code, message string) {
 }
 
 // reset ends the call with a TCP RST, or over HTTP/2 with RST_STREAM. It does not return.
-func (c *call) reset() {
+func (c *proxiedCall) reset() {
 	if c.req.ProtoMajor == 1 {
 		_ = connOf(c.req).SetLinger(0)
 	}

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// maxPath bounds what a call's name takes in the log.
-const maxPath = 256
+// maxPathBytes bounds the length of a path, method or run id in the log.
+const maxPathBytes = 256
 
 var (
 	apiVersion = regexp.MustCompile(`^[vV]\d{1,3}(\.\d+)*([a-z]+\d*)?$`)
@@ -19,9 +19,9 @@ var (
 	idWord = regexp.MustCompile(`^(\d+|[0-9A-Fa-f]{8,}|(\D*\d){4}.*)$`)
 )
 
-// fold replaces the segments of an escaped path that look like ids, so that
-// a call has the same name whichever user or record it is about.
-func fold(path string) string {
+// normalizePath replaces the segments of an escaped path that look like ids with "{id}", so that a call has the same
+// name whichever user or record it is about.
+func normalizePath(path string) string {
 	segments := strings.Split(path, "/")
 	for i, segment := range segments {
 		end := suffix.FindString(segment)
@@ -40,12 +40,12 @@ func isID(segment string) bool {
 		return false
 	}
 	for _, w := range word.FindAllString(escape.ReplaceAllString(segment, " "), -1) {
-		if idWord.MatchString(w) || len(w) >= tokenLength && strings.ContainsAny(w, "0123456789") && !readable.MatchString(w) {
+		if idWord.MatchString(w) || len(w) >= tokenLength && strings.ContainsAny(w, "0123456789") && !camelCase.MatchString(w) {
 			return true
 		}
 	}
 	return false
 }
 
-// readable is words in camel case with at most one number, such as getOauth2AccessToken or listPaymentsV2.
-var readable = regexp.MustCompile(`^([A-Z]?[a-z]{2,})*V?\d{0,3}([A-Z]?[a-z]{2,})*$`)
+// camelCase matches words with at most one number among them, such as getOauth2AccessToken or listPaymentsV2.
+var camelCase = regexp.MustCompile(`^([A-Z]?[a-z]{2,})*V?\d{0,3}([A-Z]?[a-z]{2,})*$`)

@@ -10,11 +10,11 @@ import (
 // FuzzCallNames holds that folding keeps a path's shape, is settled at once, and hides an id wherever one is put.
 func FuzzCallNames(f *testing.F) {
 	fuzztest.Run(f, 500, []string{"/v2/users/42.json", "/a%40b.example/getOauth2Token:cancel", "/x/0f8fad5b-d9cb-469f-a165-70867728950e//"}, func(t *testing.T, path string) {
-		name := fold(path)
-		if strings.Count(name, "/") != strings.Count(path, "/") || fold(name) != name {
-			t.Fatalf("named %q, and then %q", name, fold(name))
+		name := normalizePath(path)
+		if strings.Count(name, "/") != strings.Count(path, "/") || normalizePath(name) != name {
+			t.Fatalf("named %q, and then %q", name, normalizePath(name))
 		}
-		if got, want := fold(path+"/7/"+path), name+"/{id}/"+name; got != want {
+		if got, want := normalizePath(path+"/7/"+path), name+"/{id}/"+name; got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})

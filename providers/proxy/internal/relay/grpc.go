@@ -10,21 +10,21 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// isGRPC leaves out gRPC-Web, whose clients take an HTTP status.
+// isGRPC is false for gRPC-Web, whose clients expect an HTTP status.
 func isGRPC(req *http.Request) bool {
 	rest, ok := strings.CutPrefix(req.Header.Get("Content-Type"), "application/grpc")
 	return ok && req.ProtoMajor == 2 && !strings.HasPrefix(rest, "-")
 }
 
-// answerGRPC sends a response of trailers only.
-func answerGRPC(w http.ResponseWriter, code codes.Code, message string) {
+// respondGRPC sends a response of trailers only.
+func respondGRPC(w http.ResponseWriter, code codes.Code, message string) {
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Grpc-Status", strconv.Itoa(int(code)))
 	w.Header().Set("Grpc-Message", url.PathEscape(message))
 	w.WriteHeader(http.StatusOK)
 }
 
-// grpcStatus is the HTTP status that stands for the code of a response that has been read to its end.
+// grpcStatus returns the HTTP equivalent of a response's gRPC status. The response must have been read to its end.
 func grpcStatus(res *http.Response) int {
 	code, err := strconv.ParseUint(cmp.Or(res.Trailer.Get("Grpc-Status"), res.Header.Get("Grpc-Status")), 10, 32)
 	if err != nil {
@@ -33,7 +33,7 @@ func grpcStatus(res *http.Response) int {
 	return statusOf(codes.Code(code))
 }
 
-// statuses follows google/rpc/code.proto. The codes that it leaves out are 500.
+// statuses follows google/rpc/code.proto. All other codes map to 500.
 var statuses = map[codes.Code]int{
 	codes.OK: 200, codes.Canceled: 499, codes.InvalidArgument: 400, codes.DeadlineExceeded: 504, codes.NotFound: 404,
 	codes.AlreadyExists: 409, codes.PermissionDenied: 403, codes.ResourceExhausted: 429, codes.FailedPrecondition: 400,

@@ -12,24 +12,24 @@ import (
 const (
 	maxEntries = 10_000
 	maxRuleIDs = 1000
-	// settleTime covers the moment between a caller having its answer and the handler noting that.
+	// settleTime covers the moment between a caller receiving its response and the handler logging that.
 	settleTime = 20 * time.Millisecond
 )
 
-// entry is the provider's side of model.ProxiedCall.
+// entry is one call in the log. Package proxyctl decodes it into a type with the same fields.
 type entry struct {
-	Dependency    string  `sim:"dependency" doc:"The dependency's name."`
-	Method        string  `sim:"method" doc:"The request's method."`
-	Path          string  `sim:"path" doc:"Its path, with ids folded."`
-	Occurrence    int     `sim:"occurrence" doc:"Which call of that name it is, from 1."`
-	Digest        string  `sim:"digest" doc:"The same for a request and its retry."`
-	Run           string  `sim:"run" doc:"Its X-Simload-Run."`
-	Start         string  `sim:"start" doc:"When it came, in RFC 3339."`
-	End           *string `sim:"end" doc:"When it ended; null while it is open."`
-	Status        int     `sim:"status" doc:"What the caller was answered; 0 for nothing."`
-	Injected      kind    `sim:"injected" doc:"The kind of its fault, if any."`
-	GaveUp        bool    `sim:"gave_up" doc:"Whether the caller left first."`
-	UpstreamError string  `sim:"upstream_error" doc:"Why the upstream gave no answer."`
+	Dependency    string    `sim:"dependency" doc:"The dependency's name."`
+	Method        string    `sim:"method" doc:"The request's method."`
+	Path          string    `sim:"path" doc:"Its path, with ids folded."`
+	Occurrence    int       `sim:"occurrence" doc:"Which call of that name it is, from 1."`
+	Digest        string    `sim:"digest" doc:"The same for a request and its retry."`
+	Run           string    `sim:"run" doc:"Its X-Simload-Run."`
+	Start         string    `sim:"start" doc:"When it came, in RFC 3339."`
+	End           *string   `sim:"end" doc:"When it ended; null while it is open."`
+	Status        int       `sim:"status" doc:"What the caller was answered; 0 for nothing."`
+	Injected      faultKind `sim:"injected" doc:"The kind of its fault, if any."`
+	GaveUp        bool      `sim:"gave_up" doc:"Whether the caller left first."`
+	UpstreamError string    `sim:"upstream_error" doc:"Why the upstream gave no answer."`
 }
 
 type caseLog struct {
@@ -37,7 +37,7 @@ type caseLog struct {
 	Dropped int     `sim:"dropped" doc:"How many more there were."`
 }
 
-// journal is the log of one case. A call that outlasts its case writes to the old one.
+// journal is the log of one fault case. A call that outlasts its case still writes to that case's journal.
 type journal struct {
 	dependency string
 	began      time.Time
@@ -56,51 +56,56 @@ func newJournal(dependency string) *journal {
 	return j
 }
 
-// now is the wall clock as of the case's start, so that a step of it cannot distort a measurement.
+// now returns the case's start plus the monotonic time since, so that a step of the wall clock cannot distort a
+// measurement.
 func (j *journal) now() string { return j.began.Add(time.Since(j.began)).Format(time.RFC3339Nano) }
 
-// add numbers a call, and gives it a place in the log if there is room.
-func (j *journal) add(c *call) {
+// add numbers a call, and appends it to the log if there is room.
+func (j *journal) add(c *proxiedCall) {
 	name := [2]string{clip(c.req.Method), c.path()}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	full := len(j.log.Calls) == maxEntries
-	if c.occurrence = j.seen[name] + 1; c.occurrence > 1 || !full {
+	c.occurrence = j.seen[name] + 1
+	if c.occurrence > 1 || !full {
 		j.seen[name] = c.occurrence
 	}
 	if full {
 		j.log.Dropped++
 		return
 	}
-	if j.pending++; j.pending == 1 {
+	j.pending++
+	if j.pending == 1 {
 		j.settled = make(chan struct{})
 	}
-	c.journal, c.place = j, len(j.log.Calls)
+	c.journal, c.logIndex = j, len(j.log.Calls)
 	j.log.Calls = append(j.log.Calls, entry{
-		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, Run: clip(c.run), Start: j.now(),
+		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, Run: clip(c.runID), Start: j.now(),
 	})
 }
 
-// note copies what is known of a call into the log, if it has a place there.
-func (c *call) note(ended bool) {
+// updateLog copies the call's current state to its entry in the log, if it has one.
+func (c *proxiedCall) updateLog(ended bool) {
 	j := c.journal
 	if j == nil {
 		return
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	e := &j.log.Calls[c.place]
-	e.Digest, e.Status, e.Injected, e.GaveUp, e.UpstreamError = c.body.digest(), c.status, c.injected, c.gaveUp, c.upstreamError
+	e := &j.log.Calls[c.logIndex]
+	e.Digest = c.body.digest()
+	e.Status, e.Injected, e.GaveUp, e.UpstreamError = c.status, c.injected, c.gaveUp, c.upstreamError
 	if ended {
 		e.End = new(j.now())
-		if j.pending--; j.pending == 0 {
+		j.pending--
+		if j.pending == 0 {
 			close(j.settled)
 		}
 	}
 }
 
 func (r *Relay) calls(context.Context, none) (caseLog, error) {
-	j := r.current.Load()
+	j := r.journal.Load()
 	if j == nil {
 		return caseLog{}, nil
 	}
@@ -116,7 +121,7 @@ func (r *Relay) calls(context.Context, none) (caseLog, error) {
 	return caseLog{slices.Clone(j.log.Calls), j.log.Dropped}, nil
 }
 
-// totals is the provider's side of model.ProxyCounts.
+// totals is the result of the action "counts". Package proxyctl decodes it into a type with the same fields.
 type totals struct {
 	Calls             int64            `sim:"calls" doc:"All calls."`
 	Marked            int64            `sim:"marked" doc:"Those with an X-Simload-Run."`
@@ -127,18 +132,19 @@ type totals struct {
 	Overflowed        int64            `sim:"overflowed" doc:"Those that met one of the proxy's limits."`
 }
 
-// tally counts from the proxy's start.
-type tally struct {
+// counters count the calls since the proxy started.
+type counters struct {
 	calls, marked, overflowed atomic.Int64
 
 	mu     sync.Mutex
 	faults totals
 }
 
-func (t *tally) injected(id string) {
+func (t *counters) addInjected(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.faults.Injected++; id == "" {
+	t.faults.Injected++
+	if id == "" {
 		return
 	}
 	if t.faults.ByRule == nil {
@@ -147,15 +153,15 @@ func (t *tally) injected(id string) {
 	t.faults.ByRule[id]++
 }
 
-func (t *tally) upstreamFailed(reason string) {
+func (t *counters) addUpstreamError(reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.faults.UpstreamErrors++
 	t.faults.LastUpstreamError = reason
 }
 
-// makeRoom forgets the ids of all other rules, once there are too many.
-func (t *tally) makeRoom(rules []rule) {
+// prune drops the counts of rules that are no longer in force, once there are more than maxRuleIDs.
+func (t *counters) prune(rules []rule) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.faults.ByRule) > maxRuleIDs {
@@ -166,7 +172,7 @@ func (t *tally) makeRoom(rules []rule) {
 }
 
 func (r *Relay) counts(context.Context, none) (totals, error) {
-	t := &r.tally
+	t := &r.counters
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	all := t.faults

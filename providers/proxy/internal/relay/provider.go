@@ -1,9 +1,10 @@
-// Package relay is a reverse proxy for HTTP/1.1, HTTP/2 and gRPC that names
-// the calls that it passes on, and fails those that a rule picks.
+// Package relay implements the proxy provider: a reverse proxy for HTTP/1.1, HTTP/2 and gRPC that logs the calls it
+// forwards, and injects faults into those that match a rule.
 package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -11,11 +12,11 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/release"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
 type settings struct {
@@ -29,13 +30,13 @@ type settings struct {
 
 type none struct{}
 
-type bound struct {
+type listenResult struct {
 	Address string `sim:"address" doc:"Where the proxy listens."`
 }
 
-// Provider declares the proxy provider.
-func Provider() *sdk.Provider[*Relay] {
-	p := sdk.New("proxy", release.Version, configure)
+// Provider declares the proxy provider, with simload's version.
+func Provider(version string) *sdk.Provider[*Relay] {
+	p := sdk.New("proxy", version, configure)
 	sdk.Action(p, "listen", (*Relay).listen)
 	sdk.Action(p, "set_rules", (*Relay).setRules)
 	sdk.Action(p, "begin", (*Relay).begin)
@@ -50,13 +51,13 @@ type Relay struct {
 	upstream *upstream
 	server   *http.Server
 	rules    ruleSet
-	tally    tally
-	// current is nil until a case begins.
-	current atomic.Pointer[journal]
-	// open counts the calls in hand, and waiting those of them that a fault holds.
+	counters counters
+	// journal is nil until a fault case begins.
+	journal atomic.Pointer[journal]
+	// open counts the calls in flight, and waiting those that a fault is delaying or holding.
 	open, waiting atomic.Int64
-	// kept has, as keys, the HTTP/1 connections that were left open for another call.
-	kept sync.Map
+	// http1Conns maps each HTTP/1 connection that has carried a call to whether it is idle.
+	http1Conns sync.Map
 }
 
 func configure(_ context.Context, s settings) (*Relay, error) {
@@ -75,7 +76,7 @@ func configure(_ context.Context, s settings) (*Relay, error) {
 		ReadHeaderTimeout:            time.Minute,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.Default(),
-		ConnState:                    r.track,
+		ConnState:                    r.trackConn,
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c)
 		},
@@ -85,20 +86,24 @@ func configure(_ context.Context, s settings) (*Relay, error) {
 	return r, nil
 }
 
-func (r *Relay) listen(ctx context.Context, _ none) (bound, error) {
+// wsaAddressInUse is Windows's EADDRINUSE, which package syscall does not map to its own.
+const wsaAddressInUse = syscall.Errno(10048)
+
+func (r *Relay) listen(ctx context.Context, _ none) (listenResult, error) {
 	address := r.Listen
 	if host, port, err := net.SplitHostPort(address); err == nil && host == "" {
 		address = net.JoinHostPort("127.0.0.1", port)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if network.IsInUse(err) {
-		return bound{}, fmt.Errorf("%s is already in use; stop what listens there, which may be another test or an applied simulation, or change listen", address)
+	if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse) {
+		return listenResult{}, fmt.Errorf("%s is already in use; stop what listens there, which may be another test or an applied simulation, or change listen", address)
 	} else if err != nil {
-		return bound{}, fmt.Errorf("its proxy cannot listen on %s: %w", address, network.Cause(err))
+		// Unwrap drops the *net.OpError, which would repeat the address.
+		return listenResult{}, fmt.Errorf("its proxy cannot listen on %s: %w", address, errors.Unwrap(err))
 	}
 	r.upstream.self = listener.Addr().(*net.TCPAddr)
 	go func() { _ = r.server.Serve(listener) }() // until Close
-	return bound{listener.Addr().String()}, nil
+	return listenResult{listener.Addr().String()}, nil
 }
 
 // Close stops listening, and drops every connection.
@@ -111,23 +116,25 @@ type connKey struct{}
 
 func connOf(req *http.Request) *net.TCPConn { return req.Context().Value(connKey{}).(*net.TCPConn) }
 
-// track keeps kept up to date. A connection's value says whether it is idle.
-func (r *Relay) track(c net.Conn, state http.ConnState) {
-	switch state {
+// trackConn updates http1Conns. During a fault case, it closes a connection as soon as it becomes idle.
+func (r *Relay) trackConn(c net.Conn, connState http.ConnState) {
+	switch connState {
 	case http.StateIdle:
-		if r.kept.CompareAndSwap(c, false, true) && r.current.Load() != nil {
+		becameIdle := r.http1Conns.CompareAndSwap(c, false, true)
+		if becameIdle && r.journal.Load() != nil {
 			_ = c.Close()
 		}
 	case http.StateClosed, http.StateHijacked:
-		r.kept.Delete(c)
+		r.http1Conns.Delete(c)
 	}
 }
 
-// begin also ends the reuse of HTTP/1 connections. Go's client, like others, takes the reset of a reused
-// one for a stale connection and silently sends the request again, so the application would never see it.
+// begin starts a fault case with a new journal, and stops the reuse of HTTP/1 connections. Go's client, like others,
+// treats the reset of a reused connection as staleness and silently resends the request, so the application would never
+// see the fault.
 func (r *Relay) begin(context.Context, none) (none, error) {
-	r.current.Store(newJournal(r.Name))
-	for c, idle := range r.kept.Range {
+	r.journal.Store(newJournal(r.Name))
+	for c, idle := range r.http1Conns.Range {
 		if idle == true {
 			_ = c.(net.Conn).Close()
 		}

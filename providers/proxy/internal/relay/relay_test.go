@@ -24,24 +24,24 @@ func TestFold(t *testing.T) {
 		"/rides/42.json":                           "/rides/{id}.json",
 		"/rides/42:cancel":                         "/rides/{id}:cancel",
 	} {
-		if got := fold(path); got != cmp.Or(want, path) {
+		if got := normalizePath(path); got != cmp.Or(want, path) {
 			t.Errorf("%s folds to %s", path, got)
 		}
 	}
 }
 
-func newCall(t *testing.T) *call {
+func newCall(t *testing.T) *proxiedCall {
 	req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
-	return &call{w: httptest.NewRecorder(), req: req, body: newBody(req, false)}
+	return &proxiedCall{w: httptest.NewRecorder(), req: req, body: newDigestBody(req, false)}
 }
 
 func TestFullLogOnlyCounts(t *testing.T) {
 	j, c := newJournal("pricing"), newCall(t)
 	for i := range maxEntries + 5 {
-		c.folded = fmt.Sprint("/", i)
+		c.normalizedPath = fmt.Sprint("/", i)
 		j.add(c)
 	}
-	c.folded = "/0"
+	c.normalizedPath = "/0"
 	j.add(c)
 	if len(j.log.Calls) != maxEntries || len(j.seen) != maxEntries || j.log.Dropped != 6 || c.occurrence != 2 {
 		t.Errorf("%d calls, %d names, %d dropped, occurrence %d", len(j.log.Calls), len(j.seen), j.log.Dropped, c.occurrence)
@@ -49,11 +49,11 @@ func TestFullLogOnlyCounts(t *testing.T) {
 }
 
 func TestNoCallWaitsBeyondTheLimit(t *testing.T) {
-	for kind, passes := range map[kind]bool{kindDelay: true, kindTimeout: false} {
+	for kind, passes := range map[faultKind]bool{kindDelay: true, kindTimeout: false} {
 		r, c := &Relay{}, newCall(t)
 		r.waiting.Store(maxWaiting)
 		r.rules.replace([]rule{{Kind: kind, Hold: true, Delay: time.Hour, Percent: 100, Lifetime: time.Hour}})
-		if r.inject(c, r.rules.pick(c)) != passes || (c.injected == "") != passes || r.tally.overflowed.Load() != 1 || r.waiting.Load() != maxWaiting {
+		if r.inject(c, r.rules.pick(c)) != passes || (c.injected == "") != passes || r.counters.overflowed.Load() != 1 || r.waiting.Load() != maxWaiting {
 			t.Errorf("%s: got %+v", kind, c)
 		}
 	}
@@ -62,9 +62,9 @@ func TestNoCallWaitsBeyondTheLimit(t *testing.T) {
 func TestRuleExpiresWhileTheMachineSleeps(t *testing.T) {
 	var s ruleSet
 	s.replace([]rule{{Kind: kindError, Percent: 100, Lifetime: time.Hour}})
-	live := s.pick(newCall(t))
-	live.until = live.until.Add(-time.Hour)
-	if s.pick(newCall(t)) != nil || live.lifted.Err() == nil {
+	active := s.pick(newCall(t))
+	active.until = active.until.Add(-time.Hour)
+	if s.pick(newCall(t)) != nil || active.ctx.Err() == nil {
 		t.Error("it is still in force")
 	}
 }

@@ -10,17 +10,17 @@ import (
 	"time"
 )
 
-type kind string
+type faultKind string
 
 const (
-	kindError       kind = "error"
-	kindReset       kind = "reset"
-	kindTimeout     kind = "timeout"
-	kindOpenCircuit kind = "open_circuit"
-	kindDelay       kind = "delay"
+	kindError       faultKind = "error"
+	kindReset       faultKind = "reset"
+	kindTimeout     faultKind = "timeout"
+	kindOpenCircuit faultKind = "open_circuit"
+	kindDelay       faultKind = "delay"
 )
 
-// rule is the provider's side of model.Rule.
+// rule says which calls get which fault. Package proxyctl encodes it from a type with the same fields.
 type rule struct {
 	ID         string        `sim:"id" doc:"What its faults are counted under."`
 	Method     string        `sim:"method" doc:"The method to match; empty for any."`
@@ -29,7 +29,7 @@ type rule struct {
 	Onward     bool          `sim:"onward" doc:"Whether later occurrences match too."`
 	Run        string        `sim:"run" doc:"The X-Simload-Run to match; empty for all traffic."`
 	Percent    float64       `sim:"percent" doc:"The chance for each matching call."`
-	Kind       kind          `sim:"kind,required" doc:"What to inject."`
+	Kind       faultKind     `sim:"kind,required" doc:"What to inject."`
 	Status     int           `sim:"status" doc:"The status of an error; 0 for 500."`
 	Delay      time.Duration `sim:"delay" doc:"The wait of a delay."`
 	Hold       bool          `sim:"hold" doc:"Whether a timeout waits for the caller to give up."`
@@ -38,7 +38,7 @@ type rule struct {
 
 func (r *rule) Validate() error {
 	switch {
-	case !slices.Contains([]kind{kindError, kindReset, kindTimeout, kindOpenCircuit, kindDelay}, r.Kind):
+	case !slices.Contains([]faultKind{kindError, kindReset, kindTimeout, kindOpenCircuit, kindDelay}, r.Kind):
 		return fmt.Errorf("there is no kind of fault named %q", r.Kind)
 	case r.Lifetime <= 0:
 		return errors.New("a rule needs a lifetime")
@@ -50,72 +50,80 @@ func (r *rule) Validate() error {
 	return nil
 }
 
-func (r *rule) matches(c *call) bool {
-	return (r.Run == "" || r.Run == c.run) &&
+func (r *rule) matches(c *proxiedCall) bool {
+	return (r.Run == "" || r.Run == c.runID) &&
 		(r.Method == "" || r.Method == c.req.Method) &&
 		(r.Path == "" || r.Path == c.path()) &&
 		(r.Occurrence == 0 || r.Occurrence == c.occurrence || r.Onward && c.occurrence > r.Occurrence)
 }
 
-// liveRule is a rule in force. Its Lifetime is 0, so that a renewal compares equal.
-type liveRule struct {
+// activeRule is a rule in force. Its Lifetime is set to 0, so that a renewal of the rule compares equal.
+type activeRule struct {
 	rule
-	// lifted ends when the rule expires or is replaced.
-	lifted context.Context
-	lift   context.CancelFunc
+	// ctx is cancelled when the rule expires or is replaced.
+	ctx    context.Context
+	cancel context.CancelFunc
 	expiry *time.Timer
-	// until is by the wall clock, which unlike the timer goes on while the machine sleeps.
+	// until is a wall-clock time, which unlike the timer advances while the machine sleeps.
 	until time.Time
 }
 
 type ruleSet struct {
-	mu   sync.RWMutex
-	live []*liveRule
+	mu     sync.RWMutex
+	active []*activeRule
 }
 
-type newRules struct {
+type setRulesArgs struct {
 	Rules []rule `sim:"rules" doc:"The rules that replace all others."`
 }
 
-func (r *Relay) setRules(_ context.Context, args newRules) (none, error) {
+func (r *Relay) setRules(_ context.Context, args setRulesArgs) (none, error) {
 	r.rules.replace(args.Rules)
-	r.tally.makeRoom(args.Rules)
+	r.counters.prune(args.Rules)
 	return none{}, nil
 }
 
+// replace puts rules in force. A rule that is in force already is renewed, so the calls that it holds keep waiting.
 func (s *ruleSet) replace(rules []rule) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old := s.live
-	s.live = nil
+	old := s.active
+	s.active = nil
 	for _, r := range rules {
 		lifetime := r.Lifetime
 		r.Lifetime = 0
-		live := &liveRule{rule: r}
-		if i := slices.IndexFunc(old, func(o *liveRule) bool { return o.rule == r }); i >= 0 && old[i].expiry.Stop() {
-			live = old[i]
+		active := &activeRule{rule: r}
+		i := slices.IndexFunc(old, func(o *activeRule) bool { return o.rule == r })
+		renewed := i >= 0 && old[i].expiry.Stop()
+		if renewed {
+			active = old[i]
 			old = slices.Delete(old, i, i+1)
 		} else {
-			live.lifted, live.lift = context.WithCancel(context.Background())
+			active.ctx, active.cancel = context.WithCancel(context.Background())
 		}
-		live.expiry, live.until = time.AfterFunc(lifetime, live.lift), time.Now().Round(0).Add(lifetime)
-		s.live = append(s.live, live)
+		active.expiry = time.AfterFunc(lifetime, active.cancel)
+		active.until = time.Now().Round(0).Add(lifetime)
+		s.active = append(s.active, active)
 	}
 	for _, o := range old {
 		o.expiry.Stop()
-		o.lift()
+		o.cancel()
 	}
 }
 
 // pick returns the rule that applies to a call, or nil.
-func (s *ruleSet) pick(c *call) *liveRule {
+func (s *ruleSet) pick(c *proxiedCall) *activeRule {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, r := range s.live {
+	for _, r := range s.active {
 		if !time.Now().Before(r.until) {
-			r.lift()
+			r.cancel()
 		}
-		if r.lifted.Err() == nil && r.matches(c) && rand.Float64()*100 < r.Percent { //nolint:gosec // a share, and no secret
+		if r.ctx.Err() != nil || !r.matches(c) {
+			continue
+		}
+		draw := rand.Float64() * 100 //nolint:gosec // not a secret
+		if draw < r.Percent {
 			return r
 		}
 	}

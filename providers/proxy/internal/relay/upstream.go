@@ -16,28 +16,28 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
 const (
-	connectTime = 10 * time.Second
-	// idleTime is below the keep-alive of common servers, so that a call seldom meets a connection as it closes.
-	idleTime = 1500 * time.Millisecond
-	maxIdle  = 1024
-	// flushTime bounds the wait of a body of known length. Any other is flushed at once.
-	flushTime = time.Millisecond
+	connectTimeout = 10 * time.Second
+	// idleTimeout is below that of common servers, so that a call seldom crosses the close of an idle connection.
+	idleTimeout = 1500 * time.Millisecond
+	maxIdle     = 1024
+	// flushInterval bounds the buffering of a body of known length. Any other body is flushed at once.
+	flushInterval = time.Millisecond
 )
 
 var (
 	errItself = errors.New("that is the proxy's own address")
-	// errResend stands for the failure that the transport would have hidden, which it does not tell.
+	// errResend replaces the error that made the transport try again, which the transport does not expose.
 	errResend = io.ErrUnexpectedEOF
 )
 
 // upstream is the real dependency.
 type upstream struct {
 	url *url.URL
-	// A caller's version of HTTP is kept, as far as a TLS upstream offers it.
+	// A call keeps the caller's version of HTTP, unless a TLS upstream does not offer it.
 	http1, http2 *http.Transport
 	// self is where the proxy listens.
 	self *net.TCPAddr
@@ -51,8 +51,8 @@ func newUpstream(target *url.URL, block *network.TLS) (*upstream, error) {
 	u := &upstream{url: target}
 	transport := func() *http.Transport {
 		return &http.Transport{
-			Proxy: refuseResend, DialContext: u.dial, TLSClientConfig: config.Clone(), TLSHandshakeTimeout: connectTime,
-			DisableCompression: true, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTime,
+			Proxy: refuseResend, DialContext: u.dial, TLSClientConfig: config.Clone(), TLSHandshakeTimeout: connectTimeout,
+			DisableCompression: true, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout,
 			ExpectContinueTimeout: time.Second, Protocols: new(http.Protocols),
 		}
 	}
@@ -65,7 +65,7 @@ func newUpstream(target *url.URL, block *network.TLS) (*upstream, error) {
 }
 
 func (u *upstream) dial(ctx context.Context, protocol, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: connectTime}).DialContext(ctx, protocol, address)
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, protocol, address)
 	if err != nil {
 		return nil, err
 	}
@@ -82,9 +82,9 @@ func (u *upstream) closeIdle() {
 	u.http2.CloseIdleConnections()
 }
 
-// passage is a call's trip to the upstream and back.
-type passage struct {
-	*call
+// forwarder sends one call to the upstream, and its response back to the caller.
+type forwarder struct {
+	*proxiedCall
 	relay *Relay
 	proxy httputil.ReverseProxy
 	// sent says that the upstream may have seen the request.
@@ -92,12 +92,12 @@ type passage struct {
 	response *http.Response
 }
 
-type passageKey struct{}
+type forwarderKey struct{}
 
-// refuseResend chooses no proxy. It is the one hook that the transport asks
-// before each attempt, and so where its silent retries can be stopped.
+// refuseResend is the transport's Proxy function, and selects no proxy. It is the only hook that the transport calls
+// before each attempt, and so the only place to stop its silent retries.
 func refuseResend(req *http.Request) (*url.URL, error) {
-	if req.Context().Value(passageKey{}).(*passage).sent.Load() {
+	if req.Context().Value(forwarderKey{}).(*forwarder).sent.Load() {
 		return nil, errResend
 	}
 	return nil, nil
@@ -105,37 +105,39 @@ func refuseResend(req *http.Request) (*url.URL, error) {
 
 var silent = log.New(io.Discard, "", 0)
 
-func (r *Relay) pass(c *call) {
-	p := &passage{call: c, relay: r}
-	p.proxy = httputil.ReverseProxy{
-		Rewrite: p.rewrite, ModifyResponse: p.answered, ErrorHandler: p.unanswered,
-		Transport: r.upstream.http1, FlushInterval: flushTime, BufferPool: buffers{}, ErrorLog: silent,
+func (r *Relay) forward(c *proxiedCall) {
+	f := &forwarder{proxiedCall: c, relay: r}
+	f.proxy = httputil.ReverseProxy{
+		Rewrite: f.rewrite, ModifyResponse: f.handleResponse, ErrorHandler: f.handleError,
+		Transport: r.upstream.http1, FlushInterval: flushInterval, BufferPool: buffers{}, ErrorLog: silent,
 	}
 	if c.req.ProtoMajor == 2 {
-		p.proxy.Transport = r.upstream.http2
+		f.proxy.Transport = r.upstream.http2
 	}
 	_ = http.NewResponseController(c.w).EnableFullDuplex()
-	ctx := context.WithValue(c.req.Context(), passageKey{}, p)
-	req := c.req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { p.sent.Store(true) }}))
+	ctx := context.WithValue(c.req.Context(), forwarderKey{}, f)
+	req := c.req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { f.sent.Store(true) }}))
 	req.Body = c.body
 
-	// ReverseProxy panics when either side breaks off within the response.
+	// ReverseProxy panics if either side disconnects during the response.
 	whole := false
 	defer func() {
-		if !whole && p.response != nil {
-			p.blame(io.ErrUnexpectedEOF)
+		if !whole && f.response != nil {
+			f.recordFailure(io.ErrUnexpectedEOF)
 		}
 	}()
-	p.proxy.ServeHTTP(c.w, req)
-	if whole = true; c.grpc && p.response != nil {
-		c.status = grpcStatus(p.response)
+	f.proxy.ServeHTTP(c.w, req)
+	whole = true
+	if c.grpc && f.response != nil {
+		c.status = grpcStatus(f.response)
 	}
 }
 
-// rewrite puts back what ReverseProxy takes out of a request.
-func (p *passage) rewrite(r *httputil.ProxyRequest) {
+// rewrite points a request at the upstream, and restores what ReverseProxy removes from it.
+func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery, r.Out.Trailer = r.In.URL.RawQuery, r.In.Trailer
-	if r.SetURL(p.relay.upstream.url); p.relay.PreserveHost {
+	r.SetURL(f.relay.upstream.url)
+	if f.relay.PreserveHost {
 		r.Out.Host = r.In.Host
 	}
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
@@ -145,40 +147,43 @@ func (p *passage) rewrite(r *httputil.ProxyRequest) {
 	}
 }
 
-func (p *passage) answered(res *http.Response) error {
-	p.response, p.status = res, res.StatusCode
-	p.note(false)
+func (f *forwarder) handleResponse(res *http.Response) error {
+	f.response, f.status = res, res.StatusCode
+	f.updateLog(false)
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
-	p.limitReuse()
-	// A nil value keeps the server from making one up.
+	f.limitReuse()
+	// A nil value keeps the server from generating the header.
 	for _, name := range []string{"Content-Type", "Date"} {
-		p.w.Header()[name] = nil
+		f.w.Header()[name] = nil
 	}
 	// A flush would split a gRPC response of trailers only into two frames.
 	if res.ContentLength == 0 {
-		p.proxy.FlushInterval = 0
+		f.proxy.FlushInterval = 0
 	}
 	return nil
 }
 
-// blame notes which side ended the call early.
-func (p *passage) blame(err error) {
-	if p.gaveUp = p.req.Context().Err() != nil; !p.gaveUp {
-		p.upstreamError = network.Failure(err, p.relay.upstream.url.Host).Error()
+// recordFailure records whether the caller or the upstream ended the call early.
+func (f *forwarder) recordFailure(err error) {
+	f.gaveUp = f.req.Context().Err() != nil
+	if !f.gaveUp {
+		f.upstreamError = network.Classify(err, f.relay.upstream.url.Host).Error()
 	}
 }
 
-// unanswered breaks the call off if the upstream did, so that the caller's own rules on sending it again apply.
-func (p *passage) unanswered(_ http.ResponseWriter, _ *http.Request, err error) {
-	p.response = nil
-	if p.blame(err); p.gaveUp || p.sent.Load() && !p.grpc {
-		p.reset()
+// handleError responds with 502, or resets the call if the upstream dropped it after receiving it, so that the caller's
+// own retry rules apply.
+func (f *forwarder) handleError(_ http.ResponseWriter, _ *http.Request, err error) {
+	f.response = nil
+	f.recordFailure(err)
+	if f.gaveUp || f.sent.Load() && !f.grpc {
+		f.reset()
 	}
-	p.finishDigest()
-	p.w.Header().Set(troubleHeader, "upstream")
-	p.answer(http.StatusBadGateway, codes.Unavailable, "simload's proxy got no answer from "+p.relay.Name+", and did not inject this: "+p.upstreamError)
+	f.finishDigest()
+	f.w.Header().Set(proxyErrorHeader, "upstream")
+	f.respond(http.StatusBadGateway, codes.Unavailable, "simload's proxy got no answer from "+f.relay.Name+", and did not inject this: "+f.upstreamError)
 }
 
 const bufferBytes = 16 << 10

@@ -71,7 +71,7 @@ func (d *dialect) test(t *testing.T) {
 }
 
 func (d *dialect) start(t *testing.T, more string) *sdktest.Provider {
-	return sdktest.Start(t, Provider(), fmt.Sprintf(`{"driver":%q,"dsn":%q%s}`, d.Driver, d.DSN, more))
+	return sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"driver":%q,"dsn":%q%s}`, d.Driver, d.DSN, more))
 }
 
 func (d *dialect) call(text, args string, reads ...string) sdktest.Call {
@@ -195,7 +195,7 @@ func (d *dialect) testConnecting(t *testing.T) {
 }
 
 func TestBadSettingsAndStatementsAreRefusedWithoutThePassword(t *testing.T) {
-	p := sdktest.Start(t, Provider(), `{"driver":"mysql","dsn":"/shop"}`)
+	p := sdktest.Start(t, Provider("dev"), `{"driver":"mysql","dsn":"/shop"}`)
 	for _, c := range []struct{ action, constants, want string }{
 		{"", `{"driver":"oracle","dsn":"x"}`, `"postgres" or "mysql"`},
 		{"", `{"driver":"postgres","dsn":"ada:secret@tcp(127.0.0.1)/shop"}`, "postgres://user"},

@@ -16,7 +16,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
 // maxPrepared bounds the statements that a connection keeps at the server.
@@ -35,7 +35,7 @@ func (m *mySQL) String() string { return "mysql://" + m.address + "/" + m.name }
 
 func (m *mySQL) poolOptions() poolOptions { return m.pool }
 
-// mySQLDriver is what is used of the driver's connection.
+// mySQLDriver is the part of the driver's connection that the provider uses.
 type mySQLDriver interface {
 	driver.ConnPrepareContext
 	driver.QueryerContext
@@ -52,23 +52,23 @@ type mySQLConnection struct {
 	status   reflect.Value
 	prepared map[statement]driver.Stmt
 	parsed   map[statement][]placeholder
-	// maxScale is the most places that the server's DECIMAL has.
+	// maxScale is the most decimal places that the server's DECIMAL type allows.
 	maxScale int
-	// id means this connection only on that server, which behind a balancer is one of several.
+	// id identifies this connection only on that server, which may be one of several behind a load balancer.
 	server string
 	id     uint64
 	// abandoned says that a statement may still be running.
 	abandoned bool
-	// spoiled says that the connection may be inside a transaction, or is otherwise unfit for the next statement.
-	spoiled bool
+	// dirty says that the connection may be inside a transaction, or is otherwise unfit for the next statement.
+	dirty bool
 }
 
 func (m *mySQL) connect(ctx context.Context) (connection, error) {
 	c, err := m.open(ctx)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, mysql.ErrNoTLS) {
-		return nil, network.HandshakeFailure(err, m.address)
+		return nil, network.ClassifyHandshake(err, m.address)
 	} else if err != nil {
-		return nil, m.failure(err)
+		return nil, m.classify(err)
 	}
 	return c, nil
 }
@@ -80,7 +80,7 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 	}
 	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}, parsed: map[statement][]placeholder{}}
 	c.status = statusField(c.conn)
-	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port, ' ', @@version)")
+	identity, err := c.queryString(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port, ' ', @@version)")
 	if err == nil {
 		id, server, _ := strings.Cut(identity, " ")
 		c.server, c.maxScale = server, maxMySQLScale
@@ -99,8 +99,8 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 	return c, nil
 }
 
-// ask runs a query of the provider's own, whose answer is one string.
-func (c *mySQLConnection) ask(ctx context.Context, text string) (string, error) {
+// queryString runs one of the provider's own queries, whose result is a single string.
+func (c *mySQLConnection) queryString(ctx context.Context, text string) (string, error) {
 	rows, err := c.conn.QueryContext(ctx, text, nil)
 	if err != nil {
 		return "", err
@@ -112,21 +112,21 @@ func (c *mySQLConnection) ask(ctx context.Context, text string) (string, error) 
 	return string(answer), err
 }
 
-func (m *mySQL) failure(err error) error {
+func (m *mySQL) classify(err error) error {
 	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		state := string(answer.SQLState[:])
+		code := string(answer.SQLState[:])
 		if answer.SQLState == [5]byte{} {
-			state = "HY000"
+			code = "HY000"
 		}
-		return &refusal{state, answer.Message}
+		return &serverError{code, answer.Message}
 	}
 	if errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) {
 		err = io.EOF
 	}
-	return network.Failure(err, m.address)
+	return network.Classify(err, m.address)
 }
 
-func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error) {
+func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *rowWriter) (affected int64, err error) {
 	began := time.Now()
 	stmt, err := c.prepare(ctx, c.castDecimals(q))
 	if err == nil && stmt.NumInput() != len(q.Args) {
@@ -145,7 +145,7 @@ func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffe
 		err = os.ErrDeadlineExceeded
 	}
 	c.abandoned = timedOut || err != nil && ctx.Err() != nil
-	return affected, c.settle(ctx, effects, err)
+	return affected, c.cleanUp(ctx, effects, err)
 }
 
 func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.Stmt, error) {
@@ -165,8 +165,9 @@ func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.S
 	return stmt, err
 }
 
-// execute chooses between the rows and the number affected, as the driver gives only one of them.
-func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue, into *table) (int64, error) {
+// execute runs a prepared statement. The driver returns either the rows or the number of affected rows, so it asks for
+// the one that is read, and makes a second query if both are.
+func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue, into *rowWriter) (int64, error) {
 	counting := sdk.Wants(ctx, "rows_affected") || sdk.Tracing(ctx)
 	if counting && !into.keep && !sdk.Wants(ctx, "row_count") {
 		outcome, err := stmt.(driver.StmtExecContext).ExecContext(ctx, args)
@@ -180,23 +181,25 @@ func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []
 		return 0, err
 	}
 	selects := len(rows.Columns()) > 0
-	if err := errors.Join(readRows(rows.(mySQLRows), into), rows.Close()); err != nil || selects || !counting {
+	err = errors.Join(readRows(rows.(mySQLRows), into), rows.Close())
+	if err != nil || selects || !counting {
 		return 0, err
 	}
 	sdk.StopClock(ctx)
-	count, err := c.ask(ctx, "SELECT CONCAT(GREATEST(ROW_COUNT(), 0))")
+	count, err := c.queryString(ctx, "SELECT CONCAT(GREATEST(ROW_COUNT(), 0))")
 	if err != nil {
 		return 0, err
 	}
 	return strconv.ParseInt(count, 10, 64)
 }
 
-func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.spoiled && c.conn.IsValid() }
+func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.dirty && c.conn.IsValid() }
 func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
 
 func (c *mySQLConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
 
-// close needs a second connection, as the server carries on with a statement whose client has gone.
+// close kills an abandoned statement from a second connection, because the server keeps running a statement whose
+// client has gone.
 func (c *mySQLConnection) close(ctx context.Context) {
 	c.conn.Close()
 	if !c.abandoned {

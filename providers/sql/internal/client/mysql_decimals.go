@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// The driver can bind a decimal only as text, and the server turns text into a
-// double in an expression such as balance + ?. So a cast goes around such a placeholder.
+// The driver can bind a decimal only as text, and the server converts text to a double in an expression such as balance
+// + ?. This file wraps such placeholders in a CAST, to keep every digit.
 
 const (
 	maxPrecision    = 65
@@ -23,10 +23,13 @@ const (
 	maxMariaDBScale = 38
 )
 
-// tokenPattern matches a comment, a quoted text, a word or one other character. escape is what a backslash begins in a string.
+// tokenPattern matches a comment, a quoted text, a word or one other character. escape is the pattern for a backslash
+// in a string.
 func tokenPattern(escape string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?s)/\*M?!\d*|/\*.*?\*/|(?:#|--\s)[^\n]*|'(?:` + escape + `|[^'\\])*'|"(?:` + escape + `|[^"\\])*"|` + "`[^`]*`" + `|[\w$]+|\S`)
+		const comment = `/\*M?!\d*|/\*.*?\*/|(?:#|--\s)[^\n]*`
+		quoted := `'(?:` + escape + `|[^'\\])*'|"(?:` + escape + `|[^"\\])*"|` + "`[^`]*`"
+		return regexp.MustCompile(`(?s)` + comment + `|` + quoted + `|[\w$]+|\S`)
 	})
 }
 
@@ -55,8 +58,8 @@ func tokenize(text statement, pattern *regexp.Regexp) (tokens []token) {
 // placeholder is one ? of a statement.
 type placeholder struct {
 	offset int
-	// typed says that the server converts the value straight to the type of a column or of a procedure's parameter.
-	// It needs no cast, so a statement that only stores decimals is prepared once, whatever their scales.
+	// typed says that the server converts the value straight to the type of a column or of a procedure's parameter. It
+	// needs no cast, so a statement that only stores decimals is prepared once, whatever their scales.
 	typed bool
 }
 
@@ -153,7 +156,7 @@ func (c *mySQLConnection) placeholders(text statement) []placeholder {
 	return found
 }
 
-// withoutCasts gives columns that are named after their expression the names that the user's statement would have.
+// withoutCasts removes the provider's casts from the names of columns that are named after their expression.
 func withoutCasts(columns []string) []string {
 	for i, name := range columns {
 		if strings.Contains(name, "CAST(?") {

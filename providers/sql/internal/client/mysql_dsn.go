@@ -9,16 +9,16 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
-// The driver's own complaint may quote the password.
+// errMySQLDSN replaces the driver's error, which may quote the password.
 var errMySQLDSN = errors.New(`dsn must be like "user:password@tcp(127.0.0.1:3306)/shop", with only options that the Go MySQL driver accepts, each as name=value`)
 
-// The driver panics at this option.
+// removedOption matches an option that makes the driver panic.
 var removedOption = regexp.MustCompile(`[?&]strict=`)
 
-func newMySQL(dsn string, security *network.TLS) (database, error) {
+func newMySQL(dsn string, tlsBlock *network.TLS) (database, error) {
 	if dsn == "" || removedOption.MatchString(dsn) || hasBareOption(dsn) {
 		return nil, errMySQLDSN
 	}
@@ -26,14 +26,15 @@ func newMySQL(dsn string, security *network.TLS) (database, error) {
 	if err != nil || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
 		return nil, errMySQLDSN
 	}
-	o := options{params: config.Params}
+	o := dsnOptions{params: config.Params}
 	m := &mySQL{
 		address: config.Addr, name: config.DBName, pool: o.pool(),
 		readTimeout: config.ReadTimeout, rejectReadOnly: config.RejectReadOnly,
 	}
 	for name, value := range config.Params {
-		if strings.EqualFold(name, "autocommit") && slices.Contains([]string{"0", "off", "false"}, strings.ToLower(strings.Trim(value, `'"`))) {
-			o.refuse("autocommit", "cannot be off, as clients share connections and each statement commits by itself")
+		off := slices.Contains([]string{"0", "off", "false"}, strings.ToLower(strings.Trim(value, `'"`)))
+		if strings.EqualFold(name, "autocommit") && off {
+			o.reject("autocommit", "cannot be off, as clients share connections and each statement commits by itself")
 		}
 	}
 	if o.err != nil {
@@ -45,9 +46,9 @@ func newMySQL(dsn string, security *network.TLS) (database, error) {
 	if !strings.Contains(config.ConnectionAttributes, "program_name:") {
 		config.ConnectionAttributes += ",program_name:simload"
 	}
-	if security != nil {
+	if tlsBlock != nil {
 		host, _, _ := net.SplitHostPort(config.Addr)
-		if config.TLS, err = security.ConfigFor(host); err != nil {
+		if config.TLS, err = tlsBlock.ConfigFor(host); err != nil {
 			return nil, err
 		}
 		config.AllowFallbackToPlaintext = false

@@ -9,7 +9,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
-// serverStatus is the flags that the server sends with each answer but an error.
+// serverStatus holds the flags that the server sends with every response except an error.
 type serverStatus uint16
 
 const (
@@ -18,7 +18,7 @@ const (
 	statusNoBackslashEscapes serverStatus = 0x0200
 )
 
-// readOnlyErrors are the numbers of the errors that the driver's rejectReadOnly is about.
+// readOnlyErrors are the error numbers that the driver's option rejectReadOnly reacts to.
 var readOnlyErrors = []uint16{1290, 1792, 1836}
 
 // lockedErrors show that the connection holds table locks, which a procedure can take in dynamic SQL.
@@ -26,23 +26,24 @@ var lockedErrors = []uint16{1099, 1100, 1192}
 
 var errNotReset = errors.New("the server keeps a transaction open, or autocommit off")
 
-// statusField finds the flags in the driver's connection, which does not export them.
-// Asking the server would add a statement to every action, and MySQL has no variable for an open transaction.
+// statusField finds the flags in the driver's connection, which does not export them. Asking the server would add a
+// statement to every action, and MySQL has no variable for an open transaction.
 func statusField(conn mySQLDriver) reflect.Value {
 	return reflect.ValueOf(conn).Elem().FieldByName("status")
 }
 
 func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&uint64(flag) != 0 }
 
-// settle ends what a statement left open, given the statement's error. It returns the action's error.
-func (c *mySQLConnection) settle(ctx context.Context, effects sessionEffects, err error) error {
+// cleanUp undoes any transaction or setting that a statement left behind. It takes the statement's error, and returns
+// the action's.
+func (c *mySQLConnection) cleanUp(ctx context.Context, effects sessionEffects, err error) error {
 	if err != nil {
 		answer, answered := errors.AsType[*mysql.MySQLError](err)
-		c.spoiled = !answered || slices.Contains(lockedErrors, answer.Number) || c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
-		if !c.spoiled {
-			c.spoiled = c.resetAfterError(ctx) != nil
+		c.dirty = !answered || slices.Contains(lockedErrors, answer.Number) || c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
+		if !c.dirty {
+			c.dirty = c.resetAfterError(ctx) != nil
 		}
-		return c.failure(err)
+		return c.classify(err)
 	}
 	switch {
 	case c.has(statusInTransaction):
@@ -50,7 +51,7 @@ func (c *mySQLConnection) settle(ctx context.Context, effects sessionEffects, er
 	case effects.locksTables, effects.setsVariables && !c.has(statusAutocommit):
 		err = errSpansActions
 	}
-	c.spoiled = c.reset(ctx) != nil
+	c.dirty = c.reset(ctx) != nil
 	return err
 }
 

@@ -22,7 +22,7 @@ func bind(args []sdk.JSON) []driver.NamedValue {
 	return values
 }
 
-// parameter leaves a fraction as text, which keeps every digit.
+// parameter converts an argument to a driver value. A fraction stays text, which keeps every digit.
 func parameter(value gjson.Result) driver.Value {
 	if value.Type != gjson.Number && value.Type != gjson.JSON {
 		return value.Value()
@@ -42,7 +42,7 @@ type mySQLRows interface {
 }
 
 // readRows reads every set of rows, since a procedure may return several.
-func readRows(rows mySQLRows, into *table) (err error) {
+func readRows(rows mySQLRows, into *rowWriter) (err error) {
 	for err == nil {
 		columns := withoutCasts(rows.Columns())
 		row := make([]driver.Value, len(columns))

@@ -10,64 +10,64 @@ import (
 	"time"
 )
 
-// options takes what is meant for the client out of a DSN's parameters. The driver sends the rest to the server.
+// dsnOptions removes the client-side options from a DSN's parameters, since the driver sends the rest to the server.
 // Its errors quote no value, as a DSN is sensitive.
-type options struct {
+type dsnOptions struct {
 	params map[string]string
 	err    error
 }
 
-func (o *options) refuse(name, reason string) {
+func (o *dsnOptions) reject(name, reason string) {
 	o.err = errors.Join(o.err, fmt.Errorf("%s in dsn %s", name, reason))
 }
 
-func (o *options) take(name string) (text string, given bool) {
+func (o *dsnOptions) take(name string) (text string, given bool) {
 	text, given = o.params[name]
 	delete(o.params, name)
 	return text, given
 }
 
-func (o *options) count(name string, least, otherwise int) int {
+func (o *dsnOptions) count(name string, minimum, fallback int) int {
 	text, given := o.take(name)
 	if !given {
-		return otherwise
+		return fallback
 	}
 	n, err := strconv.ParseInt(text, 10, 32)
-	if err != nil || int(n) < least {
-		o.refuse(name, fmt.Sprint("must be a whole number of at least ", least))
+	if err != nil || int(n) < minimum {
+		o.reject(name, fmt.Sprint("must be a whole number of at least ", minimum))
 	}
 	return int(n)
 }
 
-func (o *options) duration(name string, otherwise time.Duration) time.Duration {
+func (o *dsnOptions) duration(name string, fallback time.Duration) time.Duration {
 	text, given := o.take(name)
 	if !given {
-		return otherwise
+		return fallback
 	}
 	d, err := time.ParseDuration(text)
 	if err != nil || d < 0 {
-		o.refuse(name, "must be a duration such as 30s")
+		o.reject(name, "must be a duration such as 30s")
 	}
 	return d
 }
 
 // choice returns "" if the option is not given.
-func (o *options) choice(name string, allowed ...string) string {
+func (o *dsnOptions) choice(name string, allowed ...string) string {
 	text, given := o.take(name)
 	if given && !slices.Contains(allowed, text) {
-		o.refuse(name, "must be one of: "+strings.Join(allowed, ", "))
+		o.reject(name, "must be one of: "+strings.Join(allowed, ", "))
 	}
 	return text
 }
 
-// poolOptions are those of pgxpool. Zero means no limit.
+// poolOptions are the pool_* options of a DSN, as pgxpool defines them. Zero means no limit.
 type poolOptions struct {
 	maxOpen, minOpen, minIdle  int
 	lifetime, jitter, idleTime time.Duration
 	checkPeriod, pingTimeout   time.Duration
 }
 
-func (o *options) pool() poolOptions {
+func (o *dsnOptions) pool() poolOptions {
 	p := poolOptions{
 		maxOpen:     o.count("pool_max_conns", 1, 0),
 		minOpen:     o.count("pool_min_conns", 0, 0),
@@ -82,11 +82,11 @@ func (o *options) pool() poolOptions {
 	}
 	p.lifetime = o.duration("pool_max_conn_lifetime", p.lifetime)
 	if p.checkPeriod == 0 && o.err == nil {
-		o.refuse("pool_health_check_period", "must be longer than 0s")
+		o.reject("pool_health_check_period", "must be longer than 0s")
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.params)) {
 		if strings.HasPrefix(name, "pool_") {
-			o.refuse(name, "is not one of pgx's pool options")
+			o.reject(name, "is not one of pgx's pool options")
 		}
 	}
 	return p

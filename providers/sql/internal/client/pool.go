@@ -11,48 +11,48 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// closingTime bounds the work of stopping a statement and closing its connection.
-const closingTime = 5 * time.Second
+// closeTimeout bounds the time for stopping a statement and closing its connection.
+const closeTimeout = 5 * time.Second
 
-// pooled is a connection, with the times that limit its life.
-type pooled struct {
+// pooledConn is a connection, with the times that limit its life.
+type pooledConn struct {
 	connection
 	idleSince time.Time
 	expires   time.Time // zero for never
 }
 
-func (c *pooled) expired(now time.Time) bool { return !c.expires.IsZero() && now.After(c.expires) }
+func (c *pooledConn) expired(now time.Time) bool { return !c.expires.IsZero() && now.After(c.expires) }
 
-// pool lends connections. A place is held from before one is made or taken
-// until it is idle or closed, so statements that time out cannot pile up at the server.
-type pool struct {
+// connPool is a pool of connections. A slot is held from before a connection is opened or taken until it is idle or
+// closed, so statements that time out cannot pile up at the server.
+type connPool struct {
 	poolOptions
 	database database
-	places   chan struct{}
+	slots    chan struct{}
 	closing  sync.WaitGroup
 
-	// wanted wakes maintain, which stop ends.
-	wanted      chan struct{}
+	// refill wakes the goroutine maintain, and stop ends it.
+	refill      chan struct{}
 	stop        context.CancelFunc
 	maintaining sync.WaitGroup
 
 	mu   sync.Mutex
-	idle []*pooled
+	idle []*pooledConn
 }
 
-func newPool(db database, options poolOptions) *pool {
-	p := &pool{poolOptions: options, database: db, places: make(chan struct{}, options.maxOpen), wanted: make(chan struct{}, 1)}
+func newPool(db database, options poolOptions) *connPool {
+	p := &connPool{poolOptions: options, database: db, slots: make(chan struct{}, options.maxOpen), refill: make(chan struct{}, 1)}
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop = stop
 	p.maintaining.Go(func() { p.maintain(ctx) })
 	return p
 }
 
-// take returns a connection, and how long it took to make if it is new.
-func (p *pool) take(ctx context.Context) (c *pooled, connecting time.Duration, err error) {
+// acquire returns a connection, and how long it took to open if it is new.
+func (p *connPool) acquire(ctx context.Context) (c *pooledConn, connecting time.Duration, err error) {
 	began := time.Now()
 	select {
-	case p.places <- struct{}{}:
+	case p.slots <- struct{}{}:
 		c = p.takeIdle(ctx)
 	case <-ctx.Done():
 		err = errors.Join(sdk.Ready(ctx), ctx.Err())
@@ -62,39 +62,44 @@ func (p *pool) take(ctx context.Context) (c *pooled, connecting time.Duration, e
 		return c, 0, err
 	}
 	began = time.Now()
-	if err = sdk.Ready(ctx); err == nil {
+	err = sdk.Ready(ctx)
+	if err == nil {
 		c, err = p.connect(ctx)
 	}
 	if err != nil {
-		<-p.places
+		<-p.slots
 		return nil, 0, err
 	}
 	return c, time.Since(began), nil
 }
 
-func (p *pool) connect(ctx context.Context) (*pooled, error) {
+func (p *connPool) connect(ctx context.Context) (*pooledConn, error) {
 	conn, err := p.database.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &pooled{connection: conn}
+	c := &pooledConn{connection: conn}
 	if p.lifetime > 0 {
 		c.expires = time.Now().Add(p.lifetime).Add(rand.N(max(p.jitter, 1))) //nolint:gosec // no secret
 	}
 	return c, nil
 }
 
-func (p *pool) takeIdle(ctx context.Context) *pooled {
+func (p *connPool) takeIdle(ctx context.Context) *pooledConn {
 	for {
 		c := p.pop()
-		if c == nil || p.usable(ctx, c) {
+		if c == nil {
+			return nil
+		}
+		usable := p.usable(ctx, c)
+		if usable {
 			return c
 		}
-		p.closing.Go(func() { shut(c) })
+		p.closing.Go(func() { closeConn(c) })
 	}
 }
 
-func (p *pool) usable(ctx context.Context, c *pooled) bool {
+func (p *connPool) usable(ctx context.Context, c *pooledConn) bool {
 	now := time.Now()
 	if c.expired(now) {
 		return false
@@ -107,7 +112,7 @@ func (p *pool) usable(ctx context.Context, c *pooled) bool {
 	return c.ping(ctx) == nil
 }
 
-func (p *pool) pop() (c *pooled) {
+func (p *connPool) pop() (c *pooledConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
@@ -116,11 +121,11 @@ func (p *pool) pop() (c *pooled) {
 	return c
 }
 
-func (p *pool) giveBack(c *pooled, discard bool) {
+func (p *connPool) release(c *pooledConn, discard bool) {
 	if discard || !c.reusable() {
 		p.closing.Go(func() {
-			shut(c)
-			<-p.places
+			closeConn(c)
+			<-p.slots
 		})
 		return
 	}
@@ -128,102 +133,106 @@ func (p *pool) giveBack(c *pooled, discard bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, c)
-	<-p.places // under the lock, so that reserveSpare does not count the connection twice
+	<-p.slots // under the lock, so that reserveSpare does not count the connection twice
 }
 
-// askForMinimum is called as a statement is sent, so that connections are opened only while load is.
-func (p *pool) askForMinimum() {
+// requestRefill asks maintain to open the minimum of connections. It is called for each statement, so that connections
+// are opened only while there is load.
+func (p *connPool) requestRefill() {
 	if p.minOpen == 0 && p.minIdle == 0 {
 		return
 	}
 	select {
-	case p.wanted <- struct{}{}:
+	case p.refill <- struct{}{}:
 	default:
 	}
 }
 
 // maintain opens and closes idle connections. After a failure to connect, it opens none until the next check.
-func (p *pool) maintain(ctx context.Context) {
+func (p *connPool) maintain(ctx context.Context) {
 	checks := time.NewTicker(p.checkPeriod)
 	defer checks.Stop()
-	wanted := p.wanted
+	refill := p.refill
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-checks.C:
 			p.closeOld()
-			wanted = p.wanted
+			refill = p.refill
 			select {
-			case <-wanted: // the load that asked may have stopped since
+			case <-refill: // drop an old request, as the load may have stopped since
 			default:
 			}
-		case <-wanted:
-			if p.openMinimum(ctx) != nil {
-				wanted = nil
+		case <-refill:
+			if err := p.openMinimum(ctx); err != nil {
+				refill = nil
 			}
 		}
 	}
 }
 
-func (p *pool) openMinimum(ctx context.Context) error {
-	for p.reserveSpare() {
-		limited, cancel := context.WithTimeout(ctx, closingTime)
+func (p *connPool) openMinimum(ctx context.Context) error {
+	for {
+		reserved := p.reserveSpare()
+		if !reserved {
+			return nil
+		}
+		limited, cancel := context.WithTimeout(ctx, closeTimeout)
 		c, err := p.connect(limited)
 		cancel()
 		if err != nil {
-			<-p.places
+			<-p.slots
 			return err
 		}
-		p.giveBack(c, false)
+		p.release(c, false)
 	}
-	return nil
 }
 
-// reserveSpare takes a place if another idle connection is wanted and allowed.
-func (p *pool) reserveSpare() bool {
+// reserveSpare takes a slot if another idle connection is needed and allowed.
+func (p *connPool) reserveSpare() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	open := len(p.idle) + len(p.places)
+	open := len(p.idle) + len(p.slots)
 	if open >= p.maxOpen || open >= p.minOpen && len(p.idle) >= p.minIdle {
 		return false
 	}
 	select {
-	case p.places <- struct{}{}:
+	case p.slots <- struct{}{}:
 		return true
 	default:
 		return false
 	}
 }
 
-func (p *pool) closeOld() {
+func (p *connPool) closeOld() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	spare := len(p.idle) - max(p.minIdle, p.minOpen-len(p.places))
-	p.idle = slices.DeleteFunc(p.idle, func(c *pooled) bool {
+	spare := len(p.idle) - max(p.minIdle, p.minOpen-len(p.slots))
+	p.idle = slices.DeleteFunc(p.idle, func(c *pooledConn) bool {
 		unused := p.idleTime > 0 && spare > 0 && now.Sub(c.idleSince) > p.idleTime
 		if !unused && !c.expired(now) {
 			return false
 		}
 		spare--
-		p.closing.Go(func() { shut(c) })
+		p.closing.Go(func() { closeConn(c) })
 		return true
 	})
 }
 
-func shut(c connection) {
-	ctx, cancel := context.WithTimeout(context.Background(), closingTime)
+func closeConn(c connection) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	c.close(ctx)
 }
 
 // Close returns once every statement that was cut short has been stopped.
-func (p *pool) Close() error {
+func (p *connPool) Close() error {
 	p.stop()
 	p.maintaining.Wait()
 	for c := p.pop(); c != nil; c = p.pop() {
-		p.closing.Go(func() { shut(c) })
+		p.closing.Go(func() { closeConn(c) })
 	}
 	p.closing.Wait()
 	return nil

@@ -16,14 +16,14 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
 )
 
-// The driver's own complaint may quote the password.
+// errPostgresDSN replaces the driver's error, which may quote the password.
 var errPostgresDSN = errors.New(`dsn must be like "postgres://user:password@127.0.0.1:5432/shop", with any @ / ? # or % in the password escaped, ` +
 	`or like "host=127.0.0.1 user=ada dbname=shop", and any file that it names must exist`)
 
-// A check for a closed connection takes a millisecond, so it is kept for those that have been idle.
+// checkAfter is how long a connection must be idle before it is checked, since a check takes a millisecond.
 const checkAfter = time.Second
 
 type postgres struct {
@@ -33,9 +33,9 @@ type postgres struct {
 	mode   execMode
 }
 
-func newPostgres(dsn string, security *network.TLS) (database, error) {
+func newPostgres(dsn string, tlsBlock *network.TLS) (database, error) {
 	config, err := pgconn.ParseConfig(dsn)
-	// With an @ in it, the name is likely to be the end of a password.
+	// A host or database name with an @ is probably the end of an unescaped password.
 	if err != nil || strings.TrimSpace(dsn) == "" || strings.Contains(config.Host+config.Database, "@") {
 		return nil, errPostgresDSN
 	}
@@ -43,18 +43,18 @@ func newPostgres(dsn string, security *network.TLS) (database, error) {
 	var hosts []string
 	for _, host := range append([]*pgconn.FallbackConfig{first}, config.Fallbacks...) {
 		hosts = append(hosts, net.JoinHostPort(host.Host, strconv.Itoa(int(host.Port))))
-		if security != nil {
-			if host.TLSConfig, err = security.ConfigFor(host.Host); err != nil {
+		if tlsBlock != nil {
+			if host.TLSConfig, err = tlsBlock.ConfigFor(host.Host); err != nil {
 				return nil, err
 			}
 		}
 	}
 	config.TLSConfig = first.TLSConfig
 	config.RuntimeParams["client_encoding"] = "UTF8"
-	o := options{params: config.RuntimeParams}
+	o := dsnOptions{params: config.RuntimeParams}
 	fallbackName, _ := o.take("fallback_application_name")
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], fallbackName, "simload")
-	o.libpq()
+	o.checkLibpq()
 	p := &postgres{config: config, hosts: strings.Join(slices.Compact(hosts), ","), pool: o.pool(), mode: o.execMode()}
 	if o.err != nil {
 		return nil, o.err
@@ -71,21 +71,22 @@ func (p *postgres) connect(ctx context.Context) (connection, error) {
 	if err == nil {
 		return &postgresConnection{postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now(), described: map[statement]*pgconn.StatementDescription{}}, nil
 	}
-	// The driver says so only in words.
-	if text := err.Error(); strings.Contains(text, "tls error") && !strings.Contains(text, "SQLSTATE") || strings.Contains(text, "x509: ") {
-		return nil, network.HandshakeFailure(errors.Unwrap(err), p.hosts)
+	// The driver has no error type for a TLS failure.
+	text := err.Error()
+	if strings.Contains(text, "tls error") && !strings.Contains(text, "SQLSTATE") || strings.Contains(text, "x509: ") {
+		return nil, network.ClassifyHandshake(errors.Unwrap(err), p.hosts)
 	}
-	return nil, p.name(err)
+	return nil, p.classify(err)
 }
 
-func (p *postgres) name(err error) error {
+func (p *postgres) classify(err error) error {
 	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return &refusal{answer.Code, answer.Message}
+		return &serverError{answer.Code, answer.Message}
 	}
 	if errors.Is(err, pgconn.ErrConnClosed) {
 		err = io.EOF
 	}
-	return network.Failure(err, p.hosts)
+	return network.Classify(err, p.hosts)
 }
 
 type postgresConnection struct {
@@ -97,7 +98,7 @@ type postgresConnection struct {
 }
 
 // run sends parameters as text, for the server to read as the types that the statement needs.
-func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects, rows *table) (int64, error) {
+func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects, rows *rowWriter) (int64, error) {
 	values := make([][]byte, len(q.Args))
 	for i, arg := range q.Args {
 		if value := gjson.Parse(string(arg)); value.Type == gjson.String {
@@ -127,7 +128,7 @@ func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects
 	}
 	switch {
 	case err != nil:
-		return 0, c.name(err)
+		return 0, c.classify(err)
 	case c.conn.TxStatus() != 'I':
 		return 0, errOpenTransaction
 	case tag.Select():
@@ -152,7 +153,7 @@ func (c *postgresConnection) appendCell(dst []byte, kind uint32, text []byte) []
 		}
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
 		var t time.Time
-		if c.types.Scan(kind, pgtype.TextFormatCode, text, &t) == nil { // not so for infinity
+		if c.types.Scan(kind, pgtype.TextFormatCode, text, &t) == nil { // this fails for infinity
 			return appendTime(dst, t.UTC(), time.RFC3339Nano)
 		}
 	}
@@ -162,7 +163,8 @@ func (c *postgresConnection) appendCell(dst []byte, kind uint32, text []byte) []
 func (c *postgresConnection) reusable() bool { return !c.conn.IsClosed() && c.conn.TxStatus() == 'I' }
 
 func (c *postgresConnection) alive(context.Context) bool {
-	return time.Since(c.used) < checkAfter || c.conn.CheckConn() == nil //nolint:staticcheck // Ping would be a statement that no figure counts
+	//nolint:staticcheck // Ping would send a statement that no metric counts
+	return time.Since(c.used) < checkAfter || c.conn.CheckConn() == nil
 }
 
 func (c *postgresConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }

@@ -19,21 +19,22 @@ var libpqOnly = []string{
 	"ssl", "ssl_max_protocol_version", "ssl_min_protocol_version", "sslcrl", "sslcrldir", "sslkeylogfile",
 }
 
-// libpq accepts the values that ask for what pgx does anyway.
-func (o *options) libpq() {
+// checkLibpq rejects the options of libpq that pgx lacks, except for values that match what pgx does anyway.
+func (o *dsnOptions) checkLibpq() {
 	o.choice("gssencmode", "disable", "prefer")
 	o.choice("load_balance_hosts", "disable")
 	o.choice("sslcompression", "0")
 	for _, name := range libpqOnly {
 		if _, given := o.take(name); given {
-			o.refuse(name, "is an option of libpq that simload's driver, pgx, does not have; leave it out")
+			o.reject(name, "is an option of libpq that simload's driver, pgx, does not have; leave it out")
 		}
 	}
 }
 
 // execMode is how statements are sent. Its zero value parses and runs each in one round trip.
 type execMode struct {
-	// describes says that the server is first asked to parse and describe the statement, and named that it keeps the result.
+	// describes says that the server first parses and describes the statement. named says that the server also keeps it as
+	// a prepared statement.
 	describes, named bool
 	// capacity is how many descriptions a connection keeps.
 	capacity int
@@ -41,7 +42,7 @@ type execMode struct {
 
 const defaultCacheCapacity = 512
 
-func (o *options) execMode() execMode {
+func (o *dsnOptions) execMode() execMode {
 	mode := o.choice("default_query_exec_mode", "cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol")
 	statements := o.count("statement_cache_capacity", 0, -1)
 	descriptions := o.count("description_cache_capacity", 0, -1)
@@ -50,7 +51,7 @@ func (o *options) execMode() execMode {
 	}
 	capacity := func(name string, given int) int {
 		if given == 0 {
-			o.refuse(name, "must be at least 1 with default_query_exec_mode="+mode)
+			o.reject(name, "must be at least 1 with default_query_exec_mode="+mode)
 		}
 		if given < 0 {
 			return defaultCacheCapacity
@@ -65,7 +66,8 @@ func (o *options) execMode() execMode {
 	case "describe_exec":
 		return execMode{describes: true}
 	}
-	// simple_protocol would put the values into the text. Like it, exec keeps nothing at the server, which is what a pooler needs.
+	// simple_protocol would put the values into the statement's text, so exec is used for it. Both keep nothing at the
+	// server, which is what a connection pooler needs.
 	return execMode{}
 }
 
@@ -75,7 +77,7 @@ func (c *postgresConnection) send(ctx context.Context, text statement, values []
 	}
 	described, err := c.describe(ctx, text)
 	if err != nil {
-		return nil, c.name(err)
+		return nil, c.classify(err)
 	}
 	if err := sdk.Ready(ctx); err != nil {
 		return nil, err
@@ -100,7 +102,7 @@ func (c *postgresConnection) describe(ctx context.Context, text statement) (*pgc
 	}
 	name := ""
 	if c.mode.named {
-		// A pooler may pass one session between connections, so the name must be unlike any other's.
+		// A pooler may share one session among connections, so the name must be unique.
 		name = "simload_" + rand.Text()
 	}
 	described, err := c.conn.Prepare(ctx, name, string(text), nil)
@@ -119,7 +121,7 @@ func (c *postgresConnection) forget(ctx context.Context, text statement) error {
 	return c.conn.Deallocate(ctx, described.Name)
 }
 
-// isStale reports whether an error may come from a description that a change of schema or a DEALLOCATE has outdated.
+// isStale reports whether an error may be due to a description that a schema change or a DEALLOCATE made obsolete.
 func isStale(err error) bool {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (answer.Code == "0A000" || answer.Code == "26000" || strings.HasPrefix(answer.Code, "42"))

@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/tracing"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 type query struct {
@@ -44,40 +43,40 @@ type result struct {
 	Connect      time.Duration `sim:"connect,timing" doc:"Connecting and logging in, for queries that opened a connection."`
 }
 
-// refusal is an error that the database answered with.
-type refusal struct{ state, message string }
+// serverError is an error that the database answered with.
+type serverError struct{ sqlState, message string }
 
-func (r *refusal) Error() string { return r.message + " (SQLSTATE " + r.state + ")" }
+func (r *serverError) Error() string { return r.message + " (SQLSTATE " + r.sqlState + ")" }
 
 func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	if sdk.Tracing(ctx) {
 		sdk.Trace(ctx, q.describe(c.database))
 	}
-	conn, connecting, err := c.take(ctx)
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		return r, sdk.Kind(fmt.Errorf("%s refused the login: %w", c.database, refused), "login")
+	conn, connecting, err := c.acquire(ctx)
+	if serverErr, ok := errors.AsType[*serverError](err); ok {
+		return r, sdk.Kind(fmt.Errorf("%s refused the login: %w", c.database, serverErr), "login")
 	} else if err != nil {
 		return r, err
 	}
 	effects := c.effectsOf(q.Text)
-	defer c.giveBack(conn, effects.lingers)
+	defer c.release(conn, effects.leavesState)
 	if err := sdk.Ready(ctx); err != nil {
 		return r, err
 	}
-	c.askForMinimum()
-	rows := table{keep: sdk.Wants(ctx, "rows") || sdk.Tracing(ctx), limit: c.maxReplyBytes}
+	c.requestRefill()
+	rows := rowWriter{keep: sdk.Wants(ctx, "rows") || sdk.Tracing(ctx), limit: c.maxReplyBytes}
 	r = result{Rows: "[]", SQLState: "00000", Connect: connecting}
 	r.RowsAffected, err = conn.run(ctx, &q, effects, &rows)
 	sdk.StopClock(ctx)
-	err = r.conclude(ctx, &rows, err)
+	err = r.finish(ctx, &rows, err)
 	return r, err
 }
 
-func (r *result) conclude(ctx context.Context, rows *table, err error) error {
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		r.SQLState, r.Message = refused.state, refused.message
-		sdk.Trace(ctx, tracing.Labelled("< ", "error", refused.Error()))
-		return network.Refusal("sqlstate_"+refused.state, refused.message)
+func (r *result) finish(ctx context.Context, rows *rowWriter, err error) error {
+	if serverErr, ok := errors.AsType[*serverError](err); ok {
+		r.SQLState, r.Message = serverErr.sqlState, serverErr.message
+		sdk.Trace(ctx, exchange.FormatMessage("< ", "error", serverErr.Error()))
+		return exchange.Reject("sqlstate_"+serverErr.sqlState, serverErr.message)
 	}
 	if err != nil {
 		return err
@@ -87,15 +86,16 @@ func (r *result) conclude(ctx context.Context, rows *table, err error) error {
 	}
 	r.Rows, r.RowCount = rows.json(), rows.count
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, tracing.Labelled("< ", fmt.Sprintf("%d returned, %d affected", r.RowCount, r.RowsAffected), string(r.Rows)))
+		label := fmt.Sprintf("%d returned, %d affected", r.RowCount, r.RowsAffected)
+		sdk.Trace(ctx, exchange.FormatMessage("< ", label, string(r.Rows)))
 	}
 	return nil
 }
 
 func (q *query) describe(db database) string {
-	text := tracing.Labelled("> ", db.String(), string(q.Text))
+	text := exchange.FormatMessage("> ", db.String(), string(q.Text))
 	for i, arg := range q.Args {
-		text += tracing.Labelled("> ", fmt.Sprint("parameter ", i+1), string(arg))
+		text += exchange.FormatMessage("> ", fmt.Sprint("parameter ", i+1), string(arg))
 	}
 	return text
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// These fail a statement that the database accepted, because what it began cannot go on in a later action.
+// These errors fail a statement that the database accepted, because what it began cannot continue in a later action.
 var (
 	errOpenTransaction = sdk.Kind(errors.New("the statement left a transaction open, so simload ended it without a commit; "+
 		"clients share connections, so a statement or a stored procedure must commit its own work"), "open_transaction")
@@ -26,8 +26,8 @@ var (
 	startsWithSet  = keywords(`^( )?set\b`)
 )
 
-// keywords compiles, at its first use, a pattern in which a space stands for any white space and comments.
-// The opening of one of MySQL's executable comments counts as white space.
+// keywords compiles a pattern at its first use. A space in the pattern matches any white space and comments. The
+// opening of one of MySQL's executable comments counts as white space.
 func keywords(pattern string) func() *regexp.Regexp {
 	const gap = `(?:\s|/\*M?!\d*|/\*(?:[^*]|\*+[^*/])*\*+/|(?:--|#)[^\n]*\n)+`
 	return sync.OnceValue(func() *regexp.Regexp {
@@ -37,17 +37,18 @@ func keywords(pattern string) func() *regexp.Regexp {
 
 // sessionEffects is what a statement's text says about state that the protocols do not report.
 type sessionEffects struct {
-	// lingers says that the statement may leave table locks, or a temporary table
-	// that would take the writes meant for a table of the same name.
-	lingers bool
+	// leavesState says that the statement may leave table locks, or a temporary table that would receive the writes meant
+	// for a table of the same name.
+	leavesState bool
 	// locksTables and setsVariables say that the statement does nothing else.
 	locksTables, setsVariables bool
 }
 
-// effectsOf also searches strings, which may be run as statements. A false match there costs only a new connection.
+// effectsOf also matches inside string literals, which may be run as statements. A false match costs only a new
+// connection.
 func effectsOf(text statement) sessionEffects {
 	return sessionEffects{
-		lingers:       makesTemporary().MatchString(string(text)) || takesLocks().MatchString(string(text)),
+		leavesState:   makesTemporary().MatchString(string(text)) || takesLocks().MatchString(string(text)),
 		locksTables:   startsWithLock().MatchString(string(text)),
 		setsVariables: startsWithSet().MatchString(string(text)),
 	}

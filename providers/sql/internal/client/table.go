@@ -9,19 +9,20 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// table counts rows, and writes them as JSON if they are to be kept, until it is full.
-type table struct {
+// rowWriter counts rows and, if keep is set, writes them as JSON until it reaches its limit.
+type rowWriter struct {
 	keep  bool
 	limit int
 	count int64
 	text  []byte
 }
 
-func (t *table) full() bool { return len(t.text)+len("[]") > t.limit && t.count > 0 }
+func (t *rowWriter) full() bool { return len(t.text)+len("[]") > t.limit && t.count > 0 }
 
-// add takes a row, whose cells are appended by cell.
-func (t *table) add(columns []string, cell func(dst []byte, column int) []byte) {
-	if t.count++; !t.keep || t.full() && len(t.text) > 0 {
+// add adds a row. It calls cell to append the value of each column.
+func (t *rowWriter) add(columns []string, cell func(dst []byte, column int) []byte) {
+	t.count++
+	if !t.keep || t.full() && len(t.text) > 0 {
 		return
 	}
 	if t.count > 1 {
@@ -37,11 +38,11 @@ func (t *table) add(columns []string, cell func(dst []byte, column int) []byte) 
 	t.text = append(t.text, '}')
 }
 
-func (t *table) json() sdk.JSON { return sdk.JSON("[" + string(t.text) + "]") }
+func (t *rowWriter) json() sdk.JSON { return sdk.JSON("[" + string(t.text) + "]") }
 
 func appendText(dst, text []byte) []byte { return gjson.AppendJSONString(dst, string(text)) }
 
-// appendValue keeps a number's digits, and a document's. What JSON cannot say, such as NaN, is text.
+// appendValue appends a number or a JSON document verbatim. What is not valid JSON, such as NaN, becomes a string.
 func appendValue(dst, text []byte) []byte {
 	if gjson.ValidBytes(text) {
 		return append(dst, text...)

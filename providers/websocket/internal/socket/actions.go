@@ -9,8 +9,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/tracing"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 func (t *Target) connect(ctx context.Context, a connectArguments, emit func(message) error) (r connectResult, err error) {
@@ -19,20 +18,20 @@ func (t *Target) connect(ctx context.Context, a connectArguments, emit func(mess
 		return r, err
 	}
 	if old := c.take(a.Name); old != nil {
-		go old.dismiss(websocket.StatusGoingAway)
+		go old.shutdown(websocket.StatusGoingAway)
 	}
 	conn, err := t.open(ctx, &a, &r)
 	if err != nil {
 		return r, err
 	}
 	if !sdk.Streaming(ctx) {
-		c.keep(a.Name, conn)
+		c.add(a.Name, conn)
 		return r, nil
 	}
-	l := conn.join()
-	defer conn.leave(l)
-	c.keep(a.Name, conn)
-	r.FirstMessage, r.CloseCode, err = conn.relay(ctx, l, nil, emit)
+	l := conn.subscribe()
+	defer conn.unsubscribe(l)
+	c.add(a.Name, conn)
+	r.FirstMessage, r.CloseCode, err = conn.emitMessages(ctx, l, nil, emit)
 	return r, err
 }
 
@@ -43,13 +42,13 @@ func (t *Target) send(ctx context.Context, a sendArguments, emit func(message) e
 	}
 	f := a.frame()
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, tracing.Labelled("> ", f.label(), string(f.bytes)))
+		sdk.Trace(ctx, exchange.FormatMessage("> ", f.label(), string(f.bytes)))
 	}
 	if sdk.Streaming(ctx) {
 		// Listening begins before the write, so no reply is too quick.
-		l := conn.join()
-		defer conn.leave(l)
-		r.FirstMessage, r.CloseCode, err = conn.relay(ctx, l, conn.write(f), emit)
+		l := conn.subscribe()
+		defer conn.unsubscribe(l)
+		r.FirstMessage, r.CloseCode, err = conn.emitMessages(ctx, l, conn.write(f), emit)
 		return r, err
 	}
 	select {
@@ -60,7 +59,7 @@ func (t *Target) send(ctx context.Context, a sendArguments, emit func(message) e
 	}
 }
 
-// acquire returns the client's connection with the turn to write, if the call may still be sent.
+// acquire returns the client's connection with its write lock held, if the call may still be sent.
 func (t *Target) acquire(ctx context.Context, name string) (*connection, error) {
 	c, err := clientOf(ctx)
 	if err != nil {
@@ -71,12 +70,12 @@ func (t *Target) acquire(ctx context.Context, name string) (*connection, error) 
 		return nil, err
 	}
 	select {
-	case conn.turn <- struct{}{}:
+	case conn.writeLock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, errors.Join(sdk.Ready(ctx), ctx.Err())
 	}
 	if err := sdk.Ready(ctx); err != nil {
-		<-conn.turn
+		<-conn.writeLock
 		return nil, err
 	}
 	return conn, nil
@@ -89,7 +88,7 @@ func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err err
 	}
 	conn := c.take(a.Name)
 	if conn == nil {
-		return r, network.Refusal("not_connected", "the client has no open connection of this name to close; expect = true accepts that")
+		return r, exchange.Reject("not_connected", "the client has no open connection of this name to close; expect = true accepts that")
 	}
 	defer conn.socket.Close()
 	if err := sdk.CloseOnCancel(ctx, conn.socket); err != nil {
@@ -100,23 +99,24 @@ func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err err
 	return r, errors.Join(err, ctx.Err())
 }
 
-// relay hands over l's messages until the call or the connection ends, or a write that is under way fails.
-func (c *connection) relay(ctx context.Context, l *listener, written <-chan error, emit func(message) error) (first time.Duration, code *int, err error) {
+// emitMessages emits l's messages until the call or the connection ends, or the pending write fails. It returns when
+// the first message arrived, and the close code if there is one.
+func (c *connection) emitMessages(ctx context.Context, l *listener, written <-chan error, emit func(message) error) (first time.Duration, code *int, err error) {
 	traced, done := sdk.Tracing(ctx), ctx.Done()
-	for heard := 0; err == nil; {
+	for received := 0; err == nil; {
 		ended := c.ended
 		if written != nil {
-			ended = nil // a clean end must not hide a message that never left
+			ended = nil // wait for the write, so that a clean close cannot hide its failure
 		}
 		select {
 		case f := <-l.inbox:
-			if heard == 0 {
+			if received == 0 {
 				first = sdk.Elapsed(ctx)
 			}
 			if traced {
-				tracing.Message(ctx, heard, f.label(), string(f.bytes))
+				exchange.TraceMessage(ctx, received, f.label(), string(f.bytes))
 			}
-			heard++
+			received++
 			err = emit(f.message(ctx))
 		case err = <-written:
 			written = nil

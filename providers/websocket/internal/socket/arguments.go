@@ -78,7 +78,7 @@ type message struct {
 type path string
 
 func (p path) Validate() error {
-	if scheme, _, found := strings.Cut(string(p), "://"); found && baseRule.Ports[scheme] != "" {
+	if scheme, _, found := strings.Cut(string(p), "://"); found && baseParser.Ports[scheme] != "" {
 		return errors.New("this is a whole URL; put its scheme and host in the provider's base_url")
 	}
 	return nil

@@ -30,20 +30,20 @@ func clientOf(ctx context.Context) (*client, error) {
 	return c, nil
 }
 
-// keep starts to read conn, and holds it for as long as it is open.
-func (c *client) keep(name string, conn *connection) {
+// add stores conn under name until it closes, and starts reading it. It closes any connection that conn replaces.
+func (c *client) add(name string, conn *connection) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	go func() {
 		conn.read()
-		c.forget(name, conn)
+		c.remove(name, conn)
 	}()
-	unwanted := conn
+	replaced := conn
 	if c.open != nil {
-		unwanted, c.open[name] = c.open[name], conn
+		replaced, c.open[name] = c.open[name], conn
 	}
-	if unwanted != nil {
-		go unwanted.dismiss(websocket.StatusGoingAway)
+	if replaced != nil {
+		go replaced.shutdown(websocket.StatusGoingAway)
 	}
 	if c.changed != nil {
 		close(c.changed)
@@ -51,7 +51,7 @@ func (c *client) keep(name string, conn *connection) {
 	}
 }
 
-func (c *client) forget(name string, conn *connection) {
+func (c *client) remove(name string, conn *connection) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open[name] == conn {
@@ -59,26 +59,27 @@ func (c *client) forget(name string, conn *connection) {
 	}
 }
 
-// take removes a connection, for the caller to close. It is nil if none is open.
+// take removes and returns a connection, for the caller to close. It returns nil if none is open.
 func (c *client) take(name string) *connection {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn := c.open[name]
-	if delete(c.open, name); conn == nil || conn.isOver() {
+	delete(c.open, name)
+	if conn == nil || conn.hasEnded() {
 		return nil
 	}
 	return conn
 }
 
-// find returns an open connection, or else a channel that says when to look again.
+// find returns an open connection, or else a channel that is closed when a connection is added.
 func (c *client) find(name string, to endpoint) (*connection, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if conn := c.open[name]; conn != nil && conn.to != to {
 		// base_url has changed, and nothing more may go to the old one.
 		delete(c.open, name)
-		go conn.dismiss(websocket.StatusGoingAway)
-	} else if conn != nil && !conn.isOver() {
+		go conn.shutdown(websocket.StatusGoingAway)
+	} else if conn != nil && !conn.hasEnded() {
 		return conn, nil
 	}
 	if c.changed == nil {
@@ -87,8 +88,8 @@ func (c *client) find(name string, to endpoint) (*connection, <-chan struct{}) {
 	return nil, c.changed
 }
 
-// await waits for a connection to be open. It gives up just ahead of the call's
-// timeout, which would otherwise blame the target for not answering.
+// await waits for a connection to be open. It gives up just before the call's timeout, which would otherwise blame the
+// target for not answering.
 func (c *client) await(ctx context.Context, name string, to endpoint) (*connection, error) {
 	conn, changed := c.find(name, to)
 	if conn != nil {
@@ -96,15 +97,15 @@ func (c *client) await(ctx context.Context, name string, to endpoint) (*connecti
 	}
 	began := time.Now()
 	defer func() { sdk.Queued(ctx, time.Since(began)) }()
-	var patience <-chan time.Time
+	var giveUp <-chan time.Time
 	if deadline, limited := ctx.Deadline(); limited {
-		patience = time.After(time.Until(deadline) / 10 * 9)
+		giveUp = time.After(time.Until(deadline) / 10 * 9)
 	}
 	for conn == nil {
 		select {
 		case <-changed:
 			conn, changed = c.find(name, to)
-		case <-patience:
+		case <-giveUp:
 			return nil, sdk.Kind(errNotConnected, "not_connected")
 		case <-ctx.Done():
 			return nil, errors.Join(sdk.Ready(ctx), ctx.Err())
@@ -121,7 +122,7 @@ func (c *client) Close() error {
 	c.mu.Unlock()
 	var closing sync.WaitGroup
 	for _, conn := range open {
-		closing.Go(func() { conn.dismiss(websocket.StatusGoingAway) })
+		closing.Go(func() { conn.shutdown(websocket.StatusGoingAway) })
 	}
 	closing.Wait()
 	return nil

@@ -13,11 +13,12 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// farewell is how long a peer gets to answer a close that no action waits for.
-const farewell = 250 * time.Millisecond
+// closeGrace is how long a peer gets to answer a close that no action waits for.
+const closeGrace = 250 * time.Millisecond
 
 var errTooLarge = errors.New("a message is over the limit")
 
@@ -27,22 +28,23 @@ type frame struct {
 	bytes []byte
 }
 
-// listener takes messages one at a time, so a slow one holds the peer back and nothing piles up.
+// listener receives messages for one call. Its channel is unbuffered, so a slow call slows the peer down rather than
+// piling messages up.
 type listener struct {
 	inbox chan frame
-	gone  chan struct{}
+	done  chan struct{}
 }
 
-// connection is an open WebSocket. The library closes a connection when the
-// context of a read or a write ends, so it is never given that of a call.
+// connection is an open WebSocket. The library closes a connection when the context of a read or a write ends, so it is
+// never given a call's context.
 type connection struct {
-	conn   *websocket.Conn
-	socket net.Conn
-	to     endpoint
-	limit  int
-	turn   chan struct{} // held while a message is written
+	conn      *websocket.Conn
+	socket    net.Conn
+	to        endpoint
+	limit     int
+	writeLock chan struct{} // held while a message is written
 
-	// ended is closed after the last message was handed over. Then code and err are set.
+	// ended is closed after the last message is delivered. code and err may be read after that.
 	ended chan struct{}
 	code  *int
 	err   error
@@ -56,11 +58,11 @@ func newConnection(conn *websocket.Conn, socket net.Conn, t *Target) *connection
 	conn.SetReadLimit(-1)
 	return &connection{
 		conn: conn, socket: socket, to: t.endpoint, limit: t.maxMessageBytes,
-		turn: make(chan struct{}, 1), ended: make(chan struct{}),
+		writeLock: make(chan struct{}, 1), ended: make(chan struct{}),
 	}
 }
 
-func (c *connection) join() *listener {
+func (c *connection) subscribe() *listener {
 	l := &listener{make(chan frame), make(chan struct{})}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -68,34 +70,35 @@ func (c *connection) join() *listener {
 	return l
 }
 
-func (c *connection) leave(l *listener) {
-	close(l.gone)
+func (c *connection) unsubscribe(l *listener) {
+	close(l.done)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners = slices.DeleteFunc(slices.Clone(c.listeners), func(other *listener) bool { return other == l })
 }
 
-// read runs for the connection's life, which also has pings answered.
+// read runs for as long as the connection is open. The library answers pings only during a read.
 func (c *connection) read() {
 	var err error
 	for err == nil {
-		err = c.pass()
+		err = c.dispatch()
 	}
 	c.mu.Lock()
 	c.code = c.ownCode
 	c.mu.Unlock()
 	if c.code == nil {
-		c.code, c.err = c.explain(err)
+		c.code, c.err = c.classifyClose(err)
 	}
 	close(c.ended)
 	if errors.Is(err, errTooLarge) {
-		c.dismiss(websocket.StatusMessageTooBig)
+		c.shutdown(websocket.StatusMessageTooBig)
 	}
 	_ = c.conn.CloseNow()
 }
 
-// pass hands the next message to those who listen as it begins, or drops it unkept.
-func (c *connection) pass() error {
+// dispatch reads the next message and delivers it to the listeners that are subscribed when it begins. If there are
+// none, it discards the message without buffering it.
+func (c *connection) dispatch() error {
 	kind, body, err := c.conn.Reader(context.Background())
 	if err != nil {
 		return err
@@ -117,38 +120,39 @@ func (c *connection) pass() error {
 	for _, l := range listeners {
 		select {
 		case l.inbox <- frame{kind, bytes}:
-		case <-l.gone:
+		case <-l.done:
 		}
 	}
 	return nil
 }
 
-// explain judges an end that this side did not ask for.
-func (c *connection) explain(err error) (code *int, _ error) {
+// classifyClose returns the close code and the error for a close that this side did not start.
+func (c *connection) classifyClose(err error) (code *int, _ error) {
 	switch status := websocket.CloseStatus(err); status {
 	case -1:
-		return nil, c.failure(err)
+		return nil, c.classify(err)
 	case websocket.StatusNormalClosure, websocket.StatusGoingAway, websocket.StatusNoStatusRcvd:
 		return new(int(status)), nil
 	default:
-		return new(int(status)), network.Refusal(fmt.Sprintf("close_%d", status), fmt.Sprintf("the target closed the connection with the code %d", status))
+		message := fmt.Sprintf("the target closed the connection with the code %d", status)
+		return new(int(status)), exchange.Reject(fmt.Sprintf("close_%d", status), message)
 	}
 }
 
-func (c *connection) failure(err error) error {
-	_, broken := errors.AsType[*net.OpError](err)
+func (c *connection) classify(err error) error {
+	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, errTooLarge):
 		return sdk.Kind(fmt.Errorf("%w of %d bytes; raise max_message_bytes", err, c.limit), "reply_too_large")
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed):
 		return sdk.Kind(fmt.Errorf("the connection to %s ended with no closing handshake", c.to.address), "connection_closed")
-	case broken:
-		return network.Failure(err, c.to.address)
+	case isNetwork:
+		return network.Classify(err, c.to.address)
 	}
 	return sdk.Kind(fmt.Errorf("%s broke the WebSocket protocol: %w", c.to.address, err), "bad_response")
 }
 
-func (c *connection) isOver() bool {
+func (c *connection) hasEnded() bool {
 	select {
 	case <-c.ended:
 		return true
@@ -157,21 +161,21 @@ func (c *connection) isOver() bool {
 	}
 }
 
-// write needs the turn, and gives it up. It goes on if its call ends, since
-// half a message would spoil the connection for the client's other actions.
+// write sends a message in the background. The caller must hold writeLock, which write releases. The write continues if
+// its call ends, since half a message would break the connection for the client's other actions.
 func (c *connection) write(f frame) <-chan error {
 	written := make(chan error, 1)
 	go func() {
-		defer func() { <-c.turn }()
+		defer func() { <-c.writeLock }()
 		if err := c.conn.Write(context.Background(), f.kind, f.bytes); err != nil {
-			written <- c.failure(err)
+			written <- c.classify(err)
 		}
 		close(written)
 	}()
 	return written
 }
 
-// close makes the closing handshake. Closing the socket cuts it short.
+// close performs the closing handshake. Closing the socket interrupts it.
 func (c *connection) close(code websocket.StatusCode, reason string) error {
 	c.mu.Lock()
 	c.ownCode = new(int(code))
@@ -183,12 +187,12 @@ func (c *connection) close(code websocket.StatusCode, reason string) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return sdk.Kind(fmt.Errorf("%s did not answer the close within 5s", c.to.address), "timeout")
 	}
-	return c.failure(err)
+	return c.classify(err)
 }
 
-// dismiss closes the connection within farewell, whatever the peer does.
-func (c *connection) dismiss(code websocket.StatusCode) {
-	defer time.AfterFunc(farewell, func() { c.socket.Close() }).Stop()
+// shutdown closes the connection within closeGrace, whatever the peer does.
+func (c *connection) shutdown(code websocket.StatusCode) {
+	defer time.AfterFunc(closeGrace, func() { c.socket.Close() }).Stop()
 	_ = c.close(code, "")
 	c.socket.Close()
 }

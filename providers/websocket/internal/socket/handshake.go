@@ -2,6 +2,7 @@ package socket
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,27 +17,25 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/release"
-	"github.com/simload/simload/providers/internal/tracing"
 )
 
-// open returns a connection that nothing reads yet. It fills in r as it goes.
+// open connects and performs the handshake. It fills in r as it goes. The caller must start reading the connection.
 func (t *Target) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
 	began := sdk.Elapsed(ctx)
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.address)
 	if err != nil {
-		return nil, network.Failure(err, t.address)
+		return nil, network.Classify(err, t.address)
 	}
 	r.Connect = sdk.Elapsed(ctx) - began
 	var conn *websocket.Conn
-	if err = sdk.CloseOnCancel(ctx, socket); err == nil {
+	err = sdk.CloseOnCancel(ctx, socket)
+	if err == nil {
 		conn, err = t.upgrade(ctx, socket, a, r)
 	}
-	if ended := sdk.CloseOnCancel(ctx, nil); err == nil {
-		err = ended
-	}
+	err = cmp.Or(err, sdk.CloseOnCancel(ctx, nil))
 	if err != nil {
 		socket.Close()
 		return nil, err
@@ -51,7 +50,7 @@ func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 	if t.secure {
 		began, secured := sdk.Elapsed(ctx), tls.Client(socket, t.tls)
 		if err := secured.HandshakeContext(ctx); err != nil {
-			return nil, network.HandshakeFailure(err, t.address)
+			return nil, network.ClassifyHandshake(err, t.address)
 		}
 		h.stream, r.TLS = secured, sdk.Elapsed(ctx)-began
 	}
@@ -65,10 +64,10 @@ func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 	}
 	conn, _, err := websocket.Dial(ctx, "ws://"+t.address, options) //nolint:bodyclose // the body is the connection
 	r.Status, r.Headers = h.status, h.headers
-	return conn, h.explain(err)
+	return conn, h.classify(err)
 }
 
-// header lays the action's headers over its bearer, and that over the provider's headers.
+// header returns the handshake's headers. The action's headers override its bearer, which overrides the provider's.
 func (t *Target) header(a *connectArguments, run string) http.Header {
 	h := http.Header{"Host": {t.host}}
 	for name, value := range t.headers {
@@ -80,13 +79,13 @@ func (t *Target) header(a *connectArguments, run string) http.Header {
 	for name, value := range a.Headers {
 		h.Set(name, value)
 	}
-	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+release.UserAgent))
+	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+t.userAgent))
 	h.Set(httptext.RunHeader, run)
 	return h
 }
 
-// handshake is an http.RoundTripper for one request on one socket. net/http's
-// own would escape the path again, and go on dialling after the call has ended.
+// handshake is an http.RoundTripper for one request on one socket. net/http's transport would escape the path again,
+// and keep dialling after the call has ended.
 type handshake struct {
 	endpoint
 	target         string
@@ -110,7 +109,8 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	reader := bufio.NewReader(head)
 	// Interim responses, such as 103 Early Hints, precede the real one.
 	for resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols {
-		if resp, err = http.ReadResponse(reader, req); err != nil && head.N == 0 {
+		resp, err = http.ReadResponse(reader, req)
+		if err != nil && head.N == 0 {
 			return nil, http.ErrLineTooLong
 		} else if err != nil {
 			return nil, err
@@ -121,10 +121,11 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	for name, values := range resp.Header {
 		h.headers[strings.ToLower(name)] = strings.Join(values, ", ")
 	}
-	if resp.Body = http.NoBody; h.status == http.StatusSwitchingProtocols {
+	resp.Body = http.NoBody
+	if h.status == http.StatusSwitchingProtocols {
 		// The first messages may have come with the headers.
 		early, _ := reader.Peek(reader.Buffered())
-		resp.Body = &upgraded{slices.Clone(early), h.stream, h.socket}
+		resp.Body = &upgradedConn{slices.Clone(early), h.stream, h.socket}
 	}
 	return resp, nil
 }
@@ -136,14 +137,14 @@ func (h *handshake) url() string {
 	return "ws://" + h.host + h.target
 }
 
-// explain drops the library's own text, which quotes the response.
-func (h *handshake) explain(err error) error {
-	_, broken := errors.AsType[*net.OpError](h.err)
+// classify attaches a kind to a handshake's error. It drops the library's message, which quotes the response.
+func (h *handshake) classify(err error) error {
+	_, isNetwork := errors.AsType[*net.OpError](h.err)
 	switch {
 	case err == nil:
 		return nil
-	case broken || errors.Is(h.err, io.EOF) || errors.Is(h.err, io.ErrUnexpectedEOF):
-		return network.Failure(h.err, h.address)
+	case isNetwork || errors.Is(h.err, io.EOF) || errors.Is(h.err, io.ErrUnexpectedEOF):
+		return network.Classify(h.err, h.address)
 	case h.err != nil:
 		return sdk.Kind(fmt.Errorf("the response from %s is not HTTP/1.1 with headers under %d KiB; check base_url's scheme and port",
 			h.address, httptext.MaxHeaderBytes>>10), "bad_response")
@@ -153,14 +154,14 @@ func (h *handshake) explain(err error) error {
 	return sdk.Kind(fmt.Errorf("%s answered 101, but with headers or a subprotocol that do not fit the handshake", h.address), "bad_response")
 }
 
-// upgraded is the stream after the handshake's headers.
-type upgraded struct {
+// upgradedConn is the connection after the handshake. Reads first return early, which arrived with the headers.
+type upgradedConn struct {
 	early []byte
 	net.Conn
 	socket net.Conn
 }
 
-func (u *upgraded) Read(p []byte) (int, error) {
+func (u *upgradedConn) Read(p []byte) (int, error) {
 	if len(u.early) == 0 {
 		return u.Conn.Read(p)
 	}
@@ -170,7 +171,7 @@ func (u *upgraded) Read(p []byte) (int, error) {
 }
 
 // Close closes the socket itself, since closing TLS writes and so may block.
-func (u *upgraded) Close() error { return u.socket.Close() }
+func (u *upgradedConn) Close() error { return u.socket.Close() }
 
 func trace(ctx context.Context, prefix, start string, h http.Header) {
 	if !sdk.Tracing(ctx) {
@@ -179,8 +180,8 @@ func trace(ctx context.Context, prefix, start string, h http.Header) {
 	lines := []string{start}
 	for _, name := range slices.Sorted(maps.Keys(h)) {
 		for _, value := range h[name] {
-			lines = append(lines, tracing.Header(name, value))
+			lines = append(lines, exchange.FormatHeader(name, value))
 		}
 	}
-	sdk.Trace(ctx, tracing.Lines(prefix, lines))
+	sdk.Trace(ctx, exchange.FormatLines(prefix, lines))
 }

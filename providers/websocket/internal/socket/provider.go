@@ -1,5 +1,5 @@
-// Package socket keeps each client's WebSocket connections, and carries out the
-// actions that open, use and close them.
+// Package socket implements the websocket provider. It holds each client's connections, and runs the actions that open,
+// use and close them.
 package socket
 
 import (
@@ -8,14 +8,16 @@ import (
 	"net"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
-	"github.com/simload/simload/providers/internal/network"
-	"github.com/simload/simload/providers/internal/release"
 )
 
-// Provider declares the websocket provider.
-func Provider() *sdk.Provider[*Target] {
-	p := sdk.New("websocket", release.Version, configure)
+// Provider declares the websocket provider, with simload's version.
+func Provider(version string) *sdk.Provider[*Target] {
+	p := sdk.New("websocket", version, func(_ context.Context, s settings) (*Target, error) {
+		return configure(s, version)
+	})
 	sdk.Stream(p, "connect", (*Target).connect)
 	sdk.Stream(p, "send", (*Target).send)
 	sdk.Action(p, "close", (*Target).close)
@@ -23,10 +25,10 @@ func Provider() *sdk.Provider[*Target] {
 }
 
 type settings struct {
-	BaseURL         baseURL            `sim:"base_url,required,target" doc:"What each connection's path is added to: ws://, wss://, http:// or https://. No other host is contacted."`
-	Headers         httptext.Headers   `sim:"headers" doc:"Sent with every handshake, unless the action has a header of the same name."`
-	MaxMessageBytes network.ReplyLimit `sim:"max_message_bytes" default:"10485760" doc:"The largest message that a listener may be given."`
-	TLS             *network.TLS       `sim:"tls,block" doc:"How wss:// connections are secured."`
+	BaseURL         baseURL             `sim:"base_url,required,target" doc:"What each connection's path is added to: ws://, wss://, http:// or https://. No other host is contacted."`
+	Headers         httptext.Headers    `sim:"headers" doc:"Sent with every handshake, unless the action has a header of the same name."`
+	MaxMessageBytes exchange.ReplyLimit `sim:"max_message_bytes" default:"10485760" doc:"The largest message that a listener may be given."`
+	TLS             *network.TLS        `sim:"tls,block" doc:"How wss:// connections are secured."`
 }
 
 type baseURL string
@@ -36,36 +38,37 @@ func (u baseURL) Validate() error {
 	return err
 }
 
-// endpoint is base_url, taken apart.
+// endpoint is a parsed base_url.
 type endpoint struct {
 	secure bool
-	// host is as the URL has it, and address is always host:port.
+	// host is as written in the URL, and address is always host:port.
 	host, address string
 	path          string
 }
 
-var baseRule = httptext.BaseRule{
-	Ports:   map[string]string{"ws": "80", "http": "80", "wss": "443", "https": "443"},
-	Schemes: `ws://, wss://, http:// or https://, such as "ws://127.0.0.1:8080"`,
-	Login:   "bearer or headers on websocket_connect",
-	Query:   "query on websocket_connect",
+var baseParser = httptext.BaseURLParser{
+	Ports:       map[string]string{"ws": "80", "http": "80", "wss": "443", "https": "443"},
+	SchemesHint: `ws://, wss://, http:// or https://, such as "ws://127.0.0.1:8080"`,
+	LoginHint:   "bearer or headers on websocket_connect",
+	QueryHint:   "query on websocket_connect",
 }
 
 func (u baseURL) parse() (endpoint, error) {
-	b, err := baseRule.Parse(string(u))
+	b, err := baseParser.Parse(string(u))
 	return endpoint{b.Scheme == "wss" || b.Scheme == "https", b.Host, b.Address, b.Path}, err
 }
 
-// Target carries out actions under one set of settings.
+// Target runs actions under one set of settings.
 type Target struct {
 	endpoint
 	headers         httptext.Headers
+	userAgent       string
 	maxMessageBytes int
 	tls             *tls.Config
 }
 
-func configure(_ context.Context, s settings) (t *Target, err error) {
-	t = &Target{headers: s.Headers, maxMessageBytes: int(s.MaxMessageBytes)}
+func configure(s settings, version string) (t *Target, err error) {
+	t = &Target{headers: s.Headers, userAgent: httptext.UserAgent(version), maxMessageBytes: int(s.MaxMessageBytes)}
 	if t.endpoint, err = s.BaseURL.parse(); err != nil {
 		return nil, err
 	}

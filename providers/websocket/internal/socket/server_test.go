@@ -73,7 +73,7 @@ func obey(conn *websocket.Conn) error {
 
 func start(t *testing.T, more string) (*server, *sdktest.Provider) {
 	s := serve(t, (*httptest.Server).Start)
-	return s, sdktest.Start(t, Provider(), fmt.Sprintf(`{"base_url":%q%s}`, s.URL, more))
+	return s, sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"base_url":%q%s}`, s.URL, more))
 }
 
 func call(action, arguments string) sdktest.Call {

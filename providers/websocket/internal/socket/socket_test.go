@@ -46,7 +46,7 @@ func TestRefusalsAreNotFollowed(t *testing.T) {
 func TestTLS(t *testing.T) {
 	s := serve(t, (*httptest.Server).StartTLS)
 	url := strings.Replace(s.URL, "https", "wss", 1)
-	p := sdktest.Start(t, Provider(), fmt.Sprintf(`{"base_url":%q}`, url))
+	p := sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"base_url":%q}`, url))
 	want(t, p.Do(call("connect", "")), "FAILED tls", "ca_file")
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})
 	p.Configure(fmt.Sprintf(`{"base_url":%q,"tls":{"ca_file":{"content":%q}}}`, url, base64.StdEncoding.EncodeToString(ca)))

@@ -8,30 +8,31 @@ import (
 	"strings"
 )
 
-// tlsVersion is a version of TLS, such as "1.2". Empty is the default.
-type tlsVersion string
+// TLSVersion is a version of TLS: "1.0", "1.1", "1.2" or "1.3". Empty means the default.
+type TLSVersion string
 
-var tlsVersions = map[tlsVersion]uint16{"1.0": tls.VersionTLS10, "1.1": tls.VersionTLS11, "1.2": tls.VersionTLS12, "1.3": tls.VersionTLS13}
+var tlsVersions = map[TLSVersion]uint16{"1.0": tls.VersionTLS10, "1.1": tls.VersionTLS11, "1.2": tls.VersionTLS12, "1.3": tls.VersionTLS13}
 
-func (v tlsVersion) Validate() error {
+// Validate returns an error for an unknown version.
+func (v TLSVersion) Validate() error {
 	if tlsVersions[v] == 0 {
 		return errors.New(`must be "1.0", "1.1", "1.2" or "1.3"`)
 	}
 	return nil
 }
 
-// cipherSuite is the IANA name of a cipher suite of TLS 1.2 or older.
-type cipherSuite string
+// CipherSuite is the IANA name of a cipher suite of TLS 1.2 or older.
+type CipherSuite string
 
-// knownSuites leaves out those of TLS 1.3, among which crypto/tls lets nobody choose.
+// knownSuites omits the suites of TLS 1.3, which crypto/tls does not allow to be configured.
 func knownSuites() []*tls.CipherSuite {
 	return slices.DeleteFunc(append(tls.CipherSuites(), tls.InsecureCipherSuites()...), func(s *tls.CipherSuite) bool {
 		return !slices.Contains(s.SupportedVersions, tls.VersionTLS12)
 	})
 }
 
-// id is zero for a name that is not known.
-func (name cipherSuite) id() uint16 {
+// id returns zero for an unknown name.
+func (name CipherSuite) id() uint16 {
 	for _, s := range knownSuites() {
 		if s.Name == string(name) {
 			return s.ID
@@ -40,7 +41,8 @@ func (name cipherSuite) id() uint16 {
 	return 0
 }
 
-func (name cipherSuite) Validate() error {
+// Validate returns an error for a suite that crypto/tls does not implement or does not allow to be chosen.
+func (name CipherSuite) Validate() error {
 	if name.id() != 0 {
 		return nil
 	}
@@ -51,8 +53,8 @@ func (name cipherSuite) Validate() error {
 	return fmt.Errorf("%q is not among the suites of TLS 1.2 and older that can be chosen: %s", name, strings.Join(names, ", "))
 }
 
-// restrict sets the versions and the cipher suites that the block asks for.
-func (t *TLS) restrict(config *tls.Config) error {
+// setVersionsAndSuites copies the block's versions and cipher suites to config.
+func (t *TLS) setVersionsAndSuites(config *tls.Config) error {
 	config.MinVersion, config.MaxVersion = tlsVersions[t.MinVersion], tlsVersions[t.MaxVersion]
 	if t.MinVersion == "" && t.MaxVersion != "" {
 		config.MinVersion = min(config.MaxVersion, tls.VersionTLS12)

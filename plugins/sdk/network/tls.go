@@ -10,7 +10,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// TLS is a provider's tls block.
+// TLS is the schema of a provider's tls block. Declare it in the settings as a *TLS with the tag `sim:"tls,block"`; it
+// is nil if the user writes no block. The user names files, and CA, Cert and Key receive their content.
 type TLS struct {
 	CA         *string `sim:"ca_file,file" doc:"PEM certificates to trust, in place of the system's."`
 	Cert       *string `sim:"cert_file,file" doc:"The client's PEM certificate, followed by any intermediates."`
@@ -18,18 +19,19 @@ type TLS struct {
 	ServerName string  `sim:"server_name" doc:"The name to ask for and verify, in place of the host's own."`
 	Insecure   bool    `sim:"insecure" doc:"Whether any certificate is accepted."`
 
-	MinVersion   tlsVersion    `sim:"min_version" doc:"The oldest version of TLS to accept, from \"1.0\" to \"1.3\". The default is 1.2."`
-	MaxVersion   tlsVersion    `sim:"max_version" doc:"The newest version of TLS to offer. The default is 1.3."`
-	CipherSuites []cipherSuite `sim:"cipher_suites" doc:"The cipher suites to offer for TLS 1.2 and older, by their IANA names."`
+	MinVersion   TLSVersion    `sim:"min_version" doc:"The oldest version of TLS to accept, from \"1.0\" to \"1.3\". The default is 1.2."`
+	MaxVersion   TLSVersion    `sim:"max_version" doc:"The newest version of TLS to offer. The default is 1.3."`
+	CipherSuites []CipherSuite `sim:"cipher_suites" doc:"The cipher suites to offer for TLS 1.2 and older, by their IANA names."`
 }
 
-// Validate reports files that cannot be used.
+// Validate returns an error for files or versions that cannot be used. The SDK calls it during the plan.
 func (t *TLS) Validate() error {
 	_, err := t.Config()
 	return err
 }
 
-// Config returns a new configuration. A nil block gives the defaults.
+// Config returns a new client configuration. A nil block gives the defaults. The configuration allows the server to
+// renegotiate.
 func (t *TLS) Config() (*tls.Config, error) {
 	// Some servers, such as IIS, renegotiate to ask for a certificate once they have seen the request.
 	config := &tls.Config{Renegotiation: tls.RenegotiateFreelyAsClient}
@@ -37,11 +39,13 @@ func (t *TLS) Config() (*tls.Config, error) {
 		return config, nil
 	}
 	config.ServerName, config.InsecureSkipVerify = t.ServerName, t.Insecure
-	if err := t.restrict(config); err != nil {
+	if err := t.setVersionsAndSuites(config); err != nil {
 		return nil, err
 	}
 	if t.CA != nil {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pemBytes(*t.CA)) {
+		config.RootCAs = x509.NewCertPool()
+		ok := config.RootCAs.AppendCertsFromPEM(pemBytes(*t.CA))
+		if !ok {
 			return nil, errors.New(`ca_file holds no certificate in PEM form, which starts with "-----BEGIN CERTIFICATE-----"`)
 		}
 	}
@@ -53,13 +57,14 @@ func (t *TLS) Config() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cert_file and key_file must be a PEM certificate and its key, with no passphrase: %w", err)
 		}
-		// With Certificates, crypto/tls would send none to a server that does not name its issuer.
+		// With the field Certificates, crypto/tls would send nothing to a server that does not list the issuer.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return config, nil
 }
 
-// ConfigFor is Config for connections to one host.
+// ConfigFor is [TLS.Config] for connections to one host, given without a port. The host is the name to verify, unless
+// the block sets server_name.
 func (t *TLS) ConfigFor(host string) (*tls.Config, error) {
 	config, err := t.Config()
 	if err == nil && config.ServerName == "" {
@@ -68,18 +73,19 @@ func (t *TLS) ConfigFor(host string) (*tls.Config, error) {
 	return config, err
 }
 
-// pemText undoes what editors do to a PEM file. A byte order mark may stand anywhere in files that were joined.
-var pemText = strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n")
+// pemCleaner undoes what editors do to a PEM file. In concatenated files, a byte order mark may appear anywhere.
+var pemCleaner = strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n")
 
-func pemBytes(file string) []byte { return []byte(pemText.Replace(file)) }
+func pemBytes(file string) []byte { return []byte(pemCleaner.Replace(file)) }
 
-// HandshakeFailure names the error of a TLS handshake with address.
-func HandshakeFailure(err error, address string) error {
+// ClassifyHandshake is [Classify] for a failed TLS handshake with address. The result has the kind tls, and its message
+// names the arguments of the tls block that may help. err must not be nil.
+func ClassifyHandshake(err error, address string) error {
 	remedy := ""
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		remedy = "; see ca_file and server_name in the provider's tls block"
-	} else if IsAlert(err) || IsClosed(err) || strings.Contains(err.Error(), "protocol version") {
+	} else if isAlert(err) || IsClosed(err) || strings.Contains(err.Error(), "protocol version") {
 		remedy = "; an older server may need min_version or cipher_suites in the provider's tls block"
 	}
-	return sdk.Kind(fmt.Errorf("no TLS connection with %s: %w%s", address, Cause(err), remedy), "tls")
+	return sdk.Kind(fmt.Errorf("no TLS connection with %s: %w%s", address, withoutAddresses(err), remedy), "tls")
 }

@@ -1,6 +1,13 @@
-// Package network holds what the built-in providers do alike with a
-// connection: choosing its address, its tls block,
-// the limit on a reply, and the kinds of its failures.
+// Package network helps a provider that opens connections. It has the tls block of simload's built-in providers,
+// and gives network errors the same kinds as they do.
+//
+//	type settings struct {
+//		Address string       `sim:"address,required,target"`
+//		TLS     *network.TLS `sim:"tls,block"`
+//	}
+//
+// Build a configuration with [TLS.Config] or [TLS.ConfigFor], and return errors through [Classify] and
+// [ClassifyHandshake].
 package network
 
 import (
@@ -22,9 +29,9 @@ const (
 	closedEarly   = "%s closed the connection before its response was complete"
 )
 
-// failures gives each known cause its kind, and a message that takes the
-// address. Messages name no local port, so that they are alike for one cause.
-var failures = []struct {
+// knownErrors gives each known cause a kind, and a message format that takes the address. Messages never name a local
+// port, so that the report can group equal errors.
+var knownErrors = []struct {
 	cause         error
 	kind, message string
 }{
@@ -41,12 +48,17 @@ var failures = []struct {
 	{syscall.ENFILE, "generator_no_descriptors", noDescriptors},
 }
 
-// Failure gives an error of the network its kind. Nil stays nil.
-func Failure(err error, address string) error {
+// Classify returns an error for a handler to return when a dial, read or write to address has failed with err. The
+// result has a kind (see [sdk.Kind]) and a message that names address but no local port. It need not wrap err, so
+// inspect err first. Classify returns nil for nil.
+//
+// The kinds are connection_refused, connection_reset, connection_closed, unreachable, dns, tls and timeout;
+// generator_no_ports and generator_no_descriptors when this machine is at a limit; and network for anything else.
+func Classify(err error, address string) error {
 	if err == nil {
 		return nil
 	}
-	for _, f := range failures {
+	for _, f := range knownErrors {
 		if errors.Is(err, f.cause) {
 			return sdk.Kind(fmt.Errorf(f.message, address), f.kind)
 		}
@@ -54,25 +66,25 @@ func Failure(err error, address string) error {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		// The resolver keeps only the text of its cause.
 		if strings.Contains(lookup.Err, errnoNoFiles.Error()) {
-			return Failure(errnoNoFiles, address)
+			return Classify(errnoNoFiles, address)
 		}
 		// What comes before the last colon may name a local port.
 		reason := strings.TrimSpace(lookup.Err[strings.LastIndex(lookup.Err, ":")+1:])
 		return sdk.Kind(fmt.Errorf("the name %s could not be resolved: %s", lookup.Name, reason), "dns")
 	}
-	if IsAlert(err) {
-		return sdk.Kind(fmt.Errorf("%s refused the TLS connection (%w); check cert_file and key_file", address, Cause(err)), "tls")
+	if isAlert(err) {
+		return sdk.Kind(fmt.Errorf("%s refused the TLS connection (%w); check cert_file and key_file", address, withoutAddresses(err)), "tls")
 	}
 	kind := "network"
 	if os.IsTimeout(err) {
 		kind = "timeout"
 	}
-	return sdk.Kind(fmt.Errorf("%s: %w", address, Cause(err)), kind)
+	return sdk.Kind(fmt.Errorf("%s: %w", address, withoutAddresses(err)), kind)
 }
 
-// IsAlert reports whether the server broke off TLS, which is how TLS 1.3
-// refuses a client's certificate: after the handshake seems to be over.
-func IsAlert(err error) bool {
+// isAlert reports whether the server sent a TLS alert. That is how TLS 1.3 refuses a client certificate, after the
+// handshake seems to be complete.
+func isAlert(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error"
 }
@@ -82,24 +94,10 @@ func IsClosed(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errnoReset) || errors.Is(err, errnoAborted)
 }
 
-// Cause strips the addresses from an error of the network.
-func Cause(err error) error {
+// withoutAddresses strips the local and remote addresses from a network error.
+func withoutAddresses(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Err
 	}
 	return err
 }
-
-// IsInUse reports whether an address could not be listened on because something else does.
-func IsInUse(err error) bool { return errors.Is(err, errnoInUse) }
-
-// Refusal is sdk.Reject with a message that does not repeat the kind.
-func Refusal(kind, message string) error { return refusal{sdk.Reject(kind), message} }
-
-type refusal struct {
-	kind    error
-	message string
-}
-
-func (r refusal) Error() string { return r.message }
-func (r refusal) Unwrap() error { return r.kind }

@@ -1,0 +1,95 @@
+// Package exchange holds what the built-in providers share in reporting an exchange with a target: the limit on a
+// reply's size, rejections, and the trace that `simload try` shows.
+package exchange
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+const (
+	// maxTraceBodyBytes is where a body is truncated.
+	maxTraceBodyBytes = 2 << 10
+	// maxTraceMessages is where a stream is truncated, if no on_message reads it.
+	maxTraceMessages = 50
+	mask             = "(sensitive)"
+)
+
+// Reject is sdk.Reject with a message that does not repeat the kind.
+func Reject(kind, message string) error { return rejection{sdk.Reject(kind), message} }
+
+type rejection struct {
+	kind    error
+	message string
+}
+
+func (r rejection) Error() string { return r.message }
+func (r rejection) Unwrap() error { return r.kind }
+
+// FormatLines joins lines for a trace, with prefix before each.
+func FormatLines(prefix string, lines []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(prefix + strings.TrimSuffix(line, "\r") + "\n")
+	}
+	return text.String()
+}
+
+// FormatBody returns the lines that show a body in a trace: its start, or only its size if it is binary. size is text
+// such as "12 bytes".
+func FormatBody(body, size string) []string {
+	end := min(len(body), maxTraceBodyBytes)
+	for end < len(body) && end > maxTraceBodyBytes-utf8.UTFMax && !utf8.RuneStart(body[end]) {
+		end--
+	}
+	shown := body[:end]
+	if !utf8.ValidString(shown) || strings.ContainsRune(shown, 0) {
+		return []string{"(binary, " + size + ")"}
+	}
+	lines := strings.Split(strings.TrimSuffix(shown, "\n"), "\n")
+	if end < len(body) {
+		lines = append(lines, "(cut at 2 KiB of "+size+")")
+	}
+	return lines
+}
+
+// TraceMessage adds a stream's message to the trace, unless too many have been shown. index counts from 0.
+func TraceMessage(ctx context.Context, index int, label, content string) {
+	if index < maxTraceMessages || sdk.Streaming(ctx) {
+		sdk.Trace(ctx, FormatMessage("< ", label, content))
+	} else if index == maxTraceMessages {
+		sdk.Trace(ctx, fmt.Sprintf("< (only the first %d messages are shown)", maxTraceMessages))
+	}
+}
+
+// FormatMessage formats one labelled message for a trace, with prefix before each line.
+func FormatMessage(prefix, label, content string) string {
+	lines := FormatBody(content, fmt.Sprintf("%d bytes", len(content)))
+	lines[0] = label + ": " + lines[0]
+	return FormatLines(prefix, lines)
+}
+
+// FormatHeader formats a header for a trace, and masks an authorization. It leaves cookies for simload to mask, since
+// simload then also masks them wherever else they are quoted.
+func FormatHeader(name, value string) string {
+	if strings.EqualFold(name, "authorization") || strings.EqualFold(name, "proxy-authorization") {
+		value = mask
+	}
+	return name + ": " + value
+}
+
+// ReplyLimit is a setting that bounds the size of one reply, in bytes.
+type ReplyLimit int32
+
+// Validate refuses a limit that is out of range.
+func (l ReplyLimit) Validate() error {
+	if l < 1 || l > 1<<30 {
+		return errors.New("must be between 1 and 1073741824, which is 1 GiB")
+	}
+	return nil
+}
