@@ -6,10 +6,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -75,20 +74,16 @@ func formatLinks(byLabel map[string]string) string {
 	return strings.Join(all, " · ")
 }
 
-func formatSeconds(seconds float64) string {
-	return value.FormatDuration(time.Duration(math.Round(seconds*1000)) * time.Millisecond)
-}
-
 func (e *ExpectedLoad) durationText() string {
 	switch {
 	case e.AtMost && e.DurationS == nil:
 		return "until total_sessions is reached"
 	case e.AtMost:
-		return formatSeconds(*e.DurationS) + " at most"
+		return report.ExactDuration(*e.DurationS) + " at most"
 	case e.DurationS == nil:
 		return "until destroyed"
 	}
-	return formatSeconds(*e.DurationS)
+	return report.ExactDuration(*e.DurationS)
 }
 
 func (e *ExpectedLoad) peaksText() string {
@@ -134,7 +129,7 @@ var breachEffects = map[state.BreachAction]string{
 func (b *Breach) lines(simulation string) []string {
 	lines := []string{
 		fmt.Sprintf("Load test %s breached guardrail %s after %s. %s",
-			simulation, quote(b.Guardrail), formatSeconds(b.AtS), breachEffects[b.Response]),
+			simulation, quote(b.Guardrail), report.ExactDuration(b.AtS), breachEffects[b.Response]),
 		"Condition: " + quote(b.Condition),
 	}
 	for _, f := range b.Figures {
@@ -150,7 +145,7 @@ func (b *Breach) lines(simulation string) []string {
 }
 
 func (s *Summary) lines(simulation, run string) []string {
-	duration := formatSeconds(s.DurationS)
+	duration := report.ExactDuration(s.DurationS)
 	lines := []string{fmt.Sprintf("Load test %s *%s* after %s, as run %s.", simulation, s.Result, duration, run)}
 	if s.Reason != "" {
 		lines = append(lines, "Reason: "+quote(s.Reason))

@@ -10,13 +10,13 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// An action that ran fewer times than this in one run may be missing from the other by chance.
-const fewestToMiss = 5
+// minExpectedCount is how often an action must have run in one run for its absence from the other not to be chance.
+const minExpectedCount = 5
 
-// CompareVerdict is what a limit makes of one figure, or of a whole comparison.
+// CompareVerdict is the result of checking one figure, or a whole comparison, against the -fail-over limit.
 type CompareVerdict string
 
-// The findings. TooFew is only of a figure.
+// The verdicts. TooFew applies only to a figure.
 const (
 	Passed       CompareVerdict = "passed"
 	Regressed    CompareVerdict = "regressed"
@@ -32,7 +32,7 @@ type Comparison struct {
 	// FailOver is a share: 0.1 is 10%. Without it nothing is judged, and there is no Result.
 	FailOver *float64       `json:"fail_over"`
 	Result   CompareVerdict `json:"result,omitempty"`
-	// Doubts are why the runs cannot show that nothing regressed.
+	// Doubts are the reasons why the runs cannot show that nothing regressed.
 	Doubts []string `json:"doubts"`
 	// Total is never judged, since it moves with the mix of actions.
 	Total   Differences            `json:"total"`
@@ -41,7 +41,7 @@ type Comparison struct {
 	OnlyInB []string               `json:"only_in_b"`
 }
 
-// ComparedRun names one of the runs.
+// ComparedRun identifies one of the two runs.
 type ComparedRun struct {
 	Run        string       `json:"run"`
 	Simulation string       `json:"simulation"`
@@ -51,7 +51,7 @@ type ComparedRun struct {
 	Window     *Window      `json:"window,omitempty"`
 }
 
-// Differences are those of one action, or of all. Times are latency.
+// Differences holds the figures of one action, or of all, in both runs. The percentiles are of latency.
 type Differences struct {
 	Count     Difference `json:"count"`
 	PerSecond Difference `json:"per_second"`
@@ -69,92 +69,95 @@ type Difference struct {
 	B *float64 `json:"b"`
 	// Change is a share of A. It is nil if a figure is missing, or rose from 0.
 	Change  *float64       `json:"change"`
-	Verdict CompareVerdict `json:"finding,omitempty"`
+	Verdict CompareVerdict `json:"verdict,omitempty"`
 }
 
-// Compare returns the differences from a to b, judged if there is a limit.
+// Compare returns the differences from a to b. If failOver is set, it also judges them.
 func Compare(a, b Report, failOver *float64) Comparison {
 	c := Comparison{
-		FormatVersion: formatVersion, A: a.side(), B: b.side(), FailOver: failOver,
-		Total:   differences(a.Metrics.Figures, b.Metrics.Figures),
+		FormatVersion: formatVersion, A: a.comparedRun(), B: b.comparedRun(), FailOver: failOver,
+		Total:   newDifferences(a.Metrics.Figures, b.Metrics.Figures),
 		Actions: map[string]Differences{}, Doubts: []string{}, OnlyInA: []string{}, OnlyInB: []string{},
 	}
-	c.doubtRun("A", a.Result)
-	c.doubtRun("B", b.Result)
+	c.checkRunResult("A", a.Result)
+	c.checkRunResult("B", b.Result)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(a.Metrics.Action)), maps.Keys(b.Metrics.Action))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		c.add(name, &a, &b)
+		c.addAction(name, &a, &b)
 	}
 	if failOver != nil {
-		c.conclude()
+		c.setResult()
 	}
 	return c
 }
 
-func (r *Report) side() ComparedRun {
+func (r *Report) comparedRun() ComparedRun {
 	return ComparedRun{r.Run, r.Simulation, r.Result, r.Reason, r.DurationS, r.Window}
 }
 
-func (c *Comparison) doubt(format string, args ...any) {
+func (c *Comparison) addDoubt(format string, args ...any) {
 	c.Doubts = append(c.Doubts, fmt.Sprintf(format, args...))
 }
 
-func (c *Comparison) doubtRun(side string, result state.Result) {
+func (c *Comparison) checkRunResult(side string, result state.Result) {
 	switch result {
 	case state.ResultPassed, state.ResultFailed:
 	case state.ResultRunning:
-		c.doubt("run %s has not ended", side)
+		c.addDoubt("run %s has not ended", side)
 	default:
-		c.doubt("run %s was stopped early, or has a gap", side)
+		c.addDoubt("run %s was stopped early, or has a gap", side)
 	}
 }
 
-func (c *Comparison) add(name string, runA, runB *Report) {
+func (c *Comparison) addAction(name string, runA, runB *Report) {
 	a, declaredInA := runA.Metrics.Action[name]
 	b, declaredInB := runB.Metrics.Action[name]
 	switch {
 	case a.Count > 0 && b.Count > 0:
-		d := differences(a, b)
+		d := newDifferences(a, b)
 		if c.FailOver != nil {
-			actionJudge{a: a, b: b, limit: *c.FailOver, load: loadOf(runA, runB)}.judge(&d)
+			j := actionJudge{a: a, b: b, limit: *c.FailOver}
+			j.unpaced = runB.hasNote(Uncorrected) || runB.hasNote(UncorrectedStall)
+			j.newStall = runB.hasNote(UncorrectedStall) && !runA.hasNote(UncorrectedStall)
+			j.judge(&d)
 		}
 		c.Actions[name] = d
-		c.doubtAction(name, a, b)
+		c.checkActionSamples(name, a, b)
 	case a.Count > 0:
 		c.OnlyInA = append(c.OnlyInA, name)
-		if a.Count >= fewestToMiss || !declaredInB {
-			c.doubt("%s ran %s in A and never in B", name, counted(a.Count, "time", "times"))
+		if a.Count >= minExpectedCount || !declaredInB {
+			c.addDoubt("%s ran %s in A and never in B", name, pluralize(a.Count, "time", "times"))
 		}
 	case b.Count > 0:
 		c.OnlyInB = append(c.OnlyInB, name)
-		if b.Count >= fewestToMiss || !declaredInA {
-			c.doubt("%s ran %s in B and never in A, so it has no baseline", name, counted(b.Count, "time", "times"))
+		if b.Count >= minExpectedCount || !declaredInA {
+			c.addDoubt("%s ran %s in B and never in A, so it has no baseline", name, pluralize(b.Count, "time", "times"))
 		}
 	}
 }
 
-func (c *Comparison) doubtAction(name string, a, b metrics.Figures) {
+func (c *Comparison) checkActionSamples(name string, a, b metrics.Figures) {
 	switch {
-	case ended(a) >= fewestSamples && ended(b) < fewestSamples:
-		c.doubt("%s ended %s in A but %s in B, too few to judge",
-			name, counted(ended(a), "time", "times"), counted(ended(b), "time", "times"))
-	case a.OK == 0 && a.Failed >= fewestSamples:
-		c.doubt("%s never succeeded in A, so its times there are no baseline", name)
+	case endedCount(a) >= minSamples && endedCount(b) < minSamples:
+		c.addDoubt("%s ended %s in A but %s in B, too few to judge",
+			name, pluralize(endedCount(a), "time", "times"), pluralize(endedCount(b), "time", "times"))
+	case a.OK == 0 && a.Failed >= minSamples:
+		c.addDoubt("%s never succeeded in A, so its times there are no baseline", name)
 	}
 }
 
-func (c *Comparison) conclude() {
-	regressed := len(c.found(Regressed)) > 0 || c.newlyFailed()
+func (c *Comparison) setResult() {
+	regressed := len(c.figuresWith(Regressed)) > 0 || c.newlyFailed()
 	if c.B.Result == state.ResultFailed && !c.newlyFailed() {
-		c.doubt("run B failed: %s", c.B.Reason)
+		c.addDoubt("run B failed: %s", c.B.Reason)
 	}
-	for _, figures := range listed(c.found(Inconclusive)) {
-		c.doubt("%s is worse by over the limit, but that may be noise or a different load; "+
+	for _, figures := range listByAction(c.figuresWith(Inconclusive)) {
+		c.addDoubt("%s is worse by over the limit, but that may be noise or a different load; "+
 			"compare longer runs of the same load", figures)
 	}
-	if !regressed && len(c.found(Passed)) == 0 {
-		c.doubt("no action ended %d times in both runs", fewestSamples)
+	if !regressed && len(c.figuresWith(Passed)) == 0 {
+		c.addDoubt("no action ended %d times in both runs", minSamples)
 	}
 	switch {
 	case regressed:
@@ -171,12 +174,12 @@ func (c *Comparison) newlyFailed() bool {
 	return c.A.Result == state.ResultPassed && c.B.Result == state.ResultFailed
 }
 
-// found returns the names of the figures with a finding, by action.
-func (c *Comparison) found(finding CompareVerdict) map[string][]string {
+// figuresWith returns the names of the figures that have a verdict, by action.
+func (c *Comparison) figuresWith(verdict CompareVerdict) map[string][]string {
 	all := map[string][]string{}
 	for action, d := range c.Actions {
 		for _, f := range d.figures() {
-			if f.Verdict == finding {
+			if f.Verdict == verdict {
 				all[action] = append(all[action], f.name)
 			}
 		}
@@ -184,40 +187,40 @@ func (c *Comparison) found(finding CompareVerdict) map[string][]string {
 	return all
 }
 
-func ended(f metrics.Figures) int64 { return f.OK + f.Failed }
+func endedCount(f metrics.Figures) int64 { return f.OK + f.Failed }
 
-func attempted(f metrics.Figures) int64 { return ended(f) + f.Interrupted }
+func attemptedCount(f metrics.Figures) int64 { return endedCount(f) + f.Interrupted }
 
 func interruptedRate(f metrics.Figures) *float64 {
-	if attempted(f) == 0 {
+	if attemptedCount(f) == 0 {
 		return nil
 	}
-	return new(float64(f.Interrupted) / float64(attempted(f)))
+	return new(float64(f.Interrupted) / float64(attemptedCount(f)))
 }
 
-func differences(a, b metrics.Figures) Differences {
+func newDifferences(a, b metrics.Figures) Differences {
 	return Differences{
-		Count:           difference(new(float64(a.Count)), new(float64(b.Count))),
-		PerSecond:       difference(&a.PerSecond, &b.PerSecond),
-		ErrorRate:       difference(a.ErrorRate, b.ErrorRate),
-		InterruptedRate: difference(interruptedRate(a), interruptedRate(b)),
-		P50:             difference(a.Latency.P50, b.Latency.P50),
-		P95:             difference(a.Latency.P95, b.Latency.P95),
-		P99:             difference(a.Latency.P99, b.Latency.P99),
+		Count:           newDifference(new(float64(a.Count)), new(float64(b.Count))),
+		PerSecond:       newDifference(&a.PerSecond, &b.PerSecond),
+		ErrorRate:       newDifference(a.ErrorRate, b.ErrorRate),
+		InterruptedRate: newDifference(interruptedRate(a), interruptedRate(b)),
+		P50:             newDifference(a.Latency.P50, b.Latency.P50),
+		P95:             newDifference(a.Latency.P95, b.Latency.P95),
+		P99:             newDifference(a.Latency.P99, b.Latency.P99),
 	}
 }
 
-func difference(a, b *float64) Difference {
+func newDifference(a, b *float64) Difference {
 	d := Difference{A: a, B: b}
 	switch {
 	case a == nil || b == nil:
 	case *a == *b:
 		d.Change = new(0.0)
 	case *a > 0:
-		d.Change = new(tidy((*b - *a) / *a))
+		d.Change = new(roundOff((*b - *a) / *a))
 	}
 	return d
 }
 
-// tidy drops the error of binary fractions, which would put a rise of just the limit over it.
-func tidy(v float64) float64 { return math.Round(v*1e9) / 1e9 }
+// roundOff removes floating-point error, which would put a rise of exactly the limit over it.
+func roundOff(v float64) float64 { return math.Round(v*1e9) / 1e9 }

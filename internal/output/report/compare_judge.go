@@ -10,132 +10,209 @@ import (
 const (
 	// A percentile can pass once each run has this many samples beyond it.
 	tailSamples = 10
-	// fewestSamples is what the median needs by that rule, and a share of attempts too.
-	fewestSamples = 2 * tailSamples
+	// minSamples is what the median needs by that rule. The error and interrupted rates need the same.
+	minSamples = 2 * tailSamples
 
-	// A rise in latency of less than jitterMs is within any machine's jitter. A percentile with
-	// too few samples beyond it jitters by tailJitterMs, and a single sample by hiccupMs.
-	jitterMs, tailJitterMs, hiccupMs = 1, 10, 100
+	// A rise in latency below jitterMs is noise on any machine. A percentile with too few
+	// samples beyond it varies by tailJitterMs, and a single sample by singleSampleJitterMs.
+	jitterMs, tailJitterMs, singleSampleJitterMs = 1, 10, 100
 
-	// These rises in the shares of failed and of interrupted attempts are ignored, unless the
-	// samples support them. How many are in flight as a run ends is a matter of chance.
-	slightErrors, slightInterruptions = 0.01, 0.05
+	// Smaller rises in the shares of failed and of interrupted attempts are ignored, unless they
+	// are statistically significant. How many are in flight as a run ends is a matter of chance.
+	errorRateNoise, interruptedRateNoise = 0.01, 0.05
 
-	// A rate that falls for no visible reason is in doubt below these shares of A's.
-	// That of clients without pace varies with the speed of the machine.
-	lowestRate, lowestUnpacedRate = 0.75, 0.5
+	// A rate that falls below this share of A's, for no visible reason, is inconclusive.
+	// The bound is lower for clients without pace, whose rate varies with the speed of the machine.
+	minRateRatio, minUnpacedRateRatio = 0.75, 0.5
 	// A fall in a rate of fewer standard errors than this may be chance.
-	leastDeviations = 3
+	minStandardErrors = 3
+	// significance is the p-value below which a rise is not attributed to chance.
+	significance = 0.01
 )
 
-// loadTraits are what the runs' notes tell of the load in B.
-type loadTraits struct {
-	// unpaced is set if it has closed clients without pace, which send less when the target is slow.
-	unpaced bool
-	// newStall is set if they met a stall, and those of A did not.
-	newStall bool
-}
-
-func loadOf(a, b *Report) loadTraits {
-	noted := func(r *Report, kind NoteKind) bool {
-		return slices.ContainsFunc(r.Notes, func(n Note) bool { return n.Kind == kind })
-	}
-	return loadTraits{
-		unpaced:  noted(b, Uncorrected) || noted(b, UncorrectedStall),
-		newStall: noted(b, UncorrectedStall) && !noted(a, UncorrectedStall),
-	}
-}
-
-// actionJudge holds one action's figures in B to those in A.
+// actionJudge checks one action's figures in run B against those in run A.
 type actionJudge struct {
 	a, b metrics.Figures
 	// limit is the share by which a figure may be worse.
 	limit float64
-	load  loadTraits
+	// unpaced is set if B has closed clients without pace, which send less when the target is slow.
+	// newStall is set if those met a stall in B and not in A.
+	unpaced, newStall bool
+}
+
+func (r *Report) hasNote(kind NoteKind) bool {
+	return slices.ContainsFunc(r.Notes, func(n Note) bool { return n.Kind == kind })
 }
 
 func (j actionJudge) judge(d *Differences) {
 	a, b := j.a, j.b
-	d.P50.Verdict = j.percentile(d.P50, 0.5)
-	d.P95.Verdict = j.percentile(d.P95, 0.95)
-	d.P99.Verdict = j.percentile(d.P99, 0.99)
-	d.ErrorRate.Verdict = j.share(d.ErrorRate, slightErrors,
-		proportion{a.Failed, ended(a)}, proportion{b.Failed, ended(b)})
+	d.P50.Verdict = j.judgePercentile(d.P50, 0.5)
+	d.P95.Verdict = j.judgePercentile(d.P95, 0.95)
+	d.P99.Verdict = j.judgePercentile(d.P99, 0.99)
+	d.ErrorRate.Verdict = j.judgeProportion(d.ErrorRate, errorRateNoise,
+		proportion{a.Failed, endedCount(a)}, proportion{b.Failed, endedCount(b)})
 	if a.Interrupted+b.Interrupted > 0 {
-		d.InterruptedRate.Verdict = j.share(d.InterruptedRate, slightInterruptions,
-			proportion{a.Interrupted, attempted(a)}, proportion{b.Interrupted, attempted(b)})
+		d.InterruptedRate.Verdict = j.judgeProportion(d.InterruptedRate, interruptedRateNoise,
+			proportion{a.Interrupted, attemptedCount(a)}, proportion{b.Interrupted, attemptedCount(b)})
 	}
-	d.PerSecond.Verdict = j.rate()
+	d.PerSecond.Verdict = j.judgeRate()
 }
 
-// rise is by how much a figure went up, if that is over the limit, and otherwise 0.
-func (j actionJudge) rise(d Difference) float64 {
+// riseOverLimit returns by how much a figure went up if that exceeds the limit, and otherwise 0.
+func (j actionJudge) riseOverLimit(d Difference) float64 {
 	if d.A == nil || d.B == nil || d.Change != nil && *d.Change <= j.limit {
 		return 0
 	}
-	return tidy(*d.B - *d.A)
+	return roundOff(*d.B - *d.A)
 }
 
-// notWorse is the finding on a figure that shows no rise, and that needs so many samples to pass.
-func (j actionJudge) notWorse(d Difference, samples int64) CompareVerdict {
-	if d.A == nil || d.B == nil || min(ended(j.a), ended(j.b)) < samples {
+// passOrTooFew is the verdict on a figure that did not rise, given the number of samples that it needs to pass.
+func (j actionJudge) passOrTooFew(d Difference, samples int64) CompareVerdict {
+	if d.A == nil || d.B == nil || min(endedCount(j.a), endedCount(j.b)) < samples {
 		return TooFew
 	}
 	return Passed
 }
 
-func (j actionJudge) percentile(d Difference, quantile float64) CompareVerdict {
-	rise, otherwise := j.rise(d), j.notWorse(d, int64(math.Round(tailSamples/(1-quantile))))
+func (j actionJudge) judgePercentile(d Difference, quantile float64) CompareVerdict {
+	rise, fallback := j.riseOverLimit(d), j.passOrTooFew(d, int64(math.Round(tailSamples/(1-quantile))))
 	if rise < jitterMs {
-		return otherwise
+		return fallback
 	}
 	a, b := latenciesOf(j.a), latenciesOf(j.b)
-	toRegress, toDoubt := float64(jitterMs), float64(jitterMs)
-	if otherwise == TooFew {
-		slowest := min(a.atOrAbove(quantile), b.atOrAbove(quantile))
-		toRegress, toDoubt = tailJitterMs, max(hiccupMs, *d.A)/float64(slowest)
+	regressedMs, inconclusiveMs := float64(jitterMs), float64(jitterMs)
+	if fallback == TooFew {
+		tail := min(a.countFromQuantile(quantile), b.countFromQuantile(quantile))
+		regressedMs, inconclusiveMs = tailJitterMs, max(singleSampleJitterMs, *d.A)/float64(tail)
 	}
-	slow := func(ms float64) bool { return j.rise(difference(d.A, &ms)) >= toRegress }
+	isSlow := func(ms float64) bool { return j.riseOverLimit(newDifference(d.A, &ms)) >= regressedMs }
 	switch {
-	case supportsSlowing(a, b, quantile, slow):
+	case isSignificantSlowdown(a, b, quantile, isSlow):
 		return Regressed
-	case rise >= toDoubt:
+	case rise >= inconclusiveMs:
 		return Inconclusive
 	}
-	return otherwise
+	return fallback
 }
 
-func (j actionJudge) share(d Difference, slight float64, a, b proportion) CompareVerdict {
-	switch rise := j.rise(d); {
-	case rise > 0 && supportsRise(a, b):
+func (j actionJudge) judgeProportion(d Difference, noise float64, a, b proportion) CompareVerdict {
+	switch rise := j.riseOverLimit(d); {
+	case rise > 0 && isSignificantRise(a, b):
 		return Regressed
-	case rise > slight:
+	case rise > noise:
 		return Inconclusive
 	}
-	return j.notWorse(d, fewestSamples)
+	return j.passOrTooFew(d, minSamples)
 }
 
-// rate has no finding unless the rate fell, since the configuration sets it as much as the target does.
-func (j actionJudge) rate() CompareVerdict {
+// judgeRate gives no verdict unless the rate fell, since it depends on the configuration as much as on the target.
+func (j actionJudge) judgeRate() CompareVerdict {
 	a, b := j.a, j.b
-	if b.PerSecond <= 0 || tidy(a.PerSecond/b.PerSecond-1) <= j.limit {
+	if b.PerSecond <= 0 || roundOff(a.PerSecond/b.PerSecond-1) <= j.limit {
 		return ""
 	}
 	// The logarithm of a ratio of Poisson counts has a variance of 1/n + 1/m.
 	standardError := math.Sqrt(1/float64(a.Count) + 1/float64(b.Count))
-	if math.Log(a.PerSecond/b.PerSecond) < leastDeviations*standardError {
+	if math.Log(a.PerSecond/b.PerSecond) < minStandardErrors*standardError {
 		return ""
 	}
-	lowest := lowestRate
-	if j.load.unpaced {
-		if j.load.newStall || j.rise(difference(a.Latency.Mean, b.Latency.Mean)) >= jitterMs {
+	minRatio := minRateRatio
+	if j.unpaced {
+		if j.newStall || j.riseOverLimit(newDifference(a.Latency.Mean, b.Latency.Mean)) >= jitterMs {
 			return Regressed
 		}
-		lowest = lowestUnpacedRate
+		minRatio = minUnpacedRateRatio
 	}
 	// A longer run spreads a fixed count, such as that of on_start, over more time.
-	if b.PerSecond < lowest*a.PerSecond && float64(b.Count) < lowest*float64(a.Count) {
+	if b.PerSecond < minRatio*a.PerSecond && float64(b.Count) < minRatio*float64(a.Count) {
 		return Inconclusive
 	}
 	return ""
+}
+
+// proportion is a number of attempts out of a run's total.
+type proportion struct{ hits, total int64 }
+
+func (p proportion) share() float64 { return float64(p.hits) / float64(p.total) }
+
+func isSignificantRise(a, b proportion) bool {
+	return b.share() > a.share() && fisherPValue(a, b) < significance
+}
+
+// fisherPValue is Fisher's exact test, one-sided: the probability that b gets at least as many
+// of the two runs' hits as it did, if they fall at random. b's share must be above a's.
+func fisherPValue(a, b proportion) (chance float64) {
+	cases := a.hits + b.hits
+	all := logChoose(a.total+b.total, cases)
+	for k := b.hits; k <= min(cases, b.total); k++ {
+		term := math.Exp(logChoose(b.total, k) + logChoose(a.total, cases-k) - all)
+		chance += term
+		if term <= chance*1e-9 {
+			break // the terms only fall from here
+		}
+	}
+	return chance
+}
+
+func logChoose(n, k int64) float64 {
+	logFactorial := func(n int64) float64 {
+		v, _ := math.Lgamma(float64(n + 1))
+		return v
+	}
+	return logFactorial(n) - logFactorial(k) - logFactorial(n-k)
+}
+
+// latencies is an action's latency distribution as far as a JSON report records it: some quantiles, lowest first.
+type latencies struct {
+	samples int64
+	points  []quantilePoint
+}
+
+type quantilePoint struct{ quantile, ms float64 }
+
+func latenciesOf(f metrics.Figures) latencies {
+	l, d := latencies{samples: attemptedCount(f) + f.FilledIn}, f.Latency
+	quantiles := []float64{0, 0.5, 0.9, 0.95, 0.99, 0.999, 1}
+	for i, ms := range []*float64{d.Min, d.P50, d.P90, d.P95, d.P99, d.P999, d.Max} {
+		if ms != nil {
+			l.points = append(l.points, quantilePoint{quantiles[i], *ms})
+		}
+	}
+	return l
+}
+
+// countFromQuantile counts the samples from the one at a quantile up to the slowest.
+func (l latencies) countFromQuantile(quantile float64) int64 {
+	rank := max(int64(math.Ceil(roundOff(quantile*float64(l.samples)))), 1)
+	return max(l.samples-rank+1, 1)
+}
+
+// countAtLeast estimates how many samples took at least ms. Between two quantiles
+// it interpolates with a power law, which is how a heavy tail falls off.
+func (l latencies) countAtLeast(ms float64) int64 {
+	next := slices.IndexFunc(l.points, func(p quantilePoint) bool { return p.ms >= ms })
+	switch next {
+	case 0:
+		return l.samples
+	case -1:
+		return l.countFromQuantile(l.points[len(l.points)-1].quantile) - 1
+	}
+	const resolutionMs = 0.001
+	below, above := l.points[next-1], l.points[next]
+	upper, lower := float64(l.countFromQuantile(below.quantile)-1), float64(l.countFromQuantile(above.quantile))
+	from := max(below.ms, resolutionMs)
+	if upper <= lower || above.ms <= from {
+		return int64(lower)
+	}
+	position := math.Log(ms/from) / math.Log(above.ms/from)
+	return int64(math.Ceil(upper * math.Pow(lower/upper, position)))
+}
+
+// isSignificantSlowdown reports whether b has more slow attempts than chance explains. It tests each
+// of b's quantiles up to the given one, since a slow lower quantile covers more attempts.
+func isSignificantSlowdown(a, b latencies, quantile float64, slow func(ms float64) bool) bool {
+	return slices.ContainsFunc(b.points, func(p quantilePoint) bool {
+		return p.quantile <= quantile && slow(p.ms) && isSignificantRise(
+			proportion{a.countAtLeast(p.ms), a.samples}, proportion{b.countFromQuantile(p.quantile), b.samples})
+	})
 }

@@ -34,16 +34,16 @@ func measured(all ...attemptsOf) Report {
 
 func steady(n int, ms float64) Report { return measured(attemptsOf{n, ms}) }
 
-// tailed is a run at 50 ms, but for some attempts.
-func tailed(n, slow int, ms float64) Report {
+// withSlowTail is a run at 50 ms, but for some attempts.
+func withSlowTail(n, slow int, ms float64) Report {
 	return measured(attemptsOf{n - slow, 50}, attemptsOf{slow, ms})
 }
 
 func (r Report) withOutcomes(failed, interrupted int64) Report {
 	f := r.Metrics.Action["buy"]
 	f.OK, f.Failed, f.Interrupted = f.Count-failed-interrupted, failed, interrupted
-	if ended(f) > 0 {
-		f.ErrorRate = new(float64(failed) / float64(ended(f)))
+	if endedCount(f) > 0 {
+		f.ErrorRate = new(float64(failed) / float64(endedCount(f)))
 	}
 	r.Metrics.Figures, r.Metrics.Action["buy"] = f, f
 	return r
@@ -78,15 +78,16 @@ func TestWhatCountsAsARegression(t *testing.T) {
 		"faster":              {steady(1000, 100), usual(), Passed, "-50%"},
 		"under a millisecond": {steady(1000, 0.5), steady(1000, 1.4), Passed, "+180%"},
 
-		"a fifth of a short run":    {steady(60, 50), tailed(60, 12, 2000), Regressed, "buy (p95, p99)"},
-		"a few of a short run":      {steady(60, 50), tailed(60, 4, 2000), Inconclusive, "buy (p95, p99) is worse"},
-		"one of a short run":        {steady(60, 50), tailed(60, 1, 2000), Inconclusive, "buy (p99) is worse"},
-		"a hiccup in a short run":   {steady(60, 50), tailed(60, 1, 120), Passed, "too few samples\n  buy (p95, p99)"},
-		"all of a very short run":   {steady(5, 50), steady(5, 2000), Regressed, "buy (p50, p95, p99)"},
-		"a short baseline":          {steady(100, 50), tailed(1000, 400, 2000), Regressed, "buy (p95, p99)"},
-		"one more slow than before": {tailed(200, 10, 900), tailed(200, 11, 900), Inconclusive, "buy (p95) is worse"},
-		"too few for anything":      {steady(19, 50), steady(19, 50), Inconclusive, "no action ended 20 times"},
-		"no data":                   {measured(), measured(), Inconclusive, "no action ended 20 times"},
+		"a fifth of a short run":  {steady(60, 50), withSlowTail(60, 12, 2000), Regressed, "buy (p95, p99)"},
+		"a few of a short run":    {steady(60, 50), withSlowTail(60, 4, 2000), Inconclusive, "buy (p95, p99) is worse"},
+		"one of a short run":      {steady(60, 50), withSlowTail(60, 1, 2000), Inconclusive, "buy (p99) is worse"},
+		"a hiccup in a short run": {steady(60, 50), withSlowTail(60, 1, 120), Passed, "too few samples\n  buy (p95, p99)"},
+		"all of a very short run": {steady(5, 50), steady(5, 2000), Regressed, "buy (p50, p95, p99)"},
+		"a short baseline":        {steady(100, 50), withSlowTail(1000, 400, 2000), Regressed, "buy (p95, p99)"},
+		"one more slow than before": {withSlowTail(200, 10, 900), withSlowTail(200, 11, 900), Inconclusive,
+			"buy (p95) is worse"},
+		"too few for anything": {steady(19, 50), steady(19, 50), Inconclusive, "no action ended 20 times"},
+		"no data":              {measured(), measured(), Inconclusive, "no action ended 20 times"},
 
 		"errors within chance":  {usual().withOutcomes(1, 0), usual().withOutcomes(3, 0), Passed, "+200%"},
 		"errors from none":      {usual(), usual().withOutcomes(10, 0), Regressed, "buy (errors)"},
@@ -114,7 +115,7 @@ func TestWhatCountsAsARegression(t *testing.T) {
 		"closed clients met a stall": {
 			closed(steady(9000, 0.2)), steady(6000, 0.2).withNote(UncorrectedStall), Regressed, "buy (rate/s)",
 		},
-		"closed clients were held up": {closed(usual()), closed(tailed(500, 4, 6000)), Regressed, "buy (rate/s)"},
+		"closed clients were held up": {closed(usual()), closed(withSlowTail(500, 4, 6000)), Regressed, "buy (rate/s)"},
 		"closed throughput collapsed": {closed(usual()), closed(steady(300, 50)), Inconclusive, "buy (rate/s) is"},
 		"closed throughput varied":    {closed(steady(9000, 0.2)), closed(steady(6000, 0.3)), Passed, "-33"},
 		"fewer arrivals got that far": {usual(), steady(600, 50), Inconclusive, "buy (rate/s) is"},
@@ -166,14 +167,17 @@ func TestFishersTest(t *testing.T) {
 		// Two standard errors apart, where the normal distribution is near enough.
 		{proportion{50_000_000, 100_000_000}, proportion{50_014_142, 100_000_000}, 0.02275},
 	} {
-		if got := chanceOfRise(c.a, c.b); math.Abs(got/c.want-1) > 1e-3 {
+		if got := fisherPValue(c.a, c.b); math.Abs(got/c.want-1) > 1e-3 {
 			t.Errorf("from %v to %v: got %v, want %v", c.a, c.b, got, c.want)
 		}
 	}
 }
 
 func TestOutsideTextIsNoFormulaOrMarkup(t *testing.T) {
-	got := []string{textCell("=cmd()"), textCell(" @sum"), textCell("\t-1"), textCell("a=b"), code("a``b`"), prose("ask @all"), prose("it broke at 3s")}
+	got := []string{
+		textCell("=cmd()"), textCell(" @sum"), textCell("\t-1"), textCell("a=b"), inlineCode("a``b`"),
+		escapeSentence("ask @all"), escapeSentence("it broke at 3s"),
+	}
 	want := []string{"'=cmd()", "' @sum", `\t-1`, "a=b", "``` a``b` ```", "`ask @all`", "it broke at 3s"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

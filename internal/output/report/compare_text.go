@@ -10,59 +10,59 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 )
 
-// figure is a difference with the way that it is written.
-type figure struct {
+// comparedFigure is one column of the comparison's table.
+type comparedFigure struct {
 	Difference
-	name  string
-	write func(*float64) string
+	name   string
+	format func(*float64) string
 }
 
-func (d Differences) figures() []figure {
+func (d Differences) figures() []comparedFigure {
 	number := func(v *float64) string { return termfmt.Number(*v) }
-	return []figure{
-		{d.Count, "count", number}, {d.PerSecond, "rate/s", number}, {d.ErrorRate, "errors", percent},
-		{d.InterruptedRate, interruptedColumn, percent},
+	return []comparedFigure{
+		{d.Count, "count", number}, {d.PerSecond, "rate/s", number}, {d.ErrorRate, "errors", formatPercent},
+		{d.InterruptedRate, interruptedColumn, formatPercent},
 		{d.P50, "p50", termfmt.Millis}, {d.P95, "p95", termfmt.Millis}, {d.P99, "p99", termfmt.Millis},
 	}
 }
 
 const interruptedColumn = "interrupted"
 
-// columns leaves out that of interrupted attempts if neither run had any.
-func (c *Comparison) columns(d Differences) []figure {
+// columns returns the figures to show. It leaves out interrupted attempts if neither run had any.
+func (c *Comparison) columns(d Differences) []comparedFigure {
 	above0 := func(v *float64) bool { return v != nil && *v > 0 }
 	if all := c.Total.InterruptedRate; above0(all.A) || above0(all.B) {
 		return d.figures()
 	}
-	return slices.DeleteFunc(d.figures(), func(f figure) bool { return f.name == interruptedColumn })
+	return slices.DeleteFunc(d.figures(), func(f comparedFigure) bool { return f.name == interruptedColumn })
 }
 
-// Text returns the comparison for people, led by its result if it has one.
+// Text returns the comparison for a terminal, starting with its result if it has one.
 func (c Comparison) Text(color bool) string {
-	p := &page{Palette: termfmt.New(color)}
-	p.conclusion(&c)
-	p.side("A", c.A)
-	p.side("B", c.B)
+	w := &textWriter{Palette: termfmt.New(color)}
+	w.compareResult(&c)
+	w.comparedRun("A", c.A)
+	w.comparedRun("B", c.B)
 	header := []string{"Actions", ""}
 	for _, f := range c.columns(c.Total) {
 		header = append(header, f.name)
 	}
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(c.Actions)) {
-		rows = append(rows, p.differenceRows(termfmt.Safe(name), c.columns(c.Actions[name]))...)
+		rows = append(rows, w.differenceRows(termfmt.Safe(name), c.columns(c.Actions[name]))...)
 	}
 	if len(c.Actions) != 1 || len(c.OnlyInA)+len(c.OnlyInB) > 0 {
-		rows = append(rows, p.differenceRows(p.Bold("(all)"), c.columns(c.Total))...)
+		rows = append(rows, w.differenceRows(w.Bold("(all)"), c.columns(c.Total))...)
 	}
-	p.table(table{header: header, rows: rows})
-	p.remarks("Only in A", c.OnlyInA)
-	p.remarks("Only in B", c.OnlyInB)
-	p.remarks("Not judged, with too few samples", listed(c.found(TooFew)))
-	p.remarks("Doubts", c.Doubts)
-	return p.String()
+	w.table(table{header: header, rows: rows})
+	w.warningList("Only in A", c.OnlyInA)
+	w.warningList("Only in B", c.OnlyInB)
+	w.warningList("Not judged, with too few samples", listByAction(c.figuresWith(TooFew)))
+	w.warningList("Doubts", c.Doubts)
+	return w.String()
 }
 
-func (p *page) conclusion(c *Comparison) {
+func (w *textWriter) compareResult(c *Comparison) {
 	if c.FailOver == nil {
 		return
 	}
@@ -70,47 +70,47 @@ func (p *page) conclusion(c *Comparison) {
 	switch c.Result {
 	case Regressed:
 		var grounds []string
-		if worse := listed(c.found(Regressed)); len(worse) > 0 {
+		if worse := listByAction(c.figuresWith(Regressed)); len(worse) > 0 {
 			grounds = append(grounds, "worse by over "+limit+": "+strings.Join(worse, "; "))
 		}
 		if c.newlyFailed() {
 			grounds = append(grounds, "run B failed, where A passed: "+c.B.Reason)
 		}
-		p.hang(p.Bold(p.Bad(lead)), strings.Join(grounds, ". Also, "), plain)
+		w.wrap(w.Bold(w.Bad(lead)), strings.Join(grounds, ". Also, "), unstyled)
 	case Passed:
-		p.hang(p.Bold(p.Good(lead)), "no judged figure is worse by over "+limit+" and beyond noise", plain)
+		w.wrap(w.Bold(w.Good(lead)), "no judged figure is worse by over "+limit+" and beyond noise", unstyled)
 	default:
-		p.hang(p.Bold(p.Warn(lead)), "these runs cannot show that nothing regressed; see the doubts", plain)
+		w.wrap(w.Bold(w.Warn(lead)), "these runs cannot show that nothing regressed; see the doubts", unstyled)
 	}
-	p.line("")
+	w.line("")
 }
 
-func (p *page) side(letter string, s ComparedRun) {
-	text := fmt.Sprintf("simulation.%s, run %s, %s, %s", s.Simulation, s.Run, s.Result, span(s.DurationS))
+func (w *textWriter) comparedRun(letter string, s ComparedRun) {
+	text := fmt.Sprintf("simulation.%s, run %s, %s, %s", s.Simulation, s.Run, s.Result, formatSeconds(s.DurationS))
 	if s.Window != nil {
-		text += " from " + span(s.Window.AfterS)
+		text += " from " + formatSeconds(s.Window.AfterS)
 	}
-	p.hang(p.Bold(letter)+"  ", text, plain)
+	w.wrap(w.Bold(letter)+"  ", text, unstyled)
 }
 
-func (p *page) differenceRows(name string, figures []figure) [][]string {
-	a, b, changes := []string{name, p.Faint("A")}, []string{"", p.Faint("B")}, []string{"", ""}
+func (w *textWriter) differenceRows(name string, figures []comparedFigure) [][]string {
+	a, b, changes := []string{name, w.Faint("A")}, []string{"", w.Faint("B")}, []string{"", ""}
 	for _, f := range figures {
-		cell := change(f.Difference)
+		cell := formatChange(f.Difference)
 		switch f.Verdict {
 		case Regressed:
-			cell = p.Bad("✗ " + cell)
+			cell = w.Bad("✗ " + cell)
 		case Inconclusive:
-			cell = p.Warn("? " + cell)
+			cell = w.Warn("? " + cell)
 		default:
-			cell = p.Faint(cell)
+			cell = w.Faint(cell)
 		}
-		a, b, changes = append(a, f.write(f.A)), append(b, f.write(f.B)), append(changes, cell)
+		a, b, changes = append(a, f.format(f.A)), append(b, f.format(f.B)), append(changes, cell)
 	}
 	return [][]string{a, b, changes}
 }
 
-func change(d Difference) string {
+func formatChange(d Difference) string {
 	switch {
 	case d.A == nil || d.B == nil:
 		return "-"
@@ -124,15 +124,16 @@ func change(d Difference) string {
 	return "+" + termfmt.Number(*d.Change*100) + "%"
 }
 
-func listed(figures map[string][]string) []string {
-	return each(slices.Sorted(maps.Keys(figures)), func(action string) string { return action + " (" + strings.Join(figures[action], ", ") + ")" })
+// listByAction returns an entry such as "buy (p95, p99)" for each action.
+func listByAction(figures map[string][]string) []string {
+	return mapSlice(slices.Sorted(maps.Keys(figures)), func(action string) string {
+		return action + " (" + strings.Join(figures[action], ", ") + ")"
+	})
 }
 
-func (p *page) remarks(title string, lines []string) {
-	if len(lines) > 0 {
-		p.heading(title)
-	}
+func (w *textWriter) warningList(title string, lines []string) {
+	w.heading(title, len(lines))
 	for _, line := range lines {
-		p.hang("  ", line, p.Warn)
+		w.wrap("  ", line, w.Warn)
 	}
 }

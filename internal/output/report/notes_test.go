@@ -11,7 +11,7 @@ import (
 
 const ms = time.Millisecond
 
-func attempts(s *metrics.Series, n int, latency, service, lag time.Duration) {
+func recordAttempts(s *metrics.Series, n int, latency, service, lag time.Duration) {
 	for range n {
 		s.OK++
 		s.Latency.Record(latency)
@@ -24,16 +24,16 @@ func series(t *metrics.Set, action string) *metrics.Series {
 	return t.Series(metrics.Key{Population: "users", Action: action})
 }
 
-func stalled() (*state.Run, *metrics.Set) {
-	var tally metrics.Set
-	attempts(series(&tally, "get"), 990, 60*ms, 2*ms, 58*ms)
-	attempts(series(&tally, "get"), 5, 3*time.Second, 3*time.Second, 0)
-	users := tally.Sessions("users")
+func stalledRun() (*state.Run, *metrics.Set) {
+	var recorded metrics.Set
+	recordAttempts(series(&recorded, "get"), 990, 60*ms, 2*ms, 58*ms)
+	recordAttempts(series(&recorded, "get"), 5, 3*time.Second, 3*time.Second, 0)
+	users := recorded.Sessions("users")
 	users.Started, users.Completed, users.Dropped, users.Missed = 995, 995, 4, 290
 	return &state.Run{
 		ID: "r-2", Simulation: "freeze", Result: state.ResultPassed, Elapsed: 9 * time.Second,
 		Declared: state.Declared{Unpaced: []string{"users"}},
-	}, &tally
+	}, &recorded
 }
 
 func TestNotes(t *testing.T) {
@@ -43,35 +43,42 @@ func TestNotes(t *testing.T) {
 		want    map[NoteKind]string
 	}{
 		"loopback, where lag exceeds service time": {record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 50, 1300*time.Microsecond, 200*time.Microsecond, 1100*time.Microsecond)
-			attempts(s, 1, 30*ms, ms, 29*ms)
+			recordAttempts(s, 50, 1300*time.Microsecond, 200*time.Microsecond, 1100*time.Microsecond)
+			recordAttempts(s, 1, 30*ms, ms, 29*ms)
 		}},
 		"lag that is small beside a slow target": {record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 100, 5*time.Second, 4800*ms, 200*ms)
+			recordAttempts(s, 100, 5*time.Second, 4800*ms, 200*ms)
 		}},
 		"lag": {record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 100, 201*ms, ms, 200*ms)
-		}, want: map[NoteKind]string{LatencyAboveService: "comes from simload's own lag (200ms).", GeneratorLag: "Lower the load"}},
+			recordAttempts(s, 100, 201*ms, ms, 200*ms)
+		}, want: map[NoteKind]string{
+			LatencyAboveService: "comes from simload's own lag (200ms).", GeneratorLag: "Lower the load",
+		}},
 		"too few clients": {record: func(t *metrics.Set, s *metrics.Series) {
-			attempts(s, 70, ms, ms, 0)
-			attempts(s, 30, 2100*ms, ms, ms)
+			recordAttempts(s, 70, ms, ms, 0)
+			recordAttempts(s, 30, 2100*ms, ms, ms)
 			t.Sessions("users").StartDelay.Record(2099 * ms)
-		}, want: map[NoteKind]string{LatencyAboveService: "2.10s against 1.00ms at p90. The difference comes from waiting for a free client"}},
+		}, want: map[NoteKind]string{
+			LatencyAboveService: "2.10s against 1.00ms at p90. The difference comes from waiting for a free client",
+		}},
 		"too few connections, for one rare action": {record: func(t *metrics.Set, s *metrics.Series) {
-			attempts(s, 1000, ms, ms, 0)
-			attempts(series(t, "pay"), 2, 300*ms, 100*ms, 0)
+			recordAttempts(s, 1000, ms, ms, 0)
+			recordAttempts(series(t, "pay"), 2, 300*ms, 100*ms, 0)
 			series(t, "pay").Waits.Connection = 0.4
-		}, want: map[NoteKind]string{LatencyAboveService: "of pay is well above service time: 300ms against 100ms at p50. The difference comes from waiting for a free connection."}},
+		}, want: map[NoteKind]string{
+			LatencyAboveService: "of pay is well above service time: 300ms against 100ms at p50. " +
+				"The difference comes from waiting for a free connection.",
+		}},
 		"a queue behind the limit": {record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 100, 501*ms, ms, 0)
+			recordAttempts(s, 100, 501*ms, ms, 0)
 			s.Waits = metrics.Waits{Limit: 50, Connection: 0.01}
 		}, want: map[NoteKind]string{LatencyAboveService: "comes from queueing behind max_per_second."}},
 		"a wait for an item": {record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 100, 501*ms, ms, 0)
+			recordAttempts(s, 100, 501*ms, ms, 0)
 			s.Waits.Item = 50
 		}, want: map[NoteKind]string{LatencyAboveService: "comes from waiting for an item of a pool."}},
 		"missed sessions": {record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 60, ms, ms, 0)
+			recordAttempts(s, 60, ms, ms, 0)
 			s.OK++
 			s.Latency.RecordPaced(3*time.Second, 100*ms)
 			s.Service.Record(3 * time.Second)
@@ -80,18 +87,19 @@ func TestNotes(t *testing.T) {
 			s.RecordError("generator_no_ports", "")
 			s.RecordError("timeout", "")
 		}, want: map[NoteKind]string{GeneratorErrors: "1 action failed on its side (generator_no_ports)"}},
-		"unpaced, with an action that is always slow": {unpaced: []string{"users"}, record: func(t *metrics.Set, s *metrics.Series) {
-			attempts(s, 100, ms, ms, 0)
-			attempts(series(t, "export"), 5, 3*time.Second, 3*time.Second, 0)
+		"unpaced, with an action that is always slow": {unpaced: []string{"users"}, record: func(t *metrics.Set,
+			s *metrics.Series) {
+			recordAttempts(s, 100, ms, ms, 0)
+			recordAttempts(series(t, "export"), 5, 3*time.Second, 3*time.Second, 0)
 		}, want: map[NoteKind]string{Uncorrected: "population.users"}},
 		"unpaced, with a stall": {unpaced: []string{"idle", "users"}, record: func(_ *metrics.Set, s *metrics.Series) {
-			attempts(s, 5000, ms, ms, 0)
-			attempts(s, 1, 3*time.Second, 3*time.Second, 0)
+			recordAttempts(s, 5000, ms, ms, 0)
+			recordAttempts(s, 1, 3*time.Second, 3*time.Second, 0)
 		}, want: map[NoteKind]string{UncorrectedStall: "get stalled for 3.00s", Uncorrected: "for population.idle:"}},
 	} {
-		var tally metrics.Set
-		tc.record(&tally, series(&tally, "get"))
-		got := New(&state.Run{Declared: state.Declared{Unpaced: tc.unpaced}}, &tally).Notes
+		var recorded metrics.Set
+		tc.record(&recorded, series(&recorded, "get"))
+		got := New(&state.Run{Declared: state.Declared{Unpaced: tc.unpaced}}, &recorded).Notes
 		if len(got) != len(tc.want) {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}

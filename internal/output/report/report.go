@@ -1,20 +1,21 @@
-// Package report presents a run's result and figures, as JSON for programs and
-// as text for people.
+// Package report turns a run's record and metrics into a Report, writes it in several formats, and compares two.
+//
+// Each format has its own file, format_NAME.go. To add one, write a method on Report in a new such file, and
+// list it among the formats of the report command. The HTML report is drawn by internal/server/dashboard.
 package report
 
 import (
 	"math"
 	"time"
 
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 const formatVersion = 1
 
-// Report is a run as `simload report -json` prints it, through encoding/json.
-// Its lists and maps are never nil.
+// Report holds everything that the formats show of a run. Its JSON encoding is what
+// `simload report -json` prints. Its lists and maps are never nil.
 type Report struct {
 	FormatVersion int         `json:"format_version"`
 	Run           string      `json:"run"`
@@ -26,7 +27,7 @@ type Report struct {
 	DurationS float64      `json:"duration_s"`
 	Result    state.Result `json:"result"`
 	Reason    string       `json:"reason"`
-	// Window is set if the figures and DurationS are those of a part of the run.
+	// Window is set if the figures and DurationS cover only part of the run.
 	Window *Window `json:"window,omitempty"`
 	// Halt is set if a command halted the run.
 	Halt       *state.Halt              `json:"halt,omitempty"`
@@ -37,9 +38,9 @@ type Report struct {
 	Metrics    metrics.Summary          `json:"metrics"`
 	Thresholds map[string]state.Verdict `json:"thresholds"`
 	Invariants map[string]state.Verdict `json:"invariants"`
-	// InvariantResults are the grounds for Invariants.
+	// InvariantResults has the details behind Invariants.
 	InvariantResults []Invariant `json:"findings"`
-	// Guardrails has the verdict on each, and GuardrailResults the grounds.
+	// Guardrails has the verdict on each, and GuardrailResults the details.
 	Guardrails       map[string]state.Verdict `json:"guardrails"`
 	GuardrailResults []Guardrail              `json:"guardrail_results"`
 	Coverage         metrics.Coverage         `json:"coverage"`
@@ -48,61 +49,22 @@ type Report struct {
 	// Forecast is nil if the run had none, and in the report of a window.
 	Forecast *Forecast `json:"forecast,omitempty"`
 
-	// judgements are the grounds for Thresholds, which the text shows.
-	judgements []state.ThresholdResult
+	// thresholdResults has the details behind Thresholds. The JSON leaves them out.
+	thresholdResults []state.ThresholdResult
 }
 
-// Window is the part of a run that a report's figures cover. Its result and its
-// thresholds remain those of the whole run.
-type Window struct {
-	AfterS float64 `json:"after_s"`
-	UntilS float64 `json:"until_s"`
-	// Exact is false if it is not what was asked for, because that is no longer kept by the second.
-	Exact bool `json:"exact"`
-}
-
-func (w *Window) sentence() string {
-	bound := func(s float64) string {
-		return value.FormatDuration(time.Duration(math.Round(s*1000)) * time.Millisecond)
-	}
-	sentence := "The figures are from " + bound(w.AfterS) + " to " + bound(w.UntilS)
-	if !w.Exact {
-		sentence += ", the nearest that the history keeps"
-	}
-	return sentence + ". The verdict and the thresholds are the whole run's."
-}
-
-// Gap is a stretch of the run in which load was not sent or not counted.
-type Gap struct {
-	AtS    float64 `json:"at_s"`
-	ForS   float64 `json:"for_s"`
-	Reason string  `json:"reason"`
-}
-
-// Revision is an apply that changed the run while it was going.
-type Revision struct {
-	AtS     float64        `json:"at_s"`
-	Changes []state.Change `json:"changes"`
-}
-
-// New returns the report of a run, given all that was recorded in it.
-func New(run *state.Run, tally *metrics.Set) Report {
+// New returns the report of a run, given the metrics recorded in it.
+func New(run *state.Run, recorded *metrics.Set) Report {
 	r := Report{
-		FormatVersion: formatVersion,
-		Run:           run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
+		FormatVersion: formatVersion, Run: run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
 		DurationS: Seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
-		Gaps: []Gap{}, Breaches: []Breach{}, Revisions: []Revision{},
-		Metrics:    tally.Summarize(run.Elapsed, run.Declared),
-		Thresholds: map[string]state.Verdict{}, Invariants: map[string]state.Verdict{},
-		Problems:   tally.Problems(),
-		judgements: run.Thresholds,
+		Gaps: []Gap{}, Breaches: []Breach{}, Revisions: []Revision{}, Faults: NewFaults(run),
+		Metrics: recorded.Summarize(run.Elapsed, run.Declared), Problems: recorded.Problems(),
+		Coverage: recorded.Coverage(run.Declared), Thresholds: map[string]state.Verdict{}, thresholdResults: run.Thresholds,
 	}
-	r.Coverage = tally.Coverage(run.Declared)
-	r.Faults = NewFaults(run)
-	r.addFindings(run.Invariants, run.Phase)
+	r.addInvariants(run)
 	r.addGuardrails(run)
-	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
-	r.Notes = append(r.Notes, targetNotes(run.Targets)...)
+	r.addNotes(run)
 	r.Forecast = newForecast(run, &r.Metrics)
 	if run.Stop != nil {
 		r.Halt = run.Stop.Request
@@ -119,13 +81,105 @@ func New(run *state.Run, tally *metrics.Set) Report {
 	for _, v := range run.Revisions {
 		r.Revisions = append(r.Revisions, Revision{Seconds(v.At), append([]state.Change{}, v.Changes...)})
 	}
-	for _, j := range run.Thresholds {
-		r.Thresholds[j.Name] = j.Verdict
+	for _, t := range run.Thresholds {
+		r.Thresholds[t.Name] = t.Verdict
 	}
 	return r
 }
 
-// Seconds is a time as JSON gives it: to the millisecond.
+// Seconds converts a duration to the unit of the JSON: seconds, rounded to the millisecond.
 func Seconds(d time.Duration) float64 {
 	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
+}
+
+// Window is the part of a run that a report's figures cover. The result and the thresholds still cover the whole run.
+type Window struct {
+	AfterS float64 `json:"after_s"`
+	UntilS float64 `json:"until_s"`
+	// Exact is false if the window differs from the one requested, because that history is no longer kept by the second.
+	Exact bool `json:"exact"`
+}
+
+func (w *Window) describe() string {
+	sentence := "The figures are from " + ExactDuration(w.AfterS) + " to " + ExactDuration(w.UntilS)
+	if !w.Exact {
+		sentence += ", the nearest that the history keeps"
+	}
+	return sentence + ". The verdict and the thresholds are the whole run's."
+}
+
+// Gap is an interval in which load was not sent or not counted.
+type Gap struct {
+	AtS    float64 `json:"at_s"`
+	ForS   float64 `json:"for_s"`
+	Reason string  `json:"reason"`
+}
+
+// Revision is an apply that changed the run while it was running.
+type Revision struct {
+	AtS     float64        `json:"at_s"`
+	Changes []state.Change `json:"changes"`
+}
+
+// Forecast is the forecast of the latest apply, with each action's actual figures added.
+type Forecast struct {
+	state.Forecast
+	Action map[string]ForecastAndActual `json:"action"`
+	// Caveat, if set, says why the actual counts are not comparable with the forecast.
+	Caveat string `json:"caveat,omitempty"`
+}
+
+// ForecastAndActual is one action's forecast and its actual figures.
+type ForecastAndActual struct {
+	state.ActionForecast
+	ActualCount     int64   `json:"actual_count"`
+	ActualPerSecond float64 `json:"actual_per_second"`
+	// OffBy is (forecast − actual) / actual. It is set only for the counts of a complete run.
+	OffBy *float64 `json:"off_by"`
+}
+
+// newForecast returns nil if the forecast has neither a figure for any action nor a note.
+func newForecast(run *state.Run, m *metrics.Summary) *Forecast {
+	if run.Forecast == nil {
+		return nil
+	}
+	f := &Forecast{Forecast: run.Forecast.Figures, Action: map[string]ForecastAndActual{}, Caveat: forecastCaveat(run)}
+	for name, e := range f.Forecast.Action {
+		o := ForecastAndActual{e, m.Action[name].Count, m.Action[name].PerSecond, nil}
+		if e.Count != nil && o.ActualCount > 0 && f.Caveat == "" {
+			o.OffBy = new(math.Round((*e.Count/float64(o.ActualCount)-1)*1e4) / 1e4)
+		}
+		f.Action[name] = o
+	}
+	if !f.hasFigure() && len(f.Notes) == 0 {
+		return nil
+	}
+	return f
+}
+
+// hasFigure reports whether any action has a forecast to show. f may be nil.
+func (f *Forecast) hasFigure() bool {
+	if f == nil {
+		return false
+	}
+	for _, o := range f.Action {
+		if o.Count != nil || !f.Counted && o.PeakPerSecond != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func forecastCaveat(run *state.Run) string {
+	switch {
+	case len(run.Revisions) > 0:
+		return "The forecast is that of the last change to the run."
+	case !run.Forecast.Figures.Counted:
+		return ""
+	case !run.Phase.Ended():
+		return "The forecast is for the whole run, which is still going."
+	case run.Stop != nil || run.Phase != state.Finished:
+		return "The forecast is for the whole run, which was cut short."
+	}
+	return ""
 }

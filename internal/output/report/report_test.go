@@ -22,10 +22,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func passed() (*state.Run, *metrics.Set) {
-	var tally metrics.Set
+func passedRun() (*state.Run, *metrics.Set) {
+	var recorded metrics.Set
 	for action, n := range map[string]int64{"login": 400, "request_ride": 12000} {
-		s := tally.Series(metrics.Key{Population: "riders", Action: action})
+		s := recorded.Series(metrics.Key{Population: "riders", Action: action})
 		s.OK = n
 		for i := range n {
 			took := time.Duration(i+50) * 20 * time.Microsecond
@@ -34,9 +34,9 @@ func passed() (*state.Run, *metrics.Set) {
 			s.Lag.Record(400 * time.Microsecond)
 		}
 	}
-	riders := tally.Sessions("riders")
+	riders := recorded.Sessions("riders")
 	riders.Started, riders.Completed = 12000, 12000
-	*tally.Outcome("dropoff") = 11480
+	*recorded.Outcome("dropoff") = 11480
 	return &state.Run{
 		ID: "r-7f3a", Simulation: "chicago", Seed: 42, Phase: state.Finished, Result: state.ResultPassed,
 		StartedAt: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Elapsed: 10*time.Minute + 250*time.Millisecond,
@@ -44,11 +44,11 @@ func passed() (*state.Run, *metrics.Set) {
 			Name: "fast", Verdict: state.Passed, Condition: "metrics.action.request_ride.latency_ms.p99 <\n  500",
 			Figures: []state.Figure{{Path: "metrics.action.request_ride.latency_ms.p99", Value: "238.682"}},
 		}},
-	}, &tally
+	}, &recorded
 }
 
-func troubled() (*state.Run, *metrics.Set) {
-	run, tally := passed()
+func failedRun() (*state.Run, *metrics.Set) {
+	run, recorded := passedRun()
 	run.Result, run.Reason = state.ResultFailed, "thresholds failed: errors, cancels"
 	run.Declared.Actions = map[string][]string{"riders": {"cancel"}, "drivers": nil}
 	run.Thresholds = append(run.Thresholds,
@@ -62,9 +62,10 @@ func troubled() (*state.Run, *metrics.Set) {
 		})
 	run.Gaps = []state.Gap{{At: 61 * time.Second, For: 4 * time.Second, Reason: "the agent lost its heartbeat"}}
 	run.Revisions = []state.Revision{{At: 2 * time.Minute, Changes: []state.Change{
-		{Address: "simulation.chicago", Action: "update"}, {Address: "simulation.chicago.population.riders", Action: "update"},
+		{Address: "simulation.chicago", Action: "update"},
+		{Address: "simulation.chicago.population.riders", Action: "update"},
 	}}}
-	s := tally.Series(metrics.Key{Population: "riders", Action: "request_ride"})
+	s := recorded.Series(metrics.Key{Population: "riders", Action: "request_ride"})
 	s.Failed, s.Interrupted, s.Skipped = 1204, 1, 30
 	for range 1200 {
 		s.RecordError("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9))
@@ -72,15 +73,15 @@ func troubled() (*state.Run, *metrics.Set) {
 	for range 4 {
 		s.RecordError("generator_no_ports", "no local ports are left; turn keep_alive on")
 	}
-	riders := tally.Sessions("riders")
+	riders := recorded.Sessions("riders")
 	riders.Completed, riders.Failed, riders.TimedOutWaits, riders.Wanted, riders.Denied = 11999, 1, 2, 100, 3
 	riders.RecordFailure("no driver came")
-	return run, tally
+	return run, recorded
 }
 
-// full has every section, and names and numbers that strain the page.
-func full() (*state.Run, *metrics.Set) {
-	run, tally := passed()
+// fullRun has every section, and names and numbers that strain the page.
+func fullRun() (*state.Run, *metrics.Set) {
+	run, recorded := passedRun()
 	run.Declared = state.Declared{
 		Behaviors: []string{"refund"}, Measures: []string{"tip"}, Unpaced: []string{"riders"},
 		Timings: map[string][]string{"login": {"tls"}},
@@ -89,32 +90,36 @@ func full() (*state.Run, *metrics.Set) {
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(`simulation "s" {}`)}}, hclspec.Options{})
 	defaults, _ := compile.Thresholds(cfg, "s")
 	for _, t := range defaults {
-		run.Thresholds = append(run.Thresholds, state.ThresholdResult{Name: t.Name, Condition: t.Source, Verdict: state.Passed})
+		run.Thresholds = append(run.Thresholds, state.ThresholdResult{
+			Name: t.Name, Condition: t.Source, Verdict: state.Passed,
+		})
 	}
-	long := tally.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
-	attempts(long, 10, 12*ms, 11*ms, ms)
+	long := recorded.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
+	recordAttempts(long, 10, 12*ms, 11*ms, ms)
 	long.Timing("first_byte").Record(9 * ms)
-	attempts(tally.Series(metrics.Key{Apart: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
-	ride := tally.Behavior("ride")
+	recordAttempts(recorded.Series(metrics.Key{Apart: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
+	ride := recorded.Behavior("ride")
 	ride.Count, ride.Failed = 12000, 3
 	ride.Duration.Record(95 * time.Second)
 	ride.Active.Record(310 * ms)
 	for _, v := range []float64{-2.5, 0, 240, 1200} {
-		tally.Measure("eta_s").Record(v)
+		recorded.Measure("eta_s").Record(v)
 	}
-	tally.Measure("extreme").Record(-1.234e-300)
-	tally.Measure("extreme").Record(1.234e300)
-	return run, tally
+	recorded.Measure("extreme").Record(-1.234e-300)
+	recorded.Measure("extreme").Record(1.234e300)
+	return run, recorded
 }
 
-func empty() (*state.Run, *metrics.Set) {
-	return &state.Run{ID: "r-1", Simulation: "smoke", Phase: state.Halted, Result: state.ResultStopped, Reason: "halted"}, new(metrics.Set)
+func emptyRun() (*state.Run, *metrics.Set) {
+	return &state.Run{ID: "r-1", Simulation: "smoke", Phase: state.Halted, Result: state.ResultStopped, Reason: "halted"},
+		new(metrics.Set)
 }
 
 func TestText(t *testing.T) {
 	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
 	for name, r := range map[string]Report{
-		"passed": New(passed()), "troubled": New(troubled()), "empty": New(empty()), "full": New(full()), "stalled": New(stalled()),
+		"passed": New(passedRun()), "troubled": New(failedRun()), "empty": New(emptyRun()), "full": New(fullRun()),
+		"stalled": New(stalledRun()),
 	} {
 		got, file := r.Text(false), filepath.Join("testdata", name+".txt")
 		if *update {
@@ -125,7 +130,7 @@ func TestText(t *testing.T) {
 		if want, err := os.ReadFile(file); err != nil || got != string(want) {
 			t.Errorf("%s: got\n%s\nwant\n%s%v", name, got, want, err)
 		}
-		if termfmt.Width(got) > pageWidth || strings.Contains(got, "\x1b") {
+		if termfmt.Width(got) > textWidth || strings.Contains(got, "\x1b") {
 			t.Errorf("%s is %d columns wide, or holds an escape", name, termfmt.Width(got))
 		}
 		if painted := r.Text(true); painted == got || colour.ReplaceAllString(painted, "") != got {
@@ -139,13 +144,15 @@ func TestJSON(t *testing.T) {
 		report     Report
 		path, want string
 	}{
-		{New(empty()), "[format_version,started_at,gaps,revisions,problems,thresholds,invariants]", "[1,null,[],[],[],{},{}]"},
-		{New(passed()), "notes", "[]"},
-		{New(stalled()), "notes.#.kind", `["latency_above_service","generator_lag","uncorrected_stall"]`},
-		{New(passed()), "[run,simulation,seed,duration_s,result,phase]", `["r-7f3a","chicago",42,600.25,"passed","finished"]`},
-		{New(passed()), "[started_at,metrics.count]", `["2030-01-01T12:00:00Z",12400]`},
-		{New(troubled()), "thresholds", `{"cancels":"no_data","errors":"failed","fast":"passed"}`},
-		{New(troubled()), "[gaps.0.at_s,gaps.0.for_s,revisions.0.at_s,problems.0.count]", "[61,4,120,1200]"},
+		{New(emptyRun()), "[format_version,started_at,gaps,revisions,problems,thresholds,invariants]",
+			"[1,null,[],[],[],{},{}]"},
+		{New(passedRun()), "notes", "[]"},
+		{New(stalledRun()), "notes.#.kind", `["latency_above_service","generator_lag","uncorrected_stall"]`},
+		{New(passedRun()), "[run,simulation,seed,duration_s,result,phase]",
+			`["r-7f3a","chicago",42,600.25,"passed","finished"]`},
+		{New(passedRun()), "[started_at,metrics.count]", `["2030-01-01T12:00:00Z",12400]`},
+		{New(failedRun()), "thresholds", `{"cancels":"no_data","errors":"failed","fast":"passed"}`},
+		{New(failedRun()), "[gaps.0.at_s,gaps.0.for_s,revisions.0.at_s,problems.0.count]", "[61,4,120,1200]"},
 	} {
 		data, err := json.Marshal(tc.report)
 		if got := gjson.GetBytes(data, tc.path).Raw; err != nil || got != tc.want {
@@ -155,8 +162,10 @@ func TestJSON(t *testing.T) {
 }
 
 func TestPercentHidesNeitherAFailureNorASuccess(t *testing.T) {
-	for share, want := range map[float64]string{0: "0%", 1e-7: "<0.01%", 0.00123: "0.12%", 0.125: "12.5%", 0.99999: ">99.9%", 1: "100%"} {
-		if got := percent(&share); got != want {
+	for share, want := range map[float64]string{
+		0: "0%", 1e-7: "<0.01%", 0.00123: "0.12%", 0.125: "12.5%", 0.99999: ">99.9%", 1: "100%",
+	} {
+		if got := formatPercent(&share); got != want {
 			t.Errorf("percent(%v) = %s, want %s", share, got, want)
 		}
 	}

@@ -11,7 +11,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Parse reads a report's JSON, also as PowerShell saves it. That holds all that Compare needs.
+// The JSON format needs no writer: it is Report, through encoding/json.
+
+// Parse reads a saved JSON report, including the UTF-16 that PowerShell writes. The result is enough for Compare.
 func Parse(data []byte) (r Report, err error) {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		err = json.Unmarshal(data, &r)

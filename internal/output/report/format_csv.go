@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/csv"
 	"io"
 	"maps"
@@ -12,17 +13,17 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// CSV writes a row of figures for the whole load, then for each population, route
-// and owner of traffic counted apart. The rows of its actions follow each.
+// CSV writes a row of figures for the whole load, and then for each population, route and
+// owner of traffic that is counted apart. Each is followed by a row for each of its actions.
 func (r Report) CSV(w io.Writer) error {
-	header := strings.Fields("run simulation after_s until_s scope name action count ok failed interrupted skipped per_second error_rate")
-	for _, time := range []string{"latency", "service", "lag"} {
+	header := strings.Fields("run simulation after_s until_s scope name action " +
+		"count ok failed interrupted skipped per_second error_rate")
+	for _, distribution := range []string{"latency", "service", "lag"} {
 		for _, figure := range strings.Fields("min mean p50 p90 p95 p99 p999 max") {
-			header = append(header, time+"_"+figure+"_ms")
+			header = append(header, distribution+"_"+figure+"_ms")
 		}
 	}
-	header = append(header, "refused")
-	m, rows := &r.Metrics, [][]string{header}
+	m, rows := &r.Metrics, [][]string{append(header, "refused")}
 	rows = append(rows, r.csvRows("all", "", m.Figures, m.Action)...)
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		rows = append(rows, r.csvRows("population", name, m.Population[name].Figures, m.Population[name].Action)...)
@@ -37,14 +38,12 @@ func (r Report) CSV(w io.Writer) error {
 }
 
 func (r *Report) csvRows(scope, name string, total metrics.Figures, actions map[string]metrics.Figures) [][]string {
-	w := Window{UntilS: r.DurationS}
-	if r.Window != nil {
-		w = *r.Window
-	}
-	lead := []string{textCell(r.Run), textCell(r.Simulation), numberCell(&w.AfterS), numberCell(&w.UntilS), scope, textCell(name)}
-	rows := [][]string{slices.Concat(lead, []string{""}, figureCells(total))}
+	w := cmp.Or(r.Window, &Window{UntilS: r.DurationS})
+	run := []string{textCell(r.Run), textCell(r.Simulation), numberCell(&w.AfterS), numberCell(&w.UntilS)}
+	rows := [][]string{slices.Concat(run, []string{scope, textCell(name), ""}, figureCells(total))}
 	for _, action := range slices.Sorted(maps.Keys(actions)) {
-		rows = append(rows, slices.Concat(lead, []string{textCell(action)}, figureCells(actions[action])))
+		labels := []string{scope, textCell(name), textCell(action)}
+		rows = append(rows, slices.Concat(run, labels, figureCells(actions[action])))
 	}
 	return rows
 }
@@ -70,9 +69,10 @@ func numberCell(v *float64) string {
 	return strconv.FormatFloat(*v, 'f', -1, 64)
 }
 
-// textCell puts an apostrophe before what a spreadsheet would take for a formula.
+// textCell puts an apostrophe before text that a spreadsheet would evaluate as a formula.
 func textCell(s string) string {
-	if s = termfmt.Safe(s); strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
+	s = termfmt.Safe(s)
+	if strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
 		return "'" + s
 	}
 	return s

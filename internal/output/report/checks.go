@@ -1,0 +1,365 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
+)
+
+// This file builds the report's entries for the checks that get a verdict: guardrails, invariants and faults.
+
+const noSamples = " has no samples"
+
+// conditionDetails returns lines that explain a verdict on a condition: its window, the figures it read, and any error.
+func conditionDetails(j state.ThresholdResult) []string {
+	var lines []string
+	if j.Window != (state.Window{}) {
+		lines = append(lines, describeWindow(j.Window))
+	}
+	for _, f := range j.Figures {
+		path := strings.TrimPrefix(f.Path, "metrics.")
+		if f.Value == "null" {
+			lines = append(lines, path+noSamples)
+		} else {
+			lines = append(lines, path+" is "+f.Format(j.Condition))
+		}
+	}
+	if j.Error != "" {
+		lines = append(lines, j.Error)
+	}
+	if j.Verdict == state.NoData {
+		lines = append(lines, "no data, which fails")
+	}
+	if j.Verdict == state.Pending {
+		lines = append(lines, "pending: there is nothing to judge yet")
+	}
+	return lines
+}
+
+func describeWindow(w state.Window) string {
+	from, to := "the start", "the end"
+	if w.After > 0 {
+		from = value.FormatDuration(w.After)
+	}
+	if w.Until > 0 {
+		to = value.FormatDuration(w.Until)
+	}
+	return "from " + from + " to " + to
+}
+
+// Guardrail is a guardrail's verdict over the whole run.
+type Guardrail struct {
+	Name      string             `json:"name"`
+	Condition string             `json:"condition"`
+	OnBreach  state.BreachAction `json:"on_breach"`
+	Verdict   state.Verdict      `json:"verdict"`
+	// Summary is for people, and may be reworded.
+	Summary string `json:"summary"`
+}
+
+// addGuardrails skips a guardrail whose verdict cannot be derived from the run's record.
+func (r *Report) addGuardrails(run *state.Run) {
+	r.Guardrails, r.GuardrailResults = map[string]state.Verdict{}, []Guardrail{}
+	for _, g := range run.Guardrails {
+		if verdict := run.GuardrailVerdict(g); verdict != "" {
+			r.Guardrails[g.Name] = verdict
+			result := Guardrail{g.Name, g.Condition, g.OnBreach, verdict, GuardrailSummary(run, g)}
+			r.GuardrailResults = append(r.GuardrailResults, result)
+		}
+	}
+}
+
+// GuardrailSummary explains a guardrail's verdict over the whole run.
+func GuardrailSummary(run *state.Run, g state.GuardrailStatus) string {
+	figures := conditionDetails(state.ThresholdResult{Condition: g.Condition, Figures: g.Figures})
+	switch run.GuardrailVerdict(g) {
+	case state.Passed:
+		return "held each time that it was judged"
+	case state.Pending:
+		return "pending: it has had too little to judge so far"
+	case state.Failed:
+		if run.Breached(g.Name) {
+			return "was breached"
+		}
+		return strings.Join(slices.Insert(figures, 0, "false at the end of the run"), "; ")
+	case state.NoData:
+		if g.Error != "" {
+			return "never judged: " + g.Error
+		}
+		empty := slices.DeleteFunc(figures, func(line string) bool { return !strings.HasSuffix(line, noSamples) })
+		if len(empty) > 0 {
+			return "never judged: " + strings.Join(empty, "; ")
+		}
+		return "never judged: the run ended before it had anything to judge"
+	}
+	return ""
+}
+
+// Breach is an interval in which a guardrail's condition was false.
+type Breach struct {
+	Guardrail string             `json:"guardrail"`
+	OnBreach  state.BreachAction `json:"on_breach"`
+	AtS       float64            `json:"at_s"`
+	// UntilS is nil if the condition did not become true again.
+	UntilS    *float64 `json:"until_s"`
+	Condition string   `json:"condition"`
+	// Figures are what the condition read, by path. A probe's result is text.
+	Figures map[string]json.RawMessage `json:"figures"`
+	Overdue int64                      `json:"overdue"`
+	Error   string                     `json:"error,omitempty"`
+
+	details []string
+}
+
+// NewBreach converts a stored breach for a report.
+func NewBreach(from state.Breach) Breach {
+	b := Breach{
+		Guardrail: from.Guardrail, OnBreach: from.OnBreach, AtS: Seconds(from.At), Condition: from.Condition,
+		Figures: map[string]json.RawMessage{}, Overdue: from.Overdue, Error: from.Error,
+		details: conditionDetails(state.ThresholdResult{Condition: from.Condition, Figures: from.Figures, Error: from.Error}),
+	}
+	if from.Until > 0 {
+		b.UntilS = new(Seconds(from.Until))
+	}
+	for _, f := range from.Figures {
+		text := json.RawMessage(f.Value)
+		if f.Path == "result" || !json.Valid(text) {
+			text, _ = json.Marshal(f.Value) // a string cannot fail
+		}
+		b.Figures[f.Path] = text
+	}
+	if b.Overdue > 0 {
+		const overdue = " in flight for longer than the window counted as failed"
+		b.details = append(b.details, pluralize(b.Overdue, "action", "actions")+overdue)
+	}
+	return b
+}
+
+var breachEffects = map[state.BreachAction]string{
+	state.OnBreachHalt:   "halted the workspace",
+	state.OnBreachDrain:  "drained the run",
+	state.OnBreachHold:   "froze the curves",
+	state.OnBreachNotify: "left the load as it was",
+}
+
+func (b Breach) headline() string {
+	return "broke at " + formatSeconds(b.AtS) + " and " + breachEffects[b.OnBreach]
+}
+
+// Sentence says on one line which guardrail was breached, when and why.
+func (b Breach) Sentence() string {
+	sentence := "guardrail " + b.Guardrail + " " + b.headline()
+	if len(b.details) > 0 {
+		sentence += ": " + strings.Join(b.details, "; ")
+	}
+	return sentence
+}
+
+func (r *Report) breachesOf(guardrail string) []Breach {
+	return slices.DeleteFunc(slices.Clone(r.Breaches), func(b Breach) bool { return b.Guardrail != guardrail })
+}
+
+// Invariant is an invariant's verdict, with its counts and first violations.
+type Invariant struct {
+	state.Invariant
+	Verdict  state.Verdict `json:"verdict"`
+	Checked  int64         `json:"checked"`
+	Held     int64         `json:"held"`
+	Violated int64         `json:"violated"`
+	// Summary states the counts as a sentence.
+	Summary string `json:"summary"`
+	// Violations are the earliest few.
+	Violations []Violation `json:"violations"`
+}
+
+// Violation is one update of a client's state that broke an invariant.
+type Violation struct {
+	AtS float64 `json:"at_s"`
+	// Population is empty for a shared client.
+	Population string `json:"population"`
+	ClientID   int64  `json:"client_id"`
+	Session    int64  `json:"session"`
+	Seed       int64  `json:"seed"`
+	Action     string `json:"action"`
+	Condition  string `json:"condition"`
+	Error      string `json:"error"`
+	// Summary states the fields above as a sentence.
+	Summary string              `json:"summary"`
+	State   []state.StateChange `json:"state"`
+}
+
+// addInvariants fills InvariantResults and Invariants. If several clients use a name, it gets their worst verdict.
+func (r *Report) addInvariants(run *state.Run) {
+	worstFirst := []state.Verdict{state.Failed, state.NoData, state.Pending, state.Passed}
+	r.Invariants, r.InvariantResults = map[string]state.Verdict{}, []Invariant{}
+	for _, result := range run.Invariants {
+		inv := newInvariant(result, run.Phase)
+		r.InvariantResults = append(r.InvariantResults, inv)
+		other, shared := r.Invariants[inv.Name]
+		if !shared || slices.Index(worstFirst, inv.Verdict) < slices.Index(worstFirst, other) {
+			r.Invariants[inv.Name] = inv.Verdict
+		}
+	}
+}
+
+func newInvariant(from state.InvariantResult, phase state.Phase) Invariant {
+	inv := Invariant{
+		Invariant: from.Invariant, Verdict: from.VerdictInPhase(phase), Checked: from.Checked, Held: from.Held,
+		Violated: from.Violated, Summary: invariantSummary(from), Violations: []Violation{},
+	}
+	for _, v := range from.Violations {
+		client := "shared client." + inv.Client
+		if v.Population != "" {
+			client = fmt.Sprintf("client %d of population.%s, session %d", v.ClientID, v.Population, v.Session)
+		}
+		summary := fmt.Sprintf("at %s, after action.%s: %s, seed %d", formatSeconds(Seconds(v.At)), v.Action, client, v.Seed)
+		if v.Condition != inv.Condition {
+			summary += "; the condition was then " + v.Condition
+		}
+		if v.Error != "" {
+			summary += "; it could not be evaluated: " + v.Error
+		}
+		inv.Violations = append(inv.Violations, Violation{
+			Seconds(v.At), v.Population, v.ClientID, v.Session, v.Seed, v.Action, v.Condition, v.Error, summary, v.State,
+		})
+	}
+	return inv
+}
+
+func invariantSummary(f state.InvariantResult) string {
+	checks := pluralize(f.Checked, "check", "checks")
+	switch {
+	case f.Checked == 0:
+		return "never checked: no client." + f.Client + " set its state"
+	case f.Violated > int64(len(f.Violations)):
+		return fmt.Sprintf("%s violations in %s; the first %d are kept",
+			termfmt.Count(f.Violated), checks, len(f.Violations))
+	case f.Violated > 0:
+		return pluralize(f.Violated, "violation", "violations") + " in " + checks
+	case f.Held == 0:
+		return "never true in " + checks
+	}
+	return "true in " + termfmt.Count(f.Held) + " of " + checks
+}
+
+// statement returns the invariant as in "always state.n < 50".
+func (inv Invariant) statement() string { return string(inv.Kind) + " " + inv.Condition }
+
+func stateLine(s state.StateChange) string {
+	if s.Changed {
+		return "state." + s.Name + ": " + s.Before + " -> " + s.After
+	}
+	return "state." + s.Name + ": " + s.After
+}
+
+// Fault is a fault block as last applied, with what the proxies counted over the whole run.
+type Fault struct {
+	Name string `json:"name"`
+	state.FaultJSON
+	// Verdict is passed once the fault has hit a call. It is empty in a rehearsal, and if the fault was removed first.
+	Verdict state.Verdict `json:"verdict,omitempty"`
+	InForce []Interval    `json:"in_force"`
+	// Calls reached the proxy while the fault was active. Of those, Eligible had
+	// the X-Simload-Run header or needed none, and Touched had the fault injected.
+	Calls    int64 `json:"calls"`
+	Eligible int64 `json:"eligible"`
+	Touched  int64 `json:"touched"`
+	// Effect and Outcome are for people, and may be reworded.
+	Effect  string `json:"effect"`
+	Outcome string `json:"outcome"`
+}
+
+// Interval is a start and a length on the run's clock.
+type Interval struct {
+	AtS  float64 `json:"at_s"`
+	ForS float64 `json:"for_s"`
+}
+
+// NewFaults returns the report's entry for each fault that a run declares.
+func NewFaults(run *state.Run) []Fault {
+	all := []Fault{}
+	for _, declared := range run.Declared.Faults {
+		stats := run.FaultTotal(declared.Name)
+		f := Fault{
+			Name: declared.Name, FaultJSON: declared.JSON(), Verdict: run.FaultVerdict(declared), InForce: []Interval{},
+			Calls: stats.Calls, Eligible: stats.Eligible, Touched: stats.Touched,
+			Effect: describeEffect(declared), Outcome: describeOutcome(declared, stats, run.Phase),
+		}
+		for _, s := range stats.Intervals {
+			f.InForce = append(f.InForce, Interval{Seconds(s.At), Seconds(s.Until - s.At)})
+		}
+		if stats.Overflowed > 0 {
+			f.Outcome += "; the proxy was full, and refused or did not hold " + pluralize(stats.Overflowed, "call", "calls") +
+				". Lower the share or the delay"
+		}
+		if stats.Crashes > 0 {
+			f.Outcome += "; its proxy died " + pluralize(int64(stats.Crashes), "time", "times") +
+				", so some calls were refused or not counted"
+		}
+		all = append(all, f)
+	}
+	return all
+}
+
+// AsRehearsal marks the report's faults as not injected, since a rehearsal has no proxy.
+func (r Report) AsRehearsal() Report {
+	for i := range r.Faults {
+		r.Faults[i].Verdict = ""
+		r.Faults[i].Outcome = "not injected: a rehearsal has mocks, and no proxy"
+	}
+	return r
+}
+
+// describeEffect returns text such as "delay of 2s for 20% of the run's calls to dependency.pricing".
+func describeEffect(f state.Fault) string {
+	what, whose := string(f.Kind), "the run's"
+	if f.Delay > 0 {
+		what += " of " + value.FormatDuration(f.Delay)
+	} else if f.Status > 0 {
+		what += " " + strconv.Itoa(f.Status)
+	}
+	if f.AllTraffic {
+		whose = "all"
+	}
+	return fmt.Sprintf("%s for %g%% of %s calls to dependency.%s", what, f.Percent, whose, f.Dependency)
+}
+
+// describeOutcome says how many calls a fault hit, or why it hit none.
+func describeOutcome(f state.Fault, stats state.FaultStats, phase state.Phase) string {
+	const nothing = "touched nothing: "
+	eligible := pluralize(stats.Eligible, "call", "calls")
+	touched := "touched " + termfmt.Count(stats.Touched) + " of " + eligible
+	switch {
+	case stats.Touched > 0 && stats.Calls > stats.Eligible:
+		return touched + "; " + termfmt.Count(stats.Calls-stats.Eligible) + " more had no marker, and passed"
+	case stats.Touched > 0:
+		return touched
+	case f.Removed:
+		return nothing + "a later apply removed it"
+	case len(stats.Intervals) == 0 && !phase.Ended():
+		return "not in force so far; it is due at " + value.FormatDuration(f.After)
+	case len(stats.Intervals) == 0:
+		return nothing + "it was never in force; it was due at " + value.FormatDuration(f.After)
+	case stats.Calls == 0:
+		return nothing + "no call came to the proxy. Most likely the service is not pointed at it"
+	case stats.Eligible == 0:
+		return nothing + "of " + pluralize(stats.Calls, "call", "calls") + ", none had this run's marker. " +
+			"Most likely the service does not pass the X-Simload-Run header on"
+	}
+	return nothing + "of " + eligible + ", its percent selected none"
+}
+
+// summary says what the fault does, and when it was active.
+func (f Fault) summary() string {
+	return strings.TrimSuffix(f.Name+": "+f.Effect+", "+abbreviateList(mapSlice(f.InForce, Interval.describe)), ", ")
+}
+
+func (i Interval) describe() string {
+	return "at " + formatSeconds(i.AtS) + " for " + formatSeconds(i.ForS)
+}

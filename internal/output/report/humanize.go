@@ -1,0 +1,154 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// This file has the numbers, phrases and table cells that several formats share.
+
+// formatPercent formats a share from 0 to 1. It shows 0% and 100% only for exactly 0 and 1.
+func formatPercent(share *float64) string {
+	switch {
+	case share == nil:
+		return "-"
+	case *share > 0 && *share < 0.0001:
+		return "<0.01%"
+	case *share > 0.999 && *share < 1:
+		return ">99.9%"
+	case *share < 0.01:
+		return termfmt.Number(float64(int(*share*1e4+0.5))/100) + "%"
+	}
+	return termfmt.Number(*share*100) + "%"
+}
+
+// formatSeconds formats seconds as a duration, with less precision the longer it is.
+func formatSeconds(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second)).Round(time.Millisecond)
+	switch {
+	case d >= time.Minute:
+		d = d.Round(time.Second)
+	case d >= time.Second:
+		d = d.Round(100 * time.Millisecond)
+	}
+	return value.FormatDuration(d)
+}
+
+// ExactDuration formats seconds as a duration, to the millisecond.
+func ExactDuration(seconds float64) string {
+	return value.FormatDuration(time.Duration(math.Round(seconds*1000)) * time.Millisecond)
+}
+
+// formatAmount uses an exponent for a number that is tiny, or at least as large as limit.
+func formatAmount(v *float64, limit float64) string {
+	if v == nil {
+		return "-"
+	}
+	if size := math.Abs(*v); size >= limit || size > 0 && size < 1e-4 {
+		return strconv.FormatFloat(*v, 'g', 3, 64)
+	}
+	return termfmt.Number(*v)
+}
+
+func pluralize(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return termfmt.Count(n) + " " + many
+}
+
+func abbreviateList(names []string) string {
+	const shown = 3
+	if len(names) <= shown+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+func oneLine(source string) string { return strings.Join(strings.Fields(source), " ") }
+
+func mapSlice[T, I any](all []T, item func(T) I) (items []I) {
+	for _, one := range all {
+		items = append(items, item(one))
+	}
+	return items
+}
+
+// keysByCount returns the keys, most frequent first.
+func keysByCount(counts map[string]int64) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
+}
+
+// rowsByName returns a table row for each entry, sorted by name. The first cell is the name.
+func rowsByName[F any](entries map[string]F, cells func(F) []string) [][]string {
+	var rows [][]string
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		rows = append(rows, append([]string{termfmt.Safe(name)}, cells(entries[name])...))
+	}
+	return rows
+}
+
+func (r *Report) totalsSummary() string {
+	return fmt.Sprintf("%s in %s, %s failed",
+		pluralize(r.Metrics.Count, "action", "actions"), formatSeconds(r.DurationS), termfmt.Count(r.Metrics.Failed))
+}
+
+// coverageSummary says how many steps, branches and paths were reached. It is empty if the run recorded no behavior.
+func (r *Report) coverageSummary() string {
+	c := r.Coverage
+	if c.Steps.Total == 0 {
+		return ""
+	}
+	s := fmt.Sprintf("%d of %s", c.Steps.Reached, pluralize(int64(c.Steps.Total), "step", "steps"))
+	if c.Branches.Total > 0 {
+		s += fmt.Sprintf(" and %d of %s", c.Branches.Reached, pluralize(int64(c.Branches.Total), "branch", "branches"))
+	}
+	if c.Paths == nil || len(c.Paths.OverTime) == 0 {
+		return s + " reached"
+	}
+	paths, lastNew := int64(c.Paths.Distinct), formatSeconds(c.Paths.OverTime[len(c.Paths.OverTime)-1].AtS)
+	if c.Paths.BoundMet {
+		return fmt.Sprintf("%s reached; more than %s distinct paths by %s, where counting stopped",
+			s, termfmt.Count(paths), lastNew)
+	}
+	return fmt.Sprintf("%s reached; %s, the last new one at %s of %s",
+		s, pluralize(paths, "distinct path", "distinct paths"), lastNew, formatSeconds(r.DurationS))
+}
+
+func unreachedNames(c metrics.Coverage) []string {
+	return append(mapSlice(c.Steps.Never, func(step string) string { return "step " + step }), c.Branches.Never...)
+}
+
+func (f *Forecast) header() []string {
+	if f.Counted {
+		return []string{"Forecast", "forecast", "actual", "off by", "basis"}
+	}
+	return []string{"Forecast", "forecast peak/s", "actual mean/s", "basis"}
+}
+
+func (f *Forecast) cells(o ForecastAndActual) []string {
+	expected, basis, actual := o.PeakPerSecond, o.PeakBasis, []string{termfmt.Number(o.ActualPerSecond)}
+	if f.Counted {
+		expected, basis, actual = o.Count, o.CountBasis, []string{termfmt.Count(o.ActualCount), "-"}
+	}
+	if o.OffBy != nil {
+		actual[1] = fmt.Sprintf("%+.1f%%", *o.OffBy*100)
+	}
+	text := "-"
+	if expected != nil {
+		text = basis.Prefix() + termfmt.Number(*expected)
+	}
+	return append(append([]string{text}, actual...), strings.ReplaceAll(cmp.Or(string(basis), "not known"), "_", " "))
+}
