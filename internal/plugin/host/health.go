@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-plugin"
@@ -101,4 +103,15 @@ func (p *Process) ping() {
 func IsUnreachable(err error) bool {
 	code := status.Code(err)
 	return code == codes.DeadlineExceeded || code == codes.Unavailable || code == codes.Canceled
+}
+
+const cpuUnit = 10 * time.Millisecond
+
+// providersCPU is the processor time of all providers, in cpuUnit, as of their last health checks.
+var providersCPU atomic.Int64
+
+// CPUUsed is the processor time of this process and of every provider that it
+// has started. It stays 0 except on Linux.
+func CPUUsed() time.Duration {
+	return time.Duration(max(cpuUsed(os.Getpid()), 0)+providersCPU.Load()) * cpuUnit
 }

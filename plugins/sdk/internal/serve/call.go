@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -207,4 +208,106 @@ func Reuse[T any](c *Call, build func() (T, error)) (T, error) {
 		c.template.reused.Store(&reusable{c.instance, value})
 	}
 	return value, err
+}
+
+// maxMemorySlots bounds the calls that hold a result far larger than what they received. Building such a result takes
+// only CPU, so more slots than cores would gain nothing.
+const maxMemorySlots = 4
+
+var errNoMemory = Kind(
+	errors.New("the target answered, but the timeout passed before simload could decompress the reply; give it more CPU, send less, or do not read the body"),
+	"generator_busy")
+
+// AwaitMemory waits until the call has a memory slot and the queue of replies is short.
+func (c *Call) AwaitMemory() error {
+	if !c.holdsMemory {
+		if err := c.awaitSlot(); err != nil {
+			return err
+		}
+		c.holdsMemory = true
+	}
+	drained := c.server.outbox.Backpressure()
+	if drained == nil {
+		return nil
+	}
+	select {
+	case <-drained:
+		return nil
+	case <-c.Done():
+		return errNoMemory
+	}
+}
+
+func (c *Call) awaitSlot() error {
+	select {
+	case c.server.memorySlots <- struct{}{}:
+		return nil
+	default: // Done allocates, so call it only if the call must wait
+	}
+	select {
+	case c.server.memorySlots <- struct{}{}:
+		return nil
+	case <-c.Done():
+		return errNoMemory
+	}
+}
+
+// releaseMemory frees the call's memory slot. Call it after the final reply is queued.
+func (c *Call) releaseMemory() {
+	if c.holdsMemory {
+		c.holdsMemory = false
+		<-c.server.memorySlots
+	}
+}
+
+const maxTraceBytes = 1 << 20
+
+// Tracing reports whether a trace of the call was asked for.
+func (c *Call) Tracing() bool { return c.trace != nil }
+
+// Trace adds whole lines to the trace, as valid UTF-8 that is safe to print.
+func (c *Call) Trace(lines string) {
+	if c.trace == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	room := maxTraceBytes - c.trace.Len()
+	if room <= 0 {
+		return
+	}
+	for _, r := range strings.TrimSuffix(lines[:min(len(lines), room)], "\n") {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			r = unicode.ReplacementChar
+		}
+		c.trace.WriteRune(r)
+	}
+	c.trace.WriteByte('\n')
+}
+
+// takeTrace returns the lines that no reply has carried yet. The caller must hold c.mu.
+func (c *Call) takeTrace() string {
+	if c.trace == nil {
+		return ""
+	}
+	defer c.trace.Reset()
+	return c.trace.String()
+}
+
+// Secret adds a credential to those that the call's next reply carries.
+func (c *Call) Secret(name, value string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.secrets == nil {
+		c.secrets = new([]call.Secret)
+	}
+	*c.secrets = append(*c.secrets, call.Secret{Name: sanitize(name), Value: value})
+}
+
+// takeSecrets returns the credentials that no reply has carried yet. The caller must hold c.mu.
+func (c *Call) takeSecrets() (secrets []call.Secret) {
+	if c.secrets != nil {
+		secrets, c.secrets = *c.secrets, nil
+	}
+	return secrets
 }

@@ -2,10 +2,14 @@ package client
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/cookiejar"
 	"net/netip"
 	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -125,4 +129,128 @@ func (s *callState) resultCookies(m *preparedRequest) map[string]string {
 		}
 	}
 	return s.received
+}
+
+// http.ParseSetCookie accepts only the strict grammar that RFC 6265 sets for servers. This file implements the lenient
+// algorithm that it sets for user agents, in sections 5.1.1 and 5.2.
+
+const (
+	// maxCookieBytes bounds a name and its value together, as in browsers and curl.
+	maxCookieBytes = 4096
+	// maxCookieAge is the longest life that browsers give a cookie, in seconds.
+	maxCookieAge = 400 * 24 * 60 * 60
+)
+
+// parseSetCookie returns nil for a header that a user agent ignores.
+func parseSetCookie(header string) *http.Cookie {
+	pair, attributes, _ := strings.Cut(header, ";")
+	name, value, hasValue := cutPair(pair)
+	if !hasValue || name == "" || len(name)+len(value) > maxCookieBytes || strings.ContainsFunc(header, isControl) {
+		return nil
+	}
+	c := &http.Cookie{Name: name, Value: value} //nolint:gosec // a client's copy
+	if len(value) >= 2 && value[0] == '"' && value[len(value)-1] == '"' {
+		c.Value, c.Quoted = value[1:len(value)-1], true
+	}
+	for attribute := range strings.SplitSeq(attributes, ";") {
+		setAttribute(c, attribute)
+	}
+	return c
+}
+
+func cutPair(pair string) (name, value string, hasValue bool) {
+	name, value, hasValue = strings.Cut(pair, "=")
+	return strings.Trim(name, " \t"), strings.Trim(value, " \t"), hasValue
+}
+
+func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
+
+// setAttribute ignores an attribute that is unknown or has a bad value.
+func setAttribute(c *http.Cookie, attribute string) { //nolint:gosec // a client's copy
+	name, value, _ := cutPair(attribute)
+	switch strings.ToLower(name) {
+	case "expires":
+		if date, ok := parseCookieDate(value); ok {
+			c.Expires = date
+		}
+	case "max-age":
+		if age, ok := parseMaxAge(value); ok {
+			c.MaxAge = age
+		}
+	case "domain":
+		if value != "" {
+			c.Domain = strings.TrimPrefix(value, ".")
+		}
+	case "path":
+		c.Path = value
+	case "secure":
+		c.Secure = true
+	}
+}
+
+// parseMaxAge returns seconds, or -1 for an expired cookie, as in http.Cookie.
+func parseMaxAge(value string) (age int, ok bool) {
+	age, err := strconv.Atoi(value)
+	if errors.Is(err, strconv.ErrSyntax) || value[0] == '+' {
+		return 0, false
+	}
+	if age <= 0 {
+		return -1, true
+	}
+	return min(age, maxCookieAge), true
+}
+
+var (
+	timeOfDay = regexp.MustCompile(`^(\d\d?):(\d\d?):(\d\d?)(?:\D|$)`)
+	months    = []string{"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"}
+)
+
+// cookieDate collects the parts of a date, which may come in any order. A part that is not found yet is -1.
+type cookieDate struct{ year, month, day, hour, minute, second int }
+
+func parseCookieDate(text string) (date time.Time, ok bool) {
+	d := cookieDate{year: -1, month: -1, day: -1, hour: -1}
+	for token := range strings.FieldsFuncSeq(text, isDateDelimiter) {
+		d.add(token)
+	}
+	switch {
+	case min(d.year, d.month, d.day, d.hour) < 0:
+		return time.Time{}, false
+	case d.year < 70:
+		d.year += 2000
+	case d.year < 100:
+		d.year += 1900
+	}
+	date = time.Date(d.year, time.January+time.Month(d.month), d.day, d.hour, d.minute, d.second, 0, time.UTC)
+	// time.Date normalises a part that is out of range, so a date that does not exist comes back changed.
+	exists := date.Day() == d.day && date.Hour() == d.hour && date.Minute() == d.minute && date.Second() == d.second
+	return date, exists && d.year >= 1601
+}
+
+func isDateDelimiter(r rune) bool {
+	letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+	return !letter && (r < '0' || r > ':') && r < 0x7f
+}
+
+// add assigns a token to the first missing part that it is valid for.
+func (d *cookieDate) add(token string) {
+	digits := len(token) - len(strings.TrimLeft(token, "0123456789"))
+	number, _ := strconv.Atoi(token[:digits])
+	month := slices.Index(months, strings.ToLower(token[:min(len(token), 3)]))
+	var clock []string
+	if d.hour < 0 && strings.Contains(token, ":") {
+		clock = timeOfDay.FindStringSubmatch(token)
+	}
+	switch {
+	case clock != nil:
+		d.hour = number
+		d.minute, _ = strconv.Atoi(clock[2])
+		d.second, _ = strconv.Atoi(clock[3])
+	case d.day < 0 && (digits == 1 || digits == 2):
+		d.day = number
+	case d.month < 0 && month >= 0:
+		d.month = month
+	case d.year < 0 && 2 <= digits && digits <= 4:
+		d.year = number
+	}
 }

@@ -2,8 +2,11 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
+	"strings"
+	"sync"
 
 	"github.com/simload/simload/plugins/sdk"
 )
@@ -112,4 +115,91 @@ func (in *responseReader) readBody(r *Response, length int, opts ReadOptions) er
 	_, _ = in.Discard(length)
 	r.Body, r.Size = string(body[:min(length, limit)]), length
 	return nil
+}
+
+// follows reports whether a response with this status and a Location is to be followed.
+func (o ReadOptions) follows(status int) bool {
+	switch status {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther,
+		http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return o.FollowRedirects
+	}
+	return false
+}
+
+// bodyLimit returns how many bytes of r's body to keep, and whether a longer body is an error.
+func (o ReadOptions) limit(r *Response) (bytes int, strict bool) {
+	switch {
+	case !o.Body || r.Location != "":
+		return o.SampleBytes, false
+	case r.Encoding != "":
+		// Compression can make random data a little longer. The exact limit is applied after decoding.
+		return o.MaxBodyBytes + o.MaxBodyBytes/8 + 1024, true
+	}
+	return o.MaxBodyBytes, true
+}
+
+// A copyBuffer is larger than a connection's read buffer, so reads bypass that buffer.
+type copyBuffer [64 << 10]byte
+
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+
+// consume reads r's body to its end, and keeps as much as the options ask for. A negative length means unknown.
+func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
+	buffer := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(buffer)
+	limit, strict := opts.limit(r)
+	var kept strings.Builder
+	for {
+		n, err := body.Read(buffer[:])
+		r.Size += n
+		if strict && r.Size > limit {
+			return bodyTooLargeError(opts.MaxBodyBytes)
+		}
+		kept.Write(buffer[:min(n, limit-kept.Len())])
+		switch {
+		case errors.Is(err, io.EOF) && r.Size < length:
+			return io.ErrUnexpectedEOF
+		case errors.Is(err, io.EOF):
+			r.Body = kept.String()
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// streams reports whether r's body is passed to Stream.
+func (o ReadOptions) streams(r *Response) bool { return o.Stream != nil && r.Status/100 == 2 }
+
+// streamedBody is a body that is read as it arrives. It attaches a kind to every error except io.EOF.
+type streamedBody struct {
+	from      io.Reader
+	classify  func(error) error
+	remaining int // bytes of a stated length that are still to come
+	complete  bool
+}
+
+func (b *streamedBody) Read(p []byte) (int, error) {
+	n, err := b.from.Read(p)
+	b.remaining -= n
+	switch {
+	case err == nil:
+		return n, nil
+	case !errors.Is(err, io.EOF):
+		return n, b.classify(err)
+	case b.remaining > 0:
+		return n, b.classify(io.ErrUnexpectedEOF)
+	}
+	b.complete = true
+	return n, io.EOF
+}
+
+// streamBody passes the body to opts.Stream, and reports whether all of it was read.
+func (c *conn) streamBody(head Response, length int, opts ReadOptions) bool {
+	address := c.socket.RemoteAddr().String()
+	body := &streamedBody{from: c.in.body(length), remaining: length, classify: func(err error) error { return classify(err, address) }}
+	head.Headers = c.in.headers()
+	opts.Stream(head, body)
+	return body.complete
 }

@@ -4,9 +4,22 @@ package serve
 
 import (
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// watchParent returns a channel that is closed when the parent process is gone.
+func watchParent() <-chan struct{} {
+	parent, gone := os.Getppid(), make(chan struct{})
+	go func() {
+		for os.Getppid() == parent {
+			time.Sleep(100 * time.Millisecond)
+		}
+		close(gone)
+	}()
+	return gone
+}
 
 // divertStdout reserves the real standard output for the handshake, and points descriptor 1 at standard error.
 // go-plugin replaces os.Stdout after the handshake, but a logger created earlier would still write to the original
