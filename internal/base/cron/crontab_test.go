@@ -160,7 +160,11 @@ func TestRandomLinesFireAsADaemonThatWakesEveryMinuteWould(t *testing.T) {
 		{"Europe/Berlin", "2040-12-31"}, {"UTC", "2028-02-29"},
 	}
 	random, compared := rand.New(rand.NewPCG(5, 8)), 0
-	for i := range 660 {
+	lines, minCompared := 660, 5000
+	if testing.Short() {
+		lines, minCompared = 132, 1000
+	}
+	for i := range lines {
 		c := crontab{
 			minute: drawField(random, 0, 59), hour: drawField(random, 0, []int{3, 23}[i%2]), day: drawField(random, 1, 31),
 			month:   drawField(random, 1, 12, strings.Fields("jan FEB Mar apr may jun jul aug sep oct nov dec")...),
@@ -194,7 +198,7 @@ func TestRandomLinesFireAsADaemonThatWakesEveryMinuteWould(t *testing.T) {
 			}
 		}
 	}
-	if compared < 5000 {
+	if compared < minCompared {
 		t.Errorf("only %d firings were compared", compared)
 	}
 }

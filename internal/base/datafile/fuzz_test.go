@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// A file is refused by its name, or gives a whole table that reads the same once it is written plainly.
+// A file gives an error that names it, or gives a whole table that reads the same once it is written plainly.
 func FuzzRead(f *testing.F) {
 	fuzztest.Run(f, 1500, slices.Sorted(maps.Keys(savedForms)), func(t *testing.T, text string) {
 		table, err := Read("f.csv", []byte(text), Format{})
@@ -113,8 +113,8 @@ func FuzzNumber(f *testing.F) {
 	digits := func(text string) string {
 		return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !isDigit(r) }), "")
 	}
-	fuzztest.Run(f, 500, []string{"1,234.5", "-1.234.567,25e3", "12,34,567", ".5", "1 200"}, func(t *testing.T,
-		text string) {
+	seeds := []string{"1,234.5", "-1.234.567,25e3", "12,34,567", ".5", "1 200"}
+	fuzztest.Run(f, 500, seeds, func(t *testing.T, text string) {
 		for decimal := range notations {
 			plain := normalizeNumber(text, decimal)
 			if _, ok := new(big.Float).SetString(plain); plain != "" && (!ok || digits(plain) != digits(text)) {

@@ -145,7 +145,7 @@ func (t *Table) lacksHeader(text []byte) bool {
 		return t.format.noHeader
 	}
 	candidates, start := t.format.separatorCandidates(text)
-	parses := t.format.parses(fromLine(text, start), start, candidates)
+	parses := t.format.parseHeads(fromLine(text, start), start, candidates)
 	for _, s := range parses {
 		for i, row := range s.rows {
 			lacksSome := slices.ContainsFunc(names, func(name string) bool { return !row.has(name) })
@@ -203,7 +203,7 @@ func (t *Table) readWithoutHeader(text []byte) error {
 		return err
 	}
 	text = fromLine(text, start)
-	parses := sortByScore(t.format.parses(text, start, candidates), len(names))
+	parses := sortByScore(t.format.parseHeads(text, start, candidates), len(names))
 	best := parses[0]
 	if len(best.rows) == 0 {
 		return t.errorf(1, "the file is empty")

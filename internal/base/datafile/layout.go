@@ -61,7 +61,7 @@ type trialParse struct {
 
 // parseHeads parses the head of a text with each candidate. It skips a separator that occurs only inside brackets,
 // unless the result would be empty.
-func (f Format) parses(text []byte, line int, candidates string) (parses []trialParse) {
+func (f Format) parseHeads(text []byte, line int, candidates string) (parses []trialParse) {
 	for _, separator := range candidates {
 		rows := readHead(text, line, separator, f.footerRows)
 		if !rows.splitsInsideBrackets() || len(parses) == 0 && strings.HasSuffix(candidates, string(separator)) {
@@ -80,7 +80,7 @@ func (t *Table) findLayout(text []byte) (layout, error) {
 		return layout{}, t.errorf(start, "header_line names this line, but there is nothing on it")
 	}
 	var layouts []layout
-	for _, s := range t.format.parses(text, start, candidates) {
+	for _, s := range t.format.parseHeads(text, start, candidates) {
 		layouts = append(layouts, s.rows.detectLayout(s.separator, t.format.headerLine == 0))
 	}
 	slices.SortStableFunc(layouts, compareLayouts)

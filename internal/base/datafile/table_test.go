@@ -20,7 +20,7 @@ func formatOf(t testing.TB, settings string) (f Format) {
 	return f
 }
 
-// tableText gives a table as its header and rows, or its error or doubt.
+// tableText gives a table as its header and rows, or its error or ambiguity.
 func tableText(t *testing.T, text, settings string) string {
 	t.Helper()
 	table, err := Read("f.csv", []byte(text), formatOf(t, settings))

@@ -93,7 +93,7 @@ type totalsEvidence struct {
 	sums, otherNumbers int
 	texts              int
 	// outliers lists the columns whose cell is unlike all others: blank, a word among numbers, or a count among words.
-	outlier []int
+	outliers []int
 }
 
 func (t *Table) gatherEvidence(i int, mean bool) (e totalsEvidence) {
@@ -117,7 +117,7 @@ func (t *Table) gatherEvidence(i int, mean bool) (e totalsEvidence) {
 				others.all(column, func(other string) bool { return !couldBeAmount(other) })
 		}
 		if outlier {
-			e.outlier = append(e.outlier, column)
+			e.outliers = append(e.outliers, column)
 		}
 	}
 	return e
@@ -129,7 +129,7 @@ func (t *Table) isLabelledTotals(i int, l totalsLabel) bool {
 	if e.sums > 0 && (leads || e.otherNumbers == 0) && (e.texts == 1 || len(t.Rows) > 2) {
 		return true
 	}
-	hasOutlier := len(e.outlier) > 0 || strings.Contains(cells[l.column], ":")
+	hasOutlier := len(e.outliers) > 0 || strings.Contains(cells[l.column], ":")
 	return hasOutlier && l.bare && leads && e.texts == 1 && t.startsFooter(i)
 }
 
@@ -139,7 +139,7 @@ func (t *Table) isUnlabelledTotals(i int) bool {
 		return false
 	}
 	e := t.gatherEvidence(i, false)
-	return e.sums > 0 && e.texts <= 1 && slices.Contains(e.outlier, 0)
+	return e.sums > 0 && e.texts <= 1 && slices.Contains(e.outliers, 0)
 }
 
 // trimUnitSigns removes currency and percent signs from both ends of a cell.

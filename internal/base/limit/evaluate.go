@@ -91,6 +91,7 @@ func (m *meter) instrumentStored(e hclsyntax.Expression, levels int) hclsyntax.E
 	return m.observe(m.instrument(e), func(v cty.Value) { m.count(v, depth) })
 }
 
+// count adds v and its elements to the totals. depth is the number of collections around v.
 func (m *meter) count(v cty.Value, depth int) {
 	v, _ = v.Unmark()
 	m.values++
@@ -155,7 +156,7 @@ func (m *meter) instrument(e hclsyntax.Expression) hclsyntax.Expression {
 	case *hclsyntax.ForExpr:
 		return clone(e, m.instrumentLoop)
 	case *hclsyntax.FunctionCallExpr:
-		return m.observe(clone(e, m.funcCall), m.checkNumber)
+		return m.observe(clone(e, m.instrumentCall), m.checkNumber)
 	}
 	return e
 }
@@ -171,6 +172,7 @@ func wrap(e hclsyntax.Expression) *hclsyntax.ParenthesesExpr {
 	return &hclsyntax.ParenthesesExpr{Expression: e, SrcRange: e.Range()}
 }
 
+// clone returns a shallow copy of a node, with a change applied to the copy.
 func clone[Node any](original *Node, change func(*Node)) *Node {
 	c := *original
 	change(&c)
@@ -242,7 +244,7 @@ func (m *meter) instrumentLoop(c *hclsyntax.ForExpr) {
 	m.enclosingLoop = l.outer
 }
 
-func (m *meter) funcCall(c *hclsyntax.FunctionCallExpr) {
+func (m *meter) instrumentCall(c *hclsyntax.FunctionCallExpr) {
 	c.Args = mapSlice(c.Args, m.instrument)
 	if !c.ExpandFinal {
 		for i, arg := range c.Args {

@@ -122,7 +122,7 @@ func TestExpansionIsRefused(t *testing.T) {
 	}
 }
 
-// FuzzEvaluate holds that, within the limits, metering changes no value and no error.
+// FuzzEvaluate checks that, within the limits, metering changes no value and no error.
 func FuzzEvaluate(f *testing.F) {
 	ctx := context()
 	fuzztest.Run(f, 1000, []string{

@@ -12,8 +12,8 @@ import (
 )
 
 func FuzzDuration(f *testing.F) {
-	fuzztest.Run(f, 1000, []string{"250ms", "1h30m", "7d", "1.5d12h", "0", "106751d23h47m16s", "1d1ns"}, func(t *testing.T,
-		text string) {
+	seeds := []string{"250ms", "1h30m", "7d", "1.5d12h", "0", "106751d23h47m16s", "1d1ns"}
+	fuzztest.Run(f, 1000, seeds, func(t *testing.T, text string) {
 		d, err := ParseDuration(text)
 		if standard, invalid := time.ParseDuration(text); invalid == nil && text[0] != '-' && (err != nil || d != standard) {
 			t.Fatalf("got %v (%v), and Go reads %v", d, err, standard)
@@ -27,7 +27,7 @@ func FuzzDuration(f *testing.F) {
 	})
 }
 
-// FuzzJSON takes a document apart, and holds each part to what encoding/json finds there.
+// FuzzJSON takes a document apart, and compares each part with what encoding/json finds there.
 func FuzzJSON(f *testing.F) {
 	fuzztest.Run(f, 2000, []string{
 		`{"id": 2733382000000000049, "fare": -19.99, "tags": ["a", null, true, {"b": []}], "huge": 1e999}`,

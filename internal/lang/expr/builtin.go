@@ -30,7 +30,7 @@ type invocation struct {
 	args     [3]value.Value
 	env      *Env
 	callSeed uint64 // distinguishes this call from others in the configuration
-	indexes  indexes
+	indexes  indexCache
 	// getenv is the scope's, and may be nil.
 	getenv func(string) (string, bool)
 }

@@ -19,7 +19,7 @@ import (
 
 var setFunctions = []string{"toset", "setunion", "setintersection", "setsubtract"}
 
-func (c *compiler) fn(e *hclsyntax.FunctionCallExpr) *node {
+func (c *compiler) buildCall(e *hclsyntax.FunctionCallExpr) *node {
 	switch b, ok := builtins[e.Name]; {
 	case e.Name == "try":
 		return c.buildTry(e, c.build)

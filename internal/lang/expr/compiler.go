@@ -32,7 +32,7 @@ type compiler struct {
 	unknown       bool // some value is unknown, so the expression can only be checked
 
 	callSeeds map[*hclsyntax.FunctionCallExpr]uint64 // the random seed of each run-time call
-	indexes   indexes
+	indexes   indexCache
 	bound     []string                          // the loop variables in scope, by slot of Env.bound; "" for a splat's item
 	items     map[*hclsyntax.AnonSymbolExpr]int // the slot of each splat's item
 	guarded   int                               // the number of enclosing nodes, such as try, that could hide an error
@@ -40,7 +40,7 @@ type compiler struct {
 
 func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *node) (*Expr, hcl.Diagnostics) {
 	c := &compiler{
-		scope: s, constants: s.Constants, indexes: indexes{},
+		scope: s, constants: s.Constants, indexes: indexCache{},
 		callSeeds: map[*hclsyntax.FunctionCallExpr]uint64{}, items: map[*hclsyntax.AnonSymbolExpr]int{},
 	}
 	if c.constants == nil {
@@ -125,7 +125,7 @@ func (c *compiler) build(e hcl.Expression) *node {
 	case *hclsyntax.AnonSymbolExpr:
 		return boundVariable(c.items[e], "an element", e.Range())
 	case *hclsyntax.FunctionCallExpr:
-		return c.fn(e)
+		return c.buildCall(e)
 	}
 	if !c.isConstant(e) {
 		c.errorf(e.Range(), "Unsupported expression", "Only HCL's native syntax can use values from a running simulation.")

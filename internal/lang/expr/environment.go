@@ -39,14 +39,14 @@ func (e *Expr) EnvReads(getenv func(string) (string, bool), params []value.Value
 
 // Resolve evaluates an expression that needs only an environment and params. For any other, or an error, it is false.
 func (e *Expr) Resolve(getenv func(string) (string, bool), params []value.Value) (value.Value, bool) {
-	if e == nil || !e.resolvable() {
+	if e == nil || !e.isResolvable() {
 		return value.Value{}, false
 	}
 	v, err := e.Eval(&Env{Getenv: getenv, Params: params})
 	return v, err == nil
 }
 
-func (e *Expr) resolvable() bool { return e.uses&^(Environment|Param) == 0 }
+func (e *Expr) isResolvable() bool { return e.uses&^(Environment|Param) == 0 }
 
 // envFinder collects the EnvReads of an expression, visiting its nodes from the outside in.
 type envFinder struct {
@@ -62,7 +62,7 @@ type envFinder struct {
 
 func (f *envFinder) visit(n hclsyntax.Node) {
 	e, ok := n.(hclsyntax.Expression)
-	if !ok || inside(e.Range(), f.skipped) || len(callsOf("env", e)) == 0 {
+	if !ok || isInside(e.Range(), f.skipped) || len(callsOf("env", e)) == 0 {
 		return
 	}
 	if x := f.compile(e); x != nil {
@@ -101,7 +101,7 @@ func (f *envFinder) compile(e hcl.Expression) *Expr {
 		return nil
 	}
 	x, diags := Compile(e, &f.scope) // it fails for a part that reads the variable of a loop around it
-	if diags.HasErrors() || !x.resolvable() {
+	if diags.HasErrors() || !x.isResolvable() {
 		return nil
 	}
 	return x
@@ -128,7 +128,7 @@ func (f *envFinder) evaluate(x *Expr) {
 		}
 		missing[*failure.unsetVariable] = failure.Range
 	}
-	hasFallback := inside(x.rng, f.tried) || inside(x.rng, f.tested)
+	hasFallback := isInside(x.rng, f.tried) || isInside(x.rng, f.tested)
 	for i := range f.reads[first:] {
 		read := &f.reads[first+i]
 		if at, unset := missing[read.Name]; unset {
@@ -141,7 +141,7 @@ func (f *envFinder) evaluate(x *Expr) {
 
 // isTested reports whether a subexpression reads the variable inside can().
 func (f *envFinder) isTested(part hcl.Expression, name string) bool {
-	if inside(part.Range(), f.tested) {
+	if isInside(part.Range(), f.tested) {
 		return true
 	}
 	found := false
@@ -191,7 +191,7 @@ func callsOf(function string, e hcl.Expression) (calls []*hclsyntax.FunctionCall
 	return calls
 }
 
-func inside(part hcl.Range, ranges []hcl.Range) bool {
+func isInside(part hcl.Range, ranges []hcl.Range) bool {
 	return slices.ContainsFunc(ranges, func(r hcl.Range) bool {
 		return r.Filename == part.Filename && r.Start.Byte <= part.Start.Byte && part.End.Byte <= r.End.Byte
 	})

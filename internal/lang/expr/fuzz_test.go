@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// FuzzExpression holds that any text is refused, fails, or gives one value both ways; and that
+// FuzzExpression checks that any text is rejected, fails, or gives one value by Eval and AppendJSON; and that
 // no failure quotes state. TestClosuresAgreeWithHCL says which value, for what HCL also means.
 func FuzzExpression(f *testing.F) {
 	fuzztest.Run(f, 1500, []string{
@@ -42,6 +42,9 @@ func FuzzExpression(f *testing.F) {
 }
 
 func TestALargeReplyFailsAnExpressionAtALimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs five million iterations")
+	}
 	deep := strings.Repeat("[", 202) + strings.Repeat("]", 202)
 	for source, c := range map[string]struct{ reply, want string }{
 		`[for a in result.json : [for b in result.json : 1 if false]]`: {"[" + strings.Repeat("1,", 2300) + "1]",

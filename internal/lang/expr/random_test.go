@@ -97,8 +97,8 @@ func TestWhatADrawDependsOn(t *testing.T) {
 			t.Errorf("the %s changes nothing", name)
 		}
 	}
-	if got := drawn(t, `length(distinct(flatten([for a in range(5) : [for b in range(5) : uuid()]])))`, same); got !=
-		"25" {
+	const distinctIDs = `length(distinct(flatten([for a in range(5) : [for b in range(5) : uuid()]])))`
+	if got := drawn(t, distinctIDs, same); got != "25" {
 		t.Errorf("nested loops drew %s different values", got)
 	}
 	id := drawn(t, `uuid()`, same)

@@ -254,7 +254,7 @@ const minIndexedBytes = 256
 // indexCache holds an index for each constant collection of an expression, and for the large collections inside them.
 // The key is the address of a value's text, so a constant is still found after it has passed through a ?:, a try or a
 // loop variable. Values without an index are scanned.
-type indexes map[textAddress]*collectionIndex
+type indexCache map[textAddress]*collectionIndex
 
 type textAddress struct {
 	start *byte
@@ -277,14 +277,14 @@ func addressOf(v value.Value) (textAddress, bool) {
 }
 
 // indexConstants indexes those of the nodes that are constant collections.
-func (c *compiler) indexConstants(nodes ...*node) indexes {
+func (c *compiler) indexConstants(nodes ...*node) indexCache {
 	for _, n := range nodes {
 		c.indexes.add(n.value)
 	}
 	return c.indexes
 }
 
-func (cache indexes) add(v value.Value) {
+func (cache indexCache) add(v value.Value) {
 	at, ok := addressOf(v)
 	if !ok || cache[at] != nil {
 		return
@@ -326,14 +326,14 @@ func scalarKey(v value.Value) (value.Value, bool) {
 	return v, v.Kind() != value.KindJSON
 }
 
-func (cache indexes) find(v value.Value) *collectionIndex {
+func (cache indexCache) find(v value.Value) *collectionIndex {
 	if at, ok := addressOf(v); ok {
 		return cache[at]
 	}
 	return nil
 }
 
-func (cache indexes) field(v value.Value, name string) (value.Value, bool) {
+func (cache indexCache) field(v value.Value, name string) (value.Value, bool) {
 	if t := cache.find(v); t != nil {
 		field, ok := t.fields[name]
 		return field, ok
@@ -342,7 +342,7 @@ func (cache indexes) field(v value.Value, name string) (value.Value, bool) {
 }
 
 // at returns an array's element.
-func (cache indexes) at(v value.Value, i int64) (value.Value, bool) {
+func (cache indexCache) at(v value.Value, i int64) (value.Value, bool) {
 	if t := cache.find(v); t != nil && i >= 0 {
 		if i >= int64(len(t.elements)) {
 			return value.Value{}, false
@@ -353,7 +353,7 @@ func (cache indexes) at(v value.Value, i int64) (value.Value, bool) {
 }
 
 // element evaluates key, and returns that element of an array or an object.
-func (cache indexes) element(v value.Value, key *node, env *Env) (value.Value, bool, error) {
+func (cache indexCache) element(v value.Value, key *node, env *Env) (value.Value, bool, error) {
 	if v.IsArray() {
 		i, err := evalAs(key, env, value.Value.AsInt)
 		element, ok := cache.at(v, i)
@@ -364,14 +364,14 @@ func (cache indexes) element(v value.Value, key *node, env *Env) (value.Value, b
 	return element, ok, err
 }
 
-func (cache indexes) length(v value.Value) int64 {
+func (cache indexCache) length(v value.Value) int64 {
 	if t := cache.find(v); t != nil {
 		return int64(len(t.elements))
 	}
 	return int64(v.Len())
 }
 
-func (cache indexes) contains(list, wanted value.Value) bool {
+func (cache indexCache) contains(list, wanted value.Value) bool {
 	if t := cache.find(list); t != nil {
 		if key, ok := scalarKey(wanted); ok {
 			return t.scalars()[key]

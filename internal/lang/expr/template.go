@@ -90,17 +90,17 @@ func (c *compiler) buildPart(e hcl.Expression, escape bool) textAppender {
 		}
 	case *hclsyntax.ConditionalExpr:
 		if e.Range().Start.Byte < e.Condition.Range().Start.Byte { // it opens with %{ if
-			return c.ifDirective(e, escape)
+			return c.buildIfDirective(e, escape)
 		}
 	case *hclsyntax.TemplateJoinExpr:
 		if directive, ok := e.Tuple.(*hclsyntax.ForExpr); ok {
-			return c.forDirective(directive, escape)
+			return c.buildForDirective(directive, escape)
 		}
 	}
 	return interpolation(c.build(e), escape)
 }
 
-func (c *compiler) ifDirective(e *hclsyntax.ConditionalExpr, escape bool) textAppender {
+func (c *compiler) buildIfDirective(e *hclsyntax.ConditionalExpr, escape bool) textAppender {
 	condition := c.build(e.Condition)
 	c.guarded++
 	yes, no := c.buildText(e.TrueResult, escape), c.buildText(e.FalseResult, escape)
@@ -116,7 +116,7 @@ func (c *compiler) ifDirective(e *hclsyntax.ConditionalExpr, escape bool) textAp
 	}
 }
 
-func (c *compiler) forDirective(e *hclsyntax.ForExpr, escape bool) textAppender {
+func (c *compiler) buildForDirective(e *hclsyntax.ForExpr, escape bool) textAppender {
 	l := c.enterLoop(e)
 	defer c.leaveLoop()
 	body := c.buildText(e.ValExpr, escape)

@@ -31,24 +31,26 @@ func withFile(t *testing.T, source, content string) string {
 
 func TestCSVSettings(t *testing.T) {
 	const stores = "Stores\n\nZip;Net Sales;Opened\n02134;1.234;03/04/2026 13:05\n94105;null;\n"
-	for settings, want := range map[string]string{
-		`{}`: `[{"Net Sales":"1.234","Opened":"03/04/2026 13:05","Zip":"02134"},{"Net ` +
-			`Sales":"null","Opened":"","Zip":"94105"}]`,
-		`{ columns = ["zip"], numbers = ["net_sales"], decimal = ",", times = ["opened"], date_order = "dmy", timezone = ` +
-			`"Europe/Paris", separator = ` +
-			`null }`: `[{"net_sales":1234,"opened":"2026-04-03T13:05:00+02:00","zip":"02134"},` +
-			`{"net_sales":null,"opened":null,"zip":"94105"}]`,
-		`{ times = ["opened"], date_order = "mdy", ` +
-			`header_line = 3 }`: `"opened":"2026-03-04T13:05:00Z"`,
-		`{ numbers = ["net_sales"] }`: `f line 4: "1.234" could be 1.234 or 1234; set decimal`,
-		`{ times = ["opened"] }`:      "set date_order",
-		`{ columns = ["city"] }`:      `f line 3: there is no column "city"`,
-		`{ decimal = "," }`:           "decimal is for the columns listed in numbers",
-		`{ separators = ";" }`:        `Did you mean "separator"`,
-		`{ separator = ";;" }`:        "one character",
-		`{ numbers = "zip" }`:         "a list of columns",
-		`";"`:                         "an object is required",
+	for _, tc := range [][2]string{
+		{`{}`, `[{"Net Sales":"1.234","Opened":"03/04/2026 13:05","Zip":"02134"},` +
+			`{"Net Sales":"null","Opened":"","Zip":"94105"}]`},
+		{
+			`{ columns = ["zip"], numbers = ["net_sales"], decimal = ",", times = ["opened"], date_order = "dmy", ` +
+				`timezone = "Europe/Paris", separator = null }`,
+			`[{"net_sales":1234,"opened":"2026-04-03T13:05:00+02:00","zip":"02134"},` +
+				`{"net_sales":null,"opened":null,"zip":"94105"}]`,
+		},
+		{`{ times = ["opened"], date_order = "mdy", header_line = 3 }`, `"opened":"2026-03-04T13:05:00Z"`},
+		{`{ numbers = ["net_sales"] }`, `f line 4: "1.234" could be 1.234 or 1234; set decimal`},
+		{`{ times = ["opened"] }`, "set date_order"},
+		{`{ columns = ["city"] }`, `f line 3: there is no column "city"`},
+		{`{ decimal = "," }`, "decimal is for the columns listed in numbers"},
+		{`{ separators = ";" }`, `Did you mean "separator"`},
+		{`{ separator = ";;" }`, "one character"},
+		{`{ numbers = "zip" }`, "a list of columns"},
+		{`";"`, "an object is required"},
 	} {
+		settings, want := tc[0], tc[1]
 		if got := withFile(t, `csv("f", `+settings+")", stores); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", settings, got, want)
 		}

@@ -18,46 +18,32 @@ func chained(n int, first, next string) string {
 	return source + "}\n"
 }
 
-func TestSmallConfigurationsCannotAskForTooMuch(t *testing.T) {
+func TestSmallConfigurationsCannotExceedTheLimits(t *testing.T) {
 	const text, list = "limit of 256 MiB", "limit of 1000000 elements"
 	data := files{
 		"deep.json": strings.Repeat("[", 201), "deep.txt": strings.Repeat("%{if true}", 201),
 		"large.txt": strings.Repeat(" ", 8<<20+1),
 	}
-	for source, want := range map[string]string{
-		chained(0, `setproduct(range(200), range(200), range(200))`,
-			""): list,
-		chained(1, `range(1000)`,
-			`concat([for i in range(1001) : @]...)`): list,
-		chained(0, `format("%9999999999s", "a")`,
-			""): text,
-		chained(0, `formatlist("%.999999f", range(1000))`,
-			""): text,
-		chained(0, `indent(9999999999, "a\nb")`,
-			""): text,
-		chained(1, `format("%20000s", "")`,
-			`replace(@, " ", @)`): text,
-		chained(1, `format("%20000s", "")`,
-			`replace(@, "/ /", @)`): text,
-		chained(1, `format("%999999s", "")`,
-			`join(@, range(1000))`): text,
-		chained(0, `try([for a in range(3000) : [for b in range(3000) : 1]], [])`,
-			""): "limit of 5000000 iterations",
-		chained(500, "1",
-			"[@]"): "limit of 200 levels",
-		chained(30, "10",
-			"@ * @"): "limit of 16384 bits",
-		chained(0, `jsondecode(file("deep.json"))`,
-			""): "limit of 200 levels",
-		chained(0, `templatefile("deep.txt", {})`,
-			""): "200 levels",
-		chained(0, `templatefile("large.txt", {})`,
-			""): "limit of 8 MiB",
-		chained(0, strings.Repeat("try(", 100)+"[][0]"+strings.Repeat(")", 100),
-			""): "Invalid index",
-		"variable \"v\" { default = " + strings.Repeat("[for a in [1, 2] : ", 40) + "1" + strings.Repeat("]",
-			40) + " }": "limit of 5000000 iterations",
+	for _, tc := range [][2]string{
+		{chained(0, `setproduct(range(200), range(200), range(200))`, ""), list},
+		{chained(1, `range(1000)`, `concat([for i in range(1001) : @]...)`), list},
+		{chained(0, `format("%9999999999s", "a")`, ""), text},
+		{chained(0, `formatlist("%.999999f", range(1000))`, ""), text},
+		{chained(0, `indent(9999999999, "a\nb")`, ""), text},
+		{chained(1, `format("%20000s", "")`, `replace(@, " ", @)`), text},
+		{chained(1, `format("%20000s", "")`, `replace(@, "/ /", @)`), text},
+		{chained(1, `format("%999999s", "")`, `join(@, range(1000))`), text},
+		{chained(0, `try([for a in range(3000) : [for b in range(3000) : 1]], [])`, ""), "limit of 5000000 iterations"},
+		{chained(500, "1", "[@]"), "limit of 200 levels"},
+		{chained(30, "10", "@ * @"), "limit of 16384 bits"},
+		{chained(0, `jsondecode(file("deep.json"))`, ""), "limit of 200 levels"},
+		{chained(0, `templatefile("deep.txt", {})`, ""), "200 levels"},
+		{chained(0, `templatefile("large.txt", {})`, ""), "limit of 8 MiB"},
+		{chained(0, strings.Repeat("try(", 100)+"[][0]"+strings.Repeat(")", 100), ""), "Invalid index"},
+		{"variable \"v\" { default = " + strings.Repeat("[for a in [1, 2] : ", 40) + "1" + strings.Repeat("]", 40) + " }",
+			"limit of 5000000 iterations"},
 	} {
+		source, want := tc[0], tc[1]
 		data["m.sim.hcl"] = source
 		if _, got := load(data); len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%.90s: got %.300q, want one error with %q", source, got, want)
@@ -74,7 +60,7 @@ func TestBoundedFunctionsKeepTheirResults(t *testing.T) {
 }
 
 // FuzzLoad puts one text in each place that a variable's value comes from, and in a local.
-// It holds that loading never panics, and that no message shows a sensitive variable.
+// It checks that loading never panics, and that no message shows a sensitive variable.
 func FuzzLoad(f *testing.F) {
 	fuzztest.Run(f, 300, []string{
 		`{ a = ["x", 1.5], b = [] }`, `{ "k" : [for i in [1, 2] : "${i}"] }`, "{ a = [<<-E\n  text\n  E\n] }",

@@ -220,7 +220,8 @@ func TestTestsAreReadFromIncludedFoldersOnce(t *testing.T) {
 	}
 	cfg, diags := hclspec.Load(fsys, hclspec.Options{})
 	tests, more := cfg.LoadTests()
-	if diags = diags.Extend(more); diags.HasErrors() || len(tests) != 2 || tests[0].Name() != "top" ||
+	diags = diags.Extend(more)
+	if diags.HasErrors() || len(tests) != 2 || tests[0].Name() != "top" ||
 		tests[1].Name() != "team" {
 		t.Fatalf("got %d tests and %v, want top and team", len(tests), diags)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
-// diag returns what a command says of a variables file and some environment variables, or "".
-func diag(t *testing.T, values string, envNames ...string) string {
+// rejection returns what a command says of a variables file and some environment variables, or "".
+func rejection(t *testing.T, values string, envNames ...string) string {
 	t.Helper()
 	_, diags := hclspec.Load(fstest.MapFS{
 		"site.auto.simvars": {Data: []byte(values)},
@@ -38,13 +38,13 @@ func TestAnEnvironmentVariableThatMissesItsVariableIsRefused(t *testing.T) {
 		"SIMLOAD_VAR_prot": "port",
 		"SIMLOAD_VAR_port": "", "SIMLOAD_VAR_host": "", "SIMLOAD_VAR_login_url": "", "SIMLOAD_VAR_": "", "PORT": "",
 	} {
-		got := diag(t, "", name)
+		got := rejection(t, "", name)
 		if meant == "" && got != "" ||
 			meant != "" && !strings.Contains(got, name+", which sets no variable, and nothing sets var."+meant) {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}
-	if got := diag(t, "port = 2", "SIMLOAD_VAR_PORT"); got != "" {
+	if got := rejection(t, "port = 2", "SIMLOAD_VAR_PORT"); got != "" {
 		t.Errorf("a variable that has a value falls back to nothing, but got %q", got)
 	}
 }
@@ -57,7 +57,7 @@ func TestANameInAVariablesFileThatSetsNothingIsRefused(t *testing.T) {
 		`sites = { eu = [{ name = "a" }] }`:                             "",
 		`sites = { eu = [{ name = "a", host = "staging", note = 1 }] }`: "",
 	} {
-		if got := diag(t, values); !strings.Contains(got, want) || want == "" && got != "" {
+		if got := rejection(t, values); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q", values, got)
 		}
 	}

@@ -70,33 +70,36 @@ func TestAnAreaThatSpansTheMapIsNotTakenToCrossTheMeridian(t *testing.T) {
 
 func TestATriangleKeepsItsShapeWhereverItIsMoved(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for range 200 {
+	triangles := 200
+	if testing.Short() {
+		triangles = 20
+	}
+	for range triangles {
 		west, size := 160+20*random.Float64(), 1+30*random.Float64()
 		ends := [][2]float64{{west, west + size}, {west - 360, west + size - 360},
 			{west, math.Remainder(west+size, 360)}}[random.IntN(3)]
 		text := polygon(fmt.Sprintf("[[%[1]v,0],[%[2]v,0],[%[1]v,1]]", ends[0], ends[1]))
 		along := func(lon float64) float64 { return math.Remainder(lon-west, 360) / size }
 		inside := func(lat, lon float64) bool { return lat >= 0 && along(lon) > -1e-9 && along(lon)+lat < 1+1e-9 }
-		if got := shareOf(t, text, 400, inside, func(_, lon float64) bool { return along(lon) > 0.5 }); math.Abs(got-0.25) >
-			0.1 {
+		got := shareOf(t, text, 400, inside, func(_, lon float64) bool { return along(lon) > 0.5 })
+		if math.Abs(got-0.25) > 0.1 {
 			t.Errorf("%s: %v of the points are in its narrow half", text, got)
 		}
 	}
 }
 
-func TestARefusalNamesTheFeature(t *testing.T) {
+func TestAnErrorNamesTheFeature(t *testing.T) {
 	good, swapped := polygon(box(0, 0, 1, 1)), polygon(box(37, -122, 38, -121))
-	for feature, want := range map[string]string{
-		`"geometry":` + swapped: "features[1]: [37, -122] is not",
-		`"id":7,"properties":{"NAME":"Bay"},"geometry":` +
-			swapped: `features[1] (id "7", name "Bay"): [37, -122]`,
-		`"properties":{"name":"Bay"},"geometry":{"type":"Circle"}`: `features[1] (name "Bay"): ` +
-			`it is not a GeoJSON geometry`,
-		`"id":"a","geometry":` +
-			polygon("[[1,1],[2],[2,2]]"): `features[1] (id "a"): a position lacks`,
-		`"geometry":{"type":"GeometryCollection","geometries":[` + good + "," + swapped +
-			"]}": "features[1]: geometries[1]: [37, -122]",
+	for _, tc := range [][2]string{
+		{`"geometry":` + swapped, "features[1]: [37, -122] is not"},
+		{`"id":7,"properties":{"NAME":"Bay"},"geometry":` + swapped, `features[1] (id "7", name "Bay"): [37, -122]`},
+		{`"properties":{"name":"Bay"},"geometry":{"type":"Circle"}`,
+			`features[1] (name "Bay"): it is not a GeoJSON geometry`},
+		{`"id":"a","geometry":` + polygon("[[1,1],[2],[2,2]]"), `features[1] (id "a"): a position lacks`},
+		{`"geometry":{"type":"GeometryCollection","geometries":[` + good + "," + swapped + "]}",
+			"features[1]: geometries[1]: [37, -122]"},
 	} {
+		feature, want := tc[0], tc[1]
 		text := `{"type":"FeatureCollection","features":[` + good + `,{"type":"Feature",` + feature + "}]}"
 		if _, err := GeoJSON([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", feature, err, want)

@@ -27,8 +27,9 @@ type circle struct {
 	angle  float64 // the radius, in radians at the earth's centre
 }
 
-// Point relies on the surface of a spherical cap growing as sin²(θ/2). For a uniform draw u, θ [rad] = 2 asin(√u ×
-// sin(angle/2)).
+// Point relies on the surface of a spherical cap growing as sin²(θ/2). For a uniform draw u:
+//
+//	θ [rad] = 2 asin(√u × sin(angle/2))
 func (c circle) Point(draw func() float64) (lat, lon float64) {
 	theta := 2 * math.Asin(math.Sqrt(draw())*math.Sin(c.angle/2))
 	p := c.centre

@@ -47,12 +47,12 @@ type segment struct {
 
 // toleranceFor returns the float error allowed in an integral of this size, in arrivals. Without it 0.7/s for 45 s,
 // which computes to just under 31½, would lose an arrival.
-func tolerance(area float64) float64 { return min(1e-12*max(area, 1), 1e-3) }
+func toleranceFor(area float64) float64 { return min(1e-12*max(area, 1), 1e-3) }
 
 // evenCount returns the number of evenly spaced arrivals due by t: ⌊offset + ∫₀ᵗ rate dt + ½⌋.
 func (s *segment) evenCount(t time.Duration) int64 {
 	area := s.curve.Integral(t)
-	return int64(min(math.Floor(s.offset+area+0.5+tolerance(area)), maxArrivals))
+	return int64(min(math.Floor(s.offset+area+0.5+toleranceFor(area)), maxArrivals))
 }
 
 // setEnd sets the segment's end, and its limit under even spacing.
@@ -184,7 +184,7 @@ func (a *Arrivals) dueAt(k int64) time.Duration {
 	if s.process != nil {
 		area = s.process.at(k)
 	}
-	return min(max(s.curve.inverseIntegral(area, tolerance(area)), s.from), s.end)
+	return min(max(s.curve.inverseIntegral(area, toleranceFor(area)), s.from), s.end)
 }
 
 // poissonProcess is a Poisson process with a known count: that many uniform draws over a range, sorted. The middle one
@@ -233,8 +233,9 @@ func (s *poissonProcess) at(k int64) float64 {
 	}
 }
 
-// halve draws the middle arrival. With a exponential gaps before it and b after it, its share of the range is Γ(a) /
-// (Γ(a) + Γ(b)).
+// halve draws the middle arrival. With a exponential gaps before it and b after it:
+//
+//	share of the range = Γ(a) / (Γ(a) + Γ(b))
 func (s *poissonProcess) halve(low, high arrival) interval {
 	k := low.number + (high.number-low.number)/2
 	// The multiplication gives consecutive numbers unrelated seeds.

@@ -49,9 +49,12 @@ func TestPointsAreUniformOverGeoJSON(t *testing.T) {
 		if err != nil {
 			t.Fatal(name, err)
 		}
-		const n = 20_000
+		n := 20_000.0
+		if testing.Short() {
+			n = 4000
+		}
 		hits, draw := 0.0, rand.New(rand.NewPCG(1, 2)).Float64
-		for range n {
+		for range int(n) {
 			if tc.in(area.Point(draw)) {
 				hits++
 			}
@@ -112,7 +115,7 @@ func BenchmarkRaggedCoast(b *testing.B) {
 	})
 }
 
-// FuzzGeoJSON holds that a file is refused, or else gives places on the Earth.
+// FuzzGeoJSON checks that a file is rejected, or else gives points on the Earth.
 func FuzzGeoJSON(f *testing.F) {
 	const square = `[[0,0],[4,0],[4,4],[0,4],[0,0]]`
 	fuzztest.Run(f, 1000, [][]byte{

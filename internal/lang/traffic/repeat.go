@@ -13,7 +13,7 @@ import (
 type repetition struct {
 	cycle  *Curve
 	length time.Duration
-	area   float64 // of one lap
+	area   float64 // of one cycle
 	// zone is nil for a curve that follows the run's clock.
 	zone  *time.Location
 	spans []span // never empty; the first is from 0
@@ -22,7 +22,7 @@ type repetition struct {
 // span is a part of a run between two changes of the time zone's offset.
 type span struct {
 	from time.Duration
-	// phase is how far into a lap the curve is at from.
+	// phase is how far into a cycle the curve is at from.
 	phase time.Duration
 	area  float64 // the integral up to from
 }
