@@ -1,6 +1,9 @@
 package importer
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -20,21 +23,22 @@ func (d *Draft) writeAction(file *hclwrite.Body, r *Request, providerAlias strin
 	content, contentType := d.bodyArgument(r)
 	headers := r.Headers
 	if contentType != "" && headers.IndexFold("Content-Type") < 0 {
-		headers = append(slices.Clone(headers), ast.Field{"Content-Type", ast.Text(contentType)})
+		headers = append(slices.Clone(headers), ast.Field{Name: "Content-Type", Value: ast.Text(contentType)})
 	}
 	if r.Method != "" && r.Method != "GET" {
 		set(b, "method", ast.Text(r.Method))
 	}
 	writeURL(b, r)
-	if headers = d.sendableHeaders(headers); len(headers) > 0 {
+	headers = d.sendableHeaders(headers)
+	if len(headers) > 0 {
 		set(b, "headers", headers)
 	}
 	if r.Bearer != nil {
 		set(b, "bearer", r.Bearer)
 	} else if r.Username != nil {
-		login := ast.Object{{"username", r.Username}}
+		login := ast.Object{{Name: "username", Value: r.Username}}
 		if r.Password != nil {
-			login = append(login, ast.Field{"password", r.Password})
+			login.Add("password", r.Password)
 		}
 		set(b, "basic_auth", login)
 	}
@@ -52,31 +56,39 @@ func (d *Draft) writeAction(file *hclwrite.Body, r *Request, providerAlias strin
 	}
 }
 
-// writeURL moves into the path the parameters that the argument query cannot hold.
+// writeURL writes path or url, and query. Parameters that the query argument would alter go into the path.
 func writeURL(b *hclwrite.Body, r *Request) {
-	place := ast.Template{ast.Text("/")}
+	target := ast.Template{ast.Text("/")}
 	if len(r.Path) > 0 {
-		place = ast.MapParts(r.Path, httpmsg.EscapeTarget, nil)
+		target = ast.MapParts(r.Path, httpmsg.EscapeTarget, nil)
 	}
 	query, encoded := splitExact(r.Query)
 	if len(encoded) > 0 {
-		joint := ast.Text("?")
-		if slices.ContainsFunc(place, func(v ast.Value) bool { t, _ := v.(ast.Text); return strings.Contains(string(t), "?") }) {
-			joint = "&"
+		separator := ast.Text("?")
+		if containsText(target, func(s string) bool { return strings.Contains(s, "?") }) {
+			separator = "&"
 		}
-		place = append(place, joint, encodeFields(encoded, nil))
+		target = append(target, separator, encodeFields(encoded, nil))
 	}
 	if r.Host == "" {
-		set(b, "path", place)
+		set(b, "path", target)
 	} else {
-		set(b, "url", ast.Template{r.Host, ast.MapParts(place, nil, ast.URLEncode)})
+		set(b, "url", ast.Template{r.Host, ast.MapParts(target, nil, ast.URLEncode)})
 	}
 	if len(query) > 0 {
 		set(b, "query", groupByName(query))
 	}
 }
 
-// providerHeaders are those that the provider works out itself.
+// containsText reports whether any text part of t matches.
+func containsText(t ast.Template, matches func(string) bool) bool {
+	return slices.ContainsFunc(t, func(v ast.Value) bool {
+		text, _ := v.(ast.Text)
+		return matches(string(text))
+	})
+}
+
+// providerHeaders are set by the http provider itself.
 var providerHeaders = []string{"content-length", "transfer-encoding", "x-simload-run"}
 
 // sendableHeaders joins repeated headers, and leaves out those that the provider would refuse.
@@ -84,17 +96,18 @@ func (d *Draft) sendableHeaders(headers ast.Object) (kept ast.Object) {
 	index := map[string]int{}
 	for _, h := range headers {
 		lower, parts := strings.ToLower(h.Name), ast.Template{h.Value}.Flatten()
-		control := slices.ContainsFunc(parts, func(v ast.Value) bool { t, _ := v.(ast.Text); return !httpguts.ValidHeaderFieldValue(string(t)) })
+		hasControl := containsText(parts, func(s string) bool { return !httpguts.ValidHeaderFieldValue(s) })
 		switch i, repeated := index[lower]; {
 		case slices.Contains(providerHeaders, lower):
-		case !httpguts.ValidHeaderFieldName(h.Name) || control:
+		case !httpguts.ValidHeaderFieldName(h.Name) || hasControl:
 			d.Notef("Left out the header %q, which HTTP does not allow as it is.", h.Name)
 		case repeated && lower == "cookie":
 			kept[i].Value = ast.Template{kept[i].Value, ast.Text("; "), parts}
 		case repeated:
 			kept[i].Value = ast.Template{kept[i].Value, ast.Text(", "), parts}
 		default:
-			index[lower], kept = len(kept), append(kept, ast.Field{h.Name, parts})
+			index[lower] = len(kept)
+			kept.Add(h.Name, parts)
 		}
 		if !ast.IsExact(parts) {
 			d.Notef("HCL normalises the Unicode in the header %q, so its bytes will differ.", h.Name)
@@ -103,12 +116,12 @@ func (d *Draft) sendableHeaders(headers ast.Object) (kept ast.Object) {
 	return kept
 }
 
-// groupByName gives a repeated name one field, where it first came, with the list of its values.
+// groupByName merges the fields that share a name into one list, at the position of the first.
 func groupByName(fields ast.Object) ast.Object {
 	values := map[string]ast.List{}
 	var names []string
 	for _, f := range fields {
-		name := ast.Text(f.Name).HCL() // two names that HCL normalises alike are one
+		name := ast.Text(f.Name).HCL() // names that HCL normalises to the same string are one name
 		if values[name] == nil {
 			names = append(names, f.Name)
 		}
@@ -117,7 +130,7 @@ func groupByName(fields ast.Object) ast.Object {
 	groups := make(ast.Object, len(names))
 	for i, name := range names {
 		items := values[ast.Text(name).HCL()]
-		groups[i] = ast.Field{name, items}
+		groups[i] = ast.Field{Name: name, Value: items}
 		if len(items) == 1 {
 			groups[i].Value = items[0]
 		}
@@ -125,9 +138,9 @@ func groupByName(fields ast.Object) ast.Object {
 	return groups
 }
 
-// splitExact separates the fields that the arguments query and form send as they stand
-// from those that must be encoded here. The fields of one name stay together.
-func splitExact(fields ast.Object) (held, encoded ast.Object) {
+// splitExact separates the fields that the query and form arguments send unchanged from those that must be encoded
+// here. Fields with the same name stay together.
+func splitExact(fields ast.Object) (exact, encoded ast.Object) {
 	inexact := map[string]bool{}
 	for _, f := range fields {
 		if !ast.IsNormalized(f.Name) || needsOrder(f.Name) || !ast.IsExact(exactFieldValue(f.Value)) {
@@ -138,16 +151,16 @@ func splitExact(fields ast.Object) (held, encoded ast.Object) {
 		if inexact[f.Name] {
 			encoded = append(encoded, f)
 		} else {
-			held = append(held, ast.Field{f.Name, exactFieldValue(f.Value)})
+			exact.Add(f.Name, exactFieldValue(f.Value))
 		}
 	}
-	return held, encoded
+	return exact, encoded
 }
 
-// needsOrder is true of a name such as items[][sku]. Rails and others tell by the order of such fields which item each belongs to.
+// needsOrder reports whether a name is like items[][sku]. Rails and others group such fields into items by order.
 func needsOrder(name string) bool { return strings.Contains(name, "[][") }
 
-// exactFieldValue spells a number that HCL would change as text, which is how it is sent anyway.
+// exactFieldValue turns a number that HCL would respell into text, which is how a field is sent anyway.
 func exactFieldValue(v ast.Value) ast.Value {
 	if number, ok := v.(ast.Literal); ok && !ast.IsExact(number) {
 		return ast.Text(number)
@@ -155,23 +168,135 @@ func exactFieldValue(v ast.Value) ast.Value {
 	return v
 }
 
-// encodeFields writes a query or a form. onExpr escapes an expression, where nothing else will.
+// encodeFields URL-encodes a query or a form. onExpr, if not nil, escapes the expressions in it.
 func encodeFields(fields ast.Object, onExpr func(ast.Value) ast.Value) ast.Template {
 	pairs := make(ast.List, len(fields))
 	for i, f := range fields {
 		pairs[i] = ast.Template{ast.Text(url.QueryEscape(f.Name) + "="), encodeValue(f.Value, onExpr)}
 	}
-	return ast.Delimited{pairs, "&"}.Join()
+	return ast.Delimited{Items: pairs, Separator: "&"}.Join()
 }
 
 func encodeValue(v ast.Value, onExpr func(ast.Value) ast.Value) ast.Template {
-	array, ok := v.(ast.Delimited)
-	if !ok || array.Separator != "," {
-		return ast.MapParts(v, url.QueryEscape, onExpr)
+	if array, ok := v.(ast.Delimited); ok && array.Separator == "," {
+		return array.Map(func(item ast.Value) ast.Value { return encodeValue(item, onExpr) }).Join()
 	}
-	items := make(ast.List, len(array.Items))
-	for i, item := range array.Items {
-		items[i] = encodeValue(item, onExpr)
+	return ast.MapParts(v, url.QueryEscape, onExpr)
+}
+
+// bodyArgument returns the argument that holds r's body. A body that the json or form argument would alter is encoded
+// here instead, and the action must then send the returned Content-Type.
+func (d *Draft) bodyArgument(r *Request) (argument ast.Field, contentType string) {
+	switch form, encoded := splitExact(r.Form); {
+	case r.JSON != nil && ast.IsExact(r.JSON) && r.JSON != ast.Null:
+		return ast.Field{Name: "json", Value: r.JSON}, ""
+	case r.JSON != nil:
+		return d.textArgument(r, ast.EncodeJSON(r.JSON)), httpmsg.JSONType
+	case len(encoded) > 0 || r.hasNonUTF8Form():
+		return d.textArgument(r, encodeFields(r.Form, ast.URLEncode)), httpmsg.FormType
+	case r.Form != nil:
+		return ast.Field{Name: "form", Value: groupByName(form)}, ""
+	case r.Multipart != nil:
+		return d.multipartArgument(r)
+	case r.Body != nil:
+		return d.textArgument(r, r.Body), ""
 	}
-	return ast.Delimited{items, ","}.Join()
+	return ast.Field{Name: "body_file", Value: r.BodyFile}, ""
+}
+
+// hasNonUTF8Form reports whether the form has bytes in another charset, which must not be written as text.
+func (r *Request) hasNonUTF8Form() bool {
+	i := r.Headers.IndexFold("Content-Type")
+	if i < 0 {
+		return false
+	}
+	contentType, _ := ast.ConstantText(r.Headers[i].Value)
+	return httpmsg.CharsetOf(contentType, "").NonUTF8 && !httpmsg.IsASCII(r.Form.HCL())
+}
+
+// textArgument returns body, or body_file if HCL would alter the text. Secrets must already be replaced.
+func (d *Draft) textArgument(r *Request, body ast.Value) ast.Field {
+	if ast.IsExact(body) {
+		return ast.Field{Name: "body", Value: body}
+	}
+	if content, constant := ast.ConstantText(body); constant {
+		return ast.Field{Name: "body_file", Value: d.AddFile(r, content)}
+	}
+	file := Attachment{Name: "its body", Reason: "has a secret or state in text that HCL cannot hold exactly"}
+	return ast.Field{Name: "body_file", Value: d.AddFileVariable(r, file)}
+}
+
+// Part is one field of a multipart form. With a filename, it is a file.
+type Part struct {
+	httpmsg.PartHeader
+	// Content is a scalar. With IsBytes it is Text of arbitrary bytes, and with IsBase64 it evaluates to base64.
+	Content           ast.Value
+	IsBytes, IsBase64 bool
+}
+
+// multipartArgument is bodyArgument for a multipart form.
+func (d *Draft) multipartArgument(r *Request) (argument ast.Field, contentType string) {
+	if unsupported := unsupportedInMultipart(r.Multipart); unsupported != "" {
+		body, contentType := encodeMultipart(r.Multipart)
+		_, constant := ast.ConstantText(body)
+		hasFile := slices.ContainsFunc(r.Multipart, func(p Part) bool { return p.IsBase64 })
+		if !hasFile && (constant || ast.IsExact(body)) {
+			return d.textArgument(r, body), contentType
+		}
+		d.Notef("action.%s sends its multipart form without %s.", r.Name, unsupported)
+	}
+	fields := make(ast.Object, len(r.Multipart))
+	for i, p := range r.Multipart {
+		fields[i] = ast.Field{Name: p.Name, Value: p.hclValue()}
+	}
+	return ast.Field{Name: "multipart", Value: groupByName(fields)}, ""
+}
+
+// unsupportedInMultipart describes what the multipart argument cannot express about these parts, or returns "".
+func unsupportedInMultipart(parts []Part) string {
+	for i, p := range parts {
+		switch {
+		case p.NoFileChosen:
+			return fmt.Sprintf("the empty filename of the field %q", p.Name)
+		case len(p.Extra) > 0:
+			return fmt.Sprintf("the header %s of the field %q", p.Extra[0].Name, p.Name)
+		case !ast.IsNormalized(p.Name + "/" + p.Filename):
+			return "the exact bytes of a field's name or filename"
+		case needsOrder(p.Name), p.Name == "map" && i > 0 && parts[i-1].Name == "operations": // a GraphQL upload
+			return "the order of its fields"
+		}
+	}
+	return ""
+}
+
+func encodeMultipart(parts []Part) (body ast.Template, contentType string) {
+	hash := sha256.New()
+	for _, p := range parts {
+		hash.Write([]byte(p.Content.HCL()))
+	}
+	boundary := fmt.Sprintf("simload-%x", hash.Sum(nil)[:12])
+	for _, p := range parts {
+		body = append(body, ast.Text("--"+boundary+"\r\n"+p.Format()), p.Content, ast.Text("\r\n"))
+	}
+	return append(body, ast.Text("--"+boundary+"--\r\n")), httpmsg.MultipartType + "; boundary=" + boundary
+}
+
+func (p Part) hclValue() ast.Value {
+	content := ast.Field{Name: "content", Value: ast.Template{p.Content}}
+	if bytes, constant := ast.ConstantText(p.Content); p.IsBase64 {
+		content.Name = "content_base64"
+	} else if p.IsBytes || constant && !ast.IsExact(ast.Text(bytes)) {
+		content = ast.Field{Name: "content_base64", Value: ast.Text(base64.StdEncoding.EncodeToString([]byte(bytes)))}
+	}
+	fields := ast.Object{content}
+	if p.Filename != "" {
+		fields.Add("filename", ast.Text(p.Filename))
+	}
+	if p.HasContentType() {
+		fields.Add("content_type", ast.Text(p.ContentType))
+	}
+	if len(fields) == 1 && content.Name == "content" {
+		return content.Value
+	}
+	return fields
 }

@@ -1,5 +1,8 @@
-// Package importer turns recordings and descriptions of HTTP traffic into a
-// configuration to start from. Each format fills a draft, and the draft writes itself.
+// Package importer builds the configuration that `simload import` prints. The package of an input format (har, curl or
+// openapi) fills a Draft, and Draft.Write renders it as HCL.
+//
+// The formats share the other subpackages: convert turns recorded requests into actions, secrets detects credentials,
+// ast holds HCL values, httpmsg parses parts of HTTP messages, and ident splits names into words.
 package importer
 
 import (
@@ -26,81 +29,83 @@ import (
 type Result struct {
 	// HCL is formatted, and validates with no variables given.
 	HCL []byte
-	// Notes say what was left out or changed. They may quote the input, but not its secrets.
+	// Notes tell the user what was left out or changed. They may quote the input, but not its secrets.
 	Notes []string
-	// Files are the bodies that HCL names. It validates once they are saved.
+	// Files are the request bodies that HCL refers to. It only validates once they are saved.
 	Files []File
 }
 
-// Draft is a configuration with one client, one behavior and one small simulation.
-// Text in it may be anything, and stays text; names come from its name method.
+// Draft is a configuration under construction, with one client, one behavior and one small simulation. Its text may
+// hold any bytes, and is escaped when it is written. Block names must come from UniqueName.
 type Draft struct {
-	// comment opens the file.
+	// Comment is written at the top of the file.
 	Comment string
-	// origin is where the input's requests went. It is named in a comment only.
+	// Origin is the scheme and host that the input's requests went to. It only appears in a comment.
 	Origin string
-	// basePath ends the default of base_url: empty, or escaped and starting with "/".
+	// BasePath is appended to the default of base_url. It is escaped, and is empty or starts with "/".
 	BasePath string
-	// behavior names the behavior and the simulation.
+	// Behavior names the behavior and the simulation.
 	Behavior string
-	// hosts are the variables that hold the URLs of hosts other than base_url's.
+	// Hosts are the variables that hold the URLs of hosts other than base_url's.
 	Hosts []ast.Expr
-	// headers go with every request.
+	// headers are sent with every request.
 	headers   ast.Object
-	variables []variable
+	variables []Variable
 	State     []StateField
-	// requests each become an action, whether or not a step does it.
+	// Requests each become an action, whether or not a step uses it.
 	Requests []*Request
-	// steps run in order. With none, there is no behavior and no simulation.
+	// Steps run in order. Without steps, no behavior and no simulation is written.
 	Steps []Step
 	files []File
 	Notes []string
-	// knownSecrets finds the values that became variables, to keep them out of comments and notes.
+	// KnownSecrets finds the values that became variables, to keep them out of comments and notes.
 	KnownSecrets secrets.Finder
 
 	usedNames map[string]int
 	noted     map[string]bool
 }
 
-// variable is a string. One without a default must be given before a run.
-type variable struct {
+// Variable is a variable block of type string. Without a default, it must be set before a run.
+type Variable struct {
 	name, description string
-	// source tells the user what in the input the variable stands for. It holds no secret.
+	// source tells the user which value of the input the variable replaces. It holds no secret.
 	source string
-	// comment stands above the block.
+	// comment is written above the block.
 	comment      string
 	defaultValue ast.Value
 	sensitive    bool
 }
 
+// StateField is one field of the client's state.
 type StateField struct {
 	Name      string
 	Sensitive bool
 }
 
+// Step is one step block of the behavior.
 type Step struct {
 	Name, Comment string
-	// do holds groups that run one after another. A group's requests run side by side.
+	// Do holds groups that run one after another. The requests in a group run concurrently.
 	Do    [][]*Request
 	Think time.Duration
-	// ContinueOnFailure goes to the next step after a failure too.
+	// ContinueOnFailure makes the session go to the next step even if this one fails.
 	ContinueOnFailure bool
 }
 
-// request is an http_request action. It has at most one of json, form, multipart, body and bodyFile.
+// Request is an http_request action. At most one of JSON, Form, Multipart, Body and BodyFile is set.
 type Request struct {
 	Name, Comment string
-	// method is in capitals; empty means GET.
+	// Method is in upper case. Empty means GET.
 	Method string
-	// host is one of the draft's hosts, or empty for base_url.
+	// Host is one of Draft.Hosts, or empty for base_url.
 	Host      ast.Expr
 	Transport Transport
-	// path starts with "/" and may hold a query. Its text is escaped already; its other parts are not.
+	// Path starts with "/" and may include a query. Its text is already escaped, but its expressions are not.
 	Path ast.Template
-	// query, headers and form hold scalars, not escaped. A name may repeat.
+	// Query, Headers and Form hold unescaped scalars. A name may repeat.
 	Query, Headers, Form ast.Object
 	Bearer               ast.Value
-	// username and password are for basic authentication.
+	// Username and Password are for basic authentication.
 	Username, Password ast.Value
 	JSON               ast.Value
 	Multipart          []Part
@@ -111,14 +116,14 @@ type Request struct {
 
 const maxNameLength = 48
 
-// UniqueName returns an identifier like hint that nothing else of this kind has.
-// The kinds are "action", "step", "state" and "variable".
+// UniqueName returns an identifier based on hint that is unique within its kind: "action", "step", "state" or
+// "variable".
 func (d *Draft) UniqueName(kind, hint string) string {
 	if d.usedNames == nil {
 		d.usedNames = map[string]int{"variable.base_url": 1}
 	}
 	base := cmp.Or(ident.Snake(hint), kind)
-	if base[0] <= '9' || ast.Keywords[base] {
+	if base[0] <= '9' || ast.IsKeyword(base) {
 		base = kind + "_" + base
 	}
 	base = strings.TrimRight(base[:min(len(base), maxNameLength)], "_")
@@ -131,33 +136,34 @@ func (d *Draft) UniqueName(kind, hint string) string {
 	return name
 }
 
-// AddVariable adds a variable, whose name is taken as a hint.
-func (d *Draft) AddVariable(v variable) ast.Expr {
+// AddVariable declares a variable, using its name as a hint, and returns a reference to it.
+func (d *Draft) AddVariable(v Variable) ast.Expr {
 	v.name = d.UniqueName("variable", v.name)
 	d.variables = append(d.variables, v)
 	return ast.Expr("var." + v.name)
 }
 
-// AddSecret adds a sensitive variable with no default.
+// AddSecret declares a sensitive variable with no default, and returns a reference to it.
 func (d *Draft) AddSecret(hint, description, source string) ast.Expr {
-	return d.AddVariable(variable{name: hint, description: description, source: source, sensitive: true})
+	return d.AddVariable(Variable{name: hint, description: description, source: source, sensitive: true})
 }
 
-// Notef tells the user something, once.
+// Notef adds a note for the user, unless the same note exists.
 func (d *Draft) Notef(format string, args ...any) {
 	if d.noted == nil {
 		d.noted = map[string]bool{}
 	}
 	if text := fmt.Sprintf(format, args...); !d.noted[text] {
-		d.noted[text], d.Notes = true, append(d.Notes, text)
+		d.noted[text] = true
+		d.Notes = append(d.Notes, text)
 	}
 }
 
-// redact takes the secrets out of a comment or a note.
+// redact masks the secrets in a comment or a note.
 func (d *Draft) redact(s string) string {
 	var known []secrets.Finding
 	for m := range d.KnownSecrets.All(s) {
-		// A password such as "password" would take that word out of every sentence.
+		// Skip lower-case words: a password such as "password" would be masked in every sentence.
 		if strings.ContainsFunc(m.Key, func(r rune) bool { return r < 'a' || r > 'z' }) {
 			known = append(known, secrets.Finding{From: m.From, To: m.To})
 		}
@@ -165,7 +171,7 @@ func (d *Draft) redact(s string) string {
 	return secrets.Replace(s, secrets.Mask, known...)
 }
 
-// finalNotes are the notes, the files that were saved, and then what each variable stands for.
+// finalNotes returns the notes, followed by a line for each saved file and each variable.
 func (d *Draft) finalNotes() (notes []string) {
 	for _, note := range d.Notes {
 		notes = append(notes, d.redact(note))
@@ -177,36 +183,38 @@ func (d *Draft) finalNotes() (notes []string) {
 	for _, v := range d.variables {
 		line := "var." + v.name + " stands for " + v.source + "."
 		if v.sensitive {
-			secrets, secretLines = append(secrets, v.name), append(secretLines, "  "+line)
+			secrets = append(secrets, v.name)
+			secretLines = append(secretLines, "  "+line)
 		} else {
 			notes = append(notes, line)
 		}
 	}
 	if len(secrets) > 0 {
-		notes = append(notes, fmt.Sprintf("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", Summarize(secrets), secrets[0]))
+		const format = "Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE."
+		notes = append(notes, fmt.Sprintf(format, Summarize(secrets), secrets[0]))
 	}
 	return append(notes, secretLines...)
 }
 
-// bodyFolder holds the bodies that a configuration cannot.
+// bodyFolder holds the request bodies that cannot be written in HCL.
 const bodyFolder = "bodies"
 
-// File is a body that the configuration names, and that must be saved beside it.
+// File is a request body that the configuration refers to. It must be saved next to the configuration.
 type File struct {
-	// Name is a relative path with slashes. It ends in a hash of the content, so no two imports disagree on it.
+	// Name is a relative path with slashes. It ends in a hash of the content, so different bodies never collide.
 	Name    string
 	Content []byte
 }
 
-// Attachment is a file that a request sends. It is never read.
+// Attachment is a file that a request sends. The importer never reads it.
 type Attachment struct {
 	Name   string
 	Exists bool
-	// reason says why the user must give the file, in words that follow "which". It may be empty.
+	// Reason says why the user must supply the file, as a clause that follows "which". It may be empty.
 	Reason string
 }
 
-// AddFile adds a file that an action sends, and returns its name.
+// AddFile adds a file with the body that r sends, and returns its name. Equal bodies share a file.
 func (d *Draft) AddFile(r *Request, content string) ast.Value {
 	sum := sha256.Sum256([]byte(content))
 	ending := fmt.Sprintf("-%x.bin", sum[:6])
@@ -218,13 +226,13 @@ func (d *Draft) AddFile(r *Request, content string) ast.Value {
 	return ast.Text(d.files[i].Name)
 }
 
-// AddFileVariable leaves it to the user to name a file that an action sends.
+// AddFileVariable declares a variable in which the user must name the file that r sends.
 func (d *Draft) AddFileVariable(r *Request, f Attachment) ast.Value {
 	what := f.Name
 	if f.Reason != "" {
 		what += ", which " + f.Reason
 	}
-	v := d.AddVariable(variable{
+	v := d.AddVariable(Variable{
 		name: r.Name + "_file", description: "The file that action." + r.Name + " sends in place of " + what + ".",
 		source: "a file that action." + r.Name + " sends",
 	})
@@ -232,12 +240,12 @@ func (d *Draft) AddFileVariable(r *Request, f Attachment) ast.Value {
 	return v
 }
 
-// shareHeaders moves to the provider each constant header that all of several requests have.
+// ShareHeaders moves to the provider block each constant header that all requests have, if there are several.
 func (d *Draft) ShareHeaders() {
 	counts := map[httpmsg.Pair]int{}
 	constant := func(h ast.Field) (httpmsg.Pair, bool) {
 		t, ok := h.Value.(ast.Text)
-		return httpmsg.Pair{strings.ToLower(h.Name), string(t)}, ok && !strings.EqualFold(h.Name, "Content-Type")
+		return httpmsg.Pair{Name: strings.ToLower(h.Name), Value: string(t)}, ok && !strings.EqualFold(h.Name, "Content-Type")
 	}
 	for _, r := range d.Requests {
 		times := map[string]int{}
@@ -262,26 +270,28 @@ func (d *Draft) ShareHeaders() {
 	}
 }
 
-// Summarize joins the first few items of a list.
+// Summarize joins the first few items with commas, for use in a note.
 func Summarize(items []string) string {
-	const most = 12
-	if len(items) > most {
-		return strings.Join(items[:most], ", ") + " and more"
+	const maxItems = 12
+	if len(items) > maxItems {
+		return strings.Join(items[:maxItems], ", ") + " and more"
 	}
 	return strings.Join(items, ", ")
 }
 
-// decodeText follows a byte-order mark, and drops it. It also drops Markdown's fence from around text that was copied with it.
+// DecodeText converts an input file to UTF-8 according to its byte-order mark, and drops the mark. It also drops a
+// Markdown code fence that was copied along with the text.
 func DecodeText(data []byte) ([]byte, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	opening, _, _ := bytes.Cut(data, []byte("\n"))
 	inside, closed := bytes.CutSuffix(bytes.TrimSpace(data), []byte("\n```"))
 	if closed && bytes.HasPrefix(opening, []byte("```")) {
-		data = inside[len(opening):] // with the line break, so that lines keep their numbers
+		data = inside[len(opening):] // keep the line break, so that line numbers stay the same
 	}
 	return data, err
 }
 
-func ErrorLine(fault *json.SyntaxError, data []byte) int {
-	return 1 + bytes.Count(data[:min(int(fault.Offset), len(data))], []byte("\n"))
+// ErrorLine returns the number of the line of data on which a JSON syntax error was found.
+func ErrorLine(syntaxErr *json.SyntaxError, data []byte) int {
+	return 1 + bytes.Count(data[:min(int(syntaxErr.Offset), len(data))], []byte("\n"))
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/simload/simload/providers/http"
 )
 
-// realProvider judges arguments as it does for `simload validate`. It ends with the tests' process.
+// realProvider validates arguments, as it does for `simload validate`. It exits with the test process.
 var realProvider = sync.OnceValues(func() (*host.Process, error) {
 	return host.Start(context.Background(), host.Options{Name: "http"})
 })
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// wantValid requires formatted HCL that validates with no variables, and sends to loopback alone.
+// wantValid requires formatted HCL that validates with no variables set, and only sends to loopback.
 func wantValid(t *testing.T, result importer.Result) {
 	t.Helper()
 	source := result.HCL
@@ -44,9 +44,9 @@ func wantValid(t *testing.T, result importer.Result) {
 		t.Fatal(err)
 	}
 	cfg, diags := hclspec.Load(folder, hclspec.Options{AllowUnset: true})
-	program, more := compile.Compile(cfg, map[string]*schema.Provider{"http": provider.Schema()})
+	compiled, more := compile.Compile(cfg, map[string]*schema.Provider{"http": provider.Schema()})
 	diags = diags.Extend(more)
-	for _, c := range program.Checks() {
+	for _, c := range compiled.Checks() {
 		report, err := provider.Validate(t.Context(), c.Block)
 		if err != nil {
 			t.Fatal(err)
@@ -66,7 +66,7 @@ func wantValid(t *testing.T, result importer.Result) {
 	}
 }
 
-// wantText looks in a result's HCL and notes, with each run of spaces as one. A want that starts with "!" must be absent.
+// wantText searches a result's HCL and notes, with whitespace collapsed. A want that starts with "!" must be absent.
 func wantText(t *testing.T, result importer.Result, wants ...string) {
 	t.Helper()
 	wantValid(t, result)

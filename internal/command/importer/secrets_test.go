@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
-// These are put together, so that no scanner takes this file for a leak.
+// These are concatenated, so that secret scanners do not flag this file.
 const (
 	githubKey = "ghp" + "_Hunter2aaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 	randomKey = "Zq8vKx3TnW7pLj5RbY2mHd9G"
@@ -26,54 +26,78 @@ const (
 	pemKey    = "-----BEGIN RSA PRIVATE" + ` KEY-----\nHunter2\nHunter2==\n-----END RSA PRIVATE KEY-----`
 )
 
-// noSecret is what no result may hold. Every other secret in this file has "Hunter2" in it, or is named by its case.
+// noSecret lists what no result may contain. Other secrets in this file contain "Hunter2", or their test case names
+// them.
 var noSecret = []string{"!Hunter2", "!hunter2", "!" + randomKey, "!" + ident.Snake(randomKey)}
 
 func TestCurlHidesSecrets(t *testing.T) {
 	for arguments, want := range map[string][]string{
 		// By name.
-		`/a --json '{"пароль":"Hunter2","contraseña":"Hunter2b","密钥":"x"}'`:                                               {`"пароль" = var.password`, `stands for a value in the field "密钥" of action.post_a.`},
-		`/a -d '<a><密码>Hunter2</密码><b senha="Hunter2b"/></a>'`:                                                            {"<密码>${var.password}</密码>"},
-		`/a -d '<a><f name="password">Hunter2</f><add key="pin" value="Hunter2b"/><pwd> <![CDATA[Hunter2<c]]></pwd></a>'`: {"CDATA[${var.pwd}]]"},
-		`/a -d $'db:\n  password: my Hunter2\n  port: 5432\nsecret = Hunter2b'`:                                           {"port: 5432"},
-		`/a --json '{"secrets":{"db":"Hunter2"},"password":{"first":"Hunter2b"}}'`:                                        {"db = var.db"},
-		`/a --json '{"headers":[["Authorization","Token sesame"]],"key":"abc123"}'`:                                       {`["Authorization", var.authorization]`, "key = var.key"},
-		// By place.
-		`/login/ann/Hunter2 -d 'text=Hunter2b&p=/hunter2c'`:                                                                      {`"/login/ann/${var.password}"`},
-		`/api/login -d 'who=ann@a.test&zauber=open+sesame&remember=on&next=/cart&locale=de'`:                                     {"zauber = var.zauber", "!sesame", "ann@a.test", `"on"`, `"/cart"`, `"de"`},
-		`/'anmelden?u=ann&z=sesame'`:                                                                                             {`u = "ann", z = var.z`},
-		`/oauth/token -d 'grant_type=client_credentials&client_id=web&scope=read&x=Hunter2'`:                                     {`"client_credentials"`, `"web"`, `"read"`},
-		`/sessions -F a=sesame -F $'b=Hunter2e\u0301'`:                                                                           {"a = var.a, b = var.b"},
-		`/signin --json '{"data":{"x":["sesame"],"n":123456,"tries":2}}'`:                                                        {"x = [var.x]", "n = tonumber(var.n)", "tries = 2"},
-		`/signin -H 'Content-Type: text/plain' -d 'ann:sesame'`:                                                                  {"body = var.secret"},
-		`/a --json '{"usuario":"ann","palabra":"sesame"}'`:                                                                       {`usuario = "ann", palabra = var.palabra`},
-		`/a -d 'user[email]=a@a.test&user[word]=sesame'`:                                                                         {"!sesame"},
-		`/a --json '{"user":"ann","a":"red","b":"big","c":"new","d":"Hunter2"}'`:                                                 {`a = "red"`, "d = var.d"},
-		`/rpc --json '{"method":"user.login","params":["ann","sesame"]}'`:                                                        {"!sesame", "user.login"},
-		`/soap -d '<s:Body><Login xmlns="urn:a"><z>sesame</z></Login></s:Body>'`:                                                 {"<z>${var.z}</z>", "urn:a"},
-		`/graphql --json '{"query":"mutation { signIn(a: \"sesame\") { token: jwt } }"}'`:                                        {`a: \"${var.a}\") { token: jwt }`},
-		`/graphql --json '{"query":"mutation M($password: String!) { login(a: $password) { id } }","variables":{"a":"sesame"}}'`: {"a = var.a", "($password: String!)"},
-		`/a -H 'X-Shop: sesame' -H 'X-Consumer: ` + someUUID + `'`:                                                               {"X-Shop = var.shop", `var.consumer stands for a value in the header "X-Consumer" of action.get_a.`},
-		`/checkout -H 'X-Page: checkout'`:                                                                                        {`path = "/checkout"`},
-		// By shape.
-		`/services/T01/B01/XXXXXXXXXXXXXXXXXXXXXXXX`:                             {`"/services/T01/B01/${var.webhook_token}"`, "!xxxx"},
-		`/bot123456:Hunter2-abc/getMe`:                                           {`"/bot${var.bot_token}/getMe"`},
-		`/v3/` + hexKey:                                                          {`"/v3/${var.path_token}"`},
-		`/reset/` + someUUID:                                                     {`"/reset/${var.path_token}"`},
-		`/a/glpat` + `-Hunter-two-abc/b`:                                         {`"get_a_b"`, "!hunter"},
-		`/'a?` + githubKey + `'`:                                                 {`"/a?${var.api_key}"`},
-		`/a -d ` + randomKey + `==`:                                              {"body = var.secret"},
-		`/a --json '{"` + githubKey + `":1}'`:                                    {`body = "{\"${var.api_key}\":1}"`},
-		`/a --json '{"a":[{"b":"use ` + randomKey + ` now"}]}'`:                  {`b = "use ${var.b} now"`},
-		`/a --json '{"a":"` + pemKey + `"}'`:                                     {"a = var.private_key"},
-		`/a --json '{"a":"4242 4242 4242 4242","b":4242424242424242}'`:           {"!4242"},
-		`/a -A 'tool/1 ` + githubKey + `'`:                                       {`"tool/1 ${var.api_key}"`},
-		`/a -e 'https://a.test/b?to=%2Fc%3Fsenha%3DHunter2&k=` + randomKey + `'`: {"to=%2Fc%3Fsenha%3D${urlencode(var.senha)}&k=${urlencode(var.k)}"},
-		`/a -d 'see https%3A%2F%2Fb.test%2Fhooks%2F` + randomKey + `'`:           {"hooks%2F${var.path_token}"},
-		`/a -F $'f=\xff ` + githubKey + `'`:                                      {"filebase64(var.post_a_file)"},
-		// In what the importer says.
+		`/a --json '{"пароль":"Hunter2","contraseña":"Hunter2b","密钥":"x"}'`: {
+			`"пароль" = var.password`, `stands for a value in the field "密钥" of action.post_a.`,
+		},
+		`/a -d '<a><密码>Hunter2</密码><b senha="Hunter2b"/></a>'`: {"<密码>${var.password}</密码>"},
+		`/a -d '<a><f name="password">Hunter2</f><add key="pin" value="Hunter2b"/><pwd> <![CDATA[Hunter2<c]]></pwd></a>'`: {
+			"CDATA[${var.pwd}]]",
+		},
+		`/a -d $'db:\n  password: my Hunter2\n  port: 5432\nsecret = Hunter2b'`:    {"port: 5432"},
+		`/a --json '{"secrets":{"db":"Hunter2"},"password":{"first":"Hunter2b"}}'`: {"db = var.db"},
+		`/a --json '{"headers":[["Authorization","Token sesame"]],"key":"abc123"}'`: {
+			`["Authorization", var.authorization]`, "key = var.key",
+		},
+		// By position.
+		`/login/ann/Hunter2 -d 'text=Hunter2b&p=/hunter2c'`: {`"/login/ann/${var.password}"`},
+		`/api/login -d 'who=ann@a.test&zauber=open+sesame&remember=on&next=/cart&locale=de'`: {
+			"zauber = var.zauber", "!sesame", "ann@a.test", `"on"`, `"/cart"`, `"de"`,
+		},
+		`/'anmelden?u=ann&z=sesame'`: {`u = "ann", z = var.z`},
+		`/oauth/token -d 'grant_type=client_credentials&client_id=web&scope=read&x=Hunter2'`: {
+			`"client_credentials"`, `"web"`, `"read"`,
+		},
+		`/sessions -F a=sesame -F $'b=Hunter2e\u0301'`: {"a = var.a, b = var.b"},
+		`/signin --json '{"data":{"x":["sesame"],"n":123456,"tries":2}}'`: {
+			"x = [var.x]", "n = tonumber(var.n)", "tries = 2",
+		},
+		`/signin -H 'Content-Type: text/plain' -d 'ann:sesame'`:                  {"body = var.secret"},
+		`/a --json '{"usuario":"ann","palabra":"sesame"}'`:                       {`usuario = "ann", palabra = var.palabra`},
+		`/a -d 'user[email]=a@a.test&user[word]=sesame'`:                         {"!sesame"},
+		`/a --json '{"user":"ann","a":"red","b":"big","c":"new","d":"Hunter2"}'`: {`a = "red"`, "d = var.d"},
+		`/rpc --json '{"method":"user.login","params":["ann","sesame"]}'`:        {"!sesame", "user.login"},
+		`/soap -d '<s:Body><Login xmlns="urn:a"><z>sesame</z></Login></s:Body>'`: {"<z>${var.z}</z>", "urn:a"},
+		`/graphql --json '{"query":"mutation { signIn(a: \"sesame\") { token: jwt } }"}'`: {
+			`a: \"${var.a}\") { token: jwt }`,
+		},
+		`/graphql --json '{"query":"mutation M($password: String!) { login(a: $password) { id } ` +
+			`}","variables":{"a":"sesame"}}'`: {
+			"a = var.a", "($password: String!)",
+		},
+		`/a -H 'X-Shop: sesame' -H 'X-Consumer: ` + someUUID + `'`: {
+			"X-Shop = var.shop", `var.consumer stands for a value in the header "X-Consumer" of action.get_a.`,
+		},
+		`/checkout -H 'X-Page: checkout'`: {`path = "/checkout"`},
+		// By format.
+		`/services/T01/B01/XXXXXXXXXXXXXXXXXXXXXXXX`:                   {`"/services/T01/B01/${var.webhook_token}"`, "!xxxx"},
+		`/bot123456:Hunter2-abc/getMe`:                                 {`"/bot${var.bot_token}/getMe"`},
+		`/v3/` + hexKey:                                                {`"/v3/${var.path_token}"`},
+		`/reset/` + someUUID:                                           {`"/reset/${var.path_token}"`},
+		`/a/glpat` + `-Hunter-two-abc/b`:                               {`"get_a_b"`, "!hunter"},
+		`/'a?` + githubKey + `'`:                                       {`"/a?${var.api_key}"`},
+		`/a -d ` + randomKey + `==`:                                    {"body = var.secret"},
+		`/a --json '{"` + githubKey + `":1}'`:                          {`body = "{\"${var.api_key}\":1}"`},
+		`/a --json '{"a":[{"b":"use ` + randomKey + ` now"}]}'`:        {`b = "use ${var.b} now"`},
+		`/a --json '{"a":"` + pemKey + `"}'`:                           {"a = var.private_key"},
+		`/a --json '{"a":"4242 4242 4242 4242","b":4242424242424242}'`: {"!4242"},
+		`/a -A 'tool/1 ` + githubKey + `'`:                             {`"tool/1 ${var.api_key}"`},
+		`/a -e 'https://a.test/b?to=%2Fc%3Fsenha%3DHunter2&k=` + randomKey + `'`: {
+			"to=%2Fc%3Fsenha%3D${urlencode(var.senha)}&k=${urlencode(var.k)}",
+		},
+		`/a -d 'see https%3A%2F%2Fb.test%2Fhooks%2F` + randomKey + `'`: {"hooks%2F${var.path_token}"},
+		`/a -F $'f=\xff ` + githubKey + `'`:                            {"filebase64(var.post_a_file)"},
+		// In notes.
 		`/a -H 'Bad ` + githubKey + `: 1' -d @` + githubKey: {`Left out the header "Bad [secret]"`, "in place of [secret]"},
-		`/a https://` + hexKey + `.b.test/`:                 {"!9f86d", "var.b_test_url stands for the address https://[secret].b.test."},
+		`/a https://` + hexKey + `.b.test/`: {
+			"!9f86d", "var.b_test_url stands for the address https://[secret].b.test.",
+		},
 	} {
 		t.Run(arguments, func(t *testing.T) { wantCurl(t, "curl https://a.test"+arguments, append(want, noSecret...)...) })
 	}
@@ -81,19 +105,24 @@ func TestCurlHidesSecrets(t *testing.T) {
 
 func TestCurlKeepsOrdinaryValues(t *testing.T) {
 	for _, arguments := range []string{
-		`/a -H 'X-Requested-With: XMLHttpRequest' -H 'X-Api: 2024-05-17' -H 'X-App: 3.14.1' -H 'X-L: de-DE' -H 'X-Debug: true' -H 'X-Shard: 12'`,
-		`/a -H 'X-Request-Id: ` + hexKey + `' -H 'If-Match: "` + hexKey + `"' -H 'X-Client-Version: build 7' -H 'X-Amz-Date: 20240517T093000Z'`,
+		`/a -H 'X-Requested-With: XMLHttpRequest' -H 'X-Api: 2024-05-17' -H 'X-App: 3.14.1' -H 'X-L: de-DE' -H 'X-Debug: ` +
+			`true' -H 'X-Shard: 12'`,
+		`/a -H 'X-Request-Id: ` + hexKey + `' -H 'If-Match: "` + hexKey +
+			`"' -H 'X-Client-Version: build 7' -H 'X-Amz-Date: 20240517T093000Z'`,
 		`/orders/` + someUUID + `/items/2733382000000000049`,
 		`/commits/` + hexKey + `/u/507f1f77bcf86cd799439011`,
 		`/payment_intents/pi_3MtwBwLkdIwHu7ix28a3tqPa`,
 		`/'static/main.` + hexKey + `.js?v=` + hexKey + `'`,
 		`/blog/how-to-load-test-10-http2-services-in-2024/getUserProfileByIdVersion2`,
 		`/'search?user=ann&colour=red&cursor=` + randomKey + `'`,
-		`/auth/oauth2Callback --json '{"username":"Ann1990","redirect":"/a/B2?c=d","operationName":"Login2Fa","grant_type":"password"}'`,
+		`/auth/oauth2Callback --json ` +
+			`'{"username":"Ann1990","redirect":"/a/B2?c=d","operationName":"Login2Fa","grant_type":"password"}'`,
 		`/sessions/7/notes -d 'mood=good'`,
 		`/contact -d 'email=a@a.test&name=Ann&subject=Hi&message=Hello+there'`,
-		`/a --json '{"user_id":7,"flavour":"mint","model":"XJ-900-BLK-XL-EU-2024-QZ","lib":"sk-learn-tutorial-for-all","env":"npm_config_cache_dir"}'`,
-		`/a --json '{"sha256Hash":"` + hexKey + `","picture":"data:image/png;base64,` + randomKey + `","link":"https://b.test/img/` + hexKey + `.png"}'`,
+		`/a --json '{"user_id":7,"flavour":"mint","model":"XJ-900-BLK-XL-EU-2024-QZ",` +
+			`"lib":"sk-learn-tutorial-for-all","env":"npm_config_cache_dir"}'`,
+		`/a --json '{"sha256Hash":"` + hexKey + `","picture":"data:image/png;base64,` + randomKey +
+			`","link":"https://b.test/img/` + hexKey + `.png"}'`,
 		`/graphql --json '{"query":"query Q($token: String) { me(first: 10) { token: name } }"}'`,
 		`/a -d 'Basic Authentication is a scheme, and the token: expired'`,
 	} {
@@ -111,19 +140,21 @@ func TestHARKnowsALoginByItsReply(t *testing.T) {
 		"a session cookie": {[]string{post, "302\nLocation: /\nSet-Cookie: PHPSESSID=abc", "GET /", "200"}, "a = var.a"},
 		"another cookie":   {[]string{post, "200\nSet-Cookie: theme=dark\nSet-Cookie: XSRF-TOKEN=abc"}, `a = "sesame"`},
 		"a cookie that every reply renews": {
-			[]string{"GET /\nCookie: session=1", "200\nSet-Cookie: session=2", post, "200\nSet-Cookie: session=3"}, `a = "sesame"`,
+			[]string{"GET /\nCookie: session=1", "200\nSet-Cookie: session=2", post, "200\nSet-Cookie: session=3"},
+			`a = "sesame"`,
 		},
 		"also with text around it": {
 			[]string{"GET /", "200\n\n" + `{"r":"` + randomKey + `"}`, "GET /a/doc-" + randomKey + "?b=doc_" + randomKey, "200"},
 			`path = "/a/doc-${state.r}" query = { b = "doc_${state.r}" }`,
 		},
-		"what a reply handed out is state": {
-			[]string{"GET /", "200\n\n" + `{"k":"` + githubKey + `","r":"` + randomKey + `"}`, "POST /login\nX-A: v=" + randomKey + formPost + "a=" + githubKey, "200"},
+		"a value from a response is state": {
+			[]string{"GET /", "200\n\n" + `{"k":"` + githubKey + `","r":"` + randomKey + `"}`,
+				"POST /login\nX-A: v=" + randomKey + formPost + "a=" + githubKey, "200"},
 			`X-A = "v=${state.r}" } form = { a = state.k }`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			result, err := har.Import([]byte(inTurn(c.messages...)), har.Options{})
+			result, err := har.Import([]byte(sequential(c.messages...)), har.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -134,24 +165,39 @@ func TestHARKnowsALoginByItsReply(t *testing.T) {
 
 func TestOpenAPIHidesSecretExamples(t *testing.T) {
 	for doc, want := range map[string][]string{
-		specPosting(`{properties: {a: {format: password, example: sesame}, b: {writeOnly: true, default: Hunter2}, c: {example: sesame}}}`): {
+		specPosting(`{properties: {a: {format: password, example: sesame}, b: {writeOnly: true, default: Hunter2}, c: ` +
+			`{example: sesame}}}`): {
 			`a = var.a, b = var.b, c = "sesame"`, `var.a stands for a value in the field "a" of action.post_a_id.`,
 		},
-		specPosting(`{properties: {a: {format: password}}, example: {a: sesame, n: [` + githubKey + `]}}`):          {"a = var.a, n = [var.api_key]"},
-		specPosting(`{properties: {password: {format: password}, token: {example: string}, pin: {type: integer}}}`): {"!sensitive"},
-		specPosting(`{format: password, example: sesame}`):                                                          {"json = var.secret"},
-		specWith(`operationId: logIn, requestBody: {content: {application/x-www-form-urlencoded: {schema: {properties: {a: {example: sesame}, b: {enum: [web]}}}}}}`): {
+		specPosting(`{properties: {a: {format: password}}, example: {a: sesame, n: [` + githubKey + `]}}`): {
+			"a = var.a, n = [var.api_key]",
+		},
+		specPosting(`{properties: {password: {format: password}, token: {example: string}, pin: {type: integer}}}`): {
+			"!sensitive",
+		},
+		specPosting(`{format: password, example: sesame}`): {"json = var.secret"},
+		specWith(`operationId: logIn, requestBody: {content: {application/x-www-form-urlencoded: {schema: {properties: {a: ` +
+			`{example: sesame}, b: {enum: [web]}}}}}}`): {
 			`form = { a = var.a, b = "web" }`,
 		},
-		specWith(`requestBody: {content: {multipart/form-data: {example: {senha: Hunter2}}}}`):           {"senha = var.senha"},
+		specWith(`requestBody: {content: {multipart/form-data: {example: {senha: Hunter2}}}}`): {
+			"senha = var.senha",
+		},
 		specWith(`requestBody: {content: {text/xml: {example: "<a><kennwort>Hunter2</kennwort></a>"}}}`): {"${var.kennwort}"},
-		specWith(`parameters: [{name: id, in: path, example: sesame, schema: {format: password}}]`):      {`"/a/${var.secret}"`},
-		specWith(`parameters: [{name: X-Shop, in: header, example: sesame}, {name: c, in: cookie, example: Hunter2}, {name: q, in: query, example: ` + randomKey + `}]`): {
+		specWith(`parameters: [{name: id, in: path, example: sesame, schema: {format: password}}]`): {
+			`"/a/${var.secret}"`,
+		},
+		specWith(`parameters: [{name: X-Shop, in: header, example: sesame}, {name: c, in: cookie, example: Hunter2}, ` +
+			`{name: q, in: query, example: ` + randomKey + `}]`): {
 			"q = var.q", "X-Shop = var.shop", `"c=${var.c}"`,
 		},
-		specWith("summary: Try " + githubKey):                                                                  {"Try [secret]"},
-		specWith("", "servers: [{url: 'https://ann:Hunter2@a.test/v2/"+randomKey+"?key=Hunter2'}]"):            {`8080" }`, `path = "/v2/${var.path_token}/a/1"`},
-		specWith("servers: [{url: 'https://{token}.a.test/{token}', variables: {token: {default: Hunter2}}}]"): {`/${urlencode(var.secret)}/a/1"`},
+		specWith("summary: Try " + githubKey): {"Try [secret]"},
+		specWith("", "servers: [{url: 'https://ann:Hunter2@a.test/v2/"+randomKey+"?key=Hunter2'}]"): {
+			`8080" }`, `path = "/v2/${var.path_token}/a/1"`,
+		},
+		specWith("servers: [{url: 'https://{token}.a.test/{token}', variables: {token: {default: Hunter2}}}]"): {
+			`/${urlencode(var.secret)}/a/1"`,
+		},
 	} {
 		t.Run(doc, func(t *testing.T) {
 			result, err := importSpec(doc)
@@ -165,7 +211,8 @@ func TestOpenAPIHidesSecretExamples(t *testing.T) {
 
 func TestErrorsQuoteNoSecret(t *testing.T) {
 	_, fromCurl := curl.ImportArguments([]string{"a.test", "--sk_live" + "_Hunter2abcd"}, noFiles)
-	_, fromHAR := har.Import([]byte(`{"log":{"entries":[{"request":{"url":"http://a"},"startedDateTime":"`+githubKey+`"}]}}`), har.Options{})
+	_, fromHAR := har.Import([]byte(`{"log":{"entries":[{"request":{"url":"http://a"},"startedDateTime":"`+githubKey+
+		`"}]}}`), har.Options{})
 	_, fromSpec := importSpec(specPosting(`{$ref: "https://ann:Hunter2@a.test/a.yaml?token=Hunter2b"}`))
 	for _, err := range []error{fromCurl, fromHAR, fromSpec} {
 		if err == nil || strings.Contains(err.Error(), "Hunter2") || !strings.Contains(err.Error(), secrets.Mask) {
@@ -176,7 +223,7 @@ func TestErrorsQuoteNoSecret(t *testing.T) {
 
 const base62 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
-// planter makes secrets, and remembers them.
+// planter generates secrets, and remembers them.
 type planter struct {
 	*rand.Rand
 	planted []string
@@ -193,10 +240,10 @@ func (p *planter) draw(alphabet string, length int) string {
 
 func (p *planter) oneOf(choices ...string) string { return choices[p.IntN(len(choices))] }
 
-// word is a secret that only its name or its place gives away.
+// word returns a secret that can only be detected by its name or position.
 func (p *planter) word() string { return p.draw(base62[26:52], 8+p.IntN(6)) }
 
-// key is a secret that its shape gives away.
+// key returns a secret that can be detected by its format.
 func (p *planter) key() string {
 	switch p.IntN(5) {
 	case 0:
@@ -211,7 +258,7 @@ func (p *planter) key() string {
 	return p.draw(base62, 32+p.IntN(33))
 }
 
-// request returns one with a secret in it, written as an exchange has it.
+// request returns a request with a secret in it, in the syntax of exchange.
 func (p *planter) request() string {
 	name := p.oneOf("passwort", "senha", "contraseña", "hasło", "пароль", "密码", "パスワード", "pin")
 	places := []func() string{
@@ -233,13 +280,14 @@ func (p *planter) request() string {
 		func() string { return "POST /a\n\nplease use " + p.key() + " from now on" },
 		func() string { return fmt.Sprintf("POST /a\n\n<a b=%q><z>%s</z></a>", p.key(), p.key()) },
 		func() string {
-			return "POST /a\nContent-Type: multipart/form-data; boundary=b\n\n--b\r\nContent-Disposition: form-data; name=\"z\"\r\n\r\n" + p.key() + "\r\n--b--\r\n"
+			return "POST /a\nContent-Type: multipart/form-data; boundary=b\n\n--b\r\n" +
+				"Content-Disposition: form-data; name=\"z\"\r\n\r\n" + p.key() + "\r\n--b--\r\n"
 		},
 	}
 	return places[p.IntN(len(places))]()
 }
 
-// asCurl writes a request as a command. It has no single quote.
+// asCurl converts a request, which must have no single quote, to a curl command.
 func asCurl(request string) string {
 	head, body, _ := strings.Cut(request, "\n\n")
 	lines := strings.Split(head, "\n")
@@ -256,12 +304,14 @@ func asCurl(request string) string {
 
 func (p *planter) spec() string {
 	example, _ := json.Marshal(map[string]any{"a": p.word(), "senha": p.word(), "list": []string{p.key()}})
-	return specWith(fmt.Sprintf(`summary: "Use %s", parameters: [{name: z, in: query, example: %q}, {name: X-Shop, in: header, example: %s}],
-  requestBody: {content: {application/json: {example: %s, schema: {properties: {a: {format: password}}}}}}`, p.key(), p.key(), p.word(), example),
+	return specWith(fmt.Sprintf(
+		`summary: "Use %s", parameters: [{name: z, in: query, example: %q}, {name: X-Shop, in: header, example: %s}],
+  requestBody: {content: {application/json: {example: %s, schema: {properties: {a: {format: password}}}}}}`, p.key(),
+		p.key(), p.word(), example),
 		"servers: [{url: 'https://a.test/v2/"+p.key()+"'}]")
 }
 
-// wantHidden looks for each stretch of 8 characters, also as an action's name would spell it.
+// wantHidden fails if the result has any 8 consecutive characters of a secret, even in snake case.
 func (p *planter) wantHidden(t *testing.T, input string, result importer.Result, err error) {
 	t.Helper()
 	if err != nil {
@@ -281,7 +331,11 @@ func (p *planter) wantHidden(t *testing.T, input string, result importer.Result,
 }
 
 func TestPlantedSecretsAreNeverPrinted(t *testing.T) {
-	for seed := range uint64(100) {
+	seeds := uint64(100)
+	if testing.Short() {
+		seeds = 3
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			p := &planter{Rand: rand.New(rand.NewPCG(seed, 0))}
 			var messages, commands []string
@@ -292,7 +346,7 @@ func TestPlantedSecretsAreNeverPrinted(t *testing.T) {
 			script, spec := strings.Join(commands, "\n"), p.spec()
 			result, err := curl.Import([]byte(script), noFiles)
 			p.wantHidden(t, script, result, err)
-			result, err = har.Import([]byte(inTurn(messages...)), har.Options{})
+			result, err = har.Import([]byte(sequential(messages...)), har.Options{})
 			p.wantHidden(t, script, result, err)
 			result, err = importSpec(spec)
 			p.wantHidden(t, spec, result, err)

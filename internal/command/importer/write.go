@@ -18,9 +18,11 @@ import (
 
 const loopbackURL = "http://127.0.0.1:8080"
 
-var ErrTooLarge = fmt.Errorf("the configuration would be over the limit of %d MiB for one file; import fewer requests", limit.SourceBytes>>20)
+// ErrTooLarge means that the configuration would exceed the size limit of a source file.
+var ErrTooLarge = fmt.Errorf("the configuration would be over the limit of %d MiB for one file; import fewer requests",
+	limit.SourceBytes>>20)
 
-// write returns the configuration, unless it is too large to load.
+// Write renders the configuration. It fails with ErrTooLarge if simload could not load the result.
 func (d *Draft) Write() (Result, error) {
 	// Actions come first, since writing one may declare a variable.
 	actions, head := hclwrite.NewEmptyFile(), hclwrite.NewEmptyFile()
@@ -48,7 +50,7 @@ func (d *Draft) Write() (Result, error) {
 	return Result{HCL: source, Notes: d.finalNotes(), Files: d.files}, nil
 }
 
-// set passes the source as one token; the last formatting takes it apart.
+// set writes an argument as one raw token. The final hclwrite.Format tokenizes it properly.
 func set(b *hclwrite.Body, name string, v ast.Value) {
 	b.SetAttributeRaw(name, hclwrite.Tokens{{Type: hclsyntax.TokenIdent, Bytes: []byte(v.HCL())}})
 }
@@ -60,25 +62,26 @@ func appendComment(b *hclwrite.Body, text string) {
 	}
 }
 
-// appendBlock appends a block after an empty line.
-func appendBlock(b *hclwrite.Body, remark, kind string, labels ...string) *hclwrite.Body {
+// appendBlock appends an empty line, a comment and a block, and returns the block's body.
+func appendBlock(b *hclwrite.Body, comment, kind string, labels ...string) *hclwrite.Body {
 	b.AppendNewline()
-	appendComment(b, remark)
+	appendComment(b, comment)
 	return b.AppendNewBlock(kind, labels).Body()
 }
 
-// URLVariable is a variable for a host's URL, which defaults to loopback wherever the input's requests went.
-func URLVariable(name, origin, path string) variable {
-	v := variable{name: name, description: "Where the requests go.", defaultValue: ast.Text(loopbackURL + path)}
+// URLVariable returns a variable for a host's URL. It defaults to loopback, wherever the input's requests went.
+func URLVariable(name, origin, path string) Variable {
+	v := Variable{name: name, description: "Where the requests go.", defaultValue: ast.Text(loopbackURL + path)}
 	v.source = "the address " + cmp.Or(secrets.Replace(origin, secrets.Mask)+path, "of a server")
 	if origin != "" {
-		v.comment = "Imported from " + termfmt.Safe(origin) + ". The default is this machine, so that nothing is sent there by accident."
+		v.comment = "Imported from " + termfmt.Safe(origin) +
+			". The default is this machine, so that nothing is sent there by accident."
 	}
 	return v
 }
 
 func (d *Draft) writeVariables(file *hclwrite.Body) {
-	for _, v := range append([]variable{URLVariable("base_url", d.Origin, d.BasePath)}, d.variables...) {
+	for _, v := range append([]Variable{URLVariable("base_url", d.Origin, d.BasePath)}, d.variables...) {
 		b := appendBlock(file, d.redact(v.comment), "variable", v.name)
 		if v.description != "" {
 			set(b, "description", ast.Text(d.redact(v.description)))
@@ -88,7 +91,7 @@ func (d *Draft) writeVariables(file *hclwrite.Body) {
 			set(b, "default", v.defaultValue)
 		}
 		if v.sensitive {
-			set(b, "sensitive", ast.Literal("true"))
+			set(b, "sensitive", ast.True)
 		}
 	}
 }
@@ -100,7 +103,8 @@ func (d *Draft) writeClient(file *hclwrite.Body) {
 	var state ast.Object
 	var sensitive ast.List
 	for _, s := range d.State {
-		if state = append(state, ast.Field{s.Name, ast.Literal("null")}); s.Sensitive {
+		state.Add(s.Name, ast.Null)
+		if s.Sensitive {
 			sensitive = append(sensitive, ast.Text(s.Name))
 		}
 	}
@@ -154,19 +158,20 @@ func (s Step) write(b *hclwrite.Body, next string) {
 }
 
 func (d *Draft) writeSimulation(file *hclwrite.Body) {
-	b := appendBlock(file, "One session, to see that it works. For load, raise clients and put a duration in place of total_sessions.", "simulation", d.Behavior)
+	const comment = "One session, to see that it works. " +
+		"For load, raise clients and put a duration in place of total_sessions."
+	b := appendBlock(file, comment, "simulation", d.Behavior)
 	b = b.AppendNewBlock("population", []string{"users"}).Body()
-	set(b, "behaviors", ast.Object{{d.Behavior, ast.Literal("1")}})
+	set(b, "behaviors", ast.Object{{Name: d.Behavior, Value: ast.Literal("1")}})
 	for _, name := range []string{"clients", "sessions_per_client", "total_sessions"} {
 		set(b, name, ast.Literal("1"))
 	}
 }
 
-// transport holds the options that only a provider block can set.
-// Requests that differ in them go through different blocks.
+// Transport holds the options that only a provider block can set. Each distinct Transport gets its own block.
 type Transport struct{ Insecure, NoRedirects bool }
 
-// transports lists those in use. The first is for the block with no alias, and checks certificates if any does.
+// transports lists those in use, insecure ones last. The first is for the provider block with no alias.
 func (d *Draft) transports() []Transport {
 	var verified, insecure []Transport
 	for _, r := range d.Requests {
@@ -180,7 +185,7 @@ func (d *Draft) transports() []Transport {
 	return append(verified, insecure...)
 }
 
-// alias names t by how it differs from the first transport. It is empty for that one.
+// alias names t by how it differs from the first transport. It returns "" for the first itself.
 func (t Transport) alias(first Transport) string {
 	var words []string
 	if t.Insecure != first.Insecure {
@@ -195,8 +200,8 @@ func (t Transport) alias(first Transport) string {
 	return strings.Join(words, "_")
 }
 
-// allowedHosts lists the variables of the hosts that t's block may send to, with "" for base_url.
-// An insecure block has only its own, so that no redirect takes it to a host that must be verified.
+// allowedHosts lists the variables of the hosts that t's block may send to, with "" for base_url. An insecure block
+// gets only its own hosts, so that no redirect leads it to one whose certificate must be checked.
 func (d *Draft) allowedHosts(t Transport) []ast.Expr {
 	hosts := append([]ast.Expr{""}, d.Hosts...)
 	if !t.Insecure {
@@ -227,12 +232,12 @@ func (d *Draft) writeProvider(file *hclwrite.Body, t Transport, alias string) {
 		set(b, "allowed_hosts", ast.Expr(`[for url in `+urls.HCL()+` : split("/", url)[2]]`))
 	}
 	if t.NoRedirects {
-		set(b, "follow_redirects", ast.Literal("false"))
+		set(b, "follow_redirects", ast.False)
 	}
 	if headers := d.sendableHeaders(d.headers); len(headers) > 0 {
 		set(b, "headers", headers)
 	}
 	if t.Insecure {
-		set(appendBlock(b, "", "tls"), "insecure", ast.Literal("true"))
+		set(appendBlock(b, "", "tls"), "insecure", ast.True)
 	}
 }

@@ -1,3 +1,5 @@
+// Package ast represents the values in an imported configuration, and prints them as HCL expressions. Unlike cty, it
+// keeps the order of fields, repeated names, arbitrary bytes and every digit of a number.
 package ast
 
 import (
@@ -12,43 +14,57 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Value is an expression of a draft.
+// Value is a node of the tree: one of the types in this package. A scalar is any Value but a List, Object or RawJSON.
 type Value interface{ HCL() string }
 
 type (
-	// Text is a string, whatever it holds.
+	// Text is a string of arbitrary bytes.
 	Text string
 	// Literal is a number, true, false or null, as JSON spells it.
 	Literal string
-	// Expr is HCL of the importer's own making. Imported text enters it only through source.
+	// Expr is HCL source that the importer generated. Imported text may only enter it through an HCL method.
 	Expr string
-	// Template joins scalars into a string.
+	// Template concatenates scalars into a string.
 	Template []Value
-	List     []Value
-	Object   []Field
-	// RawJSON is valid JSON that is nested too deeply to take apart.
+	// List is a JSON array or an HCL tuple.
+	List []Value
+	// Object is a list of fields in their original order. A name may repeat.
+	Object []Field
+	// RawJSON is valid JSON that is nested too deeply to parse.
 	RawJSON string
 )
 
-// Delimited is scalars with a separator between them, as ImportOpenAPI sends an array under one name.
+// Delimited is a list of scalars joined by a separator, which is how OpenAPI sends an array under one name.
 type Delimited struct {
 	Items     List
 	Separator string
 }
 
+// Field is one member of an Object.
 type Field struct {
 	Name  string
 	Value Value
 }
 
+// The literals that are not numbers.
+const Null, True, False Literal = "null", "true", "false"
+
 // lineWidth is the longest that a list or an object may be on one line.
 const lineWidth = 72
 
-func (t Text) HCL() string    { return `"` + escape(string(t), false) + `"` }
+// HCL implements Value.
+func (t Text) HCL() string { return `"` + escape(string(t), false) + `"` }
+
+// HCL implements Value.
 func (l Literal) HCL() string { return string(l) }
-func (e Expr) HCL() string    { return string(e) }
+
+// HCL implements Value.
+func (e Expr) HCL() string { return string(e) }
+
+// HCL implements Value.
 func (r RawJSON) HCL() string { return Text(r).HCL() }
 
+// HCL implements Value.
 func (d Delimited) HCL() string { return Template{d}.HCL() }
 
 // Join returns the items with the separators between them.
@@ -62,6 +78,7 @@ func (d Delimited) Join() (t Template) {
 	return t
 }
 
+// HCL implements Value.
 func (t Template) HCL() string {
 	var b strings.Builder
 	parts := t.Flatten()
@@ -77,7 +94,7 @@ func (t Template) HCL() string {
 	return `"` + b.String() + `"`
 }
 
-// Flatten returns t with no template or literal inside, and no two texts in a row.
+// Flatten returns t with nested templates expanded, and with adjacent texts and literals merged into one Text.
 func (t Template) Flatten() (parts Template) {
 	var run strings.Builder
 	flush := func() {
@@ -109,6 +126,7 @@ func (t Template) Flatten() (parts Template) {
 	return parts
 }
 
+// HCL implements Value.
 func (l List) HCL() string {
 	items := make([]string, len(l))
 	for i, v := range l {
@@ -120,6 +138,7 @@ func (l List) HCL() string {
 	return "[\n" + strings.Join(items, ",\n") + ",\n]"
 }
 
+// HCL implements Value.
 func (o Object) HCL() string {
 	items := make([]string, len(o))
 	for i, f := range o {
@@ -141,15 +160,17 @@ func fitsOnLine(line string) bool { return len(line) <= lineWidth && !strings.Co
 
 var (
 	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]*$`)
-	Keywords   = map[string]bool{"for": true, "null": true, "true": true, "false": true}
-	// templateMarkers could start an interpolation or a directive, with what follows them.
+	// templateMarkers matches the "$" and "%" that could start an interpolation or a directive.
 	templateMarkers = regexp.MustCompile(`[$%]+(\{|$)`)
 )
 
-func isIdentifier(name string) bool { return identifier.MatchString(name) && !Keywords[name] }
+// IsKeyword reports whether HCL reserves the word, so that it cannot be a bare name.
+func IsKeyword(s string) bool { return s == "for" || s == "null" || s == "true" || s == "false" }
 
-// escape returns s as the inside of a quoted string. Doubling is HCL's escape for
-// one "$" or "%" before a brace; a run of them, or one before an interpolation, needs code points.
+func isIdentifier(name string) bool { return identifier.MatchString(name) && !IsKeyword(name) }
+
+// escape returns s as the inside of a quoted string. HCL escapes a single "$" or "%" before a brace by doubling it. A
+// run of them, or one directly before an interpolation, must be written as \uXXXX.
 func escape(s string, beforeInterpolation bool) string {
 	var b strings.Builder
 	plain := func(s string) {
@@ -172,13 +193,13 @@ func escape(s string, beforeInterpolation bool) string {
 	return b.String()
 }
 
-// IsNormalized says whether HCL keeps s as it is: it reads only UTF-8, and normalises that.
+// IsNormalized reports whether s is valid UTF-8 in NFC form. HCL alters any other string.
 func IsNormalized(s string) bool { return utf8.ValidString(s) && norm.NFC.IsNormalString(s) }
 
-// maxMarkers keeps the "$" and "%" in a string well within the limit that a configuration has on them.
+// maxMarkers keeps the number of "$" and "%" in a string well below the limit for a configuration.
 const maxMarkers = 5000
 
-// constantText returns a scalar's text, unless there is an expression in it.
+// ConstantText returns the text of a scalar, and false if it contains an expression.
 func ConstantText(v Value) (string, bool) {
 	parts := Template{v}.Flatten()
 	if len(parts) == 0 {
@@ -188,17 +209,17 @@ func ConstantText(v Value) (string, bool) {
 	return string(first), isText && len(parts) == 1
 }
 
-// IsExact says whether v, written as HCL, is sent as it stands.
+// IsExact reports whether v, once written as HCL, is sent byte for byte as it is.
 func IsExact(v Value) bool {
 	switch v := v.(type) {
 	case Text:
 		return IsNormalized(string(v)) && strings.Count(string(v), "$")+strings.Count(string(v), "%") <= maxMarkers
 	case Literal:
-		return Keywords[string(v)] || isExactNumber(string(v))
+		return IsKeyword(string(v)) || isExactNumber(string(v))
 	case RawJSON:
 		return false
 	case Delimited:
-		// A query or a form would escape the commas, and they would pass for those inside an item.
+		// A query or form would escape the separating commas, making them look like commas inside an item.
 		return IsExact(v.Join()) && (v.Separator != "," || len(v.Items) < 2)
 	case Template:
 		return IsExact(List(v.Flatten()))
@@ -216,23 +237,23 @@ func IsExact(v Value) bool {
 	return true
 }
 
-// plainNumber matches a whole number that fits cty's 512 bits, and a fraction with no exponent and no zero at its end.
+// plainNumber matches an integer that fits cty's 512 bits, or a fraction with no exponent and no trailing zero.
 var plainNumber = regexp.MustCompile(`^(0|-?[1-9]\d{0,149}|-?(0|[1-9]\d*)\.\d*[1-9])$`)
 
-// isExactNumber says whether a number comes out of HCL spelled as it went in. 1.0, 0.10 and 1e3 do not.
-// A fraction may have the 15 digits that a float64 always keeps.
+// isExactNumber reports whether HCL preserves the spelling of a number. It does not for 1.0, 0.10 or 1e3. A fraction
+// may have up to 15 digits, which a float64 always keeps.
 func isExactNumber(digits string) bool {
 	const maxFractionLength = 15 + len(".")
 	isFraction := strings.Contains(digits, ".")
 	return plainNumber.MatchString(digits) && (!isFraction || len(strings.TrimPrefix(digits, "-")) <= maxFractionLength)
 }
 
-// IndexFold returns the index of a header, or -1.
+// IndexFold returns the index of the first field with this name, ignoring case, or -1.
 func (o Object) IndexFold(header string) int {
 	return slices.IndexFunc(o, func(f Field) bool { return strings.EqualFold(f.Name, header) })
 }
 
-// mapParts changes the texts of a scalar, its expressions, or both. A nil function changes nothing.
+// MapParts applies onText to the texts in a scalar and onExpr to its expressions. Either may be nil.
 func MapParts(v Value, onText func(string) string, onExpr func(Value) Value) Template {
 	parts := Template{v}.Flatten()
 	for i, p := range parts {
@@ -245,8 +266,10 @@ func MapParts(v Value, onText func(string) string, onExpr func(Value) Value) Tem
 	return parts
 }
 
+// URLEncode wraps an expression in a call of urlencode.
 func URLEncode(e Value) Value { return Expr("urlencode(" + e.HCL() + ")") }
 
+// Attribute returns the expression of.name, or of["name"] where the name needs quotes.
 func Attribute(of Expr, name string) Expr {
 	if isIdentifier(name) && !strings.Contains(name, "-") {
 		return of + "." + Expr(name)
@@ -254,6 +277,7 @@ func Attribute(of Expr, name string) Expr {
 	return of + "[" + Expr(Text(name).HCL()) + "]"
 }
 
+// ToList returns v if it is a list, and otherwise a list with v as its only item.
 func ToList(v Value) List {
 	if items, ok := v.(List); ok {
 		return items
@@ -261,7 +285,7 @@ func ToList(v Value) List {
 	return List{v}
 }
 
-// Lookup returns the last field of that name, or nil.
+// Lookup returns the last field with this name, or nil if there is none or v is not an object.
 func Lookup(v Value, name string) (found Value) {
 	fields, _ := v.(Object)
 	for _, f := range fields {
@@ -272,8 +296,7 @@ func Lookup(v Value, name string) (found Value) {
 	return found
 }
 
-func IsNull(v Value) bool { return v == Value(Literal("null")) }
-
+// IsScalar reports whether v is neither an array nor an object.
 func IsScalar(v Value) bool {
 	switch v.(type) {
 	case List, Object, RawJSON:
@@ -282,7 +305,7 @@ func IsScalar(v Value) bool {
 	return true
 }
 
-// ToScalar is v as a scalar: an array or an object becomes JSON.
+// ToScalar returns a scalar unchanged, and an array or an object as JSON text.
 func ToScalar(v Value) Value {
 	if IsScalar(v) {
 		return v
@@ -290,7 +313,7 @@ func ToScalar(v Value) Value {
 	return Text(ToString(v))
 }
 
-// ToString is a scalar as it stands in a URL or a form, and anything else as JSON.
+// ToString returns a scalar as it appears unescaped in a URL or a form, and anything else as JSON.
 func ToString(v Value) string {
 	switch v := v.(type) {
 	case nil:
@@ -307,4 +330,16 @@ func ToString(v Value) string {
 		return strings.Join(items, v.Separator)
 	}
 	return ToJSON(v)
+}
+
+// Add appends a field.
+func (o *Object) Add(name string, v Value) { *o = append(*o, Field{name, v}) }
+
+// Map returns a copy of d with each item replaced by f(item).
+func (d Delimited) Map(f func(Value) Value) Delimited {
+	items := make(List, len(d.Items))
+	for i, item := range d.Items {
+		items[i] = f(item)
+	}
+	return Delimited{items, d.Separator}
 }

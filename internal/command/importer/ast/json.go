@@ -13,14 +13,17 @@ import (
 	jsonvalue "github.com/simload/simload/internal/base/value"
 )
 
+// Kind is the JSON type that a value has or needs.
 type Kind int
 
 const (
+	// The kinds. AnyKind is for values outside JSON, where everything is text.
 	AnyKind Kind = iota
 	StringKind
 	NumberKind
 )
 
+// Cast wraps e in tostring or tonumber, if that is needed to turn the given kind into the wanted one.
 func Cast(wanted, given Kind, e Expr) Expr {
 	switch {
 	case wanted == StringKind && given == NumberKind:
@@ -31,10 +34,10 @@ func Cast(wanted, given Kind, e Expr) Expr {
 	return e
 }
 
-// maxDepth keeps a value well within the nesting that a configuration may have.
+// MaxDepth keeps the nesting of a value well below the limit for a configuration.
 const MaxDepth = 32
 
-// ParseJSON takes valid JSON apart, keeping its order and every digit.
+// ParseJSON parses valid JSON, keeping the order of fields and every digit.
 func ParseJSON(json string) Value { return fromGJSON(gjson.Parse(json), 0) }
 
 func fromGJSON(r gjson.Result, depth int) Value {
@@ -59,6 +62,7 @@ func fromGJSON(r gjson.Result, depth int) Value {
 	return fields
 }
 
+// EncodeJSON returns a template that evaluates to v as JSON text.
 func EncodeJSON(v Value) (t Template) {
 	join := func(open, end Text, n int, item func(int) Value) Template {
 		t = append(t, open)
@@ -87,7 +91,7 @@ func EncodeJSON(v Value) (t Template) {
 	return Template{Expr("jsonencode(" + v.HCL() + ")")}
 }
 
-// escapeUnnormalized escapes all but ASCII in JSON that HCL would normalise.
+// escapeUnnormalized escapes all non-ASCII characters in JSON that HCL would otherwise normalise.
 func escapeUnnormalized(json string) string {
 	if IsNormalized(json) {
 		return json
@@ -105,23 +109,25 @@ func escapeUnnormalized(json string) string {
 	return b.String()
 }
 
-// ToJSON takes a value with no expression in it.
+// ToJSON returns v as JSON text. v must not contain an expression.
 func ToJSON(v Value) string { return string(EncodeJSON(v).Flatten()[0].(Text)) }
 
-// isJSON says whether s is an object or an array.
+// IsJSON reports whether s is a valid JSON object or array.
 func IsJSON(s string) bool {
 	s = strings.TrimSpace(s)
 	return s != "" && (s[0] == '{' || s[0] == '[') && utf8.ValidString(s) && json.Valid([]byte(s))
 }
 
+// IsJSONNumber reports whether s is exactly one JSON number.
 func IsJSONNumber(s string) bool {
 	return s != "" && (s[0] == '-' || '0' <= s[0] && s[0] <= '9') && s == strings.TrimSpace(s) && json.Valid([]byte(s))
 }
 
-// surrogateEscape matches JSON's escape of half a character. It also takes whole pairs and escaped backslashes, to pass over them.
-var surrogateEscape = regexp.MustCompile(`(?i)\\\\|\\ud[89ab][[:xdigit:]]{2}\\ud[c-f][[:xdigit:]]{2}|\\u(d[89a-f][[:xdigit:]]{2})`)
+// surrogateEscape captures the escape of a lone surrogate. It also matches pairs and escaped backslashes, to skip them.
+var surrogateEscape = regexp.MustCompile(
+	`(?i)\\\\|\\ud[89ab][[:xdigit:]]{2}\\ud[c-f][[:xdigit:]]{2}|\\u(d[89a-f][[:xdigit:]]{2})`)
 
-// loneSurrogates returns where JSON escapes half a character. A parser makes U+FFFD of each.
+// LoneSurrogates returns the start and end of each escape of a lone surrogate, which a parser turns into U+FFFD.
 func LoneSurrogates(json string) (found [][]int) {
 	if !strings.Contains(json, `\ud`) && !strings.Contains(json, `\uD`) {
 		return nil

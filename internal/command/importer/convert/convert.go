@@ -1,7 +1,10 @@
+// Package convert turns recorded requests into the actions of an importer.Draft. It replaces each secret with a
+// variable, and each value that came from an earlier response with client state.
 package convert
 
 import (
 	"cmp"
+	"encoding/base64"
 	"net/url"
 	"regexp"
 	"slices"
@@ -14,54 +17,57 @@ import (
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
-// Converter turns recorded requests into a draft's, in the order in which they were sent.
+// Converter adds recorded requests to a draft. They must be converted in the order in which they were sent.
 type Converter struct {
 	*importer.Draft
 	*scanResult
-	// hostVariables holds "" for base_url's host.
+	// hostVariables holds the variable for each host, and "" for the host of base_url.
 	hostVariables map[string]ast.Expr
-	// secretVariables are the variables declared so far, by the value that each stands for.
+	// secretVariables holds the variables declared so far, by the value that each replaces.
 	secretVariables map[string]ast.Expr
 	correlator      correlator
 	examples        Examples
-	// cookieSetters holds, by a cookie's name, the request whose reply set it.
+	// cookieSetters holds, by cookie name, the request whose response set the cookie.
 	cookieSetters map[string]*importer.Request
-	// DependsOn are the requests whose replies the current one draws on.
+	// DependsOn lists the requests whose responses the last converted request uses.
 	DependsOn []*importer.Request
 	// current is the request being converted.
 	current *importer.Request
-	// firstPass says that this is the first look, whose draft is thrown away.
+	// firstPass is set during the pass that only collects the scanResult.
 	firstPass bool
-	// guessedIDs are where an id was matched by its value alone, and random where what may be a key was kept.
+	// guessedIDs are the ids matched by value alone, and keptRandom the possible keys that were not replaced.
 	guessedIDs, keptRandom []usage
 }
 
-// newConverter has scan convert all the requests first, into a draft that is thrown away,
-// since a credential may be sent under a harmless name before it is sent under one that gives it away.
-func newConverter(d *importer.Draft, baseHost string, examples Examples, scan func(scout *Converter)) *Converter {
+// newConverter first calls scan to convert all requests into a throwaway draft. That finds every credential, even one
+// that is sent under a harmless name before it is sent under a telling one.
+func newConverter(d *importer.Draft, baseHost string, examples Examples, scan func(first *Converter)) *Converter {
 	seen := &scanResult{words: map[string]bool{}, credentials: map[string]string{}}
 	start := func(d *importer.Draft) *Converter {
 		return &Converter{
-			Draft: d, scanResult: seen, examples: examples, correlator: newCorrelator(), cookieSetters: map[string]*importer.Request{},
+			Draft: d, scanResult: seen, examples: examples, correlator: newCorrelator(),
+			cookieSetters: map[string]*importer.Request{},
 			hostVariables: map[string]ast.Expr{baseHost: ""}, secretVariables: map[string]ast.Expr{},
 		}
 	}
-	scout := start(&importer.Draft{})
-	scout.firstPass = true
-	scan(scout)
+	first := start(&importer.Draft{})
+	first.firstPass = true
+	scan(first)
 	d.KnownSecrets = seen.secretFinder
 	return start(d)
 }
 
+// New returns a converter that is prepared for these requests. The host of base becomes base_url.
 func New(d *importer.Draft, base httpmsg.URL, all []Recorded) *Converter {
 	d.Origin = base.Origin()
-	return newConverter(d, base.Host, Examples{}, func(scout *Converter) {
+	return newConverter(d, base.Host, Examples{}, func(first *Converter) {
 		for _, r := range all {
-			scout.Convert(r)
+			first.Convert(r)
 		}
 	})
 }
 
+// Convert adds an action for the request to the draft, and returns it.
 func (c *Converter) Convert(from Recorded) *importer.Request {
 	r := &importer.Request{Method: from.Method, Host: c.hostVariable(from.URL), Transport: from.Transport}
 	c.current, c.DependsOn = r, nil
@@ -88,21 +94,24 @@ func (c *Converter) Convert(from Recorded) *importer.Request {
 	return r
 }
 
-// finish writes the draft, once every request is in it.
+// Finish writes the draft. Call it after the last request.
 func (c *Converter) Finish() (importer.Result, error) {
 	c.ShareHeaders()
-	c.noteUsages("Check that the state is the right id in these, where the values agreed but not the names: %s.", c.guessedIDs)
-	c.noteUsages("These look like keys or ids, and are printed as they were sent: %s. Put a sensitive variable in place of any secret.", c.keptRandom)
+	c.noteUsages("Check that the state is the right id in these, where the values agreed but not the names: %s.",
+		c.guessedIDs)
+	c.noteUsages("These look like keys or ids, and are printed as they were sent: %s. "+
+		"Put a sensitive variable in place of any secret.", c.keptRandom)
 	return c.Write()
 }
 
-// noteUsages names each field once, where it came first.
+// noteUsages adds a note that lists the first usage of each position.
 func (c *Converter) noteUsages(format string, places []usage) {
 	var names []string
 	seen := map[secrets.Position]bool{}
 	for _, p := range places {
 		if !seen[p.Position] {
-			seen[p.Position], names = true, append(names, p.String())
+			seen[p.Position] = true
+			names = append(names, p.String())
 		}
 	}
 	if len(names) > 0 {
@@ -114,7 +123,8 @@ func (c *Converter) hostVariable(l httpmsg.URL) ast.Expr {
 	variable, known := c.hostVariables[l.Host]
 	if !known {
 		variable = c.AddVariable(importer.URLVariable(secrets.Replace(l.Host, " ")+" url", l.Origin(), ""))
-		c.hostVariables[l.Host], c.Hosts = variable, append(c.Hosts, variable)
+		c.hostVariables[l.Host] = variable
+		c.Hosts = append(c.Hosts, variable)
 	}
 	return variable
 }
@@ -124,7 +134,7 @@ var plainWord = regexp.MustCompile(`^[A-Za-z][A-Za-z._-]{0,30}\d?$`)
 // segment is a part of a path between slashes.
 type segment struct {
 	escaped, plain string
-	// parameters start with a semicolon, after which a servlet puts its session.
+	// parameters start with a semicolon. Java servlets put their session id there.
 	parameters string
 	at         secrets.Position
 }
@@ -134,18 +144,20 @@ func splitPath(path string) (all []segment) {
 	for whole := range strings.SplitSeq(path[1:], "/") {
 		escaped, _, _ := strings.Cut(whole, ";")
 		plain := httpmsg.PercentDecode(escaped)
-		at := secrets.Position{Noun: ident.Singular(previous), InPath: true, SecretName: secrets.SegmentName(path, from, plain)}
+		at := secrets.Position{Noun: ident.Singular(previous), InPath: true}
+		at.SecretName = secrets.SegmentName(path, from, plain)
 		all = append(all, segment{escaped, plain, whole[len(escaped):], at})
 		from, previous = from+len(whole)+1, plain
 	}
 	return all
 }
 
-// pathWords returns the segments that are fit to name an action: words with no secret and no state in them.
+// pathWords returns the segments that can name an action: plain words without secrets or state.
 func (c *Converter) pathWords(path string) (words []string) {
 	for _, s := range splitPath(path) {
 		hasSecret := s.at.SecretName != "" || len(c.credentialSpans(s.at, s.plain)) > 0
-		if plainWord.MatchString(s.plain) && !hasSecret && c.correlator.find(s.at, s.plain, false) == nil && len(c.stateSpans(s.plain)) == 0 {
+		hasState := c.correlator.find(s.at, s.plain, false) != nil || len(c.stateSpans(s.plain)) > 0
+		if plainWord.MatchString(s.plain) && !hasSecret && !hasState {
 			words = append(words, s.plain)
 		}
 	}
@@ -165,7 +177,7 @@ func (c *Converter) convertPath(escaped string) (path ast.Template) {
 	return path
 }
 
-// convertRawQuery keeps a query as it was written, but for the values that it replaces. Its expressions are not escaped.
+// convertRawQuery keeps a query's spelling, except for the values it replaces. Expressions are not escaped.
 func (c *Converter) convertRawQuery(path, query string) (t ast.Template) {
 	var fields []httpmsg.Pair
 	pieces := strings.Split(query, "&")
@@ -176,10 +188,10 @@ func (c *Converter) convertRawQuery(path, query string) (t ast.Template) {
 		}
 		fields = append(fields, f)
 	}
-	around := secrets.QuerySuspicion(path, fields)
+	suspicion := secrets.QuerySuspicion(path, fields)
 	for i, f := range fields {
 		var piece ast.Value = ast.Text(pieces[i])
-		if v := c.substitute(secrets.FieldPosition(f.Name, around), f.Value); v != nil && f.Name != "" {
+		if v := c.substitute(secrets.FieldPosition(f.Name, suspicion), f.Value); v != nil && f.Name != "" {
 			name, _, _ := strings.Cut(pieces[i], "=")
 			piece = ast.Template{ast.Text(name + "="), ast.MapParts(v, url.QueryEscape, nil)}
 		} else if v != nil {
@@ -190,14 +202,14 @@ func (c *Converter) convertRawQuery(path, query string) (t ast.Template) {
 	return t[1:]
 }
 
-func (c *Converter) convertFields(pairs []httpmsg.Pair, around secrets.Suspicion) (fields ast.Object) {
+func (c *Converter) convertFields(pairs []httpmsg.Pair, suspicion secrets.Suspicion) (fields ast.Object) {
 	for _, p := range pairs {
-		fields = append(fields, ast.Field{p.Name, c.convertText(secrets.FieldPosition(p.Name, around), p.Value)})
+		fields.Add(p.Name, c.convertText(secrets.FieldPosition(p.Name, suspicion), p.Value))
 	}
 	return fields
 }
 
-// convertText returns what to send for the value of a field or a header.
+// convertText returns the substitute for the value of a field or a header, or the value itself.
 func (c *Converter) convertText(at secrets.Position, s string) ast.Value {
 	if v := c.substitute(at, s); v != nil {
 		return v
@@ -205,10 +217,127 @@ func (c *Converter) convertText(at secrets.Position, s string) ast.Value {
 	return ast.Text(s)
 }
 
-// namesHoldSecret is true also of a bare key in base64, which ends in "=" and so passes for a field.
-// A name cannot hold a variable, so such fields are sent as text.
+// namesHoldSecret reports whether a field's name is a secret, as when a bare base64 key ending in "=" parses as a
+// field. A name cannot hold a variable, so such fields are sent as text.
 func namesHoldSecret(fields []httpmsg.Pair) bool {
 	return slices.ContainsFunc(fields, func(f httpmsg.Pair) bool {
-		return secrets.KnownFormat(f.Name) != "" || strings.Trim(f.Value, "=") == "" && len(secrets.FindLikely(f.Name)) > 0
+		hasNoValue := strings.Trim(f.Value, "=") == ""
+		return secrets.KnownFormat(f.Name) != "" || hasNoValue && len(secrets.FindLikely(f.Name)) > 0
 	})
+}
+
+// connectionHeaders belong to the recording's connection, not to the request.
+var connectionHeaders = []string{
+	"accept-encoding", "connection", "content-length", "expect", "http2-settings", "keep-alive",
+	"proxy-authorization", "proxy-connection", "te", "transfer-encoding", "upgrade",
+}
+
+func (c *Converter) convertHeader(h httpmsg.Pair) {
+	var v ast.Value
+	switch name, at := strings.ToLower(h.Name), secrets.HeaderPosition(h.Name); {
+	case strings.HasPrefix(name, ":") || slices.Contains(connectionHeaders, name):
+	case name == "authorization":
+		v = c.convertAuthorization(h.Value)
+	case name == "cookie":
+		v = c.convertCookies(h.Value)
+	case name == "origin" || name == "referer":
+		v = c.convertLink(at, h.Value)
+	case name == "user-agent" || name == "content-type" || strings.HasPrefix(name, "accept"):
+		spans := c.findingSpans(at, h.Value, secrets.Find(h.Value, secrets.Unsuspected))
+		v = unwrapSingle(c.replaceSpans(at, h.Value, spans))
+	case strings.HasSuffix(name, "idempotency-key"):
+		// Replaying the recorded key would make the target skip the work.
+		v = c.substitute(at, h.Value)
+		if v == nil {
+			v = ast.Expr("uuid()")
+		}
+	default:
+		v = c.convertText(at, h.Value)
+	}
+	if v != nil {
+		c.current.Headers.Add(h.Name, v)
+	}
+}
+
+// unwrapSingle returns the only part of t if it has just one, so that ShareHeaders recognises constant text.
+func unwrapSingle(t ast.Template) ast.Value {
+	if len(t) == 1 {
+		return t[0]
+	}
+	return t
+}
+
+// convertAuthorization returns the header's value, or nil if it has become bearer or basic_auth.
+func (c *Converter) convertAuthorization(s string) ast.Value {
+	at := secrets.HeaderPosition("Authorization")
+	scheme, token, hasScheme := strings.Cut(strings.TrimSpace(s), " ")
+	token = strings.TrimSpace(token)
+	decoded, err := base64.StdEncoding.DecodeString(token)
+	username, password, paired := strings.Cut(string(decoded), ":")
+	switch {
+	case !hasScheme || !plainWord.MatchString(scheme):
+		return c.secretFor(at, "authorization", s)
+	case strings.EqualFold(scheme, "Bearer"):
+		c.current.Bearer = c.secretFor(at, "token", token)
+	case strings.EqualFold(scheme, "Basic") && err == nil && paired:
+		c.setBasicAuth(username, password)
+	default:
+		return ast.Template{ast.Text(scheme + " "), c.secretFor(at, "authorization", token)}
+	}
+	return nil
+}
+
+// setBasicAuth treats the username as a secret too, since some APIs take their key there.
+func (c *Converter) setBasicAuth(username, password string) {
+	at := secrets.HeaderPosition("Authorization")
+	c.current.Username = c.secretFor(at, "username", username)
+	c.current.Password = c.secretFor(at, "password", password)
+}
+
+// analyticsCookie matches cookies that third-party scripts set, and that the target ignores.
+var analyticsCookie = regexp.MustCompile(
+	`^(_ga($|_|t)|_gid$|_gcl_|__utm|_fb[pc]$|_hj|_pk_|_cl[cs]k$|_uet|ajs_|amp_|mp_)`)
+
+// convertCookies returns the cookies that the client's jar will not supply, or nil if there are none.
+func (c *Converter) convertCookies(line string) ast.Value {
+	var own ast.Template
+	at := secrets.HeaderPosition("Cookie")
+	for cookie := range strings.SplitSeq(line, ";") {
+		name, content, paired := strings.Cut(strings.TrimSpace(cookie), "=")
+		switch setter := c.cookieSetters[name]; {
+		case setter != nil:
+			c.DependsOn = append(c.DependsOn, setter)
+		case analyticsCookie.MatchString(name):
+			c.Notef("Left out the cookies of analytics scripts.")
+		case paired:
+			secret := c.secretFor(at, "cookie_"+secrets.Replace(name, " "), content)
+			own = append(own, ast.Text("; "), ast.Text(name+"="), secret)
+		case name != "":
+			own = append(own, ast.Text("; "), c.secretFor(at, "cookie", name))
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	return own[1:]
+}
+
+// convertLink rewrites an Origin or a Referer to point at the target, which may check it.
+func (c *Converter) convertLink(at secrets.Position, s string) ast.Value {
+	l, err := httpmsg.ParseURL(s)
+	if err != nil {
+		return c.substituteInText(at, s)
+	}
+	origin := unwrapSingle(c.substituteInText(at, l.Origin()))
+	if variable, known := c.hostVariables[l.Host]; known {
+		origin = cmp.Or(variable, "var.base_url")
+	}
+	if l.Path == "/" && l.Query == "" && !strings.HasSuffix(s, "/") {
+		return origin
+	}
+	path := c.convertPath(l.Path)
+	if l.Query != "" {
+		path = append(path, ast.Text("?"), c.convertRawQuery(l.Path, l.Query))
+	}
+	return ast.Template{origin, ast.MapParts(path, httpmsg.EscapeTarget, ast.URLEncode)}
 }

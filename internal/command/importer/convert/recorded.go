@@ -17,30 +17,30 @@ import (
 // MaxRequests keeps an import within the 5,000 series that a run may have.
 const MaxRequests = 2000
 
-// Recorded is a request as it went over the wire.
+// Recorded is a request as it was sent, in a form common to HAR files and curl commands.
 type Recorded struct {
 	Method  string
 	URL     httpmsg.URL
-	Headers []httpmsg.Pair
-	// body is read by the Content-Type among the headers.
+	Headers httpmsg.Pairs
+	// Body holds the raw bytes. The Content-Type header says how to read them.
 	Body string
-	// parts or bodyFile stand in for a body that the input does not spell out.
+	// Parts or BodyFile replace Body where the input does not have the raw bytes.
 	Parts    []RecordedPart
 	BodyFile *importer.Attachment
-	// SizeConfirmed says that the body's size is known to be the one that was sent.
+	// SizeConfirmed means that the body is known to have the size that was sent.
 	SizeConfirmed bool
-	// Warnings are for the user to know about the body. Each goes on from the action's name.
+	// Warnings are notes about the body. Each continues a sentence that starts with the action's name.
 	Warnings  []string
 	Transport importer.Transport
-	// UsesCookieFile says that curl read or wrote a file of cookies.
+	// UsesCookieFile means that curl read or wrote a cookie file.
 	UsesCookieFile bool
-	// startsSession says that the reply handed out a token or a session cookie.
+	// StartsSession means that the response had a new token or session cookie.
 	StartsSession bool
 	// Response is the recorded response, if the input has one.
 	Response Response
 }
 
-// checkSize refuses what cannot fit in one configuration file, before the work of converting it.
+// CheckSize refuses requests that cannot fit in one configuration file, before time is spent on converting them.
 func CheckSize(all []Recorded) error {
 	if len(all) > MaxRequests {
 		return fmt.Errorf("%d requests to replay are over the limit of %d; import fewer", len(all), MaxRequests)
@@ -55,7 +55,7 @@ func CheckSize(all []Recorded) error {
 			size += len(p.Name) + min(len(p.Content), MaxInlineBody) + 1
 		}
 	}
-	// Shared headers, cookies and tokens are not written for each request.
+	// Allow twice the limit, since shared headers, cookies and tokens are only written once.
 	if size > 2*limit.SourceBytes {
 		return importer.ErrTooLarge
 	}
@@ -65,27 +65,28 @@ func CheckSize(all []Recorded) error {
 // Response is a recorded response.
 type Response struct {
 	Status      int
-	Headers     []httpmsg.Pair
-	Cookies     []httpmsg.Pair
+	Headers     httpmsg.Pairs
+	Cookies     httpmsg.Pairs
 	ContentType string
 	Body        string
 }
 
+// RecordedPart is one part of a recorded multipart form.
 type RecordedPart struct {
 	httpmsg.PartHeader
 	Content string
-	// file stands in for content.
+	// File replaces Content if it is set.
 	File *importer.Attachment
-	// Truncated says that the body ends inside this part.
+	// Truncated means that the body ends inside this part.
 	Truncated bool
 }
 
-// MarkMissing leaves the content to a file that the user must give.
+// MarkMissing replaces the content with a file that the user must supply.
 func (p *RecordedPart) MarkMissing(reason string) {
 	p.Content, p.File = "", &importer.Attachment{Name: cmp.Or(p.Filename, p.Name), Reason: reason}
 }
 
-// decodeMultipart returns the parts that it can read, and whether they are the whole form.
+// DecodeMultipart returns the parts that can be read, and whether they are the whole form.
 func DecodeMultipart(contentType, body string) (parts []RecordedPart, complete bool) {
 	_, parameters, _ := mime.ParseMediaType(contentType) // with no boundary, the reader fails
 	form := multipart.NewReader(strings.NewReader(body), parameters["boundary"])
@@ -93,20 +94,21 @@ func DecodeMultipart(contentType, body string) (parts []RecordedPart, complete b
 		p, err := form.NextRawPart()
 		if err != nil {
 			// The reader returns a bare EOF at the form's end, but also where the body stops inside a part's headers.
-			return parts, err == io.EOF && strings.Contains(body, "--"+parameters["boundary"]+"--") //nolint:errorlint // a wrapped EOF is a fault
+			atEOF := err == io.EOF //nolint:errorlint // a wrapped EOF means a malformed form
+			return parts, atEOF && strings.Contains(body, "--"+parameters["boundary"]+"--")
 		}
 		content, err := io.ReadAll(p)
-		parts = append(parts, RecordedPart{PartHeader: httpmsg.ParsePartHeader(p), Content: string(content), Truncated: err != nil})
+		part := RecordedPart{PartHeader: httpmsg.ParsePartHeader(p), Content: string(content), Truncated: err != nil}
+		parts = append(parts, part)
 		if err != nil {
 			return parts, false
 		}
 	}
 }
 
-// suspicion is what the request as a whole says about its fields.
+// suspicion returns the suspicion that applies to all fields of the request.
 func (r Recorded) suspicion() secrets.Suspicion {
-	action, _ := httpmsg.FindHeader(r.Headers, "SOAPAction")
-	if r.StartsSession || secrets.IsLoginPath(r.URL.Path) || secrets.IsLoginPath(action) {
+	if r.StartsSession || secrets.IsLoginPath(r.URL.Path) || secrets.IsLoginPath(r.Headers.Get("SOAPAction")) {
 		return secrets.InLogin
 	}
 	return secrets.Unsuspected

@@ -15,17 +15,17 @@ import (
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
-// scanResult are what a first look through all the requests finds.
+// scanResult is what the first pass over all requests collects.
 type scanResult struct {
-	// words are the runs of letters and digits in their values.
+	// words holds every run of letters and digits in the requests' values.
 	words map[string]bool
-	// credentials holds a name for each value that was sent as one.
+	// credentials maps each value that was sent as a credential to a name for its variable.
 	credentials map[string]string
-	// secretFinder finds those values inside others, also when they are escaped.
+	// secretFinder finds those values inside other text, also in URL-encoded form.
 	secretFinder secrets.Finder
 }
 
-// usage is a spot in one request.
+// usage is a position in one request.
 type usage struct {
 	request *importer.Request
 	secrets.Position
@@ -38,7 +38,7 @@ func (p usage) String() string {
 	return cmp.Or(p.Name, "a value") + " in action." + p.request.Name
 }
 
-// source says where a variable's value was.
+// source describes where a variable's value was found.
 func (p usage) source() string {
 	label := secrets.Replace(p.Label, secrets.Mask)
 	switch {
@@ -52,15 +52,15 @@ func (p usage) source() string {
 	return "a value in the body or URL of action." + p.request.Name
 }
 
-// substitute returns what to send in place of s, or nil to send s.
+// substitute returns the state, variable or template to send in place of s, or nil to send s unchanged.
 func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 	if s == "" || c.examples.Generated[s] {
 		return nil
 	}
 	c.recordWords(s)
-	secret := at.IsSecretByName(s) || c.examples.Secret[httpmsg.Pair{at.Label, s}]
+	secret := at.IsSecretByName(s) || c.examples.IsSecret(at.Label, s)
 	if h := c.correlator.findOrMarkSent(at, s, secret); h != nil {
-		if h == c.correlator.short[httpmsg.Pair{anyID, s}] && h.noun != at.Noun {
+		if h == c.correlator.short[roleValue{anyID, s}] && h.noun != at.Noun {
 			c.guessedIDs = append(c.guessedIDs, usage{c.current, at})
 		}
 		return ast.Cast(at.Kind, h.kind, c.stateFor(h, secret || secrets.KnownFormat(s) != ""))
@@ -68,8 +68,9 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 	if secret {
 		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, secrets.VariableName(at.Label), s))
 	}
+	// A password may be typed twice, and may be too short for secretFinder.
 	if name := c.credentials[s]; (strings.Contains(name, "pass") || secrets.HasPasswordTerm(name)) && !at.InPath {
-		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, name, s)) // typed twice, and perhaps too short for the finder
+		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, name, s))
 	}
 	if name := c.secretNameByContext(at, s); name != "" {
 		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, name, s))
@@ -86,7 +87,8 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 	return nil
 }
 
-// secretNameByContext returns a name for s if its place makes all of it a secret. Text with a reply's value in it must stay, to have state put in.
+// secretNameByContext returns a variable name if the position makes all of s a secret, or else "". Text that contains a
+// value from a response is exempt, since that value must become state.
 func (c *Converter) secretNameByContext(at secrets.Position, s string) string {
 	name := at.SecretName
 	if at.IsSecretByContext(s) && !c.examples.Enum[s] {
@@ -112,7 +114,7 @@ func (c *Converter) recordWords(s string) {
 	}
 }
 
-// secretFor returns the state or the variable that stands for a secret.
+// secretFor returns the state or the variable that replaces a known secret.
 func (c *Converter) secretFor(at secrets.Position, name, s string) ast.Value {
 	if s == "" {
 		return ast.Text("")
@@ -124,19 +126,21 @@ func (c *Converter) secretFor(at secrets.Position, name, s string) ast.Value {
 	return c.variableFor(at, name, s)
 }
 
+// variableFor returns the variable for the secret s, and declares it on first use.
 func (c *Converter) variableFor(at secrets.Position, name, s string) ast.Expr {
 	key := s
 	if (strings.HasPrefix(name, "cookie_") || c.isOpenAPI()) && c.secretVariables["\x00"+name] != "" {
-		key = "\x00" + name // a script has changed the cookie since, and examples differ for no reason
+		key = "\x00" + name // reuse it by name: scripts change cookies, and examples differ arbitrarily
 	} else if len(s) < secrets.MinTokenLength {
 		key = name + "\x00" + s // short values are equal by chance
 	}
 	if c.secretVariables[key] == "" {
 		description := "A credential, first sent by action." + c.current.Name + "."
-		c.secretVariables[key] = c.AddSecret(strings.TrimPrefix(name, "x_"), description, usage{c.current, at}.source())
+		source := usage{c.current, at}.source()
+		c.secretVariables[key] = c.AddSecret(strings.TrimPrefix(name, "x_"), description, source)
 	}
 	c.secretVariables["\x00"+name] = c.secretVariables[key]
-	// These may be a plain word, such as "checkout", that is no secret elsewhere.
+	// These may be an ordinary word, such as "checkout", that is not secret elsewhere.
 	mayBeWord := name == "username" || strings.HasPrefix(name, "cookie") || c.isOpenAPI() ||
 		at.Suspicion == secrets.InUnknownHeader && !secrets.IsCredentialName(name)
 	if c.credentials[s] == "" && (secrets.LooksLikeToken(s) || !mayBeWord) {
@@ -147,21 +151,23 @@ func (c *Converter) variableFor(at secrets.Position, name, s string) ast.Expr {
 	return c.secretVariables[key]
 }
 
-// span is a stretch of text, and what to send in its place.
+// span is a byte range of a text. replacement is only called if the span is used, since it declares variables or state.
 type span struct {
 	from, to    int
 	replacement func() ast.Value
 }
 
-// substituteInText replaces the tokens and credentials inside s, which is not empty or else gives no parts.
+// substituteInText replaces the response values and secrets inside s. An empty s gives an empty template.
 func (c *Converter) substituteInText(at secrets.Position, s string) ast.Template {
 	c.recordWords(s)
-	credentials := slices.DeleteFunc(c.credentialSpans(at, s), func(found span) bool { return c.wrapsResponseValue(s[found.from:found.to]) })
+	credentials := slices.DeleteFunc(c.credentialSpans(at, s), func(found span) bool {
+		return c.wrapsResponseValue(s[found.from:found.to])
+	})
 	spans := slices.Concat(c.stateSpans(s), credentials)
 	if at.InPath || len(s) < secrets.MinLikelyLength || secrets.IsOpaqueName(at.Name) {
 		return c.replaceSpans(at, s, spans)
 	}
-	// A guess must not take the place of state, or of a secret that is known exactly.
+	// Blank the certain spans, so that a guess cannot override state or a known secret.
 	unclaimed := []byte(s)
 	for _, claimed := range spans {
 		clear(unclaimed[claimed.from:claimed.to])
@@ -169,8 +175,8 @@ func (c *Converter) substituteInText(at secrets.Position, s string) ast.Template
 	return c.replaceSpans(at, s, append(spans, c.findingSpans(at, s, secrets.FindLikely(string(unclaimed)))...))
 }
 
-// wrapsResponseValue says whether s is a reply's value with harmless text around it, such as "order-" before an id.
-// The first look knows no replies, and so may have taken all of it for a secret.
+// wrapsResponseValue reports whether s is a response value with harmless text around it, as in "order-ID". The first
+// pass does not see responses, so it may have classified all of s as a secret.
 func (c *Converter) wrapsResponseValue(s string) bool {
 	for m := range c.correlator.finder.All(s) {
 		rest := s[:m.From] + s[m.To:]
@@ -181,7 +187,8 @@ func (c *Converter) wrapsResponseValue(s string) bool {
 	return false
 }
 
-// replaceSpans takes the first and longest of spans that overlap. What another has beyond it is a secret of its own.
+// replaceSpans applies the spans to s. Of overlapping ones, the first and longest wins, and whatever another covers
+// beyond it becomes a separate secret.
 func (c *Converter) replaceSpans(at secrets.Position, s string, spans []span) (t ast.Template) {
 	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Or(a.from-b.from, b.to-a.to) })
 	done := 0
@@ -196,7 +203,7 @@ func (c *Converter) replaceSpans(at secrets.Position, s string, spans []span) (t
 	return append(t, ast.Text(s[done:])).Flatten()
 }
 
-// hasCredential reports whether s contains a value that was sent as a credential, or that looks like one.
+// HasCredential reports whether s contains a value that was sent as a credential, or that looks like one.
 func (c *Converter) HasCredential(s string) bool {
 	return len(c.credentialSpans(secrets.Position{}, s)) > 0
 }
@@ -214,12 +221,128 @@ func (c *Converter) credentialSpans(at secrets.Position, s string) (spans []span
 	return append(spans, c.findingSpans(at, s, secrets.Find(s, at.Suspicion))...)
 }
 
-// findingSpans names a finding that has no name after its spot.
+// findingSpans converts findings to spans. A finding without a name is named after its position.
 func (c *Converter) findingSpans(at secrets.Position, s string, found []secrets.Finding) (spans []span) {
 	for _, f := range found {
 		if secret := s[f.From:f.To]; !c.examples.Generated[secret] {
-			spans = append(spans, span{f.From, f.To, func() ast.Value { return c.secretFor(at, cmp.Or(f.Name, secrets.VariableName(at.Label)), secret) }})
+			spans = append(spans, span{f.From, f.To, func() ast.Value {
+				return c.secretFor(at, cmp.Or(f.Name, secrets.VariableName(at.Label)), secret)
+			}})
 		}
 	}
 	return spans
+}
+
+// Examples is what an OpenAPI document's schemas say about its example values. It is zero for a recording.
+type Examples struct {
+	// Generated holds the values that the importer made up, and Enum those from an enum or a const.
+	Generated, Enum map[string]bool
+	secret          map[httpmsg.Pair]bool
+}
+
+// NewExamples returns an Examples that is ready to be filled.
+func NewExamples() Examples {
+	generated := map[string]bool{"string": true} // what OpenAPI generators write when they have no example
+	return Examples{Generated: generated, Enum: map[string]bool{}, secret: map[httpmsg.Pair]bool{}}
+}
+
+// MarkSecret records that a value is secret in the named field. The name is "" for a path segment or a whole body.
+func (e Examples) MarkSecret(name, value string) {
+	e.secret[httpmsg.Pair{Name: name, Value: value}] = true
+}
+
+// IsSecret reports whether MarkSecret was called with this name and value.
+func (e Examples) IsSecret(name, value string) bool {
+	return e.secret[httpmsg.Pair{Name: name, Value: value}]
+}
+
+func (c *Converter) isOpenAPI() bool { return c.examples.Generated != nil }
+
+// ReplaceExampleSecrets replaces with variables the secrets among the example values in d's requests.
+func ReplaceExampleSecrets(d *importer.Draft, examples Examples) {
+	c := newConverter(d, "", examples, func(first *Converter) {
+		for _, r := range d.Requests {
+			first.convertExamples(new(*r))
+		}
+	})
+	for _, r := range d.Requests {
+		c.convertExamples(r)
+	}
+}
+
+// convertExamples assigns r's own fields and never changes what they point to, so r may be a shallow copy.
+func (c *Converter) convertExamples(r *importer.Request) {
+	c.current = r
+	path, query, _ := strings.Cut(ast.ToString(r.Path[0]), "?")
+	suspicion := secrets.Unsuspected
+	if secrets.IsLoginPath(path) || secrets.IsLoginName(r.Name) {
+		suspicion = secrets.InLogin
+	}
+	r.Path = c.convertPath(path)
+	if query != "" {
+		r.Path = append(r.Path, ast.Text("?"), c.convertRawQuery(path, query))
+	}
+	r.Query = c.convertExampleFields(r.Query, secrets.QuerySuspicion(path, scalarFields(r.Query)))
+	r.Form = c.convertExampleFields(r.Form, max(suspicion, secrets.FieldSuspicion(scalarFields(r.Form))))
+	r.Headers = c.convertExampleHeaders(r.Headers)
+	r.Multipart = c.convertExampleParts(r.Multipart, suspicion)
+	if r.JSON != nil {
+		r.JSON = c.convertJSON(secrets.FieldPosition("", suspicion), r.JSON)
+	}
+	if body := ast.ToString(r.Body); body != "" {
+		r.Body = c.convertTextBody(body, suspicion)
+	}
+}
+
+func (c *Converter) convertExample(at secrets.Position, v ast.Value) ast.Value {
+	switch v := v.(type) {
+	case ast.Delimited:
+		return v.Map(func(item ast.Value) ast.Value { return c.convertExample(at, item) })
+	case ast.Text, ast.Literal:
+		if changed := c.substitute(at, ast.ToString(v)); changed != nil {
+			return changed
+		}
+	}
+	return v
+}
+
+func (c *Converter) convertExampleFields(fields ast.Object, suspicion secrets.Suspicion) ast.Object {
+	hidden := slices.Clone(fields)
+	for i, f := range fields {
+		hidden[i].Value = c.convertExample(secrets.FieldPosition(f.Name, suspicion), f.Value)
+	}
+	return hidden
+}
+
+func (c *Converter) convertExampleHeaders(headers ast.Object) (hidden ast.Object) {
+	for _, h := range headers {
+		if cookie, ok := h.Value.(ast.Template); ok {
+			name := strings.TrimSuffix(ast.ToString(cookie[0]), "=")
+			value := c.convertExample(secrets.FieldPosition(name, secrets.InUnknownHeader), cookie[1])
+			h.Value = ast.Template{cookie[0], escapeCookie(value)}
+		}
+		hidden.Add(h.Name, c.convertExample(secrets.HeaderPosition(h.Name), h.Value))
+	}
+	return hidden
+}
+
+func (c *Converter) convertExampleParts(parts []importer.Part, suspicion secrets.Suspicion) []importer.Part {
+	var fields httpmsg.Pairs
+	for _, p := range parts {
+		fields.Add(p.Name, ast.ToString(p.Content))
+	}
+	suspicion = max(suspicion, secrets.FieldSuspicion(fields))
+	parts = slices.Clone(parts)
+	for i, p := range parts {
+		parts[i].Content = c.convertExample(secrets.FieldPosition(p.Name, suspicion), p.Content)
+	}
+	return parts
+}
+
+// escapeCookie escapes the characters that RFC 6265 forbids in a cookie's value.
+func escapeCookie(v ast.Value) ast.Value {
+	if array, ok := v.(ast.Delimited); ok {
+		return array.Map(escapeCookie)
+	}
+	return ast.MapParts(v, func(s string) string { return httpmsg.EscapeBytes(s, `",;\`) }, nil)
 }

@@ -1,3 +1,4 @@
+// Package curl imports curl commands. It never runs them, and reads none of the files that they name.
 package curl
 
 import (
@@ -14,22 +15,22 @@ import (
 )
 
 const (
-	// MaxBytes is the limit on the text of curl commands.
+	// MaxBytes is the size limit for the text of the commands.
 	MaxBytes = 8 << 20
-	// maxURLs bounds a command, each of whose URLs gets a copy of its headers and data.
+	// maxURLs limits the URLs in one command, each of which gets a copy of the headers and data.
 	maxURLs = 20
 )
 
-// Exists says whether a file that a command names is there to be sent.
+// Exists reports whether a file that a command names exists.
 type Exists func(name string) bool
 
 var (
 	curlProgram = regexp.MustCompile(`(?i)(^|[/\\])curl(\.exe)?$`)
-	// lineEnds are the file's: a browser escapes those in a body.
+	// lineEnds normalises the input's line breaks. It cannot alter a body, in which browsers escape them.
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
-// Import makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
+// Import returns a configuration with one step for each request. The commands may be quoted for sh or cmd.exe.
 func Import(data []byte, exists Exists) (_ importer.Result, err error) {
 	defer secrets.RedactError(&err)
 	data, err = importer.DecodeText(data)
@@ -44,18 +45,19 @@ func Import(data []byte, exists Exists) (_ importer.Result, err error) {
 		return importer.Result{}, err
 	}
 	for i, words := range commands {
-		if len(words) > 0 && words[0] == "$" { // a manual's prompt
+		if len(words) > 0 && words[0] == "$" { // a shell prompt, copied from documentation
 			words = words[1:]
 		}
 		if len(words) == 0 || !curlProgram.MatchString(words[0]) {
-			return importer.Result{}, fmt.Errorf("command %d does not start with curl. Copy requests as cURL, not as PowerShell or fetch; quote a URL that holds &; and end a line that goes on with \\", i+1)
+			return importer.Result{}, fmt.Errorf("command %d does not start with curl. Copy requests as cURL, not as "+
+				"PowerShell or fetch; quote a URL that contains &; and end a continued line with \\", i+1)
 		}
 		commands[i] = words[1:]
 	}
 	return importCommands(d, commands, exists)
 }
 
-// ImportArguments is Curl for one command that a shell has split already. Its first word may be curl.
+// ImportArguments is Import for one command that a shell has already split. The first word may be "curl".
 func ImportArguments(words []string, exists Exists) (_ importer.Result, err error) {
 	defer secrets.RedactError(&err)
 	if len(words) > 0 && !strings.Contains(words[0], "://") && curlProgram.MatchString(words[0]) {
@@ -87,20 +89,21 @@ func importCommands(d *importer.Draft, commands [][]string, exists Exists) (impo
 	c := convert.New(d, all[0].URL, all)
 	for _, from := range all {
 		r := c.Convert(from)
-		d.Steps = append(d.Steps, importer.Step{Name: d.UniqueName("step", strings.TrimPrefix(r.Name, "get_")), Do: [][]*importer.Request{{r}}})
+		name := d.UniqueName("step", strings.TrimPrefix(r.Name, "get_"))
+		d.Steps = append(d.Steps, importer.Step{Name: name, Do: [][]*importer.Request{{r}}})
 	}
 	return c.Finish()
 }
 
-// command is what one command's options have asked for.
+// command holds the parsed options of one curl command.
 type command struct {
 	*importer.Draft
 	exists Exists
 
 	urls, data, query []string
-	headers           []httpmsg.Pair
-	// implied are headers that options stand for. One in headers wins, and removed takes it away.
-	implied                            []httpmsg.Pair
+	headers           httpmsg.Pairs
+	// implied are the headers set by options such as -A. An explicit header overrides one, and removed deletes it.
+	implied                            httpmsg.Pairs
 	removed                            []string
 	method                             string
 	parts                              []convert.RecordedPart
@@ -119,14 +122,16 @@ func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
 	}
 	for _, address := range c.urls {
 		if typographicStart.MatchString(address) {
-			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; type it again as " or ' or -`)
+			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; ` +
+				`type it again as " or ' or -`)
 		}
 		l, err := c.parseURL(address)
 		if errors.Is(err, httpmsg.ErrNotHTTP) && otherScheme.MatchString(address) {
 			c.Notef("Left out what is not HTTP, such as data: and ws: URLs.")
 			continue
 		} else if err != nil {
-			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a placeholder, such as {{host}}, write any name there")
+			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a " +
+				"placeholder, such as {{host}}, write any name there")
 		}
 		sent = append(sent, c.buildRequest(l))
 	}
@@ -152,7 +157,7 @@ func (c *command) validate() error {
 var (
 	otherScheme      = regexp.MustCompile(`(?i)^(data:|blob:|about:|([a-gi-z][a-z0-9+.-]*)://)`)
 	typographicStart = regexp.MustCompile(`^[“”„‘’–—]`)
-	// shellVariableInHost matches a shell's variable before the path. Without its braces, it passes for a host's name.
+	// shellVariableInHost matches ${NAME} before the path. Without its braces, it parses as a host name.
 	shellVariableInHost = regexp.MustCompile(`^((?:\w+://)?[^/]*?\$)\{(\w+)\}`)
 	globEscapes         = strings.NewReplacer(`\[`, "[", `\]`, "]", `\{`, "{", `\}`, "}")
 	glob                = regexp.MustCompile(`(^|[^\\])(\[\w+-\w+(:\d+)?\]|\{[^{}"]*,[^{}"]*\})`)
@@ -174,20 +179,25 @@ func (c *command) parseURL(address string) (httpmsg.URL, error) {
 
 func (c *command) buildRequest(l httpmsg.URL) convert.Recorded {
 	r := convert.Recorded{Method: "GET", URL: l, Parts: c.parts, BodyFile: c.file, Headers: slices.Clone(c.headers)}
-	r.Transport, r.UsesCookieFile = importer.Transport{Insecure: c.insecure, NoRedirects: !c.followRedirects}, c.cookieFile
-	implied, query, joint := slices.Clone(c.implied), c.query, "&"
+	r.Transport = importer.Transport{Insecure: c.insecure, NoRedirects: !c.followRedirects}
+	r.UsesCookieFile = c.cookieFile
+	implied, query, separator := slices.Clone(c.implied), c.query, "&"
 	if c.jsonData {
-		implied, joint = append(implied, httpmsg.Pair{"Content-Type", httpmsg.JSONType}, httpmsg.Pair{"Accept", httpmsg.JSONType}), ""
+		implied.Add("Content-Type", httpmsg.JSONType)
+		implied.Add("Accept", httpmsg.JSONType)
+		separator = ""
 	}
 	switch {
 	case c.get:
 		query = slices.Concat(c.data, query)
 	case c.upload:
-		if r.Method = "PUT"; strings.HasSuffix(l.Path, "/") {
+		r.Method = "PUT"
+		if strings.HasSuffix(l.Path, "/") {
 			r.URL.Path += httpmsg.EscapeSegment(httpmsg.BaseName(c.file.Name))
 		}
 	case c.hasData:
-		r.Method, r.Body, implied = "POST", strings.Join(c.data, joint), append(implied, httpmsg.Pair{"Content-Type", httpmsg.FormType})
+		r.Method, r.Body = "POST", strings.Join(c.data, separator)
+		implied.Add("Content-Type", httpmsg.FormType)
 	case c.parts != nil:
 		r.Method = "POST"
 	}
@@ -197,26 +207,26 @@ func (c *command) buildRequest(l httpmsg.URL) convert.Recorded {
 		r.Method = "HEAD"
 	}
 	r.URL.Query = strings.Trim(strings.Join(append([]string{l.Query}, query...), "&"), "&")
-	for _, h := range append(implied, httpmsg.Pair{"Accept", "*/*"}) {
-		if _, given := httpmsg.FindHeader(r.Headers, h.Name); !given && !slices.Contains(c.removed, strings.ToLower(h.Name)) {
+	for _, h := range append(implied, httpmsg.Pair{Name: "Accept", Value: "*/*"}) {
+		if !r.Headers.Has(h.Name) && !slices.Contains(c.removed, strings.ToLower(h.Name)) {
 			r.Headers = append(r.Headers, h)
 		}
 	}
-	// Safari names the URL's own host, which must not outlast a change of base_url.
+	// Safari adds a Host header, which would be wrong once base_url changes.
 	r.Headers = slices.DeleteFunc(r.Headers, func(h httpmsg.Pair) bool {
 		return strings.EqualFold(h.Name, "Host") && strings.EqualFold(h.Value, l.Host)
 	})
 	return r
 }
 
-// hostOptions is what the commands for one host ask for between them.
+// hostOptions combines the options of all commands for one host.
 type hostOptions struct {
 	insecure, verified, redirects, noRedirects bool
-	// UsesCookieFile says that a command keeps cookies for the others.
+	// cookieFile means that some command shares cookies with the others through a file.
 	cookieFile bool
 }
 
-// settleTransports keeps each command's -k and -L to itself, unless the commands for a host must agree.
+// resolveTransports keeps -k and -L for each command, except where all commands for a host must agree.
 func resolveTransports(d *importer.Draft, all []convert.Recorded) {
 	var hosts []string
 	options := map[string]hostOptions{}
@@ -248,14 +258,18 @@ func resolveTransports(d *importer.Draft, all []convert.Recorded) {
 func noteTransport(d *importer.Draft, host string, o hostOptions) {
 	switch {
 	case o.insecure && o.verified:
-		d.Notef("Left out -k for %s, since only some of its commands have it. Its certificate is checked for all of them.", host)
+		d.Notef("Left out -k for %s, since only some of its commands have it. Its certificate is checked for all of them.",
+			host)
 	case o.insecure:
-		d.Notef("The certificate of %s is not checked, because of -k. Its provider block is insecure, and reaches only the hosts that had -k.", host)
+		d.Notef("The certificate of %s is not checked, because of -k. "+
+			"Its provider block is insecure, and reaches only the hosts that had -k.", host)
 	}
 	switch mixed := o.redirects && o.noRedirects; {
 	case mixed && o.cookieFile:
-		d.Notef("Only some commands for %s have -L. All of them follow redirects, since they share cookies and so need one provider block.", host)
+		d.Notef("Only some commands for %s have -L. "+
+			"All of them follow redirects, since they share cookies and so need one provider block.", host)
 	case mixed:
-		d.Notef("Only some commands for %s have -L. Those use another provider block than the rest, and the blocks share no cookies.", host)
+		d.Notef("Only some commands for %s have -L. "+
+			"Those use another provider block than the rest, and the blocks share no cookies.", host)
 	}
 }

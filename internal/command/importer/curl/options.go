@@ -22,70 +22,75 @@ type option struct {
 	apply      func(c *command, value string) error
 }
 
-// options holds each option under all of its names.
+// options holds each supported option under all of its names.
 var options = func() map[string]option {
 	all := map[string]option{}
-	valued := func(names string, apply func(*command, string) error) {
+	addValued := func(names string, apply func(*command, string) error) {
 		for name := range strings.FieldsSeq(names) {
 			all[name] = option{true, apply}
 		}
 	}
-	flag := func(names string, apply func(*command)) {
+	addFlag := func(names string, apply func(*command)) {
 		for name := range strings.FieldsSeq(names) {
 			all[name] = option{false, func(c *command, _ string) error { apply(c); return nil }}
 		}
 	}
-	implies := func(names, header, prefix string) {
-		valued(names, func(c *command, v string) error {
+	addHeaderOption := func(names, header, prefix string) {
+		addValued(names, func(c *command, v string) error {
 			return c.setImpliedHeader(header, prefix+strings.TrimSuffix(v, ";auto"))
 		})
 	}
-	valued("--url", func(c *command, v string) error { c.urls = append(c.urls, v); return nil })
-	valued("--url-query", (*command).addQuery)
-	valued("-X --request", func(c *command, v string) error { c.method = strings.ToUpper(v); return nil })
-	valued("-H --header", (*command).addHeader)
-	valued("-b --cookie", (*command).addCookies)
-	valued("-c --cookie-jar", func(c *command, _ string) error { c.cookieFile = true; return nil })
-	valued("-u --user", (*command).addUser)
-	valued("-d --data --data-ascii --data-binary", (*command).addData)
-	valued("--data-raw", (*command).addRawData)
-	valued("--data-urlencode", (*command).addEscapedData)
-	valued("--json", func(c *command, v string) error { c.jsonData = true; return c.addData(v) })
-	valued("-T --upload-file", func(c *command, v string) error { c.upload = true; return c.setBodyFile(v) })
-	valued("-F --form", (*command).addPart)
-	valued("--form-string", (*command).addTextPart)
-	implies("-A --user-agent", "User-Agent", "")
-	implies("-e --referer", "Referer", "")
-	implies("-r --range", "Range", "bytes=")
-	implies("--oauth2-bearer", "Authorization", "Bearer ")
-	flag("-G --get", func(c *command) { c.get = true })
-	flag("-I --head", func(c *command) { c.head = true })
-	flag("-L --location --location-trusted", func(c *command) { c.followRedirects = true })
-	flag("-g --globoff", func(c *command) { c.globbingOff = true })
-	flag("-k --insecure", func(c *command) { c.insecure = true })
+	addValued("--url", func(c *command, v string) error { c.urls = append(c.urls, v); return nil })
+	addValued("--url-query", (*command).addQuery)
+	addValued("-X --request", func(c *command, v string) error { c.method = strings.ToUpper(v); return nil })
+	addValued("-H --header", (*command).addHeader)
+	addValued("-b --cookie", (*command).addCookies)
+	addValued("-c --cookie-jar", func(c *command, _ string) error { c.cookieFile = true; return nil })
+	addValued("-u --user", (*command).addUser)
+	addValued("-d --data --data-ascii --data-binary", (*command).addData)
+	addValued("--data-raw", (*command).addRawData)
+	addValued("--data-urlencode", (*command).addEscapedData)
+	addValued("--json", func(c *command, v string) error { c.jsonData = true; return c.addData(v) })
+	addValued("-T --upload-file", func(c *command, v string) error { c.upload = true; return c.setBodyFile(v) })
+	addValued("-F --form", (*command).addPart)
+	addValued("--form-string", (*command).addTextPart)
+	addHeaderOption("-A --user-agent", "User-Agent", "")
+	addHeaderOption("-e --referer", "Referer", "")
+	addHeaderOption("-r --range", "Range", "bytes=")
+	addHeaderOption("--oauth2-bearer", "Authorization", "Bearer ")
+	addFlag("-G --get", func(c *command) { c.get = true })
+	addFlag("-I --head", func(c *command) { c.head = true })
+	addFlag("-L --location --location-trusted", func(c *command) { c.followRedirects = true })
+	addFlag("-g --globoff", func(c *command) { c.globbingOff = true })
+	addFlag("-k --insecure", func(c *command) { c.insecure = true })
 
-	// These are about curl's own output, or ask for what simload does anyway.
-	flag(`-s --silent -S --show-error -v --verbose -i --include --show-headers -f --fail --fail-with-body -# --progress-bar
-		--no-progress-meter -N --no-buffer -O --remote-name -J --remote-header-name -q --disable --compressed --basic --http1.1 --path-as-is`, func(*command) {})
-	valued("-o --output -w --write-out -D --dump-header --stderr --trace --trace-ascii", func(*command, string) error { return nil })
+	// These only affect curl's own output, or ask for what simload does anyway.
+	addFlag(`-s --silent -S --show-error -v --verbose -i --include --show-headers -f --fail --fail-with-body
+		-# --progress-bar --no-progress-meter -N --no-buffer -O --remote-name -J --remote-header-name -q --disable
+		--compressed --basic --http1.1 --path-as-is`, func(*command) {})
+	addValued("-o --output -w --write-out -D --dump-header --stderr --trace --trace-ascii",
+		func(*command, string) error { return nil })
 
 	const connection = "Left out curl's %s. Connections, TLS, timeouts and retries are set on the provider or the action."
-	for name := range strings.FieldsSeq("-0 --http1.0 --http2 --http2-prior-knowledge --http3 -4 --ipv4 -6 --ipv6 --tlsv1.2 --tlsv1.3 --no-keepalive --ssl-no-revoke") {
-		flag(name, func(c *command) { c.Notef(connection, name) })
+	for name := range strings.FieldsSeq(`-0 --http1.0 --http2 --http2-prior-knowledge --http3 -4 --ipv4 -6 --ipv6
+		--tlsv1.2 --tlsv1.3 --no-keepalive --ssl-no-revoke`) {
+		addFlag(name, func(c *command) { c.Notef(connection, name) })
 	}
-	for name := range strings.FieldsSeq(`-m --max-time --connect-timeout --retry --retry-delay --retry-max-time --max-redirs --limit-rate
-		-x --proxy -U --proxy-user --noproxy --resolve --connect-to --cacert --capath -E --cert --key`) {
-		valued(name, func(c *command, _ string) error { c.Notef(connection, name); return nil })
+	for name := range strings.FieldsSeq(`-m --max-time --connect-timeout --retry --retry-delay --retry-max-time
+		--max-redirs --limit-rate -x --proxy -U --proxy-user --noproxy --resolve --connect-to --cacert --capath
+		-E --cert --key`) {
+		addValued(name, func(c *command, _ string) error { c.Notef(connection, name); return nil })
 	}
 	for name := range strings.FieldsSeq("--digest --ntlm --negotiate --anyauth --aws-sigv4") {
 		all[name] = option{false, func(*command, string) error {
-			return fmt.Errorf("the option %q cannot be imported: simload authenticates with a fixed header, such as basic or bearer", name)
+			return fmt.Errorf(
+				"the option %q cannot be imported: simload authenticates with a fixed header, such as basic or bearer", name)
 		}}
 	}
 	return all
 }()
 
-// parseOptions reads words as curl does: short options may be joined, and may have their value attached.
+// parseOptions parses words as curl does: short options may be combined, and may have their value attached.
 func (c *command) parseOptions(words []string) error {
 	for len(words) > 0 {
 		word := words[0]
@@ -105,11 +110,12 @@ func (c *command) parseOptions(words []string) error {
 	return nil
 }
 
-// parseOption applies the options in one word, and returns the words that are left.
+// parseOption applies the options in one word, and returns the remaining words.
 func (c *command) parseOption(word string, rest []string) ([]string, error) {
 	for letters := word[1:]; letters != ""; {
 		name, value, attached := "-"+letters[:1], letters[1:], len(letters) > 1
-		if letters = value; word[1] == '-' {
+		letters = value
+		if word[1] == '-' {
 			name, value, attached = strings.Cut(word, "=")
 			letters = ""
 		}
@@ -139,11 +145,12 @@ func suggestOption(option string) string {
 }
 
 func (c *command) setImpliedHeader(name, value string) error {
-	c.implied = append(slices.DeleteFunc(c.implied, func(h httpmsg.Pair) bool { return h.Name == name }), httpmsg.Pair{name, value})
+	c.implied.Delete(name)
+	c.implied.Add(name, value)
 	return nil
 }
 
-// addHeader takes "Name: value", "Name;" for an empty header, and "Name:" for none.
+// addHeader takes "Name: value", "Name;" for an empty header, or "Name:" to remove a header.
 func (c *command) addHeader(line string) error {
 	if strings.HasPrefix(line, "@") {
 		return errors.New("headers in a file (-H @FILE) cannot be imported, as no file is read; give each with its own -H")
@@ -151,18 +158,18 @@ func (c *command) addHeader(line string) error {
 	switch name, value, paired := strings.Cut(line, ":"); {
 	case name == "": // a pseudo-header of HTTP/2
 	case !paired && strings.HasSuffix(name, ";"):
-		c.headers = append(c.headers, httpmsg.Pair{strings.TrimSuffix(name, ";"), ""})
+		c.headers.Add(strings.TrimSuffix(name, ";"), "")
 	case strings.TrimSpace(value) == "":
 		c.removed = append(c.removed, strings.ToLower(name))
 	default:
-		c.headers = append(c.headers, httpmsg.Pair{name, strings.TrimSpace(value)})
+		c.headers.Add(name, strings.TrimSpace(value))
 	}
 	return nil
 }
 
 func (c *command) addCookies(cookies string) error {
 	if strings.Contains(cookies, "=") {
-		c.headers = append(c.headers, httpmsg.Pair{"Cookie", cookies})
+		c.headers.Add("Cookie", cookies)
 	} else if cookies != "" {
 		c.cookieFile = true
 		c.Notef("Left out the cookies in a file. Each client starts with none, and keeps those that it is given.")
@@ -172,7 +179,7 @@ func (c *command) addCookies(cookies string) error {
 
 func (c *command) addUser(login string) error {
 	if !strings.Contains(login, ":") {
-		login += ":?" // curl would ask for the password, and so will its variable
+		login += ":?" // curl would prompt for the password, so give it a variable
 	}
 	return c.setImpliedHeader("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
 }
@@ -201,7 +208,8 @@ func (c *command) addData(data string) error {
 }
 
 func (c *command) addRawData(data string) error {
-	c.data, c.hasData = append(c.data, data), true
+	c.hasData = true
+	c.data = append(c.data, data)
 	return nil
 }
 
@@ -210,7 +218,8 @@ func escapeField(field string) (string, error) {
 	name, value, paired := strings.Cut(field, "=")
 	switch {
 	case !paired && strings.Contains(field, "@"):
-		return "", errors.New("a field that is escaped from a file (NAME@FILE) cannot be imported, as no file is read; write NAME=VALUE")
+		return "", errors.New(
+			"a field that is escaped from a file (NAME@FILE) cannot be imported, as no file is read; write NAME=VALUE")
 	case !paired || name == "":
 		return url.QueryEscape(cmp.Or(value, name)), nil
 	}
@@ -235,13 +244,14 @@ var errFormField = errors.New("a form's field (-F) is written as NAME=VALUE or N
 
 func (c *command) addTextPart(field string) error {
 	name, content, paired := strings.Cut(field, "=")
-	if c.parts = append(c.parts, convert.RecordedPart{PartHeader: httpmsg.PartHeader{Name: name}, Content: content}); !paired {
+	c.parts = append(c.parts, convert.RecordedPart{PartHeader: httpmsg.PartHeader{Name: name}, Content: content})
+	if !paired {
 		return errFormField
 	}
 	return nil
 }
 
-// uploadTypes are those that curl gives a file by its ending.
+// uploadTypes are the content types that curl derives from a file's extension.
 var uploadTypes = map[string]string{
 	".gif": "image/gif", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".png": "image/png", ".svg": "image/svg+xml",
 	".txt": "text/plain", ".htm": "text/html", ".html": "text/html", ".pdf": "application/pdf", ".xml": "application/xml",
@@ -257,17 +267,20 @@ func (c *command) addPart(field string) error {
 	if strings.HasPrefix(rest, "@") || strings.HasPrefix(rest, "<") {
 		source, rest = rest[:1], rest[1:]
 	}
-	if p.Content, rest = cutFormValue(rest); source != "" {
+	p.Content, rest = cutFormValue(rest)
+	if source != "" {
 		p.File = c.newAttachment(p.Content)
 	}
 	if source == "@" {
-		p.Filename, p.ContentType = httpmsg.BaseName(p.Content), uploadTypes[strings.ToLower(path.Ext(p.Content))]
+		p.Filename = httpmsg.BaseName(p.Content)
+		p.ContentType = uploadTypes[strings.ToLower(path.Ext(p.Content))]
 	}
 	for rest != "" {
 		key, after, _ := strings.Cut(rest, "=")
 		var value string
 		value, rest = cutFormValue(after)
-		switch key = strings.TrimSpace(key); key {
+		key = strings.TrimSpace(key)
+		switch key {
 		case "type":
 			p.ContentType = value
 		case "charset":
@@ -284,7 +297,7 @@ func (c *command) addPart(field string) error {
 	return nil
 }
 
-// cutFormValue cuts a value, which may be quoted, from what follows its semicolon.
+// cutFormValue splits s after its first value, which may be quoted, and drops the semicolon that follows.
 func cutFormValue(s string) (word, rest string) {
 	if strings.HasPrefix(s, `"`) {
 		var b strings.Builder

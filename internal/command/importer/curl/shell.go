@@ -16,7 +16,7 @@ import (
 	"github.com/simload/simload/internal/command/importer"
 )
 
-// posixScript splits a POSIX shell's text into commands and words. It runs and looks up nothing.
+// posixScript splits a POSIX shell script into commands and words. It runs nothing and expands no variable.
 type posixScript struct {
 	*importer.Draft
 	text     string
@@ -26,8 +26,10 @@ type posixScript struct {
 func splitPOSIX(d *importer.Draft, text string) ([][]string, error) {
 	text = paddedBackslash.ReplaceAllString(text, " \\\n")
 	file, err := syntax.NewParser().Parse(depthLimitedReader{strings.NewReader(text)}, "")
-	if fault, ok := errors.AsType[syntax.ParseError](err); ok && strings.HasPrefix(text[min(int(fault.Pos.Offset()), len(text)):], ">") {
-		return nil, fmt.Errorf("a shell could not read this: %w; if that ends a placeholder such as <id>, write a value in its place", err)
+	parseErr, ok := errors.AsType[syntax.ParseError](err)
+	if ok && strings.HasPrefix(text[min(int(parseErr.Pos.Offset()), len(text)):], ">") {
+		return nil, fmt.Errorf(
+			"a shell could not read this: %w; if that ends a placeholder such as <id>, write a value in its place", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("a shell could not read this: %w", err)
 	}
@@ -47,11 +49,11 @@ func splitPOSIX(d *importer.Draft, text string) ([][]string, error) {
 
 func isAssignment(statement *syntax.Stmt) bool {
 	_, exported := statement.Cmd.(*syntax.DeclClause)
-	call, plain := statement.Cmd.(*syntax.CallExpr)
-	return exported || plain && len(call.Args) == 0
+	command, isCall := statement.Cmd.(*syntax.CallExpr)
+	return exported || isCall && len(command.Args) == 0
 }
 
-// placeholder is a manual's <name>, which a shell takes for two redirections that cut the command short.
+// placeholder matches a <name> from documentation, which a shell parses as two redirections.
 var placeholder = regexp.MustCompile(`^<\w[\w .-]{0,40}\b>`)
 
 func checkPlaceholders(text string, redirections []*syntax.Redirect) error {
@@ -63,7 +65,7 @@ func checkPlaceholders(text string, redirections []*syntax.Redirect) error {
 	return nil
 }
 
-// depthLimitedReader stops the parser, which recurses with no limit of its own, before its stack overflows.
+// depthLimitedReader fails before the shell parser, which has no recursion limit, overflows the stack.
 type depthLimitedReader struct{ io.Reader }
 
 func (s depthLimitedReader) Read(p []byte) (int, error) {
@@ -138,21 +140,24 @@ func (s *posixScript) unquotePart(part syntax.WordPart, quoted bool) (string, er
 		s.Notef("Shell variables are not expanded: outside a credential, one is kept as text.")
 		return s.text[min(part.Pos().Offset(), part.End().Offset()):min(int(part.End().Offset()), len(s.text))], nil
 	}
-	return "", fmt.Errorf("line %d has the shell work something out, and an import runs nothing; write the value in its place", part.Pos().Line())
+	return "", fmt.Errorf("line %d needs the shell to compute a value, and an import runs nothing; write the value in "+
+		"its place", part.Pos().Line())
 }
 
-// checkTypography refuses what web pages and word processors put in place of a shell's spaces and quotes, outside real quotes.
+// checkTypography refuses the unquoted special spaces and quotes that web pages and word processors insert.
 func checkTypography(word *syntax.Lit) error {
 	switch {
 	case strings.ContainsAny(word.Value, "\u00a0\u202f\u200b"):
-		return fmt.Errorf("line %d has a no-break or zero-width space, which a shell takes for a letter; type an ordinary space in its place", word.Pos().Line())
+		return fmt.Errorf("line %d has a no-break or zero-width space, which a shell takes for a letter; type an ordinary "+
+			"space in its place", word.Pos().Line())
 	case strings.ContainsAny(word.Value, "“”„‘"):
-		return fmt.Errorf(`line %d has a typographic quote, which a shell takes for a letter; type it again as " or '`, word.Pos().Line())
+		return fmt.Errorf(`line %d has a typographic quote, which a shell takes for a letter; type it again as " or '`,
+			word.Pos().Line())
 	}
 	return nil
 }
 
-// joinSurrogates mends a character that a browser has escaped in two halves.
+// joinSurrogates decodes a character that a browser has escaped as a surrogate pair.
 func joinSurrogates(escapes string) string {
 	if escapes == `\\` {
 		return escapes
@@ -162,20 +167,20 @@ func joinSurrogates(escapes string) string {
 	return string(utf16.DecodeRune(rune(high), rune(low)))
 }
 
-// cmdExePattern matches a command for Windows' cmd.exe: a caret opens a word or continues a line before any single quote.
+// cmdExePattern recognises quoting for cmd.exe: before any single quote, a caret starts a word or continues a line.
 var cmdExePattern = regexp.MustCompile(`^[^']*?\s\^("| *\n)`)
 
-// Pasting can leave spaces after the sign that continues a line.
+// Pasting can leave spaces after the character that continues a line.
 var (
 	paddedCaret     = regexp.MustCompile(`\^ *\n(?: *(\n))?`)
 	paddedBackslash = regexp.MustCompile(` \\ +\n`)
 )
 
-// cmdToken is an escaped line break, a continued line, an escaped backslash or quote, a doubled quote, or one character.
+// cmdToken matches an escaped line break, a continued line, an escaped or doubled quote or backslash, or one character.
 var cmdToken = regexp.MustCompile(`(?s)^(?:\^\n\n|\^\n|\^?\\\^?[\\"$` + "`" + `]|""|\^.|.)`)
 
-// splitCmdExe undoes what browsers do to quote for cmd.exe. It gives what they meant,
-// also where cmd.exe and the C runtime would between them double a backslash.
+// splitCmdExe reverses the quoting that browsers apply for cmd.exe. It returns what the browser meant, even where
+// cmd.exe and the C runtime together would double a backslash.
 func splitCmdExe(text string) [][]string {
 	var s cmdScript
 	for text = paddedCaret.ReplaceAllString(text, "^\n$1"); text != ""; {
@@ -207,7 +212,8 @@ func (s *cmdScript) addToken(token string) {
 	case token == `""` && !s.quoted:
 	case !s.quoted && len(token) == 1 && strings.ContainsAny(token, " \t\n&"):
 		if s.inWord {
-			s.words, s.inWord = append(s.words, s.word.String()), false
+			s.words = append(s.words, s.word.String())
+			s.inWord = false
 			s.word.Reset()
 		}
 		if (token == "\n" || token == "&") && len(s.words) > 0 {

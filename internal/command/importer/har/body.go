@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
 
-// The recorders whose habits matter, by the start of log.creator.name.
+// The recorders that need special handling, by the start of log.creator.name.
 const (
 	chrome    = "WebInspector"
 	firefox   = "Firefox"
@@ -26,14 +26,14 @@ const (
 	mitmproxy = "mitmproxy"
 )
 
-// bodyDecoder works out the bytes that a request sent. A HAR file holds them as text, which
-// recorders make in different ways without saying which, so the body's size decides.
+// bodyDecoder recovers the bytes that a request sent. Recorders store them as text in various encodings without saying
+// which, so it picks the decoding that gives the recorded size.
 type bodyDecoder struct {
 	*convert.Recorded
 	creator, contentType string
-	// size is the number of bytes that were sent, or -1 if the file does not tell.
+	// size is the number of bytes that were sent, or -1 if that is unknown.
 	size int
-	// sizeFromHeader says that size is the request's own Content-Length, and not the recorder's bodySize.
+	// sizeFromHeader means that size is the request's Content-Length, and not the recorder's bodySize.
 	sizeFromHeader bool
 }
 
@@ -46,10 +46,10 @@ func (r *reader) readBody(e *entry, request map[string]gjson.Result) {
 	if r.creator == firefox {
 		stored.text = e.cutUploadHeaders(stored.text)
 	}
-	contentType, declared := httpmsg.FindHeader(e.Headers, "Content-Type")
-	if !declared && posted["mimeType"].Str != "" {
+	contentType := e.Headers.Get("Content-Type")
+	if !e.Headers.Has("Content-Type") && posted["mimeType"].Str != "" {
 		contentType = posted["mimeType"].Str
-		e.Headers = append(e.Headers, httpmsg.Pair{"Content-Type", contentType})
+		e.Headers.Add("Content-Type", contentType)
 	}
 	b := bodyDecoder{Recorded: &e.Recorded, creator: r.creator, contentType: contentType}
 	b.readSize(request["bodySize"])
@@ -69,30 +69,29 @@ func (r *reader) readBody(e *entry, request map[string]gjson.Result) {
 	}
 }
 
-// uploadHeaders are those that older versions of Firefox put at the start of a form's text.
+// uploadHeaders matches the headers that older versions of Firefox put at the start of a form's text.
 var uploadHeaders = regexp.MustCompile(`^Content-Type: ([^\r\n]+)\r\nContent-Length: (\d+)\r\n\r\n`)
 
-// cutUploadHeaders returns the text without them.
+// cutUploadHeaders moves those headers from the text to the request, and returns the remaining text.
 func (e *entry) cutUploadHeaders(text string) string {
 	found := uploadHeaders.FindStringSubmatch(text)
-	length, _ := httpmsg.FindHeader(e.Headers, "Content-Length")
+	length := e.Headers.Get("Content-Length")
 	if found == nil || length != "" && length != found[2] {
 		return text
 	}
-	if _, ok := httpmsg.FindHeader(e.Headers, "Content-Type"); !ok {
-		e.Headers = append(e.Headers, httpmsg.Pair{"Content-Type", found[1]})
+	if !e.Headers.Has("Content-Type") {
+		e.Headers.Add("Content-Type", found[1])
 	}
-	e.Headers = append(e.Headers, httpmsg.Pair{"Content-Length", found[2]})
+	e.Headers.Add("Content-Length", found[2])
 	return text[len(found[0]):]
 }
 
 func (b *bodyDecoder) readSize(bodySize gjson.Result) {
-	length, _ := httpmsg.FindHeader(b.Headers, "Content-Length")
-	size, err := strconv.Atoi(strings.TrimSpace(length))
+	size, err := strconv.Atoi(strings.TrimSpace(b.Headers.Get("Content-Length")))
 	switch {
 	case err == nil && size >= 0:
 		b.size, b.sizeFromHeader = size, true
-	// These browsers give the length of the text that they stored, and a chunked body's may count the chunks' headers.
+	// These browsers report the length of the stored text, and a chunked body's size may include chunk headers.
 	case bodySize.Int() <= 0 || b.creator == chrome || b.creator == firefox || b.isChunked():
 		b.size = -1
 	default:
@@ -101,13 +100,13 @@ func (b *bodyDecoder) readSize(bodySize gjson.Result) {
 }
 
 func (b *bodyDecoder) isChunked() bool {
-	coding, _ := httpmsg.FindHeader(b.Headers, "Transfer-Encoding")
-	return strings.Contains(strings.ToLower(coding), "chunked")
+	return strings.Contains(strings.ToLower(b.Headers.Get("Transfer-Encoding")), "chunked")
 }
 
-// markMissing leaves the body to a file that the user must give.
+// markMissing replaces the body with a file that the user must supply.
 func (b *bodyDecoder) markMissing(reason string) {
-	b.Body, b.Parts, b.BodyFile = "", nil, &importer.Attachment{Name: "its body", Reason: reason}
+	b.Body, b.Parts = "", nil
+	b.BodyFile = &importer.Attachment{Name: "its body", Reason: reason}
 }
 
 func (b *bodyDecoder) warnf(format string, args ...any) {
@@ -119,27 +118,28 @@ const (
 	reasonDamaged = "the recorder damaged by storing it as text"
 )
 
-// checkAbsentBody tells a request that had no body from one whose body was left out.
+// checkAbsentBody distinguishes a request that had no body from one whose body was not recorded.
 func (b *bodyDecoder) checkAbsentBody(request map[string]gjson.Result) {
 	takesBody := b.Method != "GET" && b.Method != "HEAD"
 	discarded := strings.HasPrefix(request["_requestBodyStatus"].Str, "discarded")
+	isMultipart := strings.HasPrefix(httpmsg.MediaType(b.contentType), "multipart/")
 	switch {
 	case b.size == 0 || !takesBody && !b.sizeFromHeader:
 	case b.size > 0:
 		b.markMissing(fmt.Sprintf("%s (%d bytes)", reasonAbsent, b.size))
-	case request["bodySize"].Int() > 0 || b.isChunked() || discarded || strings.HasPrefix(httpmsg.MediaType(b.contentType), "multipart/"):
+	case request["bodySize"].Int() > 0 || b.isChunked() || discarded || isMultipart:
 		b.markMissing(reasonAbsent)
 	case b.contentType != "" && slices.Contains([]string{"POST", "PUT", "PATCH"}, b.Method):
 		b.warnf("has a Content-Type but no body, and the recording does not say whether one was sent")
 	}
 }
 
-// isInsomniaFile recognises a body that Insomnia took from a file. It then leaves postData.mimeType empty.
+// isInsomniaFile reports whether Insomnia took the body from a file. It leaves postData.mimeType empty then.
 func (r *reader) isInsomniaFile(posted map[string]gjson.Result, contentType string) bool {
 	return strings.HasPrefix(r.creator, insomnia) && contentType != "" && posted["mimeType"].Str == ""
 }
 
-// readInsomniaFile has no size to go by. Some versions store the file in base64, and others as text.
+// readInsomniaFile must guess without a size. Some versions store the file in base64, and others as text.
 func (b *bodyDecoder) readInsomniaFile(text string) {
 	decoded, ok := fromBase64(text)
 	if !ok {
@@ -151,21 +151,21 @@ func (b *bodyDecoder) readInsomniaFile(text string) {
 }
 
 func (b *bodyDecoder) readText(stored storedText) {
-	readings := []string{stored.text}
+	candidates := []string{stored.text}
 	if !stored.isBytes {
-		readings = b.candidateBytes(stored.text)
+		candidates = b.candidateBytes(stored.text)
 	}
-	if b.wasDecompressed(readings) {
-		b.Headers = slices.DeleteFunc(b.Headers, func(h httpmsg.Pair) bool { return strings.EqualFold(h.Name, "Content-Encoding") })
+	if b.wasDecompressed(candidates) {
+		b.Headers.Delete("Content-Encoding")
 		b.warnf("is sent without compression, since the recording has its body only decompressed")
 		b.size, b.sizeFromHeader = -1, false
 	}
 	isDamaged := !stored.isBytes && (strings.Contains(stored.text, "\uFFFD") || stored.misencoded)
-	switch i := slices.IndexFunc(readings, b.hasSize); {
+	switch i := slices.IndexFunc(candidates, b.hasSize); {
 	case i >= 0 && b.sizeIsCertain():
-		b.Body, b.SizeConfirmed = readings[i], true
+		b.Body, b.SizeConfirmed = candidates[i], true
 	case i > 0 && !b.mayCountCharacters(stored.text):
-		b.keepUnconfirmed(readings[i], false)
+		b.keepUnconfirmed(candidates[i], false)
 	case i == 0 || stored.isBytes:
 		b.keepUnconfirmed(stored.text, isDamaged)
 	default:
@@ -175,7 +175,7 @@ func (b *bodyDecoder) readText(stored storedText) {
 
 func (b *bodyDecoder) hasSize(body string) bool { return len(body) == b.size }
 
-// candidateBytes lists the bytes that a text may stand for, starting with its UTF-8.
+// candidateBytes lists the possible decodings of a stored text, starting with the text itself.
 func (b *bodyDecoder) candidateBytes(text string) []string {
 	all := []string{text}
 	if bytes, ok := fromLatin1(text); ok {
@@ -193,17 +193,17 @@ func (b *bodyDecoder) candidateBytes(text string) []string {
 	return all
 }
 
-// sizeIsCertain is false for a bodySize that the recorder may have taken from the text that it stored.
+// sizeIsCertain is false for a bodySize that the recorder may have computed from the stored text.
 func (b *bodyDecoder) sizeIsCertain() bool {
 	return b.sizeFromHeader || strings.HasPrefix(b.creator, mitmproxy) || strings.HasPrefix(b.creator, charles)
 }
 
-// mayCountCharacters says whether the size is the number of characters in what looks like ordinary text.
+// mayCountCharacters reports whether the size could be a count of characters rather than of bytes.
 func (b *bodyDecoder) mayCountCharacters(text string) bool {
 	return b.size == utf8.RuneCountInString(text) && !httpmsg.HasControls(text)
 }
 
-// guessBytes returns the bytes that a text stands for when no size confirms them.
+// guessBytes returns the most likely decoding of a text, when the size confirms none.
 func (b *bodyDecoder) guessBytes(text string) string {
 	if bytes, ok := fromLatin1(text); ok && bytes != text && httpmsg.HasControls(text) {
 		b.warnf("has a binary body that was read as one byte for each character, which no size in the recording confirms")
@@ -215,21 +215,23 @@ func (b *bodyDecoder) guessBytes(text string) string {
 	return text
 }
 
-// wasDecompressed recognises a body that Chrome or mitmproxy stored decoded, beside the header that says it is not.
-func (b *bodyDecoder) wasDecompressed(readings []string) bool {
-	coding, _ := httpmsg.FindHeader(b.Headers, "Content-Encoding")
-	switch strings.ToLower(strings.TrimSpace(coding)) {
+// wasDecompressed detects a body that Chrome or mitmproxy decompressed, while keeping Content-Encoding.
+func (b *bodyDecoder) wasDecompressed(candidates []string) bool {
+	switch strings.ToLower(strings.TrimSpace(b.Headers.Get("Content-Encoding"))) {
 	case "gzip", "x-gzip":
 		// The second byte of the signature may have been damaged.
-		return !slices.ContainsFunc(readings, func(body string) bool { return strings.HasPrefix(body, httpmsg.GzipSignature[:1]) })
+		isGzip := func(body string) bool { return strings.HasPrefix(body, httpmsg.GzipSignature[:1]) }
+		return !slices.ContainsFunc(candidates, isGzip)
 	case "deflate", "br", "zstd":
-		isText := utf8.ValidString(readings[0]) && !httpmsg.HasControls(readings[0])
-		return isText && !slices.ContainsFunc(readings[1:], func(body string) bool { return body != readings[0] && b.hasSize(body) })
+		isText := utf8.ValidString(candidates[0]) && !httpmsg.HasControls(candidates[0])
+		isOtherOfRightSize := func(body string) bool { return body != candidates[0] && b.hasSize(body) }
+		return isText && !slices.ContainsFunc(candidates[1:], isOtherOfRightSize)
 	}
 	return false
 }
 
-// keepUnconfirmed takes a body whose size is unknown, uncertain or wrong. isDamaged says that bytes were replaced in it.
+// keepUnconfirmed handles a body whose size is unknown, uncertain or wrong. isDamaged means that the recorder replaced
+// some of its bytes.
 func (b *bodyDecoder) keepUnconfirmed(body string, isDamaged bool) {
 	isShort := len(body) < b.size
 	switch {
@@ -252,14 +254,14 @@ func (b *bodyDecoder) truncatedReason(length int) string {
 	return fmt.Sprintf("the recording has only in part (%d of %d bytes)", length, b.size)
 }
 
-// warnOnSizeMismatch is for a body that looks complete, as after someone has edited it.
+// warnOnSizeMismatch is for a body that looks complete but has the wrong size, as after manual editing.
 func (b *bodyDecoder) warnOnSizeMismatch(length int) {
 	if length < b.size || length > b.size && b.sizeFromHeader {
 		b.warnf("has a body of %d bytes in the recording, but %d were sent; check it", length, b.size)
 	}
 }
 
-// keepIntactParts keeps the parts of a multipart form that are sound, and leaves each of the others to a file.
+// keepIntactParts keeps the intact parts of a multipart form, and marks the others as missing.
 func (b *bodyDecoder) keepIntactParts(body string, isDamaged bool) {
 	parts, complete := convert.DecodeMultipart(b.contentType, body)
 	if len(parts) == 0 || !complete && !parts[len(parts)-1].Truncated {
@@ -284,7 +286,8 @@ func (b *bodyDecoder) keepIntactParts(body string, isDamaged bool) {
 	b.handleFormSizeMismatch(len(body))
 }
 
-// handleFormSizeMismatch handles a form of the wrong length in which no part is known to be at fault. If it is short, no file in it is trusted.
+// handleFormSizeMismatch handles a form of the wrong size in which no part is known to be damaged. If the form is too
+// short, all of its files are marked as missing.
 func (b *bodyDecoder) handleFormSizeMismatch(length int) {
 	if b.hasMissingPart() {
 		return

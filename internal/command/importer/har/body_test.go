@@ -31,8 +31,11 @@ func surrogateEscaped(s string) string {
 }
 
 func FuzzStoredBytes(f *testing.F) {
-	fuzztest.Run(f, 1000, []string{"GIF89a\x00\x80\xff", "café 日 😀", "Ã©", "test", `\udc80\` + "\xe9\"", "a\uFFFD"}, func(t *testing.T, sent string) {
-		stored := []string{quoted(latin1(sent)), surrogateEscaped(sent), quoted(base64.StdEncoding.EncodeToString([]byte(sent)))}
+	corpus := []string{"GIF89a\x00\x80\xff", "café 日 😀", "Ã©", "test", `\udc80\` + "\xe9\"", "a\uFFFD"}
+	fuzztest.Run(f, 1000, corpus, func(t *testing.T, sent string) {
+		stored := []string{
+			quoted(latin1(sent)), surrogateEscaped(sent), quoted(base64.StdEncoding.EncodeToString([]byte(sent))),
+		}
 		for _, text := range stored {
 			b := bodyDecoder{Recorded: &convert.Recorded{}, size: len(sent), sizeFromHeader: true}
 			b.readText(storedText{text: storedString(gjson.Parse(text))})

@@ -26,32 +26,32 @@ import (
 	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
 
-// entry is one exchange of a HAR file. Its url is zero unless that is an HTTP URL.
+// entry is one request and response of a HAR file. Its URL is zero if that is not an HTTP URL.
 type entry struct {
 	convert.Recorded
 	start, end time.Time
 	page       string
-	// resourceType is the browser's own word for the resource, if it gives one.
+	// resourceType is the browser's classification, such as "image", if it gives one.
 	resourceType   string
 	cached, failed bool
-	// redirect is where the reply sent the browser, if anywhere.
+	// redirect is the target of a redirect response, or zero.
 	redirect httpmsg.URL
-	// responseBodyMissing says that the reply had a body, and the file lacks it.
+	// responseBodyMissing means that the response had a body that the file does not include.
 	responseBodyMissing bool
 }
 
 type file struct {
 	creator string
-	// titles are by the page's id.
+	// titles holds page titles by page id.
 	titles map[string]string
-	// entries are in the order in which they started.
+	// entries are sorted by start time.
 	entries []*entry
 }
 
-// parseFile uses gjson, since tools disagree on the types of fields, and on which they leave out.
+// parseFile uses gjson, since recorders disagree on the types of fields and on which they omit.
 func parseFile(data []byte, readBeside func(name string) ([]byte, error)) (file, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
-		return file{}, errors.New("it is a zip archive; unpack it, and import the HAR file from the folder that it is then in")
+		return file{}, errors.New("it is a zip archive; unpack it, and import the HAR file from the unpacked folder")
 	}
 	data, err := importer.DecodeText(data)
 	if err == nil && !json.Valid(data) {
@@ -112,8 +112,8 @@ func (r *reader) readEntry(raw gjson.Result) (*entry, error) {
 	e.readCookies(request["cookies"])
 	r.readBody(e, request)
 	e.readResponse(response, r)
-	// A 304 shows that the server was asked, wherever the body then came from.
-	// What a service worker itself fetched has an entry of its own.
+	// A 304 shows that the server was asked, wherever the body came from. A request that a service worker made itself has
+	// its own entry.
 	e.cached = e.Response.Status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
 		strings.HasSuffix(fields["_fetchType"].Str, "Cache") || response["_fetchedViaServiceWorker"].Bool())
 	return e, nil
@@ -128,14 +128,14 @@ func parseStart(s string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("its startedDateTime, %.40q, is not a time such as 2024-05-17T09:30:00.000Z", s)
 }
 
-func readPairs(list gjson.Result) (all []httpmsg.Pair) {
+func readPairs(list gjson.Result) (all httpmsg.Pairs) {
 	for _, item := range list.Array() {
-		all = append(all, httpmsg.Pair{item.Get("name").String(), item.Get("value").String()})
+		all.Add(item.Get("name").String(), item.Get("value").String())
 	}
 	return all
 }
 
-// addQuery is for tools that keep a request's parameters out of its URL.
+// addQuery merges queryString into the URL, for recorders that store the parameters only there.
 func (e *entry) addQuery(parameters gjson.Result) {
 	given := strings.Split(e.URL.Query, "&")
 	inURL, _ := httpmsg.DecodeFields(e.URL.Query)
@@ -147,21 +147,21 @@ func (e *entry) addQuery(parameters gjson.Result) {
 	e.URL.Query = strings.TrimPrefix(strings.Join(given, "&"), "&")
 }
 
-// readCookies is for tools that leave the Cookie header out.
+// readCookies rebuilds the Cookie header, for recorders that omit it.
 func (e *entry) readCookies(cookies gjson.Result) {
-	if _, ok := httpmsg.FindHeader(e.Headers, "Cookie"); ok {
+	if e.Headers.Has("Cookie") {
 		return
 	}
 	for _, cookie := range readPairs(cookies) {
-		e.Headers = append(e.Headers, httpmsg.Pair{"Cookie", cookie.Name + "=" + cookie.Value})
+		e.Headers.Add("Cookie", cookie.Name+"="+cookie.Value)
 	}
 }
 
 func (e *entry) readResponse(response map[string]gjson.Result, reader *reader) {
 	body := response["content"].Map()
-	r := convert.Response{Status: int(response["status"].Int()), Headers: readPairs(response["headers"]), Cookies: readPairs(response["cookies"])}
-	contentType, _ := httpmsg.FindHeader(r.Headers, "Content-Type")
-	r.ContentType = httpmsg.MediaType(cmp.Or(contentType, body["mimeType"].Str))
+	r := convert.Response{Status: int(response["status"].Int())}
+	r.Headers, r.Cookies = readPairs(response["headers"]), readPairs(response["cookies"])
+	r.ContentType = httpmsg.MediaType(cmp.Or(r.Headers.Get("Content-Type"), body["mimeType"].Str))
 	if !httpmsg.StaticType.MatchString(r.ContentType) {
 		r.Body = reader.readContent(body).text
 		e.responseBodyMissing = r.Body == "" && body["size"].Int() > 0
@@ -171,34 +171,35 @@ func (e *entry) readResponse(response map[string]gjson.Result, reader *reader) {
 			for line := range strings.Lines(h.Value) { // Firefox joins them with line breaks
 				cookie, _, _ := strings.Cut(line, ";")
 				name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
-				r.Cookies = append(r.Cookies, httpmsg.Pair{name, value})
+				r.Cookies.Add(name, value)
 			}
 		}
 	}
-	e.Response, e.failed = r, r.Status < 100 || r.Status > 599
-	if link, _ := httpmsg.FindHeader(r.Headers, "Location"); slices.Contains([]int{301, 302, 303, 307, 308}, r.Status) {
-		e.redirect = e.URL.Resolve(cmp.Or(link, response["redirectURL"].Str))
+	e.Response = r
+	e.failed = r.Status < 100 || r.Status > 599
+	if slices.Contains([]int{301, 302, 303, 307, 308}, r.Status) {
+		e.redirect = e.URL.Resolve(cmp.Or(r.Headers.Get("Location"), response["redirectURL"].Str))
 	}
 }
 
 // reader reads the entries of one file.
 type reader struct {
 	creator string
-	// readBeside reads a file by its path from the HAR file's folder. It may be nil.
+	// readBeside is Options.ReadBeside.
 	readBeside func(name string) ([]byte, error)
-	// attached holds what it has given, and attachedBytes counts that.
+	// attached caches the files read so far, and attachedBytes is their total size.
 	attached      map[string]storedText
 	attachedBytes int
 }
 
-// storedText is a body as the file has it.
+// storedText is a body as it is stored in the HAR file.
 type storedText struct {
 	text string
-	// isBytes says that text is the body's own bytes, from base64 or from a file.
+	// isBytes means that text holds the exact bytes, from base64 or from an attached file.
 	isBytes bool
-	// misencoded says that the HAR file is not UTF-8 there.
+	// misencoded means that this part of the HAR file is not valid UTF-8.
 	misencoded bool
-	// missingReason says why there is no text, in words that follow "which".
+	// missingReason says why the body is unusable, as a clause that follows "which".
 	missingReason string
 }
 
@@ -223,17 +224,18 @@ func isMarkedBase64(body map[string]gjson.Result) bool {
 	return strings.EqualFold(cmp.Or(body["encoding"].Str, body["_encoding"].Str), "base64")
 }
 
-// attachmentName is how Playwright names a body that it saves. A HAR file can have no other file read.
+// attachmentName matches the names under which Playwright saves bodies. No other file is ever read.
 var attachmentName = regexp.MustCompile(`^[0-9a-f]{40}(\.\w{1,16})?$`)
 
-// readAttachment reads a body that Playwright saved beside the HAR file, or in a trace's folder of resources.
+// readAttachment reads a body that Playwright saved next to the HAR file, or in a trace's resources folder.
 func (r *reader) readAttachment(name string) storedText {
 	stored, known := r.attached[name]
 	if known {
 		return stored
 	}
 	stored.missingReason = fmt.Sprintf("is in %.80q, a file that cannot be read from beside the HAR file", name)
-	if r.readBeside == nil || !filepath.IsLocal(name) || !attachmentName.MatchString(path.Base(name)) || r.attachedBytes > MaxBytes {
+	isAttachment := filepath.IsLocal(name) && attachmentName.MatchString(path.Base(name))
+	if r.readBeside == nil || !isAttachment || r.attachedBytes > MaxBytes {
 		return stored
 	}
 	data, err := r.readBeside(name)
@@ -248,8 +250,8 @@ func (r *reader) readAttachment(name string) storedText {
 	return stored
 }
 
-// storedString returns a string's content, or anything else but null as it is written.
-// mitmproxy stores each byte that it cannot decode as a lone surrogate, from U+DC80 to U+DCFF.
+// storedString returns the content of a string, "" for null, and the JSON of anything else. mitmproxy stores each byte
+// that it cannot decode as a lone surrogate, from U+DC80 to U+DCFF.
 func storedString(v gjson.Result) string {
 	switch v.Type {
 	case gjson.Null:
@@ -277,13 +279,13 @@ func storedString(v gjson.Result) string {
 	return b.String() + gjson.Parse(`"`+v.Raw[done:]).Str
 }
 
-// fromBase64 takes it with or without padding and line breaks.
+// fromBase64 decodes base64, with or without padding and line breaks.
 func fromBase64(text string) (string, bool) {
 	decoded, err := base64.RawStdEncoding.Strict().DecodeString(strings.TrimRight(text, "=\r\n"))
 	return string(decoded), err == nil
 }
 
-// fromLatin1 takes each character for one byte, which is how browsers and mitmproxy store what is not UTF-8.
+// fromLatin1 turns each character into one byte. Browsers and mitmproxy store bytes that are not UTF-8 that way.
 func fromLatin1(text string) (string, bool) {
 	bytes, err := charmap.ISO8859_1.NewEncoder().String(text)
 	return bytes, err == nil

@@ -1,3 +1,4 @@
+// Package har imports HAR files, in which browsers and proxies record HTTP traffic.
 package har
 
 import (
@@ -18,29 +19,30 @@ import (
 )
 
 const (
-	// MaxBytes is the limit on a HAR file.
+	// MaxBytes is the size limit for a HAR file.
 	MaxBytes = 256 << 20
-	// minPause is the idle time within a page that is taken for a person's, and ends a step.
+	// minPause is the shortest idle time within a page that counts as think time, and so ends a step.
 	minPause = 500 * time.Millisecond
 )
 
-// Options ask for what is otherwise left out.
+// Options select requests that are left out by default, and give access to bodies stored in other files.
 type Options struct {
 	Static bool
-	// Hosts are names, each with or without a port, or patterns: "*.domain" or "*".
+	// Hosts are extra hosts to keep: names with or without a port, "*.domain" or "*".
 	Hosts []string
-	// ReadBeside reads a file by its path from the HAR file's folder, where Playwright can save bodies. It may be nil.
+	// ReadBeside reads a file relative to the HAR file's folder, where Playwright can save bodies. It may be nil.
 	ReadBeside func(name string) ([]byte, error)
 }
 
-// Import makes a behavior of a browser's or a proxy's recording.
+// Import returns a configuration whose behavior replays the recording.
 func Import(data []byte, o Options) (_ importer.Result, err error) {
 	defer secrets.RedactError(&err)
 	f, err := parseFile(data, o.ReadBeside)
 	if err != nil {
 		return importer.Result{}, err
 	}
-	d := &importer.Draft{Comment: "Imported from a HAR file. Read it before you run it: each request is sent again, purchases and deletions too.", Behavior: "recorded"}
+	d := &importer.Draft{Behavior: "recorded", Comment: "Imported from a HAR file. Read it before you run it: " +
+		"each request is sent again, purchases and deletions too."}
 	noteSanitised(d, f)
 	s := selectEntries(d, f.entries, o)
 	if len(s.chains) == 0 {
@@ -62,7 +64,7 @@ func convertEntries(d *importer.Draft, s selection, titles map[string]string) (i
 	}
 	c := convert.New(d, s.base, all)
 	t := timeline{Converter: c, titles: titles, seenPages: map[string]bool{}}
-	var lost []string
+	var missing []string
 	for i, chain := range s.chains {
 		r, last := c.Convert(all[i]), chain[len(chain)-1]
 		t.add(r, chain)
@@ -73,19 +75,22 @@ func convertEntries(d *importer.Draft, s selection, titles map[string]string) (i
 		}
 		c.ScanResponses(r, hops)
 		if last.responseBodyMissing && last.redirect.Host == "" && i+1 < len(s.chains) {
-			lost = append(lost, r.Name)
+			missing = append(missing, r.Name)
 		}
 	}
-	if len(lost) > 0 {
-		d.Notef("The file lacks the replies to %s. Ids that those handed out stay as recorded, and tokens became variables.", importer.Summarize(lost))
+	if len(missing) > 0 {
+		d.Notef("The file lacks the replies to %s. Ids from those replies stay as recorded, and tokens became variables.",
+			importer.Summarize(missing))
 	}
 	return c.Finish()
 }
 
-// browserHeader matches what a browser adds by itself, and what would have the target answer from a cache or extend an old trace.
-var browserHeader = regexp.MustCompile(`(?i)^(sec-.*|host|priority|dnt|upgrade-insecure-requests|pragma|cache-control|if-none-match|if-modified-since|if-range|traceparent|tracestate|baggage|sentry-trace)$`)
+// browserHeader matches the headers that a browser adds, that validate a cache, or that would extend an old trace.
+var browserHeader = regexp.MustCompile(`(?i)^(sec-.*|host|priority|dnt|upgrade-insecure-requests|pragma|` +
+	`cache-control|if-none-match|if-modified-since|if-range|traceparent|tracestate|baggage|sentry-trace)$`)
 
-// replayable keeps the Referer only where a target may check it against forgery.
+// replayable returns the request without browser headers. Only a GET loses its Referer, since a target may check that
+// of other methods against forgery.
 func (e *entry) replayable() convert.Recorded {
 	r := e.Recorded
 	r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h httpmsg.Pair) bool {
@@ -94,51 +99,55 @@ func (e *entry) replayable() convert.Recorded {
 	return r
 }
 
-// setExpectation expects a refusal that the recording got too, such as a 401 before logging in.
+// setExpectation makes the action expect a recorded 4xx status, such as a 401 before logging in.
 func setExpectation(r *importer.Request, status int) {
 	switch {
 	case status >= 500:
 		r.Comment = fmt.Sprintf("In the recording, this failed with %d.", status)
 	case status >= 400:
-		r.Comment, r.Expect = "The recording got this status too.", ast.Expr(fmt.Sprint("result.status == ", status))
+		r.Comment = "The recording got this status too."
+		r.Expect = ast.Expr(fmt.Sprint("result.status == ", status))
 	}
 }
 
 func noteSanitised(d *importer.Draft, f file) {
-	private := func(e *entry) bool {
-		_, cookie := httpmsg.FindHeader(e.Headers, "Cookie")
-		_, authorization := httpmsg.FindHeader(e.Headers, "Authorization")
-		return cookie || authorization || len(e.Response.Cookies) > 0
+	hasCredentials := func(e *entry) bool {
+		return e.Headers.Has("Cookie") || e.Headers.Has("Authorization") || len(e.Response.Cookies) > 0
 	}
-	if f.creator == chrome && !slices.ContainsFunc(f.entries, private) {
-		d.Notef("The file has no cookie and no Authorization header, which Chrome strips by default. If the site needs a login, export the HAR with sensitive data.")
+	if f.creator == chrome && !slices.ContainsFunc(f.entries, hasCredentials) {
+		d.Notef("The file has no cookie and no Authorization header, which Chrome strips by default. " +
+			"If the site needs a login, export the HAR with sensitive data.")
 	}
 }
 
-// timeline lays requests out in steps, as they were in time.
+// timeline groups requests into steps according to their recorded timing.
 type timeline struct {
 	*convert.Converter
 	titles    map[string]string
 	seenPages map[string]bool
-	// idleFrom is when the last reply so far ended, and firstEnd when the first of the current group did.
+	// idleFrom is when the latest response ended, and firstEnd is when the earliest in the current group did.
 	idleFrom, firstEnd time.Time
 	group              map[*importer.Request]bool
 }
 
-// add puts a request beside others only if all of them were out at once, and it needs none of their replies.
+// add appends a request. It joins the current group if it overlaps all of its requests and depends on none.
 func (t *timeline) add(r *importer.Request, chain []*entry) {
 	first, last := chain[0], chain[len(chain)-1]
 	idle := first.start.Sub(t.idleFrom)
-	destination, _ := httpmsg.FindHeader(first.Headers, "Sec-Fetch-Dest") // marks a new page where the file has none
-	newStep := len(t.Steps) == 0 || destination == "document" || last.page != "" && !t.seenPages[last.page] || idle >= minPause
+	// Sec-Fetch-Dest marks a new page in a file that does not list pages.
+	newPage := first.Headers.Get("Sec-Fetch-Dest") == "document" || last.page != "" && !t.seenPages[last.page]
+	newStep := len(t.Steps) == 0 || newPage || idle >= minPause
 	if newStep {
 		t.beginStep(r, last.page, idle)
 	}
 	s := &t.Steps[len(t.Steps)-1]
-	if newStep || !first.start.Before(t.firstEnd) || slices.ContainsFunc(t.DependsOn, func(need *importer.Request) bool { return t.group[need] }) {
-		s.Do, t.group, t.firstEnd = append(s.Do, nil), map[*importer.Request]bool{}, last.end
+	dependsOnGroup := slices.ContainsFunc(t.DependsOn, func(other *importer.Request) bool { return t.group[other] })
+	if newStep || !first.start.Before(t.firstEnd) || dependsOnGroup {
+		s.Do = append(s.Do, nil)
+		t.group, t.firstEnd = map[*importer.Request]bool{}, last.end
 	}
-	s.Do[len(s.Do)-1], t.group[r] = append(s.Do[len(s.Do)-1], r), true
+	s.Do[len(s.Do)-1] = append(s.Do[len(s.Do)-1], r)
+	t.group[r] = true
 	if last.end.Before(t.firstEnd) {
 		t.firstEnd = last.end
 	}
@@ -153,18 +162,20 @@ func (t *timeline) beginStep(r *importer.Request, page string, idle time.Duratio
 	}
 	s := importer.Step{Name: t.UniqueName("step", strings.TrimPrefix(r.Name, "get_"))}
 	// Chrome's titles are URLs, which may hold tokens.
-	if title := t.titles[page]; !t.seenPages[page] && !strings.Contains(title, "://") && !t.HasCredential(title) {
+	title := t.titles[page]
+	if !t.seenPages[page] && !strings.Contains(title, "://") && !t.HasCredential(title) {
 		s.Comment = strings.Join(strings.Fields(title), " ")
 	}
-	t.Steps, t.seenPages[page] = append(t.Steps, s), true
+	t.Steps = append(t.Steps, s)
+	t.seenPages[page] = true
 }
 
-// renewedCookies are those that a site sets again on a mere GET, so that to set one is no sign of a login.
+// renewedCookies returns the cookies that the site sets again on a GET. Setting those does not indicate a login.
 func renewedCookies(chains [][]*entry) map[string]bool {
 	renewed := map[string]bool{}
 	for _, chain := range chains {
 		if e := chain[0]; e.Method == "GET" {
-			sent, _ := httpmsg.FindHeader(e.Headers, "Cookie")
+			sent := e.Headers.Get("Cookie")
 			for _, cookie := range e.Response.Cookies {
 				renewed[cookie.Name] = renewed[cookie.Name] || strings.Contains(sent, cookie.Name+"=")
 			}
@@ -173,10 +184,11 @@ func renewedCookies(chains [][]*entry) map[string]bool {
 	return renewed
 }
 
-// startsSession says whether a reply in the chain hands out a token or a session cookie that the request did not have.
+// startsSession reports whether a response in the chain has a token or session cookie that the request did not have.
 func startsSession(chain []*entry, renewed map[string]bool) bool {
 	isNew := func(value string) bool {
-		return value != "" && !slices.ContainsFunc(chain[0].Headers, func(h httpmsg.Pair) bool { return strings.Contains(h.Value, value) })
+		hasValue := func(h httpmsg.Pair) bool { return strings.Contains(h.Value, value) }
+		return value != "" && !slices.ContainsFunc(chain[0].Headers, hasValue)
 	}
 	isToken := func(p httpmsg.Pair) bool { return secrets.IsSessionTokenName(p.Name) && isNew(p.Value) }
 	isSession := func(p httpmsg.Pair) bool {
@@ -188,16 +200,16 @@ func startsSession(chain []*entry, renewed map[string]bool) bool {
 	})
 }
 
-// tokenDepth reaches data.login.session.token, as GraphQL nests it.
+// tokenDepth is deep enough for data.login.session.token in a GraphQL response.
 const tokenDepth = 4
 
-// hasField looks at the texts in an object and in the objects within it, but not in lists.
+// hasField reports whether a field matches in an object or its nested objects. It does not look in lists.
 func hasField(v gjson.Result, depth int, matches func(httpmsg.Pair) bool) bool {
 	if depth == 0 || !v.IsObject() {
 		return false
 	}
 	for key, item := range v.ForEach {
-		if matches(httpmsg.Pair{key.Str, item.Str}) || hasField(item, depth-1, matches) {
+		if matches(httpmsg.Pair{Name: key.Str, Value: item.Str}) || hasField(item, depth-1, matches) {
 			return true
 		}
 	}

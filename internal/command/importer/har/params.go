@@ -14,16 +14,18 @@ import (
 	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
 
-// escapedField matches a name or a value that could stand in a URL-encoded form as it is.
+// escapedField matches a name or a value that is valid in a URL-encoded form without further escaping.
 var escapedField = regexp.MustCompile(`^([^\x00-\x20\x7f-\x{10FFFF}%&]|%[[:xdigit:]]{2})*$`)
 
 // decodingRecorders are known to store the fields of a form unescaped. Chrome and some others do not.
 var decodingRecorders = []string{charles, insomnia, firefox, mitmproxy, "Fiddler", "Playwright", "BrowserMob"}
 
-// readFields puts together a URL-encoded form of which the file has only the params.
+// readFields rebuilds a URL-encoded form from postData.params.
 func (b *bodyDecoder) readFields(params []gjson.Result) {
 	var asStored, escaped []string
-	mayBeEscaped, longest, charset := true, 0, httpmsg.CharsetOf(b.contentType, "")
+	mayBeEscaped, longest := true, 0
+	charset := httpmsg.CharsetOf(b.contentType, "")
+	escape := func(s string) string { return url.QueryEscape(charset.EncodeOrKeep(s)) }
 	for _, p := range params {
 		name, value := storedString(p.Get("name")), storedString(p.Get("value"))
 		if strings.Contains(name+value, "\uFFFD") {
@@ -32,8 +34,9 @@ func (b *bodyDecoder) readFields(params []gjson.Result) {
 		}
 		mayBeEscaped = mayBeEscaped && escapedField.MatchString(name) && escapedField.MatchString(value)
 		asStored = append(asStored, name+"="+value)
-		escaped = append(escaped, url.QueryEscape(charset.EncodeOrKeep(name))+"="+url.QueryEscape(charset.EncodeOrKeep(value)))
-		longest += len(mayBeEscapedByte.ReplaceAllStringFunc(name+value, threeTimes)) + len("=&")
+		escaped = append(escaped, escape(name)+"="+escape(value))
+		// A client may escape any byte but a letter or a digit, and an escape takes two bytes more.
+		longest += len(name+value) + 2*len(alphanumeric.ReplaceAllString(name+value, "")) + len("=&")
 	}
 	b.Body = strings.Join(escaped, "&")
 	if stored := strings.Join(asStored, "&"); mayBeEscaped && b.storesEscapedFields(stored) {
@@ -44,26 +47,25 @@ func (b *bodyDecoder) readFields(params []gjson.Result) {
 }
 
 // mayBeEscapedByte matches what some client escapes, and so may have taken three bytes for each of its own.
-var mayBeEscapedByte = regexp.MustCompile(`[^A-Za-z0-9]+`)
-
-func threeTimes(s string) string { return strings.Repeat(s, 3) }
+var alphanumeric = regexp.MustCompile(`[A-Za-z0-9]+`)
 
 func (b *bodyDecoder) storesEscapedFields(stored string) bool {
 	if b.size >= 0 {
 		return b.hasSize(stored)
 	}
-	decodes := slices.ContainsFunc(decodingRecorders, func(name string) bool { return strings.HasPrefix(b.creator, name) })
+	isCreator := func(name string) bool { return strings.HasPrefix(b.creator, name) }
+	decodes := slices.ContainsFunc(decodingRecorders, isCreator)
 	return !decodes && (b.creator == chrome || strings.Contains(stored, "%"))
 }
 
-// readParts puts together a multipart form of which the file has only the params.
+// readParts rebuilds a multipart form from postData.params.
 func (b *bodyDecoder) readParts(params []gjson.Result) {
 	stored := make([]paramPart, len(params))
 	for i, p := range params {
 		stored[i] = readParam(p.Map())
 	}
-	for _, reading := range partEncodings {
-		parts := reading.apply(stored)
+	for _, encoding := range partEncodings {
+		parts := encoding.apply(stored)
 		if b.formSize(parts) == b.size {
 			b.Parts, b.SizeConfirmed = parts, true
 			return
@@ -73,7 +75,7 @@ func (b *bodyDecoder) readParts(params []gjson.Result) {
 	for i, p := range stored {
 		switch {
 		case p.File != nil:
-		case p.Content == "(binary)": // Chrome's word for a file
+		case p.Content == "(binary)": // Chrome's placeholder for a file
 			b.Parts[i].Filename = cmp.Or(p.Filename, p.Name)
 			b.Parts[i].MarkMissing(reasonAbsent)
 		case p.Content == "" && (p.isFile() || !p.hasValue && b.size >= 0):
@@ -85,19 +87,19 @@ func (b *bodyDecoder) readParts(params []gjson.Result) {
 		}
 	}
 	// Clients add headers of their own to each part, which the params do not show.
-	const mostHeaderBytes = 128
-	if length := b.formSize(b.Parts); length+mostHeaderBytes*len(b.Parts) < b.size {
+	const maxHeaderBytes = 128
+	if length := b.formSize(b.Parts); length+maxHeaderBytes*len(b.Parts) < b.size {
 		b.handleFormSizeMismatch(length)
 	} else if !b.hasMissingPart() {
 		b.warnOnSizeMismatch(length)
 	}
 }
 
-// paramPart is a part of a multipart form as a param stores it.
+// paramPart is a part of a multipart form as it is stored in postData.params.
 type paramPart struct {
 	convert.RecordedPart
 	hasValue bool
-	// isBytes says that the value was marked as base64, and has been decoded.
+	// isBytes means that the value was marked as base64, and has been decoded.
 	isBytes bool
 }
 
@@ -118,16 +120,18 @@ func readParam(param map[string]gjson.Result) paramPart {
 	return p
 }
 
-func (p paramPart) isFile() bool       { return p.Filename != "" }
-func (p paramPart) isBinaryFile() bool { return p.isFile() && !isTextType(p.ContentType) }
+func (p paramPart) isFile() bool { return p.Filename != "" }
+func (p paramPart) isBinaryFile() bool {
+	return p.isFile() && !textType.MatchString(httpmsg.MediaType(p.ContentType))
+}
 
-// partEncoding is a way in which a recorder may have stored the values of some parts.
+// partEncoding is one way in which a recorder may have encoded the values of some parts.
 type partEncoding struct {
 	appliesTo func(paramPart) bool
 	decode    func(string) (string, bool)
 }
 
-// partEncodings start with the values as they stand. Charles stores files in base64, and does not say so.
+// partEncodings are tried in order, starting with no encoding. Charles stores files in base64 without saying so.
 var partEncodings = []partEncoding{
 	{appliesTo: func(paramPart) bool { return false }},
 	{paramPart.isBinaryFile, fromBase64},
@@ -150,7 +154,7 @@ func (r partEncoding) apply(stored []paramPart) []convert.RecordedPart {
 	return parts
 }
 
-// guessFileBytes decodes a binary file where no size tells how it was stored.
+// guessFileBytes decodes a binary file when the size does not show how it was stored.
 func guessFileBytes(value string) (string, bool) {
 	if httpmsg.HasControls(value) {
 		return fromLatin1(value)
@@ -161,9 +165,7 @@ func guessFileBytes(value string) (string, bool) {
 
 var textType = regexp.MustCompile(`^text/|[/+](json|xml)$`)
 
-func isTextType(contentType string) bool { return textType.MatchString(httpmsg.MediaType(contentType)) }
-
-// formSize is the length of the body that a browser makes of these parts.
+// formSize returns the length of the body that a browser would build from these parts.
 func (b *bodyDecoder) formSize(parts []convert.RecordedPart) int {
 	_, parameters, _ := mime.ParseMediaType(b.contentType) // with no boundary, no size will agree
 	delimiter := len("--" + parameters["boundary"] + "\r\n")

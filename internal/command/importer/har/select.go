@@ -15,18 +15,21 @@ import (
 
 var staticResourceTypes = []string{"image", "stylesheet", "script", "font", "media", "manifest", "texttrack"}
 
-// isStatic believes a path's ending unless the reply is JSON, as that of /packages/vue.js may be.
+// isStatic reports whether the request fetches a static file. The extension does not count if the response is JSON, as
+// for an API path such as /packages/vue.js.
 func (e *entry) isStatic() bool {
 	if e.Method != "GET" && e.Method != "HEAD" {
 		return false
 	}
-	return slices.Contains(staticResourceTypes, e.resourceType) || httpmsg.StaticType.MatchString(e.Response.ContentType) ||
-		httpmsg.StaticPath.MatchString(e.URL.Path) && (e.Response.ContentType != httpmsg.JSONType || strings.HasSuffix(e.URL.Path, ".map"))
+	mayBeStatic := e.Response.ContentType != httpmsg.JSONType || strings.HasSuffix(e.URL.Path, ".map")
+	return slices.Contains(staticResourceTypes, e.resourceType) ||
+		httpmsg.StaticType.MatchString(e.Response.ContentType) ||
+		httpmsg.StaticPath.MatchString(e.URL.Path) && mayBeStatic
 }
 
-// skipReason says why an entry cannot be replayed, or "" if it can.
+// skipReason says why an entry cannot be replayed, or returns "" if it can.
 func (e *entry) skipReason() string {
-	_, preflight := httpmsg.FindHeader(e.Headers, "Access-Control-Request-Method")
+	preflight := e.Headers.Has("Access-Control-Request-Method")
 	upgraded := e.URL
 	upgraded.Scheme = "https"
 	switch {
@@ -46,7 +49,7 @@ func (e *entry) skipReason() string {
 	return ""
 }
 
-// counts counts by name.
+// counts holds a count for each name.
 type counts map[string]int
 
 // ranked returns the names, the most frequent first.
@@ -54,14 +57,15 @@ func (t counts) ranked() []string {
 	return slices.SortedFunc(maps.Keys(t), func(a, b string) int { return cmp.Or(t[b]-t[a], strings.Compare(a, b)) })
 }
 
-// mainSite is the host of the most pages, or with no pages that of the most requests but for static files.
+// mainSite returns the host with the most pages or, if there are no pages, with the most non-static requests.
 func mainSite(entries []*entry) httpmsg.URL {
-	pages, requests, all, places := counts{}, counts{}, counts{}, map[string]httpmsg.URL{}
+	pages, requests, all, urls := counts{}, counts{}, counts{}, map[string]httpmsg.URL{}
 	shown := map[string]bool{}
 	for i, e := range entries {
-		// Of hosts that tie, the one that came first wins.
-		if all[e.URL.Host]++; all[e.URL.Host] == 1 {
-			places[e.URL.Host], pages[e.URL.Host], requests[e.URL.Host] = e.URL, -i, -i
+		// Each hit scores len(entries), and starting at -i breaks ties in favour of the first host.
+		all[e.URL.Host]++
+		if all[e.URL.Host] == 1 {
+			urls[e.URL.Host], pages[e.URL.Host], requests[e.URL.Host] = e.URL, -i, -i
 		}
 		if e.isStatic() {
 			continue
@@ -73,12 +77,12 @@ func mainSite(entries []*entry) httpmsg.URL {
 		}
 	}
 	if len(shown) > 0 {
-		return places[pages.ranked()[0]]
+		return urls[pages.ranked()[0]]
 	}
-	return places[requests.ranked()[0]]
+	return urls[requests.ranked()[0]]
 }
 
-// includes says whether a host was asked for, by its name alone, with its port, as *.domain or as *.
+// includes reports whether a host matches one of o.Hosts.
 func (o Options) includes(host string) bool {
 	return slices.ContainsFunc(o.Hosts, func(pattern string) bool { return hostMatches(pattern, host) })
 }
@@ -95,12 +99,12 @@ func hostMatches(pattern, host string) bool {
 	return pattern == host || pattern == name || wild && strings.HasSuffix(name, suffix)
 }
 
-// selection is what is replayed of a file.
+// selection is the part of a file that is replayed.
 type selection struct {
 	base httpmsg.URL
 	// chains each hold a request, and then the redirects that the provider will follow from it.
 	chains [][]*entry
-	// followRedirects is false if a redirect leads to a host that is left out. Each hop is then a chain.
+	// followRedirects is false if a redirect leads to a host that is left out. Each hop is then its own chain.
 	followRedirects bool
 }
 
@@ -143,11 +147,13 @@ func dropHosts(d *importer.Draft, entries []*entry, wanted func(string) bool, o 
 	var names []string
 	for _, host := range hosts.ranked() {
 		if !wanted(host) {
-			names, left = append(names, fmt.Sprintf("%s (%d)", host, hosts[host])), left+hosts[host]
+			names = append(names, fmt.Sprintf("%s (%d)", host, hosts[host]))
+			left += hosts[host]
 		}
 	}
 	if left > 0 {
-		d.Notef("Left out %s to other hosts: %s. To keep one, add -include-host HOST.", countRequests(left), importer.Summarize(names))
+		d.Notef("Left out %s to other hosts: %s. To keep one, add -include-host HOST.", countRequests(left),
+			importer.Summarize(names))
 	}
 	for _, pattern := range o.Hosts {
 		if !slices.ContainsFunc(hosts.ranked(), func(host string) bool { return hostMatches(pattern, host) }) {
@@ -164,9 +170,10 @@ func countRequests(n int) string {
 	return fmt.Sprintf("%d requests", n)
 }
 
-// redirectWindow is how soon after a redirect a request for its target is taken to follow it.
+// redirectWindow is how soon after a redirect a request for its target counts as following it.
 const redirectWindow = 5 * time.Second
 
+// chainRedirects groups each entry with the entries that follow its redirects.
 func chainRedirects(entries []*entry, follows bool) (chains [][]*entry) {
 	waiting := map[string][]int{} // indexes of chains, by the request that continues them
 	key := func(method string, l httpmsg.URL) string { return method + " " + httpmsg.PercentDecode(l.String()) }
@@ -181,7 +188,8 @@ func chainRedirects(entries []*entry, follows bool) (chains [][]*entry) {
 		if i == len(chains) {
 			chains = append(chains, nil)
 		}
-		if chains[i] = append(chains[i], e); follows && e.redirect.Host != "" {
+		chains[i] = append(chains[i], e)
+		if follows && e.redirect.Host != "" {
 			next := key(e.redirectMethod(), e.redirect)
 			waiting[next] = append(waiting[next], i)
 		}

@@ -1,3 +1,4 @@
+// Package ident splits the names of fields, headers and operations into words, and normalises them.
 package ident
 
 import (
@@ -9,7 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Snake spells text in lower-case ASCII words, joined by underscores.
+// Snake converts text to snake_case, dropping everything but ASCII letters and digits.
 func Snake(text string) string {
 	name := make([]byte, 0, len(text)+4)
 	for word := range strings.FieldsFuncSeq(text, IsSeparator) {
@@ -25,6 +26,7 @@ func Snake(text string) string {
 
 func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
 
+// IsSeparator reports whether r is anything but an ASCII letter or digit.
 func IsSeparator(r rune) bool {
 	return (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
 }
@@ -46,12 +48,12 @@ func FoldedWords(name string) []string {
 	return strings.FieldsFunc(b.String(), func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
-// strokedLetters are those that Unicode does not take apart into a letter and an accent.
+// strokedLetters maps the letters that Unicode does not decompose into a base letter and an accent.
 var strokedLetters = map[rune]rune{'ł': 'l', 'ø': 'o', 'đ': 'd', 'ı': 'i'}
 
 var idName = regexp.MustCompile(`^(?:(.*)_)?(?:ids?|uuid|guid|number|no|ref|code|slug|sku)$`)
 
-// IDNoun returns "order" for "order_id", and whether the name is an id's.
+// IDNoun returns "order" for "order_id", and whether name is that of an id. It takes snake case.
 func IDNoun(name string) (string, bool) {
 	if m := idName.FindStringSubmatch(name); m != nil {
 		return Singular(m[1]), true
@@ -59,7 +61,7 @@ func IDNoun(name string) (string, bool) {
 	return Singular(name), false
 }
 
-// singular is the last word of a name, spelled so that a singular and its plural agree.
+// Singular returns the last word of a name without its plural ending, so that "orders" and "order" compare equal.
 func Singular(name string) string {
 	name = Snake(name)
 	name = name[strings.LastIndexByte(name, '_')+1:]

@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
 
-// bodyKind is a way to send a body. Of several on offer, the least is taken.
+// bodyKind is a way to send a body. If an operation accepts several, the lowest is chosen.
 type bodyKind int
 
 const (
@@ -21,7 +21,7 @@ const (
 	otherJSONBody
 	formBody
 	multipartBody
-	// anyBody is */*, which stands for JSON unless its schema is a file.
+	// anyBody is */*, which is sent as JSON unless its schema is a file.
 	anyBody
 	textBody
 	xmlBody
@@ -49,17 +49,20 @@ func preferredMedia(content openapi3.Content) (mediaType string, media *openapi3
 	if len(content) == 0 {
 		return "", nil
 	}
-	mediaType = slices.MinFunc(slices.Sorted(maps.Keys(content)), func(a, b string) int { return cmp.Compare(bodyKindOf(a), bodyKindOf(b)) })
+	byKind := func(a, b string) int { return cmp.Compare(bodyKindOf(a), bodyKindOf(b)) }
+	mediaType = slices.MinFunc(slices.Sorted(maps.Keys(content)), byKind)
 	return mediaType, content[mediaType]
 }
 
 func (s *builder) addBody(r *importer.Request, content openapi3.Content) {
 	mediaType, media := preferredMedia(content)
-	if s.work += nodeBytes * len(content); media == nil {
+	s.work += nodeBytes * len(content)
+	if media == nil {
 		return
 	}
 	schema, example := s.merge(media.Schema), firstExample(media.Examples, media.Example)
-	kind, v := resolveBodyKind(bodyKindOf(mediaType), content, schema), s.valueFor(r, media.Schema, example)
+	kind := resolveBodyKind(bodyKindOf(mediaType), content, schema)
+	v := s.valueFor(r, media.Schema, example)
 	if example == nil && schema.example() == nil && schema.kind() == "" && kind < textBody {
 		v = ast.Object{}
 	}
@@ -93,10 +96,10 @@ func (s *builder) addBody(r *importer.Request, content openapi3.Content) {
 	if strings.Contains(mediaType, "*") {
 		mediaType = "application/octet-stream"
 	}
-	r.Headers = append(r.Headers, ast.Field{"Content-Type", ast.Text(mediaType)})
+	r.Headers.Add("Content-Type", ast.Text(mediaType))
 }
 
-// resolveBodyKind decides what the media type leaves open, and keeps 2.0's formData a form whatever else its operation consumes.
+// resolveBodyKind resolves */*, and makes 2.0's formData a form regardless of what its operation consumes.
 func resolveBodyKind(kind bodyKind, content openapi3.Content, schema mergedSchema) bodyKind {
 	formData, file := false, false
 	for _, part := range schema.all {
@@ -119,7 +122,7 @@ func resolveBodyKind(kind bodyKind, content openapi3.Content, schema mergedSchem
 	return kind
 }
 
-// formFieldParameter describes a field as the query parameter that is spelled like it.
+// formFieldParameter describes a form's field as a query parameter, since both are serialized alike.
 func formFieldParameter(name string, form mergedSchema, media *openapi3.MediaType) *openapi3.Parameter {
 	encoding := cmp.Or(media.Encoding[name], &openapi3.Encoding{})
 	p := &openapi3.Parameter{In: "query", Name: name, Style: encoding.Style, Explode: encoding.Explode}
@@ -129,12 +132,12 @@ func formFieldParameter(name string, form mergedSchema, media *openapi3.MediaTyp
 	return p
 }
 
-// hasStyle says whether the document gives a form's field a style, which then outweighs its content type.
+// hasStyle reports whether the document gives a form's field a style, which overrides its content type.
 func hasStyle(p *openapi3.Parameter) bool {
 	return p.Style != "" || p.Explode != nil || p.Extensions[collectionFormat] != nil
 }
 
-// fieldContentType returns the content type that the document gives a form's field, unless that is a range of types.
+// fieldContentType returns the content type that the document gives a form's field, or "" if that is a wildcard.
 func fieldContentType(name string, media *openapi3.MediaType) string {
 	first, _, _ := strings.Cut(cmp.Or(media.Encoding[name], &openapi3.Encoding{}).ContentType, ",")
 	if strings.Contains(first, "*") {
@@ -146,13 +149,14 @@ func fieldContentType(name string, media *openapi3.MediaType) string {
 // formFields returns what a property adds to a URL-encoded form.
 func (s *builder) formFields(f ast.Field, form mergedSchema, media *openapi3.MediaType) ast.Object {
 	p := formFieldParameter(f.Name, form, media)
-	if _, isObject := f.Value.(ast.Object); isObject && !hasStyle(p) && bodyKindOf(fieldContentType(f.Name, media)) <= otherJSONBody {
-		return ast.Object{{f.Name, ast.ToScalar(f.Value)}}
+	_, isObject := f.Value.(ast.Object)
+	if isObject && !hasStyle(p) && bodyKindOf(fieldContentType(f.Name, media)) <= otherJSONBody {
+		return ast.Object{{Name: f.Name, Value: ast.ToScalar(f.Value)}}
 	}
 	return s.serialize(p, f.Value)
 }
 
-// formParts returns what a property adds to a multipart form. Unless it has a style, that is a part for each item of an array.
+// formParts returns what a property adds to a multipart form. Without a style, each array item is a part.
 func (s *builder) formParts(f ast.Field, form mergedSchema, media *openapi3.MediaType) (parts []importer.Part) {
 	schema := s.merge(form.property(f.Name)...)
 	isFile := schema.isFile() || s.merge(schema.items()).isFile()
@@ -163,7 +167,7 @@ func (s *builder) formParts(f ast.Field, form mergedSchema, media *openapi3.Medi
 		return parts
 	}
 	for _, item := range ast.ToList(f.Value) {
-		if ast.IsNull(item) {
+		if item == ast.Null {
 			continue
 		}
 		s.work += nodeBytes * len(f.Name)

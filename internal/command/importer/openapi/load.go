@@ -16,32 +16,33 @@ import (
 )
 
 const (
-	// maxBundleBytes bounds what $refs expand to, with nodeBytes counted for each node.
+	// maxBundleBytes limits the size after expanding $refs. Each node counts as nodeBytes.
 	maxBundleBytes = 64 << 20
 	maxRefChain    = 32
 	maxOperations  = 4000
-	// schemaLink is an extension that names one of the bundle's schemas. It stands for a $ref,
-	// which kin-openapi would resolve in a time that grows with the square of a chain's length.
+	// schemaLink is an extension that refers to one of the bundle's schemas. It replaces $ref, which kin-openapi resolves
+	// in time quadratic in the length of a chain.
 	schemaLink = "x-link"
-	// exactDigits starts the name of an extension that holds a bound as text. kin-openapi keeps only a float64 of it.
+	// exactDigits prefixes the extensions that hold numeric limits as text, since kin-openapi only keeps a float64.
 	exactDigits = "x-digits-"
 )
 
-// bundler gathers what requests are made from into one well-typed document.
-// kin-openapi refuses a whole document for one misplaced field, even in a
-// response, and real ones have many. It is handed no $ref, so it opens nothing.
+// bundler copies the parts of a document that describe requests into one well-typed document, the bundle. Real
+// documents have many misplaced fields, and kin-openapi refuses a whole document for one, even in a response. The
+// bundle has no $ref, so kin-openapi opens no file.
 type bundler struct {
 	draft   *importer.Draft
 	files   refResolver
 	swagger bool
 	shapes  map[shape]map[string]shape
-	// schemas are those that $refs point to. Each is named by its index.
+	// schemas are the targets of $refs. The bundle names each by its index.
 	schemas          []fileValue
 	schemaIndexes    map[refTarget]int
 	size, operations int
 	err              error
 }
 
+// fileValue is a value and the file that it is from, against which its $refs resolve.
 type fileValue struct {
 	file  string
 	value ast.Value
@@ -49,7 +50,8 @@ type fileValue struct {
 
 // load returns the document as Import 3.
 func load(d *importer.Draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, err error) {
-	b := bundler{draft: d, schemaIndexes: map[refTarget]int{}, files: refResolver{read: read, roots: map[string]ast.Value{}, members: map[refTarget]map[string]ast.Value{}}}
+	b := bundler{draft: d, schemaIndexes: map[refTarget]int{}}
+	b.files = refResolver{read: read, roots: map[string]ast.Value{}, members: map[refTarget]map[string]ast.Value{}}
 	name = filepath.Clean(name)
 	root, err := b.files.add(name, data)
 	if err != nil {
@@ -82,25 +84,33 @@ func load(d *importer.Draft, name string, data []byte, read func(string) ([]byte
 func (b *bundler) bundle(root fileValue) ast.Object {
 	doc, _ := b.extract(root, "document").(ast.Object)
 	schemas := ast.Object{}
-	for i := 0; i < len(b.schemas); i++ { // it grows meanwhile
-		schemas = append(schemas, ast.Field{strconv.Itoa(i), b.extract(b.schemas[i], "schema")})
+	for i := 0; i < len(b.schemas); i++ { // extract appends to b.schemas
+		schemas.Add(strconv.Itoa(i), b.extract(b.schemas[i], "schema"))
 	}
 	if b.swagger {
-		return append(doc, ast.Field{"swagger", ast.Text("2.0")}, ast.Field{"definitions", schemas})
+		doc.Add("swagger", ast.Text("2.0"))
+		doc.Add("definitions", schemas)
+		return doc
 	}
 	components, _ := ast.Lookup(doc, "components").(ast.Object)
 	doc = slices.DeleteFunc(doc, func(f ast.Field) bool { return f.Name == "components" })
-	return append(doc, ast.Field{"openapi", ast.Text("3.1.0")}, ast.Field{"components", append(components, ast.Field{"schemas", schemas})})
+	components.Add("schemas", schemas)
+	doc.Add("openapi", ast.Text("3.1.0"))
+	doc.Add("components", components)
+	return doc
 }
 
-// extract returns the part of a node that has this shape, or nil.
+// extract returns the part of a node that fits the shape, or nil.
 func (b *bundler) extract(n fileValue, s shape) ast.Value {
-	if b.addSize(nodeBytes); b.err != nil {
+	b.addSize(nodeBytes)
+	if b.err != nil {
 		return nil
 	}
 	if s == "operation" {
-		if b.operations++; b.operations > maxOperations {
-			b.err = fmt.Errorf("the document has more than the limit of %d operations; import a part of its paths", maxOperations)
+		b.operations++
+		if b.operations > maxOperations {
+			b.err = fmt.Errorf("the document has more than the limit of %d operations; import a part of its paths",
+				maxOperations)
 		}
 	}
 	switch {
@@ -120,30 +130,31 @@ func (b *bundler) extract(n fileValue, s shape) ast.Value {
 	return v
 }
 
-// extractWord forgives a word's case, and spaces around it.
+// extractWord matches one of the shape's allowedWords, ignoring case and surrounding spaces.
 func (b *bundler) extractWord(v ast.Value, s shape) ast.Value {
-	spelled, isText := v.(ast.Text)
+	raw, isText := v.(ast.Text)
 	if !isText {
 		return nil
 	}
-	b.addSize(len(spelled))
+	b.addSize(len(raw))
 	for _, word := range allowedWords[s] {
-		if strings.EqualFold(word, strings.TrimSpace(string(spelled))) {
+		if strings.EqualFold(word, strings.TrimSpace(string(raw))) {
 			return ast.Text(word)
 		}
 	}
-	b.draft.Notef("OpenAPI has no %s %.40q, only %s.", s, string(spelled), strings.Join(allowedWords[s], ", "))
-	return spelled
+	b.draft.Notef("OpenAPI has no %s %.40q, only %s.", s, string(raw), strings.Join(allowedWords[s], ", "))
+	return raw
 }
 
 func (b *bundler) addSize(bytes int) {
-	if b.size += bytes; b.size > maxBundleBytes && b.err == nil {
+	b.size += bytes
+	if b.size > maxBundleBytes && b.err == nil {
 		b.err = fmt.Errorf("the document's $refs expand to more than the limit of %d MiB", maxBundleBytes>>20)
 	}
 }
 
 func (b *bundler) extractList(n fileValue, s shape) ast.Value {
-	// `required: true` on a property is a common slip, and names no property.
+	// `required: true` on a property is a common mistake, and names no property.
 	if _, ok := n.value.(ast.Literal); ok {
 		return nil
 	}
@@ -156,14 +167,14 @@ func (b *bundler) extractList(n fileValue, s shape) ast.Value {
 	return items
 }
 
-// extractFields joins the fields of several objects. Of two with one name, the later stands.
+// extractFields merges the fields of several objects. If a name repeats, the last one wins.
 func (b *bundler) extractFields(nodes []fileValue, shapeOf func(name string) shape) ast.Value {
-	var taken ast.Object
+	var extracted ast.Object
 	index := map[string]int{}
 	for _, n := range nodes {
 		fields, ok := n.value.(ast.Object)
-		if ok && taken == nil {
-			taken = ast.Object{}
+		if ok && extracted == nil {
+			extracted = ast.Object{}
 		}
 		for _, f := range fields {
 			b.addSize(1 + len(f.Name))
@@ -173,26 +184,28 @@ func (b *bundler) extractFields(nodes []fileValue, shapeOf func(name string) sha
 			}
 			v := b.extract(fileValue{n.file, f.Value}, s)
 			if i, repeated := index[f.Name]; v != nil && repeated {
-				if taken[i].Value = v; s == "path" || s == "operation" {
+				extracted[i].Value = v
+				if s == "path" || s == "operation" {
 					b.draft.Notef("The document has %q twice in one place; the last is imported.", f.Name)
 				}
 			} else if v != nil {
-				index[f.Name], taken = len(taken), append(taken, ast.Field{f.Name, v})
+				index[f.Name] = len(extracted)
+				extracted.Add(f.Name, v)
 			}
 		}
 	}
-	if taken == nil {
+	if extracted == nil {
 		return nil
 	}
-	for _, f := range taken {
+	for _, f := range extracted {
 		if s := shapeOf(f.Name); (s == numberShape || s == boundShape) && ast.IsJSONNumber(ast.ToString(f.Value)) {
-			taken = append(taken, ast.Field{exactDigits + f.Name, ast.Text(ast.ToString(f.Value))})
+			extracted.Add(exactDigits+f.Name, ast.Text(ast.ToString(f.Value)))
 		}
 	}
-	return taken
+	return extracted
 }
 
-// refChain returns the nodes along a chain of $refs, the last one first, or none if it leads nowhere.
+// refChain returns the nodes along a chain of $refs, the last one first, or nil if the chain is broken.
 func (b *bundler) refChain(n fileValue) (chain []fileValue) {
 	for range maxRefChain {
 		chain = slices.Insert(chain, 0, n)
@@ -201,16 +214,18 @@ func (b *bundler) refChain(n fileValue) (chain []fileValue) {
 			return chain
 		}
 		at, target := b.follow(n.file, string(ref))
-		if n = (fileValue{at.file, target}); target == nil {
+		if target == nil {
 			return nil
 		}
+		n = fileValue{at.file, target}
 	}
 	b.draft.Notef("Left out the $ref %q, which leads in a circle.", ast.ToString(ast.Lookup(n.value, "$ref")))
 	return nil
 }
 
 func (b *bundler) follow(file, ref string) (at refTarget, target ast.Value) {
-	if b.addSize(len(ref)); b.err == nil {
+	b.addSize(len(ref))
+	if b.err == nil {
 		at, target, b.err = b.files.follow(file, ref)
 	}
 	if target == nil {
@@ -219,10 +234,11 @@ func (b *bundler) follow(file, ref string) (at refTarget, target ast.Value) {
 	return at, target
 }
 
-// extractSchema never fails: what is not a schema allows anything. A $ref becomes
-// a schemaLink, and the name at its end becomes the title.
+// extractSchema never fails: an invalid schema becomes one that allows anything. A $ref becomes a schemaLink, and its
+// last segment becomes the title.
 func (b *bundler) extractSchema(n fileValue) ast.Value {
-	schema, _ := b.extractFields([]fileValue{n}, func(name string) shape { return b.shapes["schema"][name] }).(ast.Object)
+	shapeOf := func(name string) shape { return b.shapes["schema"][name] }
+	schema, _ := b.extractFields([]fileValue{n}, shapeOf).(ast.Object)
 	for i, f := range schema {
 		schema[i] = downgradeKeyword(f)
 	}
@@ -235,17 +251,21 @@ func (b *bundler) extractSchema(n fileValue) ast.Value {
 		return schema
 	}
 	if _, known := b.schemaIndexes[at]; !known {
-		b.schemaIndexes[at], b.schemas = len(b.schemas), append(b.schemas, fileValue{at.file, target})
+		b.schemaIndexes[at] = len(b.schemas)
+		b.schemas = append(b.schemas, fileValue{at.file, target})
 	}
-	return append(schema, ast.Field{"title", ast.Text(path.Base(string(ref)))}, ast.Field{schemaLink, ast.Text(strconv.Itoa(b.schemaIndexes[at]))})
+	schema.Add("title", ast.Text(path.Base(string(ref))))
+	schema.Add(schemaLink, ast.Text(strconv.Itoa(b.schemaIndexes[at])))
+	return schema
 }
 
-// downgradeKeyword fits a keyword of 3.1 into kin-openapi's schema of 3.0, which keeps those that it
-// does not know among its extensions, undecoded. See go.mod for why it is not a later one.
+// downgradeKeyword fits a 3.1 keyword into kin-openapi's 3.0 schema, which keeps unknown keywords undecoded among its
+// extensions. go.mod says why a later kin-openapi is not used.
 func downgradeKeyword(f ast.Field) ast.Field {
 	switch {
 	case f.Name == "prefixItems":
-		return ast.Field{"not", ast.Object{{"allOf", f.Value}}} // a document's own "not" is never taken
+		// the document's own "not" is never extracted
+		return ast.Field{Name: "not", Value: ast.Object{{Name: "allOf", Value: f.Value}}}
 	case f.Name == "collectionFormat", strings.HasPrefix(f.Name, "exclusive") && ast.IsJSONNumber(ast.ToString(f.Value)):
 		f.Name = "x-" + f.Name
 	}

@@ -20,25 +20,27 @@ paths:
 	"paths": {"/a": {"get": {"parameters": [{"in": "query", "name": "q", "example": "\ud83d\ude00\/"}]}}}}`
 )
 
-func TestOpenAPIAsItIsSaved(t *testing.T) {
+func TestOpenAPIEncodingDoesNotChangeTheResult(t *testing.T) {
 	specFolder{}.want(t, specOfAliases, `query = { q = "😀/" }`)
-	clean, _ := specFolder{}.importing(specOfAliases)
+	clean, _ := specFolder{}.importDocument(specOfAliases)
 	for _, doc := range []string{specOfAliases, specAsJSON} {
 		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(doc)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, saved := range []string{doc, "\ufeff" + doc, strings.ReplaceAll(doc, "\n", "\r\n"), wide} {
-			if got, err := (specFolder{}).importing(saved); err != nil || !bytes.Equal(got.HCL, clean.HCL) {
+			if got, err := (specFolder{}).importDocument(saved); err != nil || !bytes.Equal(got.HCL, clean.HCL) {
 				t.Errorf("%q gives %v\n%s", saved, err, got.HCL)
 			}
 		}
 	}
 }
 
-func TestOpenAPIWordsAsPeopleTypeThem(t *testing.T) {
-	specFolder{}.want(t, "openapi: 3.0.0\npaths: {/a: {GET: {parameters: [{name: q, in: ' Query', required: yes, schema: {type: Boolean, default: on}}]}}}", "query = { q = true }")
-	specFolder{}.want(t, specWith("parameters: [{name: q, in: querry, example: 1}]"), `Left out the parameter "q" of action.post_a_id`, `no parameter location "querry"`)
+func TestOpenAPIKeywordsIgnoreCaseAndSpaces(t *testing.T) {
+	specFolder{}.want(t, "openapi: 3.0.0\npaths: {/a: {GET: {parameters: [{name: q, in: ' Query', required: yes, "+
+		"schema: {type: Boolean, default: on}}]}}}", "query = { q = true }")
+	specFolder{}.want(t, specWith("parameters: [{name: q, in: querry, example: 1}]"),
+		`Left out the parameter "q" of action.post_a_id`, `no parameter location "querry"`)
 }
 
 const specOfNeighbours = `
@@ -57,7 +59,8 @@ loop: {$ref: '#/loop'}`,
 }
 
 func TestOpenAPIFollowsRefsToItsNeighbours(t *testing.T) {
-	specNeighbours.want(t, specOfNeighbours, `query = { q = 1 } json = { size = "S" }`, `"#/missing", which leads nowhere`, `"#/loop", which leads in a circle`)
+	specNeighbours.want(t, specOfNeighbours, `query = { q = 1 } json = { size = "S" }`, `"#/missing", which leads nowhere`,
+		`"#/loop", which leads in a circle`)
 }
 
 func TestOpenAPIRefusals(t *testing.T) {
@@ -65,7 +68,8 @@ func TestOpenAPIRefusals(t *testing.T) {
 	for i := range 40 {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	reused := specWith("parameters: ["+strings.Repeat("$ref: '#/p', ", 100)+"]", "p: {name: "+strings.Repeat("q", 1<<20)+"}")
+	reused := specWith("parameters: ["+strings.Repeat("$ref: '#/p', ", 100)+"]",
+		"p: {name: "+strings.Repeat("q", 1<<20)+"}")
 	for doc, want := range map[string]string{
 		"":             "api.yaml: it is empty",
 		"{\n\"a\": [}": "api.yaml: line 2 is not valid JSON",
@@ -87,7 +91,7 @@ func TestOpenAPIRefusals(t *testing.T) {
 		"$ref: file:///m.yml":    "importing fetches nothing",
 		specWith("responses: {200: {$ref: 'https://example.com/a.yaml'}}"): `"https://example.com/a.yaml" is a URL`,
 	} {
-		if _, err := (specFolder{}).importing(doc); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (specFolder{}).importDocument(doc); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: got %v, want %q", doc, err, want)
 		}
 	}

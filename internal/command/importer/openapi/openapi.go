@@ -1,3 +1,5 @@
+// Package openapi imports OpenAPI 2.0, 3.0 and 3.1 documents. It parses the files (parse.go), reduces them to one
+// document that kin-openapi accepts (load.go), and builds an action with example values for each operation.
 package openapi
 
 import (
@@ -19,23 +21,23 @@ import (
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
-// methods are in the order that a path's actions are written.
+// methods are in the order in which the actions of a path are written.
 var methods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"}
 
-// builder is an Import document on its way into a draft.
+// builder adds the operations of an OpenAPI document to a draft.
 type builder struct {
 	*importer.Draft
 	sampler
 	doc *openapi3.T
-	// swagger says that the document was of version 2.0.
+	// swagger means that the document was converted from version 2.0.
 	swagger bool
-	// servers and secrets hold the variables that are declared so far.
+	// servers and secretVariables hold the variables declared so far.
 	servers         map[serverURL]ast.Expr
 	secretVariables map[string]ast.Expr
 }
 
-// Import makes an action of each operation in the file of that name, and a
-// behavior of those that only read. Files that its $refs name come through read.
+// Import returns a configuration with an action for each operation, and a behavior that runs the GETs and HEADs. data
+// is the content of the file called name. read loads the other files that its $refs point to.
 func Import(name string, data []byte, read func(name string) ([]byte, error)) (_ importer.Result, err error) {
 	defer secrets.RedactError(&err)
 	s := builder{Draft: &importer.Draft{Behavior: "read"}, secretVariables: map[string]ast.Expr{}}
@@ -43,10 +45,12 @@ func Import(name string, data []byte, read func(name string) ([]byte, error)) (_
 		return importer.Result{}, err
 	}
 	s.swagger = s.doc.Extensions[fromSwagger] != nil
-	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}, examples: convert.NewExamples()}
-	home := firstServer(s.doc.Servers)
-	s.Origin, s.servers = home.origin, map[serverURL]ast.Expr{home: ""}
-	s.BasePath, _ = s.splitServerPath(home)
+	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}}
+	s.examples = convert.NewExamples()
+	defaultServer := firstServer(s.doc.Servers)
+	s.Origin = defaultServer.origin
+	s.servers = map[serverURL]ast.Expr{defaultServer: ""}
+	s.BasePath, _ = s.splitServerPath(defaultServer)
 	paths := s.doc.Paths.Map()
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		for _, method := range methods {
@@ -54,12 +58,14 @@ func Import(name string, data []byte, read func(name string) ([]byte, error)) (_
 				s.addOperation(method, path, paths[path], op)
 			}
 			if s.isExhausted() {
-				return importer.Result{}, fmt.Errorf("the example values of %s are too large or too many; import fewer operations", name)
+				return importer.Result{},
+					fmt.Errorf("the example values of %s are too large or too many; import fewer operations", name)
 			}
 		}
 	}
 	if len(s.Requests) == 0 {
-		return importer.Result{}, fmt.Errorf("%s has no operations under paths%s", name, strings.Join(append([]string{""}, s.Notes...), ". "))
+		notes := strings.Join(append([]string{""}, s.Notes...), ". ")
+		return importer.Result{}, fmt.Errorf("%s has no operations under paths%s", name, notes)
 	}
 	s.addIntroduction()
 	convert.ReplaceExampleSecrets(s.Draft, s.examples)
@@ -74,10 +80,13 @@ func (s *builder) addIntroduction() {
 	s.Comment = "An action for each operation of " + title + ".\nThe values are examples: put in ids and names that exist."
 	switch others := len(s.Requests) - len(s.Steps); {
 	case len(s.Steps) == 0:
-		s.Notef("No operation is a GET or a HEAD, so there are only actions. Write a behavior that does the ones you mean to send.")
+		s.Notef(
+			"No operation is a GET or a HEAD, so there are only actions. Write a behavior that does the ones you mean to send.")
 	case others > 0:
-		s.Comment += "\nbehavior.read does each GET and HEAD. The rest may change data, and are sent only once you add them to a step."
-		s.Notef("behavior.read does the %d of %d operations that are a GET or a HEAD. The rest are actions that nothing sends yet.", len(s.Steps), len(s.Requests))
+		s.Comment += "\nbehavior.read does each GET and HEAD. " +
+			"The rest may change data, and are sent only once you add them to a step."
+		s.Notef("behavior.read does the %d of %d operations that are a GET or a HEAD. "+
+			"The rest are actions that nothing sends yet.", len(s.Steps), len(s.Requests))
 	}
 }
 
@@ -87,7 +96,8 @@ func firstLine(s string) string {
 }
 
 func (s *builder) addOperation(method, path string, item *openapi3.PathItem, op *openapi3.Operation) {
-	hint := cmp.Or(ident.Snake(secrets.Replace(op.OperationID, " ")), ident.Snake(strings.ToLower(method)+" "+secrets.Replace(path, " ")))
+	hint := cmp.Or(ident.Snake(secrets.Replace(op.OperationID, " ")),
+		ident.Snake(strings.ToLower(method)+" "+secrets.Replace(path, " ")))
 	r := &importer.Request{Name: s.UniqueName("action", hint), Method: method, Comment: method + " " + firstLine(path)}
 	if op.Deprecated {
 		r.Comment += " (deprecated)"
@@ -110,18 +120,21 @@ func (s *builder) addOperation(method, path string, item *openapi3.PathItem, op 
 	if op.RequestBody != nil && (!reads || op.RequestBody.Value.Required) {
 		s.addBody(r, op.RequestBody.Value.Content)
 	}
-	if s.Requests, s.work = append(s.Requests, r), s.work+nodeBytes*len(r.Comment); reads {
+	s.Requests = append(s.Requests, r)
+	s.work += nodeBytes * len(r.Comment)
+	if reads {
 		s.Steps = append(s.Steps, importer.Step{Name: r.Name, Do: [][]*importer.Request{{r}}, ContinueOnFailure: true})
 	}
 }
 
-// serverURL has an escaped path with no slash at its end. A relative URL has no origin.
+// serverURL is a server's origin, which is empty for a relative URL, and its escaped path without a trailing slash.
 type serverURL struct{ origin, path string }
 
 var (
 	serverPlaceholder = regexp.MustCompile(`\{[^{}]*\}`)
-	// serverParts is laxer than a URL, since a placeholder may be left in the host.
-	serverParts = regexp.MustCompile(`(?s)^(?:([^/]*//)(?:[^/]*@)?([^/?#]*)|([^/?#]*[^./?#][.:][^/?#]+|\{[^/]*\}))?\.?([^?#]*)`)
+	// serverParts is more lenient than a URL parser, since the host may still contain a placeholder.
+	serverParts = regexp.MustCompile(`(?s)^(?:([^/]*//)(?:[^/]*@)?([^/?#]*)|` +
+		`([^/?#]*[^./?#][.:][^/?#]+|\{[^/]*\}))?\.?([^?#]*)`)
 )
 
 func firstServer(servers openapi3.Servers) serverURL {
@@ -129,7 +142,8 @@ func firstServer(servers openapi3.Servers) serverURL {
 		return serverURL{}
 	}
 	address := serverPlaceholder.ReplaceAllStringFunc(strings.TrimSpace(servers[0].URL), func(placeholder string) string {
-		if v := servers[0].Variables[placeholder[1:len(placeholder)-1]]; v != nil && !secrets.IsCredentialName(placeholder) {
+		v := servers[0].Variables[placeholder[1:len(placeholder)-1]]
+		if v != nil && !secrets.IsCredentialName(placeholder) {
 			return v.Default
 		}
 		return placeholder
@@ -139,17 +153,18 @@ func firstServer(servers openapi3.Servers) serverURL {
 	return serverURL{parts[1] + parts[2] + parts[3], path.EscapedPath()}
 }
 
-// serverVariable returns the variable for an operation's own server, or "" if that is the document's.
+// serverVariable returns the variable for a server, or "" for the document's default server.
 func (s *builder) serverVariable(server serverURL, path string) ast.Expr {
 	if _, known := s.servers[server]; !known {
 		_, host, _ := strings.Cut(server.origin, "//")
-		s.servers[server] = s.AddVariable(importer.URLVariable(cmp.Or(ident.Snake(secrets.Replace(host, " ")+path), "server")+"_url", server.origin, path))
+		name := cmp.Or(ident.Snake(secrets.Replace(host, " ")+path), "server") + "_url"
+		s.servers[server] = s.AddVariable(importer.URLVariable(name, server.origin, path))
 		s.Hosts = append(s.Hosts, s.servers[server])
 	}
 	return s.servers[server]
 }
 
-// authorize meets the first of the alternatives that asks for something, and that simload can meet.
+// authorize adds credentials for the first alternative that is not empty and that simload supports.
 func (s *builder) authorize(r *importer.Request, alternatives openapi3.SecurityRequirements) {
 	var unmet string
 	for _, requirement := range alternatives {
@@ -165,11 +180,12 @@ func (s *builder) authorize(r *importer.Request, alternatives openapi3.SecurityR
 		}
 	}
 	if unmet != "" {
-		s.Notef("Actions that need the security scheme %q have no credentials: it is not defined, or is not a key, a token or a password.", unmet)
+		s.Notef("Actions that need the security scheme %q have no credentials: it is not defined, or is not a key, a token "+
+			"or a password.", unmet)
 	}
 }
 
-// supportedScheme returns nil for one that no fixed secret meets, such as digest or mutual TLS.
+// supportedScheme returns nil for a scheme that needs more than a fixed secret, such as digest or mutual TLS.
 func (s *builder) supportedScheme(name string) *openapi3.SecurityScheme {
 	ref := s.doc.Components.SecuritySchemes[name]
 	if ref == nil {
@@ -190,7 +206,9 @@ func (s *builder) addCredentials(r *importer.Request, name string, scheme *opena
 	source := fmt.Sprintf("the security scheme %.60q", name)
 	switch {
 	case strings.EqualFold(scheme.Type, "apiKey"):
-		addParameter(r, cmp.Or(scheme.In, "header"), scheme.Name, s.secretVariable(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header")), source))
+		in := cmp.Or(scheme.In, "header")
+		description := fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, in)
+		addParameter(r, in, scheme.Name, s.secretVariable(name, description, source))
 	case strings.EqualFold(scheme.Scheme, "basic"):
 		r.Username = s.secretVariable(name+"_username", "For basic authentication.", "the username of "+source)
 		r.Password = s.secretVariable(name+"_password", "For basic authentication.", "the password of "+source)
@@ -208,13 +226,14 @@ func (s *builder) secretVariable(hint, description, source string) ast.Expr {
 	return s.secretVariables[key]
 }
 
-// splitServerPath splits the path of a server between its variable's default and each request.
-// A default cannot hold a variable, so a path with a secret in it goes to the requests.
+// splitServerPath decides whether a server's path goes into the default of its variable or into each request. A default
+// cannot refer to a variable, so a path with a secret goes into the requests.
 func (s *builder) splitServerPath(server serverURL) (inDefault, inRequest string) {
 	hasSecret := secrets.Replace("http://host"+server.path, "") != "http://host"+server.path
 	for segment := range strings.SplitSeq(httpmsg.PercentDecode(server.path), "/") {
 		if secrets.IsCredentialName(serverPlaceholder.FindString(segment)) {
-			hasSecret, s.examples.Secret[httpmsg.Pair{"", segment}] = true, true
+			hasSecret = true
+			s.examples.MarkSecret("", segment)
 		}
 	}
 	if hasSecret {

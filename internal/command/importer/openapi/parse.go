@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	// maxYAMLDepth also ends an alias that leads into itself.
+	// maxYAMLDepth also stops an alias that contains itself.
 	maxYAMLDepth = 100
-	// maxAliasBytes bounds what a file's aliases expand to, with nodeBytes counted for each node.
+	// maxAliasBytes limits the size of a file's expanded aliases. Each node counts as nodeBytes.
 	maxAliasBytes = 16 << 20
 	nodeBytes     = 16
 )
 
-// parseDocument reads one file of an Import document, keeping every digit of its numbers.
+// parseDocument parses one file of an OpenAPI document, keeping every digit of its numbers.
 func parseDocument(data []byte) (ast.Value, error) {
 	data, err := importer.DecodeText(data)
 	if err != nil {
@@ -36,14 +36,15 @@ func parseDocument(data []byte) (ast.Value, error) {
 	if line := firstLineWith(data, func(line []byte) bool { return !utf8.Valid(line) }); line > 0 {
 		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", line)
 	}
-	// YAML cannot read all of JSON, such as a surrogate pair.
+	// Try JSON first, since the YAML parser refuses some valid JSON, such as a surrogate pair.
 	jsonErr := json.Unmarshal(data, new(json.RawMessage))
 	if jsonErr == nil {
 		return ast.ParseJSON(string(data)), nil
 	}
 	var root yaml.Node
 	err = yaml.Unmarshal(data, &root)
-	if syntax, ok := errors.AsType[*json.SyntaxError](jsonErr); ok && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+	syntax, isSyntaxErr := errors.AsType[*json.SyntaxError](jsonErr)
+	if isSyntaxErr && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, fmt.Errorf("line %d is not valid JSON: %w", importer.ErrorLine(syntax, data), jsonErr)
 	} else if err != nil {
 		return nil, fmt.Errorf("it is neither JSON nor YAML: %w%s", err, syntaxHint(data))
@@ -54,7 +55,7 @@ func parseDocument(data []byte) (ast.Value, error) {
 	return y.read(root.Content[0], 0)
 }
 
-// syntaxHint names what often breaks a document and is hard to see in an editor, or returns "".
+// syntaxHint points out a common cause of parse errors that is hard to see in an editor, or returns "".
 func syntaxHint(data []byte) string {
 	for _, cause := range []struct{ pattern, message string }{
 		{`^ *\t\s*\S`, "is indented with a tab, where YAML needs spaces"},
@@ -77,12 +78,15 @@ type yamlReader struct {
 
 func (y *yamlReader) read(n *yaml.Node, depth int) (v ast.Value, err error) {
 	if y.alias != nil {
-		if y.expanded += nodeBytes + len(n.Value); y.expanded > maxAliasBytes {
-			return nil, fmt.Errorf("line %d: its YAML aliases expand to more than the limit of %d MiB", y.alias.Line, maxAliasBytes>>20)
+		y.expanded += nodeBytes + len(n.Value)
+		if y.expanded > maxAliasBytes {
+			return nil,
+				fmt.Errorf("line %d: its YAML aliases expand to more than the limit of %d MiB", y.alias.Line, maxAliasBytes>>20)
 		}
 	}
 	if depth > maxYAMLDepth {
-		return nil, fmt.Errorf("line %d is nested deeper than the limit of %d levels, or is an alias that contains itself", n.Line, maxYAMLDepth)
+		return nil, fmt.Errorf("line %d is nested deeper than the limit of %d levels, or is an alias that contains itself",
+			n.Line, maxYAMLDepth)
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
@@ -117,29 +121,31 @@ func (y *yamlReader) readMapping(n *yaml.Node, depth int) (ast.Value, error) {
 		if n.Content[i].ShortTag() == "!!merge" {
 			merged = append(merged, ast.ToList(v)...)
 		} else {
-			fields, own[ast.ToString(key)] = append(fields, ast.Field{ast.ToString(key), v}), true
+			fields.Add(ast.ToString(key), v)
+			own[ast.ToString(key)] = true
 		}
 	}
 	for _, other := range merged {
 		inherited, _ := other.(ast.Object)
 		for _, f := range inherited {
 			if !own[f.Name] {
-				fields, own[f.Name] = append(fields, f), true
+				fields = append(fields, f)
+				own[f.Name] = true
 			}
 		}
 	}
 	return fields, nil
 }
 
-// yamlScalar keeps as text what may be meant as text, such as a date or the id 007. Its schema may yet make a number of it.
+// yamlScalar keeps ambiguous values, such as a date or 007, as text. sampler.conform may later make a number of one.
 func yamlScalar(n *yaml.Node) ast.Value {
 	switch tag := n.ShortTag(); {
 	case tag == "!!null":
-		return ast.Literal("null")
+		return ast.Null
 	case tag == "!!bool" && strings.EqualFold(n.Value, "true"):
-		return ast.Literal("true")
+		return ast.True
 	case tag == "!!bool":
-		return ast.Literal("false")
+		return ast.False
 	case (tag == "!!int" || tag == "!!float") && ast.IsJSONNumber(n.Value):
 		return ast.Literal(n.Value)
 	case tag == "!!float" && strings.Contains(n.Value, "."):
@@ -167,7 +173,7 @@ var (
 	basedNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]{1,400}$`)
 )
 
-// toJSONNumber gives JSON's spelling of a number that YAML writes in another way, such as .5, +1, 007, 1_000 or 0x1F.
+// toJSONNumber converts a YAML number such as .5, +1, 007, 1_000 or 0x1F to its JSON spelling.
 func toJSONNumber(yamlNumber string) (_ ast.Literal, isNumber bool) {
 	s := strings.ReplaceAll(yamlNumber, "_", "")
 	if basedNumber.MatchString(s) {
@@ -188,10 +194,10 @@ func toJSONNumber(yamlNumber string) (_ ast.Literal, isNumber bool) {
 	return ast.Literal(sign + whole + fraction + exponent), true
 }
 
-// MaxBytes is the limit on all the files of an Import document together.
+// MaxBytes is the size limit for all files of an OpenAPI document together.
 const MaxBytes = 16 << 20
 
-// refResolver follows $refs, within a file and to its neighbours.
+// refResolver follows $refs, within a file and to other local files.
 type refResolver struct {
 	read  func(name string) ([]byte, error)
 	roots map[string]ast.Value
@@ -204,7 +210,8 @@ type refResolver struct {
 type refTarget struct{ file, pointer string }
 
 func (f *refResolver) add(name string, data []byte) (ast.Value, error) {
-	if f.bytes += len(data); f.bytes > MaxBytes {
+	f.bytes += len(data)
+	if f.bytes > MaxBytes {
 		return nil, fmt.Errorf("with %s, the document's files are over the limit of %d MiB", name, MaxBytes>>20)
 	}
 	root, err := parseDocument(data)
@@ -218,7 +225,7 @@ func (f *refResolver) add(name string, data []byte) (ast.Value, error) {
 	return root, nil
 }
 
-// refuseURLs passes over examples and extensions, where a $ref is only data.
+// refuseURLs fails on a $ref that is not a relative path. It skips examples and extensions, where $ref is only data.
 func refuseURLs(v ast.Value) error {
 	items, _ := v.(ast.List)
 	for _, item := range items {
@@ -245,12 +252,13 @@ func splitRef(ref string) (file, pointer string, err error) {
 	file, pointer, _ = strings.Cut(ref, "#")
 	file, pointer = strings.ReplaceAll(httpmsg.PercentDecode(file), `\`, "/"), httpmsg.PercentDecode(pointer)
 	if strings.Contains(file, ":") || strings.HasPrefix(file, "/") {
-		err = fmt.Errorf("the $ref %q is a URL or an absolute path, and importing fetches nothing; save that file beside the document, and refer to it by a relative path", ref)
+		err = fmt.Errorf("the $ref %q is a URL or an absolute path, and importing fetches nothing; save that file beside "+
+			"the document, and refer to it by a relative path", ref)
 	}
 	return file, pointer, err
 }
 
-// follow returns what a $ref in a file points to, or nil if its file has no such thing.
+// follow returns the target of a $ref in the file from. The value is nil if the pointer matches nothing.
 func (f *refResolver) follow(from, ref string) (refTarget, ast.Value, error) {
 	file, pointer, err := splitRef(ref)
 	if err != nil {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -20,31 +22,33 @@ import (
 func addParameter(r *importer.Request, in, name string, v ast.Value) {
 	switch in {
 	case "query":
-		r.Query = append(r.Query, ast.Field{name, v})
+		r.Query.Add(name, v)
 	case "cookie":
-		r.Headers = append(r.Headers, ast.Field{"Cookie", ast.Template{ast.Text(name + "="), v}})
+		r.Headers.Add("Cookie", ast.Template{ast.Text(name + "="), v})
 	case "header":
-		r.Headers = append(r.Headers, ast.Field{name, v})
+		r.Headers.Add(name, v)
 	}
 }
 
-// addParameters takes the operation's own before those of its path, which they override.
+// addParameters adds the declared parameters. The first of a name wins, so the operation's must precede the path's.
 func (s *builder) addParameters(r *importer.Request, path string, declared openapi3.Parameters) {
 	inPath, seen := map[string]string{}, filledBySecurity(r)
-	var left []string
+	var omitted []string
 	for _, ref := range declared {
 		p, key := ref.Value, parameterKey(ref.Value.In, ref.Value.Name)
-		if s.work += nodeBytes * len(key); seen[key] || p.Name == "" {
+		s.work += nodeBytes * len(key)
+		if seen[key] || p.Name == "" {
 			continue
 		}
 		seen[key] = true
 		if !slices.Contains([]string{"query", "header", "path", "cookie"}, p.In) {
-			s.Notef("Left out the parameter %.60q of action.%s, which is not in the query, a header, the path or a cookie.", p.Name, r.Name)
+			s.Notef("Left out the parameter %.60q of action.%s, which is not in the query, a header, the path or a cookie.",
+				p.Name, r.Name)
 			continue
 		}
 		switch v := s.parameterValue(r, p); {
 		case v == nil:
-			left = append(left, firstLine(p.Name))
+			omitted = append(omitted, firstLine(p.Name))
 		case p.In == "path":
 			inPath[p.Name] = s.pathSegment(p, v)
 			s.markPathSecret(p, inPath[p.Name])
@@ -54,28 +58,29 @@ func (s *builder) addParameters(r *importer.Request, path string, declared opena
 			}
 		}
 	}
-	if len(left) > 0 {
-		r.Comment += "\nOptional, and left out: " + strings.Join(left, ", ")
+	if len(omitted) > 0 {
+		r.Comment += "\nOptional, and left out: " + strings.Join(omitted, ", ")
 	}
 	r.Path = ast.Template{ast.Text(s.fillPath(path, inPath))}
 }
 
 var (
-	// pathPlaceholder may hold a pattern, which may hold braces.
+	// pathPlaceholder matches {name}, which may include a pattern with braces of its own.
 	pathPlaceholder = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})*\}`)
-	// queryTemplate is how Springfox ends a path, as in /users{?page,size}. Those are declared as parameters too.
+	// queryTemplate matches the suffix in Springfox's /users{?page,size}. Those names are also declared as parameters.
 	queryTemplate = regexp.MustCompile(`\{[?&][^{}]*\}`)
 )
 
-// fillPath also takes the placeholders of routers: {id:[0-9]+}, {*rest}, {path+} and {id?}.
+// fillPath replaces the placeholders in a path, including router syntax: {id:[0-9]+}, {*rest}, {path+} and {id?}.
 func (s *builder) fillPath(path string, segments map[string]string) string {
-	// A fragment only tells two operations on one path apart.
+	// A fragment only serves to distinguish two operations on one path.
 	path, _, _ = strings.Cut(queryTemplate.ReplaceAllString(path, ""), "#")
 	path = pathPlaceholder.ReplaceAllStringFunc(path, func(placeholder string) string {
 		whole := placeholder[1 : len(placeholder)-1]
 		name, _, _ := strings.Cut(whole, ":")
 		segment := cmp.Or(segments[whole], segments[strings.Trim(name, "*+? ")], "1")
-		if s.work += nodeBytes * len(segment); s.isExhausted() {
+		s.work += nodeBytes * len(segment)
+		if s.isExhausted() {
 			return ""
 		}
 		return segment
@@ -106,7 +111,7 @@ func filledBySecurity(r *importer.Request) map[string]bool {
 	return filled
 }
 
-// parameterValue returns nil for an optional one that the document has no value for, since a made-up filter finds nothing.
+// parameterValue returns nil for an optional parameter with no example, since a made-up filter would find nothing.
 func (s *builder) parameterValue(r *importer.Request, p *openapi3.Parameter) ast.Value {
 	schema, example := p.Schema, firstExample(p.Examples, p.Example, p.Extensions["x-example"])
 	_, media := preferredMedia(p.Content)
@@ -116,7 +121,9 @@ func (s *builder) parameterValue(r *importer.Request, p *openapi3.Parameter) ast
 	required, m := p.Required || p.In == "path", s.merge(schema)
 	switch credential := p.In != "path" && secrets.IsCredentialName(p.Name); {
 	case credential && required:
-		return s.secretVariable(secrets.VariableName(p.Name), "The whole value of "+p.Name+", in the "+p.In+".", fmt.Sprintf("the parameter %.60q of action.%s", p.Name, r.Name))
+		description := "The whole value of " + p.Name + ", in the " + p.In + "."
+		source := fmt.Sprintf("the parameter %.60q of action.%s", p.Name, r.Name)
+		return s.secretVariable(secrets.VariableName(p.Name), description, source)
 	case credential, !required && example == nil && !s.hasValue(m):
 		return nil
 	case media != nil:
@@ -124,16 +131,18 @@ func (s *builder) parameterValue(r *importer.Request, p *openapi3.Parameter) ast
 	}
 	v := s.valueFor(r, schema, example)
 	if items, isList := v.(ast.List); isList && len(items) == 0 && p.In == "path" {
-		v = ast.List{s.valueFor(r, m.items(), nil)} // with nothing in its place, the path would be another one
+		v = ast.List{s.valueFor(r, m.items(), nil)} // an empty segment would give a different path
 	}
 	s.markSecret(p.Name, v, m)
 	if fields, ok := v.(ast.Object); ok && p.In == "query" && example == nil && m.example() == nil {
-		return slices.DeleteFunc(fields, func(f ast.Field) bool { return !m.requires(f.Name) && !s.hasValue(s.merge(m.property(f.Name)...)) })
+		return slices.DeleteFunc(fields, func(f ast.Field) bool {
+			return !m.requires(f.Name) && !s.hasValue(s.merge(m.property(f.Name)...))
+		})
 	}
 	return v
 }
 
-// hasValue says whether the document offers one for a schema, or for its items.
+// hasValue reports whether the document has an example for a schema, or for its items.
 func (s *builder) hasValue(m mergedSchema) bool {
 	return m.example() != nil || s.merge(m.items()).example() != nil
 }
@@ -153,9 +162,145 @@ func (s *builder) valueFor(r *importer.Request, schema *openapi3.SchemaRef, exam
 	return v
 }
 
-// markPathSecret records the example of a path's parameter that is named like a credential, or whose schema calls it secret.
+// markPathSecret marks the example of a path parameter as secret, if the parameter's name or schema says so.
 func (s *builder) markPathSecret(p *openapi3.Parameter, segment string) {
 	if secrets.IsCredentialName(p.Name) || s.merge(p.Schema).isSecret() {
-		s.examples.Secret[httpmsg.Pair{"", httpmsg.PercentDecode(segment)}] = true
+		s.examples.MarkSecret("", httpmsg.PercentDecode(segment))
 	}
+}
+
+// separators holds the separator for each OpenAPI 3 style and 2.0 collectionFormat that does not use a comma.
+var separators = map[string]string{"spaceDelimited": " ", "ssv": " ", "pipeDelimited": "|", "pipes": "|", "tsv": "\t"}
+
+// styleOf returns a parameter's style or collectionFormat, and whether each item has a field of its own.
+func styleOf(p *openapi3.Parameter) (style string, explode bool) {
+	format, _ := p.Extensions[collectionFormat].(string)
+	style = cmp.Or(format, p.Style, "form")
+	if p.Explode != nil {
+		return style, *p.Explode
+	}
+	return style, (p.In == "query" || p.In == "cookie") && (style == "form" || style == "multi")
+}
+
+// serialize returns the fields for a parameter in its style. Null and empty arrays or objects give no field.
+func (s *builder) serialize(p *openapi3.Parameter, v ast.Value) (fields ast.Object) {
+	style, explode := styleOf(p)
+	v = s.joinInnerArrays(v, s.merge(p.Schema))
+	switch {
+	case style == "deepObject":
+		fields = s.deepFields(p.Name, p.Name, v)
+	case ast.IsScalar(v) || explode && p.In != "header":
+		fields = s.explodedFields(p.Name, v)
+	default:
+		if items := scalarItems(v, explode); len(items) > 0 {
+			fields.Add(p.Name, ast.Delimited{Items: items, Separator: cmp.Or(separators[style], ",")})
+		}
+	}
+	s.work += nodeBytes * len(p.Name) * len(fields)
+	return fields
+}
+
+// explodedFields returns a field for each item of an array, or for each member of an object.
+func (s *builder) explodedFields(name string, v ast.Value) (fields ast.Object) {
+	members, isObject := v.(ast.Object)
+	if !isObject {
+		members = ast.Object{{Name: name, Value: v}}
+	}
+	for _, member := range members {
+		for _, item := range scalarItems(ast.ToList(member.Value), false) {
+			s.work += len(member.Name)
+			fields.Add(member.Name, item)
+		}
+	}
+	return fields
+}
+
+// deepFields names each scalar in v by its path, as in filter[tags][0]. property is the last name in that path.
+func (s *builder) deepFields(name, property string, v ast.Value) (fields ast.Object) {
+	s.work += nodeBytes * len(name)
+	if s.isExhausted() || v == ast.Null {
+		return nil
+	}
+	switch v := v.(type) {
+	case ast.Object:
+		for _, member := range v {
+			fields = append(fields, s.deepFields(name+"["+member.Name+"]", member.Name, member.Value)...)
+		}
+		return fields
+	case ast.List:
+		for i, item := range v {
+			fields = append(fields, s.deepFields(name+"["+strconv.Itoa(i)+"]", property, item)...)
+		}
+		return fields
+	}
+	if s.examples.IsSecret(property, ast.ToString(v)) {
+		s.examples.MarkSecret(name, ast.ToString(v))
+	}
+	return ast.Object{{Name: name, Value: ast.ToScalar(v)}}
+}
+
+// joinInnerArrays joins the arrays nested in an array according to their 2.0 collectionFormat.
+func (s *builder) joinInnerArrays(v ast.Value, schema mergedSchema) ast.Value {
+	items, isList := v.(ast.List)
+	if !isList || !s.swagger {
+		return v
+	}
+	inner := s.merge(schema.items())
+	separator := cmp.Or(separators[inner.extension(collectionFormat)], ",")
+	joined := make(ast.List, len(items))
+	for i, item := range items {
+		joined[i] = item
+		if _, nested := item.(ast.List); nested {
+			joined[i] = ast.Delimited{Items: scalarItems(s.joinInnerArrays(item, inner), false), Separator: separator}
+		}
+	}
+	return joined
+}
+
+// scalarItems lists an array's items, or an object's names and values (name=value if exploded). It skips null.
+func scalarItems(v ast.Value, explode bool) (items ast.List) {
+	members, isObject := v.(ast.Object)
+	if !isObject {
+		for _, item := range ast.ToList(v) {
+			if item != ast.Null {
+				items = append(items, ast.ToScalar(item))
+			}
+		}
+	}
+	for _, member := range members {
+		switch {
+		case member.Value == ast.Null:
+		case explode:
+			items = append(items, ast.Text(member.Name+"="+ast.ToString(member.Value)))
+		default:
+			items = append(items, ast.Text(member.Name), ast.ToScalar(member.Value))
+		}
+	}
+	return items
+}
+
+func (s *builder) pathSegment(p *openapi3.Parameter, v ast.Value) string {
+	style, explode := styleOf(p)
+	var items []string
+	for _, item := range scalarItems(s.joinInnerArrays(v, s.merge(p.Schema)), explode) {
+		escaped := url.PathEscape(ast.ToString(item))
+		if strings.Trim(escaped, ".") == "" { // dots alone would name another path
+			escaped = strings.Repeat("%2E", len(escaped))
+		}
+		items = append(items, escaped)
+	}
+	_, isObject := v.(ast.Object)
+	prefix, separator := "", cmp.Or(url.PathEscape(separators[style]), ",")
+	switch {
+	case style == "label":
+		prefix = "."
+	case style == "matrix" && explode && isObject:
+		prefix = ";"
+	case style == "matrix":
+		prefix = ";" + url.PathEscape(p.Name) + "="
+	}
+	if explode {
+		separator = cmp.Or(prefix, separator)
+	}
+	return prefix + strings.Join(items, separator)
 }

@@ -13,39 +13,38 @@ import (
 
 	"github.com/simload/simload/internal/command/importer/ast"
 	"github.com/simload/simload/internal/command/importer/convert"
-	"github.com/simload/simload/internal/command/importer/httpmsg"
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
 const (
-	// Optional properties go this many objects deep, or fewer if the sample would have over maxOptionalValues.
+	// Optional properties are generated this many objects deep, or fewer if that would exceed maxOptionalValues.
 	maxOptionalDepth  = 3
 	maxOptionalValues = 200
-	// What is required stops here.
+	// These limits apply to required properties too.
 	maxSampleDepth  = 12
 	maxSampleValues = 2000
-	// maxSampleWork bounds a whole import: a schema that is looked at counts nodeBytes, and text its length.
+	// maxSampleWork limits a whole import. Visiting a schema costs nodeBytes, and text costs its length.
 	maxSampleWork = 128 << 20
 )
 
-// sampler makes example values from schemas.
+// sampler generates example values from schemas.
 type sampler struct {
 	linked   openapi3.Schemas
 	work     int
 	patterns map[[2]string]string
 	examples convert.Examples
 
-	// The rest is of the sample in hand.
+	// The remaining fields describe the sample being generated.
 	valuesLeft, optionalDepth int
-	// visiting holds the properties and items that lead to the value in hand. To meet one again is to recurse.
+	// visiting holds the schemas that enclose the current value, to detect recursion.
 	visiting map[*openapi3.SchemaRef]bool
-	// incomplete says that something required was left out.
+	// incomplete means that a required value was left out.
 	incomplete bool
 }
 
 func (s *sampler) isExhausted() bool { return s.work > maxSampleWork }
 
-// sample returns the example, or with none a value made from the schema, and whether that has all it requires.
+// sample returns the example or, if that is nil, a generated value, and whether it has everything required.
 func (s *sampler) sample(schema *openapi3.SchemaRef, example ast.Value) (v ast.Value, whole bool) {
 	for s.optionalDepth = maxOptionalDepth; ; s.optionalDepth-- {
 		s.visiting, s.incomplete, s.valuesLeft = map[*openapi3.SchemaRef]bool{}, false, maxOptionalValues
@@ -55,7 +54,8 @@ func (s *sampler) sample(schema *openapi3.SchemaRef, example ast.Value) (v ast.V
 		if s.optionalDepth == 0 {
 			s.valuesLeft = maxSampleValues
 		}
-		if v = s.generate(schema, 0); v == nil {
+		v = s.generate(schema, 0)
+		if v == nil {
 			return ast.Object{}, false
 		} else if s.valuesLeft >= 0 || s.optionalDepth == 0 {
 			return v, !s.incomplete
@@ -63,9 +63,10 @@ func (s *sampler) sample(schema *openapi3.SchemaRef, example ast.Value) (v ast.V
 	}
 }
 
-// generate returns nil where a schema recurses, or the sample is full.
+// generate returns nil if the schema is recursive, or the sample has reached a limit.
 func (s *sampler) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) ast.Value {
-	if s.valuesLeft--; s.valuesLeft < 0 || s.visiting[ref] || len(s.visiting) > maxSampleDepth || s.isExhausted() {
+	s.valuesLeft--
+	if s.valuesLeft < 0 || s.visiting[ref] || len(s.visiting) > maxSampleDepth || s.isExhausted() {
 		return nil
 	}
 	m := s.merge(append([]*openapi3.SchemaRef{ref}, more...)...)
@@ -80,15 +81,15 @@ func (s *sampler) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3
 	case "array":
 		return s.generateArray(m, depth)
 	case "boolean":
-		return ast.Literal("false")
+		return ast.False
 	case "integer", "number":
 		s.examples.Generated[string(m.number())] = true
 		return m.number()
 	}
-	made := s.generateText(m)
-	s.work += nodeBytes * len(made)
-	s.examples.Generated[made] = true
-	return ast.Text(made)
+	generated := s.generateText(m)
+	s.work += nodeBytes * len(generated)
+	s.examples.Generated[generated] = true
+	return ast.Text(generated)
 }
 
 func (s *sampler) generateObject(m mergedSchema, depth int) ast.Value {
@@ -115,11 +116,12 @@ func (s *sampler) generateObject(m mergedSchema, depth int) ast.Value {
 		}
 		v := s.generate(refs[0], depth+1, refs[1:]...)
 		if tag := m.tags[name]; tag.mapped || tag.name != "" && property.example() == nil {
-			v, s.examples.Enum[tag.name] = ast.Text(tag.name), true
+			v = ast.Text(tag.name)
+			s.examples.Enum[tag.name] = true
 		}
 		if v != nil {
 			s.markSecret(name, v, property)
-			fields = append(fields, ast.Field{name, v})
+			fields.Add(name, v)
 		} else if required[name] {
 			s.incomplete = true
 		}
@@ -128,17 +130,18 @@ func (s *sampler) generateObject(m mergedSchema, depth int) ast.Value {
 }
 
 func (s *sampler) generateArray(m mergedSchema, depth int) ast.Value {
-	least, most, tuple := uint64(0), uint64(maxSampleValues), openapi3.SchemaRefs{}
+	lower, upper, tuple := uint64(0), uint64(maxSampleValues), openapi3.SchemaRefs{}
 	for _, schema := range m.all {
-		if least = max(least, schema.MinItems); schema.MaxItems != nil {
-			most = min(most, *schema.MaxItems)
+		lower = max(lower, schema.MinItems)
+		if schema.MaxItems != nil {
+			upper = min(upper, *schema.MaxItems)
 		}
 		if len(tuple) == 0 {
 			tuple = prefixItems(schema)
 		}
 	}
 	items := ast.List{}
-	for i := range int(min(max(least, uint64(len(tuple)), 1), most)) {
+	for i := range int(min(max(lower, uint64(len(tuple)), 1), upper)) {
 		ref := cmp.Or(m.items(), openapi3.NewSchema().NewRef())
 		if i < len(tuple) {
 			ref = tuple[i]
@@ -149,11 +152,11 @@ func (s *sampler) generateArray(m mergedSchema, depth int) ast.Value {
 		}
 		items = append(items, v)
 	}
-	s.incomplete = s.incomplete || uint64(len(items)) < least
+	s.incomplete = s.incomplete || uint64(len(items)) < lower
 	return items
 }
 
-// conform takes what is read-only out of an example, and gives it the schema's types where YAML's quotes went astray.
+// conform removes read-only fields from an example, and fixes types that are wrong because of YAML quoting.
 func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
 	s.work += nodeBytes
 	switch v := v.(type) {
@@ -189,7 +192,7 @@ func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
 			s.work += len(m.all) + len(f.Name)
 			if property := s.merge(m.property(f.Name)...); !property.readOnly() {
 				s.markSecret(f.Name, f.Value, property)
-				fields = append(fields, ast.Field{f.Name, s.conform(f.Value, property)})
+				fields.Add(f.Name, s.conform(f.Value, property))
 			}
 		}
 		return fields
@@ -197,26 +200,26 @@ func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
 	return v
 }
 
-// markSecret records v, or its items, if its schema calls it secret.
+// markSecret marks v, or its items, as secret if the schema says so.
 func (s *sampler) markSecret(name string, v ast.Value, m mergedSchema) {
 	if !m.isSecret() && (m.items() == nil || !s.merge(m.items()).isSecret()) {
 		return
 	}
 	for _, item := range ast.ToList(v) {
-		if spelled := ast.ToString(item); m.format() == "password" || !secrets.IsHarmlessValue(spelled) {
-			s.examples.Secret[httpmsg.Pair{name, spelled}] = true
+		if raw := ast.ToString(item); m.format() == "password" || !secrets.IsHarmlessValue(raw) {
+			s.examples.MarkSecret(name, raw)
 		}
 	}
 }
 
 // formatSamples use only the names and addresses that are reserved for examples.
 var formatSamples = map[string]string{
-	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H", "date-span": "01:00:00",
+	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H",
 	"uuid": "00000000-0000-4000-8000-000000000001", "uuid4": "00000000-0000-4000-8000-000000000001",
-	"email": "user@example.com", "idn-email": "user@example.com",
-	"uri": "https://example.com/", "url": "https://example.com/", "iri": "https://example.com/", "uri-reference": "/example",
-	"hostname": "example.com", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "byte": "ZXhhbXBsZQ==", "base64": "ZXhhbXBsZQ==",
-	"int32": "1", "int64": "1", "uint64": "1", "decimal": "1",
+	"email": "user@example.com", "idn-email": "user@example.com", "uri-reference": "/example",
+	"uri": "https://example.com/", "url": "https://example.com/", "iri": "https://example.com/",
+	"hostname": "example.com", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "date-span": "01:00:00",
+	"byte": "ZXhhbXBsZQ==", "base64": "ZXhhbXBsZQ==", "int32": "1", "int64": "1", "uint64": "1", "decimal": "1",
 }
 
 const (
@@ -226,33 +229,36 @@ const (
 )
 
 func (s *sampler) generateText(m mergedSchema) string {
-	least, most := uint64(0), uint64(maxSampleText)
+	lower, upper := uint64(0), uint64(maxSampleText)
 	for _, schema := range m.all {
-		if least = max(least, schema.MinLength); schema.MaxLength != nil {
-			most = min(most, *schema.MaxLength)
+		lower = max(lower, schema.MinLength)
+		if schema.MaxLength != nil {
+			upper = min(upper, *schema.MaxLength)
 		}
 	}
-	made, known := formatSamples[cmp.Or(m.format(), m.encoding())]
+	generated, known := formatSamples[cmp.Or(m.format(), m.encoding())]
 	if !known {
-		made = "example"
-		made = strings.Repeat(made, int(min(least, most))/len(made)+1)[:min(max(least, uint64(len(made))), most)]
+		generated = "example"
+		length := min(max(lower, uint64(len(generated))), upper)
+		generated = strings.Repeat(generated, int(length)/len(generated)+1)[:length]
 	}
-	if pattern := firstOf(m, func(s *openapi3.Schema) string { return s.Pattern }); pattern != "" && len(pattern) <= maxPatternLength {
-		return s.matchPattern(pattern, made)
+	pattern := firstOf(m, func(s *openapi3.Schema) string { return s.Pattern })
+	if pattern != "" && len(pattern) <= maxPatternLength {
+		return s.matchPattern(pattern, generated)
 	}
-	return made
+	return generated
 }
 
-// matchPattern returns text that the pattern matches: the given one, if that does or if none is found.
-func (s *sampler) matchPattern(pattern, made string) string {
-	key := [2]string{pattern, made}
+// matchPattern returns text that matches the pattern. It returns generated if that matches, or if nothing does.
+func (s *sampler) matchPattern(pattern, generated string) string {
+	key := [2]string{pattern, generated}
 	if _, tried := s.patterns[key]; !tried && len(s.patterns) < maxPatterns {
-		s.patterns[key] = made
-		if re, err := regexp.Compile(pattern); err == nil && !re.MatchString(made) {
-			if drawn := gofakeit.New(1).Regex(pattern); re.MatchString(drawn) {
-				s.patterns[key] = drawn
+		s.patterns[key] = generated
+		if re, err := regexp.Compile(pattern); err == nil && !re.MatchString(generated) {
+			if random := gofakeit.New(1).Regex(pattern); re.MatchString(random) {
+				s.patterns[key] = random
 			}
 		}
 	}
-	return cmp.Or(s.patterns[key], made)
+	return cmp.Or(s.patterns[key], generated)
 }

@@ -13,28 +13,30 @@ import (
 
 func TestOpenAPIExampleValues(t *testing.T) {
 	for schema, want := range map[string]string{
-		`{const: 1, example: 2}`:                                                         `1`,
-		`{examples: [2], default: 3}`:                                                    `2`,
-		`{default: false, enum: [true]}`:                                                 `false`,
-		`{enum: [null, b, c]}`:                                                           `"b"`,
-		`{example: 2733382000000000049}`:                                                 `2733382000000000049`,
-		`{type: string, example: 1.10}`:                                                  `"1.10"`,
-		`{example: [007, 2026-01-02, no, True]}`:                                         `["007", "2026-01-02", "no", true]`,
-		`{type: object, example: '{"a": 1}'}`:                                            `{ a = 1 }`,
-		`{example: "${a} %{b}"}`:                                                         `"$${a} %%{b}"`,
-		`{type: [null, integer], minimum: 18}`:                                           `18`,
-		`{type: integer, exclusiveMinimum: 10, multipleOf: 5}`:                           `15`,
-		`{type: integer, maximum: 0, exclusiveMaximum: true}`:                            `-1`,
-		`{type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}`:                       `0.5`,
-		`{type: number, maximum: 0.35, multipleOf: 0.1}`:                                 `0.3`,
-		`{type: string, format: date}`:                                                   `"2026-01-31"`,
-		`{type: string, minLength: 9}`:                                                   `"exampleex"`,
-		`{type: string, maxLength: "2"}`:                                                 `"ex"`,
-		`{type: string, pattern: '^ab{3}$'}`:                                             `"abbb"`,
-		`{items: {type: boolean}, minItems: 2}`:                                          `[false, false]`,
-		`{prefixItems: [{const: a}, {type: number}]}`:                                    `["a", 1]`,
-		`{oneOf: [{type: "null"}, {const: a}, {const: b}]}`:                              `"a"`,
-		`{properties: {example: true, id: {readOnly: true}}, required: [id, z]}`:         `{ example = "example", z = "example" }`,
+		`{const: 1, example: 2}`:                                   `1`,
+		`{examples: [2], default: 3}`:                              `2`,
+		`{default: false, enum: [true]}`:                           `false`,
+		`{enum: [null, b, c]}`:                                     `"b"`,
+		`{example: 2733382000000000049}`:                           `2733382000000000049`,
+		`{type: string, example: 1.10}`:                            `"1.10"`,
+		`{example: [007, 2026-01-02, no, True]}`:                   `["007", "2026-01-02", "no", true]`,
+		`{type: object, example: '{"a": 1}'}`:                      `{ a = 1 }`,
+		`{example: "${a} %{b}"}`:                                   `"$${a} %%{b}"`,
+		`{type: [null, integer], minimum: 18}`:                     `18`,
+		`{type: integer, exclusiveMinimum: 10, multipleOf: 5}`:     `15`,
+		`{type: integer, maximum: 0, exclusiveMaximum: true}`:      `-1`,
+		`{type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}`: `0.5`,
+		`{type: number, maximum: 0.35, multipleOf: 0.1}`:           `0.3`,
+		`{type: string, format: date}`:                             `"2026-01-31"`,
+		`{type: string, minLength: 9}`:                             `"exampleex"`,
+		`{type: string, maxLength: "2"}`:                           `"ex"`,
+		`{type: string, pattern: '^ab{3}$'}`:                       `"abbb"`,
+		`{items: {type: boolean}, minItems: 2}`:                    `[false, false]`,
+		`{prefixItems: [{const: a}, {type: number}]}`:              `["a", 1]`,
+		`{oneOf: [{type: "null"}, {const: a}, {const: b}]}`:        `"a"`,
+
+		`{properties: {example: true, id: {readOnly: true}}, required: [id, z]}`: `{ example = "example", z = ` +
+			`"example" }`,
 		`{properties: {id: {readOnly: true}}, example: {id: 1, a: 2}}`:                   `{ a = 2 }`,
 		`{allOf: [{properties: {a: {type: integer}}}, {properties: {a: {minimum: 3}}}]}`: `{ a = 3 }`,
 	} {
@@ -42,9 +44,11 @@ func TestOpenAPIExampleValues(t *testing.T) {
 	}
 }
 
-var specOfVariants = specPosting(`{oneOf: [$ref: '#/components/schemas/Dog'], discriminator: {propertyName: kind, mapping: {dog: '#/components/schemas/Dog'}}}`,
+var specOfVariants = specPosting(`{oneOf: [$ref: '#/components/schemas/Dog'], discriminator: {propertyName: kind, `+
+	`mapping: {dog: '#/components/schemas/Dog'}}}`,
 	`Dog: {allOf: [$ref: '#/components/schemas/Base'], properties: {owner: {$ref: '#/components/schemas/Base'}}}`,
-	`Base: {properties: {kind: {type: string}, id: {$ref: '#/components/schemas/Id', readOnly: true}}}`, `Id: {type: integer}`)
+	`Base: {properties: {kind: {type: string}, id: {$ref: '#/components/schemas/Id', readOnly: true}}}`,
+	`Id: {type: integer}`)
 
 func TestOpenAPIVariantsAndSharedBases(t *testing.T) {
 	specFolder{}.want(t, specOfVariants, `json = { kind = "dog", owner = { kind = "example" } }`)
@@ -52,8 +56,10 @@ func TestOpenAPIVariantsAndSharedBases(t *testing.T) {
 
 func TestOpenAPIRecursionEnds(t *testing.T) {
 	const node = `{$ref: '#/components/schemas/Node'}`
-	specFolder{}.want(t, specPosting(node, `Node: {properties: {n: {const: 1}, next: `+node+`}}`), `json = { n = 1, next = { n = 1 } }`, "!lacks")
-	specFolder{}.want(t, specPosting(node, `Node: {required: [next], properties: {next: `+node+`}}`), `json = { next = {} }`, "lacks some required values")
+	specFolder{}.want(t, specPosting(node, `Node: {properties: {n: {const: 1}, next: `+node+`}}`),
+		`json = { n = 1, next = { n = 1 } }`, "!lacks")
+	specFolder{}.want(t, specPosting(node, `Node: {required: [next], properties: {next: `+node+`}}`),
+		`json = { next = {} }`, "lacks some required values")
 	specFolder{}.want(t, specPosting(node, `Node: `+node), `json = {}`)
 }
 
@@ -61,16 +67,18 @@ func TestOpenAPIRecursionEnds(t *testing.T) {
 func TestOpenAPISamplesAreBoundedInSize(t *testing.T) {
 	var properties, names []string
 	for i := range 30 {
-		names, properties = append(names, fmt.Sprint("p", i)), append(properties, fmt.Sprintf("p%d: {$ref: '#/components/schemas/S%[1]d'}", i))
+		names, properties = append(names, fmt.Sprint("p", i)),
+			append(properties, fmt.Sprintf("p%d: {$ref: '#/components/schemas/S%[1]d'}", i))
 	}
-	for required, most := range map[string]int{"": maxOptionalValues, strings.Join(names, ", "): maxSampleValues} {
+	for required, upper := range map[string]int{"": maxOptionalValues, strings.Join(names, ", "): maxSampleValues} {
 		var schemas []string
 		for i := range 30 {
-			schemas = append(schemas, fmt.Sprintf("S%d: {required: [%s], properties: {%s}}", i, required, strings.Join(properties, ", ")))
+			schemas = append(schemas,
+				fmt.Sprintf("S%d: {required: [%s], properties: {%s}}", i, required, strings.Join(properties, ", ")))
 		}
-		result, err := specFolder{}.importing(specPosting(`{$ref: '#/components/schemas/S0'}`, schemas...))
-		if n := len(regexp.MustCompile(`p\d+ +=`).FindAll(result.HCL, -1)); err != nil || n < 30 || n > most {
-			t.Errorf("got %d values and the error %v, want 30 to %d", n, err, most)
+		result, err := specFolder{}.importDocument(specPosting(`{$ref: '#/components/schemas/S0'}`, schemas...))
+		if n := len(regexp.MustCompile(`p\d+ +=`).FindAll(result.HCL, -1)); err != nil || n < 30 || n > upper {
+			t.Errorf("got %d values and the error %v, want 30 to %d", n, err, upper)
 		}
 	}
 }
@@ -88,19 +96,23 @@ func TestOpenAPINumbersKeepEveryDigit(t *testing.T) {
 	} {
 		specFolder{}.want(t, specPosting("{"+schema+"}"), want)
 	}
-	specFolder{}.want(t, `{swagger: "2.0", paths: {/a: {get: {parameters: [{name: n, in: query, required: true, type: integer, minimum: 9007199254740993}]}}}}`,
+	specFolder{}.want(t, `{swagger: "2.0", paths: {/a: {get: {parameters: [{name: n, in: query, required: true, type: `+
+		`integer, minimum: 9007199254740993}]}}}}`,
 		"n = 9007199254740993")
 }
 
 func TestSecretsInOpenAPIArrays(t *testing.T) {
 	const array = "schema: {type: array, items: {type: string, format: password}}, example: [SECRETa, SECRETb]"
-	for _, place := range []string{"in: query", "in: query, explode: false", "in: query, style: deepObject", "in: header", "in: cookie"} {
+	for _, place := range []string{
+		"in: query", "in: query, explode: false", "in: query, style: deepObject", "in: header", "in: cookie",
+	} {
 		specFolder{}.want(t, specWith("parameters: [{name: words, "+place+", "+array+"}]"), "var.words", "!SECRET")
 	}
 }
 
 func FuzzRespelled(f *testing.F) {
-	fuzztest.Run(f, 2000, []string{".5", "-1.", "+007", "1_000", "0x1F", "-0o17", "+1.50e-3"}, func(t *testing.T, written string) {
+	fuzztest.Run(f, 2000, []string{".5", "-1.", "+007", "1_000", "0x1F", "-0o17", "+1.50e-3"}, func(t *testing.T,
+		written string) {
 		number, ok := toJSONNumber(written)
 		if !ok {
 			return

@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/ast"
 )
 
-// firstEncoded returns the first of kin-openapi's untyped fields that holds exampleShape, or nil.
+// firstEncoded decodes the first of kin-openapi's untyped fields that holds an exampleShape value, or returns nil.
 func firstEncoded(fields ...any) ast.Value {
 	for _, f := range fields {
 		if encoded, ok := f.(string); ok && json.Valid([]byte(encoded)) {
@@ -24,14 +24,15 @@ func firstEncoded(fields ...any) ast.Value {
 	return nil
 }
 
-// mergedSchema is the schemas that one value must meet: its own, all of its allOf, and one of each oneOf and anyOf.
+// mergedSchema is the set of schemas that one value must satisfy: its own, all of allOf, and one of each oneOf or
+// anyOf.
 type mergedSchema struct {
 	all []*openapi3.Schema
-	// tags holds what each discriminator's property must be.
+	// tags holds the required value of each discriminator property.
 	tags map[string]variantTag
 }
 
-// variantTag names a variant: by the discriminator's mapping, or else by its schema's name.
+// variantTag is a discriminator value: from the discriminator's mapping, or else the name of the variant's schema.
 type variantTag struct {
 	name   string
 	mapped bool
@@ -47,7 +48,9 @@ func (s *sampler) merge(refs ...*openapi3.SchemaRef) mergedSchema {
 			continue
 		}
 		schema := queue[0].Value
-		seen[schema], m.all, queue = true, append(m.all, schema), append(queue, schema.AllOf...)
+		seen[schema] = true
+		m.all = append(m.all, schema)
+		queue = append(queue, schema.AllOf...)
 		if link, ok := schema.Extensions[schemaLink].(string); ok {
 			queue = append(queue, s.linked[link])
 		}
@@ -57,7 +60,8 @@ func (s *sampler) merge(refs ...*openapi3.SchemaRef) mergedSchema {
 			if i < 0 {
 				continue
 			}
-			if queue = append(queue, choices[i]); schema.Discriminator != nil && choices[i].Value.Title != "" {
+			queue = append(queue, choices[i])
+			if schema.Discriminator != nil && choices[i].Value.Title != "" {
 				m.tags[schema.Discriminator.PropertyName] = tagFor(schema.Discriminator, choices[i].Value.Title)
 			}
 		}
@@ -82,18 +86,20 @@ func firstOf[T comparable](m mergedSchema, field func(*openapi3.Schema) T) (foun
 	return found
 }
 
-// example is the value that the document itself offers, or nil.
+// example returns the document's own const, example, default or first enum value, or nil.
 func (m mergedSchema) example() ast.Value {
 	var constants, examples, defaults, choices []any
 	for _, s := range m.all {
-		constants, defaults, choices = append(constants, s.Extensions["const"]), append(defaults, s.Default), append(choices, s.Enum...)
+		constants = append(constants, s.Extensions["const"])
+		defaults = append(defaults, s.Default)
+		choices = append(choices, s.Enum...)
 		listed, _ := s.Extensions["examples"].([]any)
 		examples = append(append(examples, s.Example, s.Extensions["x-example"]), listed...)
 	}
 	return firstEncoded(slices.Concat(constants, examples, defaults, choices)...)
 }
 
-// kind is the type, stated or implied, or "" for any.
+// kind returns the stated or implied type, or "" if any is allowed.
 func (m mergedSchema) kind() string {
 	implied := ""
 	for _, s := range m.all {
@@ -124,7 +130,7 @@ func (m mergedSchema) items() *openapi3.SchemaRef {
 	return firstOf(m, func(s *openapi3.Schema) *openapi3.SchemaRef { return s.Items })
 }
 
-// property returns each schema's part in a property.
+// property returns all schemas that describe a property.
 func (m mergedSchema) property(name string) (refs []*openapi3.SchemaRef) {
 	for _, s := range m.all {
 		if ref := s.Properties[name]; ref != nil {
@@ -152,7 +158,8 @@ func (m mergedSchema) extension(name string) string {
 func (m mergedSchema) encoding() string { return m.extension("contentEncoding") }
 
 func (m mergedSchema) isFile() bool {
-	return m.format() == "binary" || firstOf(m, func(s *openapi3.Schema) bool { return s.Extensions["contentMediaType"] != nil }) && m.encoding() == ""
+	hasMediaType := firstOf(m, func(s *openapi3.Schema) bool { return s.Extensions["contentMediaType"] != nil })
+	return m.format() == "binary" || hasMediaType && m.encoding() == ""
 }
 
 func (m mergedSchema) isChoice() bool {
@@ -164,10 +171,10 @@ func (m mergedSchema) isSecret() bool {
 	return m.format() == "password" || writeOnly && !m.isChoice()
 }
 
-// boundedNumber keeps exact arithmetic on a document's numbers cheap.
+// boundedNumber limits the size of numbers, to keep exact arithmetic on them cheap.
 var boundedNumber = regexp.MustCompile(`^-?[\d.]{1,400}([eE][-+]?\d{1,3})?$`)
 
-// exactField returns a schema's minimum or the like with every digit, or nil.
+// exactField returns a numeric keyword, such as minimum, with every digit, or nil.
 func exactField(s *openapi3.Schema, name string) *big.Rat {
 	digits, _ := s.Extensions[exactDigits+name].(string)
 	if !boundedNumber.MatchString(digits) {
@@ -177,37 +184,37 @@ func exactField(s *openapi3.Schema, name string) *big.Rat {
 	return n
 }
 
-// bound is a limit on a number. With no value, it is no limit.
+// bound is a minimum or a maximum. A nil value means no limit.
 type bound struct {
 	value     *big.Rat
 	exclusive bool
 }
 
-// tighter returns the stricter of two bounds. inward is 1 for lower bounds, and -1 for upper ones.
-func (b bound) tighter(other bound, inward int) bound {
+// tighter returns the stricter of two bounds. direction is 1 for lower bounds, and -1 for upper ones.
+func (b bound) tighter(other bound, direction int) bound {
 	if other.value == nil {
 		return b
 	}
 	if b.value == nil {
 		return other
 	}
-	if order := other.value.Cmp(b.value); order == inward || order == 0 && other.exclusive {
+	if order := other.value.Cmp(b.value); order == direction || order == 0 && other.exclusive {
 		return other
 	}
 	return b
 }
 
 // steps returns the number of steps from 0 to the nearest multiple that the bound allows.
-func (b bound) steps(step *big.Rat, inward int) *big.Int {
+func (b bound) steps(step *big.Rat, direction int) *big.Int {
 	quotient := new(big.Rat).Quo(b.value, step)
 	steps := new(big.Int).Div(quotient.Num(), quotient.Denom()) // rounded down
-	if quotient.IsInt() && b.exclusive || !quotient.IsInt() && inward > 0 {
-		steps.Add(steps, big.NewInt(int64(inward)))
+	if quotient.IsInt() && b.exclusive || !quotient.IsInt() && direction > 0 {
+		steps.Add(steps, big.NewInt(int64(direction)))
 	}
 	return steps
 }
 
-// bounds takes one that is exclusive in either way: as a number of its own, or by a flag.
+// bounds accepts both forms of an exclusive bound: a number (3.1) and a flag (3.0).
 func (m mergedSchema) bounds() (low, high bound) {
 	for _, s := range m.all {
 		low = low.tighter(bound{exactField(s, "minimum"), s.ExclusiveMin}, 1)
@@ -218,7 +225,7 @@ func (m mergedSchema) bounds() (low, high bound) {
 	return low, high
 }
 
-// number is the allowed one nearest to 1, and whole if one is.
+// number returns the allowed number nearest to 1, preferring an integer.
 func (m mergedSchema) number() ast.Literal {
 	one := big.NewRat(1, 1)
 	step := firstOf(m, func(s *openapi3.Schema) *big.Rat { return exactField(s, "multipleOf") })

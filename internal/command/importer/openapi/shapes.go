@@ -17,8 +17,8 @@ import (
 	"github.com/simload/simload/internal/command/importer/ast"
 )
 
-// shape is what a part of an Import document holds: one of those below, an
-// object of objectShapes, or after "[]" a list and after "{}" a map of a shape.
+// shape is the expected type of a part of an OpenAPI document: a constant below, a key of objectShapes, "[]" and a
+// shape for a list, or "{}" and a shape for a map.
 type shape string
 
 const (
@@ -26,9 +26,9 @@ const (
 	boolShape   shape = "flag"
 	numberShape shape = "number"
 	countShape  shape = "count"
-	// boundShape is a flag up to Import 3.0, and then a number.
+	// boundShape is a boolean up to OpenAPI 3.0, and a number from 3.1.
 	boundShape shape = "bound"
-	// exampleShape is an example. It passes through kin-openapi as a string of JSON, or it would lose its order and its digits.
+	// exampleShape is any value. It passes through kin-openapi as a JSON string, to keep its order and digits.
 	exampleShape shape = "value"
 	// examplesShape is a list of examples, of which only the first is kept.
 	examplesShape shape = "choice"
@@ -46,40 +46,52 @@ var allowedWords = map[shape][]string{
 	formatShape:   {"csv", "ssv", "tsv", "pipes", "multi"},
 }
 
-// yamlBools are the ways in which YAML 1.1 spells true and false, in lower case.
-var yamlBools = map[string]ast.Literal{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+// yamlBools holds YAML 1.1's spellings of true and false, in lower case.
+var yamlBools = map[string]ast.Literal{
+	"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false",
+}
 
-func parseBool(spelled string) (ast.Literal, bool) {
-	flag, ok := yamlBools[strings.ToLower(spelled)]
+func parseBool(raw string) (ast.Literal, bool) {
+	flag, ok := yamlBools[strings.ToLower(raw)]
 	return flag, ok
 }
 
-// objectShapes lists the fields that requests are made from, in Import 3 or in 2.0.
+// objectShapes lists the fields that describe requests, for each kind of object in OpenAPI 3 or 2.0.
 func objectShapes(swagger bool) map[shape]map[string]shape {
 	limits := map[string]shape{
-		"type": "[]type", "format": textShape, "pattern": textShape, "enum": examplesShape, "default": exampleShape, "x-example": exampleShape, "items": "schema",
-		"minimum": numberShape, "maximum": numberShape, "exclusiveMinimum": boolShape, "exclusiveMaximum": boolShape, "multipleOf": numberShape,
+		"type": "[]type", "format": textShape, "pattern": textShape, "items": "schema",
+		"enum": examplesShape, "default": exampleShape, "x-example": exampleShape, "multipleOf": numberShape,
+		"minimum": numberShape, "maximum": numberShape, "exclusiveMinimum": boolShape, "exclusiveMaximum": boolShape,
 		"minLength": countShape, "maxLength": countShape, "minItems": countShape, "maxItems": countShape,
 	}
 	shapes := map[shape]map[string]shape{
-		"document":  {"info": "info", "paths": "{}path", "security": "[]{}[]text"},
-		"info":      {"title": textShape},
-		"path":      {"parameters": "[]parameter"},
-		"operation": {"operationId": textShape, "summary": textShape, "deprecated": boolShape, "parameters": "[]parameter", "security": "[]{}[]text"},
+		"document": {"info": "info", "paths": "{}path", "security": "[]{}[]text"},
+		"info":     {"title": textShape},
+		"path":     {"parameters": "[]parameter"},
+		"operation": {
+			"operationId": textShape, "summary": textShape, "deprecated": boolShape, "parameters": "[]parameter",
+			"security": "[]{}[]text",
+		},
 		"parameter": {"name": textShape, "in": locationShape, "required": boolShape, "schema": "schema"},
-		"schema":    {"example": exampleShape, "readOnly": boolShape, "writeOnly": boolShape, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
-		"scheme":    {"type": textShape, "in": locationShape, "name": textShape},
+		"schema": {
+			"example": exampleShape, "readOnly": boolShape, "writeOnly": boolShape, "properties": "{}schema",
+			"required": "[]text", "allOf": "[]schema",
+		},
+		"scheme": {"type": textShape, "in": locationShape, "name": textShape},
 	}
 	maps.Copy(shapes["schema"], limits)
 	for _, method := range methods {
 		shapes["path"][strings.ToLower(method)] = "operation"
-		shapes["path"][method] = "operation" // a slip, which encoding/json forgives
+		shapes["path"][method] = "operation" // a common mistake, which encoding/json accepts
 	}
 	additions := openAPI3Shapes()
 	if swagger {
 		maps.Copy(shapes["parameter"], limits)
 		additions = map[shape]map[string]shape{
-			"document":  {"host": textShape, "basePath": textShape, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
+			"document": {
+				"host": textShape, "basePath": textShape, "schemes": "[]text", "consumes": "[]text",
+				"securityDefinitions": "{}scheme",
+			},
 			"operation": {"consumes": "[]text"},
 			"parameter": {"collectionFormat": formatShape, "example": exampleShape},
 			"schema":    {"collectionFormat": formatShape},
@@ -102,22 +114,25 @@ func openAPI3Shapes() map[shape]map[string]shape {
 		"variable":   {"default": textShape},
 		"path":       {"servers": "[]server"},
 		"operation":  {"servers": "[]server", "requestBody": "body"},
-		"parameter":  {"style": styleShape, "explode": boolShape, "example": exampleShape, "examples": "{}example", "content": "{}media"},
-		"body":       {"required": boolShape, "content": "{}media"},
-		"media":      {"schema": "schema", "example": exampleShape, "examples": "{}example", "encoding": "{}encoding"},
-		"encoding":   {"contentType": textShape, "style": styleShape, "explode": boolShape},
-		"example":    {"value": exampleShape},
+		"parameter": {
+			"style": styleShape, "explode": boolShape, "example": exampleShape, "examples": "{}example", "content": "{}media",
+		},
+		"body":     {"required": boolShape, "content": "{}media"},
+		"media":    {"schema": "schema", "example": exampleShape, "examples": "{}example", "encoding": "{}encoding"},
+		"encoding": {"contentType": textShape, "style": styleShape, "explode": boolShape},
+		"example":  {"value": exampleShape},
 		"schema": {
-			"const": exampleShape, "examples": examplesShape, "oneOf": "[]schema", "anyOf": "[]schema", "prefixItems": "[]schema",
-			"contentMediaType": textShape, "contentEncoding": textShape, "discriminator": "discriminator",
+			"const": exampleShape, "examples": examplesShape, "discriminator": "discriminator",
+			"oneOf": "[]schema", "anyOf": "[]schema", "prefixItems": "[]schema",
+			"contentMediaType": textShape, "contentEncoding": textShape,
 		},
 		"discriminator": {"propertyName": textShape, "mapping": "{}text"},
 	}
 }
 
-// coerce returns v in this shape, which forgives a quoted number or a bare one for text, or else nil.
+// coerce converts v to a scalar shape, or returns nil. It accepts a quoted number, and a bare number as text.
 func (s shape) coerce(v ast.Value) ast.Value {
-	if v == ast.Value(ast.Literal("null")) {
+	if v == ast.Null {
 		return nil
 	}
 	switch s {
@@ -139,23 +154,23 @@ func (s shape) coerce(v ast.Value) ast.Value {
 	return nil
 }
 
-func (s shape) parse(spelled string) ast.Value {
-	_, notNumber := strconv.ParseFloat(spelled, 64)
-	_, notCount := strconv.ParseUint(spelled, 10, 63)
-	number := notNumber == nil && ast.IsJSONNumber(spelled)
-	flag, isFlag := parseBool(spelled)
+func (s shape) parse(raw string) ast.Value {
+	_, notNumber := strconv.ParseFloat(raw, 64)
+	_, notCount := strconv.ParseUint(raw, 10, 63)
+	number := notNumber == nil && ast.IsJSONNumber(raw)
+	flag, isFlag := parseBool(raw)
 	switch {
 	case s == textShape:
-		return ast.Text(spelled)
+		return ast.Text(raw)
 	case (s == boolShape || s == boundShape) && isFlag:
 		return flag
 	case (s == numberShape || s == boundShape) && number, s == countShape && number && notCount == nil:
-		return ast.Literal(spelled)
+		return ast.Literal(raw)
 	}
 	return nil
 }
 
-// convertSwagger turns a bundle of 2.0 into Import 3, after mending the common slips that the conversion would refuse.
+// convertSwagger converts a 2.0 bundle to OpenAPI 3, after fixing common mistakes that the conversion would refuse.
 func convertSwagger(d *importer.Draft, bundle []byte) (*openapi3.T, error) {
 	var old openapi2.T
 	if err := json.Unmarshal(bundle, &old); err != nil {
@@ -183,12 +198,13 @@ func convertSwagger(d *importer.Draft, bundle []byte) (*openapi3.T, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc.Servers, doc.Extensions = openapi3.Servers{{URL: server}}, map[string]any{fromSwagger: true}
+	doc.Servers = openapi3.Servers{{URL: server}}
+	doc.Extensions = map[string]any{fromSwagger: true}
 	copyExtensionsToSchemas(doc)
 	return doc, nil
 }
 
-// copyExtensionsToSchemas gives each parameter's schema the parameter's extensions, since 2.0 has both in one object.
+// copyExtensionsToSchemas gives each parameter's schema the parameter's extensions, since in 2.0 they are one object.
 func copyExtensionsToSchemas(doc *openapi3.T) {
 	for _, item := range doc.Paths.Map() {
 		for _, op := range item.Operations() {
@@ -199,7 +215,7 @@ func copyExtensionsToSchemas(doc *openapi3.T) {
 	}
 }
 
-// withOneBody keeps the first of each parameter, and the first body or else the form.
+// dedupeParameters keeps the first parameter of each name, and only one body: the first body parameter, or a form.
 func dedupeParameters(d *importer.Draft, operation string, all openapi2.Parameters) (kept openapi2.Parameters) {
 	seen, body := map[string]bool{}, ""
 	for _, p := range all {
@@ -214,19 +230,21 @@ func dedupeParameters(d *importer.Draft, operation string, all openapi2.Paramete
 			body = p.In
 		}
 		moveToExtensions(p)
-		seen[key], kept = true, append(kept, p)
+		seen[key] = true
+		kept = append(kept, p)
 	}
 	return kept
 }
 
 const (
-	// collectionFormat is the extension that holds the field of that name.
+	// collectionFormat is the extension that holds 2.0's field of that name.
 	collectionFormat = "x-collectionFormat"
 	// fromSwagger is the extension that marks a converted document.
 	fromSwagger = "x-swagger"
 )
 
-// moveToExtensions moves into extensions what the conversion would drop. 2.0 has no field for an example, so that is spelled both ways.
+// moveToExtensions saves what the conversion would drop. 2.0 has no example field, so documents use example or
+// x-example.
 func moveToExtensions(p *openapi2.Parameter) {
 	extensions := map[string]any{}
 	maps.Copy(extensions, p.Extensions)

@@ -7,39 +7,39 @@ import (
 	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
 
-// textField is a name and its value within text: XML, JSON, JSON within a string, GraphQL, YAML or a query.
+// textField is a name and its value found in text: XML, JSON, JSON inside a string, GraphQL, YAML or a query.
 type textField struct {
 	httpmsg.Pair
-	// from is where the value starts.
+	// from is the offset of the value.
 	from int
 }
 
 var (
 	xmlElement = lazyPattern(`<(?:[\w.-]+:)?([\pL\pM\w.-]+)(\s[^<>]*)?>`)
 	xmlLabel   = lazyPattern(`\b(?:name|key)=["']([^"']+)`)
-	// assignment captures a name, its sign, and the quote that opens its value if one does.
+	// assignment captures a name, the ":" or "=" after it, and the opening quote of its value, if any.
 	assignment = lazyPattern(`([\pL\pM\w-]+)\]?(?:\\*["'])?([ \t]*[:=][ \t]*)(\\*["'])?`)
 	graphQL    = lazyPattern(`^\s*(query|mutation|subscription)\b[^{]*\{|^\s*\{\s*\w`)
-	// operationInText captures the names of GraphQL's mutations and fields with arguments, and of XML's elements that hold others.
+	// operationInText captures the name of a GraphQL mutation, a GraphQL field with arguments, or an XML element.
 	operationInText = lazyPattern(`\bmutation\s+(\w+)|[{:]\s*(\w+)\s*\(|<(?:\w+:)?(\w+)(?:\s[^<>]*)?>\s*`)
 )
 
-// findInFields finds the values in s that their names or their surroundings give away.
-func findInFields(s string, around Suspicion) (found []Finding) {
+// findInFields finds the fields in s that are secret because of their name or their context.
+func findInFields(s string, suspicion Suspicion) (found []Finding) {
 	fields := textFields(s)
 	if len(fields) == 0 {
 		return nil
 	}
-	around = textSuspicion(s, fields, around)
+	suspicion = textSuspicion(s, fields, suspicion)
 	for _, f := range fields {
-		if at := FieldPosition(f.Name, around); at.IsSecretByName(f.Value) || at.IsSecretByContext(f.Value) {
+		if at := FieldPosition(f.Name, suspicion); at.IsSecretByName(f.Value) || at.IsSecretByContext(f.Value) {
 			found = append(found, Finding{f.from, f.from + len(f.Value), VariableName(f.Name)})
 		}
 	}
 	return found
 }
 
-func textSuspicion(s string, fields []textField, around Suspicion) Suspicion {
+func textSuspicion(s string, fields []textField, suspicion Suspicion) Suspicion {
 	pairs := make([]httpmsg.Pair, len(fields))
 	for i, f := range fields {
 		pairs[i] = f.Pair
@@ -51,10 +51,10 @@ func textSuspicion(s string, fields []textField, around Suspicion) Suspicion {
 	if HasLoginOperation(s) {
 		return InLogin
 	}
-	return max(min(around, InLogin), FieldSuspicion(pairs))
+	return max(min(suspicion, InLogin), FieldSuspicion(pairs))
 }
 
-// HasLoginOperation says whether s is GraphQL or XML with an operation that is named like a login.
+// HasLoginOperation reports whether s is GraphQL or XML with an operation that is named like a login.
 func HasLoginOperation(s string) bool {
 	if !graphQL().MatchString(s) && !strings.Contains(s, "</") {
 		return false
@@ -65,7 +65,7 @@ func HasLoginOperation(s string) bool {
 	})
 }
 
-// textFields leaves out those with no value.
+// textFields returns the fields in s that have a value.
 func textFields(s string) []textField {
 	var fields []textField
 	if strings.Contains(s, "</") {
@@ -75,7 +75,7 @@ func textFields(s string) []textField {
 		fields = append(fields, assignedFields(s)...)
 	}
 	fields = slices.DeleteFunc(fields, func(f textField) bool { return strings.TrimSpace(f.Value) == "" })
-	// In name="password" value="x", the first says what the second is.
+	// In name="password" value="x", the first attribute names the second.
 	for i := 1; i < len(fields); i++ {
 		if label := fields[i-1]; strings.EqualFold(fields[i].Name, "value") && IsCredentialName(label.Value) {
 			fields[i].Name = label.Value
@@ -98,17 +98,18 @@ func elementFields(s string) (fields []textField) {
 			from, end = from+strings.Index(s[from:], rest), "]]>"
 		}
 		content, _, _ := strings.Cut(s[from:], end)
-		fields, done = append(fields, textField{httpmsg.Pair{name, content}, from}), from+len(content)
+		fields = append(fields, textField{httpmsg.Pair{Name: name, Value: content}, from})
+		done = from + len(content)
 	}
 	return fields
 }
 
-// maxNesting bounds the search for fields within the values of fields, which keeps it linear.
+// maxNesting limits the search for fields inside the values of other fields, which keeps it linear.
 const maxNesting = 4
 
 func assignedFields(s string) (fields []textField) {
 	isGraphQL := graphQL().MatchString(s)
-	var open []int // the ends of the values that the search is within
+	var open []int // the end offsets of the enclosing values
 	for _, at := range assignment().FindAllStringSubmatchIndex(s, -1) {
 		open = slices.DeleteFunc(open, func(end int) bool { return end <= at[0] })
 		if len(open) == maxNesting {
@@ -125,7 +126,8 @@ func assignedFields(s string) (fields []textField) {
 		default:
 			value = bareValue(rest, startsLine(s[:at[0]]) && !isGraphQL)
 		}
-		fields, open = append(fields, textField{httpmsg.Pair{name, value}, at[1]}), append(open, at[1]+len(value))
+		fields = append(fields, textField{httpmsg.Pair{Name: name, Value: value}, at[1]})
+		open = append(open, at[1]+len(value))
 	}
 	return fields
 }
@@ -153,7 +155,8 @@ func startsLine(before string) bool {
 	return before == "" || strings.HasSuffix(before, "\n")
 }
 
-// bareValue is one after a colon or a spaced sign, with no quotes. Within a line it must have a digit, or it may be prose or a GraphQL type.
+// bareValue returns the unquoted value at the start of s. Unless the field has its own line, the value must contain a
+// digit, or else it may be prose or a GraphQL type.
 func bareValue(s string, ownLine bool) string {
 	if s == "" || strings.ContainsAny(s[:1], "${[/") {
 		return ""

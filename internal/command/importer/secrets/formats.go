@@ -8,33 +8,34 @@ import (
 	"github.com/simload/simload/internal/command/importer/ident"
 )
 
-// finding is a secret within a text.
+// Finding is the byte range of a secret in a text.
 type Finding struct {
 	From, To int
-	// name is a hint for its variable.
+	// Name is a hint for the name of its variable. It may be empty.
 	Name string
 }
 
 const (
 	// KeyPrefixes start the keys of well-known services, and nothing else.
-	KeyPrefixes = `sk_live_ sk_test_ rk_live_ rk_test_ whsec_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glptt- gldt- glrt- glsa_
-		xoxa- xoxb- xoxc- xoxd- xoxe- xoxo- xoxp- xoxr- xoxs- AKIA AIza ya29. GOCSPX- shpat_ shpss_ shpca_ shppa_ sk-ant- sk-proj-
-		dop_v1_ doo_v1_ dckr_pat_ lin_api_ sq0atp- sq0csp- xkeysib- PMAK- NRAK- ATATT sntrys_ sntryu_ tskey- AGE-SECRET-KEY-`
+	KeyPrefixes = `sk_live_ sk_test_ rk_live_ rk_test_ whsec_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glptt- gldt-
+		glrt- glsa_ xoxa- xoxb- xoxc- xoxd- xoxe- xoxo- xoxp- xoxr- xoxs- AKIA AIza ya29. GOCSPX- shpat_ shpss_ shpca_
+		shppa_ sk-ant- sk-proj- dop_v1_ doo_v1_ dckr_pat_ lin_api_ sq0atp- sq0csp- xkeysib- PMAK- NRAK- ATATT sntrys_
+		sntryu_ tskey- AGE-SECRET-KEY-`
 	// shortKeyPrefixes also start ordinary names, such as npm_config_cache, so what follows must look like a key.
 	shortKeyPrefixes = `sk- sk_ xapp- npm_ pypi- hf_ gsk_ glc_ sbp_ ntn_ hvs. SG. ASIA EAA dapi`
 )
 
 var (
 	keyBody = lazyPattern(`^[\w-]{6,}(?:\.[\w-]{8,})*=*`)
-	// secretFormats each capture a secret. The hint is in every match, and spares most texts the pattern.
+	// secretFormats each capture a secret. Every match contains the hint, so texts without it skip the pattern.
 	secretFormats = []secretFormat{
 		{"token", "eyJ", lazyPattern(`(eyJ[\w-]{8,}\.[\w-]*\.[\w-]*(?:\.[\w-]{8,}){0,2})`)},
 		{"token", "earer ", lazyPattern(`\b[Bb]earer ([\w.~+/-]{16,}=*|[\w.~+/-]{5,}\d[\w.~+/-]*=*)`)},
 		{"authorization", "Basic ", lazyPattern(`\bBasic ([A-Za-z][A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/]{4,}=*)`)},
 		{"password", "@", lazyPattern(`://[^\s/:@]*:([^\s/"'<>]+)@`)},
 		{"token", "@", lazyPattern(`://([^\s/:@"'<>]{8,}):?@`)},
-		{"private_key", "PRIVATE", lazyPattern(`(-----BEGIN[A-Z0-9 +]*PRIVATE[ +]KEY[A-Z ]*-----(?:[^"<]*?-----END[A-Z0-9 +]*-----|[^"<]*))`)},
-		{"bot_token", ":AA", lazyPattern(`(\d{6,}:AA[\w-]{16,})`)},
+		{"private_key", "PRIVATE", lazyPattern(`(-----BEGIN[A-Z0-9 +]*PRIVATE[ +]KEY[A-Z ]*-----` +
+			`(?:[^"<]*?-----END[A-Z0-9 +]*-----|[^"<]*))`)},
 		{"bot_token", "bot", lazyPattern(`\bbot(\d{3,}:[\w-]{8,})`)},
 	}
 )
@@ -44,7 +45,7 @@ type secretFormat struct {
 	pattern    func() *regexp.Regexp
 }
 
-// findByFormat finds what is a secret wherever it stands. The findings may overlap.
+// findByFormat finds the secrets that have a well-known format. The findings may overlap.
 func findByFormat(s string) (found []Finding) {
 	if len(s) < MinTokenLength {
 		return nil
@@ -65,7 +66,7 @@ func findByFormat(s string) (found []Finding) {
 	return found
 }
 
-// KnownFormat names the first secret of a known shape in s, or is "" if there is none.
+// KnownFormat returns the name of the first well-known secret format in s, or "" if there is none.
 func KnownFormat(s string) string {
 	if found := findByFormat(s); len(found) > 0 {
 		return found[0].Name
@@ -97,31 +98,33 @@ func findPrefixedKeys(s, prefix string, isKey func(body string) bool) (found []F
 }
 
 const (
-	// minRandomLength is the length from which random text can be told from a name.
+	// minRandomLength is the length from which random text can be distinguished from a name.
 	minRandomLength = 20
-	// maxRandomLength is the length from which random text is taken for encoded content, such as a picture.
+	// maxRandomLength is the length above which random text is assumed to be encoded content, such as an image.
 	maxRandomLength = 16 << 10
-	// commonPairs are the pairs of letters that most words of English and its neighbours are made of.
-	commonPairs = `ab ac ad ag ai al am an ap ar as at au av ay ba be bi bl bo br bu by ca cc ce ch ci ck cl co cr ct cu da dd de di do dr ds du
-		ea ec ed ee ef eg ei el em en ep eq er es et ev ew ex ey fa fe ff fi fl fo fr fu ga ge gh gi gl gn go gr gs gu ha he hi ho ht
-		ia ib ic id ie if ig il im in io ip ir is it iv iz je jo ka ke ki la ld le li ll lo ls lt lu ly ma mb me mi mm mo mp ms mu
-		na nc nd ne nf ng ni nk nn no ns nt nu nv ob oc od of og ok ol om on oo op or os ot ou ov ow pa pd pe ph pi pl po pp pr pt pu qu
-		ra rc rd re rg ri rk rm rn ro rr rs rt ru rv ry sa sc se sh si so sp ss st su ta tc te th ti to tr ts tt tu ty
-		ua ub uc ud ue ui ul um un up ur us ut va ve vi vo wa we wh wi wo xp xt yp ys za ze`
+	// commonPairs are the most frequent pairs of letters in English and related languages.
+	commonPairs = `ab ac ad ag ai al am an ap ar as at au av ay ba be bi bl bo br bu by ca cc ce ch ci ck cl co cr ct cu
+		da dd de di do dr ds du ea ec ed ee ef eg ei el em en ep eq er es et ev ew ex ey fa fe ff fi fl fo fr fu ga ge gh
+		gi gl gn go gr gs gu ha he hi ho ht ia ib ic id ie if ig il im in io ip ir is it iv iz je jo ka ke ki la ld le li
+		ll lo ls lt lu ly ma mb me mi mm mo mp ms mu na nc nd ne nf ng ni nk nn no ns nt nu nv ob oc od of og ok ol om on
+		oo op or os ot ou ov ow pa pd pe ph pi pl po pp pr pt pu qu ra rc rd re rg ri rk rm rn ro rr rs rt ru rv ry sa sc
+		se sh si so sp ss st su ta tc te th ti to tr ts tt tu ty ua ub uc ud ue ui ul um un up ur us ut va ve vi vo wa we
+		wh wi wo xp xt yp ys za ze`
 )
 
 var (
 	uuidPattern = lazyPattern(`(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	hexPattern  = lazyPattern(`^(?:[0-9a-f]+|[0-9A-F]+)$`)
 	randomRun   = lazyPattern(`[\w+/-]{20,}(?:=+(?:\B|$))?`)
-	// timestampID is an id that starts with the time at which it was made: MongoDB's, or a ULID.
+	// timestampID matches ids that start with their creation time: MongoDB ObjectIds and ULIDs.
 	timestampID = lazyPattern(`^(?:[56][0-9a-f]{23}|01[0-9A-HJKMNP-TV-Z]{24})$`)
-	// cardPattern starts as the numbers of the large card schemes do.
-	cardPattern = lazyPattern(`\b(?:(?:4\d|5[1-5]|2[2-7]|35|6[025])\d\d(?:[ -]?\d{4}){3}|3[47]\d\d[ -]?\d{6}[ -]?\d{5})\b`)
+	// cardPattern matches the numbers of the major payment card networks.
+	cardPattern = lazyPattern(`\b(?:(?:4\d|5[1-5]|2[2-7]|35|6[025])\d\d(?:[ -]?\d{4}){3}|` +
+		`3[47]\d\d[ -]?\d{6}[ -]?\d{5})\b`)
 )
 
-// isRandom says whether more of the neighbouring characters in s are unlike those of words than like them.
-// Two digits count for neither, since dates and numbers have them too.
+// isRandom reports whether most pairs of adjacent characters in s are unusual in words. Pairs of digits are ignored,
+// since dates and numbers have them too.
 func isRandom(s string) bool {
 	if hexPattern().MatchString(s) {
 		return strings.ContainsFunc(s, unicode.IsLetter) && strings.ContainsFunc(s, unicode.IsDigit)
@@ -142,7 +145,7 @@ func isRandom(s string) bool {
 	return unusual >= 7 && unusual > usual
 }
 
-// isRandomKey says whether a run of base64's characters is, or has a part that is, long and random and no well-known id.
+// isRandomKey reports whether a run of base64 characters, or a part of it, is long, random and not a known kind of id.
 func isRandomKey(run string) bool {
 	run = strings.TrimRight(uuidPattern().ReplaceAllString(run, ""), "=")
 	if len(run) < minRandomLength || len(run) > maxRandomLength || strings.Contains(run, "FormBoundary") {
@@ -155,12 +158,12 @@ func isRandomKey(run string) bool {
 			return true
 		}
 	}
-	// Product codes are as unlike words, but have many separators and one case.
+	// Product codes look random too, but have many separators and only one case.
 	mixed := strings.ContainsFunc(run, unicode.IsLower) && strings.ContainsFunc(run, unicode.IsUpper)
 	return isRandom(run) && (mixed || strings.Count(run, "-")+strings.Count(run, "_") <= len(run)/8)
 }
 
-// passesLuhn checks the last digit of a card's number.
+// passesLuhn verifies the check digit of a card number.
 func passesLuhn(number string) bool {
 	digits := strings.NewReplacer(" ", "", "-", "").Replace(number)
 	sum := 0
@@ -171,17 +174,18 @@ func passesLuhn(number string) bool {
 	return sum%10 == 0
 }
 
-// looksRandom says whether s could be a key, although it was taken for an id or a name. A UUID is no such text.
+// LooksRandom reports whether s could be a key, even if it was classified as an id or a name. UUIDs do not count.
 func LooksRandom(s string) bool {
 	for run := range strings.FieldsFuncSeq(s, ident.IsSeparator) {
-		if len(run) >= minRandomLength && strings.ContainsFunc(run, unicode.IsDigit) && strings.ContainsFunc(run, unicode.IsLetter) {
+		if len(run) >= minRandomLength && strings.ContainsFunc(run, unicode.IsDigit) &&
+			strings.ContainsFunc(run, unicode.IsLetter) {
 			return true
 		}
 	}
 	return false
 }
 
-// LooksLikeToken says whether s looks made by a machine: it has a digit, or capitals strewn among small letters.
+// LooksLikeToken reports whether s looks machine-generated: it has a digit, or many changes of case.
 func LooksLikeToken(s string) bool {
 	return len(s) >= MinTokenLength && !strings.ContainsAny(s, " \t\r\n") &&
 		(strings.ContainsAny(s, "0123456789") || len(s) >= 16 && len(ident.Snake(s)) >= len(s)+3)

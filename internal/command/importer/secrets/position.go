@@ -9,38 +9,41 @@ import (
 	"github.com/simload/simload/internal/command/importer/ident"
 )
 
-// suspicion is what a value's surroundings say about it, whatever its name.
+// Suspicion is how likely a value is to be a secret because of its context, regardless of its name.
 type Suspicion int
 
 const (
+	// The levels, in rising order.
 	Unsuspected Suspicion = iota
-	// besideUser hides what looks like a password.
-	besideUser
-	// inLogin and inUnknownHeader hide all that is not plainly harmless.
+	// BesideUser is next to a user name or an email address. Values that look like passwords are secret.
+	BesideUser
+	// InLogin and InUnknownHeader make every value secret that is not clearly harmless.
 	InLogin
 	InUnknownHeader
 )
 
-// Position is where in a request a value stands.
+// Position describes where a value is in a request.
 type Position struct {
-	// label is the name of the field or header as it was sent, and name the same in snake case.
+	// Label is the name of the field or header as it was sent, and Name is the same in snake case.
 	Label, Name string
-	// noun is what an id in this spot would be the id of.
+	// Noun is what an id at this position would identify, such as "order".
 	Noun      string
 	InPath    bool
 	InHeader  bool
 	Kind      ast.Kind
 	Suspicion Suspicion
-	// SecretName names the value if the rest of its path says that it is a secret.
+	// SecretName is set for a path segment that is a secret. See SegmentName.
 	SecretName string
 }
 
+// FieldPosition returns the position of a field in a query or a body.
 func FieldPosition(label string, s Suspicion) Position {
 	name := ident.Snake(label)
 	noun, _ := ident.IDNoun(name)
 	return Position{Label: label, Name: name, Noun: noun, Suspicion: s}
 }
 
+// HeaderPosition returns the position of a header's value.
 func HeaderPosition(name string) Position {
 	at := FieldPosition(name, InUnknownHeader)
 	at.InHeader = true
@@ -51,53 +54,64 @@ func HeaderPosition(name string) Position {
 }
 
 var (
-	harmlessHeader = lazyPattern(`^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|access-control-.*|x-forwarded-(for|host|proto|port)|x-b3-.*|x-stainless-.*|hx-.*|` +
-		`host|origin|referer|user-agent|cache-control|pragma|range|prefer|priority|via|from|forwarded|link|depth|destination|slug|soapaction|purpose|baggage|` +
-		`traceparent|tracestate|sentry-trace|x-requested-with|x-http-method(-override)?|x-real-ip|x-amz-target|x-pjax.*|turbo-frame|next-url|last-event-id)$|` +
-		`(^|-)((request|correlation|trace|span)-?id|idempotency-key|version|revision|build|locale|lang|language|time-?zone|timestamp|date|timeout|` +
-		`currency|country|region|platform|type|format|encoding|(client|operation|app)-name)$`)
-	harmlessHeaderValue = lazyPattern(`^(v?\d{1,4}(\.\d{1,4}){1,3}(-[a-z]+\.?\d*)?|v\d+|[a-z]{2}[-_][A-Za-z]{2}|(application|text|image)/[a-z.+-]+|[A-Za-z][a-z-]*/\d+(\.\d+)+|` +
-		`(?i:XMLHttpRequest|fetch|web|browser|mobile|desktop|android|json|html|gzip|utf-8|default|public|test|beta|staging|production|sandbox|dark|light))$`)
-	harmlessValue = lazyPattern(`^(?i:true|false|null|none|yes|no|on|off|✓|-?\d{1,3}(\.\d{1,2})?|\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?)$`)
-	linkPattern   = lazyPattern(`^(https?://|/[a-z_][a-z0-9_.-]*([/?]|$)|/$)\S*$`)
-	emailPattern  = lazyPattern(`^[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}$`)
+	harmlessHeader = lazyPattern(`^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|access-control-.*|x-forwarded-(for|` +
+		`host|proto|port)|x-b3-.*|x-stainless-.*|hx-.*|host|origin|referer|user-agent|cache-control|pragma|range|` +
+		`prefer|priority|via|from|forwarded|link|depth|destination|slug|soapaction|purpose|baggage|traceparent|` +
+		`tracestate|sentry-trace|x-requested-with|x-http-method(-override)?|x-real-ip|x-amz-target|x-pjax.*|` +
+		`turbo-frame|next-url|last-event-id)$|(^|-)((request|correlation|trace|span)-?id|idempotency-key|version|` +
+		`revision|build|locale|lang|language|time-?zone|timestamp|date|timeout|currency|country|region|platform|type|` +
+		`format|encoding|(client|operation|app)-name)$`)
+	harmlessHeaderValue = lazyPattern(`^(v?\d{1,4}(\.\d{1,4}){1,3}(-[a-z]+\.?\d*)?|v\d+|[a-z]{2}[-_][A-Za-z]{2}|` +
+		`(application|text|image)/[a-z.+-]+|[A-Za-z][a-z-]*/\d+(\.\d+)+|(?i:XMLHttpRequest|fetch|web|browser|mobile|` +
+		`desktop|android|json|html|gzip|utf-8|default|public|test|beta|staging|production|sandbox|dark|light))$`)
+	harmlessValue = lazyPattern(`^(?i:true|false|null|none|yes|no|on|off|✓|-?\d{1,3}(\.\d{1,2})?|` +
+		`\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?)$`)
+	linkPattern  = lazyPattern(`^(https?://|/[a-z_][a-z0-9_.-]*([/?]|$)|/$)\S*$`)
+	emailPattern = lazyPattern(`^[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}$`)
 
-	userTerms = lazyVocabulary(`username userid loginid loginname email benutzer utilisateur identifiant usuario gebruiker użytkownik
-		användar käyttäjä kullanıcı пользовател логин 用户 用戶 账号 帳號 ユーザー メール 아이디 사용자`,
+	userTerms = lazyVocabulary(`username userid loginid loginname email benutzer utilisateur identifiant usuario
+		gebruiker użytkownik användar käyttäjä kullanıcı пользовател логин 用户 用戶 账号 帳號 ユーザー メール 아이디 사용자`,
 		`user usr uname login account mail nutzer utente correo courriel uživatel bruker bruger`)
 	userName = lazyPattern(`^(u|log|identifier|identity|phone|mobile|handle|nick(name)?)$`)
-	// harmlessField is the name of a field that a login or a sign-up has besides its secrets.
-	harmlessField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|audience|realm|domain|tenant|provider|connection|` +
-		`type|kind|method|mode|action|op|operation|format|prompt|display|submit|commit|button|state|nonce|locale|lang|language|timezone|tz|country|currency|` +
-		`(first|last|full|given|family|sur|nick)?name|title|subject|message|comment|text|body|description|notes?|address|street|city|zip|company|phone|gender|` +
-		`roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|expires_in|ttl|page|limit|sort|query|q|items?|product|sku|slug|category|colou?r|size|fields|filter|quantity|amount|price|` +
-		`client_id|jsonrpc|xmlns\w*|encoding\w*|typename|sha\d+_hash|challenge)$`)
+	// harmlessField matches the names of the non-secret fields in a login or a sign-up form.
+	harmlessField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|` +
+		`audience|realm|domain|tenant|provider|connection|type|kind|method|mode|action|op|operation|format|prompt|` +
+		`display|submit|commit|button|state|nonce|locale|lang|language|timezone|tz|country|currency|(first|last|full|` +
+		`given|family|sur|nick)?name|title|subject|message|comment|text|body|description|notes?|address|street|city|` +
+		`zip|company|phone|gender|roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|` +
+		`expires_in|ttl|page|limit|sort|query|q|items?|product|sku|slug|category|colou?r|size|fields|filter|quantity|` +
+		`amount|price|client_id|jsonrpc|xmlns\w*|encoding\w*|typename|sha\d+_hash|challenge)$`)
 
-	loginTerms = lazyVocabulary(`signin signon signup authenticat oauth openid securitycheck anmeld einloggen registrier connexion
-		iniciarsesión inloggen aanmelden logowanie zaloguj inloggning loggain kirjaudu přihlá авториз регистрац 登录 登入 登錄 注册 ログイン 로그인`,
-		`login logon auth authn authorize sso saml mfa otp entrar acceso acceder ingresar accedi accesso giriş masuk denglu вход войти логин`)
-	// ambiguousLoginTerms name other things too, so they count only at the end of a path.
+	loginTerms = lazyVocabulary(`signin signon signup authenticat oauth openid securitycheck anmeld einloggen registrier
+		connexion iniciarsesión inloggen aanmelden logowanie zaloguj inloggning loggain kirjaudu přihlá авториз регистрац
+		登录 登入 登錄 注册 ログイン 로그인`,
+		`login logon auth authn authorize sso saml mfa otp entrar acceso acceder ingresar accedi accesso giriş masuk denglu
+		вход войти логин`)
+	// ambiguousLoginTerms have other meanings too, so in a path they only count in the last segment.
 	ambiguousLoginTerms = lazyVocabulary(`register registration`,
-		`token tokens session sessions sesión sessão sitzung registro registrar registreren inscription cadastro rejestracja verify unlock credentials`)
+		`token tokens session sessions sesión sessão sitzung registro registrar registreren inscription cadastro
+		rejestracja verify unlock credentials`)
 )
 
-// isHarmlessValue reports whether s cannot be a secret anywhere: a boolean, a small number or a date.
+// IsHarmlessValue reports whether s cannot be a secret anywhere: a boolean, a small number or a date.
 func IsHarmlessValue(s string) bool { return harmlessValue().MatchString(s) }
 
-// hasLoginTerm reports whether name contains a word for logging in, in any known language.
+// HasLoginTerm reports whether name contains a word for logging in, in any known language.
 func HasLoginTerm(name string) bool { return loginTerms().foundIn(name) }
 
-// IsLoginName takes the name of an operation, or the last word of a path.
+// IsLoginName reports whether an operation, or the last segment of a path, is named like a login.
 func IsLoginName(name string) bool {
-	return HasLoginTerm(name) || ambiguousLoginTerms().foundIn(name) || HasPasswordTerm(name) || strings.HasSuffix(ident.Snake(name), "log_in")
+	return HasLoginTerm(name) || ambiguousLoginTerms().foundIn(name) || HasPasswordTerm(name) ||
+		strings.HasSuffix(ident.Snake(name), "log_in")
 }
 
+// IsLoginPath reports whether a path looks like that of a login.
 func IsLoginPath(path string) bool {
 	path = strings.TrimRight(httpmsg.PercentDecode(path), "/")
 	return HasLoginTerm(path) || IsLoginName(path[strings.LastIndexByte(path, '/')+1:])
 }
 
-// IsSecretByName judges by the name.
+// IsSecretByName reports whether the name of this position makes the value s a secret.
 func (at Position) IsSecretByName(s string) bool {
 	if IsCredentialName(at.Label) {
 		return s != "true" && s != "false"
@@ -106,7 +120,8 @@ func (at Position) IsSecretByName(s string) bool {
 	return looksLikeKey && isKeyName(at.Name)
 }
 
-// IsSecretByContext judges by the surroundings. A link or JSON is not hidden whole, since it is searched within.
+// IsSecretByContext reports whether the level of suspicion makes all of s a secret. It is false for links and JSON,
+// which are searched inside instead.
 func (at Position) IsSecretByContext(s string) bool {
 	if at.Suspicion == Unsuspected || IsHarmlessValue(s) || isLink(s) || ast.IsJSON(s) {
 		return false
@@ -117,12 +132,11 @@ func (at Position) IsSecretByContext(s string) bool {
 	return !at.isHarmlessField(s) && (at.Suspicion == InLogin || LooksLikePassword(s))
 }
 
-// isLink does not take a password that starts with a slash for a path.
+// isLink reports whether s is a URL or a path, and not a password that starts with a slash.
 func isLink(s string) bool {
 	return linkPattern().MatchString(s) && (strings.Count(s, "/") > 1 || !LooksLikePassword(s[1:]))
 }
 
-// countAlphanumeric counts digits too.
 func countAlphanumeric(s string) (n int) {
 	for _, r := range s {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
@@ -133,12 +147,14 @@ func countAlphanumeric(s string) (n int) {
 }
 
 func (at Position) isHarmlessField(s string) bool {
-	isID := at.Suspicion != InLogin && IsOpaqueName(at.Name) || strings.HasSuffix(at.Name, "_id") && !LooksLikePassword(s)
-	isNamedPlain := harmlessField().MatchString(at.Name) && (!isStrongPassword(s) || operationField().MatchString(at.Name))
-	return isID || isNamedPlain || at.isUserField() || IsHarmlessValue(s) || emailPattern().MatchString(s)
+	isID := at.Suspicion != InLogin && IsOpaqueName(at.Name) ||
+		strings.HasSuffix(at.Name, "_id") && !LooksLikePassword(s)
+	hasHarmlessName := harmlessField().MatchString(at.Name) &&
+		(!isStrongPassword(s) || operationField().MatchString(at.Name))
+	return isID || hasHarmlessName || at.isUserField() || IsHarmlessValue(s) || emailPattern().MatchString(s)
 }
 
-// isUserField looks at the last word alone, since user[secretword] is not the user's name.
+// isUserField reports whether the field holds a user name. Only the last word counts: user[secretword] does not.
 func (at Position) isUserField() bool {
 	words := ident.FoldedWords(at.Label)
 	if len(words) == 0 {
@@ -151,7 +167,8 @@ func (at Position) isUserField() bool {
 	return (userTerms().foundIn(last) || userName().MatchString(at.Name)) && !IsCredentialName(at.Label)
 }
 
-// countCharacterClasses counts which of small letters, capitals, digits and signs s has, or is 0 unless s is one word of some length.
+// countCharacterClasses counts which of lower case, upper case, digits and symbols occur in s. It returns 0 for short
+// text, text with spaces, and UUIDs.
 func countCharacterClasses(s string) (kinds int) {
 	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidPattern().MatchString(s) {
 		return 0
@@ -165,22 +182,23 @@ func countCharacterClasses(s string) (kinds int) {
 	return kinds
 }
 
-// isStrongPassword leaves longer text to the test for random keys, which knows ids and hashes.
+// isStrongPassword is false for long text. That is left to isRandomKey, which recognises ids and hashes.
 func isStrongPassword(s string) bool {
 	return len(s) < minRandomLength && countCharacterClasses(s) >= 3 && !strings.Contains(s, "/")
 }
 
+// LooksLikePassword reports whether s mixes enough character classes to be a password.
 func LooksLikePassword(s string) bool {
 	kinds := countCharacterClasses(s)
 	return kinds >= 3 || kinds == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
 }
 
-// maxLoginFields is the most unexplained fields that a login has. With more, they are a record that has a user in it.
+// maxLoginFields is the most unknown fields that a login has. More suggest a record that merely includes a user.
 const maxLoginFields = 3
 
 var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|command|do)$`)
 
-// FieldSuspicion judges fields by each other.
+// FieldSuspicion returns the suspicion that sibling fields put on each other.
 func FieldSuspicion(fields []httpmsg.Pair) Suspicion {
 	hasUser, hasEmail := false, false
 	for _, f := range fields {
@@ -197,7 +215,7 @@ func FieldSuspicion(fields []httpmsg.Pair) Suspicion {
 	case hasUser && countUnknownFields(fields) <= maxLoginFields:
 		return InLogin
 	case hasUser || hasEmail:
-		return besideUser
+		return BesideUser
 	}
 	return Unsuspected
 }
@@ -211,10 +229,10 @@ func countUnknownFields(fields []httpmsg.Pair) (n int) {
 	return n
 }
 
-// querySuspicion is less than a body's, since a query with a user in it is most often a search.
+// QuerySuspicion is FieldSuspicion for a query. It is lower, since a query with a user in it is usually a search.
 func QuerySuspicion(path string, fields []httpmsg.Pair) Suspicion {
 	if IsLoginPath(path) {
 		return InLogin
 	}
-	return min(FieldSuspicion(fields), besideUser)
+	return min(FieldSuspicion(fields), BesideUser)
 }

@@ -1,3 +1,7 @@
+// Package secrets detects credentials in HTTP requests, so that an import never prints one. A value is a secret because
+// of its name (names.go), its position in the request (position.go), or its own format (formats.go).
+//
+// It hides more than package redact does, since a false positive here only costs the user a variable.
 package secrets
 
 import (
@@ -11,19 +15,20 @@ import (
 	"github.com/simload/simload/internal/command/importer/ident"
 )
 
-// Find finds the secrets in text of any format, by their shape, their name or their place. The findings may overlap.
-func Find(s string, around Suspicion) []Finding {
-	found := slices.Concat(findByFormat(s), findInFields(s, around), findInPaths(s))
+// Find finds the secrets in text of any format, by their format, name or position. The findings may overlap.
+func Find(s string, suspicion Suspicion) []Finding {
+	found := slices.Concat(findByFormat(s), findInFields(s, suspicion), findInPaths(s))
 	if u := unescape(s); u.text != s {
-		found = append(found, u.mapBack(slices.Concat(findByFormat(u.text), findInFields(u.text, Unsuspected), findInPaths(u.text)))...)
+		inner := slices.Concat(findByFormat(u.text), findInFields(u.text, Unsuspected), findInPaths(u.text))
+		found = append(found, u.mapBack(inner)...)
 	}
 	return found
 }
 
-// unescaped is a text with the escapes of URLs and of JSON undone.
+// unescaped is a text whose URL and JSON escapes have been decoded.
 type unescaped struct {
 	text string
-	// offsets holds where each byte and the end were, or nothing if there was no escape.
+	// offsets maps each byte of text, and its end, to an offset in the original. It is nil if nothing was escaped.
 	offsets []int
 }
 
@@ -50,13 +55,14 @@ func unescape(s string) unescaped {
 		} else if c != '/' {
 			c = ' '
 		}
-		plain, offsets, done = append(plain, c), append(offsets, at[0]), at[1]
+		plain, offsets = append(plain, c), append(offsets, at[0])
+		done = at[1]
 	}
 	copyTo(len(s))
 	return unescaped{string(plain), append(offsets, len(s))}
 }
 
-// mapBack moves findings in u.text to where they were in the escaped text.
+// mapBack converts findings in u.text to offsets in the original text.
 func (u unescaped) mapBack(found []Finding) []Finding {
 	if u.offsets == nil {
 		return found
@@ -68,15 +74,15 @@ func (u unescaped) mapBack(found []Finding) []Finding {
 }
 
 var (
-	// nameBefore ends with what gives a value to a name.
+	// nameBefore captures the name at the end of a text such as `"name": "` or `name=`.
 	nameBefore      = lazyPattern(`([\w-]+)[\\"']*\s*[:=>]\s*[\\"']*$`)
 	staticExtension = lazyPattern(`^[\w.-]*\.(css|m?js|map|png|jpe?g|gif|webp|avif|svg|ico|woff2?|mp[34]|pdf)\b`)
 )
 
-// MinLikelyLength is the length of the shortest number of a card.
+// MinLikelyLength is the length of the shortest text that FindLikely finds: a card number.
 const MinLikelyLength = 15
 
-// FindLikely finds random text and card numbers outside paths, unless what is around them says that they are ids or content.
+// FindLikely finds random text and card numbers outside paths, unless their context marks them as ids or content.
 func FindLikely(escaped string) (found []Finding) {
 	if len(escaped) < MinLikelyLength {
 		return nil
@@ -109,7 +115,7 @@ func isIDOrContent(s string, f Finding) bool {
 	return strings.HasSuffix(before, ";base64,") || staticExtension().MatchString(after)
 }
 
-// Replace is for text that is only read, such as a comment or a message. more are further findings in s.
+// Replace replaces the secrets in text for people, such as a comment or a message. more are extra findings in s.
 func Replace(s, replacement string, more ...Finding) string {
 	found := slices.Concat(Find(s, Unsuspected), FindLikely(s), more)
 	slices.SortFunc(found, func(a, b Finding) int { return cmp.Compare(a.From, b.From) })
@@ -124,9 +130,10 @@ func Replace(s, replacement string, more ...Finding) string {
 	return b.String() + s[done:]
 }
 
+// Mask is shown in place of a secret.
 const Mask = "[secret]"
 
-// redactError takes the secrets out of an error that quotes the input.
+// RedactError masks the secrets in an error that quotes the input.
 func RedactError(err *error) {
 	if *err == nil {
 		return
@@ -136,23 +143,24 @@ func RedactError(err *error) {
 	}
 }
 
-// MinTokenLength is the length from which equal text is taken to be the same value.
+// MinTokenLength is the length from which two equal strings are assumed to be the same value, not a coincidence.
 const MinTokenLength = 8
 
-// Finder looks for many strings at once. Its cost grows with the text, and with how
-// many lengths the strings of one beginning have, but not with how many strings there are.
+// Finder searches a text for many strings at once. Its cost grows with the text, and with the number of distinct
+// lengths among strings of one prefix, but not with the number of strings. The zero value is empty.
 type Finder struct {
 	keys map[string]string
-	// lengths are in rising order, by the first MinTokenLength bytes.
+	// lengths holds the sorted lengths of the strings, by their first MinTokenLength bytes.
 	lengths map[string][]int
 }
 
-type match struct {
+// Match is the byte range of a string that a Finder found, and the key that it was added with.
+type Match struct {
 	From, To int
 	Key      string
 }
 
-// add ignores a string that is too short to tell from chance.
+// Add makes the finder report key wherever s occurs. It ignores strings shorter than MinTokenLength.
 func (f *Finder) Add(s, key string) {
 	if len(s) < MinTokenLength {
 		return
@@ -166,34 +174,36 @@ func (f *Finder) Add(s, key string) {
 	}
 }
 
-// all yields the longest match at each place, with no overlaps.
-func (f *Finder) All(s string) iter.Seq[match] {
-	return func(yield func(match) bool) {
+// All yields the longest match at each offset, without overlaps.
+func (f *Finder) All(s string) iter.Seq[Match] {
+	return func(yield func(Match) bool) {
 		for from := 0; from+MinTokenLength <= len(s) && len(f.keys) > 0; from++ {
 			if m, ok := f.matchAt(s, from); ok {
-				if from = m.To - 1; !yield(m) {
+				if !yield(m) {
 					return
 				}
+				from = m.To - 1
 			}
 		}
 	}
 }
 
-func (f *Finder) matchAt(s string, from int) (match, bool) {
+func (f *Finder) matchAt(s string, from int) (Match, bool) {
 	if splitsWord(s, from) {
-		return match{}, false
+		return Match{}, false
 	}
 	for _, length := range slices.Backward(f.lengths[s[from:from+MinTokenLength]]) {
 		if to := from + length; to <= len(s) && !splitsWord(s, to) {
 			if key, ok := f.keys[s[from:to]]; ok {
-				return match{from, to, key}, true
+				return Match{from, to, key}, true
 			}
 		}
 	}
-	return match{}, false
+	return Match{}, false
 }
 
-// splitsWord takes an escape such as %3D for the punctuation that it is.
+// splitsWord reports whether offset i is inside a word. An escape such as %3D counts as punctuation.
 func splitsWord(s string, i int) bool {
-	return i > 0 && i < len(s) && !ident.IsSeparator(rune(s[i-1])) && !ident.IsSeparator(rune(s[i])) && (i < 3 || s[i-3] != '%')
+	return i > 0 && i < len(s) && !ident.IsSeparator(rune(s[i-1])) && !ident.IsSeparator(rune(s[i])) &&
+		(i < 3 || s[i-3] != '%')
 }
