@@ -8,16 +8,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Behavior is the record of the passes through one behavior.
+// Behavior holds the metrics of one behavior. A pass is one execution of it by a client.
 type Behavior struct {
-	// Count is every pass that ended, the Failed ones too.
+	// Count is the number of passes that ended, including the Failed ones.
 	Count, Failed int64
-	// Duration runs from when a pass was due. Active leaves out thinking and waiting.
+	// Duration is measured from when a pass was due. Active excludes thinking and waiting.
 	Duration, Active Histogram
 	edges            map[state.Edge]*int64
 }
 
-// BehaviorFigures describe the passes through a behavior.
+// BehaviorFigures summarize the passes through a behavior.
 type BehaviorFigures struct {
 	Count    int64        `json:"count"`
 	Failed   int64        `json:"failed"`
@@ -41,7 +41,7 @@ func (b *Behavior) merge(other *Behavior) {
 	}
 }
 
-func (b *Behavior) empty() bool {
+func (b *Behavior) isEmpty() bool {
 	for _, n := range b.edges {
 		if *n != 0 {
 			return false
@@ -79,9 +79,9 @@ func (b *Behavior) load(stored storedBehavior) error {
 	return errors.Join(b.Duration.load(stored.Duration), b.Active.load(stored.Active))
 }
 
-// FlowFigures say which ways clients took through a behavior.
+// FlowFigures show how clients moved through a behavior.
 type FlowFigures struct {
-	// Steps holds how often each was entered.
+	// Steps holds how often each step was entered.
 	Steps map[string]int64 `json:"steps"`
 	Edges []EdgeFigures    `json:"edges"`
 }
@@ -100,10 +100,10 @@ func (f FlowFigures) Taken(edge state.Edge) int64 {
 	return 0
 }
 
-// Edge returns the counter of an edge, to be added to.
+// Edge returns the counter of an edge, for the caller to increment.
 func (b *Behavior) Edge(edge state.Edge) *int64 { return entry(&b.edges, edge) }
 
-// flow lists the edges that were declared or taken. A step is entered only by an edge, so it needs no counter.
+// flow lists the edges that were declared or taken. A step's count is the sum of its incoming edges.
 func (b *Behavior) flow(declared []state.Edge) FlowFigures {
 	counts := map[state.Edge]int64{}
 	for _, edge := range declared {
@@ -124,7 +124,7 @@ func (b *Behavior) flow(declared []state.Edge) FlowFigures {
 	return f
 }
 
-// storedEdge is an array, since a sample holds many.
+// storedEdge is encoded as an array to save space, since a sample holds many.
 type storedEdge struct {
 	_        struct{} `cbor:",toarray"`
 	From, To string

@@ -10,8 +10,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// ChartPoint is the little of a span that a chart needs. Outlines add up in any
-// order. Traffic that is counted apart is not in them.
+// ChartPoint is the small subset of a Span that a chart needs. It excludes traffic that is counted apart.
 type ChartPoint struct {
 	Start       time.Duration               `cbor:"1,keyasint"`
 	Width       time.Duration               `cbor:"2,keyasint"`
@@ -23,7 +22,7 @@ type ChartPoint struct {
 	Outcomes    map[string]*float64         `cbor:"8,keyasint,omitempty"`
 }
 
-// ActionPoint is a set of attempts.
+// ActionPoint holds the attempts of one action, or of all, in a ChartPoint.
 type ActionPoint struct {
 	Count   int64  `cbor:"1,keyasint,omitempty"`
 	OK      int64  `cbor:"2,keyasint,omitempty"`
@@ -31,7 +30,7 @@ type ActionPoint struct {
 	Latency Sketch `cbor:"4,keyasint"`
 }
 
-// PopulationPoint has Desired and Active in client-seconds, and the rest in sessions.
+// PopulationPoint is one population in a ChartPoint. Desired and Active are in client-seconds, the rest in sessions.
 type PopulationPoint struct {
 	Desired int64 `cbor:"1,keyasint,omitempty"`
 	Active  int64 `cbor:"2,keyasint,omitempty"`
@@ -39,14 +38,14 @@ type PopulationPoint struct {
 	Dropped int64 `cbor:"4,keyasint,omitempty"`
 }
 
-// ChartPoints are those of the samples from First to Last: of a span, and of its late parts.
+// ChartPoints holds the points of a span and its late spans, which cover the sample sequence numbers First to Last.
 type ChartPoints struct {
 	First  uint64        `cbor:"1,keyasint"`
 	Last   uint64        `cbor:"2,keyasint"`
 	Points []*ChartPoint `cbor:"3,keyasint"`
 }
 
-// ChartPoints returns those of the span and its late parts.
+// ChartPoints returns the points of the span and of its late spans.
 func (s *Span) ChartPoints() *ChartPoints {
 	all := &ChartPoints{First: s.First, Last: s.Last}
 	for _, late := range s.Late {
@@ -56,33 +55,33 @@ func (s *Span) ChartPoints() *ChartPoints {
 	return all
 }
 
-// ChartPoint returns that of the span, without its late parts.
+// ChartPoint returns the point of the span, without its late spans.
 func (s *Span) ChartPoint() *ChartPoint {
-	o := &ChartPoint{Start: s.Start, Width: s.Width}
+	point := &ChartPoint{Start: s.Start, Width: s.Width}
 	for key, series := range s.Metrics.series {
 		if key.Apart == "" {
-			o.All.add(series, fineSketch)
-			o.Service.add(&series.Service, fineSketch)
-			o.Lag.add(&series.Lag, fineSketch)
-			entry(&o.Actions, key.Action).add(series, coarseSketch)
+			point.All.add(series, fineShift)
+			point.Service.add(&series.Service, fineShift)
+			point.Lag.add(&series.Lag, fineShift)
+			entry(&point.Actions, key.Action).add(series, coarseShift)
 		}
 	}
 	for name, level := range s.ClientSeconds {
-		*entry(&o.Populations, name) = PopulationPoint{Desired: int64(level.Desired), Active: int64(level.Active)}
+		*entry(&point.Populations, name) = PopulationPoint{Desired: int64(level.Desired), Active: int64(level.Active)}
 	}
 	for name, sessions := range s.Metrics.sessions {
-		p := entry(&o.Populations, name)
+		p := entry(&point.Populations, name)
 		p.Started, p.Dropped = sessions.Started, sessions.Dropped
 	}
 	for name, total := range s.Metrics.outcomes {
-		*entry(&o.Outcomes, name) = *total
+		*entry(&point.Outcomes, name) = *total
 	}
-	return o
+	return point
 }
 
-func (a *ActionPoint) add(s *Series, dropped int) {
+func (a *ActionPoint) add(s *Series, shift int) {
 	a.Count, a.OK, a.Failed = a.Count+s.Count(), a.OK+s.OK, a.Failed+s.Failed
-	a.Latency.add(&s.Latency, dropped)
+	a.Latency.add(&s.Latency, shift)
 }
 
 func (a *ActionPoint) merge(other *ActionPoint) {
@@ -90,50 +89,53 @@ func (a *ActionPoint) merge(other *ActionPoint) {
 	a.Latency.merge(&other.Latency)
 }
 
-// Merge adds what other holds, and leaves Start and Width alone.
-func (o *ChartPoint) Merge(other *ChartPoint) {
-	o.All.merge(&other.All)
-	o.Service.merge(&other.Service)
-	o.Lag.merge(&other.Lag)
+// Merge adds other's counts, in any order. It does not change Start or Width.
+func (point *ChartPoint) Merge(other *ChartPoint) {
+	point.All.merge(&other.All)
+	point.Service.merge(&other.Service)
+	point.Lag.merge(&other.Lag)
 	for name, a := range other.Actions {
-		entry(&o.Actions, name).merge(a)
+		entry(&point.Actions, name).merge(a)
 	}
 	for name, p := range other.Populations {
-		sum := entry(&o.Populations, name)
-		*sum = PopulationPoint{sum.Desired + p.Desired, sum.Active + p.Active, sum.Started + p.Started, sum.Dropped + p.Dropped}
+		sum := entry(&point.Populations, name)
+		sum.Desired, sum.Active = sum.Desired+p.Desired, sum.Active+p.Active
+		sum.Started, sum.Dropped = sum.Started+p.Started, sum.Dropped+p.Dropped
 	}
 	for name, total := range other.Outcomes {
-		*entry(&o.Outcomes, name) += *total
+		*entry(&point.Outcomes, name) += *total
 	}
 }
 
-// storedOutlines has none of the methods, which the codec would call again.
-type storedOutlines ChartPoints
+// storedChartPoints has no methods, so that the CBOR library does not call MarshalBinary recursively.
+type storedChartPoints ChartPoints
 
 // MarshalBinary returns the stored form.
-func (o *ChartPoints) MarshalBinary() ([]byte, error) { return cbor.Marshal((*storedOutlines)(o)) }
+func (point *ChartPoints) MarshalBinary() ([]byte, error) {
+	return cbor.Marshal((*storedChartPoints)(point))
+}
 
 // UnmarshalBinary reads the stored form.
-func (o *ChartPoints) UnmarshalBinary(data []byte) error {
-	return cbor.Unmarshal(data, (*storedOutlines)(o))
+func (point *ChartPoints) UnmarshalBinary(data []byte) error {
+	return cbor.Unmarshal(data, (*storedChartPoints)(point))
 }
 
-// How many of a bucket number's bits a sketch drops. A percentile is then at most 0.8%, or 3.2%, too high.
+// How many low bits of a Histogram's bucket index a sketch drops. A percentile is then at most 0.8%, or 3.2%, too high.
 const (
-	fineSketch   = 3
-	coarseSketch = 5
+	fineShift   = 3
+	coarseShift = 5
 )
 
-// Sketch is a histogram with fewer, wider buckets, so that a chart can keep one
-// for each of its points. Only sketches that drop the same bits are merged.
+// Sketch is a histogram with fewer, wider buckets, so that a chart can keep one for each of its points. Only sketches
+// with the same shift can be merged.
 type Sketch struct {
-	dropped, first int
-	counts         []uint32
-	max            time.Duration
+	shift, first int
+	counts       []uint32
+	max          time.Duration
 }
 
-// cover makes room for the buckets from low to high.
-func (s *Sketch) cover(low, high int) {
+// grow extends counts to cover the buckets from low to high.
+func (s *Sketch) grow(low, high int) {
 	if len(s.counts) == 0 {
 		s.first = low
 	}
@@ -143,26 +145,26 @@ func (s *Sketch) cover(low, high int) {
 	s.counts = append(s.counts, make([]uint32, max(high+1-s.first-len(s.counts), 0))...)
 }
 
-func (s *Sketch) count(bucket int, n uint64) {
+func (s *Sketch) addCount(bucket int, n uint64) {
 	if i := bucket - s.first; i < 0 || i >= len(s.counts) {
-		s.cover(bucket, bucket)
+		s.grow(bucket, bucket)
 	}
 	sum := &s.counts[bucket-s.first]
 	*sum = uint32(min(uint64(*sum)+n, math.MaxUint32))
 }
 
-func (s *Sketch) add(h *Histogram, dropped int) {
+func (s *Sketch) add(h *Histogram, shift int) {
 	if h.count == 0 {
 		return
 	}
-	s.dropped, s.max = dropped, max(s.max, h.max)
-	s.cover(bucketOf(min(h.min, MaxTrackable))>>dropped, bucketOf(min(h.max, MaxTrackable))>>dropped)
+	s.shift, s.max = shift, max(s.max, h.max)
+	s.grow(bucketOf(min(h.min, MaxTrackable))>>shift, bucketOf(min(h.max, MaxTrackable))>>shift)
 	for bucket, n := range h.paged() {
-		s.count(bucket>>dropped, uint64(n))
+		s.addCount(bucket>>shift, uint64(n))
 	}
 	for _, packed := range h.packed {
 		for bucket, n := range unpacked(packed) {
-			s.count(bucket>>dropped, uint64(n))
+			s.addCount(bucket>>shift, uint64(n))
 		}
 	}
 }
@@ -171,14 +173,14 @@ func (s *Sketch) merge(other *Sketch) {
 	if len(other.counts) == 0 {
 		return
 	}
-	s.dropped, s.max = other.dropped, max(s.max, other.max)
-	s.cover(other.first, other.first+len(other.counts)-1)
+	s.shift, s.max = other.shift, max(s.max, other.max)
+	s.grow(other.first, other.first+len(other.counts)-1)
 	for i, n := range other.counts {
-		s.count(other.first+i, uint64(n))
+		s.addCount(other.first+i, uint64(n))
 	}
 }
 
-// Percentile is in milliseconds, and NaN without samples. That of 100 is the exact maximum.
+// Percentile returns milliseconds, or NaN without samples. The 100th percentile is the exact maximum.
 func (s *Sketch) Percentile(percent float64) float64 {
 	var total, seen int64
 	for _, n := range s.counts {
@@ -189,16 +191,17 @@ func (s *Sketch) Percentile(percent float64) float64 {
 	}
 	wanted := rank(percent, total)
 	for i, n := range s.counts {
-		if seen += int64(n); seen >= wanted && seen < total {
-			return *millis(lowestIn((s.first+i+1)<<s.dropped) - 1)
+		seen += int64(n)
+		if seen >= wanted && seen < total {
+			return *millis(lowerBound((s.first+i+1)<<s.shift) - 1)
 		}
 	}
 	return *millis(s.max)
 }
 
-// MarshalBinary returns varints: the bits dropped, the first bucket, the maximum, and each count.
+// MarshalBinary returns varints: the shift, the first bucket, the maximum, and each count.
 func (s *Sketch) MarshalBinary() (data []byte, _ error) {
-	for _, n := range []uint64{uint64(s.dropped), uint64(s.first), uint64(s.max)} {
+	for _, n := range []uint64{uint64(s.shift), uint64(s.first), uint64(s.max)} {
 		data = binary.AppendUvarint(data, n)
 	}
 	for _, n := range s.counts {
@@ -209,14 +212,15 @@ func (s *Sketch) MarshalBinary() (data []byte, _ error) {
 
 // UnmarshalBinary replaces s by a stored sketch.
 func (s *Sketch) UnmarshalBinary(data []byte) error {
-	var head [3]uint64
+	var head [3]uint64 // the shift, the first bucket and the maximum
 	counts, read := make([]uint32, 0, len(data)), 0
 	for ; len(data) > 0; read++ {
 		n, size := binary.Uvarint(data)
 		if size <= 0 {
 			break
 		}
-		if data = data[size:]; read < len(head) {
+		data = data[size:]
+		if read < len(head) {
 			head[read] = n
 		} else {
 			counts = append(counts, uint32(n))

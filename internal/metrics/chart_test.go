@@ -25,9 +25,9 @@ func TestCurvesMatchTheReportAndSketchesComeClose(t *testing.T) {
 		if data, err := span.ChartPoints().MarshalBinary(); err != nil || read.UnmarshalBinary(data) != nil {
 			t.Fatal("an outline does not survive storing", err)
 		}
-		for sketch, most := range map[*Sketch]float64{&read.Points[0].All.Latency: 1.008, &read.Points[0].Actions["a"].Latency: 1.032} {
+		for sketch, longest := range map[*Sketch]float64{&read.Points[0].All.Latency: 1.008, &read.Points[0].Actions["a"].Latency: 1.032} {
 			for i := 1; i < len(percents); i++ {
-				if got := sketch.Percentile(percents[i]); got < want[i] || got > min(want[i]*most, *d.Max) {
+				if got := sketch.Percentile(percents[i]); got < want[i] || got > min(want[i]*longest, *d.Max) {
 					t.Errorf("%d samples: p%v is %v in a sketch, and %v in truth", n, percents[i], got, want[i])
 				}
 			}

@@ -9,19 +9,19 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// MaxPaths is how many distinct paths are told apart. One more is kept, to know that there were more.
+// MaxPaths limits the distinct paths that are counted. One more is kept, to show that the limit was exceeded.
 const MaxPaths = 2000
 
-// pathPoints bounds the points of PathFigures.OverTime.
-const pathPoints = 100
+// maxPathPoints limits the length of PathFigures.OverTime.
+const maxPathPoints = 100
 
-// paths holds when each path was first finished, on the run's clock, by its hash.
+// paths maps the hash of a path, the set of edges that a session took, to the run time at which it was first finished.
 type paths map[uint64]time.Duration
 
-// RecordPath notes that a session finished a path. An agent need only tell of each once.
-func (t *Set) RecordPath(hash uint64, at time.Duration) { t.paths.merge(paths{hash: at}) }
+// RecordPath records that a session finished a path. An agent only needs to record each path once.
+func (set *Set) RecordPath(hash uint64, at time.Duration) { set.paths.merge(paths{hash: at}) }
 
-// merge keeps the earliest, so that the result is the same in any order, and exact up to the bound.
+// merge keeps the earliest paths, so that the result does not depend on the order of merging.
 func (p *paths) merge(other paths) {
 	if *p == nil && len(other) > 0 {
 		*p = paths{}
@@ -33,24 +33,24 @@ func (p *paths) merge(other paths) {
 		}
 	}
 	if len(all) > MaxPaths+1 {
-		byTime := slices.SortedFunc(maps.Keys(all), func(a, b uint64) int { return cmp.Or(cmp.Compare(all[a], all[b]), cmp.Compare(a, b)) })
-		for _, hash := range byTime[MaxPaths+1:] {
+		byTime := func(a, b uint64) int { return cmp.Or(cmp.Compare(all[a], all[b]), cmp.Compare(a, b)) }
+		for _, hash := range slices.SortedFunc(maps.Keys(all), byTime)[MaxPaths+1:] {
 			delete(all, hash)
 		}
 	}
 }
 
-// UntakenEdges returns those of a behavior's edges that no client took.
-func (t *Set) UntakenEdges(behavior string, edges []state.Edge) []state.Edge {
-	b := cmp.Or(t.behaviors[behavior], new(Behavior))
+// UntakenEdges returns those of the given edges of a behavior that no client took.
+func (set *Set) UntakenEdges(behavior string, edges []state.Edge) []state.Edge {
+	b := cmp.Or(set.behaviors[behavior], new(Behavior))
 	return slices.DeleteFunc(slices.Clone(edges), func(e state.Edge) bool { return b.edges[e] != nil && *b.edges[e] > 0 })
 }
 
-// Coverage is how much of its behaviors a run has reached. Its lists are never nil.
+// Coverage is how much of its behaviors a run has exercised. Its slices are never nil.
 type Coverage struct {
 	Steps    CoverageCount `json:"steps"`
 	Branches CoverageCount `json:"branches"`
-	// Paths is nil for a part of a run, since each is recorded only when it is first met.
+	// Paths is nil for a window of a run, since a path is only recorded the first time that it occurs.
 	Paths *PathFigures `json:"paths"`
 }
 
@@ -62,7 +62,8 @@ type CoverageCount struct {
 }
 
 func (r *CoverageCount) add(name string, reached bool) {
-	if r.Total++; reached {
+	r.Total++
+	if reached {
 		r.Reached++
 	} else {
 		r.Never = append(r.Never, name)
@@ -72,9 +73,9 @@ func (r *CoverageCount) add(name string, reached bool) {
 // PathFigures describe the distinct sets of edges that whole sessions took.
 type PathFigures struct {
 	Distinct int `json:"distinct"`
-	// BoundMet says that there were more than Distinct, which were not told apart.
+	// BoundMet is set if there were more than MaxPaths paths, so that Distinct is a lower bound.
 	BoundMet bool `json:"bound_met"`
-	// OverTime ends with the last new one.
+	// OverTime shows how Distinct grew. Its last point is the last new path.
 	OverTime []PathPoint `json:"over_time"`
 }
 
@@ -84,12 +85,13 @@ type PathPoint struct {
 	Distinct int     `json:"distinct"`
 }
 
-// Coverage returns how much of what is declared t has reached.
-func (t *Set) Coverage(names state.Declared) Coverage {
-	c := Coverage{Steps: CoverageCount{Never: []string{}}, Branches: CoverageCount{Never: []string{}}, Paths: t.paths.figures()}
+// Coverage returns which of the declared steps and branches were reached.
+func (set *Set) Coverage(names state.Declared) Coverage {
+	none := CoverageCount{Never: []string{}}
+	c := Coverage{Steps: none, Branches: none, Paths: set.paths.figures()}
 	for _, name := range slices.Sorted(maps.Keys(names.Edges)) {
 		declared := names.Edges[name]
-		flow := cmp.Or(t.behaviors[name], new(Behavior)).flow(declared)
+		flow := cmp.Or(set.behaviors[name], new(Behavior)).flow(declared)
 		for _, step := range slices.Sorted(maps.Keys(flow.Steps)) {
 			c.Steps.add(name+"."+step, flow.Steps[step] > 0)
 		}
@@ -102,10 +104,10 @@ func (t *Set) Coverage(names state.Declared) Coverage {
 	return c
 }
 
-// IsChoice is true of a way that a step may or may not take. What its branches leave to next is one.
+// IsChoice reports whether an edge is conditional. That includes the next edge of a step that has branches.
 func IsChoice(e state.Edge, all []state.Edge) bool {
 	if e.Kind == state.EdgeNext {
-		return slices.ContainsFunc(all, func(other state.Edge) bool { return other.From == e.From && other.Kind == state.EdgeBranch })
+		return slices.ContainsFunc(all, func(b state.Edge) bool { return b.From == e.From && b.Kind == state.EdgeBranch })
 	}
 	return e.Kind == state.EdgeBranch || e.Kind == state.EdgeOnFailure || e.Kind == state.EdgeOnTimeout
 }
@@ -113,7 +115,7 @@ func IsChoice(e state.Edge, all []state.Edge) bool {
 func (p paths) figures() *PathFigures {
 	times := slices.Sorted(maps.Values(p))
 	f := &PathFigures{Distinct: min(len(times), MaxPaths), BoundMet: len(times) > MaxPaths, OverTime: []PathPoint{}}
-	every := (f.Distinct + pathPoints - 1) / pathPoints
+	every := (f.Distinct + maxPathPoints - 1) / maxPathPoints
 	for i, at := range times[:f.Distinct] {
 		if (f.Distinct-1-i)%every != 0 {
 			continue

@@ -13,16 +13,16 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 	declared := []state.Invariant{{InvariantKey: state.InvariantKey{Name: "i", Client: "c", Kind: state.Always}}}
 	agents := make([]Set, 2)
 	for a := range agents {
-		var tally Set
+		var set Set
 		for n := range 1500 { // half of each agent's paths are the other's too
-			tally.RecordPath(uint64(n+750*a), time.Duration(n+751*a)*time.Second)
+			set.RecordPath(uint64(n+750*a), time.Duration(n+751*a)*time.Second)
 		}
-		i := tally.Invariant(declared[0].InvariantKey)
+		i := set.Invariant(declared[0].InvariantKey)
 		i.Checked, i.Violated = 9, 5
 		for n := range 5 {
 			i.AddViolation(state.Violation{At: time.Duration(2*n + a), State: []state.StateChange{{After: strings.Repeat("x", 1e5)}}})
 		}
-		data, err := tally.Take().MarshalBinary()
+		data, err := set.Take().MarshalBinary()
 		if err != nil || agents[a].UnmarshalBinary(data) != nil || len(data) > 40_000 {
 			t.Fatalf("a sample of %d bytes: %v", len(data), err)
 		}

@@ -14,8 +14,8 @@ func FuzzSample(f *testing.F) {
 	small := new(Set)
 	small.Series(Key{Action: "a"}).Latency.RecordPaced(3*time.Second, time.Second)
 	var corpus [][]byte
-	for _, tally := range []*Set{small, fill(new(Set))} {
-		data, err := tally.MarshalBinary()
+	for _, set := range []*Set{small, fill(new(Set))} {
+		data, err := set.MarshalBinary()
 		if err != nil {
 			f.Fatal(err)
 		}

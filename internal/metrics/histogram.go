@@ -1,5 +1,5 @@
-// Package metrics counts what a run does and how long it takes, merges those
-// counts over time and agents, and turns them into the figures of a report.
+// Package metrics counts what a run does and how long it takes, merges those counts across time and agents, and
+// computes the figures of a report from them. The central type is Set.
 package metrics
 
 import (
@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Buckets are laid out as HdrHistogram's are for a unit of 1 ns and 3 digits:
-// two rows of 1,024 buckets 1 ns wide, then one row for each doubling.
+// Buckets are laid out as in an HdrHistogram with a unit of 1 ns and 3 digits: two rows of 1,024 buckets that are 1 ns
+// wide, then one row for each doubling. A row is allocated in pages of 32 buckets.
 const (
 	rowBits  = 10
 	pageBits = 5
@@ -22,38 +22,35 @@ const (
 	pageSize    = 1 << pageBits
 	bucketCount = rowCount * rowSize
 
-	// maxBacklog bounds the bytes of packed buckets, with sliceSize for each slice's header.
-	maxBacklog = 16 << 10
-	sliceSize  = 24
+	// maxPackedBytes limits Histogram.packed. Each slice counts sliceHeaderBytes extra.
+	maxPackedBytes   = 16 << 10
+	sliceHeaderBytes = 24
 
-	// fewSamples are copied packed, since most would need a page of their own.
-	fewSamples = 1000
+	// A histogram of up to maxPackedSamples is merged in packed form, since most of its samples would need their own page.
+	maxPackedSamples = 1000
 
-	// MaxTrackable is the longest time that has a bucket of its own, about 73 minutes.
+	// MaxTrackable is the longest duration that has its own bucket, about 73 minutes.
 	MaxTrackable = time.Duration(1<<(rowCount-1+rowBits) - 1)
 )
 
-// Histogram holds times to three digits, and their exact count, sum, minimum
-// and maximum. The zero Histogram is empty and ready. It must not be recorded
-// to after being copied.
+// Histogram holds durations to three significant digits, and their exact count, sum, minimum and maximum. The zero
+// Histogram is empty and ready to use. Do not record to a Histogram after copying it.
 type Histogram struct {
 	count int64
-	// beyond counts the samples that were longer than Top.
-	beyond   int64
+	// overflow counts the samples that were longer than MaxTrackable.
+	overflow int64
 	min, max time.Duration
-	// The sum takes 128 bits: 64 would overflow at 292 years of waiting, which
-	// 100,000 clients gather in little over a day.
+	// The sum has 128 bits: 64 would overflow at 292 years, which 100,000 clients accumulate in little over a day.
 	sumHigh, sumLow uint64
 
-	// Rows and their pages are allocated on first touch and kept. The masks say
-	// which hold counts, so that reading and emptying cost only what was touched.
+	// Rows and their pages are allocated on first use, and never freed. The bit masks named used mark the ones that hold
+	// counts, so that reading and resetting skip the rest.
 	rows *[rowCount]*row
 	used uint64
-	// packed are further buckets, as they were loaded, and backlog is their size in
-	// bytes. Adding many at once to the rows is several times faster than one at
-	// a time, when every page has left the processor's cache. None is ever changed.
-	packed  [][]byte
-	backlog int
+	// packed holds further counts in their stored encoding, and packedBytes is its size. Unpacking many at once is several
+	// times faster than one at a time, which misses the CPU cache on every page. The slices are immutable.
+	packed      [][]byte
+	packedBytes int
 }
 
 type row struct {
@@ -61,64 +58,64 @@ type row struct {
 	used  uint64
 }
 
-// bucketOf returns the index of the bucket that holds d, for 0 ≤ d ≤ Top.
+// bucketOf returns the index of the bucket that holds d, for 0 ≤ d ≤ MaxTrackable.
 func bucketOf(d time.Duration) int {
 	shift := bits.Len64(uint64(d)|(2*rowSize-1)) - (rowBits + 1)
 	return shift<<rowBits + int(d>>shift)
 }
 
-// lowestIn returns the shortest time that falls in a bucket.
-func lowestIn(bucket int) time.Duration {
+// lowerBound returns the shortest duration that falls in a bucket.
+func lowerBound(bucket int) time.Duration {
 	shift := max(bucket>>rowBits-1, 0)
 	return time.Duration(bucket-shift<<rowBits) << shift
 }
 
-// Record adds one sample. A negative one counts as 0; one beyond Top goes in the
-// last bucket, and still counts in full towards the mean and the maximum.
+// Record adds one sample. A negative one counts as 0. One above MaxTrackable goes in the last bucket, but counts in
+// full towards the mean and the maximum.
 func (h *Histogram) Record(d time.Duration) {
 	d = max(d, 0)
-	h.widen(d, d)
+	h.extendRange(d, d)
 	h.addSum(0, uint64(d))
 	if d > MaxTrackable {
-		h.beyond++
+		h.overflow++
 		d = MaxTrackable
 	}
 	h.add(bucketOf(d), 1)
 }
 
-// RecordPaced adds d, and the samples that a client which sends every interval
-// would have taken had d not held it up: d less one interval, less two, and so
-// on down to interval. That is HdrHistogram's expected-interval rule.
+// RecordPaced records d and corrects for coordinated omission, by HdrHistogram's expected-interval rule. It also
+// records the samples that a client sending every interval missed: d-interval, d-2*interval, and so on down to
+// interval.
 func (h *Histogram) RecordPaced(d, interval time.Duration) {
 	h.Record(d)
 	if interval <= 0 || d <= interval {
 		return
 	}
-	// A bucket at a time, so that a long stall at a short pace takes bounded work.
-	for most := d - interval; most >= interval; {
+	// Each iteration fills one bucket, so that a long stall with a short interval takes bounded work.
+	for longest := d - interval; longest >= interval; {
 		bucket, floor := bucketCount-1, MaxTrackable+1
-		if most <= MaxTrackable {
-			bucket = bucketOf(most)
-			floor = lowestIn(bucket)
+		if longest <= MaxTrackable {
+			bucket = bucketOf(longest)
+			floor = lowerBound(bucket)
 		}
-		n := (most-max(floor, interval))/interval + 1
-		least := most - (n-1)*interval
-		h.widen(least, most)
-		high, low := bits.Mul64(uint64(n), uint64(least)+uint64(most))
+		n := (longest-max(floor, interval))/interval + 1
+		shortest := longest - (n-1)*interval
+		h.extendRange(shortest, longest)
+		high, low := bits.Mul64(uint64(n), uint64(shortest)+uint64(longest))
 		h.addSum(high>>1, high<<63|low>>1)
-		if most > MaxTrackable {
-			h.beyond += int64(n)
+		if longest > MaxTrackable {
+			h.overflow += int64(n)
 		}
 		h.add(bucket, int64(n))
-		most = least - interval
+		longest = shortest - interval
 	}
 }
 
-func (h *Histogram) widen(least, most time.Duration) {
-	if h.count == 0 || least < h.min {
-		h.min = least
+func (h *Histogram) extendRange(shortest, longest time.Duration) {
+	if h.count == 0 || shortest < h.min {
+		h.min = shortest
 	}
-	h.max = max(h.max, most)
+	h.max = max(h.max, longest)
 }
 
 func (h *Histogram) addSum(high, low uint64) {
@@ -132,7 +129,7 @@ func (h *Histogram) add(bucket int, n int64) {
 	h.count += n
 }
 
-// page returns the one that holds a bucket, and marks it as used.
+// page returns the page that holds a bucket, and marks it as used.
 func (h *Histogram) page(bucket int) *[pageSize]int64 {
 	if h.rows == nil {
 		h.rows = new([rowCount]*row)
@@ -174,18 +171,18 @@ func (h *Histogram) Merge(other *Histogram) {
 	if other.count == 0 {
 		return
 	}
-	h.widen(other.min, other.max)
+	h.extendRange(other.min, other.max)
 	h.addSum(other.sumHigh, other.sumLow)
-	h.beyond += other.beyond
+	h.overflow += other.overflow
 	h.count += other.count
-	if h.rows == nil && other.used != 0 && other.count <= fewSamples {
+	if h.rows == nil && other.used != 0 && other.count <= maxPackedSamples {
 		packed := other.packPages(make([]byte, 0, 3*other.count+2))
-		h.packed, h.backlog = append(h.packed, packed), h.backlog+len(packed)+sliceSize
+		h.packed, h.packedBytes = append(h.packed, packed), h.packedBytes+len(packed)+sliceHeaderBytes
 	} else {
 		h.mergePages(other)
 	}
-	h.packed, h.backlog = append(h.packed, other.packed...), h.backlog+other.backlog
-	if h.backlog > maxBacklog {
+	h.packed, h.packedBytes = append(h.packed, other.packed...), h.packedBytes+other.packedBytes
+	if h.packedBytes > maxPackedBytes {
 		h.unpack()
 	}
 }
@@ -210,7 +207,7 @@ func (h *Histogram) buckets() iter.Seq2[int, int64] {
 		return unpacked(h.packed[0])
 	}
 	return func(yield func(int, int64) bool) {
-		whole := scratch.Get().(*Histogram) // reading changes nothing, so many may read at once
+		whole := scratch.Get().(*Histogram) // a copy, so that concurrent reads are safe
 		defer scratch.Put(whole)
 		whole.reset()
 		whole.packed = slices.Clone(h.packed)
@@ -220,9 +217,10 @@ func (h *Histogram) buckets() iter.Seq2[int, int64] {
 	}
 }
 
-// scratch holds histograms for their pages, which cost more to make than to empty.
+// scratch reuses histograms, because allocating their pages costs more than clearing them.
 var scratch = sync.Pool{New: func() any { return new(Histogram) }}
 
+// paged is like buckets, but ignores the packed counts.
 func (h *Histogram) paged() iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {
 		for i := range setBits(h.used) {
@@ -259,7 +257,7 @@ func setBits(mask uint64) iter.Seq[int] {
 	}
 }
 
-// packPages is pack(packed, h.paged()) without a call for each bucket.
+// packPages is an inlined pack(packed, h.paged()), which avoids a function call for each bucket.
 func (h *Histogram) packPages(packed []byte) []byte {
 	previous := 0
 	for rows := h.used; rows != 0; rows &= rows - 1 {
@@ -273,7 +271,8 @@ func (h *Histogram) packPages(packed []byte) []byte {
 				}
 				for l, n := range page[k : k+4] {
 					if bucket := i<<rowBits | j<<pageBits | (k + l); n != 0 {
-						packed, previous = binary.AppendUvarint(binary.AppendUvarint(packed, uint64(bucket-previous)), uint64(n)), bucket
+						packed = binary.AppendUvarint(binary.AppendUvarint(packed, uint64(bucket-previous)), uint64(n))
+						previous = bucket
 					}
 				}
 			}
@@ -282,6 +281,7 @@ func (h *Histogram) packPages(packed []byte) []byte {
 	return packed
 }
 
+// pack appends two varints for each bucket: its distance from the previous bucket, and its count.
 func pack(packed []byte, buckets iter.Seq2[int, int64]) []byte {
 	previous := 0
 	for bucket, n := range buckets {
@@ -291,16 +291,15 @@ func pack(packed []byte, buckets iter.Seq2[int, int64]) []byte {
 	return packed
 }
 
-// unpack moves the packed buckets to the rows. They are varints that alternate
-// the distance from the previous bucket and a count.
+// unpack moves the packed counts into the rows.
 func (h *Histogram) unpack() {
-	// pages spares all but the first bucket of each page the way through the rows.
+	// pages caches the lookups through the rows.
 	var pages [bucketCount / pageSize]*[pageSize]int64
 	for _, packed := range h.packed {
 		for bucket, at := uint64(0), 0; at < len(packed); {
 			step, n, size := uint64(packed[at]), uint64(packed[at+1]), 2
 			if step|n >= 0x80 {
-				step, n, size = pair(packed[at:])
+				step, n, size = readPair(packed[at:])
 			}
 			bucket, at = bucket+step, at+size
 			page := &pages[bucket>>pageBits]
@@ -311,11 +310,11 @@ func (h *Histogram) unpack() {
 		}
 	}
 	clear(h.packed)
-	h.packed, h.backlog = h.packed[:0], 0
+	h.packed, h.packedBytes = h.packed[:0], 0
 }
 
-// pair reads two varints. Their size is 0 if they are damaged.
-func pair(packed []byte) (step, n uint64, size int) {
+// readPair reads the two varints of one packed bucket. size is 0 if they are invalid.
+func readPair(packed []byte) (step, n uint64, size int) {
 	step, i := binary.Uvarint(packed)
 	n, j := binary.Uvarint(packed[max(i, 0):])
 	if i <= 0 || j <= 0 {
@@ -327,8 +326,9 @@ func pair(packed []byte) (step, n uint64, size int) {
 func unpacked(packed []byte) iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {
 		for bucket, at := 0, 0; at < len(packed); {
-			step, n, size := pair(packed[at:])
-			if bucket, at = bucket+int(step), at+size; !yield(bucket, int64(n)) {
+			step, n, size := readPair(packed[at:])
+			bucket, at = bucket+int(step), at+size
+			if !yield(bucket, int64(n)) {
 				return
 			}
 		}

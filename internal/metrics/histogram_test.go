@@ -37,7 +37,7 @@ func TestBucketsAreHdrHistograms(t *testing.T) {
 		counts := make([]int64, bucketCount)
 		for bucket, n := range h.buckets() {
 			counts[bucket] = n
-			if bucketOf(lowestIn(bucket)) != bucket {
+			if bucketOf(lowerBound(bucket)) != bucket {
 				t.Fatalf("bucket %d does not hold its own lowest value", bucket)
 			}
 		}
@@ -81,8 +81,8 @@ func TestBeyondTheTopIsCountedWithItsTrueSize(t *testing.T) {
 	h.Record(0)
 	h.Record(10 * MaxTrackable)
 	d := h.Distribution()
-	if h.Count() != 2 || h.beyond != 1 || h.Max() != 10*MaxTrackable || h.mean() != 5*MaxTrackable || *d.P99 != *d.Max {
-		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.beyond, h.Max(), h.mean(), *d.P99)
+	if h.Count() != 2 || h.overflow != 1 || h.Max() != 10*MaxTrackable || h.mean() != 5*MaxTrackable || *d.P99 != *d.Max {
+		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.overflow, h.Max(), h.mean(), *d.P99)
 	}
 }
 

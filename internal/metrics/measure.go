@@ -10,24 +10,21 @@ import (
 )
 
 const (
-	// Four significant digits keep a percentile within 0.05%, and leave the
-	// numbers that people write, such as 0.1 and 2500, as they are.
+	// Four significant digits keep a percentile within 0.05%, and leave typical values, such as 0.1 and 2500, exact.
 	measureDigits = 4
 	// Every float64 is a mantissa of 53 bits times a whole number of 2^-sumScale.
 	mantissaBits = 53
 	sumScale     = 1073 + mantissaBits
 )
 
-// Measure holds a configuration's own numbers, of any size and sign, with their
-// exact count, sum, minimum and maximum. The zero Measure is empty and ready.
-// It must not be recorded to after being copied.
+// Measure is a histogram of the values of a user-defined measure, of any size and sign, with their exact count, sum,
+// minimum and maximum. The zero Measure is empty and ready to use. Do not record to a Measure after copying it.
 type Measure struct {
 	count    int64
 	min, max float64
 	// buckets counts by rounded value, so there are at most 9,000 for each power of ten.
 	buckets map[float64]int64
-	// sum is in units of 2^-sumScale: it neither overflows nor depends on the
-	// order of merging. term is scratch space.
+	// sum is in units of 2^-sumScale, so it neither overflows nor depends on the order of merging. term is scratch space.
 	sum, term big.Int
 }
 
@@ -39,8 +36,8 @@ func (m *Measure) Record(v float64) {
 	if v == 0 {
 		v = 0 // not -0
 	}
-	m.widen(v, v)
-	m.add(significant(v, measureDigits), 1)
+	m.extendRange(v, v)
+	m.add(roundToDigits(v, measureDigits), 1)
 	fraction, exponent := math.Frexp(v)
 	m.term.SetInt64(int64(fraction * (1 << mantissaBits)))
 	m.sum.Add(&m.sum, m.term.Lsh(&m.term, uint(exponent-mantissaBits+sumScale)))
@@ -49,8 +46,8 @@ func (m *Measure) Record(v float64) {
 // Count returns the number of samples.
 func (m *Measure) Count() int64 { return m.count }
 
-// significant rounds v to n decimal digits, unless that would overflow.
-func significant(v float64, n int) float64 {
+// roundToDigits rounds v to n significant decimal digits, unless that would overflow.
+func roundToDigits(v float64, n int) float64 {
 	var text [32]byte
 	rounded, err := strconv.ParseFloat(string(strconv.AppendFloat(text[:0], v, 'e', n-1, 64)), 64)
 	if err != nil {
@@ -59,11 +56,11 @@ func significant(v float64, n int) float64 {
 	return rounded
 }
 
-func (m *Measure) widen(least, most float64) {
+func (m *Measure) extendRange(low, high float64) {
 	if m.count == 0 {
-		m.min, m.max = least, most
+		m.min, m.max = low, high
 	}
-	m.min, m.max = min(m.min, least), max(m.max, most)
+	m.min, m.max = min(m.min, low), max(m.max, high)
 }
 
 func (m *Measure) add(bucket float64, n int64) {
@@ -75,7 +72,7 @@ func (m *Measure) add(bucket float64, n int64) {
 }
 
 func (m *Measure) merge(other *Measure) {
-	m.widen(other.min, other.max)
+	m.extendRange(other.min, other.max)
 	m.sum.Add(&m.sum, &other.sum)
 	for bucket, n := range other.buckets {
 		m.add(bucket, n)
@@ -109,7 +106,7 @@ func (m *Measure) figures() MeasureFigures {
 		seen += m.buckets[bucket]
 		upTo[i] = seen
 	}
-	// The rank is HdrHistogram's, so that a measure's p95 means what a latency's does.
+	// This uses HdrHistogram's rank, so that a measure's p95 is defined like a latency's.
 	at := func(percentile float64) *float64 {
 		i, _ := slices.BinarySearch(upTo, rank(percentile, m.count))
 		return new(min(max(buckets[i], m.min), m.max))

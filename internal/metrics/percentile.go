@@ -5,9 +5,8 @@ import (
 	"time"
 )
 
-// Distribution is a histogram's figures, in milliseconds to three decimals, or a
-// measure's. All are nil when it has no samples; otherwise
-// Min ≤ P50 ≤ … ≤ P999 ≤ Max.
+// Distribution summarizes a Histogram, in milliseconds to three decimals, or a Measure. All fields are nil if there are
+// no samples; otherwise Min ≤ P50 ≤ … ≤ P999 ≤ Max.
 type Distribution struct {
 	Min  *float64 `json:"min"`
 	Mean *float64 `json:"mean"`
@@ -19,7 +18,7 @@ type Distribution struct {
 	Max  *float64 `json:"max"`
 }
 
-// Distribution returns the histogram's figures.
+// Distribution returns the histogram's minimum, mean, percentiles and maximum.
 func (h *Histogram) Distribution() Distribution {
 	if h.count == 0 {
 		return Distribution{}
@@ -31,41 +30,40 @@ func (h *Histogram) Distribution() Distribution {
 	}
 }
 
-// within bounds the upper edge of a bucket by what was really seen. The last
-// bucket has no upper edge but the maximum.
-func (h *Histogram) within(edge time.Duration) time.Duration {
+// clamp limits a bucket's upper edge to the observed range. The last bucket's upper edge is the maximum.
+func (h *Histogram) clamp(edge time.Duration) time.Duration {
 	if edge >= MaxTrackable {
 		return h.max
 	}
 	return min(max(edge, h.min), h.max)
 }
 
-// millis is the one place where times are rounded, so every output agrees.
+// millis converts to milliseconds. Times are rounded only here, so that all outputs agree.
 func millis(d time.Duration) *float64 {
 	return new(float64(d.Round(time.Microsecond).Microseconds()) / 1000)
 }
 
-// Lag is simload's own lateness, over every series.
-func (t *Set) Lag() Distribution {
+// Lag returns how late simload itself started actions, over all series.
+func (set *Set) Lag() Distribution {
 	var lag Histogram
-	for _, s := range t.series {
+	for _, s := range set.series {
 		lag.Merge(&s.Lag)
 	}
 	return lag.Distribution()
 }
 
-// rank is how many samples a percentile takes in, worked out as Java's HdrHistogram does: at least that share.
+// rank returns how many samples are at or below a percentile. It rounds up, as Java's HdrHistogram does.
 func rank(percent float64, count int64) int64 {
 	return max(int64(math.Ceil(math.Nextafter(percent, 0)*float64(count)/100)), 1)
 }
 
-// percentiles returns the times at rising percents, in milliseconds, exactly as a
-// Distribution has them. It is empty without samples.
+// percentiles returns the values, in milliseconds, at the given ascending percents. It is empty without samples.
 func (h *Histogram) percentiles(percents []float64) []float64 {
 	times, seen := make([]float64, 0, len(percents)), int64(0)
 	for bucket, n := range h.buckets() {
-		for seen += n; len(times) < len(percents) && seen >= rank(percents[len(times)], h.count); {
-			edge := h.within(lowestIn(bucket+1) - 1)
+		seen += n
+		for len(times) < len(percents) && seen >= rank(percents[len(times)], h.count) {
+			edge := h.clamp(lowerBound(bucket+1) - 1)
 			if percents[len(times)] == 0 {
 				edge = h.min
 			}
@@ -75,11 +73,11 @@ func (h *Histogram) percentiles(percents []float64) []float64 {
 	return times
 }
 
-// PercentileCurves returns the percentiles of all the load's latency and service time, and of each action's latency.
-func (t *Set) PercentileCurves(percents []float64) (latency, service []float64, actions map[string][]float64) {
+// PercentileCurves returns the given percentiles of the overall latency and service time, and of each action's latency.
+func (set *Set) PercentileCurves(percents []float64) (latency, service []float64, actions map[string][]float64) {
 	var all Series
 	var byAction map[string]*Histogram
-	for key, s := range t.series {
+	for key, s := range set.series {
 		if key.Apart == "" {
 			all.Latency.Merge(&s.Latency)
 			all.Service.Merge(&s.Service)
@@ -87,16 +85,17 @@ func (t *Set) PercentileCurves(percents []float64) (latency, service []float64, 
 		}
 	}
 	curve := func(h *Histogram) []float64 { return h.percentiles(percents) }
-	return curve(&all.Latency), curve(&all.Service), describe(byAction, curve)
+	return curve(&all.Latency), curve(&all.Service), mapValues(byAction, curve)
 }
 
-// AddToBuckets adds each sample to counts, at the index of the first of the rising
-// bounds that it does not pass, to three digits. One that passes them all is left out.
+// AddToBuckets adds each sample to counts[i], where bounds[i] is the first of the ascending bounds that the sample does
+// not exceed, compared to three digits. It omits samples above the last bound.
 func (h *Histogram) AddToBuckets(bounds []time.Duration, counts []uint64) {
 	i := 0
 	for bucket, n := range h.buckets() {
-		for lowestIn(bucket) > bounds[i] {
-			if i++; i == len(bounds) {
+		for lowerBound(bucket) > bounds[i] {
+			i++
+			if i == len(bounds) {
 				return
 			}
 		}
@@ -104,7 +103,7 @@ func (h *Histogram) AddToBuckets(bounds []time.Duration, counts []uint64) {
 	}
 }
 
-// SumSeconds returns the sum of the samples.
+// SumSeconds returns the sum of the samples, in seconds.
 func (h *Histogram) SumSeconds() float64 {
 	return (float64(h.sumHigh)*(1<<64) + float64(h.sumLow)) / float64(time.Second)
 }

@@ -10,40 +10,42 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Projection is the part of a Summary that some paths lead to. Working out only
-// that costs a fraction of the whole. The zero Projection is the whole.
+// Projection is the part of a Summary that a condition reads. Computing only that part is much cheaper than computing
+// the whole. The zero Projection selects everything.
 type Projection struct {
-	// sections are the paths' first names, and figures the first that name no owner. Either is nil for all.
+	// sections are the selected top-level keys, such as "action". figures are the selected metric names, such as
+	// "latency_ms". In either, nil selects all.
 	sections, figures []string
 }
 
-// NewProjection returns the excerpt that holds all that the paths lead to.
+// NewProjection returns the projection that covers the given paths in a Summary's JSON.
 func NewProjection(paths [][]string) Projection {
-	x := Projection{[]string{}, []string{}}
+	proj := Projection{[]string{}, []string{}}
 	for _, path := range paths {
 		if len(path) == 0 {
 			return Projection{}
 		}
-		x.sections = append(x.sections, path[0])
-		if figure := figurePath(path); len(figure) == 0 || x.figures == nil {
-			x.figures = nil
+		proj.sections = append(proj.sections, path[0])
+		if figure := figurePath(path); len(figure) == 0 || proj.figures == nil {
+			proj.figures = nil
 		} else {
-			x.figures = append(x.figures, figure[0])
+			proj.figures = append(proj.figures, figure[0])
 		}
 	}
-	return x
+	return proj
 }
 
-func among(read []string, names ...string) bool {
+// selects reports whether a selection includes any of the names.
+func selects(read []string, names ...string) bool {
 	return read == nil || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(read, name) })
 }
 
-// Merge is Tally.Merge, less what the excerpt's figures do not depend on.
-func (x Projection) Merge(into, from *Set) {
-	timed := among(x.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing", "resent")
+// Merge is like Set.Merge, but skips what the projection does not depend on.
+func (proj Projection) Merge(into, from *Set) {
+	timed := selects(proj.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing", "resent")
 	for key, s := range from.series {
 		switch {
-		case s.empty():
+		case s.isEmpty():
 		case timed:
 			into.Series(key).merge(s)
 		default:
@@ -51,32 +53,32 @@ func (x Projection) Merge(into, from *Set) {
 		}
 	}
 	rest := Set{outcomes: from.outcomes}
-	if among(x.sections, "sessions", "population") {
+	if selects(proj.sections, "sessions", "population") {
 		rest.sessions = from.sessions
 	}
-	if among(x.sections, "behavior", "flow") {
+	if selects(proj.sections, "behavior", "flow") {
 		rest.behaviors = from.behaviors
 	}
-	if among(x.sections, "measure") {
+	if selects(proj.sections, "measure") {
 		rest.measures = from.measures
 	}
-	into.mergeRest(&rest)
+	into.mergeNonSeries(&rest)
 }
 
-// Summarize is Tally.Summarize, right only within the excerpt. It uses t up.
-func (x Projection) Summarize(t *Set, over time.Duration, names state.Declared) Summary {
-	x.dropTimes(t)
-	return t.summarize(over, names, x.sections)
+// Summarize is like Set.Summarize, but the result is only valid within the projection. It destroys the set's content.
+func (proj Projection) Summarize(set *Set, over time.Duration, names state.Declared) Summary {
+	proj.dropHistograms(set)
+	return set.summarize(over, names, proj.sections)
 }
 
-// dropTimes empties the histograms that are not read. Ranking them is most of what a Summary costs.
-func (x Projection) dropTimes(t *Set) {
+// dropHistograms empties the histograms that are not selected. Their percentiles are most of the cost of a Summary.
+func (proj Projection) dropHistograms(set *Set) {
 	drop := func(h *Histogram, names ...string) {
-		if !among(x.figures, names...) {
+		if !selects(proj.figures, names...) {
 			*h = Histogram{}
 		}
 	}
-	for _, s := range t.series {
+	for _, s := range set.series {
 		drop(&s.Latency, "latency_ms", "filled_in")
 		drop(&s.Service, "service_ms")
 		drop(&s.Lag, "lag_ms")
@@ -84,16 +86,17 @@ func (x Projection) dropTimes(t *Set) {
 			drop(h, "timing", "resent")
 		}
 	}
-	for _, b := range t.behaviors {
+	for _, b := range set.behaviors {
 		drop(&b.Duration, "duration_ms")
 		drop(&b.Active, "active_ms")
 	}
-	for _, s := range t.sessions {
+	for _, s := range set.sessions {
 		drop(&s.StartDelay, "start_delay_ms")
 	}
 }
 
-// figurePath leaves out of a path whose figures it leads to. It is empty if it leads to all of them.
+// figurePath strips prefixes such as population.NAME and action.NAME from a path, leaving the metric's name and what
+// follows it. The result is empty if the path selects all metrics of its prefix.
 func figurePath(path []string) []string {
 	for len(path) > 0 {
 		switch path[0] {
@@ -113,17 +116,16 @@ var (
 	statusKind  = regexp.MustCompile(`^status_[1-5]\d\d$`)
 )
 
-// The kinds of error of attempts that were cut off after a long wait.
+// The error kinds of attempts that were abandoned after a long wait, for a response or to be sent.
 const (
 	KindUnanswered = "unanswered"
 	KindUnsent     = "unsent"
 )
 
-// IsStatusClass reports whether a name stands for a hundred kinds of error, as status_5xx does.
+// IsStatusClass reports whether a name, such as status_5xx, is a class of HTTP statuses.
 func IsStatusClass(name string) bool { return statusClass.MatchString(name) }
 
-// IsKindPath reports whether a path in a Summary leads to the count of a kind of
-// error, or of a reason why sessions failed.
+// IsKindPath reports whether a path in a Summary leads to the count of one error kind or session failure reason.
 func IsKindPath(path []string) bool {
 	if len(path) < 2 {
 		return false
@@ -132,8 +134,8 @@ func IsKindPath(path []string) bool {
 	return len(figure) == 2 && (figure[0] == "errors" || figure[0] == "failures")
 }
 
-// WithErrorKinds returns a Summary's JSON with a count for each kind that the paths
-// name and that it lacks: the sum for a class such as status_5xx, and otherwise 0.
+// WithErrorKinds adds to a Summary's JSON the counts that the paths name and that it lacks: the sum for a status class
+// such as status_5xx, and otherwise 0.
 func WithErrorKinds(summary []byte, paths [][]string) []byte {
 	for _, path := range paths {
 		if IsKindPath(path) {
@@ -143,10 +145,10 @@ func WithErrorKinds(summary []byte, paths [][]string) []byte {
 	return summary
 }
 
-// withKind leaves the text as it is if the path does not lead into an object.
+// withKind does that for one path. It returns text unchanged if the path does not lead into an object.
 func withKind(text json.RawMessage, path []string) json.RawMessage {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(text, &fields) != nil || fields == nil {
+	if err := json.Unmarshal(text, &fields); err != nil || fields == nil {
 		return text
 	}
 	name := path[0]

@@ -12,22 +12,22 @@ import (
 
 func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 	summary := func(paths ...[]string) value.Value {
-		var tally Set
+		var set Set
 		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Apart: "client.c", Action: "a"}} {
-			s := tally.Series(key)
+			s := set.Series(key)
 			s.OK++
-			b := tally.Behavior("b")
-			for _, h := range []*Histogram{&s.Latency, &s.Latency, &s.Service, &s.Lag, s.Timing("dns"), &b.Duration, &b.Active, &tally.Sessions("p").StartDelay} {
+			b := set.Behavior("b")
+			for _, h := range []*Histogram{&s.Latency, &s.Latency, &s.Service, &s.Lag, s.Timing("dns"), &b.Duration, &b.Active, &set.Sessions("p").StartDelay} {
 				h.Record(time.Second)
 			}
 		}
-		*tally.Outcome("o")++
-		*tally.Behavior("b").Edge(state.Edge{To: "s"})++
-		tally.Sessions("p").Started++
-		tally.Measure("m").Record(1)
+		*set.Outcome("o")++
+		*set.Behavior("b").Edge(state.Edge{To: "s"})++
+		set.Sessions("p").Started++
+		set.Measure("m").Record(1)
 		var sum Set
 		excerpt := NewProjection(paths)
-		excerpt.Merge(&sum, &tally)
+		excerpt.Merge(&sum, &set)
 		text, err := json.Marshal(excerpt.Summarize(&sum, time.Second, state.Declared{}))
 		if err != nil {
 			t.Fatal(err)

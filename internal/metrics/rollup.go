@@ -11,29 +11,29 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Span is the sum of samples that fell in one second, minute or hour of a run.
+// Span is the sum of the samples in one second, minute or hour of a run.
 type Span struct {
-	// Start is a multiple of Width, on the run's clock. Elapsed is how far the
-	// samples reach, which at a run's end is short of Start + Width.
+	// Start is a multiple of Width, on the run's clock. Elapsed is the end of the last sample, at most Start + Width.
 	Start   time.Duration `json:"start_ns"`
 	Width   time.Duration `json:"width_ns"`
 	Elapsed time.Duration `json:"elapsed_ns"`
-	// First and Last are the store's numbers for the samples at either end.
+	// First and Last are the store's sequence numbers of the first and last samples.
 	First uint64 `json:"first"`
 	Last  uint64 `json:"last"`
-	// ClientSeconds sums each agent's levels at the end of each second, and
-	// Populations is their mean. A second that has not ended has neither.
+	// ClientSeconds is the sum of every agent's levels at the end of each second, and Populations is their mean over time.
+	// Both are nil for an incomplete second.
 	ClientSeconds map[string]state.Level `json:"client_seconds,omitempty"`
 	Populations   map[string]state.Level `json:"populations,omitempty"`
 	Metrics       *Set                   `json:"-"`
-	// Late holds the samples between First and Last that belong to earlier spans, until a Sorter puts them there.
+	// Late holds the samples between First and Last that belong to earlier spans. A SpanSorter moves them there.
 	Late []*Span `json:"-"`
 }
 
-// SpanOf returns the second that holds one sample. It shares the sample's memory.
+// SpanOf returns a one-second span with a single sample. It shares the sample's memory.
 func SpanOf(sequence uint64, s Sample) *Span {
 	start := time.Duration(s.Second) * time.Second
-	span := &Span{Start: start, Width: time.Second, Elapsed: s.Elapsed, First: sequence, Last: sequence, Metrics: s.Metrics}
+	span := &Span{Start: start, Width: time.Second, Elapsed: s.Elapsed, Metrics: s.Metrics}
+	span.First, span.Last = sequence, sequence
 	if s.Elapsed >= start+time.Second {
 		span.ClientSeconds, span.Populations = s.Populations, s.Populations
 	}
@@ -45,7 +45,7 @@ func (s *Span) Overlaps(w state.Window) bool {
 	return s.Start+s.Width > w.After && (w.Until == 0 || s.Start < w.Until)
 }
 
-func (s *Span) holds(other *Span) bool {
+func (s *Span) contains(other *Span) bool {
 	return s.Start <= other.Start && other.Start+other.Width <= s.Start+s.Width
 }
 
@@ -66,17 +66,17 @@ func (s *Span) merge(other *Span) {
 	}
 }
 
-// Rollup adds one run's samples up into spans of one width. It never goes back, so it makes
-// one span for each start, of consecutive samples, however far apart the agents are.
+// Rollup sums one run's samples into spans of one width. It never reopens a span: a sample for an earlier one goes into
+// the open span's Late. So each span covers consecutive sequence numbers, however far an agent lags.
 type Rollup struct {
 	Width time.Duration
-	// After is the number of the last sample taken. Earlier ones are ignored.
+	// After is the sequence number of the last sample added. Add ignores samples up to it.
 	After uint64
 
 	open *Span
 }
 
-// Add takes a sample, and returns the span that it closes, if any.
+// Add adds a sample. If that opens a new span, it returns the previous one.
 func (r *Rollup) Add(sequence uint64, s Sample) (closed *Span) {
 	if sequence <= r.After {
 		return nil
@@ -91,7 +91,8 @@ func (r *Rollup) Add(sequence uint64, s Sample) (closed *Span) {
 	if start < into.Start {
 		i := slices.IndexFunc(into.Late, func(late *Span) bool { return late.Start == start })
 		if i < 0 {
-			i, into.Late = len(into.Late), append(into.Late, empty())
+			i = len(into.Late)
+			into.Late = append(into.Late, empty())
 		}
 		into = into.Late[i]
 	}
@@ -106,87 +107,85 @@ func (r *Rollup) Flush() (closed *Span) {
 	return closed
 }
 
-// patience is how far behind the others an agent's samples may be and still be sorted in.
-const patience = 2 * time.Minute
+// maxLateness is how far an agent's samples may lag behind the others and still be merged into the right span.
+const maxLateness = 2 * time.Minute
 
-// SpanSorter gives spans to Visit in order of time, each stretch once. A sample that
-// is over two minutes late is not lost: it makes a further span.
+// SpanSorter passes spans to Visit in time order, with late spans merged in. A sample that is more than maxLateness
+// late is not lost, but is visited as a separate span.
 type SpanSorter struct {
-	Visit func(*Span)
-	held  []*Span
+	Visit  func(*Span)
+	buffer []*Span
 }
 
-// Add takes a span over, with its late parts.
-func (o *SpanSorter) Add(span *Span) {
+// Add takes ownership of a span and its late spans.
+func (sorter *SpanSorter) Add(span *Span) {
 	for _, part := range append(span.Late, span) {
 		part.Late = nil
-		if i := slices.IndexFunc(o.held, func(s *Span) bool { return s.holds(part) }); i >= 0 {
-			o.held[i].merge(part)
+		if i := slices.IndexFunc(sorter.buffer, func(s *Span) bool { return s.contains(part) }); i >= 0 {
+			sorter.buffer[i].merge(part)
 			continue
 		}
-		i, _ := slices.BinarySearchFunc(o.held, part.Start, func(s *Span, at time.Duration) int { return cmp.Compare(s.Start, at) })
-		o.held = slices.Insert(o.held, i, part)
+		i, _ := slices.BinarySearchFunc(sorter.buffer, part, func(a, b *Span) int { return cmp.Compare(a.Start, b.Start) })
+		sorter.buffer = slices.Insert(sorter.buffer, i, part)
 	}
-	for o.held[0].Start+o.held[0].Width+patience < span.Start {
-		o.Visit(o.held[0])
-		o.held = slices.Delete(o.held, 0, 1)
+	for sorter.buffer[0].Start+sorter.buffer[0].Width+maxLateness < span.Start {
+		sorter.Visit(sorter.buffer[0])
+		sorter.buffer = slices.Delete(sorter.buffer, 0, 1)
 	}
 }
 
-// Flush visits the spans that are still held.
-func (o *SpanSorter) Flush() {
-	for _, span := range o.held {
-		o.Visit(span)
+// Flush visits the spans that are still buffered.
+func (sorter *SpanSorter) Flush() {
+	for _, span := range sorter.buffer {
+		sorter.Visit(span)
 	}
-	o.held = nil
+	sorter.buffer = nil
 }
 
-// Sample is what one agent counted in a run since its sample before.
+// Sample is what one agent recorded in a run since its previous sample.
 type Sample struct {
 	state.Progress
 	Metrics *Set
 }
 
-// MarshalBinary returns a line of JSON and then the stored tally, which would
-// take longer to read as JSON than to add up.
+// MarshalBinary returns the progress as a line of JSON, followed by the metrics, for which JSON would be too slow.
 func (s *Sample) MarshalBinary() ([]byte, error) {
 	line, err := json.Marshal(s.Progress)
 	if err != nil {
 		return nil, err
 	}
-	tally, err := s.Metrics.MarshalBinary()
-	return append(append(line, '\n'), tally...), err
+	set, err := s.Metrics.MarshalBinary()
+	return append(append(line, '\n'), set...), err
 }
 
 // UnmarshalBinary replaces s by a stored sample.
 func (s *Sample) UnmarshalBinary(data []byte) error {
-	line, tally, _ := bytes.Cut(data, []byte{'\n'})
+	line, set, _ := bytes.Cut(data, []byte{'\n'})
 	*s = Sample{Metrics: new(Set)}
 	if err := json.Unmarshal(line, &s.Progress); err != nil {
 		return err
 	}
-	return s.Metrics.UnmarshalBinary(tally)
+	return s.Metrics.UnmarshalBinary(set)
 }
 
-// Totals is the sum of a run's samples up to some point. With the samples that
-// came after, it gives the run's exact figures at any time.
+// Totals is the sum of a run's samples up to some point. Adding the later samples gives the run's exact figures.
 type Totals struct {
 	Sum
-	// First is the store's number for the run's first sample.
+	// First is the store's sequence number of the run's first sample.
 	First   uint64
 	Elapsed time.Duration
-	// Windows sum the parts of the run that thresholds judge by themselves.
+	// Windows holds a separate sum for each window of the run that a threshold evaluates.
 	Windows map[state.Window]*Sum
-	// Progress is the last word of each agent.
+	// Progress holds the latest progress of each agent.
 	Progress map[string]state.Progress
 }
 
-// Sum is some of a run's samples added up.
+// Sum is the sum of a run's samples, or of those in one window.
 type Sum struct {
-	// Sequence is the store's number for the last sample that it has been offered.
+	// Sequence is the store's sequence number of the last sample processed, whether or not it was in the window.
 	Sequence uint64
 	Metrics  Set
-	// Partial marks a window that was added when some of its samples were gone. It has no figures.
+	// Partial marks a window that was added after some of its samples had expired. It has no figures.
 	Partial bool
 }
 
@@ -197,7 +196,7 @@ func (s *Sum) add(sequence uint64, t *Set, wanted bool) {
 	s.Sequence = max(s.Sequence, sequence)
 }
 
-// Add takes a sample into each sum that has not had it.
+// Add adds a sample to each sum that has not processed it yet.
 func (t *Totals) Add(sequence uint64, s Sample) {
 	if t.Sequence == 0 {
 		t.First = sequence
@@ -216,7 +215,7 @@ func (t *Totals) Add(sequence uint64, s Sample) {
 	}
 }
 
-// Track keeps a sum for a window, unless there is one.
+// Track adds a sum for a window, unless it has one already or the window is the whole run.
 func (t *Totals) Track(w state.Window, sum *Sum) {
 	if t.Windows == nil {
 		t.Windows = map[state.Window]*Sum{}
@@ -226,7 +225,7 @@ func (t *Totals) Track(w state.Window, sum *Sum) {
 	}
 }
 
-// CompleteThrough returns the last sample that every sum has been offered.
+// CompleteThrough returns the sequence number of the last sample that every sum has processed.
 func (t *Totals) CompleteThrough() uint64 {
 	sequence := t.Sequence
 	for _, sum := range t.Windows {
@@ -235,8 +234,7 @@ func (t *Totals) CompleteThrough() uint64 {
 	return sequence
 }
 
-// ForWindow returns the figures of a tracked window, and how much of it the run
-// has covered. The zero window is the whole run.
+// ForWindow returns the metrics of a tracked window, and how much of it has elapsed. The zero window is the whole run.
 func (t *Totals) ForWindow(w state.Window) (*Set, time.Duration) {
 	end := t.Elapsed
 	if w.Until > 0 {

@@ -91,8 +91,8 @@ func TestThirtyDaysRollUpExactlyInSteadyMemory(t *testing.T) {
 	if spans[&ofMinutes] != 30*24*60 || spans[&ofHours] != 30*24 {
 		t.Errorf("got %d minutes and %d hours", spans[&ofMinutes], spans[&ofHours])
 	}
-	for name, tally := range map[string]*Set{"totals": &totals.Metrics, "minutes": &ofMinutes, "hours": &ofHours} {
-		if got := tally.Total(); got.OK != sent || got.Latency.count != 30*day/step {
+	for name, set := range map[string]*Set{"totals": &totals.Metrics, "minutes": &ofMinutes, "hours": &ofHours} {
+		if got := set.Total(); got.OK != sent || got.Latency.count != 30*day/step {
 			t.Errorf("%s: got %d attempts and %d latencies, want %d and %d", name, got.OK, got.Latency.count, sent, 30*day/step)
 		}
 	}
@@ -101,7 +101,7 @@ func TestThirtyDaysRollUpExactlyInSteadyMemory(t *testing.T) {
 func TestStoredSamplesAddUpExactly(t *testing.T) {
 	rng, key := rand.New(rand.NewPCG(1, 2)), Key{Population: "users", Action: "work"}
 	var direct, summed Set
-	for i := range 300 { // enough to pass maxBacklog several times
+	for i := range 300 { // enough to pass maxPackedBytes several times
 		s := Sample{Progress: state.Progress{Agent: "line\nbreak", Second: int64(i)}, Metrics: new(Set)}
 		for range 1 + rng.IntN(100) {
 			d := time.Duration(rng.Int64N(1e9))

@@ -11,40 +11,38 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Key names a series. Nothing that varies by request, such as a URL, is in it.
+// Key identifies a series. It has nothing that varies by request, such as a URL.
 type Key struct {
 	Population, Action string
-	// Route is the route that the client was sent down. It is empty in a
-	// simulation without routes.
+	// Route is the client's route. It is empty in a simulation without routes.
 	Route string
-	// Apart names the owner of traffic that is not part of the load, such as
-	// "client.oauth". Such a series has no Population, and is in no total.
+	// Apart names the source, such as "client.oauth", of traffic that is counted apart from the load. Such a series has no
+	// Population, and is excluded from totals.
 	Apart string
 }
 
-// RouteName is the route under which a summary counts the series.
+// RouteName returns the route under which a Summary lists the series.
 func (k Key) RouteName() string { return cmp.Or(k.Route, state.DefaultRoute) }
 
-// Series is the record of one action in one population.
+// Series holds the metrics of one action in one population.
 type Series struct {
 	OK, Failed, Interrupted, Skipped int64
-	// Unanswered counts those of Failed that got no answer at all.
+	// Unanswered counts the failed attempts that got no response.
 	Unanswered int64
-	// Refused counts those of Failed that were never sent.
+	// Refused counts the failed attempts that were never sent.
 	Refused int64
 	Waits   Waits
-	// Latency runs from when an action was due, and Service from when it was
-	// sent. Lag is simload's own lateness.
+	// Latency starts when an action was due, and Service when it was sent. Lag is how late simload itself started it.
 	Latency, Service, Lag Histogram
 
 	errors  causes
 	timings map[string]*Histogram
 }
 
-// Waits are the seconds for which attempts waited to be sent, by what they waited for.
+// Waits are the total seconds for which attempts waited to be sent, by cause.
 type Waits struct {
 	Connection float64 `cbor:"1,keyasint,omitempty"`
-	// Limit is the wait behind max_per_second, and Item that for an item of a pool.
+	// Limit is the wait for max_per_second, and Item the wait for a pool item.
 	Limit float64 `cbor:"2,keyasint,omitempty"`
 	Item  float64 `cbor:"3,keyasint,omitempty"`
 }
@@ -52,16 +50,13 @@ type Waits struct {
 // Count returns the number of attempts that were sent.
 func (s *Series) Count() int64 { return s.OK + s.Failed + s.Interrupted - s.Refused }
 
-// RecordError counts an error under its kind, keeping the kind's first message as a
-// sample. Kinds after the first 32 count as OtherKind. It leaves Failed alone.
+// RecordError counts an error under its kind, and keeps the kind's first message. It does not change Failed.
 func (s *Series) RecordError(kind, message string) { s.errors.add(kind, message, 1) }
 
-// HasErrorMessage reports whether Error would throw a message of this kind away, having
-// a sample already, so that the caller need not prepare one.
-func (s *Series) HasErrorMessage(kind string) bool { return s.errors.quotes(kind) }
+// HasErrorMessage reports whether RecordError would discard a message of this kind, so that it need not be built.
+func (s *Series) HasErrorMessage(kind string) bool { return s.errors.hasMessage(kind) }
 
-// Timing returns the histogram of one of the provider's own timings, named
-// without a unit: "first_byte".
+// Timing returns the histogram of a timing that the provider reports. The name has no unit, as in "first_byte".
 func (s *Series) Timing(name string) *Histogram { return entry(&s.timings, name) }
 
 func (s *Series) mergeCounts(other *Series) {
@@ -89,7 +84,7 @@ func (s *Series) merge(other *Series) {
 	}
 }
 
-func (s *Series) empty() bool {
+func (s *Series) isEmpty() bool {
 	for _, h := range s.timings {
 		if h.count > 0 {
 			return false
@@ -109,32 +104,29 @@ func (s *Series) reset() {
 	*s = Series{Latency: s.Latency, Service: s.Service, Lag: s.Lag, timings: s.timings}
 }
 
-// Sessions is the record of one population's sessions.
+// Sessions holds the metrics of one population's sessions.
 type Sessions struct {
 	Started, Completed, Failed, Interrupted, Dropped, Missed, TimedOutWaits int64
-	// FailedStarts counts clients whose on_start failed, and MissedTicks the
-	// turns of a background that did not run.
+	// FailedStarts counts the clients whose on_start failed, and MissedTicks the background iterations that did not run.
 	FailedStarts, MissedTicks int64
-	// Clients counts those that came through on_start, and Ticks the turns of a background that ran.
+	// Clients counts the clients that completed on_start, and Ticks the background iterations that ran.
 	Clients, Ticks int64
-	// Stuck counts those of Interrupted that were in a wait which no client had got past.
+	// Stuck counts the interrupted sessions that were in a wait that no client had ever completed.
 	Stuck int64
-	// Failing is the client-seconds that a closed population spent on failed attempts and the pauses after them.
+	// Failing is the client-seconds that a closed population spent on failed attempts and their backoff.
 	Failing float64
-	// Wanted is the client-seconds that a closed population asked for, and
-	// Denied the part of them that it did not get.
+	// Wanted is the client-seconds that a closed population should have run, and Denied the part that it could not.
 	Wanted, Denied float64
-	// StartDelay runs from when a session was due to when it began.
+	// StartDelay is the time from when a session was due to when it began.
 	StartDelay Histogram
 
 	failures causes
 }
 
-// RecordFailure counts a reason why a session failed. Reasons after the first 32
-// count as OtherKind. It leaves Failed alone.
+// RecordFailure counts a reason why a session failed. It does not change Failed.
 func (s *Sessions) RecordFailure(reason string) { s.failures.add(reason, "", 1) }
 
-// ActionFailed returns the reason for which a failed action ends a session.
+// ActionFailed returns the failure reason of a session that a failed action ended.
 func ActionFailed(action string) string { return "action." + action + " failed" }
 
 var actionFailure = regexp.MustCompile(`^(on_start: )?action\.\S+ failed$`)
@@ -148,7 +140,7 @@ func (s *Sessions) failedByActions() (sum int64) {
 	return sum
 }
 
-// counters is in the order of the stored form, so it may only be appended to.
+// counters returns the fields in their stored order, so new ones must go at the end.
 func (s *Sessions) counters() []*int64 {
 	return []*int64{
 		&s.Started, &s.Completed, &s.Failed, &s.Interrupted, &s.Dropped, &s.Missed,
@@ -168,7 +160,7 @@ func (s *Sessions) merge(other *Sessions) {
 	s.failures.merge(other.failures)
 }
 
-func (s *Sessions) empty() bool {
+func (s *Sessions) isEmpty() bool {
 	for _, n := range s.counters() {
 		if *n != 0 {
 			return false
@@ -182,50 +174,44 @@ func (s *Sessions) reset() {
 	*s = Sessions{StartDelay: s.StartDelay}
 }
 
-// These bounds keep memory flat whatever a target or a configuration says.
+// These limits bound memory use, whatever errors a target or a configuration produces.
 const (
 	maxKinds        = 32
 	maxKindBytes    = 200
 	maxMessageBytes = 500
 )
 
-// OtherKind counts the errors, or reasons, that came after the first 32 kinds.
+// OtherKind is the kind under which errors, or failure reasons, are counted once there are 32 other kinds.
 const OtherKind = "other"
 
-// causes counts why things failed, by kind.
+// causes counts errors or failure reasons, by kind.
 type causes map[string]*cause
 
 type cause struct {
 	Count int64 `cbor:"1,keyasint"`
-	// Message is the first one seen.
+	// Message is the first message seen with this kind.
 	Message string `cbor:"2,keyasint,omitempty"`
 }
 
 func (c *causes) add(kind, message string, n int64) {
 	entry := (*c)[kind]
 	if entry == nil {
-		entry = c.admit(clip(kind, maxKindBytes))
+		entry = c.entryFor(truncate(kind, maxKindBytes))
 	}
 	entry.Count += n
 	if entry.Message == "" {
-		entry.Message = clip(message, maxMessageBytes)
+		entry.Message = truncate(message, maxMessageBytes)
 	}
 }
 
-func (c *causes) admit(kind string) *cause {
-	if *c == nil {
-		*c = causes{}
-	}
-	if (*c)[kind] == nil && c.full() {
+func (c *causes) entryFor(kind string) *cause {
+	if (*c)[kind] == nil && c.isFull() {
 		kind = OtherKind
 	}
-	if (*c)[kind] == nil {
-		(*c)[kind] = new(cause)
-	}
-	return (*c)[kind]
+	return entry((*map[string]*cause)(c), kind)
 }
 
-func (c causes) full() bool {
+func (c causes) isFull() bool {
 	named := len(c)
 	if c[OtherKind] != nil {
 		named--
@@ -233,18 +219,18 @@ func (c causes) full() bool {
 	return named >= maxKinds
 }
 
-func (c causes) quotes(kind string) bool {
+func (c causes) hasMessage(kind string) bool {
 	entry := c[kind]
 	if entry == nil {
-		entry = c[clip(kind, maxKindBytes)]
+		entry = c[truncate(kind, maxKindBytes)]
 	}
-	if entry == nil && c.full() {
+	if entry == nil && c.isFull() {
 		entry = c[OtherKind]
 	}
 	return entry != nil && entry.Message != ""
 }
 
-// merge gives the room that is left to the most frequent kinds.
+// merge adds the most frequent kinds first, so that the rare ones overflow into OtherKind.
 func (c *causes) merge(other causes) {
 	if len(other) == 0 {
 		return
@@ -258,16 +244,11 @@ func (c *causes) merge(other causes) {
 }
 
 func (c causes) counts() map[string]int64 {
-	counts := make(map[string]int64, len(c))
-	for kind, entry := range c {
-		counts[kind] = entry.Count
-	}
-	return counts
+	return mapValues(c, func(entry *cause) int64 { return entry.Count })
 }
 
-// clip returns valid UTF-8 of at most limit bytes. It is a copy, since s may be
-// a small part of a large reply.
-func clip(s string, limit int) string {
+// truncate returns valid UTF-8 of at most limit bytes. It copies s, which may be a small part of a large response.
+func truncate(s string, limit int) string {
 	const more = "…"
 	s = strings.ToValidUTF8(s, "\uFFFD")
 	if len(s) <= limit {
@@ -276,7 +257,7 @@ func clip(s string, limit int) string {
 	return strings.ToValidUTF8(s[:limit-len(more)], "") + more
 }
 
-// EachError yields the count of every kind of error, in no order.
+// EachError yields the count of every kind of error, in no particular order.
 func (s *Series) EachError() iter.Seq2[string, int64] {
 	return func(yield func(string, int64) bool) {
 		for kind, c := range s.errors {

@@ -9,9 +9,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Set is all that was recorded over some time, by one agent or many. The zero
-// Set is empty and ready. The pointers that it hands out stay valid across
-// Take, so the hot path looks nothing up. It is not safe for concurrent use.
+// Set is all the metrics recorded over some time, by one agent or many. The zero Set is empty and ready to use. Its
+// getters create missing entries and return pointers that stay valid across Take, so that the hot path needs no map
+// lookups. It is not safe for concurrent use.
 type Set struct {
 	series    map[Key]*Series
 	sessions  map[string]*Sessions
@@ -23,7 +23,7 @@ type Set struct {
 	paths      paths
 }
 
-// entry returns the map's value for key, making either if it is missing.
+// entry returns the map's value for key, creating the map and the value if necessary.
 func entry[K comparable, V any](m *map[K]*V, key K) *V {
 	v := (*m)[key]
 	if v == nil {
@@ -36,130 +36,128 @@ func entry[K comparable, V any](m *map[K]*V, key K) *V {
 	return v
 }
 
-// Series returns the record of an action in a population.
-func (t *Set) Series(key Key) *Series { return entry(&t.series, key) }
+// Series returns the metrics of an action in a population.
+func (set *Set) Series(key Key) *Series { return entry(&set.series, key) }
 
-// Sessions returns the record of a population's sessions.
-func (t *Set) Sessions(population string) *Sessions { return entry(&t.sessions, population) }
+// Sessions returns the metrics of a population's sessions.
+func (set *Set) Sessions(population string) *Sessions { return entry(&set.sessions, population) }
 
-// Outcome returns a business counter, to be added to.
-func (t *Set) Outcome(name string) *float64 { return entry(&t.outcomes, name) }
+// Outcome returns an outcome's counter, for the caller to add to.
+func (set *Set) Outcome(name string) *float64 { return entry(&set.outcomes, name) }
 
-// Behavior returns the record of a behavior.
-func (t *Set) Behavior(name string) *Behavior { return entry(&t.behaviors, name) }
+// Behavior returns the metrics of a behavior.
+func (set *Set) Behavior(name string) *Behavior { return entry(&set.behaviors, name) }
 
-// Measure returns the record of a measure.
-func (t *Set) Measure(name string) *Measure { return entry(&t.measures, name) }
+// Measure returns the histogram of a measure.
+func (set *Set) Measure(name string) *Measure { return entry(&set.measures, name) }
 
-// Take returns what was recorded since the last Take, and empties t.
-func (t *Set) Take() *Set {
+// Take returns what was recorded since the last Take, and resets the set.
+func (set *Set) Take() *Set {
 	taken := new(Set)
-	taken.Merge(t)
-	for _, s := range t.series {
+	taken.Merge(set)
+	for _, s := range set.series {
 		s.reset()
 	}
-	for _, s := range t.sessions {
+	for _, s := range set.sessions {
 		s.reset()
 	}
-	for _, total := range t.outcomes {
+	for _, total := range set.outcomes {
 		*total = 0
 	}
-	for _, b := range t.behaviors {
+	for _, b := range set.behaviors {
 		b.reset()
 	}
-	for _, m := range t.measures {
+	for _, m := range set.measures {
 		m.reset()
 	}
-	for _, i := range t.invariants {
+	for _, i := range set.invariants {
 		*i = Invariant{}
 	}
-	t.paths = nil
+	set.paths = nil
 	return taken
 }
 
-// Merge adds what other holds, and shares no memory with it afterwards.
-func (t *Set) Merge(other *Set) {
+// Merge adds other's metrics. Later changes to either set do not affect the other.
+func (set *Set) Merge(other *Set) {
 	for key, s := range other.series {
-		if !s.empty() {
-			t.Series(key).merge(s)
+		if !s.isEmpty() {
+			set.Series(key).merge(s)
 		}
 	}
-	t.mergeRest(other)
+	set.mergeNonSeries(other)
 }
 
-// MergeNamed is Merge, except that the actions that are not named count as one
-// without a name. Totals stay exact, in far less room.
-func (t *Set) MergeNamed(other *Set, actions []string) {
+// MergeNamed is like Merge, but combines the unlisted actions into one. Totals stay exact, in far less memory.
+func (set *Set) MergeNamed(other *Set, actions []string) {
 	for _, key := range other.keys() {
 		s := other.series[key]
 		if !slices.Contains(actions, key.Action) {
 			key.Action = ""
 		}
-		if !s.empty() {
-			t.Series(key).merge(s)
+		if !s.isEmpty() {
+			set.Series(key).merge(s)
 		}
 	}
-	t.mergeRest(other)
+	set.mergeNonSeries(other)
 }
 
-func (t *Set) mergeRest(other *Set) {
+func (set *Set) mergeNonSeries(other *Set) {
 	for population, s := range other.sessions {
-		if !s.empty() {
-			t.Sessions(population).merge(s)
+		if !s.isEmpty() {
+			set.Sessions(population).merge(s)
 		}
 	}
 	for name, total := range other.outcomes {
 		if *total != 0 {
-			*t.Outcome(name) += *total
+			*set.Outcome(name) += *total
 		}
 	}
 	for name, b := range other.behaviors {
-		if !b.empty() {
-			t.Behavior(name).merge(b)
+		if !b.isEmpty() {
+			set.Behavior(name).merge(b)
 		}
 	}
 	for name, m := range other.measures {
 		if m.count > 0 {
-			t.Measure(name).merge(m)
+			set.Measure(name).merge(m)
 		}
 	}
 	for key, i := range other.invariants {
 		if i.Checked > 0 {
-			t.Invariant(key).merge(i)
+			set.Invariant(key).merge(i)
 		}
 	}
-	t.paths.merge(other.paths)
+	set.paths.merge(other.paths)
 }
 
-// keys is sorted, so that capped kinds and sample messages come out the same
-// every time.
-func (t *Set) keys() []Key {
-	return slices.SortedFunc(maps.Keys(t.series), func(a, b Key) int {
+// keys are sorted, so that merging keeps the same error kinds and messages every time.
+func (set *Set) keys() []Key {
+	return slices.SortedFunc(maps.Keys(set.series), func(a, b Key) int {
 		return cmp.Or(cmp.Compare(a.Apart, b.Apart), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
 			cmp.Compare(a.Route, b.Route))
 	})
 }
 
-// Total returns all series but those counted apart, merged into one.
-func (t *Set) Total() Series {
+// Total returns the sum of all series except those counted apart.
+func (set *Set) Total() Series {
 	var total Series
-	for _, key := range t.keys() {
+	for _, key := range set.keys() {
 		if key.Apart == "" {
-			total.merge(t.series[key])
+			total.merge(set.series[key])
 		}
 	}
 	return total
 }
 
-// Attempts is the little of a Total that live figures need.
+// Attempts is the subset of a Total that live figures need.
 type Attempts struct {
 	Count, Failed, Unanswered int64
 	Latency                   Histogram
 }
 
-// Add takes in all series but those counted apart.
-func (a *Attempts) Add(t *Set) {
-	for key, s := range t.series {
+// Add adds all series except those counted apart.
+func (a *Attempts) Add(set *Set) {
+	for key, s := range set.series {
 		if key.Apart == "" {
 			a.Count, a.Failed, a.Unanswered = a.Count+s.Count(), a.Failed+s.Failed, a.Unanswered+s.Unanswered
 			a.Latency.Merge(&s.Latency)
@@ -167,20 +165,20 @@ func (a *Attempts) Add(t *Set) {
 	}
 }
 
-// Problem is one kind of error, over all the actions that met it.
+// Problem is one kind of error, summed over all the actions that had it.
 type Problem struct {
 	Kind string `json:"kind"`
-	// Message is a sample, in the words of a provider or its target.
+	// Message is an example, as given by a provider or its target.
 	Message string   `json:"message"`
 	Count   int64    `json:"count"`
 	Actions []string `json:"actions"`
 }
 
 // Problems returns the kinds of error over all series, most frequent first.
-func (t *Set) Problems() []Problem {
+func (set *Set) Problems() []Problem {
 	var byKind map[string]*Problem
-	for _, key := range t.keys() {
-		for kind, c := range t.series[key].errors {
+	for _, key := range set.keys() {
+		for kind, c := range set.series[key].errors {
 			p := entry(&byKind, kind)
 			p.Kind, p.Message = kind, cmp.Or(p.Message, c.Message)
 			p.Count += c.Count
@@ -199,11 +197,11 @@ func (t *Set) Problems() []Problem {
 	return problems
 }
 
-// EachSeries yields every series, those counted apart too, in no order.
-func (t *Set) EachSeries() iter.Seq2[Key, *Series] { return maps.All(t.series) }
+// EachSeries yields every series, including those counted apart, in no particular order.
+func (set *Set) EachSeries() iter.Seq2[Key, *Series] { return maps.All(set.series) }
 
-// EachSessions yields the sessions of every population, in no order.
-func (t *Set) EachSessions() iter.Seq2[string, *Sessions] { return maps.All(t.sessions) }
+// EachSessions yields the session metrics of every population, in no particular order.
+func (set *Set) EachSessions() iter.Seq2[string, *Sessions] { return maps.All(set.sessions) }
 
-// EachOutcome yields every business counter, in no order.
-func (t *Set) EachOutcome() iter.Seq2[string, *float64] { return maps.All(t.outcomes) }
+// EachOutcome yields every outcome counter, in no particular order.
+func (set *Set) EachOutcome() iter.Seq2[string, *float64] { return maps.All(set.outcomes) }

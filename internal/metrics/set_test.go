@@ -47,9 +47,9 @@ func fill(t *Set) *Set {
 	return t
 }
 
-func encode(t *testing.T, tally *Set) []byte {
+func encode(t *testing.T, set *Set) []byte {
 	t.Helper()
-	data, err := tally.MarshalBinary()
+	data, err := set.MarshalBinary()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,9 +57,9 @@ func encode(t *testing.T, tally *Set) []byte {
 }
 
 func TestSummaryJSON(t *testing.T) {
-	tally := fill(new(Set))
-	*tally.Outcome("huge") = math.Inf(1)
-	data, err := json.Marshal(tally.Summarize(2*time.Second, state.Declared{
+	set := fill(new(Set))
+	*set.Outcome("huge") = math.Inf(1)
+	data, err := json.Marshal(set.Summarize(2*time.Second, state.Declared{
 		Actions:   map[string][]string{"riders": {"login", "cancel"}, "idle": nil},
 		Timings:   map[string][]string{"cancel": {"first_byte"}},
 		Outcomes:  []string{"tips"},
@@ -92,7 +92,7 @@ func TestSummaryJSON(t *testing.T) {
 			t.Errorf("%s is %s, want %s", path, got, want)
 		}
 	}
-	if len(tally.series) != 3 || len(tally.behaviors) != 1 {
+	if len(set.series) != 3 || len(set.behaviors) != 1 {
 		t.Error("Summarize changed the tally")
 	}
 }
@@ -166,30 +166,30 @@ func TestKindsAndMessagesAreBounded(t *testing.T) {
 }
 
 func TestProblemsAndTotalSpanSeries(t *testing.T) {
-	tally := fill(new(Set))
-	tally.Series(Key{Population: "drivers", Action: "login"}).RecordError("timeout", "slow")
-	tally.Series(Key{Population: "riders", Action: "cancel"}).RecordError("timeout", "late")
-	tally.Series(Key{Population: "riders", Action: "cancel"}).RecordError("dns", "no host")
-	tally.Series(Key{Apart: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
+	set := fill(new(Set))
+	set.Series(Key{Population: "drivers", Action: "login"}).RecordError("timeout", "slow")
+	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("timeout", "late")
+	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("dns", "no host")
+	set.Series(Key{Apart: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
 	want := []Problem{{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}}}
-	if got := tally.Problems(); !reflect.DeepEqual(got, want) {
+	if got := set.Problems(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if total := tally.Total(); total.OK != 7 || total.Unanswered != 1 {
+	if total := set.Total(); total.OK != 7 || total.Unanswered != 1 {
 		t.Errorf("the total has %d ok and %d unanswered", total.OK, total.Unanswered)
 	}
 }
 
 func TestStoredFormLosesNothing(t *testing.T) {
-	tally := fill(new(Set))
+	set := fill(new(Set))
 	var back Set
-	if err := back.UnmarshalBinary(encode(t, tally)); err != nil {
+	if err := back.UnmarshalBinary(encode(t, set)); err != nil {
 		t.Fatal(err)
 	}
-	if !reflect.DeepEqual(back.Summarize(time.Second, state.Declared{}), tally.Summarize(time.Second, state.Declared{})) {
+	if !reflect.DeepEqual(back.Summarize(time.Second, state.Declared{}), set.Summarize(time.Second, state.Declared{})) {
 		t.Error("the figures changed")
 	}
-	if total := back.Total(); total.Unanswered != 1 || total.Lag.beyond != 1 || back.Problems()[0].Message != "no answer" {
+	if total := back.Total(); total.Unanswered != 1 || total.Lag.overflow != 1 || back.Problems()[0].Message != "no answer" {
 		t.Error("what the summary leaves out was lost")
 	}
 }
@@ -197,15 +197,15 @@ func TestStoredFormLosesNothing(t *testing.T) {
 func TestStoredFormStaysReadable(t *testing.T) {
 	// Series p, a: 1 ok, with a latency of 5 ns. Field 23 is from a later version.
 	data, _ := hex.DecodeString("01" + "a20181" + "a4016170026161030108" + "a401820501020503050505" + "17f5")
-	var tally Set
-	if err := tally.UnmarshalBinary(data); err != nil {
+	var set Set
+	if err := set.UnmarshalBinary(data); err != nil {
 		t.Fatal(err)
 	}
-	if s := tally.Series(Key{Population: "p", Action: "a"}); s.OK != 1 || s.Latency.mean() != 5 {
+	if s := set.Series(Key{Population: "p", Action: "a"}); s.OK != 1 || s.Latency.mean() != 5 {
 		t.Errorf("%d ok, mean %v", s.OK, s.Latency.mean())
 	}
 	for _, bad := range [][]byte{nil, {2}, data[:len(data)-1]} {
-		if tally.UnmarshalBinary(bad) == nil || tally.Total().OK != 1 {
+		if set.UnmarshalBinary(bad) == nil || set.Total().OK != 1 {
 			t.Errorf("%x was accepted, or changed the tally", bad)
 		}
 	}
@@ -216,11 +216,11 @@ func TestDamagedBytesAreRefusedOrUsable(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		data := bytes.Clone(good)
 		data[rapid.IntRange(0, len(data)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
-		var tally Set
-		if tally.UnmarshalBinary(data) != nil {
+		var set Set
+		if set.UnmarshalBinary(data) != nil {
 			return
 		}
-		if d := tally.Summarize(time.Second, state.Declared{}).Latency; d.Min != nil && (*d.Min > *d.P50 || *d.P50 > *d.Max) {
+		if d := set.Summarize(time.Second, state.Declared{}).Latency; d.Min != nil && (*d.Min > *d.P50 || *d.P50 > *d.Max) {
 			t.Fatalf("min %v, p50 %v, max %v", *d.Min, *d.P50, *d.Max)
 		}
 	})
@@ -230,9 +230,9 @@ func TestDamagedBytesAreRefusedOrUsable(t *testing.T) {
 func BenchmarkManySeries(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		var tally Set
+		var set Set
 		for i := range 5000 {
-			s := tally.Series(Key{Population: "p", Action: fmt.Sprint(i)})
+			s := set.Series(Key{Population: "p", Action: fmt.Sprint(i)})
 			for j := range time.Duration(100) {
 				d := 10*time.Millisecond + j*100*time.Microsecond
 				s.Latency.Record(d)

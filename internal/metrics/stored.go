@@ -10,12 +10,11 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// storedVersion is the first byte of a stored tally; canonical CBOR follows.
-// Readers skip fields that they do not know, so a field may be added under a
-// new number. The version changes only if an old one changes its meaning.
+// storedVersion is the first byte of a stored Set; canonical CBOR follows. Readers skip unknown fields, so a field may
+// be added under a new number. The version changes only if an existing field changes its meaning.
 const storedVersion = 1
 
-type storedTally struct {
+type storedSet struct {
 	Series    []storedSeries            `cbor:"1,keyasint,omitempty"`
 	Sessions  map[string]storedSessions `cbor:"2,keyasint,omitempty"`
 	Outcomes  map[string]float64        `cbor:"3,keyasint,omitempty"`
@@ -56,53 +55,52 @@ type storedSessions struct {
 }
 
 type storedHistogram struct {
-	// Buckets are varints that alternate the distance from the previous bucket and a count.
-	Buckets []byte        `cbor:"1,keyasint,omitempty"`
-	Min     time.Duration `cbor:"2,keyasint,omitempty"`
-	Max     time.Duration `cbor:"3,keyasint,omitempty"`
-	SumHigh uint64        `cbor:"4,keyasint,omitempty"`
-	SumLow  uint64        `cbor:"5,keyasint,omitempty"`
-	Beyond  int64         `cbor:"6,keyasint,omitempty"`
+	// Buckets are in the encoding of pack.
+	Buckets  []byte        `cbor:"1,keyasint,omitempty"`
+	Min      time.Duration `cbor:"2,keyasint,omitempty"`
+	Max      time.Duration `cbor:"3,keyasint,omitempty"`
+	SumHigh  uint64        `cbor:"4,keyasint,omitempty"`
+	SumLow   uint64        `cbor:"5,keyasint,omitempty"`
+	Overflow int64         `cbor:"6,keyasint,omitempty"`
 }
 
-// MarshalBinary returns the stored form of t, which is the same for tallies
-// that hold the same.
-func (t *Set) MarshalBinary() ([]byte, error) {
+// MarshalBinary returns the stored form, which is identical for equal sets.
+func (set *Set) MarshalBinary() ([]byte, error) {
 	mode, err := cbor.CoreDetEncOptions().EncMode()
 	if err != nil {
 		return nil, err
 	}
-	data, err := mode.Marshal(t.stored())
+	data, err := mode.Marshal(set.stored())
 	return append([]byte{storedVersion}, data...), err
 }
 
-func (t *Set) stored() storedTally {
-	stored := storedTally{
+func (set *Set) stored() storedSet {
+	stored := storedSet{
 		Sessions: map[string]storedSessions{}, Outcomes: map[string]float64{},
 		Behaviors: map[string]storedBehavior{}, Measures: map[string]storedMeasure{},
-		Invariants: t.storedInvariants(), Paths: t.paths,
+		Invariants: set.storedInvariants(), Paths: set.paths,
 	}
-	for _, key := range t.keys() {
-		if s := t.series[key]; !s.empty() {
+	for _, key := range set.keys() {
+		if s := set.series[key]; !s.isEmpty() {
 			stored.Series = append(stored.Series, s.stored(key))
 		}
 	}
-	for population, s := range t.sessions {
-		if !s.empty() {
+	for population, s := range set.sessions {
+		if !s.isEmpty() {
 			stored.Sessions[population] = s.stored()
 		}
 	}
-	for name, total := range t.outcomes {
+	for name, total := range set.outcomes {
 		if *total != 0 {
 			stored.Outcomes[name] = *total
 		}
 	}
-	for name, b := range t.behaviors {
-		if !b.empty() {
+	for name, b := range set.behaviors {
+		if !b.isEmpty() {
 			stored.Behaviors[name] = b.stored()
 		}
 	}
-	for name, m := range t.measures {
+	for name, m := range set.measures {
 		if m.count > 0 {
 			stored.Measures[name] = m.stored()
 		}
@@ -110,8 +108,8 @@ func (t *Set) stored() storedTally {
 	return stored
 }
 
-// UnmarshalBinary replaces t by a stored tally. After an error t is unchanged.
-func (t *Set) UnmarshalBinary(data []byte) error {
+// UnmarshalBinary replaces the set by a stored one. After an error the set is unchanged.
+func (set *Set) UnmarshalBinary(data []byte) error {
 	if len(data) == 0 {
 		return errors.New("stored figures are empty")
 	}
@@ -122,39 +120,40 @@ func (t *Set) UnmarshalBinary(data []byte) error {
 	if err := loaded.load(data[1:]); err != nil {
 		return fmt.Errorf("stored figures are damaged: %w", err)
 	}
-	*t = loaded
+	*set = loaded
 	return nil
 }
 
-func (t *Set) load(data []byte) error {
-	// Whatever could be written must be readable, however large or oddly named.
+func (set *Set) load(data []byte) error {
+	// Any set that can be written must be readable, whatever its size and even if its names are not valid UTF-8.
 	mode, err := cbor.DecOptions{
 		MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, UTF8: cbor.UTF8DecodeInvalid,
 	}.DecMode()
 	if err != nil {
 		return err
 	}
-	var stored storedTally
+	var stored storedSet
 	err = mode.Unmarshal(data, &stored)
 	for _, s := range stored.Series {
-		err = errors.Join(err, t.Series(Key{Population: s.Population, Action: s.Action, Route: s.Route, Apart: s.Apart}).load(s))
+		key := Key{Population: s.Population, Action: s.Action, Route: s.Route, Apart: s.Apart}
+		err = errors.Join(err, set.Series(key).load(s))
 	}
 	for population, s := range stored.Sessions {
-		err = errors.Join(err, t.Sessions(population).load(s))
+		err = errors.Join(err, set.Sessions(population).load(s))
 	}
 	for name, total := range stored.Outcomes {
-		*t.Outcome(name) = total
+		*set.Outcome(name) = total
 	}
 	for name, b := range stored.Behaviors {
-		err = errors.Join(err, t.Behavior(name).load(b))
+		err = errors.Join(err, set.Behavior(name).load(b))
 	}
 	for name, m := range stored.Measures {
-		err = errors.Join(err, t.Measure(name).load(m))
+		err = errors.Join(err, set.Measure(name).load(m))
 	}
 	for _, i := range stored.Invariants {
-		*t.Invariant(i.Key) = Invariant{i.Checked, i.Held, i.Violated, i.Kept}
+		*set.Invariant(i.Key) = Invariant{i.Checked, i.Held, i.Violated, i.Violations}
 	}
-	t.paths = stored.Paths
+	set.paths = stored.Paths
 	return err
 }
 
@@ -202,35 +201,26 @@ func (s *Sessions) load(stored storedSessions) error {
 	*s = Sessions{
 		Wanted: stored.Wanted, Denied: stored.Denied, Failing: stored.Failing, failures: loadCauses(stored.Failures),
 	}
-	for i, n := range s.counters() {
-		if i < len(stored.Counters) {
-			*n = stored.Counters[i]
-		}
+	counters := s.counters()
+	for i := range min(len(counters), len(stored.Counters)) {
+		*counters[i] = stored.Counters[i]
 	}
 	return s.StartDelay.load(stored.StartDelay)
 }
 
 func (c causes) stored() map[string]cause {
-	stored := make(map[string]cause, len(c))
-	for kind, entry := range c {
-		stored[kind] = *entry
-	}
-	return stored
+	return mapValues(c, func(entry *cause) cause { return *entry })
 }
 
 func loadCauses(stored map[string]cause) causes {
-	c := make(causes, len(stored))
-	for kind, entry := range stored {
-		c[kind] = &entry
-	}
-	return c
+	return mapValues(stored, func(c cause) *cause { return &c })
 }
 
 func (h *Histogram) stored() *storedHistogram {
 	if h.count == 0 {
 		return nil
 	}
-	stored := &storedHistogram{Min: h.min, Max: h.max, SumHigh: h.sumHigh, SumLow: h.sumLow, Beyond: h.beyond}
+	stored := &storedHistogram{Min: h.min, Max: h.max, SumHigh: h.sumHigh, SumLow: h.sumLow, Overflow: h.overflow}
 	stored.Buckets = pack(nil, h.buckets())
 	return stored
 }
@@ -239,20 +229,21 @@ func (h *Histogram) load(stored *storedHistogram) error {
 	if stored == nil {
 		return nil
 	}
-	*h = Histogram{min: stored.Min, max: stored.Max, sumHigh: stored.SumHigh, sumLow: stored.SumLow, beyond: stored.Beyond}
+	*h = Histogram{min: stored.Min, max: stored.Max, overflow: stored.Overflow}
+	h.sumHigh, h.sumLow = stored.SumHigh, stored.SumLow
 	for bucket, rest := uint64(0), stored.Buckets; len(rest) > 0; {
 		step, n, size := uint64(rest[0]), uint64(rest[min(1, len(rest)-1)]), 2
 		if step|n >= 0x80 || len(rest) < size {
-			step, n, size = pair(rest)
+			step, n, size = readPair(rest)
 		}
 		if size == 0 || step >= bucketCount-bucket || n < 1 || n > uint64(math.MaxInt64-h.count) {
 			return errors.New("a histogram has an impossible bucket")
 		}
 		bucket, rest, h.count = bucket+step, rest[size:], h.count+int64(n)
 	}
-	h.packed, h.backlog = [][]byte{stored.Buckets}, len(stored.Buckets)+sliceSize
-	most, _ := bits.Mul64(uint64(h.count), uint64(h.max))
-	if h.count == 0 || h.min < 0 || h.min > h.max || h.sumHigh > most {
+	h.packed, h.packedBytes = [][]byte{stored.Buckets}, len(stored.Buckets)+sliceHeaderBytes
+	maxSumHigh, _ := bits.Mul64(uint64(h.count), uint64(h.max))
+	if h.count == 0 || h.min < 0 || h.min > h.max || h.sumHigh > maxSumHigh {
 		return errors.New("a histogram's totals do not fit its buckets")
 	}
 	return nil

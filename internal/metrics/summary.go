@@ -9,8 +9,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Summary is the `metrics` of a report, and what thresholds read. Its maps are
-// never nil, and a figure with no samples is.
+// Summary is a report's `metrics`, and what thresholds read. Its maps are never nil; a figure without samples is nil.
 type Summary struct {
 	Figures
 	Sessions   SessionFigures               `json:"sessions"`
@@ -21,11 +20,11 @@ type Summary struct {
 	Population map[string]PopulationFigures `json:"population"`
 	Route      map[string]RouteFigures      `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
-	// Apart is traffic that is not part of the load, and is in no other figure.
+	// Apart is the traffic that is not part of the load, by source. No other figure includes it.
 	Apart map[string]ApartFigures `json:"apart"`
 }
 
-// Figures describe a set of attempts.
+// Figures summarize a set of attempts.
 type Figures struct {
 	// Count is the attempts that were sent: OK + Failed + Interrupted - Refused.
 	Count       int64 `json:"count"`
@@ -33,16 +32,15 @@ type Figures struct {
 	Failed      int64 `json:"failed"`
 	Interrupted int64 `json:"interrupted"`
 	Skipped     int64 `json:"skipped"`
-	// Refused counts those of Failed that were never sent.
+	// Refused counts the failed attempts that were never sent.
 	Refused int64 `json:"refused"`
-	// Resent counts the attempts in which the provider sent a request again, as its idle connection had closed.
+	// Resent counts the attempts that the provider sent again because an idle connection had closed.
 	Resent int64 `json:"resent"`
-	// Waits explain a latency above the service time.
+	// Waits account for the difference between Latency and Service.
 	Waits Waits `json:"-"`
-	// FilledIn counts the samples of Latency that stand for the attempts that
-	// paced clients missed. They are in no other count.
+	// FilledIn counts the Latency samples added by Histogram.RecordPaced for missed attempts. No other count has them.
 	FilledIn int64 `json:"filled_in"`
-	// ErrorRate is Failed over OK + Failed.
+	// ErrorRate is Failed / (OK + Failed).
 	ErrorRate *float64                `json:"error_rate"`
 	PerSecond float64                 `json:"per_second"`
 	Errors    map[string]int64        `json:"errors"`
@@ -63,18 +61,18 @@ type SessionFigures struct {
 	TimedOutWaits int64 `json:"timed_out_waits"`
 	FailedStarts  int64 `json:"failed_starts"`
 	MissedTicks   int64 `json:"missed_ticks"`
-	// Clients came through on_start, and Ticks are the turns of backgrounds that ran.
+	// Clients completed on_start, and Ticks are the background iterations that ran.
 	Clients int64 `json:"clients"`
 	Ticks   int64 `json:"ticks"`
-	// Stuck counts those of Interrupted that were in a wait which no client had got past.
+	// Stuck counts the interrupted sessions that were in a wait that no client had ever completed.
 	Stuck int64 `json:"stuck"`
-	// FailureRate is Failed over all sessions.
+	// FailureRate is Failed divided by all sessions.
 	FailureRate *float64 `json:"failure_rate"`
 	// BehaviorFailureRate is the same, without the sessions that a failed action ended.
 	BehaviorFailureRate *float64 `json:"behavior_failure_rate"`
-	// FailingTime is the share of wanted client-time that went to failed attempts and the pauses after them.
+	// FailingTime is the fraction of the planned client-seconds spent on failed attempts and their backoff.
 	FailingTime float64 `json:"failing_time"`
-	// Shortfall is the share of wanted client-time that was denied.
+	// Shortfall is the fraction of the planned client-seconds that did not run.
 	Shortfall  float64          `json:"shortfall"`
 	StartDelay Distribution     `json:"start_delay_ms"`
 	Failures   map[string]int64 `json:"failures"`
@@ -87,86 +85,85 @@ type PopulationFigures struct {
 	Action   map[string]Figures `json:"action"`
 }
 
-// RouteFigures describe the clients that went down one route, over all populations.
+// RouteFigures describe the clients of one route, over all populations.
 type RouteFigures struct {
 	Figures
 	Action map[string]Figures `json:"action"`
 }
 
-// ApartFigures describe the traffic of one owner that is counted apart.
+// ApartFigures describe one source of traffic that is counted apart.
 type ApartFigures struct {
 	Figures
 	Action map[string]Figures `json:"action"`
 }
 
-// OutcomeFigures describe a business counter. They are nil only if it has
-// outgrown a float64.
+// OutcomeFigures describe an outcome counter. They are nil only if it has overflowed a float64.
 type OutcomeFigures struct {
 	Total     *float64 `json:"total"`
 	PerMinute *float64 `json:"per_minute"`
 }
 
-// Summarize returns the figures of t, with rates taken over the given time.
-// What names declares is listed even if it never ran.
-func (t *Set) Summarize(over time.Duration, names state.Declared) Summary {
-	return t.summarize(over, names, nil)
+// Summarize computes the figures, with rates over the given duration. It lists declared names even without samples.
+func (set *Set) Summarize(over time.Duration, names state.Declared) Summary {
+	return set.summarize(over, names, nil)
 }
 
-// summarize leaves out the costly sections that are not listed, unless the list is nil.
-func (t *Set) summarize(over time.Duration, names state.Declared, sections []string) Summary {
-	z := summarizer{over: over, timings: names.Timings}
-	all := t.padded(names)
-	byOwner := group(all.keys(), func(k Key) string { return k.Apart })
-	keys := byOwner[""]
-	delete(byOwner, "")
-	sum := Summary{Figures: z.merged(all, keys), Outcome: describe(all.outcomes, z.outcome)}
-	if among(sections, "route", "apart", "action") {
-		sum.Route, sum.Action = z.routes(all, keys), z.actions(all, keys)
-		sum.Apart = describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} })
+// summarize computes only the listed top-level sections, and the cheap ones. A nil list means all.
+func (set *Set) summarize(over time.Duration, names state.Declared, sections []string) Summary {
+	all := set.withDeclared(names)
+	z := summarizer{set: all, duration: over, timings: names.Timings}
+	bySource := groupKeys(all.keys(), func(k Key) string { return k.Apart })
+	keys := bySource[""]
+	delete(bySource, "")
+	sum := Summary{Figures: z.merged(keys), Outcome: mapValues(all.outcomes, z.outcome)}
+	if selects(sections, "route", "apart", "action") {
+		sum.Route, sum.Action = z.routes(keys), z.actions(keys)
+		sum.Apart = mapValues(bySource, func(k []Key) ApartFigures { return ApartFigures{z.merged(k), z.actions(k)} })
 	}
-	if among(sections, "behavior", "flow", "measure") {
-		sum.Behavior, sum.Measure = describe(all.behaviors, (*Behavior).figures), describe(all.measures, (*Measure).figures)
+	if selects(sections, "behavior", "flow", "measure") {
+		sum.Behavior = mapValues(all.behaviors, (*Behavior).figures)
+		sum.Measure = mapValues(all.measures, (*Measure).figures)
 		sum.Flow = map[string]FlowFigures{}
 		for name, b := range all.behaviors {
 			sum.Flow[name] = b.flow(names.Edges[name])
 		}
 	}
-	if among(sections, "sessions", "population") {
-		sum.Sessions, sum.Population = z.populations(all, keys)
+	if selects(sections, "sessions", "population") {
+		sum.Sessions, sum.Population = z.populations(keys)
 	}
 	return sum
 }
 
-func (z *summarizer) populations(t *Set, keys []Key) (SessionFigures, map[string]PopulationFigures) {
+func (z *summarizer) populations(keys []Key) (SessionFigures, map[string]PopulationFigures) {
 	var sessions Sessions
-	figures, byPopulation := map[string]PopulationFigures{}, group(keys, func(k Key) string { return k.Population })
-	for _, name := range slices.Sorted(maps.Keys(t.sessions)) {
-		sessions.merge(t.sessions[name])
+	figures, byPopulation := map[string]PopulationFigures{}, groupKeys(keys, func(k Key) string { return k.Population })
+	for _, name := range slices.Sorted(maps.Keys(z.set.sessions)) {
+		sessions.merge(z.set.sessions[name])
 		figures[name] = PopulationFigures{
-			Figures:  z.merged(t, byPopulation[name]),
-			Sessions: z.sessions(t.sessions[name]),
-			Action:   z.actions(t, byPopulation[name]),
+			Figures:  z.merged(byPopulation[name]),
+			Sessions: z.sessions(z.set.sessions[name]),
+			Action:   z.actions(byPopulation[name]),
 		}
 	}
 	return z.sessions(&sessions), figures
 }
 
-func describe[R, F any](records map[string]R, figures func(R) F) map[string]F {
-	described := make(map[string]F, len(records))
-	for name, record := range records {
-		described[name] = figures(record)
+func mapValues[From, To any](m map[string]From, convert func(From) To) map[string]To {
+	converted := make(map[string]To, len(m))
+	for key, value := range m {
+		converted[key] = convert(value)
 	}
-	return described
+	return converted
 }
 
-// padded returns a view of t, for reading, with an empty record for whatever is
-// declared and missing. Every population in it has a record of sessions.
-func (t *Set) padded(names state.Declared) *Set {
+// withDeclared returns a read-only view of the set, with empty entries for whatever is declared and missing. Every
+// population in the view has a Sessions entry.
+func (set *Set) withDeclared(names state.Declared) *Set {
 	all := &Set{
-		series: maps.Clone(t.series), sessions: maps.Clone(t.sessions), outcomes: maps.Clone(t.outcomes),
-		behaviors: maps.Clone(t.behaviors), measures: maps.Clone(t.measures),
+		series: maps.Clone(set.series), sessions: maps.Clone(set.sessions), outcomes: maps.Clone(set.outcomes),
+		behaviors: maps.Clone(set.behaviors), measures: maps.Clone(set.measures),
 	}
-	for key := range t.series {
+	for key := range set.series {
 		if key.Apart == "" {
 			all.Sessions(key.Population)
 		}
@@ -192,7 +189,7 @@ func (t *Set) padded(names state.Declared) *Set {
 	return all
 }
 
-func group(keys []Key, by func(Key) string) map[string][]Key {
+func groupKeys(keys []Key, by func(Key) string) map[string][]Key {
 	groups := map[string][]Key{}
 	for _, key := range keys {
 		groups[by(key)] = append(groups[by(key)], key)
@@ -202,34 +199,34 @@ func group(keys []Key, by func(Key) string) map[string][]Key {
 
 // summarizer turns counts into figures, for one Summary.
 type summarizer struct {
-	over time.Duration
-	// timings are those declared, by action.
+	set      *Set
+	duration time.Duration
+	// timings are the declared provider timings, by action.
 	timings map[string][]string
 }
 
-func (z *summarizer) actions(t *Set, keys []Key) map[string]Figures {
-	byAction := group(keys, func(k Key) string { return k.Action })
-	return describe(byAction, func(keys []Key) Figures { return z.merged(t, keys) })
+func (z *summarizer) actions(keys []Key) map[string]Figures {
+	return mapValues(groupKeys(keys, func(k Key) string { return k.Action }), z.merged)
 }
 
-// routes counts as the default what was sent before a run was given its routes.
-func (z *summarizer) routes(t *Set, keys []Key) map[string]RouteFigures {
+// routes counts what was sent before a run had routes under the default route.
+func (z *summarizer) routes(keys []Key) map[string]RouteFigures {
 	if !slices.ContainsFunc(keys, func(k Key) bool { return k.Route != "" }) {
 		return map[string]RouteFigures{}
 	}
-	byRoute := group(keys, Key.RouteName)
-	return describe(byRoute, func(keys []Key) RouteFigures { return RouteFigures{z.merged(t, keys), z.actions(t, keys)} })
+	byRoute := groupKeys(keys, Key.RouteName)
+	return mapValues(byRoute, func(keys []Key) RouteFigures { return RouteFigures{z.merged(keys), z.actions(keys)} })
 }
 
 func (z *summarizer) outcome(total *float64) OutcomeFigures {
 	return OutcomeFigures{Total: finite(*total), PerMinute: finite(z.rate(*total, time.Minute))}
 }
 
-// merged adds up buckets and ranks them afresh: percentiles cannot be averaged.
-func (z *summarizer) merged(t *Set, keys []Key) Figures {
+// merged merges the series' histograms before it computes percentiles, since percentiles cannot be averaged.
+func (z *summarizer) merged(keys []Key) Figures {
 	var s Series
 	for _, key := range keys {
-		s.merge(t.series[key])
+		s.merge(z.set.series[key])
 		for _, name := range z.timings[key.Action] {
 			s.Timing(name)
 		}
@@ -237,18 +234,18 @@ func (z *summarizer) merged(t *Set, keys []Key) Figures {
 	return z.figures(&s)
 }
 
-// resendTiming is the timing that a provider gives to each attempt in which it sent a request again.
+// resendTiming is the timing that a provider reports for each attempt that it sent again.
 const resendTiming = "resend"
 
-// rateDigits is where rates are rounded, once, so that every output agrees.
+// rateDigits is the precision of rates. They are rounded only once, so that all outputs agree.
 const rateDigits = 6
 
-// rate is n in each unit of time; nothing has a rate before time has passed.
+// rate returns n per unit of time, or 0 if no time has passed.
 func (z *summarizer) rate(n float64, unit time.Duration) float64 {
-	if z.over <= 0 {
+	if z.duration <= 0 {
 		return 0
 	}
-	return significant(n*unit.Seconds()/z.over.Seconds(), rateDigits)
+	return roundToDigits(n*unit.Seconds()/z.duration.Seconds(), rateDigits)
 }
 
 func (z *summarizer) figures(s *Series) Figures {
@@ -284,7 +281,7 @@ func (z *summarizer) sessions(s *Sessions) SessionFigures {
 		f.Shortfall = s.Denied / s.Wanted
 		f.FailingTime = min(s.Failing/s.Wanted, 1) // a failure may last into the drain
 	}
-	// In a part of a run, sessions end that did not start in it.
+	// Within a window of a run, more sessions may end than start.
 	if all := max(s.Started, s.Completed+s.Failed+s.Interrupted); all > 0 {
 		f.FailureRate = new(float64(s.Failed) / float64(all))
 		f.BehaviorFailureRate = new(float64(max(s.Failed-s.failedByActions(), 0)) / float64(all))
@@ -292,7 +289,7 @@ func (z *summarizer) sessions(s *Sessions) SessionFigures {
 	return f
 }
 
-// finite leaves out what JSON cannot hold.
+// finite returns nil for infinity and NaN, which JSON cannot represent.
 func finite(v float64) *float64 {
 	if math.IsInf(v, 0) || math.IsNaN(v) {
 		return nil

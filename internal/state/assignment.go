@@ -35,68 +35,67 @@ func (s Shards) Minus(other Shards) Shards {
 // Intersect returns the shards that are in both sets.
 func (s Shards) Intersect(other Shards) Shards { return s.Minus(s.Minus(other)) }
 
-// Assignment is one agent's part in a run. An agent prepares the run once it has a
-// hand, which is empty at first.
+// Assignment is the shards of a run that the coordinator has given to one agent. The first assignment is empty, and
+// tells the agent to prepare the run.
 type Assignment struct {
-	// Serial counts the hand's changes, and is 0 until the agent may start. There
-	// is no next change before Progress.Assignment has answered the last.
+	// Serial counts the changes, and is 0 until the agent may start. The coordinator makes no further change until the
+	// agent has acknowledged this one in Progress.Assignment.
 	Serial int    `json:"serial,omitempty"`
 	Shards Shards `json:"shards,omitzero"`
-	// Incoming are the shards that the last change added, and Giving those that it took away.
+	// Incoming are the shards that the last change added, and Outgoing those that it removed.
 	Incoming []Transfer `json:"gains,omitempty"`
 	Outgoing Shards     `json:"giving,omitzero"`
-	// Alone is set while the agent may be taking up revisions and holds by itself.
+	// Alone is set while the agent may apply revisions and holds at once, without a ScheduledUpdate.
 	Alone bool `json:"alone,omitempty"`
-	// Waiting tells that shards are on their way, with arrivals that may be due before the end.
+	// Waiting is set if shards are in transit, with arrivals that may be due before the run ends.
 	Waiting bool `json:"waiting,omitempty"`
-	// Reserved is the room that givers' clients still take up, by population.
+	// Reserved counts, by population, the clients that are still stopping on the source agents and so occupy capacity.
 	Reserved map[string]int `json:"reserved,omitempty"`
-	// Quotas are for the populations of a shared run that have total_sessions.
+	// Quotas are by population, for the populations with total_sessions in a run that has several agents.
 	Quotas map[string]SessionQuota `json:"allowances,omitempty"`
-	// Dismissed tells an agent that has handed everything over to end its part.
+	// Dismissed tells an agent that has handed over all its shards to end its part in the run.
 	Dismissed bool `json:"dismissed,omitempty"`
 }
 
-// Held returns the shards that the agent may be playing: its own, and those that it is giving up.
-func (h *Assignment) Held() Shards { return h.Shards.Union(h.Outgoing) }
+// Held returns the shards that the agent may be running: its own, and those that it is handing over.
+func (a *Assignment) Held() Shards { return a.Shards.Union(a.Outgoing) }
 
-// Transfer is shards on their way from one agent to another.
+// Transfer is a set of shards that is moving from a source agent to a destination agent.
 type Transfer struct {
 	Shards Shards `json:"shards"`
-	// From is the first id that has not been used in them, by population.
+	// From is the first unused id in these shards, by population.
 	From map[string]int64 `json:"from,omitempty"`
-	// At is when they were let go, on the run's clock. If Lost is set, their
-	// arrivals go on from that time and not from an id.
+	// At is when the source stopped, on the run's clock. If it was Lost, arrivals resume from At instead of From.
 	At   time.Duration `json:"at_ns"`
 	Lost bool          `json:"lost,omitempty"`
-	// SpawnShare is the part of spawn_rate at which their taker may start their clients.
+	// SpawnShare is the fraction of spawn_rate at which the destination may start the shards' clients.
 	SpawnShare float64 `json:"pace,omitempty"`
 }
 
-// FinishedShards is the shards of an agent that came to a run's end and has gone.
+// FinishedShards are the shards of an agent that reached the end of a run and then left.
 type FinishedShards struct {
 	Agent    string   `json:"agent"`
 	Transfer Transfer `json:"lot"`
-	// Snapshot is the one under which it ended, less the populations.
+	// Snapshot is the agent's last snapshot, without the populations.
 	Snapshot Snapshot `json:"heading"`
 }
 
 // SessionQuota is an agent's part of a population's total_sessions.
 type SessionQuota struct {
-	// Sessions is how many the agent may book in the whole run. Under arrivals,
-	// whose numbers say who sends them, it is how many make up for those not sent.
+	// Sessions is how many sessions the agent may admit in the whole run. In an open population, where an arrival's number
+	// decides its agent, it is how many extra sessions the agent starts to replace unsent arrivals.
 	Sessions int64 `json:"sessions"`
-	// From is the number of the first arrival that may still be sent. It is set when
-	// a population goes on after a pause, so that what was due meanwhile is not sent late.
+	// From is the number of the first arrival that may still be sent. It is set when a population resumes after a pause,
+	// so that the arrivals that were due during the pause are not sent late.
 	From int64 `json:"from,omitempty"`
-	// Before is what the agent could book before the hand's last change.
+	// Before is the value of Sessions before the assignment's last change.
 	Before int64 `json:"before,omitempty"`
-	// Reached is total_sessions once all of them are over, on every agent.
+	// Reached is set to total_sessions once all of those sessions have ended, on every agent.
 	Reached int64 `json:"reached,omitempty"`
 }
 
-// ScheduledUpdate is a change of course that every agent makes at one time of the run's
-// clock, so that all go on numbering arrivals alike.
+// ScheduledUpdate is a new revision, hold or population size. Every agent applies it at the same time on the run's
+// clock, so that all of them keep numbering arrivals identically.
 type ScheduledUpdate struct {
 	Serial   int           `json:"serial,omitempty"`
 	At       time.Duration `json:"at_ns,omitempty"`
@@ -106,18 +105,18 @@ type ScheduledUpdate struct {
 	Clients map[string]int `json:"clients,omitempty"`
 }
 
-// Snapshot is where a run's turns have led: all that an agent needs to join it.
+// Snapshot is a run's state after its scheduled updates so far. An agent needs nothing else to join the run.
 type Snapshot struct {
 	ScheduledUpdate
-	// HeldAt is when the last hold began, and Delay how far earlier ones have put the curves back.
+	// HeldAt is when the last hold began. Delay is the total time by which earlier holds have shifted the curves.
 	HeldAt      time.Duration                 `json:"held_at_ns,omitempty"`
 	Delay       time.Duration                 `json:"delay_ns,omitempty"`
 	Populations map[string]PopulationSnapshot `json:"populations,omitempty"`
 }
 
-// PopulationSnapshot is one population's part of a Heading.
+// PopulationSnapshot is one population's part of a Snapshot.
 type PopulationSnapshot struct {
-	// FirstID is the id of arrival 0, and Earlier counts the arrivals of the populations that it replaced.
+	// FirstID is the id of arrival 0. Earlier counts the arrivals of the populations that this one replaced.
 	FirstID int64           `json:"first_id,omitempty"`
 	Earlier int64           `json:"earlier,omitempty"`
 	Ended   bool            `json:"ended,omitempty"`
@@ -125,17 +124,17 @@ type PopulationSnapshot struct {
 	Ramp    *Ramp           `json:"ramp,omitempty"`
 }
 
-// ArrivalSegment places the arrivals from First up to Limit under the curve that is in force.
+// ArrivalSegment maps the arrivals numbered from First up to Limit to times, using the current curve.
 type ArrivalSegment struct {
 	From time.Duration `json:"from_ns"`
 	End  time.Duration `json:"end_ns"`
-	// Offset is the run's integral less the curve's own, in arrivals.
+	// Offset is the run's cumulative arrivals minus the integral of the curve itself.
 	Offset float64 `json:"offset"`
 	First  int64   `json:"first"`
 	Limit  int64   `json:"limit"`
 }
 
-// Ramp is a closed population's way to its plain number.
+// Ramp is a linear change in a closed population's size, towards a constant number of clients.
 type Ramp struct {
 	From      int           `json:"from"`
 	To        int           `json:"to"`
@@ -143,54 +142,54 @@ type Ramp struct {
 	PerSecond float64       `json:"per_second"`
 }
 
-// PopulationStatus is what one agent has of one population.
+// PopulationStatus is one agent's status for one population.
 type PopulationStatus struct {
-	// NextID is above the ids that its clients have had. Under arrivals, it is the
-	// first that it left to the taker of the shards that it last gave up.
+	// NextID is above every client id that the agent has used. In an open population, it is the first id that the agent
+	// left to the destination of its last transfer.
 	NextID int64 `json:"next_id,omitempty"`
-	// Stopping counts the clients that it has given up and that are not gone yet.
+	// Stopping counts the clients of handed-over shards that have not stopped yet.
 	Stopping int `json:"lingering,omitempty"`
-	// Desired is how many clients a closed population would have here, sessions allowing.
+	// Desired is how many clients a closed population should have on this agent, if its session quota allows.
 	Desired  int   `json:"seats,omitempty"`
 	Admitted int64 `json:"booked,omitempty"`
-	// Idle tells that it has no client, and no session left of total_sessions.
+	// Idle is set if the agent has no clients, and has used up its part of total_sessions.
 	Idle bool `json:"idle,omitempty"`
-	// Claimed is how many of total_sessions it may have started by its next sample.
+	// Claimed is an upper bound on how many of total_sessions the agent will have started by its next sample.
 	Claimed int64 `json:"claimed,omitempty"`
 	// Arrivals is set for an open population with total_sessions.
 	Arrivals ArrivalCount `json:"arrivals,omitzero"`
 }
 
-// ArrivalCount is how far an agent has come with an open population's total_sessions.
+// ArrivalCount is an agent's progress through an open population's total_sessions.
 type ArrivalCount struct {
 	// Total is total_sessions in the agent's revision.
 	Total int64 `json:"total"`
 	// Left counts the arrivals that the agent has yet to send.
 	Left int64 `json:"left,omitempty"`
-	// Due counts the arrivals of all agents whose time has come.
+	// Due counts the arrivals, on all agents, whose time has passed.
 	Due int64 `json:"due,omitempty"`
 }
 
-// Sharing is what the agents of a run have to agree on, besides their hands.
+// Sharing is the state that the agents of a run must agree on, apart from their assignments.
 type Sharing struct {
-	// Shared is set for good once a second agent has had a part in the run.
+	// Shared is set permanently once a second agent has taken part in the run.
 	Shared   bool     `json:"shared,omitempty"`
 	Snapshot Snapshot `json:"heading,omitzero"`
-	// Updates are those that Heading, or any agent, has yet to make.
+	// Updates are the scheduled updates that Snapshot, or any agent, has not applied yet.
 	Updates []ScheduledUpdate `json:"turns,omitempty"`
 	// Unassigned are the shards that no agent has.
 	Unassigned []Transfer `json:"loose,omitempty"`
-	// Finished become loose if the run turns out to go on.
+	// Finished shards become Unassigned if the run continues after all.
 	Finished []FinishedShards `json:"remnants,omitempty"`
-	// Used counts, by population, the sessions of the agents that have gone; PastGaps are their gaps.
+	// Used counts, by population, the sessions of the agents that have left. PastGaps are those agents' gaps.
 	Used     map[string]int64 `json:"used,omitempty"`
 	PastGaps []Gap            `json:"past_gaps,omitempty"`
-	// Charged holds what Used counts for each agent that was lost, by agent and then by population.
+	// Charged is the part of Used that was charged to each lost agent, by agent and then by population.
 	Charged map[string]map[string]int64 `json:"charged,omitempty"`
 }
 
-// HasAssignment reports whether an agent has anything of the run still to hand over or to finish.
+// HasAssignment reports whether an agent still has a part of the run to finish or to hand over.
 func (r *Run) HasAssignment(agent string) bool {
-	_, dealt := r.Assignments[agent]
-	return dealt && !r.Phase.Ended()
+	_, assigned := r.Assignments[agent]
+	return assigned && !r.Phase.Ended()
 }

@@ -13,8 +13,8 @@ import (
 // DefaultWorkspace is the workspace of a backend that names none.
 const DefaultWorkspace = "default"
 
-// Backend says where a shared store is and how to reach it. One without URLs is the embedded store.
-// It names the files that hold credentials, and never holds their content.
+// Backend says where a shared store is and how to connect to it. Without URLs, it means the embedded store. It holds
+// the names of credential files, never their content.
 type Backend struct {
 	URLs            []string `json:"urls,omitempty"`
 	Workspace       string   `json:"workspace,omitempty"`
@@ -27,7 +27,7 @@ type Backend struct {
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout_ns,omitempty"`
 }
 
-// Shared reports whether the store is a NATS server of its own, and not the embedded one.
+// Shared reports whether the store is an external NATS server or cluster, and not the embedded one.
 func (b Backend) Shared() bool { return len(b.URLs) > 0 }
 
 // Addresses lists the URLs without the passwords and tokens that they may hold.
@@ -39,7 +39,7 @@ func (b Backend) Addresses() []string {
 	return addresses
 }
 
-// withoutCredentials works on the text, so that a URL that does not parse gives nothing away either.
+// withoutCredentials does not parse the URL, so that it also hides the credentials in an invalid one.
 func withoutCredentials(address string) string {
 	at := strings.LastIndex(address, "@")
 	if at < 0 {
@@ -51,7 +51,7 @@ func withoutCredentials(address string) string {
 	return address[at+1:]
 }
 
-// String names the store for people, without passwords.
+// String describes the store for messages, without passwords.
 func (b Backend) String() string {
 	if !b.Shared() {
 		return "the embedded store"
@@ -59,8 +59,7 @@ func (b Backend) String() string {
 	return "workspace " + b.Workspace + " at " + strings.Join(b.Addresses(), ",")
 }
 
-// SameAs reports whether two backends are plainly one store: the embedded one,
-// or one workspace with a server in common.
+// SameAs reports whether two backends clearly name one store: the embedded one, or one workspace on a common server.
 func (b Backend) SameAs(other Backend) bool {
 	if !b.Shared() || !other.Shared() {
 		return b.Shared() == other.Shared()
@@ -68,25 +67,28 @@ func (b Backend) SameAs(other Backend) bool {
 	return b.Workspace == other.Workspace && b.SharesServer(other)
 }
 
-// SharesServer reports whether an address is in both.
+// SharesServer reports whether two backends have a server address in common.
 func (b Backend) SharesServer(other Backend) bool {
-	return slices.ContainsFunc(b.Addresses(), func(address string) bool { return slices.Contains(other.Addresses(), address) })
+	return slices.ContainsFunc(b.Addresses(), func(a string) bool { return slices.Contains(other.Addresses(), a) })
 }
 
-// ParseURLs reads the servers of a backend from texts that each list some, with commas.
+// ParseURLs parses comma-separated lists of NATS server addresses. The default scheme is nats://.
 func ParseURLs(texts ...string) (urls []string, err error) {
 	for text := range strings.SplitSeq(strings.Join(texts, ","), ",") {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		if !strings.Contains(text, "://") {
 			text = "nats://" + text
 		}
 		u, err := url.Parse(text)
-		// An @ that is not the user's means that part of a secret would be taken for the host.
-		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
-			// It is not quoted, since there is no telling which part of it is a password.
-			return nil, fmt.Errorf("address %d is not such as nats://host:4222 or tls://host:4222 (percent-encode a password's punctuation)", len(urls)+1)
+		// An @ after the host means that part of a password was parsed as the host.
+		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") ||
+			!slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+			// The address is not quoted, since any part of it may be a password.
+			return nil, fmt.Errorf("address %d is not a URL such as nats://host:4222 or tls://host:4222 "+
+				"(percent-encode a password's punctuation)", len(urls)+1)
 		}
 		urls = append(urls, text)
 	}
@@ -99,7 +101,7 @@ func ParseURLs(texts ...string) (urls []string, err error) {
 // A workspace's name becomes part of the names of streams and subjects.
 var workspaceName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
-// CheckWorkspaceName refuses a name that a store cannot hold.
+// CheckWorkspaceName rejects a name that a store cannot use.
 func CheckWorkspaceName(name string) error {
 	if !workspaceName.MatchString(name) {
 		return errors.New("a workspace's name is 1 to 64 letters, digits, dashes and underscores")

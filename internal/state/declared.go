@@ -7,19 +7,18 @@ import (
 	"strconv"
 )
 
-// Declared lists what a run's configuration names, so that a figure that never
-// got a sample is reported as empty rather than left out.
+// Declared lists the names in a run's configuration, so that a metric without samples is reported as empty.
 type Declared struct {
 	// Actions are listed by population, and Timings by action.
 	Actions  map[string][]string `json:"actions"`
 	Timings  map[string][]string `json:"timings,omitempty"`
 	Outcomes []string            `json:"outcomes,omitempty"`
-	// Behaviors includes those that are only called.
+	// Behaviors includes the behaviors that are only called from other behaviors.
 	Behaviors []string `json:"behaviors,omitempty"`
 	Measures  []string `json:"measures,omitempty"`
 	// Edges are by behavior.
 	Edges map[string][]Edge `json:"edges,omitempty"`
-	// Routes includes DefaultRoute, if there are any.
+	// Routes includes DefaultRoute, unless the simulation has no routes.
 	Routes []string `json:"routes,omitempty"`
 	// Unpaced lists the closed populations without pace, whose latency cannot be corrected.
 	Unpaced []string `json:"unpaced,omitempty"`
@@ -29,7 +28,7 @@ type Declared struct {
 	Faults []Fault `json:"faults,omitempty"`
 }
 
-// Merge returns all that either declares, as a run that was changed has had both.
+// Merge returns the union of two declarations, for a run that an apply has changed. other is the newer one.
 func (d Declared) Merge(other Declared) Declared {
 	return Declared{
 		Actions:   unionByKey(d.Actions, other.Actions),
@@ -41,8 +40,8 @@ func (d Declared) Merge(other Declared) Declared {
 		Routes:    union(d.Routes, other.Routes),
 		Unpaced:   union(d.Unpaced, other.Unpaced),
 
-		Invariants: laterInvariants(d.Invariants, other.Invariants),
-		Faults:     laterFaults(d.Faults, other.Faults),
+		Invariants: mergeInvariants(d.Invariants, other.Invariants),
+		Faults:     mergeFaults(d.Faults, other.Faults),
 	}
 }
 
@@ -65,38 +64,39 @@ type EdgeKind string
 const (
 	EdgeStart  EdgeKind = "start"
 	EdgeBranch EdgeKind = "branch"
-	// EdgeNext is what no branch takes: to the step's next, or else to the end.
+	// EdgeNext is taken when no branch is. It leads to the step's next, or else to the end.
 	EdgeNext      EdgeKind = "next"
 	EdgeOnFailure EdgeKind = "on_failure"
 	EdgeOnTimeout EdgeKind = "on_timeout"
 	// EdgeFail is a step's fail argument.
 	EdgeFail EdgeKind = "fail"
-	// EdgeUncaught is a failure that no on_failure took. Nobody writes one, so it is never declared.
+	// EdgeUncaught is a failure that no on_failure handled. It is implicit, so it is never in Declared.
 	EdgeUncaught EdgeKind = "uncaught"
 )
 
-// Edge is one way through a behavior. It keys both the counts and the drawing.
+// Edge is a transition between the steps of a behavior. It identifies both a counter and an arrow in the graph.
 type Edge struct {
-	// From and To are steps. From is empty at the start, and To for a way out of the behavior.
+	// From and To are step names. From is empty for the start, and To is empty for an exit from the behavior.
 	From string   `json:"from"`
 	To   string   `json:"to"`
 	Kind EdgeKind `json:"kind"`
-	// Branch is a branch's place in its step, from 1.
+	// Branch is a branch's position in its step, from 1.
 	Branch int `json:"branch,omitempty"`
 }
 
 // Compare orders edges by the step that they leave, the start first.
 func (e Edge) Compare(other Edge) int {
-	return cmp.Or(cmp.Compare(e.From, other.From), cmp.Compare(e.Kind, other.Kind), cmp.Compare(e.Branch, other.Branch), cmp.Compare(e.To, other.To))
+	return cmp.Or(cmp.Compare(e.From, other.From), cmp.Compare(e.Kind, other.Kind),
+		cmp.Compare(e.Branch, other.Branch), cmp.Compare(e.To, other.To))
 }
 
-// String is such as "look: branch 2 to buy".
+// String returns a description such as "look: branch 2 to buy".
 func (e Edge) String() string {
-	way := string(e.Kind)
+	kind := string(e.Kind)
 	if e.Branch > 0 {
-		way += " " + strconv.Itoa(e.Branch)
+		kind += " " + strconv.Itoa(e.Branch)
 	}
-	return e.From + ": " + way + " to " + cmp.Or(e.To, "the end")
+	return e.From + ": " + kind + " to " + cmp.Or(e.To, "the end")
 }
 
 func unionOfEdges(a, b map[string][]Edge) map[string][]Edge {

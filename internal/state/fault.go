@@ -6,25 +6,25 @@ import (
 	"time"
 )
 
-// Fault is a fault block of a simulation: a share of one dependency's calls fail, for a window.
+// Fault is a simulation's fault block: for a period, a percentage of the calls to one dependency fail.
 type Fault struct {
 	Name       string    `json:"name"`
 	Dependency string    `json:"dependency"`
 	Kind       FaultKind `json:"kind"`
-	// Status is 0 for the kind's own, and Delay is set for the kind "delay" alone.
+	// Status is an HTTP status, or 0 for the kind's default. Delay is only set for FaultDelay.
 	Status  int           `json:"status,omitempty"`
 	Delay   time.Duration `json:"delay_ns,omitempty"`
 	Percent float64       `json:"percent"`
-	// After is on the run's clock. A Lasts of 0 is until the run drains.
+	// After is on the run's clock. If Lasts is 0, the fault lasts until the run drains.
 	After time.Duration `json:"after_ns"`
 	Lasts time.Duration `json:"lasts_ns"`
-	// AllTraffic takes in the calls that lack the run's marker.
+	// AllTraffic also applies the fault to calls that lack the run's marker.
 	AllTraffic bool `json:"all_traffic,omitempty"`
 	// Removed is set in a run whose latest apply does not have it.
 	Removed bool `json:"removed,omitempty"`
 }
 
-// FaultJSON is a Fault as the JSON of plans and reports gives it.
+// FaultJSON is the form of a Fault in the JSON of plans and reports.
 type FaultJSON struct {
 	Dependency string  `json:"dependency"`
 	Kind       string  `json:"kind"`
@@ -38,7 +38,7 @@ type FaultJSON struct {
 	Traffic string `json:"traffic"`
 }
 
-// JSON presents the fault.
+// JSON converts the fault for a plan or a report.
 func (f Fault) JSON() FaultJSON {
 	shown := FaultJSON{
 		Dependency: f.Dependency, Kind: string(f.Kind), Status: f.Status, DelayS: f.Delay.Seconds(),
@@ -53,8 +53,8 @@ func (f Fault) JSON() FaultJSON {
 	return shown
 }
 
-// laterFaults returns the faults of both lists by name, each as the later has it.
-func laterFaults(earlier, later []Fault) []Fault {
+// mergeFaults returns the faults of both lists, sorted by name. Those that are only in earlier are marked Removed.
+func mergeFaults(earlier, later []Fault) []Fault {
 	all := slices.Clone(later)
 	for _, f := range earlier {
 		f.Removed = true
@@ -64,27 +64,27 @@ func laterFaults(earlier, later []Fault) []Fault {
 	return slices.CompactFunc(all, func(a, b Fault) bool { return a.Name == b.Name })
 }
 
-// Interval is a part of a run, on its clock.
+// Interval is a period on a run's clock.
 type Interval struct {
 	At    time.Duration `json:"at_ns"`
 	Until time.Duration `json:"until_ns"`
 }
 
-// FaultStats is what one fault has come to at a proxy.
+// FaultStats counts the effects of one fault at a proxy.
 type FaultStats struct {
-	// Intervals are when it was in force, in order.
+	// Intervals are the periods in which the fault was active, in order.
 	Intervals []Interval `json:"spells,omitempty"`
-	// Calls came to the proxy meanwhile. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
+	// Of the Calls in those periods, Eligible had the run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
 	Touched  int64 `json:"touched"`
-	// Overflowed counts the calls that met one of the proxy's own limits.
+	// Overflowed counts the calls that hit one of the proxy's own limits.
 	Overflowed int64 `json:"overflowed,omitempty"`
-	// Crashes counts the proxy's deaths meanwhile. Each takes a moment's counts with it.
+	// Crashes counts the proxy's crashes in those periods. Each loses the most recent counts.
 	Crashes int `json:"crashes,omitempty"`
 }
 
-// Plus adds up the tolls of two proxies.
+// Plus returns the sum of two proxies' stats, with overlapping intervals merged.
 func (t FaultStats) Plus(other FaultStats) FaultStats {
 	sum := FaultStats{
 		Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Touched: t.Touched + other.Touched,
@@ -102,24 +102,23 @@ func (t FaultStats) Plus(other FaultStats) FaultStats {
 	return sum
 }
 
-// FaultReport is an agent's word on the faults of one run.
+// FaultReport is an agent's report on the faults of one run.
 type FaultReport struct {
 	// Stats are by fault, and cover the whole run.
 	Stats map[string]FaultStats `json:"tolls,omitempty"`
-	// Final tells that the faults are lifted for good, and the tolls final.
+	// Final is set once the faults have been removed permanently, so that Stats will not change.
 	Final bool `json:"over,omitempty"`
 }
 
-// FaultTotal adds up what a fault has come to at every agent.
+// FaultTotal returns the sum of a fault's stats over all agents.
 func (r *Run) FaultTotal(fault string) (sum FaultStats) {
-	for _, tolls := range r.FaultStats {
-		sum = sum.Plus(tolls[fault])
+	for _, byFault := range r.FaultStats {
+		sum = sum.Plus(byFault[fault])
 	}
 	return sum
 }
 
-// FaultVerdict says whether a fault did what it is for, which is to touch a call. It is "" for one
-// that was removed before it had.
+// FaultVerdict returns Passed if a fault affected at least one call, and "" if it was removed before it did.
 func (r *Run) FaultVerdict(f Fault) Verdict {
 	switch {
 	case r.FaultTotal(f.Name).Touched > 0:
@@ -145,16 +144,16 @@ const (
 // FaultKinds lists every kind, in the manual's order.
 var FaultKinds = []FaultKind{FaultError, FaultReset, FaultTimeout, FaultOpenCircuit, FaultDelay}
 
-// Dependency is a proxy that the service under test is pointed at. Two that are equal need the same proxy.
+// Dependency configures a proxy between the service under test and a dependency. Equal values can share a proxy.
 type Dependency struct {
 	Name string `json:"name"`
 	// Listen is a host and a port. The host is never empty.
 	Listen string `json:"listen"`
 	// Upstream is a URL, which holds no secret.
 	Upstream string `json:"upstream"`
-	// PreserveHost passes on the caller's Host, in place of the upstream's own.
+	// PreserveHost forwards the caller's Host header instead of the upstream's host.
 	PreserveHost bool `json:"preserve_host,omitempty"`
-	// TLS is the tls block as the provider takes it, or "". It may hold a key, so it is never stored or shown.
+	// TLS is the tls block, encoded for the provider, or "". It may hold a key, so it is never stored or shown.
 	TLS string `json:"-"`
 }
 
@@ -162,44 +161,44 @@ type Dependency struct {
 type DependencySpec struct {
 	Listen   string `json:"listen"`
 	Upstream string `json:"upstream"`
-	// Digest changes with any setting, and Config is that of the sources which hold them.
+	// Digest is a digest of all the dependency's settings, and Config that of the sources that hold them.
 	Digest string `json:"digest"`
 	Config string `json:"config"`
-	// Serial is the workspace's when the order was last changed.
+	// Serial is the workspace's serial when the spec last changed.
 	Serial int64 `json:"serial"`
 }
 
-// Proxies is an agent's word on the dependencies that it serves.
+// Proxies is an agent's report on the dependency proxies that it runs.
 type Proxies struct {
-	// Process tells them from other agents', and outlasts an incarnation as they do.
-	// It is empty for an agent that cannot have any, as in a rehearsal.
+	// Process identifies the agent's process, and so, like the proxies, outlives an incarnation. It is empty for an agent
+	// that cannot run proxies, as in a rehearsal.
 	Process string `json:"process"`
 	// Status is by dependency, and Runs by run.
 	Status map[string]ProxyStatus `json:"served,omitempty"`
 	Runs   map[string]FaultReport `json:"runs,omitempty"`
 }
 
-// ProxyStatus is an agent's answer to a DependencySpec.
+// ProxyStatus is the result of applying a DependencySpec on one agent.
 type ProxyStatus struct {
 	Serial int64  `json:"serial"`
 	Listen string `json:"listen"`
-	// Problem says why the proxy is not as ordered.
+	// Problem says why the proxy does not match the spec.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Acknowledged says whether every agent has answered an order, and if so, why some machine
-// does not serve it. Agents on one machine share its ports, so one of them is enough.
-func (o DependencySpec) Acknowledged(name string, agents []*Agent) (answered bool, problem string) {
-	serves := func(a *Agent) bool { return a.Proxies.Status[name].Problem == "" }
+// Acknowledged reports whether every agent has processed the spec. If so, problem names a machine that does not serve
+// the dependency, if any. The agents on a machine share its ports, so one of them is enough.
+func (spec DependencySpec) Acknowledged(name string, agents []*Agent) (answered bool, problem string) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return a.Gone || a.Leaving })
 	slices.SortFunc(agents, func(a, b *Agent) int { return cmp.Compare(a.ID, b.ID) })
 	for _, a := range agents {
-		served := a.Proxies.Status[name]
-		if served.Serial != o.Serial {
+		status := a.Proxies.Status[name]
+		if status.Serial != spec.Serial {
 			return false, ""
 		}
-		if problem == "" && !slices.ContainsFunc(agents, func(peer *Agent) bool { return peer.Host == a.Host && serves(peer) }) {
-			problem = "dependency." + name + " is not served on " + a.Host + ": " + served.Problem
+		servesOnSameHost := func(b *Agent) bool { return b.Host == a.Host && b.Proxies.Status[name].Problem == "" }
+		if problem == "" && !slices.ContainsFunc(agents, servesOnSameHost) {
+			problem = "dependency." + name + " is not served on " + a.Host + ": " + status.Problem
 		}
 	}
 	return len(agents) > 0, problem

@@ -1,17 +1,17 @@
 package state
 
-// Basis is what a forecast's figure rests on.
+// Basis is the source of a figure in a forecast.
 type Basis string
 
-// The bases of a figure. One that has none is known after apply.
+// The bases of a figure. A figure without one is known only after apply.
 const (
-	// Exact is the expectation that the configuration alone decides, if every action succeeds in good time.
+	// Exact is the expected value that follows from the configuration alone, if every action succeeds promptly.
 	Exact         Basis = "exact"
 	FromLastRun   Basis = "last_run"
 	FromRehearsal Basis = "rehearsal"
 )
 
-// Prefix goes before a figure in text, so that an estimate cannot pass for exact.
+// Prefix returns "~" for an estimate, to print before the figure so that it is not mistaken for an exact one.
 func (b Basis) Prefix() string {
 	if b == Exact {
 		return ""
@@ -21,10 +21,10 @@ func (b Basis) Prefix() string {
 
 // Forecast is what a run is expected to do. A figure is nil if it is not known.
 type Forecast struct {
-	// Counted is false when there are only rates: without an end, or for a run that is under way.
+	// Counted is false if there are only rates and no totals: for a run that has no end, or that is already running.
 	Counted   bool     `json:"counted"`
 	DurationS *float64 `json:"duration_s"`
-	// Expected is of all actions together.
+	// ActionForecast covers all actions together.
 	ActionForecast
 	PeakClients  *float64                  `json:"peak_clients"`
 	ClientsBasis Basis                     `json:"peak_clients_basis,omitempty"`
@@ -32,9 +32,9 @@ type Forecast struct {
 	Pool         map[string]PoolNeed       `json:"pool,omitempty"`
 	// Now is set for a simulation that is running.
 	Now *CurrentLoad `json:"now,omitempty"`
-	// Run is the one that FromLastRun means.
+	// Run is the id of the earlier run behind the figures whose basis is FromLastRun.
 	Run string `json:"run,omitempty"`
-	// Notes are sentences on what the figures rest on, and on what was passed over.
+	// Notes are sentences about the forecast's assumptions, and about data that it did not use.
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -46,27 +46,27 @@ type ActionForecast struct {
 	PeakBasis     Basis    `json:"peak_basis,omitempty"`
 }
 
-// PoolNeed sets the items that a run needs against those that are neither spent nor quarantined.
+// PoolNeed compares the items that a run needs with those in the pool that are neither spent nor quarantined.
 type PoolNeed struct {
 	Needed *float64 `json:"needed"`
 	Basis  Basis    `json:"basis,omitempty"`
 	Has    int      `json:"has"`
 }
 
-// CurrentLoad is a running simulation's last whole second.
+// CurrentLoad is the load of a running simulation in its last full second.
 type CurrentLoad struct {
 	PerSecond int64 `json:"per_second"`
 	Clients   int   `json:"clients"`
 }
 
-// RunForecast is kept with a run: its forecast, and what later ones need in order to learn from it.
+// RunForecast is a run's forecast, with the data that later forecasts need in order to use the run as their basis.
 type RunForecast struct {
 	Figures Forecast `json:"forecast"`
-	// BehaviorDigest is a digest of all that decides what a client does. It is empty if that changed during the run.
+	// BehaviorDigest covers everything that determines what clients do. It is empty if that changed during the run.
 	BehaviorDigest string `json:"conduct,omitempty"`
 	// ProvidersDigest is a digest of the providers' settings.
 	ProvidersDigest string `json:"providers,omitempty"`
-	// Joins holds, for each closed population, the clients that its rises start.
+	// Joins holds, by closed population, the number of clients started by all the increases in its curve.
 	Joins map[string]float64 `json:"joins,omitempty"`
 	// Levels holds each population's planned load.
 	Levels map[string]LoadLevel `json:"levels,omitempty"`

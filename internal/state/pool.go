@@ -2,32 +2,30 @@ package state
 
 import "time"
 
-// PoolSpec asks for a pool to be kept. Its ledger outlasts the order.
+// PoolSpec is the desired state of a pool, as last applied. The pool's ledger outlives it.
 type PoolSpec struct {
 	// Revision counts the applies and destroys that have touched the pool.
 	Revision int `json:"revision"`
-	// Config and Applied are the digests of the sources, and of the pool as the
-	// planner compares it.
+	// Config is the digest of the sources, and Applied that of the pool in the form that the planner compares.
 	Config  string `json:"config"`
 	Applied string `json:"applied"`
-	// Checks changes with all of Applied but the items. What is free is then checked again.
+	// Checks is a digest of all of Applied except the items. When it changes, the free items are checked again.
 	Checks string `json:"checks"`
-	// Serial is the workspace's when the pool was last applied.
+	// Serial is the workspace's serial when the pool was last applied.
 	Serial int64 `json:"serial"`
-	// Opened is the revision that created the pool, or opened it again. What was
-	// free before then is checked again.
+	// Opened is the revision that created or reopened the pool. Items that were free before then are checked again.
 	Opened int `json:"opened"`
-	// Served keeps the agent there for other tools, when there is nothing to run.
+	// Served keeps the agent running to serve leases to other tools, even when there is no run.
 	Served bool `json:"served,omitempty"`
-	// CloseBy is set once the pool is destroyed or removed from the configuration.
-	// Outside leases are taken back and none is given; restoring goes on until then.
+	// CloseBy is set once the pool is destroyed or removed from the configuration. External leases are revoked and no new
+	// ones are granted. Items are still restored until this time.
 	CloseBy time.Time `json:"close_by,omitzero"`
 }
 
 // Closed reports whether the pool has been destroyed or removed.
-func (o PoolSpec) Closed() bool { return !o.CloseBy.IsZero() }
+func (spec PoolSpec) Closed() bool { return !spec.CloseBy.IsZero() }
 
-// PoolAddress is how a pool is named among other things, as in Agent.Failures.
+// PoolAddress returns "pool.NAME", which distinguishes a pool from a run in maps such as Agent.Failures.
 func PoolAddress(name string) string { return "pool." + name }
 
 // ItemCounts are a pool's items by state.
@@ -45,29 +43,28 @@ func (c ItemCounts) Total() int {
 	return c.Free + c.Leased + c.Dirty + c.Restoring + c.Quarantined + c.Spent
 }
 
-// PoolStatus is the record of a pool as it stands.
+// PoolStatus is the observed state of a pool, written by the allocator.
 type PoolStatus struct {
 	Name string `json:"name"`
-	// Revision is the order's that the ledger has caught up with.
+	// Revision is the last PoolSpec revision that was applied to the ledger.
 	Revision int        `json:"revision"`
 	Counts   ItemCounts `json:"counts"`
 	// Outside is how many of the leased items other tools hold.
 	Outside int `json:"outside"`
-	// Busy is set while agents hold items, or there is restoring to do that has
-	// been neither halted nor given up.
+	// Busy is set while agents hold items, or items need restoring and that has been neither halted nor abandoned.
 	Busy bool `json:"busy"`
-	// Problem is why the last restoration reached no verdict; a verdict clears it.
+	// Problem is why the last check of an item reached no verdict. The next verdict clears it.
 	Problem string `json:"problem,omitempty"`
-	// Error is set if the pool cannot be kept at all.
+	// Error is set if the allocator cannot serve the pool at all.
 	Error string `json:"error,omitempty"`
 	// Saves is how often the ledger had been saved when the record was written.
 	Saves int `json:"saves,omitempty"`
 	// Damaged is set once the ledger is found to have lost changes, until the pool is restored or opened again.
 	Damaged bool `json:"damaged,omitempty"`
-	// Unknown is how many of the spent items count as spent only because of such a loss.
+	// Unknown is how many items count as spent only because the damage left their state unknown.
 	Unknown int `json:"unknown,omitempty"`
 
-	// Restored, Requests and Fixes, which are by check, count since the pool was opened.
+	// Restored, Requests and Fixes are counted since the pool was opened. Fixes is by check.
 	Restored int64            `json:"restored"`
 	Requests int64            `json:"requests"`
 	Fixes    map[string]int64 `json:"fixes,omitempty"`

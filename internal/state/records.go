@@ -13,18 +13,18 @@ import (
 // HistoryAge is how long a run is kept after it has ended.
 const HistoryAge = 30 * 24 * time.Hour
 
-// Records is the control records as they stand.
+// Records is an in-memory copy of a workspace's records in the store.
 type Records struct {
 	Workspace *Workspace
 	Runs      map[string]*Run
 	Agents    map[string]*Agent
-	// Pools are by name. A pool that was only just ordered has no record.
+	// Pools are by name. A pool that was only just applied has no status yet.
 	Pools map[string]*PoolStatus
 	// Lease is nil until a coordinator has been elected.
 	Lease *LeaderLease
 }
 
-// NewRecords returns the state of a workspace that nothing was ever applied to.
+// NewRecords returns the records of a workspace that nothing was ever applied to.
 func NewRecords() *Records {
 	return &Records{
 		Workspace: &Workspace{}, Runs: map[string]*Run{},
@@ -32,125 +32,116 @@ func NewRecords() *Records {
 	}
 }
 
-// Update is one write to the control records. Exactly one field is set.
+// Update is one event of a watch on the records. Exactly one field is set.
 type Update struct {
-	Workspace     *Workspace
-	Run           *Run
-	Agent         *Agent
-	Pool          *PoolStatus
-	Lease         *LeaderLease
+	Workspace *Workspace
+	Run       *Run
+	Agent     *Agent
+	Pool      *PoolStatus
+	Lease     *LeaderLease
+	// AttachedApply is the id of an attached apply command that has sent a heartbeat.
 	AttachedApply string
-	// Current, on a shared store, is a local time: every write from before it has been delivered.
+	// Current is a time on the local clock. Every write made before it has been delivered.
 	Current time.Time
 	Err     error
 }
 
-// Apply brings the state up to date.
-func (st *Records) Apply(u Update) error {
+// Apply updates the records, and returns the update's error.
+func (recs *Records) Apply(u Update) error {
 	switch {
 	case u.Workspace != nil:
-		st.Workspace = u.Workspace
-		st.forgetExpired()
+		recs.Workspace = u.Workspace
+		recs.dropExpired()
 	case u.Run != nil:
-		st.Runs[u.Run.ID] = u.Run
+		recs.Runs[u.Run.ID] = u.Run
 	case u.Agent != nil:
-		st.Agents[u.Agent.ID] = u.Agent
+		recs.Agents[u.Agent.ID] = u.Agent
 	case u.Lease != nil:
-		st.Lease = u.Lease
+		recs.Lease = u.Lease
 	case u.Pool != nil:
-		st.Pools[u.Pool.Name] = u.Pool
+		recs.Pools[u.Pool.Name] = u.Pool
 	}
 	return u.Err
 }
 
-// Run returns the record of an order's run, which is starting if the
-// coordinator has not yet made one.
-func (st *Records) Run(o *RunSpec) *Run {
-	if r := st.Runs[o.Run]; r != nil {
+// Run returns the record of a spec's run, or one in the phase Starting if the coordinator has not created it yet.
+func (recs *Records) Run(spec *RunSpec) *Run {
+	if r := recs.Runs[spec.Run]; r != nil {
 		return r
 	}
-	return o.NewRun()
+	return spec.NewRun()
 }
 
-// Phase is that of an order's run, allowing for a stop that the coordinator has yet to act on.
-func (st *Records) Phase(o *RunSpec) Phase {
-	phase := st.Run(o).Phase
-	if o.Stop != nil && !phase.Ended() {
+// Phase returns the phase of a spec's run. A stop that the coordinator has not acted on yet counts as Draining.
+func (recs *Records) Phase(spec *RunSpec) Phase {
+	phase := recs.Run(spec).Phase
+	if spec.Stop != nil && !phase.Ended() {
 		return Draining
 	}
 	return phase
 }
 
-// Pool returns a pool's record, which is empty if the keeper has not yet made one.
-func (st *Records) Pool(name string) *PoolStatus {
-	return cmp.Or(st.Pools[name], &PoolStatus{Name: name})
+// Pool returns a pool's status, which is empty if the allocator has not written one yet.
+func (recs *Records) Pool(name string) *PoolStatus {
+	return cmp.Or(recs.Pools[name], &PoolStatus{Name: name})
 }
 
-// PoolProblem says why a pool's items get no verdict: an agent cannot run its checks, or the target did not answer.
-func (st *Records) PoolProblem(name string) string {
-	if failure := st.PoolFailure(name); failure != "" {
-		return failure
-	}
-	return st.Pool(name).Problem
+// PoolProblem says why a pool's checks reach no verdict: an agent cannot run them, or the target did not answer.
+func (recs *Records) PoolProblem(name string) string {
+	return cmp.Or(recs.PoolFailure(name), recs.Pool(name).Problem)
 }
 
 // PoolFailure says why an agent cannot run a pool's checks, or is empty.
-func (st *Records) PoolFailure(name string) string {
-	for _, id := range slices.Sorted(maps.Keys(st.Agents)) {
-		if failure := st.Agents[id].Failures[PoolAddress(name)]; failure != "" {
+func (recs *Records) PoolFailure(name string) string {
+	for _, id := range slices.Sorted(maps.Keys(recs.Agents)) {
+		if failure := recs.Agents[id].Failures[PoolAddress(name)]; failure != "" {
 			return failure
 		}
 	}
 	return ""
 }
 
-// Idle reports whether there is nothing for an agent to do: every run has ended,
-// nothing is armed, no dependency is served, and no pool needs keeping.
-func (st *Records) Idle() bool {
-	for name := range st.Workspace.Pools {
-		if !st.PoolIdle(name) {
+// Idle reports whether agents have nothing to do: no active run, schedule, dependency or busy pool.
+func (recs *Records) Idle() bool {
+	for name := range recs.Workspace.Pools {
+		if !recs.PoolIdle(name) {
 			return false
 		}
 	}
-	return len(st.Workspace.Schedules)+len(st.Workspace.Dependencies) == 0 && st.RunsEnded()
+	return len(recs.Workspace.Schedules)+len(recs.Workspace.Dependencies) == 0 && recs.RunsEnded()
 }
 
 // RunsEnded reports whether every run has ended.
-func (st *Records) RunsEnded() bool {
-	for i := range st.Workspace.Specs {
-		if !st.Run(&st.Workspace.Specs[i]).Phase.Ended() {
-			return false
-		}
-	}
-	return true
+func (recs *Records) RunsEnded() bool {
+	return !slices.ContainsFunc(recs.Workspace.Specs, func(spec RunSpec) bool { return !recs.Run(&spec).Phase.Ended() })
 }
 
-// PoolIdle reports whether an ordered pool can do without an agent.
-func (st *Records) PoolIdle(name string) bool {
-	order, p := st.Workspace.Pools[name], st.Pools[name]
-	if p == nil || p.Revision < order.Revision || p.Busy || p.Outside > 0 {
+// PoolIdle reports whether an applied pool needs no agent.
+func (recs *Records) PoolIdle(name string) bool {
+	spec, p := recs.Workspace.Pools[name], recs.Pools[name]
+	if p == nil || p.Revision < spec.Revision || p.Busy || p.Outside > 0 {
 		return false
 	}
-	return !order.Served || order.Closed() || st.Workspace.Halted() || p.Error != ""
+	return !spec.Served || spec.Closed() || recs.Workspace.Halted() || p.Error != ""
 }
 
-// IsLeader reports whether an agent holds the coordinator's lease.
-func (st *Records) IsLeader(agent string) bool {
-	return st.Lease != nil && st.Lease.Agent == agent && !st.Lease.Resigned
+// IsLeader reports whether an agent holds the leader lease.
+func (recs *Records) IsLeader(agent string) bool {
+	return recs.Lease != nil && recs.Lease.Agent == agent && !recs.Lease.Resigned
 }
 
-// ShardShare returns an agent's share of the shards of the runs that have not ended,
-// from 0 to 1, and why it takes none, of all runs or of some.
-func (st *Records) ShardShare(a *Agent) (share float64, idle string) {
+// ShardShare returns the fraction of the active runs' shards that an agent has, and why it declines any runs.
+func (recs *Records) ShardShare(a *Agent) (share float64, idle string) {
 	var held, all int
 	var reasons []string
-	for i := range st.Workspace.Specs {
-		run := st.Run(&st.Workspace.Specs[i])
-		if why := a.CannotRun[run.ID]; why != "" {
-			reasons = append(reasons, "simulation."+run.Simulation+": "+why)
+	for i := range recs.Workspace.Specs {
+		run := recs.Run(&recs.Workspace.Specs[i])
+		if reason := a.CannotRun[run.ID]; reason != "" {
+			reasons = append(reasons, "simulation."+run.Simulation+": "+reason)
 		}
 		if !run.Phase.Ended() {
-			held, all = held+run.Assignments[a.ID].Shards.Len(), all+len(Shards{})*64
+			held += run.Assignments[a.ID].Shards.Len()
+			all += len(Shards{}) * 64
 		}
 	}
 	if a.Leaving {
@@ -159,46 +150,46 @@ func (st *Records) ShardShare(a *Agent) (share float64, idle string) {
 	return float64(held) / float64(max(all, 1)), cmp.Or(a.Refused, strings.Join(reasons, "; "))
 }
 
-// Expired spares a run that has an order: without its record, the order would ask for it afresh.
-func (st *Records) Expired(r *Run, now time.Time) bool {
-	return r.EndedBefore(now.Add(-HistoryAge)) && !slices.ContainsFunc(st.Workspace.Specs, func(o RunSpec) bool { return o.Run == r.ID })
+// Expired reports whether a run may be deleted. A run that still has a spec may not, since it would start again.
+func (recs *Records) Expired(r *Run, now time.Time) bool {
+	isItsSpec := func(spec RunSpec) bool { return spec.Run == r.ID }
+	return r.EndedBefore(now.Add(-HistoryAge)) && !slices.ContainsFunc(recs.Workspace.Specs, isItsSpec)
 }
 
-// forgetExpired keeps the state of a watch that lasts for months from growing.
-// It hears of no removal, so it goes by the time of the newest order.
-func (st *Records) forgetExpired() {
-	if orders := st.Workspace.Specs; len(orders) > 0 {
-		now := orders[len(orders)-1].CreatedAt
-		maps.DeleteFunc(st.Runs, func(_ string, r *Run) bool { return st.Expired(r, now) })
+// dropExpired keeps the records of a watch that lasts for months from growing. A watch does not report deletions, so
+// this expires runs itself, taking the newest spec's creation as the current time.
+func (recs *Records) dropExpired() {
+	if specs := recs.Workspace.Specs; len(specs) > 0 {
+		now := specs[len(specs)-1].CreatedAt
+		maps.DeleteFunc(recs.Runs, func(_ string, r *Run) bool { return recs.Expired(r, now) })
 	}
 }
 
+// Errors of the store that packages without access to it also handle.
 var (
-	// ErrFull is what a write fails with when a limit on a shared store's storage is reached.
+	// ErrFull means that a write was rejected because a shared store has reached a storage limit.
 	ErrFull = errors.New("the store is full")
-	// ErrNearlyFull is what Store.CheckCapacity fails with when load must not run.
+	// ErrNearlyFull means that a shared store is too close to a storage limit for load to run.
 	ErrNearlyFull = errors.New("the store is short of room")
+	// ErrDiskLow means that the data folder's disk has too little free space for load to run.
+	ErrDiskLow = errors.New("the disk is nearly full")
+	// ErrNotLeader means that a campaign, or a write in a leader term, failed because another agent has the lease.
+	ErrNotLeader = errors.New("another agent has become the coordinator")
+	// ErrReplaced means that the store no longer has what this process read from it or wrote to it.
+	ErrReplaced = errors.New("the store has lost data: it was emptied, or went back to an earlier copy")
 )
-
-// ErrNotLeader is what a campaign or a term's write fails with when the lease is another's.
-var ErrNotLeader = errors.New("another agent has become the coordinator")
-
-// ErrReplaced means that the store no longer has what this process read from it or wrote to it.
-var ErrReplaced = errors.New("the store has lost data: it was emptied, or went back to an earlier copy")
-
-// ErrDiskLow is what Room fails with when load must not run.
-var ErrDiskLow = errors.New("the disk is nearly full")
 
 // StoreFormatVersion is the version of everything in a store. A store with a higher one is rejected.
 const StoreFormatVersion = 1
 
-// ErrNewerFormat is in the error for data that a later simload wrote.
+// ErrNewerFormat is wrapped by the error for data that a newer simload wrote.
 var ErrNewerFormat = errors.New("upgrade simload")
 
-// CheckFormat refuses what has a later format version than the one that this simload writes.
-func CheckFormat(what string, found, own int) error {
-	if found > own {
-		return fmt.Errorf("%s has format version %d, and this simload reads up to %d: %w", what, found, own, ErrNewerFormat)
+// CheckFormat rejects data whose format version is newer than the supported one. what names the data in the error.
+func CheckFormat(what string, found, supported int) error {
+	if found > supported {
+		return fmt.Errorf("%s has format version %d, and this simload reads up to %d: %w",
+			what, found, supported, ErrNewerFormat)
 	}
 	return nil
 }

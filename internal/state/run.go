@@ -5,14 +5,14 @@ import (
 	"time"
 )
 
-// Phase is where a run is in its life.
+// Phase is the stage of a run's lifecycle.
 type Phase string
 
 // The phases of a run. The last three are final.
 const (
 	Starting Phase = "starting"
 	Running  Phase = "running"
-	// Holding is running with every curve frozen by a guardrail.
+	// Holding is running, with every curve paused by a guardrail.
 	Holding  Phase = "holding"
 	Draining Phase = "draining"
 	Finished Phase = "finished"
@@ -23,16 +23,16 @@ const (
 // Active reports whether a run has started, and is neither draining nor over.
 func (p Phase) Active() bool { return p == Running || p == Holding }
 
-// DefaultRoute names the clients that no route takes, in a simulation that has routes.
-const DefaultRoute = "default"
-
-// MaxBackoff is the most that a client pauses after an attempt that did not reach the target.
-const MaxBackoff = 3 * time.Second
-
 // Ended reports whether the phase is final.
 func (p Phase) Ended() bool { return p == Finished || p == Halted || p == Lost }
 
-// Gap is a stretch of a run in which load was not sent or not counted.
+// DefaultRoute is the route of the clients that match no other, in a simulation that has routes.
+const DefaultRoute = "default"
+
+// MaxBackoff is the longest that a client pauses after an attempt that did not reach the target.
+const MaxBackoff = 3 * time.Second
+
+// Gap is a period of a run in which load was not sent or not counted.
 type Gap struct {
 	At     time.Duration `json:"at_ns"`
 	For    time.Duration `json:"for_ns"`
@@ -45,7 +45,7 @@ type Change struct {
 	Action  string `json:"action"`
 }
 
-// Revision is an apply that changed a run while it was going.
+// Revision records an apply that changed a run while it was active.
 type Revision struct {
 	At      time.Duration `json:"at_ns"`
 	Changes []Change      `json:"changes"`
@@ -57,7 +57,7 @@ type Level struct {
 	Active  int `json:"active"`
 }
 
-// Level is the sum over the run's populations.
+// Level returns the sum over the run's populations.
 func (r *Run) Level() (sum Level) {
 	for _, level := range r.Populations {
 		sum = sum.Plus(level)
@@ -70,7 +70,7 @@ func (l Level) Plus(other Level) Level {
 	return Level{l.Desired + other.Desired, l.Active + other.Active}
 }
 
-// Run is the coordinator's record of one start-to-stop of a simulation.
+// Run is the observed state of one run of a simulation. The coordinator writes it; RunSpec is the desired state.
 type Run struct {
 	ID         string `json:"id"`
 	Simulation string `json:"simulation"`
@@ -82,11 +82,11 @@ type Run struct {
 	Config string `json:"config"`
 	// SearchStep is set for a run of a search.
 	SearchStep *SearchStep `json:"trial,omitempty"`
-	// Forecast is as last applied, or nil.
+	// Forecast is that of the last apply, or nil.
 	Forecast *RunForecast `json:"outlook,omitempty"`
-	// StartedAt is the zero of the run's clock; it is unset while starting.
+	// StartedAt is time 0 on the run's clock. It is unset in the phase Starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
-	// Elapsed is the time that the figures cover, the drain included.
+	// Elapsed is the time that the metrics cover, including the drain.
 	Elapsed time.Duration `json:"elapsed_ns"`
 
 	Result Result `json:"result"`
@@ -96,30 +96,29 @@ type Run struct {
 	Invariants []InvariantResult `json:"invariants,omitempty"`
 	Gaps       []Gap             `json:"gaps,omitempty"`
 	Revisions  []Revision        `json:"revisions,omitempty"`
-	// FaultStats are by the process whose proxies counted them, and then by fault.
+	// FaultStats are by Proxies.Process, and then by fault.
 	FaultStats map[string]map[string]FaultStats `json:"tolls,omitempty"`
 
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`
 
-	// Epoch is the term of the coordinator that wrote the record, and Seen the store's clock at the write.
+	// Epoch is the leader term in which the record was written, and Seen the store's clock at the write.
 	Epoch int64     `json:"epoch"`
 	Seen  time.Time `json:"-"`
 	// Assignments are by agent.
 	Assignments map[string]Assignment `json:"hands,omitempty"`
 	Sharing     Sharing               `json:"sharing,omitzero"`
-	// Revision is the one that every agent has reached, and Settled tells that
-	// the load is where that revision puts it.
+	// Revision is the one that every agent has applied. Settled is set once the load has reached that revision's level.
 	Revision int      `json:"revision"`
 	Settled  bool     `json:"settled"`
 	Breaches []Breach `json:"breaches,omitempty"`
-	// Guardrails holds the latest reading of each, by name.
+	// Guardrails holds the latest status of each guardrail.
 	Guardrails []GuardrailStatus `json:"guardrails,omitempty"`
-	// TargetClients holds the clients that the coordinator asks of each population with a target.
+	// TargetClients holds the size that the coordinator has chosen for each population with a target.
 	TargetClients map[string]int `json:"steered,omitempty"`
-	// Targets says how each of those populations is doing.
+	// Targets holds the status of each of those populations.
 	Targets map[string]TargetStatus `json:"targets,omitempty"`
-	// Stop is set when something other than its own end is stopping the run.
+	// Stop is set if the run is being stopped from outside, and is not just reaching its planned end.
 	Stop     *Stop         `json:"stop,omitempty"`
 	Live     Live          `json:"live"`
 	Position CurvePosition `json:"course,omitzero"`
@@ -127,14 +126,14 @@ type Run struct {
 	Checkpoint Checkpoint `json:"standing,omitzero"`
 }
 
-// Live is the few figures that a line of progress shows.
+// Live holds the few figures that a progress line shows.
 type Live struct {
 	// Count, Failed, Unanswered and FailedStarts cover the whole run.
 	Count        int64 `json:"count"`
 	Failed       int64 `json:"failed"`
 	Unanswered   int64 `json:"unanswered"`
 	FailedStarts int64 `json:"failed_starts"`
-	// Awaiting tells that some request is waiting for its answer.
+	// Awaiting is set if some request is waiting for its response.
 	Awaiting bool `json:"awaiting,omitempty"`
 	// Problem is a message for the most frequent kind of error.
 	Problem string `json:"problem,omitempty"`
@@ -143,26 +142,23 @@ type Live struct {
 	P99Millis *float64 `json:"p99_ms"`
 }
 
-// A run may last for months, and its record is written every second.
+// These bound the size of a run's record, which is written every second, possibly for months.
 const (
-	// maxGaps is the most gaps that one agent lists for a run.
-	maxGaps = 100
-	// maxRevisions is the most revisions that a run lists.
+	maxGaps      = 100
 	maxRevisions = 100
 )
 
-// WithGap adds a gap. Past maxGaps the last one grows to take it in, so that no
-// gap is ever passed off as a sound stretch.
+// WithGap appends a gap. At maxGaps it extends the last gap to cover the new one, so that no gap goes unreported.
 func WithGap(gaps []Gap, g Gap) []Gap {
 	if len(gaps) < maxGaps {
 		return append(gaps, g)
 	}
 	last := &gaps[len(gaps)-1]
-	last.For, last.Reason = g.At+g.For-last.At, "too many gaps to list fell in this stretch"
+	last.For, last.Reason = g.At+g.For-last.At, "too many gaps to list fell in this period"
 	return gaps
 }
 
-// WithRevision adds a revision, and drops the oldest past maxRevisions.
+// WithRevision appends a revision, and drops the oldest beyond maxRevisions.
 func WithRevision(revisions []Revision, r Revision) []Revision {
 	return append(slices.Delete(revisions, 0, max(len(revisions)+1-maxRevisions, 0)), r)
 }
@@ -172,17 +168,17 @@ func (r *Run) EndedBefore(t time.Time) bool {
 	return r.Phase.Ended() && r.CreatedAt.Before(t) && r.StartedAt.Add(r.Elapsed).Before(t)
 }
 
-// CurvePosition is where a run is on its curves. Its times are on their clock, which a hold stops.
+// CurvePosition is a run's position on its load curves. Its times are on the curves' clock, which pauses in a hold.
 type CurvePosition struct {
-	// Outline is the wanted load over Length, in equal parts, from 0 to 255 at its peak. It
-	// covers the whole run, or the present lap of one that repeats for ever. An endless, level run has none.
+	// Outline samples the planned load evenly over Length, scaled so that the peak is 255. It covers the whole run, or the
+	// current cycle of a run that repeats forever. It is empty for an endless run at a constant level.
 	Outline []byte        `json:"outline,omitempty"`
 	Length  time.Duration `json:"length_ns,omitempty"`
 	At      time.Duration `json:"at_ns,omitempty"`
-	// Left is the time until the drain, and nil if no end is known. AtMost tells that it may come sooner.
+	// Left is the time until the drain, or nil if no end is known. AtMost is set if the drain may begin sooner.
 	Left   *time.Duration `json:"left_ns,omitempty"`
 	AtMost bool           `json:"at_most,omitempty"`
-	// Arrivals has each open population's last whole second.
+	// Arrivals covers the last full second, by open population.
 	Arrivals map[string]Arrivals `json:"arrivals,omitempty"`
 }
 
@@ -192,76 +188,76 @@ type Arrivals struct {
 	Started int64   `json:"started"`
 }
 
-// SearchStep makes a run one step of a search: one population is held at a plain level.
+// SearchStep makes a run one step of a search, in which one population is held at a constant level.
 type SearchStep struct {
 	Population string `json:"population"`
 	// Level is in clients, or in arrivals for each `per` of the population.
 	Level float64       `json:"level"`
 	Hold  time.Duration `json:"hold_ns"`
-	// Judged is the part of the run that every threshold reads. With it, a run
-	// can be judged where no provider is at hand to compile the simulation.
+	// Judged is the window that every threshold evaluates. Storing it allows the run to be evaluated where the providers
+	// needed to compile the simulation are not available.
 	Judged Window `json:"judged"`
 }
 
-// Checkpoint is what a coordinator's successor needs of a run besides its figures.
+// Checkpoint is the coordinator's internal state for a run, which a new leader needs in addition to the metrics.
 type Checkpoint struct {
-	// StartSequence is a place in the history that none of the run's samples precedes,
-	// and Sequence that of the last one which the record has taken in.
+	// All of the run's samples come after StartSequence in the store. Sequence is the last that the record includes.
 	StartSequence uint64 `json:"before,omitempty"`
 	Sequence      uint64 `json:"sequence,omitempty"`
-	// Held is how long guardrails have frozen the curves.
+	// Held is the total time for which guardrails have paused the curves.
 	Held time.Duration `json:"held_ns,omitempty"`
-	// Misses count, by guardrail, the times running that it had no answer.
+	// Misses counts, by guardrail, the consecutive evaluations that had no result.
 	Misses map[string]int `json:"strikes,omitempty"`
-	// Controllers are by population, as of a revision and the start of a second.
+	// Controllers are by population. They are as of Revision, at the start of Second.
 	Controllers map[string]ControllerState `json:"lessons,omitempty"`
 	Revision    int                        `json:"revision,omitempty"`
 	Second      int64                      `json:"second,omitempty"`
 }
 
-// ControllerState is what has been learnt while steering a population to its target.
+// ControllerState holds the estimates of the controller that sizes a population to meet its target.
 type ControllerState struct {
 	Generation int `json:"generation,omitempty"`
 	// Clock is the time on the target's curve.
 	Clock time.Duration `json:"clock_ns"`
-	// Yield is in outcomes for each client-second. Proven and Ceiling are in clients.
+	// Yield is in outcomes per client-second. Proven is the most clients whose effect has been measured. Ceiling, if set,
+	// is the number of clients beyond which more would not help.
 	Yield   float64 `json:"yield"`
 	Proven  float64 `json:"proven"`
 	Ceiling int     `json:"ceiling,omitempty"`
 }
 
-// TargetStatus is how a population with a target is doing.
+// TargetStatus is the status of a population that is sized to meet a target rate of an outcome.
 type TargetStatus struct {
 	Outcome string `json:"outcome"`
-	// Wanted is the rate asked for now. PerMinute is the one last measured, and
-	// is nil until there is one.
+	// Wanted is the current target rate. PerMinute is the last measured rate, or nil before the first measurement.
 	Wanted    float64  `json:"wanted_per_minute"`
 	PerMinute *float64 `json:"per_minute"`
-	// Reached tells that the target has been met since the last apply.
+	// Reached is set if the target has been met since the last apply.
 	Reached bool `json:"reached"`
 	// OutOfReach says why the target cannot be met at present, if it cannot.
 	OutOfReach string `json:"out_of_reach,omitempty"`
-	// Missed is all the time for which it was out of reach, and Cause the latest reason.
+	// Missed is the total time for which the target was out of reach, and Cause the latest reason.
 	Missed time.Duration `json:"missed_ns,omitempty"`
 	Cause  string        `json:"cause,omitempty"`
 
 	Attainment Attainment `json:"attainment,omitzero"`
 }
 
-// Attainment is how well a target has been met: since it first was, or else at the latest number of clients.
+// Attainment measures how closely a target was met: since it was first met, or until then at the current size.
 type Attainment struct {
 	Met bool `json:"met,omitempty"`
 	// Fallen is set if the target's curve fell far below its peak before it was met. The amounts then include the peak.
 	Fallen bool `json:"fallen,omitempty"`
 	// TooHigh is the time for which the target was out of reach and the rate below it.
 	TooHigh time.Duration `json:"too_high_ns,omitempty"`
-	// Wanted and Counted are amounts of the outcome. Slack is the difference that
-	// steering may leave, and Variance that of Counted.
+	// Wanted and Counted are amounts of the outcome. Slack is the difference between them that the controller tolerates,
+	// and Variance is the variance of Counted.
 	Wanted   float64 `json:"wanted"`
 	Counted  float64 `json:"counted"`
 	Slack    float64 `json:"slack"`
 	Variance float64 `json:"variance"`
-	// Lead is what reading a curve ahead adds to Counted if the outcome comes at once. It is negative on a fall.
+	// Lead is the excess in Counted that is due to the controller following the curve ahead of time, assuming that
+	// outcomes are immediate. It is negative while the curve falls.
 	Lead float64 `json:"lead,omitempty"`
 }
 

@@ -31,8 +31,7 @@ const (
 	Pending Verdict = "pending"
 )
 
-// InPhase returns the verdict as it stands in a phase of a run. A check that has judged nothing is
-// pending until the run has ended, and has no data from then on.
+// InPhase returns the verdict to show in a phase. A check without data is Pending until the run ends, and then NoData.
 func (v Verdict) InPhase(p Phase) Verdict {
 	switch {
 	case v != Pending && v != NoData:
@@ -49,28 +48,28 @@ type Window struct {
 	Until time.Duration `json:"until_ns"`
 }
 
-// ThresholdResult is a threshold's verdict with the grounds for it.
+// ThresholdResult is a threshold's verdict, with the evidence for it.
 type ThresholdResult struct {
 	Name    string  `json:"name"`
 	Verdict Verdict `json:"verdict"`
 	// Condition is the threshold's source text.
 	Condition string `json:"condition"`
 	Window    Window `json:"window,omitzero"`
-	// Figures are those that the condition read, or why it could not be judged.
+	// Figures are the values that the condition read. Error says why it could not be evaluated.
 	Figures []Figure `json:"figures,omitempty"`
 	Error   string   `json:"error,omitempty"`
 }
 
-// Figure is one value under metrics, as JSON text.
+// Figure is the value of one metric, as JSON text, with its path in a report's metrics.
 type Figure struct {
 	Path  string `json:"path"`
 	Value string `json:"value"`
 }
 
-// A figure is shown with at least so many digits and decimals, which are all that rates and times have.
+// Format keeps at least this many significant digits and decimals. Rates and times never have more.
 const (
-	shownDigits   = 6
-	shownDecimals = 3
+	minDigits   = 6
+	minDecimals = 3
 )
 
 var (
@@ -78,20 +77,20 @@ var (
 	literal  = regexp.MustCompile(`\b\d[\d.]*`)
 )
 
-// Format is the value for people to read beside the condition that read it. A long fraction
-// is cut and marked, as in 0.111111…, and never rounded, which could take it to its limit.
-// It keeps more digits than any number in the condition has, and ends in one that is not 0.
+// Format returns the value for display beside a condition that uses it. A long fraction is truncated, as in 0.111111…,
+// because rounding could make it equal to the condition's limit. The result has more digits than any number in the
+// condition, and does not end in 0.
 func (f Figure) Format(condition string) string {
 	parts := fraction.FindStringSubmatch(f.Value)
 	if parts == nil {
 		return f.Value
 	}
-	digits := shownDigits
+	digits := minDigits
 	for _, number := range literal.FindAllString(condition, -1) {
 		digits = max(digits, significantDigits(number)+1)
 	}
 	whole, decimals, exponent := parts[1], parts[2], parts[3]
-	for n := shownDecimals; n < len(decimals); n++ {
+	for n := minDecimals; n < len(decimals); n++ {
 		if cut := whole + "." + decimals[:n]; significantDigits(cut) >= digits && decimals[n-1] != '0' {
 			return cut + "…" + exponent
 		}
@@ -106,7 +105,7 @@ func significantDigits(number string) int {
 // BreachAction is what a guardrail does when it is breached.
 type BreachAction string
 
-// The responses to a breach.
+// The values of on_breach.
 const (
 	OnBreachHalt   BreachAction = "halt"
 	OnBreachDrain  BreachAction = "drain"
@@ -114,41 +113,41 @@ const (
 	OnBreachNotify BreachAction = "notify"
 )
 
-// Breach is a stretch of a run in which a guardrail did not hold.
+// Breach is a period of a run in which a guardrail's condition was false.
 type Breach struct {
 	Guardrail string        `json:"guardrail"`
 	OnBreach  BreachAction  `json:"response"`
 	At        time.Duration `json:"at_ns"`
-	// Until is 0 if it has not been true again.
+	// Until is 0 if the condition has not become true again.
 	Until time.Duration `json:"until_ns,omitempty"`
-	// Condition is its source text, and Figures what that read.
+	// Condition is the condition's source text, and Figures are the values that it read.
 	Condition string   `json:"condition"`
 	Figures   []Figure `json:"figures,omitempty"`
-	// Overdue counts the attempts that Figures take as failed for having been out longer than the window.
+	// Overdue is how many unanswered attempts Figures count as failed, because they are older than the guardrail's window.
 	Overdue int64 `json:"overdue,omitempty"`
-	// Error is set if it could not be judged, which is a breach too.
+	// Error is set if the condition could not be evaluated, which also counts as a breach.
 	Error string `json:"error,omitempty"`
 }
 
-// GuardrailStatus is how a guardrail stood when it was last judged.
+// GuardrailStatus is the result of the latest evaluation of a guardrail.
 type GuardrailStatus struct {
 	Name      string       `json:"name"`
 	Condition string       `json:"condition"`
 	OnBreach  BreachAction `json:"response"`
-	// Holds is nil until it has been judged, and while it has too little to read.
+	// Holds is the condition's value. It is nil before the first evaluation, and while there is too little data.
 	Holds   *bool    `json:"holds"`
 	Figures []Figure `json:"figures,omitempty"`
-	// Margin is the room between a figure and its limit, as a share of the limit: 0.25 for 375 < 500, and
-	// below 0 beyond it. It is nil unless the condition compares a figure by size with a limit other than 0.
+	// Margin is the distance from a figure to its limit, as a fraction of the limit: 0.25 for 375 < 500, and negative
+	// beyond the limit. It is nil unless the condition is an inequality between a figure and a non-zero limit.
 	Margin *float64 `json:"margin"`
-	// Error says why it could not be judged, if it is breached for that or has no data.
+	// Error says why the condition could not be evaluated, if that is the cause of a breach or of a lack of data.
 	Error string `json:"error,omitempty"`
 	// Verdict covers the whole run so far. Read it with Run.GuardrailVerdict.
 	Verdict Verdict `json:"verdict,omitempty"`
 }
 
-// GuardrailVerdict returns the verdict on a guardrail over the whole run. A stored record may lack
-// one, and then it is "" unless a breach or the last reading tells.
+// GuardrailVerdict returns a guardrail's verdict for the whole run. For a stored record without one, it derives the
+// verdict from the breaches or the last evaluation, and otherwise returns "".
 func (r *Run) GuardrailVerdict(g GuardrailStatus) Verdict {
 	switch {
 	case g.Verdict != "":
@@ -161,7 +160,7 @@ func (r *Run) GuardrailVerdict(g GuardrailStatus) Verdict {
 	return ""
 }
 
-// FalseAtEnd reports whether a guardrail fails the run for being false when it was too late to stop or hold the load.
+// FalseAtEnd reports whether a guardrail failed the run by turning false when it was too late to stop or hold the load.
 func (r *Run) FalseAtEnd(g GuardrailStatus) bool {
 	return g.Verdict == Failed && g.OnBreach != OnBreachNotify && !r.Breached(g.Name)
 }
@@ -171,8 +170,7 @@ func (r *Run) Breached(guardrail string) bool {
 	return slices.ContainsFunc(r.Breaches, func(b Breach) bool { return b.Guardrail == guardrail })
 }
 
-// Overdue counts the attempts of one action that have been out for longer than
-// a guardrail's window.
+// Overdue counts the attempts of one action that have been unanswered for longer than a guardrail's window.
 type Overdue struct {
 	Window     time.Duration `json:"window_ns"`
 	Population string        `json:"population"`
@@ -186,27 +184,27 @@ type Probe struct {
 	Guardrail string `json:"guardrail"`
 	// Error is set if the probe failed, or its condition could not be evaluated.
 	Error string `json:"error,omitempty"`
-	// Empty is set if Error says that the answer held nothing for the condition to judge.
+	// Empty is set if the cause of Error is that the response had no data for the condition.
 	Empty bool `json:"empty,omitempty"`
 	Held  bool `json:"held"`
-	// Margin is as in a Reading.
+	// Margin is as in GuardrailStatus.
 	Margin *float64 `json:"margin,omitempty"`
 	// Figures are the parts of the result that the condition names.
 	Figures []Figure `json:"figures,omitempty"`
-	// Result is the start of the reply, in samples that the first release stored. It is never written or shown.
+	// Result is the start of the response. Only the first release stored it; it is no longer written or shown.
 	Result string `json:"result,omitempty"`
 }
 
 // InvariantKind says when an invariant's condition must be true.
 type InvariantKind string
 
-// The kinds of invariant. Both are judged after each set.
+// The kinds of invariant. Both are evaluated whenever an action's set changes a client's state.
 const (
 	Always    InvariantKind = "always"
 	Sometimes InvariantKind = "sometimes"
 )
 
-// InvariantKey tells invariants apart, across the revisions of a run too.
+// InvariantKey identifies an invariant, also across the revisions of a run.
 type InvariantKey struct {
 	Name string `json:"name"`
 	// Client names the client block.
@@ -219,7 +217,7 @@ func (k InvariantKey) Compare(other InvariantKey) int {
 	return cmp.Or(cmp.Compare(k.Name, other.Name), cmp.Compare(k.Client, other.Client), cmp.Compare(k.Kind, other.Kind))
 }
 
-// Invariant is one as it is written.
+// Invariant is an invariant as the configuration declares it.
 type Invariant struct {
 	InvariantKey
 	Condition string `json:"condition"`
@@ -227,11 +225,11 @@ type Invariant struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
-// Violation is a set after which an always was false, or either kind could not be evaluated.
+// Violation records a state change after which an Always invariant was false, or any invariant failed to evaluate.
 type Violation struct {
-	// Condition is the one in force then, which an apply may since have changed.
+	// Condition is the source text at that time. A later apply may have changed it.
 	Condition string `json:"condition"`
-	// Population is empty for a shared client. With ClientID and the run's Seed, it decides the client's draws.
+	// Population is empty for a shared client. With ClientID and Seed, it determines the client's random draws.
 	Population string `json:"population"`
 	ClientID   int64  `json:"client_id"`
 	Session    int64  `json:"session"`
@@ -243,20 +241,20 @@ type Violation struct {
 	State  []StateChange `json:"state"`
 }
 
-// StateChange is a state name around a set, as JSON text that is masked and may be cut short.
+// StateChange is one state value before and after a change, as JSON text that is masked and may be truncated.
 type StateChange struct {
 	Name   string `json:"name"`
 	Before string `json:"before"`
 	After  string `json:"after"`
-	// Changed is of the values, whose texts may be the same all the same.
+	// Changed compares the real values. Before and After may be equal even when it is set.
 	Changed bool `json:"changed"`
 }
 
-// InvariantResult is an invariant's verdict with the grounds for it.
+// InvariantResult is an invariant's verdict, with the evidence for it.
 type InvariantResult struct {
 	Invariant
 	Verdict Verdict `json:"verdict"`
-	// Checked counts the times that it was judged, Held those when it was true, and Violated every violation.
+	// Checked counts the evaluations, Held those that were true, and Violated the violations.
 	Checked  int64 `json:"checked"`
 	Held     int64 `json:"held"`
 	Violated int64 `json:"violated"`
@@ -264,7 +262,7 @@ type InvariantResult struct {
 	Violations []Violation `json:"violations"`
 }
 
-// VerdictInPhase is the verdict as it stands in a phase of a run: a sometimes may come true until the run has ended.
+// VerdictInPhase returns the verdict to show in a phase. A Sometimes invariant can still pass until the run has ended.
 func (f InvariantResult) VerdictInPhase(p Phase) Verdict {
 	if f.Verdict == Failed && f.Violated == 0 && !p.Ended() {
 		return Pending
@@ -272,12 +270,13 @@ func (f InvariantResult) VerdictInPhase(p Phase) Verdict {
 	return f.Verdict.InPhase(p)
 }
 
-// laterInvariants keeps an always that has been removed, since what it found stands.
-// A sometimes that has been removed can no longer come true, and is dropped.
-func laterInvariants(earlier, later []Invariant) []Invariant {
+// mergeInvariants returns the later invariants and the removed Always ones, whose violations still count. A removed
+// Sometimes invariant can no longer become true, and is dropped.
+func mergeInvariants(earlier, later []Invariant) []Invariant {
 	all := slices.Clone(later)
 	for _, old := range earlier {
-		if old.Kind == Always && !slices.ContainsFunc(later, func(i Invariant) bool { return i.InvariantKey == old.InvariantKey }) {
+		hasSameKey := func(i Invariant) bool { return i.InvariantKey == old.InvariantKey }
+		if old.Kind == Always && !slices.ContainsFunc(later, hasSameKey) {
 			old.Removed = true
 			all = append(all, old)
 		}

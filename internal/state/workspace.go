@@ -1,4 +1,5 @@
-// Package state holds the records that commands, agents and the coordinator keep in the store.
+// Package state defines the records that commands, agents and the coordinator keep in the store. Commands write the
+// desired state, a Workspace with its specs. Agents write the observed state: Run, PoolStatus and Agent.
 package state
 
 import (
@@ -7,49 +8,47 @@ import (
 	"time"
 )
 
-// Workspace is what commands have asked for. It is one record, changed only by
-// compare-and-set, so that every race between commands has one winner.
+// Workspace is the desired state that commands have applied. It is one record, changed only by compare-and-set, so that
+// every race between commands has one winner.
 type Workspace struct {
 	FormatVersion int `json:"format_version"`
-	// Lineage and Serial say what a plan was made against. Lineage is drawn by
-	// the first write; Serial counts applies, destroys and halts.
+	// Lineage and Serial identify the state that a plan was made against. Lineage is a random id set by the first write;
+	// Serial counts applies, destroys and halts.
 	Lineage string `json:"lineage"`
 	Serial  int64  `json:"serial"`
-	// HaltedAt is set while the halt latch is.
+	// HaltedAt is set while the workspace is halted. This is the halt latch: only an apply or a destroy clears it.
 	HaltedAt time.Time `json:"halted_at,omitzero"`
-	// LastHalt is the latest that a command asked for, which may have been lifted.
+	// LastHalt is the latest halt that a command requested. It may have been cleared since.
 	LastHalt *Halt `json:"last_halt,omitempty"`
-	// HaltedTest is set while the latch is one that stopped a test or a try where nothing was ever applied.
+	// HaltedTest is set if the current halt stopped a test or a try, in a workspace where nothing was ever applied.
 	HaltedTest bool `json:"halted_test,omitempty"`
-	// Specs are oldest first. They hold every run that has not ended, and the
-	// latest of each simulation.
+	// Specs are oldest first. They include every run that has not ended, and the latest run of each simulation.
 	Specs []RunSpec `json:"orders"`
 	// Pools are by name, closed ones included.
 	Pools map[string]PoolSpec `json:"pools,omitempty"`
-	// Dependencies are by name. One that is taken out is served until the drains are over.
+	// Dependencies are by name. After one is removed, its proxy keeps running until the drains have finished.
 	Dependencies map[string]DependencySpec `json:"dependencies,omitempty"`
 	// Schedules are by simulation. Only an apply adds one.
 	Schedules map[string]Schedule `json:"schedules,omitempty"`
-	// LostSchedules names the simulations whose schedules went with their agent.
+	// LostSchedules names the simulations whose schedules were disarmed because their agent died.
 	LostSchedules []string `json:"lost_schedules,omitempty"`
 	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
 	Disarmed map[string]string `json:"disarmed,omitempty"`
-	// Owner is the configuration's folder as last applied: relative to the data
-	// folder if that is inside it, and otherwise absolute.
+	// Owner identifies the configuration that was last applied. For the embedded store it is that configuration's folder:
+	// relative to the data folder if the data folder is inside it, and otherwise absolute.
 	Owner string `json:"owner,omitempty"`
 	// HeartbeatTimeout is as last applied; 0 is the backend's default.
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout_ns,omitempty"`
-	// WatchToken goes into the token that can watch and halt, at any agent. The first apply draws it.
+	// WatchToken is the secret behind the API token that can watch and halt, at any agent. The first apply generates it.
 	WatchToken string `json:"watch_token,omitempty"`
-	// WatchExpiring is set during a destroy, whose drain can still be watched and halted.
-	// The end of that draws another token, or else the next apply does.
+	// WatchExpiring is set during a destroy, whose drain can still be watched and halted. WatchToken is then replaced when
+	// the destroy ends, or else by the next apply.
 	WatchExpiring bool `json:"watch_expiring,omitempty"`
 	// Prometheus is the host:port at which agents export their metrics, as last applied.
 	Prometheus string `json:"prometheus,omitempty"`
 }
 
-// Timeout is how long a heartbeat lets an agent send. shared tells a store that
-// agents connect to from the embedded one.
+// Timeout returns the heartbeat timeout, whose default depends on whether the store is shared.
 func (w *Workspace) Timeout(shared bool) time.Duration {
 	switch {
 	case w.HeartbeatTimeout > 0:
@@ -60,13 +59,13 @@ func (w *Workspace) Timeout(shared bool) time.Duration {
 	return EmbeddedTimeout
 }
 
-// EverApplied reports whether anything was ever applied to the workspace. A halt alone also makes a record.
+// EverApplied reports whether anything was ever applied. The record's existence does not show that: a halt creates it.
 func (w *Workspace) EverApplied() bool { return w.WatchToken != "" || len(w.Specs)+len(w.Pools) > 0 }
 
 // Halted reports whether the halt latch is set.
 func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
 
-// ActiveHalt returns who asked for the halt that is set. It is nil if none is, or if a guardrail set it.
+// ActiveHalt returns the request behind the current halt. It is nil if there is no halt, or if a guardrail caused it.
 func (w *Workspace) ActiveHalt() *Halt {
 	if h := w.LastHalt; h != nil && h.At.Equal(w.HaltedAt) {
 		return h
@@ -74,24 +73,25 @@ func (w *Workspace) ActiveHalt() *Halt {
 	return nil
 }
 
-// Latch sets the halt latch, which makes earlier plans stale, and gives every run the halt.
+// Latch halts the workspace and every run in it. Plans made earlier become stale.
 func (w *Workspace) Latch(halt Stop) {
-	w.Serial, w.HaltedAt, w.LostSchedules, w.Disarmed = w.Serial+1, halt.At, nil, nil
+	w.Serial++
+	w.HaltedAt = halt.At
+	w.LostSchedules, w.Disarmed = nil, nil
 	w.StopAll(halt)
 }
 
-// Latest returns the newest order for a simulation, or nil.
+// Latest returns the newest spec for a simulation, or nil.
 func (w *Workspace) Latest(simulation string) *RunSpec {
-	for i, o := range slices.Backward(w.Specs) {
-		if o.Simulation == simulation {
+	for i, spec := range slices.Backward(w.Specs) {
+		if spec.Simulation == simulation {
 			return &w.Specs[i]
 		}
 	}
 	return nil
 }
 
-// StopAll asks every run to stop, and disarms every schedule. A run that has
-// ended keeps its result.
+// StopAll asks every run to stop, and disarms every schedule. A run that has ended keeps its result.
 func (w *Workspace) StopAll(stop Stop) {
 	w.Schedules = nil
 	for i := range w.Specs {
@@ -99,79 +99,77 @@ func (w *Workspace) StopAll(stop Stop) {
 	}
 }
 
-// RunSpec asks for one run.
+// RunSpec is the desired state of one run.
 type RunSpec struct {
 	Run        string    `json:"run"`
 	Simulation string    `json:"simulation"`
 	Seed       int64     `json:"seed"`
 	CreatedAt  time.Time `json:"created_at"`
-	// Revision counts the applies of this run, from 1. Changes led to the latest.
+	// Revision counts the applies of this run, from 1. Changes are the plan lines of the latest one.
 	Revision int      `json:"revision"`
 	Changes  []Change `json:"changes,omitempty"`
-	// Config and Applied are the digests of the sources, and of the simulation
-	// as the planner compares it.
+	// Config is the digest of the sources, and Applied that of the simulation in the form that the planner compares.
 	Config   string   `json:"config"`
 	Applied  string   `json:"applied"`
 	Declared Declared `json:"declared"`
 	// Forecast is nil in a run of a search.
 	Forecast *RunForecast `json:"outlook,omitempty"`
-	// Serial is the workspace's when the order was last applied.
+	// Serial is the workspace's serial when the spec was last applied.
 	Serial int64 `json:"serial"`
 	// Needs holds, for each pool that the run uses, the free items that it needs to start.
 	Needs map[string]int `json:"needs,omitempty"`
 	// Faults are those of the latest revision.
 	Faults []Fault `json:"faults,omitempty"`
-	// Generations count each population's replacements.
+	// Generations counts, by population, the applies that replaced it instead of updating it.
 	Generations map[string]int `json:"generations,omitempty"`
-	// Ends tells that the run has an end of its own.
+	// Ends is set if the run ends by itself.
 	Ends  bool          `json:"ends"`
 	Grace time.Duration `json:"grace_ns"`
 	// SearchStep is set for a run of a search.
 	SearchStep *SearchStep `json:"trial,omitempty"`
-	// Attached are the attached applies. The run drains if one falls silent.
+	// Attached holds the ids of the attached apply commands. The run drains if the heartbeat of one of them stops.
 	Attached []string `json:"holders,omitempty"`
 	Stop     *Stop    `json:"stop,omitempty"`
-	// Reported is set once a command that was not attached to the run has given its result.
+	// Reported is set once a command that was not attached to the run has printed its result.
 	Reported bool `json:"reported,omitempty"`
 }
 
-// NewRun returns the first record of the order's run.
-func (o *RunSpec) NewRun() *Run {
+// NewRun returns the initial record of the spec's run.
+func (spec *RunSpec) NewRun() *Run {
 	return &Run{
-		ID: o.Run, Simulation: o.Simulation, Seed: o.Seed, CreatedAt: o.CreatedAt, Config: o.Config,
-		Phase: Starting, Result: ResultRunning, Declared: o.Declared, SearchStep: o.SearchStep, Forecast: o.Forecast,
+		ID: spec.Run, Simulation: spec.Simulation, Seed: spec.Seed, CreatedAt: spec.CreatedAt, Config: spec.Config,
+		Phase: Starting, Result: ResultRunning, Declared: spec.Declared, SearchStep: spec.SearchStep, Forecast: spec.Forecast,
 	}
 }
 
-// RequestStop records a stop. A halt overrides a drain; otherwise the first one stands.
-func (o *RunSpec) RequestStop(stop Stop) {
-	if o.Stop == nil || stop.Halt && !o.Stop.Halt {
-		o.Stop = &stop
+// RequestStop records a stop. A halt overrides a drain; otherwise the first request wins.
+func (spec *RunSpec) RequestStop(stop Stop) {
+	if spec.Stop == nil || stop.Halt && !spec.Stop.Halt {
+		spec.Stop = &stop
 	}
 }
 
-// Stop is why a run is being ended from outside.
+// Stop is a request to end a run from outside.
 type Stop struct {
 	Reason string `json:"reason"`
 	// At is set for a halt.
 	At time.Time `json:"at,omitzero"`
-	// Halt stops all traffic at once, where otherwise the run drains.
+	// Halt stops all traffic at once. Otherwise the run drains.
 	Halt bool `json:"halt,omitempty"`
 	// Request is set for a halt that a command asked for.
 	Request *Halt `json:"asked,omitempty"`
-	// Early makes the result "stopped". It is unset when a run that has no end
-	// of its own is ended on purpose.
+	// Early makes the result "stopped". It is unset when an endless run is ended on purpose.
 	Early bool `json:"early,omitempty"`
-	// Error tells that simload could not do what was applied.
+	// Error is set if simload could not do what was applied.
 	Error bool `json:"error,omitempty"`
-	// Lost tells that the agents lost their right to send. The run ends in the phase Lost.
+	// Lost is set if the agents' send deadlines expired. The run ends in the phase Lost.
 	Lost bool `json:"lost,omitempty"`
 }
 
-// LostStop ends a run whose agents lost their right to send.
+// LostStop returns the stop for a run whose agents' send deadlines expired.
 func LostStop(reason string) Stop { return Stop{Reason: reason, Halt: true, Early: true, Lost: true} }
 
-// ErrorStop ends a run because simload could not do what was applied.
+// ErrorStop returns the stop for a run in which simload could not do what was applied.
 func ErrorStop(reason string) *Stop { return &Stop{Reason: reason, Early: true, Error: true} }
 
 // Halt says who halted a workspace, when and why.
@@ -182,21 +180,21 @@ type Halt struct {
 	Reason string    `json:"reason"`
 }
 
-// Attribution is such as "by ops@build-3 at 2026-03-10 15:04:05 UTC".
+// Attribution returns a text such as "by ops@build-3 at 2026-03-10 15:04:05 UTC".
 func (h *Halt) Attribution() string {
 	return "by " + h.By + " at " + h.At.UTC().Format("2006-01-02 15:04:05 MST")
 }
 
-// Scheduled is shown for a simulation that is armed and has no run going. No run has this phase.
+// Scheduled is shown for a simulation that has a schedule and no active run. No run has this phase.
 const Scheduled Phase = "scheduled"
 
-// Schedule is a simulation that is armed.
+// Schedule starts runs of a simulation at the times of a cron expression. Each such time is a firing.
 type Schedule struct {
 	Cron     string `json:"cron"`
 	Timezone string `json:"timezone,omitempty"`
-	// Announce is how long before a firing its notice goes out, or 0.
+	// Announce is how long before a firing its notification is sent, or 0 for none.
 	Announce time.Duration `json:"announce_ns,omitempty"`
-	// Next is the firing that has yet to be claimed.
+	// Next is the time of the first firing that the coordinator has not handled yet.
 	Next time.Time `json:"next"`
 	// Spec is copied for each firing, with a new id and, unless FixedSeed is set, a new seed.
 	Spec      RunSpec `json:"order"`
@@ -206,12 +204,13 @@ type Schedule struct {
 	LastSkip string `json:"last_skip,omitempty"`
 }
 
-// LoseSchedules disarms every schedule, as its agent has gone, and remembers which.
+// LoseSchedules disarms every schedule because its agent has died, and lists them in LostSchedules.
 func (w *Workspace) LoseSchedules() {
-	w.LostSchedules, w.Schedules = union(w.LostSchedules, slices.Collect(maps.Keys(w.Schedules))), nil
+	w.LostSchedules = union(w.LostSchedules, slices.Collect(maps.Keys(w.Schedules)))
+	w.Schedules = nil
 }
 
-// DisarmAll disarms every schedule, and remembers why.
+// DisarmAll disarms every schedule, and records the reason in Disarmed.
 func (w *Workspace) DisarmAll(reason string) {
 	w.Disarmed = maps.Collect(maps.All(w.Disarmed))
 	for name := range w.Schedules {
@@ -220,14 +219,14 @@ func (w *Workspace) DisarmAll(reason string) {
 	w.Schedules = nil
 }
 
-// Disarm forgets a simulation's schedule, whether armed, lost or disarmed.
+// Disarm removes a simulation's schedule, and any record that it was lost or disarmed.
 func (w *Workspace) Disarm(simulation string) {
 	delete(w.Disarmed, simulation)
 	delete(w.Schedules, simulation)
 	w.LostSchedules = slices.DeleteFunc(w.LostSchedules, func(name string) bool { return name == simulation })
 }
 
-// ScheduleNeeds reports whether an armed simulation uses a pool.
+// ScheduleNeeds reports whether a scheduled simulation uses a pool.
 func (w *Workspace) ScheduleNeeds(pool string) bool {
 	for _, s := range w.Schedules {
 		if s.Spec.Needs[pool] > 0 {

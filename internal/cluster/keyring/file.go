@@ -7,22 +7,23 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// maxFileBytes has room for hundreds of keys.
+// maxFileBytes is enough for hundreds of keys.
 const maxFileBytes = 1 << 20
 
-func ownFile() (string, error) {
+func defaultFile() (string, error) {
 	dir, err := os.UserConfigDir()
 	return filepath.Join(dir, "simload", "key"), err
 }
 
-func readOwnFile() (Keys, error) {
-	name, err := ownFile()
+func readDefaultFile() (Keys, error) {
+	name, err := defaultFile()
 	if err != nil {
 		return nil, errNoKey
 	}
@@ -35,9 +36,9 @@ func readOwnFile() (Keys, error) {
 	return keys, nil
 }
 
-// readFile also takes the UTF-16 that PowerShell's > writes.
+// readFile also accepts UTF-16, which PowerShell's > writes.
 func readFile(name string) (Keys, error) {
-	if holdsKey(name) {
+	if strings.Contains(name, keyPrefix) {
 		return nil, fmt.Errorf("it holds a key, and not the name of a file; give that in %s", KeyVariable)
 	}
 	file, err := os.Open(name)
@@ -56,10 +57,10 @@ func readFile(name string) (Keys, error) {
 	return keys, nil
 }
 
-// makeOwnFile returns "" if another process has just made the file. A link never
-// replaces a file, and shows this one only once it is whole.
-func makeOwnFile() (string, error) {
-	name, err := ownFile()
+// createDefaultFile writes a new key and returns the file's name, or "" if another process has just created the file.
+// It uses a hard link, which never replaces a file and never exposes a partial one.
+func createDefaultFile() (string, error) {
+	name, err := defaultFile()
 	if err != nil {
 		return "", err
 	}
@@ -70,16 +71,16 @@ func makeOwnFile() (string, error) {
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return "", err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(name), ".key-") // with mode 0600
+	temp, err := os.CreateTemp(filepath.Dir(name), ".key-") // with mode 0600
 	if err != nil {
 		return "", err
 	}
-	defer os.Remove(draft.Name()) //nolint:errcheck // at worst a private copy stays
-	_, err = draft.WriteString(text + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	defer os.Remove(temp.Name()) //nolint:errcheck // at worst a private copy stays
+	_, err = temp.WriteString(text + "\n")
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return "", err
 	}
-	err = os.Link(draft.Name(), name)
+	err = os.Link(temp.Name(), name)
 	if errors.Is(err, fs.ErrExist) {
 		return "", nil
 	}

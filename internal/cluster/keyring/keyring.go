@@ -1,4 +1,4 @@
-// Package keyring finds the user's age keys, and seals and opens data with them.
+// Package keyring finds the user's age keys, and uses them to seal (encrypt) and open (decrypt) secrets.
 package keyring
 
 import (
@@ -9,29 +9,29 @@ import (
 	"sync"
 )
 
-// The environment variables that give the keys. If neither is set, they are in the user's own file.
+// The environment variables that give the keys. If neither is set, the keys are read from the default key file.
 const (
 	KeyVariable  = "SIMLOAD_KEY"
 	FileVariable = "SIMLOAD_KEY_FILE"
 )
 
-// Keyring is where a process gets its keys. It reads them only once they are needed, and is safe for concurrent use.
+// Keyring is a process's source of keys. It reads them on first use, and is safe for concurrent use.
 type Keyring struct {
 	// text and file are the values of KeyVariable and FileVariable.
 	text, file string
 
 	mu sync.Mutex
-	// current seal and open. former, which the process had earlier, only open.
+	// current are used to seal and to open. former, which they have replaced, are only used to open.
 	current, former Keys
-	// adopted says that current came from Adopt, and is not read again.
+	// adopted is set if current came from Adopt, and so must not be reloaded.
 	adopted bool
 }
 
 // New returns the keyring for the values of KeyVariable and FileVariable, which may be empty.
 func New(text, file string) *Keyring { return &Keyring{text: text, file: file} }
 
-// OfProcess returns this process's keyring. The first call takes its variables
-// out of the environment, so that neither a provider nor env() can read them.
+// OfProcess returns this process's keyring. The first call removes its variables from the environment, so that neither
+// a provider nor env() can read them.
 var OfProcess = sync.OnceValue(func() *Keyring {
 	k := New(os.Getenv(KeyVariable), os.Getenv(FileVariable))
 	_ = os.Unsetenv(KeyVariable) // the names are valid
@@ -55,22 +55,22 @@ func (k *Keyring) Keys() (Keys, error) {
 	return k.current, err
 }
 
-// Ensure makes the user's own key if there is no key at all. It returns the file that it made, or "".
-func (k *Keyring) Ensure() (made string, err error) {
+// Ensure creates the default key file if there is no key at all. It returns the file that it created, or "".
+func (k *Keyring) Ensure() (created string, err error) {
 	_, err = k.Keys()
 	if !errors.Is(err, errNoKey) {
 		return "", err
 	}
-	made, err = makeOwnFile()
+	created, err = createDefaultFile()
 	if err != nil {
 		return "", &KeyError{fmt.Errorf("a key is needed to seal secrets, and none could be made (%w); "+
 			"get one from `simload keygen`, and give it in %s or %s", err, KeyVariable, FileVariable)}
 	}
 	_, err = k.Keys()
-	return made, err
+	return created, err
 }
 
-// Adopt makes some keys the current ones. The earlier ones still open what they sealed.
+// Adopt replaces the current keys. The previous ones can still open what they sealed.
 func (k *Keyring) Adopt(keys Keys) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -79,29 +79,30 @@ func (k *Keyring) Adopt(keys Keys) {
 }
 
 func (k *Keyring) replace(keys Keys) {
-	k.current, k.former = keys, distinct(slices.Concat(k.current, k.former))
+	k.former = distinct(slices.Concat(k.current, k.former))
+	k.current = keys
 }
 
-// Open returns what Keys.Seal was given. If no key fits, the error is a *KeyError.
+// Open decrypts the result of Keys.Seal. If no key matches, the error is a *KeyError.
 func (k *Keyring) Open(sealed []byte) ([]byte, error) {
 	k.mu.Lock()
-	held := slices.Concat(k.current, k.former)
+	keys := slices.Concat(k.current, k.former)
 	k.mu.Unlock()
-	data, err := held.open(sealed)
+	data, err := keys.open(sealed)
 	if !errors.Is(err, errNoMatch) {
 		return data, err
 	}
 	// The key's file may have been made or changed since it was read.
 	k.mu.Lock()
 	err = k.load()
-	held = k.current
+	keys = k.current
 	k.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
-	data, err = held.open(sealed)
+	data, err = keys.open(sealed)
 	if errors.Is(err, errNoMatch) {
-		return nil, k.wrongKey()
+		return nil, k.wrongKeyError()
 	}
 	return data, err
 }
@@ -113,12 +114,12 @@ func (k *Keyring) Require(ids []string) error {
 		return err
 	}
 	if !slices.ContainsFunc(keys.IDs(), func(id string) bool { return slices.Contains(ids, id) }) {
-		return k.wrongKey()
+		return k.wrongKeyError()
 	}
 	return nil
 }
 
-// load is for the holder of the lock.
+// load reads the keys again. The caller must hold mu.
 func (k *Keyring) load() error {
 	if k.adopted {
 		return nil
@@ -133,7 +134,7 @@ func (k *Keyring) load() error {
 
 func (k *Keyring) read() (keys Keys, err error) {
 	if k.text == "" && k.file == "" {
-		return readOwnFile()
+		return readDefaultFile()
 	}
 	if k.text != "" {
 		keys, err = Parse(k.text)
@@ -151,7 +152,7 @@ func (k *Keyring) read() (keys Keys, err error) {
 	return distinct(slices.Concat(keys, more)), nil
 }
 
-// KeyError is a key that is missing, wrong or unreadable. Its message says what to do.
+// KeyError reports a key that is missing, wrong or unreadable. Its message says what to do.
 type KeyError struct{ cause error }
 
 func (e *KeyError) Error() string { return e.cause.Error() }
@@ -167,8 +168,8 @@ const remedy = "give the key that sealed it in " + KeyVariable + ", or name its 
 
 var errNoKey = errors.New("there is no key here; " + remedy)
 
-func (k *Keyring) wrongKey() error {
-	source, _ := ownFile() // it has been read
+func (k *Keyring) wrongKeyError() error {
+	source, _ := defaultFile() // it was just read, so its path is known
 	switch {
 	case k.text != "":
 		source = KeyVariable

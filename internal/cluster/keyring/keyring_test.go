@@ -66,8 +66,8 @@ func TestAKeyThatCannotBeUsedIsNamedAndNeverReplaced(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if made := must(os.ReadDir(home)); len(made) > 0 {
-		t.Errorf("%v was made", made)
+	if created := must(os.ReadDir(home)); len(created) > 0 {
+		t.Errorf("%v was made", created)
 	}
 }
 

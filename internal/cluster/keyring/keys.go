@@ -20,7 +20,7 @@ const keyPrefix = "AGE-SECRET-KEY-"
 
 var errNoMatch = errors.New("no key fits")
 
-// Keys are one or more age keys. What they seal, any one of them opens.
+// Keys are one or more age keys. Data sealed with all of them can be opened with any one.
 type Keys []*age.X25519Identity
 
 // Generate returns the text of a new key.
@@ -32,7 +32,7 @@ func Generate() (string, error) {
 	return key.String(), nil
 }
 
-// Parse reads keys that are separated by commas or white space. A # begins a comment. An error quotes none of the text.
+// Parse parses keys separated by commas or white space. A # begins a comment. Errors never quote the text.
 func Parse(text string) (keys Keys, err error) {
 	isSeparator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
 	endsLine := func(r rune) bool { return r == '\n' || r == '\r' }
@@ -53,8 +53,6 @@ func Parse(text string) (keys Keys, err error) {
 	return distinct(keys), nil
 }
 
-func holdsKey(text string) bool { return strings.Contains(text, keyPrefix) }
-
 func distinct(keys Keys) (kept Keys) {
 	for _, key := range keys {
 		if !slices.ContainsFunc(kept, func(other *age.X25519Identity) bool { return other.String() == key.String() }) {
@@ -64,7 +62,7 @@ func distinct(keys Keys) (kept Keys) {
 	return kept
 }
 
-// Text is the secret text that Parse reads.
+// Text returns the secret keys in the form that Parse reads.
 func (ks Keys) Text() string {
 	texts := make([]string, len(ks))
 	for i, key := range ks {
@@ -73,7 +71,7 @@ func (ks Keys) Text() string {
 	return strings.Join(texts, ",")
 }
 
-// IDs tell keys apart, and are sorted. They are no secret, and nobody can seal with them.
+// IDs returns a sorted fingerprint for each key. Fingerprints are not secret, and cannot be used to seal.
 func (ks Keys) IDs() []string {
 	ids := make([]string, len(ks))
 	for i, key := range ks {
@@ -84,7 +82,7 @@ func (ks Keys) IDs() []string {
 	return ids
 }
 
-// Digest is a hash of data, in hexadecimal, that nobody without the first key can test a guess against.
+// Digest returns an HMAC of data in hexadecimal. Without the first key, nobody can test a guess against it.
 func (ks Keys) Digest(data []byte) string {
 	mac := hmac.New(sha256.New, []byte("simload digest "+ks[0].String()))
 	mac.Write(data)

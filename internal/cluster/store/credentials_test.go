@@ -99,7 +99,7 @@ func TestABadCredentialsFileIsNamed(t *testing.T) {
 			{fileWith(t, seed), "an nkey seed, but no valid user JWT"},
 			{fileWith(t, strings.Replace(text, "eyJ", "eyK", 1)), "an nkey seed, but no valid user JWT"},
 			{fileWith(t, text[:strings.Index(text, seed)+30]), "no valid nkey seed"},
-			{fileWith(t, strings.Replace(text, seed, otherSeed, 1)), "another user's"},
+			{fileWith(t, strings.Replace(text, seed, otherSeed, 1)), "belong to different users"},
 			{expired, "expired at 2001-09-09T01:46:40Z"},
 			{early, "is not valid before 2255-03-14"},
 			{stranger, "is for this server"},

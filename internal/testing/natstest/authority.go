@@ -26,7 +26,7 @@ type Certificate struct {
 	key    *ecdsa.PrivateKey
 }
 
-// NewAuthority makes a self-signed certificate that can issue others, and serves for 127.0.0.1 and nats.test.
+// NewAuthority creates a self-signed CA certificate, which is also a server certificate for 127.0.0.1 and nats.test.
 func NewAuthority(t testing.TB, name string) *Certificate {
 	t.Helper()
 	return issue(t, nil, &x509.Certificate{
@@ -44,13 +44,14 @@ func (c *Certificate) Client(email string, expires time.Time) *Certificate {
 	})
 }
 
-// MutualTLS is the tls block of a server that has this certificate, and takes only the clients that it issued.
+// MutualTLS returns the tls block of a server that uses this certificate, and accepts only clients that it issued.
 // check is verify or verify_and_map.
 func (c *Certificate) MutualTLS(check string) string {
-	return fmt.Sprintf("tls { cert_file: %q, key_file: %q, ca_file: %q, %s: true }\n", c.CertFile, c.KeyFile, c.CertFile, check)
+	return fmt.Sprintf("tls { cert_file: %q, key_file: %q, ca_file: %q, %s: true }\n",
+		c.CertFile, c.KeyFile, c.CertFile, check)
 }
 
-// issue has the certificate sign itself if issuer is nil.
+// issue creates a certificate, which is self-signed if issuer is nil.
 func issue(t testing.TB, issuer *Certificate, template *x509.Certificate) *Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -66,7 +67,8 @@ func issue(t testing.TB, issuer *Certificate, template *x509.Certificate) *Certi
 	private, err := x509.MarshalPKCS8PrivateKey(key)
 	must(t, err)
 	dir := t.TempDir()
-	c := &Certificate{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"), t: t, parsed: parsed, key: key}
+	c := &Certificate{t: t, parsed: parsed, key: key}
+	c.CertFile, c.KeyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	must(t, os.WriteFile(c.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
 	must(t, os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
 	return c

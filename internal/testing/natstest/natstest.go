@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package natstest runs real NATS servers for one test, on loopback and in
-// temporary folders, and breaks them on request.
+// Package natstest runs real NATS servers for one test, on loopback and in temporary folders, and injects failures.
+// With -short, a test that starts a server is skipped.
 package natstest
 
 import (
@@ -23,27 +23,27 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// patience only decides how soon a broken test fails.
-const patience = time.Minute
+// waitTimeout only determines how soon a broken test fails.
+const waitTimeout = time.Minute
 
-// Options are how servers differ from an open one with JetStream.
+// Options configure the servers. The zero value gives JetStream, without authentication.
 type Options struct {
-	// User and Password are required of clients, and are part of every URL. If Config has users, they are one of those.
+	// User and Password are required of clients, and are part of every URL. If Config has users, they must match one.
 	User, Password string
-	// TLS serves clients with a certificate for 127.0.0.1, which Servers.CAFile vouches for.
+	// TLS enables TLS with a certificate for 127.0.0.1, signed by Servers.CAFile.
 	TLS         bool
 	NoJetStream bool
 	// MaxStore is each node's max_file_store, such as "100MB". The default is 64GB, whatever the disk has.
 	MaxStore string
-	// Config is more of each node's configuration, and JetStream more of its jetstream block.
+	// Config is appended to each node's configuration, and JetStream to its jetstream block.
 	Config, JetStream string
 	// CredentialsFile is for the test's own clients, on servers with an Operator.
 	CredentialsFile string
-	// Data is what a lone server finds in its store_dir.
+	// Data is the initial content of a single server's store_dir.
 	Data fs.FS
 }
 
-// Servers is a cluster or a lone server. It ends with its test.
+// Servers is a cluster or a single server. It is stopped when its test ends.
 type Servers struct {
 	Nodes []*Node
 	// CAFile is set with Options.TLS.
@@ -52,12 +52,12 @@ type Servers struct {
 	t       testing.TB
 	options Options
 	keyFile string
-	// sync is the line that sets sync_interval, if the server has that setting.
-	sync string
+	// syncSetting is the configuration line for sync_interval, if the server's version has that setting.
+	syncSetting string
 }
 
-// current is the nats-server of go.mod, which the go command keeps in its build cache.
-var current = sync.OnceValues(func() (string, error) {
+// currentBinary returns the path of the nats-server version in go.mod, which the go command keeps in its build cache.
+var currentBinary = sync.OnceValues(func() (string, error) {
 	path, err := exec.Command("go", "tool", "-n", "nats-server").Output()
 	return strings.TrimSpace(string(path)), err
 })
@@ -76,17 +76,19 @@ func Lone(t testing.TB, o Options) *Servers {
 
 func startCurrent(t testing.TB, o Options, nodes int) *Servers {
 	t.Helper()
-	binary, err := current()
+	skipIfShort(t)
+	binary, err := currentBinary()
 	if err != nil {
 		t.Fatalf("building nats-server with `go tool`: %v", err)
 	}
 	return start(t, o, binary, nodes, "sync_interval: always")
 }
 
-// Debian starts one server of the installed nats-server, which in Debian 12 is
-// 2.9.10. Without it the test is skipped, or fails if CI is set.
+// Debian starts the installed nats-server, which in Debian 12 is the old 2.9.10. If there is none, the test is skipped,
+// or fails if CI is set.
 func Debian(t testing.TB, o Options) *Servers {
 	t.Helper()
+	skipIfShort(t)
 	for _, name := range []string{"/usr/sbin/nats-server", "nats-server"} {
 		if binary, err := exec.LookPath(name); err == nil {
 			return start(t, o, binary, 1, "") // it has no sync_interval
@@ -99,9 +101,16 @@ func Debian(t testing.TB, o Options) *Servers {
 	return nil
 }
 
-func start(t testing.TB, o Options, binary string, nodes int, sync string) *Servers {
+func skipIfShort(t testing.TB) {
 	t.Helper()
-	s := &Servers{t: t, options: o, sync: sync}
+	if testing.Short() {
+		t.Skip("skipped with -short: it needs a nats-server process")
+	}
+}
+
+func start(t testing.TB, o Options, binary string, nodes int, syncSetting string) *Servers {
+	t.Helper()
+	s := &Servers{t: t, options: o, syncSetting: syncSetting}
 	if o.TLS {
 		own := NewAuthority(t, "nats.test")
 		s.CAFile, s.keyFile = own.CertFile, own.KeyFile
@@ -118,25 +127,25 @@ func start(t testing.TB, o Options, binary string, nodes int, sync string) *Serv
 			must(t, os.CopyFS(n.dir, o.Data))
 		}
 		n.configure()
-		t.Cleanup(n.end)
+		t.Cleanup(n.cleanUp)
 		n.Restart()
 	}
 	if nodes > 1 && !o.NoJetStream {
-		s.await("the cluster to form", formed)
+		s.await("the cluster to form", checkFormed)
 	}
 	return s
 }
 
-// formed makes a stream on all three nodes, which nothing short of it proves possible.
-func formed(ctx context.Context, js jetstream.JetStream) error {
+// checkFormed creates a stream on all three nodes, which is the only proof that the cluster is ready.
+func checkFormed(ctx context.Context, js jetstream.JetStream) error {
 	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "formed", Replicas: 3, MaxBytes: 1}); err != nil {
 		return err
 	}
-	_ = js.DeleteStream(ctx, "formed") // it is in nobody's way
+	_ = js.DeleteStream(ctx, "formed") // it does no harm if it stays
 	return nil
 }
 
-// URLs has one for each node.
+// URLs returns the URL of each node.
 func (s *Servers) URLs() (urls []string) {
 	for _, n := range s.Nodes {
 		urls = append(urls, n.URL())
@@ -144,7 +153,7 @@ func (s *Servers) URLs() (urls []string) {
 	return urls
 }
 
-// URL is all of URLs, as --backend takes them.
+// URL returns all the URLs, in the form that --backend takes.
 func (s *Servers) URL() string { return strings.Join(s.URLs(), ",") }
 
 func (s *Servers) url(address string) string {
@@ -154,9 +163,10 @@ func (s *Servers) url(address string) string {
 	return "nats://" + address
 }
 
-// Backend reaches a workspace on these servers.
+// Backend returns the backend for a workspace on these servers.
 func (s *Servers) Backend(workspace string) state.Backend {
-	return state.Backend{URLs: s.URLs(), Workspace: workspace, CAFile: s.CAFile, CredentialsFile: s.options.CredentialsFile}
+	credentials := s.options.CredentialsFile
+	return state.Backend{URLs: s.URLs(), Workspace: workspace, CAFile: s.CAFile, CredentialsFile: credentials}
 }
 
 // Kill kills every node.
@@ -173,7 +183,7 @@ func (s *Servers) Restart() {
 	}
 }
 
-// Reload replaces Options.Config on the running nodes, which keep their clients.
+// Reload replaces Options.Config on the running nodes, without disconnecting their clients.
 func (s *Servers) Reload(config string) {
 	s.t.Helper()
 	s.options.Config = config
@@ -191,7 +201,8 @@ func (s *Servers) Leader(workspace string) (leader *Node) {
 			return err
 		}
 		cluster := stream.CachedInfo().Cluster
-		i := slices.IndexFunc(s.Nodes, func(n *Node) bool { return len(s.Nodes) == 1 || cluster != nil && n.Name == cluster.Leader })
+		isLeader := func(n *Node) bool { return len(s.Nodes) == 1 || cluster != nil && n.Name == cluster.Leader }
+		i := slices.IndexFunc(s.Nodes, isLeader)
 		if i < 0 || s.Nodes[i].process == nil {
 			return fmt.Errorf("the stream's cluster is %+v", cluster)
 		}
@@ -201,7 +212,7 @@ func (s *Servers) Leader(workspace string) (leader *Node) {
 	return leader
 }
 
-// JetStream connects a client of the test's own.
+// JetStream opens a client connection for the test itself.
 func (s *Servers) JetStream() jetstream.JetStream {
 	s.t.Helper()
 	var options []nats.Option
@@ -232,7 +243,7 @@ func (s *Servers) await(what string, try func(context.Context, jetstream.JetStre
 
 func eventually(t testing.TB, what string, try func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(20 * time.Millisecond) {
 		if err := try(); err == nil {
 			return
 		} else if time.Now().After(deadline) {
@@ -241,7 +252,7 @@ func eventually(t testing.TB, what string, try func() error) {
 	}
 }
 
-// FreeAddress is a loopback address for another listener of a server.
+// FreeAddress returns an unused loopback address.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	return freeAddresses(t, 1)[0]

@@ -4,7 +4,6 @@ package natstest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,7 +12,7 @@ import (
 	"syscall"
 )
 
-// Node is one server process. Its methods are for the test's own goroutine.
+// Node is one server process. Its methods must be called from the test's goroutine.
 type Node struct {
 	Name string
 	// Address is the host and port for clients.
@@ -24,7 +23,7 @@ type Node struct {
 	process            *exec.Cmd
 }
 
-// URL reaches this node, with the credentials.
+// URL returns the node's URL, with the credentials.
 func (n *Node) URL() string { return n.servers.url(n.Address) }
 
 func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
@@ -34,7 +33,7 @@ func (n *Node) configure() {
 	lines := []string{fmt.Sprintf("server_name: %s\nlisten: %q", n.Name, n.Address), o.Config}
 	if !o.NoJetStream {
 		lines = append(lines, fmt.Sprintf("jetstream {\nstore_dir: %q\nmax_file_store: %s\n%s\n%s\n}",
-			n.dir, cmp.Or(o.MaxStore, "64GB"), s.sync, o.JetStream))
+			n.dir, cmp.Or(o.MaxStore, "64GB"), s.syncSetting, o.JetStream))
 	}
 	if o.User != "" && !strings.Contains(o.Config, "users") {
 		lines = append(lines, fmt.Sprintf("authorization { user: %q, password: %q }", o.User, o.Password))
@@ -47,13 +46,14 @@ func (n *Node) configure() {
 		for _, peer := range s.Nodes {
 			routes = append(routes, fmt.Sprintf("%q", "nats://"+peer.route))
 		}
-		// A client that learnt the nodes' own addresses would go round a Relay.
-		lines = append(lines, fmt.Sprintf("cluster { name: test, listen: %q, no_advertise: true, routes: [%s] }", n.route, strings.Join(routes, ", ")))
+		// With advertising, a client would learn the nodes' own addresses and bypass a Relay.
+		lines = append(lines, fmt.Sprintf("cluster { name: test, listen: %q, no_advertise: true, routes: [%s] }",
+			n.route, strings.Join(routes, ", ")))
 	}
 	must(s.t, os.WriteFile(n.path("nats.conf"), []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 }
 
-// Restart starts a node that is not running, with its data and its ports, and waits until it takes clients.
+// Restart starts a node that is not running, with its previous data and ports, and waits until it accepts clients.
 func (n *Node) Restart() {
 	t := n.servers.t
 	t.Helper()
@@ -64,15 +64,10 @@ func (n *Node) Restart() {
 	must(t, err)
 	defer log.Close()
 	process := exec.Command(n.binary, "--config", n.path("nats.conf"))
-	process.Stderr, process.SysProcAttr = log, withTheTest
+	process.Stderr, process.SysProcAttr = log, dieWithTest
 	must(t, process.Start())
 	n.process = process
-	eventually(t, "node "+n.Name+" to start", func() error {
-		if !strings.Contains(n.Log(), "Listening for client connections") {
-			return errors.New("it does not listen")
-		}
-		return nil
-	})
+	n.AwaitLog("Listening for client connections", 1)
 }
 
 func (n *Node) reload() {
@@ -89,8 +84,8 @@ func (n *Node) reload() {
 func (n *Node) AwaitLog(text string, times int) {
 	n.servers.t.Helper()
 	eventually(n.servers.t, "node "+n.Name+" to log "+text, func() error {
-		if strings.Count(n.Log(), text) < times {
-			return errors.New("it has not")
+		if count := strings.Count(n.Log(), text); count < times {
+			return fmt.Errorf("it has %d of %d times", count, times)
 		}
 		return nil
 	})
@@ -107,7 +102,7 @@ func (n *Node) Backup() (dir string) {
 	return dir
 }
 
-// RestartWith starts the node again with the data of a backup, or of an empty folder, in place of its own.
+// RestartWith restarts the node with its data replaced by that in dir, which is a backup or an empty folder.
 func (n *Node) RestartWith(dir string) {
 	t := n.servers.t
 	t.Helper()
@@ -126,16 +121,16 @@ func (n *Node) Kill() {
 	}
 }
 
-// PID is the process id of a running node.
+// PID returns the process id of a running node.
 func (n *Node) PID() int { return n.process.Process.Pid }
 
-// Log is what the node has logged since it last started.
+// Log returns what the node has logged since it last started.
 func (n *Node) Log() string {
 	text, _ := os.ReadFile(n.path("log")) // an unreadable log is an empty one
 	return string(text)
 }
 
-func (n *Node) end() {
+func (n *Node) cleanUp() {
 	n.Kill()
 	if log := n.Log(); n.servers.t.Failed() {
 		n.servers.t.Logf("the end of node %s's log:\n%s", n.Name, log[max(0, len(log)-600):])

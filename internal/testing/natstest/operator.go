@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nkeys"
 )
 
-// Operator has one account with JetStream, whose users have credentials files.
+// Operator is a NATS JWT operator with one JetStream account, whose users have credentials files.
 type Operator struct {
 	// Config is for Options.Config.
 	Config string
@@ -21,14 +21,15 @@ type Operator struct {
 	account nkeys.KeyPair
 }
 
-// NewOperator gives the account JetStream without limits, and then has limit change that, unless it is nil.
+// NewOperator creates an operator whose account has no limits. limit, if it is not nil, can then set some.
 func NewOperator(t testing.TB, limit func(*jwt.OperatorLimits)) *Operator {
 	t.Helper()
 	operator, operatorID := newKey(t, nkeys.CreateOperator)
 	account, accountID := newKey(t, nkeys.CreateAccount)
 	_, systemID := newKey(t, nkeys.CreateAccount)
 	claims := jwt.NewAccountClaims(accountID)
-	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{DiskStorage: jwt.NoLimit, Streams: jwt.NoLimit, Consumer: jwt.NoLimit}
+	const noLimit = jwt.NoLimit
+	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{DiskStorage: noLimit, Streams: noLimit, Consumer: noLimit}
 	if limit != nil {
 		limit(&claims.Limits)
 	}
@@ -55,7 +56,7 @@ func (o *Operator) User(edit func(*jwt.UserClaims)) (file, seed string) {
 	return file, string(rawSeed)
 }
 
-// Options start servers that trust the operator.
+// Options returns the options for servers that trust the operator.
 func (o *Operator) Options() Options {
 	file, _ := o.User(nil)
 	return Options{Config: o.Config, CredentialsFile: file}

@@ -2,5 +2,5 @@ package natstest
 
 import "syscall"
 
-// withTheTest ends a node even when the test binary panics or times out.
-var withTheTest = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+// dieWithTest kills a node even if the test binary panics or times out.
+var dieWithTest = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

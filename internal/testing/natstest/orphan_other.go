@@ -4,5 +4,5 @@ package natstest
 
 import "syscall"
 
-// withTheTest has no equal outside Linux.
-var withTheTest *syscall.SysProcAttr
+// dieWithTest has no equivalent outside Linux.
+var dieWithTest *syscall.SysProcAttr

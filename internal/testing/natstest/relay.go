@@ -10,16 +10,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Relay is a way to the servers that can be cut, so that only its clients lose them.
+// Relay is a TCP proxy in front of the servers. Cutting it partitions only its own clients from them.
 type Relay struct {
 	servers *Servers
 	urls    []string
-	// breaks counts the mends. A connection that has lost bytes ends at the next one.
-	breaks          atomic.Int64
-	muted, deafened atomic.Bool
+	// generation counts the calls to Mend. Connections from an earlier generation may have lost bytes, and are closed.
+	generation                atomic.Int64
+	dropRequests, dropReplies atomic.Bool
 }
 
-// Relay opens a port for each node. The nodes advertise no address, so its clients know no other way.
+// Relay opens a port for each node. The nodes advertise no addresses, so its clients cannot bypass it.
 func (s *Servers) Relay() *Relay {
 	s.t.Helper()
 	r := &Relay{servers: s}
@@ -33,30 +33,30 @@ func (s *Servers) Relay() *Relay {
 	return r
 }
 
-// URL is the relay's addresses, as --backend takes them.
+// URL returns the relay's addresses, in the form that --backend takes.
 func (r *Relay) URL() string { return strings.Join(r.urls, ",") }
 
-// Backend reaches a workspace through the relay.
+// Backend returns the backend for a workspace, reached through the relay.
 func (r *Relay) Backend(workspace string) state.Backend {
 	b := r.servers.Backend(workspace)
 	b.URLs = r.urls
 	return b
 }
 
-// Cut drops all that is sent either way and tells nobody, as a failed network does.
+// Cut silently drops the traffic in both directions, as a failed network does.
 func (r *Relay) Cut() {
-	r.muted.Store(true)
-	r.deafened.Store(true)
+	r.dropRequests.Store(true)
+	r.dropReplies.Store(true)
 }
 
-// Deafen drops only what the servers send, so that writes are made and never acknowledged.
-func (r *Relay) Deafen() { r.deafened.Store(true) }
+// Deafen drops only what the servers send, so that writes succeed but are never acknowledged.
+func (r *Relay) Deafen() { r.dropReplies.Store(true) }
 
-// Mend lets new connections through. Those from before end as soon as they are used.
+// Mend lets new connections through. Existing ones are closed as soon as they are used.
 func (r *Relay) Mend() {
-	r.breaks.Add(1)
-	r.muted.Store(false)
-	r.deafened.Store(false)
+	r.generation.Add(1)
+	r.dropRequests.Store(false)
+	r.dropReplies.Store(false)
 }
 
 func (r *Relay) accept(listener net.Listener, address string) {
@@ -70,19 +70,19 @@ func (r *Relay) accept(listener net.Listener, address string) {
 			client.Close()
 			continue
 		}
-		breaks := r.breaks.Load()
-		go r.carry(client, server, &r.muted, breaks)
-		go r.carry(server, client, &r.deafened, breaks)
+		generation := r.generation.Load()
+		go r.forward(client, server, &r.dropRequests, generation)
+		go r.forward(server, client, &r.dropReplies, generation)
 	}
 }
 
-func (r *Relay) carry(from, to net.Conn, dropping *atomic.Bool, breaks int64) {
+func (r *Relay) forward(from, to net.Conn, dropping *atomic.Bool, generation int64) {
 	defer from.Close()
 	defer to.Close()
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
 		drop := dropping.Load()
-		if err != nil || r.breaks.Load() != breaks {
+		if err != nil || r.generation.Load() != generation {
 			return
 		}
 		if drop {

@@ -21,17 +21,17 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxCredentialsBytes is far past any bundle of authorities.
+// maxCredentialsBytes is far more than any CA bundle needs.
 const maxCredentialsBytes = 16 << 20
 
-// errBadFile is in every error about one of a backend's files. None quotes the file's content.
+// errBadFile is wrapped by every error about a backend's credential files. No such error quotes a file's content.
 var errBadFile = errors.New("cannot be used")
 
 func badFile(setting, name, problem string) error {
 	return fmt.Errorf("%s %s %w: %s", setting, name, errBadFile, problem)
 }
 
-// credentialOptions read the files for each connection, so that a renewed one takes effect without a restart.
+// credentialOptions reread the files for each connection, so that renewed credentials take effect without a restart.
 func credentialOptions(b state.Backend) (options []nats.Option) {
 	if b.CredentialsFile != "" {
 		token := func() (string, error) {
@@ -59,19 +59,23 @@ func credentialOptions(b state.Backend) (options []nats.Option) {
 		certificate = func() (tls.Certificate, error) { return loadCertificate(b.CertFile, b.KeyFile) }
 	}
 	if b.CAFile != "" {
-		authorities = func() (*x509.CertPool, error) { return loadAuthorities(b.CAFile) }
+		authorities = func() (*x509.CertPool, error) {
+			_, roots, err := readCertificates("ca_file", b.CAFile)
+			return roots, err
+		}
 	}
 	return append(options, nats.ClientTLSConfig(certificate, authorities))
 }
 
-// pastedSecret matches a file's content, plain or in base64, that was given in place of its name.
-var pastedSecret = regexp.MustCompile(`\n|---.?BEGIN|\bS[OAU][A-Z2-7]{56}\b|\beyJ[\w-]{20}|LS0tLS|^M[HI][\w+/]{60}|^[\w+/=]{200}`)
+// pastedSecret matches a credential, plain or in base64, that was given in place of its file's name.
+var pastedSecret = regexp.MustCompile(
+	`\n|---.?BEGIN|\bS[OAU][A-Z2-7]{56}\b|\beyJ[\w-]{20}|LS0tLS|^M[HI][\w+/]{60}|^[\w+/=]{200}`)
 
-// readCredentials returns a file's text without the blank lines, indentation and line ends that an editor may have added.
+// readCredentials returns a file's text without the blank lines, indentation and CRs that an editor may have added.
 func readCredentials(setting, name string) ([]byte, error) {
 	data, err := readText(name)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failure.Err
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
 	}
 	if err != nil && pastedSecret.MatchString(name) {
 		return nil, fmt.Errorf("%s %w (%w): give the name of a file, and not its content", setting, errBadFile, err)
@@ -80,8 +84,9 @@ func readCredentials(setting, name string) ([]byte, error) {
 	}
 	var text []byte
 	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\r' || r == '\n' }) {
-		// Files that were joined have a byte order mark in the middle.
-		if line = strings.Trim(line, " \t\uFEFF"); line != "" {
+		// Concatenated files may have a byte order mark in the middle.
+		line = strings.Trim(line, " \t\uFEFF")
+		if line != "" {
 			text = append(text, line+"\n"...)
 		}
 	}
@@ -100,7 +105,7 @@ func readText(name string) ([]byte, error) {
 	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxCredentialsBytes), unicode.BOMOverride(transform.Nop)))
 }
 
-// natsUser is what a credentials file holds.
+// natsUser is the content of a credentials file.
 type natsUser struct {
 	token  string
 	claims *jwt.UserClaims
@@ -120,7 +125,7 @@ func loadUser(name string) (natsUser, error) {
 	return user, nil
 }
 
-// expandPath reads ~ and variables in the name of a credentials file, as NATS's own tools do.
+// expandPath expands ~ and environment variables in the name of a credentials file, as NATS's own tools do.
 func expandPath(name string) string {
 	name = os.ExpandEnv(name)
 	rest, inHome := strings.CutPrefix(name, "~")
@@ -130,8 +135,8 @@ func expandPath(name string) string {
 	return name
 }
 
-// parseUser checks the JWT, since the library takes any other text for one, and would send it to the server.
-// The libraries' errors are left out, in case they quote the text.
+// parseUser validates the JWT, since the library treats any text as one and would send it, even a seed, to the server.
+// The libraries' errors are not passed on, in case they quote the text.
 func parseUser(text []byte) (user natsUser, problem string) {
 	token, _ := nkeys.ParseDecoratedJWT(text) // it never fails
 	claims, badToken := jwt.DecodeUserClaims(strings.TrimSpace(token))
@@ -144,15 +149,11 @@ func parseUser(text []byte) (user natsUser, problem string) {
 	case badSeed != nil:
 		return user, "it has a user JWT, but no valid nkey seed after it"
 	}
-	if public, _ := key.PublicKey(); public != claims.Subject && !claims.BearerToken { // a key without one differs too
-		return user, "its nkey seed is another user's than its JWT"
+	public, _ := key.PublicKey() // after an error it does not match either
+	if public != claims.Subject && !claims.BearerToken {
+		return user, "its nkey seed and its JWT belong to different users"
 	}
 	return natsUser{token, claims, key}, ""
-}
-
-func loadAuthorities(name string) (*x509.CertPool, error) {
-	_, pool, err := readCertificates("ca_file", name)
-	return pool, err
 }
 
 func loadCertificate(certFile, keyFile string) (tls.Certificate, error) {
@@ -181,8 +182,10 @@ func readCertificates(setting, name string) (text []byte, pool *x509.CertPool, e
 		return nil, nil, err
 	}
 	pool = x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(text) {
-		return nil, nil, badFile(setting, name, "it holds no whole certificate in PEM form, from a line -----BEGIN CERTIFICATE----- to its END line")
+	found := pool.AppendCertsFromPEM(text)
+	if !found {
+		return nil, nil, badFile(setting, name,
+			"it holds no whole certificate in PEM form, from a line -----BEGIN CERTIFICATE----- to its END line")
 	}
 	return text, pool, nil
 }

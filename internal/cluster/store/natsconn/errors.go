@@ -15,16 +15,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func mentions(err error, words ...string) bool {
+func containsAny(err error, words ...string) bool {
 	text := strings.ToLower(err.Error())
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
-func isAuthError(err error) bool { return mentions(err, "authoriz", "authentic") }
+func isAuthError(err error) bool { return containsAny(err, "authoriz", "authentic") }
 
-// isRejection reports whether a connection failed for its credentials, and not for an outage.
+// isRejection reports whether a connection failed because of its credentials, and not because of an outage.
 func isRejection(err error) bool {
-	return errors.Is(err, errBadFile) || isAuthError(err) || mentions(err, "certificate")
+	return errors.Is(err, errBadFile) || isAuthError(err) || containsAny(err, "certificate")
 }
 
 // explainDial adds the remedy to a failure to connect.
@@ -32,7 +32,7 @@ func explainDial(b state.Backend, err error) error {
 	_, badURL := errors.AsType[*url.Error](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case badURL: // its text would quote the password
+	case badURL: // the error's text would quote the password
 		return errors.New("the address is not a URL such as nats://127.0.0.1:4222; a password in it must be percent-encoded")
 	case errors.Is(err, errBadFile):
 		return err
@@ -40,17 +40,18 @@ func explainDial(b state.Backend, err error) error {
 		return fmt.Errorf("the server's TLS certificate is not trusted (%w): check ca_file and server_name", err)
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return fmt.Errorf("TLS failed (%w): check that the server uses it", err)
-	case mentions(err, "tls", "certificate"):
+	case containsAny(err, "tls", "certificate"):
 		return fmt.Errorf("TLS failed (%w): %s", err, certificateAdvice(b))
 	case isAuthError(err):
 		return fmt.Errorf("the server refused the credentials (%w): %s", err, credentialsAdvice(b))
-	case mentions(err, "maximum") && mentions(err, "connections"):
-		return fmt.Errorf("the server takes no more connections (%w): raise max_connections of the server or the account", err)
+	case containsAny(err, "maximum") && containsAny(err, "connections"):
+		return fmt.Errorf("the server takes no more connections (%w): "+
+			"raise max_connections of the server or the account", err)
 	}
 	return fmt.Errorf("no NATS server answers there (%w): check the address, and that the server is running", err)
 }
 
-// certificateAdvice looks at the client's certificate, since a server does not say what is wrong with it.
+// certificateAdvice inspects the client's certificate, since a server does not say what is wrong with it.
 func certificateAdvice(b state.Backend) string {
 	if b.CertFile == "" {
 		return "if the server requires a client certificate, give cert_file and key_file"
@@ -59,21 +60,21 @@ func certificateAdvice(b state.Backend) string {
 	if err != nil {
 		return err.Error()
 	}
-	if problem := outOfDate(pair.Leaf.NotBefore, pair.Leaf.NotAfter); problem != "" {
+	if problem := validityProblem(pair.Leaf.NotBefore, pair.Leaf.NotAfter); problem != "" {
 		return fmt.Sprintf("the certificate in cert_file %s %s", b.CertFile, problem)
 	}
-	return fmt.Sprintf("check that the server trusts %q, which issued cert_file %s, and that the certificate is one for clients",
-		pair.Leaf.Issuer, b.CertFile)
+	return fmt.Sprintf("check that the server trusts %q, which issued cert_file %s, "+
+		"and that the certificate is one for clients", pair.Leaf.Issuer, b.CertFile)
 }
 
-// credentialsAdvice does the same for the user. Dates are looked at only after a refusal, so that a wrong clock cannot stop a halt.
+// credentialsAdvice inspects the user's credentials. Validity dates are checked only after the server has rejected
+// them, so that a wrong local clock cannot block a halt.
 func credentialsAdvice(b state.Backend) string {
+	const checkURL = "check the user and password in the URL, or give credentials_file"
 	if b.CredentialsFile == "" && b.CertFile != "" {
-		return "with verify_and_map, cert_file " + b.CertFile + " must name one of the server's users; " +
-			"otherwise check the user and password in the URL, or give credentials_file"
-	}
-	if b.CredentialsFile == "" {
-		return "check the user and password in the URL, or give credentials_file"
+		return "with verify_and_map, cert_file " + b.CertFile + " must name one of the server's users; otherwise " + checkURL
+	} else if b.CredentialsFile == "" {
+		return checkURL
 	}
 	user, err := loadUser(b.CredentialsFile)
 	if err != nil {
@@ -83,14 +84,15 @@ func credentialsAdvice(b state.Backend) string {
 	if user.claims.Expires != 0 {
 		expires = time.Unix(user.claims.Expires, 0)
 	}
-	if problem := outOfDate(time.Unix(user.claims.NotBefore, 0), expires); problem != "" {
+	if problem := validityProblem(time.Unix(user.claims.NotBefore, 0), expires); problem != "" {
 		return fmt.Sprintf("the JWT in credentials_file %s %s", b.CredentialsFile, problem)
 	}
-	return "check that credentials_file " + b.CredentialsFile + " is for this server, and that its user and account are neither revoked nor expired"
+	return "check that credentials_file " + b.CredentialsFile + " is for this server, " +
+		"and that its user and account are neither revoked nor expired"
 }
 
-// outOfDate is empty for what is valid now. until is zero for what never expires.
-func outOfDate(from, until time.Time) string {
+// validityProblem returns "" if the current time is within the range. A zero until means no expiry.
+func validityProblem(from, until time.Time) string {
 	switch now := time.Now(); {
 	case now.Before(from):
 		return "is not valid before " + from.UTC().Format(time.RFC3339)
