@@ -14,15 +14,15 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
-// standIn answers as the marketplace does for one rider, and logs what it is asked.
-type standIn struct {
+// fakeMarket imitates the marketplace for one rider, and logs its requests.
+type fakeMarket struct {
 	mu        sync.Mutex
 	log       []string
 	cardRides int
 	refuse    int // a status to answer everything with
 }
 
-func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *fakeMarket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -46,13 +46,13 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *standIn) start(t *testing.T) *sdktest.Provider {
+func (s *fakeMarket) start(t *testing.T) *sdktest.Provider {
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	return sdktest.Start(t, provider(), fmt.Sprintf(`{"url": %q}`, server.URL))
 }
 
-func (s *standIn) wantLog(t *testing.T, want ...string) {
+func (s *fakeMarket) wantLog(t *testing.T, want ...string) {
 	t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,10 +74,11 @@ const (
 )
 
 func TestBooking(t *testing.T) {
-	s := &standIn{}
+	s := &fakeMarket{}
 	p := s.start(t)
 	const quoted = `{"id":9007199254740993,"prices":{"standard_ride":6.5}}`
-	wantOK(t, p.Do(sdktest.Call{Action: "check_prices", Varying: `{"token": "t", "from": {"lat": 41.5, "lon": -87}}`}), quoted)
+	wantOK(t, p.Do(sdktest.Call{Action: "check_prices", Varying: `{"token": "t", "from": {"lat": 41.5, "lon": -87}}`}),
+		quoted)
 	wantOK(t, p.Do(sdktest.Call{Action: "add_coupon", Varying: `{"token": "t", "quote": 9007199254740993}`}), quoted)
 	wantOK(t, p.Do(sdktest.Call{Action: "request_ride", Varying: aBooking}), `{"id":7,"status":"offered","fare":6.5}`)
 	s.wantLog(t,
@@ -87,26 +88,30 @@ func TestBooking(t *testing.T) {
 }
 
 func TestARefusalHasItsStatusAndReason(t *testing.T) {
-	reply := (&standIn{refuse: http.StatusPaymentRequired}).start(t).Do(sdktest.Call{Action: "request_ride", Varying: aBooking})
-	if reply.GetStatus() != proto.Status_REJECTED || reply.GetErrorKind() != "status_402" || !strings.Contains(reply.GetError(), "not now") {
+	reply := (&fakeMarket{refuse: http.StatusPaymentRequired}).start(t).Do(sdktest.Call{
+		Action: "request_ride", Varying: aBooking,
+	})
+	if reply.GetStatus() != proto.Status_REJECTED || reply.GetErrorKind() != "status_402" ||
+		!strings.Contains(reply.GetError(), "not now") {
 		t.Errorf("got %v", reply)
 	}
 }
 
 func TestThePlanFindsBadConstants(t *testing.T) {
-	p := (&standIn{}).start(t)
+	p := (&fakeMarket{}).start(t)
 	for argument, call := range map[string]sdktest.Call{
 		"url":  {Constants: `{"url": "localhost:8080"}`},
 		"from": {Action: "check_prices", Constants: `{"token": "t", "from": {"lat": 91, "lon": 0}}`},
 	} {
-		if found := p.Validate(call).GetDiagnostics(); len(found) != 1 || !slices.Equal(found[0].GetAt().GetKeys(), []string{argument}) {
+		if found := p.Validate(call).GetDiagnostics(); len(found) != 1 ||
+			!slices.Equal(found[0].GetAt().GetKeys(), []string{argument}) {
 			t.Errorf("got %v, want one error at %s", found, argument)
 		}
 	}
 }
 
 func TestAWornCardIsReplacedWithOneLogin(t *testing.T) {
-	s := &standIn{cardRides: 2}
+	s := &fakeMarket{cardRides: 2}
 	p := s.start(t)
 	check := sdktest.Call{Check: "valid_card", Varying: aRider, Client: 1}
 	wantOK(t, p.Do(check), `{"healthy":false,"reason":"the card pays for 2 of 3 rides"}`)
@@ -117,14 +122,16 @@ func TestAWornCardIsReplacedWithOneLogin(t *testing.T) {
 
 func TestABanIsAVerdictAndAnOutageIsNone(t *testing.T) {
 	check := sdktest.Call{Check: "valid_card", Varying: aRider}
-	wantOK(t, (&standIn{refuse: http.StatusForbidden}).start(t).Do(check), `{"healthy":false,"reason":"the rider cannot log in`)
-	if reply := (&standIn{refuse: http.StatusServiceUnavailable}).start(t).Do(check); reply.GetStatus() == proto.Status_OK {
+	wantOK(t, (&fakeMarket{refuse: http.StatusForbidden}).start(t).Do(check),
+		`{"healthy":false,"reason":"the rider cannot log in`)
+	reply := (&fakeMarket{refuse: http.StatusServiceUnavailable}).start(t).Do(check)
+	if reply.GetStatus() == proto.Status_OK {
 		t.Errorf("got %v, want no verdict", reply)
 	}
 }
 
 func TestAMarketplaceThatIsDownIsAFailureToConnect(t *testing.T) {
-	server := httptest.NewServer(&standIn{})
+	server := httptest.NewServer(&fakeMarket{})
 	server.Close()
 	p := sdktest.Start(t, provider(), fmt.Sprintf(`{"url": %q}`, server.URL))
 	if reply := p.Do(sdktest.Call{Fix: "valid_card", Varying: aRider}); reply.GetErrorKind() != "connection_refused" {

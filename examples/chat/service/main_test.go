@@ -14,7 +14,8 @@ func TestPostsReachTheirOwnRoomOnly(t *testing.T) {
 	server := httptest.NewServer(routes(newRooms(), assistant{}))
 	defer server.Close()
 	join := func(room, user string) *websocket.Conn {
-		conn, _, err := websocket.Dial(t.Context(), server.URL+"/rooms/"+room+"?user="+user, nil) //nolint:bodyclose // Dial closes it
+		address := server.URL + "/rooms/" + room + "?user=" + user
+		conn, _, err := websocket.Dial(t.Context(), address, nil) //nolint:bodyclose // Dial closes it
 		if err != nil {
 			t.Fatal(err)
 		}

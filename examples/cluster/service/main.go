@@ -9,25 +9,26 @@ import (
 	"github.com/simload/simload/examples/internal/loopback"
 )
 
-// maxVisits bounds memory. Past it, the service forgets all that it has seen.
+// maxVisits bounds memory. When it is reached, the service forgets all visits.
 const maxVisits = 1_000_000
 
-func main() { loopback.Main("cluster", &door{seen: map[visit]bool{}}) }
+func main() { loopback.Main("cluster", &deduplicator{seen: map[visit]bool{}}) }
 
 type visit struct{ run, id string }
 
-type door struct {
+type deduplicator struct {
 	mu   sync.Mutex
 	seen map[visit]bool
 }
 
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !d.admit(visit{r.Header.Get("X-Simload-Run"), r.FormValue("id")}) {
+func (d *deduplicator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	isNew := d.admit(visit{r.Header.Get("X-Simload-Run"), r.FormValue("id")})
+	if !isNew {
 		http.Error(w, "this visitor has come before", http.StatusConflict)
 	}
 }
 
-func (d *door) admit(v visit) bool {
+func (d *deduplicator) admit(v visit) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.seen[v] {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAVisitorIsAnsweredOnceInARun(t *testing.T) {
-	d := &door{seen: map[visit]bool{}}
+	d := &deduplicator{seen: map[visit]bool{}}
 	for i, c := range []struct {
 		visit
 		want int

@@ -21,7 +21,7 @@ const maxRuns = 1000
 
 func main() { loopback.Main("frozen-server", newFreezer()) }
 
-// freezer gives each run a clock of its own, so that runs can share the server.
+// freezer times each run separately, so that runs can share the server.
 type freezer struct {
 	mu    sync.Mutex
 	began map[string]time.Time
@@ -35,15 +35,15 @@ func (f *freezer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// delay is how long a request that arrives now is held.
+// delay returns how long to hold a request that arrives now.
 func (f *freezer) delay(run string, now time.Time) time.Duration {
-	if age := now.Sub(f.start(run, now)); age >= freezeAt && age < thawAt {
+	if age := now.Sub(f.startOf(run, now)); age >= freezeAt && age < thawAt {
 		return thawAt - age
 	}
 	return 0
 }
 
-func (f *freezer) start(run string, now time.Time) time.Time {
+func (f *freezer) startOf(run string, now time.Time) time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if began, ok := f.began[run]; ok {
@@ -53,6 +53,7 @@ func (f *freezer) start(run string, now time.Time) time.Time {
 		delete(f.began, f.runs[0])
 		f.runs = f.runs[1:]
 	}
-	f.began[run], f.runs = now, append(f.runs, run)
+	f.began[run] = now
+	f.runs = append(f.runs, run)
 	return now
 }

@@ -1,5 +1,4 @@
-// Package loopback runs an example's service on a loopback address until it is
-// told to stop.
+// Package loopback runs an example's service on a loopback address until it gets a signal.
 package loopback
 
 import (
@@ -15,8 +14,8 @@ import (
 	"time"
 )
 
-// requestLimit bounds reading a request, answering it, and so also stopping.
-const requestLimit = 10 * time.Second
+// requestTimeout limits reading a request and writing its response, and therefore also shutdown.
+const requestTimeout = 10 * time.Second
 
 // Main serves on the address of the -listen flag until SIGINT or SIGTERM. It
 // prints the URL as the only line of standard output, for scripts to read.
@@ -32,8 +31,7 @@ func Main(name string, handler http.Handler) {
 	}
 }
 
-// stopSignals leaves SIGINT out if the parent ignores it, as a script does for
-// a background job that must outlast Ctrl-C.
+// stopSignals omits SIGINT if the parent ignores it, as a script does for a background job that must survive Ctrl-C.
 func stopSignals() []os.Signal {
 	if signal.Ignored(os.Interrupt) {
 		return []os.Signal{syscall.SIGTERM}
@@ -41,7 +39,7 @@ func stopSignals() []os.Signal {
 	return []os.Signal{syscall.SIGTERM, os.Interrupt}
 }
 
-// serve lets the requests under way finish when the context ends.
+// serve runs the server until ctx ends, and then lets the requests in flight finish.
 func serve(ctx context.Context, address string, handler http.Handler, announce io.Writer) error {
 	resolved, err := resolve(address)
 	if err != nil {
@@ -52,7 +50,9 @@ func serve(ctx context.Context, address string, handler http.Handler, announce i
 		return err
 	}
 	fmt.Fprintf(announce, "http://%s\n", listener.Addr())
-	server := &http.Server{Handler: handler, ReadTimeout: requestLimit, WriteTimeout: requestLimit, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler: handler, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -60,7 +60,7 @@ func serve(ctx context.Context, address string, handler http.Handler, announce i
 		return err
 	case <-ctx.Done():
 	}
-	finishing, cancel := context.WithTimeout(context.Background(), requestLimit)
+	finishing, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
 	return server.Shutdown(finishing)
 }

@@ -11,7 +11,9 @@ import (
 )
 
 func TestOnlyLoopbackAddressesAreAccepted(t *testing.T) {
-	for address, want := range map[string]bool{"127.0.0.1:0": true, "[::1]:80": true, ":8080": false, "0.0.0.0:8080": false, "8080": false} {
+	for address, want := range map[string]bool{
+		"127.0.0.1:0": true, "[::1]:80": true, ":8080": false, "0.0.0.0:8080": false, "8080": false,
+	} {
 		if _, err := resolve(address); (err == nil) != want {
 			t.Errorf("%q: got error %v, want accepted = %v", address, err, want)
 		}

@@ -17,14 +17,14 @@ type city struct {
 	*testing.T
 	now      time.Time
 	market   *market
-	partners *partners
+	partners *dependencies
 	api      http.Handler
 }
 
 func newCity(t *testing.T) *city {
 	c := &city{T: t, now: time.Unix(1e9, 0)}
 	c.market = newMarket(func() time.Time { return c.now })
-	c.partners = newPartners()
+	c.partners = newDependencies()
 	c.api = newAPI(c.market, c.partners)
 	for _, d := range []*dependency{c.partners.pricing, c.partners.tariffs, c.partners.payments} {
 		d.origin, d.transport = "http://backends", transportFunc(c.serve)
@@ -103,7 +103,7 @@ func TestRideIsChargedAtItsQuoteLessOneCoupon(t *testing.T) {
 	}
 	r := c.driveToArrival(rider, driver, q)
 	c.act(409, rider, r, "dropoff")
-	if got, want := c.act(200, driver, r, "dropoff").Fare, wholeCents(q.Prices["shared_ride"]*0.8); got != want {
+	if got, want := c.act(200, driver, r, "dropoff").Fare, roundToCents(q.Prices["shared_ride"]*0.8); got != want {
 		t.Errorf("the fare is %v, want %v", got, want)
 	}
 	c.sees(rider, "")
@@ -135,7 +135,7 @@ func TestOfferGoesToTheNearestDriverThenMovesOn(t *testing.T) {
 	c.sees(near, offered)
 	c.sees(middle, "")
 
-	c.now = c.now.Add(offerLife)
+	c.now = c.now.Add(offerTTL)
 	c.act(409, near, r, "accept")
 	c.sees(middle, offered)
 
@@ -147,8 +147,8 @@ func TestOfferGoesToTheNearestDriverThenMovesOn(t *testing.T) {
 func TestRideWaitsForALiveDriverWithinReach(t *testing.T) {
 	c := newCity(t)
 	c.driver("silent", 100)
-	c.now = c.now.Add(locationLife)
-	rider, driver := c.login("rider"), c.driver("driver", reachMetres+500)
+	c.now = c.now.Add(locationTTL)
+	rider, driver := c.login("rider"), c.driver("driver", maxPickupMetres+500)
 	c.book(201, rider, c.quote(rider))
 	c.sees(rider, requested)
 	c.book(409, rider, c.quote(rider))
@@ -164,7 +164,7 @@ func TestSilentAccountsAreForgottenWithTheirRides(t *testing.T) {
 		rider := c.login(fmt.Sprint("rider-", i))
 		c.book(201, rider, c.quote(rider))
 	}
-	c.now = c.now.Add(accountLife)
+	c.now = c.now.Add(accountTTL)
 	c.login("newcomer")
 	if m := c.market; len(m.byID) != 1 || len(m.byToken) != 1 || len(m.drivers) != 0 || len(m.waiting) != 0 {
 		t.Errorf("left: %d ids, %d tokens, %d drivers, %d rides", len(m.byID), len(m.byToken), len(m.drivers), len(m.waiting))

@@ -17,23 +17,23 @@ import (
 )
 
 const (
-	attempts       = 3
+	maxAttempts    = 3
 	firstBackoff   = 50 * time.Millisecond // it doubles
 	attemptTimeout = 500 * time.Millisecond
-	// The breaker opens after this many failed attempts in a row, and lets one through after breakerRest.
-	breakerTrips = 6
-	breakerRest  = 2 * time.Second
+	// breakerThreshold failed attempts in a row open the breaker. It lets one through after breakerCooldown.
+	breakerThreshold = 6
+	breakerCooldown  = 2 * time.Second
 
-	// runHeader marks test traffic. Passing it on lets a fault spare everyone else.
+	// runHeader marks test traffic. Forwarding it lets an injected fault affect only that traffic.
 	runHeader = "X-Simload-Run"
 )
 
-// badStatus is an answer other than 200.
+// badStatus is a response status other than 200.
 type badStatus int
 
 func (s badStatus) Error() string { return fmt.Sprint("status ", int(s)) }
 
-// dependency is a client of one other service. As a flag, it takes that service's URL.
+// dependency is a client of one other service. It is also a flag.Value that takes the service's URL.
 type dependency struct {
 	path      string
 	transport http.RoundTripper
@@ -61,27 +61,29 @@ func (d *dependency) setResilient(on bool) {
 		return
 	}
 	d.breaker.Store(gobreaker.NewCircuitBreaker[[]byte](gobreaker.Settings{
-		Timeout:     breakerRest,
-		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= breakerTrips },
-		// A rider who hangs up says nothing about the dependency.
+		Timeout:     breakerCooldown,
+		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= breakerThreshold },
+		// A client that disconnects is not a failure of the dependency.
 		IsExcluded: func(err error) bool { return errors.Is(err, context.Canceled) },
 	}))
 }
 
-// ask calls the dependency on behalf of a request.
-func ask[Out, In any](d *dependency, cause *http.Request, in In) (out Out, err error) {
+// callJSON calls the dependency on behalf of an incoming request.
+func callJSON[Out, In any](d *dependency, incoming *http.Request, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err != nil {
 		return out, err
 	}
-	answer, err := d.protect(cause.Context(), func(ctx context.Context) ([]byte, error) { return d.post(ctx, cause, body) })
+	attempt := func(ctx context.Context) ([]byte, error) { return d.post(ctx, incoming, body) }
+	answer, err := d.withResilience(incoming.Context(), attempt)
 	if err == nil {
 		err = json.Unmarshal(answer, &out)
 	}
 	return out, err
 }
 
-func (d *dependency) protect(ctx context.Context, attempt func(context.Context) ([]byte, error)) ([]byte, error) {
+func (d *dependency) withResilience(ctx context.Context,
+	attempt func(context.Context) ([]byte, error)) ([]byte, error) {
 	breaker := d.breaker.Load()
 	if breaker == nil {
 		return attempt(ctx)
@@ -91,30 +93,30 @@ func (d *dependency) protect(ctx context.Context, attempt func(context.Context) 
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		answer, err := breaker.Execute(func() ([]byte, error) { return attempt(ctx) })
-		if shed(err) {
+		if isBreakerRejection(err) {
 			err = backoff.Permanent(err)
 		}
 		return answer, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts))
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxAttempts))
 }
 
-// shed tells whether the breaker turned the call away.
-func shed(err error) bool {
+// isBreakerRejection reports whether the breaker refused the call without attempting it.
+func isBreakerRejection(err error) bool {
 	return errors.Is(err, gobreaker.ErrOpenState) || errors.Is(err, gobreaker.ErrTooManyRequests)
 }
 
-// post makes one attempt. net/http would repeat a GET by itself after a reset, and that cannot be switched off.
-func (d *dependency) post(ctx context.Context, cause *http.Request, body []byte) ([]byte, error) {
+// post makes exactly one attempt. It uses POST because net/http always retries a GET after a connection reset.
+func (d *dependency) post(ctx context.Context, incoming *http.Request, body []byte) ([]byte, error) {
 	origin := d.origin
 	if origin == "" {
-		origin = fmt.Sprint("http://", cause.Context().Value(http.LocalAddrContextKey))
+		origin = fmt.Sprint("http://", incoming.Context().Value(http.LocalAddrContextKey))
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, origin+d.path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.Header[runHeader] = cause.Header[runHeader]
+	request.Header[runHeader] = incoming.Header[runHeader]
 	response, err := d.transport.RoundTrip(request)
 	if err != nil {
 		return nil, err

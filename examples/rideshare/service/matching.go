@@ -1,27 +1,28 @@
 package main
 
 import (
+	"math"
 	"slices"
 	"time"
 )
 
 const (
-	reachMetres = 5000 // the farthest that a driver is sent to a pickup
-	stopMetres  = 50   // this near a stop counts as being there
-	offerLife   = 3 * time.Second
+	maxPickupMetres = 5000 // the farthest that a driver is sent to a pickup
+	stopMetres      = 50   // a driver within this distance has reached the stop
+	offerTTL        = 3 * time.Second
 	// A driver whose last report is older than this gets no offers.
-	locationLife = 5 * time.Second
+	locationTTL = 5 * time.Second
 )
 
-// reportLocation puts a driver online, and moves their ride on when they reach its next stop.
+// reportLocation puts a driver online, and advances their ride when they reach its next stop.
 func (m *market) reportLocation(driver *account, at point) error {
-	if !at.valid() {
+	if !at.isValid() {
 		return errBadPlace
 	}
 	if !slices.Contains(driver.Regions, homeRegion) {
 		return errNotApproved
 	}
-	driver.position, driver.located = at, m.now()
+	driver.position, driver.locatedAt = at, m.now()
 	m.drivers[driver] = struct{}{}
 	r := m.currentRide(driver)
 	switch {
@@ -46,13 +47,13 @@ func (m *market) goOffline(driver *account) {
 // findDriver offers the ride to the nearest free driver, or queues it.
 func (m *market) findDriver(r *ride) {
 	var nearest *account
-	least, now := float64(reachMetres), m.now()
+	shortest, now := float64(maxPickupMetres), m.now()
 	for driver := range m.drivers {
-		if driver.ride != nil || driver.id == r.passedBy || now.Sub(driver.located) >= locationLife {
+		if driver.ride != nil || driver.id == r.declinedBy || now.Sub(driver.locatedAt) >= locationTTL {
 			continue
 		}
-		if metres := driver.position.metresTo(r.NextStop); metres <= least {
-			nearest, least = driver, metres
+		if metres := driver.position.metresTo(r.NextStop); metres <= shortest {
+			nearest, shortest = driver, metres
 		}
 	}
 	if nearest == nil {
@@ -66,7 +67,7 @@ func (m *market) findDriver(r *ride) {
 // findRide offers a free driver the ride within reach that has waited longest.
 func (m *market) findRide(driver *account) {
 	i := slices.IndexFunc(m.waiting, func(r *ride) bool {
-		return r.passedBy != driver.id && driver.position.metresTo(r.NextStop) <= reachMetres
+		return r.declinedBy != driver.id && driver.position.metresTo(r.NextStop) <= maxPickupMetres
 	})
 	if i >= 0 {
 		m.offer(m.waiting[i], driver)
@@ -80,8 +81,33 @@ func (m *market) offer(r *ride, driver *account) {
 }
 
 func (m *market) withdrawOffer(r *ride) {
-	r.passedBy = r.driver.id
+	r.declinedBy = r.driver.id
 	r.driver.ride = nil
 	r.driver = nil
 	m.findDriver(r)
+}
+
+const metresPerDegree = 111_195
+
+// point is a place on Earth, in degrees.
+type point struct {
+	Lat float64 `json:"lat"`
+	Lon float64 `json:"lon"`
+}
+
+func (p point) isValid() bool { return math.Abs(p.Lat) <= 90 && math.Abs(p.Lon) <= 180 }
+
+// metresTo treats the ground as flat, which is close enough within a city.
+func (p point) metresTo(q point) float64 {
+	east := math.Remainder(q.Lon-p.Lon, 360) * math.Cos(p.Lat*math.Pi/180)
+	return math.Hypot(q.Lat-p.Lat, east) * metresPerDegree
+}
+
+// shifted returns the point that many metres away, on a bearing in radians.
+func (p point) shifted(metres, bearing float64) point {
+	degrees := metres / metresPerDegree
+	return point{
+		Lat: max(-90, min(90, p.Lat+degrees*math.Cos(bearing))),
+		Lon: math.Remainder(p.Lon+degrees*math.Sin(bearing)/math.Cos(p.Lat*math.Pi/180), 360),
+	}
 }

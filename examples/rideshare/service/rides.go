@@ -1,13 +1,15 @@
 package main
 
 import (
+	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 )
 
 type status string
 
-// A ride goes through these in order, unless it is cancelled or its offer lapses.
+// A ride goes through these statuses in order, unless it is cancelled or its offer expires.
 const (
 	requested status = "requested"
 	offered   status = "offered"
@@ -30,7 +32,7 @@ type ride struct {
 	destination   point
 	rider, driver *account
 	offeredAt     time.Time
-	passedBy      string // id of the last driver who let the offer go
+	declinedBy    string // id of the last driver who declined the offer or let it expire
 }
 
 type booking struct {
@@ -39,11 +41,11 @@ type booking struct {
 	Pickup  *point
 }
 
-// fareOf says what a booking would cost, or why it cannot be made.
+// fareOf returns what a booking would cost, or why it cannot be made.
 func fareOf(rider *account, b booking) (float64, error) {
 	q := rider.quote
 	switch {
-	case b.Pickup == nil || !b.Pickup.valid():
+	case b.Pickup == nil || !b.Pickup.isValid():
 		return 0, errBadPlace
 	case rider.ride != nil:
 		return 0, errBusy
@@ -59,7 +61,7 @@ func fareOf(rider *account, b booking) (float64, error) {
 	return fare, nil
 }
 
-// requestRide checks the booking again, since the account may have changed while payments answered.
+// requestRide validates the booking again, since the account may have changed during the call to payments.
 func (m *market) requestRide(rider *account, b booking, h hold) (*ride, error) {
 	fare, err := fareOf(rider, b)
 	if err != nil {
@@ -67,23 +69,25 @@ func (m *market) requestRide(rider *account, b booking, h hold) (*ride, error) {
 	}
 	m.lastRide++
 	rider.CardRidesLeft--
-	rider.ride = &ride{ID: m.lastRide, Product: b.Product, NextStop: *b.Pickup, Fare: fare, Hold: h.ID, destination: rider.quote.Destination, rider: rider}
+	rider.ride = &ride{
+		ID: m.lastRide, Product: b.Product, NextStop: *b.Pickup, Fare: fare, Hold: h.ID, destination: rider.quote.Destination,
+		rider: rider,
+	}
 	rider.quote = nil
 	m.findDriver(rider.ride)
 	return rider.ride, nil
 }
 
-// currentRide is nil for a user who has none. Offers lapse here, when either
-// side looks, which spares the market a timer.
+// currentRide returns the user's ride, or nil. Offers expire here, when either side asks, so no timer is needed.
 func (m *market) currentRide(user *account) *ride {
-	if r := user.ride; r != nil && r.Status == offered && m.now().Sub(r.offeredAt) >= offerLife {
+	if r := user.ride; r != nil && r.Status == offered && m.now().Sub(r.offeredAt) >= offerTTL {
 		m.withdrawOffer(r)
 	}
 	return user.ride
 }
 
-// ownRide tells a ride that is over from one that never was by its number
-// alone, so that finished rides need not be kept.
+// ownRide returns the user's current ride if it has this id. Ids are sequential, so a finished ride can be
+// distinguished from an unknown one without being stored.
 func (m *market) ownRide(user *account, id int64) (*ride, error) {
 	if id < 1 || id > m.lastRide {
 		return nil, errNoRide
@@ -102,7 +106,7 @@ func (m *market) drivenRide(driver *account, id int64) (*ride, error) {
 	return r, err
 }
 
-// accept may be repeated.
+// accept takes an offered ride. It is idempotent.
 func (m *market) accept(driver *account, id int64) (*ride, error) {
 	r, err := m.drivenRide(driver, id)
 	if err == nil && r.Status == offered {
@@ -131,7 +135,7 @@ func (m *market) cancel(user *account, id int64) (*ride, error) {
 	return r, err
 }
 
-// leave ends the ride for both sides, unless it is a driver turning down an offer.
+// leave cancels the ride, unless a driver is only declining an offer.
 func (m *market) leave(user *account, r *ride) {
 	if r.driver == user && r.Status == offered {
 		m.withdrawOffer(r)
@@ -140,8 +144,8 @@ func (m *market) leave(user *account, r *ride) {
 	m.end(r, cancelled)
 }
 
-func (m *market) end(r *ride, how status) {
-	r.Status = how
+func (m *market) end(r *ride, final status) {
+	r.Status = final
 	r.rider.ride = nil
 	if r.driver != nil {
 		r.driver.ride = nil
@@ -149,3 +153,44 @@ func (m *market) end(r *ride, how status) {
 	}
 	m.waiting = slices.DeleteFunc(m.waiting, func(w *ride) bool { return w == r })
 }
+
+const couponDiscount = 0.2
+
+// quote prices one trip. The market picks the destination, so that clients need no map.
+type quote struct {
+	ID          int64 `json:"id"`
+	Destination point `json:"destination"`
+	Prices      fares `json:"prices"`
+	ListPrice   bool  `json:"list_price"`
+	Coupon      bool  `json:"coupon"`
+}
+
+func randomTrip() trip { return trip{Km: 1 + rand.Float64()} }
+
+func (m *market) offerQuote(user *account, from point, t trip, prices fares, listed bool) *quote {
+	m.lastQuote++
+	user.quote = &quote{
+		ID:          m.lastQuote,
+		Destination: from.shifted(t.Km*1000, 2*math.Pi*rand.Float64()),
+		Prices:      prices,
+		ListPrice:   listed,
+	}
+	return user.quote
+}
+
+// addCoupon discounts a quote. It is idempotent.
+func (m *market) addCoupon(user *account, id int64) (*quote, error) {
+	q := user.quote
+	if q == nil || q.ID != id {
+		return nil, errNoQuote
+	}
+	if !q.Coupon {
+		q.Coupon = true
+		for product, price := range q.Prices {
+			q.Prices[product] = roundToCents(price * (1 - couponDiscount))
+		}
+	}
+	return q, nil
+}
+
+func roundToCents(dollars float64) float64 { return math.Round(dollars*100) / 100 }

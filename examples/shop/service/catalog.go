@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ type product struct {
 	Cents int    `json:"cents"`
 }
 
-// catalog holds each product at its ID.
+// catalog holds the products, indexed by ID.
 var catalog = func() (all []product) {
 	for _, material := range []string{"oak", "steel", "glass", "bamboo", "copper", "stone", "cork"} {
 		for _, thing := range []string{"lamp", "table", "bowl", "shelf", "clock", "stool", "café tray"} {
@@ -48,7 +49,7 @@ func searchProducts(w http.ResponseWriter, r *http.Request) {
 	if page*pageSize < len(matches) {
 		found.NextPage = new(page + 1)
 	}
-	answerJSON(w, http.StatusOK, found)
+	writeJSON(w, http.StatusOK, found)
 }
 
 func showProduct(w http.ResponseWriter, r *http.Request) {
@@ -57,7 +58,48 @@ func showProduct(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no such product", http.StatusNotFound)
 		return
 	}
-	answerJSON(w, http.StatusOK, catalog[id])
+	writeJSON(w, http.StatusOK, catalog[id])
 }
 
 func inCatalog(id int) bool { return id >= 0 && id < len(catalog) }
+
+type order struct {
+	ID    int64 `json:"id"`
+	Items int   `json:"items"`
+	Cents int   `json:"cents"`
+}
+
+func addToCart(w http.ResponseWriter, r *http.Request, v *visit) {
+	var in struct{ Product *int }
+	if err := json.NewDecoder(r.Body).Decode(&in); err != nil || in.Product == nil || !inCatalog(*in.Product) {
+		http.Error(w, "product must be the id of a product", http.StatusBadRequest)
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.cart[*in.Product]++
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func checkoutPage(w http.ResponseWriter, _ *http.Request, v *visit) { writePage(w, "checkout", v) }
+
+func (s *shop) placeOrder(w http.ResponseWriter, _ *http.Request, v *visit) {
+	o := v.emptyCart()
+	if o.Items == 0 {
+		http.Error(w, "the cart is empty", http.StatusConflict)
+		return
+	}
+	o.ID = s.lastOrder.Add(1)
+	writeJSON(w, http.StatusCreated, o)
+}
+
+func (v *visit) emptyCart() (o order) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for id, quantity := range v.cart {
+		o.Items += quantity
+		o.Cents += quantity * catalog[id].Cents
+	}
+	clear(v.cart)
+	return o
+}

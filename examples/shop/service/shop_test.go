@@ -33,7 +33,9 @@ func (b *browser) send(want int, route, body string) string {
 	b.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	r, w := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
-	r.Header = http.Header{"Authorization": {b.authorization}, "Cookie": {b.cookie}, "Content-Type": {"application/x-www-form-urlencoded"}}
+	r.Header = http.Header{
+		"Authorization": {b.authorization}, "Cookie": {b.cookie}, "Content-Type": {"application/x-www-form-urlencoded"},
+	}
 	b.shop.ServeHTTP(w, r)
 	if w.Code != want {
 		b.Fatalf("%s: got %d %s, want %d", route, w.Code, w.Body, want)
@@ -61,7 +63,7 @@ func decode[T any](b *browser, text string) (answer T) {
 func TestTokensNeedTheSecretAndExpire(t *testing.T) {
 	b := newBrowser(t)
 	b.send(401, "POST /oauth/token", "grant_type=client_credentials")
-	b.now = b.now.Add(tokenLife - time.Millisecond)
+	b.now = b.now.Add(tokenTTL - time.Millisecond)
 	b.send(200, "GET /api/products/1", "")
 	b.now = b.now.Add(time.Millisecond)
 	b.send(401, "GET /api/products/1", "")
@@ -80,7 +82,8 @@ func TestBuyingNeedsTheCookieThePasswordAndTheCSRFToken(t *testing.T) {
 	b.send(204, "POST /api/cart", `{"product":1}`)
 	b.send(204, "POST /api/cart", `{"product":1}`)
 	b.send(403, "POST /checkout", early)
-	if got, want := decode[order](b, b.send(201, "POST /checkout", b.csrf("/checkout"))), (order{1, 2, 2300}); got != want {
+	got, want := decode[order](b, b.send(201, "POST /checkout", b.csrf("/checkout"))), order{1, 2, 2300}
+	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	b.send(409, "POST /checkout", b.csrf("/checkout"))

@@ -12,7 +12,7 @@ const (
 	password   = "demo-password"
 )
 
-// visit is what a cookie stands for. User is empty until someone logs in.
+// visit is the server-side session that a cookie identifies. User is empty until someone logs in.
 type visit struct {
 	User, CSRF string
 
@@ -35,13 +35,12 @@ var pages = template.Must(template.New("").Parse(`
 {{define "checkout"}}<!doctype html><title>Checkout</title>
 <form method="post" action="/checkout">{{template "csrf" .}}<button>Buy</button></form>{{end}}`))
 
-func answerPage(w http.ResponseWriter, name string, v *visit) {
+func writePage(w http.ResponseWriter, name string, v *visit) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	_ = pages.ExecuteTemplate(w, name, v) // it fails only when the client has gone
 }
 
-// beginVisit replaces the request's visit, if it has one. It answers 503 and
-// returns nil when there is no room.
+// beginVisit starts a visit, replacing the request's current one. If the store is full, it sends 503 and returns nil.
 func (s *shop) beginVisit(w http.ResponseWriter, r *http.Request, user string) *visit {
 	s.visits.revoke(visitKey(r))
 	v := &visit{User: user, CSRF: rand.Text(), cart: map[int]int{}}
@@ -63,8 +62,9 @@ func visitKey(r *http.Request) string {
 }
 
 func (s *shop) loginPage(w http.ResponseWriter, r *http.Request) {
-	if v := s.beginVisit(w, r, ""); v != nil {
-		answerPage(w, "login", v)
+	v := s.beginVisit(w, r, "")
+	if v != nil {
+		writePage(w, "login", v)
 	}
 }
 
@@ -74,12 +74,13 @@ func (s *shop) logIn(w http.ResponseWriter, r *http.Request, _ *visit) {
 		http.Error(w, "wrong user or password", http.StatusUnauthorized)
 		return
 	}
-	if s.beginVisit(w, r, user) != nil {
+	v := s.beginVisit(w, r, user)
+	if v != nil {
 		http.Redirect(w, r, "/account", http.StatusSeeOther)
 	}
 }
 
-func accountPage(w http.ResponseWriter, _ *http.Request, v *visit) { answerPage(w, "account", v) }
+func accountPage(w http.ResponseWriter, _ *http.Request, v *visit) { writePage(w, "account", v) }
 
 func (s *shop) logOut(w http.ResponseWriter, r *http.Request, _ *visit) {
 	s.visits.revoke(visitKey(r))

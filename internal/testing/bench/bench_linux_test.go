@@ -17,6 +17,9 @@ func TestMain(m *testing.M) {
 }
 
 func TestCPUOfAnOrphanIsCounted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it burns a second of CPU")
+	}
 	// The kernel ends the background loop once it has used a second of CPU.
 	cpu, err := treeCPU(t.Context(), []string{"sh", "-c", "(ulimit -t 1; while :; do :; done) >/dev/null 2>&1 &"})
 	if err != nil || cpu < 500*time.Millisecond {
@@ -32,20 +35,21 @@ func TestFailedToolGivesNoFigure(t *testing.T) {
 
 func TestAMissedTargetFailsTheBenchmark(t *testing.T) {
 	for value, passes := range map[float64]bool{2.2: true, 2.21: false, math.NaN(): false} {
-		most, least := &bench{}, &bench{}
-		most.atMost("cost", "%g", value, 2.2)
-		least.atLeast("speed", "%g", -value, -2.2)
-		if (judge(io.Discard, most.figures) == nil) != passes || (judge(io.Discard, least.figures) == nil) != passes {
+		upper, lower := &bench{}, &bench{}
+		upper.atMost("cost", "%g", value, 2.2)
+		lower.atLeast("speed", "%g", -value, -2.2)
+		if (printFigures(io.Discard, upper.figures) == nil) != passes ||
+			(printFigures(io.Discard, lower.figures) == nil) != passes {
 			t.Errorf("%g against a limit of 2.2 should pass: %t", value, passes)
 		}
 	}
 }
 
 func TestAnUnknownScenarioIsRefused(t *testing.T) {
-	if chosen, err := choose("cost,start"); err != nil || len(chosen) != 2 {
+	if chosen, err := selectScenarios("cost,start"); err != nil || len(chosen) != 2 {
 		t.Errorf("two names gave %d scenarios (%v)", len(chosen), err)
 	}
-	if _, err := choose("cost,speed"); err == nil {
+	if _, err := selectScenarios("cost,speed"); err == nil {
 		t.Error("an unknown name was accepted")
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -8,7 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 var (
@@ -18,15 +22,15 @@ var (
 	locustfile []byte
 )
 
-// contender is one tool making one kind of load, with closed clients that never pause.
+// contender is one tool generating one kind of load, with closed-model clients that never pause.
 type contender struct {
 	name    string
 	command []string
-	// limit is the most that it may cost, as a multiple of wrk; 0 for the other tools.
+	// limit is its maximum cost, as a multiple of wrk's. It is 0 for tools other than simload.
 	limit float64
 }
 
-// cost compares the CPU time of a request.
+// cost compares the CPU time per request across tools.
 func (b *bench) cost() error {
 	contenders, err := b.contenders()
 	if err != nil {
@@ -34,7 +38,7 @@ func (b *bench) cost() error {
 	}
 	var wrk float64
 	for _, c := range contenders {
-		micros, err := b.microsARequest(c.command)
+		micros, err := b.microsPerRequest(c.command)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
@@ -45,41 +49,47 @@ func (b *bench) cost() error {
 		if c.limit > 0 {
 			b.atMost(what, "%.2f × wrk", micros/wrk, c.limit)
 		} else {
-			b.note(what, "%.2f × wrk", micros/wrk)
+			b.record(what, "%.2f × wrk", micros/wrk)
 		}
 	}
 	return nil
 }
 
 func (b *bench) contenders() ([]contender, error) {
-	wrk, noWrk := find("apt-get install wrk", "wrk")
-	vegeta, noVegeta := find("make bench", filepath.Join(b.bin, "vegeta"), "vegeta")
-	locust, noLocust := find("micromamba create -y -p bin/locust -c conda-forge locust", filepath.Join(b.bin, "locust", "bin", "locust"), "locust")
+	wrk, noWrk := findProgram("apt-get install wrk", "wrk")
+	vegeta, noVegeta := findProgram("make bench", filepath.Join(b.bin, "vegeta"), "vegeta")
+	locust, noLocust := findProgram("micromamba create -y -p bin/locust -c conda-forge locust",
+		filepath.Join(b.bin, "locust", "bin", "locust"), "locust")
 	url, clients, seconds := b.nginx.url, strconv.Itoa(b.clients), fmt.Sprint(b.seconds, "s")
 	targets, script := filepath.Join(b.dir, "targets"), filepath.Join(b.dir, "locustfile.py")
-	get, err1 := b.workspace(gets(url, "/", lasting(b.seconds), atOnce(b.clients)), b.toolCore)
-	session, err2 := b.workspace(fmt.Sprintf("provider \"http\" { base_url = %q }\n", url)+sessionConfiguration+runs(lasting(b.seconds), atOnce(b.clients)), b.toolCore)
-	err := errors.Join(noWrk, noVegeta, noLocust, err1, err2, os.WriteFile(targets, []byte("GET "+url+"/\n"), 0o600), os.WriteFile(script, locustfile, 0o600))
+	get, err1 := b.newWorkspace(getConfig(url, "/", durationArg(b.seconds), clientsArg(b.clients)), b.toolCore)
+	provider := fmt.Sprintf("provider \"http\" { base_url = %q }\n", url)
+	simulation := simulationConfig(durationArg(b.seconds), clientsArg(b.clients))
+	session, err2 := b.newWorkspace(provider+sessionConfiguration+simulation, b.toolCore)
+	err := errors.Join(noWrk, noVegeta, noLocust, err1, err2, os.WriteFile(targets, []byte("GET "+url+"/\n"), 0o600),
+		os.WriteFile(script, locustfile, 0o600))
 	if err != nil {
 		return nil, err
 	}
 	pinned := func(command ...string) []string { return onCores([]int{b.toolCore}, command...) }
-	swarm := func(user string) []string {
-		return pinned(locust, "-f", script, "--headless", "--only-summary", "-u", clients, "-r", clients, "-t", seconds, "-H", url, user)
+	locustCommand := func(user string) []string {
+		return pinned(locust, "-f", script, "--headless", "--only-summary", "-u", clients, "-r", clients, "-t", seconds, "-H",
+			url, user)
 	}
 	return []contender{
 		{"GET, wrk", pinned(wrk, "-t1", "-c"+clients, "-d"+seconds, url+"/"), 0},
 		{"GET, simload", get.command("apply", "-auto-approve"), 2.2},
-		{"GET, vegeta", pinned(vegeta, "attack", "-rate=0", "-workers="+clients, "-max-workers="+clients, "-duration="+seconds, "-targets="+targets, "-output="+os.DevNull), 0},
-		{"GET, Locust", swarm("Get"), 0},
+		{"GET, vegeta", pinned(vegeta, "attack", "-rate=0", "-workers="+clients, "-max-workers="+clients,
+			"-duration="+seconds, "-targets="+targets, "-output="+os.DevNull), 0},
+		{"GET, Locust", locustCommand("Get"), 0},
 		{"session, simload", session.command("apply", "-auto-approve"), 2.8},
-		{"session, Locust", swarm("Session"), 0},
+		{"session, Locust", locustCommand("Session"), 0},
 	}, nil
 }
 
-// microsARequest divides the CPU time of a command's whole process tree by nginx's own count.
-func (b *bench) microsARequest(command []string) (float64, error) {
-	ctx, cancel := context.WithTimeout(b.ctx, time.Duration(b.seconds)*time.Second+overrun)
+// microsPerRequest divides the CPU time of a command's whole process tree by the requests that nginx counted.
+func (b *bench) microsPerRequest(command []string) (float64, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, time.Duration(b.seconds)*time.Second+exitTimeout)
 	defer cancel()
 	var cpu time.Duration
 	requests, err := b.nginx.servedDuring(func() (err error) {
@@ -90,4 +100,99 @@ func (b *bench) microsARequest(command []string) (float64, error) {
 		err = errors.New("nginx saw no requests")
 	}
 	return cpu.Seconds() * 1e6 / float64(requests), err
+}
+
+// noopWorkspace creates a workspace whose sessions run the given number of actions of the no-op provider.
+func (b *bench) noopWorkspace(actions int, simulation, population string, cores ...int) (*workspace, error) {
+	var blocks, names strings.Builder
+	for i := range actions {
+		fmt.Fprintf(&blocks, "action \"noop_call\" \"a%d\" {}\n", i)
+		fmt.Fprintf(&names, "action.a%d, ", i)
+	}
+	w, err := b.newWorkspace(fmt.Sprintf(`
+		simload {
+			required_providers {
+				noop = { path = %q }
+			}
+		}
+		%s
+		behavior "b" {
+			step "s" { do = [%s] }
+		}`, filepath.Join(b.bin, "simload-provider-noop"), &blocks, &names)+simulationConfig(simulation, population),
+		cores...)
+	if err == nil {
+		_, err = w.run("init")
+	}
+	return w, err
+}
+
+// scaling measures how cost grows with cores, clients, length and actions.
+func (b *bench) scaling() (err error) {
+	// measure returns a run's actions a second, and its CPU time.
+	measure := func(actions int, simulation, population string, cores ...int) (rate, cpu float64) {
+		w, failure := b.noopWorkspace(actions, simulation, population, cores...)
+		err = cmp.Or(err, failure)
+		if err != nil {
+			return 0, 0
+		}
+		r, took, failure := w.apply()
+		err = failure
+		return r.Metrics.PerSecond, took.Seconds()
+	}
+	one, cpu := measure(1, durationArg(b.seconds), clientsArg(2000), b.toolCore)
+	two, _ := measure(1, durationArg(b.seconds), clientsArg(2000), b.serverCore, b.toolCore)
+	b.record("no-op actions a second, on one core", "%.0f", one)
+	b.record("CPU of one, with the engine and start-up", "%.1f µs", 1e6*cpu/one/float64(b.seconds))
+	b.atLeast("two cores over one", "%.2f ×", two/one, 1.6)
+	apart, failure := b.twoCopies()
+	b.record("two separate copies, a core each, over one", "%.2f ×", apart/one)
+	err = cmp.Or(err, failure)
+
+	paced := func(clients int) string { return clientsArg(clients) + "\npace = \"1s\"" }
+	_, base := measure(2, durationArg(2), paced(2000), b.toolCore)
+	_, clients := measure(2, durationArg(2), paced(20_000), b.toolCore)
+	_, length := measure(2, durationArg(20), paced(2000), b.toolCore)
+	_, actions := measure(20, durationArg(2), paced(2000), b.toolCore)
+	b.atMost("CPU with ten times the clients", "%.1f ×", clients/base, 10)
+	b.atMost("CPU with ten times the length", "%.1f ×", length/base, 10)
+	b.atMost("CPU with ten times the actions", "%.1f ×", actions/base, 10)
+	return cmp.Or(err, b.flatMemory())
+}
+
+// twoCopies returns the total actions per second of two independent runs, each on its own core. That is the upper bound
+// for one run on two cores.
+func (b *bench) twoCopies() (float64, error) {
+	var rates [2]float64
+	var group errgroup.Group
+	for i, core := range []int{b.serverCore, b.toolCore} {
+		group.Go(func() error {
+			w, err := b.noopWorkspace(1, durationArg(b.seconds), clientsArg(2000), core)
+			if err != nil {
+				return err
+			}
+			r, _, err := w.apply()
+			rates[i] = r.Metrics.PerSecond
+			return err
+		})
+	}
+	err := group.Wait()
+	return rates[0] + rates[1], err
+}
+
+// flatMemory checks that memory stops growing during a run at full speed.
+func (b *bench) flatMemory() error {
+	w, err := b.noopWorkspace(1, "", clientsArg(2000), b.toolCore)
+	if err != nil {
+		return err
+	}
+	defer w.halt()
+	if _, err := w.run("apply", "-auto-approve"); err != nil {
+		return err
+	}
+	b.sleep(3 * time.Second)
+	early, err := w.peakKiB()
+	b.sleep(27 * time.Second)
+	late, failure := w.peakKiB()
+	b.atMost("peak memory after 30 s at full speed, over that after 3 s", "%.2f ×", late/early, 1.2)
+	return cmp.Or(err, failure)
 }

@@ -23,16 +23,18 @@ const (
 	benchToken     = "bench"
 )
 
-// dashboard measures the share of a core that an open dashboard takes, which is what a run that
-// fills its core loses. The load is light, since the CPU time of a full one varies by far more than that.
+// dashboard measures the share of a core that an open dashboard uses, which a saturated run would lose. The load is
+// light, since the CPU time of a saturated run varies by far more than that share.
 func (b *bench) dashboard() error {
-	w, err1 := b.workspace(gets(b.nginx.url, "/", lasting(2*dashboardPairs*dashboardPolls+10), "arrivals = 20"), b.toolCore)
+	duration := durationArg(2*dashboardPairs*dashboardPolls + 10)
+	w, err1 := b.newWorkspace(getConfig(b.nginx.url, "/", duration, "arrivals = 20"), b.toolCore)
 	address, err2 := freeAddress()
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
 	defer w.halt()
-	apply := append([]string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken}, w.command("apply", "-auto-approve", "-detach")...)
+	apply := append([]string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken},
+		w.command("apply", "-auto-approve", "-detach")...)
 	if out, err := exec.CommandContext(b.ctx, "env", apply...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}
@@ -55,19 +57,19 @@ func (b *bench) dashboard() error {
 	return nil
 }
 
-// percentOfACore is what a process uses while something is done each second.
+// percentOfACore returns the CPU use of a process while do is called once a second.
 func (b *bench) percentOfACore(pid string, do func() error) (float64, error) {
-	before, err := onCPU(pid)
+	before, err := cpuTime(pid)
 	for range dashboardPolls {
 		err = errors.Join(err, do())
-		b.pause(time.Second)
+		b.sleep(time.Second)
 	}
-	after, unread := onCPU(pid)
-	return 100 * (after - before).Seconds() / dashboardPolls, errors.Join(err, unread)
+	after, readErr := cpuTime(pid)
+	return 100 * (after - before).Seconds() / dashboardPolls, errors.Join(err, readErr)
 }
 
-// onCPU adds up the scheduler's times for each thread, which are finer than the process's.
-func onCPU(pid string) (sum time.Duration, _ error) {
+// cpuTime sums the scheduler's times for each thread, which are more precise than the process's total.
+func cpuTime(pid string) (sum time.Duration, _ error) {
 	threads, _ := filepath.Glob("/proc/" + pid + "/task/*/schedstat")
 	for _, thread := range threads {
 		var d time.Duration
@@ -82,11 +84,12 @@ func onCPU(pid string) (sum time.Duration, _ error) {
 	return sum, nil
 }
 
-// poll asks for what the page does.
+// poll makes the requests that the dashboard page makes on each refresh.
 func poll(ctx context.Context, url string) error {
 	var status view.Workspace
 	data, err := fetch(ctx, url+"/v1/status")
-	if err = errors.Join(err, json.Unmarshal(data, &status)); err != nil || len(status.Runs) == 0 {
+	err = errors.Join(err, json.Unmarshal(data, &status))
+	if err != nil || len(status.Runs) == 0 {
 		return errors.Join(err, errors.New("the dashboard shows no run"))
 	}
 	_, err = fetch(ctx, url+"/v1/runs/"+status.Runs[0].Run)

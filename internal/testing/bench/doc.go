@@ -1,3 +1,3 @@
-// Command bench holds simload to its targets for CPU, memory and timing, on
-// loopback and beside other load tools. docs/performance.md describes the method.
+// Command bench checks simload's CPU use, memory and timing against their targets, on loopback, and compares it with
+// other load tools. docs/performance.md describes the method.
 package main

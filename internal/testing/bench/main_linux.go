@@ -30,7 +30,7 @@ var scenarios = []scenario{
 	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed},
 }
 
-// bench is what the scenarios share.
+// bench holds the settings and results that all scenarios share.
 type bench struct {
 	ctx context.Context
 	// bin holds simload, the providers and the other tools that make has built.
@@ -41,7 +41,7 @@ type bench struct {
 	figures              []figure
 }
 
-// figure is one thing measured. It has no target if that is empty.
+// figure is one measurement. target is empty if it is only informative.
 type figure struct {
 	what, value, target string
 	missed              bool
@@ -64,10 +64,11 @@ func measureAll() (err error) {
 	flag.IntVar(&b.seconds, "seconds", 10, "how long each tool runs")
 	flag.IntVar(&b.clients, "clients", 64, "closed clients, a connection each")
 	only := flag.String("only", "", "the `scenarios` to run, with commas between")
-	if flag.Parse(); b.seconds < 1 || b.clients < 1 {
+	flag.Parse()
+	if b.seconds < 1 || b.clients < 1 {
 		return errors.New("-seconds and -clients must be at least 1")
 	}
-	chosen, err := choose(*only)
+	chosen, err := selectScenarios(*only)
 	if err != nil {
 		return err
 	}
@@ -77,9 +78,9 @@ func measureAll() (err error) {
 	if b.dir, err = os.MkdirTemp("", "simload-bench"); err != nil {
 		return err
 	}
-	// This also halts an agent that is left, since its data folder is inside.
+	// This also halts any remaining agent, since its data folder is inside.
 	defer func() { _ = os.RemoveAll(b.dir) }()
-	// A scenario with a password has simload make a key, which must not become the user's.
+	// A scenario with a password makes simload create a key, which must not end up in the user's configuration.
 	if err := os.Setenv("XDG_CONFIG_HOME", b.dir); err != nil {
 		return err
 	}
@@ -94,11 +95,11 @@ func measureAll() (err error) {
 			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
 		}
 	}
-	return errors.Join(err, judge(os.Stdout, b.figures))
+	return errors.Join(err, printFigures(os.Stdout, b.figures))
 }
 
-// choose refuses a name that is no scenario's, since measuring nothing would pass.
-func choose(only string) (chosen []scenario, _ error) {
+// selectScenarios parses -only. An unknown name is an error, since a run that measures nothing would pass.
+func selectScenarios(only string) (chosen []scenario, _ error) {
 	if only == "" {
 		return scenarios, nil
 	}
@@ -119,8 +120,8 @@ func (b *bench) prepare() (err error) {
 	if b.serverCore, b.toolCore, err = twoCores(); err != nil {
 		return err
 	}
-	_, noTaskset := find("apt-get install util-linux", "taskset")
-	binary, noNginx := find("apt-get install nginx", "nginx", "/usr/sbin/nginx") // only root has sbin on PATH
+	_, noTaskset := findProgram("apt-get install util-linux", "taskset")
+	binary, noNginx := findProgram("apt-get install nginx", "nginx", "/usr/sbin/nginx") // only root has sbin on PATH
 	if err := errors.Join(noTaskset, noNginx); err != nil {
 		return err
 	}
@@ -128,19 +129,23 @@ func (b *bench) prepare() (err error) {
 	return err
 }
 
-func (b *bench) note(what, format string, value float64) {
+func (b *bench) record(what, format string, value float64) {
 	b.figures = append(b.figures, figure{what: what, value: fmt.Sprintf(format, value)})
 }
 
+// atMost records a figure that must not exceed limit. NaN misses the target.
 func (b *bench) atMost(what, format string, value, limit float64) {
-	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), "≤ " + fmt.Sprintf(format, limit), !(value <= limit)})
+	target := "≤ " + fmt.Sprintf(format, limit)
+	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value <= limit)})
 }
 
 func (b *bench) atLeast(what, format string, value, limit float64) {
-	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), "≥ " + fmt.Sprintf(format, limit), !(value >= limit)})
+	target := "≥ " + fmt.Sprintf(format, limit)
+	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value >= limit)})
 }
 
-func judge(out io.Writer, figures []figure) error {
+// printFigures prints the results as a table, and fails if a target was missed.
+func printFigures(out io.Writer, figures []figure) error {
 	table, missed := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0), 0
 	fmt.Fprintln(table, "Figure\tMeasured\tTarget")
 	for _, f := range figures {
@@ -156,8 +161,8 @@ func judge(out io.Writer, figures []figure) error {
 	return fmt.Errorf("%d of the targets were missed", missed)
 }
 
-// find returns the first of these programs that there is.
-func find(remedy string, names ...string) (string, error) {
+// findProgram returns the path of the first of these programs that is installed.
+func findProgram(remedy string, names ...string) (string, error) {
 	for _, name := range names {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil
@@ -166,7 +171,7 @@ func find(remedy string, names ...string) (string, error) {
 	return "", fmt.Errorf("%s was not found; run `%s`", filepath.Base(names[0]), remedy)
 }
 
-// twoCores picks the first and last that this process may use.
+// twoCores returns the first and the last core that this process may use.
 func twoCores() (first, last int, err error) {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"time"
 )
 
-// thinkers have four state values, and make a request now and then.
-const thinkers = `
+// thinkingConfig has clients with four state values that mostly think, and rarely make a request.
+const thinkingConfig = `
 	provider "http" {
 		base_url    = %q
 		connections = %q
@@ -28,35 +32,36 @@ const thinkers = `
 		step "get" { do = [action.get] }
 	}`
 
-// memory measures what a client takes, on shared connections and with its own.
+// memory measures the memory per client, with shared connections and with one connection each.
 func (b *bench) memory() error {
 	const million, connected = 1_000_000, 10_000
-	kib, rate, err := b.hold(fmt.Sprintf(thinkers, b.nginx.url, "shared", "")+runs("", atOnce(million)), million)
+	shared := fmt.Sprintf(thinkingConfig, b.nginx.url, "shared", "")
+	kib, rate, err := b.measureClients(shared+simulationConfig("", clientsArg(million)), million)
 	if err != nil {
 		return err
 	}
 	b.atMost("1,000,000 clients, agent and provider", "%.0f MiB", kib/1024, 1024)
-	b.note("clients spawned a second, of 200,000 asked", "%.0f", rate)
+	b.record("clients spawned a second, of 200,000 asked", "%.0f", rate)
 	b.atMost("the time that spawning took, over that asked", "%.2f ×", 200_000/rate, 1.05)
 
-	own := fmt.Sprintf(thinkers, b.nginx.url, "per_client", "action.get")
-	one, _, err := b.hold(own+runs("", "clients = 1"), 1)
+	own := fmt.Sprintf(thinkingConfig, b.nginx.url, "per_client", "action.get")
+	one, _, err := b.measureClients(own+simulationConfig("", "clients = 1"), 1)
 	if err != nil {
 		return err
 	}
-	many, _, err := b.hold(own+runs("", fmt.Sprintf("clients = %d\nspawn_rate = 5000", connected)), connected)
+	population := fmt.Sprintf("clients = %d\nspawn_rate = 5000", connected)
+	many, _, err := b.measureClients(own+simulationConfig("", population), connected)
 	if err != nil {
 		return err
 	}
-	b.note("one client, agent and provider", "%.0f MiB", one/1024)
+	b.record("one client, agent and provider", "%.0f MiB", one/1024)
 	b.atMost("each of 10,000 more, with its own connection", "%.1f KiB", (many-one)/connected, 10)
 	return nil
 }
 
-// hold brings up the clients and keeps them for a while. It returns the peak
-// memory, and how many a second were spawned.
-func (b *bench) hold(configuration string, clients float64) (kib, rate float64, err error) {
-	w, err := b.workspace(configuration, b.serverCore, b.toolCore)
+// measureClients spawns the clients and lets them run. It returns the peak memory, and the spawns per second.
+func (b *bench) measureClients(configuration string, clients float64) (kib, rate float64, err error) {
+	w, err := b.newWorkspace(configuration, b.serverCore, b.toolCore)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -65,7 +70,7 @@ func (b *bench) hold(configuration string, clients float64) (kib, rate float64, 
 		return 0, 0, err
 	}
 	reached := time.Now()
-	b.pause(time.Duration(b.seconds) * time.Second)
+	b.sleep(time.Duration(b.seconds) * time.Second)
 	r, err := w.report()
 	if err != nil {
 		return 0, 0, err
@@ -75,4 +80,39 @@ func (b *bench) hold(configuration string, clients float64) (kib, rate float64, 
 	}
 	kib, err = w.peakKiB()
 	return kib, clients / reached.Sub(*r.StartedAt).Seconds(), err
+}
+
+const readBodyConfig = `
+	provider "http" { base_url = %q }
+	action "http_request" "get" { expect = result.body != "" }
+	behavior "b" {
+		step "s" { do = [action.get] }
+	}`
+
+// compressed measures the memory used when responses arrive faster than they can be decompressed.
+func (b *bench) compressed() error {
+	var page bytes.Buffer
+	zip := gzip.NewWriter(&page)
+	// Writes to a bytes.Buffer cannot fail.
+	_, _ = zip.Write(bytes.Repeat([]byte("<p>text</p>\n"), 9<<20/len("<p>text</p>\n")))
+	_ = zip.Close()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		_, _ = w.Write(page.Bytes())
+	}))
+	defer server.Close()
+
+	configuration := fmt.Sprintf(readBodyConfig, server.URL) + simulationConfig("", "arrivals = 60")
+	w, err := b.newWorkspace(configuration, b.serverCore, b.toolCore)
+	if err != nil {
+		return err
+	}
+	defer w.halt()
+	if _, err := w.run("apply", "-auto-approve"); err != nil {
+		return err
+	}
+	b.sleep(time.Duration(b.seconds) * time.Second)
+	kib, err := w.peakKiB()
+	b.atMost("60 replies a second that decompress to 9 MiB, agent and provider", "%.0f MiB", kib/1024, 1024)
+	return err
 }

@@ -42,9 +42,9 @@ http {
 `
 
 type nginx struct {
-	url   string
-	cmd   *exec.Cmd
-	asked int64 // requests for the status page, which nginx counts with the rest
+	url            string
+	cmd            *exec.Cmd
+	statusRequests int64 // requests for the status page, which nginx counts with the rest
 }
 
 func startNginx(ctx context.Context, binary, prefix string, core int) (*nginx, error) {
@@ -59,7 +59,7 @@ func startNginx(ctx context.Context, binary, prefix string, core int) (*nginx, e
 	command := onCores([]int{core}, binary, "-p", prefix, "-c", configuration)
 	n := &nginx{url: "http://" + address, cmd: exec.Command(command[0], command[1:]...)}
 	n.cmd.Stderr = os.Stderr
-	// In a group of its own it outlasts Ctrl-C, so the tool can drain.
+	// In its own process group nginx survives Ctrl-C, so that the tool can drain.
 	n.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := n.cmd.Start(); err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func freeAddress() (string, error) {
 	return listener.Addr().String(), listener.Close()
 }
 
-// served is nginx's own count of the requests that it has had from the tools.
+// served returns the number of requests that nginx has received from the tools.
 func (n *nginx) served() (int64, error) {
 	client := http.Client{Timeout: 5 * time.Second}
 	response, err := client.Get(n.url + "/status")
@@ -91,7 +91,7 @@ func (n *nginx) served() (int64, error) {
 		return 0, err
 	}
 	defer response.Body.Close()
-	n.asked++
+	n.statusRequests++
 	page, err := io.ReadAll(response.Body)
 	if err != nil {
 		return 0, err
@@ -101,7 +101,7 @@ func (n *nginx) served() (int64, error) {
 	if _, err := fmt.Sscanf(string(page), format, &active, &accepted, &handled, &requests); err != nil {
 		return 0, fmt.Errorf("reading the status page %q: %w", page, err)
 	}
-	return requests - n.asked, nil
+	return requests - n.statusRequests, nil
 }
 
 func (n *nginx) servedDuring(work func() error) (int64, error) {
@@ -116,7 +116,7 @@ func (n *nginx) servedDuring(work func() error) (int64, error) {
 	return after - before, err
 }
 
-// stop kills nginx, which holds nothing worth saving. Wait can only report that kill.
+// stop kills nginx, which has no state to save. The error from Wait only reports that kill.
 func (n *nginx) stop() {
 	_ = n.cmd.Process.Kill()
 	_ = n.cmd.Wait()

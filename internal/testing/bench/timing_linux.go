@@ -15,20 +15,20 @@ import (
 	"github.com/simload/simload/internal/output/report"
 )
 
-// clock is a server that notes when each request came, by the number that is its path.
-type clock struct {
+// timingServer records when each request arrives, by the number in its path.
+type timingServer struct {
 	listener net.Listener
 	mu       sync.Mutex
 	times    map[int]time.Time
 	last     time.Time
 }
 
-func startClock() (*clock, error) {
+func startTimingServer() (*timingServer, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	c := &clock{listener: listener, times: map[int]time.Time{}}
+	c := &timingServer{listener: listener, times: map[int]time.Time{}}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go c.serve(conn)
@@ -37,10 +37,10 @@ func startClock() (*clock, error) {
 	return c, nil
 }
 
-func (c *clock) url() string { return "http://" + c.listener.Addr().String() }
+func (c *timingServer) url() string { return "http://" + c.listener.Addr().String() }
 
-// serve takes each read for a whole request, as it is on loopback.
-func (c *clock) serve(conn net.Conn) {
+// serve treats each read as one whole request, which holds on loopback.
+func (c *timingServer) serve(conn net.Conn) {
 	defer conn.Close()
 	for buffer := make([]byte, 1024); ; {
 		n, err := conn.Read(buffer)
@@ -61,18 +61,19 @@ func (c *clock) serve(conn net.Conn) {
 	}
 }
 
-// stop ends the listening, and returns what was seen.
-func (c *clock) stop() (times map[int]time.Time, last time.Time) {
+// stop closes the listener, and returns the arrival times and that of the last request.
+func (c *timingServer) stop() (times map[int]time.Time, last time.Time) {
 	c.listener.Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.times, c.last
 }
 
-// arrivals measures an open model: that a high rate is delivered, and a low one on time.
+// arrivals checks that an open model delivers a high rate in full, and a low rate on time.
 func (b *bench) arrivals() error {
 	const high, low = 20_000, 1000
-	w, err := b.workspace(gets(b.nginx.url, "/", lasting(b.seconds), fmt.Sprint("arrivals = ", high)), b.toolCore)
+	duration := durationArg(b.seconds)
+	w, err := b.newWorkspace(getConfig(b.nginx.url, "/", duration, fmt.Sprint("arrivals = ", high)), b.toolCore)
 	if err != nil {
 		return err
 	}
@@ -85,11 +86,12 @@ func (b *bench) arrivals() error {
 	if err != nil {
 		return err
 	}
-	b.atLeast("delivered of 20,000 arrivals a second, on one core", "%.3f%%", 100*float64(served)/float64(high*b.seconds), 100)
-	b.note("their lag at p99", "%.1f ms", *r.Metrics.Lag.P99)
-	b.note("their share of the core", "%.0f%%", 100*cpu.Seconds()/r.DurationS)
+	delivered := 100 * float64(served) / float64(high*b.seconds)
+	b.atLeast("delivered of 20,000 arrivals a second, on one core", "%.3f%%", delivered, 100)
+	b.record("their lag at p99", "%.1f ms", *r.Metrics.Lag.P99)
+	b.record("their share of the core", "%.0f%%", 100*cpu.Seconds()/r.DurationS)
 
-	times, r, err := b.clocked(gets("%s", "/${self.id}", lasting(b.seconds), fmt.Sprint("arrivals = ", low)))
+	times, r, err := b.recordArrivals(getConfig("%s", "/${self.id}", duration, fmt.Sprint("arrivals = ", low)))
 	if err != nil || len(times) != low*b.seconds {
 		return errors.Join(err, fmt.Errorf("the server saw %d arrivals", len(times)))
 	}
@@ -97,18 +99,17 @@ func (b *bench) arrivals() error {
 	for k, at := range times {
 		behind = append(behind, millis(at.Sub(*r.StartedAt))-(float64(k)+0.5)*1000/low)
 	}
-	slices.Sort(behind)
-	b.atMost("median arrival behind its grid, at 1,000 a second", "%.3f ms", behind[len(behind)/2], 0.25)
+	b.atMost("median arrival behind its grid, at 1,000 a second", "%.3f ms", median(behind), 0.25)
 	return nil
 }
 
-// clocked runs a configuration, with the server's address for its %s, to its end.
-func (b *bench) clocked(configuration string) (times map[int]time.Time, r report.Report, err error) {
-	server, err := startClock()
+// recordArrivals runs a configuration to its end against a timingServer, whose URL replaces the %s.
+func (b *bench) recordArrivals(configuration string) (times map[int]time.Time, r report.Report, err error) {
+	server, err := startTimingServer()
 	if err != nil {
 		return nil, r, err
 	}
-	w, err := b.workspace(fmt.Sprintf(configuration, server.url()), b.toolCore)
+	w, err := b.newWorkspace(fmt.Sprintf(configuration, server.url()), b.toolCore)
 	if err == nil {
 		r, _, err = w.apply()
 	}
@@ -116,14 +117,14 @@ func (b *bench) clocked(configuration string) (times map[int]time.Time, r report
 	return times, r, err
 }
 
-// overload asks one core for a million requests a second.
+// overload checks that simload stays responsive when one core is asked for a million requests a second.
 func (b *bench) overload() error {
-	server, err := startClock()
+	server, err := startTimingServer()
 	if err != nil {
 		return err
 	}
 	defer server.stop()
-	w, err := b.workspace(gets(server.url(), "/", "", "arrivals = 1000000"), b.toolCore)
+	w, err := b.newWorkspace(getConfig(server.url(), "/", "", "arrivals = 1000000"), b.toolCore)
 	if err != nil {
 		return err
 	}
@@ -131,7 +132,7 @@ func (b *bench) overload() error {
 	if _, err := w.run("apply", "-auto-approve", "-detach"); err != nil {
 		return err
 	}
-	b.pause(time.Duration(b.seconds+5) * time.Second)
+	b.sleep(time.Duration(b.seconds+5) * time.Second)
 	kib, err := w.peakKiB()
 	if err != nil {
 		return err
@@ -145,45 +146,49 @@ func (b *bench) overload() error {
 	b.atMost("overloaded: peak memory", "%.0f MiB", kib/1024, 1024)
 	b.atMost("overloaded: gaps, from missed heartbeats", "%.0f", float64(len(r.Gaps)), 0)
 	b.atMost("overloaded: from starting halt to the last request", "%.0f ms", millis(last.Sub(halted)), 250)
-	blamed := slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind != "generator_lag" })
-	b.atLeast("overloaded: notes that simload was the bottleneck", "%.0f", float64(len(blamed)), 1)
+	lagNotes := slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind != "generator_lag" })
+	b.atLeast("overloaded: notes that simload was the bottleneck", "%.0f", float64(len(lagNotes)), 1)
 	return err
 }
 
-// start measures the wait for a plan and for the first request.
+// start measures how long a plan takes, and how long apply takes to send its first request.
 func (b *bench) start() error {
-	w, err := b.rideshare()
+	w, err := b.rideshareWorkspace()
 	if err != nil {
 		return err
 	}
 	var plans, firsts []float64
 	for range 5 {
-		took, err := w.timed("plan")
-		if err != nil {
-			return err
-		}
 		began := time.Now()
-		times, _, err := b.clocked(gets("%s", "/0", "", "clients = 1\ntotal_sessions = 1"))
+		if _, err := w.run("plan"); err != nil {
+			return err
+		}
+		plans = append(plans, millis(time.Since(began)))
+		began = time.Now()
+		times, _, err := b.recordArrivals(getConfig("%s", "/0", "", "clients = 1\ntotal_sessions = 1"))
 		if err != nil {
 			return err
 		}
-		plans, firsts = append(plans, took), append(firsts, millis(times[0].Sub(began)))
+		firsts = append(firsts, millis(times[0].Sub(began)))
 	}
-	b.atMost("plan of the rideshare example, median of 5", "%.0f ms", slices.Sorted(slices.Values(plans))[2], 300)
-	b.atMost("from starting apply to the first request, median of 5", "%.0f ms", slices.Sorted(slices.Values(firsts))[2], 500)
+	b.atMost("plan of the rideshare example, median of 5", "%.0f ms", median(plans), 300)
+	b.atMost("from starting apply to the first request, median of 5", "%.0f ms", median(firsts), 500)
 	return nil
 }
 
-// rideshare installs a copy of the example, with its provider.
-func (b *bench) rideshare() (*workspace, error) {
-	w, err := b.workspace("", b.serverCore, b.toolCore)
+// rideshareWorkspace installs a copy of the example, with its provider.
+func (b *bench) rideshareWorkspace() (*workspace, error) {
+	w, err := b.newWorkspace("", b.serverCore, b.toolCore)
 	if err != nil {
 		return nil, err
 	}
 	provider := filepath.Join(w.folder, "bin", "simload-provider-rideshare")
-	err = errors.Join(os.CopyFS(w.folder, os.DirFS("examples/rideshare")), os.MkdirAll(filepath.Dir(provider), 0o700))
-	if err = errors.Join(err, os.Symlink(filepath.Join(b.bin, filepath.Base(provider)), provider)); err == nil {
+	err = errors.Join(os.CopyFS(w.folder, os.DirFS("examples/rideshare")), os.MkdirAll(filepath.Dir(provider), 0o700),
+		os.Symlink(filepath.Join(b.bin, filepath.Base(provider)), provider))
+	if err == nil {
 		_, err = w.run("init")
 	}
 	return w, err
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

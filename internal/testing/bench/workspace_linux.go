@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,19 +11,22 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/simload/simload/internal/output/report"
 )
 
-// workspace is a folder with one configuration, and the cores that simload may use in it.
+// workspace is a folder with one configuration, and the cores that simload may use there.
 type workspace struct {
 	*bench
 	folder string
 	cores  []int
 }
 
-func (b *bench) workspace(configuration string, cores ...int) (*workspace, error) {
+func (b *bench) newWorkspace(configuration string, cores ...int) (*workspace, error) {
 	folder, err := os.MkdirTemp(b.dir, "")
 	if err != nil {
 		return nil, err
@@ -32,7 +35,8 @@ func (b *bench) workspace(configuration string, cores ...int) (*workspace, error
 }
 
 func (w *workspace) command(args ...string) []string {
-	simload := []string{"env", "SIMLOAD_DATA_DIR=" + filepath.Join(w.folder, ".simload"), filepath.Join(w.bin, "simload"), "-chdir=" + w.folder}
+	env := "SIMLOAD_DATA_DIR=" + filepath.Join(w.folder, ".simload")
+	simload := []string{"env", env, filepath.Join(w.bin, "simload"), "-chdir=" + w.folder}
 	return onCores(w.cores, append(simload, args...)...)
 }
 
@@ -43,13 +47,6 @@ func (w *workspace) run(args ...string) ([]byte, error) {
 		err = fmt.Errorf("simload %s: %w\n%s%s", args[0], err, output, exit.Stderr)
 	}
 	return output, err
-}
-
-// timed runs a command and returns how many milliseconds it took.
-func (w *workspace) timed(args ...string) (float64, error) {
-	began := time.Now()
-	_, err := w.run(args...)
-	return millis(time.Since(began)), err
 }
 
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
@@ -72,22 +69,23 @@ func (w *workspace) report() (r report.Report, err error) {
 	return r, err
 }
 
-func (w *workspace) halt() { _, _ = w.run("halt") } // deleting the folder does it too
+func (w *workspace) halt() { _, _ = w.run("halt") } // on failure, deleting the folder halts the agent
 
 var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// pids are those of the agent and its providers.
+// pids returns the process ids of the agent and then its providers.
 func (w *workspace) pids() ([]string, error) {
 	var status struct{ Agents []struct{ PID int } }
 	output, err := w.run("status", "-json")
-	if err = errors.Join(err, json.Unmarshal(output, &status)); err != nil || len(status.Agents) != 1 {
+	err = errors.Join(err, json.Unmarshal(output, &status))
+	if err != nil || len(status.Agents) != 1 {
 		return nil, errors.Join(err, errors.New("there is no agent"))
 	}
 	pids := []string{strconv.Itoa(status.Agents[0].PID)}
 	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
 	for _, list := range lists {
 		children, _ := os.ReadFile(list) // a thread may have ended
-		pids = append(pids, strings.Fields(string(bytes.TrimSpace(children)))...)
+		pids = append(pids, strings.Fields(string(children))...)
 	}
 	if len(pids) < 2 {
 		return nil, errors.New("the agent's provider was not found")
@@ -95,7 +93,7 @@ func (w *workspace) pids() ([]string, error) {
 	return pids, nil
 }
 
-// peakKiB is the sum of the most memory that the agent and each of its providers has had.
+// peakKiB returns the sum of the peak resident memory of the agent and its providers.
 func (w *workspace) peakKiB() (kib float64, err error) {
 	pids, err := w.pids()
 	if err != nil {
@@ -113,25 +111,25 @@ func (w *workspace) peakKiB() (kib float64, err error) {
 	return kib, nil
 }
 
-func (b *bench) pause(d time.Duration) {
+func (b *bench) sleep(d time.Duration) {
 	select {
 	case <-b.ctx.Done():
 	case <-time.After(d):
 	}
 }
 
-// gets is a configuration in which every session is one GET.
-func gets(url, path, simulation, population string) string {
+// getConfig returns a configuration in which every session is one GET.
+func getConfig(url, path, simulation, population string) string {
 	return fmt.Sprintf(`
 		provider "http" { base_url = %q }
 		action "http_request" "get" { path = "%s" }
 		behavior "b" {
 			step "s" { do = [action.get] }
-		}`, url, path) + runs(simulation, population)
+		}`, url, path) + simulationConfig(simulation, population)
 }
 
-// runs is a simulation of one population of behavior "b", in which nothing may fail.
-func runs(simulation, population string) string {
+// simulationConfig returns a simulation block with one population of behavior "b", in which no action may fail.
+func simulationConfig(simulation, population string) string {
 	return fmt.Sprintf(`
 		simulation "bench" {
 			%s
@@ -143,6 +141,55 @@ func runs(simulation, population string) string {
 		}`, simulation, population)
 }
 
-func lasting(seconds int) string { return fmt.Sprintf(`duration = "%ds"`, seconds) }
+func durationArg(seconds int) string { return fmt.Sprintf(`duration = "%ds"`, seconds) }
 
-func atOnce(clients int) string { return fmt.Sprintf("clients = %d\nspawn_rate = 200000", clients) }
+func clientsArg(clients int) string { return fmt.Sprintf("clients = %d\nspawn_rate = 200000", clients) }
+
+// reapCommand, as the first argument, makes this program run reap.
+const reapCommand = "reap"
+
+// exitTimeout is how long a tool's processes may keep running after the load ends.
+const exitTimeout = time.Minute
+
+func onCores(cores []int, command ...string) []string {
+	var list []string
+	for _, core := range cores {
+		list = append(list, strconv.Itoa(core))
+	}
+	return append([]string{"taskset", "--cpu-list", strings.Join(list, ",")}, command...)
+}
+
+// treeCPU runs a command and returns the user and system time of it and all its descendants.
+func treeCPU(ctx context.Context, command []string) (time.Duration, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return 0, err
+	}
+	reaper := exec.CommandContext(ctx, self, append([]string{reapCommand}, command...)...)
+	reaper.WaitDelay = time.Second
+	if output, err := reaper.CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("%w\n%s", errors.Join(ctx.Err(), err), output)
+	}
+	return reaper.ProcessState.UserTime() + reaper.ProcessState.SystemTime(), nil
+}
+
+// reap runs a command, adopts every process that it orphans, and waits for all of them. The kernel adds a process's CPU
+// time to the process that waits for it, so a detached agent is counted too.
+func reap(command []string) error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	failure := cmd.Run()
+	for {
+		_, err := unix.Wait4(-1, nil, 0, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return failure
+		}
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	_ "github.com/go-sql-driver/mysql" // for Server.DB
-	_ "github.com/jackc/pgx/v5/stdlib" // likewise
+	_ "github.com/jackc/pgx/v5/stdlib" // for Server.DB
 )
 
 // Password is in every Server's DSN.
@@ -35,23 +35,30 @@ type Server struct {
 // Postgres starts PostgreSQL.
 func Postgres(t *testing.T) *Server {
 	t.Helper()
-	initdb := find(t, "initdb", "/usr/lib/postgresql/*/bin")
-	h := newHome(t)
-	h.run(initdb, "-D", "data", "-U", "ada", "-A", "scram-sha-256", "--pwfile", h.write("password", Password), "-E", "UTF8", "--no-locale", "--no-sync")
+	initdb := findProgram(t, "initdb", "/usr/lib/postgresql/*/bin")
+	h := newServerDir(t)
+	h.run(initdb, "-D", "data", "-U", "ada", "-A", "scram-sha-256", "--pwfile", h.write("password", Password), "-E",
+		"UTF8", "--no-locale", "--no-sync")
 	address, port := freeAddress(t)
-	s := &Server{Driver: "postgres", Address: address, DSN: fmt.Sprintf("postgres://ada:%s@%s/postgres?sslmode=disable", Password, address)}
-	s.DB = h.serve("pgx", s.DSN, syscall.SIGINT, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F")
+	s := &Server{Driver: "postgres", Address: address}
+	s.DSN = fmt.Sprintf("postgres://ada:%s@%s/postgres?sslmode=disable", Password, address)
+	s.DB = h.serve("pgx", s.DSN, syscall.SIGINT, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h",
+		"127.0.0.1", "-p", port, "-k", "", "-F")
 	return s
 }
 
 // MariaDB starts MariaDB.
 func MariaDB(t *testing.T) *Server {
 	t.Helper()
-	install, server := find(t, "mariadb-install-db", "/usr/bin"), find(t, "mariadbd", "/usr/sbin")
-	h := newHome(t)
-	options := []string{"--no-defaults", "--datadir=" + h.dir + "/data", "--tmpdir=" + h.dir, "--skip-name-resolve", "--innodb-log-file-size=4M", "--innodb-flush-log-at-trx-commit=0"}
+	install, server := findProgram(t, "mariadb-install-db", "/usr/bin"), findProgram(t, "mariadbd", "/usr/sbin")
+	h := newServerDir(t)
+	options := []string{
+		"--no-defaults", "--datadir=" + h.dir + "/data", "--tmpdir=" + h.dir, "--skip-name-resolve",
+		"--innodb-log-file-size=4M", "--innodb-flush-log-at-trx-commit=0",
+	}
 	h.run(install, append(options, "--skip-test-db")...)
-	setUp := h.write("init.sql", "CREATE DATABASE shop CHARACTER SET utf8mb4;\nGRANT ALL ON *.* TO ada@'127.0.0.1' IDENTIFIED BY '"+Password+"';\n")
+	setUp := h.write("init.sql",
+		"CREATE DATABASE shop CHARACTER SET utf8mb4;\nGRANT ALL ON *.* TO ada@'127.0.0.1' IDENTIFIED BY '"+Password+"';\n")
 	address, port := freeAddress(t)
 	s := &Server{Driver: "mysql", Address: address, DSN: fmt.Sprintf("ada:%s@tcp(%s)/shop", Password, address)}
 	s.DB = h.serve("mysql", s.DSN, syscall.SIGTERM, server,
@@ -66,7 +73,7 @@ func (s *Server) Exec(t *testing.T, statement string) {
 	must(t, err)
 }
 
-// Number runs a query whose answer is one number.
+// Number runs a query that returns one integer.
 func (s *Server) Number(t *testing.T, query string) (n int) {
 	t.Helper()
 	must(t, s.DB.QueryRowContext(t.Context(), query).Scan(&n))
@@ -80,9 +87,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// find looks where Debian puts a program, and then on the PATH.
-func find(t *testing.T, name, folders string) string {
+// findProgram looks in the folders where Debian installs a program, and then on the PATH.
+func findProgram(t *testing.T, name, folders string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out tests that start a database server")
+	}
 	if found, _ := filepath.Glob(folders + "/" + name); found != nil {
 		return found[len(found)-1]
 	}
@@ -102,19 +112,19 @@ func freeAddress(t *testing.T) (address, port string) {
 	return l.Addr().String(), strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 }
 
-// home is a server's folder, and the user that it runs as.
-type home struct {
+// serverDir is a server's temporary folder, and the user that the server runs as.
+type serverDir struct {
 	t     *testing.T
 	dir   string
 	owner *syscall.Credential
 }
 
-func newHome(t *testing.T) *home {
+func newServerDir(t *testing.T) *serverDir {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "dbtest") //nolint:usetesting // another user cannot enter t.TempDir
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	h := &home{t: t, dir: dir}
+	h := &serverDir{t: t, dir: dir}
 	if os.Geteuid() == 0 { // neither server runs as root
 		nobody, err := user.Lookup("nobody")
 		must(t, err)
@@ -126,26 +136,26 @@ func newHome(t *testing.T) *home {
 	return h
 }
 
-func (h *home) write(name, text string) string {
+func (h *serverDir) write(name, text string) string {
 	path := filepath.Join(h.dir, name)
 	must(h.t, os.WriteFile(path, []byte(text), 0o644)) //nolint:gosec // the folder is private
 	return path
 }
 
-func (h *home) command(program string, args []string) *exec.Cmd {
+func (h *serverDir) command(program string, args []string) *exec.Cmd {
 	c := exec.CommandContext(h.t.Context(), program, args...) //nolint:gosec // one of the servers' programs
 	c.Dir, c.SysProcAttr = h.dir, &syscall.SysProcAttr{Credential: h.owner}
 	return c
 }
 
-func (h *home) run(program string, args ...string) {
+func (h *serverDir) run(program string, args ...string) {
 	if out, err := h.command(program, args).CombinedOutput(); err != nil {
 		h.t.Fatalf("%s: %v\n%s", program, err, out)
 	}
 }
 
-// serve returns once the server answers. It is sent stop when the test ends.
-func (h *home) serve(driver, dsn string, stop syscall.Signal, program string, args ...string) *sql.DB {
+// serve starts the server and waits until it answers. The server gets the signal stop when the test ends.
+func (h *serverDir) serve(driver, dsn string, stop syscall.Signal, program string, args ...string) *sql.DB {
 	log, err := os.Create(filepath.Join(h.dir, "log"))
 	must(h.t, err)
 	defer log.Close()

@@ -1,6 +1,5 @@
-// Package fuzztest runs one property in two ways. Plain `go test` tries it on a
-// corpus and on mutants that a fixed seed makes of it, the same each time and with
-// nothing to instrument. `go test -fuzz` searches from the corpus, led by coverage.
+// Package fuzztest runs one property in two ways. Plain `go test` checks it on a corpus and on mutations of that
+// corpus, which come from a fixed seed and need no instrumentation. `go test -fuzz` runs a coverage-guided search.
 package fuzztest
 
 import (
@@ -10,11 +9,14 @@ import (
 	"testing"
 )
 
-// Run is the body of a fuzz target. Rounds is the number of mutants in a plain test.
+// Run is the body of a fuzz target. rounds is the number of mutants in a plain test; -short uses a twentieth of them.
 func Run[Input string | []byte](f *testing.F, rounds int, corpus []Input, property func(*testing.T, Input)) {
 	f.Helper()
 	if len(corpus) == 0 {
 		f.Fatal("the corpus is empty")
+	}
+	if testing.Short() {
+		rounds /= 20
 	}
 	originals := make([][]byte, len(corpus))
 	for i, input := range corpus {
@@ -38,7 +40,7 @@ func Run[Input string | []byte](f *testing.F, rounds int, corpus []Input, proper
 	})
 }
 
-// tokens are what parsers tend to trip on: delimiters, broken encodings and the edges of numbers.
+// tokens are inputs that often break parsers: delimiters, invalid encodings and extreme numbers.
 var tokens = []string{
 	"\x00", "\n", "\r", "\r\n", "\t", " ", `"`, "'", `\`, ",", ";", ":", ".", "=", "-", "+", "*", "/", "%", "#",
 	"[", "]", "{", "}", "(", ")", "${", "%{", "\ufeff", "é", "e\u0301", "\U0001F600", "\xff", "\x80", `\ud800`,
@@ -52,7 +54,7 @@ func mutants(corpus [][]byte, n int) [][]byte {
 	all := make([][]byte, n)
 	for i := range all {
 		all[i] = corpus[i%len(corpus)]
-		// Most get one change, so that they are near enough to valid to get past the first check.
+		// Most mutants get only one change, so that they are valid enough to pass a parser's first check.
 		for range 1 + max(0, random.IntN(6)-2) {
 			all[i] = mutate(random, all[i], corpus[random.IntN(len(corpus))])
 		}
@@ -60,9 +62,9 @@ func mutants(corpus [][]byte, n int) [][]byte {
 	return all
 }
 
-// mutate returns a copy of input with one stretch replaced.
+// mutate returns a copy of input with one range replaced.
 func mutate(random *rand.Rand, input, donor []byte) []byte {
-	from, to := stretch(random, input)
+	from, to := randomRange(random, input)
 	var with []byte
 	switch random.IntN(8) {
 	case 0: // delete
@@ -71,12 +73,13 @@ func mutate(random *rand.Rand, input, donor []byte) []byte {
 	case 2:
 		with = slices.Repeat(input[from:to], 2+random.IntN(3))
 	case 3:
-		start, end := stretch(random, donor)
+		start, end := randomRange(random, donor)
 		with = donor[start:end]
 	case 4:
 		to, with = min(from+1, len(input)), []byte{byte(random.UintN(256))}
 	case 5: // a neighbouring digit, letter or length
-		if to = min(from+1, len(input)); to > from {
+		to = min(from+1, len(input))
+		if to > from {
 			with = []byte{input[from] ^ 1<<random.IntN(3)}
 		}
 	case 6:
@@ -87,8 +90,8 @@ func mutate(random *rand.Rand, input, donor []byte) []byte {
 	return slices.Concat(input[:from], with, input[to:])
 }
 
-// stretch picks up to 32 bytes of text, and more often few than many.
-func stretch(random *rand.Rand, text []byte) (from, to int) {
+// randomRange picks a range of up to 32 bytes of text, favouring short ones.
+func randomRange(random *rand.Rand, text []byte) (from, to int) {
 	from = random.IntN(len(text) + 1)
 	return from, min(len(text), from+1+random.IntN(1<<random.IntN(6)))
 }

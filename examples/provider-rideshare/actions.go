@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+
+	"github.com/simload/simload/plugins/sdk"
 )
 
 type place struct {
@@ -61,4 +63,43 @@ type ride struct {
 func (m *market) requestRide(ctx context.Context, a booking) (r ride, err error) {
 	err = m.call(ctx, a.Token, http.MethodPost, "/v1/rides", a, &r)
 	return r, err
+}
+
+type cardholder struct {
+	ID       string `sim:"id,item" json:"id" doc:"The rider."`
+	Password string `sim:"password,item,sensitive" json:"password" doc:"The rider's password."`
+	Rides    int    `sim:"rides" json:"-" default:"1" doc:"How many bookings the card must still pay for."`
+}
+
+type login struct{ Token string }
+
+type profile struct {
+	CardRidesLeft int `json:"card_rides_left"`
+}
+
+func (m *market) hasValidCard(ctx context.Context, c cardholder) (sdk.Verdict, error) {
+	p, err := m.asCardholder(ctx, c, http.MethodGet, "/v1/me")
+	if errors.Is(err, sdk.Reject("status_401")) || errors.Is(err, sdk.Reject("status_403")) {
+		// Return an unhealthy verdict. After an error, the check would be retried for ever.
+		return sdk.Verdict{Reason: "the rider cannot log in: " + err.Error()}, nil
+	}
+	reason := fmt.Sprintf("the card pays for %d of %d rides", p.CardRidesLeft, c.Rides)
+	return sdk.Verdict{Healthy: p.CardRidesLeft >= c.Rides, Reason: reason}, err
+}
+
+func (m *market) replaceCard(ctx context.Context, c cardholder) error {
+	_, err := m.asCardholder(ctx, c, http.MethodPost, "/v1/me/card")
+	return err
+}
+
+// asCardholder calls the API as the rider. A check and its fix share one client, so they log in only once.
+func (m *market) asCardholder(ctx context.Context, c cardholder, method, path string) (p profile, err error) {
+	session, err := sdk.PerClient(ctx, func(ctx context.Context) (l login, err error) {
+		err = m.call(ctx, "", http.MethodPost, "/v1/login", c, &l)
+		return l, err
+	})
+	if err == nil {
+		err = m.call(ctx, session.Token, method, path, nil, &p)
+	}
+	return p, err
 }

@@ -97,7 +97,7 @@ func TestBreakerOpensAfterSixFailuresAndClosesAfterItsRest(t *testing.T) {
 		c.wantCalls(calls, 0, 50, 150, 150, 200, 300)
 
 		c.partners.pricing.transport = transportFunc(c.serve)
-		time.Sleep(breakerRest - time.Millisecond)
+		time.Sleep(breakerCooldown - time.Millisecond)
 		before := c.quote(rider).ListPrice
 		time.Sleep(2 * time.Millisecond)
 		if after := c.quote(rider).ListPrice; !before || after {
@@ -111,9 +111,9 @@ func TestWithResilienceOffEachRequestMakesOneAttempt(t *testing.T) {
 		c := newCity(t)
 		send[struct{}](c, 200, "", "PUT /admin/resilience", `{"on":false}`)
 		rider, calls := c.login("rider"), fail(c.partners.pricing, "error")
-		for range 2 * breakerTrips {
+		for range 2 * breakerThreshold {
 			c.quote(rider)
 		}
-		c.wantCalls(calls, make([]int64, 2*breakerTrips)...)
+		c.wantCalls(calls, make([]int64, 2*breakerThreshold)...)
 	})
 }

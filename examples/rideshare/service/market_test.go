@@ -4,7 +4,7 @@ import "testing"
 
 func newDamagedCity(t *testing.T) *city {
 	c := newCity(t)
-	c.market.openStandingAccounts()
+	c.market.seedAccounts()
 	return c
 }
 
@@ -51,7 +51,7 @@ func TestOrphanedRideBlocksItsAccountUntilCancelled(t *testing.T) {
 
 func TestBanOutlastsSilence(t *testing.T) {
 	c := newDamagedCity(t)
-	c.now = c.now.Add(2 * accountLife)
+	c.now = c.now.Add(2 * accountTTL)
 	c.login("newcomer")
 	send[struct{}](c, 403, "", "POST /v1/login", `{"id":"rider-66","password":"demo"}`)
 }
