@@ -51,7 +51,8 @@ func Action[P, A, R any](p *Provider[P], kind string, handler func(P, context.Co
 //
 // A stream usually ends by being cancelled, as when `until` holds. Return the result so far along with the error: the
 // action's `expect` and `set` read it.
-func Stream[P, A, M, R any](p *Provider[P], kind string, handler func(P, context.Context, A, func(M) error) (R, error)) {
+func Stream[P, A, M, R any](p *Provider[P], kind string,
+	handler func(P, context.Context, A, func(M) error) (R, error)) {
 	serve.AddStream(p.definition, kind, handler)
 }
 
@@ -66,7 +67,8 @@ type Verdict struct {
 // If check returns an error, the item gets no verdict and is checked again.
 //
 // fix, which may be nil, runs with the same arguments when the item is not healthy. It must be safe to repeat.
-func Check[P, A any](p *Provider[P], name string, check func(P, context.Context, A) (Verdict, error), fix func(P, context.Context, A) error) {
+func Check[P, A any](p *Provider[P], name string, check func(P, context.Context, A) (Verdict, error),
+	fix func(P, context.Context, A) error) {
 	serve.Add(p.definition, proto.Op_CHECK, name, check)
 	if fix != nil {
 		serve.Add(p.definition, proto.Op_FIX, name, func(provider P, ctx context.Context, args A) (struct{}, error) {

@@ -113,7 +113,9 @@ func TestConstantsAreHeldToTheSettings(t *testing.T) {
 	declared := sdk.New("name-with-dashes", "1", func(context.Context, limits) (none, error) { return none{}, nil })
 	sdk.Action(declared, "act", func(none, context.Context, amounts) (none, error) { return none{}, nil })
 	p := sdktest.Start(t, declared, `{"most":2}`)
-	for constants, want := range map[string]string{`{"plain":2,"nullable":2}`: "[]", `{"plain":3}`: "[plain]", `{"nullable":3}`: "[nullable]"} {
+	for constants, want := range map[string]string{
+		`{"plain":2,"nullable":2}`: "[]", `{"plain":3}`: "[plain]", `{"nullable":3}`: "[nullable]",
+	} {
 		var places []string
 		for _, d := range p.Validate(sdktest.Call{Action: "act", Constants: constants}).Diagnostics {
 			places = append(places, d.GetAt().GetKeys()...)
@@ -155,7 +157,9 @@ func TestProjection(t *testing.T) {
 	type parsed struct {
 		JSON sdk.JSON `sim:"json"`
 	}
-	p := sdktest.Start(t, declare(func(_ context.Context, a text) (parsed, error) { return parsed{sdk.JSON(a.Text)}, nil }), "")
+	p := sdktest.Start(t, declare(func(_ context.Context, a text) (parsed, error) {
+		return parsed{sdk.JSON(a.Text)}, nil
+	}), "")
 	const body = ` {"a.b":1,"a":{"b":2,"c":null},"*":[{"x":1}],"\u0069d":2733382000000000049} `
 	for _, c := range []struct {
 		body  string
@@ -191,14 +195,25 @@ func TestOutcomes(t *testing.T) {
 		then    func(*sdktest.Provider, *sdktest.Pending)
 		want    string
 	}{
-		"rejected":           {handle: func(context.Context) error { return sdk.Reject("busy") }, want: "REJECTED busy {} 0s 0s"},
-		"named":              {handle: func(context.Context) error { return sdk.Kind(errors.New("\xff"), "quota") }, want: "FAILED quota  0s 0s"},
-		"panic":              {handle: func(context.Context) error { panic("on purpose") }, want: "FAILED provider_panic  0s 0s"},
-		"timeout":            {handle: hang, want: "FAILED timeout  1s 0s"},
-		"ignores context":    {handle: func(context.Context) error { time.Sleep(time.Minute); return nil }, want: "FAILED timeout  1.5s 0s"},
-		"cancelled":          {handle: hang, then: func(_ *sdktest.Provider, c *sdktest.Pending) { c.Cancel() }, want: "CANCELLED   0s 0s"},
-		"client ended":       {handle: hang, then: func(p *sdktest.Provider, _ *sdktest.Pending) { p.EndClient(7) }, want: "CANCELLED   0s 0s"},
-		"halted":             {handle: hang, then: func(p *sdktest.Provider, _ *sdktest.Pending) { p.Halt() }, want: "CANCELLED   0s 0s"},
+		"rejected": {handle: func(context.Context) error { return sdk.Reject("busy") },
+			want: "REJECTED busy {} 0s 0s"},
+		"named": {handle: func(context.Context) error {
+			return sdk.Kind(errors.New("\xff"), "quota")
+		}, want: "FAILED quota  0s 0s"},
+		"panic": {handle: func(context.Context) error { panic("on purpose") },
+			want: "FAILED provider_panic  0s 0s"},
+		"timeout": {handle: hang, want: "FAILED timeout  1s 0s"},
+		"ignores context": {handle: func(context.Context) error { time.Sleep(time.Minute); return nil },
+			want: "FAILED timeout  1.5s 0s"},
+		"cancelled": {handle: hang, then: func(_ *sdktest.Provider, c *sdktest.Pending) {
+			c.Cancel()
+		}, want: "CANCELLED   0s 0s"},
+		"client ended": {handle: hang, then: func(p *sdktest.Provider, _ *sdktest.Pending) {
+			p.EndClient(7)
+		}, want: "CANCELLED   0s 0s"},
+		"halted": {handle: hang, then: func(p *sdktest.Provider, _ *sdktest.Pending) {
+			p.Halt()
+		}, want: "CANCELLED   0s 0s"},
 		"too late":           {handle: hang, startBy: -time.Second, want: "NOT_SENT   0s 0s"},
 		"too late by a wait": {handle: waitThenCheck, startBy: 300 * time.Millisecond, want: "NOT_SENT   400ms 0s"},
 		"clock": {handle: func(ctx context.Context) error {
@@ -222,7 +237,8 @@ func TestOutcomes(t *testing.T) {
 					c.then(p, pending)
 				}
 				r := pending.Wait()
-				got := fmt.Sprintf("%v %s %s %v %v", r.Status, r.ErrorKind, r.Result, time.Duration(r.ServiceNs), time.Duration(r.QueuedNs))
+				got := fmt.Sprintf("%v %s %s %v %v", r.Status, r.ErrorKind, r.Result, time.Duration(r.ServiceNs),
+					time.Duration(r.QueuedNs))
 				if got != c.want {
 					t.Errorf("got %q, want %q", got, c.want)
 				}

@@ -100,7 +100,8 @@ func TestAFirehoseIsHeldBack(t *testing.T) {
 						t.Fatalf("message %d is %.20s", n, r.Result)
 					}
 				}
-				if n != sent.Load() || r.Status != proto.Status_CANCELLED || string(r.Result) != `{"sent":7}` || r.TimingsNs[0] != 1e9 {
+				if n != sent.Load() || r.Status != proto.Status_CANCELLED || string(r.Result) != `{"sent":7}` ||
+					r.TimingsNs[0] != 1e9 {
 					t.Errorf("got %v after %d of %d messages", r, n, sent.Load())
 				}
 			})
@@ -172,7 +173,8 @@ func TestFilesKeepTheirNames(t *testing.T) {
 		Many []sdk.File `sim:"many,file"`
 	}
 	const want = `{"one":{"name":"a.proto","content":"aGk="},"many":[{"name":"b/c","content":""}]}`
-	if r := sdktest.Start(t, declare(echo[files]), "").Do(sdktest.Call{Action: "act", Constants: want}); string(r.Result) != want {
+	if r := sdktest.Start(t, declare(echo[files]), "").
+		Do(sdktest.Call{Action: "act", Constants: want}); string(r.Result) != want {
 		t.Errorf("got %v", r)
 	}
 }

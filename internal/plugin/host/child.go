@@ -98,11 +98,14 @@ func (c *child) handleStdout(line string) {
 func (c *child) validateHandshake(major, network, address, certificate string) error {
 	switch {
 	case major != strconv.Itoa(proto.Major):
-		return fmt.Errorf("it speaks version %s of the protocol, and this simload speaks version %d; use a release of each that agrees", major, proto.Major)
+		return fmt.Errorf("it speaks version %s of the protocol, and this simload speaks version %d; use a release of each "+
+			"that agrees", major, proto.Major)
 	case c.noTLS && (network != "unix" || filepath.Dir(address) != c.socketDir):
-		return fmt.Errorf("with mtls = false it must listen on a Unix socket in the folder that %s names, not on %q", plugin.EnvUnixSocketDir, address)
+		return fmt.Errorf("with mtls = false it must listen on a Unix socket in the folder that %s names, not on %q",
+			plugin.EnvUnixSocketDir, address)
 	case !c.noTLS && certificate == "":
-		return errors.New("it offers no TLS certificate; if it is meant to serve a plain socket, set mtls = false in required_providers")
+		return errors.New(
+			"it offers no TLS certificate; if it is meant to serve a plain socket, set mtls = false in required_providers")
 	}
 	return nil
 }

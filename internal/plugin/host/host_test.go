@@ -135,7 +135,8 @@ func TestSchemaAndDiagnostics(t *testing.T) {
 	p := ready(t, nil)
 	args := p.Schema().Actions["act"].Args
 	wait := args[1].Type.Elem.Elem.Fields[0]
-	if !args[0].Required || args[1].Type.Kind != schema.Map || wait.Type.Kind != schema.Duration || wait.Default != "1000000" || !wait.Sensitive {
+	if !args[0].Required || args[1].Type.Kind != schema.Map || wait.Type.Kind != schema.Duration ||
+		wait.Default != "1000000" || !wait.Sensitive {
 		t.Errorf("arguments are %+v, with %+v", args, wait)
 	}
 	report, err := p.Validate(t.Context(), schema.Block{Action: "act"})
@@ -196,7 +197,8 @@ func TestFailuresAreExplained(t *testing.T) {
 	if <-p.Done(); p.Err() == nil || !strings.Contains(p.Err().Error(), "last words") {
 		t.Errorf("a crash gave %v", p.Err())
 	}
-	if _, err := Start(t.Context(), Options{Name: "other"}); err == nil || !strings.Contains(err.Error(), "no such provider") {
+	if _, err := Start(t.Context(), Options{Name: "other"}); err == nil ||
+		!strings.Contains(err.Error(), "no such provider") {
 		t.Errorf("a failed start gave %v", err)
 	}
 }

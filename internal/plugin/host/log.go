@@ -23,7 +23,8 @@ const (
 )
 
 // levelPattern finds a line's level as log/slog, hclog and Python's logging write it.
-var levelPattern = regexp.MustCompile(`\b(TRACE|DEBUG|INFO|WARN|ERROR)(?:ING)?\b|level"?[=:]"?(trace|debug|info|warn|error)`)
+var levelPattern = regexp.MustCompile(
+	`\b(TRACE|DEBUG|INFO|WARN|ERROR)(?:ING)?\b|level"?[=:]"?(trace|debug|info|warn|error)`)
 
 // logTail forwards the lines that a provider prints, and keeps the last few for error messages.
 type logTail struct {

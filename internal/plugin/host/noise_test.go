@@ -24,7 +24,9 @@ func makeNoise() {
 func TestWhatAHandlerPrintsDoesNoHarm(t *testing.T) {
 	p, replies := run(t)
 	const noisy = 9
-	_, err := p.Prepare(t.Context(), noisy, schema.Template{Block: schema.Block{Action: "act", Constants: []byte(`{"do":"print"}`)}})
+	_, err := p.Prepare(t.Context(), noisy, schema.Template{
+		Block: schema.Block{Action: "act", Constants: []byte(`{"do":"print"}`)},
+	})
 	must(t, err)
 	for id := range uint64(3) {
 		send(p, id, noisy)

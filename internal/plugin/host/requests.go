@@ -40,7 +40,9 @@ func pathsToProto(reads [][]string) []*proto.Path {
 	return paths
 }
 
-var ops = map[schema.Role]proto.Op{schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX}
+var ops = map[schema.Role]proto.Op{
+	schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX,
+}
 
 func blockToProto(b schema.Block) *proto.Block {
 	op := ops[b.Role]

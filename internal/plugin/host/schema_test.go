@@ -23,10 +23,13 @@ func TestStreamsAndChecksInASchema(t *testing.T) {
 		t.Fatal(err)
 	}
 	listen, paid := p.Actions["listen"], p.Checks["paid"]
-	if !listen.Streams || listen.Message[0].Name != "text" || !paid.Fixes || !paid.Args[0].Item || p.Checks["known"].Fixes {
+	if !listen.Streams || listen.Message[0].Name != "text" || !paid.Fixes || !paid.Args[0].Item ||
+		p.Checks["known"].Fixes {
 		t.Errorf("got %+v", p)
 	}
-	for role, want := range []proto.Op{schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX} {
+	for role, want := range []proto.Op{
+		schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX,
+	} {
 		if got := blockToProto(schema.Block{Action: "paid", Role: schema.Role(role)}).GetOp(); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}

@@ -101,7 +101,10 @@ func newProcess(o Options) (*Process, error) {
 		return nil, err
 	}
 	lifetime, abort := context.WithCancel(context.Background())
-	c := &child{cmd: exec.CommandContext(lifetime, path, args...), abort: abort, log: log, noTLS: o.Binary.NoTLS, exited: make(chan struct{})}
+	c := &child{
+		cmd: exec.CommandContext(lifetime, path, args...), abort: abort, log: log, noTLS: o.Binary.NoTLS,
+		exited: make(chan struct{}),
+	}
 	isolate(c.cmd)
 	return &Process{
 		child:       c,
@@ -138,7 +141,8 @@ func (c *child) pluginConfig(socketParent string) *plugin.ClientConfig {
 	}
 }
 
-func withTimeout(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func withTimeout(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return invoke(ctx, method, request, reply, conn, options...)

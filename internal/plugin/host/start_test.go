@@ -39,7 +39,8 @@ func TestFailuresToStartNameTheirCause(t *testing.T) {
 	} {
 		b := script(t, c.text)
 		b.NoTLS = c.plain
-		if _, err := Start(t.Context(), Options{Name: "test", Binary: b}); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := Start(t.Context(), Options{Name: "test", Binary: b}); err == nil ||
+			!strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q gave %v, want %q", c.text, err, c.want)
 		}
 	}
@@ -109,7 +110,9 @@ func TestSaturatedProviderIsLeftAlone(t *testing.T) {
 	t.Setenv("GODEBUG", "asyncpreemptoff=1")
 	p, replies := run(t)
 	const spinning = 9
-	_, err := p.Prepare(t.Context(), spinning, schema.Template{Block: schema.Block{Action: "act", Constants: []byte(`{"do":"spin"}`)}})
+	_, err := p.Prepare(t.Context(), spinning, schema.Template{
+		Block: schema.Block{Action: "act", Constants: []byte(`{"do":"spin"}`)},
+	})
 	must(t, err)
 	send(p, 1, spinning)
 	select {

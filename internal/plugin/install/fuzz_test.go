@@ -18,7 +18,8 @@ func FuzzLock(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := parseLock(lock.Bytes()); err != nil || len(again.Entries) != len(lock.Entries) || !bytes.Equal(again.Bytes(), lock.Bytes()) {
+		if again, err := parseLock(lock.Bytes()); err != nil || len(again.Entries) != len(lock.Entries) ||
+			!bytes.Equal(again.Bytes(), lock.Bytes()) {
 			t.Fatalf("%+v came back as %+v (%v)", lock, again, err)
 		}
 	})

@@ -47,7 +47,8 @@ func (c Cache) Install(ctx context.Context, r hclspec.RequiredProvider, lock Loc
 		return Entry{}, err
 	}
 	if locked.Version != "" && locked.Version != version && !o.Upgrade {
-		return Entry{}, fmt.Errorf("%s is version %q, and %s has %q; run `simload init -upgrade` to accept it", r.Path, version, LockFile, locked.Version)
+		return Entry{}, fmt.Errorf("%s is version %q, and %s has %q; run `simload init -upgrade` to accept it", r.Path,
+			version, LockFile, locked.Version)
 	}
 	sums := maps.Collect(maps.All(locked.SHA256))
 	sums[platform] = b.Checksum
@@ -56,7 +57,8 @@ func (c Cache) Install(ctx context.Context, r hclspec.RequiredProvider, lock Loc
 
 // cacheAndStart adds a binary to the cache, starts the copy and returns its version. Agents run the copy, so a script
 // that needs the files next to it fails here rather than under load.
-func (c Cache) cacheAndStart(ctx context.Context, r hclspec.RequiredProvider, b host.Binary, o Options) (version string, err error) {
+func (c Cache) cacheAndStart(ctx context.Context, r hclspec.RequiredProvider, b host.Binary,
+	o Options) (version string, err error) {
 	cached, err := c.Add(r, b)
 	if err != nil {
 		return "", err
@@ -101,7 +103,8 @@ func (c Cache) FindByChecksum(r hclspec.RequiredProvider, checksum string) (host
 	if b, err := binaryAtPath(r); err == nil && b.Checksum == checksum {
 		return b, nil
 	}
-	return host.Binary{}, fmt.Errorf("the binary that the plan was made with (checksum %.12s) is not here; run `simload init`, or plan again", checksum)
+	return host.Binary{}, fmt.Errorf(
+		"the binary that the plan was made with (checksum %.12s) is not here; run `simload init`, or plan again", checksum)
 }
 
 func binaryAtPath(r hclspec.RequiredProvider) (b host.Binary, err error) {
@@ -118,7 +121,8 @@ func binaryAtPath(r hclspec.RequiredProvider) (b host.Binary, err error) {
 }
 
 func checksumError(r hclspec.RequiredProvider, b host.Binary, locked string) error {
-	return fmt.Errorf("the checksum of %s is %.12s, and %s has %.12s; if it was meant to change, run `simload init -upgrade`", r.Path, b.Checksum, LockFile, locked)
+	return fmt.Errorf("the checksum of %s is %.12s, and %s has %.12s; if it was meant to change, run `simload init "+
+		"-upgrade`", r.Path, b.Checksum, LockFile, locked)
 }
 
 // installSource builds a provider from its Go module, unless the locked version has been built here already.
@@ -141,7 +145,8 @@ func (c Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, lo
 		return Entry{}, err
 	}
 	if pinned && entry.Sum != locked.Sum {
-		return Entry{}, fmt.Errorf("the module of %s@%s has the hash %s, and %s has %s: its content has changed; if that is meant, run `simload init -upgrade`",
+		return Entry{}, fmt.Errorf("the module of %s@%s has the hash %s, and %s has %s: its content has changed; if that "+
+			"is meant, run `simload init -upgrade`",
 			r.Source, version, entry.Sum, LockFile, locked.Sum)
 	}
 	if _, err = c.cacheAndStart(ctx, r, b, o); err != nil {
@@ -174,7 +179,8 @@ func build(ctx context.Context, r hclspec.RequiredProvider, version, dir string)
 	cmd := exec.CommandContext(ctx, "go", "install", "-trimpath", target)
 	cmd.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
 	if output, err := cmd.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-		return b, e, fmt.Errorf("building %s needs Go, and there is no go on the PATH; install it from https://go.dev/dl, or require a built program by its path", target)
+		return b, e, fmt.Errorf("building %s needs Go, and there is no go on the PATH; install it from https://go.dev/dl, "+
+			"or require a built program by its path", target)
 	} else if err != nil {
 		return b, e, fmt.Errorf("`go install %s` failed (%w):\n%s", target, err, bytes.TrimSpace(output))
 	}
@@ -188,5 +194,6 @@ func build(ctx context.Context, r hclspec.RequiredProvider, version, dir string)
 		return b, e, err
 	}
 	b.Checksum, err = host.Checksum(b.Path)
-	return b, Entry{Name: r.Name, Version: info.Main.Version, Source: r.Source, Requested: r.Version, Sum: info.Main.Sum}, err
+	return b, Entry{Name: r.Name, Version: info.Main.Version, Source: r.Source, Requested: r.Version, Sum: info.Main.Sum},
+		err
 }

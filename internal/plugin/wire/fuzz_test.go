@@ -25,7 +25,9 @@ func expectSameMeaning(t *testing.T, want protobuf.Message, original, rewritten 
 
 func FuzzBatch(f *testing.F) {
 	sent := AppendCall(nil, &call.Call{ID: 300, Template: 2, Client: 3, Args: []byte(`{}`), Timeout: 1e9, Trace: true})
-	endings := AppendCleanup(AppendStartBy(sent, 1e12), &call.Batch{Cancel: []uint64{1, 200}, EndedClients: []uint64{4}, ForgetTemplates: []uint32{5}})
+	endings := AppendCleanup(AppendStartBy(sent, 1e12), &call.Batch{
+		Cancel: []uint64{1, 200}, EndedClients: []uint64{4}, ForgetTemplates: []uint32{5},
+	})
 	fuzztest.Run(f, 1000, [][]byte{sent, endings}, func(t *testing.T, message []byte) {
 		var b call.Batch
 		startBy, err := ParseBatch(message, &b)
@@ -38,8 +40,12 @@ func FuzzBatch(f *testing.F) {
 }
 
 func FuzzReplies(f *testing.F) {
-	first := AppendReply(nil, &call.Reply{ID: 300, Status: 1, Result: `{}`, Service: 1e6, Queued: 5, Secrets: []call.Secret{{Name: "n", Value: "v"}}})
-	both := AppendReply(first, &call.Reply{ID: 2, Status: 2, Timings: append(call.Reply{}.Timings, 1, 900), ErrorKind: "k", Error: "e", Trace: "t"})
+	first := AppendReply(nil, &call.Reply{
+		ID: 300, Status: 1, Result: `{}`, Service: 1e6, Queued: 5, Secrets: []call.Secret{{Name: "n", Value: "v"}},
+	})
+	both := AppendReply(first, &call.Reply{
+		ID: 2, Status: 2, Timings: append(call.Reply{}.Timings, 1, 900), ErrorKind: "k", Error: "e", Trace: "t",
+	})
 	fuzztest.Run(f, 1000, [][]byte{first, both}, func(t *testing.T, message []byte) {
 		replies, err := ParseReplies(message, nil)
 		var rewritten []byte

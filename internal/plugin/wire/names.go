@@ -31,7 +31,8 @@ func ValidateNames(o *proto.Operation) error {
 func checkReserved(reserved []string, fields []*proto.Field, place string) error {
 	for _, f := range fields {
 		if slices.Contains(reserved, f.GetName()) {
-			return fmt.Errorf("%s named %q, and that name is reserved: it belongs to simload. Rename it in the provider", place, f.GetName())
+			return fmt.Errorf("%s named %q, and that name is reserved: it belongs to simload. Rename it in the provider", place,
+				f.GetName())
 		}
 	}
 	return nil

@@ -25,8 +25,9 @@ import (
 const (
 	noPorts = "simload has no free local port for a connection to %s; " +
 		"leave keep_alive on, share connections, set max_connections, or widen the system's range of ports"
-	noDescriptors = "simload has no free file descriptor for a connection to %s; raise `ulimit -n`, share connections, or set max_connections"
-	closedEarly   = "%s closed the connection before its response was complete"
+	noDescriptors = "simload has no free file descriptor for a connection to %s; raise `ulimit -n`, share connections, " +
+		"or set max_connections"
+	closedEarly = "%s closed the connection before its response was complete"
 )
 
 // knownErrors gives each known cause a kind, and a message format that takes the address. Messages never name a local
@@ -73,7 +74,8 @@ func Classify(err error, address string) error {
 		return sdk.Kind(fmt.Errorf("the name %s could not be resolved: %s", lookup.Name, reason), "dns")
 	}
 	if isAlert(err) {
-		return sdk.Kind(fmt.Errorf("%s refused the TLS connection (%w); check cert_file and key_file", address, withoutAddresses(err)), "tls")
+		return sdk.Kind(fmt.Errorf("%s refused the TLS connection (%w); check cert_file and key_file", address,
+			withoutAddresses(err)), "tls")
 	}
 	kind := "network"
 	if os.IsTimeout(err) {
@@ -91,7 +93,8 @@ func isAlert(err error) bool {
 
 // IsClosed reports whether the other end closed or reset the connection.
 func IsClosed(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errnoReset) || errors.Is(err, errnoAborted)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errnoReset) ||
+		errors.Is(err, errnoAborted)
 }
 
 // withoutAddresses strips the local and remote addresses from a network error.

@@ -26,8 +26,11 @@ func TestFailuresAreBlamedOnTheRightSide(t *testing.T) {
 	} {
 		type none struct{}
 		p := sdk.New("test", "1", func(context.Context, none) (none, error) { return none{}, nil })
-		sdk.Action(p, "fail", func(none, context.Context, none) (none, error) { return none{}, Classify(c.cause, "127.0.0.1:80") })
-		if r := sdktest.Start(t, p, "").Do(sdktest.Call{Action: "fail"}); r.ErrorKind != c.kind || !strings.Contains(r.Error, c.advice) {
+		sdk.Action(p, "fail", func(none, context.Context, none) (none, error) {
+			return none{}, Classify(c.cause, "127.0.0.1:80")
+		})
+		if r := sdktest.Start(t, p, "").Do(sdktest.Call{Action: "fail"}); r.ErrorKind != c.kind ||
+			!strings.Contains(r.Error, c.advice) {
 			t.Errorf("%v gave %v", c.cause, r)
 		}
 	}

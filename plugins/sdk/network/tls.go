@@ -94,7 +94,9 @@ func ClassifyHandshake(err error, address string) error {
 // TLSVersion is a version of TLS: "1.0", "1.1", "1.2" or "1.3". Empty means the default.
 type TLSVersion string
 
-var tlsVersions = map[TLSVersion]uint16{"1.0": tls.VersionTLS10, "1.1": tls.VersionTLS11, "1.2": tls.VersionTLS12, "1.3": tls.VersionTLS13}
+var tlsVersions = map[TLSVersion]uint16{
+	"1.0": tls.VersionTLS10, "1.1": tls.VersionTLS11, "1.2": tls.VersionTLS12, "1.3": tls.VersionTLS13,
+}
 
 // Validate returns an error for an unknown version.
 func (v TLSVersion) Validate() error {
@@ -133,7 +135,8 @@ func (name CipherSuite) Validate() error {
 	for _, s := range knownSuites() {
 		names = append(names, s.Name)
 	}
-	return fmt.Errorf("%q is not among the suites of TLS 1.2 and older that can be chosen: %s", name, strings.Join(names, ", "))
+	return fmt.Errorf("%q is not among the suites of TLS 1.2 and older that can be chosen: %s", name,
+		strings.Join(names, ", "))
 }
 
 // setVersionsAndSuites copies the block's versions and cipher suites to config.

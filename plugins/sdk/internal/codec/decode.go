@@ -257,9 +257,11 @@ func (r *Record) Conflicts(v reflect.Value, varying FieldSet) (certain, possible
 		}
 		first, second := r.fields[pair[0]].name, r.fields[pair[1]].name
 		if varies(pair[0]) && varies(pair[1]) {
-			possible = append(possible, errorAt(second, fmt.Errorf("%s and %s are both set, so a call fails unless one of them is null in it", first, second)))
+			possible = append(possible, errorAt(second,
+				fmt.Errorf("%s and %s are both set, so a call fails unless one of them is null in it", first, second)))
 		} else {
-			certain = append(certain, errorAt(second, fmt.Errorf("%s and %s are both set; keep one, or clear a default by setting it to null", first, second)))
+			certain = append(certain, errorAt(second,
+				fmt.Errorf("%s and %s are both set; keep one, or clear a default by setting it to null", first, second)))
 		}
 	}
 	return certain, possible

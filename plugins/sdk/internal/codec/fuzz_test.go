@@ -33,7 +33,8 @@ func FuzzArguments(f *testing.F) {
 		f.Fatal(err)
 	}
 	fuzztest.Run(f, 1000, []string{
-		`{"name":"a\n\u00e9","count":-12,"price":1.5e3,"wait":1000}`, `{"name":"","photo":"aGk=","tags":{"a\"":"b","c":null},"lines":[{"gift":true},{}]}`,
+		`{"name":"a\n\u00e9","count":-12,"price":1.5e3,"wait":1000}`,
+		`{"name":"","photo":"aGk=","tags":{"a\"":"b","c":null},"lines":[{"gift":true},{}]}`,
 	}, func(t *testing.T, text string) {
 		first, second := reflect.ValueOf(new(order)).Elem(), reflect.ValueOf(new(order)).Elem()
 		if !utf8.ValidString(text) || record.Decode(text, first, All) != nil {
@@ -43,7 +44,8 @@ func FuzzArguments(f *testing.F) {
 		errs := record.Decode(string(written), second, All)
 		var want, got any
 		_ = json.Unmarshal(written, &want) // what is not JSON is among the faults
-		if err := json.Unmarshal(record.Encode(nil, second, everything), &got); err != nil || errs != nil || !reflect.DeepEqual(got, want) {
+		if err := json.Unmarshal(record.Encode(nil, second, everything), &got); err != nil || errs != nil ||
+			!reflect.DeepEqual(got, want) {
 			t.Fatalf("%s came back as %v (%v, %v)", written, got, errs, err)
 		}
 	})
@@ -54,7 +56,8 @@ func FuzzProjection(f *testing.F) {
 	paths := [][]string{{"a", "b"}, {"a", "c", "d"}, {"e"}}
 	reads := NewReads(paths)
 	fuzztest.Run(f, 1000, []string{
-		`{"a": {"b": 12345678901234567890, "x": "}", "c": {"d": [1, {"y": 2}], "z": null}}, "\u0065": "\"", "w": 1}`, ` {"a":[{"b":1}],"e":{}} `,
+		`{"a": {"b": 12345678901234567890, "x": "}", "c": {"d": [1, {"y": 2}], "z": null}}, "\u0065": "\"", "w": 1}`,
+		` {"a":[{"b":1}],"e":{}} `,
 	}, func(t *testing.T, text string) {
 		if Valid(text) != json.Valid([]byte(text)) {
 			t.Fatalf("Valid is %v, unlike encoding/json's", Valid(text))
@@ -83,7 +86,8 @@ func descend(text json.RawMessage, path []string) string {
 // FuzzTags holds that a field's tags are refused, or else give a default that can be used.
 func FuzzTags(f *testing.F) {
 	types := reflect.TypeFor[order]()
-	fuzztest.Run(f, 300, []string{"name,sensitive|a b", "n|12", "wait,timing|1s", `tags,block|{"a":"b"}`, `lines|[{"gift":true}]`, `body,file|{"content":"aGk="}`}, func(t *testing.T, text string) {
+	fuzztest.Run(f, 300, []string{"name,sensitive|a b", "n|12", "wait,timing|1s", `tags,block|{"a":"b"}`,
+		`lines|[{"gift":true}]`, `body,file|{"content":"aGk="}`}, func(t *testing.T, text string) {
 		tag, fallback, _ := strings.Cut(text, "|")
 		for declared := range types.Fields() {
 			declared.Tag = reflect.StructTag("sim:" + strconv.Quote(tag) + " default:" + strconv.Quote(fallback))
@@ -91,7 +95,8 @@ func FuzzTags(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			if errs := f.set(gjson.Parse(f.defaultJSON), reflect.New(types).Elem(), nil); errs != nil || !json.Valid([]byte("{"+f.key+f.defaultJSON+"}")) {
+			if errs := f.set(gjson.Parse(f.defaultJSON), reflect.New(types).Elem(), nil); errs != nil ||
+				!json.Valid([]byte("{"+f.key+f.defaultJSON+"}")) {
 				t.Fatalf("a %s has the default %s%s: %v", declared.Type, f.key, f.defaultJSON, errs)
 			}
 		}

@@ -209,7 +209,8 @@ func (r *Record) AppendTimings(dst []time.Duration, v reflect.Value) []time.Dura
 func (r *Record) ValidateConstants(varying FieldSet) (errs []error) {
 	for i, f := range r.fields {
 		if varying&(1<<i) != 0 && f.has("constant") {
-			errs = append(errs, errorAt(f.name, fmt.Errorf("must be known before the run, so it cannot use state or random values. %s", f.doc)))
+			errs = append(errs,
+				errorAt(f.name, fmt.Errorf("must be known before the run, so it cannot use state or random values. %s", f.doc)))
 		}
 	}
 	return errs

@@ -215,7 +215,8 @@ func Reuse[T any](c *Call, build func() (T, error)) (T, error) {
 const maxMemorySlots = 4
 
 var errNoMemory = Kind(
-	errors.New("the target answered, but the timeout passed before simload could decompress the reply; give it more CPU, send less, or do not read the body"),
+	errors.New("the target answered, but the timeout passed before simload could decompress the reply; give it more "+
+		"CPU, send less, or do not read the body"),
 	"generator_busy")
 
 // AwaitMemory waits until the call has a memory slot and the queue of replies is short.

@@ -33,7 +33,8 @@ func Main(d *Definition) error {
 		return err
 	}
 	if os.Getenv(proto.CookieKey) != proto.CookieValue {
-		return fmt.Errorf("this is the simload provider %q, which simload starts by itself; name it in required_providers, and run `simload init`", d.schema.Name)
+		return fmt.Errorf("this is the simload provider %q, which simload starts by itself; name it in required_providers, "+
+			"and run `simload init`", d.schema.Name)
 	}
 	orphaned := watchParent()
 	// If the parent died before the watch began, the handshake pipe has no reader.

@@ -15,11 +15,13 @@ import (
 
 var (
 	errReturned        = errors.New("the stream's handler has returned")
-	errMessageTooLarge = Kind(fmt.Errorf("a message is over the limit of %d MiB", wire.MaxValueBytes>>20), "reply_too_large")
+	errMessageTooLarge = Kind(fmt.Errorf("a message is over the limit of %d MiB", wire.MaxValueBytes>>20),
+		"reply_too_large")
 )
 
 // AddStream declares an action that also emits messages M.
-func AddStream[P, A, M, R any](d *Definition, kind string, handler func(P, context.Context, A, func(M) error) (R, error)) {
+func AddStream[P, A, M, R any](d *Definition, kind string,
+	handler func(P, context.Context, A, func(M) error) (R, error)) {
 	// The buffers are pooled across calls, so that an idle stream holds none.
 	type frame struct {
 		message M
@@ -89,8 +91,9 @@ func (s *stream) queue(message []byte) error {
 		s.err = errMessageTooLarge
 	case message != nil:
 		c.server.send(&call.Reply{
-			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message), Service: time.Since(c.received) - c.started,
-			Trace: c.takeTrace(), Secrets: c.takeSecrets(),
+			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message),
+			Service: time.Since(c.received) - c.started,
+			Trace:   c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}
 	return s.err

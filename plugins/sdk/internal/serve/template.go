@@ -48,7 +48,9 @@ func (s *Server) validateForSettings(t *template, b *proto.Block) []error {
 		return nil
 	}
 	return t.args.CheckFields(reflect.ValueOf(t.constants).Elem(), func(argument reflect.Value) error {
-		return catchPanic(func() error { return s.definition.validateFor(argument, reflect.ValueOf(settings.constants).Elem()) })
+		return catchPanic(func() error {
+			return s.definition.validateFor(argument, reflect.ValueOf(settings.constants).Elem())
+		})
 	})
 }
 

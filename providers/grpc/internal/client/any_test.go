@@ -55,7 +55,9 @@ func boxReflection(t *testing.T, input string) func(*grpc.Server) {
 		t.Fatal(err)
 	}
 	return func(s *grpc.Server) {
-		grpc_reflection_v1.RegisterServerReflectionServer(s, reflection.NewServerV1(reflection.ServerOptions{Services: s, DescriptorResolver: files}))
+		grpc_reflection_v1.RegisterServerReflectionServer(s, reflection.NewServerV1(reflection.ServerOptions{
+			Services: s, DescriptorResolver: files,
+		}))
 	}
 }
 
@@ -76,7 +78,8 @@ func wantItems(t *testing.T, r *proto.Reply, path, items string) {
 
 // beforeLookups runs hook at each question to the server's reflection, and refuses it if the hook does.
 func beforeLookups(hook func(grpc.ServerStream) error) grpc.ServerOption {
-	return grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo,
+		handler grpc.StreamHandler) error {
 		if strings.Contains(info.FullMethod, "reflection") {
 			if err := hook(stream); err != nil {
 				return err
@@ -113,7 +116,8 @@ func TestEveryAnyComesBackAsItWasSent(t *testing.T) {
 			refused := p.Do(send("Refuse", items))
 			want(t, refused, proto.Status_REJECTED, "status_failed_precondition", "")
 			wantItems(t, refused, "status_details", items)
-			want(t, p.Do(send("Echo", `[{"@type":"x/no.Such","id":1}]`)), proto.Status_FAILED, "invalid_argument", `has the type "no.Such"`)
+			want(t, p.Do(send("Echo", `[{"@type":"x/no.Such","id":1}]`)), proto.Status_FAILED, "invalid_argument",
+				`has the type "no.Such"`)
 		})
 	}
 }

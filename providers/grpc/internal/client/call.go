@@ -148,7 +148,8 @@ func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err 
 	case bounded && !time.Now().Before(deadline): // the server also knows the deadline, and noticed first
 		return context.DeadlineExceeded
 	case x.isOverLimit(stream, status.Convert(err)):
-		return sdk.Kind(fmt.Errorf("a message is over the limit of %d bytes; raise max_reply_bytes", x.limit), "reply_too_large")
+		return sdk.Kind(fmt.Errorf("a message is over the limit of %d bytes; raise max_reply_bytes", x.limit),
+			"reply_too_large")
 	case !answered:
 		return x.channel.classify(err)
 	}
@@ -159,7 +160,8 @@ func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err 
 // same message, but no headers precede it.
 func (x *rpc) isOverLimit(stream grpc.ClientStream, s *status.Status) bool {
 	headers, _ := stream.Header()
-	return headers != nil && s.Code() == codes.ResourceExhausted && strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.limit))
+	return headers != nil && s.Code() == codes.ResourceExhausted &&
+		strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.limit))
 }
 
 // finish fills in the result of a call that has a status, and returns a rejection unless the status is OK.
@@ -171,7 +173,8 @@ func (x *rpc) finish(ctx context.Context, stream grpc.ClientStream, s *status.St
 	x.result.Status, x.result.StatusMessage = name, s.Message()
 	trailers := stream.Trailer()
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, exchange.FormatMessage("< ", "status", strings.TrimSpace(name+" "+s.Message()))+formatMetadata("< ", trailers))
+		sdk.Trace(ctx,
+			exchange.FormatMessage("< ", "status", strings.TrimSpace(name+" "+s.Message()))+formatMetadata("< ", trailers))
 	}
 	if sdk.Wants(ctx, "status_details") || sdk.Tracing(ctx) {
 		details := s.Proto().GetDetails()
@@ -253,7 +256,8 @@ func (f metadataMap) addTo(md metadata.MD) error {
 			}
 			value = string(content)
 		case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
-			return fmt.Errorf("the value of %s must be printable ASCII; for anything else, use base64 and a name that ends in -bin", key)
+			return fmt.Errorf(
+				"the value of %s must be printable ASCII; for anything else, use base64 and a name that ends in -bin", key)
 		}
 		md[key] = []string{value}
 	}

@@ -78,7 +78,8 @@ func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *me
 	found, _ := files.FindDescriptorByName(protoreflect.FullName(service))
 	described, ok := found.(protoreflect.ServiceDescriptor)
 	if !ok {
-		return nil, sdk.Kind(fmt.Errorf("there is no service %s in %s; its name includes its package", service, source), "unknown_method")
+		return nil, sdk.Kind(fmt.Errorf("there is no service %s in %s; its name includes its package", service, source),
+			"unknown_method")
 	}
 	m, err := methodOf(described, short)
 	if err == nil {
@@ -113,10 +114,12 @@ func methodOf(service protoreflect.ServiceDescriptor, name string) (*method, err
 		for i := range dialer {
 			dialer[i] = string(all.Get(i).Name())
 		}
-		return nil, sdk.Kind(fmt.Errorf("%s has no method %s; it has %s", service.FullName(), name, strings.Join(dialer, ", ")), "unknown_method")
+		return nil, sdk.Kind(fmt.Errorf("%s has no method %s; it has %s", service.FullName(), name,
+			strings.Join(dialer, ", ")), "unknown_method")
 	}
 	if m.IsStreamingClient() {
-		err := fmt.Errorf("%s takes a stream of messages, and grpc_call sends only one; client and bidirectional streams need a provider of your own", m.FullName())
+		err := fmt.Errorf("%s takes a stream of messages, and grpc_call sends only one; client and bidirectional streams "+
+			"need a provider of your own", m.FullName())
 		return nil, sdk.Kind(err, "unsupported_method")
 	}
 	return &method{MethodDescriptor: m, path: "/" + string(service.FullName()) + "/" + name}, nil

@@ -30,7 +30,9 @@ import (
 // reconnectParams has a short backoff because calls fail between two attempts to connect. A long one would make an
 // outage look longer than it was.
 var reconnectParams = grpc.ConnectParams{
-	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 100 * time.Millisecond},
+	Backoff: backoff.Config{
+		BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 100 * time.Millisecond,
+	},
 	MinConnectTimeout: 20 * time.Second,
 }
 
@@ -83,7 +85,8 @@ type watchedConn struct {
 func (w *watchedConn) Close() error {
 	wasClosed := w.closed.Swap(true)
 	if !wasClosed {
-		err := fmt.Errorf("%s closed the connection, or does not speak gRPC; check address, plaintext, and any client certificate", w.channel.address)
+		err := fmt.Errorf("%s closed the connection, or does not speak gRPC; check address, plaintext, and any client "+
+			"certificate", w.channel.address)
 		w.channel.setConnectErr(sdk.Kind(err, "connection_closed"))
 	}
 	return w.Conn.Close()
@@ -95,7 +98,8 @@ type watchedCredentials struct {
 	channel *channel
 }
 
-func (h watchedCredentials) ClientHandshake(ctx context.Context, authority string, socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (h watchedCredentials) ClientHandshake(ctx context.Context, authority string,
+	socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	stream, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, socket)
 	if err == nil {
 		return stream, info, nil

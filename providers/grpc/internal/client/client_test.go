@@ -143,7 +143,8 @@ func secured() (grpc.ServerOption, string) {
 	lender := httptest.NewTLSServer(nil)
 	defer lender.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})
-	return grpc.Creds(credentials.NewServerTLSFromCert(&lender.TLS.Certificates[0])), `,"tls":{"ca_file":` + file("ca.pem", string(ca)) + "}"
+	return grpc.Creds(credentials.NewServerTLSFromCert(&lender.TLS.Certificates[0])),
+		`,"tls":{"ca_file":` + file("ca.pem", string(ca)) + "}"
 }
 
 func TestHealthIsCheckedAndWatched(t *testing.T) {
@@ -161,10 +162,13 @@ func TestHealthIsCheckedAndWatched(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := c.server.start(t, c.settings)
-			for _, pending := range []*sdktest.Pending{p.Begin(call(check, "")), p.Begin(call(check, "")), p.Begin(call("/"+check, ""))} {
+			for _, pending := range []*sdktest.Pending{
+				p.Begin(call(check, "")), p.Begin(call(check, "")), p.Begin(call("/"+check, "")),
+			} {
 				want(t, pending.Wait(), proto.Status_OK, "", `"status":"OK","status_message":"","json":{"status":"SERVING"}`)
 			}
-			want(t, p.Do(call(check, `,"message":{"service":"x"}`)), proto.Status_REJECTED, "status_not_found", `"NOT_FOUND","status_message":"unknown service","json":null`)
+			want(t, p.Do(call(check, `,"message":{"service":"x"}`)), proto.Status_REJECTED, "status_not_found",
+				`"NOT_FOUND","status_message":"unknown service","json":null`)
 			watching := call(watch, "")
 			watching.OnMessage = true
 			stream := p.Begin(watching)
@@ -186,7 +190,8 @@ func TestMessagesAndMetadataComeBackWhole(t *testing.T) {
 		`"parent":{"order_id":0,"counts":{},"weights":[],"seal":"","placed_at":null,"parent":null,"note":null,"paid":false},"note":"","paid":true}`
 	echo := call("shop.Shop/Echo", `,"message":`+order+`,"metadata":{"Tenant":"b","key-bin":"AAH/"}`)
 	echo.Trace = true
-	want(t, p.Do(echo), proto.Status_OK, "", `"json":`+order, `{"content-type":"application/grpc","tenant":"b"}`, `"agent":"simload/dev`, `"key-bin":"AAH/","run":"test-run"`,
+	want(t, p.Do(echo), proto.Status_OK, "", `"json":`+order, `{"content-type":"application/grpc","tenant":"b"}`,
+		`"agent":"simload/dev`, `"key-bin":"AAH/","run":"test-run"`,
 		"/shop.Shop/Echo\n> authorization: (sensitive)\n", "> message: "+order, "< message: "+order+"\n< status: OK\n")
 }
 
@@ -194,9 +199,11 @@ func TestOnlyTheServersStatusIsAnAnswer(t *testing.T) {
 	s := serve(t, nil)
 	p := s.start(t, plain+protos+`,"max_reply_bytes":10`)
 	want(t, p.Do(call("shop.Shop/Busy", "")), proto.Status_REJECTED, "status_unavailable", "try later")
-	want(t, p.Do(call("shop.Shop/Echo", `,"message":{"note":"more than ten bytes"}`)), proto.Status_FAILED, "reply_too_large", "max_reply_bytes")
+	want(t, p.Do(call("shop.Shop/Echo", `,"message":{"note":"more than ten bytes"}`)), proto.Status_FAILED,
+		"reply_too_large", "max_reply_bytes")
 	strict := serve(t, nil, grpc.MaxRecvMsgSize(10)).start(t, plain+protos+`,"max_reply_bytes":10`)
-	want(t, strict.Do(call("shop.Shop/Echo", `,"message":{"note":"more than ten bytes"}`)), proto.Status_REJECTED, "status_resource_exhausted", "larger")
+	want(t, strict.Do(call("shop.Shop/Echo", `,"message":{"note":"more than ten bytes"}`)), proto.Status_REJECTED,
+		"status_resource_exhausted", "larger")
 	hang := call("shop.Shop/Hang", "")
 	pending := p.Begin(hang)
 	<-s.hanging
@@ -212,7 +219,8 @@ func TestOnlyTheServersStatusIsAnAnswer(t *testing.T) {
 
 func TestACallCancelledDuringReflectionWasNotSent(t *testing.T) {
 	asked := make(chan struct{})
-	s := serve(t, v1, grpc.ChainStreamInterceptor(func(_ any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, _ grpc.StreamHandler) error {
+	s := serve(t, v1, grpc.ChainStreamInterceptor(func(_ any, stream grpc.ServerStream, _ *grpc.StreamServerInfo,
+		_ grpc.StreamHandler) error {
 		close(asked)
 		<-stream.Context().Done()
 		return nil
@@ -250,10 +258,11 @@ func TestThePlanRefusesWhatItCanSee(t *testing.T) {
 		return sdktest.Call{Constants: `{"address":"127.0.0.1:1"` + more + "}"}
 	}
 	for text, c := range map[string]sdktest.Call{
-		"no scheme":              {Constants: `{"address":"http://127.0.0.1:1"}`},
-		"leave out plaintext":    settings(plain + `,"tls":{}`),
-		"a.proto:2:":             settings(`,"proto_files":[` + file("a.proto", "syntax = 'proto3';\nmesage A {}") + "]"),
-		"b.proto is imported":    settings(`,"proto_files":[` + file("a.proto", "syntax = 'proto3'; import 'b.proto';") + "]"),
+		"no scheme":           {Constants: `{"address":"http://127.0.0.1:1"}`},
+		"leave out plaintext": settings(plain + `,"tls":{}`),
+		"a.proto:2:":          settings(`,"proto_files":[` + file("a.proto", "syntax = 'proto3';\nmesage A {}") + "]"),
+		"b.proto is imported": settings(`,"proto_files":[` + file("a.proto",
+			"syntax = 'proto3'; import 'b.proto';") + "]"),
 		"carriage return alone":  settings(`,"proto_files":[` + file("a.proto", "// shop\rsyntax = 'proto3';\r") + "]"),
 		"package.Service/Method": call("grpc.health.v1.Health.Check", ""),
 		"printable ASCII":        call(check, `,"metadata":{"a":"b\nc"}`),

@@ -30,10 +30,12 @@ func (x *rpc) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, error) 
 	err := protojson.UnmarshalOptions{Resolver: types}.Unmarshal([]byte(cmp.Or(text, "{}")), message)
 	switch {
 	case types.lookupErr != nil: // the type may exist, and then "value" would be one of its fields
-		err = fmt.Errorf("the reflection of %s did not describe %s; add its file to proto_files (%w)", x.channel.address, types.unknown, types.lookupErr)
+		err = fmt.Errorf("the reflection of %s did not describe %s; add its file to proto_files (%w)", x.channel.address,
+			types.unknown, types.lookupErr)
 		return nil, errors.Join(sdk.Ready(ctx), sdk.Kind(err, "reflection"))
 	case err != nil && types.unknown != "":
-		err = fmt.Errorf("%w; neither proto_files nor the server's reflection has the type %q, so it takes only its bytes, as value", err, types.unknown)
+		err = fmt.Errorf("%w; neither proto_files nor the server's reflection has the type %q, so it takes only its bytes, "+
+			"as value", err, types.unknown)
 	case err == nil:
 		return proto.Marshal(message)
 	}

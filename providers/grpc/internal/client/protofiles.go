@@ -93,7 +93,8 @@ func (p protoFiles) byImportPath() (map[string][]byte, error) {
 			name = whole
 		}
 		if other, taken := sources[name]; taken && !bytes.Equal(other, file.Content) {
-			return nil, fmt.Errorf("two files could be the one imported as %s; list only one, or import it by a longer path", name)
+			return nil,
+				fmt.Errorf("two files could be the one imported as %s; list only one, or import it by a longer path", name)
 		}
 		sources[name] = file.Content
 	}

@@ -33,7 +33,8 @@ func (ch *channel) describeService(ctx context.Context, service string) (*protor
 	}
 	files, _, err := ch.reflect(ctx, service)
 	if err != nil {
-		return nil, sdk.Kind(fmt.Errorf("the reflection of %s did not describe %s; set proto_files (%w)", ch.address, service, err), "reflection")
+		return nil, sdk.Kind(fmt.Errorf("the reflection of %s did not describe %s; set proto_files (%w)", ch.address, service,
+			err), "reflection")
 	}
 	return files, nil
 }

@@ -107,7 +107,8 @@ func (p parts) parse() ([]part, error) {
 	return all, nil
 }
 
-var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename and content_type, all of them text; or a list of those")
+var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename " +
+	"and content_type, all of them text; or a list of those")
 
 func parsePart(name string, value gjson.Result) (part, error) {
 	if value.Type != gjson.JSON {

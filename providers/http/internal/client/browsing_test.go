@@ -123,7 +123,8 @@ func TestLongIDsKeepTheirDigits(t *testing.T) {
 	})
 	p := start(t, s.URL, "")
 	got := gjson.Get(read(p, 1, "", "json"), "id").Raw
-	equal(t, "sent back", read(p, 1, `{"method":"PUT","path":"/`+got+`","json":[`+got+`]}`, "body"), "PUT /"+id+" ["+id+"] application/json")
+	equal(t, "sent back", read(p, 1, `{"method":"PUT","path":"/`+got+`","json":[`+got+`]}`, "body"),
+		"PUT /"+id+" ["+id+"] application/json")
 }
 
 func TestEachClientHasItsOwnCookies(t *testing.T) {
@@ -131,7 +132,8 @@ func TestEachClientHasItsOwnCookies(t *testing.T) {
 		s := plainSite(t, mirror)
 		p := start(t, s.URL, setting)
 		equal(t, "before", read(p, 1, "", "body"), "GET /")
-		equal(t, "set", read(p, 1, `{"path":"/?cookie=id=ann&cookie=deep=1%3BPath=/in"}`, "cookies"), `{"deep":"1","id":"ann"}`)
+		equal(t, "set", read(p, 1, `{"path":"/?cookie=id=ann&cookie=deep=1%3BPath=/in"}`, "cookies"),
+			`{"deep":"1","id":"ann"}`)
 		p.Do(call(2, `{"path":"/?cookie=id=b,ob"}`, "status"))
 		equal(t, "first", read(p, 1, "", "body"), "GET / id=ann")
 		equal(t, "second", read(p, 2, "", "body"), "GET / id=b,ob")
@@ -154,14 +156,16 @@ func TestRedirectsChangeMethodsAsBrowsersDo(t *testing.T) {
 			"POST 301": dropped, "POST 302": dropped, "POST 303": dropped, "PUT 303": dropped,
 			"PUT 301": "PUT" + kept, "PUT 302": "PUT" + kept, "POST 307": "POST" + kept, "POST 308": "POST" + kept,
 		} {
-			args := fmt.Sprintf(`{"method":%q,"path":"/a/b?to=next&cookie=k=v&status=%s","json":1,"bearer":"t"}`, from[:len(from)-4], from[len(from)-3:])
+			args := fmt.Sprintf(`{"method":%q,"path":"/a/b?to=next&cookie=k=v&status=%s","json":1,"bearer":"t"}`,
+				from[:len(from)-4], from[len(from)-3:])
 			equal(t, from, read(p, uint64(s.requests.Load()), args, "body"), want)
 		}
 		equal(t, "url", read(p, 1, `{"path":"/?status=302&to=/x%23y"}`, "url"), s.URL+"/x")
 		equal(t, "no location", read(p, 1, `{"path":"/?status=302"}`, "status"), "302")
 		equal(t, "created", read(p, 1, `{"path":"/?status=201&to=/x"}`, "status"), "201")
 		equal(t, "not HTTP", read(p, 1, `{"path":"/?status=302&to=mailto:a"}`, "status"), "bad_response")
-		equal(t, "off", read(start(t, s.URL, setting+`,"follow_redirects":false`), 1, `{"path":"/?status=302&to=/x"}`, "status"), "302")
+		equal(t, "off",
+			read(start(t, s.URL, setting+`,"follow_redirects":false`), 1, `{"path":"/?status=302&to=/x"}`, "status"), "302")
 	})
 }
 
@@ -173,7 +177,8 @@ func TestTenRedirectsAtMost(t *testing.T) {
 		}
 	})
 	p := start(t, s.URL, "")
-	if r := p.Do(call(1, `{"path":"/10"}`)); r.Status != proto.Status_OK || r.ServiceNs < r.TimingsNs[2] || r.TimingsNs[2] < 20e6 {
+	if r := p.Do(call(1, `{"path":"/10"}`)); r.Status != proto.Status_OK || r.ServiceNs < r.TimingsNs[2] ||
+		r.TimingsNs[2] < 20e6 {
 		t.Errorf("the time must cover every hop: %v", r)
 	}
 	equal(t, "eleven", read(p, 1, `{"path":"/11"}`, "status"), "too_many_redirects")
@@ -183,11 +188,13 @@ func TestTenRedirectsAtMost(t *testing.T) {
 func TestRedirectsStayWithinAllowedHostsAndCarryNoCredentials(t *testing.T) {
 	home, other := plainSite(t, mirror), plainSite(t, mirror)
 	args := `{"path":"/?status=307&to=` + other.URL + `/x?token=hush","bearer":"t","headers":{"Cookie":"a=b"}}`
-	if r := start(t, home.URL, "").Do(call(1, args)); r.ErrorKind != "host_not_allowed" || strings.Contains(r.Error, "hush") {
+	if r := start(t, home.URL, "").Do(call(1, args)); r.ErrorKind != "host_not_allowed" ||
+		strings.Contains(r.Error, "hush") {
 		t.Error(r)
 	}
 	equal(t, "connections to the other", other.opened.Load(), 0)
-	p := start(t, home.URL, fmt.Sprintf(`,"headers":{"X-Key":"k"},"allowed_hosts":[%q,%q]`, home.address(), other.address()))
+	p := start(t, home.URL,
+		fmt.Sprintf(`,"headers":{"X-Key":"k"},"allowed_hosts":[%q,%q]`, home.address(), other.address()))
 	equal(t, "allowed", read(p, 1, args, "body"), "GET /x?token=hush")
 
 	p = sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"allowed_hosts":[%q]}`, other.address()))
@@ -200,7 +207,8 @@ func TestAllowlist(t *testing.T) {
 	l := newAllowlist([]hostRule{"A.test", "b.test:81", "*.c.test", "[::1]:82"})
 	for address, want := range map[string]bool{
 		"a.test:1": true, "b.test:81": true, "x.y.c.test:443": true, "[::1]:82": true,
-		"xa.test:1": false, "b.test:80": false, "c.test:1": false, "xc.test:1": false, "[::1]:80": false, "[::1%x.c.test]:80": false,
+		"xa.test:1": false, "b.test:80": false, "c.test:1": false, "xc.test:1": false, "[::1]:80": false,
+		"[::1%x.c.test]:80": false,
 	} {
 		equal(t, address, l.allows(address), want)
 	}
@@ -342,7 +350,8 @@ func TestTraces(t *testing.T) {
 			"< 200 OK\n", "< \n< \uFFFD[2J\n< x" + strings.Repeat("é", 1020) + "\n< (cut at 2 KiB of 4007 bytes)\n",
 		} {
 			var found bool
-			if _, rest, found = strings.Cut(rest, want); !found || strings.Contains(r.Trace, "hush") || r.Status != proto.Status_OK {
+			if _, rest, found = strings.Cut(rest, want); !found || strings.Contains(r.Trace, "hush") ||
+				r.Status != proto.Status_OK {
 				t.Fatalf("want %q in %v", want, r)
 			}
 		}

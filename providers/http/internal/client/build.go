@@ -81,7 +81,8 @@ func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
 // headers, the action's other arguments, and the action's headers.
 func (c *Client) mergeHeaders(l fieldList, a *arguments, host string, s *callState) fieldList {
 	contentType := a.impliedType()
-	l = append(l, field("Host", host), field("User-Agent", c.userAgent), field(httptext.RunHeader, s.runID), field("Accept-Encoding", transport.Encodings))
+	l = append(l, field("Host", host), field("User-Agent", c.userAgent), field(httptext.RunHeader, s.runID),
+		field("Accept-Encoding", transport.Encodings))
 	if contentType != "" {
 		l = append(l, field("Content-Type", contentType))
 	}
@@ -135,7 +136,8 @@ func (l fieldList) find(name string) int {
 	const lowerCase = 0x20
 	for i := range l {
 		other := l[i].Name
-		if len(other) == len(name) && other[0]|lowerCase == name[0]|lowerCase && (other == name || strings.EqualFold(other, name)) {
+		if len(other) == len(name) && other[0]|lowerCase == name[0]|lowerCase &&
+			(other == name || strings.EqualFold(other, name)) {
 			return i
 		}
 	}

@@ -102,7 +102,8 @@ func encodeText(text, label string) (string, error) {
 	}
 	if e == nil {
 		if strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
-			return "", fmt.Errorf("is declared to be in %q, which is not a charset that simload knows; use body_file to send exact bytes", label)
+			return "", fmt.Errorf(
+				"is declared to be in %q, which is not a charset that simload knows; use body_file to send exact bytes", label)
 		}
 		return text, nil
 	}

@@ -59,16 +59,20 @@ const ok = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
 func TestRequestsAreWrittenAsGiven(t *testing.T) {
 	s := serve(t, ok, false)
 	p := start(t, s.url+"/api/", `,"headers":{"x-a":"provider"}`)
-	usual := "HTTP/1.1|Host: " + s.url[len("http://"):] + "|User-Agent: simload/dev|X-Simload-Run: test-run|Accept-Encoding: gzip, deflate, br, zstd|"
+	usual := "HTTP/1.1|Host: " + s.url[len("http://"):] +
+		"|User-Agent: simload/dev|X-Simload-Run: test-run|Accept-Encoding: gzip, deflate, br, zstd|"
 	for args, want := range map[string]string{
 		`{"path":"/a/..//%2F b\r\né#"}`:                     "GET /api/a/..//%2F%20b%0D%0A%C3%A9%23 @x-a: provider||",
 		`{"path":"a?x=1","query":{"z":"&= ","b":""}}`:       "GET /api/a?x=1&b=&z=%26%3D+ @x-a: provider||",
 		`{"url":"` + s.url + `/./b?c#d","bearer":"t"}`:      "GET /b?c @x-a: provider|Authorization: Bearer t||",
 		`{"query":{"t":["b",null,1.50,true],"e":[],"a":7}}`: "GET /api/?a=7&t=b&t=1.50&t=true @x-a: provider||",
-		`{"method":"POST","form":{"t[]":["b","a"],"e":[]}}`: "POST /api/ @Content-Type: application/x-www-form-urlencoded|x-a: provider|Content-Length: 19||t%5B%5D=b&t%5B%5D=a",
-		`{"url":"next?p=2","headers":{"X-A":"own"}}`:        "GET /api/next?p=2 @X-A: own||",
-		`{"method":"POST","json":[2733382000000000049]}`:    "POST /api/ @Content-Type: application/json|x-a: provider|Content-Length: 21||[2733382000000000049]",
-		`{"method":"PUT","basic_auth":{"username":"u"}}`:    "PUT /api/ @x-a: provider|Authorization: Basic dTo=|Content-Length: 0||",
+		`{"method":"POST","form":{"t[]":["b","a"],"e":[]}}`: "POST /api/ @Content-Type: " +
+			"application/x-www-form-urlencoded|x-a: provider|Content-Length: 19||t%5B%5D=b&t%5B%5D=a",
+		`{"url":"next?p=2","headers":{"X-A":"own"}}`: "GET /api/next?p=2 @X-A: own||",
+		`{"method":"POST","json":[2733382000000000049]}`: "POST /api/ @Content-Type: application/json|x-a: " +
+			"provider|Content-Length: 21||[2733382000000000049]",
+		`{"method":"PUT","basic_auth":{"username":"u"}}`: "PUT /api/ @x-a: provider|Authorization: Basic " +
+			"dTo=|Content-Length: 0||",
 	} {
 		for _, call := range []sdktest.Call{{Constants: args}, {Constants: args}, {Varying: args}} {
 			call.Action = "request"
@@ -107,7 +111,9 @@ func TestBadArgumentsSendNothing(t *testing.T) {
 	if n := s.connections.Load() + other.connections.Load(); n != 0 {
 		t.Errorf("%d connections", n)
 	}
-	for _, url := range []string{"localhost:8080", "http://", "http://u:p@localhost", "http://localhost:70000", "http://localhost?a"} {
+	for _, url := range []string{
+		"localhost:8080", "http://", "http://u:p@localhost", "http://localhost:70000", "http://localhost?a",
+	} {
 		if report := p.Validate(sdktest.Call{Constants: fmt.Sprintf(`{"base_url":%q}`, url)}); len(report.Diagnostics) != 1 {
 			t.Errorf("%s gave %v", url, report)
 		}
@@ -122,25 +128,34 @@ func TestResponses(t *testing.T) {
 		response, method, read, want string
 		hangUp                       bool
 	}{
-		"chunked":         {response: head + "Transfer-Encoding: chunked\r\n\r\n1\r\n[\r\n2\r\n1]\r\n0\r\nA: b\r\n\r\n", read: "json", want: `{"json":[1]}`},
-		"until close":     {response: head + "\r\n\uFEFF{}", hangUp: true, read: "json", want: `{"json":{}}`},
-		"closed idle":     {response: ok, hangUp: true, read: "body", want: `{"body":"hi"}`},
-		"says close":      {response: head + "Connection: close\r\nContent-Length: 0\r\n\r\n", hangUp: true, read: "status", want: `{"status":200}`},
-		"interim":         {response: "HTTP/1.1 103 Early Hints\r\n\r\n" + ok, read: "json", want: `{"json":null}`},
-		"head":            {response: head + "Content-Length: 9\r\nA: 1\r\na: 2\r\n\r\n", method: "HEAD", read: "headers", want: `{"headers":{"a":"1, 2","content-length":"9"}}`},
-		"rejected":        {response: "HTTP/1.1 503 \r\nContent-Length: 0\r\n\r\n", read: "status", want: `status_503{"status":503}`},
-		"large, unread":   {response: large, read: "status", want: `{"status":200}`},
-		"large, read":     {response: large, read: "body", want: "reply_too_large"},
-		"long headers":    {response: padded(299 << 10), read: "status", want: `{"status":200}`},
-		"huge headers":    {response: padded(301 << 10), read: "status", want: "reply_too_large"},
-		"cut short":       {response: ok[:len(ok)-1], hangUp: true, read: "status", want: "connection_closed"},
-		"no answer":       {hangUp: true, read: "status", want: "connection_closed"},
-		"bare line feeds": {response: "HTTP/1.1 200 OK\nContent-Length: 2\nContent-Length: 2\n\nhi", read: "body", want: `{"body":"hi"}`},
-		"loose chunks":    {response: head + "Transfer-Encoding: chunked\r\nTrailer: Content-Type\r\n\r\n2 ;a=b\nhi\n0\n\n", read: "body", want: `{"body":"hi"}`},
-		"encoded twice":   {response: reply(200, compress("gzip", compress("gzip", "hi")), "Content-Encoding: gzip", "Content-Encoding: gzip"), hangUp: true, read: "body", want: `{"body":"hi"}`},
-		"two members":     {response: reply(200, compress("gzip", "h")+compress("gzip", "i"), "Content-Encoding: gzip"), hangUp: true, read: "body", want: `{"body":"hi"}`},
-		"transfer coding": {response: head + "Transfer-Encoding: gzip, chunked\r\n\r\n" + byteByByte(compress("gzip", "hi")), read: "body", want: `{"body":"hi"}`},
-		"not HTTP":        {response: "SSH-2.0\r\n\r\n", read: "status", want: "bad_response"},
+		"chunked": {response: head + "Transfer-Encoding: chunked\r\n\r\n1\r\n[\r\n2\r\n1]\r\n0\r\nA: b\r\n\r\n",
+			read: "json", want: `{"json":[1]}`},
+		"until close": {response: head + "\r\n\uFEFF{}", hangUp: true, read: "json", want: `{"json":{}}`},
+		"closed idle": {response: ok, hangUp: true, read: "body", want: `{"body":"hi"}`},
+		"says close": {response: head + "Connection: close\r\nContent-Length: 0\r\n\r\n", hangUp: true, read: "status",
+			want: `{"status":200}`},
+		"interim": {response: "HTTP/1.1 103 Early Hints\r\n\r\n" + ok, read: "json", want: `{"json":null}`},
+		"head": {response: head + "Content-Length: 9\r\nA: 1\r\na: 2\r\n\r\n", method: "HEAD", read: "headers",
+			want: `{"headers":{"a":"1, 2","content-length":"9"}}`},
+		"rejected": {response: "HTTP/1.1 503 \r\nContent-Length: 0\r\n\r\n", read: "status",
+			want: `status_503{"status":503}`},
+		"large, unread": {response: large, read: "status", want: `{"status":200}`},
+		"large, read":   {response: large, read: "body", want: "reply_too_large"},
+		"long headers":  {response: padded(299 << 10), read: "status", want: `{"status":200}`},
+		"huge headers":  {response: padded(301 << 10), read: "status", want: "reply_too_large"},
+		"cut short":     {response: ok[:len(ok)-1], hangUp: true, read: "status", want: "connection_closed"},
+		"no answer":     {hangUp: true, read: "status", want: "connection_closed"},
+		"bare line feeds": {response: "HTTP/1.1 200 OK\nContent-Length: 2\nContent-Length: 2\n\nhi", read: "body",
+			want: `{"body":"hi"}`},
+		"loose chunks": {response: head + "Transfer-Encoding: chunked\r\nTrailer: Content-Type\r\n\r\n2 ;a=b\nhi\n0\n\n",
+			read: "body", want: `{"body":"hi"}`},
+		"encoded twice": {response: reply(200, compress("gzip", compress("gzip", "hi")), "Content-Encoding: gzip",
+			"Content-Encoding: gzip"), hangUp: true, read: "body", want: `{"body":"hi"}`},
+		"two members": {response: reply(200, compress("gzip", "h")+compress("gzip", "i"), "Content-Encoding: gzip"),
+			hangUp: true, read: "body", want: `{"body":"hi"}`},
+		"transfer coding": {response: head + "Transfer-Encoding: gzip, chunked\r\n\r\n" + byteByByte(compress("gzip", "hi")),
+			read: "body", want: `{"body":"hi"}`},
+		"not HTTP": {response: "SSH-2.0\r\n\r\n", read: "status", want: "bad_response"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := serve(t, c.response, c.hangUp)
@@ -167,7 +182,8 @@ func TestCallsEndAtOnce(t *testing.T) {
 	call := sdktest.Call{Action: "request"}
 	first := p.Begin(call)
 	<-s.requests
-	if r := p.Do(sdktest.Call{Action: "request", Timeout: 300 * time.Millisecond}); r.ErrorKind != "timeout" || r.QueuedNs == 0 {
+	if r := p.Do(sdktest.Call{Action: "request", Timeout: 300 * time.Millisecond}); r.ErrorKind != "timeout" ||
+		r.QueuedNs == 0 {
 		t.Errorf("waiting for a connection gave %v", r)
 	}
 	second := p.Begin(call)

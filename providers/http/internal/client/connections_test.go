@@ -37,7 +37,8 @@ func TestTLS(t *testing.T) {
 			fmt.Fprint(w, r.ProtoMajor == 2 == (setting != ""), " ", len(r.TLS.PeerCertificates), r.TLS.ServerName)
 		})
 		certificate, _, files := identity(t, s)
-		returns := strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), "\n", "\r")
+		returns := strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), "\n",
+			"\r")
 		oldMac := fmt.Sprintf(`"ca_file":{"content":%q}`, base64.StdEncoding.EncodeToString([]byte(returns)))
 		for block, want := range map[string]string{
 			"": "tls", oldMac: "true 0", `"insecure":true`: "true 0", ca: "true 0", ca + "," + files: "true 1",
@@ -58,7 +59,8 @@ func TestTLS(t *testing.T) {
 
 func TestAMissingClientCertificateIsNamed(t *testing.T) {
 	s, ca := secureSite(t, tls.RequireAnyClientCert, mirror)
-	if r := start(t, s.URL, `,"tls":{`+ca+`}`).Do(call(1, "")); r.ErrorKind != "tls" || !strings.Contains(r.Error, "cert_file") {
+	if r := start(t, s.URL, `,"tls":{`+ca+`}`).Do(call(1, "")); r.ErrorKind != "tls" ||
+		!strings.Contains(r.Error, "cert_file") {
 		t.Error(r)
 	}
 }
@@ -191,7 +193,9 @@ func TestErrorsQuoteNothingOfTheRequest(t *testing.T) {
 			}
 		})
 		p := start(t, s.URL, setting)
-		for i, path := range []string{"/abort?hush", "/headers?hush", "/?status=500&cookie=a=hush", "/?status=302&to=http://u:hush@" + s.address()} {
+		for i, path := range []string{
+			"/abort?hush", "/headers?hush", "/?status=500&cookie=a=hush", "/?status=302&to=http://u:hush@" + s.address(),
+		} {
 			r := p.Do(call(1, `{"bearer":"hush","path":"`+path+`"}`))
 			if r.Status == proto.Status_OK || strings.Contains(r.Error, "hush") || s.requests.Load() != int32(i+1) {
 				t.Errorf("%s gave %v after %d requests", path, r, s.requests.Load())

@@ -17,7 +17,8 @@ func (d dice) pick(choices ...string) string { return choices[d.IntN(len(choices
 
 // header writes a name in some case, and a value with some space around it.
 func (d dice) header(name, value string) string {
-	return d.pick(name, name, strings.ToLower(name), strings.ToUpper(name)) + ":" + d.pick(" ", " ", "", "  ", "\t") + value + d.pick("", "", "", " ")
+	return d.pick(name, name, strings.ToLower(name), strings.ToUpper(name)) + ":" + d.pick(" ", " ", "", "  ",
+		"\t") + value + d.pick("", "", "", " ")
 }
 
 // replyScript is one response, framed and encoded in some way, and now and then broken.
@@ -35,7 +36,8 @@ func replyScript(d dice) script {
 			headers[i], headers[j] = headers[j], headers[i]
 		}
 	})
-	interim := d.pick("", "", "", "HTTP/1.1 100 Continue"+end+end, "HTTP/1.1 103 Early Hints"+end+"Link: </a>"+end+end+"HTTP/1.1 102 Processing"+end+end)
+	interim := d.pick("", "", "", "HTTP/1.1 100 Continue"+end+end,
+		"HTTP/1.1 103 Early Hints"+end+"Link: </a>"+end+end+"HTTP/1.1 102 Processing"+end+end)
 	statusLine := version + d.pick(" ", " ", " ", "  ") + code + d.pick(" OK", " OK", "", " ", " Caf\xe9 is  open")
 	sc := script{urls: []string{"http://a.test/"}}
 	if d.oneIn(12) {
@@ -46,7 +48,8 @@ func replyScript(d dice) script {
 	}
 	sc.replies = []string{interim + statusLine + end + strings.Join(headers, end) + end + end + body}
 	if sc.method == "" && d.oneIn(25) {
-		sc.replies[0] = d.pick("", "SSH-2.0-OpenSSH\r\n", "HTTP/1.1 OK\r\n\r\n", "HTTP/1.1 200 OK\r\nA: \x00\r\n\r\n", reply(200, "", "Content-Length: -1"))
+		sc.replies[0] = d.pick("", "SSH-2.0-OpenSSH\r\n", "HTTP/1.1 OK\r\n\r\n", "HTTP/1.1 200 OK\r\nA: \x00\r\n\r\n",
+			reply(200, "", "Content-Length: -1"))
 	}
 	return sc
 }
@@ -111,15 +114,21 @@ func (d dice) chunks(body, end string) string {
 func (d dice) bystanders(end string) (headers []string) {
 	for len(headers) == 0 || d.oneIn(2) {
 		headers = append(headers, d.pick(
-			"Server: a", "Trailer: Content-Type", "Trailer: Content-Length, Set-Cookie", "Empty:", "X-Latin: Z\xfcrich", "X[1]: a", "X Y: a", "X-Control: a\x01b",
-			"X-Folded: a,"+end+" Content-Length: 1", "X-Folded: a"+end+"\tb", "X-Long: "+strings.Repeat("x", 70<<10), "Content-Location: /elsewhere",
-			"Connection: close", "Connection: Keep-Alive", "Keep-Alive: timeout=x", "Content-Type: application/json; charset=UTF-8", "Content-Type: ;;"))
+			"Server: a", "Trailer: Content-Type", "Trailer: Content-Length, Set-Cookie", "Empty:", "X-Latin: Z\xfcrich",
+			"X[1]: a", "X Y: a", "X-Control: a\x01b",
+			"X-Folded: a,"+end+" Content-Length: 1", "X-Folded: a"+end+"\tb", "X-Long: "+strings.Repeat("x", 70<<10),
+			"Content-Location: /elsewhere",
+			"Connection: close", "Connection: Keep-Alive", "Keep-Alive: timeout=x",
+			"Content-Type: application/json; charset=UTF-8", "Content-Type: ;;"))
 	}
 	return headers
 }
 
 var (
-	cookieHosts = []string{"a.test", "www.a.test", "x.www.a.test", "b.test", "shop.co.uk", "www.shop.co.uk", "other.co.uk", "me.github.io", "you.github.io"}
+	cookieHosts = []string{
+		"a.test", "www.a.test", "x.www.a.test", "b.test", "shop.co.uk", "www.shop.co.uk", "other.co.uk", "me.github.io",
+		"you.github.io",
+	}
 	cookiePaths = []string{"/", "/a", "/a/", "/a/b", "/a/b/c?q=/d", "/ab", "/B/b"}
 )
 
@@ -129,15 +138,20 @@ func cookieScript(d dice) (sc script) {
 	hosts := cookieHosts[first : first+3]
 	// curl keeps apart a cookie with a Domain and one without, and the paths /a and /a/. So each name has one of either.
 	domain := d.pick("a.test", ".a.test", "WWW.A.TEST", "test", "co.uk", ".shop.co.uk", "github.io", hosts[0], hosts[1])
-	names := map[string]string{"id": "", "cart[7]": "; Path=/", "a b": "; path=/a", "é": "; Path=/; Domain=" + domain, "ID": "; Path = /a/b ; domain=" + domain}
+	names := map[string]string{
+		"id": "", "cart[7]": "; Path=/", "a b": "; path=/a", "é": "; Path=/; Domain=" + domain,
+		"ID": "; Path = /a/b ; domain=" + domain,
+	}
 	for range 6 {
 		var headers []string
 		for range d.IntN(4) {
 			name := d.pick("id", "cart[7]", "a b", "é", "ID")
-			headers = append(headers, d.header("Set-Cookie", name+d.pick("=", "=", " = ")+d.cookieValue()+names[name]+d.cookieLife()+d.cookieExtra()))
+			headers = append(headers,
+				d.header("Set-Cookie", name+d.pick("=", "=", " = ")+d.cookieValue()+names[name]+d.cookieLife()+d.cookieExtra()))
 		}
 		if d.oneIn(6) {
-			headers = append(headers, "Set-Cookie: "+d.pick("novalue", "=noname", "", "big="+strings.Repeat("x", 4100), "__Secure-a=1", "__Host-a=1; Path=/", "bell=\x07"))
+			headers = append(headers, "Set-Cookie: "+d.pick("novalue", "=noname", "", "big="+strings.Repeat("x", 4100),
+				"__Secure-a=1", "__Host-a=1; Path=/", "bell=\x07"))
 		}
 		sc.urls = append(sc.urls, "http://"+d.pick(hosts...)+d.pick("", "", ":8080")+d.pick(cookiePaths...))
 		sc.replies = append(sc.replies, reply([]int{200, 200, 404}[d.IntN(3)], "ok", headers...))
@@ -146,14 +160,17 @@ func cookieScript(d dice) (sc script) {
 }
 
 func (d dice) cookieValue() string {
-	return d.pick("1", "2", "", `{"a":[1,2]}`, `"quoted"`, `"a\054b"`, `"half`, "a b", "a,b", "a=b==", "José", "Z\xfcrich", "%7B%22", `a\b`)
+	return d.pick("1", "2", "", `{"a":[1,2]}`, `"quoted"`, `"a\054b"`, `"half`, "a b", "a,b", "a=b==", "José", "Z\xfcrich",
+		"%7B%22", `a\b`)
 }
 
 func (d dice) cookieLife() string {
 	year := d.pick("1970", "71", "1999", "99", "01", "2020", "2069", "2099", "9999")
 	date := strings.Replace(d.pick(
-		"Thu, 01 Jan Y 00:00:01 GMT", "Thu, 01-Jan-Y 00:00:01 GMT", "Thursday, 01-Jan-Y 00:00:01 GMT", "Thu, 1 Jan Y 0:00:01 GMT", "Thu Jan  1 00:00:01 Y",
-		"01 JAN Y 00:00:01", "Thu, 01 Jan Y 00:00:01 +0000", "Thu, 01 Jan Y 00:00:01 UTC", `"Thu, 01 Jan Y 00:00:01 GMT"`, "never", "", "Thu, 01 Jan Y 25:00:00 GMT",
+		"Thu, 01 Jan Y 00:00:01 GMT", "Thu, 01-Jan-Y 00:00:01 GMT", "Thursday, 01-Jan-Y 00:00:01 GMT",
+		"Thu, 1 Jan Y 0:00:01 GMT", "Thu Jan  1 00:00:01 Y",
+		"01 JAN Y 00:00:01", "Thu, 01 Jan Y 00:00:01 +0000", "Thu, 01 Jan Y 00:00:01 UTC", `"Thu, 01 Jan Y 00:00:01 GMT"`,
+		"never", "", "Thu, 01 Jan Y 25:00:00 GMT",
 	), "Y", year, 1)
 	expires := "; " + d.pick("Expires", "expires") + "=" + date
 	maxAge := "; " + d.pick("Max-Age", "max-age") + "=" + d.pick("0", "-1", "3600", "03600", "99999999999999999999")
@@ -187,10 +204,12 @@ func redirectScript(d dice) script {
 }
 
 func (d dice) link() string {
-	origin := d.pick("", "", "", "", "", "//b.test", "http://a.test", "http://b.test:8080", "HTTP://b.test", "http://b.test:80")
+	origin := d.pick("", "", "", "", "", "//b.test", "http://a.test", "http://b.test:8080", "HTTP://b.test",
+		"http://b.test:80")
 	var segments []string
 	for range d.IntN(4) {
-		segments = append(segments, d.pick("g", "h", "..", "..", ".", "g.", "..g", ";x", "g=1,2", "%2F", "%7e", "100%", "a|b", "[1]", "~", "a%20b", "a b"))
+		segments = append(segments, d.pick("g", "h", "..", "..", ".", "g.", "..g", ";x", "g=1,2", "%2F", "%7e", "100%", "a|b",
+			"[1]", "~", "a%20b", "a b"))
 	}
 	path := strings.Join(segments, "/") + d.pick("", "", "/")
 	if origin != "" && path != "" || d.oneIn(3) {

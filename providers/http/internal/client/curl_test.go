@@ -103,7 +103,8 @@ func (s *scriptedProxy) play(sc script, client func(script) string) outcome {
 
 // reply is a plain response that closes its connection.
 func reply(status int, body string, headers ...string) string {
-	head := append([]string{fmt.Sprintf("HTTP/1.1 %d X", status), "Connection: close", fmt.Sprint("Content-Length: ", len(body))}, headers...)
+	head := append([]string{fmt.Sprintf("HTTP/1.1 %d X", status), "Connection: close",
+		fmt.Sprint("Content-Length: ", len(body))}, headers...)
 	return strings.Join(head, "\r\n") + "\r\n\r\n" + body
 }
 
@@ -119,7 +120,8 @@ func newClientPair(t *testing.T) *clientPair {
 	needProgram(t, "curl")
 	proxy := newScriptedProxy(t)
 	// Each reply closes its connection, whether or not it says so.
-	settings := fmt.Sprintf(`{"allowed_hosts":["*.test","*.uk","*.io","localhost","127.0.0.1"],"keep_alive":false,"proxy":%q}`, proxy.url)
+	settings := fmt.Sprintf(
+		`{"allowed_hosts":["*.test","*.uk","*.io","localhost","127.0.0.1"],"keep_alive":false,"proxy":%q}`, proxy.url)
 	return &clientPair{t: t, proxy: proxy, provider: sdktest.Start(t, Provider("dev"), settings)}
 }
 
@@ -189,7 +191,9 @@ func (p *clientPair) curl(sc script) string {
 }
 
 func TestAgreementWithCurl(t *testing.T) {
-	for kind, generate := range map[string]func(dice) script{"replies": replyScript, "cookies": cookieScript, "redirects": redirectScript} {
+	for kind, generate := range map[string]func(dice) script{
+		"replies": replyScript, "cookies": cookieScript, "redirects": redirectScript,
+	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			pair, read := newClientPair(t), uint64(0)

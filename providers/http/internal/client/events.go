@@ -62,13 +62,15 @@ func validateStream(head *transport.Response) error {
 			head.Status, http.StatusText(head.Status), media, eventStream), "not_event_stream")
 	}
 	if head.Encoding != "" && !strings.EqualFold(head.Encoding, "identity") {
-		return sdk.Kind(errors.New("the event stream is compressed; on_message needs it plain, as Accept-Encoding asks by default"), "bad_response")
+		return sdk.Kind(errors.New(
+			"the event stream is compressed; on_message needs it plain, as Accept-Encoding asks by default"), "bad_response")
 	}
 	return nil
 }
 
 // emitEvents emits each event until the stream ends, and returns when the first one arrived.
-func (c *Client) emitEvents(ctx context.Context, body io.Reader, emit func(event) error) (first time.Duration, err error) {
+func (c *Client) emitEvents(ctx context.Context, body io.Reader,
+	emit func(event) error) (first time.Duration, err error) {
 	events, traced := sse.NewReader(body, c.maxReplyBytes), sdk.Tracing(ctx)
 	for i := 0; err == nil; i++ {
 		var e sse.Event

@@ -23,7 +23,8 @@ func overBothProtocols(t *testing.T, handler http.HandlerFunc, test func(*testin
 			s.Config.Protocols.SetUnencryptedHTTP2(http2)
 			s.Start()
 			t.Cleanup(s.Close)
-			test(t, start(t, s.URL, fmt.Sprintf(`,"http2":%v,"max_reply_bytes":100,"headers":{"Accept":"application/json"}`, http2)))
+			test(t,
+				start(t, s.URL, fmt.Sprintf(`,"http2":%v,"max_reply_bytes":100,"headers":{"Accept":"application/json"}`, http2)))
 		})
 	}
 }
@@ -55,18 +56,22 @@ func TestEventsComeWhileTheStreamIsOpenAndACancelKeepsTheHead(t *testing.T) {
 		if got, want := string(first.Result), `{"event":"tick","id":"4","data":"{\"n\":1}","json":{"n":1}}`; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
-		if r := p.Do(sdktest.Call{Action: "request", Constants: `{"path":"/cookie"}`}); !strings.Contains(string(r.Result), `"body":"node=7"`) {
+		if r := p.Do(sdktest.Call{Action: "request", Constants: `{"path":"/cookie"}`}); !strings.Contains(string(r.Result),
+			`"body":"node=7"`) {
 			t.Errorf("an open stream's cookie was not sent: %v", r)
 		}
 		call.Cancel()
 		r := call.Wait()
 		<-left
-		for _, want := range []string{`"status":200`, `"x-asked":"text/event-stream identity"`, "< 200 OK\n", `< tick: {"n":1}`} {
+		for _, want := range []string{
+			`"status":200`, `"x-asked":"text/event-stream identity"`, "< 200 OK\n", `< tick: {"n":1}`,
+		} {
 			if !strings.Contains(string(r.Result)+first.Trace, want) {
 				t.Errorf("want %q in %v", want, r)
 			}
 		}
-		if r.Status != proto.Status_CANCELLED || r.Trace != "" || len(r.TimingsNs) != 5 || r.TimingsNs[2] <= 0 || r.TimingsNs[3] < r.TimingsNs[2] {
+		if r.Status != proto.Status_CANCELLED || r.Trace != "" || len(r.TimingsNs) != 5 || r.TimingsNs[2] <= 0 ||
+			r.TimingsNs[3] < r.TimingsNs[2] {
 			t.Errorf("want a cancelled call with a first byte and then a first message: %v", r)
 		}
 	})

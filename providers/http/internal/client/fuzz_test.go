@@ -11,7 +11,8 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// FuzzLinks holds that a Location leads to the host that net/url reads in it, by a target that is one word of a request line.
+// FuzzLinks holds that a Location leads to the host that net/url reads in it, by a target that is one word of a request
+// line.
 func FuzzLinks(f *testing.F) {
 	base, _ := parseBase("http://127.0.0.1:8080/shop/cart")
 	page, _ := url.Parse(base.String())
@@ -22,7 +23,9 @@ func FuzzLinks(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if !strings.HasPrefix(p.target, "/") || strings.ContainsFunc(p.target, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
+		if !strings.HasPrefix(p.target, "/") || strings.ContainsFunc(p.target, func(r rune) bool {
+			return r <= ' ' || r > '~' || r == '#'
+		}) {
 			t.Fatalf("the target is %q", p.target)
 		}
 		if want, err := page.Parse(link); err == nil && (!sameHost(want, p) || want.Scheme != p.Scheme) {
@@ -37,14 +40,17 @@ func sameHost(u *url.URL, p parsedURL) bool {
 	return err == nil && other.Address == p.Address
 }
 
-// FuzzCookies holds that whatever a server sets goes back as it came, in a valid header, behind the action's own cookie.
+// FuzzCookies holds that whatever a server sets goes back as it came, in a valid header, behind the action's own
+// cookie.
 func FuzzCookies(f *testing.F) {
 	p, _ := parseBase("http://localhost/a/b")
 	fuzztest.Run(f, 1000, []string{
-		`id=1; Path=/; HttpOnly`, `q="a b,c"; Max-Age=60`, `own=theirs; Domain=localhost`, `a[1]={"é":2}; Expires=Thu, 01-Jan-2099 00:00:01 GMT`,
+		`id=1; Path=/; HttpOnly`, `q="a b,c"; Max-Age=60`, `own=theirs; Domain=localhost`,
+		`a[1]={"é":2}; Expires=Thu, 01-Jan-2099 00:00:01 GMT`,
 	}, func(t *testing.T, line string) {
 		j, _ := newJar(t.Context())
-		(&callState{jar: j}).storeCookies(t.Context(), &preparedRequest{hop: hop{parsedURL: p}, host: "localhost"}, []string{line})
+		(&callState{jar: j}).storeCookies(t.Context(), &preparedRequest{hop: hop{parsedURL: p}, host: "localhost"},
+			[]string{line})
 		header := j.header(p, "localhost", "own=mine")
 		pair, _, _ := strings.Cut(line, ";")
 		name, value, _ := strings.Cut(pair, "=")
@@ -58,11 +64,13 @@ func FuzzCookies(f *testing.F) {
 
 // FuzzCookieDates holds that a date which net/http reads is read the same.
 func FuzzCookieDates(f *testing.F) {
-	fuzztest.Run(f, 2000, []string{"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 28-Feb-99 23:59:59 GMT", "Sun Nov  6 08:49:37 2094"}, func(t *testing.T, text string) {
+	fuzztest.Run(f, 2000, []string{"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 28-Feb-99 23:59:59 GMT",
+		"Sun Nov  6 08:49:37 2094"}, func(t *testing.T, text string) {
 		got, ok := parseCookieDate(text)
 		want, err := http.ParseTime(text)
 		// Go takes the year 69 for 1969, and a zone such as GMT+1 for an offset.
-		if err == nil && want.Year() > 1969 && want.Nanosecond() == 0 && !strings.ContainsAny(text, "+.") && (!ok || !got.Equal(want)) {
+		if err == nil && want.Year() > 1969 && want.Nanosecond() == 0 && !strings.ContainsAny(text, "+.") &&
+			(!ok || !got.Equal(want)) {
 			t.Fatalf("is %v, and for net/http %v", got, want)
 		}
 	})

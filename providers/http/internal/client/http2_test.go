@@ -81,7 +81,9 @@ func scriptedHTTP2(t *testing.T, first func(*http2.Framer, net.Conn) error) (url
 				_ = first(f, c)
 			} else if h.Type == http2.FrameHeaders {
 				const status200 = 0x88
-				_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: h.StreamID, BlockFragment: []byte{status200}, EndStream: true, EndHeaders: true})
+				_ = f.WriteHeaders(http2.HeadersFrameParam{
+					StreamID: h.StreamID, BlockFragment: []byte{status200}, EndStream: true, EndHeaders: true,
+				})
 			}
 		}
 	}
@@ -98,10 +100,17 @@ func TestHTTP2RepeatsOnlyWhatWasNotProcessed(t *testing.T) {
 		first func(*http2.Framer, net.Conn) error
 		want  string
 	}{
-		"refused":        {func(f *http2.Framer, _ net.Conn) error { return f.WriteRSTStream(1, http2.ErrCodeRefusedStream) }, "200 2"},
-		"retired before": {func(f *http2.Framer, _ net.Conn) error { return f.WriteGoAway(0, http2.ErrCodeNo, nil) }, "200 2"},
-		"reset":          {func(f *http2.Framer, _ net.Conn) error { return f.WriteRSTStream(1, http2.ErrCodeProtocol) }, "stream_reset 1"},
-		"hung up":        {func(_ *http2.Framer, c net.Conn) error { return c.(*net.TCPConn).CloseWrite() }, "connection_closed 1"},
+		"refused": {func(f *http2.Framer, _ net.Conn) error {
+			return f.WriteRSTStream(1, http2.ErrCodeRefusedStream)
+		}, "200 2"},
+		"retired before": {func(f *http2.Framer, _ net.Conn) error {
+			return f.WriteGoAway(0, http2.ErrCodeNo, nil)
+		}, "200 2"},
+		"reset": {func(f *http2.Framer, _ net.Conn) error {
+			return f.WriteRSTStream(1, http2.ErrCodeProtocol)
+		}, "stream_reset 1"},
+		"hung up": {func(_ *http2.Framer, c net.Conn) error { return c.(*net.TCPConn).CloseWrite() },
+			"connection_closed 1"},
 		"retired after": {func(f *http2.Framer, c net.Conn) error {
 			_ = f.WriteGoAway(1, http2.ErrCodeNo, nil)
 			return c.(*net.TCPConn).CloseWrite()

@@ -48,12 +48,13 @@ func TestARequestThatMeetsAnIdleCloseIsSentAgain(t *testing.T) {
 		farewell func(net.Conn)
 		want     string
 	}{
-		"closed":             {"GET", say(""), "200, resent, 3 requests"},
-		"reset":              {"DELETE", reset, "200, resent, 3 requests"},
-		"408":                {"PUT", say(reply(408, "")), "200, resent, 3 requests"},
-		"not idempotent":     {"POST", say(""), "connection_closed, 2 requests"},
-		"the answer began":   {"GET", say("H"), "connection_closed, 2 requests"},
-		"the server had it":  {"GET", func(net.Conn) { time.Sleep(1100 * time.Millisecond) }, "connection_closed, 2 requests"},
+		"closed":           {"GET", say(""), "200, resent, 3 requests"},
+		"reset":            {"DELETE", reset, "200, resent, 3 requests"},
+		"408":              {"PUT", say(reply(408, "")), "200, resent, 3 requests"},
+		"not idempotent":   {"POST", say(""), "connection_closed, 2 requests"},
+		"the answer began": {"GET", say("H"), "connection_closed, 2 requests"},
+		"the server had it": {"GET", func(net.Conn) { time.Sleep(1100 * time.Millisecond) },
+			"connection_closed, 2 requests"},
 		"a 408 that is real": {"GET", say("HTTP/1.1 408 X\r\nContent-Length: 0\r\n\r\n"), "status_408408, 2 requests"},
 	} {
 		t.Run(name, func(t *testing.T) {

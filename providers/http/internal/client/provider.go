@@ -47,7 +47,9 @@ type Client struct {
 }
 
 func configure(s *settings, version string, r roundrobin.Resolver) (c *Client, err error) {
-	d := &transport.Dialer{TCP: roundrobin.New(r, 0), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout}
+	d := &transport.Dialer{
+		TCP: roundrobin.New(r, 0), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout,
+	}
 	if d.TLS, err = s.TLS.Config(); err != nil {
 		return nil, err
 	}

@@ -56,7 +56,8 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 }
 
 // fetch sends the action's request and follows its redirects. It leaves the last request in m.
-func (c *Client) fetch(ctx context.Context, a *arguments, m *preparedRequest, s *callState) (resp transport.Response, err error) {
+func (c *Client) fetch(ctx context.Context, a *arguments, m *preparedRequest,
+	s *callState) (resp transport.Response, err error) {
 	if *m, err = c.firstRequest(ctx, a, s); err != nil {
 		return resp, err
 	}
@@ -103,7 +104,8 @@ func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (
 	return sdk.Reuse(ctx, build)
 }
 
-func (c *Client) exchange(ctx context.Context, a *arguments, m *preparedRequest, s *callState) (transport.Response, error) {
+func (c *Client) exchange(ctx context.Context, a *arguments, m *preparedRequest,
+	s *callState) (transport.Response, error) {
 	pool, err := c.pool(ctx, m.Origin)
 	if err != nil {
 		return transport.Response{}, err
@@ -206,13 +208,15 @@ var (
 		errors.New("the target redirected to something other than an HTTP URL, or to one with a password in it"),
 		"bad_response")
 	errStopped = sdk.Kind(
-		errors.New("a redirect was not followed, as simload was stopping or had lost its heartbeat; if it was not stopped, give it more CPU"),
+		errors.New("a redirect was not followed, as simload was stopping or had lost its heartbeat; if it was not stopped, "+
+			"give it more CPU"),
 		"generator_stopped")
 )
 
 // followRedirect follows resp, the response to m, and replaces m with the new request. earlier counts the redirects
 // that the call has followed already.
-func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRequest, s *callState, resp *transport.Response, earlier int) (next transport.Response, err error) {
+func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRequest, s *callState,
+	resp *transport.Response, earlier int) (next transport.Response, err error) {
 	if earlier == maxRedirects {
 		return next, errRedirects
 	}

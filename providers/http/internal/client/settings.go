@@ -85,7 +85,8 @@ func (p proxyURL) parse() (address, authorization string, err error) {
 	}
 	u, err := url.Parse(string(p))
 	if err != nil || u.Scheme != "http" || u.RequestURI() != "/" || u.Fragment != "" {
-		return "", "", errors.New(`must be a URL such as "http://127.0.0.1:3128" or "http://user:password@127.0.0.1:3128", with any / ? # or % in the password escaped`)
+		return "", "", errors.New(`must be a URL such as "http://127.0.0.1:3128" or "http://user:password@127.0.0.1:3128", ` +
+			`with any / ? # or % in the password escaped`)
 	}
 	if u.User != nil {
 		password, _ := u.User.Password()
@@ -106,7 +107,8 @@ func (r hostRule) Validate() error {
 // hostPattern is a parsed hostRule: a host, or with a leading "*." any name under a domain. An empty port matches any.
 type hostPattern struct{ host, port string }
 
-var errHostRule = errors.New(`must be a host such as "example.com", "example.com:8443" or "*.example.com", with no scheme or path`)
+var errHostRule = errors.New(
+	`must be a host such as "example.com", "example.com:8443" or "*.example.com", with no scheme or path`)
 
 func (r hostRule) parse() (hostPattern, error) {
 	host, port, err := net.SplitHostPort(string(r))

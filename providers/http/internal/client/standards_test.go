@@ -17,10 +17,14 @@ func TestLinksResolve(t *testing.T) {
 	page, _ := parseBase("http://a")
 	page.target = "/b/c/d;p?q"
 	for link, want := range map[string]string{
-		"g": "/b/c/g", "./g": "/b/c/g", "g/": "/b/c/g/", "/g": "/g", "?y": "/b/c/d;p?y", "g?y": "/b/c/g?y", "#s": "/b/c/d;p?q", "g?y#s": "/b/c/g?y",
-		";x": "/b/c/;x", "": "/b/c/d;p?q", ".": "/b/c/", "..": "/b/", "../g": "/b/g", "../..": "/", "../../../../g": "/g", "/./g": "/g", "/../g": "/g",
-		"g.": "/b/c/g.", "..g": "/b/c/..g", "./g/.": "/b/c/g/", "g/../h": "/b/c/h", "g;x=1/../y": "/b/c/y", "g?y/../x": "/b/c/g?y/../x",
-		"//a/x/../g": "/g", "HTTP://A:80/g": "/g", "//a:?y": "/?y", "?": "/b/c/d;p?", "g//h/../i": "/b/c/g//i", "/g//../h": "/g/h",
+		"g": "/b/c/g", "./g": "/b/c/g", "g/": "/b/c/g/", "/g": "/g", "?y": "/b/c/d;p?y", "g?y": "/b/c/g?y",
+		"#s": "/b/c/d;p?q", "g?y#s": "/b/c/g?y",
+		";x": "/b/c/;x", "": "/b/c/d;p?q", ".": "/b/c/", "..": "/b/", "../g": "/b/g", "../..": "/", "../../../../g": "/g",
+		"/./g": "/g", "/../g": "/g",
+		"g.": "/b/c/g.", "..g": "/b/c/..g", "./g/.": "/b/c/g/", "g/../h": "/b/c/h", "g;x=1/../y": "/b/c/y",
+		"g?y/../x":   "/b/c/g?y/../x",
+		"//a/x/../g": "/g", "HTTP://A:80/g": "/g", "//a:?y": "/?y", "?": "/b/c/d;p?", "g//h/../i": "/b/c/g//i",
+		"/g//../h":        "/g/h",
 		"100%/../%zz|%2F": "/b/c/%zz|%2F", "10:30": "/b/c/10:30", "./g:h": "/b/c/g:h",
 	} {
 		got, err := page.requestURL(&arguments{URL: &link})
@@ -42,10 +46,13 @@ func TestLinksResolve(t *testing.T) {
 func TestCookieDates(t *testing.T) {
 	const epoch, ignored = "1970-01-01 00:00:01", ""
 	for text, want := range map[string]string{
-		"Thu, 01-Jan-70 00:00:01 GMT": epoch, "Thursday, 01-Jan-1970 00:00:01 GMT": epoch, "Thu, 1 Jan 1970 0:0:1 GMT": epoch, "Thu Jan  1 00:00:01 1970": epoch,
-		"Thu Jan 01 1970 00:00:01 GMT+0100 (CET)": epoch, "1970 january 1st 00:00:01Z": epoch, "Thu,+01-Jan-1970+00:00:01+GMT": epoch,
-		"31 Dec 69 23:59:59": "2069-12-31 23:59:59", "Mon, 01 Jan 0001 00:00:00 GMT": "2001-01-01 00:00:00",
-		"30 Feb 2020 00:00:00": ignored, "1 Jan 2020 24:00:00": ignored, "1 Jan 2020 00:60:00": ignored, "0 Jan 2020 00:00:00": ignored,
+		"Thu, 01-Jan-70 00:00:01 GMT": epoch, "Thursday, 01-Jan-1970 00:00:01 GMT": epoch, "Thu, 1 Jan 1970 0:0:1 GMT": epoch,
+		"Thu Jan  1 00:00:01 1970":                epoch,
+		"Thu Jan 01 1970 00:00:01 GMT+0100 (CET)": epoch, "1970 january 1st 00:00:01Z": epoch,
+		"Thu,+01-Jan-1970+00:00:01+GMT": epoch,
+		"31 Dec 69 23:59:59":            "2069-12-31 23:59:59", "Mon, 01 Jan 0001 00:00:00 GMT": "2001-01-01 00:00:00",
+		"30 Feb 2020 00:00:00": ignored, "1 Jan 2020 24:00:00": ignored, "1 Jan 2020 00:60:00": ignored,
+		"0 Jan 2020 00:00:00": ignored,
 		"1 Jan 1600 00:00:00": ignored, "1 Jan 20200 00:00:00": ignored, "2020-01-01T00:00:00Z": ignored, "0": ignored,
 	} {
 		got := ignored
@@ -66,7 +73,8 @@ func TestCookiesComeBackAsTheyWereSet(t *testing.T) {
 			_, _ = io.WriteString(w, r.Header.Get("Cookie"))
 		})
 		p := start(t, s.URL, setting)
-		equal(t, "result", read(p, 1, "", "cookies"), `{"cart[id]":"7","name":"José","plain":"1","prefs":"{\"a\":1}","q":"a\\054b","secure":"loopback"}`)
+		equal(t, "result", read(p, 1, "", "cookies"),
+			`{"cart[id]":"7","name":"José","plain":"1","prefs":"{\"a\":1}","q":"a\\054b","secure":"loopback"}`)
 		equal(t, "header", read(p, 1, "", "body"), strings.Join(set, "; "))
 
 		const elsewhere = `{"headers":{"Host":"shop.test"}}`
@@ -86,7 +94,8 @@ func TestRepliesAreDecodedByTheirCharset(t *testing.T) {
 		{"application/json", "\xef\xbb\xbf{}", "{}"},
 		{"text/html", "<meta charset=windows-1251>\xc4\xe0", "<meta charset=windows-1251>Да"},
 		{"text/html; charset=koi8-r", "<meta charset=windows-1251>\xe4\xc1", "<meta charset=windows-1251>Да"},
-		{"application/soap+xml", "<?xml version='1.0' encoding='ISO-8859-2'?>\xb3", "<?xml version='1.0' encoding='ISO-8859-2'?>ł"},
+		{"application/soap+xml", "<?xml version='1.0' encoding='ISO-8859-2'?>\xb3",
+			"<?xml version='1.0' encoding='ISO-8859-2'?>ł"},
 		{"application/xhtml+xml", "<meta charset='iso-8859-1'/>\xe9", "<meta charset='iso-8859-1'/>é"},
 		{"text/plain", "é" + padding + "\xe9", "é" + padding + "\uFFFD"},
 		{"text/html", padding + "é", padding + "é"},
@@ -138,11 +147,15 @@ func TestBodiesAreSentInTheirDeclaredCharset(t *testing.T) {
 		{"a/b", `"multipart":{"a":{"content_base64":"w6k=","content_type":"text/plain` + latin + `"}}`, `"\u00e9"`},
 	} {
 		header := fmt.Sprintf(`,"headers":{"content-type":%q}`, c.contentType)
-		equal(t, "action: "+c.contentType+c.args, read(start(t, s.URL, ""), 1, `{"method":"POST",`+c.args+header+`}`, "body"), c.want)
-		equal(t, "provider: "+c.contentType+c.args, read(start(t, s.URL, header), 1, `{"method":"POST",`+c.args+`}`, "body"), c.want)
+		equal(t, "action: "+c.contentType+c.args, read(start(t, s.URL, ""), 1, `{"method":"POST",`+c.args+header+`}`, "body"),
+			c.want)
+		equal(t, "provider: "+c.contentType+c.args, read(start(t, s.URL, header), 1, `{"method":"POST",`+c.args+`}`, "body"),
+			c.want)
 	}
 
-	traced := start(t, s.URL, "").Do(sdktest.Call{Action: "request", Trace: true, Constants: `{"form":{"a":"é"},"headers":{"Content-Type":"` + form + latin + `"}}`})
+	traced := start(t, s.URL, "").Do(sdktest.Call{
+		Action: "request", Trace: true, Constants: `{"form":{"a":"é"},"headers":{"Content-Type":"` + form + latin + `"}}`,
+	})
 	if !strings.Contains(traced.Trace, "> a=%C3%A9\n> (shown in UTF-8") {
 		t.Errorf("a secret in another charset would not be masked in\n%s", traced.Trace)
 	}
@@ -159,7 +172,8 @@ func TestATraceShowsTextInUTF8(t *testing.T) {
 		{"image/png", "\x89PNG", "< (binary, 4 bytes)"},
 	} {
 		s := serve(t, reply(200, c.sent, "Content-Type: "+c.contentType), true)
-		if r := start(t, s.url, "").Do(sdktest.Call{Action: "request", Trace: true}); !strings.HasSuffix(r.Trace, c.want+"\n") {
+		if r := start(t, s.url, "").Do(sdktest.Call{Action: "request", Trace: true}); !strings.HasSuffix(r.Trace,
+			c.want+"\n") {
 			t.Errorf("%q is shown as\n%s", c.sent, r.Trace)
 		}
 	}

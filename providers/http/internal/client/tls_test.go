@@ -25,7 +25,8 @@ func TestOlderVersionsAndSuitesCanBeAskedFor(t *testing.T) {
 		server      *tls.Config
 		block, want string
 	}{
-		{&tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA}}, `"cipher_suites":["` + rsa + `"]`, "TLS 1.2 " + rsa},
+		{&tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA}},
+			`"cipher_suites":["` + rsa + `"]`, "TLS 1.2 " + rsa},
 		{&tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS10}, `"min_version":"1.0"`, "TLS 1.0"},
 		{&tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}, `"max_version":"1.1"`, "TLS 1.1"},
 	} {
@@ -34,16 +35,19 @@ func TestOlderVersionsAndSuitesCanBeAskedFor(t *testing.T) {
 		})
 		s.TLS = c.server
 		s.StartTLS()
-		if r := start(t, s.URL, `,"tls":{"insecure":true}`).Do(call(1, "")); r.ErrorKind != "tls" || !strings.Contains(r.Error, "min_version or cipher_suites") {
+		if r := start(t, s.URL, `,"tls":{"insecure":true}`).Do(call(1, "")); r.ErrorKind != "tls" ||
+			!strings.Contains(r.Error, "min_version or cipher_suites") {
 			t.Errorf("without %s: %v", c.block, r)
 		}
-		if got := read(start(t, s.URL, `,"tls":{"insecure":true,`+c.block+`}`), 1, "", "body"); !strings.HasPrefix(got, c.want) {
+		if got := read(start(t, s.URL, `,"tls":{"insecure":true,`+c.block+`}`), 1, "", "body"); !strings.HasPrefix(got,
+			c.want) {
 			t.Errorf("with %s: %s", c.block, got)
 		}
 	}
 	p := start(t, "https://127.0.0.1:1", "")
 	for block, want := range map[string]string{
-		`"cipher_suites":["AES128-SHA"]`: rsa, `"min_version":"TLS1"`: `"1.0"`, `"min_version":"1.3","max_version":"1.2"`: "above",
+		`"cipher_suites":["AES128-SHA"]`: rsa, `"min_version":"TLS1"`: `"1.0"`,
+		`"min_version":"1.3","max_version":"1.2"`: "above",
 	} {
 		found := p.Validate(sdktest.Call{Constants: `{"base_url":"https://127.0.0.1:1","tls":{` + block + `}}`}).Diagnostics
 		if len(found) != 1 || !strings.Contains(found[0].Detail, want) {
@@ -59,7 +63,8 @@ func identity(t *testing.T, s *host) (certificate, key []byte, block string) {
 		t.Fatal(err)
 	}
 	certificate = s.Certificate().Raw
-	return certificate, key, `"cert_file":` + pemFile("CERTIFICATE", certificate) + `,"key_file":` + pemFile("PRIVATE KEY", key)
+	return certificate, key,
+		`"cert_file":` + pemFile("CERTIFICATE", certificate) + `,"key_file":` + pemFile("PRIVATE KEY", key)
 }
 
 func TestTheCertificateIsSentWhateverIssuersTheServerNames(t *testing.T) {
@@ -77,11 +82,14 @@ func TestTheServerMayRenegotiate(t *testing.T) {
 	lender, _ := secureSite(t, tls.NoClientCert, mirror)
 	certificate, key, block := identity(t, lender)
 	file := filepath.Join(t.TempDir(), "server.pem")
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{
+		Type: "PRIVATE KEY", Bytes: key,
+	})...)
 	if err := os.WriteFile(file, both, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	server := exec.CommandContext(t.Context(), "openssl", "s_server", "-accept", "127.0.0.1:0", "-cert", file, "-tls1_2", "-naccept", "1", "-msg")
+	server := exec.CommandContext(t.Context(), "openssl", "s_server", "-accept", "127.0.0.1:0", "-cert", file, "-tls1_2",
+		"-naccept", "1", "-msg")
 	commands, _ := server.StdinPipe()
 	output, _ := server.StdoutPipe()
 	if err := server.Start(); err != nil {

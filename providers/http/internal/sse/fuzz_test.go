@@ -14,7 +14,8 @@ import (
 
 // interpret is the standard's algorithm, on a stream that is all there.
 func interpret(stream string) (events []Event) {
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(stream, "\uFEFF")), "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(stream, "\uFEFF")),
+		"\n")
 	var kind, id string
 	var data []string
 	for _, line := range lines[:len(lines)-1] {

@@ -26,11 +26,15 @@ func TestStreamsAreReadAlikeWhateverTheirLineEndsAndPieces(t *testing.T) {
 		": note\n\nretry: 5\nData: x\ndata : x\ndata: a:b\n\n":  {{"message", "", "a:b"}},
 		"data\n\ndata\ndata\n\ndata: cut short\n":               {{"message", "", ""}, {"message", "", "\n"}},
 		"event: lost\n\ndata: a\n\nevent: e\ndata: b\n\ndata\n": {{"message", "", "a"}, {"e", "", "b"}},
-		"id: 1\n\ndata\n\nid: \x00\ndata\n\nid\ndata\n\n":       {{"message", "1", ""}, {"message", "1", ""}, {"message", "", ""}},
+		"id: 1\n\ndata\n\nid: \x00\ndata\n\nid\ndata\n\n": {{"message", "1", ""}, {"message", "1", ""},
+			{"message", "", ""}},
 	} {
 		for _, end := range []string{"\n", "\r", "\r\n"} {
 			text := strings.ReplaceAll(stream, "\n", end)
-			for _, from := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text)), iotest.DataErrReader(strings.NewReader(text))} {
+			for _, from := range []io.Reader{
+				strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text)),
+				iotest.DataErrReader(strings.NewReader(text)),
+			} {
 				if got, err := readAll(from, 100); !slices.Equal(got, want) || !errors.Is(err, io.EOF) {
 					t.Errorf("%q gave %q and %v, want %q", text, got, err, want)
 				}

@@ -109,9 +109,11 @@ func (d *Dialer) tunnel(ctx context.Context, socket *net.TCPConn, address string
 	case err != nil:
 		return classify(err, "the proxy at "+d.Proxy)
 	case s.code == http.StatusProxyAuthRequired:
-		return sdk.Kind(fmt.Errorf("the proxy at %s answered 407; check the username and password in proxy", d.Proxy), "proxy")
+		return sdk.Kind(fmt.Errorf("the proxy at %s answered 407; check the username and password in proxy", d.Proxy),
+			"proxy")
 	case s.code/100 != 2:
-		return sdk.Kind(fmt.Errorf("the proxy at %s answered %d when asked to connect to %s", d.Proxy, s.code, address), "proxy")
+		return sdk.Kind(fmt.Errorf("the proxy at %s answered %d when asked to connect to %s", d.Proxy, s.code, address),
+			"proxy")
 	}
 	return nil
 }

@@ -19,11 +19,13 @@ func parse(t *testing.T, from io.Reader) (Response, error) {
 	return resp, err
 }
 
-// FuzzResponses holds that a response is read the same in any pieces, and that one which net/http reads is read as it does.
+// FuzzResponses holds that a response is read the same in any pieces, and that one which net/http reads is read as it
+// does.
 func FuzzResponses(f *testing.F) {
 	fuzztest.Run(f, 3000, []string{
 		"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nSet-Cookie: a=b\r\n\r\nhi!",
-		"HTTP/1.1 404 Not Found\r\nTransfer-Encoding: chunked\r\nA: b,\r\n c\r\n\r\n2;a=b\r\nhi\r\nA\r\n0123456789\r\n0\r\nB: c\r\n\r\n",
+		"HTTP/1.1 404 Not Found\r\nTransfer-Encoding: chunked\r\nA: b,\r\n c\r\n\r\n2;a=b\r\nhi\r\nA\r\n0123456789\r\n" +
+			"0\r\nB: c\r\n\r\n",
 		"HTTP/1.0 200\nKeep-Alive: timeout=5\n\nuntil close",
 		"HTTP/1.1 204 No Content\r\nContent-Length: 1\r\n\r\n",
 	}, func(t *testing.T, text string) {
@@ -68,7 +70,9 @@ func TestWhatCountsAsAnIdleClose(t *testing.T) {
 			t.Errorf("%+v gave %v", c, got)
 		}
 	}
-	for timeout, want := range map[time.Duration]time.Duration{0: 0, time.Second: 500 * ms, 5 * time.Second: 4 * time.Second} {
+	for timeout, want := range map[time.Duration]time.Duration{
+		0: 0, time.Second: 500 * ms, 5 * time.Second: 4 * time.Second,
+	} {
 		if got := maxIdleFor(timeout); got != want {
 			t.Errorf("a timeout of %v allows %v, want %v", timeout, got, want)
 		}

@@ -45,7 +45,9 @@ func newConn(dialed dialedConn) *conn {
 }
 
 // readerPool holds the read buffers. A connection has one only while in use, so that idle connections are small.
-var readerPool = sync.Pool{New: func() any { return &responseReader{Reader: bufio.NewReaderSize(nil, readBufferBytes)} }}
+var readerPool = sync.Pool{
+	New: func() any { return &responseReader{Reader: bufio.NewReaderSize(nil, readBufferBytes)} },
+}
 
 func (c *conn) acquireReader() {
 	c.in, _ = readerPool.Get().(*responseReader)

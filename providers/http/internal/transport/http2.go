@@ -131,6 +131,7 @@ func classifyHTTP2(err error, address string) error {
 	case wasReset:
 		return sdk.Kind(fmt.Errorf("the HTTP/2 stream to %s was reset with %s", address, reset.Code), "stream_reset")
 	}
-	return sdk.Kind(fmt.Errorf("the HTTP/2 exchange with %s broke down; check that it speaks HTTP/2, and that headers are under %d KiB",
-		address, maxHeaderBytes>>10), "http2")
+	return sdk.Kind(
+		fmt.Errorf("the HTTP/2 exchange with %s broke down; check that it speaks HTTP/2, and that headers are under %d KiB",
+			address, maxHeaderBytes>>10), "http2")
 }

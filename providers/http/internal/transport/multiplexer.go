@@ -167,7 +167,8 @@ func (m *multiplexer) open(ctx context.Context, t *Timings) (*http2Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	opened, err := http2Transport().NewClientConn(context.WithValue(ctx, streamKey{}, dialed.stream), "http", m.origin.Address)
+	opened, err := http2Transport().
+		NewClientConn(context.WithValue(ctx, streamKey{}, dialed.stream), "http", m.origin.Address)
 	if err != nil {
 		dialed.Close()
 		return nil, classifyHTTP2(err, m.origin.Address)

@@ -68,7 +68,8 @@ func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts ReadOptions
 }
 
 // resend handles a request that crossed the close of an idle connection. If it is idempotent, it is sent once more.
-func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts ReadOptions, t *Timings) (resp Response, err error) {
+func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts ReadOptions,
+	t *Timings) (resp Response, err error) {
 	if !isIdempotent(req.Method) {
 		return Response{}, closed.final(p.origin.Address)
 	}
@@ -267,7 +268,8 @@ func (idleCloseError) Error() string { return "the idle connection was closed as
 
 // final returns the error to report if the request is not sent again.
 func (idleCloseError) final(address string) error {
-	return sdk.Kind(fmt.Errorf("%s closed an idle connection as the request was sent; set idle_timeout below the server's own", address), "connection_closed")
+	return sdk.Kind(fmt.Errorf("%s closed an idle connection as the request was sent; set idle_timeout below the "+
+		"server's own", address), "connection_closed")
 }
 
 // recordResend adds the wait to t. It adds at least 1 ns, because a timing of zero means no sample.

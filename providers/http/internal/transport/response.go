@@ -12,7 +12,8 @@ import (
 )
 
 // receive reads the response to a request, and reports whether the connection can carry another.
-func (c *conn) receive(ctx context.Context, method string, opts ReadOptions, t *Timings) (resp Response, reusable bool, err error) {
+func (c *conn) receive(ctx context.Context, method string, opts ReadOptions,
+	t *Timings) (resp Response, reusable bool, err error) {
 	s, err := c.finalHead(ctx, t)
 	if err != nil {
 		return Response{}, false, err
@@ -36,7 +37,8 @@ func (c *conn) receive(ctx context.Context, method string, opts ReadOptions, t *
 	if f.hasTimeout {
 		c.maxIdle = maxIdleFor(f.timeout)
 	}
-	reusable = whole && f.keepsAlive(s) && length != untilClose && s.code != http.StatusSwitchingProtocols && c.in.Buffered() == 0
+	reusable = whole && f.keepsAlive(s) && length != untilClose && s.code != http.StatusSwitchingProtocols &&
+		c.in.Buffered() == 0
 	return resp, reusable, nil
 }
 
@@ -56,7 +58,8 @@ func (c *conn) finalHead(ctx context.Context, t *Timings) (statusLine, error) {
 }
 
 func hasBody(method string, status int) bool {
-	return method != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
+	return method != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent &&
+		status != http.StatusNotModified
 }
 
 // extractHeaders copies into r the headers of the last head that the caller acts on, and returns the framing.
@@ -198,7 +201,9 @@ func (b *streamedBody) Read(p []byte) (int, error) {
 // streamBody passes the body to opts.Stream, and reports whether all of it was read.
 func (c *conn) streamBody(head Response, length int, opts ReadOptions) bool {
 	address := c.socket.RemoteAddr().String()
-	body := &streamedBody{from: c.in.body(length), remaining: length, classify: func(err error) error { return classify(err, address) }}
+	body := &streamedBody{
+		from: c.in.body(length), remaining: length, classify: func(err error) error { return classify(err, address) },
+	}
 	head.Headers = c.in.headers()
 	opts.Stream(head, body)
 	return body.complete

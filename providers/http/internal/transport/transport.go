@@ -98,7 +98,8 @@ var (
 type bodyTooLargeError int
 
 func (limit bodyTooLargeError) Error() string {
-	return fmt.Sprintf("the body is over the limit of %d bytes; raise max_reply_bytes, or read neither result.body nor result.json", int(limit))
+	return fmt.Sprintf("the body is over the limit of %d bytes; raise max_reply_bytes, or read neither result.body nor "+
+		"result.json", int(limit))
 }
 
 func isTooLarge(err error) bool {
@@ -116,7 +117,8 @@ func classify(err error, address string) error {
 	case idle || errors.Is(err, errStale):
 		return err
 	case errors.Is(err, errMalformed):
-		return sdk.Kind(fmt.Errorf("the response from %s is not valid HTTP/1.1; check the URL's scheme and port", address), "bad_response")
+		return sdk.Kind(fmt.Errorf("the response from %s is not valid HTTP/1.1; check the URL's scheme and port", address),
+			"bad_response")
 	case errors.Is(err, errBadLength):
 		return sdk.Kind(fmt.Errorf("the response from %s cannot be read: %w", address, err), "bad_response")
 	case isTooLarge(err):

@@ -83,7 +83,8 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if open > maxOpen {
 		r.counters.overflowed.Add(1)
 		w.Header().Set(proxyErrorHeader, "overloaded")
-		c.respond(http.StatusServiceUnavailable, codes.Unavailable, fmt.Sprintf("simload's proxy for %s has %d calls open already", r.Name, maxOpen))
+		c.respond(http.StatusServiceUnavailable, codes.Unavailable,
+			fmt.Sprintf("simload's proxy for %s has %d calls open already", r.Name, maxOpen))
 		return
 	}
 	forward := true
@@ -279,7 +280,8 @@ func grpcStatus(res *http.Response) int {
 var statuses = map[codes.Code]int{
 	codes.OK: 200, codes.Canceled: 499, codes.InvalidArgument: 400, codes.DeadlineExceeded: 504, codes.NotFound: 404,
 	codes.AlreadyExists: 409, codes.PermissionDenied: 403, codes.ResourceExhausted: 429, codes.FailedPrecondition: 400,
-	codes.Aborted: 409, codes.OutOfRange: 400, codes.Unimplemented: 501, codes.Unavailable: 503, codes.Unauthenticated: 401,
+	codes.Aborted: 409, codes.OutOfRange: 400, codes.Unimplemented: 501, codes.Unavailable: 503,
+	codes.Unauthenticated: 401,
 }
 
 func statusOf(code codes.Code) int { return cmp.Or(statuses[code], http.StatusInternalServerError) }

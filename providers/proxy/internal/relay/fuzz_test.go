@@ -9,7 +9,8 @@ import (
 
 // FuzzCallNames holds that folding keeps a path's shape, is settled at once, and hides an id wherever one is put.
 func FuzzCallNames(f *testing.F) {
-	fuzztest.Run(f, 500, []string{"/v2/users/42.json", "/a%40b.example/getOauth2Token:cancel", "/x/0f8fad5b-d9cb-469f-a165-70867728950e//"}, func(t *testing.T, path string) {
+	fuzztest.Run(f, 500, []string{"/v2/users/42.json", "/a%40b.example/getOauth2Token:cancel",
+		"/x/0f8fad5b-d9cb-469f-a165-70867728950e//"}, func(t *testing.T, path string) {
 		name := normalizePath(path)
 		if strings.Count(name, "/") != strings.Count(path, "/") || normalizePath(name) != name {
 			t.Fatalf("named %q, and then %q", name, normalizePath(name))

@@ -80,7 +80,8 @@ func (j *journal) add(c *proxiedCall) {
 	}
 	c.journal, c.logIndex = j, len(j.log.Calls)
 	j.log.Calls = append(j.log.Calls, entry{
-		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, Run: clip(c.runID), Start: j.now(),
+		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, Run: clip(c.runID),
+		Start: j.now(),
 	})
 }
 

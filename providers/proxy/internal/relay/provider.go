@@ -96,7 +96,8 @@ func (r *Relay) listen(ctx context.Context, _ none) (listenResult, error) {
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse) {
-		return listenResult{}, fmt.Errorf("%s is already in use; stop what listens there, which may be another test or an applied simulation, or change listen", address)
+		return listenResult{}, fmt.Errorf("%s is already in use; stop what listens there, which may be another test or an "+
+			"applied simulation, or change listen", address)
 	} else if err != nil {
 		// Unwrap drops the *net.OpError, which would repeat the address.
 		return listenResult{}, fmt.Errorf("its proxy cannot listen on %s: %w", address, errors.Unwrap(err))

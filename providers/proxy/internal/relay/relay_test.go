@@ -53,7 +53,8 @@ func TestNoCallWaitsBeyondTheLimit(t *testing.T) {
 		r, c := &Relay{}, newCall(t)
 		r.waiting.Store(maxWaiting)
 		r.rules.replace([]rule{{Kind: kind, Hold: true, Delay: time.Hour, Percent: 100, Lifetime: time.Hour}})
-		if r.inject(c, r.rules.pick(c)) != passes || (c.injected == "") != passes || r.counters.overflowed.Load() != 1 || r.waiting.Load() != maxWaiting {
+		if r.inject(c, r.rules.pick(c)) != passes || (c.injected == "") != passes || r.counters.overflowed.Load() != 1 ||
+			r.waiting.Load() != maxWaiting {
 			t.Errorf("%s: got %+v", kind, c)
 		}
 	}

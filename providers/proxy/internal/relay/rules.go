@@ -167,7 +167,8 @@ func isID(segment string) bool {
 		return false
 	}
 	for _, w := range word.FindAllString(escape.ReplaceAllString(segment, " "), -1) {
-		if idWord.MatchString(w) || len(w) >= tokenLength && strings.ContainsAny(w, "0123456789") && !camelCase.MatchString(w) {
+		if idWord.MatchString(w) ||
+			len(w) >= tokenLength && strings.ContainsAny(w, "0123456789") && !camelCase.MatchString(w) {
 			return true
 		}
 	}

@@ -70,7 +70,8 @@ func (u *upstream) dial(ctx context.Context, protocol, address string) (net.Conn
 		return nil, err
 	}
 	from, to := conn.LocalAddr().(*net.TCPAddr), conn.RemoteAddr().(*net.TCPAddr)
-	if to.Port == u.self.Port && (to.IP.Equal(u.self.IP) || u.self.IP.IsUnspecified() && (to.IP.IsLoopback() || to.IP.Equal(from.IP))) {
+	if to.Port == u.self.Port &&
+		(to.IP.Equal(u.self.IP) || u.self.IP.IsUnspecified() && (to.IP.IsLoopback() || to.IP.Equal(from.IP))) {
 		_ = conn.Close()
 		return nil, errItself
 	}
@@ -116,7 +117,9 @@ func (r *Relay) forward(c *proxiedCall) {
 	}
 	_ = http.NewResponseController(c.w).EnableFullDuplex()
 	ctx := context.WithValue(c.req.Context(), forwarderKey{}, f)
-	req := c.req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { f.sent.Store(true) }}))
+	req := c.req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { f.sent.Store(true) },
+	}))
 	req.Body = c.body
 
 	// ReverseProxy panics if either side disconnects during the response.
@@ -183,7 +186,8 @@ func (f *forwarder) handleError(_ http.ResponseWriter, _ *http.Request, err erro
 	}
 	f.finishDigest()
 	f.w.Header().Set(proxyErrorHeader, "upstream")
-	f.respond(http.StatusBadGateway, codes.Unavailable, "simload's proxy got no answer from "+f.relay.Name+", and did not inject this: "+f.upstreamError)
+	f.respond(http.StatusBadGateway, codes.Unavailable,
+		"simload's proxy got no answer from "+f.relay.Name+", and did not inject this: "+f.upstreamError)
 }
 
 const bufferBytes = 16 << 10

@@ -59,7 +59,9 @@ func TestMariaDB(t *testing.T) {
 
 func (d *dialect) test(t *testing.T) {
 	d.Exec(t, "CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT, price DECIMAL(30, 10))")
-	t.Run("values keep their types", func(t *testing.T) { want(t, d.start(t, "").Do(d.call(d.types, "", "rows")), "", d.typed) })
+	t.Run("values keep their types", func(t *testing.T) {
+		want(t, d.start(t, "").Do(d.call(d.types, "", "rows")), "", d.typed)
+	})
 	t.Run("parameters are bound", d.testParameters)
 	t.Run("decimals keep every digit", d.testDecimals)
 	t.Run("errors are answers", d.testErrors)
@@ -97,7 +99,8 @@ func want(t *testing.T, r *proto.Reply, kind string, texts ...string) {
 
 func (d *dialect) await(t *testing.T, sleepers int) {
 	t.Helper()
-	for began := time.Now(); d.Number(t, "SELECT count(*) FROM ("+d.sleepers+") s") != sleepers; time.Sleep(5 * time.Millisecond) {
+	for began := time.Now(); d.Number(t,
+		"SELECT count(*) FROM ("+d.sleepers+") s") != sleepers; time.Sleep(5 * time.Millisecond) {
 		if time.Since(began) > 20*time.Second {
 			t.Fatalf("the server never had %d long statements", sleepers)
 		}
@@ -107,13 +110,16 @@ func (d *dialect) await(t *testing.T, sleepers int) {
 func (d *dialect) testParameters(t *testing.T) {
 	p, insert := d.start(t, ""), "INSERT INTO notes VALUES (?, ?, ?)"
 	const body = `"O'Brien said \"é\"; -- ? $1 \\"`
-	want(t, p.Do(d.call(insert, `2733382000000000049,`+body+`,12345678901234567890.0123456789`, "rows_affected")), "", `{"rows_affected":1}`)
+	want(t, p.Do(d.call(insert, `2733382000000000049,`+body+`,12345678901234567890.0123456789`, "rows_affected")), "",
+		`{"rows_affected":1}`)
 	want(t, p.Do(d.call(insert, `2,"",null`)), "", `"rows":[],"row_count":0,"rows_affected":1,"sqlstate":"00000"`)
 	traced := d.call("SELECT * FROM notes WHERE id > ? ORDER BY id", "1")
 	traced.Trace = true
 	want(t, p.Do(traced), "", `"row_count":2,"rows_affected":0`, ": SELECT * FROM", "> parameter 1: 1\n", "< 2 returned",
-		`[{"id":2,"body":"","price":null},{"id":2733382000000000049,"body":`+body+`,"price":12345678901234567890.0123456789}]`)
-	if r := p.Do(d.call("DELETE FROM notes; SELECT 1", "")); r.Status != proto.Status_REJECTED || d.Number(t, "SELECT count(*) FROM notes") != 2 {
+		`[{"id":2,"body":"","price":null},{"id":2733382000000000049,"body":`+body+
+			`,"price":12345678901234567890.0123456789}]`)
+	if r := p.Do(d.call("DELETE FROM notes; SELECT 1", "")); r.Status != proto.Status_REJECTED ||
+		d.Number(t, "SELECT count(*) FROM notes") != 2 {
 		t.Errorf("two statements in one query gave %v", r)
 	}
 }
@@ -204,13 +210,15 @@ func TestBadSettingsAndStatementsAreRefusedWithoutThePassword(t *testing.T) {
 		{"", `{"driver":"mysql","dsn":"ada:secret@/shop?strict=true"}`, "options"},
 		{"", `{"driver":"mysql","dsn":"ada:secret@/shop?tls"}`, "name=value"},
 		{"", `{"driver":"mysql","dsn":"ada:secret@/shop?autocommit=OFF"}`, "autocommit in dsn cannot be off"},
-		{"", `{"driver":"postgres","dsn":"postgres://ada@127.0.0.1/shop?pool_max_conns=secret"}`, "pool_max_conns in dsn must be"},
+		{"", `{"driver":"postgres","dsn":"postgres://ada@127.0.0.1/shop?pool_max_conns=secret"}`,
+			"pool_max_conns in dsn must be"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_max_conns=0"}`, "at least 1"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_max_conn_lifetime=60"}`, "such as 30s"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_health_check_period=0s"}`, "longer than 0s"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_size=5"}`, "pool_size in dsn is not"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 default_query_exec_mode=secret"}`, "cache_describe"},
-		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 default_query_exec_mode=cache_statement statement_cache_capacity=0"}`, "at least 1"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 default_query_exec_mode=cache_statement ` +
+			`statement_cache_capacity=0"}`, "at least 1"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 gssencmode=require"}`, "gssencmode in dsn"},
 		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 sslcrl=secret"}`, "libpq"},
 		{"query", `{"query":" "}`, "must hold a statement"},

@@ -21,7 +21,8 @@ func (d *dialect) testDecimals(t *testing.T) {
 		{"SELECT 1 FROM ledger WHERE amount = ?", "100000000000001234567890.2234567890123456789", `"row_count":1`},
 		{"SELECT 1 FROM ledger WHERE amount = ?", "100000000000001234567890.2234567890123456788", `"row_count":0`},
 		{"SELECT 1 FROM ledger WHERE amount IN (?, ?)", "100000000000001234567890.2234567890123456788,1.5", `"row_count":0`},
-		{"SELECT 1 FROM ledger WHERE amount BETWEEN ? AND ?", "1.5,100000000000001234567890.2234567890123456788", `"row_count":0`},
+		{"SELECT 1 FROM ledger WHERE amount BETWEEN ? AND ?", "1.5,100000000000001234567890.2234567890123456788",
+			`"row_count":0`},
 	} {
 		want(t, p.Do(d.call(c.text, c.args)), "", c.want)
 	}
@@ -35,7 +36,8 @@ func (d *dialect) testCasts(t *testing.T) {
 	for _, c := range []struct{ text, args, want string }{
 		{"SELECT ?, 1 + ?", "1.5," + long, `[{"?":1.5,"1 + ?":1` + long[1:] + `}]`},
 		{"SELECT CONCAT(?, ' ', ?) AS a", `1.5,"2.50"`, `[{"a":"1.5 2.50"}]`},
-		{"SELECT 'it\\'s ?' AS `?`, /* ? */ \"?\" AS b, -- ?\n 1--? AS c # ?", long, `[{"?":"it's ?","b":"?","c":1` + long[1:] + `}]`},
+		{"SELECT 'it\\'s ?' AS `?`, /* ? */ \"?\" AS b, -- ?\n 1--? AS c # ?", long,
+			`[{"?":"it's ?","b":"?","c":1` + long[1:] + `}]`},
 		{"SELECT 1 /*!50000 + ? */ AS a", long, `[{"a":1` + long[1:] + `}]`},
 		{"SELECT ? * 1 AS a", "1e100", `[{"a":1e+100}]`},
 		{"SELECT? AS a", long, `[{"a":` + long + `}]`},

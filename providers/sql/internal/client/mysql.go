@@ -81,7 +81,9 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}, parsed: map[statement][]placeholder{}}
+	c := &mySQLConnection{
+		mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}, parsed: map[statement][]placeholder{},
+	}
 	c.status = statusField(c.conn)
 	identity, err := c.queryString(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port, ' ', @@version)")
 	if err == nil {
@@ -129,11 +131,13 @@ func (m *mySQL) classify(err error) error {
 	return network.Classify(err, m.address)
 }
 
-func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *rowWriter) (affected int64, err error) {
+func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects,
+	rows *rowWriter) (affected int64, err error) {
 	began := time.Now()
 	stmt, err := c.prepare(ctx, c.castDecimals(q))
 	if err == nil && stmt.NumInput() != len(q.Args) {
-		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)), "invalid_argument")
+		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)),
+			"invalid_argument")
 	}
 	if err == nil {
 		if err := sdk.Ready(ctx); err != nil {
@@ -170,7 +174,8 @@ func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.S
 
 // execute runs a prepared statement. The driver returns either the rows or the number of affected rows, so it asks for
 // the one that is read, and makes a second query if both are.
-func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue, into *rowWriter) (int64, error) {
+func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue,
+	into *rowWriter) (int64, error) {
 	counting := sdk.Wants(ctx, "rows_affected") || sdk.Tracing(ctx)
 	if counting && !into.keep && !sdk.Wants(ctx, "row_count") {
 		outcome, err := stmt.(driver.StmtExecContext).ExecContext(ctx, args)
@@ -219,7 +224,8 @@ func (c *mySQLConnection) close(ctx context.Context) {
 }
 
 // errMySQLDSN replaces the driver's error, which may quote the password.
-var errMySQLDSN = errors.New(`dsn must be like "user:password@tcp(127.0.0.1:3306)/shop", with only options that the Go MySQL driver accepts, each as name=value`)
+var errMySQLDSN = errors.New(`dsn must be like "user:password@tcp(127.0.0.1:3306)/shop", with only options that the ` +
+	`Go MySQL driver accepts, each as name=value`)
 
 // removedOption matches an option that makes the driver panic.
 var removedOption = regexp.MustCompile(`[?&]strict=`)
@@ -247,7 +253,8 @@ func newMySQL(dsn string, tlsBlock *network.TLS) (database, error) {
 		return nil, o.err
 	}
 	// The driver's own rejectReadOnly would hide the server's error.
-	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles, config.RejectReadOnly = false, false, false, false
+	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles, config.RejectReadOnly = false, false, false,
+		false
 	config.ParseTime, config.Logger = true, &mysql.NopLogger{}
 	if !strings.Contains(config.ConnectionAttributes, "program_name:") {
 		config.ConnectionAttributes += ",program_name:simload"
@@ -268,5 +275,7 @@ func newMySQL(dsn string, tlsBlock *network.TLS) (database, error) {
 // hasBareOption finds an option with no value, such as ?tls, which the driver would skip.
 func hasBareOption(dsn string) bool {
 	_, query, _ := strings.Cut(dsn[strings.LastIndex(dsn, "/")+1:], "?")
-	return slices.ContainsFunc(strings.Split(query, "&"), func(option string) bool { return option != "" && !strings.Contains(option, "=") })
+	return slices.ContainsFunc(strings.Split(query, "&"), func(option string) bool {
+		return option != "" && !strings.Contains(option, "=")
+	})
 }

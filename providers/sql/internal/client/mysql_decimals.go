@@ -36,7 +36,9 @@ func tokenPattern(escape string) func() *regexp.Regexp {
 var (
 	tokensWithEscapes    = tokenPattern(`\\.`)
 	tokensWithoutEscapes = tokenPattern(`\\`)
-	ownCast              = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`CAST\(\? AS DECIMAL\(65,\d+\)\)`) })
+	ownCast              = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`CAST\(\? AS DECIMAL\(65,\d+\)\)`)
+	})
 )
 
 type token struct {
@@ -85,7 +87,8 @@ func findPlaceholders(tokens []token) (found []placeholder) {
 			lists = lists[:len(lists)-1]
 		case t.text == "?":
 			listed := len(lists) == 1 && lists[0] && (before == "(" || before == ",") && (after == ")" || after == ",")
-			assigned := before == "=" && isName(at(i-2)) && slices.Contains([]string{"", ";", ",", ")", "WHERE", "AND", "OR"}, after)
+			assigned := before == "=" && isName(at(i-2)) &&
+				slices.Contains([]string{"", ";", ",", ")", "WHERE", "AND", "OR"}, after)
 			found = append(found, placeholder{t.offset, listed || assigned})
 		}
 	}

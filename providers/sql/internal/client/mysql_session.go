@@ -39,7 +39,8 @@ func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&u
 func (c *mySQLConnection) cleanUp(ctx context.Context, effects sessionEffects, err error) error {
 	if err != nil {
 		answer, answered := errors.AsType[*mysql.MySQLError](err)
-		c.dirty = !answered || slices.Contains(lockedErrors, answer.Number) || c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
+		c.dirty = !answered || slices.Contains(lockedErrors, answer.Number) ||
+			c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
 		if !c.dirty {
 			c.dirty = c.resetAfterError(ctx) != nil
 		}

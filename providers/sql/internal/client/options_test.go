@@ -69,7 +69,8 @@ func (d *dialect) testPoolOptions(t *testing.T) {
 
 func (d *dialect) testExecModes(t *testing.T) {
 	host, port, _ := net.SplitHostPort(d.Address)
-	keywords := fmt.Sprintf("host=%s port=%s user=ada password=%s dbname=postgres pool_max_conns=1 gssencmode=disable ", host, port, dbtest.Password)
+	keywords := fmt.Sprintf("host=%s port=%s user=ada password=%s dbname=postgres pool_max_conns=1 gssencmode=disable ",
+		host, port, dbtest.Password)
 	for options, prepared := range map[string]int{
 		"default_query_exec_mode=exec statement_cache_capacity=5":             0,
 		"default_query_exec_mode=simple_protocol":                             0,
@@ -107,7 +108,9 @@ func (d *dialect) testMySQLOptions(t *testing.T) {
 		t.Error("a read-only connection was used again")
 	}
 
-	p = d.with("autocommit=true&compress=true&clientFoundRows=true&columnsWithAlias=true&checkConnLiveness=false&timeout=20s&time_zone='%2B02:00'").start(t, "")
+	p = d.with(
+		"autocommit=true&compress=true&clientFoundRows=true&columnsWithAlias=true&checkConnLiveness=false&timeout=20s&time_zone='%2B02:00'").start(t, "")
 	want(t, p.Do(d.call("UPDATE notes SET id = id WHERE id = 2", "")), "", `"rows_affected":1`)
-	want(t, p.Do(d.call("SELECT n.id, @@time_zone AS zone FROM notes n WHERE id = 2", "")), "", `[{"n.id":2,"zone":"+02:00"}]`)
+	want(t, p.Do(d.call("SELECT n.id, @@time_zone AS zone FROM notes n WHERE id = 2", "")), "",
+		`[{"n.id":2,"zone":"+02:00"}]`)
 }

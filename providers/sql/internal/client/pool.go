@@ -41,7 +41,9 @@ type connPool struct {
 }
 
 func newPool(db database, options poolOptions) *connPool {
-	p := &connPool{poolOptions: options, database: db, slots: make(chan struct{}, options.maxOpen), refill: make(chan struct{}, 1)}
+	p := &connPool{
+		poolOptions: options, database: db, slots: make(chan struct{}, options.maxOpen), refill: make(chan struct{}, 1),
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop = stop
 	p.maintaining.Go(func() { p.maintain(ctx) })

@@ -21,8 +21,9 @@ import (
 )
 
 // errPostgresDSN replaces the driver's error, which may quote the password.
-var errPostgresDSN = errors.New(`dsn must be like "postgres://user:password@127.0.0.1:5432/shop", with any @ / ? # or % in the password escaped, ` +
-	`or like "host=127.0.0.1 user=ada dbname=shop", and any file that it names must exist`)
+var errPostgresDSN = errors.New(
+	`dsn must be like "postgres://user:password@127.0.0.1:5432/shop", with any @ / ? # or % in the password escaped, ` +
+		`or like "host=127.0.0.1 user=ada dbname=shop", and any file that it names must exist`)
 
 // checkAfter is how long a connection must be idle before it is checked, since a check takes a millisecond.
 const checkAfter = time.Second
@@ -70,7 +71,10 @@ func (p *postgres) String() string { return "postgres://" + p.hosts + "/" + p.co
 func (p *postgres) connect(ctx context.Context) (connection, error) {
 	conn, err := pgconn.ConnectConfig(ctx, p.config)
 	if err == nil {
-		return &postgresConnection{postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now(), described: map[statement]*pgconn.StatementDescription{}}, nil
+		return &postgresConnection{
+			postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now(),
+			described: map[statement]*pgconn.StatementDescription{},
+		}, nil
 	}
 	// The driver has no error type for a TLS failure.
 	text := err.Error()
@@ -145,7 +149,8 @@ func (c *postgresConnection) appendCell(dst []byte, kind uint32, text []byte) []
 	switch kind {
 	case pgtype.BoolOID:
 		return strconv.AppendBool(dst, string(text) == "t")
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID:
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID,
+		pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID:
 		return appendValue(dst, text)
 	case pgtype.ByteaOID:
 		var content []byte
@@ -182,7 +187,8 @@ func (c *postgresConnection) close(ctx context.Context) {
 // libpqOnly are the options of libpq that pgx does not have, and would send to the server as settings.
 var libpqOnly = []string{
 	"gssdelegation", "gsslib", "hostaddr", "keepalives", "keepalives_count", "keepalives_idle", "keepalives_interval",
-	"oauth_client_id", "oauth_client_secret", "oauth_issuer", "oauth_scope", "requirepeer", "requiressl", "scram_client_key", "scram_server_key",
+	"oauth_client_id", "oauth_client_secret", "oauth_issuer", "oauth_scope", "requirepeer", "requiressl",
+	"scram_client_key", "scram_server_key",
 	"ssl", "ssl_max_protocol_version", "ssl_min_protocol_version", "sslcrl", "sslcrldir", "sslkeylogfile",
 }
 
@@ -210,7 +216,8 @@ type execMode struct {
 const defaultCacheCapacity = 512
 
 func (o *dsnOptions) execMode() execMode {
-	mode := o.choice("default_query_exec_mode", "cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol")
+	mode := o.choice("default_query_exec_mode", "cache_statement", "cache_describe", "describe_exec", "exec",
+		"simple_protocol")
 	statements := o.count("statement_cache_capacity", 0, -1)
 	descriptions := o.count("description_cache_capacity", 0, -1)
 	if statements > 0 {

@@ -21,7 +21,8 @@ type query struct {
 
 type statement string
 
-var opensTransaction = regexp.MustCompile(`(?i)^\s*(begin(\s+(work|transaction|isolation|read)\b|\s*;?\s*$)|start\s+transaction\b)`)
+var opensTransaction = regexp.MustCompile(
+	`(?i)^\s*(begin(\s+(work|transaction|isolation|read)\b|\s*;?\s*$)|start\s+transaction\b)`)
 
 func (s statement) Validate() error {
 	switch {
@@ -30,7 +31,8 @@ func (s statement) Validate() error {
 	case strings.ContainsRune(string(s), 0):
 		return errors.New("must not hold a zero byte")
 	case opensTransaction.MatchString(string(s)):
-		return errors.New("cannot open a transaction, as clients share connections; put its work in one statement or a stored procedure")
+		return errors.New(
+			"cannot open a transaction, as clients share connections; put its work in one statement or a stored procedure")
 	}
 	return nil
 }
@@ -83,7 +85,8 @@ func (r *result) finish(ctx context.Context, rows *rowWriter, err error) error {
 		return err
 	}
 	if rows.full() && sdk.Wants(ctx, "rows") {
-		return sdk.Kind(fmt.Errorf("the rows are over the limit of %d bytes; select less, raise max_reply_bytes, or do not read result.rows", rows.limit), "reply_too_large")
+		return sdk.Kind(fmt.Errorf("the rows are over the limit of %d bytes; select less, raise max_reply_bytes, or do not "+
+			"read result.rows", rows.limit), "reply_too_large")
 	}
 	r.Rows, r.RowCount = rows.json(), rows.count
 	if sdk.Tracing(ctx) {
@@ -103,16 +106,19 @@ func (q *query) describe(db database) string {
 
 // These errors fail a statement that the database accepted, because what it began cannot continue in a later action.
 var (
-	errOpenTransaction = sdk.Kind(errors.New("the statement left a transaction open, so simload ended it without a commit; "+
-		"clients share connections, so a statement or a stored procedure must commit its own work"), "open_transaction")
-	errSpansActions = sdk.Kind(errors.New("simload undid the statement, because clients share connections and each statement commits by itself; "+
-		"put a transaction's work in one statement or a stored procedure"), "open_transaction")
+	errOpenTransaction = sdk.Kind(
+		errors.New("the statement left a transaction open, so simload ended it without a commit; "+
+			"clients share connections, so a statement or a stored procedure must commit its own work"), "open_transaction")
+	errSpansActions = sdk.Kind(
+		errors.New("simload undid the statement, because clients share connections and each statement commits by itself; "+
+			"put a transaction's work in one statement or a stored procedure"), "open_transaction")
 )
 
 const lockStatement = `(lock tables?\b|flush\b.*\b(with read lock|for export)\b)`
 
 var (
-	makesTemporary = keywords(`\bcreate (or replace )?(global |local )?temp(orary)?\b|\bcreate\b.*\bpg_temp\b|\bselect\b.*\binto (global |local )?temp(orary)? `)
+	makesTemporary = keywords(`\bcreate (or replace )?(global |local ` +
+		`)?temp(orary)?\b|\bcreate\b.*\bpg_temp\b|\bselect\b.*\binto (global |local )?temp(orary)? `)
 	takesLocks     = keywords(`\b` + lockStatement + `|\block instance\b|\bbackup (stage|lock)\b|\bhandler \S+ open\b`)
 	startsWithLock = keywords(`^( )?` + lockStatement)
 	startsWithSet  = keywords(`^( )?set\b`)

@@ -133,7 +133,8 @@ func appendMySQLCell(dst []byte, kind string, cell driver.Value) []byte {
 			return appendValue(dst, withoutZerofill(cell))
 		case kind == "JSON":
 			return appendValue(dst, cell)
-		case kind == "BIT" || kind == "GEOMETRY" || kind == "VECTOR" || strings.HasSuffix(kind, "BLOB") || strings.HasSuffix(kind, "BINARY"):
+		case kind == "BIT" || kind == "GEOMETRY" || kind == "VECTOR" || strings.HasSuffix(kind, "BLOB") ||
+			strings.HasSuffix(kind, "BINARY"):
 			return appendBytes(dst, cell)
 		}
 		return appendText(dst, cell)

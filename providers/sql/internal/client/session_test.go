@@ -16,7 +16,8 @@ type leftover struct {
 	reconnects bool
 }
 
-// testLeftovers follows each statement with a write and a COMMIT on the only connection, and asks the server what it stored.
+// testLeftovers follows each statement with a write and a COMMIT on the only connection, and asks the server what it
+// stored.
 func (d *dialect) testLeftovers(t *testing.T, cases []leftover) {
 	for _, c := range cases {
 		// What an action reads decides how the driver is called.
@@ -59,10 +60,11 @@ func (d *dialect) testMySQLSessions(t *testing.T) {
 	d.createAccounts(t)
 	const pay, overdraw = "UPDATE account SET balance = balance + 5;", "UPDATE account SET balance = -1;"
 	for name, body := range map[string]string{
-		"commits":           "START TRANSACTION;" + pay + "SELECT 1; COMMIT; SELECT * FROM account;",
-		"fails":             "START TRANSACTION;" + pay + overdraw + "COMMIT;",
-		"fails_later":       "START TRANSACTION;" + pay + "SELECT 1; SELECT 2;" + overdraw + "COMMIT;",
-		"fails_among_rows":  "START TRANSACTION;" + pay + "SELECT 1; SELECT (SELECT 1 UNION SELECT seq) FROM seq_1_to_3; COMMIT;",
+		"commits":     "START TRANSACTION;" + pay + "SELECT 1; COMMIT; SELECT * FROM account;",
+		"fails":       "START TRANSACTION;" + pay + overdraw + "COMMIT;",
+		"fails_later": "START TRANSACTION;" + pay + "SELECT 1; SELECT 2;" + overdraw + "COMMIT;",
+		"fails_among_rows": "START TRANSACTION;" + pay +
+			"SELECT 1; SELECT (SELECT 1 UNION SELECT seq) FROM seq_1_to_3; COMMIT;",
 		"forgets":           "START TRANSACTION;" + pay,
 		"forgets_with_rows": "SELECT 1; START TRANSACTION;" + pay + "SELECT 2;",
 		"chains":            "START TRANSACTION;" + pay + "COMMIT AND CHAIN;" + pay,

@@ -12,7 +12,8 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-func (t *Target) connect(ctx context.Context, a connectArguments, emit func(message) error) (r connectResult, err error) {
+func (t *Target) connect(ctx context.Context, a connectArguments,
+	emit func(message) error) (r connectResult, err error) {
 	c, err := clientOf(ctx)
 	if err != nil {
 		return r, err
@@ -88,7 +89,8 @@ func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err err
 	}
 	conn := c.take(a.Name)
 	if conn == nil {
-		return r, exchange.Reject("not_connected", "the client has no open connection of this name to close; expect = true accepts that")
+		return r, exchange.Reject("not_connected",
+			"the client has no open connection of this name to close; expect = true accepts that")
 	}
 	defer conn.socket.Close()
 	if err := sdk.CloseOnCancel(ctx, conn.socket); err != nil {
@@ -101,7 +103,8 @@ func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err err
 
 // emitMessages emits l's messages until the call or the connection ends, or the pending write fails. It returns when
 // the first message arrived, and the close code if there is one.
-func (c *connection) emitMessages(ctx context.Context, l *listener, written <-chan error, emit func(message) error) (first time.Duration, code *int, err error) {
+func (c *connection) emitMessages(ctx context.Context, l *listener, written <-chan error,
+	emit func(message) error) (first time.Duration, code *int, err error) {
 	traced, done := sdk.Tracing(ctx), ctx.Done()
 	for received := 0; err == nil; {
 		ended := c.ended

@@ -11,7 +11,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-var errNotConnected = errors.New("the client has no open connection of this name; run websocket_connect first, or in a background block")
+var errNotConnected = errors.New(
+	"the client has no open connection of this name; run websocket_connect first, or in a background block")
 
 // client holds one client's connections, by name.
 type client struct {

@@ -44,7 +44,8 @@ func (t *Target) open(ctx context.Context, a *connectArguments, r *connectResult
 	return newConnection(conn, socket, t), nil
 }
 
-func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArguments, r *connectResult) (*websocket.Conn, error) {
+func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArguments,
+	r *connectResult) (*websocket.Conn, error) {
 	h := &handshake{endpoint: t.endpoint, socket: socket, stream: socket}
 	h.target = httptext.WithQuery(httptext.Target(httptext.Join(t.path, string(a.Path))), a.Query)
 	if t.secure {
@@ -57,7 +58,9 @@ func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 	if err := sdk.Ready(ctx); err != nil {
 		return nil, err
 	}
-	client := &http.Client{Transport: h, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := &http.Client{
+		Transport: h, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: t.header(a, sdk.RunID(ctx))}
 	for _, s := range a.Subprotocols {
 		options.Subprotocols = append(options.Subprotocols, string(s))
@@ -146,12 +149,14 @@ func (h *handshake) classify(err error) error {
 	case isNetwork || errors.Is(h.err, io.EOF) || errors.Is(h.err, io.ErrUnexpectedEOF):
 		return network.Classify(h.err, h.address)
 	case h.err != nil:
-		return sdk.Kind(fmt.Errorf("the response from %s is not HTTP/1.1 with headers under %d KiB; check base_url's scheme and port",
-			h.address, httptext.MaxHeaderBytes>>10), "bad_response")
+		return sdk.Kind(
+			fmt.Errorf("the response from %s is not HTTP/1.1 with headers under %d KiB; check base_url's scheme and port",
+				h.address, httptext.MaxHeaderBytes>>10), "bad_response")
 	case h.status != http.StatusSwitchingProtocols:
 		return fmt.Errorf("%w, and opened no WebSocket", httptext.Rejection(h.status))
 	}
-	return sdk.Kind(fmt.Errorf("%s answered 101, but with headers or a subprotocol that do not fit the handshake", h.address), "bad_response")
+	return sdk.Kind(fmt.Errorf("%s answered 101, but with headers or a subprotocol that do not fit the handshake",
+		h.address), "bad_response")
 }
 
 // upgradedConn is the connection after the handshake. Reads first return early, which arrived with the headers.

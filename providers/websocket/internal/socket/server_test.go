@@ -26,7 +26,10 @@ type server struct {
 }
 
 func serve(t *testing.T, start func(*httptest.Server)) *server {
-	s := &server{handshakes: make(chan *http.Request, 99), conns: make(chan *websocket.Conn, 99), closes: make(chan websocket.StatusCode, 99)}
+	s := &server{
+		handshakes: make(chan *http.Request, 99), conns: make(chan *websocket.Conn, 99),
+		closes: make(chan websocket.StatusCode, 99),
+	}
 	s.Server = httptest.NewUnstartedServer(s)
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	start(s.Server)

@@ -16,10 +16,12 @@ import (
 
 func TestHandshakeIsSentAsGivenAndTracedWithoutCredentials(t *testing.T) {
 	s, p := start(t, `,"headers":{"x-a":"provider","x-b":"provider"}`)
-	c := call("connect", `{"path":"/a%2F b","query":{"q":"&"},"bearer":"secret","headers":{"X-B":"own"},"subprotocols":["v1","v2"]}`)
+	c := call("connect",
+		`{"path":"/a%2F b","query":{"q":"&"},"bearer":"secret","headers":{"X-B":"own"},"subprotocols":["v1","v2"]}`)
 	c.Trace = true
 	r := p.Do(c)
-	want(t, r, "OK", `"status":101`, `"subprotocol":"v2"`, "> GET ws://", "> Authorization: (sensitive)", "< 101 Switching")
+	want(t, r, "OK", `"status":101`, `"subprotocol":"v2"`, "> GET ws://", "> Authorization: (sensitive)",
+		"< 101 Switching")
 	if r.TimingsNs[0] <= 0 || r.TimingsNs[1] != 0 || r.TimingsNs[2] < r.TimingsNs[0] {
 		t.Errorf("timings: %v", r.TimingsNs)
 	}
@@ -49,7 +51,8 @@ func TestTLS(t *testing.T) {
 	p := sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"base_url":%q}`, url))
 	want(t, p.Do(call("connect", "")), "FAILED tls", "ca_file")
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})
-	p.Configure(fmt.Sprintf(`{"base_url":%q,"tls":{"ca_file":{"content":%q}}}`, url, base64.StdEncoding.EncodeToString(ca)))
+	p.Configure(fmt.Sprintf(`{"base_url":%q,"tls":{"ca_file":{"content":%q}}}`, url,
+		base64.StdEncoding.EncodeToString(ca)))
 	want(t, listen(p, "connect", `{"path":"/greet"}`).Next(), "MESSAGE", "hello")
 }
 
