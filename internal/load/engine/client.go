@@ -119,7 +119,8 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 		id = p.nextIDOnRoute(p.vacancies[0].route, id)
 	}
 	c := e.newClient(p, id, due)
-	if c.sessionDue = p.firstSessionDue(id, due); len(p.vacancies) > 0 {
+	c.sessionDue = p.firstSessionDue(id, due)
+	if len(p.vacancies) > 0 {
 		c.sessionDue, c.backoffs, p.vacancies = p.vacancies[0].sessionDue, p.vacancies[0].backoffs, p.vacancies[1:]
 		c.replacement = true
 	}
@@ -135,7 +136,8 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	p.nextID = max(p.nextID, id+1)
 	p.lineage.size++
 	p.staying.add(c)
-	if p.admit(c); p.cache != nil {
+	p.admit(c)
+	if p.cache != nil {
 		c.item = e.take(p.cache)
 	}
 
@@ -298,7 +300,8 @@ func (e *Engine) stopClient(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
 	e.cutOffHeld(c)
-	if c.phase = awaitingPolls; !e.stopBackgrounds(c) {
+	c.phase = awaitingPolls
+	if !e.stopBackgrounds(c) {
 		return
 	}
 	c.phase = stopping
@@ -335,7 +338,8 @@ func (e *Engine) remove(c *client) {
 		p.staying.remove(c)
 	} else {
 		p.leaving.remove(c)
-		if e.timers.stop(&c.departure.timer); c.departure.transferred {
+		e.timers.stop(&c.departure.timer)
+		if c.departure.transferred {
 			p.transferred--
 			p.run.sampleDue = p.run.sampleDue || p.transferred == 0
 		}

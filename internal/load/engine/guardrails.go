@@ -89,7 +89,8 @@ func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
 		if entry.Held, err = v.action.Condition.StrictBool(env); err != nil {
 			f = exprFailure(err)
 		}
-		if entry.Empty = expr.IsEmptyListError(err); entry.Empty {
+		entry.Empty = expr.IsEmptyListError(err)
+		if entry.Empty {
 			f.message = "the probe's answer was empty: " + f.message +
 				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
 		}

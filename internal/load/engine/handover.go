@@ -29,7 +29,8 @@ func (e *Engine) applyAssignment(r *run) {
 	}
 	probing := r.share.Has(0)
 	r.assignment, r.pendingAssignment, r.share, r.sampleDue = assignment, nil, traffic.Share(assignment.Shards), true
-	if e.applyLimits(r); probing != r.share.Has(0) && r.coarseStage() < state.StageDraining {
+	e.applyLimits(r)
+	if probing != r.share.Has(0) && r.coarseStage() < state.StageDraining {
 		e.configureGuardrails(r, r.latest, r.params[""].latest(), r.sharedStates, max(e.now, r.start))
 	}
 	if releasing {
@@ -64,7 +65,8 @@ func (e *Engine) releaseShards(r *run) {
 		p := r.lineages[name].current
 		if len(p.cursors) > 0 {
 			from := slices.MaxFunc(p.cursors, func(a, b cursor) int { return cmp.Compare(a.from, b.from) }).from
-			if p.cursors, p.handoverNumber = []cursor{{r.share, from}}, from; r.share.Len() == 0 {
+			p.cursors, p.handoverNumber = []cursor{{r.share, from}}, from
+			if r.share.Len() == 0 {
 				p.cursors = nil
 			}
 		}
@@ -131,7 +133,8 @@ func (p *population) maxLevelWithSkew(clock time.Duration) int {
 // startIncoming starts to bring up the clients that came with shards. The first waits
 // its turn too, as other takers start theirs at the same time.
 func (p *population) startIncoming(clock time.Duration) {
-	if p.incoming.Start = clock; p.incoming.PerSecond > 0 {
+	p.incoming.Start = clock
+	if p.incoming.PerSecond > 0 {
 		p.incoming.Start += time.Duration(float64(time.Second) / p.incoming.PerSecond)
 	}
 }
@@ -212,4 +215,43 @@ func (p *population) continueIDs(old *population, s *script, clock time.Duration
 	if s.Model == program.Open && p.run.share.Len() > 0 {
 		p.cursors = []cursor{{share: p.run.share}}
 	}
+}
+
+// A claim runs ahead of the sessions that have started by claimFactor times as many as started since the
+// last sample. It does so by at least minClaimAhead, and otherwise by at most one claimParts-th of the total.
+const (
+	claimFactor   = 3
+	claimParts    = 50
+	minClaimAhead = 2
+)
+
+// sessionClaim tells the coordinator ahead of time how many of total_sessions an agent may start before its
+// next sample. If the agent dies, the claim counts as used and the other agents start the rest.
+type sessionClaim struct {
+	// started counts the sessions up to the last sample, and ahead those that it claimed beyond them.
+	started, ahead int64
+}
+
+// renewClaim returns the sessions to claim in a sample, counted from the run's start. It must be called
+// once for each sample, before the tally is taken.
+func (p *population) renewClaim() int64 {
+	recent, total := p.sessions.Started, p.script.TotalSessions
+	p.claim.started += recent
+	switch {
+	case total == 0:
+		return 0
+	case p.ended:
+		return p.admitted
+	case p.run.multiAgent:
+		p.claim.ahead = max(min(claimFactor*recent, total/claimParts), minClaimAhead)
+	default: // a lone agent takes no extra samples, so its claim has to last a second
+		p.claim.ahead = recent + minClaimAhead
+	}
+	return min(p.claim.started+p.claim.ahead, p.admitted+max(p.sessionsLeft(), 0))
+}
+
+// claimRunsLow reports whether half of the claim is used, so that a sample must renew it.
+func (p *population) claimRunsLow() bool {
+	started := p.sessions.Started
+	return p.script.TotalSessions > 0 && started > 0 && 2*started >= p.claim.ahead
 }

@@ -184,7 +184,8 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 			return err
 		}
 	}
-	if v.timeout = traffic.Never; a.Timeout != nil {
+	v.timeout = traffic.Never
+	if a.Timeout != nil {
 		v.timeout, err = a.Timeout.Duration(env)
 	}
 	return err
@@ -230,7 +231,8 @@ func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 		e.stateChanged(t)
 	}
 	if l != nil {
-		if l.inFlight--; l.filling {
+		l.inFlight--
+		if l.filling {
 			return
 		}
 		e.fillLoop(t, a, l)

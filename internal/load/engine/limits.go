@@ -23,7 +23,8 @@ type rateLimiter struct {
 }
 
 func (g *rateLimiter) setRate(perSecond float64, share traffic.Share) {
-	if g.interval = 0; perSecond > 0 {
+	g.interval = 0
+	if perSecond > 0 {
 		own := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
 		g.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
 	}
@@ -64,7 +65,8 @@ func (g *rateLimiter) wake(e *Engine, _ time.Duration) {
 		}
 		// The wait is the limit's doing, so it counts as latency and not as lag.
 		waited := e.now - v.began
-		if v.queueTime, v.due = v.queueTime+waited, v.due+waited; expired {
+		v.queueTime, v.due = v.queueTime+waited, v.due+waited
+		if expired {
 			e.failQueued(v, attemptFailure{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
 		} else {
 			v.action.series.Waits.Limit += waited.Seconds()
@@ -76,11 +78,13 @@ func (g *rateLimiter) wake(e *Engine, _ time.Duration) {
 // applyLimits gives this agent its part of a run's limits.
 func (e *Engine) applyLimits(r *run) {
 	sim := r.latest.Simulation
-	if r.limiter.setRate(sim.Limits.MaxPerSecond, r.share); len(r.limiter.queue) > 0 {
+	r.limiter.setRate(sim.Limits.MaxPerSecond, r.share)
+	if len(r.limiter.queue) > 0 {
 		r.limiter.next = min(r.limiter.next, e.now+r.limiter.interval)
 		e.timers.set(&r.limiter.timer, e.now)
 	}
-	if r.maxClients = math.MaxInt; sim.Limits.MaxClients == 0 {
+	r.maxClients = math.MaxInt
+	if sim.Limits.MaxClients == 0 {
 		return
 	}
 	// Every closed population fills the low shards first, so each brings its own part of the limit.

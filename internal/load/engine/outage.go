@@ -97,7 +97,8 @@ func (e *Engine) applyOutages(p *population) {
 	if out == p.paused {
 		return
 	}
-	if p.paused = out; out {
+	p.paused = out
+	if out {
 		p.setDemand(demand{since: e.now})
 		e.dropClients(p)
 		return
@@ -105,7 +106,8 @@ func (e *Engine) applyOutages(p *population) {
 	if p.ended {
 		return
 	}
-	if e.noteLoadChange(p); p.script.apart != "" {
+	e.noteLoadChange(p)
+	if p.script.apart != "" {
 		e.scheduleResize(p)
 		return
 	}

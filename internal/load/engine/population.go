@@ -232,7 +232,8 @@ type clientList struct {
 }
 
 func (l *clientList) add(c *client) {
-	if c.prev, c.next = l.last, nil; l.last != nil {
+	c.prev, c.next = l.last, nil
+	if l.last != nil {
 		l.last.next = c
 	}
 	l.last = c

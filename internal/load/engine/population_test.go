@@ -48,7 +48,8 @@ func TestReapplyingARampChangesNothing(t *testing.T) {
 	sim := simulation(t, `curve "up" { stages = [{ to = 4, over = "10s" }] }`+visitors("", `arrivals = curve.up`))
 	w := startShare(t, sim, traffic.AllShards(), takes(ms))
 	for w.now < 10*time.Second {
-		if w.until(w.now + 100*ms); w.now == 5*time.Second {
+		w.until(w.now + 100*ms)
+		if w.now == 5*time.Second {
 			equal(t, "arrivals in the first half", len(w.times("login")), 5)
 		}
 		w.update(sim)

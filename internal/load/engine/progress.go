@@ -101,7 +101,8 @@ func (e *Engine) reportPrepared(r *run) {
 	ready, err := r.sharedReady()
 	if r.begun && len(r.populations) == 0 {
 		// A run that ended by itself while an update was on its way has not failed.
-		if ready, err = true, nil; r.revision == 0 {
+		ready, err = true, nil
+		if r.revision == 0 {
 			err = errStoppedEarly
 		}
 	}

@@ -91,7 +91,8 @@ func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 
 // wake asks for more items, once any back-off is over.
 func (r *restorer) wake(e *Engine, _ time.Duration) {
-	if e.markChanged(r.cache); e.now < r.resumeAt {
+	e.markChanged(r.cache)
+	if e.now < r.resumeAt {
 		e.timers.set(&r.population.timer, r.resumeAt)
 	}
 }
@@ -184,7 +185,8 @@ func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFa
 
 // unhealthyReason says why a check finds its item unhealthy, if it does.
 func (e *Engine) unhealthyReason(c *client, check *program.PoolCheck, failure string) string {
-	if failure = cmp.Or(failure, c.restoration.providerReason); failure == "" {
+	failure = cmp.Or(failure, c.restoration.providerReason)
+	if failure == "" {
 		switch healthy, err := evalCondition(check.Healthy, e.taskEnv(&c.main)); {
 		case err != nil:
 			failure = err.Error()

@@ -145,7 +145,8 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 	}
 	r.preparingRevision = rev.Number
 	r.noteProviders(rev)
-	if r.preparing = true; r.coarseStage() < state.StageDraining {
+	r.preparing = true
+	if r.coarseStage() < state.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
 		e.attachShared(r, rev)
 	}
@@ -157,7 +158,8 @@ func (r *run) noteProviders(rev Revision) {
 		if rev.Simulation.Actions[i%len(rev.Bindings)].Provider == nil || slices.Contains(r.neededProviders, b.Provider) {
 			continue
 		}
-		if r.neededProviders = append(r.neededProviders, b.Provider); !slices.Contains(r.providers, b.Provider) {
+		r.neededProviders = append(r.neededProviders, b.Provider)
+		if !slices.Contains(r.providers, b.Provider) {
 			r.providers = append(r.providers, b.Provider)
 		}
 	}
@@ -168,7 +170,8 @@ func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
 	e.advanceClock(now)
 	if r := e.findRun(spec.ID); r != nil && !r.begun {
 		r.start, r.share, r.begun = spec.Start, spec.Share, true
-		if e.revise(r, rev, r.start); e.isDown(r.neededProviders) {
+		e.revise(r, rev, r.start)
+		if e.isDown(r.neededProviders) {
 			r.gaps, r.inGap = append(r.gaps, state.Gap{Reason: "the agent or a provider was down at the start"}), true
 		}
 	}

@@ -26,7 +26,8 @@ func (p *population) firstSessionDue(id int64, due time.Duration) time.Duration 
 // awaitSession holds a client until its next session may start.
 func (e *Engine) awaitSession(c *client, pause time.Duration) {
 	t := &c.main
-	if c.phase = betweenSessions; c.departure != nil && c.population.script.Model == program.Closed {
+	c.phase = betweenSessions
+	if c.departure != nil && c.population.script.Model == program.Closed {
 		e.stopClient(c)
 		return
 	}
@@ -96,7 +97,8 @@ func (e *Engine) endSession(c *client, failure string) {
 		c.backoffs = 0
 	}
 	limit := p.script.SessionsPerClient
-	if c.usedUp = limit > 0 && c.session+1 >= limit; c.usedUp || p.script.Model == program.Open || p.isOutOfSessions() {
+	c.usedUp = limit > 0 && c.session+1 >= limit
+	if c.usedUp || p.script.Model == program.Open || p.isOutOfSessions() {
 		if pause > 0 {
 			c.sessionDue = max(c.sessionDue, e.now+pause)
 		}

@@ -44,7 +44,8 @@ func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 		s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
 		s.apart, s.providers = "client."+spec.Name, r.neededProviders
 		all[i] = e.sharedClientFor(s)
-		if states[i] = all[i].state; !all[i].up && all[i].dependencies == nil {
+		states[i] = all[i].state
+		if !all[i].up && all[i].dependencies == nil {
 			all[i].dependencies = all[:i]
 		}
 		if !slices.Contains(r.shared, all[i]) {
@@ -113,7 +114,8 @@ func (e *Engine) detachShared(r *run) {
 	r.shared = slices.DeleteFunc(r.shared, func(sh *sharedClient) bool {
 		p := sh.population
 		if len(sh.scripts) == 1 {
-			if e.drainPopulation(p); p.size() > 0 {
+			e.drainPopulation(p)
+			if p.size() > 0 {
 				return false
 			}
 			e.shared = slices.DeleteFunc(e.shared, func(other *sharedClient) bool { return other == sh })
@@ -125,7 +127,8 @@ func (e *Engine) detachShared(r *run) {
 			return false
 		}
 		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.run == r })
-		if sh.setScript(sh.scripts[len(sh.scripts)-1]); c != nil && c.phase == betweenSessions {
+		sh.setScript(sh.scripts[len(sh.scripts)-1])
+		if c != nil && c.phase == betweenSessions {
 			e.adoptScript(c)
 		}
 		return true
@@ -143,7 +146,8 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	if c.phase != betweenSessions {
 		return
 	}
-	if e.adoptScript(c); c.background == nil {
+	e.adoptScript(c)
+	if c.background == nil {
 		return
 	}
 	for _, t := range c.background.polls {

@@ -107,7 +107,8 @@ func (e *Engine) recheck(c *client) {
 	e.timers.stop(&t.timer)
 	t.passWait()
 	t.stage, t.idle = beforeThink, t.idle+e.now-t.due
-	if t.moveTo(e.now); err != nil {
+	t.moveTo(e.now)
+	if err != nil {
 		e.fail(t, err)
 		return
 	}
@@ -123,7 +124,8 @@ func (e *Engine) think(t *task) error {
 	pause, err := t.step.Think.Duration(e.taskEnv(t))
 	if err == nil && pause > 0 {
 		e.observe(t, Event{Kind: Thinking, Took: pause})
-		if t.busy = true; e.skipThinking || t.client.population.role.skipsThinking() {
+		t.busy = true
+		if e.skipThinking || t.client.population.role.skipsThinking() {
 			pause = 0
 		}
 		// Even a think time too long for the clock must keep the timer armed.
@@ -138,7 +140,8 @@ func (e *Engine) leaveStep(t *task) (err error) {
 	exit := program.ExitNext
 	switch step := t.step; {
 	case t.failure != "":
-		if to, exit = step.OnFailure, program.ExitUncaught; to != nil {
+		to, exit = step.OnFailure, program.ExitUncaught
+		if to != nil {
 			t.failure, exit = "", program.ExitFailure
 		}
 	case step.Fail != nil:
@@ -153,7 +156,8 @@ func (e *Engine) leaveStep(t *task) (err error) {
 		forced := r.overrideExit(t, program.Exit{To: to, Index: exit})
 		to, exit = forced.To, forced.Index
 	}
-	if t.countExit(exit); to != nil {
+	t.countExit(exit)
+	if to != nil {
 		e.goTo(t, to)
 	} else if !e.exitBehavior(t, t.failure != "") {
 		e.finish(t, t.failure)
@@ -178,7 +182,8 @@ func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 			continue
 		}
 		share, err := evalPercent(b.Percent, env)
-		if left -= share; left < 0 || err != nil {
+		left -= share
+		if left < 0 || err != nil {
 			return b.To, program.ExitBranch + i, err
 		}
 	}

@@ -109,7 +109,8 @@ func (e *Engine) enterBehavior(t *task, b *program.Behavior) {
 func (e *Engine) exitBehavior(t *task, failed bool) (returned bool) {
 	if b := t.behavior.record; b != nil {
 		took := e.now - t.began
-		if b.Count++; failed {
+		b.Count++
+		if failed {
 			b.Failed++
 		}
 		b.Duration.Record(took)

@@ -183,7 +183,8 @@ func polls(delays ...time.Duration) func(request) answer {
 		if r.action != "poll" {
 			return answer{}
 		}
-		if n++; n > len(delays) {
+		n++
+		if n > len(delays) {
 			return answer{after: time.Hour}
 		}
 		return answer{after: delays[n-1], result: fmt.Sprintf(`{"body":"poll%d"}`, n)}

@@ -228,7 +228,8 @@ func (w *world) done() bool { return len(w.samples) > 0 && w.last().Stage == sta
 // finish runs to the end of the run, and checks what must hold for every one.
 func (w *world) finish() metrics.Summary {
 	w.t.Helper()
-	if w.until(w.now + 24*time.Hour); !w.done() {
+	w.until(w.now + 24*time.Hour)
+	if !w.done() {
 		w.t.Fatalf("the run has not ended by %s", w.now)
 	}
 	sum := w.totals.Metrics.Summarize(w.totals.Elapsed, w.declared)

@@ -60,7 +60,8 @@ func (w *world) edit(t *rapid.T) {
 			d.Keys, d.Rows, w.keyOf[row] = append(d.Keys, key), append(d.Rows, row), key
 		}
 		if row != f.row || recheck {
-			if f.healthy, f.condemned = false, f.condemned && row == f.row; f.holding != nil {
+			f.healthy, f.condemned = false, f.condemned && row == f.row
+			if f.holding != nil {
 				f.holding.stale = true
 			}
 		}
@@ -141,7 +142,8 @@ func (w *world) giveBack(t *rapid.T) {
 		outcome = rapid.SampledFrom(outcomes).Draw(t, "outcome")
 		w.ledger.Borrow(w.now, h.holder, Request{Returns: []Return{{Ticket: h.ticket, Outcome: outcome}}})
 	case rapid.Bool().Draw(t, "renew"):
-		if _, err = w.ledger.Renew(w.now, h.holder, 0); err == nil && live {
+		_, err = w.ledger.Renew(w.now, h.holder, 0)
+		if err == nil && live {
 			h.expires = w.now.Add(time.Minute)
 			return
 		}

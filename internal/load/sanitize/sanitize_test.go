@@ -1,10 +1,13 @@
 package sanitize
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 func TestAnExcerptHasOnlyWhatWasRead(t *testing.T) {
@@ -19,6 +22,27 @@ func TestAnExcerptHasOnlyWhatWasRead(t *testing.T) {
 	} {
 		if got := Excerpt(value.Parse(reply), paths, isID); got != want {
 			t.Errorf("%v: got %s, want %s", paths, got, want)
+		}
+	}
+}
+
+func TestReportedSecretsAreBoundedAndKeepTheLoginsCookie(t *testing.T) {
+	var reported ReportedSecrets
+	reported.Add([]call.Secret{{Name: "sid", Value: "first"}})
+	for n := range 1000 {
+		reported.Add([]call.Secret{
+			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
+			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
+			{Name: fmt.Sprint("nonce", n), Value: fmt.Sprint("nonce", n)},
+		})
+	}
+	if len(reported) != maxReportedNames {
+		t.Errorf("%d names are kept, want %d", len(reported), maxReportedNames)
+	}
+	secrets := reported.AppendTo(nil)
+	for _, want := range []string{"first", "csrf999", "csrf998", "nonce999"} {
+		if !slices.Contains(secrets, want) {
+			t.Errorf("%q is no longer masked", want)
 		}
 	}
 }
