@@ -16,7 +16,7 @@ import (
 // maxRetryPause caps the doubling of a retry's back-off.
 const maxRetryPause = time.Hour
 
-// attempt sends an invocation once, or queues it until there is room.
+// attempt sends an invocation once, or queues it behind max_per_second or the backlog.
 func (e *Engine) attempt(v *invocation) {
 	v.began, v.deadline = e.now, addClamped(e.now, v.timeout)
 	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
@@ -27,20 +27,23 @@ func (e *Engine) attempt(v *invocation) {
 		}
 		e.timers.set(&v.timer, addClamped(e.now, after))
 	}
-	if s := v.action.script; !v.queued && (s.apart != "" || s.run.limiter.acquire(e, v)) {
+	s := v.action.script
+	maySend := !v.queued && (s.apart != "" || s.run.limiter.acquire(e, v))
+	if maySend {
 		e.send(v)
 	}
 }
 
 func (e *Engine) send(v *invocation) {
 	if e.calls.len() >= maxInFlight || len(e.backlog) > 0 {
-		v.task.busy, v.queued, e.backlog = true, true, append(e.backlog, v)
+		v.task.busy, v.queued = true, true
+		e.backlog = append(e.backlog, v)
 	} else {
 		e.dispatch(v)
 	}
 }
 
-// wake is the end of a back-off, of the client's patience, or of the wait for an item.
+// wake ends a retry's back-off, the client's patience, or the wait for an item.
 func (v *invocation) wake(e *Engine, at time.Duration) {
 	switch {
 	case v.awaitingItem:
@@ -66,14 +69,15 @@ func (e *Engine) sendBacklog() {
 		case v.done:
 			e.recycle(v)
 		case v.deadline <= e.now:
-			e.failQueued(v, attemptFailure{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"})
+			const message = "simload had 100,000 actions out and no room for more; lower the load or the timeout"
+			e.failQueued(v, attemptFailure{kind: "generator_backlog", unanswered: true, message: message})
 		default:
 			e.dispatch(v)
 		}
 	}
 }
 
-// failQueued fails an attempt whose whole timeout went by in a queue.
+// failQueued fails an attempt that spent its whole timeout in a queue.
 func (e *Engine) failQueued(v *invocation, f attemptFailure) {
 	e.countRefusal(v, f)
 	if len(v.calls) == 0 {
@@ -82,6 +86,7 @@ func (e *Engine) failQueued(v *invocation, f attemptFailure) {
 	}
 }
 
+// dispatch adds an attempt to its provider's batch.
 func (e *Engine) dispatch(v *invocation) {
 	a, t := v.action, v.task
 	if a.HeldOpen && t.ticker != nil && t.ticker.stopped { // nothing would close it
@@ -96,7 +101,8 @@ func (e *Engine) dispatch(v *invocation) {
 		return
 	}
 	slot := e.calls.add()
-	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, queueTime: v.queueTime, sent: e.now, abandonAt: addClamped(v.deadline, replyMargin)}
+	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, queueTime: v.queueTime, sent: e.now}
+	slot.abandonAt = addClamped(v.deadline, replyMargin)
 	if t.ticker != nil {
 		slot.stamp = t.client.background.nextStamp()
 	} else if t.client.phase == inSession {
@@ -142,7 +148,8 @@ func (e *Engine) receive(reply *call.Reply) {
 	v.calls = slices.Delete(v.calls, at, at+1)
 
 	c.failIfOverdue(reply)
-	f, before := c.finishStream(reply), e.copyState(v)
+	f := c.finishStream(reply)
+	before := e.copyState(v)
 	if reply.Status == call.StatusNotSent || reply.Status == call.StatusCancelled {
 		f = attemptFailure{kind: "interrupted", local: true, unanswered: true}
 	} else if f.kind == "" && (!c.closed || !v.action.HeldOpen || reply.Result != "") {
@@ -162,7 +169,9 @@ func (e *Engine) receive(reply *call.Reply) {
 		return
 	}
 	answered := reply.Status == call.StatusOK || reply.Status == call.StatusRejected
-	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.scheduleRetry(v, reply, f)) {
+	// A failure does not end the invocation while another attempt is in flight or scheduled.
+	continues := f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.scheduleRetry(v, reply, f))
+	if continues {
 		return
 	}
 	if v.action.Condition != nil {
@@ -173,13 +182,13 @@ func (e *Engine) receive(reply *call.Reply) {
 	e.finishInvocation(v, f)
 }
 
-// isConnectFailure tells the failures that come back at once and cost the target
-// nothing. A closed client would otherwise repeat them as fast as it can.
+// isConnectFailure reports whether a kind of failure comes back at once and costs the target nothing. Without a
+// back-off, a closed client would repeat such a failure as fast as it can.
 func isConnectFailure(kind string) bool {
 	return kind == "connection_refused" || kind == "dns" || kind == "unreachable"
 }
 
-// scheduleRetry sets the time of another attempt, if the action asks for one.
+// scheduleRetry schedules another attempt if the action's retry block asks for one, and reports whether it did.
 func (e *Engine) scheduleRetry(v *invocation, reply *call.Reply, f attemptFailure) bool {
 	r := v.action.Retry
 	if r == nil || f.local || int(v.retries)+1 >= r.Attempts {
@@ -205,13 +214,13 @@ func (e *Engine) scheduleRetry(v *invocation, reply *call.Reply, f attemptFailur
 	return true
 }
 
-// backoff returns between half and all of a pause that has doubled so many times.
+// backoff returns a random pause between half and all of first × 2^doublings, which is capped at longest.
 func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
 	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
 	return time.Duration(pause * (1 + random(env.Seed, env.Draw, saltJitter)) / 2)
 }
 
-// stallLag is the lag from which simload has stood still, rather than been busy.
+// stallLag is the lag from which simload counts as stalled, rather than busy.
 const stallLag = time.Second
 
 // countAttempt records an attempt that a provider has replied to.
@@ -240,7 +249,7 @@ func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailur
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
 		*a.slowest = max(*a.slowest, reply.Service, 1)
 	}
-	if !a.HeldOpen { // its length is the client's life, and says nothing of the target
+	if !a.HeldOpen { // a held stream lasts as long as its client, which says nothing of the target
 		c.recordTimes(s, e.now, reply)
 	}
 	for i, timing := range reply.Timings {
@@ -276,7 +285,7 @@ func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *c
 	lag := max(took-reply.Service-reply.Queued, 0)
 	s.Lag.Record(lag)
 	s.Waits.Connection += reply.Queued.Seconds()
-	if lag >= stallLag && c.pace == 0 { // a paced client misses turns instead
+	if lag >= stallLag && c.pace == 0 { // a paced client misses sessions instead
 		t := c.invocation.task
 		t.client.population.sessions.Denied += t.chargeLostTime(now-lag, now)
 	}
@@ -292,19 +301,19 @@ func (e *Engine) countFailure(v *invocation, f attemptFailure) {
 	s.RecordError(f.kind, message)
 }
 
-// countRefusal records a failure that sent nothing. It has no times, which would say nothing of the target.
+// countRefusal records a failure that sent nothing. It records no times, since they would say nothing of the target.
 func (e *Engine) countRefusal(v *invocation, f attemptFailure) {
 	e.countFailure(v, f)
 	v.action.series.Refused++
 }
 
-// countFailing records time that a closed client loses to a failure. Such a client
-// sends less while it does, so the share of failed attempts understates an outage.
+// countFailing records time that a closed client loses to a failure. The client sends less meanwhile, so the share of
+// failed attempts alone would understate an outage.
 func (t *task) countFailing(from, to time.Duration) {
 	t.client.population.sessions.Failing += t.chargeLostTime(from, to)
 }
 
-// chargeLostTime returns the seconds that a stretch of time costs a closed client, less any that it has lost already.
+// chargeLostTime returns the seconds that a closed client loses in an interval, without counting any time twice.
 func (t *task) chargeLostTime(from, to time.Duration) float64 {
 	c := t.client
 	from = max(from, c.lostUntil)

@@ -9,15 +9,15 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxPolls is how many ticks of one background block may be out for a client.
+// maxPolls is how many ticks of one background block may be in flight for a client.
 const maxPolls = 4
 
-// backgroundState is a client's background work.
+// backgroundState is the state of a client's background blocks. A poll is the task that runs one tick of a block.
 type backgroundState struct {
 	tickers []*ticker
 	polls   []*task
-	// clock orders a client's polls and its behavior's writes. written holds, for
-	// each state slot, the place in that order of the value that it has.
+	// clock is a logical clock that orders the writes of a client's polls and behavior. written holds the stamp of each
+	// state slot's current value.
 	clock   uint64
 	written []uint64
 }
@@ -28,16 +28,15 @@ type ticker struct {
 	client *client
 	spec   *program.Background
 	ticks  uint64
-	// opened is when its last poll began.
+	// opened is when the latest poll began.
 	opened   time.Duration
 	stopped  bool
 	inFlight int
-	// backoffs counts, for a held stream, the times in a row that it did not last.
+	// backoffs counts how many times in a row a held stream ended early.
 	backoffs int
 }
 
-// syncBackgrounds gives a client the background blocks of its script. One that
-// it has already keeps its schedule.
+// syncBackgrounds gives a client the background blocks of its script. A block that it already has keeps its schedule.
 func (e *Engine) syncBackgrounds(c *client) {
 	specs := c.main.script.Client.Backgrounds
 	if c.background == nil {
@@ -62,7 +61,7 @@ func (e *Engine) syncBackgrounds(c *client) {
 		e.stopTicker(k)
 	}
 	for _, k := range c.background.tickers {
-		if k.inFlight == 0 && k.position == 0 { // new and held, or it has just stopped being held
+		if k.inFlight == 0 && !k.armed() { // a new held stream, or a block that has just stopped being one
 			e.timers.set(&k.timer, e.now)
 		}
 	}
@@ -79,8 +78,8 @@ func (e *Engine) stopTicker(k *ticker) {
 	}
 }
 
-// newPoll makes the task of the next tick. Its turns are its own, so that the
-// timing of polls does not change the behavior's draws.
+// newPoll returns the task of the next tick. It has its own sequence of draws, so that the timing of polls does not
+// change the behavior's draws.
 func (k *ticker) newPoll(due time.Duration) *task {
 	k.ticks++
 	draw := expr.Mix(expr.Mix(saltBackground, expr.Hash(k.spec.Name)), k.ticks)
@@ -89,8 +88,7 @@ func (k *ticker) newPoll(due time.Duration) *task {
 	return t
 }
 
-// scheduleTick sets the tick after t's. Ticks that simload was too late for are
-// missed, never made up in a burst.
+// scheduleTick schedules the tick after t's. Ticks that simload was too late for are missed, never sent in a burst.
 func (e *Engine) scheduleTick(k *ticker, t *task) {
 	if k.spec.Every == nil {
 		return
@@ -118,7 +116,8 @@ func (k *ticker) wake(e *Engine, at time.Duration) {
 	if k.spec.Every != nil {
 		k.client.population.sessions.Ticks++
 	}
-	k.inFlight, k.opened = k.inFlight+1, e.now
+	k.inFlight++
+	k.opened = e.now
 	k.client.background.polls = append(k.client.background.polls, t)
 	e.runBehavior(t, k.spec.Do)
 }
@@ -127,7 +126,7 @@ func (e *Engine) endPoll(t *task) {
 	c := t.client
 	t.ticker.inFlight--
 	c.background.polls = slices.DeleteFunc(c.background.polls, func(other *task) bool { return other == t })
-	if k := t.ticker; !k.stopped && k.inFlight == 0 && k.position == 0 {
+	if k := t.ticker; !k.stopped && k.inFlight == 0 && !k.armed() {
 		e.scheduleReopen(k, t)
 	}
 	if c.phase == awaitingPolls {
@@ -135,7 +134,7 @@ func (e *Engine) endPoll(t *task) {
 	}
 }
 
-// scheduleReopen holds a stream again after a pause, which grows while streams do not last.
+// scheduleReopen reopens a held stream after a pause, which grows while streams end early.
 func (e *Engine) scheduleReopen(k *ticker, t *task) {
 	if e.now-k.opened > state.MaxBackoff {
 		k.backoffs = 0
@@ -144,7 +143,7 @@ func (e *Engine) scheduleReopen(k *ticker, t *task) {
 	k.backoffs++
 }
 
-// stopBackgrounds starts no more polls, and reports whether none is still out.
+// stopBackgrounds starts no more polls, and reports whether none is in flight.
 func (e *Engine) stopBackgrounds(c *client) bool {
 	if c.background == nil {
 		return true
@@ -156,16 +155,16 @@ func (e *Engine) stopBackgrounds(c *client) bool {
 }
 
 func (e *Engine) abortPolls(c *client) {
-	if e.stopBackgrounds(c) {
-		return
+	idle := e.stopBackgrounds(c)
+	if !idle {
+		for _, t := range c.background.polls {
+			e.abort(t)
+		}
+		c.background.polls = nil
 	}
-	for _, t := range c.background.polls {
-		e.abort(t)
-	}
-	c.background.polls = nil
 }
 
-// nextStamp returns the next place in the order of a client's writes.
+// nextStamp advances the logical clock. The receiver may be nil.
 func (p *backgroundState) nextStamp() uint64 {
 	if p == nil {
 		return 0
@@ -174,9 +173,9 @@ func (p *backgroundState) nextStamp() uint64 {
 	return p.clock
 }
 
-// acceptWrite reports whether a write with this stamp is newer than the slot's value,
-// and if so records it. A behavior stamps a write as it makes it, and so always
-// wins; a poll is stamped when it is sent, so a slow one cannot undo newer state.
+// acceptWrite reports whether a write with this stamp is newer than the slot's value, and if so records the stamp. A
+// behavior's write is stamped when it is made, and so always wins. A poll is stamped when it is sent, so a slow poll
+// cannot overwrite newer state.
 func (p *backgroundState) acceptWrite(slot int, stamp uint64) bool {
 	if p == nil {
 		return true

@@ -11,37 +11,38 @@ import (
 )
 
 const (
-	// maxInFlight is the most calls that one agent has out.
+	// maxInFlight is the most calls that one agent has in flight.
 	maxInFlight = 100_000
 
-	// A call's id is its slot in the table under a count of that slot's uses, so
-	// that a repeated or stray reply finds nothing. It stays below 2^53.
+	// A call's id has its slot in the table in the low bits, and a count of that slot's uses above them, so that a
+	// repeated or stray reply matches nothing. It stays below 2^53.
 	slotBits = 17
 	slotMask = 1<<slotBits - 1
 
-	// replyMargin is how long past its timeout or its cancellation a provider has
-	// to answer a call, before the call is given up.
+	// replyMargin is how long a provider has to reply after a call's timeout or cancellation, before the call is
+	// abandoned.
 	replyMargin = 5 * time.Second
 )
 
-// pendingCall is an attempt that is out.
+// pendingCall is an attempt that is in flight.
 type pendingCall struct {
 	id uint64
 	// invocation is nil while the slot is free.
 	invocation           *invocation
 	due, sent, abandonAt time.Duration
-	// queueTime is the wait for room that came before it was due to be sent.
+	// queueTime is how long the attempt waited for room, a limit or an item before it was due.
 	queueTime time.Duration
-	// pace is that of the session that it is part of, or 0.
+	// pace is the pace of the call's session, or 0.
 	pace time.Duration
-	// stamp is a poll's place in the order of its client's writes.
+	// stamp orders a poll's writes; see acceptWrite.
 	stamp uint64
-	// cancelled is set once the provider has been asked to cut it short.
+	// cancelled is set once the provider has been asked to cancel the call.
 	cancelled bool
 	cutoff    cutoff
 	stream
 }
 
+// callTable holds the calls in flight. It reuses its slots, so a call allocates nothing.
 type callTable struct {
 	slots []pendingCall
 	free  []int32
@@ -73,7 +74,7 @@ func (c *callTable) remove(slot *pendingCall) {
 	c.free = append(c.free, int32(slot.id&slotMask))
 }
 
-// cancel cuts short the attempts of an invocation. Each is counted when its reply comes.
+// cancel cancels the attempts of an invocation. Each is counted when its reply comes.
 func (e *Engine) cancel(v *invocation) {
 	for _, id := range v.calls {
 		e.cancelCall(e.calls.find(id))
@@ -82,12 +83,12 @@ func (e *Engine) cancel(v *invocation) {
 
 func (e *Engine) cancelCall(c *pendingCall) {
 	b := e.batch(c.invocation.action.Binding.Provider)
-	c.cancelled = true
-	c.abandonAt, b.Cancel = min(c.abandonAt, e.now+replyMargin), append(b.Cancel, c.id)
+	b.Cancel = append(b.Cancel, c.id)
+	c.cancelled, c.abandonAt = true, min(c.abandonAt, e.now+replyMargin)
 }
 
-// cancelSuperseded cancels the attempts of a draining run that lost to another and are
-// still out after grace. Their clients may be gone, so no departure covers them.
+// cancelSuperseded cancels a draining run's attempts that another attempt has beaten, if they are still in flight
+// after grace. Their clients may be gone, so no departure would cancel them.
 func (e *Engine) cancelSuperseded(r *run) {
 	if r.cancelAt == 0 {
 		r.cancelAt = addClamped(e.now, r.grace)
@@ -107,16 +108,15 @@ func (e *Engine) cancelSuperseded(r *run) {
 	}
 }
 
-// AbandonCalls counts as interrupted the calls that a provider which is gone will never
-// answer. They are not sent again.
+// AbandonCalls counts the calls of a provider that has died as interrupted. They are not sent again.
 func (e *Engine) AbandonCalls(now time.Duration, provider int) {
 	e.advanceClock(now)
 	e.abandon(func(c *pendingCall) bool { return c.invocation.action.Binding.Provider == provider }, false)
 	e.batch(provider).Reset()
 }
 
-// DiscardCalls takes out of every count the calls that a provider was given after a
-// time at which it had already stopped. It comes before Lose.
+// DiscardCalls leaves out of every count the calls that a provider was given after a time by which it had already
+// stopped. Call it before AbandonCalls.
 func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 	e.advanceClock(now)
 	for i := range e.calls.slots {
@@ -137,7 +137,8 @@ func (e *Engine) abandonOverdue() {
 	}
 }
 
-// abandon makes up the last reply of some calls. Those that are overdue, and were not cancelled, have timed out.
+// abandon makes up a final reply for each call that is lost. If overdue is set, those that were not cancelled have
+// timed out.
 func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
 	var replies []call.Reply
 	for i := range e.calls.slots {
@@ -145,7 +146,7 @@ func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
 		if c.invocation == nil || !lost(c) {
 			continue
 		}
-		c.closed, c.failure = false, attemptFailure{} // a reply that never came is no orderly end
+		c.closed, c.failure = false, attemptFailure{} // a stream without a final reply did not close cleanly
 		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, Service: e.now - c.sent}
 		if !overdue {
 			c.cutoff = cutoff{}
@@ -160,18 +161,17 @@ func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
 	}
 }
 
-// stream is what the engine keeps of a call's messages.
+// stream is the state of a call that receives messages.
 type stream struct {
 	messages int64
-	// lastMessage is when the latest came, and longestPause the longest wait for one.
+	// lastMessage is when the latest message came. longestPause is the longest wait for one.
 	lastMessage, longestPause time.Duration
-	// closed is set once the engine has ended the stream, with the fault if that
-	// was not in good order.
+	// closed is set once the engine has ended the stream. failure is set if an error made it do so.
 	closed  bool
 	failure attemptFailure
 }
 
-// handleMessage applies on_message to one message of a call that is out.
+// handleMessage applies on_message to one message of a call.
 func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 	v := c.invocation
 	on := v.action.OnMessage
@@ -179,14 +179,15 @@ func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 		return
 	}
 	before, env, t := e.copyState(v), e.invocationEnv(v), v.task
-	env.Result, env.Draw = withMessageFields(reply, c.messages), env.Draw+uint64(c.messages+1)<<44
+	env.Result = withMessageFields(reply, c.messages)
+	env.Draw += uint64(c.messages+1) << 44 // each message has its own draws
 	c.messages++
 	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sent))
 	c.lastMessage = e.now
 
 	wanted, err := evalCondition(on.When, env)
 	if wanted && err == nil {
-		// A message is news as it comes, however long ago its stream was opened.
+		// A message is stamped on arrival, however long ago its stream was opened.
 		err = e.applyEffects(v, &on.Effects, env, t.client.background.nextStamp())
 	}
 	done := false
@@ -215,7 +216,7 @@ func withMessageFields(reply *call.Reply, index int64) value.Value {
 	return value.Parse(string(append(text, '}')))
 }
 
-// closeStream ends a stream that has done its job. Its last reply concludes it.
+// closeStream ends a stream that is no longer needed. Its final reply finishes the invocation.
 func (e *Engine) closeStream(c *pendingCall) {
 	if !c.closed {
 		c.closed = true
@@ -239,8 +240,8 @@ func (e *Engine) closeHeld(t *task) {
 	}
 }
 
-// finishStream reads a stream's last reply in the light of how the stream went: it
-// may turn a cancellation into a success, or a success into a fault.
+// finishStream corrects a stream's final reply: a cancellation that the engine asked for becomes a success, and an end
+// before until was true becomes a failure.
 func (c *pendingCall) finishStream(reply *call.Reply) attemptFailure {
 	on := c.invocation.action.OnMessage
 	switch {

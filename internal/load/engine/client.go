@@ -12,17 +12,16 @@ import (
 )
 
 const (
-	// onStopTimeout is how long on_stop may take once grace is over. With the
-	// time to collect last replies, it keeps a drain within grace plus a minute.
+	// onStopTimeout is how long on_stop may take once grace is over. With the time to collect the last replies, it keeps
+	// a drain within grace plus a minute.
 	onStopTimeout = 45 * time.Second
 
-	// A client whose on_start failed is replaced, and one that could not reach
-	// the target starts its next session, after a pause that doubles.
+	// firstBackoff is the first pause, which then doubles, before a client whose on_start failed is replaced, or a client
+	// that could not reach the target starts its next session.
 	firstBackoff = 100 * time.Millisecond
 )
 
-// What a draw that no expression asked for is about. Each keeps its draws apart
-// from the others of the same turn.
+// Salts for the random numbers that the engine draws itself. They keep those of one draw number independent.
 const (
 	saltOrigin uint64 = iota + 1
 	saltBehavior
@@ -33,37 +32,38 @@ const (
 	saltElement
 )
 
-// random returns a number in [0, 1) that depends on the client and the turn alone.
+// random returns a number in [0, 1) that depends only on a client's seed, a draw number and a salt.
 func random(seed, draw, salt uint64) float64 {
 	return expr.UnitFloat(expr.Mix(expr.Mix(seed, draw), salt))
 }
 
+// phase is where a client is in its life. The order matters.
 type phase uint8
 
 const (
-	restoring       phase = iota // checking an item
-	starting                     // in on_start
-	backingOff                   // on_start failed; holding the place of its replacement
-	betweenSessions              // between sessions
+	restoring  phase = iota // checking a pool item
+	starting                // in on_start
+	backingOff              // on_start failed; its replacement waits for the back-off
+	betweenSessions
 	inSession
 	awaitingPolls // waiting for its last polls
 	stopping      // in on_stop
 	removed
 )
 
-// client is one simulated device. It is a record, not a goroutine: main holds
-// its place in on_start, a session or on_stop.
+// client is one simulated user or device. It is a record, not a goroutine: main holds its position in on_start, a
+// session or on_stop.
 type client struct {
 	main       task
 	population *population
 	prev, next *client
 	id         int64
-	// number names the client to providers.
+	// number identifies the client to providers.
 	number   uint64
 	seed     uint64
 	session  int64
 	behavior *program.Behavior
-	// sessionDue is when its session was due, or between sessions when the next is.
+	// sessionDue is when the current session was due or, between sessions, when the next one is.
 	sessionDue time.Duration
 	lat, lon   float64
 	state      []value.Value
@@ -72,44 +72,44 @@ type client struct {
 	background *backgroundState
 	// departure is set once the client has been asked to leave.
 	departure *departure
-	// item is nil without a pool; restoration, for a client that is load.
+	// item is nil without a pool. restoration is set only for a client that checks a pool item.
 	item        *item
 	restoration *restoration
 	// secrets is nil until a provider reports one.
 	secrets *sanitize.ReportedSecrets
 	// waited is how long an arrival waited for room.
 	waited time.Duration
-	// lostUntil is the end of the last time that it lost to a failure or a stall.
+	// lostUntil is the end of the last interval that it lost to a failure or a stall.
 	lostUntil time.Duration
-	// inFlight counts its calls that have not been answered.
+	// inFlight counts its calls that have no reply yet.
 	inFlight int32
 	phase    phase
-	// backoffs counts failures in a row that call for a back-off.
+	// backoffs counts the failures in a row that call for a back-off.
 	backoffs uint8
-	// admitted is set while it holds one of total_sessions that it has not started.
+	// admitted is set while it has reserved one of total_sessions and not started it.
 	admitted bool
-	// usedUp is set once it has had its sessions_per_client.
+	// usedUp is set once it has run its sessions_per_client, or must be replaced to change its route.
 	usedUp bool
-	// replacement is set if it took the place, and so the pace, of another.
+	// replacement is set if it replaced another client, and so continues that one's pace.
 	replacement bool
 }
 
-// departure holds a leaving client to its grace, then to its onStopTimeout.
+// departure is the deadline of a client that has been asked to leave: first grace, then onStopTimeout.
 type departure struct {
 	timer
 	client *client
 	// began is when it was asked to leave.
 	began     time.Duration
 	graceOver bool
-	// transferred is set if its place has gone to another agent.
+	// transferred is set if the client's shard has gone to another agent.
 	transferred bool
 }
 
-// vacancy is what a client leaves to its replacement: its pace and its back-off.
+// vacancy is what a client passes on to its replacement: its pace and its back-off.
 type vacancy struct {
 	sessionDue time.Duration
 	backoffs   uint8
-	// route is set if the client left because its place is now another route's.
+	// route is set if the client left because its id now belongs to this other route.
 	route string
 }
 
@@ -121,8 +121,8 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 	c := e.newClient(p, id, due)
 	c.sessionDue = p.firstSessionDue(id, due)
 	if len(p.vacancies) > 0 {
-		c.sessionDue, c.backoffs, p.vacancies = p.vacancies[0].sessionDue, p.vacancies[0].backoffs, p.vacancies[1:]
-		c.replacement = true
+		c.sessionDue, c.backoffs, c.replacement = p.vacancies[0].sessionDue, p.vacancies[0].backoffs, true
+		p.vacancies = p.vacancies[1:]
 	}
 	e.startClient(c)
 }
@@ -169,9 +169,13 @@ func (e *Engine) runHook(t *task, name string, list *program.Behavior) {
 
 func (e *Engine) initState(c *client) (err error) {
 	initial := c.main.script.Client.Initial
-	if sh := c.population.sharedClient; sh == nil {
+	sh := c.population.sharedClient
+	if sh == nil {
 		c.state = make([]value.Value, len(initial))
-	} else if c.state = sh.state; sh.up {
+	} else {
+		c.state = sh.state
+	}
+	if sh != nil && sh.up {
 		return nil
 	}
 	env := e.taskEnv(&c.main)
@@ -183,7 +187,7 @@ func (e *Engine) initState(c *client) (err error) {
 	return nil
 }
 
-// nextPhase moves a client on in its life when its main task has run out.
+// nextPhase moves a client to its next phase, once its main task has finished.
 func (e *Engine) nextPhase(c *client, failure string) {
 	switch c.phase {
 	case restoring:
@@ -239,14 +243,14 @@ func (e *Engine) failStart(c *client, failure string) {
 	c.main.countBackoff(e.now, at)
 }
 
-// nextBackoff counts a failure, and returns the pause that it calls for.
+// nextBackoff counts a failure, and returns the pause that must follow it.
 func (e *Engine) nextBackoff(c *client) time.Duration {
 	pause := backoff(firstBackoff, state.MaxBackoff, int(c.backoffs), e.taskEnv(&c.main))
 	c.backoffs = min(c.backoffs+1, 16)
 	return pause
 }
 
-// removeAndReplace removes a client, and keeps its place if another is to take it.
+// removeAndReplace removes a client, and records a vacancy if another is to replace it.
 func (e *Engine) removeAndReplace(c *client) {
 	if p := c.population; c.departure == nil && (c.usedUp || c.phase == backingOff) {
 		left := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
@@ -295,13 +299,15 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-// stopClient ends a client's background work and then runs on_stop.
+// stopClient ends a client's background work and then runs on_stop. If polls are in flight, the last one calls it
+// again.
 func (e *Engine) stopClient(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
 	e.cutOffHeld(c)
 	c.phase = awaitingPolls
-	if !e.stopBackgrounds(c) {
+	idle := e.stopBackgrounds(c)
+	if !idle {
 		return
 	}
 	c.phase = stopping
@@ -312,13 +318,13 @@ func (e *Engine) stopClient(c *client) {
 	e.runHook(t, "on_stop", t.script.Client.OnStop)
 }
 
-// interrupt cuts short whatever a client is doing.
+// interrupt aborts whatever a client is doing.
 func (e *Engine) interrupt(c *client) {
 	e.interruptSession(c)
 	e.abortPolls(c)
 }
 
-// interruptSession cuts short all but a client's background work.
+// interruptSession aborts a client's main task, and leaves its background work alone.
 func (e *Engine) interruptSession(c *client) {
 	sessions := c.population.sessions
 	if c.phase == starting && c.population.script.Model == program.Open {

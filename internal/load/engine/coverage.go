@@ -9,17 +9,17 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// boundBehavior is where the passes through a behavior are counted.
+// boundBehavior is a behavior with its counters.
 type boundBehavior struct {
 	*program.Behavior
-	// record and edges are nil for what is nameless, or not part of the load.
+	// record and edges are nil for an unnamed behavior, and for clients that are not load.
 	record *metrics.Behavior
 	edges  []boundEdge
 }
 
 type boundEdge struct {
 	count *int64
-	// bit is its place in a trail.
+	// bit is the edge's index in an edgeSet.
 	bit int
 }
 
@@ -34,7 +34,7 @@ func (s *script) bind(b *program.Behavior) *boundBehavior {
 		return bound
 	}
 	edges := b.Edges()
-	bound.record, bound.edges = s.run.tally.Behavior(b.Name), make([]boundEdge, len(edges))
+	bound.record, bound.edges = s.run.metrics.Behavior(b.Name), make([]boundEdge, len(edges))
 	for i, edge := range edges {
 		if edge.Kind != "" {
 			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.addEdge(b.Name, edge)}
@@ -43,7 +43,7 @@ func (s *script) bind(b *program.Behavior) *boundBehavior {
 	return bound
 }
 
-// countEdge notes that an edge was taken, by its place in the behavior's Edges.
+// countEdge records that an edge was taken. edge is an index into the behavior's Edges.
 func (t *task) countEdge(edge int) {
 	if edges := t.behavior.edges; edges != nil {
 		*edges[edge].count++
@@ -51,13 +51,13 @@ func (t *task) countEdge(edge int) {
 	}
 }
 
-// countExit notes by which of its exits the task leaves its step.
+// countExit records by which exit the task leaves its step.
 func (t *task) countExit(exit int) { t.countEdge(t.step.FirstExit + exit) }
 
-// edgeSet is the set of edges that a session has taken, a bit for each of its script's edgeHashes.
+// edgeSet is the set of edges that a session has taken, with one bit for each of its script's edgeHashes.
 type edgeSet struct {
 	word uint64
-	// more is made once, for a client that takes an edge beyond this word's 64.
+	// more holds the next 64 bits. It is allocated once, if the client needs it.
 	more *edgeSet
 }
 
@@ -87,13 +87,13 @@ func (t *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
 	return sum
 }
 
-// addEdge gives an edge its bit in the trails of a script's clients.
+// addEdge gives an edge its bit in the edge sets of a script's clients.
 func (s *script) addEdge(behavior string, edge state.Edge) int {
 	s.edgeHashes = append(s.edgeHashes, expr.Mix(expr.Hash(behavior), expr.Hash(edge.String())))
 	return len(s.edgeHashes) - 1
 }
 
-// notePath tells of the path of a session that has ended, if this agent has not met it before.
+// notePath records the path of a session that has ended, if this agent has not seen that path before.
 func (e *Engine) notePath(c *client) {
 	r := c.population.run
 	if len(r.paths) > metrics.MaxPaths {
@@ -104,6 +104,6 @@ func (e *Engine) notePath(c *client) {
 			r.paths = map[uint64]bool{}
 		}
 		r.paths[hash] = true
-		r.tally.RecordPath(hash, e.now-r.start)
+		r.metrics.RecordPath(hash, e.now-r.start)
 	}
 }

@@ -10,16 +10,16 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// This file decides whether work that is cut off when a client must leave was
-// merely interrupted, or had already waited so long that it has failed.
+// When a client must leave, its attempts are cut off. This file decides whether such an attempt was merely
+// interrupted, or had already waited so long that it has failed.
 
 const (
-	// minGrace is the shortest wait that shows, with nothing to compare it to, that no answer was coming.
+	// minGrace is the shortest wait that counts as a failure when there is no usual wait to compare it with.
 	minGrace = time.Second
-	// firstAnswerWait is how much of a long grace an action gets for its first answer.
+	// firstAnswerWait is how much of a long grace an action gets if it has never been answered.
 	firstAnswerWait = 5 * time.Second
-	// A wait is far longer than usual from overdueFactor times the longest that
-	// ended in an answer, and never below overdueFloor, which a busy machine can add by itself.
+	// A wait is overdue from overdueFactor times the longest one that was answered, but never below overdueFloor, which a
+	// busy machine can add by itself.
 	overdueFactor = 3
 	overdueFloor  = 500 * time.Millisecond
 )
@@ -28,18 +28,18 @@ const (
 // out. It is zero for a call that is cancelled by a halt or an outage.
 type cutoff struct {
 	at time.Duration
-	// handover is set if the client's place went to another agent, which shortens its grace.
+	// handover is set if the client's shard went to another agent, which shortens its grace.
 	handover bool
 }
 
-// effectiveGrace is how long something must have waited to have outwaited the run's grace.
+// effectiveGrace is how long something must have waited to have outlasted the run's grace.
 func (r *run) effectiveGrace() time.Duration { return max(r.grace, minGrace) }
 
-// hasGrace reports whether an attempt that outwaits grace fails. It does for the load and for shared clients.
-// Probes and pools' checks are judged by their own rules.
+// hasGrace reports whether an attempt that outlasts grace fails. It does for the load and for shared clients. Probes
+// and pool checks have their own rules.
 func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharedClient != nil }
 
-// markCutoffs judges all that a client is still waiting for, just before it is interrupted.
+// markCutoffs marks or counts all that a client is still waiting for, just before it is interrupted.
 func (e *Engine) markCutoffs(c *client) {
 	if !c.population.hasGrace() {
 		return
@@ -88,16 +88,16 @@ func (e *Engine) cutOffCalls(v *invocation) {
 	}
 }
 
-// cutOffQueued fails an attempt that has waited in vain to be sent. Closed
-// clients are meant to queue behind a limit, so that wait does not count.
+// cutOffQueued fails an attempt that was never sent because it was queued. Closed clients are meant to queue behind a
+// limit, so for them that wait is no failure.
 func (e *Engine) cutOffQueued(v *invocation) {
 	s := v.action.script
 	switch {
 	case v.awaitingItem && e.now-v.deadline >= s.run.effectiveGrace(): // a wait for an item begins at deadline
-		pool := v.action.Take[len(v.items)].Name
-		e.countRefusal(v, attemptFailure{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within grace", pool)})
+		e.countRefusal(v, v.poolEmpty("grace"))
 	case !v.awaitingItem && s.Model == program.Open && e.now-v.began >= s.run.effectiveGrace():
-		e.countRefusal(v, attemptFailure{kind: metrics.KindUnsent, message: "it was still queued behind a limit when grace ran out"})
+		const message = "it was still queued behind a limit when grace ran out"
+		e.countRefusal(v, attemptFailure{kind: metrics.KindUnsent, message: message})
 	}
 }
 
@@ -107,7 +107,7 @@ func (e *Engine) countIfStuck(t *task) {
 	if t.stage != waiting || r.passedWaits[t.step] || e.now-t.due < minGrace {
 		return
 	}
-	// A constant condition is a way to stay until the end.
+	// A wait on a constant condition is meant to last until the end.
 	if _, constant := t.step.Wait.Until.Constant(); !constant {
 		t.client.population.sessions.Stuck++
 	}
@@ -128,7 +128,7 @@ func (c *pendingCall) failIfOverdue(reply *call.Reply) {
 		return
 	}
 	if a.HeldOpen && c.neverOpened(reply) {
-		c.closed = false // so that closing it is no success
+		c.closed = false // so that closing it does not count as a success
 	}
 	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
 	if !c.closed && c.isOverdue(silence, reply) {
@@ -139,7 +139,7 @@ func (c *pendingCall) failIfOverdue(reply *call.Reply) {
 	}
 }
 
-// isOverdue reports whether a call that has heard nothing for so long has failed.
+// isOverdue reports whether a call that has received nothing for so long has failed.
 func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 	a := c.invocation.action
 	if a.HeldOpen {
@@ -171,7 +171,7 @@ func (c *pendingCall) neverOpened(reply *call.Reply) bool {
 	return c.messages == 0 && known && !began
 }
 
-// answerBegan tells from a provider's timings whether the target began to answer, if they can tell.
+// answerBegan reports from a provider's timings whether the target began to answer. known is false if they do not say.
 func answerBegan(timings []string, reply *call.Reply) (began, known bool) {
 	i := slices.IndexFunc(timings, func(name string) bool { return name == "first_byte" || name == "handshake" })
 	if i < 0 || i >= len(reply.Timings) {
@@ -180,10 +180,10 @@ func answerBegan(timings []string, reply *call.Reply) (began, known bool) {
 	return reply.Timings[i] > 0, true
 }
 
-// A search shortens grace so that its trials end soon, which says nothing of how long an answer may take.
-// So a client stays past that grace until the attempts that it has out are answered or overdue.
+// A search shortens grace so that its steps end sooner, which says nothing of how long an answer may take.
+// A client therefore stays past that grace until its attempts are answered or overdue.
 
-// recheckInterval is how often such a client is looked at again.
+// recheckInterval is how often such a client is checked again.
 const recheckInterval = 100 * time.Millisecond
 
 // awaitsLateAnswer reports whether a client whose shortened grace is over has an attempt that may yet be answered.

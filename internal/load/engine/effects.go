@@ -15,10 +15,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// attemptFailure is why an attempt failed; the zero value is success.
+// attemptFailure is why an attempt failed. The zero value means success.
 type attemptFailure struct {
 	kind, message string
-	// local is set when an expression failed, which trying again would not mend.
+	// local is set if the cause is in simload, such as a failed expression, so that a retry would not help.
 	local bool
 	// unanswered is set when the target gave no answer.
 	unanswered bool
@@ -32,11 +32,12 @@ func exprFailure(err error) attemptFailure {
 }
 
 func providerFailure(reply *call.Reply) attemptFailure {
-	return attemptFailure{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == call.StatusFailed}
+	unanswered := reply.Status == call.StatusFailed
+	return attemptFailure{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: unanswered}
 }
 
-// evalReply decides whether a reply is a success, and if so applies its effects,
-// unless the invocation is over.
+// evalReply decides whether a reply is a success. If so, it applies the action's effects, unless the invocation is
+// done.
 func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attemptFailure {
 	a := v.action
 	if a.Role != schema.RoleAction {
@@ -55,7 +56,8 @@ func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 	case !expected && reply.Status == call.StatusRejected:
 		return providerFailure(reply)
 	case err == nil && !expected:
-		return attemptFailure{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Location()}
+		location := (&expr.Error{Range: a.Expect.Range()}).Location()
+		return attemptFailure{kind: "expect", message: "the answer did not meet expect at " + location}
 	case err == nil && !v.done:
 		err = e.applyEffects(v, &a.Effects, env, stamp)
 	}
@@ -65,7 +67,7 @@ func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 	return attemptFailure{}
 }
 
-// runSet carries out a simload_set.
+// runSet runs a simload_set action, which has effects and no provider.
 func (e *Engine) runSet(v *invocation) {
 	e.work++
 	before := e.copyState(v)
@@ -77,8 +79,8 @@ func (e *Engine) runSet(v *invocation) {
 	e.finishInvocation(v, attemptFailure{})
 }
 
-// commitEffects evaluates every effect against the state as it was, and then makes all
-// of them or none. stamp is when the attempt was sent, in the client's order of writes.
+// commitEffects evaluates every effect against the old state, and then applies all of them or none. stamp orders a
+// poll's writes; see acceptWrite.
 func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint64) error {
 	c := v.task.client
 	v.staged = v.staged[:0]
@@ -97,7 +99,8 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 		stamp = c.background.nextStamp()
 	}
 	for i, set := range a.Set {
-		if x := v.staged[i]; c.background.acceptWrite(set.Slot, stamp) && x != c.state[set.Slot] {
+		accepted := c.background.acceptWrite(set.Slot, stamp)
+		if x := v.staged[i]; accepted && x != c.state[set.Slot] {
 			c.state[set.Slot] = x.Clone()
 		}
 	}
@@ -127,7 +130,7 @@ func (v *invocation) stageNumbers(figures []program.NamedExpr, env *expr.Env) er
 
 // recordNumbers counts the staged outcomes, and then the measures. Null adds nothing.
 func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
-	tally := &v.action.script.run.tally
+	tally := &v.action.script.run.metrics
 	for i, x := range numbers {
 		if x.IsNull() {
 			continue
@@ -140,7 +143,7 @@ func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
 	}
 }
 
-// boundInvariant is where an invariant is counted.
+// boundInvariant is an invariant with its counters.
 type boundInvariant struct {
 	*program.Invariant
 	record *metrics.Invariant
@@ -148,13 +151,13 @@ type boundInvariant struct {
 
 func bindInvariants(r *run, spec *program.Client) (bound []boundInvariant) {
 	for _, i := range spec.Invariants {
-		bound = append(bound, boundInvariant{i, r.tally.Invariant(i.InvariantKey)})
+		bound = append(bound, boundInvariant{i, r.metrics.Invariant(i.InvariantKey)})
 	}
 	return bound
 }
 
-// applyEffects applies effects, and holds the state that they leave to the client's invariants.
-// A pool's checks are let off, since they are there to meet what is broken.
+// applyEffects commits effects, and checks the client's invariants on the new state. Pool checks are exempt, since
+// their job is to find broken state.
 func (e *Engine) applyEffects(v *invocation, a *program.Effects, env *expr.Env, stamp uint64) error {
 	c, s := v.task.client, v.action.script
 	if len(s.invariants) == 0 || len(a.Set) == 0 || s.apart != "" && c.population.sharedClient == nil {
@@ -174,7 +177,7 @@ func (e *Engine) applyEffects(v *invocation, a *program.Effects, env *expr.Env, 
 	return nil
 }
 
-// checkInvariants judges the state in the engine's environment for the run of s.
+// checkInvariants evaluates the invariants of s on the state in the engine's environment, and counts them for s's run.
 func (e *Engine) checkInvariants(v *invocation, s *script) {
 	e.env.Shared = s.shared
 	for _, i := range s.invariants {
@@ -190,7 +193,7 @@ func (e *Engine) checkInvariants(v *invocation, s *script) {
 	e.env.Shared = v.action.script.shared
 }
 
-// checkExistingState gives a run that comes to a shared client the invariants that are true of it already.
+// checkExistingState counts, for a run that attaches to a running shared client, the invariants that hold already.
 func (e *Engine) checkExistingState(sh *sharedClient, s *script) {
 	c := sh.population.staying.last
 	if c == nil || !sh.up {
@@ -206,7 +209,7 @@ func (e *Engine) checkExistingState(sh *sharedClient, s *script) {
 	}
 }
 
-// recordViolation counts a violation, and describes only a run's first few, since masking is slow.
+// recordViolation counts a violation. It describes only a run's first few, since masking is slow.
 func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err error) {
 	i.record.Violated++
 	if r.described[i.InvariantKey] == metrics.MaxViolations {
@@ -230,22 +233,23 @@ func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err er
 	i.record.AddViolation(violation)
 }
 
-// stateDiff shows a client's state before and after a set, without the secrets of either.
-// Of what came from a target, it shows the parts that an invariant reads.
+// stateDiff returns a client's state before and after a set, with secrets masked. Of a value that came from a target,
+// it shows only the parts that the invariant reads.
 func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (stored []state.StateChange) {
 	spec, env := v.action.script.Client, e.env
 	secrets := sanitize.AppendSensitive(slices.Clip(e.secrets(v)), spec, env.Previous)
-	e.env = env // finding the secrets moved it, and the caller is not done with it
+	e.env = env // finding the secrets changed it, and the caller still needs it
 	for slot, name := range spec.StateNames {
 		before, after := env.Previous[slot], env.State[slot]
 		show := func(x value.Value) string {
 			// A rehearsal's replies are the configuration's own mocks.
 			if origin := spec.Origins[slot]; origin != program.NoReply && e.rehearsal == nil {
-				x = value.Parse(sanitize.Excerpt(x, reads[slot], sanitize.TextFilters[origin]))
+				x = value.Parse(sanitize.Excerpt(x, reads[slot], sanitize.FilterFor(origin)))
 			}
 			return sanitize.ShowState(spec, slot, x, secrets)
 		}
-		stored = append(stored, state.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)})
+		change := state.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)}
+		stored = append(stored, change)
 	}
 	return stored
 }

@@ -2,7 +2,12 @@
 // in; calls, samples and the next due time come out. It reads no clock and
 // does no I/O, so the same code runs on real and on virtual time.
 //
-// An Engine is used from one goroutine. Its times count from Options.Epoch.
+// An Engine has runs, and a run has populations. A population adds and removes clients as its load model says.
+// A client runs tasks: one for its sessions, and one for each background poll. A task invokes actions, and each
+// invocation makes one or more attempts, which are calls to a provider. Whatever waits for a time has a timer.
+//
+// An Engine is used from one goroutine. "The engine's clock" counts from Options.Epoch, and "the run's clock" from
+// the start of a run. Times are on the engine's clock unless a comment says otherwise.
 package engine
 
 import (
@@ -19,19 +24,19 @@ import (
 // heartbeat never waits long behind a backlog.
 const workPerStep = 4096
 
-// Options are what an engine knows of the world.
+// Options configure an engine.
 type Options struct {
 	// Epoch is the wall time at the engine's time zero.
 	Epoch time.Time
 	// Getenv serves the env function.
 	Getenv func(name string) (string, bool)
-	// Observe, if set, is told all that clients do. It is far too slow for load.
+	// Observe, if set, is called for everything that clients do. It is far too slow for load.
 	Observe func(Event)
-	// ObserveOnly, if set, is the one client that Observe is told of. The others then cost little.
+	// ObserveOnly, if set, limits Observe to one client. The other clients then cost little.
 	ObserveOnly *ClientRef
 	// Rehearsal is nil when calls go to real providers.
 	Rehearsal *Rehearsal
-	// SkipThinking passes over think times.
+	// SkipThinking makes think times take no time.
 	SkipThinking bool
 }
 
@@ -42,35 +47,34 @@ type Engine struct {
 	work       int
 
 	runs []*run
-	// finished holds the runs in which a hand was played to its end, until they are drained.
+	// finished holds the runs whose assignment ran to its end, until Drain is called for them.
 	finished map[string]bool
 	timers   timerHeap
 	calls    callTable
 	// sweptAt is when overdue calls were last looked for.
-	sweptAt         time.Duration
-	backlog         []*invocation
-	freeInvocations []*invocation
-	// lastClientNumber is the last number given to a client.
+	sweptAt time.Duration
+	// backlog holds the attempts that wait because maxInFlight is reached.
+	backlog          []*invocation
+	freeInvocations  []*invocation
 	lastClientNumber uint64
 	outages          map[int]bool
 	shared           []*sharedClient
 	caches           map[string]*itemCache
-	// hasPoolRequests is set while any stock has news.
+	// hasPoolRequests is set while any cache has something to send to the allocator.
 	hasPoolRequests bool
 
 	observer     func(Event)
 	observeOnly  *ClientRef
 	skipThinking bool
-	// formerSecrets are those that observed clients have had and may have replaced.
+	// formerSecrets are secrets that observed clients have had, and may since have replaced.
 	formerSecrets []string
 	rehearsal     *Rehearsal
 	evalFailure   *EvalFailure
-	// envValues holds what env has given, in a rehearsal.
+	// envValues holds what the env function has returned, in a rehearsal.
 	envValues []string
 
 	env expr.Env
-	// out gathers what the next Step returns. Once returned it is spent, and is
-	// emptied before anything is added.
+	// out collects what the next Step returns. Once it has been returned, it is emptied before anything is added.
 	out         Output
 	outReturned bool
 	// args backs the Args of the calls in out.
@@ -84,7 +88,7 @@ type Output struct {
 	Batches  []call.Batch
 	Samples  []metrics.Sample
 	Prepared []PrepareResult
-	// HasPoolRequests tells that Borrow has something to say.
+	// HasPoolRequests says that PoolRequests should be called.
 	HasPoolRequests bool
 	// Next is when to call Step again if no reply comes first, or traffic.Never.
 	Next time.Duration
@@ -93,7 +97,8 @@ type Output struct {
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
 	e := &Engine{
-		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
+		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv},
+		outages: map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
 		observer: o.Observe, observeOnly: o.ObserveOnly, rehearsal: o.Rehearsal, skipThinking: o.SkipThinking,
 	}
 	if e.rehearsal != nil {
@@ -102,7 +107,7 @@ func New(o Options) *Engine {
 	return e
 }
 
-// Step moves time on to now and takes in the replies that have come.
+// Step advances the clock to now, fires the timers that are due, and processes the replies.
 func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.advanceClock(now)
 	for e.work < workPerStep && e.timers.next() <= e.now {
@@ -123,14 +128,15 @@ func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	return &e.out
 }
 
-// advanceClock opens every entry point: it advances the clock, and closes the second
-// of each run that has passed, before anything is counted in the next.
+// advanceClock is the first call of every exported method. It takes the sample of each run whose second has ended,
+// before anything is counted in the next second.
 func (e *Engine) advanceClock(now time.Duration) {
 	if e.outReturned {
 		for i := range e.out.Batches {
 			e.out.Batches[i].Reset()
 		}
-		e.out.Samples, e.out.Prepared, e.args, e.outReturned = nil, nil, e.args[:0], false
+		e.out.Samples, e.out.Prepared = nil, nil
+		e.args, e.outReturned = e.args[:0], false
 	}
 	e.now, e.work = max(e.now, now), 0
 	e.env.NowNanos = e.epochNanos + int64(e.now)
@@ -145,16 +151,13 @@ func (e *Engine) advanceClock(now time.Duration) {
 // Idle reports whether the engine has no run.
 func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 
-// Halt ends every run now: no further call, no on_stop. Each run gives its
-// last sample once the calls that are out have been answered or lost.
+// Halt ends every run now, with no further call and no on_stop. Each run gives its last sample once its calls in
+// flight have been answered or abandoned.
 func (e *Engine) Halt(now time.Duration) {
 	e.advanceClock(now)
 	for _, r := range e.runs {
 		r.begun, r.halted, r.cancelAt = true, true, max(e.now, 1)
-		r.eachPopulation(func(p *population) {
-			e.stopAdding(p)
-			e.dropClients(p)
-		})
+		r.eachPopulation(e.abortPopulation)
 	}
 }
 
@@ -165,13 +168,10 @@ func (e *Engine) batch(provider int) *call.Batch {
 	return &e.out.Batches[provider]
 }
 
-// addClamped adds d to t, and stays at traffic.Never rather than overflow.
+// addClamped returns t + d, or traffic.Never if that would overflow.
 func addClamped(t, d time.Duration) time.Duration {
-	if t > 0 && d > traffic.Never-t {
+	if d == traffic.Never || t > 0 && d > traffic.Never-t {
 		return traffic.Never
-	}
-	if d == traffic.Never {
-		return d
 	}
 	return t + d
 }

@@ -30,7 +30,7 @@ const (
 	Finished                       // the behavior of a session; Error is why it failed
 )
 
-// ClientRef names a client of a run.
+// ClientRef identifies a client within a run.
 type ClientRef struct {
 	// Population is such as "client.admin", "pool.riders" or "guardrail.health" for a client that is not load.
 	Population string
@@ -43,12 +43,12 @@ func (c *client) ref() ClientRef {
 	return ClientRef{cmp.Or(s.apart, s.Name), c.id}
 }
 
-// observes reports whether anyone is told what a client does.
+// observes reports whether a client's events are wanted.
 func (e *Engine) observes(c *client) bool {
 	return e.observer != nil && (e.observeOnly == nil || *e.observeOnly == c.ref())
 }
 
-// Event is one thing that a client did, told to Options.Observe. Secrets are masked.
+// Event is one thing that a client did, as passed to Options.Observe. Secrets are masked.
 type Event struct {
 	Kind   EventKind
 	At     time.Duration
@@ -57,7 +57,7 @@ type Event struct {
 	// Source names the background block or shared client that it happened in, if any.
 	Source string
 	Took   time.Duration
-	// Exchange is the provider's account of an attempt.
+	// Exchange is the provider's trace of the request and the reply.
 	Exchange string
 	Error    string
 	Changes  []Change
@@ -72,7 +72,7 @@ type Event struct {
 }
 
 // InvocationID is the same for all the attempts of one use of an action.
-type InvocationID struct{ spec, draw uint64 }
+type InvocationID struct{ client, draw uint64 }
 
 // Change is a new value of a state name, as JSON text.
 type Change struct{ Name, Before, After string }
@@ -96,7 +96,7 @@ func (e *Engine) observe(t *task, event Event) {
 	e.observer(event)
 }
 
-// copyState copies a client's state, if anyone is watching it change.
+// copyState copies a client's state if the client is observed, and otherwise returns nil.
 func (e *Engine) copyState(v *invocation) []value.Value {
 	if !e.observes(v.task.client) {
 		return nil
@@ -110,15 +110,18 @@ func (e *Engine) stateChanges(v *invocation, before []value.Value) (changes []Ch
 		now := v.task.client.state[slot]
 		if !old.Equal(now) {
 			secrets := e.secrets(v)
-			changes = append(changes, Change{spec.StateNames[slot], sanitize.ShowState(spec, slot, old, secrets), sanitize.ShowState(spec, slot, now, secrets)})
+			show := func(x value.Value) string { return sanitize.ShowState(spec, slot, x, secrets) }
+			changes = append(changes, Change{spec.StateNames[slot], show(old), show(now)})
 		}
 	}
 	return changes
 }
 
-// observeReply comes after the reply's effects, so that a secret which the
-// reply brought is masked in the reply too.
-func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, f attemptFailure, before []value.Value) {
+// observeReply must be called after the reply's effects are applied, so that a secret which the reply brought is
+// masked in the reply too.
+func (e *Engine) observeReply(
+	v *invocation, kind EventKind, reply *call.Reply, f attemptFailure, before []value.Value,
+) {
 	if !e.observes(v.task.client) {
 		return
 	}
@@ -146,11 +149,12 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, 
 	})
 }
 
-// Rehearsal is what an engine needs when mocks stand in for its providers.
+// Rehearsal configures an engine whose providers are replaced by mocks.
 type Rehearsal struct {
-	// OnCall is told of each call as it is made. Of the engine, it may use Sender alone.
+	// OnCall is called for each call as it is made. The only method of the engine that it may use is CallSite.
 	OnCall func(call.Call)
-	// FavoredEdges holds, by behavior, the edges to favour: branches, and what no branch takes.
+	// FavoredEdges holds, by behavior, the edges to make more likely: branches, and the next step when no branch is
+	// taken.
 	FavoredEdges map[string][]state.Edge
 }
 
@@ -165,7 +169,7 @@ type CallSite struct {
 	Apart bool
 }
 
-// CallSite describes a call that is out.
+// CallSite describes a call that is in flight.
 func (e *Engine) CallSite(id uint64) (CallSite, bool) {
 	c := e.calls.find(id)
 	if c == nil {
@@ -196,8 +200,8 @@ func (e *Engine) noteEvalFailure(c *client, f attemptFailure) {
 	}
 }
 
-// biasBranch replaces a branch's draw, half of the time, by one that leads to a
-// favoured edge. An edge that no draw could lead to stays out of reach.
+// biasBranch replaces a branch's draw, half of the time, by one that leads to a favored edge. An edge that no draw
+// could lead to stays unreachable.
 func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	var favoured []int
 	for _, edge := range e.rehearsal.FavoredEdges[t.behavior.Name] {
@@ -227,8 +231,8 @@ func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	return (from + to) / 2
 }
 
-// trackEnvValues keeps what env gives, to be masked. A mock may put it anywhere
-// in a result, where a target knows only the secrets that it was sent.
+// trackEnvValues records what the env function returns, so that it is masked. A mock can put it anywhere in a result,
+// whereas a real target knows only the secrets that it was sent.
 func (e *Engine) trackEnvValues() {
 	getenv := e.env.Getenv
 	e.env.Getenv = func(name string) (string, bool) {

@@ -9,7 +9,6 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -23,32 +22,27 @@ type probe struct {
 	answered bool
 }
 
-// configureGuardrails takes up a revision's guardrails. The agent that has the first shard runs the probes.
-func (e *Engine) configureGuardrails(r *run, rev Revision, params []value.Value, shared [][]value.Value, at time.Duration) {
-	r.windows = nil
-	old := r.probes
-	r.probes = nil
+// configureGuardrails switches to a revision's guardrails. The agent that has shard 0 runs the probes.
+func (e *Engine) configureGuardrails(r *run, at time.Duration) {
+	rev, old := r.latest, r.probes
+	r.windows, r.probes = nil, nil
 	for _, g := range rev.Simulation.Guardrails {
 		if g.Probe == nil {
 			r.windows = append(r.windows, g.Window)
 		} else if r.share.Has(0) {
-			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, params, shared)
+			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].latest(), r.sharedStates)
 			s.apart, s.providers = "guardrail."+g.Name, r.neededProviders
-			p := &population{lineage: newLineage(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
+			p := newUnscaledPopulation(s, new(metrics.Sessions))
 			p.probe = &probe{name: g.Name, population: p}
-			p.owner, p.current, r.probes = p.probe, p, append(r.probes, p)
+			p.owner = p.probe
+			r.probes = append(r.probes, p)
 			e.timers.set(&p.timer, at)
 			e.applyOutages(p)
 		}
 	}
 	r.windows = slices.Compact(slices.Sorted(slices.Values(r.windows)))
-	e.stopProbes(old)
-}
-
-func (e *Engine) stopProbes(probes []*population) {
-	for _, p := range probes {
-		e.stopAdding(p)
-		e.dropClients(p)
+	for _, p := range old {
+		e.abortPopulation(p)
 	}
 }
 
@@ -63,7 +57,7 @@ func (e *Engine) finishProbes(r *run) {
 			e.drainPopulation(p)
 			waiting = append(waiting, p)
 		} else {
-			e.stopProbes([]*population{p})
+			e.abortPopulation(p)
 		}
 	}
 	r.probes = waiting
@@ -72,12 +66,12 @@ func (e *Engine) finishProbes(r *run) {
 func (pr *probe) wake(e *Engine, at time.Duration) {
 	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
 		e.spawn(p, 0, at)
-		// The first probe is not worth waiting for.
+		// The first probe is sent at once.
 		e.timers.set(&p.staying.last.background.tickers[0].timer, at)
 	}
 }
 
-// recordProbe notes how a probe went.
+// recordProbe adds a probe's result to the next sample.
 func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
 	p := v.task.client.population
 	p.probe.answered = true
@@ -122,8 +116,8 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Fig
 	return figures
 }
 
-// countOverdue counts the attempts that have been out for longer
-// than a guardrail's window. A target that only hangs shows in no other figure.
+// countOverdue counts the attempts that have been in flight for longer than a guardrail's window. A target that only
+// hangs shows in no other figure.
 func (e *Engine) countOverdue(r *run) (all []state.Overdue) {
 	if len(r.windows) == 0 {
 		return nil
@@ -146,7 +140,8 @@ func (e *Engine) countOverdue(r *run) (all []state.Overdue) {
 		all = append(all, key)
 	}
 	slices.SortFunc(all, func(a, b state.Overdue) int {
-		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
+		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population),
+			cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
 	})
 	return all
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// handoverGrace is the most that a client gets to end its session when its place goes to another agent.
+// handoverGrace is the most time that a client gets to end its session when its shard goes to another agent.
 const handoverGrace = 1500 * time.Millisecond
 
-// applyAssignment takes up the hand on offer. Shards are given up at one number, so that
-// has to wait while some that were taken over earlier are still catching up.
+// applyAssignment switches to the pending shard assignment. Shards are released at a single arrival number, so it
+// waits while shards that came earlier are still catching up.
 func (e *Engine) applyAssignment(r *run) {
 	assignment := *r.pendingAssignment
 	releasing := assignment.Outgoing.Len() > 0
@@ -28,10 +28,11 @@ func (e *Engine) applyAssignment(r *run) {
 		}
 	}
 	probing := r.share.Has(0)
-	r.assignment, r.pendingAssignment, r.share, r.sampleDue = assignment, nil, traffic.Share(assignment.Shards), true
+	r.assignment, r.pendingAssignment = assignment, nil
+	r.share, r.sampleDue = traffic.Share(assignment.Shards), true
 	e.applyLimits(r)
 	if probing != r.share.Has(0) && r.coarseStage() < state.StageDraining {
-		e.configureGuardrails(r, r.latest, r.params[""].latest(), r.sharedStates, max(e.now, r.start))
+		e.configureGuardrails(r, max(e.now, r.start))
 	}
 	if releasing {
 		e.releaseShards(r)
@@ -58,7 +59,7 @@ func (e *Engine) applyAssignment(r *run) {
 	}
 }
 
-// releaseShards lets go of the arrivals and the clients that a smaller share has no place for.
+// releaseShards gives up the arrivals and the clients that the run's smaller share has no room for.
 func (e *Engine) releaseShards(r *run) {
 	left := r.maxClients
 	for _, name := range slices.Sorted(maps.Keys(r.lineages)) {
@@ -79,7 +80,7 @@ func (e *Engine) releaseShards(r *run) {
 	}
 }
 
-// evictClients sends away all but so many of a roster's clients, first those that were leaving anyway.
+// evictClients hands over all but keep of a lineage's clients, starting with those that were leaving anyway.
 func (e *Engine) evictClients(lin *lineage, keep int) {
 	for _, p := range lin.current.run.populations {
 		if p.lineage != lin {
@@ -97,14 +98,14 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 			}
 			d := c.departure
 			d.transferred, lin.transferred = true, lin.transferred+1
-			if by := e.now + handoverGrace; !d.graceOver && d.position > 0 && e.timers[d.position-1].at > by {
+			if by := e.now + handoverGrace; !d.graceOver && d.armed() && e.timers.due(&d.timer) > by {
 				e.timers.set(&d.timer, by)
 			}
 		})
 	}
 }
 
-// acceptTransfer takes a lot over at a time on the run's clock.
+// acceptTransfer takes over a transfer's shards, at a time on the run's clock.
 func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration) {
 	share, id := traffic.Share(transfer.Shards), transfer.From[p.script.Name]
 	if p.script.Model == program.Open {
@@ -121,7 +122,8 @@ func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration
 	p.incoming = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: transfer.SpawnShare * p.script.SpawnRate}
 }
 
-// maxLevelWithSkew is the most clients that a giver can have seen a place for by a time, as its clock may be ahead.
+// maxLevelWithSkew returns the most clients that a source agent can have wanted by a time, since its clock may be
+// ahead.
 func (p *population) maxLevelWithSkew(clock time.Duration) int {
 	level, _ := p.desiredClients(clock)
 	recovering := p.recovering
@@ -130,8 +132,8 @@ func (p *population) maxLevelWithSkew(clock time.Duration) int {
 	return max(level, ahead)
 }
 
-// startIncoming starts to bring up the clients that came with shards. The first waits
-// its turn too, as other takers start theirs at the same time.
+// startIncoming begins to start the clients of transferred shards. Even the first one waits for one interval, since
+// other destination agents start theirs at the same time.
 func (p *population) startIncoming(clock time.Duration) {
 	p.incoming.Start = clock
 	if p.incoming.PerSecond > 0 {
@@ -139,7 +141,7 @@ func (p *population) startIncoming(clock time.Duration) {
 	}
 }
 
-// localDesired is how many clients a closed population has a place for on this agent.
+// localDesired returns how many clients a closed population should have on this agent.
 func (p *population) localDesired(now time.Duration) int {
 	level, _ := p.desiredClients(max(now-p.run.start, 0))
 	return p.localShare(min(level, p.script.MaxClients))
@@ -165,7 +167,7 @@ func (p *population) arrivalCount(now time.Duration) state.ArrivalCount {
 	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.sessionsLeft(), 0), Due: due}
 }
 
-// sessionsLeft is how many more sessions this agent may start of a population's total_sessions.
+// sessionsLeft returns how many more of a population's total_sessions this agent may admit.
 func (p *population) sessionsLeft() int64 {
 	total, r := p.script.TotalSessions, p.run
 	if !r.multiAgent {
@@ -183,42 +185,43 @@ func (p *population) sessionsLeft() int64 {
 	return left
 }
 
-// isOutOfSessions reports whether all of total_sessions have been booked.
+// isOutOfSessions reports whether this agent has admitted all of total_sessions that it may.
 func (p *population) isOutOfSessions() bool {
 	return p.script.TotalSessions > 0 && p.sessionsLeft() <= 0
 }
 
 func (p *population) isIdle() bool { return p.isOutOfSessions() && p.size() == 0 }
 
-// isComplete reports whether total_sessions has ended a population. Among several
-// agents, only the coordinator knows that no more will come this way.
+// isComplete reports whether total_sessions has ended a population. With several agents, only the coordinator knows
+// that this one will be given no more.
 func (p *population) isComplete() bool {
 	return p.isIdle() && (!p.run.multiAgent || p.run.assignment.Quotas[p.script.Name].Reached == p.script.TotalSessions)
 }
 
-// idBlock parts the ids of a population from those of a forerunner whose last id no one agent knows.
+// idBlock separates a population's ids from those of the one it replaced, when no single agent knows the last of
+// those.
 const idBlock = 1_000_000_000_000
 
-// continueIDs numbers a new population on from the one that it replaces, alike on every agent.
+// continueIDs numbers a new population's clients after those of the one that it replaces, the same way on every agent.
 func (p *population) continueIDs(old *population, s *script, clock time.Duration) {
 	saved, joinedSince := p.run.joinedFrom[s.Name]
 	switch {
 	case old != nil && old.arrivals != nil && !old.ended:
-		// An agent that hears of the change late has gone on with the old numbers meanwhile.
+		// An agent that learns of the change late has used more of the old numbers meanwhile.
 		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+maxArrivalLag))
 		p.earlier = old.earlier + old.arrivals.CountBefore(clock+1)
 	case p.run.multiAgent && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || old.arrivals != nil):
 		p.nextID = (max(p.nextID, saved.FirstID)/idBlock + 1) * idBlock
 	}
-	// A whole number of rounds of the shards, so that ids stay with their shards.
+	// Round up to a multiple of the shards, so that ids stay with their shards.
 	p.firstID = (p.nextID + traffic.Shards - 1) / traffic.Shards * traffic.Shards
 	if s.Model == program.Open && p.run.share.Len() > 0 {
 		p.cursors = []cursor{{share: p.run.share}}
 	}
 }
 
-// A claim runs ahead of the sessions that have started by claimFactor times as many as started since the
-// last sample. It does so by at least minClaimAhead, and otherwise by at most one claimParts-th of the total.
+// A claim runs ahead of the started sessions by claimFactor times the sessions that started since the last sample,
+// but by at most 1/claimParts of total_sessions, and by at least minClaimAhead.
 const (
 	claimFactor   = 3
 	claimParts    = 50
@@ -228,12 +231,12 @@ const (
 // sessionClaim tells the coordinator ahead of time how many of total_sessions an agent may start before its
 // next sample. If the agent dies, the claim counts as used and the other agents start the rest.
 type sessionClaim struct {
-	// started counts the sessions up to the last sample, and ahead those that it claimed beyond them.
+	// started counts the sessions up to the last sample. ahead is how many more that sample claimed.
 	started, ahead int64
 }
 
 // renewClaim returns the sessions to claim in a sample, counted from the run's start. It must be called
-// once for each sample, before the tally is taken.
+// once for each sample, before the metrics are taken.
 func (p *population) renewClaim() int64 {
 	recent, total := p.sessions.Started, p.script.TotalSessions
 	p.claim.started += recent

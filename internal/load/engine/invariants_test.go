@@ -134,7 +134,7 @@ func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
 	w := start(t, source, drops)
 	w.until(time.Second)
 	w.engine.Prepare(w.now, "later", 1, w.bind(simulation(t, source)))
-	later := w.engine.findRun("later").tally.InvariantResults(w.declared.Invariants)
+	later := w.engine.findRun("later").metrics.InvariantResults(w.declared.Invariants)
 	equal(t, "what was true before the run came", later[2].Verdict, state.Passed)
 
 	all := start(t, source, drops).findings()

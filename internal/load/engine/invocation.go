@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// invocation is one use of an action by a task, from its when to its set. It
-// makes one attempt, and more if it retries or grows impatient.
+// invocation is one use of an action by a task, from its when to its set. It makes one attempt, and more under retry
+// or impatience.
 type invocation struct {
 	timer
 	task   *task
@@ -23,32 +23,31 @@ type invocation struct {
 	each element
 	draw uint64
 	let  []value.Value
-	// items are those that it has taken so far.
+	// items are the pool items that it has taken so far.
 	items []*item
 	// staged holds the values of its effects until all have been evaluated.
 	staged []value.Value
 
-	// The next attempt is due at due, after waiting for room for held, and has
-	// until deadline.
+	// due is when the next attempt is due, queueTime how long it waited before then, and deadline when it times out.
 	due, queueTime, deadline time.Duration
-	// began is when the latest attempt was first ready to go.
+	// began is when the latest attempt was first ready to be sent.
 	began, timeout time.Duration
-	// calls are the ids of the attempts that are out.
+	// calls are the ids of the attempts in flight.
 	calls []uint64
-	// sent counts all attempts; refreshes, those since the last retry.
+	// sent counts all attempts. refreshes counts those made out of impatience since the last retry.
 	sent, retries, refreshes int32
-	// queued is set while it is in the backlog; backingOff, until a retry is due.
+	// queued is set while it is in any queue. backingOff is set until a retry is due.
 	queued, backingOff bool
-	// awaitingItem is set while it waits for an item, and is queued for that.
+	// awaitingItem is set while it is queued for a pool item.
 	awaitingItem bool
-	// done is set once its task has gone on. Replies may still come, to be counted.
+	// done is set once its task has moved on. Replies may still come, and are counted.
 	done bool
 }
 
 // element is one entry of a for_each collection.
 type element struct{ key, value value.Value }
 
-// loop hands out the elements of one use of an action with for_each.
+// loop holds the elements of an action's for_each that have not been started.
 type loop struct {
 	elements []element
 	draw     uint64
@@ -77,8 +76,7 @@ func (e *Engine) invoke(t *task, spec *program.Action) {
 	e.fillLoop(t, a, l)
 }
 
-// isSelected applies when and percent: those that use each for one element, and the
-// others for the action as a whole.
+// isSelected evaluates when and percent. With forElement it evaluates those that use each, and otherwise the others.
 func isSelected(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
 	applies := func(x *expr.Expr) bool {
 		return x != nil && (a.ForEach != nil && x.Uses()&expr.Each != 0) == forElement
@@ -116,14 +114,15 @@ func evalForEach(collection *expr.Expr, env *expr.Env) (all []element, err error
 	return all, nil
 }
 
-// fillLoop starts as many of a loop's elements as may be out at once.
+// fillLoop starts elements of a loop until as many are in flight as parallel allows.
 func (e *Engine) fillLoop(t *task, a *boundAction, l *loop) {
 	l.filling = true
 	for l.inFlight < a.Parallel && len(l.elements) > 0 && t.failure == "" {
-		// An element's draws follow from its place, not from the order of replies.
+		// An element's draws follow from its index, not from the order of replies.
 		l.draw = expr.Mix(l.draw, saltElement)
 		env, each := e.taskEnv(t), l.elements[0]
-		env.Draw, env.EachKey, env.EachValue, l.elements = l.draw, each.key, each.value, l.elements[1:]
+		env.Draw, env.EachKey, env.EachValue = l.draw, each.key, each.value
+		l.elements = l.elements[1:]
 		wanted, err := isSelected(a, env, true)
 		if err == nil && !wanted {
 			e.skip(t, a)
@@ -152,12 +151,13 @@ func (e *Engine) newInvocation(t *task, a *boundAction, draw uint64) *invocation
 	return v
 }
 
-// startInvocation makes an invocation's first attempt, unless it has met an error already.
+// startInvocation takes an invocation's items and makes its first attempt, or fails it if err is set.
 func (e *Engine) startInvocation(v *invocation, err error) {
-	if err == nil && !e.takeItems(v) {
-		return
-	}
 	if err == nil {
+		hasItems := e.takeItems(v)
+		if !hasItems {
+			return
+		}
 		err = e.evalInvocation(v)
 	}
 	switch {
@@ -170,7 +170,7 @@ func (e *Engine) startInvocation(v *invocation, err error) {
 	}
 }
 
-// evalInvocation evaluates what is drawn once for an invocation.
+// evalInvocation evaluates what all attempts of an invocation share: let and timeout.
 func (e *Engine) evalInvocation(v *invocation) (err error) {
 	a := v.action
 	taken := len(v.items)
@@ -191,11 +191,12 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 	return err
 }
 
-// invocationEnv points the environment at an invocation.
+// invocationEnv points the engine's environment at an invocation. Each attempt has its own draws.
 func (e *Engine) invocationEnv(v *invocation) *expr.Env {
 	env := e.taskEnv(v.task)
 	env.Params, env.Shared = v.action.script.params, v.action.script.shared
-	env.Draw, env.Let, env.EachKey, env.EachValue = v.draw+uint64(v.sent)<<32, v.let, v.each.key, v.each.value
+	env.Draw = v.draw + uint64(v.sent)<<32
+	env.Let, env.EachKey, env.EachValue = v.let, v.each.key, v.each.value
 	return env
 }
 
@@ -212,7 +213,7 @@ func (e *Engine) failUnsent(v *invocation, err error) {
 	}
 }
 
-// finishInvocation ends an invocation, and lets its task go on.
+// finishInvocation ends an invocation, and lets its task continue.
 func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	t, a, l := v.task, v.action, v.loop
 	if f.kind != "" && t.failure == "" {
@@ -240,7 +241,7 @@ func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	e.advance(t)
 }
 
-// detach takes an invocation from its task.
+// detach marks an invocation as done, and removes it from its task.
 func (e *Engine) detach(v *invocation) {
 	link := &v.task.invocations
 	for *link != v {
@@ -251,7 +252,7 @@ func (e *Engine) detach(v *invocation) {
 	e.recycle(v)
 }
 
-// recycle keeps an invocation for another use, once nothing points at it.
+// recycle puts an invocation on the free list, once nothing refers to it.
 func (e *Engine) recycle(v *invocation) {
 	if v.done && len(v.calls) == 0 {
 		e.returnTaken(v)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -13,44 +12,44 @@ import (
 )
 
 const (
-	// cacheTime is how much of a pool's recent use the engine keeps in hand, so
-	// that clients do not wait for the store. What goes unused for that long is
-	// given back.
+	// cacheTime is how much of a pool's recent use the engine keeps cached, so that clients do not wait for the store.
+	// Items that go unused for that long are returned.
 	cacheTime = 200 * time.Millisecond
 
-	// scarcityTime is how long an agent keeps no spare items after a pool was seen empty.
+	// scarcityTime is how long an agent caches no spare items after a pool was seen empty.
 	scarcityTime = 2 * time.Second
 
 	// maxRequestItems bounds the items of one request.
 	maxRequestItems = 4096
 )
 
-// item is one row of a pool, in this agent's hands.
+// item is one row of a pool that this agent holds.
 type item struct {
 	pool.Ticket
 	row value.Value
 }
 
-// itemCache is this agent's dealings with one pool.
+// itemCache holds the items that this agent has leased from one pool ahead of need, and those that it has yet to
+// return.
 type itemCache struct {
 	timer
 	name string
-	// idle are leased from the ledger and not yet given to a client, oldest first.
+	// idle are the leased items that no client has yet, oldest first.
 	idle    []*item
 	returns []pool.Return
-	// waiters wait for an item for one invocation.
+	// waiters are the invocations that wait for an item.
 	waiters []*invocation
-	// taken counts the items given out in this cacheTime, and takenBefore in the last.
+	// taken counts the items taken in the current cacheTime, and takenBefore those in the previous one.
 	taken, takenBefore int
 	// restorer is nil while the pool is not being restored here.
 	restorer *restorer
-	// changed is set when the ledger has something to hear; told is the last idle count that it heard.
+	// changed is set when a request to the allocator may be needed. reportedIdle is the last len(idle) it was sent.
 	changed      bool
 	reportedIdle int
-	// requesting is set while a request for items, made at requestedAt, has no answer.
+	// requesting is set while a request for items, made at requestedAt, has no reply.
 	requesting  bool
 	requestedAt time.Duration
-	// scarceUntil is when it may hold items ready again.
+	// scarceUntil is when spare items may be cached again.
 	scarceUntil time.Duration
 }
 
@@ -63,7 +62,7 @@ func (e *Engine) cacheOf(name string) *itemCache {
 	return s
 }
 
-// take returns an item, or nil if there is none in hand.
+// take returns a cached item, or nil if there is none.
 func (e *Engine) take(s *itemCache) *item {
 	e.markChanged(s)
 	if len(s.idle) == 0 {
@@ -82,8 +81,8 @@ func (e *Engine) giveBack(s *itemCache, r pool.Return) {
 
 func (e *Engine) markChanged(s *itemCache) { s.changed, e.hasPoolRequests = true, true }
 
-// wake gives back what has not been needed, and asks again for what was denied:
-// a pool's record does not tell when another agent gives back its spare items.
+// wake returns the items that were not needed, and asks again for those that were denied. It has to poll, since a
+// pool's record does not change when another agent returns its spare items.
 func (s *itemCache) wake(e *Engine, _ time.Duration) {
 	s.taken, s.takenBefore = 0, s.taken
 	waiting, ahead := e.cacheDemand(s)
@@ -104,7 +103,7 @@ func (e *Engine) trimCache(s *itemCache, keep int) {
 	}
 }
 
-// cacheDemand is how many items clients are waiting for, and how many more to hold ready.
+// cacheDemand returns how many items clients are waiting for, and how many more to cache.
 func (e *Engine) cacheDemand(s *itemCache) (waiting, ahead int) {
 	s.waiters = slices.DeleteFunc(s.waiters, e.dropIfDone)
 	waiting, users := len(s.waiters), false
@@ -131,8 +130,8 @@ func (e *Engine) cacheDemand(s *itemCache) (waiting, ahead int) {
 	return waiting, ahead
 }
 
-// NotePoolEmpty tells that a pool has no free item. An agent that shares a run then
-// gives back those that no client of its own is waiting for, as another's may be.
+// NotePoolEmpty says that a pool has no free item. An agent that shares a run then returns the items that none of its
+// clients is waiting for, since another agent's clients may be.
 func (e *Engine) NotePoolEmpty(now time.Duration, name string) {
 	e.advanceClock(now)
 	if s := e.caches[name]; s != nil && e.anyMultiAgent() {
@@ -146,9 +145,9 @@ func (e *Engine) anyMultiAgent() bool {
 	return slices.ContainsFunc(e.runs, func(r *run) bool { return r.multiAgent })
 }
 
-// PoolRequests returns what the engine has to say to the pools' ledgers: of every
-// pool if all is set, as after a ledger has changed, or else of those with news.
-// Lend must bring the replies before the next PoolRequests.
+// PoolRequests returns the engine's requests to the allocator: for every pool if all is set, as after a ledger has
+// changed, and otherwise for the pools whose caches have changed. ApplyPoolReplies must deliver the replies before the
+// next call.
 func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Request) {
 	e.advanceClock(now)
 	for _, name := range slices.Sorted(maps.Keys(e.caches)) {
@@ -166,7 +165,7 @@ func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Requ
 			r.Lease = min(waiting+ahead-len(s.idle), maxRequestItems)
 		}
 		s.requesting, s.requestedAt = r.Lease > 0, e.now
-		if waiting > len(s.idle) && s.position == 0 && e.anyMultiAgent() {
+		if waiting > len(s.idle) && !s.armed() && e.anyMultiAgent() {
 			e.timers.set(&s.timer, e.now+cacheTime)
 		}
 		n := min(len(s.returns), maxRequestItems)
@@ -174,7 +173,8 @@ func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Requ
 		s.restorer.fillRequest(e.now, &r)
 		s.changed = len(s.returns) > 0
 		if len(r.Returns)+r.Lease+r.Restore > 0 || r.Cached != s.reportedIdle || r.Sent > 0 {
-			requests, s.reportedIdle = append(requests, r), r.Cached
+			requests = append(requests, r)
+			s.reportedIdle = r.Cached
 		}
 	}
 	e.hasPoolRequests = false
@@ -184,7 +184,7 @@ func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Requ
 	return requests
 }
 
-// ApplyPoolReplies takes in the ledgers' replies.
+// ApplyPoolReplies processes the allocator's replies to PoolRequests.
 func (e *Engine) ApplyPoolReplies(now time.Duration, replies []pool.Reply) {
 	e.advanceClock(now)
 	for _, reply := range replies {
@@ -218,25 +218,26 @@ func (e *Engine) notePoolReply(s *itemCache) {
 	}
 }
 
-// dropIfDone lets go of an invocation that no longer waits for its item.
+// dropIfDone recycles a waiting invocation whose task has moved on, and reports whether it did.
 func (e *Engine) dropIfDone(v *invocation) bool {
-	over := v.done
-	if over {
-		v.queued = false
-		e.recycle(v)
+	if !v.done {
+		return false
 	}
-	return over
+	v.queued = false
+	e.recycle(v)
+	return true
 }
 
-// serveWaiters lets those who wait for a pool's items go on.
+// serveWaiters resumes the invocations and populations that wait for a pool's items.
 func (e *Engine) serveWaiters(s *itemCache) {
-	if s.position == 0 {
+	if !s.armed() {
 		e.timers.set(&s.timer, e.now+cacheTime)
 	}
 	for len(s.waiters) > 0 && len(s.idle) > 0 {
 		v := s.waiters[0]
 		s.waiters[0], s.waiters = nil, s.waiters[1:]
-		if !e.dropIfDone(v) {
+		dropped := e.dropIfDone(v)
+		if !dropped {
 			e.resumeTaking(v)
 		}
 	}
@@ -252,11 +253,11 @@ func (e *Engine) serveWaiters(s *itemCache) {
 // defaultTakeTimeout is how long an action waits for an item if its timeout is not a constant.
 const defaultTakeTimeout = 30 * time.Second
 
-// maxSpareItems is the most that is held ready for replacements that have not begun.
+// maxSpareItems is the most items that are cached for clients that will replace others.
 const maxSpareItems = 64
 
-// supplied reports whether a new client could have its item now, and asks for one if not.
-func (e *Engine) supplied(p *population) bool {
+// ensureItem reports whether a new client could have its pool item now, and requests items if not.
+func (e *Engine) ensureItem(p *population) bool {
 	if p.cache == nil || len(p.cache.idle) > 0 {
 		return true
 	}
@@ -264,7 +265,7 @@ func (e *Engine) supplied(p *population) bool {
 	return false
 }
 
-// markCachesChanged has the pools that a population uses look at its needs again.
+// markCachesChanged makes the next PoolRequests reconsider the pools that a population uses.
 func (e *Engine) markCachesChanged(p *population) {
 	if p.cache != nil {
 		e.markChanged(p.cache)
@@ -274,8 +275,8 @@ func (e *Engine) markCachesChanged(p *population) {
 	}
 }
 
-// noteLoadChange has a population borrow items for its new load. If clients were
-// waiting for items before the change, the wait goes on counting as shortfall.
+// noteLoadChange makes a population request items for its new load. If clients were already waiting for items before
+// the change, the wait continues to count as shortfall.
 func (e *Engine) noteLoadChange(p *population) {
 	e.markCachesChanged(p)
 	if p.cache != nil && p.demand.awaitingItems == 0 {
@@ -283,7 +284,7 @@ func (e *Engine) noteLoadChange(p *population) {
 	}
 }
 
-// itemDemand is how many items a population is waiting for, and how many more it is about to need.
+// itemDemand returns how many items a population is waiting for, and how many more it is about to need.
 func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
 	clock, room := now-p.run.start, p.room()
 	if p.script.TotalSessions > 0 {
@@ -315,8 +316,8 @@ func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
 	return waiting, soon
 }
 
-// returnItem gives back the item of a client that is gone, once none of its
-// calls is out, so that nothing of its is still on the way when the next holder begins.
+// returnItem returns the item of a removed client once it has no call in flight, so that none of its requests can
+// reach the target after the next holder's.
 func (e *Engine) returnItem(c *client) {
 	if c.item == nil || c.phase != removed || c.inFlight > 0 {
 		return
@@ -329,15 +330,16 @@ func (e *Engine) returnItem(c *client) {
 	c.item = nil
 }
 
-// takeItems borrows what an invocation takes, and reports whether it has it all.
-// If not, it waits its turn, for as long as its timeout.
+// takeItems gives an invocation the items that its action takes, and reports whether it has them all. If not, the
+// invocation is queued for up to its timeout.
 func (e *Engine) takeItems(v *invocation) bool {
 	for len(v.items) < len(v.action.Take) {
 		s := e.cacheOf(v.action.Take[len(v.items)].Name)
 		it := e.take(s)
 		if it == nil {
-			v.queued, v.awaitingItem, s.waiters = true, true, append(s.waiters, v)
-			if v.position == 0 {
+			v.queued, v.awaitingItem = true, true
+			s.waiters = append(s.waiters, v)
+			if !v.armed() {
 				v.deadline = e.now
 				e.timers.set(&v.timer, addClamped(e.now, v.takeTimeout()))
 			}
@@ -362,7 +364,8 @@ func (v *invocation) takeTimeout() time.Duration {
 
 func (e *Engine) resumeTaking(v *invocation) {
 	v.queued = false
-	if !e.takeItems(v) {
+	hasItems := e.takeItems(v)
+	if !hasItems {
 		return
 	}
 	e.timers.stop(&v.timer)
@@ -373,10 +376,14 @@ func (e *Engine) resumeTaking(v *invocation) {
 	e.startInvocation(v, nil)
 }
 
-// failTake fails an invocation that waited in vain for an item.
-func (e *Engine) failTake(v *invocation) {
+func (v *invocation) poolEmpty(within string) attemptFailure {
 	name := v.action.Take[len(v.items)].Name
-	f := attemptFailure{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within the action's timeout", name)}
+	return attemptFailure{kind: "pool_empty", message: "pool." + name + " had no free item within " + within}
+}
+
+// failTake fails an invocation whose wait for an item has timed out.
+func (e *Engine) failTake(v *invocation) {
+	f := v.poolEmpty("the action's timeout")
 	e.countRefusal(v, f)
 	v.task.busy = true
 	v.task.moveTo(e.now)
@@ -384,7 +391,7 @@ func (e *Engine) failTake(v *invocation) {
 	e.finishInvocation(v, f)
 }
 
-// returnTaken gives back the items of an invocation that is over.
+// returnTaken returns the items of an invocation that is done.
 func (e *Engine) returnTaken(v *invocation) {
 	outcome := pool.Used
 	if v.sent == 0 && v.action.Action.Provider != nil || v.awaitingItem {

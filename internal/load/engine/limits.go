@@ -8,11 +8,11 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// maxBurst is how much unused time a gate lets through at once, so that a timer
-// which is a little late does not lower the rate.
+// maxBurst is how much unused time a rate limiter makes up at once, so that a slightly late timer does not lower the
+// rate.
 const maxBurst = 5 * time.Millisecond
 
-// rateLimiter holds a run's attempts to its max_per_second, first come, first served.
+// rateLimiter limits a run's attempts to max_per_second. Attempts wait in the order they came.
 type rateLimiter struct {
 	timer
 	// interval is 0 without a limit.
@@ -22,60 +22,60 @@ type rateLimiter struct {
 	queue []*invocation
 }
 
-func (g *rateLimiter) setRate(perSecond float64, share traffic.Share) {
-	g.interval = 0
+func (l *rateLimiter) setRate(perSecond float64, share traffic.Share) {
+	l.interval = 0
 	if perSecond > 0 {
 		own := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
-		g.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
+		l.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
 	}
 }
 
-// acquire reports whether an attempt may go now. If not, it goes in its turn.
-func (g *rateLimiter) acquire(e *Engine, v *invocation) bool {
-	if len(g.queue) == 0 && g.takeSlot(e.now) {
+// acquire reports whether an attempt may be sent now. If not, it queues the attempt and sends it later.
+func (l *rateLimiter) acquire(e *Engine, v *invocation) bool {
+	if len(l.queue) == 0 && l.hasSlot(e.now) {
+		l.takeSlot(e.now)
 		return true
 	}
-	v.task.busy, v.queued, g.queue = true, true, append(g.queue, v)
-	if g.position == 0 {
-		e.timers.set(&g.timer, min(g.next, v.deadline))
+	v.task.busy, v.queued = true, true
+	l.queue = append(l.queue, v)
+	if !l.armed() {
+		e.timers.set(&l.timer, min(l.next, v.deadline))
 	}
 	return false
 }
 
-func (g *rateLimiter) takeSlot(now time.Duration) bool {
-	if g.interval > 0 && now < g.next {
-		return false
-	}
-	g.next = max(g.next, now-maxBurst) + g.interval
-	return true
-}
+func (l *rateLimiter) hasSlot(now time.Duration) bool { return l.interval <= 0 || now >= l.next }
 
-func (g *rateLimiter) wake(e *Engine, _ time.Duration) {
-	for len(g.queue) > 0 {
-		v := g.queue[0]
+func (l *rateLimiter) takeSlot(now time.Duration) { l.next = max(l.next, now-maxBurst) + l.interval }
+
+func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
+	for len(l.queue) > 0 {
+		v := l.queue[0]
 		expired := v.deadline <= e.now
-		if !v.done && !expired && !g.takeSlot(e.now) {
-			e.timers.set(&g.timer, min(g.next, v.deadline))
+		if !v.done && !expired && !l.hasSlot(e.now) {
+			e.timers.set(&l.timer, min(l.next, v.deadline))
 			return
 		}
-		g.queue[0], g.queue, v.queued = nil, g.queue[1:], false
+		l.queue[0], l.queue, v.queued = nil, l.queue[1:], false
 		if v.done {
 			e.recycle(v)
 			continue
 		}
-		// The wait is the limit's doing, so it counts as latency and not as lag.
+		// The limit caused the wait, so it counts as latency and not as lag.
 		waited := e.now - v.began
 		v.queueTime, v.due = v.queueTime+waited, v.due+waited
 		if expired {
-			e.failQueued(v, attemptFailure{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
+			const message = "max_per_second had no room for it within its timeout"
+			e.failQueued(v, attemptFailure{kind: "limit", unanswered: true, message: message})
 		} else {
+			l.takeSlot(e.now)
 			v.action.series.Waits.Limit += waited.Seconds()
 			e.send(v)
 		}
 	}
 }
 
-// applyLimits gives this agent its part of a run's limits.
+// applyLimits gives this agent its share of a run's limits.
 func (e *Engine) applyLimits(r *run) {
 	sim := r.latest.Simulation
 	r.limiter.setRate(sim.Limits.MaxPerSecond, r.share)
@@ -87,7 +87,7 @@ func (e *Engine) applyLimits(r *run) {
 	if sim.Limits.MaxClients == 0 {
 		return
 	}
-	// Every closed population fills the low shards first, so each brings its own part of the limit.
+	// Every closed population fills the low shards first, so the limit is shared out per population.
 	rest := int64(sim.Limits.MaxClients)
 	r.maxClients = 0
 	for _, p := range sim.Populations {

@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// mask hides every secret that an invocation could know of in a text that came
-// from a provider or a target, in the spellings that a protocol gives it.
+// mask hides every secret that an invocation could know in a text from a provider or a target, in each encoding that a
+// protocol may give it.
 func (e *Engine) mask(v *invocation, text string) string {
 	if text == "" {
 		return ""
@@ -19,7 +19,7 @@ func (e *Engine) mask(v *invocation, text string) string {
 	return redact.Text(text, e.secrets(v))
 }
 
-// clientSecrets returns the secrets that a client knows of while it follows a script.
+// clientSecrets returns the secrets that a client knows under a script.
 func (e *Engine) clientSecrets(c *client, s *script) []string {
 	if s.secrets == nil {
 		s.secrets = s.simulation.SecretsWithEnv(e.env.Getenv)
@@ -35,7 +35,7 @@ func (e *Engine) clientSecrets(c *client, s *script) []string {
 	return append(appendColumns(secrets, s.Pool, c.item), e.envValues...)
 }
 
-// secrets returns those of an invocation's client, its items and its arguments.
+// secrets returns the secrets of an invocation's client, items and arguments.
 func (e *Engine) secrets(v *invocation) []string {
 	secrets := e.clientSecrets(v.task.client, v.action.script)
 	for i, it := range v.items {
@@ -44,7 +44,7 @@ func (e *Engine) secrets(v *invocation) []string {
 	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
 		env := e.invocationEnv(v)
 		if v.sent > 0 {
-			env.Draw -= 1 << 32 // as the last attempt drew them
+			env.Draw -= 1 << 32 // use the draws of the last attempt
 		}
 		secrets = append(secrets, v.action.Args.Secrets(env)...)
 	}
@@ -61,7 +61,7 @@ func appendColumns(secrets []string, spec *program.Pool, it *item) []string {
 	return secrets
 }
 
-// describe puts a fault in words that are safe to show.
+// describe returns a failure as text that is safe to show.
 func (e *Engine) describe(v *invocation, f attemptFailure) string {
 	if f.message == "" {
 		return f.kind
@@ -100,7 +100,8 @@ func (e *Engine) failReason(t *task) (string, error) {
 	return e.sanitizedReason(t)
 }
 
-// sanitizedReason describes each part of a reason that holds more of a reply than a figure or an id.
+// sanitizedReason is failReason for a text that quotes replies. It shows figures and ids, and only the size of other
+// text.
 func (e *Engine) sanitizedReason(t *task) (string, error) {
 	var reason strings.Builder
 	for _, part := range t.step.FailParts {
@@ -111,7 +112,7 @@ func (e *Engine) sanitizedReason(t *task) (string, error) {
 		text, _ := v.AsString() // a template gives a string
 		switch {
 		case part.Origin == program.NoReply:
-		case !sanitize.TextFilters[part.Origin](text):
+		case !sanitize.FilterFor(part.Origin)(text):
 			text = sanitize.DescribeText(text)
 		default:
 			text = redact.Text(text, e.clientSecrets(t.client, t.script))

@@ -8,32 +8,32 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// maxArrivalLag is how far behind simload may fall, unless max_wait is longer, before
-// it drops arrivals rather than stretch the run without bound.
+// maxArrivalLag is how far the engine may fall behind, unless max_wait is longer, before it drops arrivals. Without
+// it, an overloaded agent would stretch the run without bound.
 const maxArrivalLag = 10 * time.Second
 
-// cursor is shards whose arrivals are this agent's from a number on. Shards that
-// were taken over have a lane of their own until they are level with the rest.
+// cursor marks the next arrival that this agent must handle in a set of shards. Shards that were transferred to the
+// agent have a cursor of their own until it is level with the others.
 type cursor struct {
 	share traffic.Share
 	from  int64
 }
 
-// handleArrival deals with an open population's next arrival. The arrivals that wait
-// for room are simply those that the lanes have not passed, so the queue is
-// first come, first served, and takes no memory.
+// handleArrival starts, delays or drops an open population's next arrival. The arrivals that wait for room are those
+// that the cursors have not passed, so the queue is first in, first out, and takes no memory.
 func (e *Engine) handleArrival(p *population, at time.Duration) {
 	number, due := p.nextArrival()
 	p.blocked = false
 	if due <= at {
-		switch limit := addClamped(due, p.script.MaxWait); {
-		case e.now > max(limit, due+maxArrivalLag):
-			p.sessions.Dropped++
-		case p.room() > 0 && e.supplied(p):
+		limit := addClamped(due, p.script.MaxWait)
+		tooLate := e.now > max(limit, due+maxArrivalLag)
+		canStart := !tooLate && p.room() > 0 && e.ensureItem(p)
+		switch {
+		case canStart:
 			c := e.newClient(p, p.firstID+number, at)
 			c.main.queueTime, c.waited = at-due, at-due
 			e.startClient(c)
-		case at < limit:
+		case !tooLate && at < limit:
 			p.blocked = true
 			e.timers.set(&p.timer, limit)
 			return
@@ -46,7 +46,7 @@ func (e *Engine) handleArrival(p *population, at time.Duration) {
 	switch {
 	case due != traffic.Never:
 		e.timers.set(&p.timer, max(due, at))
-	case at >= p.end && p.run.assignment.Waiting: // the next hand wakes it
+	case at >= p.end && p.run.assignment.Waiting: // the next assignment wakes it
 	case at >= p.end || p.isComplete():
 		e.completePopulation(p)
 	default:
@@ -54,7 +54,7 @@ func (e *Engine) handleArrival(p *population, at time.Duration) {
 	}
 }
 
-// nextArrivalNumber is the number of this agent's next arrival, or -1 if it has no shard.
+// nextArrivalNumber returns the number of this agent's next arrival, or -1 if it has no shards.
 func (p *population) nextArrivalNumber() int64 {
 	number := int64(-1)
 	for i := range p.cursors {
@@ -65,8 +65,7 @@ func (p *population) nextArrivalNumber() int64 {
 	return number
 }
 
-// nextArrival passes over the arrivals of other agents. The time is on the
-// engine's clock.
+// nextArrival returns the number and the time of this agent's next arrival, skipping those of other agents.
 func (p *population) nextArrival() (number int64, due time.Duration) {
 	number = p.nextArrivalNumber()
 	if number < 0 || p.isOutOfSessions() {
@@ -79,7 +78,7 @@ func (p *population) nextArrival() (number int64, due time.Duration) {
 	return number, addClamped(p.run.start, due)
 }
 
-// advanceCursors moves the lanes past the arrivals below a number.
+// advanceCursors moves the cursors past the arrivals below a number.
 func (p *population) advanceCursors(number int64) {
 	for i := range p.cursors {
 		p.cursors[i].from = max(p.cursors[i].from, number)
@@ -89,7 +88,7 @@ func (p *population) advanceCursors(number int64) {
 	}
 }
 
-// mergeCursors makes the lanes one, unless that would pass over an arrival.
+// mergeCursors merges the cursors into one, unless that would skip an arrival.
 func (p *population) mergeCursors() {
 	next := p.nextArrivalNumber()
 	if next < 0 || slices.ContainsFunc(p.cursors, func(c cursor) bool { return c.from > next }) {
@@ -102,7 +101,7 @@ func (p *population) mergeCursors() {
 	p.cursors = p.cursors[:1]
 }
 
-// dropOverdueArrivals counts the arrivals that are overdue as dropped.
+// dropOverdueArrivals counts the arrivals that are already due as dropped.
 func (e *Engine) dropOverdueArrivals(p *population) {
 	if p.script.Model != program.Open || p.isOutOfSessions() || e.now <= p.run.start {
 		return
@@ -114,24 +113,25 @@ func (e *Engine) dropOverdueArrivals(p *population) {
 	p.advanceCursors(upTo)
 }
 
-// demand is what a closed population has been asking for since a time, and how
-// much of that it has been denied, in clients.
+// demand is the number of clients that a closed population has wanted since a time, and how many of them a pool or a
+// limit has denied.
 type demand struct {
 	since          time.Duration
 	wanted, denied int
-	// awaitingItems are those of denied that lack only a pool's item.
+	// awaitingItems counts the denied clients that lack only a pool item.
 	awaitingItems int
 }
 
-// loadChange is a change that a population could not borrow items ahead for, such as its start or an update.
-// The wait for the ledger's first answer after it is not shortfall, unless it lasts as long as a stall.
+// loadChange is a change of load that a population could not lease items ahead for, such as its start or an update.
+// The wait for the allocator's first reply after it is not shortfall, unless it lasts for stallLag.
 type loadChange struct {
-	// at is when the engine learned of it.
+	// at is when the engine learned of the change.
 	at time.Duration
-	// excusedUntil is when the wait begins to count as shortfall. It is zero once the ledger has answered.
+	// excusedUntil is when the wait begins to count as shortfall. It is 0 once the allocator has replied.
 	excusedUntil time.Duration
 }
 
+// rampTo starts a ramp to a fixed number of clients, at a time on the run's clock.
 func (p *population) rampTo(s *script, to int, clock time.Duration) {
 	old := p.script
 	ramp := traffic.Ramp{To: to, Start: clock, PerSecond: s.SpawnRate}
@@ -151,8 +151,8 @@ func (p *population) rampTo(s *script, to int, clock time.Duration) {
 	}
 }
 
-// desiredClients gives the number of clients over all agents at a time on the run's
-// clock, and the next time at which it may change.
+// desiredClients returns the number of clients over all agents at a time on the run's clock, and the next time at
+// which that may change.
 func (p *population) desiredClients(clock time.Duration) (level int, next time.Duration) {
 	if p.script.Curve == "" {
 		return p.ramp.Level(clock), p.ramp.NextLevel(clock)
@@ -176,10 +176,15 @@ func (e *Engine) resize(p *population, at time.Duration) {
 		e.retire(p.staying.last)
 	}
 	if pending := p.incoming.Level(at - p.run.start); pending > 0 {
-		// They are on their way, as in a ramp, and not denied.
-		allowed, wanted, next = max(allowed-pending, 0), max(wanted-pending, 0), min(next, p.incoming.NextLevel(at-p.run.start))
+		// Incoming clients are not denied: they start gradually, as in a ramp.
+		allowed, wanted = max(allowed-pending, 0), max(wanted-pending, 0)
+		next = min(next, p.incoming.NextLevel(at-p.run.start))
 	}
-	for p.lineage.size < allowed && p.room() > 0 && e.now < p.end && !p.isOutOfSessions() && e.supplied(p) {
+	for p.lineage.size < allowed && p.room() > 0 && e.now < p.end && !p.isOutOfSessions() {
+		hasItem := e.ensureItem(p)
+		if !hasItem {
+			break
+		}
 		if e.work >= workPerStep {
 			e.timers.set(&p.timer, at)
 			return
@@ -201,14 +206,14 @@ func (e *Engine) resize(p *population, at time.Duration) {
 	e.timers.set(&p.timer, min(addClamped(p.run.start, next), p.end))
 }
 
-// countDemand counts the client-time up to now, and leaves the demand as it is.
+// countDemand counts the client time of the current demand up to now.
 func (p *population) countDemand(now time.Duration) {
 	same := p.demand
 	same.since = min(now, p.end)
 	p.setDemand(same)
 }
 
-// setDemand counts the client-time of the last demand, which shortfall is made of, and goes on with the next.
+// setDemand counts the client time of the current demand, from which shortfall is computed, and switches to the next.
 func (p *population) setDemand(next demand) {
 	if d := p.demand; next.since > d.since {
 		if next.since < p.change.excusedUntil {

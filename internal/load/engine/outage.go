@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// AllProviders stands for an outage of the agent itself.
+// AllProviders is the provider argument for an outage of the agent itself.
 const AllProviders = -1
 
 // Suspend opens a gap: the clients that use the provider are dropped, and no
@@ -48,10 +48,10 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 	}
 }
 
-// leftUnsent is the reason for a gap that no outage explains, as when one turn of the engine outlasts its permit.
+// leftUnsent is the reason for a gap that no outage explains, as when one Step outlasts the agent's send deadline.
 const leftUnsent = "actions were left unsent, as simload or a provider had stalled"
 
-// noteUnsent lists as a gap a call that was wanted and never sent, since no count shows it.
+// noteUnsent records a call that was wanted and never sent as a gap, since no count shows it.
 func (e *Engine) noteUnsent(c *pendingCall) {
 	v := c.invocation
 	if r := v.action.script.run; !v.done && !c.closed && !r.inGap && r.start != traffic.Never {
@@ -60,8 +60,8 @@ func (e *Engine) noteUnsent(c *pendingCall) {
 	}
 }
 
-// openGap adds a gap. One of unsent calls that ended within the second before
-// becomes part of it: they are the first sign of most outages.
+// openGap adds a gap. It absorbs a gap of unsent calls that ended within the last second, since those are the first
+// sign of most outages.
 func (r *run) openGap(since time.Duration, reason string) {
 	at := max(since-r.start, 0)
 	if n := len(r.gaps); n > 0 {
@@ -74,7 +74,7 @@ func (r *run) openGap(since time.Duration, reason string) {
 	r.gaps = state.WithGap(r.gaps, state.Gap{At: at, Reason: reason})
 }
 
-// updateGap ends a run's gap once nothing that it still needs is out.
+// updateGap extends a run's open gap, and closes it once no provider that the run needs is down.
 func (e *Engine) updateGap(r *run) {
 	if r.inGap {
 		r.extendGap(e.now)
@@ -91,7 +91,7 @@ func (e *Engine) isDown(providers []int) bool {
 	return e.outages[AllProviders] || slices.ContainsFunc(providers, func(i int) bool { return e.outages[i] })
 }
 
-// applyOutages pauses or unpauses a population, as its providers require.
+// applyOutages pauses a population if one of its providers is down, and otherwise resumes it.
 func (e *Engine) applyOutages(p *population) {
 	out := e.isDown(p.script.providers)
 	if out == p.paused {
@@ -120,7 +120,13 @@ func (e *Engine) applyOutages(p *population) {
 	e.timers.set(&p.timer, at)
 }
 
-// dropClients ends a population's clients where they stand, without on_stop.
+// abortPopulation ends a population at once, without grace or on_stop.
+func (e *Engine) abortPopulation(p *population) {
+	e.stopAdding(p)
+	e.dropClients(p)
+}
+
+// dropClients removes a population's clients at once, without on_stop.
 func (e *Engine) dropClients(p *population) {
 	p.each(func(c *client) {
 		e.interrupt(c)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/simload/simload/internal/lang/expr"
@@ -10,48 +11,47 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// lineage is what a population shares with those that it replaced or that
-// replace it: the ids, the figures, and the room. Clients on their way out
-// take up room, so a replacement never doubles the load.
+// lineage is the state that a population shares with its predecessors and successors of the same name: ids, metrics
+// and room. Clients that are leaving still take up room, so replacing a population never doubles the load.
 type lineage struct {
 	current  *population
 	sessions *metrics.Sessions
 	seed     uint64
 	nextID   int64
-	// size counts every client; active those between on_start and their end.
+	// size counts every client. active counts those that are past on_start.
 	size, active int
-	// admitted counts the sessions that have started, or that a client is about to.
+	// admitted counts the sessions that have started, or that a client has reserved.
 	admitted int64
-	// transferred counts the clients whose places have gone to other agents.
+	// transferred counts the leaving clients whose shards have gone to other agents.
 	transferred int
-	// overrun is the time by which paced sessions have overrun, less the turns that are counted as missed for it.
+	// overrun is the time by which paced sessions have overrun, less what is already counted as missed sessions.
 	overrun time.Duration
 	claim   sessionClaim
 }
 
-// population adds and removes clients as its model says.
+// population adds and removes clients as its load model says. Shared clients, restorations, probes and the clients of
+// tests also live in populations, so that outages and drains treat all clients alike.
 type population struct {
 	timer
 	*lineage
 	run    *run
 	script *script
-	// load is the script's, on this run's clock.
+	// load is the script's curve, on the run's clock.
 	load *traffic.Curve
-	// sharedClient is nil except for a shared client.
+
+	// At most one of these is set, for a population without a load model.
 	sharedClient *sharedClient
-	// restorer is nil except where the clients are restorations.
-	restorer *restorer
-	// probe is nil except for a guardrail's.
-	probe *probe
-	// role is nil except for a client of a test.
-	role *role
-	// cache gives each client its item; it is nil without a pool.
+	restorer     *restorer
+	probe        *probe
+	role         *role
+
+	// cache gives each client its item. It is nil without a pool.
 	cache *itemCache
-	// change is the latest change of load for which it had to borrow items from that pool.
+	// change is the latest change of load for which it had to request items from that pool.
 	change loadChange
-	// staying is in order of arrival; leaving have been asked to go.
+	// staying is in order of arrival. leaving holds the clients that have been asked to leave.
 	staying, leaving clientList
-	// end is on the engine's clock.
+	// end is when it stops adding clients.
 	end time.Duration
 	// bounded is set if it has an end of its own.
 	bounded bool
@@ -59,29 +59,28 @@ type population struct {
 	// paused is set during a gap.
 	paused bool
 
-	// ramp is a closed population's way to its plain number, on the run's clock.
-	// Under a curve it is the ceiling of the recovery from a gap, if recovering.
+	// ramp leads a closed population to its fixed number of clients, on the run's clock. Under a curve, it caps the
+	// recovery from a gap while recovering is set.
 	ramp       traffic.Ramp
 	recovering bool
-	// incoming counts down the clients that came with shards and have yet to start.
-	incoming traffic.Ramp
-	demand   demand
-	// vacancies are the places of clients that are to be replaced.
+	// incoming counts down the clients of transferred shards that have yet to start.
+	incoming  traffic.Ramp
+	demand    demand
 	vacancies []vacancy
 
 	arrivals *traffic.Arrivals
 	cursors  []cursor
-	// firstID is the id of arrival 0, and earlier counts the arrivals of those that it replaced.
+	// firstID is the id of arrival 0. earlier counts the arrivals of the populations that it replaced.
 	firstID, earlier int64
-	// handoverNumber is the number at which it last gave up shards.
+	// handoverNumber is the arrival number at which it last released shards.
 	handoverNumber int64
-	// reportedIdle is whether the last sample said that it was.
+	// reportedIdle is the last value of isIdle that a sample was requested for.
 	reportedIdle bool
 	// blocked is set while an arrival waits for room.
 	blocked bool
 }
 
-// reusable returns the population that can carry on under s, or nil.
+// reusable returns the current population if it can continue under s, and otherwise nil.
 func (r *lineage) reusable(s *script) *population {
 	if r == nil || r.current.ended || !s.isCompatible(r.current.script) {
 		return nil
@@ -107,10 +106,17 @@ func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
 	return &lineage{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
 }
 
+// newUnscaledPopulation returns a population without a load model, whose clients the caller starts.
+func newUnscaledPopulation(s *script, sessions *metrics.Sessions) *population {
+	p := &population{lineage: newLineage(s.run, cmp.Or(s.apart, s.Name), sessions), run: s.run, script: s}
+	p.current, p.end = p, traffic.Never
+	return p
+}
+
 func (r *run) addPopulation(s *script, at time.Duration) *population {
 	lin := r.lineages[s.Name]
 	if lin == nil {
-		lin = newLineage(r, s.Name, r.tally.Sessions(s.Name))
+		lin = newLineage(r, s.Name, r.metrics.Sessions(s.Name))
 		r.lineages[s.Name] = lin
 	}
 	p := &population{lineage: lin, run: r}
@@ -122,10 +128,10 @@ func (r *run) addPopulation(s *script, at time.Duration) *population {
 
 func (p *population) size() int { return p.staying.len + p.leaving.len }
 
-// localShare is this agent's part of a number of clients.
+// localShare returns this agent's share of a number of clients.
 func (p *population) localShare(level int) int { return int(p.run.share.Count(int64(level))) }
 
-// isSettled reports whether the population is where the configuration puts it.
+// isSettled reports whether the population has reached its configured load.
 func (p *population) isSettled(now time.Duration) bool {
 	switch {
 	case p.ended:
@@ -177,10 +183,10 @@ func (p *population) wake(e *Engine, at time.Duration) {
 	}
 }
 
-// scheduleResize has a population look at its size again, now that there is room.
+// scheduleResize wakes a population that may have been waiting for room or for an item.
 func (e *Engine) scheduleResize(p *population) {
 	wants := p.script.Model == program.Closed || p.blocked || p.isOutOfSessions()
-	if wants && !p.ended && (p.position == 0 || e.timers[p.position-1].at > e.now) {
+	if wants && !p.ended && e.timers.due(&p.timer) > e.now {
 		at := e.now
 		if p.script.apart == "" {
 			at = max(at, p.run.start)
@@ -199,7 +205,7 @@ func (e *Engine) stopAdding(p *population) {
 	e.timers.stop(&p.timer)
 }
 
-// drainPopulation drains a population.
+// drainPopulation stops adding clients, and asks the remaining ones to leave.
 func (e *Engine) drainPopulation(p *population) {
 	e.stopAdding(p)
 	for p.staying.last != nil {
@@ -207,8 +213,8 @@ func (e *Engine) drainPopulation(p *population) {
 	}
 }
 
-// completePopulation ends a population that has come to its own end, and with the last such
-// one those that only kept it company.
+// completePopulation drains a population that has come to its own end. If it was the last one with an end of its own,
+// the populations without one are drained too.
 func (e *Engine) completePopulation(p *population) {
 	e.drainPopulation(p)
 	r, sim := p.run, p.script.simulation

@@ -17,13 +17,14 @@ func (r *run) nextSecond() time.Duration {
 
 func (r *run) stage(now time.Duration) state.Stage {
 	stage := r.coarseStage()
-	if stage == state.StageRamping && r.begun && !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.isSettled(now) }) {
+	isRamping := func(p *population) bool { return !p.isSettled(now) }
+	if stage == state.StageRamping && r.begun && !slices.ContainsFunc(r.populations, isRamping) {
 		return state.StageSettled
 	}
 	return stage
 }
 
-// coarseStage takes a settled run for one that is ramping, which is far cheaper to tell.
+// coarseStage is stage, except that it reports a settled run as ramping, which is far cheaper.
 func (r *run) coarseStage() state.Stage {
 	switch {
 	case !r.begun || r.hasActivePopulation():
@@ -34,14 +35,12 @@ func (r *run) coarseStage() state.Stage {
 	return state.StageDone
 }
 
-// hasActivePopulation reports whether any population has yet to end.
 func (r *run) hasActivePopulation() bool {
 	return slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended })
 }
 
-// updateRun tells of a run's progress without waiting for the end of the second,
-// when there is news that someone may be waiting for. It reports whether the
-// run is over.
+// updateRun cleans up after a run's finished populations, and reports whether the run is over. It takes a sample
+// before the end of the second if something has happened that the coordinator may be waiting for.
 func (e *Engine) updateRun(r *run) bool {
 	if r.pass != nil {
 		e.updatePass(r)
@@ -62,7 +61,7 @@ func (e *Engine) updateRun(r *run) bool {
 	}
 	if len(r.populations) == 0 {
 		e.timers.stop(&r.limiter.timer)
-		r.limiter.wake(e, e.now) // lets go of what was cut short
+		r.limiter.wake(e, e.now) // releases the aborted invocations in its queue
 		e.detachShared(r)
 	}
 	stage := r.coarseStage()
@@ -84,7 +83,7 @@ func (e *Engine) updateRun(r *run) bool {
 	return stage == state.StageDone
 }
 
-// updateMultiAgentRun sees to what other agents may be waiting for.
+// updateMultiAgentRun retries a pending assignment, and asks for a sample if other agents may depend on one.
 func (e *Engine) updateMultiAgentRun(r *run) {
 	if r.pendingAssignment != nil {
 		e.applyAssignment(r)
@@ -110,10 +109,12 @@ func (e *Engine) reportPrepared(r *run) {
 		r.readyRevision, r.sampleDue = r.preparingRevision, r.sampleDue || r.multiAgent
 	}
 	if ready || err != nil {
-		r.preparing, e.out.Prepared = false, append(e.out.Prepared, PrepareResult{r.id, err})
+		r.preparing = false
+		e.out.Prepared = append(e.out.Prepared, PrepareResult{r.id, err})
 	}
 }
 
+// sample adds a run's progress, and its metrics since the last sample, to the output.
 func (e *Engine) sample(r *run) {
 	if r.inGap {
 		r.extendGap(e.now)
@@ -125,10 +126,10 @@ func (e *Engine) sample(r *run) {
 		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),
 		Stage: r.stage(e.now), Populations: map[string]state.Level{}, Gaps: slices.Clone(r.gaps),
 	}
-	progress.Overdue, progress.Probes, r.probeResults = e.countOverdue(r), r.probeResults, nil
-	progress.Assignment, progress.Prepared, progress.Snapshot, r.sampleDue = r.assignment.Serial, r.readyRevision, r.snapshot(), false
-	progress.Awaiting = e.awaitsAnswer(r)
+	progress.Overdue, progress.Probes, progress.Awaiting = e.countOverdue(r), r.probeResults, e.awaitsAnswer(r)
+	progress.Assignment, progress.Prepared, progress.Snapshot = r.assignment.Serial, r.readyRevision, r.snapshot()
 	progress.Statuses = map[string]state.PopulationStatus{}
+	r.probeResults, r.sampleDue = nil, false
 	for name, lin := range r.lineages {
 		progress.Populations[name], progress.Statuses[name] = lin.level(e.now), lin.status(e.now)
 	}
@@ -136,10 +137,11 @@ func (e *Engine) sample(r *run) {
 		r.reportedStage, r.reportedRevision = progress.Stage, r.revision
 	}
 	r.reportedStage = max(r.reportedStage, progress.Stage)
-	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Metrics: r.tally.Take()})
+	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Metrics: r.metrics.Take()})
 }
 
-// awaitsAnswer reports whether a request of a run's load is out. A stream may be meant to last, and does not count.
+// awaitsAnswer reports whether a request of a run's load is in flight. Streams do not count, since they may be meant
+// to last.
 func (e *Engine) awaitsAnswer(r *run) bool {
 	for i := range e.calls.slots {
 		v := e.calls.slots[i].invocation

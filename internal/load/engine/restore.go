@@ -8,15 +8,13 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
-// fixPauses holds, for each time that a check's fix may run on an item, how
-// long it has to take effect before the check is made again.
+// fixPauses has an entry for each time that a check's fix may run on an item: how long to wait before checking again.
 var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
 
 // restorer checks and fixes the dirty items of one pool. Each restoration is a
@@ -26,24 +24,24 @@ type restorer struct {
 	cache      *itemCache
 	spec       *program.Pool
 	revision   int
-	// backoffs counts restorations in a row that reached no verdict. While there
-	// are any, one item at a time is tried, and not before resumeAt.
+	// backoffs counts the restorations in a row that reached no verdict. While there are any, it tries one item at a
+	// time, and not before resumeAt.
 	backoffs int
 	resumeAt time.Duration
 	sent     int64
 }
 
-// restoration is how far one item's checks have come.
+// restoration is the progress of one item's checks.
 type restoration struct {
 	checks []*program.PoolCheck
-	// check is the one at hand, and passed how many in a row have found the item
-	// healthy. They go round until all have, since a fix may undo an earlier check.
+	// check is the index of the current check. passed counts the checks in a row that found the item healthy. The checks
+	// repeat until all pass in a row, since a fix may break what an earlier check found.
 	check, passed int
 	// fixes counts the runs of each check's fix; fixFailure is why the last one failed.
 	fixes      []int
 	fixFailure string
 	fixing     bool
-	// cause is why the last action failed, and inconclusive that it says nothing of the item.
+	// cause is why the last action failed. inconclusive is set if that says nothing of the item.
 	cause        string
 	inconclusive bool
 	// providerReason is why a provider's check has just found the item unhealthy.
@@ -51,8 +49,8 @@ type restoration struct {
 	verdict        pool.Return
 }
 
-// StartRestoring has a primed run restore a pool, under a revision whose simulation is
-// the program's Restoration. The run needs no Start, and gives no figures.
+// StartRestoring makes a prepared run restore a pool's dirty items. The revision's simulation must be the program's
+// Restoration. The run needs no Start, and gives no samples.
 func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec *program.Pool) {
 	e.advanceClock(now)
 	r := e.findRun(id)
@@ -60,12 +58,13 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 		return
 	}
 	st := e.cacheOf(spec.Name)
-	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.attachShared(r, rev))
+	shared := e.attachShared(r, rev)
+	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, shared)
 	s.apart, s.providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
 	if st.restorer == nil || st.restorer.population.run != r {
-		p := &population{lineage: newLineage(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
+		p := newUnscaledPopulation(s, new(metrics.Sessions))
 		st.restorer = &restorer{population: p, cache: st}
-		p.owner, p.current, p.restorer = st.restorer, p, st.restorer
+		p.owner, p.restorer = st.restorer, st.restorer
 		r.populations = append(r.populations, p)
 	}
 	st.restorer.spec, st.restorer.revision, st.restorer.population.script = spec, rev.Number, s
@@ -73,7 +72,7 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 	e.markChanged(st)
 }
 
-// fillRequest adds to a request the dirty items that there is room for, and the attempts made since the last.
+// fillRequest asks for as many dirty items as there is room for, and reports the attempts since the last request.
 func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 	if r == nil {
 		return
@@ -105,7 +104,8 @@ func (e *Engine) restore(s *itemCache, it *item) {
 		return
 	}
 	c := e.newClient(r.population, int64(it.Slot), e.now)
-	c.phase, c.item, c.restoration = restoring, it, &restoration{checks: r.spec.Checks, fixes: make([]int, len(r.spec.Checks)), verdict: noVerdict}
+	c.phase, c.item = restoring, it
+	c.restoration = &restoration{checks: r.spec.Checks, fixes: make([]int, len(r.spec.Checks)), verdict: noVerdict}
 	if err := e.initState(c); err != nil {
 		e.finishRestoration(c, pool.Unhealthy, err.Error())
 		return
@@ -123,7 +123,7 @@ func (e *Engine) beginCheck(c *client) {
 	e.runBehavior(&c.main, r.checks[r.check].Do)
 }
 
-// afterCheck goes on from the end of a check's actions, or of its fix.
+// afterCheck continues a restoration once a check's actions, or its fix, have finished.
 func (e *Engine) afterCheck(c *client, failure string) {
 	r := c.restoration
 	check := r.checks[r.check]
@@ -161,8 +161,8 @@ func (e *Engine) afterFix(c *client, check *program.PoolCheck, failure string) {
 	r.fixes[r.check]++
 }
 
-// handleReply takes the reply to a provider's check or fix. A check's error is no
-// verdict; a fix's is a failed try, since the check has just been answered.
+// handleReply processes the reply to a provider's check or fix. An error of a check gives no verdict. An error of a
+// fix counts as a failed try, since the target has just answered the check.
 func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFailure {
 	if reply.Status != call.StatusOK {
 		f := providerFailure(reply)
@@ -183,7 +183,7 @@ func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFa
 	return attemptFailure{}
 }
 
-// unhealthyReason says why a check finds its item unhealthy, if it does.
+// unhealthyReason returns why a check finds its item unhealthy, or "".
 func (e *Engine) unhealthyReason(c *client, check *program.PoolCheck, failure string) string {
 	failure = cmp.Or(failure, c.restoration.providerReason)
 	if failure == "" {
@@ -204,15 +204,16 @@ func (e *Engine) finishRestoration(c *client, outcome pool.Outcome, reason strin
 	switch r := c.population.restorer; {
 	case outcome != pool.NoVerdict:
 		r.backoffs, r.resumeAt = 0, 0
-	case e.now >= r.resumeAt: // those that were out together count as one
+	case e.now >= r.resumeAt: // concurrent restorations share one back-off
 		r.resumeAt = e.now + backoff(firstBackoff, state.MaxBackoff, r.backoffs, e.taskEnv(&c.main))
 		r.backoffs++
 	}
 	e.remove(c)
 }
 
-// isInconclusive reports whether a failure is about the target as a whole, or
-// about simload, and so is no verdict on an item.
+// isInconclusive reports whether a failure is about the target as a whole, or about simload, and so says nothing of an
+// item.
 func isInconclusive(f attemptFailure) bool {
-	return f.unanswered || slices.Contains([]string{"status_408", "status_429", "status_502", "status_503", "status_504"}, f.kind)
+	overloaded := []string{"status_408", "status_429", "status_502", "status_503", "status_504"}
+	return f.unanswered || slices.Contains(overloaded, f.kind)
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// StartOptions is this agent's part in one run.
+// StartOptions describe this agent's part in one run.
 type StartOptions struct {
 	ID string
-	// Start is the zero of the run's clock, which may be yet to come.
+	// Start is the zero of the run's clock, which may be in the future.
 	Start time.Duration
 	Share traffic.Share
 }
 
-// Revision is a simulation as one apply left it.
+// Revision is a simulation as of one apply.
 type Revision struct {
 	Number     int
 	Simulation *program.Simulation
@@ -28,7 +28,7 @@ type Revision struct {
 	Bindings []Binding
 	// Routes hold the bindings of each of the simulation's routes.
 	Routes [][]Binding
-	// Generations count each population's replacements; a change replaces it.
+	// Generations count each population's replacements. A population is replaced when its number changes.
 	Generations map[string]int
 }
 
@@ -38,98 +38,94 @@ type Binding struct {
 	Template uint32
 }
 
+// run is this agent's part of one run of a simulation.
 type run struct {
-	id    string
-	seed  uint64
-	nonce uint64
-	// start is traffic.Never while the run is only primed.
+	id          string
+	seed, nonce uint64
+	// start is the zero of the run's clock, or traffic.Never while the run is only prepared.
 	start time.Duration
-	// begun is set once the run has been started, or called off.
+	// begun is set once the run has been started, or stopped before its start.
 	begun bool
 	// drained is set by Drain, and halted by Halt.
 	drained, halted bool
-	// preparing is set while a caller waits to hear of the shared clients.
+	// preparing is set until Output.Prepared has answered Prepare for preparingRevision.
 	preparing bool
-	shared    []*sharedClient
-	share     traffic.Share
-	revision  int
-	grace     time.Duration
-	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
-	fullGrace time.Duration
+	// readyRevision is the last revision whose shared clients came up.
+	preparingRevision, readyRevision int
 
-	// populations holds the replaced and removed ones too, until they are empty.
-	populations []*population
-	// lineages outlive a population's replacement, by name.
-	lineages map[string]*lineage
+	// latest is the revision in force, and revision its number.
+	latest   Revision
+	revision int
+	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
+	grace, fullGrace time.Duration
 	// params are by route, with "" for the simulation's own.
 	params map[string]params
-	// providers are all that any revision has used, and needed those of the latest.
+	// providers are all that any revision has used, and neededProviders those of the latest.
 	providers, neededProviders []int
-	inFlight                   int
-	// cancelAt is when to cancel the attempts that no client waits for; 0 until the run drains.
+	overrides                  overrides
+	// heldAt is when the last hold began, on the run's clock. delay is the total length of the finished holds.
+	heldAt, delay time.Duration
+
+	// populations includes the replaced and removed ones, until they are empty. lineages are by name.
+	populations []*population
+	lineages    map[string]*lineage
+	// shared are the shared clients that it reads, and sharedStates the states of the latest revision's.
+	shared       []*sharedClient
+	sharedStates [][]value.Value
+	probes       []*population
+	// pass is set while a test's pass is under way.
+	pass     *testPass
+	inFlight int
+	// cancelAt is when to cancel the attempts that no client waits for. It is 0 until the run drains.
 	cancelAt time.Duration
 
-	limiter   rateLimiter
-	overrides overrides
-	// heldAt is when the last hold began, on the run's clock, and delay how far
-	// the holds that are over have put its curves back.
-	heldAt, delay time.Duration
-	// windows are those of its guardrails; probed, the results since the last sample.
-	windows      []time.Duration
-	probes       []*population
-	probeResults []state.Probe
-
-	// pass is that of a test, while one is under way.
-	pass *testPass
-
-	// latest is the revision in force, and states those of its shared clients.
-	latest       Revision
-	sharedStates [][]value.Value
-	// maxClients is this agent's part of the simulation's max_clients.
+	// share holds this agent's shards, which decide its part of max_clients and max_per_second.
+	share      traffic.Share
 	maxClients int
-	// multiAgent is set once other agents have a part in the run.
+	limiter    rateLimiter
+	// multiAgent is set once other agents take part in the run.
 	multiAgent bool
-	// assignment is the one in force, and offered the next if that has to wait.
+	// assignment is the one in force. pendingAssignment is the next, while that has to wait.
 	assignment        state.Assignment
 	pendingAssignment *state.Assignment
-	// updateSerial is the serial of the last that was made; turns are to come, with revisions out of prepared.
+	// updateSerial is that of the last update applied. updates are still to come, and use revisions from prepared.
 	updateSerial int
 	updates      []state.ScheduledUpdate
 	updateTimer  updateTimer
 	prepared     []Revision
-	// joinedFrom are the populations' as this agent joined.
+	// joinedFrom holds the populations' snapshots that this agent joined with.
 	joinedFrom map[string]state.PopulationSnapshot
-	// preparingRevision is the number of the revision that was last primed, and ready of the last whose shared clients came up.
-	preparingRevision, readyRevision int
-	// sampleDue is set when the coordinator may be waiting for a sample.
-	sampleDue bool
-
-	// paths are those that it has told of, and described counts the violations that it has.
-	paths     map[uint64]bool
-	described map[state.InvariantKey]int
 
 	// slowest holds, for each series, the longest service time of an attempt that was answered.
 	slowest map[metrics.Key]*time.Duration
 	// passedWaits are the steps whose wait some client has got past.
 	passedWaits map[*program.Step]bool
+	// windows are the lengths of its guardrails' windows.
+	windows []time.Duration
 
-	tally         metrics.Set
-	second        int64
-	gaps          []state.Gap
-	inGap         bool
-	reportedStage state.Stage
-	// reportedRevision is the revision that the last sample spoke of.
+	// The next sample is for this second, and carries metrics, probeResults and gaps.
+	second       int64
+	metrics      metrics.Set
+	probeResults []state.Probe
+	gaps         []state.Gap
+	inGap        bool
+	// sampleDue is set when the coordinator may be waiting for a sample.
+	sampleDue bool
+	// Earlier samples have reported this stage and revision, these paths, and so many violations in detail.
+	reportedStage    state.Stage
 	reportedRevision int
+	paths            map[uint64]bool
+	described        map[state.InvariantKey]int
 }
 
-// PrepareResult answers Prime.
+// PrepareResult is the outcome of Prepare.
 type PrepareResult struct {
 	Run string
 	Err error
 }
 
-// Prepare starts the shared clients that a revision of a run reads. A later Step
-// says in Output.Prepared when they are up, and Start or Follow may come next.
+// Prepare starts the shared clients that a revision of a run reads. A later Step says in Output.Prepared when they are
+// up. Start or Sync may then follow.
 func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision) {
 	e.advanceClock(now)
 	if e.finished[id] { // an update that comes after the end must not begin the run again
@@ -138,8 +134,11 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 	}
 	r := e.findRun(id)
 	if r == nil {
-		r = &run{id: id, seed: uint64(seed), nonce: expr.Hash(id), start: traffic.Never, lineages: map[string]*lineage{}, params: map[string]params{}}
-		r.slowest, r.passedWaits = map[metrics.Key]*time.Duration{}, map[*program.Step]bool{}
+		r = &run{
+			id: id, seed: uint64(seed), nonce: expr.Hash(id), start: traffic.Never,
+			lineages: map[string]*lineage{}, params: map[string]params{},
+			slowest: map[metrics.Key]*time.Duration{}, passedWaits: map[*program.Step]bool{},
+		}
 		r.limiter.owner = &r.limiter
 		e.runs = append(e.runs, r)
 	}
@@ -165,14 +164,15 @@ func (r *run) noteProviders(rev Revision) {
 	}
 }
 
-// Start begins a run that has been primed.
+// Start begins a run that has been prepared.
 func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
 	e.advanceClock(now)
 	if r := e.findRun(spec.ID); r != nil && !r.begun {
 		r.start, r.share, r.begun = spec.Start, spec.Share, true
 		e.revise(r, rev, r.start)
 		if e.isDown(r.neededProviders) {
-			r.gaps, r.inGap = append(r.gaps, state.Gap{Reason: "the agent or a provider was down at the start"}), true
+			r.gaps = append(r.gaps, state.Gap{Reason: "the agent or a provider was down at the start"})
+			r.inGap = true
 		}
 	}
 }
@@ -209,6 +209,7 @@ func (e *Engine) findRun(id string) *run {
 	return nil
 }
 
+// revise switches a run to a revision, from the time at.
 func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	sim := rev.Simulation
 	r.revision, r.grace, r.fullGrace = rev.Number, sim.Grace, sim.FullGrace
@@ -217,8 +218,8 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
 	}
 	shared := e.attachShared(r, rev)
-	e.configureGuardrails(r, rev, r.params[""].latest(), shared, at)
 	r.latest, r.sharedStates = rev, shared
+	e.configureGuardrails(r, at)
 	e.applyLimits(r)
 	var kept []*population
 	for _, spec := range sim.Populations {

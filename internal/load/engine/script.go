@@ -11,16 +11,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// script is what one revision asks of one population. A client follows the
-// same script for the whole of a session.
+// script is a population's compiled configuration in one revision, bound to the run's providers and counters. A client
+// keeps the same script for a whole session.
 type script struct {
 	*program.Population
 	simulation *program.Simulation
 	run        *run
-	// route is empty if the simulation has none. routes are set in the script of the default one.
+	// route is empty if the simulation has no routes. routes is set only in the script of the default route.
 	route  string
 	routes []*script
-	// apart names what a shared client's traffic is counted under; it is empty for load.
+	// apart is set for clients that are not load, such as "client.admin". Their traffic is counted apart, under it.
 	apart      string
 	generation int
 	params     []value.Value
@@ -29,16 +29,16 @@ type script struct {
 	actions    []boundAction
 	behaviors  map[*program.Behavior]*boundBehavior
 	invariants []boundInvariant
-	// edgeHashes are by the bit that an edge has in a trail.
+	// edgeHashes are indexed by an edge's bit in an edgeSet.
 	edgeHashes []uint64
 	// providers are those that the population's actions go to.
 	providers []int
 	weight    float64
-	// secrets are those of the configuration and the environment. They are found when they are first needed.
+	// secrets are those of the configuration and the environment. They are collected on first use.
 	secrets []string
 }
 
-// boundAction is where an action's calls go and where they are counted.
+// boundAction is an action with its provider and its counters.
 type boundAction struct {
 	Binding
 	*program.Action
@@ -78,7 +78,7 @@ func (s *script) action(a *program.Action) *boundAction {
 		if s.run.slowest[key] == nil {
 			s.run.slowest[key] = new(time.Duration)
 		}
-		b.series, b.slowest = s.run.tally.Series(key), s.run.slowest[key]
+		b.series, b.slowest = s.run.metrics.Series(key), s.run.slowest[key]
 	}
 	return b
 }
@@ -102,14 +102,14 @@ func poolName(p *program.Pool) string {
 	return p.Name
 }
 
-// isCompatible reports whether the clients of old can carry on under s.
+// isCompatible reports whether the clients of old can continue under s.
 func (s *script) isCompatible(old *script) bool {
 	return s.generation == old.generation && s.Model == old.Model && poolName(s.Pool) == poolName(old.Pool) &&
 		slices.Equal(s.Client.StateNames, old.Client.StateNames)
 }
 
-// newScripts returns a population's script for the clients that no route takes,
-// which holds those of the routes.
+// newScripts returns a population's script for the default route. Its routes field holds the scripts of the other
+// routes.
 func newScripts(r *run, rev Revision, spec *program.Population, shared [][]value.Value) *script {
 	sim := rev.Simulation
 	s := newScript(r, rev, spec, r.params[""].latest(), shared)
@@ -123,8 +123,8 @@ func newScripts(r *run, rev Revision, spec *program.Population, shared [][]value
 	return s
 }
 
-// forClient returns the script of a client's route. Multiples of an irrational
-// number give each route its share of any run of ids, and not only on average.
+// forClient returns the script of a client's route. Multiples of an irrational number give each route its share of any
+// range of ids, and not only on average.
 func (s *script) forClient(id int64) *script {
 	if len(s.routes) == 0 {
 		return s
@@ -139,8 +139,8 @@ func (s *script) forClient(id int64) *script {
 	return s
 }
 
-// nextIDOnRoute returns the first id from one on that a route takes, or that one if none
-// is near. A replacement with just any id would leave the shares half moved.
+// nextIDOnRoute returns the first id at or after from that belongs to a route, or from if none is near. If a
+// replacement took any id, the routes' shares would move only part of the way.
 func (p *population) nextIDOnRoute(route string, from int64) int64 {
 	const maxDistance = 100_000
 	for id := from; id < from+maxDistance; id = p.run.share.Next(id + 1) {
@@ -151,16 +151,15 @@ func (p *population) nextIDOnRoute(route string, from int64) int64 {
 	return from
 }
 
-// sameRoute reports whether a client of one script can carry on under another.
-// Its cookies and tokens belong to where it has been sending.
+// sameRoute reports whether a client can switch between two scripts. Its cookies and tokens are valid only for the
+// route that it has been sending to.
 func (s *script) sameRoute(other *script) bool {
 	unrouted := func(route string) bool { return route == "" || route == state.DefaultRoute }
 	return s.route == other.route || unrouted(s.route) && unrouted(other.route)
 }
 
-// params are those of a run, or of one of its routes. There is a set of slots for
-// each list of names that a revision has had, newest last, since a session that
-// began under an earlier revision reads the slots of that one.
+// params holds the parameter values of a run, or of one of its routes. It has a set of slots for each list of names
+// that a revision has had, newest last, since a session keeps reading the slots of the revision that it began under.
 type params []paramSlots
 
 type paramSlots struct {
@@ -168,7 +167,7 @@ type paramSlots struct {
 	values []value.Value
 }
 
-// with gives new values to every set of slots, in place.
+// with writes new values into every set of slots, in place, and makes the set for names the newest.
 func (p params) with(names []string, values []value.Value) params {
 	for _, old := range p {
 		for slot, name := range old.names {

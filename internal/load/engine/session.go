@@ -7,12 +7,12 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// emptySessionPause follows a session that neither sent nor waited, which would
-// otherwise repeat for ever within one instant.
+// emptySessionPause follows a session that neither sent nor waited, which would otherwise repeat for ever within one
+// instant.
 const emptySessionPause = time.Millisecond
 
-// firstSessionDue is when a paced client that is due at a time may first start a
-// session. Multiples of the golden ratio spread any run of ids evenly.
+// firstSessionDue returns when a paced client that starts at due may begin its first session. Multiples of the golden
+// ratio spread any range of ids evenly over the pace.
 func (p *population) firstSessionDue(id int64, due time.Duration) time.Duration {
 	pace := p.script.Pace
 	if pace == 0 {
@@ -23,7 +23,7 @@ func (p *population) firstSessionDue(id int64, due time.Duration) time.Duration 
 	return due + (offset+pace-(due-p.run.start)%pace)%pace
 }
 
-// awaitSession holds a client until its next session may start.
+// awaitSession starts a client's next session when that is due, and not before a pause.
 func (e *Engine) awaitSession(c *client, pause time.Duration) {
 	t := &c.main
 	c.phase = betweenSessions
@@ -44,12 +44,13 @@ func (e *Engine) awaitSession(c *client, pause time.Duration) {
 
 func (e *Engine) beginSession(c *client) {
 	p, t := c.population, &c.main
-	// An arrival is owed its one session, even when it came at the very end.
+	// An arrival always gets its one session, even when it came at the very end.
 	if p.script.Model == program.Closed && e.now >= p.end {
 		e.stopClient(c)
 		return
 	}
-	if !e.adoptScript(c) && p.script.Model == program.Closed {
+	adopted := e.adoptScript(c)
+	if !adopted && p.script.Model == program.Closed {
 		c.usedUp = true
 		e.stopClient(c)
 		return
@@ -63,8 +64,8 @@ func (e *Engine) beginSession(c *client) {
 	e.runBehavior(t, c.behavior)
 }
 
-// adoptScript has a client follow its population's latest script, unless that would
-// put it on another route.
+// adoptScript switches a client to its population's latest script, unless that would change its route. It reports
+// whether the client has that script.
 func (e *Engine) adoptScript(c *client) bool {
 	s := c.population.script.forClient(c.id)
 	if c.main.script != s && s.sameRoute(c.main.script) {
@@ -110,8 +111,8 @@ func (e *Engine) endSession(c *client, failure string) {
 	e.awaitSession(c, pause)
 }
 
-// advancePace sets the slot of a client's next session. One that overran does not
-// burst to catch up: the slots that got no session are missed.
+// advancePace sets when a client's next session is due. A client that overran does not burst to catch up; the sessions
+// that it had no time for are missed.
 func (c *client) advancePace() {
 	if pace := c.population.script.Pace; pace > 0 {
 		c.sessionDue = addClamped(c.sessionDue, pace)
@@ -120,8 +121,8 @@ func (c *client) advancePace() {
 	}
 }
 
-// countMissedSessions counts the turns that a client loses by being busy past its next slot, until a time.
-// Parts of a turn add up, or sessions of nearly two paces would miss none.
+// countMissedSessions counts the paced sessions that a client misses by being busy from due to until. Fractions add
+// up, or else sessions that take nearly two paces would miss none.
 func (c *client) countMissedSessions(due, until time.Duration) {
 	p, pace := c.population, c.population.script.Pace
 	if pace == 0 || p.isOutOfSessions() {
@@ -136,8 +137,8 @@ func (c *client) countMissedSessions(due, until time.Duration) {
 	p.overrun %= pace
 }
 
-// admit sets one of total_sessions aside for a client, so that no client starts
-// up, or waits for its slot, only to find none left.
+// admit reserves one of total_sessions for a client, so that no client starts up or waits for its pace only to find
+// none left.
 func (p *population) admit(c *client) {
 	p.admitted++
 	c.admitted = true

@@ -12,12 +12,11 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// maxSharedStarts is how often a shared client's on_start may fail before the runs
-// that wait for it do.
+// maxSharedStarts is how often a shared client's on_start may fail before the runs that wait for it fail.
 const maxSharedStarts = 3
 
-// sharedClient is a shared client: a population of one, which runs no session, and
-// lives as long as any run reads it. Its traffic goes out for one of those runs.
+// sharedClient is a client whose state other clients read. It runs no session, and lives as long as any run reads it.
+// Its traffic is counted for one of those runs.
 type sharedClient struct {
 	population *population
 	// state outlives the client, so that readers keep a token through its replacement.
@@ -30,13 +29,13 @@ type sharedClient struct {
 	dependencies []*sharedClient
 
 	up bool
-	// failures counts failed starts before the first success; cause is the last one's.
+	// failures counts the failed starts before the first success. cause is why the last one failed.
 	failures int
 	cause    string
 }
 
-// attachShared makes a run a reader of its revision's shared clients, starting those
-// that are new. It returns their states, indexed as expr.Env.Shared is.
+// attachShared makes a run a reader of its revision's shared clients, and starts those that are new. It returns their
+// states, indexed like expr.Env.Shared.
 func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	specs := rev.Simulation.Shared
 	states, all := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
@@ -62,9 +61,10 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 	})
 	if i < 0 {
 		sh := &sharedClient{state: make([]value.Value, len(s.Client.StateNames))}
-		p := &population{lineage: newLineage(s.run, s.apart, new(metrics.Sessions)), sharedClient: sh, end: traffic.Never}
-		p.owner, p.current, sh.population = sh, p, p
-		i, e.shared = len(e.shared), append(e.shared, sh)
+		sh.population = newUnscaledPopulation(s, new(metrics.Sessions))
+		sh.population.owner, sh.population.sharedClient = sh, sh
+		i = len(e.shared)
+		e.shared = append(e.shared, sh)
 	}
 	sh := e.shared[i]
 	sh.scripts = append(slices.DeleteFunc(sh.scripts, func(old *script) bool { return old.run == s.run }), s)
@@ -75,10 +75,10 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 	return sh
 }
 
-// setScript sends the client's traffic for the run of s from its next action on.
+// setScript counts the client's traffic for the run of s, from its next action on.
 func (sh *sharedClient) setScript(s *script) { sh.population.script, sh.population.run = s, s.run }
 
-// wake starts the client if it is missing, and has it take up a new script.
+// wake starts the client if it is missing, or switches it to a new script.
 func (sh *sharedClient) wake(e *Engine, at time.Duration) {
 	p := sh.population
 	switch c := p.staying.last; {
@@ -90,7 +90,7 @@ func (sh *sharedClient) wake(e *Engine, at time.Duration) {
 	}
 }
 
-// markSharedUp is told that the client's on_start has succeeded.
+// markSharedUp records that a shared client's on_start has succeeded, and wakes those that may depend on it.
 func (e *Engine) markSharedUp(sh *sharedClient) {
 	sh.up = true
 	for _, other := range e.shared {
@@ -108,8 +108,8 @@ func (r *run) sharedReady() (bool, error) {
 	return !slices.ContainsFunc(r.shared, func(sh *sharedClient) bool { return !sh.up }), nil
 }
 
-// detachShared lets go of the shared clients of a run whose load is over. The last
-// reader stays for on_stop; any other, until nothing is under way in its name.
+// detachShared detaches a run whose load is over from its shared clients. The last reader stays attached for on_stop.
+// Any other stays until the client has nothing in progress for it.
 func (e *Engine) detachShared(r *run) {
 	r.shared = slices.DeleteFunc(r.shared, func(sh *sharedClient) bool {
 		p := sh.population
@@ -135,8 +135,8 @@ func (e *Engine) detachShared(r *run) {
 	})
 }
 
-// switchRun has a shared client begin nothing more in a run's name, and closes
-// the streams that it holds for that run, which are then opened for another.
+// switchRun makes a shared client start nothing more for a run. It closes the streams that the client holds for that
+// run, which are then reopened for another.
 func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	for _, s := range sh.scripts {
 		if s.run != r && sh.population.run == r {
@@ -163,7 +163,7 @@ func (c *client) uses(r *run) bool {
 		c.background != nil && slices.ContainsFunc(c.background.polls, func(t *task) bool { return t.script.run == r })
 }
 
-// stateChanged has the clients that may be waiting for what a task wrote look again.
+// stateChanged rechecks the waits of the clients that can read what a task wrote.
 func (e *Engine) stateChanged(t *task) {
 	sh := t.client.population.sharedClient
 	if sh == nil {

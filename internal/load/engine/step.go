@@ -8,7 +8,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// runStage does the next part of a task's step: do, wait, think, and then the way out.
+// runStage runs the next stage of a task's step: do, wait, think, and then the exit.
 func (e *Engine) runStage(t *task) error {
 	switch t.stage {
 	case doing:
@@ -94,7 +94,7 @@ func (e *Engine) timeOut(t *task) {
 	}
 }
 
-// recheck lets a waiting client go on if its condition has come true.
+// recheck resumes a waiting client if its condition has become true.
 func (e *Engine) recheck(c *client) {
 	t := &c.main
 	if t.stage != waiting {
@@ -134,7 +134,7 @@ func (e *Engine) think(t *task) error {
 	return err
 }
 
-// leaveStep leaves a step: for another, for the calling behavior, or for good.
+// leaveStep exits a step: to another step, to the calling behavior, or to the end of the task.
 func (e *Engine) leaveStep(t *task) (err error) {
 	var to *program.Step
 	exit := program.ExitNext
@@ -159,13 +159,16 @@ func (e *Engine) leaveStep(t *task) (err error) {
 	t.countExit(exit)
 	if to != nil {
 		e.goTo(t, to)
-	} else if !e.exitBehavior(t, t.failure != "") {
+		return nil
+	}
+	hasCaller := e.exitBehavior(t, t.failure != "")
+	if !hasCaller {
 		e.finish(t, t.failure)
 	}
 	return nil
 }
 
-// branch makes one draw, of which each branch with a percent takes the next slice.
+// branch picks a step's exit. It makes one draw, of which each branch with a percent takes the next slice.
 func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	if len(t.step.Branches) == 0 {
 		return t.step.Next, program.ExitNext, nil
@@ -190,7 +193,7 @@ func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	return t.step.Next, program.ExitNext, nil
 }
 
-// evalCondition evaluates a condition that is true when it is not written.
+// evalCondition evaluates an optional condition, which defaults to true.
 func evalCondition(condition *expr.Expr, env *expr.Env) (bool, error) {
 	if condition == nil {
 		return true, nil
@@ -198,7 +201,7 @@ func evalCondition(condition *expr.Expr, env *expr.Env) (bool, error) {
 	return condition.Bool(env)
 }
 
-// evalPercent evaluates a share that is 100 when it is not written.
+// evalPercent evaluates an optional percent, which defaults to 100.
 func evalPercent(share *expr.Expr, env *expr.Env) (float64, error) {
 	if share == nil {
 		return 100, nil

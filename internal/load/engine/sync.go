@@ -9,16 +9,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// RunView is all that an agent knows of a run.
+// RunView is what an agent knows of a run.
 type RunView struct {
 	Record *state.Run
 	Agent  string
-	// Prepared are the revisions that have been primed, oldest first.
+	// Prepared are the revisions that have been prepared, oldest first.
 	Prepared []Revision
 }
 
-// Sync does what a run's record asks of this agent, short of a stop. It is to
-// be called whenever the part changes; start is the zero of the run's clock.
+// Sync does what a run's record asks of this agent, except to stop. Call it whenever the view changes. start is the
+// zero of the run's clock.
 func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	e.advanceClock(now)
 	record := view.Record
@@ -33,11 +33,13 @@ func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	if r.missedReset(view) {
 		e.undoJoin(r)
 	}
-	if !r.begun && !e.join(r, start, assignment, view) {
+	joined := r.begun || e.join(r, start, assignment, view)
+	if !joined {
 		return
 	}
 	r.multiAgent, r.prepared = true, view.Prepared
-	r.updates = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), func(t state.ScheduledUpdate) bool { return t.Serial <= r.updateSerial })
+	isApplied := func(u state.ScheduledUpdate) bool { return u.Serial <= r.updateSerial }
+	r.updates = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), isApplied)
 	e.scheduleUpdate(r)
 	if assignment.Serial > r.assignment.Serial {
 		r.pendingAssignment = &assignment
@@ -45,7 +47,7 @@ func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	}
 }
 
-// syncAlone takes every change up at once, as nobody else has to agree.
+// syncAlone applies every change at once, since no other agent has to apply it at the same time.
 func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignment, view RunView) {
 	if newest := view.Prepared[len(view.Prepared)-1]; !r.begun {
 		r.assignment = assignment
@@ -63,7 +65,7 @@ func (s overrides) equal(other overrides) bool {
 	return s.Hold == other.Hold && maps.Equal(s.Clients, other.Clients)
 }
 
-// firstRevisionFrom returns the first of the revisions that is no older than a number.
+// firstRevisionFrom returns the first of the revisions whose number is at least the given one.
 func firstRevisionFrom(revisions []Revision, number int) (Revision, bool) {
 	i := slices.IndexFunc(revisions, func(rev Revision) bool { return rev.Number >= number })
 	if i < 0 {
@@ -72,7 +74,7 @@ func firstRevisionFrom(revisions []Revision, number int) (Revision, bool) {
 	return revisions[i], true
 }
 
-// updateTimer wakes a run for its next turn.
+// updateTimer wakes a run for its next scheduled update.
 type updateTimer struct {
 	timer
 	run *run
@@ -85,7 +87,7 @@ func (e *Engine) scheduleUpdate(r *run) {
 	}
 }
 
-// wake makes a turn as of its own time, even if the agent has heard of it late.
+// wake applies an update as of its scheduled time, even if the agent learned of it late.
 func (t *updateTimer) wake(e *Engine, at time.Duration) {
 	r := t.run
 	if len(r.updates) == 0 || r.coarseStage() >= state.StageDraining {
@@ -94,7 +96,7 @@ func (t *updateTimer) wake(e *Engine, at time.Duration) {
 	update := r.updates[0]
 	rev, prepared := firstRevisionFrom(r.prepared, update.Revision)
 	if !prepared {
-		return // Follow comes again once it is
+		return // Sync is called again once the revision is prepared
 	}
 	if rev.Number > r.revision {
 		e.revise(r, rev, at)
@@ -103,25 +105,26 @@ func (t *updateTimer) wake(e *Engine, at time.Duration) {
 	if s := (overrides{Hold: update.Hold, Clients: update.Clients}); !s.equal(r.overrides) {
 		e.applyOverrides(r, s, at)
 	}
-	// A target's turns come each second, and can wait for the next sample.
+	// A target's updates come each second, so their acknowledgement can wait for the next sample.
 	r.sampleDue = r.sampleDue || len(update.Clients) == 0
 	r.updateSerial, r.updates = update.Serial, r.updates[1:]
 	e.scheduleUpdate(r)
 }
 
-// join starts a shared run from where the others have come. It reports false if
-// they are on a revision that this agent does not have.
+// join starts a multi-agent run from the snapshot in its record. It reports false if this agent has not prepared the
+// snapshot's revision.
 func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, view RunView) bool {
 	from := view.Record.Sharing.Snapshot
 	rev, prepared := firstRevisionFrom(view.Prepared, from.Revision)
-	// Only an agent that was there at the start has shards before it has answered.
+	// Only an agent that was there at the start has shards in its first assignment.
 	share := traffic.Share(assignment.Shards)
 	r.assignment = assignment
 	if !prepared || rev.Number != from.Revision && share.Len() == 0 {
 		return false
 	}
 	r.multiAgent, r.sampleDue = true, true
-	r.updateSerial, r.overrides, r.heldAt, r.delay = from.Serial, overrides{Hold: from.Hold, Clients: from.Clients}, from.HeldAt, from.Delay
+	r.updateSerial, r.heldAt, r.delay = from.Serial, from.HeldAt, from.Delay
+	r.overrides = overrides{Hold: from.Hold, Clients: from.Clients}
 	e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: share}, rev)
 	r.second, r.joinedFrom = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
@@ -142,17 +145,18 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 	return true
 }
 
-// missedReset reports whether the coordinator began the run afresh, on a revision that this
-// agent has, while its answer to its first hand was on the way. No turn leads there.
+// missedReset reports whether the coordinator reset the run's snapshot, to a revision that this agent has prepared,
+// before it saw the agent acknowledge its first assignment. No scheduled update leads to that revision.
 func (r *run) missedReset(view RunView) bool {
 	s := &view.Record.Sharing
 	rev, prepared := firstRevisionFrom(view.Prepared, s.Snapshot.Revision)
+	leadsThere := func(u state.ScheduledUpdate) bool { return u.Serial > r.updateSerial && u.Serial <= s.Snapshot.Serial }
 	return r.begun && !r.drained && r.assignment.Serial == 1 && r.assignment.Waiting &&
 		prepared && rev.Number == s.Snapshot.Revision && r.revision < rev.Number &&
-		!slices.ContainsFunc(s.Updates, func(t state.ScheduledUpdate) bool { return t.Serial > r.updateSerial && t.Serial <= s.Snapshot.Serial })
+		!slices.ContainsFunc(s.Updates, leadsThere)
 }
 
-// undoJoin takes back a join that has brought no shards yet.
+// undoJoin reverts a join that has brought no shards yet.
 func (e *Engine) undoJoin(r *run) {
 	for _, p := range r.populations {
 		e.drainPopulation(p)
@@ -161,12 +165,11 @@ func (e *Engine) undoJoin(r *run) {
 	clear(r.lineages)
 }
 
-// snapshot is what join needs on another agent.
+// snapshot returns what another agent needs to join the run.
 func (r *run) snapshot() state.Snapshot {
-	from := state.Snapshot{
-		ScheduledUpdate: state.ScheduledUpdate{Serial: r.updateSerial, Revision: r.revision, Hold: r.overrides.Hold, Clients: r.overrides.Clients},
-		HeldAt:          r.heldAt, Delay: r.delay, Populations: map[string]state.PopulationSnapshot{},
-	}
+	from := state.Snapshot{HeldAt: r.heldAt, Delay: r.delay, Populations: map[string]state.PopulationSnapshot{}}
+	from.Serial, from.Revision = r.updateSerial, r.revision
+	from.Hold, from.Clients = r.overrides.Hold, r.overrides.Clients
 	maps.Copy(from.Populations, r.joinedFrom)
 	for name, l := range r.lineages {
 		p := l.current
@@ -174,23 +177,22 @@ func (r *run) snapshot() state.Snapshot {
 		if p.arrivals != nil {
 			saved.Segment = p.arrivals.Segment()
 		} else {
-			ramp := state.Ramp(p.ramp)
-			saved.Ramp = &ramp
+			saved.Ramp = new(state.Ramp(p.ramp))
 		}
 		from.Populations[name] = saved
 	}
 	return from
 }
 
-// overrides is what the coordinator asks of a run, beyond its revision.
+// overrides are what the coordinator asks of a run on top of its revision.
 type overrides struct {
-	// Hold freezes every curve, and keeps plain numbers from ramping up.
+	// Hold freezes every curve, and keeps fixed numbers of clients from ramping up.
 	Hold bool
 	// Clients are the sizes of the populations that have a target, over all agents.
 	Clients map[string]int
 }
 
-// overrideNow changes the steering of a run that no other agent has a part in.
+// overrideNow changes the overrides of a run that has only this agent.
 func (e *Engine) overrideNow(now time.Duration, id string, s overrides) {
 	e.advanceClock(now)
 	r := e.findRun(id)
@@ -214,8 +216,8 @@ func (e *Engine) applyOverrides(r *run, s overrides, at time.Duration) {
 	}
 }
 
-// effectiveLoad returns a population's load and its end, on the run's clock, as holds,
-// targets and limits leave them, and whether it has an end of its own.
+// effectiveLoad returns a population's load and its end on the run's clock, after holds, targets and limits. ends
+// reports whether the population has an end of its own.
 func (e *Engine) effectiveLoad(r *run, s *script) (load *traffic.Curve, end time.Duration, ends bool) {
 	load = s.Load.StartingAt(time.Unix(0, e.epochNanos).Add(r.start)).Delay(r.delay)
 	curveEnd, ends := load.End()

@@ -22,10 +22,10 @@ const (
 	choosing
 )
 
-// frame is a place in one behavior.
+// frame is a task's position in one behavior.
 type frame struct {
 	behavior *boundBehavior
-	// began is when the pass was due to begin, and idle the task's idle time by then.
+	// began is when the behavior was due to begin. idle is the task's idle time at that point.
 	began, idle time.Duration
 	step        *program.Step
 	item        int32
@@ -39,7 +39,7 @@ func (e *Engine) goTo(t *task, step *program.Step) {
 	}
 }
 
-// task is a thread of a client: its main one, or one tick of a background block.
+// task is a thread of control of a client: its main one, or one tick of a background block.
 type task struct {
 	timer
 	client *client
@@ -49,20 +49,19 @@ type task struct {
 	// frame has no step when the task is not in a behavior.
 	frame
 	callers []frame
-	// due is when the task should have done what it does next. Latency counts
-	// from here, so that lateness shows.
+	// due is when the task should have done what it does next. Latency counts from here, so that lateness shows in it.
 	due time.Duration
-	// queueTime is how long it waited for room before due, which its next attempt owns up to.
+	// queueTime is how long it waited for room before due. Its next attempt adds that to its latency.
 	queueTime time.Duration
 	// idle is all the time that it has spent thinking and waiting.
 	idle time.Duration
+	// draw numbers the task's random draws.
 	draw uint64
-	// invocations are those of the current item that have not finished.
+	// invocations is a linked list of the unfinished invocations of the step's current do entry.
 	invocations *invocation
 	// failure is why the current step has failed, if it has.
 	failure string
-	// busy is set once the session has sent or waited; unreachable, while its
-	// last call could not reach the target.
+	// busy is set once the session has sent or waited. unreachable is set if its last call could not connect.
 	busy, unreachable bool
 	advancing         bool
 }
@@ -70,7 +69,7 @@ type task struct {
 // moveTo records that something the task was waiting for came at a time.
 func (t *task) moveTo(at time.Duration) { t.due, t.queueTime = at, 0 }
 
-// taskEnv points the engine's one environment at a task.
+// taskEnv points the engine's only expression environment at a task.
 func (e *Engine) taskEnv(t *task) *expr.Env {
 	c, env := t.client, &e.env
 	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
@@ -88,7 +87,7 @@ func (e *Engine) taskEnv(t *task) *expr.Env {
 	return env
 }
 
-// runBehavior starts a task on a behavior. A nil one is over at once.
+// runBehavior starts a task on a behavior. A nil behavior finishes at once.
 func (e *Engine) runBehavior(t *task, b *program.Behavior) {
 	if b == nil {
 		e.finish(t, "")
@@ -104,8 +103,7 @@ func (e *Engine) enterBehavior(t *task, b *program.Behavior) {
 	e.goTo(t, b.Steps[0])
 }
 
-// exitBehavior times the behavior that a task has come to the end of, and returns to
-// its caller if it has one.
+// exitBehavior records the times of the behavior that a task has finished, and returns to its caller if it has one.
 func (e *Engine) exitBehavior(t *task, failed bool) (returned bool) {
 	if b := t.behavior.record; b != nil {
 		took := e.now - t.began
@@ -142,7 +140,7 @@ func (e *Engine) finish(t *task, failure string) {
 	}
 }
 
-// abort stops a task where it stands, and cancels its calls.
+// abort stops a task at once, and cancels its calls.
 func (e *Engine) abort(t *task) {
 	e.timers.stop(&t.timer)
 	for t.invocations != nil {
@@ -177,7 +175,7 @@ func (e *Engine) advance(t *task) {
 		return
 	}
 	t.advancing = true
-	for moves := 0; t.step != nil && t.invocations == nil && t.position == 0 && t.stage != waiting; moves++ {
+	for moves := 0; t.step != nil && t.invocations == nil && !t.armed() && t.stage != waiting; moves++ {
 		var err error
 		if moves > maxInstantSteps*int(choosing+1) {
 			err, moves = fmt.Errorf("step %q is in a loop that neither acts nor lets time pass", t.step.Name), 0

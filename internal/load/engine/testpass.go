@@ -16,10 +16,10 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// Pass runs each client of a test once. Every pass of a run makes the same draws.
+// Pass is one execution of a test, which runs each of its clients once. Every pass of a run makes the same draws.
 type Pass struct {
 	Test *program.Test
-	// Items are by role. That of a role without a pool is not looked at.
+	// Items are by role. The entry of a role without a pool is ignored.
 	Items []pool.Grant
 	// Done is called within a Step, once the clients are gone and their calls answered.
 	Done func(PassResult)
@@ -29,17 +29,17 @@ type Pass struct {
 type PassResult struct {
 	// Clients are by role.
 	Clients []ClientResult
-	// Tally is what was counted since the pass before.
+	// Tally holds the metrics since the previous pass.
 	Tally *metrics.Set
 	Took  time.Duration
-	// TimedOut is set if the test's timeout ended a session. Aborted is set if a drain,
-	// a halt or an outage did, so that the pass says nothing of the target.
+	// TimedOut is set if the test's timeout ended a session. Aborted is set if a drain, a halt or an outage did, so that
+	// the pass says nothing of the target.
 	TimedOut, Aborted bool
 
 	secrets []string
 }
 
-// Mask hides every secret that the pass has met in a text.
+// Mask hides in a text every secret that the pass has seen.
 func (e *PassResult) Mask(text string) string { return redact.Text(text, e.secrets) }
 
 type testPass struct {
@@ -50,8 +50,8 @@ type testPass struct {
 	timedOut bool
 }
 
-// StartPass begins a pass in a run that has been primed with the test's simulation. The run
-// is never started, and has one pass at a time. The engine needs an Observe.
+// StartPass begins a pass in a run that has been prepared with the test's simulation. That run is never started, and
+// has one pass at a time. The engine must have Options.Observe.
 func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass) {
 	e.advanceClock(now)
 	r := e.findRun(id)
@@ -60,20 +60,24 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass
 		return
 	}
 	p := &testPass{Pass: spec, began: e.now}
-	p.owner, r.pass, r.share, r.nonce = p, p, traffic.AllShards(), expr.Mix(r.nonce, 1)
+	p.owner, r.pass = p, p
+	r.share, r.nonce = traffic.AllShards(), expr.Mix(r.nonce, 1)
 	e.formerSecrets, r.described = nil, nil
 	e.timers.set(&p.timer, addClamped(e.now, spec.Test.Timeout))
 	shared := e.attachShared(r, rev)
-	for i, spec0 := range spec.Test.Roles {
-		p.roles = append(p.roles, e.startRole(spec0, newScript(r, rev, spec0.Population, rev.Simulation.Params, shared), spec.Items[i]))
+	for i, roleSpec := range spec.Test.Roles {
+		s := newScript(r, rev, roleSpec.Population, rev.Simulation.Params, shared)
+		p.roles = append(p.roles, e.startRole(roleSpec, s, spec.Items[i]))
 	}
 }
 
 // startRole starts the client of a role, in a population that never adds another.
-func (e *Engine) startRole(spec0 *program.Role, s *script, it pool.Grant) *role {
+func (e *Engine) startRole(roleSpec *program.Role, s *script, it pool.Grant) *role {
 	r := s.run
-	p := &population{lineage: newLineage(r, s.Name, r.tally.Sessions(s.Name)), run: r, script: s, end: traffic.Never, ended: true}
-	p.current, p.role, r.populations = p, &role{Role: spec0, ClientResult: ClientResult{ForcedSteps: map[*program.Step]bool{}}}, append(r.populations, p)
+	p := newUnscaledPopulation(s, r.metrics.Sessions(s.Name))
+	p.ended = true
+	p.role = &role{Role: roleSpec, ClientResult: ClientResult{ForcedSteps: map[*program.Step]bool{}}}
+	r.populations = append(r.populations, p)
 	if s.Pool != nil {
 		p.cache = e.cacheOf(s.Pool.Name)
 		p.cache.idle = slices.Insert(p.cache.idle, 0, &item{it.Ticket, value.Parse(it.Item)})
@@ -84,7 +88,7 @@ func (e *Engine) startRole(spec0 *program.Role, s *script, it pool.Grant) *role 
 	return p.role
 }
 
-// wake is the test's timeout. It cuts the sessions short, and lets on_stop run.
+// wake handles the test's timeout. It interrupts the sessions, and lets on_stop run.
 func (p *testPass) wake(e *Engine, _ time.Duration) {
 	for _, r := range p.roles {
 		if c := r.client; r.isActive() {
@@ -97,7 +101,7 @@ func (p *testPass) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-// updatePass ends the clients that only kept the others company, and then the pass.
+// updatePass stops the repeating clients once all others have finished, and ends the pass once every client is gone.
 func (e *Engine) updatePass(run *run) {
 	p := run.pass
 	awaited := slices.ContainsFunc(p.roles, func(r *role) bool { return !r.Repeats && r.isActive() })
@@ -110,8 +114,8 @@ func (e *Engine) updatePass(run *run) {
 	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.phase != removed }) {
 		return
 	}
-	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.inFlight > 0 }) && p.position != 0 && !run.begun {
-		return // the losers of an impatience are still out
+	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.inFlight > 0 }) && p.armed() && !run.begun {
+		return // attempts that were superseded under impatience are still in flight
 	}
 	e.timers.stop(&p.timer)
 	run.pass = nil
@@ -120,14 +124,16 @@ func (e *Engine) updatePass(run *run) {
 
 func (e *Engine) passResult(run *run, p *testPass) PassResult {
 	sim := p.Test.Simulation
-	end := PassResult{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun, secrets: slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)}
+	end := PassResult{Tally: run.metrics.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun}
+	end.secrets = slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)
 	for _, r := range p.roles {
 		c := r.client
 		if r.State == nil {
 			r.State = c.state
 		}
 		end.Aborted = end.Aborted || c.population.paused
-		end.Clients, end.secrets = append(end.Clients, r.ClientResult), sanitize.AppendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
+		end.Clients = append(end.Clients, r.ClientResult)
+		end.secrets = sanitize.AppendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
 		for i, values := range c.main.script.shared {
 			end.secrets = sanitize.AppendSensitive(end.secrets, sim.Shared[i], values)
 		}
@@ -136,8 +142,8 @@ func (e *Engine) passResult(run *run, p *testPass) PassResult {
 }
 
 const (
-	// maxStepsWithoutThinking ends a session that would go on for ever: without its think
-	// times, a loop is load. maxSteps bounds the memory of any other.
+	// maxStepsWithoutThinking ends an endless session whose think times are skipped, which would otherwise be heavy load.
+	// maxSteps bounds the memory of any other session.
 	maxStepsWithoutThinking = 1000
 	maxSteps                = 100_000
 
@@ -148,9 +154,9 @@ const (
 type ClientResult struct {
 	// State is by slot, as its last session left it, before on_stop.
 	State []value.Value
-	// Steps are those that it entered. One of a behavior that it called is "behavior.step".
+	// Steps are the steps that it entered. A step of a called behavior is written "behavior.step".
 	Steps []string
-	// ForcedSteps holds the forced steps that came to their branches.
+	// ForcedSteps holds the steps at which the test's forced exit was taken.
 	ForcedSteps map[*program.Step]bool
 	// Failure is why it could not start, or why its session failed.
 	Failure string
@@ -162,12 +168,12 @@ type ClientResult struct {
 	Connected bool
 }
 
-// role directs one client of a pass, and keeps its record.
+// role is one client of a pass: the test's instructions for it, and its result so far.
 type role struct {
 	*program.Role
 	ClientResult
 	client *client
-	// secrets are those of its item.
+	// secrets are those of its pool item.
 	secrets []string
 }
 
@@ -176,14 +182,15 @@ func (r *role) isActive() bool { return r.client.phase <= inSession }
 
 func (r *role) skipsThinking() bool { return r != nil && !r.KeepsThinkTimes }
 
-// recordRoleEvent hears each event of a role's client.
+// recordRoleEvent updates a role's result with an event of its client.
 func (e *Engine) recordRoleEvent(r *role, event Event) {
 	c := r.client
 	switch {
 	case event.Kind == Entered && c.phase == inSession:
 		e.noteStep(r, event.Name)
 	case event.Kind == Acted && event.Error != "":
-		r.RecentErrors = append(r.RecentErrors[max(len(r.RecentErrors)+1-maxRecentErrors, 0):], "action."+event.Name+": "+event.Error)
+		kept := r.RecentErrors[max(len(r.RecentErrors)+1-maxRecentErrors, 0):]
+		r.RecentErrors = append(kept, "action."+event.Name+": "+event.Error)
 	case event.Kind == FailedToStart:
 		r.Failure = "on_start: " + event.Error
 		e.drainPopulation(c.population)
@@ -206,19 +213,20 @@ func (e *Engine) noteStep(r *role, name string) {
 	}
 }
 
-// overrideExit has the last word on where a role's client goes from a step.
+// overrideExit replaces a step's exit if the test forces one, and ends the session of a client that was asked to
+// leave.
 func (r *role) overrideExit(t *task, exit program.Exit) program.Exit {
 	if forced, ok := r.ForcedExits[t.step]; ok && exit.Index != program.ExitFailure && exit.Index != program.ExitUncaught {
 		exit, r.ForcedSteps[t.step] = forced, true
 	}
 	if c := t.client; t == &c.main && c.phase == inSession && c.departure != nil {
-		t.callers, exit.To = t.callers[:0], nil // it has been told to end
+		t.callers, exit.To = t.callers[:0], nil
 	}
 	return exit
 }
 
-// interruptIfIdle takes a client that has been told to end out of a wait or a think time. One
-// that is in the middle of its step's actions has its grace, and so have the polls that are out.
+// interruptIfIdle ends the wait or think time of a client that was asked to leave. A client in the middle of a step's
+// actions gets its grace, and so do its polls in flight.
 func (e *Engine) interruptIfIdle(r *role) {
 	c := r.client
 	if c.departure == nil || c.phase != inSession {

@@ -6,8 +6,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// A sleeper is woken with the time that it asked for, which is never later
-// than the engine's and is the time from which its lateness counts.
+// timerOwner is woken with the time that it set. That is never after the engine's time, and lateness counts from it.
 type timerOwner interface {
 	wake(e *Engine, at time.Duration)
 }
@@ -19,12 +18,14 @@ type timer struct {
 	position int
 }
 
+func (t *timer) armed() bool { return t.position != 0 }
+
 type timerEntry struct {
 	at    time.Duration
 	timer *timer
 }
 
-// timerHeap is a four-way heap. container/heap would box every alarm.
+// timerHeap is a 4-ary min-heap. container/heap would allocate for every entry.
 type timerHeap []timerEntry
 
 const fanOut = 4
@@ -34,6 +35,14 @@ func (h timerHeap) next() time.Duration {
 		return traffic.Never
 	}
 	return h[0].at
+}
+
+// due returns when t fires, or traffic.Never if it is not armed.
+func (h timerHeap) due(t *timer) time.Duration {
+	if !t.armed() {
+		return traffic.Never
+	}
+	return h[t.position-1].at
 }
 
 // set arms or moves t; traffic.Never disarms it.

@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Borrow answers an agent. A return that its ticket does not allow is ignored.
+// Borrow serves an agent's request. It ignores a return whose ticket is void.
 func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	l.noteProgress(now)
 	for _, back := range r.Returns {
@@ -31,8 +31,8 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	return reply
 }
 
-// replay returns the reply that the ledger's earlier keeper gave to a request, if
-// that or a later one was granted anything. Such a request must not be served again.
+// replay returns the reply that an earlier allocator gave to a request, if that request or a later one was granted
+// anything. Such a request must not be served again.
 func (l *Ledger) replay(holder string, r Request) (reply Reply, served bool) {
 	reply.Pool = r.Pool
 	for _, i := range l.queues.list(Leased, Restoring) {
@@ -40,7 +40,7 @@ func (l *Ledger) replay(holder string, r Request) (reply Reply, served bool) {
 		if s.Holder != holder || s.Expires != 0 || s.Sequence < r.Sequence {
 			continue
 		}
-		// An item whose row is unknown stays with its holder, until that is forfeited.
+		// An item whose row is unknown stays with its holder, until the holder's items are forfeited.
 		served = true
 		if s.Sequence > r.Sequence || l.rows[i] == "" {
 			continue
@@ -79,7 +79,6 @@ func (l *Ledger) acceptReturn(now time.Time, holder string, r Return) {
 	}
 }
 
-// finishRestoration ends a restoration.
 func (l *Ledger) finishRestoration(now time.Time, r Return) {
 	for _, check := range r.Fixed {
 		if l.status.Fixes == nil {
@@ -108,7 +107,7 @@ func (l *Ledger) finishRestoration(now time.Time, r Return) {
 	l.progressAt, l.status.Problem = now, ""
 }
 
-// Forfeit takes back all that an agent holds. Nobody knows which of it was used.
+// Forfeit takes back all that a holder has. Any of it may have been used.
 func (l *Ledger) Forfeit(now time.Time, holder string) {
 	l.forfeitIf(now, func(h string) bool { return h == holder })
 }
@@ -132,30 +131,30 @@ func (l *Ledger) takeBackIf(lost func(*Slot) bool) {
 	}
 }
 
-// Allocator serves agents for one keeper's term: each request once, however often and
-// however late it comes, and none of a holder whose items were taken back.
+// Allocator serves agents' requests for one leader term. It serves each request once, however often and however late
+// it comes, and serves none of a holder whose items were forfeited.
 type Allocator struct {
 	ledgers iter.Seq2[string, *Ledger]
 	last    map[string]lastRequest
-	// expired holds the agents whose items were taken back in this term.
+	// expired holds the agents whose items were forfeited in this term.
 	expired map[string]bool
 }
 
-// lastRequest is the last that a borrower had, kept in case it asks again.
+// lastRequest is a holder's latest request, kept in case the holder repeats it.
 type lastRequest struct {
 	sequence  uint64
 	replies   []Reply
 	forfeited bool
-	// inherited marks the first that this keeper saw, which may be a stray copy of an older one.
+	// inherited marks the first request that this allocator saw, which may be a stray copy of an older one.
 	inherited bool
 }
 
-// NewAllocator begins a term. ledgers yields, by pool, those that have been read so far.
+// NewAllocator begins a term. ledgers yields the ledgers that have been loaded so far, by pool.
 func NewAllocator(ledgers iter.Seq2[string, *Ledger]) *Allocator {
 	return &Allocator{ledgers: ledgers, last: map[string]lastRequest{}, expired: map[string]bool{}}
 }
 
-// HolderID names one of an agent's borrowers.
+// HolderID returns the name under which one of an agent's engines holds items.
 func HolderID(agent, borrower string) string { return agent + "." + borrower }
 
 func agentOf(holder string) string {
@@ -163,7 +162,7 @@ func agentOf(holder string) string {
 	return id
 }
 
-// Borrow answers a holder's requests, which it numbers.
+// Borrow serves a holder's requests. sequence numbers the holder's calls.
 func (al *Allocator) Borrow(now time.Time, holder string, sequence uint64, requests []Request) ([]Reply, error) {
 	last, known := al.last[holder]
 	switch {
@@ -185,11 +184,11 @@ func (al *Allocator) Borrow(now time.Time, holder string, sequence uint64, reque
 	return replies, nil
 }
 
-// serve is Borrow, unless an earlier keeper stored its answer and died before it was heard.
+// serve is Borrow, except that it repeats the reply of an earlier allocator which died after storing it.
 func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool) Reply {
 	if maybeServed {
 		if reply, served := l.replay(holder, r); served {
-			// A large save may have been cut short, and a return counts only once.
+			// The returns may be only partly stored. Repeating them is harmless.
 			l.Borrow(now, holder, Request{Returns: r.Returns, Cached: r.Cached})
 			return reply
 		}
@@ -197,7 +196,7 @@ func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool
 	return l.Borrow(now, holder, r)
 }
 
-// Forfeit takes back all that a holder has, and lends it nothing more.
+// Forfeit takes back all that a holder has, and grants it nothing more.
 func (al *Allocator) Forfeit(now time.Time, holder string) {
 	al.last[holder] = lastRequest{forfeited: true}
 	for _, l := range al.ledgers {
@@ -220,8 +219,8 @@ func (al *Allocator) Expire(now time.Time, agents []string) {
 	}
 }
 
-// ForfeitOrphans takes back, in a ledger that was just read, the items of agents that are
-// past using them. An agent's record is removed only once it has expired.
+// ForfeitOrphans takes back, in a ledger that was just loaded, the items of agents that can no longer use them. An
+// agent's record is removed only once the agent has expired.
 func (al *Allocator) ForfeitOrphans(now time.Time, l *Ledger, agents map[string]*state.Agent) {
 	l.forfeitIf(now, func(holder string) bool {
 		a := agents[agentOf(holder)]
@@ -229,8 +228,8 @@ func (al *Allocator) ForfeitOrphans(now time.Time, l *Ledger, agents map[string]
 	})
 }
 
-// AwaitsHeartbeat reports whether a holder's agent has no heartbeat, and must ask again once it has.
-// If it expired in an earlier term, nobody would take back what it was lent.
+// AwaitsHeartbeat reports whether a holder's agent has no heartbeat, and must ask again once it has. If that agent
+// expired in an earlier term, nobody would take back what it was granted.
 func (al *Allocator) AwaitsHeartbeat(holder string, agents map[string]*state.Agent) bool {
 	id := agentOf(holder)
 	return agents[id] == nil && !al.expired[id]

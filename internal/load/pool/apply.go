@@ -11,18 +11,18 @@ import (
 // Definition is a pool as it was applied.
 type Definition struct {
 	Settings
-	// Revision is the order's.
+	// Revision is that of the pool's spec.
 	Revision int
 	// Keys, which are distinct, and Rows are by item.
 	Keys, Rows []string
-	// LeaseDuration is how long an outside lease lasts unless it says otherwise.
+	// LeaseDuration is the default length of an outside lease.
 	LeaseDuration time.Duration
 	// Salt is nil unless the pool has, or has had, sensitive columns.
 	Salt Salt
 }
 
-// Apply brings the ledger in line with a definition. What is held stays with its
-// holder, and the edit takes effect on it when it comes back.
+// Apply updates the ledger to match a definition. An item that is held stays with its holder, and the change takes
+// effect on it when it is returned.
 func (l *Ledger) Apply(now time.Time, d Definition) {
 	l.ApplySalt(d.Salt, d.KeyIsSensitive)
 	d.SaltID = l.settings.SaltID
@@ -71,8 +71,8 @@ func (l *Ledger) Apply(now time.Time, d Definition) {
 	}
 }
 
-// SetLoadError records that a revision of the pool could not be loaded. Nothing is
-// granted until the next Edit, and what is held can still be given back.
+// SetLoadError records that a revision of the pool could not be loaded. Nothing is granted until the next Apply, but
+// items can still be returned.
 func (l *Ledger) SetLoadError(revision int, err error) {
 	l.applied, l.status.Revision, l.status.Error = false, revision, err.Error()
 }
@@ -142,13 +142,13 @@ const possiblySpent = "the ledger was damaged"
 
 func (s *Slot) isPossiblySpent() bool { return s.State == Spent && s.Reason == possiblySpent }
 
-// isSingleUse reports whether the terms are known to have reuse = false. Damage may have taken the terms too.
+// isSingleUse reports whether the pool is known to have reuse = false. Damage may have lost the settings too.
 func (t Settings) isSingleUse() bool {
 	lost := t == Settings{Damaged: true}
 	return !t.Reuse && !lost
 }
 
-// assumeWorst assumes the worst of every item, since any may have been used in a change that was lost.
+// assumeWorst treats every item as used, since a change that was lost may have granted any of them.
 func (l *Ledger) assumeWorst(singleUse bool) {
 	for _, i := range l.queues.list(Dirty, Restoring, Free, Leased, Quarantined) {
 		switch s := &l.slots[i]; {
@@ -171,7 +171,8 @@ func (l *Ledger) markPossiblySpent(i int) {
 	}
 }
 
-// countUnlisted adds to a record the items that the last one had and a damaged ledger lacks. An Edit brings them back.
+// countUnlisted adds the items that the previous status counted and a damaged ledger lacks. The next Apply brings them
+// back.
 func (l *Ledger) countUnlisted(r *state.PoolStatus) {
 	unlisted := max(l.status.Counts.Total()-r.Counts.Total(), 0)
 	if l.settings.isSingleUse() || !l.settings.Reuse && l.status.Counts.Spent > 0 {
@@ -182,8 +183,8 @@ func (l *Ledger) countUnlisted(r *state.PoolStatus) {
 	}
 }
 
-// Unspend makes items dirty that count as spent only because their state is not known: those
-// named, or all of them. It returns how many, and changes nothing if one that is named is no such item.
+// Unspend makes possibly spent items dirty again: those named, or all of them. It returns how many. It changes nothing
+// if a named item does not exist or is known to be spent.
 func (l *Ledger) Unspend(now time.Time, keys []string, all bool) (int, error) {
 	if err := l.checkLoaded(); err != nil {
 		return 0, err

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// maxLeaseDuration keeps an expiry within what Unix nanoseconds can hold.
+// maxLeaseDuration keeps an expiry within the range of Unix nanoseconds.
 const maxLeaseDuration = 100 * 365 * 24 * time.Hour
 
 // Acquire leases count items to another tool, or none. newID must never repeat itself.
@@ -62,15 +62,15 @@ func (l *Ledger) Release(now time.Time, id string) error {
 	return err
 }
 
-// endLease also starts restoring again: a pool that only serves other tools
-// would otherwise run dry after one outage of its target.
+// endLease also restarts restoring. Otherwise a pool that serves only other tools would run dry after one outage of
+// its target.
 func (l *Ledger) endLease(now time.Time, i int) {
 	l.takeBack(i)
 	l.progressAt = now
 }
 
-// Restore makes items dirty and says how many: the quarantined, or those named,
-// or with all the free ones too. Held and spent items are left as they are.
+// Restore makes items dirty, and returns how many: those named, or else the quarantined ones, or with all the free
+// ones too. Held and spent items are left as they are.
 func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 	if err := l.checkOpen(); err != nil {
 		return 0, err

@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Ledger is one pool's items. What it hands out counts only once its Changes are stored.
+// Ledger is the state of one pool's items. A grant is valid only once the slots from TakeChanges are stored.
 type Ledger struct {
 	// checksSince is the revision that last changed the checks. An agent that is
 	// still on earlier ones gets nothing to restore.
@@ -18,7 +18,7 @@ type Ledger struct {
 	settings    Settings
 	hasher      hasher
 	slots       []Slot
-	// rows are by slot, and are not stored: an Edit brings them.
+	// rows are by slot. They are not stored; Apply supplies them, and sets applied.
 	rows          []string
 	applied       bool
 	leaseDuration time.Duration
@@ -30,22 +30,22 @@ type Ledger struct {
 	borrowers map[string]*borrower
 	// unknown counts the items that are only possibly spent.
 	unknown int
-	// changed lists the slots that are marked as not yet stored.
+	// changed lists the slots that have changes to store. marked holds the same, by slot.
 	changed []int
 	marked  []bool
 
 	conditions Conditions
-	// progressAt is when restoring last got somewhere, or had no need to.
+	// progressAt is when restoring last reached a verdict, or had nothing to do.
 	progressAt time.Time
-	// status holds the parts of the pool's record that the slots do not give.
+	// status holds the parts of the pool's status that cannot be computed from the slots.
 	status state.PoolStatus
 }
 
-// borrower counts the items that an agent has leased, and those of them that no client has.
+// borrower counts the items that a holder has leased, and how many of them are only cached.
 type borrower struct{ leased, cached int }
 
-// Load takes up a stored ledger, with the pool's last record. A page that is
-// missing, as after a crash, is vacant. Nothing is granted before an Edit.
+// Load returns a stored ledger, given the pool's last status. The slots of a missing page, as after a crash, are
+// vacant. Nothing is granted before Apply.
 func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 	l := &Ledger{
 		settings: settings, status: status, byKey: map[string]int{}, byLease: map[string]int{},
@@ -81,7 +81,7 @@ func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 // Settings returns what must be stored beside the pages.
 func (l *Ledger) Settings() Settings { return l.settings }
 
-// TakeChanges returns the slots that have changed since it was last called.
+// TakeChanges returns the slots that have changed since the last call.
 func (l *Ledger) TakeChanges() []int {
 	changed := l.changed
 	l.changed = nil
@@ -91,7 +91,7 @@ func (l *Ledger) TakeChanges() []int {
 	return changed
 }
 
-// PageCount is how many pages the ledger has.
+// PageCount returns the number of pages.
 func (l *Ledger) PageCount() int { return (len(l.slots) + PageSize - 1) / PageSize }
 
 // Page returns a page, which is valid until the ledger next changes.
@@ -105,7 +105,7 @@ func (l *Ledger) markChanged(i int) {
 	}
 }
 
-// index puts a slot in the indexes that its state calls for; leave takes it out.
+// index adds a slot to the indexes that its state calls for. unindex removes it, and marks it as changed.
 func (l *Ledger) index(i int) {
 	s := &l.slots[i]
 	l.queues.push(s.State, i)
@@ -142,7 +142,7 @@ func (l *Ledger) unindex(i int) {
 	}
 }
 
-// grant hands over the item that has been free, or dirty, the longest.
+// grant gives a holder the item that has been in the state from the longest.
 func (l *Ledger) grant(from, to State, holder string, expires int64) int {
 	i := l.queues.first(from)
 	l.unindex(i)
@@ -153,8 +153,8 @@ func (l *Ledger) grant(from, to State, holder string, expires int64) int {
 	return i
 }
 
-// setState moves an item to a state in which nobody holds it, or to what that
-// state comes to after the edits that were made while it was held.
+// setState moves an item to a state in which nobody holds it. Changes that were applied while it was held take effect
+// now, and may lead to another state.
 func (l *Ledger) setState(i int, to State) {
 	s := &l.slots[i]
 	if s.Stale && to != Spent {
@@ -177,7 +177,7 @@ func (l *Ledger) setState(i int, to State) {
 	l.index(i)
 }
 
-// takeBack ends a lease or a restoration, assuming the worst of the item.
+// takeBack ends a lease or a restoration, and assumes that the item was used.
 func (l *Ledger) takeBack(i int) {
 	if s := &l.slots[i]; s.State == Leased && (s.Once || l.settings.isSingleUse()) {
 		l.setState(i, Spent)
@@ -191,17 +191,17 @@ func (s *Slot) isHeld() bool { return s.State == Leased || s.State == Restoring 
 // giveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
 const giveUpAfter = 10 * time.Second
 
-// Conditions are what the rest of the workspace means for a pool.
+// Conditions are the facts about the rest of the workspace that affect a pool.
 type Conditions struct {
 	Halted bool
-	// CloseBy is the order's.
+	// CloseBy is from the pool's spec. It is set once the pool is closed, and is when restoring stops.
 	CloseBy time.Time
 	// Needed is set while a run that has not ended needs the pool, and Running if
 	// such a run has started.
 	Needed, Running bool
 }
 
-// ConditionsOf reads a pool's from the store's records. A run without one is starting.
+// ConditionsOf returns a pool's conditions from the store's records. A run without a record counts as starting.
 func ConditionsOf(name string, w *state.Workspace, runs map[string]*state.Run) Conditions {
 	c := Conditions{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
 	for i := range w.Specs {
@@ -215,8 +215,8 @@ func ConditionsOf(name string, w *state.Workspace, runs map[string]*state.Run) C
 
 func (c Conditions) isClosed() bool { return !c.CloseBy.IsZero() }
 
-// Advance brings the ledger to a moment: it takes back the outside leases that
-// have expired, or all of them if the pool is closed.
+// Advance sets the time and the conditions. It ends the outside leases that have expired, or all of them if the pool
+// is closed.
 func (l *Ledger) Advance(now time.Time, c Conditions) {
 	l.noteProgress(now)
 	l.conditions = c
@@ -225,14 +225,14 @@ func (l *Ledger) Advance(now time.Time, c Conditions) {
 	}
 }
 
-// noteProgress keeps the time up to now from counting towards giving up, if it should not.
+// noteProgress resets the time after which restoring is given up, if a run depends on it or nothing is dirty.
 func (l *Ledger) noteProgress(now time.Time) {
 	if l.conditions.Running || l.queues.count[Dirty]+l.queues.count[Restoring] == 0 {
 		l.progressAt = now
 	}
 }
 
-// isRestoring reports whether dirty items are handed out.
+// isRestoring reports whether dirty items are granted for restoring.
 func (l *Ledger) isRestoring(now time.Time) bool {
 	c := l.conditions
 	if !l.applied || c.Halted || c.isClosed() && !now.Before(c.CloseBy) {
@@ -241,7 +241,7 @@ func (l *Ledger) isRestoring(now time.Time) bool {
 	return c.Running || now.Sub(l.progressAt) < giveUpAfter
 }
 
-// Status returns how the pool stands. What agents have in stock counts as free.
+// Status returns the pool's status record. Items that agents have only cached count as free.
 func (l *Ledger) Status(now time.Time) state.PoolStatus {
 	n, cached := &l.queues.count, 0
 	for _, b := range l.borrowers {

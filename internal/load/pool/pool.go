@@ -1,17 +1,17 @@
-// Package pool is the ledger of a pool: which items are dirty, being restored,
-// free, leased, quarantined or spent, and who holds them. Requests and the time
-// go in; it reads no clock and does no I/O.
+// Package pool keeps the ledger of a pool: which items are dirty, being restored, free, leased, quarantined or
+// spent, and who holds them. Agents borrow items in blocks through the Allocator, and other tools take outside
+// leases that expire. Requests and the time go in; it reads no clock and does no I/O.
 package pool
 
 import "time"
 
-// Ticket is the right to one item. It is void once the item's epoch has moved on.
+// Ticket identifies one grant of an item. It is void once the item has been granted again.
 type Ticket struct {
 	Slot  int    `json:"slot"`
 	Epoch uint64 `json:"epoch"`
 }
 
-// Grant hands an item over.
+// Grant gives an item to an agent.
 type Grant struct {
 	Ticket
 	// Item is its row, as a JSON object.
@@ -23,7 +23,7 @@ type Outcome uint8
 
 // The outcomes of a lease, and then those of a restoration.
 const (
-	// Unused items were held in stock, and no client saw them.
+	// Unused items were only cached, and no client saw them.
 	Unused Outcome = iota + 1
 	Used
 	Healthy
@@ -42,10 +42,10 @@ type Return struct {
 	Fixed []string `json:"fixed,omitempty"`
 }
 
-// Request is all that an agent has to say to one pool. Returns are taken first.
+// Request is an agent's message to one pool. Its returns are processed first.
 type Request struct {
 	Pool string `json:"pool"`
-	// Sequence numbers its holder's requests. The keeper fills it in.
+	// Sequence numbers its holder's requests. The allocator fills it in.
 	Sequence uint64   `json:"-"`
 	Returns  []Return `json:"returns,omitempty"`
 	// Lease and Restore ask for up to that many free and dirty items.
@@ -53,15 +53,15 @@ type Request struct {
 	Restore int `json:"restore,omitempty"`
 	// Revision is the one whose checks the agent would restore with.
 	Revision int `json:"revision,omitempty"`
-	// Cached is how many of the agent's leased items no client has yet, and
-	// Waiting how many of those asked for go to clients at once.
+	// Cached is how many of the agent's leased items no client has yet. Waiting is how many of the requested items will
+	// go to clients at once.
 	Cached  int `json:"stocked,omitempty"`
 	Waiting int `json:"waiting,omitempty"`
 	// Sent counts the attempts that checks and fixes have made since the last request.
 	Sent int64 `json:"sent,omitempty"`
 }
 
-// Reply answers a Request, once what it changed is in the store.
+// Reply answers a Request. It may be sent only once the ledger's changes are stored.
 type Reply struct {
 	Pool    string  `json:"pool"`
 	Leased  []Grant `json:"leased,omitempty"`
@@ -96,7 +96,7 @@ type Call struct {
 	All      bool          `json:"all,omitempty"`
 }
 
-// Answer is the keeper's to a Call.
+// Answer is the allocator's response to a Call.
 type Answer struct {
 	Replies []Reply `json:"replies,omitempty"`
 	Leases  []Lease `json:"leases,omitempty"`

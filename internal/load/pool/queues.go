@@ -1,7 +1,6 @@
 package pool
 
-// queues keeps the slots of each state in the order in which they came to it,
-// as lists that are linked through one slice.
+// queues keeps the slots of each state in first-in, first-out order, as linked lists within one slice.
 type queues struct {
 	links []link
 	ends  [numStates]struct{ first, last int32 }
@@ -56,7 +55,7 @@ type deadline struct {
 	at   int64
 }
 
-// deadlines is a heap.Interface with the soonest first. It knows each slot's place.
+// deadlines is a heap.Interface with the soonest deadline first. place holds each slot's index in the heap.
 type deadlines struct {
 	heap  []deadline
 	place map[int]int

@@ -46,7 +46,7 @@ type Slot struct {
 	Epoch uint64
 	// Holder is an agent's name, or the id of an outside lease.
 	Holder string
-	// Sequence is that of the agent's request which the item answered.
+	// Sequence is that of the request for which the item was granted.
 	Sequence uint64
 	// Expires, in Unix nanoseconds, is set for an outside lease only.
 	Expires int64
@@ -57,21 +57,21 @@ type Slot struct {
 	Removed, Stale, Once bool
 }
 
-// Valid reports whether the slot is in one of the states, as a damaged one may not be.
+// Valid reports whether the slot's state is a known one. In a damaged slot it may not be.
 func (s Slot) Valid() bool { return s.State < numStates }
 
-// Settings are what a ledger remembers of the pool that was last applied to it.
+// Settings are what a ledger stores of the definition that was last applied to it.
 type Settings struct {
-	// Checks and Opened are the order's.
+	// Checks and Opened are copied from the pool's spec. A change to either makes the items be checked again.
 	Checks string `cbor:"1,keyasint"`
 	Opened int    `cbor:"2,keyasint"`
 	// Checked is set if the pool has checks.
 	Checked        bool `cbor:"3,keyasint"`
 	Reuse          bool `cbor:"4,keyasint"`
 	KeyIsSensitive bool `cbor:"5,keyasint"`
-	// Damaged is set if changes to the ledger were lost. The next Edit deals with that, and clears it.
+	// Damaged is set if changes to the ledger were lost. The next Apply handles that, and clears it.
 	Damaged bool `cbor:"6,keyasint,omitempty"`
-	// SaltID tells which salt is in the slots' digests. It is empty for none.
+	// SaltID identifies the salt in the slots' digests. It is empty if there is none.
 	SaltID string `cbor:"7,keyasint,omitempty"`
 }
 
@@ -102,7 +102,7 @@ func QuarantinedItems(settings Settings, pages []Page) []QuarantinedItem {
 // keys if those are sensitive. Without it, a guess at a password could be tested against them.
 type Salt []byte
 
-// hiddenPrefix begins the digest that stands for a sensitive key. No text file has it.
+// hiddenPrefix begins the digest that replaces a sensitive key. No key from a text file can contain it.
 const hiddenPrefix = "\x00"
 
 // hasher computes the digests under one salt. The zero hasher has none, and hides nothing.
@@ -125,7 +125,7 @@ func (h *hasher) digest(kind byte, data []byte) []byte {
 	return h.mac.Sum(h.sum[:0])
 }
 
-// id tells salts apart. It is empty for none.
+// id identifies the salt. It is empty if there is none.
 func (h *hasher) id() string {
 	if h.mac == nil {
 		return ""
@@ -142,7 +142,7 @@ func (h *hasher) key(key string) string {
 
 func isHidden(key string) bool { return strings.HasPrefix(key, hiddenPrefix) }
 
-// row is salted of the row's plain digest, so that a ledger can be salted without its rows.
+// row salts the row's plain digest, so that a stored ledger can be salted without its rows.
 func (h *hasher) row(row string) uint64 { return h.salted(xxhash.Sum64String(row)) }
 
 func (h *hasher) salted(digest uint64) uint64 {
@@ -152,7 +152,7 @@ func (h *hasher) salted(digest uint64) uint64 {
 	return binary.BigEndian.Uint64(h.digest('r', binary.BigEndian.AppendUint64(nil, digest)))
 }
 
-// ApplySalt takes up a salt, which may be nil, and with it hides what the ledger has stored in clear. Keys that
+// ApplySalt switches to a salt, which may be nil, and uses it to hide what the ledger has stored in clear. Keys that
 // another salt has hidden can no longer be matched with their items, so the ledger then counts as damaged.
 func (l *Ledger) ApplySalt(salt Salt, keyIsSensitive bool) {
 	l.hasher = newHasher(salt)

@@ -1,3 +1,5 @@
+// Package sanitize decides what of a client's state and of a target's replies may be shown. Reports and
+// notifications are passed around, so they show no secret, and of a reply only the figures that a condition read.
 package sanitize
 
 import (
@@ -16,8 +18,6 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// Reports and notices are passed around, so they show of a reply only the figures that a condition read.
-
 const (
 	// maxWordLen has room for a status such as "unavailable".
 	maxWordLen = 12
@@ -30,9 +30,15 @@ const (
 // TextFilter reports whether a string that a condition read may be shown.
 type TextFilter func(string) bool
 
-var TextFilters = map[program.Origin]TextFilter{program.PartOfReply: isID, program.WholeReply: IsFigure}
+// FilterFor returns the filter for text from a reply: ids may be shown of a part, and figures of a whole reply.
+func FilterFor(origin program.Origin) TextFilter {
+	if origin == program.PartOfReply {
+		return isID
+	}
+	return IsFigure
+}
 
-// IsFigure accepts a number, as Prometheus gives one, and a short word.
+// IsFigure accepts a number in a string, as Prometheus returns them, and a short word.
 func IsFigure(text string) bool {
 	_, notNumber := strconv.ParseFloat(text, 64)
 	isWord := len(text) <= maxWordLen && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
@@ -69,7 +75,7 @@ func Excerpt(v value.Value, paths []program.Path, shows TextFilter) string {
 	return `"` + DescribeText(text) + `"`
 }
 
-// WithoutDocuments describes each text in a value that is longer than an id, as a target's page or body is.
+// WithoutDocuments replaces each text in a value that is longer than an id, such as a page or a body, by its size.
 func WithoutDocuments(v value.Value) value.Value {
 	if !v.IsArray() && !v.IsObject() {
 		if text, _ := v.AsString(); v.Kind() == value.KindString && !isID(text) {
@@ -91,6 +97,7 @@ func WithoutDocuments(v value.Value) value.Value {
 	return value.Parse("{" + strings.Join(parts, ",") + "}")
 }
 
+// DescribeText returns a placeholder that gives only a text's size.
 func DescribeText(text string) string {
 	return "(text of " + english.Plural(len(text), "byte", "") + ")"
 }
@@ -117,10 +124,10 @@ func excerptsOfElements(v value.Value, paths []program.Path, shows TextFilter) (
 	return parts
 }
 
-// maxReportedNames bounds a client's reported secrets, against a target that names each cookie afresh.
+// maxReportedNames bounds a client's reported secrets, in case a target gives every cookie a new name.
 const maxReportedNames = 64
 
-// ReportedSecrets are the credentials that providers keep for one client, such as its cookies. The oldest name is first.
+// ReportedSecrets are the credentials that providers keep for one client, such as its cookies, oldest first.
 type ReportedSecrets []reportedSecret
 
 type reportedSecret struct {
@@ -129,6 +136,7 @@ type reportedSecret struct {
 	previous string
 }
 
+// Add records the latest value of each secret.
 func (r *ReportedSecrets) Add(secrets []call.Secret) {
 	for _, s := range secrets {
 		i := slices.IndexFunc(*r, func(old reportedSecret) bool { return old.name == s.Name })
@@ -166,6 +174,7 @@ func ShowState(client *program.Client, slot int, x value.Value, secrets []string
 	return redact.Text(x.String(), secrets)
 }
 
+// AppendSensitive appends the secrets in a client's state: sensitive values, and credentials within other values.
 func AppendSensitive(secrets []string, client *program.Client, state []value.Value) []string {
 	for slot, x := range state {
 		if client.Sensitive[slot] {
@@ -176,6 +185,7 @@ func AppendSensitive(secrets []string, client *program.Client, state []value.Val
 	return secrets
 }
 
+// AppendCredentials appends the secrets that the paths lead to in x.
 func AppendCredentials(secrets []string, paths []program.Path, x value.Value) []string {
 	for _, path := range paths {
 		secrets = append(secrets, path.Secrets(x)...)
