@@ -4,28 +4,99 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/command/apply"
+	"github.com/simload/simload/internal/command/halt"
+	"github.com/simload/simload/internal/command/outfile"
 	"github.com/simload/simload/internal/command/plan"
-	"github.com/simload/simload/internal/command/status"
-	"github.com/simload/simload/internal/output/report"
-	"github.com/simload/simload/internal/planner"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/command/poolctl"
+	"github.com/simload/simload/internal/command/search"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/output/terminal"
 )
 
-// applyFlags say how to carry out a plan; apply and destroy share them.
-type applyFlags struct{ approved, input, asJSON, detach, takeOver bool }
+// planFlags say what to plan. The plan and apply commands share them.
+type planFlags struct {
+	inputs  []hclspec.Input
+	scope   plan.Scope
+	destroy bool
+}
 
-func (f *applyFlags) add(c *cobra.Command) {
+func (f *planFlags) add(c *cobra.Command) {
+	addVariableFlags(c, &f.inputs)
+	addTargetFlag(c, &f.scope.Only)
+	c.Flags().StringArrayVar(&f.scope.Replace, "replace", nil, "replace the simulation or population at this `address`, changed or not")
+	c.Flags().BoolVar(&f.destroy, "destroy", false, "plan to drain all load")
+}
+
+func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
+	if f.destroy && len(f.scope.Replace) > 0 {
+		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
+	}
+	if f.destroy {
+		return plan.MakeDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
+	}
+	p, err := plan.Make(ctx, a.workspace, f.inputs, f.scope)
+	if err == nil {
+		a.out.Problems(p.Warnings)
+	}
+	return p, err
+}
+
+func (a *app) plan() *cobra.Command {
+	var flags planFlags
+	var out string
+	var detailed bool
+	c := &cobra.Command{
+		Use:   "plan",
+		Short: "Show how the files differ from what is running",
+		Long:  "Compares the files with what is really running. It sends no traffic and changes nothing.",
+		Args:  cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			if out != "" {
+				output := outfile.Output{Format: plan.FileFormat, Path: out}
+				if err := outfile.Check(c.Context(), a.workspace, flags.inputs, output); err != nil {
+					return err
+				}
+			}
+			p, err := a.makePlan(c.Context(), flags)
+			if err == nil && out != "" {
+				err = plan.Save(a.workspace, p, out)
+			}
+			if err == nil {
+				err = a.out.Plan(p, out)
+			}
+			if err == nil && detailed && (!p.Empty() || p.FormerHeartbeat > 0 || p.Export.Changes()) {
+				return exitChanges
+			}
+			return err
+		},
+	}
+	flags.add(c)
+	a.addJSONFlag(c)
+	addInputFlag(c, new(bool))
+	c.Flags().StringVar(&out, "out", "", "save the plan to this `file`, for apply")
+	c.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit 2 if there are changes")
+	return c
+}
+
+// applyFlags say how to carry out a plan. The apply, destroy and search commands share them.
+type applyFlags struct{ approved, input, detach, takeOver bool }
+
+func (a *app) addApplyFlags(c *cobra.Command, f *applyFlags) {
 	c.Flags().BoolVar(&f.approved, "auto-approve", false, "do not ask for approval")
 	addInputFlag(c, &f.input)
-	addJSONFlag(c, &f.asJSON)
+	a.addJSONFlag(c)
+}
+
+// canAsk reports whether the command may ask the user for approval.
+func (a *app) canAsk(f applyFlags) bool {
+	return f.input && !a.out.JSON && terminal.IsTerminal(os.Stdin)
 }
 
 func (a *app) apply() *cobra.Command {
@@ -56,21 +127,48 @@ func (a *app) apply() *cobra.Command {
 		},
 	}
 	planning.add(c)
-	flags.add(c)
+	a.addApplyFlags(c, &flags)
 	c.Flags().BoolVar(&flags.detach, "detach", false, "return once the load has started, and leave it running")
 	c.Flags().BoolVar(&flags.takeOver, "take-over", false, "apply to a workspace that another configuration owns")
 	return c
 }
 
+func (a *app) destroy() *cobra.Command {
+	var flags applyFlags
+	var only []string
+	var inputs []hclspec.Input
+	c := &cobra.Command{
+		Use:   "destroy",
+		Short: "Drain all load, and print its summary",
+		Long: "Starts no more sessions, gives the running ones their grace, runs on_stop, and prints the summary.\n" +
+			"It works from what was applied, so it needs no valid files, and no variables.\n" +
+			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
+		Args: cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			p, err := plan.MakeDestroy(c.Context(), a.workspace, inputs, only)
+			if err != nil {
+				return err
+			}
+			terminal.Note(poolctl.StaleChecksNotice(c.Context(), a.workspace))
+			return a.runPlan(c.Context(), p, flags)
+		},
+	}
+	a.addApplyFlags(c, &flags)
+	addTargetFlag(c, &only)
+	addVariableFlags(c, &inputs)
+	return c
+}
+
+// runPlan shows a plan, gets approval, carries the plan out and prints the outcome.
 func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error {
 	ignoreSIGPIPE()
 	if err := p.CheckOwner(flags.takeOver); err != nil {
 		return err
 	}
-	// That there is nothing to destroy is said only once the workspace is known to be in use.
+	// "Nothing to destroy" is printed only once the workspace is known to be in use.
 	planLast := p.Destroys() && p.Empty()
-	if !flags.asJSON && !planLast {
-		a.printPlanText(p)
+	if !planLast {
+		a.out.PlanText(p)
 	}
 	if err := a.approve(p, flags); err != nil {
 		return err
@@ -78,85 +176,123 @@ func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error
 	signals, release := catchSignals()
 	defer release()
 
-	progress := a.newProgress()
-	outcome, err := apply.Run(ctx, a.workspace, p, apply.Options{Detach: flags.detach, TakeOver: flags.takeOver, Signals: signals, Watcher: progress})
-	progress.draw(nil)
+	progress := a.out.NewProgress()
+	options := apply.Options{Detach: flags.detach, TakeOver: flags.takeOver, Signals: signals, Watcher: progress}
+	outcome, err := apply.Run(ctx, a.workspace, p, options)
+	progress.Clear()
 	if outcome == nil {
 		return err
 	}
-	if flags.asJSON {
-		err = errors.Join(err, printJSON(newOutcomeJSON(p, outcome)))
-	} else {
-		if planLast {
-			a.printPlanText(p)
-		}
-		a.printOutcome(outcome)
+	if planLast {
+		a.out.PlanText(p)
 	}
-	return cmp.Or(err, exitFor(outcome.Result))
+	return cmp.Or(errors.Join(err, a.out.Outcome(p, outcome)), exitFor(outcome.Result))
 }
 
 func (a *app) approve(p *plan.Plan, flags applyFlags) error {
-	canAsk := flags.input && !flags.asJSON && isTerminal(os.Stdin)
+	canAsk := a.canAsk(flags)
 	switch {
 	case flags.approved || p.Empty() && !p.Export.Changes():
 		return nil
 	case p.Destroys() && canAsk:
-		return a.confirm("Drain all of this load?")
+		return a.out.Confirm("Drain all of this load?")
 	case p.Destroys():
 		return nil // a missing flag must not keep load running
 	case canAsk && p.Empty():
-		return a.confirm("Change the export?")
+		return a.out.Confirm("Change the export?")
 	case canAsk:
-		return a.confirm("Send this load?")
+		return a.out.Confirm("Send this load?")
 	}
 	return errors.New("apply needs approval and cannot ask for it here; pass -auto-approve, or apply a saved plan")
 }
 
-func (a *app) printOutcome(o *apply.Outcome) {
-	for _, r := range o.Reports {
-		fmt.Print("\n", r.Text(a.color(os.Stdout)))
+func (a *app) halt() *cobra.Command {
+	var reason string
+	c := &cobra.Command{
+		Use:   "halt",
+		Short: "Stop all traffic now",
+		Long: "Stops all traffic at once, with no question and no on_stop. It needs no valid files. Plans made\n" +
+			"before it are stale, and nothing is sent again until the next apply.",
+		Args: func(c *cobra.Command, args []string) error {
+			if reason != "" {
+				return nil // a reason typed without quotes must still halt
+			}
+			return cobra.NoArgs(c, args)
+		},
+		RunE: func(c *cobra.Command, args []string) error {
+			halted, err := halt.Run(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
+			if halted != nil {
+				a.out.Halt(halted, err == nil)
+			}
+			// Halting one store must not look like halting every store that this folder uses.
+			for _, flags := range a.workspace.OtherBackends() {
+				a.out.Warning("this folder also knows another store, which was left as it is: " +
+					"`simload halt " + flags + "` halts it.")
+			}
+			return err
+		},
 	}
-	p := a.palette(os.Stdout)
-	if len(o.Pools)+len(o.Dependencies)+len(o.Closed) > 0 {
-		fmt.Println()
+	c.Flags().StringVar(&reason, "reason", "", "why, for the runs' reports and for status")
+	// In an emergency, a flag typed out of habit must not be an error.
+	c.FParseErrWhitelist.UnknownFlags = true
+	return c
+}
+
+func (a *app) search() *cobra.Command {
+	var o search.Options
+	var inputs []hclspec.Input
+	var flags applyFlags
+	c := &cobra.Command{
+		Use:   "search SIMULATION -population NAME -min N -max N",
+		Short: "Find the highest level at which the thresholds hold",
+		Long: "Runs the simulation again and again with one population at a plain level: clients, or arrivals\n" +
+			"as the population writes them. It doubles the level until a trial fails, bisects to within 5%, and\n" +
+			"confirms the answer with a last trial. A level that fails is tried again before it is believed.\n" +
+			"Ctrl-C drains, and a second Ctrl-C halts.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			o.Simulation = strings.TrimPrefix(args[0], "simulation.")
+			if !c.Flags().Changed("rest") {
+				o.Rest = min(o.Hold/2, 30*time.Second)
+			}
+			p, err := search.NewPlan(c.Context(), a.workspace, inputs, o)
+			if err != nil {
+				return err
+			}
+			a.out.Problems(p.Peak.Warnings)
+			return a.runSearch(c.Context(), p, flags)
+		},
 	}
-	for _, d := range o.Dependencies {
-		fmt.Println(dependencyLine(p, d))
+	c.Flags().StringVar(&o.Population, "population", "", "vary the population of this `name`")
+	c.Flags().Float64Var(&o.Min, "min", 0, "start at this `level`")
+	c.Flags().Float64Var(&o.Max, "max", 0, "go no higher than this `level`")
+	c.Flags().DurationVar(&o.Hold, "hold", 30*time.Second, "judge each level for this long")
+	c.Flags().DurationVar(&o.Rest, "rest", 0, "send no load for this long between trials (default half the hold, at most 30s)")
+	for _, name := range []string{"population", "min", "max"} {
+		cobra.CheckErr(c.MarkFlagRequired(name))
 	}
-	for _, d := range o.Closed {
-		fmt.Println(proxyRoute(p, d) + "closed")
-	}
-	for _, pool := range o.Pools {
-		fmt.Println(poolLine(p, pool))
-		if n := pool.Counts; !pool.Busy && n.Dirty > 0 {
-			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", termfmt.Count(int64(n.Dirty)))
+	addVariableFlags(c, &inputs)
+	a.addApplyFlags(c, &flags)
+	return c
+}
+
+func (a *app) runSearch(ctx context.Context, p *search.Plan, flags applyFlags) error {
+	ignoreSIGPIPE()
+	a.out.SearchPlan(p)
+	if !flags.approved {
+		if !a.canAsk(flags) {
+			return errors.New("search needs approval and cannot ask for it here; pass -auto-approve")
+		}
+		if err := a.out.Confirm("Send load up to this level?"); err != nil {
+			return err
 		}
 	}
-	if len(o.Schedules) > 0 {
-		fmt.Print("\n", strings.Join(scheduleLines(p, o.Schedules), "\n"))
-	}
-	if len(o.Running) == 0 {
-		return
-	}
-	fmt.Println()
-	for _, r := range o.Running {
-		fmt.Printf("%s is running, as run %s.\n", p.Good("simulation."+termfmt.Safe(r.Simulation)), r.ID)
-	}
-	fmt.Println("See it with `simload status`; end it with `simload destroy`.")
-}
+	signals, release := catchSignals()
+	defer release()
 
-type outcomeJSON struct {
-	FormatVersion int                          `json:"format_version"`
-	Changes       []planner.Change             `json:"changes"`
-	Reports       []report.Report              `json:"reports"`
-	Simulations   map[string]simulationJSON    `json:"simulations"`
-	Pools         map[string]state.ItemCounts  `json:"pools"`
-	Dependencies  map[string]status.Dependency `json:"dependencies,omitempty"`
-}
-
-func newOutcomeJSON(p *plan.Plan, o *apply.Outcome) outcomeJSON {
-	return outcomeJSON{
-		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...),
-		withSchedules(newSimulationsJSON(o.Running), o.Schedules), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),
-	}
+	progress := a.out.NewProgress()
+	onStep := func(step search.Step) { progress.SearchStep(p, step) }
+	result, err := search.Run(ctx, a.workspace, p, apply.Options{Signals: signals, Watcher: progress}, onStep)
+	progress.Clear()
+	return cmp.Or(errors.Join(err, a.out.Search(p, result)), exitFor(result.Result))
 }

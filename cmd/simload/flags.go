@@ -1,13 +1,22 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/command/outfile"
+	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/state"
 )
 
 // withTwoDashes rewrites Terraform's -flag as --flag, which cobra would
@@ -49,8 +58,9 @@ func (f inputFlag) Type() string { return "stringArray" }
 func (f inputFlag) Set(text string) error {
 	in := hclspec.Input{File: text}
 	if !f.file {
-		name, value, ok := strings.Cut(text, "=")
-		if in = (hclspec.Input{Name: name, Text: value}); !ok || name == "" {
+		name, given, ok := strings.Cut(text, "=")
+		in = hclspec.Input{Name: name, Text: given}
+		if !ok || name == "" {
 			return errors.New("write it as name=value")
 		}
 	} else if text == "" {
@@ -69,10 +79,116 @@ func addTargetFlag(c *cobra.Command, only *[]string) {
 	c.Flags().StringArrayVar(only, "target", nil, "change only the simulation at this `address`")
 }
 
-func addJSONFlag(c *cobra.Command, asJSON *bool) {
-	c.Flags().BoolVar(asJSON, "json", false, "print one JSON object")
+func (a *app) addJSONFlag(c *cobra.Command) {
+	c.Flags().BoolVar(&a.out.JSON, "json", false, "print one JSON object")
 }
 
 func addInputFlag(c *cobra.Command, input *bool) {
 	c.Flags().BoolVar(input, "input", true, "allow questions; -input=false never asks")
+}
+
+func addOutputFlag(c *cobra.Command, outputs *[]outfile.Output, format outfile.Format, usage string) {
+	c.Flags().Func(format.Flag, usage, func(path string) error {
+		// If the file name was forgotten, path is the next flag.
+		if path == "" || path != fileio.Stdout && path[0] == '-' {
+			return errors.New("name a file, or - for standard output")
+		}
+		if path == "/dev/stdout" { // or a file that the shell appends to would be replaced
+			path = fileio.Stdout
+		}
+		*outputs = append(*outputs, outfile.Output{Format: format, Path: path})
+		return nil
+	})
+}
+
+// checkOutputs rejects outputs that would clash on standard output or overwrite a file that they must not.
+// It reports whether one of them goes to standard output.
+func (a *app) checkOutputs(ctx context.Context, inputs []hclspec.Input, outputs []outfile.Output) (bool, error) {
+	var flags []string
+	for _, o := range outputs {
+		if o.Path == fileio.Stdout {
+			flags = append(flags, "-"+o.Format.Flag)
+		}
+	}
+	usesStdout := len(flags) > 0
+	if a.out.JSON {
+		flags = append(flags, "-json")
+	}
+	if len(flags) > 1 {
+		return false, fmt.Errorf("%s cannot share standard output; name a file", strings.Join(flags, " and "))
+	}
+	return usesStdout, outfile.Check(ctx, a.workspace, inputs, outputs...)
+}
+
+// commandLine adds -chdir and the variables to a command, and quotes it for a shell.
+func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
+	if a.chdir != "" {
+		words = append(words, "-chdir", a.chdir)
+	}
+	for _, in := range inputs {
+		if in.File != "" {
+			words = append(words, "-var-file", in.File)
+		} else {
+			words = append(words, "-var", in.Name+"="+in.Text)
+		}
+	}
+	return shellescape.QuoteCommand(words)
+}
+
+// embeddedBackend is the value of -backend that selects the store in the data folder.
+const embeddedBackend = "embedded"
+
+// backendFlags say which store a command is for, and how to reach it.
+type backendFlags struct {
+	urls  string
+	given state.Backend
+}
+
+type backendFlag struct {
+	value            *string
+	name, env, usage string
+}
+
+func (f *backendFlags) list() []backendFlag {
+	return []backendFlag{
+		{&f.urls, "backend", "SIMLOAD_BACKEND", "the NATS servers, as `URL[,URL]`"},
+		{&f.given.Workspace, "workspace", "SIMLOAD_WORKSPACE", "the `name` of the workspace on them"},
+		{&f.given.CredentialsFile, "credentials-file", "SIMLOAD_CREDENTIALS_FILE", "a NATS credentials `file`"},
+		{&f.given.CAFile, "tls-ca-file", "SIMLOAD_TLS_CA_FILE", "a `file` of authorities to check the servers against"},
+		{&f.given.CertFile, "tls-cert-file", "SIMLOAD_TLS_CERT_FILE", "a client certificate's `file`"},
+		{&f.given.KeyFile, "tls-key-file", "SIMLOAD_TLS_KEY_FILE", "the `file` of that certificate's key"},
+		{&f.given.ServerName, "tls-server-name", "SIMLOAD_TLS_SERVER_NAME", "the `name` to expect in the servers' certificates"},
+	}
+}
+
+// withBackendFlags adds the backend flags to a command and its subcommands.
+func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
+	for _, f := range a.backend.list() {
+		// The environment's value is not used as the default, since help would print it, with any password.
+		c.PersistentFlags().StringVar(f.value, f.name, "", f.usage+" (or "+f.env+")")
+	}
+	return c
+}
+
+// read returns the settings from the flags, or else from the environment.
+func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
+	for _, flag := range f.list() {
+		*flag.value = cmp.Or(*flag.value, os.Getenv(flag.env))
+	}
+	if f.urls == embeddedBackend {
+		return workspace.BackendOverride{Embedded: true}, nil
+	}
+	o.Backend = f.given
+	if f.urls != "" {
+		if o.URLs, err = state.ParseURLs(f.urls); err != nil {
+			return o, fmt.Errorf("-backend: %w", err)
+		}
+	}
+	if err := state.CheckWorkspaceName(cmp.Or(o.Workspace, state.DefaultWorkspace)); err != nil {
+		return o, fmt.Errorf("-workspace: %w", err)
+	}
+	if (o.CertFile == "") != (o.KeyFile == "") {
+		return o, errors.New("-tls-cert-file and -tls-key-file go together; give both")
+	}
+	return o, nil
 }

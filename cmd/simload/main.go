@@ -1,19 +1,33 @@
 // Simload plans, applies and destroys load, as Terraform does infrastructure.
+//
+// This package only parses the command line. Each command calls a package in
+// internal/command for its work, and internal/command/render to print the result.
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/command/render"
 	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/output/terminal"
 	"github.com/simload/simload/internal/state"
 )
 
-// exitCode is an error that is nothing but an exit code: all has been said.
+// exitCode is an error that only sets the exit code, for a command that has already printed its result.
 type exitCode int
 
 const (
@@ -25,7 +39,7 @@ const (
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
-// exitFor returns nil for a result that is no cause for an exit code.
+// exitFor returns the exit code of a result, or nil for success.
 func exitFor(result state.Result) error {
 	switch result {
 	case state.ResultFailed:
@@ -36,12 +50,12 @@ func exitFor(result state.Result) error {
 	return nil
 }
 
-// app is what every command shares.
+// app holds what all commands share.
 type app struct {
-	console
+	out       render.Printer
 	workspace *workspace.Workspace
 	chdir     string
-	store     backendFlags
+	backend   backendFlags
 }
 
 func main() { os.Exit(int(run(os.Args[1:]))) }
@@ -54,8 +68,18 @@ func run(args []string) exitCode {
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return code
 	}
-	a.printError(err)
+	a.out.Failure(err)
 	return exitError
+}
+
+// warnOfDamage ends every command that used a damaged store with a warning, unless its error was that damage.
+func (a *app) warnOfDamage(failure error) {
+	if _, reported := errors.AsType[*workspace.DamageError](failure); reported || a.workspace == nil {
+		return
+	}
+	if damage := a.workspace.Damage(); damage != nil {
+		a.out.Warning(damage.Error())
+	}
 }
 
 func execute(root *cobra.Command, args []string) error {
@@ -66,6 +90,7 @@ func execute(root *cobra.Command, args []string) error {
 	return root.Execute()
 }
 
+// root returns the command tree. Help lists the commands in the order in which they are added here.
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "simload",
@@ -73,24 +98,10 @@ func (a *app) root() *cobra.Command {
 		Long: "simload is Terraform for load. The *.sim.hcl files in a folder declare clients, behaviors and\n" +
 			"traffic; plan shows how that differs from what is running, apply ramps to it, destroy drains it.\n" +
 			"Flags take one dash or two.",
-		Version:       versionText(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRunE: func(c *cobra.Command, _ []string) (err error) {
-			if a.chdir != "" {
-				if err := os.Chdir(a.chdir); err != nil {
-					return err
-				}
-			}
-			var choice workspace.BackendOverride
-			if c.Flags().Lookup("backend") != nil {
-				if choice.Backend, choice.Embedded, err = a.store.read(); err != nil {
-					return err
-				}
-			}
-			a.workspace, err = workspace.New(choice)
-			return err
-		},
+		Version:           versionText(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.setUp,
 	}
 	root.SetVersionTemplate("simload {{.Version}}\n")
 	fitHelp(root)
@@ -98,7 +109,7 @@ func (a *app) root() *cobra.Command {
 		return fmt.Errorf("%w; see `%s -help`", err, c.CommandPath())
 	})
 	root.PersistentFlags().StringVar(&a.chdir, "chdir", "", "work in this `folder`")
-	root.PersistentFlags().BoolVar(&a.noColor, "no-color", false, "print without colour")
+	root.PersistentFlags().BoolVar(&a.out.NoColor, "no-color", false, "print without colour")
 
 	cobra.EnableCommandSorting = false
 	root.AddGroup(&cobra.Group{ID: "loop", Title: "Main commands:"})
@@ -106,16 +117,36 @@ func (a *app) root() *cobra.Command {
 		c.GroupID = "loop"
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()), a.rehearse(), a.graph(), a.importCommand(), a.providers())
-	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease(), a.repair()} {
+	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()))
+	root.AddCommand(a.rehearse(), a.graph(), importCommand(), a.providers())
+	for _, c := range []*cobra.Command{
+		a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease(), a.repair(), a.agent(),
+	} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.agent(), keygen(), a.version(), completion(), serveAgent(), serveProvider())
+	root.AddCommand(keygen(), a.version(), completion(), serveAgent(), serveProvider())
 	return root
 }
 
-// commandGroup is a command that only holds others. Without a RunE, cobra would take
-// a mistyped one for a call for help, and exit 0.
+// setUp runs before every command. It applies the global flags and creates the workspace.
+func (a *app) setUp(c *cobra.Command, _ []string) (err error) {
+	if a.chdir != "" {
+		if err := os.Chdir(a.chdir); err != nil {
+			return err
+		}
+	}
+	var override workspace.BackendOverride
+	if c.Flags().Lookup("backend") != nil {
+		if override, err = a.backend.read(); err != nil {
+			return err
+		}
+	}
+	a.workspace, err = workspace.New(override)
+	return err
+}
+
+// commandGroup returns a command that only has subcommands. It needs a RunE, or
+// cobra would answer a mistyped subcommand with the help text and exit code 0.
 func commandGroup(name, short string, members ...*cobra.Command) *cobra.Command {
 	c := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
@@ -123,4 +154,102 @@ func commandGroup(name, short string, members ...*cobra.Command) *cobra.Command 
 	}
 	c.AddCommand(members...)
 	return c
+}
+
+// fitHelp wraps descriptions and flags to the terminal, or without one to 80 columns.
+func fitHelp(root *cobra.Command) {
+	columns := func() int { return min(cmp.Or(terminal.Width(os.Stdout), 80), 110) }
+	cobra.AddTemplateFunc("columns", columns)
+	cobra.AddTemplateFunc("reflow", func(text string) string {
+		return strings.Join(termfmt.Wrap(strings.ReplaceAll(text, "\n", " "), columns()), "\n")
+	})
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsagesWrapped columns"))
+	root.SetHelpTemplate("{{or .Long .Short | reflow}}\n\n{{.UsageString}}")
+}
+
+// catchSignals delivers interrupts and terminations, until release is called.
+func catchSignals() (signals <-chan os.Signal, release func()) {
+	c := make(chan os.Signal, 4)
+	signal.Notify(c, os.Interrupt, syscall.SIGTERM)
+	return c, func() { signal.Stop(c) }
+}
+
+// ignoreSIGPIPE keeps a closed pipe, as after Ctrl-C with `| tee`, from ending the command before
+// it has stopped the load. It does not use signal.Ignore, which the agent would inherit.
+func ignoreSIGPIPE() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+// version is set by the build, with -X main.version.
+var version string
+
+// versionText returns version, or else what Go recorded: the module's version, or the checkout's tag or commit.
+func versionText() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+func (a *app) version() *cobra.Command {
+
+	c := &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return a.out.Version(versionText()) },
+	}
+	a.addJSONFlag(c)
+	return c
+}
+
+// completion replaces cobra's own command, which answers an unknown shell with
+// its help text and exit code 0, and so would put that text into a startup file.
+func completion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion SHELL",
+		Short: "Print a completion script for bash, zsh, fish or powershell",
+		Long:  "Prints a script that completes commands and flags. For bash, it needs the bash-completion package.",
+		Example: "  source <(simload completion bash)\n" +
+			"  simload completion fish > ~/.config/fish/completions/simload.fish",
+		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
+		RunE: func(c *cobra.Command, args []string) error {
+			root := c.Root()
+			switch strings.Join(args, " ") {
+			case "bash":
+				return root.GenBashCompletionV2(os.Stdout, true)
+			case "zsh":
+				return root.GenZshCompletion(os.Stdout)
+			case "fish":
+				return root.GenFishCompletion(os.Stdout, true)
+			case "powershell":
+				return root.GenPowerShellCompletionWithDesc(os.Stdout)
+			}
+			return fmt.Errorf("name one shell: %s", strings.Join(c.ValidArgs, ", "))
+		},
+	}
+}
+
+// completesOneDashFlag reports whether a completion script is asking to complete a flag that has a single dash.
+func completesOneDashFlag(args []string) bool {
+	if len(args) < 2 || args[0] != cobra.ShellCompRequestCmd && args[0] != cobra.ShellCompNoDescRequestCmd {
+		return false
+	}
+	word := args[len(args)-1]
+	return strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && !strings.Contains(word, "=")
+}
+
+// completeOneDashFlag asks cobra with two dashes and answers with one, since a
+// shell drops the completions that do not begin with the word that was typed.
+func completeOneDashFlag(root *cobra.Command, args []string, out io.Writer) error {
+	last := len(args) - 1
+	var answer bytes.Buffer
+	root.SetOut(&answer)
+	root.SetArgs(slices.Concat(withTwoDashes(root, args[:last]), []string{"-" + args[last]}))
+	err := root.Execute()
+	for line := range strings.Lines(answer.String()) {
+		fmt.Fprint(out, strings.TrimPrefix(line, "-"))
+	}
+	return err
 }

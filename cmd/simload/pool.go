@@ -1,18 +1,19 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"maps"
-	"os"
-	"slices"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/command/poolctl"
+	"github.com/simload/simload/internal/output/terminal"
 	"github.com/simload/simload/internal/server/api"
-	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) pool() *cobra.Command {
@@ -20,7 +21,6 @@ func (a *app) pool() *cobra.Command {
 }
 
 func (a *app) poolStatus() *cobra.Command {
-	var asJSON bool
 	c := &cobra.Command{
 		Use:   "status [POOL]",
 		Short: "Show items by state, what was fixed, and what is quarantined",
@@ -33,20 +33,16 @@ func (a *app) poolStatus() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return printJSON(pools)
-			}
-			fmt.Println(strings.Join(poolsText(a.palette(os.Stdout), pools), "\n"))
-			return nil
+			return a.out.Pools(pools)
 		},
 	}
-	addJSONFlag(c, &asJSON)
+	a.addJSONFlag(c)
 	return c
 }
 
 func (a *app) poolRestore() *cobra.Command {
 	var o poolctl.RestoreOptions
-	var asJSON, asApplied bool
+	var asApplied bool
 	c := &cobra.Command{
 		Use:   "restore POOL [KEY...]",
 		Short: "Check and fix items again",
@@ -54,31 +50,30 @@ func (a *app) poolRestore() *cobra.Command {
 			"until that is done. Ctrl-C leaves it going. Write -- before a key that begins with a dash.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			progress := a.newProgress()
+			progress := a.out.NewProgress()
 			o.Pool, o.Keys = poolName(args[0]), args[1:]
-			if err := a.checkDrift(c, o.Pool, func(poolctl.Drift) bool { return !asApplied }); err != nil {
+			if err := a.checkDrift(c, o.Pool, asApplied, refuseAnyDrift); err != nil {
 				return err
 			}
-			o.Progress = func(record *state.PoolStatus) { progress.show([]string{poolLine(progress.palette, record)}) }
+			o.Progress = progress.Pool
 			r, err := poolctl.Restore(c.Context(), a.workspace, o)
-			if progress.show(nil); err != nil {
+			progress.Clear()
+			if err != nil {
 				return err
 			}
-			if !asJSON {
-				fmt.Println(strings.Join(poolText(a.palette(os.Stdout), r.PoolsResponse.Pools[o.Pool]), "\n"))
-			} else if err := printJSON(r.RestoreResponse); err != nil {
+			if err := a.out.Restored(r.RestoreResponse, o.Pool); err != nil {
 				return err
 			}
 			if r.InUse {
 				progress.Notice("A run is using the pool, so restoring goes on beside it; `simload pool status` shows how far it is.")
 				return nil
 			}
-			return leftDirty(r.PoolsResponse, o.Pool)
+			return checkRestored(r.PoolsResponse, o.Pool)
 		},
 	}
 	c.Flags().BoolVar(&o.All, "all", false, "check the free items too")
 	addAsAppliedFlag(c, &asApplied)
-	addJSONFlag(c, &asJSON)
+	a.addJSONFlag(c)
 	return c
 }
 
@@ -92,7 +87,7 @@ func (a *app) poolUnspend() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			name := poolName(args[0])
-			if err := a.checkDrift(c, name, func(drift poolctl.Drift) bool { return drift.Requests && !asApplied }); err != nil {
+			if err := a.checkDrift(c, name, asApplied, refuseOtherRequests); err != nil {
 				return err
 			}
 			count, err := poolctl.Unspend(c.Context(), a.workspace, name, args[1:], all)
@@ -107,7 +102,8 @@ func (a *app) poolUnspend() *cobra.Command {
 	return c
 }
 
-func leftDirty(pools api.PoolsResponse, name string) error {
+// checkRestored fails if restoring ended with items still dirty.
+func checkRestored(pools api.PoolsResponse, name string) error {
 	p := pools.Pools[name]
 	left := termfmt.Count(int64(p.Dirty + p.Restoring))
 	switch {
@@ -121,52 +117,113 @@ func leftDirty(pools api.PoolsResponse, name string) error {
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
 }
 
-func poolsText(p termfmt.Palette, pools api.PoolsResponse) (lines []string) {
-	if len(pools.Pools) == 0 {
-		return []string{"No pool has been applied."}
-	}
-	if pools.Halted {
-		lines = append(lines, p.Warn("Halted.")+" Nothing is leased or restored until the next apply.", "")
-	}
-	for _, name := range slices.Sorted(maps.Keys(pools.Pools)) {
-		lines = append(append(lines, poolText(p, pools.Pools[name])...), "")
-	}
-	if pools.API == nil {
-		return append(lines, "No agent is running, so there is no HTTP API.")
-	}
-	token := "the agent's SIMLOAD_TOKEN"
-	if file := pools.API.TokenFile; file != nil {
-		token = termfmt.Safe(*file)
-	}
-	return append(lines, fmt.Sprintf("HTTP API: %s/v1/pools", pools.API.URL), "Token:    in "+token)
+func (a *app) lease() *cobra.Command {
+	return commandGroup("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 }
 
-func poolText(p termfmt.Palette, pool api.Pool) []string {
-	lines := []string{poolLine(p, pool.Record)}
-	add := func(format string, args ...any) { lines = append(lines, "  "+fmt.Sprintf(format, args...)) }
-	if pool.Closed {
-		add("closed: nothing is leased until it is applied again")
+func (a *app) acquire() *cobra.Command {
+	var request api.AcquireRequest
+	var asApplied bool
+	c := &cobra.Command{
+		Use:   "acquire POOL",
+		Short: "Lease healthy items: all that are asked for, or none",
+		Long:  "Prints a line for each lease: its id, when it expires, and the item, sensitive columns included.",
+		Args: func(c *cobra.Command, args []string) error {
+			if len(args) > 1 && c.Flags().Changed("wait") {
+				return errors.New("name one pool; a limit for the wait is written as -wait=30s")
+			}
+			return cobra.ExactArgs(1)(c, args)
+		},
+		RunE: func(c *cobra.Command, args []string) error {
+			request.Pool = poolName(args[0])
+
+			if err := a.checkDrift(c, request.Pool, asApplied, refuseOtherRequests); err != nil {
+				return err
+			}
+			request.OnWait = func(reason error) { terminal.Note("Waiting: " + reason.Error()) }
+			leases, err := poolctl.Acquire(c.Context(), a.workspace, request)
+			if err != nil {
+				return err
+			}
+			return a.out.Leases(leases)
+		},
 	}
-	if pool.Error != "" {
-		add("%s %s", p.Bad("error:"), termfmt.Safe(pool.Error))
+	addLeaseDurationFlag(c, &request.Duration)
+	c.Flags().IntVar(&request.Count, "count", 1, "lease this `number` of items")
+	c.Flags().Func("wait", "wait for items; -wait=30s gives up after that `time`", func(text string) (err error) {
+		request.Wait = math.MaxInt64
+		if text != "forever" {
+			request.Wait, err = value.ParseDuration(text)
+		}
+		return err
+	})
+	c.Flags().Lookup("wait").NoOptDefVal = "forever"
+	addAsAppliedFlag(c, &asApplied)
+	a.addJSONFlag(c)
+	return c
+}
+
+func (a *app) renew() *cobra.Command {
+	var duration time.Duration
+	c := &cobra.Command{
+		Use:   "renew ID",
+		Short: "Keep a lease that has not expired",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			leases, err := poolctl.Renew(c.Context(), a.workspace, args[0], duration)
+			if err != nil {
+				return err
+			}
+			return a.out.Leases(leases)
+		},
 	}
-	if pool.Damaged {
-		add("%s changes to its ledger were lost, so no item was taken to be fresh", p.Warn("damaged:"))
+	addLeaseDurationFlag(c, &duration)
+	a.addJSONFlag(c)
+	return c
+}
+
+func (a *app) release() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "release ID...",
+		Short: "Give leases back, to be checked and used again",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: func(c *cobra.Command, ids []string) error {
+			terminal.Note(poolctl.StaleChecksNotice(c.Context(), a.workspace))
+			released, err := poolctl.Release(c.Context(), a.workspace, ids)
+			return errors.Join(err, a.out.Released(released))
+		},
 	}
-	if pool.Unknown > 0 {
-		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", termfmt.Count(int64(pool.Unknown)))
+	a.addJSONFlag(c)
+	return c
+}
+
+func addLeaseDurationFlag(c *cobra.Command, duration *time.Duration) {
+	c.Flags().Func("for", "expire after this `time`, such as 10m (default: the pool's lease)", func(text string) error {
+		return (*api.LeaseDuration)(duration).UnmarshalText([]byte(text))
+	})
+}
+
+func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
+	c.Flags().BoolVar(asApplied, "as-applied", false, "use the pool as it was applied, although the files differ")
+}
+
+// poolName accepts a pool's name or its address.
+func poolName(arg string) string { return strings.TrimPrefix(arg, "pool.") }
+
+// These say which differences between the files and an applied pool make a command fail.
+func refuseAnyDrift(poolctl.Drift) bool        { return true }
+func refuseOtherRequests(d poolctl.Drift) bool { return d.Requests }
+
+// checkDrift compares the files with an applied pool. If they differ, it fails when refuses
+// returns true and -as-applied was not given, and otherwise prints the difference.
+func (a *app) checkDrift(c *cobra.Command, name string, asApplied bool, refuses func(poolctl.Drift) bool) error {
+	drift, err := poolctl.FindDrift(c.Context(), a.workspace, name)
+	if err != nil {
+		return err
 	}
-	if pool.Outside > 0 {
-		add("leased to other tools: %s", termfmt.Count(int64(pool.Outside)))
+	if refusal := drift.Refusal(); refusal != nil && !asApplied && refuses(drift) {
+		return refusal
 	}
-	if pool.Requests > 0 {
-		add("items restored: %s; requests of checks and fixes: %s", termfmt.Count(pool.Restored), termfmt.Count(pool.Requests))
-	}
-	for _, check := range slices.Sorted(maps.Keys(pool.Fixes)) {
-		add("fixes by check.%s: %s", termfmt.Safe(check), termfmt.Count(pool.Fixes[check]))
-	}
-	for _, q := range pool.Quarantine {
-		add("%s %s: %s", p.Bad("quarantined"), termfmt.Safe(q.Key), termfmt.Safe(q.Reason))
-	}
-	return lines
+	terminal.Note(drift.Notice())
+	return nil
 }

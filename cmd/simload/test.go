@@ -2,25 +2,62 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
-	"time"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/command/outfile"
+	"github.com/simload/simload/internal/command/rehearse"
 	"github.com/simload/simload/internal/command/test"
+	"github.com/simload/simload/internal/command/try"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 )
 
+func (a *app) try() *cobra.Command {
+	var o try.Options
+	var seed int64
+	c := &cobra.Command{
+		Use:   "try BEHAVIOR",
+		Short: "Run one session, and print all that it does",
+		Long: "Runs one client through one session against the real target, with no think time, and prints\n" +
+			"each step, request, reply and change of state. Secrets are masked.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			if c.Flags().Changed("seed") {
+				o.Seed = &seed
+			}
+
+			ignoreSIGPIPE()
+			signals, release := catchSignals()
+			defer release()
+			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
+			o.Observe = a.out.Event
+			o.Notice = a.out.NewProgress().Notice
+			result, err := try.Run(c.Context(), a.workspace, o)
+			if err != nil {
+				return err
+			}
+			a.out.Try(result)
+			return exitFor(result.Result)
+		},
+	}
+	addVariableFlags(c, &o.Inputs)
+	c.Flags().StringVar(&o.Simulation, "simulation", "", "take params and the area from the simulation of this `name`")
+	c.Flags().Int64Var(&seed, "seed", 0, "make the same random choices as the try that had this `number`")
+	return c
+}
+
 func (a *app) test() *cobra.Command {
 	var o test.Options
-	var asJSON bool
 	c := &cobra.Command{
 		Use:   "test",
 		Short: "Run acceptance tests against the real target",
@@ -29,75 +66,52 @@ func (a *app) test() *cobra.Command {
 		Example: "  simload test -filter 'ride_*' -junit junit.xml",
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			piped, err := takesStdout(o.JUnit, asJSON)
+			usesStdout, err := a.checkOutputs(c.Context(), o.Inputs, o.JUnit)
 			if err != nil {
 				return err
 			}
-			if err := outfile.CheckOutputs(c.Context(), a.workspace, o.Inputs, o.JUnit); err != nil {
-				return err
-			}
-			lines := os.Stdout
-			if piped || asJSON {
-				lines = os.Stderr
+			textOut := os.Stdout
+			if usesStdout || a.out.JSON {
+				textOut = os.Stderr
 			}
 			ignoreSIGPIPE()
 			signals, release := catchSignals()
 			defer release()
-			progress := a.newProgress()
-			o.Signals, o.Progress, o.Notice, o.Replay = signals, progress.caseCounter(), progress.Notice, a.replayCase(c)
+			progress := a.out.NewProgress()
+			o.Signals, o.Progress, o.Notice, o.Replay = signals, progress.Cases, progress.Notice, a.replayCase(c)
 			o.Finished = func(r *acceptance.Result) {
-				progress.draw(nil)
-				fmt.Fprint(lines, r.Text(a.palette(lines)))
+				progress.Clear()
+				fmt.Fprint(textOut, r.Text(a.out.Palette(textOut)))
 			}
 			results, err := test.Run(c.Context(), a.workspace, o)
 			if results == nil {
 				return err
 			}
-			if fmt.Fprintf(lines, "\n%s\n", a.palette(lines).Bold(results.Summary())); asJSON {
-				err = errors.Join(err, printJSON(testJSON{formatVersion, results}))
-			}
-			return cmp.Or(err, exitForTests(results))
+			return cmp.Or(errors.Join(err, a.out.Tests(textOut, results)), exitForTests(results))
 		},
 	}
 	addVariableFlags(c, &o.Inputs)
-	addJSONFlag(c, &asJSON)
+	a.addJSONFlag(c)
 	addOutputFlag(c, &o.JUnit, outfile.JUnit, "write the results as JUnit XML to this `file`")
 	c.Flags().StringArrayVar(&o.Filters, "filter", nil, "run only the tests, or the test files, whose names match this `pattern`")
 	c.Flags().StringVar(&o.Case, "case", "", "run only this `case` of a test with faults, as a failure prints it")
 	return c
 }
 
-// replayCase keeps to the command's workspace, whose halt and leases a replay must obey too.
-func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hclspec.Input) string {
-	return func(test, only string, inputs []hclspec.Input) string {
-		words := []string{"simload", "test", "-filter", test, "-case", only}
+// replayCase returns a function that builds the command line to run one fault case again.
+// The line names this command's workspace, whose halt and leases the replay must respect too.
+func (a *app) replayCase(c *cobra.Command) func(name, faultCase string, inputs []hclspec.Input) string {
+	return func(name, faultCase string, inputs []hclspec.Input) string {
+		words := []string{"simload", "test", "-filter", name, "-case", faultCase}
 		if f := c.Flag("workspace"); f != nil && f.Changed {
 			words = append(words, "-workspace", f.Value.String())
 		}
 		if f := c.Flag("backend"); f != nil && f.Changed {
-			words = append(words, "-backend", strings.Join(state.Backend{URLs: strings.Split(f.Value.String(), ",")}.Addresses(), ","))
+			b := state.Backend{URLs: strings.Split(f.Value.String(), ",")}
+			words = append(words, "-backend", strings.Join(b.Addresses(), ","))
 		}
 		return a.commandLine(words, inputs)
 	}
-}
-
-// caseCounter counts a test's cases. The last count is always shown.
-func (p *progress) caseCounter() func(test string, done, known int) {
-	var drawn time.Time
-	return func(test string, done, known int) {
-		line := fmt.Sprintf("%s: %s of %s cases", termfmt.Safe(test), termfmt.Count(int64(done)), termfmt.Count(int64(known)))
-		if !p.redraws && done == known && known > 1 {
-			fmt.Fprintln(os.Stderr, line)
-		} else if done == known || time.Since(drawn) >= 50*time.Millisecond {
-			drawn = time.Now()
-			p.show([]string{line})
-		}
-	}
-}
-
-type testJSON struct {
-	FormatVersion int                `json:"format_version"`
-	Tests         acceptance.Results `json:"tests"`
 }
 
 func exitForTests(results acceptance.Results) error {
@@ -110,4 +124,91 @@ func exitForTests(results acceptance.Results) error {
 		return exitFailed
 	}
 	return nil
+}
+
+func (a *app) rehearse() *cobra.Command {
+	var o rehearse.Options
+	var seed int64
+	c := &cobra.Command{
+		Use:   "rehearse [SIMULATION]",
+		Short: "Run a simulation against its mocks, on virtual time",
+		Long: "Runs the clients, pools, thresholds and guardrails of a simulation on virtual time, with mock blocks in\n" +
+			"place of the providers. It sends nothing. One seed always gives the same trace and the same report.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			given := c.Flags().Changed
+			switch {
+			case given("seeds") && o.Seeds < 1:
+				return errors.New("-seeds must be at least 1")
+			case given("for") && o.For <= 0:
+				return errors.New("-for must be longer than 0")
+			case given("seeds") && (given("vary") || given("lean")):
+				return errors.New("-vary and -lean replay one seed, and -seeds chooses its own; leave out one or the other")
+			case given("seed"):
+				o.Seed = &seed
+			}
+			if len(args) > 0 {
+				o.Simulation = strings.TrimPrefix(args[0], "simulation.")
+			}
+			return a.runRehearsal(c.Context(), o)
+		},
+	}
+	addVariableFlags(c, &o.Inputs)
+	a.addJSONFlag(c)
+	addOutputFlag(c, &o.Traces, rehearse.TraceFormat, "write all that every client does to this `file`, as lines of JSON")
+	c.Flags().Int64Var(&seed, "seed", 0, "make the choices of this `number`, or begin -seeds with it")
+	c.Flags().IntVar(&o.Seeds, "seeds", 0, "try this `many` seeds, half of them varied, until one fails")
+	c.Flags().DurationVar(&o.For, "for", 0, "drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
+	c.Flags().BoolVar(&o.Vary, "vary", false, "add the failures and delays that -seeds gave this seed")
+	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "favour these `branches`, as -seeds did for this seed")
+	return c
+}
+
+func (a *app) runRehearsal(ctx context.Context, o rehearse.Options) error {
+	usesStdout, err := a.checkOutputs(ctx, o.Inputs, o.Traces)
+	if err != nil {
+		return err
+	}
+	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer release()
+	o.Notice = a.out.NewProgress().Notice
+	r, err := rehearse.Run(ctx, a.workspace, o)
+	switch {
+	case ctx.Err() != nil:
+		fmt.Fprintln(os.Stderr, "The rehearsal was interrupted.")
+		return exitStopped
+	case r == nil:
+		return err
+	case err != nil:
+		a.out.Failure(err)
+		fmt.Fprintln(os.Stderr, "Replay it with:", termfmt.Safe(a.replayRehearsal(o, r)))
+		return exitError
+	case !usesStdout:
+		if err := a.out.Rehearsal(r, a.replayRehearsal(o, r)); err != nil {
+			return err
+		}
+	}
+	if stop := r.Run.Stop; stop != nil && stop.Error {
+		return errors.New(stop.Reason)
+	}
+	return exitFor(r.Verdict())
+}
+
+// replayRehearsal returns the command line that repeats a rehearsal.
+func (a *app) replayRehearsal(o rehearse.Options, r *rehearse.Result) string {
+	words := []string{"simload", "rehearse", r.Run.Simulation, "-seed", fmt.Sprint(r.Options.Seed)}
+	if r.Options.Vary {
+		words = append(words, "-vary")
+	}
+	var branches []string
+	for _, branch := range r.Options.Lean {
+		branches = append(branches, branch.String())
+	}
+	if len(branches) > 0 {
+		words = append(words, "-lean", strings.Join(branches, ","))
+	}
+	if o.For > 0 {
+		words = append(words, "-for", o.For.String())
+	}
+	return a.commandLine(words, r.Inputs)
 }

@@ -1,34 +1,43 @@
+// Package apply implements `simload apply` and `simload destroy`. It writes a plan to the workspace record as
+// specs, which the agents act on, and then follows the runs until they have started, reached their load or ended.
 package apply
 
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/plan"
 	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/planner"
+	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
 )
 
-// Watcher follows a workflow that takes a while.
+// ErrUnchanged means that a signal arrived before anything was changed.
+var ErrUnchanged = errors.New("interrupted; nothing was changed")
+
+// Watcher shows the progress of an apply to the user.
 type Watcher interface {
-	// Progress is given the runs and pools that are being waited for, whenever one changes.
+	// Progress receives the runs and pools that the command is waiting for, whenever one may have changed.
 	Progress([]status.Run, []*state.PoolStatus)
-	// Notice is given a sentence about something that has just happened.
+	// Notice receives a sentence about something that has just happened.
 	Notice(string)
-	// Dashboard is given the link to watch and halt the runs.
+	// Dashboard receives the link at which the runs can be watched and halted.
 	Dashboard(link string)
 }
 
-// Options say how an apply keeps company with its runs.
+// Options control an apply or a destroy.
 type Options struct {
 	// Detach returns once the runs have started, and leaves them running.
 	Detach bool
@@ -39,25 +48,24 @@ type Options struct {
 	Watcher Watcher
 }
 
-// Outcome is what came of an apply, a destroy or a halt.
+// Outcome is the state in which an apply or a destroy left the workspace.
 type Outcome struct {
-	// Reports are of the runs that ended.
+	// Reports are those of the runs that ended.
 	Reports []report.Report
-	// Running are those that were left running.
+	// Running are the runs that were left running.
 	Running []status.Run
-	// Schedules are the workspace's schedules, as the command left them.
-	Schedules map[string]status.Schedule
-	// Pools are those that the command covered, as it left them.
+	// Pools are the pools in the command's scope.
 	Pools []*state.PoolStatus
-	// Dependencies are the workspace's, as the command left them.
+	// Schedules and Dependencies are all that the workspace has.
+	Schedules    map[string]status.Schedule
 	Dependencies []status.Dependency
-	// Closed are those that it took out, and that no agent serves any more.
+	// Closed are the dependencies that the command removed, and that no agent serves any more.
 	Closed []status.Dependency
-	// Result is the worst of the runs that an apply started or changed and saw end.
+	// Result is the worst result among the runs that the command saw end.
 	Result state.Result
 }
 
-// Run brings the load to what a plan says. An Outcome may come with an error.
+// Run carries out a plan. It may return an Outcome together with an error.
 func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (*Outcome, error) {
 	if p.Destroys() {
 		return destroy(ctx, w, p, o)
@@ -84,8 +92,9 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 		return nil, err
 	}
 	c := &commit{plan: p, store: s, attachID: uuid.NewString(), detach: o.Detach}
-	// The store is remembered before there is load in it that a halt would have to find.
-	if c.owner, err = plan.OwnerRecord(ctx, w, p.Loaded); err == nil {
+	c.owner, err = plan.OwnerRecord(ctx, w, p.Loaded)
+	if err == nil {
+		// Record the backend before it has any load, so that a halt can always find that load.
 		err = w.SaveLastApply(p.Lineage, p.Serial)
 	}
 	if err == nil {
@@ -98,33 +107,33 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 		defer s.Close()
 		return nil, w.ExplainAgentDeath(s, err)
 	}
-	_ = w.SaveLastApply(c.lineage, p.Serial+1) // without it, only a later loss of this very apply goes unnoticed
-	holding, release := context.WithCancel(ctx)
-	defer release()
+	_ = w.SaveLastApply(c.lineage, p.Serial+1) // if this fails, only a rollback of this one apply goes undetected
+	heartbeatCtx, stopHeartbeats := context.WithCancel(ctx)
+	defer stopHeartbeats()
 	if c.attached {
-		go sendHeartbeats(holding, s, c.attachID)
+		go sendHeartbeats(heartbeatCtx, s, c.attachID)
 	}
 	pruneBinaries(ctx, w, c)
-	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools, dependencies: c.dependencies}
+	f := &follower{workspace: w, store: s, options: o, pending: c.pending}
 	return f.follow(ctx, func() {
-		release()
+		stopHeartbeats()
 		_ = s.RemoveApplyHeartbeat(ctx, c.attachID) // a key that stays behind is ignored
 	})
 }
 
-// isNoOp reports whether applying has nothing to write. A pool that is
-// served is checked by every apply, changed or not.
+// isNoOp reports whether applying has nothing to write. A configuration with pools and no
+// simulations is never a no-op, since every apply of it has the pools checked again.
 func isNoOp(p *plan.Plan) bool {
-	served := len(p.Desired.Simulations) == 0 && len(p.Desired.Pools) > 0
-	return p.Empty() && !p.Halted && !served && p.OtherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
+	poolsOnly := len(p.Desired.Simulations) == 0 && len(p.Desired.Pools) > 0
+	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
 }
 
-// sendHeartbeats tells the coordinator that this command is alive.
-func sendHeartbeats(ctx context.Context, s *store.Store, holder string) {
+// sendHeartbeats tells the coordinator that this command is alive. A run drains when its attached commands are gone.
+func sendHeartbeats(ctx context.Context, s *store.Store, attachID string) {
 	for ctx.Err() == nil {
-		// A write that an election swallowed must not hold up the next.
+		// A write that is lost in a NATS election must not delay the next one.
 		attempt, cancel := context.WithTimeout(ctx, coordinator.AttachTimeout/3)
-		_ = s.PutApplyHeartbeat(attempt, holder) // if it keeps failing the run drains, as it should
+		_ = s.PutApplyHeartbeat(attempt, attachID) // if it keeps failing the run drains, as it should
 		cancel()
 		select {
 		case <-ctx.Done():
@@ -133,7 +142,7 @@ func sendHeartbeats(ctx context.Context, s *store.Store, holder string) {
 	}
 }
 
-// checkDiskSpace refuses a plan that starts a run on a disk that would drain it.
+// checkDiskSpace rejects a plan that starts a run while the disk is so full that the agent would drain it.
 func checkDiskSpace(w *workspace.Workspace, p *plan.Plan) error {
 	if w.Backend.Shared() {
 		return nil
@@ -147,4 +156,28 @@ func checkDiskSpace(w *workspace.Workspace, p *plan.Plan) error {
 		}
 	}
 	return nil
+}
+
+// cacheBinaries copies a configuration's provider binaries to the cache that the embedded agent runs them from.
+func cacheBinaries(w *workspace.Workspace, l *config.Loaded) error {
+	for _, r := range l.Config.RequiredProviders() {
+		if _, err := w.Loader().Cache.Add(r, l.Binaries[r.Name]); err != nil {
+			return config.NewDiagnostics(l.Config, config.ProviderDiagnostic(r, err))
+		}
+	}
+	return nil
+}
+
+// pruneBinaries removes unused provider binaries from the cache. Saved plans need none, since the apply has
+// made them stale, but the runs that it replaced may still be running. It does nothing after an apply to
+// a shared store, which does not know what the embedded agent runs from the same cache.
+func pruneBinaries(ctx context.Context, w *workspace.Workspace, c *commit) {
+	lock, err := install.ReadLock()
+	if err != nil || c.store.Shared() {
+		return
+	}
+	_ = w.Loader().Cache.Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
+		used, err := c.store.BinariesFor(ctx, c.previous)
+		return slices.AppendSeq(used, maps.Values(c.plan.Loaded.Sources.Providers)), err
+	})
 }

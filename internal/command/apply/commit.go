@@ -1,19 +1,21 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/hashicorp/hcl/v2"
-
+	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/forecast"
+	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/plan"
@@ -21,30 +23,30 @@ import (
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/planner"
-	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
 )
 
-// commit turns a plan into orders.
+// commit writes a plan to the store: first the blobs, and then the specs that refer
+// to them, in one compare-and-swap update of the workspace record.
 type commit struct {
-	plan     *plan.Plan
-	store    *store.Store
+	plan  *plan.Plan
+	store *store.Store
+	// attachID identifies this command in its heartbeats, and in the runs that it is attached to.
 	attachID string
 	owner    string
 	detach   bool
 
-	// These are digests of what has been stored; the maps are by name.
+	// These are the digests of the stored blobs. The maps are by simulation or pool name.
 	configDigest                                 string
 	simulationDigests, poolDigests, checkDigests map[string]string
 
-	// replaced is the workspace's record as the commit found it.
-	replaced *state.Workspace
-
-	lineage      string
-	waits        []*runWait
-	pools        []string
-	attached     bool
-	dependencies previousSpecs
+	// The remaining fields are results of write.
+	pending
+	// previous is the workspace record before the update.
+	previous *state.Workspace
+	lineage  string
+	// attached is set if a run needs this command's heartbeats.
+	attached bool
 }
 
 func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
@@ -79,23 +81,27 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 	return err
 }
 
+// edit changes the workspace record w as the plan says. It runs again if another writer wins the update.
 func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	stored, err := c.store.Read(ctx)
 	if err != nil {
 		return err
 	}
-	c.replaced, stored.Workspace = stored.Workspace, w
-	current, err := plan.Describe(ctx, &plan.AppliedReader{Store: c.store}, stored)
+	c.previous = stored.Workspace
+	stored.Workspace = w
+	current, err := plan.Describe(ctx, c.store, stored)
 	if err != nil {
 		return err
 	}
-	// Reaching the agent has started one, which serves what was applied. The plan was made before.
+	// EnsureAgent may have started an agent since the plan was made. That it now serves
+	// the applied dependencies must not make the plan stale.
 	for name, d := range current.Dependencies {
 		d.Problem = c.plan.FoundDependencies[name].Problem
 		current.Dependencies[name] = d
 	}
 	now := planner.Diff(c.plan.Desired, current, time.Now())
-	if err := plan.CheckStale(w.Lineage == c.plan.Lineage && w.Serial == c.plan.Serial, c.plan.Changes, now.Changes); err != nil {
+	sameSerial := w.Lineage == c.plan.Lineage && w.Serial == c.plan.Serial
+	if err := plan.CheckStale(sameSerial, c.plan.Changes, now.Changes); err != nil {
 		return err
 	}
 	if err := c.checkExport(stored); err != nil {
@@ -105,7 +111,9 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 		return err
 	}
 
-	w.Serial, w.HaltedAt, c.waits, c.pools, c.attached = w.Serial+1, time.Time{}, nil, nil, false
+	c.pending, c.attached = pending{}, false
+	w.Serial++
+	w.HaltedAt = time.Time{}
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
 	w.Prometheus = c.plan.Export.Planned
 	if w.WatchToken == "" || w.WatchExpiring {
@@ -120,35 +128,23 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	}
 	for _, sim := range c.plan.Loaded.Program.Simulations {
 		if sim.Schedule == nil {
-			c.spec(w, sim)
+			c.setRunSpec(w, sim)
 		} else if err := c.arm(stored, sim); err != nil {
 			return err
 		}
 	}
-	w.Specs = slices.DeleteFunc(slices.Clone(w.Specs), func(o state.RunSpec) bool {
-		_, wanted := c.plan.Desired.Simulations[o.Simulation]
-		return stored.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
+	// The spec of an ended run stays only while it is the latest of a simulation in the configuration.
+	w.Specs = slices.DeleteFunc(slices.Clone(w.Specs), func(spec state.RunSpec) bool {
+		_, wanted := c.plan.Desired.Simulations[spec.Simulation]
+		return stored.Run(&spec).Phase.Ended() && (!wanted || w.Latest(spec.Simulation).Run != spec.Run)
 	})
 	return nil
 }
 
+// rotateWatchToken gives the dashboard link a new token, which invalidates the old link.
 func rotateWatchToken(w *state.Workspace) { w.WatchToken, w.WatchExpiring = rand.Text(), false }
 
-// versionChecks has the items of a pool checked again when a variable that its checks read has changed, as
-// they are when a check has. A pool's digest of its checks is followed by the serial of the last such change.
-func (c *commit) versionChecks(w *state.Workspace) {
-	for name, marked := range c.checkDigests {
-		digest, _, _ := strings.Cut(marked, "@") // an earlier attempt to commit may have marked it
-		switch former := w.Pools[name].Checks; {
-		case len(c.plan.Desired.EnvChanges[state.PoolAddress(name)]) > 0:
-			c.checkDigests[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
-		case strings.HasPrefix(former, digest):
-			c.checkDigests[name] = former
-		}
-	}
-}
-
-// stopIfRemoved stops a run that the plan deletes or replaces.
+// stopIfRemoved requests the stop of a run that the plan deletes or replaces.
 func (c *commit) stopIfRemoved(spec *state.RunSpec) {
 	action, _ := c.plan.SimulationAction(spec.Simulation)
 	reason, ok := map[planner.Action]string{planner.Delete: reasonRemoved, planner.Replace: reasonReplaced}[action]
@@ -161,8 +157,8 @@ func (c *commit) stopIfRemoved(spec *state.RunSpec) {
 	}
 }
 
-// spec asks for a new run of a simulation, or a new revision of its present one.
-func (c *commit) spec(w *state.Workspace, sim *program.Simulation) {
+// setRunSpec requests a new run of a simulation, or a new revision of its current run.
+func (c *commit) setRunSpec(w *state.Workspace, sim *program.Simulation) {
 	action, changes := c.plan.SimulationAction(sim.Name)
 	if !changes {
 		return
@@ -170,35 +166,39 @@ func (c *commit) spec(w *state.Workspace, sim *program.Simulation) {
 	if action != planner.Update {
 		w.Specs = append(w.Specs, config.NewRunSpec(sim))
 	}
-	o := w.Latest(sim.Name)
-	c.updateSpec(w, o, sim)
+	spec := w.Latest(sim.Name)
+	c.updateSpec(w, spec, sim)
 
-	wait := &runWait{run: o.Run, revision: o.Revision, own: true, goal: untilLoadReached}
+	wait := &runWait{run: spec.Run, revision: spec.Revision, own: true, goal: untilLoadReached}
 	switch {
 	case c.detach:
 		wait.goal = untilStarted
-	case o.Ends:
-		wait.goal, o.Attached, c.attached = untilEnded, append(o.Attached, c.attachID), true
+	case spec.Ends:
+		wait.goal = untilEnded
+		spec.Attached = append(spec.Attached, c.attachID)
+		c.attached = true
 	}
-	if !o.Ends {
-		o.Attached = nil
+	if !spec.Ends {
+		spec.Attached = nil
 	}
 	c.waits = append(c.waits, wait)
 }
 
-// updateSpec brings an order up to the plan.
-func (c *commit) updateSpec(w *state.Workspace, o *state.RunSpec, sim *program.Simulation) {
-	o.Revision++
-	o.Config, o.Applied, o.Ends = c.configDigest, c.simulationDigests[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs, o.SearchStep = w.Serial, max(sim.Grace, sim.FullGrace), sim.MinFreeItems, c.plan.SearchStep
-	o.Declared, o.Changes, o.Faults = o.Declared.Merge(sim.Declared), c.changes(sim.Name), sim.Faults
-	o.Forecast = forecast.Revise(o.Forecast, c.plan.RunForecasts[sim.Name])
-	o.Generations = maps.Collect(maps.All(o.Generations))
+// updateSpec makes the next revision of a run spec, from the plan.
+func (c *commit) updateSpec(w *state.Workspace, spec *state.RunSpec, sim *program.Simulation) {
+	spec.Revision++
+	spec.Config, spec.Applied, spec.Ends = c.configDigest, c.simulationDigests[sim.Name], sim.Ends()
+	spec.Serial, spec.SearchStep = w.Serial, c.plan.SearchStep
+	spec.Grace, spec.Needs = max(sim.Grace, sim.FullGrace), sim.MinFreeItems
+	spec.Declared, spec.Changes, spec.Faults = spec.Declared.Merge(sim.Declared), c.changes(sim.Name), sim.Faults
+	spec.Forecast = forecast.Revise(spec.Forecast, c.plan.RunForecasts[sim.Name])
+	spec.Generations = maps.Collect(maps.All(spec.Generations))
 	for _, population := range c.plan.ReplacedPopulations(sim.Name) {
-		o.Generations[population]++
+		spec.Generations[population]++
 	}
 }
 
+// changes returns the plan's changes to a simulation, for its report.
 func (c *commit) changes(simulation string) (changes []state.Change) {
 	address := "simulation." + simulation
 	for _, change := range c.plan.Changes {
@@ -209,34 +209,91 @@ func (c *commit) changes(simulation string) (changes []state.Change) {
 	return changes
 }
 
-// errUnchanged means that a signal came before anything was changed.
-var ErrUnchanged = errors.New("interrupted; nothing was changed")
+// arm stores the spec that a simulation's schedule will run, and updates a run that is in progress.
+// It starts no run, and the apply does not wait for a firing.
+func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error) {
+	action, changes := c.plan.SimulationAction(sim.Name)
+	if !changes {
+		return nil
+	}
+	w := stored.Workspace
+	s := w.Schedules[sim.Name]
+	// An unchanged schedule keeps its next firing time, so that a firing that is due is not lost.
+	if s.Cron != sim.Schedule.Cron || s.Timezone != sim.Schedule.Timezone {
+		if s.Next, err = cron.Next(sim.Schedule.Cron, sim.Schedule.Timezone, time.Now()); err != nil {
+			return fmt.Errorf("the schedule of simulation %s: %w", sim.Name, err)
+		}
+	}
+	s.Cron, s.Timezone, s.Announce = sim.Schedule.Cron, sim.Schedule.Timezone, sim.Schedule.Announce
+	s.Spec, s.FixedSeed = state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}, sim.Seed != nil
+	if s.FixedSeed {
+		s.Spec.Seed = *sim.Seed
+	}
+	c.updateSpec(w, &s.Spec, sim)
+	s.Spec.Changes, s.Spec.Generations = nil, nil
+	w.Disarm(sim.Name)
+	w.Schedules = maps.Collect(maps.All(w.Schedules))
+	w.Schedules[sim.Name] = s
 
-// cacheBinaries copies a configuration's binaries to where its agent runs them from.
-func cacheBinaries(w *workspace.Workspace, l *config.Loaded) error {
-	for _, r := range l.Config.RequiredProviders() {
-		if _, err := w.Loader().Cache.Add(r, l.Binaries[r.Name]); err != nil {
-			return &config.Diagnostics{Diagnostics: hcl.Diagnostics{config.ProviderDiagnostic(r, err)}, Files: l.Config.Files()}
+	if spec := w.Latest(sim.Name); spec != nil && action == planner.Update {
+		if phase := stored.Phase(spec); !phase.Ended() && phase != state.Draining {
+			c.updateSpec(w, spec, sim)
+			c.waits = append(c.waits, &runWait{run: spec.Run, revision: spec.Revision, goal: untilStarted, scheduled: true})
 		}
 	}
 	return nil
 }
 
-// pruneBinaries removes the binaries that an apply has left without a use. The apply has made every
-// saved plan stale, and what it replaced may still be running. A shared store cannot speak
-// for the embedded one, whose agent runs from the same folder.
-func pruneBinaries(ctx context.Context, w *workspace.Workspace, c *commit) {
-	lock, err := install.ReadLock()
-	if err != nil || c.store.Shared() {
-		return
+// disarm removes the schedules in the plan's scope that the configuration does not have.
+func disarm(p *plan.Plan, w *state.Workspace) {
+	names := slices.Concat(w.LostSchedules, slices.Collect(maps.Keys(w.Disarmed)), slices.Collect(maps.Keys(w.Schedules)))
+	for _, name := range names {
+		_, changes := p.SimulationAction(name)
+		if covered := changes || len(p.Desired.Only) == 0; covered && p.Desired.Simulations[name].Schedule == nil {
+			w.Disarm(name)
+		}
 	}
-	_ = w.Loader().Cache.Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
-		used, err := c.store.BinariesFor(ctx, c.replaced)
-		return slices.AppendSeq(used, maps.Values(c.plan.Loaded.Sources.Providers)), err
-	})
 }
 
-// checkStoreSpace refuses to start load that the agents would drain at once.
+// checkSearchConflict rejects an in-place update of a search's run, or by a search. The
+// resulting run would be neither the search's nor the configuration's.
+func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
+	for _, spec := range status.LatestSpecs(w) {
+		action, changes := p.SimulationAction(spec.Simulation)
+		if changes && action == planner.Update && (spec.SearchStep != nil || p.SearchStep != nil) {
+			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", spec.Simulation)
+		}
+	}
+	return nil
+}
+
+// checkExport fails, before anything is changed, if the embedded agent could not listen on the Prometheus
+// export's address. A cluster's agents are on other machines, and report such a failure themselves.
+func (c *commit) checkExport(stored *state.Records) error {
+	planned := c.plan.Export.Planned
+	if planned == "" || c.store.Shared() {
+		return nil
+	}
+	address := cmp.Or(os.Getenv(agent.ExportEnv), planned)
+	for _, a := range stored.Agents {
+		// The agent closes its own listener before it opens another, so that port counts as free.
+		if a.Export.URL != "" && (portOf(a.Export.Address) == portOf(planned) || address != planned) {
+			return nil
+		}
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf(`export "prometheus" cannot be served: %w; free the port, or change listen. Nothing was changed`, err)
+	}
+	return listener.Close()
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}
+
+// checkStoreSpace rejects load that the agents would drain at once because the shared store is nearly full.
 func (c *commit) checkStoreSpace(ctx context.Context) error {
 	if len(c.plan.Desired.Simulations) == 0 {
 		return nil
@@ -258,39 +315,28 @@ func (c *commit) uploadBinaries(ctx context.Context) error {
 	return nil
 }
 
-// putSources stores the plan's sources, and hands the embedded agent the values that they read.
-// It returns the digest of the sources, by which the agent finds the values.
+// putSources stores the plan's sources, and sends the embedded agent the env() values that they read.
+// It returns the digest of the sources, under which the agent keeps those values.
 func (c *commit) putSources(ctx context.Context) (string, error) {
 	sources, env := *c.plan.Loaded.Sources, c.plan.Loaded.Environment
 	public, err := c.plan.Loaded.Overview()
 	if err != nil {
 		return "", err
 	}
-	// The second attempt is for an agent that has other values for the same files.
+	// If the agent already has other values for the same files, a random ID gives the sources a new digest.
 	for _, id := range []string{"", rand.Text()} {
 		sources.EnvironmentID = id
-		config, err := c.store.PutSources(ctx, &sources, public)
+		digest, err := c.store.PutSources(ctx, &sources, public)
 		if err != nil || c.store.Shared() || env.Selection.Empty() {
-			return config, err
+			return digest, err
 		}
-		asking, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
-		request := store.EnvironmentRequest{Config: config, Environment: env, Adopt: true}
-		differences, err := c.store.CompareEnvironment(asking, request)
+		requestCtx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
+		request := store.EnvironmentRequest{Config: digest, Environment: env, Adopt: true}
+		differences, err := c.store.CompareEnvironment(requestCtx, request)
 		cancel()
 		if err != nil || len(differences) == 0 {
-			return config, err
+			return digest, err
 		}
 	}
 	return "", errors.New("the agent did not take the values of env(); nothing was changed")
-}
-
-// checkSearchConflict refuses to change a trial in place, which would leave a run that
-// is neither the search's nor the configuration's.
-func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
-	for _, o := range status.LatestSpecs(w) {
-		if action, changes := p.SimulationAction(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.SearchStep != nil) {
-			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
-		}
-	}
-	return nil
 }

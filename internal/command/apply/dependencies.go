@@ -12,14 +12,14 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// previousSpecs holds, for each dependency that a command changes, what it was before. A new one has the zero order.
+// previousSpecs holds the earlier spec of each dependency that a command changes. A new dependency's is zero.
 type previousSpecs map[string]state.DependencySpec
 
-// closed lists those that are gone from the workspace and from its agents.
-func (former previousSpecs) closed(stored *state.Records) (all []status.Dependency) {
-	for _, name := range slices.Sorted(maps.Keys(former)) {
+// closed returns the dependencies that are gone from both the workspace record and the agents.
+func (previous previousSpecs) closed(stored *state.Records) (all []status.Dependency) {
+	for _, name := range slices.Sorted(maps.Keys(previous)) {
 		if _, wanted := stored.Workspace.Dependencies[name]; !wanted && !stillServed(stored, name) {
-			all = append(all, status.Dependency{Name: name, Listen: former[name].Listen, Upstream: former[name].Upstream})
+			all = append(all, status.Dependency{Name: name, Listen: previous[name].Listen, Upstream: previous[name].Upstream})
 		}
 	}
 	return all
@@ -34,26 +34,27 @@ func stillServed(stored *state.Records, name string) bool {
 	return false
 }
 
-// setDependencySpecs opens, changes and closes those that the plan does. config is the digest of its sources.
-func setDependencySpecs(p *plan.Plan, w *state.Workspace, config string) previousSpecs {
-	former, orders := previousSpecs{}, maps.Collect(maps.All(w.Dependencies))
+// setDependencySpecs opens, changes and closes dependencies as the plan says. digest identifies the plan's sources.
+func setDependencySpecs(p *plan.Plan, w *state.Workspace, digest string) previousSpecs {
+	previous, specs := previousSpecs{}, maps.Collect(maps.All(w.Dependencies))
 	for name, spec := range w.Dependencies {
 		if action, _ := p.DependencyAction(name); action == planner.Delete || p.Destroys() && len(p.Desired.Only) == 0 {
-			former[name] = spec
-			delete(orders, name)
+			previous[name] = spec
+			delete(specs, name)
 		}
 	}
 	for name, d := range p.Desired.Dependencies {
 		if _, changes := p.DependencyAction(name); changes {
-			former[name] = orders[name]
-			orders[name] = state.DependencySpec{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
+			previous[name] = specs[name]
+			specs[name] = state.DependencySpec{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: digest, Serial: w.Serial}
 		}
 	}
-	w.Dependencies = orders
-	return former
+	w.Dependencies = specs
+	return previous
 }
 
-// checkDependencies reports whether a proxy has yet to open or close for this command's sake.
+// checkDependencies reports whether the command must still wait for a proxy to open or close.
+// It rolls back a dependency whose proxy failed to open.
 func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err error) {
 	agents := slices.Collect(maps.Values(f.stored.Agents))
 	for _, name := range slices.Sorted(maps.Keys(f.dependencies)) {
@@ -63,39 +64,37 @@ func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err err
 			continue
 		}
 		answered, problem := spec.Acknowledged(name, agents)
-		if waiting = waiting || !answered; answered && problem != "" {
+		if !answered {
+			waiting = true
+			continue
+		}
+		if problem != "" {
 			err = errors.Join(err, f.rollBackDependency(ctx, name, spec, problem))
 		}
-		if answered {
-			delete(f.dependencies, name)
-		}
+		delete(f.dependencies, name)
 	}
 	return waiting, err
 }
 
-// rollBackDependency puts back what a dependency was, so that no agent seizes the port
-// when it falls free, and stops the runs that this apply was to start.
+// rollBackDependency restores a dependency's previous spec, so that no agent takes the port later when
+// it becomes free. It also stops the runs that this apply was starting.
 func (f *follower) rollBackDependency(ctx context.Context, name string, failed state.DependencySpec, problem string) error {
-	starts := func(w *runWait) bool { return w.own && w.revision == 1 }
-	if !slices.ContainsFunc(f.waits, starts) {
+	isNewRun := func(w *runWait) bool { return w.own && w.revision == 1 }
+	if !slices.ContainsFunc(f.waits, isNewRun) {
 		f.failure = errors.Join(f.failure, errors.New(problem))
 	}
-	changed, err := f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
+	return f.updateWorkspace(ctx, func(ws *state.Workspace) {
 		if ws.Dependencies[name] == failed {
 			ws.Dependencies = maps.Clone(ws.Dependencies)
-			if ws.Dependencies[name] = f.dependencies[name]; f.dependencies[name].Serial == 0 {
+			ws.Dependencies[name] = f.dependencies[name]
+			if f.dependencies[name].Serial == 0 {
 				delete(ws.Dependencies, name)
 			}
 		}
-		for i, o := range ws.Specs {
-			if slices.ContainsFunc(f.waits, func(w *runWait) bool { return w.run == o.Run && starts(w) }) {
+		for i, spec := range ws.Specs {
+			if slices.ContainsFunc(f.waits, func(w *runWait) bool { return w.run == spec.Run && isNewRun(w) }) {
 				ws.Specs[i].RequestStop(state.Stop{Reason: problem, Early: true, Error: true})
 			}
 		}
-		return nil
 	})
-	if err == nil {
-		f.stored.Workspace = changed
-	}
-	return err
 }

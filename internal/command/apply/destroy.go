@@ -13,9 +13,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// destroy drains every run, or those of the plan's targets, gives back and
-// restores their pools, closes the dependencies, and lifts a halt.
-// It is never stale: whatever is running when it is called is what it stops.
+// destroy drains every run, or those that the plan targets. It also releases and restores their
+// pools, closes the dependencies, and lifts a halt. A plan to destroy is never stale:
+// it stops whatever is running at the time.
 func destroy(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (*Outcome, error) {
 	s, err := w.Open(ctx)
 	if errors.Is(err, workspace.ErrNoStore) {
@@ -23,62 +23,67 @@ func destroy(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Option
 	} else if err != nil {
 		return nil, err
 	}
-	var waits []*runWait
-	var pools []string
-	var dependencies previousSpecs
-	var inUse bool
+	f := &follower{workspace: w, store: s, options: o, destroys: true}
+	var everUsed bool
 	_, err = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		stored, err := s.Read(ctx)
-		if err != nil {
-			return err
+		if err == nil {
+			everUsed = ws.EverApplied() || ws.HaltedTest
+			f.pending = requestDestroy(p, ws, stored)
 		}
-		inUse, ws.HaltedTest = ws.EverApplied() || ws.HaltedTest, false
-		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
-		ws.WatchExpiring = ws.WatchExpiring || ws.WatchToken != "" && len(p.Desired.Only) == 0
-		disarm(p, ws)
-		pools, dependencies = closePools(ws, stored, p.Pools), setDependencySpecs(p, ws, "")
-		for i := range ws.Specs {
-			spec := &ws.Specs[i]
-			if _, targeted := p.SimulationAction(spec.Simulation); !targeted && len(p.Desired.Only) > 0 {
-				continue
-			}
-			over := stored.Run(spec).Phase.Ended()
-			if !over || isUnreported(spec) && ws.Latest(spec.Simulation) == spec {
-				waits = append(waits, &runWait{run: spec.Run, goal: untilEnded, alreadyEnded: over})
-			}
-			spec.RequestStop(state.Stop{Reason: reasonDestroyed, Early: spec.Ends})
-			spec.Reported = true
-		}
-		return nil
+		return err
 	})
-	if errors.Is(err, state.ErrFull) {
+	switch {
+	case errors.Is(err, state.ErrFull):
 		s.Close()
-		return nil, fmt.Errorf("the destroy was not recorded: %w", halt.RelayOnFullStore(ctx, w, "a destroy found the store full", err))
-	} else if err != nil {
+		err = halt.RelayOnFullStore(ctx, w, "a destroy found the store full", err)
+		return nil, fmt.Errorf("the destroy was not recorded: %w", err)
+	case err != nil:
 		defer s.Close()
 		return nil, w.ExplainAgentDeath(s, err)
-	}
-	if !inUse {
+	case !everUsed:
 		s.Close()
 		return nil, nothingDestroyed(w)
-	}
-	if s.OwnsServer() && len(pools) > 0 {
-		// Only an agent can restore. It starts no load: every order has been stopped.
+	case s.OwnsServer() && len(f.pools) > 0:
+		// Only an agent can restore pools. It will start no load, since every spec has a stop request.
 		s.Close()
-		if s, err = w.EnsureAgent(ctx); err != nil {
+		if f.store, err = w.EnsureAgent(ctx); err != nil {
 			return nil, err
 		}
 	}
-	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, dependencies: dependencies, destroys: true}
 	outcome, err := f.follow(ctx, func() {})
-	// A failure here is only a warning, since an error would suggest that the load is still running.
-	if failure := errors.Join(expireDashboardLink(ctx, w), w.SealLastApply(), openAndSeal(ctx, w, false)); failure != nil && err == nil {
-		o.Watcher.Notice("Warning: " + failure.Error() + ".")
+	cleanupErr := errors.Join(expireDashboardLink(ctx, w), w.SealLastApply(), openAndSeal(ctx, w, false))
+	if cleanupErr != nil && err == nil {
+		// This is only a warning, since an error would suggest that the load is still running.
+		o.Watcher.Notice("Warning: " + cleanupErr.Error() + ".")
 	}
 	return outcome, err
 }
 
-// expireDashboardLink ends the dashboard's link, once there is no load left that it could halt.
+// requestDestroy changes the workspace record ws to stop everything in the plan's scope, and returns what to wait for.
+func requestDestroy(p *plan.Plan, ws *state.Workspace, stored *state.Records) pending {
+	everything := len(p.Desired.Only) == 0
+	ws.Serial++
+	ws.HaltedAt, ws.HaltedTest = time.Time{}, false
+	ws.WatchExpiring = ws.WatchExpiring || ws.WatchToken != "" && everything
+	disarm(p, ws)
+	work := pending{pools: closePools(ws, stored, p.Pools), dependencies: setDependencySpecs(p, ws, "")}
+	for i := range ws.Specs {
+		spec := &ws.Specs[i]
+		if _, targeted := p.SimulationAction(spec.Simulation); !targeted && !everything {
+			continue
+		}
+		ended := stored.Run(spec).Phase.Ended()
+		if !ended || isUnreported(spec) && ws.Latest(spec.Simulation) == spec {
+			work.waits = append(work.waits, &runWait{run: spec.Run, goal: untilEnded, alreadyEnded: ended})
+		}
+		spec.RequestStop(state.Stop{Reason: reasonDestroyed, Early: spec.Ends})
+		spec.Reported = true
+	}
+	return work
+}
+
+// expireDashboardLink invalidates the dashboard's link, once there is no load left to halt through it.
 func expireDashboardLink(ctx context.Context, w *workspace.Workspace) error {
 	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()
@@ -101,8 +106,8 @@ func nothingDestroyed(w *workspace.Workspace) error {
 	return fmt.Errorf("nothing was destroyed: %w", halt.NeverAppliedError(w))
 }
 
-// isUnreported reports whether a run that has ended did so in the background, with no command to give its result.
-func isUnreported(o *state.RunSpec) bool {
-	byCommand := o.Stop != nil && (o.Stop.Request != nil || o.Stop.Reason == reasonDestroyed)
-	return len(o.Attached) == 0 && !o.Reported && !byCommand
+// isUnreported reports whether an ended run ended in the background, so that no command has printed its result.
+func isUnreported(spec *state.RunSpec) bool {
+	byCommand := spec.Stop != nil && (spec.Stop.Request != nil || spec.Stop.Reason == reasonDestroyed)
+	return len(spec.Attached) == 0 && !spec.Reported && !byCommand
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -16,29 +17,34 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// follower stays with runs until each has met its goal. It closes its store.
+// pending is what a command waits for after it has updated the workspace record.
+type pending struct {
+	waits []*runWait
+	pools []string
+	// dependencies are the changed dependencies. Each is deleted here once the agents have acknowledged its new spec.
+	dependencies previousSpecs
+}
+
+// follower watches the store until nothing is pending. Meanwhile it reports progress and handles signals.
 type follower struct {
+	pending
 	workspace *workspace.Workspace
 	store     *store.Store
 	options   Options
-	waits     []*runWait
-	pools     []string
-	// dependencies are those whose proxies have yet to be heard of.
-	dependencies previousSpecs
-	// destroys is set for a destroy, which waits for no agent to join.
+	// destroys is set for a destroy, which does not wait for an agent to join.
 	destroys bool
 
-	stored     *state.Records
-	interrupts int
-	// dashboardAnnounced is set once the dashboard's link has been told.
+	stored             *state.Records
+	interrupts         int
 	dashboardAnnounced bool
-	// exportFailures are the agents whose failure to export has been told.
+	// exportFailures are the IDs of the agents whose failure to export metrics has been announced.
 	exportFailures []string
-	failure        error
+	// failure collects the errors that do not end the wait.
+	failure error
 }
 
-// follow calls last while the store is still open, once the waiting is over.
-func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
+// follow waits, closes the store and returns the outcome. It calls afterWait while the store is still open.
+func (f *follower) follow(ctx context.Context, afterWait func()) (*Outcome, error) {
 	err := f.watch(ctx)
 	if !workspace.AgentDied(f.store) && err != nil {
 		f.store.Close()
@@ -46,7 +52,7 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 	}
 	var outcome *Outcome
 	if err == nil {
-		last()
+		afterWait()
 		f.markReported(ctx)
 		outcome, err = f.outcome(ctx, f.store, f.stored)
 	}
@@ -60,24 +66,23 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 	return outcome, errors.Join(f.failure, err)
 }
 
-// markReported notes the runs whose end this command is about to report, so that no destroy reports them again.
+// markReported marks the runs whose results this command is about to print, so that no destroy prints them again.
 func (f *follower) markReported(ctx context.Context) {
-	unmarked := func(o state.RunSpec) bool {
-		waited := slices.ContainsFunc(f.waits, func(w *runWait) bool { return w.run == o.Run })
-		return waited && f.stored.Run(&o).Phase.Ended() && isUnreported(&o)
+	unmarked := func(spec state.RunSpec) bool {
+		return waitsFor(f.waits, spec.Run) && f.stored.Run(&spec).Phase.Ended() && isUnreported(&spec)
 	}
 	if !slices.ContainsFunc(f.stored.Workspace.Specs, unmarked) {
 		return
 	}
 	_, _ = f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
-		for i, o := range ws.Specs {
-			ws.Specs[i].Reported = o.Reported || unmarked(o)
+		for i, spec := range ws.Specs {
+			ws.Specs[i].Reported = spec.Reported || unmarked(spec)
 		}
 		return nil
 	})
 }
 
-// outcomeWithoutAgent finds out what became of the runs when the agent went away.
+// outcomeWithoutAgent reopens the embedded store after its agent has died, to see what became of the runs.
 func (f *follower) outcomeWithoutAgent(ctx context.Context) (outcome *Outcome, err error) {
 	err = f.workspace.View(ctx, func(s *store.Store, stored *state.Records) (err error) {
 		outcome, err = f.outcome(ctx, s, stored)
@@ -90,49 +95,57 @@ func (f *follower) outcomeWithoutAgent(ctx context.Context) (outcome *Outcome, e
 	return outcome, err
 }
 
+// watch returns when nothing is pending, or when there is no use in waiting further.
 func (f *follower) watch(ctx context.Context) error {
+	err := f.watchLoop(ctx)
+	switch {
+	case errors.Is(err, state.ErrReplaced):
+		return fmt.Errorf("%w. Its agents stop sending by themselves, and only an apply starts the load again", err)
+	case !errors.Is(err, workspace.ErrNoAgent):
+		return err
+	case f.destroys:
+	case len(f.dependencies) > 0:
+		f.addFailure(fmt.Errorf("the dependencies are not served, since %w", err))
+	default:
+		f.addFailure(fmt.Errorf("the pools were not checked, since %w", err))
+	}
+	return nil
+}
+
+func (f *follower) watchLoop(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	v, err := f.workspace.KeepVigil(ctx, f.store, f.options.Watcher.Notice)
+	watch, err := f.workspace.Watch(ctx, f.store, f.options.Watcher.Notice)
 	if err != nil {
 		return err
-	} else if f.destroys {
-		v.Patience = 0
 	}
-	stored, updates, err := f.store.Watch(ctx)
-	for f.stored = stored; err == nil; {
-		var done bool
-		if done, err = f.evaluate(ctx); done || err != nil {
-			break
+	if f.destroys {
+		watch.AgentTimeout = 0
+	}
+	f.stored = watch.Records
+	for {
+		done, err := f.evaluate(ctx)
+		if done || err != nil {
+			return err
 		}
-		select {
-		case u := <-updates:
-			err = v.Hear(stored, u)
-		case <-v.Ticks:
-			err = v.Look(ctx, stored)
-		case sig := <-f.options.Signals:
-			if err = f.handleSignal(ctx, sig); err != nil && !workspace.AgentDied(f.store) {
+		sig, err := watch.Next(ctx, f.options.Signals)
+		if sig != nil {
+			err = f.handleSignal(ctx, sig)
+			if err != nil && !workspace.AgentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
 				_, err = halt.Run(ctx, f.workspace, "its agent did not take a signal")
 				f.options.Watcher.Notice("The signal could not be recorded, so a halt was tried.")
 			}
 		}
-	}
-	if errors.Is(err, state.ErrReplaced) {
-		return fmt.Errorf("%w. Its agents stop sending by themselves, and only an apply starts the load again", err)
-	}
-	if errors.Is(err, workspace.ErrNoAgent) {
-		if !f.destroys && len(f.dependencies) > 0 {
-			f.failure = errors.Join(f.failure, fmt.Errorf("the dependencies are not served, since %w", err))
-		} else if !f.destroys {
-			f.failure = errors.Join(f.failure, fmt.Errorf("the pools were not checked, since %w", err))
+		if err != nil {
+			return err
 		}
-		return nil
 	}
-	return err
 }
 
-// evaluate reports progress, and whether there is nothing left to wait for.
+func (f *follower) addFailure(err error) { f.failure = errors.Join(f.failure, err) }
+
+// evaluate acts on the current records and shows progress. It reports whether nothing is pending any more.
 func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 	f.announceDashboard()
 	f.announceExportFailures()
@@ -140,46 +153,49 @@ func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	var open []status.Run
+	var unfinished []status.Run
 	for _, w := range f.waits {
-		status := status.OfRun(f.stored, w.run)
+		run := status.OfRun(f.stored, w.run)
 		if w.alreadyEnded {
 			continue
 		}
-		if f.announceBreaches(w, status.Run); status.Phase.Ended() {
+		f.announceBreaches(w, run.Run)
+		if run.Phase.Ended() {
 			continue
 		}
-		if why := w.unreachableReason(status); why != "" {
-			f.failure = errors.Join(f.failure, fmt.Errorf("simulation %s cannot reach its load: %s", status.Simulation, why))
+		if why := w.unreachableReason(run); why != "" {
+			f.addFailure(fmt.Errorf("simulation %s cannot reach its load: %s", run.Simulation, why))
 			if w.revision > 1 {
 				w.goal = untilStarted // an earlier apply asked for this run, so it stays
 			} else if err := f.drain(ctx, []*runWait{w}, "its load could not be reached"); err != nil {
 				return false, err
 			}
 		}
-		if status.SearchStep != nil && w.own && status.Phase == state.Holding {
-			// A held trial has failed, and at its fixed level it might never be let go.
+		if run.SearchStep != nil && w.own && run.Phase == state.Holding {
+			// A search step that a guardrail holds has failed, and at its fixed level the hold might never end.
 			if err := f.drain(ctx, []*runWait{w}, "a guardrail held the trial"); err != nil {
 				return false, err
 			}
 		}
-		if !w.goalMet(status) {
-			open = append(open, status)
+		if !w.goalMet(run) {
+			unfinished = append(unfinished, run)
 		}
 	}
 	var pools []*state.PoolStatus
 	if !f.options.Detach {
 		pools = f.restoringPools()
 	}
-	f.options.Watcher.Progress(open, pools)
-	return len(open)+len(pools) == 0 && !awaitsProxy, nil
+	f.options.Watcher.Progress(unfinished, pools)
+	return len(unfinished)+len(pools) == 0 && !awaitsProxy, nil
 }
 
-// announceDashboard names the dashboard once, at the coordinator's address.
+// announceDashboard shows the coordinator's dashboard link once, if this apply started or changed a run.
+// A search's runs do not count.
 func (f *follower) announceDashboard() {
-	if f.dashboardAnnounced || !slices.ContainsFunc(f.waits, func(w *runWait) bool {
+	isOwnRun := func(w *runWait) bool {
 		return w.own && w.revision > 0 && status.OfRun(f.stored, w.run).SearchStep == nil
-	}) {
+	}
+	if f.dashboardAnnounced || !slices.ContainsFunc(f.waits, isOwnRun) {
 		return
 	}
 	if lease := f.stored.Lease; lease != nil {
@@ -192,23 +208,36 @@ func (f *follower) announceDashboard() {
 
 func (f *follower) announceBreaches(w *runWait, run *state.Run) {
 	for _, b := range run.Breaches {
-		if !slices.ContainsFunc(w.breaches, func(told state.Breach) bool { return told.Guardrail == b.Guardrail && told.At == b.At }) {
+		same := func(other state.Breach) bool { return other.Guardrail == b.Guardrail && other.At == b.At }
+		if !slices.ContainsFunc(w.breaches, same) {
 			f.options.Watcher.Notice(run.Simulation + ": " + report.NewBreach(b).Sentence())
 		}
 	}
 	w.breaches = run.Breaches
 }
 
-// handleSignal drains on a signal, and halts on a second interrupt. An interrupt and a
-// termination together, as a supervisor may send, only drain. It acts before it
-// speaks, since a write to a terminal or a pipe can block.
-func (f *follower) handleSignal(ctx context.Context, sig os.Signal) (err error) {
-	limit := workspace.ElectionTimeout
-	if f.store.Shared() {
-		// By the end of a heartbeat, either the store is back or its outage has ended the runs.
-		limit = max(limit, min(f.stored.Workspace.Timeout(true), state.SharedTimeout)+state.ExpiryMargin)
+// announceExportFailures names, once each, the agents whose metrics are missing from the Prometheus export.
+func (f *follower) announceExportFailures() {
+	for _, id := range slices.Sorted(maps.Keys(f.stored.Agents)) {
+		e := f.stored.Agents[id].Export
+		failed := e.Problem != "" && e.Address == f.stored.Workspace.Prometheus
+		if failed && !f.destroys && !slices.Contains(f.exportFailures, id) {
+			f.exportFailures = append(f.exportFailures, id)
+			f.options.Watcher.Notice(fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id, e.Problem))
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+}
+
+// handleSignal drains on a signal, and halts on a second interrupt. An interrupt and a termination
+// together, as a supervisor may send, only drain. It writes to the store before it prints the notice,
+// since a write to a terminal or a pipe can block.
+func (f *follower) handleSignal(ctx context.Context, sig os.Signal) (err error) {
+	timeout := workspace.ElectionTimeout
+	if f.store.Shared() {
+		// Within the heartbeat timeout, either the store is back or its outage has ended the runs.
+		timeout = max(timeout, min(f.stored.Workspace.Timeout(true), state.SharedTimeout)+state.ExpiryMargin)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if sig == os.Interrupt {
 		f.interrupts++
@@ -226,16 +255,24 @@ func (f *follower) handleSignal(ctx context.Context, sig os.Signal) (err error) 
 	return err
 }
 
+// drain requests an early stop of some runs, and makes the command wait for their end.
 func (f *follower) drain(ctx context.Context, waits []*runWait, reason string) error {
 	for _, w := range waits {
 		w.goal = untilEnded
 	}
-	changed, err := f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
+	return f.updateWorkspace(ctx, func(ws *state.Workspace) {
 		for i := range ws.Specs {
-			if slices.ContainsFunc(waits, func(w *runWait) bool { return w.run == ws.Specs[i].Run }) {
+			if waitsFor(waits, ws.Specs[i].Run) {
 				ws.Specs[i].RequestStop(state.Stop{Reason: reason, Early: true})
 			}
 		}
+	})
+}
+
+// updateWorkspace edits the workspace record, and uses the result without waiting for the watch to deliver it.
+func (f *follower) updateWorkspace(ctx context.Context, edit func(*state.Workspace)) error {
+	changed, err := f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
+		edit(ws)
 		return nil
 	})
 	if err == nil {
@@ -246,17 +283,21 @@ func (f *follower) drain(ctx context.Context, waits []*runWait, reason string) e
 
 func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Records) (*Outcome, error) {
 	pools, failure := f.poolOutcome(stored)
-	outcome := &Outcome{Pools: pools, Schedules: status.Schedules(stored.Workspace), Dependencies: status.Dependencies(stored), Closed: f.dependencies.closed(stored)}
-	f.failure = errors.Join(f.failure, failure)
+	outcome := &Outcome{
+		Pools: pools, Schedules: status.Schedules(stored.Workspace),
+		Dependencies: status.Dependencies(stored), Closed: f.dependencies.closed(stored),
+	}
+	f.addFailure(failure)
 	for _, w := range f.waits {
-		status := status.OfRun(stored, w.run)
-		if !status.Phase.Ended() {
-			outcome.Running = append(outcome.Running, status)
+		run := status.OfRun(stored, w.run)
+		if !run.Phase.Ended() {
+			outcome.Running = append(outcome.Running, run)
 			continue
 		}
-		result, failure := w.result(status.Run)
-		outcome.Result, f.failure = worse(outcome.Result, result), errors.Join(f.failure, failure)
-		v, err := view.Read(ctx, s, status.Run, state.Window{})
+		result, failure := w.result(run.Run)
+		outcome.Result = worse(outcome.Result, result)
+		f.addFailure(failure)
+		v, err := view.Read(ctx, s, run.Run, state.Window{})
 		if err != nil {
 			return nil, err
 		}
@@ -266,8 +307,8 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Re
 }
 
 func worse(a, b state.Result) state.Result {
-	spec := []state.Result{state.ResultPassed, state.ResultFailed, state.ResultStopped}
-	if slices.Index(spec, a) > slices.Index(spec, b) {
+	severity := []state.Result{state.ResultPassed, state.ResultFailed, state.ResultStopped}
+	if slices.Index(severity, a) > slices.Index(severity, b) {
 		return a
 	}
 	return b

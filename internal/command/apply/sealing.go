@@ -2,19 +2,25 @@ package apply
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/plan"
 	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/output/overview"
+	"github.com/simload/simload/internal/planner"
+	"github.com/simload/simload/internal/state"
 )
 
-// prepareSealing comes before an apply stores anything. A configuration without
-// secrets is applied even if what is in the store cannot be sealed.
+// prepareSealing updates the store's sealing before an apply stores anything. For a
+// configuration without secrets, a failure is only a warning.
 func prepareSealing(ctx context.Context, w *workspace.Workspace, s *store.Store, p *plan.Plan, watcher Watcher) error {
 	if p.Loaded.Secret {
 		if err := s.SendKeys(ctx); err != nil {
@@ -29,38 +35,40 @@ func prepareSealing(ctx context.Context, w *workspace.Workspace, s *store.Store,
 	return err
 }
 
-// sealStored brings what a store holds up to date with the keys: it seals what the first release
-// left in clear and, with renew, seals again what other keys have sealed. It reports whether some
-// pool was given a new revision, at which its keeper hides the secrets in its ledger.
-func sealStored(ctx context.Context, w *workspace.Workspace, s *store.Store, renew bool) (revised bool, err error) {
-	sealing, err := s.SealInventory(ctx)
-	if err == nil && renew {
-		err = sealing.Reseal(ctx)
+// sealStored seals the secrets that the first release stored in plain text. With reseal, it also seals again what was
+// sealed with other keys. It reports whether a pool got a new revision, which makes the pool's allocator
+// hide the secrets in its ledger.
+func sealStored(ctx context.Context, w *workspace.Workspace, s *store.Store, reseal bool) (revised bool, err error) {
+	inventory, err := s.SealInventory(ctx)
+	if err == nil && reseal {
+		err = inventory.Reseal(ctx)
 	}
-	if err != nil || len(sealing.Unclassified) == 0 {
+	if err != nil || len(inventory.Unclassified) == 0 {
 		return false, err
 	}
-	old := legacyBlobs{workspace: w, store: s, schemas: map[string]*schema.Provider{}}
-	if err := old.classify(ctx, sealing.Unclassified); err != nil {
+	legacy := legacyBlobs{workspace: w, store: s, schemas: map[string]*schema.Provider{}}
+	if err := legacy.classify(ctx, inventory.Unclassified); err != nil {
 		return false, err
 	}
-	if len(old.secret) == 0 {
-		return false, old.markNotSecret(ctx, sealing.Unclassified)
+	if len(legacy.secret) == 0 {
+		return false, legacy.markPublic(ctx, inventory.Unclassified)
 	}
-	return old.seal(ctx)
+	return legacy.seal(ctx)
 }
 
-// openAndSeal is sealStored for a command that has nothing else to write. It starts an agent only for the ledgers.
-func openAndSeal(ctx context.Context, w *workspace.Workspace, renew bool) error {
+// openAndSeal is sealStored for a command that has nothing else to write.
+// It starts the embedded agent only if a ledger must be rewritten, and waits for that.
+func openAndSeal(ctx context.Context, w *workspace.Workspace, reseal bool) error {
 	s, err := w.Open(ctx)
 	if errors.Is(err, workspace.ErrNoStore) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	revised, err := sealStored(ctx, w, s, renew)
+	revised, err := sealStored(ctx, w, s, reseal)
 	needsAgent := revised && s.OwnsServer()
-	if s.Close(); err != nil || !needsAgent {
+	s.Close()
+	if err != nil || !needsAgent {
 		return err
 	}
 	if s, err = w.EnsureAgent(ctx); err != nil {
@@ -68,21 +76,138 @@ func openAndSeal(ctx context.Context, w *workspace.Workspace, renew bool) error 
 	}
 	defer w.AwaitAgentExit()
 	defer s.Close()
-	return awaitLedgers(ctx, s)
-}
-
-func awaitLedgers(ctx context.Context, s *store.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	stored, updates, err := s.Watch(ctx)
-	isBehind := func(name string) bool { return stored.Pool(name).Revision < stored.Workspace.Pools[name].Revision }
-	for err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(stored.Workspace.Pools)), isBehind) {
-		select {
-		case u := <-updates:
-			err = stored.Apply(u)
-		case <-ctx.Done():
-			err = ctx.Err()
+	_, err = w.Await(ctx, s, poolsUpToDate)
+	return err
+}
+
+func poolsUpToDate(stored *state.Records) bool {
+	for name, spec := range stored.Workspace.Pools {
+		if stored.Pool(name).Revision < spec.Revision {
+			return false
 		}
 	}
+	return true
+}
+
+// legacyBlobs finds and seals the secrets among the blobs of the first release, which sealed nothing.
+type legacyBlobs struct {
+	workspace *workspace.Workspace
+	store     *store.Store
+	// schemas is a cache, by provider name and checksum.
+	schemas map[string]*schema.Provider
+	// secret holds the public part of each sources blob that has secrets, by digest.
+	secret map[string][]byte
+	// applied holds the public part of each applied simulation and pool, by digest.
+	applied map[string][]byte
+	// notSecret are the digests of the sources without secrets.
+	notSecret []string
+}
+
+// classify sorts blobs into secret, applied and notSecret. Blobs carry no type, so it tries to decode each kind.
+func (b *legacyBlobs) classify(ctx context.Context, digests []string) error {
+	b.secret, b.applied = map[string][]byte{}, map[string][]byte{}
+	for _, digest := range digests {
+		data, err := b.store.Blob(ctx, digest)
+		if err != nil {
+			return err
+		}
+		var sources store.Sources
+		var appliedPool planner.Pool
+		var sim planner.Simulation
+		sourcesErr, simErr := json.Unmarshal(data, &sources), json.Unmarshal(data, &sim)
+		switch {
+		case sourcesErr == nil && len(sources.Files) > 0:
+			err = b.classifySources(ctx, digest, &sources)
+		case simErr == nil && len(sim.Populations) > 0:
+			b.applied[digest] = plan.PublicPart(sim)
+		default:
+			err = json.Unmarshal(data, &appliedPool)
+			b.applied[digest] = plan.PublicPart(appliedPool)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// classifySources compiles stored sources to find their secrets. Sources that no longer compile count as secret.
+func (b *legacyBlobs) classifySources(ctx context.Context, digest string, sources *store.Sources) (err error) {
+	cfg, diags := sources.Load()
+	quiet := b.workspace.QuietLoader()
+	binaries, _ := quiet.PlannedBinaries(cfg, sources.Providers) // compiling reports a provider that is missing
+	schemas := map[string]*schema.Provider{}
+	for _, name := range cfg.ProviderTypes() {
+		id := name + " " + sources.Providers[name]
+		if b.schemas[id] == nil {
+			found, _, err := quiet.Schemas(ctx, cfg, []string{name}, binaries)
+			if err != nil {
+				return err
+			}
+			b.schemas[id] = found[name]
+		}
+		if b.schemas[id] != nil {
+			schemas[name] = b.schemas[id]
+		}
+	}
+	prog, more := compile.Compile(cfg, schemas)
+	compiled := !diags.HasErrors() && !more.HasErrors()
+	isUndeclared := func(in store.Input) bool { return in.FromEnv && !cfg.Declares(in.Name) }
+	if compiled && !config.HoldsSecrets(sources, prog) && !slices.ContainsFunc(sources.Inputs, isUndeclared) {
+		b.notSecret = append(b.notSecret, digest)
+		return nil
+	}
+	var public *overview.Overview
+	if compiled {
+		if public, err = overview.New(cfg, prog); err != nil {
+			return err
+		}
+	}
+	b.secret[digest], err = sources.Public(public)
 	return err
+}
+
+func (b *legacyBlobs) markPublic(ctx context.Context, digests []string) error {
+	for _, digest := range digests {
+		if err := b.store.MarkBlobPublic(ctx, digest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// seal seals the classified blobs. The sources come last, so that an interrupted attempt is repeated in full.
+func (b *legacyBlobs) seal(ctx context.Context) (revised bool, err error) {
+	w, s := b.workspace, b.store
+	keys, err := w.EnsureKey()
+	if err != nil {
+		return false, fmt.Errorf("the store holds secrets in clear from an earlier release: %w", err)
+	}
+	if err := errors.Join(s.SendKeys(ctx), w.Folder.SealCopies(keys)); err != nil {
+		return false, err
+	}
+	for _, blobs := range []map[string][]byte{b.applied, b.secret} {
+		for digest, public := range blobs {
+			data, err := s.Blob(ctx, digest)
+			if err == nil {
+				err = s.SealBlob(ctx, digest, data, public)
+			}
+			if err != nil {
+				return false, fmt.Errorf("sealing what an earlier release stored: %w", err)
+			}
+		}
+	}
+	_, err = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
+		for name, spec := range ws.Pools {
+			if b.secret[spec.Config] != nil {
+				spec.Revision++
+				ws.Pools[name] = spec
+				revised = true
+			}
+		}
+		return nil
+	})
+	return revised, errors.Join(err, b.markPublic(ctx, b.notSecret))
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// stuckAfter is how long clients may fail to start, with none gained, before
-// the load is judged out of reach.
+// stuckAfter is how long the number of clients may stall, while clients fail to start or
+// to lease an item, before the load counts as unreachable.
 const stuckAfter = 5 * time.Second
 
 // The reasons for which a plan ends a run.
@@ -30,30 +30,36 @@ const (
 	untilEnded
 )
 
-// runWait is a command's interest in one run.
+// runWait tracks one run that a command is waiting for.
 type runWait struct {
-	run      string
+	run string
+	// revision is the revision of the run's spec that the command wrote, or 0.
 	revision int
 	goal     waitGoal
 	// own is set for a run that this apply started or changed.
 	own bool
 	// alreadyEnded is set for a run that had ended before the command began.
 	alreadyEnded bool
-	// scheduled is set if the change also waits for the next firing, should the run end first.
+	// scheduled is set if the schedule's next firing gets the change too, so that the run may end without it.
 	scheduled bool
 
-	// peakClients is the most clients seen; gained, the run's record when that last rose.
+	// peakClients is the highest number of active clients seen, and atPeak is the run's record at that time.
 	peakClients int
 	atPeak      *state.Run
-	// settled is the run's record when the load was first seen reached.
+	// settled is the run's record when it was first seen at its full load.
 	settled *state.Run
-	// breaches are those that the watcher has been told of.
+	// breaches are the guardrail breaches that have been announced.
 	breaches []state.Breach
 }
 
+func waitsFor(waits []*runWait, run string) bool {
+	return slices.ContainsFunc(waits, func(w *runWait) bool { return w.run == run })
+}
+
+// goalMet reports whether the command can stop waiting for a run that has not ended.
 func (w *runWait) goalMet(s status.Run) bool {
 	if w.goal == untilEnded && w.own && !s.Ends && s.Phase.Active() {
-		w.goal = untilLoadReached // a later apply took away the run's end
+		w.goal = untilLoadReached // a later apply made the run endless
 	}
 	if !s.Phase.Active() || s.Revision < w.revision || w.goal == untilEnded {
 		return false
@@ -70,11 +76,11 @@ func (w *runWait) goalMet(s status.Run) bool {
 	case w.revision > 1 || s.Live.Count > s.Live.Unanswered:
 		return true
 	}
-	// Clients are no proof of a target, so a new run stays until its first requests are answered or time out.
+	// Active clients do not prove that the target is up, so wait until the first requests are answered or time out.
 	return !s.Live.Awaiting && s.Elapsed-w.settled.Elapsed >= time.Second/2
 }
 
-// unreachableReason says why a run without an end will not get to its load, if it will not.
+// unreachableReason says why an endless run will never reach its load. It is empty if the run still may.
 func (w *runWait) unreachableReason(s status.Run) string {
 	if w.goal != untilLoadReached || !s.Phase.Active() || s.Revision < w.revision {
 		return ""
@@ -92,20 +98,24 @@ func (w *runWait) unreachableReason(s status.Run) string {
 	if w.atPeak == nil || level.Active > w.peakClients {
 		w.peakClients, w.atPeak = level.Active, s.Run
 	}
-	if !s.Settled && s.Live.FailedStarts > w.atPeak.Live.FailedStarts && s.Elapsed-w.atPeak.Elapsed >= stuckAfter {
+	if s.Settled || s.Elapsed-w.atPeak.Elapsed < stuckAfter {
+		return ""
+	}
+	if s.Live.FailedStarts > w.atPeak.Live.FailedStarts {
 		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired, s.Live.Problem)
 	}
 	for _, p := range s.Pools {
 		n := p.Counts
-		if hopeless := n.Dirty+n.Restoring == 0 || p.Problem != ""; !s.Settled && n.Free == 0 && hopeless && s.Elapsed-w.atPeak.Elapsed >= stuckAfter {
+		mayGetMore := n.Dirty+n.Restoring > 0 && p.Problem == ""
+		if n.Free == 0 && !mayGetMore {
 			return fmt.Sprintf("%d of %d clients are up, and pool.%s has no more to lease; see `simload pool status`", level.Active, level.Desired, p.Name)
 		}
 	}
 	return ""
 }
 
-// result is what the end of a run means to the command that waited for it. A
-// run may pass without the command having got what it asked for.
+// result returns what an ended run means for the command's exit code. The error is set if
+// the command did not get what it asked for, which can happen even though the run passed.
 func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 	switch {
 	case w.alreadyEnded:
@@ -123,11 +133,11 @@ func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 	return r.Result, failure
 }
 
-// resultOfStopping is a run's result for a command that set out to end it, or found it over.
-// That the command cut it short is not held against it; what went wrong before is.
-func resultOfStopping(r *state.Run, over bool) state.Result {
+// resultOfStopping returns the result of a run that the command set out to stop, or found ended. A run that is
+// incomplete only because the command stopped it counts as passed, unless a threshold or an invariant had failed.
+func resultOfStopping(r *state.Run, alreadyEnded bool) state.Result {
 	planned := r.Stop != nil && slices.Contains([]string{reasonDestroyed, reasonRemoved, reasonReplaced}, r.Stop.Reason)
-	cutShort := planned && !over && len(r.Gaps) == 0
+	cutShort := planned && !alreadyEnded && len(r.Gaps) == 0
 	if r.Result != state.ResultStopped || !cutShort {
 		return r.Result
 	}

@@ -1,26 +1,28 @@
+// Package config loads the configuration in the working folder, or from a saved plan. It reads the files,
+// compiles them against their providers' schemas, and has the providers validate their blocks.
 package config
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"os"
-	"path/filepath"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/base/datafile"
 	"github.com/simload/simload/internal/base/environ"
-	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/command/fileio"
-	"github.com/simload/simload/internal/fault/proxyctl"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -28,62 +30,78 @@ import (
 	"github.com/simload/simload/internal/output/overview"
 	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/providers/grpc"
-	"github.com/simload/simload/providers/http"
-	"github.com/simload/simload/providers/proxy"
-	"github.com/simload/simload/providers/sql"
-	"github.com/simload/simload/providers/websocket"
 )
 
-const VariablePrefix = "SIMLOAD_VAR_"
-
-// BuiltIn serves each built-in provider, by name, in a child process.
-var BuiltIn = map[string]func(version string){"grpc": grpc.Serve, "http": http.Serve, "sql": sql.Serve, "websocket": websocket.Serve}
-
-// Served returns what serves a provider of simload's own, or nil. The proxy is
-// not in BuiltIn, since a configuration reaches it through dependency blocks alone.
-func Served(name string) func(version string) {
-	if name == proxyctl.ProviderName {
-		return proxy.Serve
-	}
-	return BuiltIn[name]
-}
-
-// Diagnostics are problems in a configuration, with the files that they point
-// into. They are an error if any of them is.
+// Diagnostics are the problems in a configuration, with the files that they point into.
+// A *Diagnostics is returned as an error when any of them is an error.
 type Diagnostics struct {
 	hcl.Diagnostics
 	Files map[string]*hcl.File
 }
 
-// loaded is a configuration that has passed every check.
+// NewDiagnostics pairs problems with the files of a configuration.
+func NewDiagnostics(cfg *hclspec.Config, diags ...*hcl.Diagnostic) *Diagnostics {
+	return &Diagnostics{Diagnostics: diags, Files: cfg.Files()}
+}
+
+// Loader loads configurations.
+type Loader struct {
+	// Cache holds the binaries of outside providers.
+	Cache install.Cache
+	// Log receives what providers print.
+	Log io.Writer
+}
+
+// Loaded is a configuration that has compiled and passed validation.
 type Loaded struct {
-	Sources  *store.Sources
-	Config   *hclspec.Config
+	// Sources are the files and variables that were read, in the form that is stored.
+	Sources *store.Sources
+	Config  *hclspec.Config
+	// Schemas and Binaries are by provider name. Built-in providers have no binary.
 	Schemas  map[string]*schema.Provider
 	Binaries map[string]host.Binary
 	Program  *program.Program
-	targets  []string
 	Warnings Diagnostics
-	// environment holds what the program's env() reads here. It is never stored.
+	// Environment holds the values that the program's env() calls read in this process. It is never stored.
 	Environment environ.Environment
-	// secret says that the sources must be sealed wherever they are stored.
+	// Secret is set if the sources must be sealed wherever they are stored.
 	Secret bool
+
+	// targets are the addresses that the providers will send to, sorted.
+	targets []string
 }
 
-// overview returns nil for sources that are stored in clear, which need none.
-func (l *Loaded) Overview() (*overview.Overview, error) {
-	if !l.Secret {
-		return nil, nil
+// Load loads the working folder. With allowUnset, a variable without a value is unknown rather than an error.
+func (ld Loader) Load(ctx context.Context, flagInputs []hclspec.Input, allowUnset bool) (*Loaded, error) {
+	sources, cfg, diags := Read(flagInputs, allowUnset)
+	binaries, problems, err := ld.LockedBinaries(cfg.RequiredProviders())
+	if err != nil {
+		return nil, err
 	}
-	return overview.New(l.Config, l.Program)
+	l := &Loaded{Sources: sources, Config: cfg, Binaries: binaries}
+	err = ld.compile(ctx, l, diags, problems)
+	// Likely mistakes are errors here. In a saved plan, which has been reviewed, they stay warnings.
+	hclspec.RejectLikelyMistakes(l.Warnings.Diagnostics)
+	if l.Warnings.HasErrors() {
+		return nil, &l.Warnings
+	}
+	return l, err
 }
 
-// Validate checks the configuration and its tests, needing no variables and contacting nothing.
+// LoadSaved loads the sources of a saved plan, with the provider binaries that the plan was made with.
+func (ld Loader) LoadSaved(ctx context.Context, sources *store.Sources) (*Loaded, error) {
+	cfg, diags := sources.Load()
+	binaries, problems := ld.PlannedBinaries(cfg, sources.Providers)
+	l := &Loaded{Sources: sources, Config: cfg, Binaries: binaries}
+	return l, ld.compile(ctx, l, diags, problems)
+}
+
+// Validate checks the configuration and its tests. It needs no variable values and contacts nothing.
 // It returns the warnings, or all the diagnostics as an error.
-func (w Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
-	l, err := w.Load(ctx, inputs, true)
+func (ld Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
+	l, err := ld.Load(ctx, inputs, true)
 	if err == nil {
 		_, err = l.CompileTests()
 	}
@@ -93,207 +111,70 @@ func (w Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnosti
 	return l.Warnings, nil
 }
 
-func (w Loader) Load(ctx context.Context, flagInputs []hclspec.Input, allowUnset bool) (*Loaded, error) {
-	sources, cfg, diags := Read(flagInputs, allowUnset)
-	binaries, problems, err := w.LockedBinaries(cfg.RequiredProviders())
-	if err != nil {
-		return nil, err
-	}
-	l, err := w.Check(ctx, &Loaded{Sources: sources, Config: cfg, Binaries: binaries}, diags, problems)
-	if err == nil {
-		err = l.refuseGuesses()
-	} else if refused, ok := errors.AsType[*Diagnostics](err); ok {
-		hclspec.RejectLikelyMistakes(refused.Diagnostics)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return l, nil
-}
-
-// refuseGuesses is for the files in the folder. A saved plan has been reviewed, and only warns of them.
-func (l *Loaded) refuseGuesses() error {
-	hclspec.RejectLikelyMistakes(l.Warnings.Diagnostics)
-	if l.Warnings.HasErrors() {
-		return &l.Warnings
-	}
-	return nil
-}
-
-// read loads the files of the working folder, and checks no more than their structure.
-func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
-	inputs := append(EnvironmentInputs(), flagInputs...)
-	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
-	for _, in := range inputs {
-		sources.Inputs = append(sources.Inputs, store.NewInput(in))
-	}
-	options := hclspec.Options{Inputs: inputs, AllowUnset: allowUnset, EnvNames: environmentNames()}
-	cfg, diags := hclspec.Load(Recorder{sources}, options)
-	return sources, cfg, diags
-}
-
-func environmentNames() (names []string) {
-	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-		name, _, _ := strings.Cut(entry, "=")
-		names = append(names, name)
-	}
-	return names
-}
-
-func EnvironmentInputs() (inputs []hclspec.Input) {
-	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-		if rest, ok := strings.CutPrefix(entry, VariablePrefix); ok {
-			name, text, _ := strings.Cut(rest, "=")
-			inputs = append(inputs, hclspec.Input{Name: name, Text: text, FromEnv: true})
-		}
-	}
-	return inputs
-}
-
-// check compiles a configuration, and has its providers look it over. problems are
-// those of finding their binaries.
-func (w Loader) Check(ctx context.Context, l *Loaded, diags, problems hcl.Diagnostics) (*Loaded, error) {
+// compile fills in the rest of l from its Sources, Config and Binaries. diags are from reading the files, and
+// binaryProblems from finding the binaries. If the configuration is invalid, the error is &l.Warnings.
+func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems hcl.Diagnostics) error {
 	cfg := l.Config
-	processes, failures, err := w.StartProviders(ctx, cfg, cfg.ProviderTypes(), l.Binaries)
-	defer processes.Close()
+	providers, failures, err := ld.startProviders(ctx, cfg, cfg.ProviderTypes(), l.Binaries)
+	defer providers.close()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if problems = problems.Extend(failures); problems.HasErrors() {
+	if binaryProblems.HasErrors() || failures.HasErrors() {
 		// Without a schema, compiling would only add an error for each use of the provider.
-		return nil, &Diagnostics{Diagnostics: diagnostics.Sorted(diags.Extend(problems)), Files: cfg.Files()}
+		return l.addDiagnostics(slices.Concat(diags, binaryProblems, failures))
 	}
-	l.Schemas, l.Sources.Providers = processes.Schemas(), binaryChecksums(l.Binaries)
-	if len(l.Binaries) > 0 {
+	l.Schemas = providers.schemas()
+	l.Sources.Providers = map[string]string{}
+	for name, binary := range l.Binaries {
+		l.Sources.Providers[name] = binary.Checksum
 		l.Sources.Platform = agent.Platform
 	}
 	prog, more := compile.Compile(cfg, l.Schemas)
 	l.Program = prog
 	diags = diags.Extend(more)
 	for _, c := range prog.Checks() {
-		process := processes[c.Provider.Type]
+		process := providers[c.Provider.Type]
 		process.SetSecrets(c.Secrets())
-		report, err := process.Validate(ctx, c.Block)
+		validation, err := process.Validate(ctx, c.Block)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		diags, l.targets = diags.Extend(c.Diagnostics(report)), append(l.targets, report.Targets...)
+		diags = diags.Extend(c.Diagnostics(validation))
+		l.targets = append(l.targets, validation.Targets...)
 	}
 	slices.Sort(l.targets)
+	l.targets = slices.Compact(l.targets)
 	addDataFileHints(diags, l.Sources.Files)
-	l.targets, l.Warnings = slices.Compact(l.targets), Diagnostics{diagnostics.Sorted(diags), cfg.Files()}
-	if diags.HasErrors() {
-		return nil, &l.Warnings
+	if err := l.addDiagnostics(diags); err != nil {
+		return err
 	}
 	l.Sources.Destinations = prog.Destinations(os.LookupEnv)
 	l.Environment = CaptureEnvironment(prog.EnvReads(os.LookupEnv))
 	clearUndeclaredInputs(l.Sources, cfg)
 	l.Secret = HoldsSecrets(l.Sources, prog)
-	return l, nil
+	return nil
 }
 
-// clearUndeclaredInputs drops the values of the SIMLOAD_VAR_ variables that are meant for other configurations.
-func clearUndeclaredInputs(sources *store.Sources, cfg *hclspec.Config) {
-	for i, in := range sources.Inputs {
-		if in.FromEnv && !cfg.Declares(in.Name) {
-			sources.Inputs[i] = store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
-		}
-	}
-}
-
-func SimulationNames(p *program.Program) (names []string) {
-	for _, s := range p.Simulations {
-		names = append(names, s.Name)
-	}
-	return names
-}
-
-func UnknownSimulation(p *program.Program, name string) error {
-	return fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, SimulationNames(p)))
-}
-
-// recorder is the real file system, and keeps a copy of all that is read from it.
-type Recorder struct{ Sources *store.Sources }
-
-func (r Recorder) ReadFile(name string) ([]byte, error) {
-	data, ok := r.Sources.Files[name]
-	if ok {
-		return data, nil
-	}
-	data, err := fileio.ReadFile(filepath.FromSlash(name))
-	if err == nil {
-		r.Sources.Files[name] = data
-	}
-	return data, err
-}
-
-func (r Recorder) Glob(pattern string) ([]string, error) {
-	matches, err := filepath.Glob(filepath.FromSlash(pattern))
-	for i := range matches {
-		matches[i] = filepath.ToSlash(matches[i])
-	}
-	r.Sources.Globs[pattern] = matches
-	return matches, err
-}
-
-// holdsSecrets reports whether sources must be sealed wherever they are stored.
-func HoldsSecrets(sources *store.Sources, prog *program.Program) bool {
-	if prog.HoldsSecrets {
-		return true
-	}
-	for name, content := range sources.Files {
-		if redact.HoldsSecret(content) || fileio.IsSource(name) && hasBackendCredentials(content) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(sources.Inputs, func(in store.Input) bool {
-		return redact.HoldsSecret([]byte(in.Text)) || hasBackendCredentials([]byte(in.Text))
-	})
-}
-
-func hasBackendCredentials(text []byte) bool {
-	return bytes.Contains(text, []byte("@")) && !bytes.Equal(redact.MaskCredentials(text), text)
-}
-
-func CaptureEnvironment(reads program.EnvReads) environ.Environment {
-	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
-}
-
-// requireEnvironment refuses simulations that read a variable that this process lacks.
-func (l *Loaded) RequireEnvironment(simulations ...*program.Simulation) error {
-	var diags hcl.Diagnostics
-	for _, sim := range simulations {
-		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
-	}
-	if len(diags) > 0 {
-		return &Diagnostics{Diagnostics: diagnostics.Sorted(diags), Files: l.Config.Files()}
+// addDiagnostics adds to l.Warnings, and returns them as an error if any is one.
+func (l *Loaded) addDiagnostics(diags hcl.Diagnostics) error {
+	l.Warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.Warnings.Diagnostics, diags)), l.Config.Files()}
+	if l.Warnings.HasErrors() {
+		return &l.Warnings
 	}
 	return nil
 }
 
-// tests compiles the test files, and adds their warnings to the configuration's.
+// CompileTests compiles the test files, and adds their warnings to the configuration's.
 func (l *Loaded) CompileTests() ([]*program.Test, error) {
 	blocks, diags := l.Config.LoadTests()
 	tests, more := compile.Tests(l.Config, l.Schemas, l.Program, blocks)
 	diags = append(diags, more...)
 	hclspec.RejectLikelyMistakes(diags)
-	l.Warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.Warnings.Diagnostics, diags)), l.Config.Files()}
-	if l.Warnings.HasErrors() {
-		return nil, &l.Warnings
-	}
-	return tests, nil
+	return tests, l.addDiagnostics(diags)
 }
 
-func NewRunSpec(sim *program.Simulation) state.RunSpec {
-	o := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
-	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
-	if sim.Seed != nil {
-		o.Seed = *sim.Seed
-	}
-	return o
-}
-
-// desired describes the loaded configuration to the planner.
+// Desired describes the configuration to the planner.
 func (l *Loaded) Desired() planner.Desired {
 	desired := planner.NewDesired(l.Program, l.targets)
 	for providerType, binary := range l.Binaries {
@@ -302,4 +183,92 @@ func (l *Loaded) Desired() planner.Desired {
 		}
 	}
 	return desired
+}
+
+// Overview returns the public summary that is stored beside sealed sources. It is nil if they are not sealed.
+func (l *Loaded) Overview() (*overview.Overview, error) {
+	if !l.Secret {
+		return nil, nil
+	}
+	return overview.New(l.Config, l.Program)
+}
+
+// RequireEnvironment fails if a simulation reads an environment variable that this process lacks.
+func (l *Loaded) RequireEnvironment(simulations ...*program.Simulation) error {
+	var diags hcl.Diagnostics
+	for _, sim := range simulations {
+		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
+	}
+	if len(diags) > 0 {
+		return NewDiagnostics(l.Config, diagnostics.Sorted(diags)...)
+	}
+	return nil
+}
+
+// CaptureEnvironment returns this process's values of the variables that some env() calls read.
+func CaptureEnvironment(reads program.EnvReads) environ.Environment {
+	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
+}
+
+// SimulationNames lists the simulations of a program.
+func SimulationNames(p *program.Program) (names []string) {
+	for _, s := range p.Simulations {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// UnknownSimulation returns the error for a simulation name that the program lacks.
+func UnknownSimulation(p *program.Program, name string) error {
+	return fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, SimulationNames(p)))
+}
+
+// NewRunSpec returns the spec of a new run, with a new ID. The seed is random unless the simulation sets one.
+func NewRunSpec(sim *program.Simulation) state.RunSpec {
+	spec := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
+	spec.Run, spec.Seed = agent.DrawRun(spec.CreatedAt)
+	if sim.Seed != nil {
+		spec.Seed = *sim.Seed
+	}
+	return spec
+}
+
+// These match messages of the HCL library, which cannot know that a value came from a data file.
+var (
+	missingAttribute = regexp.MustCompile(`does not have an attribute named "([^"]+)"\.$`)
+	groupedNumber    = regexp.MustCompile(`cannot convert "[-+]?\d[\d., ']*" to number`)
+)
+
+// addDataFileHints suggests a setting of csv() in the errors that a file's column names or number format may cause.
+func addDataFileHints(diags hcl.Diagnostics, files map[string][]byte) {
+	tables := sync.OnceValue(func() []*datafile.Table { return parseTables(files) })
+	for _, d := range diags {
+		if m := missingAttribute.FindStringSubmatch(d.Detail); m != nil {
+			d.Detail += spellingHint(m[1], tables())
+		} else if groupedNumber.MatchString(d.Detail) && len(tables()) > 0 {
+			d.Detail += ` To read decimal commas and thousands marks, list the column, as in csv(file, { numbers = ["price"] }).`
+		}
+	}
+}
+
+func parseTables(files map[string][]byte) (tables []*datafile.Table) {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !slices.Contains([]string{".csv", ".tsv", ".txt"}, strings.ToLower(path.Ext(name))) {
+			continue
+		}
+		if t, err := datafile.Read(name, files[name], datafile.Format{}); err == nil {
+			t.Rows = nil // only the names are needed
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}
+
+func spellingHint(name string, tables []*datafile.Table) string {
+	for _, t := range tables {
+		if i, err := t.Column(name); err == nil && t.Header.Cells[i] != name {
+			return fmt.Sprintf(" %s spells that column %q; to read it as you do, give csv() the setting { columns = [%q] }.", t.File, t.Header.Cells[i], name)
+		}
+	}
+	return ""
 }

@@ -1,3 +1,4 @@
+// Package fileio reads files with a size limit and writes them atomically, for the commands.
 package fileio
 
 import (
@@ -6,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -13,17 +15,16 @@ import (
 	"github.com/simload/simload/internal/base/limit"
 )
 
-const (
-	// pipeTimeout is how long a named pipe may be without a writer.
-	pipeTimeout = 2 * time.Second
-)
+// pipeTimeout is how long to wait for a named pipe to get a writer.
+const pipeTimeout = 2 * time.Second
 
-// isSource reports whether a file is in simload's language.
+// IsSource reports whether a file name has one of the extensions of simload's language.
 func IsSource(name string) bool {
-	return slices.ContainsFunc([]string{".sim.hcl", ".simtest.hcl", ".simvars"}, func(end string) bool { return strings.HasSuffix(name, end) })
+	hasSuffix := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
+	return slices.ContainsFunc([]string{".sim.hcl", ".simtest.hcl", ".simvars"}, hasSuffix)
 }
 
-// readFile reads a configuration file or a data file, within the limit for its kind.
+// ReadFile reads a configuration file or a data file, within the size limit for its kind.
 func ReadFile(name string) ([]byte, error) {
 	if IsSource(name) {
 		return ReadFileUpTo(name, limit.SourceBytes)
@@ -31,7 +32,7 @@ func ReadFile(name string) ([]byte, error) {
 	return ReadFileUpTo(name, limit.DataBytes)
 }
 
-// ReadFileUpTo is ReadUpTo for a file by its name.
+// ReadFileUpTo opens a file and calls ReadUpTo.
 func ReadFileUpTo(name string, maxBytes int) ([]byte, error) {
 	f, err := openWithTimeout(name)
 	if err != nil {
@@ -41,7 +42,7 @@ func ReadFileUpTo(name string, maxBytes int) ([]byte, error) {
 	return ReadUpTo(f, maxBytes)
 }
 
-// openWithTimeout gives up on a named pipe, which would wait for a writer for ever.
+// openWithTimeout is os.Open, except that it does not block forever on a named pipe without a writer.
 func openWithTimeout(name string) (*os.File, error) {
 	if info, err := os.Stat(name); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		return os.Open(name)
@@ -61,8 +62,8 @@ func openWithTimeout(name string) (*os.File, error) {
 	}
 }
 
-// ReadUpTo reads all of a file that has at most so many bytes. A larger one is
-// refused by its size, and a device or a pipe once it has given too much.
+// ReadUpTo reads a whole file, and fails if it is larger than maxBytes. A regular file
+// is rejected by its size, and a device or a pipe once it has yielded too many bytes.
 func ReadUpTo(f *os.File, maxBytes int) ([]byte, error) {
 	info, err := f.Stat()
 	if err != nil {
@@ -81,15 +82,49 @@ func ReadUpTo(f *os.File, maxBytes int) ([]byte, error) {
 	return data, err
 }
 
-// isRegular is false for a pipe or standard input, which can be read only once.
+// IsRegular reports whether name is a regular file, unlike a pipe or standard input, which can be read only once.
 func IsRegular(name string) bool {
 	info, err := os.Stat(filepath.FromSlash(name))
 	return err == nil && info.Mode().IsRegular()
 }
 
-// sameFile is false if either file is missing.
+// IsSpecial reports whether name exists and is not a regular file.
+func IsSpecial(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && !info.Mode().IsRegular()
+}
+
+// SameFile reports whether both names exist and refer to the same file.
 func SameFile(a, b string) bool {
 	first, errFirst := os.Stat(a)
 	second, errSecond := os.Stat(b)
 	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+// Resolve returns the absolute path of a file, with symbolic links resolved. Only the file's folder must exist.
+func Resolve(name string) (string, error) {
+	name, err := absolute(name)
+	if err != nil {
+		return "", err
+	}
+	existing, err := filepath.EvalSymlinks(name)
+	if err == nil {
+		return existing, nil
+	}
+	folder, base := filepath.Split(name)
+	folder, err = filepath.EvalSymlinks(folder)
+	return filepath.Join(folder, base), err
+}
+
+// absolute returns the absolute path of the file that the system would open. It avoids
+// filepath.Abs, which cleans "link/../a" and "a/" to "a"; only Windows treats them so.
+func absolute(name string) (string, error) {
+	if runtime.GOOS == "windows" {
+		return filepath.Abs(name)
+	}
+	if filepath.IsAbs(name) {
+		return name, nil
+	}
+	here, err := os.Getwd()
+	return here + "/" + name, err
 }

@@ -1,3 +1,5 @@
+// Package halt implements `simload halt`, which stops all traffic at once. A halt sets a latch in the
+// workspace record, which keeps anything from sending until the next apply or destroy clears it.
 package halt
 
 import (
@@ -7,22 +9,24 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/natsconn"
+	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/state"
 )
 
 const (
-	// latchTimeout is how long an agent has to take a halt before it is killed.
+	// latchTimeout is how long the embedded agent has to record a halt before it is killed.
 	latchTimeout = time.Second
-	// afterKillTimeout is how long the killed agent's store has to open, and then its proxies to return.
+	// afterKillTimeout limits each step after that: opening the agent's store, and restarting its proxies.
 	afterKillTimeout = 3 * time.Second
 )
 
@@ -31,7 +35,7 @@ type Result struct {
 	Runs []status.Run
 	// Killed is the process id of an agent that did not answer, or 0.
 	Killed int
-	// Proxied is set if dependencies are applied, whose proxies go on passing calls through.
+	// Proxied is set if dependencies are applied, since their proxies keep forwarding calls.
 	Proxied bool
 	// Backend is the store that holds the latch.
 	Backend state.Backend
@@ -39,10 +43,10 @@ type Result struct {
 	neverApplied bool
 }
 
-// Run stops all traffic now, and sets the latch. It returns within seconds, and without
-// an error only if it has confirmed that a workspace which was in use sends nothing.
+// Run sets the latch and stops all traffic. It returns within seconds. A nil error means that
+// the workspace was in use, and is confirmed to send nothing now.
 func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
-	// A test or a trial is told at once, and again after the latch, in case it has just begun.
+	// A running test or try is notified at once, and again after the latch is set, in case it has just started.
 	noSender := w.Folder.AwaitSenders(0)
 	w.Folder.HaltSenders()
 	halted, err := haltStore(ctx, w, reason)
@@ -62,7 +66,8 @@ func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, e
 	return halted, nil
 }
 
-// recordHaltedTest tells a later destroy that it has a halt to lift, and is not in the wrong place.
+// recordHaltedTest records that the halt stopped a test or a try in a workspace where nothing was applied.
+// A later destroy then lifts the halt without complaining that it is in the wrong folder.
 func recordHaltedTest(ctx context.Context, w *workspace.Workspace) {
 	ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
 	defer cancel()
@@ -92,7 +97,7 @@ func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (halt
 	return halted, err
 }
 
-// neverApplied is the error of a command that was to stop load, and may be looking in the wrong place.
+// NeverAppliedError is the error of a command that was to stop load, and may be using the wrong folder or store.
 func NeverAppliedError(w *workspace.Workspace) error {
 	if w.Backend.Shared() {
 		return fmt.Errorf("nothing has been applied to %s; check -backend and -workspace. If the store has lost "+
@@ -102,8 +107,9 @@ func NeverAppliedError(w *workspace.Workspace) error {
 		"or name it with -chdir, SIMLOAD_DATA_DIR or -backend", w.Folder)
 }
 
+// haltEmbedded halts the embedded store. If its agent does not respond, it kills the agent and sets the latch itself.
 func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
-	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.Folder.Exists() {
+	if !config.Exists() && !w.Folder.Exists() {
 		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", NeverAppliedError(w))
 	}
 	if err := w.Folder.Create(); err != nil {
@@ -125,14 +131,12 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		w.AwaitAgentExit()
 	}
 	if err := latchEmbedded(ctx, w, reason, halted, afterKillTimeout); err != nil {
-		if held, unknown := w.Folder.Locked(); held || unknown != nil {
+		if locked, lockErr := w.Folder.Locked(); locked || lockErr != nil {
 			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
 		}
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
 	}
 	if halted.Proxied {
-		ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
-		defer cancel()
 		if err := restartProxies(ctx, w); err != nil {
 			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent and are not back; see `simload status`: %w", err)
 		}
@@ -140,31 +144,32 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 	return halted, nil
 }
 
-func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Result, patience time.Duration) error {
-	latching, cancel := context.WithTimeout(ctx, patience+latchTimeout)
+// latchEmbedded sets the latch in the embedded store, waits until the halt takes effect, and fills in halted.
+func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Result, timeout time.Duration) error {
+	latchCtx, cancel := context.WithTimeout(ctx, timeout+latchTimeout)
 	defer cancel()
-	s, err := agent.Open(latching, w.Folder, patience)
+	s, err := agent.Open(latchCtx, w.Folder, timeout)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
 
-	latching, cancel = context.WithTimeout(latching, patience)
+	latchCtx, cancel = context.WithTimeout(latchCtx, timeout)
 	defer cancel()
-	latched, err := Latch(latching, s, reason)
+	latched, err := Latch(latchCtx, s, reason)
 	if err != nil {
 		return err
 	}
 	halted.Proxied, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
-	confirming, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
+	confirmCtx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
-	runs, err := awaitHalt(confirming, w, s, latched)
+	runs, err := awaitHalt(confirmCtx, w, s, latched)
 	halted.Runs = append(halted.Runs, runs...)
 	return err
 }
 
-// isConfirmed reports whether a halt has taken effect. A later apply may lift it at
-// once, so it looks only at the runs that there were.
+// isConfirmed reports whether a halt has taken effect. A later apply may lift the halt at once,
+// so only the runs that existed when the latch was set count.
 func isConfirmed(stored *state.Records, latched *state.Workspace) bool {
 	for _, spec := range latched.Specs {
 		if !status.OfRun(stored, spec.Run).Phase.Ended() {
@@ -179,21 +184,22 @@ func isConfirmed(stored *state.Records, latched *state.Workspace) bool {
 	return true
 }
 
+// Latch records a halt by the current user, and returns the workspace record that holds it.
 func Latch(ctx context.Context, s *store.Store, reason string) (*state.Workspace, error) {
 	return agent.Latch(ctx, s, currentUser(), reason)
 }
 
-// currentUser is user@host. A name that cannot be had must not fail a halt.
+// currentUser returns user@host. It falls back to other names, since a failed lookup must not fail a halt.
 func currentUser() string {
 	name := strconv.Itoa(os.Getuid())
 	if u, err := user.Current(); err == nil {
 		name = u.Username
 	}
-	host, _ := os.Hostname()
-	return name + "@" + cmp.Or(host, "unknown")
+	hostname, _ := os.Hostname()
+	return name + "@" + cmp.Or(hostname, "unknown")
 }
 
-// kill ends an agent. Its providers stop when their streams do.
+// kill kills an agent's process. Its providers exit when their streams close.
 func kill(pid int) error {
 	process, err := os.FindProcess(pid)
 	if err == nil {
@@ -207,50 +213,115 @@ func kill(pid int) error {
 
 // awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
 func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store, latched *state.Workspace) (runs []status.Run, err error) {
-	v, err := w.KeepVigil(ctx, s, func(string) {})
-	if err != nil {
+	stored, err := w.Await(ctx, s, func(stored *state.Records) bool { return isConfirmed(stored, latched) })
+	if stored == nil {
 		return nil, err
-	}
-	stored, updates, err := s.Watch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for err == nil && !isConfirmed(stored, latched) {
-		select {
-		case u := <-updates:
-			err = v.Hear(stored, u)
-		case <-v.Ticks:
-			err = v.Look(ctx, stored)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
 	}
 	for _, spec := range latched.Specs {
-		if status := status.OfRun(stored, spec.Run); status.Phase == state.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
-			runs = append(runs, status)
+		run := status.OfRun(stored, spec.Run)
+		if run.Phase == state.Halted && run.Stop != nil && run.Stop.At.Equal(latched.HaltedAt) {
+			runs = append(runs, run)
 		}
 	}
 	return runs, err
 }
 
-// restartProxies starts an agent in place of one that a halt killed, if the service calls
-// through it. The latch is stored by then, so it sends nothing.
+// restartProxies starts a new agent after a halt killed the old one, since the service under test
+// calls its dependencies through the agent's proxies. The latch is set by then, so it sends no load.
 func restartProxies(ctx context.Context, w *workspace.Workspace) error {
+	ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
+	defer cancel()
 	s, err := w.EnsureAgent(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
-	defer cancel()
-	stored, updates, err := s.Watch(ctx)
-	for err == nil && slices.ContainsFunc(status.Dependencies(stored), func(d status.Dependency) bool { return !d.Served }) {
-		select {
-		case u := <-updates:
-			err = stored.Apply(u)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
+	_, err = w.Await(ctx, s, func(stored *state.Records) bool {
+		return !slices.ContainsFunc(status.Dependencies(stored), func(d status.Dependency) bool { return !d.Served })
+	})
 	return err
+}
+
+// confirmTimeout is how long a halt of a shared store waits for its agents to confirm, from the start of the halt.
+const confirmTimeout = 8 * time.Second
+
+// haltShared halts a shared store. It returns once every agent has confirmed or expired, or after confirmTimeout.
+// The result is nil unless the latch was stored.
+func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
+	began := time.Now()
+	latchCtx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
+	defer cancel()
+	s, err := w.Connect(latchCtx)
+	switch {
+	case errors.Is(err, workspace.ErrNoStore):
+		return nil, fmt.Errorf("nothing was halted: %w", NeverAppliedError(w))
+	case errors.Is(err, state.ErrNewerFormat):
+		return relayToAgents(ctx, w, reason, err)
+	case err != nil:
+		return nil, notRecordedError(w, err)
+	}
+	defer s.Close()
+	latched, err := Latch(latchCtx, s, reason)
+	if errors.Is(err, state.ErrFull) {
+		return nil, fmt.Errorf("the halt was not recorded: %w", RelayOnFullStore(ctx, w, reason, err))
+	} else if err != nil {
+		return nil, notRecordedError(w, err)
+	}
+
+	confirmCtx, cancel := context.WithTimeout(ctx, max(confirmTimeout-time.Since(began), latchTimeout))
+	defer cancel()
+	halted := &Result{Proxied: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
+	halted.Runs, err = awaitHalt(confirmCtx, w, s, latched)
+	if err == nil {
+		return halted, nil
+	}
+	unconfirmed := errors.New("the halt is recorded, but not every agent has confirmed it")
+	if !errors.Is(err, context.DeadlineExceeded) {
+		unconfirmed = fmt.Errorf("%w: %w", unconfirmed, err)
+	}
+	stopsAt := latched.HaltedAt.Add(latched.Timeout(true)).Local().Format(time.TimeOnly)
+	return halted, fmt.Errorf("%w\nOne that is frozen or cut off from the store stops by itself by %s. "+
+		"Run `simload halt` again to confirm that", unconfirmed, stopsAt)
+}
+
+// relayToAgents asks the agents to record the halt, for a store whose format is too new for this release.
+func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, openErr error) (*Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	confirmed, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w", openErr, err)
+	case !confirmed:
+		return &Result{}, errors.New("the halt is recorded, but not every agent has confirmed it. One that has not heard it stops by itself within heartbeat_timeout")
+	}
+	return &Result{}, nil
+}
+
+// RelayOnFullStore tells the agents directly to halt, when the store is too full to record a halt or a destroy.
+// It returns the store's error, full, extended with the outcome.
+func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string, full error) error {
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	if _, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason); errors.Is(err, store.ErrNoAnswer) {
+		return fmt.Errorf("%w\nThe agents were told directly to halt, but %w. If any is running, it stops by itself when it finds the store full", full, err)
+	}
+	return fmt.Errorf("%w\nThe agents were told directly to halt. Those that heard it have stopped sending, "+
+		"and record the halt once there is room. Any other stops by itself when it finds the store full", full)
+}
+
+func notRecordedError(w *workspace.Workspace, err error) error {
+	if errors.Is(err, natsconn.ErrDenied) {
+		return fmt.Errorf("the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
+	}
+	return fmt.Errorf("the halt was not recorded: %w\nIf the store stays down, its agents stop by themselves within %s, "+
+		"and their runs are over. If they can reach it, or it is back sooner, they are still sending: halt again, "+
+		"from another machine if need be, or stop them", err, heartbeatText(w))
+}
+
+func heartbeatText(w *workspace.Workspace) string {
+	if w.Backend.HeartbeatTimeout > 0 {
+		return "the heartbeat, " + value.FormatDuration(w.Backend.HeartbeatTimeout)
+	}
+	return "heartbeat_timeout (" + value.FormatDuration(state.SharedTimeout) + " unless set)"
 }

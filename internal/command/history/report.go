@@ -1,3 +1,4 @@
+// Package history implements `simload runs`, `report` and `compare`, which read the runs that the store keeps.
 package history
 
 import (
@@ -6,9 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/fileio"
 	"github.com/simload/simload/internal/command/outfile"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/report"
@@ -17,9 +22,61 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Report returns the report of a run, or of a window of it, and writes it to the
-// outputs. The run is the one with that id, the latest of the simulation with
-// that name, or with "" the latest of all. If an output fails, no file is replaced.
+// Format is a file format that `simload report` can write.
+type Format struct {
+	outfile.Format
+	// Usage is the help text of the format's flag.
+	Usage string
+	write func(io.Writer, reportData) error
+}
+
+// reportData is what a format is written from.
+type reportData struct {
+	view.Run
+	// eachSpan calls visit for every span of the run's history that overlaps the report's window.
+	eachSpan func(visit func(*metrics.Span)) error
+}
+
+// Formats lists every report format. An entry here gives `simload report` its flag.
+var Formats = []Format{
+	{
+		Format: outfile.Format{
+			Flag: "html", Description: "an HTML report",
+			Signature: `<!doctype html>\s*<html lang="en">\s*<head>(\s*<meta [^>]*>)*\s*<title>[^<]* · simload</title>`,
+		},
+		Usage: "write a page that works offline to this `file`",
+		write: func(w io.Writer, d reportData) error { return dashboard.WriteReport(w, d.Run) },
+	}, {
+		Format: outfile.Format{
+			Flag: "markdown", Description: "a Markdown report",
+			Signature: "### \\S+ `+ ?simulation\\..*` \\w+\n(.*\n)*.*\\. Run `.*`, seed -?\\d+\\.\n",
+		},
+		Usage: "write a summary for a pull request to this `file`",
+		write: func(w io.Writer, d reportData) error { return d.Report.Markdown(w) },
+	}, {
+		Format: outfile.JUnit,
+		Usage:  "write the result and the thresholds as JUnit XML to this `file`",
+		write:  func(w io.Writer, d reportData) error { return d.Report.JUnit(w) },
+	}, {
+		Format: outfile.Format{
+			Flag: "csv", Description: "a CSV report",
+			Signature: `run,simulation,after_s,until_s,scope,name,action,count,ok,failed,interrupted,skipped,` +
+				`per_second,error_rate(,\w+_ms)+(,refused)?\n`,
+		},
+		Usage: "write each action's figures as CSV to this `file`",
+		write: func(w io.Writer, d reportData) error { return d.Report.CSV(w) },
+	}, {
+		Format: outfile.Format{
+			Flag: "hlog", Description: "an HdrHistogram log",
+			Signature: `(#.*\n)+#Latency in nanoseconds\. A tag names an action;`,
+		},
+		Usage: "write the latencies as an HdrHistogram log to this `file`",
+		write: writeHistogramLog,
+	},
+}
+
+// Report returns the report of a run, or of a period of it, and writes it to the outputs, whose formats must be
+// in Formats. See findRun for name. If an output fails, no file is replaced.
 func Report(ctx context.Context, w *workspace.Workspace, name string, period state.Window, outputs []outfile.Output) (r report.Report, err error) {
 	err = w.View(ctx, func(s *store.Store, stored *state.Records) error {
 		run, err := findRun(w, stored, name)
@@ -31,8 +88,16 @@ func Report(ctx context.Context, w *workspace.Workspace, name string, period sta
 			return err
 		}
 		r = v.Report
-		return outfile.WriteAll(outputs, func(out io.Writer, format outfile.FileFormat) error {
-			return writeReport(ctx, s, v, period, format, out)
+		eachSpan := func(visit func(*metrics.Span)) error {
+			return s.History(ctx, run.ID, func(span *metrics.Span) {
+				if span.Overlaps(period) {
+					visit(span)
+				}
+			})
+		}
+		return outfile.WriteAll(outputs, func(out io.Writer, format outfile.Format) error {
+			i := slices.IndexFunc(Formats, func(f Format) bool { return f.Format == format })
+			return Formats[i].write(out, reportData{v, eachSpan})
 		})
 	})
 	if errors.Is(err, workspace.ErrNoStore) {
@@ -41,35 +106,88 @@ func Report(ctx context.Context, w *workspace.Workspace, name string, period sta
 	return r, err
 }
 
-func writeReport(ctx context.Context, s *store.Store, v view.Run, period state.Window, format outfile.FileFormat, out io.Writer) error {
-	switch format {
-	case outfile.HTML:
-		return dashboard.WriteReport(out, v)
-	case outfile.HLog:
-		return writeLog(ctx, s, v.Report, period, out)
-	case outfile.JUnit:
-		return v.Report.JUnit(out)
-	case outfile.CSV:
-		return v.Report.CSV(out)
-	case outfile.Markdown:
-		return v.Report.Markdown(out)
-	}
-	return fmt.Errorf("there is no format %q", format)
-}
-
-// writeLog refuses to write a log that lacks part of what the report counts.
-func writeLog(ctx context.Context, s *store.Store, r report.Report, period state.Window, out io.Writer) error {
+// writeHistogramLog fails if the stored history lacks part of what the report counts.
+func writeHistogramLog(out io.Writer, d reportData) error {
+	r := d.Report
 	if r.StartedAt == nil {
 		return fmt.Errorf("run %s has not started", r.Run)
 	}
 	log := report.NewHistogramLog(out, *r.StartedAt)
-	err := s.History(ctx, r.Run, func(span *metrics.Span) {
-		if span.Overlaps(period) {
-			log.Add(span)
-		}
-	})
-	if err = cmp.Or(err, log.Err()); err == nil && log.Attempts() < r.Metrics.Count {
+	err := cmp.Or(d.eachSpan(log.Add), log.Err())
+	if err == nil && log.Attempts() < r.Metrics.Count {
 		return fmt.Errorf("the history of run %s no longer reaches back to its start; choose a later part with -after", r.Run)
 	}
 	return err
+}
+
+// findRun returns the run whose ID is name, or the latest run of the simulation name, or for "" the latest of all.
+func findRun(w *workspace.Workspace, stored *state.Records, name string) (*state.Run, error) {
+	var latest *state.Run
+	for _, run := range stored.Runs {
+		matches := name == "" || name == run.ID || name == run.Simulation
+		if matches && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {
+			latest = run
+		}
+	}
+	if latest == nil && name != "" {
+		return nil, fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
+	} else if latest == nil {
+		return nil, w.NoStoreError()
+	}
+	return latest, nil
+}
+
+// Runs returns the stored runs of a simulation and its for_each instances, or for "" all runs, newest first.
+func Runs(ctx context.Context, w *workspace.Workspace, simulation string) (runs []*state.Run, err error) {
+	err = w.View(ctx, func(_ *store.Store, stored *state.Records) error {
+		runs = nil
+		for _, r := range stored.Runs {
+			if simulation == "" || r.Simulation == simulation || strings.HasPrefix(r.Simulation, simulation+"[") {
+				runs = append(runs, r)
+			}
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, workspace.ErrNoStore) {
+		return nil, err
+	}
+	if len(runs) == 0 && simulation != "" {
+		return nil, fmt.Errorf("no simulation named %q has run; `simload runs` lists those that have", simulation)
+	}
+	return status.NewestFirst(runs), nil
+}
+
+// Compare returns the differences from run a to run b. Each is a name as for Report, or a saved report's .json file.
+func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period state.Window, failOver *float64) (report.Comparison, error) {
+	var sides [2]report.Report
+	for i, name := range []string{a, b} {
+		var err error
+		if sides[i], err = loadReport(ctx, w, name, period); err != nil {
+			return report.Comparison{}, err
+		}
+	}
+	if sides[0].Run == sides[1].Run && sides[0].Window == nil && sides[1].Window == nil || a == b {
+		return report.Comparison{}, fmt.Errorf("%s and %s are the same run, %s; `simload runs` lists the others", a, b, sides[0].Run)
+	}
+	return report.Compare(sides[0], sides[1], failOver), nil
+}
+
+// loadReport reads a run's report from the store or from a file. A file's figures cannot be narrowed
+// to a period, so it must have been saved with one.
+func loadReport(ctx context.Context, w *workspace.Workspace, name string, period state.Window) (report.Report, error) {
+	if !strings.HasSuffix(strings.ToLower(name), ".json") {
+		return Report(ctx, w, name, period, nil)
+	}
+	data, err := fileio.ReadFile(name)
+	if err != nil {
+		return report.Report{}, err
+	}
+	r, err := report.Parse(data)
+	if err != nil {
+		return r, fmt.Errorf("reading %s: %w", name, err)
+	}
+	if period != (state.Window{}) && r.Window == nil {
+		return r, fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
+	}
+	return r, nil
 }

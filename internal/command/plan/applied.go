@@ -5,22 +5,28 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/status"
+	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/planner"
+	"github.com/simload/simload/internal/state"
 )
 
-// applied is what an apply stores for later plans to compare with. It has digests
-// of secrets, against which a guess could be tested, so it is sealed with its sources.
+// applied is a description that an apply stores, for later plans to compare with. It contains digests
+// of secrets, against which a guess could be tested, so it is sealed whenever its sources are.
 type applied interface {
 	planner.Simulation | planner.Pool
 }
 
-// putApplied stores each value, and returns their digests under the same names.
+// PutApplied stores each value as a blob, and returns the digests under the same names.
 func PutApplied[T applied](ctx context.Context, s *store.Store, values map[string]T, sealed bool) (map[string]string, error) {
 	digests := map[string]string{}
 	for name, v := range values {
@@ -40,14 +46,14 @@ func PutApplied[T applied](ctx context.Context, s *store.Store, values map[strin
 	return digests, nil
 }
 
-// publicPool is all that a plan needs of a pool that it cannot open.
+// publicPool is the part of an applied pool that can be read without the key.
 type publicPool struct {
 	Count int `json:"count"`
-	// HiddenKeys says that its ledger can be matched with items only under the key.
+	// HiddenKeys is set if the item keys are sensitive, so that the ledger's entries match items only with the key.
 	HiddenKeys bool `json:"hidden_keys,omitempty"`
 }
 
-// publicPart returns, as JSON, what a plan to destroy needs of a value.
+// PublicPart returns, as JSON, the part of a value that is never sealed. It is enough to plan a destroy.
 func PublicPart[T applied](v T) (data []byte) {
 	switch v := any(v).(type) {
 	case planner.Pool:
@@ -63,23 +69,88 @@ func PublicPart[T applied](v T) (data []byte) {
 	return data
 }
 
-// appliedReader reads what was applied, for one plan.
-type AppliedReader struct {
-	Store *store.Store
-	// destroys says that the plan needs only what is public, and so no key.
-	destroys bool
-	// unopened is why something that is no longer in use could not be opened, or nil.
-	unopened error
-	// unmatched names the pools, among those, whose ledgers have hidden keys.
-	unmatched []string
+// appliedReader reads the applied descriptions from the store, for one plan.
+type appliedReader struct {
+	store *store.Store
+	// publicOnly is set for a plan to destroy, which must work without the key.
+	publicOnly bool
+	// keyErr is why a description that is no longer in use could not be unsealed, or nil.
+	keyErr error
+	// hiddenKeyPools names the pools that could not be unsealed and have publicPool.HiddenKeys set.
+	hiddenKeyPools []string
 }
 
-// read returns the public part of what it cannot open, unless that is still in use.
-func (r *AppliedReader) read(ctx context.Context, digest string, inUse bool) ([]byte, error) {
-	if r.destroys {
-		return r.Store.PublicBlob(ctx, digest)
+// Describe tells the planner what was applied, and what state it is in.
+func Describe(ctx context.Context, s *store.Store, stored *state.Records) (planner.Current, error) {
+	return (&appliedReader{store: s}).describe(ctx, stored)
+}
+
+// ReadPool returns the applied description of a pool that is in use.
+func ReadPool(ctx context.Context, s *store.Store, name, digest string) (planner.Pool, error) {
+	return (&appliedReader{store: s}).pool(ctx, name, digest, true)
+}
+
+func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (current planner.Current, err error) {
+	current = planner.Current{Simulations: map[string]planner.CurrentRun{}, Halted: stored.Workspace.Halted()}
+	for _, spec := range status.LatestSpecs(stored.Workspace) {
+		run := stored.Run(spec)
+		running := planner.CurrentRun{Phase: string(stored.Phase(spec)), StartedAt: run.StartedAt, Active: map[string]int{}}
+		for name, level := range run.Populations {
+			running.Active[name] = level.Active
+		}
+		if running.Applied, err = r.simulation(ctx, spec.Applied, !run.Phase.Ended()); err != nil {
+			return current, fmt.Errorf("simulation %s: %w", spec.Simulation, err)
+		}
+		current.Simulations[spec.Simulation] = running
 	}
-	data, err := r.Store.Blob(ctx, digest)
+	current.LostSchedules, current.Dependencies = stored.Workspace.LostSchedules, describeDependencies(stored)
+	current.Armed = map[string]planner.Simulation{}
+	for name, schedule := range stored.Workspace.Schedules {
+		if current.Armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
+			return current, fmt.Errorf("simulation %s: %w", name, err)
+		}
+	}
+	current.Pools, err = r.pools(ctx, stored)
+	return current, err
+}
+
+func (r *appliedReader) pools(ctx context.Context, stored *state.Records) (map[string]planner.CurrentPool, error) {
+	all := map[string]planner.CurrentPool{}
+	for name, spec := range stored.Workspace.Pools {
+		record := stored.Pool(name)
+		n := record.Counts
+		current := planner.CurrentPool{
+			Closed: spec.Closed(), Busy: record.Busy,
+			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty,
+			Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
+		}
+		var err error
+		if current.Applied, err = r.pool(ctx, name, spec.Applied, !spec.Closed()); err != nil {
+			return nil, fmt.Errorf("pool %s: %w", name, err)
+		}
+		all[name] = current
+	}
+	return all, nil
+}
+
+func describeDependencies(stored *state.Records) map[string]planner.CurrentDependency {
+	all := map[string]planner.CurrentDependency{}
+	for _, d := range status.Dependencies(stored) {
+		spec := stored.Workspace.Dependencies[d.Name]
+		all[d.Name] = planner.CurrentDependency{
+			Applied: planner.Dependency{Listen: spec.Listen, Upstream: spec.Upstream, Digest: spec.Digest},
+			Problem: d.Problem,
+		}
+	}
+	return all
+}
+
+// read returns a blob. Without the key to unseal it, read fails if it is in use, and otherwise returns its public part.
+func (r *appliedReader) read(ctx context.Context, digest string, inUse bool) ([]byte, error) {
+	if r.publicOnly {
+		return r.store.PublicBlob(ctx, digest)
+	}
+	data, err := r.store.Blob(ctx, digest)
 	switch {
 	case !keyring.IsKeyError(err):
 		return data, err
@@ -87,11 +158,11 @@ func (r *AppliedReader) read(ctx context.Context, digest string, inUse bool) ([]
 		return nil, fmt.Errorf("%w.\nIf that key is lost, run `simload destroy`, and apply again. "+
 			"The history and the pools' ledgers stay", err)
 	}
-	r.unopened = err
-	return r.Store.PublicBlob(ctx, digest)
+	r.keyErr = err
+	return r.store.PublicBlob(ctx, digest)
 }
 
-func (r *AppliedReader) simulation(ctx context.Context, digest string, inUse bool) (sim planner.Simulation, err error) {
+func (r *appliedReader) simulation(ctx context.Context, digest string, inUse bool) (sim planner.Simulation, err error) {
 	data, err := r.read(ctx, digest, inUse)
 	if err == nil {
 		err = json.Unmarshal(data, &sim)
@@ -99,7 +170,7 @@ func (r *AppliedReader) simulation(ctx context.Context, digest string, inUse boo
 	return sim, err
 }
 
-func (r *AppliedReader) Pool(ctx context.Context, name, digest string, inUse bool) (planner.Pool, error) {
+func (r *appliedReader) pool(ctx context.Context, name, digest string, inUse bool) (planner.Pool, error) {
 	var stored struct {
 		planner.Pool
 		publicPool
@@ -109,31 +180,91 @@ func (r *AppliedReader) Pool(ctx context.Context, name, digest string, inUse boo
 		err = json.Unmarshal(data, &stored)
 	}
 	if stored.HiddenKeys {
-		r.unmatched = append(r.unmatched, name)
+		r.hiddenKeyPools = append(r.hiddenKeyPools, name)
 	}
-	if r.destroys && stored.Count > 0 {
+	if r.publicOnly && stored.Count > 0 {
 		stored.Items.Keys = make([]string, stored.Count)
 	}
 	return stored.Pool, err
 }
 
-// checkLedgers refuses a single-use pool if only the missing key could tell which of its items are spent.
-func (r *AppliedReader) checkLedgers(prog *program.Program) error {
-	for _, name := range r.unmatched {
-		if pool := prog.Pool(name); pool != nil && !pool.Reuse {
+// checkLedgers rejects a single-use pool if its spent items cannot be identified without the missing key.
+func (r *appliedReader) checkLedgers(prog *program.Program) error {
+	for _, name := range r.hiddenKeyPools {
+		if p := prog.Pool(name); p != nil && !p.Reuse {
 			return fmt.Errorf("pool %s: %w.\nIf that key is lost, so is the record of which items are spent, "+
-				"since their key column is sensitive. Take the used items out, and give the pool another name", name, r.unopened)
+				"since their key column is sensitive. Take the used items out, and give the pool another name", name, r.keyErr)
 		}
 	}
 	return nil
 }
 
-func (r *AppliedReader) warnings() hcl.Diagnostics {
-	if r.unopened == nil {
+func (r *appliedReader) warnings() hcl.Diagnostics {
+	if r.keyErr == nil {
 		return nil
 	}
 	return hcl.Diagnostics{{
 		Severity: hcl.DiagWarning, Summary: "Earlier runs are sealed with another key",
-		Detail: fmt.Sprintf("This plan can be applied, since they are over and their history needs no key. But %s.", r.unopened),
+		Detail: fmt.Sprintf("This plan can be applied, since they are over and their history needs no key. But %s.", r.keyErr),
 	}}
+}
+
+// envComparison asks the embedded agent which values of env() differ from this process's.
+type envComparison struct {
+	store   *store.Store
+	changes map[string][]string
+	err     error
+}
+
+// envChanges returns, by address, the env() variables whose values differ between this process and the embedded agent.
+// The values are never stored, so only a live agent knows them. Without one, nothing is running with old values.
+func envChanges(
+	ctx context.Context, s *store.Store, stored *state.Records, p *program.Program,
+) (map[string][]string, error) {
+	if s.Shared() || s.OwnsServer() {
+		return nil, nil
+	}
+	c := envComparison{store: s, changes: map[string][]string{}}
+	w := stored.Workspace
+	for _, sim := range p.Simulations {
+		if spec := w.Latest(sim.Name); spec != nil && !stored.Phase(spec).Ended() {
+			c.compareSimulation(ctx, "simulation."+sim.Name, sim, spec.Config)
+		}
+		if schedule, armed := w.Schedules[sim.Name]; armed {
+			c.compareSimulation(ctx, "simulation."+sim.Name, sim, schedule.Spec.Config)
+		}
+	}
+	for _, declared := range p.Pools {
+		if spec, known := w.Pools[declared.Name]; known && !spec.Closed() {
+			c.compareSimulation(ctx, state.PoolAddress(declared.Name), declared.Restoration, spec.Config)
+		}
+	}
+	return c.changes, c.err
+}
+
+// compareSimulation compares the variables that a simulation reads. digest identifies the sources that it runs from.
+func (c *envComparison) compareSimulation(ctx context.Context, address string, sim *program.Simulation, digest string) {
+	c.compare(ctx, address, sim.EnvReads(os.LookupEnv), digest)
+	if len(c.changes[address]) == 0 {
+		return
+	}
+	for _, provider := range sim.UsedProviders() {
+		c.compare(ctx, address+".provider."+provider.Address, provider.EnvReads(os.LookupEnv), digest)
+	}
+}
+
+func (c *envComparison) compare(ctx context.Context, address string, reads program.EnvReads, digest string) {
+	if len(reads) == 0 || c.err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
+	defer cancel()
+	var names []string
+	request := store.EnvironmentRequest{Config: digest, Environment: config.CaptureEnvironment(reads)}
+	names, c.err = c.store.CompareEnvironment(ctx, request)
+	for _, name := range names {
+		if label := reads.Label(name); !slices.Contains(c.changes[address], label) {
+			c.changes[address] = append(c.changes[address], label)
+		}
+	}
 }

@@ -13,20 +13,20 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// What agents can carry, from docs/performance.md.
+// The capacity of agents, from docs/performance.md.
 const (
 	sessionsPerCore = 20_000 // a second, of one request each
 	clientsPerCore  = 500_000
 	// portsPerHost is Linux's default range, for connections to one address.
 	portsPerHost = 28_232
-	// spareDescriptors are a provider's own.
+	// spareDescriptors are the file descriptors that a provider needs apart from its connections.
 	spareDescriptors = 64
 )
 
-// demand is the most that a configuration asks of its agents, were every peak to come at once.
+// demand is the load that a configuration would put on its agents if all its peaks came at once.
 type demand struct {
 	clients, sessionsPerSecond float64
-	// connections counts the clients that keep one of their own.
+	// connections counts the clients that have a connection of their own.
 	connections float64
 }
 
@@ -40,17 +40,20 @@ func peakDemand(prog *program.Program) (d demand) {
 				continue
 			}
 			peak = min(peak, float64(p.MaxClients))
-			if clients += peak; p.Pace > 0 {
+			clients += peak
+			if p.Pace > 0 {
 				sessions += peak / p.Pace.Seconds()
 			}
 		}
-		if limit := sim.Limits.MaxClients; limit > 0 {
-			clients = min(clients, float64(limit))
+		if ceiling := sim.Limits.MaxClients; ceiling > 0 {
+			clients = min(clients, float64(ceiling))
 		}
-		if limit := sim.Limits.MaxPerSecond; limit > 0 {
-			sessions = min(sessions, limit)
+		if ceiling := sim.Limits.MaxPerSecond; ceiling > 0 {
+			sessions = min(sessions, ceiling)
 		}
-		if d.clients, d.sessionsPerSecond = d.clients+clients, d.sessionsPerSecond+sessions; connectsPerClient(sim) {
+		d.clients += clients
+		d.sessionsPerSecond += sessions
+		if connectsPerClient(sim) {
 			d.connections += clients
 		}
 	}
@@ -65,34 +68,38 @@ func connectsPerClient(sim *program.Simulation) bool {
 	})
 }
 
-// shortages says in what ways some agents look too few. Shards are dealt evenly,
-// so it is the weakest that counts, and agents on one host share its cores and ports.
+// shortages returns a sentence for each resource of which the agents have too little. Shards are assigned
+// evenly, so the weakest agent sets the limit. Agents on one host share its cores and ports.
 func (d demand) shortages(agents []*state.Agent) (found []string) {
 	onHost := map[string]float64{}
 	for _, a := range agents {
 		onHost[a.Host]++
 	}
-	n := float64(len(agents))
-	check := func(asked float64, what, bound string, each func(a *state.Agent) float64) {
-		capacity := asked
+	check := func(needed float64, unit, resource string, perAgent func(*state.Agent) float64) {
+		available := needed
 		for _, a := range agents {
-			if carries := each(a); carries > 0 { // 0 is unknown
-				capacity = min(capacity, carries*n)
+			if n := perAgent(a); n > 0 { // 0 means unknown
+				available = min(available, n*float64(len(agents)))
 			}
 		}
-		if asked > capacity {
-			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.", termfmt.Count(int64(asked)), what, bound, termfmt.Count(int64(capacity))))
+		if needed > available {
+			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.",
+				termfmt.Count(int64(needed)), unit, resource, termfmt.Count(int64(available))))
 		}
 	}
 	cores := func(a *state.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
-	check(d.sessionsPerSecond, "sessions a second", "cores", func(a *state.Agent) float64 { return cores(a) * sessionsPerCore })
-	check(d.clients, "clients", "cores", func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) })
-	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) })
-	check(d.connections, "per_client connections", "ports, in Linux's default range,", func(a *state.Agent) float64 { return portsPerHost / onHost[a.Host] })
+	sessions := func(a *state.Agent) float64 { return cores(a) * sessionsPerCore }
+	clients := func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) }
+	files := func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) }
+	ports := func(a *state.Agent) float64 { return portsPerHost / onHost[a.Host] }
+	check(d.sessionsPerSecond, "sessions a second", "cores", sessions)
+	check(d.clients, "clients", "cores", clients)
+	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", files)
+	check(d.connections, "per_client connections", "ports, in Linux's default range,", ports)
 	return found
 }
 
-// fleetWarnings are those of a plan for some live agents.
+// fleetWarnings warns if the live agents are too few for a program.
 func fleetWarnings(prog *program.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *state.Agent) bool { return a.Leaving || a.Refused != "" })
 	if len(agents) == 0 {

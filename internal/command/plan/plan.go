@@ -1,3 +1,5 @@
+// Package plan implements `simload plan`. It gathers the planner's input from the configuration and the
+// store, adds warnings and forecasts to the planner's diff, and saves plans to files.
 package plan
 
 import (
@@ -6,58 +8,71 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"runtime"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/forecast"
+	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
 )
 
-// errStale means that a plan no longer describes what applying it would do.
+// ErrStale means that a plan no longer describes what applying it would do.
 var ErrStale = errors.New("the plan is stale")
 
-// Plan is a difference, with what it was made from and against.
+// Plan is the planner's diff, together with everything that apply needs to carry it out.
 type Plan struct {
 	planner.Plan
 	Warnings config.Diagnostics
 	Backend  state.Backend
-	// FormerHeartbeat is set if applying changes a shared store's heartbeat_timeout.
+	// FormerHeartbeat is a shared store's current heartbeat_timeout if the plan changes it, and otherwise 0.
 	FormerHeartbeat time.Duration
 	Export          Export
 
-	// loaded is nil in a plan to destroy.
+	// Loaded is the configuration. It is nil in a plan to destroy.
 	Loaded  *config.Loaded
 	Desired planner.Desired
+	// Lineage, Serial and Halted are from the workspace record that the plan was made against.
 	Lineage string
 	Serial  int64
 	Halted  bool
-	// otherOwner is where the workspace's configuration is, unless it is this one.
+	// OtherOwner is the location of the configuration that owns the workspace, unless that is this one.
 	OtherOwner string
-	// pools are those that the plan covers, changed or not.
+	// Pools names the pools in the plan's scope, changed or not.
 	Pools []string
-	// served are the dependencies as the plan found them.
+	// FoundDependencies is the state of the applied dependencies when the plan was made.
 	FoundDependencies map[string]planner.CurrentDependency
-	// trial is set in a plan that a search made.
+	// SearchStep is set in a plan that a search made.
 	SearchStep *state.SearchStep
-	// outlooks are by simulation. A search makes none.
+	// RunForecasts are by simulation. A search's plan has none.
 	RunForecasts map[string]*state.RunForecast
 }
 
-// Scope narrows or forces a plan, by addresses.
+// Destroys reports whether this is a plan to destroy.
+func (p *Plan) Destroys() bool { return p.Loaded == nil }
+
+// Export holds the listen address of the Prometheus export, as last applied and as planned. "" means no export.
+type Export struct{ Former, Planned string }
+
+// Changes reports whether applying starts, moves or ends the export.
+func (e Export) Changes() bool { return e.Former != e.Planned }
+
+// Scope holds the addresses of the -target and -replace flags.
 type Scope struct {
 	Only    []string `json:"only,omitempty"`
 	Replace []string `json:"replace,omitempty"`
 }
 
-// Plan compares the configuration with what is running.
+// Make compares the working folder's configuration with what is running.
 func Make(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, scope Scope) (*Plan, error) {
 	l, err := w.LoadForPlan(ctx, inputs)
 	if err != nil {
@@ -66,16 +81,14 @@ func Make(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, s
 	return MakeFrom(ctx, w, l, scope, true)
 }
 
-// MakeDestroy plans the end of all load, or only of some, and needs no configuration.
-// The inputs serve only to find the store.
+// MakeDestroy plans to end all load, or only that at some addresses. It needs no configuration,
+// and uses the inputs only to find the store.
 func MakeDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, only []string) (*Plan, error) {
 	w.Inputs = inputs
 	return MakeFrom(ctx, w, nil, Scope{Only: only}, false)
 }
 
-// Destroys reports whether this is a plan to destroy.
-func (p *Plan) Destroys() bool { return p.Loaded == nil }
-
+// MakeFrom plans a configuration that is already loaded, or a destroy if l is nil.
 func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, scope Scope, withForecast bool) (*Plan, error) {
 	p := &Plan{Loaded: l}
 	if l != nil {
@@ -83,12 +96,12 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 	}
 	p.Desired.Only, p.Desired.Replace = scope.Only, scope.Replace
 	var current planner.Current
-	var pasts map[string]forecast.Input
+	var pastRuns map[string]forecast.Input
 	stored := state.NewRecords()
 	err := w.View(ctx, func(s *store.Store, found *state.Records) (err error) {
 		stored = found
-		reader := &AppliedReader{Store: s, destroys: l == nil}
-		current, err = Describe(ctx, reader, stored)
+		reader := &appliedReader{store: s, publicOnly: l == nil}
+		current, err = reader.describe(ctx, stored)
 		if err != nil || l == nil {
 			return err
 		}
@@ -97,16 +110,17 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 		}
 		p.Warnings.Diagnostics = slices.Concat(l.Warnings.Diagnostics, reader.warnings())
 		if withForecast {
-			pasts = readPastRuns(ctx, s, stored, l.Program)
+			pastRuns = readPastRuns(ctx, s, stored, l.Program)
 		}
 		p.Desired.EnvChanges, err = envChanges(ctx, s, stored, l.Program)
 		return err
 	})
-	// A mistyped workspace must not pass for one that has nothing to destroy.
-	if mistyped := l == nil && w.Override.Workspace != ""; err != nil && (mistyped || !errors.Is(err, workspace.ErrNoStore)) {
+	isEmpty := w.IsUnused(err) || l != nil && errors.Is(err, workspace.ErrNoStore)
+	if err != nil && !isEmpty {
 		return nil, err
 	}
-	p.Backend, p.Lineage, p.Serial, p.Halted = w.Backend, stored.Workspace.Lineage, stored.Workspace.Serial, stored.Workspace.Halted()
+	p.Backend = w.Backend
+	p.Lineage, p.Serial, p.Halted = stored.Workspace.Lineage, stored.Workspace.Serial, stored.Workspace.Halted()
 	if l != nil {
 		if err := checkAgainstStore(ctx, w, p, stored); err != nil {
 			return nil, err
@@ -118,14 +132,17 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 			return nil, err
 		}
 	}
-	p.Plan, p.Pools = planner.Diff(p.Desired, current, time.Now()), p.Desired.SelectedPools(current)
-	if p.FoundDependencies = current.Dependencies; withForecast {
-		p.addForecasts(p.Desired.SelectedSimulations(current), stored, pasts)
+	p.Plan = planner.Diff(p.Desired, current, time.Now())
+	p.Pools = p.Desired.SelectedPools(current)
+	p.FoundDependencies = current.Dependencies
+	if withForecast {
+		p.addForecasts(p.Desired.SelectedSimulations(current), stored, pastRuns)
 	}
 	return p, p.Desired.Validate(current)
 }
 
-// checkAgainstStore holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
+// checkAgainstStore fails if the store is unsafe to apply to. Otherwise it adds to the plan what depends on the
+// workspace as a whole: the export, the heartbeat timeout, warnings about the agents, and the owner.
 func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.Records) (err error) {
 	if err := w.CheckDamage(); err != nil {
 		return err
@@ -140,7 +157,8 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.Backend.Shared() {
 		agents = slices.Collect(maps.Values(stored.Agents))
-		if former := stored.Workspace.Timeout(true); p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
+		former := stored.Workspace.Timeout(true)
+		if p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
 			p.FormerHeartbeat = former
 		}
 	}
@@ -149,73 +167,99 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 	return err
 }
 
-// describe tells the planner what was applied, and how it is doing.
-func Describe(ctx context.Context, r *AppliedReader, stored *state.Records) (current planner.Current, err error) {
-	current = planner.Current{Simulations: map[string]planner.CurrentRun{}, Halted: stored.Workspace.Halted()}
-	for _, spec := range status.LatestSpecs(stored.Workspace) {
-		run := stored.Run(spec)
-		running := planner.CurrentRun{Phase: string(stored.Phase(spec)), StartedAt: run.StartedAt, Active: map[string]int{}}
-		for name, level := range run.Populations {
-			running.Active[name] = level.Active
-		}
-		if running.Applied, err = r.simulation(ctx, spec.Applied, !run.Phase.Ended()); err != nil {
-			return current, fmt.Errorf("simulation %s: %w", spec.Simulation, err)
-		}
-		current.Simulations[spec.Simulation] = running
+// CheckStale returns ErrStale if the workspace record or the list of changes differs from when a plan was made.
+func CheckStale(sameSerial bool, planned, now []planner.Change) error {
+	switch {
+	case !sameSerial:
+		return fmt.Errorf("%w: there has been another apply, a destroy or a halt since it was made; plan again", ErrStale)
+	case !slices.Equal(planned, now):
+		return fmt.Errorf("%w: a run has ended since it was made; plan again", ErrStale)
 	}
-	current.LostSchedules, current.Dependencies = stored.Workspace.LostSchedules, describeDependencies(stored)
-	if current.Armed, err = describeSchedules(ctx, r, stored.Workspace); err != nil {
-		return current, err
-	}
-	current.Pools, err = describePools(ctx, r, stored)
-	return current, err
+	return nil
 }
 
-// Export is the address of the export block, as last applied and as planned. "" is none.
-type Export struct{ Former, Planned string }
-
-// Changes reports whether applying starts, moves or ends the export.
-func (e Export) Changes() bool { return e.Former != e.Planned }
-
-// describeSchedules tells the planner what each schedule would run.
-func describeSchedules(ctx context.Context, r *AppliedReader, w *state.Workspace) (map[string]planner.Simulation, error) {
-	armed := map[string]planner.Simulation{}
-	for name, schedule := range w.Schedules {
-		var err error
-		if armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
-			return nil, fmt.Errorf("simulation %s: %w", name, err)
+// coveredSimulations returns the simulations in the plan's scope, and those that restore the pools in its scope.
+func (p *Plan) coveredSimulations(current planner.Current) (simulations []*program.Simulation) {
+	for _, name := range p.Desired.SelectedSimulations(current) {
+		if sim := p.Loaded.Program.Simulation(name); sim != nil {
+			simulations = append(simulations, sim)
 		}
 	}
-	return armed, nil
+	for _, name := range p.Desired.SelectedPools(current) {
+		if declared := p.Loaded.Program.Pool(name); declared != nil {
+			simulations = append(simulations, declared.Restoration)
+		}
+	}
+	return simulations
 }
 
-// describePools describes the applied pools to the planner.
-func describePools(ctx context.Context, r *AppliedReader, stored *state.Records) (map[string]planner.CurrentPool, error) {
-	kept := map[string]planner.CurrentPool{}
-	for name, spec := range stored.Workspace.Pools {
-		record := stored.Pool(name)
-		n := record.Counts
-		k := planner.CurrentPool{
-			Closed: spec.Closed(), Busy: record.Busy,
-			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
+// A forecast must not slow a plan down. These limit reading earlier runs' figures, and rehearsing.
+const (
+	readTimeout      = 400 * time.Millisecond
+	rehearsalTimeout = 400 * time.Millisecond
+)
+
+// readPastRuns finds, for each simulation, an earlier run to base its forecast on. A plan does not need one.
+func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records, prog *program.Program) map[string]forecast.Input {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	runs := map[string][]*state.Run{}
+	for _, run := range stored.Runs {
+		if run.SearchStep == nil {
+			runs[run.Simulation] = append(runs[run.Simulation], run)
 		}
-		var err error
-		if k.Applied, err = r.Pool(ctx, name, spec.Applied, !spec.Closed()); err != nil {
-			return nil, fmt.Errorf("pool %s: %w", name, err)
-		}
-		kept[name] = k
 	}
-	return kept, nil
+	pastRuns := map[string]forecast.Input{}
+	for _, sim := range prog.Simulations {
+		run, skippedNote := forecast.ChoosePastRun(sim, status.NewestFirst(runs[sim.Name]))
+		in := forecast.Input{SkippedRunNote: skippedNote}
+		if run != nil {
+			if totals, err := s.Totals(ctx, run.ID); err == nil {
+				in.Past = &forecast.PastRun{Run: run, Tally: &totals.Metrics}
+			} else {
+				in.SkippedRunNote = fmt.Sprintf("Run %s is passed over: its figures could not be read (%v).", run.ID, err)
+			}
+		}
+		pastRuns[sim.Name] = in
+	}
+	return pastRuns
 }
 
-// describeDependencies describes the applied dependencies to the planner.
-func describeDependencies(stored *state.Records) map[string]planner.CurrentDependency {
-	all := map[string]planner.CurrentDependency{}
-	for _, d := range status.Dependencies(stored) {
-		spec := stored.Workspace.Dependencies[d.Name]
-		all[d.Name] = planner.CurrentDependency{
-			Applied: planner.Dependency{Listen: spec.Listen, Upstream: spec.Upstream, Digest: spec.Digest}, Problem: d.Problem,
-		}
+// addForecasts computes a forecast for each of the named simulations that the configuration has.
+func (p *Plan) addForecasts(names []string, stored *state.Records, pastRuns map[string]forecast.Input) {
+	p.RunForecasts, p.Forecasts = map[string]*state.RunForecast{}, map[string]state.Forecast{}
+	now, unusable := time.Now(), map[string]int{}
+	for name, record := range stored.Pools {
+		unusable[name] = record.Counts.Spent + record.Counts.Quarantined
 	}
-	return all
+	for _, name := range names {
+		in := pastRuns[name]
+		in.Simulation = p.Loaded.Program.Simulation(name)
+		if in.Simulation == nil {
+			continue
+		}
+		in.Start, in.Unusable, in.Getenv = now, unusable, os.LookupEnv
+		in.Canceled = func() bool { return time.Since(now) > rehearsalTimeout }
+		if s := in.Simulation.Schedule; s != nil {
+			if next, err := cron.Next(s.Cron, s.Timezone, now); err == nil {
+				in.Start = next
+			}
+		} else if run := p.continuingRun(name, stored); run != nil {
+			in.Running, in.Start = run, run.StartedAt
+		}
+		p.RunForecasts[name] = forecast.Compute(in)
+		p.Forecasts[name] = p.RunForecasts[name].Figures
+	}
+}
+
+// continuingRun returns a simulation's active run if applying the plan keeps it running, and otherwise nil.
+func (p *Plan) continuingRun(simulation string, stored *state.Records) *state.Run {
+	spec := stored.Workspace.Latest(simulation)
+	if action, changes := p.SimulationAction(simulation); spec == nil || changes && action != planner.Update {
+		return nil
+	}
+	if stored.Phase(spec).Active() {
+		return stored.Run(spec)
+	}
+	return nil
 }

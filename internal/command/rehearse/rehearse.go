@@ -1,3 +1,5 @@
+// Package rehearse implements `simload rehearse`. It loads a simulation, has package
+// rehearsal run it against its mocks on virtual time, and writes the trace.
 package rehearse
 
 import (
@@ -23,25 +25,34 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/state"
 )
+
+// TraceFormat is the format of -trace: one line of JSON for each event.
+var TraceFormat = outfile.Format{
+	Flag: "trace", Description: "a rehearsal's trace",
+	Signature: `\{"at_s":[^,]+,"population":".*","client_id":-?\d+,"event":"`,
+}
 
 // Options say what to rehearse.
 type Options struct {
 	Inputs []hclspec.Input
 	// Simulation may be "" if there is only one.
 	Simulation string
-	// Seed is nil to take the simulation's, or draw one. Seeds is how many to try from it on, or 0 for just that one.
-	Seed  *int64
+	// Seed is nil to use the simulation's seed, or else a random one.
+	Seed *int64
+	// Seeds is how many seeds to try, starting at Seed. 0 runs only that one.
 	Seeds int
-	For   time.Duration
-	Vary  bool
-	Lean  []string
+	// For, Vary and Lean are the flags of those names. See rehearsal.Options.
+	For  time.Duration
+	Vary bool
+	Lean []string
 	// Traces are where to write what every client did.
 	Traces []outfile.Output
 	Notice func(string)
 }
 
-// Result is how one seed went: the only one, or of many the first that failed, or else the first.
+// Result is the rehearsal of one seed. Of many seeds, it is the first that failed, or else the first.
 type Result struct {
 	rehearsal.Result
 	Options rehearsal.Options
@@ -56,10 +67,18 @@ type Result struct {
 	NotJudged []rehearsal.Unjudged
 }
 
-// Run runs a simulation against its mocks, on virtual time. It touches neither a target nor the store.
-// If a mock fails, it returns the rehearsal beside the error.
+// Verdict is the result over all the seeds that were tried. Run.Result is that of one seed.
+func (r *Result) Verdict() state.Result {
+	if r.Explored != nil && r.Failure == nil {
+		return state.ResultPassed
+	}
+	return r.Run.Result
+}
+
+// Run rehearses a simulation. It uses neither a target nor the store.
+// If a mock cannot be evaluated, it returns the Result together with the error.
 func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error) {
-	l, err := w.Load(ctx, o.Inputs, false)
+	l, err := w.Load(ctx, o.Inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +87,7 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error
 		return nil, err
 	}
 	if diags := sim.MissingMocks(); diags.HasErrors() {
-		return nil, &config.Diagnostics{Diagnostics: diags, Files: l.Config.Files()}
+		return nil, config.NewDiagnostics(l.Config, diags...)
 	}
 	gctune.Tune()
 	r := &Result{Inputs: l.Config.MaskInputs(o.Inputs)}
@@ -79,8 +98,10 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error
 		return nil, err
 	}
 	if at, ok := errors.AsType[*expr.Error](r.Err); ok {
-		problem := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Mock failed", Subject: &at.Range, Detail: "The mock could not be evaluated: " + at.Message + "."}
-		return r, &config.Diagnostics{Diagnostics: hcl.Diagnostics{problem}, Files: l.Config.Files()}
+		return r, config.NewDiagnostics(l.Config, &hcl.Diagnostic{
+			Severity: hcl.DiagError, Summary: "Mock failed", Subject: &at.Range,
+			Detail: "The mock could not be evaluated: " + at.Message + ".",
+		})
 	}
 	r.NotJudged = rehearsal.NotJudged(sim, r.Options)
 	r.LastSteps = rehearsal.LastSteps(sim, r.Options, r.Failure)
@@ -101,22 +122,27 @@ func chooseSimulation(p *program.Program, name string) (*program.Simulation, err
 	return p.Simulations[0], nil
 }
 
+// resolve turns the command's options into those of package rehearsal.
 func (o Options) resolve(ctx context.Context, sim *program.Simulation) (rehearsal.Options, error) {
-	settled := rehearsal.Options{Seed: config.NewRunSpec(sim).Seed, For: o.For, Getenv: os.LookupEnv, Abandon: func() bool { return ctx.Err() != nil }}
-	if settled.Vary = o.Vary; o.Seed != nil {
-		settled.Seed = *o.Seed
+	resolved := rehearsal.Options{
+		Seed: config.NewRunSpec(sim).Seed, For: o.For, Getenv: os.LookupEnv,
+		Abandon: func() bool { return ctx.Err() != nil },
+	}
+	resolved.Vary = o.Vary
+	if o.Seed != nil {
+		resolved.Seed = *o.Seed
 	}
 	for _, name := range o.Lean {
 		branch, err := rehearsal.ParseWay(sim, name)
 		if err != nil {
-			return settled, err
+			return resolved, err
 		}
-		settled.Lean = append(settled.Lean, branch)
+		resolved.Lean = append(resolved.Lean, branch)
 	}
 	if o.For == 0 && rehearsal.Endless(sim) {
 		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.", sim.Name, rehearsal.DefaultLength.Minutes()))
 	}
-	return settled, nil
+	return resolved, nil
 }
 
 func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) error {
@@ -124,7 +150,7 @@ func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) er
 		r.Explored = rehearsal.Explore(sim, r.Options, o.Seeds, parallelFor)
 		r.Options, r.Result, r.Failure = r.Explored.Options, r.Explored.Result, r.Explored.Failure
 	}
-	err := outfile.WriteAll(o.Traces, func(out io.Writer, _ outfile.FileFormat) error { return r.trace(ctx, sim, out) })
+	err := outfile.WriteAll(o.Traces, func(out io.Writer, _ outfile.Format) error { return r.trace(ctx, sim, out) })
 	if err == nil && r.Run == nil {
 		r.Result = rehearsal.Run(sim, r.Options)
 	}
@@ -134,6 +160,7 @@ func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) er
 	return errors.Join(ctx.Err(), err)
 }
 
+// trace runs the chosen seed, and writes each of its events to out.
 func (r *Result) trace(ctx context.Context, sim *program.Simulation, out io.Writer) (err error) {
 	o, encoder := r.Options, json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
@@ -147,6 +174,7 @@ func (r *Result) trace(ctx context.Context, sim *program.Simulation, out io.Writ
 	return errors.Join(err, ctx.Err())
 }
 
+// parallelFor calls do for 0 to n-1, on all cores.
 func parallelFor(n int, do func(i int)) {
 	var g errgroup.Group
 	g.SetLimit(runtime.GOMAXPROCS(0))

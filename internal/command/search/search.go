@@ -1,3 +1,5 @@
+// Package search implements `simload search`, which finds the highest load level at which a simulation's thresholds
+// hold. It applies the simulation again and again, at the levels that package capacity chooses.
 package search
 
 import (
@@ -5,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"time"
 
@@ -24,7 +27,7 @@ import (
 type Options struct {
 	Simulation, Population string
 	Min, Max               float64
-	// Hold is how long each level is judged, and Rest the pause between trials.
+	// Hold is how long each level is measured, and Rest is the pause between steps.
 	Hold, Rest time.Duration
 }
 
@@ -45,41 +48,41 @@ func (o Options) validate() error {
 // Plan is a search that is ready to be approved.
 type Plan struct {
 	Options
-	// Peak is the plan of a trial at Max, the most that the search may send.
+	// Peak is the plan of a step at Max, which is the highest load that the search may send.
 	Peak *plan.Plan
-	// Per is the time in which a level's arrivals come, or 0 if levels are clients.
+	// Per is the period in which a level counts arrivals, or 0 if a level counts clients.
 	Per time.Duration
 
 	loaded *config.Loaded
 }
 
-// Result is what came of a search.
+// Result is the outcome of a search.
 type Result struct {
 	Steps []Step
-	// Result is passed with a capacity, failed if even Min fails, and stopped
-	// if there is no answer, for the Reason.
+	// Result is passed if a Capacity was found, failed if even Min fails, and stopped if there is no answer.
+	// Reason explains the last two.
 	Result   state.Result
 	Reason   string
 	Capacity float64
-	// Ceiling is the failed trial that bounds the capacity; it is nil if Max passed.
+	// Ceiling is the failed step that bounds the capacity; it is nil if Max passed.
 	Ceiling *Step
 }
 
-// Contradiction is a trial that failed, and one that passed at the same level or a higher one.
+// Contradiction is a step that failed, and a step that passed at the same or a higher level.
 type Contradiction struct{ Failed, Passed Step }
 
-// Contradictions has one for each level that failed though it, or a higher one, also passed.
-func (f *Result) Contradictions() (all []Contradiction) {
+// Contradictions returns one for each level that failed although the same or a higher level passed.
+func (r *Result) Contradictions() (all []Contradiction) {
 	var highest Step
-	for _, t := range f.Steps {
-		if t.Passed && t.Level > highest.Level {
-			highest = t
+	for _, step := range r.Steps {
+		if step.Passed && step.Level > highest.Level {
+			highest = step
 		}
 	}
-	for _, t := range f.Steps {
-		listed := slices.ContainsFunc(all, func(c Contradiction) bool { return c.Failed.Level == t.Level })
-		if !t.Passed && t.Level <= highest.Level && !listed {
-			all = append(all, Contradiction{Failed: t, Passed: highest})
+	for _, step := range r.Steps {
+		listed := slices.ContainsFunc(all, func(c Contradiction) bool { return c.Failed.Level == step.Level })
+		if !step.Passed && step.Level <= highest.Level && !listed {
+			all = append(all, Contradiction{Failed: step, Passed: highest})
 		}
 	}
 	return all
@@ -98,7 +101,8 @@ func NewPlan(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input
 	if err := p.checkLevels(); err != nil {
 		return nil, err
 	}
-	if err := w.View(ctx, func(s *store.Store, stored *state.Records) error { return p.checkAvailable(ctx, s, stored) }); err != nil && !errors.Is(err, workspace.ErrNoStore) {
+	err = w.View(ctx, func(s *store.Store, stored *state.Records) error { return p.checkAvailable(ctx, s, stored) })
+	if err != nil && !errors.Is(err, workspace.ErrNoStore) {
 		return nil, err
 	}
 	if p.Peak, err = planStep(ctx, w, p, o.Max); err != nil {
@@ -107,6 +111,7 @@ func NewPlan(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input
 	return p, p.Peak.CheckOwner(false)
 }
 
+// checkLevels checks the levels against the population, and sets Per.
 func (p *Plan) checkLevels() error {
 	prog := p.loaded.Program
 	sim := prog.Simulation(p.Simulation)
@@ -127,9 +132,9 @@ func (p *Plan) checkLevels() error {
 	return err
 }
 
-// checkAvailable refuses to lift a halt, or to take the place of what was applied.
+// checkAvailable fails if the search would lift a halt, or replace an applied run or schedule.
 func (p *Plan) checkAvailable(ctx context.Context, s *store.Store, stored *state.Records) error {
-	current, err := plan.Describe(ctx, &plan.AppliedReader{Store: s}, stored)
+	current, err := plan.Describe(ctx, s, stored)
 	if err != nil {
 		return err
 	}
@@ -145,15 +150,15 @@ func (p *Plan) checkAvailable(ctx context.Context, s *store.Store, stored *state
 	return nil
 }
 
-// Run runs trials until it has an answer or is stopped, and tells tried of
-// each. A Finding comes with an error too.
-func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, tried func(Step)) (*Result, error) {
+// Run runs steps until it has an answer or is stopped, and calls onStep after each.
+// It returns a Result even with an error.
+func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, onStep func(Step)) (*Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &searcher{workspace: w, plan: p, options: o, serial: p.Peak.Serial}
 	s.relaySignals(ctx)
 
-	found := &Result{Result: state.ResultStopped}
+	result := &Result{Result: state.ResultStopped}
 	levels := capacity.New(p.Min, p.Max, p.Per == 0)
 	for level, more := levels.Next(); more; level, more = levels.Next() {
 		step, err := s.runStep(ctx, level)
@@ -161,34 +166,166 @@ func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, 
 			err = s.checkLoad(ctx, &step)
 		}
 		if err != nil {
-			if found.Reason = err.Error(); errors.As(err, new(stopError)) {
+			result.Reason = err.Error()
+			if errors.As(err, new(stopError)) {
 				err = nil
 			}
-			return found, err
+			return result, err
 		}
 		step.Confirming = levels.Confirming()
-		found.Steps = append(found.Steps, step)
+		result.Steps = append(result.Steps, step)
 		levels.Record(step.Passed)
-		tried(step)
+		onStep(step)
 	}
-	found.conclude(levels)
-	return found, nil
+	result.conclude(levels)
+	return result, nil
 }
 
-func (f *Result) conclude(levels *capacity.Search) {
-	for i, t := range f.Steps {
-		// Only two failures that are both the target's show its limit.
-		if !t.Passed && t.Level == levels.LowestFailed() && (f.Ceiling == nil || t.Bottleneck != "") {
-			f.Ceiling = &f.Steps[i]
+// conclude sets the verdict of a search that has no more levels to try.
+func (r *Result) conclude(levels *capacity.Search) {
+	for i, step := range r.Steps {
+		// The level is the target's limit only if simload was the bottleneck in neither of its failures.
+		if !step.Passed && step.Level == levels.LowestFailed() && (r.Ceiling == nil || step.Bottleneck != "") {
+			r.Ceiling = &r.Steps[i]
 		}
 	}
 	var ok bool
-	switch f.Capacity, ok = levels.Answer(); {
+	r.Capacity, ok = levels.Answer()
+	switch {
 	case ok:
-		f.Result = state.ResultPassed
-	case f.Ceiling.Bottleneck != "":
-		f.Reason = "the lowest level says nothing of the target, since " + f.Ceiling.Bottleneck
+		r.Result = state.ResultPassed
+	case r.Ceiling.Bottleneck != "":
+		r.Reason = "the lowest level says nothing of the target, since " + r.Ceiling.Bottleneck
 	default:
-		f.Result, f.Reason = state.ResultFailed, "even the lowest level fails: "+f.Ceiling.Reason
+		r.Result, r.Reason = state.ResultFailed, "even the lowest level fails: "+r.Ceiling.Reason
 	}
+}
+
+// stopError is the reason why a search ended early, when that is not a failure of the command.
+type stopError string
+
+func (s stopError) Error() string { return string(s) }
+
+const (
+	errSignal  stopError = "stopped by a signal"
+	errHalted  stopError = "the workspace was halted"
+	errChanged stopError = "another command changed the workspace"
+)
+
+// searcher runs the steps of one search.
+type searcher struct {
+	workspace *workspace.Workspace
+	plan      *Plan
+	options   apply.Options
+	// serial is the expected serial of the workspace. Any other means that another command has changed it.
+	serial int64
+	// signalled is closed by the first signal.
+	signalled chan struct{}
+	restUntil time.Time
+}
+
+// relaySignals passes signals on to apply, and also closes signalled. The search must see the signal
+// itself, since a step that is already draining consumes it and still passes.
+func (s *searcher) relaySignals(ctx context.Context) {
+	in, out := s.options.Signals, make(chan os.Signal, cap(s.options.Signals))
+	s.options.Signals, s.signalled = out, make(chan struct{})
+	go func() {
+		for first := true; ; first = false {
+			select {
+			case <-ctx.Done():
+				return
+			case sig := <-in:
+				if first {
+					close(s.signalled)
+				}
+				select {
+				case out <- sig:
+				case <-ctx.Done():
+				}
+			}
+		}
+	}()
+}
+
+// planStep plans only the searched simulation, at one level.
+func planStep(ctx context.Context, w *workspace.Workspace, p *Plan, level float64) (*plan.Plan, error) {
+	step := &state.SearchStep{Population: p.Population, Level: level, Hold: p.Hold}
+	sim, err := agent.Ordered(p.loaded.Program, p.Simulation, step)
+	if err != nil {
+		return nil, err
+	}
+	step.Judged = sim.Thresholds[0].Window // every simulation has some
+	prog := *p.loaded.Program
+	prog.Simulations = slices.Clone(prog.Simulations)
+	prog.Simulations[slices.Index(prog.Simulations, prog.Simulation(sim.Name))] = sim
+	l := *p.loaded
+	l.Program = &prog
+	planned, err := plan.MakeFrom(ctx, w, &l, plan.Scope{Only: []string{"simulation." + sim.Name}}, false)
+	if err != nil {
+		return nil, err
+	}
+	planned.SearchStep = step
+	return planned, nil
+}
+
+func (s *searcher) runStep(ctx context.Context, level float64) (Step, error) {
+	if err := s.rest(ctx); err != nil {
+		return Step{}, err
+	}
+	planned, err := planStep(ctx, s.workspace, s.plan, level)
+	if err != nil {
+		return Step{}, err
+	}
+	// A halt after this makes the plan stale, so the step cannot lift it.
+	if err := s.checkStopped(planned.Halted, planned.Serial); err != nil {
+		return Step{}, err
+	}
+	outcome, err := apply.Run(ctx, s.workspace, planned, s.options)
+	switch {
+	case errors.Is(err, apply.ErrUnchanged):
+		return Step{}, errSignal
+	case errors.Is(err, plan.ErrStale):
+		return Step{}, errChanged
+	case err != nil:
+		return Step{}, err
+	case len(outcome.Reports) == 0:
+		return Step{}, stopError("the trial left no figures")
+	}
+	s.serial++
+	s.restUntil = time.Now().Add(s.plan.Rest)
+	return s.evaluate(ctx, planned.SearchStep, outcome.Reports[0])
+}
+
+// rest lets the target recover. Every second it checks for a reason to stop.
+func (s *searcher) rest(ctx context.Context) error {
+	for {
+		select {
+		case <-s.signalled:
+			return errSignal
+		case <-time.After(min(time.Until(s.restUntil), time.Second)):
+		}
+		if time.Until(s.restUntil) <= 0 {
+			return nil
+		}
+		err := s.workspace.View(ctx, func(_ *store.Store, stored *state.Records) error {
+			return s.checkStopped(stored.Workspace.Halted(), stored.Workspace.Serial)
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *searcher) checkStopped(halted bool, serial int64) error {
+	select {
+	case <-s.signalled:
+		return errSignal
+	default:
+	}
+	if halted {
+		return errHalted
+	} else if serial != s.serial {
+		return errChanged
+	}
+	return nil
 }

@@ -1,3 +1,5 @@
+// Package status derives the current state of runs, schedules, dependencies and agents from the
+// store's records. It implements `simload status`, and the other commands use it to follow their work.
 package status
 
 import (
@@ -16,43 +18,106 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Run is a run as it stands.
-type Run struct {
-	*state.Run
-	// Phase allows for a stop that the coordinator has yet to act on.
-	Phase state.Phase
-	// Ends tells that the run has an end of its own.
-	Ends bool
-	// Pools are those that it uses, by name.
-	Pools []*state.PoolStatus
-	// Faults are those of its latest revision.
-	Faults []state.Fault
-	// StaleFor is for how long a run that should be sending has had no figures, or 0 if they are fresh. Only Status sets it.
-	StaleFor time.Duration
+// Status is what a workspace is doing.
+type Status struct {
+	Halted bool
+	// Halt says who halted the workspace and why, while a halt that a command requested is in force.
+	Halt *state.Halt
+	// Schedules are the armed schedules, by simulation.
+	Schedules map[string]Schedule
+	// LostSchedules names the simulations whose schedules were lost when their agent exited.
+	LostSchedules []string
+	// Disarmed holds, by simulation, the reason why the agent disarmed a schedule.
+	Disarmed map[string]string
+	// DiskLow describes the data folder's free space, if that is too little to run load.
+	DiskLow string
+	// Runs holds the latest run of each simulation, sorted by simulation.
+	Runs         []Run
+	Pools        []*state.PoolStatus
+	Dependencies []Dependency
+	// Agents are the live agents, sorted by ID.
+	Agents  []Agent
+	Backend state.Backend
 }
 
-// staleAfter is the age from which a run's figures say nothing of the present. Agents store them each second.
-const staleAfter = 4 * time.Second
-
-// asOf takes the load out of a status whose figures are stale at a time on the store's clock.
-func (s Run) asOf(now time.Time) Run {
-	age := now.Sub(s.StartedAt) - s.Elapsed
-	if s.Phase.Ended() || s.StartedAt.IsZero() || age < staleAfter {
-		return s
+// Read returns the status of a workspace. It needs no configuration.
+func Read(ctx context.Context, w *workspace.Workspace) (Status, error) {
+	var result Status
+	err := w.View(ctx, func(s *store.Store, stored *state.Records) error {
+		now, err := workspace.StoreTime(ctx, s)
+		if err != nil {
+			return err
+		}
+		result = newStatus(stored, now)
+		if !s.Shared() {
+			if err := w.Folder.CheckFreeSpace(); errors.Is(err, state.ErrDiskLow) {
+				result.DiskLow = err.Error()
+			}
+		}
+		return nil
+	})
+	result.Backend = w.Backend
+	if w.IsUnused(err) {
+		err = nil
 	}
-	run := *s.Run
-	run.Populations, run.Targets = nil, nil
-	s.Run, s.StaleFor = &run, age
+	return result, err
+}
+
+func newStatus(stored *state.Records, now time.Time) Status {
+	ws := stored.Workspace
+	s := Status{
+		Halted: ws.Halted(), Halt: ws.ActiveHalt(),
+		Schedules: Schedules(ws), LostSchedules: ws.LostSchedules, Disarmed: ws.Disarmed,
+		Pools: poolRecords(stored, maps.Keys(ws.Pools)), Dependencies: Dependencies(stored),
+	}
+	for _, spec := range LatestSpecs(ws) {
+		s.Runs = append(s.Runs, OfRun(stored, spec.Run).asOf(now))
+	}
+	slices.SortFunc(s.Runs, func(a, b Run) int { return strings.Compare(a.Simulation, b.Simulation) })
+	for _, id := range slices.Sorted(maps.Keys(stored.Agents)) {
+		a := Agent{Agent: stored.Agents[id], IsCoordinator: stored.IsLeader(id)}
+		a.Share, a.IdleReason = stored.ShardShare(a.Agent)
+		s.Agents = append(s.Agents, a)
+	}
 	return s
 }
 
-// FaultInForce reports whether a fault's window is open, and a proxy has said that it took the fault. A hold lifts it.
-func (s Run) FaultInForce(name string) bool {
-	return s.Phase == state.Running && len(s.FaultTotal(name).Intervals) > 0 && slices.ContainsFunc(s.Faults, func(f state.Fault) bool {
-		return f.Name == name && s.Elapsed >= f.After && (f.Lasts == 0 || s.Elapsed < f.After+f.Lasts)
-	})
+// Dashboard returns the API of an agent that serves a dashboard, preferably the coordinator, or else the zero value.
+func (s Status) Dashboard() (found state.API) {
+	for _, a := range s.Agents {
+		if a.API.Link != "" && (found.Link == "" || a.IsCoordinator) {
+			found = a.API
+		}
+	}
+	return found
 }
 
+// Agent is a live agent and its role in the workspace.
+type Agent struct {
+	*state.Agent
+	IsCoordinator bool
+	// Share is its fraction of the shards of the runs that have not ended, from 0 to 1.
+	Share float64
+	// IdleReason says why it takes no shards, of all runs or of some.
+	IdleReason string
+}
+
+// Run is the record of a run, together with what its spec says about it.
+type Run struct {
+	*state.Run
+	// Phase takes into account a requested stop that the coordinator has not acted on yet.
+	Phase state.Phase
+	// Ends is set if the run ends by itself, rather than running until it is destroyed.
+	Ends bool
+	// Pools are the pools that the run uses, sorted by name.
+	Pools []*state.PoolStatus
+	// Faults are the faults of the run's latest revision.
+	Faults []state.Fault
+	// StaleFor is the age of an active run's figures if they are stale, and otherwise 0. Only Read sets it.
+	StaleFor time.Duration
+}
+
+// OfRun returns the status of the run with an ID.
 func OfRun(stored *state.Records, id string) Run {
 	for i := range stored.Workspace.Specs {
 		if spec := &stored.Workspace.Specs[i]; spec.Run == id {
@@ -60,13 +125,52 @@ func OfRun(stored *state.Records, id string) Run {
 			return Run{Run: run, Phase: stored.Phase(spec), Ends: spec.Ends, Pools: pools, Faults: spec.Faults}
 		}
 	}
-	// An apply drops an order only once its run has ended, but news of the one
-	// may come before news of the other.
+	// An apply removes a spec only once its run has ended, but a watch may deliver the removal first.
 	run := stored.Runs[id]
 	if run == nil {
 		run = (&state.RunSpec{Run: id}).NewRun()
 	}
 	return Run{Run: run, Phase: run.Phase}
+}
+
+// staleAfter is the age at which a run's figures count as stale. Agents store them every second.
+const staleAfter = 4 * time.Second
+
+// asOf clears the load figures and sets StaleFor if the figures are stale at now, a time on the store's clock.
+func (r Run) asOf(now time.Time) Run {
+	age := now.Sub(r.StartedAt) - r.Elapsed
+	if r.Phase.Ended() || r.StartedAt.IsZero() || age < staleAfter {
+		return r
+	}
+	run := *r.Run
+	run.Populations, run.Targets = nil, nil
+	r.Run, r.StaleFor = &run, age
+	return r
+}
+
+// FaultInForce reports whether a fault's window is open and a proxy has acknowledged the fault.
+// No fault is in force while a guardrail holds the run.
+func (r Run) FaultInForce(name string) bool {
+	inWindow := func(f state.Fault) bool {
+		return f.Name == name && r.Elapsed >= f.After && (f.Lasts == 0 || r.Elapsed < f.After+f.Lasts)
+	}
+	return r.Phase == state.Running && len(r.FaultTotal(name).Intervals) > 0 && slices.ContainsFunc(r.Faults, inWindow)
+}
+
+// LatestSpecs returns the newest run spec of each simulation, oldest first.
+func LatestSpecs(w *state.Workspace) (specs []*state.RunSpec) {
+	for i := range w.Specs {
+		if spec := &w.Specs[i]; spec == w.Latest(spec.Simulation) {
+			specs = append(specs, spec)
+		}
+	}
+	return specs
+}
+
+// NewestFirst sorts runs in place, and returns them.
+func NewestFirst(runs []*state.Run) []*state.Run {
+	slices.SortFunc(runs, func(a, b *state.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
+	return runs
 }
 
 func poolRecords(stored *state.Records, names iter.Seq[string]) (pools []*state.PoolStatus) {
@@ -76,94 +180,20 @@ func poolRecords(stored *state.Records, names iter.Seq[string]) (pools []*state.
 	return pools
 }
 
-// Status is what a workspace is doing.
-type Status struct {
-	Halted bool
-	// Halt is set while one that a command asked for is in force.
-	Halt *state.Halt
-	// Schedules are the schedules, by simulation; LostSchedules names those that went with their agent.
-	Schedules     map[string]Schedule
-	LostSchedules []string
-	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
-	Disarmed map[string]string
-	// DiskLow says how little room the data folder has, if that is too little for load.
-	DiskLow string
-	// Runs holds the latest of each simulation, by name.
-	Runs         []Run
-	Pools        []*state.PoolStatus
-	Dependencies []Dependency
-	// Agents are those that are alive, by id.
-	Agents  []Agent
-	Backend state.Backend
+// PoolInUse reports whether a schedule, or a run that has not ended, needs a pool.
+func PoolInUse(stored *state.Records, name string) bool {
+	needsPool := func(spec state.RunSpec) bool { return spec.Needs[name] > 0 && !stored.Run(&spec).Phase.Ended() }
+	return stored.Workspace.ScheduleNeeds(name) || slices.ContainsFunc(stored.Workspace.Specs, needsPool)
 }
 
-// Dashboard is the API of an agent that serves one: the coordinator's if it does. It is zero if none does.
-func (s Status) Dashboard() (api state.API) {
-	for _, a := range s.Agents {
-		if a.API.Link != "" && (api.Link == "" || a.IsCoordinator) {
-			api = a.API
-		}
-	}
-	return api
-}
-
-// Agent is an agent, and its part in the workspace.
-type Agent struct {
-	*state.Agent
-	IsCoordinator bool
-	// Share is its part of the shards of the runs that have not ended, from 0 to 1.
-	Share float64
-	// IdleReason says why it takes no shards, of all runs or of some.
-	IdleReason string
-}
-
-func agentStatusOf(stored *state.Records, a *state.Agent) Agent {
-	status := Agent{Agent: a, IsCoordinator: stored.IsLeader(a.ID)}
-	status.Share, status.IdleReason = stored.ShardShare(a)
-	return status
-}
-
-// Status reads what is running, and needs no configuration.
-func Read(ctx context.Context, w *workspace.Workspace) (Status, error) {
-	var status Status
-	err := w.View(ctx, func(s *store.Store, stored *state.Records) error {
-		now, err := workspace.StoreTime(ctx, s)
-		if err != nil {
-			return err
-		}
-		status = Status{Halted: stored.Workspace.Halted(), Pools: poolRecords(stored, maps.Keys(stored.Workspace.Pools))}
-		status.Schedules, status.LostSchedules = Schedules(stored.Workspace), stored.Workspace.LostSchedules
-		status.Disarmed, status.Dependencies = stored.Workspace.Disarmed, Dependencies(stored)
-		if !s.Shared() {
-			if low := w.Folder.CheckFreeSpace(); errors.Is(low, state.ErrDiskLow) {
-				status.DiskLow = low.Error()
-			}
-		}
-		status.Halt = stored.Workspace.ActiveHalt()
-		for _, spec := range LatestSpecs(stored.Workspace) {
-			status.Runs = append(status.Runs, OfRun(stored, spec.Run).asOf(now))
-		}
-		slices.SortFunc(status.Runs, func(a, b Run) int { return strings.Compare(a.Simulation, b.Simulation) })
-		for _, id := range slices.Sorted(maps.Keys(stored.Agents)) {
-			status.Agents = append(status.Agents, agentStatusOf(stored, stored.Agents[id]))
-		}
-		return nil
-	})
-	// A mistyped workspace must not pass for one in which nothing is running.
-	if status.Backend = w.Backend; errors.Is(err, workspace.ErrNoStore) && w.Override.Workspace == "" {
-		err = nil
-	}
-	return status, err
-}
-
-// Schedule is a simulation's schedule as it stands.
+// Schedule is an armed schedule.
 type Schedule struct {
 	state.Schedule
-	// Firings are the next few, in the schedule's time zone.
+	// Firings are the next few start times, in the schedule's time zone.
 	Firings []time.Time
 }
 
-// armedIn returns a workspace's schedules, by simulation.
+// Schedules returns a workspace's armed schedules, by simulation.
 func Schedules(w *state.Workspace) map[string]Schedule {
 	armed := map[string]Schedule{}
 	for name, s := range w.Schedules {
@@ -182,13 +212,15 @@ type Dependency struct {
 	Problem string `json:"problem,omitempty"`
 }
 
+// Dependencies returns the applied dependencies, sorted by name.
 func Dependencies(stored *state.Records) (all []Dependency) {
 	agents := slices.Collect(maps.Values(stored.Agents))
 	for _, name := range slices.Sorted(maps.Keys(stored.Workspace.Dependencies)) {
 		spec := stored.Workspace.Dependencies[name]
 		d := Dependency{Name: name, Listen: spec.Listen, Upstream: spec.Upstream}
 		answered, problem := spec.Acknowledged(name, agents)
-		if d.Served, d.Problem = answered && problem == "", problem; len(agents) == 0 {
+		d.Served, d.Problem = answered && problem == "", problem
+		if len(agents) == 0 {
 			d.Problem = "no agent is running to serve it"
 		}
 		if d.Served && len(agents) == 1 {
@@ -197,25 +229,4 @@ func Dependencies(stored *state.Records) (all []Dependency) {
 		all = append(all, d)
 	}
 	return all
-}
-
-// latestOrders returns the newest order of each simulation, oldest first.
-func LatestSpecs(w *state.Workspace) (orders []*state.RunSpec) {
-	for i := range w.Specs {
-		if o := &w.Specs[i]; o == w.Latest(o.Simulation) {
-			orders = append(orders, o)
-		}
-	}
-	return orders
-}
-
-func PoolInUse(stored *state.Records, pool string) bool {
-	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
-		return o.Needs[pool] > 0 && !stored.Run(&o).Phase.Ended()
-	})
-}
-
-func NewestFirst(runs []*state.Run) []*state.Run {
-	slices.SortFunc(runs, func(a, b *state.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
-	return runs
 }

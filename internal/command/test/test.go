@@ -1,3 +1,5 @@
+// Package test implements `simload test`, which runs acceptance tests against the real target, in the
+// command's own process. Package acceptance judges the results, and package cases chooses the faults.
 package test
 
 import (
@@ -10,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/simload/simload/internal/analysis/acceptance"
@@ -21,9 +24,12 @@ import (
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/metrics"
 )
 
-// Options say which tests to run, and where to tell of them.
+// Options say which tests to run, and where to report them.
 type Options struct {
 	Inputs []hclspec.Input
 	// Filters are names of tests or of their files, and may have wildcards. Without any, all tests run.
@@ -31,21 +37,20 @@ type Options struct {
 	// JUnit holds the files to write the results to.
 	JUnit   []outfile.Output
 	Signals <-chan os.Signal
-	// Finished is told of each test as it ends.
+	// Finished is called as each test ends.
 	Finished func(*acceptance.Result)
-	// Case, if set, is the one case to run, of the one test with faults that Filters choose.
+	// Case, if set, is the only fault case to run. Filters must then select a single test with faults.
 	Case string
-	// Progress is told how many of a test's cases have run, of those known so far.
+	// Progress receives how many of a test's cases have run, of those known so far.
 	Progress func(test string, done, known int)
-	// Replay gives the command that runs one case. The values of sensitive inputs are masked.
-	Replay func(test, only string, inputs []hclspec.Input) string
+	// Replay returns the command line that runs one case again. The values of sensitive inputs are masked.
+	Replay func(test, faultCase string, inputs []hclspec.Input) string
 	Notice func(string)
 }
 
-// Run runs acceptance tests one after another, in this process. It may return
-// results beside an error, which is then about writing them.
+// Run runs the tests one after another. If it returns results together with an error, writing them failed.
 func Run(ctx context.Context, w *workspace.Workspace, o Options) (results acceptance.Results, err error) {
-	l, err := w.Load(ctx, o.Inputs, false)
+	l, err := w.Load(ctx, o.Inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -64,21 +69,21 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (results accept
 		return nil, err
 	}
 	incidents := new(incidentLog)
-	s, err := inprocess.NewRunner(ctx, w, o.Signals, runnerOptions(incidents))
+	r, err := inprocess.NewRunner(ctx, w, o.Signals, incidents.runnerOptions())
 	if err != nil {
 		return nil, err
 	}
-	run := &suite{Options: o, only: only, proxies: serveDependencies(ctx, w, l.Program.Dependencies)}
+	s := &suite{Options: o, only: only, proxies: serveDependencies(ctx, w, l.Program.Dependencies)}
 	for _, t := range tests {
-		results = append(results, run.runTest(ctx, newFixture(s, incidents, l, t)))
+		results = append(results, s.runTest(ctx, newFixture(r, incidents, l, t)))
 		o.Finished(&results[len(results)-1])
 	}
-	run.proxies.close()
-	s.Close()
-	return results, outfile.WriteAll(o.JUnit, func(to io.Writer, _ outfile.FileFormat) error { return results.JUnit(to) })
+	s.proxies.close()
+	r.Close()
+	return results, outfile.WriteAll(o.JUnit, func(to io.Writer, _ outfile.Format) error { return results.JUnit(to) })
 }
 
-// chooseTests refuses to choose none, since that would pass for success.
+// chooseTests applies -filter. Selecting no test is an error, since it would look like success.
 func chooseTests(tests []*program.Test, filters []string) ([]*program.Test, error) {
 	if len(tests) == 0 {
 		return nil, errors.New("there are no tests: write a test block in a *.simtest.hcl file beside the configuration")
@@ -104,55 +109,80 @@ func chooseTests(tests []*program.Test, filters []string) ([]*program.Test, erro
 	return slices.DeleteFunc(tests, func(t *program.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
 }
 
-// suite is what the tests of one command share.
+// requireTestEnvironment checks the env() variables of the tests, and of the pool checks that they run themselves.
+func requireTestEnvironment(l *config.Loaded, tests []*program.Test) error {
+	var simulations []*program.Simulation
+	for _, t := range tests {
+		simulations = append(simulations, t.Simulation)
+		for _, p := range t.Simulation.UsedPools() {
+			simulations = append(simulations, p.Restoration)
+		}
+	}
+	return l.RequireEnvironment(simulations...)
+}
+
+// suite holds what the tests of one command share.
 type suite struct {
 	Options
+	// only is the case from -case, or nil.
 	only    cases.Case
 	proxies *proxies
 }
 
-func (run *suite) runTest(ctx context.Context, r *fixture) acceptance.Result {
-	t, began := r.test, time.Now()
+func (s *suite) runTest(ctx context.Context, fx *fixture) acceptance.Result {
+	t, began := fx.test, time.Now()
 	result := acceptance.Result{Name: t.Name, File: t.File, Seed: *t.Simulation.Seed, Failures: []acceptance.Failure{}}
-	if cause := context.Cause(r.stopping); cause != nil {
+	if cause := context.Cause(fx.stopping); cause != nil {
 		result.Abort(acceptance.Skipped, cause.Error())
 		return result
 	}
-	var afterwards error
-	err := run.proxies.checkUsable(t, run.Notice)
+	var switchErr error
+	err := s.proxies.checkUsable(t, s.Notice)
 	switch {
 	case err != nil:
 	case t.Faults != nil:
-		err, afterwards = run.runWithFaults(ctx, r, &result), r.switchBackOn(ctx)
+		err = s.runWithFaults(ctx, fx, &result)
+		switchErr = fx.switchBackOn(ctx)
 	default:
-		err = r.runOnce(ctx, result.AddPass)
+		err = fx.runOnce(ctx, result.AddPass)
 	}
-	if err != nil && r.stopping.Err() != nil {
-		result.Abort(acceptance.Stopped, context.Cause(r.stopping).Error())
+	if err != nil && fx.stopping.Err() != nil {
+		result.Abort(acceptance.Stopped, context.Cause(fx.stopping).Error())
 	} else if err != nil {
 		result.Abort(acceptance.Errored, err.Error())
 	}
-	if afterwards != nil {
-		result.AbortWithResilienceOff(afterwards.Error(), r.stopping.Err() != nil)
+	if switchErr != nil {
+		result.AbortWithResilienceOff(switchErr.Error(), fx.stopping.Err() != nil)
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.unhealthy)) {
-		result.AddUnhealthyItem(name, r.unhealthy[name])
+	for _, name := range slices.Sorted(maps.Keys(fx.unhealthy)) {
+		result.AddUnhealthyItem(name, fx.unhealthy[name])
 	}
-	if r.stopping.Err() == nil {
-		result.AddLateIncidents(r.late)
+	if fx.stopping.Err() == nil {
+		result.AddLateIncidents(fx.late)
 	}
 	result.Seconds = time.Since(began).Round(time.Microsecond).Seconds()
 	return result
 }
 
-// requireTestEnvironment is requireEnvironment for tests, which check their pools' items themselves.
-func requireTestEnvironment(l *config.Loaded, tests []*program.Test) error {
-	var simulations []*program.Simulation
-	for _, t := range tests {
-		simulations = append(simulations, t.Simulation)
-		for _, pool := range t.Simulation.UsedPools() {
-			simulations = append(simulations, pool.Restoration)
-		}
-	}
-	return l.RequireEnvironment(simulations...)
+// incidentLog is an acceptance.IncidentRecorder with a lock. The runner's goroutine writes it and the command reads it.
+type incidentLog struct {
+	mu       sync.Mutex
+	recorder acceptance.IncidentRecorder
+}
+
+// runnerOptions sends the runner's events to the log. The engine keeps its clients' records only while it is observed.
+func (l *incidentLog) runnerOptions() runner.Options {
+	return runner.Options{OnSample: func(metrics.Sample) {}, Observe: l.observe}
+}
+
+func (l *incidentLog) observe(e engine.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.recorder.Observe(e)
+}
+
+func (l *incidentLog) take() []acceptance.Incident {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.recorder.Take()
 }

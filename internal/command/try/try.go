@@ -1,3 +1,4 @@
+// Package try implements `simload try`, which runs one session against the real target and reports every event.
 package try
 
 import (
@@ -19,49 +20,48 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 )
 
-// maxEvents ends a session that would go on for ever: without its think times, a
-// loop is load.
+// maxEvents stops a session that would never end. Without its think times, a looping session is real load.
 const maxEvents = 1000
 
-// Options say what to try, and where to tell of it.
+// Options say what to try, and where to report it.
 type Options struct {
 	Inputs   []hclspec.Input
 	Behavior string
-	// Simulation lends its params and area; "" is the first that runs the behavior.
+	// Simulation supplies the params and the area. "" means the first simulation that runs the behavior.
 	Simulation string
-	// Seed is nil to take the simulation's, or draw one.
+	// Seed is nil to use the simulation's seed, or else a random one.
 	Seed    *int64
 	Signals <-chan os.Signal
 	Observe func(engine.Event)
 	Notice  func(string)
 }
 
-// Result is how one session went.
+// Result is the outcome of the session.
 type Result struct {
 	Seed   int64
 	Result state.Result
-	// Reason is set for a trial that was stopped.
+	// Reason is set if the session was stopped.
 	Reason string
-	// Failures are what failed it, other than its session and its invariants.
+	// Failures are the causes of failure other than the session's own result and the invariants.
 	Failures []string
-	// Invariants fail it only by a violation, since one session need not make a sometimes true.
+	// Invariants cause failure only if violated, since a single session need not satisfy a "sometimes".
 	Invariants []state.InvariantResult
 }
 
-// Run runs one client through one session, in this process, without thinking.
+// Run runs one client through one session, in this process, without think times.
 func Run(ctx context.Context, w *workspace.Workspace, o Options) (Result, error) {
-	l, err := w.Load(ctx, o.Inputs, false)
+	l, err := w.Load(ctx, o.Inputs)
 	if err != nil {
 		return Result{}, err
 	}
-	sim, err := compileTry(l, o)
-	if err != nil {
-		return Result{}, err
+	sim, diags := compile.Try(l.Config, l.Schemas, o.Behavior, o.Simulation)
+	if diags.HasErrors() {
+		return Result{}, config.NewDiagnostics(l.Config, diags...)
 	}
+	sim.Grace = 0 // a stopped session goes straight to on_stop
 	if err := l.RequireEnvironment(sim); err != nil {
 		return Result{}, err
 	}
@@ -69,112 +69,110 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (Result, error)
 	if o.Seed != nil {
 		spec.Seed = *o.Seed
 	}
-	t := &execution{options: o, binaries: l.Binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
-	t.lender = &inprocess.Leaser{Workspace: w, Program: l.Program, Notice: o.Notice, Unleased: map[string]int{}}
-	if t.runner, err = inprocess.NewRunner(ctx, w, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
+	x := &execution{options: o, loaded: l, id: spec.Run, done: make(chan struct{}), tooLong: make(chan struct{})}
+	runnerOptions := runner.Options{OnSample: x.addSample, Observe: x.observe, SkipThinking: true}
+	if x.runner, err = inprocess.NewRunner(ctx, w, o.Signals, runnerOptions); err != nil {
 		return Result{}, err
 	}
-	result, err := t.run(ctx, spec, sim)
-	t.runner.Close()
-	err = errors.Join(err, t.lender.Release(ctx, t.runner))
+	x.leaser = x.runner.NewLeaser(0)
+	result, err := x.run(ctx, spec.Seed, sim)
+	x.runner.Close()
+	err = errors.Join(err, x.leaser.Release(ctx))
 
-	sum := t.totals.Summarize(0, sim.Declared)
-	result.Invariants = t.totals.InvariantResults(sim.Declared.Invariants)
-	violated := slices.ContainsFunc(result.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
-	if result.Result != state.ResultPassed {
-		return result, err
-	}
-	completed := sum.Sessions.Completed > 0
-	for _, incident := range t.incidents.Take() {
-		if completed || incident.Block != "" {
-			result.Failures = append(result.Failures, incident.String())
-		}
-	}
-	if completed && sum.Count == 0 {
-		result.Failures = append(result.Failures, "The session sent nothing, so it says nothing of the target.")
-	}
-	if !completed || violated || len(result.Failures) > 0 {
-		result.Result = state.ResultFailed
+	result.Invariants = x.totals.InvariantResults(sim.Declared.Invariants)
+	if result.Result == state.ResultPassed {
+		x.judge(&result, x.totals.Summarize(0, sim.Declared))
 	}
 	return result, err
 }
 
-func compileTry(l *config.Loaded, o Options) (*program.Simulation, error) {
-	sim, diags := compile.Try(l.Config, l.Schemas, o.Behavior, o.Simulation)
-	if diags.HasErrors() {
-		return nil, &config.Diagnostics{Diagnostics: diags, Files: l.Config.Files()}
-	}
-	sim.Grace = 0 // a trial that is stopped goes straight to on_stop
-	return sim, nil
-}
-
-// execution is a trial under way. Its totals and events belong to the
-// runner's loop until that has ended.
+// execution is a try in progress.
 type execution struct {
-	options  Options
-	runner   *inprocess.Runner
-	lender   *inprocess.Leaser
-	id       string
-	binaries map[string]host.Binary
-
-	totals        metrics.Set
-	incidents     acceptance.IncidentRecorder
-	events        int
+	options       Options
+	loaded        *config.Loaded
+	runner        *inprocess.Runner
+	leaser        *inprocess.Leaser
+	id            string
 	done, tooLong chan struct{}
+
+	// Only the runner's goroutine may use these until the runner is closed.
+	totals    metrics.Set
+	incidents acceptance.IncidentRecorder
+	events    int
 }
 
-func (t *execution) add(s metrics.Sample) {
-	if t.totals.Merge(s.Metrics); s.Stage == state.StageDone {
-		close(t.done)
+// judge fails the result of a session that was not stopped, if anything went wrong in it.
+func (x *execution) judge(result *Result, summary metrics.Summary) {
+	completed := summary.Sessions.Completed > 0
+	for _, incident := range x.incidents.Take() {
+		if completed || incident.Block != "" {
+			result.Failures = append(result.Failures, incident.String())
+		}
+	}
+	if completed && summary.Count == 0 {
+		result.Failures = append(result.Failures, "The session sent nothing, so it says nothing of the target.")
+	}
+	violated := slices.ContainsFunc(result.Invariants, func(r state.InvariantResult) bool { return r.Violated > 0 })
+	if !completed || violated || len(result.Failures) > 0 {
+		result.Result = state.ResultFailed
 	}
 }
 
-func (t *execution) observe(e engine.Event) {
-	if t.events++; t.events == maxEvents {
-		close(t.tooLong)
+func (x *execution) addSample(s metrics.Sample) {
+	x.totals.Merge(s.Metrics)
+	if s.Stage == state.StageDone {
+		close(x.done)
 	}
-	// Under load a client that cannot start is replaced; here that is the answer.
+}
+
+func (x *execution) observe(e engine.Event) {
+	x.events++
+	if x.events == maxEvents {
+		close(x.tooLong)
+	}
+	// Under load a client that cannot start is replaced. Here its failure is the result.
 	if e.Kind == engine.FailedToStart && e.Source == "" {
-		t.runner.Drain(t.id)
+		x.runner.Drain(x.id)
 	}
-	t.incidents.Observe(e)
-	t.options.Observe(e)
+	x.incidents.Observe(e)
+	x.options.Observe(e)
 }
 
-func (t *execution) run(ctx context.Context, spec state.RunSpec, sim *program.Simulation) (Result, error) {
-	t.id = spec.Run
-	result, rev := Result{Seed: spec.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
+// run prepares and starts the session, and serves its pool requests until it has ended.
+func (x *execution) run(ctx context.Context, seed int64, sim *program.Simulation) (Result, error) {
+
+	result, rev := Result{Seed: seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
-	purpose := runner.PrepareOptions{Run: t.id, Seed: spec.Seed, Binaries: t.binaries}
-	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
+	preparation := runner.PrepareOptions{Run: x.id, Seed: seed, Binaries: x.loaded.Binaries}
+	go func() { prepared <- x.runner.Prepare(preparation, &rev) }()
 	stop := func(reason string) {
 		result.Result, result.Reason = state.ResultStopped, reason
-		t.runner.Drain(t.id)
+		x.runner.Drain(x.id)
 	}
-	for tooLong, stopping := t.tooLong, t.runner.Stopping.Done(); ; {
+	for tooLong, stopping := x.tooLong, x.runner.Stopping.Done(); ; {
 		select {
-		case <-t.runner.PoolRequestsReady():
-			replies, err := t.lender.Answer(ctx, t.runner.PoolRequests(true))
+		case <-x.runner.PoolRequestsReady():
+			replies, err := x.leaser.Answer(ctx, x.loaded.Program, x.runner.PoolRequests(true), x.options.Notice)
 			if err != nil {
 				return result, err
 			}
-			t.runner.ApplyPoolReplies(replies)
+			x.runner.ApplyPoolReplies(replies)
 		case err := <-prepared:
 			if result.Reason != "" {
 				return result, nil
 			} else if err != nil {
 				return result, err
 			}
-			t.runner.Start(runner.StartOptions{ID: t.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
+			x.runner.Start(runner.StartOptions{ID: x.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
 		case <-tooLong:
 			tooLong = nil
 			stop(fmt.Sprintf("the session had not ended after %d steps and actions", maxEvents))
 		case <-stopping:
 			stopping = nil
-			stop(context.Cause(t.runner.Stopping).Error())
-		case <-t.done:
-			if t.runner.WasHalted() {
-				stop(inprocess.ErrHalted.Error()) // the halt may have ended the run before it was heard of here
+			stop(context.Cause(x.runner.Stopping).Error())
+		case <-x.done:
+			if x.runner.WasHalted() {
+				stop(inprocess.ErrHalted.Error()) // the halt may have ended the run before this loop saw Stopping
 			}
 			return result, nil
 		}

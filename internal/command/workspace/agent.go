@@ -21,8 +21,8 @@ const (
 	pollInterval      = 3 * time.Millisecond
 )
 
-// reachAgent connects to the workspace's agent, which it starts if there is none.
-// For a shared store, whose agents others start, it creates the workspace instead.
+// EnsureAgent connects to the embedded agent, and starts it if it is not running.
+// For a shared store, whose agents the user starts, it creates the workspace instead.
 func (w *Workspace) EnsureAgent(ctx context.Context) (*store.Store, error) {
 	if w.Backend.Shared() {
 		s, err := store.Connect(ctx, w.Backend)
@@ -50,12 +50,13 @@ func (w *Workspace) EnsureAgent(ctx context.Context) (*store.Store, error) {
 			if err != nil {
 				return nil, fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.Folder.LogPath()))
 			}
-			exited = nil // it gave way to another, which may be leaving
+			exited = nil // it found another agent running, which may be about to exit
 		}
 	}
 	return nil, fmt.Errorf("the agent did not start within %s; see %s", agentStartTimeout, w.Folder.LogPath())
 }
 
+// startAgent starts the embedded agent as a detached process. The channel receives the result of its exit.
 func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -77,10 +78,10 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	return done, nil
 }
 
-// agentDied tells a lost connection that is for good, as the embedded agent's is, from one that will be made again.
+// AgentDied reports whether the connection to the embedded agent is lost. Unlike a shared store's, it never returns.
 func AgentDied(s *store.Store) bool { return !s.Shared() && s.Disconnected() }
 
-// blameAgent names the cause of an error that came of the agent's death.
+// ExplainAgentDeath adds the cause to err if the embedded agent has died.
 func (w *Workspace) ExplainAgentDeath(s *store.Store, err error) error {
 	if !AgentDied(s) {
 		return err
@@ -94,10 +95,11 @@ func lastLine(file string) string {
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }
 
-// awaitAgentExit gives an agent with nothing to do a moment to leave, so that a
-// command which ended the last run leaves nothing behind.
+// AwaitAgentExit waits briefly for an idle embedded agent to exit, so that a
+// command which ended the last run leaves no process behind.
 func (w *Workspace) AwaitAgentExit() {
-	for deadline := time.Now().Add(agentExitTimeout); !w.Backend.Shared() && store.AgentPID(w.Folder) != 0 && time.Now().Before(deadline); {
+	deadline := time.Now().Add(agentExitTimeout)
+	for !w.Backend.Shared() && store.AgentPID(w.Folder) != 0 && time.Now().Before(deadline) {
 		time.Sleep(pollInterval)
 	}
 }

@@ -2,62 +2,57 @@ package workspace
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/fileio"
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
-// BackendOverride is what a command's flags and environment say of the store.
+// BackendOverride holds the backend settings from a command's flags and environment.
 type BackendOverride struct {
-	// Backend is empty where they say nothing.
+	// Backend has zero values for the settings that were not given.
 	state.Backend
-	// Embedded names the store in the data folder.
+	// Embedded selects the store in the data folder.
 	Embedded bool
 }
 
-// apply returns a backend with the choice in place of its settings. Its
-// credentials are not offered to servers that it does not name.
-func (c BackendOverride) apply(b state.Backend) (state.Backend, error) {
+// apply returns b with the override's settings in place of its own. If the override names other
+// servers, b's credentials are dropped, so that they are never sent to a server that b does not name.
+func (o BackendOverride) apply(b state.Backend) (state.Backend, error) {
 	switch {
-	case c.Embedded:
+	case o.Embedded:
 		return state.Backend{}, nil
-	case !c.Shared() && !b.Shared() && c.Workspace != "":
-		return b, fmt.Errorf("workspace %s was asked for, but no backend that holds it; name the NATS servers with -backend URL", c.Workspace)
-	case !c.Shared() && !b.Shared():
+	case !o.Shared() && !b.Shared() && o.Workspace != "":
+		return b, fmt.Errorf("workspace %s was asked for, but no backend that holds it; name the NATS servers with -backend URL", o.Workspace)
+	case !o.Shared() && !b.Shared():
 		return b, nil
-	case !c.Shared():
-		c.URLs = b.URLs
-	case !c.SharesServer(b):
+	case !o.Shared():
+		o.URLs = b.URLs
+	case !o.SharesServer(b):
 		b = state.Backend{Workspace: b.Workspace, HeartbeatTimeout: b.HeartbeatTimeout}
 	}
 	return state.Backend{
-		URLs: c.URLs, Workspace: cmp.Or(c.Workspace, b.Workspace, state.DefaultWorkspace),
-		CredentialsFile: cmp.Or(c.CredentialsFile, b.CredentialsFile), CAFile: cmp.Or(c.CAFile, b.CAFile),
-		CertFile: cmp.Or(c.CertFile, b.CertFile), KeyFile: cmp.Or(c.KeyFile, b.KeyFile),
-		ServerName: cmp.Or(c.ServerName, b.ServerName), HeartbeatTimeout: b.HeartbeatTimeout,
+		URLs: o.URLs, Workspace: cmp.Or(o.Workspace, b.Workspace, state.DefaultWorkspace),
+		CredentialsFile: cmp.Or(o.CredentialsFile, b.CredentialsFile), CAFile: cmp.Or(o.CAFile, b.CAFile),
+		CertFile: cmp.Or(o.CertFile, b.CertFile), KeyFile: cmp.Or(o.KeyFile, b.KeyFile),
+		ServerName: cmp.Or(o.ServerName, b.ServerName), HeartbeatTimeout: b.HeartbeatTimeout,
 	}, nil
 }
 
-// use settles which store the command is for, from a configuration's or a saved plan's backend.
+// UseBackend selects the backend of a configuration or a saved plan, with the override applied.
 func (w *Workspace) UseBackend(b state.Backend) (err error) {
 	w.Backend, err = w.Override.apply(b)
 	w.resolved = err == nil
 	return err
 }
 
-// find settles the store for a command that works from what was applied: the
-// one chosen, else the one last applied to, else that of the files.
+// ResolveBackend selects the backend for a command that works from what was applied: that of the
+// last apply, or without one that of the files, with the override applied.
 func (w *Workspace) ResolveBackend() error {
 	if w.resolved {
 		return nil
@@ -66,21 +61,22 @@ func (w *Workspace) ResolveBackend() error {
 	if err == nil && !applied {
 		last.Backend, err = w.declaredBackend()
 	}
-	if named := w.Override.Embedded || w.Override.Shared() && w.Override.Workspace != ""; err != nil && !named {
+	overridden := w.Override.Embedded || w.Override.Shared() && w.Override.Workspace != ""
+	if err != nil && !overridden {
 		return err
 	}
 	return w.UseBackend(last.Backend)
 }
 
-// findToHalt also goes by a record of a later format, whose backend never changes its shape.
-// With a record that cannot be read, it goes by the files.
+// ResolveBackendForHalt is a more tolerant ResolveBackend. It accepts a last-apply record in a newer format, since
+// the backend field never changes. If the record is unreadable, it uses the files or the running embedded agent.
 func (w *Workspace) ResolveBackendForHalt() error {
 	last, _, err := w.readLastApply()
 	if errors.Is(err, state.ErrNewerFormat) && last.Backend.Shared() {
 		return w.UseBackend(last.Backend)
 	}
 	if err != nil && !w.resolved {
-		declared, _ := w.declaredBackend() // find gives the cause
+		declared, _ := w.declaredBackend() // ResolveBackend reports the error
 		if declared.Shared() {
 			return w.UseBackend(declared)
 		}
@@ -91,7 +87,7 @@ func (w *Workspace) ResolveBackendForHalt() error {
 	return w.ResolveBackend()
 }
 
-// declaredBackend returns the backend of the files, which may be broken elsewhere.
+// declaredBackend returns the backend that the files declare. Errors elsewhere in them are ignored.
 func (w *Workspace) declaredBackend() (state.Backend, error) {
 	_, cfg, _ := config.Read(w.Inputs, true)
 	b, known := cfg.Backend()
@@ -101,117 +97,7 @@ func (w *Workspace) declaredBackend() (state.Backend, error) {
 	return state.Backend(b), nil
 }
 
-const lastApplyFormat = 1
-
-// lastApply is the shared store that a data folder's latest apply was for. It keeps
-// any password, sealed, since a halt should work with nothing but this folder.
-type lastApply struct {
-	FormatVersion int `json:"format_version"`
-	StoredBackend
-	// Lineage recognises the store under another address.
-	Lineage string `json:"lineage,omitempty"`
-	// Serial is the workspace's. A store with a lower one has gone back to an earlier copy.
-	Serial int64 `json:"serial,omitempty"`
-}
-
-func (w *Workspace) lastApplyFile() string { return filepath.Join(string(w.Folder), "backend.json") }
-
-// readLastApply returns an empty backend for the embedded store, which needs no record.
-func (w *Workspace) readLastApply() (last lastApply, applied bool, err error) {
-	data, err := os.ReadFile(w.lastApplyFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return last, w.Folder.Exists(), nil
-	} else if err == nil {
-		err = json.Unmarshal(data, &last)
-	}
-	last.Backend = w.UnsealBackend(last.StoredBackend)
-	if errors.Is(err, fs.ErrPermission) {
-		return lastApply{}, false, w.Folder.ExplainAccess(err)
-	}
-	if err := state.CheckFormat(w.lastApplyFile(), last.FormatVersion, lastApplyFormat); err != nil {
-		return last, false, err
-	}
-	if err != nil {
-		return lastApply{}, false, fmt.Errorf("%s, which names the store last applied to, cannot be read (%w); delete it, or give -backend and -workspace", w.lastApplyFile(), err)
-	}
-	return last, true, nil
-}
-
-// remember records the store of an apply, so that halt finds it whatever becomes of the files.
-func (w *Workspace) SaveLastApply(lineage string, serial int64) (err error) {
-	if !w.Backend.Shared() {
-		if err := os.Remove(w.lastApplyFile()); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
-	}
-	b := w.Backend
-	for _, name := range []*string{&b.CredentialsFile, &b.CAFile, &b.CertFile, &b.KeyFile} {
-		if *name == "" {
-			continue
-		}
-		if *name, err = filepath.Abs(*name); err != nil {
-			return err
-		}
-	}
-	data, err := json.Marshal(lastApply{lastApplyFormat, w.SealBackend(b), lineage, serial})
-	if err = errors.Join(err, w.Folder.Create()); err != nil {
-		return err
-	}
-	return fileio.Replace(w.lastApplyFile(), data, 0o600)
-}
-
-// sealLastApply rewrites a record in which the first release left a password in clear.
-func (w *Workspace) SealLastApply() error {
-	last, _, err := w.readLastApply()
-	if err != nil || len(last.SealedURLs) > 0 || !hasCredentials(last.Backend) {
-		return nil //nolint:nilerr // a record that cannot be read is reported where it is needed
-	}
-	return (&Workspace{Folder: w.Folder, Log: w.Log, Backend: last.Backend, Keys: w.Keys}).SaveLastApply(last.Lineage, last.Serial)
-}
-
-// checkMove refuses a plan for another store while the last one still has load,
-// which halt and destroy in this folder would no longer reach.
-func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) error {
-	last, applied, err := w.readLastApply()
-	if err != nil || !applied || last.Backend.SameAs(w.Backend) || lineage != "" && lineage == last.Lineage {
-		return err
-	}
-	former, idle := &Workspace{Folder: w.Folder, Backend: last.Backend, resolved: true, Keys: w.Keys}, true
-	err = former.View(ctx, func(_ *store.Store, stored *state.Records) error {
-		idle = stored.Idle()
-		return nil
-	})
-	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
-	switch {
-	case !idle:
-		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, BackendFlags(last.Backend))
-	case err == nil || errors.Is(err, ErrNoStore):
-		return nil
-	case last.Backend.Shared():
-		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s", moved, err, w.lastApplyFile())
-	}
-	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", moved, err)
-}
-
-// checkLedgersKept refuses to hand out single-use items afresh from a shared store
-// that has been emptied or rolled back since the last apply from this folder.
-func (w *Workspace) CheckLedgersIntact(pools []*program.Pool, lineage string, serial int64) error {
-	last, _, err := w.readLastApply()
-	intact := last.Lineage == "" || last.Lineage == lineage && last.Serial <= serial
-	if err != nil || intact || !last.Backend.SameAs(w.Backend) {
-		return err
-	}
-	for _, pool := range pools {
-		if !pool.Reuse {
-			return fmt.Errorf("%s has lost data since the last apply here, and with it which items of pool.%s "+
-				"are spent; take those out of the pool, then delete %s", w.Backend, pool.Name, w.lastApplyFile())
-		}
-	}
-	return nil
-}
-
-// flagsFor returns the flags that name a store, less any password.
+// BackendFlags returns the command-line flags that select a backend, without any password.
 func BackendFlags(b state.Backend) string {
 	if !b.Shared() {
 		return "-backend embedded"
@@ -219,9 +105,9 @@ func BackendFlags(b state.Backend) string {
 	return "-backend " + b.Addresses()[0] + " -workspace " + b.Workspace
 }
 
-// OtherBackends lists the flags for the other stores that this folder has to do with.
+// OtherBackends returns the BackendFlags of every other store that this folder refers to.
 func (w *Workspace) OtherBackends() (flags []string) {
-	last, _, _ := w.readLastApply() // what cannot be read names no store
+	last, _, _ := w.readLastApply() // an unreadable record names no store
 	declared, _ := w.declaredBackend()
 	for _, b := range []state.Backend{last.Backend, declared} {
 		if b.Shared() && !b.SameAs(w.Backend) {
@@ -234,19 +120,67 @@ func (w *Workspace) OtherBackends() (flags []string) {
 	return slices.Compact(flags)
 }
 
-// checkCredentialsNotRead refuses sources that hold the backend's own secrets,
-// since sources go into the store and into saved plans.
-func checkCredentialsNotRead(sources *store.Sources, b state.Backend) error {
-	for _, name := range []string{b.CredentialsFile, b.KeyFile} {
-		secret, err := os.Stat(name)
-		if err != nil {
-			continue // connecting names a file that is missing
-		}
-		for read := range sources.Files {
-			if info, err := os.Stat(read); err == nil && os.SameFile(secret, info) {
-				return fmt.Errorf("the configuration reads %s, which holds the backend's credentials and would be stored with it; give the backend the file's name only, and the load credentials of its own", read)
+// checkCredentialsNotRead fails if the sources include a backend's credentials or key file,
+// since sources are copied into the store and into saved plans.
+func checkCredentialsNotRead(sources *store.Sources, backends ...state.Backend) error {
+	for _, b := range backends {
+		for name := range sources.Files {
+			if fileio.SameFile(b.CredentialsFile, name) || fileio.SameFile(b.KeyFile, name) {
+				return fmt.Errorf("the configuration reads %s, which holds the backend's credentials and would be stored "+
+					"with it; give the backend the file's name only, and the load credentials of its own", name)
 			}
 		}
 	}
 	return nil
+}
+
+// StoredBackend is a backend as it is written to a file: the last-apply record or a saved plan.
+type StoredBackend struct {
+	// Backend has no password or token in its URLs, unless the first release wrote it.
+	Backend state.Backend `json:"backend,omitzero"`
+	// SealedURLs is an age file of the URLs with their credentials, one per line.
+	SealedURLs []byte `json:"sealed_urls,omitempty"`
+}
+
+func hasCredentials(b state.Backend) bool { return !slices.Equal(b.URLs, b.Addresses()) }
+
+// SealBackend moves the credentials in a backend's URLs into SealedURLs. If sealing fails it
+// drops them, since the environment can supply them again.
+func (w *Workspace) SealBackend(b state.Backend) (stored StoredBackend) {
+	stored.Backend = b
+	if !hasCredentials(b) {
+		return stored
+	}
+	stored.Backend.URLs = b.Addresses()
+	if keys, err := w.EnsureKey(); err == nil {
+		stored.SealedURLs, _ = keys.Seal([]byte(strings.Join(b.URLs, "\n"))) // it is nil after a failure
+	}
+	return stored
+}
+
+// UnsealBackend returns a backend with its credentials. Without the key, it uses the
+// credentials in the files, if those declare the same store.
+func (w *Workspace) UnsealBackend(stored StoredBackend) state.Backend {
+	b := stored.Backend
+	if len(stored.SealedURLs) == 0 {
+		return b
+	}
+	urls, err := w.Keys.Open(stored.SealedURLs)
+	if err == nil {
+		b.URLs = strings.Split(string(urls), "\n")
+		return b
+	}
+	if declared, _ := w.declaredBackend(); declared.SameAs(b) && hasCredentials(declared) {
+		b.URLs = declared.URLs
+	}
+	w.unsealErr = err
+	return b
+}
+
+// explainConnect extends a connection error if the stored password could not be unsealed.
+func (w *Workspace) explainConnect(err error) error {
+	if err == nil || w.unsealErr == nil || hasCredentials(w.Backend) {
+		return err
+	}
+	return fmt.Errorf("%w\nGive the store's address with its password in SIMLOAD_BACKEND. The one that was stored is sealed, and %w", err, w.unsealErr)
 }

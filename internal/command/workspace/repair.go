@@ -11,12 +11,12 @@ import (
 // RepairResult is what a repair found.
 type RepairResult struct {
 	*datadir.Damage
-	// FilesUnread is set if an agent holds the embedded store, whose files then cannot be checked.
+	// FilesUnread is set if an agent has the embedded store open, whose files then cannot be checked.
 	FilesUnread bool
 }
 
-// Repair checks all of the store, and keeps what can be read. It returns what was
-// lost, also in damage that an earlier command found, and lets applies go ahead again.
+// Repair checks the whole store and keeps what can be read. It returns what was lost, including
+// damage that an earlier command found, and unblocks applies.
 func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
 	s, err := w.OpenExisting(ctx, w.openForRepair)
 	if err != nil {
@@ -37,8 +37,8 @@ func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
 	return RepairResult{Damage: damage, FilesUnread: !s.OwnsServer()}, w.Folder.ClearDamage(damage)
 }
 
-// openForRepair opens the embedded store twice. The first time compares its
-// files with how they were left, and the second reads those that look untouched.
+// openForRepair opens the embedded store twice. The first open compares the files with the record of
+// the last clean shutdown, and the second also reads the files that looked unchanged.
 func (w *Workspace) openForRepair(ctx context.Context) (*store.Store, error) {
 	s, err := store.Open(ctx, w.Folder, StoreTimeout)
 	if err != nil || !s.OwnsServer() {
@@ -75,7 +75,7 @@ func (w *Workspace) Damage() *DamageError {
 	return &DamageError{damage, w.Folder}
 }
 
-// checkDamage refuses to go on from a workspace or a ledger that lost something, until the user has seen that.
+// CheckDamage fails if the workspace record or a ledger has lost data, until the user has run `simload repair`.
 func (w *Workspace) CheckDamage() error {
 	if damage := w.Damage(); damage != nil && damage.Blocking {
 		return damage

@@ -1,0 +1,206 @@
+package config
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/plugin/install"
+	"github.com/simload/simload/internal/state"
+)
+
+// VariablePrefix begins the name of an environment variable that sets a configuration's variable.
+const VariablePrefix = "SIMLOAD_VAR_"
+
+// Read parses the files of the working folder, and checks only their structure.
+func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
+	inputs := append(environmentInputs(), flagInputs...)
+	fsys := newRecorder()
+	sources := fsys.sources
+	for _, in := range inputs {
+		sources.Inputs = append(sources.Inputs, store.NewInput(in))
+	}
+	options := hclspec.Options{Inputs: inputs, AllowUnset: allowUnset, EnvNames: environmentNames()}
+	cfg, diags := hclspec.Load(fsys, options)
+	return sources, cfg, diags
+}
+
+// Exists reports whether the working folder has a configuration file.
+func Exists() bool {
+	names, _ := filepath.Glob("*.sim.hcl") // the pattern is valid
+	return len(names) > 0
+}
+
+func environmentNames() (names []string) {
+	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
+		name, _, _ := strings.Cut(entry, "=")
+		names = append(names, name)
+	}
+	return names
+}
+
+func environmentInputs() (inputs []hclspec.Input) {
+	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
+		if rest, ok := strings.CutPrefix(entry, VariablePrefix); ok {
+			name, text, _ := strings.Cut(rest, "=")
+			inputs = append(inputs, hclspec.Input{Name: name, Text: text, FromEnv: true})
+		}
+	}
+	return inputs
+}
+
+// clearUndeclaredInputs drops the values of the SIMLOAD_VAR_ variables that are meant for other configurations.
+func clearUndeclaredInputs(sources *store.Sources, cfg *hclspec.Config) {
+	for i, in := range sources.Inputs {
+		if in.FromEnv && !cfg.Declares(in.Name) {
+			sources.Inputs[i] = store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
+		}
+	}
+}
+
+// recorder is an hclspec.FS over the real file system. It keeps a copy of everything that is read.
+type recorder struct {
+	sources *store.Sources
+	// regularOnly rejects pipes, which can be read only once, for a read that comes before the real load.
+	regularOnly bool
+}
+
+func newRecorder() recorder {
+	return recorder{sources: &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}}
+}
+
+func (r recorder) ReadFile(name string) ([]byte, error) {
+	if r.regularOnly && !fileio.IsRegular(name) {
+		return nil, errors.New("it is not a regular file")
+	}
+	data, ok := r.sources.Files[name]
+	if ok {
+		return data, nil
+	}
+	data, err := fileio.ReadFile(filepath.FromSlash(name))
+	if err == nil {
+		r.sources.Files[name] = data
+	}
+	return data, err
+}
+
+func (r recorder) Glob(pattern string) ([]string, error) {
+	matches, err := filepath.Glob(filepath.FromSlash(pattern))
+	for i := range matches {
+		matches[i] = filepath.ToSlash(matches[i])
+	}
+	r.sources.Globs[pattern] = matches
+	return matches, err
+}
+
+// MatchesFolder reports whether the working folder's files and the SIMLOAD_VAR_ variables equal stored sources,
+// byte for byte.
+func MatchesFolder(stored *store.Sources) bool {
+	for _, in := range environmentInputs() {
+		undeclared := store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
+		if !slices.Contains(stored.Inputs, store.NewInput(in)) && !slices.Contains(stored.Inputs, undeclared) {
+			return false
+		}
+	}
+	fsys := newRecorder()
+	fsys.regularOnly = true
+	for pattern, matches := range stored.Globs {
+		if now, err := fsys.Glob(pattern); err != nil || !slices.Equal(now, matches) {
+			return false
+		}
+	}
+	for name, data := range stored.Files {
+		if now, err := fsys.ReadFile(name); err != nil || !bytes.Equal(now, data) {
+			return false
+		}
+	}
+	return true
+}
+
+// HoldsSecrets reports whether sources must be sealed wherever they are stored.
+func HoldsSecrets(sources *store.Sources, prog *program.Program) bool {
+	if prog.HoldsSecrets {
+		return true
+	}
+	for name, content := range sources.Files {
+		if redact.HoldsSecret(content) || fileio.IsSource(name) && hasBackendCredentials(content) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(sources.Inputs, func(in store.Input) bool {
+		return redact.HoldsSecret([]byte(in.Text)) || hasBackendCredentials([]byte(in.Text))
+	})
+}
+
+func hasBackendCredentials(text []byte) bool {
+	return bytes.Contains(text, []byte("@")) && !bytes.Equal(redact.MaskCredentials(text), text)
+}
+
+// FilesRead lists the files that the configuration and its tests read, and returns the declared backend.
+// It finds as many as it can despite broken files and unset variables, and does not use the store.
+func (ld Loader) FilesRead(ctx context.Context, inputs []hclspec.Input) ([]string, state.Backend) {
+	fsys := newRecorder()
+	fsys.regularOnly = true
+	options := hclspec.Options{Inputs: append(environmentInputs(), inputs...), AllowUnset: true}
+	cfg, diags := hclspec.Load(fsys, options)
+	diags = diags.Extend(ld.readDataFiles(ctx, cfg))
+
+	names := slices.Collect(maps.Keys(fsys.sources.Files))
+	variablesKnown := cfg.EvalContext().Variables["var"].IsWhollyKnown()
+	if diags.HasErrors() || !variablesKnown {
+		names = append(names, quotedNames(cfg.Files())...)
+	}
+	for _, r := range cfg.RequiredProviders() {
+		names = append(names, r.Path)
+	}
+	declared, _ := cfg.Backend() // a backend block with an error may still name its files
+	return append(names, install.LockFile), state.Backend(declared)
+}
+
+// readDataFiles compiles a configuration and its tests for the side effect of reading their data files.
+// It starts the providers, since only their schemas say which arguments are files.
+func (ld Loader) readDataFiles(ctx context.Context, cfg *hclspec.Config) hcl.Diagnostics {
+	// A provider that cannot be found or started has no schema, which compiling reports.
+	binaries, _, _ := ld.LockedBinaries(cfg.RequiredProviders())
+	schemas, _, _ := ld.Schemas(ctx, cfg, cfg.ProviderTypes(), binaries)
+	prog, diags := compile.Compile(cfg, schemas)
+	tests, more := cfg.LoadTests()
+	diags = diags.Extend(more)
+	if diags.HasErrors() || cfg.Incomplete {
+		return diags
+	}
+	_, diags = compile.Tests(cfg, schemas, prog, tests)
+	return diags
+}
+
+// quotedNames treats every string literal as a file name, since an error or an unset variable can hide a read.
+func quotedNames(files map[string]*hcl.File) (names []string) {
+	for source, file := range files {
+		tokens, _ := hclsyntax.LexConfig(file.Bytes, source, hcl.InitialPos) // it goes on after an error
+		for _, token := range tokens {
+			if token.Type != hclsyntax.TokenQuotedLit {
+				continue
+			}
+			name := string(token.Bytes)
+			if !filepath.IsAbs(name) {
+				name = filepath.Join(filepath.Dir(source), name)
+			}
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,251 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/status"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/output/terminal"
+	"github.com/simload/simload/internal/state"
+)
+
+// Status prints what a workspace is doing.
+func (out *Printer) Status(s status.Status) error {
+	if out.JSON {
+		return printJSON(newStatusJSON(s))
+	}
+	return printLines(statusLines(out.palette(), s))
+}
+
+func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
+	if s.Halted {
+		line := p.Warn("Halted.") + " Nothing is sent until the next apply."
+		if slices.ContainsFunc(s.Runs, func(r status.Run) bool { return !r.Phase.Ended() }) {
+			line = p.Warn("Halting.") + " Not every agent has confirmed that it has stopped."
+		}
+		lines = append(lines, line)
+		if h := s.Halt; h != nil {
+			lines = append(lines, "  "+termfmt.Safe(strings.TrimSuffix(h.Attribution()+": "+h.Reason, ": ")))
+		}
+		lines = append(lines, "")
+	}
+	if s.DiskLow != "" {
+		lines = append(lines, p.Warn("No load can run,")+" because "+termfmt.Safe(s.DiskLow)+".", "")
+	}
+	lines = append(lines, scheduleLines(p, s.Schedules)...)
+	rearm := func(name, fate string) string {
+		return p.Warn("The schedule of simulation."+termfmt.Safe(name)+" was "+fate+".") + " Apply to arm it again."
+	}
+	for _, name := range s.LostSchedules {
+		lines = append(lines, rearm(name, "lost with its agent"), "")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Disarmed)) {
+		lines = append(lines, rearm(name, "disarmed"), "  "+termfmt.Safe(s.Disarmed[name]), "")
+	}
+	for _, r := range s.Runs {
+		lines = append(append(lines, runLines(p, r)...), "")
+	}
+	for _, record := range s.Pools {
+		lines = append(lines, poolLine(p, record))
+	}
+	for _, d := range s.Dependencies {
+		lines = append(lines, dependencyLine(p, d))
+	}
+	for _, a := range s.Agents {
+		lines = append(lines, agentLines(p, a)...)
+	}
+	if link := s.Dashboard().Link; link != "" {
+		lines = append(lines, "Dashboard: "+termfmt.Safe(link))
+	}
+	switch {
+	case len(s.Agents) > 0:
+	case s.Backend.Shared():
+		lines = append(lines, "No agent is running in "+termfmt.Safe(s.Backend.String())+".")
+	default:
+		lines = append(lines, "Nothing is running.")
+	}
+	return lines
+}
+
+func runLines(p termfmt.Palette, r status.Run) []string {
+	id := p.Faint("  run " + r.ID)
+	printed := panel{palette: p, columns: terminal.MaxWidth - 1, wholeNames: true}
+	if r.Phase.Ended() {
+		parts := slices.Concat([]string{printed.name(r.Simulation), phaseText(p, r)}, trafficParts(p, r))
+		return append(printed.fill("", parts), id, fmt.Sprintf("  %s: %s", r.Result, termfmt.Safe(r.Reason)))
+	}
+	lines := append(printed.run(r), id)
+	for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
+		load := clientsText(r.Populations[name])
+		if arrivals, open := r.Position.Arrivals[name]; open {
+			load = arrivalsText(arrivals)
+		}
+		lines = append(lines, "  population."+termfmt.Safe(name)+"  "+load)
+		if target, steered := r.Targets[name]; steered {
+			lines = append(lines, "    "+targetLine(p, target))
+		}
+	}
+	for _, f := range report.NewFaults(r.Run) {
+		lines = append(lines, "  fault."+termfmt.Safe(f.Name+"  "+f.Outcome))
+	}
+	return lines
+}
+
+// scheduleLines describes each armed schedule, followed by an empty line.
+func scheduleLines(p termfmt.Palette, armed map[string]status.Schedule) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(armed)) {
+		s := armed[name]
+		lines = append(lines, p.Good("simulation."+termfmt.Safe(name))+" is scheduled. Next firings:")
+		for _, at := range s.Firings {
+			lines = append(lines, "  "+at.Format(cron.Layout))
+		}
+		if s.Skipped > 0 {
+			lines = append(lines, p.Warn(fmt.Sprintf("  %s skipped; the latest, because %s", count(s.Skipped), s.LastSkip)))
+		}
+		lines = append(lines, "")
+	}
+	return lines
+}
+
+func proxyRoute(p termfmt.Palette, d status.Dependency) string {
+	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) + "  "
+}
+
+func dependencyLine(p termfmt.Palette, d status.Dependency) string {
+	line := proxyRoute(p, d)
+	if d.Served {
+		return line + p.Good("served")
+	}
+	return line + p.Warn(termfmt.Safe(cmp.Or(d.Problem, "starting")))
+}
+
+func agentLines(p termfmt.Palette, a status.Agent) []string {
+	who := fmt.Sprintf("Agent %s: process %d on %s", termfmt.Safe(a.ID), a.PID, termfmt.Safe(a.Host))
+	if a.IsCoordinator {
+		who += "; coordinator"
+	}
+	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
+		100*a.Share, count(a.Clients), 100*a.CPU, a.Cores, termfmt.Millis(a.LagMillis))}
+	if a.IdleReason != "" {
+		lines = append(lines, "  "+p.Warn("takes no shards: ")+termfmt.Safe(a.IdleReason))
+	}
+	return lines
+}
+
+func targetLine(p termfmt.Palette, target state.TargetStatus) string {
+	if target.OutOfReach != "" {
+		return p.Warn("target out of reach: ") + termfmt.Safe(target.OutOfReach)
+	}
+	measured := "not measured yet"
+	if target.PerMinute != nil {
+		measured = fmt.Sprintf("last measured at %.1f", *target.PerMinute)
+	}
+	return fmt.Sprintf("target: %s at %.1f a minute; %s", termfmt.Safe(target.Outcome), target.Wanted, measured)
+}
+
+type statusJSON struct {
+	FormatVersion int                          `json:"format_version"`
+	Halted        bool                         `json:"halted"`
+	Halt          *state.Halt                  `json:"halt,omitempty"`
+	Simulations   map[string]simulationJSON    `json:"simulations"`
+	LostSchedules []string                     `json:"lost_schedules,omitempty"`
+	Disarmed      map[string]string            `json:"disarmed,omitempty"`
+	DiskLow       string                       `json:"disk_low,omitempty"`
+	Pools         map[string]state.ItemCounts  `json:"pools"`
+	Dependencies  map[string]status.Dependency `json:"dependencies,omitempty"`
+	Agents        []agentJSON                  `json:"agents"`
+	Dashboard     *string                      `json:"dashboard"`
+	DashboardLink *string                      `json:"dashboard_link"`
+}
+
+type simulationJSON struct {
+	Run           string                        `json:"run"`
+	Phase         state.Phase                   `json:"phase"`
+	Populations   map[string]state.Level        `json:"populations"`
+	Schedule      *scheduleJSON                 `json:"schedule,omitempty"`
+	Targets       map[string]state.TargetStatus `json:"targets,omitempty"`
+	SilentSeconds float64                       `json:"silent_s,omitempty"`
+}
+
+type scheduleJSON struct {
+	Cron     string      `json:"cron"`
+	Timezone string      `json:"timezone"`
+	Next     []time.Time `json:"next"`
+	Skipped  int         `json:"skipped"`
+}
+
+type agentJSON struct {
+	ID          string `json:"id"`
+	PID         int    `json:"pid"`
+	Clients     int    `json:"clients"`
+	Host        string `json:"host"`
+	Coordinator bool   `json:"coordinator"`
+	// Share and CPU are from 0 to 1.
+	Share     float64  `json:"share"`
+	Cores     int      `json:"cores"`
+	CPU       float64  `json:"cpu"`
+	LagMillis *float64 `json:"lag_ms"`
+	// Reason says why it takes no shards.
+	Reason string `json:"reason,omitempty"`
+}
+
+func newStatusJSON(s status.Status) statusJSON {
+	out := statusJSON{
+		FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, DiskLow: s.DiskLow,
+		Simulations: newSimulationsJSON(s.Runs, s.Schedules), Disarmed: s.Disarmed, LostSchedules: s.LostSchedules,
+		Pools: newPoolsJSON(s.Pools), Dependencies: newDependenciesJSON(s.Dependencies), Agents: []agentJSON{},
+	}
+	if served := s.Dashboard(); served.Link != "" {
+		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(served.URL, "/")+"/"), &served.Link
+	}
+	for _, a := range s.Agents {
+		out.Agents = append(out.Agents, agentJSON{
+			ID: a.ID, PID: a.PID, Clients: a.Clients, Host: a.Host, Coordinator: a.IsCoordinator,
+			Share: a.Share, Cores: a.Cores, CPU: a.CPU, LagMillis: a.LagMillis, Reason: a.IdleReason,
+		})
+	}
+	return out
+}
+
+// newSimulationsJSON merges runs and schedules. A scheduled simulation without an active run has the phase "scheduled".
+func newSimulationsJSON(runs []status.Run, schedules map[string]status.Schedule) map[string]simulationJSON {
+	out := map[string]simulationJSON{}
+	for _, r := range runs {
+		out[r.Simulation] = simulationJSON{
+			Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets,
+			SilentSeconds: r.StaleFor.Seconds(),
+		}
+	}
+	for name, s := range schedules {
+		sim, ran := out[name]
+		if !ran || sim.Phase.Ended() {
+			sim.Phase, sim.Populations = state.Scheduled, map[string]state.Level{}
+		}
+		sim.Schedule = &scheduleJSON{s.Cron, s.Timezone, s.Firings, s.Skipped}
+		out[name] = sim
+	}
+	return out
+}
+
+func newPoolsJSON(pools []*state.PoolStatus) map[string]state.ItemCounts {
+	out := map[string]state.ItemCounts{}
+	for _, p := range pools {
+		out[p.Name] = p.Counts
+	}
+	return out
+}
+
+func newDependenciesJSON(all []status.Dependency) map[string]status.Dependency {
+	out := map[string]status.Dependency{}
+	for _, d := range all {
+		out[d.Name] = d
+	}
+	return out
+}

@@ -1,0 +1,187 @@
+package test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/fault/cases"
+	"github.com/simload/simload/internal/fault/proxymsg"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+)
+
+// chooseCase parses -case, and checks that the selected test could produce that case.
+func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if len(tests) > 1 || tests[0].Faults == nil {
+		return nil, errors.New("-case is for one test that has a faults block; choose it with -filter")
+	}
+	t := tests[0]
+	c, err := cases.ParseCase(text)
+	if err != nil {
+		return nil, fmt.Errorf("-case: %w", err)
+	}
+	for _, f := range c {
+		wholeDependency := t.Faults.Stage == program.StageMechanism
+		switch {
+		case !slices.Contains(t.Faults.Dependencies, f.Dependency):
+			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency, suggest.Hint(f.Dependency, t.Faults.Dependencies))
+		case !slices.Contains(t.Faults.Kinds, f.Kind):
+			return nil, fmt.Errorf("-case: the kinds of test.%s are %q, and not %q", t.Name, t.Faults.Kinds, f.Kind)
+		case wholeDependency && f.Call != cases.AnyCall:
+			return nil, fmt.Errorf("-case: the mechanism stage fails a whole dependency, as in '%s:*=%s'", f.Dependency, f.Kind)
+		case !wholeDependency && f.Call == cases.AnyCall:
+			return nil, fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'", t.Faults.Stage, f.Dependency, f.Kind)
+		}
+	}
+	if len(c) > t.Faults.AtOnce {
+		return nil, fmt.Errorf("-case has %d faults, and test.%s has at most %d at once", len(c), t.Name, t.Faults.AtOnce)
+	}
+	return c, nil
+}
+
+// runWithFaults switches the service's resilience off or on, as the test's stage needs, and runs the stage's cases.
+func (s *suite) runWithFaults(ctx context.Context, fx *fixture, result *acceptance.Result) error {
+	faults := fx.test.Faults
+	first := faults.ResilienceOn
+	if faults.Stage == program.StageIsolated {
+		first = faults.ResilienceOff
+		fx.switchedOff = true
+	}
+	if reached, err := fx.runSwitch(ctx, fx.stopping, first); err != nil {
+		fx.serviceUntouched = !reached
+		return err
+	}
+	err := fx.open()
+	if err == nil {
+		harness := &caseRunner{fixture: fx, suite: s, began: time.Now(), outcomes: map[string]acceptance.PassResult{}}
+		var found cases.StageResult
+		found, err = cases.Run(faults, s.only, harness)
+		inputs := fx.loaded.Config.MaskInputs(s.Inputs)
+		replay := func(c cases.Case) string { return s.Replay(fx.test.Name, c.String(), inputs) }
+		result.AddCases(found, harness.outcomes, replay)
+		if err == nil && s.only == nil {
+			result.RequireConclusive(fx.test)
+		}
+	}
+	return errors.Join(err, fx.close(ctx))
+}
+
+// switchBackOn runs resilience_on after the isolated stage. Only a halt prevents it.
+func (fx *fixture) switchBackOn(ctx context.Context) error {
+	if !fx.switchedOff {
+		return nil
+	}
+	_, err := fx.runSwitch(ctx, fx.Halted, fx.test.Faults.ResilienceOn)
+	if fx.serviceUntouched { // nothing was switched off, so a failure leaves nothing off
+		return nil
+	}
+	return err
+}
+
+// runSwitch runs the actions of resilience_off or resilience_on, if there are any, unless stopping is canceled first.
+// reached is false only if no request can have reached the service.
+func (fx *fixture) runSwitch(ctx, stopping context.Context, actions *program.Test) (reached bool, failed error) {
+	if actions == nil {
+		return false, nil
+	}
+	name := actions.Roles[0].Name
+	if cause := context.Cause(stopping); cause != nil {
+		return false, fmt.Errorf("%s did not run: %w", name, cause)
+	}
+	switcher := newFixture(fx.Runner, fx.incidents, fx.loaded, actions)
+	switcher.stopping = stopping
+	err := switcher.runOnce(ctx, func(o acceptance.PassResult) {
+		reached = o.Connected
+		if len(o.Failures) > 0 {
+			text := strings.Replace(o.Failures[0].Message, " in step "+name, "", 1)
+			for _, failure := range slices.Compact(o.FailedActions) {
+				text += "\n  " + strings.TrimPrefix(failure, name+": ")
+			}
+			failed = errors.New(text)
+		}
+	})
+	if err != nil {
+		return true, fmt.Errorf("%s did not finish: %w", name, cmp.Or(context.Cause(stopping), err))
+	}
+	return reached, failed
+}
+
+// caseRunner runs fault cases on a fixture, for package cases.
+type caseRunner struct {
+	fixture *fixture
+	suite   *suite
+	began   time.Time
+	// outcomes holds the result of each failed case, by the case's text.
+	outcomes map[string]acceptance.PassResult
+}
+
+func (r *caseRunner) Now() time.Duration { return time.Since(r.began) }
+
+func (r *caseRunner) Progress(done, known int) { r.suite.Progress(r.fixture.test.Name, done, known) }
+
+func (r *caseRunner) Sleep(d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-r.fixture.stopping.Done():
+	}
+	return context.Cause(r.fixture.stopping)
+}
+
+// RunPass runs one case. Its faults are in force only while the clients run, and not while items are checked.
+func (r *caseRunner) RunPass(c cases.Case) (p cases.Pass, err error) {
+	fx, ps := r.fixture, r.suite.proxies
+	end, err := fx.runPass(func(items []pool.Grant) (end *acceptance.Pass, err error) {
+		clearFaults := func() error { return ps.clearFaults(context.WithoutCancel(fx.Halted), c) }
+		err = ps.begin(fx.stopping, c, fx.test)
+		if err == nil {
+			// After a signal, on_stop should run without faults. The call below reports any error.
+			stop := context.AfterFunc(fx.stopping, func() { _ = clearFaults() })
+			end, err = fx.runClients(items)
+			stop()
+		}
+		if err == nil {
+			p.Log, err = ps.calls(fx.stopping)
+		}
+		return end, errors.Join(err, clearFaults())
+	})
+	p.Judge = func(seen cases.Observations) bool {
+		o := acceptance.JudgeCase(fx.test, *end, c, seen)
+		if len(o.Failures) > 0 {
+			r.outcomes[c.String()] = o
+		}
+		return len(o.Failures) == 0
+	}
+	return p, cmp.Or(err, context.Cause(fx.stopping))
+}
+
+// ruleFor returns the proxy rule of a fault. It expires after the longest possible pass,
+// so that a frozen command leaves no fault behind.
+func ruleFor(f cases.Fault, t *program.Test) proxymsg.Rule {
+	realistic := t.Faults.Stage != program.StageIsolated
+	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStopTimeout}
+	if f.Call != cases.AnyCall {
+		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")
+		rule.Occurrence, rule.MatchLater = f.Occurrence, realistic
+	}
+	switch f.Kind {
+	case state.FaultError:
+		rule.Status = t.Faults.Status
+	case state.FaultDelay:
+		rule.Delay = t.Faults.Delay
+	case state.FaultTimeout:
+		rule.Hold = realistic
+	default:
+	}
+	return rule
+}

@@ -1,0 +1,230 @@
+// Package workspace gives the commands access to the store of the working folder. It decides whether that is
+// the embedded store or a shared one, connects to it, and starts the embedded agent when one is needed.
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/plugin/install"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// StoreTimeout is how long a command waits for the store.
+	StoreTimeout = 10 * time.Second
+	// ElectionTimeout is the longest that NATS servers take to elect a new leader, with a margin.
+	ElectionTimeout = 12 * time.Second
+)
+
+// Workspace is the working folder's configuration and its store. Each command has one.
+type Workspace struct {
+	// Folder is the data folder, usually .simload.
+	Folder datadir.Folder
+	// Log receives what providers print.
+	Log  io.Writer
+	Keys *keyring.Keyring
+
+	Override BackendOverride
+	// Inputs are the command's variables, which the backend block in the files may need.
+	Inputs []hclspec.Input
+	// Backend is the store that the command uses. It is valid once resolved is set.
+	Backend  state.Backend
+	resolved bool
+	// unsealErr is why the backend's stored credentials could not be unsealed, or nil.
+	unsealErr error
+}
+
+// New returns the workspace of the working folder.
+func New(override BackendOverride) (*Workspace, error) {
+	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
+	return &Workspace{Folder: datadir.Folder(dir), Log: os.Stderr, Override: override, Keys: keyring.OfProcess()}, err
+}
+
+// ErrNoStore means that the workspace has no store, because nothing was ever applied or halted in it.
+var ErrNoStore = errors.New("nothing has been applied in this folder")
+
+// noWorkspaceError is ErrNoStore for a shared store.
+type noWorkspaceError struct{ state.Backend }
+
+func (e noWorkspaceError) Error() string { return "nothing has been applied to " + e.String() }
+
+func (noWorkspaceError) Is(target error) bool { return target == ErrNoStore }
+
+// NoStoreError returns ErrNoStore, with the backend's name if that is a shared store.
+func (w *Workspace) NoStoreError() error {
+	if w.Backend.Shared() {
+		return noWorkspaceError{w.Backend}
+	}
+	return ErrNoStore
+}
+
+// IsUnused reports whether err is ErrNoStore, and a command may treat the workspace as empty. It may not if the
+// user named the workspace, since a mistyped name must not look like a workspace in which nothing is running.
+func (w *Workspace) IsUnused(err error) bool {
+	return errors.Is(err, ErrNoStore) && w.Override.Workspace == ""
+}
+
+// Open opens an existing store, and starts no agent.
+func (w *Workspace) Open(ctx context.Context) (*store.Store, error) {
+	return w.OpenExisting(ctx, func(ctx context.Context) (*store.Store, error) {
+		return agent.Open(ctx, w.Folder, StoreTimeout)
+	})
+}
+
+// OpenExisting opens the store, or returns ErrNoStore. It calls openEmbedded if the store is the data folder's.
+func (w *Workspace) OpenExisting(ctx context.Context, openEmbedded func(context.Context) (*store.Store, error)) (*store.Store, error) {
+	err := w.ResolveBackend()
+	switch {
+	case err != nil:
+		return nil, err
+	case w.Backend.Shared():
+		return w.Connect(ctx)
+	case !w.Folder.Exists():
+		return nil, ErrNoStore
+	}
+	return openEmbedded(ctx)
+}
+
+// Connect opens the workspace in a shared store, and creates nothing.
+func (w *Workspace) Connect(ctx context.Context) (*store.Store, error) {
+	s, err := store.ConnectExisting(ctx, w.Backend)
+	if errors.Is(err, store.ErrNoWorkspace) {
+		return nil, noWorkspaceError{w.Backend}
+	}
+	return s, w.explainConnect(err)
+}
+
+// View opens the store, calls read with its records, and closes it again, since a command that has the embedded
+// store open blocks every other. If the embedded agent exits meanwhile, the store is reopened and read runs again.
+func (w *Workspace) View(ctx context.Context, read func(*store.Store, *state.Records) error) error {
+	if err := w.ResolveBackend(); err != nil {
+		return err
+	} else if w.Backend.Shared() {
+		return w.viewShared(ctx, read)
+	}
+	for retried := false; ; retried = true {
+		s, err := w.Open(ctx)
+		if err != nil {
+			return err
+		}
+		stored, err := s.Read(ctx)
+		if err == nil {
+			err = read(s, stored)
+		}
+		agentDied := s.Disconnected()
+		s.Close()
+		if err == nil || !agentDied || retried {
+			return err
+		}
+	}
+}
+
+// viewShared is View for a shared store. It first records as lost the runs whose agents have
+// all expired, so that those are never shown as running.
+func (w *Workspace) viewShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {
+	s, err := w.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	stored, now, err := readLive(ctx, s)
+	if err == nil && len(stored.Agents) == 0 && !stored.Idle() && !awaitsFirstAgent(stored, now) {
+		err = finishOrphanedRuns(ctx, s, stored)
+		if err == nil {
+			stored, _, err = readLive(ctx, s)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", w.Backend, err)
+	}
+	return read(s, stored)
+}
+
+// readLive returns the records without the agents that have expired, and the store's time.
+func readLive(ctx context.Context, s *store.Store) (*state.Records, time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, ElectionTimeout+StoreTimeout)
+	defer cancel()
+	now, err := StoreTime(ctx, s)
+	if err != nil {
+		return nil, now, err
+	}
+	stored, err := s.Read(ctx)
+	if err == nil {
+		dropExpired(stored, now)
+	}
+	return stored, now, err
+}
+
+// StoreTime reads the store's clock, which takes a write. If the store is full it returns this
+// machine's time, since status and destroy must still work then.
+func StoreTime(ctx context.Context, s *store.Store) (time.Time, error) {
+	now, err := s.Now(ctx)
+	if errors.Is(err, state.ErrFull) {
+		return time.Now(), nil
+	}
+	return now, err
+}
+
+// Loader returns a loader that finds providers in the data folder.
+func (w *Workspace) Loader() config.Loader {
+	return config.Loader{Cache: install.Cache(w.Folder.ProvidersDir()), Log: w.Log}
+}
+
+// QuietLoader is Loader without the providers' output.
+func (w *Workspace) QuietLoader() config.Loader {
+	return config.Loader{Cache: install.Cache(w.Folder.ProvidersDir()), Log: io.Discard}
+}
+
+// Load loads the working folder's configuration. Every variable needs a value.
+func (w *Workspace) Load(ctx context.Context, inputs []hclspec.Input) (*config.Loaded, error) {
+	w.Inputs = inputs
+	return w.Loader().Load(ctx, inputs, false)
+}
+
+// LoadForPlan is Load, and also selects the backend that the files declare.
+func (w *Workspace) LoadForPlan(ctx context.Context, inputs []hclspec.Input) (*config.Loaded, error) {
+	l, err := w.Load(ctx, inputs)
+	if err != nil {
+		return nil, err
+	}
+	declared, _ := l.Config.Backend() // it is known, since nothing had an error
+	if err := w.UseBackend(state.Backend(declared)); err != nil {
+		return nil, err
+	}
+	return l, checkCredentialsNotRead(l.Sources, w.Backend, state.Backend(declared))
+}
+
+// ProtectedFiles lists the files that the configuration, its tests and its backend read, which no output may replace.
+func (w *Workspace) ProtectedFiles(ctx context.Context, inputs []hclspec.Input) []string {
+	names, declared := w.QuietLoader().FilesRead(ctx, inputs)
+	last, _, _ := w.readLastApply() // a record that cannot be read names none
+	for _, b := range []state.Backend{declared, last.Backend, w.Override.Backend} {
+		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
+	}
+	return names
+}
+
+// EnsureKey returns the keys to seal with. It generates the user's key if there is none.
+func (w *Workspace) EnsureKey() (keyring.Keys, error) {
+	made, err := w.Keys.Ensure()
+	if err != nil {
+		return nil, err
+	}
+	if made != "" {
+		fmt.Fprintf(w.Log, "Made a key to seal secrets with, in %s. Other machines need it in %s.\n", made, keyring.KeyVariable)
+	}
+	return w.Keys.Keys()
+}
