@@ -51,9 +51,12 @@ func (a *app) agent() *cobra.Command {
 			return agent.Join(c.Context(), o)
 		},
 	}
-	c.Flags().StringVar(&o.Listen, "listen", "", "serve /healthz, /readyz and the HTTP API on this `host:port`, not a free loopback port (or SIMLOAD_LISTEN)")
-	c.Flags().StringVar(&o.ProviderDir, "provider-dir", "", "look in this `folder` for outside providers with the plan's checksums (or SIMLOAD_PROVIDER_DIR)")
-	c.Flags().BoolVar(&o.AllowDownload, "allow-provider-download", false, "run outside providers that an apply ships through the store (or "+allowDownloadEnv+")")
+	c.Flags().StringVar(&o.Listen, "listen", "",
+		"serve /healthz, /readyz and the HTTP API on this `host:port`, not a free loopback port (or SIMLOAD_LISTEN)")
+	c.Flags().StringVar(&o.ProviderDir, "provider-dir", "",
+		"look in this `folder` for outside providers with the plan's checksums (or SIMLOAD_PROVIDER_DIR)")
+	c.Flags().BoolVar(&o.AllowDownload, "allow-provider-download", false,
+		"run outside providers that an apply ships through the store (or "+allowDownloadEnv+")")
 	return c
 }
 

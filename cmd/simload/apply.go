@@ -30,7 +30,8 @@ type planFlags struct {
 func (f *planFlags) add(c *cobra.Command) {
 	addVariableFlags(c, &f.inputs)
 	addTargetFlag(c, &f.scope.Only)
-	c.Flags().StringArrayVar(&f.scope.Replace, "replace", nil, "replace the simulation or population at this `address`, changed or not")
+	c.Flags().StringArrayVar(&f.scope.Replace, "replace", nil,
+		"replace the simulation or population at this `address`, changed or not")
 	c.Flags().BoolVar(&f.destroy, "destroy", false, "plan to drain all load")
 }
 
@@ -267,7 +268,8 @@ func (a *app) search() *cobra.Command {
 	c.Flags().Float64Var(&o.Min, "min", 0, "start at this `level`")
 	c.Flags().Float64Var(&o.Max, "max", 0, "go no higher than this `level`")
 	c.Flags().DurationVar(&o.Hold, "hold", 30*time.Second, "judge each level for this long")
-	c.Flags().DurationVar(&o.Rest, "rest", 0, "send no load for this long between trials (default half the hold, at most 30s)")
+	c.Flags().
+		DurationVar(&o.Rest, "rest", 0, "send no load for this long between trials (default half the hold, at most 30s)")
 	for _, name := range []string{"population", "min", "max"} {
 		cobra.CheckErr(c.MarkFlagRequired(name))
 	}

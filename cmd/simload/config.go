@@ -228,7 +228,8 @@ func providersNew() *cobra.Command {
 			fmt.Printf("Wrote %s. Next:\n\n  cd %[1]s\n", dir)
 			if checkout == "" {
 				fmt.Printf("  go mod edit -replace %s=PATH && go mod tidy\n", scaffold.Module)
-				defer fmt.Println("\nsimload's module is not published, so PATH is a checkout of it. -simload PATH does that step for you.")
+				defer fmt.Println(
+					"\nsimload's module is not published, so PATH is a checkout of it. -simload PATH does that step for you.")
 			}
 			fmt.Println("  go test && go build && simload init && simload plan")
 			return nil

@@ -157,7 +157,8 @@ func (f *backendFlags) list() []backendFlag {
 		{&f.given.CAFile, "tls-ca-file", "SIMLOAD_TLS_CA_FILE", "a `file` of authorities to check the servers against"},
 		{&f.given.CertFile, "tls-cert-file", "SIMLOAD_TLS_CERT_FILE", "a client certificate's `file`"},
 		{&f.given.KeyFile, "tls-key-file", "SIMLOAD_TLS_KEY_FILE", "the `file` of that certificate's key"},
-		{&f.given.ServerName, "tls-server-name", "SIMLOAD_TLS_SERVER_NAME", "the `name` to expect in the servers' certificates"},
+		{&f.given.ServerName, "tls-server-name", "SIMLOAD_TLS_SERVER_NAME",
+			"the `name` to expect in the servers' certificates"},
 	}
 }
 

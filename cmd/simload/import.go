@@ -50,7 +50,8 @@ func importHAR() *cobra.Command {
 		},
 	}
 	c.Flags().BoolVar(&options.Static, "include-static", false, "keep requests for scripts, styles, images and fonts")
-	c.Flags().StringSliceVar(&options.Hosts, "include-host", nil, "keep requests to this `host` too; *.domain and * match many")
+	c.Flags().
+		StringSliceVar(&options.Hosts, "include-host", nil, "keep requests to this `host` too; *.domain and * match many")
 	return c
 }
 

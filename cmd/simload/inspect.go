@@ -134,7 +134,8 @@ func addWindowFlags(c *cobra.Command, period *state.Window) {
 		}
 	}
 	c.Flags().Func("after", "leave out the figures before this `duration` from the run's start", bound(&period.After, 0))
-	c.Flags().Func("until", "leave out the figures after this `duration` from the run's start", bound(&period.Until, time.Second))
+	c.Flags().
+		Func("until", "leave out the figures after this `duration` from the run's start", bound(&period.Until, time.Second))
 }
 
 func (a *app) compare() *cobra.Command {

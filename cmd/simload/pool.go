@@ -65,7 +65,8 @@ func (a *app) poolRestore() *cobra.Command {
 				return err
 			}
 			if r.InUse {
-				progress.Notice("A run is using the pool, so restoring goes on beside it; `simload pool status` shows how far it is.")
+				progress.Notice(
+					"A run is using the pool, so restoring goes on beside it; `simload pool status` shows how far it is.")
 				return nil
 			}
 			return checkRestored(r.PoolsResponse, o.Pool)
@@ -112,7 +113,8 @@ func checkRestored(pools api.PoolsResponse, name string) error {
 	case pools.Halted:
 		return fmt.Errorf("restoring was halted, with %s still dirty", left)
 	case p.Problem != "":
-		return fmt.Errorf("restoring was given up, with %s still dirty: %s; run this again once that is mended", left, p.Problem)
+		return fmt.Errorf("restoring was given up, with %s still dirty: %s; run this again once that is mended", left,
+			p.Problem)
 	}
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
 }

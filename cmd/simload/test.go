@@ -93,7 +93,8 @@ func (a *app) test() *cobra.Command {
 	addVariableFlags(c, &o.Inputs)
 	a.addJSONFlag(c)
 	addOutputFlag(c, &o.JUnit, outfile.JUnit, "write the results as JUnit XML to this `file`")
-	c.Flags().StringArrayVar(&o.Filters, "filter", nil, "run only the tests, or the test files, whose names match this `pattern`")
+	c.Flags().
+		StringArrayVar(&o.Filters, "filter", nil, "run only the tests, or the test files, whose names match this `pattern`")
 	c.Flags().StringVar(&o.Case, "case", "", "run only this `case` of a test with faults, as a failure prints it")
 	return c
 }
@@ -158,7 +159,8 @@ func (a *app) rehearse() *cobra.Command {
 	addOutputFlag(c, &o.Traces, rehearse.TraceFormat, "write all that every client does to this `file`, as lines of JSON")
 	c.Flags().Int64Var(&seed, "seed", 0, "make the choices of this `number`, or begin -seeds with it")
 	c.Flags().IntVar(&o.Seeds, "seeds", 0, "try this `many` seeds, half of them varied, until one fails")
-	c.Flags().DurationVar(&o.For, "for", 0, "drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
+	c.Flags().DurationVar(&o.For, "for", 0,
+		"drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
 	c.Flags().BoolVar(&o.Vary, "vary", false, "add the failures and delays that -seeds gave this seed")
 	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "favour these `branches`, as -seeds did for this seed")
 	return c

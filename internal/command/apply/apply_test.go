@@ -33,7 +33,8 @@ func TestVerdictOnAnEndedRun(t *testing.T) {
 		{"it could not start", first, state.Run{Result: stopped, Stop: broken}, stopped, "no provider"},
 	} {
 		result, failure := c.wait.result(&c.run)
-		if result != c.result || (failure == nil) != (c.failure == "") || failure != nil && !strings.Contains(failure.Error(), c.failure) {
+		if result != c.result || (failure == nil) != (c.failure == "") ||
+			failure != nil && !strings.Contains(failure.Error(), c.failure) {
 			t.Errorf("%s: got %q and %v, want %q and %q", c.name, result, failure, c.result, c.failure)
 		}
 	}

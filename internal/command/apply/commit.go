@@ -261,7 +261,8 @@ func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
 	for _, spec := range status.LatestSpecs(w) {
 		action, changes := p.SimulationAction(spec.Simulation)
 		if changes && action == planner.Update && (spec.SearchStep != nil || p.SearchStep != nil) {
-			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", spec.Simulation)
+			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`",
+				spec.Simulation)
 		}
 	}
 	return nil
@@ -283,7 +284,8 @@ func (c *commit) checkExport(stored *state.Records) error {
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return fmt.Errorf(`export "prometheus" cannot be served: %w; free the port, or change listen. Nothing was changed`, err)
+		return fmt.Errorf(`export "prometheus" cannot be served: %w; free the port, or change listen. Nothing was changed`,
+			err)
 	}
 	return listener.Close()
 }

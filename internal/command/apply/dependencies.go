@@ -46,7 +46,9 @@ func setDependencySpecs(p *plan.Plan, w *state.Workspace, digest string) previou
 	for name, d := range p.Desired.Dependencies {
 		if _, changes := p.DependencyAction(name); changes {
 			previous[name] = specs[name]
-			specs[name] = state.DependencySpec{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: digest, Serial: w.Serial}
+			specs[name] = state.DependencySpec{
+				Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: digest, Serial: w.Serial,
+			}
 		}
 	}
 	w.Dependencies = specs
@@ -78,7 +80,8 @@ func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err err
 
 // rollBackDependency restores a dependency's previous spec, so that no agent takes the port later when
 // it becomes free. It also stops the runs that this apply was starting.
-func (f *follower) rollBackDependency(ctx context.Context, name string, failed state.DependencySpec, problem string) error {
+func (f *follower) rollBackDependency(ctx context.Context, name string, failed state.DependencySpec,
+	problem string) error {
 	isNewRun := func(w *runWait) bool { return w.own && w.revision == 1 }
 	if !slices.ContainsFunc(f.waits, isNewRun) {
 		f.failure = errors.Join(f.failure, errors.New(problem))

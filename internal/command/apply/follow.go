@@ -223,7 +223,8 @@ func (f *follower) announceExportFailures() {
 		failed := e.Problem != "" && e.Address == f.stored.Workspace.Prometheus
 		if failed && !f.destroys && !slices.Contains(f.exportFailures, id) {
 			f.exportFailures = append(f.exportFailures, id)
-			f.options.Watcher.Notice(fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id, e.Problem))
+			f.options.Watcher.Notice(fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id,
+				e.Problem))
 		}
 	}
 }

@@ -102,13 +102,15 @@ func (w *runWait) unreachableReason(s status.Run) string {
 		return ""
 	}
 	if s.Live.FailedStarts > w.atPeak.Live.FailedStarts {
-		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired, s.Live.Problem)
+		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired,
+			s.Live.Problem)
 	}
 	for _, p := range s.Pools {
 		n := p.Counts
 		mayGetMore := n.Dirty+n.Restoring > 0 && p.Problem == ""
 		if n.Free == 0 && !mayGetMore {
-			return fmt.Sprintf("%d of %d clients are up, and pool.%s has no more to lease; see `simload pool status`", level.Active, level.Desired, p.Name)
+			return fmt.Sprintf("%d of %d clients are up, and pool.%s has no more to lease; see `simload pool status`",
+				level.Active, level.Desired, p.Name)
 		}
 	}
 	return ""
@@ -122,7 +124,8 @@ func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 	case r.Stop != nil && r.Stop.Error:
 		failure = fmt.Errorf("simulation %s: %s", r.Simulation, r.Stop.Reason)
 	case r.Stop == nil && r.Revision < w.revision && !w.scheduled:
-		failure = fmt.Errorf("simulation %s came to its end before the change reached it; apply again for a new run", r.Simulation)
+		failure = fmt.Errorf("simulation %s came to its end before the change reached it; apply again for a new run",
+			r.Simulation)
 	}
 	switch {
 	case !w.own:

@@ -267,7 +267,8 @@ func parseTables(files map[string][]byte) (tables []*datafile.Table) {
 func spellingHint(name string, tables []*datafile.Table) string {
 	for _, t := range tables {
 		if i, err := t.Column(name); err == nil && t.Header.Cells[i] != name {
-			return fmt.Sprintf(" %s spells that column %q; to read it as you do, give csv() the setting { columns = [%q] }.", t.File, t.Header.Cells[i], name)
+			return fmt.Sprintf(" %s spells that column %q; to read it as you do, give csv() the setting { columns = [%q] }.",
+				t.File, t.Header.Cells[i], name)
 		}
 	}
 	return ""

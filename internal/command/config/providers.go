@@ -33,13 +33,15 @@ func (ld Loader) LockedBinaries(required []hclspec.RequiredProvider) (map[string
 }
 
 // PlannedBinaries finds the binaries with the checksums that stored sources name.
-func (ld Loader) PlannedBinaries(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
+func (ld Loader) PlannedBinaries(cfg *hclspec.Config,
+	checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
 	return findBinaries(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) {
 		return ld.Cache.FindByChecksum(r, checksums[r.Name])
 	})
 }
 
-func findBinaries(required []hclspec.RequiredProvider, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
+func findBinaries(required []hclspec.RequiredProvider, find func(
+	hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
 	binaries = map[string]host.Binary{}
 	for _, r := range required {
 		if b, err := find(r); err != nil {
@@ -78,7 +80,8 @@ type processes map[string]*host.Process
 
 // startProviders starts the named providers that are built in or have a binary.
 // The caller must close the processes, even after an error.
-func (ld Loader) startProviders(ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
+func (ld Loader) startProviders(ctx context.Context, cfg *hclspec.Config, names []string,
+	binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
 	started, required := processes{}, cfg.RequiredProviders()
 	var failures hcl.Diagnostics
 	for _, name := range names {

@@ -138,14 +138,16 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 	}
 	if halted.Proxied {
 		if err := restartProxies(ctx, w); err != nil {
-			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent and are not back; see `simload status`: %w", err)
+			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent "+
+				"and are not back; see `simload status`: %w", err)
 		}
 	}
 	return halted, nil
 }
 
 // latchEmbedded sets the latch in the embedded store, waits until the halt takes effect, and fills in halted.
-func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Result, timeout time.Duration) error {
+func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Result,
+	timeout time.Duration) error {
 	latchCtx, cancel := context.WithTimeout(ctx, timeout+latchTimeout)
 	defer cancel()
 	s, err := agent.Open(latchCtx, w.Folder, timeout)
@@ -212,7 +214,8 @@ func kill(pid int) error {
 }
 
 // awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
-func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store, latched *state.Workspace) (runs []status.Run, err error) {
+func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store,
+	latched *state.Workspace) (runs []status.Run, err error) {
 	stored, err := w.Await(ctx, s, func(stored *state.Records) bool { return isConfirmed(stored, latched) })
 	if stored == nil {
 		return nil, err
@@ -291,9 +294,11 @@ func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, o
 	confirmed, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w", openErr, err)
+		return nil,
+			fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w", openErr, err)
 	case !confirmed:
-		return &Result{}, errors.New("the halt is recorded, but not every agent has confirmed it. One that has not heard it stops by itself within heartbeat_timeout")
+		return &Result{}, errors.New("the halt is recorded, but not every agent has confirmed it. " +
+			"One that has not heard it stops by itself within heartbeat_timeout")
 	}
 	return &Result{}, nil
 }
@@ -304,7 +309,8 @@ func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	if _, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason); errors.Is(err, store.ErrNoAnswer) {
-		return fmt.Errorf("%w\nThe agents were told directly to halt, but %w. If any is running, it stops by itself when it finds the store full", full, err)
+		return fmt.Errorf("%w\nThe agents were told directly to halt, but %w. "+
+			"If any is running, it stops by itself when it finds the store full", full, err)
 	}
 	return fmt.Errorf("%w\nThe agents were told directly to halt. Those that heard it have stopped sending, "+
 		"and record the halt once there is room. Any other stops by itself when it finds the store full", full)
@@ -312,7 +318,8 @@ func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string
 
 func notRecordedError(w *workspace.Workspace, err error) error {
 	if errors.Is(err, natsconn.ErrDenied) {
-		return fmt.Errorf("the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
+		return fmt.Errorf(
+			"the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
 	}
 	return fmt.Errorf("the halt was not recorded: %w\nIf the store stays down, its agents stop by themselves within %s, "+
 		"and their runs are over. If they can reach it, or it is back sooner, they are still sending: halt again, "+

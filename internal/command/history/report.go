@@ -77,7 +77,8 @@ var Formats = []Format{
 
 // Report returns the report of a run, or of a period of it, and writes it to the outputs, whose formats must be
 // in Formats. See findRun for name. If an output fails, no file is replaced.
-func Report(ctx context.Context, w *workspace.Workspace, name string, period state.Window, outputs []outfile.Output) (r report.Report, err error) {
+func Report(ctx context.Context, w *workspace.Workspace, name string, period state.Window,
+	outputs []outfile.Output) (r report.Report, err error) {
 	err = w.View(ctx, func(s *store.Store, stored *state.Records) error {
 		run, err := findRun(w, stored, name)
 		if err != nil {
@@ -158,7 +159,8 @@ func Runs(ctx context.Context, w *workspace.Workspace, simulation string) (runs 
 }
 
 // Compare returns the differences from run a to run b. Each is a name as for Report, or a saved report's .json file.
-func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period state.Window, failOver *float64) (report.Comparison, error) {
+func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period state.Window,
+	failOver *float64) (report.Comparison, error) {
 	var sides [2]report.Report
 	for i, name := range []string{a, b} {
 		var err error
@@ -167,7 +169,8 @@ func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period st
 		}
 	}
 	if sides[0].Run == sides[1].Run && sides[0].Window == nil && sides[1].Window == nil || a == b {
-		return report.Comparison{}, fmt.Errorf("%s and %s are the same run, %s; `simload runs` lists the others", a, b, sides[0].Run)
+		return report.Comparison{},
+			fmt.Errorf("%s and %s are the same run, %s; `simload runs` lists the others", a, b, sides[0].Run)
 	}
 	return report.Compare(sides[0], sides[1], failOver), nil
 }
@@ -187,7 +190,8 @@ func loadReport(ctx context.Context, w *workspace.Workspace, name string, period
 		return r, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if period != (state.Window{}) && r.Window == nil {
-		return r, fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
+		return r,
+			fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
 	}
 	return r, nil
 }

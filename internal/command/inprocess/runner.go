@@ -31,7 +31,8 @@ var (
 	// ErrHalted is the cause when `simload halt` stops a Runner.
 	ErrHalted    = errors.New("halted")
 	errStoreLost = errors.New("halted, as the store was lost or simload was frozen for longer than the heartbeat")
-	errLatched   = errors.New("this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
+	errLatched   = errors.New(
+		"this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
 )
 
 // Runner is a runner.Runner that stops on a signal, on a halt of the workspace, or when it loses the store.
@@ -52,7 +53,8 @@ type Runner struct {
 }
 
 // NewRunner starts a Runner, unless the workspace is halted. It sets the log and the send deadline in the options.
-func NewRunner(ctx context.Context, w *workspace.Workspace, signals <-chan os.Signal, o runner.Options) (*Runner, error) {
+func NewRunner(ctx context.Context, w *workspace.Workspace, signals <-chan os.Signal,
+	o runner.Options) (*Runner, error) {
 	// A halt notifies the folder again after it sets the latch, so one of these two steps sees it.
 	haltRequested, unregister := w.Folder.RegisterSender(ctx)
 	initial, err := readWorkspace(ctx, w)
@@ -188,7 +190,8 @@ func (r *Runner) NewLeaser(duration time.Duration) *Leaser {
 }
 
 // Answer grants one item for each request that a client is waiting on. It ignores requests to prefetch items.
-func (l *Leaser) Answer(ctx context.Context, prog *program.Program, requests []pool.Request, notice func(string)) (replies []pool.Reply, err error) {
+func (l *Leaser) Answer(ctx context.Context, prog *program.Program, requests []pool.Request,
+	notice func(string)) (replies []pool.Reply, err error) {
 	for _, r := range requests {
 		if min(r.Lease, r.Waiting) == 0 {
 			continue
@@ -229,7 +232,8 @@ func (l *Leaser) acquire(ctx context.Context, p *program.Pool) (row string, leas
 		}
 	}
 	if !p.Reuse {
-		return "", false, fmt.Errorf("pool.%s has reuse = false, so its items need a record of their use; run `simload apply -target pool.%[1]s` first", p.Name)
+		return "", false, fmt.Errorf("pool.%s has reuse = false, so its items need a record of their use; run `simload "+
+			"apply -target pool.%[1]s` first", p.Name)
 	}
 	used := l.unleased[p.Name]
 	l.unleased[p.Name]++

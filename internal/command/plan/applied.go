@@ -27,7 +27,8 @@ type applied interface {
 }
 
 // PutApplied stores each value as a blob, and returns the digests under the same names.
-func PutApplied[T applied](ctx context.Context, s *store.Store, values map[string]T, sealed bool) (map[string]string, error) {
+func PutApplied[T applied](ctx context.Context, s *store.Store, values map[string]T,
+	sealed bool) (map[string]string, error) {
 	digests := map[string]string{}
 	for name, v := range values {
 		data, err := json.Marshal(v)
@@ -205,7 +206,8 @@ func (r *appliedReader) warnings() hcl.Diagnostics {
 	}
 	return hcl.Diagnostics{{
 		Severity: hcl.DiagWarning, Summary: "Earlier runs are sealed with another key",
-		Detail: fmt.Sprintf("This plan can be applied, since they are over and their history needs no key. But %s.", r.keyErr),
+		Detail: fmt.Sprintf("This plan can be applied, since they are over and their history needs no key. But %s.",
+			r.keyErr),
 	}}
 }
 

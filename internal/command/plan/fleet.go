@@ -105,7 +105,8 @@ func fleetWarnings(prog *program.Program, agents []*state.Agent, b state.Backend
 	if len(agents) == 0 {
 		return warnings.Append(&hcl.Diagnostic{
 			Severity: hcl.DiagWarning, Summary: "No agents",
-			Detail: termfmt.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. Start some with `simload agent %s`.", b, workspace.BackendFlags(b))),
+			Detail: termfmt.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. "+
+				"Start some with `simload agent %s`.", b, workspace.BackendFlags(b))),
 		})
 	}
 	if found := peakDemand(prog).shortages(agents); len(found) > 0 {

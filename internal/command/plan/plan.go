@@ -89,7 +89,8 @@ func MakeDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.I
 }
 
 // MakeFrom plans a configuration that is already loaded, or a destroy if l is nil.
-func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, scope Scope, withForecast bool) (*Plan, error) {
+func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, scope Scope,
+	withForecast bool) (*Plan, error) {
 	p := &Plan{Loaded: l}
 	if l != nil {
 		p.Desired, p.Warnings = l.Desired(), l.Warnings
@@ -200,7 +201,8 @@ const (
 )
 
 // readPastRuns finds, for each simulation, an earlier run to base its forecast on. A plan does not need one.
-func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records, prog *program.Program) map[string]forecast.Input {
+func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records,
+	prog *program.Program) map[string]forecast.Input {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	runs := map[string][]*state.Run{}

@@ -116,12 +116,15 @@ func Unspend(ctx context.Context, w *workspace.Workspace, name string, keys []st
 
 // checkServed fails if a pool is not open. That avoids starting an agent only to have it refuse the request.
 func checkServed(ctx context.Context, w *workspace.Workspace, name string) error {
-	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error { return api.CheckPoolOpen(stored.Workspace, name) })
+	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
+		return api.CheckPoolOpen(stored.Workspace, name)
+	})
 	return cmp.Or(w.CheckDamage(), explainNoStore(err))
 }
 
 // callAgent sends a request to the agent that allocates pool items. It starts the embedded agent if necessary.
-func callAgent[T any](ctx context.Context, w *workspace.Workspace, send func(*store.Store) (T, error)) (response T, err error) {
+func callAgent[T any](ctx context.Context, w *workspace.Workspace,
+	send func(*store.Store) (T, error)) (response T, err error) {
 	s, err := w.OpenExisting(ctx, w.EnsureAgent)
 	if err != nil {
 		return response, explainNoStore(err)

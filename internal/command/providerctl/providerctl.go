@@ -22,7 +22,8 @@ import (
 
 // Init installs the required providers and writes the lock file, unless any of them fails.
 // It returns the lock, and whether the file changed.
-func Init(ctx context.Context, w *workspace.Workspace, upgrade bool, notice func(string)) (lock install.Lock, written bool, err error) {
+func Init(ctx context.Context, w *workspace.Workspace, upgrade bool,
+	notice func(string)) (lock install.Lock, written bool, err error) {
 	_, cfg, diags := config.Read(nil, true)
 	if diags.HasErrors() { // a requirement may have been left out, and its entry would be lost
 		return lock, false, config.NewDiagnostics(cfg, diags...)
@@ -102,7 +103,8 @@ func readLeniently() (*hclspec.Config, config.Diagnostics) {
 }
 
 // Schemas describes the named providers, or all of them. Errors elsewhere in the configuration are only warnings.
-func Schemas(ctx context.Context, w *workspace.Workspace, names []string) (map[string]reference.Provider, config.Diagnostics, error) {
+func Schemas(ctx context.Context, w *workspace.Workspace,
+	names []string) (map[string]reference.Provider, config.Diagnostics, error) {
 	cfg, warnings := readLeniently()
 	known := builtin.Names()
 	for _, r := range cfg.RequiredProviders() {
@@ -113,7 +115,8 @@ func Schemas(ctx context.Context, w *workspace.Workspace, names []string) (map[s
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return nil, warnings, fmt.Errorf("no provider named %q is built in or in required_providers.%s", name, suggest.Hint(name, known))
+			return nil, warnings,
+				fmt.Errorf("no provider named %q is built in or in required_providers.%s", name, suggest.Hint(name, known))
 		}
 	}
 	described, err := describe(ctx, w.Loader(), cfg, names)

@@ -117,7 +117,8 @@ func chooseSimulation(p *program.Program, name string) (*program.Simulation, err
 	case name != "":
 		return nil, config.UnknownSimulation(p, name)
 	case len(p.Simulations) > 1:
-		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(config.SimulationNames(p), ", "))
+		return nil,
+			fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(config.SimulationNames(p), ", "))
 	}
 	return p.Simulations[0], nil
 }
@@ -140,7 +141,8 @@ func (o Options) resolve(ctx context.Context, sim *program.Simulation) (rehearsa
 		resolved.Lean = append(resolved.Lean, branch)
 	}
 	if o.For == 0 && rehearsal.Endless(sim) {
-		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.", sim.Name, rehearsal.DefaultLength.Minutes()))
+		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.",
+			sim.Name, rehearsal.DefaultLength.Minutes()))
 	}
 	return resolved, nil
 }

@@ -91,7 +91,8 @@ func poolText(p termfmt.Palette, info api.Pool) []string {
 		add("leased to other tools: %s", count(info.Outside))
 	}
 	if info.Requests > 0 {
-		add("items restored: %s; requests of checks and fixes: %s", termfmt.Count(info.Restored), termfmt.Count(info.Requests))
+		add("items restored: %s; requests of checks and fixes: %s", termfmt.Count(info.Restored),
+			termfmt.Count(info.Requests))
 	}
 	for _, check := range slices.Sorted(maps.Keys(info.Fixes)) {
 		add("fixes by check.%s: %s", termfmt.Safe(check), termfmt.Count(info.Fixes[check]))

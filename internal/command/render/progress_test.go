@@ -16,7 +16,8 @@ func busyRun() status.Run {
 		Simulation: "\x1b[2J" + strings.Repeat("東京", 40) + `["west"]`, Elapsed: time.Minute,
 		Populations: map[string]state.Level{"closed": {Desired: 400, Active: 212}, "open": {Desired: 9, Active: 9}},
 		Live:        state.Live{Count: 123456789, Failed: 17, PerSecond: 31000, P99Millis: new(42.0)},
-		Guardrails:  []state.GuardrailStatus{{Name: "slow", OnBreach: state.OnBreachNotify, Holds: new(false), Error: "\x1b[2J\n"}, {Name: "fine", Holds: new(true)}},
+		Guardrails: []state.GuardrailStatus{{Name: "slow", OnBreach: state.OnBreachNotify, Holds: new(false),
+			Error: "\x1b[2J\n"}, {Name: "fine", Holds: new(true)}},
 		Position: state.CurvePosition{
 			Outline: []byte{0, 255, 255, 0}, Length: 4 * time.Minute, At: time.Minute, Left: new(3 * time.Minute),
 			Arrivals: map[string]state.Arrivals{"open": {Wanted: 20, Started: 18}},
@@ -33,7 +34,10 @@ func TestAPanelKeepsEveryFigureAtAnyWidth(t *testing.T) {
 			}
 		}
 		text := strings.Join(lines, "\n")
-		for _, want := range []string{`"west"]`, "3m left", "▁┃██▁", "212 of 400 clients", "18 of 20 arrivals/s", "31,000/s", "p99 42", "17 failed", "guardrail slow"} {
+		for _, want := range []string{
+			`"west"]`, "3m left", "▁┃██▁", "212 of 400 clients", "18 of 20 arrivals/s", "31,000/s", "p99 42", "17 failed",
+			"guardrail slow",
+		} {
 			if !strings.Contains(text, want) || strings.Contains(text, "fine") {
 				t.Fatalf("at %d columns, want %q and no guardrail that holds:\n%s", columns, want, text)
 			}
@@ -61,8 +65,12 @@ func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 		"draining":          {func(r *status.Run) { r.Phase = state.Draining }, false},
 	} {
 		r := busyRun()
-		r.Faults = []state.Fault{{Name: "bad", Dependency: "pricing", Kind: state.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}
-		r.Declared.Faults, r.FaultStats = r.Faults, map[string]map[string]state.FaultStats{"agent": {"bad": {Intervals: []state.Interval{{At: time.Minute}}}}}
+		r.Faults = []state.Fault{
+			{Name: "bad", Dependency: "pricing", Kind: state.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute},
+		}
+		r.Declared.Faults, r.FaultStats = r.Faults, map[string]map[string]state.FaultStats{
+			"agent": {"bad": {Intervals: []state.Interval{{At: time.Minute}}}},
+		}
 		c.change(&r)
 		p := panel{columns: 79}
 		for want, text := range map[string]string{

@@ -45,10 +45,12 @@ func (out *Printer) PlanText(p *plan.Plan) {
 		fmt.Printf("In %s:\n\n", termfmt.Safe(p.Backend.String()))
 	}
 	if p.FormerHeartbeat > 0 {
-		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat), value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, state.SharedTimeout)))
+		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat),
+			value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, state.SharedTimeout)))
 	}
 	if e := p.Export; e.Changes() {
-		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", termfmt.Safe(cmp.Or(e.Former, "none")), termfmt.Safe(cmp.Or(e.Planned, "none")))
+		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", termfmt.Safe(cmp.Or(e.Former, "none")),
+			termfmt.Safe(cmp.Or(e.Planned, "none")))
 	}
 	fmt.Print(p.Text(out.Color(os.Stdout)))
 }

@@ -104,7 +104,8 @@ func printCapacity(p termfmt.Palette, planned *search.Plan, r *search.Result) {
 	case r.Ceiling == nil:
 		fmt.Printf("%s at least %s. The highest level passed; raise -max to find the limit.\n", p.Good("Capacity:"), found)
 	case r.Ceiling.Bottleneck != "":
-		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), found, levelNumber(r.Ceiling.Level), termfmt.Safe(r.Ceiling.Bottleneck))
+		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), found, levelNumber(r.Ceiling.Level),
+			termfmt.Safe(r.Ceiling.Bottleneck))
 	default:
 		fmt.Printf("%s %s. At %s, %s; see `simload report %s`.\n",
 			p.Good("Capacity:"), found, levelNumber(r.Ceiling.Level), termfmt.Safe(r.Ceiling.Reason), r.Ceiling.Run)

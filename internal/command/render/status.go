@@ -115,7 +115,8 @@ func scheduleLines(p termfmt.Palette, armed map[string]status.Schedule) (lines [
 }
 
 func proxyRoute(p termfmt.Palette, d status.Dependency) string {
-	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) + "  "
+	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) +
+		"  "
 }
 
 func dependencyLine(p termfmt.Palette, d status.Dependency) string {

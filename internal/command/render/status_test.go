@@ -11,11 +11,16 @@ import (
 )
 
 func TestStatusFitsEightyColumns(t *testing.T) {
-	ended := &state.Run{ID: "20261226-085219-a35652", Simulation: `evening_rush_in_every_city["lisbon"]`, Reason: "halted: \x1b[2J"}
+	ended := &state.Run{
+		ID: "20261226-085219-a35652", Simulation: `evening_rush_in_every_city["lisbon"]`, Reason: "halted: \x1b[2J",
+	}
 	ended.Live.Count, ended.Live.Failed = 123_456_789, 12_345_678
-	agent := &state.Agent{ID: "69a0417b", PID: 1234567, Host: "load-runner-17.example", Clients: 2_000_000, Cores: 64, LagMillis: new(0.71)}
+	agent := &state.Agent{
+		ID: "69a0417b", PID: 1234567, Host: "load-runner-17.example", Clients: 2_000_000, Cores: 64, LagMillis: new(0.71),
+	}
 	lines := statusLines(termfmt.Palette{}, status.Status{
-		Runs: []status.Run{{Run: ended, Phase: state.Halted}}, Agents: []status.Agent{{Agent: agent, IsCoordinator: true, Share: 1}},
+		Runs:   []status.Run{{Run: ended, Phase: state.Halted}},
+		Agents: []status.Agent{{Agent: agent, IsCoordinator: true, Share: 1}},
 	})
 	for _, line := range lines {
 		if termfmt.Width(line) > terminal.MaxWidth || strings.Contains(line, "\x1b") {
@@ -28,7 +33,8 @@ func TestStatusSaysWhyAScheduleWasDisarmed(t *testing.T) {
 	const why = "the disk is nearly full"
 	s := status.Status{Disarmed: map[string]string{"weekly": why}}
 	var plain termfmt.Palette
-	if text := strings.Join(statusLines(plain, s), "\n"); !strings.Contains(text, "simulation.weekly was disarmed") || !strings.Contains(text, why) {
+	if text := strings.Join(statusLines(plain, s), "\n"); !strings.Contains(text, "simulation.weekly was disarmed") ||
+		!strings.Contains(text, why) {
 		t.Errorf("want the schedule and the reason, got:\n%s", text)
 	}
 	if got := newStatusJSON(s).Disarmed["weekly"]; got != why {

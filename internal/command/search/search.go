@@ -142,10 +142,12 @@ func (p *Plan) checkAvailable(ctx context.Context, s *store.Store, stored *state
 		return errors.New("the workspace is halted, and a search does not lift a halt; run `simload destroy` first")
 	}
 	if _, armed := current.Armed[p.Simulation]; armed {
-		return fmt.Errorf("simulation %s is scheduled, and a search needs it to itself; run `simload destroy` first", p.Simulation)
+		return fmt.Errorf("simulation %s is scheduled, and a search needs it to itself; run `simload destroy` first",
+			p.Simulation)
 	}
 	if running, known := current.Simulations[p.Simulation]; known && !state.Phase(running.Phase).Ended() {
-		return fmt.Errorf("simulation %s is %s, and a search needs it to itself; run `simload destroy` first", p.Simulation, running.Phase)
+		return fmt.Errorf("simulation %s is %s, and a search needs it to itself; run `simload destroy` first", p.Simulation,
+			running.Phase)
 	}
 	return nil
 }

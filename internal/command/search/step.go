@@ -103,7 +103,8 @@ func failedACheck(run *state.Run) bool {
 }
 
 // lagIndependent matches the figures that do not get worse when simload itself runs late.
-var lagIndependent = regexp.MustCompile(`(^|\.)(error_rate|failure_rate|failing_time|failed|errors\..+|service_ms\.\w+)$`)
+var lagIndependent = regexp.MustCompile(
+	`(^|\.)(error_rate|failure_rate|failing_time|failed|errors\..+|service_ms\.\w+)$`)
 
 // failsWithoutLag reports whether an invariant was violated, or a failed condition reads only lagIndependent figures.
 func failsWithoutLag(run *state.Run) bool {

@@ -24,7 +24,10 @@ func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
 		{"metrics.error_rate", report.GeneratorLag, false},
 		{"metrics.action.get.service_ms.p99", report.GeneratorLag, false},
 	} {
-		run := &state.Run{Result: state.ResultFailed, Thresholds: []state.ThresholdResult{{Verdict: state.Failed, Figures: []state.Figure{{Path: c.figure}}}}}
+		run := &state.Run{
+			Result:     state.ResultFailed,
+			Thresholds: []state.ThresholdResult{{Verdict: state.Failed, Figures: []state.Figure{{Path: c.figure}}}},
+		}
 		var step Step
 		err := step.setVerdict(run, []report.Note{{Kind: c.note, Text: "a remedy"}})
 		if err != nil || step.Passed || (step.Bottleneck != "") != c.own {
@@ -36,7 +39,8 @@ func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
 func TestAGuardrailWithoutDataIsNoLimitOfTheTarget(t *testing.T) {
 	run := &state.Run{
 		Phase: state.Finished, Result: state.ResultFailed, Reason: "guardrail g could never be judged",
-		Thresholds: []state.ThresholdResult{{Verdict: state.Passed}}, Guardrails: []state.GuardrailStatus{{Name: "g", Verdict: state.NoData}},
+		Thresholds: []state.ThresholdResult{{Verdict: state.Passed}},
+		Guardrails: []state.GuardrailStatus{{Name: "g", Verdict: state.NoData}},
 	}
 	var step Step
 	if err := step.setVerdict(run, nil); !errors.Is(err, stopError("the trial came to no verdict: "+run.Reason)) {

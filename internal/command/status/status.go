@@ -169,7 +169,9 @@ func LatestSpecs(w *state.Workspace) (specs []*state.RunSpec) {
 
 // NewestFirst sorts runs in place, and returns them.
 func NewestFirst(runs []*state.Run) []*state.Run {
-	slices.SortFunc(runs, func(a, b *state.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(runs, func(a, b *state.Run) int {
+		return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID))
+	})
 	return runs
 }
 

@@ -46,7 +46,8 @@ func BenchmarkPass(b *testing.B) {
 			var requests atomic.Int64
 			server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 			defer server.Close()
-			r := openRig(b, fmt.Sprintf(pooledBlocks, server.URL), "test \"once\" {\nbehavior = behavior.once\npool = "+c.pool+"\nassert { condition = session.ok }\n}")
+			r := openRig(b, fmt.Sprintf(pooledBlocks, server.URL),
+				"test \"once\" {\nbehavior = behavior.once\npool = "+c.pool+"\nassert { condition = session.ok }\n}")
 			for b.Loop() {
 				if end, err := r.runPass(r.runClients); err != nil || acceptance.Judge(r.test, *end).Failures != nil {
 					b.Fatal(end, err)
@@ -108,9 +109,12 @@ behavior "page" {
 dependency "parts" {
   listen   = %q
   upstream = %q
-}`, service.URL, spare.Listener.Addr().String(), upstream.URL), "test \"page\" {\nbehavior = behavior.page\npool = pool.users\nfaults { at_once = 2 }\n}")
+}`, service.URL, spare.Listener.Addr().String(), upstream.URL),
+		"test \"page\" {\nbehavior = behavior.page\npool = pool.users\nfaults { at_once = 2 }\n}")
 	for b.Loop() {
-		results, err := Run(b.Context(), w, Options{Finished: func(*acceptance.Result) {}, Progress: func(string, int, int) {}})
+		results, err := Run(b.Context(), w, Options{
+			Finished: func(*acceptance.Result) {}, Progress: func(string, int, int) {},
+		})
 		if err != nil || !results[0].Passed || results[0].Cases != cases {
 			b.Fatal(results, err)
 		}

@@ -35,13 +35,15 @@ func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
 		wholeDependency := t.Faults.Stage == program.StageMechanism
 		switch {
 		case !slices.Contains(t.Faults.Dependencies, f.Dependency):
-			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency, suggest.Hint(f.Dependency, t.Faults.Dependencies))
+			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency,
+				suggest.Hint(f.Dependency, t.Faults.Dependencies))
 		case !slices.Contains(t.Faults.Kinds, f.Kind):
 			return nil, fmt.Errorf("-case: the kinds of test.%s are %q, and not %q", t.Name, t.Faults.Kinds, f.Kind)
 		case wholeDependency && f.Call != cases.AnyCall:
 			return nil, fmt.Errorf("-case: the mechanism stage fails a whole dependency, as in '%s:*=%s'", f.Dependency, f.Kind)
 		case !wholeDependency && f.Call == cases.AnyCall:
-			return nil, fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'", t.Faults.Stage, f.Dependency, f.Kind)
+			return nil,
+				fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'", t.Faults.Stage, f.Dependency, f.Kind)
 		}
 	}
 	if len(c) > t.Faults.AtOnce {

@@ -25,7 +25,8 @@ const (
 	leaseMargin = 5 * time.Minute
 )
 
-var errCutShort = errors.New("the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
+var errCutShort = errors.New(
+	"the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
 
 // fixture runs one test any number of times, each of which is a pass. Templates, shared clients
 // and items are set up once, so a pass costs little more than its requests.
@@ -87,7 +88,8 @@ func (fx *fixture) prepare(ctx context.Context, id string, sim *program.Simulati
 	fx.runs = append(fx.runs, id)
 	prepared := make(chan error, 1)
 	go func() {
-		prepared <- fx.Prepare(runner.PrepareOptions{Run: id, Seed: *fx.test.Simulation.Seed, Binaries: fx.loaded.Binaries}, &rev)
+		prepared <- fx.Prepare(runner.PrepareOptions{Run: id, Seed: *fx.test.Simulation.Seed, Binaries: fx.loaded.Binaries},
+			&rev)
 	}()
 	select {
 	case err := <-prepared:
@@ -128,7 +130,9 @@ func (fx *fixture) runPass(run func([]pool.Grant) (*acceptance.Pass, error)) (en
 // runClients runs the test's clients once, and supplies the further items that they ask for.
 func (fx *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan engine.PassResult, 1)
-	fx.StartPass(fx.id, fx.revision, engine.Pass{Test: fx.test, Items: items, Done: func(end engine.PassResult) { ended <- end }})
+	fx.StartPass(fx.id, fx.revision, engine.Pass{
+		Test: fx.test, Items: items, Done: func(end engine.PassResult) { ended <- end },
+	})
 	for stopping := fx.stopping.Done(); ; {
 		select {
 		case <-stopping:

@@ -48,12 +48,14 @@ func serveDependencies(ctx context.Context, w *workspace.Workspace, all []*progr
 // checkUsable fails if a test cannot run with these proxies. On its first success it announces the applied ones.
 func (ps *proxies) checkUsable(t *program.Test, notice func(string)) error {
 	if ps.err == nil && t.Faults != nil && len(ps.applied) > 0 {
-		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the proxies to itself: run `simload destroy` first", ps.applied[0])
+		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the "+
+			"proxies to itself: run `simload destroy` first", ps.applied[0])
 	}
 	if ps.err == nil && !ps.announced {
 		ps.announced = true
 		for _, name := range ps.applied {
-			notice(fmt.Sprintf("dependency.%s is applied, so its calls go through the agent's proxy, and meet any fault that is in force there.", name))
+			notice(fmt.Sprintf("dependency.%s is applied, so its calls go through the agent's proxy, and meet any fault that "+
+				"is in force there.", name))
 		}
 	}
 	return ps.err
@@ -101,7 +103,8 @@ func (ps *proxies) calls(ctx context.Context) (log cases.CallLog, err error) {
 	}
 	for _, c := range log {
 		if c.UpstreamError != "" && !c.GaveUp {
-			return nil, fmt.Errorf("the upstream of dependency.%s did not answer %s, which was no injected fault: %s", c.Dependency, c.Name(), c.UpstreamError)
+			return nil, fmt.Errorf("the upstream of dependency.%s did not answer %s, which was no injected fault: %s",
+				c.Dependency, c.Name(), c.UpstreamError)
 		}
 	}
 	return log, nil

@@ -86,7 +86,8 @@ func (w *Workspace) ExplainAgentDeath(s *store.Store, err error) error {
 	if !AgentDied(s) {
 		return err
 	}
-	return fmt.Errorf("the agent died, and its load with it (%w); see %s, and run the command again", err, w.Folder.LogPath())
+	return fmt.Errorf("the agent died, and its load with it (%w); see %s, and run the command again", err,
+		w.Folder.LogPath())
 }
 
 func lastLine(file string) string {

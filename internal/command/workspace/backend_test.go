@@ -13,10 +13,14 @@ import (
 )
 
 func TestCredentialsStayWithTheirServers(t *testing.T) {
-	declared := state.Backend{URLs: []string{"nats://me:pw@a:1", "nats://b:1"}, Workspace: "staging", CredentialsFile: "ci.creds"}
+	declared := state.Backend{
+		URLs: []string{"nats://me:pw@a:1", "nats://b:1"}, Workspace: "staging", CredentialsFile: "ci.creds",
+	}
 	for url, want := range map[string]string{"nats://a:1": "ci.creds", "nats://c:1": ""} {
 		got, err := BackendOverride{Backend: state.Backend{URLs: []string{url}}}.apply(declared)
-		if err != nil || !reflect.DeepEqual(got, state.Backend{URLs: []string{url}, Workspace: "staging", CredentialsFile: want}) {
+		if err != nil || !reflect.DeepEqual(got, state.Backend{
+			URLs: []string{url}, Workspace: "staging", CredentialsFile: want,
+		}) {
 			t.Errorf("%s: got %#v, %v", url, got, err)
 		}
 	}
@@ -28,7 +32,8 @@ func TestCredentialsStayWithTheirServers(t *testing.T) {
 func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
 	folder := datadir.Folder(t.TempDir())
-	if err := os.WriteFile("a.sim.hcl", []byte("simload {\nbackend \"nats\" { url = \"files:1\" }\n}"), 0o600); err != nil {
+	if err := os.WriteFile("a.sim.hcl", []byte("simload {\nbackend \"nats\" { url = \"files:1\" }\n}"), 0o600); err !=
+		nil {
 		t.Fatal(err)
 	}
 	t.Setenv("HOME", t.TempDir())
@@ -42,16 +47,26 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 		return w.Backend.String()
 	}
 	got := []string{found(BackendOverride{})}
-	applied := &Workspace{Folder: folder, Keys: keys, Log: io.Discard, Backend: state.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
+	applied := &Workspace{
+		Folder: folder, Keys: keys, Log: io.Discard, Backend: state.Backend{
+			URLs: []string{"nats://me:pw@last:1"}, Workspace: "w",
+		},
+	}
 	if err := applied.SaveLastApply("", 0); err != nil {
 		t.Fatal(err)
 	}
-	got = append(got, found(BackendOverride{}), found(BackendOverride{Backend: state.Backend{Workspace: "x"}}), found(BackendOverride{Embedded: true}))
-	want := []string{"workspace default at nats://files:1", "workspace w at nats://last:1", "workspace x at nats://last:1", "the embedded store"}
+	got = append(got, found(BackendOverride{}), found(BackendOverride{Backend: state.Backend{Workspace: "x"}}),
+		found(BackendOverride{Embedded: true}))
+	want := []string{
+		"workspace default at nats://files:1", "workspace w at nats://last:1", "workspace x at nats://last:1",
+		"the embedded store",
+	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if checkCredentialsNotRead(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, state.Backend{KeyFile: "a.sim.hcl"}) == nil {
+	if checkCredentialsNotRead(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, state.Backend{
+		KeyFile: "a.sim.hcl",
+	}) == nil {
 		t.Error("sources that hold the backend's key were let through")
 	}
 }

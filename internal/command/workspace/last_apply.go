@@ -47,7 +47,8 @@ func (w *Workspace) readLastApply() (last lastApply, applied bool, err error) {
 		return last, false, err
 	}
 	if err != nil {
-		return lastApply{}, false, fmt.Errorf("%s, which names the store last applied to, cannot be read (%w); delete it, or give -backend and -workspace", w.lastApplyFile(), err)
+		return lastApply{}, false, fmt.Errorf("%s, which names the store last applied to, cannot be read (%w); delete it, "+
+			"or give -backend and -workspace", w.lastApplyFile(), err)
 	}
 	return last, true, nil
 }
@@ -102,11 +103,13 @@ func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) erro
 	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
 	switch {
 	case !idle:
-		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, BackendFlags(last.Backend))
+		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, "+
+			"or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, BackendFlags(last.Backend))
 	case err == nil || errors.Is(err, ErrNoStore):
 		return nil
 	case last.Backend.Shared():
-		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s", moved, err, w.lastApplyFile())
+		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s", moved, err,
+			w.lastApplyFile())
 	}
 	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", moved, err)
 }

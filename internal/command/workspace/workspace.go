@@ -85,7 +85,8 @@ func (w *Workspace) Open(ctx context.Context) (*store.Store, error) {
 }
 
 // OpenExisting opens the store, or returns ErrNoStore. It calls openEmbedded if the store is the data folder's.
-func (w *Workspace) OpenExisting(ctx context.Context, openEmbedded func(context.Context) (*store.Store, error)) (*store.Store, error) {
+func (w *Workspace) OpenExisting(ctx context.Context,
+	openEmbedded func(context.Context) (*store.Store, error)) (*store.Store, error) {
 	err := w.ResolveBackend()
 	switch {
 	case err != nil:
@@ -224,7 +225,8 @@ func (w *Workspace) EnsureKey() (keyring.Keys, error) {
 		return nil, err
 	}
 	if made != "" {
-		fmt.Fprintf(w.Log, "Made a key to seal secrets with, in %s. Other machines need it in %s.\n", made, keyring.KeyVariable)
+		fmt.Fprintf(w.Log, "Made a key to seal secrets with, in %s. Other machines need it in %s.\n", made,
+			keyring.KeyVariable)
 	}
 	return w.Keys.Keys()
 }

@@ -68,7 +68,8 @@ func Note(text string) {
 
 // Confirm asks a question, and returns an error unless the answer is "yes".
 func (c *Console) Confirm(question string) error {
-	fmt.Fprintf(os.Stderr, "\n%s\n  Only 'yes' will be accepted.\n\n  Enter a value: ", c.Palette(os.Stderr).Bold(question))
+	fmt.Fprintf(os.Stderr, "\n%s\n  Only 'yes' will be accepted.\n\n  Enter a value: ",
+		c.Palette(os.Stderr).Bold(question))
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	fmt.Fprintln(os.Stderr)
 	if strings.TrimSpace(answer) != "yes" {
@@ -97,7 +98,8 @@ func (c *Console) Diagnostics(diags hcl.Diagnostics, files map[string]*hcl.File)
 		_ = writer.WriteDiagnostic(&plain) // there is nowhere else to say it
 	}
 	if rest := len(diags) - len(shown); rest > 0 {
-		fmt.Fprintf(os.Stderr, "Problems not shown: %s. Fix those above, or list all with `simload validate -json`.\n", termfmt.Count(int64(rest)))
+		fmt.Fprintf(os.Stderr, "Problems not shown: %s. Fix those above, or list all with `simload validate -json`.\n",
+			termfmt.Count(int64(rest)))
 	}
 }
 

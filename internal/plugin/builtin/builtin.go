@@ -32,5 +32,7 @@ var Providers = map[string]Provider{
 
 // Names returns the sorted names of the built-in providers that a configuration can use.
 func Names() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(Providers)), func(name string) bool { return Providers[name].internal })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(Providers)), func(name string) bool {
+		return Providers[name].internal
+	})
 }
