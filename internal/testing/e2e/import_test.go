@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -176,4 +178,120 @@ func TestImportCurlTakesWholeCommands(t *testing.T) {
 	equal(t, "from standard input", string(got), want)
 	w.run(exitOK, "import", "curl", "-help").prints("standard")
 	w.run(exitError, "import", "curl", "--ntlm", "shop.test").complains(`"--ntlm" cannot be imported`)
+}
+
+const librarySpec = `
+openapi: 3.1.0
+servers: [{url: "SERVER/v1"}]
+security: [{key: []}]
+paths:
+  /books:
+    get:
+      operationId: listBooks
+      parameters: [{name: q, in: query, example: "${title} & more"}]
+    post:
+      operationId: addBook
+      requestBody: {content: {application/json: {schema: {$ref: "book.yaml"}}}}
+  /books/{id}:
+    parameters: [{name: id, in: path, example: 2733382000000000049}]
+    get: {operationId: getBook}
+    delete: {operationId: removeBook}
+components:
+  securitySchemes: {key: {type: apiKey, in: header, name: X-Key}}
+`
+
+func TestAnImportedOpenAPIDocumentReadsUntilToldToWrite(t *testing.T) {
+	t.Parallel()
+	var mu sync.Mutex
+	var log []string
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		log = append(log, fmt.Sprintf("%s %s|%s|%s|%s", r.Method, r.URL.Path, r.URL.Query().Get("q"), r.Header.Get("X-Key"), body))
+	}))
+	t.Cleanup(server.Close)
+	wantRequests := func(want ...string) {
+		t.Helper()
+		mu.Lock()
+		defer mu.Unlock()
+		equal(t, "requests", strings.Join(log, "\n"), strings.Join(want, "\n"))
+		log = nil
+	}
+
+	w := newEmptyWorkspace(t)
+	w.write("spec/api.yaml", strings.Replace(librarySpec, "SERVER", w.target.url, 1))
+	w.write("spec/book.yaml", `properties: {id: {readOnly: true}, isbn: {example: 9780000000000000019}, title: {default: "%{if x}"}}`)
+	imported := w.run(exitOK, "import", "openapi", "spec/api.yaml")
+	imported.prints(`"http://127.0.0.1:8080/v1"`)
+	w.write("main.sim.hcl", imported.stdout.String())
+	w.wantValidAndFormatted()
+
+	w.env = append(w.env, "SIMLOAD_VAR_key=s3cret", "SIMLOAD_VAR_base_url="+server.URL+"/v1")
+	w.apply(exitOK)
+	wantRequests("GET /v1/books|${title} & more|s3cret|", "GET /v1/books/2733382000000000049||s3cret|")
+
+	w.write("write.sim.hcl", "behavior \"write\" {\n step \"all\" { do = [action.add_book, action.remove_book] }\n}\n")
+	w.run(exitOK, "try", "write")
+	wantRequests(`POST /v1/books||s3cret|{"isbn":9780000000000000019,"title":"%{if x}"}`, "DELETE /v1/books/2733382000000000049||s3cret|")
+	w.target.wantUntouched()
+}
+
+func TestImportingOpenAPIFetchesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("api.yaml", librarySpec)
+	w.write("book.yaml", fmt.Sprintf("$ref: %q", w.target.url+"/book.yaml"))
+	c := w.run(exitError, "import", "openapi", "api.yaml")
+	c.complains("book.yaml", "fetches nothing")
+	equal(t, "standard output", c.stdout.String(), "")
+	w.target.wantUntouched()
+}
+
+func TestImportPrintsNoOddlyNamedSecretAndListsItsVariables(t *testing.T) {
+	t.Parallel()
+	seen := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		seen <- r.Header.Get("X-Gate") + " " + string(body)
+	}))
+	defer server.Close()
+	w := newEmptyWorkspace(t)
+
+	c := w.imports("curl", server.URL+"/login", "-H", "X-Gate: recorded-1", "--json", `{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
+	equal(t, "secrets printed", strings.Count(c.stdout.String()+c.stderr.String(), "recorded"), 0)
+	c.complains(
+		`var.gate stands for a value in the header "X-Gate" of action.post_login`,
+		`var.senha stands for a value in the field "senha"`, `var.zauber stands for a value in the field "zauber"`,
+	)
+	w.wantValidAndFormatted()
+
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+server.URL, "SIMLOAD_VAR_gate=a", "SIMLOAD_VAR_senha=b", "SIMLOAD_VAR_zauber=c")
+	w.run(exitOK, "try", "imported")
+	equal(t, "the request", <-seen, `a {"senha":"b","user":"bo","zauber":"c"}`)
+}
+
+// selfSignedServer returns its URL, and the count of the requests that it has served.
+func selfSignedServer(t *testing.T) (string, *atomic.Int64) {
+	served := new(atomic.Int64)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served.Add(1) }))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // a refused handshake is expected
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server.URL, served
+}
+
+func TestImportedInsecureFlagAffectsOneHost(t *testing.T) {
+	t.Parallel()
+	laxURL, lax := selfSignedServer(t)
+	strictURL, strict := selfSignedServer(t)
+	w := newEmptyWorkspace(t)
+
+	w.imports("curl", "curl -k https://lax.test/a\ncurl https://strict.test/b").complains("The certificate of lax.test is not checked")
+	w.wantValidAndFormatted()
+
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+laxURL, "SIMLOAD_VAR_strict_test_url="+strictURL)
+	w.run(exitFailed, "try", "imported").says("certificate")
+	equal(t, "requests to the host with -k", lax.Load(), 1)
+	equal(t, "requests to the host without", strict.Load(), 0)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
+	"testing"
 )
 
 // processesOf lists the live processes that run a binary. A zombie runs none.
@@ -27,4 +29,19 @@ func processesOf(binary string) ([]process, error) {
 		found = append(found, p)
 	}
 	return found, err
+}
+
+const smallDiskBytes = 16 << 20
+
+// smallDisk mounts a file system that a test can fill. That takes root.
+func smallDisk(t *testing.T) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", smallDiskBytes))
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("a tmpfs cannot be mounted, which takes root: %v", err)
+	}
+	must(t, err)
+	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	return dir
 }

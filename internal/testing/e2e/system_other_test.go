@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"testing"
 )
 
 // processesOf lists the live processes that run a binary.
@@ -23,4 +24,12 @@ func processesOf(binary string) ([]process, error) {
 		found = append(found, p)
 	}
 	return found, err
+}
+
+const smallDiskBytes = 0
+
+func smallDisk(t *testing.T) string {
+	t.Helper()
+	t.Skip("a small file system is mounted only on Linux")
+	return ""
 }
