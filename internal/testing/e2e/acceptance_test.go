@@ -68,7 +68,7 @@ const stuckTests = `
 test "first" { behavior = behavior.stuck }
 test "second" { behavior = behavior.once }`
 
-func TestAHaltStopsATestAndATrial(t *testing.T) {
+func TestAHaltStopsTestAndTry(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("stuck.simtest.hcl", stuckTests)
@@ -137,9 +137,9 @@ test "two_at_once" {
 
 	w.apply(exitOK)
 	w.run(exitOK, "test")
-	w.awaitPool("accounts", counts{Free: 2, Quarantined: 1})
+	w.awaitPool("accounts", poolCounts{Free: 2, Quarantined: 1})
 	b.wantClean("a1", "a2")
-	b.wantOrderly()
+	b.wantExclusiveUse()
 	equal(t, "sessions", b.count("/open"), 4)
 	equal(t, "sessions of the broken account", b.account("a0").holds, 0)
 }

@@ -70,7 +70,7 @@ func TestAFreezePastTheHeartbeatEndsTheRun(t *testing.T) {
 	equal(t, "the phase", w.phase(), "lost")
 }
 
-func TestAFrozenAgentThatStaysRunsTheNextApply(t *testing.T) {
+func TestAnAgentThatSurvivesAFreezeRunsTheNextApply(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("later.sim.hcl", `simulation "later" {
@@ -119,9 +119,9 @@ func TestAProviderExitsIfItsAgentDiedAsItStarted(t *testing.T) {
 	provider.start().exits(exitError).complains("simload is gone")
 }
 
-// startUnheard runs simload with its output on a pipe whose reader has left, as
+// startWithClosedOutput runs simload with its output on a pipe whose reader has left, as
 // under `| head`, or under `| tee` after Ctrl-C.
-func (w *workspace) startUnheard(args ...string) *command {
+func (w *workspace) startWithClosedOutput(args ...string) *command {
 	w.t.Helper()
 	reader, writer, err := os.Pipe()
 	must(w.t, err)
@@ -132,14 +132,14 @@ func (w *workspace) startUnheard(args ...string) *command {
 	return c.start()
 }
 
-// slowRamp has no end, and takes minutes to reach its load.
-func (w *workspace) slowRamp() { w.simulate("browse", "clients = 1000\nspawn_rate = 5") }
+// simulateSlowRamp has no end, and takes minutes to reach its load.
+func (w *workspace) simulateSlowRamp() { w.simulate("browse", "clients = 1000\nspawn_rate = 5") }
 
 func TestDestroyDrainsThoughNobodyReadsItsOutput(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.applyBrowsing(5)
-	w.startUnheard("destroy", "-auto-approve").exits(exitOK)
+	w.startWithClosedOutput("destroy", "-auto-approve").exits(exitOK)
 	w.finalReport()
 	w.target.wantEachOnce("/stop", 5)
 }
@@ -147,18 +147,18 @@ func TestDestroyDrainsThoughNobodyReadsItsOutput(t *testing.T) {
 func TestInterruptDrainsThoughNobodyReadsTheOutput(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.slowRamp()
-	apply := w.startUnheard("apply", "-auto-approve")
+	w.simulateSlowRamp()
+	apply := w.startWithClosedOutput("apply", "-auto-approve")
 	await(t, "a client, or the end of apply", func() bool { return w.target.count("/work") > 0 || len(w.processes()) == 0 })
 	apply.signal(syscall.SIGINT)
 	apply.exits(exitStopped)
 	equal(t, "the result", w.finalReport().Result, "stopped")
 }
 
-func TestApplyDoesNotSucceedWhenDestroyedOnItsWayUp(t *testing.T) {
+func TestApplyDoesNotSucceedWhenDestroyedDuringRampUp(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.slowRamp()
+	w.simulateSlowRamp()
 	apply := w.start("apply", "-auto-approve")
 	w.target.awaitCount("/work", 5)
 	w.destroy()
@@ -169,7 +169,7 @@ func TestApplyDoesNotSucceedWhenDestroyedOnItsWayUp(t *testing.T) {
 func TestInterruptEndsAFrozenAgent(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.slowRamp()
+	w.simulateSlowRamp()
 	apply := w.start("apply", "-auto-approve")
 	w.target.awaitCount("/work", 5)
 	must(t, syscall.Kill(w.agent(), syscall.SIGSTOP))

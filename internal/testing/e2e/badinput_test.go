@@ -52,7 +52,7 @@ func TestUnusableFilesAreNamed(t *testing.T) {
 	}
 }
 
-func TestFileThatIsNoPlanIsRefused(t *testing.T) {
+func TestApplyRefusesAFileThatIsNotAPlan(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("notes.txt", "not a plan")
@@ -63,7 +63,7 @@ func TestUnreachableTargetIsOneMessage(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	address := refusingAddress(t)
-	w.aimAt("http://" + address)
+	w.setBaseURL("http://" + address)
 	w.simulate("once", "arrivals = 100", `duration = "1s"`)
 	apply := w.apply(exitFailed)
 	apply.prints("refused", address)
@@ -78,7 +78,7 @@ func TestUnreachableTargetIsOneMessage(t *testing.T) {
 func TestLoadThatCannotBeReachedIsAnError(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.aimAt("http://" + refusingAddress(t))
+	w.setBaseURL("http://" + refusingAddress(t))
 	w.simulate("browse", "clients = 5")
 	w.apply(exitError).complains("refused")
 }
@@ -121,7 +121,7 @@ behavior "site" {
 	equal(t, "requests", w.target.count("/test"), 1)
 }
 
-func TestLoadThatWouldBeLeftOutOrEndedUnaskedIsRefused(t *testing.T) {
+func TestUnreachableStepsAndReplaceWithDestroyAreRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("steps.sim.hcl", "behavior \"both\" {\nstep \"a\" { do = [action.work] }\nstep \"b\" { do = [action.slow] }\n}\n")

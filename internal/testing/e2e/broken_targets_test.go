@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// usualAnswer is long enough that a busy machine adds little to it.
-	usualAnswer = 200 * time.Millisecond
+	// responseDelay is long enough that a busy machine adds little to it.
+	responseDelay = 200 * time.Millisecond
 	// Every load model sends at least twice halfway requests, and a session of test and try sends two.
 	halfway = 12
 	// cellsAtOnce bounds the processes. The cells mostly wait, so it is far above the number of cores.
 	cellsAtOnce = 10
 )
 
-// condition is a way for a target to behave.
-type condition struct {
+// targetMode is a way for a target to behave.
+type targetMode struct {
 	name string
 	// status and body are its answers. With a status of 0, nothing listens.
 	status int
@@ -38,8 +38,8 @@ const (
 )
 
 var (
-	healthy    = condition{"healthy", http.StatusOK, rightBody, -1, rightMock + `latency = "200ms"`}
-	conditions = []condition{
+	healthy     = targetMode{"healthy", http.StatusOK, rightBody, -1, rightMock + `latency = "200ms"`}
+	targetModes = []targetMode{
 		healthy,
 		{"dead", 0, "", -1, rightMock + "fail_percent = 100"},
 		{"hung", http.StatusOK, rightBody, 0, rightMock + `latency = "1h"`},
@@ -67,7 +67,7 @@ var loadModels = []loadModel{
 	{name: "closed", load: "clients = 5", level: "5"},
 	{name: "paced", load: "clients = 16\npace = \"1s\"", level: "16"},
 	// Its clients each order once a second, early in that second, so a late answer does not change the rate.
-	{name: "steered", pause: time.Second - usualAnswer, load: `max_clients = 40
+	{name: "steered", pause: time.Second - responseDelay, load: `max_clients = 40
     target {
       outcome    = "order"
       per_minute = 960
@@ -104,24 +104,24 @@ behavior "order_twice" {
 // cell is a workspace whose target is in some condition.
 type cell struct {
 	*workspace
-	condition
+	targetMode
 	served atomic.Int64
 }
 
 // newCell takes the number of requests that are half of the load.
-func newCell(t *testing.T, c condition, half int64) *cell {
-	cell := &cell{workspace: newEmptyWorkspace(t), condition: c}
+func newCell(t *testing.T, c targetMode, half int64) *cell {
+	cell := &cell{workspace: newEmptyWorkspace(t), targetMode: c}
 	cell.write("ordering.sim.hcl", fmt.Sprintf(ordering, c.mock))
 	if c.status == 0 {
-		cell.aimAt("http://" + refusingAddress(t))
+		cell.setBaseURL("http://" + refusingAddress(t))
 		return cell
 	}
-	cell.aimAt(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	cell.setBaseURL(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if n := cell.served.Add(1); c.hangsFrom >= 0 && n > c.hangsFrom*half {
 			<-r.Context().Done()
 			return
 		}
-		time.Sleep(usualAnswer)
+		time.Sleep(responseDelay)
 		w.WriteHeader(c.status)
 		fmt.Fprint(w, c.body)
 	})))
@@ -140,7 +140,7 @@ func (c *cell) load(m loadModel, endless bool) {
 func (c *cell) wantVerdict(args ...string) {
 	c.t.Helper()
 	command := c.start(args...).wait()
-	if c.condition == healthy {
+	if c.targetMode == healthy {
 		command.exits(exitOK)
 	} else if command.code != exitFailed && command.code != exitStopped {
 		c.t.Errorf("want exit 3 or 4: %s", command)
@@ -149,7 +149,7 @@ func (c *cell) wantVerdict(args ...string) {
 
 func (c *cell) wantServed(atLeast int64) {
 	c.t.Helper()
-	if c.condition == healthy && c.served.Load() < atLeast {
+	if c.targetMode == healthy && c.served.Load() < atLeast {
 		c.t.Errorf("it passed with %d requests at the target, want at least %d", c.served.Load(), atLeast)
 	}
 }
@@ -168,7 +168,7 @@ func (c *cell) applyAndCompare(m loadModel, baseline string) {
 func (c *cell) applyAndDestroy(m loadModel) {
 	c.load(m, true)
 	apply := c.start("apply", "-auto-approve").wait()
-	if apply.code != exitOK && c.condition != healthy {
+	if apply.code != exitOK && c.targetMode != healthy {
 		if len(decode[runList](c.run(exitOK, "runs", "-json")).Runs) != 1 {
 			c.t.Errorf("it failed without a run: %s", apply)
 		}
@@ -208,11 +208,11 @@ func (c *cell) try() {
 // It is not parallel, since it fills the machine by itself.
 func TestOnlyAHealthyTargetPasses(t *testing.T) {
 	var running sync.WaitGroup
-	places := make(chan struct{}, cellsAtOnce)
-	inCell := func(name string, c condition, half int64, test func(*cell)) {
-		places <- struct{}{}
+	slots := make(chan struct{}, cellsAtOnce)
+	inCell := func(name string, c targetMode, half int64, test func(*cell)) {
+		slots <- struct{}{}
 		running.Go(func() {
-			defer func() { <-places }()
+			defer func() { <-slots }()
 			t.Run(name, func(t *testing.T) { test(newCell(t, c, half)) })
 		})
 	}
@@ -227,7 +227,7 @@ func TestOnlyAHealthyTargetPasses(t *testing.T) {
 	}
 	running.Wait()
 
-	for _, target := range conditions {
+	for _, target := range targetModes {
 		for i, m := range loadModels {
 			name := target.name + "/" + m.name
 			inCell(name+"/rehearse, apply and compare", target, halfway, func(c *cell) {

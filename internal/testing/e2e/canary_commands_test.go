@@ -13,9 +13,9 @@ func (c *canaryTest) runCommands() {
 	c.startLoad()
 	c.watchLoad()
 	c.useItems()
-	c.askAPI()
+	c.useAPI()
 	c.changeSecret()
-	c.keepFiles()
+	c.recordFiles()
 	c.run(exitOK, "halt", "-reason", "enough")
 	c.awaitNotices(`"event":"end"`, "*stopped*")
 	c.allowing(dashboardToken).run(exitOK, "status", "-watch")
@@ -83,10 +83,10 @@ func (c *canaryTest) watchLoad() {
 	c.canaries.add(dashboardToken, link[2])
 	dashboard := apiClient{t: c.t, url: link[1], token: link[2]}
 	for _, path := range []string{"/?token=" + link[2], "/v1/status", "/v1/runs/" + c.status().Simulations["main"].Run} {
-		c.ask(dashboard, "GET", path, "", http.StatusOK)
+		c.callAPI(dashboard, "GET", path, "", http.StatusOK)
 	}
 	for _, address := range c.prometheus {
-		c.keep("the Prometheus export", scrape(c.t, address))
+		c.record("the Prometheus export", scrape(c.t, address))
 	}
 }
 
@@ -118,17 +118,17 @@ func (c *canaryTest) leaseIn(answer string) string {
 	return id[0]
 }
 
-func (c *canaryTest) askAPI() {
+func (c *canaryTest) useAPI() {
 	api := apiClient{t: c.t, url: c.poolStatus().API.URL, token: c.canaries.plant("SIMLOAD_TOKEN")}
 	for _, path := range []string{"/v1/status", "/v1/pools", "/v1/pools/cards"} {
-		c.ask(api, "GET", path, "", http.StatusOK)
+		c.callAPI(api, "GET", path, "", http.StatusOK)
 	}
 	keys := fmt.Sprintf(`{"keys": [%q]}`, c.canaries.plant("quarantined key"))
-	c.ask(api, "POST", "/v1/pools/cards/restore", keys, http.StatusAccepted)
+	c.callAPI(api, "POST", "/v1/pools/cards/restore", keys, http.StatusAccepted)
 	const leases = "/v1/pools/riders/leases"
-	id := c.leaseIn(c.ask(api, "POST", leases, `{"wait": "30s"}`, http.StatusCreated, leasedColumns...))
-	c.ask(api, "POST", leases+"/"+id+"/renew", "", http.StatusOK, leasedColumns...)
-	c.ask(api, "DELETE", leases+"/"+id, "", http.StatusOK)
+	id := c.leaseIn(c.callAPI(api, "POST", leases, `{"wait": "30s"}`, http.StatusCreated, leasedColumns...))
+	c.callAPI(api, "POST", leases+"/"+id+"/renew", "", http.StatusOK, leasedColumns...)
+	c.callAPI(api, "DELETE", leases+"/"+id, "", http.StatusOK)
 }
 
 // changeSecret has plans and the report show a change from one secret to another.
@@ -158,5 +158,5 @@ func (c *canaryTest) whileSearching(meanwhile func()) {
 	c.run(exitError, args...).complains("-auto-approve")
 	search := c.start(append(args, "-auto-approve", "-json")...)
 	meanwhile()
-	c.keepCommand(search.exits(exitFailed), nil)
+	c.recordCommand(search.exits(exitFailed), nil)
 }

@@ -34,7 +34,7 @@ func (c *canaryTest) runInBothForms(code int, args ...string) *command {
 func (r canaryRunner) run(code int, args ...string) *command {
 	r.test.t.Helper()
 	ran := r.test.start(args...).wait()
-	r.test.keepCommand(ran, r.allowed)
+	r.test.recordCommand(ran, r.allowed)
 	return ran.exits(code)
 }
 
@@ -46,7 +46,7 @@ func (r canaryRunner) runInBothForms(code int, args ...string) *command {
 	return plain
 }
 
-func (c *canaryTest) keepCommand(ran *command, allowed []string) {
+func (c *canaryTest) recordCommand(ran *command, allowed []string) {
 	args := ran.cmd.Args[1:]
 	c.invocations = append(c.invocations, args)
 	if i := slices.Index(args, "-var-file"); i >= 0 && slices.Contains(args[i:], "-json") {
@@ -54,31 +54,31 @@ func (c *canaryTest) keepCommand(ran *command, allowed []string) {
 	} else if i >= 0 {
 		args = args[:i]
 	}
-	c.keep(fmt.Sprintf("stdout of `%s`", strings.Join(args, " ")), ran.stdout.String(), allowed...)
-	c.keep(fmt.Sprintf("stderr of `%s`", strings.Join(args, " ")), ran.stderr.String())
+	c.record(fmt.Sprintf("stdout of `%s`", strings.Join(args, " ")), ran.stdout.String(), allowed...)
+	c.record(fmt.Sprintf("stderr of `%s`", strings.Join(args, " ")), ran.stderr.String())
 }
 
-// ask counts the client's token as received, since the answer shows that it was accepted.
-func (c *canaryTest) ask(api apiClient, method, path, body string, want int, allowed ...string) string {
+// callAPI counts the client's token as received, since the answer shows that it was accepted.
+func (c *canaryTest) callAPI(api apiClient, method, path, body string, want int, allowed ...string) string {
 	c.t.Helper()
 	status, answer := api.send(method, path, body)
 	if status != want {
 		c.t.Fatalf("%s %s: got %d %s, want %d", method, path, status, answer, want)
 	}
 	fmt.Fprintln(c.received, api.token)
-	c.keep("the answer to "+method+" "+path, answer, allowed...)
+	c.record("the answer to "+method+" "+path, answer, allowed...)
 	return answer
 }
 
-func (c *canaryTest) keep(place, data string, allowed ...string) {
+func (c *canaryTest) record(place, data string, allowed ...string) {
 	isSame := func(o canaryOutput) bool { return o.place == place && o.data == data }
 	if !slices.ContainsFunc(c.outputs, isSame) {
 		c.outputs = append(c.outputs, canaryOutput{place, data, allowed})
 	}
 }
 
-// keepFiles reads TMPDIR and all the test's folders: the workspace, the homes and the NATS server's.
-func (c *canaryTest) keepFiles() {
+// recordFiles reads TMPDIR and all the test's folders: the workspace, the homes and the NATS server's.
+func (c *canaryTest) recordFiles() {
 	for _, root := range []string{filepath.Dir(c.dir), c.temp} {
 		must(c.t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			var data []byte
@@ -90,7 +90,7 @@ func (c *canaryTest) keepFiles() {
 			}
 			// The user's own files hold the secrets, for as long as they are as the user wrote them.
 			if string(data) != c.inputs[path] {
-				c.keep("the file "+strings.TrimPrefix(path, root), path+"\n"+string(data), c.allowedIn(path)...)
+				c.record("the file "+strings.TrimPrefix(path, root), path+"\n"+string(data), c.allowedIn(path)...)
 			}
 			return err
 		}))
@@ -108,14 +108,14 @@ func (c *canaryTest) allowedIn(path string) []string {
 	return nil
 }
 
-// judge searches all that was kept, which must include places with those texts in their names.
-func (c *canaryTest) judge(places ...string) {
+// verify searches all that was kept, which must include places with those texts in their names.
+func (c *canaryTest) verify(slots ...string) {
 	c.wantEveryCommand()
 	c.awaitQuiet()
-	c.keepFiles()
+	c.recordFiles()
 	// A notice carries the link, so that its readers can halt the load.
-	c.keep("the notices", c.notices.String(), dashboardToken)
-	for _, place := range append(places, "first.plan", "trace.jsonl", "tests.xml", "report.html") {
+	c.record("the notices", c.notices.String(), dashboardToken)
+	for _, place := range append(slots, "first.plan", "trace.jsonl", "tests.xml", "report.html") {
 		if !slices.ContainsFunc(c.outputs, func(o canaryOutput) bool { return strings.Contains(o.place, place) }) {
 			c.t.Errorf("nothing was kept of %s", place)
 		}

@@ -27,10 +27,10 @@ import (
 const (
 	// canaryPart is how much of a canary's start or end counts as a leak, since a text may be cut.
 	canaryPart = 12
-	// mostEncodings is how many encodings may lie one inside another.
-	mostEncodings = 4
-	// mostInflated bounds what one compressed stream may give, in bytes.
-	mostInflated = 64 << 20
+	// maxEncodings is how many encodings may lie one inside another.
+	maxEncodings = 4
+	// maxInflatedBytes bounds what one compressed stream may give, in bytes.
+	maxInflatedBytes = 64 << 20
 )
 
 // canaries are the secrets of a test, by the name of the place where each enters.
@@ -63,23 +63,23 @@ func (cs *canaries) all() map[string]string {
 	return maps.Clone(cs.values)
 }
 
-// sighting is where a canary was first found in some data.
-type sighting struct {
+// canaryMatch is where a canary was first found in some data.
+type canaryMatch struct {
 	// encodings lead to it, from the outermost.
 	encodings []string
 	context   string
 }
 
 // search finds canaries in data, in either case and under any encodings. The result is by name.
-func (cs *canaries) search(data []byte) map[string]sighting {
-	s := canarySearch{values: cs.all(), found: map[string]sighting{}}
+func (cs *canaries) search(data []byte) map[string]canaryMatch {
+	s := canarySearch{values: cs.all(), found: map[string]canaryMatch{}}
 	s.descend(data, nil)
 	return s.found
 }
 
 type canarySearch struct {
 	values map[string]string
-	found  map[string]sighting
+	found  map[string]canaryMatch
 }
 
 // A decoder returns all that it can decode anywhere in the data, one piece after another.
@@ -101,7 +101,7 @@ func (s *canarySearch) descend(data []byte, encodings []string) {
 		return
 	}
 	s.match(data, encodings)
-	if len(encodings) == mostEncodings {
+	if len(encodings) == maxEncodings {
 		return
 	}
 	for _, decoder := range canaryDecoders {
@@ -123,7 +123,7 @@ func (s *canarySearch) match(data []byte, encodings []string) {
 		}
 		if at >= 0 {
 			context := data[max(at-margin, 0):min(at+margin/2, len(data))]
-			s.found[name] = sighting{encodings, string(context)}
+			s.found[name] = canaryMatch{encodings, string(context)}
 		}
 	}
 }
@@ -243,7 +243,7 @@ func inflater(open func(io.Reader) (io.ReadCloser, error), magics ...string) fun
 				}
 				rest = rest[at:]
 				if stream, err := open(bytes.NewReader(rest)); err == nil {
-					_, _ = io.CopyN(&inflated, stream, mostInflated) // what follows a stream is an error
+					_, _ = io.CopyN(&inflated, stream, maxInflatedBytes) // what follows a stream is an error
 					stream.Close()
 				}
 			}

@@ -30,8 +30,8 @@ type canaryTarget struct {
 	received *lockedBuffer
 }
 
-// repeat keeps a request, and returns the canaries in it, in clear and with the rest of their words.
-func (s canaryTarget) repeat(request string) string {
+// echoCanaries keeps a request, and returns the canaries in it, in clear and with the rest of their words.
+func (s canaryTarget) echoCanaries(request string) string {
 	fmt.Fprintln(s.received, request)
 	values, repeated := s.canaries.all(), []string{"refused"}
 	for name := range s.canaries.search([]byte(request)) {
@@ -43,7 +43,7 @@ func (s canaryTarget) repeat(request string) string {
 
 func (s canaryTarget) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, _ := httputil.DumpRequest(r, true) // a halt may cut a request short
-	repeated, plant := s.repeat(string(request)), s.canaries.plant
+	repeated, plant := s.echoCanaries(string(request)), s.canaries.plant
 	switch r.URL.Path {
 	case "/login":
 		http.SetCookie(w, &http.Cookie{Name: "visit", Value: plant("Set-Cookie")})
@@ -87,7 +87,7 @@ func (s canaryTarget) serveTLS(t *testing.T, clientKey string) string {
 func (s canaryTarget) serveGRPC(t *testing.T) string {
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		sent, _ := metadata.FromIncomingContext(stream.Context())
-		return grpcstatus.Error(codes.Unauthenticated, s.repeat(fmt.Sprint(map[string][]string(sent))))
+		return grpcstatus.Error(codes.Unauthenticated, s.echoCanaries(fmt.Sprint(map[string][]string(sent))))
 	}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -106,7 +106,7 @@ func (s canaryTarget) refuseLogin(conn net.Conn) {
 	_ = backend.Flush() // Receive fails too
 	message, _ := backend.Receive()
 	if login, ok := message.(*pgproto3.PasswordMessage); ok {
-		backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: "28P01", Message: s.repeat(login.Password)})
+		backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: "28P01", Message: s.echoCanaries(login.Password)})
 		_ = backend.Flush() // the client may have left
 	}
 }
@@ -140,7 +140,7 @@ type recordingRelay struct {
 
 type recordedConnection struct{ sent, answered lockedBuffer }
 
-func (r *recordingRelay) carry(client net.Conn) {
+func (r *recordingRelay) forward(client net.Conn) {
 	server, err := net.Dial("tcp", r.server)
 	if err != nil {
 		return

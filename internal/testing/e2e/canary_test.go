@@ -50,14 +50,14 @@ func TestNoCanaryLeaks(t *testing.T) {
 		// It needs a shared store, and says so.
 		c.run(exitError, "agent")
 		c.addOwnKey()
-		c.judge("/.simload/agent.log", "/.simload/store/")
+		c.verify("/.simload/agent.log", "/.simload/store/")
 	})
 	inParallel(t, "NATS", func(t *testing.T) {
 		c := newCanaryTest(t)
 		relay := c.joinCluster()
 		c.runCommands()
 		c.leaveCluster(relay)
-		c.judge("/.simload/backend.json", "/jetstream/", "traffic to NATS", "traffic from NATS")
+		c.verify("/.simload/backend.json", "/jetstream/", "traffic to NATS", "traffic from NATS")
 	})
 }
 
@@ -95,7 +95,7 @@ func newCanaryTest(t *testing.T) *canaryTest {
 	t.Cleanup(func() { _ = os.RemoveAll(temp) })
 	c.temp = temp
 	target := canaryTarget{c.canaries, c.received}
-	hook := startServer(t, http.HandlerFunc(c.takeNotice))
+	hook := startServer(t, http.HandlerFunc(c.receiveNotice))
 	c.writeFiles("workspace.txtar", map[string]string{
 		"HTTP":       strings.TrimPrefix(startServer(t, target), "http://"),
 		"HTTPS":      target.serveTLS(t, c.writeClientKey()),
@@ -149,8 +149,8 @@ func (c *canaryTest) writeClientKey() string {
 	return secret
 }
 
-// takeNotice is the rightful receiver of its path, and of nothing else.
-func (c *canaryTest) takeNotice(_ http.ResponseWriter, r *http.Request) {
+// receiveNotice is the rightful receiver of its path, and of nothing else.
+func (c *canaryTest) receiveNotice(_ http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(c.received, r.URL.Path)
 	r.RequestURI = "/" + strings.Split(r.URL.Path, "/")[1]
 	notice, _ := httputil.DumpRequest(r, true) // a notice that is cut short is missed by awaitNotices
@@ -181,7 +181,7 @@ func (c *canaryTest) addOwnKey() {
 // joinCluster starts two agents. The server asks for no password, so that each way to give one can have its own.
 func (c *canaryTest) joinCluster() *recordingRelay {
 	relay := &recordingRelay{server: natstest.Lone(c.t, natstest.Options{}).Nodes[0].Address}
-	address := serveTCP(c.t, relay.carry)
+	address := serveTCP(c.t, relay.forward)
 	urlWith := func(name string) string { return fmt.Sprintf("nats://ada:%s@%s", c.canaries.plant(name), address) }
 	block := "simload {\n  backend \"nats\" {\n    url       = %q\n    workspace = %q\n  }\n}\n"
 	c.writeInput("backend.sim.hcl", fmt.Sprintf(block, urlWith("backend block's password"), c.name))
@@ -193,11 +193,11 @@ func (c *canaryTest) joinCluster() *recordingRelay {
 	c.writeInput("agents.key", key)
 	c.prometheus = append(c.prometheus, unusedAddress(c.t))
 	for _, listen := range c.prometheus {
-		machine := c.elsewhere("SIMLOAD_BACKEND="+urlWith("SIMLOAD_BACKEND of an agent"), "SIMLOAD_WORKSPACE="+c.name,
+		machine := c.otherMachine("SIMLOAD_BACKEND="+urlWith("SIMLOAD_BACKEND of an agent"), "SIMLOAD_WORKSPACE="+c.name,
 			"SIMLOAD_KEY_FILE="+filepath.Join(c.dir, "agents.key"), "SIMLOAD_PROMETHEUS_LISTEN="+listen)
 		c.members = append(c.members, &member{command: machine.start("agent"), name: "the agent at " + listen})
 	}
-	c.t.Cleanup(c.disband)
+	c.t.Cleanup(c.killAgents)
 	c.env = append(c.env, "SIMLOAD_KEY="+strings.TrimSpace(key))
 	c.growTo(len(c.members))
 	return relay
@@ -208,7 +208,7 @@ func (c *canaryTest) leaveCluster(relay *recordingRelay) {
 		m.signal(syscall.SIGTERM)
 	}
 	for _, m := range c.members {
-		c.keepCommand(m.exits(exitOK), nil)
+		c.recordCommand(m.exits(exitOK), nil)
 	}
 	// NATS is the rightful receiver of the password in a client's CONNECT.
 	connect := regexp.MustCompile(`^CONNECT .*"pass":"(\w+)"`)
@@ -219,7 +219,7 @@ func (c *canaryTest) leaveCluster(relay *recordingRelay) {
 			sent = strings.Replace(sent, password[1], "", 1)
 		}
 		// The store holds the dashboard's token in clear, since status gives the link without the key.
-		c.keep("traffic to NATS", sent, dashboardToken)
-		c.keep("traffic from NATS", connection.answered.String(), dashboardToken)
+		c.record("traffic to NATS", sent, dashboardToken)
+		c.record("traffic from NATS", connection.answered.String(), dashboardToken)
 	}
 }

@@ -75,23 +75,23 @@ behavior "echo" {
 
 func TestFmt(t *testing.T) {
 	t.Parallel()
-	const untidy, tidy = "locals {\na=1\n    long   = 2\n}\n", "locals {\n  a    = 1\n  long = 2\n}\n"
+	const unformatted, formatted = "locals {\na=1\n    long   = 2\n}\n", "locals {\n  a    = 1\n  long = 2\n}\n"
 	w := newWorkspace(t)
-	w.write("locals.sim.hcl", untidy)
+	w.write("locals.sim.hcl", unformatted)
 	check := w.start("fmt", "-check").wait()
 	if check.code == exitOK {
 		t.Errorf("an untidy file passed: %s", check)
 	}
 	check.prints("locals.sim.hcl")
-	equal(t, "the file after -check", w.read("locals.sim.hcl"), untidy)
+	equal(t, "the file after -check", w.read("locals.sim.hcl"), unformatted)
 
 	w.run(exitOK, "fmt").prints("locals.sim.hcl")
-	equal(t, "the file", w.read("locals.sim.hcl"), tidy)
+	equal(t, "the file", w.read("locals.sim.hcl"), formatted)
 	w.run(exitOK, "fmt", "-check")
 
-	w.write("locals.sim.hcl", untidy+"{")
+	w.write("locals.sim.hcl", unformatted+"{")
 	w.run(exitError, "fmt").complains("locals.sim.hcl")
-	equal(t, "a file that does not parse", w.read("locals.sim.hcl"), untidy+"{")
+	equal(t, "a file that does not parse", w.read("locals.sim.hcl"), unformatted+"{")
 }
 
 func TestVersion(t *testing.T) {
@@ -165,7 +165,7 @@ func TestStagingRunsThreeCities(t *testing.T) {
 // startCIRecipe runs the manual's script, with the workspace's binary as simload.
 func (w *workspace) startCIRecipe() *command {
 	w.t.Helper()
-	w.write("load-test.sh", filesOf(w.t, "docs/install.md")["load-test.sh"])
+	w.write("load-test.sh", titledBlocks(w.t, "docs/install.md")["load-test.sh"])
 	shell := *w
 	shell.binary = "sh"
 	shell.env = slices.Concat(w.env, []string{"PATH=" + filepath.Dir(w.binary) + ":" + os.Getenv("PATH")})
@@ -182,7 +182,7 @@ func (w *workspace) wantReportFiles(junit string) {
 	}
 }
 
-func TestTheCIRecipeExitsByTheResultAndKeepsItsReports(t *testing.T) {
+func TestTheCIRecipeExitsWithTheResultAndKeepsItsReports(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("failing", "arrivals = 10", `duration = "500ms"`)

@@ -45,7 +45,7 @@ func (f *fleet) startLogged() loggedAgent {
 	log, err := os.Create(filepath.Join(f.t.TempDir(), "log"))
 	must(f.t, err)
 	defer log.Close()
-	c := f.elsewhere("AGENT_NAME=agent0").command("agent", "--backend", f.url, "--workspace", f.name)
+	c := f.otherMachine("AGENT_NAME=agent0").command("agent", "--backend", f.url, "--workspace", f.name)
 	c.cmd.Stderr = log
 	f.members = append(f.members, &member{command: c.start(), name: "agent0"})
 	f.growTo(1)
@@ -66,7 +66,7 @@ func (a loggedAgent) awaitLog(text string, times int) {
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, userWith(""))
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	servers.Reload(userWith(documentedPermissions(t, f.name)).Config)
 	f.growTo(2)
 	bank := f.newBank()
@@ -89,7 +89,7 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 func TestEveryDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, userWith(""))
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	lines := strings.Split(documentedPermissions(t, f.name), "\n")
 	for i, line := range lines {
 		subject, isSubject := strings.CutPrefix(strings.TrimSpace(line), `"`)
@@ -106,9 +106,9 @@ func TestEveryDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 func TestEveryCommandNamesADeniedSubject(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, userWith(""))
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(1)
-	f.disband()
+	f.killAgents()
 	f.simulate("visit", steadyLoad, `duration = "1s"`)
 	for permissions, named := range map[string]string{
 		`publish { deny: "$KV.>" }`:      `publish to "$KV.simload_` + f.name,
@@ -125,7 +125,7 @@ func TestEveryCommandNamesADeniedSubject(t *testing.T) {
 func TestAnAgentThatLosesAPermissionStopsAndSaysSo(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, userWith(""))
-	f := newFleet(t, plainBinary, servers.URL(), shortHeartbeat)
+	f := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat)
 	agent := f.startLogged()
 	f.startSteady(1)
 	servers.Reload(userWith(`permissions { publish { deny: "*.history.>" } }`).Config)
@@ -137,12 +137,12 @@ func TestAnAgentThatLosesAPermissionStopsAndSaysSo(t *testing.T) {
 	f.destroyIncomplete()
 }
 
-// wantARun applies a short load, which the agents must be able to send.
-func (f *fleet) wantARun() {
+// wantShortRunPasses applies a short load, which the agents must be able to send.
+func (f *fleet) wantShortRunPasses() {
 	f.t.Helper()
 	f.simulate("visit", steadyLoad, `duration = "300ms"`)
 	f.apply(exitOK)
-	equal(f.t, "requests", f.wholeReport().Metrics.Count, 30)
+	equal(f.t, "requests", f.gaplessReport().Metrics.Count, 30)
 	f.destroy()
 }
 
@@ -154,7 +154,7 @@ func newFleetOverTLS(t *testing.T, url string, authority *natstest.Certificate, 
 	if credentialsFile != "" {
 		settings = append(settings, fmt.Sprintf("credentials_file = %q", credentialsFile))
 	}
-	f := newFleet(t, plainBinary, url, settings...)
+	f := newFleet(t, noRaceBinary, url, settings...)
 	f.growTo(1, "--credentials-file", credentialsFile,
 		"--tls-ca-file", authority.CertFile, "--tls-cert-file", client.CertFile, "--tls-key-file", client.KeyFile)
 	return f
@@ -166,7 +166,7 @@ func TestACredentialsFileWithAClientCertificate(t *testing.T) {
 	servers := natstest.Lone(t, natstest.Options{Config: authority.MutualTLS("verify") + operator.Config})
 	file, _ := operator.User(nil)
 	f := newFleetOverTLS(t, servers.URL(), authority, file)
-	f.wantARun()
+	f.wantShortRunPasses()
 
 	f.run(exitError, "agent", "--backend", f.url, "--tls-ca-file", authority.CertFile).complains("give cert_file and key_file")
 	expired, seed := operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
@@ -188,7 +188,7 @@ func TestAMappedCertificateOnALeafNodeWithAStrictAccount(t *testing.T) {
 		} }
 		leafnodes { remotes: [{ url: "nats://%s", account: A }] }`, natstest.FreeAddress(t))})
 	f := newFleetOverTLS(t, servers.URL(), authority, "")
-	f.wantARun()
+	f.wantShortRunPasses()
 
 	old := authority.Client("ada@example.test", time.Now().Add(-time.Hour))
 	f.run(exitError, "halt", "--tls-cert-file", old.CertFile, "--tls-key-file", old.KeyFile).complains(old.CertFile, "expired at")

@@ -27,7 +27,7 @@ func TestStoreCostGrowsNoFasterThanTheAgents(t *testing.T) {
 		t.Skip("a measurement: run it with -store-cost 20s")
 	}
 	servers := natstest.Cluster(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	f.simulate("visit", "arrivals = 700")
 	messages := map[int]float64{}
 	for _, agents := range []int{1, 3, 7, 15, 31} {
@@ -63,7 +63,7 @@ func usageOf(t *testing.T, servers *natstest.Servers) (u usage) {
 	must(t, err)
 	must(t, conn.PublishRequest("$SYS.REQ.ACCOUNT.PING.CONNZ", replies.Subject, nil))
 	for _, node := range servers.Nodes {
-		reply, err := replies.NextMsg(patience)
+		reply, err := replies.NextMsg(waitLimit)
 		must(t, err)
 		u.addConnections(t, reply.Data)
 		u.cpuMillis += cpuMillisOf(t, node.PID())

@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// transit is allowed for a request that was sent in time to reach the target's log.
-const transit = 100 * time.Millisecond
+// transitTime is allowed for a request that was sent in time to reach the target's log.
+const transitTime = 100 * time.Millisecond
 
 // startSteady leaves steadyLoad running on that many agents.
 func (f *fleet) startSteady(agents int) {
@@ -26,7 +26,7 @@ func (f *fleet) startSteady(agents int) {
 func (f *fleet) awaitRecovery(fault time.Time) (back time.Time) {
 	f.t.Helper()
 	await(f.t, "the whole load", func() (whole bool) {
-		back, whole = f.arrivals().wholeSince()
+		back, whole = f.arrivals().completeSince()
 		return whole && back.After(fault.Add(time.Second))
 	})
 	return back
@@ -37,7 +37,7 @@ func (f *fleet) wantSilenceAfter(end time.Time) (last time.Time) {
 	f.t.Helper()
 	time.Sleep(time.Until(end.Add(time.Second)))
 	log := f.target.requests(everything)
-	if last = log[len(log)-1].at; last.After(end.Add(transit)) {
+	if last = log[len(log)-1].at; last.After(end.Add(transitTime)) {
 		f.t.Errorf("the last request came %v too late, from %s", last.Sub(end), log[len(log)-1].sender())
 	}
 	return last
@@ -50,19 +50,19 @@ func (f *fleet) wantGapAndNothingStale(fault time.Time) {
 	if r := f.report(); len(r.Gaps) == 0 || r.Result != "stopped" {
 		f.t.Errorf("got the result %q and %d gaps, want stopped and a gap", r.Result, len(r.Gaps))
 	}
-	if id, by := f.arrivals().latest(fault.Add(transit)); by > 2*time.Second {
+	if id, by := f.arrivals().mostDelayed(fault.Add(transitTime)); by > 2*time.Second {
 		f.t.Errorf("arrival %d was sent %v late", id, by)
 	}
 }
 
 func loadComesBackAfter(signal syscall.Signal, to role) func(*testing.T, string) {
 	return func(t *testing.T, url string) {
-		f := newFleet(t, plainBinary, url, shortHeartbeat)
+		f := newFleet(t, noRaceBinary, url, shortHeartbeat)
 		f.startSteady(3)
-		victim, run := f.memberIn(to), f.status().Simulations["main"].Run
+		victim, run := f.memberWithRole(to), f.status().Simulations["main"].Run
 		fault := time.Now()
 		must(t, syscall.Kill(victim.pid(), signal))
-		f.within(8*time.Second, "until the load was back", f.awaitRecovery(fault).Sub(fault))
+		f.wantAtMost(8*time.Second, "until the load was back", f.awaitRecovery(fault).Sub(fault))
 		if signal == syscall.SIGSTOP {
 			sent := len(f.sentBy(victim))
 			must(t, syscall.Kill(victim.pid(), syscall.SIGCONT))
@@ -75,17 +75,17 @@ func loadComesBackAfter(signal syscall.Signal, to role) func(*testing.T, string)
 
 func noItemHasTwoHoldersAfterFreezing(who role) func(*testing.T, string) {
 	return func(t *testing.T, url string) {
-		f := newFleet(t, plainBinary, url, shortHeartbeat)
+		f := newFleet(t, noRaceBinary, url, shortHeartbeat)
 		b := f.newBank()
 		f.replaceIn("bank.sim.hcl", `"50ms"`, `"1s"`)
 		// With no spare accounts, the new clients can only have the frozen agent's.
 		ids := f.poolOf(9, cleanCheck)
 		f.growTo(3)
-		f.simulatePooled("linger", "clients = 9", anyShortfall)
+		f.simulatePooled("linger", "clients = 9", allowShortfall)
 		f.apply(exitOK)
 		b.awaitCount("/use", 9)
-		victim := f.memberIn(who)
-		b.awaitLull()
+		victim := f.memberWithRole(who)
+		b.awaitThinking()
 		must(t, syscall.Kill(victim.pid(), syscall.SIGSTOP))
 		frozen := time.Now()
 		b.awaitCount("/open", 12)
@@ -93,19 +93,19 @@ func noItemHasTwoHoldersAfterFreezing(who role) func(*testing.T, string) {
 		must(t, syscall.Kill(victim.pid(), syscall.SIGCONT))
 		b.awaitCount("/use", b.count("/use")+27)
 		f.destroyIncomplete()
-		b.wantNoBreach()
+		b.wantNoViolation()
 		b.wantClean(ids...)
-		f.wantPool("accounts", counts{Free: 9})
+		f.wantPool("accounts", poolCounts{Free: 9})
 	}
 }
 
-// awaitLull returns while the clients think, so that no request is half sent.
-func (b *bank) awaitLull() {
+// awaitThinking returns while the clients think, so that no request is half sent.
+func (b *bank) awaitThinking() {
 	b.t.Helper()
 	b.awaitCount("/use", b.count("/use")+1)
 	await(b.t, "a lull", func() bool {
 		before := b.count(everything)
-		time.Sleep(transit)
+		time.Sleep(transitTime)
 		return b.count(everything) == before
 	})
 }
@@ -124,52 +124,52 @@ simulation "main" {
 }`
 
 func agentsJoinAndLeaveWithoutAGap(t *testing.T, url string) {
-	f := newFleet(t, plainBinary, url)
+	f := newFleet(t, noRaceBinary, url)
 	f.growTo(2)
 	f.write("main.sim.hcl", steadyAndClosed)
 	apply := f.start("apply", "-auto-approve")
 	f.awaitAllSending()
 
-	started, joiner := time.Now(), f.launch(url)
-	if !eventually(5*time.Second, func() bool { return mostWithin(f.sentBy(joiner), time.Second) >= 30 }) {
-		t.Fatalf("in 5 s, the new agent sent at most %d of the 100 a second: %s", mostWithin(f.sentBy(joiner), time.Second), f.run(exitOK, "status"))
+	started, joiner := time.Now(), f.startAgent(url)
+	if !eventually(5*time.Second, func() bool { return maxWithin(f.sentBy(joiner), time.Second) >= 30 }) {
+		t.Fatalf("in 5 s, the new agent sent at most %d of the 100 a second: %s", maxWithin(f.sentBy(joiner), time.Second), f.run(exitOK, "status"))
 	}
 	t.Logf("until the new agent had sent its share for a second: %v", time.Since(started).Round(time.Millisecond))
 
-	leaver := f.memberIn(coordinator)
+	leaver := f.memberWithRole(coordinator)
 	started = time.Now()
 	must(t, syscall.Kill(leaver.pid(), syscall.SIGTERM))
 	leaver.exits(exitOK)
-	f.within(5*time.Second, "until the coordinator had left", time.Since(started))
+	f.wantAtMost(5*time.Second, "until the coordinator had left", time.Since(started))
 	if len(f.arrivals()) == 900 {
 		t.Error("the run was over before the agent had left")
 	}
 
 	apply.exits(exitOK)
-	f.wholeReport()
+	f.gaplessReport()
 	equal(t, "arrivals", len(f.arrivals()), 900)
-	equal(t, "clients at the peak", f.target.mostClients(), 12)
+	equal(t, "clients at the peak", f.target.peakClients(), 12)
 	equal(t, "on_stop, against on_start", f.target.count("/stop"), f.target.count("/start"))
-	_, late := f.arrivals().latest(time.Time{})
-	t.Logf("the latest arrival: %v; the most in a second: %d", late.Round(time.Millisecond), mostWithin(f.target.requests("/visit"), time.Second))
+	_, late := f.arrivals().mostDelayed(time.Time{})
+	t.Logf("the latest arrival: %v; the most in a second: %d", late.Round(time.Millisecond), maxWithin(f.target.requests("/visit"), time.Second))
 }
 
 func haltReachesEveryAgent(t *testing.T, url string) {
-	f := newFleet(t, plainBinary, url)
+	f := newFleet(t, noRaceBinary, url)
 	f.startSteady(7)
-	other := f.elsewhere()
+	other := f.otherMachine()
 	other.run(exitError, "halt", "--backend", url, "--workspace", "mistyped").complains("mistyped")
 	f.target.awaitMore()
 
 	started := time.Now()
 	other.run(exitOK, "halt", "--backend", url, "--workspace", f.name)
 	t.Logf("until halt returned: %v", time.Since(started).Round(time.Millisecond))
-	f.within(time.Second, "until the last request", f.wantSilenceAfter(time.Now()).Sub(started))
+	f.wantAtMost(time.Second, "until the last request", f.wantSilenceAfter(time.Now()).Sub(started))
 	equal(t, "the phase", f.phase(), "halted")
 	equal(t, "agents that stay", len(f.status().Agents), 7)
 }
 
-func TestTheOthersMakeUpADeadAgentsSessions(t *testing.T) {
+func TestOtherAgentsRunADeadAgentsSessions(t *testing.T) {
 	t.Parallel()
 	const total = 40
 	for name, c := range map[string]struct {
@@ -180,9 +180,9 @@ func TestTheOthersMakeUpADeadAgentsSessions(t *testing.T) {
 		"arrivals, and the coordinator": {"arrivals = 10", coordinator},
 	} {
 		inParallel(t, name, func(t *testing.T) {
-			f := newFleet(t, plainBinary, natstest.Debian(t, natstest.Options{}).URL(), shortHeartbeat)
+			f := newFleet(t, noRaceBinary, natstest.Debian(t, natstest.Options{}).URL(), shortHeartbeat)
 			f.growTo(2)
-			victim := f.memberIn(c.victim)
+			victim := f.memberWithRole(c.victim)
 			f.simulate("slow", c.load+"\ntotal_sessions = 40")
 			apply := f.start("apply", "-auto-approve")
 			// All six clients are then waiting for an answer, so no session has started without reaching the target.

@@ -37,7 +37,7 @@ var fleets atomic.Int32
 func newFleet(t *testing.T, binary, url string, settings ...string) *fleet {
 	t.Helper()
 	f := &fleet{workspace: newWorkspaceWith(t, binary, t.TempDir()), url: url, name: fmt.Sprint("fleet", fleets.Add(1))}
-	t.Cleanup(f.disband)
+	t.Cleanup(f.killAgents)
 	f.env = append(f.env, "AGENT_NAME=none")
 	blocks, err := os.ReadFile("testdata/fleet.sim.hcl")
 	must(t, err)
@@ -46,19 +46,19 @@ func newFleet(t *testing.T, binary, url string, settings ...string) *fleet {
 	return f
 }
 
-// elsewhere stands for another machine: an empty folder, and a home with nothing in it.
-func (f *fleet) elsewhere(env ...string) *workspace {
+// otherMachine stands for another machine: an empty folder, and a home with nothing in it.
+func (f *fleet) otherMachine(env ...string) *workspace {
 	w := *f.workspace
 	w.dir = f.t.TempDir()
 	w.env = slices.Concat(f.env, []string{"HOME=" + w.dir, "XDG_CACHE_HOME=" + w.dir}, env)
 	return &w
 }
 
-// launch starts an agent that reaches the store by that URL, and does not wait for it.
-func (f *fleet) launch(url string, flags ...string) *member {
+// startAgent starts an agent that reaches the store by that URL, and does not wait for it.
+func (f *fleet) startAgent(url string, flags ...string) *member {
 	f.t.Helper()
 	m := &member{name: fmt.Sprint("agent", len(f.members))}
-	m.command = f.elsewhere("AGENT_NAME=" + m.name).start(append([]string{"agent", "--backend", url, "--workspace", f.name}, flags...)...)
+	m.command = f.otherMachine("AGENT_NAME=" + m.name).start(append([]string{"agent", "--backend", url, "--workspace", f.name}, flags...)...)
 	f.members = append(f.members, m)
 	return m
 }
@@ -67,7 +67,7 @@ func (f *fleet) launch(url string, flags ...string) *member {
 func (f *fleet) growTo(n int, flags ...string) {
 	f.t.Helper()
 	for len(f.members) < n {
-		f.launch(f.url, flags...)
+		f.startAgent(f.url, flags...)
 	}
 	await(f.t, fmt.Sprint(n, " agents to join"), func() bool {
 		for _, m := range f.members {
@@ -100,7 +100,7 @@ const (
 	follower    role = "a follower"
 )
 
-func (f *fleet) memberIn(r role) *member {
+func (f *fleet) memberWithRole(r role) *member {
 	f.t.Helper()
 	agents := f.status().Agents
 	for _, a := range agents {
@@ -114,8 +114,8 @@ func (f *fleet) memberIn(r role) *member {
 	return nil
 }
 
-// disband kills the agents, and shows what they said if the test failed.
-func (f *fleet) disband() {
+// killAgents kills the agents, and shows what they said if the test failed.
+func (f *fleet) killAgents() {
 	for _, m := range f.members {
 		if !m.hasEnded() {
 			_ = syscall.Kill(m.pid(), syscall.SIGKILL) // it may just have gone
@@ -129,8 +129,8 @@ func (f *fleet) disband() {
 	await(f.t, "the agents' providers to exit", func() bool { return len(f.processes()) == 0 })
 }
 
-// wholeReport requires that the run has no gap, and counts what the target did.
-func (f *fleet) wholeReport() report {
+// gaplessReport requires that the run has no gap, and counts what the target did.
+func (f *fleet) gaplessReport() report {
 	f.t.Helper()
 	r := f.report()
 	equal(f.t, "gaps", len(r.Gaps), 0)
@@ -174,9 +174,9 @@ func (f *fleet) arrivals() arrivals {
 	return seen
 }
 
-// wholeSince is when the last 50 or more consecutive arrivals began to come, or false if there are not so many.
+// completeSince is when the last 50 or more consecutive arrivals began to come, or false if there are not so many.
 // It leaves out the last quarter second, where one agent may be ahead of another.
-func (seen arrivals) wholeSince() (time.Time, bool) {
+func (seen arrivals) completeSince() (time.Time, bool) {
 	last := slices.Max(slices.Collect(maps.Keys(seen))) - 25
 	first := last
 	for seen.has(first - 1) {
@@ -190,8 +190,8 @@ func (seen arrivals) has(id int) bool {
 	return ok
 }
 
-// latest is the arrival that was most late, of those due after that time.
-func (seen arrivals) latest(dueAfter time.Time) (id int, by time.Duration) {
+// mostDelayed is the arrival that was most late, of those due after that time.
+func (seen arrivals) mostDelayed(dueAfter time.Time) (id int, by time.Duration) {
 	for k, a := range seen {
 		if late := a.at.Sub(a.due); a.due.After(dueAfter) && late > by {
 			id, by = k, late
@@ -216,8 +216,8 @@ func (f *fleet) awaitAllSending() {
 	}
 }
 
-// mostWithin is the most requests that arrived within any span of that length.
-func mostWithin(log []request, span time.Duration) (most int) {
+// maxWithin is the most requests that arrived within any span of that length.
+func maxWithin(log []request, span time.Duration) (most int) {
 	first := 0
 	for last, r := range log {
 		for r.at.Sub(log[first].at) >= span {
@@ -228,8 +228,8 @@ func mostWithin(log []request, span time.Duration) (most int) {
 	return most
 }
 
-// mostClients is the most clients that were between on_start and on_stop at once.
-func (s *target) mostClients() (most int) {
+// peakClients is the most clients that were between on_start and on_stop at once.
+func (s *target) peakClients() (most int) {
 	now := 0
 	for _, r := range s.requests(everything) {
 		switch r.path {
@@ -243,8 +243,8 @@ func (s *target) mostClients() (most int) {
 	return most
 }
 
-// within logs how long something took, and requires that it took no longer than the limit.
-func (f *fleet) within(limit time.Duration, what string, took time.Duration) {
+// wantAtMost logs how long something took, and requires that it took no longer than the limit.
+func (f *fleet) wantAtMost(limit time.Duration, what string, took time.Duration) {
 	f.t.Helper()
 	if f.t.Logf("%s: %v", what, took.Round(time.Millisecond)); took > limit {
 		f.t.Errorf("%s: want at most %v", what, limit)

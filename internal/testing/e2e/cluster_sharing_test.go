@@ -45,7 +45,7 @@ simulation "main" {
 
 func sameArrivalsFrom(sizes ...int) func(*testing.T, string) {
 	return func(t *testing.T, url string) {
-		f := newFleet(t, plainBinary, url)
+		f := newFleet(t, noRaceBinary, url)
 		f.write("main.sim.hcl", mixedLoad)
 		var first []string
 		for _, size := range sizes {
@@ -87,7 +87,7 @@ func wantTheMix(t *testing.T, log []request, agents int) {
 }
 
 func capsAreGlobal(t *testing.T, url string) {
-	f := newFleet(t, plainBinary, url)
+	f := newFleet(t, noRaceBinary, url)
 	f.growTo(7)
 	for _, c := range []struct{ load, limits string }{
 		{load: "arrivals = 40\nmax_clients = 10"},
@@ -95,10 +95,10 @@ func capsAreGlobal(t *testing.T, url string) {
 		{load: "arrivals = 40", limits: "limits { max_clients = 10 }"},
 	} {
 		before := f.target.count("/slow")
-		f.simulate("slow", c.load, `duration = "2s"`, c.limits, anyShortfall)
+		f.simulate("slow", c.load, `duration = "2s"`, c.limits, allowShortfall)
 		f.apply(exitOK)
-		// Each request is held for slowAnswer, so those within that span were all there at once.
-		equal(t, fmt.Sprintf("%q: clients at the peak", c), mostWithin(f.target.requests("/slow")[before:], slowAnswer), 10)
+		// Each request is held for slowDelay, so those within that span were all there at once.
+		equal(t, fmt.Sprintf("%q: clients at the peak", c), maxWithin(f.target.requests("/slow")[before:], slowDelay), 10)
 	}
 	f.simulate("once", "clients = 10\ntotal_sessions = 101")
 	f.apply(exitOK)
@@ -111,21 +111,21 @@ func rateLimitIsGlobal(t *testing.T, url string) {
 	f.simulate("visit", "clients = 9", `duration = "3s"`, "limits { max_per_second = 60 }")
 	f.apply(exitOK)
 	// Each client may finish the action that it had queued at the end.
-	if sent := f.wholeReport().Metrics.Count; sent < 120 || sent > 180+9+3 {
+	if sent := f.gaplessReport().Metrics.Count; sent < 120 || sent > 180+9+3 {
 		t.Errorf("got %d requests in 3 s, want about 180", sent)
 	}
 }
 
 // One agent in three is slow. An average of the agents' percentiles would put every one at 100 ms.
 func percentilesAreMerged(t *testing.T, url string) {
-	f := newFleet(t, plainBinary, url)
+	f := newFleet(t, noRaceBinary, url)
 	f.growTo(3)
 	f.replaceIn("fleet.sim.hcl", `"/visit"`, `env("AGENT_NAME") == "agent0" ? "/slow" : "/visit"`)
 	f.simulate("visit", steadyLoad, `duration = "2s"`,
 		`threshold "median" { condition = metrics.latency_ms.p50 < 100 }`,
 		`threshold "tail" { condition = metrics.latency_ms.p90 >= 300 }`)
 	f.apply(exitOK)
-	equal(t, "requests", f.wholeReport().Metrics.Count, 200)
+	equal(t, "requests", f.gaplessReport().Metrics.Count, 200)
 }
 
 // No agent breaches it alone.
@@ -147,10 +147,10 @@ func poolIsGlobal(t *testing.T, url string) {
 	b := f.newBank()
 	ids := f.poolOf(8, cleanCheck)
 	f.growTo(3)
-	f.simulatePooled("touch", churn(6, 120), anyShortfall)
+	f.simulatePooled("touch", churn(6, 120), allowShortfall)
 	f.apply(exitOK)
-	f.awaitPool("accounts", counts{Free: 8})
-	b.wantOrderly()
+	f.awaitPool("accounts", poolCounts{Free: 8})
+	b.wantExclusiveUse()
 	b.wantClean(ids...)
 	equal(t, "leases", b.count("/open"), 120)
 	equal(t, "the report's count, against the server's", f.report().Metrics.Count, b.load())
@@ -177,5 +177,5 @@ func providerIsShippedOnlyIfAllowed(t *testing.T, url string) {
 		t.Error("the agent that cannot run the plan has started a provider")
 	}
 	apply.exits(exitOK)
-	equal(t, "requests", f.wholeReport().Metrics.Count, 100)
+	equal(t, "requests", f.gaplessReport().Metrics.Count, 100)
 }

@@ -16,7 +16,7 @@ import (
 
 func killingTheLeadingNodeLosesNothing(t *testing.T) {
 	servers := natstest.Cluster(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(3)
 	// It outlasts the default heartbeat, so an agent that had lost the store would show.
 	f.simulate("visit", steadyLoad, `duration = "19s"`, "guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\n}")
@@ -28,19 +28,19 @@ func killingTheLeadingNodeLosesNothing(t *testing.T) {
 	t.Logf("until NATS had another leader: %v", time.Since(killed).Round(time.Millisecond))
 
 	apply.exits(exitOK)
-	f.wholeReport()
+	f.gaplessReport()
 	equal(t, "arrivals", len(f.arrivals()), 1900)
-	_, late := f.arrivals().latest(time.Time{})
-	f.within(time.Second, "the latest arrival", late)
+	_, late := f.arrivals().mostDelayed(time.Time{})
+	f.wantAtMost(time.Second, "the latest arrival", late)
 }
 
-func losingTheStoreStopsTheLoad(t *testing.T, start starter) {
+func losingTheStoreStopsTheLoad(t *testing.T, start serverStarter) {
 	servers := start(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL(), shortHeartbeat)
+	f := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat)
 	f.startSteady(3)
 	servers.Kill()
 	lost := time.Now()
-	f.within(heartbeatTimeout+transit, "until the last request", f.wantSilenceAfter(lost.Add(heartbeatTimeout)).Sub(lost))
+	f.wantAtMost(heartbeatTimeout+transitTime, "until the last request", f.wantSilenceAfter(lost.Add(heartbeatTimeout)).Sub(lost))
 	for _, m := range f.members {
 		if m.hasEnded() {
 			t.Errorf("%s did not wait for the store: %s", m.name, m.command)
@@ -49,15 +49,15 @@ func losingTheStoreStopsTheLoad(t *testing.T, start starter) {
 }
 
 func agentThatIsCutOffStops(t *testing.T, servers *natstest.Servers) {
-	f, relay := newFleet(t, plainBinary, servers.URL(), shortHeartbeat), servers.Relay()
-	victim := f.launch(relay.URL())
+	f, relay := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat), servers.Relay()
+	victim := f.startAgent(relay.URL())
 	f.growTo(1) // so that it is the coordinator too
 	f.startSteady(3)
 	relay.Cut()
 	cut := time.Now()
-	f.within(8*time.Second, "until the load was back", f.awaitRecovery(cut.Add(heartbeatTimeout)).Sub(cut))
+	f.wantAtMost(8*time.Second, "until the load was back", f.awaitRecovery(cut.Add(heartbeatTimeout)).Sub(cut))
 	sent := f.sentBy(victim)
-	f.within(heartbeatTimeout+transit, "until its last request", sent[len(sent)-1].at.Sub(cut))
+	f.wantAtMost(heartbeatTimeout+transitTime, "until its last request", sent[len(sent)-1].at.Sub(cut))
 
 	relay.Mend()
 	await(t, "the agent to take part again", func() bool { return len(f.sentBy(victim)) > len(sent)+20 })
@@ -75,13 +75,13 @@ func TestAnAgentOverTLSIsReadyOnlyWithItsStore(t *testing.T) {
 	f.apply(exitOK)
 
 	agent := "http://" + address
-	equal(t, "/readyz", probe(agent+"/readyz"), http.StatusOK)
+	equal(t, "/readyz", getStatus(agent+"/readyz"), http.StatusOK)
 	servers.Kill()
-	await(t, "the agent to be unready", func() bool { return probe(agent+"/readyz") == http.StatusServiceUnavailable })
-	equal(t, "/healthz without the store", probe(agent+"/healthz"), http.StatusOK)
+	await(t, "the agent to be unready", func() bool { return getStatus(agent+"/readyz") == http.StatusServiceUnavailable })
+	equal(t, "/healthz without the store", getStatus(agent+"/healthz"), http.StatusOK)
 	servers.Restart()
-	await(t, "the agent to be ready again", func() bool { return probe(agent+"/readyz") == http.StatusOK })
-	equal(t, "requests", f.wholeReport().Metrics.Count, 50)
+	await(t, "the agent to be ready again", func() bool { return getStatus(agent+"/readyz") == http.StatusOK })
+	equal(t, "requests", f.gaplessReport().Metrics.Count, 50)
 }
 
 func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
@@ -101,13 +101,13 @@ func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
 		}, "credentials"},
 		"no JetStream": {func(t *testing.T) string { return natstest.Lone(t, natstest.Options{NoJetStream: true}).URL() }, "JetStream"},
 	} {
-		t.Run(name, func(t *testing.T) { newFleet(t, plainBinary, c.url(t)).wantRefusals(c.complaint, password) })
+		t.Run(name, func(t *testing.T) { newFleet(t, noRaceBinary, c.url(t)).wantRefusals(c.complaint, password) })
 	}
 	t.Run("newer format", func(t *testing.T) {
 		servers := natstest.Lone(t, natstest.Options{})
-		f := newFleet(t, plainBinary, servers.URL())
+		f := newFleet(t, noRaceBinary, servers.URL())
 		f.growTo(1)
-		f.disband()
+		f.killAgents()
 		control, err := servers.JetStream().KeyValue(t.Context(), fmt.Sprintf("simload_%s_control", f.name))
 		must(t, err)
 		_, err = control.PutString(t.Context(), "workspace", `{"format_version": 99}`)
@@ -123,7 +123,7 @@ func (f *fleet) wantRefusals(complaint, secret string) {
 	for _, args := range [][]string{{"plan"}, {"apply", "-auto-approve"}, {"status"}, {"halt"}, {"agent", "--backend", f.url, "--workspace", f.name}} {
 		started := time.Now()
 		c := f.run(exitError, args...)
-		f.within(5*time.Second, args[0], time.Since(started))
+		f.wantAtMost(5*time.Second, args[0], time.Since(started))
 		if c.complains(complaint); strings.Contains(c.stdout.String()+c.stderr.String(), secret) {
 			f.t.Errorf("printed the password: %s", c)
 		}
@@ -159,7 +159,7 @@ func TestAFullStoreCannotKeepLoadRunning(t *testing.T) {
 			t.Parallel()
 			servers := natstest.Lone(t, smallAccount)
 			// The heartbeat is too long to be what stops the load.
-			f := newFleet(t, plainBinary, servers.URL(), `heartbeat_timeout = "5m"`)
+			f := newFleet(t, noRaceBinary, servers.URL(), `heartbeat_timeout = "5m"`)
 			f.startSteady(2)
 			control := "simload_" + f.name + "_control"
 			makeRoom := fill(t, servers.JetStream(), "KV_"+control, "$KV."+control+".")
@@ -178,7 +178,7 @@ func TestAFullStoreCannotKeepLoadRunning(t *testing.T) {
 func TestAStoreThatIsShortOfRoomDrainsItsLoad(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, smallAccount)
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(1)
 	f.simulate("visit", steadyLoad, `duration = "1h"`)
 	apply := f.start("apply", "-auto-approve")
@@ -192,10 +192,10 @@ func TestAStoreThatIsShortOfRoomDrainsItsLoad(t *testing.T) {
 	f.apply(exitError).complains("short of room", "nats stream edit OBJ_"+objects)
 }
 
-func TestARunWhoseTotalsFindNoRoomDoesNotPass(t *testing.T) {
+func TestARunWhoseTotalsCannotBeSavedDoesNotPass(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	f.startSteady(1)
 	js := servers.JetStream()
 	objects, err := js.Stream(t.Context(), "OBJ_simload_"+f.name+"_objects")

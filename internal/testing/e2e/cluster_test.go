@@ -52,14 +52,14 @@ var (
 	}
 )
 
-// starter is one of natstest's ways to start servers.
-type starter func(testing.TB, natstest.Options) *natstest.Servers
+// serverStarter is one of natstest's ways to start servers.
+type serverStarter func(testing.TB, natstest.Options) *natstest.Servers
 
 // The bounds are on time itself, so these run beside each other, and beside no other test.
 func TestCluster(t *testing.T) {
 	for _, store := range []struct {
 		name      string
-		start     starter
+		start     serverStarter
 		scenarios []scenario
 	}{{"three nodes", natstest.Cluster, onThreeNodes}, {"older server", natstest.Debian, onAnOlderServer}} {
 		inParallel(t, store.name, func(t *testing.T) {

@@ -75,11 +75,11 @@ func (c *command) wait() *command {
 	c.t.Helper()
 	select {
 	case <-c.ended:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		_ = c.cmd.Process.Signal(syscall.SIGQUIT) // for its stacks
 		select {
 		case <-c.ended:
-			c.t.Fatalf("did not end in %v: %s", patience, c)
+			c.t.Fatalf("did not end in %v: %s", waitLimit, c)
 		case <-time.After(5 * time.Second):
 			c.t.Fatalf("the output of simload %q is still held open", c.cmd.Args[1:])
 		}

@@ -34,7 +34,7 @@ func TestADamagedLedgerSpendsNothingTwice(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	ids := w.poolOf(12, "reuse = false", cleanCheck)
-	w.simulatePooled("touch", churn(1, 5), anyShortfall)
+	w.simulatePooled("touch", churn(1, 5), allowShortfall)
 	w.apply(exitOK)
 	w.awaitQuiet()
 	must(t, os.Remove(w.streamFile("ledgers", "msgs/1.blk")))
@@ -57,7 +57,7 @@ func TestADamagedLedgerSpendsNothingTwice(t *testing.T) {
 	}
 	w.run(exitOK, unspend...).prints(": 7.")
 	w.poolOf(15, "reuse = false", cleanCheck)
-	w.simulatePooled("touch", churn(1, 10), anyShortfall)
+	w.simulatePooled("touch", churn(1, 10), allowShortfall)
 	w.apply(exitOK)
 	for _, id := range w.poolOf(15) {
 		equal(t, "leases of "+id, b.account(id).holds, 1)
@@ -87,7 +87,7 @@ func TestALostDestroyStartsNoLoad(t *testing.T) {
 	w.target.awaitMore()
 }
 
-func TestLostFiguresAreNoPassAndBlockNothing(t *testing.T) {
+func TestARunWithLostFiguresDoesNotPassOrBlockTheNext(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("once", "arrivals = 20", `duration = "1s"`)
@@ -114,7 +114,7 @@ func TestAKilledAgentLeavesNoDamage(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	w.poolOf(20, cleanCheck)
-	w.simulatePooled("touch", "clients = 8\nsessions_per_client = 1", anyShortfall)
+	w.simulatePooled("touch", "clients = 8\nsessions_per_client = 1", allowShortfall)
 	w.apply(exitOK)
 	b.awaitCount("/open", 100)
 	w.killAgent()
@@ -140,12 +140,12 @@ func TestAFolderThatCannotBeWrittenIsRefusedByName(t *testing.T) {
 	dir, err := os.MkdirTemp("", "simload-access")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	w := newWorkspaceWith(t, plainBinary, dir)
+	w := newWorkspaceWith(t, noRaceBinary, dir)
 	w.simulate("once", "arrivals = 5", `duration = "1s"`)
 	w.apply(exitOK)
 	w.awaitQuiet()
 	binary, asRoot := filepath.Join(dir, "simload"), os.Getuid() == 0
-	must(t, os.Link(plainBinary, binary))
+	must(t, os.Link(noRaceBinary, binary))
 	const nobody = 65534
 	run := func(code int, args ...string) *command {
 		c := w.command(args...)

@@ -97,7 +97,7 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	equal(t, "the percentile plot is drawn", len(b.texts(`[data-chart="All actions"] canvas`)), 1)
 	b.wantMarkupAsText()
 	b.wantFiguresOf(w)
-	b.wantInksFormats()
+	b.wantTerminalNumberFormats()
 	b.useKeys()
 	equal(t, "all that the report asked for", strings.Join(requests(), " "), "file://"+file)
 }
@@ -174,8 +174,8 @@ func (b *browser) wantFiguresOf(w *workspace) {
 	}
 }
 
-// wantInksFormats tries the script on ties, on changes of unit and on a sweep of sizes.
-func (b *browser) wantInksFormats() {
+// wantTerminalNumberFormats tries the script on ties, on changes of unit and on a sweep of sizes.
+func (b *browser) wantTerminalNumberFormats() {
 	b.t.Helper()
 	values := []float64{0, 0.0625, 0.9995, 1.015, 1.125, 1.375, 9.995, 12.25, 99.95, 100.5, 101.5, 999.4, 999.5, 1125, 12250, 1234567.5}
 	for v := 0.001; v < 1e7; v *= 1.01 {

@@ -47,7 +47,7 @@ func TestAPoolReadsItsFileAsASpreadsheetSavesIt(t *testing.T) {
 	w.run(exitError, "validate").complains(`users.csv line 5 has the key "007", as users.csv line 4`)
 }
 
-func TestASeriesNamesTheSettingThatSettlesIt(t *testing.T) {
+func TestAnAmbiguousSeriesNamesTheSettingToAdd(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("browse", "arrivals = curve.day\nper = \"1h\"")
@@ -65,7 +65,7 @@ func TestASeriesNamesTheSettingThatSettlesIt(t *testing.T) {
 	equal(t, "the plan", plan(exitOK, "date_order = \"dmy\"\ndecimal = \",\"").stdout.String(), clean.stdout.String())
 }
 
-func TestAnErrorThatAFileExplainsNamesTheSettingOfCSV(t *testing.T) {
+func TestAnErrorCausedByACSVFileNamesTheSettingToAdd(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("stores.csv", "ZIP;price\n02134;1,5\n")
@@ -80,12 +80,12 @@ func TestAnErrorThatAFileExplainsNamesTheSettingOfCSV(t *testing.T) {
 func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
 	t.Parallel()
 	const (
-		untidy = "# é\nvariable \"who\" {}\nlocals {\ntext=<<-END\n    a\n    ${var.who}\n  END\n}\n" +
+		unformatted = "# é\nvariable \"who\" {}\nlocals {\ntext=<<-END\n    a\n    ${var.who}\n  END\n}\n" +
 			"action \"http_request\" \"say\" { path = \"/${sha256(local.text)}\" }\nbehavior \"saying\" {\n  step \"say\" { do = [action.say] }\n}\n"
 		// The SHA-256 of "a\nb\n".
 		path = "/911169ddaaf146aff539f58c26c489af3b892dff0fe283c1c264c65ae5aa59a2"
 	)
-	tidy := strings.Replace(untidy, "text=", "  text = ", 1)
+	formatted := strings.Replace(unformatted, "text=", "  text = ", 1)
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	wide := func(text string) string {
 		text, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(windows(text))
@@ -96,8 +96,8 @@ func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
 	for i, tc := range []struct {
 		save      func(string) string
 		formatted string
-	}{{windows, windows(tidy)}, {wide, tidy}, {func(text string) string { return strings.ReplaceAll(text, "\n", "\r") }, tidy}} {
-		w.write("say.sim.hcl", tc.save(untidy))
+	}{{windows, windows(formatted)}, {wide, formatted}, {func(text string) string { return strings.ReplaceAll(text, "\n", "\r") }, formatted}} {
+		w.write("say.sim.hcl", tc.save(unformatted))
 		w.write("who.auto.simvars", tc.save("who = \"b\"\n"))
 		w.run(exitOK, "try", "saying")
 		equal(t, "requests", w.target.count(path), i+1)
@@ -114,8 +114,8 @@ behavior "entering" {
 }
 `
 
-// poolFrom has two sessions use up a pool that reads users.csv.
-func poolFrom(w *workspace, settings string) {
+// writeUsersPool has two sessions use up a pool that reads users.csv.
+func writeUsersPool(w *workspace, settings string) {
 	w.write("pool.sim.hcl", creditsPool+`pool "users" {
   items = csv("users.csv", { `+settings+` })
   key   = "id"
@@ -129,9 +129,9 @@ func TestAPoolLeasesEveryRowOfAFileWithoutAHeaderButItsTotals(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("users.csv", "ana,10\nben,20\nTotal,30\n")
-	poolFrom(w, `columns = ["id", "credit"]`)
+	writeUsersPool(w, `columns = ["id", "credit"]`)
 	w.run(exitError, "apply", "-auto-approve").complains("users.csv line 3: this looks like a row of totals")
-	poolFrom(w, `columns = ["id", "credit"], footer_rows = 1`)
+	writeUsersPool(w, `columns = ["id", "credit"], footer_rows = 1`)
 	w.run(exitOK, "apply", "-auto-approve")
 	equal(t, "requests for ana", w.target.count("/users/ana/10"), 1)
 	equal(t, "requests for ben", w.target.count("/users/ben/20"), 1)

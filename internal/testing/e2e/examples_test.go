@@ -80,21 +80,21 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	w.copyExample("rideshare")
 	w.apply(exitOK, "-detach", service)
 	await(t, "ten drop-offs", func() bool { return w.report().Metrics.Action["drop_off"].OK >= 10 })
-	w.awaitPool("drivers", counts{Free: 50, Leased: 50})
+	w.awaitPool("drivers", poolCounts{Free: 50, Leased: 50})
 	w.destroy()
 	if m := w.report().Metrics; m.Failed+m.Interrupted > 0 {
 		t.Errorf("%d actions failed and %d were interrupted: %v", m.Failed, m.Interrupted, m.Errors)
 	}
 	w.run(exitOK, "report").prints("✓ no_old_ride_returns", "✓ someone_rides")
-	w.wantPool("riders", counts{Free: 199, Quarantined: 1})
-	w.wantPool("drivers", counts{Free: 100})
+	w.wantPool("riders", poolCounts{Free: 199, Quarantined: 1})
+	w.wantPool("drivers", poolCounts{Free: 100})
 	w.run(exitOK, "pool", "status").prints("no_orphaned_ride", "valid_card", "approved_for_region", "rider-66", "can_log_in", "403")
 }
 
 // The bounds are on time itself, so this test does not run beside others.
 func TestFrozenServerHasItsTrueP90InThreeModels(t *testing.T) {
 	service := startService(t, "frozen-server")
-	w := newWorkspaceWith(t, plainBinary, t.TempDir())
+	w := newWorkspaceWith(t, noRaceBinary, t.TempDir())
 	w.copyExample("frozen-server")
 	w.apply(exitOK, service)
 	for _, model := range []string{"open", "capped", "paced"} {
@@ -187,7 +187,7 @@ func (w *workspace) runStage(code int, name string) stageResult {
 	return decode[struct{ Tests []stageResult }](w.run(code, "test", "-json", "-filter", name)).Tests[0]
 }
 
-func TestRideshareHoldsInAllThreeStages(t *testing.T) {
+func TestRidesharePassesAllThreeStages(t *testing.T) {
 	t.Parallel()
 	w := faultsExample(t)
 	// None; pricing or payments; pricing with its fallback; pricing with payments.

@@ -81,8 +81,8 @@ func TestOneRunInEveryFormat(t *testing.T) {
 	r := decode[exportedReport](c)
 	equal(t, "the count", r.Metrics.Count, 1040)
 
-	w.wantOnePercentile(r)
-	w.wantTextKept(r)
+	w.wantSamePercentiles(r)
+	w.wantMarkupEscaped(r)
 	w.wantJUnit()
 	w.wantWindows()
 	w.wantFilesKept()
@@ -105,7 +105,7 @@ func (w *workspace) pageData() (r exportedReport, scripts int) {
 	return data.Report, page.Find("script").Length()
 }
 
-func (w *workspace) wantOnePercentile(r exportedReport) {
+func (w *workspace) wantSamePercentiles(r exportedReport) {
 	inPage, _ := w.pageData()
 	for action, figures := range r.Metrics.Action {
 		p99 := figures.Latency.P99
@@ -121,7 +121,7 @@ func (w *workspace) wantOnePercentile(r exportedReport) {
 	}
 }
 
-func (w *workspace) wantTextKept(r exportedReport) {
+func (w *workspace) wantMarkupEscaped(r exportedReport) {
 	t := w.t
 	for _, name := range []string{"summary.txt", "r.txt", "r.json", "r.html", "r.csv", "r.md", "r.xml", "r.hlog"} {
 		equal(t, "escapes in "+name, strings.Count(w.read(name), "\x1b"), 0)
@@ -247,7 +247,7 @@ func TestCompareJudgesTheTailOfAShortRun(t *testing.T) {
 	var served atomic.Int64
 	var degraded atomic.Bool
 	w := newWorkspace(t)
-	w.aimAt(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	w.setBaseURL(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		delay := 400 * time.Millisecond
 		if served.Add(1)%4 == 0 && degraded.Load() {
 			delay = 2500 * time.Millisecond

@@ -25,8 +25,8 @@ func TestRequestsUnderWayAtTheEndAreCounted(t *testing.T) {
 	m := w.finalReport().Metrics
 	equal(t, "ok", m.OK, m.Count)
 	// A client has time to begin four requests at most.
-	if m.Count < 10 || m.Count > 40 || m.Latency.Min < float64(slowAnswer.Milliseconds()) {
-		t.Errorf("got %d requests, the quickest in %v ms; want 10 to 40, none under %v", m.Count, m.Latency.Min, slowAnswer)
+	if m.Count < 10 || m.Count > 40 || m.Latency.Min < float64(slowDelay.Milliseconds()) {
+		t.Errorf("got %d requests, the quickest in %v ms; want 10 to 40, none under %v", m.Count, m.Latency.Min, slowDelay)
 	}
 }
 

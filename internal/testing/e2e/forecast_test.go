@@ -78,15 +78,15 @@ func TestForecastGivesNoFigureForAPopulationThatDependsOnAnother(t *testing.T) {
 		}
 	}
 	var mu sync.Mutex
-	requests, handedOut := map[string]int64{}, int64(0)
+	requests, dispatched := map[string]int64{}, int64(0)
 	w := newWorkspace(t)
-	w.aimAt(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	w.setBaseURL(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		requests[r.URL.Path]++
-		found := r.URL.Path == "/ask" && handedOut < requests["/order"]
+		found := r.URL.Path == "/ask" && dispatched < requests["/order"]
 		if found {
-			handedOut++
+			dispatched++
 		}
 		fmt.Fprint(w, found)
 	})))

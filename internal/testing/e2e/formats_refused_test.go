@@ -46,7 +46,7 @@ func TestANewerDataFolderIsLeftAloneButItsLoadStops(t *testing.T) {
 	equal(t, "the folder is unchanged", maps.Equal(w.dataFiles(), before), true)
 }
 
-func TestASavedPlanThatIsNotWholeIsRefused(t *testing.T) {
+func TestADamagedOrNewerSavedPlanIsRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("once", "arrivals = 10", `duration = "1s"`)
@@ -79,7 +79,7 @@ func TestAnyVersionCanHaltALaterOne(t *testing.T) {
 	f.simulate("browse", "clients = 2")
 	f.apply(exitOK)
 
-	reply, err := conn.Request(subject, []byte(`{"by":"an older simload","reason":"enough"}`), patience)
+	reply, err := conn.Request(subject, []byte(`{"by":"an older simload","reason":"enough"}`), waitLimit)
 	must(t, err)
 	equal(t, "the agent's reply", string(reply.Data), `{"confirmed":true}`)
 	equal(t, "the phase", f.phase(), "halted")
@@ -89,7 +89,7 @@ func TestAnyVersionCanHaltALaterOne(t *testing.T) {
 	const newer = `{"format_version": 2}`
 	control, err := servers.JetStream().KeyValue(t.Context(), "simload_"+f.name+"_control")
 	must(t, err)
-	f.disband()
+	f.killAgents()
 	_, err = control.PutString(t.Context(), "workspace", newer)
 	must(t, err)
 	f.replaceIn(".simload/backend.json", `"format_version":1`, `"format_version":2`)
@@ -140,7 +140,7 @@ func TestABackendsPasswordIsNeverShown(t *testing.T) {
 		f.replaceIn("backend.sim.hcl", fault[0], fault[1])
 		commands = append(commands, f.start("validate").wait(), f.start("validate", "-json").wait())
 	}
-	f.disband()
+	f.killAgents()
 	for _, c := range append(commands, f.members[0].command) {
 		if strings.Contains(c.stdout.String()+c.stderr.String(), password) {
 			t.Errorf("printed the password: %s", c)

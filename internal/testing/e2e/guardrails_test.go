@@ -41,7 +41,7 @@ func (w *workspace) failAfter(path string, good int) {
 			reply.WriteHeader(http.StatusInternalServerError)
 		}
 	}))
-	w.aimAt(url)
+	w.setBaseURL(url)
 }
 
 func TestAGuardrailHaltsAFailingTargetWithinItsWindow(t *testing.T) {

@@ -136,8 +136,8 @@ func TestImportedUploadsArriveByteForByte(t *testing.T) {
 		"latin-part":  {formData, len(latinPart), storedAsText(latinPart), "t()=é"},
 		"numbers":     {"application/json", len(numbersAsWritten), storedAsText(numbersAsWritten), numbersAsWritten},
 	})
-	w.imports("har", "recording/visit.har").complains("Saved bodies/post_attached-")
-	w.imports("har", "recording/visit.har") // the files of the first import are no obstacle
+	w.runImport("har", "recording/visit.har").complains("Saved bodies/post_attached-")
+	w.runImport("har", "recording/visit.har") // the files of the first import are no obstacle
 	w.wantSent("recorded", want)
 }
 
@@ -145,7 +145,7 @@ func TestImportedHARSendsNoBodyThatItLacks(t *testing.T) {
 	t.Parallel()
 	w := newEmptyWorkspace(t)
 	want := w.writeHAR("visit.har", "WebInspector", map[string]recordedPost{"send": {"application/x-www-form-urlencoded", 55, `"bodySize":0`, "a=1"}})
-	w.imports("har", "visit.har").complains("action.post_send", "the recording lacks (55 bytes)")
+	w.runImport("har", "visit.har").complains("action.post_send", "the recording lacks (55 bytes)")
 	w.run(exitError, "try", "recorded", "-var", "base_url="+w.target.url).complains("post_send_file")
 	w.target.wantUntouched()
 
@@ -166,7 +166,7 @@ func wantSentByDocument(t *testing.T, version string, operations map[string][2]s
 	}
 	w := newEmptyWorkspace(t)
 	w.write("api.yaml", document)
-	w.imports("openapi", "api.yaml")
+	w.runImport("openapi", "api.yaml")
 	w.write("all.sim.hcl", fmt.Sprintf("behavior \"all\" {\n step \"all\" { do = [%s] }\n}\n", strings.Join(actions, ", ")))
 	w.wantSent("all", want)
 }

@@ -20,8 +20,8 @@ import (
 	"testing"
 )
 
-// imports saves what an import prints as the whole configuration.
-func (w *workspace) imports(args ...string) *command {
+// runImport saves what an import prints as the whole configuration.
+func (w *workspace) runImport(args ...string) *command {
 	w.t.Helper()
 	c := w.run(exitOK, append([]string{"import"}, args...)...)
 	w.write("main.sim.hcl", c.stdout.String())
@@ -44,14 +44,14 @@ func TestInitWritesAStarterThatRuns(t *testing.T) {
 	equal(t, "requests", w.target.count("/"), 5)
 }
 
-// forgetfulShop accepts only the tokens and ids that it made for that very visitor.
-type forgetfulShop struct {
+// tokenShop accepts only the tokens and ids that it made for that very visitor.
+type tokenShop struct {
 	mu     sync.Mutex
 	visits map[string]map[string]string // by cookie
 	served map[string]int
 }
 
-func (s *forgetfulShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *tokenShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var v map[string]string
@@ -85,13 +85,13 @@ func (s *forgetfulShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func TestImportedHARRunsOnFreshTokens(t *testing.T) {
 	t.Parallel()
 	w := newEmptyWorkspace(t)
-	shop := &forgetfulShop{visits: map[string]map[string]string{}, served: map[string]int{}}
+	shop := &tokenShop{visits: map[string]map[string]string{}, served: map[string]int{}}
 	server := httptest.NewServer(shop)
 	defer server.Close()
 	har, err := filepath.Abs("testdata/visit.har")
 	must(t, err)
 
-	w.imports("har", har).complains("1 request for static files", "sensitive variables: password.")
+	w.runImport("har", har).complains("1 request for static files", "sensitive variables: password.")
 	equal(t, "recorded secrets in the output", strings.Count(w.read("main.sim.hcl"), "stale"), 0)
 	w.run(exitOK, "fmt", "-check")
 	w.run(exitOK, "validate")
@@ -105,8 +105,8 @@ func TestImportedHARRunsOnFreshTokens(t *testing.T) {
 	}
 }
 
-// meaning is a request without what may differ between two clients: the order of fields, and a boundary.
-func meaning(r *http.Request) string {
+// canonicalRequest is a request without what may differ between two clients: the order of fields, and a boundary.
+func canonicalRequest(r *http.Request) string {
 	kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), "; boundary")
 	seen := []any{r.Method, r.URL.EscapedPath(), r.URL.Query(), kind}
 	for _, name := range []string{"Accept", "Authorization", "Cookie", "X-Note"} {
@@ -134,7 +134,7 @@ func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 		t.Skip("there is no curl to compare with")
 	}
 	seen := make(chan string, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- meaning(r) }))
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- canonicalRequest(r) }))
 	defer server.Close()
 	w := newEmptyWorkspace(t)
 	w.env = append(w.env, "SIMLOAD_VAR_base_url="+server.URL, "SIMLOAD_VAR_username=ada", "SIMLOAD_VAR_password=p:w", "SIMLOAD_VAR_cookie_sid=abc")
@@ -157,7 +157,7 @@ func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 		curl.Dir = w.dir
 		must(t, curl.Run())
 		want := <-seen
-		w.imports(append([]string{"curl"}, args...)...)
+		w.runImport(append([]string{"curl"}, args...)...)
 		equal(t, "requests sent by importing", len(seen), 0)
 		w.run(exitOK, "try", "imported")
 		equal(t, "the request", <-seen, want)
@@ -200,7 +200,7 @@ components:
   securitySchemes: {key: {type: apiKey, in: header, name: X-Key}}
 `
 
-func TestAnImportedOpenAPIDocumentReadsUntilToldToWrite(t *testing.T) {
+func TestAnImportedOpenAPIDocumentOnlyReadsByDefault(t *testing.T) {
 	t.Parallel()
 	var mu sync.Mutex
 	var log []string
@@ -258,7 +258,7 @@ func TestImportPrintsNoOddlyNamedSecretAndListsItsVariables(t *testing.T) {
 	defer server.Close()
 	w := newEmptyWorkspace(t)
 
-	c := w.imports("curl", server.URL+"/login", "-H", "X-Gate: recorded-1", "--json", `{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
+	c := w.runImport("curl", server.URL+"/login", "-H", "X-Gate: recorded-1", "--json", `{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
 	equal(t, "secrets printed", strings.Count(c.stdout.String()+c.stderr.String(), "recorded"), 0)
 	c.complains(
 		`var.gate stands for a value in the header "X-Gate" of action.post_login`,
@@ -287,7 +287,7 @@ func TestImportedInsecureFlagAffectsOneHost(t *testing.T) {
 	strictURL, strict := selfSignedServer(t)
 	w := newEmptyWorkspace(t)
 
-	w.imports("curl", "curl -k https://lax.test/a\ncurl https://strict.test/b").complains("The certificate of lax.test is not checked")
+	w.runImport("curl", "curl -k https://lax.test/a\ncurl https://strict.test/b").complains("The certificate of lax.test is not checked")
 	w.wantValidAndFormatted()
 
 	w.env = append(w.env, "SIMLOAD_VAR_base_url="+laxURL, "SIMLOAD_VAR_strict_test_url="+strictURL)

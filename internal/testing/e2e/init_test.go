@@ -99,7 +99,7 @@ func TestNewBinaryTakesOverWithoutAGap(t *testing.T) {
 	w.run(exitOK, "plan", "-out", "saved").prints("~ required_providers.unruly", "sha256", "next session")
 	w.rebuildUnruly("3")
 	w.apply(exitOK, "saved")
-	next := w.awaitSuccessor(old.Get("pid")).query.Get("binary")
+	next := w.awaitNewProcess(old.Get("pid")).query.Get("binary")
 	if !strings.Contains(w.read(lockFile), strings.TrimPrefix(next, "unruly-")) || next == old.Get("binary") {
 		t.Errorf("%s took over from %s, and is not the planned binary", next, old.Get("binary"))
 	}

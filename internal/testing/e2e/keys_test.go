@@ -19,11 +19,11 @@ func (w *workspace) newKey() string {
 }
 
 func (w *workspace) withKeys(keys ...string) *workspace {
-	return w.with("SIMLOAD_KEY=" + strings.Join(keys, ","))
+	return w.withEnv("SIMLOAD_KEY=" + strings.Join(keys, ","))
 }
 
-// spendCoupons writes the behavior "spend", which takes from a pool of eight single-use items with that key column.
-func (w *workspace) spendCoupons(key string) {
+// writeCouponBehavior writes the behavior "spend", which takes from a pool of eight single-use items with that key column.
+func (w *workspace) writeCouponBehavior(key string) {
 	w.write("spend.sim.hcl", fmt.Sprintf(`
 pool "coupons" {
   items     = [for n in range(8) : { id = n, code = "${%q}-${n}" }]
@@ -51,8 +51,8 @@ func (w *workspace) wantSpentOnce(n int) {
 func TestWithoutTheKeyLoadStopsAndReportsAreTheSame(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.withOwnHome()
-	w.sendPassword()
+	w.useOwnConfigDir()
+	w.writePasswordBehavior()
 	w.write("limit.txt", "1000")
 	w.write("limits.sim.hcl", `
 variable "most" {
@@ -85,7 +85,7 @@ curve "day" {
 		equal(t, "report "+format[0], w.run(exitOK, args...).stdout.String(), keyed.run(exitOK, args...).stdout.String())
 	}
 	for _, limit := range []string{"918273645546372", "9.18273645546372"} {
-		equal(t, "files with the secret limit", fmt.Sprint(filesHolding(t, filepath.Join(w.dir, ".simload"), limit)), "[]")
+		equal(t, "files with the secret limit", fmt.Sprint(filesContaining(t, filepath.Join(w.dir, ".simload"), limit)), "[]")
 	}
 }
 
@@ -94,8 +94,8 @@ func TestAWrongKeyLosesNoLedgerAndNoHistory(t *testing.T) {
 	for _, key := range []string{"id", "code"} {
 		inParallel(t, "keyed by "+key, func(t *testing.T) {
 			w := newWorkspace(t)
-			w.withOwnHome()
-			w.spendCoupons(key)
+			w.useOwnConfigDir()
+			w.writeCouponBehavior(key)
 			right, wrong := w.withKeys(w.newKey()), w.withKeys(w.newKey())
 			right.run(exitOK, "plan", "-out", "saved")
 			wrong.apply(exitError, "saved").complains("saved is sealed", "SIMLOAD_KEY")
@@ -121,7 +121,7 @@ func TestAWrongKeyLosesNoLedgerAndNoHistory(t *testing.T) {
 			equal(t, "free", w.poolStatus().Pools["coupons"].Free, 2)
 			equal(t, "runs", len(decode[struct{ Runs []struct{} }](w.run(exitOK, "runs", "-json")).Runs), 3)
 			w.awaitQuiet()
-			equal(t, "files with a coupon", len(filesHolding(t, filepath.Join(w.dir, ".simload"), password)), 0)
+			equal(t, "files with a coupon", len(filesContaining(t, filepath.Join(w.dir, ".simload"), password)), 0)
 		})
 	}
 }
@@ -129,16 +129,16 @@ func TestAWrongKeyLosesNoLedgerAndNoHistory(t *testing.T) {
 func TestTheKeyCanBeChangedUnderLoad(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.withOwnHome()
-	w.sendPassword()
-	w.spendCoupons("code")
+	w.useOwnConfigDir()
+	w.writePasswordBehavior()
+	w.writeCouponBehavior("code")
 	old, next := w.newKey(), w.newKey()
 	w.withKeys(old).apply(exitOK)
 	w.simulate("tell", "clients = 1")
 	w.withKeys(old).apply(exitOK)
 
 	w.write("keys", "# the new one\r\n"+next+"\r\n"+old+"\r\n")
-	w.with("SIMLOAD_KEY_FILE=keys").apply(exitOK).prints("No changes")
+	w.withEnv("SIMLOAD_KEY_FILE=keys").apply(exitOK).prints("No changes")
 	w.simulate("tell", "clients = 2")
 	w.withKeys(next).apply(exitOK)
 	w.target.awaitMore()
@@ -153,18 +153,18 @@ func TestTheKeyCanBeChangedUnderLoad(t *testing.T) {
 
 func TestAnAgentWithoutTheKeyTakesNoShards(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, plainBinary, natstest.Lone(t, natstest.Options{}).URL())
-	f.withOwnHome()
+	f := newFleet(t, noRaceBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f.useOwnConfigDir()
 	f.growTo(1)
-	keyless := f.with()
+	keyless := f.withEnv()
 	f.env = append(f.env, "SIMLOAD_KEY="+f.newKey())
-	f.sendPassword()
+	f.writePasswordBehavior()
 	f.simulate("tell", twoSessions)
 	f.apply(exitError).says("SIMLOAD_KEY")
 	f.target.wantUntouched()
 
 	f.growTo(2)
-	f.spendCoupons("code")
+	f.writeCouponBehavior("code")
 	f.apply(exitOK)
 	f.wantSpentOnce(2)
 	keyless.run(exitError, "lease", "acquire", "coupons", "-as-applied").complains("SIMLOAD_KEY")
@@ -176,7 +176,7 @@ func TestAnAgentWithoutTheKeyTakesNoShards(t *testing.T) {
 func TestNeitherAProviderNorEnvSeesTheKey(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.sendPassword()
+	w.writePasswordBehavior()
 	w.write("peek.sim.hcl", `
 action "http_request" "peek" {
   path  = "/work"
@@ -194,7 +194,7 @@ behavior "peek" {
 		if p.parent == agent {
 			environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
 			must(t, err)
-			wantNone(t, "a provider's environment", string(environment), key)
+			wantNoSecrets(t, "a provider's environment", string(environment), key)
 		}
 	}
 }
@@ -208,16 +208,16 @@ func TestWhatTheFirstReleaseStoredIsSealedAtTheNextWrite(t *testing.T) {
 	for _, write := range []string{"apply", "destroy"} {
 		inParallel(t, write, func(t *testing.T) {
 			w := firstSecrets.withStore(t, "store")
-			w.withOwnHome()
+			w.useOwnConfigDir()
 			w.env = append(w.env, "SIMLOAD_VAR_password="+secret)
 			before := w.contents()
-			equal(t, "files with the secret at first", len(filesHolding(t, w.dir, secret)), 2)
+			equal(t, "files with the secret at first", len(filesContaining(t, w.dir, secret)), 2)
 			w.run(exitOK, write, "-auto-approve").says("Made a key")
 			w.awaitQuiet()
 			w.wantInNoFile(secret)
 			w.run(exitOK, "repair").prints("No damage")
 
-			keyless := w.with("XDG_CONFIG_HOME=" + t.TempDir())
+			keyless := w.withEnv("XDG_CONFIG_HOME=" + t.TempDir())
 			after := keyless.contents()
 			for command, said := range before {
 				if strings.HasPrefix(command, "report") {
@@ -238,10 +238,10 @@ func TestWhatTheFirstReleaseStoredOnAServerIsSealed(t *testing.T) {
 	w := firstSecrets.withStore(t, "store")
 	server := natstest.Lone(t, natstest.Options{Data: os.DirFS(filepath.Join(w.dir, ".simload", "store"))})
 	must(t, os.RemoveAll(filepath.Join(w.dir, ".simload")))
-	w.withOwnHome()
+	w.useOwnConfigDir()
 	w.env = append(w.env, "SIMLOAD_BACKEND="+server.URL())
 	inConfigurations := func() (n int) {
-		for _, name := range filesHolding(t, server.Nodes[0].Backup(), "stored-in-clear") {
+		for _, name := range filesContaining(t, server.Nodes[0].Backup(), "stored-in-clear") {
 			n += strings.Count(name, "_objects")
 		}
 		return n

@@ -21,7 +21,7 @@ type leases struct{ Leases []lease }
 
 type poolStatus struct {
 	Pools map[string]struct {
-		counts
+		poolCounts
 		Outside    int
 		Closed     bool
 		Fixes      map[string]int
@@ -33,18 +33,18 @@ type poolStatus struct {
 	}
 }
 
-// lending applies a pool of n checked accounts, and no simulation.
-func lending(t *testing.T, n int) (*workspace, *bank) {
+// newLeaseWorkspace applies a pool of n checked accounts, and no simulation.
+func newLeaseWorkspace(t *testing.T, n int) (*workspace, *bank) {
 	t.Helper()
 	w := newWorkspace(t)
 	b := w.newBank()
 	w.poolOf(n, cleanCheck)
-	w.lend()
+	w.applyPools()
 	return w, b
 }
 
-// lend applies, and destroys when the test ends: a lease that is out would keep the agent through a halt.
-func (w *workspace) lend() {
+// applyPools applies, and destroys when the test ends: a lease that is out would keep the agent through a halt.
+func (w *workspace) applyPools() {
 	w.t.Helper()
 	w.apply(exitOK)
 	w.t.Cleanup(func() { w.destroy() })
@@ -62,11 +62,11 @@ func (w *workspace) poolStatus() poolStatus {
 
 func TestPoolsAloneAreCheckedByApplyAndThenServed(t *testing.T) {
 	t.Parallel()
-	w, b := lending(t, 3)
+	w, b := newLeaseWorkspace(t, 3)
 	b.wantClean("a0", "a1", "a2")
 	agent := w.agent()
 	p := w.poolStatus().Pools["accounts"]
-	equal(t, "counts", p.counts, counts{Free: 3})
+	equal(t, "counts", p.poolCounts, poolCounts{Free: 3})
 	equal(t, "fixes", p.Fixes["is_clean"], 3)
 
 	w.write("broken.sim.hcl", "{")
@@ -77,18 +77,18 @@ func TestPoolsAloneAreCheckedByApplyAndThenServed(t *testing.T) {
 	renewed := decode[leases](w.run(exitOK, "lease", "renew", held.ID, "-for", "1d", "-json")).Leases[0]
 	equal(t, "renewed for a day", time.Until(renewed.Expires).Round(time.Hour), 24*time.Hour)
 	w.run(exitError, "lease", "release", "unheard-of", held.ID).says("unheard-of: no such lease", "Released "+held.ID)
-	w.awaitPool("accounts", counts{Free: 3})
+	w.awaitPool("accounts", poolCounts{Free: 3})
 	equal(t, "the agent", w.agent(), agent)
 }
 
 func TestExpiredLeaseIsCheckedBeforeItIsFreeAndCannotBeUsedLate(t *testing.T) {
 	t.Parallel()
-	w, b := lending(t, 1)
+	w, b := newLeaseWorkspace(t, 1)
 	b.stall("/check", 0)
 	late := w.acquire("-for", "200ms")[0]
 	b.locked(func() { b.find("a0").repaired = false })
 	b.awaitStall()
-	w.awaitPool("accounts", counts{Restoring: 1})
+	w.awaitPool("accounts", poolCounts{Restoring: 1})
 	w.run(exitError, "lease", "acquire", "accounts").complains("0 free")
 	w.run(exitError, "lease", "renew", late.ID).complains("expired")
 
@@ -98,18 +98,18 @@ func TestExpiredLeaseIsCheckedBeforeItIsFreeAndCannotBeUsedLate(t *testing.T) {
 	w.acquire("-wait")
 	b.wantClean("a0")
 	w.run(exitError, "lease", "release", late.ID).complains("expired")
-	w.client().wantFault("POST", "/v1/pools/accounts/leases/"+late.ID+"/renew", "", 410, "no_lease")
-	w.wantPool("accounts", counts{Leased: 1})
+	w.leaseClient().wantError("POST", "/v1/pools/accounts/leases/"+late.ID+"/renew", "", 410, "no_lease")
+	w.wantPool("accounts", poolCounts{Leased: 1})
 }
 
 func TestAcquireIsAllOrNothingAndWaitsOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
-	w, _ := lending(t, 3)
+	w, _ := newLeaseWorkspace(t, 3)
 	held := w.acquire("-count", "2")
 	w.run(exitError, "lease", "acquire", "accounts", "-count", "2").complains("2 wanted", "1 free")
 	w.run(exitError, "lease", "acquire", "accounts", "-count", "2", "-wait=100ms").complains("Waiting", "1 free")
 	w.run(exitError, "lease", "acquire", "accounts", "-count", "4", "-wait").complains("ask for fewer")
-	w.awaitPool("accounts", counts{Free: 1, Leased: 2})
+	w.awaitPool("accounts", poolCounts{Free: 1, Leased: 2})
 
 	waiting := w.start("lease", "acquire", "accounts", "-count", "2", "-wait", "-json")
 	w.run(exitOK, "lease", "release", held[0].ID)
@@ -123,8 +123,8 @@ func TestAcquireIsAllOrNothingAndWaitsOnlyWhenAsked(t *testing.T) {
 
 func TestLeaseOutlastsItsAgent(t *testing.T) {
 	t.Parallel()
-	w, b := lending(t, 1)
-	held, token := w.acquire()[0], w.client().token
+	w, b := newLeaseWorkspace(t, 1)
+	held, token := w.acquire()[0], w.leaseClient().token
 	w.killAgent()
 	if api := w.poolStatus().API; api != nil || len(w.processes()) > 0 {
 		t.Errorf("pool status started an agent, or shows a dead one's address: %+v", api)
@@ -133,7 +133,7 @@ func TestLeaseOutlastsItsAgent(t *testing.T) {
 	w.run(exitError, "lease", "acquire", "accounts").complains("1 leased")
 	w.run(exitOK, "lease", "renew", held.ID)
 	equal(t, "checks of a leased item", b.count("/check"), checks)
-	equal(t, "the token", w.client().token, token)
+	equal(t, "the token", w.leaseClient().token, token)
 }
 
 func TestLeasingStartsAnAgentAndNoLoad(t *testing.T) {
@@ -141,7 +141,7 @@ func TestLeasingStartsAnAgentAndNoLoad(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	w.poolOf(2, cleanCheck)
-	w.simulatePooled("linger", "clients = 2", anyShortfall)
+	w.simulatePooled("linger", "clients = 2", allowShortfall)
 	w.apply(exitOK)
 	b.awaitCount("/use", 4)
 	w.killAgent()
@@ -151,7 +151,7 @@ func TestLeasingStartsAnAgentAndNoLoad(t *testing.T) {
 	b.wantClean("a0", "a1")
 	w.run(exitOK, "lease", "release", held[0].ID, held[1].ID)
 	w.awaitQuiet()
-	w.wantPool("accounts", counts{Free: 2})
+	w.wantPool("accounts", poolCounts{Free: 2})
 	equal(t, "requests by clients", b.load(), load)
 	equal(t, "the phase", w.phase(), "lost")
 }
@@ -159,7 +159,7 @@ func TestLeasingStartsAnAgentAndNoLoad(t *testing.T) {
 func TestLeaseSaysWhatToDoWhenThePoolCannotServe(t *testing.T) {
 	t.Parallel()
 	newWorkspace(t).run(exitError, "lease", "acquire", "accounts").complains("simload apply")
-	w, _ := lending(t, 2)
+	w, _ := newLeaseWorkspace(t, 2)
 	for complaint, args := range map[string]string{
 		`Did you mean "accounts"?`: "lease acquire acounts",
 		"at least 1":               "lease acquire accounts -count 0",
@@ -195,7 +195,7 @@ func TestAnyKeyCanBeLeasedShownAndRestored(t *testing.T) {
 	}
 	must(t, csv.NewWriter(&file).WriteAll(rows))
 	w.writePool(file.String(), cleanCheck)
-	w.lend()
+	w.applyPools()
 	for _, key := range keys {
 		b.locked(func() { *b.find(key) = account{broken: true} })
 	}
@@ -213,12 +213,12 @@ func TestOnlyTheHolderSeesSensitiveColumnsOfItsLease(t *testing.T) {
 	w := newWorkspace(t)
 	w.newBank().setBroken("secret-bad", true)
 	w.writePool("id,pin\nsecret-good,secret-1\nsecret-bad,secret-2\n", `sensitive = ["id", "pin"]`, cleanCheck)
-	w.lend()
+	w.applyPools()
 	holder := w.run(exitOK, "lease", "acquire", "accounts")
 	holder.prints(`"pin":"secret-1"`)
 	id, _, _ := strings.Cut(holder.stdout.String(), " ")
 
-	api := w.client()
+	api := w.leaseClient()
 	_, body := api.send("GET", "/v1/pools/accounts", "")
 	seen := body + w.read(".simload/agent.log")
 	for _, args := range []string{"pool status", "pool status -json", "pool restore accounts", "status"} {

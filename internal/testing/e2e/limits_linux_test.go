@@ -38,7 +38,7 @@ func TestFilesOverALimitAreRefusedUnderAMemoryCap(t *testing.T) {
 		{"data", huge, "validate", "action \"http_request\" \"upload\" {\npath = \"/\"\nbody_file = \"data\"\n}", data},
 		{"data", pipe, "validate", `locals { a = file("data") }`, "pipe that nothing writes to"},
 	} {
-		w := newWorkspaceWith(t, plainBinary, t.TempDir()) // the race detector would not fit
+		w := newWorkspaceWith(t, noRaceBinary, t.TempDir()) // the race detector would not fit
 		w.write("main.sim.hcl", c.mention+"\n")
 		must(t, c.create(filepath.Join(w.dir, c.file)))
 		w.runCapped(exitError, c.command).complains(c.file, c.want)

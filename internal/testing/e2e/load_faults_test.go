@@ -18,9 +18,9 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-func TestLoadFaultKeepsToItsShareWindowAndRun(t *testing.T) {
+func TestLoadFaultAffectsOnlyItsShareWindowAndRun(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	w.simulate("once", "arrivals = 100", `duration = "4s"`, faultBlock("kind = \"error\"\npercent = 40\nafter = \"1s\"\nlasts = \"2s\""))
 	w.run(exitOK, "plan").prints("+ dependency.pricing", "+ fault.bad", "Faults will change the counts")
 	apply := w.start("apply", "-auto-approve")
@@ -49,7 +49,7 @@ func TestLoadFaultKeepsToItsShareWindowAndRun(t *testing.T) {
 
 func TestLoadFaultThatTouchedNothingSaysWhy(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	w.simulate("once", "arrivals = 20", `duration = "1s"`, faultBlock(`kind = "reset"`))
 	c.dropsMarker.Store(true)
 	w.apply(exitFailed).prints("fault bad touched no call", "X-Simload-Run")
@@ -60,7 +60,7 @@ func TestLoadFaultThatTouchedNothingSaysWhy(t *testing.T) {
 
 func TestLoadFaultChangesInPlaceAndIsLiftedByHalt(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	w.simulate("once", "arrivals = 10", faultBlock("kind = \"error\"\nstatus = 418"))
 	w.apply(exitOK)
 	run := w.runID()
@@ -82,7 +82,7 @@ func TestLoadFaultChangesInPlaceAndIsLiftedByHalt(t *testing.T) {
 
 func TestLoadFaultIsLiftedByDestroyAndTheProxyOutlastsTheDrain(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	w.simulate("browse", "clients = 3", faultBlock("kind = \"delay\"\ndelay = \"10m\""))
 	w.apply(exitOK, "-detach")
 	await(t, "every client to be held", func() bool { return c.waiting.Load() == 3 })
@@ -96,7 +96,7 @@ func TestLoadFaultIsLiftedByDestroyAndTheProxyOutlastsTheDrain(t *testing.T) {
 
 func TestLoadFaultExpiresWithAFrozenAgent(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	w.simulate("once", "arrivals = 10", faultBlock("kind = \"error\"\ntraffic = \"all\""))
 	w.apply(exitOK)
 	c.awaitStatus("", http.StatusInternalServerError)
@@ -109,7 +109,7 @@ func TestLoadFaultExpiresWithAFrozenAgent(t *testing.T) {
 
 func TestDependencyIsServedAloneAndRestarted(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	w.apply(exitOK)
 	equal(t, "a call", c.call("/real", ""), http.StatusOK)
 	equal(t, "changes", len(w.changes()), 0)
@@ -137,7 +137,7 @@ func TestDependencyIsServedAloneAndRestarted(t *testing.T) {
 
 func TestDependencyOnAPortInUseFailsTheApply(t *testing.T) {
 	t.Parallel()
-	w, c := newCalledWorkspace(t)
+	w, c := newCallerWorkspace(t)
 	taken, err := net.Listen("tcp", c.proxy)
 	must(t, err)
 	defer taken.Close()
@@ -151,7 +151,7 @@ func TestDependencyOnAPortInUseFailsTheApply(t *testing.T) {
 func TestLoadFaultIsCheckedAndRehearsed(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	withCaller(w)
+	newCaller(w)
 	for settings, want := range map[string]string{
 		`kind = "slow"`:                      `not "slow"`,
 		`kind = null`:                        "kind",
@@ -178,7 +178,7 @@ behavior "once" {
 func TestDependencyPassesBetweenAgentsOfOneMachine(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, usualBinary, natstest.Lone(t, natstest.Options{}).URL())
-	c := withCaller(f.workspace)
+	c := newCaller(f.workspace)
 	f.growTo(2)
 	f.simulate("once", "arrivals = 50", `duration = "1s"`, faultBlock(`kind = "error"`))
 	f.apply(exitOK)
@@ -211,18 +211,18 @@ type caller struct {
 	faults []time.Time
 }
 
-// withCaller aims a workspace at a caller, and declares dependency.pricing for it.
-func withCaller(w *workspace) *caller {
+// newCaller aims a workspace at a caller, and declares dependency.pricing for it.
+func newCaller(w *workspace) *caller {
 	c := &caller{t: w.t, proxy: unusedAddress(w.t), pricing: w.target}
-	w.aimAt(startServer(w.t, c))
+	w.setBaseURL(startServer(w.t, c))
 	w.write("dependency.sim.hcl", fmt.Sprintf("dependency \"pricing\" {\nlisten = %q\nupstream = %q\n}\n", c.proxy, w.target.url))
 	return c
 }
 
-// newCalledWorkspace ends in a destroy, since a halt leaves the proxy up.
-func newCalledWorkspace(t *testing.T) (*workspace, *caller) {
+// newCallerWorkspace ends in a destroy, since a halt leaves the proxy up.
+func newCallerWorkspace(t *testing.T) (*workspace, *caller) {
 	w := newWorkspace(t)
-	c := withCaller(w)
+	c := newCaller(w)
 	t.Cleanup(func() {
 		w.destroy()
 		w.awaitQuiet()
@@ -253,7 +253,7 @@ func (c *caller) call(path, run string) int {
 	if r.Close = true; run != "" {
 		r.Header.Set("X-Simload-Run", run)
 	}
-	answer, err := (&http.Client{Timeout: patience}).Do(r)
+	answer, err := (&http.Client{Timeout: waitLimit}).Do(r)
 	if err != nil {
 		return 0
 	}

@@ -18,12 +18,12 @@ import (
 const (
 	moduleRoot  = "../../.."
 	testVersion = "0.0.0-e2e"
-	// patience bounds every wait. It only decides how soon a broken test fails.
-	patience = 60 * time.Second
+	// waitLimit bounds every wait. It only decides how soon a broken test fails.
+	waitLimit = 60 * time.Second
 )
 
-// usualBinary has the race detector whenever the tests do; plainBinary never has it.
-var usualBinary, plainBinary string
+// usualBinary has the race detector whenever the tests do; noRaceBinary never has it.
+var usualBinary, noRaceBinary string
 
 func TestMain(m *testing.M) {
 	if err := buildAndRun(m); err != nil {
@@ -43,9 +43,9 @@ func buildAndRun(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	plainBinary = filepath.Join(resolved, "plain")
-	usualBinary = plainBinary
-	if err := build(plainBinary); err != nil {
+	noRaceBinary = filepath.Join(resolved, "plain")
+	usualBinary = noRaceBinary
+	if err := build(noRaceBinary); err != nil {
 		return err
 	}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
@@ -67,9 +67,9 @@ func build(binary string, flags ...string) error {
 	return nil
 }
 
-// watchSources lists the module's folders. `go test` keys its cache on what a
+// trackSources lists the module's folders. `go test` keys its cache on what a
 // test opens, and would otherwise replay a pass after the product has changed.
-var watchSources = sync.OnceValue(func() error {
+var trackSources = sync.OnceValue(func() error {
 	return filepath.WalkDir(moduleRoot, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && path != moduleRoot && entry.IsDir() && entry.Name()[0] == '.' {
 			return fs.SkipDir
@@ -90,8 +90,8 @@ func eventually(limit time.Duration, condition func() bool) bool {
 
 func await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	if !eventually(patience, condition) {
-		t.Fatalf("waited %v for %s", patience, what)
+	if !eventually(waitLimit, condition) {
+		t.Fatalf("waited %v for %s", waitLimit, what)
 	}
 }
 

@@ -42,7 +42,7 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 	for _, page := range append(pages, moduleRoot+"/README.md") {
 		text, err := os.ReadFile(page)
 		must(t, err)
-		examples, files := blocksOf(string(text))
+		examples, files := parseBlocks(string(text))
 		equal(t, page+": hcl blocks recognised", len(examples), strings.Count(string(text), "```hcl")-strings.Count(string(text), "```hcl title="))
 		for i, example := range examples {
 			checked++
@@ -61,7 +61,7 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 	}
 }
 
-func blocksOf(page string) (examples []string, files map[string]string) {
+func parseBlocks(page string) (examples []string, files map[string]string) {
 	files = map[string]string{}
 	for _, block := range fencedBlock.FindAllStringSubmatch(page, -1) {
 		switch language, name, text := block[1], block[2], block[3]; {
@@ -74,8 +74,8 @@ func blocksOf(page string) (examples []string, files map[string]string) {
 	return examples, files
 }
 
-// sourcesOf returns the text of the module's files with that extension, by path.
-func sourcesOf(t *testing.T, extension string) map[string]string {
+// readModuleFiles returns the text of the module's files with that extension, by path.
+func readModuleFiles(t *testing.T, extension string) map[string]string {
 	t.Helper()
 	texts := map[string]string{}
 	must(t, filepath.WalkDir(moduleRoot, func(path string, entry fs.DirEntry, err error) error {
@@ -105,7 +105,7 @@ func anchorsOf(page string) (anchors []string) {
 
 func TestEveryRelativeLinkLeadsSomewhere(t *testing.T) {
 	t.Parallel()
-	pages := sourcesOf(t, ".md")
+	pages := readModuleFiles(t, ".md")
 	relativeLink := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	for path, text := range pages {
 		for _, link := range relativeLink.FindAllStringSubmatch(fencedBlock.ReplaceAllString(text, ""), -1) {
@@ -124,7 +124,7 @@ func TestEveryRelativeLinkLeadsSomewhere(t *testing.T) {
 
 func TestTheReadmeLeadsToEveryPage(t *testing.T) {
 	t.Parallel()
-	pages := sourcesOf(t, ".md")
+	pages := readModuleFiles(t, ".md")
 	for path := range pages {
 		if name := strings.TrimPrefix(path, moduleRoot+"/"); strings.HasPrefix(name, "docs/") && !strings.Contains(pages[moduleRoot+"/README.md"], "("+name+")") {
 			t.Errorf("README.md has no link to %s", name)
@@ -134,10 +134,10 @@ func TestTheReadmeLeadsToEveryPage(t *testing.T) {
 
 func TestTheManualHasEveryEnvironmentVariable(t *testing.T) {
 	t.Parallel()
-	pages := sourcesOf(t, ".md")
+	pages := readModuleFiles(t, ".md")
 	reference := pages[moduleRoot+"/docs/commands.md"] + pages[moduleRoot+"/docs/protocol.md"]
 	variable := regexp.MustCompile(`"(SIMLOAD_[A-Z_]+)`)
-	for path, text := range sourcesOf(t, ".go") {
+	for path, text := range readModuleFiles(t, ".go") {
 		for _, name := range variable.FindAllStringSubmatch(text, -1) {
 			if !strings.HasSuffix(path, "_test.go") && !regexp.MustCompile("`"+name[1]+"(name)?`").MatchString(reference) {
 				t.Errorf("%s reads %s, which docs/commands.md does not list", path, name[1])
@@ -146,12 +146,12 @@ func TestTheManualHasEveryEnvironmentVariable(t *testing.T) {
 	}
 }
 
-// filesOf returns the blocks with a title on a page of the module.
-func filesOf(t *testing.T, page string) map[string]string {
+// titledBlocks returns the blocks with a title on a page of the module.
+func titledBlocks(t *testing.T, page string) map[string]string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(moduleRoot, page))
 	must(t, err)
-	_, files := blocksOf(string(text))
+	_, files := parseBlocks(string(text))
 	return files
 }
 
@@ -185,7 +185,7 @@ func (b *manualsBank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func TestTheManualsProviderRunsFromAModuleOfItsOwn(t *testing.T) {
 	t.Parallel()
-	files := filesOf(t, "docs/write-a-provider.md")
+	files := titledBlocks(t, "docs/write-a-provider.md")
 	if lines := strings.Count(files["main.go"], "\n"); lines == 0 || lines > 60 {
 		t.Errorf("the program has %d lines, want at most 60", lines)
 	}
@@ -217,7 +217,7 @@ func TestTheManualsProviderRunsFromAModuleOfItsOwn(t *testing.T) {
 	w.apply(exitOK, url)
 	w.awaitQuiet()
 	equal(t, "the report's payments", w.report().Metrics.Action["buy"].OK, 300)
-	w.wantPool("users", counts{Free: 100})
+	w.wantPool("users", poolCounts{Free: 100})
 	w.run(exitOK, "pool", "status").prints("check.credit: 200")
 
 	bank.mu.Lock()

@@ -38,7 +38,7 @@ func TestARunShorterThanItsGuardrailsWindowIsJudged(t *testing.T) {
 
 func TestChecksThatJudgedNothingFailARunInEveryFormat(t *testing.T) {
 	t.Parallel()
-	w, _ := newCalledWorkspace(t)
+	w, _ := newCallerWorkspace(t)
 	w.write("idle.sim.hcl", `
 client "idle" {
   state = { n = 0 }
@@ -78,7 +78,7 @@ func TestAProbeNamesAnAnswerThatHoldsNoNumber(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
 			var probes atomic.Int64
-			w.aimAt(startServer(t, http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+			w.setBaseURL(startServer(t, http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/start" {
 					probes.Add(1)
 				}
@@ -101,7 +101,7 @@ func TestAProbeNamesAnAnswerThatHoldsNoNumber(t *testing.T) {
 	}
 }
 
-const troubledBehaviors = `
+const faultyBehaviors = `
 client "poller" {
   background "poll" {
     every = "50ms"
@@ -137,10 +137,10 @@ behavior "thinks" {
   step "s" { think = "1s" }
 }`
 
-func TestTestAndTryFailOnWhatFailsNoSession(t *testing.T) {
+func TestTestAndTryFailOnProblemsThatFailNoSession(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.write("troubled.sim.hcl", troubledBehaviors)
+	w.write("troubled.sim.hcl", faultyBehaviors)
 	for behavior, want := range map[string]string{
 		"polls":   "failed in background.poll: status_500",
 		"leaves":  "failed in on_stop: status_500",

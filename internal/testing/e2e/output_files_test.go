@@ -71,7 +71,7 @@ simulation "main" {
 // newOutputsWorkspace has a finished run, a test, and the file that each flag wrote.
 func newOutputsWorkspace(t *testing.T) *workspace {
 	t.Helper()
-	w := newWorkspaceWith(t, plainBinary, t.TempDir())
+	w := newWorkspaceWith(t, noRaceBinary, t.TempDir())
 	w.write("main.sim.hcl", outputsConfig)
 	w.write("main.simtest.hcl", `test "visits" { behavior = behavior.visit }`)
 	w.apply(exitOK)
@@ -140,7 +140,7 @@ func TestAnOutputReplacesItsOwnKind(t *testing.T) {
 	w.wantReplaced(csvFlag, strings.ReplaceAll(csv, "\n", "\r\n"))
 }
 
-func TestAnOutputLeavesEveryOtherKind(t *testing.T) {
+func TestAnOutputNeverReplacesAnotherKind(t *testing.T) {
 	t.Parallel()
 	w := newOutputsWorkspace(t)
 	w.removeConfiguration() // or each of these commands would start a provider
@@ -181,7 +181,7 @@ func TestAnOutputTakesNoNameThatSimloadReads(t *testing.T) {
 	w.wantRefused(planFlag, "not-made-yet", isInDataFolder)
 }
 
-func TestAnOutputLeavesAFileOfItsKindThatIsRead(t *testing.T) {
+func TestAnOutputNeverReplacesAFileThatIsRead(t *testing.T) {
 	t.Parallel()
 	w := newOutputsWorkspace(t)
 	for _, f := range outputFlags {
@@ -203,7 +203,7 @@ func TestAnOutputLeavesAFileOfItsKindThatIsRead(t *testing.T) {
 	}
 }
 
-func TestEveryWayOfReadingAFileKeepsIt(t *testing.T) {
+func TestEveryWayOfReadingAFileProtectsIt(t *testing.T) {
 	t.Parallel()
 	w := newOutputsWorkspace(t)
 	w.write("team/kept", w.read(csvFlag.ownFile()))

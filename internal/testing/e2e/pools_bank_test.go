@@ -15,7 +15,7 @@ import (
 type account struct {
 	holder string
 	// repaired is undone by every use; vouched, by a check that found it so since.
-	repaired, vouched bool
+	repaired, verified bool
 	// broken makes fixes do nothing.
 	broken        bool
 	checks, holds int
@@ -29,12 +29,12 @@ func (a *account) clean() bool { return a.repaired && a.holder == "" }
 type bank struct {
 	t *testing.T
 
-	mu       sync.Mutex
-	accounts map[string]*account
-	arrived  map[string]int // by path
-	breaches []string
-	// intrusions counts checks and fixes of a held account, which are right only if its holder died.
-	intrusions int
+	mu         sync.Mutex
+	accounts   map[string]*account
+	arrived    map[string]int // by path
+	violations []string
+	// checksWhileHeld counts checks and fixes of a held account, which are right only if its holder died.
+	checksWhileHeld int
 	// refusal, if set, is the status of every answer.
 	refusal int
 	// stalls holds, for a path, the count past which requests get no answer and have no effect.
@@ -46,7 +46,7 @@ type bank struct {
 func (w *workspace) newBank() *bank {
 	w.t.Helper()
 	b := &bank{t: w.t, accounts: map[string]*account{}, arrived: map[string]int{}, stalls: map[string]int{}}
-	w.aimAt(startServer(w.t, b))
+	w.setBaseURL(startServer(w.t, b))
 	w.write("bank.sim.hcl", bankBlocks)
 	return b
 }
@@ -59,12 +59,12 @@ func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case refusal != 0:
 		w.WriteHeader(refusal)
 	case path == "/redeem":
-		b.act("/open", id, holder)
+		b.update("/open", id, holder)
 		time.Sleep(5 * time.Millisecond) // for a second holder to show in
-		b.act("/close", id, holder)
+		b.update("/close", id, holder)
 	default:
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = fmt.Fprintf(w, `{"clean":%t}`, b.act(path, id, holder))
+		_, _ = fmt.Fprintf(w, `{"clean":%t}`, b.update(path, id, holder))
 	}
 }
 
@@ -80,28 +80,28 @@ func (b *bank) admit(path string) (refusal int, stall bool) {
 	return b.refusal, false
 }
 
-func (b *bank) act(path, id, holder string) (clean bool) {
+func (b *bank) update(path, id, holder string) (clean bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	a := b.find(id)
 	switch path {
 	case "/check", "/fix":
 		if a.holder != "" {
-			b.intrusions++
+			b.checksWhileHeld++
 		}
 		if path == "/check" {
-			a.vouched, a.checks = a.clean(), a.checks+1
+			a.verified, a.checks = a.clean(), a.checks+1
 		} else if !a.broken {
 			a.repaired, a.holder = true, ""
 		}
 	case "/open":
-		if a.holder != "" || !a.vouched {
-			b.breaches = append(b.breaches, fmt.Sprintf("%s was given %s as %+v", holder, id, *a))
+		if a.holder != "" || !a.verified {
+			b.violations = append(b.violations, fmt.Sprintf("%s was given %s as %+v", holder, id, *a))
 		}
-		a.holder, a.repaired, a.vouched, a.holds = holder, false, false, a.holds+1
+		a.holder, a.repaired, a.verified, a.holds = holder, false, false, a.holds+1
 	case "/use", "/close":
 		if a.holder != holder {
-			b.breaches = append(b.breaches, fmt.Sprintf("%s sent %s for %s, held by %q", holder, path, id, a.holder))
+			b.violations = append(b.violations, fmt.Sprintf("%s sent %s for %s, held by %q", holder, path, id, a.holder))
 		}
 		if path == "/close" {
 			a.holder = ""
@@ -168,22 +168,22 @@ func (b *bank) wantClean(ids ...string) {
 	}
 }
 
-func (b *bank) wantNoBreach() {
+func (b *bank) wantNoViolation() {
 	b.t.Helper()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.breaches) > 0 {
-		b.t.Errorf("%d breaches; the first: %s", len(b.breaches), b.breaches[0])
+	if len(b.violations) > 0 {
+		b.t.Errorf("%d breaches; the first: %s", len(b.violations), b.violations[0])
 	}
 }
 
-// wantOrderly is for runs in which every holder lived to let go.
-func (b *bank) wantOrderly() {
+// wantExclusiveUse is for runs in which every holder lived to let go.
+func (b *bank) wantExclusiveUse() {
 	b.t.Helper()
-	b.wantNoBreach()
+	b.wantNoViolation()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	equal(b.t, "checks and fixes of a held account", b.intrusions, 0)
+	equal(b.t, "checks and fixes of a held account", b.checksWhileHeld, 0)
 }
 
 const bankBlocks = `
@@ -266,31 +266,31 @@ func churn(clients, total int) string {
 	return fmt.Sprintf("clients = %d\nsessions_per_client = 1\ntotal_sessions = %d", clients, total)
 }
 
-// anyShortfall is for runs that are meant to wait for items.
-const anyShortfall = `threshold "delivered" { condition = metrics.sessions.dropped == 0 }`
+// allowShortfall is for runs that are meant to wait for items.
+const allowShortfall = `threshold "delivered" { condition = metrics.sessions.dropped == 0 }`
 
-type counts struct{ Free, Leased, Dirty, Restoring, Quarantined, Spent int }
+type poolCounts struct{ Free, Leased, Dirty, Restoring, Quarantined, Spent int }
 
-func (w *workspace) pool(name string) counts {
+func (w *workspace) pool(name string) poolCounts {
 	w.t.Helper()
 	c := w.run(exitOK, "status", "-json")
-	found, ok := decode[struct{ Pools map[string]counts }](c).Pools[name]
+	found, ok := decode[struct{ Pools map[string]poolCounts }](c).Pools[name]
 	if !ok {
 		w.t.Fatalf("want the pool %q: %s", name, c)
 	}
 	return found
 }
 
-func (w *workspace) wantPool(name string, want counts) {
+func (w *workspace) wantPool(name string, want poolCounts) {
 	w.t.Helper()
 	if got := w.pool(name); got != want {
 		w.t.Errorf("pool.%s: got %+v, want %+v", name, got, want)
 	}
 }
 
-func (w *workspace) awaitPool(name string, want counts) {
+func (w *workspace) awaitPool(name string, want poolCounts) {
 	w.t.Helper()
-	if !eventually(patience, func() bool { return w.pool(name) == want }) {
+	if !eventually(waitLimit, func() bool { return w.pool(name) == want }) {
 		w.t.Fatalf("pool.%s: got %+v, want %+v", name, w.pool(name), want)
 	}
 }

@@ -25,7 +25,7 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 		return func(w *workspace, b *bank) *command {
 			w.apply(exitOK)
 			b.awaitCount("/use", 20)
-			w.awaitPool("accounts", counts{Free: 2, Leased: 6})
+			w.awaitPool("accounts", poolCounts{Free: 2, Leased: 6})
 			b.stall(path, 2)
 			destroy := w.start("destroy", "-auto-approve")
 			b.awaitStall()
@@ -67,8 +67,8 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 			b.wantClean(ids...)
 			w.awaitQuiet()
 			equal(t, "requests by clients since the kill", b.load()-load, 0)
-			w.wantPool("accounts", counts{Free: 8})
-			b.wantNoBreach()
+			w.wantPool("accounts", poolCounts{Free: 8})
+			b.wantNoViolation()
 		})
 	}
 }
@@ -81,7 +81,7 @@ func TestHaltRestoresNothingAndALaterDestroyDoes(t *testing.T) {
 	w.simulatePooled("linger", "clients = 6")
 	w.apply(exitOK)
 	b.awaitCount("/open", 6)
-	w.awaitPool("accounts", counts{Free: 2, Leased: 6})
+	w.awaitPool("accounts", poolCounts{Free: 2, Leased: 6})
 	checks := b.count("/check")
 
 	w.run(exitOK, "halt")
@@ -96,15 +96,15 @@ func TestHaltRestoresNothingAndALaterDestroyDoes(t *testing.T) {
 	w.destroy()
 	b.wantClean(ids...)
 	equal(t, "requests by clients since the halt", b.load()-load, 0)
-	w.wantPool("accounts", counts{Free: 8})
+	w.wantPool("accounts", poolCounts{Free: 8})
 }
 
-// hangUp aims the workspace at a port that closes every connection unanswered, and counts them.
-func (w *workspace) hangUp() *atomic.Int64 {
+// closeEveryConnection aims the workspace at a port that closes every connection unanswered, and counts them.
+func (w *workspace) closeEveryConnection() *atomic.Int64 {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(w.t, err)
 	w.t.Cleanup(func() { _ = listener.Close() })
-	w.aimAt("http://" + listener.Addr().String())
+	w.setBaseURL("http://" + listener.Addr().String())
 	accepted := new(atomic.Int64)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -115,12 +115,12 @@ func (w *workspace) hangUp() *atomic.Int64 {
 	return accepted
 }
 
-// wantNoVerdict applies a pool of 100 to a target that is down.
-func (w *workspace) wantNoVerdict(cause string, attempts func() int) {
+// wantAllLeftDirty applies a pool of 100 to a target that is down.
+func (w *workspace) wantAllLeftDirty(cause string, attempts func() int) {
 	w.t.Helper()
 	w.poolOf(100, cleanCheck)
 	w.apply(exitError).says("accounts", cause)
-	w.wantPool("accounts", counts{Dirty: 100})
+	w.wantPool("accounts", poolCounts{Dirty: 100})
 	// 16 go at once; from then on it is one at a time, with pauses that double.
 	if n := attempts(); n == 0 || n > 50 {
 		w.t.Errorf("the target was tried %d times, want from 1 to 50", n)
@@ -131,8 +131,8 @@ func TestUnreachableTargetQuarantinesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.newBank()
-	accepted := w.hangUp()
-	w.wantNoVerdict("connection", func() int { return int(accepted.Load()) })
+	accepted := w.closeEveryConnection()
+	w.wantAllLeftDirty("connection", func() int { return int(accepted.Load()) })
 }
 
 func TestUnavailableTargetQuarantinesNothingAndIsCheckedOnceBack(t *testing.T) {
@@ -140,9 +140,9 @@ func TestUnavailableTargetQuarantinesNothingAndIsCheckedOnceBack(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	b.locked(func() { b.refusal = http.StatusServiceUnavailable })
-	w.wantNoVerdict("503", func() int { return b.count(everything) })
+	w.wantAllLeftDirty("503", func() int { return b.count(everything) })
 
 	b.locked(func() { b.refusal = 0 })
 	w.apply(exitOK)
-	w.wantPool("accounts", counts{Free: 100})
+	w.wantPool("accounts", poolCounts{Free: 100})
 }

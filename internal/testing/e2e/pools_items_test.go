@@ -25,7 +25,7 @@ func TestEditedItemsArePlannedAndAHeldOneLeavesWhenGivenBack(t *testing.T) {
 	b.awaitCount("/open", 1)
 	w.writePool("id,tier\nheld,free\nkept,free\nedited,free\ndropped,free\n", cleanCheck)
 	w.apply(exitOK)
-	w.awaitPool("accounts", counts{Free: 3, Leased: 1})
+	w.awaitPool("accounts", poolCounts{Free: 3, Leased: 1})
 	w.run(exitOK, "plan", "-detailed-exitcode")
 	kept, edited := b.account("kept").checks, b.account("edited").checks
 
@@ -33,16 +33,16 @@ func TestEditedItemsArePlannedAndAHeldOneLeavesWhenGivenBack(t *testing.T) {
 	equal(t, "the plan", w.changes()["pool.accounts"], "update")
 	w.run(exitOK, "plan").prints("+ 3 items", `"new1"`, "~ 1 item", `"edited"`, "- 2 items", `"held", "dropped"`)
 	w.apply(exitOK)
-	w.awaitPool("accounts", counts{Free: 5, Leased: 1})
+	w.awaitPool("accounts", poolCounts{Free: 5, Leased: 1})
 	b.awaitCount("/use", b.count("/use")+3)
 	equal(t, "clients started", b.count("/open"), 1)
 	equal(t, "checks of the item that did not change", b.account("kept").checks, kept)
 	equal(t, "checks of the item that did", b.account("edited").checks, edited+1)
 
 	w.destroy()
-	w.wantPool("accounts", counts{Free: 5})
+	w.wantPool("accounts", poolCounts{Free: 5})
 	b.wantClean("new1", "new2", "new3")
-	b.wantOrderly()
+	b.wantExclusiveUse()
 }
 
 func TestBadKeysNameTheFileAndRow(t *testing.T) {
@@ -74,7 +74,7 @@ func TestAnyTextIsAKey(t *testing.T) {
 	w.writePool("id\n\""+strings.Join(ids, "\"\n\"")+"\"\n", cleanCheck)
 	w.apply(exitOK)
 	b.wantClean(ids...)
-	w.wantPool("accounts", counts{Free: len(ids)})
+	w.wantPool("accounts", poolCounts{Free: len(ids)})
 }
 
 const secretBlocks = `
@@ -107,7 +107,7 @@ func TestSensitiveColumnsAreShownOnlyToTheHolderOfALease(t *testing.T) {
 	const secret = "hunter2"
 	w := newWorkspace(t)
 	var received atomic.Bool
-	w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		if strings.Contains(r.FormValue("pin"), secret) {
 			received.Store(true)
 		}
@@ -115,9 +115,9 @@ func TestSensitiveColumnsAreShownOnlyToTheHolderOfALease(t *testing.T) {
 	})
 	w.write("secret.sim.hcl", secretBlocks)
 	w.writePool("id,pin\nann,hunter2-a\nbad,hunter2-b\n", secretCheck)
-	w.simulatePooled("sign_in", churn(1, 2), anyShortfall)
+	w.simulatePooled("sign_in", churn(1, 2), allowShortfall)
 	shown := []*command{w.run(exitOK, "plan"), w.run(exitOK, "plan", "-json"), w.apply(exitFailed)}
-	w.wantPool("accounts", counts{Free: 1, Quarantined: 1})
+	w.wantPool("accounts", poolCounts{Free: 1, Quarantined: 1})
 	equal(t, "the target got the pin", received.Load(), true)
 	w.run(exitOK, "lease", "acquire", "accounts", "-for", "1m", "-json").prints("hunter2-a")
 
@@ -144,7 +144,7 @@ func TestSensitiveColumnsAreShownOnlyToTheHolderOfALease(t *testing.T) {
 func TestTryMasksSensitiveColumns(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(rw, "your pin is %s", r.FormValue("pin"))
 	})
 	w.write("secret.sim.hcl", secretBlocks)
@@ -156,7 +156,7 @@ func TestTryMasksSensitiveColumns(t *testing.T) {
 	}
 }
 
-func TestOldChecksRunOnlyWhenThatIsSaid(t *testing.T) {
+func TestOutdatedChecksNeedAFlagOrGiveAWarning(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	old := w.newBank()
@@ -207,7 +207,7 @@ func TestOldChecksRunOnlyWhenThatIsSaid(t *testing.T) {
 	w.target.wantUntouched()
 }
 
-func TestChecksThatCannotRunAreNamedAndNoSuccess(t *testing.T) {
+func TestDestroyFailsAndNamesChecksThatCannotRun(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	b := w.newBank()

@@ -7,24 +7,24 @@ import (
 	"testing"
 )
 
-func TestChurnNeverSharesAnAccountOrHandsOutADamagedOne(t *testing.T) {
+func TestChurnNeverSharesAnAccountOrLeasesADamagedOne(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	b := w.newBank()
 	ids := w.poolOf(8, cleanCheck)
 	b.setBroken("a0", true)
-	w.simulatePooled("touch", churn(6, 1000), anyShortfall)
+	w.simulatePooled("touch", churn(6, 1000), allowShortfall)
 	w.apply(exitOK)
 	w.awaitQuiet()
 
-	b.wantOrderly()
+	b.wantExclusiveUse()
 	b.wantClean(ids[1:]...)
 	equal(t, "leases", b.count("/open"), 1000)
 	equal(t, "leases of the broken account", b.account("a0").holds, 0)
 	equal(t, "fixes: one at first, one after each lease, and three in vain", b.count("/fix"), 7+1000+3)
 	equal(t, "the server's count of the load", b.load(), 3000)
 	equal(t, "the report's count", w.report().Metrics.Count, 3000)
-	w.wantPool("accounts", counts{Free: 7, Quarantined: 1})
+	w.wantPool("accounts", poolCounts{Free: 7, Quarantined: 1})
 	w.run(exitOK, "pool", "status").prints("a0", "is_clean")
 }
 
@@ -33,14 +33,14 @@ func TestLoadSpreadsOverTheWholePool(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	ids := w.poolOf(40, cleanCheck)
-	w.simulatePooled("touch", churn(2, 200), anyShortfall)
+	w.simulatePooled("touch", churn(2, 200), allowShortfall)
 	w.apply(exitOK)
 	for _, id := range ids {
 		if holds := b.account(id).holds; holds < 2 || holds > 10 {
 			t.Errorf("%s was leased %d times, want about 5", id, holds)
 		}
 	}
-	b.wantOrderly()
+	b.wantExclusiveUse()
 }
 
 func TestTakeLendsAnItemForOneInvocation(t *testing.T) {
@@ -60,11 +60,11 @@ behavior "redeem" {
 	w.simulate("redeem", "clients = 5\ntotal_sessions = 60")
 	w.apply(exitOK)
 	w.awaitQuiet()
-	b.wantOrderly()
+	b.wantExclusiveUse()
 	b.wantClean(ids...)
 	equal(t, "requests", b.count("/redeem"), 60)
 	equal(t, "the report's count", w.report().Metrics.Count, 60)
-	w.wantPool("accounts", counts{Free: 3})
+	w.wantPool("accounts", poolCounts{Free: 3})
 }
 
 func TestSingleUseItemsAreUsedOnceAcrossRunsAndAKill(t *testing.T) {
@@ -72,12 +72,12 @@ func TestSingleUseItemsAreUsedOnceAcrossRunsAndAKill(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	ids := w.poolOf(60, "reuse = false", cleanCheck)
-	w.simulatePooled("touch", churn(3, 10), anyShortfall)
+	w.simulatePooled("touch", churn(3, 10), allowShortfall)
 	w.apply(exitOK)
-	w.wantPool("accounts", counts{Free: 50, Spent: 10})
+	w.wantPool("accounts", poolCounts{Free: 50, Spent: 10})
 	w.apply(exitOK)
 	w.destroy()
-	w.wantPool("accounts", counts{Free: 40, Spent: 20})
+	w.wantPool("accounts", poolCounts{Free: 40, Spent: 20})
 
 	w.simulatePooled("linger", "clients = 3")
 	w.apply(exitOK)
@@ -89,9 +89,9 @@ func TestSingleUseItemsAreUsedOnceAcrossRunsAndAKill(t *testing.T) {
 		t.Fatalf("got %+v, want the 23 used items spent, and what is not spent free", left)
 	}
 
-	w.simulatePooled("touch", churn(1, left.Free), anyShortfall)
+	w.simulatePooled("touch", churn(1, left.Free), allowShortfall)
 	w.apply(exitOK)
-	w.wantPool("accounts", counts{Spent: 60})
+	w.wantPool("accounts", poolCounts{Spent: 60})
 	equal(t, "leases", b.count("/open"), 23+left.Free)
 	for _, id := range ids {
 		if holds := b.account(id).holds; holds > 1 {
@@ -106,9 +106,9 @@ func TestQuarantineOutlastsRunsAndDestroyUntilRestored(t *testing.T) {
 	b := w.newBank()
 	w.poolOf(4, cleanCheck)
 	b.setBroken("a2", true)
-	w.simulatePooled("touch", churn(2, 12), anyShortfall)
+	w.simulatePooled("touch", churn(2, 12), allowShortfall)
 	w.apply(exitOK)
-	w.wantPool("accounts", counts{Free: 3, Quarantined: 1})
+	w.wantPool("accounts", poolCounts{Free: 3, Quarantined: 1})
 	before := b.account("a2").checks
 
 	b.setBroken("a2", false)
@@ -116,13 +116,13 @@ func TestQuarantineOutlastsRunsAndDestroyUntilRestored(t *testing.T) {
 	w.destroy()
 	w.run(exitOK, "pool", "status").prints("a2", "is_clean")
 	w.apply(exitOK)
-	w.wantPool("accounts", counts{Free: 3, Quarantined: 1})
+	w.wantPool("accounts", poolCounts{Free: 3, Quarantined: 1})
 	equal(t, "the quarantined account", b.account("a2"), account{checks: before})
 
 	w.run(exitOK, "pool", "restore", "accounts")
-	w.awaitPool("accounts", counts{Free: 4})
+	w.awaitPool("accounts", poolCounts{Free: 4})
 	b.wantClean("a2")
-	b.wantOrderly()
+	b.wantExclusiveUse()
 }
 
 func TestEmptyPoolIsShortfallForClientsAndDropsForArrivals(t *testing.T) {
@@ -141,7 +141,7 @@ func TestEmptyPoolIsShortfallForClientsAndDropsForArrivals(t *testing.T) {
 		w.apply(exitFailed)
 		equal(t, "delivered", w.report().Thresholds["delivered"], "failed")
 		equal(t, "leases", b.count("/open"), 3)
-		b.wantOrderly()
+		b.wantExclusiveUse()
 		return decode[struct{ Metrics struct{ Sessions sessions } }](w.run(exitOK, "report", "-json")).Metrics.Sessions
 	}
 	t.Run("clients", func(t *testing.T) {

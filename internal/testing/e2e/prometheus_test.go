@@ -24,8 +24,8 @@ func scrape(t *testing.T, address string) string {
 	return text
 }
 
-// exported sums a metric over the series of simulation.main whose labels match a pattern.
-func exported(text, name, labels string) (sum int) {
+// sumSeries sums a metric over the series of simulation.main whose labels match a pattern.
+func sumSeries(text, name, labels string) (sum int) {
 	for _, m := range regexp.MustCompile(`(?m)^simload_`+name+`\{.*`+labels+`.*\} (\S+)$`).FindAllStringSubmatch(text, -1) {
 		if n, _ := strconv.ParseFloat(m[1], 64); strings.Contains(m[0], `simulation="main"`) {
 			sum += int(n)
@@ -71,21 +71,21 @@ simulation "lasting" {
 	var text string
 	await(t, "every attempt, and the lasting client", func() bool {
 		text = scrape(t, address)
-		return exported(text, "actions_total", "") == m.Count && strings.Contains(text, "simload_clients_active{")
+		return sumSeries(text, "actions_total", "") == m.Count && strings.Contains(text, "simload_clients_active{")
 	})
-	equal(t, "failed", exported(text, "actions_total", `result="failed"`), w.target.count("/fail"))
-	equal(t, "errors", exported(text, "action_errors_total", ""), m.Failed)
-	equal(t, "latencies", exported(text, "action_latency_seconds_count", ""), m.Count)
-	equal(t, "latencies within a minute", exported(text, "action_latency_seconds_bucket", `le="60"`), m.Count)
-	equal(t, "sessions", exported(text, "sessions_started_total", ""), m.Sessions.Started)
-	equal(t, "orders", exported(text, "outcomes_total", `outcome="orders"`), 40)
-	equal(t, "the oddly named outcome", exported(text, "outcomes_total", regexp.QuoteMeta(`outcome="odd\\x1b[2J\\n\""`)), 20)
+	equal(t, "failed", sumSeries(text, "actions_total", `result="failed"`), w.target.count("/fail"))
+	equal(t, "errors", sumSeries(text, "action_errors_total", ""), m.Failed)
+	equal(t, "latencies", sumSeries(text, "action_latency_seconds_count", ""), m.Count)
+	equal(t, "latencies within a minute", sumSeries(text, "action_latency_seconds_bucket", `le="60"`), m.Count)
+	equal(t, "sessions", sumSeries(text, "sessions_started_total", ""), m.Sessions.Started)
+	equal(t, "orders", sumSeries(text, "outcomes_total", `outcome="orders"`), 40)
+	equal(t, "the oddly named outcome", sumSeries(text, "outcomes_total", regexp.QuoteMeta(`outcome="odd\\x1b[2J\\n\""`)), 20)
 	queries := grafanaQueries(t, text)
 
 	moved := unusedAddress(t)
 	w.exportAt(moved)
 	w.apply(exitOK, "-target", "simulation.lasting").prints(address + " -> " + moved)
-	await(t, "the export to move", func() bool { return probe("http://"+moved+"/metrics") == 200 })
+	await(t, "the export to move", func() bool { return getStatus("http://"+moved+"/metrics") == 200 })
 
 	t.Run("promtool", func(t *testing.T) {
 		if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
@@ -136,7 +136,7 @@ func grafanaQueries(t *testing.T, scraped string) (queries []string) {
 }
 
 func agentsExportTheirOwnShares(t *testing.T, url string) {
-	f, shared, own := newFleet(t, plainBinary, url), unusedAddress(t), unusedAddress(t)
+	f, shared, own := newFleet(t, noRaceBinary, url), unusedAddress(t), unusedAddress(t)
 	f.growTo(1)
 	f.env = append(f.env, "SIMLOAD_PROMETHEUS_LISTEN="+own)
 	f.growTo(2)
@@ -144,7 +144,7 @@ func agentsExportTheirOwnShares(t *testing.T, url string) {
 	f.simulate("once", "clients = 8\ntotal_sessions = 200")
 	f.apply(exitOK)
 	await(t, "two shares that make the whole", func() bool {
-		a, b := exported(scrape(t, shared), "actions_total", ""), exported(scrape(t, own), "actions_total", "")
+		a, b := sumSeries(scrape(t, shared), "actions_total", ""), sumSeries(scrape(t, own), "actions_total", "")
 		return a > 0 && b > 0 && a+b == f.target.count(everything)
 	})
 

@@ -27,7 +27,7 @@ const python = "/usr/bin/python3"
 // buildPythonProvider builds examples/provider-python under dir, and returns its path.
 func buildPythonProvider(t *testing.T, dir string) string {
 	t.Helper()
-	must(t, watchSources())
+	must(t, trackSources())
 	if exec.Command("sh", "-c", python+" -c 'import grpc, google.protobuf' && command -v protoc").Run() != nil {
 		const missing = "the Python provider needs Debian's python3-grpcio, python3-protobuf and protobuf-compiler"
 		if os.Getenv("CI") != "" {
@@ -47,13 +47,13 @@ func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
 	t.Helper()
 	w, server := newEmptyWorkspace(t), newCounterServer(t)
 	buildPythonProvider(t, w.dir)
-	w.write("main.sim.hcl", strings.Replace(filesOf(t, "examples/provider-python/README.md")["main.sim.hcl"], "127.0.0.1:6379", server.address, 1))
+	w.write("main.sim.hcl", strings.Replace(titledBlocks(t, "examples/provider-python/README.md")["main.sim.hcl"], "127.0.0.1:6379", server.address, 1))
 	w.run(exitOK, "init")
 	return w, server
 }
 
-// counterBehavior replaces the README's action and simulation with the behavior "count", which does the actions in order.
-func (w *workspace) counterBehavior(load, actions string, do ...string) {
+// writeCounterBehavior replaces the README's action and simulation with the behavior "count", which does the actions in order.
+func (w *workspace) writeCounterBehavior(load, actions string, do ...string) {
 	w.t.Helper()
 	head, _, _ := strings.Cut(w.read("main.sim.hcl"), `action "`)
 	w.write("counter.sim.hcl", fmt.Sprintf("%s%s\nbehavior \"count\" {\n  step \"count\" { do = [%s] }\n}\n", head, actions, strings.Join(do, ", ")))
@@ -78,7 +78,7 @@ func TestPythonProviderUnderLoad(t *testing.T) {
 func TestPythonProviderKeepsDigitsAndNamesFailures(t *testing.T) {
 	t.Parallel()
 	w, server := pythonWorkspace(t)
-	w.counterBehavior("clients = 1\ntotal_sessions = 1", `
+	w.writeCounterBehavior("clients = 1\ntotal_sessions = 1", `
 action "counter_add" "big" {
   key    = "big"
   by     = 9007199254740993 + self.session
@@ -103,7 +103,7 @@ action "counter_add" "unanswered" {
 func TestPythonProviderEndsWithItsAgent(t *testing.T) {
 	t.Parallel()
 	w, server := pythonWorkspace(t)
-	w.counterBehavior("clients = 5", `action "counter_add" "stuck" { key = "hang" }`, "action.stuck")
+	w.writeCounterBehavior("clients = 5", `action "counter_add" "stuck" { key = "hang" }`, "action.stuck")
 	w.apply(exitOK, "-detach")
 	await(t, "five calls", func() bool { return server.count("hang") == 5 })
 
@@ -161,7 +161,7 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 			if r.ID != id || r.Status != status {
 				t.Fatalf("%s: got %+v, want status %v for call %d", what, r, status, id)
 			}
-		case <-time.After(patience):
+		case <-time.After(waitLimit):
 			t.Fatalf("%s: no reply", what)
 		}
 	}
@@ -183,7 +183,7 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 	equal(t, "calls that reached the server", server.count("hang"), 3)
 }
 
-func TestPythonProviderExtendsOnlyAPermitThatHolds(t *testing.T) {
+func TestPythonProviderDoesNotExtendAnExpiredDeadline(t *testing.T) {
 	t.Parallel()
 	const script = `
 import sys, time

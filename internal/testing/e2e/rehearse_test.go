@@ -9,7 +9,7 @@ import (
 
 func TestRideshareRehearsesTheSameOnAnyNumberOfCores(t *testing.T) {
 	t.Parallel()
-	w := newWorkspaceWith(t, plainBinary, t.TempDir())
+	w := newWorkspaceWith(t, noRaceBinary, t.TempDir())
 	w.copyExample("rideshare")
 	rehearse := func(cores string) string {
 		w.env = append(w.env, "GOMAXPROCS="+cores)

@@ -17,7 +17,7 @@ func TestLongIDKeepsItsDigits(t *testing.T) {
 	const id = "2733382000000000049"
 	w := newWorkspace(t)
 	var last string
-	stop := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	stop := w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a short one fails the comparison
 		last = r.URL.Path + " " + string(body)
 		rw.Header().Set("Content-Type", "application/json")
@@ -48,7 +48,7 @@ func TestEachClientHasItsOwnCookies(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	var seen []string
-	stop := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	stop := w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		id := r.URL.Query().Get("id")
 		seen = append(seen, fmt.Sprintf("%s %s [%s]", id, r.URL.Path, r.Header.Get("Cookie")))
 		if r.URL.Path == "/start" {
@@ -76,7 +76,7 @@ func TestTimeoutIsOneFailureOfItsOwnLength(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	received := 0
-	stop := w.serve(func(http.ResponseWriter, *http.Request) {
+	stop := w.serveSerially(func(http.ResponseWriter, *http.Request) {
 		received++
 		time.Sleep(2 * time.Second)
 	})
@@ -104,7 +104,7 @@ func TestRetriesAreCountedAsTheServerCountsThem(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	tries := map[string]int{}
-	stop := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	stop := w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("Idempotency-Key")
 		if tries[key]++; tries[key] < 3 {
 			rw.WriteHeader(http.StatusServiceUnavailable)
@@ -141,7 +141,7 @@ func TestAnOldSiteIsReadAsABrowserReadsIt(t *testing.T) {
 	const token = "t0ken-in-a-list"
 	w := newWorkspace(t)
 	var seen []string
-	stop := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	stop := w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a short one fails the comparison
 		seen = append(seen, fmt.Sprintf("%s [%s] %s", r.RequestURI, r.Header.Get("Cookie"), body))
 		switch r.URL.Path {
@@ -177,14 +177,14 @@ behavior "shop" {
 	equal(t, "requests", strings.Join(seen, "\n"), `/shop/in [] `+"\n"+`/form [cart[7]={"n":"é"}; old=1] `+"\n"+
 		`/send?access_token=`+token+`&id=1&id=0 [cart[7]={"n":"é"}] city=Z%FCrich&city=Bern`)
 	tried.prints("Zürich")
-	wantNone(t, "try", tried.String(), token)
+	wantNoSecrets(t, "try", tried.String(), token)
 }
 
 func TestRequestsThatMeetAnIdleCloseAreSentAgainAndCounted(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	used, answered, dropped := map[string]bool{}, 0, 0
-	stop := w.serve(func(_ http.ResponseWriter, r *http.Request) {
+	stop := w.serveSerially(func(_ http.ResponseWriter, r *http.Request) {
 		if used[r.RemoteAddr] {
 			dropped++
 			panic(http.ErrAbortHandler)

@@ -17,8 +17,8 @@ const (
 	fiveTimes   = "clients = 5\ntotal_sessions = 5"
 )
 
-// muchLater is a schedule that does not fire during a test.
-func muchLater(hours int) string {
+// scheduleInHours is a schedule that does not fire during a test.
+func scheduleInHours(hours int) string {
 	return fmt.Sprintf(`schedule { cron = "0 %d * * *" }`, (time.Now().UTC().Hour()+hours)%24)
 }
 
@@ -48,12 +48,12 @@ func TestEachFiringIsANewRun(t *testing.T) {
 func TestArmingChangingAndDisarmingSendNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.simulate("browse", "clients = 5", `duration = "1m"`, muchLater(5))
+	w.simulate("browse", "clients = 5", `duration = "1m"`, scheduleInHours(5))
 	w.apply(exitOK).prints("schedule.cron", "Next firings")
 	equal(t, "the phase", w.phase(), "scheduled")
 	w.run(exitOK, "plan", "-detailed-exitcode").prints("No changes")
 
-	w.simulate("browse", "clients = 6", `duration = "1m"`, muchLater(7))
+	w.simulate("browse", "clients = 6", `duration = "1m"`, scheduleInHours(7))
 	equal(t, "the change", w.changes()["simulation.main"], "update")
 	w.apply(exitOK).prints("5 -> 6", "schedule.cron")
 	w.run(exitOK, "plan", "-detailed-exitcode")
@@ -87,7 +87,7 @@ func TestOverlappingFiringsAreSkippedAndTheRunChangesInPlace(t *testing.T) {
 func TestADeadAgentLosesItsSchedule(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.simulate("once", fiveTimes, muchLater(5))
+	w.simulate("once", fiveTimes, scheduleInHours(5))
 	w.apply(exitOK)
 	must(t, syscall.Kill(w.status().Agents[0].PID, syscall.SIGKILL))
 	w.awaitQuiet()
@@ -102,12 +102,12 @@ func TestFiringsGetRestoredItems(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	w.poolOf(4, cleanCheck)
-	w.simulatePooled("touch", churn(2, 4), anyShortfall, everySecond)
+	w.simulatePooled("touch", churn(2, 4), allowShortfall, everySecond)
 	w.apply(exitOK)
 	b.awaitCount("/use", 12)
 	w.destroy()
 	w.awaitQuiet()
-	b.wantNoBreach()
+	b.wantNoViolation()
 }
 
 func TestAnotherFolderMustTakeOver(t *testing.T) {

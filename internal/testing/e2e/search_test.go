@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-type finding struct {
+type searchResult struct {
 	Result    string
 	Capacity  *float64
 	LimitedBy string `json:"limited_by"`
@@ -50,10 +50,10 @@ func newLimitedServer(t *testing.T, perSecond, burst float64) string {
 // It is not parallel, since a starved machine sends in bursts that the server refuses.
 func TestSearchFindsCapacity(t *testing.T) {
 	w := newWorkspace(t)
-	w.aimAt(newLimitedServer(t, 70, 10))
+	w.setBaseURL(newLimitedServer(t, 70, 10))
 	w.simulate("once", "arrivals = 1")
 	search := w.run(exitOK, searchArgs("10", "200", "--hold", "2s", "-rest", "200ms", "-json")...)
-	found := decode[finding](search)
+	found := decode[searchResult](search)
 	if found.Capacity == nil || *found.Capacity < 63 || *found.Capacity > 77 {
 		t.Fatalf("want a capacity within 10%% of 70: %s", search)
 	}
@@ -71,7 +71,7 @@ func TestSearchSaysWhenTheRangeMisses(t *testing.T) {
 	equal(t, "requests, at 10, 20 and 20", w.target.count(everything), 50)
 
 	w.simulate("failing", "arrivals = 1")
-	found := decode[finding](w.run(exitFailed, searchArgs("10", "20", "-hold", "1s", "-json")...))
+	found := decode[searchResult](w.run(exitFailed, searchArgs("10", "20", "-hold", "1s", "-json")...))
 	if len(found.Trials) != 2 || found.Trials[1].Passed || found.Capacity != nil || len(found.Contradictions) > 0 {
 		t.Errorf("want two failed trials and no capacity, got %+v", found)
 	}
@@ -89,7 +89,7 @@ func TestSearchFindsNoCapacityInATargetThatStopsAnswering(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	var served atomic.Int64
-	w.aimAt(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	w.setBaseURL(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if served.Add(1)%5 != 1 { // the first of each trial is answered
 			<-r.Context().Done()
 		}
@@ -104,7 +104,7 @@ func TestSearchWaitsForAnswersThatOutlastATrialsGrace(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	var abandoned atomic.Int64
-	w.aimAt(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	w.setBaseURL(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		select {
 		case <-time.After(1500 * time.Millisecond):
 		case <-r.Context().Done():
@@ -116,14 +116,14 @@ func TestSearchWaitsForAnswersThatOutlastATrialsGrace(t *testing.T) {
 	equal(t, "requests that were abandoned", abandoned.Load(), 0)
 }
 
-func TestSearchRepeatsAFailureAndTellsOfTheContradiction(t *testing.T) {
+func TestSearchRepeatsAFailureAndReportsTheContradiction(t *testing.T) {
 	t.Parallel()
 	for _, format := range []string{"-json=false", "-json"} {
 		t.Run(format, func(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
 			var served atomic.Int64
-			w.aimAt(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.setBaseURL(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				if served.Add(1) == 1 {
 					w.WriteHeader(http.StatusServiceUnavailable)
 				}
@@ -135,7 +135,7 @@ func TestSearchRepeatsAFailureAndTellsOfTheContradiction(t *testing.T) {
 				search.prints("contradict each other", "5 failed in run", "at least 5")
 				return
 			}
-			all := decode[finding](search).Contradictions
+			all := decode[searchResult](search).Contradictions
 			if len(all) != 1 || all[0].FailedLevel != 5 || all[0].PassedLevel != 5 {
 				t.Errorf("want one contradiction, at 5: %s", search)
 			}
@@ -147,7 +147,7 @@ func TestSearchFailsALevelAtWhichAQueueGrows(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	worker := make(chan struct{}, 1)
-	w.aimAt(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	w.setBaseURL(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		worker <- struct{}{}
 		time.Sleep(40 * time.Millisecond)
 		<-worker

@@ -21,8 +21,8 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// filesHolding lists the files under a folder that have a text, in clear or in base64.
-func filesHolding(t *testing.T, dir, text string) (names []string) {
+// filesContaining lists the files under a folder that have a text, in clear or in base64.
+func filesContaining(t *testing.T, dir, text string) (names []string) {
 	t.Helper()
 	const shortest = 14
 	if len(text) < shortest {
@@ -48,13 +48,13 @@ func filesHolding(t *testing.T, dir, text string) (names []string) {
 
 func (w *workspace) wantInNoFile(text string) {
 	w.t.Helper()
-	if names := filesHolding(w.t, w.dir, text); len(names) > 0 {
+	if names := filesContaining(w.t, w.dir, text); len(names) > 0 {
 		w.t.Errorf("%q is in %v", text, names)
 	}
 }
 
-// withOwnHome gives the workspace a configuration folder that has no key yet, and returns where its key would be.
-func (w *workspace) withOwnHome() (keyFile string) {
+// useOwnConfigDir gives the workspace a configuration folder that has no key yet, and returns where its key would be.
+func (w *workspace) useOwnConfigDir() (keyFile string) {
 	dir := w.t.TempDir()
 	w.env = append(slices.Clip(w.env), "XDG_CONFIG_HOME="+dir)
 	return filepath.Join(dir, "simload", "key")
@@ -62,8 +62,8 @@ func (w *workspace) withOwnHome() (keyFile string) {
 
 const password = "hunter2-of-the-test"
 
-// sendPassword writes the behavior "tell", which sends a sensitive variable to /work.
-func (w *workspace) sendPassword() {
+// writePasswordBehavior writes the behavior "tell", which sends a sensitive variable to /work.
+func (w *workspace) writePasswordBehavior() {
 	w.env = append(w.env, "SIMLOAD_VAR_password="+password)
 	w.write("tell.sim.hcl", `
 variable "password" { sensitive = true }
@@ -84,8 +84,8 @@ const twoSessions = "clients = 1\ntotal_sessions = 2"
 func TestASensitiveVariableIsInNoFile(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	keyFile := w.withOwnHome()
-	w.sendPassword()
+	keyFile := w.useOwnConfigDir()
+	w.writePasswordBehavior()
 	w.env = append(w.env, "SIMLOAD_VAR_for_another_folder="+password+"-stray")
 	w.simulate("tell", twoSessions)
 	w.run(exitOK, "plan")
@@ -105,7 +105,7 @@ func TestASensitiveVariableIsInNoFile(t *testing.T) {
 func TestAWorkspaceWithoutSecretsNeedsNoKey(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	keyFile := w.withOwnHome()
+	keyFile := w.useOwnConfigDir()
 	w.env = append(w.env, "TOKEN="+password, "SIMLOAD_VAR_for_another_folder="+password)
 	w.write("env.sim.hcl", `
 action "http_request" "private" {
@@ -151,11 +151,11 @@ func TestGitStagesNothingOfTheDataFolder(t *testing.T) {
 func TestTheStoresPasswordIsInNoFile(t *testing.T) {
 	t.Parallel()
 	server := natstest.Lone(t, natstest.Options{User: "simload", Password: password})
-	f := newFleet(t, plainBinary, server.URL())
+	f := newFleet(t, noRaceBinary, server.URL())
 	must(t, os.Remove(filepath.Join(f.dir, "backend.sim.hcl")))
-	keyFile := f.withOwnHome()
+	keyFile := f.useOwnConfigDir()
 	named := []string{"SIMLOAD_BACKEND=" + server.URL(), "SIMLOAD_WORKSPACE=" + f.name}
-	bare := f.with()
+	bare := f.withEnv()
 	f.env = append(f.env, named...)
 	f.growTo(1)
 	f.simulate("browse", "clients = 1")
@@ -169,8 +169,8 @@ func TestTheStoresPasswordIsInNoFile(t *testing.T) {
 	f.run(exitOK, "halt")
 }
 
-// with returns the workspace with more in its environment.
-func (w *workspace) with(env ...string) *workspace {
+// withEnv returns the workspace with more in its environment.
+func (w *workspace) withEnv(env ...string) *workspace {
 	other := *w
 	other.env = slices.Concat(w.env, env)
 	return &other
@@ -181,21 +181,21 @@ const (
 	privateRemark = "a remark about a customer"
 )
 
-// loggingIn aims the workspace at a server whose every reply has a token and a remark.
-func (w *workspace) loggingIn() {
-	w.aimAt(startServer(w.t, http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+// serveLogin aims the workspace at a server whose every reply has a token and a remark.
+func (w *workspace) serveLogin() {
+	w.setBaseURL(startServer(w.t, http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
 		out.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(out, fmt.Sprintf(`{"jwt_like":%q,"remark":%q,"n":7,"mood":"sick"}`, capturedToken, privateRemark))
 	})))
 }
 
-// exports returns what a run's reports hold, in every format for people.
-func (w *workspace) exports() string {
+// reportTexts returns what a run's reports hold, in every format for people.
+func (w *workspace) reportTexts() string {
 	w.run(exitOK, "report", "-html", "r.html", "-markdown", "r.md", "-junit", "r.xml")
 	return w.run(exitOK, "report", "-json").stdout.String() + w.read("r.html") + w.read("r.md") + w.read("r.xml")
 }
 
-func wantNone(t *testing.T, what, text string, secrets ...string) {
+func wantNoSecrets(t *testing.T, what, text string, secrets ...string) {
 	t.Helper()
 	for _, secret := range secrets {
 		if strings.Contains(text, secret) {
@@ -207,7 +207,7 @@ func wantNone(t *testing.T, what, text string, secrets ...string) {
 func TestACapturedTokenIsMaskedWithoutBeingListed(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.loggingIn()
+	w.serveLogin()
 	w.write("user.sim.hcl", `
 client "member" {
   state    = { auth = null, n = 0, remark = null }
@@ -226,17 +226,17 @@ behavior "use" {
 	w.simulate("use", twoSessions)
 	tried := w.run(exitFailed, "try", "use")
 	tried.prints("state.auth: null -> (sensitive)", `{"jwt_like":"(sensitive)","remark":"`+privateRemark)
-	wantNone(t, "try", tried.String(), capturedToken)
+	wantNoSecrets(t, "try", tried.String(), capturedToken)
 	applied := w.apply(exitFailed)
 	applied.prints("state.n: 0 -> 7", `state.remark: null -> "(text of 25 bytes)"`)
-	wantNone(t, "the reports", applied.String()+w.exports(), capturedToken, privateRemark)
+	wantNoSecrets(t, "the reports", applied.String()+w.reportTexts(), capturedToken, privateRemark)
 	w.wantInNoFile(capturedToken)
 }
 
-func TestAProbeTellsItsFiguresAndNotItsReply(t *testing.T) {
+func TestAProbeReportsItsFiguresAndNotItsReply(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.loggingIn()
+	w.serveLogin()
 	hook := newWebhook(t, nil)
 	w.simulate("browse", "clients = 1", `duration = "1s"`, hook.block("webhook"), `guardrail "healthy" {
     probe     = action.work
@@ -245,26 +245,26 @@ func TestAProbeTellsItsFiguresAndNotItsReply(t *testing.T) {
   }`)
 	applied := w.apply(exitOK)
 	applied.prints("result.json.n is 7", `result.json.mood is "sick"`, `result.body is "(text of 88 bytes)"`)
-	told := fmt.Sprint(hook.wantEvents(t, "start", "breach", "end"))
-	if !strings.Contains(told, "result.json.n") {
-		t.Errorf("the notices lack the figures: %s", told)
+	notices := fmt.Sprint(hook.wantEvents(t, "start", "breach", "end"))
+	if !strings.Contains(notices, "result.json.n") {
+		t.Errorf("the notices lack the figures: %s", notices)
 	}
-	wantNone(t, "the reports and notices", applied.String()+w.exports()+told, capturedToken, privateRemark)
+	wantNoSecrets(t, "the reports and notices", applied.String()+w.reportTexts()+notices, capturedToken, privateRemark)
 }
 
-func TestTheLinkEndsWithADestroyAndWithTheAPIToken(t *testing.T) {
+func TestADestroyOrANewAPITokenRevokesTheLink(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("browse", "clients = 1")
 	applied := w.apply(exitOK)
-	first := w.watcher()
+	first := w.dashboardClient()
 	applied.says("Dashboard: "+first.url+"/?token=(sensitive)", "simload status")
-	wantNone(t, "what apply printed", applied.String(), first.token)
+	wantNoSecrets(t, "what apply printed", applied.String(), first.token)
 
 	wantRefused := func(old apiClient) apiClient {
-		now := w.watcher()
+		now := w.dashboardClient()
 		old.url = now.url
-		old.wantFault("POST", "/v1/halt", "{}", 401, "unauthorized")
+		old.wantError("POST", "/v1/halt", "{}", 401, "unauthorized")
 		return now
 	}
 	w.destroy()
@@ -274,20 +274,20 @@ func TestTheLinkEndsWithADestroyAndWithTheAPIToken(t *testing.T) {
 	w.run(exitOK, "halt")
 	w.awaitQuiet()
 	w.apply(exitOK)
-	equal(t, "the token after a halt", w.watcher().token, second.token)
+	equal(t, "the token after a halt", w.dashboardClient().token, second.token)
 	w.run(exitOK, "halt")
 	w.awaitQuiet()
-	w.with("SIMLOAD_TOKEN=another-token-0123456789").apply(exitOK)
+	w.withEnv("SIMLOAD_TOKEN=another-token-0123456789").apply(exitOK)
 	wantRefused(second)
 }
 
-func TestAClustersLinkEndsWithADestroy(t *testing.T) {
+func TestADestroyRevokesAClustersLink(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, plainBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f := newFleet(t, noRaceBinary, natstest.Lone(t, natstest.Options{}).URL())
 	f.growTo(1)
 	f.simulate("browse", "clients = 1")
 	f.apply(exitOK)
-	old := f.watcher()
+	old := f.dashboardClient()
 	f.destroy()
 	await(t, "the old link to be refused", func() bool {
 		status, _ := old.send("GET", "/v1/status", "")
@@ -311,7 +311,7 @@ func TestACookieIsMaskedWhereATargetQuotesIt(t *testing.T) {
 		fmt.Fprintf(out, `{"visit": %q}`, sid.Value)
 	})
 	w := newWorkspace(t)
-	w.aimAt(startServer(t, target))
+	w.setBaseURL(startServer(t, target))
 	w.write("user.sim.hcl", `
 client "service" {
   shared   = true
@@ -346,6 +346,6 @@ behavior "use" {
 	w.simulate("use", twoSessions)
 	applied := w.apply(exitFailed)
 	applied.prints(`state.visit: null -> "(sensitive)"`, "when seen as (sensitive) and (sensitive)")
-	wantNone(t, "the reports", applied.String()+w.exports(), stem)
+	wantNoSecrets(t, "the reports", applied.String()+w.reportTexts(), stem)
 	w.wantInNoFile(stem)
 }

@@ -48,13 +48,15 @@ func newShop(t *testing.T) *shop {
 		defer spare.Close()
 		blocks += fmt.Sprintf("dependency %q {\nlisten = %q\nupstream = %q\n}\n", name, s.proxies[name], s.target.url)
 	}
-	s.aimAt(startServer(t, s))
+	s.setBaseURL(startServer(t, s))
 	s.write("shop.sim.hcl", blocks)
 	return s
 }
 
 // call gives the status, or 0 for no answer.
-func (s *shop) call(dependency string) int { return probe("http://" + s.proxies[dependency] + "/work") }
+func (s *shop) call(dependency string) int {
+	return getStatus("http://" + s.proxies[dependency] + "/work")
+}
 
 func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
@@ -202,7 +204,7 @@ func TestResilienceIsSwitchedBackOnUnlessHalted(t *testing.T) {
 	equal(t, "resilience_on", s.count("/on"), 1)
 }
 
-func TestAServiceThatIsDownWasNotSwitchedOff(t *testing.T) {
+func TestNoResilienceWarningForAServiceThatIsDown(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	const warning = "RESILIENCE MAY STILL BE OFF"
@@ -211,7 +213,7 @@ func TestAServiceThatIsDownWasNotSwitchedOff(t *testing.T) {
 	s.write("a.simtest.hcl", refusing.Replace(faultTest("both", "both", "", "")))
 	s.run(exitError, "test").prints("resilience_off failed", "500", warning)
 
-	s.aimAt("http://" + refusingAddress(t))
+	s.setBaseURL("http://" + refusingAddress(t))
 	c := s.run(exitError, "test")
 	if c.prints("resilience_off failed", "refused"); strings.Contains(c.String(), warning) {
 		t.Errorf("nothing was connected, and yet:\n%s", c)

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// aim writes a simulation that wants 3,000 sales a minute, from 5 clients that bring about 120 each.
-func (w *workspace) aim(maxClients int) {
+// writeSalesTarget writes a simulation that wants 3,000 sales a minute, from 5 clients that bring about 120 each.
+func (w *workspace) writeSalesTarget(maxClients int) {
 	w.t.Helper()
 	w.write("sell.sim.hcl", `
 action "http_request" "buy" {
@@ -34,7 +34,7 @@ behavior "buy" {
 func TestATargetIsMetWithinTwentySeconds(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.aim(200)
+	w.writeSalesTarget(200)
 	w.apply(exitOK)
 	requests := w.target.requests("/buy")
 	start := requests[0].at
@@ -68,7 +68,7 @@ func TestATargetIsMetWithinTwentySeconds(t *testing.T) {
 func TestATargetOutOfReachFailsTheApply(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.aim(10)
+	w.writeSalesTarget(10)
 	apply := w.apply(exitError)
 	apply.prints("The target of population.users was out of reach")
 	apply.complains("cannot reach its load", "max_clients (10)")
@@ -78,7 +78,7 @@ func TestATargetOutOfReachFailsTheApply(t *testing.T) {
 func TestStatusShowsATargetOutOfReachUntilItIsGivenRoom(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.aim(10)
+	w.writeSalesTarget(10)
 	w.apply(exitOK, "-detach")
 	await(t, "the target to be out of reach", func() bool {
 		return w.status().Simulations["main"].Targets["users"].OutOfReach != ""
@@ -87,7 +87,7 @@ func TestStatusShowsATargetOutOfReachUntilItIsGivenRoom(t *testing.T) {
 	// Stay out of reach for well over 5% of the run, so that the verdict does not depend on this machine's speed.
 	time.Sleep(4 * time.Second)
 
-	w.aim(200)
+	w.writeSalesTarget(200)
 	w.apply(exitOK)
 	if clients := w.status().Simulations["main"].Populations["users"].Desired; clients < 22 || clients > 30 {
 		t.Errorf("got %d clients, want about 25", clients)

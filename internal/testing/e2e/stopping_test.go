@@ -63,7 +63,7 @@ func TestKilledApplyDrainsWithinFiveSeconds(t *testing.T) {
 }
 
 func TestHaltStopsTrafficWithin250msDespiteBrokenFiles(t *testing.T) {
-	w := newWorkspaceWith(t, plainBinary, t.TempDir())
+	w := newWorkspaceWith(t, noRaceBinary, t.TempDir())
 	w.applyBrowsing(20)
 	w.write("main.sim.hcl", `simulation "main" {{{`)
 
@@ -151,7 +151,7 @@ func TestHaltStopsAnAgentWhoseAddressIsDamaged(t *testing.T) {
 	}
 }
 
-func TestHaltClaimsNothingOfAnAgentThatItCannotFind(t *testing.T) {
+func TestHaltFailsIfItCannotFindTheAgent(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.applyBrowsing(2)
@@ -166,7 +166,7 @@ func TestHaltClaimsNothingOfAnAgentThatItCannotFind(t *testing.T) {
 	equal(t, "the phase", w.phase(), "lost")
 }
 
-func TestDestroyExitsByTheRunsThatItEnds(t *testing.T) {
+func TestDestroysExitCodeFollowsTheRunsThatItEnds(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		behavior, setting string
@@ -257,9 +257,9 @@ func TestAnEmptyVariablesFileIsRefused(t *testing.T) {
 // server has yet to count when the halt returns.
 const inTransit = 100 * time.Millisecond
 
-// haltForGood halts, waits for the racers and for quiet, and requires that the
+// haltDuringRace halts, waits for the racers and for quiet, and requires that the
 // server's count has not moved.
-func (w *workspace) haltForGood(count func() int, racers ...*command) {
+func (w *workspace) haltDuringRace(count func() int, racers ...*command) {
 	w.t.Helper()
 	w.run(exitOK, "halt")
 	time.Sleep(inTransit)
@@ -282,12 +282,12 @@ func TestHaltWinsARaceWithAnApply(t *testing.T) {
 	w.run(exitError, "halt").complains("nothing has been applied")
 	w.run(exitError, "apply", "first").complains("stale")
 	w.apply(exitOK, "-detach")
-	w.haltForGood(w.target.total)
+	w.haltDuringRace(w.target.total)
 	for _, lead := range []time.Duration{0, 20, 50, 90, 150, 300} {
 		w.run(exitOK, "plan", "-out=saved")
 		apply := w.start("apply", "saved")
 		time.Sleep(lead * time.Millisecond)
-		w.haltForGood(w.target.total, apply)
+		w.haltDuringRace(w.target.total, apply)
 		if apply.code != exitStopped {
 			apply.exits(exitError).complains("stale")
 		}
@@ -301,7 +301,7 @@ func TestHaltWinsARaceWithAFiring(t *testing.T) {
 	for _, offset := range []time.Duration{-40, -15, 0, 60} {
 		w.apply(exitOK)
 		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second + offset*time.Millisecond)))
-		w.haltForGood(w.target.total)
+		w.haltDuringRace(w.target.total)
 		equal(t, "the change", w.changes()["simulation.main"], "create")
 	}
 }
@@ -311,11 +311,11 @@ func TestHaltWinsARaceWithARestoration(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	w.poolOf(5000, cleanCheck)
-	w.simulatePooled("touch", churn(2, 4), anyShortfall, muchLater(5))
+	w.simulatePooled("touch", churn(2, 4), allowShortfall, scheduleInHours(5))
 	b.stall("/check", 50)
 	w.apply(exitOK)
 	b.awaitStall()
-	w.haltForGood(func() int { return b.count("/check") + b.count("/fix") + b.load() })
+	w.haltDuringRace(func() int { return b.count("/check") + b.count("/fix") + b.load() })
 	if n := w.pool("accounts"); n.Dirty == 0 || n.Restoring > 0 {
 		t.Errorf("got %+v, want items left dirty and none being restored", n)
 	}

@@ -22,7 +22,7 @@ const slowLoad = "arrivals = 20"
 func startOnLoneServer(t *testing.T, agents int, settings ...string) (*fleet, *natstest.Node) {
 	t.Helper()
 	servers := natstest.Lone(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL(), settings...)
+	f := newFleet(t, noRaceBinary, servers.URL(), settings...)
 	f.growTo(agents)
 	f.simulate("visit", slowLoad)
 	f.apply(exitOK)
@@ -97,7 +97,7 @@ func TestNoOldRunSurvivesAnApplyToAnEmptiedStore(t *testing.T) {
 func TestAnAttachedApplyEndsWhenItsStoreIsEmptied(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL())
+	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(1)
 	apply := f.startAttached("browse", "/work")
 	servers.Nodes[0].RestartWith(t.TempDir())
@@ -175,7 +175,7 @@ func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
 		must(t, err)
 		must(t, term.Resign(t.Context()))
 	}
-	agent := f.launch(f.url)
+	agent := f.startAgent(f.url)
 	await(t, "the new agent to end the run", func() bool { return strings.Contains(agent.String(), "of main: stopped") })
 	f.run(exitOK, "status").prints("schedule of simulation.main was lost")
 	equal(t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
@@ -184,7 +184,7 @@ func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
 func TestTwoInterruptsInAnOutageLeaveNoLoad(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, natstest.Options{})
-	f := newFleet(t, plainBinary, servers.URL(), shortHeartbeat)
+	f := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat)
 	f.growTo(1)
 	apply := f.startAttached("browse", "/work")
 	servers.Kill()
@@ -199,7 +199,7 @@ func TestTwoInterruptsInAnOutageLeaveNoLoad(t *testing.T) {
 func TestHaltDoesNotWaitOutAFrozenAgentsHeartbeat(t *testing.T) {
 	t.Parallel()
 	f, _ := startOnLoneServer(t, 2, `heartbeat_timeout = "5m"`)
-	frozen := f.memberIn(follower).pid()
+	frozen := f.memberWithRole(follower).pid()
 	await(t, "both agents to send", func() bool { return len(f.sentBy(f.members[0])) > 0 && len(f.sentBy(f.members[1])) > 0 })
 	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
 	f.run(exitError, "halt").complains("is recorded", "not every agent has confirmed")
@@ -246,11 +246,11 @@ behavior "poll" {
 	equal(t, "requests since it stopped", f.target.total()-sent, 0)
 }
 
-func TestAStoreThatLostDataHandsOutNoSpentItem(t *testing.T) {
+func TestAStoreThatLostDataLeasesNoSpentItem(t *testing.T) {
 	t.Parallel()
 	start := func(t *testing.T) (f *fleet, server *natstest.Node, backup string) {
 		servers := natstest.Lone(t, natstest.Options{})
-		f, server = newFleet(t, plainBinary, servers.URL(), shortHeartbeat), servers.Nodes[0]
+		f, server = newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat), servers.Nodes[0]
 		f.write("codes.sim.hcl", `
 pool "codes" {
   items = [for n in range(100) : { code = "c${n}" }]
@@ -279,7 +279,7 @@ behavior "redeem" {
 	})
 	inParallel(t, "rolled back with no agent", func(t *testing.T) {
 		f, server, backup := start(t)
-		f.disband()
+		f.killAgents()
 		server.RestartWith(backup)
 		f.apply(exitError).complains("lost data", "pool.codes")
 	})

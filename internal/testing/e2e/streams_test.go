@@ -41,8 +41,8 @@ func (w *workspace) streamFigures() streamFigures {
 // feed pushes messages over either protocol, and keeps its own count.
 type feed struct {
 	// script sends the messages of the nth stream, from 1. When it returns, the stream is cut off.
-	script                        func(ctx context.Context, nth int64, push func(string) error)
-	opened, open, sent, farewells atomic.Int64
+	script                          func(ctx context.Context, nth int64, push func(string) error)
+	opened, open, sent, cleanCloses atomic.Int64
 }
 
 func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -71,7 +71,7 @@ func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.run(ctx, func(text string) error { return conn.Write(context.Background(), websocket.MessageText, []byte(text)) })
 	_ = conn.CloseNow()
 	if websocket.CloseStatus(<-read) == websocket.StatusGoingAway {
-		f.farewells.Add(1)
+		f.cleanCloses.Add(1)
 	}
 }
 
@@ -198,7 +198,7 @@ func TestAHeldStreamReconnectsAndEndsWithItsRun(t *testing.T) {
 					equal(w.t, "streams that ended well", m.OK, 5)
 				}
 				if socket && ending[0] == "destroy" {
-					equal(w.t, "closing handshakes", f.farewells.Load(), 5)
+					equal(w.t, "closing handshakes", f.cleanCloses.Load(), 5)
 				}
 			})
 		})
@@ -219,7 +219,7 @@ func (w *workspace) peakMiB() (peak int) {
 	return peak
 }
 
-func TestAFirehoseIsHeldBackAndCanBeHalted(t *testing.T) {
+func TestAFastStreamGetsBackpressureAndCanBeHalted(t *testing.T) {
 	message := `{"n":1,"fill":"` + strings.Repeat("x", 16<<10) + `"}`
 	firehose := func(ctx context.Context, _ int64, push func(string) error) {
 		for ctx.Err() == nil && push(message) == nil {
@@ -238,7 +238,7 @@ func TestAFirehoseIsHeldBackAndCanBeHalted(t *testing.T) {
 		ahead := (sent - w.streamFigures().Outcome["heard"].Total) * len(message) >> 20
 		w.t.Logf("the feed was %d MiB ahead, and the largest process held %d MiB", ahead, peak)
 		// The system's own socket buffers may hold tens of MiB.
-		if ahead > 128 || usualBinary == plainBinary && peak > 256 {
+		if ahead > 128 || usualBinary == noRaceBinary && peak > 256 {
 			w.t.Error("want a bounded backlog")
 		}
 		equal(w.t, "streams that the feed saw", f.opened.Load(), 2)

@@ -30,7 +30,7 @@ behavior "hitting" {
 `
 
 var unrulyBinary = sync.OnceValues(func() (string, error) {
-	binary := filepath.Join(filepath.Dir(plainBinary), "unruly")
+	binary := filepath.Join(filepath.Dir(noRaceBinary), "unruly")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./testdata/unruly").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)
 	}
@@ -94,8 +94,8 @@ func (w *workspace) signalUnruly(s syscall.Signal) string {
 	return sender
 }
 
-// awaitSuccessor returns the first request from a process other than the one with that id.
-func (w *workspace) awaitSuccessor(pid string) request {
+// awaitNewProcess returns the first request from a process other than the one with that id.
+func (w *workspace) awaitNewProcess(pid string) request {
 	w.t.Helper()
 	await(w.t, "another process to send", func() bool { return w.lastHit().query.Get("pid") != pid })
 	hits := w.target.requests("/hit")
@@ -129,7 +129,7 @@ func TestKilledOutsideProviderIsBackWithinThreeSeconds(t *testing.T) {
 	w.applyUnruly()
 	w.writeProgram("unruly", "half built")
 	killed := time.Now()
-	away := w.awaitSuccessor(w.signalUnruly(syscall.SIGKILL)).at.Sub(killed)
+	away := w.awaitNewProcess(w.signalUnruly(syscall.SIGKILL)).at.Sub(killed)
 	if t.Log("away for", away); away > 3*time.Second {
 		t.Error("the load came back too late")
 	}
@@ -140,7 +140,7 @@ func TestKilledOutsideProviderIsBackWithinThreeSeconds(t *testing.T) {
 func TestFrozenProviderIsReplaced(t *testing.T) {
 	w := newUnruly(t)
 	w.applyUnruly()
-	w.awaitSuccessor(w.signalUnruly(syscall.SIGSTOP))
+	w.awaitNewProcess(w.signalUnruly(syscall.SIGSTOP))
 	w.awaitLogged("no longer answered", 1)
 	w.wantOneGap()
 }
@@ -152,11 +152,11 @@ func TestProviderThatCrashesInALoopIsTriedUntilItStarts(t *testing.T) {
 	pid := w.signalUnruly(syscall.SIGKILL)
 	w.awaitLogged("out of luck", 3)
 	w.write("mood", "")
-	w.awaitSuccessor(pid)
+	w.awaitNewProcess(pid)
 	w.wantOneGap()
 }
 
-func TestApplyMendsTheSettingsOfAProviderThatIsDown(t *testing.T) {
+func TestApplyFixesTheSettingsOfAProviderThatIsDown(t *testing.T) {
 	w := newUnruly(t)
 	w.applyUnruly()
 	w.write("mood", "allergic to "+w.target.url)
@@ -165,7 +165,7 @@ func TestApplyMendsTheSettingsOfAProviderThatIsDown(t *testing.T) {
 	w.awaitLogged("sneezing", 1)
 	w.aimUnruly(strings.Replace(w.target.url, "http", "HTTP", 1))
 	w.apply(exitOK)
-	w.awaitSuccessor(pid)
+	w.awaitNewProcess(pid)
 	w.wantOneGap()
 }
 
@@ -178,7 +178,7 @@ func TestApplyReplacesABinaryThatKeepsCrashing(t *testing.T) {
 	w.rebuildUnruly("mended")
 	w.run(exitOK, "init", "-upgrade")
 	w.apply(exitOK)
-	w.awaitSuccessor(pid)
+	w.awaitNewProcess(pid)
 	await(t, "the gap in the report", func() bool { return len(w.report().Gaps) > 0 })
 	gap := w.report().Gaps[0].For
 	w.target.awaitCount("/hit", w.target.count("/hit")+400)

@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-const slowAnswer = 300 * time.Millisecond
+const slowDelay = 300 * time.Millisecond
 
 type request struct {
 	at    time.Time
@@ -25,7 +25,7 @@ type request struct {
 }
 
 // target is the server under load, and the witness against which reports are
-// checked. /slow takes slowAnswer, /hang never answers, /fail answers 500, and
+// checked. /slow takes slowDelay, /hang never answers, /fail answers 500, and
 // any other path answers 200.
 type target struct {
 	t   *testing.T
@@ -55,7 +55,7 @@ func (s *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Unlock()
 	switch r.URL.Path {
 	case "/slow":
-		time.Sleep(slowAnswer)
+		time.Sleep(slowDelay)
 	case "/hang":
 		<-r.Context().Done()
 	case "/fail":
@@ -169,8 +169,8 @@ func refusingAddress(t *testing.T) string {
 	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
-// probe is the status of the answer to a GET, or 0 if there is none.
-func probe(url string) int {
+// getStatus is the status of the answer to a GET, or 0 if there is none.
+func getStatus(url string) int {
 	reply, err := http.Get(url)
 	if err != nil {
 		return 0
@@ -179,10 +179,10 @@ func probe(url string) int {
 	return reply.StatusCode
 }
 
-// serve aims the workspace at a handler of the test's own, which is called for
+// serveSerially aims the workspace at a handler of the test's own, which is called for
 // one request at a time. stop waits for the last, after which the test may read
 // what the handler wrote.
-func (w *workspace) serve(handler http.HandlerFunc) (stop func()) {
+func (w *workspace) serveSerially(handler http.HandlerFunc) (stop func()) {
 	var mu sync.Mutex
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		mu.Lock()
@@ -190,12 +190,12 @@ func (w *workspace) serve(handler http.HandlerFunc) (stop func()) {
 		handler(rw, r)
 	}))
 	w.t.Cleanup(server.Close)
-	w.aimAt(server.URL)
+	w.setBaseURL(server.URL)
 	return server.Close
 }
 
-// detail is the part of a report's metrics that the tests of workloads read.
-type detail struct {
+// detailedMetrics is the part of a report's metrics that the tests of workloads read.
+type detailedMetrics struct {
 	figures
 	Latency  struct{ Min, P90, Max float64 } `json:"latency_ms"`
 	Sessions struct{ Completed, Failed, Missed int }
@@ -205,7 +205,7 @@ type detail struct {
 }
 
 // metricsOf reads the latest run of a simulation.
-func (w *workspace) metricsOf(simulation string) detail {
+func (w *workspace) metricsOf(simulation string) detailedMetrics {
 	w.t.Helper()
-	return decode[struct{ Metrics detail }](w.run(exitOK, "report", "-json", simulation)).Metrics
+	return decode[struct{ Metrics detailedMetrics }](w.run(exitOK, "report", "-json", simulation)).Metrics
 }

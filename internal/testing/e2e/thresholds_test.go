@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// acting makes the behavior "act" of one action, "act", with that body.
-func (w *workspace) acting(body string) {
+// writeAction makes the behavior "act" of one action, "act", with that body.
+func (w *workspace) writeAction(body string) {
 	w.t.Helper()
 	w.write("act.sim.hcl", `
 action "http_request" "act" {
@@ -36,11 +36,11 @@ func (w *workspace) wantFailedBy(threshold string, printed ...string) report {
 func TestAnExpectOnTheBodyDoesNotAcceptAServerError(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.acting("path = \"/fail\"\nexpect = result.body == \"\"")
+	w.writeAction("path = \"/fail\"\nexpect = result.body == \"\"")
 	w.simulate("act", "arrivals = 8", `duration = "500ms"`)
 	equal(t, "status_500", w.wantFailedBy("errors").Metrics.Errors["status_500"], w.target.count("/fail"))
 
-	w.acting("path = \"/fail\"\nexpect = result.status == 500")
+	w.writeAction("path = \"/fail\"\nexpect = result.status == 500")
 	w.apply(exitOK)
 }
 
@@ -84,7 +84,7 @@ func TestATargetThatHangsFromHalfwayFailsWithAnyGrace(t *testing.T) {
 			t.Parallel()
 			var seen, hung atomic.Int64
 			w := newWorkspace(t)
-			w.aimAt(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			w.setBaseURL(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				if seen.Add(1) > 300 {
 					hung.Add(1)
 					<-r.Context().Done()
@@ -104,7 +104,7 @@ func TestAHeldStreamSucceedsOnlyIfItOpened(t *testing.T) {
 		t.Run(path[1:], func(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
-			w.aimAt(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.setBaseURL(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/quiet" {
 					rw.Header().Set("Content-Type", "text/event-stream")
 					_ = http.NewResponseController(rw).Flush()
@@ -146,7 +146,7 @@ func TestLoadThatWasAskedForAndNotSentFailsDelivered(t *testing.T) {
 		t.Run(why, func(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
-			w.acting("path = \"/slow\"\noutcomes = { done = 1 }")
+			w.writeAction("path = \"/slow\"\noutcomes = { done = 1 }")
 			w.simulate("act", load, `duration = "2s"`)
 			r := w.wantFailedBy("delivered", why)
 			equal(t, "answered requests", r.Metrics.OK, w.target.count("/slow"))
@@ -157,7 +157,7 @@ func TestLoadThatWasAskedForAndNotSentFailsDelivered(t *testing.T) {
 func TestAClassOfStatusesIsCountedAndAMisspeltKindRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.acting(`url = self.id == 0 ? "/fail" : "/work"`)
+	w.writeAction(`url = self.id == 0 ? "/fail" : "/work"`)
 	w.simulate("act", "arrivals = 120", `duration = "1s"`,
 		`threshold "server" { condition = metrics.errors.status_5xx == 0 }`,
 		`threshold "client" { condition = metrics.errors.status_4xx == 0 }`)
@@ -186,11 +186,11 @@ func TestOnlyWhatReachedTheTargetIsCounted(t *testing.T) {
 			var seen atomic.Int64
 			w := newWorkspace(t)
 			nowhere := refusingAddress(t)
-			w.aimAt(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.setBaseURL(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 				seen.Add(1)
 				http.Redirect(rw, r, "http://"+nowhere, http.StatusFound)
 			})))
-			w.acting(strings.Replace(c.action, "127.0.0.1:1", nowhere, 1))
+			w.writeAction(strings.Replace(c.action, "127.0.0.1:1", nowhere, 1))
 			w.simulate("act", "arrivals = 10", `duration = "500ms"`)
 			m := w.wantFailedBy("errors").Metrics
 			equal(t, "failed", m.Failed, 5)
@@ -208,7 +208,7 @@ func TestAQueueBehindTheLimitIsNamed(t *testing.T) {
 	w.run(exitOK, "report", "-json").prints("comes from queueing behind max_per_second")
 }
 
-func TestTheGapOfAFrozenProviderCoversItsSilence(t *testing.T) {
+func TestTheGapOfAFrozenProviderCoversTheTimeWithoutLoad(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("once", "arrivals = 50")
@@ -243,10 +243,10 @@ func TestTheGapOfAFrozenProviderCoversItsSilence(t *testing.T) {
 	}
 }
 
-// hangingAt aims the workspace at a server that never answers one path, and returns its count of those requests.
-func (w *workspace) hangingAt(path string) *atomic.Int64 {
+// hangOn aims the workspace at a server that never answers one path, and returns its count of those requests.
+func (w *workspace) hangOn(path string) *atomic.Int64 {
 	hung := new(atomic.Int64)
-	w.aimAt(startServer(w.t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	w.setBaseURL(startServer(w.t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == path {
 			hung.Add(1)
 			<-r.Context().Done()
@@ -255,13 +255,13 @@ func (w *workspace) hangingAt(path string) *atomic.Int64 {
 	return hung
 }
 
-func TestOwnErrorsOnStatusesDoesNotPassAHungTarget(t *testing.T) {
+func TestACustomErrorsThresholdDoesNotPassAHungTarget(t *testing.T) {
 	t.Parallel()
 	for _, load := range []string{"arrivals = 5", "clients = 3"} {
 		t.Run(load, func(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
-			hung := w.hangingAt("/work")
+			hung := w.hangOn("/work")
 			w.simulate("once", load, `duration = "1s"`, `grace = "1500ms"`,
 				`threshold "errors" { condition = metrics.errors.status_5xx == 0 }`)
 			r := w.wantFailedBy("errors", "unanswered")
@@ -271,7 +271,7 @@ func TestOwnErrorsOnStatusesDoesNotPassAHungTarget(t *testing.T) {
 	}
 }
 
-func (w *workspace) refreshingAt(path string) {
+func (w *workspace) writeTokenRefresh(path string) {
 	w.write("auth.sim.hcl", `
 action "http_request" "refresh" { path = "`+path+`" }
 client "auth" {
@@ -282,24 +282,24 @@ client "auth" {
     do    = [action.refresh]
   }
 }`)
-	w.acting("path = \"/work\"\nbearer = client.auth.state.token")
+	w.writeAction("path = \"/work\"\nbearer = client.auth.state.token")
 	w.simulate("act", "arrivals = 5", `duration = "1s"`, `grace = "1s"`)
 }
 
 func TestASharedClientWhoseRefreshFailsFailsTheRun(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.refreshingAt("/fail")
+	w.writeTokenRefresh("/fail")
 	equal(t, "failures of the load", w.wantFailedBy("errors", "client.auth").Metrics.Failed, 0)
-	w.refreshingAt("/work")
+	w.writeTokenRefresh("/work")
 	w.apply(exitOK)
 }
 
 func TestASharedClientWhoseRefreshHangsFailsTheRun(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	hung := w.hangingAt("/token")
-	w.refreshingAt("/token")
+	hung := w.hangOn("/token")
+	w.writeTokenRefresh("/token")
 	w.wantFailedBy("errors", "client.auth")
 	equal(t, "attempts of the shared client", int64(w.metricsOf("main").Apart["client.auth"].Count), hung.Load())
 }
@@ -307,7 +307,7 @@ func TestASharedClientWhoseRefreshHangsFailsTheRun(t *testing.T) {
 func TestAnEmptyAnswerPassesAProbeOnlyIfItsConditionSaysSo(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.aimAt(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+	w.setBaseURL(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(rw, `{"series": []}`)
 	})))
 	probing := func(condition string) {

@@ -91,7 +91,7 @@ func TestSecretsReachTheServerAndNoOutput(t *testing.T) {
 	secrets := []string{"variable-secret", "state-secret", "header-secret"}
 	w := newWorkspace(t)
 	var received string
-	stop := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+	stop := w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/login" {
 			rw.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(rw, `{"token": "state-secret"}`)

@@ -72,7 +72,7 @@ func (r *reader) enter(console string) {
 		}
 		got := r.output(line)
 		r.last = "$ " + line + "\n" + got
-		if !patternOf(shown).MatchString(squeezed(strings.ReplaceAll(got, r.serviceURL, tutorialURL))) {
+		if !patternOf(shown).MatchString(normalizeSpace(strings.ReplaceAll(got, r.serviceURL, tutorialURL))) {
 			r.t.Fatalf("%s--- but the page shows\n%s", r.last, shown)
 		}
 	}
@@ -88,7 +88,7 @@ func (r *reader) output(line string) string {
 		r.serviceURL = strings.TrimPrefix(startService(r.t, service[1]), "-var=base_url=")
 		return r.serviceURL
 	}
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), waitLimit)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "sh", "-c", fmt.Sprintf("(exit %d); exec %s", r.exitCode, line))
 	shell.Dir = r.dir
@@ -103,8 +103,8 @@ func (r *reader) output(line string) string {
 	return string(out)
 }
 
-// squeezed leaves out empty lines, and the padding that depends on the width of figures.
-func squeezed(text string) string {
+// normalizeSpace leaves out empty lines, and the padding that depends on the width of figures.
+func normalizeSpace(text string) string {
 	var lines strings.Builder
 	for line := range strings.Lines(strings.ReplaceAll(text, "─", " ")) {
 		if words := strings.Fields(line); len(words) > 0 {
@@ -121,7 +121,7 @@ var measured = regexp.MustCompile(`\b\d+(\\\.\d+)?m?s\b| \d+\\\.\d+$`)
 // lines, and within a line it stands for any text. Counts must be exact.
 func patternOf(shown string) *regexp.Regexp {
 	pattern := `\A`
-	for line := range strings.Lines(squeezed(shown)) {
+	for line := range strings.Lines(normalizeSpace(shown)) {
 		if line == "…\n" {
 			pattern += `(.*\n)*`
 			continue
@@ -141,6 +141,6 @@ func TestTheTutorialsOutputMayDifferInTimesAlone(t *testing.T) {
 		"PASSED run a1\n50 actions in 10s\np95 is null\n":         false,
 		"PASSED run a1\n50 actions in 10s\np95 is 7.926\nError\n": false,
 	} {
-		equal(t, output, pattern.MatchString(squeezed(output)), want)
+		equal(t, output, pattern.MatchString(normalizeSpace(output)), want)
 	}
 }

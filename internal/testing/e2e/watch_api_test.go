@@ -12,8 +12,8 @@ import (
 
 var dashboardLink = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)/\?token=(\w+)`)
 
-// watcher has the link that status prints.
-func (w *workspace) watcher() apiClient {
+// dashboardClient has the link that status prints.
+func (w *workspace) dashboardClient() apiClient {
 	w.t.Helper()
 	c := w.run(exitOK, "status")
 	link := dashboardLink.FindStringSubmatch(c.stdout.String())
@@ -33,7 +33,7 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 	w := newWorkspace(t)
 	w.simulate("browse", "clients = 3")
 	w.apply(exitOK)
-	api := w.watcher()
+	api := w.dashboardClient()
 	run := "/v1/runs/" + w.status().Simulations["main"].Run
 	link := api.url + "/?token=" + api.token
 	w.run(exitOK, "status").prints("Dashboard: " + link)
@@ -41,27 +41,27 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 
 	for _, route := range [][2]string{{"GET", "/v1/status"}, {"GET", run}, {"POST", "/v1/halt"}} {
 		for _, token := range []string{"", api.token + "x"} {
-			apiClient{t: t, url: api.url, token: token}.wantFault(route[0], route[1]+"?token="+api.token, "", 401, "unauthorized")
+			apiClient{t: t, url: api.url, token: token}.wantError(route[0], route[1]+"?token="+api.token, "", 401, "unauthorized")
 		}
-		apiClient{t, api.url, api.token, "other.example"}.wantFault(route[0], route[1], "", 403, "foreign_host")
+		apiClient{t, api.url, api.token, "other.example"}.wantError(route[0], route[1], "", 403, "foreign_host")
 	}
 	for _, route := range [][2]string{
 		{"GET", ""}, {"GET", "/p"}, {"POST", "/p/leases"}, {"POST", "/p/leases/1/renew"}, {"DELETE", "/p/leases/1"}, {"POST", "/p/restore"},
 	} {
-		api.wantFault(route[0], "/v1/pools"+route[1], "", 403, "watch_only")
+		api.wantError(route[0], "/v1/pools"+route[1], "", 403, "watch_only")
 	}
-	api.wantFault("GET", "/v1/halt", "", 405, "method_not_allowed")
-	api.wantFault("POST", "/v1/halt", `{"reason": 1}`, 400, "bad_request")
-	api.wantFault("GET", "/v1/runs/other", "", 404, "not_found")
+	api.wantError("GET", "/v1/halt", "", 405, "method_not_allowed")
+	api.wantError("POST", "/v1/halt", `{"reason": 1}`, 400, "bad_request")
+	api.wantError("GET", "/v1/runs/other", "", 404, "not_found")
 	wantPageOnlyByLink(api)
 	for _, path := range []string{"/v1/status", run} {
-		if status, answer := api.send("GET", path, ""); status != 200 || !strings.Contains(answer, `"main"`) || strings.Contains(answer, w.client().token) {
+		if status, answer := api.send("GET", path, ""); status != 200 || !strings.Contains(answer, `"main"`) || strings.Contains(answer, w.leaseClient().token) {
 			t.Errorf("%s: got %d %s", path, status, answer)
 		}
 	}
 	w.target.awaitMore()
 
-	halted := sent[haltAnswer](api, "POST", "/v1/halt", `{"reason": "too hot"}`, 200)
+	halted := sendJSON[haltAnswer](api, "POST", "/v1/halt", `{"reason": "too hot"}`, 200)
 	equal(t, "the answer", halted, haltAnswer{struct{ By, Reason string }{"dashboard@127.0.0.1", "too hot"}, true})
 	await(t, "the agent to leave a dashboard that stays open", func() bool {
 		r, _ := http.NewRequest("GET", api.url+"/v1/status", nil)
@@ -104,7 +104,7 @@ behavior "telling" {
     on_breach = "notify"
   }`)
 	w.apply(exitOK)
-	api := w.watcher()
+	api := w.dashboardClient()
 	var run string
 	path := "/v1/runs/" + w.status().Simulations["main"].Run
 	await(t, "a failed session and a breach in the view", func() bool {
@@ -128,7 +128,7 @@ func wantPageOnlyByLink(api apiClient) {
 	} {
 		r, err := http.NewRequest(step.method, api.url+step.path, nil)
 		must(api.t, err)
-		reply, err := (&http.Client{Timeout: patience}).Do(r)
+		reply, err := (&http.Client{Timeout: waitLimit}).Do(r)
 		must(api.t, err)
 		reply.Body.Close()
 		equal(api.t, step.method+" "+step.path, reply.StatusCode, step.want)
@@ -140,20 +140,20 @@ func wantPageOnlyByLink(api apiClient) {
 }
 
 func linkHaltsAtAnyAgent(t *testing.T, url string) {
-	f := newFleet(t, plainBinary, url)
+	f := newFleet(t, noRaceBinary, url)
 	f.growTo(1)
 	other := unusedAddress(t)
 	f.growTo(2, "--listen", other)
 	f.simulate("visit", steadyLoad)
 	f.apply(exitOK)
-	api := f.watcher()
+	api := f.dashboardClient()
 	f.awaitAllSending()
 
 	api.url = "http://" + other
-	api.wantFault("GET", "/v1/pools", "", 403, "watch_only")
+	api.wantError("GET", "/v1/pools", "", 403, "watch_only")
 	status, _ := api.send("GET", "/v1/runs/"+f.status().Simulations["main"].Run, "")
 	equal(t, "the view's status", status, 200)
-	equal(t, "confirmed", sent[haltAnswer](api, "POST", "/v1/halt", "", 200).Confirmed, true)
+	equal(t, "confirmed", sendJSON[haltAnswer](api, "POST", "/v1/halt", "", 200).Confirmed, true)
 	f.wantSilenceAfter(time.Now())
 	equal(t, "the phase", f.phase(), "halted")
 }

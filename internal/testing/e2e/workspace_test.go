@@ -32,7 +32,7 @@ func newWorkspace(t *testing.T) *workspace {
 
 func newWorkspaceWith(t *testing.T, binary, dir string) *workspace {
 	t.Helper()
-	must(t, watchSources())
+	must(t, trackSources())
 	private, err := os.MkdirTemp(filepath.Dir(binary), "")
 	must(t, err)
 	w := &workspace{t: t, dir: dir, target: newTarget(t), binary: filepath.Join(private, "simload")}
@@ -46,7 +46,7 @@ func newWorkspaceWith(t *testing.T, binary, dir string) *workspace {
 	common, err := os.ReadFile("testdata/common.sim.hcl")
 	must(t, err)
 	w.write("common.sim.hcl", string(common))
-	w.aimAt(w.target.url)
+	w.setBaseURL(w.target.url)
 	return w
 }
 
@@ -98,7 +98,7 @@ func (w *workspace) read(name string) string {
 	return string(text)
 }
 
-func (w *workspace) aimAt(url string) {
+func (w *workspace) setBaseURL(url string) {
 	w.t.Helper()
 	w.write("provider.sim.hcl", fmt.Sprintf("provider \"http\" { base_url = %q }\n", url))
 }
