@@ -200,7 +200,7 @@ func (fx *fixture) takeHealthyItem(p *program.Pool) (pool.Grant, error) {
 				continue
 			}
 		case items.Idle() && items.UnhealthyReason != "":
-			return pool.Grant{}, fmt.Errorf("%w; the last one to be checked was unhealthy: %items", err, items.UnhealthyReason)
+			return pool.Grant{}, fmt.Errorf("%w; the last one to be checked was unhealthy: %s", err, items.UnhealthyReason)
 		case items.Idle():
 			return pool.Grant{}, err
 		}
@@ -231,7 +231,7 @@ func (fx *fixture) restore(p *program.Pool) error {
 		}
 	}
 	if items.NoVerdictReason != "" {
-		return fmt.Errorf("the checks of pool.%items came to no verdict: %items", p.Name, items.NoVerdictReason)
+		return fmt.Errorf("the checks of pool.%s came to no verdict: %s", p.Name, items.NoVerdictReason)
 	}
 	return nil
 }
