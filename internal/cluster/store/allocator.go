@@ -13,16 +13,18 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// allocatorTimeout leaves the keeper time to load the largest pool before it answers.
+// allocatorTimeout leaves the allocator enough time to load the largest pool before it answers.
 const allocatorTimeout = time.Minute
 
-// ErrNoAllocator is what a request to a pool fails with when there is no agent.
+// ErrNoAllocator is what a request about a pool fails with when no agent is running the allocator.
 var ErrNoAllocator = errors.New("no agent is keeping the pools")
 
-// remoteErrors are the errors that keep their identity across the connection, by position.
-var remoteErrors = []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem}
+// remoteErrors are the errors that errors.Is still matches after a round trip. They are sent by index, so only append.
+var remoteErrors = []error{
+	pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem,
+}
 
-// PoolCall is a request as the allocator receives it.
+// PoolCall is a request that the allocator has received, and must Respond to.
 type PoolCall struct {
 	pool.Call
 	message *nats.Msg
@@ -34,7 +36,7 @@ type wireAnswer struct {
 	Error *remoteError `json:"refusal,omitempty"`
 }
 
-// remoteError is an error as it is sent. Kind is its place in refusals, or -1.
+// remoteError is the wire form of an error. Kind is its index in remoteErrors, or -1.
 type remoteError struct {
 	Text string `json:"text"`
 	Kind int    `json:"kind"`
@@ -48,22 +50,19 @@ func (r *remoteError) Is(target error) bool {
 
 func (s *Store) allocatorSubject() string { return s.layout.Name + ".keeper" }
 
+// callAllocator sends a request to the allocator, which runs in the coordinator's agent, and waits for its answer.
 func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, error) {
-	data, err := json.Marshal(c)
-	if err != nil {
-		return pool.Answer{}, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, allocatorTimeout)
 	defer cancel()
 	secret, err := s.needsSealing(ctx, c)
 	if err != nil {
 		return pool.Answer{}, err
 	}
-	request, err := s.packSealed(s.allocatorSubject(), data, secret)
+	request, err := packSealed(s, s.allocatorSubject(), c, secret)
 	if err != nil {
 		return pool.Answer{}, err
 	}
-	message, err := s.sendCall(ctx, c.Verb, request)
+	reply, err := s.sendCall(ctx, c.Verb, request)
 	switch {
 	case errors.Is(err, ErrNoAllocator):
 		return pool.Answer{}, ErrNoAllocator
@@ -72,23 +71,23 @@ func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, er
 	case err != nil:
 		return pool.Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}
-	var sent wireAnswer
-	if err := unpackSealed(s, message, &sent); err != nil {
+	var answer wireAnswer
+	if err := unpackSealed(s, reply, &answer); err != nil {
 		return pool.Answer{}, err
+	} else if answer.Error != nil {
+		return pool.Answer{}, answer.Error
 	}
-	if sent.Error != nil {
-		return pool.Answer{}, sent.Error
-	}
-	return sent.Answer, nil
+	return answer.Answer, nil
 }
 
-// sendCall sends a call again, if it or its answer was lost, only where that changes nothing.
+// sendCall sends a request. After a lost request or reply, it retries only the idempotent verbs.
 func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answer *nats.Msg, err error) {
 	if err := s.checkSize(m); err != nil {
 		return nil, err
 	}
 	once := func(ctx context.Context) (err error) {
-		if answer, err = s.conn.RequestMsgWithContext(ctx, m); errors.Is(err, nats.ErrNoResponders) {
+		answer, err = s.conn.RequestMsgWithContext(ctx, m)
+		if errors.Is(err, nats.ErrNoResponders) {
 			return ErrNoAllocator
 		}
 		return err
@@ -101,28 +100,26 @@ func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answ
 	return answer, err
 }
 
-// Borrow gives an agent's items back and asks for more, with one reply for each
-// request. A holder's sequence numbers must rise; sending the last again gives
-// the same replies and changes nothing. A pool that cannot serve grants nothing.
-func (s *Store) Borrow(ctx context.Context, holder string, sequence uint64, requests []pool.Request) ([]pool.Reply, error) {
-	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: sequence, Requests: requests})
+// Borrow returns an agent's items and asks for more, with one reply for each request. seq must increase for each
+// holder; repeating the last one returns the same replies and changes nothing. An unavailable pool grants nothing.
+func (s *Store) Borrow(ctx context.Context, holder string, seq uint64, requests []pool.Request) ([]pool.Reply, error) {
+	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: seq, Requests: requests})
 	return a.Replies, err
 }
 
-// Forfeit gives up, as used, all that a holder has borrowed. It is granted nothing afterwards.
+// Forfeit returns all of a holder's items as used. The holder is granted nothing afterwards.
 func (s *Store) Forfeit(ctx context.Context, holder string) error {
 	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbForfeit, Holder: holder})
 	return err
 }
 
-// Acquire leases count items to another tool, or none. A d of 0 is the pool's own lease.
+// Acquire leases count items of a pool to an external tool, all or nothing. A d of 0 means the pool's lease duration.
 func (s *Store) Acquire(ctx context.Context, name string, count int, d time.Duration) ([]pool.Lease, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
 	return a.Leases, err
 }
 
-// Renew makes a lease last for d from now. A d of 0 is the pool's own lease.
-// A lease of another pool than the one named is not found; an empty name is any pool.
+// Renew extends a lease to d from now; d is as for Acquire. The lease must be in the named pool, unless name is empty.
 func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (pool.Lease, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRenew, Pool: name, Lease: id, For: d})
 	if err != nil {
@@ -131,27 +128,26 @@ func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (po
 	return a.Leases[0], nil
 }
 
-// ReleaseLease gives a lease's item back. The name is as for Renew.
+// ReleaseLease ends a lease. The name is as for Renew.
 func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
 	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRelease, Pool: name, Lease: id})
 	return err
 }
 
-// Restore has items checked again and says how many: the quarantined, or those
-// named, or with all the free ones too. Restoring that was given up starts again.
+// Restore queues items to be checked again, and returns how many: those with the given keys, or else the quarantined
+// ones, and with all also the free ones. It also resumes restoring that was abandoned.
 func (s *Store) Restore(ctx context.Context, name string, keys []string, all bool) (int, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
-// Unspend frees the items, of those that are only possibly spent, that are named, or all of them. It says how many.
+// Unspend frees the given keys, or all items, that count as spent only because of damage. It returns how many.
 func (s *Store) Unspend(ctx context.Context, name string, keys []string, all bool) (int, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
-// PoolCalls delivers the requests to the keeper until ctx ends. Up to backlog of
-// them wait in the channel, so that they can be taken together.
+// PoolCalls delivers the requests for the allocator until ctx ends. It buffers up to backlog of them, for batching.
 func (s *Store) PoolCalls(ctx context.Context, backlog int) (<-chan *PoolCall, error) {
 	calls := make(chan *PoolCall, backlog)
 	subscription, err := s.conn.Subscribe(s.allocatorSubject(), func(message *nats.Msg) {
@@ -160,10 +156,7 @@ func (s *Store) PoolCalls(ctx context.Context, backlog int) (<-chan *PoolCall, e
 			c.Respond(pool.Answer{Err: err})
 			return
 		}
-		select {
-		case calls <- c:
-		case <-ctx.Done():
-		}
+		_ = send(ctx, calls, c) // the caller times out
 	})
 	if err != nil {
 		return nil, err
@@ -175,20 +168,17 @@ func (s *Store) PoolCalls(ctx context.Context, backlog int) (<-chan *PoolCall, e
 // Respond replies to a call. If the answer cannot be sent, the caller is told why.
 func (c *PoolCall) Respond(a pool.Answer) {
 	if err := c.send(a); err != nil {
-		_ = c.send(pool.Answer{Err: fmt.Errorf("the agent could not send its answer: %w", err)}) // or else it times out
+		_ = c.send(pool.Answer{Err: fmt.Errorf("the agent could not send its answer: %w", err)}) // or the caller times out
 	}
 }
 
 func (c *PoolCall) send(a pool.Answer) error {
-	sent := wireAnswer{Answer: a}
+	answer := wireAnswer{Answer: a}
 	if a.Err != nil {
-		sent.Error = &remoteError{a.Err.Error(), slices.IndexFunc(remoteErrors, func(kind error) bool { return errors.Is(a.Err, kind) })}
+		kind := slices.IndexFunc(remoteErrors, func(target error) bool { return errors.Is(a.Err, target) })
+		answer.Error = &remoteError{Text: a.Err.Error(), Kind: kind}
 	}
-	data, err := json.Marshal(sent)
-	if err != nil {
-		return err
-	}
-	m, err := c.store.packSealed(c.message.Reply, data, a.Secret)
+	m, err := packSealed(c.store, c.message.Reply, answer, a.Secret)
 	if err != nil {
 		return err
 	}
@@ -198,11 +188,11 @@ func (c *PoolCall) send(a pool.Answer) error {
 	return c.message.RespondMsg(m)
 }
 
-// sealedMessageHeader is the header of a request or an answer whose data is an age file.
+// sealedMessageHeader marks a request or reply whose data is encrypted with age.
 const sealedMessageHeader = "Simload-Sealed"
 
-// needsSealing reports whether a command's call names a pool on a shared store whose configuration is sealed.
-// It fails if this process has no key for that, so that no item is leased which could not be read.
+// needsSealing reports whether a request involves the items of a pool whose configuration is sealed, on a shared store.
+// It fails if this process lacks the key, so that it never leases an item that it could not read.
 func (s *Store) needsSealing(ctx context.Context, c pool.Call) (bool, error) {
 	if !s.shared || c.Verb != pool.VerbAcquire && len(c.Keys) == 0 {
 		return false, nil
@@ -221,11 +211,12 @@ func (s *Store) needsSealing(ctx context.Context, c pool.Call) (bool, error) {
 	return true, nil
 }
 
-// packSealed is pack, and seals a secret that is to pass through a NATS server.
-func (s *Store) packSealed(subject string, data []byte, secret bool) (*nats.Msg, error) {
+// packSealed packs a value as JSON. It encrypts a secret that will pass through an external NATS server.
+func packSealed[T pool.Call | wireAnswer](s *Store, subject string, value T, secret bool) (*nats.Msg, error) {
+	data, err := json.Marshal(value)
 	m := pack(subject, data)
-	if !secret || !s.shared {
-		return m, nil
+	if err != nil || !secret || !s.shared {
+		return m, err
 	}
 	keys, err := s.keys.Keys()
 	if err != nil {
@@ -244,5 +235,5 @@ func unpackSealed[T any](s *Store, m *nats.Msg, into *T) (err error) {
 	if err != nil {
 		return fmt.Errorf("a pool's items are sealed, and %w", err)
 	}
-	return unpackJSON(m.Header, data, into)
+	return unpackInto(m.Header, data, into)
 }

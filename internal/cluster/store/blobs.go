@@ -8,7 +8,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,15 +19,12 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// A blob is data that a record names by its digest. One that holds a secret is stored as sealedHeader,
-// a line of JSON for those who have no key, and an age file. No JSON begins like the header, so the
-// first release fails on such a blob, where it might otherwise take it for an empty configuration.
-const (
-	blobPrefix   = "blob/"
-	sealedHeader = "simload sealed 1\n"
-)
+// A blob is an object that records refer to by its digest. A blob with secrets is stored as sealedHeader, a line of
+// public JSON, and an age file. The header is not valid JSON, so that the first release rejects such a blob instead of
+// reading it as an empty configuration.
+const sealedHeader = "simload sealed 1\n"
 
-// An object's metadata lists the ids of the keys that open it. The first release wrote no list.
+// An object's metadata lists the ids of the keys that can open it, or noKeys. The first release wrote neither.
 const (
 	keysField = "keys"
 	noKeys    = "none"
@@ -49,15 +48,15 @@ func (o *object) keyIDs() []string {
 // ErrSourcesLost is what reading a blob fails with when the store does not have it.
 var ErrSourcesLost = errors.New("what was applied is missing")
 
-// PutBlob stores data that holds no secret under its digest, and returns that.
+// PutBlob stores data that holds no secret, and returns its digest.
 func (s *Store) PutBlob(ctx context.Context, data []byte) (digest string, err error) {
 	sum := sha256.Sum256(data)
 	digest = hex.EncodeToString(sum[:])
 	return digest, s.putIfAbsent(ctx, blobPrefix+digest, metadataFor(nil), bytes.NewReader(data), nil)
 }
 
-// PutSealedBlob stores data that only a key opens, with a line of JSON that anyone can read.
-// The digest that it returns depends on the key, since a plain one would let a secret be guessed.
+// PutSealedBlob stores data encrypted, together with a line of public JSON. The digest that it returns is keyed, since
+// a plain hash would let a secret be guessed.
 func (s *Store) PutSealedBlob(ctx context.Context, data, public []byte) (digest string, err error) {
 	keys, err := s.keys.Keys()
 	if err != nil {
@@ -68,15 +67,15 @@ func (s *Store) PutSealedBlob(ctx context.Context, data, public []byte) (digest 
 		return "", err
 	}
 	digest = keys.Digest(data)
-	return digest, s.putIfAbsent(ctx, blobPrefix+digest, metadataFor(keys), bytes.NewReader(stored), nil)
+	return digest, s.putIfAbsent(ctx, blobPrefix+digest, metadataFor(keys), stored, nil)
 }
 
-func sealBlob(keys keyring.Keys, data, public []byte) ([]byte, error) {
+func sealBlob(keys keyring.Keys, data, public []byte) (io.Reader, error) {
 	sealed, err := keys.Seal(data)
-	return bytes.Join([][]byte{[]byte(sealedHeader), public, []byte("\n"), sealed}, nil), err
+	return bytes.NewReader(slices.Concat([]byte(sealedHeader), public, []byte("\n"), sealed)), err
 }
 
-// splitBlob returns what anyone can read of a blob, and the rest if it is sealed.
+// splitBlob returns the public part of a blob, and the encrypted part if it is sealed.
 func splitBlob(stored []byte) (public, sealed []byte) {
 	rest, isSealed := bytes.CutPrefix(stored, []byte(sealedHeader))
 	if !isSealed {
@@ -86,7 +85,7 @@ func splitBlob(stored []byte) (public, sealed []byte) {
 	return public, sealed
 }
 
-// Blob fetches data by its digest. If it is sealed and no key fits, the error is a *keyring.KeyError.
+// Blob fetches data by its digest. If it is sealed and no key matches, the error is a *keyring.KeyError.
 func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
 	public, sealed, err := s.blobParts(ctx, digest)
 	if sealed == nil {
@@ -101,7 +100,7 @@ func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
 
 func sealedError(err error) error { return fmt.Errorf("what was applied is sealed, and %w", err) }
 
-// PublicBlob needs no key. It fetches what was given as public for a sealed blob, and all of any other.
+// PublicBlob fetches the public part of a sealed blob, or all of an unsealed one. It needs no key.
 func (s *Store) PublicBlob(ctx context.Context, digest string) ([]byte, error) {
 	public, _, err := s.blobParts(ctx, digest)
 	return public, err
@@ -118,7 +117,7 @@ func (s *Store) blobParts(ctx context.Context, digest string) (public, sealed []
 	return public, sealed, nil
 }
 
-// IsSealed reports whether a blob needs a key. One that is missing does not.
+// IsSealed reports whether reading a blob needs a key. It is false for a missing blob.
 func (s *Store) IsSealed(ctx context.Context, digest string) (bool, error) {
 	ids, err := s.blobKeyIDs(ctx, digest)
 	return len(ids) > 0, err
@@ -126,49 +125,47 @@ func (s *Store) IsSealed(ctx context.Context, digest string) (bool, error) {
 
 func (s *Store) blobKeyIDs(ctx context.Context, digest string) ([]string, error) {
 	o, err := s.findObject(ctx, blobPrefix+digest)
-	if errors.Is(err, jetstream.ErrObjectNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, ignore(err, jetstream.ErrObjectNotFound)
 	}
 	return o.keyIDs(), nil
 }
 
-// SealInventory says which of a store's objects may not be sealed as they should be.
+// SealInventory lists the objects that may need to be sealed, or sealed again with new keys.
 type SealInventory struct {
 	store *Store
-	// Unclassified are the digests of the blobs that the first release stored, in clear and whatever they held.
+	// Unclassified are the digests of the blobs that the first release stored in plaintext, with or without secrets.
 	Unclassified []string
 	sealed       []*object
 }
 
-// SealInventory lists the objects, and reads none.
+// SealInventory builds the inventory from the objects' metadata, without reading their content.
 func (s *Store) SealInventory(ctx context.Context) (*SealInventory, error) {
 	objects, err := s.listObjects(ctx)
-	sealing := &SealInventory{store: s}
+	inv := &SealInventory{store: s}
 	for _, o := range objects {
 		digest, isBlob := strings.CutPrefix(o.Name, blobPrefix)
 		if len(o.keyIDs()) > 0 {
-			sealing.sealed = append(sealing.sealed, o)
+			inv.sealed = append(inv.sealed, o)
 		} else if isBlob && o.Metadata[keysField] == "" {
-			sealing.Unclassified = append(sealing.Unclassified, digest)
+			inv.Unclassified = append(inv.Unclassified, digest)
 		}
 	}
-	return sealing, err
+	return inv, err
 }
 
-// Reseal seals again, with exactly the current keys, whatever other keys have sealed. It leaves what it cannot open.
-func (sl *SealInventory) Reseal(ctx context.Context) error {
-	if len(sl.sealed) == 0 {
+// Reseal re-encrypts the objects whose keys differ from the current keys. It skips those that it cannot open.
+func (inv *SealInventory) Reseal(ctx context.Context) error {
+	if len(inv.sealed) == 0 {
 		return nil
 	}
-	s := sl.store
+	s := inv.store
 	keys, err := s.keys.Keys()
 	if err != nil {
 		return nil //nolint:nilerr // without a key, nothing can be opened
 	}
-	for _, o := range sl.sealed {
-		if maps.Equal(o.Metadata, metadataFor(keys)) || s.keys.Require(o.keyIDs()) != nil {
+	for _, o := range inv.sealed {
+		if keyErr := s.keys.Require(o.keyIDs()); keyErr != nil || maps.Equal(o.Metadata, metadataFor(keys)) {
 			continue
 		}
 		stored, err := s.readObject(ctx, o.Name)
@@ -189,7 +186,7 @@ func (sl *SealInventory) Reseal(ctx context.Context) error {
 	return nil
 }
 
-// SealBlob replaces an unjudged blob that holds a secret, under the same digest.
+// SealBlob replaces an unclassified blob that holds a secret by a sealed one, under the same digest.
 func (s *Store) SealBlob(ctx context.Context, digest string, data, public []byte) error {
 	keys, err := s.keys.Keys()
 	if err != nil {
@@ -198,21 +195,18 @@ func (s *Store) SealBlob(ctx context.Context, digest string, data, public []byte
 	return s.sealObject(ctx, blobPrefix+digest, keys, data, public)
 }
 
-// MarkBlobPublic records that an unjudged blob holds no secret.
+// MarkBlobPublic records that an unclassified blob holds no secret.
 func (s *Store) MarkBlobPublic(ctx context.Context, digest string) error {
 	o, err := s.findObject(ctx, blobPrefix+digest)
 	if err != nil || len(o.keyIDs()) > 0 {
 		return err
 	}
-	passed := *o
-	passed.Metadata = metadataFor(nil)
-	if err := s.replaceObject(ctx, o, &passed); !errors.Is(err, errConflict) {
-		return err
-	}
-	return nil // another command has judged it
+	marked := *o
+	marked.Metadata = metadataFor(nil)
+	return ignore(s.replaceObject(ctx, o, &marked), errConflict) // another command has classified it
 }
 
-// sealObject stores an object, and has the server overwrite any earlier content on its disk.
+// sealObject stores an object encrypted, and has its earlier content overwritten on the server's disk.
 func (s *Store) sealObject(ctx context.Context, name string, keys keyring.Keys, data, public []byte) error {
 	stored, err := sealBlob(keys, data, public)
 	if err != nil {
@@ -221,14 +215,11 @@ func (s *Store) sealObject(ctx context.Context, name string, keys keyring.Keys, 
 	if err := s.marks.RequestScrub(); err != nil {
 		return err
 	}
-	return s.putObject(ctx, name, metadataFor(keys), bytes.NewReader(stored), func([]byte) error { return nil })
+	return s.putObject(ctx, name, metadataFor(keys), stored, nil)
 }
 
-// saltPrefix begins the name of a pool's salt, which is sealed like a blob and never expires.
-const saltPrefix = "salt/"
-
-// Salt returns what a pool's ledger hides its secrets with. If the pool has none that a key here
-// opens, it makes one if that is needed, and otherwise returns nil.
+// Salt returns the salt with which a pool's ledger hashes secrets. It is sealed like a blob, and never expires. If
+// there is none that this process can open, Salt creates one if needed is set, and otherwise returns nil.
 func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Salt, error) {
 	name := saltPrefix + keyHash(poolName)
 	salt, err := s.readSealedObject(ctx, name)
@@ -247,10 +238,10 @@ func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Sa
 	if err != nil {
 		return nil, err
 	}
-	if missing { // another keeper may be making it too
-		err = s.putIfAbsent(ctx, name, metadataFor(keys), bytes.NewReader(content), nil)
+	if missing { // another allocator may be creating it too
+		err = s.putIfAbsent(ctx, name, metadataFor(keys), content, nil)
 	} else {
-		err = s.putObject(ctx, name, metadataFor(keys), bytes.NewReader(content), func([]byte) error { return nil })
+		err = s.putObject(ctx, name, metadataFor(keys), content, nil)
 	}
 	if err != nil {
 		return nil, err

@@ -10,22 +10,23 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxReplicaLag is how long a store's answers may contradict a watch. For a moment that is normal,
-// since a replica can deliver a write before the leader, which serves reads, has applied it.
+// maxReplicaLag is how long reads may disagree with a watch. A brief mismatch is normal, since a replica can deliver a
+// write before the stream's leader, which serves reads, has applied it.
 const maxReplicaLag = time.Second
 
-// continuity holds the workspace record that a watch has delivered against the one that the store has.
+// continuity detects that a store was wiped or rolled back during a watch. It compares the last workspace record that
+// the watch delivered with the one that each poll finds.
 type continuity struct {
-	// delivered is nil while the watch has met no workspace record. deliveredAt is a local time.
+	// delivered is nil until the watch has delivered a workspace record. deliveredAt is on the local clock.
 	delivered   *message
 	deliveredAt time.Time
 	lineage     string
 	serial      int64
-	// mismatchSince is when the checks began to disagree with the watch. It is zero while they agree.
+	// mismatchSince is when the polls began to disagree with the watch. It is zero while they agree.
 	mismatchSince time.Time
 }
 
-// recordDelivery takes in a workspace record that the watch is about to pass on.
+// recordDelivery notes a workspace record that the watch is about to deliver. It fails if that is not a successor.
 func (c *continuity) recordDelivery(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
 		return state.ErrReplaced
@@ -34,20 +35,19 @@ func (c *continuity) recordDelivery(now time.Time, m *message, w *state.Workspac
 	return nil
 }
 
-// verify reports whether a check found the very record that was delivered.
-// The watch must have reached the check's sequence number.
-func (c *continuity) verify(k poll) (confirmed bool, err error) {
+// verify reports whether a poll found the record that was last delivered. The watch must have read up to the poll.
+func (c *continuity) verify(p poll) (confirmed bool, err error) {
 	switch {
-	case !k.streamGone && sameMessage(k.workspace, c.delivered):
+	case !p.streamGone && sameMessage(p.workspace, c.delivered):
 		c.mismatchSince = time.Time{}
 		return true, nil
-	case c.deliveredAt.After(k.startedAt):
-		return false, nil // the check is older than the watch's news
-	case hasDiverged(k.workspace, c.delivered):
+	case c.deliveredAt.After(p.startedAt):
+		return false, nil // the poll began before the latest delivery
+	case hasDiverged(p.workspace, c.delivered):
 		return false, state.ErrReplaced
 	case c.mismatchSince.IsZero():
-		c.mismatchSince = k.startedAt
-	case k.startedAt.Sub(c.mismatchSince) >= maxReplicaLag:
+		c.mismatchSince = p.startedAt
+	case p.startedAt.Sub(c.mismatchSince) >= maxReplicaLag:
 		return false, state.ErrReplaced
 	}
 	return false, nil
@@ -57,16 +57,15 @@ func sameMessage(a, b *message) bool {
 	return revisionOf(a) == revisionOf(b) && (a == nil || a.Header.Get(writeHeader) == b.Header.Get(writeHeader))
 }
 
-// hasDiverged reports whether a message is from another history of its stream than one that was known:
-// it is not among the writes that led to that one, yet its sequence number is no higher.
+// hasDiverged reports whether m was written later than known, yet has no higher sequence number. That proves a reset.
 func hasDiverged(m, known *message) bool {
 	return m != nil && known != nil && m.Sequence <= known.Sequence && m.Time.After(known.Time.Add(maxReplicaLag))
 }
 
-// Reopen forgets all that was learnt from a shared store, and creates the workspace again if it is gone.
-// Watches from before go on by themselves only if the store is still the same.
+// Reopen clears what is cached about a shared store, and recreates the workspace if it is gone. Existing watches
+// continue only if the store has not lost data.
 func (s *Store) Reopen(ctx context.Context) error {
-	// Others are using this store's handles. They hold nothing but names, so they serve for new streams too.
+	// Other goroutines are using s's stream handles. Those hold only names, so they also work for recreated streams.
 	scratch := newStore(s.conn, s.layout, s.shared)
 	if err := scratch.bind(ctx, true); err != nil {
 		return err
@@ -76,8 +75,8 @@ func (s *Store) Reopen(ctx context.Context) error {
 	return nil
 }
 
-// HeartbeatRolledBack reports whether the store has an earlier heartbeat of an agent than the
-// last one that it acknowledged, which proves a rollback. It must be asked before Reopen.
+// HeartbeatRolledBack reports whether an agent's stored heartbeat is older than the last one that the store
+// acknowledged, which proves a rollback. Call it before Reopen, which forgets that acknowledgement.
 func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, error) {
 	subject := s.control.prefix + agentKey + agent
 	acknowledged := s.tails.get(subject).revision

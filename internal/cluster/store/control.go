@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -18,13 +19,13 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// The keys of the control bucket. Those that end in a separator are followed by an id.
+// The keys in the control stream. Those that end in a separator are followed by an id.
 const (
 	workspaceKey = streams.WorkspaceKey
 	leaseKey     = "lease"
 	runKey       = "run/"
 	poolKey      = "pool/"
-	// nonHeartbeatFilter matches the keys above, and none with a dot: a consumer of NATS 2.9 has one filter.
+	// nonHeartbeatFilter matches the keys above, but not those below, which have a dot. NATS 2.9 allows only one filter.
 	nonHeartbeatFilter = "*"
 	agentKey           = "agent."
 	applyKey           = "holder."
@@ -32,15 +33,15 @@ const (
 )
 
 const (
-	// seenHeader has the time of a record that was written again unchanged.
+	// seenHeader holds the original write time of a record that was rewritten unchanged.
 	seenHeader = "Simload-Seen"
-	// changesHeader lists the workspace's last maxChanges writes, newest first,
-	// so that a writer can find its own after others have followed it.
+	// changesHeader lists the ids of the workspace's last maxChanges writes, newest first, so that a writer whose
+	// acknowledgement was lost can find its write even after others have followed it.
 	changesHeader = "Simload-Changes"
 	maxChanges    = 128
 )
 
-// record is what the control bucket holds, as JSON.
+// record is a type that the control stream holds, as JSON.
 type record interface {
 	state.Workspace | state.Run | state.Agent | state.PoolStatus | state.LeaderLease
 }
@@ -50,13 +51,13 @@ func encodeRecord[R record](s *Store, key string, r *R) (*nats.Msg, error) {
 	return pack(s.control.prefix+key, data), err
 }
 
-// decodeRecord gives nil for no message, and for the empty one that stands in for a record not yet made.
+// decodeRecord returns nil for no message, and for the empty placeholder that fencing or recovery may have written.
 func decodeRecord[R record](m *message) (*R, error) {
 	if m == nil || len(m.Data) == 0 {
 		return nil, nil
 	}
 	r := new(R)
-	if err := unpackJSON(m.Header, m.Data, r); err != nil {
+	if err := unpackInto(m.Header, m.Data, r); err != nil {
 		return nil, fmt.Errorf("the store's record %q is damaged (%w); run `simload repair`", m.Subject, err)
 	}
 	switch r := any(r).(type) {
@@ -68,14 +69,6 @@ func decodeRecord[R record](m *message) (*R, error) {
 		r.Seen = writtenAt(m)
 	}
 	return r, nil
-}
-
-func unpackJSON[T any](header nats.Header, data []byte, into *T) error {
-	data, err := unpack(header, data)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
 }
 
 func writtenAt(m *message) time.Time {
@@ -101,15 +94,21 @@ func decodeWorkspace(m *message) (*state.Workspace, error) {
 	var header struct {
 		FormatVersion int `json:"format_version"`
 	}
-	_ = unpackJSON(m.Header, m.Data, &header) // decode reports damage
+	_ = unpackInto(m.Header, m.Data, &header) // decodeRecord reports damage
 	if err := state.CheckFormat("the store", header.FormatVersion, state.StoreFormatVersion); err != nil {
 		return nil, err
 	}
 	return decodeRecord[state.Workspace](m)
 }
 
-func (s *Store) workspace(ctx context.Context) (*state.Workspace, *message, error) {
-	m, err := s.control.latest(ctx, s.control.prefix+workspaceKey)
+// Workspace reads the current workspace record.
+func (s *Store) Workspace(ctx context.Context) (*state.Workspace, error) {
+	w, _, err := s.readWorkspace(ctx)
+	return w, err
+}
+
+func (s *Store) readWorkspace(ctx context.Context) (*state.Workspace, *message, error) {
+	m, err := s.control.latest(ctx, s.layout.WorkspaceSubject)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -118,20 +117,19 @@ func (s *Store) workspace(ctx context.Context) (*state.Workspace, *message, erro
 	return w, m, err
 }
 
-// UpdateWorkspace edits the workspace by compare-and-set, once. It calls edit again whenever
-// another write came first, and writes nothing if edit fails.
+// UpdateWorkspace modifies the workspace by compare-and-set, and applies the change exactly once. It calls edit again
+// on a fresh copy after each conflict, and writes nothing if edit fails.
 func (s *Store) UpdateWorkspace(ctx context.Context, edit func(*state.Workspace) error) (*state.Workspace, error) {
 	for {
-		w, old, err := s.workspace(ctx)
+		w, old, err := s.readWorkspace(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if err := edit(w); err != nil {
 			return nil, err
 		}
-		if w.FormatVersion = state.StoreFormatVersion; w.Lineage == "" {
-			w.Lineage = uuid.NewString()
-		}
+		w.FormatVersion = state.StoreFormatVersion
+		w.Lineage = cmp.Or(w.Lineage, uuid.NewString())
 		if err := s.replaceWorkspace(ctx, old, w); !errors.Is(err, errConflict) {
 			return w, err
 		}
@@ -162,14 +160,14 @@ func changeIDs(m *message) []string {
 	return strings.Fields(m.Header.Get(changesHeader))
 }
 
-// PutAgent records an agent's heartbeat. It fails with ErrReplaced if the store has lost the one before.
-// That is also so for an agent that was removed, which only happens once its right to send has lapsed.
+// PutAgent stores an agent's heartbeat. It fails with state.ErrReplaced if the previous one is missing. That also
+// happens to an agent that was removed, which is only done after its send deadline has expired.
 func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 	m, err := encodeRecord(s, agentKey+a.ID, a)
 	if err != nil {
 		return err
 	}
-	return s.control.appendIf(ctx, m, newID(), func(found *message, written uint64) error {
+	return s.control.appendOnce(ctx, m, newID(), func(found *message, written uint64) error {
 		if found == nil && written > 0 {
 			return state.ErrReplaced
 		}
@@ -177,34 +175,28 @@ func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 	})
 }
 
-// RemoveAgent forgets an agent that has left or died.
+// RemoveAgent deletes the heartbeat of an agent that has left or died.
 func (s *Store) RemoveAgent(ctx context.Context, id string) error {
 	return s.deleteKey(ctx, agentKey+id)
 }
 
-// PutApplyHeartbeat says that an attached apply is alive.
-func (s *Store) PutApplyHeartbeat(ctx context.Context, holder string) error {
-	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+applyKey+holder))
+// PutApplyHeartbeat signals that an attached apply command is alive.
+func (s *Store) PutApplyHeartbeat(ctx context.Context, id string) error {
+	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+applyKey+id))
 	return err
 }
 
-// RemoveApplyHeartbeat forgets an attached apply.
-func (s *Store) RemoveApplyHeartbeat(ctx context.Context, holder string) error {
-	return s.deleteKey(ctx, applyKey+holder)
+// RemoveApplyHeartbeat deletes the heartbeat of an attached apply command.
+func (s *Store) RemoveApplyHeartbeat(ctx context.Context, id string) error {
+	return s.deleteKey(ctx, applyKey+id)
 }
 
-// deleteKey removes a key without the marker that a deletion would leave for good.
+// deleteKey purges a key, because a key-value delete would leave a permanent tombstone.
 func (s *Store) deleteKey(ctx context.Context, key string) error {
 	return s.control.purge(ctx, s.control.prefix+key, 0)
 }
 
-// Workspace returns what commands have asked for, up to this moment.
-func (s *Store) Workspace(ctx context.Context) (*state.Workspace, error) {
-	w, _, err := s.workspace(ctx)
-	return w, err
-}
-
-// keyHash stands for a pool in keys, which take neither any text nor any length.
+// keyHash turns a name of any length and characters into a valid token of a subject.
 func keyHash(name string) string {
 	sum := sha256.Sum256([]byte(name))
 	return hex.EncodeToString(sum[:16])

@@ -80,7 +80,7 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 		return nil
 	})
 	must(t, err)
-	must(t, s.NewCompactor().Compact(ctx, time.Now().Add(2*secondsAge)))
+	must(t, s.NewCompactor().Compact(ctx, time.Now().Add(2*sampleMaxAge)))
 	wantNoDamage(t, f)
 	must(t, s.Expire(ctx, time.Now().Add(2*state.HistoryAge)))
 	if objects, err := s.listObjects(ctx); len(objects)+len(read(t, s).Runs) > 0 || err != nil {
@@ -222,15 +222,15 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 		s := join(t, state.Backend{URLs: []string{servers.URL()}, Workspace: name})
 		u := &usedStore{spent: map[string]bool{}}
 		u.play(t, s, &state.Run{ID: couponRun}, 0, 3)
-		book, _, err := s.readLedgerStore(ctx, keyHash(coupons))
-		must(t, errors.Join(err, harm(s, book)))
+		stored, _, err := s.readLedgerStore(ctx, keyHash(coupons))
+		must(t, errors.Join(err, harm(s, stored)))
 		if u.checkCoupons(t, s) {
 			t.Errorf("a ledger that was %s passed for whole", name)
 		}
 
-		book, ledger := loadCoupons(t, s)
+		stored, ledger := loadCoupons(t, s)
 		_, err = ledger.Unspend(time.Now(), []string{"500"}, false)
-		must(t, errors.Join(err, book.Save(ctx, ledger), lead(t, s).PutPool(ctx, new(book.Status(ledger, time.Now())))))
+		must(t, errors.Join(err, stored.Save(ctx, ledger), lead(t, s).PutPool(ctx, new(stored.Status(ledger, time.Now())))))
 		_, ledger = loadCoupons(t, s)
 		if fresh := take(t, ledger, pool.PageSize); len(fresh) != 1 || fresh[0] != "500" {
 			t.Errorf("after one item of a ledger that was %s was freed, it handed out %v", name, fresh)

@@ -72,14 +72,14 @@ func newUsedStore(t *testing.T) *usedStore {
 	must(t, err)
 	applied, err := s.PutBlob(ctx, []byte("{}"))
 	must(t, err)
-	order := state.RunSpec{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
+	spec := state.RunSpec{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
 	_, err = s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
-		w.Serial, w.Specs = 1, []state.RunSpec{order}
+		w.Serial, w.Specs = 1, []state.RunSpec{spec}
 		w.Pools = map[string]state.PoolSpec{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
 		return nil
 	})
 	must(t, err)
-	run := order.NewRun()
+	run := spec.NewRun()
 	run.Phase, run.StartedAt = state.Running, time.Now()
 	u.play(t, s, run, 0, 4)
 	s.Close()
@@ -103,13 +103,13 @@ func newUsedStore(t *testing.T) *usedStore {
 // play spends some coupons in each second of a part of the run.
 func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int64) {
 	ctx, term := t.Context(), lead(t, s)
-	book, ledger := loadCoupons(t, s)
+	stored, ledger := loadCoupons(t, s)
 	for second := from; second < until; second++ {
 		for _, key := range take(t, ledger, 40) {
 			u.spent[key] = true
 		}
-		must(t, book.Save(ctx, ledger))
-		must(t, term.PutPool(ctx, new(book.Status(ledger, time.Now()))))
+		must(t, stored.Save(ctx, ledger))
+		must(t, term.PutPool(ctx, new(stored.Status(ledger, time.Now()))))
 		figures := sample(run.ID, second+1, 40)
 		figures.Second = second
 		must(t, s.PutSample(ctx, fmt.Sprint(second), figures))
@@ -125,10 +125,10 @@ func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int
 // loadCoupons does what a keeper does for the pool.
 func loadCoupons(t *testing.T, s *Store) (*LedgerStore, *pool.Ledger) {
 	t.Helper()
-	book, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
+	stored, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
 	must(t, err)
 	ledger.Apply(time.Now(), couponPool())
-	return book, ledger
+	return stored, ledger
 }
 
 // take leases up to so many items, uses them and returns their keys.

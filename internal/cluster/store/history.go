@@ -6,13 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/simload/simload/internal/metrics"
 )
-
-// secondsAge is how long samples are kept, once they are in the totals and in an hour.
-const secondsAge = time.Hour
 
 type storedSpan struct {
 	metrics.Span
@@ -36,18 +32,16 @@ func (s storedSpan) span() *metrics.Span {
 	return &s.Span
 }
 
-func (s *Store) putSpan(ctx context.Context, t tier, run string, span *metrics.Span) error {
-	if span == nil {
-		return nil
-	}
+// putSpan stores a span under its range of sequence numbers, so that storing it again has no effect.
+func (t tier) putSpan(ctx context.Context, run string, span *metrics.Span) error {
 	data, err := json.Marshal(newStoredSpan(span))
-	if err == nil {
-		err = t.put(ctx, run, "archivist", fmt.Sprint(span.First, "/", span.Last), data)
+	if err != nil {
+		return err
 	}
-	return err
+	return t.put(ctx, run, compactorWriter, fmt.Sprint(span.First, "/", span.Last), data)
 }
 
-// nextSpan returns a run's oldest span after a sequence number, or nil, and that span's own.
+// nextSpan returns a run's first span after a position in the tier, or nil, and that span's position.
 func (t tier) nextSpan(ctx context.Context, run string, after uint64) (*metrics.Span, uint64, error) {
 	var stored storedSpan
 	sequence, err := readNext(ctx, t, run, after, &stored)
@@ -67,9 +61,8 @@ func (t tier) lastSpan(ctx context.Context, run string) (*metrics.Span, error) {
 	return span, err
 }
 
-// History gives a run's figures to visit in order, each stretch once and at the
-// best resolution kept: hours, then minutes, then seconds. The oldest may
-// have expired. If a later stretch is missing, it fails at the end.
+// History visits a run's metrics in time order, without overlap, at the finest resolution that is still kept: hours,
+// then minutes, then seconds. The oldest may have expired. If a later period is missing, it fails at the end.
 func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Span)) error {
 	saved, err := s.SavedTotals(ctx, run)
 	if err != nil {
@@ -82,8 +75,8 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 		visit(span)
 	})
 	if total := attemptCount(&saved.Metrics); err == nil && fromStart && visited < total {
-		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, so only the whole run can be reported",
-			run, visited, total)
+		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, "+
+			"so only the whole run can be reported", run, visited, total)
 	}
 	return err
 }
@@ -116,7 +109,7 @@ func (s *Store) eachSpan(ctx context.Context, run string, visit func(*metrics.Sp
 	})
 }
 
-// firstSampleSequence returns the number of a run's oldest sample, or the highest there is if it has none.
+// firstSampleSequence returns the sequence number of a run's oldest sample, or math.MaxUint64 if it has none.
 func (s *Store) firstSampleSequence(ctx context.Context, run string) (uint64, error) {
 	second, err := s.seconds.next(ctx, s.seconds.entryFilter(run), 0)
 	if second == nil {
@@ -125,38 +118,37 @@ func (s *Store) firstSampleSequence(ctx context.Context, run string) (uint64, er
 	return second.Sequence, nil
 }
 
-// eachSpan visits those that begin between two samples, and returns the last sample covered.
-func (t tier) eachSpan(ctx context.Context, run string, after, before uint64, visit func(*metrics.Span)) (uint64, error) {
-	for read := uint64(0); ; {
-		span, sequence, err := t.nextSpan(ctx, run, read)
-		if span == nil || span.First >= before {
-			return after, err
-		}
-		if read = sequence; span.First > after {
+// eachSpan visits the spans whose first sample lies between after and before, and returns the last sample covered.
+func (t tier) eachSpan(ctx context.Context, run string, after, before uint64, fn func(*metrics.Span)) (uint64, error) {
+	span, position, err := t.nextSpan(ctx, run, 0)
+	for span != nil && span.First < before {
+		if span.First > after {
 			after = span.Last
-			visit(span)
+			fn(span)
 		}
+		span, position, err = t.nextSpan(ctx, run, position)
 	}
+	return after, err
 }
 
-// chartKey names a run's outlines among the minutes, with which they expire. A
-// day's minutes can take hundreds of megabytes, and their outlines a few.
+// chartKey is the pseudo-run under which the minutes tier holds a run's chart points, so that both expire together. A
+// day's minutes can take hundreds of megabytes, and their chart points only a few.
 func chartKey(run string) string { return "outlines-" + run }
 
 func (s *Store) putChartPoints(ctx context.Context, run string, minute *metrics.Span) error {
-	if minute == nil {
-		return nil
-	}
 	data, err := minute.ChartPoints().MarshalBinary()
 	if err != nil {
 		return err
 	}
-	return s.minutes.put(ctx, chartKey(run), "archivist", fmt.Sprint("outlines/", minute.First, "/", minute.Last), data)
+	id := fmt.Sprint("outlines/", minute.First, "/", minute.Last)
+	return s.minutes.put(ctx, chartKey(run), compactorWriter, id, data)
 }
 
-// ChartPoints gives the outlines of a run's history to visit, each sample once, and returns the
-// number of the last. Unless fine is set, it reads only the seconds that are in no minute yet.
-func (s *Store) ChartPoints(ctx context.Context, run string, fine bool, visit func(*metrics.ChartPoint)) (after uint64, err error) {
+// ChartPoints visits chart points that cover each of a run's samples once, and returns the last sample's sequence
+// number. Unless fine is set, it prefers minutes, and reads only the seconds that are not in a minute yet.
+func (s *Store) ChartPoints(
+	ctx context.Context, run string, fine bool, visit func(*metrics.ChartPoint),
+) (after uint64, err error) {
 	secondsFrom, err := s.firstSampleSequence(ctx, run)
 	if err != nil {
 		return 0, err
@@ -165,14 +157,15 @@ func (s *Store) ChartPoints(ctx context.Context, run string, fine bool, visit fu
 	if _, err := readNext(ctx, s.minutes, chartKey(run), 0, &oldest); err != nil {
 		return 0, err
 	}
-	fine = fine || oldest.First > secondsFrom // some seconds are in no minute that is kept
-	give := func(o *metrics.ChartPoints) {
-		for _, part := range o.Points {
-			visit(part)
+	fine = fine || oldest.First > secondsFrom // some samples are older than every stored minute
+	visitAll := func(points *metrics.ChartPoints) {
+		for _, point := range points.Points {
+			visit(point)
 		}
-		after = o.Last
+		after = points.Last
 	}
-	if _, err := s.hours.eachSpan(ctx, run, 0, min(oldest.First, secondsFrom), func(hour *metrics.Span) { give(hour.ChartPoints()) }); err != nil {
+	visitHour := func(hour *metrics.Span) { visitAll(hour.ChartPoints()) }
+	if _, err := s.hours.eachSpan(ctx, run, 0, min(oldest.First, secondsFrom), visitHour); err != nil {
 		return 0, err
 	}
 	for read := uint64(0); ; {
@@ -184,32 +177,12 @@ func (s *Store) ChartPoints(ctx context.Context, run string, fine bool, visit fu
 			break
 		}
 		if minute.First > after {
-			give(&minute)
+			visitAll(&minute)
 		}
 	}
 	err = s.eachSample(ctx, run, after, func(n SequencedSample) error {
-		give(metrics.SpanOf(n.Sequence, n.Sample).ChartPoints())
+		visitAll(metrics.SpanOf(n.Sequence, n.Sample).ChartPoints())
 		return nil
 	})
 	return after, err
-}
-
-// SamplesSince visits the samples that a run has now, after a sequence number.
-// It may be called every second: a few are fetched without setting up a consumer.
-func (s *Store) SamplesSince(ctx context.Context, run string, after uint64, visit func(SequencedSample)) error {
-	last, err := s.seconds.latest(ctx, s.seconds.entryFilter(run))
-	if revisionOf(last) > after+consumerBatch {
-		return s.eachSample(ctx, run, after, func(n SequencedSample) error {
-			visit(n)
-			return nil
-		})
-	}
-	for err == nil && after < revisionOf(last) {
-		var sample metrics.Sample
-		if after, err = readNext(ctx, s.seconds, run, after, &sample); after == 0 || err != nil {
-			break
-		}
-		visit(SequencedSample{Sample: sample, Sequence: after})
-	}
-	return err
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +14,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// LeaderTerm is one agent's time as the coordinator. Its methods may be called at once, for different records.
+// LeaderTerm is one agent's term as the coordinator. Its writes are fenced: they fail with state.ErrNotLeader once
+// another term has begun. Its methods may be called concurrently for different records.
 type LeaderTerm struct {
 	Epoch int64
 	// StartedAt is on the store's clock.
@@ -24,20 +27,23 @@ type LeaderTerm struct {
 	agent string
 
 	mu sync.Mutex
-	// previousLeader is the lease's Former.
+	// previousLeader is written to the lease's PreviousLeader.
 	previousLeader string
-	// revisions are by key. Each was the key's at a time when the lease was still this term's.
+	// revisions are by key. Each was read or written while this term still held the lease.
 	revisions map[string]uint64
 }
 
-// Campaign takes the lease if it is still the one that was seen, or if over is nil and there is
-// none. Once it has returned, an earlier term can change no pool and no run that is unfinished.
-func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease) (*LeaderTerm, error) {
+// Campaign takes the leader lease, provided that the stored lease is still expected, where nil means none. Once it has
+// returned, an earlier term cannot change any pool or any unfinished run.
+func (s *Store) Campaign(
+	ctx context.Context, agent string, timeout time.Duration, expected *state.LeaderLease,
+) (*LeaderTerm, error) {
 	lease, found, err := getRecord[state.LeaderLease](ctx, s, leaseKey)
 	if err != nil {
 		return nil, err
 	}
-	if (lease == nil) != (over == nil) || lease != nil && (lease.Epoch != over.Epoch || !lease.Seen.Equal(over.Seen)) {
+	if (lease == nil) != (expected == nil) ||
+		lease != nil && (lease.Epoch != expected.Epoch || !lease.Seen.Equal(expected.Seen)) {
 		return nil, state.ErrNotLeader
 	}
 	t := &LeaderTerm{Epoch: 1, Previous: lease, store: s, agent: agent, revisions: map[string]uint64{}}
@@ -51,7 +57,8 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	if t.revisions[leaseKey], _, err = s.control.compareAndSwap(ctx, m, revisionOf(found)); errors.Is(err, errConflict) {
+	t.revisions[leaseKey], _, err = s.control.compareAndSwap(ctx, m, revisionOf(found))
+	if errors.Is(err, errConflict) {
 		return nil, state.ErrNotLeader
 	} else if err != nil {
 		return nil, err
@@ -59,7 +66,8 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	if lease, err = t.checkLease(ctx); err != nil {
 		return nil, err
 	}
-	if t.StartedAt = lease.Seen; over != nil {
+	t.StartedAt = lease.Seen
+	if expected != nil {
 		if err := t.fence(ctx); err != nil {
 			return nil, err
 		}
@@ -73,14 +81,14 @@ func (t *LeaderTerm) newLease(timeout time.Duration) *state.LeaderLease {
 	return &state.LeaderLease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, PreviousLeader: t.previousLeader}
 }
 
-// MarkTakeoverDone notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
+// MarkTakeoverDone records, from the lease's next write on, that the runs and schedules of lost agents have been ended.
 func (t *LeaderTerm) MarkTakeoverDone() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.previousLeader = ""
 }
 
-// checkLease returns the stored lease, or ErrDeposed if this term is over.
+// checkLease returns the stored lease, or state.ErrNotLeader if this term is over.
 func (t *LeaderTerm) checkLease(ctx context.Context) (*state.LeaderLease, error) {
 	lease, _, err := getRecord[state.LeaderLease](ctx, t.store, leaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
@@ -89,29 +97,26 @@ func (t *LeaderTerm) checkLease(ctx context.Context) (*state.LeaderLease, error)
 	return lease, err
 }
 
-// fence gives a new revision to each record that an earlier term may be about to write.
+// fence rewrites each record that an earlier term may be about to write, so that its compare-and-set fails.
 func (t *LeaderTerm) fence(ctx context.Context) error {
-	state := state.NewRecords()
-	if err := t.store.control.each(ctx, t.store.control.prefix+nonHeartbeatFilter, t.store.applyTo(state)); err != nil {
+	records, err := t.store.read(ctx, nonHeartbeatFilter)
+	if err != nil {
 		return err
 	}
 	keys := map[string]bool{}
-	for _, o := range state.Workspace.Specs {
-		keys[runKey+o.Run] = true
+	for _, spec := range records.Workspace.Specs {
+		keys[runKey+spec.Run] = true
 	}
-	for id, r := range state.Runs {
+	for id, r := range records.Runs {
 		keys[runKey+id] = !r.Phase.Ended()
 	}
-	for name := range state.Workspace.Pools {
-		keys[poolKey+keyHash(name)] = true
-	}
-	for name := range state.Pools {
+	for _, name := range poolNames(records) {
 		keys[poolKey+keyHash(name)] = true
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxConcurrentWrites)
-	for key, open := range keys {
-		if open {
+	for key, mayBeWritten := range keys {
+		if mayBeWritten {
 			group.Go(func() error {
 				return t.write(ctx, key, func(old *message) *nats.Msg { return t.store.unchangedCopy(key, old) })
 			})
@@ -120,7 +125,12 @@ func (t *LeaderTerm) fence(ctx context.Context) error {
 	return group.Wait()
 }
 
-// unchangedCopy is a record as it is, with the time at which it was written. A missing one is left empty.
+// poolNames returns the names of the pools that have a spec or a status, possibly with duplicates.
+func poolNames(records *state.Records) []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(records.Pools)), maps.Keys(records.Workspace.Pools))
+}
+
+// unchangedCopy copies a record, with its original write time. For a missing record it returns an empty placeholder.
 func (s *Store) unchangedCopy(key string, old *message) *nats.Msg {
 	m := nats.NewMsg(s.control.prefix + key)
 	if old != nil {
@@ -133,9 +143,9 @@ func (s *Store) unchangedCopy(key string, old *message) *nats.Msg {
 	return m
 }
 
-// write replaces a record with what is made from it. It learns a revision first
-// and checks the lease afterwards, so that a later campaign is sure to outdate it.
-func (t *LeaderTerm) write(ctx context.Context, key string, from func(old *message) *nats.Msg) error {
+// write replaces a record by the result of build. It reads the revision first and checks the lease afterwards, so that
+// a later term's fence is sure to invalidate that revision.
+func (t *LeaderTerm) write(ctx context.Context, key string, build func(old *message) *nats.Msg) error {
 	control := t.store.control
 	revision, known := t.takeRevision(key)
 	for old := (*message)(nil); ; known = false {
@@ -149,7 +159,7 @@ func (t *LeaderTerm) write(ctx context.Context, key string, from func(old *messa
 			}
 			revision = revisionOf(old)
 		}
-		written, _, err := control.compareAndSwap(ctx, from(old), revision)
+		written, _, err := control.compareAndSwap(ctx, build(old), revision)
 		if err == nil {
 			t.mu.Lock()
 			defer t.mu.Unlock()
@@ -161,7 +171,7 @@ func (t *LeaderTerm) write(ctx context.Context, key string, from func(old *messa
 	}
 }
 
-// takeRevision forgets the revision that it returns.
+// takeRevision removes a key's revision from the cache, and returns it.
 func (t *LeaderTerm) takeRevision(key string) (uint64, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -178,7 +188,7 @@ func putInTerm[R record](ctx context.Context, t *LeaderTerm, key string, r *R) e
 	return t.write(ctx, key, func(*message) *nats.Msg { return m })
 }
 
-// Renew shows that the coordinator is alive, and says how long to wait for it from now.
+// Renew extends the leader lease until timeout from now.
 func (t *LeaderTerm) Renew(ctx context.Context, timeout time.Duration) error {
 	return putInTerm(ctx, t, leaseKey, t.newLease(timeout))
 }
@@ -200,25 +210,23 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
-	t := &LeaderTerm{Epoch: lease.Epoch, store: s, agent: agent, previousLeader: lease.PreviousLeader, revisions: map[string]uint64{}}
-	if err := t.Resign(ctx); !errors.Is(err, state.ErrNotLeader) {
-		return err
-	}
-	return nil
+	t := &LeaderTerm{Epoch: lease.Epoch, store: s, agent: agent, revisions: map[string]uint64{}}
+	t.previousLeader = lease.PreviousLeader
+	return ignore(t.Resign(ctx), state.ErrNotLeader)
 }
 
-// PutRun records a run, with the term's epoch.
+// PutRun stores a run's record, with the term's epoch.
 func (t *LeaderTerm) PutRun(ctx context.Context, r *state.Run) error {
 	stamped := *r
 	stamped.Epoch = t.Epoch
 	err := putInTerm(ctx, t, runKey+r.ID, &stamped)
 	if r.Phase.Ended() {
-		t.takeRevision(runKey + r.ID) // no campaign would outdate it
+		t.takeRevision(runKey + r.ID) // a later term does not fence a run that has ended
 	}
 	return err
 }
 
-// PutPool records how a pool stands.
+// PutPool stores a pool's status.
 func (t *LeaderTerm) PutPool(ctx context.Context, p *state.PoolStatus) error {
 	return putInTerm(ctx, t, poolKey+keyHash(p.Name), p)
 }

@@ -21,22 +21,21 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
 	}
 	d.Rows = d.Keys
-	intact := func(*LedgerStore, map[int]pool.Page) bool { return false }
-	book, _, err := s.openLedgerStore(t.Context(), "p", intact)
+	stored, _, err := s.openLedgerStore(t.Context(), "p", state.PoolStatus{}, false)
 	must(t, err)
 	l := pool.Load(pool.Settings{}, nil, state.PoolStatus{})
 	l.Apply(now, d)
-	must(t, book.Save(t.Context(), l))
+	must(t, stored.Save(t.Context(), l))
 	// The first note touches many pages, and no later one touches them again.
 	l.Borrow(now, "a", pool.Request{Lease: maxEntrySlots})
 	for n := range journalSize + 20 {
-		must(t, book.Save(t.Context(), l))
+		must(t, stored.Save(t.Context(), l))
 		if n%131 == 0 || n == journalSize+19 {
 			var pages []pool.Page
-			book, pages, err = s.openLedgerStore(t.Context(), "p", intact)
+			stored, pages, err = s.openLedgerStore(t.Context(), "p", state.PoolStatus{}, false)
 			must(t, err)
-			if len(pages) != len(d.Keys)/pool.PageSize || book.Terms() != d.Settings {
-				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), book.Terms())
+			if len(pages) != len(d.Keys)/pool.PageSize || stored.Terms() != d.Settings {
+				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), stored.Terms())
 			}
 			for _, page := range pages {
 				if !reflect.DeepEqual(page, l.Page(page.Number)) {
@@ -63,7 +62,7 @@ func FuzzLedger(f *testing.F) {
 			if len(stored) > 0 && stored[len(stored)-1].Number > 10 {
 				continue // sound, but slow to make room for
 			}
-			ledger := pool.Load(b.terms, stored, state.PoolStatus{})
+			ledger := pool.Load(b.settings, stored, state.PoolStatus{})
 			for _, p := range stored {
 				if got := ledger.Page(p.Number).Slots; len(got) < len(p.Slots) || got[0].Key != p.Slots[0].Key {
 					t.Fatalf("page %d is %+v, and was stored as %+v", p.Number, got, p.Slots)

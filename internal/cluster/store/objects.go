@@ -19,10 +19,18 @@ import (
 	"github.com/simload/simload/internal/cluster/store/streams"
 )
 
-// chunkSize keeps what a consumer has under way small.
+// The names of objects are one of these prefixes and an id.
+const (
+	blobPrefix   = "blob/"   // the digest of a configuration, or of a part of one
+	binaryPrefix = "binary/" // the checksum of an external provider's binary
+	totalsPrefix = "totals/" // the id of a run
+	saltPrefix   = "salt/"   // the keyHash of a pool's name
+)
+
+// chunkSize limits the memory that a consumer's batch of chunks takes.
 const chunkSize = 256 << 10
 
-// object is what the object bucket says of one, and where it says so.
+// object is a stored object's metadata, and the revision of that. Its content is in chunks on a subject named by NUID.
 type object struct {
 	jetstream.ObjectInfo
 	revision uint64
@@ -60,7 +68,8 @@ func (s *Store) listObjects(ctx context.Context) (objects []*object, err error) 
 	return objects, err
 }
 
-// putObject names the content only once all of it is stored, and only if approve, given its SHA-256, agrees.
+// putObject uploads the content, and then switches the name to it atomically. Before the switch it
+// calls approve, unless that is nil, with the content's SHA-256; an error from it cancels the write.
 func (s *Store) putObject(
 	ctx context.Context, name string, metadata map[string]string, content io.Reader, approve func(sum []byte) error,
 ) error {
@@ -69,10 +78,11 @@ func (s *Store) putObject(
 	sum, err := s.putChunks(ctx, o, content)
 	for err == nil {
 		var old *object
-		if old, err = s.findObject(ctx, name); errors.Is(err, jetstream.ErrObjectNotFound) {
+		old, err = s.findObject(ctx, name)
+		if errors.Is(err, jetstream.ErrObjectNotFound) {
 			old, err = new(object), nil
 		}
-		if err == nil {
+		if err == nil && approve != nil {
 			err = approve(sum)
 		}
 		if err == nil {
@@ -81,21 +91,26 @@ func (s *Store) putObject(
 			}
 		}
 	}
-	try, cancel := context.WithTimeout(ctx, quickTry)
+	ctx, cancel := context.WithTimeout(ctx, quickTry)
 	defer cancel()
-	_ = s.objects.purge(try, s.chunkSubject(o), 0) // at worst they take up room
+	_ = s.objects.purge(ctx, s.chunkSubject(o), 0) // at worst the chunks waste space
 	return err
 }
 
 func (s *Store) putChunks(ctx context.Context, o *object, content io.Reader) (sum []byte, err error) {
+	limit := streams.SoftLimit // an apply must not take the space that running load needs for its totals
+	if strings.HasPrefix(o.Name, totalsPrefix) {
+		limit = streams.HardLimit
+	}
 	hash := sha256.New()
 	for revision := uint64(0); ; o.Chunks++ {
 		m := nats.NewMsg(s.chunkSubject(o))
-		if m.Data, err = io.ReadAll(io.LimitReader(content, int64(min(chunkSize, s.maxDataBytes())))); err != nil || len(m.Data) == 0 {
+		m.Data, err = io.ReadAll(io.LimitReader(content, int64(min(chunkSize, s.maxDataBytes()))))
+		if err != nil || len(m.Data) == 0 {
 			o.Digest = jetstream.GetObjectDigestValue(hash)
 			return hash.Sum(nil), err
 		}
-		if err := s.objects.checkStreamSpace(ctx, capacityShare(o), len(m.Data)); err != nil {
+		if err := s.objects.checkStreamSpace(ctx, limit, len(m.Data)); err != nil {
 			return nil, err
 		}
 		hash.Write(m.Data)
@@ -106,14 +121,7 @@ func (s *Store) putChunks(ctx context.Context, o *object, content io.Reader) (su
 	}
 }
 
-// capacityShare keeps what an apply brings from taking the room that running load needs for its totals.
-func capacityShare(o *object) float64 {
-	if strings.HasPrefix(o.Name, "totals/") {
-		return streams.HardLimit
-	}
-	return streams.SoftLimit
-}
-
+// replaceObject switches a name from old to o by compare-and-set, and then removes the chunks of old.
 func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {
 	m := nats.NewMsg(s.metaSubject(o.Name))
 	m.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
@@ -127,11 +135,11 @@ func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {
 	if len(o.keyIDs()) > 0 {
 		err = s.eraseChunks(ctx, old)
 	}
-	_ = s.objects.purge(ctx, s.chunkSubject(old), 0) // at worst they take up room
+	_ = s.objects.purge(ctx, s.chunkSubject(old), 0) // at worst the chunks waste space
 	return err
 }
 
-// eraseChunks has the server overwrite an object's content on its disk, which a purge does not do.
+// eraseChunks makes the server overwrite an object's content on its disk, which a purge does not do.
 func (s *Store) eraseChunks(ctx context.Context, o *object) error {
 	for after := uint64(0); ; {
 		m, err := s.objects.next(ctx, s.chunkSubject(o), after)
@@ -145,7 +153,7 @@ func (s *Store) eraseChunks(ctx context.Context, o *object) error {
 	}
 }
 
-// copyObject fails at the end unless what it wrote is what was stored.
+// copyObject writes an object's content to a writer, and fails at the end if its digest does not match.
 func (s *Store) copyObject(ctx context.Context, to io.Writer, o *object) error {
 	hash := sha256.New()
 	err := s.objects.each(ctx, s.chunkSubject(o), func(m *message) error {
@@ -158,26 +166,27 @@ func (s *Store) copyObject(ctx context.Context, to io.Writer, o *object) error {
 	return err
 }
 
-// readObject reads an object. Putting one removes its earlier content from under a
-// reader, which then starts over.
+// readObject returns an object's content. It starts again if a concurrent putObject removes the chunks being read.
 func (s *Store) readObject(ctx context.Context, name string) ([]byte, error) {
-	for read, failure := "", error(nil); ; {
+	var failedNUID string
+	var readErr error
+	for {
 		o, err := s.findObject(ctx, name)
 		if err != nil {
 			return nil, err
-		}
-		if failure != nil && o.NUID == read {
-			return nil, failure
+		} else if readErr != nil && o.NUID == failedNUID {
+			return nil, readErr
 		}
 		var data bytes.Buffer
-		if failure = s.copyObject(ctx, &data, o); failure == nil {
+		readErr = s.copyObject(ctx, &data, o)
+		if readErr == nil {
 			return data.Bytes(), nil
 		}
-		read = o.NUID
+		failedNUID = o.NUID
 	}
 }
 
-// removeObject removes the very content that was listed, and leaves no marker.
+// removeObject deletes this revision of an object, without a tombstone. It leaves a newer revision alone.
 func (s *Store) removeObject(ctx context.Context, o *object) error {
 	if err := s.marks.Forget(s.metaSubject(o.Name), o.revision); err != nil {
 		return err
@@ -185,15 +194,18 @@ func (s *Store) removeObject(ctx context.Context, o *object) error {
 	if err := s.objects.purge(ctx, s.metaSubject(o.Name), o.revision+1); err != nil {
 		return err
 	}
-	if present, err := s.findObject(ctx, o.Name); !errors.Is(err, jetstream.ErrObjectNotFound) && (err != nil || present.NUID == o.NUID) {
-		return err // it was renewed
+	current, err := s.findObject(ctx, o.Name)
+	if !errors.Is(err, jetstream.ErrObjectNotFound) && (err != nil || current.NUID == o.NUID) {
+		return err // putIfAbsent has refreshed the object, which keeps its chunks
 	}
 	return s.objects.purge(ctx, s.chunkSubject(o), 0)
 }
 
-// putIfAbsent reads the content only if the store lacks the object, and otherwise keeps that from
-// expiring. Unless checksum is nil, the content must have that SHA-256.
-func (s *Store) putIfAbsent(ctx context.Context, name string, metadata map[string]string, content io.Reader, checksum *string) error {
+// putIfAbsent uploads the content only if the object is missing, and otherwise keeps the object from expiring. Unless
+// checksum is nil, the content must have that SHA-256.
+func (s *Store) putIfAbsent(
+	ctx context.Context, name string, metadata map[string]string, content io.Reader, checksum *string,
+) error {
 	o, err := s.findObject(ctx, name)
 	if err == nil && time.Since(o.ModTime) > blobRefreshAge {
 		err = s.replaceObject(ctx, o, o)
@@ -205,16 +217,13 @@ func (s *Store) putIfAbsent(ctx context.Context, name string, metadata map[strin
 		if got := hex.EncodeToString(sum); checksum != nil && got != *checksum {
 			return fmt.Errorf("its SHA-256 checksum is %s, and should be %s", got, *checksum)
 		}
-		// Replacing the same content would take it from under those who are reading it.
+		// Replacing the object with the same content would disrupt its readers.
 		if _, err := s.findObject(ctx, name); err == nil {
 			return errAlreadyStored
 		}
 		return nil
 	})
-	if errors.Is(err, errAlreadyStored) {
-		return nil
-	}
-	return err
+	return ignore(err, errAlreadyStored)
 }
 
 var errAlreadyStored = errors.New("another writer has stored the same")

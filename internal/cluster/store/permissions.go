@@ -9,11 +9,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// probeToken stands in a subject for a key, a run or a consumer. None has this name.
+// probeToken is used in subjects in place of a key, a run or a consumer. No real one has this name.
 const probeToken = "probe"
 
-// CheckPermissions fails with ErrDenied unless this user may do all that an agent does.
-// An agent would otherwise find out only with load running. It stores and removes nothing.
+// CheckPermissions fails with natsconn.ErrDenied unless this user has every permission that an agent needs. An agent
+// would otherwise find out only while load is running. It stores and deletes nothing.
 func (s *Store) CheckPermissions(ctx context.Context) error {
 	err := s.retry(ctx, 0, func(ctx context.Context) error {
 		for _, m := range s.probes() {
@@ -29,7 +29,7 @@ func (s *Store) CheckPermissions(ctx context.Context) error {
 	return s.conn.CheckDenied() // the server reports any denials before it delivers the reply
 }
 
-// probes has a message for each kind of subject that an agent publishes to. None has any effect.
+// probes returns a message for each kind of subject that an agent publishes to. None has any effect.
 func (s *Store) probes() (probes []*nats.Msg) {
 	const empty = "{}"
 	write := func(subject string) {
@@ -37,8 +37,9 @@ func (s *Store) probes() (probes []*nats.Msg) {
 		m.Header.Set(jetstream.ExpectedStreamHeader, probeToken)
 		probes = append(probes, m)
 	}
-	call := func(body string, tokens ...string) {
-		probes = append(probes, &nats.Msg{Subject: jetstream.DefaultAPIPrefix + strings.Join(tokens, "."), Data: []byte(body)})
+	callAPI := func(body string, tokens ...string) {
+		subject := jetstream.DefaultAPIPrefix + strings.Join(tokens, ".")
+		probes = append(probes, &nats.Msg{Subject: subject, Data: []byte(body)})
 	}
 	tiers := []stream{s.seconds.stream, s.minutes.stream, s.hours.stream}
 	write(s.layout.ObjectChunkPrefix + probeToken)
@@ -46,29 +47,29 @@ func (s *Store) probes() (probes []*nats.Msg) {
 	for _, st := range append([]stream{s.control, s.ledgers}, tiers...) {
 		write(st.prefix + probeToken)
 	}
-	call(empty, "STREAM.MSG.DELETE", s.objects.name())
+	callAPI(empty, "STREAM.MSG.DELETE", s.objects.name())
 	for _, st := range append([]stream{s.control, s.objects}, tiers...) {
-		// A server may take a body that it cannot read for none, and purge everything. This filter matches nothing.
-		call(fmt.Sprintf(`{"filter":%q}`, st.prefix+"C."+probeToken), "STREAM.PURGE", st.name())
+		// A server may treat an invalid body as empty, and purge everything, so this is a filter that matches nothing.
+		callAPI(fmt.Sprintf(`{"filter":%q}`, st.prefix+"C."+probeToken), "STREAM.PURGE", st.name())
 	}
 	for _, st := range append([]stream{s.control, s.ledgers, s.objects}, tiers...) {
-		call(empty, "STREAM.MSG.GET", st.name())
+		callAPI(empty, "STREAM.MSG.GET", st.name())
 	}
 	for _, st := range []stream{s.control, s.ledgers, s.objects, s.seconds.stream} {
-		call(empty, "CONSUMER.CREATE", st.name(), probeToken, st.prefix+probeToken)
-		call(empty, "CONSUMER.MSG.NEXT", st.name(), probeToken)
-		call(empty, "CONSUMER.DELETE", st.name(), probeToken)
+		callAPI(empty, "CONSUMER.CREATE", st.name(), probeToken, st.prefix+probeToken)
+		callAPI(empty, "CONSUMER.MSG.NEXT", st.name(), probeToken)
+		callAPI(empty, "CONSUMER.DELETE", st.name(), probeToken)
 	}
-	// Without data it is no call that a keeper could act on.
+	// The allocator cannot act on an empty request.
 	return append(probes, nats.NewMsg(s.allocatorSubject()))
 }
 
-// probeSubscriptions subscribes as the keeper does, and answers a request of its own.
+// probeSubscriptions subscribes to the allocator's subject, and then answers a request from itself.
 func (s *Store) probeSubscriptions(ctx context.Context) error {
-	// It is gone again at once, or a caller would wait for a keeper that is not there.
-	keeper, err := s.conn.SubscribeSync(s.allocatorSubject())
+	// Unsubscribe at once, or a caller would wait for an allocator that does not exist.
+	subscription, err := s.conn.SubscribeSync(s.allocatorSubject())
 	if err == nil {
-		err = keeper.Unsubscribe()
+		err = subscription.Unsubscribe()
 	}
 	if err != nil {
 		return err

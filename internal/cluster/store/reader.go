@@ -11,31 +11,31 @@ import (
 )
 
 const (
-	// How often a feed asks for the latest message, to learn whether it has missed any.
+	// How often a reader asks for the latest message, to detect any that it has missed.
 	sharedPollInterval   = 250 * time.Millisecond
 	embeddedPollInterval = 500 * time.Millisecond
-	// fallbackPollInterval replaces sharedPollInterval while the server refuses a consumer, as at an account's max_consumers.
+	// fallbackPollInterval applies while a shared server refuses to create a consumer, as at max_consumers.
 	fallbackPollInterval = 50 * time.Millisecond
-	// stallTimeout is how long a consumer may keep back a message that is known to be there.
+	// stallTimeout is how long to wait for the consumer to deliver a message that is known to exist.
 	stallTimeout = 200 * time.Millisecond
-	// minConsumerAge is how long a new consumer has before it can be replaced.
+	// minConsumerAge is how old a stalled consumer must be before it is replaced.
 	minConsumerAge = 2 * time.Second
-	// consumerIdleTimeout is how long the server keeps a consumer that nobody reads.
+	// consumerIdleTimeout is how long the server keeps an unused consumer.
 	consumerIdleTimeout = 10 * time.Second
-	// consumerBatch bounds the messages that wait in memory.
+	// consumerBatch limits the messages buffered in memory.
 	consumerBatch = 64
 )
 
-// reader gives the messages that match a filter to visit, in order and once each. A consumer
-// brings them quickly, but lives on one node and may die without a word. So the stream's
-// leader is asked what there is, and for the messages themselves while the consumer lags.
+// reader passes the messages that match a filter to visit, in order and exactly once. A JetStream consumer delivers
+// them quickly, but runs on one node and may die silently. So the reader also polls the stream's leader for the latest
+// sequence number, and fetches messages directly while the consumer lags.
 type reader struct {
 	stream
 	filter string
 	// after is the last sequence number that was visited.
 	after uint64
 	visit func(*message) error
-	// continuity, if set, must be confirmed by a check for the feed to count as current.
+	// continuity, if set, must verify a poll before the reader reports that it is up to date.
 	continuity *continuity
 
 	deliveries   chan delivery
@@ -43,39 +43,38 @@ type reader struct {
 	cancel       context.CancelFunc
 	// consumerRefused is set while the server refuses to make a consumer.
 	consumerRefused atomic.Bool
-	// drained says that the last message had none waiting behind it.
+	// drained is set if no messages were pending after the last one.
 	drained bool
 }
 
-// delivery has no message if it only wakes the feed, to say that it has no consumer.
+// delivery is a message and the number pending after it. A nil message only signals that the consumer was refused.
 type delivery struct {
 	*message
 	pending uint64
 }
 
-// subscribe replaces the consumer. It does not wait, for making one takes a
-// leader of the whole cluster, and may pick a node that has died.
-func (f *reader) subscribe(ctx context.Context) {
-	f.close()
-	ctx, f.cancel = context.WithCancel(ctx)
-	f.deliveries, f.subscribedAt = make(chan delivery), time.Now()
-	go f.consume(ctx, f.after, f.deliveries)
+// subscribe replaces the consumer in the background: creating one needs the cluster's leader, and may pick a dead node.
+func (r *reader) subscribe(ctx context.Context) {
+	r.close()
+	ctx, r.cancel = context.WithCancel(ctx)
+	r.deliveries, r.subscribedAt = make(chan delivery), time.Now()
+	go r.consume(ctx, r.after, r.deliveries)
 }
 
-func (f *reader) consume(ctx context.Context, after uint64, pushed chan<- delivery) {
-	consumer, err := f.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{f.filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
+func (r *reader) consume(ctx context.Context, after uint64, deliveries chan<- delivery) {
+	consumer, err := r.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		FilterSubjects: []string{r.filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq: after + 1, InactiveThreshold: consumerIdleTimeout, MaxResetAttempts: 1,
 	})
 	refused := errorCode(err) != 0 && !passing(err)
 	if ctx.Err() == nil {
-		f.consumerRefused.Store(refused)
+		r.consumerRefused.Store(refused)
 	}
 	if refused {
-		_ = send(ctx, pushed, delivery{}) // the feed may have closed
+		_ = send(ctx, deliveries, delivery{}) // the reader may have closed
 	}
 	if err != nil {
-		return // the feed stalls, and tries another
+		return // the reader stalls, and then creates another consumer
 	}
 	batch := min(consumerBatch, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, consumerBatch))
 	consuming, err := consumer.Consume(func(m jetstream.Msg) {
@@ -83,44 +82,42 @@ func (f *reader) consume(ctx context.Context, after uint64, pushed chan<- delive
 		if err != nil {
 			return
 		}
-		stored := &message{Subject: m.Subject(), Sequence: meta.Sequence.Stream, Header: m.Headers(), Data: m.Data(), Time: meta.Timestamp}
-		select {
-		case pushed <- delivery{stored, meta.NumPending}:
-		case <-ctx.Done():
-		}
+		stored := &message{Subject: m.Subject(), Header: m.Headers(), Data: m.Data()}
+		stored.Sequence, stored.Time = meta.Sequence.Stream, meta.Timestamp
+		_ = send(ctx, deliveries, delivery{stored, meta.NumPending}) // the reader may have closed
 	}, jetstream.PullMaxMessages(batch))
 	if err == nil {
 		context.AfterFunc(ctx, consuming.Stop)
 	}
 }
 
-func (f *reader) close() {
-	if f.cancel != nil {
-		f.cancel()
+func (r *reader) close() {
+	if r.cancel != nil {
+		r.cancel()
 	}
 }
 
-func (f *reader) handle(d delivery) error {
-	if revisionOf(d.message) <= f.after {
+func (r *reader) handle(d delivery) error {
+	if revisionOf(d.message) <= r.after {
 		return nil
 	}
-	if err := f.visit(d.message); err != nil {
-		f.close() // the consumer is now ahead, and must not skip this message
-		f.deliveries = nil
+	if err := r.visit(d.message); err != nil {
+		r.close() // the consumer is now ahead, and must not skip this message
+		r.deliveries = nil
 		return err
 	}
-	f.after, f.drained = d.Sequence, d.pending == 0
+	r.after, r.drained = d.Sequence, d.pending == 0
 	return nil
 }
 
 // readThrough visits messages up to a sequence number, or until there are no more.
-func (f *reader) readThrough(ctx context.Context, mark uint64) (err error) {
-	if f.after < mark && f.deliveries == nil {
-		f.subscribe(ctx)
+func (r *reader) readThrough(ctx context.Context, sequence uint64) (err error) {
+	if r.after < sequence && r.deliveries == nil {
+		r.subscribe(ctx)
 	}
-	denied := f.store.conn.Denial()
-	for wait := stallTimeout; err == nil && f.after < mark; {
-		if f.consumerRefused.Load() {
+	denied := r.store.conn.Denial()
+	for wait := stallTimeout; err == nil && r.after < sequence; {
+		if r.consumerRefused.Load() {
 			wait = 0
 		}
 		select {
@@ -128,143 +125,145 @@ func (f *reader) readThrough(ctx context.Context, mark uint64) (err error) {
 			return ctx.Err()
 		case <-denied.Done():
 			return context.Cause(denied)
-		case <-f.store.conn.Done():
+		case <-r.store.conn.Done():
 			return errDisconnected
-		case d := <-f.deliveries:
-			err, wait = f.handle(d), stallTimeout
+		case d := <-r.deliveries:
+			err = r.handle(d)
+			wait = stallTimeout
 		case <-time.After(wait):
-			m, unread := f.next(ctx, f.filter, f.after)
+			m, readErr := r.next(ctx, r.filter, r.after)
 			if m == nil {
-				return unread
+				return readErr
 			}
-			if err, wait = f.handle(delivery{m, 1}), 0; err == nil && time.Since(f.subscribedAt) > minConsumerAge {
-				f.subscribe(ctx)
+			err = r.handle(delivery{m, 1})
+			wait = 0
+			if err == nil && time.Since(r.subscribedAt) > minConsumerAge {
+				r.subscribe(ctx)
 			}
 		}
 	}
 	return err
 }
 
-// catchUp visits all that there is. It goes round again, because a value that was
-// replaced during the reading is in neither its old place nor, so far, its new one.
-func (f *reader) catchUp(ctx context.Context) error {
-	for round := 0; round < 2 || !f.drained; round++ {
-		last, err := f.latest(ctx, f.filter)
-		if revisionOf(last) <= f.after {
+// catchUp visits all existing messages. It takes at least two rounds, because a value that is replaced during a round
+// is missing from its old position, and its new position is beyond that round's end.
+func (r *reader) catchUp(ctx context.Context) error {
+	for round := 0; round < 2 || !r.drained; round++ {
+		last, err := r.latest(ctx, r.filter)
+		if revisionOf(last) <= r.after {
 			return err
 		}
-		if err := f.readThrough(ctx, last.Sequence); err != nil {
+		if err := r.readThrough(ctx, last.Sequence); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// each visits all the messages that match a filter.
+// each visits all existing messages that match a filter.
 func (st stream) each(ctx context.Context, filter string, visit func(*message) error) error {
-	f := &reader{stream: st, filter: filter, visit: visit}
-	defer f.close()
-	return f.catchUp(ctx)
+	r := &reader{stream: st, filter: filter, visit: visit}
+	defer r.close()
+	return r.catchUp(ctx)
 }
 
-// poll is what the stream's leader had at some time after asked.
+// poll is the state of the stream's leader at some time after startedAt.
 type poll struct {
 	startedAt time.Time
-	// sequence is the number of the latest message.
+	// sequence is the sequence number of the latest matching message.
 	sequence uint64
 	// workspace is the workspace record, or nil. It was read before sequence.
 	workspace  *message
 	streamGone bool
 }
 
-// follow visits messages until ctx or the connection ends, or a visit fails.
-// It tells current of times before which everything has been visited.
-func (f *reader) follow(ctx context.Context, current func(time.Time) error) (err error) {
+// follow visits messages until ctx or the connection ends, or a visit fails. After each poll it calls upToDate with a
+// time; every message written before that time has been visited.
+func (r *reader) follow(ctx context.Context, upToDate func(time.Time) error) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer f.close()
-	if f.deliveries == nil {
-		f.subscribe(ctx)
+	defer r.close()
+	if r.deliveries == nil {
+		r.subscribe(ctx)
 	}
-	checks := make(chan poll)
-	go f.pollLoop(ctx, checks)
-	denied := f.store.conn.Denial()
+	polls := make(chan poll)
+	go r.pollLoop(ctx, polls)
+	denied := r.store.conn.Denial()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-denied.Done():
 			return context.Cause(denied)
-		case <-f.store.conn.Done():
+		case <-r.store.conn.Done():
 			return errDisconnected
-		case d := <-f.deliveries:
-			err = f.handle(d)
-		case c := <-checks:
-			err = f.handlePoll(ctx, c, current)
+		case d := <-r.deliveries:
+			err = r.handle(d)
+		case p := <-polls:
+			err = r.handlePoll(ctx, p, upToDate)
 		}
 		if passing(err) && ctx.Err() == nil {
-			err = nil // the next check takes it up
+			err = nil // the next poll retries
 		}
 	}
 	return err
 }
 
-func (f *reader) handlePoll(ctx context.Context, c poll, current func(time.Time) error) error {
-	if err := f.readThrough(ctx, c.sequence); err != nil {
+func (r *reader) handlePoll(ctx context.Context, p poll, upToDate func(time.Time) error) error {
+	if err := r.readThrough(ctx, p.sequence); err != nil {
 		return err
 	}
-	if f.continuity != nil {
-		confirmed, err := f.continuity.verify(c)
+	if r.continuity != nil {
+		confirmed, err := r.continuity.verify(p)
 		if !confirmed {
 			return err
 		}
 	}
-	return current(c.startedAt)
+	return upToDate(p.startedAt)
 }
 
-func (f *reader) pollInterval() time.Duration {
+func (r *reader) pollInterval() time.Duration {
 	switch {
-	case !f.store.shared:
+	case !r.store.shared:
 		return embeddedPollInterval
-	case f.consumerRefused.Load():
+	case r.consumerRefused.Load():
 		return fallbackPollInterval
 	}
 	return sharedPollInterval
 }
 
-func (f *reader) pollLoop(ctx context.Context, checks chan<- poll) {
+func (r *reader) pollLoop(ctx context.Context, polls chan<- poll) {
 	var wait time.Duration
-	if !f.store.shared {
+	if !r.store.shared {
 		wait = embeddedPollInterval
 	}
-	for answered := time.Now(); f.store.pause(ctx, wait) == nil; wait = f.pollInterval() {
-		try, cancel := context.WithTimeout(ctx, tryLimit(answered))
-		c, err := f.poll(try, f.filter, f.continuity != nil)
+	for answered := time.Now(); r.store.pause(ctx, wait) == nil; wait = r.pollInterval() {
+		pollCtx, cancel := context.WithTimeout(ctx, tryLimit(answered))
+		p, err := r.poll(pollCtx, r.filter, r.continuity != nil)
 		cancel()
-		if err != nil {
-			continue
+		if err == nil {
+			answered = time.Now()
+			_ = send(ctx, polls, p) // if ctx has ended, the next pause ends the loop
 		}
-		answered = time.Now()
-		_ = send(ctx, checks, c) // the pause ends the loop
 	}
 }
 
-func (st stream) poll(ctx context.Context, filter string, withWorkspace bool) (c poll, err error) {
-	c.startedAt = time.Now()
+func (st stream) poll(ctx context.Context, filter string, withWorkspace bool) (p poll, err error) {
+	p.startedAt = time.Now()
 	if withWorkspace {
-		c.workspace, err = ignoreNotFound(st.GetLastMsgForSubject(ctx, st.prefix+workspaceKey))
+		p.workspace, err = st.tryLatest(ctx, st.prefix+workspaceKey)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			return poll{startedAt: c.startedAt, streamGone: true}, nil
+			return poll{startedAt: p.startedAt, streamGone: true}, nil
 		} else if err != nil {
-			return c, err
+			return p, err
 		}
 	}
-	last, err := ignoreNotFound(st.GetLastMsgForSubject(ctx, filter))
-	c.sequence = revisionOf(last)
-	return c, err
+	last, err := st.tryLatest(ctx, filter)
+	p.sequence = revisionOf(last)
+	return p, err
 }
 
-// send gives up when ctx ends.
+// send sends a value on a channel, unless ctx ends first.
 func send[T any](ctx context.Context, to chan<- T, value T) error {
 	select {
 	case to <- value:

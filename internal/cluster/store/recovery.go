@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -20,11 +21,11 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// damageReason is why a workspace is halted, or a run is stopped, by a recovery.
+// damageReason is the reason that a recovery gives for halting a workspace or stopping a run.
 const damageReason = "the store was damaged"
 
-// recovery makes a store's records safe to use after some were lost. Wherever a record may be
-// outdated, it assumes what sends least. Each step may be done again after an interruption.
+// recovery makes a store's records safe to use after some were lost. Wherever a record may be outdated, it chooses the
+// state that sends the least load. Each step is idempotent, so it can be repeated after an interruption.
 type recovery struct {
 	store   *Store
 	damage  *datadir.Damage
@@ -34,13 +35,13 @@ type recovery struct {
 	ended map[string]bool
 }
 
-// recoverRecords deals with the damage that is pending.
+// recoverRecords runs a recovery for the lost writes in d.Pending.
 func (s *Store) recoverRecords(ctx context.Context, d *datadir.Damage) error {
 	r := &recovery{store: s, damage: d, lost: d.Pending, records: state.NewRecords(), ended: map[string]bool{}}
 	steps := []func(context.Context) error{
-		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropLostSpecs, r.checkFigures,
+		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropLostSpecs, r.checkMetrics,
 	}
-	// Opening a ledger would shut out a live agent's keeper, which makes the same check itself.
+	// Opening a ledger would fence the allocator of a running agent, which makes the same check itself.
 	if s.OwnsServer() {
 		steps = append(steps, r.checkLedgers)
 	}
@@ -53,16 +54,11 @@ func (s *Store) recoverRecords(ctx context.Context, d *datadir.Damage) error {
 	return nil
 }
 
-// Repair reads all of a store's records, objects and ledgers, and deals with those that are
-// damaged. It keeps copies in the folder, and adds what it finds to d, which may be nil.
+// Repair checks all of a store's records, objects and ledgers, and recovers from any damage. It saves backups in the
+// folder, and adds what it finds to d, which may be nil.
 func (s *Store) Repair(ctx context.Context, f datadir.Folder, d *datadir.Damage) (*datadir.Damage, error) {
 	d = f.BeginRecovery(d)
 	return d, s.recoverRecords(ctx, d)
-}
-
-// backUp saves the content of a record or an object that is about to be replaced.
-func (r *recovery) backUp(name string, data []byte) error {
-	return r.lost.BackUp(url.QueryEscape(name), data)
 }
 
 // readRecords reads the control records. One that cannot be decoded counts as lost.
@@ -81,26 +77,26 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		return err
 	}
 	for _, m := range unreadable {
-		if err := r.backUp(m.Subject, m.Data); err != nil {
+		if err := r.lost.BackUp(url.QueryEscape(m.Subject), m.Data); err != nil {
 			return err
 		}
 		r.damage.AddProblem("the record " + m.Subject + " cannot be decoded")
 		r.lost.Subjects = datadir.AppendUnique(r.lost.Subjects, m.Subject)
-		// Without a record, a run's order would ask for it afresh, so endRuns replaces that one.
+		// A run whose record is missing would start again, so endRuns replaces its record instead.
 		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
 			continue
 		}
 		_, _, err := control.compareAndSwap(ctx, nats.NewMsg(m.Subject), m.Sequence)
-		if err != nil && !errors.Is(err, errConflict) {
+		if ignore(err, errConflict) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *recovery) workspaceLost() bool { return r.lost.Affects(r.store.control.prefix + workspaceKey) }
+func (r *recovery) workspaceLost() bool { return r.lost.Affects(r.store.layout.WorkspaceSubject) }
 
-// haltWorkspace sets the latch if the workspace may be outdated, since a halt or a destroy may be among what was lost.
+// haltWorkspace halts the workspace if its record may be outdated, since a halt or a destroy may have been lost.
 func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	if !r.workspaceLost() {
 		return nil
@@ -108,9 +104,9 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	r.records.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.LastHalt = &state.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
 		w.Latch(state.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
-		// The serial has gone back, and must not make an old saved plan fit again.
+		// The serial may have gone back, and must not make an old saved plan valid again.
 		w.Lineage = uuid.NewString()
-		// Without one, halt and destroy would take it that nothing was ever applied.
+		// Without a token, halt and destroy would assume that nothing was ever applied.
 		w.WatchToken = cmp.Or(w.WatchToken, rand.Text())
 		return nil
 	})
@@ -120,7 +116,7 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	return err
 }
 
-// dropBrokenObjects removes the objects that lack content, so that storing them again makes them whole.
+// dropBrokenObjects deletes the objects whose content is incomplete, so that the next put uploads them again.
 func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 	objects, err := r.store.listObjects(ctx)
 	if err != nil {
@@ -131,7 +127,7 @@ func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 		if errors.Is(err, jetstream.ErrDigestMismatch) {
 			err = r.dropObject(ctx, o)
 		}
-		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
+		if ignore(err, jetstream.ErrObjectNotFound) != nil {
 			return err
 		}
 	}
@@ -139,30 +135,31 @@ func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 }
 
 func (r *recovery) dropObject(ctx context.Context, o *object) error {
-	var rest strings.Builder
-	_ = r.store.copyObject(ctx, &rest, o) // it is known to fail at the end
-	if err := r.backUp(o.Name, []byte(rest.String())); err != nil {
+	var rest bytes.Buffer
+	_ = r.store.copyObject(ctx, &rest, o) // it fails at the end, on the digest
+	if err := r.lost.BackUp(url.QueryEscape(o.Name), rest.Bytes()); err != nil {
 		return err
 	}
 	r.damage.AddProblem("the object " + o.Name + " does not match its checksum")
 	return r.store.removeObject(ctx, o)
 }
 
-// endRuns ends the runs whose records may be outdated, so that none is taken up again or shown as passed.
+// endRuns ends the runs whose records may be outdated, so that none is resumed or shown as passed.
 func (r *recovery) endRuns(ctx context.Context) error {
 	prefix := r.store.control.prefix + runKey
-	runs, ordered := maps.Clone(r.records.Runs), map[string]bool{}
-	for _, order := range r.records.Workspace.Specs {
-		runs[order.Run], ordered[order.Run] = r.records.Run(&order), true
+	runs, hasSpec := maps.Clone(r.records.Runs), map[string]bool{}
+	for _, spec := range r.records.Workspace.Specs {
+		runs[spec.Run] = r.records.Run(&spec)
+		hasSpec[spec.Run] = true
 	}
 	for _, subject := range r.lost.Subjects {
-		// This keeps an earlier run from passing for the latest.
+		// A placeholder for a lost record keeps an earlier run from being taken for the latest.
 		if id, isRun := strings.CutPrefix(subject, prefix); isRun && runs[id] == nil {
 			runs[id] = &state.Run{ID: id, Simulation: "unknown", CreatedAt: createdAt(id)}
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(runs)) {
-		orphaned := !ordered[id] && r.workspaceLost()
+		orphaned := !hasSpec[id] && r.workspaceLost()
 		if run := runs[id]; !run.Phase.Ended() && (orphaned || r.lost.Affects(prefix+id)) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
@@ -172,7 +169,7 @@ func (r *recovery) endRuns(ctx context.Context) error {
 	return nil
 }
 
-// createdAt is the end of the second that a run's id begins with.
+// createdAt estimates when a run was created, as the end of the second in its id.
 func createdAt(id string) time.Time {
 	const layout = "20060102-150405"
 	at, err := time.Parse(layout, id[:min(len(id), len(layout))])
@@ -203,25 +200,24 @@ func (r *recovery) putRun(ctx context.Context, run *state.Run) error {
 	return overwriteRecord(ctx, r.store, runKey+run.ID, run)
 }
 
-// overwriteRecord stores a record outside any coordinator's term.
+// overwriteRecord stores a record without a leader term.
 func overwriteRecord[R record](ctx context.Context, s *Store, key string, r *R) error {
 	m, err := encodeRecord(s, key, r)
 	if err != nil {
 		return err
 	}
-	return s.control.append(ctx, m, newID())
+	return s.control.appendOnce(ctx, m, newID(), nil)
 }
 
-// dropLostSpecs takes out of the workspace what was applied from sources that are lost.
-// No plan could be made otherwise, not even one to destroy.
+// dropLostSpecs removes the specs whose blobs are lost. Otherwise no plan could be made, not even one to destroy.
 func (r *recovery) dropLostSpecs(ctx context.Context) error {
 	missing, err := r.missingBlobs(ctx)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	for _, order := range r.records.Workspace.Specs {
-		run := r.records.Run(&order)
-		if r.store.OwnsServer() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
+	for _, spec := range r.records.Workspace.Specs {
+		run := r.records.Run(&spec)
+		if r.store.OwnsServer() && !run.Phase.Ended() && (missing[spec.Config] || missing[spec.Applied]) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
 			}
@@ -236,7 +232,7 @@ func (r *recovery) dropLostSpecs(ctx context.Context) error {
 	return err
 }
 
-// missingBlobs returns the digests that the workspace names and the store lacks.
+// missingBlobs returns the digests that the workspace refers to and the store lacks.
 func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	var digests []string
 	w := r.records.Workspace

@@ -15,13 +15,13 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// checkLedgers marks the ledgers that lost a write, and makes the pools' records agree with the ledgers.
+// checkLedgers marks the ledgers that lost a write as damaged, and makes the pools' statuses agree with them.
 func (r *recovery) checkLedgers(ctx context.Context) error {
 	names := map[string]string{}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(r.records.Pools)), maps.Keys(r.records.Workspace.Pools)) {
+	for _, name := range poolNames(r.records) {
 		names[keyHash(name)] = name
 	}
-	tokens, err := r.suspectLedgers(ctx)
+	ids, err := r.suspectLedgers(ctx)
 	if err != nil {
 		return err
 	}
@@ -29,10 +29,10 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 		r.damage.AddLoss("A pool may be lost without a trace, and would start afresh. " +
 			"Take used items out of it before you apply.")
 	}
-	for _, id := range datadir.AppendUnique(tokens, slices.Sorted(maps.Keys(names))...) {
+	for _, id := range datadir.AppendUnique(ids, slices.Sorted(maps.Keys(names))...) {
 		name, named := names[id]
 		if r.lost.Affects(r.store.ledgers.prefix + id + ".") {
-			if _, _, err := r.store.openLedgerStore(ctx, id, func(*LedgerStore, map[int]pool.Page) bool { return true }); err != nil {
+			if _, _, err := r.store.openLedgerStore(ctx, id, state.PoolStatus{}, true); err != nil {
 				return err
 			}
 			r.damage.Blocking = true
@@ -51,13 +51,13 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 const unknownItems = "its items are checked again, " +
 	"or with reuse = false they count as spent until `simload pool unspend` frees them."
 
-// suspectLedgers lists the ledgers that may have lost a write, whether or not a record still names their pools.
-func (r *recovery) suspectLedgers(ctx context.Context) (tokens []string, err error) {
+// suspectLedgers returns the ids of the ledgers that may have lost a write, even if no record names their pools.
+func (r *recovery) suspectLedgers(ctx context.Context) (ids []string, err error) {
 	ledgers := r.store.ledgers
 	add := func(subject string) {
 		if key, isLedger := strings.CutPrefix(subject, ledgers.prefix); isLedger {
 			id, _, _ := strings.Cut(key, ".")
-			tokens = datadir.AppendUnique(tokens, id)
+			ids = datadir.AppendUnique(ids, id)
 		}
 	}
 	for _, subject := range r.lost.Subjects {
@@ -69,50 +69,49 @@ func (r *recovery) suspectLedgers(ctx context.Context) (tokens []string, err err
 			return nil
 		})
 	}
-	return tokens, err
+	return ids, err
 }
 
-// rewritePoolStatus writes a pool's record afresh, if it or its ledger is in doubt. No agent is alive.
+// rewritePoolStatus recomputes a pool's status, if it or the ledger may be outdated. No agent may be running.
 func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 	before := *r.records.Pool(name)
-	book, ledger, err := r.store.OpenLedger(ctx, before)
+	stored, ledger, err := r.store.OpenLedger(ctx, before)
 	if err != nil {
 		return err
 	}
-	order, ordered := r.records.Workspace.Pools[name]
+	spec, hasSpec := r.records.Workspace.Pools[name]
 	recordLost := r.lost.Affects(r.store.control.prefix + poolKey + keyHash(name))
-	if !book.terms.Damaged && !recordLost && !r.workspaceLost() && ordered {
+	if !stored.settings.Damaged && !recordLost && !r.workspaceLost() && hasSpec {
 		return nil
 	}
 	ledger.ForfeitAll()
-	if !ordered {
-		order.CloseBy = time.Now()
+	if !hasSpec {
+		spec.CloseBy = time.Now()
 	}
-	ledger.Advance(time.Now(), pool.Conditions{CloseBy: order.CloseBy})
-	if err := book.Save(ctx, ledger); err != nil {
+	ledger.Advance(time.Now(), pool.Conditions{CloseBy: spec.CloseBy})
+	if err := stored.Save(ctx, ledger); err != nil {
 		return err
 	}
-	record := book.Status(ledger, time.Now())
+	status := stored.Status(ledger, time.Now())
 	// The next agent then loads the pool as it was applied, even if it is closed.
-	record.Revision = 0
-	ledgerLost := r.lost.Affects(book.prefix)
-	if book.terms.Damaged && (ledgerLost || !before.Damaged) {
+	status.Revision = 0
+	ledgerLost := r.lost.Affects(stored.prefix)
+	if stored.settings.Damaged && (ledgerLost || !before.Damaged) {
 		if !ledgerLost {
-			fault := "the ledger of pool." + name + " is behind its record or cannot be decoded"
-			r.damage.AddProblem(fault)
+			r.damage.AddProblem("the ledger of pool." + name + " is behind its record or cannot be decoded")
 		}
 		r.damage.Blocking = true
 		r.damage.AddLoss("The ledger of pool.%s is incomplete, so %s", name, unknownItems)
-		if before.Counts.Spent+record.Counts.Spent > 0 {
+		if before.Counts.Spent+status.Counts.Spent > 0 {
 			r.damage.AddLoss("Spent items that had been taken out of pool.%s may be forgotten. "+
 				"Do not add them again.", name)
 		}
 	}
-	return overwriteRecord(ctx, r.store, poolKey+keyHash(name), &record)
+	return overwriteRecord(ctx, r.store, poolKey+keyHash(name), &status)
 }
 
-// checkFigures compares each run's figures with the count in its record.
-func (r *recovery) checkFigures(ctx context.Context) error {
+// checkMetrics compares each run's stored metrics with the count of attempts in its record.
+func (r *recovery) checkMetrics(ctx context.Context) error {
 	for _, id := range slices.Sorted(maps.Keys(r.records.Runs)) {
 		run := r.records.Runs[id]
 		if !run.Phase.Ended() && !r.store.OwnsServer() {
@@ -123,29 +122,28 @@ func (r *recovery) checkFigures(ctx context.Context) error {
 			return err
 		}
 		sum := totals.Metrics.Total()
-		// A record that is not the run's last may not count the samples that were lost.
+		// Unless it is the run's final record, it may not count the samples that were lost.
 		outdated := !run.Phase.Ended() || r.ended[id]
 		if sum.Count() < run.Live.Count || outdated && r.lost.Affects(r.store.seconds.prefix+id+".") {
 			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
 			if err := r.markIncomplete(ctx, run); err != nil {
 				return err
 			}
-		} else if slices.ContainsFunc(r.lost.Subjects, r.store.isHistoryOf(id)) {
+		} else if r.lostHistoryOf(id) {
 			r.damage.AddLoss("Part of the timeline of run %s is lost. That changes neither its totals nor its result.", id)
 		}
 	}
 	return nil
 }
 
-func (s *Store) isHistoryOf(run string) func(subject string) bool {
-	return func(subject string) bool {
-		return slices.ContainsFunc([]tier{s.seconds, s.minutes, s.hours}, func(t tier) bool {
-			return strings.HasPrefix(subject, t.prefix+run+".")
-		})
-	}
+// lostHistoryOf reports whether a run is known to have lost samples or spans.
+func (r *recovery) lostHistoryOf(run string) bool {
+	known := datadir.LostWrites{Subjects: r.lost.Subjects}
+	tiers := []tier{r.store.seconds, r.store.minutes, r.store.hours}
+	return slices.ContainsFunc(tiers, func(t tier) bool { return known.Affects(t.prefix + run + ".") })
 }
 
-// recoverTotals adds a run's totals up again from its minutes and hours, if those hold more.
+// recoverTotals rebuilds a run's totals from its history, if that holds more attempts than the saved totals do.
 func (r *recovery) recoverTotals(ctx context.Context, run *state.Run) (*metrics.Totals, error) {
 	totals, err := r.store.Totals(ctx, run.ID)
 	if err != nil {
@@ -154,18 +152,18 @@ func (r *recovery) recoverTotals(ctx context.Context, run *state.Run) (*metrics.
 	if attemptCount(&totals.Metrics) >= run.Live.Count {
 		return totals, nil
 	}
-	again := new(metrics.Totals)
+	rebuilt := new(metrics.Totals)
 	err = r.store.eachSpan(ctx, run.ID, func(span *metrics.Span) {
-		if again.First == 0 || span.First < again.First {
-			again.First = span.First
+		if rebuilt.First == 0 || span.First < rebuilt.First {
+			rebuilt.First = span.First
 		}
-		again.Sequence, again.Elapsed = max(again.Sequence, span.Last), max(again.Elapsed, span.Elapsed)
-		again.Metrics.Merge(span.Metrics)
+		rebuilt.Sequence, rebuilt.Elapsed = max(rebuilt.Sequence, span.Last), max(rebuilt.Elapsed, span.Elapsed)
+		rebuilt.Metrics.Merge(span.Metrics)
 	})
-	if err != nil || attemptCount(&again.Metrics) <= attemptCount(&totals.Metrics) {
+	if err != nil || attemptCount(&rebuilt.Metrics) <= attemptCount(&totals.Metrics) {
 		return totals, err
 	}
-	return again, r.store.putTotals(ctx, run.ID, again, func() error { return nil })
+	return rebuilt, r.store.putTotals(ctx, run.ID, rebuilt, nil)
 }
 
 func attemptCount(t *metrics.Set) int64 {

@@ -17,8 +17,23 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// A command that cannot write a workspace's format asks the agents to halt it. So that any
-// simload can stop any later one's load, the subject and these two messages never change.
+// The subjects, after the workspace's name, of the requests that commands send to agents. No stream records them.
+const (
+	haltSubject        = ".halt"
+	environmentSubject = ".environment"
+	keysSubject        = ".keys"
+)
+
+// serve answers the requests on a subject until the store is closed.
+func (s *Store) serve(subject string, handle func(request []byte) (reply []byte)) error {
+	_, err := s.conn.Subscribe(s.layout.Name+subject, func(m *nats.Msg) {
+		_ = m.Respond(handle(m.Data)) // the command reports a missing reply
+	})
+	return err
+}
+
+// A command that is too old to write a workspace's format asks the agents to halt it. So that any release can stop the
+// load of any later one, the subject and these two messages must never change.
 type (
 	haltRequest struct {
 		By     string `json:"by"`
@@ -31,41 +46,35 @@ type (
 	}
 )
 
-// ErrNoAnswer is what RelayHalt fails with when no agent is known to have heard it.
+// ErrNoAnswer is what RelayHalt fails with if no agent is known to have received the request.
 var ErrNoAnswer = errors.New("no agent answered")
 
-func (s *Store) haltSubject() string { return s.layout.Name + ".halt" }
-
-// ServeHalts answers RelayHalt for as long as the store is open. Every agent hears each
-// request, so that one that is frozen cannot swallow it.
+// ServeHalts answers RelayHalt until the store is closed. Every agent gets each request, in case one is frozen.
 func (s *Store) ServeHalts(halt func(by, reason string) (confirmed bool, err error)) error {
-	_, err := s.conn.Subscribe(s.haltSubject(), func(m *nats.Msg) {
+	return s.serve(haltSubject, func(data []byte) []byte {
 		var request haltRequest
-		_ = json.Unmarshal(m.Data, &request) // a halt needs no name and no reason
+		_ = json.Unmarshal(data, &request) // a halt needs no name and no reason
 		confirmed, err := halt(request.By, request.Reason)
 		reply := haltReply{Confirmed: confirmed}
 		if err != nil {
 			reply.Error = err.Error()
 		}
-		data, _ := json.Marshal(reply) // it holds nothing that could fail
-		_ = m.Respond(data)            // the command says so if it gets no answer
+		data, _ = json.Marshal(reply) // it holds nothing that could fail
+		return data
 	})
-	return err
 }
 
-// RelayHalt has a shared workspace's agents set its latch, and touches no record
-// itself. It reports whether they have seen all traffic stop.
+// RelayHalt asks the agents of a shared workspace to halt it, and reports whether they saw all traffic stop.
 func RelayHalt(ctx context.Context, b state.Backend, by, reason string) (confirmed bool, err error) {
 	conn, err := natsconn.DialShared(b)
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", ErrNoAnswer, err)
 	}
-	s := newStore(conn, streams.NewLayout(b.Workspace), true)
-	defer s.Close()
-	data, _ := json.Marshal(haltRequest{by, reason}) // as above
+	defer conn.Close()
+	data, _ := json.Marshal(haltRequest{by, reason}) // it holds nothing that could fail
 	var m *nats.Msg
-	err = s.conn.UnlessDenied(ctx, func(ctx context.Context) (err error) {
-		m, err = s.conn.RequestWithContext(ctx, s.haltSubject(), data)
+	err = conn.UnlessDenied(ctx, func(ctx context.Context) (err error) {
+		m, err = conn.RequestWithContext(ctx, streams.NewLayout(b.Workspace).Name+haltSubject, data)
 		return err
 	})
 	if err != nil {
@@ -80,31 +89,28 @@ func RelayHalt(ctx context.Context, b state.Backend, by, reason string) (confirm
 	return reply.Confirmed, nil
 }
 
-// EnvironmentRequest asks the embedded agent how an environment differs from the one that it uses for
-// some sources. It travels over the private socket on a subject that no stream records.
+// EnvironmentRequest asks the embedded agent how some env() values differ from those that it uses for a configuration.
+// It is only sent over the private socket.
 type EnvironmentRequest struct {
 	// Config is the digest of the sources.
 	Config      string
 	Environment environ.Environment
-	// Adopt has the agent use this environment for the sources, unless it already uses one for them.
+	// Adopt makes the agent use this environment for the sources, unless it already has one for them.
 	Adopt bool
 }
 
-// environmentReply has names alone: the agent gives no value back.
+// environmentReply holds only names, since the agent never reveals a value.
 type environmentReply struct{ Differences []string }
 
-func (s *Store) environmentSubject() string { return s.layout.Name + ".environment" }
-
-// ServeEnvironments answers CompareEnvironment for as long as the store is open.
+// ServeEnvironments answers CompareEnvironment until the store is closed.
 func (s *Store) ServeEnvironments(compare func(EnvironmentRequest) (differences []string)) error {
-	_, err := s.conn.Subscribe(s.environmentSubject(), func(m *nats.Msg) {
+	err := s.serve(environmentSubject, func(data []byte) []byte {
 		var request EnvironmentRequest
-		var reply bytes.Buffer
-		// An empty reply is an error to the command.
-		if gob.NewDecoder(bytes.NewReader(m.Data)).Decode(&request) == nil {
+		var reply bytes.Buffer // the command takes an empty reply as an error
+		if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&request); err == nil {
 			_ = gob.NewEncoder(&reply).Encode(environmentReply{compare(request)}) // it holds nothing that could fail
 		}
-		_ = m.Respond(reply.Bytes()) // the command says so if it gets no answer
+		return reply.Bytes()
 	})
 	if err != nil {
 		return err
@@ -117,12 +123,12 @@ func (s *Store) CompareEnvironment(ctx context.Context, request EnvironmentReque
 	if s.shared {
 		return nil, errors.New("the values of env() are never sent to a shared store")
 	}
-	// JSON would change a value that is not UTF-8.
+	// This uses gob, because JSON would change a value that is not valid UTF-8.
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(request); err != nil {
 		return nil, err
 	}
-	m, err := s.conn.RequestWithContext(ctx, s.environmentSubject(), data.Bytes())
+	m, err := s.conn.RequestWithContext(ctx, s.layout.Name+environmentSubject, data.Bytes())
 	if errors.Is(err, nats.ErrNoResponders) {
 		return nil, errors.New("the running agent is another version of simload, and cannot take the values of env(); " +
 			"end it with `simload destroy`, and apply again")
@@ -137,21 +143,18 @@ func (s *Store) CompareEnvironment(ctx context.Context, request EnvironmentReque
 	return reply.Differences, nil
 }
 
-func (s *Store) keysSubject() string { return s.layout.Name + ".keys" }
-
-// ServeKeys has the embedded agent take the keys that commands offer, for as long as the store is open.
+// ServeKeys makes the embedded agent adopt the keys from SendKeys, until the store is closed.
 func (s *Store) ServeKeys() error {
-	_, err := s.conn.Subscribe(s.keysSubject(), func(m *nats.Msg) {
-		if keys, err := keyring.Parse(string(m.Data)); err == nil {
+	return s.serve(keysSubject, func(data []byte) []byte {
+		if keys, err := keyring.Parse(string(data)); err == nil {
 			s.keys.Adopt(keys)
 		}
-		_ = m.Respond(nil) // the command says so if it gets no answer
+		return nil
 	})
-	return err
 }
 
-// SendKeys hands the keys to the embedded agent, which may have been started with others. They travel over the
-// private socket, on a subject that no stream records. It does nothing without such an agent, or without keys.
+// SendKeys sends this process's keys, over the private socket, to the embedded agent, which may have been started with
+// other keys. It does nothing if there is no such agent, or no key.
 func (s *Store) SendKeys(ctx context.Context) error {
 	if s.shared || s.OwnsServer() {
 		return nil
@@ -160,7 +163,7 @@ func (s *Store) SendKeys(ctx context.Context) error {
 	if err != nil {
 		return nil //nolint:nilerr // whatever needs a key says so
 	}
-	_, err = s.conn.RequestWithContext(ctx, s.keysSubject(), []byte(keys.Text()))
+	_, err = s.conn.RequestWithContext(ctx, s.layout.Name+keysSubject, []byte(keys.Text()))
 	if errors.Is(err, nats.ErrNoResponders) {
 		return errors.New("the running agent is another version of simload, and cannot open sealed secrets; " +
 			"end it with `simload destroy`, and apply again")

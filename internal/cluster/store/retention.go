@@ -19,20 +19,31 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Compactor rolls seconds up into minutes and hours, and drops those that are
-// no longer needed. A workspace has one at a time. It may be cut off at any
-// point: the next takes up from the last spans that were stored.
+const (
+	// sampleMaxAge is how long samples are kept, provided that they are in both the saved totals and an hour span.
+	sampleMaxAge = time.Hour
+	// compactorWriter is the writer name under which spans are stored.
+	compactorWriter = "archivist"
+
+	// An apply stores its blobs before the record that refers to them. So that Expire does not delete them in between,
+	// it keeps all objects younger than blobGracePeriod, and putIfAbsent refreshes one older than blobRefreshAge.
+	blobGracePeriod = 24 * time.Hour
+	blobRefreshAge  = time.Hour
+)
+
+// Compactor rolls samples up into minutes and hours, and drops the samples that are no longer needed. Only one may run
+// in a workspace. It may be interrupted at any point: the next one resumes from the last stored spans.
 type Compactor struct {
 	store *Store
 	runs  map[string]*runProgress
 }
 
-// runProgress is how far one run's seconds have been rolled up.
+// runProgress is how far one run's samples have been rolled up.
 type runProgress struct {
 	minutes, hours metrics.Rollup
-	// lastInHour is the last sample that is in a stored hour.
+	// lastInHour is the sequence number of the last sample that is in a stored hour.
 	lastInHour uint64
-	// minuteEnds are the ends of the minutes whose seconds are still kept.
+	// minuteEnds are the ends of the stored minutes whose samples have not been dropped yet.
 	minuteEnds []minuteEnd
 }
 
@@ -41,56 +52,55 @@ type minuteEnd struct {
 	sequence uint64
 }
 
-// NewCompactor returns an archivist of the store's history.
+// NewCompactor returns a Compactor for the store's history.
 func (s *Store) NewCompactor() *Compactor { return &Compactor{s, map[string]*runProgress{}} }
 
-// Compact brings the minutes and hours up to date, and drops the seconds that are
-// over an hour old at now.
-func (a *Compactor) Compact(ctx context.Context, now time.Time) error {
-	runs, err := a.store.seconds.runs(ctx)
+// Compact brings the minutes and hours up to date, and drops the samples that are over an hour old at now.
+func (c *Compactor) Compact(ctx context.Context, now time.Time) error {
+	runs, err := c.store.seconds.runs(ctx)
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(a.runs, func(id string, _ *runProgress) bool { return !runs[id] })
+	maps.DeleteFunc(c.runs, func(id string, _ *runProgress) bool { return !runs[id] })
 	var failures []error
 	for id := range runs {
-		if err := a.compactRun(ctx, now, id); err != nil {
-			delete(a.runs, id) // it may be ahead of what was stored
+		if err := c.compactRun(ctx, now, id); err != nil {
+			delete(c.runs, id) // it may be ahead of what was stored
 			failures = append(failures, fmt.Errorf("rolling up run %s: %w", id, err))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (a *Compactor) compactRun(ctx context.Context, now time.Time, id string) error {
-	// The record is read first: if it says that the run has ended, every sample is in.
-	run, _, err := getRecord[state.Run](ctx, a.store, runKey+id)
+func (c *Compactor) compactRun(ctx context.Context, now time.Time, id string) error {
+	// The record is read first: if it says that the run has ended, all of its samples have been stored.
+	run, _, err := getRecord[state.Run](ctx, c.store, runKey+id)
 	if run == nil {
 		return cmp.Or(err, errors.New("it has no record"))
 	}
-	r, err := a.loadProgress(ctx, id)
+	r, err := c.loadProgress(ctx, id)
 	if err != nil {
 		return err
 	}
-	err = a.store.eachSample(ctx, id, r.hours.After, func(n SequencedSample) error {
-		return a.storeSpans(ctx, id, r, r.minutes.Add(n.Sequence, n.Sample), r.hours.Add(n.Sequence, n.Sample))
+	err = c.store.eachSample(ctx, id, r.hours.After, func(n SequencedSample) error {
+		return c.storeSpans(ctx, id, r, r.minutes.Add(n.Sequence, n.Sample), r.hours.Add(n.Sequence, n.Sample))
 	})
 	if err == nil && run.Phase.Ended() {
-		err = a.storeSpans(ctx, id, r, r.minutes.Flush(), r.hours.Flush())
+		err = c.storeSpans(ctx, id, r, r.minutes.Flush(), r.hours.Flush())
 	}
 	if err != nil {
 		return err
 	}
-	return a.dropOldSeconds(ctx, now, run, r)
+	return c.dropOldSeconds(ctx, now, run, r)
 }
 
-func (a *Compactor) loadProgress(ctx context.Context, id string) (*runProgress, error) {
-	if r := a.runs[id]; r != nil {
+func (c *Compactor) loadProgress(ctx context.Context, id string) (*runProgress, error) {
+	if r := c.runs[id]; r != nil {
 		return r, nil
 	}
-	minute, noMinute := a.store.minutes.lastSpan(ctx, id)
-	hour, noHour := a.store.hours.lastSpan(ctx, id)
-	if err := errors.Join(noMinute, noHour); err != nil {
+	minute, minuteErr := c.store.minutes.lastSpan(ctx, id)
+	hour, hourErr := c.store.hours.lastSpan(ctx, id)
+	if err := errors.Join(minuteErr, hourErr); err != nil {
 		return nil, err
 	}
 	r := &runProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
@@ -100,93 +110,95 @@ func (a *Compactor) loadProgress(ctx context.Context, id string) (*runProgress, 
 	if minute != nil {
 		r.minutes.After = max(r.minutes.After, minute.Last)
 	}
-	a.runs[id] = r
+	c.runs[id] = r
 	return r, nil
 }
 
-// storeSpans stores the spans that have closed. The finer goes first, so that a
-// stored hour vouches for its minutes, and a minute for its outlines.
-func (a *Compactor) storeSpans(ctx context.Context, id string, r *runProgress, minute, hour *metrics.Span) error {
-	if err := a.store.putChartPoints(ctx, id, minute); err != nil {
-		return err
-	}
-	if err := a.store.putSpan(ctx, a.store.minutes, id, minute); err != nil {
-		return err
-	}
-	if err := a.store.putSpan(ctx, a.store.hours, id, hour); err != nil {
-		return err
-	}
+// storeSpans stores the spans that are not nil. A stored hour implies its minutes, and a minute its chart points.
+func (c *Compactor) storeSpans(ctx context.Context, id string, r *runProgress, minute, hour *metrics.Span) error {
 	if minute != nil {
+		if err := c.store.putChartPoints(ctx, id, minute); err != nil {
+			return err
+		}
+		if err := c.store.minutes.putSpan(ctx, id, minute); err != nil {
+			return err
+		}
 		r.minuteEnds = append(r.minuteEnds, minuteEnd{minute.Elapsed, minute.Last})
 	}
-	if hour != nil {
-		r.lastInHour = hour.Last
+	if hour == nil {
+		return nil
 	}
-	return nil
+	r.lastInHour = hour.Last // Compact discards r after an error
+	return c.store.hours.putSpan(ctx, id, hour)
 }
 
-// dropOldSeconds drops a run's old seconds, as far as both its hours and its saved totals hold them.
-func (a *Compactor) dropOldSeconds(ctx context.Context, now time.Time, run *state.Run, r *runProgress) error {
-	old, through := now.Add(-secondsAge), uint64(0)
-	for len(r.minuteEnds) > 0 && run.StartedAt.Add(r.minuteEnds[0].elapsed).Before(old) {
+// dropOldSeconds drops those of a run's old samples that are in both its hours and its saved totals.
+func (c *Compactor) dropOldSeconds(ctx context.Context, now time.Time, run *state.Run, r *runProgress) error {
+	cutoff, through := now.Add(-sampleMaxAge), uint64(0)
+	for len(r.minuteEnds) > 0 && run.StartedAt.Add(r.minuteEnds[0].elapsed).Before(cutoff) {
 		through, r.minuteEnds = r.minuteEnds[0].sequence, r.minuteEnds[1:]
 	}
-	if run.EndedBefore(old) {
+	if run.EndedBefore(cutoff) {
 		through = r.lastInHour
 	}
 	if through == 0 {
 		return nil
 	}
-	saved, err := a.store.SavedTotals(ctx, run.ID)
+	saved, err := c.store.SavedTotals(ctx, run.ID)
 	if err != nil {
 		return err
 	}
-	if through = min(through, r.lastInHour, saved.CompleteThrough()); through == 0 {
+	through = min(through, r.lastInHour, saved.CompleteThrough())
+	if through == 0 {
 		return nil
 	}
-	return a.store.seconds.drop(ctx, run.ID, through)
+	return c.store.seconds.drop(ctx, run.ID, through)
 }
-
-// An apply stores its blobs before the record that names them. PutBlob leaves
-// none older than blobRefreshAge, and Expire takes none younger than blobGracePeriod.
-const (
-	blobRefreshAge  = time.Hour
-	blobGracePeriod = 24 * time.Hour
-)
 
 var digestPattern = regexp.MustCompile(`[0-9a-f]{64}`)
 
-// Expire removes the runs that ended over 30 days before now, with their
-// figures, and then the blobs and binaries that nothing refers to.
+// Expire deletes the runs that ended over 30 days before now, with their metrics, and then unreferenced objects.
 func (s *Store) Expire(ctx context.Context, now time.Time) error {
-	// Listed before the records are read, so that a blob stored in between is not seen.
+	// Objects are listed before the records are read, so that one stored in between is not taken to be unreferenced.
 	objects, err := s.listObjects(ctx)
 	if err != nil {
 		return err
 	}
-	state, err := s.Read(ctx)
+	records, err := s.Read(ctx)
 	if err != nil {
 		return err
 	}
-	for id, run := range state.Runs {
-		if state.Expired(run, now) {
+	for id, run := range records.Runs {
+		if records.Expired(run, now) {
 			if err := s.removeRun(ctx, id); err != nil {
 				return err
 			}
-			delete(state.Runs, id)
+			delete(records.Runs, id)
 		}
 	}
-	named, err := referencedDigests(state)
+	referenced, err := referencedDigests(records)
 	if err != nil {
 		return err
 	}
-	if err := s.addReferencedBinaries(ctx, objects, named, now); err != nil {
-		return err
+	objects = slices.DeleteFunc(objects, func(o *object) bool { return strings.HasPrefix(o.Name, saltPrefix) })
+	isOld := func(o *object) bool { return now.Sub(o.ModTime) > blobGracePeriod }
+	// Finding the referenced binaries means reading configurations, so it is only done if a binary could be deleted.
+	if slices.ContainsFunc(objects, func(o *object) bool { return strings.HasPrefix(o.Name, binaryPrefix) && isOld(o) }) {
+		checksums, err := s.binariesOf(ctx, referenced)
+		if err != nil {
+			return err
+		}
+		for _, checksum := range checksums {
+			referenced[digestOf(checksum)] = true
+		}
 	}
 	for _, o := range objects {
-		kind, id, _ := strings.Cut(o.Name, "/")
-		unused := kind != "totals" && !named[id] || kind == "totals" && state.Runs[id] == nil
-		if unused && kind+"/" != saltPrefix && now.Sub(o.ModTime) > blobGracePeriod {
+		_, id, _ := strings.Cut(o.Name, "/")
+		used := referenced[id]
+		if strings.HasPrefix(o.Name, totalsPrefix) {
+			used = records.Runs[id] != nil
+		}
+		if !used && isOld(o) {
 			if err := s.removeObject(ctx, o); err != nil {
 				return err
 			}
@@ -195,21 +207,20 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// referencedDigests returns all that the records name. It searches the workspace's text,
-// so that no field which holds one can be overlooked.
-func referencedDigests(st *state.Records) (map[string]bool, error) {
-	text, err := json.Marshal(st.Workspace)
-	named := map[string]bool{}
+// referencedDigests returns the digests in the records. It searches the workspace's JSON, so that it misses no field.
+func referencedDigests(records *state.Records) (map[string]bool, error) {
+	text, err := json.Marshal(records.Workspace)
+	referenced := map[string]bool{}
 	for _, digest := range digestPattern.FindAll(text, -1) {
-		named[string(digest)] = true
+		referenced[string(digest)] = true
 	}
-	for _, run := range st.Runs {
-		named[run.Config] = true
+	for _, run := range records.Runs {
+		referenced[run.Config] = true
 	}
-	return named, err
+	return referenced, err
 }
 
-// removeRun leaves the totals until the record is gone, so that no report shows a run without them.
+// removeRun deletes a run's history and record. Its totals are deleted later, so that no report finds them missing.
 func (s *Store) removeRun(ctx context.Context, id string) error {
 	for _, t := range []tier{s.seconds, s.minutes, s.hours} {
 		if err := s.marks.Forget(t.prefix+id+".", math.MaxUint64); err != nil {
@@ -225,44 +236,23 @@ func (s *Store) removeRun(ctx context.Context, id string) error {
 	return s.deleteKey(ctx, runKey+id)
 }
 
-// addReferencedBinaries adds to named the binaries of the configurations in it. It reads those only if a binary could go.
-func (s *Store) addReferencedBinaries(ctx context.Context, objects []*object, named map[string]bool, now time.Time) error {
-	if !slices.ContainsFunc(objects, func(o *object) bool {
-		return strings.HasPrefix(o.Name, "binary/") && now.Sub(o.ModTime) > blobGracePeriod
-	}) {
-		return nil
-	}
-	for _, o := range objects {
-		if digest, isBlob := strings.CutPrefix(o.Name, blobPrefix); isBlob && named[digest] {
-			checksums, err := s.binariesOf(ctx, digest)
-			if err != nil {
-				return err
-			}
-			for _, checksum := range checksums {
-				named[digestOf(checksum)] = true
-			}
-		}
-	}
-	return nil
-}
-
-// BinariesFor returns the checksums of the outside providers of every configuration that a workspace's record names.
-func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) (all []string, err error) {
-	named, err := referencedDigests(&state.Records{Workspace: w})
+// BinariesFor returns the checksums of the external providers in every configuration that a workspace refers to.
+func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) ([]string, error) {
+	referenced, err := referencedDigests(&state.Records{Workspace: w})
 	if err != nil {
 		return nil, err
 	}
-	for digest := range named {
-		checksums, err := s.binariesOf(ctx, digest)
-		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) { // a dependency's digest is no blob's
-			return nil, err
-		}
-		all = append(all, checksums...)
-	}
-	return all, nil
+	return s.binariesOf(ctx, referenced)
 }
 
-func (s *Store) binariesOf(ctx context.Context, digest string) ([]string, error) {
-	public, err := s.publicSources(ctx, digest)
-	return slices.Collect(maps.Values(public.Providers)), err
+// binariesOf skips the digests that name no blob, such as that of a dependency's settings.
+func (s *Store) binariesOf(ctx context.Context, digests map[string]bool) (checksums []string, err error) {
+	for digest := range digests {
+		public, err := s.publicSources(ctx, digest)
+		if ignore(err, jetstream.ErrObjectNotFound) != nil {
+			return nil, err
+		}
+		checksums = slices.AppendSeq(checksums, maps.Values(public.Providers))
+	}
+	return checksums, nil
 }

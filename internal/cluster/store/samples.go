@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// storedSet makes a tally a base64 string inside a JSON record.
+// storedSet encodes a metrics set as a base64 string in JSON.
 type storedSet struct{ *metrics.Set }
 
 func (t storedSet) MarshalJSON() ([]byte, error) {
@@ -58,14 +58,14 @@ type storedTotals struct {
 func newStoredSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedSet{&s.Metrics}} }
 
 func (s storedSum) loadInto(sum *metrics.Sum) *metrics.Sum {
-	if sum.Sequence = s.Sequence; s.Set.Set != nil {
+	sum.Sequence = s.Sequence
+	if s.Set.Set != nil {
 		sum.Metrics.Merge(s.Set.Set)
 	}
 	return sum
 }
 
-// PutSample adds a sample to the history. An agent puts its samples one at a time. Putting one
-// again under the same id, after a failure whose outcome is unknown, does not count it twice.
+// PutSample stores a sample. An agent must put one at a time. A retry with the same id is not counted twice.
 func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
 	data, err := sample.MarshalBinary()
 	if err != nil {
@@ -74,24 +74,23 @@ func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample)
 	return s.seconds.put(ctx, sample.Run, sample.Agent, id, data)
 }
 
-// SequencedSample is a sample with its place in the history.
+// SequencedSample is a sample with its sequence number in the store. Err is only set in the last value of a watch.
 type SequencedSample struct {
 	metrics.Sample
 	Sequence uint64
 	Err      error
 }
 
-// sampleReader is of a run's samples, or of all with "*", that come after a sequence number.
+// sampleReader returns a reader of the samples after a sequence number, for one run or, with "*", for all.
 func (s *Store) sampleReader(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) *reader {
-	return &reader{stream: s.seconds.stream, filter: s.seconds.entryFilter(run), after: after, visit: func(m *message) error {
+	decode := func(m *message) error {
 		var sample metrics.Sample
-		if err := readEntry(ctx, s.seconds, m, &sample); errors.Is(err, errPartsExpired) {
-			return nil
-		} else if err != nil {
-			return err
+		if err := readEntry(ctx, s.seconds, m, &sample); err != nil {
+			return ignore(err, errPartsExpired)
 		}
 		return visit(SequencedSample{Sample: sample, Sequence: m.Sequence})
-	}}
+	}
+	return &reader{stream: s.seconds.stream, filter: s.seconds.entryFilter(run), after: after, visit: decode}
 }
 
 // LastSampleSequence returns the sequence number of the newest sample, or 0.
@@ -100,33 +99,33 @@ func (s *Store) LastSampleSequence(ctx context.Context) (uint64, error) {
 	return revisionOf(last), err
 }
 
-// WatchSamples delivers in order every sample after a sequence number, until ctx
-// ends or one has Err. It outlasts any outage of a shared store.
+// WatchSamples delivers every sample after a sequence number, in order, until ctx ends or it delivers an Err. It
+// survives any outage of a shared store.
 func (s *Store) WatchSamples(ctx context.Context, after uint64) (<-chan SequencedSample, error) {
 	if s.conn.IsClosed() {
 		return nil, errDisconnected
 	}
 	samples := make(chan SequencedSample)
-	f := s.sampleReader(ctx, "*", after, func(n SequencedSample) error { return send(ctx, samples, n) })
+	r := s.sampleReader(ctx, "*", after, func(sample SequencedSample) error { return send(ctx, samples, sample) })
 	go func() {
-		if err := f.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
+		if err := r.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
 			_ = send(ctx, samples, SequencedSample{Err: err}) // nobody listens once ctx has ended
 		}
 	}()
 	return samples, nil
 }
 
-// PutTotals saves the sum of a run's samples so far. It outlasts them.
+// PutTotals saves the sum of a run's samples so far. It is kept after the samples have been dropped.
 func (t *LeaderTerm) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
-	return t.store.putTotals(ctx, run, totals, func() error {
+	return t.store.putTotals(ctx, run, totals, func([]byte) error {
 		_, err := t.checkLease(ctx)
 		return err
 	})
 }
 
-// putTotals replaces the saved totals only if approve agrees.
-func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func() error) error {
-	stored := storedTotals{storedSum: newStoredSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
+// putTotals replaces the saved totals. approve is as for putObject.
+func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func([]byte) error) error {
+	stored := storedTotals{newStoredSum(&totals.Sum), totals.First, totals.Elapsed, nil, totals.Progress}
 	for w, sum := range totals.Windows {
 		stored.Windows = append(stored.Windows, storedWindow{w, newStoredSum(sum), sum.Partial})
 	}
@@ -134,67 +133,68 @@ func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Total
 	if err != nil {
 		return err
 	}
-	return s.putObject(ctx, "totals/"+run, nil, bytes.NewReader(data), func([]byte) error { return approve() })
+	return s.putObject(ctx, totalsPrefix+run, nil, bytes.NewReader(data), approve)
 }
 
-// Totals returns a run's figures: the last saved sum, and every sample since.
-// A window that was not saved is added up from the seconds, and is Partial if
-// some that it needs are gone.
+// Totals returns a run's saved totals plus every later sample. A window that is not in the saved totals is computed
+// from the samples, and is Partial if some of them have been dropped.
 func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window) (*metrics.Totals, error) {
 	totals, err := s.SavedTotals(ctx, run)
 	if err != nil {
 		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
 	}
-	windows = slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return totals.Windows[w] != nil || w == state.Window{} })
+	isSaved := func(w state.Window) bool { return totals.Windows[w] != nil || w == state.Window{} }
+	windows = slices.DeleteFunc(slices.Clone(windows), isSaved)
 	for _, w := range windows {
 		totals.Track(w, new(metrics.Sum))
 	}
-	err = s.eachSample(ctx, run, totals.CompleteThrough(), func(n SequencedSample) error {
-		totals.Add(n.Sequence, n.Sample)
+	err = s.eachSample(ctx, run, totals.CompleteThrough(), func(sample SequencedSample) error {
+		totals.Add(sample.Sequence, sample.Sample)
 		return nil
 	})
 	if err != nil || len(windows) == 0 {
 		return totals, err
 	}
-	// Asked afterwards, so that seconds which went during the reading count as gone.
-	whole, err := s.completeFrom(ctx, run, totals)
+	// This is checked afterwards, so that samples that were dropped during the reading count as missing.
+	completeFrom, err := s.completeFrom(ctx, run, totals)
 	for _, w := range windows {
-		totals.Windows[w].Partial = w.After < whole
+		totals.Windows[w].Partial = w.After < completeFrom
 	}
 	return totals, err
 }
 
 // completeFrom returns the time in a run from which every sample is still kept.
 func (s *Store) completeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
-	var p metrics.Sample
-	oldest, err := readNext(ctx, s.seconds, run, 0, &p)
+	var first metrics.Sample
+	oldest, err := readNext(ctx, s.seconds, run, 0, &first)
 	switch {
 	case err != nil || totals.First == 0 || oldest != 0 && oldest <= totals.First:
 		return 0, err
 	case oldest == 0:
 		return totals.Elapsed + time.Second, nil
 	}
-	return time.Duration(p.Second+1) * time.Second, nil // a second may have several samples
+	return time.Duration(first.Second+1) * time.Second, nil // a second may have several samples
 }
 
-// eachSample visits the samples that a run has now, after a sequence number.
+// eachSample visits a run's existing samples after a sequence number.
 func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) error {
 	last, err := s.seconds.latest(ctx, s.seconds.entryFilter(run))
 	if last == nil {
 		return err
 	}
-	f := s.sampleReader(ctx, run, after, visit)
-	defer f.close()
-	if err = f.readThrough(ctx, last.Sequence); err == nil && f.after < last.Sequence {
+	r := s.sampleReader(ctx, run, after, visit)
+	defer r.close()
+	err = r.readThrough(ctx, last.Sequence)
+	if err == nil && r.after < last.Sequence {
 		return fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
 	}
 	return err
 }
 
-// SavedTotals returns a run's figures as they were last saved, which may be none.
+// SavedTotals returns a run's totals as last saved. They are empty if none were saved.
 func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
 	totals := new(metrics.Totals)
-	data, err := s.readObject(ctx, "totals/"+run)
+	data, err := s.readObject(ctx, totalsPrefix+run)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return totals, nil
 	} else if err != nil {
@@ -208,4 +208,25 @@ func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, e
 		totals.Track(w.Window, w.loadInto(&metrics.Sum{Partial: w.Partial}))
 	}
 	return totals, err
+}
+
+// SamplesSince visits a run's samples after a sequence number. It is cheap enough to call every second, because it
+// fetches a small number of samples without creating a consumer.
+func (s *Store) SamplesSince(ctx context.Context, run string, after uint64, visit func(SequencedSample)) error {
+	last, err := s.seconds.latest(ctx, s.seconds.entryFilter(run))
+	if revisionOf(last) > after+consumerBatch {
+		return s.eachSample(ctx, run, after, func(sample SequencedSample) error {
+			visit(sample)
+			return nil
+		})
+	}
+	for err == nil && after < revisionOf(last) {
+		var sample metrics.Sample
+		after, err = readNext(ctx, s.seconds, run, after, &sample)
+		if after == 0 || err != nil {
+			break
+		}
+		visit(SequencedSample{Sample: sample, Sequence: after})
+	}
+	return err
 }

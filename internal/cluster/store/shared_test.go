@@ -141,12 +141,12 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.
 	must(t, old.saveEntry(ctx, journalEntry{Number: old.nextEntry, Pages: []int{1}}))
-	_, pages, err := s.openLedgerStore(ctx, keyHash("p"), func(*LedgerStore, map[int]pool.Page) bool { return false })
+	_, pages, err := s.openLedgerStore(ctx, keyHash("p"), state.PoolStatus{}, false)
 	if must(t, err); len(pages) != 1 || len(pages[0].Slots) != 2 {
 		t.Errorf("got %+v", pages)
 	}
 	l.Borrow(now, "agent", pool.Request{Lease: 1})
-	for i, err := range []error{old.Save(ctx, l), old.saveTerms(ctx, pool.Settings{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
+	for i, err := range []error{old.Save(ctx, l), old.saveSettings(ctx, pool.Settings{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
 		if !errors.Is(err, errConflict) {
 			t.Errorf("write %d of the old book gave %v", i, err)
 		}

@@ -114,45 +114,45 @@ func (s *Store) Serve() (*Socket, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	k := &Socket{server: s.server, dir: dir, listener: listener}
-	k.address, _ = json.Marshal(a) // it holds nothing that could fail
-	if k.isSameFolder, err = s.server.Folder.TrackIdentity(); err == nil {
-		err = k.writeAddress()
+	sock := &Socket{server: s.server, dir: dir, listener: listener}
+	sock.address, _ = json.Marshal(a) // it holds nothing that could fail
+	if sock.isSameFolder, err = s.server.Folder.TrackIdentity(); err == nil {
+		err = sock.writeAddress()
 	}
 	if err != nil {
-		k.Close()
+		sock.Close()
 		return nil, err
 	}
-	go k.accept()
-	return k, nil
+	go sock.accept()
+	return sock, nil
 }
 
-func (k *Socket) writeAddress() error {
-	return os.WriteFile(k.server.Folder.Path(datadir.AgentFile), k.address, 0o600)
+func (sock *Socket) writeAddress() error {
+	return os.WriteFile(sock.server.Folder.Path(datadir.AgentFile), sock.address, 0o600)
 }
 
 // Dir returns the private folder that holds the socket, and may hold others.
-func (k *Socket) Dir() string { return k.dir }
+func (sock *Socket) Dir() string { return sock.dir }
 
-func (k *Socket) accept() {
+func (sock *Socket) accept() {
 	for {
-		conn, err := k.listener.Accept()
+		conn, err := sock.listener.Accept()
 		if err != nil {
 			return
 		}
-		go k.forward(conn)
+		go sock.forward(conn)
 	}
 }
 
 // forward copies bytes between a command and the server, until either closes its connection.
-func (k *Socket) forward(client net.Conn) {
+func (sock *Socket) forward(client net.Conn) {
 	defer client.Close()
-	done, ok := k.KeepOpen()
+	done, ok := sock.KeepOpen()
 	if !ok {
 		return
 	}
 	defer done()
-	server, err := k.server.InProcessConn()
+	server, err := sock.server.InProcessConn()
 	if err != nil {
 		return
 	}
@@ -165,48 +165,50 @@ func (k *Socket) forward(client net.Conn) {
 }
 
 // KeepOpen counts as a connected command until done is called. ok is false if the socket has already closed.
-func (k *Socket) KeepOpen() (done func(), ok bool) { return func() { k.addUsers(-1) }, k.addUsers(+1) }
+func (sock *Socket) KeepOpen() (done func(), ok bool) {
+	return func() { sock.addUsers(-1) }, sock.addUsers(+1)
+}
 
-func (k *Socket) addUsers(n int) (open bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !k.closed {
-		k.users += n
-		k.everUsed = true
+func (sock *Socket) addUsers(n int) (open bool) {
+	sock.mu.Lock()
+	defer sock.mu.Unlock()
+	if !sock.closed {
+		sock.users += n
+		sock.everUsed = true
 	}
-	return !k.closed
+	return !sock.closed
 }
 
 // CloseIfUnused stops accepting commands if none is connected and shouldClose returns true, and reports
 // whether the socket is closed. No command can connect while shouldClose runs.
-func (k *Socket) CloseIfUnused(shouldClose func(everUsed bool) bool) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !k.closed && k.users == 0 {
-		k.closed = shouldClose(k.everUsed)
+func (sock *Socket) CloseIfUnused(shouldClose func(everUsed bool) bool) bool {
+	sock.mu.Lock()
+	defer sock.mu.Unlock()
+	if !sock.closed && sock.users == 0 {
+		sock.closed = shouldClose(sock.everUsed)
 	}
-	return k.closed
+	return sock.closed
 }
 
 // VerifyFolder reports whether the data folder is still the one that was locked, and still has
 // the store and the address by which a halt finds the agent. It rewrites a damaged address.
-func (k *Socket) VerifyFolder() bool {
-	f := k.server.Folder
+func (sock *Socket) VerifyFolder() bool {
+	f := sock.server.Folder
 	stored, err := os.ReadFile(f.Path(datadir.AgentFile))
-	if err != nil || !f.Has(datadir.StoreDir) || !k.isSameFolder() {
+	if err != nil || !f.Has(datadir.StoreDir) || !sock.isSameFolder() {
 		return false
 	}
-	if !bytes.Equal(stored, k.address) {
-		err = k.writeAddress()
+	if !bytes.Equal(stored, sock.address) {
+		err = sock.writeAddress()
 	}
 	return err == nil
 }
 
 // Close stops serving and removes the sockets.
-func (k *Socket) Close() {
-	k.listener.Close()
-	if k.isSameFolder() {
-		removeAgentFiles(k.server.Folder)
+func (sock *Socket) Close() {
+	sock.listener.Close()
+	if sock.isSameFolder() {
+		removeAgentFiles(sock.server.Folder)
 	}
-	_ = os.RemoveAll(k.dir)
+	_ = os.RemoveAll(sock.dir)
 }

@@ -17,39 +17,39 @@ import (
 	"github.com/simload/simload/internal/output/overview"
 )
 
-// Sources is all that loading a configuration read, so that an agent or a saved
-// plan can load the same one without the files. It is an hclspec.FS.
+// Sources is a snapshot of everything that was read to load a configuration, so that an agent or a saved plan can load
+// it again without the files. It implements hclspec.FS.
 type Sources struct {
 	Files  map[string][]byte   `json:"files"`
 	Globs  map[string][]string `json:"globs"`
 	Inputs []Input             `json:"inputs,omitempty"`
-	// Providers holds the checksum of each outside provider's binary, by name.
+	// Providers holds the checksum of each external provider's binary, by name.
 	Providers map[string]string `json:"providers,omitempty"`
 	// Platform is the GOOS/GOARCH of those binaries.
 	Platform string `json:"platform,omitempty"`
-	// EnvironmentID tells these sources from the same files with other values of env(), which an agent
-	// holds in memory. It is random, and empty until an agent has been given two sets of values.
+	// EnvironmentID distinguishes the same files with different env() values, which an agent holds only in memory. It is
+	// random, and empty until an agent has been given a second set of values.
 	EnvironmentID string `json:"environment_id,omitempty"`
-	// Destinations are the program's, in the environment that it was planned in.
+	// Destinations are the compiled program's, as evaluated in the environment where the plan was made.
 	Destinations map[string]string `json:"destinations,omitempty"`
 }
 
-// Input is an hclspec.Input as it is stored.
+// Input is the stored form of an hclspec.Input.
 type Input struct {
 	Name    string `json:"name,omitempty"`
 	Text    string `json:"text,omitempty"`
 	File    string `json:"file,omitempty"`
 	FromEnv bool   `json:"from_env,omitempty"`
-	// Undeclared marks one from the environment that names no variable. Its text is not stored.
+	// Undeclared marks an input from the environment that matches no variable. Its text is not stored.
 	Undeclared bool `json:"stray,omitempty"`
 }
 
-// NewInput returns an input as it is stored.
+// NewInput converts an input to its stored form.
 func NewInput(in hclspec.Input) Input {
 	return Input{Name: in.Name, Text: in.Text, File: in.File, FromEnv: in.FromEnv}
 }
 
-// DeclaredInputs returns the inputs as they were given, less the stray ones.
+// DeclaredInputs returns the inputs, except the Undeclared ones.
 func (s *Sources) DeclaredInputs() (inputs []hclspec.Input) {
 	for _, in := range s.Inputs {
 		if !in.Undeclared {
@@ -59,7 +59,7 @@ func (s *Sources) DeclaredInputs() (inputs []hclspec.Input) {
 	return inputs
 }
 
-// ReadFile returns a file that was read.
+// ReadFile returns a file from the snapshot.
 func (s *Sources) ReadFile(name string) ([]byte, error) {
 	if data, ok := s.Files[name]; ok {
 		return data, nil
@@ -67,7 +67,7 @@ func (s *Sources) ReadFile(name string) ([]byte, error) {
 	return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 }
 
-// Glob returns what a pattern matched.
+// Glob returns what a pattern matched when the snapshot was made.
 func (s *Sources) Glob(pattern string) ([]string, error) { return s.Globs[pattern], nil }
 
 // Load loads the configuration again.
@@ -75,19 +75,18 @@ func (s *Sources) Load() (*hclspec.Config, hcl.Diagnostics) {
 	return hclspec.Load(s, hclspec.Options{Inputs: s.DeclaredInputs()})
 }
 
-// publicSources is what anyone can read of sources that are sealed.
+// publicSources is the part of sealed sources that can be read without a key.
 type publicSources struct {
 	Providers map[string]string  `json:"providers,omitempty"`
 	Overview  *overview.Overview `json:"overview,omitempty"`
 }
 
-// Public returns what is stored in clear beside the sources, if they are sealed. The overview may be nil.
+// Public returns the JSON that is stored in plaintext with sealed sources. The overview may be nil.
 func (s *Sources) Public(o *overview.Overview) ([]byte, error) {
 	return json.Marshal(publicSources{s.Providers, o})
 }
 
-// PutSources stores a configuration and returns its digest. With an overview, which
-// is given for one that holds secrets, it is sealed.
+// PutSources stores a configuration and returns its digest. For one with secrets, pass an overview: it is then sealed.
 func (s *Store) PutSources(ctx context.Context, sources *Sources, o *overview.Overview) (digest string, err error) {
 	data, err := json.Marshal(sources)
 	if err != nil {
@@ -113,7 +112,7 @@ func (s *Store) Sources(ctx context.Context, digest string) (*Sources, error) {
 	return sources, json.Unmarshal(data, sources)
 }
 
-// Overview fetches what stands for a sealed configuration where there is no key. It is empty for any other.
+// Overview fetches the public summary of a sealed configuration. It is empty for an unsealed one.
 func (s *Store) Overview(ctx context.Context, digest string) (*overview.Overview, error) {
 	public, err := s.publicSources(ctx, digest)
 	return cmp.Or(public.Overview, new(overview.Overview)), err
@@ -125,21 +124,21 @@ func (s *Store) publicSources(ctx context.Context, digest string) (public public
 	return public, err
 }
 
-// PutBinary stores an outside provider's binary, unless it is there. The checksum
-// is its SHA-256 in hexadecimal, with or without "sha256:" before it.
+// PutBinary stores an external provider's binary, if it is missing. checksum is its hex SHA-256; see digestOf.
 func (s *Store) PutBinary(ctx context.Context, checksum string, binary io.Reader) error {
 	digest := digestOf(checksum)
-	if err := s.putIfAbsent(ctx, "binary/"+digest, nil, binary, &digest); err != nil {
+	if err := s.putIfAbsent(ctx, binaryPrefix+digest, nil, binary, &digest); err != nil {
 		return fmt.Errorf("storing a provider's binary: %w", err)
 	}
 	return nil
 }
 
+// digestOf removes the optional prefix of a checksum.
 func digestOf(checksum string) string { return strings.TrimPrefix(checksum, "sha256:") }
 
 // Binary fetches what PutBinary stored. Reading it fails at the end if it is damaged.
 func (s *Store) Binary(ctx context.Context, checksum string) (io.ReadCloser, error) {
-	o, err := s.findObject(ctx, "binary/"+digestOf(checksum))
+	o, err := s.findObject(ctx, binaryPrefix+digestOf(checksum))
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return nil, fmt.Errorf("the store has no provider binary with the checksum %s: apply again", checksum)
 	} else if err != nil {

@@ -1,5 +1,5 @@
-// Package store reads and writes a workspace's records, configurations, ledgers and metrics on NATS JetStream. The
-// store is either shared, on a NATS server or cluster that many machines use, or embedded, in one machine's data folder.
+// Package store reads and writes a workspace's records, configurations, ledgers and metrics on NATS JetStream. A store
+// is either shared, on a NATS server or cluster that many machines use, or embedded, in one machine's data folder.
 package store
 
 import (

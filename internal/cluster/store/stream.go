@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -21,7 +22,7 @@ import (
 
 // The headers of stored messages.
 const (
-	// writeHeader names a write, so that its writer can tell whether it was made.
+	// writeHeader holds a unique id, by which a writer can recognize its write after a lost acknowledgement.
 	writeHeader    = "Simload-Write"
 	encodingHeader = "Simload-Encoding"
 )
@@ -35,10 +36,10 @@ const (
 	headerBytes = 4 << 10
 )
 
-// errConflict is what a compare-and-set fails with when another write came first.
+// errConflict is what a compare-and-set fails with if another write came first.
 var errConflict = errors.New("another writer came first")
 
-// The options are valid.
+// These ignore errors, which only invalid options can cause.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
@@ -50,13 +51,14 @@ var (
 	})
 )
 
-// message is one that a stream holds.
+// message is a message that is stored in a stream.
 type message = jetstream.RawStreamMsg
 
-// pack makes a message of data, which it compresses if it is large.
+// pack builds a message, and compresses its data if it is large.
 func pack(subject string, data []byte) *nats.Msg {
 	m := nats.NewMsg(subject)
-	if m.Data = data; len(data) >= minCompressedBytes {
+	m.Data = data
+	if len(data) >= minCompressedBytes {
 		m.Data = compressor().EncodeAll(data, nil)
 		m.Header.Set(encodingHeader, "zstd")
 	}
@@ -70,26 +72,38 @@ func unpack(header nats.Header, data []byte) ([]byte, error) {
 	return decompressor().DecodeAll(data, nil)
 }
 
-// maxDataBytes is the most data that one message can have.
+// unpackInto unpacks data and decodes it: with UnmarshalBinary if the value has that method, and otherwise as JSON.
+func unpackInto[T any](header nats.Header, data []byte, value *T) error {
+	data, err := unpack(header, data)
+	if err != nil {
+		return err
+	}
+	if binary, ok := any(value).(encoding.BinaryUnmarshaler); ok {
+		return binary.UnmarshalBinary(data)
+	}
+	return json.Unmarshal(data, value)
+}
+
+// maxDataBytes returns the most data that fits in one message.
 func (s *Store) maxDataBytes() int { return max(int(s.conn.MaxPayload())-headerBytes, headerBytes) }
 
 func (s *Store) checkSize(m *nats.Msg) error {
 	if len(m.Data) > s.maxDataBytes() {
 		return fmt.Errorf("a message of %s is too large for the NATS server, whose max_payload is %s: raise that",
-			humanize.IBytes(uint64(len(m.Data))), humanize.IBytes(uint64(s.conn.MaxPayload())))
+			streams.FormatBytes(int64(len(m.Data))), streams.FormatBytes(s.conn.MaxPayload()))
 	}
 	return nil
 }
 
 func newID() string { return rand.Text()[:12] }
 
-// stream is one of a workspace's streams. Its methods ride out an election.
+// stream is a handle on one of a workspace's streams. Its methods retry during a NATS leader election.
 type stream struct {
 	jetstream.Stream
 	store *Store
-	// prefix begins its subjects.
+	// prefix begins all of the stream's subjects.
 	prefix string
-	// usage is nil for the history, which drops its oldest, and for the embedded store.
+	// usage is only set for the record streams of a shared store.
 	usage *streams.Usage
 }
 
@@ -99,24 +113,32 @@ func (st stream) replicas() int { return max(st.CachedInfo().Config.Replicas, 1)
 
 // latest returns the newest message that matches a filter, or nil.
 func (st stream) latest(ctx context.Context, filter string) (*message, error) {
-	return ignoreNotFound(ask(ctx, st.store, func(ctx context.Context) (*message, error) { return st.GetLastMsgForSubject(ctx, filter) }))
+	return ask(ctx, st.store, func(ctx context.Context) (*message, error) { return st.tryLatest(ctx, filter) })
+}
+
+// tryLatest is like latest, but does not retry.
+func (st stream) tryLatest(ctx context.Context, filter string) (*message, error) {
+	m, err := st.GetLastMsgForSubject(ctx, filter)
+	return m, ignore(err, jetstream.ErrMsgNotFound)
 }
 
 // next returns the oldest message after a sequence number that matches a filter, or nil.
 func (st stream) next(ctx context.Context, filter string, after uint64) (*message, error) {
-	return ignoreNotFound(ask(ctx, st.store, func(ctx context.Context) (*message, error) {
-		return st.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
-	}))
+	return ask(ctx, st.store, func(ctx context.Context) (*message, error) {
+		m, err := st.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
+		return m, ignore(err, jetstream.ErrMsgNotFound)
+	})
 }
 
-func ignoreNotFound(m *message, err error) (*message, error) {
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
+// ignore returns err, or nil if it is the target.
+func ignore(err, target error) error {
+	if errors.Is(err, target) {
+		return nil
 	}
-	return m, err
+	return err
 }
 
-// revisionOf is 0 for no message.
+// revisionOf returns a message's sequence number, which is the revision for a compare-and-set, or 0 for nil.
 func revisionOf(m *message) uint64 {
 	if m == nil {
 		return 0
@@ -124,9 +146,9 @@ func revisionOf(m *message) uint64 {
 	return m.Sequence
 }
 
-// purge removes what matches a filter and comes before a sequence number, or all of it with 0.
+// purge deletes the messages that match a filter and precede a sequence number. With 0 it deletes all that match.
 func (st stream) purge(ctx context.Context, filter string, before uint64) error {
-	if before == 1 { // the server would take it for all
+	if before == 1 { // nothing precedes 1, but the server would treat it like 0
 		return nil
 	}
 	return st.store.retry(ctx, 0, func(ctx context.Context) error {
@@ -134,12 +156,12 @@ func (st stream) purge(ctx context.Context, filter string, before uint64) error 
 	})
 }
 
-// publish may store the message more than once, unless an option forbids it.
-func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (sequence uint64, err error) {
+// publish stores a message and returns its sequence number. A retry may store it twice, unless an option prevents that.
+func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
 	if err := st.store.checkSize(m); err != nil {
 		return 0, err
 	}
-	sequence, err = st.send(ctx, m, options...)
+	sequence, err := st.send(ctx, m, options...)
 	if errors.Is(err, state.ErrFull) {
 		st.store.capacity.set(nearlyFullError{err}, rejectedWriteTTL)
 	} else if st.usage != nil {
@@ -165,39 +187,40 @@ func (st stream) send(ctx context.Context, m *nats.Msg, options ...jetstream.Pub
 	return sequence, st.explainWrite(err)
 }
 
-// compareAndSwap stores a message if the latest on its subject still has the given revision,
-// and returns the new one. A write that was refused or timed out may have been
-// made by an earlier try, so it looks. With errConflict comes what it found, if anything.
+// compareAndSwap stores a message if the latest on its subject has the given revision, and returns the new revision.
+// After a rejection or a timeout it reads the subject, since an earlier attempt may have succeeded. With errConflict it
+// also returns the message that it found, if any.
 func (st stream) compareAndSwap(ctx context.Context, m *nats.Msg, revision uint64) (uint64, *message, error) {
 	id := cmp.Or(m.Header.Get(writeHeader), newID())
 	m.Header.Set(writeHeader, id)
-	// behind is since when the store has answered with something older than the revision.
-	var behind time.Time
+	// behindSince is when the store began to answer with something older than revision.
+	var behindSince time.Time
 	for began, tries := time.Now(), 1; ; tries++ {
 		written, err := st.publish(ctx, m, jetstream.WithExpectLastSequencePerSubject(revision))
-		refused := errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence || errorCode(err) == codeWriteInFlight
-		// The embedded store times out only when it was frozen. A shared one has been retried already.
-		if !refused && (st.store.shared || !errors.Is(err, context.DeadlineExceeded)) {
+		rejected := errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence || errorCode(err) == codeWriteInFlight
+		// The embedded store times out only if its process was frozen. For a shared store, publish has already retried.
+		if !rejected && (st.store.shared || !errors.Is(err, context.DeadlineExceeded)) {
 			return written, nil, err
 		}
-		found, unread := st.latest(ctx, m.Subject)
-		if behind.IsZero() || revisionOf(found) >= revision {
-			behind = time.Now()
+		found, readErr := st.latest(ctx, m.Subject)
+		if behindSince.IsZero() || revisionOf(found) >= revision {
+			behindSince = time.Now()
 		}
 		switch {
-		case unread != nil:
-			return 0, nil, unread
+		case readErr != nil:
+			return 0, nil, readErr
 		case found != nil && found.Header.Get(writeHeader) == id:
 			return found.Sequence, nil, nil
 		case revisionOf(found) > revision, found == nil && revision > 0:
 			return 0, found, errConflict
-		case revisionOf(found) < revision && time.Since(behind) > maxReplicaLag:
+		case revisionOf(found) < revision && time.Since(behindSince) > maxReplicaLag:
 			return 0, nil, state.ErrReplaced
 		case tries >= 3 && time.Since(began) > outage:
 			return 0, nil, err
 		}
-		// The write that is in the way has not been committed yet.
-		if err := st.store.pause(ctx, retryPause); errors.Is(err, context.DeadlineExceeded) && st.store.shared {
+		// The conflicting write has not been committed yet.
+		err = st.store.pause(ctx, retryPause)
+		if errors.Is(err, context.DeadlineExceeded) && st.store.shared {
 			return 0, nil, st.store.silence(err)
 		} else if err != nil {
 			return 0, nil, err
@@ -210,7 +233,7 @@ const (
 	maxTails   = 1024
 )
 
-// tailCache remembers how the subjects that this process appends to end, which saves a read for each write.
+// tailCache remembers the end of each subject that this process appends to, which saves a read before each write.
 type tailCache struct {
 	mu        sync.Mutex
 	bySubject map[string]tail
@@ -218,7 +241,7 @@ type tailCache struct {
 
 type tail struct {
 	revision uint64
-	// ids are the latest that were stored, newest first.
+	// ids are those of the latest writes, newest first.
 	ids []string
 }
 
@@ -243,14 +266,12 @@ func (t *tailCache) reset() {
 	t.bySubject = nil
 }
 
-// append adds a message to a subject that has one writer, once for each id and in order. Being a
-// compare-and-set, it needs no duplicate window, and a copy that arrives late is refused.
-func (st stream) append(ctx context.Context, m *nats.Msg, id string) error {
-	return st.appendIf(ctx, m, id, func(*message, uint64) error { return nil })
-}
-
-// appendIf is append, but asks goOn whenever the subject does not end with the revision that was last written.
-func (st stream) appendIf(ctx context.Context, m *nats.Msg, id string, goOn func(*message, uint64) error) error {
+// appendOnce adds a message to a subject that has one writer, in order and once for each id. It uses
+// compare-and-set, so it needs no duplicate window, and a delayed copy is rejected. If the subject does
+// not end with the revision that was last written, onConflict, unless nil, can abort with an error.
+func (st stream) appendOnce(
+	ctx context.Context, m *nats.Msg, id string, onConflict func(found *message, written uint64) error,
+) error {
 	end := st.store.tails.get(m.Subject)
 	if slices.Contains(end.ids, id) {
 		return nil
@@ -264,8 +285,10 @@ func (st stream) appendIf(ctx context.Context, m *nats.Msg, id string, goOn func
 		if !errors.Is(err, errConflict) {
 			return err
 		}
-		if err := goOn(found, end.revision); err != nil {
-			return err
+		if onConflict != nil {
+			if err := onConflict(found, end.revision); err != nil {
+				return err
+			}
 		}
 		end.revision = revisionOf(found)
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,23 +12,23 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// partsHeader lists by sequence number the parts of an entry that is too large for one message.
+// partsHeader lists the sequence numbers of the parts of an entry that is too large for one message.
 const partsHeader = "Simload-Parts"
 
-// errPartsExpired is for an entry so old that it has begun to be dropped.
+// errPartsExpired is the error for an entry so old that some of its parts have been dropped.
 var errPartsExpired = errors.New("its parts have expired")
 
-// tier is the history at one resolution. Its subjects are RUN.WRITER for entries, and RUN.parts.WRITER.
+// tier is the metrics history at one resolution. Entries are on the subjects RUN.WRITER, parts on RUN.parts.WRITER.
 type tier struct{ stream }
 
 func (t tier) entryFilter(run string) string { return t.prefix + run + ".*" }
 
-// put adds an entry, once for each id. A large one counts only when all its parts are stored.
+// put adds an entry, once for each id. A large entry is split, and becomes visible only after all its parts are stored.
 func (t tier) put(ctx context.Context, run, writer, id string, data []byte) error {
 	m := pack(t.prefix+run+"."+keyHash(writer), data)
-	if room := t.store.maxDataBytes(); len(m.Data) > room {
+	if maxBytes := t.store.maxDataBytes(); len(m.Data) > maxBytes {
 		var parts []string
-		for part := range slices.Chunk(m.Data, room) {
+		for part := range slices.Chunk(m.Data, maxBytes) {
 			sequence, err := t.publish(ctx, &nats.Msg{Subject: t.prefix + run + ".parts." + keyHash(writer), Data: part})
 			if err != nil {
 				return err
@@ -39,7 +38,7 @@ func (t tier) put(ctx context.Context, run, writer, id string, data []byte) erro
 		m.Data = nil
 		m.Header.Set(partsHeader, strings.Join(parts, " "))
 	}
-	return t.append(ctx, m, id)
+	return t.appendOnce(ctx, m, id, nil)
 }
 
 // readEntry decodes what put stored.
@@ -58,26 +57,13 @@ func readEntry[T any](ctx context.Context, t tier, m *message, into *T) error {
 		}
 		data = append(slices.Clip(data), part.Data...)
 	}
-	if err := decodeEntry(m.Header, data, into); err != nil {
+	if err := unpackInto(m.Header, data, into); err != nil {
 		return fmt.Errorf("entry %d of %s in the store is damaged: %w", m.Sequence, m.Subject, err)
 	}
 	return nil
 }
 
-// decodeEntry reads JSON, unless the entry has a stored form of its own.
-func decodeEntry[T any](header nats.Header, data []byte, into *T) error {
-	own, ok := any(into).(encoding.BinaryUnmarshaler)
-	if !ok {
-		return unpackJSON(header, data, into)
-	}
-	data, err := unpack(header, data)
-	if err != nil {
-		return err
-	}
-	return own.UnmarshalBinary(data)
-}
-
-// readNext decodes a run's oldest whole entry after a sequence number, and returns its own, or 0.
+// readNext decodes a run's first complete entry after a sequence number, and returns its sequence number, or 0 if none.
 func readNext[T any](ctx context.Context, t tier, run string, after uint64, into *T) (uint64, error) {
 	for {
 		m, err := t.next(ctx, t.entryFilter(run), after)
@@ -91,8 +77,8 @@ func readNext[T any](ctx context.Context, t tier, run string, after uint64, into
 	}
 }
 
-// drop removes a run's entries up to and including a sequence number. Parts
-// go one drop later, since those of a later entry may lie among these.
+// drop deletes a run's entries up to and including a sequence number. Their parts are deleted by the next drop, since
+// the parts of a later entry may be interleaved with them.
 func (t tier) drop(ctx context.Context, run string, through uint64) error {
 	oldest, err := t.next(ctx, t.entryFilter(run), 0)
 	if oldest == nil || oldest.Sequence > through {
@@ -107,22 +93,21 @@ func (t tier) drop(ctx context.Context, run string, through uint64) error {
 	if err := t.purge(ctx, t.entryFilter(run), through+1); err != nil {
 		return err
 	}
-	left, err := t.next(ctx, t.entryFilter(run), through)
+	remaining, err := t.next(ctx, t.entryFilter(run), through)
 	if err != nil {
 		return err
 	}
 	before := oldest.Sequence
-	if left == nil {
+	if remaining == nil {
 		before = through
 	}
 	return t.purge(ctx, t.prefix+run+".parts.*", before)
 }
 
-// runs returns those that have entries.
+// runs returns the ids of the runs that have entries.
 func (t tier) runs(ctx context.Context) (map[string]bool, error) {
 	info, err := ask(ctx, t.store, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		// A handle of its own, since Info writes to the one that it is called on.
-		handle, err := t.store.js.Stream(ctx, t.CachedInfo().Config.Name)
+		handle, err := t.store.js.Stream(ctx, t.name()) // a new handle, since Info modifies it
 		if err != nil {
 			return nil, err
 		}

@@ -12,34 +12,36 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Read returns the present state.
-func (s *Store) Read(ctx context.Context) (*state.Records, error) {
-	state := state.NewRecords()
-	if err := s.control.each(ctx, s.control.prefix+">", s.applyTo(state)); err != nil {
+// Read returns all of the workspace's current records.
+func (s *Store) Read(ctx context.Context) (*state.Records, error) { return s.read(ctx, ">") }
+
+func (s *Store) read(ctx context.Context, keys string) (*state.Records, error) {
+	records := state.NewRecords()
+	if err := s.control.each(ctx, s.control.prefix+keys, s.applyTo(records)); err != nil {
 		return nil, err
 	}
-	return state, nil
+	return records, nil
 }
 
 // errDisconnected is what a watch ends with when the connection to the store has ended for good.
 var errDisconnected = errors.New("the connection to the store was lost")
 
-// Watch returns the present state, and every later write until ctx ends. A record that is written
-// twice in quick succession may be seen only once. It outlasts any outage of a shared store, and
-// ends with ErrReplaced if the store comes back without what the watch has delivered.
+// Watch returns the current records, and delivers every later write until ctx ends. Writes to one record in quick
+// succession may be coalesced. A watch survives any outage of a shared store, but ends with state.ErrReplaced if the
+// store comes back without what was already delivered.
 func (s *Store) Watch(ctx context.Context) (*state.Records, <-chan state.Update, error) {
 	return s.watch(ctx, ">")
 }
 
-// WatchWithoutHeartbeats is Watch without the heartbeats of agents and holders.
+// WatchWithoutHeartbeats is like Watch, but omits the heartbeats of agents and attached apply commands.
 func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-chan state.Update, error) {
 	return s.watch(ctx, nonHeartbeatFilter)
 }
 
 func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan state.Update, error) {
-	stored, updates := state.NewRecords(), make(chan state.Update)
+	records, updates := state.NewRecords(), make(chan state.Update)
 	f := &reader{stream: s.control, filter: s.control.prefix + keys, continuity: new(continuity)}
-	pass := stored.Apply
+	deliver := records.Apply
 	f.visit = func(m *message) error {
 		u := s.decodeUpdate(m)
 		if u.Workspace != nil && u.Err == nil {
@@ -48,25 +50,25 @@ func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan 
 		if u.Err != nil || u == (state.Update{}) {
 			return u.Err
 		}
-		return pass(u)
+		return deliver(u)
 	}
 	if err := f.catchUp(ctx); err != nil {
 		f.close()
 		return nil, nil, err
 	}
-	pass = func(u state.Update) error { return send(ctx, updates, u) }
+	deliver = func(u state.Update) error { return send(ctx, updates, u) }
 	go func() {
-		err := f.follow(ctx, func(t time.Time) error { return pass(state.Update{Current: t}) })
-		_ = pass(state.Update{Err: err}) // nobody listens once ctx has ended
+		err := f.follow(ctx, func(t time.Time) error { return deliver(state.Update{Current: t}) })
+		_ = deliver(state.Update{Err: err}) // nobody listens once ctx has ended
 	}()
-	return stored, updates, nil
+	return records, updates, nil
 }
 
-func (s *Store) applyTo(state *state.Records) func(*message) error {
-	return func(m *message) error { return state.Apply(s.decodeUpdate(m)) }
+func (s *Store) applyTo(records *state.Records) func(*message) error {
+	return func(m *message) error { return records.Apply(s.decodeUpdate(m)) }
 }
 
-// decodeUpdate is empty for a message that is no news to anybody.
+// decodeUpdate returns the zero Update for a message that watchers ignore, such as a placeholder.
 func (s *Store) decodeUpdate(m *message) (u state.Update) {
 	switch key := strings.TrimPrefix(m.Subject, s.control.prefix); {
 	case key == workspaceKey:
@@ -85,24 +87,24 @@ func (s *Store) decodeUpdate(m *message) (u state.Update) {
 	return u
 }
 
-// CachedReader reads the state again and again, at the cost of what has changed and
-// not of every run that is kept. It is safe for concurrent use, and does nothing between calls.
+// CachedReader is for reading the records repeatedly. Each read fetches only what has changed since the last. It is
+// safe for concurrent use, and does nothing in the background.
 type CachedReader struct {
 	store *Store
 
 	mu      sync.Mutex
 	records *state.Records
 	after   uint64
-	// generation is the store's when state was begun.
+	// generation is that of the store's latestWorkspace. When that changes, the cache is discarded.
 	generation int64
 }
 
-// NewCachedReader returns a rereader that has read nothing.
+// NewCachedReader returns a reader with an empty cache.
 func (s *Store) NewCachedReader() *CachedReader {
 	return &CachedReader{store: s, records: state.NewRecords()}
 }
 
-// Read returns the present state, whose records must not be changed.
+// Read returns the current records, which the caller must not modify.
 func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -113,7 +115,7 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 	if err := r.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	// A removal leaves no message, so ask after each agent that has been silent.
+	// A deletion leaves no message, so check that each agent without a new heartbeat still exists.
 	for id, a := range before {
 		if r.records.Agents[id] != a {
 			continue
@@ -124,9 +126,10 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 			delete(r.records.Agents, id)
 		}
 	}
-	state := *r.records
-	state.Runs, state.Agents, state.Pools = maps.Clone(state.Runs), maps.Clone(state.Agents), maps.Clone(state.Pools)
-	return &state, nil
+	snapshot := *r.records
+	snapshot.Runs, snapshot.Pools = maps.Clone(snapshot.Runs), maps.Clone(snapshot.Pools)
+	snapshot.Agents = maps.Clone(snapshot.Agents)
+	return &snapshot, nil
 }
 
 func (r *CachedReader) catchUp(ctx context.Context) error {
@@ -134,8 +137,8 @@ func (r *CachedReader) catchUp(ctx context.Context) error {
 	f := &reader{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.records)}
 	defer func() { r.after = f.after }()
 	defer f.close()
-	// Asking for a few messages is cheaper than making a consumer.
-	for n := 0; r.after > 0 && n < consumerBatch; n++ {
+	// Fetching a few messages is cheaper than creating a consumer.
+	for l := 0; r.after > 0 && l < consumerBatch; l++ {
 		m, err := f.next(ctx, f.filter, f.after)
 		if m == nil {
 			return err
@@ -147,9 +150,9 @@ func (r *CachedReader) catchUp(ctx context.Context) error {
 	return f.catchUp(ctx)
 }
 
-// latestMessage keeps the latest message of one subject that this connection has met. A watch may
-// be served by a replica that has applied a write before the leader, which serves reads, has.
-// Without it, a read that a watch's news prompts could return what came before that news.
+// latestMessage keeps the newest message seen on one subject, to make reads monotonic. A watch may be served by a
+// replica that has applied a write before the leader, which serves reads. A read that follows the watch's event could
+// otherwise return an older value.
 type latestMessage struct {
 	mu      sync.Mutex
 	message *message
@@ -157,19 +160,19 @@ type latestMessage struct {
 	generation atomic.Int64
 }
 
-// observe takes in a message, or nil, and returns the latest so far.
-func (n *latestMessage) observe(m *message) *message {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if revisionOf(m) > revisionOf(n.message) {
-		n.message = m
+// observe considers a message, which may be nil, and returns the newest so far.
+func (l *latestMessage) observe(m *message) *message {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if revisionOf(m) > revisionOf(l.message) {
+		l.message = m
 	}
-	return n.message
+	return l.message
 }
 
-func (n *latestMessage) reset() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.message = nil
-	n.generation.Add(1)
+func (l *latestMessage) reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.message = nil
+	l.generation.Add(1)
 }
