@@ -70,7 +70,7 @@ type LedgerStore struct {
 }
 
 // Settings returns the ledger's settings as they are stored.
-func (ls *LedgerStore) Terms() pool.Settings { return ls.settings }
+func (ls *LedgerStore) Settings() pool.Settings { return ls.settings }
 
 // Status returns the pool's status. The ledger must have been saved.
 func (ls *LedgerStore) Status(l *pool.Ledger, now time.Time) state.PoolStatus {

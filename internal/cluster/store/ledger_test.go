@@ -34,8 +34,8 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 			var pages []pool.Page
 			stored, pages, err = s.openLedgerStore(t.Context(), "p", state.PoolStatus{}, false)
 			must(t, err)
-			if len(pages) != len(d.Keys)/pool.PageSize || stored.Terms() != d.Settings {
-				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), stored.Terms())
+			if len(pages) != len(d.Keys)/pool.PageSize || stored.Settings() != d.Settings {
+				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), stored.Settings())
 			}
 			for _, page := range pages {
 				if !reflect.DeepEqual(page, l.Page(page.Number)) {
