@@ -47,7 +47,11 @@ type Field struct {
 }
 
 // The literals that are not numbers.
-const Null, True, False Literal = "null", "true", "false"
+const (
+	Null  Literal = "null"
+	True  Literal = "true"
+	False Literal = "false"
+)
 
 // lineWidth is the longest that a list or an object may be on one line.
 const lineWidth = 72

@@ -16,8 +16,8 @@ import (
 // Kind is the JSON type that a value has or needs.
 type Kind int
 
+// The kinds. AnyKind is for values outside JSON, where everything is text.
 const (
-	// The kinds. AnyKind is for values outside JSON, where everything is text.
 	AnyKind Kind = iota
 	StringKind
 	NumberKind

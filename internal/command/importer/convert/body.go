@@ -188,7 +188,7 @@ func scalarFields(o ast.Object) (fields httpmsg.Pairs) {
 
 // convertMultipart converts the parts of a form. Browsers omit the content of uploads, so an empty file counts as
 // missing unless the body's size is confirmed.
-func (c *Converter) convertMultipart(from []RecordedPart, whole bool,
+func (c *Converter) convertMultipart(from []RecordedPart, sizeConfirmed bool,
 	suspicion secrets.Suspicion) (parts []importer.Part) {
 	var fields httpmsg.Pairs
 	for _, p := range from {
@@ -196,7 +196,7 @@ func (c *Converter) convertMultipart(from []RecordedPart, whole bool,
 	}
 	suspicion = max(suspicion, secrets.FieldSuspicion(fields))
 	for _, p := range from {
-		if !whole && p.File == nil && p.Filename != "" && p.Content == "" {
+		if !sizeConfirmed && p.File == nil && p.Filename != "" && p.Content == "" {
 			p.MarkMissing("the input lacks")
 		}
 		parts = append(parts, c.convertPart(p, suspicion))

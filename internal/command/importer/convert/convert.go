@@ -23,7 +23,7 @@ type Converter struct {
 	*scanResult
 	// hostVariables holds the variable for each host, and "" for the host of base_url.
 	hostVariables map[string]ast.Expr
-	// secretVariables holds the variables declared so far, by the value that each replaces.
+	// secretVariables holds the variables declared so far, by the value that each replaces and by "\x00" + name.
 	secretVariables map[string]ast.Expr
 	correlator      correlator
 	examples        Examples

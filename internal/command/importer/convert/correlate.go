@@ -66,7 +66,7 @@ func rolesAt(at secrets.Position, s string, secret bool) []string {
 	if secret {
 		roles = append(roles, "secret")
 	}
-	// A path names things loosely, but a field named product_id does not hold the id of an order.
+	// A path segment may be an id of any kind, but a field named product_id does not hold the id of an order.
 	if at.InPath || isID && (at.Noun == "" || len(s) >= minUniqueIDLength) {
 		roles = append(roles, anyID)
 	}
@@ -195,17 +195,11 @@ func (c *Converter) stateFor(source *responseValue, secret bool) ast.Expr {
 	return ast.Expr("state." + s.Name)
 }
 
-func (c *Converter) stateSpans(s string) (spans []span) {
-	for m := range c.correlator.finder.All(s) {
-		spans = append(spans, span{m.From, m.To, func() ast.Value {
-			state := c.stateFor(c.correlator.long[m.Key], false)
-			if s[m.From:m.To] != m.Key {
-				return ast.URLEncode(state)
-			}
-			return state
-		}})
-	}
-	return spans
+// stateSpans finds the long response values inside s.
+func (c *Converter) stateSpans(s string) []span {
+	return matchSpans(&c.correlator.finder, s, func(key string) ast.Value {
+		return c.stateFor(c.correlator.long[key], false)
+	})
 }
 
 // responseScanner collects the candidates in the response to one request.
@@ -338,7 +332,7 @@ func (s responseScanner) scanLink(link string, read func() ast.Expr) {
 		if !mayBeID || apiVersion.MatchString(segment) {
 			continue
 		}
-		// Counted from the end, since the target may have another prefix.
+		// The pattern counts segments from the end, since the target may have a different path prefix.
 		cand := candidate{name: "id", owner: s.owner, value: segment, created: s.created}
 		cand.extract = capture(`([^/?#]+)` + strings.Repeat(`/[^/?#]*`, len(segments)-1-i) + `(?:[?#]|$)`)
 		if i > 0 && plainWord.MatchString(segments[i-1]) {
@@ -378,7 +372,7 @@ var selectorSafeName = regexp.MustCompile(`^[\w.:$\[\]-]+$`)
 func (s responseScanner) scanHTML(body string) {
 	page, err := goquery.NewDocumentFromReader(strings.NewReader(body))
 	if err != nil {
-		return // nested too deeply for css() as well
+		return // the page is nested too deeply, so css() could not read it either
 	}
 	seen := map[string]int{}
 	for _, element := range page.Find("input[name], meta[name]").EachIter() {

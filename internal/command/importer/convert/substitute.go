@@ -10,7 +10,6 @@ import (
 
 	"github.com/simload/simload/internal/command/importer"
 	"github.com/simload/simload/internal/command/importer/ast"
-	"github.com/simload/simload/internal/command/importer/httpmsg"
 	"github.com/simload/simload/internal/command/importer/ident"
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
@@ -31,25 +30,25 @@ type usage struct {
 	secrets.Position
 }
 
-func (p usage) String() string {
-	if p.InPath {
-		return "the path of action." + p.request.Name
+func (u usage) String() string {
+	if u.InPath {
+		return "the path of action." + u.request.Name
 	}
-	return cmp.Or(p.Name, "a value") + " in action." + p.request.Name
+	return cmp.Or(u.Name, "a value") + " in action." + u.request.Name
 }
 
 // source describes where a variable's value was found.
-func (p usage) source() string {
-	label := secrets.Replace(p.Label, secrets.Mask)
+func (u usage) source() string {
+	label := secrets.Replace(u.Label, secrets.Mask)
 	switch {
-	case p.InPath:
-		return "a part of " + p.String()
-	case p.InHeader:
-		return fmt.Sprintf("a value in the header %.60q of action.%s", label, p.request.Name)
+	case u.InPath:
+		return "a part of " + u.String()
+	case u.InHeader:
+		return fmt.Sprintf("a value in the header %.60q of action.%s", label, u.request.Name)
 	case label != "":
-		return fmt.Sprintf("a value in the field %.60q of action.%s", label, p.request.Name)
+		return fmt.Sprintf("a value in the field %.60q of action.%s", label, u.request.Name)
 	}
-	return "a value in the body or URL of action." + p.request.Name
+	return "a value in the body or URL of action." + u.request.Name
 }
 
 // substitute returns the state, variable or template to send in place of s, or nil to send s unchanged.
@@ -59,11 +58,11 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 	}
 	c.recordWords(s)
 	secret := at.IsSecretByName(s) || c.examples.IsSecret(at.Label, s)
-	if h := c.correlator.findOrMarkSent(at, s, secret); h != nil {
-		if h == c.correlator.short[roleValue{anyID, s}] && h.noun != at.Noun {
+	if source := c.correlator.findOrMarkSent(at, s, secret); source != nil {
+		if source == c.correlator.short[roleValue{anyID, s}] && source.noun != at.Noun {
 			c.guessedIDs = append(c.guessedIDs, usage{c.current, at})
 		}
-		return ast.Cast(at.Kind, h.kind, c.stateFor(h, secret || secrets.KnownFormat(s) != ""))
+		return ast.Cast(at.Kind, source.kind, c.stateFor(source, secret || secrets.KnownFormat(s) != ""))
 	}
 	if secret {
 		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, secrets.VariableName(at.Label), s))
@@ -120,8 +119,8 @@ func (c *Converter) secretFor(at secrets.Position, name, s string) ast.Value {
 		return ast.Text("")
 	}
 	c.recordWords(s)
-	if h := c.correlator.findOrMarkSent(secrets.Position{Name: ident.Snake(name)}, s, true); h != nil {
-		return c.stateFor(h, true)
+	if source := c.correlator.findOrMarkSent(secrets.Position{Name: ident.Snake(name)}, s, true); source != nil {
+		return c.stateFor(source, true)
 	}
 	return c.variableFor(at, name, s)
 }
@@ -208,17 +207,23 @@ func (c *Converter) HasCredential(s string) bool {
 	return len(c.credentialSpans(secrets.Position{}, s)) > 0
 }
 
-func (c *Converter) credentialSpans(at secrets.Position, s string) (spans []span) {
-	for m := range c.secretFinder.All(s) {
+// credentialSpans finds the known credentials inside s, and the secrets that s itself reveals.
+func (c *Converter) credentialSpans(at secrets.Position, s string) []span {
+	known := matchSpans(&c.secretFinder, s, func(key string) ast.Value { return c.secretFor(at, c.credentials[key], key) })
+	return append(known, c.findingSpans(at, s, secrets.Find(s, at.Suspicion))...)
+}
+
+// matchSpans returns a span for each match of f in s. A match that was URL-encoded gets a URL-encoded replacement.
+func matchSpans(f *secrets.Finder, s string, replacement func(key string) ast.Value) (spans []span) {
+	for m := range f.All(s) {
 		spans = append(spans, span{m.From, m.To, func() ast.Value {
-			v := c.secretFor(at, c.credentials[m.Key], m.Key)
 			if s[m.From:m.To] != m.Key {
-				return ast.URLEncode(v)
+				return ast.URLEncode(replacement(m.Key))
 			}
-			return v
+			return replacement(m.Key)
 		}})
 	}
-	return append(spans, c.findingSpans(at, s, secrets.Find(s, at.Suspicion))...)
+	return spans
 }
 
 // findingSpans converts findings to spans. A finding without a name is named after its position.
@@ -231,118 +236,4 @@ func (c *Converter) findingSpans(at secrets.Position, s string, found []secrets.
 		}
 	}
 	return spans
-}
-
-// Examples is what an OpenAPI document's schemas say about its example values. It is zero for a recording.
-type Examples struct {
-	// Generated holds the values that the importer made up, and Enum those from an enum or a const.
-	Generated, Enum map[string]bool
-	secret          map[httpmsg.Pair]bool
-}
-
-// NewExamples returns an Examples that is ready to be filled.
-func NewExamples() Examples {
-	generated := map[string]bool{"string": true} // what OpenAPI generators write when they have no example
-	return Examples{Generated: generated, Enum: map[string]bool{}, secret: map[httpmsg.Pair]bool{}}
-}
-
-// MarkSecret records that a value is secret in the named field. The name is "" for a path segment or a whole body.
-func (e Examples) MarkSecret(name, value string) {
-	e.secret[httpmsg.Pair{Name: name, Value: value}] = true
-}
-
-// IsSecret reports whether MarkSecret was called with this name and value.
-func (e Examples) IsSecret(name, value string) bool {
-	return e.secret[httpmsg.Pair{Name: name, Value: value}]
-}
-
-func (c *Converter) isOpenAPI() bool { return c.examples.Generated != nil }
-
-// ReplaceExampleSecrets replaces with variables the secrets among the example values in d's requests.
-func ReplaceExampleSecrets(d *importer.Draft, examples Examples) {
-	c := newConverter(d, "", examples, func(first *Converter) {
-		for _, r := range d.Requests {
-			first.convertExamples(new(*r))
-		}
-	})
-	for _, r := range d.Requests {
-		c.convertExamples(r)
-	}
-}
-
-// convertExamples assigns r's own fields and never changes what they point to, so r may be a shallow copy.
-func (c *Converter) convertExamples(r *importer.Request) {
-	c.current = r
-	path, query, _ := strings.Cut(ast.ToString(r.Path[0]), "?")
-	suspicion := secrets.Unsuspected
-	if secrets.IsLoginPath(path) || secrets.IsLoginName(r.Name) {
-		suspicion = secrets.InLogin
-	}
-	r.Path = c.convertPath(path)
-	if query != "" {
-		r.Path = append(r.Path, ast.Text("?"), c.convertRawQuery(path, query))
-	}
-	r.Query = c.convertExampleFields(r.Query, secrets.QuerySuspicion(path, scalarFields(r.Query)))
-	r.Form = c.convertExampleFields(r.Form, max(suspicion, secrets.FieldSuspicion(scalarFields(r.Form))))
-	r.Headers = c.convertExampleHeaders(r.Headers)
-	r.Multipart = c.convertExampleParts(r.Multipart, suspicion)
-	if r.JSON != nil {
-		r.JSON = c.convertJSON(secrets.FieldPosition("", suspicion), r.JSON)
-	}
-	if body := ast.ToString(r.Body); body != "" {
-		r.Body = c.convertTextBody(body, suspicion)
-	}
-}
-
-func (c *Converter) convertExample(at secrets.Position, v ast.Value) ast.Value {
-	switch v := v.(type) {
-	case ast.Delimited:
-		return v.Map(func(item ast.Value) ast.Value { return c.convertExample(at, item) })
-	case ast.Text, ast.Literal:
-		if changed := c.substitute(at, ast.ToString(v)); changed != nil {
-			return changed
-		}
-	}
-	return v
-}
-
-func (c *Converter) convertExampleFields(fields ast.Object, suspicion secrets.Suspicion) ast.Object {
-	hidden := slices.Clone(fields)
-	for i, f := range fields {
-		hidden[i].Value = c.convertExample(secrets.FieldPosition(f.Name, suspicion), f.Value)
-	}
-	return hidden
-}
-
-func (c *Converter) convertExampleHeaders(headers ast.Object) (hidden ast.Object) {
-	for _, h := range headers {
-		if cookie, ok := h.Value.(ast.Template); ok {
-			name := strings.TrimSuffix(ast.ToString(cookie[0]), "=")
-			value := c.convertExample(secrets.FieldPosition(name, secrets.InUnknownHeader), cookie[1])
-			h.Value = ast.Template{cookie[0], escapeCookie(value)}
-		}
-		hidden.Add(h.Name, c.convertExample(secrets.HeaderPosition(h.Name), h.Value))
-	}
-	return hidden
-}
-
-func (c *Converter) convertExampleParts(parts []importer.Part, suspicion secrets.Suspicion) []importer.Part {
-	var fields httpmsg.Pairs
-	for _, p := range parts {
-		fields.Add(p.Name, ast.ToString(p.Content))
-	}
-	suspicion = max(suspicion, secrets.FieldSuspicion(fields))
-	parts = slices.Clone(parts)
-	for i, p := range parts {
-		parts[i].Content = c.convertExample(secrets.FieldPosition(p.Name, suspicion), p.Content)
-	}
-	return parts
-}
-
-// escapeCookie escapes the characters that RFC 6265 forbids in a cookie's value.
-func escapeCookie(v ast.Value) ast.Value {
-	if array, ok := v.(ast.Delimited); ok {
-		return array.Map(escapeCookie)
-	}
-	return ast.MapParts(v, func(s string) string { return httpmsg.EscapeBytes(s, `",;\`) }, nil)
 }

@@ -162,7 +162,7 @@ func joinSurrogates(escapes string) string {
 	if escapes == `\\` {
 		return escapes
 	}
-	high, _ := strconv.ParseUint(escapes[2:6], 16, 16) // the pattern has checked both
+	high, _ := strconv.ParseUint(escapes[2:6], 16, 16) // the pattern guarantees hex digits
 	low, _ := strconv.ParseUint(escapes[8:], 16, 16)
 	return string(utf16.DecodeRune(rune(high), rune(low)))
 }

@@ -268,7 +268,7 @@ func storedString(v gjson.Result) string {
 	done := len(`"`)
 	for _, at := range lone {
 		b.WriteString(gjson.Parse(`"` + v.Raw[done:at[0]] + `"`).Str)
-		unit, _ := strconv.ParseUint(v.Raw[at[0]+len(`\u`):at[1]], 16, 16) // the pattern has checked it
+		unit, _ := strconv.ParseUint(v.Raw[at[0]+len(`\u`):at[1]], 16, 16) // the pattern guarantees hex digits
 		if 0xDC80 <= unit && unit <= 0xDCFF {
 			b.WriteByte(byte(unit))
 		} else {

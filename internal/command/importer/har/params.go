@@ -46,7 +46,6 @@ func (b *bodyDecoder) readFields(params []gjson.Result) {
 	}
 }
 
-// mayBeEscapedByte matches what some client escapes, and so may have taken three bytes for each of its own.
 var alphanumeric = regexp.MustCompile(`[A-Za-z0-9]+`)
 
 func (b *bodyDecoder) storesEscapedFields(stored string) bool {

@@ -159,8 +159,8 @@ var (
 		`webm|ogg|wasm|webmanifest)$`)
 )
 
+// The media types that http_request has an argument for.
 const (
-	// The media types that http_request has an argument for.
 	FormType      = "application/x-www-form-urlencoded"
 	JSONType      = "application/json"
 	MultipartType = "multipart/form-data"

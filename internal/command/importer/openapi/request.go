@@ -96,7 +96,7 @@ func parameterKey(in, name string) string {
 	return in + " " + name
 }
 
-// filledBySecurity lists the parameters that r has already, and Content-Type, which its body sets.
+// filledBySecurity returns the keys of the parameters that r already has, and of Content-Type, which its body sets.
 func filledBySecurity(r *importer.Request) map[string]bool {
 	filled := map[string]bool{"header content-type": true, "header authorization": r.Bearer != nil || r.Username != nil}
 	for _, f := range r.Query {

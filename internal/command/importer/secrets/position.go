@@ -12,8 +12,8 @@ import (
 // Suspicion is how likely a value is to be a secret because of its context, regardless of its name.
 type Suspicion int
 
+// The levels, in rising order.
 const (
-	// The levels, in rising order.
 	Unsuspected Suspicion = iota
 	// BesideUser is next to a user name or an email address. Values that look like passwords are secret.
 	BesideUser

@@ -50,7 +50,7 @@ func unescape(s string) unescaped {
 		copyTo(at[0])
 		c := s[at[1]-1]
 		if at[6] < 0 {
-			code, _ := strconv.ParseUint(s[at[1]-2:at[1]], 16, 8) // the pattern has checked it
+			code, _ := strconv.ParseUint(s[at[1]-2:at[1]], 16, 8) // the pattern guarantees hex digits
 			c = byte(code)
 		} else if c != '/' {
 			c = ' '
