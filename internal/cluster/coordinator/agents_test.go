@@ -40,7 +40,7 @@ func TestElection(t *testing.T) {
 }
 
 func TestAnAgentExpiresOnceAndForGood(t *testing.T) {
-	f := newFleet(t, 3*second)
+	f := newFakeCluster(t, 3*second)
 	f.start("a", "b")
 	f.pass(5*second-Tick, "a")
 	if len(f.removed) > 0 {
@@ -52,13 +52,13 @@ func TestAnAgentExpiresOnceAndForGood(t *testing.T) {
 	}
 	f.beat("b")
 	f.pass(second, "a")
-	if r := f.want(state.Running); r.HasAssignment("b") || len(r.Gaps) != 1 || len(f.estate.Agents) != 1 {
-		t.Errorf("got hands %v, gaps %v and %d heartbeats", r.Assignments, r.Gaps, len(f.estate.Agents))
+	if r := f.want(state.Running); r.HasAssignment("b") || len(r.Gaps) != 1 || len(f.store.Agents) != 1 {
+		t.Errorf("got assignments %v, gaps %v and %d heartbeats", r.Assignments, r.Gaps, len(f.store.Agents))
 	}
 }
 
 func TestAnAgentThatIsGoneExpiresAtOnce(t *testing.T) {
-	f := newFleet(t, 15*second)
+	f := newFakeCluster(t, 15*second)
 	f.start("a", "b")
 	f.edit = func(a *state.Agent) { a.Gone = a.ID == "b" }
 	f.tick(Tick, "a", "b")
@@ -76,12 +76,12 @@ func TestTheEmbeddedAgentNeverExpires(t *testing.T) {
 	}
 }
 
-func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
+func TestAStoreOutageDoesNotCountAsSilence(t *testing.T) {
 	for _, window := range []string{"2s", "20s"} {
-		f := newFleet(t, 15*second, guardrailBlock("metrics.per_second == 20", window, "halt"))
+		f := newFakeCluster(t, 15*second, guardrailBlock("metrics.per_second == 20", window, "halt"))
 		f.start("a", "b")
 		f.pass(25*second, "a", "b")
-		f.ask(func(o *state.RunSpec) { o.Attached = []string{"x"} })
+		f.editSpec(func(o *state.RunSpec) { o.Attached = []string{"x"} })
 		f.outage(9 * second)
 		f.pass(2*second, "a")
 		f.ObserveAttached(f.now, "x")
@@ -90,18 +90,18 @@ func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
 			t.Errorf("removed %v, gaps %v, count %d", f.removed, r.Gaps, r.Live.Count)
 		}
 		f.pass(6*second, "a", "b")
-		f.want(state.Draining) // now the holder has been silent for a heartbeat
+		f.want(state.Draining) // now the attached apply has been silent for a heartbeat
 	}
 }
 
 func TestADeadAgentNeitherBreachesNorBlindsAGuardrail(t *testing.T) {
-	rail := guardrailBlock("metrics.error_rate < 0.05", "5s", "drain")
-	f := newFleet(t, 15*second, rail)
+	block := guardrailBlock("metrics.error_rate < 0.05", "5s", "drain")
+	f := newFakeCluster(t, 15*second, block)
 	f.start("a", "b")
 	f.pass(30*second, "a")
 	f.want(state.Running)
 
-	f = newFleet(t, 15*second, rail)
+	f = newFakeCluster(t, 15*second, block)
 	f.start("a", "b")
 	f.requests(0, 20)
 	f.pass(4*second, "a")
@@ -109,7 +109,7 @@ func TestADeadAgentNeitherBreachesNorBlindsAGuardrail(t *testing.T) {
 }
 
 func TestALiveAgentWithoutFiguresBreachesAfterAHeartbeat(t *testing.T) {
-	f := newFleet(t, 15*second, guardrailBlock("metrics.error_rate < 0.05", "5s", "drain"))
+	f := newFakeCluster(t, 15*second, guardrailBlock("metrics.error_rate < 0.05", "5s", "drain"))
 	f.start("a")
 	f.tick(15*second, "a")
 	f.want(state.Running)
@@ -120,7 +120,7 @@ func TestALiveAgentWithoutFiguresBreachesAfterAHeartbeat(t *testing.T) {
 }
 
 func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
-	f := newFleet(t, 3*second)
+	f := newFakeCluster(t, 3*second)
 	f.edit = func(a *state.Agent) {
 		switch a.ID {
 		case "skewed":
@@ -130,8 +130,9 @@ func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
 		}
 	}
 	f.start("a", "skewed", "arm")
-	if hands := f.stored().Assignments; hands["a"].Shards.Len() != 1024 || hands["skewed"].Shards.Len()+hands["arm"].Shards.Len() > 0 {
-		t.Errorf("got %v", hands)
+	if assignments := f.stored().Assignments; assignments["a"].Shards.Len() != 1024 ||
+		assignments["skewed"].Shards.Len()+assignments["arm"].Shards.Len() > 0 {
+		t.Errorf("got %v", assignments)
 	}
 	f.tick(5*second, "skewed", "arm")
 	if r := f.want(state.Finished); !r.Stop.Error || r.Reason != "no agent can run it: another platform" {
@@ -141,7 +142,7 @@ func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
 
 func TestARunWithNoAgentIsLostForGood(t *testing.T) {
 	for _, started := range []bool{false, true} {
-		f, phase := newFleet(t, 3*second), state.Starting
+		f, phase := newFakeCluster(t, 3*second), state.Starting
 		if started {
 			f.start("a")
 			phase = state.Running
@@ -150,17 +151,18 @@ func TestARunWithNoAgentIsLostForGood(t *testing.T) {
 		f.want(phase)
 		f.tick(3*second + Tick)
 		f.tick(second, "b")
-		if r := f.want(state.Lost); r.Result != state.ResultStopped || strings.Contains(r.Reason, "simload agent") == started {
+		if r := f.want(state.Lost); r.Result != state.ResultStopped ||
+			strings.Contains(r.Reason, "simload agent") == started {
 			t.Errorf("got %s (%s)", r.Result, r.Reason)
 		}
 	}
 }
 
 func TestAHaltEndsOnceEveryAgentHasConfirmedOrExpired(t *testing.T) {
-	f := newFleet(t, 3*second)
+	f := newFakeCluster(t, 3*second)
 	f.start("a", "b")
 	f.pass(second, "a", "b")
-	f.ask(func(o *state.RunSpec) { o.RequestStop(halt) })
+	f.editSpec(func(o *state.RunSpec) { o.RequestStop(halt) })
 	f.send("a", state.StageDone)
 	f.tick(5*second-Tick, "a")
 	f.want(state.Draining)
@@ -171,9 +173,9 @@ func TestAHaltEndsOnceEveryAgentHasConfirmedOrExpired(t *testing.T) {
 }
 
 func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
-	f := newFleet(t, 15*second)
+	f := newFakeCluster(t, 15*second)
 	ids := strings.Split("a b c d e f g h", " ")
-	f.tally = func(id string) *metrics.Set {
+	f.nextMetrics = func(id string) *metrics.Set {
 		t := new(metrics.Set)
 		s := t.Series(metrics.Key{Population: "users", Action: "work"})
 		s.OK = 1
@@ -194,6 +196,6 @@ func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
 	if f.writes < 19 || f.writes > 21 {
 		t.Errorf("%d records in 10 s", f.writes)
 	}
-	f.ask(func(o *state.RunSpec) { o.RequestStop(halt) })
+	f.editSpec(func(o *state.RunSpec) { o.RequestStop(halt) })
 	f.want(state.Draining)
 }

@@ -145,7 +145,8 @@ func (c *Coordinator) SetCompileError(id string, why error) {
 // UntrackedWindows returns those of the windows for which a run's totals have no sum yet.
 func (c *Coordinator) UntrackedWindows(id string, windows []state.Window) []state.Window {
 	r := c.runs[id]
-	return slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return r == nil || r.totals.Windows[w] != nil })
+	isTracked := func(w state.Window) bool { return r == nil || r.totals.Windows[w] != nil }
+	return slices.DeleteFunc(slices.Clone(windows), isTracked)
 }
 
 // AddWindows gives a run the sums so far of the windows that its thresholds judge. Later samples are added to them.

@@ -16,7 +16,7 @@ var (
 
 func TestRunGoesThroughItsPhases(t *testing.T) {
 	w := newWorld(t)
-	w.order("r", "main")
+	w.addRun("r", "main")
 	w.pass(time.Second)
 	w.beat("a")
 	if r := w.want("r", state.Starting); len(r.Assignments) != 1 || !r.StartedAt.IsZero() {
@@ -52,7 +52,7 @@ func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 	w.SetCaughtUp(w.now)
 	w.beat("a")
 	w.beat("b")
-	w.order("r", "main")
+	w.addRun("r", "main")
 	w.beat("a", "r")
 	w.want("r", state.Starting)
 	w.beat("b", "r")
@@ -62,17 +62,18 @@ func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 	s := w.sample(state.StageDone, 7, 0)
 	s.Agent = "b"
 	w.add(s)
-	if r := w.want("r", state.Finished); len(r.Assignments) != 2 || r.Live.Count != 17 || r.Populations["users"].Desired != 10 {
+	if r := w.want("r", state.Finished); len(r.Assignments) != 2 || r.Live.Count != 17 ||
+		r.Populations["users"].Desired != 10 {
 		t.Errorf("got %d shares, a count of %d and %+v", len(r.Assignments), r.Live.Count, r.Populations)
 	}
 }
 
-func TestHolders(t *testing.T) {
+func TestAttachedApplies(t *testing.T) {
 	for _, c := range []struct {
-		name    string
-		holders []string
-		then    func(*world)
-		want    state.Phase
+		name     string
+		attached []string
+		then     func(*world)
+		want     state.Phase
 	}{
 		{"none", nil, func(w *world) { w.pass(time.Hour) }, state.Running},
 		{"heard", []string{"x"}, func(w *world) { w.pass(time.Hour, "x") }, state.Running},
@@ -81,7 +82,7 @@ func TestHolders(t *testing.T) {
 		{"one of two silent", []string{"x", "y"}, func(w *world) { w.pass(AttachTimeout+Tick, "x") }, state.Draining},
 		{"an apply does not renew it", []string{"x"}, func(w *world) {
 			w.pass(AttachTimeout)
-			w.order("other", "other")
+			w.addRun("other", "other")
 			w.pass(Tick)
 		}, state.Draining},
 		{"let go", []string{"x"}, func(w *world) {
@@ -98,7 +99,7 @@ func TestHolders(t *testing.T) {
 		}, state.Draining},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			w := running(t, c.holders...)
+			w := running(t, c.attached...)
 			c.then(w)
 			if r := w.want("r", c.want); c.want == state.Draining && !r.Stop.Early {
 				t.Errorf("the run could still pass: %+v", r.Stop)
@@ -109,13 +110,13 @@ func TestHolders(t *testing.T) {
 
 func TestRunWaitsForItsPredecessorAlone(t *testing.T) {
 	w := running(t)
-	w.ask(destroy)
-	w.order("next", "main")
-	w.order("other", "other")
+	w.requestStop(destroy)
+	w.addRun("next", "main")
+	w.addRun("other", "other")
 	w.beat("a", "r", "next", "other")
 	w.want("other", state.Running)
 	if r := w.want("next", state.Starting); len(r.Assignments) > 0 {
-		t.Error("it was dealt, so its provider settings would reach the draining run")
+		t.Error("it was assigned, so its provider settings would reach the draining run")
 	}
 	w.reach(state.StageDone)
 	w.want("r", state.Finished)
@@ -123,7 +124,7 @@ func TestRunWaitsForItsPredecessorAlone(t *testing.T) {
 }
 
 func TestStops(t *testing.T) {
-	ask := func(stop state.Stop) func(*world) { return func(w *world) { w.ask(stop) } }
+	ask := func(stop state.Stop) func(*world) { return func(w *world) { w.requestStop(stop) } }
 	ownEnd := func(w *world) { w.reach(state.StageDraining) }
 	fail := func(w *world) {
 		w.ObserveAgent(w.now, &state.Agent{ID: "a", Failures: map[string]string{"r": "no provider"}})
@@ -165,9 +166,9 @@ func TestStops(t *testing.T) {
 func TestRunStoppedBeforeItsStartNeverStartsOrPasses(t *testing.T) {
 	for stop, phase := range map[state.Stop]state.Phase{destroy: state.Finished, halt: state.Halted} {
 		w := newWorld(t)
-		w.order("r", "main")
+		w.addRun("r", "main")
 		w.beat("a")
-		w.ask(stop)
+		w.requestStop(stop)
 		w.beat("a", "r")
 		if r := w.want("r", phase); r.Result != state.ResultStopped || !r.StartedAt.IsZero() {
 			t.Errorf("%s: got %s, started at %v", stop.Reason, r.Result, r.StartedAt)
@@ -178,18 +179,18 @@ func TestRunStoppedBeforeItsStartNeverStartsOrPasses(t *testing.T) {
 func TestEndedRunNeverComesBack(t *testing.T) {
 	w := running(t)
 	w.reach(state.StageDone)
-	w.ask(halt)
+	w.requestStop(halt)
 	w.reach(state.StageRamping)
 	if r := w.want("r", state.Finished); r.Result != state.ResultPassed || r.Live.Count != 10 {
 		t.Errorf("it became %s, with a count of %d", r.Result, r.Live.Count)
 	}
 	w.SetWorkspace(w.now, &state.Workspace{})
 	if kept := len(w.runs) + len(w.ended) + len(w.attached); kept > 0 {
-		t.Errorf("%d entries outlive their order", kept)
+		t.Errorf("%d entries outlive their spec", kept)
 	}
 
 	w = newWorld(t, "r")
-	w.order("r", "main")
+	w.addRun("r", "main")
 	w.beat("a", "r")
 	if len(w.stored) > 0 || !w.Idle() {
 		t.Errorf("an earlier agent's run was taken up: %+v", w.stored)
@@ -210,7 +211,8 @@ func TestRevisionIsRecordedOnceItIsRunning(t *testing.T) {
 		s.Revision = 2
 		w.add(s)
 	}
-	if r := w.stored["r"]; r.Revision != 2 || len(r.Revisions) != 1 || r.Revisions[0].At != time.Second || !slices.Equal(r.Revisions[0].Changes, changes) {
+	if r := w.stored["r"]; r.Revision != 2 || len(r.Revisions) != 1 || r.Revisions[0].At != time.Second ||
+		!slices.Equal(r.Revisions[0].Changes, changes) {
 		t.Errorf("got revision %d, %+v", r.Revision, r.Revisions)
 	}
 }
@@ -224,7 +226,8 @@ func TestFiguresAreCountedOnceAndSavedEachMinuteAndAtTheEnd(t *testing.T) {
 		w.add(s)
 		w.AddSample(w.sequence, s)
 	}
-	if live := w.stored["r"].Live; live.Count != 1300 || live.Failed != 130 || live.PerSecond != 10 || live.Problem != "it broke" {
+	if live := w.stored["r"].Live; live.Count != 1300 || live.Failed != 130 || live.PerSecond != 10 ||
+		live.Problem != "it broke" {
 		t.Errorf("got %+v", live)
 	}
 	w.reach(state.StageDone)

@@ -190,8 +190,7 @@ func (c *Coordinator) checkAbandoned(now time.Time, r *run, agents candidates) b
 	return !sending && c.silentFor(now, r.lastAgentAt) >= state.LostAfter
 }
 
-// Abandon ends a run that has no agent: as halted if it was asked to halt, and
-// otherwise as lost.
+// Abandon ends a run that has no agent: as halted if it was asked to halt, and otherwise as lost.
 func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	MarkLost(now, r, thresholds, totals)
 	switch {
@@ -200,7 +199,8 @@ func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*progra
 	case o.Stop != nil && o.Stop.Halt:
 		r.Phase, r.Stop = state.Halted, o.Stop
 	case r.StartedAt.IsZero():
-		r.Stop = &state.Stop{Reason: "no agent took it; start one with `simload agent`, and see `simload status`", Early: true}
+		const reason = "no agent took it; start one with `simload agent`, and see `simload status`"
+		r.Stop = &state.Stop{Reason: reason, Early: true}
 	}
 	verdict.Judge(r, thresholds, totals)
 }
@@ -257,8 +257,7 @@ func (s StoredState) runLapsed(r *state.Run, since time.Time) bool {
 	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool { return lapsedAfter(id) })
 }
 
-// schedulesLapsed is runLapsed for the schedules. A schedule armed after the lapse is still waiting for its first
-// agent.
+// schedulesLapsed is runLapsed for the schedules. One that was armed after the lapse is waiting for its first agent.
 func (s StoredState) schedulesLapsed(since time.Time) bool {
 	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool {
 		at, lapsed := s.lapsedAfter([]string{id}, since)

@@ -37,7 +37,8 @@ simulation "main" {
 }
 
 func guardrailBlock(condition, window, response string) string {
-	return "guardrail \"g\" {\ncondition = " + condition + "\nwindow = \"" + window + "\"\nmin_samples = 20\non_breach = \"" + response + "\"\n}"
+	return "guardrail \"g\" {\ncondition = " + condition + "\nwindow = \"" + window +
+		"\"\nmin_samples = 20\non_breach = \"" + response + "\"\n}"
 }
 
 func guardedBy(t *testing.T, lines ...string) guarded {
@@ -87,7 +88,8 @@ func TestAHaltingGuardrailAsksForTheLatchOnce(t *testing.T) {
 	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "10s", "halt"))
 	g.pass(time.Second)
 	g.AddSample(1, g.sample(state.StageSettled, 0, 20))
-	if d := g.Decide(g.now); len(d) != 1 || d[0].Halt == nil || !d[0].Halt.Halt || !d[0].Halt.At.Equal(g.now) || d[0].Run.Stop != d[0].Halt {
+	if d := g.Decide(g.now); len(d) != 1 || d[0].Halt == nil || !d[0].Halt.Halt || !d[0].Halt.At.Equal(g.now) ||
+		d[0].Run.Stop != d[0].Halt {
 		t.Fatalf("got %+v", d)
 	}
 	g.AddSample(2, g.sample(state.StageDone, 0, 0))
@@ -163,7 +165,8 @@ func TestADrainIsNotJudged(t *testing.T) {
 }
 
 func TestProbes(t *testing.T) {
-	const probe = "guardrail \"g\" {\nprobe = action.health\nevery = \"1s\"\ncondition = result.status == 200\non_breach = \"hold\"\n}"
+	const probe = "guardrail \"g\" {\nprobe = action.health\nevery = \"1s\"\ncondition = result.status == 200\n" +
+		"on_breach = \"hold\"\n}"
 	gives := func(p state.Probe) func(*metrics.Sample) {
 		p.Guardrail = "g"
 		return func(s *metrics.Sample) { s.Probes = []state.Probe{p} }
@@ -179,16 +182,17 @@ func TestProbes(t *testing.T) {
 	g.seconds(1, 1, 0, good)
 	g.breaches(state.Running, 1)
 	g.seconds(1, 1, 0, gives(state.Probe{Figures: []state.Figure{{Path: "result.status", Value: "7"}}}))
-	if b := g.breaches(state.Holding, 2); b[0].Error != "3 probes in a row failed: refused" || b[0].Until != 7*time.Second || b[1].Figures[0].Value != "7" {
+	if b := g.breaches(state.Holding, 2); b[0].Error != "3 probes in a row failed: refused" ||
+		b[0].Until != 7*time.Second || b[1].Figures[0].Value != "7" {
 		t.Errorf("got %+v", b)
 	}
 }
 
 func TestAHoldLastsUntilItIsTrueAgainOrRemoved(t *testing.T) {
-	rail := guardrailBlock("metrics.error_rate < 0.05", "3s", "hold")
-	g := guardedBy(t, rail)
+	block := guardrailBlock("metrics.error_rate < 0.05", "3s", "hold")
+	g := guardedBy(t, block)
 	g.seconds(1, 0, 100)
-	g.SetSimulation("r", simulationWith(t, rail))
+	g.SetSimulation("r", simulationWith(t, block))
 	g.seconds(2, 100, 0)
 	g.breaches(state.Holding, 1)
 	g.seconds(1, 100, 0)
@@ -213,13 +217,15 @@ func TestMaxDuration(t *testing.T) {
 		"held short of its end": {`duration = "8s"`, 100, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := guardedBy(t, c.duration, `limits { max_duration = "10s" }`, guardrailBlock("metrics.error_rate < 0.05", "3s", "hold"))
+			g := guardedBy(t, c.duration, `limits { max_duration = "10s" }`,
+				guardrailBlock("metrics.error_rate < 0.05", "3s", "hold"))
 			g.seconds(9, 100, c.failed)
 			if !g.stored["r"].Phase.Active() {
 				t.Fatal("it stopped too soon")
 			}
 			g.seconds(1, 100, c.failed, func(s *metrics.Sample) { s.Stage = state.StageDraining })
-			if stop := g.want("r", state.Draining).Stop; stop == nil || stop.Early != c.early || stop.Reason != "it reached its max_duration of 10s" {
+			if stop := g.want("r", state.Draining).Stop; stop == nil || stop.Early != c.early ||
+				stop.Reason != "it reached its max_duration of 10s" {
 				t.Errorf("got %+v", stop)
 			}
 		})
@@ -241,7 +247,8 @@ func TestBreachesAreBounded(t *testing.T) {
 		g.seconds(1, 20, 0)
 		g.seconds(1, 0, 20)
 	}
-	if b := g.breaches(state.Running, guardrail.MaxBreaches); b[0].At != 2*time.Second || b[guardrail.MaxBreaches-1].At != g.now.Sub(epoch) {
+	if b := g.breaches(state.Running, guardrail.MaxBreaches); b[0].At != 2*time.Second ||
+		b[guardrail.MaxBreaches-1].At != g.now.Sub(epoch) {
 		t.Errorf("got %v to %v", b[0].At, b[guardrail.MaxBreaches-1].At)
 	}
 }

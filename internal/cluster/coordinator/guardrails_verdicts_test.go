@@ -161,7 +161,9 @@ func TestAProbeThatNeverGaveAVerdictFailsTheRun(t *testing.T) {
 }
 
 func TestInvariantsAndFaultsThatJudgedNothingFailTheRun(t *testing.T) {
-	always := state.Declared{Invariants: []state.Invariant{{InvariantKey: state.InvariantKey{Name: "i", Kind: state.Always}}}}
+	always := state.Declared{
+		Invariants: []state.Invariant{{InvariantKey: state.InvariantKey{Name: "i", Kind: state.Always}}},
+	}
 	fault := state.Declared{Faults: []state.Fault{{Name: "f"}}}
 	for want, declared := range map[string]state.Declared{
 		"invariant i had nothing to check": always,

@@ -103,13 +103,13 @@ func (r *run) curveClock(at time.Duration) time.Duration {
 	return max(at-h.Delay, 0)
 }
 
-// curvePosition returns where the run is on its curves. It keeps the recorded position until the simulation is
-// compiled.
+// curvePosition returns where the run is on its curves, or the recorded position until the simulation is compiled.
 func (r *run) curvePosition() state.CurvePosition {
 	s := r.simulation
 	if r.Phase.Ended() || r.StartedAt.IsZero() {
 		return state.CurvePosition{}
-	} else if s == nil {
+	}
+	if s == nil {
 		return r.Position
 	}
 	if r.outline.simulation != s {
@@ -123,14 +123,12 @@ func (r *run) curvePosition() state.CurvePosition {
 	if longest := s.Limits.MaxDuration; longest > 0 {
 		end = min(end, max(longest-(r.Elapsed-at), 0))
 	}
-	c, from := state.CurvePosition{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
+	c, from := state.CurvePosition{Arrivals: r.arrivals()}, time.Duration(0)
 	if end != traffic.Never {
-		c.Left = new(max(end-at, 0))
+		c.Length, c.Left = end, new(max(end-at, 0))
 		c.AtMost = s.EndsWithPopulations && len(r.quotaPopulations()) > 0
 	} else if period := longestPeriod(s); period > 0 {
 		c.Length, from = period, at.Truncate(period)
-	} else {
-		c.Length = 0
 	}
 	if o := &r.outline; c.Length > 0 {
 		if o.from != from || o.length != c.Length {

@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func TestAReadingGivesTheMargin(t *testing.T) {
+func TestAGuardrailsStatusGivesTheMargin(t *testing.T) {
 	none := math.Inf(1)
 	// The error rate is 0.1, of 100 requests a second.
 	for condition, want := range map[string]struct {
@@ -41,15 +41,19 @@ func TestAReadingGivesTheMargin(t *testing.T) {
 	}
 }
 
-func TestAHoldStopsTheCourse(t *testing.T) {
+func TestAHoldStopsTheCurvePosition(t *testing.T) {
 	g := guardedBy(t, `duration = "60s"`)
 	g.seconds(10, 1, 0, func(s *metrics.Sample) { s.Metrics.Sessions("users").Started = 3 })
 	c := g.want("r", state.Running).Position
-	if *c.Left != 50*time.Second || c.At != 10*time.Second || c.Arrivals["users"] != (state.Arrivals{Wanted: 1, Started: 3}) || c.Outline[0] != 255 {
+	if *c.Left != 50*time.Second || c.At != 10*time.Second || c.Arrivals["users"] != (state.Arrivals{
+		Wanted: 1, Started: 3,
+	}) || c.Outline[0] != 255 {
 		t.Errorf("after 10 s, got %+v", c)
 	}
 	g.seconds(5, 1, 0, func(s *metrics.Sample) {
-		s.Snapshot = state.Snapshot{ScheduledUpdate: state.ScheduledUpdate{Serial: 1, Revision: 1, Hold: true}, HeldAt: 10 * time.Second}
+		s.Snapshot = state.Snapshot{
+			ScheduledUpdate: state.ScheduledUpdate{Serial: 1, Revision: 1, Hold: true}, HeldAt: 10 * time.Second,
+		}
 	})
 	if c := g.want("r", state.Running).Position; *c.Left != 50*time.Second || c.At != 10*time.Second {
 		t.Errorf("held for 5 s, got %+v", c)

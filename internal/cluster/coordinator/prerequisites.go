@@ -48,7 +48,8 @@ func (c *Coordinator) poolProblem(p *state.PoolStatus) string {
 	case n.Dirty > 0:
 		return "could not be checked: " + cmp.Or(p.Problem, "no check reached a verdict")
 	default:
-		return fmt.Sprintf("has no item to lease: %d are quarantined and %d spent; see `simload pool status`", n.Quarantined, n.Spent)
+		return fmt.Sprintf("has no item to lease: %d are quarantined and %d spent; see `simload pool status`",
+			n.Quarantined, n.Spent)
 	}
 }
 

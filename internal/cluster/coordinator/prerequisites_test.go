@@ -20,7 +20,7 @@ func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 		word := state.FaultReport{Stats: map[string]state.FaultStats{"f": {Touched: touched}}, Final: over}
 		w.beatWith(agent, agent, state.Proxies{Runs: map[string]state.FaultReport{"r": word}})
 	}
-	w.ask(halt)
+	w.requestStop(halt)
 	say("a", 5, true)
 	say("without shards", 1, false)
 	w.reach(state.StageDone)
@@ -34,8 +34,10 @@ func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 func TestRunStartsOnceEveryMachineServesTheDependency(t *testing.T) {
 	for host, want := range map[string]state.Phase{"one": state.Running, "another": state.Finished} {
 		w := newWorld(t)
-		w.order("r", "main")
-		w.SetWorkspace(w.now, &state.Workspace{Specs: w.orders, Dependencies: map[string]state.DependencySpec{"d": {Serial: 1}}})
+		w.addRun("r", "main")
+		w.SetWorkspace(w.now, &state.Workspace{
+			Specs: w.specs, Dependencies: map[string]state.DependencySpec{"d": {Serial: 1}},
+		})
 		w.beatWith("b", host, state.Proxies{})
 		w.beatWith("a", "one", state.Proxies{Status: map[string]state.ProxyStatus{"d": {Serial: 1}}})
 		w.want("r", state.Starting)

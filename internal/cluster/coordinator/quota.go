@@ -149,7 +149,9 @@ func (r *run) unadmitted(p *program.Population) int64 {
 
 // replaceMissedArrivals allows extra arrivals in place of those that were dropped or fell in a gap, and reports
 // whether the quotas are final. moving says that shards are being transferred.
-func (r *run) replaceMissedArrivals(p *program.Population, ids []string, next map[string]state.Assignment, moving bool) (settled bool) {
+func (r *run) replaceMissedArrivals(
+	p *program.Population, ids []string, next map[string]state.Assignment, moving bool,
+) (settled bool) {
 	// Every agent has the same quota, except for one that has just joined, which has none.
 	var want state.SessionQuota
 	for _, id := range ids {

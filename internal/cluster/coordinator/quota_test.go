@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// misjudged adds up by how much the lost agents were charged more sessions than they sent, and fewer.
-func (f *crew) misjudged() (short, over int) {
+// chargeError adds up how many sessions the lost agents were charged and did not send, and the reverse.
+func (f *engineCluster) chargeError() (short, over int) {
 	for id, charged := range f.record.Sharing.Charged {
 		off := int(charged["p"])
 		for _, v := range f.visits {
@@ -32,26 +32,26 @@ func TestADeadAgentsSessionsAreMadeUp(t *testing.T) {
 		"open, due in the gap": {"arrivals = 40\ntotal_sessions = 60", 60},
 	} {
 		sim := visitors(t, "", c.population)
-		for steps := 15; steps < 75; steps += 7 {
-			f := newCrew(t, sim, 2)
+		for steps := 15; steps < 75; steps += 7 * stride(5) {
+			f := newEngineCluster(t, sim, 2)
 			f.takes = 200 * time.Millisecond
-			f.pass(time.Duration(steps) * crewStep)
+			f.pass(time.Duration(steps) * timeStep)
 			f.peers[steps%2].dead = true
 			if steps%3 == 0 { // it was the coordinator
-				f.succeed()
+				f.failOver()
 			}
 			sent := len(f.finish())
 			if fewest := c.total - max(2, c.total/50); sent < fewest || sent > c.total || len(f.record.Gaps) != 1 {
 				t.Errorf("%s, with a death after %d steps: %d of %d sessions, and gaps %v",
 					name, steps, sent, c.total, f.record.Gaps)
 			}
-			f.wantOneAgentAnID()
+			f.wantUniqueIDs()
 		}
 	}
 }
 
 func TestArrivalsThatMakeUpKeepToTheRate(t *testing.T) {
-	f := newCrew(t, visitors(t, "", "arrivals = 100\ntotal_sessions = 150"), 2)
+	f := newEngineCluster(t, visitors(t, "", "arrivals = 100\ntotal_sessions = 150"), 2)
 	f.pass(500 * time.Millisecond)
 	f.peers[1].dead = true
 	f.finish()
@@ -68,10 +68,10 @@ func TestArrivalsThatMakeUpKeepToTheRate(t *testing.T) {
 
 func TestAJoinerMakesUpForALoneAgent(t *testing.T) {
 	for _, population := range []string{"clients = 1", "arrivals = 10"} {
-		f := newCrew(t, visitors(t, "", population+"\ntotal_sessions = 100"), 1)
+		f := newEngineCluster(t, visitors(t, "", population+"\ntotal_sessions = 100"), 1)
 		f.pass(2500 * time.Millisecond)
 		f.peers[0].dead = true
-		f.join(crewStep)
+		f.join(timeStep)
 		// A lone agent claims a second's sessions ahead.
 		if sent := len(f.finish()); sent < 88 || sent > 100 {
 			t.Errorf("%s: %d of 100 were sent", population, sent)
@@ -81,14 +81,14 @@ func TestAJoinerMakesUpForALoneAgent(t *testing.T) {
 
 func TestWhatACutOffAgentReportsLateIsNotSentAgain(t *testing.T) {
 	for _, population := range []string{"clients = 2", "arrivals = 20"} {
-		f := newCrew(t, visitors(t, "", population+"\ntotal_sessions = 200"), 2)
+		f := newEngineCluster(t, visitors(t, "", population+"\ntotal_sessions = 200"), 2)
 		f.pass(time.Second)
 		cutOff := f.peers[1]
 		cutOff.delay = time.Hour
 		f.pass(2 * time.Second)
 		cutOff.dead = true
 		f.pass(4 * time.Second)
-		if _, over := f.misjudged(); over < 15 {
+		if _, over := f.chargeError(); over < 15 {
 			t.Fatalf("%s: it sent only %d sessions unreported", population, over)
 		}
 		for _, s := range cutOff.outbox {

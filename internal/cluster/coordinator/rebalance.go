@@ -175,8 +175,7 @@ func (r *run) applyAcks(clock time.Duration, agents candidates) {
 // updateDelay is how far ahead an update is scheduled, so that every agent learns of it in time.
 const updateDelay = 250 * time.Millisecond
 
-// noteSnapshot keeps the snapshot that a joining agent starts from. It comes from the first agent to apply each
-// update.
+// noteSnapshot keeps the snapshot that a joining agent starts from: that of the first agent to apply each update.
 func (r *run) noteSnapshot(p state.Progress) {
 	known := r.Sharing.Snapshot
 	if p.Snapshot.Revision > 0 && (r.Assignments[p.Agent].Alone || p.Snapshot.Serial > known.Serial ||
@@ -232,7 +231,7 @@ func (r *run) pruneUpdates() {
 // replace the population whose numbering a transfer refers to.
 func (r *run) canRevise() bool {
 	active := r.activeAgents()
-	if len(active) == 0 || slices.ContainsFunc(r.Sharing.Unassigned, func(transfer state.Transfer) bool { return !transfer.Lost }) {
+	if len(active) == 0 || slices.ContainsFunc(r.Sharing.Unassigned, func(t state.Transfer) bool { return !t.Lost }) {
 		return false
 	}
 	return !slices.ContainsFunc(active, func(id string) bool {
@@ -244,7 +243,8 @@ func (r *run) canRevise() bool {
 // isRevising reports whether an agent has yet to apply an update to a new revision.
 func (r *run) isRevising() bool {
 	revision := r.lastUpdate().Revision
-	return slices.ContainsFunc(r.activeAgents(), func(id string) bool { return !r.isDraining(id) && r.progress[id].Revision < revision })
+	isBehind := func(id string) bool { return !r.isDraining(id) && r.progress[id].Revision < revision }
+	return slices.ContainsFunc(r.activeAgents(), isBehind)
 }
 
 // resetSnapshot handles a run that was revised while it had no agent. No agent can continue the old numbering, so ids

@@ -15,15 +15,15 @@ import (
 
 func TestAgentsSendWhatOneWould(t *testing.T) {
 	sim := visitors(t, "", "arrivals = curve.up")
-	alone := newCrew(t, sim, 1).finish()
+	alone := newEngineCluster(t, sim, 1).finish()
 	if len(alone) != 130 {
 		t.Fatalf("a ramp from 1 to 25 a second over 10 s gave %d arrivals", len(alone))
 	}
-	wantSame(t, newCrew(t, sim, 7).finish(), alone)
+	wantSame(t, newEngineCluster(t, sim, 7).finish(), alone)
 }
 
 func TestTheMixHoldsOverAgents(t *testing.T) {
-	f := newCrew(t, visitors(t, `duration = "2s"`, "arrivals = 2500"), 5)
+	f := newEngineCluster(t, visitors(t, `duration = "2s"`, "arrivals = 2500"), 5)
 	f.finish()
 	counts := map[string]int{}
 	for _, v := range f.visits {
@@ -46,23 +46,23 @@ func TestSmallLimitsAreReachedAndNotPassed(t *testing.T) {
 		{"", "arrivals = 500\nmax_clients = 3\nmax_wait = \"0s\"", 7, 3},
 		{other + "limits { max_clients = 10 }", "clients = 5", 7, 10},
 	} {
-		f := newCrew(t, visitors(t, "duration = \"3s\"\n"+c.blocks, c.population), c.agents)
+		f := newEngineCluster(t, visitors(t, "duration = \"3s\"\n"+c.blocks, c.population), c.agents)
 		f.finish()
 		if f.peak != c.want {
 			t.Errorf("%q: the peak was %d, want %d", c.population, f.peak, c.want)
 		}
 	}
-	f := newCrew(t, visitors(t, "duration = \"10s\"\nlimits { max_per_second = 6 }", "clients = 2"), 7)
+	f := newEngineCluster(t, visitors(t, "duration = \"10s\"\nlimits { max_per_second = 6 }", "clients = 2"), 7)
 	if n := len(f.finish()); n < 57 || n > 64 {
 		t.Errorf("2 clients on 7 agents sent %d in 10 s at 6 a second", n)
 	}
 }
 
 // churn has agents come and go. One always stays, though it may not have started yet.
-func churn(t *rapid.T, f *crew, deaths bool) {
-	delays := rapid.SampledFrom([]time.Duration{0, crewStep, 5 * crewStep, 20 * crewStep})
+func churn(t *rapid.T, f *engineCluster, deaths bool) {
+	delays := rapid.SampledFrom([]time.Duration{0, timeStep, 5 * timeStep, 20 * timeStep})
 	for range rapid.IntRange(1, 4).Draw(t, "changes") {
-		f.pass(time.Duration(rapid.IntRange(5, 110).Draw(t, "steps")) * crewStep)
+		f.pass(time.Duration(rapid.IntRange(5, 110).Draw(t, "steps")) * timeStep)
 		staying := slices.DeleteFunc(slices.Clone(f.peers), func(p *peer) bool { return p.leaving || p.dead })
 		switch kind := rapid.IntRange(0, 2).Draw(t, "kind"); {
 		case kind == 0 || len(staying) == 1:
@@ -73,13 +73,16 @@ func churn(t *rapid.T, f *crew, deaths bool) {
 			staying[rapid.IntRange(0, len(staying)-1).Draw(t, "leaving")].leaving = true
 		}
 		if rapid.Bool().Draw(t, "succession") {
-			f.pass(time.Duration(rapid.IntRange(0, 40).Draw(t, "steps into it")) * crewStep)
-			f.succeed()
+			f.pass(time.Duration(rapid.IntRange(0, 40).Draw(t, "steps into it")) * timeStep)
+			f.failOver()
 		}
 	}
 }
 
 func TestAgentsComeAndGo(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates many clusters with real engines")
+	}
 	rules := []func(*rapid.T){everyArrivalIsSentOnce(t), clientsNeverGoOverOrShareAnID(t), totalSessionsIsExact(t)}
 	rapid.Check(t, func(t *rapid.T) { rules[rapid.IntRange(0, len(rules)-1).Draw(t, "rule")](t) })
 }
@@ -87,13 +90,15 @@ func TestAgentsComeAndGo(t *testing.T) {
 func everyArrivalIsSentOnce(t *testing.T) func(*rapid.T) {
 	var sims []*program.Simulation
 	var alone [][]string
-	for _, population := range []string{"arrivals = curve.up", "arrivals = 80\nspacing = \"poisson\"", "arrivals = 20\ntotal_sessions = 111"} {
+	for _, population := range []string{
+		"arrivals = curve.up", "arrivals = 80\nspacing = \"poisson\"", "arrivals = 20\ntotal_sessions = 111",
+	} {
 		sims = append(sims, visitors(t, `duration = "8s"`, population))
-		alone = append(alone, newCrew(t, sims[len(sims)-1], 1).finish())
+		alone = append(alone, newEngineCluster(t, sims[len(sims)-1], 1).finish())
 	}
 	return func(t *rapid.T) {
 		i := rapid.IntRange(0, len(sims)-1).Draw(t, "simulation")
-		f := newCrew(t, sims[i], rapid.IntRange(1, 4).Draw(t, "agents"))
+		f := newEngineCluster(t, sims[i], rapid.IntRange(1, 4).Draw(t, "agents"))
 		churn(t, f, false)
 		// Only when the last agent leaves before another has started is there a gap.
 		if got := f.finish(); len(f.record.Gaps) == 0 {
@@ -107,14 +112,14 @@ func everyArrivalIsSentOnce(t *testing.T) func(*rapid.T) {
 func clientsNeverGoOverOrShareAnID(t *testing.T) func(*rapid.T) {
 	sim := visitors(t, `duration = "9s"`, "clients = 12\nsessions_per_client = 2")
 	return func(t *rapid.T) {
-		f := newCrew(t, sim, rapid.IntRange(1, 4).Draw(t, "agents"))
+		f := newEngineCluster(t, sim, rapid.IntRange(1, 4).Draw(t, "agents"))
 		f.takes = rapid.SampledFrom([]time.Duration{300 * time.Millisecond, 4 * time.Second}).Draw(t, "takes")
 		churn(t, f, true)
 		f.finish()
 		if f.peak > 12 {
 			t.Fatalf("there were %d clients at once", f.peak)
 		}
-		f.wantOneAgentAnID()
+		f.wantUniqueIDs()
 	}
 }
 
@@ -125,10 +130,11 @@ func totalSessionsIsExact(t *testing.T) func(*rapid.T) {
 		visitors(t, "", "arrivals = 100\nmax_clients = 4\nmax_wait = \"0s\"\ntotal_sessions = 101"),
 	}
 	return func(t *rapid.T) {
-		f := newCrew(t, sims[rapid.IntRange(0, len(sims)-1).Draw(t, "simulation")], rapid.IntRange(1, 4).Draw(t, "agents"))
+		f := newEngineCluster(t, sims[rapid.IntRange(0, len(sims)-1).Draw(t, "simulation")],
+			rapid.IntRange(1, 4).Draw(t, "agents"))
 		churn(t, f, rapid.Bool().Draw(t, "deaths"))
 		n := len(f.finish())
-		if short, over := f.misjudged(); n < 101-short || n > 101+over {
+		if short, over := f.chargeError(); n < 101-short || n > 101+over {
 			t.Fatalf("there were %d sessions, and gaps %v", n, f.record.Gaps)
 		}
 	}
@@ -139,14 +145,14 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 		at := func(rate int) *program.Simulation {
 			return visitors(t, `duration = "12s"`, fmt.Sprintf("arrivals = %d\nspacing = %q", rate, spacing))
 		}
-		f := newCrew(t, at(30), 1)
+		f := newEngineCluster(t, at(30), 1)
 		f.pass(time.Second)
 		f.apply(at(70))
-		f.pass(5 * crewStep)
+		f.pass(5 * timeStep)
 		if f.c.runs["r"].Revision != 2 {
-			t.Error("a lone agent waited for a turn")
+			t.Error("a lone agent waited for a scheduled update")
 		}
-		f.join(20 * crewStep) // it hears of turns only after their time
+		f.join(20 * timeStep) // it learns of updates only after their time
 		f.pass(3 * time.Second)
 		f.apply(at(110))
 		f.pass(2 * time.Second)
@@ -154,7 +160,7 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 		r.Breaches = []state.Breach{{OnBreach: state.OnBreachHold}}
 		r.guardrails = guardrail.NewMonitor(r.Run, 0) // it holds the run for the open breach
 		f.pass(time.Second)
-		last := f.join(crewStep)
+		last := f.join(timeStep)
 		f.pass(3 * time.Second)
 		r.guardrails.Configure(nil)
 		f.finish()
@@ -175,16 +181,16 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 }
 
 func TestADeadAgentsClientsComeBackAtTheSpawnRate(t *testing.T) {
-	f := newCrew(t, visitors(t, "", "clients = 300"), 3)
+	f := newEngineCluster(t, visitors(t, "", "clients = 300"), 3)
 	f.takes = time.Second
 	f.pass(4 * time.Second)
 	f.peers[1].dead = true
-	f.pass(crewTimeout + state.ExpiryMargin)
-	for passed := time.Duration(0); passed < 1200*time.Millisecond; passed += crewStep {
-		if most := 200 + int(passed.Seconds()*100); f.clients() > most {
-			t.Fatalf("%d clients %s after the deal, want at most %d", f.clients(), passed, most)
+	f.pass(agentTimeout + state.ExpiryMargin)
+	for passed := time.Duration(0); passed < 1200*time.Millisecond; passed += timeStep {
+		if limit := 200 + int(passed.Seconds()*100); f.clients() > limit {
+			t.Fatalf("%d clients %s after the rebalance, want at most %d", f.clients(), passed, limit)
 		}
-		f.pass(crewStep)
+		f.pass(timeStep)
 	}
 	f.pass(time.Second)
 	if f.peak != 300 || f.clients() != 300 || f.record.Populations["p"].Active != 300 {
@@ -193,7 +199,7 @@ func TestADeadAgentsClientsComeBackAtTheSpawnRate(t *testing.T) {
 }
 
 func TestLoadInAGapIsReportedAndNeverSent(t *testing.T) {
-	f := newCrew(t, visitors(t, `duration = "10s"`, "arrivals = 100"), 2)
+	f := newEngineCluster(t, visitors(t, `duration = "10s"`, "arrivals = 100"), 2)
 	f.pass(2 * time.Second)
 	f.peers[0].dead = true
 	f.finish()
@@ -210,12 +216,12 @@ func TestLoadInAGapIsReportedAndNeverSent(t *testing.T) {
 
 func TestADrainingRunOutlivesItsAgents(t *testing.T) {
 	for _, dying := range []int{1, 2} {
-		f := newCrew(t, visitors(t, "", "clients = 4"), 2)
+		f := newEngineCluster(t, visitors(t, "", "clients = 4"), 2)
 		f.takes = 2 * time.Second
 		f.pass(time.Second)
-		f.order.RequestStop(state.Stop{Reason: "destroyed"})
+		f.spec.RequestStop(state.Stop{Reason: "destroyed"})
 		f.publish()
-		f.pass(5 * crewStep)
+		f.pass(5 * timeStep)
 		for _, p := range f.peers[:dying] {
 			p.dead = true
 		}
@@ -228,7 +234,7 @@ func TestADrainingRunOutlivesItsAgents(t *testing.T) {
 
 func TestProbesMoveWithTheFirstShard(t *testing.T) {
 	const guardrail = "guardrail \"g\" {\nprobe = action.health\nevery = \"1s\"\ncondition = result.status == 200\n}"
-	f := newCrew(t, visitors(t, "duration = \"10s\"\n"+guardrail, "arrivals = 1"), 3)
+	f := newEngineCluster(t, visitors(t, "duration = \"10s\"\n"+guardrail, "arrivals = 1"), 3)
 	f.pass(4500 * time.Millisecond)
 	f.peers[0].leaving = true
 	f.finish()
@@ -244,12 +250,12 @@ func TestProbesMoveWithTheFirstShard(t *testing.T) {
 }
 
 func TestIDsStayUniqueThroughReplacements(t *testing.T) {
-	f := newCrew(t, visitors(t, "", "arrivals = 600"), 2)
+	f := newEngineCluster(t, visitors(t, "", "arrivals = 600"), 2)
 	for i, population := range []string{"arrivals = 600", "clients = 6\nsessions_per_client = 1", "arrivals = 50"} {
 		f.pass(time.Second)
-		f.join(15 * crewStep)
+		f.join(15 * timeStep)
 		f.pass(2 * time.Second)
-		f.order.Generations = map[string]int{"p": i + 1}
+		f.spec.Generations = map[string]int{"p": i + 1}
 		f.apply(visitors(t, `duration = "12s"`, population))
 	}
 	f.finish()

@@ -26,9 +26,12 @@ func TestResults(t *testing.T) {
 		{"errors at the limit", "metrics.count == 100", 99, 1, nil, state.Passed, passed, "ran to its end"},
 		{"errors past it", "metrics.count == 100", 98, 2, nil, state.Passed, failed, "threshold errors did not hold"},
 		{"two broken", "metrics.latency_ms.p99 < 9", 0, 5, nil, state.Failed, failed, "thresholds errors, mine did not hold"},
-		{"an action that never ran", "metrics.action.rare.latency_ms.p99 < 9", 100, 0, nil, state.NoData, failed, "threshold mine did not hold"},
-		{"no data under a negation", "!(metrics.action.rare.error_rate == 1)", 100, 0, nil, state.NoData, failed, "threshold mine did not hold"},
-		{"nothing sent", "metrics.count == 0", 0, 0, nil, state.NoData, failed, "thresholds delivered, errors, mine, sessions did not hold"},
+		{"an action that never ran", "metrics.action.rare.latency_ms.p99 < 9", 100, 0, nil, state.NoData, failed,
+			"threshold mine did not hold"},
+		{"no data under a negation", "!(metrics.action.rare.error_rate == 1)", 100, 0, nil, state.NoData, failed,
+			"threshold mine did not hold"},
+		{"nothing sent", "metrics.count == 0", 0, 0, nil, state.NoData, failed,
+			"thresholds delivered, errors, mine, sessions did not hold"},
 		{"a gap over a pass", "metrics.count == 100", 100, 0, gap, state.Passed, stopped, "incomplete: a freeze"},
 		{"a gap over a failure", "metrics.count == 1", 100, 0, gap, state.Failed, stopped, "incomplete: a freeze"},
 	} {
@@ -45,7 +48,9 @@ func TestResults(t *testing.T) {
 			if r.Result != c.result || r.Reason != c.reason || !slices.Equal(r.Gaps, c.gaps) {
 				t.Errorf("got %s (%s) with gaps %v, want %s (%s)", r.Result, r.Reason, r.Gaps, c.result, c.reason)
 			}
-			if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
+			if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool {
+				return j.Name == "mine" && j.Verdict == c.verdict
+			}) {
 				t.Errorf("want mine %s, got %+v", c.verdict, r.Thresholds)
 			}
 		})
@@ -61,14 +66,15 @@ func TestRunThatWasNotJudgedDoesNotPass(t *testing.T) {
 	}
 }
 
-func TestLose(t *testing.T) {
+func TestMarkLost(t *testing.T) {
 	for _, c := range []struct {
 		name    string
 		started time.Time
 		found   time.Duration
 		gaps    []state.Gap
 	}{
-		{"running", epoch, 25 * time.Second, []state.Gap{{At: 10 * time.Second, For: 15 * time.Second, Reason: "its agent died"}}},
+		{"running", epoch, 25 * time.Second,
+			[]state.Gap{{At: 10 * time.Second, For: 15 * time.Second, Reason: "its agent died"}}},
 		{"the clock was set back", epoch, -time.Hour, []state.Gap{{At: 10 * time.Second, Reason: "its agent died"}}},
 		{"never started", time.Time{}, time.Minute, nil},
 	} {
@@ -77,7 +83,7 @@ func TestLose(t *testing.T) {
 			w.pass(10 * time.Second)
 			s := w.sample(state.StageSettled, 100, 0)
 			w.add(s)
-			w.ask(destroy)
+			w.requestStop(destroy)
 			var totals metrics.Totals
 			totals.Add(1, s)
 			r := w.stored["r"]
@@ -115,7 +121,9 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 		r := &state.Run{Phase: state.Finished}
 		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}
 		verdict.Judge(r, thresholds(t, c.condition), &totals)
-		if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
+		if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool {
+			return j.Name == "mine" && j.Verdict == c.verdict
+		}) {
 			t.Errorf("%s: want %s, got %+v", c.condition, c.verdict, r.Thresholds)
 		}
 	}

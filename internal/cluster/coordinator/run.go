@@ -190,8 +190,7 @@ func (r *run) end() {
 	verdict.Judge(r.Run, r.thresholds, &r.totals)
 }
 
-// MarkLost ends a run whose agents were found dead. What they counted after their last sample is gone, and is recorded
-// as a gap.
+// MarkLost ends a run whose agents were found dead. The time since their last sample is recorded as a gap.
 func MarkLost(now time.Time, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	const reason = "its agent died"
 	r.Phase, r.Elapsed, r.Stop = state.Lost, totals.Elapsed, &state.Stop{Reason: reason, Early: true}

@@ -66,13 +66,14 @@ func BenchmarkFiftyAgents(b *testing.B) {
 	for i := range stored {
 		stored[i] = storedSecond(b, rng)
 	}
-	f := newFleet(b, 15*time.Second, guardrailBlock("metrics.error_rate < 0.05 && metrics.action.work.latency_ms.p99 < 500", "30s", "halt"))
+	f := newFakeCluster(b, 15*time.Second,
+		guardrailBlock("metrics.error_rate < 0.05 && metrics.action.work.latency_ms.p99 < 500", "30s", "halt"))
 	ids := make([]string, 50)
 	for i := range ids {
 		ids[i] = fmt.Sprint("agent", i)
 	}
 	f.start(ids...)
-	f.tally = func(string) *metrics.Set {
+	f.nextMetrics = func(string) *metrics.Set {
 		var s metrics.Sample
 		data, err := zstd.DecodeTo(nil, stored[rng.IntN(len(stored))])
 		if err := errors.Join(err, s.UnmarshalBinary(data)); err != nil {
@@ -80,7 +81,7 @@ func BenchmarkFiftyAgents(b *testing.B) {
 		}
 		return s.Metrics
 	}
-	f.forgetful = true
+	f.noHistory = true
 	f.pass(30*time.Second, ids...)
 	before := cpu(b)
 	for b.Loop() {

@@ -21,7 +21,7 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	}}}
 	var second int64
 	var sequence uint64
-	// Each agent has half of the clients, and tells of each second in two parts.
+	// Each agent has half of the clients, and reports each second in two parts.
 	pass := func(seconds int, each float64, want int) {
 		t.Helper()
 		for range seconds {
@@ -43,8 +43,8 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	}
 	pass(1, 1, 10)
 	pass(30, 1, 50)
-	if aim := r.Targets["users"]; !aim.Reached || *aim.PerMinute != 3000 {
-		t.Errorf("got %+v, want it reached at 3000", aim)
+	if status := r.Targets["users"]; !status.Reached || *status.PerMinute != 3000 {
+		t.Errorf("got %+v, want it reached at 3000", status)
 	}
 	r.Phase = state.Holding
 	pass(60, 0.5, 50)

@@ -46,7 +46,8 @@ func (r *run) shardOwners(agents candidates) []string {
 	ids := slices.DeleteFunc(r.activeAgents(), func(id string) bool {
 		return !slices.Contains(agents.eligible, id) || r.isDraining(id) || r.Assignments[id].Dismissed
 	})
-	slices.SortStableFunc(ids, func(a, b string) int { return r.Assignments[b].Shards.Len() - r.Assignments[a].Shards.Len() })
+	held := func(id string) int { return r.Assignments[id].Shards.Len() }
+	slices.SortStableFunc(ids, func(a, b string) int { return held(b) - held(a) })
 	return ids[:min(len(ids), r.maxShardOwners())]
 }
 
@@ -105,7 +106,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 			for _, transfer := range a.Incoming {
 				a.Shards = a.Shards.Union(transfer.Shards)
 			}
-			// If it gave and took shards at once, it would keep outgoing clients in the incoming clients' places.
+			// An agent never gives and takes shards at once, or its outgoing clients would fill the incoming room.
 			if surplus := a.Shards.Minus(want); len(a.Incoming) == 0 && surplus.Intersect(notAwaited).Len() == 0 {
 				a.Outgoing, a.Shards = surplus, a.Shards.Minus(surplus)
 			}
@@ -257,8 +258,8 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 		return
 	}
 	gaps := slices.Clone(r.Sharing.PastGaps)
-	i := slices.IndexFunc(gaps, func(g state.Gap) bool { return reason == noDestination && g.At <= from && from <= g.At+g.For })
-	if i >= 0 {
+	i := slices.IndexFunc(gaps, func(g state.Gap) bool { return g.At <= from && from <= g.At+g.For })
+	if i >= 0 && reason == noDestination {
 		gaps[i].For = max(gaps[i].For, until-gaps[i].At)
 	} else {
 		gaps = state.WithGap(gaps, state.Gap{At: from, For: until - from, Reason: reason})
@@ -279,9 +280,9 @@ func (r *run) continuesPast(own state.Snapshot) bool {
 		return false
 	}
 	for other := range r.Assignments {
-		a := r.progress[other].Snapshot
-		differs := a.Revision > own.Revision || a.Hold != own.Hold || a.Delay != own.Delay
-		if !r.isDraining(other) && a.Serial > own.Serial && differs {
+		s := r.progress[other].Snapshot
+		differs := s.Revision > own.Revision || s.Hold != own.Hold || s.Delay != own.Delay
+		if !r.isDraining(other) && s.Serial > own.Serial && differs {
 			return true
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/internal/testing/compiletest"
 )
 
 var (
@@ -22,20 +21,7 @@ func thresholds(t *testing.T, condition string) []*program.Threshold {
 	if condition != "" {
 		condition = `threshold "mine" { condition = ` + condition + ` }`
 	}
-	return compiletest.Program(t, `
-provider "http" { base_url = "http://127.0.0.1:1" }
-action "http_request" "work" { path = "/" }
-action "http_request" "rare" { path = "/" }
-behavior "browse" {
-  step "work" { do = [action.work, action.rare] }
-}
-simulation "main" {
-  population "users" {
-    behaviors = { browse = 1 }
-    arrivals  = 1
-  }
-  `+condition+`
-}`).Simulation("main").Thresholds
+	return simulationWith(t, condition).Thresholds
 }
 
 // world is a coordinator on virtual time, with what a store would hold of its decisions.
@@ -43,7 +29,7 @@ type world struct {
 	*Coordinator
 	t        *testing.T
 	now      time.Time
-	orders   []state.RunSpec
+	specs    []state.RunSpec
 	sequence uint64
 	stored   map[string]state.Run
 	// saves are the elapsed times at which totals were handed over.
@@ -65,35 +51,35 @@ func (w *world) decide() {
 	}
 }
 
-// pass moves time on in ticks, with these holders heard at each.
-func (w *world) pass(d time.Duration, holders ...string) {
+// pass moves time on in ticks, with a keep-alive from these attached applies at each.
+func (w *world) pass(d time.Duration, attached ...string) {
 	for range d / Tick {
 		w.now = w.now.Add(Tick)
-		for _, id := range holders {
+		for _, id := range attached {
 			w.ObserveAttached(w.now, id)
 		}
 		w.decide()
 	}
 }
 
-func (w *world) order(run, simulation string, holders ...string) {
-	w.orders = append(w.orders, state.RunSpec{
-		Run: run, Simulation: simulation, Revision: 1, Attached: holders,
+func (w *world) addRun(run, simulation string, attached ...string) {
+	w.specs = append(w.specs, state.RunSpec{
+		Run: run, Simulation: simulation, Revision: 1, Attached: attached,
 		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	})
-	w.SetWorkspace(w.now, &state.Workspace{Specs: slices.Clone(w.orders)})
+	w.SetWorkspace(w.now, &state.Workspace{Specs: slices.Clone(w.specs)})
 	w.SetThresholds(run, thresholds(w.t, ""))
 	w.decide()
 }
 
-// edit changes the first order.
+// edit changes the first spec.
 func (w *world) edit(change func(*state.RunSpec)) {
-	change(&w.orders[0])
-	w.SetWorkspace(w.now, &state.Workspace{Specs: slices.Clone(w.orders)})
+	change(&w.specs[0])
+	w.SetWorkspace(w.now, &state.Workspace{Specs: slices.Clone(w.specs)})
 	w.decide()
 }
 
-func (w *world) ask(stop state.Stop) { w.edit(func(o *state.RunSpec) { o.RequestStop(stop) }) }
+func (w *world) requestStop(stop state.Stop) { w.edit(func(o *state.RunSpec) { o.RequestStop(stop) }) }
 
 func (w *world) beat(agent string, ready ...string) {
 	w.ObserveAgent(w.now, &state.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
@@ -101,9 +87,9 @@ func (w *world) beat(agent string, ready ...string) {
 }
 
 // running returns a world in which agent "a" has begun run "r".
-func running(t *testing.T, holders ...string) *world {
+func running(t *testing.T, attached ...string) *world {
 	w := newWorld(t)
-	w.order("r", "main", holders...)
+	w.addRun("r", "main", attached...)
 	w.beat("a", "r")
 	w.want("r", state.Running)
 	return w

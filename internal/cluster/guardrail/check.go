@@ -208,8 +208,7 @@ func findShortage(g *program.Guardrail, figures value.Value) (worst *shortage) {
 	return worst
 }
 
-// noteUndecided records what an undecided evaluation lacked. It keeps the shortage of the window with the most
-// samples.
+// noteUndecided records what an undecided evaluation lacked. It keeps the shortage with the most samples.
 func (c *check) noteUndecided(e evaluation) {
 	if e.emptyListErr != nil {
 		c.lastError = e.emptyListErr.Error()

@@ -37,8 +37,7 @@ type evaluation struct {
 	readsNull bool
 	// partial is all that the condition read, with an unknown value for each figure that was not ready.
 	partial cty.Value
-	// emptyListErr is set if the condition is undecided because a list was empty. shortage may be set whenever it is
-	// undecided.
+	// emptyListErr is set if an empty list left the condition undecided, and shortage if too few samples may have.
 	emptyListErr error
 	shortage     *shortage
 }

@@ -88,9 +88,11 @@ func TestTooMuchOfAnOutcomeIsNotCalledTooLittle(t *testing.T) {
 }
 
 func TestATargetMayBeOutOfReachForATwentiethOfARun(t *testing.T) {
-	aim := &state.TargetStatus{Cause: "at max_clients", Attainment: state.Attainment{Met: true, TooHigh: 5 * time.Second}}
+	status := &state.TargetStatus{
+		Cause: "at max_clients", Attainment: state.Attainment{Met: true, TooHigh: 5 * time.Second},
+	}
 	for elapsed, want := range map[time.Duration]string{100 * time.Second: "", 99 * time.Second: "at max_clients"} {
-		if got := MissReason(&state.Run{Elapsed: elapsed}, aim); got != want {
+		if got := MissReason(&state.Run{Elapsed: elapsed}, status); got != want {
 			t.Errorf("after %v: got the cause %q, want %q", elapsed, got, want)
 		}
 	}

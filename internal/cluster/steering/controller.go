@@ -150,10 +150,10 @@ func (c *controller) evaluate() {
 		c.updateStatus(m)
 		c.updateYield(m)
 	case c.isFarBelowTarget(&m):
-		c.status.PerMinute = new(60 * m.perSecond(m.outcomes))
+		c.status.PerMinute = new(60 * m.rate())
 		c.status.OutOfReach, c.ceiling = "", 0
 		c.sparse, c.yield = m, m.maxOutcomes()/m.minClientSeconds
-		c.provenClients = max(c.provenClients, m.perSecond(m.minClientSeconds))
+		c.provenClients = max(c.provenClients, m.minClients())
 		c.pause()
 	}
 }
@@ -175,14 +175,13 @@ func (c *controller) isFarBelowTarget(m *measurement) bool {
 	if capped || c.clients >= c.maxClients || m.denied > 0 {
 		return false
 	}
-	if last := &c.sparse; last.seconds > 0 && m.perSecond(m.outcomes) < maxYieldDrop*last.perSecond(last.outcomes) {
+	if last := &c.sparse; last.seconds > 0 && m.rate() < maxYieldDrop*last.rate() {
 		return false
 	}
 	return m.maxOutcomes() <= farBelowShare*min(m.wanted, m.wanted+m.lead)
 }
 
-// isComplete reports whether the current measurement is conclusive. A large error shows through the noise sooner than
-// a small one.
+// isComplete reports whether the current measurement is conclusive. The larger the error, the sooner it is.
 func (c *controller) isComplete() bool {
 	m, shortest := &c.current, c.minSeconds()
 	switch {
@@ -201,11 +200,11 @@ func (c *controller) isComplete() bool {
 // isUrgent reports whether a rough measurement is enough: the yield is rough or clearly wrong, or growth is waiting
 // for it. It takes a good measurement to show that more clients produce no more.
 func (c *controller) isUrgent(m *measurement) bool {
-	clients := m.perSecond(m.minClientSeconds)
-	if c.refinesYield(m) && clients < 2*c.baseline.perSecond(c.baseline.maxClientSeconds) {
+	clients := m.minClients()
+	if c.refinesYield(m) && clients < 2*c.baseline.maxClients() {
 		return true
 	}
-	if c.baseline.seconds > 0 && clients > (1+tolerance)*c.baseline.perSecond(c.baseline.maxClientSeconds) && !c.beatsBaseline(m) {
+	if c.baseline.seconds > 0 && clients > (1+tolerance)*c.baseline.maxClients() && !c.beatsBaseline(m) {
 		return false
 	}
 	return !c.yieldKnown() || m.nearestYield(c.yield, 4) != c.yield || clients+1 > maxGrowth*c.provenClients
@@ -218,7 +217,7 @@ func (c *controller) refinesYield(m *measurement) bool {
 
 // beatsBaseline reports whether a measurement's rate is clearly above the baseline's.
 func (c *controller) beatsBaseline(m *measurement) bool {
-	return m.perSecond(m.outcomes)-3*c.gainNoise(m) > (1+tolerance)*c.baseline.perSecond(c.baseline.outcomes)
+	return m.rate()-3*c.gainNoise(m) > (1+tolerance)*c.baseline.rate()
 }
 
 func (c *controller) gainNoise(m *measurement) float64 {
@@ -229,7 +228,7 @@ func (c *controller) updateYield(m measurement) {
 	if m.outcomes <= 0 || m.maxClientSeconds == 0 {
 		return
 	}
-	c.provenClients = max(c.provenClients, m.perSecond(m.minClientSeconds), 1)
+	c.provenClients = max(c.provenClients, m.minClients(), 1)
 	before, first := c.yield, !c.yieldKnown()
 	switch {
 	case first:
@@ -272,9 +271,9 @@ func (c *controller) chooseClients(active int) int {
 
 // updateStatus records whether a measurement met the target and, if not, whether the target is out of reach.
 func (c *controller) updateStatus(m measurement) {
-	c.status.PerMinute = new(60 * m.perSecond(m.outcomes))
+	c.status.PerMinute = new(60 * m.rate())
 	slack := tolerance * m.wanted
-	if clients := m.perSecond(m.minClientSeconds); clients > 1 && clients < float64(c.maxClients) {
+	if clients := m.minClients(); clients > 1 && clients < float64(c.maxClients) {
 		slack = max(slack, wholeClientSlack*m.outcomes/clients)
 	}
 	var why string
@@ -287,7 +286,7 @@ func (c *controller) updateStatus(m measurement) {
 		if m.wanted > 0 && math.Abs(off) <= slack {
 			c.noteMet()
 		}
-		if off > slack+m.noise() && m.perSecond(m.maxClientSeconds) <= 1 {
+		if off > slack+m.noise() && m.maxClients() <= 1 {
 			why = "it cannot be brought lower with fewer clients"
 		}
 	}
@@ -298,25 +297,24 @@ func (c *controller) updateStatus(m measurement) {
 	}
 }
 
-// shortfallCause returns what keeps the rate down, or "" if more clients may yet raise it. It sets or lifts the
-// ceiling.
+// shortfallCause returns what keeps the rate down, or "" if more clients may raise it. It also updates the ceiling.
 func (c *controller) shortfallCause(m measurement) string {
-	clients := m.perSecond(m.minClientSeconds)
+	clients := m.minClients()
 	switch {
 	case m.denied > tolerance/2*(m.maxClientSeconds+m.denied):
-		return fmt.Sprintf("a pool or a limit allows only %.0f of the %d clients asked for", m.perSecond(m.maxClientSeconds), c.clients)
+		return fmt.Sprintf("a pool or a limit allows only %.0f of the %d clients asked for", m.maxClients(), c.clients)
 	case clients >= (1-preciseNoise)*float64(c.maxClients):
 		return fmt.Sprintf("the population is at max_clients (%d)", c.maxClients)
 	case m.outcomes <= 0 && m.maxClientSeconds > 0:
 		c.baseline, c.ceiling = measurement{}, max(c.clients, 1)
 		return fmt.Sprintf("none was counted in %d s, so no clients are added; if it takes longer, raise settle", m.seconds)
-	case c.baseline.seconds == 0 || clients <= c.baseline.perSecond(c.baseline.maxClientSeconds) || c.beatsBaseline(&m):
+	case c.baseline.seconds == 0 || clients <= c.baseline.maxClients() || c.beatsBaseline(&m):
 		c.baseline, c.ceiling = m, 0
 	case c.ceiling > 0 || c.isSaturated(m):
 		// Staying above the baseline lets a recovery show as a rise in the rate.
-		c.ceiling = int(math.Ceil(m.perSecond(m.maxClientSeconds)))
+		c.ceiling = int(math.Ceil(m.maxClients()))
 		return fmt.Sprintf("more clients do not raise it: %.0f did about as well as %.0f",
-			c.baseline.perSecond(c.baseline.maxClientSeconds), clients)
+			c.baseline.maxClients(), clients)
 	}
 	return ""
 }
@@ -326,11 +324,11 @@ func (c *controller) shortfallCause(m measurement) string {
 // small to reach the target within max_clients.
 func (c *controller) isSaturated(m measurement) bool {
 	base := &c.baseline
-	from, to := base.perSecond(base.maxClientSeconds), m.perSecond(m.minClientSeconds)
+	from, to := base.maxClients(), m.minClients()
 	if to < 2*from {
 		return false
 	}
-	gain := max(m.perSecond(m.outcomes)-base.perSecond(base.outcomes), 0) + 2*c.gainNoise(&m)
+	gain := max(m.rate()-base.rate(), 0) + 2*c.gainNoise(&m)
 	return gain/(to-from)*(float64(c.maxClients)-to) < m.perSecond(m.wanted-m.outcomes)
 }
 

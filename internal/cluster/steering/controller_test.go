@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// plant turns clients into outcomes, late and at random, and keeps its own record.
+// plant simulates the controlled system: it turns clients into outcomes, with a lag and at random.
 type plant struct {
 	*controller
 	t *testing.T
@@ -32,7 +32,11 @@ func each(perMinute float64) func(float64) float64 {
 
 // plants runs a test on many seeds. Each starts with 5 clients that bring 60 a minute each.
 func plants(t *testing.T, perMinute *traffic.Curve, settle time.Duration, test func(*plant)) {
-	for seed := range uint64(12) {
+	seeds := uint64(12)
+	if testing.Short() {
+		seeds = 1
+	}
+	for seed := range seeds {
 		test(&plant{
 			controller: newController(goal{"sale", perMinute, settle, 1000}, 5, 0), t: t,
 			perMinute: each(60), lag: int(settle.Seconds()), worth: 1, room: math.MaxInt, random: rand.New(rand.NewPCG(seed, 1)),
@@ -76,10 +80,10 @@ func (p *plant) wantReached() {
 	}
 }
 
-func (p *plant) wantOutOfReach(why string, mostClients int) {
+func (p *plant) wantOutOfReach(why string, maxClients int) {
 	p.t.Helper()
-	if most := slices.Max(p.active); !strings.Contains(p.status.OutOfReach, why) || most > mostClients {
-		p.t.Errorf("got %q with up to %d clients, want %q with up to %d", p.status.OutOfReach, most, why, mostClients)
+	if peak := slices.Max(p.active); !strings.Contains(p.status.OutOfReach, why) || peak > maxClients {
+		p.t.Errorf("got %q with up to %d clients, want %q with up to %d", p.status.OutOfReach, peak, why, maxClients)
 	}
 }
 
@@ -125,7 +129,8 @@ func TestANoisyOutcomeIsHeld(t *testing.T) {
 
 func TestATargetFollowsACurveAheadOfItsLag(t *testing.T) {
 	curve := traffic.NewCurve([]traffic.Point{
-		{Value: 3000}, {At: 10 * time.Minute, Value: 3000}, {At: 15 * time.Minute, Value: 9000}, {At: 20 * time.Minute, Value: 3000}, {At: 25 * time.Minute, Value: 3000},
+		{Value: 3000}, {At: 10 * time.Minute, Value: 3000}, {At: 15 * time.Minute, Value: 9000},
+		{At: 20 * time.Minute, Value: 3000}, {At: 25 * time.Minute, Value: 3000},
 	})
 	plants(t, curve, time.Minute, func(p *plant) {
 		p.pass(540)
@@ -140,7 +145,8 @@ func TestATargetFollowsACurveAheadOfItsLag(t *testing.T) {
 
 func TestATargetComesBackFromZero(t *testing.T) {
 	curve := traffic.NewCurve([]traffic.Point{
-		{Value: 6000}, {At: 5 * time.Minute, Value: 6000}, {At: 5 * time.Minute}, {At: 10 * time.Minute}, {At: 10 * time.Minute, Value: 6000}, {At: time.Hour, Value: 6000},
+		{Value: 6000}, {At: 5 * time.Minute, Value: 6000}, {At: 5 * time.Minute}, {At: 10 * time.Minute},
+		{At: 10 * time.Minute, Value: 6000}, {At: time.Hour, Value: 6000},
 	})
 	plants(t, curve, 20*time.Second, func(p *plant) {
 		p.pass(302)
@@ -185,7 +191,7 @@ func TestASaturatedTargetIsNotPiledOnAndMayRecover(t *testing.T) {
 func TestWhatKeepsATargetOutOfReachIsNamed(t *testing.T) {
 	for why, c := range map[string]struct {
 		set  func(*plant)
-		most int
+		peak int
 	}{
 		"max_clients (30)": {func(p *plant) { p.maxClients = 30 }, 30},
 		"none was counted": {func(p *plant) { p.perMinute = each(0) }, 5},
@@ -194,7 +200,7 @@ func TestWhatKeepsATargetOutOfReachIsNamed(t *testing.T) {
 		plants(t, traffic.Constant(3000), 10*time.Second, func(p *plant) {
 			c.set(p)
 			p.pass(3600)
-			p.wantOutOfReach(why, c.most)
+			p.wantOutOfReach(why, c.peak)
 			if p.clients > 50 || p.status.Reached {
 				t.Errorf("%s: it asks for %d clients, with %+v", why, p.clients, p.status)
 			}

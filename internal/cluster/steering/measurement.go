@@ -8,8 +8,7 @@ import (
 // observation is one second of a population that has a target.
 type observation struct {
 	outcomes float64
-	// active is the number of clients at the end of the second. denied is the client-seconds that a pool or a limit
-	// withheld.
+	// active is the clients at the end of the second. denied is the client-seconds that a pool or limit withheld.
 	active int
 	denied float64
 }
@@ -25,8 +24,7 @@ type measurement struct {
 	minClientSeconds, maxClientSeconds float64
 	// lastOutcomes is from the latest second. squaredDiffs sums the squared changes from one second to the next.
 	lastOutcomes, squaredDiffs float64
-	// spread is the variance per unit of outcome in earlier measurements. It keeps a few seconds that happen to agree
-	// from looking precise.
+	// spread is the variance per unit of outcome so far. It keeps seconds that agree by chance from looking precise.
 	spread float64
 }
 
@@ -65,6 +63,10 @@ func (m *measurement) next() measurement {
 
 // perSecond divides one of the sums by the measurement's length.
 func (m *measurement) perSecond(sum float64) float64 { return sum / float64(m.seconds) }
+
+func (m *measurement) rate() float64       { return m.perSecond(m.outcomes) }
+func (m *measurement) minClients() float64 { return m.perSecond(m.minClientSeconds) }
+func (m *measurement) maxClients() float64 { return m.perSecond(m.maxClientSeconds) }
 
 // maxOutcomes returns an upper bound for what the same clients produce on average in the same time.
 func (m *measurement) maxOutcomes() float64 { return m.outcomes + chanceErrors*m.noise() }

@@ -25,10 +25,10 @@ func healthyPair() *twoPopulations {
 	p.run.Declared.Behaviors = []string{"b"}
 	p.run.Declared.Edges = map[string][]state.Edge{"b": {{To: "s", Kind: state.EdgeStart}}}
 	p.totals.Elapsed = time.Minute
-	tally := &p.totals.Metrics
-	tally.Series(metrics.Key{Population: "large", Action: "work"}).OK = 1_000_000
-	*tally.Sessions("large") = metrics.Sessions{Started: 1_000_000, Completed: 1_000_000, Clients: 1000, Wanted: 60_000}
-	p.action, p.sessions = tally.Series(metrics.Key{Population: "small", Action: "work"}), tally.Sessions("small")
+	counters := &p.totals.Metrics
+	counters.Series(metrics.Key{Population: "large", Action: "work"}).OK = 1_000_000
+	*counters.Sessions("large") = metrics.Sessions{Started: 1_000_000, Completed: 1_000_000, Clients: 1000, Wanted: 60_000}
+	p.action, p.sessions = counters.Series(metrics.Key{Population: "small", Action: "work"}), counters.Sessions("small")
 	p.action.OK = 1000
 	*p.sessions = metrics.Sessions{Started: 1000, Completed: 1000, Clients: 10, Ticks: 1000, Wanted: 600}
 	return p
@@ -41,8 +41,8 @@ func (p *twoPopulations) failSessions(n int64, reason string) {
 	}
 }
 
-// conclude returns the thresholds that did not pass.
-func (p *twoPopulations) conclude(t *testing.T, blocks string) []state.ThresholdResult {
+// judge returns the thresholds that did not pass.
+func (p *twoPopulations) judge(t *testing.T, blocks string) []state.ThresholdResult {
 	t.Helper()
 	sim := compiletest.Program(t, `
 		provider "http" { base_url = "http://127.0.0.1:1" }
@@ -126,7 +126,8 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 			func(p *twoPopulations) { p.sessions.Denied = 300 }, "", program.DeliveredThreshold, "sessions.shortfall",
 		},
 		"a few missed": {change: func(p *twoPopulations) { p.sessions.Missed, p.sessions.MissedTicks = 10, 10 }},
-		"missed":       {func(p *twoPopulations) { p.sessions.Missed = 11 }, "", program.DeliveredThreshold, "sessions.missed"},
+		"missed": {func(p *twoPopulations) { p.sessions.Missed = 11 }, "", program.DeliveredThreshold,
+			"sessions.missed"},
 		"missed ticks": {
 			func(p *twoPopulations) { p.sessions.MissedTicks = 11 }, "", program.DeliveredThreshold, "sessions.missed_ticks",
 		},
@@ -142,7 +143,7 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 			p := healthyPair()
 			c.change(p)
 			var got, want []string
-			for _, j := range p.conclude(t, c.blocks) {
+			for _, j := range p.judge(t, c.blocks) {
 				got = append(got, j.Name+" on "+j.Figures[0].Path)
 			}
 			if c.threshold != "" {
@@ -164,7 +165,7 @@ func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
 		for _, sessions := range p.totals.Metrics.EachSessions() {
 			sessions.Started, sessions.Completed = 0, 0
 		}
-		p.conclude(t, `threshold "delivered" { condition = true }`)
+		p.judge(t, `threshold "delivered" { condition = true }`)
 		if p.run.Result != want {
 			t.Errorf("with the stop %v, got %s (%s)", stop, p.run.Result, p.run.Reason)
 		}
@@ -202,7 +203,7 @@ func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
 			p.action.RecordError(kind, "")
 		}
 		got := passed
-		for _, j := range p.conclude(t, "threshold \"mine\" {\ncondition = "+body+"\n}") {
+		for _, j := range p.judge(t, "threshold \"mine\" {\ncondition = "+body+"\n}") {
 			got = j.Verdict
 		}
 		if got != want {
@@ -219,7 +220,7 @@ func TestAThresholdIsPendingUntilItHasSomethingToJudge(t *testing.T) {
 	} {
 		p := healthyPair()
 		p.run.Phase = state.Running
-		got := p.conclude(t, "threshold \"mine\" {\ncondition = "+body+"\n}")
+		got := p.judge(t, "threshold \"mine\" {\ncondition = "+body+"\n}")
 		if len(got) != 1 || got[0].Verdict != want {
 			t.Errorf("%s: got %+v, want %s", body, got, want)
 		}

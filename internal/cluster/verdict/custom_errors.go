@@ -228,8 +228,7 @@ func (u unreadFailures) actionRule(path string, actions map[string]metrics.Figur
 	return nil
 }
 
-// sessionRules applies the built-in rules to the sessions and client starts that a population's unread failures can
-// have ended.
+// sessionRules applies the built-in rules to the sessions and starts that unread failures can have ended.
 func (u unreadFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	s := &p.Sessions
 	var failed int64

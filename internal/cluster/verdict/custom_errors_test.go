@@ -19,17 +19,17 @@ func failAttempts(s *metrics.Series, n int, kind string) {
 func (p *twoPopulations) notPassed(t *testing.T, blocks string) string {
 	t.Helper()
 	var names []string
-	for _, j := range p.conclude(t, blocks) {
+	for _, j := range p.judge(t, blocks) {
 		names = append(names, j.Name)
 	}
 	return strings.Join(names, " ")
 }
 
-func ownErrors(condition string) string {
+func customErrors(condition string) string {
 	return "threshold \"errors\" {\ncondition = " + condition + "\n}"
 }
 
-func TestOwnErrorsExcusesOnlyWhatItReads(t *testing.T) {
+func TestCustomErrorsExcusesOnlyWhatItReads(t *testing.T) {
 	const excused, held = "", "errors sessions"
 	for condition, want := range map[string]string{
 		`metrics.error_rate < 0.5`:                                              excused,
@@ -58,7 +58,7 @@ func TestOwnErrorsExcusesOnlyWhatItReads(t *testing.T) {
 		p := healthyPair()
 		failAttempts(p.action, 100, "status_429")
 		p.failSessions(100, metrics.ActionFailed("work"))
-		if got := p.notPassed(t, ownErrors(condition)); got != want {
+		if got := p.notPassed(t, customErrors(condition)); got != want {
 			t.Errorf("%s: %q did not pass, want %q", condition, got, want)
 		}
 	}
@@ -94,7 +94,7 @@ func TestTheBuiltInRulesHoldForUnreadFailures(t *testing.T) {
 		p := healthyPair()
 		failAttempts(p.action, 200, "status_429")
 		c.change(p)
-		if got := p.notPassed(t, ownErrors("metrics.errors.status_429 < 500")); got != c.want {
+		if got := p.notPassed(t, customErrors("metrics.errors.status_429 < 500")); got != c.want {
 			t.Errorf("%s: %q did not pass, want %q", name, got, c.want)
 		}
 	}
@@ -107,8 +107,8 @@ func TestSessionsThatWereCutOffUnansweredHaveFailed(t *testing.T) {
 	}{
 		{10, "", ""},
 		{50, "", "sessions"},
-		{50, ownErrors("metrics.error_rate < 0.5"), ""},
-		{1000, ownErrors("metrics.error_rate < 0.5"), "sessions"},
+		{50, customErrors("metrics.error_rate < 0.5"), ""},
+		{1000, customErrors("metrics.error_rate < 0.5"), "sessions"},
 	} {
 		p := healthyPair()
 		p.action.OK = 100_000
@@ -131,8 +131,8 @@ func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
 		{"client.auth", 5, 1, "", ""},
 		{"client.auth", 1, 1, "", ""},
 		{"guardrail.up", 0, 2, "", ""},
-		{"client.auth", 0, 6, ownErrors("metrics.error_rate < 0.5"), "errors"},
-		{"client.auth", 0, 6, ownErrors("alltrue([for c in metrics.apart : c.failed < 9])"), ""},
+		{"client.auth", 0, 6, customErrors("metrics.error_rate < 0.5"), "errors"},
+		{"client.auth", 0, 6, customErrors("alltrue([for c in metrics.apart : c.failed < 9])"), ""},
 	} {
 		p := healthyPair()
 		p.totals.Metrics.Series(metrics.Key{Apart: c.owner, Action: "work"}).OK = 100

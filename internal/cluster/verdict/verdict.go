@@ -16,8 +16,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Judge evaluates a run's thresholds and invariants on its totals so far. If the run has ended, it also sets its
-// result.
+// Judge evaluates a run's thresholds and invariants on its totals so far, and sets its result if it has ended.
 func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
@@ -36,7 +35,9 @@ func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals
 }
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
-func judgeThreshold(r *state.Run, t *program.Threshold, totals *metrics.Totals, unread unreadFailures) state.ThresholdResult {
+func judgeThreshold(
+	r *state.Run, t *program.Threshold, totals *metrics.Totals, unread unreadFailures,
+) state.ThresholdResult {
 	if t.Condition == nil {
 		return state.ThresholdResult{
 			Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase),

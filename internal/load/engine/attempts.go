@@ -64,12 +64,13 @@ func (e *Engine) sendBacklog() {
 		if !v.done && v.deadline > e.now && e.calls.len() >= maxInFlight {
 			return
 		}
-		e.backlog[0], e.backlog, v.queued = nil, e.backlog[1:], false
+		e.backlog[0], e.backlog = nil, e.backlog[1:]
+		v.queued = false
 		switch {
 		case v.done:
 			e.recycle(v)
 		case v.deadline <= e.now:
-			const message = "simload had 100,000 actions out and no room for more; lower the load or the timeout"
+			const message = "simload had 100,000 actions in flight and no room for more; lower the load or the timeout"
 			e.failQueued(v, attemptFailure{kind: "generator_backlog", unanswered: true, message: message})
 		default:
 			e.dispatch(v)
@@ -81,7 +82,7 @@ func (e *Engine) sendBacklog() {
 func (e *Engine) failQueued(v *invocation, f attemptFailure) {
 	e.countRefusal(v, f)
 	if len(v.calls) == 0 {
-		v.task.moveTo(e.now)
+		v.task.resumeAt(e.now)
 		e.finishInvocation(v, f)
 	}
 }
@@ -177,7 +178,7 @@ func (e *Engine) receive(reply *call.Reply) {
 	if v.action.Condition != nil {
 		e.recordProbe(v, f, reply.Result)
 	}
-	v.task.moveTo(e.now)
+	v.task.resumeAt(e.now)
 	v.task.unreachable = !answered && isConnectFailure(f.kind)
 	e.finishInvocation(v, f)
 }
@@ -195,7 +196,7 @@ func (e *Engine) scheduleRetry(v *invocation, reply *call.Reply, f attemptFailur
 		return false
 	}
 	env := e.invocationEnv(v)
-	env.Result = (value.Value{})
+	env.Result = value.Value{}
 	if reply.Status != call.StatusFailed {
 		env.Result = value.Parse(reply.Result)
 	}

@@ -23,8 +23,8 @@ func once(action string) string {
 		}`, action))
 }
 
-// inTurn gives action "a" these answers, and all else an empty one.
-func inTurn(answers ...answer) func(request) answer {
+// inOrder gives action "a" these answers, and all else an empty one.
+func inOrder(answers ...answer) func(request) answer {
 	return func(r request) (a answer) {
 		if r.action == "a" {
 			a, answers = answers[0], answers[1:]
@@ -34,7 +34,9 @@ func inTurn(answers ...answer) func(request) answer {
 }
 
 func status(code int) answer {
-	return answer{status: call.StatusRejected, kind: fmt.Sprint("status_", code), result: fmt.Sprintf(`{"status":%d}`, code)}
+	return answer{
+		status: call.StatusRejected, kind: fmt.Sprint("status_", code), result: fmt.Sprintf(`{"status":%d}`, code),
+	}
 }
 
 const retrying = `
@@ -47,9 +49,11 @@ const retrying = `
 	}`
 
 func TestRetriesBackOffAndKeepTheirLet(t *testing.T) {
-	w := start(t, once(retrying), inTurn(status(503), answer{status: call.StatusFailed, kind: "connection_reset"}, status(503), answer{}))
+	w := start(t, once(retrying),
+		inOrder(status(503), answer{status: call.StatusFailed, kind: "connection_reset"}, status(503), answer{}))
 	sum := w.finish()
-	same(t, "failed, ok and completed", []int64{sum.Action["a"].Failed, sum.Action["a"].OK, sum.Sessions.Completed}, 3, 1, 1)
+	same(t, "failed, ok and completed", []int64{sum.Action["a"].Failed, sum.Action["a"].OK, sum.Sessions.Completed}, 3, 1,
+		1)
 	times, paths := w.times("a"), w.paths("a")
 	for i, longest := range []float64{1, 2, 4} {
 		near(t, "a back-off", (times[i+1] - times[i]).Seconds(), 0.75*longest, 0.25*longest)
@@ -58,8 +62,10 @@ func TestRetriesBackOffAndKeepTheirLet(t *testing.T) {
 }
 
 func TestRetriesEnd(t *testing.T) {
-	for want, answers := range map[int][]answer{2: {status(503), status(404)}, 4: {status(503), status(503), status(503), status(503)}} {
-		w := start(t, once(retrying), inTurn(answers...))
+	for want, answers := range map[int][]answer{
+		2: {status(503), status(404)}, 4: {status(503), status(503), status(503), status(503)},
+	} {
+		w := start(t, once(retrying), inOrder(answers...))
 		equal(t, "failed sessions", w.finish().Sessions.Failed, 1)
 		equal(t, "attempts", len(w.log), want)
 	}
@@ -76,7 +82,9 @@ func TestTheFirstAnswerToAnImpatientClientWins(t *testing.T) {
 		impatience {
 			after     = "2s"
 			refreshes = 2
-		}`), inTurn(body(9*time.Second, "first"), body(5*time.Second, "second"), answer{after: ms, status: call.StatusFailed}))
+		}`), inOrder(body(9*time.Second, "first"), body(5*time.Second, "second"), answer{
+		after: ms, status: call.StatusFailed,
+	}))
 	sum := w.finish()
 	near(t, "the refreshes' spacing", (w.times("a")[2] - w.times("a")[0]).Seconds(), 4, 0)
 	same(t, "state", w.paths("show"), "/second")
@@ -132,13 +140,15 @@ func TestBehaviorsAreTimedWithAndWithoutThinking(t *testing.T) {
 		}`), takes(100*ms))
 	sum := w.finish()
 	inner, outer := sum.Behavior["inner"], sum.Behavior["b"]
-	same(t, "durations", []float64{*inner.Duration.Max, *inner.Active.Max, *outer.Duration.Max, *outer.Active.Max}, 6300, 300, 16400, 400)
+	same(t, "durations", []float64{*inner.Duration.Max, *inner.Active.Max, *outer.Duration.Max, *outer.Active.Max}, 6300,
+		300, 16400, 400)
 	equal(t, "attempts", sum.Count, 7)
 	same(t, "the measure's range", []float64{*sum.Measure["depth"].Min, *sum.Measure["depth"].Max}, -1, 1)
 }
 
 func TestErrorsNeverQuoteASecret(t *testing.T) {
-	source := strings.Replace(once(`path = "/${var.key}/${state.v}"`), `{ state = { v = "unset" } }`, "{\nstate = { v = \"to ken\" }\nsensitive = [\"v\"]\n}", 1)
+	source := strings.Replace(once(`path = "/${var.key}/${state.v}"`), `{ state = { v = "unset" } }`,
+		"{\nstate = { v = \"to ken\" }\nsensitive = [\"v\"]\n}", 1)
 	w := start(t, "variable \"key\" {\ndefault = \"hunter2\"\nsensitive = true\n}"+source, func(r request) answer {
 		return answer{status: call.StatusFailed, kind: "odd", message: "no " + r.Path + " for to+ken, nor hunter"}
 	})
@@ -150,6 +160,7 @@ func TestErrorsNeverQuoteASecret(t *testing.T) {
 }
 
 func TestActionsBeyondTheLimitWaitForRoom(t *testing.T) {
+	skipIfShort(t)
 	const beyond = 50
 	w := start(t, arrivals(maxInFlight/1000+1, fmt.Sprintf(`
 		action "http_request" "get" {

@@ -154,16 +154,6 @@ func (e *Engine) stopBackgrounds(c *client) bool {
 	return len(c.background.polls) == 0
 }
 
-func (e *Engine) abortPolls(c *client) {
-	idle := e.stopBackgrounds(c)
-	if !idle {
-		for _, t := range c.background.polls {
-			e.abort(t)
-		}
-		c.background.polls = nil
-	}
-}
-
 // nextStamp advances the logical clock. The receiver may be nil.
 func (p *backgroundState) nextStamp() uint64 {
 	if p == nil {
@@ -173,9 +163,8 @@ func (p *backgroundState) nextStamp() uint64 {
 	return p.clock
 }
 
-// acceptWrite reports whether a write with this stamp is newer than the slot's value, and if so records the stamp. A
-// behavior's write is stamped when it is made, and so always wins. A poll is stamped when it is sent, so a slow poll
-// cannot overwrite newer state.
+// acceptWrite reports whether a write is newer than the slot's value, and if so records its stamp. A behavior's write
+// is stamped when made, so it always wins. A poll is stamped when sent, so a slow one cannot overwrite newer state.
 func (p *backgroundState) acceptWrite(slot int, stamp uint64) bool {
 	if p == nil {
 		return true

@@ -19,8 +19,7 @@ const (
 	slotBits = 17
 	slotMask = 1<<slotBits - 1
 
-	// replyMargin is how long a provider has to reply after a call's timeout or cancellation, before the call is
-	// abandoned.
+	// replyMargin is how long a provider has to reply after a call's timeout or cancellation.
 	replyMargin = 5 * time.Second
 )
 
@@ -69,16 +68,18 @@ func (c *callTable) find(id uint64) *pendingCall {
 	return nil
 }
 
+// all yields the calls in flight.
+func (c *callTable) all(yield func(*pendingCall) bool) {
+	for i := range c.slots {
+		if c.slots[i].invocation != nil && !yield(&c.slots[i]) {
+			return
+		}
+	}
+}
+
 func (c *callTable) remove(slot *pendingCall) {
 	*slot = pendingCall{id: slot.id}
 	c.free = append(c.free, int32(slot.id&slotMask))
-}
-
-// cancel cancels the attempts of an invocation. Each is counted when its reply comes.
-func (e *Engine) cancel(v *invocation) {
-	for _, id := range v.calls {
-		e.cancelCall(e.calls.find(id))
-	}
 }
 
 func (e *Engine) cancelCall(c *pendingCall) {
@@ -97,9 +98,8 @@ func (e *Engine) cancelSuperseded(r *run) {
 		return
 	}
 	r.cancelAt = e.now + time.Second // on_stop may leave more
-	for i := range e.calls.slots {
-		c := &e.calls.slots[i]
-		if v := c.invocation; v != nil && v.done && v.action.script.run == r && !c.cancelled {
+	for c := range e.calls.all {
+		if v := c.invocation; v.done && v.action.script.run == r && !c.cancelled {
 			if !r.halted {
 				c.cutoff = cutoff{at: e.now}
 			}
@@ -119,9 +119,8 @@ func (e *Engine) AbandonCalls(now time.Duration, provider int) {
 // stopped. Call it before AbandonCalls.
 func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 	e.advanceClock(now)
-	for i := range e.calls.slots {
-		c := &e.calls.slots[i]
-		if c.invocation != nil && c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
+	for c := range e.calls.all {
+		if c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
 			c.cutoff = cutoff{}
 			e.receive(&call.Reply{ID: c.id, Status: call.StatusNotSent})
 		}
@@ -137,13 +136,11 @@ func (e *Engine) abandonOverdue() {
 	}
 }
 
-// abandon makes up a final reply for each call that is lost. If overdue is set, those that were not cancelled have
-// timed out.
+// abandon makes up a final reply for each lost call. With overdue, those that were not cancelled have timed out.
 func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
 	var replies []call.Reply
-	for i := range e.calls.slots {
-		c := &e.calls.slots[i]
-		if c.invocation == nil || !lost(c) {
+	for c := range e.calls.all {
+		if !lost(c) {
 			continue
 		}
 		c.closed, c.failure = false, attemptFailure{} // a stream without a final reply did not close cleanly
@@ -202,7 +199,7 @@ func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 	}
 	e.observeReply(v, Received, reply, c.failure, before)
 	if wanted && err == nil && len(on.Set) > 0 {
-		e.stateChanged(t)
+		e.notifyStateChange(t)
 	}
 }
 
@@ -249,7 +246,7 @@ func (c *pendingCall) finishStream(reply *call.Reply) attemptFailure {
 		reply.Status = call.StatusOK
 		return c.failure
 	case on != nil && on.Until != nil && reply.Status == call.StatusOK:
-		return attemptFailure{kind: "stream_ended", message: "the stream ended before until held"}
+		return attemptFailure{kind: "stream_ended", message: "the stream ended before its until condition was true"}
 	}
 	return attemptFailure{}
 }

@@ -21,7 +21,7 @@ const (
 	firstBackoff = 100 * time.Millisecond
 )
 
-// Salts for the random numbers that the engine draws itself. They keep those of one draw number independent.
+// Salts for the engine's own random choices. Two choices with the same draw number differ by their salt.
 const (
 	saltOrigin uint64 = iota + 1
 	saltBehavior
@@ -46,7 +46,7 @@ const (
 	backingOff              // on_start failed; its replacement waits for the back-off
 	betweenSessions
 	inSession
-	awaitingPolls // waiting for its last polls
+	awaitingPolls // before on_stop
 	stopping      // in on_stop
 	removed
 )
@@ -138,7 +138,7 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	p.staying.add(c)
 	p.admit(c)
 	if p.cache != nil {
-		c.item = e.take(p.cache)
+		c.item = e.takeItem(p.cache)
 	}
 
 	if area := p.script.Area; area != nil {
@@ -160,11 +160,11 @@ func (e *Engine) startClient(c *client) {
 	e.runHook(&c.main, "on_start", c.main.script.Client.OnStart)
 }
 
-func (e *Engine) runHook(t *task, name string, list *program.Behavior) {
-	if list != nil {
+func (e *Engine) runHook(t *task, name string, hook *program.Behavior) {
+	if hook != nil {
 		e.observe(t, Event{Kind: Entered, Name: name})
 	}
-	e.runBehavior(t, list)
+	e.runBehavior(t, hook)
 }
 
 func (e *Engine) initState(c *client) (err error) {
@@ -234,7 +234,7 @@ func (e *Engine) failStart(c *client, failure string) {
 		p.sessions.RecordFailure("on_start: " + failure)
 	}
 	if p.script.Model == program.Open || c.departure != nil {
-		e.remove(c)
+		e.removeClient(c)
 		return
 	}
 	c.phase = backingOff
@@ -253,13 +253,13 @@ func (e *Engine) nextBackoff(c *client) time.Duration {
 // removeAndReplace removes a client, and records a vacancy if another is to replace it.
 func (e *Engine) removeAndReplace(c *client) {
 	if p := c.population; c.departure == nil && (c.usedUp || c.phase == backingOff) {
-		left := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
+		vacant := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
 		if s := p.script.forClient(c.id); !s.sameRoute(c.main.script) {
-			left.route = s.route
+			vacant.route = s.route
 		}
-		p.vacancies = append(p.vacancies, left)
+		p.vacancies = append(p.vacancies, vacant)
 	}
-	e.remove(c)
+	e.removeClient(c)
 }
 
 // retire asks a client to leave once its session is over, and within grace.
@@ -272,7 +272,7 @@ func (e *Engine) retire(c *client) {
 	e.timers.set(&c.departure.timer, addClamped(e.now, p.run.grace))
 	switch c.phase {
 	case backingOff:
-		e.remove(c)
+		e.removeClient(c)
 	case betweenSessions:
 		e.stopClient(c)
 	}
@@ -287,7 +287,7 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 	if d.graceOver || c.phase <= starting {
 		e.markCutoffs(c)
 		e.interrupt(c)
-		e.remove(c)
+		e.removeClient(c)
 		return
 	}
 	d.graceOver = true
@@ -299,8 +299,7 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-// stopClient ends a client's background work and then runs on_stop. If polls are in flight, the last one calls it
-// again.
+// stopClient ends a client's background work and runs on_stop. If polls are in flight, endPoll calls it again.
 func (e *Engine) stopClient(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
@@ -314,14 +313,20 @@ func (e *Engine) stopClient(c *client) {
 	if s := c.population.script.forClient(c.id); s.sameRoute(t.script) {
 		t.script = s
 	}
-	t.moveTo(e.now)
+	t.resumeAt(e.now)
 	e.runHook(t, "on_stop", t.script.Client.OnStop)
 }
 
 // interrupt aborts whatever a client is doing.
 func (e *Engine) interrupt(c *client) {
 	e.interruptSession(c)
-	e.abortPolls(c)
+	idle := e.stopBackgrounds(c)
+	if !idle {
+		for _, t := range c.background.polls {
+			e.abortTask(t)
+		}
+		c.background.polls = nil
+	}
 }
 
 // interruptSession aborts a client's main task, and leaves its background work alone.
@@ -334,10 +339,10 @@ func (e *Engine) interruptSession(c *client) {
 	} else if c.phase == inSession {
 		sessions.Interrupted++
 	}
-	e.abort(&c.main)
+	e.abortTask(&c.main)
 }
 
-func (e *Engine) remove(c *client) {
+func (e *Engine) removeClient(c *client) {
 	p := c.population
 	e.timers.stop(&c.main.timer)
 	if c.departure == nil {

@@ -150,8 +150,8 @@ func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 	}
 	grace := max(a.script.run.grace, a.script.run.fullGrace)
 	if slowest := *a.slowest; slowest > 0 {
-		outwaitedGrace := grace >= minGrace && silence >= grace
-		return outwaitedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
+		outlastedGrace := grace >= minGrace && silence >= grace
+		return outlastedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
 	}
 	// No attempt of this action has ended yet, so there is nothing to compare with.
 	open := a.OnMessage != nil && !c.neverOpened(reply)

@@ -68,7 +68,7 @@ func TestAHaltOrAnOutageFailsNoAttempt(t *testing.T) {
 	}
 }
 
-func TestAShrinkingPopulationFailsWhatOutwaitsGrace(t *testing.T) {
+func TestAShrinkingPopulationFailsWhatOutlastsGrace(t *testing.T) {
 	w := start(t, pages(`grace = "2s"`, "clients = 3"), hangsFrom(time.Second))
 	w.until(2 * time.Second)
 	w.update(simulation(t, pages(`grace = "2s"`, "clients = 1")))
@@ -155,7 +155,7 @@ func TestPacedSessionsThatAreNotSentAreMissed(t *testing.T) {
 	}
 }
 
-func TestPacedTurnsThatGoToReplacingAClientAreMissed(t *testing.T) {
+func TestPacedSessionsLostToReplacingAClientAreMissed(t *testing.T) {
 	source := visitors(`duration = "10s"`, "clients = 1\npace = \"100ms\"\nsessions_per_client = 1")
 	s := start(t, source, takes(70*ms)).finish().Sessions
 	near(t, "started", float64(s.Started), 48, 1)
@@ -163,6 +163,7 @@ func TestPacedTurnsThatGoToReplacingAClientAreMissed(t *testing.T) {
 }
 
 func TestClosedClientsCountTheTimeThatFailuresCost(t *testing.T) {
+	skipIfShort(t)
 	for name, failure := range map[string]answer{
 		"hung": {after: time.Hour},
 		"dead": {status: call.StatusFailed, kind: "connection_refused"},

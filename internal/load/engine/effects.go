@@ -36,8 +36,7 @@ func providerFailure(reply *call.Reply) attemptFailure {
 	return attemptFailure{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: unanswered}
 }
 
-// evalReply decides whether a reply is a success. If so, it applies the action's effects, unless the invocation is
-// done.
+// evalReply decides whether a reply is a success and, if so, applies the effects unless the invocation is done.
 func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attemptFailure {
 	a := v.action
 	if a.Role != schema.RoleAction {
@@ -110,16 +109,16 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 	return nil
 }
 
-func (v *invocation) stageNumbers(figures []program.NamedExpr, env *expr.Env) error {
-	for _, figure := range figures {
-		x, err := figure.Value.Eval(env)
+func (v *invocation) stageNumbers(exprs []program.NamedExpr, env *expr.Env) error {
+	for _, named := range exprs {
+		x, err := named.Value.Eval(env)
 		if err != nil {
 			return err
 		}
 		if !x.IsNull() {
 			number, err := x.AsFloat()
 			if err != nil {
-				return &expr.Error{Range: figure.Value.Range(), Message: figure.Name + " must be a number or null"}
+				return &expr.Error{Range: named.Value.Range(), Message: named.Name + " must be a number or null"}
 			}
 			x = value.Float(number)
 		}
@@ -130,15 +129,15 @@ func (v *invocation) stageNumbers(figures []program.NamedExpr, env *expr.Env) er
 
 // recordNumbers counts the staged outcomes, and then the measures. Null adds nothing.
 func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
-	tally := &v.action.script.run.metrics
+	counters := &v.action.script.run.metrics
 	for i, x := range numbers {
 		if x.IsNull() {
 			continue
 		}
 		if number, _ := x.AsFloat(); i < len(a.Outcomes) {
-			*tally.Outcome(a.Outcomes[i].Name) += number
+			*counters.Outcome(a.Outcomes[i].Name) += number
 		} else {
-			tally.Measure(a.Measures[i-len(a.Outcomes)].Name).Record(number)
+			counters.Measure(a.Measures[i-len(a.Outcomes)].Name).Record(number)
 		}
 	}
 }
@@ -214,9 +213,6 @@ func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err er
 	i.record.Violated++
 	if r.described[i.InvariantKey] == metrics.MaxViolations {
 		return
-	}
-	if r.described == nil {
-		r.described = map[state.InvariantKey]int{}
 	}
 	r.described[i.InvariantKey]++
 	c := v.task.client

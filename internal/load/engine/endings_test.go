@@ -14,7 +14,7 @@ func pageWith(body, simulation, population string) string {
 	return strings.Replace(pages(simulation, population), `{ path = "/${self.id}" }`, "{\n"+body+"\n}", 1)
 }
 
-func TestASessionWhoseArgumentsFailRestsBeforeTheNext(t *testing.T) {
+func TestASessionWhoseArgumentsFailPausesBeforeTheNext(t *testing.T) {
 	sum := start(t, pageWith(`path = "/${["a"][self.id + 1]}"`, `duration = "10ms"`, "clients = 1"), takes(ms)).finish()
 	near(t, "sessions", float64(sum.Sessions.Started), 10, 10)
 	equal(t, "failed actions", sum.Failed, sum.Sessions.Started)
@@ -38,7 +38,7 @@ func TestAHeldStreamIsNotOpenedOnceItsClientIsLeaving(t *testing.T) {
 			behavior "b" {
 				client = client.c
 				step "read" { think = "1s" }
-			}`), inTurn(first, words(time.Hour)))
+			}`), inOrder(first, words(time.Hour)))
 		w.finish()
 		same(t, "actions", w.actions(), "a", "logout")
 		equal(t, "the client's life", w.log[1].at-w.log[0].at, time.Second)
@@ -55,7 +55,9 @@ func TestARunEndsWhileAnotherKeepsItsSharedClientBusy(t *testing.T) {
 	for _, source := range []string{endless, held} {
 		sim := simulation(t, source)
 		w := startShare(t, sim, traffic.AllShards(), func(r request) answer {
-			return answer{after: map[string]time.Duration{"token": 3 * time.Second, "feed": time.Hour}[r.action], result: `{"body":"t"}`}
+			return answer{
+				after: map[string]time.Duration{"token": 3 * time.Second, "feed": time.Hour}[r.action], result: `{"body":"t"}`,
+			}
 		})
 		w.until(w.now + time.Second)
 		other := w.bind(sim)
@@ -74,7 +76,8 @@ func TestARunEndsWhileAnotherKeepsItsSharedClientBusy(t *testing.T) {
 }
 
 func TestAnAttemptThatLostDoesNotOutlastGraceOrAHalt(t *testing.T) {
-	source := pageWith("path = \"/\"\ntimeout = \"1h\"\nimpatience {\nafter = \"100ms\"\nrefreshes = 1\n}", `grace = "5s"`, "clients = 1\ntotal_sessions = 1")
+	source := pageWith("path = \"/\"\ntimeout = \"1h\"\nimpatience {\nafter = \"100ms\"\nrefreshes = 1\n}", `grace = "5s"`,
+		"clients = 1\ntotal_sessions = 1")
 	firstHangs := func(r request) answer { return answer{after: map[time.Duration]time.Duration{0: time.Hour}[r.at]} }
 	w := start(t, source, firstHangs)
 	sum := w.finish()

@@ -6,6 +6,9 @@
 // A client runs tasks: one for its sessions, and one for each background poll. A task invokes actions, and each
 // invocation makes one or more attempts, which are calls to a provider. Whatever waits for a time has a timer.
 //
+// "Load" is the traffic of a simulation's populations. Shared clients, probes and pool checks are not load, and
+// are counted apart. "Room" is how many more clients the max_clients limits allow.
+//
 // An Engine is used from one goroutine. "The engine's clock" counts from Options.Epoch, and "the run's clock" from
 // the start of a run. Times are on the engine's clock unless a comment says otherwise.
 package engine
@@ -44,7 +47,8 @@ type Options struct {
 type Engine struct {
 	epochNanos int64
 	now        time.Duration
-	work       int
+	// work counts the work of the current Step against workPerStep.
+	work int
 
 	runs []*run
 	// finished holds the runs whose assignment ran to its end, until Drain is called for them.

@@ -125,11 +125,11 @@ func (e *Engine) observeReply(
 	if !e.observes(v.task.client) {
 		return
 	}
-	if e.rehearsal != nil { // a mock remembers no secret, and those of a whole population would slow every mask
+	if e.rehearsal != nil { // a mock never echoes an old secret, and a whole population's would slow masking
 		e.formerSecrets = nil
 	}
 	if v.task.client.population.role != nil {
-		e.formerSecrets = e.secrets(v) // the reply may have put one in the state that assertions show
+		e.formerSecrets = e.secrets(v) // the reply may have put a secret in the state, which assertions show
 	}
 	e.formerSecrets = sanitize.AppendSensitive(e.formerSecrets, v.action.script.Client, before)
 	effects := &v.action.Effects
@@ -144,7 +144,7 @@ func (e *Engine) observeReply(
 	}
 	e.observe(v.task, Event{
 		Kind: kind, Name: v.action.Name, Took: reply.Service,
-		Exchange: e.mask(v, exchange), Error: e.describe(v, f), Changes: e.stateChanges(v, before),
+		Exchange: e.mask(v, exchange), Error: e.describeFailure(v, f), Changes: e.stateChanges(v, before),
 		Invocation: InvocationID{v.task.client.number, v.draw}, ErrorKind: f.kind,
 	})
 }
@@ -153,8 +153,7 @@ func (e *Engine) observeReply(
 type Rehearsal struct {
 	// OnCall is called for each call as it is made. The only method of the engine that it may use is CallSite.
 	OnCall func(call.Call)
-	// FavoredEdges holds, by behavior, the edges to make more likely: branches, and the next step when no branch is
-	// taken.
+	// FavoredEdges holds, by behavior, the edges to make more likely: branches, and the next step after them.
 	FavoredEdges map[string][]state.Edge
 }
 
@@ -203,14 +202,14 @@ func (e *Engine) noteEvalFailure(c *client, f attemptFailure) {
 // biasBranch replaces a branch's draw, half of the time, by one that leads to a favored edge. An edge that no draw
 // could lead to stays unreachable.
 func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
-	var favoured []int
+	var favored []int
 	for _, edge := range e.rehearsal.FavoredEdges[t.behavior.Name] {
 		if edge.From == t.step.Name && (edge.Kind == state.EdgeBranch || edge.Kind == state.EdgeNext) {
-			favoured = append(favoured, edge.Branch)
+			favored = append(favored, edge.Branch)
 		}
 	}
-	pick := int(random(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favoured)))
-	if pick >= len(favoured) {
+	pick := int(random(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favored)))
+	if pick >= len(favored) {
 		return drawn
 	}
 	from, to := 0.0, 100.0
@@ -219,7 +218,7 @@ func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 		if open, _ := evalCondition(b.When, env); open { // an error is met again when the branch is chosen
 			share, _ = evalPercent(b.Percent, env)
 		}
-		if i+1 == favoured[pick] {
+		if i+1 == favored[pick] {
 			to = min(from+share, to)
 			break
 		}

@@ -51,9 +51,9 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 func (e *Engine) finishProbes(r *run) {
 	var waiting []*population
 	for _, p := range r.probes {
-		callsOut := false
-		p.each(func(c *client) { callsOut = callsOut || c.inFlight > 0 })
-		if callsOut && !p.probe.answered && !r.drained {
+		inFlight := false
+		p.each(func(c *client) { inFlight = inFlight || c.inFlight > 0 })
+		if inFlight && !p.probe.answered && !r.drained {
 			e.drainPopulation(p)
 			waiting = append(waiting, p)
 		} else {
@@ -91,7 +91,7 @@ func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
 		entry.Margin = v.action.Margin.Evaluate(env, entry.Held)
 		entry.Figures = e.probeFigures(v, env)
 	}
-	entry.Error = e.describe(v, f)
+	entry.Error = e.describeFailure(v, f)
 	p.run.probeResults = append(p.run.probeResults, entry)
 }
 
@@ -123,14 +123,10 @@ func (e *Engine) countOverdue(r *run) (all []state.Overdue) {
 		return nil
 	}
 	counts := map[state.Overdue]int64{}
-	for i := range e.calls.slots {
-		c := &e.calls.slots[i]
-		if c.invocation == nil || c.messages > 0 {
-			continue
-		}
+	for c := range e.calls.all {
 		a := c.invocation.action
 		for _, length := range r.windows {
-			if s := a.script; s.run == r && s.apart == "" && !a.HeldOpen && e.now-c.sent > length {
+			if s := a.script; s.run == r && s.apart == "" && !a.HeldOpen && c.messages == 0 && e.now-c.sent > length {
 				counts[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name}]++
 			}
 		}

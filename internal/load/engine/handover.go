@@ -48,7 +48,7 @@ func (e *Engine) applyAssignment(r *run) {
 			p.acceptTransfer(transfer, max(e.now-r.start, 0))
 		}
 		if from := assignment.Quotas[p.script.Name].From; from > 0 {
-			p.advanceCursors(from - p.earlier)
+			p.advanceCursors(from - p.earlierArrivals)
 		}
 		p.mergeCursors()
 		if p.incoming.Start == traffic.Never && assignment.Reserved[p.script.Name] == 0 {
@@ -122,8 +122,7 @@ func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration
 	p.incoming = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: transfer.SpawnShare * p.script.SpawnRate}
 }
 
-// maxLevelWithSkew returns the most clients that a source agent can have wanted by a time, since its clock may be
-// ahead.
+// maxLevelWithSkew returns the most clients that a source agent, whose clock may be ahead, can have wanted by a time.
 func (p *population) maxLevelWithSkew(clock time.Duration) int {
 	level, _ := p.desiredClients(clock)
 	recovering := p.recovering
@@ -163,7 +162,7 @@ func (p *population) arrivalCount(now time.Duration) state.ArrivalCount {
 	if p.script.TotalSessions == 0 {
 		return state.ArrivalCount{}
 	}
-	due := p.earlier + p.arrivals.CountBefore(max(now-p.run.start, 0))
+	due := p.earlierArrivals + p.arrivals.CountBefore(max(now-p.run.start, 0))
 	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.sessionsLeft(), 0), Due: due}
 }
 
@@ -180,7 +179,7 @@ func (p *population) sessionsLeft() int64 {
 	var left int64
 	for i := range p.cursors {
 		l := &p.cursors[i]
-		left += max(l.share.Count(total+allowed-p.earlier)-l.share.Count(l.from), 0)
+		left += max(l.share.Count(total+allowed-p.earlierArrivals)-l.share.Count(l.from), 0)
 	}
 	return left
 }
@@ -198,8 +197,7 @@ func (p *population) isComplete() bool {
 	return p.isIdle() && (!p.run.multiAgent || p.run.assignment.Quotas[p.script.Name].Reached == p.script.TotalSessions)
 }
 
-// idBlock separates a population's ids from those of the one it replaced, when no single agent knows the last of
-// those.
+// idBlock separates a population's ids from its predecessor's, when no single agent knows the last of those.
 const idBlock = 1_000_000_000_000
 
 // continueIDs numbers a new population's clients after those of the one that it replaces, the same way on every agent.
@@ -209,7 +207,7 @@ func (p *population) continueIDs(old *population, s *script, clock time.Duration
 	case old != nil && old.arrivals != nil && !old.ended:
 		// An agent that learns of the change late has used more of the old numbers meanwhile.
 		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+maxArrivalLag))
-		p.earlier = old.earlier + old.arrivals.CountBefore(clock+1)
+		p.earlierArrivals = old.earlierArrivals + old.arrivals.CountBefore(clock+1)
 	case p.run.multiAgent && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || old.arrivals != nil):
 		p.nextID = (max(p.nextID, saved.FirstID)/idBlock + 1) * idBlock
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// watched has two clients that each do a list once a second for 5 s.
-func watched(client, do string) string {
+// withInvariants has two clients that each do a list once a second for 5 s.
+func withInvariants(client, do string) string {
 	return fmt.Sprintf(`
 		client "c" {
 			state     = { n = 0, token = "first-secret", echo = "is first-secret" }
@@ -72,7 +72,7 @@ func TestAlwaysIsJudgedWhoeverSets(t *testing.T) {
 		{"on_stop = [action.down]", "action.up", "down", 2},
 		{"background \"g\" {\n every = \"1s\"\n do = [action.read]\n}", "", "read", 2},
 	} {
-		f := start(t, watched(rises+c.client, c.do), drops).findings()[0]
+		f := start(t, withInvariants(rises+c.client, c.do), drops).findings()[0]
 		equal(t, "violations of "+c.client+c.do, f.Violated, c.violated)
 		equal(t, "checks", f.Checked, f.Held+f.Violated)
 		equal(t, "passed", f.Verdict == state.Passed, c.violated == 0)
@@ -85,7 +85,7 @@ func TestAlwaysIsJudgedWhoeverSets(t *testing.T) {
 
 func TestAViolationShowsItsClientWithoutSecrets(t *testing.T) {
 	const readsEcho = `invariant "rises" { always = state.n >= previous.n || state.echo == "" }`
-	v := start(t, watched(readsEcho, "action.read"), drops).findings()[0].Violations[1]
+	v := start(t, withInvariants(readsEcho, "action.read"), drops).findings()[0].Violations[1]
 	equal(t, "who", fmt.Sprint(v.Population, v.ClientID, v.Session, v.Seed), "p1 0 1")
 	same(t, "state", v.State,
 		state.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
@@ -100,7 +100,7 @@ func TestSometimesNeedsOneTruthAndNoError(t *testing.T) {
 		"state.n > 1 ? true : state.n.part": state.Failed,
 		"state.n":                           state.Failed,
 	} {
-		f := start(t, watched(`invariant "i" { sometimes = `+condition+" }", "action.up"), drops).findings()[0]
+		f := start(t, withInvariants(`invariant "i" { sometimes = `+condition+" }", "action.up"), drops).findings()[0]
 		equal(t, condition, f.Verdict, want)
 		if strings.HasSuffix(condition, "part") {
 			equal(t, "the error names the cause", strings.Contains(f.Violations[0].Error, `no attribute "part"`), true)
@@ -109,11 +109,11 @@ func TestSometimesNeedsOneTruthAndNoError(t *testing.T) {
 }
 
 func TestAChangedInvariantTakesOverInPlace(t *testing.T) {
-	w := start(t, watched(`invariant "i" { always = state.n < 2 }
+	w := start(t, withInvariants(`invariant "i" { always = state.n < 2 }
 		invariant "removed" { sometimes = state.n < 0 }
 		invariant "was_true" { sometimes = state.n == 1 }`, "action.up"), drops)
 	w.until(1500 * ms)
-	w.update(simulation(t, watched(`invariant "i" { always = state.n > 2 }
+	w.update(simulation(t, withInvariants(`invariant "i" { always = state.n > 2 }
 		invariant "was_true" { sometimes = state.n == 1 }`, "action.up")))
 	all := w.findings()
 	equal(t, "invariants", len(all), 2)
@@ -123,7 +123,7 @@ func TestAChangedInvariantTakesOverInPlace(t *testing.T) {
 }
 
 func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
-	source := watched(`invariant "reads" { always = client.s.state.n > 0 }`, "action.up") + `
+	source := withInvariants(`invariant "reads" { always = client.s.state.n > 0 }`, "action.up") + `
 		client "s" {
 			shared   = true
 			state    = { n = 0 }
@@ -138,7 +138,8 @@ func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
 	equal(t, "what was true before the run came", later[2].Verdict, state.Passed)
 
 	all := start(t, source, drops).findings()
-	same(t, "verdicts", []state.Verdict{all[0].Verdict, all[1].Verdict, all[2].Verdict}, state.Passed, state.Failed, state.Passed)
+	same(t, "verdicts", []state.Verdict{all[0].Verdict, all[1].Verdict, all[2].Verdict}, state.Passed, state.Failed,
+		state.Passed)
 }
 
 // coins is a behavior of steps that each toss a coin, and that loops at its end.
@@ -149,9 +150,11 @@ func coins(steps, tossed int) string {
 		if i >= steps-tossed {
 			percent = 50
 		}
-		source += fmt.Sprintf("step \"s%d\" {\n branch {\n percent = %d\n to = step.s%d\n}\n next = step.s%[3]d\n}\n", i, percent, i+1)
+		source += fmt.Sprintf("step \"s%d\" {\n branch {\n percent = %d\n to = step.s%d\n}\n next = step.s%[3]d\n}\n", i,
+			percent, i+1)
 	}
-	return source + fmt.Sprintf("step \"s%d\" {\n think = \"1ms\"\n branch {\n percent = 50\n to = step.s%[1]d\n}\n}\n}", steps)
+	return source + fmt.Sprintf("step \"s%d\" {\n think = \"1ms\"\n branch {\n percent = 50\n to = step.s%[1]d\n}\n}\n}",
+		steps)
 }
 
 func TestPathsAreSetsOfEdges(t *testing.T) {

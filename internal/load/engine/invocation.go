@@ -204,7 +204,7 @@ func (e *Engine) invocationEnv(v *invocation) *expr.Env {
 func (e *Engine) failUnsent(v *invocation, err error) {
 	f := exprFailure(err)
 	e.countRefusal(v, f)
-	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
+	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describeFailure(v, f)})
 	if len(v.calls) == 0 {
 		if v.action.Condition != nil {
 			e.recordProbe(v, f, "")
@@ -219,9 +219,9 @@ func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	if f.kind != "" && t.failure == "" {
 		t.failure = metrics.ActionFailed(a.Name)
 		if s := t.client.population.sharedClient; s != nil {
-			s.cause = t.failure + ": " + e.describe(v, f)
+			s.cause = t.failure + ": " + e.describeFailure(v, f)
 		} else if r := t.client.restoration; r != nil {
-			r.cause, r.inconclusive = t.failure+": "+e.describe(v, f), isInconclusive(f)
+			r.cause, r.inconclusive = t.failure+": "+e.describeFailure(v, f), isInconclusive(f)
 		}
 	}
 	if r := t.client.restoration; r != nil {
@@ -229,7 +229,7 @@ func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	}
 	e.detach(v)
 	if f.kind == "" && len(a.Set) > 0 {
-		e.stateChanged(t)
+		e.notifyStateChange(t)
 	}
 	if l != nil {
 		l.inFlight--

@@ -29,8 +29,7 @@ type item struct {
 	row value.Value
 }
 
-// itemCache holds the items that this agent has leased from one pool ahead of need, and those that it has yet to
-// return.
+// itemCache holds the items that this agent has leased from one pool ahead of need, and those it has yet to return.
 type itemCache struct {
 	timer
 	name string
@@ -54,78 +53,78 @@ type itemCache struct {
 }
 
 func (e *Engine) cacheOf(name string) *itemCache {
-	s := e.caches[name]
-	if s == nil {
-		s = &itemCache{name: name}
-		s.owner, e.caches[name] = s, s
+	cache := e.caches[name]
+	if cache == nil {
+		cache = &itemCache{name: name}
+		cache.owner, e.caches[name] = cache, cache
 	}
-	return s
+	return cache
 }
 
-// take returns a cached item, or nil if there is none.
-func (e *Engine) take(s *itemCache) *item {
-	e.markChanged(s)
-	if len(s.idle) == 0 {
+// takeItem returns a cached item, or nil if there is none.
+func (e *Engine) takeItem(cache *itemCache) *item {
+	e.markChanged(cache)
+	if len(cache.idle) == 0 {
 		return nil
 	}
-	it := s.idle[0]
-	s.idle[0], s.idle = nil, s.idle[1:]
-	s.taken++
+	it := cache.idle[0]
+	cache.idle[0], cache.idle = nil, cache.idle[1:]
+	cache.taken++
 	return it
 }
 
-func (e *Engine) giveBack(s *itemCache, r pool.Return) {
-	s.returns = append(s.returns, r)
-	e.markChanged(s)
+func (e *Engine) queueReturn(cache *itemCache, r pool.Return) {
+	cache.returns = append(cache.returns, r)
+	e.markChanged(cache)
 }
 
-func (e *Engine) markChanged(s *itemCache) { s.changed, e.hasPoolRequests = true, true }
+func (e *Engine) markChanged(cache *itemCache) { cache.changed, e.hasPoolRequests = true, true }
 
 // wake returns the items that were not needed, and asks again for those that were denied. It has to poll, since a
 // pool's record does not change when another agent returns its spare items.
-func (s *itemCache) wake(e *Engine, _ time.Duration) {
-	s.taken, s.takenBefore = 0, s.taken
-	waiting, ahead := e.cacheDemand(s)
-	e.trimCache(s, waiting+ahead)
-	if waiting > len(s.idle) && e.anyMultiAgent() {
-		e.markChanged(s)
+func (cache *itemCache) wake(e *Engine, _ time.Duration) {
+	cache.taken, cache.takenBefore = 0, cache.taken
+	waiting, ahead := e.cacheDemand(cache)
+	e.trimCache(cache, waiting+ahead)
+	if waiting > len(cache.idle) && e.anyMultiAgent() {
+		e.markChanged(cache)
 	}
-	if len(s.idle)+s.takenBefore > 0 {
-		e.timers.set(&s.timer, e.now+cacheTime)
+	if len(cache.idle)+cache.takenBefore > 0 {
+		e.timers.set(&cache.timer, e.now+cacheTime)
 	}
 }
 
-func (e *Engine) trimCache(s *itemCache, keep int) {
-	for len(s.idle) > keep {
-		last := len(s.idle) - 1
-		e.giveBack(s, pool.Return{Ticket: s.idle[last].Ticket, Outcome: pool.Unused})
-		s.idle[last], s.idle = nil, s.idle[:last]
+func (e *Engine) trimCache(cache *itemCache, keep int) {
+	for len(cache.idle) > keep {
+		last := len(cache.idle) - 1
+		e.queueReturn(cache, pool.Return{Ticket: cache.idle[last].Ticket, Outcome: pool.Unused})
+		cache.idle[last], cache.idle = nil, cache.idle[:last]
 	}
 }
 
 // cacheDemand returns how many items clients are waiting for, and how many more to cache.
-func (e *Engine) cacheDemand(s *itemCache) (waiting, ahead int) {
-	s.waiters = slices.DeleteFunc(s.waiters, e.dropIfDone)
-	waiting, users := len(s.waiters), false
+func (e *Engine) cacheDemand(cache *itemCache) (waiting, ahead int) {
+	cache.waiters = slices.DeleteFunc(cache.waiters, e.dropIfDone)
+	waiting, inUse := len(cache.waiters), false
 	for _, r := range e.runs {
 		for _, p := range r.populations {
 			if p.ended || p.paused {
 				continue
 			}
-			if slices.Contains(p.script.TakesFrom, s.name) {
-				ahead, users = ahead+1, true
+			if slices.Contains(p.script.TakesFrom, cache.name) {
+				ahead, inUse = ahead+1, true
 			}
-			if p.cache == s {
+			if p.cache == cache {
 				now, soon := p.itemDemand(e.now)
-				waiting, ahead, users = waiting+now, ahead+soon, true
+				waiting, ahead, inUse = waiting+now, ahead+soon, true
 			}
 		}
 	}
-	if e.now < s.scarceUntil {
+	if e.now < cache.scarceUntil {
 		return waiting, 0
 	}
-	if users {
-		ahead = max(ahead, s.taken, s.takenBefore)
+	if inUse {
+		ahead = max(ahead, cache.taken, cache.takenBefore)
 	}
 	return waiting, ahead
 }
@@ -134,10 +133,10 @@ func (e *Engine) cacheDemand(s *itemCache) (waiting, ahead int) {
 // clients is waiting for, since another agent's clients may be.
 func (e *Engine) NotePoolEmpty(now time.Duration, name string) {
 	e.advanceClock(now)
-	if s := e.caches[name]; s != nil && e.anyMultiAgent() {
-		s.scarceUntil = e.now + scarcityTime
-		waiting, _ := e.cacheDemand(s)
-		e.trimCache(s, waiting)
+	if cache := e.caches[name]; cache != nil && e.anyMultiAgent() {
+		cache.scarceUntil = e.now + scarcityTime
+		waiting, _ := e.cacheDemand(cache)
+		e.trimCache(cache, waiting)
 	}
 }
 
@@ -145,41 +144,40 @@ func (e *Engine) anyMultiAgent() bool {
 	return slices.ContainsFunc(e.runs, func(r *run) bool { return r.multiAgent })
 }
 
-// PoolRequests returns the engine's requests to the allocator: for every pool if all is set, as after a ledger has
-// changed, and otherwise for the pools whose caches have changed. ApplyPoolReplies must deliver the replies before the
-// next call.
+// PoolRequests returns the requests to the allocator: for every pool if all is set, as after a ledger has changed, or
+// else for the changed caches. ApplyPoolReplies must deliver the replies before the next call.
 func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Request) {
 	e.advanceClock(now)
 	for _, name := range slices.Sorted(maps.Keys(e.caches)) {
-		s := e.caches[name]
-		if !s.changed && !all {
+		cache := e.caches[name]
+		if !cache.changed && !all {
 			continue
 		}
-		waiting, ahead := e.cacheDemand(s)
+		waiting, ahead := e.cacheDemand(cache)
 		if waiting+ahead == 0 {
-			e.trimCache(s, 0)
+			e.trimCache(cache, 0)
 		}
-		r := pool.Request{Pool: name, Cached: len(s.idle), Waiting: waiting}
+		r := pool.Request{Pool: name, Cached: len(cache.idle), Waiting: waiting}
 		// Asking only when half is gone makes the blocks larger and fewer.
-		if len(s.idle) < waiting+(ahead+1)/2 {
-			r.Lease = min(waiting+ahead-len(s.idle), maxRequestItems)
+		if len(cache.idle) < waiting+(ahead+1)/2 {
+			r.Lease = min(waiting+ahead-len(cache.idle), maxRequestItems)
 		}
-		s.requesting, s.requestedAt = r.Lease > 0, e.now
-		if waiting > len(s.idle) && !s.armed() && e.anyMultiAgent() {
-			e.timers.set(&s.timer, e.now+cacheTime)
+		cache.requesting, cache.requestedAt = r.Lease > 0, e.now
+		if waiting > len(cache.idle) && !cache.armed() && e.anyMultiAgent() {
+			e.timers.set(&cache.timer, e.now+cacheTime)
 		}
-		n := min(len(s.returns), maxRequestItems)
-		r.Returns, s.returns = s.returns[:n:n], s.returns[n:]
-		s.restorer.fillRequest(e.now, &r)
-		s.changed = len(s.returns) > 0
-		if len(r.Returns)+r.Lease+r.Restore > 0 || r.Cached != s.reportedIdle || r.Sent > 0 {
+		n := min(len(cache.returns), maxRequestItems)
+		r.Returns, cache.returns = cache.returns[:n:n], cache.returns[n:]
+		cache.restorer.fillRequest(e.now, &r)
+		cache.changed = len(cache.returns) > 0
+		if len(r.Returns)+r.Lease+r.Restore > 0 || r.Cached != cache.reportedIdle || r.Sent > 0 {
 			requests = append(requests, r)
-			s.reportedIdle = r.Cached
+			cache.reportedIdle = r.Cached
 		}
 	}
 	e.hasPoolRequests = false
-	for _, s := range e.caches {
-		e.hasPoolRequests = e.hasPoolRequests || s.changed
+	for _, cache := range e.caches {
+		e.hasPoolRequests = e.hasPoolRequests || cache.changed
 	}
 	return requests
 }
@@ -188,29 +186,29 @@ func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Requ
 func (e *Engine) ApplyPoolReplies(now time.Duration, replies []pool.Reply) {
 	e.advanceClock(now)
 	for _, reply := range replies {
-		s := e.cacheOf(reply.Pool)
-		if s.requesting {
-			e.notePoolReply(s)
+		cache := e.cacheOf(reply.Pool)
+		if cache.requesting {
+			e.notePoolReply(cache)
 		}
 		for _, g := range reply.Leased {
-			s.idle = append(s.idle, &item{g.Ticket, value.Parse(g.Item)})
+			cache.idle = append(cache.idle, &item{g.Ticket, value.Parse(g.Item)})
 		}
 		if len(reply.Leased) > 0 {
-			e.markChanged(s)
-			e.serveWaiters(s)
+			e.markChanged(cache)
+			e.serveWaiters(cache)
 		}
 		for _, g := range reply.Restore {
-			e.restore(s, &item{g.Ticket, value.Parse(g.Item)})
+			e.restore(cache, &item{g.Ticket, value.Parse(g.Item)})
 		}
 	}
 }
 
 // notePoolReply makes any further wait for a pool's items count as shortfall.
-func (e *Engine) notePoolReply(s *itemCache) {
-	s.requesting = false
+func (e *Engine) notePoolReply(cache *itemCache) {
+	cache.requesting = false
 	for _, r := range e.runs {
 		for _, p := range r.populations {
-			if p.cache == s && p.change.excusedUntil > 0 && p.change.at <= s.requestedAt {
+			if p.cache == cache && p.change.excusedUntil > 0 && p.change.at <= cache.requestedAt {
 				p.countDemand(e.now)
 				p.change.excusedUntil = 0
 			}
@@ -229,13 +227,13 @@ func (e *Engine) dropIfDone(v *invocation) bool {
 }
 
 // serveWaiters resumes the invocations and populations that wait for a pool's items.
-func (e *Engine) serveWaiters(s *itemCache) {
-	if !s.armed() {
-		e.timers.set(&s.timer, e.now+cacheTime)
+func (e *Engine) serveWaiters(cache *itemCache) {
+	if !cache.armed() {
+		e.timers.set(&cache.timer, e.now+cacheTime)
 	}
-	for len(s.waiters) > 0 && len(s.idle) > 0 {
-		v := s.waiters[0]
-		s.waiters[0], s.waiters = nil, s.waiters[1:]
+	for len(cache.waiters) > 0 && len(cache.idle) > 0 {
+		v := cache.waiters[0]
+		cache.waiters[0], cache.waiters = nil, cache.waiters[1:]
 		dropped := e.dropIfDone(v)
 		if !dropped {
 			e.resumeTaking(v)
@@ -243,7 +241,7 @@ func (e *Engine) serveWaiters(s *itemCache) {
 	}
 	for _, r := range e.runs {
 		for _, p := range r.populations {
-			if p.cache == s {
+			if p.cache == cache {
 				e.scheduleResize(p)
 			}
 		}
@@ -291,13 +289,13 @@ func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
 		room = min(room, int(p.sessionsLeft()))
 	}
 	if p.script.Model == program.Open {
-		over := func(d time.Duration) int {
+		arrivalsIn := func(d time.Duration) int {
 			return max(p.localShare(int(math.Ceil(min(p.load.At(max(clock, 0))*d.Seconds(), maxRequestItems)))), 1)
 		}
 		if _, due := p.nextArrival(); p.blocked {
-			waiting = over(now - due)
+			waiting = arrivalsIn(now - due)
 		}
-		soon = over(cacheTime)
+		soon = arrivalsIn(cacheTime)
 	} else {
 		level := p.ramp.Level
 		if p.script.Curve != "" {
@@ -323,9 +321,9 @@ func (e *Engine) returnItem(c *client) {
 		return
 	}
 	if p := c.population; p.restorer != nil {
-		e.giveBack(p.restorer.cache, c.restoration.verdict)
+		e.queueReturn(p.restorer.cache, c.restoration.verdict)
 	} else {
-		e.giveBack(p.cache, pool.Return{Ticket: c.item.Ticket, Outcome: pool.Used})
+		e.queueReturn(p.cache, pool.Return{Ticket: c.item.Ticket, Outcome: pool.Used})
 	}
 	c.item = nil
 }
@@ -334,11 +332,11 @@ func (e *Engine) returnItem(c *client) {
 // invocation is queued for up to its timeout.
 func (e *Engine) takeItems(v *invocation) bool {
 	for len(v.items) < len(v.action.Take) {
-		s := e.cacheOf(v.action.Take[len(v.items)].Name)
-		it := e.take(s)
+		cache := e.cacheOf(v.action.Take[len(v.items)].Name)
+		it := e.takeItem(cache)
 		if it == nil {
 			v.queued, v.awaitingItem = true, true
-			s.waiters = append(s.waiters, v)
+			cache.waiters = append(cache.waiters, v)
 			if !v.armed() {
 				v.deadline = e.now
 				e.timers.set(&v.timer, addClamped(e.now, v.takeTimeout()))
@@ -386,8 +384,8 @@ func (e *Engine) failTake(v *invocation) {
 	f := v.poolEmpty("the action's timeout")
 	e.countRefusal(v, f)
 	v.task.busy = true
-	v.task.moveTo(e.now)
-	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
+	v.task.resumeAt(e.now)
+	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describeFailure(v, f)})
 	e.finishInvocation(v, f)
 }
 
@@ -398,7 +396,7 @@ func (e *Engine) returnTaken(v *invocation) {
 		outcome = pool.Unused
 	}
 	for i, it := range v.items {
-		e.giveBack(e.cacheOf(v.action.Take[i].Name), pool.Return{Ticket: it.Ticket, Outcome: outcome})
+		e.queueReturn(e.cacheOf(v.action.Take[i].Name), pool.Return{Ticket: it.Ticket, Outcome: outcome})
 	}
 	v.items = nil
 }

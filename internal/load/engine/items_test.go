@@ -15,9 +15,8 @@ import (
 	"github.com/simload/simload/internal/testing/compiletest"
 )
 
-// shelf is the least that a ledger can be. It fails the test if an item is
-// returned that it has not given out.
-type shelf struct {
+// fakeLedger is a minimal ledger. It fails the test if an item is returned that it has not granted.
+type fakeLedger struct {
 	t           *testing.T
 	rows        []string
 	reuse       bool
@@ -27,7 +26,7 @@ type shelf struct {
 	exchanges   int
 }
 
-func (s *shelf) answer(r pool.Request) pool.Reply {
+func (s *fakeLedger) answer(r pool.Request) pool.Reply {
 	s.exchanges++
 	for _, back := range r.Returns {
 		equal(s.t, "a returned item being out", s.out[back.Slot], true)
@@ -43,7 +42,7 @@ func (s *shelf) answer(r pool.Request) pool.Reply {
 	return pool.Reply{Pool: r.Pool, Leased: s.grant(&s.free, r.Lease), Restore: s.grant(&s.dirty, r.Restore)}
 }
 
-func (s *shelf) grant(from *[]int, n int) (grants []pool.Grant) {
+func (s *fakeLedger) grant(from *[]int, n int) (grants []pool.Grant) {
 	for ; n > 0 && len(*from) > 0; n-- {
 		slot := (*from)[0]
 		*from, s.out[slot] = (*from)[1:], true
@@ -52,16 +51,16 @@ func (s *shelf) grant(from *[]int, n int) (grants []pool.Grant) {
 	return grants
 }
 
-func (s *shelf) verdicts(outcome pool.Outcome) (returns []pool.Return) {
+func (s *fakeLedger) verdicts(outcome pool.Outcome) (returns []pool.Return) {
 	return slices.DeleteFunc(slices.Clone(s.returns), func(r pool.Return) bool { return r.Outcome != outcome })
 }
 
-// keep starts restoring pool "users" of a configuration, and its simulation if it has one.
-func keep(t *testing.T, source string, target func(request) answer) (*world, *shelf) {
+// startRestoring starts restoring pool "users" of a configuration, and its simulation if it has one.
+func startRestoring(t *testing.T, source string, target func(request) answer) (*world, *fakeLedger) {
 	t.Helper()
 	program := compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source)
 	spec := program.Pool("users")
-	s := &shelf{t: t, rows: spec.Rows, reuse: spec.Reuse, out: map[int]bool{}}
+	s := &fakeLedger{t: t, rows: spec.Rows, reuse: spec.Reuse, out: map[int]bool{}}
 	for slot := range spec.Rows {
 		s.dirty = append(s.dirty, slot)
 	}
@@ -72,7 +71,7 @@ func keep(t *testing.T, source string, target func(request) answer) (*world, *sh
 	if len(program.Simulations) > 0 {
 		w.until(time.Second)
 		rev := w.bind(program.Simulations[0])
-		w.prime(rev)
+		w.prepare(rev)
 		w.engine.Start(w.now, StartOptions{ID: testRun, Start: w.now + 30*ms, Share: traffic.AllShards()}, rev)
 	}
 	return w, s
@@ -100,8 +99,8 @@ func users(n int, settings string) string {
 		}`, n, settings)
 }
 
-// clinic is a target at which use makes an item sick, and a cure works on all but the incurable.
-func clinic(t *testing.T, incurable string) func(request) answer {
+// checkedTarget is a target at which use breaks an item, and the fix works on all items but the incurable one.
+func checkedTarget(t *testing.T, incurable string) func(request) answer {
 	sick := map[string]bool{incurable: true}
 	return func(r request) answer {
 		switch r.action {
@@ -119,42 +118,47 @@ func leasing(simulation, population string) string {
 	return strings.Replace(pages(simulation, "pool = pool.users\n"+population), "${self.id}", "${self.item.id}", 1)
 }
 
-// settle ends the run, and then the restoring, and checks that every item came back.
-func (w *world) settle(s *shelf) {
+// finishPool ends the run, and then the restoring, and checks that every item came back.
+func (w *world) finishPool(s *fakeLedger) {
 	w.finishing = true
 	w.until(w.now + time.Minute)
 	equal(w.t, "items still out", len(s.out), 0)
 }
 
-func TestItemsAreMendedBetweenHoldersOrQuarantined(t *testing.T) {
-	w, s := keep(t, users(8, "")+leasing("", "clients = 6\nsessions_per_client = 1\ntotal_sessions = 1000"), clinic(t, "/u3"))
-	w.settle(s)
+func TestItemsAreFixedBetweenHoldersOrQuarantined(t *testing.T) {
+	w, s := startRestoring(t, users(8, "")+leasing("", "clients = 6\nsessions_per_client = 1\ntotal_sessions = 1000"),
+		checkedTarget(t, "/u3"))
+	w.finishPool(s)
 	sum := w.totals.Metrics.Summarize(0, w.declared)
 	same(t, "sessions and count", []int64{sum.Sessions.Completed, sum.Count}, 1000, 1000)
 	equal(t, "free items", len(s.free), 7)
 	quarantined := s.verdicts(pool.Unhealthy)
-	equal(t, "the quarantine", fmt.Sprint(len(quarantined), quarantined[0].Slot, quarantined[0].Reason), "1 3check well: healthy is false")
+	equal(t, "the quarantine", fmt.Sprint(len(quarantined), quarantined[0].Slot, quarantined[0].Reason),
+		"1 3check well: healthy is false")
 	equal(t, "its cures", len(slices.DeleteFunc(w.paths("cure"), func(p string) bool { return p != "/u3" })), 3)
 }
 
 func TestChecksGoRoundAfterAFixAndStopAtOneThatFails(t *testing.T) {
 	source := gets("login") + users(1, `check "can_log_in" { do = [action.login] }`)
-	w, s := keep(t, source, func(r request) answer {
-		return answer{result: fmt.Sprintf(`{"json":%t}`, r.client == 1 && r.at == 0), after: map[string]time.Duration{"cure": ms}[r.action]}
+	w, s := startRestoring(t, source, func(r request) answer {
+		return answer{
+			result: fmt.Sprintf(`{"json":%t}`, r.client == 1 && r.at == 0),
+			after:  map[string]time.Duration{"cure": ms}[r.action],
+		}
 	})
-	w.settle(s)
+	w.finishPool(s)
 	same(t, "with a fix", w.actions(), "login", "examine", "cure", "examine", "login")
 
-	w, s = keep(t, source, rejects("login"))
-	w.settle(s)
+	w, s = startRestoring(t, source, rejects("login"))
+	w.finishPool(s)
 	same(t, "when the first check fails", w.actions(), "login", "login", "login", "login")
 	equal(t, "the reason", s.verdicts(pool.Unhealthy)[0].Reason, "check can_log_in: action.login failed: status_500")
 }
 
 func TestAnUnreachableTargetIsNoVerdict(t *testing.T) {
 	for _, down := range []answer{{status: call.StatusFailed, kind: "connection_refused"}, status(503)} {
-		well := clinic(t, "")
-		w, s := keep(t, users(100, "restore_concurrency = 4"), func(r request) answer {
+		well := checkedTarget(t, "")
+		w, s := startRestoring(t, users(100, "restore_concurrency = 4"), func(r request) answer {
 			if r.at < 20*time.Second {
 				return down
 			}
@@ -162,22 +166,25 @@ func TestAnUnreachableTargetIsNoVerdict(t *testing.T) {
 		})
 		w.until(20*time.Second - 1)
 		near(t, "requests while it was down", float64(len(w.log)), 17, 4)
-		w.settle(s)
+		w.finishPool(s)
 		equal(t, "free items", len(s.free), 100)
 	}
 }
 
 func TestRestorationsKeepToTheirConcurrency(t *testing.T) {
-	w, s := keep(t, users(12, "restore_concurrency = 4"), func(request) answer { return answer{after: time.Second, result: `{"json":false}`} })
-	w.settle(s)
+	w, s := startRestoring(t, users(12, "restore_concurrency = 4"), func(request) answer {
+		return answer{after: time.Second, result: `{"json":false}`}
+	})
+	w.finishPool(s)
 	same(t, "when checks began", slices.Compact(w.times("examine")), seconds(0, 1, 2)...)
 }
 
 func TestArrivalsLeaseInBlocksAndNeverWait(t *testing.T) {
-	w, s := keep(t, users(5000, "reuse = false")+leasing(`duration = "4s"`, "arrivals = 1000"), clinic(t, ""))
+	w, s := startRestoring(t, users(5000, "reuse = false")+leasing(`duration = "4s"`, "arrivals = 1000"),
+		checkedTarget(t, ""))
 	before := s.exchanges
 	w.roundTrip = 20 * ms
-	w.settle(s)
+	w.finishPool(s)
 	sum := w.totals.Metrics.Summarize(0, w.declared)
 	equal(t, "distinct items", len(slices.Compact(slices.Sorted(slices.Values(w.paths("get"))))), 4000)
 	equal(t, "the longest start delay", *sum.Sessions.StartDelay.Max, 0)
@@ -188,16 +195,19 @@ func TestArrivalsLeaseInBlocksAndNeverWait(t *testing.T) {
 }
 
 func TestTheWaitForTheFirstItemsIsShortfallOnlyAsAStall(t *testing.T) {
+	skipIfShort(t)
 	for wait, shortfall := range map[time.Duration]float64{300 * ms: 0, 2030 * ms: 0.2} {
 		healthy := func(request) answer { return answer{after: ms, result: `{"json":false}`} }
-		w, s := keep(t, users(8, "")+leasing(`duration = "10s"`, "clients = 4\nspawn_rate = 1000"), healthy)
+		w, s := startRestoring(t, users(8, "")+leasing(`duration = "10s"`, "clients = 4\nspawn_rate = 1000"), healthy)
 		w.exchangeAt = w.now + wait
-		w.settle(s)
-		near(t, fmt.Sprint("shortfall after a wait of ", wait), w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall, shortfall, 0.001)
+		w.finishPool(s)
+		near(t, fmt.Sprint("shortfall after a wait of ", wait), w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall,
+			shortfall, 0.001)
 	}
 }
 
 func TestTheWaitForItemsAfterAnUpdateIsShortfallOnlyAsAStall(t *testing.T) {
+	skipIfShort(t)
 	source := func(items int, population string) string {
 		return users(items, "") + leasing(`duration = "10s"`, population+"\nspawn_rate = 1e6")
 	}
@@ -213,23 +223,25 @@ func TestTheWaitForItemsAfterAnUpdateIsShortfallOnlyAsAStall(t *testing.T) {
 		"a pool that is out": {3, "clients = 4", 300 * ms, 4.7 / 30},
 	} {
 		healthy := func(request) answer { return answer{after: ms, result: `{"json":false}`} }
-		w, s := keep(t, source(8, "clients = 2"), healthy)
+		w, s := startRestoring(t, source(8, "clients = 2"), healthy)
 		s.free = s.free[:c.items]
 		w.until(w.now + 5030*ms)
 		w.exchangeAt = w.now + c.wait
-		w.update(compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source(8, c.update)).Simulations[0])
+		w.update(compiletest.Program(t,
+			`provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source(8, c.update)).Simulations[0])
 		w.until(w.now + 20*time.Second)
 		near(t, "shortfall with "+name, w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall, c.shortfall, 0.002)
 	}
 }
 
 func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
-	w, s := keep(t, users(10, "reuse = false")+leasing(`duration = "2s"`, "arrivals = 10\nmax_wait = \"1s\""), clinic(t, ""))
-	w.settle(s)
+	w, s := startRestoring(t, users(10, "reuse = false")+leasing(`duration = "2s"`, "arrivals = 10\nmax_wait = \"1s\""),
+		checkedTarget(t, ""))
+	w.finishPool(s)
 	equal(t, "dropped", w.totals.Metrics.Summarize(0, w.declared).Sessions.Dropped, 10)
 
-	well := clinic(t, "/u0")
-	w, s = keep(t, users(4, "")+leasing(`duration = "100s"`, "clients = 4"), func(r request) answer {
+	well := checkedTarget(t, "/u0")
+	w, s = startRestoring(t, users(4, "")+leasing(`duration = "100s"`, "clients = 4"), func(r request) answer {
 		if r.action == "get" {
 			return answer{after: time.Second}
 		}
@@ -237,13 +249,14 @@ func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
 	})
 	w.until(2 * time.Minute)
 	near(t, "shortfall", w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall, 0.25, 0.001)
-	w.settle(s)
+	w.finishPool(s)
 }
 
 func TestTakeBorrowsForOneInvocation(t *testing.T) {
-	w, s := keep(t, users(3, "reuse = false")+strings.Replace(pages("", "clients = 2\ntotal_sessions = 4"),
-		`{ path = "/${self.id}" }`, "{\ntake = { coupon = pool.users }\npath = \"/${let.coupon.id}\"\ntimeout = \"5s\"\n}", 1), clinic(t, ""))
-	w.settle(s)
+	w, s := startRestoring(t, users(3, "reuse = false")+strings.Replace(pages("", "clients = 2\ntotal_sessions = 4"),
+		`{ path = "/${self.id}" }`, "{\ntake = { coupon = pool.users }\npath = \"/${let.coupon.id}\"\ntimeout = \"5s\"\n}",
+		1), checkedTarget(t, ""))
+	w.finishPool(s)
 	same(t, "coupons", slices.Sorted(slices.Values(w.paths("get"))), "/u0", "/u1", "/u2")
 	sum := w.totals.Metrics.Summarize(0, w.declared)
 	same(t, "errors", slices.Collect(maps.Keys(sum.Errors)), "pool_empty")
@@ -252,17 +265,17 @@ func TestTakeBorrowsForOneInvocation(t *testing.T) {
 }
 
 func TestAHaltGivesEverythingBackAndRestoresNothing(t *testing.T) {
-	w, s := keep(t, users(50, "")+leasing("", "clients = 5\nsessions_per_client = 1"), clinic(t, ""))
+	w, s := startRestoring(t, users(50, "")+leasing("", "clients = 5\nsessions_per_client = 1"), checkedTarget(t, ""))
 	w.until(2 * time.Second)
 	sent := len(w.log)
 	w.engine.Halt(w.now)
-	w.settle(s)
+	w.finishPool(s)
 	equal(t, "requests", len(w.log), sent)
 	equal(t, "items", len(s.free)+len(s.dirty), 50)
 }
 
 func TestAnAgentAmongOthersKeepsNoSpareItemOfAnEmptyPool(t *testing.T) {
-	w, s := keep(t, users(1, "")+`
+	w, s := startRestoring(t, users(1, "")+`
 		action "http_request" "get" { path = "/" }
 		behavior "visit" {
 			step "only" { do = [action.get] }
@@ -284,8 +297,8 @@ func TestAnAgentAmongOthersKeepsNoSpareItemOfAnEmptyPool(t *testing.T) {
 	}
 }
 
-// borrowing is everything, with a pool, a shared client and a held stream.
-func borrowing(population string) string {
+// withPool is the configuration everything, plus a pool, a shared client and a held stream.
+func withPool(population string) string {
 	_, pool, _ := strings.Cut(users(6, ""), "action")
 	shared, _, _ := strings.Cut(oauth, `action "http_request" "revoke"`)
 	return "action" + pool + shared + gets("revoke") + `
@@ -306,11 +319,15 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 		"clients = 3", "clients = 4\npool = pool.users\npace = \"700ms\"\nsessions_per_client = 2",
 		"arrivals = 5\npool = pool.users\nmax_wait = \"1s\"", "arrivals = 3\ntotal_sessions = 5",
 	} {
-		sources = append(sources, borrowing(population))
+		sources = append(sources, withPool(population))
 	}
-	for seed := range uint64(40) {
+	seeds := uint64(40)
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 0))
-		w, s := keep(t, sources[seed%4], func(r request) answer {
+		w, s := startRestoring(t, sources[seed%4], func(r request) answer {
 			a := words([]time.Duration{ms, 250 * ms, 400 * ms, time.Hour}[random.IntN(4)])
 			a.result = `{"json":false,"body":"t"}`
 			if r.action == "token" || r.at < time.Second {
@@ -340,9 +357,10 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 		w.until(time.Minute + 10*time.Second)
 		equal(t, fmt.Sprint("the run being done, with seed ", seed), w.done(), true)
 		w.engine.Drain(w.now, "restore")
-		w.settle(s)
+		w.finishPool(s)
 		sum := w.totals.Metrics.Summarize(0, w.declared)
-		equal(t, "sessions that ended", sum.Sessions.Completed+sum.Sessions.Failed+sum.Sessions.Interrupted, sum.Sessions.Started)
+		equal(t, "sessions that ended", sum.Sessions.Completed+sum.Sessions.Failed+sum.Sessions.Interrupted,
+			sum.Sessions.Started)
 		equal(t, "attempts of stubborn", sum.Action["stubborn"].Count, int64(len(w.times("stubborn"))))
 		equal(t, "attempts of feed", sum.Action["feed"].Count, int64(len(w.times("feed"))))
 		same(t, "runs, timers and calls left", []int{len(w.engine.runs), len(w.engine.timers), w.engine.calls.len()}, 0, 0, 0)

@@ -8,8 +8,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// maxBurst is how much unused time a rate limiter makes up at once, so that a slightly late timer does not lower the
-// rate.
+// maxBurst is how much unused time a rate limiter makes up at once, so that a late timer does not lower the rate.
 const maxBurst = 5 * time.Millisecond
 
 // rateLimiter limits a run's attempts to max_per_second. Attempts wait in the order they came.
@@ -25,8 +24,8 @@ type rateLimiter struct {
 func (l *rateLimiter) setRate(perSecond float64, share traffic.Share) {
 	l.interval = 0
 	if perSecond > 0 {
-		own := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
-		l.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
+		local := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
+		l.interval = time.Duration(min(max(float64(time.Second)/local, 1), float64(traffic.Never/2)))
 	}
 }
 
@@ -56,7 +55,8 @@ func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
 			e.timers.set(&l.timer, min(l.next, v.deadline))
 			return
 		}
-		l.queue[0], l.queue, v.queued = nil, l.queue[1:], false
+		l.queue[0], l.queue = nil, l.queue[1:]
+		v.queued = false
 		if v.done {
 			e.recycle(v)
 			continue

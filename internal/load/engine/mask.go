@@ -61,8 +61,8 @@ func appendColumns(secrets []string, spec *program.Pool, it *item) []string {
 	return secrets
 }
 
-// describe returns a failure as text that is safe to show.
-func (e *Engine) describe(v *invocation, f attemptFailure) string {
+// describeFailure returns a failure as text that is safe to show.
+func (e *Engine) describeFailure(v *invocation, f attemptFailure) string {
 	if f.message == "" {
 		return f.kind
 	}
@@ -100,8 +100,7 @@ func (e *Engine) failReason(t *task) (string, error) {
 	return e.sanitizedReason(t)
 }
 
-// sanitizedReason is failReason for a text that quotes replies. It shows figures and ids, and only the size of other
-// text.
+// sanitizedReason is failReason for a text that quotes replies. It shows figures and ids, and the size of the rest.
 func (e *Engine) sanitizedReason(t *task) (string, error) {
 	var reason strings.Builder
 	for _, part := range t.step.FailParts {

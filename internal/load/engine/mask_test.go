@@ -6,7 +6,8 @@ import (
 )
 
 func TestAReasonHasNoSecretAndNoReply(t *testing.T) {
-	const reply = `{"body":"<p>Sorry</p>","json":{"n":2,"state":"on_hold","auth":{"key":"key-value"},"said":"bad key-value"}}`
+	const reply = `{"body":"<p>Sorry</p>","json":{"n":2,"state":"on_hold","auth":{"key":"key-value"},"said":"bad ` +
+		`key-value"}}`
 	for reason, want := range map[string]string{
 		`"${state.own} of ${state.job.n}"`:              "first of 2",
 		`state.job.n`:                                   "2",

@@ -40,7 +40,9 @@ func TestAFrozenServerShowsInEveryModelThatCanBeCorrected(t *testing.T) {
 		}
 		return answer{after: ms}
 	}
-	for _, population := range []string{"arrivals = 100", "arrivals = 100\nmax_clients = 10", "clients = 10\npace = \"100ms\""} {
+	for _, population := range []string{
+		"arrivals = 100", "arrivals = 100\nmax_clients = 10", "clients = 10\npace = \"100ms\"",
+	} {
 		w := start(t, pages(`duration = "9s"`, population), frozen)
 		sum := w.finish()
 		near(t, "p90 with "+population, *sum.Latency.P90, 2100, 105)
@@ -100,7 +102,8 @@ func TestArrivalsWithNoRoomWaitAndAreThenDropped(t *testing.T) {
 }
 
 func TestShortfallIsTheClientTimeThatWasDenied(t *testing.T) {
-	w := start(t, "curve \"flat\" {\nfrom = 10\nstages = [{ hold = \"10s\" }]\n}"+pages("", "clients = curve.flat\nscale = 2\nmax_clients = 15"), takes(time.Second))
+	w := start(t, "curve \"flat\" {\nfrom = 10\nstages = [{ hold = \"10s\" }]\n}"+pages("",
+		"clients = curve.flat\nscale = 2\nmax_clients = 15"), takes(time.Second))
 	near(t, "shortfall", w.finish().Sessions.Shortfall, 0.25, 1e-9)
 	equal(t, "requests", len(w.log), 150)
 }
@@ -118,7 +121,7 @@ func TestTotalSessionsAreExactAndAllFinish(t *testing.T) {
 	}
 }
 
-func TestTheLastSessionEndsThoseWhoKeptItCompany(t *testing.T) {
+func TestTheLastSessionEndsPopulationsWithoutAnEnd(t *testing.T) {
 	w := start(t, pages(`population "company" {
 		behaviors = { visit = 1 }
 		clients   = 1
@@ -142,11 +145,11 @@ func TestPoissonArrivalsAreIrregularAndExact(t *testing.T) {
 
 func TestThresholdWindowsSumTheirOwnSeconds(t *testing.T) {
 	w := start(t, pages(`duration = "10s"`, "arrivals = 10"), takes(ms))
-	window := state.Window{After: 2 * time.Second, Until: 5 * time.Second}
-	w.totals.Track(window, new(metrics.Sum))
+	part := state.Window{After: 2 * time.Second, Until: 5 * time.Second}
+	w.totals.Track(part, new(metrics.Sum))
 	w.finish()
-	tally, over := w.totals.ForWindow(window)
-	sum := tally.Summarize(over, w.declared)
+	counted, over := w.totals.ForWindow(part)
+	sum := counted.Summarize(over, w.declared)
 	equal(t, "count", sum.Count, 30)
 	equal(t, "rate", sum.PerSecond, 10)
 }
@@ -169,11 +172,11 @@ func TestStartDelayKeepsTheWaitForRoomThroughOnStart(t *testing.T) {
 	equal(t, "the longest start delay", *sum.Sessions.StartDelay.Max, 2000)
 }
 
-func TestAPacedActionOwnsUpToItsWaitForAnItem(t *testing.T) {
+func TestAPacedActionsLatencyIncludesItsWaitForAnItem(t *testing.T) {
 	page := pageWith("take = { user = pool.users }\npath = \"/\"", "", "clients = 2\ntotal_sessions = 2\npace = \"1ms\"")
-	w, s := keep(t, users(1, "")+page, func(r request) answer {
+	w, s := startRestoring(t, users(1, "")+page, func(r request) answer {
 		return answer{after: map[string]time.Duration{"get": time.Second}[r.action], result: `{"json":false}`}
 	})
-	w.settle(s)
+	w.finishPool(s)
 	near(t, "the longest latency", *w.totals.Metrics.Summarize(0, w.declared).Latency.Max, 2000, 20)
 }

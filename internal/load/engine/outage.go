@@ -93,12 +93,12 @@ func (e *Engine) isDown(providers []int) bool {
 
 // applyOutages pauses a population if one of its providers is down, and otherwise resumes it.
 func (e *Engine) applyOutages(p *population) {
-	out := e.isDown(p.script.providers)
-	if out == p.paused {
+	down := e.isDown(p.script.providers)
+	if down == p.paused {
 		return
 	}
-	p.paused = out
-	if out {
+	p.paused = down
+	if down {
 		p.setDemand(demand{since: e.now})
 		e.dropClients(p)
 		return
@@ -130,6 +130,6 @@ func (e *Engine) abortPopulation(p *population) {
 func (e *Engine) dropClients(p *population) {
 	p.each(func(c *client) {
 		e.interrupt(c)
-		e.remove(c)
+		e.removeClient(c)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// refusesInTheThirdSecond stands for a provider whose calls came after their start_by.
+// refusesInTheThirdSecond acts like a provider that gets its calls after their start_by.
 func refusesInTheThirdSecond(r request) answer {
 	if r.at >= 2*time.Second && r.at < 3*time.Second {
 		return answer{after: ms, status: call.StatusNotSent}

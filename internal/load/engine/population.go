@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/lang/expr"
@@ -53,9 +54,9 @@ type population struct {
 	staying, leaving clientList
 	// end is when it stops adding clients.
 	end time.Duration
-	// bounded is set if it has an end of its own.
-	bounded bool
-	ended   bool
+	// hasOwnEnd is set if its curve ends or it has total_sessions.
+	hasOwnEnd bool
+	ended     bool
 	// paused is set during a gap.
 	paused bool
 
@@ -71,7 +72,7 @@ type population struct {
 	arrivals *traffic.Arrivals
 	cursors  []cursor
 	// firstID is the id of arrival 0. earlier counts the arrivals of the populations that it replaced.
-	firstID, earlier int64
+	firstID, earlierArrivals int64
 	// handoverNumber is the arrival number at which it last released shards.
 	handoverNumber int64
 	// reportedIdle is the last value of isIdle that a sample was requested for.
@@ -161,7 +162,7 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	} else if s.Curve == "" {
 		p.rampTo(s, load.Level(clock), clock)
 	}
-	p.script, p.load, p.end, p.bounded = s, load, addClamped(p.run.start, end), bounded
+	p.script, p.load, p.end, p.hasOwnEnd = s, load, addClamped(p.run.start, end), bounded
 	if s.Pool != nil {
 		p.cache = e.cacheOf(s.Pool.Name)
 	}
@@ -221,10 +222,8 @@ func (e *Engine) completePopulation(p *population) {
 	if !sim.EndsWithPopulations || e.now >= addClamped(r.start, addClamped(sim.End, r.delay)) {
 		return
 	}
-	for _, other := range r.populations {
-		if !other.ended && other.bounded {
-			return
-		}
+	if slices.ContainsFunc(r.populations, func(other *population) bool { return !other.ended && other.hasOwnEnd }) {
+		return
 	}
 	for _, other := range r.populations {
 		e.drainPopulation(other)

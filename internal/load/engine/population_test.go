@@ -79,7 +79,8 @@ func TestClientsFollowTheirSpawnAndDrainRates(t *testing.T) {
 }
 
 func TestClientsFollowACurve(t *testing.T) {
-	w := start(t, `curve "hill" { stages = [{ to = 4, over = "4s" }, { to = 0, over = "4s" }] }`+visitors("", `clients = curve.hill`), takes(ms))
+	w := start(t, `curve "hill" { stages = [{ to = 4, over = "4s" }, { to = 0, over = "4s" }] }`+visitors("",
+		`clients = curve.hill`), takes(ms))
 	w.finish()
 	for i := range 4 {
 		near(t, "a login", w.times("login")[i].Seconds(), 0.5+float64(i), 0.001)
@@ -93,7 +94,7 @@ func TestReplacementNeverDoublesTheLoad(t *testing.T) {
 	w.until(2500 * ms)
 	rev := w.bind(sim)
 	rev.Generations = map[string]int{"p": 1}
-	w.engine.update(w.now, testRun, rev)
+	w.engine.reviseNow(w.now, testRun, rev)
 	w.until(10 * time.Second)
 	w.drain()
 
@@ -168,7 +169,8 @@ func TestLoadInAGapIsReportedAndNeverSentLate(t *testing.T) {
 }
 
 func TestRecoveryObeysTheSpawnRate(t *testing.T) {
-	w := start(t, "curve \"flat\" {\nfrom = 200\nstages = [{ hold = \"10s\" }]\n}"+visitors("", `clients = curve.flat`), takes(time.Second))
+	w := start(t, "curve \"flat\" {\nfrom = 200\nstages = [{ hold = \"10s\" }]\n}"+visitors("", `clients = curve.flat`),
+		takes(time.Second))
 	w.until(1500 * ms)
 	w.engine.Suspend(w.now, 0, "crashed")
 	w.engine.AbandonCalls(w.now, 0)

@@ -56,7 +56,7 @@ func (e *Engine) updateRun(r *run) bool {
 		e.updateMultiAgentRun(r)
 	}
 	if !r.hasActivePopulation() {
-		e.timers.stop(&r.updateTimer.timer)
+		e.timers.stop(&r.updateTimer)
 		e.finishProbes(r)
 	}
 	if len(r.populations) == 0 {
@@ -140,15 +140,10 @@ func (e *Engine) sample(r *run) {
 	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Metrics: r.metrics.Take()})
 }
 
-// awaitsAnswer reports whether a request of a run's load is in flight. Streams do not count, since they may be meant
-// to last.
+// awaitsAnswer reports whether a request of a run's load is in flight. Streams may be meant to last, and do not count.
 func (e *Engine) awaitsAnswer(r *run) bool {
-	for i := range e.calls.slots {
-		v := e.calls.slots[i].invocation
-		if v == nil {
-			continue
-		}
-		if a := v.action; a.script.run == r && a.script.apart == "" && !a.HeldOpen && a.OnMessage == nil {
+	for c := range e.calls.all {
+		if a := c.invocation.action; a.script.run == r && a.script.apart == "" && !a.HeldOpen && a.OnMessage == nil {
 			return true
 		}
 	}

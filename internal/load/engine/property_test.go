@@ -82,7 +82,9 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		w := startShare(t, rapid.SampledFrom(sims).Draw(t, "simulation"), traffic.AllShards(), func(request) answer {
-			statuses := []call.Status{call.StatusOK, call.StatusOK, call.StatusOK, call.StatusOK, call.StatusRejected, call.StatusFailed}
+			statuses := []call.Status{
+				call.StatusOK, call.StatusOK, call.StatusOK, call.StatusOK, call.StatusRejected, call.StatusFailed,
+			}
 			delays := []time.Duration{ms, ms, 50 * ms, 400 * ms, time.Hour}
 			return answer{status: statuses[random.IntN(len(statuses))], after: delays[random.IntN(len(delays))]}
 		})
@@ -124,6 +126,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 }
 
 func TestDistinctURLsAndErrorsTakeNoMemory(t *testing.T) {
+	skipIfShort(t)
 	w := start(t, pages("", "arrivals = 10000"), func(r request) answer {
 		return answer{status: call.StatusFailed, kind: "no" + r.Path, message: "there is no " + r.Path}
 	})
@@ -140,6 +143,7 @@ func TestDistinctURLsAndErrorsTakeNoMemory(t *testing.T) {
 	early := heapAfter(2 * time.Second)
 	near(t, "the heap after 200,000 actions, against that after 20,000", heapAfter(20*time.Second), early, 512<<10)
 	million := heapAfter(100 * time.Second)
-	near(t, "the heap after 10 million actions, against that after 1 million", heapAfter(1000*time.Second), million, 512<<10)
+	near(t, "the heap after 10 million actions, against that after 1 million", heapAfter(1000*time.Second), million,
+		512<<10)
 	equal(t, "failures", w.drain().Failed, 10_000_000)
 }

@@ -57,19 +57,19 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 	if r == nil || r.begun {
 		return
 	}
-	st := e.cacheOf(spec.Name)
+	cache := e.cacheOf(spec.Name)
 	shared := e.attachShared(r, rev)
 	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, shared)
 	s.apart, s.providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
-	if st.restorer == nil || st.restorer.population.run != r {
+	if cache.restorer == nil || cache.restorer.population.run != r {
 		p := newUnscaledPopulation(s, new(metrics.Sessions))
-		st.restorer = &restorer{population: p, cache: st}
-		p.owner, p.restorer = st.restorer, st.restorer
+		cache.restorer = &restorer{population: p, cache: cache}
+		p.owner, p.restorer = cache.restorer, cache.restorer
 		r.populations = append(r.populations, p)
 	}
-	st.restorer.spec, st.restorer.revision, st.restorer.population.script = spec, rev.Number, s
-	e.applyOutages(st.restorer.population)
-	e.markChanged(st)
+	cache.restorer.spec, cache.restorer.revision, cache.restorer.population.script = spec, rev.Number, s
+	e.applyOutages(cache.restorer.population)
+	e.markChanged(cache)
 }
 
 // fillRequest asks for as many dirty items as there is room for, and reports the attempts since the last request.
@@ -100,7 +100,7 @@ func (e *Engine) restore(s *itemCache, it *item) {
 	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.NoVerdict}
 	r := s.restorer
 	if r == nil || r.population.ended || r.population.paused {
-		e.giveBack(s, noVerdict)
+		e.queueReturn(s, noVerdict)
 		return
 	}
 	c := e.newClient(r.population, int64(it.Slot), e.now)
@@ -170,12 +170,12 @@ func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFa
 		return f
 	}
 	if role == schema.RoleCheck {
-		verdict := value.Parse(reply.Result)
-		healthy, _ := verdict.Field("healthy")
+		result := value.Parse(reply.Result)
+		healthy, _ := result.Field("healthy")
 		if is, err := healthy.AsBool(); err != nil {
 			return attemptFailure{kind: "bad_verdict", message: "the provider's check gave no verdict", unanswered: true}
 		} else if !is {
-			reason, _ := verdict.Field("reason")
+			reason, _ := result.Field("reason")
 			text, _ := reason.AsString()
 			r.providerReason = cmp.Or(text, "unhealthy")
 		}
@@ -208,11 +208,10 @@ func (e *Engine) finishRestoration(c *client, outcome pool.Outcome, reason strin
 		r.resumeAt = e.now + backoff(firstBackoff, state.MaxBackoff, r.backoffs, e.taskEnv(&c.main))
 		r.backoffs++
 	}
-	e.remove(c)
+	e.removeClient(c)
 }
 
-// isInconclusive reports whether a failure is about the target as a whole, or about simload, and so says nothing of an
-// item.
+// isInconclusive reports whether a failure is about the whole target or about simload, and so not about an item.
 func isInconclusive(f attemptFailure) bool {
 	overloaded := []string{"status_408", "status_429", "status_502", "status_503", "status_504"}
 	return f.unanswered || slices.Contains(overloaded, f.kind)

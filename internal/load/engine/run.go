@@ -24,7 +24,7 @@ type StartOptions struct {
 type Revision struct {
 	Number     int
 	Simulation *program.Simulation
-	// Bindings are indexed by compile.Action.Index.
+	// Bindings are indexed by program.Action.Index.
 	Bindings []Binding
 	// Routes hold the bindings of each of the simulation's routes.
 	Routes [][]Binding
@@ -91,7 +91,7 @@ type run struct {
 	// updateSerial is that of the last update applied. updates are still to come, and use revisions from prepared.
 	updateSerial int
 	updates      []state.ScheduledUpdate
-	updateTimer  updateTimer
+	updateTimer  timer
 	prepared     []Revision
 	// joinedFrom holds the populations' snapshots that this agent joined with.
 	joinedFrom map[string]state.PopulationSnapshot
@@ -138,13 +138,13 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 			id: id, seed: uint64(seed), nonce: expr.Hash(id), start: traffic.Never,
 			lineages: map[string]*lineage{}, params: map[string]params{},
 			slowest: map[metrics.Key]*time.Duration{}, passedWaits: map[*program.Step]bool{},
+			paths: map[uint64]bool{}, described: map[state.InvariantKey]int{},
 		}
-		r.limiter.owner = &r.limiter
+		r.limiter.owner, r.updateTimer.owner = &r.limiter, r
 		e.runs = append(e.runs, r)
 	}
-	r.preparingRevision = rev.Number
+	r.preparing, r.preparingRevision = true, rev.Number
 	r.noteProviders(rev)
-	r.preparing = true
 	if r.coarseStage() < state.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
 		e.attachShared(r, rev)
@@ -177,8 +177,8 @@ func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
 	}
 }
 
-// update changes a run in place. It does nothing to one that is draining.
-func (e *Engine) update(now time.Duration, id string, rev Revision) {
+// reviseNow switches a run that has only this agent to a revision. It does nothing to a run that is draining.
+func (e *Engine) reviseNow(now time.Duration, id string, rev Revision) {
 	e.advanceClock(now)
 	if r := e.findRun(id); r != nil && r.begun && r.coarseStage() < state.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))
@@ -217,13 +217,12 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	for _, route := range sim.Routes {
 		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
 	}
-	shared := e.attachShared(r, rev)
-	r.latest, r.sharedStates = rev, shared
+	r.latest, r.sharedStates = rev, e.attachShared(r, rev)
 	e.configureGuardrails(r, at)
 	e.applyLimits(r)
 	var kept []*population
 	for _, spec := range sim.Populations {
-		s := newScripts(r, rev, spec, shared)
+		s := newScripts(r, rev, spec, r.sharedStates)
 		p := r.lineages[spec.Name].reusable(s)
 		if p == nil {
 			p = r.addPopulation(s, at)

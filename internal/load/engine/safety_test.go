@@ -12,7 +12,8 @@ import (
 )
 
 func TestMaxPerSecondHoldsAgainstClientsThatNeverPause(t *testing.T) {
-	w := start(t, pages("duration = \"10s\"\nlimits { max_per_second = 100 }", "clients = 20\nspawn_rate = 1000"), takes(ms))
+	w := start(t, pages("duration = \"10s\"\nlimits { max_per_second = 100 }", "clients = 20\nspawn_rate = 1000"),
+		takes(ms))
 	sum := w.finish()
 	var perSecond [11]float64
 	for _, r := range w.log {
@@ -73,8 +74,9 @@ func TestAHoldStopsARamp(t *testing.T) {
 }
 
 func TestAPopulationWithATargetFollowsItsSteering(t *testing.T) {
-	w := start(t, strings.Replace(pages("", "max_clients = 50\ntarget {\noutcome = \"seen\"\nper_minute = 600\nstart = 2\n}"),
-		`{ path = "/${self.id}" }`, "{\npath = \"/\"\noutcomes = { seen = 1 }\n}", 1), takes(100*ms))
+	w := start(t,
+		strings.Replace(pages("", "max_clients = 50\ntarget {\noutcome = \"seen\"\nper_minute = 600\nstart = 2\n}"),
+			`{ path = "/${self.id}" }`, "{\npath = \"/\"\noutcomes = { seen = 1 }\n}", 1), takes(100*ms))
 	for _, c := range []struct{ asked, want int }{{0, 2}, {30, 30}, {90, 50}, {4, 4}} {
 		if c.asked > 0 {
 			w.engine.overrideNow(w.now, testRun, overrides{Clients: map[string]int{"p": c.asked}})
@@ -85,16 +87,18 @@ func TestAPopulationWithATargetFollowsItsSteering(t *testing.T) {
 }
 
 func TestAttemptsOutForLongerThanAWindowAreOverdue(t *testing.T) {
-	w := start(t, pages("guardrail \"g\" {\ncondition = metrics.error_rate < 0.1\nwindow = \"3s\"\n}", "clients = 4"), takes(time.Hour))
+	w := start(t, pages("guardrail \"g\" {\ncondition = metrics.error_rate < 0.1\nwindow = \"3s\"\n}", "clients = 4"),
+		takes(time.Hour))
 	w.until(3 * time.Second)
 	equal(t, "kinds overdue within the window", len(w.last().Overdue), 0)
 	w.until(4 * time.Second)
 	same(t, "overdue", w.last().Overdue, state.Overdue{Window: 3 * time.Second, Population: "p", Action: "get", Count: 4})
 }
 
-func TestProbesAreToldAtOnceAndCountedApart(t *testing.T) {
-	w := start(t, gets("a")+pages("duration = \"5s\"\nguardrail \"g\" {\nprobe = action.a\nevery = \"2s\"\ncondition = result.json.up\n}", "arrivals = 1"),
-		inTurn(answer{result: `{"json":{"up":true}}`}, status(503), answer{result: `{"json":{"up":false}}`}))
+func TestProbesAreReportedAtOnceAndCountedApart(t *testing.T) {
+	w := start(t, gets("a")+pages("duration = \"5s\"\nguardrail \"g\" {\nprobe = action.a\nevery = \"2s\"\n"+
+		"condition = result.json.up\n}", "arrivals = 1"),
+		inOrder(answer{result: `{"json":{"up":true}}`}, status(503), answer{result: `{"json":{"up":false}}`}))
 	sum := w.finish()
 	var probes []state.Probe
 	for _, s := range w.samples {
@@ -102,7 +106,8 @@ func TestProbesAreToldAtOnceAndCountedApart(t *testing.T) {
 	}
 	up := func(text string) []state.Figure { return []state.Figure{{Path: "result.json.up", Value: text}} }
 	want := []state.Probe{
-		{Guardrail: "g", Held: true, Figures: up("true")}, {Guardrail: "g", Error: "status_503"}, {Guardrail: "g", Figures: up("false")},
+		{Guardrail: "g", Held: true, Figures: up("true")}, {Guardrail: "g", Error: "status_503"},
+		{Guardrail: "g", Figures: up("false")},
 	}
 	if !reflect.DeepEqual(probes, want) {
 		t.Errorf("got the probes %+v, want %+v", probes, want)
@@ -113,7 +118,8 @@ func TestProbesAreToldAtOnceAndCountedApart(t *testing.T) {
 
 func TestARouteTakesAStickyShareWithItsParams(t *testing.T) {
 	source := func(percent int) string {
-		return strings.Replace(pages(fmt.Sprintf("params = { branch = \"main\" }\nroute \"mine\" {\npercent = %d\nparams = { branch = \"fix\" }\n}", percent),
+		return strings.Replace(pages(fmt.Sprintf(
+			"params = { branch = \"main\" }\nroute \"mine\" {\npercent = %d\nparams = { branch = \"fix\" }\n}", percent),
 			"clients = 100\nspawn_rate = 1000"), "${self.id}", "${param.branch}/${self.id}", 1)
 	}
 	distinct := func(paths []string) int { return len(slices.Compact(slices.Sorted(slices.Values(paths)))) }

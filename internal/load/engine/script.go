@@ -25,7 +25,7 @@ type script struct {
 	generation int
 	params     []value.Value
 	shared     [][]value.Value
-	// actions are indexed by compile.Action.Index.
+	// actions are indexed by program.Action.Index.
 	actions    []boundAction
 	behaviors  map[*program.Behavior]*boundBehavior
 	invariants []boundInvariant
@@ -108,8 +108,7 @@ func (s *script) isCompatible(old *script) bool {
 		slices.Equal(s.Client.StateNames, old.Client.StateNames)
 }
 
-// newScripts returns a population's script for the default route. Its routes field holds the scripts of the other
-// routes.
+// newScripts returns a population's script for the default route, which holds the scripts of the other routes.
 func newScripts(r *run, rev Revision, spec *program.Population, shared [][]value.Value) *script {
 	sim := rev.Simulation
 	s := newScript(r, rev, spec, r.params[""].latest(), shared)
@@ -118,7 +117,8 @@ func newScripts(r *run, rev Revision, spec *program.Population, shared [][]value
 		routed.Bindings = rev.Routes[i]
 		other := newScript(r, routed, spec, r.params[route.Name].latest(), shared)
 		other.route, s.route = route.Name, state.DefaultRoute
-		s.routes, s.providers = append(s.routes, other), append(s.providers, other.providers...)
+		s.routes = append(s.routes, other)
+		s.providers = append(s.providers, other.providers...)
 	}
 	return s
 }

@@ -7,8 +7,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// emptySessionPause follows a session that neither sent nor waited, which would otherwise repeat for ever within one
-// instant.
+// emptySessionPause follows a session that neither sent nor waited, which would otherwise repeat in no time for ever.
 const emptySessionPause = time.Millisecond
 
 // firstSessionDue returns when a paced client that starts at due may begin its first session. Multiples of the golden
@@ -137,8 +136,7 @@ func (c *client) countMissedSessions(due, until time.Duration) {
 	p.overrun %= pace
 }
 
-// admit reserves one of total_sessions for a client, so that no client starts up or waits for its pace only to find
-// none left.
+// admit reserves one of total_sessions for a client, so that none starts up or waits only to find no session left.
 func (p *population) admit(c *client) {
 	p.admitted++
 	c.admitted = true

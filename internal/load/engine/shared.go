@@ -163,8 +163,8 @@ func (c *client) uses(r *run) bool {
 		c.background != nil && slices.ContainsFunc(c.background.polls, func(t *task) bool { return t.script.run == r })
 }
 
-// stateChanged rechecks the waits of the clients that can read what a task wrote.
-func (e *Engine) stateChanged(t *task) {
+// notifyStateChange rechecks the waits of the clients that can read what a task wrote.
+func (e *Engine) notifyStateChange(t *task) {
 	sh := t.client.population.sharedClient
 	if sh == nil {
 		if t.ticker != nil {

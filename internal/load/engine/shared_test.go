@@ -65,8 +65,9 @@ func TestASharedClientThatCannotStartFailsTheRun(t *testing.T) {
 	w := &world{t: t, engine: New(Options{}), target: func(request) answer {
 		return answer{status: call.StatusRejected, kind: "status_401"}
 	}}
-	w.prime(w.bind(simulation(t, oauth)))
-	equal(t, "the cause", fmt.Sprint(w.primed[0].Err), "shared client oauth could not start: action.token failed: status_401")
+	w.prepare(w.bind(simulation(t, oauth)))
+	equal(t, "the cause", fmt.Sprint(w.prepared[0].Err),
+		"shared client oauth could not start: action.token failed: status_401")
 	w.drain()
 	same(t, "requests", w.actions(), "token", "token", "token")
 }

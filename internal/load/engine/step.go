@@ -2,17 +2,20 @@ package engine
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
 )
 
 // runStage runs the next stage of a task's step: do, wait, think, and then the exit.
 func (e *Engine) runStage(t *task) error {
 	switch t.stage {
-	case doing:
-		e.do(t)
+	case inDo:
+		e.runDoEntry(t)
 		return nil
 	case beforeWait:
 		return e.wait(t)
@@ -24,29 +27,29 @@ func (e *Engine) runStage(t *task) error {
 	}
 }
 
-func (e *Engine) do(t *task) {
+func (e *Engine) runDoEntry(t *task) {
 	switch phase := t.client.phase; {
 	case t.ticker == nil && phase == stopping:
 		t.failure = "" // on_stop cleans up all that it can
 	case t.ticker != nil && t.ticker.stopped:
-		t.item = int32(len(t.step.Do))
+		t.entry = int32(len(t.step.Do))
 	}
 	if t.failure != "" {
 		t.stage = beforeThink
 		return
 	}
-	if int(t.item) == len(t.step.Do) {
+	if int(t.entry) == len(t.step.Do) {
 		t.stage = beforeWait
 		return
 	}
-	item := &t.step.Do[t.item]
-	t.item++
-	if item.Behavior != nil {
+	entry := &t.step.Do[t.entry]
+	t.entry++
+	if entry.Behavior != nil {
 		t.callers = append(t.callers, t.frame)
-		e.enterBehavior(t, item.Behavior)
+		e.enterBehavior(t, entry.Behavior)
 		return
 	}
-	for _, a := range item.Actions {
+	for _, a := range entry.Actions {
 		e.invoke(t, a)
 	}
 }
@@ -60,7 +63,7 @@ func (e *Engine) wait(t *task) error {
 	t.draw++
 	env := e.taskEnv(t)
 	if met, err := w.Until.Bool(env); met || err != nil {
-		t.passWait()
+		t.markWaitPassed()
 		return err
 	}
 	timeout := traffic.Never
@@ -80,11 +83,11 @@ func (e *Engine) wait(t *task) error {
 	return nil
 }
 
-// passWait notes that the wait of the task's step can end.
-func (t *task) passWait() { t.script.run.passedWaits[t.step] = true }
+// markWaitPassed records that a client has got past the wait of the task's step.
+func (t *task) markWaitPassed() { t.script.run.passedWaits[t.step] = true }
 
 func (e *Engine) timeOut(t *task) {
-	t.passWait()
+	t.markWaitPassed()
 	e.observe(t, Event{Kind: TimedOut})
 	t.client.population.sessions.TimedOutWaits++
 	t.stage = beforeThink
@@ -105,18 +108,18 @@ func (e *Engine) recheck(c *client) {
 		return
 	}
 	e.timers.stop(&t.timer)
-	t.passWait()
+	t.markWaitPassed()
 	t.stage, t.idle = beforeThink, t.idle+e.now-t.due
-	t.moveTo(e.now)
+	t.resumeAt(e.now)
 	if err != nil {
-		e.fail(t, err)
+		e.failTask(t, err)
 		return
 	}
 	e.advance(t)
 }
 
 func (e *Engine) think(t *task) error {
-	t.stage = choosing
+	t.stage = beforeExit
 	if t.step.Think == nil {
 		return nil
 	}
@@ -163,7 +166,7 @@ func (e *Engine) leaveStep(t *task) (err error) {
 	}
 	hasCaller := e.exitBehavior(t, t.failure != "")
 	if !hasCaller {
-		e.finish(t, t.failure)
+		e.finishTask(t, t.failure)
 	}
 	return nil
 }
@@ -211,4 +214,100 @@ func evalPercent(share *expr.Expr, env *expr.Env) (float64, error) {
 		err = &expr.Error{Range: share.Range(), Message: fmt.Sprintf("percent is %g, which is not between 0 and 100", p)}
 	}
 	return p, err
+}
+
+// boundBehavior is a behavior with its counters.
+type boundBehavior struct {
+	*program.Behavior
+	// record and edges are nil for an unnamed behavior, and for clients that are not load.
+	record *metrics.Behavior
+	edges  []boundEdge
+}
+
+type boundEdge struct {
+	count *int64
+	// bit is the edge's index in an edgeSet.
+	bit int
+}
+
+func (s *script) bind(b *program.Behavior) *boundBehavior {
+	bound := s.behaviors[b]
+	if bound != nil {
+		return bound
+	}
+	bound = &boundBehavior{Behavior: b}
+	s.behaviors[b] = bound
+	if b.Name == "" || s.apart != "" {
+		return bound
+	}
+	edges := b.Edges()
+	bound.record, bound.edges = s.run.metrics.Behavior(b.Name), make([]boundEdge, len(edges))
+	for i, edge := range edges {
+		if edge.Kind != "" {
+			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.addEdge(b.Name, edge)}
+		}
+	}
+	return bound
+}
+
+// countEdge records that an edge was taken. edge is an index into the behavior's Edges.
+func (t *task) countEdge(edge int) {
+	if edges := t.behavior.edges; edges != nil {
+		*edges[edge].count++
+		t.client.path.mark(edges[edge].bit)
+	}
+}
+
+// countExit records by which exit the task leaves its step.
+func (t *task) countExit(exit int) { t.countEdge(t.step.FirstExit + exit) }
+
+// edgeSet is the set of edges that a session has taken, with one bit for each of its script's edgeHashes.
+type edgeSet struct {
+	word uint64
+	// more holds the next 64 bits. It is allocated once, if the client needs it.
+	more *edgeSet
+}
+
+func (t *edgeSet) mark(bit int) {
+	for ; bit >= 64; bit -= 64 {
+		if t.more == nil {
+			t.more = new(edgeSet)
+		}
+		t = t.more
+	}
+	t.word |= 1 << bit
+}
+
+func (t *edgeSet) clear() {
+	for ; t != nil; t = t.more {
+		t.word = 0
+	}
+}
+
+// hash does not depend on which bit an edge was given, so agents and revisions agree on it.
+func (t *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
+	for first := 0; t != nil; t, first = t.more, first+64 {
+		for word := t.word; word != 0; word &= word - 1 {
+			sum += edgeHashes[first+bits.TrailingZeros64(word)]
+		}
+	}
+	return sum
+}
+
+// addEdge gives an edge its bit in the edge sets of a script's clients.
+func (s *script) addEdge(behavior string, edge state.Edge) int {
+	s.edgeHashes = append(s.edgeHashes, expr.Mix(expr.Hash(behavior), expr.Hash(edge.String())))
+	return len(s.edgeHashes) - 1
+}
+
+// notePath records the path of a session that has ended, if this agent has not seen that path before.
+func (e *Engine) notePath(c *client) {
+	r := c.population.run
+	if len(r.paths) > metrics.MaxPaths {
+		return
+	}
+	if hash := c.path.hash(c.main.script.edgeHashes); !r.paths[hash] {
+		r.paths[hash] = true
+		r.metrics.RecordPath(hash, e.now-r.start)
+	}
 }

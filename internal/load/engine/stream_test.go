@@ -29,7 +29,7 @@ const listening = `
 	}`
 
 func TestUntilEndsAStreamAsASuccess(t *testing.T) {
-	w := start(t, once(listening), inTurn(words(time.Hour, "a", "noise", "end", "late")))
+	w := start(t, once(listening), inOrder(words(time.Hour, "a", "noise", "end", "late")))
 	sum := w.finish()
 	same(t, "state", w.paths("show"), "/unset-0a-2end")
 	a := sum.Action["a"]
@@ -38,10 +38,11 @@ func TestUntilEndsAStreamAsASuccess(t *testing.T) {
 }
 
 func TestAStreamFailsIfItEndsEarlyOrAnExpressionDoes(t *testing.T) {
-	sum := start(t, once(listening), inTurn(words(time.Second, "a"))).finish()
+	sum := start(t, once(listening), inOrder(words(time.Second, "a"))).finish()
 	equal(t, "streams that ended early", sum.Errors["stream_ended"], 1)
 
-	w := start(t, once(strings.Replace(listening, "result.elapsed_ms", "result.json.nothing", 1)), inTurn(words(time.Hour, "a", "b")))
+	w := start(t, once(strings.Replace(listening, "result.elapsed_ms", "result.json.nothing", 1)),
+		inOrder(words(time.Hour, "a", "b")))
 	sum = w.finish()
 	same(t, "failed actions and sessions", []int64{sum.Failed, sum.Sessions.Failed, sum.Interrupted}, 1, 1, 0)
 	equal(t, "the end", w.now, time.Second)
@@ -65,10 +66,11 @@ func TestAHeldStreamIsOpenedAgainAndClosedBeforeOnStop(t *testing.T) {
 				next = step.show
 			}
 			step "show" { do = [action.show] }
-		}`), inTurn(words(time.Second, "no"), words(time.Hour, "no", "go")))
+		}`), inOrder(words(time.Second, "no"), words(time.Hour, "no", "go")))
 	sum := w.finish()
 	same(t, "actions", w.actions(), "a", "a", "show", "logout")
-	near(t, "the pause before it was opened again", (w.times("a")[1] - w.times("a")[0] - time.Second).Seconds(), 0.075, 0.025)
+	near(t, "the pause before it was opened again", (w.times("a")[1] - w.times("a")[0] - time.Second).Seconds(), 0.075,
+		0.025)
 	equal(t, "the wait's end", w.times("show")[0], w.times("a")[1]+200*ms)
 	same(t, "ok and interrupted", []int64{sum.Action["a"].OK, sum.Interrupted}, 2, 0)
 	equal(t, "its latency", sum.Action["a"].Latency.Max, nil)
@@ -81,13 +83,14 @@ func TestAProvidersCheckDecidesAndItsErrorsDoNot(t *testing.T) {
 			key   = "user"
 			check "credit" { uses = "bank_has_credit" }
 		}`
-	poor, rich, broken := answer{result: `{"healthy":false,"reason":"too little"}`}, answer{result: `{"healthy":true}`}, answer{status: call.StatusFailed, kind: "oops"}
-	replay := func(answers ...answer) *shelf {
-		w, s := keep(t, source, func(request) (a answer) {
+	poor, rich, broken := answer{result: `{"healthy":false,"reason":"too little"}`}, answer{result: `{"healthy":true}`},
+		answer{status: call.StatusFailed, kind: "oops"}
+	replay := func(answers ...answer) *fakeLedger {
+		w, s := startRestoring(t, source, func(request) (a answer) {
 			a, answers = answers[0], answers[1:]
 			return a
 		})
-		w.settle(s)
+		w.finishPool(s)
 		equal(t, "answers left over", len(answers), 0)
 		return s
 	}

@@ -53,7 +53,7 @@ func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignm
 		r.assignment = assignment
 		e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: traffic.Share(assignment.Shards)}, newest)
 	} else if r.revision < newest.Number {
-		e.update(e.now, r.id, newest)
+		e.reviseNow(e.now, r.id, newest)
 	}
 	s := overrides{Hold: view.Record.Phase == state.Holding, Clients: view.Record.TargetClients}
 	if !s.equal(r.overrides) {
@@ -74,22 +74,14 @@ func firstRevisionFrom(revisions []Revision, number int) (Revision, bool) {
 	return revisions[i], true
 }
 
-// updateTimer wakes a run for its next scheduled update.
-type updateTimer struct {
-	timer
-	run *run
-}
-
 func (e *Engine) scheduleUpdate(r *run) {
-	r.updateTimer.owner, r.updateTimer.run = &r.updateTimer, r
 	if len(r.updates) > 0 {
-		e.timers.set(&r.updateTimer.timer, r.start+r.updates[0].At)
+		e.timers.set(&r.updateTimer, r.start+r.updates[0].At)
 	}
 }
 
-// wake applies an update as of its scheduled time, even if the agent learned of it late.
-func (t *updateTimer) wake(e *Engine, at time.Duration) {
-	r := t.run
+// wake applies the next update as of its scheduled time, even if the agent learned of it late.
+func (r *run) wake(e *Engine, at time.Duration) {
 	if len(r.updates) == 0 || r.coarseStage() >= state.StageDraining {
 		return
 	}
@@ -129,7 +121,7 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 	r.second, r.joinedFrom = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
 		saved := from.Populations[p.script.Name]
-		p.firstID, p.nextID, p.earlier = saved.FirstID, saved.FirstID, saved.Earlier
+		p.firstID, p.nextID, p.earlierArrivals = saved.FirstID, saved.FirstID, saved.Earlier
 		if saved.Segment != nil && p.arrivals != nil {
 			p.arrivals.Restore(saved.Segment)
 		}
@@ -171,9 +163,9 @@ func (r *run) snapshot() state.Snapshot {
 	from.Serial, from.Revision = r.updateSerial, r.revision
 	from.Hold, from.Clients = r.overrides.Hold, r.overrides.Clients
 	maps.Copy(from.Populations, r.joinedFrom)
-	for name, l := range r.lineages {
-		p := l.current
-		saved := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
+	for name, lin := range r.lineages {
+		p := lin.current
+		saved := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlierArrivals, Ended: p.ended}
 		if p.arrivals != nil {
 			saved.Segment = p.arrivals.Segment()
 		} else {
@@ -195,11 +187,9 @@ type overrides struct {
 // overrideNow changes the overrides of a run that has only this agent.
 func (e *Engine) overrideNow(now time.Duration, id string, s overrides) {
 	e.advanceClock(now)
-	r := e.findRun(id)
-	if r == nil || !r.begun || r.coarseStage() >= state.StageDraining {
-		return
+	if r := e.findRun(id); r != nil && r.begun && r.coarseStage() < state.StageDraining {
+		e.applyOverrides(r, s, max(e.now, r.start))
 	}
-	e.applyOverrides(r, s, max(e.now, r.start))
 }
 
 func (e *Engine) applyOverrides(r *run, s overrides, at time.Duration) {

@@ -15,11 +15,11 @@ const maxInstantSteps = 10_000
 type stage uint8
 
 const (
-	doing stage = iota
+	inDo stage = iota
 	beforeWait
 	waiting
 	beforeThink
-	choosing
+	beforeExit
 )
 
 // frame is a task's position in one behavior.
@@ -28,12 +28,12 @@ type frame struct {
 	// began is when the behavior was due to begin. idle is the task's idle time at that point.
 	began, idle time.Duration
 	step        *program.Step
-	item        int32
+	entry       int32
 	stage       stage
 }
 
 func (e *Engine) goTo(t *task, step *program.Step) {
-	t.step, t.item, t.stage = step, 0, doing
+	t.step, t.entry, t.stage = step, 0, inDo
 	if e.observes(t.client) && t.behavior.Name != "" {
 		e.observe(t, Event{Kind: Entered, Name: t.behavior.Name + "." + step.Name})
 	}
@@ -66,8 +66,8 @@ type task struct {
 	advancing         bool
 }
 
-// moveTo records that something the task was waiting for came at a time.
-func (t *task) moveTo(at time.Duration) { t.due, t.queueTime = at, 0 }
+// resumeAt records the time at which what the task was waiting for came.
+func (t *task) resumeAt(at time.Duration) { t.due, t.queueTime = at, 0 }
 
 // taskEnv points the engine's only expression environment at a task.
 func (e *Engine) taskEnv(t *task) *expr.Env {
@@ -90,7 +90,7 @@ func (e *Engine) taskEnv(t *task) *expr.Env {
 // runBehavior starts a task on a behavior. A nil behavior finishes at once.
 func (e *Engine) runBehavior(t *task, b *program.Behavior) {
 	if b == nil {
-		e.finish(t, "")
+		e.finishTask(t, "")
 		return
 	}
 	e.enterBehavior(t, b)
@@ -121,17 +121,17 @@ func (e *Engine) exitBehavior(t *task, failed bool) (returned bool) {
 	return last >= 0
 }
 
-// fail ends a task whose own expression has failed, which no on_failure catches.
-func (e *Engine) fail(t *task, err error) {
+// failTask ends a task whose own expression has failed, which no on_failure catches.
+func (e *Engine) failTask(t *task, err error) {
 	e.noteEvalFailure(t.client, exprFailure(err))
 	for more := true; more; {
 		t.countExit(program.ExitUncaught)
 		more = e.exitBehavior(t, true)
 	}
-	e.finish(t, err.Error())
+	e.finishTask(t, err.Error())
 }
 
-func (e *Engine) finish(t *task, failure string) {
+func (e *Engine) finishTask(t *task, failure string) {
 	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
 	if t.ticker != nil {
 		e.endPoll(t)
@@ -140,11 +140,13 @@ func (e *Engine) finish(t *task, failure string) {
 	}
 }
 
-// abort stops a task at once, and cancels its calls.
-func (e *Engine) abort(t *task) {
+// abortTask stops a task at once, and cancels its calls. Each is counted when its reply comes.
+func (e *Engine) abortTask(t *task) {
 	e.timers.stop(&t.timer)
 	for t.invocations != nil {
-		e.cancel(t.invocations)
+		for _, id := range t.invocations.calls {
+			e.cancelCall(e.calls.find(id))
+		}
 		e.detach(t.invocations)
 	}
 	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
@@ -177,14 +179,14 @@ func (e *Engine) advance(t *task) {
 	t.advancing = true
 	for moves := 0; t.step != nil && t.invocations == nil && !t.armed() && t.stage != waiting; moves++ {
 		var err error
-		if moves > maxInstantSteps*int(choosing+1) {
+		if moves > maxInstantSteps*int(beforeExit+1) {
 			err, moves = fmt.Errorf("step %q is in a loop that neither acts nor lets time pass", t.step.Name), 0
 			t.busy = false
 		} else {
 			err = e.runStage(t)
 		}
 		if err != nil {
-			e.fail(t, err)
+			e.failTask(t, err)
 		}
 	}
 	t.advancing = false

@@ -147,7 +147,9 @@ func TestSetAppliesTogetherAndOnlyOnSuccess(t *testing.T) {
 			step "show" { do = [action.show] }
 		}`), func(r request) answer {
 		if r.action == "swap" {
-			return answer{status: call.StatusRejected, kind: "status_409", result: `{"status":409,"json":{"id":2733382000000000049}}`}
+			return answer{
+				status: call.StatusRejected, kind: "status_409", result: `{"status":409,"json":{"id":2733382000000000049}}`,
+			}
 		}
 		return answer{result: `{"json":{}}`}
 	})

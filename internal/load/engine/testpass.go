@@ -62,7 +62,8 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass
 	p := &testPass{Pass: spec, began: e.now}
 	p.owner, r.pass = p, p
 	r.share, r.nonce = traffic.AllShards(), expr.Mix(r.nonce, 1)
-	e.formerSecrets, r.described = nil, nil
+	e.formerSecrets = nil
+	clear(r.described)
 	e.timers.set(&p.timer, addClamped(e.now, spec.Test.Timeout))
 	shared := e.attachShared(r, rev)
 	for i, roleSpec := range spec.Test.Roles {
@@ -213,8 +214,7 @@ func (e *Engine) noteStep(r *role, name string) {
 	}
 }
 
-// overrideExit replaces a step's exit if the test forces one, and ends the session of a client that was asked to
-// leave.
+// overrideExit applies the test's forced exit, if any, and ends the session of a client that was asked to leave.
 func (r *role) overrideExit(t *task, exit program.Exit) program.Exit {
 	if forced, ok := r.ForcedExits[t.step]; ok && exit.Index != program.ExitFailure && exit.Index != program.ExitUncaught {
 		exit, r.ForcedSteps[t.step] = forced, true

@@ -24,6 +24,13 @@ type tester interface {
 	Fatalf(format string, args ...any)
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it simulates tens of thousands of requests or more")
+	}
+}
+
 // request is a call as the target saw it.
 type request struct {
 	at     time.Duration
@@ -65,7 +72,7 @@ type world struct {
 	totals    metrics.Totals
 	samples   []metrics.Sample
 	added     uint64
-	primed    []PrepareResult
+	prepared  []PrepareResult
 }
 
 type pendingReply struct {
@@ -88,15 +95,15 @@ func start(t *testing.T, source string, target func(request) answer) *world {
 func startShare(t tester, sim *program.Simulation, share traffic.Share, target func(request) answer) *world {
 	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target}
 	rev := w.bind(sim)
-	w.prime(rev)
+	w.prepare(rev)
 	w.engine.Start(w.now, StartOptions{ID: testRun, Start: w.now, Share: share}, rev)
 	return w
 }
 
-// prime waits for the run's shared clients.
-func (w *world) prime(rev Revision) {
+// prepare waits for the run's shared clients.
+func (w *world) prepare(rev Revision) {
 	w.engine.Prepare(w.now, testRun, 1, rev)
-	for w.until(w.now); len(w.primed) == 0; {
+	for w.until(w.now); len(w.prepared) == 0; {
 		w.until(w.now + ms)
 	}
 }
@@ -125,7 +132,7 @@ func (w *world) bind(sim *program.Simulation) Revision {
 	return rev
 }
 
-func (w *world) update(sim *program.Simulation) { w.engine.update(w.now, testRun, w.bind(sim)) }
+func (w *world) update(sim *program.Simulation) { w.engine.reviseNow(w.now, testRun, w.bind(sim)) }
 
 // until runs everything that is due up to and including a time.
 func (w *world) until(end time.Duration) {
@@ -193,7 +200,7 @@ func (w *world) take(out *Output) time.Duration {
 			w.totals.Add(w.added, s)
 		}
 	}
-	w.primed = append(w.primed, out.Prepared...)
+	w.prepared = append(w.prepared, out.Prepared...)
 	return out.Next
 }
 
@@ -212,12 +219,16 @@ func (w *world) serve(sent call.Call) {
 	if sent.Timeout > 0 && a.after > sent.Timeout {
 		a = answer{after: sent.Timeout, status: call.StatusFailed, kind: "timeout"}
 	}
-	w.reply(w.now, w.now+a.after, call.Reply{ID: sent.ID, Status: cmp.Or(a.status, call.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
+	w.reply(w.now, w.now+a.after, call.Reply{
+		ID: sent.ID, Status: cmp.Or(a.status, call.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message,
+	})
 }
 
 func (w *world) reply(sent, at time.Duration, r call.Reply) {
 	r.Service = at - sent
-	i, _ := slices.BinarySearchFunc(w.pending, at+1, func(p pendingReply, at time.Duration) int { return cmp.Compare(p.at, at) })
+	i, _ := slices.BinarySearchFunc(w.pending, at+1, func(p pendingReply, at time.Duration) int {
+		return cmp.Compare(p.at, at)
+	})
 	w.pending = slices.Insert(w.pending, i, pendingReply{sent, at, r})
 }
 

@@ -171,8 +171,7 @@ func (l *Ledger) markPossiblySpent(i int) {
 	}
 }
 
-// countUnlisted adds the items that the previous status counted and a damaged ledger lacks. The next Apply brings them
-// back.
+// countUnlisted adds the items that the previous status counted and a damaged ledger lacks. Apply brings them back.
 func (l *Ledger) countUnlisted(r *state.PoolStatus) {
 	unlisted := max(l.status.Counts.Total()-r.Counts.Total(), 0)
 	if l.settings.isSingleUse() || !l.settings.Reuse && l.status.Counts.Spent > 0 {

@@ -12,16 +12,18 @@ import (
 )
 
 func definitionOf(reuse bool, keys ...string) Definition {
-	return Definition{Settings: Settings{Checked: true, Reuse: reuse, Opened: 1}, Keys: keys, Rows: keys, LeaseDuration: time.Minute}
+	return Definition{
+		Settings: Settings{Checked: true, Reuse: reuse, Opened: 1}, Keys: keys, Rows: keys, LeaseDuration: time.Minute,
+	}
 }
 
-// loadDamaged loads a ledger that has lost the slot of the key "lost", and perhaps its terms.
-func loadDamaged(termsLost bool, d Definition) *Ledger {
-	terms := d.Settings
-	if termsLost {
-		terms = Settings{}
+// loadDamaged loads a ledger that has lost the slot of the key "lost", and perhaps its settings.
+func loadDamaged(settingsLost bool, d Definition) *Ledger {
+	settings := d.Settings
+	if settingsLost {
+		settings = Settings{}
 	}
-	terms.Damaged = true
+	settings.Damaged = true
 	slots := []Slot{
 		{Key: "free", State: Free}, {Key: "dirty", State: Dirty}, {Key: "bad", State: Quarantined},
 		{Key: "held", State: Leased, Holder: "dead.1"}, {Key: "spent", State: Spent},
@@ -29,22 +31,22 @@ func loadDamaged(termsLost bool, d Definition) *Ledger {
 	for i := range slots {
 		slots[i].Digest = xxhash.Sum64String(slots[i].Key)
 	}
-	l := Load(terms, []Page{{Slots: slots}}, state.PoolStatus{Counts: state.ItemCounts{Free: 5, Spent: 1}})
+	l := Load(settings, []Page{{Slots: slots}}, state.PoolStatus{Counts: state.ItemCounts{Free: 5, Spent: 1}})
 	l.ForfeitAll()
 	return l
 }
 
 func TestADamagedLedgerTakesNoItemToBeFresh(t *testing.T) {
-	for _, termsLost := range []bool{false, true} {
+	for _, settingsLost := range []bool{false, true} {
 		for reuse, want := range map[bool]state.ItemCounts{false: {Spent: 6}, true: {Dirty: 4, Quarantined: 1, Spent: 1}} {
 			d := definitionOf(reuse, "free", "dirty", "bad", "held", "spent", "lost")
-			l := loadDamaged(termsLost, d)
+			l := loadDamaged(settingsLost, d)
 			if got := l.Status(start); got.Counts.Total() != 6 || !got.Damaged {
-				t.Errorf("terms lost: %t, reuse: %t; before an edit the record is %+v", termsLost, reuse, got)
+				t.Errorf("settings lost: %t, reuse: %t; before Apply the record is %+v", settingsLost, reuse, got)
 			}
 			l.Apply(start, d)
 			if got := l.Status(start); got.Counts != want || got.Unknown != want.Spent-1 || l.Settings().Damaged {
-				t.Errorf("terms lost: %t, reuse: %t; got %+v, want %+v", termsLost, reuse, got, want)
+				t.Errorf("settings lost: %t, reuse: %t; got %+v, want %+v", settingsLost, reuse, got, want)
 			}
 		}
 	}

@@ -62,8 +62,7 @@ func (l *Ledger) Release(now time.Time, id string) error {
 	return err
 }
 
-// endLease also restarts restoring. Otherwise a pool that serves only other tools would run dry after one outage of
-// its target.
+// endLease also restarts restoring, or a pool that serves only other tools would run dry after one target outage.
 func (l *Ledger) endLease(now time.Time, i int) {
 	l.takeBack(i)
 	l.progressAt = now

@@ -215,8 +215,7 @@ func ConditionsOf(name string, w *state.Workspace, runs map[string]*state.Run) C
 
 func (c Conditions) isClosed() bool { return !c.CloseBy.IsZero() }
 
-// Advance sets the time and the conditions. It ends the outside leases that have expired, or all of them if the pool
-// is closed.
+// Advance sets the time and the conditions. It ends the expired outside leases, or all of them if the pool is closed.
 func (l *Ledger) Advance(now time.Time, c Conditions) {
 	l.noteProgress(now)
 	l.conditions = c

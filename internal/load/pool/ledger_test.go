@@ -66,7 +66,7 @@ func TestOnlyChangedSlotsAreStored(t *testing.T) {
 	}
 }
 
-func TestStockCountsAsFree(t *testing.T) {
+func TestCachedItemsCountAsFree(t *testing.T) {
 	l := filled(10, false)
 	for _, step := range []struct {
 		request Request
@@ -99,7 +99,8 @@ func TestWhenRestoringGoesOn(t *testing.T) {
 		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{Outcome: NoVerdict, Reason: "refused"})
 		l.Advance(now, c.Conditions)
 		r := l.Status(now)
-		if granted := len(l.Borrow(now, "a", Request{Restore: 1}).Restore) > 0; granted != c.want || r.Busy != c.want || r.Counts.Dirty != 2 {
+		if granted := len(l.Borrow(now, "a", Request{Restore: 1}).Restore) > 0; granted != c.want || r.Busy != c.want ||
+			r.Counts.Dirty != 2 {
 			t.Errorf("%s: granted is %v, with %+v", name, granted, r)
 		}
 	}
@@ -117,7 +118,8 @@ func TestRestoringStartsAgain(t *testing.T) {
 		t.Errorf("after a late verdict: %+v", r)
 	}
 	pages := []Page{l.Page(0)}
-	if got := slices.Concat(QuarantinedItems(Settings{}, pages), QuarantinedItems(Settings{KeyIsSensitive: true}, pages)); !slices.Equal(got, []QuarantinedItem{{"1", "banned"}, {"(sensitive)", "banned"}}) {
+	if got := slices.Concat(QuarantinedItems(Settings{}, pages), QuarantinedItems(Settings{KeyIsSensitive: true},
+		pages)); !slices.Equal(got, []QuarantinedItem{{"1", "banned"}, {"(sensitive)", "banned"}}) {
 		t.Errorf("quarantined: %v", got)
 	}
 	now = now.Add(time.Hour)
@@ -133,7 +135,8 @@ func TestOutsideLeasesUnderAHaltAndAClosing(t *testing.T) {
 	l := filled(3, false)
 	leases, err := l.Acquire(start, 2, 0, rand.Text)
 	must(t, err)
-	if _, err := l.Acquire(start, 2, 0, rand.Text); !errors.Is(err, ErrExhausted) || !strings.Contains(err.Error(), "1 free, 2 leased") {
+	if _, err := l.Acquire(start, 2, 0, rand.Text); !errors.Is(err, ErrExhausted) ||
+		!strings.Contains(err.Error(), "1 free, 2 leased") {
 		t.Errorf("too many: %v", err)
 	}
 	if err := l.Release(start.Add(time.Minute), leases[0].ID); !errors.Is(err, ErrNoLease) {
@@ -167,7 +170,9 @@ func BenchmarkLoad(b *testing.B) {
 func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
 	l := Load(Settings{}, nil, state.PoolStatus{})
 	for revision, checks := range []string{"old", "new"} {
-		l.Apply(start, Definition{Settings: Settings{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"}})
+		l.Apply(start, Definition{
+			Settings: Settings{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"},
+		})
 	}
 	for _, c := range []struct{ revision, want int }{{1, 0}, {2, 1}} {
 		if got := len(l.Borrow(start, "a", Request{Restore: 1, Revision: c.revision}).Restore); got != c.want {

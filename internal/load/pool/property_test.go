@@ -48,7 +48,7 @@ type world struct {
 
 func (w *world) edit(t *rapid.T) {
 	old, d := w.definition, Definition{Settings: w.definition.Settings, LeaseDuration: time.Minute}
-	if rapid.IntRange(0, 3).Draw(t, "new terms") == 0 || old.LeaseDuration == 0 {
+	if rapid.IntRange(0, 3).Draw(t, "new settings") == 0 || old.LeaseDuration == 0 {
 		d.Checked, d.Reuse = rapid.IntRange(0, 4).Draw(t, "checked") < 4, rapid.IntRange(0, 4).Draw(t, "reuse") < 4
 		d.Checks, d.Opened = fmt.Sprint(d.Checked, rapid.Bool().Draw(t, "checks")), rapid.IntRange(1, 2).Draw(t, "opened")
 	}
@@ -108,7 +108,9 @@ func (w *world) endIf(lost func(*holding) bool) {
 
 func (w *world) borrow(t *rapid.T) {
 	holder, few := rapid.SampledFrom([]string{"x", "y"}).Draw(t, "holder"), rapid.IntRange(0, 3)
-	reply := w.ledger.Borrow(w.now, holder, Request{Lease: few.Draw(t, "lease"), Restore: few.Draw(t, "restore"), Waiting: 3, Revision: math.MaxInt})
+	reply := w.ledger.Borrow(w.now, holder, Request{
+		Lease: few.Draw(t, "lease"), Restore: few.Draw(t, "restore"), Waiting: 3, Revision: math.MaxInt,
+	})
 	for n, g := range slices.Concat(reply.Leased, reply.Restore) {
 		w.granted(t, g.Item, &holding{holder: holder, ticket: g.Ticket, restoring: n >= len(reply.Leased)})
 	}
@@ -229,7 +231,9 @@ func TestLedgerAgreesWithTheFacts(t *testing.T) {
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{ledger: Load(Settings{}, nil, state.PoolStatus{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{}}
+		w := &world{
+			ledger: Load(Settings{}, nil, state.PoolStatus{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{},
+		}
 		for _, key := range anyKeys {
 			w.facts[key] = &fact{}
 		}

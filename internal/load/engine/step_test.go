@@ -62,10 +62,12 @@ func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
 		}
 	}
 	bought, left := fmt.Sprint("=", buys), fmt.Sprint("=", rest)
-	same(t, "edges", got, " start0 home=200", "buy next0 =0", "buy on_failure0 sorry"+bought, "call next0 =0", "call uncaught0 "+left,
+	same(t, "edges", got, " start0 home=200", "buy next0 =0", "buy on_failure0 sorry"+bought, "call next0 =0",
+		"call uncaught0 "+left,
 		"home branch1 never=0", "home branch2 buy"+bought, "home branch3 wait"+left, "never next0 =0", "sorry fail0 "+bought,
 		"wait next0 =0", "wait on_timeout0 call"+left, " start0 try"+left, "try next0 =0", "try uncaught0 "+left)
-	equal(t, "steps", fmt.Sprint(sum.Flow["b"].Steps), fmt.Sprintf("map[buy:%d call:%d home:200 never:0 sorry:%[1]d wait:%[2]d]", buys, rest))
+	equal(t, "steps", fmt.Sprint(sum.Flow["b"].Steps),
+		fmt.Sprintf("map[buy:%d call:%d home:200 never:0 sorry:%[1]d wait:%[2]d]", buys, rest))
 
 	// The first second holds edges of passes that have not ended.
 	var stored, loaded metrics.Set
@@ -78,7 +80,7 @@ func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
 	equal(t, "the stored flow", fmt.Sprint(stored.Summarize(time.Second, w.declared).Flow), fmt.Sprint(sum.Flow))
 }
 
-func TestAProbeTellsItsMargin(t *testing.T) {
+func TestAProbeReportsItsMargin(t *testing.T) {
 	source := strings.Replace(arrivals(1, gets("work", "health")+`
 		behavior "b" {
 			step "work" { do = [action.work] }

@@ -17,22 +17,30 @@ import (
 )
 
 const (
-	// crewStep is the grain of a crew's time, and crewTimeout its agents' heartbeat timeout.
-	crewStep    = 20 * time.Millisecond
-	crewTimeout = time.Second
+	// timeStep is the resolution of the virtual clock, and agentTimeout the agents' heartbeat timeout.
+	timeStep     = 20 * time.Millisecond
+	agentTimeout = time.Second
 )
+
+// stride is the step of a loop over cases: 1, or short under -short.
+func stride(short int) int {
+	if testing.Short() {
+		return short
+	}
+	return 1
+}
 
 type failer interface {
 	Helper()
 	Fatalf(format string, args ...any)
 }
 
-// crew is the real coordinator and real engines on virtual time, with a target that keeps its own log.
-type crew struct {
+// engineCluster is the real coordinator and real engines on virtual time, with a target that keeps its own log.
+type engineCluster struct {
 	t      failer
 	c      *Coordinator
 	now    time.Duration
-	order  state.RunSpec
+	spec   state.RunSpec
 	sims   []*program.Simulation
 	record *state.Run
 	peers  []*peer
@@ -108,38 +116,43 @@ behavior %[1]q {
 }`, blocks, population)).Simulation("main")
 }
 
-func newCrew(t failer, sim *program.Simulation, agents int) *crew {
-	f := &crew{t: t, c: New(Options{SharedStore: true, StartDelay: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
-	f.order = state.RunSpec{Run: "r", Simulation: "main", Seed: 7}
+func newEngineCluster(t failer, sim *program.Simulation, agents int) *engineCluster {
+	f := &engineCluster{
+		t: t, c: New(Options{SharedStore: true, StartDelay: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond,
+	}
+	f.spec = state.RunSpec{Run: "r", Simulation: "main", Seed: 7}
 	for range agents {
-		f.join(crewStep)
+		f.join(timeStep)
 	}
 	f.apply(sim)
 	return f
 }
 
-func (f *crew) join(delay time.Duration) *peer {
-	p := &peer{id: fmt.Sprintf("a%02d", len(f.peers)), engine: engine.New(engine.Options{Epoch: epoch}), delay: delay, clients: map[uint64]bool{}}
+func (f *engineCluster) join(delay time.Duration) *peer {
+	p := &peer{
+		id: fmt.Sprintf("a%02d", len(f.peers)), engine: engine.New(engine.Options{Epoch: epoch}), delay: delay,
+		clients: map[uint64]bool{},
+	}
 	f.peers = append(f.peers, p)
 	return p
 }
 
-func (f *crew) apply(sim *program.Simulation) {
+func (f *engineCluster) apply(sim *program.Simulation) {
 	f.sims = append(f.sims, sim)
-	f.order.Revision, f.order.Declared, f.order.Config = len(f.sims), sim.Declared, strconv.Itoa(len(f.sims))
+	f.spec.Revision, f.spec.Declared, f.spec.Config = len(f.sims), sim.Declared, strconv.Itoa(len(f.sims))
 	f.publish()
 	f.c.SetSimulation("r", sim)
 }
 
-func (f *crew) publish() {
-	f.c.SetWorkspace(epoch.Add(f.now), &state.Workspace{Specs: []state.RunSpec{f.order}})
+func (f *engineCluster) publish() {
+	f.c.SetWorkspace(epoch.Add(f.now), &state.Workspace{Specs: []state.RunSpec{f.spec}})
 }
 
-func (f *crew) ended() bool { return f.record != nil && f.record.Phase.Ended() }
+func (f *engineCluster) ended() bool { return f.record != nil && f.record.Phase.Ended() }
 
-func (f *crew) pass(d time.Duration) {
+func (f *engineCluster) pass(d time.Duration) {
 	for end := f.now + d; f.now < end && !f.ended(); {
-		f.now += crewStep
+		f.now += timeStep
 		heard := f.sequence
 		for _, p := range f.peers {
 			if !p.dead {
@@ -147,7 +160,7 @@ func (f *crew) pass(d time.Duration) {
 			}
 		}
 		f.peak = max(f.peak, f.clients())
-		if f.sequence == heard && f.now%(5*crewStep) != 0 {
+		if f.sequence == heard && f.now%(5*timeStep) != 0 {
 			continue
 		}
 		f.c.SetCaughtUp(epoch.Add(f.now))
@@ -161,7 +174,7 @@ func (f *crew) pass(d time.Duration) {
 }
 
 // store passes a record through JSON, as all that agents know must survive that.
-func (f *crew) store(r *state.Run) {
+func (f *engineCluster) store(r *state.Run) {
 	text, err := json.Marshal(r)
 	f.record = new(state.Run)
 	if err != nil || json.Unmarshal(text, f.record) != nil {
@@ -172,7 +185,7 @@ func (f *crew) store(r *state.Run) {
 	}
 }
 
-func (f *crew) stepPeer(p *peer) {
+func (f *engineCluster) stepPeer(p *peer) {
 	records := due(&p.inbox, f.now)
 	if len(records) > 0 {
 		p.record = records[len(records)-1]
@@ -196,7 +209,7 @@ func (f *crew) stepPeer(p *peer) {
 		f.sequence, f.history = f.sequence+1, append(f.history, s)
 		f.c.AddSample(f.sequence, s)
 	}
-	beat := &state.Agent{ID: p.id, Timeout: crewTimeout, Leaving: p.leaving}
+	beat := &state.Agent{ID: p.id, Timeout: agentTimeout, Leaving: p.leaving}
 	if len(p.prepared) > 0 {
 		beat.Ready = []string{"r"}
 	}
@@ -205,17 +218,17 @@ func (f *crew) stepPeer(p *peer) {
 	f.c.ObserveAgent(epoch.Add(f.now), beat)
 }
 
-func (f *crew) prepare(p *peer) {
-	rev := engine.Revision{Number: len(f.sims), Simulation: f.sims[len(f.sims)-1], Generations: f.order.Generations}
+func (f *engineCluster) prepare(p *peer) {
+	rev := engine.Revision{Number: len(f.sims), Simulation: f.sims[len(f.sims)-1], Generations: f.spec.Generations}
 	for _, a := range rev.Simulation.Actions {
 		rev.Bindings = append(rev.Bindings, engine.Binding{Template: uint32(len(p.actions))})
 		p.actions = append(p.actions, a.Name)
 	}
-	p.engine.Prepare(f.now, "r", f.order.Seed, rev)
+	p.engine.Prepare(f.now, "r", f.spec.Seed, rev)
 	p.prepared = append(slices.Clone(p.prepared), rev)
 }
 
-func (f *crew) take(p *peer, out *engine.Output) time.Duration {
+func (f *engineCluster) take(p *peer, out *engine.Output) time.Duration {
 	for _, b := range out.Batches {
 		for _, call := range b.Calls {
 			f.serve(p, call)
@@ -231,7 +244,7 @@ func (f *crew) take(p *peer, out *engine.Output) time.Duration {
 	return out.Next
 }
 
-func (f *crew) serve(p *peer, sent call.Call) {
+func (f *engineCluster) serve(p *peer, sent call.Call) {
 	v := visit{at: f.now, agent: p.id, action: p.actions[sent.Template]}
 	if v.action != "health" {
 		var args struct{ Path string }
@@ -244,10 +257,12 @@ func (f *crew) serve(p *peer, sent call.Call) {
 		v.path, p.clients[sent.Client] = args.Path, true
 	}
 	f.visits = append(f.visits, v)
-	p.replies = append(p.replies, timed[call.Reply]{f.now + f.takes + p.slow, call.Reply{ID: sent.ID, Status: call.StatusOK, Result: `{"status":200}`}})
+	p.replies = append(p.replies, timed[call.Reply]{f.now + f.takes + p.slow, call.Reply{
+		ID: sent.ID, Status: call.StatusOK, Result: `{"status":200}`,
+	}})
 }
 
-func (f *crew) clients() (n int) {
+func (f *engineCluster) clients() (n int) {
 	for _, p := range f.peers {
 		if !p.dead {
 			n += len(p.clients)
@@ -257,7 +272,7 @@ func (f *crew) clients() (n int) {
 }
 
 // finish runs to the end, and returns the requests in no order of time.
-func (f *crew) finish() []string {
+func (f *engineCluster) finish() []string {
 	f.t.Helper()
 	f.pass(3 * time.Minute)
 	if f.record.Phase != state.Finished {
@@ -271,8 +286,8 @@ func (f *crew) finish() []string {
 	return all
 }
 
-// wantOneAgentAnID fails if two agents have used one id.
-func (f *crew) wantOneAgentAnID() {
+// wantUniqueIDs fails if two agents have used one id.
+func (f *engineCluster) wantUniqueIDs() {
 	f.t.Helper()
 	users := map[int64]string{}
 	for _, v := range f.visits {

@@ -11,46 +11,49 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// fleet is a shared store on virtual time, with run "r", its coordinator and its agents.
-type fleet struct {
+// fakeCluster is a shared store on virtual time, with run "r", its coordinator and its agents.
+type fakeCluster struct {
 	*Coordinator
 	t          testing.TB
 	now        time.Time
 	simulation *program.Simulation
-	// tally gives an agent's next second, and edit changes its heartbeats.
-	tally func(agent string) *metrics.Set
-	edit  func(*state.Agent)
-	// vacant is set while there is no coordinator, and forgetful keeps no history.
-	vacant, forgetful bool
+	// nextMetrics gives an agent's next second, and edit changes its heartbeats.
+	nextMetrics func(agent string) *metrics.Set
+	edit        func(*state.Agent)
+	// leaderless is set while there is no coordinator, and noHistory keeps no history.
+	leaderless, noHistory bool
 
-	estate  StoredState
+	store   StoredState
 	record  []byte
 	seen    time.Time
 	history []metrics.Sample
-	// told is how many seconds each agent has sent.
-	told    map[string]int64
-	writes  int
-	removed []string
+	// sentSeconds is how many seconds each agent has sent.
+	sentSeconds map[string]int64
+	writes      int
+	removed     []string
 }
 
-func newFleet(t testing.TB, timeout time.Duration, lines ...string) *fleet {
-	f := &fleet{t: t, now: epoch, simulation: simulationWith(t, lines...), told: map[string]int64{}, edit: func(*state.Agent) {}}
+func newFakeCluster(t testing.TB, timeout time.Duration, lines ...string) *fakeCluster {
+	f := &fakeCluster{
+		t: t, now: epoch, simulation: simulationWith(t, lines...), sentSeconds: map[string]int64{},
+		edit: func(*state.Agent) {},
+	}
 	f.requests(10, 0)
-	order := state.RunSpec{
+	spec := state.RunSpec{
 		Run: "r", Simulation: "main", Revision: 1, CreatedAt: epoch,
 		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	}
-	f.estate = StoredState{
-		Workspace: &state.Workspace{HeartbeatTimeout: timeout, Specs: []state.RunSpec{order}},
+	f.store = StoredState{
+		Workspace: &state.Workspace{HeartbeatTimeout: timeout, Specs: []state.RunSpec{spec}},
 		Agents:    map[string]*state.Agent{}, Totals: map[string]*metrics.Totals{},
 	}
-	f.succeed()
+	f.failOver()
 	return f
 }
 
 // requests sets what each agent does in a second.
-func (f *fleet) requests(ok, failed int64) {
-	f.tally = func(string) *metrics.Set {
+func (f *fakeCluster) requests(ok, failed int64) {
+	f.nextMetrics = func(string) *metrics.Set {
 		t := new(metrics.Set)
 		s := t.Series(metrics.Key{Population: "users", Action: "work"})
 		s.OK, s.Failed = ok, failed
@@ -61,34 +64,34 @@ func (f *fleet) requests(ok, failed int64) {
 	}
 }
 
-func (f *fleet) must(err error) {
+func (f *fakeCluster) must(err error) {
 	f.t.Helper()
 	if err != nil {
 		f.t.Fatal(err)
 	}
 }
 
-func (f *fleet) stored() *state.Run {
+func (f *fakeCluster) stored() *state.Run {
 	r := &state.Run{Seen: f.seen}
 	f.must(json.Unmarshal(f.record, r))
 	return r
 }
 
-func (f *fleet) copyTotals(t *metrics.Totals) *metrics.Totals {
+func (f *fakeCluster) copyTotals(t *metrics.Totals) *metrics.Totals {
 	c := &metrics.Totals{Sum: metrics.Sum{Sequence: t.Sequence}, Elapsed: t.Elapsed, Progress: maps.Clone(t.Progress)}
 	data, err := t.Metrics.MarshalBinary()
 	f.must(err)
-	if !f.forgetful {
+	if !f.noHistory {
 		f.must(c.Metrics.UnmarshalBinary(data))
 	}
 	return c
 }
 
-// succeed begins a term with only what the store holds.
-func (f *fleet) succeed() {
-	e := f.estate
+// failOver begins a term with only what the store holds.
+func (f *fakeCluster) failOver() {
+	e := f.store
 	e.Totals = map[string]*metrics.Totals{}
-	if saved := f.estate.Totals["r"]; saved != nil {
+	if saved := f.store.Totals["r"]; saved != nil {
 		e.Totals["r"] = f.copyTotals(saved)
 	}
 	if f.record != nil {
@@ -101,18 +104,18 @@ func (f *fleet) succeed() {
 	for i, s := range f.history[after:] {
 		f.AddSample(after+uint64(i)+1, s)
 	}
-	f.vacant = false
+	f.leaderless = false
 	f.SetCaughtUp(f.now)
 	f.decide()
 }
 
-func (f *fleet) decide() {
-	if f.vacant {
+func (f *fakeCluster) decide() {
+	if f.leaderless {
 		return
 	}
 	for _, d := range f.Decide(f.now) {
 		if d.Totals != nil {
-			f.estate.Totals["r"] = f.copyTotals(d.Totals)
+			f.store.Totals["r"] = f.copyTotals(d.Totals)
 		}
 		var err error
 		f.record, err = json.Marshal(d.Run)
@@ -121,47 +124,47 @@ func (f *fleet) decide() {
 	}
 	for _, id := range f.TakeExpired() {
 		f.removed = append(f.removed, id)
-		delete(f.estate.Agents, id)
+		delete(f.store.Agents, id)
 	}
 }
 
-func (f *fleet) beat(ids ...string) {
+func (f *fakeCluster) beat(ids ...string) {
 	for _, id := range ids {
-		a := &state.Agent{ID: id, Timeout: f.estate.Workspace.HeartbeatTimeout, Ready: []string{"r"}, Seen: f.now}
+		a := &state.Agent{ID: id, Timeout: f.store.Workspace.HeartbeatTimeout, Ready: []string{"r"}, Seen: f.now}
 		f.edit(a)
-		f.estate.Agents[id] = a
-		if !f.vacant {
+		f.store.Agents[id] = a
+		if !f.leaderless {
 			f.ObserveAgent(f.now, a)
 		}
 	}
 }
 
-func (f *fleet) start(ids ...string) {
+func (f *fakeCluster) start(ids ...string) {
 	f.beat(ids...)
 	f.decide()
 	f.want(state.Running)
 }
 
 // send stores an agent's next second.
-func (f *fleet) send(id string, stage state.Stage) {
-	second := f.told[id]
-	f.told[id]++
-	s := metrics.Sample{Metrics: f.tally(id), Progress: state.Progress{
+func (f *fakeCluster) send(id string, stage state.Stage) {
+	second := f.sentSeconds[id]
+	f.sentSeconds[id]++
+	s := metrics.Sample{Metrics: f.nextMetrics(id), Progress: state.Progress{
 		Run: "r", Agent: id, Revision: 1, Stage: stage, Second: second, Elapsed: time.Duration(second+1) * time.Second,
 		Populations: map[string]state.Level{"users": {Desired: 5, Active: 5}},
 	}}
-	f.estate.Sequence++
-	if !f.forgetful {
+	f.store.Sequence++
+	if !f.noHistory {
 		f.history = append(f.history, s)
 	}
-	if !f.vacant {
-		f.AddSample(f.estate.Sequence, s)
+	if !f.leaderless {
+		f.AddSample(f.store.Sequence, s)
 	}
 	f.decide()
 }
 
 // tick moves time on, with heartbeats from these agents and no figures.
-func (f *fleet) tick(d time.Duration, ids ...string) {
+func (f *fakeCluster) tick(d time.Duration, ids ...string) {
 	for range d / Tick {
 		f.now = f.now.Add(Tick)
 		f.beat(ids...)
@@ -171,11 +174,11 @@ func (f *fleet) tick(d time.Duration, ids ...string) {
 }
 
 // pass moves time on, and these agents send every second that they owe.
-func (f *fleet) pass(d time.Duration, ids ...string) {
+func (f *fakeCluster) pass(d time.Duration, ids ...string) {
 	for range d / Tick {
 		f.tick(Tick, ids...)
 		for _, id := range ids {
-			for f.told[id] < int64(f.now.Sub(epoch)/time.Second) {
+			for f.sentSeconds[id] < int64(f.now.Sub(epoch)/time.Second) {
 				f.send(id, state.StageSettled)
 			}
 		}
@@ -183,20 +186,20 @@ func (f *fleet) pass(d time.Duration, ids ...string) {
 }
 
 // outage is time in which the store answers nobody.
-func (f *fleet) outage(d time.Duration) {
+func (f *fakeCluster) outage(d time.Duration) {
 	for range d / Tick {
 		f.now = f.now.Add(Tick)
 		f.decide()
 	}
 }
 
-func (f *fleet) ask(change func(*state.RunSpec)) {
-	change(&f.estate.Workspace.Specs[0])
-	f.SetWorkspace(f.now, f.estate.Workspace)
+func (f *fakeCluster) editSpec(change func(*state.RunSpec)) {
+	change(&f.store.Workspace.Specs[0])
+	f.SetWorkspace(f.now, f.store.Workspace)
 	f.decide()
 }
 
-func (f *fleet) want(phase state.Phase) *state.Run {
+func (f *fakeCluster) want(phase state.Phase) *state.Run {
 	f.t.Helper()
 	r := f.stored()
 	if r.Phase != phase {
