@@ -82,7 +82,7 @@ func Judge(t *program.Test, p Pass) PassResult {
 // requireAnswers fails a pass in which something went wrong that the test does not expect, or nothing was sent.
 func (o *PassResult) requireAnswers(t *program.Test, p Pass) {
 	o.Failures = append(o.Failures, unexpected(t, p.PassResult, p.Incidents)...)
-	sent := p.Tally.Summarize(p.Took, t.Simulation.Declared).Count
+	sent := p.Metrics.Summarize(p.Took, t.Simulation.Declared).Count
 	if len(o.Failures) == 0 && sent == 0 {
 		const message = "The test sent nothing, so it says nothing of the target."
 		o.Failures = append(o.Failures, Failure{Kind: ofNothingSent, Message: message})
@@ -146,7 +146,7 @@ func unreached(r *program.Role, final engine.ClientResult) (failures []Failure) 
 
 // violations leaves out a sometimes that never came true, which is a claim about many sessions.
 func violations(t *program.Test, end *engine.PassResult) (failures []Failure) {
-	for _, finding := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
+	for _, finding := range end.Metrics.InvariantResults(t.Simulation.Declared.Invariants) {
 		if len(finding.Violations) == 0 {
 			continue
 		}
@@ -165,7 +165,7 @@ func violations(t *program.Test, end *engine.PassResult) (failures []Failure) {
 
 // unchecked fails nothing, since an invariant belongs to all of its client's behaviors, and a test runs one.
 func unchecked(t *program.Test, end *engine.PassResult) (sentences []string) {
-	for _, f := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
+	for _, f := range end.Metrics.InvariantResults(t.Simulation.Declared.Invariants) {
 		if f.Kind == state.Always && f.Verdict == state.NoData {
 			const sentence = "invariant %s was not checked, as no client.%s set its state."
 			sentences = append(sentences, fmt.Sprintf(sentence, f.Name, f.Client))

@@ -34,7 +34,7 @@ func (f facts) object(masked bool) value.Value {
 		}
 	}
 	for _, name := range sim.Declared.Outcomes {
-		outcomes[name] = value.Float(*f.end.Tally.Outcome(name))
+		outcomes[name] = value.Float(*f.end.Metrics.Outcome(name))
 	}
 	if slices.ContainsFunc(f.test.Assertions, func(a *program.Assertion) bool { return a.ReadsMetrics }) {
 		all["metrics"] = f.shown(f.metrics(), masked)
@@ -45,7 +45,7 @@ func (f facts) object(masked bool) value.Value {
 }
 
 func (f facts) metrics() value.Value {
-	summary := encode(f.end.Tally.Summarize(f.end.Took, f.test.Simulation.Declared))
+	summary := encode(f.end.Metrics.Summarize(f.end.Took, f.test.Simulation.Declared))
 	return value.Parse(string(metrics.WithErrorKinds([]byte(summary.String()), metricsRead(f.test))))
 }
 

@@ -29,9 +29,9 @@ type Pass struct {
 type PassResult struct {
 	// Clients are by role.
 	Clients []ClientResult
-	// Tally holds the metrics since the previous pass.
-	Tally *metrics.Set
-	Took  time.Duration
+	// Metrics holds the metrics since the previous pass.
+	Metrics *metrics.Set
+	Took    time.Duration
 	// TimedOut is set if the test's timeout ended a session. Aborted is set if a drain, a halt or an outage did, so that
 	// the pass says nothing of the target.
 	TimedOut, Aborted bool
@@ -125,7 +125,7 @@ func (e *Engine) updatePass(run *run) {
 
 func (e *Engine) passResult(run *run, p *testPass) PassResult {
 	sim := p.Test.Simulation
-	end := PassResult{Tally: run.metrics.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun}
+	end := PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun}
 	end.secrets = slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)
 	for _, r := range p.roles {
 		c := r.client
