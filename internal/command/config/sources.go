@@ -19,6 +19,7 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/plugin/builtin"
 	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
 )
@@ -35,6 +36,7 @@ func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec
 		sources.Inputs = append(sources.Inputs, store.NewInput(in))
 	}
 	options := hclspec.Options{Inputs: inputs, AllowUnset: allowUnset, EnvNames: environmentNames()}
+	options.BuiltInProviders = builtin.Names()
 	cfg, diags := hclspec.Load(fsys, options)
 	return sources, cfg, diags
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/plugin/builtin"
 )
 
 // compileAct compiles a simulation of one action of a provider, whose result has some fields.
@@ -40,6 +41,7 @@ func compileAct(actionType string, fields []string, body, checks string) (*progr
 		}`
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
 	schemas := map[string]*schema.Provider{provider: {Name: provider, Actions: map[string]schema.Operation{kind: op}}}
+	schemas[provider].ErrorKinds = builtin.Providers[provider].ErrorKinds
 	program, more := compile.Compile(cfg, schemas)
 	return program, render(append(diags, more...))
 }
@@ -75,7 +77,7 @@ func TestAKindThatCannotOccurIsRefused(t *testing.T) {
 
 func TestEveryKindInTheManualIsAccepted(t *testing.T) {
 	quoted := regexp.MustCompile("`([^`]+)`")
-	for _, provider := range []string{"http", "grpc", "websocket", "sql"} {
+	for _, provider := range builtin.Names() {
 		page, err := os.ReadFile("../../../docs/" + provider + ".md")
 		if err != nil {
 			t.Fatal(err)

@@ -47,6 +47,8 @@ type Options struct {
 	AllowUnset bool
 	// EnvNames lists all environment variables, to detect misspelt SIMLOAD_VAR_ names.
 	EnvNames []string
+	// BuiltInProviders are names that required_providers may not use.
+	BuiltInProviders []string
 }
 
 // Config is a loaded configuration. A part that had an error is left out, or has an unknown value.
@@ -129,6 +131,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		locals:    map[string]cty.Value{},
 		required:  map[string]RequiredProvider{},
 	}}
+	l.builtIn = opts.BuiltInProviders
 	root := &Block{}
 	bodies := l.parseConfiguration()
 	for _, body := range bodies {
@@ -171,6 +174,7 @@ type loader struct {
 	declared map[declaration]*Block
 	// folders holds the folderID of each folder that has been parsed.
 	folders map[string]bool
+	builtIn []string
 }
 
 func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {

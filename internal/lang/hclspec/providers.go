@@ -29,7 +29,6 @@ type RequiredProvider struct {
 }
 
 var (
-	reservedProviders   = []string{"simload", "http", "grpc", "websocket", "sql"}
 	requirementSettings = []string{"path", "source", "version", "mtls"}
 
 	// Both are passed to the go command, so neither may look like a flag, a folder or a pattern.
@@ -127,7 +126,7 @@ func (l *loader) addRequirement(p RequiredProvider) {
 
 func (l *loader) checkProviderName(attr *hcl.Attribute) {
 	switch {
-	case slices.Contains(reservedProviders, attr.Name):
+	case attr.Name == "simload" || slices.Contains(l.builtIn, attr.Name):
 		l.errorf(&attr.NameRange, "Reserved name",
 			"%q is built into simload. Remove this entry, or give your provider another name.", attr.Name)
 	case schema.CheckProviderName(attr.Name) != nil:

@@ -67,7 +67,7 @@ func TestRequiredProvidersRefused(t *testing.T) {
 		`b = { path = "other" }`:                   "in another way at a.sim.hcl line 3",
 	} {
 		cfg, diags := hclspec.Load(fstest.MapFS{"a.sim.hcl": requiring(`b = { path = "b" }`), "b.sim.hcl": requiring(entry)},
-			hclspec.Options{})
+			hclspec.Options{BuiltInProviders: []string{"sql"}})
 		if len(diags) != 1 || !strings.Contains(diags[0].Detail, want) || diags[0].Subject.Start.Line != 3 ||
 			len(cfg.RequiredProviders()) != 1 {
 			t.Errorf("%s: got %v and %v, want %q at line 3", entry, diags, cfg.RequiredProviders(), want)

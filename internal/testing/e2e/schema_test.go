@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/simload/simload/internal/plugin/builtin"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/provider-reference.md")
@@ -52,7 +54,7 @@ func TestProvidersAreDescribedDespiteAnInvalidConfiguration(t *testing.T) {
 			Actions map[string]struct{ Arguments []field }
 		}
 	}](w.run(exitOK, "providers", "schema", "-json"))
-	for _, name := range []string{"grpc", "http", "sql", "websocket"} {
+	for _, name := range builtin.Names() {
 		equal(t, "the version of "+name, described.Providers[name].Version, testVersion)
 	}
 	equal(t, "the argument", described.Providers["unruly"].Actions["unruly_hit"].Arguments[0], field{"id", "string"})
