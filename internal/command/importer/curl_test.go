@@ -98,6 +98,10 @@ func TestCurl(t *testing.T) {
 }
 
 func TestCurlRefusals(t *testing.T) {
+	depth := curl.MaxBytes / 2
+	if testing.Short() {
+		depth = 10_000
+	}
 	for command, want := range map[string]string{
 		"":                                    "no curl command",
 		"curl -v":                             "has no URL",
@@ -121,7 +125,7 @@ func TestCurlRefusals(t *testing.T) {
 		"curl a.test -d a=1 -d @b":            "whole body",
 		"curl a.test -d a=1 -F b=2":           "both a form",
 		"curl a.test -H @headers":             "no file is read",
-		strings.Repeat("$(", curl.MaxBytes/2): "nested too deeply",
+		strings.Repeat("$(", depth):           "nested too deeply",
 	} {
 		if _, err := curl.Import([]byte(command), noFiles); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", command, err, want)
@@ -130,6 +134,9 @@ func TestCurlRefusals(t *testing.T) {
 }
 
 func FuzzCurl(f *testing.F) {
+	if testing.Short() {
+		f.Skip("TestCurl covers the corpus")
+	}
 	fuzztest.Run(f, 400, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
 		if result, err := curl.Import([]byte(command), noFiles); err == nil {
 			wantValid(t, result)

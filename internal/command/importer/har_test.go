@@ -241,6 +241,9 @@ func TestHARRefusals(t *testing.T) {
 }
 
 func FuzzHAR(f *testing.F) {
+	if testing.Short() {
+		f.Skip("TestHAR and TestHARBodies cover the corpus")
+	}
 	var corpus []string
 	for _, c := range harCases {
 		if len(c.recording) < convert.MaxInlineBody {

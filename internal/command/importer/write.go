@@ -108,7 +108,7 @@ func (d *Draft) writeClient(file *hclwrite.Body) {
 			sensitive = append(sensitive, ast.Text(s.Name))
 		}
 	}
-	b := appendBlock(file, "What replies hand to later requests.", "client", "user")
+	b := appendBlock(file, "Values from replies that later requests use.", "client", "user")
 	set(b, "state", state)
 	if len(sensitive) > 0 {
 		set(b, "sensitive", sensitive)
