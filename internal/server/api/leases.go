@@ -12,29 +12,29 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// askEvery catches an item that is free before its pool's record says so.
-const askEvery = 250 * time.Millisecond
+// retryInterval is how often Acquire retries. An item can be free before its pool's record says so.
+const retryInterval = 250 * time.Millisecond
 
-// LeasesResponse answers an acquisition or a renewal.
+// LeasesResponse is the response to acquiring or renewing leases.
 type LeasesResponse struct {
 	Format
 	Leases []GrantedLease `json:"leases"`
 }
 
-// GrantedLease is for its holder's eyes alone: Item has the sensitive columns too.
+// GrantedLease must be shown only to its holder, since Item includes the sensitive columns.
 type GrantedLease struct {
 	ID      string          `json:"id"`
 	Item    json.RawMessage `json:"item"`
 	Expires time.Time       `json:"expires"`
 }
 
-// ReleaseResponse answers a release.
+// ReleaseResponse lists the leases that were released.
 type ReleaseResponse struct {
 	Format
 	IDs []string `json:"released"`
 }
 
-func newLeases(leases ...pool.Lease) LeasesResponse {
+func newLeasesResponse(leases ...pool.Lease) LeasesResponse {
 	out := LeasesResponse{Format: CurrentFormat}
 	for _, l := range leases {
 		out.Leases = append(out.Leases, GrantedLease{l.ID, l.Item, l.Expires.UTC()})
@@ -42,75 +42,75 @@ func newLeases(leases ...pool.Lease) LeasesResponse {
 	return out
 }
 
-// AcquireRequest asks for items.
+// AcquireRequest asks for leases on a pool's items.
 type AcquireRequest struct {
 	Pool  string
 	Count int
 	// Duration is how long the leases last; 0 means the pool's own setting.
 	Duration time.Duration
-	// Wait is how long to wait for items, whoever has them. InternalWait is how long to
-	// wait only for those that no other tool holds.
+	// Wait is how long to wait for items, whoever holds them. InternalWait is how long to wait only
+	// for items that simload itself is using or restoring, and not for those leased to other tools.
 	Wait, InternalWait time.Duration
-	// OnWait, if set, is told once why there is a wait.
+	// OnWait, if set, is called once with the reason for waiting.
 	OnWait func(reason error)
 }
 
-// Acquire leases all the items asked for, or none.
-func Acquire(ctx context.Context, s *store.Store, d AcquireRequest) (LeasesResponse, error) {
-	if d.Count < 1 {
-		return LeasesResponse{}, refusal{errBadRequest, fmt.Sprintf("the count must be at least 1, not %d", d.Count)}
+// Acquire leases all the items requested, or none.
+func Acquire(ctx context.Context, s *store.Store, req AcquireRequest) (LeasesResponse, error) {
+	if req.Count < 1 {
+		return LeasesResponse{}, detailedError{errBadRequest, fmt.Sprintf("the count must be at least 1, not %d", req.Count)}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	state, updates, err := s.Watch(ctx)
-	for began := time.Now(); err == nil; err = awaitNews(ctx, state, updates, d.Pool) {
-		if err := CheckPoolOpen(state.Workspace, d.Pool); err != nil {
+	records, updates, err := s.Watch(ctx)
+	for began := time.Now(); err == nil; err = awaitPoolChange(ctx, records, updates, req.Pool) {
+		if err := CheckPoolOpen(records.Workspace, req.Pool); err != nil {
 			return LeasesResponse{}, err
 		}
-		leases, err := d.ask(ctx, s)
+		leases, err := req.tryAcquire(ctx, s)
 		if !errors.Is(err, pool.ErrExhausted) {
 			return leases, err
 		}
-		if err := d.giveUp(state, time.Since(began), err); err != nil {
+		if err := req.checkWait(records, time.Since(began), err); err != nil {
 			return LeasesResponse{}, err
 		}
-		if d.OnWait != nil && d.Wait > 0 {
-			d.OnWait(err)
-			d.OnWait = nil
+		if req.OnWait != nil && req.Wait > 0 {
+			req.OnWait(err)
+			req.OnWait = nil
 		}
 	}
 	return LeasesResponse{}, err
 }
 
-// ask hears the keeper out even if the caller has left, so as to give back what nobody will hold.
-func (d AcquireRequest) ask(ctx context.Context, s *store.Store) (LeasesResponse, error) {
-	asking := context.WithoutCancel(ctx)
-	leases, err := s.Acquire(asking, d.Pool, d.Count, d.Duration)
+// tryAcquire waits for the allocator's reply even after ctx is canceled, to release leases that nobody would hold.
+func (req AcquireRequest) tryAcquire(ctx context.Context, s *store.Store) (LeasesResponse, error) {
+	detached := context.WithoutCancel(ctx)
+	leases, err := s.Acquire(detached, req.Pool, req.Count, req.Duration)
 	if err != nil || ctx.Err() == nil {
-		return newLeases(leases...), err
+		return newLeasesResponse(leases...), err
 	}
 	for _, l := range leases {
-		_ = s.ReleaseLease(asking, d.Pool, l.ID) // failing that, it expires
+		_ = s.ReleaseLease(detached, req.Pool, l.ID) // if this fails, the lease expires
 	}
 	return LeasesResponse{}, ctx.Err()
 }
 
-// giveUp returns nil while there is reason to wait for an exhausted pool.
-func (d AcquireRequest) giveUp(state *state.Records, waited time.Duration, exhausted error) error {
-	limit := max(d.Wait, d.InternalWait)
-	if r := state.Pools[d.Pool]; r != nil && r.Revision == state.Workspace.Pools[d.Pool].Revision {
+// checkWait returns nil if Acquire should keep waiting for an exhausted pool, and otherwise the error to return.
+func (req AcquireRequest) checkWait(records *state.Records, waited time.Duration, exhausted error) error {
+	limit := max(req.Wait, req.InternalWait)
+	if r := records.Pools[req.Pool]; r != nil && r.Revision == records.Workspace.Pools[req.Pool].Revision {
 		c := r.Counts
 		switch usable := c.Free + c.Leased + c.Dirty + c.Restoring; {
-		case usable < d.Count && r.Unknown > 0:
+		case usable < req.Count && r.Unknown > 0:
 			return fmt.Errorf("%w; the pool's ledger was damaged: see `simload pool status`", exhausted)
-		case usable < d.Count && usable+c.Quarantined >= d.Count:
+		case usable < req.Count && usable+c.Quarantined >= req.Count:
 			return fmt.Errorf("%w; `simload pool status` says why items are quarantined", exhausted)
-		case usable < d.Count:
+		case usable < req.Count:
 			return fmt.Errorf("%w; ask for fewer, or add items to the pool", exhausted)
-		case usable-r.Outside < d.Count:
-			limit = d.Wait
+		case usable-r.Outside < req.Count:
+			limit = req.Wait
 		}
-		if problem := state.PoolProblem(d.Pool); waited >= limit && problem != "" {
+		if problem := records.PoolProblem(req.Pool); waited >= limit && problem != "" {
 			return fmt.Errorf("%w; checks get no verdict (%s), and `simload pool restore` tries them again", exhausted, problem)
 		}
 	}
@@ -120,38 +120,38 @@ func (d AcquireRequest) giveUp(state *state.Records, waited time.Duration, exhau
 	return nil
 }
 
-// awaitNews returns when the pool may have more to give.
-func awaitNews(ctx context.Context, state *state.Records, updates <-chan state.Update, name string) error {
-	for again := time.After(askEvery); ; {
+// awaitPoolChange applies updates to records until one may affect the pool, or retryInterval has passed.
+func awaitPoolChange(ctx context.Context, records *state.Records, updates <-chan state.Update, name string) error {
+	for retry := time.After(retryInterval); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-again:
+		case <-retry:
 			return nil
 		case u := <-updates:
-			if err := state.Apply(u); err != nil || u.Workspace != nil || u.Pool != nil && u.Pool.Name == name {
+			if err := records.Apply(u); err != nil || u.Workspace != nil || u.Pool != nil && u.Pool.Name == name {
 				return err
 			}
 		}
 	}
 }
 
-// Renew makes a lease last for d from now; 0 means the pool's own setting. An empty name is any pool.
-func Renew(ctx context.Context, s *store.Store, name, id string, d time.Duration) (LeasesResponse, error) {
-	lease, err := s.Renew(ctx, name, id, d)
-	return newLeases(lease), err
+// Renew extends a lease to d from now; 0 means the pool's own setting. An empty name matches any pool.
+func Renew(ctx context.Context, s *store.Store, name, id string, req time.Duration) (LeasesResponse, error) {
+	lease, err := s.Renew(ctx, name, id, req)
+	return newLeasesResponse(lease), err
 }
 
-// Release gives back leases of the named pool, or of any. One that is refused does not keep the others from it.
+// Release releases leases of the named pool, or of any pool if name is empty. It continues after an error.
 func Release(ctx context.Context, s *store.Store, name string, ids ...string) (ReleaseResponse, error) {
 	out := ReleaseResponse{Format: CurrentFormat, IDs: []string{}}
-	var refused []error
+	var errs []error
 	for _, id := range ids {
 		if err := s.ReleaseLease(ctx, name, id); err != nil {
-			refused = append(refused, fmt.Errorf("%s: %w", id, err))
+			errs = append(errs, fmt.Errorf("%s: %w", id, err))
 		} else {
 			out.IDs = append(out.IDs, id)
 		}
 	}
-	return out, errors.Join(refused...)
+	return out, errors.Join(errs...)
 }

@@ -1,5 +1,3 @@
-// Package api is simload as other tools see it: the HTTP API that an agent
-// serves, and the answers that it shares with the commands.
 package api
 
 import (
@@ -14,15 +12,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Format opens every answer.
-type Format struct {
-	Version int `json:"format_version"`
-}
-
-// CurrentFormat is the format that this simload answers in.
-var CurrentFormat = Format{Version: 1}
-
-// PoolsResponse is the state of some pools.
+// PoolsResponse is the status of some pools.
 type PoolsResponse struct {
 	Format
 	Halted bool            `json:"halted"`
@@ -31,14 +21,14 @@ type PoolsResponse struct {
 	API *Endpoint `json:"api"`
 }
 
-// Endpoint says how to reach an agent. It never holds the token.
+// Endpoint says how to reach an agent's API. It never contains the token.
 type Endpoint struct {
 	URL string `json:"url"`
 	// TokenFile is null if the token came from SIMLOAD_TOKEN.
 	TokenFile *string `json:"token_file"`
 }
 
-// Pool is the state of one pool.
+// Pool is the status of one pool.
 type Pool struct {
 	state.ItemCounts
 	Outside    int               `json:"outside"`
@@ -51,7 +41,7 @@ type Pool struct {
 	Quarantine []QuarantinedItem `json:"quarantine"`
 	Damaged    bool              `json:"damaged"`
 	Unknown    int               `json:"unknown"`
-	// Record is what the rest was taken from.
+	// Record is the stored status that the other fields come from.
 	Record *state.PoolStatus `json:"-"`
 }
 
@@ -61,16 +51,17 @@ type QuarantinedItem struct {
 	Reason string `json:"reason"`
 }
 
-// DescribePools describes the pools named, or all of them. It needs no agent.
-func DescribePools(ctx context.Context, s *store.Store, state *state.Records, names ...string) (PoolsResponse, error) {
-	out := PoolsResponse{Format: CurrentFormat, Halted: state.Workspace.Halted(), Pools: map[string]Pool{}, API: apiOf(state)}
+// DescribePools returns the status of the named pools, or of all if none is named. It needs no agent.
+func DescribePools(ctx context.Context, s *store.Store, records *state.Records,
+	names ...string) (PoolsResponse, error) {
+	out := PoolsResponse{CurrentFormat, records.Workspace.Halted(), map[string]Pool{}, findEndpoint(records)}
 	if len(names) == 0 {
-		names = slices.Collect(maps.Keys(state.Workspace.Pools))
+		names = slices.Collect(maps.Keys(records.Workspace.Pools))
 	}
 	for _, name := range names {
-		err := known(state.Workspace, name)
+		err := checkPoolExists(records.Workspace, name)
 		if err == nil {
-			out.Pools[name], err = describe(ctx, s, state, name)
+			out.Pools[name], err = describePool(ctx, s, records, name)
 		}
 		if err != nil {
 			return PoolsResponse{}, err
@@ -79,16 +70,16 @@ func DescribePools(ctx context.Context, s *store.Store, state *state.Records, na
 	return out, nil
 }
 
-func describe(ctx context.Context, s *store.Store, state *state.Records, name string) (Pool, error) {
-	r := state.Pool(name)
+func describePool(ctx context.Context, s *store.Store, records *state.Records, name string) (Pool, error) {
+	r := records.Pool(name)
 	p := Pool{
-		ItemCounts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
+		ItemCounts: r.Counts, Outside: r.Outside, Closed: records.Workspace.Pools[name].Closed(),
 		Restored: r.Restored, Requests: r.Requests, Fixes: maps.Collect(maps.All(r.Fixes)),
-		Problem: state.PoolProblem(name), Error: r.Error, Quarantine: []QuarantinedItem{}, Record: r,
+		Problem: records.PoolProblem(name), Error: r.Error, Quarantine: []QuarantinedItem{}, Record: r,
 		Damaged: r.Damaged, Unknown: r.Unknown,
 	}
 	if r.Counts.Quarantined == 0 {
-		return p, nil // without reading the whole ledger
+		return p, nil // avoids reading the whole ledger
 	}
 	items, err := s.Quarantined(ctx, name)
 	for _, item := range items {
@@ -97,20 +88,20 @@ func describe(ctx context.Context, s *store.Store, state *state.Records, name st
 	return p, err
 }
 
-func apiOf(state *state.Records) *Endpoint {
-	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
-		if at := state.Agents[id].API; at.URL != "" {
-			api := &Endpoint{URL: at.URL}
+func findEndpoint(records *state.Records) *Endpoint {
+	for _, id := range slices.Sorted(maps.Keys(records.Agents)) {
+		if at := records.Agents[id].API; at.URL != "" {
+			endpoint := &Endpoint{URL: at.URL}
 			if at.TokenFile != "" {
-				api.TokenFile = &at.TokenFile
+				endpoint.TokenFile = &at.TokenFile
 			}
-			return api
+			return endpoint
 		}
 	}
 	return nil
 }
 
-func known(w *state.Workspace, name string) error {
+func checkPoolExists(w *state.Workspace, name string) error {
 	if _, ok := w.Pools[name]; ok {
 		return nil
 	}
@@ -118,49 +109,50 @@ func known(w *state.Workspace, name string) error {
 	if hint == "" {
 		hint = " Declare it in a pool block, and run `simload apply`."
 	}
-	return refusal{pool.ErrUnknown, fmt.Sprintf("no pool named %q has been applied.%s", name, hint)}
+	return detailedError{pool.ErrUnknown, fmt.Sprintf("no pool named %q has been applied.%s", name, hint)}
 }
 
-// CheckPoolOpen returns nil if a pool's items may be leased and restored, and otherwise why not.
+// CheckPoolOpen returns an error unless a pool's items may be leased and restored.
 func CheckPoolOpen(w *state.Workspace, name string) error {
-	switch err := known(w, name); {
+	switch err := checkPoolExists(w, name); {
 	case err != nil:
 		return err
 	case w.Halted():
-		return refusal{pool.ErrHalted, "the workspace is halted, so nothing is leased or restored; `simload apply` lifts the halt"}
+		return detailedError{pool.ErrHalted,
+			"the workspace is halted, so nothing is leased or restored; `simload apply` lifts the halt"}
 	case w.Pools[name].Closed():
-		return refusal{pool.ErrClosed, fmt.Sprintf("pool.%s was destroyed or removed; `simload apply` opens it again", name)}
+		return detailedError{pool.ErrClosed, "pool." + name + " was destroyed or removed; `simload apply` opens it again"}
 	}
 	return nil
 }
 
-// RestoreResponse answers a request to restore.
+// RestoreResponse is the response to a request to restore items.
 type RestoreResponse struct {
 	PoolsResponse
 	// Marked is how many items were made dirty.
 	Marked int `json:"marked"`
 }
 
-// Restore has items checked again: those with the keys given, else the
-// quarantined ones, and with all the free ones too. It does not wait for that.
+// Restore marks items to be checked again, and does not wait for the checks. It marks the items
+// with the given keys or, without keys, the quarantined ones. With all, it marks the free ones too.
 func Restore(ctx context.Context, s *store.Store, name string, keys []string, all bool) (RestoreResponse, error) {
 	if all && len(keys) > 0 {
-		return RestoreResponse{}, refusal{errBadRequest, "ask for some keys or for all items, not both"}
+		return RestoreResponse{}, detailedError{errBadRequest, "ask for some keys or for all items, not both"}
 	}
-	state, err := s.Read(ctx)
+	records, err := s.Read(ctx)
 	if err == nil {
-		err = CheckPoolOpen(state.Workspace, name)
+		err = CheckPoolOpen(records.Workspace, name)
 	}
 	if err != nil {
 		return RestoreResponse{}, err
 	}
 	marked, err := s.Restore(ctx, name, keys, all)
 	if err == nil {
-		state, err = s.Read(ctx)
+		records, err = s.Read(ctx)
 	}
 	if err != nil {
 		return RestoreResponse{}, err
 	}
-	pools, err := DescribePools(ctx, s, state, name)
+	pools, err := DescribePools(ctx, s, records, name)
 	return RestoreResponse{pools, marked}, err
 }

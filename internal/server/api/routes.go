@@ -1,172 +1,159 @@
 package api
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
+	"net"
 	"net/http"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/server/dashboard"
+	"github.com/simload/simload/internal/state"
 )
 
-// maxWait bounds how long one request may keep its connection, and the agent.
+// maxWait bounds how long one request may hold its connection, and keep the agent alive.
 const maxWait = time.Hour
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	route := func(method, path string, least right, handler http.Handler) {
-		mux.Handle(method+" "+path, s.needs(least, handler))
-		mux.Handle(path, s.needs(least, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	route := func(method, path string, required permission, handler http.Handler) {
+		mux.Handle(method+" "+path, s.require(required, handler))
+		mux.Handle(path, s.require(required, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", method)
-			fail(w, errMethod)
+			writeError(w, errMethod)
 		})))
 	}
 	pools := func(method, path string, handler http.Handler) {
-		route(method, "/v1/pools"+path, everything, s.staying(handler))
+		route(method, "/v1/pools"+path, permitAll, s.keepAlive(handler))
 	}
-	pools("GET", "", answer(http.StatusOK, s.status))
-	pools("GET", "/{pool}", answer(http.StatusOK, s.status))
-	pools("POST", "/{pool}/leases", answer(http.StatusCreated, s.acquire))
-	pools("POST", "/{pool}/leases/{id}/renew", answer(http.StatusOK, s.renew))
-	pools("DELETE", "/{pool}/leases/{id}", answer(http.StatusOK, s.release))
-	pools("POST", "/{pool}/restore", answer(http.StatusAccepted, s.restore))
-	route("POST", "/v1/halt", watchAndHalt, s.staying(answer(http.StatusOK, s.halt)))
-	route("GET", "/v1/status", watchAndHalt, http.HandlerFunc(s.workspaceView))
-	route("GET", "/v1/runs/{id}", watchAndHalt, http.HandlerFunc(s.runView))
+	pools("GET", "", jsonHandler(http.StatusOK, s.getPools))
+	pools("GET", "/{pool}", jsonHandler(http.StatusOK, s.getPools))
+	pools("POST", "/{pool}/leases", jsonHandler(http.StatusCreated, s.postLeases))
+	pools("POST", "/{pool}/leases/{id}/renew", jsonHandler(http.StatusOK, s.postRenew))
+	pools("DELETE", "/{pool}/leases/{id}", jsonHandler(http.StatusOK, s.deleteLease))
+	pools("POST", "/{pool}/restore", jsonHandler(http.StatusAccepted, s.postRestore))
+	route("POST", "/v1/halt", permitWatchAndHalt, s.keepAlive(jsonHandler(http.StatusOK, s.postHalt)))
+	route("GET", "/v1/status", permitWatchAndHalt, http.HandlerFunc(s.getStatus))
+	route("GET", "/v1/runs/{id}", permitWatchAndHalt, http.HandlerFunc(s.getRun))
 
-	dashboard := dashboard.Handler()
-	mux.Handle("/{$}", s.shell(dashboard))
-	mux.Handle("/assets/", dashboard) // they hold no data, and a script tag sends no token
-	mux.Handle("/", s.needs(watchAndHalt, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fail(w, errNoRoute) })))
+	page := dashboard.Handler()
+	mux.Handle("/{$}", s.requirePageToken(page))
+	mux.Handle("/assets/", page) // public: they contain no data, and a script tag sends no token
+	mux.Handle("/", s.require(permitWatchAndHalt, errorHandler(errNoRoute)))
 	return mux
 }
 
-func answer[T any](status int, handle func(*http.Request) (T, error)) http.HandlerFunc {
+func errorHandler(err error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { writeError(w, err) }
+}
+
+// jsonHandler adapts a function that returns a response body or an error.
+func jsonHandler[T any](status int, handle func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if body, err := handle(r); err != nil {
-			fail(w, err)
+			writeError(w, err)
 		} else {
-			send(w, status, body)
+			writeJSON(w, status, body)
 		}
 	}
 }
 
-func (s *Server) status(r *http.Request) (PoolsResponse, error) {
-	state, err := s.options.Store.Read(r.Context())
+func (s *Server) getPools(r *http.Request) (PoolsResponse, error) {
+	records, err := s.options.Store.Read(r.Context())
 	if err != nil {
 		return PoolsResponse{}, err
 	}
 	if name := r.PathValue("pool"); name != "" {
-		return DescribePools(r.Context(), s.options.Store, state, name)
+		return DescribePools(r.Context(), s.options.Store, records, name)
 	}
-	return DescribePools(r.Context(), s.options.Store, state)
+	return DescribePools(r.Context(), s.options.Store, records)
 }
 
-func (s *Server) acquire(r *http.Request) (LeasesResponse, error) {
+func (s *Server) postLeases(r *http.Request) (LeasesResponse, error) {
 	body := struct {
 		Count int           `json:"count"`
 		For   LeaseDuration `json:"for"`
 		Wait  duration      `json:"wait"`
 	}{Count: 1}
-	if err := decode(r, &body); err != nil {
+	if err := decodeBody(r, &body); err != nil {
 		return LeasesResponse{}, err
 	}
-	d := AcquireRequest{Pool: r.PathValue("pool"), Count: body.Count, Duration: time.Duration(body.For), Wait: time.Duration(body.Wait)}
+	d := AcquireRequest{Pool: r.PathValue("pool"), Count: body.Count}
+	d.Duration, d.Wait = time.Duration(body.For), time.Duration(body.Wait)
 	if d.Wait > maxWait {
-		return LeasesResponse{}, refusal{errBadRequest, "a request may wait for at most " + value.FormatDuration(maxWait)}
+		return LeasesResponse{}, detailedError{errBadRequest, "wait must be at most " + value.FormatDuration(maxWait)}
 	}
 	return Acquire(r.Context(), s.options.Store, d)
 }
 
-func (s *Server) renew(r *http.Request) (LeasesResponse, error) {
+func (s *Server) postRenew(r *http.Request) (LeasesResponse, error) {
 	var body struct {
 		For LeaseDuration `json:"for"`
 	}
-	if err := decode(r, &body); err != nil {
+	if err := decodeBody(r, &body); err != nil {
 		return LeasesResponse{}, err
 	}
-	id, err := s.lease(r)
+	id, err := s.leaseID(r)
 	if err != nil {
 		return LeasesResponse{}, err
 	}
 	return Renew(r.Context(), s.options.Store, r.PathValue("pool"), id, time.Duration(body.For))
 }
 
-func (s *Server) release(r *http.Request) (ReleaseResponse, error) {
-	id, err := s.lease(r)
+func (s *Server) deleteLease(r *http.Request) (ReleaseResponse, error) {
+	id, err := s.leaseID(r)
 	if err != nil {
 		return ReleaseResponse{}, err
 	}
 	return Release(r.Context(), s.options.Store, r.PathValue("pool"), id)
 }
 
-// lease returns the id in a request's path.
-func (s *Server) lease(r *http.Request) (string, error) {
-	state, err := s.options.Store.Read(r.Context())
+// leaseID returns the lease id in a request's path, and an error if the pool in that path does not exist.
+func (s *Server) leaseID(r *http.Request) (string, error) {
+	records, err := s.options.Store.Read(r.Context())
 	if err != nil {
 		return "", err
 	}
-	return r.PathValue("id"), known(state.Workspace, r.PathValue("pool"))
+	return r.PathValue("id"), checkPoolExists(records.Workspace, r.PathValue("pool"))
 }
 
-func (s *Server) restore(r *http.Request) (RestoreResponse, error) {
+func (s *Server) postRestore(r *http.Request) (RestoreResponse, error) {
 	var body struct {
 		Keys []string `json:"keys"`
 		All  bool     `json:"all"`
 	}
-	if err := decode(r, &body); err != nil {
+	if err := decodeBody(r, &body); err != nil {
 		return RestoreResponse{}, err
 	}
 	return Restore(r.Context(), s.options.Store, r.PathValue("pool"), body.Keys, body.All)
 }
 
-// decode reads a request's JSON object. An empty body leaves every default as it is.
-func decode[T any](r *http.Request, into *T) error {
-	data, err := io.ReadAll(r.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return errTooLarge
+// HaltResponse is the response to a halt. It is sent once the latch is stored.
+type HaltResponse struct {
+	Format
+	Halt *state.Halt `json:"halt"`
+	// Confirmed is set if every run had ended by the time of the response.
+	Confirmed bool `json:"confirmed"`
+}
+
+// postHalt does not wait for any view to be built, so a slow dashboard cannot delay a halt.
+func (s *Server) postHalt(r *http.Request) (HaltResponse, error) {
+	var body struct {
+		Reason string `json:"reason"`
 	}
-	if data = bytes.TrimSpace(data); err == nil && len(data) > 0 {
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.DisallowUnknownFields()
-		if err = decoder.Decode(into); err == nil && decoder.InputOffset() < int64(len(data)) {
-			err = errors.New("more follows the object")
-		}
+	if err := decodeBody(r, &body); err != nil {
+		return HaltResponse{}, err
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		err = fmt.Errorf("%q cannot be a %s", wrong.Field, wrong.Value)
-	} else if ok {
-		err = errors.New("it must be a JSON object")
+	// A token does not identify a user, so the record has the kind of token and the client's address.
+	who := "dashboard"
+	if s.bearerPermission(r) == permitAll {
+		who = "api"
 	}
+	from, _, _ := net.SplitHostPort(r.RemoteAddr)
+	halted, err := s.options.Halt(who+"@"+from, body.Reason)
 	if err != nil {
-		return refusal{errBadRequest, "the body is not valid: " + err.Error()}
+		return HaltResponse{}, detailedError{errNotRecorded, err.Error()}
 	}
-	return nil
-}
-
-// duration is written as in a configuration: "30s".
-type duration time.Duration
-
-func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := value.ParseDuration(string(text))
-	if *d = duration(parsed); err != nil {
-		return fmt.Errorf("%q: %w", text, err)
-	}
-	return nil
-}
-
-// LeaseDuration is how long a lease lasts. It is 0 only if it was not given.
-type LeaseDuration time.Duration
-
-// UnmarshalText reads a duration such as "10m".
-func (t *LeaseDuration) UnmarshalText(text []byte) error {
-	err := (*duration)(t).UnmarshalText(text)
-	if err == nil && *t == 0 {
-		return errors.New("a lease must last longer than 0s")
-	}
-	return err
+	s.views.records.invalidate("")
+	halted.Format = CurrentFormat
+	return halted, nil
 }

@@ -1,8 +1,13 @@
+// Package api implements the HTTP API that an agent serves: pools and leases, halting, and the dashboard's views.
+// The pool and lease commands call the same functions, so their JSON output matches the API's responses.
 package api
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
@@ -17,7 +22,7 @@ import (
 )
 
 const (
-	// transferTimeout bounds the reading of a request, and the writing of its answer.
+	// transferTimeout bounds the reading of a request, and the writing of its response.
 	transferTimeout = 10 * time.Second
 	idleTimeout     = time.Minute
 	maxHeaderBytes  = 64 << 10
@@ -27,29 +32,30 @@ const (
 // Options are what a server needs from its agent.
 type Options struct {
 	Store *store.Store
+	// Token grants access to every route.
 	Token string
-	// WatchToken returns the token that can only watch and halt, or "" while there is none. It must not wait for the store.
+	// WatchToken returns the token that can only watch and halt, or "" while there is none. It must not block.
 	WatchToken func() string
-	// Halt sets the latch.
+	// Halt stores the halt latch.
 	Halt func(by, reason string) (HaltResponse, error)
-	// KeepAlive keeps the agent from leaving until done is called. It reports false if that is too late.
+	// KeepAlive stops the agent from exiting until done is called. ok is false if it is already shutting down.
 	KeepAlive func() (done func(), ok bool)
-	// Ready says why the agent would take no load, or returns nil.
+	// Ready returns why the agent cannot take load, or nil if it can.
 	Ready func() error
 	Log   *log.Logger
 }
 
-// Server serves the API.
+// Server is an agent's HTTP server.
 type Server struct {
 	options  Options
 	listener net.Listener
 	http     *http.Server
-	// names are the host names that a request may be addressed to.
-	names []string
-	views views
+	// hostNames are the names allowed in a request's Host header.
+	hostNames []string
+	views     viewCache
 }
 
-// Listen takes an address, as host:port. Requests wait until Serve is called.
+// Listen binds an address, given as host:port. Requests wait until Serve is called.
 func Listen(address string) (*Server, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
@@ -59,39 +65,39 @@ func Listen(address string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{listener: listener, names: []string{"localhost", host}}
-	if name, err := os.Hostname(); err == nil && !s.bound().IP.IsLoopback() {
-		s.names = append(s.names, name)
+	s := &Server{listener: listener, hostNames: []string{"localhost", host}}
+	if name, err := os.Hostname(); err == nil && !s.addr().IP.IsLoopback() {
+		s.hostNames = append(s.hostNames, name)
 	}
 	s.http = &http.Server{ReadTimeout: transferTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes}
 	return s, nil
 }
 
-func (s *Server) bound() *net.TCPAddr { return s.listener.Addr().(*net.TCPAddr) }
+func (s *Server) addr() *net.TCPAddr { return s.listener.Addr().(*net.TCPAddr) }
 
-// URL is where this machine reaches the server, with no slash at the end.
+// URL returns the server's address as seen from this machine, with no slash at the end.
 func (s *Server) URL() string {
-	at := *s.bound()
+	at := *s.addr()
 	if at.IP.IsUnspecified() {
 		at.IP = net.IPv4(127, 0, 0, 1)
 	}
 	return "http://" + at.String()
 }
 
-// DashboardLink opens the dashboard with a token. It is for other people, so a server that
-// listens on every address goes by the machine's name.
+// DashboardLink returns a link to the dashboard that includes a token. It is meant for
+// other people, so a server that listens on all interfaces uses the machine's host name.
 func (s *Server) DashboardLink(token string) string {
 	if token == "" {
 		return ""
 	}
 	address := s.URL()
-	if name, err := os.Hostname(); err == nil && s.bound().IP.IsUnspecified() {
-		address = fmt.Sprintf("http://%s:%d", name, s.bound().Port)
+	if name, err := os.Hostname(); err == nil && s.addr().IP.IsUnspecified() {
+		address = fmt.Sprintf("http://%s:%d", name, s.addr().Port)
 	}
 	return address + "/?token=" + url.QueryEscape(token)
 }
 
-// Serve answers requests until Close.
+// Serve handles requests until Close is called.
 func (s *Server) Serve(o Options) {
 	s.options = o
 	s.http.Handler, s.http.ErrorLog = s.guard(s.routes()), o.Log
@@ -100,34 +106,59 @@ func (s *Server) Serve(o Options) {
 	}
 }
 
-// Close ends every request, and lets go of the address.
+// Close aborts all requests and releases the address.
 func (s *Server) Close() {
 	s.http.Close()
 	s.listener.Close()
 }
 
+// guard applies to every request: it sets the security headers, checks the Host header and limits the body.
 func (s *Server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		protect(w.Header())
-		if !s.addressed(r.Host) {
-			fail(w, errForeignHost)
-			return
+		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
+		w.Header().Set("X-Frame-Options", "DENY")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		switch {
+		case !s.isAllowedHost(r.Host):
+			writeError(w, errForeignHost)
+		case r.URL.Path == "/healthz" || r.URL.Path == "/readyz":
+			s.serveProbe(w, r)
+		default:
+			r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+			next.ServeHTTP(w, r)
 		}
-		if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
-			s.probe(w, r)
-			return
-		}
-		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		next.ServeHTTP(w, r)
 	})
 }
 
-// staying keeps the agent until the request is answered.
-func (s *Server) staying(next http.Handler) http.Handler {
+// isAllowedHost defends against DNS rebinding. It accepts any port, since a tunnel changes that.
+func (s *Server) isAllowedHost(header string) bool {
+	host := (&url.URL{Host: header}).Hostname()
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsLoopback() || !s.addr().IP.IsLoopback()
+	}
+	return host != "" && slices.ContainsFunc(s.hostNames, func(name string) bool { return strings.EqualFold(name, host) })
+}
+
+// serveProbe answers liveness and readiness probes, which carry no token. An agent
+// that has lost its store is still live, since restarting it would not help.
+func (s *Server) serveProbe(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/readyz" {
+		if err := s.options.Ready(); err != nil {
+			writeError(w, fmt.Errorf("%w: %w", errNotReady, err))
+			return
+		}
+	}
+	writeJSON(w, http.StatusOK, CurrentFormat)
+}
+
+// keepAlive stops the agent from exiting until the response is written.
+func (s *Server) keepAlive(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		done, ok := s.options.KeepAlive()
 		if !ok {
-			fail(w, errLeaving)
+			writeError(w, errShuttingDown)
 			return
 		}
 		defer done()
@@ -135,24 +166,79 @@ func (s *Server) staying(next http.Handler) http.Handler {
 	})
 }
 
-// probe answers a supervisor, which has no token. An agent that has lost its
-// store is still healthy, since starting it again would not help.
-func (s *Server) probe(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == "/readyz" {
-		if err := s.options.Ready(); err != nil {
-			fail(w, fmt.Errorf("%w: %w", errNotReady, err))
-			return
-		}
-	}
-	send(w, http.StatusOK, CurrentFormat)
+// permission is what a token allows. Each level includes the lower ones.
+type permission uint8
+
+const (
+	permitNone permission = iota
+	permitWatchAndHalt
+	permitAll
+)
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
+	"connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+const noTokenPage = `<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>simload</title>
+<h1>This page needs its link</h1>
+<p>Run <code>simload status</code>, and open the dashboard link that it prints. The link holds a token.</p>
+</html>
+`
+
+// secretMatches compares digests in constant time, so that timing does not reveal the secret's length either.
+func secretMatches(given, secret string) bool {
+	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(secret))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && secret != ""
 }
 
-// addressed refuses a name that a stranger has pointed at this machine. Any
-// port will do, since a tunnel changes it.
-func (s *Server) addressed(header string) bool {
-	host := (&url.URL{Host: header}).Hostname()
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.IsLoopback() || !s.bound().IP.IsLoopback()
+func (s *Server) tokenPermission(token string) permission {
+	switch {
+	case secretMatches(token, s.options.Token):
+		return permitAll
+	case secretMatches(token, s.options.WatchToken()):
+		return permitWatchAndHalt
 	}
-	return host != "" && slices.ContainsFunc(s.names, func(name string) bool { return strings.EqualFold(name, host) })
+	return permitNone
+}
+
+// bearerPermission reads only the Authorization header, which another site cannot make a browser send.
+func (s *Server) bearerPermission(r *http.Request) permission {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return permitNone
+	}
+	return s.tokenPermission(token)
+}
+
+// require rejects a request whose bearer token lacks a permission.
+func (s *Server) require(required permission, next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch granted := s.bearerPermission(r); {
+		case granted == permitNone:
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeError(w, errNoToken)
+		case granted < required:
+			writeError(w, errWatchOnly)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	}
+}
+
+// requirePageToken guards the dashboard's page. A link opens that, so the token may also be in the query.
+func (s *Server) requirePageToken(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.tokenPermission(r.URL.Query().Get("token")) != permitNone || s.bearerPermission(r) != permitNone {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(http.StatusUnauthorized)
+		_, _ = io.WriteString(w, noTokenPage) // fails only if the browser has disconnected
+	}
 }

@@ -14,27 +14,27 @@ import (
 )
 
 const (
-	// freshFor is a little under the second at which a page asks.
-	freshFor = 800 * time.Millisecond
-	// forgetAfter is how long what was read of runs outlasts the last request.
-	forgetAfter  = time.Minute
-	viewPatience = 30 * time.Second
+	// cacheTTL is a little under the dashboard's polling interval of a second.
+	cacheTTL = 800 * time.Millisecond
+	// readerIdleTimeout is how long the readers, with all that they have cached, are kept after the last request.
+	readerIdleTimeout = time.Minute
+	viewTimeout       = 30 * time.Second
 )
 
-// shared gives all who ask for a key within freshFor the result of one call.
-type shared[T any] struct {
+// resultCache runs one call for all concurrent requests for a key, and keeps its result for cacheTTL.
+type resultCache[T any] struct {
 	mu      sync.Mutex
 	results map[string]func() (T, error)
 }
 
-func (s *shared[T]) get(key string, build func(context.Context) (T, error)) (T, error) {
+func (s *resultCache[T]) get(key string, build func(context.Context) (T, error)) (T, error) {
 	s.mu.Lock()
 	result := s.results[key]
 	if result == nil {
 		result = sync.OnceValues(func() (T, error) {
-			defer time.AfterFunc(freshFor, func() { s.forget(key) })
-			// It is no request's context, since others may be waiting when the first leaves.
-			ctx, cancel := context.WithTimeout(context.Background(), viewPatience)
+			defer time.AfterFunc(cacheTTL, func() { s.invalidate(key) })
+			// Not a request's context: other requests may still be waiting when the first is canceled.
+			ctx, cancel := context.WithTimeout(context.Background(), viewTimeout)
 			defer cancel()
 			return build(ctx)
 		})
@@ -47,88 +47,89 @@ func (s *shared[T]) get(key string, build func(context.Context) (T, error)) (T, 
 	return result()
 }
 
-func (s *shared[T]) forget(key string) {
+func (s *resultCache[T]) invalidate(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.results, key)
 }
 
-// views answers the dashboard. It works only when asked, and never holds the agent.
-type views struct {
-	states shared[*state.Records]
-	runs   shared[[]byte]
+// viewCache is shared by all open dashboards. It does no background work, and never keeps the agent alive.
+type viewCache struct {
+	records resultCache[*state.Records]
+	runs    resultCache[[]byte]
 
-	mu     sync.Mutex
-	viewer *view.Reader
-	reader *store.CachedReader
-	asked  time.Time
-	expiry *time.Timer
+	mu            sync.Mutex
+	runReader     *view.Reader
+	recordsReader *store.CachedReader
+	lastRequest   time.Time
+	expiry        *time.Timer
 }
 
-// visit notes that somebody is watching, and returns the readers that all share.
-func (v *views) visit(s *store.Store) (*view.Reader, *store.CachedReader) {
+// readers records a request, and returns the shared readers, which it creates if they have expired.
+func (v *viewCache) readers(s *store.Store) (*view.Reader, *store.CachedReader) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.asked = time.Now(); v.viewer == nil {
-		v.viewer, v.reader = view.NewReader(s), s.NewCachedReader()
-		v.expiry = time.AfterFunc(forgetAfter, func() {
+	v.lastRequest = time.Now()
+	if v.runReader == nil {
+		v.runReader, v.recordsReader = view.NewReader(s), s.NewCachedReader()
+		v.expiry = time.AfterFunc(readerIdleTimeout, func() {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			v.viewer, v.reader = nil, nil
+			v.runReader, v.recordsReader = nil, nil
 		})
 	}
-	v.expiry.Reset(forgetAfter)
-	return v.viewer, v.reader
+	v.expiry.Reset(readerIdleTimeout)
+	return v.runReader, v.recordsReader
 }
 
-// ViewedWithin reports whether a dashboard has asked for a view within that time.
+// ViewedWithin reports whether a dashboard has requested a view within that time.
 func (s *Server) ViewedWithin(within time.Duration) bool {
 	s.views.mu.Lock()
 	defer s.views.mu.Unlock()
-	return time.Since(s.views.asked) < within
+	return time.Since(s.views.lastRequest) < within
 }
 
-func (s *Server) state() (*state.Records, error) {
-	_, reader := s.views.visit(s.options.Store)
-	return s.views.states.get("", reader.Read)
+func (s *Server) cachedRecords() (*state.Records, error) {
+	_, reader := s.views.readers(s.options.Store)
+	return s.views.records.get("", reader.Read)
 }
 
-func (s *Server) workspaceView(w http.ResponseWriter, _ *http.Request) {
-	if state, err := s.state(); err != nil {
-		fail(w, err)
+func (s *Server) getStatus(w http.ResponseWriter, _ *http.Request) {
+	if records, err := s.cachedRecords(); err != nil {
+		writeError(w, err)
 	} else {
-		send(w, http.StatusOK, view.NewWorkspace(state))
+		writeJSON(w, http.StatusOK, view.NewWorkspace(records))
 	}
 }
 
-func (s *Server) runView(w http.ResponseWriter, r *http.Request) {
-	v, _ := s.views.visit(s.options.Store)
+func (s *Server) getRun(w http.ResponseWriter, r *http.Request) {
+	v, _ := s.views.readers(s.options.Store)
 	id := r.PathValue("id")
 	data, err := s.views.runs.get(id, func(ctx context.Context) ([]byte, error) { return s.encodeRun(ctx, v, id) })
 	if err != nil {
-		fail(w, err)
+		writeError(w, err)
 	} else {
-		sendEncoded(w, http.StatusOK, data)
+		writeEncoded(w, http.StatusOK, data)
 	}
 }
 
 func (s *Server) encodeRun(ctx context.Context, v *view.Reader, id string) ([]byte, error) {
-	state, err := s.state()
+	records, err := s.cachedRecords()
 	if err != nil {
 		return nil, err
 	}
-	run := state.Runs[id]
-	for i := range state.Workspace.Specs {
-		if order := &state.Workspace.Specs[i]; order.Run == id {
-			run = state.Run(order)
+	run := records.Runs[id]
+	for i := range records.Workspace.Specs {
+		if spec := &records.Workspace.Specs[i]; spec.Run == id {
+			run = records.Run(spec)
 		}
 	}
 	if run == nil {
-		return nil, refusal{errNoRoute, fmt.Sprintf("there is no run %.40q; /v1/status lists them", id)}
+		return nil, detailedError{errNoRoute, fmt.Sprintf("there is no run %.40q; /v1/status lists them", id)}
 	}
-	view, err := v.Run(ctx, run)
+	runView, err := v.Run(ctx, run)
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(view)
+	return json.Marshal(runView)
 }

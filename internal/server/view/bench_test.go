@@ -1,4 +1,4 @@
-package view
+package view_test
 
 import (
 	"encoding/json"
@@ -13,41 +13,43 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/server/dashboard"
+	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
-// busy returns so many seconds of 50 actions at 5 a second each, with widely spread times.
-func busy(random *rand.Rand, seconds int) *metrics.Set {
-	tally := new(metrics.Set)
+// busyMetrics returns some seconds of 50 actions at 5 a second each, with widely spread latencies.
+func busyMetrics(random *rand.Rand, seconds int) *metrics.Set {
+	recorded := new(metrics.Set)
 	for action := range 50 {
-		s := tally.Series(metrics.Key{Population: "closed", Action: fmt.Sprint("action_", action)})
+		s := recorded.Series(metrics.Key{Population: "closed", Action: fmt.Sprint("action_", action)})
 		for range 5*seconds - random.IntN(seconds+1) {
 			service, lag := time.Duration(2e7*math.Exp(random.NormFloat64())), time.Duration(1e5*random.ExpFloat64())
 			s.Latency.Record(service + lag)
 			s.Service.Record(service)
 			s.Lag.Record(lag)
 			s.Timing("first_byte").Record(service / 2)
-			if s.OK++; random.IntN(100) == 0 {
+			s.OK++
+			if random.IntN(100) == 0 {
 				s.OK, s.Failed = s.OK-1, s.Failed+1
 				s.RecordError("timeout", "no answer")
 			}
 		}
 	}
-	return tally
+	return recorded
 }
 
 // BenchmarkDayReport goes from a closed store to the file, as `report -html` does after a run. To be
 // quick to set up, the run's first 23 hours are put a minute at a time, which is how they are kept.
 func BenchmarkDayReport(b *testing.B) {
-	p, random, attempts := play(b), rand.New(rand.NewPCG(1, 2)), int64(0)
+	p, random, attempts := newFakeRun(b), rand.New(rand.NewPCG(1, 2)), int64(0)
 	for second, n := 0, 60; second < 24*3600; second += n {
 		if second == 23*3600 {
 			n = 1
 		}
-		tally := busy(random, n)
-		total := tally.Total()
+		recorded := busyMetrics(random, n)
+		total := recorded.Total()
 		attempts += total.Count()
-		p.put("a", int64(second), time.Duration(second+n)*time.Second, tally)
+		p.put("a", int64(second), time.Duration(second+n)*time.Second, recorded)
 	}
 	p.end(0)
 	p.store.Close()
@@ -55,7 +57,8 @@ func BenchmarkDayReport(b *testing.B) {
 	for b.Loop() {
 		v := p.writeReport(name)
 		if len(v.Timeline.AtS) != 720 || len(v.Timeline.Actions) != 50 || v.Report.Metrics.Count != attempts {
-			b.Fatalf("got %d points of %d actions, and %d of %d attempts", len(v.Timeline.AtS), len(v.Timeline.Actions), v.Report.Metrics.Count, attempts)
+			b.Fatalf("got %d points of %d actions, and %d of %d attempts", len(v.Timeline.AtS), len(v.Timeline.Actions),
+				v.Report.Metrics.Count, attempts)
 		}
 	}
 	info, err := os.Stat(name)
@@ -68,7 +71,7 @@ func BenchmarkDayReport(b *testing.B) {
 	}
 }
 
-func (p *played) writeReport(name string) Run {
+func (p *fakeRun) writeReport(name string) view.Run {
 	var err error
 	p.store, err = store.Open(p.t.Context(), p.folder, time.Minute)
 	must(p.t, err)
@@ -83,11 +86,11 @@ func (p *played) writeReport(name string) Run {
 
 // BenchmarkLiveView is one poll of a full timeline with 50 actions, a sample after the last.
 func BenchmarkLiveView(b *testing.B) {
-	p, random := play(b), rand.New(rand.NewPCG(1, 2))
-	viewer := NewReader(p.store)
-	step := func() { p.put("a", int64(p.sent), time.Duration(p.sent+1)*time.Second, busy(random, 1)) }
+	p, random := newFakeRun(b), rand.New(rand.NewPCG(1, 2))
+	reader := view.NewReader(p.store)
+	step := func() { p.put("a", int64(p.sent), time.Duration(p.sent+1)*time.Second, busyMetrics(random, 1)) }
 	poll := func() {
-		v, err := viewer.Run(b.Context(), p.Run)
+		v, err := reader.Run(b.Context(), p.Run)
 		must(b, err)
 		_, err = json.Marshal(v)
 		must(b, err)

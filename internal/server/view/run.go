@@ -1,20 +1,23 @@
-// Package view gathers all that a page shows of a run or a workspace into one
-// JSON document, which the dashboard and the single-file report both draw.
+// Package view reads a run or a workspace from the store, and builds the JSON document that the dashboard and the
+// HTML report draw. Read and Reader return a Run; NewWorkspace returns a Workspace.
 //
-// Lists and maps are never nil. Names, messages and conditions are other
-// people's text. Nothing is taken from a configuration's values but its load.
+// Lists and maps are never nil. Names, messages and conditions are untrusted
+// text. A view contains no evaluated value of a configuration except its load.
+// Run is everything that a page shows of one run. Times are in seconds on the run's clock.
 package view
 
 import (
+	"math"
+	"strconv"
+
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
 
-// Run is all that a page shows of one run. Times are in seconds on the run's clock.
 type Run struct {
 	// Report holds every figure that has no time axis, as `report -json` prints it.
 	Report report.Report `json:"report"`
-	// EndS is when the run is due to end. It is nil once it has, or if it has no end.
+	// EndS is when the run is due to end. It is nil if the run is ending, has ended, or has no end.
 	EndS *float64 `json:"end_s"`
 	// Window is nil for the whole run.
 	Window      *report.Window `json:"window"`
@@ -26,66 +29,49 @@ type Run struct {
 	Graphs      []Graph        `json:"graphs"`
 }
 
-// Threshold is a verdict with its grounds.
+// Threshold is a threshold's verdict, with the figures behind it.
 type Threshold struct {
 	Name      string        `json:"name"`
 	Verdict   state.Verdict `json:"verdict"`
 	Condition string        `json:"condition"`
-	// AfterS and UntilS are its own window; 0 is no bound.
-	AfterS  float64   `json:"after_s"`
-	UntilS  float64   `json:"until_s"`
-	Figures []Reading `json:"figures"`
-	Error   string    `json:"error"`
+	// AfterS and UntilS are the threshold's own window; 0 means no bound.
+	AfterS  float64       `json:"after_s"`
+	UntilS  float64       `json:"until_s"`
+	Figures []ShownFigure `json:"figures"`
+	Error   string        `json:"error"`
 }
 
-// Reading is a figure that a condition read.
-type Reading struct {
+// ShownFigure is a figure that a condition read.
+type ShownFigure struct {
 	state.Figure
-	// Shown is its value, cut short for people.
+	// Shown is the value, rounded for display.
 	Shown string `json:"shown"`
 }
 
-func readings(figures []state.Figure, condition string) []Reading {
-	all := make([]Reading, len(figures))
-	for i, f := range figures {
-		all[i] = Reading{f, f.Format(condition)}
-	}
-	return all
-}
-
-// Guardrail is the verdict on one, with its latest reading.
+// Guardrail is a guardrail's verdict, with its latest evaluation.
 type Guardrail struct {
 	Name      string             `json:"name"`
 	Condition string             `json:"condition"`
 	Response  state.BreachAction `json:"response"`
-	// Verdict and Summary cover the whole run. They are empty if its record does not tell.
+	// Verdict and Summary cover the whole run. They are empty if the run's record does not determine them.
 	Verdict state.Verdict `json:"verdict"`
 	Summary string        `json:"summary"`
-	// Holds is nil until there is enough to judge it by.
-	Holds   *bool     `json:"holds"`
-	Figures []Reading `json:"figures"`
-	// Margin is the share of its limit that is left, negative past it. It is nil
-	// unless the condition is a comparison.
+	// Holds is nil until there is enough data to evaluate the condition.
+	Holds   *bool         `json:"holds"`
+	Figures []ShownFigure `json:"figures"`
+	// Margin is the unused share of the limit, negative beyond it. It is nil unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`
 	Breaches int      `json:"breaches"`
-	// Error says why it could not be judged.
+	// Error is why the condition could not be evaluated.
 	Error string `json:"error"`
 }
 
-// The kinds of Mark. A page must draw others too.
-const (
-	markApply  = "apply"
-	markBreach = "breach"
-	markFault  = "fault"
-	markGap    = "gap"
-	markHalt   = "halt"
-)
-
-// Mark is something that happened, on the time axis.
+// Mark is an event to draw on the time axis.
 type Mark struct {
+	// Kind is "apply", "breach", "fault", "gap" or "halt". A page must also draw kinds that it does not know.
 	Kind string  `json:"kind"`
 	AtS  float64 `json:"at_s"`
-	// ForS is 0 for a moment.
+	// ForS is 0 for an instant.
 	ForS  float64 `json:"for_s"`
 	Label string  `json:"label"`
 }
@@ -101,7 +87,7 @@ type Percentiles struct {
 	Actions map[string]Column `json:"actions"`
 }
 
-// Graph is one behavior, with its traffic. Its first node is its start.
+// Graph is one behavior's steps and transitions, with how often each was taken. The first node is the start.
 type Graph struct {
 	Behavior string `json:"behavior"`
 	Nodes    []Node `json:"nodes"`
@@ -122,7 +108,7 @@ type Node struct {
 	Count *int64 `json:"count"`
 }
 
-// Edge is a way from one node to another, by their ids.
+// Edge is a transition between two nodes, by their ids.
 type Edge struct {
 	From string `json:"from"`
 	To   string `json:"to"`
@@ -131,4 +117,80 @@ type Edge struct {
 	Label string `json:"label"`
 	// Count is nil if it was not counted, and 0 if it was never taken.
 	Count *int64 `json:"count"`
+}
+
+// Column is a list of figures. NaN means no data, and is null in JSON.
+type Column []float64
+
+// MarshalJSON writes null for NaN and infinities.
+func (c Column) MarshalJSON() ([]byte, error) {
+	text := append(make([]byte, 0, 8*len(c)+2), '[')
+	for i, v := range c {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			text = append(text, "null"...)
+		} else {
+			text = strconv.AppendFloat(text, v, 'f', -1, 64)
+		}
+	}
+	return append(text, ']'), nil
+}
+
+// Timeline is a run's figures over time, in columns that are all as long as AtS.
+// A point is null if no agent reported it, and so is a percentile without samples.
+type Timeline struct {
+	// AtS is where each point begins, and WidthS how much it covers. Old points
+	// may be wider than StepS, when only their minutes or hours are kept.
+	AtS    Column  `json:"at_s"`
+	WidthS Column  `json:"width_s"`
+	StepS  float64 `json:"step_s"`
+
+	PerSecond       Column `json:"per_second"`
+	FailedPerSecond Column `json:"failed_per_second"`
+	// ErrorRate is from 0 to 1.
+	ErrorRate Column `json:"error_rate"`
+	Latency   Spread `json:"latency_ms"`
+	Service   Spread `json:"service_ms"`
+	Lag       Spread `json:"lag_ms"`
+
+	Populations map[string]Load `json:"populations"`
+	// Outcomes are counts per minute.
+	Outcomes map[string]Column `json:"outcomes"`
+	Actions  map[string]Action `json:"actions"`
+}
+
+// Spread is percentiles over time, each from the merged histograms of its point.
+// Max is exact, and the others are at most 0.8% too high.
+type Spread struct {
+	P50 Column `json:"p50"`
+	P95 Column `json:"p95"`
+	P99 Column `json:"p99"`
+	Max Column `json:"max"`
+}
+
+// Action is one action's figures over time. P95 is at most 3.2% too high.
+type Action struct {
+	PerSecond       Column `json:"per_second"`
+	FailedPerSecond Column `json:"failed_per_second"`
+	P95             Column `json:"p95_ms"`
+}
+
+// Load is a population's planned and actual size over time.
+type Load struct {
+	// Unit is the unit of Wanted, Actual and Ahead: "clients" or "arrivals/s".
+	Unit   string `json:"unit"`
+	Wanted Column `json:"wanted"`
+	Actual Column `json:"actual"`
+	// Clients is the same as Actual, unless that is in arrivals.
+	Clients Column     `json:"clients"`
+	Ahead   FutureLoad `json:"ahead"`
+}
+
+// FutureLoad is the planned load from now on, as points to join with straight lines. It is
+// empty once the run is ending, and for a population with a target or total_sessions.
+type FutureLoad struct {
+	AtS    Column `json:"at_s"`
+	Wanted Column `json:"wanted"`
 }

@@ -1,88 +1,218 @@
 package view
 
 import (
+	"cmp"
 	"math"
-	"strconv"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/output/report"
 )
 
-// Column is a list of figures. NaN is no figure, and null in JSON.
-type Column []float64
+const (
+	// maxPoints leaves room for a day and its drain, at two minutes a point.
+	maxPoints = 750
+	// maxAgentDelay is how long the newest seconds wait for the samples of an agent that is behind.
+	maxAgentDelay = 5 * time.Second
+	// maxFineDuration is the longest run whose points are narrower than a minute.
+	maxFineDuration = maxPoints * 12 * time.Second
+)
 
-// MarshalJSON writes null for what JSON has no number for.
-func (c Column) MarshalJSON() ([]byte, error) {
-	text := append(make([]byte, 0, 8*len(c)+2), '[')
-	for i, v := range c {
-		if i > 0 {
-			text = append(text, ',')
+// stepWidths are the widths that points go through; after the last, they double. Each divides the next,
+// and the minute and the hour of compacted history are among them, so a point is never split.
+var stepWidths = []time.Duration{
+	time.Second, 2 * time.Second, 4 * time.Second, 12 * time.Second,
+	time.Minute, 2 * time.Minute, 4 * time.Minute, 12 * time.Minute, time.Hour,
+}
+
+// timelineBuilder merges a run's chart points into at most maxPoints points, which widen as the run gets
+// longer. Wide points must be added before narrow ones; otherwise any order works. The zero value is ready.
+type timelineBuilder struct {
+	level  int // how many times the points have been widened
+	points []*point
+	// pending holds the newest seconds, which not every agent may have reported yet.
+	pending []*metrics.ChartPoint
+	newest  time.Duration
+}
+
+type point struct {
+	metrics.ChartPoint
+	cached *pointPercentiles // nil after a change
+}
+
+func (p *point) end() time.Duration { return p.Start + p.Width }
+
+// pointPercentiles is cached because few points change between two polls. The arrays hold p50, p95, p99 and max.
+type pointPercentiles struct {
+	latency, service, lag [4]float64
+	actions               map[string]float64 // p95
+}
+
+func (p *point) percentiles() *pointPercentiles {
+	if p.cached == nil {
+		of := func(s *metrics.Sketch) [4]float64 {
+			return [4]float64{s.Percentile(50), s.Percentile(95), s.Percentile(99), s.Percentile(100)}
 		}
-		if math.IsNaN(v) || math.IsInf(v, 0) {
-			text = append(text, "null"...)
-		} else {
-			text = strconv.AppendFloat(text, v, 'f', -1, 64)
+		p.cached = &pointPercentiles{of(&p.All.Latency), of(&p.Service), of(&p.Lag), make(map[string]float64, len(p.Actions))}
+		for name, a := range p.Actions {
+			p.cached.actions[name] = a.Latency.Percentile(95)
 		}
 	}
-	return append(text, ']'), nil
+	return p.cached
 }
 
-// Timeline is a run over time, in columns that are all as long as AtS. A point
-// for which no agent has spoken is null in each, and so is a time without samples.
-type Timeline struct {
-	// AtS is where each point begins, and WidthS how much it covers. Old points
-	// may be wider than StepS, when only their minutes or hours are kept.
-	AtS    Column  `json:"at_s"`
-	WidthS Column  `json:"width_s"`
-	StepS  float64 `json:"step_s"`
-
-	PerSecond       Column `json:"per_second"`
-	FailedPerSecond Column `json:"failed_per_second"`
-	// ErrorRate is from 0 to 1.
-	ErrorRate Column `json:"error_rate"`
-	Latency   Spread `json:"latency_ms"`
-	Service   Spread `json:"service_ms"`
-	Lag       Spread `json:"lag_ms"`
-
-	Populations map[string]Load `json:"populations"`
-	// Outcomes are by the minute.
-	Outcomes map[string]Column `json:"outcomes"`
-	Actions  map[string]Action `json:"actions"`
+func (b *timelineBuilder) step() time.Duration {
+	last := len(stepWidths) - 1
+	return stepWidths[min(b.level, last)] << max(b.level-last, 0)
 }
 
-// Spread is percentiles over time, each from the merged histograms of its point. Max is
-// exact, and the others at most 0.8% too high; an Action's is at most 3.2% too high.
-type Spread struct {
-	P50 Column `json:"p50"`
-	P95 Column `json:"p95"`
-	P99 Column `json:"p99"`
-	Max Column `json:"max"`
+// add takes ownership of a chart point.
+func (b *timelineBuilder) add(cp *metrics.ChartPoint) {
+	b.pending = append(b.pending, cp)
+	if cp.Start > b.newest {
+		b.newest = cp.Start
+		b.flushBefore(b.newest - maxAgentDelay)
+	}
 }
 
-// Action is the little that is kept of each action over time.
-type Action struct {
-	PerSecond       Column `json:"per_second"`
-	FailedPerSecond Column `json:"failed_per_second"`
-	P95             Column `json:"p95_ms"`
+// flushBefore merges the pending points that start before limit, and widens all points while there are too many.
+func (b *timelineBuilder) flushBefore(limit time.Duration) {
+	b.pending = slices.DeleteFunc(b.pending, func(cp *metrics.ChartPoint) bool {
+		if cp.Start < limit {
+			b.insert(cp)
+		}
+		return cp.Start < limit
+	})
+	for len(b.points) > maxPoints {
+		narrow := b.points
+		b.points, b.level = nil, b.level+1
+		for _, p := range narrow {
+			b.insert(&p.ChartPoint)
+		}
+	}
 }
 
-// The units of a Load.
-const (
-	Clients  = "clients"
-	Arrivals = "arrivals/s"
-)
-
-// Load is what was asked of a population, and what it did.
-type Load struct {
-	// Unit is that of Wanted, Actual and Ahead: Clients or Arrivals.
-	Unit   string `json:"unit"`
-	Wanted Column `json:"wanted"`
-	Actual Column `json:"actual"`
-	// Clients is the same as Actual, unless that is in arrivals.
-	Clients Column `json:"clients"`
-	Ahead   Ahead  `json:"ahead"`
+func (b *timelineBuilder) insert(cp *metrics.ChartPoint) {
+	compareEnd := func(p *point, at time.Duration) int { return cmp.Compare(p.end(), at) }
+	i, _ := slices.BinarySearchFunc(b.points, cp.Start+1, compareEnd)
+	if i == len(b.points) || b.points[i].Start > cp.Start {
+		p := &point{ChartPoint: *cp}
+		p.Width = max(cp.Width, b.step())
+		p.Start = cp.Start.Truncate(p.Width)
+		b.points = slices.Insert(b.points, i, p)
+		return
+	}
+	b.points[i].Merge(cp)
+	b.points[i].cached = nil
 }
 
-// Ahead is the load still to come, in straight lines between points of its own.
-// It is empty once the run is ending, and for a population with a target or total_sessions.
-type Ahead struct {
-	AtS    Column `json:"at_s"`
-	Wanted Column `json:"wanted"`
+// slot is one position on the drawn timeline. Its point is nil if no agent reported that interval.
+type slot struct {
+	*point
+	from, to time.Duration
+}
+
+// slots covers the time between two bounds. The partial second at the end of
+// a run is too short to have a meaningful rate, and is merged into the slot before it.
+func (b *timelineBuilder) slots(from, to time.Duration) (slots []slot) {
+	at := from
+	for _, p := range b.points {
+		start, end := max(p.Start, from), min(p.end(), to)
+		if n := len(slots); n > 0 && start <= at && to-start < time.Second {
+			both := new(point)
+			both.Merge(&slots[n-1].ChartPoint)
+			both.Merge(&p.ChartPoint)
+			slots[n-1].point, slots[n-1].to, at = both, to, to
+			continue
+		}
+		if start >= end {
+			break
+		}
+		if start > at {
+			slots = append(slots, slot{nil, at, start})
+		}
+		slots, at = append(slots, slot{p, start, end}), end
+	}
+	if to-at >= time.Second {
+		slots = append(slots, slot{nil, at, to})
+	}
+	return slots
+}
+
+// newColumn returns a figure for each slot, and NaN for a slot without a point.
+func newColumn(slots []slot, figure func(slot) float64) Column {
+	c := slices.Repeat(Column{math.NaN()}, len(slots))
+	for i, s := range slots {
+		if s.point != nil {
+			c[i] = figure(s)
+		}
+	}
+	return c
+}
+
+func (s slot) rate(n int64) float64 { return roundFigure(float64(n) / (s.to - s.from).Seconds()) }
+
+// roundFigure keeps six significant digits, as a report's rates do.
+func roundFigure(v float64) float64 {
+	if v == math.Trunc(v) {
+		return v
+	}
+	scale := math.Pow10(max(5-int(math.Floor(math.Log10(math.Abs(v)))), 0))
+	return math.Round(v*scale) / scale
+}
+
+func spreadColumns(slots []slot, of func(*pointPercentiles) *[4]float64) Spread {
+	at := func(i int) Column { return newColumn(slots, func(s slot) float64 { return of(s.percentiles())[i] }) }
+	return Spread{P50: at(0), P95: at(1), P99: at(2), Max: at(3)}
+}
+
+// newTimeline has columns for each population, outcome and action in totals.
+func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan *loadPlan) Timeline {
+	errorRate := func(s slot) float64 { return roundFigure(float64(s.All.Failed) / float64(s.All.OK+s.All.Failed)) }
+	t := Timeline{
+		StepS:           report.Seconds(step),
+		PerSecond:       newColumn(slots, func(s slot) float64 { return s.rate(s.All.Count) }),
+		FailedPerSecond: newColumn(slots, func(s slot) float64 { return s.rate(s.All.Failed) }),
+		ErrorRate:       newColumn(slots, errorRate),
+		Latency:         spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.latency }),
+		Service:         spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.service }),
+		Lag:             spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.lag }),
+		Populations:     map[string]Load{}, Outcomes: map[string]Column{}, Actions: map[string]Action{},
+	}
+	for _, s := range slots {
+		t.AtS, t.WidthS = append(t.AtS, report.Seconds(s.from)), append(t.WidthS, report.Seconds(s.to-s.from))
+	}
+	for name := range totals.Population {
+		t.Populations[name] = plan.load(name, slots)
+	}
+	for name := range totals.Outcome {
+		t.Outcomes[name] = newColumn(slots, func(s slot) float64 {
+			return roundFigure(orZero(s.Outcomes[name]) / (s.to - s.from).Minutes())
+		})
+	}
+	for name := range totals.Action {
+		t.Actions[name] = actionColumns(name, slots)
+	}
+	return t
+}
+
+func actionColumns(name string, slots []slot) Action {
+	return Action{
+		PerSecond:       newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Actions[name]).Count) }),
+		FailedPerSecond: newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Actions[name]).Failed) }),
+		P95: newColumn(slots, func(s slot) float64 {
+			if p95, ran := s.percentiles().actions[name]; ran {
+				return p95
+			}
+			return math.NaN()
+		}),
+	}
+}
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
 }

@@ -1,4 +1,4 @@
-package view
+package view_test
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -45,8 +46,8 @@ simulation "s" {
   }
 }`
 
-// played is a run whose agents and coordinator the test plays.
-type played struct {
+// fakeRun is a run in a real store, whose samples and record the test writes itself.
+type fakeRun struct {
 	*state.Run
 	t      testing.TB
 	folder datadir.Folder
@@ -62,7 +63,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func play(t testing.TB) *played {
+func newFakeRun(t testing.TB) *fakeRun {
 	folder := datadir.Folder(t.TempDir())
 	s, err := store.Open(t.Context(), folder, time.Minute)
 	must(t, err)
@@ -73,40 +74,43 @@ func play(t testing.TB) *played {
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "a", time.Hour, nil)
 	must(t, err)
-	return &played{t: t, folder: folder, store: s, term: term, Run: &state.Run{
+	return &fakeRun{t: t, folder: folder, store: s, term: term, Run: &state.Run{
 		ID: "r", Simulation: "s", Phase: state.Running, Config: digest, StartedAt: time.Now(),
 		Declared: state.Declared{Actions: map[string][]string{"open": nil, "closed": nil}, Behaviors: []string{"visit"}},
 	}}
 }
 
-func (p *played) put(agent string, second int64, elapsed time.Duration, tally *metrics.Set) {
+func (p *fakeRun) put(agent string, second int64, elapsed time.Duration, recorded *metrics.Set) {
 	p.sent, p.Elapsed = p.sent+1, max(p.Elapsed, elapsed)
-	must(p.t, p.store.PutSample(p.t.Context(), fmt.Sprint(p.sent), metrics.Sample{Metrics: tally, Progress: state.Progress{
-		Run: p.ID, Agent: agent, Second: second, Elapsed: elapsed, Populations: map[string]state.Level{"closed": {Desired: 5, Active: 4}},
-	}}))
+	must(p.t,
+		p.store.PutSample(p.t.Context(), fmt.Sprint(p.sent), metrics.Sample{Metrics: recorded, Progress: state.Progress{
+			Run: p.ID, Agent: agent, Second: second, Elapsed: elapsed, Populations: map[string]state.Level{
+				"closed": {Desired: 5, Active: 4},
+			},
+		}}))
 }
 
 // send puts whole seconds of one agent, each with ten attempts and one pass.
-func (p *played) send(agent string, seconds ...int64) {
+func (p *fakeRun) send(agent string, seconds ...int64) {
 	for _, second := range seconds {
 		p.put(agent, second, time.Duration(second+1)*time.Second, attempts(10))
 	}
 }
 
 func attempts(n int64) *metrics.Set {
-	tally := new(metrics.Set)
-	s := tally.Series(metrics.Key{Population: "closed", Action: "get"})
+	recorded := new(metrics.Set)
+	s := recorded.Series(metrics.Key{Population: "closed", Action: "get"})
 	for s.OK < n {
 		s.OK++
 		s.Latency.Record(time.Duration(s.OK) * time.Millisecond)
 	}
-	tally.Sessions("open").Started = 1
-	*tally.Behavior("visit").Edge(state.Edge{To: "one", Kind: state.EdgeStart}) = 1
-	return tally
+	recorded.Sessions("open").Started = 1
+	*recorded.Behavior("visit").Edge(state.Edge{To: "one", Kind: state.EdgeStart}) = 1
+	return recorded
 }
 
-// end finishes the run, and rolls its history up as it would be after a time.
-func (p *played) end(after time.Duration) {
+// end finishes the run, and compacts its history as if that much time had passed.
+func (p *fakeRun) end(after time.Duration) {
 	p.Phase = state.Finished
 	totals, err := p.store.Totals(p.t.Context(), p.ID)
 	must(p.t, err)
@@ -115,8 +119,8 @@ func (p *played) end(after time.Duration) {
 	must(p.t, p.store.NewCompactor().Compact(p.t.Context(), p.StartedAt.Add(p.Elapsed+after)))
 }
 
-func (p *played) read(w state.Window) Run {
-	v, err := Read(p.t.Context(), p.store, p.Run, w)
+func (p *fakeRun) read(w state.Window) view.Run {
+	v, err := view.Read(p.t.Context(), p.store, p.Run, w)
 	must(p.t, err)
 	return v
 }
@@ -129,10 +133,10 @@ func wantJSON(t *testing.T, what string, got any, want string) {
 }
 
 func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
-	p := play(t)
-	viewer := NewReader(p.store)
-	look := func() Run {
-		v, err := viewer.Run(t.Context(), p.Run)
+	p := newFakeRun(t)
+	reader := view.NewReader(p.store)
+	look := func() view.Run {
+		v, err := reader.Run(t.Context(), p.Run)
 		must(t, err)
 		return v
 	}
@@ -149,32 +153,38 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	wantJSON(t, "clients", v.Timeline.Populations["closed"].Actual, "[8,8,8,null,8]")
 	wantJSON(t, "clients wanted", v.Timeline.Populations["closed"].Wanted, "[10,10,10,10,10]")
 	open := v.Timeline.Populations["open"]
-	wantJSON(t, "arrivals", []Column{open.Wanted, open.Actual}, "[[0.5,1.5,2.5,4,5.5],[2,2,2,null,2]]")
-	wantJSON(t, "to come", []float64{open.Ahead.AtS[0], open.Ahead.Wanted[0], slices.Max(open.Ahead.Wanted), *v.EndS}, "[6,6,99.999,100]")
+	wantJSON(t, "arrivals", []view.Column{open.Wanted, open.Actual}, "[[0.5,1.5,2.5,4,5.5],[2,2,2,null,2]]")
+	wantJSON(t, "to come", []float64{open.Ahead.AtS[0], open.Ahead.Wanted[0], slices.Max(open.Ahead.Wanted), *v.EndS},
+		"[6,6,99.999,100]")
 
-	p.Checkpoint.Held, p.Breaches = 2*time.Second, []state.Breach{{OnBreach: state.OnBreachHold, At: time.Second, Until: 3 * time.Second}}
+	p.Checkpoint.Held, p.Breaches = 2*time.Second, []state.Breach{
+		{OnBreach: state.OnBreachHold, At: time.Second, Until: 3 * time.Second},
+	}
 	v = look()
 	wantJSON(t, "wanted around a hold", v.Timeline.Populations["open"].Wanted, "[2,2,2,null,3.5]")
 	wantJSON(t, "the end after a hold", v.EndS, "102")
 
 	p.Phase = state.Finished
 	v = look()
-	wantJSON(t, "the last fifth of a second", []Column{v.Timeline.WidthS, v.Timeline.PerSecond}, "[[1,1,1,2,1.2],[20,20,20,null,20]]")
-	if len(v.Graphs) != 1 || *v.Graphs[0].Edges[0].Count != 9 || *v.Graphs[0].Edges[1].Count != 0 || v.Report.Metrics.Count != 84 {
+	wantJSON(t, "the last fifth of a second", []view.Column{v.Timeline.WidthS, v.Timeline.PerSecond},
+		"[[1,1,1,2,1.2],[20,20,20,null,20]]")
+	if len(v.Graphs) != 1 || *v.Graphs[0].Edges[0].Count != 9 || *v.Graphs[0].Edges[1].Count != 0 ||
+		v.Report.Metrics.Count != 84 {
 		t.Errorf("got %d attempts and the graphs %+v", v.Report.Metrics.Count, v.Graphs)
 	}
 	if got := v.Percentiles.Latency[slices.Index(v.Percentiles.Percent, 90)]; got != *v.Report.Metrics.Latency.P90 {
 		t.Errorf("p90 is %v on the curve, and %v in the report", got, *v.Report.Metrics.Latency.P90)
 	}
-	afresh, err := json.Marshal(p.read(state.Window{}))
+	uncached, err := json.Marshal(p.read(state.Window{}))
 	must(t, err)
-	if wantJSON(t, "a view that was built up", v, string(afresh)); strings.Contains(string(afresh), "hunter2") {
+	wantJSON(t, "a view that was built up", v, string(uncached))
+	if strings.Contains(string(uncached), "hunter2") {
 		t.Error("the view holds a secret")
 	}
 }
 
 func TestAWindowIsExactFromSecondsAndSaysWhenItIsNot(t *testing.T) {
-	p := play(t)
+	p := newFakeRun(t)
 	p.send("a", 0, 59, 60, 61, 62, 119, 120, 130)
 	window := state.Window{After: 61 * time.Second, Until: 63 * time.Second}
 	v := p.read(window)
@@ -182,21 +192,27 @@ func TestAWindowIsExactFromSecondsAndSaysWhenItIsNot(t *testing.T) {
 		`[{"after_s":61,"until_s":63,"exact":true},20,10,[61,62]]`)
 	p.end(2 * time.Hour)
 	v = p.read(window)
-	wantJSON(t, "from minutes", []any{v.Window, v.Report.Metrics.Count, v.Timeline.WidthS}, `[{"after_s":60,"until_s":120,"exact":false},40,[60]]`)
-	wantJSON(t, "to the end", p.read(state.Window{After: 2 * time.Minute}).Window, `{"after_s":120,"until_s":131,"exact":true}`)
+	wantJSON(t, "from minutes", []any{v.Window, v.Report.Metrics.Count, v.Timeline.WidthS},
+		`[{"after_s":60,"until_s":120,"exact":false},40,[60]]`)
+	wantJSON(t, "to the end", p.read(state.Window{After: 2 * time.Minute}).Window,
+		`{"after_s":120,"until_s":131,"exact":true}`)
 	wantJSON(t, "the whole", p.read(state.Window{}).Timeline.WidthS, "[60,60,11]")
-	if _, err := Read(t.Context(), p.store, p.Run, state.Window{After: time.Hour}); err == nil || !strings.Contains(err.Error(), "it lasted 2m11s") {
+	_, err := view.Read(t.Context(), p.store, p.Run, state.Window{After: time.Hour})
+	if err == nil || !strings.Contains(err.Error(), "it lasted 2m11s") {
 		t.Errorf("a window after the end gave the error %v", err)
 	}
 }
 
-func TestTheWorkspaceListsOrderedRunsAndNoTokens(t *testing.T) {
+func TestTheWorkspaceListsPendingRunsAndNoTokens(t *testing.T) {
 	stored := state.NewRecords()
 	stored.Runs["old"] = &state.Run{ID: "old", Simulation: "s", Phase: state.Finished}
-	stored.Workspace.Specs = []state.RunSpec{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
+	stored.Workspace.Specs = []state.RunSpec{
+		{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}},
+	}
 	stored.Agents["a"] = &state.Agent{ID: "a", API: state.API{Link: "http://127.0.0.1/?token=hunter2"}}
-	v := NewWorkspace(stored)
-	wantJSON(t, "runs", []any{len(v.Simulations), v.Simulations[0].Phase, v.Runs[0].Run, v.Runs[1].Run, v.Agents[0].ID}, `[1,"draining","new","old","a"]`)
+	v := view.NewWorkspace(stored)
+	wantJSON(t, "runs", []any{len(v.Simulations), v.Simulations[0].Phase, v.Runs[0].Run, v.Runs[1].Run, v.Agents[0].ID},
+		`[1,"draining","new","old","a"]`)
 	if text, _ := json.Marshal(v); strings.Contains(string(text), "hunter2") {
 		t.Errorf("a token is in %s", text)
 	}

@@ -10,17 +10,18 @@ import (
 )
 
 func TestPointsWidenWithoutLosingOrAveraging(t *testing.T) {
-	var b Builder
+	var b timelineBuilder
 	var total metrics.Set
 	add := func(start, width time.Duration) {
 		span := metrics.Span{Start: start, Width: width, Metrics: new(metrics.Set)}
 		s := span.Metrics.Series(metrics.Key{Population: "p", Action: "a"})
 		s.OK = 3 * int64(width/time.Second)
-		if s.Latency.Record(time.Millisecond); start%(4*time.Second) == time.Second {
+		s.Latency.Record(time.Millisecond)
+		if start%(4*time.Second) == time.Second {
 			s.Latency.Record(time.Second)
 		}
 		total.Merge(span.Metrics)
-		b.Add(span.ChartPoint())
+		b.add(span.ChartPoint())
 	}
 	add(0, time.Hour)
 	add(time.Hour, time.Minute)
@@ -29,7 +30,7 @@ func TestPointsWidenWithoutLosingOrAveraging(t *testing.T) {
 		add(at, time.Second)
 	}
 	run := &state.Run{Phase: state.Finished, Elapsed: end}
-	line := b.Run(run, Applied{}, NewFigures(run, &total), end).Timeline
+	line := b.runView(run, &runConfig{}, newSummary(run, &total), end).Timeline
 	if len(line.AtS) != 2+59*5 || line.StepS != 12 {
 		t.Fatalf("got %d points, %v s apart", len(line.AtS), line.StepS)
 	}

@@ -1,5 +1,5 @@
-// Package dashboard draws a view in a browser: as the dashboard, which polls for it,
-// and as a report, which carries it. One script and one style sheet serve both.
+// Package dashboard renders a view in a browser: as the live dashboard, which polls the API, and as
+// a single-file HTML report, which embeds the view. Both use the same script and style sheet.
 package dashboard
 
 import (
@@ -20,31 +20,32 @@ import (
 //go:embed page.html icon.svg script/*.js style/*.css uplot
 var files embed.FS
 
-// The script's files share one scope. They only declare things, so their order is free.
+// The script's files share one scope. They only declare things, so their order does not matter.
 var (
 	script = sync.OnceValue(func() string {
-		return "/*! uPlot\n" + joined("uplot/LICENSE") + "*/\n" + joined("uplot/*.js", "script/*.js")
+		return "/*! uPlot\n" + concatFiles("uplot/LICENSE") + "*/\n" + concatFiles("uplot/*.js", "script/*.js")
 	})
-	style     = sync.OnceValue(func() string { return joined("uplot/*.css", "style/*.css") })
+	style     = sync.OnceValue(func() string { return concatFiles("uplot/*.css", "style/*.css") })
 	templates = sync.OnceValue(func() *template.Template { return template.Must(template.ParseFS(files, "page.html")) })
 )
 
-// joined returns the embedded files that match, end to end.
-func joined(patterns ...string) string {
+// concatFiles concatenates the embedded files that match.
+func concatFiles(patterns ...string) string {
 	var all strings.Builder
 	for _, pattern := range patterns {
 		names, _ := fs.Glob(files, pattern) // the patterns are constant
 		for _, name := range names {
 			text, _ := files.ReadFile(name) // just listed
-			// A browser drops the CR of a Windows checkout before it checks a digest.
+			// A browser drops the CR of a Windows checkout before it checks the policy's hash.
 			all.WriteString(strings.ReplaceAll(string(text), "\r\n", "\n") + "\n")
 		}
 	}
 	return all.String()
 }
 
-// WriteReport writes run as one HTML file, whose own policy lets it fetch nothing.
+// WriteReport writes run as one HTML file, with a Content Security Policy that lets it fetch nothing.
 func WriteReport(w io.Writer, run view.Run) error {
+	const policy = "default-src 'none'; base-uri 'none'; script-src %s; style-src %s"
 	return templates().ExecuteTemplate(w, "report", struct {
 		Run    view.Run
 		Policy string
@@ -52,34 +53,35 @@ func WriteReport(w io.Writer, run view.Run) error {
 		Style  template.CSS
 	}{
 		Run:    run,
-		Policy: fmt.Sprintf("default-src 'none'; base-uri 'none'; script-src %s; style-src %s", digest(script()), digest(style())),
+		Policy: fmt.Sprintf(policy, hashSource(script()), hashSource(style())),
 		Script: template.JS(script()),
 		Style:  template.CSS(style()),
 	})
 }
 
-func digest(text string) string {
+// hashSource returns the Content Security Policy source that allows exactly this inline text.
+func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// Handler serves the shell at / and its files under /assets/. None holds any
-// data, and none is inline, so a policy of default-src 'self' is enough.
+// Handler serves the dashboard's page at / and its files under /assets/. None contains
+// any data, and nothing is inline, so a policy of default-src 'self' is enough.
 func Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = templates().ExecuteTemplate(w, "dashboard", nil) // the browser has gone
+		_ = templates().ExecuteTemplate(w, "dashboard", nil) // fails only if the browser has disconnected
 	})
 	mux.Handle("GET /assets/page.js", asset("text/javascript", script))
 	mux.Handle("GET /assets/page.css", asset("text/css", style))
-	mux.Handle("GET /assets/icon.svg", asset("image/svg+xml", func() string { return joined("icon.svg") }))
+	mux.Handle("GET /assets/icon.svg", asset("image/svg+xml", func() string { return concatFiles("icon.svg") }))
 	return mux
 }
 
 func asset(kind string, text func() string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", kind+"; charset=utf-8")
-		_, _ = io.WriteString(w, text()) // the browser has gone
+		_, _ = io.WriteString(w, text()) // fails only if the browser has disconnected
 	}
 }
