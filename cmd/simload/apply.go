@@ -16,19 +16,17 @@ import (
 	"github.com/simload/simload/internal/command/plan"
 	"github.com/simload/simload/internal/command/poolctl"
 	"github.com/simload/simload/internal/command/search"
-	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/terminal"
 )
 
 // planFlags say what to plan. The plan and apply commands share them.
 type planFlags struct {
-	inputs  []hclspec.Input
 	scope   plan.Scope
 	destroy bool
 }
 
-func (f *planFlags) add(c *cobra.Command) {
-	addVariableFlags(c, &f.inputs)
+func (a *app) addPlanFlags(c *cobra.Command, f *planFlags) {
+	a.addVariableFlags(c)
 	addTargetFlag(c, &f.scope.Only)
 	c.Flags().StringArrayVar(&f.scope.Replace, "replace", nil,
 		"replace the simulation or population at this `address`, changed or not")
@@ -40,9 +38,9 @@ func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
 		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
 	}
 	if f.destroy {
-		return plan.MakeDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
+		return plan.MakeDestroy(ctx, a.workspace, a.inputs, f.scope.Only)
 	}
-	p, err := plan.Make(ctx, a.workspace, f.inputs, f.scope)
+	p, err := plan.Make(ctx, a.workspace, a.inputs, f.scope)
 	if err == nil {
 		a.out.Problems(p.Warnings)
 	}
@@ -61,7 +59,7 @@ func (a *app) plan() *cobra.Command {
 		RunE: func(c *cobra.Command, _ []string) error {
 			if out != "" {
 				output := outfile.Output{Format: plan.FileFormat, Path: out}
-				if err := outfile.Check(c.Context(), a.workspace, flags.inputs, output); err != nil {
+				if err := outfile.Check(c.Context(), a.workspace, a.inputs, output); err != nil {
 					return err
 				}
 			}
@@ -78,12 +76,11 @@ func (a *app) plan() *cobra.Command {
 			return err
 		},
 	}
-	flags.add(c)
-	a.addJSONFlag(c)
+	a.addPlanFlags(c, &flags)
 	addInputFlag(c, new(bool))
 	c.Flags().StringVar(&out, "out", "", "save the plan to this `file`, for apply")
 	c.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit 2 if there are changes")
-	return c
+	return a.withJSONFlag(c)
 }
 
 // applyFlags say how to carry out a plan. The apply, destroy and search commands share them.
@@ -92,7 +89,7 @@ type applyFlags struct{ approved, input, detach, takeOver bool }
 func (a *app) addApplyFlags(c *cobra.Command, f *applyFlags) {
 	c.Flags().BoolVar(&f.approved, "auto-approve", false, "do not ask for approval")
 	addInputFlag(c, &f.input)
-	a.addJSONFlag(c)
+	a.withJSONFlag(c)
 }
 
 // canAsk reports whether the command may ask the user for approval.
@@ -115,7 +112,7 @@ func (a *app) apply() *cobra.Command {
 			switch {
 			case len(args) == 0:
 				p, err = a.makePlan(c.Context(), planning)
-			case len(planning.inputs)+len(planning.scope.Only)+len(planning.scope.Replace) > 0 || planning.destroy:
+			case len(a.inputs)+len(planning.scope.Only)+len(planning.scope.Replace) > 0 || planning.destroy:
 				err = errors.New("a saved plan carries its own variables, targets and mode; give those flags to `simload plan`")
 			default:
 				p, err = plan.Open(c.Context(), a.workspace, args[0])
@@ -127,7 +124,7 @@ func (a *app) apply() *cobra.Command {
 			return a.runPlan(c.Context(), p, flags)
 		},
 	}
-	planning.add(c)
+	a.addPlanFlags(c, &planning)
 	a.addApplyFlags(c, &flags)
 	c.Flags().BoolVar(&flags.detach, "detach", false, "return once the load has started, and leave it running")
 	c.Flags().BoolVar(&flags.takeOver, "take-over", false, "apply to a workspace that another configuration owns")
@@ -137,7 +134,6 @@ func (a *app) apply() *cobra.Command {
 func (a *app) destroy() *cobra.Command {
 	var flags applyFlags
 	var only []string
-	var inputs []hclspec.Input
 	c := &cobra.Command{
 		Use:   "destroy",
 		Short: "Drain all load, and print its summary",
@@ -146,7 +142,7 @@ func (a *app) destroy() *cobra.Command {
 			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := plan.MakeDestroy(c.Context(), a.workspace, inputs, only)
+			p, err := plan.MakeDestroy(c.Context(), a.workspace, a.inputs, only)
 			if err != nil {
 				return err
 			}
@@ -156,7 +152,7 @@ func (a *app) destroy() *cobra.Command {
 	}
 	a.addApplyFlags(c, &flags)
 	addTargetFlag(c, &only)
-	addVariableFlags(c, &inputs)
+	a.addVariableFlags(c)
 	return c
 }
 
@@ -241,7 +237,6 @@ func (a *app) halt() *cobra.Command {
 
 func (a *app) search() *cobra.Command {
 	var o search.Options
-	var inputs []hclspec.Input
 	var flags applyFlags
 	c := &cobra.Command{
 		Use:   "search SIMULATION -population NAME -min N -max N",
@@ -256,7 +251,7 @@ func (a *app) search() *cobra.Command {
 			if !c.Flags().Changed("rest") {
 				o.Rest = min(o.Hold/2, 30*time.Second)
 			}
-			p, err := search.NewPlan(c.Context(), a.workspace, inputs, o)
+			p, err := search.NewPlan(c.Context(), a.workspace, a.inputs, o)
 			if err != nil {
 				return err
 			}
@@ -268,12 +263,12 @@ func (a *app) search() *cobra.Command {
 	c.Flags().Float64Var(&o.Min, "min", 0, "start at this `level`")
 	c.Flags().Float64Var(&o.Max, "max", 0, "go no higher than this `level`")
 	c.Flags().DurationVar(&o.Hold, "hold", 30*time.Second, "judge each level for this long")
-	c.Flags().
-		DurationVar(&o.Rest, "rest", 0, "send no load for this long between trials (default half the hold, at most 30s)")
+	c.Flags().DurationVar(&o.Rest, "rest", 0,
+		"send no load for this long between trials (default half the hold, at most 30s)")
 	for _, name := range []string{"population", "min", "max"} {
 		cobra.CheckErr(c.MarkFlagRequired(name))
 	}
-	addVariableFlags(c, &inputs)
+	a.addVariableFlags(c)
 	a.addApplyFlags(c, &flags)
 	return c
 }

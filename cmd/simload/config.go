@@ -17,7 +17,6 @@ import (
 	"github.com/simload/simload/internal/command/hclfmt"
 	"github.com/simload/simload/internal/command/providerctl"
 	"github.com/simload/simload/internal/command/scaffold"
-	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/graph"
 	"github.com/simload/simload/internal/output/terminal"
 	"github.com/simload/simload/internal/plugin/builtin"
@@ -66,14 +65,13 @@ func (a *app) init() *cobra.Command {
 }
 
 func (a *app) validate() *cobra.Command {
-	var inputs []hclspec.Input
 	c := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the configuration",
 		Long:  "Checks every block and reference. It needs no values for variables, and contacts nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			diags, err := a.workspace.Loader().Validate(c.Context(), inputs)
+			diags, err := a.workspace.Loader().Validate(c.Context(), a.inputs)
 			if invalid, ok := errors.AsType[*config.Diagnostics](err); ok {
 				diags, err = *invalid, exitError
 			} else if err != nil {
@@ -82,9 +80,8 @@ func (a *app) validate() *cobra.Command {
 			return cmp.Or(a.out.Validation(diags), err)
 		},
 	}
-	addVariableFlags(c, &inputs)
-	a.addJSONFlag(c)
-	return c
+	a.addVariableFlags(c)
+	return a.withJSONFlag(c)
 }
 
 func (a *app) format() *cobra.Command {
@@ -143,7 +140,6 @@ func formatStream(check bool) error {
 var graphFormats = map[string]func(*graph.Graph) string{"dot": (*graph.Graph).DOT, "mermaid": (*graph.Graph).Mermaid}
 
 func (a *app) graph() *cobra.Command {
-	var inputs []hclspec.Input
 	var format string
 	c := &cobra.Command{
 		Use:   "graph [BEHAVIOR...]",
@@ -156,7 +152,7 @@ func (a *app) graph() *cobra.Command {
 			if write == nil {
 				return fmt.Errorf("-format is dot or mermaid, not %q", format)
 			}
-			l, err := a.workspace.Loader().Load(c.Context(), inputs, true)
+			l, err := a.workspace.Loader().Load(c.Context(), a.inputs, true)
 			if err != nil {
 				return err
 			}
@@ -169,7 +165,7 @@ func (a *app) graph() *cobra.Command {
 			return err
 		},
 	}
-	addVariableFlags(c, &inputs)
+	a.addVariableFlags(c)
 	c.Flags().StringVar(&format, "format", "dot", "the `language` to print: dot or mermaid")
 	return c
 }
@@ -185,9 +181,8 @@ func (a *app) providers() *cobra.Command {
 			return a.out.Providers(list)
 		},
 	}
-	a.addJSONFlag(c)
 	c.AddCommand(a.providersSchema(), providersNew())
-	return c
+	return a.withJSONFlag(c)
 }
 
 func (a *app) providersSchema() *cobra.Command {
@@ -205,7 +200,7 @@ func (a *app) providersSchema() *cobra.Command {
 			return a.out.Schemas(schemas, asMarkdown)
 		},
 	}
-	a.addJSONFlag(c)
+	a.withJSONFlag(c)
 	c.Flags().BoolVar(&asMarkdown, "markdown", false, "print Markdown, for a provider's own manual")
 	c.MarkFlagsMutuallyExclusive("json", "markdown")
 	return c
@@ -226,12 +221,13 @@ func providersNew() *cobra.Command {
 				return err
 			}
 			fmt.Printf("Wrote %s. Next:\n\n  cd %[1]s\n", dir)
-			if checkout == "" {
-				fmt.Printf("  go mod edit -replace %s=PATH && go mod tidy\n", scaffold.Module)
-				defer fmt.Println(
-					"\nsimload's module is not published, so PATH is a checkout of it. -simload PATH does that step for you.")
+			const build = "  go test && go build && simload init && simload plan"
+			if checkout != "" {
+				fmt.Println(build)
+				return nil
 			}
-			fmt.Println("  go test && go build && simload init && simload plan")
+			fmt.Printf("  go mod edit -replace %s=PATH && go mod tidy\n%s\n\n", scaffold.Module, build)
+			fmt.Println("simload's module is not published, so PATH is a checkout of it. -simload PATH does that step for you.")
 			return nil
 		},
 	}

@@ -56,31 +56,32 @@ func (f inputFlag) String() string { return "" }
 func (f inputFlag) Type() string { return "stringArray" }
 
 func (f inputFlag) Set(text string) error {
-	in := hclspec.Input{File: text}
-	if !f.file {
-		name, given, ok := strings.Cut(text, "=")
-		in = hclspec.Input{Name: name, Text: given}
-		if !ok || name == "" {
-			return errors.New("write it as name=value")
-		}
-	} else if text == "" {
+	name, given, hasValue := strings.Cut(text, "=")
+	switch {
+	case f.file && text == "":
 		return errors.New("name a file")
+	case f.file:
+		*f.inputs = append(*f.inputs, hclspec.Input{File: text})
+	case !hasValue || name == "":
+		return errors.New("write it as name=value")
+	default:
+		*f.inputs = append(*f.inputs, hclspec.Input{Name: name, Text: given})
 	}
-	*f.inputs = append(*f.inputs, in)
 	return nil
 }
 
-func addVariableFlags(c *cobra.Command, inputs *[]hclspec.Input) {
-	c.Flags().Var(inputFlag{inputs, false}, "var", "set a variable, as `name=value`")
-	c.Flags().Var(inputFlag{inputs, true}, "var-file", "read variables from this `file`")
+func (a *app) addVariableFlags(c *cobra.Command) {
+	c.Flags().Var(inputFlag{&a.inputs, false}, "var", "set a variable, as `name=value`")
+	c.Flags().Var(inputFlag{&a.inputs, true}, "var-file", "read variables from this `file`")
 }
 
 func addTargetFlag(c *cobra.Command, only *[]string) {
 	c.Flags().StringArrayVar(only, "target", nil, "change only the simulation at this `address`")
 }
 
-func (a *app) addJSONFlag(c *cobra.Command) {
+func (a *app) withJSONFlag(c *cobra.Command) *cobra.Command {
 	c.Flags().BoolVar(&a.out.JSON, "json", false, "print one JSON object")
+	return c
 }
 
 func addInputFlag(c *cobra.Command, input *bool) {
@@ -93,7 +94,7 @@ func addOutputFlag(c *cobra.Command, outputs *[]outfile.Output, format outfile.F
 		if path == "" || path != fileio.Stdout && path[0] == '-' {
 			return errors.New("name a file, or - for standard output")
 		}
-		if path == "/dev/stdout" { // or a file that the shell appends to would be replaced
+		if path == "/dev/stdout" { // opening that by name would replace a file that the shell appends to
 			path = fileio.Stdout
 		}
 		*outputs = append(*outputs, outfile.Output{Format: format, Path: path})
@@ -103,7 +104,7 @@ func addOutputFlag(c *cobra.Command, outputs *[]outfile.Output, format outfile.F
 
 // checkOutputs rejects outputs that would clash on standard output or overwrite a file that they must not.
 // It reports whether one of them goes to standard output.
-func (a *app) checkOutputs(ctx context.Context, inputs []hclspec.Input, outputs []outfile.Output) (bool, error) {
+func (a *app) checkOutputs(ctx context.Context, outputs []outfile.Output) (bool, error) {
 	var flags []string
 	for _, o := range outputs {
 		if o.Path == fileio.Stdout {
@@ -117,7 +118,7 @@ func (a *app) checkOutputs(ctx context.Context, inputs []hclspec.Input, outputs 
 	if len(flags) > 1 {
 		return false, fmt.Errorf("%s cannot share standard output; name a file", strings.Join(flags, " and "))
 	}
-	return usesStdout, outfile.Check(ctx, a.workspace, inputs, outputs...)
+	return usesStdout, outfile.Check(ctx, a.workspace, a.inputs, outputs...)
 }
 
 // commandLine adds -chdir and the variables to a command, and quotes it for a shell.

@@ -50,8 +50,8 @@ func importHAR() *cobra.Command {
 		},
 	}
 	c.Flags().BoolVar(&options.Static, "include-static", false, "keep requests for scripts, styles, images and fonts")
-	c.Flags().
-		StringSliceVar(&options.Hosts, "include-host", nil, "keep requests to this `host` too; *.domain and * match many")
+	c.Flags().StringSliceVar(&options.Hosts, "include-host", nil,
+		"keep requests to this `host` too; *.domain and * match many")
 	return c
 }
 
@@ -133,11 +133,10 @@ func readImport(name string, maxBytes int) ([]byte, error) {
 
 // readReferenced reads a file that the input refers to. It rejects a pipe or a device, which could block the import.
 func readReferenced(name string, maxBytes int) ([]byte, error) {
-	if fileio.IsSpecial(name) {
-		return nil, fmt.Errorf("%s is not a file", name)
-	}
-	if _, err := os.Stat(name); err != nil {
+	if info, err := os.Stat(name); err != nil {
 		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file", name)
 	}
 	return fileio.ReadFileUpTo(name, maxBytes)
 }

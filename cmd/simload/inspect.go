@@ -47,9 +47,8 @@ func (a *app) status() *cobra.Command {
 			return a.out.Status(current)
 		},
 	}
-	a.addJSONFlag(c)
 	c.Flags().BoolVar(&watch, "watch", false, "show progress until every run has ended; Ctrl-C leaves the load as it is")
-	return c
+	return a.withJSONFlag(c)
 }
 
 // watchStatus shows progress every second, until no run is active.
@@ -71,7 +70,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 }
 
 func (a *app) runs() *cobra.Command {
-	c := &cobra.Command{
+	return a.withJSONFlag(&cobra.Command{
 		Use:   "runs [SIMULATION]",
 		Short: "List the runs of the last 30 days, newest first",
 		Args:  cobra.MaximumNArgs(1),
@@ -82,9 +81,7 @@ func (a *app) runs() *cobra.Command {
 			}
 			return a.out.Runs(runs)
 		},
-	}
-	a.addJSONFlag(c)
-	return c
+	})
 }
 
 func (a *app) report() *cobra.Command {
@@ -99,7 +96,7 @@ func (a *app) report() *cobra.Command {
 		Example: "  simload report -html report.html -junit junit.xml\n  simload report -after 1m -markdown -",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			usesStdout, err := a.checkOutputs(c.Context(), nil, outputs)
+			usesStdout, err := a.checkOutputs(c.Context(), outputs)
 			if err != nil {
 				return err
 			}
@@ -110,12 +107,11 @@ func (a *app) report() *cobra.Command {
 			return a.out.Report(r)
 		},
 	}
-	a.addJSONFlag(c)
 	addWindowFlags(c, &period)
 	for _, format := range history.Formats {
 		addOutputFlag(c, &outputs, format.Format, format.Usage)
 	}
-	return c
+	return a.withJSONFlag(c)
 }
 
 func addWindowFlags(c *cobra.Command, period *state.Window) {
@@ -134,8 +130,8 @@ func addWindowFlags(c *cobra.Command, period *state.Window) {
 		}
 	}
 	c.Flags().Func("after", "leave out the figures before this `duration` from the run's start", bound(&period.After, 0))
-	c.Flags().
-		Func("until", "leave out the figures after this `duration` from the run's start", bound(&period.Until, time.Second))
+	c.Flags().Func("until",
+		"leave out the figures after this `duration` from the run's start", bound(&period.Until, time.Second))
 }
 
 func (a *app) compare() *cobra.Command {
@@ -163,14 +159,13 @@ func (a *app) compare() *cobra.Command {
 			return cmp.Or(a.out.Report(comparison), exitCodes[comparison.Result])
 		},
 	}
-	a.addJSONFlag(c)
 	addWindowFlags(c, &period)
 	const usage = "exit 3 if an action is worse by more than this `percentage`, such as 10%"
 	c.Flags().Func("fail-over", usage, func(text string) (err error) {
 		failOver, err = parsePercent(text)
 		return err
 	})
-	return c
+	return a.withJSONFlag(c)
 }
 
 // parsePercent returns a percentage as a fraction. It requires the percent sign, since 0.1 could mean 0.1% or 10%.

@@ -23,6 +23,7 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/command/render"
 	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/terminal"
 	"github.com/simload/simload/internal/state"
 )
@@ -56,6 +57,8 @@ type app struct {
 	workspace *workspace.Workspace
 	chdir     string
 	backend   backendFlags
+	// inputs are the -var and -var-file flags.
+	inputs []hclspec.Input
 }
 
 func main() { os.Exit(int(run(os.Args[1:]))) }
@@ -193,15 +196,12 @@ func versionText() string {
 }
 
 func (a *app) version() *cobra.Command {
-
-	c := &cobra.Command{
+	return a.withJSONFlag(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return a.out.Version(versionText()) },
-	}
-	a.addJSONFlag(c)
-	return c
+	})
 }
 
 // completion replaces cobra's own command, which answers an unknown shell with

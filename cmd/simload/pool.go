@@ -21,7 +21,7 @@ func (a *app) pool() *cobra.Command {
 }
 
 func (a *app) poolStatus() *cobra.Command {
-	c := &cobra.Command{
+	return a.withJSONFlag(&cobra.Command{
 		Use:   "status [POOL]",
 		Short: "Show items by state, what was fixed, and what is quarantined",
 		Args:  cobra.MaximumNArgs(1),
@@ -35,9 +35,7 @@ func (a *app) poolStatus() *cobra.Command {
 			}
 			return a.out.Pools(pools)
 		},
-	}
-	a.addJSONFlag(c)
-	return c
+	})
 }
 
 func (a *app) poolRestore() *cobra.Command {
@@ -52,7 +50,7 @@ func (a *app) poolRestore() *cobra.Command {
 		RunE: func(c *cobra.Command, args []string) error {
 			progress := a.out.NewProgress()
 			o.Pool, o.Keys = poolName(args[0]), args[1:]
-			if err := a.checkDrift(c, o.Pool, asApplied, refuseAnyDrift); err != nil {
+			if err := a.checkDrift(c, o.Pool, asApplied, true); err != nil {
 				return err
 			}
 			o.Progress = progress.Pool
@@ -74,8 +72,7 @@ func (a *app) poolRestore() *cobra.Command {
 	}
 	c.Flags().BoolVar(&o.All, "all", false, "check the free items too")
 	addAsAppliedFlag(c, &asApplied)
-	a.addJSONFlag(c)
-	return c
+	return a.withJSONFlag(c)
 }
 
 func (a *app) poolUnspend() *cobra.Command {
@@ -88,7 +85,7 @@ func (a *app) poolUnspend() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			name := poolName(args[0])
-			if err := a.checkDrift(c, name, asApplied, refuseOtherRequests); err != nil {
+			if err := a.checkDrift(c, name, asApplied, false); err != nil {
 				return err
 			}
 			count, err := poolctl.Unspend(c.Context(), a.workspace, name, args[1:], all)
@@ -113,8 +110,8 @@ func checkRestored(pools api.PoolsResponse, name string) error {
 	case pools.Halted:
 		return fmt.Errorf("restoring was halted, with %s still dirty", left)
 	case p.Problem != "":
-		return fmt.Errorf("restoring was given up, with %s still dirty: %s; run this again once that is mended", left,
-			p.Problem)
+		return fmt.Errorf("restoring was given up, with %s still dirty: %s; run this again once that is fixed",
+			left, p.Problem)
 	}
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
 }
@@ -138,8 +135,7 @@ func (a *app) acquire() *cobra.Command {
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			request.Pool = poolName(args[0])
-
-			if err := a.checkDrift(c, request.Pool, asApplied, refuseOtherRequests); err != nil {
+			if err := a.checkDrift(c, request.Pool, asApplied, false); err != nil {
 				return err
 			}
 			request.OnWait = func(reason error) { terminal.Note("Waiting: " + reason.Error()) }
@@ -161,8 +157,7 @@ func (a *app) acquire() *cobra.Command {
 	})
 	c.Flags().Lookup("wait").NoOptDefVal = "forever"
 	addAsAppliedFlag(c, &asApplied)
-	a.addJSONFlag(c)
-	return c
+	return a.withJSONFlag(c)
 }
 
 func (a *app) renew() *cobra.Command {
@@ -180,12 +175,11 @@ func (a *app) renew() *cobra.Command {
 		},
 	}
 	addLeaseDurationFlag(c, &duration)
-	a.addJSONFlag(c)
-	return c
+	return a.withJSONFlag(c)
 }
 
 func (a *app) release() *cobra.Command {
-	c := &cobra.Command{
+	return a.withJSONFlag(&cobra.Command{
 		Use:   "release ID...",
 		Short: "Give leases back, to be checked and used again",
 		Args:  cobra.MinimumNArgs(1),
@@ -194,9 +188,7 @@ func (a *app) release() *cobra.Command {
 			released, err := poolctl.Release(c.Context(), a.workspace, ids)
 			return errors.Join(err, a.out.Released(released))
 		},
-	}
-	a.addJSONFlag(c)
-	return c
+	})
 }
 
 func addLeaseDurationFlag(c *cobra.Command, duration *time.Duration) {
@@ -212,18 +204,14 @@ func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
 // poolName accepts a pool's name or its address.
 func poolName(arg string) string { return strings.TrimPrefix(arg, "pool.") }
 
-// These say which differences between the files and an applied pool make a command fail.
-func refuseAnyDrift(poolctl.Drift) bool        { return true }
-func refuseOtherRequests(d poolctl.Drift) bool { return d.Requests }
-
-// checkDrift compares the files with an applied pool. If they differ, it fails when refuses
-// returns true and -as-applied was not given, and otherwise prints the difference.
-func (a *app) checkDrift(c *cobra.Command, name string, asApplied bool, refuses func(poolctl.Drift) bool) error {
+// checkDrift compares the files with an applied pool. Without -as-applied, it fails if the checks would send other
+// requests, or if strict is set and anything differs. Otherwise it prints the difference.
+func (a *app) checkDrift(c *cobra.Command, name string, asApplied, strict bool) error {
 	drift, err := poolctl.FindDrift(c.Context(), a.workspace, name)
 	if err != nil {
 		return err
 	}
-	if refusal := drift.Refusal(); refusal != nil && !asApplied && refuses(drift) {
+	if refusal := drift.Refusal(); refusal != nil && !asApplied && (strict || drift.Requests) {
 		return refusal
 	}
 	terminal.Note(drift.Notice())

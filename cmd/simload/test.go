@@ -35,13 +35,12 @@ func (a *app) try() *cobra.Command {
 			if c.Flags().Changed("seed") {
 				o.Seed = &seed
 			}
-
 			ignoreSIGPIPE()
 			signals, release := catchSignals()
 			defer release()
-			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
-			o.Observe = a.out.Event
-			o.Notice = a.out.NewProgress().Notice
+			o.Behavior = strings.TrimPrefix(args[0], "behavior.")
+			o.Inputs, o.Signals = a.inputs, signals
+			o.Observe, o.Notice = a.out.Event, a.out.NewProgress().Notice
 			result, err := try.Run(c.Context(), a.workspace, o)
 			if err != nil {
 				return err
@@ -50,7 +49,7 @@ func (a *app) try() *cobra.Command {
 			return exitFor(result.Result)
 		},
 	}
-	addVariableFlags(c, &o.Inputs)
+	a.addVariableFlags(c)
 	c.Flags().StringVar(&o.Simulation, "simulation", "", "take params and the area from the simulation of this `name`")
 	c.Flags().Int64Var(&seed, "seed", 0, "make the same random choices as the try that had this `number`")
 	return c
@@ -66,7 +65,7 @@ func (a *app) test() *cobra.Command {
 		Example: "  simload test -filter 'ride_*' -junit junit.xml",
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			usesStdout, err := a.checkOutputs(c.Context(), o.Inputs, o.JUnit)
+			usesStdout, err := a.checkOutputs(c.Context(), o.JUnit)
 			if err != nil {
 				return err
 			}
@@ -78,7 +77,8 @@ func (a *app) test() *cobra.Command {
 			signals, release := catchSignals()
 			defer release()
 			progress := a.out.NewProgress()
-			o.Signals, o.Progress, o.Notice, o.Replay = signals, progress.Cases, progress.Notice, a.replayCase(c)
+			o.Inputs, o.Signals = a.inputs, signals
+			o.Progress, o.Notice, o.Replay = progress.Cases, progress.Notice, a.replayCase(c)
 			o.Finished = func(r *acceptance.Result) {
 				progress.Clear()
 				fmt.Fprint(textOut, r.Text(a.out.Palette(textOut)))
@@ -90,13 +90,12 @@ func (a *app) test() *cobra.Command {
 			return cmp.Or(errors.Join(err, a.out.Tests(textOut, results)), exitForTests(results))
 		},
 	}
-	addVariableFlags(c, &o.Inputs)
-	a.addJSONFlag(c)
+	a.addVariableFlags(c)
 	addOutputFlag(c, &o.JUnit, outfile.JUnit, "write the results as JUnit XML to this `file`")
-	c.Flags().
-		StringArrayVar(&o.Filters, "filter", nil, "run only the tests, or the test files, whose names match this `pattern`")
+	c.Flags().StringArrayVar(&o.Filters, "filter", nil,
+		"run only the tests, or the test files, whose names match this `pattern`")
 	c.Flags().StringVar(&o.Case, "case", "", "run only this `case` of a test with faults, as a failure prints it")
-	return c
+	return a.withJSONFlag(c)
 }
 
 // replayCase returns a function that builds the command line to run one fault case again.
@@ -154,8 +153,7 @@ func (a *app) rehearse() *cobra.Command {
 			return a.runRehearsal(c.Context(), o)
 		},
 	}
-	addVariableFlags(c, &o.Inputs)
-	a.addJSONFlag(c)
+	a.addVariableFlags(c)
 	addOutputFlag(c, &o.Traces, rehearse.TraceFormat, "write all that every client does to this `file`, as lines of JSON")
 	c.Flags().Int64Var(&seed, "seed", 0, "make the choices of this `number`, or begin -seeds with it")
 	c.Flags().IntVar(&o.Seeds, "seeds", 0, "try this `many` seeds, half of them varied, until one fails")
@@ -163,17 +161,17 @@ func (a *app) rehearse() *cobra.Command {
 		"drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
 	c.Flags().BoolVar(&o.Vary, "vary", false, "add the failures and delays that -seeds gave this seed")
 	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "favour these `branches`, as -seeds did for this seed")
-	return c
+	return a.withJSONFlag(c)
 }
 
 func (a *app) runRehearsal(ctx context.Context, o rehearse.Options) error {
-	usesStdout, err := a.checkOutputs(ctx, o.Inputs, o.Traces)
+	usesStdout, err := a.checkOutputs(ctx, o.Traces)
 	if err != nil {
 		return err
 	}
 	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer release()
-	o.Notice = a.out.NewProgress().Notice
+	o.Inputs, o.Notice = a.inputs, a.out.NewProgress().Notice
 	r, err := rehearse.Run(ctx, a.workspace, o)
 	switch {
 	case ctx.Err() != nil:

@@ -50,10 +50,13 @@ type commit struct {
 }
 
 func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
-	if c.store.Shared() {
-		if err := c.checkStoreSpace(ctx); err != nil {
+	if c.store.Shared() && len(c.plan.Desired.Simulations) > 0 {
+		// The agents would drain new load at once if the store is nearly full.
+		if err := c.store.CheckCapacity(ctx); err != nil {
 			return err
 		}
+	}
+	if c.store.Shared() {
 		if err := c.uploadBinaries(ctx); err != nil {
 			return err
 		}
@@ -295,14 +298,6 @@ func portOf(address string) string {
 	return port
 }
 
-// checkStoreSpace rejects load that the agents would drain at once because the shared store is nearly full.
-func (c *commit) checkStoreSpace(ctx context.Context) error {
-	if len(c.plan.Desired.Simulations) == 0 {
-		return nil
-	}
-	return c.store.CheckCapacity(ctx)
-}
-
 // uploadBinaries stores the binaries of outside providers, for agents on other machines.
 func (c *commit) uploadBinaries(ctx context.Context) error {
 	for name, b := range c.plan.Loaded.Binaries {
@@ -340,5 +335,5 @@ func (c *commit) putSources(ctx context.Context) (string, error) {
 			return digest, err
 		}
 	}
-	return "", errors.New("the agent did not take the values of env(); nothing was changed")
+	return "", errors.New("the agent did not accept the values of env(); nothing was changed")
 }

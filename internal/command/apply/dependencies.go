@@ -84,7 +84,7 @@ func (f *follower) rollBackDependency(ctx context.Context, name string, failed s
 	problem string) error {
 	isNewRun := func(w *runWait) bool { return w.own && w.revision == 1 }
 	if !slices.ContainsFunc(f.waits, isNewRun) {
-		f.failure = errors.Join(f.failure, errors.New(problem))
+		f.addFailure(errors.New(problem))
 	}
 	return f.updateWorkspace(ctx, func(ws *state.Workspace) {
 		if ws.Dependencies[name] == failed {

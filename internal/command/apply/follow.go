@@ -133,7 +133,7 @@ func (f *follower) watchLoop(ctx context.Context) error {
 			err = f.handleSignal(ctx, sig)
 			if err != nil && !workspace.AgentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
-				_, err = halt.Run(ctx, f.workspace, "its agent did not take a signal")
+				_, err = halt.Run(ctx, f.workspace, "its agent did not respond to a signal")
 				f.options.Watcher.Notice("The signal could not be recorded, so a halt was tried.")
 			}
 		}
@@ -166,7 +166,7 @@ func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 		if why := w.unreachableReason(run); why != "" {
 			f.addFailure(fmt.Errorf("simulation %s cannot reach its load: %s", run.Simulation, why))
 			if w.revision > 1 {
-				w.goal = untilStarted // an earlier apply asked for this run, so it stays
+				w.goal = untilStarted // an earlier apply started this run, so it is left running
 			} else if err := f.drain(ctx, []*runWait{w}, "its load could not be reached"); err != nil {
 				return false, err
 			}
@@ -177,7 +177,8 @@ func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 				return false, err
 			}
 		}
-		if !w.goalMet(run) {
+		met := w.update(run)
+		if !met {
 			unfinished = append(unfinished, run)
 		}
 	}
@@ -223,8 +224,8 @@ func (f *follower) announceExportFailures() {
 		failed := e.Problem != "" && e.Address == f.stored.Workspace.Prometheus
 		if failed && !f.destroys && !slices.Contains(f.exportFailures, id) {
 			f.exportFailures = append(f.exportFailures, id)
-			f.options.Watcher.Notice(fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id,
-				e.Problem))
+			notice := fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id, e.Problem)
+			f.options.Watcher.Notice(notice)
 		}
 	}
 }

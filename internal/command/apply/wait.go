@@ -56,8 +56,8 @@ func waitsFor(waits []*runWait, run string) bool {
 	return slices.ContainsFunc(waits, func(w *runWait) bool { return w.run == run })
 }
 
-// goalMet reports whether the command can stop waiting for a run that has not ended.
-func (w *runWait) goalMet(s status.Run) bool {
+// update takes in the status of a run that has not ended, and reports whether the goal is met.
+func (w *runWait) update(s status.Run) (met bool) {
 	if w.goal == untilEnded && w.own && !s.Ends && s.Phase.Active() {
 		w.goal = untilLoadReached // a later apply made the run endless
 	}
@@ -152,7 +152,7 @@ func resultOfStopping(r *state.Run, alreadyEnded bool) state.Result {
 	return state.ResultPassed
 }
 
-// onTarget reports whether every population with a target has met it.
+// onTarget reports whether every population that has a target block has reached its target rate.
 func onTarget(s status.Run) bool {
 	for _, target := range s.Targets {
 		if !target.Reached {
@@ -162,7 +162,7 @@ func onTarget(s status.Run) bool {
 	return true
 }
 
-// missedTarget says why a population will not meet its target, if one will not.
+// missedTarget says why a population will never reach its target rate. It is empty if all still may.
 func missedTarget(s status.Run) string {
 	for _, name := range slices.Sorted(maps.Keys(s.Targets)) {
 		if target := s.Targets[name]; !target.Reached && target.OutOfReach != "" {

@@ -40,8 +40,8 @@ func (ld Loader) PlannedBinaries(cfg *hclspec.Config,
 	})
 }
 
-func findBinaries(required []hclspec.RequiredProvider, find func(
-	hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
+func findBinaries(required []hclspec.RequiredProvider,
+	find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
 	binaries = map[string]host.Binary{}
 	for _, r := range required {
 		if b, err := find(r); err != nil {
@@ -67,9 +67,8 @@ func ProviderDiagnostic(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
 
 // Schemas starts the named providers just long enough to read their schemas.
 // The diagnostics are for outside providers that failed to start.
-func (ld Loader) Schemas(
-	ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary,
-) (map[string]*schema.Provider, hcl.Diagnostics, error) {
+func (ld Loader) Schemas(ctx context.Context, cfg *hclspec.Config, names []string,
+	binaries map[string]host.Binary) (map[string]*schema.Provider, hcl.Diagnostics, error) {
 	providers, failures, err := ld.startProviders(ctx, cfg, names, binaries)
 	defer providers.close()
 	return providers.schemas(), failures, err

@@ -89,8 +89,7 @@ func (r recorder) ReadFile(name string) ([]byte, error) {
 	if r.regularOnly && !fileio.IsRegular(name) {
 		return nil, errors.New("it is not a regular file")
 	}
-	data, ok := r.sources.Files[name]
-	if ok {
+	if data, ok := r.sources.Files[name]; ok {
 		return data, nil
 	}
 	data, err := fileio.ReadFile(filepath.FromSlash(name))

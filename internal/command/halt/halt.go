@@ -47,7 +47,7 @@ type Result struct {
 // the workspace was in use, and is confirmed to send nothing now.
 func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	// A running test or try is notified at once, and again after the latch is set, in case it has just started.
-	noSender := w.Folder.AwaitSenders(0)
+	nothingInProcess := w.Folder.AwaitSenders(0)
 	w.Folder.HaltSenders()
 	halted, err := haltStore(ctx, w, reason)
 	w.Folder.HaltSenders()
@@ -58,7 +58,7 @@ func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, e
 	switch {
 	case err != nil || !halted.neverApplied:
 		return halted, err
-	case noSender:
+	case nothingInProcess:
 		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
 			"earlier plans until the next apply or destroy", NeverAppliedError(w))
 	}
@@ -68,15 +68,16 @@ func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, e
 
 // recordHaltedTest records that the halt stopped a test or a try in a workspace where nothing was applied.
 // A later destroy then lifts the halt without complaining that it is in the wrong folder.
+// Errors are ignored, since destroy lifts the halt in any case.
 func recordHaltedTest(ctx context.Context, w *workspace.Workspace) {
 	ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
 	defer cancel()
 	s, err := w.Open(ctx)
 	if err != nil {
-		return // destroy lifts the halt all the same
+		return
 	}
 	defer s.Close()
-	_, _ = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // as above
+	_, _ = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		ws.HaltedTest = ws.Halted()
 		return nil
 	})
@@ -125,7 +126,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 	}
 	if pid := store.AgentPID(w.Folder); pid != 0 {
 		if err := kill(pid); err != nil {
-			return nil, fmt.Errorf("the agent (process %d) did not take the halt, and could not be killed: %w", pid, err)
+			return nil, fmt.Errorf("the agent (process %d) did not respond to the halt, and could not be killed: %w", pid, err)
 		}
 		halted.Killed = pid
 		w.AwaitAgentExit()
@@ -294,8 +295,8 @@ func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, o
 	confirmed, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason)
 	switch {
 	case err != nil:
-		return nil,
-			fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w", openErr, err)
+		return nil, fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w",
+			openErr, err)
 	case !confirmed:
 		return &Result{}, errors.New("the halt is recorded, but not every agent has confirmed it. " +
 			"One that has not heard it stops by itself within heartbeat_timeout")

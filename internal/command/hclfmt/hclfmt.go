@@ -98,10 +98,6 @@ func matchEncoding(original, text []byte) []byte {
 
 // rewrite replaces a file's content. It keeps the permissions, and writes through a symbolic link.
 func rewrite(name string, data []byte) error {
-	name, err := filepath.EvalSymlinks(name)
-	if err != nil {
-		return err
-	}
 	info, err := os.Stat(name)
 	if err != nil {
 		return err

@@ -140,17 +140,14 @@ func findRun(w *workspace.Workspace, stored *state.Records, name string) (*state
 
 // Runs returns the stored runs of a simulation and its for_each instances, or for "" all runs, newest first.
 func Runs(ctx context.Context, w *workspace.Workspace, simulation string) (runs []*state.Run, err error) {
-	err = w.View(ctx, func(_ *store.Store, stored *state.Records) error {
-		runs = nil
-		for _, r := range stored.Runs {
-			if simulation == "" || r.Simulation == simulation || strings.HasPrefix(r.Simulation, simulation+"[") {
-				runs = append(runs, r)
-			}
-		}
-		return nil
-	})
+	stored, err := w.Records(ctx)
 	if err != nil && !errors.Is(err, workspace.ErrNoStore) {
 		return nil, err
+	}
+	for _, r := range stored.Runs {
+		if simulation == "" || r.Simulation == simulation || strings.HasPrefix(r.Simulation, simulation+"[") {
+			runs = append(runs, r)
+		}
 	}
 	if len(runs) == 0 && simulation != "" {
 		return nil, fmt.Errorf("no simulation named %q has run; `simload runs` lists those that have", simulation)
@@ -169,8 +166,8 @@ func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period st
 		}
 	}
 	if sides[0].Run == sides[1].Run && sides[0].Window == nil && sides[1].Window == nil || a == b {
-		return report.Comparison{},
-			fmt.Errorf("%s and %s are the same run, %s; `simload runs` lists the others", a, b, sides[0].Run)
+		return report.Comparison{}, fmt.Errorf("%s and %s are the same run, %s; `simload runs` lists the others",
+			a, b, sides[0].Run)
 	}
 	return report.Compare(sides[0], sides[1], failOver), nil
 }
@@ -190,8 +187,8 @@ func loadReport(ctx context.Context, w *workspace.Workspace, name string, period
 		return r, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if period != (state.Window{}) && r.Window == nil {
-		return r,
-			fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
+		return r, fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out",
+			name)
 	}
 	return r, nil
 }

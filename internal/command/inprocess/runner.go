@@ -79,15 +79,11 @@ func NewRunner(ctx context.Context, w *workspace.Workspace, signals <-chan os.Si
 
 // readWorkspace returns the workspace record, which is empty if there is no store yet.
 func readWorkspace(ctx context.Context, w *workspace.Workspace) (*state.Workspace, error) {
-	record := &state.Workspace{}
-	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
-		record = stored.Workspace
-		return nil
-	})
+	stored, err := w.Records(ctx)
 	if w.IsUnused(err) {
 		err = nil
 	}
-	return record, err
+	return stored.Workspace, err
 }
 
 func (r *Runner) haltWith(cause error) {
@@ -232,8 +228,8 @@ func (l *Leaser) acquire(ctx context.Context, p *program.Pool) (row string, leas
 		}
 	}
 	if !p.Reuse {
-		return "", false, fmt.Errorf("pool.%s has reuse = false, so its items need a record of their use; run `simload "+
-			"apply -target pool.%[1]s` first", p.Name)
+		return "", false, fmt.Errorf("pool.%s has reuse = false, so its items need a record of their use; "+
+			"run `simload apply -target pool.%[1]s` first", p.Name)
 	}
 	used := l.unleased[p.Name]
 	l.unleased[p.Name]++

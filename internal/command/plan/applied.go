@@ -220,9 +220,8 @@ type envComparison struct {
 
 // envChanges returns, by address, the env() variables whose values differ between this process and the embedded agent.
 // The values are never stored, so only a live agent knows them. Without one, nothing is running with old values.
-func envChanges(
-	ctx context.Context, s *store.Store, stored *state.Records, p *program.Program,
-) (map[string][]string, error) {
+func envChanges(ctx context.Context, s *store.Store, stored *state.Records,
+	p *program.Program) (map[string][]string, error) {
 	if s.Shared() || s.OwnsServer() {
 		return nil, nil
 	}

@@ -137,8 +137,8 @@ func Open(ctx context.Context, w *workspace.Workspace, name string) (*Plan, erro
 	// Another address may lead to the same store, which its lineage then shows.
 	mayBeSame := file.Lineage != "" && w.Backend.Workspace == file.Backend.Workspace
 	if !w.Backend.SameAs(file.Backend) && !mayBeSame {
-		return nil, fmt.Errorf("%s was planned for %s, but the flags or the environment name %s; leave them out, or "+
-			"plan again", name, file.Backend, w.Backend)
+		return nil, fmt.Errorf("%s was planned for %s, but the flags or the environment name %s; "+
+			"leave them out, or plan again", name, file.Backend, w.Backend)
 	}
 	var l *config.Loaded
 	if file.Sources != nil {

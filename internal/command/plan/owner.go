@@ -69,8 +69,8 @@ func (p *Plan) CheckOwner(takeOver bool) error {
 	if p.OtherOwner == "" || takeOver {
 		return nil
 	}
-	return fmt.Errorf("this workspace belongs to the configuration in %q; apply from there, or use `simload apply "+
-		"-take-over` to put this one in its place", p.OtherOwner)
+	return fmt.Errorf("this workspace belongs to the configuration in %q; apply from there, "+
+		"or use `simload apply -take-over` to put this one in its place", p.OtherOwner)
 }
 
 // realPath returns a folder's absolute path, with symbolic links resolved.

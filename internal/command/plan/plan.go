@@ -116,6 +116,7 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 		p.Desired.EnvChanges, err = envChanges(ctx, s, stored, l.Program)
 		return err
 	})
+	// A configuration may be planned for a workspace that does not exist yet, even a named one.
 	isEmpty := w.IsUnused(err) || l != nil && errors.Is(err, workspace.ErrNoStore)
 	if err != nil && !isEmpty {
 		return nil, err

@@ -37,8 +37,8 @@ func FuzzSavedPlan(f *testing.F) {
 		if err := os.WriteFile(name, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := readPlan(w, name); err == nil && !reflect.DeepEqual(got, want) ||
-			err != nil && !strings.Contains(err.Error(), name) {
+		got, err := readPlan(w, name)
+		if err == nil && !reflect.DeepEqual(got, want) || err != nil && !strings.Contains(err.Error(), name) {
 			t.Fatalf("got %+v (%v), want %+v", got, err, want)
 		}
 	})
@@ -62,8 +62,8 @@ func TestShortages(t *testing.T) {
 		{demand{connections: 25_000}, on("a"), "(ulimit -n) allow about 20,000"},
 		{demand{connections: 30_000}, on("a", "a"), "range, allow about 28,232"},
 	} {
-		if got := strings.Join(c.demand.shortages(c.agents), " "); (got == "") != (c.want == "") ||
-			!strings.Contains(got, c.want) {
+		got := strings.Join(c.demand.shortages(c.agents), " ")
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%+v: got %q, want %q", c.demand, got, c.want)
 		}
 	}

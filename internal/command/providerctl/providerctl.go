@@ -115,17 +115,16 @@ func Schemas(ctx context.Context, w *workspace.Workspace,
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return nil, warnings,
-				fmt.Errorf("no provider named %q is built in or in required_providers.%s", name, suggest.Hint(name, known))
+			return nil, warnings, fmt.Errorf("no provider named %q is built in or in required_providers.%s",
+				name, suggest.Hint(name, known))
 		}
 	}
 	described, err := describe(ctx, w.Loader(), cfg, names)
 	return described, warnings, err
 }
 
-func describe(
-	ctx context.Context, loader config.Loader, cfg *hclspec.Config, names []string,
-) (map[string]reference.Provider, error) {
+func describe(ctx context.Context, loader config.Loader, cfg *hclspec.Config,
+	names []string) (map[string]reference.Provider, error) {
 	unwanted := func(r hclspec.RequiredProvider) bool { return !slices.Contains(names, r.Name) }
 	binaries, problems, err := loader.LockedBinaries(slices.DeleteFunc(cfg.RequiredProviders(), unwanted))
 	if err != nil {

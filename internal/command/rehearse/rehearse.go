@@ -117,8 +117,8 @@ func chooseSimulation(p *program.Program, name string) (*program.Simulation, err
 	case name != "":
 		return nil, config.UnknownSimulation(p, name)
 	case len(p.Simulations) > 1:
-		return nil,
-			fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(config.SimulationNames(p), ", "))
+		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s",
+			strings.Join(config.SimulationNames(p), ", "))
 	}
 	return p.Simulations[0], nil
 }

@@ -82,7 +82,7 @@ func poolText(p termfmt.Palette, info api.Pool) []string {
 		add("%s %s", p.Bad("error:"), termfmt.Safe(info.Error))
 	}
 	if info.Damaged {
-		add("%s changes to its ledger were lost, so no item was taken to be fresh", p.Warn("damaged:"))
+		add("%s changes to its ledger were lost, so no item is assumed to be unused", p.Warn("damaged:"))
 	}
 	if info.Unknown > 0 {
 		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", count(info.Unknown))

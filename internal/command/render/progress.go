@@ -129,8 +129,7 @@ func (p panel) run(r status.Run) []string {
 	return lines
 }
 
-// brief draws a run on one line, for when its panel does not fit. The line may be cut, so the important parts come
-// first.
+// brief draws a run on one line, if its panel does not fit. The line may be cut, so important parts come first.
 func (p panel) brief(r status.Run) string {
 	if r.StaleFor > 0 {
 		return strings.Join(p.staleParts(r), gutter)

@@ -177,9 +177,8 @@ func seedsText(p termfmt.Palette, r *rehearse.Result) string {
 	if r.Failure != nil {
 		text = p.Bad(termfmt.Safe(r.Failure.Reason)) + "\n"
 	}
-	text += fmt.Sprintf("Seeds %d to %d reached %d of %d steps and %d of %d branches.\n", s.First,
-		s.First+int64(s.Tried-1),
-		s.Steps.Reached, s.Steps.Total, s.Branches.Reached, s.Branches.Total)
+	text += fmt.Sprintf("Seeds %d to %d reached %d of %d steps and %d of %d branches.\n",
+		s.First, s.First+int64(s.Tried-1), s.Steps.Reached, s.Steps.Total, s.Branches.Reached, s.Branches.Total)
 	for _, name := range slices.Concat(s.Steps.Never, s.Branches.Never) {
 		text += p.Warn("  never  ") + termfmt.Safe(name) + "\n"
 	}

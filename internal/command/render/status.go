@@ -115,8 +115,8 @@ func scheduleLines(p termfmt.Palette, armed map[string]status.Schedule) (lines [
 }
 
 func proxyRoute(p termfmt.Palette, d status.Dependency) string {
-	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) +
-		"  "
+	name := p.Bold("dependency." + termfmt.Safe(d.Name))
+	return name + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) + "  "
 }
 
 func dependencyLine(p termfmt.Palette, d status.Dependency) string {

@@ -33,8 +33,8 @@ func TestStatusSaysWhyAScheduleWasDisarmed(t *testing.T) {
 	const why = "the disk is nearly full"
 	s := status.Status{Disarmed: map[string]string{"weekly": why}}
 	var plain termfmt.Palette
-	if text := strings.Join(statusLines(plain, s), "\n"); !strings.Contains(text, "simulation.weekly was disarmed") ||
-		!strings.Contains(text, why) {
+	text := strings.Join(statusLines(plain, s), "\n")
+	if !strings.Contains(text, "simulation.weekly was disarmed") || !strings.Contains(text, why) {
 		t.Errorf("want the schedule and the reason, got:\n%s", text)
 	}
 	if got := newStatusJSON(s).Disarmed["weekly"]; got != why {

@@ -141,15 +141,16 @@ func (p *Plan) checkAvailable(ctx context.Context, s *store.Store, stored *state
 	if current.Halted {
 		return errors.New("the workspace is halted, and a search does not lift a halt; run `simload destroy` first")
 	}
-	if _, armed := current.Armed[p.Simulation]; armed {
-		return fmt.Errorf("simulation %s is scheduled, and a search needs it to itself; run `simload destroy` first",
-			p.Simulation)
+	phase := state.Scheduled
+	if _, armed := current.Armed[p.Simulation]; !armed {
+		running, known := current.Simulations[p.Simulation]
+		phase = state.Phase(running.Phase)
+		if !known || phase.Ended() {
+			return nil
+		}
 	}
-	if running, known := current.Simulations[p.Simulation]; known && !state.Phase(running.Phase).Ended() {
-		return fmt.Errorf("simulation %s is %s, and a search needs it to itself; run `simload destroy` first", p.Simulation,
-			running.Phase)
-	}
-	return nil
+	return fmt.Errorf("simulation %s is %s, and a search needs it to itself; run `simload destroy` first",
+		p.Simulation, phase)
 }
 
 // Run runs steps until it has an answer or is stopped, and calls onStep after each.
@@ -164,9 +165,6 @@ func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, 
 	levels := capacity.New(p.Min, p.Max, p.Per == 0)
 	for level, more := levels.Next(); more; level, more = levels.Next() {
 		step, err := s.runStep(ctx, level)
-		if err == nil && step.Passed {
-			err = s.checkLoad(ctx, &step)
-		}
 		if err != nil {
 			result.Reason = err.Error()
 			if errors.As(err, new(stopError)) {

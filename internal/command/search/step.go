@@ -34,8 +34,9 @@ type Step struct {
 
 // evaluate turns the ended run of a step into a Step.
 func (s *searcher) evaluate(ctx context.Context, spec *state.SearchStep, r report.Report) (Step, error) {
-	step := Step{Level: spec.Level, Run: r.Run}
+	var step Step
 	err := s.workspace.View(ctx, func(st *store.Store, stored *state.Records) error {
+		step = Step{Level: spec.Level, Run: r.Run}
 		run := status.OfRun(stored, r.Run).Run
 		if run.Phase == state.Halted {
 			return stopError(run.Reason)
@@ -46,11 +47,15 @@ func (s *searcher) evaluate(ctx context.Context, spec *state.SearchStep, r repor
 		if err := step.setVerdict(run, r.Notes); err != nil {
 			return err
 		}
-		return step.measure(ctx, st, run, spec)
-	})
-	if err == nil && !step.Passed {
+		if err := step.measure(ctx, st, run, spec); err != nil {
+			return err
+		}
+		if step.Passed {
+			return s.checkLoad(ctx, st, run, &step)
+		}
 		step.Reason += commonestError(step.Figures.Errors)
-	}
+		return nil
+	})
 	return step, err
 }
 
@@ -164,26 +169,23 @@ type stepLoad struct {
 }
 
 // checkLoad fails a step whose thresholds held, if the target did not really sustain the step's level.
-func (s *searcher) checkLoad(ctx context.Context, step *Step) error {
-	return s.workspace.View(ctx, func(st *store.Store, stored *state.Records) error {
-		run, p := status.OfRun(stored, step.Run).Run, s.plan
-		judged := run.SearchStep.Judged
-		middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)
-		early, late := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
-		totals, err := st.Totals(ctx, run.ID, judged, early, late)
-		if err != nil {
-			return err
-		}
-		within := func(period state.Window) metrics.PopulationFigures {
-			set, length := totals.ForWindow(period)
-			return set.Summarize(length, run.Declared).Population[p.Population]
-		}
-		load := stepLoad{
-			population: p.Population, open: p.Per > 0, level: step.Level, hold: p.Hold,
-			judged: within(judged), early: within(early), late: within(late),
-		}
-		return load.check(step)
-	})
+func (s *searcher) checkLoad(ctx context.Context, st *store.Store, run *state.Run, step *Step) error {
+	p, judged := s.plan, run.SearchStep.Judged
+	middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)
+	early, late := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
+	totals, err := st.Totals(ctx, run.ID, judged, early, late)
+	if err != nil {
+		return err
+	}
+	within := func(period state.Window) metrics.PopulationFigures {
+		set, length := totals.ForWindow(period)
+		return set.Summarize(length, run.Declared).Population[p.Population]
+	}
+	load := stepLoad{
+		population: p.Population, open: p.Per > 0, level: step.Level, hold: p.Hold,
+		judged: within(judged), early: within(early), late: within(late),
+	}
+	return load.check(step)
 }
 
 // check fails the step if its load was not sustained. It returns a stopError if the hold is too short to tell.
@@ -198,7 +200,8 @@ func (l stepLoad) check(step *Step) error {
 		return stopError(fmt.Sprintf("no session of population.%s ended, so its load never reached the level; "+
 			"set -hold to several times the length of a session", l.population))
 	case !l.open && l.judged.Waits.Limit > tolerance*l.level*l.hold.Seconds():
-		step.Passed, step.Reason, step.Bottleneck = false, "its clients queued behind max_per_second", limited
+		step.Passed = false
+		step.Reason, step.Bottleneck = "its clients queued behind max_per_second", limited
 	case l.open:
 		action, riseMs := l.growingQueue()
 		if action == "" {

@@ -60,7 +60,7 @@ func answered(from, to time.Duration) metrics.PopulationFigures {
 	}
 }
 
-func TestATrialPassesOnlyIfItsLevelWasCarried(t *testing.T) {
+func TestAStepPassesOnlyIfItsLevelWasSustained(t *testing.T) {
 	const ms = time.Millisecond
 	queue := func(l *stepLoad) { l.early, l.late = answered(10*ms, 1500*ms), answered(1500*ms, 3000*ms) }
 	for name, c := range map[string]struct {

@@ -46,7 +46,7 @@ func BenchmarkPass(b *testing.B) {
 			var requests atomic.Int64
 			server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 			defer server.Close()
-			r := openRig(b, fmt.Sprintf(pooledBlocks, server.URL),
+			r := openFixture(b, fmt.Sprintf(pooledBlocks, server.URL),
 				"test \"once\" {\nbehavior = behavior.once\npool = "+c.pool+"\nassert { condition = session.ok }\n}")
 			for b.Loop() {
 				if end, err := r.runPass(r.runClients); err != nil || acceptance.Judge(r.test, *end).Failures != nil {
@@ -61,7 +61,7 @@ func BenchmarkPass(b *testing.B) {
 	}
 }
 
-func openRig(b *testing.B, configuration, test string) *fixture {
+func openFixture(b *testing.B, configuration, test string) *fixture {
 	must := func(err error) {
 		if b.Helper(); err != nil {
 			b.Fatal(err)

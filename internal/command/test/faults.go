@@ -31,8 +31,8 @@ func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
 	if err != nil {
 		return nil, fmt.Errorf("-case: %w", err)
 	}
+	wholeDependency := t.Faults.Stage == program.StageMechanism
 	for _, f := range c {
-		wholeDependency := t.Faults.Stage == program.StageMechanism
 		switch {
 		case !slices.Contains(t.Faults.Dependencies, f.Dependency):
 			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency,
@@ -42,8 +42,8 @@ func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
 		case wholeDependency && f.Call != cases.AnyCall:
 			return nil, fmt.Errorf("-case: the mechanism stage fails a whole dependency, as in '%s:*=%s'", f.Dependency, f.Kind)
 		case !wholeDependency && f.Call == cases.AnyCall:
-			return nil,
-				fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'", t.Faults.Stage, f.Dependency, f.Kind)
+			return nil, fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'",
+				t.Faults.Stage, f.Dependency, f.Kind)
 		}
 	}
 	if len(c) > t.Faults.AtOnce {
@@ -170,6 +170,7 @@ func (r *caseRunner) RunPass(c cases.Case) (p cases.Pass, err error) {
 // ruleFor returns the proxy rule of a fault. It expires after the longest possible pass,
 // so that a frozen command leaves no fault behind.
 func ruleFor(f cases.Fault, t *program.Test) proxymsg.Rule {
+	// Outside the isolated stage a fault acts like a real outage: it also hits later calls, and a timeout really waits.
 	realistic := t.Faults.Stage != program.StageIsolated
 	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStopTimeout}
 	if f.Call != cases.AnyCall {

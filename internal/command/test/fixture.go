@@ -87,10 +87,8 @@ func (fx *fixture) prepare(ctx context.Context, id string, sim *program.Simulati
 	rev := engine.Revision{Number: 1, Simulation: sim}
 	fx.runs = append(fx.runs, id)
 	prepared := make(chan error, 1)
-	go func() {
-		prepared <- fx.Prepare(runner.PrepareOptions{Run: id, Seed: *fx.test.Simulation.Seed, Binaries: fx.loaded.Binaries},
-			&rev)
-	}()
+	options := runner.PrepareOptions{Run: id, Seed: *fx.test.Simulation.Seed, Binaries: fx.loaded.Binaries}
+	go func() { prepared <- fx.Prepare(options, &rev) }()
 	select {
 	case err := <-prepared:
 		return rev, err
@@ -130,9 +128,8 @@ func (fx *fixture) runPass(run func([]pool.Grant) (*acceptance.Pass, error)) (en
 // runClients runs the test's clients once, and supplies the further items that they ask for.
 func (fx *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan engine.PassResult, 1)
-	fx.StartPass(fx.id, fx.revision, engine.Pass{
-		Test: fx.test, Items: items, Done: func(end engine.PassResult) { ended <- end },
-	})
+	done := func(end engine.PassResult) { ended <- end }
+	fx.StartPass(fx.id, fx.revision, engine.Pass{Test: fx.test, Items: items, Done: done})
 	for stopping := fx.stopping.Done(); ; {
 		select {
 		case <-stopping:

@@ -103,7 +103,7 @@ func (ps *proxies) calls(ctx context.Context) (log cases.CallLog, err error) {
 	}
 	for _, c := range log {
 		if c.UpstreamError != "" && !c.GaveUp {
-			return nil, fmt.Errorf("the upstream of dependency.%s did not answer %s, which was no injected fault: %s",
+			return nil, fmt.Errorf("the upstream of dependency.%s did not answer %s, although no fault was injected: %s",
 				c.Dependency, c.Name(), c.UpstreamError)
 		}
 	}
@@ -117,16 +117,17 @@ func (ps *proxies) close() {
 }
 
 // agentServes reports whether a live agent on this machine serves a dependency exactly as the files describe it.
-func agentServes(ctx context.Context, w *workspace.Workspace, d *program.Dependency) (serves bool) {
+func agentServes(ctx context.Context, w *workspace.Workspace, d *program.Dependency) bool {
+	stored, err := w.Records(ctx)
+	spec := stored.Workspace.Dependencies[d.Name]
+	if err != nil || spec.Listen != d.Listen || spec.Upstream != d.Upstream {
+		return false
+	}
 	here, _ := os.Hostname() // without a name, no agent is taken to be here
-	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
-		spec := stored.Workspace.Dependencies[d.Name]
-		unchanged := spec.Listen == d.Listen && spec.Upstream == d.Upstream
-		for _, a := range stored.Agents {
-			proxy, listed := a.Proxies.Status[d.Name]
-			serves = serves || unchanged && listed && proxy.Problem == "" && !a.Gone && a.Host == here
+	for _, a := range stored.Agents {
+		if proxy, listed := a.Proxies.Status[d.Name]; listed && proxy.Problem == "" && !a.Gone && a.Host == here {
+			return w.Backend.Shared() || store.AgentPID(w.Folder) != 0
 		}
-		return nil
-	})
-	return err == nil && serves && (w.Backend.Shared() || store.AgentPID(w.Folder) != 0)
+	}
+	return false
 }

@@ -140,7 +140,6 @@ func (x *execution) observe(e engine.Event) {
 
 // run prepares and starts the session, and serves its pool requests until it has ended.
 func (x *execution) run(ctx context.Context, seed int64, sim *program.Simulation) (Result, error) {
-
 	result, rev := Result{Seed: seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
 	preparation := runner.PrepareOptions{Run: x.id, Seed: seed, Binaries: x.loaded.Binaries}

@@ -78,7 +78,7 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	return done, nil
 }
 
-// AgentDied reports whether the connection to the embedded agent is lost. Unlike a shared store's, it never returns.
+// AgentDied reports whether the connection to the embedded agent is lost. It is never reconnected.
 func AgentDied(s *store.Store) bool { return !s.Shared() && s.Disconnected() }
 
 // ExplainAgentDeath adds the cause to err if the embedded agent has died.

@@ -28,8 +28,7 @@ func (o BackendOverride) apply(b state.Backend) (state.Backend, error) {
 	case o.Embedded:
 		return state.Backend{}, nil
 	case !o.Shared() && !b.Shared() && o.Workspace != "":
-		return b, fmt.Errorf(
-			"workspace %s was asked for, but no backend that holds it; name the NATS servers with -backend URL", o.Workspace)
+		return b, fmt.Errorf("workspace %s was given without a backend; name the NATS servers with -backend URL", o.Workspace)
 	case !o.Shared() && !b.Shared():
 		return b, nil
 	case !o.Shared():
@@ -93,8 +92,8 @@ func (w *Workspace) declaredBackend() (state.Backend, error) {
 	_, cfg, _ := config.Read(w.Inputs, true)
 	b, known := cfg.Backend()
 	if !known {
-		return state.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; name " +
-			"the store with -backend URL -workspace NAME")
+		return state.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; " +
+			"name the store with -backend URL -workspace NAME")
 	}
 	return state.Backend(b), nil
 }

@@ -18,9 +18,8 @@ func TestCredentialsStayWithTheirServers(t *testing.T) {
 	}
 	for url, want := range map[string]string{"nats://a:1": "ci.creds", "nats://c:1": ""} {
 		got, err := BackendOverride{Backend: state.Backend{URLs: []string{url}}}.apply(declared)
-		if err != nil || !reflect.DeepEqual(got, state.Backend{
-			URLs: []string{url}, Workspace: "staging", CredentialsFile: want,
-		}) {
+		expected := state.Backend{URLs: []string{url}, Workspace: "staging", CredentialsFile: want}
+		if err != nil || !reflect.DeepEqual(got, expected) {
 			t.Errorf("%s: got %#v, %v", url, got, err)
 		}
 	}
@@ -32,8 +31,8 @@ func TestCredentialsStayWithTheirServers(t *testing.T) {
 func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
 	folder := datadir.Folder(t.TempDir())
-	if err := os.WriteFile("a.sim.hcl", []byte("simload {\nbackend \"nats\" { url = \"files:1\" }\n}"), 0o600); err !=
-		nil {
+	source := "simload {\nbackend \"nats\" { url = \"files:1\" }\n}"
+	if err := os.WriteFile("a.sim.hcl", []byte(source), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("HOME", t.TempDir())
@@ -47,11 +46,8 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 		return w.Backend.String()
 	}
 	got := []string{found(BackendOverride{})}
-	applied := &Workspace{
-		Folder: folder, Keys: keys, Log: io.Discard, Backend: state.Backend{
-			URLs: []string{"nats://me:pw@last:1"}, Workspace: "w",
-		},
-	}
+	last := state.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}
+	applied := &Workspace{Folder: folder, Keys: keys, Log: io.Discard, Backend: last}
 	if err := applied.SaveLastApply("", 0); err != nil {
 		t.Fatal(err)
 	}
@@ -64,9 +60,8 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if checkCredentialsNotRead(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, state.Backend{
-		KeyFile: "a.sim.hcl",
-	}) == nil {
+	sources := &store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}
+	if checkCredentialsNotRead(sources, state.Backend{KeyFile: "a.sim.hcl"}) == nil {
 		t.Error("sources that hold the backend's key were let through")
 	}
 }

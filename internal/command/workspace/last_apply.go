@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/command/fileio"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
@@ -95,14 +94,10 @@ func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) erro
 		return err
 	}
 	previous := &Workspace{Folder: w.Folder, Backend: last.Backend, resolved: true, Keys: w.Keys}
-	idle := true
-	err = previous.View(ctx, func(_ *store.Store, stored *state.Records) error {
-		idle = stored.Idle()
-		return nil
-	})
+	stored, err := previous.Records(ctx)
 	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
 	switch {
-	case !idle:
+	case err == nil && !stored.Idle():
 		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, "+
 			"or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, BackendFlags(last.Backend))
 	case err == nil || errors.Is(err, ErrNoStore):

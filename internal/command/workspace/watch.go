@@ -104,10 +104,11 @@ func (w *Watch) checkStore(ctx context.Context) error {
 	rejection := w.store.ConnectionRejection()
 	switch {
 	case w.unreachable && rejection != nil:
-		return fmt.Errorf("%s has shut this command out: %w. Agents will drain what it was holding", w.backend, rejection)
+		return fmt.Errorf("%s has rejected this command's connection: %w. Agents will drain the runs that it was following",
+			w.backend, rejection)
 	case w.silence > timeout+ElectionTimeout:
 		return fmt.Errorf("%s has not answered for %s. Agents that cannot reach it have stopped by themselves; "+
-			"any that can will drain what this command was holding. See `simload status` once it is back",
+			"any that can will drain the runs that this command was following. See `simload status` once it is back",
 			w.backend, value.FormatDuration(w.silence.Round(time.Second)))
 	case w.unreachable && !wasUnreachable:
 		w.notice("The store does not answer; waiting for it. Agents that cannot reach it have stopped sending.")

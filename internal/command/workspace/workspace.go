@@ -133,6 +133,16 @@ func (w *Workspace) View(ctx context.Context, read func(*store.Store, *state.Rec
 	}
 }
 
+// Records reads the store's records through View. After an error they are empty.
+func (w *Workspace) Records(ctx context.Context) (*state.Records, error) {
+	records := state.NewRecords()
+	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
+		records = stored
+		return nil
+	})
+	return records, err
+}
+
 // viewShared is View for a shared store. It first records as lost the runs whose agents have
 // all expired, so that those are never shown as running.
 func (w *Workspace) viewShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {

@@ -42,8 +42,8 @@ func TestAnExcerptPrintsAsItsFileWouldButHoldsOnlyItsLines(t *testing.T) {
 
 func TestAPasswordIsMaskedWhereItsLineIsCut(t *testing.T) {
 	d, files := lastArgument(t, "backend {\n  url = \"nats://"+strings.Repeat("hunter2", maxSnippetBytes)+"@host\"\n}\n")
-	if got := written(excerpt(d, maskedFiles(hcl.Diagnostics{&d}, files))); strings.Contains(got, "hunter2") ||
-		!strings.Contains(got, "nats://***") {
+	got := written(excerpt(d, maskedFiles(hcl.Diagnostics{&d}, files)))
+	if strings.Contains(got, "hunter2") || !strings.Contains(got, "nats://***") {
 		t.Errorf("got %.200s", got)
 	}
 }
