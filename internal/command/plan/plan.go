@@ -3,17 +3,13 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"runtime"
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/forecast"
 	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/cluster/store"
@@ -141,32 +137,6 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 		p.addForecasts(p.Desired.SelectedSimulations(current), stored, pastRuns)
 	}
 	return p, p.Desired.Validate(current)
-}
-
-// checkAgainstStore fails if the store is unsafe to apply to. Otherwise it adds to the plan what depends on the
-// workspace as a whole: the export, the heartbeat timeout, warnings about the agents, and the owner.
-func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.Records) (err error) {
-	if err := w.CheckDamage(); err != nil {
-		return err
-	}
-	if err := w.CheckBackendChange(ctx, p.Lineage); err != nil {
-		return err
-	}
-	if err := w.CheckLedgersIntact(p.Loaded.Program.Pools, p.Lineage, p.Serial); err != nil {
-		return err
-	}
-	p.Export = Export{stored.Workspace.Prometheus, p.Loaded.Config.Prometheus()}
-	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
-	if w.Backend.Shared() {
-		agents = slices.Collect(maps.Values(stored.Agents))
-		former := stored.Workspace.Timeout(true)
-		if p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
-			p.FormerHeartbeat = former
-		}
-	}
-	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.Loaded.Program, agents, w.Backend))
-	p.OtherOwner, err = findOtherOwner(ctx, w, p.Loaded, stored.Workspace.Owner)
-	return err
 }
 
 // CheckStale returns ErrStale if the workspace record or the list of changes differs from when a plan was made.

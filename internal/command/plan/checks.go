@@ -1,0 +1,274 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/state"
+)
+
+// OwnerRecord identifies the working folder's configuration, for state.Workspace.Owner. A workspace has an owner so
+// that one configuration does not replace another's load by accident. With the embedded store the record is the working
+// folder's path, relative to the data folder if that lies inside it, so that the two can be moved together.
+func OwnerRecord(ctx context.Context, w *workspace.Workspace, l *config.Loaded) (string, error) {
+	if w.Backend.Shared() {
+		owner, err := sharedOwnerOf(ctx, l.Sources)
+		return owner.String(), err
+	}
+	here, err := realPath(".")
+	if err != nil {
+		return "", err
+	}
+	data, err := realPath(string(w.Folder))
+	if err != nil {
+		return "", err
+	}
+	if down, err := filepath.Rel(here, data); err == nil && filepath.IsLocal(down) {
+		return filepath.Rel(data, here)
+	}
+	return here, nil
+}
+
+// findOtherOwner returns the location that an owner record names, or "" if it names this configuration.
+func findOtherOwner(ctx context.Context, w *workspace.Workspace, l *config.Loaded, record string) (string, error) {
+	if record == "" {
+		return "", nil
+	}
+	if w.Backend.Shared() {
+		owner, err := sharedOwnerOf(ctx, l.Sources)
+		return owner.other(record), err
+	}
+	if !filepath.IsAbs(record) {
+		data, err := realPath(string(w.Folder))
+		if err != nil {
+			return "", err
+		}
+		record = filepath.Join(data, record)
+	}
+	if fileio.SameFile(".", record) {
+		return "", nil
+	}
+	return record, nil
+}
+
+// CheckOwner rejects a plan for a workspace that another configuration owns, unless takeOver is set.
+// If the owner changes after the plan is made, the plan is stale.
+func (p *Plan) CheckOwner(takeOver bool) error {
+	if p.OtherOwner == "" || takeOver {
+		return nil
+	}
+	return fmt.Errorf("this workspace belongs to the configuration in %q; apply from there, "+
+		"or use `simload apply -take-over` to put this one in its place", p.OtherOwner)
+}
+
+// realPath returns a folder's absolute path, with symbolic links resolved.
+func realPath(dir string) (string, error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
+}
+
+// sharedOwner identifies a configuration in a shared store. A folder's path means nothing on another
+// machine, so two configurations count as the same if either field matches.
+type sharedOwner struct {
+	// files is a digest of the *.sim.hcl files.
+	files string
+	// location is a git repository and a folder in it, or else a host and a path.
+	location string
+}
+
+// String returns the value for state.Workspace.Owner.
+func (o sharedOwner) String() string { return o.files + " " + o.location }
+
+// other returns the location in an owner record, or "" if the record matches o.
+func (o sharedOwner) other(record string) string {
+	if files, location, _ := strings.Cut(record, " "); files != o.files && location != o.location {
+		return location
+	}
+	return ""
+}
+
+func sharedOwnerOf(ctx context.Context, sources *store.Sources) (sharedOwner, error) {
+	digest := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(sources.Files)) {
+		if strings.HasSuffix(name, ".sim.hcl") {
+			fmt.Fprintf(digest, "%q %q\n", name, sources.Files[name])
+		}
+	}
+	owner := sharedOwner{files: fmt.Sprintf("%x", digest.Sum(nil))}
+	if origin := git(ctx, "config", "--local", "--get", "remote.origin.url"); origin != "" {
+		owner.location = path.Join(repositoryName(origin), git(ctx, "rev-parse", "--show-prefix"))
+		return owner, nil
+	}
+	here, err := realPath(".")
+	hostname, _ := os.Hostname() // the path alone will do
+	owner.location = hostname + ":" + here
+	return owner, err
+}
+
+// git returns the output of a git command, which is empty without git or outside a repository.
+func git(ctx context.Context, args ...string) string {
+	out, _ := exec.CommandContext(ctx, "git", args...).Output()
+	return strings.TrimSpace(string(out))
+}
+
+// remoteAddress matches a URL, with any port, or scp's user@host:path.
+var remoteAddress = regexp.MustCompile(`^(?:\w[\w+]*://(?:.*@)?([^/:]+)(?::\d*)?/|(?:[^/]*@)?([^/:]+):/?)`)
+
+// repositoryName normalizes a remote's address, so that SSH and HTTPS give the same name and a CI token is left out.
+func repositoryName(origin string) string {
+	return strings.TrimSuffix(strings.TrimRight(remoteAddress.ReplaceAllString(origin, "$1$2/"), "/"), ".git")
+}
+
+// The capacity of agents, from docs/performance.md.
+const (
+	sessionsPerCore = 20_000 // a second, of one request each
+	clientsPerCore  = 500_000
+	// portsPerHost is Linux's default range, for connections to one address.
+	portsPerHost = 28_232
+	// spareDescriptors are the file descriptors that a provider needs apart from its connections.
+	spareDescriptors = 64
+)
+
+// demand is the load that a configuration would put on its agents if all its peaks came at once.
+type demand struct {
+	clients, sessionsPerSecond float64
+	// connections counts the clients that have a connection of their own.
+	connections float64
+}
+
+func peakDemand(prog *program.Program) (d demand) {
+	for _, sim := range prog.Simulations {
+		var clients, sessions float64
+		for _, p := range sim.Populations {
+			peak := p.Load.Peak(sim.End)
+			if p.Model == program.Open {
+				sessions += peak
+				continue
+			}
+			peak = min(peak, float64(p.MaxClients))
+			clients += peak
+			if p.Pace > 0 {
+				sessions += peak / p.Pace.Seconds()
+			}
+		}
+		if ceiling := sim.Limits.MaxClients; ceiling > 0 {
+			clients = min(clients, float64(ceiling))
+		}
+		if ceiling := sim.Limits.MaxPerSecond; ceiling > 0 {
+			sessions = min(sessions, ceiling)
+		}
+		d.clients += clients
+		d.sessionsPerSecond += sessions
+		if connectsPerClient(sim) {
+			d.connections += clients
+		}
+	}
+	return d
+}
+
+func connectsPerClient(sim *program.Simulation) bool {
+	return slices.ContainsFunc(sim.Definitions, func(d program.Definition) bool {
+		return strings.HasPrefix(d.Address, "provider.") && slices.ContainsFunc(d.Settings, func(s program.Setting) bool {
+			return s.Name == "connections" && s.Text == `"per_client"`
+		})
+	})
+}
+
+// shortages returns a sentence for each resource of which the agents have too little. Shards are assigned
+// evenly, so the weakest agent sets the limit. Agents on one host share its cores and ports.
+func (d demand) shortages(agents []*state.Agent) (found []string) {
+	onHost := map[string]float64{}
+	for _, a := range agents {
+		onHost[a.Host]++
+	}
+	check := func(needed float64, unit, resource string, perAgent func(*state.Agent) float64) {
+		available := needed
+		for _, a := range agents {
+			if n := perAgent(a); n > 0 { // 0 means unknown
+				available = min(available, n*float64(len(agents)))
+			}
+		}
+		if needed > available {
+			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.",
+				termfmt.Count(int64(needed)), unit, resource, termfmt.Count(int64(available))))
+		}
+	}
+	cores := func(a *state.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
+	sessions := func(a *state.Agent) float64 { return cores(a) * sessionsPerCore }
+	clients := func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) }
+	files := func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) }
+	ports := func(a *state.Agent) float64 { return portsPerHost / onHost[a.Host] }
+	check(d.sessionsPerSecond, "sessions a second", "cores", sessions)
+	check(d.clients, "clients", "cores", clients)
+	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", files)
+	check(d.connections, "per_client connections", "ports, in Linux's default range,", ports)
+	return found
+}
+
+// fleetWarnings warns if the live agents are too few for a program.
+func fleetWarnings(prog *program.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
+	agents = slices.DeleteFunc(slices.Clone(agents), func(a *state.Agent) bool { return a.Leaving || a.Refused != "" })
+	if len(agents) == 0 {
+		return warnings.Append(&hcl.Diagnostic{
+			Severity: hcl.DiagWarning, Summary: "No agents",
+			Detail: termfmt.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. "+
+				"Start some with `simload agent %s`.", b, workspace.BackendFlags(b))),
+		})
+	}
+	if found := peakDemand(prog).shortages(agents); len(found) > 0 {
+		return warnings.Append(&hcl.Diagnostic{
+			Severity: hcl.DiagWarning, Summary: "Too few agents for this load",
+			Detail: strings.Join(found, " ") + " Add agents on more machines, or ask for less.",
+		})
+	}
+	return nil
+}
+
+// checkAgainstStore fails if the store is unsafe to apply to. Otherwise it adds to the plan what depends on the
+// workspace as a whole: the export, the heartbeat timeout, warnings about the agents, and the owner.
+func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.Records) (err error) {
+	if err := w.CheckDamage(); err != nil {
+		return err
+	}
+	if err := w.CheckBackendChange(ctx, p.Lineage); err != nil {
+		return err
+	}
+	if err := w.CheckLedgersIntact(p.Loaded.Program.Pools, p.Lineage, p.Serial); err != nil {
+		return err
+	}
+	p.Export = Export{stored.Workspace.Prometheus, p.Loaded.Config.Prometheus()}
+	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
+	if w.Backend.Shared() {
+		agents = slices.Collect(maps.Values(stored.Agents))
+		former := stored.Workspace.Timeout(true)
+		if p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
+			p.FormerHeartbeat = former
+		}
+	}
+	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.Loaded.Program, agents, w.Backend))
+	p.OtherOwner, err = findOtherOwner(ctx, w, p.Loaded, stored.Workspace.Owner)
+	return err
+}
