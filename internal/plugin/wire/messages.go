@@ -7,6 +7,7 @@ package wire
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/simload/simload/internal/plugin/call"
+	"github.com/simload/simload/plugins/proto"
 )
 
 // The Append functions all extend one message, since protobuf reads concatenated messages as one. The field numbers are
@@ -287,4 +289,35 @@ func countVarints(packed []byte) (count int) {
 		}
 	}
 	return count
+}
+
+// The language itself uses these names in the places where a provider's fields appear.
+var (
+	reservedInSettings  = []string{"alias", "for_each"}
+	reservedInMessages  = []string{"index", "elapsed_ms"}
+	reservedInArguments = []string{
+		"provider", "for_each", "when", "percent", "timeout", "let", "take", "expect", "set",
+		"outcomes", "measures", "retry", "impatience", "mock", "on_message", "parallel",
+	}
+)
+
+// ValidateNames returns an error if an operation uses a reserved name.
+func ValidateNames(o *proto.Operation) error {
+	if o.GetOp() == proto.Op_SETTINGS {
+		return checkReserved(reservedInSettings, o.GetArgs(), "it has a setting")
+	}
+	if err := checkReserved(reservedInArguments, o.GetArgs(), fmt.Sprintf("%q has an argument", o.GetName())); err != nil {
+		return err
+	}
+	return checkReserved(reservedInMessages, o.GetMessage(), fmt.Sprintf("the messages of %q have a field", o.GetName()))
+}
+
+func checkReserved(reserved []string, fields []*proto.Field, place string) error {
+	for _, f := range fields {
+		if slices.Contains(reserved, f.GetName()) {
+			return fmt.Errorf("%s named %q, and that name is reserved: it belongs to simload. Rename it in the provider", place,
+				f.GetName())
+		}
+	}
+	return nil
 }

@@ -1,10 +1,17 @@
 package client
 
 import (
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
+	"mime/multipart"
+	"net/textproto"
+	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -68,4 +75,168 @@ func (c *credentials) Validate() error {
 		return errors.New("a username must not hold a colon")
 	}
 	return nil
+}
+
+// impliedType returns the Content-Type that the kind of body implies, if any. For a multipart form, the type is known
+// only after encoding.
+func (a *arguments) impliedType() string {
+	switch {
+	case a.JSON != "":
+		return "application/json"
+	case a.Form != nil:
+		return "application/x-www-form-urlencoded"
+	}
+	return ""
+}
+
+// encodeBody returns the body, in the charset that contentType declares, and the Content-Type to send it with.
+func (a *arguments) encodeBody(contentType string) (body, sentType string, err error) {
+	switch {
+	case a.Multipart != nil:
+		return a.Multipart.encode()
+	case a.BodyFile != nil:
+		body = *a.BodyFile
+	case a.JSON != "":
+		body, err = encodeText(string(a.JSON), charsetParameter(contentType))
+	case a.Form != nil:
+		body, err = encodeForm(a.Form, charsetParameter(contentType))
+	case a.Body != nil:
+		body, err = encodeText(*a.Body, textCharset(*a.Body, contentType))
+	}
+	if err != nil {
+		return "", "", sdk.Kind(fmt.Errorf("the body %w", err), "invalid_argument")
+	}
+	return body, contentType, nil
+}
+
+// textCharset returns the charset that is declared for a text: by its Content-Type, or else by the text itself if it is
+// sent as XML.
+func textCharset(text, contentType string) string {
+	label := charsetParameter(contentType)
+	if label == "" && strings.Contains(strings.ToLower(contentType), "xml") {
+		return xmlCharset(text)
+	}
+	return label
+}
+
+// encodeForm converts each name and value to a charset, and URL-encodes the bytes.
+func encodeForm(form parameters, label string) (body string, err error) {
+	text := make([]byte, 0, 256)
+	form.Each(func(name, value string) {
+		name, badName := encodeText(name, label)
+		value, badValue := encodeText(value, label)
+		err = cmp.Or(err, badName, badValue)
+		if len(text) > 0 {
+			text = append(text, '&')
+		}
+		text = httptext.AppendParameter(text, name, value)
+	})
+	return string(text), err
+}
+
+func basicAuth(username, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
+}
+
+// parts are the fields of a multipart form. Each is text, an object, or a list of those.
+type parts map[string]sdk.JSON
+
+type part struct{ name, content, filename, contentType string }
+
+func (p parts) Validate() error {
+	_, err := p.parse()
+	return err
+}
+
+// parse puts files last, since servers that stream an upload need the other fields first.
+func (p parts) parse() ([]part, error) {
+	all := make([]part, 0, len(p))
+	for name, value := range p {
+		for _, element := range httptext.Elements(value) {
+			parsed, err := parsePart(name, element)
+			if err != nil {
+				return nil, fmt.Errorf("%q %w", name, err)
+			}
+			all = append(all, parsed)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b part) int {
+		return cmp.Or(min(len(a.filename), 1)-min(len(b.filename), 1), strings.Compare(a.name, b.name))
+	})
+	return all, nil
+}
+
+var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename " +
+	"and content_type, all of them text; or a list of those")
+
+func parsePart(name string, value gjson.Result) (part, error) {
+	if value.Type != gjson.JSON {
+		return part{name: name, content: httptext.Text(value)}, nil
+	}
+	p, contents, textual := part{name: name}, 0, false
+	for key, member := range value.Map() {
+		switch text := httptext.Text(member); {
+		case member.Type == gjson.Null:
+		case member.Type == gjson.JSON:
+			return p, errPart
+		case key == "content":
+			p.content, textual = text, true
+			contents++
+		case key == "content_base64":
+			decoded, err := base64.StdEncoding.DecodeString(text)
+			if err != nil {
+				return p, errors.New("has a content_base64 that is not base64")
+			}
+			p.content = string(decoded)
+			contents++
+		case key == "filename":
+			p.filename = text
+		case key == "content_type" && httpguts.ValidHeaderFieldValue(text):
+			p.contentType = text
+		case key == "content_type":
+			return p, fmt.Errorf("has a content_type that %w", httptext.ErrControl)
+		default:
+			return p, fmt.Errorf("has no part named %q; it %w", key, errPart)
+		}
+	}
+	if contents != 1 {
+		return p, errPart
+	}
+	var err error
+	if textual {
+		p.content, err = encodeText(p.content, textCharset(p.content, p.contentType))
+	}
+	return p, err
+}
+
+func (p parts) encode() (body, contentType string, err error) {
+	all, err := p.parse()
+	if err != nil {
+		return "", "", err
+	}
+	var text strings.Builder
+	form := multipart.NewWriter(&text)
+	for _, one := range all {
+		// Writing to a strings.Builder cannot fail.
+		w, _ := form.CreatePart(one.header())
+		_, _ = io.WriteString(w, one.content)
+	}
+	err = form.Close()
+	return text.String(), form.FormDataContentType(), err
+}
+
+// quoteName escapes as browsers do. It also escapes a backslash, which most servers read as an escape character.
+var quoteName = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace
+
+func (p part) header() textproto.MIMEHeader {
+	disposition := `form-data; name="` + quoteName(p.name) + `"`
+	if p.filename != "" {
+		disposition += `; filename="` + quoteName(p.filename) + `"`
+		p.contentType = cmp.Or(p.contentType, "application/octet-stream")
+	}
+	h := textproto.MIMEHeader{"Content-Disposition": {disposition}}
+	if p.contentType != "" {
+		h.Set("Content-Type", p.contentType)
+	}
+	return h
 }
