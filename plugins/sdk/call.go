@@ -37,8 +37,7 @@ func RunID(ctx context.Context) string {
 	return ""
 }
 
-// StopClock ends the service time now, rather than when the handler returns. Call it at the answer's last byte, before
-// decoding.
+// StopClock ends the service time before the handler returns. Call it at the answer's last byte, before decoding.
 func StopClock(ctx context.Context) {
 	if c := serve.From(ctx); c != nil {
 		c.StopClock()

@@ -10,8 +10,7 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
-// JSON is a value of any type, left as JSON text; its underlying type is string.
-// Empty is null.
+// JSON is a value of any type, left as JSON text; its underlying type is string. Empty is null.
 //
 // In a result it is cut down to the paths that the configuration reads, with
 // every digit kept. Text that is not valid JSON becomes null.
@@ -27,8 +26,7 @@ type Provider[P any] struct{ *definition }
 // definition lets Provider embed the internal type as an unexported field.
 type definition = serve.Definition
 
-// New declares a provider with settings S. Its name is the one in required_providers: lower-case letters, digits and
-// dashes.
+// New declares a provider with settings S. name is as in required_providers: lower-case letters, digits and dashes.
 //
 // configure runs before the first call, and again when the settings change. Calls in flight keep the P that they began
 // with. Its context ends when it returns. A P that is an io.Closer is closed once it is replaced or halted and its last
@@ -87,11 +85,9 @@ func Serve[P any](p *Provider[P]) {
 	os.Exit(0)
 }
 
-// Reject is returned with a result, to say that the target answered and that the
-// answer is a failure of the given kind, such as "status_409". The action's
-// `expect` may still accept it, if that reads the status: the result's field that
-// is named after the kind's first word, or else "status". Wrap it to add a
-// message; errors.Is finds it by its kind.
+// Reject is returned with a result, to say that the target answered and that the answer is a failure of the given kind,
+// such as "status_409". The action's `expect` may still accept it, if that reads the status: the result's field that is
+// named after the kind's first word, or else "status". Wrap it to add a message; errors.Is finds it by its kind.
 func Reject(kind string) error { return serve.Rejection(kind) }
 
 // Kind attaches a kind to an error. The report counts errors by kind, so use few kinds. A problem on simload's own side

@@ -60,7 +60,8 @@ func TestValuesSurviveTheWire(t *testing.T) {
 		Constants: `{"blob":"AP8=","key":{"name":"k","content":"aGk="},"hosts":["a","b"]}`,
 		Varying:   `{"id":18446744073709551615,"tags":{"z":"\"é","a":"1","gone":null},"wait":null}`,
 	})
-	want := `{"id":18446744073709551615,"even":0,"wait":2000000000,"ratio":null,"blob":"AP8=","key":"hi","hosts":["a","b"],"tags":{"a":"1","z":"\"é"}}`
+	want := `{"id":18446744073709551615,"even":0,"wait":2000000000,"ratio":null,"blob":"AP8=",` +
+		`"key":"hi","hosts":["a","b"],"tags":{"a":"1","z":"\"é"}}`
 	if string(got.Result) != want {
 		t.Errorf("got %v\nwant %s", got, want)
 	}
@@ -109,7 +110,7 @@ type amounts struct {
 	Nullable *bounded `sim:"nullable"`
 }
 
-func TestConstantsAreHeldToTheSettings(t *testing.T) {
+func TestConstantsAreValidatedAgainstTheSettings(t *testing.T) {
 	declared := sdk.New("name-with-dashes", "1", func(context.Context, limits) (none, error) { return none{}, nil })
 	sdk.Action(declared, "act", func(none, context.Context, amounts) (none, error) { return none{}, nil })
 	p := sdktest.Start(t, declared, `{"most":2}`)

@@ -65,7 +65,7 @@ func TestMessagesArePrunedAndTimed(t *testing.T) {
 	})
 }
 
-func TestAFirehoseIsHeldBack(t *testing.T) {
+func TestAFastStreamGetsBackpressure(t *testing.T) {
 	for name, stop := range map[string]func(*sdktest.Provider, *sdktest.Pending){
 		"cancel":     func(_ *sdktest.Provider, c *sdktest.Pending) { c.Cancel() },
 		"client end": func(p *sdktest.Provider, _ *sdktest.Pending) { p.EndClient(0) },

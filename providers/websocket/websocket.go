@@ -1,5 +1,4 @@
-// Package websocket is the built-in provider of the actions websocket_connect,
-// websocket_send and websocket_close.
+// Package websocket is the built-in provider of the actions websocket_connect, websocket_send and websocket_close.
 package websocket
 
 import (

@@ -22,8 +22,7 @@ import (
 // Module is simload's own module path.
 const Module = "github.com/simload/simload"
 
-// templates holds the files of a new provider. Each file's name has ".txt" added, and "NAME" in its text is replaced
-// with the provider's name.
+// templates holds a new provider's files, each with ".txt" added. "NAME" in the text becomes the provider's name.
 //
 //go:embed template
 var templates embed.FS

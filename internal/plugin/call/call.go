@@ -50,8 +50,7 @@ const (
 	StatusCancelled
 	// StatusNotSent means that nothing left the machine.
 	StatusNotSent
-	// StatusMessage does not end the call: it carries one message of a stream, with Service as the time since the call
-	// began.
+	// StatusMessage does not end the call. It carries a stream's message, and Service is the time since the call began.
 	StatusMessage
 )
 

@@ -26,8 +26,7 @@ func (p *Process) markAlive() {
 // LastSeen returns when the provider last responded. If it has stopped, it did so within MaxSilence of that time.
 func (p *Process) LastSeen() time.Time { return p.began.Add(time.Duration(p.lastSeen.Load())) }
 
-// These limits count ticks of pingInterval rather than time, so that a pause of simload itself does not make a provider
-// look hung.
+// These limits count ticks rather than time, so that a pause of simload itself does not make a provider look hung.
 const (
 	// frozenTicks is the limit for a provider that neither responds nor uses the processor.
 	frozenTicks = 6
@@ -110,8 +109,7 @@ const cpuUnit = 10 * time.Millisecond
 // providersCPU is the processor time of all providers, in cpuUnit, as of their last health checks.
 var providersCPU atomic.Int64
 
-// CPUUsed is the processor time of this process and of every provider that it
-// has started. It stays 0 except on Linux.
+// CPUUsed is the processor time of this process and of every provider that it has started. It stays 0 except on Linux.
 func CPUUsed() time.Duration {
 	return time.Duration(max(cpuUsed(os.Getpid()), 0)+providersCPU.Load()) * cpuUnit
 }

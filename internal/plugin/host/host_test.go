@@ -49,7 +49,7 @@ func (none) act(ctx context.Context, r request) (answer, error) {
 	return answer{sdk.RunID(ctx)}, nil
 }
 
-// TestMain lets the test binary stand in for simload, as a provider or as its parent.
+// TestMain lets the test binary act as simload: either a provider or its parent.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == ServeCommand && os.Args[2] == "test" {
 		p := sdk.New("test", "1.2.3", func(context.Context, none) (none, error) { return none{}, nil })
@@ -63,7 +63,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "parent" {
 		beParent(os.Args[2] == "running")
 	}
-	// The race detector otherwise holds every exit for a second.
+	// The race detector otherwise delays every exit by a second.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
 	os.Exit(m.Run())
 }
@@ -81,7 +81,7 @@ func beParent(running bool) {
 	os.Exit(1)
 }
 
-// startParent returns a process that holds a provider, and the provider's id.
+// startParent returns a process that has started a provider, and the provider's process id.
 func startParent(t *testing.T, exit string) (parent *exec.Cmd, provider int) {
 	parent = exec.Command(os.Args[0], "parent", exit)
 	_, _ = parent.StdinPipe()
@@ -215,6 +215,9 @@ func TestInterruptIsIgnored(t *testing.T) {
 }
 
 func TestFrozenProviderIsKilled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits a second for the kill")
+	}
 	p, _ := run(t)
 	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
 	p.Halt()
@@ -227,7 +230,7 @@ func TestProviderFollowsAKilledParent(t *testing.T) {
 	for _, exit := range []string{"idle", "running"} {
 		parent, provider := startParent(t, exit)
 		must(t, parent.Process.Kill())
-		for limit := time.Now().Add(10 * time.Second); alive(provider); time.Sleep(10 * time.Millisecond) {
+		for limit := time.Now().Add(10 * time.Second); isAlive(provider); time.Sleep(10 * time.Millisecond) {
 			if time.Now().After(limit) {
 				_ = syscall.Kill(provider, syscall.SIGKILL)
 				t.Fatalf("the %s provider outlived its parent", exit)
@@ -236,8 +239,8 @@ func TestProviderFollowsAKilledParent(t *testing.T) {
 	}
 }
 
-// alive takes a zombie for dead, since not every container reaps orphans.
-func alive(pid int) bool {
+// isAlive is false for a zombie, since not every container reaps orphans.
+func isAlive(pid int) bool {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return syscall.Kill(pid, 0) == nil && !strings.Contains(string(stat), ") Z ")
 }
@@ -248,7 +251,7 @@ func ownCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkNoOp keeps 64 calls out. cpu-ns/op is the time of both processes.
+// BenchmarkNoOp keeps 64 calls in flight. cpu-ns/op is the time of both processes.
 func BenchmarkNoOp(b *testing.B) {
 	p, answered := ready(b, nil), make(chan int, 64)
 	must(b, p.Run(func(replies []call.Reply) { answered <- len(replies) }))

@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// earlyFiles are what a logger holds that was made before the provider was served.
+// earlyFiles are the standard outputs as a logger would hold them if it was created before the provider was served.
 var earlyFiles = []*os.File{os.Stdout, os.Stderr}
 
 func makeNoise() {

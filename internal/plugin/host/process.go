@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/plugin/call"
@@ -22,8 +23,9 @@ const killAfter = time.Second
 
 // Process is a running provider. Its methods are safe for concurrent use.
 type Process struct {
-	connection
 	*child
+	rpc    proto.ProviderClient
+	health grpc_health_v1.HealthClient
 	name   string
 	client *plugin.Client
 	schema *schema.Provider
@@ -163,8 +165,7 @@ func (p *Process) Halt() {
 	}()
 }
 
-// Close ends the stream, which cancels the calls in flight, and waits for Done. A process that has not exited after a
-// second is killed.
+// Close ends the stream, cancelling the calls in flight, and waits for Done. After a second it kills the process.
 func (p *Process) Close() {
 	p.stopOnce.Do(func() { close(p.stopping) })
 	p.outbox.Close()
@@ -177,8 +178,7 @@ func (p *Process) Kill() {
 	<-p.done
 }
 
-// Done is closed when the process is gone and the last deliver has returned.
-// A call that has no reply by then will get none.
+// Done is closed after the process has exited and the last replies are delivered. Other calls get no reply.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Err returns why the process stopped unexpectedly, with its last output. It is nil until Done is closed, and for a

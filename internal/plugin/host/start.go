@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -120,12 +119,8 @@ func newProcess(o Options) (*Process, error) {
 
 func (c *child) pluginConfig(socketParent string) *plugin.ClientConfig {
 	return &plugin.ClientConfig{
-		HandshakeConfig: plugin.HandshakeConfig{
-			ProtocolVersion:  proto.Major,
-			MagicCookieKey:   proto.CookieKey,
-			MagicCookieValue: proto.CookieValue,
-		},
-		Plugins: plugin.PluginSet{"provider": &grpcPlugin{}},
+		HandshakeConfig: wire.Handshake,
+		Plugins:         wire.Plugins(nil),
 		RunnerFunc: func(_ hclog.Logger, prepared *exec.Cmd, sockets string) (runner.Runner, error) {
 			c.cmd.Env, c.socketDir = prepared.Env, sockets
 			return pluginRunner{c}, nil
@@ -153,11 +148,12 @@ func (p *Process) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dispensed, err := protocol.Dispense("provider")
+	dispensed, err := protocol.Dispense(wire.PluginName)
 	if err != nil {
 		return err
 	}
-	p.connection = dispensed.(connection)
+	conn := dispensed.(*grpc.ClientConn)
+	p.rpc, p.health = proto.NewProviderClient(conn), grpc_health_v1.NewHealthClient(conn)
 	described, err := p.rpc.GetSchema(ctx, &proto.Empty{})
 	if err != nil {
 		return err
@@ -167,20 +163,6 @@ func (p *Process) connect(ctx context.Context) error {
 	}
 	p.schema, err = providerFromProto(described)
 	return err
-}
-
-type connection struct {
-	rpc    proto.ProviderClient
-	health grpc_health_v1.HealthClient
-}
-
-// grpcPlugin implements go-plugin's GRPCPlugin, to obtain the gRPC connection.
-type grpcPlugin struct{ plugin.NetRPCUnsupportedPlugin }
-
-func (*grpcPlugin) GRPCServer(*plugin.GRPCBroker, *grpc.Server) error { return errors.ErrUnsupported }
-
-func (*grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
-	return connection{proto.NewProviderClient(conn), grpc_health_v1.NewHealthClient(conn)}, nil
 }
 
 // Binary is the program of an external provider. The zero value means simload itself, for a built-in provider.

@@ -47,6 +47,9 @@ func TestFailuresToStartNameTheirCause(t *testing.T) {
 }
 
 func TestProviderWithoutAHandshakeIsKilled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a timeout")
+	}
 	silent := script(t, "#!/bin/sh\nsleep 600")
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
@@ -91,8 +94,8 @@ func TestOnlyAProviderWithoutSignsOfLifeHangs(t *testing.T) {
 
 var spins atomic.Int64
 
-// spin holds the only thread, so that no health check is answered, for longer
-// than a frozen provider gets. Its loop makes no call at which it could be preempted.
+// spin occupies the only thread for longer than frozenTicks, so that no health check is answered. Its loop makes no
+// call at which it could be preempted.
 func spin() {
 	const sample = 1 << 22
 	count := func(n int64) {
@@ -106,6 +109,9 @@ func spin() {
 }
 
 func TestSaturatedProviderIsLeftAlone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it uses three seconds of CPU")
+	}
 	t.Setenv("GOMAXPROCS", "1")
 	t.Setenv("GODEBUG", "asyncpreemptoff=1")
 	p, replies := run(t)

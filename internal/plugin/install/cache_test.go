@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
-func TestShelfTakesOnlyThePlansBinary(t *testing.T) {
+func TestCacheAcceptsOnlyThePlansBinary(t *testing.T) {
 	shelf, r := Cache(t.TempDir()), hclspec.RequiredProvider{Name: "queue"}
 	cached := shelf.Binary(r, fmt.Sprintf("%x", sha256.Sum256([]byte("meant"))))
 	if err := shelf.Write(cached, strings.NewReader("other")); !errors.Is(err, errChecksum) {

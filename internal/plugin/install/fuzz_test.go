@@ -7,7 +7,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// FuzzLock holds that a lock file is refused, or else can be written again without loss.
+// FuzzLock checks that a lock file is either rejected or can be written again without loss.
 func FuzzLock(f *testing.F) {
 	lock := Lock{Entries: []Entry{
 		{Name: "bank", Version: "1.0", Path: "bin/${bank}", SHA256: map[string]string{"linux_amd64": "ab12"}},

@@ -121,8 +121,8 @@ func binaryAtPath(r hclspec.RequiredProvider) (b host.Binary, err error) {
 }
 
 func checksumError(r hclspec.RequiredProvider, b host.Binary, locked string) error {
-	return fmt.Errorf("the checksum of %s is %.12s, and %s has %.12s; if it was meant to change, run `simload init "+
-		"-upgrade`", r.Path, b.Checksum, LockFile, locked)
+	return fmt.Errorf("the checksum of %s is %.12s, and %s has %.12s; if it was meant to change, "+
+		"run `simload init -upgrade`", r.Path, b.Checksum, LockFile, locked)
 }
 
 // installSource builds a provider from its Go module, unless the locked version has been built here already.
@@ -194,6 +194,6 @@ func build(ctx context.Context, r hclspec.RequiredProvider, version, dir string)
 		return b, e, err
 	}
 	b.Checksum, err = host.Checksum(b.Path)
-	return b, Entry{Name: r.Name, Version: info.Main.Version, Source: r.Source, Requested: r.Version, Sum: info.Main.Sum},
-		err
+	e = Entry{Name: r.Name, Version: info.Main.Version, Source: r.Source, Requested: r.Version, Sum: info.Main.Sum}
+	return b, e, err
 }

@@ -75,8 +75,8 @@ func parseLock(data []byte) (lock Lock, err error) {
 		diags = gohcl.DecodeBody(head.Rest, nil, &lock)
 	}
 	if diags.HasErrors() {
-		return lock, fmt.Errorf("the lock file is damaged; restore it from version control, or delete it and run `simload "+
-			"init`: %s", strings.TrimPrefix(diags.Error(), "<nil>: "))
+		return lock, fmt.Errorf("the lock file is damaged; restore it from version control, or delete it "+
+			"and run `simload init`: %s", strings.TrimPrefix(diags.Error(), "<nil>: "))
 	}
 	return lock, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// expectSameMeaning holds a message that generated code can read to what was parsed from it and written again.
+// expectSameMeaning checks that parsing and rewriting a message does not change what generated code reads in it.
 func expectSameMeaning(t *testing.T, want protobuf.Message, original, rewritten []byte, err error) {
 	t.Helper()
 	got, read := protobuf.Clone(want), protobuf.UnmarshalOptions{DiscardUnknown: true}

@@ -111,8 +111,7 @@ func parseCall(f fieldReader) (c call.Call) {
 	return c
 }
 
-// ParseReplies appends the replies in msg to dst. Their strings share msg's
-// memory, so it must never change afterwards.
+// ParseReplies appends the replies in msg to dst. Their strings share msg's memory, so it must never change afterwards.
 func ParseReplies(msg []byte, dst []call.Reply) ([]call.Reply, error) {
 	var err error
 	for f := (fieldReader{rest: msg, err: &err}); f.next(); {
@@ -237,10 +236,10 @@ func (f *fieldReader) next() bool {
 		return false
 	}
 	field, kind, n := protowire.ConsumeTag(f.rest)
-	if n < 0 {
-		return f.advance(n)
+	ok := f.advance(n)
+	if !ok {
+		return false
 	}
-	f.rest = f.rest[n:]
 	f.tag = tag(kind)<<32 | tag(field)
 	switch kind {
 	case protowire.VarintType:

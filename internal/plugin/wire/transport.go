@@ -1,13 +1,17 @@
 package wire
 
 import (
+	"context"
 	"runtime"
 	"sync"
 
+	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
+
+	"github.com/simload/simload/plugins/proto"
 )
 
 const (
@@ -24,6 +28,33 @@ const (
 	replyWindowBytes  = 128 << 10
 	backpressureBytes = 32 << 10
 )
+
+// PluginName is the name of the provider in go-plugin's set of plugins.
+const PluginName = "provider"
+
+// Handshake is go-plugin's handshake, for both ends.
+var Handshake = plugin.HandshakeConfig{
+	ProtocolVersion: proto.Major, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue,
+}
+
+// Plugins returns go-plugin's set of plugins. server is nil at simload's end, which is dispensed a *grpc.ClientConn.
+func Plugins(server proto.ProviderServer) plugin.PluginSet {
+	return plugin.PluginSet{PluginName: &grpcPlugin{server: server}}
+}
+
+type grpcPlugin struct {
+	plugin.NetRPCUnsupportedPlugin
+	server proto.ProviderServer
+}
+
+func (p *grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
+	proto.RegisterProviderServer(g, p.server)
+	return nil
+}
+
+func (*grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
+	return conn, nil
+}
 
 // Message is an encoded Batch or Replies. A received Message owns its memory.
 type Message []byte
@@ -102,8 +133,7 @@ func (o *Outbox) Write(key int64, add func(message []byte) []byte) bool {
 	return true
 }
 
-// Backpressure returns nil while the queue is short. Otherwise it returns a channel that is closed when Drain has
-// emptied the queue.
+// Backpressure returns nil while the queue is short, or else a channel that is closed when Drain empties the queue.
 func (o *Outbox) Backpressure() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -136,8 +166,7 @@ func (o *Outbox) Drain(stream interface{ SendMsg(any) error }) error {
 	var last Message
 	for closed := false; !closed; {
 		<-o.wake
-		// The first writer's wake-up schedules this goroutine next. Yield to the other writers, or every message would hold a
-		// single write.
+		// The first write wakes this goroutine. Yield to other writers, or every message would hold a single write.
 		runtime.Gosched()
 
 		o.mu.Lock()

@@ -6,8 +6,7 @@
 //		TLS     *network.TLS `sim:"tls,block"`
 //	}
 //
-// Build a configuration with [TLS.Config] or [TLS.ConfigFor], and return errors through [Classify] and
-// [ClassifyHandshake].
+// Connect with [TLS.Config] or [TLS.ConfigFor], and return errors through [Classify] and [ClassifyHandshake].
 package network
 
 import (

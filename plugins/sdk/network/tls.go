@@ -31,8 +31,7 @@ func (t *TLS) Validate() error {
 	return err
 }
 
-// Config returns a new client configuration. A nil block gives the defaults. The configuration allows the server to
-// renegotiate.
+// Config returns a new client configuration, which allows the server to renegotiate. A nil block gives the defaults.
 func (t *TLS) Config() (*tls.Config, error) {
 	// Some servers, such as IIS, renegotiate to ask for a certificate once they have seen the request.
 	config := &tls.Config{Renegotiation: tls.RenegotiateFreelyAsClient}

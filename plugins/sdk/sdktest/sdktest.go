@@ -1,5 +1,4 @@
-// Package sdktest runs a provider inside a test, through the real protocol
-// but with no child process.
+// Package sdktest runs a provider inside a test, through the real protocol but with no child process.
 //
 //	p := sdktest.Start(t, provider(), `{"url": "`+server.URL+`"}`)
 //	reply := p.Do(sdktest.Call{Action: "ask", Varying: `{"prompt": "hello"}`})
@@ -7,8 +6,7 @@
 //		t.Errorf("got %v", reply)
 //	}
 //
-// It works inside testing/synctest, for timeouts on virtual time.
-// The run's id is "test-run".
+// It works inside testing/synctest, for timeouts on virtual time. The run's id is "test-run".
 package sdktest
 
 import (
@@ -148,9 +146,8 @@ func (p *Provider) must(err error) {
 	}
 }
 
-// Call is an action, a check or a fix to carry out. Arguments are JSON objects,
-// in which a duration is nanoseconds, bytes are base64, and a file is
-// {"name": "...", "content": base64}.
+// Call is an action, a check or a fix to carry out. Arguments are JSON objects, in which a duration is nanoseconds,
+// bytes are base64, and a file is {"name": "...", "content": base64}.
 type Call struct {
 	// One of these names what to run, without the provider's name. A fix has its check's name.
 	Action, Check, Fix string
@@ -183,8 +180,7 @@ func (c Call) block() *proto.Block {
 	return b
 }
 
-// Do carries out a call and returns its last reply.
-// A check's result is {"healthy":bool,"reason":string}.
+// Do carries out a call and returns its last reply. A check's result is {"healthy":bool,"reason":string}.
 func (p *Provider) Do(c Call) *proto.Reply {
 	p.t.Helper()
 	return p.Begin(c).Wait()

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// t stands in for a test in the examples, which are given none.
+// t replaces the *testing.T in the examples, which are given none.
 var t standIn
 
 type standIn struct{ testing.TB }

@@ -20,6 +20,11 @@ const (
 	mask             = "(sensitive)"
 )
 
+// Errorf formats an error and attaches a kind to it.
+func Errorf(kind, format string, args ...any) error {
+	return sdk.Kind(fmt.Errorf(format, args...), kind)
+}
+
 // Reject is sdk.Reject with a message that does not repeat the kind.
 func Reject(kind, message string) error { return rejection{sdk.Reject(kind), message} }
 
@@ -40,8 +45,7 @@ func FormatLines(prefix string, lines []string) string {
 	return text.String()
 }
 
-// FormatBody returns the lines that show a body in a trace: its start, or only its size if it is binary. size is text
-// such as "12 bytes".
+// FormatBody returns the lines that show a body's start in a trace, or only size (such as "12 bytes") if it is binary.
 func FormatBody(body, size string) []string {
 	end := min(len(body), maxTraceBodyBytes)
 	for end < len(body) && end > maxTraceBodyBytes-utf8.UTFMax && !utf8.RuneStart(body[end]) {

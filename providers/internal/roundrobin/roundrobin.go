@@ -96,8 +96,7 @@ func (d *Dialer) addresses(ctx context.Context, host string) ([]netip.Addr, erro
 	return d.rotate(host, slices.Compact(addresses)), nil
 }
 
-// rotate caches fresh unless it is nil, and returns the cached addresses in their next rotation. It returns nil if they
-// have expired.
+// rotate caches fresh unless it is nil, and returns the next rotation of the cached addresses, or nil if they expired.
 func (d *Dialer) rotate(host string, fresh []netip.Addr) []netip.Addr {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -23,7 +23,7 @@ func (r *countingResolver) LookupNetIP(context.Context, string, string) (found [
 	return found, nil
 }
 
-func TestNamesAreAskedForOnceASecond(t *testing.T) {
+func TestNamesAreLookedUpOnceASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &countingResolver{addresses: []string{"127.0.0.2", "127.0.0.1"}}
 		names := New(r, 0)

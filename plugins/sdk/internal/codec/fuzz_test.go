@@ -26,7 +26,7 @@ type order struct {
 	} `sim:"lines"`
 }
 
-// FuzzArguments holds that arguments are refused, or else mean the same once written and read again.
+// FuzzArguments checks that arguments are either rejected or unchanged by encoding and decoding them again.
 func FuzzArguments(f *testing.F) {
 	record, err := NewRecord(reflect.TypeFor[order]())
 	if err != nil {
@@ -51,7 +51,7 @@ func FuzzArguments(f *testing.F) {
 	})
 }
 
-// FuzzProjection holds that cutting a reply down leaves JSON, and leaves alone all that is read.
+// FuzzProjection checks that pruning a reply leaves valid JSON, and changes nothing that is read.
 func FuzzProjection(f *testing.F) {
 	paths := [][]string{{"a", "b"}, {"a", "c", "d"}, {"e"}}
 	reads := NewReads(paths)
@@ -83,7 +83,7 @@ func descend(text json.RawMessage, path []string) string {
 	return string(text)
 }
 
-// FuzzTags holds that a field's tags are refused, or else give a default that can be used.
+// FuzzTags checks that a field's tags are either rejected or give a usable default.
 func FuzzTags(f *testing.F) {
 	types := reflect.TypeFor[order]()
 	fuzztest.Run(f, 300, []string{"name,sensitive|a b", "n|12", "wait,timing|1s", `tags,block|{"a":"b"}`,

@@ -42,8 +42,7 @@ func (s *Server) expire() {
 	}
 }
 
-// deadlines tracks the deadlines of all calls with a heap and one timer. A call that is answered in time almost never
-// resets the timer.
+// deadlines tracks all calls with one heap and one timer. A call that is answered in time rarely resets the timer.
 type deadlines struct {
 	calls  callHeap
 	expire func()

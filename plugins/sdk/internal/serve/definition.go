@@ -43,8 +43,7 @@ func (k operationKey) String() string {
 	return fmt.Sprintf("%s %q", strings.ToLower(k.op.String()), k.name)
 }
 
-// validateName checks an operation's name. The settings operation is named after the provider, whose name follows a
-// different rule.
+// validateName checks an operation's name. The settings have the provider's name, which follows a different rule.
 func (k operationKey) validateName() error {
 	if k.op == proto.Op_SETTINGS {
 		return schema.CheckProviderName(k.name)

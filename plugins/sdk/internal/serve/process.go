@@ -19,8 +19,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// linger is how long the process waits for its last replies to be sent, if simload does not confirm them by requesting
-// a shutdown.
+// linger is how long the process waits for its last replies to be sent, unless simload requests a shutdown first.
 const linger = 500 * time.Millisecond
 
 var errOrphaned = errors.New("simload is gone")
@@ -68,13 +67,9 @@ func Main(d *Definition) error {
 // pluginConfig returns go-plugin's configuration. Note that go-plugin makes every plugin ignore SIGINT.
 func (s *Server) pluginConfig() *plugin.ServeConfig {
 	return &plugin.ServeConfig{
-		HandshakeConfig: plugin.HandshakeConfig{
-			ProtocolVersion:  proto.Major,
-			MagicCookieKey:   proto.CookieKey,
-			MagicCookieValue: proto.CookieValue,
-		},
-		Plugins: plugin.PluginSet{"provider": &grpcPlugin{server: s}},
-		Logger:  hclog.New(&hclog.LoggerOptions{Level: hclog.Error}),
+		HandshakeConfig: wire.Handshake,
+		Plugins:         wire.Plugins(s),
+		Logger:          hclog.New(&hclog.LoggerOptions{Level: hclog.Error}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 			return grpc.NewServer(slices.Concat(options, wire.ServerOptions(), []grpc.ServerOption{restoreOutput()})...)
 		},
@@ -90,19 +85,4 @@ func restoreOutput() grpc.ServerOption {
 		restore()
 		return ctx, nil
 	})
-}
-
-// grpcPlugin implements go-plugin's GRPCPlugin, to register the server.
-type grpcPlugin struct {
-	plugin.NetRPCUnsupportedPlugin
-	server *Server
-}
-
-func (r *grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
-	proto.RegisterProviderServer(g, r.server)
-	return nil
-}
-
-func (*grpcPlugin) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
-	return nil, errors.ErrUnsupported
 }

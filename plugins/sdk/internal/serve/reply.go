@@ -92,8 +92,7 @@ func (c *Call) classify(r *call.Reply, err error) {
 	}
 }
 
-// defaultKind returns the kind of an error that has none. It singles out failures to connect, because the engine backs
-// off after those.
+// defaultKind classifies an error with no kind. It singles out failures to connect, after which the engine backs off.
 func defaultKind(err error) string {
 	op, _ := errors.AsType[*net.OpError](err)
 	_, lookup := errors.AsType[*net.DNSError](err)

@@ -178,8 +178,7 @@ func (s *Server) register(c *Call) {
 	}
 }
 
-// answer sends a call's final reply and unregisters the call. It does nothing the second time. The caller must hold
-// s.mu.
+// answer sends a call's final reply and unregisters the call, unless that is done already. The caller must hold s.mu.
 func (s *Server) answer(c *Call, r *call.Reply) {
 	if c.answered {
 		return

@@ -96,10 +96,13 @@ const (
 )
 
 func TestEveryAnyComesBackAsItWasSent(t *testing.T) {
-	const items = `[{"@type":"type.googleapis.com/google.protobuf.StringValue","value":"a"},{"@type":"x/google.protobuf.Duration","value":"1.500s"},` +
-		`{"@type":"x/google.protobuf.Struct","value":{"a":[1,null]}},{"@type":"x/google.protobuf.FieldMask","value":"a,b"},{},` +
+	const items = `[{"@type":"type.googleapis.com/google.protobuf.StringValue","value":"a"},` +
+		`{"@type":"x/google.protobuf.Duration","value":"1.500s"},` +
+		`{"@type":"x/google.protobuf.Struct","value":{"a":[1,null]}},` +
+		`{"@type":"x/google.protobuf.FieldMask","value":"a,b"},{},` +
 		`{"@type":"x/google.rpc.ErrorInfo","reason":"STOCK","domain":"","metadata":{}},{"@type":"x/box.Box","items":[]},` +
-		`{"@type":"x/gift.Gift","name":"a","inside":{"@type":"x/google.protobuf.Any","value":{"@type":"x/card.Card","id":"2733382000000000049"}}},` +
+		`{"@type":"x/gift.Gift","name":"a","inside":{"@type":"x/google.protobuf.Any",` +
+		`"value":{"@type":"x/card.Card","id":"2733382000000000049"}}},` +
 		`{"@type":"x/gift.Gift","name":"b","inside":{"@type":"x/no.Such","value":"AAH/"}},{"@type":"not a name","value":""}]`
 	all := boxFiles("Box", file("gift.proto", giftProto), file("card.proto", cardProto))
 	for name, c := range map[string]struct {
@@ -146,6 +149,9 @@ func TestATypeInAReplyIsAskedForOnceWithTheCallsMetadata(t *testing.T) {
 }
 
 func TestASilentReflectionNeitherFailsNorSlowsTheService(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a timeout")
+	}
 	s := serve(t, boxReflection(t, "Raws"), beforeLookups(func(stream grpc.ServerStream) error {
 		<-stream.Context().Done()
 		return stream.Context().Err()
@@ -163,6 +169,9 @@ func TestASilentReflectionNeitherFailsNorSlowsTheService(t *testing.T) {
 }
 
 func TestAFailedLookupIsMadeAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a backoff")
+	}
 	var down atomic.Bool
 	down.Store(true)
 	s := serve(t, boxReflection(t, "Box"), beforeLookups(func(grpc.ServerStream) error {

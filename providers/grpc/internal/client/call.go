@@ -84,8 +84,7 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 	return x.result, err
 }
 
-// run sends the request and reads the replies. It treats every method as server-streaming, since a unary call looks the
-// same on the wire.
+// run sends the request and reads the replies as a server stream, since a unary call is the same on the wire.
 func (x *rpc) run(ctx context.Context) error {
 	watched, answered := watchTrailers(ctx)
 	watched, cancel := context.WithCancel(watched)
@@ -140,7 +139,7 @@ func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err 
 	deadline, bounded := ctx.Deadline()
 	switch {
 	case err == nil && x.received != 1 && !x.IsStreamingServer():
-		return sdk.Kind(fmt.Errorf("%s is unary, but sent %d messages", x.FullName(), x.received), "bad_response")
+		return exchange.Errorf("bad_response", "%s is unary, but sent %d messages", x.FullName(), x.received)
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
@@ -148,8 +147,7 @@ func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err 
 	case bounded && !time.Now().Before(deadline): // the server also knows the deadline, and noticed first
 		return context.DeadlineExceeded
 	case x.isOverLimit(stream, status.Convert(err)):
-		return sdk.Kind(fmt.Errorf("a message is over the limit of %d bytes; raise max_reply_bytes", x.limit),
-			"reply_too_large")
+		return exchange.Errorf("reply_too_large", "a message is over the limit of %d bytes; raise max_reply_bytes", x.limit)
 	case !answered:
 		return x.channel.classify(err)
 	}

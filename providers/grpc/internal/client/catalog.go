@@ -24,6 +24,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 type methodName string
@@ -88,8 +89,8 @@ func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *me
 	found, _ := files.FindDescriptorByName(protoreflect.FullName(service))
 	described, ok := found.(protoreflect.ServiceDescriptor)
 	if !ok {
-		return nil, sdk.Kind(fmt.Errorf("there is no service %s in %s; its name includes its package", service, source),
-			"unknown_method")
+		return nil,
+			exchange.Errorf("unknown_method", "there is no service %s in %s; its name includes its package", service, source)
 	}
 	m, err := methodOf(described, short)
 	if err == nil {
@@ -120,12 +121,12 @@ func methodOf(service protoreflect.ServiceDescriptor, name string) (*method, err
 	all := service.Methods()
 	m := all.ByName(protoreflect.Name(name))
 	if m == nil {
-		dialer := make([]string, all.Len())
-		for i := range dialer {
-			dialer[i] = string(all.Get(i).Name())
+		names := make([]string, all.Len())
+		for i := range names {
+			names[i] = string(all.Get(i).Name())
 		}
-		return nil, sdk.Kind(fmt.Errorf("%s has no method %s; it has %s", service.FullName(), name,
-			strings.Join(dialer, ", ")), "unknown_method")
+		return nil, exchange.Errorf("unknown_method", "%s has no method %s; it has %s", service.FullName(), name,
+			strings.Join(names, ", "))
 	}
 	if m.IsStreamingClient() {
 		err := fmt.Errorf("%s takes a stream of messages, and grpc_call sends only one; client and bidirectional streams "+

@@ -23,6 +23,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
 	"github.com/simload/simload/providers/internal/roundrobin"
 )
@@ -137,12 +138,12 @@ func (ch *channel) classify(err error) error {
 	s := status.Convert(err)
 	switch {
 	case strings.Contains(s.Message(), "RST_STREAM"):
-		return sdk.Kind(fmt.Errorf("%s reset the stream", ch.address), "stream_reset")
+		return exchange.Errorf("stream_reset", "%s reset the stream", ch.address)
 	case s.Code() == codes.Unavailable && !strings.Contains(s.Message(), "HTTP status"):
 		return network.Classify(io.ErrUnexpectedEOF, ch.address)
 	}
 	reason, _, _ := strings.Cut(s.Message(), "\n") // the body may follow
-	return sdk.Kind(fmt.Errorf("the answer from %s is not gRPC: %s", ch.address, reason), "bad_response")
+	return exchange.Errorf("bad_response", "the answer from %s is not gRPC: %s", ch.address, reason)
 }
 
 type answeredKey struct{}

@@ -37,7 +37,8 @@ var protos = `,"proto_files":[` + file("api/health.proto", "\uFEFFsyntax = 'prot
 	message Response { enum Status { UNKNOWN = 0; SERVING = 1; NOT_SERVING = 2; } Status status = 1; }
 	service Health { rpc Check(Request) returns (Response); rpc Watch(Request) returns (stream Response); }`) +
 	"," + file("../api/shop/shop.proto", `syntax = "proto3"; package shop; import "shop/order.proto";
-	service Shop { rpc Echo(Order) returns (Order); rpc Busy(Order) returns (Order); rpc Hang(Order) returns (Order); rpc Upload(stream Order) returns (Order); }`) +
+	service Shop { rpc Echo(Order) returns (Order); rpc Busy(Order) returns (Order);
+	rpc Hang(Order) returns (Order); rpc Upload(stream Order) returns (Order); }`) +
 	"," + file("../api/shop/order.proto", `syntax = "proto3"; package shop; import "google/protobuf/timestamp.proto";
 	message Order { uint64 order_id = 1; map<string, sint64> counts = 2; repeated float weights = 3; bytes seal = 4;
 	google.protobuf.Timestamp placed_at = 5; Order parent = 6; optional string note = 7; bool paid = 8; }`) + "]"
@@ -186,8 +187,10 @@ func TestHealthIsCheckedAndWatched(t *testing.T) {
 
 func TestMessagesAndMetadataComeBackWhole(t *testing.T) {
 	p := serve(t, nil).start(t, plain+protos+`,"metadata":{"tenant":"a","Authorization":"Bearer secret"}`)
-	const order = `{"order_id":18446744073709551615,"counts":{"a":-2733382000000000049,"b":0},"weights":[0.1,"NaN"],"seal":"AAH/","placed_at":"2026-01-02T03:04:05Z",` +
-		`"parent":{"order_id":0,"counts":{},"weights":[],"seal":"","placed_at":null,"parent":null,"note":null,"paid":false},"note":"","paid":true}`
+	const order = `{"order_id":18446744073709551615,"counts":{"a":-2733382000000000049,"b":0},` +
+		`"weights":[0.1,"NaN"],"seal":"AAH/","placed_at":"2026-01-02T03:04:05Z",` +
+		`"parent":{"order_id":0,"counts":{},"weights":[],"seal":"","placed_at":null,` +
+		`"parent":null,"note":null,"paid":false},"note":"","paid":true}`
 	echo := call("shop.Shop/Echo", `,"message":`+order+`,"metadata":{"Tenant":"b","key-bin":"AAH/"}`)
 	echo.Trace = true
 	want(t, p.Do(echo), proto.Status_OK, "", `"json":`+order, `{"content-type":"application/grpc","tenant":"b"}`,

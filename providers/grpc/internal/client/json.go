@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 func (x *rpc) resolver(ctx context.Context) *resolver {
@@ -39,7 +40,7 @@ func (x *rpc) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, error) 
 	case err == nil:
 		return proto.Marshal(message)
 	}
-	return nil, sdk.Kind(fmt.Errorf("message is not a valid %s: %w", x.Input().FullName(), err), "invalid_argument")
+	return nil, exchange.Errorf("invalid_argument", "message is not a valid %s: %w", x.Input().FullName(), err)
 }
 
 func (x *rpc) decodeReply(ctx context.Context, encoded []byte) (sdk.JSON, error) {
@@ -49,7 +50,7 @@ func (x *rpc) decodeReply(ctx context.Context, encoded []byte) (sdk.JSON, error)
 		w.message(message)
 	}
 	if w.err != nil {
-		return "", sdk.Kind(fmt.Errorf("the reply is not a valid %s: %w", x.Output().FullName(), w.err), "bad_response")
+		return "", exchange.Errorf("bad_response", "the reply is not a valid %s: %w", x.Output().FullName(), w.err)
 	}
 	return sdk.JSON(w.text), nil
 }

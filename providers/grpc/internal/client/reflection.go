@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"sync"
@@ -26,6 +25,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 // These bound one lookup by reflection: the file that defines a symbol, and all that it imports.
@@ -43,8 +43,8 @@ func (ch *channel) describeService(ctx context.Context, service string) (*protor
 	}
 	files, _, err := ch.reflect(ctx, service)
 	if err != nil {
-		return nil, sdk.Kind(fmt.Errorf("the reflection of %s did not describe %s; set proto_files (%w)", ch.address, service,
-			err), "reflection")
+		return nil, exchange.Errorf("reflection", "the reflection of %s did not describe %s; set proto_files (%w)",
+			ch.address, service, err)
 	}
 	return files, nil
 }
@@ -246,8 +246,7 @@ type serverTypes struct {
 	size    int
 }
 
-// find returns a lookup without waiting for it. The lookup outlives the call that began it, as other calls may share
-// it.
+// find returns a lookup without waiting for it. Calls share the lookup, so it outlives the call that began it.
 func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.FullName) *typeLookup {
 	if len(name) > maxNameBytes || !name.IsValid() {
 		return finishedLookup(nil)

@@ -15,25 +15,25 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// Each argument with a rule has its own type, so that a constant is validated in the plan even when other arguments
-// vary.
+// Each argument with a rule has its own type, so that the plan validates a constant even if other arguments vary.
 
 type arguments struct {
-	Method    method       `sim:"method" default:"GET" doc:"The request's method."`
-	Path      *path        `sim:"path,segments" one_of:"place" doc:"Added to base_url. Interpolated values are escaped."`
-	URL       *string      `sim:"url" one_of:"place" doc:"In place of path: an absolute URL, or one relative to base_url."`
-	Query     parameters   `sim:"query" doc:"Parameters to escape and add to the URL: text, or a list for a repeated name."`
-	Headers   headers      `sim:"headers" doc:"The request's headers."`
-	Bearer    token        `sim:"bearer,sensitive" one_of:"login" doc:"A token for the Authorization header."`
-	BasicAuth *credentials `sim:"basic_auth,sensitive" one_of:"login" doc:"A username and password for the Authorization header."`
-	JSON      sdk.JSON     `sim:"json" one_of:"content" doc:"A value to send as a JSON body."`
-	Form      parameters   `sim:"form" one_of:"content" doc:"Fields to send as a URL-encoded form: text, or a list for a repeated name."`
-	Multipart parts        `sim:"multipart" one_of:"content" doc:"Fields to send as multipart/form-data: text, or objects with content or content_base64, filename and content_type, or a list of those for a repeated name."`
-	Body      *string      `sim:"body" one_of:"content" doc:"Text to send as the body."`
-	BodyFile  *string      `sim:"body_file,file" one_of:"content" doc:"A file to send as the body."`
+	Method    method              `sim:"method" default:"GET" doc:"The request's method."`
+	Path      *path               `sim:"path,segments" one_of:"place" doc:"Added to base_url. Interpolated values are escaped."`
+	URL       *string             `sim:"url" one_of:"place" doc:"In place of path: an absolute URL, or one relative to base_url."`
+	Query     httptext.Parameters `sim:"query" doc:"Parameters to escape and add to the URL: text, or a list for a repeated name."`
+	Headers   httptext.Headers    `sim:"headers" doc:"The request's headers."`
+	Bearer    httptext.Token      `sim:"bearer,sensitive" one_of:"login" doc:"A token for the Authorization header."`
+	BasicAuth *credentials        `sim:"basic_auth,sensitive" one_of:"login" doc:"A username and password for the Authorization header."`
+	JSON      sdk.JSON            `sim:"json" one_of:"content" doc:"A value to send as a JSON body."`
+	Form      httptext.Parameters `sim:"form" one_of:"content" doc:"Fields to send as a URL-encoded form: text, or a list for a repeated name."`
+	Multipart parts               `sim:"multipart" one_of:"content" doc:"Fields to send as multipart/form-data: text, or objects with content or content_base64, filename and content_type, or a list of those for a repeated name."`
+	Body      *string             `sim:"body" one_of:"content" doc:"Text to send as the body."`
+	BodyFile  *string             `sim:"body_file,file" one_of:"content" doc:"A file to send as the body."`
 }
 
 type method string
@@ -59,12 +59,6 @@ func (p path) Validate() error {
 	return nil
 }
 
-type (
-	token      = httptext.Token
-	headers    = httptext.Headers
-	parameters = httptext.Parameters
-)
-
 type credentials struct {
 	Username string `sim:"username,required" doc:"The user's name, with no colon."`
 	Password string `sim:"password" doc:"The user's password."`
@@ -77,8 +71,7 @@ func (c *credentials) Validate() error {
 	return nil
 }
 
-// impliedType returns the Content-Type that the kind of body implies, if any. For a multipart form, the type is known
-// only after encoding.
+// impliedType returns the Content-Type that the kind of body implies, if any. Multipart's is known only once encoded.
 func (a *arguments) impliedType() string {
 	switch {
 	case a.JSON != "":
@@ -104,13 +97,12 @@ func (a *arguments) encodeBody(contentType string) (body, sentType string, err e
 		body, err = encodeText(*a.Body, textCharset(*a.Body, contentType))
 	}
 	if err != nil {
-		return "", "", sdk.Kind(fmt.Errorf("the body %w", err), "invalid_argument")
+		return "", "", exchange.Errorf("invalid_argument", "the body %w", err)
 	}
 	return body, contentType, nil
 }
 
-// textCharset returns the charset that is declared for a text: by its Content-Type, or else by the text itself if it is
-// sent as XML.
+// textCharset returns the charset in a text's Content-Type or, failing that and if it is XML, in its own declaration.
 func textCharset(text, contentType string) string {
 	label := charsetParameter(contentType)
 	if label == "" && strings.Contains(strings.ToLower(contentType), "xml") {
@@ -120,7 +112,7 @@ func textCharset(text, contentType string) string {
 }
 
 // encodeForm converts each name and value to a charset, and URL-encodes the bytes.
-func encodeForm(form parameters, label string) (body string, err error) {
+func encodeForm(form httptext.Parameters, label string) (body string, err error) {
 	text := make([]byte, 0, 256)
 	form.Each(func(name, value string) {
 		name, badName := encodeText(name, label)

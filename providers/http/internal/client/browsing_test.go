@@ -25,14 +25,14 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
-// host speaks both protocols, and keeps its own count.
-type host struct {
+// testSite is a server of HTTP/1.1 and HTTP/2 that counts what it receives.
+type testSite struct {
 	*httptest.Server
 	requests, opened, closed atomic.Int32
 }
 
-func newSite(t *testing.T, h http.HandlerFunc) *host {
-	s := &host{}
+func newSite(t *testing.T, h http.HandlerFunc) *testSite {
+	s := &testSite{}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.requests.Add(1)
 		h(w, r)
@@ -54,13 +54,13 @@ func newSite(t *testing.T, h http.HandlerFunc) *host {
 	return s
 }
 
-func plainSite(t *testing.T, h http.HandlerFunc) *host {
+func plainSite(t *testing.T, h http.HandlerFunc) *testSite {
 	s := newSite(t, h)
 	s.Start()
 	return s
 }
 
-func (s *host) address() string { return s.Listener.Addr().String() }
+func (s *testSite) address() string { return s.Listener.Addr().String() }
 
 func bothProtocols(t *testing.T, test func(t *testing.T, setting string)) {
 	t.Run("HTTP1", func(t *testing.T) { test(t, "") })
@@ -281,7 +281,8 @@ func TestBodies(t *testing.T) {
 	for args, want := range map[string]string{
 		`"form":{"b":"é &=","a":""}`:                "POST / a=&b=%C3%A9+%26%3D application/x-www-form-urlencoded",
 		`"body_file":{"name":"f","content":"aGk="}`: "POST / hi",
-		`"multipart":{"f":[{"content":"2","filename":"z"},{"content":"1","filename":"a"}],"none":[],"t":["b",null,"a"]}`: `t,,,"b";t,,,"a";` +
+		`"multipart":{"f":[{"content":"2","filename":"z"},{"content":"1","filename":"a"}],` +
+			`"none":[],"t":["b",null,"a"]}`: `t,,,"b";t,,,"a";` +
 			`f,z,application/octet-stream,"2";f,a,application/octet-stream,"1";`,
 		`"multipart":{"a":{"content_base64":"AP8=","filename":"x\"\r\n.bin"},"id":2733382000000000049,"no":null,` +
 			`"t":{"content":"{}","content_type":"application/json"}}`: `id,,,"2733382000000000049";t,,application/json,"{}";` +
@@ -363,6 +364,9 @@ func TestTraces(t *testing.T) {
 }
 
 func TestRepliesAreNotDecompressedWhileOthersWaitToBeTaken(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a timeout")
+	}
 	t.Parallel()
 	const calls, timeout = 40, 2 * time.Second
 	s := serve(t, reply(200, compress("gzip", strings.Repeat("x", 1<<20)), "Content-Encoding: gzip"), true)

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
@@ -31,7 +31,7 @@ type hop struct {
 type preparedRequest struct {
 	hop
 	request transport.Request
-	// hostHeader is the Host header, which is the name that cookies are stored under.
+	// host is the Host header, which is the name that cookies are stored under.
 	host string
 }
 
@@ -163,7 +163,7 @@ func (l fieldList) with(name, value string) fieldList {
 	return append(l, field(name, value))
 }
 
-func (l fieldList) withAll(h headers) fieldList {
+func (l fieldList) withAll(h httptext.Headers) fieldList {
 	if len(h) == 0 {
 		return l
 	}
@@ -221,7 +221,7 @@ func (p parsedURL) requestURL(a *arguments) (parsedURL, error) {
 	case a.URL != nil:
 		var err error
 		if p, err = p.resolve(*a.URL); err != nil {
-			return p, sdk.Kind(fmt.Errorf("url: %w", err), "invalid_argument")
+			return p, exchange.Errorf("invalid_argument", "url: %w", err)
 		}
 	case p.Address == "":
 		return p, sdk.Kind(errNoBase, "invalid_argument")

@@ -21,7 +21,7 @@ func start(t *testing.T, url, more string) *sdktest.Provider {
 	return sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"base_url":%q%s}`, url, more))
 }
 
-// server answers each request with the bytes it is given, and keeps its own count.
+// server answers each request with the bytes it is given, and counts what it receives.
 type server struct {
 	url         string
 	requests    chan string

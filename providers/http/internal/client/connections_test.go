@@ -24,7 +24,7 @@ func pemFile(kind string, der []byte) string {
 	return fmt.Sprintf(`{"content":%q}`, base64.StdEncoding.EncodeToString([]byte(text)))
 }
 
-func secureSite(t *testing.T, auth tls.ClientAuthType, h http.HandlerFunc) (s *host, ca string) {
+func secureSite(t *testing.T, auth tls.ClientAuthType, h http.HandlerFunc) (s *testSite, ca string) {
 	s = newSite(t, h)
 	s.TLS = &tls.Config{ClientAuth: auth, NextProtos: []string{"h2", "http/1.1"}}
 	s.StartTLS()
@@ -138,15 +138,18 @@ func TestPerClientConnectionsEndWithTheirClientOrSettings(t *testing.T) {
 	})
 }
 
-// addressBook is a resolver that knows one answer.
-type addressBook struct{ atomic.Pointer[[]netip.Addr] }
+// fixedResolver gives the same answer for every name.
+type fixedResolver struct{ atomic.Pointer[[]netip.Addr] }
 
-func (b *addressBook) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
+func (b *fixedResolver) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
 	return *b.Load(), nil
 }
 
 func TestANameIsSpreadOverItsAddressesAndFollowed(t *testing.T) {
-	var sites []*host
+	if testing.Short() {
+		t.Skip("it waits for a lookup to expire")
+	}
+	var sites []*testSite
 	var ips []netip.Addr
 	port := "0"
 	for _, ip := range []string{"127.0.0.1", "127.0.0.2", "127.0.0.3"} {
@@ -161,7 +164,7 @@ func TestANameIsSpreadOverItsAddressesAndFollowed(t *testing.T) {
 		_, port, _ = net.SplitHostPort(s.address())
 		sites, ips = append(sites, s), append(ips, netip.MustParseAddr(ip))
 	}
-	var book addressBook
+	var book fixedResolver
 	book.Store(new(ips[:2]))
 	p := sdktest.Start(t, newProvider("dev", &book), `{"base_url":"http://shop.test:`+port+`","keep_alive":false}`)
 	send := func(n int) string {

@@ -131,8 +131,8 @@ func (s *callState) resultCookies(m *preparedRequest) map[string]string {
 	return s.received
 }
 
-// http.ParseSetCookie accepts only the strict grammar that RFC 6265 sets for servers. This file implements the lenient
-// algorithm that it sets for user agents, in sections 5.1.1 and 5.2.
+// http.ParseSetCookie accepts only the strict grammar that RFC 6265 sets for servers. The code below implements the
+// lenient algorithm that it sets for user agents, in sections 5.1.1 and 5.2.
 
 const (
 	// maxCookieBytes bounds a name and its value together, as in browsers and curl.

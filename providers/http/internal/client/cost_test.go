@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
-// frugalServer answers on one connection without allocating.
-func frugalServer(t *testing.T) string {
+// allocationFreeServer answers on one connection without allocating.
+func allocationFreeServer(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -32,7 +32,7 @@ func frugalServer(t *testing.T) string {
 	return "http://" + listener.Addr().String()
 }
 
-// allocations takes the least of many calls, as the harness and the race detector add some at random.
+// allocations returns the minimum over many calls, as the harness and the race detector add some at random.
 func allocations(t *testing.T, p *sdktest.Provider, call sdktest.Call) float64 {
 	call.Action, call.Reads = "request", [][]string{{"status"}}
 	least := 1e9
@@ -51,7 +51,7 @@ func TestPlainGetAllocatesNoMoreThanDoingNothing(t *testing.T) {
 	sdk.Stream(idle, "request", func(struct{}, context.Context, arguments, func(event) error) (result, error) {
 		return result{Status: 200, FirstByte: 1}, nil
 	})
-	floor, p := sdktest.Start(t, idle, ""), start(t, frugalServer(t), "")
+	floor, p := sdktest.Start(t, idle, ""), start(t, allocationFreeServer(t), "")
 	for _, c := range []struct {
 		call  sdktest.Call
 		extra float64

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// listedCurl is the version whose behavior the differences describe. A later one has given up some of them.
+// listedCurl is the version of curl that differences describes. Later versions have dropped some of these behaviors.
 const listedCurl = "curl 7.88."
 
 func answer(text string) script {

@@ -9,27 +9,27 @@ import (
 
 // These generators stay clear of what TestDifferencesFromCurl lists.
 
-type dice struct{ *rand.Rand }
+type random struct{ *rand.Rand }
 
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+func (d random) oneIn(n int) bool { return d.IntN(n) == 0 }
 
-func (d dice) pick(choices ...string) string { return choices[d.IntN(len(choices))] }
+func (d random) pick(choices ...string) string { return choices[d.IntN(len(choices))] }
 
 // header writes a name in some case, and a value with some space around it.
-func (d dice) header(name, value string) string {
+func (d random) header(name, value string) string {
 	return d.pick(name, name, strings.ToLower(name), strings.ToUpper(name)) + ":" + d.pick(" ", " ", "", "  ",
 		"\t") + value + d.pick("", "", "", " ")
 }
 
 // replyScript is one response, framed and encoded in some way, and now and then broken.
-func replyScript(d dice) script {
+func replyScript(d random) script {
 	end := d.pick("\r\n", "\r\n", "\n")
 	version := d.pick("HTTP/1.1", "HTTP/1.1", "HTTP/1.1", "HTTP/1.0")
 	code := d.pick("200", "200", "200", "200", "201", "206", "299", "400", "404", "418", "500", "503", "999", "204", "304")
 	text := strings.Repeat(d.pick("ok", "é€😀", "a\r\n0\r\n\r\n", `{"a":1}`), []int{0, 1, 3, 700, 9000}[d.IntN(5)])
 	headers, body := d.encoded(text)
 	framingHeaders, body := d.framed(body, end)
-	headers = append(append(headers, framingHeaders...), d.bystanders(end)...)
+	headers = append(append(headers, framingHeaders...), d.unrelatedHeaders(end)...)
 	d.Shuffle(len(headers)-1, func(i, j int) {
 		// Codings keep their order.
 		if !strings.Contains(strings.ToLower(headers[i]+headers[j]), "encoding") {
@@ -55,7 +55,7 @@ func replyScript(d dice) script {
 }
 
 // encoded compresses text up to twice, and names the codings in one header or in several.
-func (d dice) encoded(text string) (headers []string, body string) {
+func (d random) encoded(text string) (headers []string, body string) {
 	var names []string
 	for body = text; len(names) < 2 && text != "" && d.oneIn(2); {
 		name := d.pick("gzip", "deflate", "br", "zstd")
@@ -75,7 +75,7 @@ func (d dice) encoded(text string) (headers []string, body string) {
 }
 
 // framed gives a body a length, chunks or nothing, and now and then cuts it short.
-func (d dice) framed(body, end string) (headers []string, framed string) {
+func (d random) framed(body, end string) (headers []string, framed string) {
 	length := fmt.Sprint(len(body))
 	switch d.IntN(5) {
 	case 0:
@@ -97,7 +97,7 @@ func (d dice) framed(body, end string) (headers []string, framed string) {
 	return headers, body + d.pick("", "", "", "\r\n")
 }
 
-func (d dice) chunks(body, end string) string {
+func (d random) chunks(body, end string) string {
 	var text strings.Builder
 	size := func(n int) string {
 		return fmt.Sprintf(d.pick("%x", "%X", "%08x"), n) + d.pick("", "", "", " ", ";a=b", ` ;a="b;c"`, "\t; a") + end
@@ -110,8 +110,8 @@ func (d dice) chunks(body, end string) string {
 	return text.String() + size(0) + d.pick("", "", "Digest: a"+end, "Content-Type: a/b"+end+"B: c"+end) + end
 }
 
-// bystanders are headers that must change nothing. There is at least one.
-func (d dice) bystanders(end string) (headers []string) {
+// unrelatedHeaders are headers that must change nothing. There is at least one.
+func (d random) unrelatedHeaders(end string) (headers []string) {
 	for len(headers) == 0 || d.oneIn(2) {
 		headers = append(headers, d.pick(
 			"Server: a", "Trailer: Content-Type", "Trailer: Content-Length, Set-Cookie", "Empty:", "X-Latin: Z\xfcrich",
@@ -133,7 +133,7 @@ var (
 )
 
 // cookieScript is several requests to a few sites, whose answers set, replace and delete cookies.
-func cookieScript(d dice) (sc script) {
+func cookieScript(d random) (sc script) {
 	first := d.IntN(len(cookieHosts) - 2)
 	hosts := cookieHosts[first : first+3]
 	// curl keeps apart a cookie with a Domain and one without, and the paths /a and /a/. So each name has one of either.
@@ -159,12 +159,12 @@ func cookieScript(d dice) (sc script) {
 	return sc
 }
 
-func (d dice) cookieValue() string {
+func (d random) cookieValue() string {
 	return d.pick("1", "2", "", `{"a":[1,2]}`, `"quoted"`, `"a\054b"`, `"half`, "a b", "a,b", "a=b==", "José", "Z\xfcrich",
 		"%7B%22", `a\b`)
 }
 
-func (d dice) cookieLife() string {
+func (d random) cookieLife() string {
 	year := d.pick("1970", "71", "1999", "99", "01", "2020", "2069", "2099", "9999")
 	date := strings.Replace(d.pick(
 		"Thu, 01 Jan Y 00:00:01 GMT", "Thu, 01-Jan-Y 00:00:01 GMT", "Thursday, 01-Jan-Y 00:00:01 GMT",
@@ -177,12 +177,12 @@ func (d dice) cookieLife() string {
 	return d.pick("", "", "", expires, expires, maxAge, expires+maxAge, maxAge+expires)
 }
 
-func (d dice) cookieExtra() string {
+func (d random) cookieExtra() string {
 	return d.pick("", "", "", ";", "; HttpOnly", "; SameSite=Lax", "; Unknown=1;; Version=1", "; Secure")
 }
 
 // redirectScript is a chain of redirects, some of which set a cookie.
-func redirectScript(d dice) script {
+func redirectScript(d random) script {
 	sc := script{urls: []string{"http://a.test" + d.pick("", "/", "/b/c/d;p?q", "/b/c/", "/b/../c/./d", "?q=/a/b")}}
 	if d.oneIn(2) {
 		sc.method, sc.body = http.MethodPost, "a=1"
@@ -203,7 +203,7 @@ func redirectScript(d dice) script {
 	return sc
 }
 
-func (d dice) link() string {
+func (d random) link() string {
 	origin := d.pick("", "", "", "", "", "//b.test", "http://a.test", "http://b.test:8080", "HTTP://b.test",
 		"http://b.test:80")
 	var segments []string

@@ -127,6 +127,9 @@ func newClientPair(t *testing.T) *clientPair {
 
 func needProgram(t *testing.T, name string) {
 	t.Helper()
+	if testing.Short() {
+		t.Skipf("it runs %s", name)
+	}
 	_, err := exec.LookPath(name)
 	if err != nil && os.Getenv("CI") != "" {
 		t.Fatal(err)
@@ -191,14 +194,14 @@ func (p *clientPair) curl(sc script) string {
 }
 
 func TestAgreementWithCurl(t *testing.T) {
-	for kind, generate := range map[string]func(dice) script{
+	for kind, generate := range map[string]func(random) script{
 		"replies": replyScript, "cookies": cookieScript, "redirects": redirectScript,
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			pair, read := newClientPair(t), uint64(0)
 			for seed := range *curlSeeds {
-				sc := generate(dice{rand.New(rand.NewPCG(seed, 0))})
+				sc := generate(random{rand.New(rand.NewPCG(seed, 0))})
 				simload, curl := pair.play(sc)
 				if simload.String() != curl.String() {
 					t.Errorf("seed %d: for %.600q\nsimload: %.900s\ncurl:    %.900s", seed, sc.replies, simload, curl)

@@ -11,8 +11,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// FuzzLinks holds that a Location leads to the host that net/url reads in it, by a target that is one word of a request
-// line.
+// FuzzLinks checks that a Location resolves to the same host as in net/url, and to a target without spaces.
 func FuzzLinks(f *testing.F) {
 	base, _ := parseBase("http://127.0.0.1:8080/shop/cart")
 	page, _ := url.Parse(base.String())
@@ -40,8 +39,7 @@ func sameHost(u *url.URL, p parsedURL) bool {
 	return err == nil && other.Address == p.Address
 }
 
-// FuzzCookies holds that whatever a server sets goes back as it came, in a valid header, behind the action's own
-// cookie.
+// FuzzCookies checks that any cookie is sent back unchanged, in a valid header, after the action's own cookie.
 func FuzzCookies(f *testing.F) {
 	p, _ := parseBase("http://localhost/a/b")
 	fuzztest.Run(f, 1000, []string{
@@ -62,7 +60,7 @@ func FuzzCookies(f *testing.F) {
 	})
 }
 
-// FuzzCookieDates holds that a date which net/http reads is read the same.
+// FuzzCookieDates checks that any date which net/http parses is parsed the same.
 func FuzzCookieDates(f *testing.F) {
 	fuzztest.Run(f, 2000, []string{"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 28-Feb-99 23:59:59 GMT",
 		"Sun Nov  6 08:49:37 2094"}, func(t *testing.T, text string) {

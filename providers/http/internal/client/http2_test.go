@@ -63,7 +63,7 @@ func TestHTTP2FillsAConnectionBeforeOpeningAnother(t *testing.T) {
 	eventually(t, "both closed", func() bool { return s.closed.Load() == 2 })
 }
 
-// scriptedHTTP2 treats the first request as told, and answers the others with 200.
+// scriptedHTTP2 handles the first request as the test specifies, and answers the others with 200.
 func scriptedHTTP2(t *testing.T, first func(*http2.Framer, net.Conn) error) (url string, offers *atomic.Int32) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

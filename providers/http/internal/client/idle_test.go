@@ -17,17 +17,17 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// idling is long enough for a connection to count as idle.
-const idling = 300 * time.Millisecond
+// idleTime is long enough for a connection to count as idle.
+const idleTime = 300 * time.Millisecond
 
 func resent(r *proto.Reply) bool { return r.TimingsNs[len(r.TimingsNs)-1] > 0 }
 
-// closingServer answers the first request of a connection. It meets the second with farewell, and hangs up.
-func closingServer(t *testing.T, farewell func(net.Conn)) (url string, requests *atomic.Int32) {
+// closingServer answers the first request of a connection. After the second it calls beforeClose, and closes.
+func closingServer(t *testing.T, beforeClose func(net.Conn)) (url string, requests *atomic.Int32) {
 	requests = new(atomic.Int32)
 	return serveRaw(t, func(c net.Conn) {
 		reader := bufio.NewReader(c)
-		for _, respond := range []func(net.Conn){say(ok), farewell} {
+		for _, respond := range []func(net.Conn){send(ok), beforeClose} {
 			r, err := http.ReadRequest(reader)
 			if err != nil {
 				return
@@ -39,30 +39,33 @@ func closingServer(t *testing.T, farewell func(net.Conn)) (url string, requests 
 	}), requests
 }
 
-func say(text string) func(net.Conn) { return func(c net.Conn) { _, _ = io.WriteString(c, text) } }
+func send(text string) func(net.Conn) { return func(c net.Conn) { _, _ = io.WriteString(c, text) } }
 
 func TestARequestThatMeetsAnIdleCloseIsSentAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for connections to become idle")
+	}
 	reset := func(c net.Conn) { _ = c.(*net.TCPConn).SetLinger(0) }
 	for name, c := range map[string]struct {
-		method   string
-		farewell func(net.Conn)
-		want     string
+		method      string
+		beforeClose func(net.Conn)
+		want        string
 	}{
-		"closed":           {"GET", say(""), "200, resent, 3 requests"},
+		"closed":           {"GET", send(""), "200, resent, 3 requests"},
 		"reset":            {"DELETE", reset, "200, resent, 3 requests"},
-		"408":              {"PUT", say(reply(408, "")), "200, resent, 3 requests"},
-		"not idempotent":   {"POST", say(""), "connection_closed, 2 requests"},
-		"the answer began": {"GET", say("H"), "connection_closed, 2 requests"},
+		"408":              {"PUT", send(reply(408, "")), "200, resent, 3 requests"},
+		"not idempotent":   {"POST", send(""), "connection_closed, 2 requests"},
+		"the answer began": {"GET", send("H"), "connection_closed, 2 requests"},
 		"the server had it": {"GET", func(net.Conn) { time.Sleep(1100 * time.Millisecond) },
 			"connection_closed, 2 requests"},
-		"a 408 that is real": {"GET", say("HTTP/1.1 408 X\r\nContent-Length: 0\r\n\r\n"), "status_408408, 2 requests"},
+		"a 408 that is real": {"GET", send("HTTP/1.1 408 X\r\nContent-Length: 0\r\n\r\n"), "status_408408, 2 requests"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			url, requests := closingServer(t, c.farewell)
+			url, requests := closingServer(t, c.beforeClose)
 			p := start(t, url, "")
 			p.Do(call(1, ""))
-			time.Sleep(idling)
+			time.Sleep(idleTime)
 			r := p.Do(call(1, fmt.Sprintf(`{"method":%q}`, c.method), "status"))
 			got := r.ErrorKind + gjson.GetBytes(r.Result, "status").Raw
 			if resent(r) {
@@ -75,15 +78,15 @@ func TestARequestThatMeetsAnIdleCloseIsSentAgain(t *testing.T) {
 }
 
 func TestARequestThatABusyConnectionDropsFails(t *testing.T) {
-	url, requests := closingServer(t, say(""))
+	url, requests := closingServer(t, send(""))
 	p := start(t, url, "")
 	busy := 0
 	for range 20 {
 		began, before := time.Now(), requests.Load()
 		p.Do(call(1, ""))
 		r := p.Do(call(1, ""))
-		if time.Since(began) >= idling/2 {
-			// The machine stood still, so the connection may have been idle.
+		if time.Since(began) >= idleTime/2 {
+			// The test was paused, so the connection may have been idle.
 			p = start(t, url, "")
 			continue
 		}
@@ -100,7 +103,7 @@ func TestAnIdleCloseOverHTTP2(t *testing.T) {
 	for method, want := range map[string]string{"GET": "true 3", "POST": "connection_closedfalse 2"} {
 		t.Run(method, func(t *testing.T) {
 			t.Parallel()
-			var s *host
+			var s *testSite
 			var once sync.Once
 			s = newSite(t, func(_ http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/late" {
@@ -110,7 +113,7 @@ func TestAnIdleCloseOverHTTP2(t *testing.T) {
 			s.Start()
 			p := start(t, s.URL, `,"http2":true`)
 			p.Do(call(1, ""))
-			time.Sleep(idling)
+			time.Sleep(idleTime)
 			r := p.Do(call(1, fmt.Sprintf(`{"method":%q,"path":"/late"}`, method)))
 			equal(t, "outcome", fmt.Sprint(r.ErrorKind, resent(r), s.requests.Load()), want)
 		})
@@ -118,6 +121,9 @@ func TestAnIdleCloseOverHTTP2(t *testing.T) {
 }
 
 func TestAConnectionIsNotUsedCloseToItsTimeout(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for connections to become idle")
+	}
 	for name, c := range map[string]struct {
 		header, setting string
 		connections     int32
@@ -145,20 +151,23 @@ func TestAConnectionIsNotUsedCloseToItsTimeout(t *testing.T) {
 }
 
 func TestAnAnswerBeforeTheUploadEndsIsRead(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes large uploads and waits for timeouts")
+	}
 	const size = 24 << 20
 	upload := `{"method":"POST","body":"` + strings.Repeat("x", size) + `"}`
 	hold := make(chan struct{})
 	defer close(hold)
 	refusing := serveRaw(t, func(c net.Conn) {
 		_, _ = http.ReadRequest(bufio.NewReader(c))
-		say("HTTP/1.1 413 X\r\nContent-Length: 0\r\n\r\n")(c)
+		send("HTTP/1.1 413 X\r\nContent-Length: 0\r\n\r\n")(c)
 		<-hold
 	})
 	equal(t, "refused", read(start(t, refusing, ""), 1, upload, "status"), "status_413413")
 
 	stalling := serveRaw(t, func(c net.Conn) {
 		_, _ = http.ReadRequest(bufio.NewReader(c))
-		say(reply(200, ""))(c)
+		send(reply(200, ""))(c)
 		<-hold
 	})
 	hurried := call(1, upload)
@@ -168,7 +177,7 @@ func TestAnAnswerBeforeTheUploadEndsIsRead(t *testing.T) {
 	received := make(chan int64, 1)
 	eager := serveRaw(t, func(c net.Conn) {
 		if r, err := http.ReadRequest(bufio.NewReader(c)); err == nil {
-			say(reply(202, ""))(c)
+			send(reply(202, ""))(c)
 			n, _ := io.Copy(io.Discard, r.Body)
 			received <- n
 		}

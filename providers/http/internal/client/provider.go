@@ -32,7 +32,7 @@ func newProvider(version string, r roundrobin.Resolver) *sdk.Provider[*Client] {
 type Client struct {
 	base              parsedURL
 	allowed           allowlist
-	headers           headers
+	headers           httptext.Headers
 	userAgent         string
 	keepAlive, follow bool
 	maxReplyBytes     int
@@ -90,11 +90,11 @@ func (c *Client) pool(ctx context.Context, o transport.Origin) (*transport.Pool,
 	if c.shared != nil {
 		return c.shared.For(o), nil
 	}
-	t, err := sdk.PerClient(ctx, func(context.Context) (*clientPools, error) { return new(clientPools), nil })
+	own, err := sdk.PerClient(ctx, func(context.Context) (*clientPools, error) { return new(clientPools), nil })
 	if err != nil {
 		return nil, sdk.ErrNotSent
 	}
-	pools := t.poolsFor(c)
+	pools := own.poolsFor(c)
 	if pools == nil {
 		return nil, sdk.ErrNotSent
 	}
@@ -107,10 +107,10 @@ func (c *Client) Close() error {
 		c.shared.Close()
 	}
 	c.mu.Lock()
-	private := c.perClient
+	owned := c.perClient
 	c.perClient = nil
 	c.mu.Unlock()
-	for _, pools := range private {
+	for _, pools := range owned {
 		pools.Close()
 	}
 	return nil

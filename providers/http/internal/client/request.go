@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -204,16 +203,12 @@ func joinHeaders(fields []transport.Field) map[string]string {
 const maxRedirects = 10
 
 var (
-	errRedirects = sdk.Kind(
-		fmt.Errorf("the target redirected more than %d times; set follow_redirects = false to see the first", maxRedirects),
-		"too_many_redirects")
-	errBadLocation = sdk.Kind(
-		errors.New("the target redirected to something other than an HTTP URL, or to one with a password in it"),
-		"bad_response")
-	errStopped = sdk.Kind(
-		errors.New("a redirect was not followed, as simload was stopping or had lost its heartbeat; if it was not stopped, "+
-			"give it more CPU"),
-		"generator_stopped")
+	errRedirects = exchange.Errorf("too_many_redirects",
+		"the target redirected more than %d times; set follow_redirects = false to see the first", maxRedirects)
+	errBadLocation = exchange.Errorf("bad_response",
+		"the target redirected to something other than an HTTP URL, or to one with a password in it")
+	errStopped = exchange.Errorf("generator_stopped", "a redirect was not followed, as simload was stopping or had "+
+		"lost its heartbeat; if it was not stopped, give it more CPU")
 )
 
 // followRedirect follows resp, the response to m, and replaces m with the new request. earlier counts the redirects
@@ -315,12 +310,12 @@ func validateStream(head *transport.Response) error {
 	media, _, _ := strings.Cut(joinHeaders(head.Headers)["content-type"], ";")
 	media = strings.TrimSpace(media)
 	if !strings.EqualFold(media, eventStream) {
-		return sdk.Kind(fmt.Errorf("the target answered %d %s with the Content-Type %q, and on_message needs %s",
-			head.Status, http.StatusText(head.Status), media, eventStream), "not_event_stream")
+		return exchange.Errorf("not_event_stream", "the target answered %d %s with the Content-Type %q, and on_message "+
+			"needs %s", head.Status, http.StatusText(head.Status), media, eventStream)
 	}
 	if head.Encoding != "" && !strings.EqualFold(head.Encoding, "identity") {
-		return sdk.Kind(errors.New(
-			"the event stream is compressed; on_message needs it plain, as Accept-Encoding asks by default"), "bad_response")
+		return exchange.Errorf("bad_response",
+			"the event stream is compressed; on_message needs it plain, as Accept-Encoding asks by default")
 	}
 	return nil
 }
@@ -346,7 +341,7 @@ func (c *Client) emitEvents(ctx context.Context, body io.Reader,
 	case errors.Is(err, io.EOF):
 		return first, nil
 	case errors.Is(err, sse.ErrTooLarge):
-		return first, sdk.Kind(fmt.Errorf("%w of %d bytes; raise max_reply_bytes", err, c.maxReplyBytes), "reply_too_large")
+		return first, exchange.Errorf("reply_too_large", "%w of %d bytes; raise max_reply_bytes", err, c.maxReplyBytes)
 	}
 	return first, err
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 type settings struct {
 	BaseURL         baseURL             `sim:"base_url,target" doc:"What each action's path is added to. Required unless allowed_hosts is set."`
 	AllowedHosts    []hostRule          `sim:"allowed_hosts,target" doc:"The only hosts that are contacted, as host, host:port or *.domain. The default is base_url's host and port."`
-	Headers         headers             `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
+	Headers         httptext.Headers    `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
 	Connections     connectionMode      `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
 	MaxConnections  connectionLimit     `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
 	KeepAlive       bool                `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`

@@ -57,7 +57,7 @@ func TestOlderVersionsAndSuitesCanBeAskedFor(t *testing.T) {
 }
 
 // identity returns a site's own certificate and key, to serve as a client's.
-func identity(t *testing.T, s *host) (certificate, key []byte, block string) {
+func identity(t *testing.T, s *testSite) (certificate, key []byte, block string) {
 	key, err := x509.MarshalPKCS8PrivateKey(s.TLS.Certificates[0].PrivateKey)
 	if err != nil {
 		t.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 // traceSampleBytes is how much of a body is decoded for a trace.
@@ -37,8 +38,7 @@ func describeResponse(r *transport.Response) string {
 	if err != nil && body == "" {
 		body = "(" + err.Error() + ")"
 	}
-	// Valid UTF-8 is shown unchanged whatever charset it declares, since decoding could alter a secret so that it is no
-	// longer masked.
+	// Valid UTF-8 is shown unchanged whatever its declared charset, since decoding could keep a secret from being masked.
 	readable := utf8.ValidString(body) && !strings.ContainsRune(body, 0)
 	if !readable {
 		body = decodeIfText(body, r.ContentType)
@@ -58,7 +58,7 @@ func decodeIfText(body, contentType string) string {
 
 // maskRecodedFields has simload mask a form's values in the charset that they are sent in, in case the target quotes
 // them. Any of the values may be a secret.
-func maskRecodedFields(ctx context.Context, form parameters, contentType string) {
+func maskRecodedFields(ctx context.Context, form httptext.Parameters, contentType string) {
 	form.Each(func(_, value string) {
 		encoded, err := encodeText(value, charsetParameter(contentType))
 		if err == nil && encoded != value {

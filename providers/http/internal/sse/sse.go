@@ -39,8 +39,7 @@ func NewReader(stream io.Reader, limit int) *Reader {
 	return r
 }
 
-// Next returns an event as soon as its last line arrives. At the end of the stream it returns io.EOF, and drops any
-// unfinished event.
+// Next returns an event as soon as its last line arrives. At the end it returns io.EOF and drops any unfinished event.
 func (r *Reader) Next() (Event, error) {
 	var kind string
 	for r.data = r.data[:0]; r.lines.Scan(); r.begun = true {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
@@ -46,7 +46,7 @@ type dialedConn struct {
 }
 
 // Close closes the socket itself, since closing TLS writes and so may block.
-func (dialed *dialedConn) Close() error { return dialed.socket.Close() }
+func (c *dialedConn) Close() error { return c.socket.Close() }
 
 // dial connects to an origin. It fails if, by then, the call may no longer be sent.
 func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, error) {
@@ -109,11 +109,9 @@ func (d *Dialer) tunnel(ctx context.Context, socket *net.TCPConn, address string
 	case err != nil:
 		return classify(err, "the proxy at "+d.Proxy)
 	case s.code == http.StatusProxyAuthRequired:
-		return sdk.Kind(fmt.Errorf("the proxy at %s answered 407; check the username and password in proxy", d.Proxy),
-			"proxy")
+		return exchange.Errorf("proxy", "the proxy at %s answered 407; check the username and password in proxy", d.Proxy)
 	case s.code/100 != 2:
-		return sdk.Kind(fmt.Errorf("the proxy at %s answered %d when asked to connect to %s", d.Proxy, s.code, address),
-			"proxy")
+		return exchange.Errorf("proxy", "the proxy at %s answered %d when asked to connect to %s", d.Proxy, s.code, address)
 	}
 	return nil
 }
@@ -137,7 +135,7 @@ func (d *Dialer) handshakeTLS(ctx context.Context, socket net.Conn, address stri
 		return nil, network.ClassifyHandshake(err, address)
 	}
 	if d.HTTP2 && stream.ConnectionState().NegotiatedProtocol != "h2" {
-		return nil, sdk.Kind(fmt.Errorf("%s does not offer HTTP/2; set http2 = false", address), "http2")
+		return nil, exchange.Errorf("http2", "%s does not offer HTTP/2; set http2 = false", address)
 	}
 	return stream, nil
 }

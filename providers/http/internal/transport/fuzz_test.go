@@ -19,8 +19,7 @@ func parse(t *testing.T, from io.Reader) (Response, error) {
 	return resp, err
 }
 
-// FuzzResponses holds that a response is read the same in any pieces, and that one which net/http reads is read as it
-// does.
+// FuzzResponses checks that a response parses the same however it is split, and as in net/http if that accepts it.
 func FuzzResponses(f *testing.F) {
 	fuzztest.Run(f, 3000, []string{
 		"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nSet-Cookie: a=b\r\n\r\nhi!",

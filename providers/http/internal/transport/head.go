@@ -90,8 +90,7 @@ func (in *responseReader) appendLine(dst []byte) ([]byte, error) {
 	}
 }
 
-// readFields reads header lines up to an empty line. It copies the whole buffer at once, which is faster than copying
-// each line.
+// readFields reads header lines up to an empty line. Copying the whole buffer at once is faster than copying lines.
 func (in *responseReader) readFields() error {
 	in.text, in.lines = in.text[:0], in.lines[:0]
 	for start, searched := 0, 0; ; {

@@ -88,9 +88,8 @@ func (c *conn) exchange(ctx context.Context, req *Request, opts ReadOptions, t *
 	return resp, reusable && written && sendErr == nil, nil
 }
 
-// exchangeError returns the error of an exchange that got no response, or that got a 408 and a close, which is how
-// some servers end an idle connection. In that case receiveErr is nil, and so is the result if the 408 is a real
-// response.
+// exchangeError explains an exchange that got no response, or a 408 and a close (then receiveErr is nil), which is how
+// some servers end an idle connection. It returns nil if the 408 is a real response.
 func (c *conn) exchangeError(sendErr, receiveErr error) error {
 	err := receiveErr
 	// A TLS alert, such as the refusal of a client certificate, says more than the failed write.

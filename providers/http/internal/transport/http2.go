@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 // maxAttempts is how often a request is sent to a server that does not process it.
@@ -132,11 +132,10 @@ func classifyHTTP2(err error, address string) error {
 	case strings.Contains(err.Error(), "GOAWAY"):
 		return classify(io.ErrUnexpectedEOF, address)
 	case wasReset:
-		return sdk.Kind(fmt.Errorf("the HTTP/2 stream to %s was reset with %s", address, reset.Code), "stream_reset")
+		return exchange.Errorf("stream_reset", "the HTTP/2 stream to %s was reset with %s", address, reset.Code)
 	}
-	return sdk.Kind(
-		fmt.Errorf("the HTTP/2 exchange with %s broke down; check that it speaks HTTP/2, and that headers are under %d KiB",
-			address, maxHeaderBytes>>10), "http2")
+	return exchange.Errorf("http2", "the HTTP/2 exchange with %s broke down; check that it speaks HTTP/2, and that "+
+		"headers are under %d KiB", address, maxHeaderBytes>>10)
 }
 
 // multiplexer holds the HTTP/2 connections to one origin. It opens another only when the existing ones carry as many
@@ -292,8 +291,8 @@ func (m *multiplexer) open(ctx context.Context, t *Timings) (*http2Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	opened, err := http2Transport().
-		NewClientConn(context.WithValue(ctx, streamKey{}, dialed.stream), "http", m.origin.Address)
+	withConn := context.WithValue(ctx, streamKey{}, dialed.stream)
+	opened, err := http2Transport().NewClientConn(withConn, "http", m.origin.Address)
 	if err != nil {
 		dialed.Close()
 		return nil, classifyHTTP2(err, m.origin.Address)

@@ -3,13 +3,13 @@ package transport
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 // Pool holds the connections to one origin.
@@ -260,16 +260,15 @@ func isIdempotent(method string) bool {
 	return false
 }
 
-// idleCloseError means that a request crossed the close of an idle connection. Its value is how long the request
-// waited.
+// idleCloseError means that a request crossed the close of an idle connection. It holds how long the request waited.
 type idleCloseError time.Duration
 
 func (idleCloseError) Error() string { return "the idle connection was closed as the request was sent" }
 
 // final returns the error to report if the request is not sent again.
 func (idleCloseError) final(address string) error {
-	return sdk.Kind(fmt.Errorf("%s closed an idle connection as the request was sent; set idle_timeout below the "+
-		"server's own", address), "connection_closed")
+	return exchange.Errorf("connection_closed",
+		"%s closed an idle connection as the request was sent; set idle_timeout below the server's own", address)
 }
 
 // recordResend adds the wait to t. It adds at least 1 ns, because a timing of zero means no sample.

@@ -218,8 +218,7 @@ const (
 	untilClose = -2
 )
 
-// framing is what a response's headers say about where its body ends, and about reusing the connection (RFC 9112, 6.3
-// and 9.3).
+// framing is what a response's headers say about the body's length and connection reuse (RFC 9112, 6.3 and 9.3).
 type framing struct {
 	// contentLength is the value of that header, or untilClose.
 	contentLength int

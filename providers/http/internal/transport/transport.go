@@ -9,8 +9,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 // Origin is where a request goes.
@@ -51,8 +51,7 @@ type ReadOptions struct {
 	MaxBodyBytes int
 	// SampleBytes is how much to keep of a body that is not wanted, for a trace.
 	SampleBytes int
-	// FollowRedirects says that the caller follows a redirect. A redirect's body is then not wanted, and the service clock
-	// keeps running.
+	// FollowRedirects says that the caller follows a redirect, so its body is dropped and the service clock runs on.
 	FollowRedirects bool
 	// Stream, if set, is called with a 2xx response and all its headers. It may read as much of the body as it wants, and
 	// must report read errors itself.
@@ -117,12 +116,12 @@ func classify(err error, address string) error {
 	case idle || errors.Is(err, errStale):
 		return err
 	case errors.Is(err, errMalformed):
-		return sdk.Kind(fmt.Errorf("the response from %s is not valid HTTP/1.1; check the URL's scheme and port", address),
-			"bad_response")
+		return exchange.Errorf("bad_response", "the response from %s is not valid HTTP/1.1; check the URL's scheme and port",
+			address)
 	case errors.Is(err, errBadLength):
-		return sdk.Kind(fmt.Errorf("the response from %s cannot be read: %w", address, err), "bad_response")
+		return exchange.Errorf("bad_response", "the response from %s cannot be read: %w", address, err)
 	case isTooLarge(err):
-		return sdk.Kind(fmt.Errorf("%s: %w", address, err), "reply_too_large")
+		return exchange.Errorf("reply_too_large", "%s: %w", address, err)
 	}
 	return network.Classify(err, address)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// FuzzCallNames holds that folding keeps a path's shape, is settled at once, and hides an id wherever one is put.
+// FuzzCallNames checks that normalizePath keeps a path's shape, is idempotent, and replaces an id in any position.
 func FuzzCallNames(f *testing.F) {
 	fuzztest.Run(f, 500, []string{"/v2/users/42.json", "/a%40b.example/getOauth2Token:cancel",
 		"/x/0f8fad5b-d9cb-469f-a165-70867728950e//"}, func(t *testing.T, path string) {

@@ -56,8 +56,7 @@ func newJournal(dependency string) *journal {
 	return j
 }
 
-// now returns the case's start plus the monotonic time since, so that a step of the wall clock cannot distort a
-// measurement.
+// now returns the case's start plus monotonic time, so that a step of the wall clock cannot distort a measurement.
 func (j *journal) now() string { return j.began.Add(time.Since(j.began)).Format(time.RFC3339Nano) }
 
 // add numbers a call, and appends it to the log if there is room.

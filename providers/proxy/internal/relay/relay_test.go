@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-func TestFold(t *testing.T) {
+func TestNormalizePath(t *testing.T) {
 	for path, want := range map[string]string{
 		"/": "", "/v1/price/": "", "/v2beta1/oauth2/s3": "", "/api/v1.2/sha256": "", "/oauth2-authorization-server": "",
 		"/getOauth2AccessToken": "", "/listPaymentMethodsV2": "", "/feed/face": "", "/caf%C3%A9/a%20b": "", "/index.html": "",

@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
-// dialect is a server, and how to say the same things to it.
+// dialect is a database server, with its own SQL for the statements that the tests share.
 type dialect struct {
 	*dbtest.Server
 	sleep, sleepers, own, kill string
@@ -27,9 +27,12 @@ func TestPostgres(t *testing.T) {
 		Server: dbtest.Postgres(t), sleep: "SELECT pg_sleep(600)", duplicate: "23505",
 		sleepers: "SELECT pid FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'SELECT pg_sleep%'",
 		own:      "SELECT pg_backend_pid() AS id", kill: "SELECT pg_terminate_backend(%d, 10000)",
-		types: `SELECT 2733382000000000049 AS big, 12345678901234567890.123456789 AS exact, 'NaN'::numeric AS nan, true AS yes, NULL AS nothing, '' AS empty,
-			'{"n": 2733382000000000049}'::jsonb AS doc, '\x0001ff'::bytea AS bytes, '2026-01-02 03:04:05.5+02'::timestamptz AS at, '2026-01-02'::date AS day, '7' AS text`,
-		typed: `[{"big":2733382000000000049,"exact":12345678901234567890.123456789,"nan":"NaN","yes":true,"nothing":null,"empty":"",` +
+		types: `SELECT 2733382000000000049 AS big, 12345678901234567890.123456789 AS exact, 'NaN'::numeric AS nan,
+			true AS yes, NULL AS nothing, '' AS empty,
+			'{"n": 2733382000000000049}'::jsonb AS doc, '\x0001ff'::bytea AS bytes,
+			'2026-01-02 03:04:05.5+02'::timestamptz AS at, '2026-01-02'::date AS day, '7' AS text`,
+		typed: `[{"big":2733382000000000049,"exact":12345678901234567890.123456789,"nan":"NaN",` +
+			`"yes":true,"nothing":null,"empty":"",` +
 			`"doc":{"n": 2733382000000000049},"bytes":"AAH/","at":"2026-01-02T01:04:05.5Z","day":"2026-01-02","text":"7"}]`,
 	}
 	d.test(t)
@@ -45,7 +48,8 @@ func TestMariaDB(t *testing.T) {
 		sleep:    "SELECT BENCHMARK(100000000000, MD5('a'))",
 		sleepers: "SELECT id FROM information_schema.processlist WHERE info LIKE 'SELECT BENCHMARK%' AND command = 'Execute'",
 		own:      "SELECT CONNECTION_ID() AS id", kill: "KILL %d",
-		types: `SELECT 18446744073709551615 AS big, 12345678901234567890.123456789 AS exact, 1.5e0 AS half, NULL AS nothing, '' AS empty,
+		types: `SELECT 18446744073709551615 AS big, 12345678901234567890.123456789 AS exact, 1.5e0 AS half,
+			NULL AS nothing, '' AS empty,
 			x'0001ff' AS bytes, TIMESTAMP '2026-01-02 03:04:05.5' AS at, DATE '2026-01-02' AS day, '7' AS text`,
 		typed: `[{"big":18446744073709551615,"exact":12345678901234567890.123456789,"half":1.5,"nothing":null,"empty":"",` +
 			`"bytes":"AAH/","at":"2026-01-02T03:04:05.5Z","day":"2026-01-02","text":"7"}]`,

@@ -20,6 +20,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 // maxPrepared bounds the statements that a connection keeps at the server.
@@ -136,8 +137,8 @@ func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffe
 	began := time.Now()
 	stmt, err := c.prepare(ctx, c.castDecimals(q))
 	if err == nil && stmt.NumInput() != len(q.Args) {
-		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)),
-			"invalid_argument")
+		return 0, exchange.Errorf("invalid_argument", "the query has %d parameters, but args has %d values", stmt.NumInput(),
+			len(q.Args))
 	}
 	if err == nil {
 		if err := sdk.Ready(ctx); err != nil {
@@ -206,8 +207,7 @@ func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetS
 
 func (c *mySQLConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
 
-// close kills an abandoned statement from a second connection, because the server keeps running a statement whose
-// client has gone.
+// close kills an abandoned statement from a second connection, as the server keeps running it after its client is gone.
 func (c *mySQLConnection) close(ctx context.Context) {
 	c.conn.Close()
 	if !c.abandoned {
@@ -253,8 +253,8 @@ func newMySQL(dsn string, tlsBlock *network.TLS) (database, error) {
 		return nil, o.err
 	}
 	// The driver's own rejectReadOnly would hide the server's error.
-	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles, config.RejectReadOnly = false, false, false,
-		false
+	config.RejectReadOnly = false
+	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles = false, false, false
 	config.ParseTime, config.Logger = true, &mysql.NopLogger{}
 	if !strings.Contains(config.ConnectionAttributes, "program_name:") {
 		config.ConnectionAttributes += ",program_name:simload"
@@ -305,8 +305,7 @@ func statusField(conn mySQLDriver) reflect.Value {
 
 func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&uint64(flag) != 0 }
 
-// cleanUp undoes any transaction or setting that a statement left behind. It takes the statement's error, and returns
-// the action's.
+// cleanUp undoes any transaction or setting left by a statement that ended with err. It returns the action's error.
 func (c *mySQLConnection) cleanUp(ctx context.Context, effects sessionEffects, err error) error {
 	if err != nil {
 		answer, answered := errors.AsType[*mysql.MySQLError](err)

@@ -23,8 +23,7 @@ const (
 	maxMariaDBScale = 38
 )
 
-// tokenPattern matches a comment, a quoted text, a word or one other character. escape is the pattern for a backslash
-// in a string.
+// tokenPattern matches a comment, quoted text, a word or any other character. escape matches a backslash in a string.
 func tokenPattern(escape string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp {
 		const comment = `/\*M?!\d*|/\*.*?\*/|(?:#|--\s)[^\n]*`

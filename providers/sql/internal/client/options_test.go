@@ -109,7 +109,8 @@ func (d *dialect) testMySQLOptions(t *testing.T) {
 	}
 
 	p = d.with(
-		"autocommit=true&compress=true&clientFoundRows=true&columnsWithAlias=true&checkConnLiveness=false&timeout=20s&time_zone='%2B02:00'").start(t, "")
+		"autocommit=true&compress=true&clientFoundRows=true&columnsWithAlias=true&"+
+			"checkConnLiveness=false&timeout=20s&time_zone='%2B02:00'").start(t, "")
 	want(t, p.Do(d.call("UPDATE notes SET id = id WHERE id = 2", "")), "", `"rows_affected":1`)
 	want(t, p.Do(d.call("SELECT n.id, @@time_zone AS zone FROM notes n WHERE id = 2", "")), "",
 		`[{"n.id":2,"zone":"+02:00"}]`)

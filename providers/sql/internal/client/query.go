@@ -57,7 +57,7 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	}
 	conn, connecting, err := c.acquire(ctx)
 	if serverErr, ok := errors.AsType[*serverError](err); ok {
-		return r, sdk.Kind(fmt.Errorf("%s refused the login: %w", c.database, serverErr), "login")
+		return r, exchange.Errorf("login", "%s refused the login: %w", c.database, serverErr)
 	} else if err != nil {
 		return r, err
 	}
@@ -85,8 +85,8 @@ func (r *result) finish(ctx context.Context, rows *rowWriter, err error) error {
 		return err
 	}
 	if rows.full() && sdk.Wants(ctx, "rows") {
-		return sdk.Kind(fmt.Errorf("the rows are over the limit of %d bytes; select less, raise max_reply_bytes, or do not "+
-			"read result.rows", rows.limit), "reply_too_large")
+		return exchange.Errorf("reply_too_large", "the rows are over the limit of %d bytes; select less, raise "+
+			"max_reply_bytes, or do not read result.rows", rows.limit)
 	}
 	r.Rows, r.RowCount = rows.json(), rows.count
 	if sdk.Tracing(ctx) {
@@ -106,19 +106,17 @@ func (q *query) describe(db database) string {
 
 // These errors fail a statement that the database accepted, because what it began cannot continue in a later action.
 var (
-	errOpenTransaction = sdk.Kind(
-		errors.New("the statement left a transaction open, so simload ended it without a commit; "+
-			"clients share connections, so a statement or a stored procedure must commit its own work"), "open_transaction")
-	errSpansActions = sdk.Kind(
-		errors.New("simload undid the statement, because clients share connections and each statement commits by itself; "+
-			"put a transaction's work in one statement or a stored procedure"), "open_transaction")
+	errOpenTransaction = exchange.Errorf("open_transaction", "the statement left a transaction open, so simload ended "+
+		"it without a commit; clients share connections, so a statement or a stored procedure must commit its own work")
+	errSpansActions = exchange.Errorf("open_transaction", "simload undid the statement, because clients share "+
+		"connections and each statement commits by itself; put a transaction's work in one statement or a stored procedure")
 )
 
 const lockStatement = `(lock tables?\b|flush\b.*\b(with read lock|for export)\b)`
 
 var (
-	makesTemporary = keywords(`\bcreate (or replace )?(global |local ` +
-		`)?temp(orary)?\b|\bcreate\b.*\bpg_temp\b|\bselect\b.*\binto (global |local )?temp(orary)? `)
+	makesTemporary = keywords(`\bcreate (or replace )?(global |local )?temp(orary)?\b|\bcreate\b.*\bpg_temp\b|` +
+		`\bselect\b.*\binto (global |local )?temp(orary)? `)
 	takesLocks     = keywords(`\b` + lockStatement + `|\block instance\b|\bbackup (stage|lock)\b|\bhandler \S+ open\b`)
 	startsWithLock = keywords(`^( )?` + lockStatement)
 	startsWithSet  = keywords(`^( )?set\b`)
@@ -142,8 +140,7 @@ type sessionEffects struct {
 	locksTables, setsVariables bool
 }
 
-// effectsOf also matches inside string literals, which may be run as statements. A false match costs only a new
-// connection.
+// effectsOf also matches in string literals, which may be run as statements. A false match costs only a new connection.
 func effectsOf(text statement) sessionEffects {
 	return sessionEffects{
 		leavesState:   makesTemporary().MatchString(string(text)) || takesLocks().MatchString(string(text)),

@@ -12,7 +12,6 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
 )
@@ -28,8 +27,7 @@ type frame struct {
 	bytes []byte
 }
 
-// listener receives messages for one call. Its channel is unbuffered, so a slow call slows the peer down rather than
-// piling messages up.
+// listener receives messages for one call. It has no buffer, so a slow call slows the peer and nothing piles up.
 type listener struct {
 	inbox chan frame
 	done  chan struct{}
@@ -143,13 +141,13 @@ func (c *connection) classify(err error) error {
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, errTooLarge):
-		return sdk.Kind(fmt.Errorf("%w of %d bytes; raise max_message_bytes", err, c.limit), "reply_too_large")
+		return exchange.Errorf("reply_too_large", "%w of %d bytes; raise max_message_bytes", err, c.limit)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed):
-		return sdk.Kind(fmt.Errorf("the connection to %s ended with no closing handshake", c.to.address), "connection_closed")
+		return exchange.Errorf("connection_closed", "the connection to %s ended with no closing handshake", c.to.address)
 	case isNetwork:
 		return network.Classify(err, c.to.address)
 	}
-	return sdk.Kind(fmt.Errorf("%s broke the WebSocket protocol: %w", c.to.address, err), "bad_response")
+	return exchange.Errorf("bad_response", "%s broke the WebSocket protocol: %w", c.to.address, err)
 }
 
 func (c *connection) hasEnded() bool {
@@ -185,7 +183,7 @@ func (c *connection) close(code websocket.StatusCode, reason string) error {
 		return nil
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return sdk.Kind(fmt.Errorf("%s did not answer the close within 5s", c.to.address), "timeout")
+		return exchange.Errorf("timeout", "%s did not answer the close within 5s", c.to.address)
 	}
 	return c.classify(err)
 }

@@ -149,14 +149,13 @@ func (h *handshake) classify(err error) error {
 	case isNetwork || errors.Is(h.err, io.EOF) || errors.Is(h.err, io.ErrUnexpectedEOF):
 		return network.Classify(h.err, h.address)
 	case h.err != nil:
-		return sdk.Kind(
-			fmt.Errorf("the response from %s is not HTTP/1.1 with headers under %d KiB; check base_url's scheme and port",
-				h.address, httptext.MaxHeaderBytes>>10), "bad_response")
+		return exchange.Errorf("bad_response", "the response from %s is not HTTP/1.1 with headers under %d KiB; check "+
+			"base_url's scheme and port", h.address, httptext.MaxHeaderBytes>>10)
 	case h.status != http.StatusSwitchingProtocols:
 		return fmt.Errorf("%w, and opened no WebSocket", httptext.Rejection(h.status))
 	}
-	return sdk.Kind(fmt.Errorf("%s answered 101, but with headers or a subprotocol that do not fit the handshake",
-		h.address), "bad_response")
+	return exchange.Errorf("bad_response",
+		"%s answered 101, but with headers or a subprotocol that do not fit the handshake", h.address)
 }
 
 // upgradedConn is the connection after the handshake. Reads first return early, which arrived with the headers.

@@ -1,5 +1,4 @@
-// Package socket implements the websocket provider. It holds each client's connections, and runs the actions that open,
-// use and close them.
+// Package socket implements the websocket provider: each client's connections, and the actions that use them.
 package socket
 
 import (

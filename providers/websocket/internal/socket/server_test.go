@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
-// server echoes messages, but for those that tell it to do something else.
+// server echoes messages, except those that are commands to it.
 type server struct {
 	*httptest.Server
 	handshakes chan *http.Request

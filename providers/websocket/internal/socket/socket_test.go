@@ -109,6 +109,9 @@ func TestHowAConnectionEnds(t *testing.T) {
 }
 
 func TestConnectionsBelongToAClientAndAName(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a timeout")
+	}
 	s, p := start(t, "")
 	wantClose := func(code websocket.StatusCode) {
 		t.Helper()
