@@ -17,17 +17,19 @@ func TestCurvesMatchTheReportAndSketchesComeClose(t *testing.T) {
 			h.Record(time.Duration(2e7 * math.Exp(random.NormFloat64())))
 		}
 		d := h.Distribution()
-		percents, want := []float64{0, 50, 90, 95, 99, 99.9, 100}, []float64{*d.Min, *d.P50, *d.P90, *d.P95, *d.P99, *d.P999, *d.Max}
+		percents := []float64{0, 50, 90, 95, 99, 99.9, 100}
+		want := []float64{*d.Min, *d.P50, *d.P90, *d.P95, *d.P99, *d.P999, *d.Max}
 		if got := h.percentiles(percents); !slices.Equal(got, want) {
 			t.Errorf("%d samples: got %v, want %v", n, got, want)
 		}
 		var read ChartPoints
 		if data, err := span.ChartPoints().MarshalBinary(); err != nil || read.UnmarshalBinary(data) != nil {
-			t.Fatal("an outline does not survive storing", err)
+			t.Fatal("a chart point does not survive storing", err)
 		}
-		for sketch, longest := range map[*Sketch]float64{&read.Points[0].All.Latency: 1.008, &read.Points[0].Actions["a"].Latency: 1.032} {
+		point := read.Points[0]
+		for sketch, maxRatio := range map[*Sketch]float64{&point.All.Latency: 1.008, &point.Actions["a"].Latency: 1.032} {
 			for i := 1; i < len(percents); i++ {
-				if got := sketch.Percentile(percents[i]); got < want[i] || got > min(want[i]*longest, *d.Max) {
+				if got := sketch.Percentile(percents[i]); got < want[i] || got > min(want[i]*maxRatio, *d.Max) {
 					t.Errorf("%d samples: p%v is %v in a sketch, and %v in truth", n, percents[i], got, want[i])
 				}
 			}

@@ -20,7 +20,8 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 		i := set.Invariant(declared[0].InvariantKey)
 		i.Checked, i.Violated = 9, 5
 		for n := range 5 {
-			i.AddViolation(state.Violation{At: time.Duration(2*n + a), State: []state.StateChange{{After: strings.Repeat("x", 1e5)}}})
+			large := []state.StateChange{{After: strings.Repeat("x", 1e5)}}
+			i.AddViolation(state.Violation{At: time.Duration(2*n + a), State: large})
 		}
 		data, err := set.Take().MarshalBinary()
 		if err != nil || agents[a].UnmarshalBinary(data) != nil || len(data) > 40_000 {
@@ -33,7 +34,10 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 			sum.Merge(&agents[a])
 		}
 		p, f := sum.Coverage(state.Declared{}).Paths, sum.InvariantResults(declared)[0]
-		got := []any{p.Distinct, p.BoundMet, len(p.OverTime), p.OverTime[0], p.OverTime[99], f.Violated, len(f.Violations), f.Violations[2].At}
+		got := []any{
+			p.Distinct, p.BoundMet, len(p.OverTime), p.OverTime[0], p.OverTime[99],
+			f.Violated, len(f.Violations), f.Violations[2].At,
+		}
 		want := []any{MaxPaths, true, 100, PathPoint{19, 20}, PathPoint{2000, 2000}, int64(10), 3, time.Duration(2)}
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("in order %v: got %v, want %v", order, got, want)

@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-// FuzzSample holds that stored figures are refused, or else can be added up, summarised and stored again.
+// FuzzSample checks that a stored sample is either rejected, or can be merged, summarized and stored again.
 func FuzzSample(f *testing.F) {
 	small := new(Set)
 	small.Series(Key{Action: "a"}).Latency.RecordPaced(3*time.Second, time.Second)

@@ -16,8 +16,8 @@ func repeat(h *Histogram, n int, d time.Duration) {
 	}
 }
 
-// about allows the three digits that buckets keep.
-func about(t *testing.T, name string, got *float64, want float64) {
+// wantAbout allows for the three significant digits of a bucket.
+func wantAbout(t *testing.T, name string, got *float64, want float64) {
 	t.Helper()
 	if *got < want || *got > want*1.001 {
 		t.Errorf("%s is %v ms, want %v", name, *got, want)
@@ -64,25 +64,25 @@ func TestFiguresAreNullOrInOrder(t *testing.T) {
 	})
 }
 
-func TestLateSlowSamplesAreNotDrowned(t *testing.T) {
+func TestLateSlowSamplesShowInPercentiles(t *testing.T) {
 	var h Histogram
 	repeat(&h, 1_000_000, time.Millisecond)
 	repeat(&h, 100_000, time.Second)
 	d := h.Distribution()
-	about(t, "p90", d.P90, 1)
-	about(t, "p95", d.P95, 1000)
+	wantAbout(t, "p90", d.P90, 1)
+	wantAbout(t, "p95", d.P95, 1000)
 	if h.Count() != 1_100_000 || *d.Mean != 91.818 {
 		t.Errorf("count %d, mean %v", h.Count(), *d.Mean)
 	}
 }
 
-func TestBeyondTheTopIsCountedWithItsTrueSize(t *testing.T) {
+func TestAnOverflowingSampleKeepsItsTrueSize(t *testing.T) {
 	var h Histogram
 	h.Record(0)
 	h.Record(10 * MaxTrackable)
 	d := h.Distribution()
 	if h.Count() != 2 || h.overflow != 1 || h.Max() != 10*MaxTrackable || h.mean() != 5*MaxTrackable || *d.P99 != *d.Max {
-		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.overflow, h.Max(), h.mean(), *d.P99)
+		t.Errorf("count %d, overflow %d, max %v, mean %v, p99 %v", h.Count(), h.overflow, h.Max(), h.mean(), *d.P99)
 	}
 }
 
@@ -92,9 +92,9 @@ func TestAgentsMergeByCountNotByAverage(t *testing.T) {
 	repeat(&slow, 10, time.Second)
 	slow.Merge(&fast)
 	d := slow.Distribution()
-	about(t, "min", d.Min, 1)
-	about(t, "p99", d.P99, 1)
-	about(t, "max", d.Max, 1000)
+	wantAbout(t, "min", d.Min, 1)
+	wantAbout(t, "p99", d.P99, 1)
+	wantAbout(t, "max", d.Max, 1000)
 }
 
 func TestPacedIsTheExpectedIntervalRule(t *testing.T) {
@@ -112,7 +112,8 @@ func TestPacedIsTheExpectedIntervalRule(t *testing.T) {
 		}
 	})
 	var h Histogram
-	if h.RecordPaced(time.Hour, time.Nanosecond); h.Count() != int64(time.Hour) || h.mean() != 30*time.Minute {
+	h.RecordPaced(time.Hour, time.Nanosecond)
+	if h.Count() != int64(time.Hour) || h.mean() != 30*time.Minute {
 		t.Errorf("an hour at a pace of 1 ns has %d samples, with a mean of %v", h.Count(), h.mean())
 	}
 }

@@ -45,7 +45,7 @@ func TestMeasuresKeepAnyFiniteNumberThroughMergingAndStoring(t *testing.T) {
 	})
 }
 
-func TestMeasuresLeaveWrittenNumbersAsTheyAre(t *testing.T) {
+func TestMeasuresKeepTypicalValuesExact(t *testing.T) {
 	var m Measure
 	for _, v := range []float64{-7, 0.1, 0.1, 2500, math.NaN(), math.Inf(1)} {
 		m.Record(v)

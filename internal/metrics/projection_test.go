@@ -10,14 +10,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
+func TestAProjectionHasEveryFigureThatIsRead(t *testing.T) {
 	summary := func(paths ...[]string) value.Value {
 		var set Set
 		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Apart: "client.c", Action: "a"}} {
 			s := set.Series(key)
 			s.OK++
 			b := set.Behavior("b")
-			for _, h := range []*Histogram{&s.Latency, &s.Latency, &s.Service, &s.Lag, s.Timing("dns"), &b.Duration, &b.Active, &set.Sessions("p").StartDelay} {
+			for _, h := range []*Histogram{
+				&s.Latency, &s.Latency, &s.Service, &s.Lag, s.Timing("dns"), &b.Duration, &b.Active, &set.Sessions("p").StartDelay,
+			} {
 				h.Record(time.Second)
 			}
 		}
@@ -26,9 +28,9 @@ func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 		set.Sessions("p").Started++
 		set.Measure("m").Record(1)
 		var sum Set
-		excerpt := NewProjection(paths)
-		excerpt.Merge(&sum, &set)
-		text, err := json.Marshal(excerpt.Summarize(&sum, time.Second, state.Declared{}))
+		projection := NewProjection(paths)
+		projection.Merge(&sum, &set)
+		text, err := json.Marshal(projection.Summarize(&sum, time.Second, state.Declared{}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -50,7 +52,8 @@ func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 			}
 		}
 	}
-	if check(nil, summary(nil)); summary([]string{"count"}).Equal(summary(nil)) {
+	check(nil, summary(nil))
+	if summary([]string{"count"}).Equal(summary(nil)) {
 		t.Error("a count kept the times")
 	}
 }

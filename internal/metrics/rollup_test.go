@@ -28,7 +28,7 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 					s := Sample{state.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Set)}
 					s.Populations = map[string]state.Level{"p": {Desired: 11, Active: 10}}
 					s.Metrics.Series(Key{}).OK = second
-					for range 2 { // the second offer must be ignored
+					for range 2 { // the second call must be ignored
 						keep(r.Add(uint64(tick*3)+uint64(agent)+1, s))
 					}
 				}
@@ -42,7 +42,8 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 		}
 		for i, s := range spans {
 			want := 3 * (int64(i)*n*n + n*(n-1)/2)
-			if ok := s.Metrics.Total().OK; s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (state.Level{Desired: 33, Active: 30}) {
+			ok := s.Metrics.Total().OK
+			if s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (state.Level{Desired: 33, Active: 30}) {
 				t.Errorf("%v, span %d: got %d at %v with %v, want %d", width, i, ok, s.Start, s.Populations, want)
 			}
 		}
@@ -57,7 +58,11 @@ func liveHeap() int64 {
 }
 
 func TestThirtyDaysRollUpExactlyInSteadyMemory(t *testing.T) {
-	const day, step = 24 * 60 * 60, 10
+	const day = 24 * 60 * 60
+	step := int64(10)
+	if testing.Short() {
+		step = 60
+	}
 	minutes, hours := Rollup{Width: time.Minute}, Rollup{Width: time.Hour}
 	var totals Totals
 	var ofMinutes, ofHours Set

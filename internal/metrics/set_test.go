@@ -93,7 +93,7 @@ func TestSummaryJSON(t *testing.T) {
 		}
 	}
 	if len(set.series) != 3 || len(set.behaviors) != 1 {
-		t.Error("Summarize changed the tally")
+		t.Error("Summarize changed the set")
 	}
 }
 
@@ -104,7 +104,7 @@ func TestRatesHaveSixDigits(t *testing.T) {
 	}
 }
 
-func TestQuotesForetellsWhetherAMessageIsKept(t *testing.T) {
+func TestHasErrorMessagePredictsWhetherAMessageIsKept(t *testing.T) {
 	var s Series
 	for i := range 200 {
 		kind, message := fmt.Sprint(i/2, strings.Repeat("x", i/2*9)), fmt.Sprint("message ", i)
@@ -114,7 +114,7 @@ func TestQuotesForetellsWhetherAMessageIsKept(t *testing.T) {
 			kept = kept || c.Message == message
 		}
 		if quoted == kept {
-			t.Fatalf("%s: Quotes said %v, and kept is %v", message, quoted, kept)
+			t.Fatalf("%s: HasErrorMessage said %v, and kept is %v", message, quoted, kept)
 		}
 	}
 }
@@ -127,7 +127,8 @@ func TestTakeCountsEverythingOnce(t *testing.T) {
 	if !bytes.Equal(encode(t, live.Take()), encode(t, new(Set))) {
 		t.Error("a second Take is not empty")
 	}
-	if fill(live); s.OK != 3 || timing.Count() != 1 {
+	fill(live)
+	if s.OK != 3 || timing.Count() != 1 {
 		t.Error("pointers did not stay valid")
 	}
 	if !bytes.Equal(encode(t, first), want) || !bytes.Equal(encode(t, live.Take()), want) {
@@ -171,7 +172,9 @@ func TestProblemsAndTotalSpanSeries(t *testing.T) {
 	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("timeout", "late")
 	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("dns", "no host")
 	set.Series(Key{Apart: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
-	want := []Problem{{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}}}
+	want := []Problem{
+		{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}},
+	}
 	if got := set.Problems(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -189,7 +192,8 @@ func TestStoredFormLosesNothing(t *testing.T) {
 	if !reflect.DeepEqual(back.Summarize(time.Second, state.Declared{}), set.Summarize(time.Second, state.Declared{})) {
 		t.Error("the figures changed")
 	}
-	if total := back.Total(); total.Unanswered != 1 || total.Lag.overflow != 1 || back.Problems()[0].Message != "no answer" {
+	total := back.Total()
+	if total.Unanswered != 1 || total.Lag.overflow != 1 || back.Problems()[0].Message != "no answer" {
 		t.Error("what the summary leaves out was lost")
 	}
 }
@@ -206,7 +210,7 @@ func TestStoredFormStaysReadable(t *testing.T) {
 	}
 	for _, bad := range [][]byte{nil, {2}, data[:len(data)-1]} {
 		if set.UnmarshalBinary(bad) == nil || set.Total().OK != 1 {
-			t.Errorf("%x was accepted, or changed the tally", bad)
+			t.Errorf("%x was accepted, or changed the set", bad)
 		}
 	}
 }
@@ -244,7 +248,10 @@ func BenchmarkManySeries(b *testing.B) {
 }
 
 func TestSessionCountersKeepTheirStoredOrder(t *testing.T) {
-	s := Sessions{Started: 1, Completed: 2, Failed: 3, Interrupted: 4, Dropped: 5, Missed: 6, TimedOutWaits: 7, FailedStarts: 8, MissedTicks: 9}
+	s := Sessions{
+		Started: 1, Completed: 2, Failed: 3, Interrupted: 4, Dropped: 5, Missed: 6,
+		TimedOutWaits: 7, FailedStarts: 8, MissedTicks: 9,
+	}
 	for i, counter := range s.counters()[:9] {
 		if *counter != int64(i+1) {
 			t.Errorf("place %d holds the counter that earlier versions stored at %d", i+1, *counter)
@@ -273,7 +280,8 @@ func TestRoutesSurviveStorageAndAddUp(t *testing.T) {
 			t.Errorf("route %s: got %+v, want a count of %d", route, m.Route[route], want)
 		}
 	}
-	if got := [3]int64{m.Count, m.Action["get"].Count, m.Population["users"].Count}; got != [3]int64{321, 321, 321} || len(m.Route) != 3 {
+	got := [3]int64{m.Count, m.Action["get"].Count, m.Population["users"].Count}
+	if got != [3]int64{321, 321, 321} || len(m.Route) != 3 {
 		t.Errorf("got totals of %v over %d routes, want 321 over 3", got, len(m.Route))
 	}
 }

@@ -30,7 +30,8 @@ func TestAnyListedKeyOpensAndNoOtherDoes(t *testing.T) {
 			t.Errorf("got %q (%v)", data, err)
 		}
 	}
-	if _, err := keyring.New(c, "").Open(sealed); !keyring.IsKeyError(err) || !strings.Contains(err.Error(), "the key in SIMLOAD_KEY does not open it") {
+	_, err := keyring.New(c, "").Open(sealed)
+	if !keyring.IsKeyError(err) || !strings.Contains(err.Error(), "the key in SIMLOAD_KEY does not open it") {
 		t.Errorf("another key gave %v", err)
 	}
 	sealed[len(sealed)-1] ^= 1
@@ -42,7 +43,10 @@ func TestAnyListedKeyOpensAndNoOtherDoes(t *testing.T) {
 func TestAKeyFileOpensAsItIsReallySaved(t *testing.T) {
 	key, name := must(keyring.Generate()), filepath.Join(t.TempDir(), "key")
 	utf16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(key + "\r\n"))
-	for _, text := range []string{key, "\ufeff" + key + "\r\n", "# created: today\n# public key: age1x\n" + key + "\n", " " + key + " # ours\n\n", "# ours\r" + key + "\r", utf16} {
+	for _, text := range []string{
+		key, "\ufeff" + key + "\r\n", "# created: today\n# public key: age1x\n" + key + "\n",
+		" " + key + " # ours\n\n", "# ours\r" + key + "\r", utf16,
+	} {
 		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -96,7 +100,7 @@ func TestProcessesThatStartTogetherMakeOneKey(t *testing.T) {
 	}
 }
 
-// FuzzParse holds that no error quotes a key, and that what was read reads again as the same.
+// FuzzParse checks that no error quotes a key, and that parsed keys survive a round trip.
 func FuzzParse(f *testing.F) {
 	key := must(keyring.Generate())
 	fuzztest.Run(f, 300, []string{key, "# one\r\n" + key + "," + key + "\n"}, func(t *testing.T, text string) {

@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-func join(t *testing.T, b state.Backend) *Store {
+func connect(t *testing.T, b state.Backend) *Store {
 	t.Helper()
 	s, err := Connect(t.Context(), b)
 	must(t, err)
@@ -23,7 +23,7 @@ func join(t *testing.T, b state.Backend) *Store {
 	return s
 }
 
-func refused(t *testing.T, b state.Backend, want string) {
+func wantConnectError(t *testing.T, b state.Backend, want string) {
 	t.Helper()
 	s, err := Connect(t.Context(), b)
 	if err == nil {
@@ -35,50 +35,47 @@ func refused(t *testing.T, b state.Backend, want string) {
 }
 
 func TestConnectNamesWhatIsWrong(t *testing.T) {
-	t.Parallel()
-	for name, start := range map[string]func(testing.TB, natstest.Options) *natstest.Servers{"current": natstest.Lone, "debian": natstest.Debian} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			refused(t, start(t, natstest.Options{NoJetStream: true}).Backend("w"), "JetStream is turned off")
-			refused(t, start(t, natstest.Options{MaxStore: "100MB"}).Backend("w"), "too little storage")
+	onBothVersions(t, func(t *testing.T, start starter) {
+		wantConnectError(t, start(t, natstest.Options{NoJetStream: true}).Backend("w"), "JetStream is turned off")
+		wantConnectError(t, start(t, natstest.Options{MaxStore: "100MB"}).Backend("w"), "too little storage")
 
-			locked := start(t, natstest.Options{User: "ada", Password: "sesame"})
-			at := func(user string) state.Backend {
-				return state.Backend{URLs: []string{"nats://" + user + locked.Nodes[0].Address}}
-			}
-			refused(t, at(""), "refused the credentials")
-			refused(t, at("ada:sesame2@"), "refused the credentials")
-			refused(t, at("ada:sesame%zz@"), "not a URL")
-			for _, name := range []string{"a.b", "a b", "*", ">", "../a", strings.Repeat("a", 65)} {
-				refused(t, locked.Backend(name), "cannot name a workspace")
-			}
-			b := locked.Backend("w")
-			b.CredentialsFile = filepath.Join(t.TempDir(), "missing.creds")
-			refused(t, b, "missing.creds")
+		locked := start(t, natstest.Options{User: "ada", Password: "sesame"})
+		at := func(user string) state.Backend {
+			return state.Backend{URLs: []string{"nats://" + user + locked.Nodes[0].Address}}
+		}
+		wantConnectError(t, at(""), "refused the credentials")
+		wantConnectError(t, at("ada:sesame2@"), "refused the credentials")
+		wantConnectError(t, at("ada:sesame%zz@"), "not a URL")
+		for _, name := range []string{"a.b", "a b", "*", ">", "../a", strings.Repeat("a", 65)} {
+			wantConnectError(t, locked.Backend(name), "cannot name a workspace")
+		}
+		b := locked.Backend("w")
+		b.CredentialsFile = filepath.Join(t.TempDir(), "missing.creds")
+		wantConnectError(t, b, "missing.creds")
 
-			s := join(t, locked.Backend("w"))
-			_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, fmt.Appendf(nil, `{"format_version":%d}`, state.StoreFormatVersion+1))
-			must(t, err)
-			refused(t, locked.Backend("w"), "upgrade simload")
-			locked.Kill()
-			refused(t, locked.Backend("w"), "no NATS server answers there")
-		})
-	}
+		s := connect(t, locked.Backend("w"))
+		newer := fmt.Appendf(nil, `{"format_version":%d}`, state.StoreFormatVersion+1)
+		_, err := s.js.Publish(t.Context(), s.layout.WorkspaceSubject, newer)
+		must(t, err)
+		wantConnectError(t, locked.Backend("w"), "upgrade simload")
+		locked.Kill()
+		wantConnectError(t, locked.Backend("w"), "no NATS server answers there")
+	})
 }
 
 func TestConnectChecksTheServersCertificate(t *testing.T) {
 	t.Parallel()
 	b := natstest.Lone(t, natstest.Options{TLS: true}).Backend("w")
-	join(t, b)
+	connect(t, b)
 	b.ServerName = "nats.test"
-	join(t, b)
+	connect(t, b)
 	b.ServerName = "other.test"
-	refused(t, b, "not trusted")
+	wantConnectError(t, b, "not trusted")
 	b.ServerName, b.CAFile = "", ""
-	refused(t, b, "not trusted")
+	wantConnectError(t, b, "not trusted")
 	b.CAFile = filepath.Join(t.TempDir(), "empty.pem")
 	must(t, os.WriteFile(b.CAFile, nil, 0o600))
-	refused(t, b, "empty.pem")
+	wantConnectError(t, b, "empty.pem")
 }
 
 func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b state.Backend) {
@@ -93,7 +90,7 @@ func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b s
 		go func() {
 			s, err := Connect(t.Context(), b)
 			if err == nil {
-				_, err = s.UpdateWorkspace(t.Context(), bump)
+				_, err = s.UpdateWorkspace(t.Context(), incrementSerial)
 				s.Close()
 			}
 			done <- err
@@ -110,7 +107,7 @@ func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b s
 	if got := serial(t, s); got != writers {
 		t.Errorf("got serial %d after %d changes", got, writers)
 	}
-	for _, st := range []stream{s.control, s.ledgers, s.objects, s.seconds.stream, s.minutes.stream, s.hours.stream} {
+	for _, st := range s.allStreams() {
 		if config := st.CachedInfo().Config; config.Replicas != len(servers.Nodes) {
 			t.Errorf("%s has %d replicas on %d nodes", config.Name, config.Replicas, len(servers.Nodes))
 		}

@@ -20,7 +20,7 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 	delivered := written("b", 20, 10)
 	for name, c := range map[string]struct {
 		poll
-		// replacedAfter is how many checks, 0.25 s apart, it takes to end the watch; 0 is never.
+		// replacedAfter is how many polls, 0.25 s apart, it takes to end the watch; 0 is never.
 		replacedAfter int
 	}{
 		"the same record":                        {poll{workspace: delivered}, 0},
@@ -38,14 +38,14 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 			c.startedAt = second(40 + float64(n)/4)
 			confirmed, err := watch.verify(c.poll)
 			if confirmed != (c.replacedAfter == 0) {
-				t.Errorf("%s: check %d confirmed is %v", name, n, confirmed)
+				t.Errorf("%s: poll %d confirmed is %v", name, n, confirmed)
 			}
 			if errors.Is(err, state.ErrReplaced) {
 				replacedAfter = n
 			}
 		}
 		if replacedAfter != c.replacedAfter {
-			t.Errorf("%s: the watch ended after %d checks, want %d", name, replacedAfter, c.replacedAfter)
+			t.Errorf("%s: the watch ended after %d polls, want %d", name, replacedAfter, c.replacedAfter)
 		}
 	}
 }

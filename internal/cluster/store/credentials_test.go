@@ -33,8 +33,8 @@ func fileWith(t *testing.T, text string) string {
 	return name
 }
 
-// refusedInSecret is refused, and also requires that no line of a secret shows.
-func refusedInSecret(t *testing.T, b state.Backend, want, secret string) {
+// wantConnectErrorWithout is like wantConnectError, and also requires that the error shows no line of a secret.
+func wantConnectErrorWithout(t *testing.T, b state.Backend, want, secret string) {
 	t.Helper()
 	s, err := Connect(t.Context(), b)
 	if err == nil {
@@ -61,7 +61,8 @@ func TestFilesWorkAsEditorsSaveThem(t *testing.T) {
 		return func(text string) string { return strings.ReplaceAll(text, "\n", end) }
 	}
 	for name, save := range map[string]func(string) string{
-		"CRLF": ending("\r\n"), "CR": ending("\r"), "trailing spaces": ending(" \t\n"), "indented": ending("\n  "), "double spaced": ending("\n\n"),
+		"CRLF": ending("\r\n"), "CR": ending("\r"), "trailing spaces": ending(" \t\n"),
+		"indented": ending("\n  "), "double spaced": ending("\n\n"),
 		"a byte order mark": func(text string) string { return "\uFEFF" + text },
 		"joined":            func(text string) string { return "\uFEFF# ours\r\n\uFEFF" + text },
 		"blank lines":       func(text string) string { return "\n" + text + "\r\n\r\n" },
@@ -75,7 +76,7 @@ func TestFilesWorkAsEditorsSaveThem(t *testing.T) {
 			saved := func(name string) string { return fileWith(t, save(textOf(t, name))) }
 			b.CredentialsFile, b.CAFile = saved(options.CredentialsFile), saved(authority.CertFile)
 			b.CertFile, b.KeyFile = saved(client.CertFile), saved(client.KeyFile)
-			join(t, b)
+			connect(t, b)
 		})
 	}
 }
@@ -89,7 +90,7 @@ func TestABadCredentialsFileIsNamed(t *testing.T) {
 		_, otherSeed := operator.User(nil)
 		expired, _ := operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
 		early, _ := operator.User(func(c *jwt.UserClaims) { c.NotBefore = 9_000_000_000 })
-		stranger, _ := natstest.NewOperator(t, nil).User(nil)
+		foreignUser, _ := natstest.NewOperator(t, nil).User(nil)
 		for _, c := range []struct{ file, want string }{
 			{"", "give credentials_file"},
 			{good + ".missing", "user.creds.missing cannot be used: no such file"},
@@ -102,34 +103,34 @@ func TestABadCredentialsFileIsNamed(t *testing.T) {
 			{fileWith(t, strings.Replace(text, seed, otherSeed, 1)), "belong to different users"},
 			{expired, "expired at 2001-09-09T01:46:40Z"},
 			{early, "is not valid before 2255-03-14"},
-			{stranger, "is for this server"},
+			{foreignUser, "is for this server"},
 			{text, "not its content"},
 			{seed, "not its content"},
 			{base64.StdEncoding.EncodeToString([]byte(text)), "not its content"},
 		} {
 			b.CredentialsFile = c.file
-			refusedInSecret(t, b, c.want, seed)
+			wantConnectErrorWithout(t, b, c.want, seed)
 		}
 	})
 }
 
-func TestAServerThatIsDownHidesNoRefusal(t *testing.T) {
+func TestAServerThatIsDownHidesNoRejection(t *testing.T) {
 	t.Parallel()
 	operator := natstest.NewOperator(t, nil)
 	b := natstest.Lone(t, operator.Options()).Backend("w")
 	b.CredentialsFile, _ = operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
 	b.URLs = append(b.URLs, "nats://"+natstest.FreeAddress(t))
 	for range 12 { // the library shuffles the servers
-		refused(t, b, "expired at")
+		wantConnectError(t, b, "expired at")
 	}
 }
 
-func TestARenewedCredentialsFileIsTakenUp(t *testing.T) {
+func TestARenewedCredentialsFileTakesEffect(t *testing.T) {
 	t.Parallel()
 	operator, ctx := natstest.NewOperator(t, nil), t.Context()
 	servers := natstest.Lone(t, operator.Options())
 	b := servers.Backend("w")
-	s := join(t, b)
+	s := connect(t, b)
 	expired, _ := operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
 	must(t, os.Rename(expired, b.CredentialsFile))
 	servers.Kill()
@@ -139,12 +140,12 @@ func TestARenewedCredentialsFileIsTakenUp(t *testing.T) {
 	}
 	brief, cancel := context.WithTimeout(ctx, retryPause)
 	defer cancel()
-	_, err := s.UpdateWorkspace(brief, bump)
+	_, err := s.UpdateWorkspace(brief, incrementSerial)
 	wantError(t, err, errDisconnected, "expired at 2001-09-09")
 
 	renewed, _ := operator.User(nil)
 	must(t, os.Rename(renewed, b.CredentialsFile))
-	_, err = s.UpdateWorkspace(ctx, bump)
+	_, err = s.UpdateWorkspace(ctx, incrementSerial)
 	must(t, err)
 	must(t, s.ConnectionRejection())
 }
@@ -152,7 +153,8 @@ func TestARenewedCredentialsFileIsTakenUp(t *testing.T) {
 func TestABadClientCertificateIsNamed(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		authority, later := natstest.NewAuthority(t, "company"), time.Now().Add(time.Hour)
-		b := start(t, natstest.Options{Config: authority.MutualTLS("verify_and_map") + `authorization { users: [{ user: "ada@example.test" }] }`}).Backend("w")
+		config := authority.MutualTLS("verify_and_map") + `authorization { users: [{ user: "ada@example.test" }] }`
+		b := start(t, natstest.Options{Config: config}).Backend("w")
 		good, unknown := authority.Client("ada@example.test", later), authority.Client("bob@example.test", later)
 		expired := authority.Client("ada@example.test", time.Now().Add(-time.Hour))
 		foreign := natstest.NewAuthority(t, "other").Client("ada@example.test", later)
@@ -160,7 +162,7 @@ func TestABadClientCertificateIsNamed(t *testing.T) {
 		binary, _ := pem.Decode([]byte(textOf(t, good.CertFile)))
 
 		b.CAFile, b.CertFile, b.KeyFile = authority.CertFile, good.CertFile, good.KeyFile
-		wantWorking(t, join(t, b))
+		wantWorking(t, connect(t, b))
 		for _, c := range []struct{ cert, key, want string }{
 			{"", "", "give cert_file and key_file"},
 			{unknown.CertFile, unknown.KeyFile, "must name one of the server's users"},
@@ -176,7 +178,7 @@ func TestABadClientCertificateIsNamed(t *testing.T) {
 			{good.CertFile, key, "not its content"},
 		} {
 			b.CertFile, b.KeyFile = c.cert, c.key
-			refusedInSecret(t, b, c.want, key)
+			wantConnectErrorWithout(t, b, c.want, key)
 		}
 	})
 }

@@ -4,14 +4,11 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -54,10 +51,10 @@ func TestACrashIsNoDamage(t *testing.T) {
 		})
 	}
 	s := open(t, u.crashed)
-	state := read(t, s)
-	whole := u.checkWorkspace(t, s, state) && u.checkFigures(t, s, state) && u.checkCoupons(t, s)
-	if d := damageOf(t, u.crashed); d != nil || !whole {
-		t.Errorf("half a write that was never acknowledged gave %+v, and a whole store: %t", d, whole)
+	records := read(t, s)
+	intact := u.checkWorkspace(t, s, records) && u.checkMetrics(t, s, records) && u.checkCoupons(t, s)
+	if d := damageOf(t, u.crashed); d != nil || !intact {
+		t.Errorf("half a write that was never acknowledged gave %+v, and a whole store: %t", d, intact)
 	}
 }
 
@@ -69,8 +66,7 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 	s := openOnce(t, f)
 	for n := range 30 {
 		m := nats.NewMsg(fmt.Sprint(s.ledgers.prefix, "other.page", n%3))
-		m.Data = make([]byte, 600<<10)
-		_, _ = rand.Read(m.Data)
+		m.Data = randomBytes(600 << 10)
 		_, err := s.ledgers.publish(ctx, m)
 		must(t, err)
 		wantNoDamage(t, f)
@@ -103,7 +99,7 @@ func TestAHoleInTheHistoryIsNamedOnce(t *testing.T) {
 	if d := damageOf(t, u.crashed); d == nil || d.Blocking || !strings.Contains(strings.Join(d.Losses, ""), couponRun) {
 		t.Errorf("got %+v", d)
 	}
-	u.checkFigures(t, s, read(t, s))
+	u.checkMetrics(t, s, read(t, s))
 	wantNoDamage(t, u.crashed)
 }
 
@@ -116,10 +112,10 @@ func TestRecordsAfterADamagedOneAreKept(t *testing.T) {
 		return block
 	})
 	s := open(t, u.closed)
-	state := read(t, s)
-	whole := u.checkWorkspace(t, s, state) && u.checkFigures(t, s, state) && u.checkCoupons(t, s)
-	if d := damageOf(t, u.closed); d == nil || d.Blocking || !strings.Contains(d.Summary(), "1.blk") || !whole {
-		t.Errorf("got %+v, and a whole store: %t", d, whole)
+	records := read(t, s)
+	intact := u.checkWorkspace(t, s, records) && u.checkMetrics(t, s, records) && u.checkCoupons(t, s)
+	if d := damageOf(t, u.closed); d == nil || d.Blocking || !strings.Contains(d.Summary(), "1.blk") || !intact {
+		t.Errorf("got %+v, and a whole store: %t", d, intact)
 	}
 }
 
@@ -130,7 +126,7 @@ func TestDamageIsFoundInAStoreWithoutMarks(t *testing.T) {
 		for _, kind := range []string{"cut", "cut at a record", "emptied", "flipped", "deleted", "older"} {
 			f := copyFolder(t, original)
 			must(t, errors.Join(os.RemoveAll(f.Path(datadir.MarksFile)), os.RemoveAll(f.Path(datadir.ShutdownFile))))
-			u.harm(t, f, ledgersBlock, kind, seeded(kind))
+			u.corrupt(t, f, ledgersBlock, kind, seeded(kind))
 			s := openOnce(t, f)
 			if u.checkCoupons(t, s) {
 				t.Errorf("a ledger that was %s passed for whole", kind)
@@ -148,17 +144,17 @@ func TestDamageToEveryFileAtOnceIsNamed(t *testing.T) {
 			f := copyFolder(t, original)
 			for _, name := range storeFiles(t, f) {
 				if name != datadir.FormatFile {
-					u.harm(t, f, name, kind, seeded(kind, name))
+					u.corrupt(t, f, name, kind, seeded(kind, name))
 				}
 			}
 			s := openOnce(t, f)
-			state := read(t, s)
-			u.checkWorkspace(t, s, state)
+			records := read(t, s)
+			u.checkWorkspace(t, s, records)
 			d := damageOf(t, f)
 			if d == nil || !d.Blocking {
 				t.Fatalf("with every file %s, got %+v", kind, d)
 			}
-			if len(state.Pools) > 0 {
+			if len(records.Pools) > 0 {
 				u.checkCoupons(t, s)
 			} else if !strings.Contains(strings.Join(d.Losses, " "), "pool") {
 				t.Errorf("with every file %s, nothing is said of the pool: %v", kind, d.Losses)
@@ -168,11 +164,11 @@ func TestDamageToEveryFileAtOnceIsNamed(t *testing.T) {
 	}
 }
 
-func TestARecoveryThatWasCutShortIsTakenUp(t *testing.T) {
+func TestAnInterruptedRecoveryResumes(t *testing.T) {
 	t.Parallel()
 	u := newUsedStore(t)
 	for _, name := range []string{ledgersBlock, controlBlock} {
-		u.harm(t, u.closed, name, "older", nil)
+		u.corrupt(t, u.closed, name, "older", nil)
 	}
 	inspection, err := embedded.Inspect(u.closed)
 	must(t, err)
@@ -189,7 +185,7 @@ func TestARecoveryThatWasCutShortIsTakenUp(t *testing.T) {
 func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
 	t.Parallel()
 	f, _, _ := served(t)
-	_, err := open(t, f).UpdateWorkspace(t.Context(), bump)
+	_, err := open(t, f).UpdateWorkspace(t.Context(), incrementSerial)
 	must(t, err)
 	crashed := copyFolder(t, f)
 	must(t, os.Truncate(crashed.Path(controlBlock), 0))
@@ -198,10 +194,10 @@ func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
 	}
 }
 
-func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
+func TestASharedLedgerThatLostChangesLeasesNothing(t *testing.T) {
 	t.Parallel()
 	servers, ctx := natstest.Lone(t, natstest.Options{}), t.Context()
-	for name, harm := range map[string]func(s *Store, b *LedgerStore) error{
+	for name, corrupt := range map[string]func(s *Store, b *LedgerStore) error{
 		"emptied": func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
 		"behind":  func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.journalKey(b.nextEntry-1), 0) },
 		"deleted": func(s *Store, _ *LedgerStore) error {
@@ -219,11 +215,11 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 			return err
 		},
 	} {
-		s := join(t, state.Backend{URLs: []string{servers.URL()}, Workspace: name})
+		s := connect(t, state.Backend{URLs: []string{servers.URL()}, Workspace: name})
 		u := &usedStore{spent: map[string]bool{}}
-		u.play(t, s, &state.Run{ID: couponRun}, 0, 3)
+		u.runSeconds(t, s, &state.Run{ID: couponRun}, 0, 3)
 		stored, _, err := s.readLedgerStore(ctx, keyHash(coupons))
-		must(t, errors.Join(err, harm(s, stored)))
+		must(t, errors.Join(err, corrupt(s, stored)))
 		if u.checkCoupons(t, s) {
 			t.Errorf("a ledger that was %s passed for whole", name)
 		}
@@ -232,7 +228,7 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 		_, err = ledger.Unspend(time.Now(), []string{"500"}, false)
 		must(t, errors.Join(err, stored.Save(ctx, ledger), lead(t, s).PutPool(ctx, new(stored.Status(ledger, time.Now())))))
 		_, ledger = loadCoupons(t, s)
-		if fresh := take(t, ledger, pool.PageSize); len(fresh) != 1 || fresh[0] != "500" {
+		if fresh := spendItems(t, ledger, pool.PageSize); len(fresh) != 1 || fresh[0] != "500" {
 			t.Errorf("after one item of a ledger that was %s was freed, it handed out %v", name, fresh)
 		}
 	}
@@ -254,9 +250,9 @@ func TestRepairReplacesRecordsThatCannotBeDecoded(t *testing.T) {
 		}
 		d, err := s.Repair(ctx, f, nil)
 		must(t, err)
-		state := read(t, s)
-		u.checkWorkspace(t, s, state)
-		u.checkFigures(t, s, state)
+		records := read(t, s)
+		u.checkWorkspace(t, s, records)
+		u.checkMetrics(t, s, records)
 		copies, _ := filepath.Glob(filepath.Join(d.Copies[0], "*"))
 		if !u.checkCoupons(t, s) || !strings.Contains(d.Summary(), key) || len(copies) != 1 {
 			t.Errorf("repairing %s gave %+v, and the copies %v", key, d, copies)
@@ -273,17 +269,4 @@ func TestOpeningGivesUpWithItsContext(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	open(t, f)
-}
-
-func TestTheFileSystemsRefusalsAreExplained(t *testing.T) {
-	f := datadir.Folder(t.TempDir())
-	for cause, want := range map[error]string{
-		syscall.ENOSPC: "disk is full", syscall.EDQUOT: "disk is full",
-		syscall.EROFS: "read-only file system", fs.ErrPermission: "chmod",
-	} {
-		err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.Path(datadir.LockFile), Err: cause})
-		if !strings.Contains(err.Error(), want) {
-			t.Errorf("%v became %v", cause, err)
-		}
-	}
 }

@@ -41,10 +41,10 @@ func couponPool() pool.Definition {
 	return d
 }
 
-// usedStore is a store in which a run spent coupons and passed, and that was then halted.
+// usedStore is a store in which a run spent items of a pool of coupons and passed, and that was then halted.
 type usedStore struct {
-	// older is a copy from the middle of the run.
-	// crashed is as a kill leaves it at the end, and closed as an exit does.
+	// older is a copy from the middle of the run. crashed is as a kill leaves it at the end, and closed as a clean exit
+	// does.
 	older, crashed, closed datadir.Folder
 	spent                  map[string]bool
 	attempts               int64
@@ -60,12 +60,13 @@ func copyFolder(t *testing.T, f datadir.Folder) datadir.Folder {
 
 func openOnce(t *testing.T, f datadir.Folder) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), f, patience)
+	s, err := Open(t.Context(), f, testTimeout)
 	must(t, err)
 	return s
 }
 
 func newUsedStore(t *testing.T) *usedStore {
+	skipIfShort(t)
 	u := &usedStore{closed: datadir.Folder(t.TempDir()), spent: map[string]bool{}}
 	s, ctx := openOnce(t, u.closed), t.Context()
 	config, err := s.PutBlob(ctx, bytes.Repeat([]byte("sources "), chunkSize/7))
@@ -81,12 +82,12 @@ func newUsedStore(t *testing.T) *usedStore {
 	must(t, err)
 	run := spec.NewRun()
 	run.Phase, run.StartedAt = state.Running, time.Now()
-	u.play(t, s, run, 0, 4)
+	u.runSeconds(t, s, run, 0, 4)
 	s.Close()
 	u.older = copyFolder(t, u.closed)
 
 	s = openOnce(t, u.closed)
-	u.play(t, s, run, 4, 8)
+	u.runSeconds(t, s, run, 4, 8)
 	run.Phase, run.Result = state.Finished, state.ResultPassed
 	must(t, lead(t, s).PutRun(ctx, run))
 	must(t, s.NewCompactor().Compact(ctx, time.Now()))
@@ -100,16 +101,16 @@ func newUsedStore(t *testing.T) *usedStore {
 	return u
 }
 
-// play spends some coupons in each second of a part of the run.
-func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int64) {
+// runSeconds simulates some seconds of the run, and spends coupons in each.
+func (u *usedStore) runSeconds(t *testing.T, s *Store, run *state.Run, from, until int64) {
 	ctx, term := t.Context(), lead(t, s)
-	stored, ledger := loadCoupons(t, s)
+	ledgerStore, ledger := loadCoupons(t, s)
 	for second := from; second < until; second++ {
-		for _, key := range take(t, ledger, 40) {
+		for _, key := range spendItems(t, ledger, 40) {
 			u.spent[key] = true
 		}
-		must(t, stored.Save(ctx, ledger))
-		must(t, term.PutPool(ctx, new(stored.Status(ledger, time.Now()))))
+		must(t, ledgerStore.Save(ctx, ledger))
+		must(t, term.PutPool(ctx, new(ledgerStore.Status(ledger, time.Now()))))
 		figures := sample(run.ID, second+1, 40)
 		figures.Second = second
 		must(t, s.PutSample(ctx, fmt.Sprint(second), figures))
@@ -122,18 +123,18 @@ func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int
 	must(t, term.PutTotals(ctx, run.ID, totals))
 }
 
-// loadCoupons does what a keeper does for the pool.
+// loadCoupons loads the pool, as the allocator does.
 func loadCoupons(t *testing.T, s *Store) (*LedgerStore, *pool.Ledger) {
 	t.Helper()
-	stored, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
+	ledgerStore, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
 	must(t, err)
 	ledger.Apply(time.Now(), couponPool())
-	return stored, ledger
+	return ledgerStore, ledger
 }
 
-// take leases up to so many items, uses them and returns their keys.
-func take(t *testing.T, ledger *pool.Ledger, most int) (keys []string) {
-	for range min(most, ledger.Status(time.Now()).Counts.Free) {
+// spendItems leases up to limit items, uses them and returns their keys.
+func spendItems(t *testing.T, ledger *pool.Ledger, limit int) (keys []string) {
+	for range min(limit, ledger.Status(time.Now()).Counts.Free) {
 		leases, err := ledger.Acquire(time.Now(), 1, 0, newID)
 		must(t, err)
 		must(t, ledger.Release(time.Now(), leases[0].ID))
@@ -142,7 +143,7 @@ func take(t *testing.T, ledger *pool.Ledger, most int) (keys []string) {
 	return keys
 }
 
-// files lists, relative to the folder, the files of the store and each stream's folder.
+// storeFiles lists the store's files and each stream's folder, relative to the data folder.
 func storeFiles(t *testing.T, f datadir.Folder) (names []string) {
 	must(t, fs.WalkDir(os.DirFS(string(f)), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && name != datadir.LockFile && (!entry.IsDir() || filepath.Base(filepath.Dir(name)) == "streams") {
@@ -168,8 +169,8 @@ func recordEnds(name string, block []byte) []int {
 	return ends
 }
 
-// garblings change the content of a file that is not empty.
-var garblings = map[string]func(random *rand.Rand, name string, data []byte) []byte{
+// corruptions modify the content of a file that is not empty.
+var corruptions = map[string]func(random *rand.Rand, name string, data []byte) []byte{
 	"cut":     func(random *rand.Rand, _ string, data []byte) []byte { return data[:random.IntN(len(data))] },
 	"emptied": func(*rand.Rand, string, []byte) []byte { return nil },
 	"zeroed":  func(_ *rand.Rand, _ string, data []byte) []byte { return make([]byte, len(data)) },
@@ -193,8 +194,8 @@ var garblings = map[string]func(random *rand.Rand, name string, data []byte) []b
 	},
 }
 
-// harm damages one file or folder, and reports whether that changed anything.
-func (u *usedStore) harm(t *testing.T, f datadir.Folder, name, kind string, random *rand.Rand) bool {
+// corrupt damages one file or folder, and reports whether that changed anything.
+func (u *usedStore) corrupt(t *testing.T, f datadir.Folder, name, kind string, random *rand.Rand) bool {
 	path := f.Path(name)
 	before, notFile := os.ReadFile(path)
 	var after []byte
@@ -211,13 +212,13 @@ func (u *usedStore) harm(t *testing.T, f datadir.Folder, name, kind string, rand
 	case len(before) == 0:
 		return false
 	default:
-		after = garblings[kind](random, name, slices.Clone(before))
+		after = corruptions[kind](random, name, slices.Clone(before))
 	}
 	must(t, os.WriteFile(path, after, 0o600))
 	return !bytes.Equal(before, after)
 }
 
-// splitBlocks makes three blocks of each stream's one, as a store has that was used for longer.
+// splitBlocks splits each stream's block into three, as in a store that has been used for longer.
 func splitBlocks(t *testing.T, f datadir.Folder) datadir.Folder {
 	f = copyFolder(t, f)
 	for _, name := range storeFiles(t, f) {
@@ -235,12 +236,12 @@ func splitBlocks(t *testing.T, f datadir.Folder) datadir.Folder {
 	return f
 }
 
-// TestDamageToAnyFileIsContained crosses kinds of damage with the store's files, and plays a sample of
-// the pairs that takes in every file. DAMAGE_SEED draws other places for the damage, and plays all pairs.
+// TestDamageToAnyFileIsContained tries a sample of the combinations of a kind of damage and a file, covering every
+// file. DAMAGE_SEED chooses other positions for the damage, and tries all combinations.
 func TestDamageToAnyFileIsContained(t *testing.T) {
 	t.Parallel()
 	u, seed := newUsedStore(t), os.Getenv("DAMAGE_SEED")
-	kinds := append(slices.Sorted(maps.Keys(garblings)), "deleted", "older")
+	kinds := append(slices.Sorted(maps.Keys(corruptions)), "deleted", "older")
 	const moreBlocks = "kill with more blocks"
 	originals := map[string]datadir.Folder{"exit": u.closed, "kill": u.crashed, moreBlocks: splitBlocks(t, u.crashed)}
 	for ending, original := range originals {
@@ -258,7 +259,7 @@ func TestDamageToAnyFileIsContained(t *testing.T) {
 					continue
 				}
 				f := copyFolder(t, original)
-				if !u.harm(t, f, name, kind, random) {
+				if !u.corrupt(t, f, name, kind, random) {
 					continue
 				}
 				played++
@@ -284,19 +285,19 @@ func (u *usedStore) check(t *testing.T, f datadir.Folder, name string, afterExit
 	s := open(t, f)
 	d, err := f.Damage()
 	must(t, err)
-	state := read(t, s)
-	whole := u.checkWorkspace(t, s, state)
-	whole = u.checkFigures(t, s, state) && whole
-	whole = u.checkCoupons(t, s) && whole
+	records := read(t, s)
+	intact := u.checkWorkspace(t, s, records)
+	intact = u.checkMetrics(t, s, records) && intact
+	intact = u.checkCoupons(t, s) && intact
 
 	stream, isBlock := streamOf(name), strings.HasSuffix(name, blockSuffix)
 	holdsRecords := isBlock || filepath.Base(name) == stream
 	switch {
-	case d == nil && (!whole || isBlock && afterExit || strings.Contains(name, "meta.")):
+	case d == nil && (!intact || isBlock && afterExit || strings.Contains(name, "meta.")):
 		t.Fatal("the damage was not reported")
 	case d == nil:
 		return
-	case !holdsRecords && (!whole || d.Blocking || len(d.Losses) > 0):
+	case !holdsRecords && (!intact || d.Blocking || len(d.Losses) > 0):
 		t.Errorf("no record was touched, and yet something was lost: %+v", d)
 	case d.Blocking && !strings.HasPrefix(stream, "KV_"):
 		t.Errorf("neither the workspace nor a ledger was touched, and yet applies are blocked: %+v", d)
@@ -309,7 +310,7 @@ func (u *usedStore) check(t *testing.T, f datadir.Folder, name string, afterExit
 			t.Errorf("the copy is not the file as it was found: %v", err)
 		}
 	}
-	// Were the process killed now, the next would find nothing more.
+	// If the process were killed now, the next one should find no further damage.
 	must(t, f.ClearDamage(d))
 	wantNoDamage(t, f)
 }
@@ -323,28 +324,29 @@ func wantNoDamage(t *testing.T, f datadir.Folder) {
 	}
 }
 
-func (u *usedStore) checkWorkspace(t *testing.T, s *Store, stored *state.Records) (whole bool) {
-	if !stored.Workspace.Halted() || !stored.RunsEnded() {
-		t.Errorf("load could start again: %+v", stored.Workspace)
+func (u *usedStore) checkWorkspace(t *testing.T, s *Store, records *state.Records) (intact bool) {
+	if !records.Workspace.Halted() || !records.RunsEnded() {
+		t.Errorf("load could start again: %+v", records.Workspace)
 	}
-	digests, err := referencedDigests(&state.Records{Workspace: stored.Workspace})
+	digests, err := referencedDigests(&state.Records{Workspace: records.Workspace})
 	must(t, err)
 	for digest := range digests {
 		if _, err := s.Blob(t.Context(), digest); err != nil {
 			t.Errorf("no plan can be made: %v", err)
 		}
 	}
-	return stored.Workspace.Serial == u.serial && stored.Workspace.LastHalt == nil && len(digests) == 2
+	return records.Workspace.Serial == u.serial && records.Workspace.LastHalt == nil && len(digests) == 2
 }
 
-func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *state.Records) (whole bool) {
-	run := stored.Runs[couponRun]
+func (u *usedStore) checkMetrics(t *testing.T, s *Store, records *state.Records) (intact bool) {
+	run := records.Runs[couponRun]
 	if run == nil || !run.Phase.Ended() {
 		t.Fatalf("the run is %+v", run)
 	}
 	totals, err := s.Totals(t.Context(), couponRun)
 	must(t, err)
-	if got := attemptCount(&totals.Metrics); got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
+	got := attemptCount(&totals.Metrics)
+	if got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
 		t.Errorf("with %d of %d attempts, the run is %s and has the gaps %v", got, u.attempts, run.Result, run.Gaps)
 	}
 	visited, start := int64(0), time.Hour
@@ -357,10 +359,10 @@ func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *state.Records) 
 	return run.Result == state.ResultPassed && err == nil
 }
 
-func (u *usedStore) checkCoupons(t *testing.T, s *Store) (whole bool) {
+func (u *usedStore) checkCoupons(t *testing.T, s *Store) (intact bool) {
 	_, ledger := loadCoupons(t, s)
 	record := ledger.Status(time.Now())
-	fresh := take(t, ledger, couponSize)
+	fresh := spendItems(t, ledger, couponSize)
 	if slices.ContainsFunc(fresh, func(key string) bool { return u.spent[key] }) {
 		t.Error("a spent item was handed out again")
 	}

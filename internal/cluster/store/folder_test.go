@@ -12,10 +12,11 @@ import (
 	"github.com/simload/simload/internal/cluster/store/datadir"
 )
 
-func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
+func TestOneProcessAtATimeLocksAFolder(t *testing.T) {
 	f := datadir.Folder(t.TempDir())
 	first := open(t, f)
-	if _, err := Open(t.Context(), f, 20*time.Millisecond); err == nil || !strings.Contains(err.Error(), "does not answer") {
+	_, err := Open(t.Context(), f, 20*time.Millisecond)
+	if err == nil || !strings.Contains(err.Error(), "does not answer") {
 		t.Fatalf("opening a held folder gave %v", err)
 	}
 	first.Close()
@@ -24,9 +25,9 @@ func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
 	var group sync.WaitGroup
 	for range commands {
 		group.Go(func() {
-			s, err := Open(t.Context(), f, patience)
+			s, err := Open(t.Context(), f, testTimeout)
 			if err == nil {
-				_, err = s.UpdateWorkspace(t.Context(), bump)
+				_, err = s.UpdateWorkspace(t.Context(), incrementSerial)
 				s.Close()
 			}
 			if err != nil {
@@ -69,12 +70,12 @@ func TestSocketStaysOpenForAConnectedCommand(t *testing.T) {
 		t.Fatal("closed under a command")
 	}
 	s.Close()
-	for deadline := time.Now().Add(patience); !k.CloseIfUnused(finished); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !k.CloseIfUnused(finished); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("still open after the command left")
 		}
 	}
-	if s, err := DialAgent(t.Context(), f, patience); err == nil {
+	if s, err := DialAgent(t.Context(), f, testTimeout); err == nil {
 		s.Close()
 		t.Error("a command got in after the close")
 	}
@@ -87,12 +88,14 @@ func leaveAddress(t *testing.T, f datadir.Folder, a address) {
 	must(t, os.WriteFile(f.Path(datadir.AgentFile), data, 0o600))
 }
 
-// Halt kills the process that Agent names, so it must never name a stranger.
+// A halt kills the process that AgentPID returns, so that must never be an unrelated one.
 func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
 	for name, arrange := range map[string]func(*testing.T, datadir.Folder){
 		"the lock is free":           func(*testing.T, datadir.Folder) {},
 		"a command holds the folder": func(t *testing.T, f datadir.Folder) { open(t, f) },
-		"the lock cannot be opened":  func(t *testing.T, f datadir.Folder) { must(t, os.Mkdir(f.Path(datadir.LockFile), 0o700)) },
+		"the lock cannot be opened": func(t *testing.T, f datadir.Folder) {
+			must(t, os.Mkdir(f.Path(datadir.LockFile), 0o700))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := datadir.Folder(t.TempDir())
@@ -131,7 +134,7 @@ func TestOnlyADeadAgentsSocketsAreRemoved(t *testing.T) {
 	}
 }
 
-func TestFolderIsNotIntactWithoutAnyOfItsParts(t *testing.T) {
+func TestVerifyFolderFailsIfAPartIsMissing(t *testing.T) {
 	for _, name := range []string{datadir.LockFile, datadir.AgentFile, datadir.StoreDir} {
 		t.Run(name, func(t *testing.T) {
 			f, _, k := served(t)

@@ -142,8 +142,8 @@ func (ls *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error
 			due = append(due, page)
 		}
 	}
-	unchanged := func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }
-	if err := ls.savePages(ctx, unchanged, due); err != nil {
+	updateErr := func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }
+	if err := ls.savePages(ctx, updateErr, due); err != nil {
 		return err
 	}
 	if err := ls.saveEntry(ctx, journalEntry{Number: ls.nextEntry}); err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
-func TestABookOutlastsItsNotes(t *testing.T) {
+func TestALedgerSurvivesJournalWraparound(t *testing.T) {
 	s, now := open(t, datadir.Folder(t.TempDir())), time.Now()
 	d := pool.Definition{Settings: pool.Settings{Checks: "a", Reuse: true}}
 	for n := range maxEntrySlots + 3*pool.PageSize {
@@ -26,7 +26,7 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 	l := pool.Load(pool.Settings{}, nil, state.PoolStatus{})
 	l.Apply(now, d)
 	must(t, stored.Save(t.Context(), l))
-	// The first note touches many pages, and no later one touches them again.
+	// The first journal entry touches many pages, and no later one touches them again.
 	l.Borrow(now, "a", pool.Request{Lease: maxEntrySlots})
 	for n := range journalSize + 20 {
 		must(t, stored.Save(t.Context(), l))
@@ -47,7 +47,7 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 	}
 }
 
-// FuzzLedger reads the same bytes as a page and as a note. Each is refused, or else makes a ledger that holds its slots.
+// FuzzLedger decodes the input as a page and as a journal entry. Each is rejected, or gives a ledger with its slots.
 func FuzzLedger(f *testing.F) {
 	leased := pool.Slot{Key: "a", State: pool.Leased, Epoch: 3, Holder: "agent", Expires: 9}
 	page, _ := cbor.Marshal(pool.Page{Number: 1, Slots: []pool.Slot{leased, {Key: "b", State: pool.Free}}})
@@ -60,7 +60,7 @@ func FuzzLedger(f *testing.F) {
 			}
 			stored := sortedPages(pages)
 			if len(stored) > 0 && stored[len(stored)-1].Number > 10 {
-				continue // sound, but slow to make room for
+				continue // valid, but slow to allocate
 			}
 			ledger := pool.Load(b.settings, stored, state.PoolStatus{})
 			for _, p := range stored {

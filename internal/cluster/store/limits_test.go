@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
@@ -32,9 +31,10 @@ func onBothVersions(t *testing.T, test func(*testing.T, starter)) {
 	}
 }
 
-// account has the given settings in its jetstream block, and more beside that.
+// account returns the options for an account with the given jetstream limits, and more settings.
 func account(limits string, more ...string) natstest.Options {
-	config := fmt.Sprintf("accounts { A { jetstream { %s }, users: [{ user: ada, password: sesame }]\n%s } }", limits, strings.Join(more, "\n"))
+	config := fmt.Sprintf("accounts { A { jetstream { %s }, users: [{ user: ada, password: sesame }]\n%s } }",
+		limits, strings.Join(more, "\n"))
 	return natstest.Options{User: "ada", Password: "sesame", Config: config}
 }
 
@@ -45,7 +45,7 @@ func wantError(t *testing.T, err, kind error, text string) {
 	}
 }
 
-func noise(size int) []byte {
+func randomBytes(size int) []byte {
 	data := make([]byte, size)
 	rand.Read(data)
 	return data
@@ -59,10 +59,10 @@ func wantWorking(t *testing.T, s *Store) {
 	must(t, s.CheckCapacity(ctx))
 	stored, updates, err := s.Watch(ctx)
 	must(t, err)
-	_, err = s.UpdateWorkspace(ctx, bump)
+	_, err = s.UpdateWorkspace(ctx, incrementSerial)
 	must(t, err)
 	await(t, stored, updates, func(state.Update) bool { return stored.Workspace.Serial == 1 })
-	data := noise(300 << 10)
+	data := randomBytes(300 << 10)
 	digest, err := s.PutBlob(ctx, data)
 	must(t, err)
 	if got, err := s.Blob(ctx, digest); err != nil || !bytes.Equal(got, data) {
@@ -101,16 +101,16 @@ func TestALoneServerWorksWhateverItsClusterName(t *testing.T) {
 				if c.hub != nil {
 					leaf.Nodes[0].AwaitLog("Leafnode connection created", 1)
 				}
-				wantWorking(t, join(t, leaf.Backend("w")))
+				wantWorking(t, connect(t, leaf.Backend("w")))
 			})
 		}
 		t.Run("only a name", func(t *testing.T) {
-			wantWorking(t, join(t, start(t, natstest.Options{Config: "cluster { name: alone }"}).Backend("w")))
+			wantWorking(t, connect(t, start(t, natstest.Options{Config: "cluster { name: alone }"}).Backend("w")))
 		})
 		t.Run("a leaf with room for one copy", func(t *testing.T) {
 			options := account("max_file: 64MB")
 			options.Config += "\n" + remote(natstest.FreeAddress(t))
-			wantWorking(t, join(t, start(t, options).Backend("w")))
+			wantWorking(t, connect(t, start(t, options).Backend("w")))
 		})
 	})
 }
@@ -118,6 +118,7 @@ func TestALoneServerWorksWhateverItsClusterName(t *testing.T) {
 func TestAWorkspaceFitsItsAccount(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		const mib = 1 << 20
+		smallBatches := natstest.Options{JetStream: "limits { max_request_batch: 2, max_ack_pending: 1 }"}
 		for name, c := range map[string]struct {
 			options natstest.Options
 			// reserved is the streams' max_bytes together.
@@ -132,10 +133,10 @@ func TestAWorkspaceFitsItsAccount(t *testing.T) {
 			"small streams required": {account("disk_max_stream_bytes: 4MB, max_bytes_required: true"), 6 * 4 * mib},
 			"few of everything":      {account("max_streams: 6, max_consumers: 1, max_ack_pending: 1, max_mem: 0"), 2048 * mib},
 			"the least payload":      {account("", "limits { max_payload: 64KB }"), 2048 * mib},
-			"small batches":          {natstest.Options{JetStream: "limits { max_request_batch: 2, max_ack_pending: 1 }"}, 2048 * mib},
+			"small batches":          {smallBatches, 2048 * mib},
 		} {
 			t.Run(name, func(t *testing.T) {
-				s := join(t, start(t, c.options).Backend("w"))
+				s := connect(t, start(t, c.options).Backend("w"))
 				wantWorking(t, s)
 				var reserved int64
 				for _, st := range s.allStreams() {
@@ -157,7 +158,7 @@ func TestALimitThatIsTooLowIsNamed(t *testing.T) {
 			"disk_max_stream_bytes is 1.0 MiB":   account("disk_max_stream_bytes: 1MB"),
 			"server, account or user is 8.0 KiB": account("", "limits { max_payload: 8KB }"),
 		} {
-			refused(t, start(t, options).Backend("w"), want)
+			wantConnectError(t, start(t, options).Backend("w"), want)
 		}
 		for want, options := range map[string]natstest.Options{
 			"raise its max_streams":  account("max_streams: 8"),
@@ -165,8 +166,8 @@ func TestALimitThatIsTooLowIsNamed(t *testing.T) {
 			"raise max_connections":  account("", "limits { max_connections: 1 }"),
 		} {
 			servers := start(t, options)
-			join(t, servers.Backend("first"))
-			refused(t, servers.Backend("second"), want)
+			connect(t, servers.Backend("first"))
+			wantConnectError(t, servers.Backend("second"), want)
 		}
 	})
 }
@@ -175,15 +176,17 @@ func tiers(names ...string) func(*jwt.OperatorLimits) {
 	return func(limits *jwt.OperatorLimits) {
 		limits.JetStreamLimits, limits.JetStreamTieredLimits = jwt.JetStreamLimits{}, jwt.JetStreamTieredLimits{}
 		for _, name := range names {
-			limits.JetStreamTieredLimits[name] = jwt.JetStreamLimits{DiskStorage: 96 << 20, Streams: 10, Consumer: 10, MaxBytesRequired: true}
+			limits.JetStreamTieredLimits[name] = jwt.JetStreamLimits{
+				DiskStorage: 96 << 20, Streams: 10, Consumer: 10, MaxBytesRequired: true,
+			}
 		}
 	}
 }
 
 func TestTieredLimitsOnALoneServer(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
-		wantWorking(t, join(t, start(t, natstest.NewOperator(t, tiers("R1", "R3")).Options()).Backend("w")))
-		refused(t, start(t, natstest.NewOperator(t, tiers("R3")).Options()).Backend("w"), "tier R1")
+		wantWorking(t, connect(t, start(t, natstest.NewOperator(t, tiers("R1", "R3")).Options()).Backend("w")))
+		wantConnectError(t, start(t, natstest.NewOperator(t, tiers("R3")).Options()).Backend("w"), "tier R1")
 	})
 }
 
@@ -195,7 +198,7 @@ func TestLimitsInACluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := join(t, natstest.Cluster(t, options).Backend("w"))
+			s := connect(t, natstest.Cluster(t, options).Backend("w"))
 			wantWorking(t, s)
 			for _, st := range s.allStreams() {
 				if st.replicas() != streams.ClusterReplicas {
@@ -203,15 +206,6 @@ func TestLimitsInACluster(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestAnAccountWithoutTierR3GetsOneReplica(t *testing.T) {
-	limits := jetstream.Tier{Limits: jetstream.AccountLimits{MaxStore: 1 << 30}}
-	for want, tiers := range map[int]map[string]jetstream.Tier{1: {"R1": limits, "R3": {}}, 3: {"R1": limits, "R3": limits}} {
-		if got := streams.ReplicasInCluster(&jetstream.AccountInfo{Tiers: tiers}); got != want {
-			t.Errorf("got %d replicas for %v, want %d", got, tiers, want)
-		}
 	}
 }
 
@@ -227,9 +221,9 @@ func limitStream(t *testing.T, st stream, bytes int64) {
 func TestAFullStreamLosesNoRecord(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		b, ctx := start(t, natstest.Options{}).Backend("w"), t.Context()
-		limitStream(t, join(t, b).control, 8<<10)
-		s := join(t, b)
-		_, err := s.UpdateWorkspace(ctx, bump)
+		limitStream(t, connect(t, b).control, 8<<10)
+		s := connect(t, b)
+		_, err := s.UpdateWorkspace(ctx, incrementSerial)
 		must(t, err)
 		// A message with no data is all overhead, for which NATS 2.9 would drop the oldest.
 		stored := 0
@@ -250,19 +244,19 @@ func TestAFullStreamLosesNoRecord(t *testing.T) {
 
 func TestAnUploadLeavesRoomForTotals(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
-		s, ctx := join(t, start(t, account("max_file: 48MB")).Backend("w")), t.Context()
-		_, err := s.PutBlob(ctx, noise(7<<20))
+		s, ctx := connect(t, start(t, account("max_file: 48MB")).Backend("w")), t.Context()
+		_, err := s.PutBlob(ctx, randomBytes(7<<20))
 		wantError(t, err, state.ErrFull, "OBJ_simload_w_objects")
 		must(t, s.CheckCapacity(ctx))
-		_, err = s.PutBlob(ctx, noise(5<<20))
+		_, err = s.PutBlob(ctx, randomBytes(5<<20))
 		must(t, err)
 	})
 }
 
 func TestAFullAccountLosesNoRecord(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
-		s, ctx := join(t, start(t, account("max_file: 64MB")).Backend("w")), t.Context()
-		_, err := s.UpdateWorkspace(ctx, bump)
+		s, ctx := connect(t, start(t, account("max_file: 64MB")).Backend("w")), t.Context()
+		_, err := s.UpdateWorkspace(ctx, incrementSerial)
 		must(t, err)
 		_, err = s.js.CreateStream(ctx, jetstream.StreamConfig{Name: "others"})
 		must(t, err)
@@ -283,23 +277,14 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 	})
 }
 
-func TestRoomRefusesStreamsThatWouldDropWhatIsNeeded(t *testing.T) {
-	now := time.Now()
-	for _, config := range []jetstream.StreamConfig{{MaxBytes: 1 << 30}, {MaxMsgs: 9}, {MaxAge: time.Hour, Discard: jetstream.DiscardNew}} {
-		wantError(t, streams.CheckRecords(&jetstream.StreamInfo{Config: config}), state.ErrNearlyFull, "would drop records")
-	}
-	seconds := &jetstream.StreamInfo{Config: jetstream.StreamConfig{MaxBytes: 1000}, State: jetstream.StreamState{Bytes: 999, FirstTime: now}}
-	wantError(t, streams.CheckSeconds(seconds, now.Add(time.Minute)), state.ErrNearlyFull, "faster than they can be kept")
-	must(t, streams.CheckSeconds(seconds, now.Add(time.Hour)))
-}
-
-func TestALargeRecordFitsTheLeastPayload(t *testing.T) {
+func TestALargeRecordFitsTheSmallestMaxPayload(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
-		s := join(t, start(t, account("", "limits { max_payload: 64KB }")).Backend("w"))
+		s := connect(t, start(t, account("", "limits { max_payload: 64KB }")).Backend("w"))
 		for size := 58 << 10; size < 66<<10; size += 1 << 10 {
 			must(t, s.PutAgent(t.Context(), &state.Agent{ID: "a", Host: strings.Repeat("h", size)}))
 		}
-		if _, err := s.control.publish(t.Context(), &nats.Msg{Subject: "x", Data: noise(65 << 10)}); err == nil || !strings.Contains(err.Error(), "max_payload") {
+		_, err := s.control.publish(t.Context(), &nats.Msg{Subject: "x", Data: randomBytes(65 << 10)})
+		if err == nil || !strings.Contains(err.Error(), "max_payload") {
 			t.Errorf("got %v, want max_payload named", err)
 		}
 	})

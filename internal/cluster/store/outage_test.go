@@ -29,15 +29,15 @@ func TestARestartedServerLosesNothing(t *testing.T) {
 	})
 }
 
-// testOutage writes everything that an agent does, and strikes the node that it is connected to on the way.
-func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.Node)) {
+// testOutage writes everything that an agent does, and meanwhile fails the node that the writer is connected to.
+func testOutage(t *testing.T, servers *natstest.Servers, fail func(*natstest.Node)) {
 	const rounds = 30
-	ctx, reader := t.Context(), join(t, servers.Backend("w"))
+	ctx, reader := t.Context(), connect(t, servers.Backend("w"))
 	leader := servers.Leader("w")
-	writer := join(t, servers.Backend("w"))
+	writer := connect(t, servers.Backend("w"))
 	for writer.conn.ConnectedServerName() != leader.Name {
 		writer.Close()
-		writer = join(t, servers.Backend("w"))
+		writer = connect(t, servers.Backend("w"))
 	}
 	stored, updates, err := reader.Watch(ctx)
 	must(t, err)
@@ -55,13 +55,14 @@ func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.N
 		written <- err
 	}()
 	await(t, stored, updates, func(u state.Update) bool { return u.Workspace != nil && u.Workspace.Serial >= 3 })
-	struck := time.Now()
-	strike(leader)
+	failedAt := time.Now()
+	fail(leader)
 	await(t, stored, updates, currentFromNow())
-	t.Logf("the watch was current again after %v", time.Since(struck))
+	t.Logf("the watch was current again after %v", time.Since(failedAt))
 	must(t, <-written)
-	t.Logf("the writes were done after %v", time.Since(struck))
-	if await(t, stored, updates, currentFromNow()); stored.Workspace.Serial != rounds || stored.Runs["r"].Elapsed != rounds || stored.Lease.Epoch != 1 {
+	t.Logf("the writes were done after %v", time.Since(failedAt))
+	await(t, stored, updates, currentFromNow())
+	if stored.Workspace.Serial != rounds || stored.Runs["r"].Elapsed != rounds || stored.Lease.Epoch != 1 {
 		t.Errorf("got serial %d, %+v and %+v", stored.Workspace.Serial, stored.Runs["r"], stored.Lease)
 	}
 	for n := range time.Duration(rounds) {
@@ -69,18 +70,19 @@ func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.N
 			t.Fatalf("sample %d is of %v: %v", n+1, got.Elapsed, got.Err)
 		}
 	}
-	wantTotals(t, join(t, servers.Backend("w")), "r", rounds, rounds)
+	wantTotals(t, connect(t, servers.Backend("w")), "r", rounds, rounds)
 }
 
 func writeRound(ctx context.Context, s *Store, term *LeaderTerm, n int64) error {
-	_, unchanged := s.UpdateWorkspace(ctx, bump)
-	_, unanswered := s.Borrow(ctx, "a", uint64(n), nil)
-	for errors.Is(unanswered, ErrNoAllocator) && s.pause(ctx, retryPause) == nil {
-		_, unanswered = s.Borrow(ctx, "a", uint64(n), nil)
+	_, updateErr := s.UpdateWorkspace(ctx, incrementSerial)
+	_, borrowErr := s.Borrow(ctx, "a", uint64(n), nil)
+	for errors.Is(borrowErr, ErrNoAllocator) && s.pause(ctx, retryPause) == nil {
+		_, borrowErr = s.Borrow(ctx, "a", uint64(n), nil)
 	}
-	_, unstored := s.PutBlob(ctx, []byte{byte(n)})
-	return errors.Join(unchanged, unanswered, unstored, s.PutSample(ctx, strconv.FormatInt(n, 10), sample("r", n, 1)),
-		s.PutAgent(ctx, &state.Agent{ID: "a"}), term.Renew(ctx, time.Second), term.PutRun(ctx, &state.Run{ID: "r", Elapsed: time.Duration(n)}))
+	_, blobErr := s.PutBlob(ctx, []byte{byte(n)})
+	return errors.Join(updateErr, borrowErr, blobErr, s.PutSample(ctx, strconv.FormatInt(n, 10), sample("r", n, 1)),
+		s.PutAgent(ctx, &state.Agent{ID: "a"}), term.Renew(ctx, time.Second),
+		term.PutRun(ctx, &state.Run{ID: "r", Elapsed: time.Duration(n)}))
 }
 
 func answerBorrows(t *testing.T, s *Store) {
@@ -101,7 +103,7 @@ func answerBorrows(t *testing.T, s *Store) {
 func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	t.Parallel()
 	relay := natstest.Lone(t, natstest.Options{}).Relay()
-	s := join(t, relay.Backend("w"))
+	s := connect(t, relay.Backend("w"))
 	stored, updates, err := s.WatchWithoutHeartbeats(t.Context())
 	must(t, err)
 	relay.Cut()
@@ -114,7 +116,7 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	mended := time.Now()
 	relay.Mend()
 	await(t, stored, updates, func(u state.Update) bool {
-		// A check that is asked just before the mend may leave just after it.
+		// A poll that starts just before Mend may be sent just after it.
 		if u.Current.After(cut) && u.Current.Before(mended.Add(-sharedPollInterval)) {
 			t.Errorf("it was current %v into the cut", u.Current.Sub(cut))
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// denying has a user who may do all but one thing. verb is publish or subscribe.
+// denying returns the options for a user who is denied one subject. verb is publish or subscribe.
 func denying(verb, subject string) natstest.Options {
 	return natstest.Options{User: "ada", Password: "sesame", Config: fmt.Sprintf(
 		"authorization { users: [{ user: ada, password: sesame, permissions { %s { deny: [%q] } } }] }", verb, subject)}
@@ -59,7 +59,7 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 
 func TestCheckingPermissionsChangesNothing(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
-		s := join(t, start(t, natstest.Options{}).Backend("w"))
+		s := connect(t, start(t, natstest.Options{}).Backend("w"))
 		wantWorking(t, s)
 		states := func() (all string) {
 			for _, st := range s.allStreams() {
@@ -81,7 +81,7 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		allowed := denying("publish", "nothing")
 		servers, ctx := start(t, allowed), t.Context()
-		s := join(t, servers.Backend("w"))
+		s := connect(t, servers.Backend("w"))
 		_, updates, err := s.Watch(ctx)
 		must(t, err)
 		servers.Reload(denying("subscribe", "_INBOX.>").Config)
@@ -93,7 +93,7 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 		servers.Reload(allowed.Config)
 		for errors.Is(err, natsconn.ErrDenied) {
 			must(t, s.pause(ctx, retryPause))
-			_, err = s.UpdateWorkspace(ctx, bump)
+			_, err = s.UpdateWorkspace(ctx, incrementSerial)
 		}
 		must(t, err)
 	})
@@ -101,7 +101,7 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 
 func TestTooFewSubscriptionsAreNamed(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
-		s := join(t, start(t, natstest.Options{Config: "max_subscriptions: 1"}).Backend("w"))
+		s := connect(t, start(t, natstest.Options{Config: "max_subscriptions: 1"}).Backend("w"))
 		wantError(t, s.CheckPermissions(t.Context()), natsconn.ErrDenied, "max_subscriptions")
 	})
 }

@@ -5,7 +5,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -22,16 +21,21 @@ import (
 
 func TestSharedStore(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]func(testing.TB, natstest.Options) *natstest.Servers{"cluster": natstest.Cluster, "debian": natstest.Debian} {
+	for name, start := range map[string]starter{"cluster": natstest.Cluster, "debian": natstest.Debian} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			servers := start(t, natstest.Options{})
 			for name, test := range map[string]func(*testing.T, *natstest.Servers, state.Backend){
-				"create": testManyCreateAWorkspaceAtOnce, "terms": testACampaignFencesTheTermBefore, "books": testABookShutsOutTheOneBefore,
-				"leases": testALeaseNamesWhoWasLastInCharge,
-				"orders": testWatchOrdersHearsNoHeartbeat, "unacknowledged": testUnacknowledgedWritesAreMadeOnce,
-				"series": testASampleMayExceedMaxPayload, "binaries": testBinariesGoByChecksum, "calls": testLargeCalls,
-				"feed": testAFeedDoesWithoutItsConsumer,
+				"create":         testManyCreateAWorkspaceAtOnce,
+				"terms":          testACampaignFencesThePreviousTerm,
+				"ledgers":        testOpeningALedgerFencesThePreviousWriter,
+				"leases":         testALeaseNamesTheLastLeader,
+				"heartbeats":     testAWatchCanOmitHeartbeats,
+				"unacknowledged": testUnacknowledgedWritesAreMadeOnce,
+				"series":         testASampleMayExceedMaxPayload,
+				"binaries":       testBinariesAreStoredByChecksum,
+				"calls":          testLargeCalls,
+				"reader":         testAReaderWorksWithoutItsConsumer,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, servers, servers.Backend(name)) })
 			}
@@ -39,20 +43,14 @@ func TestSharedStore(t *testing.T) {
 	}
 }
 
-func read(t *testing.T, s *Store) *state.Records {
+// await applies updates to the records until want accepts one.
+func await(t *testing.T, records *state.Records, updates <-chan state.Update, want func(state.Update) bool) {
 	t.Helper()
-	state, err := s.Read(t.Context())
-	must(t, err)
-	return state
-}
-
-// await applies updates until one is as wanted.
-func await(t *testing.T, state *state.Records, updates <-chan state.Update, want func(state.Update) bool) {
-	t.Helper()
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(testTimeout); ; {
 		select {
 		case u := <-updates:
-			if must(t, state.Apply(u)); want(u) {
+			must(t, records.Apply(u))
+			if want(u) {
 				return
 			}
 		case <-timeout:
@@ -66,33 +64,36 @@ func currentFromNow() func(state.Update) bool {
 	return func(u state.Update) bool { return u.Current.After(now) }
 }
 
-func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx := join(t, b), t.Context()
+func testACampaignFencesThePreviousTerm(t *testing.T, _ *natstest.Servers, b state.Backend) {
+	s, ctx := connect(t, b), t.Context()
 	_, err := s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
-		w.Specs = []state.RunSpec{{Run: "begun"}, {Run: "ordered"}}
+		w.Specs = []state.RunSpec{{Run: "begun"}, {Run: "new"}}
 		return nil
 	})
 	must(t, err)
 	old, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
-	must(t, errors.Join(old.PutRun(ctx, &state.Run{ID: "begun", Phase: state.Running}), old.PutPool(ctx, &state.PoolStatus{Name: "p"})))
+	must(t, old.PutRun(ctx, &state.Run{ID: "begun", Phase: state.Running}))
+	must(t, old.PutPool(ctx, &state.PoolStatus{Name: "p"}))
 	stale := read(t, s).Lease
 	must(t, old.Renew(ctx, time.Second))
-	for _, over := range []*state.LeaderLease{nil, stale} {
-		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, state.ErrNotLeader) {
-			t.Errorf("a campaign over %+v gave %v", over, err)
+	for _, expected := range []*state.LeaderLease{nil, stale} {
+		if _, err := s.Campaign(ctx, "b", time.Second, expected); !errors.Is(err, state.ErrNotLeader) {
+			t.Errorf("a campaign over %+v gave %v", expected, err)
 		}
 	}
 	before, _, err := s.Watch(ctx)
 	must(t, err)
 	next, err := s.Campaign(ctx, "b", time.Second, before.Lease)
 	must(t, err)
-	// A first write that had passed its check of the lease, and was still on its way.
-	if _, _, err := s.control.compareAndSwap(ctx, pack(s.control.prefix+runKey+"ordered", []byte("{}")), 0); !errors.Is(err, errConflict) {
+	// This simulates a first write that had passed its check of the lease, and was still in flight.
+	_, _, err = s.control.compareAndSwap(ctx, pack(s.control.prefix+runKey+"new", []byte("{}")), 0)
+	if !errors.Is(err, errConflict) {
 		t.Errorf("a late first write gave %v", err)
 	}
 	for i, err := range []error{
-		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "ordered"}), old.PutPool(ctx, &state.PoolStatus{Name: "p", Busy: true}),
+		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "new"}),
+		old.PutPool(ctx, &state.PoolStatus{Name: "p", Busy: true}),
 		old.PutTotals(ctx, "begun", new(metrics.Totals)), old.Renew(ctx, time.Second), old.Resign(ctx),
 	} {
 		if !errors.Is(err, state.ErrNotLeader) {
@@ -100,17 +101,20 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 		}
 	}
 	after := read(t, s)
-	if r := after.Runs["begun"]; len(after.Runs) != 1 || r.Phase != state.Running || !r.Seen.Equal(before.Runs["begun"].Seen) || after.Pools["p"].Busy {
+	r := after.Runs["begun"]
+	if len(after.Runs) != 1 || r.Phase != state.Running || !r.Seen.Equal(before.Runs["begun"].Seen) ||
+		after.Pools["p"].Busy {
 		t.Errorf("the records became %+v and %+v", r, after.Pools["p"])
 	}
-	must(t, errors.Join(next.PutRun(ctx, &state.Run{ID: "ordered"}), next.Resign(ctx)))
-	if end := read(t, s); end.Runs["ordered"].Epoch != 2 || !end.Lease.Resigned || !next.StartedAt.Equal(after.Lease.Seen) {
-		t.Errorf("got %+v under %+v", end.Runs["ordered"], end.Lease)
+	must(t, errors.Join(next.PutRun(ctx, &state.Run{ID: "new"}), next.Resign(ctx)))
+	end := read(t, s)
+	if end.Runs["new"].Epoch != 2 || !end.Lease.Resigned || !next.StartedAt.Equal(after.Lease.Seen) {
+		t.Errorf("got %+v under %+v", end.Runs["new"], end.Lease)
 	}
 }
 
-func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx := join(t, b), t.Context()
+func testALeaseNamesTheLastLeader(t *testing.T, _ *natstest.Servers, b state.Backend) {
+	s, ctx := connect(t, b), t.Context()
 	campaign := func(agent string) *LeaderTerm {
 		term, err := s.Campaign(ctx, agent, time.Second, read(t, s).Lease)
 		must(t, err)
@@ -120,7 +124,7 @@ func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b stat
 		t.Helper()
 		must(t, err)
 		if lease := read(t, s).Lease; lease.LastLeader() != agent {
-			t.Errorf("got %+v, want %s to be last in charge", lease, agent)
+			t.Errorf("got %+v, want %s to be the last leader", lease, agent)
 		}
 	}
 	campaign("a")
@@ -132,8 +136,8 @@ func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b stat
 	want("c", term.Renew(ctx, time.Second))
 }
 
-func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx, now := join(t, b), t.Context(), time.Now()
+func testOpeningALedgerFencesThePreviousWriter(t *testing.T, _ *natstest.Servers, b state.Backend) {
+	s, ctx, now := connect(t, b), t.Context(), time.Now()
 	old, _, err := s.OpenLedger(ctx, state.PoolStatus{Name: "p"})
 	must(t, err)
 	l := pool.Load(pool.Settings{}, nil, state.PoolStatus{})
@@ -142,30 +146,36 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 	// As if it were cut off between announcing a page and writing it.
 	must(t, old.saveEntry(ctx, journalEntry{Number: old.nextEntry, Pages: []int{1}}))
 	_, pages, err := s.openLedgerStore(ctx, keyHash("p"), state.PoolStatus{}, false)
-	if must(t, err); len(pages) != 1 || len(pages[0].Slots) != 2 {
+	must(t, err)
+	if len(pages) != 1 || len(pages[0].Slots) != 2 {
 		t.Errorf("got %+v", pages)
 	}
 	l.Borrow(now, "agent", pool.Request{Lease: 1})
-	for i, err := range []error{old.Save(ctx, l), old.saveSettings(ctx, pool.Settings{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
+	for i, err := range []error{
+		old.Save(ctx, l), old.saveSettings(ctx, pool.Settings{}),
+		old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1}),
+	} {
 		if !errors.Is(err, errConflict) {
-			t.Errorf("write %d of the old book gave %v", i, err)
+			t.Errorf("write %d of the old LedgerStore gave %v", i, err)
 		}
 	}
 }
 
-func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx := join(t, b), t.Context()
+func testAWatchCanOmitHeartbeats(t *testing.T, _ *natstest.Servers, b state.Backend) {
+	s, ctx := connect(t, b), t.Context()
 	stored, updates, err := s.WatchWithoutHeartbeats(ctx)
 	must(t, err)
-	_, err = s.UpdateWorkspace(ctx, bump)
+	_, err = s.UpdateWorkspace(ctx, incrementSerial)
 	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))
-	if await(t, stored, updates, currentFromNow()); stored.Workspace.Serial != 1 || len(stored.Agents) != 0 {
+	await(t, stored, updates, currentFromNow())
+	if stored.Workspace.Serial != 1 || len(stored.Agents) != 0 {
 		t.Errorf("got serial %d and agents %v", stored.Workspace.Serial, stored.Agents)
 	}
 	if read(t, s).Agents["a"].Seen.IsZero() {
 		t.Error("the heartbeat has no time")
 	}
-	if must(t, s.RemoveAgent(ctx, "a")); len(read(t, s).Agents) != 0 {
+	must(t, s.RemoveAgent(ctx, "a"))
+	if len(read(t, s).Agents) != 0 {
 		t.Error("the agent is still there")
 	}
 	if err := s.PutAgent(ctx, &state.Agent{ID: "a"}); !errors.Is(err, state.ErrReplaced) {
@@ -175,7 +185,7 @@ func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b state.
 
 func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers, b state.Backend) {
 	relay, ctx := servers.Relay(), t.Context()
-	direct, cut := join(t, b), join(t, relay.Backend(b.Workspace))
+	direct, cut := connect(t, b), connect(t, relay.Backend(b.Workspace))
 	config := direct.seconds.CachedInfo().Config
 	config.Duplicates = 100 * time.Millisecond
 	_, err := direct.js.UpdateStream(ctx, config)
@@ -190,12 +200,12 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 			if w.Serial == 0 {
 				relay.Deafen()
 			}
-			return bump(w)
+			return incrementSerial(w)
 		})
 		changed <- err
 	}()
 	await(t, stored, updates, func(u state.Update) bool { return u.Workspace != nil })
-	_, err = direct.UpdateWorkspace(ctx, bump)
+	_, err = direct.UpdateWorkspace(ctx, incrementSerial)
 	must(t, err)
 	brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
 	defer cancel()
@@ -205,18 +215,18 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 	relay.Mend()
 	must(t, errors.Join(<-changed, cut.PutSample(ctx, "1", sample("r", 1, 5))))
 	wantTotals(t, direct, "r", 1, 5)
-	if await(t, cutState, cutUpdates, currentFromNow()); cutState.Workspace.Serial != 2 {
+	await(t, cutState, cutUpdates, currentFromNow())
+	if cutState.Workspace.Serial != 2 {
 		t.Errorf("got serial %d after two changes", cutState.Workspace.Serial)
 	}
 }
 
 func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	const series = 5000
-	s, ctx := join(t, b), t.Context()
+	s, ctx := connect(t, b), t.Context()
 	large := sample("r", 1, 0)
 	for range series {
-		name := make([]byte, 250) // no compression helps with it
-		_, _ = rand.Read(name)
+		name := randomBytes(250) // it cannot be compressed
 		large.Metrics.Series(metrics.Key{Population: "users", Action: fmt.Sprintf("%x", name)}).OK = 1
 	}
 	samples, err := s.WatchSamples(ctx, 0)
@@ -237,11 +247,11 @@ func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b state.B
 	wantTotals(t, s, "r", 1, series)
 }
 
-func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx, content := join(t, b), t.Context(), make([]byte, 3<<20)
-	_, _ = rand.Read(content)
+func testBinariesAreStoredByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend) {
+	s, ctx, content := connect(t, b), t.Context(), randomBytes(3<<20)
 	sum := fmt.Sprintf("%x", sha256.Sum256(content))
-	if err := s.PutBinary(ctx, sum, strings.NewReader("other")); err == nil || !strings.Contains(err.Error(), "should be "+sum) {
+	err := s.PutBinary(ctx, sum, strings.NewReader("other"))
+	if err == nil || !strings.Contains(err.Error(), "should be "+sum) {
 		t.Errorf("storing other content gave %v", err)
 	}
 	must(t, s.PutBinary(ctx, sum, bytes.NewReader(content)))
@@ -263,9 +273,9 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend
 }
 
 func testLargeCalls(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx := join(t, b), t.Context()
+	s, ctx := connect(t, b), t.Context()
 	if _, err := s.Borrow(ctx, "a", 1, nil); !errors.Is(err, ErrNoAllocator) {
-		t.Errorf("got %v without a keeper", err)
+		t.Errorf("got %v without an allocator", err)
 	}
 	calls, err := s.PoolCalls(ctx, 1)
 	must(t, err)
@@ -277,15 +287,14 @@ func testLargeCalls(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	if _, err := s.Restore(ctx, "p", []string{key}, false); err == nil || err.Error() != key {
 		t.Errorf("got %.100v, want the key back", err)
 	}
-	noise := make([]byte, 2<<20)
-	_, _ = rand.Read(noise)
-	if _, err := s.Restore(ctx, "p", []string{fmt.Sprintf("%x", noise)}, false); err == nil || !strings.Contains(err.Error(), "max_payload is 1.0 MiB") {
+	_, err = s.Restore(ctx, "p", []string{fmt.Sprintf("%x", randomBytes(2<<20))}, false)
+	if err == nil || !strings.Contains(err.Error(), "max_payload is 1.0 MiB") {
 		t.Errorf("got %v, want the limit named", err)
 	}
 }
 
-func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b state.Backend) {
-	s, ctx := join(t, b), t.Context()
+func testAReaderWorksWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b state.Backend) {
+	s, ctx := connect(t, b), t.Context()
 	for n := range int64(12) {
 		one := sample([]string{"r", "other"}[n%2], n, 1)
 		one.Agent = fmt.Sprint("agent", n%3)
@@ -298,7 +307,8 @@ func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b state.
 		return nil
 	})
 	f.deliveries, f.subscribedAt = make(chan delivery), time.Now().Add(time.Hour)
-	if must(t, f.catchUp(ctx)); fmt.Sprint(got) != "[2 4 6 7 8 9 10 11 12]" {
+	must(t, f.catchUp(ctx))
+	if fmt.Sprint(got) != "[2 4 6 7 8 9 10 11 12]" {
 		t.Errorf("got the samples %v", got)
 	}
 }

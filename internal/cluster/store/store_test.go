@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// patience only decides how soon a broken test fails.
-const patience = time.Minute
+// testTimeout only determines how soon a broken test fails.
+const testTimeout = time.Minute
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -24,9 +24,17 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// skipIfShort is for tests that make many synced writes.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("skipped with -short: it waits for many writes to reach the disk")
+	}
+}
+
 func open(t *testing.T, f datadir.Folder) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), f, patience)
+	s, err := Open(t.Context(), f, testTimeout)
 	must(t, err)
 	t.Cleanup(s.Close)
 	return s
@@ -43,7 +51,7 @@ func served(t *testing.T) (datadir.Folder, *Store, *Socket) {
 	return f, s, k
 }
 
-// lead takes the lease from whoever has it.
+// lead takes the leader lease from whoever has it.
 func lead(t *testing.T, s *Store) *LeaderTerm {
 	t.Helper()
 	lease, _, err := getRecord[state.LeaderLease](t.Context(), s, leaseKey)
@@ -53,28 +61,33 @@ func lead(t *testing.T, s *Store) *LeaderTerm {
 	return term
 }
 
-func bump(w *state.Workspace) error {
+func incrementSerial(w *state.Workspace) error {
 	w.Serial++
 	return nil
 }
 
-func serial(t *testing.T, s *Store) int64 {
+func read(t *testing.T, s *Store) *state.Records {
 	t.Helper()
-	state, err := s.Read(t.Context())
+	records, err := s.Read(t.Context())
 	must(t, err)
-	return state.Workspace.Serial
+	return records
 }
 
-func TestChangeLosesNoWriteUnderContention(t *testing.T) {
+func serial(t *testing.T, s *Store) int64 {
+	t.Helper()
+	return read(t, s).Workspace.Serial
+}
+
+func TestUpdateWorkspaceLosesNoWriteUnderContention(t *testing.T) {
 	const writers, each = 6, 10
-	f, held, _ := served(t)
+	f, owner, _ := served(t)
 	var group sync.WaitGroup
 	var lineages sync.Map
 	for range writers {
 		s := open(t, f)
 		group.Go(func() {
 			for range each {
-				w, err := s.UpdateWorkspace(t.Context(), bump)
+				w, err := s.UpdateWorkspace(t.Context(), incrementSerial)
 				if err != nil {
 					t.Error(err)
 					return
@@ -84,19 +97,19 @@ func TestChangeLosesNoWriteUnderContention(t *testing.T) {
 		})
 	}
 	group.Wait()
-	state, err := held.Read(t.Context())
+	records, err := owner.Read(t.Context())
 	must(t, err)
-	if state.Workspace.Serial != writers*each {
-		t.Errorf("got serial %d after %d changes", state.Workspace.Serial, writers*each)
+	if records.Workspace.Serial != writers*each {
+		t.Errorf("got serial %d after %d changes", records.Workspace.Serial, writers*each)
 	}
 	for lineage := range lineages.Range {
-		if lineage == "" || lineage != state.Workspace.Lineage {
-			t.Errorf("a writer got the lineage %q, and the store has %q", lineage, state.Workspace.Lineage)
+		if lineage == "" || lineage != records.Workspace.Lineage {
+			t.Errorf("a writer got the lineage %q, and the store has %q", lineage, records.Workspace.Lineage)
 		}
 	}
 }
 
-func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
+func TestUpdateWorkspaceEditsAgainAfterAConflict(t *testing.T) {
 	s := open(t, datadir.Folder(t.TempDir()))
 	stale := errors.New("stale")
 	_, err := s.UpdateWorkspace(t.Context(), func(w *state.Workspace) error {
@@ -104,7 +117,7 @@ func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
 			return stale
 		}
 		w.Serial = 100
-		_, err := s.UpdateWorkspace(t.Context(), bump)
+		_, err := s.UpdateWorkspace(t.Context(), incrementSerial)
 		return err
 	})
 	if got := serial(t, s); !errors.Is(err, stale) || got != 1 {
@@ -118,7 +131,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, []byte(newer))
 	must(t, err)
 	_, readErr := s.Read(t.Context())
-	_, changeErr := s.UpdateWorkspace(t.Context(), bump)
+	_, changeErr := s.UpdateWorkspace(t.Context(), incrementSerial)
 	for _, err := range []error{readErr, changeErr} {
 		if err == nil || !strings.Contains(err.Error(), "upgrade simload") {
 			t.Errorf("got %v, want advice to upgrade", err)
@@ -131,23 +144,24 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
-func TestWatchEndsLostWithItsAgent(t *testing.T) {
-	f, held, _ := served(t)
+func TestAWatchEndsWhenItsAgentStops(t *testing.T) {
+	f, owner, _ := served(t)
 	s := open(t, f)
 	_, updates, err := s.Watch(t.Context())
 	must(t, err)
-	must(t, held.PutApplyHeartbeat(t.Context(), "apply"))
+	must(t, owner.PutApplyHeartbeat(t.Context(), "apply"))
 	if u := <-updates; u.AttachedApply != "apply" || s.Disconnected() {
-		t.Fatalf("got %+v, and Lost is %v", u, s.Disconnected())
+		t.Fatalf("got %+v, and Disconnected is %v", u, s.Disconnected())
 	}
-	held.Close()
+	owner.Close()
 	if u := <-updates; !errors.Is(u.Err, errDisconnected) || !s.Disconnected() {
-		t.Errorf("got %+v, and Lost is %v", u, s.Disconnected())
+		t.Errorf("got %+v, and Disconnected is %v", u, s.Disconnected())
 	}
 }
 
 func sample(run string, second, ok int64) metrics.Sample {
-	s := metrics.Sample{Progress: state.Progress{Run: run, Elapsed: time.Duration(second) * time.Second}, Metrics: new(metrics.Set)}
+	s := metrics.Sample{Metrics: new(metrics.Set)}
+	s.Run, s.Elapsed = run, time.Duration(second)*time.Second
 	s.Metrics.Series(metrics.Key{Population: "users", Action: "work"}).OK = ok
 	return s
 }
@@ -188,11 +202,11 @@ func TestRepeatedSampleIsCountedOnce(t *testing.T) {
 }
 
 func TestTotalsCanBeReadWhileTheyAreSaved(t *testing.T) {
-	f, held, _ := served(t)
+	f, owner, _ := served(t)
 	reader := open(t, f)
 	var totals metrics.Totals
 	totals.Add(1, sample("a", 1, 7))
-	term := lead(t, held)
+	term := lead(t, owner)
 	must(t, term.PutTotals(t.Context(), "a", &totals))
 	saved := make(chan error, 1)
 	go func() {
@@ -212,7 +226,9 @@ func TestTotalsCanBeReadWhileTheyAreSaved(t *testing.T) {
 func TestAnAgentIsFoundByItsProcessIDAlone(t *testing.T) {
 	f := datadir.Folder(t.TempDir())
 	open(t, f)
-	for text, want := range map[string]int{`{"socket": {"path": "/elsewhere"}, "pid": 42}`: 42, `{"pid": -42}`: 0, `{"pid": 4`: 0} {
+	for text, want := range map[string]int{
+		`{"socket": {"path": "/elsewhere"}, "pid": 42}`: 42, `{"pid": -42}`: 0, `{"pid": 4`: 0,
+	} {
 		must(t, os.WriteFile(f.Path(datadir.AgentFile), []byte(text), 0o600))
 		if got := AgentPID(f); got != want {
 			t.Errorf("%s: got process %d, want %d", text, got, want)

@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func TestRereadingGivesWhatReadingDoes(t *testing.T) {
+func TestCachedReaderMatchesRead(t *testing.T) {
 	_, s, _ := served(t)
 	ctx, r := t.Context(), s.NewCachedReader()
 	agree := func(when string) *state.Records {
@@ -23,7 +23,7 @@ func TestRereadingGivesWhatReadingDoes(t *testing.T) {
 		return got
 	}
 	agree("empty")
-	_, err := s.UpdateWorkspace(ctx, bump)
+	_, err := s.UpdateWorkspace(ctx, incrementSerial)
 	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))
 	first := agree("after a few writes")
 	for i := range consumerBatch + 1 {
@@ -37,11 +37,11 @@ func TestRereadingGivesWhatReadingDoes(t *testing.T) {
 	}
 }
 
-func TestAReadIsNeverOlderThanWhatAWatchBrought(t *testing.T) {
+func TestAReadIsNeverOlderThanAWatchEvent(t *testing.T) {
 	s := open(t, datadir.Folder(t.TempDir()))
 	// As from a replica that is ahead of the leader.
-	news := s.decodeUpdate(&message{Subject: s.control.prefix + workspaceKey, Sequence: 9, Data: []byte(`{"format_version":1,"serial":7}`)})
-	must(t, news.Err)
+	data := []byte(`{"format_version":1,"serial":7}`)
+	must(t, s.decodeUpdate(&message{Subject: s.layout.WorkspaceSubject, Sequence: 9, Data: data}).Err)
 	w, err := s.Workspace(t.Context())
 	must(t, err)
 	if w.Serial != 7 {

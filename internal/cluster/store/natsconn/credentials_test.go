@@ -22,7 +22,7 @@ func TestACredentialsFileMayBeInTheHomeFolder(t *testing.T) {
 	}
 }
 
-// FuzzCredentials requires that whatever is taken for a user sends the server no seed.
+// FuzzCredentials checks that no input makes the client send a seed to the server as its JWT.
 func FuzzCredentials(f *testing.F) {
 	// Only the text's shape matters to the search, so its keys may differ from run to run.
 	file, seed := natstest.NewOperator(f, nil).User(nil)
