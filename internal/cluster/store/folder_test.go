@@ -13,6 +13,7 @@ import (
 )
 
 func TestOneProcessAtATimeLocksAFolder(t *testing.T) {
+	skipIfShort(t)
 	f := datadir.Folder(t.TempDir())
 	first := open(t, f)
 	_, err := Open(t.Context(), f, 20*time.Millisecond)
@@ -118,6 +119,7 @@ func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
 }
 
 func TestOnlyADeadAgentsSocketsAreRemoved(t *testing.T) {
+	skipIfShort(t)
 	original, _, k := served(t)
 	a, err := readAddress(original)
 	must(t, err)
@@ -135,6 +137,7 @@ func TestOnlyADeadAgentsSocketsAreRemoved(t *testing.T) {
 }
 
 func TestVerifyFolderFailsIfAPartIsMissing(t *testing.T) {
+	skipIfShort(t)
 	for _, name := range []string{datadir.LockFile, datadir.AgentFile, datadir.StoreDir} {
 		t.Run(name, func(t *testing.T) {
 			f, _, k := served(t)

@@ -23,6 +23,7 @@ type longRun struct {
 }
 
 func newLongRun(t *testing.T) *longRun {
+	skipIfShort(t)
 	s, now := open(t, datadir.Folder(t.TempDir())), time.Now()
 	run := &state.Run{ID: "r", Phase: state.Running, CreatedAt: now, StartedAt: now}
 	r := &longRun{t: t, store: s, compactor: s.NewCompactor(), Run: run}
@@ -176,6 +177,7 @@ func TestALateWindowHasAllItsDataOrNone(t *testing.T) {
 }
 
 func TestExpireDeletesOnlyWhatIsUnused(t *testing.T) {
+	skipIfShort(t)
 	s, ctx, now := open(t, datadir.Folder(t.TempDir())), t.Context(), time.Now()
 	digests := map[string]string{}
 	for _, name := range []string{"old", "latest", "long", "recent", "applied", "pool", "unused"} {

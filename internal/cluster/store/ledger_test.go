@@ -15,6 +15,7 @@ import (
 )
 
 func TestALedgerSurvivesJournalWraparound(t *testing.T) {
+	skipIfShort(t)
 	s, now := open(t, datadir.Folder(t.TempDir())), time.Now()
 	d := pool.Definition{Settings: pool.Settings{Checks: "a", Reuse: true}}
 	for n := range maxEntrySlots + 3*pool.PageSize {

@@ -79,6 +79,7 @@ func serial(t *testing.T, s *Store) int64 {
 }
 
 func TestUpdateWorkspaceLosesNoWriteUnderContention(t *testing.T) {
+	skipIfShort(t)
 	const writers, each = 6, 10
 	f, owner, _ := served(t)
 	var group sync.WaitGroup
@@ -202,6 +203,7 @@ func TestRepeatedSampleIsCountedOnce(t *testing.T) {
 }
 
 func TestTotalsCanBeReadWhileTheyAreSaved(t *testing.T) {
+	skipIfShort(t)
 	f, owner, _ := served(t)
 	reader := open(t, f)
 	var totals metrics.Totals

@@ -11,6 +11,7 @@ import (
 )
 
 func TestCachedReaderMatchesRead(t *testing.T) {
+	skipIfShort(t)
 	_, s, _ := served(t)
 	ctx, r := t.Context(), s.NewCachedReader()
 	agree := func(when string) *state.Records {
