@@ -9,15 +9,13 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
-// Wants reports whether anything reads a field of the result, so that a
-// handler can skip the work of filling it. Outside a call it is true.
+// Wants reports whether anything reads a field of the result; if not, skip filling it. Outside a call it is true.
 func Wants(ctx context.Context, field string) bool {
 	c := serve.From(ctx)
 	return c == nil || c.Wants(field)
 }
 
-// Streaming reports whether the action has on_message, and so whether anything
-// receives the messages of a [Stream]. Outside a call it is true.
+// Streaming reports whether the action has on_message to receive a [Stream]'s messages. Outside a call it is true.
 func Streaming(ctx context.Context) bool {
 	c := serve.From(ctx)
 	return c == nil || c.Streaming()

@@ -1,5 +1,4 @@
-// Package proxy is the built-in provider behind each dependency block. simload controls the proxy through its actions,
-// which a configuration cannot use.
+// Package proxy is the built-in provider behind each dependency block. Only simload itself can use its actions.
 package proxy
 
 import (

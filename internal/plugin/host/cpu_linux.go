@@ -2,8 +2,7 @@ package host
 
 import "golang.org/x/sys/unix"
 
-// cpuUsed returns the processor time of a process in cpuUnit, or -1. The unit is coarse so that the timers of an idle
-// Go runtime do not count as work.
+// cpuUsed returns a process's processor time in cpuUnit, or -1. The coarse unit hides the timers of an idle runtime.
 func cpuUsed(pid int) int64 {
 	clock := int32(^pid<<3 | 2) // as clock_getcpuclockid(3) makes it
 	var used unix.Timespec

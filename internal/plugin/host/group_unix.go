@@ -9,8 +9,7 @@ import (
 
 const shortTempDir = "/tmp"
 
-// isolate gives the provider its own process group. The terminal's signals then do not reach it, and cancelling cmd
-// also kills its children.
+// isolate gives the provider its own process group: terminal signals miss it, and cancelling cmd kills its children.
 func isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -27,17 +27,9 @@ func (p *Process) Configure(ctx context.Context, settings []byte) (schema.Report
 func (p *Process) Prepare(ctx context.Context, id uint32, t schema.Template) (schema.Report, error) {
 	template := &proto.Template{
 		Id: id, Block: blockToProto(t.Block), Run: t.Run,
-		Reads: pathsToProto(t.Reads), Streaming: t.Streaming, MessageReads: pathsToProto(t.MessageReads),
+		Reads: wire.Paths(t.Reads), Streaming: t.Streaming, MessageReads: wire.Paths(t.MessageReads),
 	}
 	return p.reportFromProto(p.rpc.Prepare(ctx, template))
-}
-
-func pathsToProto(reads [][]string) []*proto.Path {
-	var paths []*proto.Path
-	for _, keys := range reads {
-		paths = append(paths, &proto.Path{Keys: keys})
-	}
-	return paths
 }
 
 var ops = map[schema.Role]proto.Op{

@@ -38,15 +38,13 @@ type Options struct {
 	Name string
 	// Binary is zero for a built-in provider.
 	Binary Binary
-	// SocketDir is where the provider's socket lives until it is connected.
-	// If it is empty or too long for a socket, a temporary folder is used.
+	// SocketDir is the parent folder for the provider's socket. If it is empty or too long, a temporary folder is used.
 	SocketDir string
 	// Log, if set, receives what the provider prints at the level of SIMLOAD_LOG or above.
 	Log io.Writer
 }
 
-// Start runs a provider in its own process group, and fetches its schema. The process outlives ctx; the caller must
-// Close it.
+// Start runs a provider in its own process group and fetches its schema. It outlives ctx; the caller must Close it.
 func Start(ctx context.Context, o Options) (*Process, error) {
 	p, err := start(ctx, o)
 	if err != nil {

@@ -14,8 +14,7 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// Cache is the absolute path of a folder of provider binaries. Each file is named by its checksum, so that no binary is
-// ever replaced by a different one.
+// Cache is the absolute path of a folder of provider binaries, named by checksum so that none is ever replaced.
 type Cache string
 
 // Binary returns where the binary with a checksum belongs in the cache. The file may not exist.
@@ -96,8 +95,7 @@ func writeProgram(to string, in io.Reader) error {
 // cachedName matches the file name of a cached binary, and captures its checksum.
 var cachedName = regexp.MustCompile(`^.+-([0-9a-f]{64})(\.exe)?$`)
 
-// Prune removes the binaries that are neither locked nor in use. inUse returns the checksums in use, and is called only
-// if some binary is not locked.
+// Prune removes the binaries that are neither locked nor in use. It calls inUse only if some binary is not locked.
 func (c Cache) Prune(lock Lock, inUse func() ([]string, error)) error {
 	files, err := os.ReadDir(string(c))
 	needed := func(checksums []string) func(os.DirEntry) bool {

@@ -19,8 +19,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// The Append functions all extend one message, since protobuf reads concatenated messages as one. The field numbers are
-// those of provider.proto.
+// The Append functions extend one message, as protobuf merges concatenated ones. Field numbers follow provider.proto.
 
 // AppendCall adds a call to a Batch.
 func AppendCall(dst []byte, c *call.Call) []byte {
@@ -161,6 +160,14 @@ func parseSecret(f fieldReader) (s call.Secret) {
 		}
 	}
 	return s
+}
+
+// Paths converts the paths that a template reads to their protocol form.
+func Paths(reads [][]string) (paths []*proto.Path) {
+	for _, keys := range reads {
+		paths = append(paths, &proto.Path{Keys: keys})
+	}
+	return paths
 }
 
 // UnsafeString returns b as a string without copying. b must not change while the string is in use.

@@ -83,8 +83,7 @@ func Classify(err error, address string) error {
 	return sdk.Kind(fmt.Errorf("%s: %w", address, withoutAddresses(err)), kind)
 }
 
-// isAlert reports whether the server sent a TLS alert. That is how TLS 1.3 refuses a client certificate, after the
-// handshake seems to be complete.
+// isAlert reports whether the server sent a TLS alert, which is how TLS 1.3 refuses a certificate after the handshake.
 func isAlert(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error"

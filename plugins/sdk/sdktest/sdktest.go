@@ -230,14 +230,11 @@ func (p *Provider) template(c Call) uint32 {
 	return t.Id
 }
 
-func paths(reads [][]string) (paths []*proto.Path) {
+func paths(reads [][]string) []*proto.Path {
 	if reads == nil {
 		return []*proto.Path{{}}
 	}
-	for _, keys := range reads {
-		paths = append(paths, &proto.Path{Keys: keys})
-	}
-	return paths
+	return wire.Paths(reads)
 }
 
 // Pending is a call that has been sent.

@@ -1,5 +1,4 @@
-// Package httptext validates and writes the parts of an HTTP message that the built-in providers have in common: base
-// URLs, paths, queries and headers.
+// Package httptext validates and writes what the providers' HTTP messages share: base URLs, paths, queries and headers.
 package httptext
 
 import (

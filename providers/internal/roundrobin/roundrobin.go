@@ -38,8 +38,7 @@ type cacheEntry struct {
 	next      int
 }
 
-// New returns a Dialer that looks names up with r. The first connection to a name goes to the address at index start,
-// modulo the number of addresses.
+// New returns a Dialer that looks names up with r. Each name's rotation begins at index start, which may wrap around.
 func New(r Resolver, start int) *Dialer {
 	return &Dialer{resolver: r, start: start, cache: map[string]*cacheEntry{}}
 }

@@ -147,8 +147,7 @@ func (r *Reads) Under(key string) *Reads {
 	return nil
 }
 
-// project appends v without the members that are not read. Keys are compared,
-// never parsed as gjson paths, and values are copied as they were written.
+// project appends v without its unread members. Keys are compared, never parsed as gjson paths; values are verbatim.
 func (r *Reads) project(dst []byte, v gjson.Result) []byte {
 	if r.whole || !v.IsObject() {
 		return append(dst, v.Raw...)

@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// Up to eagerWorkers workers are started as soon as calls wait. Beyond that, at most workersPerRound are started before
-// the existing ones get to run.
+// The first eagerWorkers start as soon as calls wait. Then at most workersPerRound start before the others get to run.
 const (
 	eagerWorkers    = 256
 	workersPerRound = 16

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,8 +90,8 @@ func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *me
 	found, _ := files.FindDescriptorByName(protoreflect.FullName(service))
 	described, ok := found.(protoreflect.ServiceDescriptor)
 	if !ok {
-		return nil,
-			exchange.Errorf("unknown_method", "there is no service %s in %s; its name includes its package", service, source)
+		return nil, exchange.Errorf("unknown_method", "there is no service %s in %s; its name includes its package",
+			service, source)
 	}
 	m, err := methodOf(described, short)
 	if err == nil {
@@ -129,9 +130,8 @@ func methodOf(service protoreflect.ServiceDescriptor, name string) (*method, err
 			strings.Join(names, ", "))
 	}
 	if m.IsStreamingClient() {
-		err := fmt.Errorf("%s takes a stream of messages, and grpc_call sends only one; client and bidirectional streams "+
-			"need a provider of your own", m.FullName())
-		return nil, sdk.Kind(err, "unsupported_method")
+		return nil, exchange.Errorf("unsupported_method", "%s takes a stream of messages, and grpc_call sends only one; "+
+			"client and bidirectional streams need a provider of your own", m.FullName())
 	}
 	return &method{MethodDescriptor: m, path: "/" + string(service.FullName()) + "/" + name}, nil
 }
@@ -203,9 +203,7 @@ func (p protoFiles) byImportPath() (map[string][]byte, error) {
 				name = imported
 			}
 		}
-		if name == "" {
-			name = whole
-		}
+		name = cmp.Or(name, whole)
 		if other, taken := sources[name]; taken && !bytes.Equal(other, file.Content) {
 			return nil,
 				fmt.Errorf("two files could be the one imported as %s; list only one, or import it by a longer path", name)

@@ -28,8 +28,7 @@ import (
 	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
-// reconnectParams has a short backoff because calls fail between two attempts to connect. A long one would make an
-// outage look longer than it was.
+// reconnectParams has a short backoff. Calls fail between attempts, so a long one would exaggerate an outage.
 var reconnectParams = grpc.ConnectParams{
 	Backoff: backoff.Config{
 		BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 100 * time.Millisecond,
@@ -86,9 +85,8 @@ type watchedConn struct {
 func (w *watchedConn) Close() error {
 	wasClosed := w.closed.Swap(true)
 	if !wasClosed {
-		err := fmt.Errorf("%s closed the connection, or does not speak gRPC; check address, plaintext, and any client "+
-			"certificate", w.channel.address)
-		w.channel.setConnectErr(sdk.Kind(err, "connection_closed"))
+		w.channel.setConnectErr(exchange.Errorf("connection_closed", "%s closed the connection, or does not speak gRPC; "+
+			"check address, plaintext, and any client certificate", w.channel.address))
 	}
 	return w.Conn.Close()
 }
@@ -169,8 +167,8 @@ func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	}
 }
 
-// rawCodec passes messages as *[]byte. A request can then be encoded once for many calls, and a reply decoded after the
-// clock has stopped, or not at all.
+// rawCodec passes messages as *[]byte, so that a request is encoded once, and a reply is decoded off the clock or
+// never.
 type rawCodec struct{}
 
 // Name is empty for the plain content type, application/grpc.

@@ -277,8 +277,7 @@ type event struct {
 	JSON  sdk.JSON `sim:"json" doc:"The data as JSON, or null if it is not JSON."`
 }
 
-// requestStream is request for an action with on_message. It is a separate function because its closure moves the
-// call's state to the heap.
+// requestStream is request with on_message. It is separate because its closure moves the call's state to the heap.
 func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
 	var m preparedRequest
 	var streamErr error

@@ -106,8 +106,7 @@ func (c *conn) exchangeError(sendErr, receiveErr error) error {
 	return err
 }
 
-// send writes a request. It returns errStale without writing if the server has closed the connection, or sent data on
-// it, since the last response.
+// send writes a request, or returns errStale if the server has closed or sent anything since the last response.
 func (c *conn) send(request []byte) error {
 	c.gotResponse, c.written = false, nil
 	if c.used {

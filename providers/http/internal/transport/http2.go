@@ -138,8 +138,7 @@ func classifyHTTP2(err error, address string) error {
 		"headers are under %d KiB", address, maxHeaderBytes>>10)
 }
 
-// multiplexer holds the HTTP/2 connections to one origin. It opens another only when the existing ones carry as many
-// streams as the server allows.
+// multiplexer holds the HTTP/2 connections to one origin. It opens another only when all are at their stream limit.
 //
 // http.Transport's own pool is not used, as it may send a request twice.
 type multiplexer struct {
@@ -187,18 +186,17 @@ func (c *http2Conn) asIdleClose(err error) (idleCloseError, bool) {
 	return idleCloseError(waited), isIdleClose(w.idleFor, waited)
 }
 
-func newMultiplexer(d *Dialer, o Origin) *multiplexer {
-	return &multiplexer{dialer: d, origin: o, reserving: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
-}
-
 // reserve returns a connection with a stream reserved. Calls are served in order of arrival.
 func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*http2Conn, error) {
 	began, stalls := time.Now(), m.stalls.Load()
-	err := m.lockReserving(ctx)
 	var c *http2Conn
-	if err == nil {
+	var err error
+	select {
+	case m.reserving <- struct{}{}:
 		defer func() { <-m.reserving }()
 		c, err = m.awaitStream(ctx)
+	case <-ctx.Done():
+		err = ctx.Err()
 	}
 	if stalls%2 == 1 || stalls != m.stalls.Load() {
 		sdk.Queued(ctx, time.Since(began))
@@ -214,15 +212,6 @@ func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*http2Conn, erro
 		return c, nil
 	}
 	return m.open(ctx, t)
-}
-
-func (m *multiplexer) lockReserving(ctx context.Context) error {
-	select {
-	case m.reserving <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // awaitStream reserves a stream on an existing connection, or returns nil once a new connection may be opened.

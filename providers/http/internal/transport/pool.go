@@ -27,7 +27,7 @@ type Pool struct {
 func newPool(d *Dialer, o Origin) *Pool {
 	p := &Pool{dialer: d, origin: o}
 	if d.HTTP2 {
-		p.http2 = newMultiplexer(d, o)
+		p.http2 = &multiplexer{dialer: d, origin: o, reserving: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
 	} else if d.MaxConnections > 0 {
 		p.slots = make(chan struct{}, d.MaxConnections)
 	}
@@ -228,8 +228,7 @@ const (
 	// minIdle is how long a connection must be unused to count as idle. Servers time out after a second or more, but the
 	// idle time that simload measures can be a round trip shorter.
 	minIdle = 250 * time.Millisecond
-	// maxRoundTrip bounds how long after the request the close may arrive. A later close means that the server had
-	// received the request.
+	// maxRoundTrip bounds the time from request to close. A later close means that the server had received the request.
 	maxRoundTrip = time.Second
 
 	forever = time.Duration(math.MaxInt64)

@@ -53,8 +53,7 @@ type ReadOptions struct {
 	SampleBytes int
 	// FollowRedirects says that the caller follows a redirect, so its body is dropped and the service clock runs on.
 	FollowRedirects bool
-	// Stream, if set, is called with a 2xx response and all its headers. It may read as much of the body as it wants, and
-	// must report read errors itself.
+	// Stream, if set, is called with a 2xx response and all its headers. It reads what it wants, and reports read errors.
 	Stream func(head Response, body io.Reader)
 }
 

@@ -176,8 +176,7 @@ func (f *forwarder) recordFailure(err error) {
 	}
 }
 
-// handleError responds with 502, or resets the call if the upstream dropped it after receiving it, so that the caller's
-// own retry rules apply.
+// handleError responds with 502. If the upstream dropped the call, it resets it so that the caller's retry rules apply.
 func (f *forwarder) handleError(_ http.ResponseWriter, _ *http.Request, err error) {
 	f.response = nil
 	f.recordFailure(err)

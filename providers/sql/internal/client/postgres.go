@@ -206,8 +206,7 @@ func (o *dsnOptions) checkLibpq() {
 
 // execMode is how statements are sent. Its zero value parses and runs each in one round trip.
 type execMode struct {
-	// describes says that the server first parses and describes the statement. named says that the server also keeps it as
-	// a prepared statement.
+	// describes has the server parse and describe the statement first. named also keeps it there, prepared.
 	describes, named bool
 	// capacity is how many descriptions a connection keeps.
 	capacity int

@@ -233,8 +233,7 @@ func (c *client) find(name string, to endpoint) (*connection, <-chan struct{}) {
 	return nil, c.changed
 }
 
-// await waits for a connection to be open. It gives up just before the call's timeout, which would otherwise blame the
-// target for not answering.
+// await waits for a connection to open. It gives up just before the call's timeout, which would blame the target.
 func (c *client) await(ctx context.Context, name string, to endpoint) (*connection, error) {
 	conn, changed := c.find(name, to)
 	if conn != nil {
