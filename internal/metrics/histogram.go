@@ -207,13 +207,13 @@ func (h *Histogram) buckets() iter.Seq2[int, int64] {
 		return unpacked(h.packed[0])
 	}
 	return func(yield func(int, int64) bool) {
-		whole := scratch.Get().(*Histogram) // a copy, so that concurrent reads are safe
-		defer scratch.Put(whole)
-		whole.reset()
-		whole.packed = slices.Clone(h.packed)
-		whole.mergePages(h)
-		whole.unpack()
-		whole.paged()(yield)
+		merged := scratch.Get().(*Histogram) // a copy, so that concurrent reads are safe
+		defer scratch.Put(merged)
+		merged.reset()
+		merged.packed = slices.Clone(h.packed)
+		merged.mergePages(h)
+		merged.unpack()
+		merged.paged()(yield)
 	}
 }
 

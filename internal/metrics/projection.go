@@ -36,17 +36,17 @@ func NewProjection(paths [][]string) Projection {
 }
 
 // selects reports whether a selection includes any of the names.
-func selects(read []string, names ...string) bool {
-	return read == nil || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(read, name) })
+func selects(selection []string, names ...string) bool {
+	return selection == nil || slices.ContainsFunc(names, func(n string) bool { return slices.Contains(selection, n) })
 }
 
 // Merge is like Set.Merge, but skips what the projection does not depend on.
 func (proj Projection) Merge(into, from *Set) {
-	timed := selects(proj.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing", "resent")
+	needsHistograms := selects(proj.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing", "resent")
 	for key, s := range from.series {
 		switch {
 		case s.isEmpty():
-		case timed:
+		case needsHistograms:
 			into.Series(key).merge(s)
 		default:
 			into.Series(key).mergeCounts(s)
@@ -145,7 +145,7 @@ func WithErrorKinds(summary []byte, paths [][]string) []byte {
 	return summary
 }
 
-// withKind does that for one path. It returns text unchanged if the path does not lead into an object.
+// withKind adds the count for one path. It returns text unchanged if the path does not lead into an object.
 func withKind(text json.RawMessage, path []string) json.RawMessage {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(text, &fields); err != nil || fields == nil {

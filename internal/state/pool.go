@@ -17,7 +17,7 @@ type PoolSpec struct {
 	Opened int `json:"opened"`
 	// Served keeps the agent running to serve leases to other tools, even when there is no run.
 	Served bool `json:"served,omitempty"`
-	// CloseBy is set once the pool is destroyed or removed from the configuration. External leases are revoked and no new
+	// CloseBy is set once the pool is destroyed or removed from the configuration. Outside leases are revoked and no new
 	// ones are granted. Items are still restored until this time.
 	CloseBy time.Time `json:"close_by,omitzero"`
 }

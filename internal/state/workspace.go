@@ -1,5 +1,7 @@
 // Package state defines the records that commands, agents and the coordinator keep in the store. Commands write the
 // desired state, a Workspace with its specs. Agents write the observed state: Run, PoolStatus and Agent.
+//
+// The JSON keys are the stored format and never change, so some differ from the names of their fields.
 package state
 
 import (

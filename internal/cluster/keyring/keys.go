@@ -41,7 +41,7 @@ func Parse(text string) (keys Keys, err error) {
 		for word := range strings.FieldsFuncSeq(line, isSeparator) {
 			key, err := age.ParseX25519Identity(word)
 			if err != nil {
-				return nil, fmt.Errorf("its key number %d is cut short or is no key; "+
+				return nil, fmt.Errorf("its key number %d is cut short or is not a key; "+
 					"a key begins with %s1, and `simload keygen` makes one", len(keys)+1, keyPrefix)
 			}
 			keys = append(keys, key)

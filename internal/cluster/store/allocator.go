@@ -17,7 +17,7 @@ import (
 const allocatorTimeout = time.Minute
 
 // ErrNoAllocator is what a request about a pool fails with when no agent is running the allocator.
-var ErrNoAllocator = errors.New("no agent is keeping the pools")
+var ErrNoAllocator = errors.New("no agent is serving the pools")
 
 // remoteErrors are the errors that errors.Is still matches after a round trip. They are sent by index, so only append.
 var remoteErrors = []error{
@@ -113,7 +113,7 @@ func (s *Store) Forfeit(ctx context.Context, holder string) error {
 	return err
 }
 
-// Acquire leases count items of a pool to an external tool, all or nothing. A d of 0 means the pool's lease duration.
+// Acquire leases count items of a pool to an outside tool, all or nothing. A d of 0 means the pool's lease duration.
 func (s *Store) Acquire(ctx context.Context, name string, count int, d time.Duration) ([]pool.Lease, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
 	return a.Leases, err

@@ -26,7 +26,7 @@ type continuity struct {
 	mismatchSince time.Time
 }
 
-// recordDelivery notes a workspace record that the watch is about to deliver. It fails if that is not a successor.
+// recordDelivery remembers the workspace record that the watch delivers next. It fails if the history has changed.
 func (c *continuity) recordDelivery(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
 		return state.ErrReplaced

@@ -136,6 +136,7 @@ func (s *Store) UpdateWorkspace(ctx context.Context, edit func(*state.Workspace)
 	}
 }
 
+// replaceWorkspace replaces old by compare-and-set. It fails with errConflict only if the write was not made.
 func (s *Store) replaceWorkspace(ctx context.Context, old *message, w *state.Workspace) error {
 	m, err := encodeRecord(s, workspaceKey, w)
 	if err != nil {

@@ -54,7 +54,7 @@ func TestACrashIsNoDamage(t *testing.T) {
 	records := read(t, s)
 	intact := u.checkWorkspace(t, s, records) && u.checkMetrics(t, s, records) && u.checkCoupons(t, s)
 	if d := damageOf(t, u.crashed); d != nil || !intact {
-		t.Errorf("half a write that was never acknowledged gave %+v, and a whole store: %t", d, intact)
+		t.Errorf("half a write that was never acknowledged gave %+v, and an intact store: %t", d, intact)
 	}
 }
 
@@ -115,7 +115,7 @@ func TestRecordsAfterADamagedOneAreKept(t *testing.T) {
 	records := read(t, s)
 	intact := u.checkWorkspace(t, s, records) && u.checkMetrics(t, s, records) && u.checkCoupons(t, s)
 	if d := damageOf(t, u.closed); d == nil || d.Blocking || !strings.Contains(d.Summary(), "1.blk") || !intact {
-		t.Errorf("got %+v, and a whole store: %t", d, intact)
+		t.Errorf("got %+v, and an intact store: %t", d, intact)
 	}
 }
 

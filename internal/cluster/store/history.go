@@ -81,6 +81,7 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 	return err
 }
 
+// eachSpan is History without the check for missing periods.
 func (s *Store) eachSpan(ctx context.Context, run string, visit func(*metrics.Span)) error {
 	secondsFrom, err := s.firstSampleSequence(ctx, run)
 	if err != nil {

@@ -53,7 +53,7 @@ type journalEntry struct {
 
 // LedgerStore persists one pool's ledger, as pages of slots plus a journal of the changes since each page was written.
 // A batch of items may be spread over many pages, and a journal entry stores it in one synced write. Every write is a
-// compare-and-set, and opening a LedgerStore fences any earlier one for the same pool.
+// compare-and-set, and opening a LedgerStore fences any earlier one for the same pool, so that its writes fail.
 type LedgerStore struct {
 	store     *Store
 	prefix    string
@@ -80,6 +80,7 @@ func (ls *LedgerStore) Status(l *pool.Ledger, now time.Time) state.PoolStatus {
 }
 
 func (ls *LedgerStore) pageKey(n int) string { return ls.prefix + pageKey + strconv.Itoa(n) }
+
 func (ls *LedgerStore) journalKey(n int) string {
 	return ls.prefix + journalKey + strconv.Itoa(n%journalSize)
 }
@@ -130,7 +131,7 @@ func (s *Store) readLedgerStore(ctx context.Context, id string) (*LedgerStore, m
 
 // sortedPages omits the empty pages that fencing may have written.
 func sortedPages(pages map[int]pool.Page) []pool.Page {
-	sorted := slices.SortedFunc(maps.Values(pages), func(a, ls pool.Page) int { return a.Number - ls.Number })
+	sorted := slices.SortedFunc(maps.Values(pages), func(a, b pool.Page) int { return a.Number - b.Number })
 	return slices.DeleteFunc(sorted, func(p pool.Page) bool { return len(p.Slots) == 0 })
 }
 
@@ -142,8 +143,8 @@ func (ls *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error
 			due = append(due, page)
 		}
 	}
-	updateErr := func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }
-	if err := ls.savePages(ctx, updateErr, due); err != nil {
+	unchanged := func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }
+	if err := ls.savePages(ctx, unchanged, due); err != nil {
 		return err
 	}
 	if err := ls.saveEntry(ctx, journalEntry{Number: ls.nextEntry}); err != nil {
@@ -155,7 +156,7 @@ func (ls *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error
 // replay applies a stored value to pages and to the LedgerStore. Values must come in the order of writing.
 func (ls *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 	data, err := unpack(m.Header, m.Data)
-	if err != nil || len(data) == 0 { // see clearValues
+	if err != nil || len(data) == 0 { // clearValues writes empty values
 		return err
 	}
 	switch kind := strings.TrimPrefix(m.Subject, ls.prefix); {

@@ -22,7 +22,7 @@ import (
 // The names of objects are one of these prefixes and an id.
 const (
 	blobPrefix   = "blob/"   // the digest of a configuration, or of a part of one
-	binaryPrefix = "binary/" // the checksum of an external provider's binary
+	binaryPrefix = "binary/" // the checksum of an outside provider's binary
 	totalsPrefix = "totals/" // the id of a run
 	saltPrefix   = "salt/"   // the keyHash of a pool's name
 )

@@ -41,7 +41,7 @@ type reader struct {
 	deliveries   chan delivery
 	subscribedAt time.Time
 	cancel       context.CancelFunc
-	// consumerRefused is set while the server refuses to make a consumer.
+	// consumerRefused is set while the server refuses to create a consumer.
 	consumerRefused atomic.Bool
 	// drained is set if no messages were pending after the last one.
 	drained bool
@@ -61,6 +61,7 @@ func (r *reader) subscribe(ctx context.Context) {
 	go r.consume(ctx, r.after, r.deliveries)
 }
 
+// consume creates a consumer, and forwards its messages to deliveries until ctx ends.
 func (r *reader) consume(ctx context.Context, after uint64, deliveries chan<- delivery) {
 	consumer, err := r.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		FilterSubjects: []string{r.filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
@@ -97,6 +98,7 @@ func (r *reader) close() {
 	}
 }
 
+// handle visits a message, unless it has already been visited.
 func (r *reader) handle(d delivery) error {
 	if revisionOf(d.message) <= r.after {
 		return nil

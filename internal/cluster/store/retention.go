@@ -236,7 +236,7 @@ func (s *Store) removeRun(ctx context.Context, id string) error {
 	return s.deleteKey(ctx, runKey+id)
 }
 
-// BinariesFor returns the checksums of the external providers in every configuration that a workspace refers to.
+// BinariesFor returns the checksums of the outside providers in every configuration that a workspace refers to.
 func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) ([]string, error) {
 	referenced, err := referencedDigests(&state.Records{Workspace: w})
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 
 func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
 	for name, c := range map[string]struct {
-		intact  bool
+		whole   bool
 		missing time.Duration
 		want    error
 	}{
@@ -24,7 +24,7 @@ func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s, began := &Store{shared: true, conn: new(natsconn.Conn)}, time.Now()
-			if c.intact {
+			if c.whole {
 				s.boundAt = began
 			}
 			err := s.retry(t.Context(), 0, func(context.Context) error {

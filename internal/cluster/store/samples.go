@@ -186,7 +186,7 @@ func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit 
 	defer r.close()
 	err = r.readThrough(ctx, last.Sequence)
 	if err == nil && r.after < last.Sequence {
-		return fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
+		return fmt.Errorf("the samples of run %s expired while they were being read; try again", run)
 	}
 	return err
 }

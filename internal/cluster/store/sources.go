@@ -23,7 +23,7 @@ type Sources struct {
 	Files  map[string][]byte   `json:"files"`
 	Globs  map[string][]string `json:"globs"`
 	Inputs []Input             `json:"inputs,omitempty"`
-	// Providers holds the checksum of each external provider's binary, by name.
+	// Providers holds the checksum of each outside provider's binary, by name.
 	Providers map[string]string `json:"providers,omitempty"`
 	// Platform is the GOOS/GOARCH of those binaries.
 	Platform string `json:"platform,omitempty"`
@@ -124,7 +124,7 @@ func (s *Store) publicSources(ctx context.Context, digest string) (public public
 	return public, err
 }
 
-// PutBinary stores an external provider's binary, if it is missing. checksum is its hex SHA-256; see digestOf.
+// PutBinary stores an outside provider's binary, if it is missing. checksum is its hex SHA-256; see digestOf.
 func (s *Store) PutBinary(ctx context.Context, checksum string, binary io.Reader) error {
 	digest := digestOf(checksum)
 	if err := s.putIfAbsent(ctx, binaryPrefix+digest, nil, binary, &digest); err != nil {

@@ -40,25 +40,25 @@ func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-c
 
 func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan state.Update, error) {
 	records, updates := state.NewRecords(), make(chan state.Update)
-	f := &reader{stream: s.control, filter: s.control.prefix + keys, continuity: new(continuity)}
+	rd := &reader{stream: s.control, filter: s.control.prefix + keys, continuity: new(continuity)}
 	deliver := records.Apply
-	f.visit = func(m *message) error {
+	rd.visit = func(m *message) error {
 		u := s.decodeUpdate(m)
 		if u.Workspace != nil && u.Err == nil {
-			u.Err = f.continuity.recordDelivery(time.Now(), s.latestWorkspace.observe(m), u.Workspace)
+			u.Err = rd.continuity.recordDelivery(time.Now(), s.latestWorkspace.observe(m), u.Workspace)
 		}
 		if u.Err != nil || u == (state.Update{}) {
 			return u.Err
 		}
 		return deliver(u)
 	}
-	if err := f.catchUp(ctx); err != nil {
-		f.close()
+	if err := rd.catchUp(ctx); err != nil {
+		rd.close()
 		return nil, nil, err
 	}
 	deliver = func(u state.Update) error { return send(ctx, updates, u) }
 	go func() {
-		err := f.follow(ctx, func(t time.Time) error { return deliver(state.Update{Current: t}) })
+		err := rd.follow(ctx, func(t time.Time) error { return deliver(state.Update{Current: t}) })
 		_ = deliver(state.Update{Err: err}) // nobody listens once ctx has ended
 	}()
 	return records, updates, nil
@@ -108,8 +108,8 @@ func (s *Store) NewCachedReader() *CachedReader {
 func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if now := r.store.latestWorkspace.generation.Load(); now != r.generation {
-		r.records, r.after, r.generation = state.NewRecords(), 0, now
+	if generation := r.store.latestWorkspace.generation.Load(); generation != r.generation {
+		r.records, r.after, r.generation = state.NewRecords(), 0, generation
 	}
 	before := maps.Clone(r.records.Agents)
 	if err := r.catchUp(ctx); err != nil {
@@ -134,20 +134,20 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 
 func (r *CachedReader) catchUp(ctx context.Context) error {
 	control := r.store.control
-	f := &reader{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.records)}
-	defer func() { r.after = f.after }()
-	defer f.close()
+	rd := &reader{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.records)}
+	defer func() { r.after = rd.after }()
+	defer rd.close()
 	// Fetching a few messages is cheaper than creating a consumer.
-	for l := 0; r.after > 0 && l < consumerBatch; l++ {
-		m, err := f.next(ctx, f.filter, f.after)
+	for n := 0; r.after > 0 && n < consumerBatch; n++ {
+		m, err := rd.next(ctx, rd.filter, rd.after)
 		if m == nil {
 			return err
 		}
-		if err := f.handle(delivery{m, 1}); err != nil {
+		if err := rd.handle(delivery{m, 1}); err != nil {
 			return err
 		}
 	}
-	return f.catchUp(ctx)
+	return rd.catchUp(ctx)
 }
 
 // latestMessage keeps the newest message seen on one subject, to make reads monotonic. A watch may be served by a

@@ -52,7 +52,7 @@ func (f Folder) Path(name string) string { return filepath.Join(string(f), name)
 // LogPath returns the path of the agent's log.
 func (f Folder) LogPath() string { return f.Path(logFile) }
 
-// ProvidersDir returns the folder for the binaries of external providers.
+// ProvidersDir returns the folder for the binaries of outside providers.
 func (f Folder) ProvidersDir() string { return f.Path(providersDir) }
 
 // Has reports whether the folder has an entry with the given name.

@@ -38,7 +38,7 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 			r.damage.Blocking = true
 			if !named {
 				r.damage.AddLoss("The ledger of a pool whose name is lost is incomplete. "+
-					"Once it is applied again, %s", unknownItems)
+					"Once it is applied again, %s", unknownItemsAdvice)
 			}
 		}
 		if named {
@@ -48,7 +48,7 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 	return err
 }
 
-const unknownItems = "its items are checked again, " +
+const unknownItemsAdvice = "its items are checked again, " +
 	"or with reuse = false they count as spent until `simload pool unspend` frees them."
 
 // suspectLedgers returns the ids of the ledgers that may have lost a write, even if no record names their pools.
@@ -101,7 +101,7 @@ func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 			r.damage.AddProblem("the ledger of pool." + name + " is behind its record or cannot be decoded")
 		}
 		r.damage.Blocking = true
-		r.damage.AddLoss("The ledger of pool.%s is incomplete, so %s", name, unknownItems)
+		r.damage.AddLoss("The ledger of pool.%s is incomplete, so %s", name, unknownItemsAdvice)
 		if before.Counts.Spent+status.Counts.Spent > 0 {
 			r.damage.AddLoss("Spent items that had been taken out of pool.%s may be forgotten. "+
 				"Do not add them again.", name)
@@ -166,8 +166,8 @@ func (r *recovery) recoverTotals(ctx context.Context, run *state.Run) (*metrics.
 	return rebuilt, r.store.putTotals(ctx, run.ID, rebuilt, nil)
 }
 
-func attemptCount(t *metrics.Set) int64 {
-	sum := t.Total()
+func attemptCount(set *metrics.Set) int64 {
+	sum := set.Total()
 	return sum.Count()
 }
 
