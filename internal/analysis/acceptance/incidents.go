@@ -3,30 +3,33 @@ package acceptance
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 )
 
-// Incident is something that went wrong for a client, whether or not its session failed for it:
-// an action that failed with all its retries, or a wait that timed out with no on_timeout.
+// Incident is something that went wrong for a client, whether or not it failed the session: an action that
+// failed with all its retries, or a wait that timed out with no on_timeout. It fails a test that does not expect it.
 type Incident struct {
-	// Client is a role's name, or such as "client.admin" for a shared client.
+	// Client is the name of one of the test's clients, or an address such as "client.admin" for a shared client.
 	Client string
-	// Block is "on_stop" or such as "background.poll", and is empty in on_start and in a session.
+	// Block is "on_stop", or an address such as "background.poll". It is empty in on_start and in a session.
 	Block string
-	// Action is empty for a wait, and Step for an action.
+	// Action is set for an action, and Step for a wait.
 	Action, Step string
-	// Kind is the kind of an action's error, if it was sent. Error is masked.
+	// Kind is the kind of an action's error, if the action was sent. Error has secrets masked.
 	Kind, Error string
 }
 
-// interrupted is the kind of an attempt that was still out when its client had to leave.
+// interrupted is the Kind of an attempt that was still in flight when its client had to stop.
 const interrupted = "interrupted"
 
-func (i Incident) shared() bool { return strings.HasPrefix(i.Client, "client.") }
+func (i Incident) isShared() bool { return strings.HasPrefix(i.Client, "client.") }
 
-// String is such as "action.poll of rider failed in background.poll: status_500".
+// String returns text such as "action.poll of rider failed in background.poll: status_500".
 func (i Incident) String() string {
 	if i.Action == "" {
 		return fmt.Sprintf("The wait of %s in step %s timed out, and has no on_timeout", i.Client, i.Step)
@@ -34,25 +37,25 @@ func (i Incident) String() string {
 	if i.Kind == interrupted {
 		return fmt.Sprintf("action.%s of %s was never answered", i.Action, i.Client)
 	}
-	place := ""
+	block := ""
 	if i.Block != "" {
-		place = " in " + i.Block
+		block = " in " + i.Block
 	}
-	return fmt.Sprintf("action.%s of %s failed%s: %s", i.Action, i.Client, place, i.Error)
+	return fmt.Sprintf("action.%s of %s failed%s: %s", i.Action, i.Client, block, i.Error)
 }
 
 // IncidentRecorder finds the incidents among the engine's events. The zero IncidentRecorder is ready for use.
 type IncidentRecorder struct {
-	failed    []recorded
+	failed    []failedAttempt
 	succeeded map[engine.InvocationID]bool
 }
 
-type recorded struct {
+type failedAttempt struct {
 	Incident
 	invocation engine.InvocationID
 }
 
-// Observe takes in an event. It passes over a pool's checks, which are there to meet broken items.
+// Observe records an event. It ignores a pool's checks, which are expected to fail on broken items.
 func (r *IncidentRecorder) Observe(e engine.Event) {
 	if strings.HasPrefix(e.Client.Population, "pool.") {
 		return
@@ -66,10 +69,10 @@ func (r *IncidentRecorder) Observe(e engine.Event) {
 	switch {
 	case e.Kind == engine.TimedOut && e.Unhandled != "":
 		incident.Step = e.Unhandled
-		r.failed = append(r.failed, recorded{Incident: incident})
+		r.failed = append(r.failed, failedAttempt{Incident: incident})
 	case e.Kind == engine.Acted && e.Error != "":
 		incident.Action, incident.Kind, incident.Error = e.Name, e.ErrorKind, e.Error
-		r.failed = append(r.failed, recorded{incident, e.Invocation})
+		r.failed = append(r.failed, failedAttempt{incident, e.Invocation})
 	case e.Kind == engine.Acted && e.Invocation != (engine.InvocationID{}):
 		if r.succeeded == nil {
 			r.succeeded = map[engine.InvocationID]bool{}
@@ -78,13 +81,13 @@ func (r *IncidentRecorder) Observe(e engine.Event) {
 	}
 }
 
-// Take returns the distinct incidents since it was last called. A failed attempt is none if
-// another attempt of the same action succeeded, as under retry or impatience.
+// Take returns the distinct incidents since the previous call. A failed attempt does not
+// count if another attempt of the same invocation succeeded, as with retry or impatience.
 func (r *IncidentRecorder) Take() (incidents []Incident) {
 	seen := map[Incident]bool{}
 	for _, f := range r.failed {
 		key := f.Incident
-		key.Error = cmp.Or(key.Kind, key.Error) // a target may word each refusal differently
+		key.Error = cmp.Or(key.Kind, key.Error) // the message may differ from one attempt to the next
 		if !r.succeeded[f.invocation] && !seen[key] {
 			seen[key] = true
 			incidents = append(incidents, f.Incident)
@@ -92,4 +95,109 @@ func (r *IncidentRecorder) Take() (incidents []Incident) {
 	}
 	*r = IncidentRecorder{}
 	return incidents
+}
+
+// incidentFailures returns a failure for each incident that the test does not expect.
+func incidentFailures(t *program.Test, end *engine.PassResult, incidents []Incident) (failures []Failure) {
+	if len(incidents) == 0 {
+		return nil
+	}
+	figures := assertionScope{test: t, end: end}.metrics()
+	for _, incident := range incidents {
+		if isPartOfFailedSession(t, end, incident) || isAsserted(t, figures, incident) {
+			continue
+		}
+		f := Failure{Kind: kindAction, Message: end.Mask(incident.String())}
+		if incident.Action == "" {
+			f.Kind = kindWait
+		}
+		f.Remedy = fmt.Sprintf("If the test expects that, assert on %s.", incident.metricPath())
+		failures = append(failures, f)
+	}
+	return failures
+}
+
+// isPartOfFailedSession reports whether an incident happened in a session that failed. The
+// session's failure is judged instead: it fails the test, unless an assertion reads it.
+func isPartOfFailedSession(t *program.Test, end *engine.PassResult, incident Incident) bool {
+	i := slices.IndexFunc(t.Roles, func(r *program.Role) bool { return r.Name == incident.Client })
+	if i < 0 {
+		return false
+	}
+	client := end.Clients[i]
+	return client.Failure != "" && incident.Block == "" || client.TimedOut && incident.Kind == interrupted
+}
+
+// metricPath returns the most specific figure that counts the incident.
+func (i Incident) metricPath() string {
+	owner := "metrics"
+	if i.isShared() {
+		owner = fmt.Sprintf("metrics.apart[%q]", i.Client)
+	}
+	switch {
+	case i.Action == "":
+		return "metrics.sessions.timed_out_waits"
+	case i.Kind == interrupted:
+		return owner + ".action." + i.Action + ".interrupted"
+	}
+	return owner + ".action." + i.Action + ".failed"
+}
+
+// isAsserted reports whether an assertion reads a figure that counts the incident. The assertion then decides.
+func isAsserted(t *program.Test, figures value.Value, incident Incident) bool {
+	for _, path := range metricsRead(t) {
+		figure := figures
+		for _, name := range path {
+			figure, _ = figure.Field(name)
+		}
+		if n, err := figure.AsFloat(); err == nil && n > 0 && incident.countedIn(path) {
+			return true
+		}
+	}
+	return false
+}
+
+// metricsRead returns the paths under metrics that the test's conditions read.
+func metricsRead(t *program.Test) (paths [][]string) {
+	for _, a := range t.Assertions {
+		for _, path := range a.Reads {
+			if path[0] == "metrics" {
+				paths = append(paths, path[1:])
+			}
+		}
+	}
+	return paths
+}
+
+// countedIn reports whether the figure at a path under metrics counts the incident.
+func (i Incident) countedIn(path []string) bool {
+	if i.isShared() && i.Action != "" {
+		rest, ok := cutPath(path, "apart", i.Client)
+		return ok && i.countedInFigures(rest)
+	}
+	path, _ = cutPath(path, "population", i.Client)
+	if i.Action == "" {
+		return slices.Equal(path, []string{"sessions", "timed_out_waits"})
+	}
+	return i.countedInFigures(path)
+}
+
+func (i Incident) countedInFigures(path []string) bool {
+	path, _ = cutPath(path, "action", i.Action)
+	switch figure := strings.Join(path, "."); {
+	case i.Kind == interrupted:
+		return figure == "interrupted"
+	case strings.HasSuffix(figure, "xx"):
+		return strings.HasPrefix("errors."+i.Kind, strings.TrimSuffix(figure, "xx"))
+	default:
+		return figure == "failed" || figure == "error_rate" || figure == "errors."+i.Kind
+	}
+}
+
+// cutPath is strings.CutPrefix for a path.
+func cutPath(path []string, prefix ...string) ([]string, bool) {
+	if len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix) {
+		return path[len(prefix):], true
+	}
+	return path, false
 }

@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/fault/cases"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/output/junit"
 )
 
-// Status is what became of a test.
+// Status is the result of a test.
 type Status string
 
-// A test that is Errored came to no verdict; one that is Skipped came after a stop.
+// Errored means that the test reached no verdict. Skipped means that the command was stopped before the test began.
 const (
 	Passed  Status = "passed"
 	Failed  Status = "failed"
@@ -25,7 +25,7 @@ const (
 	Skipped Status = "skipped"
 )
 
-// Result is one test's, as -json prints it.
+// Result is the result of one test, as -json prints it.
 type Result struct {
 	Name   string `json:"name"`
 	File   string `json:"file"`
@@ -42,117 +42,130 @@ type Result struct {
 	// Error is why it is Broken, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
 
-	// outsidePasses are the last of Failures, which no case has.
-	outsidePasses []Failure
+	// lateFailures repeats the entries at the end of Failures that belong to no pass.
+	lateFailures []Failure
 }
 
-// AddPass counts a pass.
-func (r *Result) AddPass(o PassResult) {
-	r.Cases, r.Failures, r.FailedActions = r.Cases+1, append(r.Failures, o.Failures...), append(r.FailedActions, o.FailedActions...)
-	r.Warnings = append(r.Warnings, o.Unchecked...)
-	if r.Passed, r.Status = len(r.Failures) == 0, Failed; r.Passed {
-		r.Status = Passed
+// AddPass adds the verdict on a pass.
+func (r *Result) AddPass(verdict PassVerdict) {
+	r.Cases++
+	r.Failures = append(r.Failures, verdict.Failures...)
+	r.FailedActions = append(r.FailedActions, verdict.FailedActions...)
+	r.Warnings = append(r.Warnings, verdict.Unchecked...)
+	r.Passed, r.Status = true, Passed
+	if len(r.Failures) > 0 {
+		r.Passed, r.Status = false, Failed
 	}
 }
 
-// AddUnhealthyItem fails a test that left an item of a pool beyond repair.
-func (r *Result) AddUnhealthyItem(pool, why string) {
-	r.fail(Failure{Kind: ofItem, Message: fmt.Sprintf("An item of pool.%s could not be restored: %s", pool, why)})
-}
-
-// AddLateIncidents fails a test for what went wrong after its last pass, as its shared clients left.
-func (r *Result) AddLateIncidents(incidents []Incident) {
-	timedOut := slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Kind == ofTimeout })
-	for _, incident := range incidents {
-		// A provider may confirm only now that it has cancelled what the timeout cut short.
-		if timedOut && incident.Kind == interrupted && !incident.shared() {
-			continue
+// AddCases adds the results of a fault stage. verdicts has those of the failed
+// cases, by Case.String. replay returns the command that runs just one case.
+func (r *Result) AddCases(stage cases.StageResult, verdicts map[string]PassVerdict, replay func(cases.Case) string) {
+	r.Faults = &stage
+	for _, t := range stage.Cases {
+		var verdict PassVerdict
+		if t.Minimal {
+			verdict.Failures = verdicts[t.Injected.String()].Failures
 		}
-		r.fail(Failure{Kind: ofAction, Message: incident.String()})
+		for i := range verdict.Failures {
+			verdict.Failures[i].Injected = t.Injected
+			if len(t.Injected) > 0 {
+				verdict.Failures[i].Replay = replay(t.Injected)
+			} else {
+				verdict.FailedActions = verdicts[""].FailedActions
+			}
+		}
+		r.AddPass(verdict)
+	}
+	for _, site := range stage.Unreached {
+		const reason = " was called only under a fault, and was never failed itself; raise at_once."
+		r.Warnings = append(r.Warnings, site.String()+reason)
+	}
+	if n := r.countCases(cases.Retried) + r.countCases(cases.Missed); n > 0 && r.Passed {
+		r.Abort(Errored, fmt.Sprintf("No verdict on %s of the cases.", termfmt.Count(int64(n))))
 	}
 }
 
-// fail adds a failure that belongs to no one pass.
-func (r *Result) fail(f Failure) {
-	if slices.ContainsFunc(r.outsidePasses, func(other Failure) bool { return other.Message == f.Message }) {
+func (r *Result) countCases(v cases.Verdict) (n int) {
+	for _, t := range r.Faults.Cases {
+		if t.Verdict == v {
+			n++
+		}
+	}
+	return n
+}
+
+// RequireConclusive turns a pass into an error if the stage could not have failed: it
+// never failed a dependency that it lists, or it is a mechanism stage with no assertion.
+func (r *Result) RequireConclusive(t *program.Test) {
+	if !r.Passed {
 		return
 	}
-	r.Failures, r.outsidePasses = append(r.Failures, f), append(r.outsidePasses, f)
+	if t.Faults.Stage == program.StageMechanism && len(t.Assertions) == 0 {
+		r.Abort(Errored, "No verdict: the mechanism stage only measures. Add an assert block that reads observed.")
+		return
+	}
+	failed := map[string]bool{}
+	for _, c := range r.Faults.Cases {
+		for _, f := range c.Injected {
+			failed[f.Dependency] = true
+		}
+	}
+	for _, name := range t.Faults.Dependencies {
+		if t.Faults.DependenciesListed && !failed[name] {
+			const remedy = "raise at_once, or leave it out of dependencies."
+			r.Abort(Errored, "No verdict on dependency."+name+", which was never failed: "+remedy)
+		}
+	}
+}
+
+// AddUnhealthyItem fails a test that left an item of a pool in a state that could not be restored.
+func (r *Result) AddUnhealthyItem(poolName, why string) {
+	r.addLateFailure(Failure{Kind: kindItem, Message: "An item of pool." + poolName + " could not be restored: " + why})
+}
+
+// AddLateIncidents fails a test for incidents after its last pass, while its shared clients were stopping.
+func (r *Result) AddLateIncidents(incidents []Incident) {
+	timedOut := slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Kind == kindTimeout })
+	for _, incident := range incidents {
+		// A provider may be late in confirming that it canceled the calls that the timeout interrupted.
+		if timedOut && incident.Kind == interrupted && !incident.isShared() {
+			continue
+		}
+		r.addLateFailure(Failure{Kind: kindAction, Message: incident.String()})
+	}
+}
+
+// addLateFailure adds a failure that belongs to no pass, unless it is a duplicate.
+func (r *Result) addLateFailure(f Failure) {
+	if slices.ContainsFunc(r.lateFailures, func(other Failure) bool { return other.Message == f.Message }) {
+		return
+	}
+	r.Failures, r.lateFailures = append(r.Failures, f), append(r.lateFailures, f)
 	if r.Status == Passed {
 		r.Passed, r.Status = false, Failed
 	}
 }
 
-// Abort says why a test did not come to its end.
+// Abort records why a test did not finish.
 func (r *Result) Abort(status Status, why string) { r.Passed, r.Status, r.Error = false, status, why }
 
-func (r *Result) took() time.Duration { return time.Duration(r.Seconds * float64(time.Second)) }
-
-// Text is a line for the test, and under it why it did not pass.
-func (r *Result) Text(p termfmt.Palette) string {
-	word := map[Status]string{Passed: p.Good("PASS"), Failed: p.Bad("FAIL"), Errored: p.Bad("ERROR"), Stopped: p.Warn("STOP"), Skipped: p.Faint("SKIP")}[r.Status]
-	text := termfmt.Pad(word, len("ERROR")) + " " + termfmt.Safe(r.Name)
-	if r.Status == Skipped {
-		return text + "\n"
+// AbortWithResilienceOff records that resilience_on did not run after resilience_off, and why.
+func (r *Result) AbortWithResilienceOff(why string, stopped bool) {
+	status := Errored
+	if stopped {
+		status = Stopped
 	}
-	text += "  " + p.Faint(value.FormatDuration(r.took().Round(time.Millisecond))) + "\n"
-	for line := range strings.Lines(r.detail()) {
-		text += strings.TrimRight("      "+termfmt.Safe(strings.TrimSuffix(line, "\n")), " ") + "\n"
-	}
-	return text
+	const warning = "\nRESILIENCE MAY STILL BE OFF in the service; switch it on yourself.\n"
+	r.Abort(status, strings.TrimSpace(r.Error+warning+why))
 }
 
-func (r *Result) detail() string {
-	var b strings.Builder
-	line := func(lead, text string) {
-		if text != "" {
-			b.WriteString(lead + text + "\n")
-		}
-	}
-	line("", r.Error)
-	if r.Faults != nil {
-		b.WriteString(r.cases())
-		for _, f := range r.outsidePasses {
-			b.WriteString(f.text(""))
-		}
-	} else {
-		for _, f := range r.Failures {
-			b.WriteString(f.text(""))
-		}
-	}
-	if len(r.Failures) > 0 && len(r.FailedActions) > 0 {
-		line("Failed actions:\n  ", strings.Join(r.FailedActions, "\n  "))
-	}
-	for _, warning := range r.Warnings {
-		line("Warning: ", warning)
-	}
-	return b.String()
-}
+func (r *Result) duration() time.Duration { return time.Duration(r.Seconds * float64(time.Second)) }
 
-func (f Failure) text(indent string) string {
-	text := indent + f.Message + "\n"
-	line := func(lead, rest string) {
-		if rest != "" {
-			text += indent + lead + rest + "\n"
-		}
-	}
-	if f.Location != "" {
-		line("  "+f.Location+": ", f.Condition)
-	} else {
-		line("  ", f.Condition)
-	}
-	for _, v := range f.Values {
-		line("    "+v.Name+" is ", v.Value)
-	}
-	line("    ", f.Error)
-	line("  ", f.Remedy)
-	return text
-}
-
-// Results are in the order that the tests were written.
+// Results are in the order in which the tests are declared.
 type Results []Result
 
-// Count is how many have a status.
+// Count returns how many tests have a status.
 func (all Results) Count(status Status) (n int) {
 	for _, r := range all {
 		if r.Status == status {
@@ -162,20 +175,7 @@ func (all Results) Count(status Status) (n int) {
 	return n
 }
 
-// Summary is such as "2 passed, 1 failed."
-func (all Results) Summary() string {
-	text := fmt.Sprintf("%d passed, %d failed", all.Count(Passed), all.Count(Failed))
-	for _, status := range []Status{Errored, Stopped, Skipped} {
-		if n := all.Count(status); n > 0 && status == Errored {
-			text += fmt.Sprintf(", %d with an error", n)
-		} else if n > 0 {
-			text += fmt.Sprintf(", %d %s", n, status)
-		}
-	}
-	return text + "."
-}
-
-// JUnit writes a suite for each file.
+// JUnit writes a suite for each test file.
 func (all Results) JUnit(w io.Writer) error {
 	var suites []junit.Suite
 	for _, r := range all {
@@ -183,13 +183,14 @@ func (all Results) JUnit(w io.Writer) error {
 		if i < 0 {
 			i, suites = len(suites), append(suites, junit.Suite{Name: r.File})
 		}
-		suites[i].Cases, suites[i].Duration = append(suites[i].Cases, r.junit()), suites[i].Duration+r.took()
+		suites[i].Cases = append(suites[i].Cases, r.junitCase())
+		suites[i].Duration += r.duration()
 	}
 	return junit.Write(w, suites...)
 }
 
-func (r *Result) junit() junit.Case {
-	c := junit.Case{Name: r.Name, Duration: r.took()}
+func (r *Result) junitCase() junit.Case {
+	c := junit.Case{Name: r.Name, Duration: r.duration()}
 	switch r.Status {
 	case Passed:
 	case Failed:

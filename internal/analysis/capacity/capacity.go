@@ -1,35 +1,33 @@
-// Package capacity chooses the levels that a search tries: it doubles until one
-// fails, bisects, and confirms the answer. A level that fails is tried again, and
-// goes by the best of three trials.
+// Package capacity chooses the load level for each step of a search: it doubles the level until
+// one fails, bisects, and confirms the answer. A level that fails is repeated, and its verdict is
+// the majority of up to three steps.
 package capacity
 
 import "math"
 
-// tolerance is how near the lowest level that failed must be to the answer, as a share of it.
+// tolerance is how close the lowest failed level must be to the answer, as a share of the answer.
 const tolerance = 0.05
 
-// majority is how many trials must agree on a level that has failed once.
+// majority is how many steps must agree on a level that has failed once.
 const majority = 2
 
-// Search is one search between two levels. Call Record with the verdict on each
-// level that Next gives.
+// Search is the state of one search. Call Next for a level, run it, and pass the verdict to Record.
 type Search struct {
 	min, max float64
 	whole    bool
-	// passed is the highest level that is believed to hold, and failed the lowest
-	// that did not. Each is 0 until there is one.
+	// passed is the highest level that has passed, and failed the lowest that has failed; 0 means none.
 	passed, failed float64
-	// retreat is the share by which to step down if a confirming trial fails.
-	retreat          float64
+	// stepDown is the share by which to lower the answer if its confirmation fails.
+	stepDown         float64
 	confirming, done bool
-	// passes and failures count the trials of the level that Next gives, since it was last chosen.
+	// passes and failures count the steps at the current level, since it was last chosen.
 	passes, failures int
 }
 
 // New returns a search from lowest, which must be above 0, to highest. With
 // whole, both must be whole numbers, and so is every level.
 func New(lowest, highest float64, whole bool) *Search {
-	return &Search{min: lowest, max: highest, whole: whole, retreat: tolerance}
+	return &Search{min: lowest, max: highest, whole: whole, stepDown: tolerance}
 }
 
 // Next returns the level to try, or false when the search is over.
@@ -52,7 +50,7 @@ func (s *Search) Confirming() bool {
 	return s.confirming && (s.failures == 0 || s.passes == majority-1)
 }
 
-// Record takes in the verdict on the level that Next gives.
+// Record records the verdict on the level that Next returned.
 func (s *Search) Record(passed bool) {
 	if passed {
 		s.passes++
@@ -61,12 +59,12 @@ func (s *Search) Record(passed bool) {
 	}
 	if s.failures == 0 || max(s.passes, s.failures) == majority {
 		s.passes, s.failures = 0, 0
-		s.moveOn(passed)
+		s.advance(passed)
 	}
 }
 
-// moveOn chooses the next level, once the present one is believed to hold or not.
-func (s *Search) moveOn(passed bool) {
+// advance chooses the next level, once the verdict on the current one is final.
+func (s *Search) advance(passed bool) {
 	level, _ := s.Next()
 	switch {
 	case passed:
@@ -74,8 +72,8 @@ func (s *Search) moveOn(passed bool) {
 	case level == s.min:
 		s.passed, s.failed, s.done = 0, level, true
 	case s.confirming:
-		s.passed, s.failed = max(s.round(level*(1-s.retreat)), s.min), level
-		s.retreat = min(2*s.retreat, 0.5)
+		s.passed, s.failed = max(s.round(level*(1-s.stepDown)), s.min), level
+		s.stepDown = min(2*s.stepDown, 0.5)
 	default:
 		s.failed = level
 	}
@@ -90,8 +88,7 @@ func (s *Search) Answer() (level float64, ok bool) { return s.passed, s.done && 
 // LowestFailed returns the lowest level that failed, or 0 if none has.
 func (s *Search) LowestFailed() float64 { return s.failed }
 
-// round goes down to a level that is easy to read: a whole number where that is
-// fine enough, and otherwise three digits.
+// round rounds down to a whole number if that is precise enough, and otherwise to three significant digits.
 func (s *Search) round(level float64) float64 {
 	if s.whole || level >= 2/tolerance {
 		return math.Floor(level)

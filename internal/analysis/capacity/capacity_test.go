@@ -9,7 +9,8 @@ import (
 func levels(t *testing.T, s *Search, holds func(level float64) bool) (tried []float64) {
 	t.Helper()
 	for level, ok := s.Next(); ok; level, ok = s.Next() {
-		if tried = append(tried, level); len(tried) > 80 || level < s.min || level > s.max || s.whole && level != math.Floor(level) {
+		tried = append(tried, level)
+		if len(tried) > 80 || level < s.min || level > s.max || s.whole && level != math.Floor(level) {
 			t.Fatalf("between %v and %v, tried %v", s.min, s.max, tried)
 		}
 		s.Record(holds(level))
@@ -59,13 +60,13 @@ func TestStepsDownFromAnAnswerThatDoesNotHold(t *testing.T) {
 
 func TestOneFailureByChanceDoesNotChangeTheAnswer(t *testing.T) {
 	for unlucky := range 12 {
-		s, trial := New(10, 200, true), -1
+		s, step := New(10, 200, true), -1
 		levels(t, s, func(level float64) bool {
-			trial++
-			return level <= 70 && trial != unlucky
+			step++
+			return level <= 70 && step != unlucky
 		})
 		if answer, ok := s.Answer(); !ok || answer != 70 {
-			t.Errorf("with a failure in trial %d, answered %v, %v", unlucky, answer, ok)
+			t.Errorf("with a failure in step %d, answered %v, %v", unlucky, answer, ok)
 		}
 	}
 }

@@ -3,32 +3,102 @@ package forecast
 import (
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/analysis/rehearsal"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 const (
-	// mostFailures is the share of failed attempts above which a run says little about the next.
-	mostFailures = 0.1
-	// mostUnfinished is the share of an open population's sessions that may still be under way.
-	mostUnfinished = 0.1
-	// leastElapsed is how long a run without an end must have gone.
-	leastElapsed = 10 * time.Second
+	// maxFailureShare is the share of failed attempts above which a run says little about the next.
+	maxFailureShare = 0.1
+	// maxUnfinishedShare is the share of an open population's sessions that may still be running.
+	maxUnfinishedShare = 0.1
+	// minElapsed is how long a run must have lasted, unless it ran to completion.
+	minElapsed = 10 * time.Second
+
+	// Mocks do not slow down under load, so a small rehearsal shows what any number of clients would do.
+	rehearsalClients, rehearsalArrivals = 20, 1000
+	// rehearsalWork is rehearsal.Options.MaxWork for each rehearsal. At most two are run.
+	rehearsalWork = 30_000
+	// A rehearsal lasts for rehearsalLength, or for rehearsalSessions of the longest session if that is longer.
+	rehearsalLength, rehearsalSessions = 10 * time.Minute, 20
 )
 
-// PastRun is an earlier run of a simulation, or its present one, with its figures.
+// PastRun is an earlier or the current run of a simulation, with its metrics.
 type PastRun struct {
-	Run   *state.Run
-	Tally *metrics.Set
+	Run     *state.Run
+	Metrics *metrics.Set
 }
 
-// conduct digests what decides the doings of one client, and leaves out how many there are and for how long.
-func conduct(sim *program.Simulation) string {
+// ChoosePastRun returns the newest of a simulation's runs that can serve as evidence,
+// or nil. If it skipped the newest run of all, skippedNote says why.
+func ChoosePastRun(sim *program.Simulation, newestFirst []*state.Run) (chosen *state.Run, skippedNote string) {
+	want := state.RunForecast{BehaviorDigest: behaviorDigest(sim), ProvidersDigest: providersDigest(sim)}
+	for _, run := range newestFirst {
+		why := whyUnusable(run, &want)
+		if why == "" {
+			return run, skippedNote
+		}
+		if skippedNote == "" {
+			skippedNote = fmt.Sprintf("Run %s is passed over: %s.", run.ID, why)
+		}
+	}
+	return nil, skippedNote
+}
+
+func whyUnusable(run *state.Run, want *state.RunForecast) string {
+	switch {
+	case run.Forecast == nil:
+		return "it has no record of its behaviors"
+	case run.Forecast.BehaviorDigest != want.BehaviorDigest:
+		return "its behaviors, params or weights were different"
+	case run.Forecast.ProvidersDigest != want.ProvidersDigest:
+		return "its provider settings or routes were different"
+	case len(run.Revisions) > 0:
+		return "it was changed while it ran"
+	case faultsChangeCounts(run.Declared.Faults, run.Elapsed.Seconds()):
+		return "it injected faults"
+	case float64(run.Live.Failed) > maxFailureShare*float64(run.Live.Count):
+		return fmt.Sprintf("%.0f%% of its actions failed", 100*float64(run.Live.Failed)/float64(run.Live.Count))
+	case run.Result == state.ResultStopped || run.Phase.Ended() && run.Phase != state.Finished ||
+		run.Stop != nil && (run.Stop.Early || run.Stop.Error):
+		return "it was cut short"
+	case len(run.Gaps) > 0:
+		return "it has gaps"
+	case !ranToCompletion(run) && run.Elapsed < minElapsed:
+		return "it ran for less than " + minElapsed.String()
+	}
+	return ""
+}
+
+func ranToCompletion(run *state.Run) bool { return run.Phase.Ended() && run.Stop == nil }
+
+// faultsChangeCounts reports whether faults hit more than maxFailureShare of a run's calls. seconds may be unknown.
+func faultsChangeCounts(faults []state.Fault, seconds float64) bool {
+	var share float64
+	for _, fault := range faults {
+		part := 1.0
+		if seconds > 0 {
+			until := seconds
+			if fault.Lasts > 0 {
+				until = min(until, (fault.After + fault.Lasts).Seconds())
+			}
+			part = max(until-fault.After.Seconds(), 0) / seconds
+		}
+		share += part * fault.Percent / 100
+	}
+	return share > maxFailureShare
+}
+
+// behaviorDigest hashes everything that determines what one client does. It leaves out the load's size and duration.
+func behaviorDigest(sim *program.Simulation) string {
 	var text strings.Builder
 	for slot, name := range sim.ParamNames {
 		fmt.Fprintln(&text, name, sim.Params[slot].String())
@@ -49,103 +119,146 @@ func digest(sim *program.Simulation, text string, kinds ...string) string {
 	sum.Write([]byte(text))
 	for _, d := range sim.Definitions {
 		if kind, _, _ := strings.Cut(d.Address, "."); slices.Contains(kinds, kind) {
-			for _, s := range d.Settings {
-				sum.Write([]byte(d.Address + " " + s.Name + " " + s.Digest + "\n"))
+			for _, o := range d.Settings {
+				sum.Write([]byte(d.Address + " " + o.Name + " " + o.Digest + "\n"))
 			}
 		}
 	}
 	return fmt.Sprintf("%.12x", sum.Sum(nil))
 }
 
-// ChoosePastRun returns the newest of a simulation's runs that a forecast can learn
-// from, or nil, and a sentence if that is not the newest of all.
-func ChoosePastRun(sim *program.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
-	want := state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
-	for _, run := range newestFirst {
-		why := unfit(run, &want)
-		if why == "" {
-			return run, passedOver
-		}
-		if passedOver == "" {
-			passedOver = fmt.Sprintf("Run %s is passed over: %s.", run.ID, why)
-		}
+// Revise returns the forecast to store when an apply changes a run in progress. If the behaviors
+// changed, it clears their digest, so that the run is never used as evidence. Either argument may be nil.
+func Revise(previous, next *state.RunForecast) *state.RunForecast {
+	if previous == nil || next == nil {
+		return next
 	}
-	return nil, passedOver
+	revised := *next
+	if previous.BehaviorDigest != next.BehaviorDigest {
+		revised.BehaviorDigest = ""
+	}
+	return &revised
 }
 
-func unfit(run *state.Run, want *state.RunForecast) string {
-	switch {
-	case run.Forecast == nil:
-		return "nothing says what its behaviors were"
-	case run.Forecast.BehaviorDigest != want.BehaviorDigest:
-		return "its behaviors, params or weights were different"
-	case run.Forecast.ProvidersDigest != want.ProvidersDigest:
-		return "its provider settings or routes were different"
-	case len(run.Revisions) > 0:
-		return "it was changed while it ran"
-	case faulty(run.Declared.Faults, run.Elapsed.Seconds()):
-		return "it injected faults"
-	case float64(run.Live.Failed) > mostFailures*float64(run.Live.Count):
-		return fmt.Sprintf("%.0f%% of its actions failed", 100*float64(run.Live.Failed)/float64(run.Live.Count))
-	case run.Result == state.ResultStopped || run.Phase.Ended() && run.Phase != state.Finished || run.Stop != nil && (run.Stop.Early || run.Stop.Error):
-		return "it was cut short"
-	case len(run.Gaps) > 0:
-		return "it has gaps"
-	case !ranItsCourse(run) && run.Elapsed < leastElapsed:
-		return "it has gone too short a way"
-	}
-	return ""
-}
-
-func ranItsCourse(run *state.Run) bool { return run.Phase.Ended() && run.Stop == nil }
-
-// evidence is what the clients of a run, real or rehearsed, were seen to do.
+// evidence is what the clients of a real or rehearsed run did.
 type evidence struct {
-	basis   state.Basis
-	summary metrics.Summary
-	tally   *metrics.Set
-	// joins are as in model.Outlook.
+	basis    state.Basis
+	summary  metrics.Summary
+	recorded *metrics.Set
+	// joins is as in state.RunForecast.
 	joins map[string]float64
-	// relied is by population. All of the evidence holds for one that is not listed.
-	relied map[string]reliance
+	// validity is by population. The default is validAll.
+	validity map[string]validity
 }
 
-// sighting is the evidence of one population. Where it is nil, all is unknown.
-type sighting struct {
+// rehearse runs a small rehearsal for evidence. It returns nil if the mocks give none. There may be a note either way.
+func rehearse(in Input, an *analyzer) (e *evidence, note string) {
+	sim := in.Simulation
+	mocked, unmocked := splitByMock(sim)
+	switch {
+	case len(mocked) == 0:
+		return nil, ""
+	case sim.MissingMocks().HasErrors():
+		return nil, "No rehearsal: a result that is read has no mock. `simload rehearse` shows which."
+	}
+	length := rehearsalLength
+	for _, p := range sim.Populations {
+		if mean, _ := an.session(p).length.meanAndVariance(); mean*rehearsalSessions > length.Seconds() {
+			length = time.Duration(min(mean*rehearsalSessions, maxTime.Seconds()) * float64(time.Second))
+		}
+	}
+	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: in.Getenv, Abandon: in.Canceled}
+	small := scaledDown(sim, min(length, sim.End))
+	result := rehearsal.Run(small, options)
+	if shorter := result.Run.Elapsed / 2; result.Cut && result.Err == nil && shorter > 0 {
+		small = scaledDown(sim, shorter)
+		result = rehearsal.Run(small, options)
+	}
+	e = &evidence{basis: state.FromRehearsal, recorded: result.Tally, joins: map[string]float64{}}
+	e.summary = result.Tally.Summarize(result.Run.Elapsed, sim.Declared)
+	switch {
+	case result.Err != nil || result.Mistake != nil:
+		return nil, "The rehearsal is passed over: an expression failed. `simload rehearse` shows which."
+	case result.Cut && result.Run.Live.Count < rehearsalWork/4:
+		return nil, "The rehearsal is passed over: it takes too long for a plan."
+	}
+	for _, p := range small.Populations {
+		e.joins[p.Name] = p.Load.At(0)
+	}
+	if len(unmocked) > 0 {
+		note = fmt.Sprintf("In the rehearsal, these have no mock and take %s: %s.",
+			rehearsal.DefaultLatency, strings.Join(unmocked, ", "))
+	}
+	return e, note
+}
+
+func splitByMock(sim *program.Simulation) (mocked, unmocked []string) {
+	for _, a := range sim.Actions {
+		switch {
+		case a.Mock != program.Mock{}:
+			mocked = append(mocked, a.Name)
+		case a.Provider != nil:
+			unmocked = append(unmocked, a.Name)
+		}
+	}
+	slices.Sort(unmocked)
+	return mocked, slices.Compact(unmocked)
+}
+
+// scaledDown returns a copy of a simulation with a small, constant load, and nothing that could stop it early.
+func scaledDown(sim *program.Simulation, length time.Duration) *program.Simulation {
+	small := *sim
+	small.End, small.EndsWithPopulations = length, false
+	small.Limits, small.Guardrails, small.Thresholds, small.Populations = program.Limits{}, nil, nil, nil
+	for _, original := range sim.Populations {
+		p := *original
+		size := rehearsalArrivals / length.Seconds()
+		if p.Model == program.Closed {
+			size = float64(min(p.PeakClients(sim.End), rehearsalClients))
+		}
+		p.Load, p.Curve, p.Target, p.TotalSessions, p.SpawnRate = traffic.Constant(size), "", nil, 0, 0
+		small.Populations = append(small.Populations, &p)
+	}
+	return &small
+}
+
+// observation is the evidence for one population. A nil observation means that there is none.
+type observation struct {
 	*evidence
 	figures metrics.PopulationFigures
 	pace    time.Duration
-	// joins is at least 1, and asked is the client-seconds under its curve.
-	sessions, joins, asked float64
-	// length is a session's, and overstay how long a client stays after its curve has let it go, in seconds.
-	length, overstay float64
-	// steady is set if length is well known, and speedHolds if it will be the same in the planned run.
-	steady, speedHolds bool
+	// joins is at least 1. curveSeconds is the client-seconds under the population's curve.
+	sessions, joins, curveSeconds float64
+	// length is a session's mean length. extraStay is how long a client stays after the curve drops it. Both are seconds.
+	length, extraStay float64
+	// lengthKnown is set if length is a reliable mean, and speedValid if it will be the same in the planned run.
+	lengthKnown, speedValid bool
 }
 
-func (e *evidence) of(p *program.Population, grace time.Duration) *sighting {
-	if e == nil || e.summary.Population[p.Name].Sessions.Started == 0 || e.relied[p.Name] == onNothing {
+func (e *evidence) observe(p *program.Population, grace time.Duration) *observation {
+	if e == nil || e.summary.Population[p.Name].Sessions.Started == 0 || e.validity[p.Name] == validNone {
 		return nil
 	}
-	record := e.tally.Sessions(p.Name)
-	s := &sighting{
+	record := e.recorded.Sessions(p.Name)
+	o := &observation{
 		evidence: e, figures: e.summary.Population[p.Name], pace: p.Pace, length: e.sessionLength(p),
-		sessions: float64(record.Started), joins: max(e.joins[p.Name], 1), asked: record.Wanted - record.Denied,
+		sessions: float64(record.Started), joins: max(e.joins[p.Name], 1), curveSeconds: record.Wanted - record.Denied,
 	}
 	unfinished := float64(record.Started - record.Completed - record.Failed - record.Interrupted)
-	if p.Model == program.Open && unfinished > mostUnfinished*s.sessions || p.Model == program.Closed && s.asked <= 0 {
+	if p.Model == program.Open && unfinished > maxUnfinishedShare*o.sessions ||
+		p.Model == program.Closed && o.curveSeconds <= 0 {
 		return nil
 	}
-	s.steady, s.speedHolds = s.isSteady(p), e.relied[p.Name] == onAll
-	// One that was interrupted stayed for all of its grace.
-	s.overstay = grace.Seconds() * min(float64(record.Interrupted)/s.joins, 1)
-	if busy := (s.sessions - unfinished - float64(record.Interrupted)) * s.length; busy > s.asked {
-		s.overstay = max(s.overstay, (busy-s.asked)/s.joins)
+	o.lengthKnown, o.speedValid = o.isLengthKnown(p), e.validity[p.Name] == validAll
+	// A client that was interrupted stayed for the whole grace period.
+	o.extraStay = grace.Seconds() * min(float64(record.Interrupted)/o.joins, 1)
+	if busy := (o.sessions - unfinished - float64(record.Interrupted)) * o.length; busy > o.curveSeconds {
+		o.extraStay = max(o.extraStay, (busy-o.curveSeconds)/o.joins)
 	}
-	return s
+	return o
 }
 
-// sessionLength is the mean over the behaviors of the mix that were seen to end, in seconds.
+// sessionLength returns the weighted mean length, in seconds, of the population's behaviors that ended at least once.
 func (e *evidence) sessionLength(p *program.Population) float64 {
 	var seconds, weight float64
 	for _, m := range p.Mix {
@@ -156,68 +269,77 @@ func (e *evidence) sessionLength(p *program.Population) float64 {
 	return seconds / weight
 }
 
-func (s *sighting) sent(action string) float64 { return float64(s.figures.Action[action].Count) }
-
-func (s *sighting) clientSeconds() float64 { return s.asked + s.joins*s.overstay }
-
-// busySeconds is the time for which its clients were there, under either model.
-func (s *sighting) busySeconds() float64 {
-	if s.asked > 0 {
-		return s.clientSeconds()
+// isLengthKnown reports whether enough sessions ended to know their mean length. It is
+// also true if none ended, since estimates then rest on the attempts alone.
+func (o *observation) isLengthKnown(p *program.Population) bool {
+	ended := float64(o.figures.Sessions.Completed + o.figures.Sessions.Failed)
+	if ended == 0 {
+		return true
 	}
-	return s.sessions * s.length
+	var squares, weight float64
+	for _, m := range p.Mix {
+		d := o.summary.Behavior[m.Behavior.Name].Duration
+		if d.Mean == nil {
+			continue
+		}
+		// p95 is 1.645 standard deviations above a normal median. A single stall shows only in the maximum.
+		deviation := max((*d.P95-*d.P50)/1.645, (*d.Max-*d.Mean)/math.Sqrt(ended)) / 1000
+		offset := *d.Mean/1000 - o.length
+		squares, weight = squares+m.Weight*(deviation*deviation+offset*offset), weight+m.Weight
+	}
+	return ended >= minSamples && math.Sqrt(squares/weight/ended) <= maxRelativeError*o.length
 }
 
-// keptPace is true unless paced clients were seen to miss many of their sessions.
-func (s *sighting) keptPace() bool {
-	if s == nil || s.pace == 0 {
+func (o *observation) sent(action string) float64 { return float64(o.figures.Action[action].Count) }
+
+func (o *observation) clientSeconds() float64 { return o.curveSeconds + o.joins*o.extraStay }
+
+// busySeconds returns the total time for which clients existed, in an open or a closed population.
+func (o *observation) busySeconds() float64 {
+	if o.curveSeconds > 0 {
+		return o.clientSeconds()
+	}
+	return o.sessions * o.length
+}
+
+// keptPace is true unless paced clients missed many of their sessions.
+func (o *observation) keptPace() bool {
+	if o == nil || o.pace == 0 {
 		return true
 	}
 	// A client's first session may start up to one pace after it has joined.
-	return s.sessions >= (1-mostFailures)*(s.asked/s.pace.Seconds()-s.joins)
+	return o.sessions >= (1-maxFailureShare)*(o.curveSeconds/o.pace.Seconds()-o.joins)
 }
 
-// sessionRate is one client's, a second.
-func (s *sighting) sessionRate() figure {
-	if s == nil || !s.speedHolds {
-		return exactly(unknown)
+// sessionRate returns one client's sessions per second.
+func (o *observation) sessionRate() figure {
+	if o == nil || !o.speedValid {
+		return exact(unknown)
 	}
-	return about(s.sessions / s.clientSeconds())
+	return estimate(o.sessions / o.clientSeconds())
 }
 
-func (s *sighting) clientSecondsEach(outcome string) figure {
-	if s == nil || !s.speedHolds || s.summary.Outcome[outcome].Total == nil || *s.summary.Outcome[outcome].Total <= 0 {
-		return exactly(unknown)
+func (o *observation) clientSecondsPer(outcome string) figure {
+	if o == nil || !o.speedValid || o.summary.Outcome[outcome].Total == nil || *o.summary.Outcome[outcome].Total <= 0 {
+		return exact(unknown)
 	}
-	return about(s.clientSeconds() / *s.summary.Outcome[outcome].Total)
+	return estimate(o.clientSeconds() / *o.summary.Outcome[outcome].Total)
 }
 
-// firstClients is the clients for each join, beyond one for every so many
-// sessions. The last in a place leaves, on average, half way through its own.
-func (s *sighting) firstClients(sessionsEach int64) float64 {
+// extraClientsPerJoin returns the clients that each join adds beyond sessions / sessionsEach. It is not 0,
+// because the last client of each chain of replacements leaves, on average, halfway through its sessions.
+func (o *observation) extraClientsPerJoin(sessionsEach int64) float64 {
 	if sessionsEach == 0 {
 		return 1
 	}
 	n := float64(sessionsEach)
-	return max((n-1)/(2*n), 1-s.sessions/(n*s.joins))
+	return max((n-1)/(2*n), 1-o.sessions/(n*o.joins))
 }
 
-// clients is all who started.
-func (s *sighting) clients(sessionsEach int64) float64 {
+// clients returns how many clients started, given sessions_per_client.
+func (o *observation) clients(sessionsEach int64) float64 {
 	if sessionsEach == 0 {
-		return s.joins
+		return o.joins
 	}
-	return s.sessions/float64(sessionsEach) + s.joins*s.firstClients(sessionsEach)
-}
-
-// Revise returns the outlook of a run to which another has been applied. Either may be nil.
-func Revise(was, now *state.RunForecast) *state.RunForecast {
-	if was == nil || now == nil {
-		return now
-	}
-	revised := *now
-	if was.BehaviorDigest != now.BehaviorDigest {
-		revised.BehaviorDigest = ""
-	}
-	return &revised
+	return o.sessions/float64(sessionsEach) + o.joins*o.extraClientsPerJoin(sessionsEach)
 }

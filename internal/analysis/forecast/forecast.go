@@ -1,6 +1,7 @@
-// Package forecast says what a run will send, and how many clients and pool
-// items it will need. A figure is exact where the configuration decides it, else
-// scaled from an earlier run or a rehearsal, else unknown.
+// Package forecast predicts what a run will send, and how many clients and pool items it will need.
+// A figure is exact if the configuration determines it. Otherwise it is scaled from evidence,
+// which is an earlier run or a rehearsal, and if there is no valid evidence it is unknown.
+// Input is a simulation, and what else is known about it.
 package forecast
 
 import (
@@ -15,162 +16,169 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Input is a simulation, and what else is known of it.
 type Input struct {
 	Simulation *program.Simulation
-	// Start is the zero of the run's clock, for curves that follow a wall clock.
+	// Start is when the run starts, for curves that follow the time of day.
 	Start time.Time
-	// Running is the run that the simulation is applied to, if it is under way.
+	// Running is the run in progress that the simulation is applied to, if any.
 	Running *state.Run
-	// Past is the run that Choose chose, if any, and SkippedRunNote what else it said.
+	// Past is the run that ChoosePastRun chose, if any, and SkippedRunNote is the note that it returned.
 	Past           *PastRun
 	SkippedRunNote string
 	// Unusable counts each pool's spent and quarantined items.
 	Unusable map[string]int
-	// Getenv and Abandon are for the rehearsal, as in its options.
+	// Getenv and Canceled are passed on in rehearsal.Options.
 	Getenv   func(name string) (string, bool)
 	Canceled func() bool
 }
 
-// Compute returns a simulation's forecast. It turns to evidence for what the configuration leaves
-// open, and gives no figure where the evidence does not hold at the planned load.
+// Compute returns a simulation's forecast. It first uses the configuration alone. If there is evidence,
+// it then checks how much of that is valid at the planned load, and computes the figures again with it.
 func Compute(in Input) *state.RunForecast {
-	sim, w := in.Simulation, newWalker(in.Simulation)
-	o := &state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
-	f := newForecaster(in, w, nil)
-	f.fill(o)
-	var seen *evidence
+	sim, an := in.Simulation, newAnalyzer(in.Simulation)
+	result := &state.RunForecast{BehaviorDigest: behaviorDigest(sim), ProvidersDigest: providersDigest(sim)}
+	f := newForecaster(in, an, nil)
+	f.fill(result)
+	var ev *evidence
 	var notes []string
-	if f.open {
+	if f.hasUnknown {
 		notes = append(notes, in.SkippedRunNote)
 	}
 	if past := in.Past; past != nil {
-		summary := past.Tally.Summarize(past.Run.Elapsed, past.Run.Declared)
-		seen = &evidence{basis: state.FromLastRun, summary: summary, tally: past.Tally, joins: past.Run.Forecast.Joins}
-	} else if f.open {
+		summary := past.Metrics.Summarize(past.Run.Elapsed, past.Run.Declared)
+		ev = &evidence{basis: state.FromLastRun, summary: summary, recorded: past.Metrics, joins: past.Run.Forecast.Joins}
+	} else if f.hasUnknown {
 		var note string
-		seen, note = rehearse(in, w)
+		ev, note = rehearse(in, an)
 		notes = append(notes, note)
 	}
-	if seen != nil {
-		var doubts []string
-		seen.relied, doubts = newForecaster(in, w, seen).weigh()
-		f = newForecaster(in, w, seen)
-		f.fill(o)
-		if f.open {
-			notes = append(notes, doubts...)
+	if ev != nil {
+		var invalidNotes []string
+		ev.validity, invalidNotes = newForecaster(in, an, ev).validateEvidence()
+		f = newForecaster(in, an, ev)
+		f.fill(result)
+		if f.hasUnknown {
+			notes = append(notes, invalidNotes...)
 		}
 	}
-	if in.Past != nil && f.used {
-		o.Figures.Run = in.Past.Run.ID
+	if in.Past != nil && f.usedEvidence {
+		result.Figures.Run = in.Past.Run.ID
 		if !in.Past.Run.Phase.Ended() {
 			notes = append(notes, "That run is still going.")
 		}
 	}
-	o.Figures.Notes = slices.DeleteFunc(append(notes, o.Figures.Notes...), func(note string) bool { return note == "" })
-	return o
+	notes = append(notes, result.Figures.Notes...)
+	result.Figures.Notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+	return result
 }
 
+// forecaster computes the figures once, with or without evidence.
 type forecaster struct {
 	Input
 	basis       state.Basis
 	populations []*population
 	profiles    []profile
-	// sure is 1, or unknown if a limit will hold the load back.
-	sure figure
-	// sureOfCounts is unset if faults will change them.
-	sureOfCounts bool
-	notes        []string
-	// open is set once a figure is left unknown, and used once one has taken evidence.
-	open, used bool
+	// limitCertainty multiplies counts and rates. It is 1, or unknown if a limit will throttle the load.
+	limitCertainty figure
+	// countsValid is false if faults will change the counts.
+	countsValid bool
+	notes       []string
+	// hasUnknown is set once a figure is output as unknown, and usedEvidence once one is output as an estimate.
+	hasUnknown, usedEvidence bool
 }
 
-func newForecaster(in Input, w *walker, seen *evidence) *forecaster {
-	f, sim := &forecaster{Input: in, sure: exactly(1)}, in.Simulation
-	if seen != nil {
-		f.basis = seen.basis
+func newForecaster(in Input, an *analyzer, ev *evidence) *forecaster {
+	f, sim := &forecaster{Input: in, limitCertainty: exact(1)}, in.Simulation
+	if ev != nil {
+		f.basis = ev.basis
 	}
-	var loads []*load
 	for _, spec := range sim.Populations {
 		p := &population{
-			grace: sim.Grace, seen: seen.of(spec, sim.Grace),
-			onStart: w.pass(spec.Client.OnStart), session: w.session(spec), polls: w.polls(spec.Client), onStop: w.pass(spec.Client.OnStop),
+			grace: sim.Grace, observed: ev.observe(spec, sim.Grace), onStart: an.behavior(spec.Client.OnStart),
+			session: an.session(spec), background: an.background(spec.Client), onStop: an.behavior(spec.Client.OnStop),
 		}
-		p.load = newLoad(sim, spec, in.Start, p.session, p.seen)
-		f.populations, loads = append(f.populations, p), append(loads, p.load)
+		p.load = newLoad(sim, spec, in.Start, p.session, p.observed)
+		f.populations = append(f.populations, p)
 	}
 	if sim.EndsWithPopulations {
-		endTogether(loads)
+		endTogether(f.populations)
 	}
 	var from time.Duration
 	if in.Running != nil {
 		from = in.Running.Elapsed
 	}
-	var together bool
-	if f.profiles, together = profiles(f.populations, from); !together {
-		f.notes = append(f.notes, "Peaks are upper bounds: each population is taken at its own.")
+	var aligned bool
+	f.profiles, aligned = newProfiles(f.populations, from)
+	if !aligned {
+		f.notes = append(f.notes, "Peaks are upper bounds: they assume that all populations peak at the same time.")
 	}
-	f.checkRoom()
+	f.checkClientLimits()
 	return f
 }
 
-func (f *forecaster) publish(x figure) (*float64, state.Basis) {
-	f.open, f.used = f.open || !x.known(), f.used || x.known() && x.estimated
-	return x.publish(f.basis)
+// output converts a figure for the forecast, and records whether it was unknown or an estimate.
+func (f *forecaster) output(x figure) (*float64, state.Basis) {
+	f.hasUnknown = f.hasUnknown || !x.known()
+	f.usedEvidence = f.usedEvidence || x.isEstimate()
+	return x.output(f.basis)
 }
 
-func (f *forecaster) fill(o *state.RunForecast) {
+func (f *forecaster) fill(result *state.RunForecast) {
+	sim, end := f.Simulation, f.duration()
 	out := state.Forecast{Action: map[string]state.ActionForecast{}}
-	end := f.duration()
-	if out.Counted = f.Running == nil && (f.Simulation.Ends() || f.Simulation.Limits.MaxDuration > 0); end.known() || out.Counted {
-		out.DurationS, _ = f.publish(end)
+	out.Counted = f.Running == nil && (sim.Ends() || sim.Limits.MaxDuration > 0)
+	if end.known() || out.Counted {
+		out.DurationS, _ = f.output(end)
 	}
 	demands, total := f.demands()
-	f.sureOfCounts = !faulty(f.Simulation.Faults, end.value)
-	if !f.sureOfCounts {
+	f.countsValid = !faultsChangeCounts(sim.Faults, end.value)
+	if !f.countsValid {
 		f.notes = append(f.notes,
 			"Faults will change the counts, which are known after apply. Peaks are those without a fault.")
 	}
-	if _, rate := f.sum(total); f.Simulation.Limits.MaxPerSecond > 0 && rate.value > f.Simulation.Limits.MaxPerSecond*(1+negligible) {
-		f.holdBack("The load asks for %s actions/s, and max_per_second allows %s.", termfmt.Number(rate.value), termfmt.Number(f.Simulation.Limits.MaxPerSecond))
+	if _, rate := f.sum(total); sim.Limits.MaxPerSecond > 0 && rate.value > sim.Limits.MaxPerSecond*(1+negligible) {
+		f.noteLimit("The load asks for %s actions/s, and max_per_second allows %s.",
+			termfmt.Number(rate.value), termfmt.Number(sim.Limits.MaxPerSecond))
 	}
-	out.Pool = f.pools(demands, out.Counted)
-	out.ActionForecast = f.expect(total, out.Counted)
+	out.Pool = f.poolNeeds(demands, out.Counted)
+	out.ActionForecast = f.actionForecast(total, out.Counted)
 	for action, parts := range demands {
-		out.Action[action] = f.expect(parts, out.Counted)
+		out.Action[action] = f.actionForecast(parts, out.Counted)
 	}
-	out.PeakClients, out.ClientsBasis = f.publish(f.peakClients(func(*population) bool { return true }))
-	out.Now, out.Notes = present(f.Running), f.notes
-	o.Figures, o.Joins, o.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
+	out.PeakClients, out.ClientsBasis = f.output(f.peakClients(func(*population) bool { return true }))
+	out.Now, out.Notes = currentLoad(f.Running), f.notes
+	result.Figures, result.Joins, result.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
 	for _, p := range f.populations {
-		o.Levels[p.Name] = p.level()
+		result.Levels[p.Name] = p.level()
 		if p.Model == program.Closed {
-			o.Joins[p.Name] = p.joins().or(about(p.curve.Peak(p.end))).value
+			result.Joins[p.Name] = p.joins().or(estimate(p.curve.Peak(p.end))).value
 		}
 	}
 }
 
-// demands returns each action's, and those of all actions together, by population.
+// demands returns the demand for each action, and for all actions together. The slices are indexed by population.
 func (f *forecaster) demands() (byAction map[string][]demand, total []demand) {
 	byAction, total = map[string][]demand{}, make([]demand, len(f.populations))
 	var rare, contradicted []string
 	for i, p := range f.populations {
 		for _, action := range f.Simulation.Declared.Actions[p.Name] {
 			best := p.demand(action)
-			given := best
-			if f.basis == state.FromLastRun && p.contradicted(action) {
-				contradicted, given = append(contradicted, action), unknownDemand()
-			} else if best.estimated() && p.seen != nil && !p.seenEnough(action) {
-				rare, given = append(rare, action), best.exactPart()
+			reported := best
+			if f.basis == state.FromLastRun && p.isContradicted(action) {
+				contradicted = append(contradicted, action)
+				reported = unknownDemand()
+			} else if best.isEstimate() && p.observed != nil && !p.hasEnoughSamples(action) {
+				rare = append(rare, action)
+				reported = best.exactPart()
 			}
 			if byAction[action] == nil {
 				byAction[action] = make([]demand, len(f.populations))
 			}
-			byAction[action][i] = given
-			if p.isSlight(action) {
-				given = best
+			byAction[action][i] = reported
+			if p.isMinor(action) {
+				reported = best
 			}
-			total[i] = total[i].plus(given)
+			total[i] = total[i].plus(reported)
 		}
 	}
 	f.noteActions("Too few of these were seen to estimate from: %s.", rare)
@@ -185,7 +193,7 @@ func (f *forecaster) noteActions(format string, actions []string) {
 	}
 }
 
-func present(run *state.Run) *state.CurrentLoad {
+func currentLoad(run *state.Run) *state.CurrentLoad {
 	if run == nil {
 		return nil
 	}
@@ -196,43 +204,43 @@ func present(run *state.Run) *state.CurrentLoad {
 	return now
 }
 
-// duration leaves out the drain.
+// duration returns the run's length in seconds, without the drain.
 func (f *forecaster) duration() figure {
 	sim := f.Simulation
-	end, ends := sim.End, exactly(1)
+	end, ends := sim.End, exact(1)
 	if sim.EndsWithPopulations {
 		end = 0
 		for _, p := range f.populations {
-			end, ends = max(end, p.end), ends.times(p.ends)
+			end, ends = max(end, p.end), ends.times(p.endCertainty)
 		}
 	} else if sim.Limits.MaxDuration > 0 {
 		end = min(end, sim.Limits.MaxDuration)
 	}
-	if end > farthest {
-		return exactly(unknown)
+	if end > maxTime {
+		return exact(unknown)
 	}
-	return exactly(end.Seconds()).times(ends)
+	return exact(end.Seconds()).times(ends)
 }
 
-// sum takes demands by population.
+// sum adds up one demand for each population, and returns the total count and the peak rate.
 func (f *forecaster) sum(parts []demand) (count, rate figure) {
 	var terms []term
 	for i, d := range parts {
-		scale := f.populations[i].scale
+		certainty, sampled := f.populations[i].certainty, f.profiles[i]
 		count = count.plus(d.count)
-		terms = append(terms, term{d.rate.times(scale), f.profiles[i].load}, term{d.perJoin.times(scale), f.profiles[i].joins})
+		terms = append(terms, term{d.rate.times(certainty), sampled.load}, term{d.perJoin.times(certainty), sampled.joins})
 	}
-	return count.times(f.sure), peak(terms).times(f.sure)
+	return count.times(f.limitCertainty), peak(terms).times(f.limitCertainty)
 }
 
-func (f *forecaster) expect(parts []demand, counted bool) (e state.ActionForecast) {
+func (f *forecaster) actionForecast(parts []demand, counted bool) (e state.ActionForecast) {
 	count, rate := f.sum(parts)
-	if counted && f.sureOfCounts {
-		e.Count, e.CountBasis = f.publish(count)
+	if counted && f.countsValid {
+		e.Count, e.CountBasis = f.output(count)
 	}
-	// What is sent only as clients leave has no rate that the curves decide.
+	// An action that is sent only in on_stop has a count, but no rate that follows from the curves.
 	if rate.value != 0 || count.value == 0 {
-		e.PeakPerSecond, e.PeakBasis = f.publish(rate)
+		e.PeakPerSecond, e.PeakBasis = f.output(rate)
 	}
 	return e
 }
@@ -241,46 +249,50 @@ func (f *forecaster) peakClients(among func(*population) bool) figure {
 	var terms []term
 	for i, p := range f.populations {
 		if among(p) {
-			terms = append(terms, term{p.scale.times(figure{1, p.Model == program.Open}), f.profiles[i].present})
+			terms = append(terms, term{p.certainty.times(figure{1, p.Model == program.Open}), f.profiles[i].clients})
 		}
 	}
-	return peak(terms).whole()
+	return peak(terms).ceil()
 }
 
-func (f *forecaster) holdBack(format string, args ...any) {
-	f.sure, f.notes = exactly(unknown), append(f.notes, fmt.Sprintf(format, args...)+" What gets through is known after apply.")
+// noteLimit records that a limit will throttle the load, which makes counts and rates unknown.
+func (f *forecaster) noteLimit(format string, args ...any) {
+	f.limitCertainty = exact(unknown)
+	f.notes = append(f.notes, fmt.Sprintf(format, args...)+" What gets through is known after apply.")
 }
 
-// checkRoom looks for arrivals that would find none. Even sessions of nothing but their think times can fill it.
-func (f *forecaster) checkRoom() {
+// checkClientLimits finds the open populations that need more clients at once than max_clients or their pool
+// allows. Even without evidence, think times alone can show that.
+func (f *forecaster) checkClientLimits() {
 	for _, p := range f.populations {
 		if p.Model == program.Closed {
 			continue
 		}
-		clients := f.peakClients(func(other *population) bool { return other == p }).or(about(p.thinkers()))
+		clients := f.peakClients(func(other *population) bool { return other == p }).or(estimate(p.minClients()))
 		room, limit := p.MaxClients, "max_clients"
 		if all := f.Simulation.Limits.MaxClients; all > 0 {
 			room = min(room, all)
 		}
-		if p.Pool != nil && f.usable(p.Pool) < room {
-			room, limit = f.usable(p.Pool), "pool."+p.Pool.Name
+		if p.Pool != nil && f.usableItems(p.Pool) < room {
+			room, limit = f.usableItems(p.Pool), "pool."+p.Pool.Name
 		}
 		if clients.value > float64(room) {
-			f.holdBack("population.%s needs about %s clients at once, and %s has room for %s.", p.Name, termfmt.Number(clients.whole().value), limit, termfmt.Count(int64(room)))
+			f.noteLimit("population.%s needs about %s clients at once, and %s has room for %s.",
+				p.Name, termfmt.Number(clients.ceil().value), limit, termfmt.Count(int64(room)))
 		}
 	}
 }
 
-func (f *forecaster) usable(pool *program.Pool) int {
+func (f *forecaster) usableItems(pool *program.Pool) int {
 	return max(len(pool.Keys)-f.Unusable[pool.Name], 0)
 }
 
-// pools needs the items that are held at once, or all that are ever used if they are not reused.
-func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string]state.PoolNeed {
+// poolNeeds returns how many items each pool needs: the most held at once or, without reuse, all that are ever used.
+func (f *forecaster) poolNeeds(demands map[string][]demand, counted bool) map[string]state.PoolNeed {
 	pools, used := map[string]*program.Pool{}, map[string]figure{}
 	for _, p := range f.populations {
 		if p.Pool != nil {
-			pools[p.Pool.Name], used[p.Pool.Name] = p.Pool, used[p.Pool.Name].plus(p.clients())
+			pools[p.Pool.Name], used[p.Pool.Name] = p.Pool, used[p.Pool.Name].plus(p.totalClients())
 		}
 	}
 	taken, done := map[string]bool{}, map[string]bool{}
@@ -289,8 +301,9 @@ func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string
 			continue
 		}
 		count, _ := f.sum(demands[a.Name])
-		if done[a.Name] = true; demands[a.Name] == nil {
-			count = exactly(unknown) // it is not sent, and so not counted
+		done[a.Name] = true
+		if demands[a.Name] == nil {
+			count = exact(unknown) // the action sends nothing, so it has no demand to count
 		}
 		for _, pool := range a.Take {
 			pools[pool.Name], used[pool.Name], taken[pool.Name] = pool, used[pool.Name].plus(count), true
@@ -298,15 +311,16 @@ func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string
 	}
 	needs := map[string]state.PoolNeed{}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
-		need, needed := state.PoolNeed{Has: f.usable(pools[name])}, exactly(unknown)
+		need, needed := state.PoolNeed{Has: f.usableItems(pools[name])}, exact(unknown)
 		if !pools[name].Reuse && counted {
-			if needed = used[name].whole(); needed.value > float64(need.Has) {
-				f.holdBack("pool.%s will run out.", name)
+			needed = used[name].ceil()
+			if needed.value > float64(need.Has) {
+				f.noteLimit("pool.%s will run out.", name)
 			}
 		} else if pools[name].Reuse && !taken[name] {
 			needed = f.peakClients(func(p *population) bool { return p.Pool != nil && p.Pool.Name == name })
 		}
-		need.Needed, need.Basis = f.publish(needed)
+		need.Needed, need.Basis = f.output(needed)
 		needs[name] = need
 	}
 	return needs

@@ -118,18 +118,19 @@ func show(v *float64, basis state.Basis) string {
 	return fmt.Sprint(*v, " (", basis, ")")
 }
 
-// played is a run of the real engine, as it would be stored.
-func played(sim *program.Simulation, seed int64) *PastRun {
+// simulatedRun is a run of the real engine, as it would be stored.
+func simulatedRun(sim *program.Simulation, seed int64) *PastRun {
 	result := rehearsal.Run(sim, rehearsal.Options{Seed: seed})
 	result.Run.Forecast = Compute(Input{Simulation: sim})
 	return &PastRun{result.Run, result.Tally}
 }
 
-// wantLike holds counts to the engine's, within a share of them and four standard deviations.
-func wantLike(t *testing.T, f state.Forecast, sim *program.Simulation, basis state.Basis, share float64, actions ...string) {
+// wantLike compares counts with the engine's, allowing a share of them plus four standard deviations.
+func wantLike(t *testing.T, f state.Forecast, sim *program.Simulation, basis state.Basis, share float64,
+	actions ...string) {
 	t.Helper()
-	run := played(sim, 7)
-	actual := run.Tally.Summarize(run.Run.Elapsed, sim.Declared).Action
+	run := simulatedRun(sim, 7)
+	actual := run.Metrics.Summarize(run.Run.Elapsed, sim.Declared).Action
 	for _, name := range actions {
 		e, n := f.Action[name], float64(actual[name].Count)
 		if e.Count == nil || e.CountBasis != basis || math.Abs(*e.Count-n) > share*n+4*math.Sqrt(n) {
@@ -175,10 +176,12 @@ func TestEndsAndTheirAbsence(t *testing.T) {
 	wantExact(t, "of total_sessions", f.Action["view"].Count, f.Action["view"].CountBasis, 700)
 	wantUnknown(t, "the time that they take", f.DurationS)
 
-	f = forecastOf(simulation(t, `duration = "1200s"`, "clients = curve.hill", "  stages = [", "repeat = true\nstages = ["))
+	f = forecastOf(simulation(t, `duration = "1200s"`, "clients = curve.hill", "  stages = [",
+		"repeat = true\nstages = ["))
 	wantExact(t, "logins in ten laps", f.Action["login"].Count, f.Action["login"].CountBasis, 1000)
 
-	f = forecastOf(simulation(t, `duration = "8000h"`, "arrivals = curve.hill", "  stages = [", "repeat = true\nstages = ["))
+	f = forecastOf(simulation(t, `duration = "8000h"`, "arrivals = curve.hill", "  stages = [",
+		"repeat = true\nstages = ["))
 	wantExact(t, "logins in 240,000 laps", f.Action["login"].Count, f.Action["login"].CountBasis, 240_000*8000)
 	wantExact(t, "their peak", f.Action["login"].PeakPerSecond, f.Action["login"].PeakBasis, 100)
 }
@@ -199,7 +202,8 @@ func TestWhatTheConfigurationLeavesOpenIsUnknown(t *testing.T) {
 		"sessions beyond grace": simulation(t, minute, open, `uniform("100ms", "300ms")`, `"40s"`),
 		"no room":               simulation(t, minute, "arrivals = 100\nmax_clients = 5"),
 		"a rate limit":          simulation(t, minute+"\nlimits { max_per_second = 12 }", open),
-		"items that run out":    simulation(t, minute, open+"\npool = pool.users", `key   = "id"`, "key = \"id\"\nreuse = false"),
+		"items that run out": simulation(t, minute, open+"\npool = pool.users", `key   = "id"`,
+			"key = \"id\"\nreuse = false"),
 	} {
 		wantUnknown(t, name, forecastOf(sim).Action["pay"].Count)
 	}
@@ -211,7 +215,7 @@ var polling = []string{"# background", "background \"poll\" {\nevery = \"1s\"\nd
 
 func TestTheLastRunIsScaledToAnotherLoad(t *testing.T) {
 	const turnover = "\nsessions_per_client = 3"
-	past := played(simulation(t, `duration = "100s"`, "clients = 90"+turnover, polling...), 1)
+	past := simulatedRun(simulation(t, `duration = "100s"`, "clients = 90"+turnover, polling...), 1)
 	sim := simulation(t, "", "clients = curve.hill"+turnover, polling...)
 	if run, why := ChoosePastRun(sim, []*state.Run{past.Run}); run == nil {
 		t.Fatal(why)
@@ -232,22 +236,25 @@ func TestARehearsalIsScaledToTheLoad(t *testing.T) {
 	}
 }
 
-func TestAnUnfitRunIsPassedOver(t *testing.T) {
+func TestAnUnusableRunIsSkipped(t *testing.T) {
 	sim := simulation(t, `duration = "5s"`, "clients = 2")
-	good := played(sim, 1).Run
+	good := simulatedRun(sim, 1).Run
 	other := Compute(Input{Simulation: simulation(t, `duration = "5s"`, "clients = 2", `"300ms"`, `"3s"`)})
-	for why, spoil := range map[string]func(*state.Run){
+	for why, change := range map[string]func(*state.Run){
 		"were different":     func(r *state.Run) { r.Forecast = other },
 		"weights were":       func(r *state.Run) { r.Forecast = Revise(other, r.Forecast) },
 		"its actions failed": func(r *state.Run) { r.Live.Failed = r.Live.Count / 2 },
 		"cut short":          func(r *state.Run) { r.Phase = state.Halted },
 		"changed while":      func(r *state.Run) { r.Revisions = []state.Revision{{}} },
 		"injected faults":    func(r *state.Run) { r.Declared.Faults = []state.Fault{{Percent: 50}} },
-		"provider settings":  func(r *state.Run) { r.Forecast = &state.RunForecast{BehaviorDigest: r.Forecast.BehaviorDigest} },
-		"gaps":               func(r *state.Run) { r.Gaps = []state.Gap{{}} },
+		"provider settings": func(r *state.Run) {
+			r.Forecast = &state.RunForecast{BehaviorDigest: r.Forecast.BehaviorDigest}
+		},
+		"less than 10s": func(r *state.Run) { r.Phase = state.Running },
+		"gaps":          func(r *state.Run) { r.Gaps = []state.Gap{{}} },
 	} {
 		bad := *good
-		spoil(&bad)
+		change(&bad)
 		if run, note := ChoosePastRun(sim, []*state.Run{&bad, good}); run != good || !strings.Contains(note, why) {
 			t.Errorf("want the older run and %q, got %q", why, note)
 		}

@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"slices"
 	"sort"
 	"time"
 
@@ -8,85 +9,89 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// load is a population's planned size over a run: clients, or arrivals a second.
+const (
+	// maxTime keeps sums of times from overflowing.
+	maxTime = traffic.Never / 64
+	// maxCorners bounds the number of curve corners examined for peaks, times the number of populations.
+	maxCorners = 100_000
+	// maxCycles is how many cycles of the longest repeating curve are examined.
+	maxCycles = 16
+	// gridSteps adds evenly spaced times, since an open population's clients are not linear between corners.
+	gridSteps = 256
+)
+
+// load is a population's planned size over a run, in clients or in arrivals per second.
 type load struct {
 	*program.Population
 	curve *traffic.Curve
-	// scale is 1, as sure as the curve is: a steered population's is an estimate.
-	scale figure
-	// end is the latest that it can end. ends is 1, as sure as it is that it ends then.
-	end  time.Duration
-	ends figure
-	// bounded is set if it has an end of its own.
-	bounded bool
-	// sessions are those that it starts for each unit of the area under its curve.
-	sessions figure
-	// spent is set if it gets to the last of its total_sessions.
-	spent bool
+	// end is the latest time at which the population can end.
+	end time.Duration
+	// certainty and endCertainty are factors of 1. They make a product exact, an estimate or unknown,
+	// according to how well the curve and the end are known.
+	certainty, endCertainty figure
+	// sessionsPerUnit is the number of sessions for each unit of area under the curve.
+	sessionsPerUnit figure
+	// hasOwnEnd is set if its curve or total_sessions ends it, and reachesTotal if it starts all of total_sessions.
+	hasOwnEnd, reachesTotal bool
 }
 
-func newLoad(sim *program.Simulation, p *program.Population, start time.Time, session pass, seen *sighting) *load {
-	l := &load{Population: p, curve: p.Load.StartingAt(start), scale: exactly(1), ends: exactly(1), sessions: exactly(1)}
+func newLoad(sim *program.Simulation, p *program.Population, start time.Time, session execution, o *observation) *load {
+	l := &load{Population: p, curve: p.Load.StartingAt(start)}
+	l.certainty, l.endCertainty, l.sessionsPerUnit = exact(1), exact(1), exact(1)
 	shape, _ := p.Shape()
-	l.end, l.bounded = shape.End()
-	if l.end = min(l.end, sim.End); sim.Limits.MaxDuration > 0 {
+	l.end, l.hasOwnEnd = shape.End()
+	l.end = min(l.end, sim.End)
+	if sim.Limits.MaxDuration > 0 {
 		l.end = min(l.end, sim.Limits.MaxDuration)
 	}
 	if p.Model == program.Closed {
-		l.sessions = seen.sessionRate()
-		if seen.keptPace() {
-			l.sessions = paced(p, session).or(l.sessions)
+		l.sessionsPerUnit = o.sessionRate()
+		// Pace sets the rate if sessions almost always end within it.
+		if pace := p.Pace.Seconds(); pace > 0 && o.keptPace() && session.length.maxMeanExcess(pace) <= tolerance*pace {
+			l.sessionsPerUnit = exact(1 / pace)
 		}
 	}
 	if p.Target != nil {
-		l.steer(start, seen)
+		l.applyTarget(start, o)
 	}
 	if p.Model == program.Closed && l.curve.Peak(l.end) > float64(p.MaxClients) {
-		l.scale = exactly(unknown)
+		l.certainty = exact(unknown)
 	}
 	if p.TotalSessions > 0 {
-		l.spend()
+		l.applyTotalSessions()
 	}
 	return l
 }
 
-// paced is a closed client's sessions a second, if they keep to a pace.
-func paced(p *program.Population, session pass) figure {
-	if pace := p.Pace.Seconds(); pace > 0 && session.length.beyond(pace) <= tolerance*pace {
-		return exactly(1 / pace)
-	}
-	return exactly(unknown)
-}
-
-// steer takes it that an outcome costs as much client-time as it did.
-func (l *load) steer(start time.Time, seen *sighting) {
-	clients := seen.clientSecondsEach(l.Target.Outcome).times(exactly(1 / time.Minute.Seconds()))
-	if l.scale = exactly(unknown); clients.known() {
-		l.curve, l.scale = l.Target.PerMinute.StartingAt(start).Scale(clients.value), about(1)
+// applyTarget converts a target to a curve of clients, assuming that an outcome costs the client-time that it did.
+func (l *load) applyTarget(start time.Time, observed *observation) {
+	clients := observed.clientSecondsPer(l.Target.Outcome).times(exact(1 / time.Minute.Seconds()))
+	l.certainty = exact(unknown)
+	if clients.known() {
+		l.curve, l.certainty = l.Target.PerMinute.StartingAt(start).Scale(clients.value), estimate(1)
 	}
 }
 
-// spend brings the end forward to the last of total_sessions.
-func (l *load) spend() {
-	l.bounded = true
-	rate := l.sessions.times(l.scale)
+// applyTotalSessions moves the end forward to when the last of total_sessions starts.
+func (l *load) applyTotalSessions() {
+	l.hasOwnEnd = true
+	rate := l.sessionsPerUnit.times(l.certainty)
 	if !rate.known() || rate.value == 0 {
-		l.ends, l.spent = exactly(unknown), l.end == traffic.Never && l.curve.Peak(l.end) >= 1
+		l.endCertainty = exact(unknown)
+		l.reachesTotal = l.end == traffic.Never && l.curve.Peak(l.end) >= 1
 		return
 	}
 	area := float64(l.TotalSessions) / rate.value
-	latest := min(l.end, farthest)
-	if l.spent = l.areaBy(latest) >= area; !l.spent {
+	latest := min(l.end, maxTime)
+	l.reachesTotal = l.areaBy(latest) >= area
+	if !l.reachesTotal {
 		return
 	}
 	l.end = time.Duration(sort.Search(int(latest), func(t int) bool { return l.areaBy(time.Duration(t)) >= area }))
-	l.ends = figure{1, rate.estimated}
+	l.endCertainty = figure{1, rate.estimated}
 }
 
-// farthest keeps sums of times from overflowing.
-const farthest = traffic.Never / 64
-
-// ramp is the way of a plain number of clients to that number; it is nil for any other load.
+// ramp returns the ramp-up of a fixed number of clients. It is nil for any other kind of load.
 func (l *load) ramp() *traffic.Ramp {
 	if l.Model == program.Open || l.Curve != "" || l.Target != nil {
 		return nil
@@ -94,7 +99,7 @@ func (l *load) ramp() *traffic.Ramp {
 	return &traffic.Ramp{To: l.curve.Level(0), PerSecond: l.SpawnRate}
 }
 
-// at is 0 outside the population's time.
+// at returns the load at a time. It is 0 before the start and after the end.
 func (l *load) at(t time.Duration) float64 {
 	if t < 0 || t > l.end {
 		return 0
@@ -105,7 +110,7 @@ func (l *load) at(t time.Duration) float64 {
 	return l.curve.At(t)
 }
 
-// areaBy is in client-seconds, or in arrivals.
+// areaBy returns the area under the load up to a time, in client-seconds or in arrivals.
 func (l *load) areaBy(t time.Duration) float64 {
 	r := l.ramp()
 	if r == nil || r.PerSecond == 0 {
@@ -116,22 +121,22 @@ func (l *load) areaBy(t time.Duration) float64 {
 	return n*t.Seconds() - n*(n-1)/(2*r.PerSecond)
 }
 
-// area is areaBy the end, in whole arrivals if it is of those.
+// area returns the area up to the end. For an open population it is a whole number of arrivals.
 func (l *load) area() figure {
 	switch {
-	case l.spent && l.Model == program.Open:
-		return exactly(float64(l.TotalSessions))
-	case l.end > farthest:
-		return exactly(unknown)
+	case l.reachesTotal && l.Model == program.Open:
+		return exact(float64(l.TotalSessions))
+	case l.end > maxTime:
+		return exact(unknown)
 	case l.Model == program.Open:
-		return exactly(float64(traffic.Total(l.curve, l.end))).times(l.ends)
+		return exact(float64(traffic.Total(l.curve, l.end))).times(l.endCertainty)
 	}
-	return exactly(l.areaBy(l.end)).times(l.ends).times(l.scale)
+	return exact(l.areaBy(l.end)).times(l.endCertainty).times(l.certainty)
 }
 
-// lastShare is the share of the area that lies in the last so many seconds.
+// lastShare returns the share of the area that lies within some seconds of the end.
 func (l *load) lastShare(seconds float64) float64 {
-	end := min(l.end, farthest)
+	end := min(l.end, maxTime)
 	if !(seconds < end.Seconds()) {
 		return 1
 	}
@@ -139,26 +144,28 @@ func (l *load) lastShare(seconds float64) float64 {
 	return (all - l.areaBy(end-time.Duration(seconds*float64(time.Second)))) / max(all, negligible)
 }
 
-// joins is the clients that a closed population's rises start. Without an end, it is those of one lap.
+// joins returns how many clients a closed population starts because its load rises, as opposed to
+// replacing others. For a curve that repeats without end, it counts one cycle.
 func (l *load) joins() figure {
 	if l.Model == program.Open {
-		return exactly(0)
+		return exact(0)
 	}
-	if l.ramp() != nil {
-		n := l.at(l.end)
-		if l.TotalSessions > 0 {
-			return exactly(min(n, float64(l.TotalSessions))).times(l.ends).times(l.scale)
-		}
-		return exactly(n).times(l.ends).times(l.scale)
+	if l.ramp() == nil {
+		return exact(sumRises(l.curve, l.end)).times(l.endCertainty).times(l.certainty)
 	}
-	return exactly(rises(l.curve, l.end)).times(l.ends).times(l.scale)
+	n := l.at(l.end)
+	if l.TotalSessions > 0 {
+		n = min(n, float64(l.TotalSessions))
+	}
+	return exact(n).times(l.endCertainty).times(l.certainty)
 }
 
-// rises adds up the clients by which a curve goes up, from none.
-func rises(c *traffic.Curve, end time.Duration) float64 {
+// sumRises adds up all increases in a curve's number of clients, starting from 0.
+func sumRises(c *traffic.Curve, end time.Duration) float64 {
 	points := c.Points()
 	length := points[len(points)-1].At
-	lap := func(from int, until time.Duration, last int) (sum float64) {
+	// cycle sums the rises from the level from, through the points up to until, to the level last.
+	cycle := func(from int, until time.Duration, last int) (sum float64) {
 		for _, p := range points {
 			if p.At > until {
 				break
@@ -170,29 +177,153 @@ func rises(c *traffic.Curve, end time.Duration) float64 {
 	}
 	repeats, zone := c.Repeats()
 	switch {
-	case end > farthest:
-		return lap(0, length, 0)
+	case end > maxTime:
+		return cycle(0, length, 0)
 	case zone != nil:
 		return unknown
 	case !repeats || end <= length:
-		return lap(0, end-1, c.Level(end-1))
+		return cycle(0, end-1, c.Level(end-1))
 	}
-	closing, laps := c.Level(length-1), (end-1)/length
-	return lap(0, length, 0) + float64(laps-1)*lap(closing, length, 0) + lap(closing, (end-1)%length, c.Level(end-1))
+	closing, cycles := c.Level(length-1), (end-1)/length
+	partial := cycle(closing, (end-1)%length, c.Level(end-1))
+	return cycle(0, length, 0) + float64(cycles-1)*cycle(closing, length, 0) + partial
 }
 
-// endTogether ends the populations that have no end of their own with the last that has.
-func endTogether(loads []*load) {
+// endTogether ends the populations that have no end of their own when the last of the others ends.
+func endTogether(populations []*population) {
 	var last time.Duration
-	ends := exactly(1)
-	for _, l := range loads {
-		if l.bounded {
-			last, ends = max(last, l.end), ends.times(l.ends)
+	ends := exact(1)
+	for _, l := range populations {
+		if l.hasOwnEnd {
+			last, ends = max(last, l.end), ends.times(l.endCertainty)
 		}
 	}
-	for _, l := range loads {
-		if !l.bounded {
-			l.end, l.ends = min(l.end, last), ends
+	for _, l := range populations {
+		if !l.hasOwnEnd {
+			l.end, l.endCertainty = min(l.end, last), ends
 		}
 	}
+}
+
+// profile samples a population at each of the times at which a sum of populations can peak.
+type profile struct {
+	// joins counts the clients that started in the second before.
+	load, joins, clients []float64
+}
+
+// newProfiles returns a profile for each population. aligned is false if there were too many times
+// to sample. Each profile then holds only its own peak, so that their sum is an upper bound.
+func newProfiles(all []*population, from time.Duration) (found []profile, aligned bool) {
+	times, aligned := candidateTimes(all, from, maxCorners/max(len(all), 1))
+	for _, p := range all {
+		if aligned {
+			found = append(found, p.profile(times))
+			continue
+		}
+		own, _ := candidateTimes([]*population{p}, from, maxCorners/len(all))
+		f := p.profile(own)
+		peak, joins, clients := slices.Max(f.load), slices.Max(f.joins), slices.Max(f.clients)
+		if len(own) > maxCorners/len(all) {
+			joins = unknown // the steepest rise may be among the corners that were left out
+		}
+		if p.ramp() == nil {
+			peak = p.curve.Peak(p.end)
+		}
+		if p.Model == program.Closed && p.TotalSessions == 0 {
+			clients = max(clients, exact(peak).ceil().value)
+		}
+		found = append(found, profile{[]float64{peak}, []float64{joins}, []float64{clients}})
+	}
+	return found, aligned || len(all) == 1
+}
+
+func (p *population) profile(times []time.Duration) (f profile) {
+	for _, t := range times {
+		load := p.at(t)
+		f.load = append(f.load, load)
+		f.joins = append(f.joins, max(load-p.at(t-time.Second), 0))
+		f.clients = append(f.clients, p.clientsAt(t))
+	}
+	return f
+}
+
+// candidateTimes lists the corners of the loads after from. Their sum is linear in between, so it peaks at a corner.
+func candidateTimes(all []*population, from time.Duration, budget int) (times []time.Duration, complete bool) {
+	var horizon time.Duration
+	for _, p := range all {
+		points := p.curve.Points()
+		length := min(points[len(points)-1].At, maxTime/maxCycles) * maxCycles
+		if r := p.ramp(); r != nil {
+			length = min(r.End(), maxTime)
+		}
+		if p.Model == program.Open && p.observed != nil && p.observed.length > 0 {
+			length += time.Duration(p.observed.length * float64(time.Second))
+		}
+		horizon = max(horizon, min(from+length+time.Second, p.end))
+	}
+	complete = true
+	for _, p := range all {
+		corners, allFound := p.corners(from, horizon, budget-len(times))
+		times, complete = append(times, corners...), complete && allFound
+	}
+	for i := range time.Duration(gridSteps + 1) {
+		times = append(times, from+(horizon-from)/gridSteps*i)
+	}
+	return append(slices.DeleteFunc(times, func(t time.Duration) bool { return t < from }), from), complete
+}
+
+// corners returns two times for each corner, to see both sides of a jump. complete is false if some may be missing.
+func (l *load) corners(from, horizon time.Duration, budget int) (times []time.Duration, complete bool) {
+	add := func(t time.Duration) { times = append(times, t-1, t) }
+	add(min(l.end, horizon))
+	if r := l.ramp(); r != nil {
+		add(min(r.End(), maxTime))
+		return times, true
+	}
+	points := l.curve.Points()
+	repeats, zone := l.curve.Repeats()
+	length, start := points[len(points)-1].At, time.Duration(0)
+	if repeats {
+		start = from - from%length
+	}
+	for ; start <= min(l.end, horizon); start += length {
+		for _, p := range points {
+			if len(times) > budget {
+				return times, false
+			}
+			add(start + p.At)
+		}
+		if !repeats {
+			break
+		}
+	}
+	return times, zone == nil // a time zone shifts the corners
+}
+
+// term is one series of a profile, with a weight.
+type term struct {
+	weight figure
+	series []float64
+}
+
+// peak returns the highest weighted sum of the terms at any one time.
+func peak(terms []term) figure {
+	var sums []float64
+	var result figure
+	for _, t := range terms {
+		if t.weight == exact(0) || slices.Max(t.series) == 0 {
+			continue
+		}
+		result.estimated = result.estimated || t.weight.estimated
+		if sums == nil {
+			sums = make([]float64, len(t.series))
+		}
+		for i, v := range t.series {
+			sums[i] += v * t.weight.value
+		}
+	}
+	if sums != nil {
+		result.value = slices.Max(sums)
+	}
+	return result
 }

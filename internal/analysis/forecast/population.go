@@ -7,177 +7,237 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// tolerance is the most, as a share, that think times may take from a figure that is called exact.
-const tolerance = 0.01
+const (
+	// tolerance is the largest relative error that think times may cause in a figure that is called exact.
+	tolerance = 0.01
+	// maxRelativeError is the largest standard error of an estimate, as a share of it. Twice that is 25%.
+	maxRelativeError = 0.125
+	// A random count of enoughAttempts has that error. For an action sent in nearly every session, minSamples are enough.
+	enoughAttempts, minSamples = 1 / (maxRelativeError * maxRelativeError), 10
+	// An action that each client sent fewer than minPerClient times may be one that it sends only at first.
+	minPerClient = 5
+)
 
-// population is a load with what its clients do.
+// population combines a load with what its clients do.
 type population struct {
 	*load
 	grace time.Duration
-	// polls are those of one second.
-	onStart, session, polls, onStop pass
-	// seen is nil without evidence.
-	seen *sighting
+	// background covers one second.
+	onStart, session, background, onStop execution
+	// observed is nil without evidence.
+	observed *observation
 }
 
-// demand is one population's part in an action.
+// demand is how much of an action one population sends.
 type demand struct {
 	count figure
-	// rate is a second's attempts for each unit of the load, and perJoin those for each client that a rise starts.
+	// rate is attempts per second for each unit of load. perJoin is attempts for each client that joins.
 	rate, perJoin figure
 }
 
-func unknownDemand() demand { return demand{exactly(unknown), exactly(unknown), exactly(unknown)} }
+func unknownDemand() demand { return demand{exact(unknown), exact(unknown), exact(unknown)} }
 
 func (d demand) plus(e demand) demand {
 	return demand{d.count.plus(e.count), d.rate.plus(e.rate), d.perJoin.plus(e.perJoin)}
 }
 
-// estimated reports whether evidence gave any of its figures.
-func (d demand) estimated() bool { return d.count.isEstimate() || d.rate.isEstimate() }
+func (d demand) isEstimate() bool { return d.count.isEstimate() || d.rate.isEstimate() }
 
 func (d demand) exactPart() demand {
 	return demand{d.count.ifExact(), d.rate.ifExact(), d.perJoin.ifExact()}
 }
 
+// demand prefers what the configuration determines, and fills in the rest from evidence.
 func (p *population) demand(action string) demand {
-	d := p.expected(action)
-	if p.seen == nil {
+	d := p.demandFromConfig(action)
+	if p.observed == nil {
 		return d
 	}
-	e := p.estimated(action)
+	e := p.demandFromEvidence(action)
 	return demand{d.count.or(e.count), d.rate.or(e.rate), d.perJoin.or(e.perJoin)}
 }
 
-// expected is what the configuration decides, given the number of sessions.
-func (p *population) expected(action string) demand {
-	sends, polls := p.session.sends[action], exactly(p.polls.sends[action].count)
-	start, stop := exactly(p.onStart.sends[action].count), exactly(p.onStop.sends[action].count)
-	each, whole := exactly(sends.count), exactly(sends.count)
-	// Sessions that begin near the end may not get this far within grace.
-	if !(p.lastShare(sends.beyond(p.grace.Seconds())) <= tolerance) && sends.count != 0 {
-		whole = exactly(unknown)
+func (p *population) demandFromConfig(action string) demand {
+	sends, backgroundRate := p.session.attempts[action], exact(p.background.attempts[action].count)
+	start, stop := exact(p.onStart.attempts[action].count), exact(p.onStop.attempts[action].count)
+	perSession, completed := exact(sends.count), exact(sends.count)
+	// Sessions that begin near the end may not reach the action before the grace period ends.
+	if !(p.lastShare(sends.maxMeanExcess(p.grace.Seconds())) <= tolerance) && sends.count != 0 {
+		completed = exact(unknown)
 	}
-	if mean, _ := sends.spread(); !(mean <= p.end.Seconds()) {
-		each = exactly(unknown)
+	if mean, _ := sends.meanAndVariance(); !(mean <= p.end.Seconds()) {
+		perSession = exact(unknown)
 	}
-	// How long a client stays, and so how often it polls, is up to the target.
-	polled := polls.times(exactly(unknown))
+	// How long a client stays, and so how often its background blocks run, depends on the target.
+	inBackground := backgroundRate.times(exact(unknown))
 	if p.Model == program.Open {
-		once := start.plus(stop).plus(polled)
-		return demand{count: whole.plus(once).times(p.area()), rate: each.plus(once)}
+		once := start.plus(stop).plus(inBackground)
+		return demand{count: completed.plus(once).times(p.area()), rate: perSession.plus(once)}
 	}
-	sessions := p.sessions.times(p.area())
-	if p.spent {
-		sessions = exactly(float64(p.TotalSessions))
+	sessions := p.sessionsPerUnit.times(p.area())
+	if p.reachesTotal {
+		sessions = exact(float64(p.TotalSessions))
 	}
-	clients, turnover := p.joins(), exactly(0)
+	clients, turnover := p.joins(), exact(0)
 	if p.SessionsPerClient > 0 {
-		clients, turnover = exactly(unknown), exactly(1/float64(p.SessionsPerClient))
+		clients, turnover = exact(unknown), exact(1/float64(p.SessionsPerClient))
 	}
 	d := demand{
-		count:   whole.times(sessions).plus(start.plus(stop).times(clients)).plus(polled),
-		rate:    each.plus(start.plus(stop).times(turnover)).times(p.sessions).plus(polls),
+		count:   completed.times(sessions).plus(start.plus(stop).times(clients)).plus(inBackground),
+		rate:    perSession.plus(start.plus(stop).times(turnover)).times(p.sessionsPerUnit).plus(backgroundRate),
 		perJoin: start,
 	}
-	// Once evidence is needed, what it saw of this very action says more than its number of sessions.
+	// If evidence is needed anyway, this action's own observed count is better than one derived from sessions.
 	if d.count.estimated {
-		d.count = exactly(unknown)
+		d.count = exact(unknown)
 	}
 	if d.rate.estimated {
-		d.rate = exactly(unknown)
+		d.rate = exact(unknown)
 	}
 	return d
 }
 
-// estimated scales what was seen: by arrivals, or else in two parts, by the
-// clients that join and by client-time.
-func (p *population) estimated(action string) demand {
-	sent := p.seen.sent(action)
-	polled := p.polls.sends[action].count != 0
+// demandFromEvidence scales the observed attempts. For an open population it scales by arrivals.
+// For a closed one it scales one part by the clients that join, and the rest by client-time.
+func (p *population) demandFromEvidence(action string) demand {
+	sent := p.observed.sent(action)
+	inBackground := p.background.attempts[action].count != 0
 	if p.Model == program.Open {
-		each := about(sent / p.seen.sessions)
-		if polled && !p.seen.speedHolds {
+		perSession := estimate(sent / p.observed.sessions)
+		if inBackground && !p.observed.speedValid {
 			return unknownDemand()
 		}
-		return demand{count: each.times(p.area()), rate: each}
+		return demand{count: perSession.times(p.area()), rate: perSession}
 	}
-	once := p.onStart.sends[action].count + p.onStop.sends[action].count
-	if p.session.sends[action].count == 0 && p.polls.sends[action].count == 0 {
-		once = sent / p.seen.clients(p.SessionsPerClient)
+	once := p.onStart.attempts[action].count + p.onStop.attempts[action].count
+	if p.session.attempts[action].count == 0 && p.background.attempts[action].count == 0 {
+		once = sent / p.observed.clients(p.SessionsPerClient)
 	} else if math.IsNaN(once) {
 		once = 0
 	}
-	perJoin := min(once*p.seen.firstClients(p.SessionsPerClient), sent/p.seen.joins)
-	rate := about((sent - perJoin*p.seen.joins) / p.seen.clientSeconds())
-	d := demand{rate: rate, perJoin: about(0)}
-	if p.onStart.sends[action].count != 0 {
-		d.perJoin = about(once)
+	perJoin := min(once*p.observed.extraClientsPerJoin(p.SessionsPerClient), sent/p.observed.joins)
+	rate := estimate((sent - perJoin*p.observed.joins) / p.observed.clientSeconds())
+	d := demand{rate: rate, perJoin: estimate(0)}
+	if p.onStart.attempts[action].count != 0 {
+		d.perJoin = estimate(once)
 	}
-	d.count = rate.times(p.clientSeconds()).plus(about(perJoin).times(p.roughJoins()))
-	if p.sessions.known() {
+	d.count = rate.times(p.clientSeconds()).plus(estimate(perJoin).times(p.roughJoins()))
+	if p.sessionsPerUnit.known() {
 		return d
 	}
-	// The speed of the sessions is not known. Under total_sessions, it decides only how long the clients poll.
-	bySession := p.session.sends[action].count != 0 || p.SessionsPerClient > 0 && once != 0
+	// The speed of the sessions is not known. Under total_sessions, that affects only the background counts.
+	bySession := p.session.attempts[action].count != 0 || p.SessionsPerClient > 0 && once != 0
 	if bySession {
-		d.rate = exactly(unknown)
+		d.rate = exact(unknown)
 	}
-	if p.spent && polled || !p.spent && bySession {
-		d.count = exactly(unknown)
+	if p.reachesTotal && inBackground || !p.reachesTotal && bySession {
+		d.count = exact(unknown)
 	}
 	return d
 }
 
-// roughJoins settles for the peak where the rises are not known.
+// roughJoins is joins or, if that is unknown, the peak number of clients.
 func (p *population) roughJoins() figure {
-	return p.joins().or(about(p.curve.Peak(p.end)).times(p.scale).times(p.ends))
+	return p.joins().or(estimate(p.curve.Peak(p.end)).times(p.certainty).times(p.endCertainty))
 }
 
-// clientSeconds adds to the curve's the time that leaving clients take to finish their sessions.
+// clientSeconds returns the area under the curve, plus the time that leaving clients take to finish their sessions.
 func (p *population) clientSeconds() figure {
-	if p.spent {
-		return about(float64(p.TotalSessions) / p.seen.sessions * p.seen.clientSeconds())
+	if p.reachesTotal {
+		return estimate(float64(p.TotalSessions) / p.observed.sessions * p.observed.clientSeconds())
 	}
-	return p.area().plus(p.roughJoins().times(about(min(p.seen.overstay, p.grace.Seconds()))))
+	return p.area().plus(p.roughJoins().times(estimate(min(p.observed.extraStay, p.grace.Seconds()))))
 }
 
-// clients is all who ever start.
-func (p *population) clients() figure {
+// totalClients returns how many clients start over the whole run.
+func (p *population) totalClients() figure {
 	switch {
 	case p.Model == program.Open:
 		return p.area()
 	case p.SessionsPerClient == 0:
 		return p.joins()
-	case p.seen == nil:
-		return exactly(unknown)
+	case p.observed == nil:
+		return exact(unknown)
 	}
-	replaced := p.seen.sessionRate().times(p.clientSeconds()).times(exactly(1 / float64(p.SessionsPerClient)))
-	return replaced.plus(p.roughJoins().times(about(p.seen.firstClients(p.SessionsPerClient))))
+	replaced := p.observed.sessionRate().times(p.clientSeconds()).times(exact(1 / float64(p.SessionsPerClient)))
+	return replaced.plus(p.roughJoins().times(estimate(p.observed.extraClientsPerJoin(p.SessionsPerClient))))
 }
 
-// present is the clients at a time. Those of an open population are the arrivals of the last session's length.
-func (p *population) present(t time.Duration) float64 {
+// clientsAt returns the clients at a time. For an open population, those are the arrivals of the last session length.
+func (p *population) clientsAt(t time.Duration) float64 {
 	if p.Model == program.Closed {
 		if n := math.Round(p.at(t)); p.TotalSessions == 0 || n < float64(p.TotalSessions) {
 			return n
 		}
 		return float64(p.TotalSessions)
 	}
-	if p.seen == nil || !p.seen.speedHolds || math.IsNaN(p.seen.length) {
+	if p.observed == nil || !p.observed.speedValid || math.IsNaN(p.observed.length) {
 		return unknown
 	}
-	stay := time.Duration(p.seen.length * float64(time.Second))
+	stay := time.Duration(p.observed.length * float64(time.Second))
 	return p.areaBy(min(max(t, 0), p.end)) - p.areaBy(min(max(t-stay, 0), p.end))
 }
 
-// thinkers is about the fewest clients that an open population has at its peak: those who are thinking.
-func (p *population) thinkers() float64 {
-	end := min(p.end, farthest).Seconds()
-	mean, _ := p.session.length.spread()
-	if p.session.loose {
+// minClients returns a rough lower bound on an open population's peak clients, from think times alone.
+func (p *population) minClients() float64 {
+	end := min(p.end, maxTime).Seconds()
+	mean, _ := p.session.length.meanAndVariance()
+	if p.session.lengthIsBound {
 		return 0
 	}
-	// The mean rate serves, as a peak may be shorter than a session.
-	return p.areaBy(min(p.end, farthest)) / end * min(mean, end)
+	// Use the mean rate, as a peak may be shorter than a session.
+	return p.areaBy(min(p.end, maxTime)) / end * min(mean, end)
+}
+
+// hasEnoughSamples reports whether an action was observed often enough to scale.
+func (p *population) hasEnoughSamples(action string) bool {
+	o := p.observed
+	sent := o.sent(action)
+	each := sent / o.sessions
+	switch {
+	case p.mayBeOnlyAtFirst(action):
+		return false
+	case each <= 1:
+		return sent >= max(enoughAttempts*(1-each), minSamples) // a binomial count
+	case p.Model == program.Open && !o.lengthKnown:
+		return false
+	}
+	return sent >= enoughAttempts || p.session.attempts[action].count == each
+}
+
+// mayBeOnlyAtFirst reports whether closed clients may send an action only early in their lives,
+// as with logging in when there is no token yet. Scaling that by client-time would be wrong.
+func (p *population) mayBeOnlyAtFirst(action string) bool {
+	o, sends := p.observed, p.session.attempts[action].count
+	repeats := !math.IsNaN(sends) && o.figures.Sessions.Completed > 0
+	frequent := o.sent(action) >= minPerClient*o.clients(p.SessionsPerClient)
+	if p.Model == program.Open || sends == 0 || repeats || frequent {
+		return false
+	}
+	if p.SessionsPerClient > 0 && o.sessions >= o.joins*float64(p.SessionsPerClient) {
+		return false // clients were observed from start to end
+	}
+	longer := p.clientSeconds().value / p.roughJoins().value / (o.clientSeconds() / o.joins)
+	return !(longer <= nearGrowth && longer >= 1/nearGrowth)
+}
+
+// isContradicted reports whether failures made an action's last count differ widely from what the configuration gives.
+func (p *population) isContradicted(action string) bool {
+	o := p.observed
+	elsewhere := p.onStart.attempts[action].count + p.onStop.attempts[action].count + p.background.attempts[action].count
+	if o == nil || o.figures.Failed == 0 || elsewhere != 0 {
+		return false
+	}
+	expected := p.session.attempts[action].count * o.sessions
+	return math.Abs(o.sent(action)-expected) > max((nearGrowth-1)*expected, 3*math.Sqrt(expected))
+}
+
+// isMinor reports whether an action is so small a part of the population's attempts
+// that even a poor estimate of it is good enough for the total.
+func (p *population) isMinor(action string) bool {
+	if p.observed == nil {
+		return false
+	}
+	limit := maxRelativeError * float64(p.observed.figures.Count)
+	return p.observed.sent(action) <= limit && !(p.session.attempts[action].count*p.observed.sessions > limit)
 }

@@ -10,49 +10,49 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// This file decides which evidence holds at the planned load. Its margins keep an estimate within 25%.
+// This file decides how much of the evidence is valid at the planned load. Its limits keep an estimate within 25%.
 
 const (
-	// unevenGrowth is how much more one population may have grown than another, if they can depend on each other.
-	unevenGrowth = 1.1
-	// Up to nearGrowth times the measured load, even a target that was at its limit leaves an estimate near enough.
-	// Beyond farGrowth, a run says nothing of the target's speed.
+	// maxGrowthSkew is how much more one population may have grown than another, if they can depend on each other.
+	maxGrowthSkew = 1.1
+	// Up to nearGrowth times the measured load, an estimate is close enough even if the target was saturated.
+	// Beyond farGrowth, a run says nothing about the target's speed.
 	nearGrowth, farGrowth = 1.2, 4
 	// In between, the target must have so few requests in flight that one worker would do,
-	// or the clients must spend next to none of their time on it.
-	mostInFlight, mostWaiting = 0.75, 0.05
-	// mostTimeChange is the share of the clients' time that a guess at the target's speed may decide.
-	mostTimeChange = 0.15
+	// or the clients must spend almost none of their time waiting for it.
+	maxInFlight, maxWaitingShare = 0.75, 0.05
+	// maxTimeChange is the share of the clients' time that may depend on a guess at the target's speed.
+	maxTimeChange = 0.15
 	// guessedSeconds is how long an action may really take, if no mock gives its latency.
 	guessedSeconds = 0.1
 )
 
-// level is a population's planned load, in clients or in arrivals a second.
+// level returns a population's mean and peak planned load, in clients or in arrivals per second.
 func (l *load) level() state.LoadLevel {
-	end := min(l.end, farthest)
+	end := min(l.end, maxTime)
 	return state.LoadLevel{Mean: l.areaBy(end) / max(end.Seconds(), negligible), Peak: l.curve.Peak(l.end)}
 }
 
-// pastLevel is a population's load in the last run, and the area under it.
+// pastLevel returns a population's load in the last run, and the area under it.
 func (f *forecaster) pastLevel(p *population) (level state.LoadLevel, area float64) {
-	run, record := f.Past.Run, f.Past.Tally.Sessions(p.Name)
+	run, record := f.Past.Run, f.Past.Metrics.Sessions(p.Name)
 	area = record.Wanted - record.Denied
 	if p.Model == program.Open {
 		area = float64(record.Started)
 	}
-	if planned, known := run.Forecast.Levels[p.Name]; known && ranItsCourse(run) && p.Target == nil {
+	if planned, known := run.Forecast.Levels[p.Name]; known && ranToCompletion(run) && p.Target == nil {
 		return planned, area
 	}
 	mean := area / run.Elapsed.Seconds()
 	return state.LoadLevel{Mean: mean, Peak: mean}, area
 }
 
-// growth is the range of some ratios of the planned load to the measured one.
+// growth is the range of some ratios of planned load to measured load.
 type growth struct{ low, high float64 }
 
-func noGrowth() growth { return growth{math.Inf(1), 0} }
+func emptyGrowth() growth { return growth{math.Inf(1), 0} }
 
-// with leaves out a ratio that is unknown, as that of no load to none is.
+// with widens the range to include a ratio. It ignores an unknown one, such as 0/0.
 func (g growth) with(ratio float64) growth {
 	if math.IsNaN(ratio) {
 		return g
@@ -60,99 +60,99 @@ func (g growth) with(ratio float64) growth {
 	return growth{min(g.low, ratio), max(g.high, ratio)}
 }
 
-func (g growth) uneven() bool { return g.high > g.low*unevenGrowth }
+func (g growth) uneven() bool { return g.high > g.low*maxGrowthSkew }
 
-// growth also reports whether the populations have grown alike.
-func (f *forecaster) growth() (all growth, alike bool) {
-	means, peaks, areas := noGrowth(), noGrowth(), noGrowth()
+// growth returns the range over all populations, and whether they have all grown by about the same factor.
+func (f *forecaster) growth() (all growth, even bool) {
+	means, peaks, areas := emptyGrowth(), emptyGrowth(), emptyGrowth()
 	for _, p := range f.populations {
-		was, area := f.pastLevel(p)
-		now := p.level()
-		means, peaks = means.with(now.Mean/was.Mean), peaks.with(now.Peak/was.Peak)
+		past, area := f.pastLevel(p)
+		planned := p.level()
+		means, peaks = means.with(planned.Mean/past.Mean), peaks.with(planned.Peak/past.Peak)
 		areas = areas.with(p.area().value / area)
 	}
 	all = growth{min(means.low, peaks.low), max(means.high, peaks.high)}
 	return all, !means.uneven() && !peaks.uneven() && !areas.uneven()
 }
 
-// reliance is how much of one population's evidence holds.
-type reliance int
+// validity is how much of one population's evidence is valid at the planned load.
+type validity int
 
 const (
-	onAll reliance = iota
-	// onCounts leaves out how fast its sessions go.
-	onCounts
-	onNothing
+	validAll    validity = iota
+	validCounts          // the attempts per session are valid, but not how long a session takes
+	validNone
 )
 
-// weigh finds what holds of the evidence that f has taken in full, by population. The notes say what does not.
-func (f *forecaster) weigh() (relied map[string]reliance, notes []string) {
-	relied = map[string]reliance{}
-	g, alike := growth{1, 1}, true
+// validateEvidence returns the validity of each population's evidence, and a note on each that is not fully valid.
+// f must have been created with all of the evidence.
+func (f *forecaster) validateEvidence() (result map[string]validity, notes []string) {
+	result = map[string]validity{}
+	g, even := growth{1, 1}, true
 	if f.basis == state.FromLastRun {
-		g, alike = f.growth()
+		g, even = f.growth()
 	}
 	for _, p := range f.populations {
 		var why string
-		switch s := p.seen; {
-		case s == nil:
+		switch o := p.observed; {
+		case o == nil:
 			continue
-		case !alike && reacts(p.Population):
-			relied[p.Name] = onNothing
+		case !even && dependsOnResponses(p.Population):
+			result[p.Name] = validNone
 			why = "it may depend on the other populations, which were in other proportions in the last run"
-		case f.basis == state.FromRehearsal && s.guessedShare(f.Simulation.Actions) > mostTimeChange:
-			relied[p.Name], why = onCounts, "its speed depends on actions whose latency no mock gives"
-		case !s.keepsSpeed(g, f.Past):
-			relied[p.Name], why = onCounts, "the target's speed was measured under too different a load"
-		case !s.steady:
-			relied[p.Name], why = onCounts, "too few of its sessions were seen to tell how long they take"
+		case f.basis == state.FromRehearsal && o.guessedShare(f.Simulation.Actions) > maxTimeChange:
+			result[p.Name], why = validCounts, "its speed depends on actions whose latency no mock gives"
+		case !o.keepsSpeed(g, f.Past):
+			result[p.Name], why = validCounts, "the target's speed was measured under too different a load"
+		case !o.lengthKnown:
+			result[p.Name], why = validCounts, "too few of its sessions were seen to tell how long they take"
 		default:
 			continue
 		}
 		notes = append(notes, fmt.Sprintf("Some figures of population.%s are not estimated: %s.", p.Name, why))
 	}
-	return relied, notes
+	return result, notes
 }
 
-// keepsSpeed reports whether the population's sessions will take about as long after the load has grown.
-// At worst the target was at its limit, so that its latency goes up and down with the load.
-func (s *sighting) keepsSpeed(g growth, past *PastRun) bool {
-	if s.figures.Latency.Mean == nil || g == (growth{1, 1}) {
+// keepsSpeed reports whether the population's sessions will take about as long after the load has changed.
+// It assumes the worst case: a saturated target, whose latency rises and falls with the load.
+func (o *observation) keepsSpeed(g growth, past *PastRun) bool {
+	if o.figures.Latency.Mean == nil || g == (growth{1, 1}) {
 		return true
 	}
-	// waiting is the share of the clients' time that went to the target,
-	// and saved is what a lower load could take from it.
+	// waiting is the share of the clients' time spent waiting for the target,
+	// and saved is the share that a lower load could save.
 	var waiting, saved float64
-	for _, a := range s.figures.Action {
+	for _, a := range o.figures.Action {
 		if d := a.Latency; d.Mean != nil {
-			perMs := float64(a.Count) / 1000 / s.busySeconds()
+			perMs := float64(a.Count) / 1000 / o.busySeconds()
 			waiting += perMs * *d.Mean
 			saved += perMs * (*d.Mean - max(*d.Min, min(g.low, 1)**d.Mean))
 		}
 	}
-	if saved > mostTimeChange {
+	if saved > maxTimeChange {
 		return false
 	}
-	inFlight := float64(s.summary.Count) * *s.summary.Latency.Mean / 1000 / past.Run.Elapsed.Seconds()
-	hasRoom := inFlight*g.high <= mostInFlight || waiting*g.high <= mostWaiting
+	inFlight := float64(o.summary.Count) * *o.summary.Latency.Mean / 1000 / past.Run.Elapsed.Seconds()
+	hasRoom := inFlight*g.high <= maxInFlight || waiting*g.high <= maxWaitingShare
 	return g.high <= nearGrowth || g.high <= farGrowth && hasRoom
 }
 
-// guessedShare is the share of the clients' time that the actions without a mocked latency may add.
-func (s *sighting) guessedShare(actions []*program.Action) float64 {
+// guessedShare returns the share of the clients' time that the actions without a mocked latency may add.
+func (o *observation) guessedShare(actions []*program.Action) float64 {
 	guessed := map[string]bool{}
 	var sent float64
 	for _, a := range actions {
 		if a.Provider != nil && a.Mock.Latency == nil && !a.HeldOpen && !guessed[a.Name] {
 			guessed[a.Name] = true
-			sent += s.sent(a.Name)
+			sent += o.sent(a.Name)
 		}
 	}
-	return sent * guessedSeconds / s.busySeconds()
+	return sent * guessedSeconds / o.busySeconds()
 }
 
-// reacts reports whether what a population's clients do can depend on the target's answers.
-func reacts(p *program.Population) bool {
+// dependsOnResponses reports whether what a population's clients do can depend on the target's responses.
+func dependsOnResponses(p *program.Population) bool {
 	behaviors := []*program.Behavior{p.Client.OnStart, p.Client.OnStop}
 	for _, m := range p.Mix {
 		behaviors = append(behaviors, m.Behavior)
@@ -165,7 +165,7 @@ func reacts(p *program.Population) bool {
 			continue
 		}
 		for _, step := range behaviors[i].Steps {
-			if stepReacts(step) {
+			if stepDependsOnResponses(step) {
 				return true
 			}
 			for _, item := range step.Do {
@@ -178,13 +178,13 @@ func reacts(p *program.Population) bool {
 	return p.Target != nil // its outcome is counted over all populations
 }
 
-// stepReacts leaves out the behaviors that the step calls.
-func stepReacts(s *program.Step) bool {
-	deciding := []*expr.Expr{s.Think}
-	for _, b := range s.Branches {
+// stepDependsOnResponses ignores the behaviors that the step calls.
+func stepDependsOnResponses(o *program.Step) bool {
+	deciding := []*expr.Expr{o.Think}
+	for _, b := range o.Branches {
 		deciding = append(deciding, b.When, b.Percent)
 	}
-	for _, item := range s.Do {
+	for _, item := range o.Do {
 		for _, a := range item.Actions {
 			if a.OnMessage != nil {
 				return true
@@ -192,7 +192,7 @@ func stepReacts(s *program.Step) bool {
 			deciding = append(deciding, a.When, a.Percent, a.ForEach)
 		}
 	}
-	return s.Wait != nil || slices.ContainsFunc(deciding, func(x *expr.Expr) bool {
+	return o.Wait != nil || slices.ContainsFunc(deciding, func(x *expr.Expr) bool {
 		return x != nil && x.Uses()&(expr.State|expr.Let|expr.Result|expr.Shared) != 0
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 // afterRunning is the forecast of a simulation that has one earlier run.
 func afterRunning(past, sim *program.Simulation) state.Forecast {
-	return Compute(Input{Simulation: sim, Past: played(past, 1)}).Figures
+	return Compute(Input{Simulation: sim, Past: simulatedRun(past, 1)}).Figures
 }
 
 func wantNote(t *testing.T, f state.Forecast, text string) {

@@ -188,7 +188,7 @@ func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records,
 		in := forecast.Input{SkippedRunNote: skippedNote}
 		if run != nil {
 			if totals, err := s.Totals(ctx, run.ID); err == nil {
-				in.Past = &forecast.PastRun{Run: run, Tally: &totals.Metrics}
+				in.Past = &forecast.PastRun{Run: run, Metrics: &totals.Metrics}
 			} else {
 				in.SkippedRunNote = fmt.Sprintf("Run %s is passed over: its figures could not be read (%v).", run.ID, err)
 			}

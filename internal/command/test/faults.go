@@ -71,7 +71,7 @@ func (s *suite) runWithFaults(ctx context.Context, fx *fixture, result *acceptan
 	}
 	err := fx.open()
 	if err == nil {
-		harness := &caseRunner{fixture: fx, suite: s, began: time.Now(), outcomes: map[string]acceptance.PassResult{}}
+		harness := &caseRunner{fixture: fx, suite: s, began: time.Now(), outcomes: map[string]acceptance.PassVerdict{}}
 		var found cases.StageResult
 		found, err = cases.Run(faults, s.only, harness)
 		inputs := fx.loaded.Config.MaskInputs(s.Inputs)
@@ -108,7 +108,7 @@ func (fx *fixture) runSwitch(ctx, stopping context.Context, actions *program.Tes
 	}
 	switcher := newFixture(fx.Runner, fx.incidents, fx.loaded, actions)
 	switcher.stopping = stopping
-	err := switcher.runOnce(ctx, func(o acceptance.PassResult) {
+	err := switcher.runOnce(ctx, func(o acceptance.PassVerdict) {
 		reached = o.Connected
 		if len(o.Failures) > 0 {
 			text := strings.Replace(o.Failures[0].Message, " in step "+name, "", 1)
@@ -130,7 +130,7 @@ type caseRunner struct {
 	suite   *suite
 	began   time.Time
 	// outcomes holds the result of each failed case, by the case's text.
-	outcomes map[string]acceptance.PassResult
+	outcomes map[string]acceptance.PassVerdict
 }
 
 func (r *caseRunner) Now() time.Duration { return time.Since(r.began) }

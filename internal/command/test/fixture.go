@@ -70,7 +70,7 @@ func (fx *fixture) open() (err error) {
 }
 
 // runOnce opens the fixture, runs one pass and closes it. It calls onResult if the pass can be judged.
-func (fx *fixture) runOnce(ctx context.Context, onResult func(acceptance.PassResult)) error {
+func (fx *fixture) runOnce(ctx context.Context, onResult func(acceptance.PassVerdict)) error {
 	err := fx.open()
 	if err == nil {
 		var end *acceptance.Pass

@@ -124,7 +124,7 @@ func TestIsolatedBlamesTheMishandledCallAndReplaysIt(t *testing.T) {
 	s.write("a.simtest.hcl", faultTest("both", "both", "at_once = 2", "pool = pool.users"))
 	c := s.run(exitFailed, "test", "-json", "-junit", "junit.xml")
 	equal(t, "results", fmt.Sprint(decode[stageResults](c).Tests), "[{both failed 25 [{[{tax GET /work reset}]}]}]")
-	c.complains("25 of 25 cases", "20 passed, 5 failed", "tax:GET /work    ok       FAIL     ok       ok", "hold one of these: 4")
+	c.complains("25 of 25 cases", "20 passed, 5 failed", "tax:GET /work    ok       FAIL     ok       ok", "contain one of these: 4")
 	equal(t, "sessions, checks, off and on", fmt.Sprint(s.count("/both"), s.count("/check"), s.count("/off"), s.count("/on")), "25 26 1 1")
 
 	replay := regexp.MustCompile(`Replay: simload (.*)`).FindStringSubmatch(c.String())[1]

@@ -116,19 +116,19 @@ behavior "refused" {
 func compileTest(t *testing.T, body string) (*program.Test, hcl.Diagnostics) {
 	t.Helper()
 	cfg, _ := hclspec.Load(fstest.MapFS{
-		"main.sim.hcl":  {Data: []byte(configuration + troubles)},
+		"main.sim.hcl":  {Data: []byte(configuration + incidentConfig)},
 		"a.simtest.hcl": {Data: []byte("test \"it\" {\n" + body + "\n}")},
 	}, hclspec.Options{})
 	blocks, diags := cfg.LoadTests()
-	tests, more := compile.Tests(cfg, compiletest.Schemas(), compiletest.Program(t, configuration+troubles), blocks)
+	tests, more := compile.Tests(cfg, compiletest.Schemas(), compiletest.Program(t, configuration+incidentConfig), blocks)
 	if diags = diags.Extend(more); diags.HasErrors() {
 		return nil, diags
 	}
 	return tests[0], nil
 }
 
-// world runs passes on virtual time, against a target that answers in 10 ms.
-type world struct {
+// fixture runs passes on virtual time, against a target that answers in 10 ms.
+type fixture struct {
 	test   *program.Test
 	engine *engine.Engine
 	rev    engine.Revision
@@ -138,13 +138,13 @@ type world struct {
 	recorder IncidentRecorder
 }
 
-func newWorld(t *testing.T, body string) *world {
+func newFixture(t *testing.T, body string) *fixture {
 	t.Helper()
 	test, diags := compileTest(t, body)
 	if test == nil {
 		t.Fatal(diags.Errs())
 	}
-	w := &world{test: test, rev: engine.Revision{Number: 1, Simulation: test.Simulation}}
+	w := &fixture{test: test, rev: engine.Revision{Number: 1, Simulation: test.Simulation}}
 	w.engine = engine.New(engine.Options{Observe: w.recorder.Observe})
 	for i := range test.Simulation.Actions {
 		w.rev.Bindings = append(w.rev.Bindings, engine.Binding{Template: uint32(i)})
@@ -153,9 +153,11 @@ func newWorld(t *testing.T, body string) *world {
 	return w
 }
 
-func (w *world) pass() Pass {
+func (w *fixture) pass() Pass {
 	var end *engine.PassResult
-	w.engine.StartPass(w.now, "run", w.rev, engine.Pass{Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.PassResult) { end = &e }})
+	w.engine.StartPass(w.now, "run", w.rev, engine.Pass{
+		Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.PassResult) { end = &e },
+	})
 	for replies := []call.Reply(nil); end == nil; {
 		out := w.engine.Step(w.now, replies)
 		replies = nil
@@ -164,7 +166,8 @@ func (w *world) pass() Pass {
 				replies = append(replies, call.Reply{ID: id, Status: call.StatusCancelled})
 			}
 			for _, sent := range b.Calls {
-				reply := call.Reply{ID: sent.ID, Status: call.StatusOK, Result: `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`}
+				const result = `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`
+				reply := call.Reply{ID: sent.ID, Status: call.StatusOK, Result: result}
 				switch name := w.test.Simulation.Actions[sent.Template].Name; {
 				case name == "hung":
 					continue
@@ -194,49 +197,76 @@ func TestVerdicts(t *testing.T) {
 		failure []string
 		took    time.Duration
 	}{
-		"think times are skipped": {body: "behavior = behavior.shop" + asserting(`session.steps == ["look", "leave"] && outcome.sale == 0`), took: 10 * time.Millisecond},
-		"or kept":                 {body: "behavior = behavior.shop\nthink = true", took: 11010 * time.Millisecond},
+		"think times are skipped": {
+			body: "behavior = behavior.shop" + asserting(`session.steps == ["look", "leave"] && outcome.sale == 0`),
+			took: 10 * time.Millisecond,
+		},
+		"or kept": {body: "behavior = behavior.shop\nthink = true", took: 11010 * time.Millisecond},
 		"a force overrules when, and state is from before on_stop": {
 			body: "behavior = behavior.shop\n" + forceBuy + asserting(`session.steps == ["look", "buy"] && state.n == 1`),
 		},
 		"a force holds for its own client alone": {
-			body: "client \"a\" {\nbehavior = behavior.visit\nforce {\nbehavior = behavior.shop\nstep = step.look\nto = step.buy\n}\n}\nclient \"b\" { behavior = behavior.visit }" +
-				asserting(`client.a.session.steps[2] == "shop.buy" && client.b.session.steps[2] == "shop.leave" && outcome.sale == 1`),
+			body: "client \"a\" {\nbehavior = behavior.visit\n" +
+				"force {\nbehavior = behavior.shop\nstep = step.look\nto = step.buy\n}\n}\n" +
+				"client \"b\" { behavior = behavior.visit }" +
+				asserting(`client.a.session.steps[2] == "shop.buy" && `+
+					`client.b.session.steps[2] == "shop.leave" && outcome.sale == 1`),
 		},
-		"a force may end the behavior": {body: "behavior = behavior.shop\nforce {\nstep = step.look\nto = null\n}" + asserting(`session.steps == ["look"]`)},
+		"a force may end the behavior": {
+			body: "behavior = behavior.shop\nforce {\nstep = step.look\nto = null\n}" + asserting(`session.steps == ["look"]`),
+		},
 		"a force that is never reached fails": {
 			body:    "behavior = behavior.detour\nforce {\nstep = step.aside\nto = null\n}",
-			failure: []string{"detour never came to the branches of step aside, which is forced"},
+			failure: []string{"detour never reached the branches of step aside, which is forced"},
 		},
-		"as does one that a failure passes by": {
+		"as does one that on_failure skips": {
 			body:    "behavior = behavior.detour\nforce {\nstep = step.ask\nto = step.aside\n}",
-			failure: []string{"detour never came to the branches of step ask"},
+			failure: []string{"detour never reached the branches of step ask"},
 		},
 		"repeating clients end with the others": {
-			body: "think = true\nclient \"a\" { behavior = behavior.shop }\nclient \"b\" {\nbehavior = behavior.sell\nrepeat = true\n}\nclient \"c\" {\nbehavior = behavior.idle\nrepeat = true\n}" +
+			body: "think = true\nclient \"a\" { behavior = behavior.shop }\n" +
+				"client \"b\" {\nbehavior = behavior.sell\nrepeat = true\n}\n" +
+				"client \"c\" {\nbehavior = behavior.idle\nrepeat = true\n}" +
 				asserting(`outcome.sale == 4 && client.b.state.n == 4 && client.b.session.ok && client.c.session.ok`),
 			took: 11010 * time.Millisecond,
 		},
 		"and the polls that they have out are answered": {
-			body: "client \"a\" { behavior = behavior.shop }\nclient \"b\" {\nbehavior = behavior.report\nrepeat = true\n}" + asserting(`metrics.action.report.ok > 0`),
+			body: "client \"a\" { behavior = behavior.shop }\nclient \"b\" {\nbehavior = behavior.report\nrepeat = true\n}" +
+				asserting(`metrics.action.report.ok > 0`),
 		},
-		"a failed session fails": {body: "behavior = behavior.refused" + asserting("length(session.steps) == 1"), failure: []string{"refused failed in step ask", "action.refused: status_500"}},
-		"unless it is judged":    {body: "behavior = behavior.refused" + asserting("!session.ok")},
-		"an always counts":       {body: "behavior = behavior.leap", failure: []string{"invariant few in action.leap", "previous.n is 0", "state.n is 50"}},
-		"a timeout":              {body: "behavior = behavior.idle\ntimeout = \"2m\"", failure: []string{"idle was still in step wait at the timeout, 2m"}, took: 2 * time.Minute},
-		"a loop without thought": {body: "behavior = behavior.spin", failure: []string{"had not ended after 1000 steps"}},
-		"a null on the way":      {body: "behavior = behavior.shop" + asserting(`state.ride.status == "done"`), failure: []string{"could not be evaluated", "state.ride is null"}},
+		"a failed session fails": {
+			body:    "behavior = behavior.refused" + asserting("length(session.steps) == 1"),
+			failure: []string{"refused failed in step ask", "action.refused: status_500"},
+		},
+		"unless it is judged": {body: "behavior = behavior.refused" + asserting("!session.ok")},
+		"an always counts": {
+			body:    "behavior = behavior.leap",
+			failure: []string{"invariant few in action.leap", "previous.n is 0", "state.n is 50"},
+		},
+		"a timeout": {
+			body:    "behavior = behavior.idle\ntimeout = \"2m\"",
+			failure: []string{"idle was still in step wait at the timeout, 2m"},
+			took:    2 * time.Minute,
+		},
+		"a loop without think time": {body: "behavior = behavior.spin", failure: []string{"had not ended after 1000 steps"}},
+		"a null on the way": {
+			body:    "behavior = behavior.shop" + asserting(`state.ride.status == "done"`),
+			failure: []string{"could not be evaluated", "state.ride is null"},
+		},
 		"secrets and replies are judged whole and shown masked": {
-			body:    "behavior = behavior.shop\nassert {\ncondition = strcontains(state.token, \"(\") || state.echo == null\nerror_message = \"Got ${state.token}.\"\n}",
-			failure: []string{"Got (sensitive).", `state.token is "(sensitive)"`, `state.echo is {"page":"(text of 9 bytes)","token":"(sensitive)"}`},
+			body: "behavior = behavior.shop\nassert {\ncondition = strcontains(state.token, \"(\") || state.echo == null\n" +
+				"error_message = \"Got ${state.token}.\"\n}",
+			failure: []string{"Got (sensitive).", `state.token is "(sensitive)"`,
+				`state.echo is {"page":"(text of 9 bytes)","token":"(sensitive)"}`},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, c.body)
+			w := newFixture(t, c.body)
 			end, result := w.pass(), Result{}
 			result.AddPass(Judge(w.test, end))
 			text := result.Text(termfmt.New(false))
-			if end.Aborted || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took || strings.Contains(text, "top-secret") ||
+			if end.Aborted || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took ||
+				strings.Contains(text, "top-secret") ||
 				slices.ContainsFunc(c.failure, func(line string) bool { return !strings.Contains(text, line) }) {
 				t.Errorf("want %q in %v; got, in %v:\n%s", c.failure, c.took, end.Took, text)
 			}
@@ -249,7 +279,7 @@ func TestPassesRepeatTheirDrawsButNotTheirIdsOrTotals(t *testing.T) {
 		Roll float64
 		ID   string
 	}
-	sent := func(w *world) body {
+	sent := func(w *fixture) body {
 		if failures := Judge(w.test, w.pass()).Failures; failures != nil {
 			t.Error(failures)
 		}
@@ -260,15 +290,16 @@ func TestPassesRepeatTheirDrawsButNotTheirIdsOrTotals(t *testing.T) {
 		return args.JSON
 	}
 	const test = "behavior = behavior.sell\nassert { condition = outcome.sale == 1 }"
-	w := newWorld(t, test)
-	first, second, other := sent(w), sent(w), sent(newWorld(t, test+"\nseed = 2"))
+	w := newFixture(t, test)
+	first, second, other := sent(w), sent(w), sent(newFixture(t, test+"\nseed = 2"))
 	if first.Roll != second.Roll || first.ID == second.ID || first.Roll == other.Roll {
 		t.Errorf("got %v, then %v, and with another seed %v", first, second, other)
 	}
 }
 
 func TestMistakesInATestAreNamed(t *testing.T) {
-	const shop, two = "behavior = behavior.shop\n", "client \"a\" { behavior = behavior.shop }\nclient \"b\" { behavior = behavior.sell }\n"
+	const shop = "behavior = behavior.shop\n"
+	const two = "client \"a\" { behavior = behavior.shop }\nclient \"b\" { behavior = behavior.sell }\n"
 	for body, want := range map[string]string{
 		"":                                "needs behavior",
 		shop + "faults {}":                "has none",

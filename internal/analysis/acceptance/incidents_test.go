@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// troubles are behaviors in which something goes wrong, mostly without failing the session.
-const troubles = `
+// incidentConfig has behaviors in which something goes wrong, mostly without failing the session.
+const incidentConfig = `
 action "http_request" "fine" { path = "/" }
 action "http_request" "hung" {
   path    = "/"
@@ -92,30 +92,30 @@ func TestWhatGoesWrongFailsATestUnlessItIsExpected(t *testing.T) {
 		// want is the kind of the one failure, or empty for a pass.
 		want FailureKind
 	}{
-		{"polls", "true", ofAction},
-		{"polls", "session.ok", ofAction},
-		{"polls", "metrics.action.fine.failed == 0", ofAction},
-		{"polls", "metrics.interrupted == 0", ofAction},
+		{"polls", "true", kindAction},
+		{"polls", "session.ok", kindAction},
+		{"polls", "metrics.action.fine.failed == 0", kindAction},
+		{"polls", "metrics.interrupted == 0", kindAction},
 		{"polls", "metrics.action.refused.failed == 2", ""},
 		{"polls", "metrics.population.polls.error_rate < 0.9", ""},
 		{"polls", "metrics.errors.status_500 == 2", ""},
 		{"polls", "metrics.errors.status_5xx == 2", ""},
-		{"polls", "metrics.errors.status_4xx == 0", ofAction},
-		{"listens", "true", ofAction},
-		{"leaves", "session.ok", ofAction},
+		{"polls", "metrics.errors.status_4xx == 0", kindAction},
+		{"listens", "true", kindAction},
+		{"leaves", "session.ok", kindAction},
 		{"leaves", "metrics.failed == 1", ""},
 		{"refused", "!session.ok", ""},
-		{"is_refused_and_leaves", "!session.ok", ofAction},
-		{"detour", "session.ok", ofAction},
+		{"is_refused_and_leaves", "!session.ok", kindAction},
+		{"detour", "session.ok", kindAction},
 		{"detour", "metrics.action.refused.failed == 1", ""},
 		{"retries", "true", ""},
-		{"waits", "metrics.failed == 0", ofWait},
+		{"waits", "metrics.failed == 0", kindWait},
 		{"waits", "metrics.sessions.timed_out_waits == 1", ""},
 		{"gives_up", "true", ""},
-		{"thinks", "session.ok", ofNothingSent},
+		{"thinks", "session.ok", kindNothingSent},
 	} {
 		t.Run(c.behavior+" with "+c.condition, func(t *testing.T) {
-			w := newWorld(t, "think = true\nbehavior = behavior."+c.behavior+asserting(c.condition))
+			w := newFixture(t, "think = true\nbehavior = behavior."+c.behavior+asserting(c.condition))
 			failures := Judge(w.test, w.pass()).Failures
 			passedAsWanted := c.want == "" && len(failures) == 0
 			failedAsWanted := len(failures) == 1 && failures[0].Kind == c.want
@@ -127,7 +127,7 @@ func TestWhatGoesWrongFailsATestUnlessItIsExpected(t *testing.T) {
 }
 
 func TestActionsMayFailOnlyUnderAFault(t *testing.T) {
-	w := newWorld(t, "behavior = behavior.detour")
+	w := newFixture(t, "behavior = behavior.detour")
 	w.test.Faults = &program.TestFaults{Stage: program.StageIsolated}
 	if o := JudgeCase(w.test, w.pass(), nil, nil); len(o.Failures) != 1 {
 		t.Errorf("without a fault, got %+v", o.Failures)
@@ -138,7 +138,8 @@ func TestActionsMayFailOnlyUnderAFault(t *testing.T) {
 }
 
 func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
-	trials := []cases.CaseResult{{Verdict: cases.Passed, Injected: cases.Case{{CallSite: cases.CallSite{Dependency: "pricing"}}}}}
+	pricing := cases.Case{{CallSite: cases.CallSite{Dependency: "pricing"}}}
+	results := []cases.CaseResult{{Verdict: cases.Passed, Injected: pricing}}
 	both := []string{"pricing", "tariffs"}
 	for name, c := range map[string]struct {
 		stage program.TestFaults
@@ -150,7 +151,7 @@ func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
 		"no list":                        {program.TestFaults{Dependencies: both}, Passed},
 	} {
 		var r Result
-		r.AddCases(cases.StageResult{Cases: slices.Clone(trials)}, nil, nil)
+		r.AddCases(cases.StageResult{Cases: slices.Clone(results)}, nil, nil)
 		r.RequireConclusive(&program.Test{Faults: &c.stage})
 		if r.Status != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, r.Status, r.Error, c.want)
@@ -159,7 +160,7 @@ func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
 }
 
 func TestAnInvariantThatATestNeverCheckedIsNamed(t *testing.T) {
-	w := newWorld(t, "behavior = behavior.sets_nothing")
+	w := newFixture(t, "behavior = behavior.sets_nothing")
 	w.test.Roles[0].Client.OnStop = nil // it sets the state
 	var r Result
 	r.AddPass(Judge(w.test, w.pass()))
@@ -176,12 +177,12 @@ func TestWhatATimeoutCutShortIsNoSecondFailure(t *testing.T) {
 		incident Incident
 		want     int
 	}{
-		{[]Failure{{Kind: ofTimeout}}, cutShort, 1},
-		{[]Failure{{Kind: ofTimeout}}, shared, 2},
+		{[]Failure{{Kind: kindTimeout}}, cutShort, 1},
+		{[]Failure{{Kind: kindTimeout}}, shared, 2},
 		{nil, cutShort, 1},
 	} {
 		var r Result
-		r.AddPass(PassResult{Failures: c.earlier})
+		r.AddPass(PassVerdict{Failures: c.earlier})
 		r.AddLateIncidents([]Incident{c.incident})
 		if len(r.Failures) != c.want || r.Passed {
 			t.Errorf("%v after %v gives %+v", c.incident, c.earlier, r.Failures)
