@@ -12,8 +12,7 @@ import (
 
 // JSON is a value of any type, left as JSON text; its underlying type is string. Empty is null.
 //
-// In a result it is cut down to the paths that the configuration reads, with
-// every digit kept. Text that is not valid JSON becomes null.
+// In a result it is pruned to the paths that the configuration reads, keeping every digit. Invalid JSON becomes null.
 type JSON = codec.JSON
 
 // File is an argument that the user sets to a file's path. Its fields are Name, a string, and Content, a []byte. If the
@@ -35,8 +34,7 @@ func New[P, S any](name, version string, configure func(context.Context, S) (P, 
 	return &Provider[P]{serve.Define(name, version, configure)}
 }
 
-// Action declares an action with arguments A and result R, which are structs.
-// Its type in a configuration is the provider's name, "_" and kind.
+// Action declares an action with arguments A and result R, both structs. A configuration names it PROVIDER_kind.
 func Action[P, A, R any](p *Provider[P], kind string, handler func(P, context.Context, A) (R, error)) {
 	serve.Add(p.definition, proto.Op_ACTION, kind, handler)
 }

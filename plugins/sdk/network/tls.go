@@ -63,8 +63,7 @@ func (t *TLS) Config() (*tls.Config, error) {
 	return config, nil
 }
 
-// ConfigFor is [TLS.Config] for connections to one host, given without a port. The host is the name to verify, unless
-// the block sets server_name.
+// ConfigFor is [TLS.Config] for one host, given without a port. It verifies that name, unless server_name is set.
 func (t *TLS) ConfigFor(host string) (*tls.Config, error) {
 	config, err := t.Config()
 	if err == nil && config.ServerName == "" {

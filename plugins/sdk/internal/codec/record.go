@@ -1,5 +1,5 @@
-// Package codec turns a tagged struct into a schema, a JSON decoder and a JSON
-// encoder. Types are inspected once, so that a call pays only for its values.
+// Package codec turns a tagged struct into a schema, a JSON decoder and a JSON encoder. Types are inspected once, so
+// that a call pays only for its values.
 package codec
 
 import (

@@ -8,10 +8,12 @@ import (
 	"time"
 )
 
-// The first eagerWorkers start as soon as calls wait. Then at most workersPerRound start before the others get to run.
 const (
-	eagerWorkers    = 256
-	workersPerRound = 16
+	eagerWorkers    = 256      // how many workers start as soon as calls wait
+	workersPerRound = 16       // beyond those, how many start before the existing ones get to run
+	callsPerYield   = 256      // how many calls a worker handles in a row before it lets other goroutines run
+	maxIdleWorkers  = 4096     // how many workers are kept while there are no calls
+	maxPooledBuffer = 64 << 10 // the largest buffer, in bytes, that is kept for another call
 )
 
 // workerPool holds the queue of calls, and adds workers only while the existing ones are blocked.
@@ -68,15 +70,6 @@ func (p *workerPool) yield() {
 	_, _ = p.in.Read(make([]byte, 1))
 	runtime.Gosched()
 }
-
-// Bounds on what is kept between calls.
-const (
-	maxIdleWorkers  = 4096
-	maxPooledBuffer = 64 << 10
-)
-
-// callsPerYield is how many calls a worker handles in a row before it lets other goroutines run.
-const callsPerYield = 256
 
 // worker is a goroutine that handles one call after another, to reuse its grown stack and its buffers.
 type worker struct {

@@ -36,7 +36,7 @@ type preparedRequest struct {
 }
 
 // buildRequest builds the request by hand, because net/http would add headers and clean the path.
-func (c *Client) build(a *arguments, h hop, s *callState) (preparedRequest, error) {
+func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedRequest, error) {
 	if !httpguts.ValidHeaderFieldValue(s.runID) {
 		return preparedRequest{}, errors.New("the run's id cannot be sent in a header")
 	}

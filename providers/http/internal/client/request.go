@@ -98,7 +98,7 @@ func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (
 		if err != nil {
 			return preparedRequest{}, err
 		}
-		return c.build(a, hop{parsedURL: to, method: string(a.Method)}, s)
+		return c.buildRequest(a, hop{parsedURL: to, method: string(a.Method)}, s)
 	}
 	if s.jar != nil || s.tracing {
 		return build()
@@ -137,8 +137,7 @@ func (s *callState) handleResponse(ctx context.Context, m *preparedRequest, resp
 	}
 }
 
-// fillTimings sets the timings that a failed call reports too. If a redirect was refused, first_byte tells simload that
-// the first request was sent.
+// fillTimings sets the timings that a failed call has too. After a redirect, first_byte shows that a request was sent.
 func (r *result) fillTimings(ctx context.Context, s *callState) {
 	r.Connect, r.TLS, r.Resend = s.timings.Connect, s.timings.TLS, s.timings.Resend
 	if s.redirected && ctx.Err() == nil {
@@ -225,7 +224,7 @@ func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRe
 	if err = c.checkAllowed(h.Origin, "a redirect"); err != nil {
 		return next, err
 	}
-	if *m, err = c.build(a, h, s); err != nil {
+	if *m, err = c.buildRequest(a, h, s); err != nil {
 		return next, err
 	}
 	err = sdk.Ready(ctx)

@@ -109,7 +109,7 @@ func (in *responseReader) body(length int) io.Reader {
 }
 
 func (in *responseReader) readBody(r *Response, length int, opts ReadOptions) error {
-	limit, strict := opts.limit(r)
+	limit, strict := opts.bodyLimit(r)
 	if strict && length > limit {
 		return bodyTooLargeError(opts.MaxBodyBytes)
 	}
@@ -134,7 +134,7 @@ func (o ReadOptions) follows(status int) bool {
 }
 
 // bodyLimit returns how many bytes of r's body to keep, and whether a longer body is an error.
-func (o ReadOptions) limit(r *Response) (bytes int, strict bool) {
+func (o ReadOptions) bodyLimit(r *Response) (bytes int, strict bool) {
 	switch {
 	case !o.Body || r.Location != "":
 		return o.SampleBytes, false
@@ -154,7 +154,7 @@ var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
 	buffer := copyBuffers.Get().(*copyBuffer)
 	defer copyBuffers.Put(buffer)
-	limit, strict := opts.limit(r)
+	limit, strict := opts.bodyLimit(r)
 	var kept strings.Builder
 	for {
 		n, err := body.Read(buffer[:])

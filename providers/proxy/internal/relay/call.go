@@ -43,8 +43,7 @@ type proxiedCall struct {
 	// normalizedPath caches the result of path.
 	normalizedPath string
 
-	// These are zero outside a fault case. occurrence counts calls of the same method and path, from 1. logIndex is the
-	// call's position in the journal.
+	// These are zero outside a fault case. occurrence numbers the calls of one method and path, from 1.
 	occurrence, logIndex int
 	journal              *journal
 
@@ -222,8 +221,7 @@ func (c *proxiedCall) closeAfter() {
 	}
 }
 
-// limitReuse closes the connection after the response if the body is unread, or during a fault case (see
-// Relay.begin). Call it before each response.
+// limitReuse precedes each response. It closes the connection if the body is unread, or in a fault case (see begin).
 func (c *proxiedCall) limitReuse() {
 	if c.occurrence > 0 || !c.body.isEnded() {
 		c.closeAfter()

@@ -137,35 +137,35 @@ type counters struct {
 	calls, marked, overflowed atomic.Int64
 
 	mu     sync.Mutex
-	faults totals
+	totals totals
 }
 
 func (t *counters) addInjected(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.faults.Injected++
+	t.totals.Injected++
 	if id == "" {
 		return
 	}
-	if t.faults.ByRule == nil {
-		t.faults.ByRule = map[string]int64{}
+	if t.totals.ByRule == nil {
+		t.totals.ByRule = map[string]int64{}
 	}
-	t.faults.ByRule[id]++
+	t.totals.ByRule[id]++
 }
 
 func (t *counters) addUpstreamError(reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.faults.UpstreamErrors++
-	t.faults.LastUpstreamError = reason
+	t.totals.UpstreamErrors++
+	t.totals.LastUpstreamError = reason
 }
 
 // prune drops the counts of rules that are no longer in force, once there are more than maxRuleIDs.
 func (t *counters) prune(rules []rule) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.faults.ByRule) > maxRuleIDs {
-		maps.DeleteFunc(t.faults.ByRule, func(id string, _ int64) bool {
+	if len(t.totals.ByRule) > maxRuleIDs {
+		maps.DeleteFunc(t.totals.ByRule, func(id string, _ int64) bool {
 			return !slices.ContainsFunc(rules, func(r rule) bool { return r.ID == id })
 		})
 	}
@@ -175,7 +175,7 @@ func (r *Relay) counts(context.Context, none) (totals, error) {
 	t := &r.counters
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all := t.faults
+	all := t.totals
 	all.ByRule = maps.Clone(all.ByRule)
 	all.Calls, all.Marked, all.Overflowed = t.calls.Load(), t.marked.Load(), t.overflowed.Load()
 	return all, nil

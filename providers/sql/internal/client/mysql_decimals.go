@@ -128,16 +128,16 @@ func (c *mySQLConnection) castDecimals(q *query) statement {
 		if !ok {
 			continue
 		}
-		places := c.placeholders(q.Text)
-		if len(places) != len(q.Args) || places[i].typed {
+		found := c.placeholders(q.Text)
+		if len(found) != len(q.Args) || found[i].typed {
 			continue
 		}
-		text = append(text, q.Text[done:places[i].offset]...)
+		text = append(text, q.Text[done:found[i].offset]...)
 		if endsInWord(text) {
 			text = append(text, ' ')
 		}
 		text = append(text, "CAST(? AS DECIMAL(65,"+strconv.Itoa(scale)+"))"...)
-		done = places[i].offset + len("?")
+		done = found[i].offset + len("?")
 	}
 	if text == nil {
 		return q.Text

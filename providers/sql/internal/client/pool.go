@@ -21,7 +21,9 @@ type pooledConn struct {
 	expires   time.Time // zero for never
 }
 
-func (c *pooledConn) expired(now time.Time) bool { return !c.expires.IsZero() && now.After(c.expires) }
+func (c *pooledConn) isExpired(now time.Time) bool {
+	return !c.expires.IsZero() && now.After(c.expires)
+}
 
 // connPool is a pool of connections. A slot is held from before a connection is opened or taken until it is idle or
 // closed, so statements that time out cannot pile up at the server.
@@ -103,7 +105,7 @@ func (p *connPool) takeIdle(ctx context.Context) *pooledConn {
 
 func (p *connPool) usable(ctx context.Context, c *pooledConn) bool {
 	now := time.Now()
-	if c.expired(now) {
+	if c.isExpired(now) {
 		return false
 	}
 	if p.pingTimeout == 0 || now.Sub(c.idleSince) < checkAfter || sdk.Ready(ctx) != nil {
@@ -214,7 +216,7 @@ func (p *connPool) closeOld() {
 	spare := len(p.idle) - max(p.minIdle, p.minOpen-len(p.slots))
 	p.idle = slices.DeleteFunc(p.idle, func(c *pooledConn) bool {
 		unused := p.idleTime > 0 && spare > 0 && now.Sub(c.idleSince) > p.idleTime
-		if !unused && !c.expired(now) {
+		if !unused && !c.isExpired(now) {
 			return false
 		}
 		spare--

@@ -90,7 +90,7 @@ func (r *result) finish(ctx context.Context, rows *rowWriter, err error) error {
 	if err != nil {
 		return err
 	}
-	if rows.full() && sdk.Wants(ctx, "rows") {
+	if rows.isFull() && sdk.Wants(ctx, "rows") {
 		return exchange.Errorf("reply_too_large", "the rows are over the limit of %d bytes; select less, raise "+
 			"max_reply_bytes, or do not read result.rows", rows.limit)
 	}
@@ -162,12 +162,12 @@ type rowWriter struct {
 	text  []byte
 }
 
-func (t *rowWriter) full() bool { return len(t.text)+len("[]") > t.limit && t.count > 0 }
+func (t *rowWriter) isFull() bool { return len(t.text)+len("[]") > t.limit && t.count > 0 }
 
 // add adds a row. It calls cell to append the value of each column.
 func (t *rowWriter) add(columns []string, cell func(dst []byte, column int) []byte) {
 	t.count++
-	if !t.keep || t.full() && len(t.text) > 0 {
+	if !t.keep || t.isFull() && len(t.text) > 0 {
 		return
 	}
 	if t.count > 1 {

@@ -33,8 +33,7 @@ type listener struct {
 	done  chan struct{}
 }
 
-// connection is an open WebSocket. The library closes a connection when the context of a read or a write ends, so it is
-// never given a call's context.
+// connection is an open WebSocket. It never gets a call's context, as the library would close it when that ends.
 type connection struct {
 	conn      *websocket.Conn
 	socket    net.Conn
