@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"syscall"
 	"testing"
 )
@@ -39,15 +38,13 @@ test "hangs" {
   timeout  = "200ms"
 }`)
 	w.run(exitOK, "test", "-filter", "br*").prints("PASS", "browses", "1 passed, 0 failed")
-	equal(t, "requests", w.target.count(everything), 3)
+	equal(t, "requests", w.target.total(), 3)
 	w.run(exitError, "test", "-filter", "brwoses").complains("browses")
 
 	c := w.run(exitFailed, "test", "-json", "-junit", "junit.xml")
 	c.complains("all.simtest.hcl:9", "state.token is null", "1 passed, 2 failed")
 	equal(t, "results", fmt.Sprint(decode[testResults](c).Tests), "[{browses passed true 1 []} {has_a_token failed false 1 [{assertion}]} {hangs failed false 1 [{timeout}]}]")
-	if xml := w.read("junit.xml"); !strings.Contains(xml, `tests="3" failures="2"`) || !strings.Contains(xml, "No token &amp; no luck.") {
-		t.Errorf("got this JUnit:\n%s", xml)
-	}
+	wantContains(t, "junit.xml", w.read("junit.xml"), `tests="3" failures="2"`, "No token &amp; no luck.")
 	equal(t, "processes left", len(w.processes()), 0)
 }
 
@@ -79,7 +76,7 @@ func TestAHaltStopsTestAndTry(t *testing.T) {
 	trial.exits(exitStopped).prints("halted")
 	w.run(exitError, "test").complains("halted")
 	w.awaitQuiet()
-	equal(t, "requests, with no on_stop among them", w.target.count(everything), 4)
+	equal(t, "requests, with no on_stop among them", w.target.total(), 4)
 }
 
 func TestAnInterruptDrainsATestAndASecondHaltsIt(t *testing.T) {

@@ -22,7 +22,7 @@ func TestKilledAgentStaysDeadUntilApplied(t *testing.T) {
 		t.Errorf("a second after the agent died, these remain: %+v", w.processes())
 	}
 	w.awaitQuiet()
-	sent := w.target.count(everything)
+	sent := w.target.total()
 
 	w.run(exitChanges, "plan", "-detailed-exitcode").prints("simulation.main", "lost")
 	equal(t, "the phase", w.phase(), "lost")
@@ -32,7 +32,7 @@ func TestKilledAgentStaysDeadUntilApplied(t *testing.T) {
 	for _, args := range [][]string{{"validate"}, {"status"}, {"report"}, {"halt"}, {"destroy", "-auto-approve"}} {
 		w.run(exitOK, args...)
 		w.awaitQuiet()
-		equal(t, "requests after "+args[0], w.target.count(everything), sent)
+		equal(t, "requests after "+args[0], w.target.total(), sent)
 	}
 
 	w.apply(exitOK)
@@ -56,9 +56,7 @@ func TestAFreezePastTheHeartbeatEndsTheRun(t *testing.T) {
 	apply := w.start("apply", "-auto-approve")
 	w.target.awaitCount("/work", 10)
 
-	agent := w.agent()
-	must(t, syscall.Kill(agent, syscall.SIGSTOP))
-	time.Sleep(heartbeatTimeout + 1500*time.Millisecond) // the length of the fault, not a wait for simload
+	agent := w.freezeAgent(heartbeatTimeout + 1500*time.Millisecond)
 	sent := w.target.total()
 	must(t, syscall.Kill(agent, syscall.SIGCONT))
 
@@ -82,9 +80,7 @@ func TestAnAgentThatSurvivesAFreezeRunsTheNextApply(t *testing.T) {
   }
 }`)
 	w.applyBrowsing(2)
-	agent := w.agent()
-	must(t, syscall.Kill(agent, syscall.SIGSTOP))
-	time.Sleep(heartbeatTimeout + time.Second/2)
+	agent := w.freezeAgent(heartbeatTimeout + time.Second/2)
 	must(t, syscall.Kill(agent, syscall.SIGCONT))
 	w.awaitPhase("lost")
 	equal(t, "clients", w.target.count("/start"), 2)
@@ -119,8 +115,8 @@ func TestAProviderExitsIfItsAgentDiedAsItStarted(t *testing.T) {
 	provider.start().exits(exitError).complains("simload is gone")
 }
 
-// startWithClosedOutput runs simload with its output on a pipe whose reader has left, as
-// under `| head`, or under `| tee` after Ctrl-C.
+// startWithClosedOutput runs simload with its output on a pipe that has no reader, as under `| head`, or under `| tee`
+// after Ctrl-C.
 func (w *workspace) startWithClosedOutput(args ...string) *command {
 	w.t.Helper()
 	reader, writer, err := os.Pipe()
@@ -132,7 +128,7 @@ func (w *workspace) startWithClosedOutput(args ...string) *command {
 	return c.start()
 }
 
-// simulateSlowRamp has no end, and takes minutes to reach its load.
+// simulateSlowRamp writes an endless simulation that takes minutes to reach its load.
 func (w *workspace) simulateSlowRamp() { w.simulate("browse", "clients = 1000\nspawn_rate = 5") }
 
 func TestDestroyDrainsThoughNobodyReadsItsOutput(t *testing.T) {
@@ -209,15 +205,12 @@ func TestKilledProviderLeavesAGapAndIsReplaced(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.applyBrowsing(5)
-	agent := w.agent()
-	for _, p := range w.processes() {
-		if p.parent == agent {
-			must(t, syscall.Kill(p.pid, syscall.SIGKILL))
-		}
+	for _, pid := range w.providers() {
+		must(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
 	w.target.awaitCount("/start", 10)
 	w.target.awaitMore()
-	w.run(exitStopped, "destroy", "-auto-approve")
+	w.destroyIncomplete()
 	if r := w.report(); len(r.Gaps) != 1 || r.Result != "stopped" {
 		t.Errorf("got the result %q with %d gaps, want stopped with one", r.Result, len(r.Gaps))
 	}

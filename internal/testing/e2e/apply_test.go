@@ -17,7 +17,7 @@ func TestGrowingARunKeepsItsClients(t *testing.T) {
 
 	w.applyBrowsing(20)
 	w.run(exitOK, "plan", "-detailed-exitcode")
-	run := w.status().Simulations["main"].Run
+	run := w.runID()
 
 	w.simulate("browse", "clients = 40")
 	w.run(exitChanges, "plan", "-detailed-exitcode").prints("20 -> 40")

@@ -111,13 +111,13 @@ behavior "site" {
 	w.write("test.simvars", `stie = "test"`)
 	w.apply(exitError, "-var-file", "test.simvars").complains("test.simvars line 1", `Did you mean "site"?`)
 	w.run(exitError, "try", "site", "-var-file", "test.simvars").complains(`"stie"`)
-	w.shell("SIMLOAD_VAR_SITE=test").apply(exitError).complains("SIMLOAD_VAR_SITE", "SIMLOAD_VAR_site")
+	w.withEnv("SIMLOAD_VAR_SITE=test").apply(exitError).complains("SIMLOAD_VAR_SITE", "SIMLOAD_VAR_site")
 	w.write("test.auto.simvars", `stie = "test"`)
 	w.apply(exitError).complains("test.auto.simvars line 1")
 	w.target.wantUntouched()
 
 	w.write("test.auto.simvars", `site = "test"`)
-	w.shell("SIMLOAD_VAR_of_another_folder=1").apply(exitOK)
+	w.withEnv("SIMLOAD_VAR_of_another_folder=1").apply(exitOK)
 	equal(t, "requests", w.target.count("/test"), 1)
 }
 

@@ -14,9 +14,9 @@ import (
 const (
 	// responseDelay is long enough that a busy machine adds little to it.
 	responseDelay = 200 * time.Millisecond
-	// Every load model sends at least twice halfway requests, and a session of test and try sends two.
+	// halfway is half of the fewest requests that any load model sends. A session of test or try sends two.
 	halfway = 12
-	// cellsAtOnce bounds the processes. The cells mostly wait, so it is far above the number of cores.
+	// cellsAtOnce limits how many cells run together. They mostly wait, so it is far above the number of cores.
 	cellsAtOnce = 10
 )
 
@@ -26,9 +26,9 @@ type targetMode struct {
 	// status and body are its answers. With a status of 0, nothing listens.
 	status int
 	body   string
-	// hangsFrom is the part of the load from which it never answers: 0 is all, 1 the second half, and -1 none.
+	// hangsFrom is when the target stops answering: 0 is from the start, 1 from halfway, and -1 never.
 	hangsFrom int64
-	// mock has it behave the same in a rehearsal.
+	// mock is the body of a mock block that behaves the same in a rehearsal.
 	mock string
 }
 
@@ -53,9 +53,9 @@ var (
 // loadModel is a population's load, which sends about 15 requests a second.
 type loadModel struct {
 	name, load string
-	// pause follows each request.
-	pause time.Duration
-	// level is what a search sets it to, or "" if it cannot be searched.
+	// think follows each request.
+	think time.Duration
+	// level is the value that a search tries, or "" if the load cannot be searched.
 	level string
 	// endsItself is set if it needs no duration, and so cannot be endless.
 	endsItself bool
@@ -67,7 +67,7 @@ var loadModels = []loadModel{
 	{name: "closed", load: "clients = 5", level: "5"},
 	{name: "paced", load: "clients = 16\npace = \"1s\"", level: "16"},
 	// Its clients each order once a second, early in that second, so a late answer does not change the rate.
-	{name: "steered", pause: time.Second - responseDelay, load: `max_clients = 40
+	{name: "steered", think: time.Second - responseDelay, load: `max_clients = 40
     target {
       outcome    = "order"
       per_minute = 960
@@ -101,14 +101,14 @@ behavior "order_twice" {
 }
 `
 
-// cell is a workspace whose target is in some condition.
+// cell is one case in the matrix of target modes, load models and commands. It has its own workspace and server.
 type cell struct {
 	*workspace
 	targetMode
 	served atomic.Int64
 }
 
-// newCell takes the number of requests that are half of the load.
+// newCell starts a target in mode c. half is the number of requests in half of the load.
 func newCell(t *testing.T, c targetMode, half int64) *cell {
 	cell := &cell{workspace: newEmptyWorkspace(t), targetMode: c}
 	cell.write("ordering.sim.hcl", fmt.Sprintf(ordering, c.mock))
@@ -116,27 +116,27 @@ func newCell(t *testing.T, c targetMode, half int64) *cell {
 		cell.setBaseURL("http://" + refusingAddress(t))
 		return cell
 	}
-	cell.setBaseURL(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	cell.serve(func(w http.ResponseWriter, r *http.Request) {
 		if n := cell.served.Add(1); c.hangsFrom >= 0 && n > c.hangsFrom*half {
 			<-r.Context().Done()
 			return
 		}
-		time.Sleep(responseDelay)
+		pause(responseDelay)
 		w.WriteHeader(c.status)
 		fmt.Fprint(w, c.body)
-	})))
+	})
 	return cell
 }
 
-func (c *cell) load(m loadModel, endless bool) {
-	settings := []string{`grace = "1s"`, "seed = 1", fmt.Sprintf("params = { pause = %q }", m.pause)}
+func (c *cell) writeLoad(m loadModel, endless bool) {
+	settings := []string{`grace = "1s"`, "seed = 1", fmt.Sprintf("params = { pause = %q }", m.think)}
 	if !endless && !m.endsItself {
 		settings = append(settings, `duration = "2s"`)
 	}
 	c.simulate("order", m.load, settings...)
 }
 
-// wantVerdict takes no other error for a verdict, since a mistake in the files would give one too.
+// wantVerdict requires exit 0 for a healthy target, and otherwise 3 or 4. Exit 1 could be a mistake in the files.
 func (c *cell) wantVerdict(args ...string) {
 	c.t.Helper()
 	command := c.start(args...).wait()
@@ -155,7 +155,7 @@ func (c *cell) wantServed(atLeast int64) {
 }
 
 func (c *cell) applyAndCompare(m loadModel, baseline string) {
-	c.load(m, false)
+	c.writeLoad(m, false)
 	c.wantVerdict("rehearse")
 	equal(c.t, "requests in a rehearsal", c.served.Load(), 0)
 	c.wantVerdict("apply", "-auto-approve")
@@ -164,9 +164,9 @@ func (c *cell) applyAndCompare(m loadModel, baseline string) {
 	c.wantVerdict("compare", "baseline.json", "main", "-fail-over", "300%")
 }
 
-// applyAndDestroy lets the apply of a broken target give the verdict, if it already can.
+// applyAndDestroy takes the verdict from destroy, unless the apply has already failed on a broken target.
 func (c *cell) applyAndDestroy(m loadModel) {
-	c.load(m, true)
+	c.writeLoad(m, true)
 	apply := c.start("apply", "-auto-approve").wait()
 	if apply.code != exitOK && c.targetMode != healthy {
 		if len(decode[runList](c.run(exitOK, "runs", "-json")).Runs) != 1 {
@@ -183,7 +183,7 @@ func (c *cell) applyAndDestroy(m loadModel) {
 }
 
 func (c *cell) search(m loadModel) {
-	c.load(m, true)
+	c.writeLoad(m, true)
 	if m.level == "" {
 		c.run(exitError, searchArgs("1", "1")...).complains("has no level to set")
 		return
@@ -193,19 +193,19 @@ func (c *cell) search(m loadModel) {
 }
 
 func (c *cell) test() {
-	c.load(loadModels[0], false)
+	c.writeLoad(loadModels[0], false)
 	c.write("order.simtest.hcl", "test \"orders\" {\nbehavior = behavior.order_twice\n}\n")
 	c.wantVerdict("test")
 	c.wantServed(2)
 }
 
 func (c *cell) try() {
-	c.load(loadModels[0], false)
+	c.writeLoad(loadModels[0], false)
 	c.wantVerdict("try", "order_twice")
 	c.wantServed(2)
 }
 
-// It is not parallel, since it fills the machine by itself.
+// This test is not parallel, since it uses the whole machine.
 func TestOnlyAHealthyTargetPasses(t *testing.T) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, cellsAtOnce)
@@ -220,7 +220,7 @@ func TestOnlyAHealthyTargetPasses(t *testing.T) {
 	baselines := make([]string, len(loadModels))
 	for i, m := range loadModels {
 		inCell("baseline/"+m.name, healthy, halfway, func(c *cell) {
-			c.load(m, false)
+			c.writeLoad(m, false)
 			c.apply(exitOK)
 			baselines[i] = c.run(exitOK, "report", "-json").stdout.String()
 		})

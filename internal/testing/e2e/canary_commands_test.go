@@ -74,7 +74,7 @@ func (c *canaryTest) awaitNotices(texts ...string) {
 }
 
 func (c *canaryTest) watchLoad() {
-	// status gives the link on request.
+	// status is meant to print the dashboard's link, with its token.
 	status := c.allowing(dashboardToken).runInBothForms(exitOK, "status")
 	link := dashboardLink.FindStringSubmatch(status.stdout.String())
 	if link == nil {
@@ -82,7 +82,7 @@ func (c *canaryTest) watchLoad() {
 	}
 	c.canaries.add(dashboardToken, link[2])
 	dashboard := apiClient{t: c.t, url: link[1], token: link[2]}
-	for _, path := range []string{"/?token=" + link[2], "/v1/status", "/v1/runs/" + c.status().Simulations["main"].Run} {
+	for _, path := range []string{"/?token=" + link[2], "/v1/status", "/v1/runs/" + c.runID()} {
 		c.callAPI(dashboard, "GET", path, "", http.StatusOK)
 	}
 	for _, address := range c.prometheus {
@@ -91,7 +91,7 @@ func (c *canaryTest) watchLoad() {
 }
 
 func (c *canaryTest) useItems() {
-	// try shows what a reply holds besides credentials.
+	// try is meant to show a reply, apart from its credentials.
 	c.allowing(accountBody).run(exitFailed, c.withVariables("try", "send_all")...).prints("< refused", "state.said")
 	c.runInBothForms(exitFailed, c.withVariables("test", "-junit", "tests.xml")...).prints("The values differ.")
 	c.runInBothForms(exitOK, "pool", "status").prints("quarantined", "refused")
@@ -106,7 +106,7 @@ func (c *canaryTest) useItems() {
 	}
 }
 
-// leaseIn returns the id of a lease, which must come with its item.
+// leaseIn returns the id of the lease in an answer, and requires that the answer includes the leased item.
 func (c *canaryTest) leaseIn(answer string) string {
 	id := regexp.MustCompile(`^[^\s{]+|"id": ?"([^"]+)"`).FindStringSubmatch(answer)
 	if id == nil || len(c.canaries.search([]byte(answer))) == 0 {
@@ -131,7 +131,7 @@ func (c *canaryTest) useAPI() {
 	c.callAPI(api, "DELETE", leases+"/"+id, "", http.StatusOK)
 }
 
-// changeSecret has plans and the report show a change from one secret to another.
+// changeSecret replaces one secret with another, so that plans and the report show a change.
 func (c *canaryTest) changeSecret() {
 	changed := c.canaries.plant("changed variable")
 	change := []string{"-var", "by_flag=" + changed, "-var", "for_param=" + changed, "-var", "unmarked=" + c.canaries.plant("changed bearer")}
@@ -151,10 +151,10 @@ func (c *canaryTest) writeReports(run string) {
 	}
 }
 
-// whileSearching uses the time that the trials of a search take.
+// whileSearching runs a search, and calls meanwhile during it to save time.
 func (c *canaryTest) whileSearching(meanwhile func()) {
 	args := c.withVariables("search", "main", "-population", "riders", "-min", "1", "-max", "2", "-hold", "1s", "-rest", "0s")
-	// With nobody to say yes, it shows its plan and ends.
+	// Without a terminal or -auto-approve, search prints its plan and exits.
 	c.run(exitError, args...).complains("-auto-approve")
 	search := c.start(append(args, "-auto-approve", "-json")...)
 	meanwhile()

@@ -88,7 +88,7 @@ func (c *canaryTest) recordFiles() {
 			if os.IsNotExist(err) {
 				return nil // a running agent has removed it
 			}
-			// The user's own files hold the secrets, for as long as they are as the user wrote them.
+			// An input file may hold secrets, as long as simload has not changed it.
 			if string(data) != c.inputs[path] {
 				c.record("the file "+strings.TrimPrefix(path, root), path+"\n"+string(data), c.allowedIn(path)...)
 			}
@@ -108,7 +108,7 @@ func (c *canaryTest) allowedIn(path string) []string {
 	return nil
 }
 
-// verify searches all that was kept, which must include places with those texts in their names.
+// verify searches everything recorded for leaks. Each of places must occur in the name of some recorded output.
 func (c *canaryTest) verify(slots ...string) {
 	c.wantEveryCommand()
 	c.awaitQuiet()
@@ -117,7 +117,7 @@ func (c *canaryTest) verify(slots ...string) {
 	c.record("the notices", c.notices.String(), dashboardToken)
 	for _, place := range append(slots, "first.plan", "trace.jsonl", "tests.xml", "report.html") {
 		if !slices.ContainsFunc(c.outputs, func(o canaryOutput) bool { return strings.Contains(o.place, place) }) {
-			c.t.Errorf("nothing was kept of %s", place)
+			c.t.Errorf("nothing was recorded of %s", place)
 		}
 	}
 	entered := c.canaries.search([]byte(c.received.String()))
@@ -153,7 +153,7 @@ var (
 	listedOutput  = regexp.MustCompile(`(?m)^ +-(-json|-markdown) |^ +-(-[a-z]+) file +(?:write|save)`)
 )
 
-// wantEveryCommand requires that each command in the help was run, and with each flag that gives another output.
+// wantEveryCommand requires that each command in the help was run, also with each flag that selects an output.
 func (c *canaryTest) wantEveryCommand(path ...string) {
 	help := c.run(exitOK, append([]string{"help"}, path...)...).stdout.String()
 	for _, listed := range listedCommand.FindAllStringSubmatch(help, -1) {

@@ -25,15 +25,15 @@ import (
 )
 
 const (
-	// canaryPart is how much of a canary's start or end counts as a leak, since a text may be cut.
+	// canaryPart is how many bytes of a canary's start or end count as a leak, since a text may be truncated.
 	canaryPart = 12
-	// maxEncodings is how many encodings may lie one inside another.
+	// maxEncodings is how deeply encodings may be nested.
 	maxEncodings = 4
 	// maxInflatedBytes bounds what one compressed stream may give, in bytes.
 	maxInflatedBytes = 64 << 20
 )
 
-// canaries are the secrets of a test, by the name of the place where each enters.
+// canaries are the secrets that a test plants, named for the place where each enters simload.
 type canaries struct {
 	mu     sync.Mutex
 	values map[string]string
@@ -65,12 +65,12 @@ func (cs *canaries) all() map[string]string {
 
 // canaryMatch is where a canary was first found in some data.
 type canaryMatch struct {
-	// encodings lead to it, from the outermost.
+	// encodings are those that hid the canary, outermost first.
 	encodings []string
 	context   string
 }
 
-// search finds canaries in data, in either case and under any encodings. The result is by name.
+// search returns the canaries in data by name. It ignores letter case, and looks inside nested encodings.
 func (cs *canaries) search(data []byte) map[string]canaryMatch {
 	s := canarySearch{values: cs.all(), found: map[string]canaryMatch{}}
 	s.descend(data, nil)
@@ -82,7 +82,7 @@ type canarySearch struct {
 	found  map[string]canaryMatch
 }
 
-// A decoder returns all that it can decode anywhere in the data, one piece after another.
+// canaryDecoders each return the concatenation of everything that they can decode anywhere in the data.
 var canaryDecoders = []struct {
 	name   string
 	decode func([]byte) []byte
@@ -139,7 +139,7 @@ func lowerASCII(data []byte) []byte {
 	return lower
 }
 
-// digits are those of an encoding in which each character stands for some bits.
+// digits describes an encoding, such as hex or base64, in which each character encodes a fixed number of bits.
 type digits struct {
 	// values has -1 for a character that is no digit.
 	values [256]int
@@ -168,8 +168,8 @@ func newDigits(bits, group int, alphabets ...string) *digits {
 	return d
 }
 
-// decodeRuns decodes each run of digits from each place in a group, since other text may be joined to its start.
-// A run goes on over the end of a line.
+// decodeRuns decodes each run of digits at every alignment, since other text may be joined to its start. A run
+// continues across line breaks.
 func (d *digits) decodeRuns(data []byte) (decoded []byte) {
 	var run []byte
 	endRun := func() {
@@ -231,7 +231,7 @@ func unescapeByte(escape []byte) []byte {
 	return []byte{byte(code)}
 }
 
-// inflater returns a decoder that tries a stream wherever one of the magic texts is.
+// inflater returns a decoder that tries to decompress a stream at each occurrence of a magic number.
 func inflater(open func(io.Reader) (io.ReadCloser, error), magics ...string) func([]byte) []byte {
 	return func(data []byte) []byte {
 		var inflated bytes.Buffer

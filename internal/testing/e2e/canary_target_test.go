@@ -24,13 +24,13 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 )
 
-// canaryTarget hands out secrets, and repeats in its errors those that it is sent.
+// canaryTarget is a server that issues secrets, and quotes in its errors the secrets that it receives.
 type canaryTarget struct {
 	canaries *canaries
 	received *lockedBuffer
 }
 
-// echoCanaries keeps a request, and returns the canaries in it, in clear and with the rest of their words.
+// echoCanaries records a request, and returns an error text with its canaries, decoded and with any numeric suffix.
 func (s canaryTarget) echoCanaries(request string) string {
 	fmt.Fprintln(s.received, request)
 	values, repeated := s.canaries.all(), []string{"refused"}
@@ -111,27 +111,7 @@ func (s canaryTarget) refuseLogin(conn net.Conn) {
 	}
 }
 
-// serveTCP serves on loopback until the test ends, and gives the address.
-func serveTCP(t *testing.T, handle func(net.Conn)) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				handle(conn)
-			}()
-		}
-	}()
-	return listener.Addr().String()
-}
-
-// recordingRelay keeps each direction of each connection apart, so that no message is split.
+// recordingRelay forwards TCP connections, and records each direction of each separately so that no message is split.
 type recordingRelay struct {
 	server      string
 	mu          sync.Mutex
@@ -159,21 +139,4 @@ func (r *recordingRelay) recorded() []*recordedConnection {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.connections)
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *lockedBuffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(data)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }

@@ -26,17 +26,17 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// The canaries that some place may rightly hold. No other may be found anywhere.
+// The canaries that are allowed in certain outputs. No other canary may appear in any.
 const (
 	ageKey         = "age key"
 	dashboardToken = "dashboard's token"
 	accountBody    = "reply that an invariant does not read"
 )
 
-// leasedColumns are for a lease's holder, who gets the item.
+// leasedColumns are the canaries that a lease's holder may see, as part of the item.
 var leasedColumns = []string{"sensitive column", "unlisted column as bearer", "sensitive key"}
 
-// neverSent are the canaries that have no receiver to prove that they entered.
+// neverSent are the canaries that no server should receive, so nothing proves that simload read them.
 var neverSent = []string{
 	"undeclared SIMLOAD_VAR_", "base_url's password", "mock's token", "mock's shared token",
 	"imported HAR", "imported OpenAPI", "imported curl",
@@ -47,7 +47,7 @@ func TestNoCanaryLeaks(t *testing.T) {
 	inParallel(t, "embedded", func(t *testing.T) {
 		c := newCanaryTest(t)
 		c.runCommands()
-		// It needs a shared store, and says so.
+		// The agent command needs a shared store, and says so.
 		c.run(exitError, "agent")
 		c.addOwnKey()
 		c.verify("/.simload/agent.log", "/.simload/store/")
@@ -61,11 +61,11 @@ func TestNoCanaryLeaks(t *testing.T) {
 	})
 }
 
-// canaryTest is a workspace that keeps all that simload writes or sends, apart from what goes to the target.
+// canaryTest is a workspace that records all that simload writes or sends, apart from its requests to the target.
 type canaryTest struct {
 	*fleet
 	canaries *canaries
-	// received has what the rightful receivers got.
+	// received is what the intended receivers of the secrets got.
 	received *lockedBuffer
 	notices  *lockedBuffer
 	// inputs holds the files that the test wrote, by path.
@@ -89,7 +89,7 @@ func newCanaryTest(t *testing.T) *canaryTest {
 		canaries: &canaries{}, received: &lockedBuffer{}, notices: &lockedBuffer{},
 		inputs: map[string]string{}, home: t.TempDir(), prometheus: []string{unusedAddress(t)},
 	}
-	// A test's own folder has too long a name for the sockets of providers.
+	// The path of t.TempDir is too long for the providers' sockets.
 	temp, err := os.MkdirTemp("", "")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(temp) })
@@ -133,7 +133,7 @@ func (c *canaryTest) writeFiles(archive string, addresses map[string]string) {
 	}
 }
 
-// writeClientKey returns the secret end of the key's text.
+// writeClientKey writes a TLS certificate and its key, and returns the secret part of the key's text.
 func (c *canaryTest) writeClientKey() string {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	must(c.t, err)
@@ -149,7 +149,7 @@ func (c *canaryTest) writeClientKey() string {
 	return secret
 }
 
-// receiveNotice is the rightful receiver of its path, and of nothing else.
+// receiveNotice records a notice. The webhook is meant to receive the secret in its path, and no other.
 func (c *canaryTest) receiveNotice(_ http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(c.received, r.URL.Path)
 	r.RequestURI = "/" + strings.Split(r.URL.Path, "/")[1]
@@ -157,7 +157,7 @@ func (c *canaryTest) receiveNotice(_ http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(c.notices, "%s\n", notice)
 }
 
-// addKey leaves out the prefix that every key has.
+// addKey adds the age key in the text as a canary, without the prefix that every key has.
 func (c *canaryTest) addKey(text string) {
 	key := regexp.MustCompile(`AGE-SECRET-KEY-1(\w+)`).FindStringSubmatch(text)
 	if key == nil {
@@ -187,7 +187,7 @@ func (c *canaryTest) joinCluster() *recordingRelay {
 	c.writeInput("backend.sim.hcl", fmt.Sprintf(block, urlWith("backend block's password"), c.name))
 	c.backend = urlWith("SIMLOAD_BACKEND of a command")
 
-	// keygen is there to print a key.
+	// keygen is meant to print a key.
 	key := c.allowing(ageKey).run(exitOK, "keygen").stdout.String()
 	c.addKey(key)
 	c.writeInput("agents.key", key)
@@ -210,7 +210,7 @@ func (c *canaryTest) leaveCluster(relay *recordingRelay) {
 	for _, m := range c.members {
 		c.recordCommand(m.exits(exitOK), nil)
 	}
-	// NATS is the rightful receiver of the password in a client's CONNECT.
+	// NATS is meant to receive the password in a client's CONNECT.
 	connect := regexp.MustCompile(`^CONNECT .*"pass":"(\w+)"`)
 	for _, connection := range relay.recorded() {
 		sent := connection.sent.String()

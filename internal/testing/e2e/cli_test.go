@@ -80,7 +80,7 @@ func TestFmt(t *testing.T) {
 	w.write("locals.sim.hcl", unformatted)
 	check := w.start("fmt", "-check").wait()
 	if check.code == exitOK {
-		t.Errorf("an untidy file passed: %s", check)
+		t.Errorf("an unformatted file passed: %s", check)
 	}
 	check.prints("locals.sim.hcl")
 	equal(t, "the file after -check", w.read("locals.sim.hcl"), unformatted)
@@ -114,7 +114,7 @@ func TestRunsListsNewestFirstWithoutValidFiles(t *testing.T) {
 	w.run(exitOK, "runs", "-json").prints(`"runs": []`)
 	w.simulate("browse", "clients = 2", `duration = "1s"`)
 	w.apply(exitOK)
-	first := w.target.count(everything)
+	first := w.target.total()
 	w.applyBrowsing(1)
 	w.write("main.sim.hcl", "simulation {{")
 	equal(t, "the newest result", decode[runList](w.run(exitOK, "runs", "-json")).Runs[0].Result, "running")
@@ -125,7 +125,7 @@ func TestRunsListsNewestFirstWithoutValidFiles(t *testing.T) {
 		t.Fatalf("want two runs, the older one passed after a second: %+v", runs)
 	}
 	equal(t, "the older count, against the target's", runs[1].Count, first)
-	equal(t, "the newer count", runs[0].Count, w.target.count(everything)-first)
+	equal(t, "the newer count", runs[0].Count, w.target.total()-first)
 	w.run(exitOK, "runs").prints("ERRORS\n"+runs[0].Run, runs[1].Run, "passed")
 	w.run(exitError, "runs", "mian").complains(`"mian"`)
 }
@@ -166,20 +166,15 @@ func TestStagingRunsThreeCities(t *testing.T) {
 func (w *workspace) startCIRecipe() *command {
 	w.t.Helper()
 	w.write("load-test.sh", titledBlocks(w.t, "docs/install.md")["load-test.sh"])
-	shell := *w
+	shell := w.onPath()
 	shell.binary = "sh"
-	shell.env = slices.Concat(w.env, []string{"PATH=" + filepath.Dir(w.binary) + ":" + os.Getenv("PATH")})
 	return shell.start("load-test.sh")
 }
 
 func (w *workspace) wantReportFiles(junit string) {
 	w.t.Helper()
-	if got := w.read("junit.xml"); !strings.Contains(got, junit) {
-		w.t.Errorf("want %q in junit.xml:\n%s", junit, got)
-	}
-	if !strings.Contains(w.read("report.html"), w.report().Run) {
-		w.t.Error("report.html does not name the run")
-	}
+	wantContains(w.t, "junit.xml", w.read("junit.xml"), junit)
+	wantContains(w.t, "report.html", w.read("report.html"), w.report().Run)
 }
 
 func TestTheCIRecipeExitsWithTheResultAndKeepsItsReports(t *testing.T) {
@@ -193,9 +188,7 @@ func TestTheCIRecipeExitsWithTheResultAndKeepsItsReports(t *testing.T) {
 	must(t, os.Remove(filepath.Join(w.dir, "junit.xml")))
 	w.write("unset.sim.hcl", `variable "token" {}`)
 	w.startCIRecipe().exits(exitError)
-	if _, err := os.Stat(filepath.Join(w.dir, "junit.xml")); err == nil {
-		t.Error("an apply that never ran left the earlier run's report")
-	}
+	w.wantNoFile("junit.xml") // an apply that never ran must not export the earlier run
 }
 
 func TestTheCIRecipeHaltsWhenItsJobIsCancelled(t *testing.T) {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// documentedPermissions is the manual's block, for a workspace of another name.
+// documentedPermissions returns the manual's NATS permissions, adapted to the workspace's name.
 func documentedPermissions(t *testing.T, workspace string) string {
 	t.Helper()
 	page, err := os.ReadFile(moduleRoot + "/docs/cluster.md")
@@ -31,36 +30,6 @@ func documentedPermissions(t *testing.T, workspace string) string {
 
 func userWith(permissions string) natstest.Options {
 	return natstest.Options{User: "ada", Password: "s3same", Config: "authorization { users: [{\nuser: ada\npassword: s3same\n" + permissions + "\n}] }"}
-}
-
-// loggedAgent writes its log to a file, which can be read while it runs.
-type loggedAgent struct {
-	t    *testing.T
-	file string
-}
-
-// startLogged starts the fleet's first agent.
-func (f *fleet) startLogged() loggedAgent {
-	f.t.Helper()
-	log, err := os.Create(filepath.Join(f.t.TempDir(), "log"))
-	must(f.t, err)
-	defer log.Close()
-	c := f.otherMachine("AGENT_NAME=agent0").command("agent", "--backend", f.url, "--workspace", f.name)
-	c.cmd.Stderr = log
-	f.members = append(f.members, &member{command: c.start(), name: "agent0"})
-	f.growTo(1)
-	return loggedAgent{f.t, log.Name()}
-}
-
-func (a loggedAgent) log() string {
-	text, err := os.ReadFile(a.file)
-	must(a.t, err)
-	return string(text)
-}
-
-func (a loggedAgent) awaitLog(text string, times int) {
-	a.t.Helper()
-	await(a.t, "the agent to log "+text, func() bool { return strings.Count(a.log(), text) >= times })
 }
 
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
@@ -126,8 +95,8 @@ func TestAnAgentThatLosesAPermissionStopsAndSaysSo(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, userWith(""))
 	f := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat)
-	agent := f.startLogged()
 	f.startSteady(1)
+	agent := f.members[0]
 	servers.Reload(userWith(`permissions { publish { deny: "*.history.>" } }`).Config)
 	agent.awaitLog("has stopped sending", 1)
 	agent.awaitLog(`may not publish to "simload_`+f.name+".history.", 1)
@@ -146,7 +115,7 @@ func (f *fleet) wantShortRunPasses() {
 	f.destroy()
 }
 
-// newFleetOverTLS has one agent. It and the commands show a client certificate, and the credentials file if there is one.
+// newFleetOverTLS starts one agent. It and the commands present a client certificate, and any credentials file.
 func newFleetOverTLS(t *testing.T, url string, authority *natstest.Certificate, credentialsFile string) *fleet {
 	t.Helper()
 	client := authority.Client("ada@example.test", time.Now().Add(time.Hour))
@@ -172,9 +141,8 @@ func TestACredentialsFileWithAClientCertificate(t *testing.T) {
 	expired, seed := operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
 	for file, complaint := range map[string]string{expired: "expired at 2001-09-09", seed: "not its content"} {
 		c := f.run(exitError, "halt", "--credentials-file", file)
-		if c.complains(complaint); strings.Contains(c.stdout.String()+c.stderr.String(), seed) {
-			t.Errorf("printed the seed: %s", c)
-		}
+		c.complains(complaint)
+		c.omits(seed)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/simload/simload/internal/testing/natstest"
 )
@@ -17,7 +16,7 @@ var storeCost = flag.Duration("store-cost", 0, "measure for this long what each 
 // usage is what the servers have counted. Messages and bytes are those of clients, without replication.
 type usage struct {
 	writes, messagesIn, messagesOut, bytesIn, bytesOut float64
-	// cpuMillis is of all nodes together.
+	// cpuMillis is the CPU time of all nodes together.
 	cpuMillis float64
 }
 
@@ -34,9 +33,9 @@ func TestStoreCostGrowsNoFasterThanTheAgents(t *testing.T) {
 		f.growTo(agents)
 		f.apply(exitOK)
 		f.awaitAllSending()
-		time.Sleep(2 * time.Second) // for the handovers to end
+		f.awaitEvenShares()
 		from := usageOf(t, servers)
-		time.Sleep(*storeCost)
+		pause(*storeCost)
 		to, s := usageOf(t, servers), storeCost.Seconds()
 		t.Logf("%d agents, each second: %.1f writes; %.1f messages in, %.1f out; %.0f bytes in, %.0f out; %.1f ms of CPU", agents,
 			(to.writes-from.writes)/s, (to.messagesIn-from.messagesIn)/s, (to.messagesOut-from.messagesOut)/s,
@@ -46,6 +45,19 @@ func TestStoreCostGrowsNoFasterThanTheAgents(t *testing.T) {
 	if ratio := messages[7] / messages[1]; ratio > 7 {
 		t.Errorf("seven agents cost %.1f times the messages of one", ratio)
 	}
+}
+
+// awaitEvenShares waits until no shard is moving, and every agent has about the same share.
+func (f *fleet) awaitEvenShares() {
+	f.t.Helper()
+	await(f.t, "the shards to be spread evenly", func() bool {
+		total, smallest := 0.0, 1.0
+		for _, a := range f.status().Agents {
+			total += a.Share
+			smallest = min(smallest, a.Share)
+		}
+		return total == 1 && smallest*float64(len(f.members)) > 0.9
+	})
 }
 
 func usageOf(t *testing.T, servers *natstest.Servers) (u usage) {

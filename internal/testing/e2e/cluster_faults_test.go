@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// transitTime is allowed for a request that was sent in time to reach the target's log.
+// transitTime is how long a request that was already sent may take to reach a busy target's log.
 const transitTime = 100 * time.Millisecond
 
 // startSteady leaves steadyLoad running on that many agents.
@@ -22,20 +22,20 @@ func (f *fleet) startSteady(agents int) {
 	f.awaitAllSending()
 }
 
-// awaitRecovery returns when the target sees every arrival again, after some were lost at that time.
+// awaitRecovery waits until the target sees every arrival again after a fault, and returns when that began.
 func (f *fleet) awaitRecovery(fault time.Time) (back time.Time) {
 	f.t.Helper()
-	await(f.t, "the whole load", func() (whole bool) {
+	await(f.t, "every arrival to reach the target again", func() (whole bool) {
 		back, whole = f.arrivals().completeSince()
 		return whole && back.After(fault.Add(time.Second))
 	})
 	return back
 }
 
-// wantSilenceAfter watches for a second past the time, in which an agent that went on would show.
+// wantSilenceAfter requires that no request arrives in the second after end. It returns the time of the last request.
 func (f *fleet) wantSilenceAfter(end time.Time) (last time.Time) {
 	f.t.Helper()
-	time.Sleep(time.Until(end.Add(time.Second)))
+	pause(time.Until(end.Add(time.Second)))
 	log := f.target.requests(everything)
 	if last = log[len(log)-1].at; last.After(end.Add(transitTime)) {
 		f.t.Errorf("the last request came %v too late, from %s", last.Sub(end), log[len(log)-1].sender())
@@ -43,7 +43,8 @@ func (f *fleet) wantSilenceAfter(end time.Time) (last time.Time) {
 	return last
 }
 
-// wantGapAndNothingStale ends the run. A request that was on its way out at the fault cannot be called back.
+// wantGapAndNothingStale ends the run, and requires a gap and no late arrival. It excuses requests that were already
+// being sent at the fault.
 func (f *fleet) wantGapAndNothingStale(fault time.Time) {
 	f.t.Helper()
 	f.destroyIncomplete()
@@ -59,16 +60,16 @@ func loadComesBackAfter(signal syscall.Signal, to role) func(*testing.T, string)
 	return func(t *testing.T, url string) {
 		f := newFleet(t, noRaceBinary, url, shortHeartbeat)
 		f.startSteady(3)
-		victim, run := f.memberWithRole(to), f.status().Simulations["main"].Run
+		victim, run := f.memberWithRole(to), f.runID()
 		fault := time.Now()
 		must(t, syscall.Kill(victim.pid(), signal))
 		f.wantAtMost(8*time.Second, "until the load was back", f.awaitRecovery(fault).Sub(fault))
 		if signal == syscall.SIGSTOP {
 			sent := len(f.sentBy(victim))
 			must(t, syscall.Kill(victim.pid(), syscall.SIGCONT))
-			await(t, "the woken agent to take part again", func() bool { return len(f.sentBy(victim)) > sent+20 })
+			await(t, "the resumed agent to send again", func() bool { return len(f.sentBy(victim)) > sent+20 })
 		}
-		equal(t, "the run", f.status().Simulations["main"].Run, run)
+		equal(t, "the run", f.runID(), run)
 		f.wantGapAndNothingStale(fault)
 	}
 }
@@ -99,15 +100,11 @@ func noItemHasTwoHoldersAfterFreezing(who role) func(*testing.T, string) {
 	}
 }
 
-// awaitThinking returns while the clients think, so that no request is half sent.
+// awaitThinking returns while the clients are between requests, so that a freeze leaves no request half sent.
 func (b *bank) awaitThinking() {
 	b.t.Helper()
 	b.awaitCount("/use", b.count("/use")+1)
-	await(b.t, "a lull", func() bool {
-		before := b.count(everything)
-		time.Sleep(transitTime)
-		return b.count(everything) == before
-	})
+	awaitIdle(b.t, transitTime, b.total)
 }
 
 const steadyAndClosed = `
@@ -190,8 +187,8 @@ func TestOtherAgentsRunADeadAgentsSessions(t *testing.T) {
 			must(t, syscall.Kill(victim.pid(), syscall.SIGKILL))
 
 			apply.exits(exitStopped).prints("was lost")
-			// The victim had claimed two sessions ahead. It may have died with a sample on its way,
-			// while each of its three clients began one more.
+			// The victim had claimed two sessions in advance. It may also have died before publishing a sample, while each of
+			// its three clients began one more session.
 			if sent := f.target.count("/slow"); sent < total-2 || sent > total+3 {
 				t.Errorf("%d of %d sessions reached the target: %s", sent, total, apply)
 			}

@@ -33,7 +33,7 @@ type member struct {
 
 var fleets atomic.Int32
 
-// newFleet has no agents yet. settings are lines of its backend block.
+// newFleet returns a fleet without agents. settings are lines of its backend block.
 func newFleet(t *testing.T, binary, url string, settings ...string) *fleet {
 	t.Helper()
 	f := &fleet{workspace: newWorkspaceWith(t, binary, t.TempDir()), url: url, name: fmt.Sprint("fleet", fleets.Add(1))}
@@ -46,7 +46,7 @@ func newFleet(t *testing.T, binary, url string, settings ...string) *fleet {
 	return f
 }
 
-// otherMachine stands for another machine: an empty folder, and a home with nothing in it.
+// otherMachine returns the workspace as seen from another machine, with an empty folder and an empty home.
 func (f *fleet) otherMachine(env ...string) *workspace {
 	w := *f.workspace
 	w.dir = f.t.TempDir()
@@ -92,7 +92,7 @@ func (m *member) hasEnded() bool {
 	}
 }
 
-// role picks an agent to harm.
+// role selects the agent that a test kills or freezes.
 type role string
 
 const (
@@ -122,19 +122,20 @@ func (f *fleet) killAgents() {
 		}
 	}
 	for _, m := range f.members {
-		if m.wait(); f.t.Failed() {
+		m.wait()
+		if f.t.Failed() {
 			f.t.Logf("%s: %s", m.name, m.command)
 		}
 	}
 	await(f.t, "the agents' providers to exit", func() bool { return len(f.processes()) == 0 })
 }
 
-// gaplessReport requires that the run has no gap, and counts what the target did.
+// gaplessReport returns the report, and requires that it has no gap and the same count as the target.
 func (f *fleet) gaplessReport() report {
 	f.t.Helper()
 	r := f.report()
 	equal(f.t, "gaps", len(r.Gaps), 0)
-	equal(f.t, "the report's count, against the target's", r.Metrics.Count, f.target.count(everything))
+	equal(f.t, "the report's count, against the target's", r.Metrics.Count, f.target.total())
 	return r
 }
 
@@ -153,7 +154,7 @@ type arrival struct {
 // arrivals is the target's log of steadyLoad, by id.
 type arrivals map[int]arrival
 
-// arrivals fails the test if one came twice. None is early, so the most punctual shows when they were due.
+// arrivals fails the test if an arrival came twice. Since none comes early, the most punctual one gives the due times.
 func (f *fleet) arrivals() arrivals {
 	f.t.Helper()
 	seen, zero := arrivals{}, time.Now()
@@ -174,8 +175,8 @@ func (f *fleet) arrivals() arrivals {
 	return seen
 }
 
-// completeSince is when the last 50 or more consecutive arrivals began to come, or false if there are not so many.
-// It leaves out the last quarter second, where one agent may be ahead of another.
+// completeSince returns when the latest sequence of consecutive arrivals began, and whether it has at least 50. It
+// leaves out the last quarter second, in which one agent may be ahead of another.
 func (seen arrivals) completeSince() (time.Time, bool) {
 	last := slices.Max(slices.Collect(maps.Keys(seen))) - 25
 	first := last
@@ -190,7 +191,7 @@ func (seen arrivals) has(id int) bool {
 	return ok
 }
 
-// mostDelayed is the arrival that was most late, of those due after that time.
+// mostDelayed returns the arrival with the longest delay, among those due after dueAfter.
 func (seen arrivals) mostDelayed(dueAfter time.Time) (id int, by time.Duration) {
 	for k, a := range seen {
 		if late := a.at.Sub(a.due); a.due.After(dueAfter) && late > by {
@@ -208,7 +209,7 @@ func (f *fleet) sentBy(m *member) []request {
 	return slices.DeleteFunc(f.target.requests("/visit"), func(r request) bool { return r.sender() != m.name })
 }
 
-// awaitAllSending waits until every agent has its part in the load.
+// awaitAllSending waits until the target has had load from every agent.
 func (f *fleet) awaitAllSending() {
 	f.t.Helper()
 	for _, m := range f.members {
@@ -216,20 +217,20 @@ func (f *fleet) awaitAllSending() {
 	}
 }
 
-// maxWithin is the most requests that arrived within any span of that length.
-func maxWithin(log []request, span time.Duration) (most int) {
+// maxWithin returns the largest number of requests that arrived within any span of that length.
+func maxWithin(log []request, span time.Duration) (peak int) {
 	first := 0
 	for last, r := range log {
 		for r.at.Sub(log[first].at) >= span {
 			first++
 		}
-		most = max(most, last-first+1)
+		peak = max(peak, last-first+1)
 	}
-	return most
+	return peak
 }
 
-// peakClients is the most clients that were between on_start and on_stop at once.
-func (s *target) peakClients() (most int) {
+// peakClients returns the largest number of clients that were between on_start and on_stop at once.
+func (s *target) peakClients() (peak int) {
 	now := 0
 	for _, r := range s.requests(everything) {
 		switch r.path {
@@ -238,15 +239,16 @@ func (s *target) peakClients() (most int) {
 		case "/stop":
 			now--
 		}
-		most = max(most, now)
+		peak = max(peak, now)
 	}
-	return most
+	return peak
 }
 
 // wantAtMost logs how long something took, and requires that it took no longer than the limit.
 func (f *fleet) wantAtMost(limit time.Duration, what string, took time.Duration) {
 	f.t.Helper()
-	if f.t.Logf("%s: %v", what, took.Round(time.Millisecond)); took > limit {
+	f.t.Logf("%s: %v", what, took.Round(time.Millisecond))
+	if took > limit {
 		f.t.Errorf("%s: want at most %v", what, limit)
 	}
 }

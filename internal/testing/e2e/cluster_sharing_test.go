@@ -50,7 +50,7 @@ func sameArrivalsFrom(sizes ...int) func(*testing.T, string) {
 		var first []string
 		for _, size := range sizes {
 			f.growTo(size)
-			before := f.target.count(everything)
+			before := f.target.total()
 			f.apply(exitOK)
 			log := f.target.requests(everything)[before:]
 			equal(t, "the report's count, against the target's", f.report().Metrics.Count, len(log))
@@ -59,7 +59,8 @@ func sameArrivalsFrom(sizes ...int) func(*testing.T, string) {
 			for i, r := range log {
 				sent[i] = r.path + "?" + r.query.Get("id")
 			}
-			if slices.Sort(sent); first == nil {
+			slices.Sort(sent)
+			if first == nil {
 				first = sent
 			} else if !slices.Equal(sent, first) {
 				t.Errorf("%d agents sent other arrivals than %d did", size, sizes[0])
@@ -72,7 +73,8 @@ func wantTheMix(t *testing.T, log []request, agents int) {
 	t.Helper()
 	byPath, bySender := map[string]int{}, map[string]int{}
 	for _, r := range log {
-		if byPath[r.path]++; r.path == "/visit" {
+		byPath[r.path]++
+		if r.path == "/visit" {
 			bySender[r.sender()]++
 		}
 	}
@@ -128,7 +130,7 @@ func percentilesAreMerged(t *testing.T, url string) {
 	equal(t, "requests", f.gaplessReport().Metrics.Count, 200)
 }
 
-// No agent breaches it alone.
+// Only the sum of the agents' rates breaches the guardrail.
 func guardrailIsGlobal(t *testing.T, url string) {
 	f := newFleet(t, usualBinary, url)
 	f.growTo(3)

@@ -18,7 +18,7 @@ func killingTheLeadingNodeLosesNothing(t *testing.T) {
 	servers := natstest.Cluster(t, natstest.Options{})
 	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(3)
-	// It outlasts the default heartbeat, so an agent that had lost the store would show.
+	// The run outlasts the default heartbeat timeout, so an agent that lost the store would leave a gap.
 	f.simulate("visit", steadyLoad, `duration = "19s"`, "guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\n}")
 	apply := f.start("apply", "-auto-approve")
 	f.awaitAllSending()
@@ -60,7 +60,7 @@ func agentThatIsCutOffStops(t *testing.T, servers *natstest.Servers) {
 	f.wantAtMost(heartbeatTimeout+transitTime, "until its last request", sent[len(sent)-1].at.Sub(cut))
 
 	relay.Mend()
-	await(t, "the agent to take part again", func() bool { return len(f.sentBy(victim)) > len(sent)+20 })
+	await(t, "the agent to send again", func() bool { return len(f.sentBy(victim)) > len(sent)+20 })
 	f.wantGapAndNothingStale(cut)
 }
 
@@ -116,7 +116,7 @@ func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
 	})
 }
 
-// wantRefusals requires every command that needs the store to fail at once, and to keep the secret.
+// wantRefusals requires every command that needs the store to fail at once, without printing the secret.
 func (f *fleet) wantRefusals(complaint, secret string) {
 	f.t.Helper()
 	f.simulate("visit", steadyLoad, `duration = "1s"`)
@@ -124,9 +124,8 @@ func (f *fleet) wantRefusals(complaint, secret string) {
 		started := time.Now()
 		c := f.run(exitError, args...)
 		f.wantAtMost(5*time.Second, args[0], time.Since(started))
-		if c.complains(complaint); strings.Contains(c.stdout.String()+c.stderr.String(), secret) {
-			f.t.Errorf("printed the password: %s", c)
-		}
+		c.complains(complaint)
+		c.omits(secret)
 	}
 	f.target.wantUntouched()
 }
@@ -137,7 +136,7 @@ var smallAccount = natstest.Options{
 	Config: "accounts { A { jetstream { max_file: 48MB }, users: [{ user: ada, password: s3same }] } }",
 }
 
-// fill writes to subjects of its own until the server takes not even an empty message, and returns a way to undo that.
+// fill publishes to a stream until the server refuses even an empty message, and returns a function to undo that.
 func fill(t *testing.T, js jetstream.JetStream, stream, prefix string) (undo func()) {
 	t.Helper()
 	for n, size := 0, 1<<19; size > 0; n++ {
@@ -166,11 +165,11 @@ func TestAFullStoreCannotKeepLoadRunning(t *testing.T) {
 
 			f.run(exitError, command).complains("was not recorded", "nats stream edit KV_"+control, "have stopped sending")
 			f.wantSilenceAfter(time.Now())
-			sent := f.target.count(everything)
+			sent := f.target.total()
 
 			makeRoom()
-			await(t, "the halt to be recorded", func() bool { return decode[struct{ Halted bool }](f.run(exitOK, "status", "-json")).Halted })
-			equal(t, "requests", f.target.count(everything), sent)
+			await(t, "the halt to be recorded", func() bool { return f.status().Halted })
+			equal(t, "requests", f.target.total(), sent)
 		})
 	}
 }
@@ -188,7 +187,7 @@ func TestAStoreThatIsShortOfRoomDrainsItsLoad(t *testing.T) {
 
 	apply.exits(exitStopped)
 	apply.says("OBJ_" + objects)
-	equal(t, "requests", f.report().Metrics.Count, f.target.count(everything))
+	equal(t, "requests", f.report().Metrics.Count, f.target.total())
 	f.apply(exitError).complains("short of room", "nats stream edit OBJ_"+objects)
 }
 

@@ -6,15 +6,13 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-// scenario is a test in a workspace of its own, on the servers at that URL, which it does not harm.
+// scenario is a test with its own workspace on shared NATS servers, which it must not disrupt.
 type scenario struct {
 	name string
 	run  func(t *testing.T, url string)
@@ -55,7 +53,7 @@ var (
 // serverStarter is one of natstest's ways to start servers.
 type serverStarter func(testing.TB, natstest.Options) *natstest.Servers
 
-// The bounds are on time itself, so these run beside each other, and beside no other test.
+// These scenarios check time limits, so they run in parallel only with each other.
 func TestCluster(t *testing.T) {
 	for _, store := range []struct {
 		name      string
@@ -85,18 +83,16 @@ func inParallel(t *testing.T, name string, test func(*testing.T)) {
 func TestClusterExampleRunsAndCleansUp(t *testing.T) {
 	t.Parallel()
 	server := natstest.Debian(t, natstest.Options{})
-	server.Kill() // it is installed, and this port is free
+	server.Kill() // starting it showed that it is installed, and reserved a port
 	_, port, err := net.SplitHostPort(server.Nodes[0].Address)
 	must(t, err)
 	w := newWorkspace(t)
 	script := exec.Command(examplesDir+"cluster/local.sh", "-var", "duration=1s")
-	// A test's own folder has too long a name for the sockets of providers.
+	// The path of t.TempDir is too long for the providers' sockets.
 	scratch, err := os.MkdirTemp("", "")
 	must(t, err)
-	script.Env = slices.Concat(w.env, []string{"SIMLOAD=" + w.binary, "NODES=1", "AGENTS=2", "PORT=" + port, "TMPDIR=" + scratch})
-	if out, err := script.CombinedOutput(); err != nil || !strings.Contains(string(out), "none_sent_twice") {
-		t.Errorf("%v\n%s", err, out)
-	}
+	script.Env = w.withEnv("SIMLOAD="+w.binary, "NODES=1", "AGENTS=2", "PORT="+port, "TMPDIR="+scratch).env
+	wantContains(t, "the script's output", mustRun(t, script), "none_sent_twice")
 	equal(t, "processes left", len(w.processes()), 0)
 	must(t, os.Remove(scratch))
 }

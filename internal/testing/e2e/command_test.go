@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -22,12 +23,12 @@ const (
 	exitKilled  = -1
 )
 
-// command is one invocation of simload, without a terminal. Its output and
-// code may be read once it has ended.
+// command is one invocation of simload, without a terminal. Its output may be
+// read at any time, and its code once it has ended.
 type command struct {
 	t              *testing.T
 	cmd            *exec.Cmd
-	stdout, stderr strings.Builder
+	stdout, stderr lockedBuffer
 	code           int
 	ended          chan struct{}
 }
@@ -51,7 +52,7 @@ func (c *command) start() *command {
 	c.t.Helper()
 	must(c.t, c.cmd.Start())
 	go func() {
-		_ = c.cmd.Wait() // the exit code says as much
+		_ = c.cmd.Wait() // the exit code is read below
 		c.code = c.cmd.ProcessState.ExitCode()
 		close(c.ended)
 	}()
@@ -70,13 +71,13 @@ func (c *command) signal(s syscall.Signal) {
 	must(c.t, syscall.Kill(-c.cmd.Process.Pid, s))
 }
 
-// wait also waits for the output to close, so an agent that holds on to it fails the test.
+// wait waits for the command to exit and its output to close. An agent that keeps the output open fails the test.
 func (c *command) wait() *command {
 	c.t.Helper()
 	select {
 	case <-c.ended:
 	case <-time.After(waitLimit):
-		_ = c.cmd.Process.Signal(syscall.SIGQUIT) // for its stacks
+		_ = c.cmd.Process.Signal(syscall.SIGQUIT) // makes it print its stacks
 		select {
 		case <-c.ended:
 			c.t.Fatalf("did not end in %v: %s", waitLimit, c)
@@ -87,7 +88,7 @@ func (c *command) wait() *command {
 	if strings.Contains(c.stderr.String(), "goroutine ") {
 		c.t.Fatalf("panicked: %s", c)
 	}
-	if strings.Contains(c.stdout.String()+c.stderr.String(), "\x1b") {
+	if strings.Contains(c.output(), "\x1b") {
 		c.t.Errorf("wrote an escape sequence without a terminal: %s", c)
 	}
 	return c
@@ -104,22 +105,22 @@ func (c *command) exits(code int) *command {
 // prints requires each text on standard output.
 func (c *command) prints(texts ...string) {
 	c.t.Helper()
-	c.holds("standard output", c.stdout.String(), texts)
+	c.wantOn("standard output", c.stdout.String(), texts)
 }
 
 // complains requires each text on standard error.
 func (c *command) complains(texts ...string) {
 	c.t.Helper()
-	c.holds("standard error", c.stderr.String(), texts)
+	c.wantOn("standard error", c.stderr.String(), texts)
 }
 
 // says requires each text on either stream.
 func (c *command) says(texts ...string) {
 	c.t.Helper()
-	c.holds("either stream", c.stdout.String()+c.stderr.String(), texts)
+	c.wantOn("either stream", c.output(), texts)
 }
 
-func (c *command) holds(stream, output string, texts []string) {
+func (c *command) wantOn(stream, output string, texts []string) {
 	c.t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(output, text) {
@@ -127,6 +128,26 @@ func (c *command) holds(stream, output string, texts []string) {
 		}
 	}
 }
+
+// omits requires that none of the texts is on either stream.
+func (c *command) omits(texts ...string) {
+	c.t.Helper()
+	for _, text := range texts {
+		if strings.Contains(c.output(), text) {
+			c.t.Errorf("want no %q on either stream: %s", text, c)
+		}
+	}
+}
+
+// awaitLog waits until the running command has written the text to standard error that many times.
+func (c *command) awaitLog(text string, times int) {
+	c.t.Helper()
+	if !eventually(waitLimit, func() bool { return strings.Count(c.stderr.String(), text) >= times }) {
+		c.t.Fatalf("waited %v for %q to be logged %d times:\n%s", waitLimit, text, times, &c.stderr)
+	}
+}
+
+func (c *command) output() string { return c.stdout.String() + c.stderr.String() }
 
 func (c *command) String() string {
 	return fmt.Sprintf("simload %q exited %d\n--- stdout\n%s--- stderr\n%s", c.cmd.Args[1:], c.code, &c.stdout, &c.stderr)
@@ -145,4 +166,22 @@ func decode[T any](c *command) (result T) {
 	}
 	equal(c.t, "format_version", header.Version, 1)
 	return result
+}
+
+// lockedBuffer collects text, and may be read while it is written.
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *lockedBuffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(data)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }

@@ -73,7 +73,7 @@ func TestALostDestroyStartsNoLoad(t *testing.T) {
 	must(t, err)
 	w.destroy()
 	w.awaitQuiet()
-	sent := w.target.count(everything)
+	sent := w.target.total()
 	must(t, os.WriteFile(control, running, 0o600))
 
 	w.run(exitOK, "status").says("Halted", "was damaged", "simload repair")
@@ -82,7 +82,7 @@ func TestALostDestroyStartsNoLoad(t *testing.T) {
 	w.apply(exitError).complains("simload repair")
 	w.run(exitOK, "repair").prints("The workspace was halted", "counts as stopped")
 	w.awaitQuiet()
-	equal(t, "requests", w.target.count(everything), sent)
+	equal(t, "requests", w.target.total(), sent)
 	w.apply(exitOK)
 	w.target.awaitMore()
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -24,7 +23,7 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 )
 
-// markup is why some sessions fail, and shownMarkup is how a page must show it.
+// markup is the failure reason of some sessions, and shownMarkup is how a page must display it.
 const (
 	markup      = `</script><script>window.obeyed=1</script><img src=x onerror=obeyed=1>=cmd()\u001b[2J`
 	shownMarkup = `</script><script>window.obeyed=1</script><img src=x onerror=obeyed=1>=cmd()\x1b[2J`
@@ -80,15 +79,14 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	b.visitViews()
 
 	b.do(chromedp.Click("#halt"))
-	await(t, "the page to say so", func() bool { return strings.Contains(b.text("#notices"), "Halted") })
+	await(t, "the page to show the halt", func() bool { return strings.Contains(b.text("#notices"), "Halted") })
 	apply.exits(exitStopped)
-	sent := w.target.count(everything)
-	time.Sleep(500 * time.Millisecond)
-	equal(t, "requests after the halt", w.target.count(everything)-sent, 0)
+	sent := w.target.total()
 	w.awaitQuiet()
-	await(t, "the page to miss the agent", func() bool { return strings.Contains(b.text("#notices"), "The agent has gone") })
+	equal(t, "requests after the halt", w.target.total()-sent, 0)
+	await(t, "the page to say that the agent has gone", func() bool { return strings.Contains(b.text("#notices"), "The agent has gone") })
 	b.do(chromedp.Evaluate[chromedp.Void](`location.hash = "run=another"`))
-	await(t, "the page not to pass one run off as another", func() bool { return strings.Contains(b.text("main"), "cannot be shown") })
+	await(t, "the page to refuse to show another run", func() bool { return strings.Contains(b.text("main"), "cannot be shown") })
 
 	file := filepath.Join(w.dir, "report.html")
 	w.run(exitOK, "report", "-html", file)
@@ -114,7 +112,7 @@ func (b *browser) useKeys() {
 	await(b.t, "the first point in the legend", func() bool { return b.text(chart+".legend > span") == "at 500ms" })
 }
 
-// pageStatus asks for url under the name host, unless that is empty.
+// pageStatus returns the status of a GET of url. host, unless empty, replaces the Host header.
 func pageStatus(t *testing.T, url, host string) int {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
@@ -143,13 +141,9 @@ func (b *browser) visitViews() {
 
 func (b *browser) wantMarkupAsText() {
 	b.t.Helper()
-	if text := b.text(`[aria-label="Why sessions failed"]`); !strings.Contains(text, shownMarkup) {
-		b.t.Errorf("the reasons are %q, want %q among them", text, shownMarkup)
-	}
-	if text := b.text(`[aria-label="Sessions"]`); !strings.Contains(text, markedName) {
-		b.t.Errorf("the populations are %q, want %q among them", text, markedName)
-	}
-	equal(b.t, "markup was obeyed", evaluate[bool](b, `"obeyed" in window || document.images.length > 0`), false)
+	wantContains(b.t, "the reasons", b.text(`[aria-label="Why sessions failed"]`), shownMarkup)
+	wantContains(b.t, "the populations", b.text(`[aria-label="Sessions"]`), markedName)
+	equal(b.t, "markup was interpreted", evaluate[bool](b, `"obeyed" in window || document.images.length > 0`), false)
 }
 
 // wantFiguresOf compares the page with the terminal, row by row, and with the JSON.
@@ -174,7 +168,8 @@ func (b *browser) wantFiguresOf(w *workspace) {
 	}
 }
 
-// wantTerminalNumberFormats tries the script on ties, on changes of unit and on a sweep of sizes.
+// wantTerminalNumberFormats requires the page to format numbers as the terminal does: ties, changes of unit and a sweep
+// of sizes.
 func (b *browser) wantTerminalNumberFormats() {
 	b.t.Helper()
 	values := []float64{0, 0.0625, 0.9995, 1.015, 1.125, 1.375, 9.995, 12.25, 99.95, 100.5, 101.5, 999.4, 999.5, 1125, 12250, 1234567.5}
@@ -200,16 +195,10 @@ type browser struct {
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
-	if err != nil {
-		const missing = "the dashboard's test needs chromium on PATH"
-		if os.Getenv("CI") != "" {
-			t.Fatal(missing)
-		}
-		t.Skip(missing)
-	}
+	requireTool(t, err, "chromium on PATH")
 	// chromedp adds --no-sandbox for root alone, and its defaults turn background networking off.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopClock := context.WithTimeout(context.Background(), 3*time.Minute)
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
@@ -246,19 +235,19 @@ func evaluate[T any](b *browser, script string) T {
 	return result
 }
 
-// text is that of the first element that matches, or empty.
+// text returns the text of the first element that matches, or "".
 func (b *browser) text(selector string) string {
 	b.t.Helper()
 	return evaluate[string](b, "document.querySelector(`"+selector+"`)?.textContent ?? ''")
 }
 
-// texts is that of each element that matches.
+// texts returns the text of each element that matches.
 func (b *browser) texts(selector string) []string {
 	b.t.Helper()
 	return evaluate[[]string](b, "[...document.querySelectorAll(`"+selector+"`)].map(e => e.textContent)")
 }
 
-// open goes to url, and returns a function that lists all that the tab has asked for since.
+// open navigates to url, and returns a function that lists the URLs that the page has requested since.
 func (b *browser) open(url string) (requests func() []string) {
 	b.t.Helper()
 	var mu sync.Mutex

@@ -38,9 +38,7 @@ func TestAPoolReadsItsFileAsASpreadsheetSavesIt(t *testing.T) {
 		w.write("users.csv", text)
 		c := w.run(exitOK, "try", "entering")
 		equal(t, "requests", w.target.count("/users/007/Oslo"), i+1)
-		if strings.Contains(c.stdout.String()+c.stderr.String(), "hunter2") {
-			t.Errorf("printed a sensitive column: %s", c)
-		}
+		c.omits("hunter2")
 	}
 	w.run(exitOK, "plan").prints("Password, password")
 	w.write("users.csv", "Users\n\nUser ID,Password\n007,a\n007,b\n")
@@ -103,7 +101,7 @@ func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
 		equal(t, "requests", w.target.count(path), i+1)
 		w.run(exitOK, "fmt")
 		equal(t, "the formatted file", fmt.Sprintf("%q", w.read("say.sim.hcl")), fmt.Sprintf("%q", tc.formatted))
-		equal(t, "the file that was tidy", w.read("who.auto.simvars"), tc.save("who = \"b\"\n"))
+		equal(t, "the file that was already formatted", w.read("who.auto.simvars"), tc.save("who = \"b\"\n"))
 	}
 }
 
@@ -114,7 +112,7 @@ behavior "entering" {
 }
 `
 
-// writeUsersPool has two sessions use up a pool that reads users.csv.
+// writeUsersPool writes a single-use pool that reads users.csv, and a simulation of two sessions that use it.
 func writeUsersPool(w *workspace, settings string) {
 	w.write("pool.sim.hcl", creditsPool+`pool "users" {
   items = csv("users.csv", { `+settings+` })

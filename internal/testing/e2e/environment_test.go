@@ -27,13 +27,6 @@ behavior "tenant" {
 }
 `
 
-// shell is the same folder as seen from a shell with more variables.
-func (w *workspace) shell(variables ...string) *workspace {
-	other := *w
-	other.env = slices.Concat(w.env, variables)
-	return &other
-}
-
 func newTenantWorkspace(t *testing.T, settings ...string) *workspace {
 	w := newWorkspace(t)
 	w.write("tenant.sim.hcl", tenantBlocks)
@@ -63,16 +56,14 @@ func (w *workspace) wantNoTraceOf(secrets ...string) {
 func TestAChangedEnvironmentIsPlannedAndApplied(t *testing.T) {
 	t.Parallel()
 	w := newTenantWorkspace(t)
-	first, second := w.shell("TENANT=tenant-one"), w.shell("TENANT=tenant-two")
+	first, second := w.withEnv("TENANT=tenant-one"), w.withEnv("TENANT=tenant-two")
 	first.apply(exitOK)
 	w.target.awaitCount("/tenant-one", 1)
-	first.shell("UNRELATED=1").run(exitOK, "plan", "-detailed-exitcode")
+	first.withEnv("UNRELATED=1").run(exitOK, "plan", "-detailed-exitcode")
 
 	plan := second.run(exitChanges, "plan", "-detailed-exitcode", "-out", "saved.plan")
 	plan.prints("env.TENANT", "its value changed")
-	if strings.Contains(plan.stdout.String(), "tenant-") {
-		t.Errorf("the plan shows a value: %s", plan)
-	}
+	plan.omits("tenant-")
 	first.apply(exitError, "saved.plan").complains("stale", "TENANT")
 	w.apply(exitError, "saved.plan").complains("TENANT, which is not set")
 	equal(t, "requests before the apply", w.target.count("/tenant-two"), 0)
@@ -96,24 +87,24 @@ func TestAChangedEnvironmentMovesAProviderOnlyForWhatWasPlanned(t *testing.T) {
 	w, elsewhere := newWorkspace(t), newTarget(t)
 	w.write("provider.sim.hcl", `provider "http" { base_url = env("TARGET") }`)
 	w.simulate("browse", "clients = 1", `for_each = toset(["a", "b"])`)
-	w.shell("TARGET=" + w.target.url).apply(exitOK)
+	w.withEnv("TARGET=" + w.target.url).apply(exitOK)
 	w.target.awaitMore()
 
-	moved := w.shell("TARGET=" + elsewhere.url)
+	moved := w.withEnv("TARGET=" + elsewhere.url)
 	moved.apply(exitError, "-target", `simulation.main["a"]`).complains("env.TARGET of provider.http", `-target simulation.main["b"]`)
 	elsewhere.wantUntouched()
 	moved.apply(exitOK)
 	elsewhere.awaitCount("/work", 4)
-	before := w.target.count(everything)
+	before := w.target.total()
 	elsewhere.awaitMore()
-	equal(t, "requests to the old target", w.target.count(everything), before)
+	equal(t, "requests to the old target", w.target.total(), before)
 }
 
 func TestAScheduleAndItsNoticesTakeTheLatestEnvironment(t *testing.T) {
 	t.Parallel()
 	w := newTenantWorkspace(t, `duration = "300ms"`, `schedule { cron = "* * * * * *" }`, `notify "webhook" { url = env("HOOK") }`)
 	for _, name := range []string{"one", "two"} {
-		w.shell("TENANT="+name, "HOOK="+w.target.url+"/hook-"+name).apply(exitOK)
+		w.withEnv("TENANT="+name, "HOOK="+w.target.url+"/hook-"+name).apply(exitOK)
 		w.target.awaitCount("/"+name, 1)
 		w.target.awaitCount("/hook-"+name, 1)
 	}
@@ -131,14 +122,14 @@ func TestAnApplyOverrulesTheEnvironmentOfTheCommandThatStartedTheAgent(t *testin
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("tenant.sim.hcl", tenantBlocks+tenantPool)
-	w.shell("TENANT=one").apply(exitOK)
+	w.withEnv("TENANT=one").apply(exitOK)
 	equal(t, "checks", w.target.count("/one"), 2)
 	w.killAgent()
 
-	w.shell("TENANT=stray").run(exitOK, "lease", "acquire", "accounts")
-	w.shell("TENANT=two").apply(exitOK).prints("pool.accounts", "env.TENANT")
+	w.withEnv("TENANT=stray").run(exitOK, "lease", "acquire", "accounts")
+	w.withEnv("TENANT=two").apply(exitOK).prints("pool.accounts", "env.TENANT")
 	equal(t, "checks of the free item with the new value", w.target.count("/two"), 1)
-	w.shell("TENANT=two").apply(exitOK)
+	w.withEnv("TENANT=two").apply(exitOK)
 	equal(t, "checks after an apply that changes nothing", w.target.count("/two"), 1)
 	w.destroy()
 	equal(t, "checks once the leased item is back", w.target.count("/two"), 2)
@@ -149,11 +140,11 @@ func TestAPoolIsNotCheckedWithoutItsEnvironment(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("tenant.sim.hcl", tenantBlocks+tenantPool)
-	w.shell("TENANT=one").apply(exitOK)
+	w.withEnv("TENANT=one").apply(exitOK)
 	w.killAgent()
 	w.run(exitError, "pool", "restore", "accounts", "-all").complains("TENANT")
-	equal(t, "requests", w.target.count(everything), 2)
-	w.shell("TENANT=one").apply(exitOK)
+	equal(t, "requests", w.target.total(), 2)
+	w.withEnv("TENANT=one").apply(exitOK)
 	equal(t, "checks", w.target.count("/one"), 4)
 }
 
@@ -169,7 +160,7 @@ func TestAnUnsetVariableIsRefusedBeforeAnythingIsSent(t *testing.T) {
 	}
 	w.target.wantUntouched()
 	w.run(exitOK, "validate")
-	w.shell("TENANT=").run(exitOK, "plan")
+	w.withEnv("TENANT=").run(exitOK, "plan")
 	w.run(exitOK, "try", "once")
 	w.simulate("once", "clients = 1")
 	w.run(exitOK, "plan")
@@ -181,7 +172,7 @@ func TestInAClusterAnAgentThatLacksAVariableSendsNothing(t *testing.T) {
 	f.write("tenant.sim.hcl", tenantBlocks)
 	f.simulate("tenant", "clients = 2\ntotal_sessions = 6")
 	f.growTo(1)
-	refused := f.shell("TENANT=applied").start("apply", "-auto-approve").wait()
+	refused := f.withEnv("TENANT=applied").start("apply", "-auto-approve").wait()
 	if refused.code == exitOK || !strings.Contains(refused.String(), "TENANT (tenant.sim.hcl line 2)") {
 		t.Errorf("want the variable named: %s", refused)
 	}
@@ -193,7 +184,7 @@ func TestInAClusterAnAgentThatLacksAVariableSendsNothing(t *testing.T) {
 	f.env = without
 	f.apply(exitOK)
 	equal(t, "requests with the agent's own value", f.target.count("/own"), 6)
-	equal(t, "all requests", f.target.count(everything), 6)
+	equal(t, "all requests", f.target.total(), 6)
 }
 
 func TestAProvidersRefusalDoesNotQuoteTheEnvironment(t *testing.T) {
@@ -201,7 +192,7 @@ func TestAProvidersRefusalDoesNotQuoteTheEnvironment(t *testing.T) {
 	w := newWorkspace(t)
 	w.write("provider.sim.hcl", fmt.Sprintf("provider \"http\" {\nbase_url = %q\nheaders = { (env(\"HEADER\")) = 1 }\n}\n", w.target.url))
 	w.simulate("once", "clients = 1")
-	w.shell("HEADER=private name").apply(exitError).complains("is not a valid name for a header")
+	w.withEnv("HEADER=private name").apply(exitError).complains("is not a valid name for a header")
 	w.awaitQuiet()
 	w.wantNoTraceOf("private name")
 }
@@ -211,7 +202,7 @@ func TestAnotherShellCannotMoveASavedPlanOrAPoolsChecks(t *testing.T) {
 	w, other := newWorkspace(t), newTarget(t)
 	w.write("provider.sim.hcl", `provider "http" { base_url = env("TARGET") }`)
 	w.write("tenant.sim.hcl", tenantBlocks+tenantPool)
-	planned, stray := w.shell("TENANT=one", "TARGET="+w.target.url), w.shell("TENANT=one", "TARGET="+other.url)
+	planned, stray := w.withEnv("TENANT=one", "TARGET="+w.target.url), w.withEnv("TENANT=one", "TARGET="+other.url)
 	planned.run(exitOK, "plan", "-out", "saved")
 	stray.apply(exitError, "saved").complains("stale", "provider.http")
 	planned.apply(exitOK, "saved")

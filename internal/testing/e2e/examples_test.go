@@ -21,7 +21,7 @@ func (w *workspace) copyExample(name string) {
 	w.t.Helper()
 	w.empty()
 	must(w.t, os.CopyFS(w.dir, os.DirFS(examplesDir+name)))
-	for _, left := range []string{".simload", ".simload.lock.hcl", "bin"} { // by running the example by hand
+	for _, left := range []string{".simload", ".simload.lock.hcl", "bin"} { // left by running the example by hand
 		must(w.t, os.RemoveAll(filepath.Join(w.dir, left)))
 	}
 	if _, err := os.Stat(examplesDir + "provider-" + name); err == nil {
@@ -32,9 +32,7 @@ func (w *workspace) copyExample(name string) {
 
 func buildExample(t *testing.T, folder, binary string) {
 	t.Helper()
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, examplesDir+folder).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	mustRun(t, exec.Command("go", "build", "-buildvcs=false", "-o", binary, examplesDir+folder))
 }
 
 // startService runs an example's service for the length of the test, requires
@@ -91,7 +89,7 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	w.run(exitOK, "pool", "status").prints("no_orphaned_ride", "valid_card", "approved_for_region", "rider-66", "can_log_in", "403")
 }
 
-// The bounds are on time itself, so this test does not run beside others.
+// This test checks latencies, so it does not run in parallel with others.
 func TestFrozenServerHasItsTrueP90InThreeModels(t *testing.T) {
 	service := startService(t, "frozen-server")
 	w := newWorkspaceWith(t, noRaceBinary, t.TempDir())
@@ -217,10 +215,10 @@ func TestRidesharePassesAllThreeStages(t *testing.T) {
 	equal(t, "kinds measured", measured, 2)
 }
 
-func wantMs(t *testing.T, what string, got, least, most float64) {
+func wantMs(t *testing.T, what string, got, low, high float64) {
 	t.Helper()
-	if got < least || got > most {
-		t.Errorf("%s: got %v ms, want %v to %v", what, got, least, most)
+	if got < low || got > high {
+		t.Errorf("%s: got %v ms, want %v to %v", what, got, low, high)
 	}
 }
 

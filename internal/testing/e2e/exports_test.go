@@ -25,7 +25,7 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// markupText would be obeyed by a browser, a spreadsheet, GitHub or a terminal.
+// markupText would be interpreted, unless escaped, by a browser, a spreadsheet, GitHub or a terminal.
 const markupText = "=cmd() </script><script>x()</script> a|b `c` @all \x1b[2J"
 
 // mixedRun is a run of 832 actions that succeed and 208 that fail: counts that put percentiles between samples.
@@ -138,7 +138,7 @@ func (w *workspace) wantMarkupEscaped(r exportedReport) {
 	equal(t, "the CSV names the population", strings.HasPrefix(rows[len(rows)-1][5], `users["=cmd() </script>`), true)
 	equal(t, "a cell is a formula", slices.ContainsFunc(slices.Concat(rows...), func(cell string) bool { return strings.IndexAny(cell, "=+-@") == 0 }), false)
 
-	// The name, the error and the reason each stand once, and only as code.
+	// The name, the error and the reason each appear once, and only in code spans.
 	equal(t, "mentions in the Markdown", strings.Count(w.read("r.md"), "@all"), 3)
 	if markup := regexp.MustCompile("`` .*? ``|`[^`\n]+`").ReplaceAllString(w.read("r.md"), ""); strings.ContainsAny(markup, "<@`") {
 		t.Errorf("outside its code spans, the Markdown has:\n%s", markup)
@@ -193,7 +193,7 @@ func (w *workspace) wantFilesKept() {
 	equal(w.t, "the file behind a link", w.read("old.csv"), w.read("r.csv"))
 }
 
-// wantComparisons holds the run against baselines that are edits of its own report.
+// wantComparisons compares the run with baselines that are edited copies of its own report.
 func (w *workspace) wantComparisons(r exportedReport) {
 	same := strings.ReplaceAll(w.read("r.json"), r.Run, "earlier")
 	w.write("same.json", "\ufeff"+same)
@@ -215,16 +215,14 @@ func (w *workspace) wantComparisons(r exportedReport) {
 
 func wantJavaToAgree(t *testing.T, log string, r exportedReport) {
 	const jar = "/usr/share/java/hdrhistogram.jar"
-	if _, err := os.Stat(jar); err != nil && os.Getenv("CI") == "" {
-		t.Skip("reading the log needs Debian's libhdrhistogram-java and default-jdk-headless")
-	}
-	out, err := exec.Command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jar, "testdata/ReadLog.java", log).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	_, err := os.Stat(jar)
+	requireTool(t, err, "Debian's libhdrhistogram-java and default-jdk-headless")
+	java := exec.Command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jar, "testdata/ReadLog.java", log)
+	java.Env = baseEnv()
+	out := mustRun(t, java)
 	want := map[string]metrics.Figures{"(all)": r.Metrics.Figures, "many": r.Metrics.Action["many"], "bad": r.Metrics.Action["bad"]}
-	equal(t, "tags", strings.Count(string(out), "\n"), len(want))
-	for line := range strings.Lines(string(out)) {
+	equal(t, "tags", strings.Count(out, "\n"), len(want))
+	for line := range strings.Lines(out) {
 		var tag string
 		var count, started int64
 		var ns [4]float64
@@ -236,7 +234,7 @@ func wantJavaToAgree(t *testing.T, log string, r exportedReport) {
 		}
 		d := want[tag].Latency
 		for i, ms := range []*float64{d.P50, d.P90, d.P95, d.P99} {
-			// A log has no exact maximum, at which a report cuts off its last bucket.
+			// A report caps a percentile at the exact maximum, which the log does not have.
 			equal(t, fmt.Sprint("percentile ", i, " of ", tag), min(math.Round(ns[i]/1e3)/1e3, *d.Max), *ms)
 		}
 	}
@@ -247,13 +245,13 @@ func TestCompareJudgesTheTailOfAShortRun(t *testing.T) {
 	var served atomic.Int64
 	var degraded atomic.Bool
 	w := newWorkspace(t)
-	w.setBaseURL(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	w.serve(func(http.ResponseWriter, *http.Request) {
 		delay := 400 * time.Millisecond
 		if served.Add(1)%4 == 0 && degraded.Load() {
 			delay = 2500 * time.Millisecond
 		}
-		time.Sleep(delay)
-	})))
+		pause(delay)
+	})
 	w.simulate("once", "arrivals = 80", `duration = "1s"`)
 	w.apply(exitOK)
 	w.write("baseline.json", w.run(exitOK, "report", "-json").stdout.String())

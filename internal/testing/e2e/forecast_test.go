@@ -80,7 +80,7 @@ func TestForecastGivesNoFigureForAPopulationThatDependsOnAnother(t *testing.T) {
 	var mu sync.Mutex
 	requests, dispatched := map[string]int64{}, int64(0)
 	w := newWorkspace(t)
-	w.setBaseURL(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	w.serve(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		requests[r.URL.Path]++
@@ -89,7 +89,7 @@ func TestForecastGivesNoFigureForAPopulationThatDependsOnAnother(t *testing.T) {
 			dispatched++
 		}
 		fmt.Fprint(w, found)
-	})))
+	})
 	delivered := func() int64 {
 		mu.Lock()
 		defer mu.Unlock()

@@ -142,9 +142,7 @@ func TestABackendsPasswordIsNeverShown(t *testing.T) {
 	}
 	f.killAgents()
 	for _, c := range append(commands, f.members[0].command) {
-		if strings.Contains(c.stdout.String()+c.stderr.String(), password) {
-			t.Errorf("printed the password: %s", c)
-		}
+		c.omits(password)
 	}
 	files := f.dataFiles()
 	files["saved"] = f.read("saved")

@@ -33,15 +33,14 @@ func errorGuardrail(response string) string {
 	return fmt.Sprintf("guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\non_breach = %q\n}", response)
 }
 
-// failAfter has the target answer a path with 500 once it has had that many requests for it.
+// failAfter makes the target answer a path with 500 after the first good requests for it.
 func (w *workspace) failAfter(path string, good int) {
-	url := startServer(w.t, http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+	w.serve(func(reply http.ResponseWriter, r *http.Request) {
 		w.target.ServeHTTP(reply, r)
 		if r.URL.Path == path && w.target.count(path) > good {
 			reply.WriteHeader(http.StatusInternalServerError)
 		}
-	}))
-	w.setBaseURL(url)
+	})
 }
 
 func TestAGuardrailHaltsAFailingTargetWithinItsWindow(t *testing.T) {
@@ -58,7 +57,8 @@ func TestAGuardrailHaltsAFailingTargetWithinItsWindow(t *testing.T) {
 		t.Fatalf("it stopped after %d requests", len(log))
 	}
 	took := log[len(log)-1].at.Sub(log[500].at)
-	if t.Logf("traffic stopped %v after the first error", took); took > 3*time.Second {
+	t.Logf("traffic stopped %v after the first error", took)
+	if took > 3*time.Second {
 		t.Error("want at most 3s")
 	}
 	r := w.guardedReport()
@@ -67,7 +67,7 @@ func TestAGuardrailHaltsAFailingTargetWithinItsWindow(t *testing.T) {
 	if rate, _ := r.Breaches[0].Figures["error_rate"].(float64); rate < 0.2 {
 		t.Errorf("got %+v", r)
 	}
-	equal(t, "the latch", decode[struct{ Halted bool }](w.run(exitOK, "status", "-json")).Halted, true)
+	equal(t, "the latch", w.status().Halted, true)
 }
 
 func TestAGuardrailHaltsATargetThatOnlyHangs(t *testing.T) {
@@ -88,7 +88,8 @@ func TestMaxPerSecondHoldsAgainstClientsThatNeverThink(t *testing.T) {
 	w.apply(exitOK)
 	log := w.target.requests("/work")
 	rate := float64(len(log)-1) / log[len(log)-1].at.Sub(log[0].at).Seconds()
-	if t.Logf("%d requests, %.1f a second", len(log), rate); rate < 95 || rate > 105 || len(log) < 475 || len(log) > 525 {
+	t.Logf("%d requests, %.1f a second", len(log), rate)
+	if rate < 95 || rate > 105 || len(log) < 475 || len(log) > 525 {
 		t.Error("want 500 requests and 100 a second, within 5%")
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -43,9 +42,8 @@ func (s *transcript) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 func (w *workspace) wantSent(behavior string, want map[string]string) {
 	w.t.Helper()
 	s := &transcript{seen: map[string]string{}}
-	server := httptest.NewServer(s)
-	defer server.Close()
-	w.run(exitOK, "try", behavior, "-var", "base_url="+server.URL)
+	serverURL := startServer(w.t, s)
+	w.run(exitOK, "try", behavior, "-var", "base_url="+serverURL)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, sent := range want {
@@ -154,7 +152,7 @@ func TestImportedHARSendsNoBodyThatItLacks(t *testing.T) {
 	w.wantSent("recorded", want)
 }
 
-// wantSentByDocument takes the inside of a POST operation and what it is to send, by path.
+// wantSentByDocument imports and tries POST operations. Each has, by path, its YAML fields and what it must send.
 func wantSentByDocument(t *testing.T, version string, operations map[string][2]string) {
 	t.Helper()
 	document, want := version+"\npaths:\n", map[string]string{}

@@ -86,8 +86,7 @@ func TestImportedHARRunsOnFreshTokens(t *testing.T) {
 	t.Parallel()
 	w := newEmptyWorkspace(t)
 	shop := &tokenShop{visits: map[string]map[string]string{}, served: map[string]int{}}
-	server := httptest.NewServer(shop)
-	defer server.Close()
+	serverURL := startServer(t, shop)
 	har, err := filepath.Abs("testdata/visit.har")
 	must(t, err)
 
@@ -96,7 +95,7 @@ func TestImportedHARRunsOnFreshTokens(t *testing.T) {
 	w.run(exitOK, "fmt", "-check")
 	w.run(exitOK, "validate")
 	w.replaceIn("main.sim.hcl", "total_sessions      = 1", "total_sessions = 3")
-	w.apply(exitOK, "-var", "base_url="+server.URL, "-var", "password=fresh")
+	w.apply(exitOK, "-var", "base_url="+serverURL, "-var", "password=fresh")
 
 	shop.mu.Lock()
 	defer shop.mu.Unlock()
@@ -105,7 +104,7 @@ func TestImportedHARRunsOnFreshTokens(t *testing.T) {
 	}
 }
 
-// canonicalRequest is a request without what may differ between two clients: the order of fields, and a boundary.
+// canonicalRequest describes a request without what may differ between clients: the order of fields, and a boundary.
 func canonicalRequest(r *http.Request) string {
 	kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), "; boundary")
 	seen := []any{r.Method, r.URL.EscapedPath(), r.URL.Query(), kind}
@@ -122,7 +121,8 @@ func canonicalRequest(r *http.Request) string {
 	body, _ := io.ReadAll(r.Body)
 	var decoded any
 	decoder := json.NewDecoder(strings.NewReader(string(body)))
-	if decoder.UseNumber(); decoder.Decode(&decoded) == nil {
+	decoder.UseNumber()
+	if decoder.Decode(&decoded) == nil {
 		body, _ = json.Marshal(decoded)
 	}
 	return fmt.Sprintf("%q", append(seen, body))
@@ -130,14 +130,12 @@ func canonicalRequest(r *http.Request) string {
 
 func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("there is no curl to compare with")
-	}
+	_, err := exec.LookPath("curl")
+	requireTool(t, err, "curl")
 	seen := make(chan string, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- canonicalRequest(r) }))
-	defer server.Close()
+	serverURL := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- canonicalRequest(r) }))
 	w := newEmptyWorkspace(t)
-	w.env = append(w.env, "SIMLOAD_VAR_base_url="+server.URL, "SIMLOAD_VAR_username=ada", "SIMLOAD_VAR_password=p:w", "SIMLOAD_VAR_cookie_sid=abc")
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+serverURL, "SIMLOAD_VAR_username=ada", "SIMLOAD_VAR_password=p:w", "SIMLOAD_VAR_cookie_sid=abc")
 	must(t, os.WriteFile(filepath.Join(w.dir, "a.png"), []byte("\x89PNG\x00\xff"), 0o600))
 
 	for _, args := range [][]string{
@@ -152,10 +150,10 @@ func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 		{"/upload", "-F", "a=b", "-F", "file=@a.png"},
 		{"/file/", "-T", "a.png"},
 	} {
-		args[0] = server.URL + args[0]
+		args[0] = serverURL + args[0]
 		curl := exec.Command("curl", append([]string{"-q", "--noproxy", "*"}, args...)...)
-		curl.Dir = w.dir
-		must(t, curl.Run())
+		curl.Dir, curl.Env = w.dir, w.env
+		mustRun(t, curl)
 		want := <-seen
 		w.runImport(append([]string{"curl"}, args...)...)
 		equal(t, "requests sent by importing", len(seen), 0)
@@ -171,11 +169,9 @@ func TestImportCurlTakesWholeCommands(t *testing.T) {
 	want := w.run(exitOK, "-no-color", "import", "curl", "-sL", "https://shop.test/a?b=c").stdout.String()
 	equal(t, "from one argument", w.run(exitOK, "import", "curl", command).stdout.String(), want)
 
-	piped := exec.Command(w.binary, "import", "curl")
-	piped.Stdin = strings.NewReader(command)
-	got, err := piped.Output()
-	must(t, err)
-	equal(t, "from standard input", string(got), want)
+	piped := w.command("import", "curl")
+	piped.cmd.Stdin = strings.NewReader(command)
+	equal(t, "from standard input", piped.start().exits(exitOK).stdout.String(), want)
 	w.run(exitOK, "import", "curl", "-help").prints("standard")
 	w.run(exitError, "import", "curl", "--ntlm", "shop.test").complains(`"--ntlm" cannot be imported`)
 }
@@ -204,13 +200,12 @@ func TestAnImportedOpenAPIDocumentOnlyReadsByDefault(t *testing.T) {
 	t.Parallel()
 	var mu sync.Mutex
 	var log []string
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	serverURL := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		mu.Lock()
 		defer mu.Unlock()
 		log = append(log, fmt.Sprintf("%s %s|%s|%s|%s", r.Method, r.URL.Path, r.URL.Query().Get("q"), r.Header.Get("X-Key"), body))
 	}))
-	t.Cleanup(server.Close)
 	wantRequests := func(want ...string) {
 		t.Helper()
 		mu.Lock()
@@ -227,7 +222,7 @@ func TestAnImportedOpenAPIDocumentOnlyReadsByDefault(t *testing.T) {
 	w.write("main.sim.hcl", imported.stdout.String())
 	w.wantValidAndFormatted()
 
-	w.env = append(w.env, "SIMLOAD_VAR_key=s3cret", "SIMLOAD_VAR_base_url="+server.URL+"/v1")
+	w.env = append(w.env, "SIMLOAD_VAR_key=s3cret", "SIMLOAD_VAR_base_url="+serverURL+"/v1")
 	w.apply(exitOK)
 	wantRequests("GET /v1/books|${title} & more|s3cret|", "GET /v1/books/2733382000000000049||s3cret|")
 
@@ -251,22 +246,21 @@ func TestImportingOpenAPIFetchesNothing(t *testing.T) {
 func TestImportPrintsNoOddlyNamedSecretAndListsItsVariables(t *testing.T) {
 	t.Parallel()
 	seen := make(chan string, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	serverURL := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		seen <- r.Header.Get("X-Gate") + " " + string(body)
 	}))
-	defer server.Close()
 	w := newEmptyWorkspace(t)
 
-	c := w.runImport("curl", server.URL+"/login", "-H", "X-Gate: recorded-1", "--json", `{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
-	equal(t, "secrets printed", strings.Count(c.stdout.String()+c.stderr.String(), "recorded"), 0)
+	c := w.runImport("curl", serverURL+"/login", "-H", "X-Gate: recorded-1", "--json", `{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
+	equal(t, "secrets printed", strings.Count(c.output(), "recorded"), 0)
 	c.complains(
 		`var.gate stands for a value in the header "X-Gate" of action.post_login`,
 		`var.senha stands for a value in the field "senha"`, `var.zauber stands for a value in the field "zauber"`,
 	)
 	w.wantValidAndFormatted()
 
-	w.env = append(w.env, "SIMLOAD_VAR_base_url="+server.URL, "SIMLOAD_VAR_gate=a", "SIMLOAD_VAR_senha=b", "SIMLOAD_VAR_zauber=c")
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+serverURL, "SIMLOAD_VAR_gate=a", "SIMLOAD_VAR_senha=b", "SIMLOAD_VAR_zauber=c")
 	w.run(exitOK, "try", "imported")
 	equal(t, "the request", <-seen, `a {"senha":"b","user":"bo","zauber":"c"}`)
 }

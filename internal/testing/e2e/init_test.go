@@ -133,8 +133,8 @@ func TestApplyPrunesTheBinariesThatNothingNeeds(t *testing.T) {
 	w.destroy()
 }
 
-// publish puts a module in the workspace's own proxy, and forgets what was fetched before.
-// Its program becomes the provider in the working folder, which spares compiling the SDK again.
+// publish puts a module in the workspace's own Go proxy, and switches to an empty module cache. Its program executes
+// the provider in the working folder, which avoids compiling the SDK again.
 func (w *workspace) publish(version, remark string) {
 	const goMod = "module example.com/unruly\n\ngo 1.26\n"
 	var archive bytes.Buffer

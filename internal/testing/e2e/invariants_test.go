@@ -44,12 +44,12 @@ func TestInvariantsFailARunAndCoverageNamesWhatItMissed(t *testing.T) {
 		Findings   []struct{ Checked, Violated int }
 	}](w.run(exitOK, "report", "-json", "-junit", "junit.xml", "-markdown", "report.md"))
 	equal(t, "verdicts", r.Invariants["answered"]+r.Invariants["never_500"]+r.Invariants["teapot"], "passedfailedfailed")
-	equal(t, "checks", r.Findings[1].Checked, w.target.count(everything))
+	equal(t, "checks", r.Findings[1].Checked, w.target.total())
 	equal(t, "violations", r.Findings[1].Violated, w.target.count("/fail"))
 	tried := w.run(exitFailed, "try", "ask")
 	tried.prints("1 violation in 1 check", "The session completed")
-	tried.holds("junit.xml", w.read("junit.xml"), []string{`name="client.counter.invariant.teapot"`, `<failure message="never true in 10 checks"`})
-	tried.holds("report.md", w.read("report.md"), []string{"`state.status: 0 -> 500`", "`ask.ask: on_failure to sulk`"})
+	wantContains(t, "junit.xml", w.read("junit.xml"), `name="client.counter.invariant.teapot"`, `<failure message="never true in 10 checks"`)
+	wantContains(t, "report.md", w.read("report.md"), "`state.status: 0 -> 500`", "`ask.ask: on_failure to sulk`")
 }
 
 // Only one client, and so one agent, can make "answered" true.

@@ -22,7 +22,7 @@ func (w *workspace) withKeys(keys ...string) *workspace {
 	return w.withEnv("SIMLOAD_KEY=" + strings.Join(keys, ","))
 }
 
-// writeCouponBehavior writes the behavior "spend", which takes from a pool of eight single-use items with that key column.
+// writeCouponBehavior writes the behavior "spend", which takes from a pool of eight single-use items with that key.
 func (w *workspace) writeCouponBehavior(key string) {
 	w.write("spend.sim.hcl", fmt.Sprintf(`
 pool "coupons" {
@@ -189,13 +189,10 @@ behavior "peek" {
 	key := w.newKey()
 	w.withKeys(key).apply(exitOK)
 	equal(t, "what env() gave", w.target.requests("/work")[0].query.Get("seen"), "nothing")
-	agent := w.agent()
-	for _, p := range w.processes() {
-		if p.parent == agent {
-			environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
-			must(t, err)
-			wantNoSecrets(t, "a provider's environment", string(environment), key)
-		}
+	for _, pid := range w.providers() {
+		environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+		must(t, err)
+		wantNoSecrets(t, "a provider's environment", string(environment), key)
 	}
 }
 

@@ -88,8 +88,8 @@ behavior "both" {
 }`)
 	w.simulate("both", "clients = 2\ntotal_sessions = 7")
 	w.apply(exitOK)
-	equal(t, "requests to the default provider", w.target.count(everything), 7)
-	equal(t, "requests to the alias", other.count(everything), 7)
+	equal(t, "requests to the default provider", w.target.total(), 7)
+	equal(t, "requests to the alias", other.total(), 7)
 	equal(t, "searches", other.count("/search/kettle"), 7)
 }
 
@@ -166,8 +166,8 @@ behavior "visit" {
 			}
 		}
 	}](w.run(exitOK, "report", "-json")).Metrics
-	equal(t, "the route's count", m.Route["mine"].Count, laptop.count(everything))
-	equal(t, "the route's action", m.Route["mine"].Action["visit"].Count, laptop.count(everything))
-	equal(t, "the default route's count", m.Route["default"].Count, w.target.count(everything))
-	equal(t, "the total", m.Count, w.target.count(everything)+laptop.count(everything))
+	equal(t, "the route's count", m.Route["mine"].Count, laptop.total())
+	equal(t, "the route's action", m.Route["mine"].Action["visit"].Count, laptop.total())
+	equal(t, "the default route's count", m.Route["default"].Count, w.target.total())
+	equal(t, "the total", m.Count, w.target.total()+laptop.total())
 }

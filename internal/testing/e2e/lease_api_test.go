@@ -42,7 +42,8 @@ func (c apiClient) send(method, path, body string) (status int, answer string) {
 	c.t.Helper()
 	r, err := http.NewRequest(method, c.url+path, strings.NewReader(body))
 	must(c.t, err)
-	if r.Host = cmp.Or(c.host, r.Host); c.token != "" {
+	r.Host = cmp.Or(c.host, r.Host)
+	if c.token != "" {
 		r.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	reply, err := (&http.Client{Timeout: waitLimit}).Do(r)
@@ -161,7 +162,9 @@ func TestRequestInFlightKeepsTheAgent(t *testing.T) {
 	equal(t, "the answer to the head", exchange("POST /v1/pools/accounts/leases HTTP/1.1\r\nHost: localhost\r\n"+
 		"Authorization: Bearer "+api.token+"\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n"), 100)
 	sendJSON[struct{}](api, "DELETE", "/v1/pools/accounts/leases/"+held.ID, "", 200)
-	time.Sleep(time.Second) // in which an agent with nothing to do would leave
+	if eventually(time.Second, func() bool { return len(w.processes()) == 0 }) {
+		t.Fatal("the agent exited with a request in flight")
+	}
 	equal(t, "the answer to the body", exchange("{}"), 201)
 }
 

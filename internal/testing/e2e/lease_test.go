@@ -43,7 +43,7 @@ func newLeaseWorkspace(t *testing.T, n int) (*workspace, *bank) {
 	return w, b
 }
 
-// applyPools applies, and destroys when the test ends: a lease that is out would keep the agent through a halt.
+// applyPools applies, and destroys when the test ends, since an active lease would keep the agent alive after a halt.
 func (w *workspace) applyPools() {
 	w.t.Helper()
 	w.apply(exitOK)
@@ -92,7 +92,7 @@ func TestExpiredLeaseIsCheckedBeforeItIsFreeAndCannotBeUsedLate(t *testing.T) {
 	w.run(exitError, "lease", "acquire", "accounts").complains("0 free")
 	w.run(exitError, "lease", "renew", late.ID).complains("expired")
 
-	// The check that is held ends only with its agent.
+	// Only killing the agent ends the stalled check.
 	w.killAgent()
 	b.resume()
 	w.acquire("-wait")
@@ -226,9 +226,5 @@ func TestOnlyTheHolderSeesSensitiveColumnsOfItsLease(t *testing.T) {
 		c.prints("quarantined")
 		seen += c.String()
 	}
-	for _, secret := range []string{"secret-", id, api.token} {
-		if strings.Contains(seen, secret) {
-			t.Errorf("%q is shown in:\n%s", secret, seen)
-		}
-	}
+	wantNoSecrets(t, "what others see", seen, "secret-", id, api.token)
 }

@@ -51,7 +51,7 @@ func TestThousandsOfErrorsMakeAShortList(t *testing.T) {
 	w.write("main.sim.hcl", strings.Repeat("x", 100_000)+" y\n"+strings.Repeat("a b\n", 2000))
 	validate := w.run(exitError, "validate")
 	validate.complains("main.sim.hcl line 100:", "Problems not shown: 1,901")
-	if size := validate.stderr.Len(); size > 50_000 {
+	if size := len(validate.stderr.String()); size > 50_000 {
 		t.Errorf("it printed %d bytes", size)
 	}
 }

@@ -100,8 +100,7 @@ func TestLoadFaultExpiresWithAFrozenAgent(t *testing.T) {
 	w.simulate("once", "arrivals = 10", faultBlock("kind = \"error\"\ntraffic = \"all\""))
 	w.apply(exitOK)
 	c.awaitStatus("", http.StatusInternalServerError)
-	must(t, syscall.Kill(w.agent(), syscall.SIGSTOP))
-	time.Sleep(3200 * time.Millisecond) // the bound under test: the embedded heartbeat
+	w.freezeAgent(heartbeatTimeout + 200*time.Millisecond)
 	equal(t, "a call, a heartbeat later", c.call("/real", ""), http.StatusOK)
 	w.run(exitOK, "halt").prints("was killed")
 	equal(t, "a call, once halt has replaced the agent", c.call("/real", ""), http.StatusOK)
@@ -115,16 +114,13 @@ func TestDependencyIsServedAloneAndRestarted(t *testing.T) {
 	equal(t, "changes", len(w.changes()), 0)
 	w.run(exitOK, "status").prints("dependency.pricing  " + c.proxy + " -> " + c.pricing.url + "  served")
 
-	agent := w.agent()
-	for _, p := range w.processes() {
-		if p.parent == agent {
-			must(t, syscall.Kill(p.pid, syscall.SIGKILL))
-			await(t, "the proxy to die", func() bool { return syscall.Kill(p.pid, 0) != nil })
-		}
+	for _, pid := range w.providers() {
+		must(t, syscall.Kill(pid, syscall.SIGKILL))
+		await(t, "the proxy to die", func() bool { return syscall.Kill(pid, 0) != nil })
 	}
 	c.awaitStatus("", http.StatusOK)
 
-	must(t, syscall.Kill(agent, syscall.SIGKILL))
+	must(t, syscall.Kill(w.status().Agents[0].PID, syscall.SIGKILL))
 	w.awaitQuiet()
 	w.apply(exitOK).prints("Drift: no agent is running")
 	equal(t, "a call to the next agent's proxy", c.call("/real", ""), http.StatusOK)
@@ -202,16 +198,16 @@ type caller struct {
 	t       *testing.T
 	proxy   string
 	pricing *target
-	// dropsMarker keeps X-Simload-Run from the dependency, and bypasses calls it directly.
+	// dropsMarker omits X-Simload-Run from the calls, and bypasses makes no call through the proxy at all.
 	dropsMarker, bypasses atomic.Bool
 	waiting               atomic.Int32
 
 	mu sync.Mutex
-	// faults are when the calls began that were not answered 200.
+	// faults are the start times of the calls that were not answered with 200.
 	faults []time.Time
 }
 
-// newCaller aims a workspace at a caller, and declares dependency.pricing for it.
+// newCaller points a workspace at a new caller, and declares dependency.pricing for it.
 func newCaller(w *workspace) *caller {
 	c := &caller{t: w.t, proxy: unusedAddress(w.t), pricing: w.target}
 	w.setBaseURL(startServer(w.t, c))
@@ -219,7 +215,7 @@ func newCaller(w *workspace) *caller {
 	return c
 }
 
-// newCallerWorkspace ends in a destroy, since a halt leaves the proxy up.
+// newCallerWorkspace destroys when the test ends, since a halt leaves the proxy running.
 func newCallerWorkspace(t *testing.T) (*workspace, *caller) {
 	w := newWorkspace(t)
 	c := newCaller(w)
@@ -250,7 +246,8 @@ func (c *caller) call(path, run string) int {
 	if err != nil {
 		return 0
 	}
-	if r.Close = true; run != "" {
+	r.Close = true
+	if run != "" {
 		r.Header.Set("X-Simload-Run", run)
 	}
 	answer, err := (&http.Client{Timeout: waitLimit}).Do(r)
@@ -286,7 +283,7 @@ type reportedFault struct {
 	} `json:"in_force"`
 }
 
-// fault is the one of the latest run, with when that run began.
+// fault returns the only fault of the latest run, and the run's start time.
 func (w *workspace) fault() (reportedFault, time.Time) {
 	w.t.Helper()
 	r := decode[struct {
@@ -298,5 +295,3 @@ func (w *workspace) fault() (reportedFault, time.Time) {
 	}
 	return r.Faults[0], r.StartedAt
 }
-
-func (w *workspace) runID() string { return w.status().Simulations["main"].Run }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +17,7 @@ import (
 	"testing"
 )
 
-// fencedBlock finds a language, a file name if the fence has title="NAME", and the text.
+// fencedBlock matches a Markdown code block. It captures the language, the NAME of any title="NAME", and the text.
 var fencedBlock = regexp.MustCompile("(?ms)^```(\\w*)(?: title=\"(.+?)\")?\n(.*?)^```$")
 
 func (w *workspace) wantValidAndFormatted() {
@@ -170,7 +169,8 @@ func (b *manualsBank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.Method + " " + r.URL.Path {
 	case "POST /pay":
 		b.payments++
-		if b.balances[user] -= amount; b.balances[user] < 0 {
+		b.balances[user] -= amount
+		if b.balances[user] < 0 {
 			b.overdrafts++
 		}
 	case "PUT /balance":
@@ -190,8 +190,7 @@ func TestTheManualsProviderRunsFromAModuleOfItsOwn(t *testing.T) {
 		t.Errorf("the program has %d lines, want at most 60", lines)
 	}
 	bank := &manualsBank{balances: map[string]int{}}
-	server := httptest.NewServer(bank)
-	t.Cleanup(server.Close)
+	serverURL := startServer(t, bank)
 
 	parent := t.TempDir()
 	checkout, err := filepath.Abs(moduleRoot)
@@ -205,15 +204,12 @@ func TestTheManualsProviderRunsFromAModuleOfItsOwn(t *testing.T) {
 	install := exec.Command("sh", "-e", "install.sh")
 	install.Dir = w.dir
 	// The checkout's own build has verified these modules, so the checksum database need not be reached.
-	install.Env = append([]string{"GOSUMDB=off"}, w.env...)
-	install.Env = append(install.Env, "PATH="+filepath.Dir(w.binary)+":"+os.Getenv("PATH"))
-	if out, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	install.Env = slices.Concat([]string{"GOSUMDB=off"}, os.Environ(), w.onPath().env)
+	mustRun(t, install)
 	w.wantValidAndFormatted()
 
-	url := "-var=url=" + server.URL
-	w.run(exitOK, "plan", url).prints(strings.TrimPrefix(server.URL, "http://"))
+	url := "-var=url=" + serverURL
+	w.run(exitOK, "plan", url).prints(strings.TrimPrefix(serverURL, "http://"))
 	w.apply(exitOK, url)
 	w.awaitQuiet()
 	equal(t, "the report's payments", w.report().Metrics.Action["buy"].OK, 300)

@@ -78,13 +78,13 @@ func TestAProbeNamesAnAnswerThatHoldsNoNumber(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
 			var probes atomic.Int64
-			w.setBaseURL(startServer(t, http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+			w.serve(func(reply http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/start" {
 					probes.Add(1)
 				}
 				reply.Header().Set("Content-Type", "application/json")
 				fmt.Fprint(reply, body)
-			})))
+			})
 			w.simulate("once", "arrivals = 2", `duration = "1m"`, `guardrail "users" {
   probe     = action.start
   every     = "300ms"

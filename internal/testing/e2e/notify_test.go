@@ -46,7 +46,7 @@ type webhook struct {
 	log []postedNotice
 }
 
-// newWebhook has first, unless it is nil, answer the first request.
+// newWebhook starts a webhook. first, unless it is nil, answers the first request.
 func newWebhook(t *testing.T, first http.HandlerFunc) *webhook {
 	h := &webhook{}
 	url := startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -136,7 +136,7 @@ func TestNoticesOfARun(t *testing.T) {
 		equal(t, "Slack's message has the link", strings.Contains(n.Text, "<"+start.Dashboard+"|Watch or halt>"), i < 2)
 	}
 
-	// A later agent says nothing more of that run.
+	// A later agent sends no more notices about that run.
 	w.simulate("once", "arrivals = 5", `duration = "1s"`, plain.block("webhook"))
 	w.apply(exitOK)
 	w.awaitQuiet()
@@ -184,7 +184,8 @@ func TestScheduledRunIsAnnounced(t *testing.T) {
 			if n.Event != "start" {
 				continue
 			}
-			if starts++; starts == 2 {
+			starts++
+			if starts == 2 {
 				got = got[i-1:]
 				return true
 			}

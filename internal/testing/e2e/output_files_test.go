@@ -29,10 +29,10 @@ var outputFlags = []outputFlag{
 	{"rehearse", "-trace", "trace"},
 }
 
-// ownFile has no extension, so only its content shows its kind.
+// ownFile names the file that the flag writes. It has no extension, so only its content shows its kind.
 func (f outputFlag) ownFile() string { return f.command + f.flag }
 
-// otherToolsFiles are close to simload's own.
+// otherToolsFiles resemble simload's own outputs.
 var otherToolsFiles = map[string]string{
 	"notes.md":    "### ✅ `simulation.main` passed\n\nSo we shipped it.\n",
 	"index.html":  "<!doctype html>\n<html lang=\"en\">\n<head>\n<title>simload</title>\n",
@@ -103,12 +103,12 @@ func (w *workspace) contentOrMissing(name string) string {
 // wantRefused requires that the command says why, and neither writes the file nor sends anything.
 func (w *workspace) wantRefused(f outputFlag, name, why string, more ...string) {
 	w.t.Helper()
-	before, sent := w.contentOrMissing(name), w.target.count(everything)
+	before, sent := w.contentOrMissing(name), w.target.total()
 	c := w.run(exitError, append([]string{f.command, f.flag, name}, more...)...)
 	c.complains(f.flag+" will not write to "+name, why)
 	equal(w.t, "what it printed", c.stdout.String(), "")
 	equal(w.t, name+" is as it was", w.contentOrMissing(name) == before, true)
-	equal(w.t, "requests", w.target.count(everything), sent)
+	equal(w.t, "requests", w.target.total(), sent)
 }
 
 // wantReplaced gives a file some content, and requires that the flag writes a new file in its place.

@@ -14,7 +14,7 @@ import (
 // account is one test user, as the server knows it. It begins damaged.
 type account struct {
 	holder string
-	// repaired is undone by every use; vouched, by a check that found it so since.
+	// repaired is set by a fix, and verified by a check that finds the account clean. /open clears both.
 	repaired, verified bool
 	// broken makes fixes do nothing.
 	broken        bool
@@ -23,9 +23,9 @@ type account struct {
 
 func (a *account) clean() bool { return a.repaired && a.holder == "" }
 
-// bank is a server of accounts that notes every breach of what a pool promises.
-// /open takes and damages an account, /use needs it held, and /close lets it go;
-// /redeem does all three. /check says whether it is clean, and /fix makes it so.
+// bank is a server of accounts that records every violation of a pool's guarantees. /open takes and damages an account,
+// /use requires that it is held, and /close releases it. /redeem opens and closes. /check says whether it is clean, and
+// /fix makes it so.
 type bank struct {
 	t *testing.T
 
@@ -42,7 +42,7 @@ type bank struct {
 	stalled int
 }
 
-// newBank aims the workspace at a bank, and writes the blocks that talk to it.
+// newBank points the workspace at a new bank, and writes the blocks that call it.
 func (w *workspace) newBank() *bank {
 	w.t.Helper()
 	b := &bank{t: w.t, accounts: map[string]*account{}, arrived: map[string]int{}, stalls: map[string]int{}}
@@ -60,7 +60,7 @@ func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(refusal)
 	case path == "/redeem":
 		b.update("/open", id, holder)
-		time.Sleep(5 * time.Millisecond) // for a second holder to show in
+		pause(5 * time.Millisecond) // long enough for a second holder to overlap
 		b.update("/close", id, holder)
 	default:
 		w.Header().Set("Content-Type", "application/json")
@@ -117,7 +117,7 @@ func (b *bank) find(id string) *account {
 	return b.accounts[id]
 }
 
-// locked runs f with the bank to itself.
+// locked calls f with the bank's mutex held.
 func (b *bank) locked(f func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -135,6 +135,8 @@ func (b *bank) count(path string) (n int) {
 	b.locked(func() { n = b.arrived[path] })
 	return n
 }
+
+func (b *bank) total() int { return b.count(everything) }
 
 // load counts the requests that clients, and not checks, have made.
 func (b *bank) load() int { return b.count("/open") + b.count("/use") + b.count("/close") }
@@ -177,7 +179,7 @@ func (b *bank) wantNoViolation() {
 	}
 }
 
-// wantExclusiveUse is for runs in which every holder lived to let go.
+// wantExclusiveUse also requires that no held account was checked or fixed. It is for runs in which no holder died.
 func (b *bank) wantExclusiveUse() {
 	b.t.Helper()
 	b.wantNoViolation()
@@ -261,7 +263,7 @@ func (w *workspace) simulatePooled(behavior, load string, settings ...string) {
 	w.simulate(behavior, "pool = pool.accounts\n"+load, settings...)
 }
 
-// churn has the clients change accounts after every session, until total have been had.
+// churn returns a load whose clients change accounts after every session, for total sessions.
 func churn(clients, total int) string {
 	return fmt.Sprintf("clients = %d\nsessions_per_client = 1\ntotal_sessions = %d", clients, total)
 }

@@ -32,7 +32,7 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 			return destroy
 		}
 	}
-	// Each brings the agent to its point, and returns the command that took it there.
+	// Each function brings the agent to the point at which it is killed, and returns the command that did so.
 	for name, reach := range map[string]func(*workspace, *bank) *command{
 		"in the first checks": starting("/check"),
 		"in the first fixes":  starting("/fix"),
@@ -60,7 +60,7 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 			load := b.load()
 
 			if slices.Contains(waiting.cmd.Args, "destroy") {
-				w.destroy() // the first destroy has had the run
+				w.destroy() // the first destroy has already ended the run
 			} else {
 				w.destroyIncomplete()
 			}
@@ -99,29 +99,20 @@ func TestHaltRestoresNothingAndALaterDestroyDoes(t *testing.T) {
 	w.wantPool("accounts", poolCounts{Free: 8})
 }
 
-// closeEveryConnection aims the workspace at a port that closes every connection unanswered, and counts them.
+// closeEveryConnection points the workspace at a port that closes every connection unanswered, and counts them.
 func (w *workspace) closeEveryConnection() *atomic.Int64 {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(w.t, err)
-	w.t.Cleanup(func() { _ = listener.Close() })
-	w.setBaseURL("http://" + listener.Addr().String())
 	accepted := new(atomic.Int64)
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			accepted.Add(1)
-			_ = conn.Close()
-		}
-	}()
+	w.setBaseURL("http://" + serveTCP(w.t, func(net.Conn) { accepted.Add(1) }))
 	return accepted
 }
 
-// wantAllLeftDirty applies a pool of 100 to a target that is down.
+// wantAllLeftDirty applies a pool of 100 while the target is down, and requires that no item is freed or quarantined.
 func (w *workspace) wantAllLeftDirty(cause string, attempts func() int) {
 	w.t.Helper()
 	w.poolOf(100, cleanCheck)
 	w.apply(exitError).says("accounts", cause)
 	w.wantPool("accounts", poolCounts{Dirty: 100})
-	// 16 go at once; from then on it is one at a time, with pauses that double.
+	// 16 checks start at once. After that they run one at a time, with exponential backoff.
 	if n := attempts(); n == 0 || n > 50 {
 		w.t.Errorf("the target was tried %d times, want from 1 to 50", n)
 	}
@@ -140,7 +131,7 @@ func TestUnavailableTargetQuarantinesNothingAndIsCheckedOnceBack(t *testing.T) {
 	w := newWorkspace(t)
 	b := w.newBank()
 	b.locked(func() { b.refusal = http.StatusServiceUnavailable })
-	w.wantAllLeftDirty("503", func() int { return b.count(everything) })
+	w.wantAllLeftDirty("503", b.total)
 
 	b.locked(func() { b.refusal = 0 })
 	w.apply(exitOK)

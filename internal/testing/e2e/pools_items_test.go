@@ -126,9 +126,7 @@ func TestSensitiveColumnsAreShownOnlyToTheHolderOfALease(t *testing.T) {
 		shown = append(shown, w.run(exitOK, args...), w.run(exitOK, append(args, "-json")...))
 	}
 	for _, c := range append(shown, w.destroy()) {
-		if strings.Contains(c.String(), secret) {
-			t.Errorf("showed a pin: %s", c)
-		}
+		c.omits(secret)
 	}
 	w.awaitQuiet()
 	logs, err := fs.Glob(os.DirFS(w.dir), ".simload/*.log")
@@ -151,9 +149,8 @@ func TestTryMasksSensitiveColumns(t *testing.T) {
 	w.writePool("id,pin\nann,hunter2\n", secretCheck)
 	w.simulatePooled("sign_in", "clients = 1")
 	c := w.run(exitFailed, "try", "sign_in")
-	if c.prints("ann", "misread"); strings.Contains(c.String(), "hunter2") {
-		t.Errorf("showed the pin: %s", c)
-	}
+	c.prints("ann", "misread")
+	c.omits("hunter2")
 }
 
 func TestOutdatedChecksNeedAFlagOrGiveAWarning(t *testing.T) {

@@ -164,7 +164,7 @@ func TestPoolTooSmallSaysHowManyAreNeeded(t *testing.T) {
 	w.simulatePooled("touch", "clients = 37")
 	w.run(exitError, "plan").complains("accounts", "37")
 	w.apply(exitError).complains("accounts", "37")
-	equal(t, "requests", b.count(everything), 0)
+	equal(t, "requests", b.total(), 0)
 }
 
 func TestQuarantineReasonIsAboutOneCheck(t *testing.T) {
@@ -181,7 +181,8 @@ func TestQuarantineReasonIsAboutOneCheck(t *testing.T) {
   }`)
 	w.apply(exitOK)
 	c := w.run(exitOK, "pool", "status")
-	if c.prints("check first"); strings.Contains(c.stdout.String(), "its fix") {
+	c.prints("check first")
+	if strings.Contains(c.stdout.String(), "its fix") {
 		t.Errorf("blamed a check that has no fix for the fix of another: %s", c)
 	}
 }

@@ -88,9 +88,8 @@ simulation "lasting" {
 	await(t, "the export to move", func() bool { return getStatus("http://"+moved+"/metrics") == 200 })
 
 	t.Run("promtool", func(t *testing.T) {
-		if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
-			t.Skip("promtool is not installed; it is in Debian's prometheus package")
-		}
+		_, err := exec.LookPath("promtool")
+		requireTool(t, err, "promtool, from Debian's prometheus package")
 		rules := "groups:\n- name: grafana\n  rules:\n"
 		for i, query := range queries {
 			rules += fmt.Sprintf("  - record: query%d\n    expr: %q\n", i, strings.ReplaceAll(query, "$__rate_interval", "1m"))
@@ -99,14 +98,12 @@ simulation "lasting" {
 		for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", "rules.yml"}} {
 			cmd := exec.Command("promtool", args...)
 			cmd.Dir, cmd.Stdin = w.dir, strings.NewReader(text)
-			if out, err := cmd.CombinedOutput(); err != nil {
-				t.Errorf("promtool %v: %v\n%s", args, err, out)
-			}
+			mustRun(t, cmd)
 		}
 	})
 }
 
-// grafanaQueries returns those of the example, having checked their metrics and labels against a scrape.
+// grafanaQueries returns the example dashboard's queries, and requires that a scrape has their metrics and labels.
 func grafanaQueries(t *testing.T, scraped string) (queries []string) {
 	t.Helper()
 	data, err := os.ReadFile(examplesDir + "grafana/simload.json")
@@ -143,13 +140,13 @@ func agentsExportTheirOwnShares(t *testing.T, url string) {
 	f.exportAt(shared)
 	f.simulate("once", "clients = 8\ntotal_sessions = 200")
 	f.apply(exitOK)
-	await(t, "two shares that make the whole", func() bool {
+	await(t, "two exports that add up to the target's count", func() bool {
 		a, b := sumSeries(scrape(t, shared), "actions_total", ""), sumSeries(scrape(t, own), "actions_total", "")
-		return a > 0 && b > 0 && a+b == f.target.count(everything)
+		return a > 0 && b > 0 && a+b == f.target.total()
 	})
 
 	f.growTo(3) // its port is the second agent's
 	f.simulate("once", "clients = 8\ntotal_sessions = 100")
 	f.apply(exitOK).complains("exports no metrics", "SIMLOAD_PROMETHEUS_LISTEN")
-	equal(t, "requests", f.target.count(everything), 300)
+	equal(t, "requests", f.target.total(), 300)
 }

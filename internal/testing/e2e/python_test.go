@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -28,21 +27,14 @@ const python = "/usr/bin/python3"
 func buildPythonProvider(t *testing.T, dir string) string {
 	t.Helper()
 	must(t, trackSources())
-	if exec.Command("sh", "-c", python+" -c 'import grpc, google.protobuf' && command -v protoc").Run() != nil {
-		const missing = "the Python provider needs Debian's python3-grpcio, python3-protobuf and protobuf-compiler"
-		if os.Getenv("CI") != "" {
-			t.Fatal(missing)
-		}
-		t.Skip(missing)
-	}
+	err := exec.Command("sh", "-c", python+" -c 'import grpc, google.protobuf' && command -v protoc").Run()
+	requireTool(t, err, "Debian's python3-grpcio, python3-protobuf and protobuf-compiler")
 	path := filepath.Join(dir, "bin", "simload-provider-counter")
-	if out, err := exec.Command("sh", examplesDir+"provider-python/build.sh", path).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	mustRun(t, exec.Command("sh", examplesDir+"provider-python/build.sh", path))
 	return path
 }
 
-// pythonWorkspace has the configuration in the example's README, installed and aimed at a server.
+// pythonWorkspace installs the configuration in the example's README, and points it at a new server.
 func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
 	t.Helper()
 	w, server := newEmptyWorkspace(t), newCounterServer(t)
@@ -52,7 +44,7 @@ func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
 	return w, server
 }
 
-// writeCounterBehavior replaces the README's action and simulation with the behavior "count", which does the actions in order.
+// writeCounterBehavior replaces the README's action and simulation with the behavior "count", whose step is do.
 func (w *workspace) writeCounterBehavior(load, actions string, do ...string) {
 	w.t.Helper()
 	head, _, _ := strings.Cut(w.read("main.sim.hcl"), `action "`)
@@ -198,9 +190,8 @@ print(first.holds())
 now = 5
 latest = latest.renew(7000)
 print(first.holds(), latest.holds())`
-	out, err := exec.Command(python, "-c", script, buildPythonProvider(t, t.TempDir())).CombinedOutput()
-	equal(t, "renewed in time, then too late", string(out), "True\nFalse True\n")
-	must(t, err)
+	out := mustRun(t, exec.Command(python, "-c", script, buildPythonProvider(t, t.TempDir())))
+	equal(t, "renewed in time, then too late", out, "True\nFalse True\n")
 }
 
 // counterServer answers Redis's INCRBY, and keeps its own count. It never
@@ -215,26 +206,14 @@ type counterServer struct {
 }
 
 func newCounterServer(t *testing.T) *counterServer {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	s := &counterServer{address: listener.Addr().String(), values: map[string]int64{}, requests: map[string]int{}}
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go s.serve(conn)
-		}
-	}()
+	s := &counterServer{values: map[string]int64{}, requests: map[string]int{}}
+	s.address = serveTCP(t, s.serve)
 	return s
 }
 
 func (s *counterServer) serve(conn net.Conn) {
 	s.opened(1)
 	defer s.opened(-1)
-	defer conn.Close()
 	for in := bufio.NewReader(conn); ; {
 		var key string
 		var length int

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -64,16 +62,12 @@ func TestRehearsingSeedsPrintsACommandThatReplaysTheFailure(t *testing.T) {
 	c := w.run(exitFailed, append(inputs, "-seeds", "20")...)
 	c.prints("invariant charged_once did not hold", "The last steps of client", "mock_failure", "state.charges: 1 -> 2")
 	out := c.stdout.String()
-	if strings.Contains(out, "hunter22") || strings.Contains(out, "pin-4321") {
-		t.Errorf("a secret is shown:\n%s", out)
-	}
+	c.omits("hunter22", "pin-4321")
 	_, replay, _ := strings.Cut(out, "  simload rehearse")
 	again := w.run(exitFailed, strings.Fields("rehearse"+strings.Replace(replay, "'key=(sensitive)'", "key=hunter22", 1))...)
 	_, steps, _ := strings.Cut(out, "The last steps")
 	again.prints(steps)
-	if _, err := os.Stat(filepath.Join(w.dir, ".simload")); err == nil {
-		t.Error("a rehearsal made a data folder")
-	}
+	w.wantNoFile(".simload")
 
 	w.write("main.sim.hcl", strings.Replace(doubleCharge, "  mock {", "  # {", 1))
 	w.run(exitError, inputs...).complains("Missing mock", "main.sim.hcl line 10", "mock { result = { body = ... } }")

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestLongIDKeepsItsDigits(t *testing.T) {
@@ -76,9 +75,9 @@ func TestTimeoutIsOneFailureOfItsOwnLength(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	received := 0
-	stop := w.serveSerially(func(http.ResponseWriter, *http.Request) {
+	stop := w.serveSerially(func(_ http.ResponseWriter, r *http.Request) {
 		received++
-		time.Sleep(2 * time.Second)
+		<-r.Context().Done()
 	})
 	w.write("hurry.sim.hcl", `
 action "http_request" "hurry" {
@@ -106,7 +105,8 @@ func TestRetriesAreCountedAsTheServerCountsThem(t *testing.T) {
 	tries := map[string]int{}
 	stop := w.serveSerially(func(rw http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("Idempotency-Key")
-		if tries[key]++; tries[key] < 3 {
+		tries[key]++
+		if tries[key] < 3 {
 			rw.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})

@@ -29,7 +29,8 @@ func TestProviderReferenceIsCurrent(t *testing.T) {
 	equal(t, "standard error in an empty folder", c.stderr.String(), "")
 	const page = moduleRoot + "/docs/provider-reference.md"
 	want := referenceHead + c.stdout.String()
-	if want = want[:len(want)-1]; *update {
+	want = want[:len(want)-1]
+	if *update {
 		must(t, os.WriteFile(page, []byte(want), 0o644))
 	}
 	if got, err := os.ReadFile(page); err != nil || string(got) != want {
@@ -76,9 +77,7 @@ func TestNewProviderBuildsPassesItsTestAndRuns(t *testing.T) {
 	for _, verb := range []string{"test", "build"} {
 		cmd := exec.Command("go", verb, "-buildvcs=false")
 		cmd.Dir, cmd.Env = w.dir, append(os.Environ(), "GOPROXY=off")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("go %s: %v\n%s", verb, err, out)
-		}
+		mustRun(t, cmd)
 	}
 	w.run(exitOK, "init")
 	w.wantValidAndFormatted()

@@ -39,7 +39,8 @@ func newLimitedServer(t *testing.T, perSecond, burst float64) string {
 		mu.Lock()
 		defer mu.Unlock()
 		now := time.Now()
-		if tokens, last = min(tokens+now.Sub(last).Seconds()*perSecond, burst), now; tokens < 1 {
+		tokens, last = min(tokens+now.Sub(last).Seconds()*perSecond, burst), now
+		if tokens < 1 {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
@@ -47,7 +48,7 @@ func newLimitedServer(t *testing.T, perSecond, burst float64) string {
 	}))
 }
 
-// It is not parallel, since a starved machine sends in bursts that the server refuses.
+// This test is not parallel, since a busy machine sends in bursts that the server refuses.
 func TestSearchFindsCapacity(t *testing.T) {
 	w := newWorkspace(t)
 	w.setBaseURL(newLimitedServer(t, 70, 10))
@@ -68,7 +69,7 @@ func TestSearchSaysWhenTheRangeMisses(t *testing.T) {
 	w.simulate("once", "arrivals = 1", `duration = "1h"`)
 	w.run(exitOK, searchArgs("10", "20", "-hold", "1s", "-rest", "0s")...).prints("Sends to: "+w.target.url, "confirmed", "at least 20 arrivals a second")
 	w.awaitQuiet()
-	equal(t, "requests, at 10, 20 and 20", w.target.count(everything), 50)
+	equal(t, "requests, at 10, 20 and 20", w.target.total(), 50)
 
 	w.simulate("failing", "arrivals = 1")
 	found := decode[searchResult](w.run(exitFailed, searchArgs("10", "20", "-hold", "1s", "-json")...))
@@ -89,11 +90,11 @@ func TestSearchFindsNoCapacityInATargetThatStopsAnswering(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	var served atomic.Int64
-	w.setBaseURL(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	w.serve(func(_ http.ResponseWriter, r *http.Request) {
 		if served.Add(1)%5 != 1 { // the first of each trial is answered
 			<-r.Context().Done()
 		}
-	})))
+	})
 	w.simulate("once", "arrivals = 1")
 	w.run(exitFailed, searchArgs("5", "10", "-hold", "1s", "-rest", "0s")...).
 		prints("No capacity found", "unanswered: 4 of 4 errors")
@@ -104,13 +105,13 @@ func TestSearchWaitsForAnswersThatOutlastATrialsGrace(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	var abandoned atomic.Int64
-	w.setBaseURL(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	w.serve(func(_ http.ResponseWriter, r *http.Request) {
 		select {
 		case <-time.After(1500 * time.Millisecond):
 		case <-r.Context().Done():
 			abandoned.Add(1)
 		}
-	})))
+	})
 	w.simulate("once", "arrivals = 1")
 	w.run(0, searchArgs("5", "5", "-hold", "1s", "-rest", "0s")...).prints("Capacity:")
 	equal(t, "requests that were abandoned", abandoned.Load(), 0)
@@ -123,11 +124,11 @@ func TestSearchRepeatsAFailureAndReportsTheContradiction(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
 			var served atomic.Int64
-			w.setBaseURL(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.serve(func(w http.ResponseWriter, _ *http.Request) {
 				if served.Add(1) == 1 {
 					w.WriteHeader(http.StatusServiceUnavailable)
 				}
-			})))
+			})
 			w.simulate("once", "arrivals = 1")
 			search := w.run(exitOK, searchArgs("5", "5", "-hold", "1s", "-rest", "0s", format)...)
 			equal(t, "requests, in a failure, two passes and a confirmation", served.Load(), 20)
@@ -147,11 +148,11 @@ func TestSearchFailsALevelAtWhichAQueueGrows(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	worker := make(chan struct{}, 1)
-	w.setBaseURL(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	w.serve(func(http.ResponseWriter, *http.Request) {
 		worker <- struct{}{}
-		time.Sleep(40 * time.Millisecond)
+		pause(40 * time.Millisecond)
 		<-worker
-	})))
+	})
 	w.simulate("once", "arrivals = 1")
 	w.run(exitFailed, searchArgs("32", "32", "-hold", "2s", "-rest", "0s")...).prints("No capacity found")
 }
@@ -207,7 +208,8 @@ func TestSearchEndsWhenStopped(t *testing.T) {
 			w.simulate("once", "arrivals = 1")
 			search := w.start(searchArgs("10", "200", "-hold", c.hold, "-rest", "5m")...)
 			w.target.awaitCount(everything, 5)
-			if w.awaitPhase(c.phase); c.phase == "running" {
+			w.awaitPhase(c.phase)
+			if c.phase == "running" {
 				w.apply(exitError).complains("searched")
 			}
 			c.stop(w, search)

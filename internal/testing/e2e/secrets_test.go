@@ -131,10 +131,8 @@ func TestGitStagesNothingOfTheDataFolder(t *testing.T) {
 	w.simulate("browse", twoSessions)
 	git := func(args ...string) string {
 		cmd := exec.Command("git", args...)
-		cmd.Dir = w.dir
-		out, err := cmd.CombinedOutput()
-		must(t, err)
-		return string(out)
+		cmd.Dir, cmd.Env = w.dir, w.withEnv("GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1").env
+		return mustRun(t, cmd)
 	}
 	git("init")
 	w.apply(exitOK)
@@ -169,27 +167,20 @@ func TestTheStoresPasswordIsInNoFile(t *testing.T) {
 	f.run(exitOK, "halt")
 }
 
-// withEnv returns the workspace with more in its environment.
-func (w *workspace) withEnv(env ...string) *workspace {
-	other := *w
-	other.env = slices.Concat(w.env, env)
-	return &other
-}
-
 const (
 	capturedToken = "tok_9f8e7d6c5b4a"
 	privateRemark = "a remark about a customer"
 )
 
-// serveLogin aims the workspace at a server whose every reply has a token and a remark.
+// serveLogin points the workspace at a server whose every reply has a token and a remark.
 func (w *workspace) serveLogin() {
-	w.setBaseURL(startServer(w.t, http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+	w.serve(func(out http.ResponseWriter, _ *http.Request) {
 		out.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(out, fmt.Sprintf(`{"jwt_like":%q,"remark":%q,"n":7,"mood":"sick"}`, capturedToken, privateRemark))
-	})))
+	})
 }
 
-// reportTexts returns what a run's reports hold, in every format for people.
+// reportTexts returns the latest run's report as JSON, HTML, Markdown and JUnit, concatenated.
 func (w *workspace) reportTexts() string {
 	w.run(exitOK, "report", "-html", "r.html", "-markdown", "r.md", "-junit", "r.xml")
 	return w.run(exitOK, "report", "-json").stdout.String() + w.read("r.html") + w.read("r.md") + w.read("r.xml")
@@ -199,7 +190,7 @@ func wantNoSecrets(t *testing.T, what, text string, secrets ...string) {
 	t.Helper()
 	for _, secret := range secrets {
 		if strings.Contains(text, secret) {
-			t.Errorf("%q is in %s", secret, what)
+			t.Errorf("%q is in %s:\n%.10000s", secret, what, text)
 		}
 	}
 }
@@ -246,9 +237,7 @@ func TestAProbeReportsItsFiguresAndNotItsReply(t *testing.T) {
 	applied := w.apply(exitOK)
 	applied.prints("result.json.n is 7", `result.json.mood is "sick"`, `result.body is "(text of 88 bytes)"`)
 	notices := fmt.Sprint(hook.wantEvents(t, "start", "breach", "end"))
-	if !strings.Contains(notices, "result.json.n") {
-		t.Errorf("the notices lack the figures: %s", notices)
-	}
+	wantContains(t, "the notices", notices, "result.json.n")
 	wantNoSecrets(t, "the reports and notices", applied.String()+w.reportTexts()+notices, capturedToken, privateRemark)
 }
 

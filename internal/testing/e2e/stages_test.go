@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -43,9 +42,7 @@ func newShop(t *testing.T) *shop {
 	s := &shop{workspace: newWorkspace(t), proxies: map[string]string{}, counts: map[string]int{}}
 	blocks := shopBlocks
 	for _, name := range []string{"stock", "tax"} {
-		spare := httptest.NewServer(nil)
-		s.proxies[name] = spare.Listener.Addr().String()
-		defer spare.Close()
+		s.proxies[name] = unusedAddress(t)
 		blocks += fmt.Sprintf("dependency %q {\nlisten = %q\nupstream = %q\n}\n", name, s.proxies[name], s.target.url)
 	}
 	s.setBaseURL(startServer(t, s))
@@ -134,9 +131,7 @@ func TestIsolatedBlamesTheMishandledCallAndReplaysIt(t *testing.T) {
 	if shell.ProcessState.ExitCode() != exitFailed || !strings.Contains(string(out), "1 case, 1 failed") || s.count("/both") != 27 {
 		t.Errorf("%s made %d sessions, and printed:\n%s", replay, s.count("/both")-25, out)
 	}
-	if xml := s.read("junit.xml"); !strings.Contains(xml, `failures="1"`) || !strings.Contains(xml, "tax:GET /work=reset") {
-		t.Errorf("got this JUnit:\n%s", xml)
-	}
+	wantContains(t, "junit.xml", s.read("junit.xml"), `failures="1"`, "tax:GET /work=reset")
 	s.run(exitError, "test", "-case", "tax:GET /wrok=reset").prints(`no call tax:GET /wrok. Did you mean "tax:GET /work"?`, "seen:\n        stock:GET /work\n        tax:GET /work\n")
 	if strings.Contains(c.String(), " \n") {
 		t.Errorf("a line ends with a space:\n%q", c)
@@ -152,7 +147,7 @@ func TestTheStagesCountTheirCases(t *testing.T) {
 	s.write("a.simtest.hcl", faultTest("chain", "chain", "at_once = 2", "")+ // 1 + 4 + 4
 		faultTest("fallback", "fallback", "at_once = 2", // 1 + 4 + 4×4
 			`assert { condition = observed.tax.calls == (contains(injected[*].dependency, "stock") ? 1 : 0) }`)+
-		faultTest("retry", "retry", stock+"at_once = 2", "")+ // 1 + 4, which are spoilt
+		faultTest("retry", "retry", stock+"at_once = 2", "")+ // 1 + 4, which a retry invalidates
 		faultTest("outlasts", "retry", stock+"stage = \"integrated\"\nkinds = [\"error\", \"reset\"]", // 1 + 2
 			`assert { condition = observed.stock.calls == (length(injected) > 0 ? 3 : 1) }`)+
 		faultTest("measures", "retry", stock+"stage = \"mechanism\"\nmax_sessions = 2", // 1 + 1
@@ -215,9 +210,8 @@ func TestNoResilienceWarningForAServiceThatIsDown(t *testing.T) {
 
 	s.setBaseURL("http://" + refusingAddress(t))
 	c := s.run(exitError, "test")
-	if c.prints("resilience_off failed", "refused"); strings.Contains(c.String(), warning) {
-		t.Errorf("nothing was connected, and yet:\n%s", c)
-	}
+	c.prints("resilience_off failed", "refused")
+	c.omits(warning)
 }
 
 func TestATestBesideAnAppliedDependency(t *testing.T) {
@@ -226,7 +220,7 @@ func TestATestBesideAnAppliedDependency(t *testing.T) {
 	s.write("a.simtest.hcl", faultTest("both", "both", "", "")+"test \"plain\" {\nbehavior = behavior.ask\nparams = { route = \"check\" }\n}")
 	s.apply(exitOK)
 	if c := s.run(exitError, "test", "-filter", "both"); strings.Contains(c.String(), "is applied") {
-		t.Errorf("a test that was refused tells where its calls go:\n%s", c)
+		t.Errorf("a refused test still says where its calls go:\n%s", c)
 	}
 	c := s.run(exitError, "test")
 	c.prints("`simload destroy` first", "PASS  plain")

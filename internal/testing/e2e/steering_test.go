@@ -50,12 +50,15 @@ func TestATargetIsMetWithinTwentySeconds(t *testing.T) {
 		t.Errorf("apply returned at %.0f a minute, before the target was met", rate)
 	}
 
-	time.Sleep(time.Until(start.Add(23 * time.Second)))
-	requests = w.target.requests("/buy")
+	await(t, "23 s of load", func() bool {
+		requests = w.target.requests("/buy")
+		return requests[len(requests)-1].at.Sub(start) >= 23*time.Second
+	})
 	w.run(exitOK, "status").prints("target: sale at 3000.0 a minute; last measured at")
 	w.destroy()
 	rate := perMinute(17*time.Second, 23*time.Second)
-	if t.Logf("%.0f a minute around 20 s", rate); rate < 2700 || rate > 3300 {
+	t.Logf("%.0f a minute around 20 s", rate)
+	if rate < 2700 || rate > 3300 {
 		t.Errorf("the server counted %.0f a minute around 20 s, want 3,000 within a tenth", rate)
 	}
 	for from := time.Duration(0); from < 20*time.Second; from += 5 * time.Second {
@@ -84,8 +87,8 @@ func TestStatusShowsATargetOutOfReachUntilItIsGivenRoom(t *testing.T) {
 		return w.status().Simulations["main"].Targets["users"].OutOfReach != ""
 	})
 	w.run(exitOK, "status").prints("target out of reach", "max_clients (10)")
-	// Stay out of reach for well over 5% of the run, so that the verdict does not depend on this machine's speed.
-	time.Sleep(4 * time.Second)
+	// Ten clients take 4 s for 80 sales. That is well over 5% of the run, so the verdict is the same on a slow machine.
+	w.target.awaitCount("/buy", w.target.count("/buy")+80)
 
 	w.writeSalesTarget(200)
 	w.apply(exitOK)

@@ -112,7 +112,7 @@ func TestDeletingTheDataFolderHalts(t *testing.T) {
 	w := newWorkspace(t)
 	w.applyBrowsing(5)
 	// The agent may write a file into a folder that is being emptied.
-	await(t, "the folder to go", func() bool { return os.RemoveAll(filepath.Join(w.dir, ".simload")) == nil })
+	await(t, "the data folder to be deleted", func() bool { return os.RemoveAll(filepath.Join(w.dir, ".simload")) == nil })
 	w.awaitQuiet()
 	equal(t, "on_stop", w.target.count("/stop"), 0)
 }
@@ -125,7 +125,7 @@ func TestStoppingWhereNothingWasAppliedIsAnError(t *testing.T) {
 	checkout.env = append([]string{"SIMLOAD_DATA_DIR=" + filepath.Join(t.TempDir(), "other")}, w.env...)
 	bare.dir = t.TempDir()
 	for _, elsewhere := range []*workspace{&checkout, &bare} {
-		// The first halt leaves a record, which must not make the next command believe in it.
+		// The first halt leaves a record, which the next command must not mistake for an applied workspace.
 		for _, command := range []string{"destroy", "halt", "halt", "destroy"} {
 			c := elsewhere.run(exitError, command)
 			c.complains("nothing has been applied")
@@ -217,7 +217,7 @@ func TestStatusShowsNoLoadOnAFullDisk(t *testing.T) {
 	sent := w.target.awaitSilence()
 	await(t, "status to show no load", func() bool {
 		c := w.start("status").wait()
-		said := c.stdout.String() + c.stderr.String()
+		said := c.output()
 		return strings.Contains(said, "disk") && !strings.Contains(said, "/s ")
 	})
 
@@ -253,26 +253,20 @@ func TestAnEmptyVariablesFileIsRefused(t *testing.T) {
 	w.run(exitOK, "plan", "-var-file", "staging.simvars")
 }
 
-// inTransit allows for a request that was sent before a halt, and that a busy
-// server has yet to count when the halt returns.
-const inTransit = 100 * time.Millisecond
-
-// haltDuringRace halts, waits for the racers and for quiet, and requires that the
-// server's count has not moved.
+// haltDuringRace halts, waits for the racing commands and the agent to exit, and requires that the server's count has
+// not changed since the halt.
 func (w *workspace) haltDuringRace(count func() int, racers ...*command) {
 	w.t.Helper()
 	w.run(exitOK, "halt")
-	time.Sleep(inTransit)
+	pause(transitTime) // the bound under test: no request may arrive later
 	before := count()
 	for _, c := range racers {
 		c.wait()
 	}
 	w.awaitQuiet()
 	equal(w.t, "requests after the halt", count()-before, 0)
-	equal(w.t, "halted", decode[struct{ Halted bool }](w.run(exitOK, "status", "-json")).Halted, true)
+	equal(w.t, "halted", w.status().Halted, true)
 }
-
-func (s *target) total() int { return s.count(everything) }
 
 func TestHaltWinsARaceWithAnApply(t *testing.T) {
 	t.Parallel()
@@ -283,10 +277,11 @@ func TestHaltWinsARaceWithAnApply(t *testing.T) {
 	w.run(exitError, "apply", "first").complains("stale")
 	w.apply(exitOK, "-detach")
 	w.haltDuringRace(w.target.total)
+	// The halt follows the apply by each of these many milliseconds, to meet it at a different stage.
 	for _, lead := range []time.Duration{0, 20, 50, 90, 150, 300} {
 		w.run(exitOK, "plan", "-out=saved")
 		apply := w.start("apply", "saved")
-		time.Sleep(lead * time.Millisecond)
+		pause(lead * time.Millisecond)
 		w.haltDuringRace(w.target.total, apply)
 		if apply.code != exitStopped {
 			apply.exits(exitError).complains("stale")
@@ -298,9 +293,10 @@ func TestHaltWinsARaceWithAFiring(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("browse", "clients = 5", `duration = "5m"`, everySecond)
+	// The halt starts these many milliseconds after a firing is due.
 	for _, offset := range []time.Duration{-40, -15, 0, 60} {
 		w.apply(exitOK)
-		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second + offset*time.Millisecond)))
+		pause(time.Until(time.Now().Truncate(time.Second).Add(time.Second + offset*time.Millisecond)))
 		w.haltDuringRace(w.target.total)
 		equal(t, "the change", w.changes()["simulation.main"], "create")
 	}

@@ -18,7 +18,7 @@ import (
 
 const slowLoad = "arrivals = 20"
 
-// startOnLoneServer leaves a run without an end going, on a server that the test may harm.
+// startOnLoneServer starts an endless run on a single NATS server, which the test may kill or wipe.
 func startOnLoneServer(t *testing.T, agents int, settings ...string) (*fleet, *natstest.Node) {
 	t.Helper()
 	servers := natstest.Lone(t, natstest.Options{})
@@ -31,14 +31,9 @@ func startOnLoneServer(t *testing.T, agents int, settings ...string) (*fleet, *n
 }
 
 // awaitSilence waits for a second without a request, and returns the count by then.
-func (s *target) awaitSilence() (sent int) {
+func (s *target) awaitSilence() int {
 	s.t.Helper()
-	await(s.t, "the load to stop", func() bool {
-		sent = s.total()
-		time.Sleep(time.Second)
-		return s.total() == sent
-	})
-	return sent
+	return awaitIdle(s.t, time.Second, s.total)
 }
 
 // wantOnlyApplyStartsLoad requires that a run that has stopped is over, and that a new one can then be run and stopped.
@@ -85,7 +80,7 @@ func TestNoOldRunSurvivesAnApplyToAnEmptiedStore(t *testing.T) {
 			must(t, syscall.Kill(f.members[0].pid(), syscall.SIGSTOP))
 			server.RestartWith(t.TempDir())
 			apply := f.start("apply", "-auto-approve")
-			await(t, "the new order", func() bool { return f.start("status", "-json").wait().code == exitOK && f.phase() != "" })
+			await(t, "the new simulation in status", func() bool { return f.start("status", "-json").wait().code == exitOK && f.phase() != "" })
 			must(t, syscall.Kill(f.members[0].pid(), syscall.SIGCONT))
 			apply.exits(exitOK)
 			f.run(exitOK, stop)
@@ -155,7 +150,7 @@ func TestLoadDoesNotComeBackWithTheStore(t *testing.T) {
 	})
 }
 
-// A command takes a term to end what dead agents left, and resigns without doing so if an agent has just joined.
+// A command takes a leader term to end the runs of dead agents, and resigns early if an agent has just joined.
 func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
 	t.Parallel()
 	f, _ := startOnLoneServer(t, 1, shortHeartbeat)
@@ -163,20 +158,27 @@ func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
 	f.apply(exitOK)
 	must(t, syscall.Kill(f.members[0].pid(), syscall.SIGKILL))
 	sent := f.target.awaitSilence()
-	time.Sleep(heartbeatTimeout)
 
 	s, err := store.Connect(t.Context(), state.Backend{URLs: []string{f.url}, Workspace: f.name})
 	must(t, err)
 	defer s.Close()
-	for _, command := range []string{"command-1", "command-2"} {
-		state, err := s.Read(t.Context())
+	await(t, "the dead agent's heartbeat to expire", func() bool {
+		now, err := s.Now(t.Context())
 		must(t, err)
-		term, err := s.Campaign(t.Context(), command, time.Second, state.Lease)
+		records, err := s.Read(t.Context())
+		must(t, err)
+		dead := records.Agents[records.Lease.Agent]
+		return dead.Expired(now.Sub(dead.Seen))
+	})
+	for _, command := range []string{"command-1", "command-2"} {
+		records, err := s.Read(t.Context())
+		must(t, err)
+		term, err := s.Campaign(t.Context(), command, time.Second, records.Lease)
 		must(t, err)
 		must(t, term.Resign(t.Context()))
 	}
 	agent := f.startAgent(f.url)
-	await(t, "the new agent to end the run", func() bool { return strings.Contains(agent.String(), "of main: stopped") })
+	await(t, "the new agent to end the run", func() bool { return strings.Contains(agent.output(), "of main: stopped") })
 	f.run(exitOK, "status").prints("schedule of simulation.main was lost")
 	equal(t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"regexp"
 	"runtime"
@@ -114,10 +113,9 @@ func overBothStreams(t *testing.T, inMessage, inAction string, script func(conte
 	for _, action := range []string{"http_request", "websocket_connect"} {
 		t.Run(action, func(t *testing.T) {
 			f := &feed{script: script}
-			server := httptest.NewServer(f)
-			t.Cleanup(server.Close)
+			serverURL := startServer(t, f)
 			w := newEmptyWorkspace(t)
-			w.write("streams.sim.hcl", fmt.Sprintf(streamConfiguration, server.URL, action, inMessage, inAction))
+			w.write("streams.sim.hcl", fmt.Sprintf(streamConfiguration, serverURL, action, inMessage, inAction))
 			test(w, f, action == "websocket_connect")
 			w.awaitQuiet()
 			await(t, "the feed's streams to close", func() bool { return f.open.Load() == 0 })
@@ -183,7 +181,7 @@ func TestAHeldStreamReconnectsAndEndsWithItsRun(t *testing.T) {
 	for _, ending := range [][]string{{"destroy", "-auto-approve"}, {"halt"}} {
 		t.Run(ending[0], func(t *testing.T) {
 			overBothStreams(t, "", "", dropsThree, func(w *workspace, f *feed, socket bool) {
-				// Longer than the test waits, so an end that needs the grace fails it.
+				// The grace exceeds waitLimit, so the test fails if the streams end only when it expires.
 				w.simulate("hold", "clients = 5", `grace = "10m"`, `threshold "errors" { condition = metrics.failed <= 3 }`)
 				w.apply(exitOK)
 				await(w.t, "a message from each stream", func() bool { return w.streamFigures().Outcome["heard"].Total == 8 })
@@ -232,7 +230,7 @@ func TestAFastStreamGetsBackpressureAndCanBeHalted(t *testing.T) {
 		w.simulate("hold", "clients = 2")
 		w.apply(exitOK)
 		await(w.t, "100 messages", func() bool { return w.streamFigures().Outcome["heard"].Total >= 100 })
-		time.Sleep(2 * time.Second) // for a backlog to grow, if it can
+		pause(2 * time.Second) // the time over which the backlog must stay bounded
 		peak, sent := w.peakMiB(), int(f.sent.Load())
 		w.run(exitOK, "halt")
 		ahead := (sent - w.streamFigures().Outcome["heard"].Total) * len(message) >> 20

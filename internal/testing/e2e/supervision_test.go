@@ -37,7 +37,8 @@ var unrulyBinary = sync.OnceValues(func() (string, error) {
 	return binary, nil
 })
 
-// newUnruly is a workspace whose simulation uses the provider in testdata/unruly, not yet installed.
+// newUnruly makes the test parallel, and returns a workspace that uses testdata/unruly, a provider that can be made to
+// fail. The provider is not yet installed.
 func newUnruly(t *testing.T) *workspace {
 	t.Helper()
 	t.Parallel()
@@ -112,7 +113,7 @@ func (w *workspace) wantOneGap() {
 	w.t.Helper()
 	w.target.awaitMore()
 	equal(w.t, "the phase", w.phase(), "running")
-	w.run(exitStopped, "destroy", "-auto-approve")
+	w.destroyIncomplete()
 	w.awaitQuiet()
 	r, seen := w.report(), w.target.count("/hit")
 	w.target.wantEachOnce("/hit", seen)
@@ -130,7 +131,8 @@ func TestKilledOutsideProviderIsBackWithinThreeSeconds(t *testing.T) {
 	w.writeProgram("unruly", "half built")
 	killed := time.Now()
 	away := w.awaitNewProcess(w.signalUnruly(syscall.SIGKILL)).at.Sub(killed)
-	if t.Log("away for", away); away > 3*time.Second {
+	t.Log("away for", away)
+	if away > 3*time.Second {
 		t.Error("the load came back too late")
 	}
 	w.awaitLogged("signal: killed; it last printed:\nDEBUG waking", 1)

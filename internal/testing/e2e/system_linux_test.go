@@ -38,10 +38,7 @@ func smallDisk(t *testing.T) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
 	err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", smallDiskBytes))
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("a tmpfs cannot be mounted, which takes root: %v", err)
-	}
-	must(t, err)
+	requireTool(t, err, "root, to mount a tmpfs")
 	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }

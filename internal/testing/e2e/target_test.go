@@ -24,9 +24,8 @@ type request struct {
 	query url.Values
 }
 
-// target is the server under load, and the witness against which reports are
-// checked. /slow takes slowDelay, /hang never answers, /fail answers 500, and
-// any other path answers 200.
+// target is the server under load, whose log the reports are checked against. /slow takes slowDelay, /hang never
+// answers, /fail answers 500, and any other path answers 200.
 type target struct {
 	t   *testing.T
 	url string
@@ -55,7 +54,7 @@ func (s *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Unlock()
 	switch r.URL.Path {
 	case "/slow":
-		time.Sleep(slowDelay)
+		pause(slowDelay)
 	case "/hang":
 		<-r.Context().Done()
 	case "/fail":
@@ -75,7 +74,7 @@ func (s *target) track(_ net.Conn, state http.ConnState) {
 	}
 }
 
-// everything stands for any path.
+// everything matches any path.
 const everything = ""
 
 // requests lists what arrived for a path, oldest first.
@@ -92,6 +91,8 @@ func (s *target) requests(path string) (found []request) {
 
 func (s *target) count(path string) int { return len(s.requests(path)) }
 
+func (s *target) total() int { return s.count(everything) }
+
 func (s *target) connections() (accepted, open int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,7 +104,7 @@ func (s *target) awaitCount(path string, atLeast int) {
 	await(s.t, fmt.Sprintf("%d requests for %q", atLeast, path), func() bool { return s.count(path) >= atLeast })
 }
 
-// awaitMore proves that load is still coming.
+// awaitMore waits for 20 more requests, which shows that the load continues.
 func (s *target) awaitMore() {
 	s.t.Helper()
 	s.awaitCount(everything, s.count(everything)+20)
@@ -137,11 +138,34 @@ func startServer(t *testing.T, handler http.Handler) string {
 	return server.URL
 }
 
+// serve points the workspace at a handler of the test's own.
+func (w *workspace) serve(handler http.HandlerFunc) { w.setBaseURL(startServer(w.t, handler)) }
+
+// serveTCP serves on loopback until the test ends, and gives the address.
+func serveTCP(t *testing.T, handle func(net.Conn)) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				handle(conn)
+			}()
+		}
+	}()
+	return listener.Addr().String()
+}
+
 // portsTried counts the ports that unusedAddress has tried, so that no two tests get the same.
 var portsTried atomic.Int32
 
-// unusedAddress is a loopback port for the product to listen on. It lies below those
-// that the system hands out, so that no other socket takes it in the meantime.
+// unusedAddress returns a loopback address for the product to listen on. Its port is below the ephemeral range, so that
+// no other socket takes it in the meantime.
 func unusedAddress(t *testing.T) string {
 	t.Helper()
 	const first, ports = 20_000, 10_000
@@ -179,9 +203,8 @@ func getStatus(url string) int {
 	return reply.StatusCode
 }
 
-// serveSerially aims the workspace at a handler of the test's own, which is called for
-// one request at a time. stop waits for the last, after which the test may read
-// what the handler wrote.
+// serveSerially is serve, but calls the handler for one request at a time. stop waits for the last request, after which
+// the test may read what the handler wrote.
 func (w *workspace) serveSerially(handler http.HandlerFunc) (stop func()) {
 	var mu sync.Mutex
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// writeAction makes the behavior "act" of one action, "act", with that body.
+// writeAction writes action.act with that body, and a behavior of the same name that does it.
 func (w *workspace) writeAction(body string) {
 	w.t.Helper()
 	w.write("act.sim.hcl", `
@@ -84,12 +84,12 @@ func TestATargetThatHangsFromHalfwayFailsWithAnyGrace(t *testing.T) {
 			t.Parallel()
 			var seen, hung atomic.Int64
 			w := newWorkspace(t)
-			w.setBaseURL(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			w.serve(func(_ http.ResponseWriter, r *http.Request) {
 				if seen.Add(1) > 300 {
 					hung.Add(1)
 					<-r.Context().Done()
 				}
-			})))
+			})
 			w.simulate("once", "clients = 2", `duration = "4s"`, `grace = "`+grace+`"`)
 			m := w.wantFailedBy("errors", "failing_time").Metrics
 			equal(t, "unanswered attempts", int64(m.Errors["unanswered"]), hung.Load())
@@ -104,7 +104,7 @@ func TestAHeldStreamSucceedsOnlyIfItOpened(t *testing.T) {
 		t.Run(path[1:], func(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
-			w.setBaseURL(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.serve(func(rw http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/quiet" {
 					rw.Header().Set("Content-Type", "text/event-stream")
 					_ = http.NewResponseController(rw).Flush()
@@ -112,7 +112,7 @@ func TestAHeldStreamSucceedsOnlyIfItOpened(t *testing.T) {
 				if r.URL.Path != "/work" {
 					<-r.Context().Done()
 				}
-			})))
+			})
 			w.write("feed.sim.hcl", `
 action "http_request" "feed" {
   path = "`+path+`"
@@ -186,10 +186,10 @@ func TestOnlyWhatReachedTheTargetIsCounted(t *testing.T) {
 			var seen atomic.Int64
 			w := newWorkspace(t)
 			nowhere := refusingAddress(t)
-			w.setBaseURL(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.serve(func(rw http.ResponseWriter, r *http.Request) {
 				seen.Add(1)
 				http.Redirect(rw, r, "http://"+nowhere, http.StatusFound)
-			})))
+			})
 			w.writeAction(strings.Replace(c.action, "127.0.0.1:1", nowhere, 1))
 			w.simulate("act", "arrivals = 10", `duration = "500ms"`)
 			m := w.wantFailedBy("errors").Metrics
@@ -214,11 +214,8 @@ func TestTheGapOfAFrozenProviderCoversTheTimeWithoutLoad(t *testing.T) {
 	w.simulate("once", "arrivals = 50")
 	w.apply(exitOK)
 	w.target.awaitCount("/work", 20)
-	agent := w.agent()
-	for _, p := range w.processes() {
-		if p.parent == agent {
-			must(t, syscall.Kill(p.pid, syscall.SIGSTOP))
-		}
+	for _, pid := range w.providers() {
+		must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	}
 	await(t, "the gap", func() bool { return len(w.report().Gaps) > 0 })
 	w.target.awaitMore()
@@ -237,21 +234,21 @@ func TestTheGapOfAFrozenProviderCoversTheTimeWithoutLoad(t *testing.T) {
 	if silence < 2*time.Second || gaps < silence-time.Second {
 		t.Errorf("the target heard nothing for %s, and the gaps cover %s", silence, gaps)
 	}
-	// A second's worth may have been given to the provider before it was known to have stopped.
+	// A second of calls may have been sent to the provider before the freeze was detected.
 	if r.Metrics.Count > len(seen)+50 {
 		t.Errorf("the count is %d, and the target saw %d", r.Metrics.Count, len(seen))
 	}
 }
 
-// hangOn aims the workspace at a server that never answers one path, and returns its count of those requests.
+// hangOn points the workspace at a server that never answers one path, and returns its count of those requests.
 func (w *workspace) hangOn(path string) *atomic.Int64 {
 	hung := new(atomic.Int64)
-	w.setBaseURL(startServer(w.t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	w.serve(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == path {
 			hung.Add(1)
 			<-r.Context().Done()
 		}
-	})))
+	})
 	return hung
 }
 
@@ -307,9 +304,9 @@ func TestASharedClientWhoseRefreshHangsFailsTheRun(t *testing.T) {
 func TestAnEmptyAnswerPassesAProbeOnlyIfItsConditionSaysSo(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.setBaseURL(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+	w.serve(func(rw http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(rw, `{"series": []}`)
-	})))
+	})
 	probing := func(condition string) {
 		w.simulate("once", "arrivals = 5", `duration = "1s"`,
 			"guardrail \"up\" {\nprobe = action.work\nevery = \"1s\"\ncondition = "+condition+"\n}")

@@ -27,7 +27,7 @@ behavior "ponder" {
 	}
 	w.run(exitFailed, "try", "failing").prints("500")
 	w.run(exitError, "try", "pondre").complains("ponder")
-	equal(t, "requests in all", w.target.count(everything), 4)
+	equal(t, "requests in all", w.target.total(), 4)
 	equal(t, "processes left", len(w.processes()), 0)
 }
 

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -45,9 +43,7 @@ func TestTheTutorialDoesWhatItSays(t *testing.T) {
 		}
 	}
 	r.wantValidAndFormatted()
-	if !strings.Contains(r.read("report.html"), "log_in") {
-		t.Error("report.html does not have the run's actions")
-	}
+	wantContains(t, "report.html", r.read("report.html"), "log_in")
 }
 
 func (r *reader) edit(name, diff string) {
@@ -91,10 +87,10 @@ func (r *reader) output(line string) string {
 	ctx, cancel := context.WithTimeout(r.t.Context(), waitLimit)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "sh", "-c", fmt.Sprintf("(exit %d); exec %s", r.exitCode, line))
-	shell.Dir = r.dir
-	shell.Env = append(slices.Clone(r.env), "PATH="+filepath.Dir(r.binary)+":"+os.Getenv("PATH"))
+	shell.Dir, shell.Env = r.dir, r.onPath().env
 	out, err := shell.CombinedOutput()
-	if r.exitCode = shell.ProcessState.ExitCode(); r.exitCode < 0 {
+	r.exitCode = shell.ProcessState.ExitCode()
+	if r.exitCode < 0 {
 		r.t.Fatalf("$ %s\n%s%v", line, out, err)
 	}
 	if line == "simload init" { // as the page says to do for another port
@@ -117,8 +113,8 @@ func normalizeSpace(text string) string {
 // measured is a figure that differs from run to run: one with a unit of time, or a fraction that ends its line.
 var measured = regexp.MustCompile(`\b\d+(\\\.\d+)?m?s\b| \d+\\\.\d+$`)
 
-// patternOf matches output that the page shows. A line of "…" stands for any
-// lines, and within a line it stands for any text. Counts must be exact.
+// patternOf returns a pattern for output that the page shows. A line of "…" matches any lines, and within a line it
+// matches any text. Counts must be exact.
 func patternOf(shown string) *regexp.Regexp {
 	pattern := `\A`
 	for line := range strings.Lines(normalizeSpace(shown)) {

@@ -34,7 +34,7 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 	w.simulate("browse", "clients = 3")
 	w.apply(exitOK)
 	api := w.dashboardClient()
-	run := "/v1/runs/" + w.status().Simulations["main"].Run
+	run := "/v1/runs/" + w.runID()
 	link := api.url + "/?token=" + api.token
 	w.run(exitOK, "status").prints("Dashboard: " + link)
 	w.run(exitOK, "status", "-json").prints(`"dashboard": "`+api.url+`/"`, `"dashboard_link": "`+link+`"`)
@@ -63,7 +63,7 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 
 	halted := sendJSON[haltAnswer](api, "POST", "/v1/halt", `{"reason": "too hot"}`, 200)
 	equal(t, "the answer", halted, haltAnswer{struct{ By, Reason string }{"dashboard@127.0.0.1", "too hot"}, true})
-	await(t, "the agent to leave a dashboard that stays open", func() bool {
+	await(t, "the agent to exit although a dashboard polls it", func() bool {
 		r, _ := http.NewRequest("GET", api.url+"/v1/status", nil)
 		r.Header.Set("Authorization", "Bearer "+api.token)
 		if reply, err := http.DefaultClient.Do(r); err == nil {
@@ -106,7 +106,7 @@ behavior "telling" {
 	w.apply(exitOK)
 	api := w.dashboardClient()
 	var run string
-	path := "/v1/runs/" + w.status().Simulations["main"].Run
+	path := "/v1/runs/" + w.runID()
 	await(t, "a failed session and a breach in the view", func() bool {
 		_, run = api.send("GET", path, "")
 		return strings.Contains(run, "refused") && strings.Contains(run, `"holds":false`)
@@ -151,7 +151,7 @@ func linkHaltsAtAnyAgent(t *testing.T, url string) {
 
 	api.url = "http://" + other
 	api.wantError("GET", "/v1/pools", "", 403, "watch_only")
-	status, _ := api.send("GET", "/v1/runs/"+f.status().Simulations["main"].Run, "")
+	status, _ := api.send("GET", "/v1/runs/"+f.runID(), "")
 	equal(t, "the view's status", status, 200)
 	equal(t, "confirmed", sendJSON[haltAnswer](api, "POST", "/v1/halt", "", 200).Confirmed, true)
 	f.wantSilenceAfter(time.Now())

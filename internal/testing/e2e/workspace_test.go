@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 type process struct{ pid, parent int }
@@ -20,8 +21,7 @@ type workspace struct {
 	dir    string
 	env    []string
 	target *target
-	// binary is a hard link that only this workspace runs. That tells its
-	// processes from all others, also those that have lost their parent.
+	// binary is a hard link that only this workspace runs. It identifies the workspace's processes, even orphaned ones.
 	binary string
 }
 
@@ -37,9 +37,8 @@ func newWorkspaceWith(t *testing.T, binary, dir string) *workspace {
 	must(t, err)
 	w := &workspace{t: t, dir: dir, target: newTarget(t), binary: filepath.Join(private, "simload")}
 	must(t, os.Link(binary, w.binary))
-	w.env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SIMLOAD_") })
-	w.env = append(w.env, "GORACE=atexit_sleep_ms=0 log_path="+w.binary+".race")
-	// The key that simload makes for itself goes here.
+	w.env = append(baseEnv(), "GORACE=atexit_sleep_ms=0 log_path="+w.binary+".race")
+	// simload writes the key that it generates here.
 	w.env = append(w.env, "XDG_CONFIG_HOME="+filepath.Join(filepath.Dir(binary), "config"))
 	t.Cleanup(w.cleanUp)
 
@@ -57,7 +56,7 @@ func newEmptyWorkspace(t *testing.T) *workspace {
 	return w
 }
 
-// empty takes away the blocks that a workspace starts with.
+// empty removes the blocks that a workspace starts with.
 func (w *workspace) empty() {
 	w.t.Helper()
 	for _, name := range []string{"common.sim.hcl", "provider.sim.hcl"} {
@@ -82,6 +81,18 @@ func (w *workspace) cleanUp() {
 		w.run(exitOK, "halt")
 		w.awaitQuiet()
 	}
+}
+
+// withEnv returns the same folder as seen from a shell that has more variables.
+func (w *workspace) withEnv(variables ...string) *workspace {
+	other := *w
+	other.env = slices.Concat(w.env, variables)
+	return &other
+}
+
+// onPath returns the workspace with its binary first on PATH, for scripts that run simload.
+func (w *workspace) onPath() *workspace {
+	return w.withEnv("PATH=" + filepath.Dir(w.binary) + ":" + os.Getenv("PATH"))
 }
 
 func (w *workspace) write(name, text string) {
@@ -143,11 +154,14 @@ func (w *workspace) applyBrowsing(clients int) {
 	w.target.awaitMore()
 }
 
-// phase is that of simulation.main.
+// phase returns the phase of simulation.main.
 func (w *workspace) phase() string {
 	w.t.Helper()
 	return w.status().Simulations["main"].Phase
 }
+
+// runID returns the id of the latest run of simulation.main.
+func (w *workspace) runID() string { return w.status().Simulations["main"].Run }
 
 func (w *workspace) awaitPhase(phase string) {
 	w.t.Helper()
@@ -161,7 +175,7 @@ func (w *workspace) processes() []process {
 	return found
 }
 
-// agent is the process id of the one agent, which must have a provider.
+// agent returns the process id of the only agent, which must have a provider running.
 func (w *workspace) agent() int {
 	w.t.Helper()
 	agents := w.status().Agents
@@ -176,15 +190,32 @@ func (w *workspace) agent() int {
 	return pid
 }
 
-// killAgent returns once its providers have gone too.
+// providers returns the process ids of the agent's children.
+func (w *workspace) providers() (pids []int) {
+	w.t.Helper()
+	for _, pid := range w.providers() {
+		pids = append(pids, pid)
+	}
+	return pids
+}
+
+// freezeAgent suspends the agent, and returns its process id after that length of time. The agent is still suspended.
+func (w *workspace) freezeAgent(length time.Duration) int {
+	w.t.Helper()
+	agent := w.agent()
+	must(w.t, syscall.Kill(agent, syscall.SIGSTOP))
+	pause(length)
+	return agent
+}
+
+// killAgent kills the agent, and waits for its providers to exit too.
 func (w *workspace) killAgent() {
 	w.t.Helper()
 	must(w.t, syscall.Kill(w.agent(), syscall.SIGKILL))
 	w.awaitQuiet()
 }
 
-// awaitQuiet waits until nothing is left that could send, and nothing is on
-// its way. From then on, the target's log is final.
+// awaitQuiet waits until no process is left and no connection is open. From then on, the target's log is final.
 func (w *workspace) awaitQuiet() {
 	w.t.Helper()
 	await(w.t, "the agent and its providers to exit", func() bool { return len(w.processes()) == 0 })
@@ -194,12 +225,12 @@ func (w *workspace) awaitQuiet() {
 	})
 }
 
-// finalReport is the report once all is quiet, checked against the target's own count.
+// finalReport waits for the run's processes to exit, and returns the report, checked against the target's own count.
 func (w *workspace) finalReport() report {
 	w.t.Helper()
 	w.awaitQuiet()
 	r := w.report()
-	equal(w.t, "the report's count, against the target's", r.Metrics.Count, w.target.count(everything))
+	equal(w.t, "the report's count, against the target's", r.Metrics.Count, w.target.total())
 	equal(w.t, "ok + failed + interrupted", r.Metrics.OK+r.Metrics.Failed+r.Metrics.Interrupted, r.Metrics.Count)
 	return r
 }
@@ -208,6 +239,7 @@ func (w *workspace) finalReport() report {
 // that a change to the public JSON fails a test.
 
 type status struct {
+	Halted      bool
 	Simulations map[string]struct {
 		Run, Phase  string
 		Populations map[string]struct{ Desired, Active int }
@@ -219,6 +251,7 @@ type status struct {
 		ID          string
 		PID         int
 		Coordinator bool
+		Share       float64
 	}
 }
 
@@ -252,7 +285,7 @@ func (w *workspace) report() report {
 	return decode[report](w.run(exitOK, "report", "-json"))
 }
 
-// changes is the plan, as the action for each address.
+// changes returns the planned action for each address.
 func (w *workspace) changes() map[string]string {
 	w.t.Helper()
 	plan := decode[struct {
