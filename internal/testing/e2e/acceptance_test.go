@@ -43,7 +43,8 @@ test "hangs" {
 
 	c := w.run(exitFailed, "test", "-json", "-junit", "junit.xml")
 	c.complains("all.simtest.hcl:9", "state.token is null", "1 passed, 2 failed")
-	equal(t, "results", fmt.Sprint(decode[testResults](c).Tests), "[{browses passed true 1 []} {has_a_token failed false 1 [{assertion}]} {hangs failed false 1 [{timeout}]}]")
+	equal(t, "results", fmt.Sprint(decode[testResults](c).Tests),
+		"[{browses passed true 1 []} {has_a_token failed false 1 [{assertion}]} {hangs failed false 1 [{timeout}]}]")
 	wantContains(t, "junit.xml", w.read("junit.xml"), `tests="3" failures="2"`, "No token &amp; no luck.")
 	equal(t, "processes left", len(w.processes()), 0)
 }

@@ -145,7 +145,9 @@ func TestInterruptDrainsThoughNobodyReadsTheOutput(t *testing.T) {
 	w := newWorkspace(t)
 	w.simulateSlowRamp()
 	apply := w.startWithClosedOutput("apply", "-auto-approve")
-	await(t, "a client, or the end of apply", func() bool { return w.target.count("/work") > 0 || len(w.processes()) == 0 })
+	await(t, "a client, or the end of apply", func() bool {
+		return w.target.count("/work") > 0 || len(w.processes()) == 0
+	})
 	apply.signal(syscall.SIGINT)
 	apply.exits(exitStopped)
 	equal(t, "the result", w.finalReport().Result, "stopped")

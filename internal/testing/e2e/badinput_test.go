@@ -124,7 +124,8 @@ behavior "site" {
 func TestUnreachableStepsAndReplaceWithDestroyAreRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.write("steps.sim.hcl", "behavior \"both\" {\nstep \"a\" { do = [action.work] }\nstep \"b\" { do = [action.slow] }\n}\n")
+	w.write("steps.sim.hcl",
+		"behavior \"both\" {\nstep \"a\" { do = [action.work] }\nstep \"b\" { do = [action.slow] }\n}\n")
 	w.simulate("both", "clients = 1")
 	w.run(exitError, "plan").complains("Unreachable step", "next = step.b")
 	w.simulate("once", "clients = 1")
@@ -134,7 +135,9 @@ func TestUnreachableStepsAndReplaceWithDestroyAreRefused(t *testing.T) {
 
 func TestAFileWithItsExtensionInCapitalsIsNotLeftOutSilently(t *testing.T) {
 	t.Parallel()
-	for name, command := range map[string]string{"more.sim.HCL": "plan", "site.AUTO.simvars": "plan", "more.SimTest.hcl": "test"} {
+	for name, command := range map[string]string{
+		"more.sim.HCL": "plan", "site.AUTO.simvars": "plan", "more.SimTest.hcl": "test",
+	} {
 		w := newWorkspace(t)
 		w.simulate("once", "clients = 1")
 		w.write(name, "# nothing\n")

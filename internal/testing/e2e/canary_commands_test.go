@@ -134,11 +134,13 @@ func (c *canaryTest) useAPI() {
 // changeSecret replaces one secret with another, so that plans and the report show a change.
 func (c *canaryTest) changeSecret() {
 	changed := c.canaries.plant("changed variable")
-	change := []string{"-var", "by_flag=" + changed, "-var", "for_param=" + changed, "-var", "unmarked=" + c.canaries.plant("changed bearer")}
+	bearer := c.canaries.plant("changed bearer")
+	change := []string{"-var", "by_flag=" + changed, "-var", "for_param=" + changed, "-var", "unmarked=" + bearer}
 	if c.backend != "" {
 		c.env = append(c.env, "SIMLOAD_BACKEND="+c.backend)
 	}
-	c.runInBothForms(exitOK, append(c.withVariables("plan", "-out", "second.plan"), change...)...).prints("its value changed")
+	c.runInBothForms(exitOK, append(c.withVariables("plan", "-out", "second.plan"), change...)...).
+		prints("its value changed")
 	c.run(exitOK, append(c.withVariables("apply", "-auto-approve", "-json"), change...)...)
 	await(c.t, "the changed variable to be sent", func() bool { return strings.Contains(c.received.String(), changed) })
 }
@@ -153,7 +155,8 @@ func (c *canaryTest) writeReports(run string) {
 
 // whileSearching runs a search, and calls meanwhile during it to save time.
 func (c *canaryTest) whileSearching(meanwhile func()) {
-	args := c.withVariables("search", "main", "-population", "riders", "-min", "1", "-max", "2", "-hold", "1s", "-rest", "0s")
+	args := c.withVariables("search", "main", "-population", "riders", "-min", "1", "-max", "2",
+		"-hold", "1s", "-rest", "0s")
 	// Without a terminal or -auto-approve, search prints its plan and exits.
 	c.run(exitError, args...).complains("-auto-approve")
 	search := c.start(append(args, "-auto-approve", "-json")...)

@@ -308,7 +308,9 @@ func TestCanarySearchSeesThroughEncodings(t *testing.T) {
 	var cs canaries
 	cs.add("present", secret)
 	cs.plant("absent")
-	chains := [][]string{{}, {"base64", "base64", "base64"}, {"base64", "zstd", "base64"}, {"zstd", "base64", "gzip", "URL base64"}}
+	chains := [][]string{
+		{}, {"base64", "base64", "base64"}, {"base64", "zstd", "base64"}, {"zstd", "base64", "gzip", "URL base64"},
+	}
 	for name := range testEncodings {
 		chains = append(chains, []string{name}, []string{name, "base64"}, []string{"base64", name})
 	}

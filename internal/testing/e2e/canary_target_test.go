@@ -48,7 +48,8 @@ func (s canaryTarget) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "/login":
 		http.SetCookie(w, &http.Cookie{Name: "visit", Value: plant("Set-Cookie")})
 		fmt.Fprintf(w, `{"a": %q, "b": {"inner": %q}, "c": %q, "d": %q}`,
-			plant("captured token"), plant("token nested in state"), plant("token built into a header"), plant("state listed as sensitive"))
+			plant("captured token"), plant("token nested in state"), plant("token built into a header"),
+			plant("state listed as sensitive"))
 	case "/shared":
 		fmt.Fprintf(w, `{"a": %q}`, plant("shared client's token"))
 	case "/account":

@@ -121,7 +121,8 @@ func TestRunsListsNewestFirstWithoutValidFiles(t *testing.T) {
 	w.destroy()
 
 	runs := decode[runList](w.run(exitOK, "runs", "main", "-json")).Runs
-	if len(runs) != 2 || runs[1].DurationS < 1 || runs[1].Simulation != "main" || runs[1].Result != "passed" || runs[1].Failed != 0 {
+	if len(runs) != 2 || runs[1].DurationS < 1 || runs[1].Simulation != "main" || runs[1].Result != "passed" ||
+		runs[1].Failed != 0 {
 		t.Fatalf("want two runs, the older one passed after a second: %+v", runs)
 	}
 	equal(t, "the older count, against the target's", runs[1].Count, first)
@@ -150,7 +151,9 @@ func TestStagingRunsThreeCities(t *testing.T) {
 	w.apply(exitOK, service)
 	for _, city := range []string{"chicago", "lisbon", "tokyo"} {
 		// The guardrail needs 20 samples, and each price comes after a login.
-		await(t, "prices in "+city, func() bool { return w.metricsOf(`city["` + city + `"]`).Action["check_prices"].OK >= 10 })
+		await(t, "prices in "+city, func() bool {
+			return w.metricsOf(`city["` + city + `"]`).Action["check_prices"].OK >= 10
+		})
 	}
 	w.destroy()
 	runs := decode[runList](w.run(exitOK, "runs", "city", "-json")).Runs

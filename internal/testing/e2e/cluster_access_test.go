@@ -29,7 +29,10 @@ func documentedPermissions(t *testing.T, workspace string) string {
 }
 
 func userWith(permissions string) natstest.Options {
-	return natstest.Options{User: "ada", Password: "s3same", Config: "authorization { users: [{\nuser: ada\npassword: s3same\n" + permissions + "\n}] }"}
+	return natstest.Options{
+		User: "ada", Password: "s3same",
+		Config: "authorization { users: [{\nuser: ada\npassword: s3same\n" + permissions + "\n}] }",
+	}
 }
 
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
@@ -67,7 +70,8 @@ func TestEveryDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 		}
 		if isSubject {
 			servers.Reload(userWith(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), "\n")).Config)
-			f.run(exitError, "agent", "--backend", f.url, "--workspace", f.name).complains("may not", `"`+strings.TrimRight(subject, `.*>"`))
+			f.run(exitError, "agent", "--backend", f.url, "--workspace", f.name).
+				complains("may not", `"`+strings.TrimRight(subject, `.*>"`))
 		}
 	}
 }
@@ -119,7 +123,8 @@ func (f *fleet) wantShortRunPasses() {
 func newFleetOverTLS(t *testing.T, url string, authority *natstest.Certificate, credentialsFile string) *fleet {
 	t.Helper()
 	client := authority.Client("ada@example.test", time.Now().Add(time.Hour))
-	settings := []string{fmt.Sprintf("tls {\nca_file = %q\ncert_file = %q\nkey_file = %q\n}", authority.CertFile, client.CertFile, client.KeyFile)}
+	const tlsBlock = "tls {\nca_file = %q\ncert_file = %q\nkey_file = %q\n}"
+	settings := []string{fmt.Sprintf(tlsBlock, authority.CertFile, client.CertFile, client.KeyFile)}
 	if credentialsFile != "" {
 		settings = append(settings, fmt.Sprintf("credentials_file = %q", credentialsFile))
 	}
@@ -137,7 +142,8 @@ func TestACredentialsFileWithAClientCertificate(t *testing.T) {
 	f := newFleetOverTLS(t, servers.URL(), authority, file)
 	f.wantShortRunPasses()
 
-	f.run(exitError, "agent", "--backend", f.url, "--tls-ca-file", authority.CertFile).complains("give cert_file and key_file")
+	f.run(exitError, "agent", "--backend", f.url, "--tls-ca-file", authority.CertFile).
+		complains("give cert_file and key_file")
 	expired, seed := operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
 	for file, complaint := range map[string]string{expired: "expired at 2001-09-09", seed: "not its content"} {
 		c := f.run(exitError, "halt", "--credentials-file", file)
@@ -159,5 +165,6 @@ func TestAMappedCertificateOnALeafNodeWithAStrictAccount(t *testing.T) {
 	f.wantShortRunPasses()
 
 	old := authority.Client("ada@example.test", time.Now().Add(-time.Hour))
-	f.run(exitError, "halt", "--tls-cert-file", old.CertFile, "--tls-key-file", old.KeyFile).complains(old.CertFile, "expired at")
+	f.run(exitError, "halt", "--tls-cert-file", old.CertFile, "--tls-key-file", old.KeyFile).
+		complains(old.CertFile, "expired at")
 }

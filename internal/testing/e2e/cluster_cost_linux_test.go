@@ -37,7 +37,8 @@ func TestStoreCostGrowsNoFasterThanTheAgents(t *testing.T) {
 		from := usageOf(t, servers)
 		pause(*storeCost)
 		to, s := usageOf(t, servers), storeCost.Seconds()
-		t.Logf("%d agents, each second: %.1f writes; %.1f messages in, %.1f out; %.0f bytes in, %.0f out; %.1f ms of CPU", agents,
+		t.Logf("%d agents, each second: %.1f writes; %.1f messages in, %.1f out; %.0f bytes in, %.0f out; %.1f ms of CPU",
+			agents,
 			(to.writes-from.writes)/s, (to.messagesIn-from.messagesIn)/s, (to.messagesOut-from.messagesOut)/s,
 			(to.bytesIn-from.bytesIn)/s, (to.bytesOut-from.bytesOut)/s, (to.cpuMillis-from.cpuMillis)/s)
 		messages[agents] = to.messagesIn + to.messagesOut - from.messagesIn - from.messagesOut

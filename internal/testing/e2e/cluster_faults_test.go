@@ -129,7 +129,8 @@ func agentsJoinAndLeaveWithoutAGap(t *testing.T, url string) {
 
 	started, joiner := time.Now(), f.startAgent(url)
 	if !eventually(5*time.Second, func() bool { return maxWithin(f.sentBy(joiner), time.Second) >= 30 }) {
-		t.Fatalf("in 5 s, the new agent sent at most %d of the 100 a second: %s", maxWithin(f.sentBy(joiner), time.Second), f.run(exitOK, "status"))
+		t.Fatalf("in 5 s, the new agent sent at most %d of the 100 a second: %s", maxWithin(f.sentBy(joiner), time.Second),
+			f.run(exitOK, "status"))
 	}
 	t.Logf("until the new agent had sent its share for a second: %v", time.Since(started).Round(time.Millisecond))
 
@@ -148,7 +149,8 @@ func agentsJoinAndLeaveWithoutAGap(t *testing.T, url string) {
 	equal(t, "clients at the peak", f.target.peakClients(), 12)
 	equal(t, "on_stop, against on_start", f.target.count("/stop"), f.target.count("/start"))
 	_, late := f.arrivals().mostDelayed(time.Time{})
-	t.Logf("the latest arrival: %v; the most in a second: %d", late.Round(time.Millisecond), maxWithin(f.target.requests("/visit"), time.Second))
+	t.Logf("the latest arrival: %v; the most in a second: %d", late.Round(time.Millisecond),
+		maxWithin(f.target.requests("/visit"), time.Second))
 }
 
 func haltReachesEveryAgent(t *testing.T, url string) {

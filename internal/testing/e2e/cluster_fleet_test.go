@@ -42,7 +42,8 @@ func newFleet(t *testing.T, binary, url string, settings ...string) *fleet {
 	blocks, err := os.ReadFile("testdata/fleet.sim.hcl")
 	must(t, err)
 	f.write("fleet.sim.hcl", string(blocks))
-	f.write("backend.sim.hcl", fmt.Sprintf("simload {\nbackend \"nats\" {\nurl = %q\nworkspace = %q\n%s\n}\n}\n", url, f.name, strings.Join(settings, "\n")))
+	f.write("backend.sim.hcl", fmt.Sprintf("simload {\nbackend \"nats\" {\nurl = %q\nworkspace = %q\n%s\n}\n}\n", url,
+		f.name, strings.Join(settings, "\n")))
 	return f
 }
 
@@ -58,7 +59,8 @@ func (f *fleet) otherMachine(env ...string) *workspace {
 func (f *fleet) startAgent(url string, flags ...string) *member {
 	f.t.Helper()
 	m := &member{name: fmt.Sprint("agent", len(f.members))}
-	m.command = f.otherMachine("AGENT_NAME=" + m.name).start(append([]string{"agent", "--backend", url, "--workspace", f.name}, flags...)...)
+	args := append([]string{"agent", "--backend", url, "--workspace", f.name}, flags...)
+	m.command = f.otherMachine("AGENT_NAME=" + m.name).start(args...)
 	f.members = append(f.members, m)
 	return m
 }

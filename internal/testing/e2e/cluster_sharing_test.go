@@ -134,7 +134,8 @@ func percentilesAreMerged(t *testing.T, url string) {
 func guardrailIsGlobal(t *testing.T, url string) {
 	f := newFleet(t, usualBinary, url)
 	f.growTo(3)
-	f.simulate("visit", steadyLoad, `duration = "20s"`, "guardrail \"rate\" {\ncondition = metrics.per_second < 70\nwindow = \"2s\"\n}")
+	f.simulate("visit", steadyLoad, `duration = "20s"`,
+		"guardrail \"rate\" {\ncondition = metrics.per_second < 70\nwindow = \"2s\"\n}")
 	f.apply(exitStopped)
 	r := f.guardedReport()
 	equal(t, "the phase", r.Phase, "halted")

@@ -19,7 +19,8 @@ func killingTheLeadingNodeLosesNothing(t *testing.T) {
 	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(3)
 	// The run outlasts the default heartbeat timeout, so an agent that lost the store would leave a gap.
-	f.simulate("visit", steadyLoad, `duration = "19s"`, "guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\n}")
+	f.simulate("visit", steadyLoad, `duration = "19s"`,
+		"guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\n}")
 	apply := f.start("apply", "-auto-approve")
 	f.awaitAllSending()
 	servers.Leader(f.name).Kill()
@@ -40,7 +41,8 @@ func losingTheStoreStopsTheLoad(t *testing.T, start serverStarter) {
 	f.startSteady(3)
 	servers.Kill()
 	lost := time.Now()
-	f.wantAtMost(heartbeatTimeout+transitTime, "until the last request", f.wantSilenceAfter(lost.Add(heartbeatTimeout)).Sub(lost))
+	f.wantAtMost(heartbeatTimeout+transitTime, "until the last request",
+		f.wantSilenceAfter(lost.Add(heartbeatTimeout)).Sub(lost))
 	for _, m := range f.members {
 		if m.hasEnded() {
 			t.Errorf("%s did not wait for the store: %s", m.name, m.command)
@@ -97,9 +99,12 @@ func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
 			return servers.URL()
 		}, "127.0.0.1:"},
 		"wrong credentials": {func(t *testing.T) string {
-			return strings.Replace(natstest.Lone(t, natstest.Options{User: "tester", Password: "s3cret"}).URL(), "s3cret", password, 1)
+			servers := natstest.Lone(t, natstest.Options{User: "tester", Password: "s3cret"})
+			return strings.Replace(servers.URL(), "s3cret", password, 1)
 		}, "credentials"},
-		"no JetStream": {func(t *testing.T) string { return natstest.Lone(t, natstest.Options{NoJetStream: true}).URL() }, "JetStream"},
+		"no JetStream": {func(t *testing.T) string {
+			return natstest.Lone(t, natstest.Options{NoJetStream: true}).URL()
+		}, "JetStream"},
 	} {
 		t.Run(name, func(t *testing.T) { newFleet(t, noRaceBinary, c.url(t)).wantRefusals(c.complaint, password) })
 	}
@@ -120,7 +125,9 @@ func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
 func (f *fleet) wantRefusals(complaint, secret string) {
 	f.t.Helper()
 	f.simulate("visit", steadyLoad, `duration = "1s"`)
-	for _, args := range [][]string{{"plan"}, {"apply", "-auto-approve"}, {"status"}, {"halt"}, {"agent", "--backend", f.url, "--workspace", f.name}} {
+	for _, args := range [][]string{
+		{"plan"}, {"apply", "-auto-approve"}, {"status"}, {"halt"}, {"agent", "--backend", f.url, "--workspace", f.name},
+	} {
 		started := time.Now()
 		c := f.run(exitError, args...)
 		f.wantAtMost(5*time.Second, args[0], time.Since(started))

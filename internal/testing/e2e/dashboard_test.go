@@ -84,9 +84,13 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	sent := w.target.total()
 	w.awaitQuiet()
 	equal(t, "requests after the halt", w.target.total()-sent, 0)
-	await(t, "the page to say that the agent has gone", func() bool { return strings.Contains(b.text("#notices"), "The agent has gone") })
+	await(t, "the page to say that the agent has gone", func() bool {
+		return strings.Contains(b.text("#notices"), "The agent has gone")
+	})
 	b.do(chromedp.Evaluate[chromedp.Void](`location.hash = "run=another"`))
-	await(t, "the page to refuse to show another run", func() bool { return strings.Contains(b.text("main"), "cannot be shown") })
+	await(t, "the page to refuse to show another run", func() bool {
+		return strings.Contains(b.text("main"), "cannot be shown")
+	})
 
 	file := filepath.Join(w.dir, "report.html")
 	w.run(exitOK, "report", "-html", file)
@@ -172,7 +176,9 @@ func (b *browser) wantFiguresOf(w *workspace) {
 // of sizes.
 func (b *browser) wantTerminalNumberFormats() {
 	b.t.Helper()
-	values := []float64{0, 0.0625, 0.9995, 1.015, 1.125, 1.375, 9.995, 12.25, 99.95, 100.5, 101.5, 999.4, 999.5, 1125, 12250, 1234567.5}
+	values := []float64{
+		0, 0.0625, 0.9995, 1.015, 1.125, 1.375, 9.995, 12.25, 99.95, 100.5, 101.5, 999.4, 999.5, 1125, 12250, 1234567.5,
+	}
 	for v := 0.001; v < 1e7; v *= 1.01 {
 		values = append(values, math.Round(v*1000)/1000)
 	}
@@ -197,8 +203,10 @@ func newBrowser(t *testing.T) *browser {
 	path, err := exec.LookPath("chromium")
 	requireTool(t, err, "chromium on PATH")
 	// chromedp adds --no-sandbox for root alone, and its defaults turn background networking off.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true), chromedp.Flag("disable-component-update", true),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(time.Minute), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopClock := context.WithTimeout(context.Background(), 3*time.Minute)
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)

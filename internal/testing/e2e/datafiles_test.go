@@ -56,7 +56,8 @@ func TestAnAmbiguousSeriesNamesTheSettingToAdd(t *testing.T) {
 	w.write("day.csv", "time,visits\n2026-03-04 23:00,1200\n2026-03-05 01:00,2400\n")
 	clean := plan(exitOK, "")
 	clean.prints("3,600")
-	w.write("day.csv", "Visits\r\n\r\nTime;Visits\r\n05/03/2026 01:00;2.400\r\n05/03/2026 00:00;null\r\n04/03/2026 23:00;1.200\r\n")
+	w.write("day.csv",
+		"Visits\r\n\r\nTime;Visits\r\n05/03/2026 01:00;2.400\r\n05/03/2026 00:00;null\r\n04/03/2026 23:00;1.200\r\n")
 	plan(exitError, "").complains("day.csv line 4", "date_order")
 	plan(exitError, `date_order = "dmy"`).complains("day.csv line 4", "decimal")
 	plan(exitError, `date_order = "day first"`).complains("curve.sim.hcl line 5", `"dmy"`)
@@ -68,7 +69,8 @@ func TestAnErrorCausedByACSVFileNamesTheSettingToAdd(t *testing.T) {
 	w := newWorkspace(t)
 	w.write("stores.csv", "ZIP;price\n02134;1,5\n")
 	use := func(code int, settings string) *command {
-		w.write("stores.sim.hcl", `locals { store = csv("stores.csv", `+settings+")[0] }\nlocals { zip = local.store.zip }\nlocals { price = tonumber(local.store.price) }\n")
+		w.write("stores.sim.hcl", `locals { store = csv("stores.csv", `+settings+
+			")[0] }\nlocals { zip = local.store.zip }\nlocals { price = tonumber(local.store.price) }\n")
 		return w.run(code, "validate", "-json")
 	}
 	use(exitError, "{}").prints(`stores.csv spells that column \"ZIP\"`, `{ columns = [\"zip\"] }`, "decimal commas")
@@ -79,7 +81,8 @@ func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
 	t.Parallel()
 	const (
 		unformatted = "# é\nvariable \"who\" {}\nlocals {\ntext=<<-END\n    a\n    ${var.who}\n  END\n}\n" +
-			"action \"http_request\" \"say\" { path = \"/${sha256(local.text)}\" }\nbehavior \"saying\" {\n  step \"say\" { do = [action.say] }\n}\n"
+			"action \"http_request\" \"say\" { path = \"/${sha256(local.text)}\" }\nbehavior \"saying\" {\n" +
+			"  step \"say\" { do = [action.say] }\n}\n"
 		// The SHA-256 of "a\nb\n".
 		path = "/911169ddaaf146aff539f58c26c489af3b892dff0fe283c1c264c65ae5aa59a2"
 	)
@@ -94,7 +97,11 @@ func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
 	for i, tc := range []struct {
 		save      func(string) string
 		formatted string
-	}{{windows, windows(formatted)}, {wide, formatted}, {func(text string) string { return strings.ReplaceAll(text, "\n", "\r") }, formatted}} {
+	}{
+		{windows, windows(formatted)},
+		{wide, formatted},
+		{strings.NewReplacer("\n", "\r").Replace, formatted},
+	} {
 		w.write("say.sim.hcl", tc.save(unformatted))
 		w.write("who.auto.simvars", tc.save("who = \"b\"\n"))
 		w.run(exitOK, "try", "saying")

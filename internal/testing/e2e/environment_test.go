@@ -91,7 +91,8 @@ func TestAChangedEnvironmentMovesAProviderOnlyForWhatWasPlanned(t *testing.T) {
 	w.target.awaitMore()
 
 	moved := w.withEnv("TARGET=" + elsewhere.url)
-	moved.apply(exitError, "-target", `simulation.main["a"]`).complains("env.TARGET of provider.http", `-target simulation.main["b"]`)
+	moved.apply(exitError, "-target", `simulation.main["a"]`).
+		complains("env.TARGET of provider.http", `-target simulation.main["b"]`)
 	elsewhere.wantUntouched()
 	moved.apply(exitOK)
 	elsewhere.awaitCount("/work", 4)
@@ -102,7 +103,8 @@ func TestAChangedEnvironmentMovesAProviderOnlyForWhatWasPlanned(t *testing.T) {
 
 func TestAScheduleAndItsNoticesTakeTheLatestEnvironment(t *testing.T) {
 	t.Parallel()
-	w := newTenantWorkspace(t, `duration = "300ms"`, `schedule { cron = "* * * * * *" }`, `notify "webhook" { url = env("HOOK") }`)
+	w := newTenantWorkspace(t, `duration = "300ms"`, `schedule { cron = "* * * * * *" }`,
+		`notify "webhook" { url = env("HOOK") }`)
 	for _, name := range []string{"one", "two"} {
 		w.withEnv("TENANT="+name, "HOOK="+w.target.url+"/hook-"+name).apply(exitOK)
 		w.target.awaitCount("/"+name, 1)
@@ -190,7 +192,8 @@ func TestInAClusterAnAgentThatLacksAVariableSendsNothing(t *testing.T) {
 func TestAProvidersRefusalDoesNotQuoteTheEnvironment(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.write("provider.sim.hcl", fmt.Sprintf("provider \"http\" {\nbase_url = %q\nheaders = { (env(\"HEADER\")) = 1 }\n}\n", w.target.url))
+	w.write("provider.sim.hcl",
+		fmt.Sprintf("provider \"http\" {\nbase_url = %q\nheaders = { (env(\"HEADER\")) = 1 }\n}\n", w.target.url))
 	w.simulate("once", "clients = 1")
 	w.withEnv("HEADER=private name").apply(exitError).complains("is not a valid name for a header")
 	w.awaitQuiet()

@@ -86,7 +86,8 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	w.run(exitOK, "report").prints("✓ no_old_ride_returns", "✓ someone_rides")
 	w.wantPool("riders", poolCounts{Free: 199, Quarantined: 1})
 	w.wantPool("drivers", poolCounts{Free: 100})
-	w.run(exitOK, "pool", "status").prints("no_orphaned_ride", "valid_card", "approved_for_region", "rider-66", "can_log_in", "403")
+	w.run(exitOK, "pool", "status").
+		prints("no_orphaned_ride", "valid_card", "approved_for_region", "rider-66", "can_log_in", "403")
 }
 
 // This test checks latencies, so it does not run in parallel with others.
@@ -125,7 +126,8 @@ func TestShopOutlastsItsFirstToken(t *testing.T) {
 	if tokens := m.Apart["client.oauth"].OK; tokens < 3 || tokens >= 20 {
 		t.Errorf("fetched %d tokens, want one every 2 s for all the shoppers", tokens)
 	}
-	if searches := m.Action["search"].OK; searches <= m.Behavior["browse"].Count || m.Action["view_product"].OK <= searches {
+	searches := m.Action["search"].OK
+	if searches <= m.Behavior["browse"].Count || m.Action["view_product"].OK <= searches {
 		t.Errorf("want several pages for a search and several products for a page: %+v", m.Action)
 	}
 }
@@ -225,5 +227,6 @@ func wantMs(t *testing.T, what string, got, low, high float64) {
 func TestIsolatedStageBlamesExactlyTheRideshareBug(t *testing.T) {
 	t.Parallel()
 	failures := faultsExample(t, "-bug").runStage(exitFailed, "isolated").Failures
-	equal(t, "failures", fmt.Sprint(failures), "[{A quote must fall back to the list price. [{pricing POST /pricing/fares reset}]}]")
+	equal(t, "failures", fmt.Sprint(failures),
+		"[{A quote must fall back to the list price. [{pricing POST /pricing/fares reset}]}]")
 }

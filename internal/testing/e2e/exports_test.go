@@ -75,7 +75,8 @@ func TestOneRunInEveryFormat(t *testing.T) {
 	w := newWorkspace(t)
 	w.write("main.sim.hcl", mixedRun)
 	w.write("summary.txt", w.apply(exitFailed).stdout.String())
-	c := w.run(exitOK, "report", "-json", "-html", "r.html", "-csv", "r.csv", "-markdown", "r.md", "-junit", "r.xml", "-hlog", "r.hlog")
+	c := w.run(exitOK, "report", "-json", "-html", "r.html", "-csv", "r.csv", "-markdown", "r.md", "-junit", "r.xml",
+		"-hlog", "r.hlog")
 	w.write("r.json", c.stdout.String())
 	w.write("r.txt", w.run(exitOK, "report").stdout.String())
 	r := decode[exportedReport](c)
@@ -130,17 +131,19 @@ func (w *workspace) wantMarkupEscaped(r exportedReport) {
 	equal(t, "the page's scripts", scripts, 2)
 	equal(t, "the reason in the page's data", inPage.Metrics.Sessions.Failures[markupText], 208)
 	equal(t, "the reason in the JSON", r.Metrics.Sessions.Failures[markupText], 208)
-	equal(t, "the error has the text: "+r.Problems[0].Message, strings.Contains(r.Problems[0].Message, "<script>x()"), true)
+	wantContains(t, "the error", r.Problems[0].Message, "<script>x()")
 	equal(t, "the terminal shows the escape", strings.Contains(w.read("r.txt"), `\x1b[2J`), true)
 
 	rows, err := csv.NewReader(strings.NewReader(w.read("r.csv"))).ReadAll()
 	must(t, err)
 	equal(t, "the CSV names the population", strings.HasPrefix(rows[len(rows)-1][5], `users["=cmd() </script>`), true)
-	equal(t, "a cell is a formula", slices.ContainsFunc(slices.Concat(rows...), func(cell string) bool { return strings.IndexAny(cell, "=+-@") == 0 }), false)
+	isFormula := func(cell string) bool { return strings.IndexAny(cell, "=+-@") == 0 }
+	equal(t, "a cell is a formula", slices.ContainsFunc(slices.Concat(rows...), isFormula), false)
 
 	// The name, the error and the reason each appear once, and only in code spans.
 	equal(t, "mentions in the Markdown", strings.Count(w.read("r.md"), "@all"), 3)
-	if markup := regexp.MustCompile("`` .*? ``|`[^`\n]+`").ReplaceAllString(w.read("r.md"), ""); strings.ContainsAny(markup, "<@`") {
+	markup := regexp.MustCompile("`` .*? ``|`[^`\n]+`").ReplaceAllString(w.read("r.md"), "")
+	if strings.ContainsAny(markup, "<@`") {
 		t.Errorf("outside its code spans, the Markdown has:\n%s", markup)
 	}
 }
@@ -161,16 +164,19 @@ func (w *workspace) wantJUnit() {
 		failures[c.Name] = c.Failure
 		equal(w.t, "the class has the name as text", strings.Contains(c.Class, "<script>x()</script>"), true)
 	}
-	equal(w.t, "why sound failed", failures["threshold.sound"], `metrics.failed == 0 || "<script>" == "|"`+"\nfailed is 208")
+	equal(w.t, "why sound failed", failures["threshold.sound"],
+		`metrics.failed == 0 || "<script>" == "|"`+"\nfailed is 208")
 	equal(w.t, "why busy failed", failures["threshold.busy"], "")
 }
 
 func (w *workspace) wantWindows() {
-	first := decode[exportedReport](w.run(exitOK, "report", "-until", "1s", "-json", "-markdown", "part.md", "-hlog", "part.hlog")).Metrics.Count
+	c := w.run(exitOK, "report", "-until", "1s", "-json", "-markdown", "part.md", "-hlog", "part.hlog")
+	first := decode[exportedReport](c).Metrics.Count
 	rest := w.csvCell(w.run(exitOK, "report", "-after", "1s", "-csv", "-").stdout.String(), "", "count")
 	equal(w.t, "the count after the first second", rest, fmt.Sprint(1040-first))
 	equal(w.t, "the Markdown names its window", strings.Contains(w.read("part.md"), "from 0s to 1s"), true)
-	equal(w.t, "intervals in the first second", len(regexp.MustCompile(`(?m)^\d`).FindAllString(w.read("part.hlog"), -1)), 1)
+	intervals := regexp.MustCompile(`(?m)^\d`).FindAllString(w.read("part.hlog"), -1)
+	equal(w.t, "intervals in the first second", len(intervals), 1)
 	w.run(exitError, "report", "-after", "1h").complains("has nothing after")
 	w.run(exitError, "report", "-after", "2s", "-until", "1s").complains("later than -after")
 	w.run(exitError, "report", "-after", "1.5s").complains("whole seconds")
@@ -179,7 +185,8 @@ func (w *workspace) wantWindows() {
 func (w *workspace) wantFilesKept() {
 	old := w.run(exitOK, "report", "-until", "1s", "-csv", "-").stdout.String()
 	w.write("old.csv", old)
-	w.run(exitError, "report", "-csv", "old.csv", "-html", "missing/r.html").complains("-html to missing/r.html: no such file")
+	w.run(exitError, "report", "-csv", "old.csv", "-html", "missing/r.html").
+		complains("-html to missing/r.html: no such file")
 	w.run(exitError, "report", "-csv", "old.csv", "-csv", "./old.csv").complains("another format")
 	w.run(exitError, "report", "-csv", "new.csv", "-junit", "./new.csv").complains("another format")
 	w.run(exitError, "report", "-csv", "-", "-json").complains("cannot share standard output")
@@ -197,7 +204,8 @@ func (w *workspace) wantFilesKept() {
 func (w *workspace) wantComparisons(r exportedReport) {
 	same := strings.ReplaceAll(w.read("r.json"), r.Run, "earlier")
 	w.write("same.json", "\ufeff"+same)
-	w.write("sound.json", regexp.MustCompile(`"(failed|error_rate)": [\d.]+`).ReplaceAllString(strings.ReplaceAll(same, `"ok": 0`, `"ok": 208`), `"$1": 0`))
+	w.write("sound.json", regexp.MustCompile(`"(failed|error_rate)": [\d.]+`).
+		ReplaceAllString(strings.ReplaceAll(same, `"ok": 0`, `"ok": 208`), `"$1": 0`))
 	w.write("renamed.json", strings.ReplaceAll(same, `"many"`, `"gone"`))
 	w.write("other.json", `{"format_version": 1}`)
 
@@ -220,7 +228,9 @@ func wantJavaToAgree(t *testing.T, log string, r exportedReport) {
 	java := exec.Command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jar, "testdata/ReadLog.java", log)
 	java.Env = baseEnv()
 	out := mustRun(t, java)
-	want := map[string]metrics.Figures{"(all)": r.Metrics.Figures, "many": r.Metrics.Action["many"], "bad": r.Metrics.Action["bad"]}
+	want := map[string]metrics.Figures{
+		"(all)": r.Metrics.Figures, "many": r.Metrics.Action["many"], "bad": r.Metrics.Action["bad"],
+	}
 	equal(t, "tags", strings.Count(out, "\n"), len(want))
 	for line := range strings.Lines(out) {
 		var tag string

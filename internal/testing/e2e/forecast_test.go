@@ -34,7 +34,8 @@ func TestForecastIsExactThenLearnsAndIsReported(t *testing.T) {
 	w.apply(exitOK)
 	f := decode[plan](w.run(exitOK, "plan", "-json")).Forecast["main"]
 	equal(t, "the basis", f.Action["work"].Basis, "last_run")
-	equal(t, "the count, against the target's in the last run", int(*f.Action["work"].Count+0.5), w.target.count("/work")-20)
+	equal(t, "the count, against the target's in the last run", int(*f.Action["work"].Count+0.5),
+		w.target.count("/work")-20)
 }
 
 const dispatching = `

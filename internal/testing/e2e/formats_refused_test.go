@@ -40,7 +40,9 @@ func TestANewerDataFolderIsLeftAloneButItsLoadStops(t *testing.T) {
 	w.awaitQuiet()
 
 	before := w.dataFiles()
-	for _, args := range [][]string{{"plan"}, {"apply", "-auto-approve"}, {"destroy", "-auto-approve"}, {"status"}, {"report"}, {"halt"}} {
+	for _, args := range [][]string{
+		{"plan"}, {"apply", "-auto-approve"}, {"destroy", "-auto-approve"}, {"status"}, {"report"}, {"halt"},
+	} {
 		w.run(exitError, args...).complains("format version 2", "upgrade simload")
 	}
 	equal(t, "the folder is unchanged", maps.Equal(w.dataFiles(), before), true)
@@ -132,8 +134,10 @@ func TestABackendsPasswordIsNeverShown(t *testing.T) {
 	f.growTo(1)
 	f.simulate("browse", "clients = 1")
 	commands := []*command{
-		f.run(exitOK, "plan", "-json", "-out", "saved"), f.apply(exitOK, "saved"), f.run(exitOK, "status"), f.run(exitOK, "status", "-json"),
-		f.run(exitError, "plan", "-backend", "embedded"), f.run(exitError, "halt", "-backend", "embedded"), f.run(exitOK, "halt"), f.run(exitOK, "report", "-html", "-"),
+		f.run(exitOK, "plan", "-json", "-out", "saved"), f.apply(exitOK, "saved"),
+		f.run(exitOK, "status"), f.run(exitOK, "status", "-json"),
+		f.run(exitError, "plan", "-backend", "embedded"), f.run(exitError, "halt", "-backend", "embedded"),
+		f.run(exitOK, "halt"), f.run(exitOK, "report", "-html", "-"),
 		f.run(exitError, "status", "-backend", "nats://"+password+"/part@127.0.0.1:1"),
 	}
 	for _, fault := range [][2]string{{"nats://", "ftp://"}, {"ftp://", ""}, {`url = "`, `url = ["`}} {

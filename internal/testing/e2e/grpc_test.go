@@ -38,10 +38,11 @@ behavior "probe" {
 func TestGRPCCallsMatchTheServersCount(t *testing.T) {
 	t.Parallel()
 	var checks atomic.Int64
-	server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	count := func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		checks.Add(1)
 		return handler(ctx, request)
-	}))
+	}
+	server := grpc.NewServer(grpc.UnaryInterceptor(count))
 	healthpb.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
 	l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -70,5 +71,6 @@ service Health { rpc Check(Request) returns (Response); rpc Watch(Request) retur
 	w.replaceIn("grpc.sim.hcl", "Health/Watch", "Health/Wach")
 	w.replaceIn("grpc.sim.hcl", `"nothing"`, "uuid()")
 	w.replaceIn("grpc.sim.hcl", "Health/Check", "Helth/Check")
-	w.run(exitError, "validate").complains("grpc.sim.hcl line 8", "no service grpc.health.v1.Helth", "grpc.sim.hcl line 13", "has no method Wach")
+	w.run(exitError, "validate").
+		complains("grpc.sim.hcl line 8", "no service grpc.health.v1.Helth", "grpc.sim.hcl line 13", "has no method Wach")
 }

@@ -30,7 +30,8 @@ func (w *workspace) guardedReport() guardedReport {
 }
 
 func errorGuardrail(response string) string {
-	return fmt.Sprintf("guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\non_breach = %q\n}", response)
+	return fmt.Sprintf("guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\non_breach = %q\n}",
+		response)
 }
 
 // failAfter makes the target answer a path with 500 after the first good requests for it.

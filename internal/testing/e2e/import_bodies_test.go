@@ -48,7 +48,8 @@ func (w *workspace) wantSent(behavior string, want map[string]string) {
 	defer s.mu.Unlock()
 	for name, sent := range want {
 		if got, arrived := s.seen[name]; !arrived || got != sent {
-			w.t.Errorf("%s (arrived: %v): got %d bytes, %.200q; want %d bytes, %.200q", name, arrived, len(got), got, len(sent), sent)
+			w.t.Errorf("%s (arrived: %v): got %d bytes, %.200q; want %d bytes, %.200q", name, arrived, len(got), got, len(sent),
+				sent)
 		}
 	}
 }
@@ -83,14 +84,17 @@ func (w *workspace) writeHAR(name, creator string, posts map[string]recordedPost
 	for _, path := range slices.Sorted(maps.Keys(posts)) {
 		p := posts[path]
 		want[path] = p.want
-		entries = append(entries, fmt.Sprintf(`{"startedDateTime":"2026-01-01T00:00:00Z","response":{"status":200},"request":{"method":"POST","url":"https://shop.test/%s",
-			"headers":[{"name":"Content-Type","value":%q},{"name":"Content-Length","value":"%d"}],%s}}`, path, p.contentType, p.size, p.stored))
+		entries = append(entries, fmt.Sprintf(`{"startedDateTime":"2026-01-01T00:00:00Z","response":{"status":200},
+			"request":{"method":"POST","url":"https://shop.test/%s",
+			"headers":[{"name":"Content-Type","value":%q},{"name":"Content-Length","value":"%d"}],%s}}`,
+			path, p.contentType, p.size, p.stored))
 	}
 	w.write(name, fmt.Sprintf(`{"log":{"creator":{"name":%q},"entries":[%s]}}`, creator, strings.Join(entries, ",")))
 	return want
 }
 
-const numbersAsWritten = `{"a":1.0,"b":1e3,"c":12345678901234567890,"d":0.10,"e":-0,"f":[1E+2,0.1234567890123456789],"g":"é"}`
+const numbersAsWritten = `{"a":1.0,"b":1e3,"c":12345678901234567890,"d":0.10,"e":-0,` +
+	`"f":[1E+2,0.1234567890123456789],"g":"é"}`
 
 func TestImportedUploadsArriveByteForByte(t *testing.T) {
 	t.Parallel()
@@ -102,13 +106,17 @@ func TestImportedUploadsArriveByteForByte(t *testing.T) {
 	small, encoded := string(picture), base64.StdEncoding.EncodeToString(picture)
 	large := strings.Repeat(small, 1200)
 	form := func(file string) string {
-		return "--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\né日\r\n--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n2\r\n" +
-			"--b\r\nContent-Disposition: form-data; name=\"pic\"; filename=\"é.gif\"\r\nContent-Type: image/gif\r\n\r\n" + file + "\r\n--b--\r\n"
+		return "--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\né日\r\n--b\r\n" +
+			"Content-Disposition: form-data; name=\"t\"\r\n\r\n2\r\n" +
+			"--b\r\nContent-Disposition: form-data; name=\"pic\"; filename=\"é.gif\"\r\nContent-Type: image/gif\r\n\r\n" + file +
+			"\r\n--b--\r\n"
 	}
 	const fields = "t()=é日 t()=2 pic(é.gif)="
-	params := `"postData":{"params":[{"name":"t","value":"é日"},{"name":"t","value":"2"},{"name":"pic","fileName":"é.gif","contentType":"image/gif","value":"` + encoded + `"}]}`
+	params := `"postData":{"params":[{"name":"t","value":"é日"},{"name":"t","value":"2"},` +
+		`{"name":"pic","fileName":"é.gif","contentType":"image/gif","value":"` + encoded + `"}]}`
 	const latinXML = "<?xml version='1.0' encoding='ISO-8859-1'?><a>\xe9</a>"
-	const latinPart = "--b\r\nContent-Disposition: form-data; name=\"t\"\r\nContent-Type: text/plain; charset=ISO-8859-1\r\n\r\né\r\n--b--\r\n"
+	const latinPart = "--b\r\nContent-Disposition: form-data; name=\"t\"\r\n" +
+		"Content-Type: text/plain; charset=ISO-8859-1\r\n\r\né\r\n--b--\r\n"
 	attachment := strings.Repeat("a", 40) + ".bin"
 
 	w := newEmptyWorkspace(t)
@@ -142,7 +150,9 @@ func TestImportedUploadsArriveByteForByte(t *testing.T) {
 func TestImportedHARSendsNoBodyThatItLacks(t *testing.T) {
 	t.Parallel()
 	w := newEmptyWorkspace(t)
-	want := w.writeHAR("visit.har", "WebInspector", map[string]recordedPost{"send": {"application/x-www-form-urlencoded", 55, `"bodySize":0`, "a=1"}})
+	want := w.writeHAR("visit.har", "WebInspector", map[string]recordedPost{
+		"send": {"application/x-www-form-urlencoded", 55, `"bodySize":0`, "a=1"},
+	})
 	w.runImport("har", "visit.har").complains("action.post_send", "the recording lacks (55 bytes)")
 	w.run(exitError, "try", "recorded", "-var", "base_url="+w.target.url).complains("post_send_file")
 	w.target.wantUntouched()
@@ -165,7 +175,8 @@ func wantSentByDocument(t *testing.T, version string, operations map[string][2]s
 	w := newEmptyWorkspace(t)
 	w.write("api.yaml", document)
 	w.runImport("openapi", "api.yaml")
-	w.write("all.sim.hcl", fmt.Sprintf("behavior \"all\" {\n step \"all\" { do = [%s] }\n}\n", strings.Join(actions, ", ")))
+	w.write("all.sim.hcl",
+		fmt.Sprintf("behavior \"all\" {\n step \"all\" { do = [%s] }\n}\n", strings.Join(actions, ", ")))
 	w.wantSent("all", want)
 }
 
@@ -177,28 +188,34 @@ func TestImportedOpenAPIArraysAndNumbersArriveAsWritten(t *testing.T) {
 	body := func(mediaType, fields string) string {
 		return "requestBody: {content: {" + mediaType + ": {" + fields + "}}}"
 	}
-	const properties = "schema: {properties: {none: {type: array, items: {enum: [x]}, default: []}, v: {type: array, " + example + "}}}"
+	const properties = "schema: {properties: {none: {type: array, items: {enum: [x]}, default: []}, v: {type: array, " +
+		example + "}}}"
 	wantSentByDocument(t, "openapi: 3.1.0", map[string][2]string{
-		"exploded":    {parameterWith("name: v, in: query, " + example), "?v=a%2Cb&v=1.0&v=c+d"},
-		"commas":      {parameterWith("name: v, in: query, explode: false, " + example), "?v=a%2Cb,1.0,c+d"},
-		"pipes":       {parameterWith("name: v, in: query, style: pipeDelimited, example: [1, 1e3]"), "?v=1%7C1e3"},
-		"spaces":      {parameterWith("name: v, in: query, style: spaceDelimited, example: [1, 2]"), "?v=1+2"},
-		"deep":        {parameterWith("name: v, in: query, style: deepObject, example: {a: [1, 2]}"), "?v%5Ba%5D%5B0%5D=1&v%5Ba%5D%5B1%5D=2"},
-		"empty":       {"parameters: [{name: v, in: query, explode: false, example: []}, {name: w, in: query, example: []}, {name: c, in: cookie, example: []}]", ""},
-		"header":      {parameterWith("name: X-List, in: header, example: [1, 2.0]"), "1,2.0"},
-		"cookies":     {parameterWith("name: v, in: cookie, example: [1, 2]"), "v=1; v=2"},
-		"cookie":      {parameterWith("name: v, in: cookie, explode: false, example: [a, ';']"), "v=a,%3B"},
-		"simple/{v}":  {parameterWith("name: v, in: path, " + example), "/a%2Cb,1.0,c%20d"},
-		"label/{v}":   {parameterWith("name: v, in: path, style: label, explode: true, example: [a, b]"), "/.a.b"},
-		"matrix/{v}":  {parameterWith("name: v, in: path, style: matrix, example: [a, b]"), "/;v=a,b"},
-		"form":        {body("application/x-www-form-urlencoded", properties), "v=a%2Cb&v=1.0&v=c+d"},
-		"form-commas": {body("application/x-www-form-urlencoded", properties+", encoding: {v: {explode: false}}"), "v=a%2Cb,1.0,c+d"},
-		"parts":       {body("multipart/form-data", properties), "v()=a,b v()=1.0 v()=c d"},
-		"part":        {body("multipart/form-data", properties+", encoding: {v: {style: pipeDelimited}}"), "v()=a,b|1.0|c d"},
-		"no-parts":    {body("multipart/form-data", "example: {v: []}"), ""},
-		"files":       {body("multipart/form-data", "schema: {properties: {f: {minItems: 2, items: {type: string, format: binary}}}}"), "f(example)=example f(example)=example"},
-		"numbers":     {body("application/json", "example: "+numbersAsWritten), numbersAsWritten},
-		"plain":       {body("application/json", "example: {a: 0.000001, b: 123456789.012345, c: null, d: 12345678901234567890}"), `{"a":0.000001,"b":123456789.012345,"c":null,"d":12345678901234567890}`},
+		"exploded": {parameterWith("name: v, in: query, " + example), "?v=a%2Cb&v=1.0&v=c+d"},
+		"commas":   {parameterWith("name: v, in: query, explode: false, " + example), "?v=a%2Cb,1.0,c+d"},
+		"pipes":    {parameterWith("name: v, in: query, style: pipeDelimited, example: [1, 1e3]"), "?v=1%7C1e3"},
+		"spaces":   {parameterWith("name: v, in: query, style: spaceDelimited, example: [1, 2]"), "?v=1+2"},
+		"deep": {parameterWith("name: v, in: query, style: deepObject, example: {a: [1, 2]}"),
+			"?v%5Ba%5D%5B0%5D=1&v%5Ba%5D%5B1%5D=2"},
+		"empty": {"parameters: [{name: v, in: query, explode: false, example: []}, {name: w, in: query, example: " +
+			"[]}, {name: c, in: cookie, example: []}]", ""},
+		"header":     {parameterWith("name: X-List, in: header, example: [1, 2.0]"), "1,2.0"},
+		"cookies":    {parameterWith("name: v, in: cookie, example: [1, 2]"), "v=1; v=2"},
+		"cookie":     {parameterWith("name: v, in: cookie, explode: false, example: [a, ';']"), "v=a,%3B"},
+		"simple/{v}": {parameterWith("name: v, in: path, " + example), "/a%2Cb,1.0,c%20d"},
+		"label/{v}":  {parameterWith("name: v, in: path, style: label, explode: true, example: [a, b]"), "/.a.b"},
+		"matrix/{v}": {parameterWith("name: v, in: path, style: matrix, example: [a, b]"), "/;v=a,b"},
+		"form":       {body("application/x-www-form-urlencoded", properties), "v=a%2Cb&v=1.0&v=c+d"},
+		"form-commas": {body("application/x-www-form-urlencoded", properties+", encoding: {v: {explode: false}}"),
+			"v=a%2Cb,1.0,c+d"},
+		"parts":    {body("multipart/form-data", properties), "v()=a,b v()=1.0 v()=c d"},
+		"part":     {body("multipart/form-data", properties+", encoding: {v: {style: pipeDelimited}}"), "v()=a,b|1.0|c d"},
+		"no-parts": {body("multipart/form-data", "example: {v: []}"), ""},
+		"files": {body("multipart/form-data", "schema: {properties: {f: {minItems: 2, items: {type: string, format: "+
+			"binary}}}}"), "f(example)=example f(example)=example"},
+		"numbers": {body("application/json", "example: "+numbersAsWritten), numbersAsWritten},
+		"plain": {body("application/json", "example: {a: 0.000001, b: 123456789.012345, c: null, d: "+
+			"12345678901234567890}"), `{"a":0.000001,"b":123456789.012345,"c":null,"d":12345678901234567890}`},
 	})
 }
 
@@ -213,7 +230,9 @@ func TestImportedSwaggerArraysFollowTheirCollectionFormat(t *testing.T) {
 		"header":   {array("name: X-List, in: header, collectionFormat: ssv"), "1 2.0"},
 		"form":     {array("name: v, in: formData, collectionFormat: multi"), "v=1&v=2.0"},
 		"part":     {"consumes: [multipart/form-data], " + array("name: v, in: formData"), "v()=1,2.0"},
-		"parts":    {"consumes: [multipart/form-data], " + array("name: v, in: formData, collectionFormat: multi"), "v()=1 v()=2.0"},
-		"nested":   {parameterWith("name: v, in: query, type: array, items: {type: array, collectionFormat: pipes}, default: [[1, 2], [3]]"), "?v=1%7C2,3"},
+		"parts": {"consumes: [multipart/form-data], " + array("name: v, in: formData, collectionFormat: multi"),
+			"v()=1 v()=2.0"},
+		"nested": {parameterWith("name: v, in: query, type: array, items: {type: array, collectionFormat: pipes}, " +
+			"default: [[1, 2], [3]]"), "?v=1%7C2,3"},
 	})
 }

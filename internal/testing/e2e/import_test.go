@@ -63,7 +63,9 @@ func (s *tokenShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case request == "GET /login" && v == nil:
 		id := rand.Text()
-		s.visits[id] = map[string]string{"csrf": rand.Text(), "token": rand.Text(), "order": fmt.Sprint(2733382000000000049 + len(s.visits))}
+		s.visits[id] = map[string]string{
+			"csrf": rand.Text(), "token": rand.Text(), "order": fmt.Sprint(2733382000000000049 + len(s.visits)),
+		}
 		http.SetCookie(w, &http.Cookie{Name: "visit", Value: id})
 		_, _ = fmt.Fprintf(w, `<input type="hidden" name="csrf" value="%s">`, s.visits[id]["csrf"])
 	case v != nil && request == "POST /login" && string(body) == "csrf="+v["csrf"]+"&password=fresh":
@@ -99,7 +101,8 @@ func TestImportedHARRunsOnFreshTokens(t *testing.T) {
 
 	shop.mu.Lock()
 	defer shop.mu.Unlock()
-	if want := map[string]int{"GET /login": 3, "POST /login": 3, "GET /me": 3, "POST /orders": 3, "paid": 3}; !maps.Equal(shop.served, want) {
+	want := map[string]int{"GET /login": 3, "POST /login": 3, "GET /me": 3, "POST /orders": 3, "paid": 3}
+	if !maps.Equal(shop.served, want) {
 		t.Errorf("the shop served %v, want %v", shop.served, want)
 	}
 }
@@ -133,15 +136,20 @@ func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 	_, err := exec.LookPath("curl")
 	requireTool(t, err, "curl")
 	seen := make(chan string, 1)
-	serverURL := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- canonicalRequest(r) }))
+	serverURL := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		seen <- canonicalRequest(r)
+	}))
 	w := newEmptyWorkspace(t)
-	w.env = append(w.env, "SIMLOAD_VAR_base_url="+serverURL, "SIMLOAD_VAR_username=ada", "SIMLOAD_VAR_password=p:w", "SIMLOAD_VAR_cookie_sid=abc")
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+serverURL, "SIMLOAD_VAR_username=ada", "SIMLOAD_VAR_password=p:w",
+		"SIMLOAD_VAR_cookie_sid=abc")
 	must(t, os.WriteFile(filepath.Join(w.dir, "a.png"), []byte("\x89PNG\x00\xff"), 0o600))
 
 	for _, args := range [][]string{
 		{"/a%2Fb/$%7Bx%7D?q=a+b&r=%25%7B", "-sXDELETE", "-H", "X-Note: ${a} %{b} $${c}", "-u", "ada:p:w", "-b", "sid=abc"},
-		{"/json", "-H", "Content-Type: application/json", "--data-raw", `{"${k}": [null, 123456789012345678901234567890, 0.1], "for": {"a": null}}`},
-		{"/exact", "-H", "Content-Type: application/json", "-d", "{\"e\u0301\": \"\u212b\", \"n\": 0.12345678901234567890123}"},
+		{"/json", "-H", "Content-Type: application/json", "--data-raw",
+			`{"${k}": [null, 123456789012345678901234567890, 0.1], "for": {"a": null}}`},
+		{"/exact", "-H", "Content-Type: application/json", "-d",
+			"{\"e\u0301\": \"\u212b\", \"n\": 0.12345678901234567890123}"},
 		{"/form", "-d", "a=1", "--data-urlencode", "a=e\u0301&", "-d", "password=p%3Aw"},
 		{"/query?flag", "-G", "-d", "a=1", "-d", "a=2"},
 		{"/numbers", "--json", numbersAsWritten},
@@ -204,7 +212,8 @@ func TestAnImportedOpenAPIDocumentOnlyReadsByDefault(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		mu.Lock()
 		defer mu.Unlock()
-		log = append(log, fmt.Sprintf("%s %s|%s|%s|%s", r.Method, r.URL.Path, r.URL.Query().Get("q"), r.Header.Get("X-Key"), body))
+		log = append(log,
+			fmt.Sprintf("%s %s|%s|%s|%s", r.Method, r.URL.Path, r.URL.Query().Get("q"), r.Header.Get("X-Key"), body))
 	}))
 	wantRequests := func(want ...string) {
 		t.Helper()
@@ -216,7 +225,8 @@ func TestAnImportedOpenAPIDocumentOnlyReadsByDefault(t *testing.T) {
 
 	w := newEmptyWorkspace(t)
 	w.write("spec/api.yaml", strings.Replace(librarySpec, "SERVER", w.target.url, 1))
-	w.write("spec/book.yaml", `properties: {id: {readOnly: true}, isbn: {example: 9780000000000000019}, title: {default: "%{if x}"}}`)
+	w.write("spec/book.yaml",
+		`properties: {id: {readOnly: true}, isbn: {example: 9780000000000000019}, title: {default: "%{if x}"}}`)
 	imported := w.run(exitOK, "import", "openapi", "spec/api.yaml")
 	imported.prints(`"http://127.0.0.1:8080/v1"`)
 	w.write("main.sim.hcl", imported.stdout.String())
@@ -228,7 +238,8 @@ func TestAnImportedOpenAPIDocumentOnlyReadsByDefault(t *testing.T) {
 
 	w.write("write.sim.hcl", "behavior \"write\" {\n step \"all\" { do = [action.add_book, action.remove_book] }\n}\n")
 	w.run(exitOK, "try", "write")
-	wantRequests(`POST /v1/books||s3cret|{"isbn":9780000000000000019,"title":"%{if x}"}`, "DELETE /v1/books/2733382000000000049||s3cret|")
+	wantRequests(`POST /v1/books||s3cret|{"isbn":9780000000000000019,"title":"%{if x}"}`,
+		"DELETE /v1/books/2733382000000000049||s3cret|")
 	w.target.wantUntouched()
 }
 
@@ -252,7 +263,8 @@ func TestImportPrintsNoOddlyNamedSecretAndListsItsVariables(t *testing.T) {
 	}))
 	w := newEmptyWorkspace(t)
 
-	c := w.runImport("curl", serverURL+"/login", "-H", "X-Gate: recorded-1", "--json", `{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
+	c := w.runImport("curl", serverURL+"/login", "-H", "X-Gate: recorded-1", "--json",
+		`{"senha":"recorded-2","user":"bo","zauber":"recorded-3"}`)
 	equal(t, "secrets printed", strings.Count(c.output(), "recorded"), 0)
 	c.complains(
 		`var.gate stands for a value in the header "X-Gate" of action.post_login`,
@@ -260,7 +272,8 @@ func TestImportPrintsNoOddlyNamedSecretAndListsItsVariables(t *testing.T) {
 	)
 	w.wantValidAndFormatted()
 
-	w.env = append(w.env, "SIMLOAD_VAR_base_url="+serverURL, "SIMLOAD_VAR_gate=a", "SIMLOAD_VAR_senha=b", "SIMLOAD_VAR_zauber=c")
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+serverURL, "SIMLOAD_VAR_gate=a", "SIMLOAD_VAR_senha=b",
+		"SIMLOAD_VAR_zauber=c")
 	w.run(exitOK, "try", "imported")
 	equal(t, "the request", <-seen, `a {"senha":"b","user":"bo","zauber":"c"}`)
 }
@@ -281,7 +294,8 @@ func TestImportedInsecureFlagAffectsOneHost(t *testing.T) {
 	strictURL, strict := selfSignedServer(t)
 	w := newEmptyWorkspace(t)
 
-	w.runImport("curl", "curl -k https://lax.test/a\ncurl https://strict.test/b").complains("The certificate of lax.test is not checked")
+	w.runImport("curl", "curl -k https://lax.test/a\ncurl https://strict.test/b").
+		complains("The certificate of lax.test is not checked")
 	w.wantValidAndFormatted()
 
 	w.env = append(w.env, "SIMLOAD_VAR_base_url="+laxURL, "SIMLOAD_VAR_strict_test_url="+strictURL)

@@ -68,7 +68,9 @@ func TestLockGuardsAPathProvider(t *testing.T) {
 
 func TestLockFileThatCannotBeReadIsLeftAlone(t *testing.T) {
 	w := newUnruly(t)
-	for text, complaint := range map[string]string{"format_version = 2\nnovelty {}\n": "upgrade simload", "<<<<<<< HEAD\n": "damaged", "": "damaged"} {
+	for text, complaint := range map[string]string{
+		"format_version = 2\nnovelty {}\n": "upgrade simload", "<<<<<<< HEAD\n": "damaged", "": "damaged",
+	} {
 		w.write(lockFile, text)
 		w.run(exitError, "plan").complains(complaint)
 		w.run(exitError, "init", "-upgrade").complains(complaint)
@@ -140,8 +142,9 @@ func (w *workspace) publish(version, remark string) {
 	var archive bytes.Buffer
 	z := zip.NewWriter(&archive)
 	for name, text := range map[string]string{
-		"go.mod":  goMod,
-		"main.go": fmt.Sprintf("package main\nimport \"syscall\"\nfunc main() { syscall.Exec(\"./unruly\", []string{%q}, syscall.Environ()) }\n", remark),
+		"go.mod": goMod,
+		"main.go": fmt.Sprintf("package main\nimport \"syscall\"\n"+
+			"func main() { syscall.Exec(\"./unruly\", []string{%q}, syscall.Environ()) }\n", remark),
 	} {
 		f, err := z.Create("example.com/unruly@" + version + "/" + name)
 		must(w.t, err)
@@ -153,7 +156,8 @@ func (w *workspace) publish(version, remark string) {
 	w.write(at+version+".info", fmt.Sprintf(`{"Version": %q}`, version))
 	w.write(at+version+".mod", goMod)
 	w.write(at+version+".zip", archive.String())
-	w.env = append(w.env, "GOPROXY=file://"+w.dir+"/proxy", "GOSUMDB=off", "GOPRIVATE=none", "GOFLAGS=-modcacherw", "GOMODCACHE="+w.t.TempDir())
+	w.env = append(w.env, "GOPROXY=file://"+w.dir+"/proxy", "GOSUMDB=off", "GOPRIVATE=none", "GOFLAGS=-modcacherw",
+		"GOMODCACHE="+w.t.TempDir())
 }
 
 func TestLockGuardsAProviderBuiltFromSource(t *testing.T) {

@@ -36,8 +36,9 @@ func TestInvariantsFailARunAndCoverageNamesWhatItMissed(t *testing.T) {
 	w.write("counting.sim.hcl", counting)
 	w.simulate("ask", "arrivals = 10", `duration = "1s"`)
 	const reason = "invariant never_500 did not hold; invariant teapot never came true"
-	w.apply(exitFailed).prints(reason, "client 0 of population.users", "state.status: 0 -> 500", "state.token: (sensitive)",
-		"1 of 2 steps and 0 of 1 branch reached; 1 distinct path", "step ask.sulk")
+	w.apply(exitFailed).
+		prints(reason, "client 0 of population.users", "state.status: 0 -> 500", "state.token: (sensitive)",
+			"1 of 2 steps and 0 of 1 branch reached; 1 distinct path", "step ask.sulk")
 
 	r := decode[struct {
 		Invariants map[string]string
@@ -48,7 +49,8 @@ func TestInvariantsFailARunAndCoverageNamesWhatItMissed(t *testing.T) {
 	equal(t, "violations", r.Findings[1].Violated, w.target.count("/fail"))
 	tried := w.run(exitFailed, "try", "ask")
 	tried.prints("1 violation in 1 check", "The session completed")
-	wantContains(t, "junit.xml", w.read("junit.xml"), `name="client.counter.invariant.teapot"`, `<failure message="never true in 10 checks"`)
+	wantContains(t, "junit.xml", w.read("junit.xml"), `name="client.counter.invariant.teapot"`,
+		`<failure message="never true in 10 checks"`)
 	wantContains(t, "report.md", w.read("report.md"), "`state.status: 0 -> 500`", "`ask.ask: on_failure to sulk`")
 }
 

@@ -11,7 +11,8 @@ func TestSeriesDeliversItsIntegral(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	// As a spreadsheet saves it: a byte-order mark, and CRLF.
-	w.write("demand.csv", "\ufeffat,n\r\n2030-01-01 00:00,999\r\n2030-01-01 01:00,10\r\n2030-01-01 02:00,70\r\n2030-01-01 04:00,23\r\n2030-01-01 05:00,999\r\n")
+	w.write("demand.csv", "\ufeffat,n\r\n2030-01-01 00:00,999\r\n2030-01-01 01:00,10\r\n2030-01-01 02:00,70\r\n"+
+		"2030-01-01 04:00,23\r\n2030-01-01 05:00,999\r\n")
 	w.write("curve.sim.hcl", `
 curve "demand" {
   series {

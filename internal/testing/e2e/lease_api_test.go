@@ -76,7 +76,8 @@ func TestLeasesOverHTTP(t *testing.T) {
 	held := sendJSON[leases](api, "POST", path, `{"count": 2, "for": "1h"}`, 201).Leases
 	api.wantError("POST", path, `{"count": 2}`, 409, "exhausted")
 	last := sendJSON[leases](api, "POST", path, "", 201).Leases[0]
-	if renewed := sendJSON[leases](api, "POST", path+"/"+held[0].ID+"/renew", `{"for": "2h"}`, 200).Leases[0]; !renewed.Expires.After(held[0].Expires) {
+	renewed := sendJSON[leases](api, "POST", path+"/"+held[0].ID+"/renew", `{"for": "2h"}`, 200).Leases[0]
+	if !renewed.Expires.After(held[0].Expires) {
 		t.Errorf("renewed %+v to %+v", held[0], renewed)
 	}
 	sendJSON[struct{}](api, "DELETE", path+"/"+held[0].ID, "", 200)
@@ -91,7 +92,8 @@ func TestLeasesOverHTTP(t *testing.T) {
 	w.awaitPool("accounts", poolCounts{Free: 1, Leased: 2})
 	equal(t, "outside", sendJSON[poolStatus](api, "GET", "/v1/pools", "", 200).Pools["accounts"].Outside, 2)
 	checks = b.count("/check")
-	equal(t, "marked", sendJSON[struct{ Marked int }](api, "POST", "/v1/pools/accounts/restore", `{"all": true}`, 202).Marked, 1)
+	equal(t, "marked",
+		sendJSON[struct{ Marked int }](api, "POST", "/v1/pools/accounts/restore", `{"all": true}`, 202).Marked, 1)
 	b.awaitCount("/check", checks+1)
 }
 
@@ -105,7 +107,9 @@ func TestAPIRefusesBadRequestsAndLeasesNothing(t *testing.T) {
 	for _, host := range []string{"other.example", "localhost.example:80"} {
 		apiClient{t, api.url, api.token, host}.wantError("POST", path, "", 403, "foreign_host")
 	}
-	for _, body := range []string{"{", "[]", "{}{}", `{"cuont": 1}`, `{"count": 0}`, `{"for": 5}`, `{"for": "0s"}`, `{"wait": "2h"}`} {
+	for _, body := range []string{
+		"{", "[]", "{}{}", `{"cuont": 1}`, `{"count": 0}`, `{"for": 5}`, `{"for": "0s"}`, `{"wait": "2h"}`,
+	} {
 		api.wantError("POST", path, body, 400, "bad_request")
 	}
 	api.wantError("POST", path, strings.Repeat(" ", 1<<20+1), 413, "too_large")
@@ -115,7 +119,8 @@ func TestAPIRefusesBadRequestsAndLeasesNothing(t *testing.T) {
 	api.wantError("POST", "/v1/pools/accounts/restore", `{"keys": ["a9"]}`, 404, "not_found")
 
 	api.host = "localhost:1234"
-	equal(t, "counts", sendJSON[poolStatus](api, "GET", "/v1/pools/accounts", "", 200).Pools["accounts"].poolCounts, poolCounts{Free: 1})
+	equal(t, "counts", sendJSON[poolStatus](api, "GET", "/v1/pools/accounts", "", 200).Pools["accounts"].poolCounts,
+		poolCounts{Free: 1})
 	file, err := os.Stat(*w.poolStatus().API.TokenFile)
 	must(t, err)
 	equal(t, "the token's mode", file.Mode().Perm(), 0o600)

@@ -21,7 +21,8 @@ import (
 func TestLoadFaultAffectsOnlyItsShareWindowAndRun(t *testing.T) {
 	t.Parallel()
 	w, c := newCallerWorkspace(t)
-	w.simulate("once", "arrivals = 100", `duration = "4s"`, faultBlock("kind = \"error\"\npercent = 40\nafter = \"1s\"\nlasts = \"2s\""))
+	w.simulate("once", "arrivals = 100", `duration = "4s"`,
+		faultBlock("kind = \"error\"\npercent = 40\nafter = \"1s\"\nlasts = \"2s\""))
 	w.run(exitOK, "plan").prints("+ dependency.pricing", "+ fault.bad", "Faults will change the counts")
 	apply := w.start("apply", "-auto-approve")
 	await(t, "a fault", func() bool { return len(c.faulted()) > 0 })
@@ -38,7 +39,8 @@ func TestLoadFaultAffectsOnlyItsShareWindowAndRun(t *testing.T) {
 		t.Errorf("want 40%% of about 200 calls, within five deviations: %+v", f)
 	}
 	// A call that began just before the window may reach the proxy in it.
-	if first, last := faults[0].Sub(started), faults[len(faults)-1].Sub(started); first < 700*time.Millisecond || last > 3300*time.Millisecond {
+	first, last := faults[0].Sub(started), faults[len(faults)-1].Sub(started)
+	if first < 700*time.Millisecond || last > 3300*time.Millisecond {
 		t.Errorf("faults came from %v to %v, want 1s to 3s", first, last)
 	}
 	if len(f.InForce) != 1 || f.InForce[0].At < 1 || math.Abs(f.InForce[0].At+f.InForce[0].For-3) > 0.01 {
@@ -86,7 +88,9 @@ func TestLoadFaultIsLiftedByDestroyAndTheProxyOutlastsTheDrain(t *testing.T) {
 	w.simulate("browse", "clients = 3", faultBlock("kind = \"delay\"\ndelay = \"10m\""))
 	w.apply(exitOK, "-detach")
 	await(t, "every client to be held", func() bool { return c.waiting.Load() == 3 })
-	await(t, "status to show the fault", func() bool { return strings.Contains(w.run(exitOK, "status").String(), "fault.bad in force") })
+	await(t, "status to show the fault", func() bool {
+		return strings.Contains(w.run(exitOK, "status").String(), "fault.bad in force")
+	})
 	w.destroy().prints("✓ bad", "- dependency.pricing", "Point the service back at "+c.pricing.url,
 		"dependency.pricing  "+c.proxy+" -> "+c.pricing.url+"  closed")
 	equal(t, "calls that failed, on_stop's included", len(c.faulted()), 0)
@@ -211,7 +215,8 @@ type caller struct {
 func newCaller(w *workspace) *caller {
 	c := &caller{t: w.t, proxy: unusedAddress(w.t), pricing: w.target}
 	w.setBaseURL(startServer(w.t, c))
-	w.write("dependency.sim.hcl", fmt.Sprintf("dependency \"pricing\" {\nlisten = %q\nupstream = %q\n}\n", c.proxy, w.target.url))
+	w.write("dependency.sim.hcl",
+		fmt.Sprintf("dependency \"pricing\" {\nlisten = %q\nupstream = %q\n}\n", c.proxy, w.target.url))
 	return c
 }
 

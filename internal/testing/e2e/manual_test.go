@@ -42,7 +42,8 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 		text, err := os.ReadFile(page)
 		must(t, err)
 		examples, files := parseBlocks(string(text))
-		equal(t, page+": hcl blocks recognised", len(examples), strings.Count(string(text), "```hcl")-strings.Count(string(text), "```hcl title="))
+		equal(t, page+": hcl blocks recognised", len(examples),
+			strings.Count(string(text), "```hcl")-strings.Count(string(text), "```hcl title="))
 		for i, example := range examples {
 			checked++
 			t.Run(fmt.Sprintf("%s/%d", filepath.Base(page), i+1), func(t *testing.T) {
@@ -96,7 +97,8 @@ func readModuleFiles(t *testing.T, extension string) map[string]string {
 // anchorsOf names a page's headings as GitHub does.
 func anchorsOf(page string) (anchors []string) {
 	dropped := regexp.MustCompile(`[^\pL\pN _-]`)
-	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(fencedBlock.ReplaceAllString(page, ""), -1) {
+	headings := regexp.MustCompile(`(?m)^#+ (.*)`)
+	for _, heading := range headings.FindAllStringSubmatch(fencedBlock.ReplaceAllString(page, ""), -1) {
 		anchors = append(anchors, strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
 	}
 	return anchors
@@ -125,7 +127,8 @@ func TestTheReadmeLeadsToEveryPage(t *testing.T) {
 	t.Parallel()
 	pages := readModuleFiles(t, ".md")
 	for path := range pages {
-		if name := strings.TrimPrefix(path, moduleRoot+"/"); strings.HasPrefix(name, "docs/") && !strings.Contains(pages[moduleRoot+"/README.md"], "("+name+")") {
+		name := strings.TrimPrefix(path, moduleRoot+"/")
+		if strings.HasPrefix(name, "docs/") && !strings.Contains(pages[moduleRoot+"/README.md"], "("+name+")") {
 			t.Errorf("README.md has no link to %s", name)
 		}
 	}

@@ -60,7 +60,8 @@ behavior "idle" {
 	}](c)
 	equal(t, "the reason", r.Reason,
 		"invariant small had nothing to check; guardrail errors could never be judged; fault bad touched no call")
-	equal(t, "verdicts", fmt.Sprintln(r.Invariants["small"], r.Guardrails["errors"], r.Faults[0].Verdict), "no_data no_data no_data\n")
+	equal(t, "verdicts", fmt.Sprintln(r.Invariants["small"], r.Guardrails["errors"], r.Faults[0].Verdict),
+		"no_data no_data no_data\n")
 	equal(t, "failures in JUnit, with the result's", strings.Count(w.read("junit.xml"), "<failure"), 4)
 	equal(t, "failures in Markdown", strings.Count(w.read("report.md"), "- ❌"), 3)
 }
@@ -71,8 +72,9 @@ func TestAProbeNamesAnAnswerThatHoldsNoNumber(t *testing.T) {
 		`{"data":{"result":[{"metric":{"job":"private"},"value":[1,"NaN"]}]}}`: `this string is "NaN"`,
 		`{"data":{"result":[{"value":[1,"+Inf"]}]}}`:                           `this string is "+Inf"`,
 		`{"data":{"result":[{"value":[1,"private"]}]}}`:                        "this string does not hold one",
-		`{"data":{"result":[]}}`:                                               "result.json.data.result has no element [0], as it is empty",
-		`{"status":"error","error":"private"}`:                                 `has no attribute "data"`,
+		`{"data":{"result":[]}}`: "result.json.data.result " +
+			"has no element [0], as it is empty",
+		`{"status":"error","error":"private"}`: `has no attribute "data"`,
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -154,7 +156,8 @@ func TestTestAndTryFailOnProblemsThatFailNoSession(t *testing.T) {
 	}
 
 	before := w.target.count("/fail")
-	w.write("a.simtest.hcl", "test \"it\" {\nbehavior = behavior.catches\nassert { condition = metrics.errors.status_5xx == 1 }\n}")
+	w.write("a.simtest.hcl",
+		"test \"it\" {\nbehavior = behavior.catches\nassert { condition = metrics.errors.status_5xx == 1 }\n}")
 	w.run(exitOK, "test")
 	equal(t, "expected failures", w.target.count("/fail")-before, 1)
 }

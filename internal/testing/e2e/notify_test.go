@@ -100,7 +100,8 @@ func TestNoticesOfARun(t *testing.T) {
 		w.Header().Set("Retry-After", "2")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	w.simulate("browse", "clients = 5", `duration = "5m"`, plain.block("webhook"), slack.block("slack"), `guardrail "quiet" {
+	w.simulate("browse", "clients = 5", `duration = "5m"`, plain.block("webhook"), slack.block("slack"),
+		`guardrail "quiet" {
     condition   = metrics.count < 1
     window      = "1s"
     min_samples = 1
@@ -118,7 +119,8 @@ func TestNoticesOfARun(t *testing.T) {
 	if waited := start.arrived.Sub(got[0].arrived); waited < 2*time.Second {
 		t.Errorf("tried again after %v, before Retry-After", waited)
 	}
-	equal(t, "the start", fmt.Sprintln(start.FormatVersion, start.Expected, start.Mention, start.Links, start.Halt.Command),
+	equal(t, "the start",
+		fmt.Sprintln(start.FormatVersion, start.Expected, start.Mention, start.Links, start.Halt.Command),
 		"1 &{300 map[users:{5}]} <@U1> map[Board:https://example.com/board] simload halt\n")
 	if !dashboardLink.MatchString(start.Dashboard) || got[2].Dashboard != start.Dashboard {
 		t.Errorf("the start links to %q, and the breach to %q", start.Dashboard, got[2].Dashboard)
@@ -140,7 +142,8 @@ func TestNoticesOfARun(t *testing.T) {
 	w.simulate("once", "arrivals = 5", `duration = "1s"`, plain.block("webhook"))
 	w.apply(exitOK)
 	w.awaitQuiet()
-	equal(t, "the second result", plain.wantEvents(t, "start", "start", "breach", "end", "start", "end")[5].Summary.Result, "passed")
+	equal(t, "the second result", plain.wantEvents(t, "start", "start", "breach", "end", "start", "end")[5].Summary.Result,
+		"passed")
 }
 
 func TestHangingWebhookHoldsUpNeitherLoadNorHalt(t *testing.T) {
@@ -162,7 +165,8 @@ func TestHangingWebhookHoldsUpNeitherLoadNorHalt(t *testing.T) {
 	default:
 	}
 	w.finalReport()
-	if log := w.read(".simload/agent.log"); !strings.Contains(log, "start notice was not delivered") || strings.Contains(log, hookSecret) {
+	log := w.read(".simload/agent.log")
+	if !strings.Contains(log, "start notice was not delivered") || strings.Contains(log, hookSecret) {
 		t.Errorf("want the failure logged without the address:\n%s", log)
 	}
 }

@@ -170,7 +170,9 @@ func TestAnOutputTakesNoNameThatSimloadReads(t *testing.T) {
 	must(t, os.Symlink("main.sim.hcl", filepath.Join(w.dir, "to-main")))
 	must(t, os.Symlink(".simload", filepath.Join(w.dir, "to-data")))
 	for _, f := range outputFlags {
-		for _, name := range []string{"main.sim.hcl", "to-main", "new.sim.hcl", "new.simtest.hcl", "new.auto.simvars", lockFile} {
+		for _, name := range []string{
+			"main.sim.hcl", "to-main", "new.sim.hcl", "new.simtest.hcl", "new.auto.simvars", lockFile,
+		} {
 			w.wantRefused(f, name, hasSourceName)
 		}
 		for _, name := range []string{".simload/format_version", ".simload/backend.json", "to-data/new"} {
@@ -210,11 +212,12 @@ func TestEveryWayOfReadingAFileProtectsIt(t *testing.T) {
 	w.write("team/team.sim.hcl", "")
 	w.write("include.sim.hcl", `simload { include = ["team"] }`)
 	w.write("names.sim.hcl", `variable "name" { default = "kept" }`)
+	url := strings.Replace(w.target.url, "http", "nats", 1)
 	for _, reader := range []struct{ file, text string }{
 		{"team/team.sim.hcl", `locals { rows = csv(var.name) }`},
 		{"team/team.sim.hcl", "action \"http_request\" \"upload\" {\n path = \"/\"\n body_file = var.name\n}"},
 		{"team/team.sim.hcl", "provider \"websocket\" {\n tls { ca_file = var.name }\n}"},
-		{"team/team.sim.hcl", "simload {\n backend \"nats\" {\n url = \"" + strings.Replace(w.target.url, "http", "nats", 1) + "\"\n credentials_file = var.name\n}\n}"},
+		{"team/team.sim.hcl", "simload {\n backend \"nats\" {\n url = \"" + url + "\"\n credentials_file = var.name\n}\n}"},
 		{"team/team.simtest.hcl", "test \"reads\" {\n behavior = behavior.visit\n params = { text = file(var.name) }\n}"},
 		{"team/team.sim.hcl", "locals { rows = csv(\"kept\") }\nbroken {"},
 		{"team/team.sim.hcl", "variable \"unset\" {}\nlocals { rows = csv(\"kept\", { columns = var.unset }) }"},

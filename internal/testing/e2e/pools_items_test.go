@@ -51,7 +51,8 @@ func TestBadKeysNameTheFileAndRow(t *testing.T) {
 		csv  string
 		want []string
 	}{
-		"duplicate": {"id,tier\nann,1\nbob,1\ncat,1\nbob,2\n", []string{`"bob"`, "accounts.csv line 3", "accounts.csv line 5"}},
+		"duplicate": {"id,tier\nann,1\nbob,1\ncat,1\nbob,2\n",
+			[]string{`"bob"`, "accounts.csv line 3", "accounts.csv line 5"}},
 		"empty":     {"id,tier\nann,1\nbob,1\n,1\n", []string{"Empty key", "accounts.csv line 4"}},
 		"no column": {"name,tier\nann,1\n", []string{`"id"`}},
 	} {

@@ -146,7 +146,8 @@ func TestEmptyPoolIsShortfallForClientsAndDropsForArrivals(t *testing.T) {
 	}
 	t.Run("clients", func(t *testing.T) {
 		t.Parallel()
-		if got := run(t, "clients = 2\nsessions_per_client = 1"); got.Started != 3 || got.Dropped != 0 || got.Shortfall < 0.5 || got.Shortfall > 1 {
+		got := run(t, "clients = 2\nsessions_per_client = 1")
+		if got.Started != 3 || got.Dropped != 0 || got.Shortfall < 0.5 || got.Shortfall > 1 {
 			t.Errorf("got %+v, want 3 sessions, no drops, and most of the time short", got)
 		}
 	})

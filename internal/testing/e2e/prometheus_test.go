@@ -26,7 +26,8 @@ func scrape(t *testing.T, address string) string {
 
 // sumSeries sums a metric over the series of simulation.main whose labels match a pattern.
 func sumSeries(text, name, labels string) (sum int) {
-	for _, m := range regexp.MustCompile(`(?m)^simload_`+name+`\{.*`+labels+`.*\} (\S+)$`).FindAllStringSubmatch(text, -1) {
+	series := regexp.MustCompile(`(?m)^simload_` + name + `\{.*` + labels + `.*\} (\S+)$`)
+	for _, m := range series.FindAllStringSubmatch(text, -1) {
 		if n, _ := strconv.ParseFloat(m[1], 64); strings.Contains(m[0], `simulation="main"`) {
 			sum += int(n)
 		}
@@ -79,7 +80,8 @@ simulation "lasting" {
 	equal(t, "latencies within a minute", sumSeries(text, "action_latency_seconds_bucket", `le="60"`), m.Count)
 	equal(t, "sessions", sumSeries(text, "sessions_started_total", ""), m.Sessions.Started)
 	equal(t, "orders", sumSeries(text, "outcomes_total", `outcome="orders"`), 40)
-	equal(t, "the oddly named outcome", sumSeries(text, "outcomes_total", regexp.QuoteMeta(`outcome="odd\\x1b[2J\\n\""`)), 20)
+	equal(t, "the oddly named outcome", sumSeries(text, "outcomes_total", regexp.QuoteMeta(`outcome="odd\\x1b[2J\\n\""`)),
+		20)
 	queries := grafanaQueries(t, text)
 
 	moved := unusedAddress(t)
@@ -119,7 +121,8 @@ func grafanaQueries(t *testing.T, scraped string) (queries []string) {
 			for _, name := range names.FindAllString(target.Expr, -1) {
 				for _, m := range labels.FindAllStringSubmatch(target.Expr, -1) {
 					// Prometheus itself adds instance.
-					if label := m[1] + m[2]; label != "instance" && !regexp.MustCompile(`(?m)^`+name+`\{.*\b`+label+`=`).MatchString(scraped) {
+					label := m[1] + m[2]
+					if label != "instance" && !regexp.MustCompile(`(?m)^`+name+`\{.*\b`+label+`=`).MatchString(scraped) {
 						t.Errorf("%s: no %s with the label %s is exported", target.Expr, name, label)
 					}
 				}

@@ -39,7 +39,8 @@ func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
 	t.Helper()
 	w, server := newEmptyWorkspace(t), newCounterServer(t)
 	buildPythonProvider(t, w.dir)
-	w.write("main.sim.hcl", strings.Replace(titledBlocks(t, "examples/provider-python/README.md")["main.sim.hcl"], "127.0.0.1:6379", server.address, 1))
+	w.write("main.sim.hcl", strings.Replace(titledBlocks(t, "examples/provider-python/README.md")["main.sim.hcl"],
+		"127.0.0.1:6379", server.address, 1))
 	w.run(exitOK, "init")
 	return w, server
 }
@@ -48,7 +49,8 @@ func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
 func (w *workspace) writeCounterBehavior(load, actions string, do ...string) {
 	w.t.Helper()
 	head, _, _ := strings.Cut(w.read("main.sim.hcl"), `action "`)
-	w.write("counter.sim.hcl", fmt.Sprintf("%s%s\nbehavior \"count\" {\n  step \"count\" { do = [%s] }\n}\n", head, actions, strings.Join(do, ", ")))
+	w.write("counter.sim.hcl", fmt.Sprintf("%s%s\nbehavior \"count\" {\n  step \"count\" { do = [%s] }\n}\n", head,
+		actions, strings.Join(do, ", ")))
 	w.simulate("count", load)
 }
 
@@ -123,12 +125,16 @@ func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-
 	path := buildPythonProvider(t, t.TempDir())
 	sum, err := host.Checksum(path)
 	must(t, err)
-	p, err := host.Start(t.Context(), host.Options{Name: "counter", Binary: host.Binary{Path: path, Checksum: sum, NoTLS: true}})
+	p, err := host.Start(t.Context(), host.Options{
+		Name: "counter", Binary: host.Binary{Path: path, Checksum: sum, NoTLS: true},
+	})
 	must(t, err)
 	t.Cleanup(p.Close)
 	_, err = p.Configure(t.Context(), fmt.Appendf(nil, `{"address": %q}`, server.address))
 	must(t, err)
-	_, err = p.Prepare(t.Context(), 1, schema.Template{Block: schema.Block{Action: "add", Constants: []byte(`{"by": 1}`), Varying: []string{"key"}}})
+	_, err = p.Prepare(t.Context(), 1, schema.Template{
+		Block: schema.Block{Action: "add", Constants: []byte(`{"by": 1}`), Varying: []string{"key"}},
+	})
 	must(t, err)
 	replies := make(chan call.Reply, 16)
 	must(t, p.Run(func(some []call.Reply) {
@@ -218,7 +224,8 @@ func (s *counterServer) serve(conn net.Conn) {
 		var key string
 		var length int
 		var by int64
-		if _, err := fmt.Fscanf(in, "*3\r\n$6\r\nINCRBY\r\n$%d\r\n%s\r\n$%d\r\n%d\r\n", &length, &key, &length, &by); err != nil {
+		const request = "*3\r\n$6\r\nINCRBY\r\n$%d\r\n%s\r\n$%d\r\n%d\r\n"
+		if _, err := fmt.Fscanf(in, request, &length, &key, &length, &by); err != nil {
 			return
 		}
 		switch value := s.add(key, by); key {

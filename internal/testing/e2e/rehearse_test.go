@@ -64,7 +64,8 @@ func TestRehearsingSeedsPrintsACommandThatReplaysTheFailure(t *testing.T) {
 	out := c.stdout.String()
 	c.omits("hunter22", "pin-4321")
 	_, replay, _ := strings.Cut(out, "  simload rehearse")
-	again := w.run(exitFailed, strings.Fields("rehearse"+strings.Replace(replay, "'key=(sensitive)'", "key=hunter22", 1))...)
+	again := w.run(exitFailed,
+		strings.Fields("rehearse"+strings.Replace(replay, "'key=(sensitive)'", "key=hunter22", 1))...)
 	_, steps, _ := strings.Cut(out, "The last steps")
 	again.prints(steps)
 	w.wantNoFile(".simload")

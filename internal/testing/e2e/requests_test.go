@@ -201,7 +201,8 @@ behavior "idle" {
   }
   step "second" { do = [action.work] }
 }`)
-	w.simulate("idle", "clients = 1\ntotal_sessions = 1", `threshold "seldom" { condition = metrics.action.work.resent == 0 }`)
+	w.simulate("idle", "clients = 1\ntotal_sessions = 1",
+		`threshold "seldom" { condition = metrics.action.work.resent == 0 }`)
 	w.apply(exitFailed).prints("action.work.resent is 1", "1 of 2 requests were sent again")
 	stop()
 	m := decode[struct {

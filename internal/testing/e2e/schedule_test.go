@@ -25,7 +25,8 @@ func scheduleInHours(hours int) string {
 func (w *workspace) skippedFirings() int {
 	w.t.Helper()
 	type scheduled struct{ Schedule struct{ Skipped int } }
-	return decode[struct{ Simulations map[string]scheduled }](w.run(exitOK, "status", "-json")).Simulations["main"].Schedule.Skipped
+	c := w.run(exitOK, "status", "-json")
+	return decode[struct{ Simulations map[string]scheduled }](c).Simulations["main"].Schedule.Skipped
 }
 
 func TestEachFiringIsANewRun(t *testing.T) {
@@ -157,7 +158,8 @@ func TestHaltRecordsWhoWhenAndWhy(t *testing.T) {
 	}
 	for _, name := range []string{"report", "status"} {
 		h := decode[struct{ Halt asked }](w.run(exitOK, name, "-json")).Halt
-		if !strings.HasSuffix(h.By, "@"+host) || h.Reason != "database \x1b[31mdown" || h.At.Before(began) || h.At.After(time.Now()) {
+		if !strings.HasSuffix(h.By, "@"+host) || h.Reason != "database \x1b[31mdown" || h.At.Before(began) ||
+			h.At.After(time.Now()) {
 			t.Errorf("%s has the halt %+v", name, h)
 		}
 	}

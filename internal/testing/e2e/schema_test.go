@@ -45,7 +45,8 @@ func TestProvidersAreDescribedDespiteAnInvalidConfiguration(t *testing.T) {
 	w.run(exitOK, "init")
 	w.write("broken.sim.hcl", "action {{")
 	w.run(exitOK, "providers").prints("version 1.0.0")
-	w.run(exitOK, "providers", "schema", "unruly").prints(`action "unruly_hit"`, "id  string, required  Sent with the request.")
+	w.run(exitOK, "providers", "schema", "unruly").
+		prints(`action "unruly_hit"`, "id  string, required  Sent with the request.")
 	w.run(exitError, "providers", "schema", "unruli").complains(`Did you mean "unruly"?`)
 
 	type field struct{ Name, Type string }

@@ -28,7 +28,8 @@ type searchResult struct {
 }
 
 func searchArgs(lowest, highest string, flags ...string) []string {
-	return append([]string{"search", "main", "--population", "users", "--min", lowest, "--max", highest, "-auto-approve"}, flags...)
+	return append([]string{"search", "main", "--population", "users", "--min", lowest, "--max", highest, "-auto-approve"},
+		flags...)
 }
 
 // newLimitedServer serves that many requests a second, and a burst more, and refuses the rest.
@@ -58,7 +59,8 @@ func TestSearchFindsCapacity(t *testing.T) {
 	if found.Capacity == nil || *found.Capacity < 63 || *found.Capacity > 77 {
 		t.Fatalf("want a capacity within 10%% of 70: %s", search)
 	}
-	if last := found.Trials[len(found.Trials)-1]; !last.Passed || last.Level != *found.Capacity || last.Throughput < 0.9*last.Level {
+	last := found.Trials[len(found.Trials)-1]
+	if !last.Passed || last.Level != *found.Capacity || last.Throughput < 0.9*last.Level {
 		t.Errorf("the last trial does not confirm the answer: %s", search)
 	}
 }
@@ -67,7 +69,8 @@ func TestSearchSaysWhenTheRangeMisses(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("once", "arrivals = 1", `duration = "1h"`)
-	w.run(exitOK, searchArgs("10", "20", "-hold", "1s", "-rest", "0s")...).prints("Sends to: "+w.target.url, "confirmed", "at least 20 arrivals a second")
+	w.run(exitOK, searchArgs("10", "20", "-hold", "1s", "-rest", "0s")...).
+		prints("Sends to: "+w.target.url, "confirmed", "at least 20 arrivals a second")
 	w.awaitQuiet()
 	equal(t, "requests, at 10, 20 and 20", w.target.total(), 50)
 

@@ -176,7 +176,8 @@ const (
 func (w *workspace) serveLogin() {
 	w.serve(func(out http.ResponseWriter, _ *http.Request) {
 		out.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(out, fmt.Sprintf(`{"jwt_like":%q,"remark":%q,"n":7,"mood":"sick"}`, capturedToken, privateRemark))
+		_, _ = io.WriteString(out,
+			fmt.Sprintf(`{"jwt_like":%q,"remark":%q,"n":7,"mood":"sick"}`, capturedToken, privateRemark))
 	})
 }
 

@@ -98,7 +98,10 @@ func TestSQLDecimalsReachTheDatabaseWithEveryDigit(t *testing.T) {
 	for name, c := range map[string]struct {
 		start func(*testing.T) *dbtest.Server
 		rows  string
-	}{"PostgreSQL": {dbtest.Postgres, "($1), ($2), ($3), ($4), ($5), ($6)"}, "MariaDB": {dbtest.MariaDB, "(?), (?), (?), (?), (?), (?)"}} {
+	}{
+		"PostgreSQL": {dbtest.Postgres, "($1), ($2), ($3), ($4), ($5), ($6)"},
+		"MariaDB":    {dbtest.MariaDB, "(?), (?), (?), (?), (?), (?)"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			db, w := c.start(t), newWorkspace(t)
 			db.Exec(t, "CREATE TABLE ledger (amount DECIMAL(40, 20))")

@@ -121,18 +121,22 @@ func TestIsolatedBlamesTheMishandledCallAndReplaysIt(t *testing.T) {
 	s.write("a.simtest.hcl", faultTest("both", "both", "at_once = 2", "pool = pool.users"))
 	c := s.run(exitFailed, "test", "-json", "-junit", "junit.xml")
 	equal(t, "results", fmt.Sprint(decode[stageResults](c).Tests), "[{both failed 25 [{[{tax GET /work reset}]}]}]")
-	c.complains("25 of 25 cases", "20 passed, 5 failed", "tax:GET /work    ok       FAIL     ok       ok", "contain one of these: 4")
-	equal(t, "sessions, checks, off and on", fmt.Sprint(s.count("/both"), s.count("/check"), s.count("/off"), s.count("/on")), "25 26 1 1")
+	c.complains("25 of 25 cases", "20 passed, 5 failed", "tax:GET /work    ok       FAIL     ok       ok",
+		"contain one of these: 4")
+	equal(t, "sessions, checks, off and on",
+		fmt.Sprint(s.count("/both"), s.count("/check"), s.count("/off"), s.count("/on")), "25 26 1 1")
 
 	replay := regexp.MustCompile(`Replay: simload (.*)`).FindStringSubmatch(c.String())[1]
 	shell := exec.Command("sh", "-c", `"$0" `+replay, filepath.Clean(s.binary))
 	shell.Dir, shell.Env = s.dir, s.env
 	out, _ := shell.Output()
-	if shell.ProcessState.ExitCode() != exitFailed || !strings.Contains(string(out), "1 case, 1 failed") || s.count("/both") != 27 {
+	if shell.ProcessState.ExitCode() != exitFailed || !strings.Contains(string(out), "1 case, 1 failed") ||
+		s.count("/both") != 27 {
 		t.Errorf("%s made %d sessions, and printed:\n%s", replay, s.count("/both")-25, out)
 	}
 	wantContains(t, "junit.xml", s.read("junit.xml"), `failures="1"`, "tax:GET /work=reset")
-	s.run(exitError, "test", "-case", "tax:GET /wrok=reset").prints(`no call tax:GET /wrok. Did you mean "tax:GET /work"?`, "seen:\n        stock:GET /work\n        tax:GET /work\n")
+	s.run(exitError, "test", "-case", "tax:GET /wrok=reset").prints(`no call tax:GET /wrok. Did you mean "tax:GET /work"?`,
+		"seen:\n        stock:GET /work\n        tax:GET /work\n")
 	if strings.Contains(c.String(), " \n") {
 		t.Errorf("a line ends with a space:\n%q", c)
 	}
@@ -151,22 +155,27 @@ func TestTheStagesCountTheirCases(t *testing.T) {
 		faultTest("outlasts", "retry", stock+"stage = \"integrated\"\nkinds = [\"error\", \"reset\"]", // 1 + 2
 			`assert { condition = observed.stock.calls == (length(injected) > 0 ? 3 : 1) }`)+
 		faultTest("measures", "retry", stock+"stage = \"mechanism\"\nmax_sessions = 2", // 1 + 1
-			`assert { condition = observed.stock.attempts == 3 && length(observed.stock.backoff_ms) == 2 && observed.stock.circuit_opened_after == null }`)+
+			`assert { condition = observed.stock.attempts == 3 && length(observed.stock.backoff_ms) == 2 && `+
+				`observed.stock.circuit_opened_after == null }`)+
 		"test \"plain\" {\nbehavior = behavior.ask\nparams = { route = \"check\" }\n}")
 	c := s.run(exitError, "test", "-json")
 	equal(t, "results", fmt.Sprint(decode[stageResults](c).Tests),
-		"[{chain passed 9 []} {fallback passed 21 []} {retry error 5 []} {outlasts passed 3 []} {measures passed 2 []} {plain passed 1 []}]")
-	c.complains("stock:GET /work was retried", "tax:GET /work    4/4      4/4      4/4      4/4\n      n/m: the call was failed only in combinations")
+		"[{chain passed 9 []} {fallback passed 21 []} {retry error 5 []} {outlasts passed 3 []} {measures passed 2 []} "+
+			"{plain passed 1 []}]")
+	c.complains("stock:GET /work was retried",
+		"tax:GET /work    4/4      4/4      4/4      4/4\n      n/m: the call was failed only in combinations")
 	equal(t, "sessions", fmt.Sprint(s.count("/chain"), s.count("/fallback")), "9 21")
 }
 
 func TestAStageStopsWithItsCause(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	s.write("a.simtest.hcl", faultTest("broken", "broken", "", "")+faultTest("uncalled", "check", `kinds = ["delay"]`+"\ndelay = \"1ms\"", "")+
-		faultTest("many", "both", "at_once = 2\nmax_cases = 24", ""))
+	s.write("a.simtest.hcl",
+		faultTest("broken", "broken", "", "")+faultTest("uncalled", "check", `kinds = ["delay"]`+"\ndelay = \"1ms\"", "")+
+			faultTest("many", "both", "at_once = 2\nmax_cases = 24", ""))
 	s.run(exitError, "test").prints("the fault-free pass failed", "dependency.tax was never called",
-		"block's dependencies\n      isolated: no verdict after 2 cases\n", "there are 25 cases, and max_cases is 24", "3 with an error")
+		"block's dependencies\n      isolated: no verdict after 2 cases\n", "there are 25 cases, and max_cases is 24",
+		"3 with an error")
 	equal(t, "resilience_on", s.count("/on"), 3)
 
 	taken, err := net.Listen("tcp", s.proxies["tax"])
@@ -175,7 +184,8 @@ func TestAStageStopsWithItsCause(t *testing.T) {
 	s.run(exitError, "test").prints("dependency.tax", "in use")
 	equal(t, "resilience_off", s.count("/off"), 3)
 
-	s.write("a.simtest.hcl", faultTest("typos", "both", "kinds = [\"rest\", \"delay\"]\ndependencies = [dependency.stok]", "assert { condition = observed.tax.atempts == 1 }"))
+	s.write("a.simtest.hcl", faultTest("typos", "both", "kinds = [\"rest\", \"delay\"]\ndependencies = [dependency.stok]",
+		"assert { condition = observed.tax.atempts == 1 }"))
 	s.run(exitError, "validate").complains(`not "rest"`, "for how long", `"stock"`, `"attempts"`)
 }
 
@@ -183,7 +193,8 @@ func TestResilienceIsSwitchedBackOnUnlessHalted(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	s.write("a.simtest.hcl", faultTest("stuck", "stuck", "", `timeout = "20s"`))
-	s.write("shop_wait.sim.hcl", "behavior \"waits\" {\nstep \"wait\" {\ndo = [action.check]\nwait { until = false }\n}\n}")
+	s.write("shop_wait.sim.hcl",
+		"behavior \"waits\" {\nstep \"wait\" {\ndo = [action.check]\nwait { until = false }\n}\n}")
 	s.write("b.simtest.hcl", strings.Replace(faultTest("waits", "", "", ""), "behavior.ask", "behavior.waits", 1))
 
 	c := s.start("test", "-filter", "waits")
@@ -217,7 +228,8 @@ func TestNoResilienceWarningForAServiceThatIsDown(t *testing.T) {
 func TestATestBesideAnAppliedDependency(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	s.write("a.simtest.hcl", faultTest("both", "both", "", "")+"test \"plain\" {\nbehavior = behavior.ask\nparams = { route = \"check\" }\n}")
+	s.write("a.simtest.hcl",
+		faultTest("both", "both", "", "")+"test \"plain\" {\nbehavior = behavior.ask\nparams = { route = \"check\" }\n}")
 	s.apply(exitOK)
 	if c := s.run(exitError, "test", "-filter", "both"); strings.Contains(c.String(), "is applied") {
 		t.Errorf("a refused test still says where its calls go:\n%s", c)

@@ -140,7 +140,9 @@ func TestStoppingWhereNothingWasAppliedIsAnError(t *testing.T) {
 
 func TestHaltStopsAnAgentWhoseAddressIsDamaged(t *testing.T) {
 	t.Parallel()
-	for name, address := range map[string]string{"empty": "", "cut short": `{"pid": 1`, "no agent": `{"socket": "/none"}`} {
+	for name, address := range map[string]string{
+		"empty": "", "cut short": `{"pid": 1`, "no agent": `{"socket": "/none"}`,
+	} {
 		inParallel(t, name, func(t *testing.T) {
 			w := newWorkspace(t)
 			w.applyBrowsing(2)
@@ -174,12 +176,13 @@ func TestDestroysExitCodeFollowsTheRunsThatItEnds(t *testing.T) {
 		over bool
 		code int
 	}{
-		"healthy":                {behavior: "once", code: exitOK},
-		"failing":                {behavior: "broken", code: exitFailed},
-		"healthy, cut short":     {behavior: "once", setting: `duration = "5m"`, code: exitOK},
-		"failing, cut short":     {behavior: "broken", setting: `duration = "5m"`, code: exitFailed},
-		"failed unseen":          {behavior: "broken", setting: `duration = "1s"`, over: true, code: exitFailed},
-		"failed at max_duration": {behavior: "broken", setting: `limits { max_duration = "1s" }`, over: true, code: exitFailed},
+		"healthy":            {behavior: "once", code: exitOK},
+		"failing":            {behavior: "broken", code: exitFailed},
+		"healthy, cut short": {behavior: "once", setting: `duration = "5m"`, code: exitOK},
+		"failing, cut short": {behavior: "broken", setting: `duration = "5m"`, code: exitFailed},
+		"failed unseen":      {behavior: "broken", setting: `duration = "1s"`, over: true, code: exitFailed},
+		"failed at max_duration": {behavior: "broken", setting: `limits { max_duration = "1s" }`, over: true,
+			code: exitFailed},
 	} {
 		inParallel(t, name, func(t *testing.T) {
 			w := newWorkspace(t)

@@ -80,7 +80,9 @@ func TestNoOldRunSurvivesAnApplyToAnEmptiedStore(t *testing.T) {
 			must(t, syscall.Kill(f.members[0].pid(), syscall.SIGSTOP))
 			server.RestartWith(t.TempDir())
 			apply := f.start("apply", "-auto-approve")
-			await(t, "the new simulation in status", func() bool { return f.start("status", "-json").wait().code == exitOK && f.phase() != "" })
+			await(t, "the new simulation in status", func() bool {
+				return f.start("status", "-json").wait().code == exitOK && f.phase() != ""
+			})
 			must(t, syscall.Kill(f.members[0].pid(), syscall.SIGCONT))
 			apply.exits(exitOK)
 			f.run(exitOK, stop)
@@ -202,7 +204,9 @@ func TestHaltDoesNotWaitOutAFrozenAgentsHeartbeat(t *testing.T) {
 	t.Parallel()
 	f, _ := startOnLoneServer(t, 2, `heartbeat_timeout = "5m"`)
 	frozen := f.memberWithRole(follower).pid()
-	await(t, "both agents to send", func() bool { return len(f.sentBy(f.members[0])) > 0 && len(f.sentBy(f.members[1])) > 0 })
+	await(t, "both agents to send", func() bool {
+		return len(f.sentBy(f.members[0])) > 0 && len(f.sentBy(f.members[1])) > 0
+	})
 	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
 	f.run(exitError, "halt").complains("is recorded", "not every agent has confirmed")
 	must(t, syscall.Kill(frozen, syscall.SIGCONT))

@@ -108,7 +108,8 @@ behavior "hold" {
 `
 
 // overBothStreams runs a test with a feed of its own, over server-sent events and over WebSocket.
-func overBothStreams(t *testing.T, inMessage, inAction string, script func(context.Context, int64, func(string) error), test func(*workspace, *feed, bool)) {
+func overBothStreams(t *testing.T, inMessage, inAction string, script func(context.Context, int64, func(string) error),
+	test func(*workspace, *feed, bool)) {
 	t.Helper()
 	for _, action := range []string{"http_request", "websocket_connect"} {
 		t.Run(action, func(t *testing.T) {
@@ -131,8 +132,10 @@ func TestChatMeasuresDeliveryAndFirstTokens(t *testing.T) {
 	tried := w.run(exitOK, "try", service, "ask")
 	tried.prints("Accept: text/event-stream", `token: {"position":0,"text":"You"}`)
 	text := tried.String()
-	equal(t, "messages shown", len(regexp.MustCompile(`< (start: |token: |done: |\{)`).FindAllString(text, -1)), strings.Count(text, "← action."))
-	equal(t, "the request coming first", strings.Index(text, "Accept: text/event-stream") < strings.Index(text, "< token: "), true)
+	equal(t, "messages shown", len(regexp.MustCompile(`< (start: |token: |done: |\{)`).FindAllString(text, -1)),
+		strings.Count(text, "← action."))
+	equal(t, "the request coming first",
+		strings.Index(text, "Accept: text/event-stream") < strings.Index(text, "< token: "), true)
 	w.apply(exitOK, service, "-var", "duration=3s", "-var", "members=10")
 	m := w.streamFigures()
 	equal(t, "failed or interrupted", m.Failed+m.Interrupted, 0)
@@ -156,7 +159,8 @@ func TestUntilEndsAStreamAtItsMessage(t *testing.T) {
 		}
 		<-ctx.Done()
 	}
-	overBothStreams(t, "until = result.json.n == 4", "outcomes = { status = result.status }", counting, func(w *workspace, f *feed, socket bool) {
+	overBothStreams(t, "until = result.json.n == 4", "outcomes = { status = result.status }", counting, func(w *workspace,
+		f *feed, socket bool) {
 		w.simulate("hear", "arrivals = 100\n    total_sessions = 20")
 		w.apply(exitOK)
 		m := w.streamFigures()

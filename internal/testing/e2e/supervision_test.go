@@ -31,7 +31,8 @@ behavior "hitting" {
 
 var unrulyBinary = sync.OnceValues(func() (string, error) {
 	binary := filepath.Join(filepath.Dir(noRaceBinary), "unruly")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./testdata/unruly").CombinedOutput(); err != nil {
+	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./testdata/unruly").CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)
 	}
 	return binary, nil
@@ -105,7 +106,9 @@ func (w *workspace) awaitNewProcess(pid string) request {
 
 func (w *workspace) awaitLogged(text string, times int) {
 	w.t.Helper()
-	await(w.t, fmt.Sprintf("%q in the agent's log", text), func() bool { return strings.Count(w.read(".simload/agent.log"), text) >= times })
+	await(w.t, fmt.Sprintf("%q in the agent's log", text), func() bool {
+		return strings.Count(w.read(".simload/agent.log"), text) >= times
+	})
 }
 
 // wantOneGap ends the run, and checks its report against what the target saw.

@@ -41,12 +41,14 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 
 	for _, route := range [][2]string{{"GET", "/v1/status"}, {"GET", run}, {"POST", "/v1/halt"}} {
 		for _, token := range []string{"", api.token + "x"} {
-			apiClient{t: t, url: api.url, token: token}.wantError(route[0], route[1]+"?token="+api.token, "", 401, "unauthorized")
+			apiClient{t: t, url: api.url, token: token}.wantError(route[0], route[1]+"?token="+api.token, "", 401,
+				"unauthorized")
 		}
 		apiClient{t, api.url, api.token, "other.example"}.wantError(route[0], route[1], "", 403, "foreign_host")
 	}
 	for _, route := range [][2]string{
-		{"GET", ""}, {"GET", "/p"}, {"POST", "/p/leases"}, {"POST", "/p/leases/1/renew"}, {"DELETE", "/p/leases/1"}, {"POST", "/p/restore"},
+		{"GET", ""}, {"GET", "/p"}, {"POST", "/p/leases"}, {"POST", "/p/leases/1/renew"}, {"DELETE", "/p/leases/1"},
+		{"POST", "/p/restore"},
 	} {
 		api.wantError(route[0], "/v1/pools"+route[1], "", 403, "watch_only")
 	}
@@ -55,7 +57,8 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 	api.wantError("GET", "/v1/runs/other", "", 404, "not_found")
 	wantPageOnlyByLink(api)
 	for _, path := range []string{"/v1/status", run} {
-		if status, answer := api.send("GET", path, ""); status != 200 || !strings.Contains(answer, `"main"`) || strings.Contains(answer, w.leaseClient().token) {
+		status, answer := api.send("GET", path, "")
+		if status != 200 || !strings.Contains(answer, `"main"`) || strings.Contains(answer, w.leaseClient().token) {
 			t.Errorf("%s: got %d %s", path, status, answer)
 		}
 	}
@@ -132,7 +135,8 @@ func wantPageOnlyByLink(api apiClient) {
 		must(api.t, err)
 		reply.Body.Close()
 		equal(api.t, step.method+" "+step.path, reply.StatusCode, step.want)
-		if h := reply.Header; h.Get("Referrer-Policy") != "no-referrer" || h.Get("Set-Cookie") != "" ||
+		h := reply.Header
+		if h.Get("Referrer-Policy") != "no-referrer" || h.Get("Set-Cookie") != "" ||
 			!strings.Contains(h.Get("Content-Security-Policy"), "frame-ancestors 'none'") {
 			api.t.Errorf("%s has the headers %v", step.path, h)
 		}
