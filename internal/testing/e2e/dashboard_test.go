@@ -167,7 +167,8 @@ func (b *browser) wantFiguresOf(w *workspace) {
 	}](w.run(exitOK, "report", "-json")).Metrics.Latency
 	for _, rank := range []string{"p50", "p95", "p99"} {
 		equal(b.t, rank, b.text("#"+rank), termfmt.Millis(latency[rank]))
-		plotted := evaluate[float64](b, "carried.percentiles.latency_ms[carried.percentiles.percent.indexOf("+rank[1:]+")]")
+		index := "embeddedRun.percentiles.percent.indexOf(" + rank[1:] + ")"
+		plotted := evaluate[float64](b, "embeddedRun.percentiles.latency_ms["+index+"]")
 		equal(b.t, rank+" in the plot", plotted, *latency[rank])
 	}
 }
@@ -184,7 +185,8 @@ func (b *browser) wantTerminalNumberFormats() {
 	}
 	list, err := json.Marshal(values)
 	must(b.t, err)
-	got := evaluate[[][]string](b, fmt.Sprintf("%s.map(v => [millis(v), number(v), count(Math.trunc(v))])", list))
+	const script = "%s.map(v => [formatMillis(v), formatNumber(v), formatCount(Math.trunc(v))])"
+	got := evaluate[[][]string](b, fmt.Sprintf(script, list))
 	for i, v := range values {
 		if want := []string{termfmt.Millis(&v), termfmt.Number(v), termfmt.Count(int64(v))}; !slices.Equal(got[i], want) {
 			b.t.Errorf("the page writes %v as %q, and the terminal as %q", v, got[i], want)

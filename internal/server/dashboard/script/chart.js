@@ -1,9 +1,9 @@
-// Charts. `chart` leaves a place in the page, and `drawCharts` then puts a uPlot in it.
+// Charts. `chartCard` adds an empty container to the page, and `drawCharts` then puts a uPlot in it.
 
 /**
  * @typedef {object} Line
  * @property {string} label
- * @property {string} tone a colour of the style sheet
+ * @property {string} tone the name of a colour in base.css
  * @property {number[]} x
  * @property {Column} y
  * @property {boolean} [dashed]
@@ -11,23 +11,23 @@
  *
  * @typedef {object} Chart
  * @property {string} title
- * @property {string} aside
+ * @property {string} subtitle
  * @property {Line[]} lines
- * @property {(value: Figure) => string} write
+ * @property {(value: Figure) => string} format
  * @property {[number, number]} range of x
  * @property {Mark[]} [marks]
- * @property {{splits: number[], write: (x: number) => string}} [scale] of x, if that is not time
+ * @property {{splits: number[], format: (x: number) => string}} [scale] the x axis, if that is not time
  *
- * @typedef {{plot: uPlot, chart: Chart, shape: string, legend: HTMLElement}} Drawn
+ * @typedef {{plot: uPlot, chart: Chart, layoutKey: string, legend: HTMLElement}} DrawnChart
  */
 
 /** @type {Map<string, Chart>} */
-const wantedCharts = new Map();
-/** @type {Map<Element, Drawn>} */
+const pendingCharts = new Map();
+/** @type {Map<Element, DrawnChart>} */
 const drawnCharts = new Map();
-/** The lines that the reader has switched off, by title and label. @type {Set<string>} */
+/** The lines that the user has hidden, by title and label. @type {Set<string>} */
 const hiddenLines = new Set();
-/** The stretch of time that the reader has picked. @type {[number, number] | null} */
+/** The time range that the user has zoomed in on. @type {[number, number] | null} */
 let zoom = null;
 
 const timeSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800].concat(
@@ -51,12 +51,12 @@ function color(tone) {
 }
 
 /** @param {Chart} spec */
-function chart(spec) {
+function chartCard(spec) {
   if (!spec.lines.some((line) => line.y.some((y) => y !== null))) {
-    return card(spec.title, spec.aside, empty("No samples."));
+    return card(spec.title, spec.subtitle, emptyMessage("No samples."));
   }
-  wantedCharts.set(spec.title, spec);
-  return card(spec.title, spec.aside, html("div", { "data-chart": spec.title }));
+  pendingCharts.set(spec.title, spec);
+  return card(spec.title, spec.subtitle, html("div", { "data-chart": spec.title }));
 }
 
 function drawCharts() {
@@ -65,43 +65,43 @@ function drawCharts() {
     plot.destroy();
     drawnCharts.delete(place);
   }
-  for (const place of document.querySelectorAll("[data-chart]")) {
-    const spec = wantedCharts.get(place.getAttribute("data-chart") ?? "");
-    if (spec) drawChart(place, spec);
+  for (const container of document.querySelectorAll("[data-chart]")) {
+    const spec = pendingCharts.get(container.getAttribute("data-chart") ?? "");
+    if (spec) drawChart(container, spec);
   }
-  wantedCharts.clear();
+  pendingCharts.clear();
 }
 
-/** @param {Element} place @param {Chart} spec */
-function drawChart(place, spec) {
+/** @param {Element} container @param {Chart} spec */
+function drawChart(container, spec) {
   const lines = spec.lines.filter((line) => line.y.length > 0);
-  const shape = JSON.stringify([place.clientWidth, color("ink"), lines.map((line) => line.label)]);
+  const layoutKey = JSON.stringify([container.clientWidth, color("text"), lines.map((line) => line.label)]);
   const data = uPlot.join(
     lines.map((line) => [line.x, hiddenLines.has(spec.title + line.label) ? line.y.map(() => null) : line.y]),
   );
-  let drawn = drawnCharts.get(place);
-  if (drawn?.shape !== shape) {
+  let drawn = drawnCharts.get(container);
+  if (drawn?.layoutKey !== layoutKey) {
     drawn?.plot.destroy();
-    drawn = newChart(place, { ...spec, lines }, shape);
-    drawnCharts.set(place, drawn);
+    drawn = newChart(container, { ...spec, lines }, layoutKey);
+    drawnCharts.set(container, drawn);
   }
   drawn.chart = { ...spec, lines };
   drawn.plot.setData(data);
   drawLegend(drawn);
 }
 
-/** @param {Element} place @param {Chart} spec @param {string} shape */
-function newChart(place, spec, shape) {
+/** @param {Element} container @param {Chart} spec @param {string} layoutKey */
+function newChart(container, spec, layoutKey) {
   const label = `${spec.title}. The arrow keys move through its figures.`;
   const canvas = html("div", { tabindex: 0, role: "img", "aria-label": label });
-  const drawn = /** @type {Drawn} */ ({ chart: spec, shape, legend: html("div", { class: "legend" }) });
-  place.replaceChildren(canvas, drawn.legend);
-  drawn.plot = new uPlot(plotOptions(drawn, place.clientWidth), undefined, canvas);
+  const drawn = /** @type {DrawnChart} */ ({ chart: spec, layoutKey, legend: html("div", { class: "legend" }) });
+  container.replaceChildren(canvas, drawn.legend);
+  drawn.plot = new uPlot(plotOptions(drawn, container.clientWidth), undefined, canvas);
   canvas.onkeydown = (event) => stepCursor(drawn.plot, event);
   return drawn;
 }
 
-/** @param {Drawn} drawn @param {number} width @returns {uPlot.Options} */
+/** @param {DrawnChart} drawn @param {number} width @returns {uPlot.Options} */
 function plotOptions(drawn, width) {
   const { scale, lines } = drawn.chart;
   return {
@@ -124,19 +124,19 @@ function plotOptions(drawn, width) {
   };
 }
 
-/** @param {Drawn} drawn @returns {uPlot.Axis[]} */
+/** @param {DrawnChart} drawn @returns {uPlot.Axis[]} */
 function plotAxes(drawn) {
-  const { scale, write } = drawn.chart;
-  const look = { stroke: color("faint"), font: "11px system-ui, sans-serif", ticks: { show: false } };
-  const writeX = scale?.write ?? span;
+  const { scale, format } = drawn.chart;
+  const style = { stroke: color("faint"), font: "11px system-ui, sans-serif", ticks: { show: false } };
+  const formatX = scale?.format ?? formatDuration;
   const splits = scale ? { splits: () => drawn.chart.scale?.splits ?? [] } : { incrs: timeSteps };
   return [
-    { ...look, ...splits, size: 24, space: 64, grid: { show: false }, values: (_, xs) => xs.map(writeX) },
+    { ...style, ...splits, size: 24, space: 64, grid: { show: false }, values: (_, xs) => xs.map(formatX) },
     {
-      ...look,
+      ...style,
       size: 58,
-      grid: { stroke: color("rule"), width: 1 },
-      values: (_, ys) => ys.map((y) => (y ? write(y) : "0")),
+      grid: { stroke: color("border"), width: 1 },
+      values: (_, ys) => ys.map((y) => (y ? format(y) : "0")),
     },
   ];
 }
@@ -144,8 +144,8 @@ function plotAxes(drawn) {
 /** @param {Line} line @returns {uPlot.Series} */
 function plotSeries(line) {
   const stroke = color(line.tone);
-  /** A figure between two gaps has no line to show it. @type {uPlot.Series.Points.Filter} */
-  const lone = (plot, i) => {
+  /** A value between two gaps has no line, so it gets a dot. @type {uPlot.Series.Points.Filter} */
+  const isolated = (plot, i) => {
     const ys = plot.data[i];
     const gap = (/** @type {number} */ at) => at < 0 || at >= ys.length || ys[at] === null;
     return [...ys.keys()].filter((at) => typeof ys[at] === "number" && gap(at - 1) && gap(at + 1));
@@ -155,7 +155,7 @@ function plotSeries(line) {
     width: line.dashed ? 1.25 : 1.75,
     dash: line.dashed ? [5, 4] : undefined,
     fill: line.filled ? `${stroke}1c` : undefined,
-    points: { show: false, filter: lone, size: 4, fill: stroke },
+    points: { show: false, filter: isolated, size: 4, fill: stroke },
   };
 }
 
@@ -163,7 +163,7 @@ function plotSeries(line) {
 function drawMarks(plot, marks) {
   const { ctx, bbox } = plot;
   const px = devicePixelRatio;
-  let labelledTo = 0;
+  let labelEnd = 0;
   ctx.save();
   ctx.font = `${10 * px}px system-ui, sans-serif`;
   ctx.textAlign = "center";
@@ -177,14 +177,14 @@ function drawMarks(plot, marks) {
     ctx.fillRect(from, bbox.top, to - from, bbox.height);
     ctx.fillStyle = tone;
     ctx.fillRect(from, bbox.top, px, bbox.height);
-    if (from < labelledTo) continue;
+    if (from < labelEnd) continue;
     ctx.fillText(mark.kind, from, bbox.top);
-    labelledTo = from + 40 * px;
+    labelEnd = from + 40 * px;
   }
   ctx.restore();
 }
 
-/** Names the lines, with their figures at the cursor. @param {Drawn} drawn */
+/** Lists the lines, with their values at the cursor. @param {DrawnChart} drawn */
 function drawLegend({ plot, chart: spec, legend }) {
   const at = plot.cursor.idx ?? -1;
   const x = plot.data[0]?.[at];
@@ -196,16 +196,16 @@ function drawLegend({ plot, chart: spec, legend }) {
       () => hiddenLines.delete(key) || hiddenLines.add(key),
       html("i", { class: `${line.tone} ${line.dashed ? "dashed" : ""}` }),
       line.label,
-      typeof y === "number" && html("b", {}, spec.write(y)),
+      typeof y === "number" && html("b", {}, spec.format(y)),
     );
   });
   const zoomOut = () => {
     zoom = null;
   };
-  show(legend, [
+  render(legend, [
     ...keys,
     zoom && !spec.scale && button({ class: "blue" }, zoomOut, "Zoom out"),
-    x !== undefined && html("span", {}, `at ${(spec.scale?.write ?? span)(x)}`),
+    x !== undefined && html("span", {}, `at ${(spec.scale?.format ?? formatDuration)(x)}`),
   ]);
 }
 

@@ -1,4 +1,4 @@
-// Building elements. Text enters the document only in `fill`, and only as text.
+// DOM helpers. Strings enter the document only through `populate`, and only as text nodes.
 
 /** @typedef {Element | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | false | undefined>} Attributes */
@@ -9,24 +9,24 @@
  * @param {Attributes} attributes
  * @param {(Child | Child[])[]} children
  */
-function fill(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value !== false && value !== undefined) element.setAttribute(name, String(value));
   }
   for (const child of children.flat()) {
-    if (child) element.append(typeof child === "string" ? document.createTextNode(safe(child)) : child);
+    if (child) element.append(typeof child === "string" ? document.createTextNode(escapeControls(child)) : child);
   }
   return element;
 }
 
 /** @param {string} tag @param {Attributes} attributes @param {...(Child | Child[])} children */
 function html(tag, attributes, ...children) {
-  return fill(document.createElement(tag), attributes, children);
+  return populate(document.createElement(tag), attributes, children);
 }
 
 /** @param {string} tag @param {Attributes} attributes @param {...(Child | Child[])} children */
 function svg(tag, attributes, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
 /** @param {string} id */
@@ -34,24 +34,30 @@ function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** A button that changes what is shown. @param {Attributes} attributes @param {() => void} press @param {...Child} label */
-function button(attributes, press, ...label) {
+/**
+ * A button that redraws the page after onClick.
+ * @param {Attributes} attributes @param {() => void} onClick @param {...Child} label
+ */
+function button(attributes, onClick, ...label) {
   const element = html("button", { type: "button", ...attributes }, label);
   element.onclick = () => {
-    press();
+    onClick();
     redraw();
   };
   return element;
 }
 
-/** Makes parent hold children, keeping the nodes that it can, so that focus, selection and scrolling last. @param {Element} parent @param {Child[]} children */
-function show(parent, children) {
+/**
+ * Sets the children of parent. It reuses nodes where it can, to preserve focus, selection and scrolling.
+ * @param {Element} parent @param {Child[]} children
+ */
+function render(parent, children) {
   patchChildren(parent, html("div", {}, children));
 }
 
-/** @param {Element} parent @param {Element} wanted */
-function patchChildren(parent, wanted) {
-  const nodes = [...wanted.childNodes];
+/** @param {Element} parent @param {Element} next */
+function patchChildren(parent, next) {
+  const nodes = [...next.childNodes];
   nodes.forEach((node, i) => {
     const old = parent.childNodes[i];
     if (!old) parent.append(node);
@@ -62,44 +68,48 @@ function patchChildren(parent, wanted) {
   while (parent.childNodes.length > nodes.length) parent.lastChild?.remove();
 }
 
-/** @param {Element} old @param {Element} wanted */
-function patch(old, wanted) {
-  if (old.hasAttribute("data-chart") || wanted.hasAttribute("data-chart")) {
-    // What is inside is uPlot's.
-    if (old.getAttribute("data-chart") !== wanted.getAttribute("data-chart")) old.replaceWith(wanted);
+/** @param {Element} old @param {Element} next */
+function patch(old, next) {
+  if (old.hasAttribute("data-chart") || next.hasAttribute("data-chart")) {
+    // uPlot owns the children.
+    if (old.getAttribute("data-chart") !== next.getAttribute("data-chart")) old.replaceWith(next);
     return;
   }
   for (const name of old.getAttributeNames()) {
-    if (!wanted.hasAttribute(name)) old.removeAttribute(name);
+    if (!next.hasAttribute(name)) old.removeAttribute(name);
   }
-  for (const { name, value } of wanted.attributes) {
+  for (const { name, value } of next.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  if (old instanceof HTMLElement && wanted instanceof HTMLElement) old.onclick = wanted.onclick;
-  patchChildren(old, wanted);
+  if (old instanceof HTMLElement && next instanceof HTMLElement) old.onclick = next.onclick;
+  patchChildren(old, next);
 }
 
-/** @param {string} title @param {string} aside @param {...(Child | Child[])} body */
-function card(title, aside, ...body) {
-  return html("section", { class: "card" }, html("h3", {}, title, aside && html("small", {}, aside)), ...body);
+/** @param {string} title @param {string} subtitle @param {...(Child | Child[])} body */
+function card(title, subtitle, ...body) {
+  return html("section", { class: "card" }, html("h3", {}, title, subtitle && html("small", {}, subtitle)), ...body);
 }
 
-/** Sets cards side by side where there is room. @param {...Child} cards */
+/** Lays cards out side by side where there is room. @param {...Child} cards */
 function grid(...cards) {
   return html("div", { class: "grid" }, cards);
 }
 
 /** @param {string} text */
-function empty(text) {
+function emptyMessage(text) {
   return html("p", { class: "empty" }, text);
 }
 
 /** @param {string} tone a class, such as "bad" @param {string} text */
-function toned(tone, text) {
+function colored(tone, text) {
   return html("span", { class: tone }, text);
 }
 
-/** A bar of parts, each with its class and its share of the whole. @param {string} label @param {[string, number][]} parts */
+/**
+ * A stacked bar.
+ * @param {string} label
+ * @param {[string, number][]} parts each has a class and its share of the whole
+ */
 function meter(label, parts) {
   let x = 0;
   const rects = parts.map(([tone, share]) => {

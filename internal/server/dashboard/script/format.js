@@ -1,4 +1,4 @@
-// Figures as the terminal writes them. A browser test holds these to internal/base/termfmt.
+// Formats figures as the terminal does. A browser test compares these with internal/base/termfmt.
 
 /**
  * Drops the last `extra` digits of an exact decimal if they are a tie that Go would round down.
@@ -12,7 +12,7 @@ function tieToEven(digits, extra) {
 }
 
 /** @param {number} v @param {number} decimals */
-function fixed(v, decimals) {
+function toFixedEven(v, decimals) {
   return tieToEven(v.toFixed(decimals + 30), 30) ?? v.toFixed(decimals);
 }
 
@@ -26,37 +26,37 @@ function threeDigits(v) {
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
 /** @param {Figure} n */
-function count(n) {
+function formatCount(n) {
   return n === null ? "-" : grouped.format(n);
 }
 
 /** @param {number} n @param {string} one @param {string} many */
-function counted(n, one, many) {
-  return `${count(n)} ${n === 1 ? one : many}`;
+function pluralize(n, one, many) {
+  return `${formatCount(n)} ${n === 1 ? one : many}`;
 }
 
-/** Writes a rate or an amount to three digits, or whole if it has more. @param {Figure} v */
-function number(v) {
-  return v === null || Math.abs(v) >= 100 ? count(v) : String(threeDigits(v));
+/** Formats to three significant digits, or as a whole number from 100 up. @param {Figure} v */
+function formatNumber(v) {
+  return v === null || Math.abs(v) >= 100 ? formatCount(v) : String(threeDigits(v));
 }
 
 /** @param {Figure} ms */
-function millis(ms) {
+function formatMillis(ms) {
   if (ms === null) return "-";
   const [v, unit] = threeDigits(ms) >= 1000 ? [ms / 1000, "s"] : [ms, "ms"];
-  return fixed(v, [1, 10, 100].filter((limit) => threeDigits(v) < limit).length) + unit;
+  return toFixedEven(v, [1, 10, 100].filter((limit) => threeDigits(v) < limit).length) + unit;
 }
 
-/** Never rounds some to none, nor most to all. @param {Figure} share */
-function percent(share) {
+/** Shows 0% and 100% only for exactly 0 and 1. @param {Figure} share */
+function formatPercent(share) {
   if (share === null) return "-";
   if (share > 0 && share < 0.0001) return "<0.01%";
   if (share > 0.999 && share < 1) return ">99.9%";
-  return `${number(share < 0.01 ? Math.trunc(share * 1e4 + 0.5) / 100 : share * 100)}%`;
+  return `${formatNumber(share < 0.01 ? Math.trunc(share * 1e4 + 0.5) / 100 : share * 100)}%`;
 }
 
-/** Writes a duration to a precision that suits its length. @param {number} seconds */
-function span(seconds) {
+/** Formats a duration, with less precision the longer it is. @param {number} seconds */
+function formatDuration(seconds) {
   if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)}ms`;
   if (seconds < 59.95) return `${Math.round(seconds * 10) / 10}s`;
   let rest = Math.round(seconds);
@@ -69,12 +69,12 @@ function span(seconds) {
 }
 
 /** @param {string | number} time */
-function moment(time) {
+function formatTime(time) {
   return `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 }
 
-/** Spells out control characters and changes of writing direction. @param {string} text */
-function safe(text) {
+/** Escapes control characters, including those that change the writing direction. @param {string} text */
+function escapeControls(text) {
   return text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, (char) => {
     const code = char.charCodeAt(0);
     if (/[\n\r\t]/.test(char)) return " ";

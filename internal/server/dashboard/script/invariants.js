@@ -1,20 +1,20 @@
 // Invariants with their violations, and how much of its behaviors a run has covered.
 
-/** @param {Finding[]} all @param {boolean} going */
-function invariants(all, going) {
+/** @param {Invariant[]} all @param {boolean} running */
+function invariantsCard(all, running) {
   const items = failedFirst(all).map((f) =>
-    check(f.verdict, f.name, `${f.kind} ${f.condition}`, [`client.${f.client}`, f.summary]),
+    checkItem(f.verdict, f.name, `${f.kind} ${f.condition}`, [`client.${f.client}`, f.summary]),
   );
-  return checksCard("Invariants", going ? "so far" : "", items);
+  return checksCard("Invariants", running ? "so far" : "", items);
 }
 
-/** @param {Finding} finding */
-function violations({ name, client, summary, violations: kept }) {
+/** @param {Invariant} finding */
+function violationsCard({ name, client, summary, violations: kept }) {
   const parts = kept.flatMap((v, i) => {
     const rows = v.state.map((s) => [
       s.name,
       s.before,
-      s.changed ? { shown: toned("bad", s.after), order: s.after } : "the same",
+      s.changed ? { content: colored("bad", s.after), sortKey: s.after } : "the same",
     ]);
     return [
       html("p", {}, v.summary),
@@ -25,13 +25,13 @@ function violations({ name, client, summary, violations: kept }) {
 }
 
 /** @param {Run} run */
-function coverage({ report }) {
+function coverageCard({ report }) {
   const { steps, branches } = report.coverage;
-  /** @param {string} name @param {Reach} reach */
+  /** @param {string} name @param {CoverageCount} reach */
   const part = (name, { reached, total, never }) => {
     const text = `${reached} of ${total} reached`;
     const bar = html("div", { class: "margin" }, text, meter(text, [["blue", reached / total]]));
-    const missed = never.map((way) => html("p", { class: "warn" }, `never: ${way}`));
+    const missed = never.map((path) => html("p", { class: "warn" }, `never: ${path}`));
     return total > 0 && html("li", {}, html("span", {}), html("div", {}, html("b", {}, name), missed), bar);
   };
   return steps.total > 0 && checksCard("Coverage", "", [part("Steps", steps), part("Branches", branches)]);
@@ -42,20 +42,20 @@ function pathsChart({ report, marks }) {
   const { paths } = report.coverage;
   const last = paths?.over_time.at(-1);
   if (!paths || !last) return false;
-  // Steps, since the count stands still between finds. Past the bound it is not known, so the line ends there.
+  // A step chart, since the count is constant between new paths. The line ends where counting stopped.
   const points = [{ at_s: 0, distinct: 0 }, ...paths.over_time];
   const corners = points.flatMap((p, i) =>
     i && p.at_s - points[i - 1].at_s > 0.002 ? [{ ...points[i - 1], at_s: p.at_s - 0.001 }, p] : [p],
   );
   if (!paths.bound_met && report.duration_s > last.at_s) corners.push({ ...last, at_s: report.duration_s });
   const [x, y] = [corners.map((p) => p.at_s), corners.map((p) => p.distinct)];
-  return chart({
+  return chartCard({
     title: "Distinct paths",
-    aside: paths.bound_met
-      ? `more than ${count(paths.distinct)}, where counting stopped`
-      : `${count(paths.distinct)}, the last new one at ${span(last.at_s)}`,
+    subtitle: paths.bound_met
+      ? `more than ${formatCount(paths.distinct)}, where counting stopped`
+      : `${formatCount(paths.distinct)}, the last new one at ${formatDuration(last.at_s)}`,
     lines: [{ label: "found so far", tone: "blue", x, y, filled: true }],
-    write: number,
+    format: formatNumber,
     range: [0, report.duration_s],
     marks,
   });

@@ -1,26 +1,26 @@
-// Starts the report if the page carries a run, and the dashboard if not.
+// Starts the report if the page has an embedded run, and otherwise the dashboard.
 
 /** @type {Run | null} */
-const carried = JSON.parse(document.getElementById("data")?.textContent ?? "null");
+const embeddedRun = JSON.parse(document.getElementById("data")?.textContent ?? "null");
 
 /** @returns {Record<string, (run: Run) => Child[]>} */
 function runViews() {
-  return { overview, actions, errors, behaviors };
+  return { overview: overviewView, actions: actionsView, errors: errorsView, behaviors: behaviorsView };
 }
 
-/** A report is one long page, to search and to print. @param {Run} run */
+/** A report is one long page, so that it can be searched and printed. @param {Run} run */
 function drawReport(run) {
   const views = Object.entries(runViews());
   const links = views.map(([name]) => html("a", { href: `#${name}` }, name));
   const parts = views.map(([name, draw], i) =>
-    html("section", { id: name }, i ? html("h2", {}, name) : verdict(run), draw(run)),
+    html("section", { id: name }, i ? html("h2", {}, name) : resultCard(run), draw(run)),
   );
-  show(byId("views"), links);
-  show(byId("run"), parts);
+  render(byId("views"), links);
+  render(byId("run"), parts);
 }
 
 function redraw() {
-  if (carried) drawReport(carried);
+  if (embeddedRun) drawReport(embeddedRun);
   else drawDashboard();
   drawCharts();
 }
@@ -41,7 +41,7 @@ addEventListener("DOMContentLoaded", () => {
     setTheme(!document.documentElement.classList.contains("dark"));
     redraw();
   };
-  if (!carried) startDashboard();
+  if (!embeddedRun) startDashboard();
 
   addEventListener("resize", redraw);
   redraw();

@@ -1,115 +1,131 @@
 // A run over time.
 
 /** @param {Run} run @param {string} label @param {string} tone @param {Column} y @returns {Line} */
-function overTime({ timeline }, label, tone, y) {
+function timeSeries({ timeline }, label, tone, y) {
   return { label, tone, y, x: timeline.at_s.map((at, i) => at + timeline.width_s[i] / 2) };
 }
 
-/** @param {Run} run @param {string} title @param {string} aside @param {Chart["write"]} write @param {Line[]} lines */
-function timeChart({ timeline, marks }, title, aside, write, lines) {
+/**
+ * @param {Run} run
+ * @param {string} title
+ * @param {string} subtitle
+ * @param {Chart["format"]} format
+ * @param {Line[]} lines
+ */
+function timeChart({ timeline, marks }, title, subtitle, format, lines) {
   const from = timeline.at_s[0] ?? 0;
   const measured = (timeline.at_s.at(-1) ?? 0) + (timeline.width_s.at(-1) ?? 1);
   const to = Math.max(measured, marks.at(-1)?.at_s ?? 0, ...lines.map((line) => line.x.at(-1) ?? 0));
-  return chart({ title, aside, write, lines, marks, range: [from, to] });
+  return chartCard({ title, subtitle, format, lines, marks, range: [from, to] });
 }
 
 /** @param {Run} run @param {Load} load @param {string} name @param {string} tone @returns {Line[]} */
 function loadLines(run, load, name, tone) {
-  const past = overTime(run, `${name} wanted`, tone, load.wanted);
+  const past = timeSeries(run, `${name} wanted`, tone, load.wanted);
   const now = past.x.at(-1) ?? -1;
-  const toCome = (/** @type {Figure} */ _, /** @type {number} */ i) => load.ahead.at_s[i] > now;
-  const x = [...past.x, ...load.ahead.at_s.filter(toCome)];
-  const y = [...past.y, ...load.ahead.wanted.filter(toCome)];
+  const isFuture = (/** @type {Figure} */ _, /** @type {number} */ i) => load.ahead.at_s[i] > now;
+  const x = [...past.x, ...load.ahead.at_s.filter(isFuture)];
+  const y = [...past.y, ...load.ahead.wanted.filter(isFuture)];
   return [
-    { ...overTime(run, name, tone, load.actual), filled: true },
+    { ...timeSeries(run, name, tone, load.actual), filled: true },
     { ...past, x, y, dashed: true },
   ];
 }
 
-/** One for each unit, since clients and arrivals cannot share an axis. @param {Run} run */
+/** One chart for each unit, since clients and arrivals cannot share an axis. @param {Run} run */
 function loadCharts(run) {
   const populations = Object.entries(run.timeline.populations);
   return [...new Set(populations.map(([, load]) => load.unit))].map((unit) => {
     const lines = populations.flatMap(([name, load], i) =>
       load.unit === unit ? loadLines(run, load, name, nthTone(i)) : [],
     );
-    return timeChart(run, `Load in ${unit}`, "actual against wanted", number, lines);
+    return timeChart(run, `Load in ${unit}`, "actual against wanted", formatNumber, lines);
   });
 }
 
 /** @param {Run} run @param {string} title @param {{per_second: Column, failed_per_second: Column}} series */
 function throughputChart(run, title, series) {
-  return timeChart(run, title, "actions a second", number, [
-    { ...overTime(run, "all", "blue", series.per_second), filled: true },
-    { ...overTime(run, "failed", "bad", series.failed_per_second), filled: true },
+  return timeChart(run, title, "actions a second", formatNumber, [
+    { ...timeSeries(run, "all", "blue", series.per_second), filled: true },
+    { ...timeSeries(run, "failed", "bad", series.failed_per_second), filled: true },
   ]);
 }
 
-/** @param {Run} run @param {string} title @param {string} aside @param {Spread} spread */
-function spreadChart(run, title, aside, spread) {
-  return timeChart(run, title, aside, millis, [
-    overTime(run, "p50", "teal", spread.p50),
-    overTime(run, "p95", "blue", spread.p95),
-    overTime(run, "p99", "violet", spread.p99),
-    { ...overTime(run, "max", "faint", spread.max), dashed: true },
+/** @param {Run} run @param {string} title @param {string} subtitle @param {Spread} spread */
+function percentilesOverTime(run, title, subtitle, spread) {
+  return timeChart(run, title, subtitle, formatMillis, [
+    timeSeries(run, "p50", "teal", spread.p50),
+    timeSeries(run, "p95", "blue", spread.p95),
+    timeSeries(run, "p99", "violet", spread.p99),
+    { ...timeSeries(run, "max", "faint", spread.max), dashed: true },
   ]);
 }
 
-/** Each further nine takes the same width. @param {Run} run @param {string} title @param {[string, Column][]} columns */
+/**
+ * The x axis is logarithmic: p90, p99 and p99.9 are evenly spaced.
+ * @param {Run} run @param {string} title @param {[string, Column][]} columns
+ */
 function percentileChart(run, title, columns) {
-  const ranks = run.percentiles.percent;
-  const nines = (/** @type {number} */ rank) => 2 - Math.log10(100 - rank);
-  const last = nines(ranks.at(-2) ?? 0) + 0.6;
-  const x = ranks.map((rank) => (rank < 100 ? nines(rank) : last));
-  const write = (/** @type {number} */ at) => (at >= last ? "max" : `p${Number((100 - 10 ** (2 - at)).toFixed(4))}`);
+  const percentiles = run.percentiles.percent;
+  const nines = (/** @type {number} */ percentile) => 2 - Math.log10(100 - percentile);
+  const last = nines(percentiles.at(-2) ?? 0) + 0.6;
+  const x = percentiles.map((percentile) => (percentile < 100 ? nines(percentile) : last));
+  const format = (/** @type {number} */ at) => (at >= last ? "max" : `p${Number((100 - 10 ** (2 - at)).toFixed(4))}`);
   const step = innerWidth < 640 ? 2 : 1;
   const splits = [nines(50), ...[1, 2, 3, 4, 5, 6].filter((n) => n % step === 0 && n < last - 0.4 * step), last];
   const lines = columns.map(([label, y], i) => ({ label, x, y, tone: nthTone(i), filled: i === 0 }));
-  return chart({ title, aside: "by percentile", lines, write: millis, range: [0, last], scale: { splits, write } });
+  return chartCard({
+    title,
+    subtitle: "by percentile",
+    lines,
+    format: formatMillis,
+    range: [0, last],
+    scale: { splits, format },
+  });
 }
 
 /** @param {Mark[]} marks */
-function events(marks) {
+function eventsTable(marks) {
   const rows = marks.map((mark) => [
-    { shown: toned(`badge ${markTone(mark.kind)}`, mark.kind), order: mark.kind },
-    { shown: span(mark.at_s), order: mark.at_s },
-    { shown: mark.for_s ? span(mark.for_s) : "", order: mark.for_s },
+    { content: colored(`badge ${markTone(mark.kind)}`, mark.kind), sortKey: mark.kind },
+    { content: formatDuration(mark.at_s), sortKey: mark.at_s },
+    { content: mark.for_s ? formatDuration(mark.for_s) : "", sortKey: mark.for_s },
     mark.label,
   ]);
   return tableCard("Events", "as marked on the charts", ["event", "at", "for", "what happened"], rows);
 }
 
 /** @param {Run} run @returns {Child[]} */
-function overview(run) {
+function overviewView(run) {
   const { timeline, percentiles, report } = run;
-  const outcomes = Object.entries(timeline.outcomes).map(([name, y], i) => overTime(run, name, nthTone(i), y));
-  const errors = { ...overTime(run, "failed", "bad", timeline.error_rate), filled: true };
+  const outcomes = Object.entries(timeline.outcomes).map(([name, y], i) => timeSeries(run, name, nthTone(i), y));
+  const errors = { ...timeSeries(run, "failed", "bad", timeline.error_rate), filled: true };
   const notes = report.notes.map((note) => html("p", { class: "note" }, note.text));
-  const going = report.result === "running";
+  const running = report.result === "running";
   const checks = grid(
-    thresholds(run.thresholds, going),
-    invariants(report.findings, going),
-    guardrails(run.guardrails),
-    faults(report.faults ?? []),
+    thresholdsCard(run.thresholds, running),
+    invariantsCard(report.findings, running),
+    guardrailsCard(run.guardrails),
+    faultsCard(report.faults ?? []),
   );
-  const broken = report.findings.map(violations);
+  const violationCards = report.findings.map(violationsCard);
   const charts = grid(
     ...loadCharts(run),
     throughputChart(run, "Throughput", timeline),
-    spreadChart(run, "Latency", "from when each action was due", timeline.latency_ms),
-    timeChart(run, "Errors", "share of actions", percent, [errors]),
-    spreadChart(run, "Service time", "from sending to the last byte", timeline.service_ms),
-    spreadChart(run, "Lag", "simload's own lateness", timeline.lag_ms),
-    outcomes.length > 0 && timeChart(run, "Outcomes", "a minute", number, outcomes),
+    percentilesOverTime(run, "Latency", "from when each action was due", timeline.latency_ms),
+    timeChart(run, "Errors", "share of actions", formatPercent, [errors]),
+    percentilesOverTime(run, "Service time", "from sending to the last byte", timeline.service_ms),
+    percentilesOverTime(run, "Lag", "simload's own lateness", timeline.lag_ms),
+    outcomes.length > 0 && timeChart(run, "Outcomes", "a minute", formatNumber, outcomes),
   );
   return [
-    tiles(report.metrics),
-    // A run is watched by its charts, and judged by its checks.
-    ...(going ? [charts, checks, ...broken] : [checks, ...broken, charts]),
+    summaryTiles(report.metrics),
+    // Charts come first while the run is live, and checks once it has ended.
+    ...(running ? [charts, checks, ...violationCards] : [checks, ...violationCards, charts]),
     percentileChart(run, "All actions", [
       ["latency", percentiles.latency_ms],
       ["service time", percentiles.service_ms],
     ]),
-    grid(events(run.marks), notes.length > 0 && card("Notes", "on reading these figures", notes)),
+    grid(eventsTable(run.marks), notes.length > 0 && card("Notes", "on reading these figures", notes)),
   ];
 }

@@ -1,18 +1,21 @@
 // Tables that sort by any column.
 
-/** @typedef {string | {shown: Child, order: string | Figure}} Cell */
+/** @typedef {string | {content: Child, sortKey: string | Figure}} Cell */
 
-/** The order that the reader chose for each table. @type {Map<string, {column: number, sign: number}>} */
-const orders = new Map();
+/** The sort order that the user chose for each table. @type {Map<string, {column: number, sign: number}>} */
+const sortOrders = new Map();
 
-/** @param {Figure} value @param {(value: Figure) => string} write @returns {Cell} */
-function figure(value, write = count) {
-  return { shown: write(value), order: value };
+/** @param {Figure} value @param {(value: Figure) => string} format @returns {Cell} */
+function numberCell(value, format = formatCount) {
+  return { content: format(value), sortKey: value };
 }
 
-/** A figure that ought to be 0. @param {Figure} value @param {(value: Figure) => string} write @returns {Cell} */
-function trouble(value, write = count) {
-  return { shown: toned(value ? "bad" : "faint", write(value)), order: value };
+/**
+ * A figure that should be 0, in red if it is not.
+ * @param {Figure} value @param {(value: Figure) => string} format @returns {Cell}
+ */
+function errorCell(value, format = formatCount) {
+  return { content: colored(value ? "bad" : "faint", format(value)), sortKey: value };
 }
 
 /**
@@ -21,19 +24,19 @@ function trouble(value, write = count) {
  * @param {(entry: F) => Cell[]} cells
  * @returns {Cell[][]}
  */
-function byName(entries, cells) {
+function rowsByName(entries, cells) {
   return Object.entries(entries).map(([name, entry]) => [name, ...cells(entry)]);
 }
 
 /** @param {Cell} a @param {Cell} b */
 function compareCells(a, b) {
-  const [x, y] = [a, b].map((cell) => (typeof cell === "string" ? cell : (cell.order ?? -Number.MAX_VALUE)));
+  const [x, y] = [a, b].map((cell) => (typeof cell === "string" ? cell : (cell.sortKey ?? -Number.MAX_VALUE)));
   return typeof x === "number" && typeof y === "number" ? x - y : String(x).localeCompare(String(y));
 }
 
 /** @param {Cell} cell */
 function isFigure(cell) {
-  return typeof cell !== "string" && typeof cell.order !== "string";
+  return typeof cell !== "string" && typeof cell.sortKey !== "string";
 }
 
 /** @param {Cell[]} cells */
@@ -42,24 +45,24 @@ function tableRow(cells) {
     html(
       i ? "td" : "th",
       { class: isFigure(cell) && "figure", scope: !i && "row" },
-      typeof cell === "string" ? cell : cell.shown,
+      typeof cell === "string" ? cell : cell.content,
     ),
   );
   return html("tr", {}, elements);
 }
 
 /**
- * @param {string} name tells it from the page's other tables
+ * @param {string} name identifies the table on the page
  * @param {string[]} header
  * @param {Cell[][]} rows at least one
- * @param {Cell[]} [total] is shown if there is anything to sum
+ * @param {Cell[]} [total] is shown if there are at least two rows
  */
 function table(name, header, rows, total) {
-  const order = orders.get(name);
-  const heads = header.map((title, column) => {
+  const order = sortOrders.get(name);
+  const headerCells = header.map((title, column) => {
     const numeric = isFigure(rows[0][column]);
     const sign = order?.column === column ? order.sign : 0;
-    const sort = () => orders.set(name, { column, sign: -sign || (numeric ? -1 : 1) });
+    const sort = () => sortOrders.set(name, { column, sign: -sign || (numeric ? -1 : 1) });
     const sorted = sign !== 0 && (sign > 0 ? "ascending" : "descending");
     return html("th", { scope: "col", class: numeric && "figure", "aria-sort": sorted }, button({}, sort, title));
   });
@@ -67,7 +70,7 @@ function table(name, header, rows, total) {
   const element = html(
     "table",
     { "aria-label": name },
-    html("thead", {}, html("tr", {}, heads)),
+    html("thead", {}, html("tr", {}, headerCells)),
     html("tbody", {}, sorted.map(tableRow)),
     total && rows.length > 1 && html("tfoot", {}, tableRow(total)),
   );
@@ -76,8 +79,9 @@ function table(name, header, rows, total) {
 
 /**
  * A table in a card, unless it has no rows.
- * @param {string} title @param {string} aside @param {string[]} header @param {Cell[][]} rows @param {Cell[]} [total]
+ * @param {string} title @param {string} subtitle @param {string[]} header
+ * @param {Cell[][]} rows @param {Cell[]} [total]
  */
-function tableCard(title, aside, header, rows, total) {
-  return rows.length > 0 && card(title, aside, table(title, header, rows, total));
+function tableCard(title, subtitle, header, rows, total) {
+  return rows.length > 0 && card(title, subtitle, table(title, header, rows, total));
 }

@@ -1,14 +1,14 @@
 // The JSON of internal/server/view, as far as the page reads it.
 
-/** @typedef {number | null} Figure null is no samples */
+/** @typedef {number | null} Figure null means no samples */
 /** @typedef {Figure[]} Column */
 /** @typedef {Record<"min" | "mean" | "p50" | "p90" | "p95" | "p99" | "p999" | "max", Figure>} Distribution */
 /** @typedef {Record<"p50" | "p95" | "p99" | "max", Column>} Spread */
 /**
  * @typedef {Record<"count" | "peak_per_second" | "actual_count" | "actual_per_second" | "off_by", Figure>
- *   & {count_basis?: string, peak_basis?: string}} Outturn
+ *   & {count_basis?: string, peak_basis?: string}} ForecastAndActual
  */
-/** @typedef {{path: string, shown: string}} Reading */
+/** @typedef {{path: string, shown: string}} ShownFigure */
 /** @typedef {{by: string, at: string, reason: string}} Halt */
 
 /**
@@ -35,8 +35,8 @@
 /**
  * @typedef {{summary: string, state: {name: string, before: string, after: string, changed: boolean}[]}} Violation
  * @typedef {Record<"name" | "client" | "kind" | "condition" | "verdict" | "summary", string>
- *   & {violated: number, violations: Violation[]}} Finding
- * @typedef {{reached: number, total: number, never: string[]}} Reach
+ *   & {violated: number, violations: Violation[]}} Invariant
+ * @typedef {{reached: number, total: number, never: string[]}} CoverageCount
  * @typedef {{distinct: number, bound_met: boolean, over_time: {at_s: number, distinct: number}[]}} Paths
  */
 
@@ -47,12 +47,12 @@
  *   halt?: Halt,
  *   gaps: {for_s: number}[],
  *   metrics: Metrics,
- *   findings: Finding[],
- *   coverage: {steps: Reach, branches: Reach, paths: Paths | null},
+ *   findings: Invariant[],
+ *   coverage: {steps: CoverageCount, branches: CoverageCount, paths: Paths | null},
  *   problems: {kind: string, message: string, count: number, actions: string[]}[],
  *   notes: {text: string}[],
  *   faults?: Fault[],
- *   forecast?: {counted: boolean, caveat?: string, action: Record<string, Outturn>},
+ *   forecast?: {counted: boolean, caveat?: string, action: Record<string, ForecastAndActual>},
  * }} RunReport
  */
 
@@ -69,9 +69,11 @@
  */
 
 /**
- * @typedef {{name: string, verdict: string, condition: string, after_s: number, until_s: number, figures: Reading[], error: string}} Threshold
+ * @typedef {Record<"name" | "verdict" | "condition" | "error", string>
+ *   & {after_s: number, until_s: number, figures: ShownFigure[]}} Threshold
  * @typedef {{name: string, effect: string, outcome: string, verdict?: string}} Fault
- * @typedef {{name: string, condition: string, response: string, verdict: string, summary: string, holds: boolean | null, figures: Reading[], margin: Figure, breaches: number}} Guardrail
+ * @typedef {Record<"name" | "condition" | "response" | "verdict" | "summary", string>
+ *   & {holds: boolean | null, figures: ShownFigure[], margin: Figure, breaches: number}} Guardrail
  * @typedef {{kind: string, at_s: number, for_s: number, label: string}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode
  * @typedef {{from: string, to: string, kind: string, label: string, count: Figure}} Edge
@@ -94,10 +96,11 @@
 
 /**
  * @typedef {Record<"run" | "simulation" | "phase" | "result" | "reason" | "created_at", string>
- *   & Record<"duration_s" | "count" | "failed", number>} Entry
+ *   & Record<"duration_s" | "count" | "failed", number>} RunEntry
  * @typedef {{name: string, counts: Record<string, number>, closed: boolean, problem: string}} Pool
  * @typedef {Record<"id" | "host" | "idle", string> & Record<"clients" | "cores" | "cpu" | "share", number>
  *   & {coordinates: boolean, lag_ms: Figure}} Agent
  * @typedef {Record<"simulation" | "cron" | "timezone" | "next" | "last_skip", string> & {skipped: number}} Schedule
- * @typedef {{halted: boolean, halt: Halt | null, simulations: Entry[], schedules: Schedule[], pools: Pool[], agents: Agent[], runs: Entry[]}} Workspace
+ * @typedef {{halted: boolean, halt: Halt | null, simulations: RunEntry[], schedules: Schedule[],
+ *   pools: Pool[], agents: Agent[], runs: RunEntry[]}} Workspace
  */

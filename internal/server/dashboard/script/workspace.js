@@ -1,4 +1,4 @@
-// What the dashboard shows beside a run: pools, agents, schedules and past runs.
+// The dashboard's views of the workspace: pools, agents, schedules and past runs.
 
 const stateTones = {
   free: "good",
@@ -15,40 +15,43 @@ function poolTable(pools) {
   const rows = pools.map(({ name, counts, closed, problem }) => {
     const size = states.reduce((sum, [state]) => sum + counts[state], 0);
     const bar = meter(
-      counted(size, "item", "items"),
+      pluralize(size, "item", "items"),
       states.map(([state, tone]) => [tone, counts[state] / (size || 1)]),
     );
     return [
       name,
-      { shown: bar, order: size },
+      { content: bar, sortKey: size },
       ...states.map(([state, tone]) => ({
-        shown: toned(counts[state] ? tone : "faint", count(counts[state])),
-        order: counts[state],
+        content: colored(counts[state] ? tone : "faint", formatCount(counts[state])),
+        sortKey: counts[state],
       })),
       problem || (closed ? "closed" : ""),
     ];
   });
   const header = ["pool", "items", ...Object.keys(stateTones), "note"];
-  return tableCard("Pools", "items by state", header, rows) || card("Pools", "", empty("This workspace has no pools."));
+  return (
+    tableCard("Pools", "items by state", header, rows) ||
+    card("Pools", "", emptyMessage("This workspace has no pools."))
+  );
 }
 
 /** @param {Workspace} workspace @returns {Child[]} */
-function poolsAndAgents({ pools, agents, schedules }) {
+function workspaceView({ pools, agents, schedules }) {
   const agentRows = agents.map((a) => [
     a.id,
     a.host,
-    figure(a.clients),
-    figure(a.share, percent),
-    figure(a.cores),
-    figure(a.cpu, percent),
-    figure(a.lag_ms, millis),
+    numberCell(a.clients),
+    numberCell(a.share, formatPercent),
+    numberCell(a.cores),
+    numberCell(a.cpu, formatPercent),
+    numberCell(a.lag_ms, formatMillis),
     [a.coordinates && "coordinates", a.idle].filter(Boolean).join("; "),
   ]);
   const scheduleRows = schedules.map((s) => [
     s.simulation,
     `${s.cron} (${s.timezone})`,
-    moment(s.next),
-    trouble(s.skipped),
+    formatTime(s.next),
+    errorCell(s.skipped),
     s.last_skip,
   ]);
   return [
@@ -59,17 +62,19 @@ function poolsAndAgents({ pools, agents, schedules }) {
 }
 
 /** @param {Workspace} workspace @returns {Child[]} */
-function pastRuns({ runs }) {
+function runsView({ runs }) {
   const rows = runs.map((r) => [
-    { shown: html("a", { href: address("overview", r.run) }, r.run), order: r.run },
+    { content: html("a", { href: routeHash("overview", r.run) }, r.run), sortKey: r.run },
     r.simulation,
-    { shown: badge(r), order: r.result },
-    moment(r.created_at),
-    { shown: span(r.duration_s), order: r.duration_s },
-    figure(r.count),
-    trouble(r.failed),
+    { content: badge(r), sortKey: r.result },
+    formatTime(r.created_at),
+    { content: formatDuration(r.duration_s), sortKey: r.duration_s },
+    numberCell(r.count),
+    errorCell(r.failed),
     r.reason,
   ]);
   const header = ["run", "simulation", "result", "began", "duration", "actions", "failed", "reason"];
-  return [tableCard("Runs", "newest first", header, rows) || card("Runs", "", empty("Nothing has run here yet."))];
+  return [
+    tableCard("Runs", "newest first", header, rows) || card("Runs", "", emptyMessage("Nothing has run here yet.")),
+  ];
 }
