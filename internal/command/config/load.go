@@ -320,7 +320,6 @@ func (ps processes) schemas() map[string]*schema.Provider {
 	schemas := map[string]*schema.Provider{}
 	for name, p := range ps {
 		schemas[name] = p.Schema()
-		schemas[name].ErrorKinds = builtin.Providers[name].ErrorKinds
 	}
 	return schemas
 }

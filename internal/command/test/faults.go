@@ -213,7 +213,7 @@ func serveDependencies(ctx context.Context, w *workspace.Workspace, all []*progr
 		switch {
 		case err == nil:
 			ps.own = append(ps.own, p)
-		case agentServes(ctx, w, d):
+		case isServedByAgent(ctx, w, d):
 			ps.applied = append(ps.applied, d.Name)
 		default:
 			ps.err = errors.Join(ps.err, err)
@@ -293,8 +293,8 @@ func (ps *proxies) close() {
 	}
 }
 
-// agentServes reports whether a live agent on this machine serves a dependency exactly as the files describe it.
-func agentServes(ctx context.Context, w *workspace.Workspace, d *program.Dependency) bool {
+// isServedByAgent reports whether a live agent on this machine serves a dependency as the files describe it.
+func isServedByAgent(ctx context.Context, w *workspace.Workspace, d *program.Dependency) bool {
 	stored, err := w.Records(ctx)
 	spec := stored.Workspace.Dependencies[d.Name]
 	if err != nil || spec.Listen != d.Listen || spec.Upstream != d.Upstream {

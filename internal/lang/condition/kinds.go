@@ -7,6 +7,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
@@ -60,11 +61,12 @@ func (c Compiler) errorKinds(action string) nameSet {
 	}
 	kinds := commonKinds
 	for _, provider := range decode.SortedKeys(providers) {
-		if s := c.Schemas[provider]; s != nil && s.ErrorKinds != nil {
-			kinds = kinds.with(newNameSet(s.ErrorKinds.Names, s.ErrorKinds.Patterns...))
-		} else {
-			kinds.open = true
+		var own schema.ErrorKinds
+		if s := c.Schemas[provider]; s != nil {
+			own = s.ErrorKinds
 		}
+		kinds = kinds.with(newNameSet(own.Names, own.Patterns...))
+		kinds.open = kinds.open || !own.Complete
 	}
 	kinds.open = kinds.open || c.Config.Incomplete
 	return kinds
