@@ -57,9 +57,8 @@ func cpu(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkFiftyAgents gives the share of one core that a coordinator needs for
-// 50 agents with 200 series each and a guardrail. An operation is one second:
-// samples decoded and added, heartbeats heard, and records and totals encoded.
+// BenchmarkFiftyAgents gives the share of one core that a coordinator needs for 50 agents with 200 series each and a
+// guardrail. An operation is one second: samples decoded and added, heartbeats heard, and records and totals encoded.
 func BenchmarkFiftyAgents(b *testing.B) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	stored := make([][]byte, 53)

@@ -1,6 +1,5 @@
-// Package engine steps clients through their behaviors. Time and replies go
-// in; calls, samples and the next due time come out. It reads no clock and
-// does no I/O, so the same code runs on real and on virtual time.
+// Package engine steps clients through their behaviors. Time and replies go in; calls, samples and the next due time
+// come out. It reads no clock and does no I/O, so the same code runs on real and on virtual time.
 //
 // An Engine has runs, and a run has populations. A population adds and removes clients as its load model says.
 // A client runs tasks: one for its sessions, and one for each background poll. A task invokes actions, and each
@@ -23,8 +22,7 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// workPerStep bounds the steps and timers of one Step, so that a halt or a
-// heartbeat never waits long behind a backlog.
+// workPerStep bounds the steps and timers of one Step, so that a halt or a heartbeat never waits long behind a backlog.
 const workPerStep = 4096
 
 // Options configure an engine.

@@ -99,8 +99,7 @@ func (e *Engine) applyLimits(r *run) {
 	r.maxClients += int(r.share.Count(rest))
 }
 
-// room is how many more clients a population may have, by its own max_clients
-// and its simulation's.
+// room is how many more clients a population may have, by its own max_clients and its simulation's.
 func (p *population) room() int {
 	reserved := p.run.assignment.Reserved
 	room := p.localShare(p.script.MaxClients) - p.lineage.size - reserved[p.script.Name]

@@ -12,9 +12,8 @@ import (
 // AllProviders is the provider argument for an outage of the agent itself.
 const AllProviders = -1
 
-// Suspend opens a gap: the clients that use the provider are dropped, and no
-// more are added until Resume. The gap counts from the last Step, since nothing
-// has been sent since.
+// Suspend opens a gap: the clients that use the provider are dropped, and no more are added until Resume. The gap
+// counts from the last Step, since nothing has been sent since.
 func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 	e.SuspendSince(now, e.now, provider, reason)
 }
@@ -37,8 +36,7 @@ func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason str
 	}
 }
 
-// Resume closes a gap. Load that fell in it is never sent late, and clients
-// come back no faster than the spawn rate.
+// Resume closes a gap. Load that fell in it is never sent late, and clients come back no faster than the spawn rate.
 func (e *Engine) Resume(now time.Duration, provider int) {
 	e.advanceClock(now)
 	delete(e.outages, provider)

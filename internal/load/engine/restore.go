@@ -17,8 +17,7 @@ import (
 // fixPauses has an entry for each time that a check's fix may run on an item: how long to wait before checking again.
 var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
 
-// restorer checks and fixes the dirty items of one pool. Each restoration is a
-// client of its population.
+// restorer checks and fixes the dirty items of one pool. Each restoration is a client of its population.
 type restorer struct {
 	population *population
 	cache      *itemCache

@@ -169,9 +169,8 @@ func (t *task) wake(e *Engine, at time.Duration) {
 	}
 }
 
-// advance runs a task until it has to wait for a reply, a condition or a time.
-// When one session ends and the next begins, it carries on in the same loop
-// rather than on a deeper stack.
+// advance runs a task until it has to wait for a reply, a condition or a time. When one session ends and the next
+// begins, it carries on in the same loop rather than on a deeper stack.
 func (e *Engine) advance(t *task) {
 	if t.advancing {
 		return

@@ -196,8 +196,7 @@ type Conditions struct {
 	Halted bool
 	// CloseBy is from the pool's spec. It is set once the pool is closed, and is when restoring stops.
 	CloseBy time.Time
-	// Needed is set while a run that has not ended needs the pool, and Running if
-	// such a run has started.
+	// Needed is set while a run that has not ended needs the pool, and Running if such a run has started.
 	Needed, Running bool
 }
 
