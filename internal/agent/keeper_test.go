@@ -192,7 +192,7 @@ func TestAPoolThatCannotBeLoadedStillTakesItemsBack(t *testing.T) {
 	k.stop()
 	k.start(nil)
 	_, err = k.store.Acquire(t.Context(), poolName, 1, 0)
-	if want := fmt.Sprintf("pool %q: the pool cannot be kept: it does not compile", poolName); fmt.Sprint(err) != want {
+	if want := fmt.Sprintf("pool %q: the pool cannot be served: it does not compile", poolName); fmt.Sprint(err) != want {
 		t.Errorf("got %v", err)
 	}
 	k.must(k.store.ReleaseLease(t.Context(), "", leases[0].ID))

@@ -112,7 +112,7 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 func (c *Coordinator) newRun(now time.Time, spec *state.RunSpec) *run {
 	r := &run{
 		Run: spec.NewRun(), progress: map[string]state.Progress{}, sampleSilence: map[string]time.Duration{},
-		lastAgentAt: now, changed: true,
+		liveSeconds: liveSeconds{seconds: map[int64]*liveSecond{}}, lastAgentAt: now, changed: true,
 	}
 	r.Checkpoint.StartSequence = c.sequence
 	r.guardrails = guardrail.NewMonitor(r.Run, 0)

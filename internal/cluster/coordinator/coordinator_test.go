@@ -69,14 +69,15 @@ func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 }
 
 func TestAttachedApplies(t *testing.T) {
+	long := time.Hour / time.Duration(stride(60))
 	for _, c := range []struct {
 		name     string
 		attached []string
 		then     func(*world)
 		want     state.Phase
 	}{
-		{"none", nil, func(w *world) { w.pass(time.Hour) }, state.Running},
-		{"heard", []string{"x"}, func(w *world) { w.pass(time.Hour, "x") }, state.Running},
+		{"none", nil, func(w *world) { w.pass(long) }, state.Running},
+		{"heard", []string{"x"}, func(w *world) { w.pass(long, "x") }, state.Running},
 		{"silent up to the limit", []string{"x"}, func(w *world) { w.pass(AttachTimeout) }, state.Running},
 		{"silent past it", []string{"x"}, func(w *world) { w.pass(AttachTimeout + Tick) }, state.Draining},
 		{"one of two silent", []string{"x", "y"}, func(w *world) { w.pass(AttachTimeout+Tick, "x") }, state.Draining},

@@ -30,6 +30,13 @@ func stride(short int) int {
 	return 1
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it simulates many or long runs with real engines")
+	}
+}
+
 type failer interface {
 	Helper()
 	Fatalf(format string, args ...any)

@@ -46,8 +46,8 @@ func (s StoredState) SchedulesLost(storeNow, since time.Time) bool {
 }
 
 func (s StoredState) lastArmed() (last time.Time) {
-	for _, s := range s.Workspace.Schedules {
-		last = maxTime(last, s.Spec.CreatedAt)
+	for _, schedule := range s.Workspace.Schedules {
+		last = maxTime(last, schedule.Spec.CreatedAt)
 	}
 	return last
 }
@@ -83,7 +83,7 @@ func Resume(o Options, now, storeNow time.Time, s StoredState) (c *Coordinator, 
 	c.decidedAt, c.sequence = now, s.Sequence
 	maps.Copy(c.pools, s.Pools)
 	for id, a := range s.Agents {
-		c.agents[id] = &knownAgent{a, now.Add(-max(storeNow.Sub(a.Seen), 0))}
+		c.agents[id] = &knownAgent{a, toLocal(now, storeNow, a.Seen)}
 	}
 	for i := range s.Workspace.Specs {
 		spec := &s.Workspace.Specs[i]
@@ -102,9 +102,9 @@ func Resume(o Options, now, storeNow time.Time, s StoredState) (c *Coordinator, 
 			}
 		}
 		if !r.StartedAt.IsZero() {
-			r.lastAgentAt = now.Add(-max(storeNow.Sub(s.lastAgentSeen(record)), 0))
+			r.lastAgentAt = toLocal(now, storeNow, s.lastAgentSeen(record))
 		} else if s.wasDeserted(storeNow) {
-			r.lastAgentAt = now.Add(-max(storeNow.Sub(spec.CreatedAt), 0))
+			r.lastAgentAt = toLocal(now, storeNow, spec.CreatedAt)
 		}
 		r.inherited = true
 		c.runs[spec.Run] = r
@@ -304,7 +304,7 @@ func (e *Election) ObserveLease(now time.Time, l *state.LeaderLease) {
 // lease that expired before then need not be watched for another timeout.
 func (e *Election) ObserveInitialLease(now, storeNow time.Time, l *state.LeaderLease) {
 	if l != nil {
-		e.ObserveLease(now.Add(-max(storeNow.Sub(l.Seen), 0)), l)
+		e.ObserveLease(toLocal(now, storeNow, l.Seen), l)
 	}
 }
 
@@ -319,6 +319,9 @@ func (e *Election) Lease() *state.LeaderLease { return e.lease }
 func (e *Election) ShouldCampaign() bool {
 	return e.lease == nil || e.lease.Resigned || e.caughtUp.Sub(e.heardAt) >= e.lease.Timeout
 }
+
+// toLocal converts a past time on the store's clock to the local clock, given a reading of each.
+func toLocal(now, storeNow, t time.Time) time.Time { return now.Add(-max(storeNow.Sub(t), 0)) }
 
 func maxTime(a, b time.Time) time.Time {
 	if b.After(a) {

@@ -48,9 +48,6 @@ func (r *run) addLive(s metrics.Sample) {
 	sum := t.seconds[s.Second]
 	if sum == nil {
 		sum = &liveSecond{started: map[string]int64{}}
-		if t.seconds == nil {
-			t.seconds = map[int64]*liveSecond{}
-		}
 		t.seconds[s.Second] = sum
 	}
 	count, failed, unanswered := sum.Count, sum.Failed, sum.Unanswered

@@ -42,7 +42,7 @@ func (c *Coordinator) poolProblem(p *state.PoolStatus) string {
 	}
 	switch n := p.Counts; {
 	case failure != "":
-		return "cannot be kept: " + failure
+		return "cannot be served: " + failure
 	case n.Free+n.Leased+n.Restoring > 0 || n.Dirty > 0 && p.Busy:
 		return ""
 	case n.Dirty > 0:

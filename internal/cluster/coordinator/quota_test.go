@@ -20,6 +20,7 @@ func (f *engineCluster) chargeError() (short, over int) {
 }
 
 func TestADeadAgentsSessionsAreMadeUp(t *testing.T) {
+	skipIfShort(t)
 	for name, c := range map[string]struct {
 		population string
 		total      int
@@ -32,7 +33,7 @@ func TestADeadAgentsSessionsAreMadeUp(t *testing.T) {
 		"open, due in the gap": {"arrivals = 40\ntotal_sessions = 60", 60},
 	} {
 		sim := visitors(t, "", c.population)
-		for steps := 15; steps < 75; steps += 7 * stride(5) {
+		for steps := 15; steps < 75; steps += 7 {
 			f := newEngineCluster(t, sim, 2)
 			f.takes = 200 * time.Millisecond
 			f.pass(time.Duration(steps) * timeStep)

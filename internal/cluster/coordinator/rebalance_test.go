@@ -80,9 +80,7 @@ func churn(t *rapid.T, f *engineCluster, deaths bool) {
 }
 
 func TestAgentsComeAndGo(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it simulates many clusters with real engines")
-	}
+	skipIfShort(t)
 	rules := []func(*rapid.T){everyArrivalIsSentOnce(t), clientsNeverGoOverOrShareAnID(t), totalSessionsIsExact(t)}
 	rapid.Check(t, func(t *rapid.T) { rules[rapid.IntRange(0, len(rules)-1).Draw(t, "rule")](t) })
 }
@@ -141,6 +139,7 @@ func totalSessionsIsExact(t *testing.T) func(*rapid.T) {
 }
 
 func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
+	skipIfShort(t)
 	for _, spacing := range []string{"even", "poisson"} {
 		at := func(rate int) *program.Simulation {
 			return visitors(t, `duration = "12s"`, fmt.Sprintf("arrivals = %d\nspacing = %q", rate, spacing))
@@ -250,6 +249,7 @@ func TestProbesMoveWithTheFirstShard(t *testing.T) {
 }
 
 func TestIDsStayUniqueThroughReplacements(t *testing.T) {
+	skipIfShort(t)
 	f := newEngineCluster(t, visitors(t, "", "arrivals = 600"), 2)
 	for i, population := range []string{"arrivals = 600", "clients = 6\nsessions_per_client = 1", "arrivals = 50"} {
 		f.pass(time.Second)

@@ -73,9 +73,6 @@ func (r *run) stop(stop *state.Stop) {
 }
 
 func (r *run) addSample(sequence uint64, s metrics.Sample) {
-	if sequence <= r.totals.Sequence {
-		return
-	}
 	r.totals.Add(sequence, s)
 	r.progress[s.Agent], r.sampleSilence[s.Agent] = s.Progress, 0
 	r.Elapsed, r.changed = r.totals.Elapsed, true

@@ -265,6 +265,7 @@ func TestTakeBorrowsForOneInvocation(t *testing.T) {
 }
 
 func TestAHaltGivesEverythingBackAndRestoresNothing(t *testing.T) {
+	skipIfShort(t)
 	w, s := startRestoring(t, users(50, "")+leasing("", "clients = 5\nsessions_per_client = 1"), checkedTarget(t, ""))
 	w.until(2 * time.Second)
 	sent := len(w.log)

@@ -40,8 +40,8 @@ func (l *Ledger) replay(holder string, r Request) (reply Reply, served bool) {
 		if s.Holder != holder || s.Expires != 0 || s.Sequence < r.Sequence {
 			continue
 		}
-		// An item whose row is unknown stays with its holder, until the holder's items are forfeited.
 		served = true
+		// An item whose row is unknown stays with its holder, until the holder's items are forfeited.
 		if s.Sequence > r.Sequence || l.rows[i] == "" {
 			continue
 		}

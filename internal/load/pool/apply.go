@@ -129,7 +129,8 @@ func (l *Ledger) add(key, row string, used map[uint64]bool) {
 		l.index(len(l.slots) - 1)
 	}
 	i := l.queues.first(Vacant)
-	l.slots[i].Key, l.slots[i].Digest, l.rows[i], l.byKey[key] = key, l.hasher.row(row), row, i
+	l.slots[i].Key, l.slots[i].Digest = key, l.hasher.row(row)
+	l.rows[i], l.byKey[key] = row, i
 	if used[l.slots[i].Digest] {
 		l.setState(i, Spent)
 	} else {
@@ -143,9 +144,9 @@ const possiblySpent = "the ledger was damaged"
 func (s *Slot) isPossiblySpent() bool { return s.State == Spent && s.Reason == possiblySpent }
 
 // isSingleUse reports whether the pool is known to have reuse = false. Damage may have lost the settings too.
-func (t Settings) isSingleUse() bool {
-	lost := t == Settings{Damaged: true}
-	return !t.Reuse && !lost
+func (s Settings) isSingleUse() bool {
+	lost := s == Settings{Damaged: true}
+	return !s.Reuse && !lost
 }
 
 // assumeWorst treats every item as used, since a change that was lost may have granted any of them.

@@ -68,8 +68,8 @@ func (l *Ledger) endLease(now time.Time, i int) {
 	l.progressAt = now
 }
 
-// Restore makes items dirty, and returns how many: those named, or else the quarantined ones, or with all the free
-// ones too. Held and spent items are left as they are.
+// Restore makes items dirty, and returns how many. It takes the named items, or the quarantined ones if none is named.
+// With all, it takes the quarantined and the free ones. Held and spent items are left as they are.
 func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 	if err := l.checkOpen(); err != nil {
 		return 0, err
@@ -110,7 +110,7 @@ func (l *Ledger) checkOpen() error {
 
 func (l *Ledger) checkLoaded() error {
 	if !l.applied {
-		return errors.New("the pool cannot be kept: " + l.status.Error)
+		return errors.New("the pool cannot be served: " + l.status.Error)
 	}
 	return nil
 }
@@ -135,26 +135,10 @@ func (l *Ledger) leaseOf(i int) Lease {
 	return Lease{ID: l.slots[i].Holder, Item: json.RawMessage(row), Expires: time.Unix(0, l.slots[i].Expires).UTC()}
 }
 
-// Lease is an item that another tool holds.
+// Lease is an outside lease: an item that another tool holds until it releases it or the lease expires.
 type Lease struct {
 	// ID is all that it takes to renew or release the lease.
 	ID      string          `json:"id"`
 	Item    json.RawMessage `json:"item"`
 	Expires time.Time       `json:"expires"`
 }
-
-// QuarantinedItem is an item that could not be fixed.
-type QuarantinedItem struct {
-	Key    string `json:"key"`
-	Reason string `json:"reason"`
-}
-
-// Why a pool refuses a request.
-var (
-	ErrUnknown   = errors.New("no such pool")
-	ErrClosed    = errors.New("the pool is closed until it is applied again")
-	ErrHalted    = errors.New("the workspace is halted")
-	ErrExhausted = errors.New("too few items are free")
-	ErrNoLease   = errors.New("no such lease: it has expired, was released, or was never given")
-	ErrNoItem    = errors.New("no such item")
-)

@@ -3,7 +3,10 @@
 // leases that expire. Requests and the time go in; it reads no clock and does no I/O.
 package pool
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Ticket identifies one grant of an item. It is void once the item has been granted again.
 type Ticket struct {
@@ -105,3 +108,19 @@ type Answer struct {
 	// Secret says that it may hold items with sensitive columns.
 	Secret bool `json:"-"`
 }
+
+// QuarantinedItem is an item that could not be fixed.
+type QuarantinedItem struct {
+	Key    string `json:"key"`
+	Reason string `json:"reason"`
+}
+
+// Why a pool refuses a request.
+var (
+	ErrUnknown   = errors.New("no such pool")
+	ErrClosed    = errors.New("the pool is closed until it is applied again")
+	ErrHalted    = errors.New("the workspace is halted")
+	ErrExhausted = errors.New("too few items are free")
+	ErrNoLease   = errors.New("no such lease: it has expired, was released, or was never given")
+	ErrNoItem    = errors.New("no such item")
+)
