@@ -13,27 +13,35 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// A plan leaves out the settings that are at these defaults.
-var defaultMaxClients = map[program.Model]int{program.Open: program.DefaultMaxClients, program.Closed: program.MaxClientsPerAgent}
-
 // NewDesired describes a program for Diff. targets are the addresses that its load would be sent to.
-func NewDesired(p *program.Program, targets []string) Desired {
-	d := Desired{Simulations: map[string]Simulation{}, Dependencies: desiredDependencies(p), Targets: targets}
-	for _, s := range p.Simulations {
+func NewDesired(prog *program.Program, targets []string) Desired {
+	d := Desired{
+		Simulations: map[string]Simulation{}, Pools: map[string]Pool{}, Dependencies: map[string]Dependency{},
+		Targets: targets,
+	}
+	for _, s := range prog.Simulations {
 		d.Simulations[s.Name] = desiredSimulation(s)
 	}
-	d.Pools = map[string]Pool{}
-	for _, pool := range p.Pools {
-		d.Pools[pool.Name] = desiredPool(pool)
+	for _, pool := range prog.Pools {
+		d.Pools[pool.Name] = Pool{
+			Items: NewItems(pool.Keys, pool.Rows, pool.KeyIsSensitive), Peak: pool.Peak,
+			Settings: desiredSettings(pool.Settings), Definitions: desiredDefinitions(pool.Restoration),
+		}
+	}
+	for _, dependency := range prog.Dependencies {
+		d.Dependencies[dependency.Name] = desiredDependency(dependency, prog.DependencySettings[dependency.Name])
 	}
 	return d
 }
 
-func desiredPool(p *program.Pool) Pool {
-	return Pool{
-		Items: NewItems(p.Keys, p.Rows, p.KeyIsSensitive), Peak: p.Peak,
-		Settings: desiredSettings(p.Settings), Definitions: desiredDefinitions(p.Restoration),
+func desiredDependency(d *program.Dependency, settings []program.Setting) Dependency {
+	// The digest of this text is stored, so a change to its form would restart every applied proxy.
+	text := fmt.Appendf(nil, "{Name:%s Listen:%s Upstream:%s PreserveHost:%t TLS:%s}",
+		d.Name, d.Listen, d.Upstream, d.PreserveHost, d.TLS)
+	for _, s := range settings {
+		text = fmt.Appendf(text, " %s:%s", s.Name, s.Digest)
 	}
+	return Dependency{Listen: d.Listen, Upstream: d.Upstream, Digest: fmt.Sprintf("%x", sha256.Sum256(text))}
 }
 
 func desiredDefinitions(s *program.Simulation) map[string][]Setting {
@@ -67,13 +75,13 @@ func (d Desired) AddBinary(p *program.Program, providerType, checksum string, us
 
 func desiredSimulation(s *program.Simulation) Simulation {
 	d := Simulation{
-		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults,
+		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults, Settings: desiredSettings(s.Settings),
 		Populations: map[string]Population{},
 		Definitions: desiredDefinitions(s),
 		Pools:       slices.Sorted(maps.Keys(s.MinFreeItems)),
 	}
 	d.Schedule = (*Schedule)(s.Schedule)
-	delete(d.Definitions, "schedule") // it is compared with what is armed, not with a run
+	delete(d.Definitions, "schedule") // diffScheduled compares it with the armed schedule, not with a run
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)
 	}
@@ -97,11 +105,11 @@ func desiredParam(s *program.Simulation, slot int) Setting {
 }
 
 func desiredSettings(settings []program.Setting) []Setting {
-	d := make([]Setting, len(settings))
-	for i, s := range settings {
-		d[i] = Setting(s)
+	converted := make([]Setting, 0, len(settings)) // stored as [], not null, when empty
+	for _, s := range settings {
+		converted = append(converted, Setting(s))
 	}
-	return d
+	return converted
 }
 
 func desiredPopulation(p *program.Population) Population {
@@ -129,18 +137,19 @@ func desiredPopulation(p *program.Population) Population {
 }
 
 // populationSettings lists those that are not at their defaults.
-func populationSettings(p *program.Population) (settings []Setting) {
-	add := func(written bool, name, text string) {
-		if written {
-			settings = append(settings, Setting{Name: name, Text: text, Digest: text})
-		}
+func populationSettings(p *program.Population) []Setting {
+	defaultMaxClients := program.MaxClientsPerAgent
+	if p.Model == program.Open {
+		defaultMaxClients = program.DefaultMaxClients
 	}
-	add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
-	add(p.SessionsPerClient > 0, "sessions_per_client", termfmt.Count(p.SessionsPerClient))
-	add(p.Poisson, "spacing", "poisson")
-	add(p.Target != nil || p.MaxClients != defaultMaxClients[p.Model], "max_clients", termfmt.Count(int64(p.MaxClients)))
-	add(p.Model == program.Open && p.MaxWait != program.DefaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
-	return settings
+	var settings settingList
+	settings.add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
+	settings.add(p.SessionsPerClient > 0, "sessions_per_client", termfmt.Count(p.SessionsPerClient))
+	settings.add(p.Poisson, "spacing", "poisson")
+	settings.add(p.Target != nil || p.MaxClients != defaultMaxClients, "max_clients", termfmt.Count(int64(p.MaxClients)))
+	settings.add(p.Model == program.Open && p.MaxWait != program.DefaultMaxWait,
+		"max_wait", value.FormatDuration(p.MaxWait))
+	return append(settings, desiredSettings(p.Settings)...)
 }
 
 func desiredLoad(curve *traffic.Curve, name string) Load {
@@ -156,12 +165,4 @@ func desiredLoad(curve *traffic.Curve, name string) Load {
 		d.Points = append(d.Points, Point(point))
 	}
 	return d
-}
-
-func desiredDependencies(p *program.Program) map[string]Dependency {
-	all := map[string]Dependency{}
-	for _, d := range p.Dependencies {
-		all[d.Name] = Dependency{Listen: d.Listen, Upstream: d.Upstream, Digest: fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", *d)))}
-	}
-	return all
 }

@@ -1,9 +1,9 @@
-// Package planner compares the load that a configuration asks for with the load
-// that is running, and says what an apply would change. It does no I/O and
-// reads no clock.
+// Package planner compares the load that a configuration asks for with the load that is running, and describes what an
+// apply would change. It does no I/O and reads no clock.
 //
-// Plan.Forecasts and Simulation.Faults are filled in by simload's own commands.
-// Their element types are internal, and may change in any release.
+// NewDesired reduces a compiled program to plain values, which an apply stores as JSON. Diff compares those with the
+// stored ones. Most arguments reach the planner as generic Settings, from package compile. Those that shape the load
+// have fields of their own, so that a plan can say what a change does.
 package planner
 
 import (
@@ -72,6 +72,8 @@ type Simulation struct {
 	Grace            time.Duration         `json:"grace_ns"`
 	Params           []Setting             `json:"params,omitempty"`
 	Populations      map[string]Population `json:"populations,omitempty"`
+	// Settings are the arguments that have no field of their own.
+	Settings []Setting `json:"settings,omitempty"`
 	// Schedule is nil for a simulation that runs when it is applied.
 	Schedule *Schedule `json:"schedule,omitempty"`
 	// Pools names, in order, those that it leases or takes from.

@@ -132,7 +132,7 @@ func diffMix(old, next *Population) []item {
 }
 
 func (p *Population) settings() []Setting {
-	var settings written
+	var settings settingList
 	settings.add(p.Load.Repeat, "repeat", "true")
 	settings.add(p.Load.Timezone != "", "timezone", p.Load.Timezone)
 	settings.add(p.per() != time.Second, "per", value.FormatDuration(p.per()))

@@ -20,7 +20,7 @@ func (s *Schedule) settings() []Setting {
 	if s == nil {
 		return nil
 	}
-	var settings written
+	var settings settingList
 	settings.add(true, "cron", s.Cron)
 	settings.add(s.Timezone != "", "timezone", s.Timezone)
 	settings.add(s.Announce > 0, "announce", value.FormatDuration(s.Announce))

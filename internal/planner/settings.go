@@ -9,9 +9,9 @@ import (
 const valueChanged = "its value changed"
 
 // written collects the settings that are not at their defaults.
-type written []Setting
+type settingList []Setting
 
-func (w *written) add(isWritten bool, name, text string) {
+func (w *settingList) add(isWritten bool, name, text string) {
 	if isWritten {
 		*w = append(*w, Setting{Name: name, Text: text, Digest: text})
 	}

@@ -107,7 +107,8 @@ func newRun(want *Simulation, r run) item {
 	if want.Seed != nil {
 		it.parts = append(it.parts, item{action: Create, name: "seed", value: seedText(want.Seed)})
 	}
-	it.parts = slices.Concat(it.parts, diffSettings("params.", nil, want.Params), diffPopulations(want, r.fresh()), governing(want.Definitions))
+	it.parts = slices.Concat(it.parts, diffSettings("", nil, want.Settings), diffSettings("params.", nil, want.Params),
+		diffPopulations(want, r.fresh()), governing(want.Definitions))
 	return it
 }
 
@@ -144,6 +145,7 @@ func diffOwnSettings(want *Simulation, r run) []item {
 	return slices.Concat(
 		duration,
 		changed("grace", value.FormatDuration(old.Grace), value.FormatDuration(want.Grace), ""),
+		diffSettings("", old.Settings, want.Settings),
 		diffSettings("params.", old.Params, want.Params),
 		changedVariables(r.changedEnv, changedUnderLoad),
 	)

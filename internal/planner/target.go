@@ -39,7 +39,7 @@ func (p *Population) target() []Setting {
 	if t == nil {
 		return nil
 	}
-	var settings written
+	var settings settingList
 	settings.add(true, "target.outcome", t.Outcome)
 	settings = append(settings, t.rate())
 	settings.add(t.PerMinute.Repeat, "target.repeat", "true")

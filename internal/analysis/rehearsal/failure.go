@@ -96,7 +96,7 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 func (r Result) excused(sim *program.Simulation, j state.ThresholdResult) bool {
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == j.Name })]
 	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
-	builtIn := t.IsDefault() || j.Condition != t.Source
+	builtIn := t.BuiltIn || j.Condition != t.Source
 	if !builtIn || t.Name == program.DeliveredThreshold || j.Verdict != state.Failed {
 		return false
 	}

@@ -68,7 +68,7 @@ func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *m
 }
 
 func isCustomErrors(t *program.Threshold) bool {
-	return t.Name == program.ErrorsThreshold && !t.IsDefault()
+	return t.Name == program.ErrorsThreshold && !t.BuiltIn
 }
 
 // builtInWindow returns the part of a run that built-in thresholds judge: a search step's hold, or else the whole run.

@@ -47,13 +47,13 @@ func judgeThreshold(
 	counted, over := totals.ForWindow(t.Window)
 	summary := counted.Summarize(over, r.Declared)
 	result := judgeSummary(t, &summary)
-	if t.IsDefault() && t.Name == program.SessionsThreshold && wasStoppedInOnStart(r, &summary.Sessions) {
+	if t.BuiltIn && t.Name == program.SessionsThreshold && wasStoppedInOnStart(r, &summary.Sessions) {
 		return state.ThresholdResult{
 			Name: t.Name, Window: t.Window, Verdict: state.Passed, Condition: "metrics.sessions.failed_starts == 0",
 			Figures: []state.Figure{{Path: "sessions.failed_starts", Value: "0"}},
 		}
 	}
-	if t.IsDefault() && result.Verdict != state.Failed {
+	if t.BuiltIn && result.Verdict != state.Failed {
 		if broken := firstBrokenRule(t, r, &summary, unread); broken != nil {
 			result = broken.result(t)
 		}

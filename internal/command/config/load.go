@@ -131,14 +131,14 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 	prog, more := compile.Compile(cfg, l.Schemas)
 	l.Program = prog
 	diags = diags.Extend(more)
-	for _, c := range prog.Checks() {
+	for _, c := range prog.Validations {
 		process := providers[c.Provider.Type]
 		process.SetSecrets(c.Secrets())
 		validation, err := process.Validate(ctx, c.Block)
 		if err != nil {
 			return err
 		}
-		diags = diags.Extend(c.Diagnostics(validation))
+		diags = diags.Extend(c.Args.Diagnostics(validation))
 		l.targets = append(l.targets, validation.Targets...)
 	}
 	slices.Sort(l.targets)

@@ -46,12 +46,12 @@ func wantValid(t *testing.T, result importer.Result) {
 	cfg, diags := hclspec.Load(folder, hclspec.Options{AllowUnset: true})
 	compiled, more := compile.Compile(cfg, map[string]*schema.Provider{"http": provider.Schema()})
 	diags = diags.Extend(more)
-	for _, c := range compiled.Checks() {
+	for _, c := range compiled.Validations {
 		report, err := provider.Validate(t.Context(), c.Block)
 		if err != nil {
 			t.Fatal(err)
 		}
-		diags = diags.Extend(c.Diagnostics(report))
+		diags = diags.Extend(c.Args.Diagnostics(report))
 		for _, target := range report.Targets {
 			if !strings.Contains(target, "127.0.0.1:8080") {
 				t.Errorf("it sends to %s", target)

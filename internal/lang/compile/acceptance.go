@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -15,17 +16,18 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/lang/workload"
+	"github.com/simload/simload/internal/state"
 )
 
 const (
 	defaultTestSeed    = 1
 	defaultTestTimeout = time.Minute
-	// testGrace is how long a client that is told to end has for the step that it is in.
+	// testGrace is how long a client that must stop has to finish its current step.
 	testGrace = 5 * time.Second
 )
 
-// Tests compiles test blocks against a program that had no errors. They may be
-// run only if this gave none either.
+// Tests compiles test blocks against a program that had no errors. The tests may be run only if this gives no errors
+// either.
 func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *program.Program, blocks []*hclspec.Block) ([]*program.Test, hcl.Diagnostics) {
 	c := newCompilerFor(prog, cfg, schemas)
 	var tests []*program.Test
@@ -36,36 +38,36 @@ func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *progr
 	return tests, c.Sorted()
 }
 
-// newCompilerFor returns a compiler for more simulations that use a program's pools.
-func newCompilerFor(program *program.Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
+// newCompilerFor returns a compiler for further simulations that share the pools of prog.
+func newCompilerFor(prog *program.Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
 	c := newCompiler(cfg, schemas)
 	c.compileProviders()
-	for _, pool := range program.Pools {
+	for _, pool := range prog.Pools {
 		c.pools[pool.Name] = pool
-	}
-	for _, d := range program.Dependencies {
-		c.dependencies[d.Name] = d
 	}
 	return c
 }
 
 func (c *compiler) test(b *hclspec.Block) *program.Test {
-	sim := &program.Simulation{Name: b.Name(), Seed: new(int64(defaultTestSeed)), Grace: testGrace, End: traffic.Never}
-	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.DurationOr(b, "timeout", rule.PositiveDuration, defaultTestTimeout)}
-	in, before := c.enter(sim), c.ErrorCount
-	in.test, in.anyParam = b.Address(), !c.params(sim, b)
+	before := c.ErrorCount
+	ctx := c.enterTest(b, new(int64(defaultTestSeed)))
+	sim := ctx.sim
 	c.seed(sim, b)
+	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim}
 	for _, block := range c.roleBlocks(b) {
-		if r := c.role(in, block); r != nil {
+		if r := c.role(ctx, block); r != nil {
 			r.KeepsThinkTimes = r.Repeats || c.Bool(b, "think")
-			t.Roles, sim.Populations = append(t.Roles, r), append(sim.Populations, r.Population)
+			t.Roles = append(t.Roles, r)
+			sim.Populations = append(sim.Populations, r.Population)
 		}
 	}
-	if len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats }) && c.ErrorCount == before && !b.Incomplete {
+	allRepeat := !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats })
+	if len(t.Roles) > 0 && allRepeat && c.ErrorCount == before && !b.Incomplete {
 		c.Errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
-	c.finish(in)
+	c.finish(ctx)
 	known := c.ErrorCount == before && !b.Incomplete
+	t.Timeout = c.DurationOr(b, "timeout", rule.PositiveDuration, defaultTestTimeout)
 	for _, faults := range b.Nested("faults") {
 		t.Faults = c.testFaults(t, b, faults)
 	}
@@ -73,7 +75,15 @@ func (c *compiler) test(b *hclspec.Block) *program.Test {
 	return t
 }
 
-// roleBlocks returns a test's client blocks or, without any, the test itself.
+// enterTest starts a simulation with the name and the params of a test block.
+func (c *compiler) enterTest(test *hclspec.Block, seed *int64) *simulationContext {
+	ctx := c.enter(&program.Simulation{Name: test.Name(), Seed: seed, Grace: testGrace, End: traffic.Never})
+	paramsKnown := c.params(ctx.sim, test)
+	ctx.test, ctx.anyParam = test.Address(), !paramsKnown
+	return ctx
+}
+
+// roleBlocks returns a test's client blocks, or the test block itself if it has none.
 func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	clients := test.Nested("client")
 	if len(clients) == 0 {
@@ -94,23 +104,24 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	return clients
 }
 
-// role is nil if its behavior is not known.
-func (c *compiler) role(in *target, block *hclspec.Block) *program.Role {
+// role compiles one client of a test. It returns nil if the client's behavior is not known.
+func (c *compiler) role(ctx *simulationContext, block *hclspec.Block) *program.Role {
 	e := block.Expr("behavior")
 	if e == nil {
-		c.ErrorCount++ // it has been reported
+		c.ErrorCount++ // the missing argument has been reported
 		return nil
 	}
-	_, name, ok := c.Reference(e, "behavior")
-	if !ok || c.FindBlock("behavior", name, e.Range()) == nil {
+	behavior := c.ReferencedBlock(e, "behavior")
+	if behavior == nil {
 		return nil
 	}
-	r := &program.Role{Population: workload.NewPopulation(name), Repeats: c.Bool(block, "repeat"), ForcedExits: map[*program.Step]program.Exit{}}
+	r := &program.Role{Population: workload.NewPopulation(behavior.Name()), ForcedExits: map[*program.Step]program.Exit{}}
+	r.Repeats = c.Bool(block, "repeat")
 	if block.Type == "client" {
 		r.Name = block.Name()
 	}
-	b := c.bindMix(in, []decode.Entry{{Name: name, Range: e.Range()}})
-	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.mixBehavior(c.Blocks["behavior"][name]), Weight: 1}}
+	b := c.bindMix(ctx, []decode.Entry{{Name: behavior.Name(), Range: e.Range()}})
+	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.mixBehavior(behavior), Weight: 1}}
 	c.setPool(r.Population, block, b)
 	for _, area := range block.Nested("area") {
 		c.workloads.SetArea(r.Population, area)
@@ -123,15 +134,18 @@ func (c *compiler) role(in *target, block *hclspec.Block) *program.Role {
 	return r
 }
 
+// force compiles a force block, which fixes the exit that a step takes.
 func (c *compiler) force(r *program.Role, b *hclspec.Block) {
 	behavior := r.Mix[0].Behavior
 	if e := b.Expr("behavior"); e != nil {
-		if behavior = c.findReachableBehavior(r, e); behavior == nil {
+		behavior = c.findReachableBehavior(r, e)
+		if behavior == nil {
 			return
 		}
 	}
 	e := b.Expr("step")
-	switch step := c.findStep(behavior, e); {
+	step := c.findStep(behavior, e)
+	switch {
 	case step == nil:
 	case len(step.Branches) == 0:
 		c.Errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name, behavior.Name)
@@ -154,7 +168,8 @@ func (c *compiler) findReachableBehavior(r *program.Role, e hcl.Expression) *pro
 			return b
 		}
 	}
-	c.Errorf(e.Range(), "Unknown behavior", "This client runs no behavior named %q.%s", name, suggest.Hint(name, slices.Sorted(slices.Values(reached.behaviorNames()))))
+	hint := suggest.Hint(name, slices.Sorted(slices.Values(reached.behaviorNames())))
+	c.Errorf(e.Range(), "Unknown behavior", "This client runs no behavior named %q.%s", name, hint)
 	return nil
 }
 
@@ -165,38 +180,159 @@ func (c *compiler) findStep(b *program.Behavior, e hcl.Expression) *program.Step
 	}
 	var names []string
 	for _, step := range b.Steps {
-		if names = append(names, step.Name); step.Name == name {
+		if step.Name == name {
 			return step
 		}
+		names = append(names, step.Name)
 	}
 	c.Errorf(e.Range(), "Unknown step", "behavior.%s has no step named %q.%s For a step of a behavior that it calls, add behavior = behavior.NAME.",
 		b.Name, name, suggest.Hint(name, names))
 	return nil
 }
 
-// findExit finds the branch, or else the next, by which a step leads to the one that e names.
+// findExit returns the branch, or else the `next`, by which a step leads to the step that e names.
 func (c *compiler) findExit(b *program.Behavior, from *program.Step, e hcl.Expression) program.Exit {
 	var to *program.Step
 	if !c.IsNull(e) {
-		if to = c.findStep(b, e); to == nil {
+		to = c.findStep(b, e)
+		if to == nil {
 			return program.Exit{}
 		}
 	}
-	var ways []program.Exit
+	var exits []program.Exit
 	for i, branch := range from.Branches {
-		ways = append(ways, program.Exit{branch.To, program.ExitBranch + i})
+		exits = append(exits, program.Exit{To: branch.To, Index: program.ExitBranch + i})
 	}
 	var names []string
-	for _, way := range append(ways, program.Exit{from.Next, program.ExitNext}) {
-		switch way.To {
+	for _, exit := range append(exits, program.Exit{To: from.Next, Index: program.ExitNext}) {
+		switch exit.To {
 		case to:
-			return way
+			return exit
 		case nil:
 			names = append(names, "null, for the end of the behavior")
 		default:
-			names = append(names, "step."+way.To.Name)
+			names = append(names, "step."+exit.To.Name)
 		}
 	}
 	c.Errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name, strings.Join(names, " or "))
 	return program.Exit{}
+}
+
+const (
+	defaultMaxCases      = 10_000
+	defaultFaultSessions = 20
+	defaultRecovery      = time.Minute
+	maxFaultCases        = 1_000_000
+	maxFaultsAtOnce      = 8
+	maxFaultSessions     = 1000
+)
+
+// notInStage holds the arguments that each stage does not take, with reasons for ReportConflicts.
+var notInStage = map[program.Stage]map[string]string{
+	program.StageIsolated:   {"max_sessions": "is for the mechanism stage.", "recovery": "is how long a breaker may take to close, and the isolated stage runs without breakers."},
+	program.StageMechanism:  {"at_once": "combines faults, and the mechanism stage fails one dependency at a time."},
+	program.StageIntegrated: {"max_sessions": "is for the mechanism stage."},
+}
+
+func (c *compiler) testFaults(t *program.Test, test, b *hclspec.Block) *program.TestFaults {
+	stage := c.Text(b, "stage", rule.OneOf(program.StageIsolated, program.StageMechanism, program.StageIntegrated))
+	c.ReportConflicts(b, notInStage[program.Stage(stage)])
+	status, _ := c.NumberArgument(b, "status", rule.OrNull(rule.WholeBetween(400, 599)))
+	f := &program.TestFaults{
+		Stage:              cmp.Or(program.Stage(stage), program.StageIsolated),
+		AllDependencies:    decode.SortedKeys(c.Blocks["dependency"]),
+		Dependencies:       c.faultedDependencies(b),
+		DependenciesListed: c.NonNull(b, "dependencies") != nil,
+		Kinds:              c.testedKinds(b, program.Stage(stage)),
+		Status:             int(status),
+		Delay:              c.DurationOr(b, "delay", rule.PositiveDuration, 0),
+		AtOnce:             int(c.CountOr(b, "at_once", maxFaultsAtOnce, 1)),
+		MaxCases:           int(c.CountOr(b, "max_cases", maxFaultCases, defaultMaxCases)),
+		MaxSessions:        int(c.CountOr(b, "max_sessions", maxFaultSessions, defaultFaultSessions)),
+		Recovery:           c.DurationOr(b, "recovery", rule.PositiveDuration, defaultRecovery),
+		ResilienceOff:      c.resilienceSwitch(t, test, b, "resilience_off"),
+		ResilienceOn:       c.resilienceSwitch(t, test, b, "resilience_on"),
+	}
+	if !b.Incomplete {
+		c.checkTestFaults(f, b)
+	}
+	return f
+}
+
+func (c *compiler) checkTestFaults(f *program.TestFaults, b *hclspec.Block) {
+	if delays := slices.Contains(f.Kinds, state.FaultDelay); delays && c.NonNull(b, "delay") == nil {
+		c.Errorf(b.Range, "Missing argument", `The kind "delay" needs to know for how long, such as delay = "2s".`)
+	} else if !delays {
+		c.ReportConflicts(b, map[string]string{"delay": `is for the kind "delay", which is not among kinds.`})
+	}
+	if f.ResilienceOff != nil && f.ResilienceOn == nil && f.Stage == program.StageIsolated {
+		c.Warnf(b.Expr("resilience_off").Range(), "Resilience stays off", "Without resilience_on, nothing switches it back on after the test.")
+	}
+}
+
+func (c *compiler) faultedDependencies(b *hclspec.Block) (names []string) {
+	attr := c.NonNull(b, "dependencies")
+	if attr == nil {
+		if len(c.Blocks["dependency"]) == 0 {
+			c.Errorf(b.Range, "Nothing to fail", "Faults are injected by the proxy of a dependency block, and this configuration has none.")
+		}
+		return decode.SortedKeys(c.Blocks["dependency"])
+	}
+	elements, _ := c.SplitList(attr.Expr)
+	if len(elements) == 0 {
+		c.Errorf(attr.Expr.Range(), "Invalid value", "dependencies must be a list of at least one, such as [dependency.pricing].")
+	}
+	for _, e := range elements {
+		dependency := c.ReferencedBlock(e, "dependency")
+		if dependency != nil && !slices.Contains(names, dependency.Name()) {
+			names = append(names, dependency.Name())
+		}
+	}
+	return names
+}
+
+func (c *compiler) testedKinds(b *hclspec.Block, stage program.Stage) (kinds []state.FaultKind) {
+	attr := c.NonNull(b, "kinds")
+	if attr == nil && stage == program.StageMechanism {
+		return []state.FaultKind{state.FaultError}
+	} else if attr == nil {
+		return []state.FaultKind{state.FaultError, state.FaultReset, state.FaultTimeout, state.FaultOpenCircuit}
+	}
+	elements, isList := c.SplitList(attr.Expr)
+	if v, folds := c.Fold(attr.Expr); len(elements) == 0 && (isList || !folds || v.IsKnown()) {
+		c.Errorf(attr.Expr.Range(), "Invalid value", `kinds must be a list of at least one, such as ["error", "reset"].`)
+	}
+	for _, e := range elements {
+		v, ok := c.Constant("a kind", e, rule.OneOf(state.FaultKinds...))
+		if kind, _ := v.AsString(); ok && !slices.Contains(kinds, state.FaultKind(kind)) {
+			kinds = append(kinds, state.FaultKind(kind))
+		}
+	}
+	return kinds
+}
+
+// resilienceSwitch compiles resilience_off or resilience_on, a list of actions, as a separate test with the params of
+// its parent.
+func (c *compiler) resilienceSwitch(parent *program.Test, test, faults *hclspec.Block, name string) *program.Test {
+	if c.NonNull(faults, name) == nil {
+		return nil
+	}
+	ctx := c.enterTest(test, parent.Simulation.Seed)
+	b := c.bind(ctx, nil)
+	actions := b.doList(faults, name, "action")
+	if actions == nil {
+		return nil
+	}
+	actions.Name, actions.Steps[0].Name = name, name
+	actions.NumberExits()
+	p := workload.NewPopulation(name)
+	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: actions, Weight: 1}}
+	c.checkItemUse(itemSource{reason: name + " runs in a client without a pool"}, b.client, reachableFrom(p))
+	b.recordPools(p)
+	ctx.sim.Populations = []*program.Population{p}
+	c.finish(ctx)
+	return &program.Test{
+		Name: parent.Name, File: parent.File, Simulation: ctx.sim,
+		Roles: []*program.Role{{Population: p}}, Timeout: max(parent.Timeout, defaultTestTimeout),
+	}
 }

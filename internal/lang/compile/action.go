@@ -2,14 +2,17 @@ package compile
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -17,78 +20,27 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// What an action holds that is not its provider's.
-var (
-	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes", "measures"}
-	actionBlocks    = []string{"retry", "impatience", "on_message", "mock"}
-)
-
 const defaultTimeout = "30s"
 
-// operation looks up the type of an action or defaults block. The operation is
-// nil if there is none.
-func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
-	name, kind, _ := strings.Cut(block.Labels[0], "_")
-	s := c.Schemas[name]
-	if s == nil {
-		// A provider in use has been reported already; any other has no schema here.
-		if !c.Config.Incomplete && !slices.ContainsFunc(c.blocksAndChecks(), func(b *hclspec.Block) bool {
-			return impliedProvider(b) == name || b.Type == "provider" && b.Labels[0] == name
-		}) {
-			c.Errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
-		}
-		return nil
-	}
-	op, ok := s.Actions[kind]
-	if !ok {
-		c.Errorf(block.LabelRanges[0], "Unknown action type", "The provider %q has no action of the type %q.%s",
-			name, block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
-		return nil
-	}
-	op.Name = kind
-	return &op
-}
-
-// selectProvider returns the provider block that an action or a check uses, or nil after an error.
-func (c *compiler) selectProvider(action *hclspec.Block) *program.Provider {
-	kind, e := decode.ProviderOf(action), action.Expr("provider")
-	if e == nil || hcl.ExprAsKeyword(e) == kind {
-		return c.providers[kind]
-	}
-	_, alias, ok := c.Reference(e, kind)
-	if !ok || c.FindBlock("provider", kind+"."+alias, e.Range()) == nil {
-		return nil
-	}
-	return c.providers[kind+"."+alias]
-}
-
-func (c *compiler) actionTypes() []string {
-	types := []string{hclspec.SetAction}
-	for name, s := range c.Schemas {
-		for kind := range s.Actions {
-			types = append(types, name+"_"+kind)
-		}
-	}
-	return types
-}
-
-// actionUse is an action block, and whether a background holds it open.
+// actionUse is an action block, and whether a background block holds it open.
 type actionUse struct {
-	block *hclspec.Block
-	held  bool
+	block    *hclspec.Block
+	heldOpen bool
 }
 
-func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
-	use := actionUse{block, held}
+// action compiles an action block for this client, once for each value of heldOpen.
+func (b *binding) action(block *hclspec.Block, heldOpen bool) *program.Action {
+	use := actionUse{block, heldOpen}
 	if done := b.actions[use]; done != nil {
 		return done
 	}
-	a := &program.Action{Name: block.Name(), Index: len(b.in.sim.Actions), HeldOpen: held}
-	if !held {
+	a := &program.Action{Name: block.Name(), Index: len(b.ctx.sim.Actions), HeldOpen: heldOpen}
+	if !heldOpen {
 		a.Timeout = expr.Literal(value.String(defaultTimeout))
 	}
-	b.actions[use], b.bound[block] = a, true
-	b.in.sim.Actions = append(b.in.sim.Actions, a)
+	b.actions[use] = a
+	b.bound[block] = true
+	b.ctx.sim.Actions = append(b.ctx.sim.Actions, a)
 
 	scope := b.scopeAt(block.Address())
 	scope.Allow |= expr.Environment
@@ -103,21 +55,23 @@ func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
 	} else {
 		ok = false
 	}
-	if ok { // else the rest would be wrongly blamed for reading let or result
+	if ok { // otherwise the scope is incomplete, and every read of let or result would be reported too
 		b.scopes[a] = scope
-		b.compileEffects(a, block, scope)
+		a.Effects = b.effects(block, scope)
+		a.Reads = unionOfReads(a.ResultReaders())
 		b.checkTaken(a, scope.Let)
 	}
 	return a
 }
 
-// compileCall compiles what an action sends, and returns the scope that has its result.
+// compileCall compiles the provider call of an action, and returns a scope that includes its result.
 func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
 	a.Provider, a.Timings = b.selectProvider(block), op.Timings
-	a.Args = b.arguments(op.Name, op.Args, b.argumentBlocks(block, scope), !b.anyClient && (b.block == nil || !b.block.Incomplete))
+	defaultsKnown := !b.anyClient && (b.block == nil || !b.block.Incomplete)
+	a.Args = b.arguments(op.Name, op.Args, b.argumentBlocks(block, scope), defaultsKnown)
 	if a.Provider != nil {
-		// What is secret by derivation from state is marked later, and only in a simulation.
+		// Secrets that come from state are marked later, by finish, and only in a simulation.
 		b.secrets.MarkArguments(a.Args)
 		b.addValidation(a.Provider, a.Args)
 	}
@@ -133,8 +87,7 @@ func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schem
 	return scope
 }
 
-// compileLet returns the scope in which all of let can be read, and false if its
-// names are not known.
+// compileLet compiles `take` and `let`. It returns a scope that includes their names, and false if those are not known.
 func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
 	scope.Allow |= expr.Let
 	scope, takeKnown := b.compileTake(a, block, scope)
@@ -152,32 +105,28 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 	return scope, ok
 }
 
-// argumentBlocks returns what gives an action's provider its arguments, weakest first.
+// argumentBlocks returns the blocks that give an action's provider its arguments: the client's defaults, and then the
+// action, which overrides them.
 func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argumentBlock {
-	var bodies []argumentBlock
+	var blocks []argumentBlock
 	if b.block != nil {
 		for _, defaults := range b.block.Nested("defaults") {
 			if defaults.Labels[0] == action.Labels[0] {
-				bodies = append(bodies, argumentBlock{block: defaults, scope: b.defaultsScope(defaults)})
+				blocks = append(blocks, argumentBlock{block: defaults, scope: b.defaultsScope(defaults)})
 			}
 		}
 	}
-	return append(bodies, argumentBlock{block: action, scope: scope, reserved: actionArguments, reservedBlocks: actionBlocks})
-}
-
-// compileEffects compiles what an action does with its result.
-func (b *binding) compileEffects(a *program.Action, block *hclspec.Block, scope expr.Scope) {
-	a.Effects = b.effects(block, scope)
-	a.Reads = unionOfReads(a.ResultReaders())
+	return append(blocks, argumentBlock{action, scope, hclspec.ActionArguments, hclspec.ActionBlocks})
 }
 
 // effects compiles the set, outcomes and measures of an action or its on_message.
 func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effects {
-	effects := program.Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
-	effects.Credentials = b.secrets.Credentials().Results[block]
+	effects := program.Effects{Credentials: b.secrets.Credentials().Results[block]}
+	effects.Outcomes, effects.Measures = b.figures("outcomes", block, scope), b.figures("measures", block, scope)
 	set, _ := b.Entries(block, "set", scope)
 	for _, e := range set {
-		effects.Set = append(effects.Set, program.StateUpdate{Slot: b.stateSlot(e), Value: b.CheckedExpr("set."+e.Name, e.Value, scope, nil)})
+		update := program.StateUpdate{Slot: b.stateSlot(e), Value: b.CheckedExpr("set."+e.Name, e.Value, scope, nil)}
+		effects.Set = append(effects.Set, update)
 	}
 	return effects
 }
@@ -186,11 +135,13 @@ func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effect
 func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []program.NamedExpr) {
 	entries, _ := b.Entries(block, name, scope)
 	for _, e := range entries {
-		figures = append(figures, program.NamedExpr{Name: e.Name, Value: b.CheckedExpr(name+"."+e.Name, e.Value, scope, rule.OrNull(rule.Number))})
+		x := b.CheckedExpr(name+"."+e.Name, e.Value, scope, rule.OrNull(rule.Number))
+		figures = append(figures, program.NamedExpr{Name: e.Name, Value: x})
 	}
 	return figures
 }
 
+// stateSlot returns the slot of the state that an entry of `set` names, or -1.
 func (b *binding) stateSlot(e decode.Entry) int {
 	slot := slices.Index(b.base.State, e.Name)
 	switch {
@@ -204,7 +155,7 @@ func (b *binding) stateSlot(e decode.Entry) int {
 	return slot
 }
 
-// unionOfReads returns the paths that are read, sorted, less those inside another.
+// unionOfReads returns the sorted paths that the expressions read in a result, without those that lie inside another.
 func unionOfReads(readers []*expr.Expr) [][]string {
 	var all, union [][]string
 	for _, x := range readers {
@@ -223,4 +174,170 @@ func unionOfReads(readers []*expr.Expr) [][]string {
 
 func hasPrefix(path, prefix []string) bool {
 	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
+}
+
+const (
+	defaultAttempts = 3
+	defaultBackoff  = "100ms"
+	// maxAttempts and maxParallel bound what one invocation can have in flight.
+	maxAttempts = 1000
+	maxParallel = 10_000
+)
+
+// setArguments are the only arguments that simload_set takes.
+var setArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
+
+// compileForEach compiles `for_each` and `parallel`, and returns the scope for the rest of the action.
+func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
+	a.Parallel = int(b.CountOr(block, "parallel", maxParallel, 1))
+	if e := block.Expr("for_each"); e != nil {
+		a.ForEach = b.CheckedExpr("for_each", e, scope, rule.OrNull(isCollection))
+		scope.Allow |= expr.Each
+	} else if attr := b.NonNull(block, "parallel"); attr != nil && !block.Incomplete {
+		b.Errorf(attr.NameRange, "Missing argument", "parallel says how many elements are sent at a time, so it needs a for_each beside it.")
+	}
+	return scope
+}
+
+func isCollection(v value.Value) error {
+	if !v.IsArray() && !v.IsObject() {
+		return fmt.Errorf("a list or an object is required, not %s", v.Describe())
+	}
+	return nil
+}
+
+// compileRetries compiles the retry and impatience blocks. scope does not allow `result` yet.
+func (b *binding) compileRetries(a *program.Action, block *hclspec.Block, scope expr.Scope) {
+	for _, retry := range block.Nested("retry") {
+		scope := decode.Subscope(scope, "retry")
+		a.Retry = &program.Retry{
+			Attempts: int(b.CountOr(retry, "attempts", maxAttempts, defaultAttempts)),
+			Backoff:  b.Argument(retry, "backoff", scope, rule.NotTooLong(rule.Duration)),
+		}
+		if a.Retry.Backoff == nil {
+			a.Retry.Backoff = expr.Literal(value.String(defaultBackoff))
+		}
+		scope.Allow |= expr.Result
+		a.Retry.When = b.Argument(retry, "when", scope, rule.Bool)
+	}
+	for _, impatience := range block.Nested("impatience") {
+		a.Impatience = &program.Impatience{
+			After:     b.Argument(impatience, "after", decode.Subscope(scope, "impatience"), rule.NotTooLong(rule.PositiveDuration)),
+			Refreshes: int(b.CountOr(impatience, "refreshes", maxAttempts, 1)),
+		}
+	}
+}
+
+// checkSetOnly reports the arguments and blocks that a simload_set action does not take.
+func (b *binding) checkSetOnly(block *hclspec.Block) {
+	for name, attr := range block.Arguments {
+		if !slices.Contains(setArguments, name) {
+			b.Errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name, suggest.Hint(name, setArguments))
+		}
+	}
+	for _, inner := range block.Blocks {
+		b.Errorf(inner.Range, "Unknown block", "simload_set sends nothing, and has no %s block.", inner.Type)
+	}
+}
+
+func expectFieldsOf(expect hcl.Expression, result []schema.Field) program.ExpectFields {
+	fields := program.ExpectFields{All: argjson.FieldNames(result)}
+	for _, t := range expect.Variables() {
+		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == "result" {
+			fields.Read = append(fields.Read, name)
+		}
+	}
+	return fields
+}
+
+// compileMock compiles an action's mock block. scope does not allow `result` yet.
+func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
+	for _, mock := range block.Nested("mock") {
+		scope := decode.Subscope(scope, "mock")
+		a.Mock = program.Mock{
+			Latency:     b.Argument(mock, "latency", scope, rule.NotTooLong(rule.Duration)),
+			Result:      b.Argument(mock, "result", scope, rule.Object),
+			FailPercent: b.Argument(mock, "fail_percent", scope, rule.Between(0, 100)),
+			Messages:    b.Argument(mock, "messages", scope, rule.Objects),
+			Every:       b.Argument(mock, "every", scope, rule.NotTooLong(rule.PositiveDuration)),
+		}
+		if len(block.Nested("on_message")) == 0 {
+			b.RejectArguments(mock, "Missing block", "%s is for a stream, and this action has no on_message to take its messages.", "messages", "every")
+		}
+		if a.Mock.Result != nil && len(op.Result) > 0 {
+			b.checkMockResult(mock.Expr("result"), block.Labels[0], op.Result)
+			a.Mock.ActionType = block.Labels[0]
+			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(mock.Expr("result"))
+		}
+	}
+}
+
+func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields []schema.Field) {
+	names := argjson.FieldNames(fields)
+	entries, _ := c.SplitObject(e)
+	for _, entry := range entries {
+		if !slices.Contains(names, entry.Name) {
+			c.Errorf(entry.Range, "Unknown result name", "The result of %s has nothing named %q.%s", actionType, entry.Name, suggest.Hint(entry.Name, names))
+		}
+	}
+}
+
+// mayReject reports whether a mock's result may have an HTTP status of 400 or more.
+func (c *compiler) mayReject(result hcl.Expression) bool {
+	entries, ok := c.SplitObject(result)
+	return !ok || slices.ContainsFunc(entries, func(entry decode.Entry) bool {
+		if entry.Name != "status" {
+			return false
+		}
+		status, ok := c.Fold(entry.Value)
+		status, _ = status.Unmark()
+		return !ok || status.IsNull() || status.Type() != cty.Number || status.LessThan(cty.NumberIntVal(400)).False()
+	})
+}
+
+// messageExtras are the fields that the engine adds to each message.
+var messageExtras = []schema.Field{
+	{Name: "index", Type: schema.Type{Kind: schema.Int}},
+	{Name: "elapsed_ms", Type: schema.Type{Kind: schema.Number}},
+}
+
+// compileStream compiles the on_message block. scope allows `result`.
+func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
+	for _, inner := range block.Nested("on_message") {
+		if !op.Streams {
+			b.Errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. Remove on_message, and read the result in the action's own set.", block.Labels[0])
+			return
+		}
+		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), decode.Subscope(scope, "on_message"))
+	}
+	if a.OnMessage != nil || a.HeldOpen && op.Streams {
+		for _, impatience := range block.Nested("impatience") {
+			b.Errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", block.Address())
+		}
+	}
+}
+
+func (b *binding) onMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *program.OnMessage {
+	scope.Result = fields
+	m := &program.OnMessage{
+		When:          b.Argument(block, "when", scope, rule.Bool),
+		Until:         b.Argument(block, "until", scope, rule.Bool),
+		Effects:       b.effects(block, scope),
+		MessageFields: fields,
+	}
+	m.Reads = slices.DeleteFunc(unionOfReads(m.Expressions()), func(path []string) bool {
+		return len(path) > 0 && argjson.FieldNamed(messageExtras, path[0]) != nil
+	})
+	return m
+}
+
+// checkStreams reports an action that a background block holds open, if it is known not to stream.
+func (c *compiler) checkStreams(action *hclspec.Block, at hcl.Range) {
+	if action.Labels[0] != hclspec.SetAction {
+		op := c.operation(action)
+		if op == nil || op.Streams {
+			return
+		}
+	}
+	c.Errorf(at, "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, action.Address())
 }

@@ -66,7 +66,7 @@ func TestArguments(t *testing.T) {
 			args := argumentsOf(t, c.kind, c.defaults, c.body)
 			got, err := args.AppendVarying([]byte("before"), clientEnv())
 			equal(t, "error", err, nil)
-			equal(t, "constants", string(args.Block().Constants), c.constants)
+			equal(t, "constants", string(args.Block.Constants), c.constants)
 			equal(t, "varying", string(got), "before"+c.varying)
 		})
 	}
@@ -91,7 +91,7 @@ func TestSettingsReadTheEnvironment(t *testing.T) {
 	settings := mustBuild(t, "provider \"http\" {\nbase_url = \"x\"\nheaders = { Key = env(\"KEY\") }\n}").Providers[0].Settings
 	got, err := settings.All(&expr.Env{Getenv: func(name string) (string, bool) { return name + "!", true }})
 	equal(t, "error", err, nil)
-	equal(t, "varying", settings.Block().Varying, []string{"headers"})
+	equal(t, "varying", settings.Block.Varying, []string{"headers"})
 	equal(t, "all", string(got), `{"base_url":"x","headers":{"Key":"KEY!"}}`)
 }
 

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,55 +17,53 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// clientOf returns the client that a behavior names, or nil. It returns false
-// if an error hides the answer.
+// clientOf returns the client block that a behavior names, or nil. It returns false if an error hides the answer.
 func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	e := behavior.Expr("client")
 	if e == nil {
 		return nil, !behavior.Incomplete
 	}
-	_, name, ok := c.Reference(e, "client")
-	if !ok {
-		return nil, false
-	}
-	client := c.FindBlock("client", name, e.Range())
+	client := c.ReferencedBlock(e, "client")
 	if c.IsShared(client) {
 		c.Errorf(e.Range(), "Behavior on a shared client",
-			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", client.Address(), name)
+			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", client.Address(), client.Name())
 		return nil, false
 	}
 	return client, client != nil
 }
 
+// behavior compiles a behavior block for this client, once.
 func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
 	if done := b.behaviors[block]; done != nil {
 		return done
 	}
 	behavior := &program.Behavior{Name: block.Name(), Depth: 1}
-	b.behaviors[block], b.bound[block] = behavior, true
+	b.behaviors[block] = behavior
+	b.bound[block] = true
 	b.calling = append(b.calling, block.Name())
 	defer func() { b.calling = b.calling[:len(b.calling)-1] }()
 
-	g := &stepCompiler{binding: b, source: block, steps: map[string]*program.Step{}, sources: map[*program.Step]*hclspec.Block{}, complete: !block.Incomplete}
+	s := &stepCompiler{binding: b, source: block, complete: !block.Incomplete}
+	s.steps, s.sources = map[string]*program.Step{}, map[*program.Step]*hclspec.Block{}
 	for _, source := range block.Nested("step") {
 		step := &program.Step{Name: source.Name()}
-		g.steps[step.Name], g.sources[step] = step, source
+		s.steps[step.Name], s.sources[step] = step, source
 		behavior.Steps = append(behavior.Steps, step)
 	}
 	if len(behavior.Steps) == 0 && !block.Incomplete {
 		b.Errorf(block.Range, "Behavior has no steps", `Give %s a step, such as step "first" { do = [action.NAME] }.`, block.Address())
 	}
 	for _, step := range behavior.Steps {
-		g.compileStep(step)
-		for _, item := range step.Do {
-			if item.Behavior != nil {
-				behavior.Depth = max(behavior.Depth, 1+item.Behavior.Depth)
+		s.compileStep(step)
+		for _, entry := range step.Do {
+			if entry.Behavior != nil {
+				behavior.Depth = max(behavior.Depth, 1+entry.Behavior.Depth)
 			}
 		}
 	}
 	behavior.NumberExits()
-	g.checkLoops(behavior.Steps)
-	g.checkReach(behavior.Steps)
+	s.checkLoops(behavior.Steps)
+	s.checkReach(behavior.Steps)
 	return behavior
 }
 
@@ -74,88 +73,88 @@ type stepCompiler struct {
 	source  *hclspec.Block
 	steps   map[string]*program.Step
 	sources map[*program.Step]*hclspec.Block
-	// complete says that no step or link between steps was lost to an error.
+	// complete is true while no step, and no link between steps, has been dropped because of an error.
 	complete bool
 }
 
-func (g *stepCompiler) compileStep(step *program.Step) {
-	source, before := g.sources[step], g.ErrorCount
-	scope := g.scopeAt(g.source.Address() + "." + source.Address())
-	items, ok := g.doEntries("do", source.Expr("do"), []string{"action", "behavior"}, false)
-	step.Do = items
-	step.OnFailure = g.link(source, "on_failure")
-	step.Think = g.Argument(source, "think", scope, rule.Duration)
-	step.Fail = g.Argument(source, "fail", scope, rule.String)
+func (s *stepCompiler) compileStep(step *program.Step) {
+	source, before := s.sources[step], s.ErrorCount
+	scope := s.scopeAt(s.source.Address() + "." + source.Address())
+	entries, ok := s.doEntries("do", source.Expr("do"), []string{"action", "behavior"}, false)
+	step.Do = entries
+	step.OnFailure = s.link(source, "on_failure")
+	step.Think = s.Argument(source, "think", scope, rule.Duration)
+	step.Fail = s.Argument(source, "fail", scope, rule.String)
 	if step.Fail != nil {
-		step.FailParts = g.secrets.ReasonParts(source.Expr("fail"), decode.Subscope(scope, "fail"))
+		step.FailParts = s.secrets.ReasonParts(source.Expr("fail"), decode.Subscope(scope, "fail"))
 	}
-	step.Next = g.link(source, "next")
+	step.Next = s.link(source, "next")
 	for _, wait := range source.Nested("wait") {
-		step.Wait = g.wait(wait, decode.Subscope(scope, "wait"))
+		step.Wait = s.wait(wait, decode.Subscope(scope, "wait"))
 	}
-	g.branches(step, scope)
+	s.branches(step, scope)
 	if fail := source.Arguments["fail"]; fail != nil && (source.Expr("next") != nil || len(step.Branches) > 0) {
-		g.Errorf(fail.NameRange, "Conflicting arguments",
+		s.Errorf(fail.NameRange, "Conflicting arguments",
 			"fail ends the session, so this step cannot also have next or a branch. Move fail to a step of its own.")
 	}
-	g.instant[step] = ok && g.ErrorCount == before && !source.Incomplete && !g.takesTime(step)
+	s.instant[step] = ok && s.ErrorCount == before && !source.Incomplete && !s.takesTime(step)
 }
 
-// link resolves an argument that names a step; it is nil if not written.
-func (g *stepCompiler) link(block *hclspec.Block, name string) *program.Step {
-	g.complete = g.complete && !block.Incomplete
+// link resolves an optional argument that names a step.
+func (s *stepCompiler) link(block *hclspec.Block, name string) *program.Step {
+	s.complete = s.complete && !block.Incomplete
 	e := block.Expr(name)
 	if e == nil {
 		return nil
 	}
-	_, target, ok := g.Reference(e, "step")
-	step := g.steps[target]
-	if ok && step == nil && !g.source.Incomplete {
-		g.Errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", g.source.Address(), target, suggest.HintFromKeys(target, g.steps))
+	_, target, ok := s.Reference(e, "step")
+	step := s.steps[target]
+	if ok && step == nil && !s.source.Incomplete {
+		s.Errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", s.source.Address(), target, suggest.HintFromKeys(target, s.steps))
 	}
-	g.complete = g.complete && step != nil
+	s.complete = s.complete && step != nil
 	return step
 }
 
-func (g *stepCompiler) wait(block *hclspec.Block, scope expr.Scope) *program.Wait {
+func (s *stepCompiler) wait(block *hclspec.Block, scope expr.Scope) *program.Wait {
 	if attr := block.Arguments["on_timeout"]; attr != nil && block.Expr("timeout") == nil && !block.Incomplete {
-		g.Errorf(attr.NameRange, "Missing argument", `on_timeout needs a timeout beside it, such as timeout = "30s".`)
+		s.Errorf(attr.NameRange, "Missing argument", `on_timeout needs a timeout beside it, such as timeout = "30s".`)
 	}
 	return &program.Wait{
-		Until:     g.Argument(block, "until", scope, rule.Bool),
-		Timeout:   g.Argument(block, "timeout", scope, rule.PositiveDuration),
-		OnTimeout: g.link(block, "on_timeout"),
+		Until:     s.Argument(block, "until", scope, rule.Bool),
+		Timeout:   s.Argument(block, "timeout", scope, rule.PositiveDuration),
+		OnTimeout: s.link(block, "on_timeout"),
 	}
 }
 
-func (g *stepCompiler) branches(step *program.Step, scope expr.Scope) {
-	const all = 100 + program.PercentSlack
+func (s *stepCompiler) branches(step *program.Step, scope expr.Scope) {
+	const maxTotal = 100 + program.PercentSlack
 	total := 0.0
-	for i, block := range g.sources[step].Nested("branch") {
-		scope := decode.Subscope(scope, decode.Indexed("branch", i))
+	for i, block := range s.sources[step].Nested("branch") {
+		scope := decode.Subscope(scope, fmt.Sprintf("branch[%d]", i))
 		branch := program.Branch{
-			When:    g.Argument(block, "when", scope, rule.Bool),
-			Percent: g.Argument(block, "percent", scope, rule.Between(0, 100)),
-			To:      g.link(block, "to"),
+			When:    s.Argument(block, "when", scope, rule.Bool),
+			Percent: s.Argument(block, "percent", scope, rule.Between(0, 100)),
+			To:      s.link(block, "to"),
 		}
 		step.Branches = append(step.Branches, branch)
-		if branch.Percent == nil || block.Expr("when") != nil || block.Incomplete || total > all {
+		if branch.Percent == nil || block.Expr("when") != nil || block.Incomplete || total > maxTotal {
 			continue
 		}
 		v, _ := branch.Percent.Constant()
 		if percent, err := v.AsFloat(); err == nil {
 			total += percent
 		}
-		if total > all {
-			g.Errorf(block.Expr("percent").Range(), "Branches exceed 100 percent",
+		if total > maxTotal {
+			s.Errorf(block.Expr("percent").Range(), "Branches exceed 100 percent",
 				"Each percent is a slice of one draw, and with this one the slices of step.%s come to more than 100.", step.Name)
 		}
 	}
 }
 
-// doEntries compiles a do list, and returns false if some of it was left out.
-// With hold, its last entry is a stream that stays open.
-func (b *binding) doEntries(name string, e hcl.Expression, kinds []string, hold bool) ([]program.DoEntry, bool) {
+// doEntries compiles a do list, and returns false if part of it was dropped because of an error. With holdOpen, its
+// last entry is a stream that stays open.
+func (b *binding) doEntries(name string, e hcl.Expression, blockTypes []string, holdOpen bool) ([]program.DoEntry, bool) {
 	if e == nil {
 		return nil, true
 	}
@@ -164,49 +163,47 @@ func (b *binding) doEntries(name string, e hcl.Expression, kinds []string, hold 
 		b.Errorf(e.Range(), "Invalid value", "%s is a list, written out in brackets: %[1]s = [action.NAME].", name)
 		return nil, false
 	}
-	var items []program.DoEntry
+	var entries []program.DoEntry
 	complete := true
 	for i, element := range elements {
-		item, ok := b.doEntry(element, kinds, hold && i == len(elements)-1)
-		if item.Behavior != nil || len(item.Actions) > 0 {
-			items = append(items, item)
+		entry, ok := b.doEntry(element, blockTypes, holdOpen && i == len(elements)-1)
+		if entry.Behavior != nil || len(entry.Actions) > 0 {
+			entries = append(entries, entry)
 		}
 		complete = complete && ok
 	}
-	return items, complete
+	return entries, complete
 }
 
-func (b *binding) doEntry(e hcl.Expression, kinds []string, held bool) (program.DoEntry, bool) {
-	together, diags := hcl.ExprList(e)
+// doEntry compiles one entry of a do list: a reference, or a list of actions to run concurrently.
+func (b *binding) doEntry(e hcl.Expression, blockTypes []string, heldOpen bool) (program.DoEntry, bool) {
+	references, diags := hcl.ExprList(e)
 	if diags.HasErrors() {
-		together = []hcl.Expression{e}
+		references = []hcl.Expression{e}
 	} else {
-		kinds = []string{"action"}
+		blockTypes = []string{"action"}
 	}
-	var item program.DoEntry
+	var entry program.DoEntry
 	complete := true
-	for _, e := range together {
-		var block *hclspec.Block
-		if kind, name, ok := b.Reference(e, kinds...); ok {
-			block = b.FindBlock(kind, name, e.Range())
-		}
+	for _, e := range references {
+		block := b.ReferencedBlock(e, blockTypes...)
 		switch {
 		case block == nil:
 			complete = false
 		case block.Type == "action":
-			if held && !b.mayStream(block) {
-				b.Errorf(e.Range(), "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, block.Address())
+			if heldOpen {
+				b.checkStreams(block, e.Range())
 			}
-			item.Actions = append(item.Actions, b.action(block, held))
+			entry.Actions = append(entry.Actions, b.action(block, heldOpen))
 		default:
-			item.Behavior = b.bindCall(block, e.Range())
-			complete = item.Behavior != nil
+			entry.Behavior = b.bindCall(block, e.Range())
+			complete = entry.Behavior != nil
 		}
 	}
-	return item, complete
+	return entry, complete
 }
 
-// bindCall binds a behavior that a do list names, or returns nil.
+// bindCall binds a behavior that a do list names, or returns nil after an error.
 func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if b.recursive[at] {
 		return nil
@@ -222,7 +219,7 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	case b.anyClient && client == nil, known && (client == nil || client == b.block):
 		return b.bindCallee(b, block, at)
 	case b.anyClient:
-		return b.bindCallee(b.bind(b.in, client), block, at)
+		return b.bindCallee(b.bind(b.ctx, client), block, at)
 	case known && b.block == nil:
 		b.Errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. Add client = %[2]s to the calling behavior.", block.Address(), client.Address())
 	case known:
@@ -231,11 +228,12 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	return nil
 }
 
-// bindCallee binds a called behavior to its owner, or returns nil if the calls would nest too deeply.
-// Only the first such call is reported, as a long chain passes the limit again and again.
+// bindCallee compiles a called behavior for owner, or returns nil if the calls nest too deeply. Only the first such
+// call is reported, since a long chain exceeds the limit many times.
 func (b *binding) bindCallee(owner *binding, block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if len(b.calling) < limit.Nesting {
-		if called := owner.behavior(block); len(b.calling)+called.Depth <= limit.Nesting {
+		called := owner.behavior(block)
+		if len(b.calling)+called.Depth <= limit.Nesting {
 			return called
 		}
 	}
@@ -246,4 +244,70 @@ func (b *binding) bindCallee(owner *binding, block *hclspec.Block, at hcl.Range)
 	b.tooDeep = true
 	b.Errorf(at, "Calls nested too deeply", "Behaviors may call each other %d levels deep, and this call takes behavior.%s past that. To run behaviors one after another, list them in one do.", limit.Nesting, b.calling[0])
 	return nil
+}
+
+// takesTime reports whether a step runs an action, waits or thinks, itself or in a behavior that it calls.
+func (s *stepCompiler) takesTime(step *program.Step) bool {
+	if step.Wait != nil {
+		return true
+	}
+	if step.Think != nil {
+		v, _ := step.Think.Constant()
+		if d, err := v.AsDuration(); err != nil || d > 0 {
+			return true
+		}
+	}
+	mayTakeTime := func(called *program.Step) bool { return !s.instant[called] }
+	return slices.ContainsFunc(step.Do, func(entry program.DoEntry) bool {
+		return entry.Behavior == nil || slices.ContainsFunc(entry.Behavior.Steps, mayTakeTime)
+	})
+}
+
+// checkLoops reports each cycle of steps that takes no time, in which a client would spin forever.
+func (s *stepCompiler) checkLoops(steps []*program.Step) {
+	visited := map[*program.Step]bool{}
+	var visit func(step *program.Step, path []string)
+	visit = func(step *program.Step, path []string) {
+		if i := slices.Index(path, step.Name); i >= 0 {
+			s.Errorf(s.sources[step].Range, "Endless loop",
+				"step.%s -> step.%s neither acts nor lets time pass. Give one of these steps an action, a wait or a think time.",
+				strings.Join(path[i:], " -> step."), step.Name)
+		}
+		if visited[step] || !s.instant[step] {
+			return
+		}
+		visited[step] = true
+		for _, next := range step.Successors() {
+			visit(next, append(path, step.Name))
+		}
+	}
+	for _, step := range steps {
+		visit(step, nil)
+	}
+}
+
+// checkReach reports the steps that can never run. Users easily assume that a step falls through to the one below it.
+func (s *stepCompiler) checkReach(steps []*program.Step) {
+	if !s.complete || len(steps) == 0 {
+		return
+	}
+	linked := map[*program.Step]bool{steps[0]: true}
+	for queue := steps[:1:1]; len(queue) > 0; queue = queue[1:] {
+		for _, next := range append(queue[0].Successors(), queue[0].OnFailure) {
+			if next != nil && !linked[next] {
+				linked[next] = true
+				queue = append(queue, next)
+			}
+		}
+	}
+	report := s.Warnf
+	if s.current.sim.Name != "" || s.current.checkedPool != "" {
+		report = s.LikelyMistakef // the behavior is in use, so a run could pass without the step's actions
+	}
+	for _, step := range steps {
+		if !linked[step] {
+			report(s.sources[step].Range, "Unreachable step",
+				"Nothing leads from the first step to this one, so it never runs. Add next = step.%s to the step before it.", step.Name)
+		}
+	}
 }

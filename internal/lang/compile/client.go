@@ -2,30 +2,41 @@ package compile
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/rule"
+	"github.com/simload/simload/internal/lang/secretflow"
+	"github.com/simload/simload/internal/state"
 )
 
-// What may be read as a client is born, and for the rest of its life.
+// What an expression may read in a client's initial state, and at any later time.
 const (
-	atBirth      = expr.Param | expr.Self | expr.Random | expr.Clock | expr.Shared
-	whileRunning = atBirth | expr.State
+	usesAtStart   = expr.Param | expr.Self | expr.Random | expr.Clock | expr.Shared
+	usesInSession = usesAtStart | expr.State
 )
 
-// target is the simulation that blocks are being bound to.
-type target struct {
+// simulationContext holds the state of binding blocks to one simulation.
+type simulationContext struct {
 	sim *program.Simulation
-	// anyParam stands for params whose names are not known.
+	// anyParam allows any param to be read, because their names are not known.
 	anyParam bool
 	// checkedPool is the address of the pool whose checks are being bound, if any.
 	checkedPool string
-	// test is the address of the test that sim stands for, if any.
+	// test is the address of the test that sim runs, if any.
 	test string
-	// clients has the key nil for the client of behaviors that name none.
+	// clients is by client block. The key nil is for the behaviors that name no client, and a guardrail's block is the key
+	// of its probe.
 	clients map[*hclspec.Block]*binding
 	// shared describes sim.Shared, and starting names the shared clients being compiled.
 	shared   []expr.SharedClient
@@ -33,21 +44,21 @@ type target struct {
 }
 
 // enter makes sim the simulation that blocks are bound to.
-func (c *compiler) enter(sim *program.Simulation) *target {
-	c.current = &target{sim: sim, clients: map[*hclspec.Block]*binding{}}
+func (c *compiler) enter(sim *program.Simulation) *simulationContext {
+	c.current = &simulationContext{sim: sim, clients: map[*hclspec.Block]*binding{}}
 	return c.current
 }
 
 // binding compiles behaviors and actions for one client in one simulation.
 type binding struct {
 	*compiler
-	in *target
+	ctx *simulationContext
 	// block is nil if no client is named.
 	block  *hclspec.Block
 	client *program.Client
-	// anyClient stands for a client that is not known, and so may have any state
-	// and any defaults.
+	// anyClient is set if the client is not known, and so may have any state and any defaults.
 	anyClient bool
+	// base is the scope of the client's expressions.
 	base      expr.Scope
 	behaviors map[*hclspec.Block]*program.Behavior
 	actions   map[actionUse]*program.Action
@@ -57,36 +68,36 @@ type binding struct {
 	scopes map[*program.Action]expr.Scope
 	// calling holds the behaviors being compiled, outermost first.
 	calling []string
-	// instant marks the steps that neither act nor let time pass.
+	// instant marks the steps that neither run an action nor let time pass.
 	instant map[*program.Step]bool
 }
 
-func (c *compiler) newBinding(in *target, block *hclspec.Block) *binding {
+func (c *compiler) newBinding(ctx *simulationContext, block *hclspec.Block) *binding {
 	b := &binding{
-		compiler: c, in: in, block: block, client: &program.Client{}, base: c.Scope("", whileRunning),
-		behaviors: map[*hclspec.Block]*program.Behavior{}, actions: map[actionUse]*program.Action{}, instant: map[*program.Step]bool{},
-		scopes: map[*program.Action]expr.Scope{},
+		compiler: c, ctx: ctx, block: block, client: &program.Client{}, base: c.Scope("", usesInSession),
+		behaviors: map[*hclspec.Block]*program.Behavior{}, actions: map[actionUse]*program.Action{},
+		scopes: map[*program.Action]expr.Scope{}, instant: map[*program.Step]bool{},
 	}
-	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
-	if in.sim.Name != "" {
-		b.base.Simulation = cmp.Or(in.test, "simulation."+in.sim.Name)
+	b.base.Params, b.base.AnyParam = ctx.sim.ParamNames, ctx.anyParam
+	if ctx.sim.Name != "" {
+		b.base.Simulation = cmp.Or(ctx.test, "simulation."+ctx.sim.Name)
 	}
 	return b
 }
 
-func (c *compiler) bindAnyClient(in *target) *binding {
-	b := c.newBinding(in, nil)
+func (c *compiler) bindAnyClient(ctx *simulationContext) *binding {
+	b := c.newBinding(ctx, nil)
 	b.anyClient, b.base.AnyState = true, true
 	return b
 }
 
-// bind returns the one binding of a client block, which may be nil, in a simulation.
-func (c *compiler) bind(in *target, block *hclspec.Block) *binding {
-	if b := in.clients[block]; b != nil {
+// bind returns the binding of a client block in a simulation, and compiles the client on first use. block may be nil.
+func (c *compiler) bind(ctx *simulationContext, block *hclspec.Block) *binding {
+	if b := ctx.clients[block]; b != nil {
 		return b
 	}
-	b := c.newBinding(in, block)
-	in.clients[block] = b
+	b := c.newBinding(ctx, block)
+	ctx.clients[block] = b
 	c.bound[block] = true
 	if c.IsShared(block) {
 		b.compileShared()
@@ -103,24 +114,24 @@ func (b *binding) scopeAt(name string) expr.Scope {
 	return s
 }
 
-// compileNameAndState compiles what a client is, as against what it runs.
+// compileNameAndState compiles the client without any of the actions that it runs.
 func (b *binding) compileNameAndState() {
 	b.client.Name, b.base.Client = b.block.Name(), b.block.Address()
 	b.compileState()
 	b.declareSensitive()
 }
 
-// compileClient lets on_start and on_stop name the given kinds of block.
-func (b *binding) compileClient(kinds ...string) {
+// compileClient compiles the whole client. on_start and on_stop may name blocks of the given types.
+func (b *binding) compileClient(blockTypes ...string) {
 	b.compileNameAndState()
 	for _, defaults := range b.block.Nested("defaults") {
-		// Checked alone too, since no action may take them or all may replace them.
+		// Check the defaults on their own too, since they may be unused, or overridden by every action.
 		if op := b.operation(defaults); op != nil {
 			b.arguments(op.Name, op.Args, []argumentBlock{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
 		}
 	}
-	b.client.OnStart = b.doList(b.block, "on_start", kinds...)
-	b.client.OnStop = b.doList(b.block, "on_stop", kinds...)
+	b.client.OnStart = b.doList(b.block, "on_start", blockTypes...)
+	b.client.OnStop = b.doList(b.block, "on_stop", blockTypes...)
 	for _, block := range b.block.Nested("background") {
 		b.client.Backgrounds = append(b.client.Backgrounds, b.background(block))
 	}
@@ -129,15 +140,15 @@ func (b *binding) compileClient(kinds ...string) {
 
 func (b *binding) compileState() {
 	scope := b.scopeAt(b.block.Address())
-	scope.Allow &= atBirth
-	state := b.block.Expr("state")
-	entries, ok := b.ObjectEntries("state", state, scope)
+	scope.Allow &= usesAtStart
+	entries, ok := b.Entries(b.block, "state", scope)
 	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
 	for _, e := range entries {
 		b.client.StateNames = append(b.client.StateNames, e.Name)
 		b.client.Initial = append(b.client.Initial, b.CheckedExpr("state."+e.Name, e.Value, scope, nil))
 	}
-	b.base.State, b.base.AnyState = b.client.StateNames, !ok || state == nil && b.block.Incomplete
+	b.base.State = b.client.StateNames
+	b.base.AnyState = !ok || b.block.Expr("state") == nil && b.block.Incomplete
 }
 
 func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
@@ -146,15 +157,141 @@ func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
 	return s
 }
 
-// doList wraps a do list as a nameless behavior; it is nil for an empty list.
-func (b *binding) doList(block *hclspec.Block, name string, kinds ...string) *program.Behavior {
-	items, ok := b.doEntries(name, block.Expr(name), kinds, false)
-	if ok && len(items) == 0 {
+// doList compiles a list such as on_start as an unnamed behavior. It returns nil for an empty list.
+func (b *binding) doList(block *hclspec.Block, name string, blockTypes ...string) *program.Behavior {
+	entries, ok := b.doEntries(name, block.Expr(name), blockTypes, false)
+	if ok && len(entries) == 0 {
 		return nil
 	}
-	return oneStep(items...)
+	return oneStep(entries...)
 }
 
-func oneStep(items ...program.DoEntry) *program.Behavior {
-	return &program.Behavior{Steps: []*program.Step{{Do: items}}}
+func oneStep(entries ...program.DoEntry) *program.Behavior {
+	return &program.Behavior{Steps: []*program.Step{{Do: entries}}}
+}
+
+func oneAction(a *program.Action) *program.Behavior {
+	return oneStep(program.DoEntry{Actions: []*program.Action{a}})
+}
+
+// background compiles a background block, which polls, or without `every`, holds a stream open.
+func (b *binding) background(block *hclspec.Block) *program.Background {
+	every, do := block.Expr("every"), block.Expr("do")
+	entries, ok := b.doEntries("do", do, []string{"action"}, every == nil && !block.Incomplete)
+	if do != nil && ok && len(entries) == 0 {
+		b.Errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
+	}
+	return &program.Background{
+		Name:  block.Name(),
+		Every: b.CheckedExpr("every", every, b.scopeAt(b.block.Address()+"."+block.Address()), rule.PositiveDuration),
+		Do:    oneStep(entries...),
+	}
+}
+
+// bindShared implements decode.Decoder.BindShared. It also reports a read of `param` in a shared client or a pool's
+// check.
+func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
+	ready := true
+	for _, t := range e.Variables() {
+		if s.Allow&expr.Param == 0 && t.RootName() == "param" {
+			if ctx := c.current; ctx.checkedPool != "" && len(ctx.starting) == 0 {
+				c.Errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, so it cannot read params. Use a variable.", ctx.checkedPool)
+			} else {
+				c.Errorf(t.SourceRange(), "Not available here", "%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
+			}
+			ready = false
+		}
+		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == "client" {
+			readable := c.readShared(name, t.SourceRange())
+			ready = ready && readable
+		}
+	}
+	s.Shared = c.current.shared
+	return ready
+}
+
+// readShared compiles the shared client with that name if necessary, and reports whether its state can be read.
+func (c *compiler) readShared(name string, at hcl.Range) bool {
+	ctx, block := c.current, c.Blocks["client"][name]
+	switch i := slices.Index(ctx.starting, name); {
+	case block == nil && c.Config.Incomplete:
+	case block == nil:
+		c.Errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name, suggest.Hint(name, c.SharedNames()))
+	case !c.MayBeShared(block):
+		c.Errorf(at, "Client is not shared", "Only a client with shared = true can be read by others. A client reads its own state as state.NAME.")
+	case i >= 0:
+		c.Errorf(at, "Shared clients in a circle", "A shared client starts after those that it reads, so client.%s -> client.%s could never start. A client reads its own state as state.NAME.",
+			strings.Join(ctx.starting[i:], " -> client."), name)
+	case c.IsShared(block):
+		return !c.bind(ctx, block).base.AnyState
+	}
+	return false
+}
+
+// compileShared compiles a shared client and adds it to the simulation, after the shared clients that it reads.
+func (b *binding) compileShared() {
+	ctx := b.ctx
+	b.base.Allow &^= expr.Param
+	ctx.starting = append(ctx.starting, b.block.Name())
+	b.compileClient("action")
+	reason := b.block.Address() + " is shared, and leases nothing. Read a variable"
+	b.checkItemUse(itemSource{reason: reason}, b.client, reachableFromClient(b.client))
+	ctx.starting = ctx.starting[:len(ctx.starting)-1]
+	ctx.sim.Shared = append(ctx.sim.Shared, b.client)
+	ctx.shared = append(ctx.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
+}
+
+// declareSensitive marks the state names that are sent as credentials, and those that the client lists as sensitive.
+func (b *binding) declareSensitive() {
+	for _, name := range b.client.StateNames {
+		paths := b.secrets.Credentials().State[name]
+		isWhole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
+		b.client.Sensitive = append(b.client.Sensitive, isWhole)
+		b.client.Credentials = append(b.client.Credentials, paths)
+		b.client.Origins = append(b.client.Origins, b.secrets.StateOrigins()[name])
+		b.sensitiveNames[name] = b.sensitiveNames[name] || isWhole
+	}
+	for _, listed := range b.SensitiveNames(b.block, b.isStateName, `a list of state names, such as ["token"]`) {
+		if slot := slices.Index(b.client.StateNames, listed.Name); slot >= 0 {
+			b.client.Sensitive[slot], b.sensitiveNames[listed.Name] = true, true
+		}
+	}
+}
+
+func (b *binding) isStateName(v value.Value) error {
+	name, err := v.AsString()
+	if err == nil && !b.base.AnyState && !slices.Contains(b.client.StateNames, name) {
+		return fmt.Errorf("%s declares no state named %q, only %q", b.block.Address(), name, b.client.StateNames)
+	}
+	return err
+}
+
+func (b *binding) compileInvariants() {
+	for _, block := range b.block.Nested("invariant") {
+		if kind, ok := b.invariantKind(block); ok {
+			e, scope := block.Expr(string(kind)), b.scopeAt(b.block.Address()+"."+block.Address())
+			scope.Allow = scope.Allow&^expr.Random | expr.Previous
+			key := state.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
+			b.client.Invariants = append(b.client.Invariants, &program.Invariant{
+				Invariant: state.Invariant{InvariantKey: key, Condition: b.SourceText(e)},
+				Expr:      b.CheckedExpr(string(kind), e, scope, rule.Bool),
+				Reads:     secretflow.StatePaths(e, b.client.StateNames),
+			})
+		}
+	}
+}
+
+func (b *binding) invariantKind(block *hclspec.Block) (state.InvariantKind, bool) {
+	always, sometimes := block.Expr("always"), block.Expr("sometimes")
+	switch {
+	case always != nil && sometimes != nil:
+		b.Errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", block.Address())
+	case always != nil:
+		return state.Always, true
+	case sometimes != nil:
+		return state.Sometimes, true
+	case !block.Incomplete:
+		b.Errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", block.Address())
+	}
+	return "", false
 }

@@ -1,10 +1,17 @@
-// Package compile turns a configuration and its providers' schemas into a
-// checked, immutable Program that the engine can run.
+// Package compile turns a configuration and its providers' schemas into a checked program.Program.
+//
+// It binds blocks together: each behavior and action is compiled once for every client that runs it in a simulation,
+// since its expressions read that client's state and defaults. The parts that need no binding are compiled by the
+// packages workload, condition and poolitems, and secretflow finds the secrets. All of them read arguments through one
+// decode.Decoder.
+//
+// Compiling goes on after an error, to report as many as possible, but avoids the errors that only follow from an
+// earlier one.
 package compile
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -13,31 +20,31 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/condition"
 	"github.com/simload/simload/internal/lang/decode"
-	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/secretflow"
+	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/lang/workload"
 )
 
-// Compile checks cfg against the schemas of its providers, by type, and binds
-// each simulation. It is safe on a Config that had errors. The Program is never
-// nil, but may be run only if neither loading nor compiling gave an error and no
+// Compile checks cfg against the schemas of its providers, by type, and compiles each simulation and pool. cfg may have
+// had errors. The Program is never nil, but may be run only if neither loading nor compiling gave an error and no
 // variable is unknown.
 func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*program.Program, hcl.Diagnostics) {
 	return WithEnvironment(cfg, schemas, nil)
 }
 
-// WithEnvironment is Compile for a program in which getenv, unless it is nil, serves env(),
-// whatever the expressions are evaluated against.
+// WithEnvironment is Compile with a fixed environment: unless getenv is nil, it serves every call of env(), whatever
+// the expr.Env says.
 func WithEnvironment(
 	cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv program.Getenv,
 ) (*program.Program, hcl.Diagnostics) {
 	c := newCompiler(cfg, schemas)
 	c.Getenv = getenv
 	p := &program.Program{Providers: c.compileProviders()}
-	p.Dependencies = c.compileDependencies()
+	c.compileDependencies(p)
 	c.workloads.CompileCurves()
+	c.describeCurves()
 	p.Pools = c.compilePools()
 	simulations, _ := c.Expand(c.BlocksOfType("simulation"))
 	populations := 0
@@ -46,7 +53,8 @@ func WithEnvironment(
 		if !i.Placeholder {
 			p.Simulations = append(p.Simulations, sim)
 		}
-		if populations += len(sim.Populations); populations > decode.MaxInstances {
+		populations += len(sim.Populations)
+		if populations > decode.MaxInstances {
 			c.Errorf(i.Range, "Too many populations", "All simulations together may have %d populations.", decode.MaxInstances)
 			break
 		}
@@ -57,26 +65,28 @@ func WithEnvironment(
 	c.ReportAmbiguousFiles(c.secrets.MarkedSecrets())
 	p.Validations, p.HoldsSecrets = c.validations, c.secrets.HoldsSecrets(p)
 	for _, sim := range p.Simulations {
-		maskDefinitions(sim.Definitions, sim.Secrets)
+		maskSettings(sim, sim.Settings)
 	}
 	for _, pool := range p.Pools {
-		maskDefinitions(append(pool.Restoration.Definitions, program.Definition{Settings: pool.Settings}), pool.Restoration.Secrets)
+		maskSettings(pool.Restoration, pool.Settings)
 	}
 	return p, c.Sorted()
 }
 
+// compiler holds the state of compiling one configuration.
 type compiler struct {
 	*decode.Decoder
 	secrets    *secretflow.Tracer
 	workloads  *workload.Compiler
 	conditions condition.Compiler
 	// current is the simulation that blocks are being bound to.
-	current *target
+	current *simulationContext
 
-	providers    map[string]*program.Provider
-	pools        map[string]*program.Pool
-	dependencies map[string]*program.Dependency
-	// sensitiveNames are the state names that some client lists as sensitive.
+	providers map[string]*program.Provider
+	pools     map[string]*program.Pool
+	// curveSettings holds, for each curve instance, what describeRest found in its block.
+	curveSettings map[string][]program.Setting
+	// sensitiveNames are the state names that are sensitive in some client.
 	sensitiveNames map[string]bool
 	// bound marks the blocks that have been compiled at least once.
 	bound map[*hclspec.Block]bool
@@ -86,12 +96,12 @@ type compiler struct {
 	tooDeep bool
 	// files holds the digest of each data file that a provider's argument has read.
 	files map[dataFile]string
-	// validations are the blocks for providers to validate, and checked keeps them distinct.
+	// validations are the blocks for providers to validate, and hasValidation keeps them distinct.
 	validations   []program.Validation
 	hasValidation map[validationKey]bool
 }
 
-// dataFile is a file's name, with the expression that gave it.
+// dataFile is a file's name, with the range of the expression that names it.
 type dataFile struct {
 	at   hcl.Range
 	name string
@@ -106,7 +116,7 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		conditions:     condition.Compiler{Decoder: d},
 		providers:      map[string]*program.Provider{},
 		pools:          map[string]*program.Pool{},
-		dependencies:   map[string]*program.Dependency{},
+		curveSettings:  map[string][]program.Setting{},
 		sensitiveNames: map[string]bool{},
 		bound:          map[*hclspec.Block]bool{},
 		recursive:      map[hcl.Range]bool{},
@@ -117,93 +127,84 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 	return c
 }
 
-// checkUnused compiles, for their diagnostics alone, the blocks that no
-// simulation reaches.
+// checkUnused compiles the blocks that no simulation uses, only for their diagnostics.
 func (c *compiler) checkUnused() {
-	nowhere := c.enter(&program.Simulation{})
-	nowhere.anyParam = true
+	ctx := c.enter(&program.Simulation{})
+	ctx.anyParam = true
 	for _, b := range c.BlocksOfType("client") {
 		if !c.bound[b] {
-			c.bind(nowhere, b)
+			c.bind(ctx, b)
 		}
 	}
-	// Those with a client go first, so that what they call is checked against it.
+	// Behaviors with a client go first, so that the behaviors that they call are checked against that client.
 	for _, b := range c.BlocksOfType("behavior") {
 		if client, _ := c.clientOf(b); client != nil && !c.bound[b] {
-			c.bind(nowhere, client).behavior(b)
+			c.bind(ctx, client).behavior(b)
 		}
 	}
-	anyone := c.bindAnyClient(nowhere)
+	anyClient := c.bindAnyClient(ctx)
 	for _, b := range c.BlocksOfType("behavior") {
 		if !c.bound[b] {
-			anyone.behavior(b)
+			anyClient.behavior(b)
 		}
 	}
 	for _, b := range c.BlocksOfType("action") {
 		if !c.bound[b] {
-			anyone.action(b, false)
+			anyClient.action(b, false)
 		}
 	}
 }
 
-func (c *compiler) compileProviders() []*program.Provider {
-	blocks := maps.Collect(maps.All(c.Blocks["provider"]))
-	for _, b := range c.blocksAndChecks() {
-		if name := impliedProvider(b); name != "" && blocks[name] == nil {
-			// An empty block, which stands at the first action to need it.
-			at := b.LabelRanges[0]
-			if b.Uses != "" {
-				at = b.Expr("uses").Range()
-			}
-			blocks[name] = &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.Config.Incomplete}
+// Workload compiles how much load a simulation asks for and when, without the providers' schemas. The result has only
+// its populations' loads, its end and its limits, and cannot run.
+func Workload(cfg *hclspec.Config, simulation string) (*program.Simulation, hcl.Diagnostics) {
+	c := newCompiler(cfg, nil)
+	c.workloads.CompileCurves()
+	b, diags := c.simulationNamed(simulation)
+	if b == nil {
+		return nil, diags
+	}
+	sim := &program.Simulation{Name: simulation}
+	populations, _ := c.Expand(b.Nested("population"))
+	for _, p := range populations {
+		if !p.Placeholder {
+			restore := c.UseConstants(p.Constants)
+			sim.Populations = append(sim.Populations, c.workloads.Population(p.Block))
+			restore()
 		}
 	}
-	var providers []*program.Provider
-	for _, name := range decode.SortedKeys(blocks) {
-		b := blocks[name]
-		p := &program.Provider{Address: name, Type: b.Labels[0]}
-		s := c.Schemas[p.Type]
-		if s == nil {
-			c.unknownProvider(b)
-			continue
+	c.workloads.SetEnd(sim, b)
+	c.workloads.SetLimits(sim, b)
+	return sim, c.Sorted()
+}
+
+// simulationNamed returns the block of one simulation instance, and makes its `each` available from then on.
+func (c *compiler) simulationNamed(name string) (*hclspec.Block, hcl.Diagnostics) {
+	instances, _ := c.Expand(c.BlocksOfType("simulation"))
+	for _, i := range instances {
+		if !i.Placeholder && i.Name() == name {
+			c.Constants = i.Constants
+			return i.Block, nil
 		}
-		p.Settings = c.arguments("", s.Settings.Args, []argumentBlock{{block: b, scope: c.Scope(b.Address(), expr.Environment)}}, true)
-		c.secrets.MarkArguments(p.Settings)
-		c.providers[name] = p
-		c.addValidation(p, p.Settings)
-		providers = append(providers, p)
 	}
-	return providers
+	return nil, unknownName("simulation", name, decode.InstanceNames(instances))
 }
 
-// unknownProvider reports a provider block, written or implied, that has no schema.
-func (c *compiler) unknownProvider(b *hclspec.Block) {
-	name := b.Labels[0]
-	remedy := suggest.Hint(name, decode.SortedKeys(c.Schemas)) + " If it is not built in, add it to required_providers in a simload block, and run simload init."
-	if slices.ContainsFunc(c.Config.RequiredProviders(), func(p hclspec.RequiredProvider) bool { return p.Name == name }) {
-		remedy = " It is in required_providers, and simload init installs it."
-	} else if name == "proxy" {
-		remedy = " simload's own proxy has no provider block or actions: declare it with a dependency block."
+// Thresholds compiles the thresholds of one simulation, sorted by name, without the providers' schemas.
+func Thresholds(cfg *hclspec.Config, simulation string) ([]*program.Threshold, hcl.Diagnostics) {
+	c := newCompiler(cfg, nil)
+	b, diags := c.simulationNamed(simulation)
+	if b == nil {
+		return nil, diags
 	}
-	c.Errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", name, remedy)
+	thresholds := c.conditions.Thresholds(b, traffic.Never)
+	return thresholds, c.Sorted()
 }
 
-// blocksAndChecks returns the top-level blocks, and then the pools' checks.
-func (c *compiler) blocksAndChecks() []*hclspec.Block {
-	blocks := slices.Clone(c.Config.Blocks)
-	for _, pool := range c.BlocksOfType("pool") {
-		blocks = append(blocks, pool.Nested("check")...)
-	}
-	return blocks
-}
-
-// impliedProvider returns the provider of an action or a check that chooses no alias, or "".
-func impliedProvider(b *hclspec.Block) string {
-	if b.Uses == "" && (b.Type != "action" || b.Labels[0] == hclspec.SetAction) {
-		return ""
-	}
-	if e := b.Expr("provider"); e != nil && hcl.ExprAsKeyword(e) != decode.ProviderOf(b) {
-		return ""
-	}
-	return decode.ProviderOf(b)
+func unknownName(kind, name string, known []string) hcl.Diagnostics {
+	return hcl.Diagnostics{{
+		Severity: hcl.DiagError,
+		Summary:  "Unknown " + kind,
+		Detail:   fmt.Sprintf("There is no %s named %q.%s", kind, name, suggest.Hint(name, known)),
+	}}
 }

@@ -2,9 +2,11 @@ package compile
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -13,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/diagnostics"
@@ -21,13 +24,143 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// secretHeader finds such a header in the text of a whole map.
+// A plan compares each argument by its text and the constants that it reads, unless the argument is listed here, by
+// the type of its block. So an argument that is added to the grammar shows in plans with no further work.
+//
+// The planner compares the listed arguments by their compiled values instead. It can then tell what a change does to
+// the load, and ignore one that does nothing. Do not add to the list without such code in the planner.
+var comparedByValue = map[string][]string{
+	"simulation": {"for_each", "params", "seed", "duration", "grace"},
+	"schedule":   {"cron", "timezone", "announce"},
+	"population": {
+		"for_each", "behaviors", "pool", "clients", "arrivals", "scale", "total_sessions", "max_clients",
+		"spawn_rate", "drain_rate", "pace", "sessions_per_client", "per", "spacing", "max_wait",
+	},
+	"area":   {"center", "radius_m", "geojson"},
+	"target": {"outcome", "per_minute", "start", "settle"},
+	"curve":  {"for_each", "from", "stages", "repeat", "timezone"},
+	"series": {
+		"file", "time", "value", "from", "until", "compress_to", "peak", "columns",
+		"separator", "header_line", "footer_rows", "decimal", "date_order", "timezone",
+	},
+	"pool":       {"for_each", "items", "key", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
+	"dependency": {"listen", "upstream", "preserve_host"},
+	"tls":        {"ca_file", "cert_file", "key_file", "server_name", "insecure"},
+}
+
+// describeRest describes whatever b and its nested blocks hold that is not comparedByValue.
+func (c *compiler) describeRest(prefix string, b *hclspec.Block) []program.Setting {
+	rest := without(b, comparedByValue[b.Type]...)
+	var nested []program.Setting
+	rest.Blocks = nil
+	for _, inner := range b.Blocks {
+		switch {
+		case b.Type == "simulation" && inner.Type != "schedule": // described with the populations or the definitions
+		case comparedByValue[inner.Type] != nil:
+			nested = append(nested, c.describeRest(prefix+inner.Type+".", inner)...)
+		default:
+			rest.Blocks = append(rest.Blocks, inner)
+		}
+	}
+	return append(c.describe(prefix, rest, nil), nested...)
+}
+
+// without returns a copy of b that lacks the arguments and nested blocks with these names.
+func without(b *hclspec.Block, names ...string) *hclspec.Block {
+	rest := *b
+	rest.Arguments, rest.Blocks = maps.Clone(b.Arguments), slices.Clone(b.Blocks)
+	maps.DeleteFunc(rest.Arguments, func(name string, _ *hcl.Attribute) bool { return slices.Contains(names, name) })
+	rest.Blocks = slices.DeleteFunc(rest.Blocks, func(n *hclspec.Block) bool { return slices.Contains(names, n.Type) })
+	return &rest
+}
+
+// describeCurves fills c.curveSettings. A plan shows a curve as part of each population that follows it.
+func (c *compiler) describeCurves() {
+	curves, _ := c.Expand(c.BlocksOfType("curve"))
+	for _, i := range curves {
+		restore := c.UseConstants(i.Constants)
+		c.curveSettings[i.Name()] = c.describeRest("curve.", i.Block)
+		restore()
+	}
+}
+
+// poolSettings describes a pool for plans, without its items and the settings that are at their defaults.
+func (c *compiler) poolSettings(p *program.Pool, b *hclspec.Block) (settings []program.Setting) {
+	add := func(isSet bool, name, text string) {
+		if isSet {
+			settings = append(settings, program.NewSetting(name, text))
+		}
+	}
+	var names []string
+	for _, check := range p.Checks {
+		names = append(names, check.Name)
+	}
+	if e := b.Expr("key"); e != nil {
+		settings = append(settings, c.describeValue("key", e, false))
+	}
+	add(len(p.Sensitive) > 0, "sensitive", strings.Join(p.Sensitive, ", "))
+	add(p.Lease != defaultLease, "lease", value.FormatDuration(p.Lease))
+	add(!p.Reuse, "reuse", "false")
+	add(p.Concurrency != defaultConcurrency, "restore_concurrency", strconv.Itoa(p.Concurrency))
+	add(p.Client.Name != "", "client", "client."+p.Client.Name)
+	add(len(names) > 0, "checks", strings.Join(names, ", "))
+	return append(settings, c.describeRest("", b)...)
+}
+
+// definitions describes the blocks that a simulation uses, sorted by address.
+func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) []program.Definition {
+	own, used := usedBlocks{}, usedBlocks{}
+	for _, b := range without(source, "population").Blocks {
+		own[strings.TrimSuffix(b.Address(), ".")] = b
+	}
+	definitions := c.describeAll(own)
+	for _, t := range sim.Thresholds {
+		if t.BuiltIn {
+			settings := []program.Setting{program.NewSetting("condition", t.Source)}
+			definitions = append(definitions, program.Definition{Address: "threshold." + t.Name, Settings: settings})
+		}
+	}
+	defer c.UseConstants(c.Global)() // only the blocks nested in the simulation can read its each
+	for _, p := range sim.Populations {
+		c.useClient(used, p.Client, reachableFrom(p))
+	}
+	for _, g := range sim.Guardrails {
+		if g.Probe != nil {
+			c.useClient(used, g.Probe, reachableFromClient(g.Probe))
+		}
+	}
+	for _, r := range sim.Routes {
+		for _, p := range r.Providers {
+			c.useProvider(used, p)
+		}
+	}
+	for _, client := range sim.Shared {
+		c.useClient(used, client, reachableFromClient(client))
+	}
+	return sortDefinitions(append(definitions, c.describeAll(used)...))
+}
+
+// checkDefinitions describes the blocks that a pool's checks use, sorted by address.
+func (c *compiler) checkDefinitions(p *program.Pool, r reachable) []program.Definition {
+	used := usedBlocks{}
+	c.useClient(used, p.Client, r)
+	if client := c.Blocks["client"][p.Client.Name]; client != nil {
+		// The checks use the client's state and defaults, but run none of its actions or invariants.
+		used[client.Address()] = without(client, "on_start", "on_stop", "background", "invariant", "shared", "sensitive")
+	}
+	for _, client := range p.Restoration.Shared {
+		c.useClient(used, client, reachableFromClient(client))
+	}
+	return sortDefinitions(c.describeAll(used))
+}
+
+// secretHeader matches the name of a credential header in the text of a whole map.
 var secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
 
 // usedBlocks holds blocks by address.
 type usedBlocks map[string]*hclspec.Block
 
-// useClient adds a client and all that it reaches.
+// useClient adds a client, and the behaviors, actions and providers in r.
 func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachable) {
 	use := func(blockType, name string) {
 		if b := c.Blocks[blockType][name]; b != nil {
@@ -48,18 +181,8 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 
 // useProvider adds a provider's block, which is empty if it is only implied.
 func (c *compiler) useProvider(used usedBlocks, p *program.Provider) {
-	used["provider."+p.Address] = cmp.Or(c.Blocks["provider"][p.Address], &hclspec.Block{Type: "provider", Labels: []string{p.Type}})
-}
-
-// ownBlocks returns the blocks in a simulation, other than its populations.
-func ownBlocks(sim *hclspec.Block) usedBlocks {
-	own := usedBlocks{}
-	for _, b := range sim.Blocks {
-		if b.Type != "population" {
-			own[strings.TrimSuffix(b.Address(), ".")] = b
-		}
-	}
-	return own
+	implied := &hclspec.Block{Type: "provider", Labels: []string{p.Type}}
+	used["provider."+p.Address] = cmp.Or(c.Blocks["provider"][p.Address], implied)
 }
 
 func (c *compiler) describeAll(used usedBlocks) (definitions []program.Definition) {
@@ -69,77 +192,25 @@ func (c *compiler) describeAll(used usedBlocks) (definitions []program.Definitio
 	return definitions
 }
 
-// definitions describes the blocks that a simulation uses, sorted by address.
-func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) []program.Definition {
-	own, used := ownBlocks(source), usedBlocks{}
-	definitions := c.describeAll(own)
-	for _, t := range sim.Thresholds {
-		if t.IsDefault() {
-			settings := []program.Setting{plainSetting("condition", t.Source)}
-			definitions = append(definitions, program.Definition{Address: "threshold." + t.Name, Settings: settings})
-		}
-	}
-	defer c.UseConstants(c.Global)() // only its own blocks see the simulation's each
-	for _, p := range sim.Populations {
-		c.useClient(used, p.Client, reachableFrom(p))
-	}
-	for _, g := range sim.Guardrails {
-		if g.Probe != nil {
-			c.useClient(used, g.Probe, reachableFromClient(g.Probe))
-		}
-	}
-	for _, r := range sim.Routes {
-		for _, p := range r.Providers {
-			c.useProvider(used, p)
-		}
-	}
-	for _, client := range sim.Shared {
-		c.useClient(used, client, reachableFromClient(client))
-	}
-	return sortDefinitions(append(definitions, c.describeAll(used)...))
-}
-
 func sortDefinitions(definitions []program.Definition) []program.Definition {
 	slices.SortFunc(definitions, func(x, y program.Definition) int { return cmp.Compare(x.Address, y.Address) })
 	return definitions
 }
 
-func plainSetting(name, text string) program.Setting {
-	return program.Setting{Name: name, Text: text, Digest: decode.Digest(text)}
-}
-
-// describe flattens a block into settings, in the order written. Its parent's
-// schema gives the fields of a block that a provider defines.
-func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) []program.Setting {
-	var settings []program.Setting
-	switch b.Type {
-	case "provider":
-		if prefix == "" && c.Schemas[b.Labels[0]] != nil {
-			fields = c.Schemas[b.Labels[0]].Settings.Args
-		}
-	case "action", "defaults":
-		if len(b.Labels) > 0 {
-			if name, kind, _ := strings.Cut(b.Labels[0], "_"); c.Schemas[name] != nil {
-				fields = c.Schemas[name].Actions[kind].Args
-			}
-			if prefix == "" {
-				settings = append(settings, plainSetting("type", b.Labels[0]))
-			}
-		}
-	case "check":
-		if b.Uses != "" {
-			fields = c.CheckFields(b)
-		}
-	case "notify":
-		if prefix == "" {
-			fields = decode.NotifyFields
-		}
-	case "behavior":
-		if len(b.Blocks) > 0 { // the order of steps matters only here
-			settings = append(settings, plainSetting("start", b.Blocks[0].Address()))
-		}
+// describe flattens a block into settings, in the order written. prefix is the path of a nested block.
+// If a provider defines the block, fields is its schema.
+func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) (settings []program.Setting) {
+	if len(b.Labels) > 0 { // a block that a provider defines has no labels, whatever its type
+		fields = c.ProviderFields(b)
 	}
-	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), func(x, y *hcl.Attribute) int { return diagnostics.CompareRanges(x.Range, y.Range) }) {
+	switch {
+	case b.Type == "action" && prefix == "":
+		settings = append(settings, program.NewSetting("type", b.Labels[0]))
+	case b.Type == "behavior" && len(b.Blocks) > 0: // the order of the other steps does not matter
+		settings = append(settings, program.NewSetting("start", b.Blocks[0].Address()))
+	}
+	bySource := func(x, y *hcl.Attribute) int { return diagnostics.CompareRanges(x.Range, y.Range) }
+	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), bySource) {
 		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, argjson.FieldNamed(fields, attr.Name))...)
 	}
 	return append(settings, c.describeNested(prefix, b, fields)...)
@@ -152,16 +223,16 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 		name, f := n.Type, argjson.FieldNamed(fields, n.Type)
 		switch {
 		case n.Type == "mock" && b.Type == "action":
-			continue // it changes nothing that is sent
+			continue // a mock changes nothing that a run sends
 		case n.Name() != "":
 			name = n.Address()
 		case n.Type == "branch", f != nil && f.Type.Kind == schema.List:
-			name = decode.Indexed(n.Type, count[n.Type])
+			name = fmt.Sprintf("%s[%d]", n.Type, count[n.Type])
 			count[n.Type]++
 		}
 		inner := c.describe(prefix+name+".", n, decode.FieldsInside(f))
 		if len(inner) == 0 {
-			inner = []program.Setting{plainSetting(prefix+name, "{}")}
+			inner = []program.Setting{program.NewSetting(prefix+name, "{}")}
 		}
 		for _, s := range inner {
 			if f != nil && f.Sensitive {
@@ -173,16 +244,16 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 	return settings
 }
 
-// describeArgument gives a provider's map one setting for each entry, so that
-// one secret header does not hide the others. f is nil for simload's own arguments.
+// describeArgument returns one setting for an argument, or one for each entry of a provider's map, so that one secret
+// header does not hide the others. f is nil for simload's own arguments.
 func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Field) []program.Setting {
 	isMap := f != nil && f.Type.Kind == schema.Map
 	if isMap && !decode.HasSensitiveField(f) && !c.readsSecretKeys(e) {
 		if entries, ok := c.SplitObject(e); ok && len(entries) > 0 {
 			var settings []program.Setting
-			for _, en := range entries {
-				s := c.describeValue(name+"."+en.Name, en.Value, f.Segments)
-				if redact.IsCredentialHeader(en.Name) {
+			for _, entry := range entries {
+				s := c.describeValue(name+"."+entry.Name, entry.Value, f.Segments)
+				if redact.IsCredentialHeader(entry.Name) {
 					s.Text = redact.Masked
 				}
 				settings = append(settings, s)
@@ -191,22 +262,23 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 		}
 	}
 	s := c.describeValue(name, e, f != nil && f.Segments)
-	if f != nil && decode.HasSensitiveField(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.assignsSecretConstant(name, e) {
+	isSecret := f == nil && c.assignsSecretConstant(name, e) || f != nil && decode.HasSensitiveField(f)
+	if isSecret || isMap && secretHeader.MatchString(s.Text) {
 		s.Text = redact.Masked
 	}
 	return []program.Setting{s}
 }
 
-// assignsSecretConstant reports whether a client's state or an action's set gives a
-// sensitive name a constant, other than null.
+// assignsSecretConstant reports whether a client's `state` or an action's `set` assigns a constant other than null to
+// sensitive state.
 func (c *compiler) assignsSecretConstant(name string, e hcl.Expression) bool {
 	if name != "state" && name != "set" && name != "on_message.set" {
 		return false
 	}
 	entries, _ := c.SplitObject(e)
-	return slices.ContainsFunc(entries, func(en decode.Entry) bool {
-		v, constant := c.Fold(en.Value)
-		return c.sensitiveNames[en.Name] && constant && !v.IsNull()
+	return slices.ContainsFunc(entries, func(entry decode.Entry) bool {
+		v, constant := c.Fold(entry.Value)
+		return c.sensitiveNames[entry.Name] && constant && !v.IsNull()
 	})
 }
 
@@ -217,6 +289,8 @@ func (c *compiler) readsSecretKeys(e hcl.Expression) bool {
 	return ok && v.IsMarked()
 }
 
+// describeValue returns the setting for an expression. Its digest covers the constants and the files that the
+// expression reads.
 func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) program.Setting {
 	s := program.Setting{Name: name}
 	var meaning []string
@@ -237,12 +311,12 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) p
 	}
 	slices.Sort(files)
 	s.Text = redact.URLPasswords(s.Text)
-	s.Digest = decode.Digest(append(meaning, files...)...)
+	s.Digest = program.Digest(append(meaning, files...)...)
 	return s
 }
 
 func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, secret, ok bool) {
-	scope := c.Scope("", 0)
+	scope := c.ConstantScope()
 	x, diags := decode.CompilerFor(segments)(e, &scope)
 	if diags.HasErrors() {
 		return "", false, false
@@ -261,8 +335,9 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 		}
 	}
 	syntax.Visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && slices.Contains(syntax.FileFunctions, call.Name) && len(call.Args) > 0 {
-			// The file's bytes stand for the call, whose other arguments may not be known yet.
+		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		if ok && slices.Contains(syntax.FileFunctions, call.Name) && len(call.Args) > 0 {
+			// Use the file's content in place of the call's result, since its other arguments may vary.
 			content := *call
 			content.Name, content.Args = "filebase64", call.Args[:1]
 			text, _, _ := c.constantText(&content, false)
@@ -272,19 +347,26 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 	return values
 }
 
-// maskDefinitions hides, in what a plan shows, the secrets that stand in other places than their own.
-func maskDefinitions(definitions []program.Definition, secrets []string) {
-	secrets = redact.DropShort(secrets)
-	for _, d := range definitions {
-		for i, s := range d.Settings {
-			shown := redact.CredentialValues(s.Text)
+// maskSettings masks the secrets of sim wherever else they appear in the text of its definitions, of its populations'
+// settings and of own.
+func maskSettings(sim *program.Simulation, own []program.Setting) {
+	lists, secrets := [][]program.Setting{own}, redact.DropShort(sim.Secrets)
+	for _, d := range sim.Definitions {
+		lists = append(lists, d.Settings)
+	}
+	for _, p := range sim.Populations {
+		lists = append(lists, p.Settings)
+	}
+	for _, settings := range lists {
+		for i, s := range settings {
+			found := redact.CredentialValues(s.Text)
 			for _, secret := range secrets {
 				if strings.Contains(s.Text, secret) {
-					shown = append(shown, secret)
+					found = append(found, secret)
 				}
 			}
-			if len(shown) > 0 {
-				d.Settings[i].Text = redact.Values(s.Text, shown)
+			if len(found) > 0 {
+				settings[i].Text = redact.Values(s.Text, found)
 			}
 		}
 	}

@@ -16,29 +16,29 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// compileDependencies leaves Listen or Upstream empty where it is unknown or has an error.
-func (c *compiler) compileDependencies() (all []*program.Dependency) {
+// compileDependencies adds the dependencies to p. Listen or Upstream is empty if it is unknown or invalid.
+func (c *compiler) compileDependencies(p *program.Program) {
+	p.DependencySettings = map[string][]program.Setting{}
 	for _, b := range c.BlocksOfType("dependency") {
-		d := &program.Dependency{
-			Name: b.Name(), Listen: c.dependencyAddress(b, "listen", isListenAddress), Upstream: c.dependencyAddress(b, "upstream", isUpstream),
-			PreserveHost: c.Bool(b, "preserve_host"),
-		}
+		d := &program.Dependency{Name: b.Name(), PreserveHost: c.Bool(b, "preserve_host")}
+		d.Listen = c.dependencyAddress(b, "listen", isListenAddress)
+		d.Upstream = c.dependencyAddress(b, "upstream", isUpstream)
 		if strings.HasPrefix(d.Listen, ":") {
 			d.Listen = "127.0.0.1" + d.Listen
 		}
-		if other := listenerAt(all, listenEndpoint(d)); other != nil {
+		if other := listenerAt(p.Dependencies, listenEndpoint(d)); other != nil {
 			c.Errorf(b.Expr("listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
 		}
 		c.upstreamTLS(d, b)
-		c.dependencies[d.Name], all = d, append(all, d)
+		p.Dependencies = append(p.Dependencies, d)
+		p.DependencySettings[d.Name] = c.describeRest("", b)
 	}
-	for _, d := range all {
-		c.checkLoop(d, all)
+	for _, d := range p.Dependencies {
+		c.checkLoop(d, p.Dependencies)
 	}
-	return all
 }
 
-// dependencyAddress returns a constant text that plans and reports print, or "".
+// dependencyAddress returns a dependency's `listen` or `upstream`, or "". Plans and reports print both.
 func (c *compiler) dependencyAddress(b *hclspec.Block, name string, check rule.Func) string {
 	return c.PublicText(name, b.Expr(name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
 }
@@ -57,15 +57,17 @@ func (c *compiler) upstreamTLS(d *program.Dependency, source *hclspec.Block) {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
 			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
 		}
-		d.TLS = string(c.arguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true).Block().Constants)
+		args := c.arguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
+		d.TLS = string(args.Block.Constants)
 	}
 }
 
-// checkLoop follows a dependency's upstream through the other proxies.
+// checkLoop reports a dependency whose upstream leads back to its own proxy, directly or through other proxies.
 func (c *compiler) checkLoop(d *program.Dependency, all []*program.Dependency) {
 	next := d
 	for range all {
-		if next = listenerAt(all, upstreamEndpoint(next)); next == nil {
+		next = listenerAt(all, parseEndpoint(next.Upstream))
+		if next == nil {
 			return
 		}
 		if next == d {
@@ -102,10 +104,9 @@ func parseEndpoint(text string) endpoint {
 	return endpointOf(u)
 }
 
-func listenEndpoint(d *program.Dependency) endpoint   { return parseEndpoint("//" + d.Listen) }
-func upstreamEndpoint(d *program.Dependency) endpoint { return parseEndpoint(d.Upstream) }
+func listenEndpoint(d *program.Dependency) endpoint { return parseEndpoint("//" + d.Listen) }
 
-// sameSocket reports whether two endpoints are surely one socket.
+// sameSocket reports whether two endpoints certainly refer to the same socket.
 func (e endpoint) sameSocket(other endpoint) bool {
 	a, _ := netip.ParseAddr(e.host)
 	b, _ := netip.ParseAddr(other.host)

@@ -148,8 +148,8 @@ func TestSecretsAreFollowed(t *testing.T) {
 }
 
 func TestAProviderCannotQuoteASecret(t *testing.T) {
-	checks := mustBuild(t, `action "http_request" "a" { bearer = "a\"b" }`).Checks()
-	diags := checks[1].Diagnostics(schema.Report{Diagnostics: []schema.Diagnostic{{Summary: `Bad a"b`, Detail: `"a\"b" is bad.`}}})
+	checks := mustBuild(t, `action "http_request" "a" { bearer = "a\"b" }`).Validations
+	diags := checks[1].Args.Diagnostics(schema.Report{Diagnostics: []schema.Diagnostic{{Summary: `Bad a"b`, Detail: `"a\"b" is bad.`}}})
 	prints(t, `Bad (sensitive) "(sensitive)" is bad.`, diags[0].Summary, diags[0].Detail)
 }
 

@@ -3,12 +3,14 @@ package compile
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
@@ -27,8 +29,10 @@ const (
 func (c *compiler) compilePools() (pools []*program.Pool) {
 	instances, _ := c.Expand(c.BlocksOfType("pool"))
 	for _, i := range instances {
-		if p := c.pool(i); !i.Placeholder {
-			c.pools[p.Name], pools = p, append(pools, p)
+		p := c.pool(i)
+		if !i.Placeholder {
+			c.pools[p.Name] = p
+			pools = append(pools, p)
 		}
 	}
 	slices.SortFunc(pools, func(x, y *program.Pool) int { return cmp.Compare(x.Name, y.Name) })
@@ -52,12 +56,12 @@ func (c *compiler) pool(i decode.Instance) *program.Pool {
 	return p
 }
 
-// compileRestoration binds a pool's checks, in a simulation of their own.
+// compileRestoration binds a pool's checks in p.Restoration.
 func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
-	defer c.UseConstants(c.Global)() // the pool's each is not its actions'
-	in := c.enter(p.Restoration)
-	in.checkedPool = i.Address()
-	b := c.bindPoolClient(in, i.Block)
+	defer c.UseConstants(c.Global)() // an action cannot read the pool's each
+	ctx := c.enter(p.Restoration)
+	ctx.checkedPool = i.Address()
+	b := c.bindPoolClient(ctx, i.Block)
 	b.pools, p.Client = []*program.Pool{p}, b.client
 	r := reachableFromClient(p.Client)
 	for _, block := range i.Nested("check") {
@@ -68,72 +72,145 @@ func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 		p.Checks = append(p.Checks, check)
 	}
 	c.checkItemUse(itemSource{pool: p}, p.Client, r)
-	c.finish(in)
-	p.Restoration.Name, p.Restoration.Definitions = in.checkedPool, c.checkDefinitions(p, r)
+	c.finish(ctx)
+	p.Restoration.Name = ctx.checkedPool
+	p.Restoration.Definitions = c.checkDefinitions(p, r)
 }
 
-// bindPoolClient binds the state and the defaults of a pool's client, and nothing that it runs.
-func (c *compiler) bindPoolClient(in *target, pool *hclspec.Block) *binding {
+// bindPoolClient binds the client that a pool's checks run in. Only its state and its defaults are used.
+func (c *compiler) bindPoolClient(ctx *simulationContext, pool *hclspec.Block) *binding {
 	var client *hclspec.Block
 	known := !pool.Incomplete
 	if attr := c.NonNull(pool, "client"); attr != nil {
-		if _, name, ok := c.Reference(attr.Expr, "client"); ok {
-			client = c.FindBlock("client", name, attr.Expr.Range())
-		}
+		client = c.ReferencedBlock(attr.Expr, "client")
 		if c.IsShared(client) {
 			c.Errorf(attr.Expr.Range(), "Pool on a shared client", "%s is shared, and each item is checked by a client of its own. Name another client.", client.Address())
 			client = nil
 		}
 		known = client != nil
 	}
-	b := c.newBinding(in, client)
+	b := c.newBinding(ctx, client)
 	b.anyClient, b.base.AnyState = !known, !known
 	b.base.Allow &^= expr.Param
-	in.clients[client] = b
+	ctx.clients[client] = b
 	if client != nil && len(pool.Nested("check")) > 0 {
 		b.compileNameAndState()
 	}
 	return b
 }
 
-// checkDefinitions describes the blocks that a pool's checks use, sorted by address.
-func (c *compiler) checkDefinitions(p *program.Pool, r reachable) []program.Definition {
-	used := usedBlocks{}
-	c.useClient(used, p.Client, r)
-	if complete := used[clientAddress(p.Client)]; complete != nil {
-		lent := *complete
-		lent.Blocks, lent.Arguments = complete.Nested("defaults"), nil
-		if state := complete.Arguments["state"]; state != nil {
-			lent.Arguments = map[string]*hcl.Attribute{"state": state}
-		}
-		used[complete.Address()] = &lent
+func (b *binding) poolCheck(block *hclspec.Block, pool decode.Instance) *program.PoolCheck {
+	scope := b.scopeAt(pool.Address() + "." + block.Address())
+	scope.Constants = pool.Constants
+	if block.Expr("uses") != nil {
+		b.RejectArguments(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot stand beside uses. Move it to a check of its own.", "do", "healthy", "fix")
+		defer b.UseConstants(pool.Constants)()
+		return b.providerCheck(block, scope)
 	}
-	for _, client := range p.Restoration.Shared {
-		c.useClient(used, client, reachableFromClient(client))
+	check := &program.PoolCheck{
+		Name:    block.Name(),
+		Do:      b.doList(block, "do", "action", "behavior"),
+		Healthy: b.Argument(block, "healthy", scope, rule.Bool),
+		Fix:     b.doList(block, "fix", "action", "behavior"),
 	}
-	return sortDefinitions(c.describeAll(used))
+	if block.Incomplete {
+		return check
+	}
+	lacksUses := b.RejectArguments(block, "Missing argument", `%s is for a provider's check, so it needs uses beside it, such as uses = "bank_has_credit".`, "with", "provider")
+	if !lacksUses && check.Do == nil && block.Expr("healthy") == nil {
+		b.Errorf(block.Range, "Nothing to check", "A check needs do, with actions that must succeed, or healthy, with a condition, or both.")
+	}
+	return check
 }
 
-func (c *compiler) poolSettings(p *program.Pool, b *hclspec.Block) (settings []program.Setting) {
-	add := func(written bool, name, text string) {
-		if written {
-			settings = append(settings, plainSetting(name, text))
+// providerCheck compiles a check that has `uses`.
+func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *program.PoolCheck {
+	check, op := &program.PoolCheck{Name: block.Name()}, b.checkOperation(block)
+	if op == nil {
+		return check
+	}
+	scope.Allow |= expr.Environment
+	fields := slices.Clone(op.Args)
+	for i := range fields {
+		fields[i].Block = false // `with` is an object, so a nested block is written as an object in it
+	}
+	provider := b.selectProvider(block)
+	with := argumentBlock{block: b.checkArguments(block, fields, scope), scope: decode.Subscope(scope, "with")}
+	args := b.arguments(op.Name, fields, []argumentBlock{with}, true)
+	bind := func(prefix string, role schema.Role) *program.Behavior {
+		own := *args
+		own.Block.Role = role
+		a := &program.Action{Name: prefix + block.Name(), Index: len(b.ctx.sim.Actions), Provider: provider, Args: &own}
+		a.Role, a.Timeout = role, expr.Literal(value.String(defaultTimeout))
+		b.ctx.sim.Actions = append(b.ctx.sim.Actions, a)
+		b.scopes[a] = scope
+		if provider != nil {
+			b.addValidation(provider, a.Args)
 		}
+		return oneAction(a)
 	}
-	var names []string
-	for _, check := range p.Checks {
-		names = append(names, check.Name)
+	b.secrets.MarkArguments(args)
+	// The dot keeps these names apart from those of action blocks.
+	check.Do = bind("check.", schema.RoleCheck)
+	if op.Fixes {
+		check.Fix = bind("fix.", schema.RoleFix)
 	}
-	if e := b.Expr("key"); e != nil {
-		settings = append(settings, c.describeValue("key", e, false))
-	}
-	add(len(p.Sensitive) > 0, "sensitive", strings.Join(p.Sensitive, ", "))
-	add(p.Lease != defaultLease, "lease", value.FormatDuration(p.Lease))
-	add(!p.Reuse, "reuse", "false")
-	add(p.Concurrency != defaultConcurrency, "restore_concurrency", strconv.Itoa(p.Concurrency))
-	add(p.Client.Name != "", "client", clientAddress(p.Client))
-	add(len(names) > 0, "checks", strings.Join(names, ", "))
-	return append(settings, c.describeNested("", b, nil)...)
+	return check
 }
 
-func clientAddress(c *program.Client) string { return "client." + c.Name }
+// checkArguments converts a check's `with` to a block of arguments. Each Item field that `with` leaves out is read from
+// the item's column of the same name.
+func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, scope expr.Scope) *hclspec.Block {
+	entries, ok := b.Entries(check, "with", scope)
+	block := &hclspec.Block{Type: check.Type, Range: check.Range, Arguments: map[string]*hcl.Attribute{}}
+	block.Incomplete = check.Incomplete || !ok
+	for _, e := range entries {
+		block.Arguments[e.Name] = &hcl.Attribute{Name: e.Name, Expr: e.Value, NameRange: e.Range}
+	}
+	pool, at := b.pools[0], check.Expr("uses").Range()
+	for _, f := range fields {
+		switch column := poolitems.ColumnFor(f.Name, pool.Columns); {
+		case !f.Item || block.Arguments[f.Name] != nil || check.Incomplete || !ok:
+		case pool.Columns != nil && !slices.Contains(pool.Columns, column):
+			block.Incomplete = true
+			b.Errorf(at, "Unknown column", "%s reads the column %q, which the items of pool.%s lack. Add it, or give the value as with = { %[2]s = self.item.COLUMN }.%[4]s",
+				check.Uses, f.Name, pool.Name, suggest.Hint(f.Name, pool.Columns))
+		default:
+			block.Arguments[f.Name] = &hcl.Attribute{Name: f.Name, Expr: columnAt(column, at), NameRange: at}
+		}
+	}
+	return block
+}
+
+// columnAt returns the expression self.item.NAME, with the range at.
+func columnAt(name string, at hcl.Range) hcl.Expression {
+	return &hclsyntax.ScopeTraversalExpr{SrcRange: at, Traversal: hcl.Traversal{
+		hcl.TraverseRoot{Name: "self", SrcRange: at},
+		hcl.TraverseAttr{Name: "item", SrcRange: at},
+		hcl.TraverseAttr{Name: name, SrcRange: at},
+	}}
+}
+
+// checkPoolSizes sets each pool's Peak, and reports a pool that has fewer items than that.
+func (c *compiler) checkPoolSizes(prog *program.Program) {
+	firstUse := map[*program.Pool]hcl.Range{}
+	for _, sim := range prog.Simulations {
+		for _, p := range sim.Populations {
+			if p.Model == program.Closed {
+				firstUse[p.Pool] = cmp.Or(firstUse[p.Pool], p.PoolRange)
+			}
+		}
+	}
+	for _, pool := range prog.Pools {
+		at, used := firstUse[pool]
+		if !used {
+			continue
+		}
+		pool.Peak = pool.PeakItems(prog.Simulations...)
+		if pool.Keys != nil && pool.Peak > len(pool.Keys) {
+			c.Errorf(at, "Pool too small",
+				"pool.%s needs %s items, one for each client at the peak of the populations that use it, and has %s. Add items, or lower clients or max_clients.",
+				pool.Name, termfmt.Count(int64(pool.Peak)), termfmt.Count(int64(len(pool.Keys))))
+		}
+	}
+}

@@ -124,8 +124,8 @@ func TestMarketplace(t *testing.T) {
 	// One action, bound to each client's own slots and defaults.
 	forRider, forDriver := riders.Client.OnStart.Steps[0].Do[0].Actions[0], drivers.Client.OnStart.Steps[0].Do[0].Actions[0]
 	equal(t, "token slots", []int{forRider.Set[0].Slot, forDriver.Set[0].Slot}, []int{1, 2})
-	equal(t, "rider's varying", forRider.Args.Block().Varying, []string{"bearer", "json"})
-	equal(t, "driver's varying", forDriver.Args.Block().Varying, []string{"json"})
+	equal(t, "rider's varying", forRider.Args.Block.Varying, []string{"bearer", "json"})
+	equal(t, "driver's varying", forDriver.Args.Block.Varying, []string{"json"})
 	for i, a := range sim.Actions {
 		equal(t, a.Name+"'s index", a.Index, i)
 	}
@@ -159,7 +159,7 @@ func TestEnd(t *testing.T) {
 }
 
 func TestChecks(t *testing.T) {
-	checks := mustBuild(t, marketplace).Checks()
+	checks := mustBuild(t, marketplace).Validations
 	// The settings, login and sync for each client, move, finish and spare.
 	equal(t, "checks", len(checks), 8)
 	equal(t, "settings", string(checks[0].Block.Constants), `{"base_url":"http://127.0.0.1:8080"}`)
@@ -167,5 +167,5 @@ func TestChecks(t *testing.T) {
 		{Summary: "A", Detail: "a", At: []string{"path", "deeper"}},
 		{Summary: "B", Detail: "b", At: []string{"unwritten"}, Warning: true},
 	}}
-	equal(t, "diagnostics", render(checks[1].Diagnostics(report)), "main.sim.hcl:8: A: a\nmain.sim.hcl:6: warning: B: b\n")
+	equal(t, "diagnostics", render(checks[1].Args.Diagnostics(report)), "main.sim.hcl:8: A: a\nmain.sim.hcl:6: warning: B: b\n")
 }

@@ -87,7 +87,7 @@ pool "users" {
 	pool := program.Pools[0]
 	var got []string
 	for _, a := range pool.Restoration.Actions {
-		got = append(got, fmt.Sprintf("%s %s %d %s %v", a.Name, a.Provider.Address, a.Role, a.Args.Block().Constants, a.Args.Block().Varying))
+		got = append(got, fmt.Sprintf("%s %s %d %s %v", a.Name, a.Provider.Address, a.Role, a.Args.Block.Constants, a.Args.Block.Varying))
 	}
 	equal(t, "actions", got, []string{
 		`check.own bank 1 {"at_least":7} [user]`, `fix.own bank 2 {"at_least":7} [user]`,
@@ -99,7 +99,7 @@ pool "users" {
 	equal(t, "secrets", pool.Restoration.Secrets, []string{"hunter2"})
 	equal(t, "in the plan", settingTexts(pool.Settings)["check.locked.with"], "(sensitive)")
 	var roles []schema.Role
-	for _, c := range program.Checks() {
+	for _, c := range program.Validations {
 		if c.Block.Action == "has_credit" {
 			roles = append(roles, c.Block.Role)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -16,77 +17,52 @@ import (
 
 const (
 	defaultGrace = 30 * time.Second
-	// maxSeries bounds the histograms that an agent keeps, and stores each second.
+	// maxSeries bounds the number of histograms that an agent keeps and stores each second.
 	maxSeries = 5000
 )
 
 func (c *compiler) simulation(i decode.Instance) *program.Simulation {
 	defer c.UseConstants(i.Constants)()
 	b := i.Block
-	sim := &program.Simulation{Name: b.Name(), Grace: defaultGrace}
-	in := c.enter(sim)
-	in.anyParam = !c.params(sim, b)
+	sim := &program.Simulation{Name: b.Name(), Grace: c.DurationOr(b, "grace", rule.Duration, defaultGrace)}
+	ctx := c.enter(sim)
+	ctx.anyParam = !c.params(sim, b)
 	c.seed(sim, b)
-	if grace, ok := c.Duration("grace", b.Expr("grace"), rule.OrNull(rule.NotTooLong(rule.Duration))); ok {
-		sim.Grace = grace
-	}
 	before := c.ErrorCount
-	known := c.populations(in, b) && c.ErrorCount == before
+	known := c.populations(ctx, b)
+	known = known && c.ErrorCount == before
 	c.workloads.SetEnd(sim, b)
 	c.workloads.SetLimits(sim, b)
-	c.guardrails(in, b)
-	c.routes(in, b)
+	c.guardrails(ctx, b)
+	c.routes(ctx, b)
 	c.faults(sim, b)
 	c.workloads.SetSchedule(sim, b, known)
 	c.notify(sim, b)
 	sim.Thresholds = c.conditions.Thresholds(b, sim.End)
-	c.finish(in)
+	c.finish(ctx)
 	c.checkSeriesCount(sim, b)
 	c.checkTargetOutcomes(sim, known)
-	sim.Definitions = c.definitions(sim, b)
+	sim.Settings, sim.Definitions = c.describeRest("", b), c.definitions(sim, b)
 	return sim
 }
 
 func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
-	if v, ok := c.ConstantArgument(b, "seed", rule.OrNull(rule.Int)); ok {
-		if seed, err := v.AsInt(); err == nil {
-			sim.Seed = &seed
-		}
+	v, _ := c.ConstantArgument(b, "seed", rule.OrNull(rule.Int))
+	if seed, err := v.AsInt(); err == nil {
+		sim.Seed = &seed
 	}
 }
 
-// populations reports whether they are all known.
-func (c *compiler) populations(in *target, b *hclspec.Block) bool {
-	sim := in.sim
-	instances, known := c.Expand(b.Nested("population"))
-	for _, i := range instances {
-		restore := c.UseConstants(i.Constants)
-		if i.Placeholder { // what it binds must not become part of sim
-			aside := c.enter(&program.Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
-			aside.anyParam = in.anyParam
-			c.population(aside, i.Block)
-			c.current = in
-		} else {
-			sim.Populations = append(sim.Populations, c.population(in, i.Block))
-		}
-		restore()
-	}
-	if len(sim.Populations) == 0 && known && !b.Incomplete {
-		c.Errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", b.Address())
-	}
-	slices.SortFunc(sim.Populations, func(x, y *program.Population) int { return cmp.Compare(x.Name, y.Name) })
-	return known && !b.Incomplete
-}
-
-// finish works out what follows from all of a simulation's clients together.
-func (c *compiler) finish(in *target) {
+// finish computes what depends on all of a simulation's clients: its secrets, its figures and its need for items.
+func (c *compiler) finish(ctx *simulationContext) {
 	defer c.UseConstants(c.Global)()
 	var clients []secretflow.BoundClient
-	for _, b := range in.clients {
-		clients = append(clients, secretflow.BoundClient{Client: b.client, Pools: b.pools, Behaviors: b.behaviors, Scopes: b.scopes})
+	for _, b := range ctx.clients {
+		client := secretflow.BoundClient{Client: b.client, Pools: b.pools, Behaviors: b.behaviors, Scopes: b.scopes}
+		clients = append(clients, client)
 	}
-	c.secrets.Trace(in.sim, clients)
-	in.sim.Declared, in.sim.MinFreeItems = declared(in.sim), program.MinFreeItems(in.sim)
+	c.secrets.Trace(ctx.sim, clients)
+	ctx.sim.Declared, ctx.sim.MinFreeItems = declared(ctx.sim), program.MinFreeItems(ctx.sim)
 }
 
 func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
@@ -101,10 +77,10 @@ func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
 	}
 }
 
-// params reports whether the names of the simulation's params are known.
+// params compiles the `params` of b into sim, and reports whether their names are known.
 func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
-	scope, e := c.Scope(b.Address(), 0), b.Expr("params")
-	entries, ok := c.ObjectEntries("params", e, scope)
+	scope := c.Scope(b.Address(), 0)
+	entries, ok := c.Entries(b, "params", scope)
 	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
 	for _, param := range entries {
 		var v value.Value
@@ -117,9 +93,10 @@ func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
 		}
 		sim.ParamNames = append(sim.ParamNames, param.Name)
 		sim.Params = append(sim.Params, v)
-		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive() || c.secrets.Credentials().Params[param.Name])
+		sensitive := x != nil && x.Sensitive() || c.secrets.Credentials().Params[param.Name]
+		sim.ParamSensitive = append(sim.ParamSensitive, sensitive)
 	}
-	return ok && (e != nil || !b.Incomplete)
+	return ok && (b.Expr("params") != nil || !b.Incomplete)
 }
 
 func declareFigures(d *state.Declared, e program.Effects) {
@@ -131,11 +108,13 @@ func declareFigures(d *state.Declared, e program.Effects) {
 	}
 }
 
+// declared lists the names under which a run of sim reports figures.
 func declared(sim *program.Simulation) state.Declared {
 	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
 	for _, p := range sim.Populations {
 		r := reachableFrom(p)
-		d.Actions[p.Name] = slices.DeleteFunc(decode.SortedKeys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
+		sendsNothing := func(name string) bool { return r.actions[name].Args == nil }
+		d.Actions[p.Name] = slices.DeleteFunc(decode.SortedKeys(r.actions), sendsNothing)
 		d.Behaviors = append(d.Behaviors, r.behaviorNames()...)
 		for b := range r.behaviors {
 			if b.Name != "" && len(b.Steps) > 0 {
@@ -152,7 +131,7 @@ func declared(sim *program.Simulation) state.Declared {
 	}
 	for _, a := range sim.Actions {
 		if a.Condition != nil {
-			continue
+			continue // a guardrail's probe
 		}
 		if len(a.Timings) > 0 {
 			d.Timings[a.Name] = a.Timings
@@ -167,4 +146,188 @@ func declared(sim *program.Simulation) state.Declared {
 		*names = slices.Compact(*names)
 	}
 	return d
+}
+
+// declaredInvariants returns the invariants of the populations' clients and of the shared clients.
+func declaredInvariants(sim *program.Simulation) (all []state.Invariant) {
+	clients := slices.Clone(sim.Shared)
+	for _, p := range sim.Populations {
+		clients = append(clients, cmp.Or(p.Client, new(program.Client)))
+	}
+	for _, client := range clients {
+		for _, i := range client.Invariants {
+			all = append(all, i.Invariant)
+		}
+	}
+	slices.SortFunc(all, func(a, b state.Invariant) int { return a.Compare(b.InvariantKey) })
+	return slices.Compact(all)
+}
+
+// reachable is a set of behaviors, with all the behaviors and actions that they run.
+type reachable struct {
+	behaviors map[*program.Behavior]bool
+	actions   map[string]*program.Action
+}
+
+// reachableFrom returns all that a population can run.
+func reachableFrom(p *program.Population) reachable {
+	r := reachableFromClient(p.Client)
+	for _, w := range p.Mix {
+		r.visit(w.Behavior)
+	}
+	return r
+}
+
+// reachableFromClient returns what a client runs outside its sessions.
+func reachableFromClient(c *program.Client) reachable {
+	r := reachable{map[*program.Behavior]bool{}, map[string]*program.Action{}}
+	r.visit(c.OnStart)
+	r.visit(c.OnStop)
+	for _, background := range c.Backgrounds {
+		r.visit(background.Do)
+	}
+	return r
+}
+
+// behaviorNames returns the names of the behaviors. It leaves out the unnamed ones, such as on_start.
+func (r reachable) behaviorNames() (names []string) {
+	for b := range r.behaviors {
+		if b.Name != "" {
+			names = append(names, b.Name)
+		}
+	}
+	return names
+}
+
+func (r reachable) visit(b *program.Behavior) {
+	if b == nil || r.behaviors[b] {
+		return
+	}
+	r.behaviors[b] = true
+	for _, step := range b.Steps {
+		for _, entry := range step.Do {
+			r.visit(entry.Behavior)
+			for _, a := range entry.Actions {
+				r.actions[a.Name] = a
+			}
+		}
+	}
+}
+
+// maxWeight keeps sums far from overflowing.
+const maxWeight = 1e15
+
+// populations compiles a simulation's populations, sorted by name, and reports whether they are all known.
+func (c *compiler) populations(ctx *simulationContext, b *hclspec.Block) bool {
+	sim := ctx.sim
+	instances, known := c.Expand(b.Nested("population"))
+	for _, i := range instances {
+		restore := c.UseConstants(i.Constants)
+		if i.Placeholder { // bind it in a scratch simulation, so that its actions do not become part of sim
+			scratch := c.enter(&program.Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
+			scratch.anyParam = ctx.anyParam
+			c.population(scratch, i.Block)
+			c.current = ctx
+		} else {
+			sim.Populations = append(sim.Populations, c.population(ctx, i.Block))
+		}
+		restore()
+	}
+	if len(sim.Populations) == 0 && known && !b.Incomplete {
+		c.Errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", b.Address())
+	}
+	slices.SortFunc(sim.Populations, func(x, y *program.Population) int { return cmp.Compare(x.Name, y.Name) })
+	return known && !b.Incomplete
+}
+
+func (c *compiler) population(ctx *simulationContext, b *hclspec.Block) *program.Population {
+	p := c.workloads.Population(b)
+	c.setPool(p, b, c.mix(ctx, p, b))
+	for _, area := range b.Nested("area") {
+		c.workloads.SetArea(p, area)
+	}
+	_, curve := p.Shape()
+	p.Settings = append(c.describeRest("", b), c.curveSettings[curve]...)
+	return p
+}
+
+// mix compiles a population's weighted behaviors, and returns the binding of their client.
+func (c *compiler) mix(ctx *simulationContext, p *program.Population, population *hclspec.Block) *binding {
+	entries, complete := c.Entries(population, "behaviors", c.ConstantScope())
+	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
+	b := c.bindMix(ctx, entries)
+	p.Client = b.client
+	total := 0.0
+	for _, entry := range entries {
+		weight, known := c.Number("the weight of "+entry.Name, entry.Value, rule.Between(0, maxWeight))
+		total += weight
+		complete = complete && known
+		if block := c.Blocks["behavior"][entry.Name]; block != nil && (weight > 0 || !known) {
+			p.Mix = append(p.Mix, program.WeightedBehavior{Behavior: b.mixBehavior(block), Weight: weight})
+		}
+	}
+	if e := population.Expr("behaviors"); e != nil && complete && total == 0 {
+		c.Errorf(e.Range(), "Weights sum to 0", "At least one behavior needs a weight above 0, such as { visit = 1 }. For no load, set clients or arrivals to 0.")
+	}
+	return b
+}
+
+// mixBehavior compiles a behavior of a mix for the client that it names, or else for b's. The two differ only after an
+// error.
+func (b *binding) mixBehavior(block *hclspec.Block) *program.Behavior {
+	defer b.UseConstants(b.Global)() // a behavior cannot read the population's each
+	if client, _ := b.clientOf(block); client != nil {
+		return b.bind(b.ctx, client).behavior(block)
+	}
+	return b.behavior(block)
+}
+
+// bindMix returns the binding of the one client that the behaviors name.
+func (c *compiler) bindMix(ctx *simulationContext, entries []decode.Entry) *binding {
+	defer c.UseConstants(c.Global)()
+	var client *hclspec.Block
+	var first string
+	clientKnown := true
+	for _, entry := range entries {
+		block := c.FindBlock("behavior", entry.Name, entry.Range)
+		if block == nil {
+			clientKnown = false
+			continue
+		}
+		own, known := c.clientOf(block)
+		clientKnown = clientKnown && known
+		switch {
+		case own == nil, own == client:
+		case client == nil:
+			client, first = own, entry.Name
+		default:
+			clientKnown = false
+			c.Errorf(entry.Range, "Two kinds of client", "behavior.%s is for %s, but behavior.%s is for %s. Give each kind of client its own population.",
+				entry.Name, own.Address(), first, client.Address())
+		}
+	}
+	if !clientKnown {
+		return c.bindAnyClient(ctx)
+	}
+	return c.bind(ctx, client)
+}
+
+// checkTargetOutcomes reports each target whose outcome no action counts. known says that the simulation's populations
+// are all known and free of errors.
+func (c *compiler) checkTargetOutcomes(sim *program.Simulation, known bool) {
+	defer c.UseConstants(c.Global)()
+	known = known && !slices.ContainsFunc(sim.Populations, func(p *program.Population) bool { return len(p.Mix) == 0 })
+	for _, p := range sim.Populations {
+		t := p.Target
+		if t == nil || t.Outcome == "" || c.Config.Incomplete {
+			continue
+		}
+		switch counted, ok := c.conditions.FigureNames("outcomes"); {
+		case !ok:
+		case !slices.Contains(counted, t.Outcome):
+			c.Errorf(t.OutcomeRange, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome, suggest.Hint(t.Outcome, counted))
+		case known && !slices.Contains(sim.Declared.Outcomes, t.Outcome):
+			c.Errorf(t.OutcomeRange, "Outcome is never counted", "This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
+		}
+	}
 }

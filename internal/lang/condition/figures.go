@@ -18,12 +18,12 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// figureChecker checks paths under `metrics`. Their shape is read from the type that
-// the report is made of, so the two cannot drift apart.
+// figureChecker checks the paths under `metrics`. It takes their structure from metrics.Summary by reflection, so the
+// two cannot drift apart.
 type figureChecker struct {
 	Compiler
-	// names holds the keys that a map of the summary may have, by the map's name.
-	// Any key passes in a map that is not listed.
+	// names holds the allowed keys of each map in the summary, by the map's JSON name. A map that is not listed allows any
+	// key.
 	names map[string][]string
 }
 
@@ -42,7 +42,8 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 		return figureChecker{c, names}
 	}
 	defer c.UseConstants(c.Global)()
-	names["action"] = slices.DeleteFunc(decode.SortedKeys(c.Blocks["action"]), func(name string) bool { return c.Blocks["action"][name].Labels[0] == hclspec.SetAction })
+	sendsNothing := func(name string) bool { return c.Blocks["action"][name].Labels[0] == hclspec.SetAction }
+	names["action"] = slices.DeleteFunc(decode.SortedKeys(c.Blocks["action"]), sendsNothing)
 	names["behavior"], names["apart"] = decode.SortedKeys(c.Blocks["behavior"]), nil
 	names["flow"] = names["behavior"]
 	for _, name := range c.SharedNames() {
@@ -54,8 +55,8 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 		}
 	}
 	for _, kind := range []string{"outcome", "measure"} {
-		if written, known := c.FigureNames(kind + "s"); known {
-			names[kind] = written
+		if declared, known := c.FigureNames(kind + "s"); known {
+			names[kind] = declared
 		}
 	}
 	if timings, known := c.timingNames(); known {
@@ -64,7 +65,7 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	return figureChecker{c, names}
 }
 
-// figureNames lists the names in every action's outcomes or measures, those of its on_message too.
+// FigureNames returns the names in the argument kind, "outcomes" or "measures", of every action and on_message block.
 func (c Compiler) FigureNames(kind string) (names []string, known bool) {
 	var blocks []*hclspec.Block
 	for _, action := range c.Blocks["action"] {
@@ -76,8 +77,8 @@ func (c Compiler) FigureNames(kind string) (names []string, known bool) {
 			if !ok {
 				return nil, false
 			}
-			for _, en := range entries {
-				names = append(names, en.Name)
+			for _, entry := range entries {
+				names = append(names, entry.Name)
 			}
 		}
 	}
@@ -110,7 +111,8 @@ func (f figureChecker) check(condition hcl.Expression) {
 		if t.RootName() != "metrics" {
 			continue
 		}
-		switch typ, path := f.checkPath(t); {
+		typ, path := f.checkPath(t)
+		switch {
 		case typ == nil:
 		case t.SourceRange() == syntax.Unwrap(condition).Range():
 			f.Errorf(t.SourceRange(), "Invalid value", "A condition is true or false. Compare a figure with something, as in metrics.error_rate < 0.01.")
@@ -122,7 +124,7 @@ func (f figureChecker) check(condition hcl.Expression) {
 	}
 }
 
-// checkLookups checks the names that lookup is given, whose default would hide a misspelling.
+// checkLookups checks the keys that are passed to lookup(), whose default would hide a misspelling.
 func (f figureChecker) checkLookups(condition hcl.Expression) {
 	syntax.Visit(condition, func(n hclsyntax.Node) {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
@@ -133,7 +135,7 @@ func (f figureChecker) checkLookups(condition hcl.Expression) {
 	})
 }
 
-// checkKind reports a path that ends in a kind of error, or a reason for failing, that cannot occur.
+// checkKind reports a path that ends in a kind of error, or a session's failure reason, that cannot occur.
 func (f figureChecker) checkKind(path []string, at hcl.Range) {
 	if !metrics.IsKindPath(path) {
 		return
@@ -152,7 +154,7 @@ func (f figureChecker) checkKind(path []string, at hcl.Range) {
 		name, cmp.Or(hint, " The manual's page on each provider lists its kinds."))
 }
 
-// checkPath returns the type that t leads to, or nil after an error.
+// checkPath checks each step of t, and returns the type and the text of the path. The type is nil after an error.
 func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 	typ, path, parent := reflect.TypeFor[metrics.Summary](), "metrics", ""
 	var names []string
@@ -166,7 +168,8 @@ func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 			next, choices = fields[name], decode.SortedKeys(fields)
 		case reflect.Map:
 			var limited bool
-			if choices, limited = f.names[parent]; !limited || slices.Contains(choices, name) {
+			choices, limited = f.names[parent]
+			if !limited || slices.Contains(choices, name) {
 				next = typ.Elem()
 			}
 		default:
@@ -197,24 +200,25 @@ func jsonFields(typ reflect.Type) map[string]reflect.Type {
 	return fields
 }
 
-// resolveKeys returns a condition with its constant keys written in, so that
-// metrics.action[each.key].count is checked and reported as any other figure is.
-// It copies what it changes, since instances share their source.
-func (c Compiler) ResolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
+// resolveKeys replaces the constant keys in a condition by their values, so that metrics.action[each.key].count is
+// checked and reported like any other figure. It copies the nodes that it changes, since instances share one syntax
+// tree.
+func (c Compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 	switch e := e.(type) {
 	case *hclsyntax.ParenthesesExpr:
-		return &hclsyntax.ParenthesesExpr{Expression: c.ResolveKeys(e.Expression), SrcRange: e.SrcRange}
+		return &hclsyntax.ParenthesesExpr{Expression: c.resolveKeys(e.Expression), SrcRange: e.SrcRange}
 	case *hclsyntax.UnaryOpExpr:
 		out := *e
-		out.Val = c.ResolveKeys(e.Val)
+		out.Val = c.resolveKeys(e.Val)
 		return &out
 	case *hclsyntax.BinaryOpExpr:
 		out := *e
-		out.LHS, out.RHS = c.ResolveKeys(e.LHS), c.ResolveKeys(e.RHS)
+		out.LHS, out.RHS = c.resolveKeys(e.LHS), c.resolveKeys(e.RHS)
 		return &out
 	case *hclsyntax.ConditionalExpr:
 		out := *e
-		out.Condition, out.TrueResult, out.FalseResult = c.ResolveKeys(e.Condition), c.ResolveKeys(e.TrueResult), c.ResolveKeys(e.FalseResult)
+		out.Condition = c.resolveKeys(e.Condition)
+		out.TrueResult, out.FalseResult = c.resolveKeys(e.TrueResult), c.resolveKeys(e.FalseResult)
 		return &out
 	case *hclsyntax.FunctionCallExpr:
 		// A kind that did not occur counts as 0, so lookup needs no default for one.
@@ -224,14 +228,14 @@ func (c Compiler) ResolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 		out := *e
 		out.Args = slices.Clone(e.Args)
 		for i, arg := range e.Args {
-			out.Args[i] = c.ResolveKeys(arg)
+			out.Args[i] = c.resolveKeys(arg)
 		}
 		return &out
 	case *hclsyntax.RelativeTraversalExpr:
 		return c.extendPath(e, e.Source, e.Traversal...)
 	case *hclsyntax.IndexExpr:
-		if key, ok := c.Fold(e.Key); ok && key.Type() == cty.String && !key.IsMarked() && !key.IsNull() {
-			return c.extendPath(e, e.Collection, hcl.TraverseIndex{Key: key, SrcRange: e.BracketRange})
+		if key, ok := c.FoldString(e.Key); ok {
+			return c.extendPath(e, e.Collection, hcl.TraverseIndex{Key: cty.StringVal(key), SrcRange: e.BracketRange})
 		}
 	}
 	return e
@@ -245,7 +249,7 @@ func (c Compiler) lookupPath(call *hclsyntax.FunctionCallExpr) *hclsyntax.ScopeT
 	index := &hclsyntax.IndexExpr{
 		Collection: call.Args[0], Key: call.Args[1], SrcRange: call.Range(), BracketRange: call.Args[1].Range(),
 	}
-	path, _ := c.ResolveKeys(index).(*hclsyntax.ScopeTraversalExpr)
+	path, _ := c.resolveKeys(index).(*hclsyntax.ScopeTraversalExpr)
 	return path
 }
 
@@ -258,9 +262,9 @@ func namesIn(t hcl.Traversal) (names []string) {
 	return names
 }
 
-// extendPath returns e as one path, if its source is a path under metrics.
+// extendPath returns e as one traversal if source is a path under `metrics`, and otherwise e unchanged.
 func (c Compiler) extendPath(e, source hclsyntax.Expression, steps ...hcl.Traverser) hclsyntax.Expression {
-	if path, ok := c.ResolveKeys(source).(*hclsyntax.ScopeTraversalExpr); ok && path.Traversal.RootName() == "metrics" {
+	if path, ok := c.resolveKeys(source).(*hclsyntax.ScopeTraversalExpr); ok && path.Traversal.RootName() == "metrics" {
 		return &hclsyntax.ScopeTraversalExpr{Traversal: slices.Concat(path.Traversal, steps), SrcRange: e.Range()}
 	}
 	return e

@@ -1,11 +1,10 @@
 package condition
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/decode"
@@ -13,45 +12,45 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// nameSet is the names that may be read under errors, or under sessions.failures.
+// nameSet holds the names that a condition may read under `errors`, or under `sessions.failures`.
 type nameSet struct {
 	names []string
-	// patterns match further names, of which names has examples to suggest.
+	// patterns match further names. names has examples of those, for suggestions.
 	patterns []*regexp.Regexp
 	// open is set if there may be others, which are not known before the run.
 	open bool
 }
 
-func (v nameSet) has(name string) bool {
+func (s nameSet) has(name string) bool {
 	matches := func(p *regexp.Regexp) bool { return p.MatchString(name) }
-	return slices.Contains(v.names, name) || slices.ContainsFunc(v.patterns, matches)
+	return slices.Contains(s.names, name) || slices.ContainsFunc(s.patterns, matches)
 }
 
-func (v nameSet) with(other nameSet) nameSet {
+func (s nameSet) union(other nameSet) nameSet {
 	return nameSet{
-		names:    slices.Concat(v.names, other.names),
-		patterns: slices.Concat(v.patterns, other.patterns),
-		open:     v.open || other.open,
+		names:    slices.Concat(s.names, other.names),
+		patterns: slices.Concat(s.patterns, other.patterns),
+		open:     s.open || other.open,
 	}
 }
 
 func newNameSet(text string, patterns ...string) nameSet {
-	v := nameSet{names: strings.Fields(text)}
+	s := nameSet{names: strings.Fields(text)}
 	for _, pattern := range patterns {
-		v.patterns = append(v.patterns, regexp.MustCompile(pattern))
+		s.patterns = append(s.patterns, regexp.MustCompile(pattern))
 	}
-	return v
+	return s
 }
 
-// expressionError matches what a failed expression is counted under, which begins with its file and line.
+// expressionError matches the name under which a failed expression is counted, which starts with its file and line.
 const expressionError = `^.+ line \d+`
 
-// commonKinds are the kinds of error that the engine and the SDK give to an action of any provider.
+// commonKinds are the kinds of error that the engine and the SDK report for any provider.
 var commonKinds = newNameSet(metrics.OtherKind+` expect expression stream_ended unanswered unsent limit pool_empty
 	error timeout connection_refused dns unreachable invalid_argument reply_too_large provider_panic
 	generator_backlog generator_busy generator_late generator_no_ports generator_no_descriptors`, expressionError)
 
-// errorKinds returns the kinds of error of one action, or of them all if its name is empty.
+// errorKinds returns the kinds of error that an action can have, or that any can if action is "".
 func (c Compiler) errorKinds(action string) nameSet {
 	providers := map[string]bool{}
 	for name, block := range c.Blocks["action"] {
@@ -65,7 +64,7 @@ func (c Compiler) errorKinds(action string) nameSet {
 		if s := c.Schemas[provider]; s != nil {
 			own = s.ErrorKinds
 		}
-		kinds = kinds.with(newNameSet(own.Names, own.Patterns...))
+		kinds = kinds.union(newNameSet(own.Names, own.Patterns...))
 		kinds.open = kinds.open || !own.Complete
 	}
 	kinds.open = kinds.open || c.Config.Incomplete
@@ -86,18 +85,15 @@ func (c Compiler) failureReasons() nameSet {
 			if fail == nil {
 				continue
 			}
-			text, constant := c.Fold(fail)
-			if constant && text.Type() == cty.String && !text.IsMarked() && !text.IsNull() && text.AsString() != "" {
-				reasons.names = append(reasons.names, text.AsString())
-			} else {
-				reasons.names, reasons.open = append(reasons.names, "step."+step.Name()), true
-			}
+			text, _ := c.FoldString(fail)
+			reasons.names = append(reasons.names, cmp.Or(text, "step."+step.Name()))
+			reasons.open = reasons.open || text == ""
 		}
 	}
 	return reasons
 }
 
-// namesAllowedAt returns the names that a path's last may be, given that metrics.IsKindPath holds for it.
+// namesAllowedAt returns the valid last names of a path for which metrics.IsKindPath is true.
 func (c Compiler) namesAllowedAt(path []string) nameSet {
 	n := len(path)
 	switch {
@@ -109,7 +105,7 @@ func (c Compiler) namesAllowedAt(path []string) nameSet {
 	return c.errorKinds("")
 }
 
-// unverifiedPaths returns those of a condition's paths that end in a kind which is not known to exist.
+// unverifiedPaths returns the paths that end in a kind of error or a failure reason that is not known to exist.
 func (c Compiler) unverifiedPaths(paths [][]string) [][]string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path []string) bool {
 		return !metrics.IsKindPath(path) || c.namesAllowedAt(path).has(path[len(path)-1])

@@ -19,7 +19,7 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// ReadNamedFile reads the data file that an argument names.
+// ReadNamedFile reads the data file that an argument names. The returned name is masked if it is sensitive.
 func (d *Decoder) ReadNamedFile(argumentName string, e hcl.Expression) (name string, content []byte, ok bool) {
 	v, ok := d.Constant(argumentName, e, rule.String)
 	if !ok {
@@ -36,7 +36,8 @@ func (d *Decoder) ReadNamedFile(argumentName string, e hcl.Expression) (name str
 	return name, content, err == nil
 }
 
-// ReadCSVCall returns the table behind a call of csv(), or nil if that is secret or unknown.
+// ReadCSVCall reads the file of a call of csv() again, to get its line numbers. It returns nil if an argument is
+// sensitive or unknown, or the file cannot be read.
 func (d *Decoder) ReadCSVCall(call *hclsyntax.FunctionCallExpr) *datafile.Table {
 	var args [2]value.Value
 	for i, arg := range call.Args[:min(len(call.Args), len(args))] {
@@ -44,11 +45,15 @@ func (d *Decoder) ReadCSVCall(call *hclsyntax.FunctionCallExpr) *datafile.Table 
 		if !ok || v.ContainsMarked() {
 			return nil
 		}
-		args[i], _ = expr.FromCty(v) // null then names no file
+		args[i], _ = expr.FromCty(v) // a failure leaves null, which names no file
 	}
 	var format datafile.Format
 	for _, setting := range datafile.Settings() {
-		if v, has := args[1].Field(setting); has && !v.IsNull() && format.Set(setting, program.TextOf(v)) != nil {
+		v, has := args[1].Field(setting)
+		if !has || v.IsNull() {
+			continue
+		}
+		if err := format.Set(setting, program.TextOf(v)); err != nil {
 			return nil
 		}
 	}
@@ -65,7 +70,7 @@ func (d *Decoder) ReadCSVCall(call *hclsyntax.FunctionCallExpr) *datafile.Table 
 	return t
 }
 
-// Strings returns the texts in a list.
+// Strings returns the elements of a list that convert to strings.
 func Strings(list value.Value) (names []string) {
 	for _, element := range list.Elements() {
 		if name, err := element.AsString(); err == nil {
@@ -75,61 +80,63 @@ func Strings(list value.Value) (names []string) {
 	return names
 }
 
-// ReportAmbiguity takes the place that names the file, or nil.
-func (d *Decoder) ReportAmbiguity(at *hcl.Range, file string, doubt datafile.Ambiguity) {
-	// add would keep only one of those that have no place.
+// ReportAmbiguity reports a data file that could be read in more than one way. at is the range that names the file, or
+// nil.
+func (d *Decoder) ReportAmbiguity(at *hcl.Range, file string, ambiguity datafile.Ambiguity) {
+	// Add would treat all the diagnostics without a range as repeats of the first.
 	d.Diags = append(d.Diags, &hcl.Diagnostic{
 		Severity: hcl.DiagWarning, Summary: "Ambiguous data file", Subject: at, Extra: hclspec.LikelyMistake{},
-		Detail: fmt.Sprintf("%s line %d: %s.", file, doubt.Line, doubt.Reason),
+		Detail: fmt.Sprintf("%s line %d: %s.", file, ambiguity.Line, ambiguity.Reason),
 	})
 }
 
-// ReportAmbiguousFiles comes after all expressions have been compiled, and with them every call of csv().
+// ReportAmbiguousFiles reports the ambiguous files that csv() and csvdecode() read, and masks a file's name if it
+// contains one of secrets. Call it after all expressions are compiled, when every call of csv() has run.
 func (d *Decoder) ReportAmbiguousFiles(secrets []string) {
-	for _, doubt := range d.Config.FileAmbiguities() {
-		name := doubt.File
-		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(doubt.File, secret) }) {
+	for _, ambiguity := range d.Config.FileAmbiguities() {
+		name := ambiguity.File
+		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(ambiguity.File, secret) }) {
 			name = redact.Masked
 		}
-		d.ReportAmbiguity(d.onlyCallOfCSV(doubt.File), name, doubt.Ambiguity)
+		d.ReportAmbiguity(d.onlyCallOfCSV(ambiguity.File), name, ambiguity.Ambiguity)
 	}
 	for _, call := range d.callsOf("csvdecode") {
 		d.checkDecodedFile(call)
 	}
 }
 
-// callsOf returns those with an argument, in all files.
+// callsOf returns the calls of a function that have at least one argument, in all files.
 func (d *Decoder) callsOf(function string) (calls []*hclsyntax.FunctionCallExpr) {
-	note := func(n hclsyntax.Node) {
+	collect := func(n hclsyntax.Node) {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == function && len(call.Args) > 0 {
 			calls = append(calls, call)
 		}
 	}
 	for _, source := range d.Files {
 		if body, ok := source.Body.(*hclsyntax.Body); ok {
-			syntax.Walk(body, note)
+			syntax.Walk(body, collect)
 		}
 	}
 	return calls
 }
 
-// onlyCallOfCSV returns the place of the call that names a file, or nil unless there is just one.
+// onlyCallOfCSV returns the range of the call of csv() that names a file, or nil unless there is exactly one.
 func (d *Decoder) onlyCallOfCSV(file string) *hcl.Range {
-	var places []hcl.Range
+	var ranges []hcl.Range
 	for _, call := range d.callsOf("csv") {
 		name, known := d.Fold(call.Args[0])
 		if known && name.RawEquals(cty.StringVal(file)) {
-			places = append(places, call.Range())
+			ranges = append(ranges, call.Range())
 		}
 	}
-	if len(places) != 1 {
+	if len(ranges) != 1 {
 		return nil
 	}
-	return &places[0]
+	return &ranges[0]
 }
 
-// checkDecodedFile reports csvdecode(file(...)) of a file in which csv() finds other columns or rows, or has a doubt.
-// csvdecode is Terraform's, and takes every line as it stands.
+// checkDecodedFile reports csvdecode(file(...)) if csv() would find other columns or rows in the file, or an ambiguity.
+// csvdecode is Terraform's function, which takes every line literally.
 func (d *Decoder) checkDecodedFile(call *hclsyntax.FunctionCallExpr) {
 	inner, ok := call.Args[0].(*hclsyntax.FunctionCallExpr)
 	if !ok || inner.Name != "file" {

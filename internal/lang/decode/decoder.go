@@ -1,3 +1,9 @@
+// Package decode reads the arguments of a configuration's blocks. It compiles expressions, evaluates constants and
+// checks them against rules, resolves references, expands for_each, and collects the diagnostics. It does not know what
+// the arguments mean: the packages that compile each kind of block share one Decoder.
+//
+// A configuration may have errors, and variables whose values are unknown, as in `simload validate`. So most methods
+// also return whether the result is known, and report nothing about a value that is merely unknown.
 package decode
 
 import (
@@ -21,19 +27,30 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
+// Decoder reads one configuration, and collects the diagnostics of everything that compiles it.
 type Decoder struct {
 	diagnostics.Collector
-	Config            *hclspec.Config
-	Schemas           map[string]*schema.Provider
-	Getenv            program.Getenv
+	Config *hclspec.Config
+	// Schemas is by provider type, and may be nil. Getenv, unless it is nil, serves every call of env().
+	Schemas map[string]*schema.Provider
+	Getenv  program.Getenv
+	// Global holds the variables, locals and functions. Constants is the context in use: Global, plus `each` while
+	// an instance of a for_each is being compiled.
 	Global, Constants *hcl.EvalContext
-	Files             map[string]*hcl.File
-	Blocks            map[string]map[string]*hclspec.Block
-	SyntaxOf          map[*expr.Expr]hcl.Expression
-	BindShared        func(hcl.Expression, *expr.Scope) bool
-	instanceCache     map[string]map[string]cty.Value
+	// Files holds the parsed files by name, and Blocks the top-level blocks by type and then by name.
+	Files  map[string]*hcl.File
+	Blocks map[string]map[string]*hclspec.Block
+	// SyntaxOf holds the syntax tree of each compiled expression.
+	SyntaxOf map[*expr.Expr]hcl.Expression
+	// BindShared compiles the shared clients that an expression reads, adds them to its scope, and reports whether
+	// all can be read. It must be set before compiling in a scope that allows expr.Shared.
+	BindShared func(hcl.Expression, *expr.Scope) bool
+
+	// instanceCache holds the results of instanceValues, by block type.
+	instanceCache map[string]cty.Value
 }
 
+// New returns a Decoder for cfg, which may have had errors.
 func New(cfg *hclspec.Config, schemas map[string]*schema.Provider) *Decoder {
 	d := &Decoder{
 		Config:        cfg,
@@ -42,7 +59,7 @@ func New(cfg *hclspec.Config, schemas map[string]*schema.Provider) *Decoder {
 		Files:         cfg.Files(),
 		Blocks:        map[string]map[string]*hclspec.Block{},
 		SyntaxOf:      map[*expr.Expr]hcl.Expression{},
-		instanceCache: map[string]map[string]cty.Value{},
+		instanceCache: map[string]cty.Value{},
 	}
 	d.Constants = d.Global
 	for _, b := range cfg.Blocks {
@@ -54,19 +71,29 @@ func New(cfg *hclspec.Config, schemas map[string]*schema.Provider) *Decoder {
 	return d
 }
 
-// scope is the scope of an expression that belongs to no client.
-func (d *Decoder) Scope(place string, allow expr.Uses) expr.Scope {
-	return expr.Scope{Constants: d.Constants, Address: place, Allow: allow, Getenv: d.Getenv}
+// ConstantScope returns the scope of an expression that must be known before the run.
+func (d *Decoder) ConstantScope() expr.Scope { return d.Scope("", 0) }
+
+// Scope returns the scope of an expression that belongs to no client.
+func (d *Decoder) Scope(address string, allow expr.Uses) expr.Scope {
+	return expr.Scope{Constants: d.Constants, Address: address, Allow: allow, Getenv: d.Getenv}
 }
 
-// Subscope returns the scope of one named part of what s is the scope of.
+// Subscope returns the scope of a named argument or block inside s.
 func Subscope(s expr.Scope, name string) expr.Scope {
 	s.Address += "." + name
 	return s
 }
 
-// CheckedExpr compiles the argument called name, and holds it to check if it is
-// constant. It returns nil if e is nil or has an error.
+// UseConstants sets Constants to ctx until restore is called.
+func (d *Decoder) UseConstants(ctx *hcl.EvalContext) (restore func()) {
+	before := d.Constants
+	d.Constants = ctx
+	return func() { d.Constants = before }
+}
+
+// CheckedExpr compiles the value of the argument called name. A constant must pass check, unless that is nil. It
+// returns nil if e is nil or has an error.
 func (d *Decoder) CheckedExpr(name string, e hcl.Expression, s expr.Scope, check rule.Func) *expr.Expr {
 	if e == nil {
 		return nil
@@ -84,9 +111,8 @@ func (d *Decoder) CheckedExpr(name string, e hcl.Expression, s expr.Scope, check
 	return x
 }
 
-// CompileExpr is the way to every expression that a run evaluates. It binds the shared
-// clients that e reads, and notes its source for tracing secrets. It returns nil
-// after an error.
+// CompileExpr compiles an expression that a run evaluates, or returns nil after an error. All such expressions must
+// come through here, so that the shared clients that they read are bound and their secrets can be traced.
 func (d *Decoder) CompileExpr(e hcl.Expression, s expr.Scope, segments bool) *expr.Expr {
 	if s.Allow&expr.Shared != 0 {
 		ready := d.BindShared(e, &s)
@@ -96,43 +122,16 @@ func (d *Decoder) CompileExpr(e hcl.Expression, s expr.Scope, segments bool) *ex
 		}
 	}
 	x, diags := CompilerFor(segments)(e, &s)
-	if d.Add(diags...); diags.HasErrors() {
+	d.Add(diags...)
+	if diags.HasErrors() {
 		return nil
 	}
 	d.SyntaxOf[x] = e
 	return x
 }
 
-func (d *Decoder) ReportInvalid(name string, at hcl.Range, sensitive bool, err error) {
-	if sensitive {
-		err = rule.ErrSensitive
-	}
-	d.Errorf(at, "Invalid value", "This value does not suit %s: %s.", name, err)
-}
-
-// constant evaluates an argument that must be known before the run. It returns
-// false if e is nil, has an error, or reads an unknown variable.
-func (d *Decoder) Constant(name string, e hcl.Expression, check rule.Func) (value.Value, bool) {
-	if x := d.CheckedExpr(name, e, d.Scope("", 0), check); x != nil {
-		return x.Constant()
-	}
-	return value.Value{}, false
-}
-
-// number is constant, for a rule that admits only numbers.
-func (d *Decoder) Number(name string, e hcl.Expression, check rule.Func) (float64, bool) {
-	v, ok := d.Constant(name, e, check)
-	f, err := v.AsFloat()
-	return f, ok && err == nil
-}
-
-// duration is constant, for a rule that admits only durations.
-func (d *Decoder) Duration(name string, e hcl.Expression, check rule.Func) (time.Duration, bool) {
-	v, ok := d.Constant(name, e, check)
-	duration, err := v.AsDuration()
-	return duration, ok && err == nil
-}
-
+// CompilerFor returns the function that compiles a field's value. With segments, interpolated values are escaped as the
+// segments of a URL path.
 func CompilerFor(segments bool) func(hcl.Expression, *expr.Scope) (*expr.Expr, hcl.Diagnostics) {
 	if segments {
 		return expr.CompilePath
@@ -140,7 +139,38 @@ func CompilerFor(segments bool) func(hcl.Expression, *expr.Scope) (*expr.Expr, h
 	return expr.Compile
 }
 
-// constantsRead returns the values of the variables and locals that e mentions.
+// ReportInvalid reports a value that does not suit an argument. The reason is hidden if the value is sensitive.
+func (d *Decoder) ReportInvalid(name string, at hcl.Range, sensitive bool, err error) {
+	if sensitive {
+		err = rule.ErrSensitive
+	}
+	d.Errorf(at, "Invalid value", "This value does not suit %s: %s.", name, err)
+}
+
+// Constant evaluates a value that must be known before the run. It returns false if e is nil, has an error, or reads an
+// unknown variable.
+func (d *Decoder) Constant(name string, e hcl.Expression, check rule.Func) (value.Value, bool) {
+	if x := d.CheckedExpr(name, e, d.ConstantScope(), check); x != nil {
+		return x.Constant()
+	}
+	return value.Value{}, false
+}
+
+// Number is Constant for a rule that accepts only numbers.
+func (d *Decoder) Number(name string, e hcl.Expression, check rule.Func) (float64, bool) {
+	v, ok := d.Constant(name, e, check)
+	f, err := v.AsFloat()
+	return f, ok && err == nil
+}
+
+// Duration is Constant for a rule that accepts only durations.
+func (d *Decoder) Duration(name string, e hcl.Expression, check rule.Func) (time.Duration, bool) {
+	v, ok := d.Constant(name, e, check)
+	duration, err := v.AsDuration()
+	return duration, ok && err == nil
+}
+
+// ConstantsRead returns the values of the variables and locals that e mentions.
 func (d *Decoder) ConstantsRead(e hcl.Expression) []cty.Value {
 	if literal, ok := e.(*hclsyntax.LiteralValueExpr); ok {
 		return []cty.Value{literal.Val}
@@ -154,11 +184,12 @@ func (d *Decoder) ConstantsRead(e hcl.Expression) []cty.Value {
 	return values
 }
 
+// ReadsSecret reports whether e mentions a sensitive variable or local.
 func (d *Decoder) ReadsSecret(e hcl.Expression) bool {
 	return slices.ContainsFunc(d.ConstantsRead(e), cty.Value.ContainsMarked)
 }
 
-// SourceText returns e on one line, the same whatever its layout and comments.
+// SourceText returns the source of e on one line, normalized so that layout and comments make no difference.
 func (d *Decoder) SourceText(e hcl.Expression) string {
 	at := e.Range()
 	// A heredoc's closing marker needs the end of its line.

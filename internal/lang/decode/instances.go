@@ -14,64 +14,58 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
-// maxInstances bounds one block's for_each, and the populations in all, since each instance is compiled.
+// MaxInstances bounds one block's for_each and the total number of populations, since each instance is compiled.
 const MaxInstances = 10_000
 
-// instance is a block as one element of its for_each makes it, or the block
-// itself if it has none.
+// Instance is a block for one element of its for_each, or the block itself if it has no for_each.
 type Instance struct {
 	// Block is a copy named NAME["key"].
 	*hclspec.Block
 	key string
-	// constants holds the instance's each.
+	// Constants holds the instance's `each`.
 	Constants *hcl.EvalContext
-	// Placeholder marks the one instance of a for_each that is empty, not known or at
-	// fault. It is compiled for its diagnostics alone.
+	// Placeholder marks the only instance of a for_each that is empty, unknown or invalid. It is compiled just for its
+	// diagnostics.
 	Placeholder bool
 }
 
-// UseConstants makes ctx the constants until the function that it returns is called.
-func (d *Decoder) UseConstants(ctx *hcl.EvalContext) (restore func()) {
-	before := d.Constants
-	d.Constants = ctx
-	return func() { d.Constants = before }
-}
-
-// expandBlock expands a block, in the order of its keys. It returns false if they
-// are not known.
+// expandBlock returns a block's instances, sorted by key, and whether the keys are known.
 func (d *Decoder) expandBlock(b *hclspec.Block) ([]Instance, bool) {
 	e := b.Expr("for_each")
 	if e == nil {
 		return []Instance{{Block: b, Constants: d.Constants}}, true
 	}
-	with := func(key, v cty.Value) *hcl.EvalContext {
+	withEach := func(key, v cty.Value) *hcl.EvalContext {
 		ctx := d.Global.NewChild()
 		ctx.Variables = map[string]cty.Value{"each": cty.ObjectVal(map[string]cty.Value{"key": key, "value": v})}
 		return ctx
 	}
 	elements, known := d.forEachElements(e, d.forEachValue(b, e))
 	if len(elements) == 0 {
-		return []Instance{{Block: b, Constants: with(cty.UnknownVal(cty.String), cty.DynamicVal), Placeholder: true}}, known
+		unknownEach := withEach(cty.UnknownVal(cty.String), cty.DynamicVal)
+		return []Instance{{Block: b, Constants: unknownEach, Placeholder: true}}, known
 	}
 	var all []Instance
 	for _, key := range SortedKeys(elements) {
 		named := *b
 		named.Labels = []string{b.Name() + "[" + strconv.Quote(key) + "]"}
-		all = append(all, Instance{Block: &named, key: key, Constants: with(cty.StringVal(key), elements[key])})
+		all = append(all, Instance{Block: &named, key: key, Constants: withEach(cty.StringVal(key), elements[key])})
 	}
 	return all, true
 }
 
-// expand returns the instances of all the blocks, and whether they are all known.
+// Expand returns the instances of all the blocks, and whether they are all known.
 func (d *Decoder) Expand(blocks []*hclspec.Block) (all []Instance, known bool) {
 	known = true
 	for _, b := range blocks {
 		instances, ok := d.expandBlock(b)
-		all, known = append(all, instances...), known && ok
+		all = append(all, instances...)
+		known = known && ok
 	}
 	return all, known
 }
 
+// InstanceNames returns the names of the instances that are not placeholders.
 func InstanceNames(instances []Instance) (names []string) {
 	for _, i := range instances {
 		if !i.Placeholder {
@@ -81,18 +75,19 @@ func InstanceNames(instances []Instance) (names []string) {
 	return names
 }
 
-// forEachValue is unknown after an error.
+// forEachValue evaluates a block's for_each. The value is unknown after an error.
 func (d *Decoder) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
-	ctx := d.Constants
+	ctx := d.Constants.NewChild()
 	switch {
-	case b.Type != "curve" && b.Type != "pool" && slices.ContainsFunc(e.Variables(), isPoolReference):
-		ctx = ctx.NewChild()
-		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(d.curveValues()), "pool": cty.ObjectVal(d.instanceValues("pool", PoolType))}
+	case b.Type != "curve" && b.Type != "pool" && readsRoot(e, "pool"):
+		ctx.Variables = map[string]cty.Value{"curve": d.instanceValues("curve"), "pool": d.instanceValues("pool")}
 	case b.Type != "curve" && d.MentionsCurve(e):
-		ctx = ctx.NewChild()
-		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(d.curveValues())}
-	case d.CheckedExpr("for_each", e, d.Scope("", 0), nil) == nil:
-		return cty.DynamicVal
+		ctx.Variables = map[string]cty.Value{"curve": d.instanceValues("curve")}
+	default:
+		compiled := d.CheckedExpr("for_each", e, d.ConstantScope(), nil)
+		if compiled == nil {
+			return cty.DynamicVal
+		}
 	}
 	v, diags := limit.Evaluate(e, ctx)
 	if diags.HasErrors() {
@@ -106,52 +101,60 @@ func (d *Decoder) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 	return v
 }
 
-// forEachElements returns a map's entries, or a set's strings by themselves.
+// referenceTypes holds the types of curve.NAME and pool.NAME. Such a value wraps the name of one instance.
+var referenceTypes = map[string]cty.Type{
+	"curve": cty.Capsule("curve", reflect.TypeFor[string]()),
+	"pool":  cty.Capsule("pool", reflect.TypeFor[string]()),
+}
+
+func readsRoot(e hcl.Expression, root string) bool {
+	return slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool { return t.RootName() == root })
+}
+
+// forEachElements returns the entries of a map. Each string of a set is both key and value.
 func (d *Decoder) forEachElements(e hcl.Expression, v cty.Value) (map[string]cty.Value, bool) {
-	refuse := func(format string, args ...any) bool {
+	invalid := func(format string, args ...any) bool {
 		d.Errorf(e.Range(), "Invalid for_each", format, args...)
 		return false
 	}
 	switch t := v.Type(); {
 	case v.IsMarked():
-		return nil, refuse("The keys of for_each become names, which are shown, so they cannot be sensitive. Put the secret in a map's values instead.")
+		return nil, invalid("The keys of for_each become names, which are shown, so they cannot be sensitive. Put the secret in a map's values instead.")
 	case !v.IsKnown(), t.IsSetType() && !v.IsWhollyKnown():
 		return nil, false
 	case v.IsNull():
-		return nil, refuse("for_each takes a map or a set of strings, not null. For no instances, write {}.")
+		return nil, invalid("for_each takes a map or a set of strings, not null. For no instances, write {}.")
 	case t.IsListType(), t.IsTupleType():
-		return nil, refuse("for_each takes a map or a set of strings, not a list. Wrap it in toset(...).")
+		return nil, invalid("for_each takes a map or a set of strings, not a list. Wrap it in toset(...).")
 	case !v.CanIterateElements():
-		return nil, refuse("for_each takes a map or a set of strings, not a %s.", t.FriendlyName())
+		return nil, invalid("for_each takes a map or a set of strings, not a %s.", t.FriendlyName())
 	case v.LengthInt() > MaxInstances:
-		return nil, refuse("for_each may have at most %d elements.", MaxInstances)
+		return nil, invalid("for_each may have at most %d elements.", MaxInstances)
 	}
 	elements := map[string]cty.Value{}
 	for key, element := range v.Elements() {
 		if key.IsNull() || key.Type() != cty.String {
-			return nil, refuse("A set in for_each may hold only strings, since they become names. Convert its elements with tostring, or use a map.")
+			return nil, invalid("A set in for_each may hold only strings, since they become names. Convert its elements with tostring, or use a map.")
 		}
 		elements[key.AsString()] = element
 	}
 	return elements, true
 }
 
-func (d *Decoder) curveValues() map[string]cty.Value { return d.instanceValues("curve", curveType) }
-
-// instanceValues returns what `curve` or `pool` holds: by name, a block or its instances by key.
-func (d *Decoder) instanceValues(blockType string, capsule cty.Type) map[string]cty.Value {
-	if values := d.instanceCache[blockType]; values != nil {
-		return values
+// instanceValues returns the value of the root name `curve` or `pool`: an object with a reference for each block, or
+// for a block with for_each, an object of references by key.
+func (d *Decoder) instanceValues(blockType string) cty.Value {
+	if cached, ok := d.instanceCache[blockType]; ok {
+		return cached
 	}
 	defer d.UseConstants(d.Global)()
 	values := map[string]cty.Value{}
-	d.instanceCache[blockType] = values
 	for name, b := range d.Blocks[blockType] {
 		instances, known := d.expandBlock(b)
 		byKey := map[string]cty.Value{}
 		for _, i := range instances {
 			if !i.Placeholder {
-				byKey[i.key] = cty.CapsuleVal(capsule, new(i.Name()))
+				byKey[i.key] = cty.CapsuleVal(referenceTypes[blockType], new(i.Name()))
 			}
 		}
 		switch {
@@ -163,20 +166,23 @@ func (d *Decoder) instanceValues(blockType string, capsule cty.Type) map[string]
 			values[name] = cty.ObjectVal(byKey)
 		}
 	}
-	return values
+	d.instanceCache[blockType] = cty.ObjectVal(values)
+	return d.instanceCache[blockType]
 }
 
-// EvalReference evaluates an expression that names blocks of one type. The value is unknown
-// if one is not declared, which is reported. If it cannot be evaluated, the value is
-// false, and failure is a sentence with a leading space or is empty for a secret.
-func (d *Decoder) EvalReference(e hcl.Expression, blockType string, capsule cty.Type) (v cty.Value, failure string) {
+// evalReference evaluates an expression that refers to curves or to pools. The value is unknown if a name is not
+// declared. If evaluation fails, the value is cty.False and failure is the reason with a leading space, or "" if e
+// reads a secret.
+func (d *Decoder) evalReference(e hcl.Expression, blockType string) (v cty.Value, failure string) {
 	for _, t := range e.Variables() {
-		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == blockType && d.FindBlock(blockType, name, t.SourceRange()) == nil {
+		name, ok := syntax.NameAt(t, 1)
+		if ok && t.RootName() == blockType && d.Blocks[blockType][name] == nil {
+			d.FindBlock(blockType, name, t.SourceRange()) // reports the unknown name
 			return cty.DynamicVal, ""
 		}
 	}
 	ctx := d.Constants.NewChild()
-	ctx.Variables = map[string]cty.Value{blockType: cty.ObjectVal(d.instanceValues(blockType, capsule))}
+	ctx.Variables = map[string]cty.Value{blockType: d.instanceValues(blockType)}
 	v, diags := limit.Evaluate(e, ctx)
 	switch {
 	case !diags.HasErrors():
@@ -188,14 +194,14 @@ func (d *Decoder) EvalReference(e hcl.Expression, blockType string, capsule cty.
 	return cty.False, " " + diags[0].Detail
 }
 
-func ReferencedName(capsule cty.Value) string {
+func referencedName(capsule cty.Value) string {
 	name, _ := capsule.EncapsulatedValue().(*string)
 	return *name
 }
 
-// mentionsCurve reports whether e names a curve, or reads one from each.
+// MentionsCurve reports whether e names a curve, or reads one from `each`.
 func (d *Decoder) MentionsCurve(e hcl.Expression) bool {
-	return slices.ContainsFunc(e.Variables(), isCurveReference) ||
+	return readsRoot(e, "curve") ||
 		slices.ContainsFunc(d.ConstantsRead(e), func(v cty.Value) bool { return holdsCurve(v.Type()) })
 }
 
@@ -208,29 +214,35 @@ func holdsCurve(t cty.Type) bool {
 	case t.IsCollectionType():
 		return holdsCurve(t.ElementType())
 	}
-	return t.Equals(curveType)
+	return t.Equals(referenceTypes["curve"])
 }
 
-// curveType is the type of curve.NAME, which holds the name.
-var curveType = cty.Capsule("curve", reflect.TypeFor[string]())
-
-func isCurveReference(t hcl.Traversal) bool { return t.RootName() == "curve" }
-
-// poolType is that of pool.NAME, which holds the name of the instance.
-var PoolType = cty.Capsule("pool", reflect.TypeFor[string]())
-
-func isPoolReference(t hcl.Traversal) bool { return t.RootName() == "pool" }
-
-// CurveName evaluates an expression that mentions curves, such as curve.peak
-// or a choice between two. It returns "" if the answer is not known.
+// CurveName evaluates an expression that mentions curves, such as curve.peak or a choice between two.
+// It returns "" after an error, or if the result is unknown.
 func (d *Decoder) CurveName(e hcl.Expression) string {
-	v, failure := d.EvalReference(e, "curve", curveType)
+	v, failure := d.evalReference(e, "curve")
 	switch {
 	case !v.IsKnown():
 		return ""
-	case v.Type() == curveType && !v.IsNull():
-		return ReferencedName(v)
+	case v.Type() == referenceTypes["curve"] && !v.IsNull():
+		return referencedName(v)
 	}
-	d.Errorf(e.Range(), "Invalid use of a curve", "A curve can only be named, as in curve.NAME, or chosen from others.%s", failure)
+	d.Errorf(e.Range(), "Invalid use of a curve",
+		"A curve can only be named, as in curve.NAME, or chosen from others.%s", failure)
 	return ""
+}
+
+// PoolName evaluates an expression that selects a pool. The name is "" for null.
+// known is false after an error, or if the result is unknown.
+func (d *Decoder) PoolName(e hcl.Expression) (name string, known bool) {
+	v, failure := d.evalReference(e, "pool")
+	switch {
+	case !v.IsKnown(), v.IsNull():
+		return "", v.IsKnown()
+	case v.Type() == referenceTypes["pool"]:
+		return referencedName(v), true
+	}
+	d.Errorf(e.Range(), "Invalid use of a pool",
+		`Write pool.NAME here, without quotes, or pool.NAME["key"] for one that has for_each.%s`, failure)
+	return "", false
 }

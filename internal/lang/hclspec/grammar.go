@@ -1,16 +1,25 @@
 package hclspec
 
-import "github.com/simload/simload/internal/base/datafile"
+import (
+	"maps"
+	"slices"
 
-// A shape is what one type of block may hold.
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/base/datafile"
+)
+
+// A shape is the grammar of one type of block: its labels, its arguments and its nested blocks.
+//
+// To add an argument, list it here, read it in the package that compiles the block, and add it to docs/blocks.md and
+// to the samples in grammar_plan_test.go. Plans show a change to it without further work.
 type shape struct {
 	labels             []string
 	required, optional []string
 	blocks             map[string]*shape
-	// open lets through other arguments and blocks: a provider's own, which only
-	// its schema can judge.
+	// open allows any other argument and block, such as a provider's own, which only its schema can check.
 	open bool
-	// repeats allows several blocks of one name in one parent.
+	// repeats allows several blocks with the same name in one parent.
 	repeats bool
 }
 
@@ -22,19 +31,14 @@ var topLevel = &shape{blocks: map[string]*shape{
 		optional: []string{"type", "default", "description", "sensitive"},
 		blocks:   map[string]*shape{"validation": {required: []string{"condition", "error_message"}, repeats: true}},
 	},
-	"simload":  {optional: []string{"include"}, blocks: map[string]*shape{"required_providers": {open: true}, "backend": backendShape, "export": exportShape}, repeats: true},
+	"simload": {
+		optional: []string{"include"},
+		blocks:   map[string]*shape{"required_providers": {open: true}, "backend": backendShape, "export": exportShape},
+		repeats:  true,
+	},
 	"locals":   {open: true, repeats: true},
 	"provider": {labels: named, open: true},
-	"action": {
-		labels: []string{"type", "name"},
-		open:   true,
-		blocks: map[string]*shape{
-			"retry":      {optional: []string{"attempts", "backoff", "when"}},
-			"impatience": {required: []string{"after"}, optional: []string{"refreshes"}},
-			"mock":       {optional: []string{"latency", "result", "fail_percent", "messages", "every"}},
-			"on_message": {optional: []string{"when", "set", "outcomes", "measures", "until"}},
-		},
-	},
+	"action":   {labels: []string{"type", "name"}, optional: ActionArguments, blocks: actionBlocks, open: true},
 	"client": {
 		labels:   named,
 		optional: []string{"state", "on_start", "on_stop", "shared", "sensitive"},
@@ -45,34 +49,45 @@ var topLevel = &shape{blocks: map[string]*shape{
 		},
 	},
 	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
-	"curve":    {labels: named, optional: []string{"for_each", "from", "stages", "repeat", "timezone"}, blocks: map[string]*shape{"series": seriesShape}},
+	"curve": {
+		labels:   named,
+		optional: []string{"for_each", "from", "stages", "repeat", "timezone"},
+		blocks:   map[string]*shape{"series": seriesShape},
+	},
 	"pool": {
 		labels:   named,
 		required: []string{"items", "key"},
 		optional: []string{"for_each", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
-		blocks:   map[string]*shape{"check": {labels: named, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}}},
+		blocks: map[string]*shape{
+			"check": {labels: named, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}},
+		},
 	},
 	"dependency": {
 		labels:   named,
 		required: []string{"listen", "upstream"},
 		optional: []string{"preserve_host"},
-		blocks:   map[string]*shape{"tls": {optional: []string{"ca_file", "cert_file", "key_file", "server_name", "insecure"}}},
-	},
-	"simulation": {
-		labels:   named,
-		optional: []string{"for_each", "params", "seed", "duration", "grace"},
 		blocks: map[string]*shape{
-			"population": populationShape,
-			"threshold":  {labels: named, required: []string{"condition"}, optional: []string{"after", "until"}},
-			"limits":     {optional: []string{"max_clients", "max_per_second", "max_duration"}},
-			"guardrail":  {labels: named, required: []string{"condition"}, optional: []string{"window", "min_samples", "on_breach", "probe", "every"}},
-			"route":      {labels: named, required: []string{"percent"}, optional: []string{"providers", "params"}},
-			"fault":      {labels: named, required: []string{"dependency", "kind"}, optional: []string{"status", "delay", "percent", "after", "lasts", "traffic"}},
-			"schedule":   {required: []string{"cron"}, optional: []string{"timezone", "announce"}},
-			"notify":     {labels: []string{"kind"}, required: []string{"url"}, optional: []string{"mention", "links"}},
+			"tls": {optional: []string{"ca_file", "cert_file", "key_file", "server_name", "insecure"}},
 		},
 	},
+	"simulation": simulationShape,
 }}
+
+// ActionArguments and ActionBlocks name what every action takes. The rest of an action block is for its provider.
+var (
+	ActionArguments = []string{
+		"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes",
+		"measures",
+	}
+	ActionBlocks = slices.Sorted(maps.Keys(actionBlocks))
+)
+
+var actionBlocks = map[string]*shape{
+	"retry":      {optional: []string{"attempts", "backoff", "when"}},
+	"impatience": {required: []string{"after"}, optional: []string{"refreshes"}},
+	"mock":       {optional: []string{"latency", "result", "fail_percent", "messages", "every"}},
+	"on_message": {optional: []string{"when", "set", "outcomes", "measures", "until"}},
+}
 
 var stepShape = &shape{
 	labels:   named,
@@ -83,7 +98,31 @@ var stepShape = &shape{
 	},
 }
 
-var seriesShape = &shape{required: []string{"file"}, optional: append([]string{"time", "value", "from", "until", "compress_to", "peak", "columns"}, datafile.Settings()...)}
+var seriesShape = &shape{
+	required: []string{"file"},
+	optional: append([]string{"time", "value", "from", "until", "compress_to", "peak", "columns"}, datafile.Settings()...),
+}
+
+var simulationShape = &shape{
+	labels:   named,
+	optional: []string{"for_each", "params", "seed", "duration", "grace"},
+	blocks: map[string]*shape{
+		"population": populationShape,
+		"threshold":  {labels: named, required: []string{"condition"}, optional: []string{"after", "until"}},
+		"limits":     {optional: []string{"max_clients", "max_per_second", "max_duration"}},
+		"route":      {labels: named, required: []string{"percent"}, optional: []string{"providers", "params"}},
+		"schedule":   {required: []string{"cron"}, optional: []string{"timezone", "announce"}},
+		"notify":     {labels: []string{"kind"}, required: []string{"url"}, optional: []string{"mention", "links"}},
+		"guardrail": {
+			labels: named, required: []string{"condition"},
+			optional: []string{"window", "min_samples", "on_breach", "probe", "every"},
+		},
+		"fault": {
+			labels: named, required: []string{"dependency", "kind"},
+			optional: []string{"status", "delay", "percent", "after", "lasts", "traffic"},
+		},
+	},
+}
 
 var areaShape = &shape{optional: []string{"center", "radius_m", "geojson"}}
 
@@ -102,3 +141,19 @@ var populationShape = &shape{
 
 // foreign is the shape of a block that a provider defines.
 var foreign = &shape{open: true, repeats: true}
+
+// Address returns the block's type and name, such as "action.login".
+func (b *Block) Address() string { return b.Type + "." + b.Name() }
+
+// Expr returns the expression of an argument, or nil if the block does not have the argument.
+func (b *Block) Expr(name string) hcl.Expression {
+	if attr := b.Arguments[name]; attr != nil {
+		return attr.Expr
+	}
+	return nil
+}
+
+// Nested returns the nested blocks of one type, in the order written.
+func (b *Block) Nested(blockType string) []*Block {
+	return slices.DeleteFunc(slices.Clone(b.Blocks), func(nested *Block) bool { return nested.Type != blockType })
+}

@@ -1,6 +1,7 @@
 package poolitems
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,22 +10,24 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// spellings holds, by table.Fold, the ways in which a configuration writes the names of columns.
+// spellings holds the ways in which a configuration spells each column, by datafile.NormalizeName.
 type spellings map[string][]string
 
 func (s spellings) add(name string) {
-	if folded := datafile.NormalizeName(name); !slices.Contains(s[folded], name) {
-		s[folded] = append(s[folded], name)
+	if normalized := datafile.NormalizeName(name); !slices.Contains(s[normalized], name) {
+		s[normalized] = append(s[normalized], name)
 	}
 }
 
-// preferred returns the configuration's name for a file's column: the file's own, unless there is just one other.
+// preferred returns the name to give a file's column: the configuration's spelling if it has exactly one, and otherwise
+// the file's.
 func (s spellings) preferred(column string) string {
 	if written := s[datafile.NormalizeName(column)]; len(written) == 1 {
 		return written[0]
@@ -32,41 +35,43 @@ func (s spellings) preferred(column string) string {
 	return column
 }
 
-// columnsRead collects each self.item.X, and each let.NAME.X of what an action takes.
-// Tests do not count, since they borrow items that were named without them.
-func (l *itemReader) columnsRead() spellings {
+// columnsRead collects each COLUMN in self.item.COLUMN, and in let.NAME.COLUMN where an action takes NAME from a pool.
+// It skips test files, since tests borrow items whose columns were named without them.
+func (r *itemReader) columnsRead() spellings {
 	found, taken := spellings{}, map[string]bool{}
-	for _, action := range l.BlocksOfType("action") {
+	for _, action := range r.BlocksOfType("action") {
 		if take := action.Expr("take"); take != nil {
-			for _, e := range BareEntries(take) {
+			for _, e := range bareEntries(take) {
 				taken[e.Name] = true
 			}
 		}
 	}
-	note := func(n hclsyntax.Node) {
+	collect := func(n hclsyntax.Node) {
 		if e, ok := n.(*hclsyntax.ScopeTraversalExpr); ok {
 			root := e.Traversal.RootName()
 			item, _ := syntax.NameAt(e.Traversal, 1)
-			if column, ok := syntax.NameAt(e.Traversal, 2); ok && (root == "self" && item == "item" || root == "let" && taken[item]) {
+			isItem := root == "self" && item == "item" || root == "let" && taken[item]
+			if column, ok := syntax.NameAt(e.Traversal, 2); ok && isItem {
 				found.add(column)
 			}
 		}
 	}
-	for name, file := range l.Files {
+	for name, file := range r.Files {
 		if body, ok := file.Body.(*hclsyntax.Body); ok && strings.HasSuffix(name, ".sim.hcl") {
-			syntax.Walk(body, note)
+			syntax.Walk(body, collect)
 		}
 	}
 	return found
 }
 
-// spelledLike returns the columns that have a name, in any spelling.
+// spelledLike returns the columns that are spellings of name.
 func spelledLike(name string, columns []string) []string {
-	folded := datafile.NormalizeName(name)
-	return slices.DeleteFunc(slices.Clone(columns), func(column string) bool { return datafile.NormalizeName(column) != folded })
+	normalized := datafile.NormalizeName(name)
+	differs := func(column string) bool { return datafile.NormalizeName(column) != normalized }
+	return slices.DeleteFunc(slices.Clone(columns), differs)
 }
 
-// columnFor returns the only column that is a spelling of name, and otherwise name.
+// ColumnFor returns the column that is a spelling of name if there is exactly one, and otherwise name.
 func ColumnFor(name string, columns []string) string {
 	if alike := spelledLike(name, columns); len(alike) == 1 {
 		return alike[0]
@@ -74,31 +79,32 @@ func ColumnFor(name string, columns []string) string {
 	return name
 }
 
-// collectSpellings makes the items' columns take the names that the configuration reads
-// them by, or else those that the pool's own arguments give.
-func (l *itemReader) collectSpellings(own []decode.Entry) {
-	l.spellings, l.names = l.columnsRead(), map[string]string{}
+// collectSpellings sets the spellings that columns are renamed to: those that expressions read, or else those in own,
+// the names in the pool's key and sensitive arguments.
+func (r *itemReader) collectSpellings(own []decode.Entry) {
+	r.spellings, r.names = r.columnsRead(), map[string]string{}
 	for _, column := range own {
-		if l.spellings[datafile.NormalizeName(column.Name)] == nil {
-			l.spellings.add(column.Name)
+		if r.spellings[datafile.NormalizeName(column.Name)] == nil {
+			r.spellings.add(column.Name)
 		}
 	}
 }
 
-// renameColumns returns a row with its columns renamed. If two would get one name, it is left as it is.
-func (l *itemReader) renameColumns(row cty.Value) cty.Value {
-	if l.spellings == nil {
+// renameColumns returns a row with its columns renamed, or unchanged if two would get the same name.
+func (r *itemReader) renameColumns(row cty.Value) cty.Value {
+	if r.spellings == nil {
 		return row
 	}
 	cells, changed := row.AsValueMap(), false
 	renamed := make(map[string]cty.Value, len(cells))
 	for column, cell := range cells {
-		name, seen := l.names[column]
+		name, seen := r.names[column]
 		if !seen {
-			name = l.spellings.preferred(column)
-			l.names[column] = name
+			name = r.spellings.preferred(column)
+			r.names[column] = name
 		}
-		renamed[name], changed = cell, changed || name != column
+		renamed[name] = cell
+		changed = changed || name != column
 	}
 	if !changed || len(renamed) < len(cells) {
 		return row
@@ -106,32 +112,41 @@ func (l *itemReader) renameColumns(row cty.Value) cty.Value {
 	return cty.ObjectVal(renamed)
 }
 
-// markSensitive marks every spelling of a sensitive column.
-func (l *itemReader) markSensitive(column decode.Entry, all []string) {
-	alike := spelledLike(column.Name, all)
-	for _, name := range alike {
-		l.columns[name] = true
+// markSensitive marks every spelling of a column as sensitive, and reports whether there is one.
+func (r *itemReader) markSensitive(name string, columns []string) bool {
+	matches := spelledLike(name, columns)
+	for _, column := range matches {
+		r.columns[column] = true
 	}
-	if len(alike) == 0 {
-		l.hasColumn(column.Name, column.Range)
-	}
+	return len(matches) > 0
 }
 
-// findFile looks for a file that the items read with csv(), and that agrees with
-// them row for row on a column, or on lacking it.
-func (l *itemReader) findFile(column string) {
-	l.file = nil
-	for _, call := range l.csvCalls(l.e, map[string]bool{}) {
-		if t := l.ReadCSVCall(call); t != nil && l.matchesFile(t, column) {
-			l.file = t
-			return
+func (r *itemReader) reportUnknownColumn(name string, at hcl.Range) {
+	where, hint := "No item has a column", suggest.Hint(name, decode.SortedKeys(r.columns))
+	if file := r.findFile(name); file != nil {
+		where = fmt.Sprintf("%s line %d has no column", file.File, file.Header.Line)
+		// If the file has no header, its "columns" are the first item's values, which may be secrets.
+		if r.listsSensitive && !strings.HasSuffix(hint, "?") {
+			hint = " The first row of a file names its columns, unless csv() lists them all in columns."
 		}
 	}
+	r.Errorf(at, "Unknown column", "%s named %q.%s", where, name, hint)
 }
 
-func (l *itemReader) matchesFile(t *datafile.Table, column string) bool {
+// findFile returns the file that the items came from, so that an error can give its line numbers, or nil. That is a
+// file read by csv() which has the same values in a column as the items, row for row, or lacks the column as they do.
+func (r *itemReader) findFile(column string) *datafile.Table {
+	for _, call := range r.csvCalls(r.items, map[string]bool{}) {
+		if t := r.ReadCSVCall(call); t != nil && r.matchesFile(t, column) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (r *itemReader) matchesFile(t *datafile.Table, column string) bool {
 	at := slices.Index(t.Header.Cells, ColumnFor(column, t.Header.Cells))
-	return slices.EqualFunc(l.rows, t.Rows, func(row string, source datafile.Row) bool {
+	return slices.EqualFunc(r.rows, t.Rows, func(row string, source datafile.Row) bool {
 		cell, has := value.Parse(row).Field(column)
 		if !has || at < 0 {
 			return !has && at < 0
@@ -140,8 +155,16 @@ func (l *itemReader) matchesFile(t *datafile.Table, column string) bool {
 	})
 }
 
-// csvCalls lists the calls of csv() that e makes, itself or through locals.
-func (l *itemReader) csvCalls(e hcl.Expression, seen map[string]bool) (calls []*hclsyntax.FunctionCallExpr) {
+// locate names the item at index i for a message. file may be nil.
+func locate(file *datafile.Table, i int) string {
+	if file != nil {
+		return fmt.Sprintf("%s line %d", file.File, file.Rows[i].Line)
+	}
+	return fmt.Sprintf("items[%d]", i)
+}
+
+// csvCalls returns the calls of csv() in e and in the locals that it reads. seen holds the locals already visited.
+func (r *itemReader) csvCalls(e hcl.Expression, seen map[string]bool) (calls []*hclsyntax.FunctionCallExpr) {
 	syntax.Visit(e, func(n hclsyntax.Node) {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" {
 			calls = append(calls, call)
@@ -150,16 +173,16 @@ func (l *itemReader) csvCalls(e hcl.Expression, seen map[string]bool) (calls []*
 	for _, t := range e.Variables() {
 		if name, _ := syntax.NameAt(t, 1); t.RootName() == "local" && !seen[name] {
 			seen[name] = true
-			if source := l.localSource(name); source != nil {
-				calls = append(calls, l.csvCalls(source, seen)...)
+			if source := r.localSource(name); source != nil {
+				calls = append(calls, r.csvCalls(source, seen)...)
 			}
 		}
 	}
 	return calls
 }
 
-func (l *itemReader) localSource(name string) hcl.Expression {
-	for _, file := range l.Files {
+func (r *itemReader) localSource(name string) hcl.Expression {
+	for _, file := range r.Files {
 		body, ok := file.Body.(*hclsyntax.Body)
 		if !ok {
 			continue

@@ -2,7 +2,12 @@ package program
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -31,8 +36,8 @@ func (p *Program) EnvReads(getenv Getenv) (reads EnvReads) {
 	return reads
 }
 
-// EnvReads returns what the simulation's providers, actions and notify blocks may read in an environment.
-// The checks of its pools are simulations of their own.
+// EnvReads returns what the simulation's providers, actions and notify blocks may read in an environment. It does not
+// cover the checks of pools, which have their own Simulation.
 func (s *Simulation) EnvReads(getenv Getenv) (reads EnvReads) {
 	for _, p := range s.UsedProviders() {
 		reads = append(reads, p.EnvReads(getenv)...)
@@ -76,12 +81,12 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 	if runs, known := a.When.Resolve(getenv, params); known && runs == value.Bool(false) {
 		return a.When.EnvReads(getenv, params)
 	}
-	live := *a
-	live.Mock = Mock{}
-	for _, x := range append(live.Expressions(), a.Condition) {
+	unmocked := *a
+	unmocked.Mock = Mock{}
+	for _, x := range append(unmocked.Expressions(), a.Condition) {
 		reads = append(reads, x.EnvReads(getenv, params)...)
 	}
-	// An action that asks can(env(NAME)) is taken to cope with the answer wherever it reads NAME.
+	// If an action tests can(env(NAME)), assume that the test guards all of its reads of NAME.
 	for i, read := range reads {
 		if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.Tested && r.Name == read.Name }) {
 			reads[i].Missing = false
@@ -104,7 +109,7 @@ func (reads EnvReads) Selection() (s environ.Selection) {
 	return environ.Selection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
 }
 
-// Label returns a variable's name as it may be shown.
+// Label returns a variable's name for display, masked if the name itself is sensitive.
 func (reads EnvReads) Label(name string) string {
 	if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.Sensitive && r.Name == name }) {
 		return redact.Masked
@@ -135,4 +140,65 @@ func (reads EnvReads) Missing() (diags hcl.Diagnostics) {
 		})
 	}
 	return diagnostics.Sorted(diags)
+}
+
+// addressPatterns finds the host in a setting that is not a URL: a MySQL DSN, a PostgreSQL DSN, or HOST:PORT.
+var addressPatterns = regexp.MustCompile(`@tcp\(([^)]+)\)/|(?:^|\s)(host=\S+)|^([\w.-]+:\d{1,5})$`)
+
+// Destinations returns, by provider address, a digest of the hosts that the provider's settings name in the given
+// environment. It covers the providers that read env(), whose values are never stored. Only hosts and ports go into a
+// digest.
+func (p *Program) Destinations(getenv Getenv) map[string]string {
+	digests := map[string]string{}
+	for _, provider := range p.Providers {
+		if len(provider.EnvReads(getenv)) == 0 {
+			continue
+		}
+		if hosts := provider.hosts(getenv); len(hosts) > 0 {
+			digests[provider.Address] = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, hosts)))
+		}
+	}
+	return digests
+}
+
+// hosts returns nil if the settings cannot be evaluated. That error is reported when the provider is configured.
+func (p *Provider) hosts(getenv Getenv) (hosts []string) {
+	encoded, err := p.Settings.All(&expr.Env{Getenv: getenv})
+	if err != nil {
+		return nil
+	}
+	var settings map[string]json.RawMessage
+	if err := json.Unmarshal(encoded, &settings); err != nil {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		var text string
+		err := json.Unmarshal(settings[name], &text)
+		if host := hostIn(text); err == nil && host != "" {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// hostIn returns the host that a setting names, or "".
+func hostIn(setting string) string {
+	if address, err := url.Parse(setting); err == nil && address.Host != "" {
+		return address.Host
+	}
+	if found := addressPatterns.FindStringSubmatch(setting); found != nil {
+		return found[1] + found[2] + found[3]
+	}
+	return ""
+}
+
+// ChangedDestination returns the address of a provider whose hosts differ between two results of Destinations, or "".
+func ChangedDestination(providers []*Provider, before, now map[string]string) string {
+	for _, p := range providers {
+		old, current := before[p.Address], now[p.Address]
+		if old != "" && current != "" && old != current {
+			return p.Address
+		}
+	}
+	return ""
 }

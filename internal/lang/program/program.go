@@ -1,10 +1,21 @@
+// Package program has the types of a compiled configuration, and the methods that use them at run time. Package compile
+// builds a Program, which does not change afterwards.
+//
+// A slot is the index of a name in a list of names, such as a client's state or a simulation's params, so that a run
+// needs no lookups by name. A block is bound when it has been compiled for one client in one simulation, whose slots it
+// then uses. An optional expression that the configuration leaves out is nil.
 package program
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -15,9 +26,13 @@ type Program struct {
 	Pools       []*Pool
 
 	Dependencies []*Dependency
+	// DependencySettings holds, by dependency, what Simulation.Settings holds for a simulation.
+	DependencySettings map[string][]Setting
 	// HoldsSecrets says that the files or the variables have a value that is sensitive, or is sent as a credential.
 	HoldsSecrets bool
 
+	// Validations holds every provider's settings, and then every distinct action, used or not. It leaves out a block
+	// whose arguments had an error.
 	Validations []Validation
 }
 
@@ -39,57 +54,92 @@ type Provider struct {
 	Settings *Arguments
 }
 
-// Simulation is a set of populations that start and stop together.
-type Simulation struct {
-	Name string
-	// Seed is nil when each run draws its own.
-	Seed *int64
-	// End is the duration, else the end of the last curve, else traffic.Never.
-	End   time.Duration
-	Grace time.Duration
-	// FullGrace is the configured grace if a search has shortened Grace, and otherwise 0.
-	// Attempts that are out when Grace ends may take until then to be answered.
-	FullGrace time.Duration
-	// EndsWithPopulations is set when there is no duration, and the simulation
-	// ends once every population that has an end of its own (a curve's, or
-	// TotalSessions) has reached it. End is then only the latest possible time.
-	EndsWithPopulations bool
-	// ParamNames is sorted; it, Params and ParamSensitive are indexed by slot.
-	ParamNames []string
-	Params     []value.Value
-	// ParamSensitive marks the params whose values must not be shown.
-	ParamSensitive []bool
-	Populations    []*Population
-	Thresholds     []*Threshold
-	// Shared is indexed as expr.Env.Shared is. It holds the clients that the
-	// simulation reads, each after those that it reads. Their actions are among Actions.
-	Shared []*Client
-	// Secrets are the texts of the sensitive values that are known before the run.
-	Secrets    []string
-	Limits     Limits
-	Guardrails []*Guardrail
-	Routes     []*Route
-	Faults     []state.Fault
-	// Schedule is nil for a simulation that runs when it is applied.
-	Schedule *Schedule
-	Notify   []*Notify
-	// MinFreeItems has an entry for each pool that the simulation leases or takes from:
-	// the free items, at least 1, that it needs to start.
-	MinFreeItems map[string]int
-	// Actions holds every action that the simulation can reach, at its Index.
-	Actions  []*Action
-	Declared state.Declared
-	// Definitions describe the providers, clients, behaviors, actions and
-	// thresholds that the simulation uses, for plans to compare.
-	Definitions []Definition
+// Dependency is a proxy that the service under test is pointed at.
+type Dependency = state.Dependency
+
+// Dependency returns the dependency of that name, or nil.
+func (p *Program) Dependency(name string) *Dependency {
+	for _, d := range p.Dependencies {
+		if d.Name == name {
+			return d
+		}
+	}
+	return nil
 }
 
-// Ends reports whether the simulation ends by itself.
-func (s *Simulation) Ends() bool { return s.End != traffic.Never || s.EndsWithPopulations }
+// Pool is a fixed set of items, with the checks that keep them healthy.
+type Pool struct {
+	Name string
+	// Keys and Rows have one element for each item. A row is a JSON object.
+	Keys, Rows []string
+	// Sensitive names the columns that must not be shown; KeyIsSensitive says
+	// that the key is one.
+	Sensitive      []string
+	KeyIsSensitive bool
+	// Lease is the default length of an outside lease.
+	Lease time.Duration
+	Reuse bool
+	// Concurrency is the maximum number of items that are restored at once.
+	Concurrency int
+
+	// Restoration holds the actions, shared clients, secrets and definitions that
+	// the checks use, and no populations. It is never nil.
+	Restoration *Simulation
+	// Client is never nil. It provides the state names and defaults for the checks. It and Checks are bound in
+	// Restoration.
+	Client *Client
+	Checks []*PoolCheck
+
+	// Peak is PeakItems of all simulations.
+	Peak int
+	// Settings describes the pool and its checks, without its items, for plans to compare.
+	Settings []Setting
+
+	// Columns holds the sorted names of the columns that any item has. It is nil if the items are not known.
+	Columns []string
+}
+
+// PoolCheck tests whether an item is healthy, and may have a fix for one that is not.
+type PoolCheck struct {
+	Name string
+	// Do and Fix are unnamed behaviors of one step, or nil. In a provider's check, each is one action with a Role.
+	Do, Fix *Behavior
+	// Healthy is nil if it is enough that Do succeeds.
+	Healthy *expr.Expr
+}
+
+// Pool returns the pool of that name, or nil.
+func (p *Program) Pool(name string) *Pool {
+	for _, pool := range p.Pools {
+		if pool.Name == name {
+			return pool
+		}
+	}
+	return nil
+}
+
+// HoldsSecrets reports whether a column is sensitive, or is named like a credential.
+func (p *Pool) HoldsSecrets() bool {
+	return len(p.Sensitive) > 0 || slices.ContainsFunc(p.Columns, redact.IsCredentialField)
+}
+
+// UsedPools returns the pools that the simulation leases or takes from, sorted by name.
+func (s *Simulation) UsedPools() (pools []*Pool) {
+	for _, p := range s.Populations {
+		if p.Pool != nil {
+			pools = append(pools, p.Pool)
+		}
+	}
+	for _, a := range s.Actions {
+		pools = append(pools, a.Take...)
+	}
+	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.Compact(pools)
+}
 
 // Definition is one block as a plan sees it.
 type Definition struct {
-	// Address is such as "action.login" or "provider.http".
+	// Address is, for example, "action.login" or "provider.http".
 	Address  string
 	Settings []Setting
 }
@@ -106,15 +156,13 @@ type Setting struct {
 	Digest string
 }
 
-// Dependency is a proxy that the service under test is pointed at.
-type Dependency = state.Dependency
+// NewSetting returns a setting whose text is its whole value.
+func NewSetting(name, text string) Setting {
+	return Setting{Name: name, Text: text, Digest: Digest(text)}
+}
 
-// Dependency returns the dependency of that name, or nil.
-func (p *Program) Dependency(name string) *Dependency {
-	for _, d := range p.Dependencies {
-		if d.Name == name {
-			return d
-		}
-	}
-	return nil
+// Digest returns the Digest of a Setting that depends on the given texts. Digests are stored, so it must not change.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
 }

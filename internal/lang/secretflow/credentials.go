@@ -20,43 +20,44 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// credentials says where the values come from that a configuration sends as credentials. It goes by names
+// Credentials holds the sources of the values that a configuration sends as credentials. Sources are identified by name
 // alone, across all clients and pools, so that a token is secret even in a run that never sends it.
-type credentials struct {
-	// state holds the paths to credentials in each state name. An empty path is the whole value.
+type Credentials struct {
+	// State holds the paths to the credentials in each state name.
 	State map[string][]program.Path
-	// results holds such paths in the result of each action or on_message block.
+	// Results holds such paths in the result of each action or on_message block.
 	Results         map[*hclspec.Block][]program.Path
 	Columns, Params map[string]bool
-	// texts are those that are known before a run.
+	// texts holds the credentials that are known before a run.
 	texts program.SecretSet
-	// inConfiguration says that the files or the variables hold one.
+	// inConfiguration is set if the files or the variables contain a credential.
 	inConfiguration bool
 }
 
-// transparentFunctions give a result from which their arguments can be read.
+// transparentFunctions return a value from which their arguments can be recovered.
 var transparentFunctions = []string{
 	"base64encode", "chomp", "coalesce", "format", "join", "jsonencode", "lower", "merge", "replace",
 	"tostring", "trim", "trimprefix", "trimspace", "trimsuffix", "try", "upper", "urlencode",
 }
 
-// selectorFunctions give an element of their first argument.
+// selectorFunctions return an element of their first argument.
 var selectorFunctions = []string{"element", "lookup", "one", "pick"}
 
 const (
-	// maxPathLength ends the search in state that is set from a part of itself.
+	// maxPathLength ends the trace of state that is set from a part of itself.
 	maxPathLength = 8
-	// maxListedSecrets is the most credentials in one constant that are masked in every text.
+	// maxListedSecrets is the largest number of credentials in one constant that are masked in all output.
 	maxListedSecrets = 64
 )
 
-// credentialFinder follows each credential back from where it is sent.
+// credentialFinder works in two phases. Its search methods find the expressions that are sent as credentials, and its
+// trace methods follow each of those back to its sources.
 type credentialFinder struct {
 	*decode.Decoder
-	found credentials
-	// writers holds what gives each state name a value.
+	found Credentials
+	// writers holds the expressions that are assigned to each state name.
 	writers map[string][]blockExpr
-	// visited keeps the search from going round in circles.
+	// visited stops the trace at a cycle.
 	visited map[visitKey]bool
 }
 
@@ -65,7 +66,7 @@ type visitKey struct {
 	path string
 }
 
-func (tr *Tracer) findCredentials() credentials {
+func (tr *Tracer) findCredentials() Credentials {
 	defer tr.UseConstants(tr.Global)()
 	f := &credentialFinder{Decoder: tr.Decoder, writers: tr.stateWriters(), visited: map[visitKey]bool{}}
 	f.found.State, f.found.Results = map[string][]program.Path{}, map[*hclspec.Block][]program.Path{}
@@ -80,7 +81,7 @@ func (tr *Tracer) findCredentials() credentials {
 	return f.found
 }
 
-// traceSensitiveState takes the state that a client lists as sensitive for credentials too.
+// traceSensitiveState treats the state that a client lists as sensitive as credentials too.
 func (f *credentialFinder) traceSensitiveState(client *hclspec.Block) {
 	e := client.Expr("sensitive")
 	if e == nil {
@@ -88,25 +89,26 @@ func (f *credentialFinder) traceSensitiveState(client *hclspec.Block) {
 	}
 	elements, _ := f.SplitList(e)
 	for _, element := range elements {
-		if v, known := f.Fold(element); known && !v.IsNull() && !v.IsMarked() && v.Type() == cty.String {
-			f.traceState(v.AsString(), nil)
+		if name, ok := f.FoldString(element); ok {
+			f.traceState(name, nil)
 		}
 	}
 }
 
-// searchBlock looks for the places in a block that take a credential. fields are those that its parent's schema gives it.
+// searchBlock searches the arguments of b and its nested blocks. action is the enclosing top-level block, and fields is
+// the schema that b's parent gives it, if any.
 func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema.Field) {
 	if own := f.ProviderFields(b); own != nil {
 		fields = own
 	}
 	for name, attr := range b.Arguments {
-		w := blockExpr{attr.Expr, b, action}
+		x := blockExpr{attr.Expr, b, action}
 		switch field := argjson.FieldNamed(fields, name); {
 		case field != nil:
-			f.searchField(w, field)
+			f.searchField(x, field)
 		case name == "state" || name == "set" || name == "let":
-			for _, en := range f.EntriesOf(attr.Expr) {
-				f.search(w.with(en.Value), program.AnyJSON)
+			for _, entry := range f.EntriesOf(attr.Expr) {
+				f.search(x.with(entry.Value), program.AnyJSON)
 			}
 		}
 	}
@@ -117,68 +119,68 @@ func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema
 	}
 }
 
-func (f *credentialFinder) searchField(w blockExpr, field *schema.Field) {
+func (f *credentialFinder) searchField(x blockExpr, field *schema.Field) {
 	switch {
 	case field.Sensitive && field.Type.Kind == schema.File:
-		f.found.inConfiguration = f.found.inConfiguration || !f.IsNull(w.e)
+		f.found.inConfiguration = f.found.inConfiguration || !f.IsNull(x.e)
 	case field.Sensitive, redact.IsCredentialField(field.Name) && field.Type.Kind == schema.String:
-		f.trace(w, nil)
+		f.trace(x, nil)
 	default:
-		f.search(w, &field.Type)
+		f.search(x, &field.Type)
 	}
 }
 
-// search looks for credentials under their names, in a value of a type.
-func (f *credentialFinder) search(w blockExpr, t *schema.Type) {
-	switch e := syntax.Unwrap(w.e).(type) {
+// search looks for entries with the names of credentials in a value of type t.
+func (f *credentialFinder) search(x blockExpr, t *schema.Type) {
+	switch e := syntax.Unwrap(x.e).(type) {
 	case *hclsyntax.ObjectConsExpr:
-		for _, en := range f.EntriesOf(e) {
-			f.searchEntry(w.with(en.Value), en.Name, t)
+		for _, entry := range f.EntriesOf(e) {
+			f.searchEntry(x.with(entry.Value), entry.Name, t)
 		}
 	case *hclsyntax.TupleConsExpr:
 		for _, element := range e.Exprs {
-			f.search(w.with(element), program.ElementType(t))
+			f.search(x.with(element), program.ElementType(t))
 		}
 	case *hclsyntax.ConditionalExpr:
-		f.search(w.with(e.TrueResult), t)
-		f.search(w.with(e.FalseResult), t)
+		f.search(x.with(e.TrueResult), t)
+		f.search(x.with(e.FalseResult), t)
 	case *hclsyntax.TemplateExpr:
-		f.searchTemplate(w, e)
+		f.searchTemplate(x, e)
 	case *hclsyntax.FunctionCallExpr:
 		for _, arg := range e.Args {
-			f.search(w.with(arg), t)
+			f.search(x.with(arg), t)
 		}
 	case *hclsyntax.ScopeTraversalExpr:
 		f.searchConstant(e, t)
 	}
 }
 
-func (f *credentialFinder) searchEntry(w blockExpr, name string, t *schema.Type) {
+func (f *credentialFinder) searchEntry(x blockExpr, name string, t *schema.Type) {
 	switch field := argjson.FieldNamed(t.Fields, name); {
 	case field != nil:
-		f.searchField(w, field)
+		f.searchField(x, field)
 	case program.IsCredentialEntry(name, t):
-		f.trace(w, nil)
+		f.trace(x, nil)
 	default:
-		f.search(w, program.ElementType(t))
+		f.search(x, program.ElementType(t))
 	}
 }
 
-// searchTemplate finds what follows a credential's name, as in "/items?api_key=${var.key}".
-func (f *credentialFinder) searchTemplate(w blockExpr, e *hclsyntax.TemplateExpr) {
+// searchTemplate finds the interpolation that follows a credential's name, as in "/items?api_key=${var.key}".
+func (f *credentialFinder) searchTemplate(x blockExpr, e *hclsyntax.TemplateExpr) {
 	before := ""
 	for _, part := range e.Parts {
-		text, written := literalText(part)
-		if written {
+		text, isLiteral := literalText(part)
+		if isLiteral {
 			f.addTexts(redact.CredentialValues(text))
 		} else if redact.EndsInCredentialName(before) {
-			f.trace(w.with(part), nil)
+			f.trace(x.with(part), nil)
 		}
 		before = text
 	}
 }
 
-// searchConstant is for a variable or a local that holds a whole body, or all the headers.
+// searchConstant searches a variable or a local, which may hold a whole body or all the headers.
 func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
 	v, known := f.constantValue(e)
 	if known {
@@ -188,7 +190,7 @@ func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
 	}
 }
 
-// addTexts leaves out a whole list of credentials. Each of those is masked once a client has picked it.
+// addTexts records constant credentials. It skips a long list, whose elements are masked once a client has picked them.
 func (f *credentialFinder) addTexts(found []string) {
 	f.found.inConfiguration = f.found.inConfiguration || len(found) > 0
 	if len(found) <= maxListedSecrets {
@@ -197,88 +199,91 @@ func (f *credentialFinder) addTexts(found []string) {
 }
 
 func (f *credentialFinder) constantValue(e hcl.Expression) (value.Value, bool) {
-	scope := f.Scope("", 0)
+	scope := f.ConstantScope()
 	x, diags := expr.Compile(e, &scope)
 	v, known := x.Constant()
 	return v, known && !diags.HasErrors()
 }
 
-// trace notes where the credential at a path in a writer's value comes from.
-func (f *credentialFinder) trace(w blockExpr, path program.Path) {
+// trace records the sources of the credential at a path in the value of x.
+func (f *credentialFinder) trace(x blockExpr, path program.Path) {
 	if len(path) > maxPathLength {
 		return
 	}
-	if v, known := f.constantValue(w.e); known {
+	if v, known := f.constantValue(x.e); known {
 		f.addTexts(path.TextsAt(v))
 		return
 	}
-	switch e := syntax.Unwrap(w.e).(type) {
+	switch e := syntax.Unwrap(x.e).(type) {
 	case *hclsyntax.ScopeTraversalExpr:
-		f.traceReference(w, e.Traversal.RootName(), slices.Concat(program.PathOf(e.Traversal[1:]), path))
+		f.traceReference(x, e.Traversal.RootName(), slices.Concat(program.PathOf(e.Traversal[1:]), path))
 	case *hclsyntax.RelativeTraversalExpr:
-		f.trace(w.with(e.Source), slices.Concat(program.PathOf(e.Traversal), path))
+		f.trace(x.with(e.Source), slices.Concat(program.PathOf(e.Traversal), path))
 	case *hclsyntax.IndexExpr:
-		f.trace(w.with(e.Collection), slices.Concat(program.Path{program.AnyStep}, path))
+		f.trace(x.with(e.Collection), slices.Concat(program.Path{program.AnyStep}, path))
 	case *hclsyntax.ConditionalExpr:
-		f.trace(w.with(e.TrueResult), path)
-		f.trace(w.with(e.FalseResult), path)
+		f.trace(x.with(e.TrueResult), path)
+		f.trace(x.with(e.FalseResult), path)
 	case *hclsyntax.TemplateWrapExpr:
-		f.trace(w.with(e.Wrapped), path)
+		f.trace(x.with(e.Wrapped), path)
 	case *hclsyntax.TemplateExpr:
-		f.traceTemplate(w, e)
+		f.traceTemplate(x, e)
 	case *hclsyntax.ObjectConsExpr:
-		for _, en := range f.EntriesOf(e) {
-			f.traceElement(w.with(en.Value), en.Name, path)
+		for _, entry := range f.EntriesOf(e) {
+			f.traceElement(x.with(entry.Value), entry.Name, path)
 		}
 	case *hclsyntax.TupleConsExpr:
 		for i, element := range e.Exprs {
-			f.traceElement(w.with(element), strconv.Itoa(i), path)
+			f.traceElement(x.with(element), strconv.Itoa(i), path)
 		}
 	case *hclsyntax.FunctionCallExpr:
-		f.traceCall(w, e, path)
+		f.traceCall(x, e, path)
 	default:
-		f.noteComputed(e)
+		f.traceComputed(e)
 	}
 }
 
-func (f *credentialFinder) traceElement(w blockExpr, name string, path program.Path) {
-	if rest, leads := path.DescendToCredential(name); leads {
-		f.trace(w, rest)
+func (f *credentialFinder) traceElement(x blockExpr, name string, path program.Path) {
+	if rest, ok := path.DescendToCredential(name); ok {
+		f.trace(x, rest)
 	}
 }
 
-// traceTemplate takes the written parts for such words as "Bearer", unless they hold a password themselves.
-func (f *credentialFinder) traceTemplate(w blockExpr, e *hclsyntax.TemplateExpr) {
+// traceTemplate traces the interpolations. It assumes that the literal parts are words such as "Bearer", unless they
+// contain a password.
+func (f *credentialFinder) traceTemplate(x blockExpr, e *hclsyntax.TemplateExpr) {
 	for _, part := range e.Parts {
-		if text, written := literalText(part); written {
+		if text, isLiteral := literalText(part); isLiteral {
 			f.addTexts(redact.CredentialValues(text))
-			f.found.inConfiguration = f.found.inConfiguration || strings.Contains(text, ":") && strings.Contains(text, "@tcp(")
+			mayBeDSNWithPassword := strings.Contains(text, ":") && strings.Contains(text, "@tcp(")
+			f.found.inConfiguration = f.found.inConfiguration || mayBeDSNWithPassword
 		} else {
-			f.trace(w.with(part), nil)
+			f.trace(x.with(part), nil)
 		}
 	}
 }
 
-func (f *credentialFinder) traceCall(w blockExpr, e *hclsyntax.FunctionCallExpr, path program.Path) {
+func (f *credentialFinder) traceCall(x blockExpr, e *hclsyntax.FunctionCallExpr, path program.Path) {
 	switch {
 	case len(e.Args) == 0, e.Name == "env":
 	case slices.Contains(selectorFunctions, e.Name):
-		f.trace(w.with(e.Args[0]), slices.Concat(program.Path{program.AnyStep}, path))
+		f.trace(x.with(e.Args[0]), slices.Concat(program.Path{program.AnyStep}, path))
 	case slices.Contains(transparentFunctions, e.Name):
 		for i, arg := range e.Args {
-			// Another constant is a format or a separator, unless it is a fallback.
+			// A literal argument is a format or a separator rather than the credential, unless it is a fallback.
 			isFallback := i > 0 && (e.Name == "try" || e.Name == "coalesce")
-			if _, written := literalText(arg); !written || isFallback {
-				f.trace(w.with(arg), path)
+			if _, isLiteral := literalText(arg); !isLiteral || isFallback {
+				f.trace(x.with(arg), path)
 			}
 		}
 	default:
-		f.noteComputed(e)
+		f.traceComputed(e)
 	}
 }
 
-// noteComputed is for a credential that is worked out, as a signature is. What is configured may be its key.
-func (f *credentialFinder) noteComputed(e hcl.Expression) {
+// traceComputed handles a credential that is computed, such as a signature. A constant or a file that it reads may be
+// the key.
+func (f *credentialFinder) traceComputed(e hcl.Expression) {
 	readsConfigured := len(f.ConstantsRead(e)) > 0 || syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, isCall := n.(*hclsyntax.FunctionCallExpr)
 		return isCall && (slices.Contains(syntax.FileFunctions, call.Name) || isSignedWithLiteral(call))
@@ -290,19 +295,19 @@ func isSignedWithLiteral(call *hclsyntax.FunctionCallExpr) bool {
 	if call.Name != "hmac_sha256" || len(call.Args) == 0 {
 		return false
 	}
-	_, written := literalText(call.Args[0])
-	return written
+	_, isLiteral := literalText(call.Args[0])
+	return isLiteral
 }
 
-func (f *credentialFinder) traceReference(w blockExpr, root string, path program.Path) {
-	key := visitKey{w.e.Range(), strings.Join(path, "\x00")}
+func (f *credentialFinder) traceReference(x blockExpr, root string, path program.Path) {
+	key := visitKey{x.e.Range(), strings.Join(path, "\x00")}
 	if f.visited[key] {
 		return
 	}
 	f.visited[key] = true
 	switch {
 	case root == "result":
-		f.found.Results[w.block] = append(f.found.Results[w.block], path)
+		f.found.Results[x.block] = append(f.found.Results[x.block], path)
 	case len(path) == 0:
 	case root == "state":
 		f.traceState(path[0], path[1:])
@@ -312,12 +317,12 @@ func (f *credentialFinder) traceReference(w blockExpr, root string, path program
 		f.found.Params[path[0]], f.found.inConfiguration = true, true
 	case root == "self" && path[0] == "item":
 		f.traceItem(path[1:])
-	case root == "each" && path[0] == "value" && w.action.Expr("for_each") != nil:
-		f.trace(w.with(w.action.Expr("for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
+	case root == "each" && path[0] == "value" && x.action.Expr("for_each") != nil:
+		f.trace(x.with(x.action.Expr("for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
 	case root == "each":
-		f.found.inConfiguration = true // it is of a simulation's for_each
+		f.found.inConfiguration = true // the each of a simulation's for_each, which is a constant
 	case root == "let":
-		f.traceLet(w, path[0], path[1:])
+		f.traceLet(x, path[0], path[1:])
 	}
 }
 
@@ -326,8 +331,8 @@ func (f *credentialFinder) traceState(name string, path program.Path) {
 		return
 	}
 	f.found.State[name] = append(f.found.State[name], path)
-	for _, w := range f.writers[name] {
-		f.trace(w, path)
+	for _, x := range f.writers[name] {
+		f.trace(x, path)
 	}
 }
 
@@ -337,26 +342,26 @@ func (f *credentialFinder) traceItem(path program.Path) {
 	}
 }
 
-func (f *credentialFinder) traceLet(w blockExpr, name string, path program.Path) {
-	for _, en := range f.EntriesOf(w.action.Expr("take")) {
-		if en.Name == name {
+func (f *credentialFinder) traceLet(x blockExpr, name string, path program.Path) {
+	for _, entry := range f.EntriesOf(x.action.Expr("take")) {
+		if entry.Name == name {
 			f.traceItem(path)
 		}
 	}
-	for _, en := range f.EntriesOf(w.action.Expr("let")) {
-		if en.Name == name {
-			f.trace(w.with(en.Value), path)
+	for _, entry := range f.EntriesOf(x.action.Expr("let")) {
+		if entry.Name == name {
+			f.trace(x.with(entry.Value), path)
 		}
 	}
 }
 
-// literalText returns a string, or a part of a template, that is written out.
+// literalText returns the text of a string literal, or of a literal part of a template.
 func literalText(e hcl.Expression) (string, bool) {
-	if template, is := e.(*hclsyntax.TemplateExpr); is && len(template.Parts) == 1 {
+	if template, ok := e.(*hclsyntax.TemplateExpr); ok && len(template.Parts) == 1 {
 		e = template.Parts[0]
 	}
-	literal, is := e.(*hclsyntax.LiteralValueExpr)
-	if !is || literal.Val.IsMarked() || literal.Val.Type() != cty.String || literal.Val.IsNull() {
+	literal, ok := e.(*hclsyntax.LiteralValueExpr)
+	if !ok || literal.Val.IsMarked() || literal.Val.Type() != cty.String || literal.Val.IsNull() {
 		return "", false
 	}
 	return literal.Val.AsString(), true

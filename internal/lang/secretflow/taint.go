@@ -17,13 +17,14 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// slots are the names under one root, such as state, and which of them are secret.
+// slots holds the names under one root, such as `state`, and which of them are secret.
 type slots struct {
 	names  []string
 	secret []bool
 }
 
-// selectsSecret reports whether step i of t may pick a secret. Without a name there, any may be picked.
+// selectsSecret reports whether step i of t may select a secret. A step that is not a constant name may select any
+// slot.
 func (s slots) selectsSecret(t hcl.Traversal, i int) bool {
 	name, named := syntax.NameAt(t, i)
 	if !named {
@@ -33,60 +34,61 @@ func (s slots) selectsSecret(t hcl.Traversal, i int) bool {
 	return slot >= 0 && slot < len(s.secret) && s.secret[slot]
 }
 
-// environment says which of the values that an expression can read are secret.
-type environment struct {
+// taintScope says which of the values that an expression can read are secret.
+type taintScope struct {
 	*decode.Decoder
 	state, params slots
-	// let holds the taint of each of its names, and self that of item.
+	// let and self hold the taint of the root names `let` and `self`.
 	let, self program.Taint
 	each      bool
 	shared    []*program.Client
 	result    []schema.Field
 }
 
-// mark works out which parts of args, which may be nil, are derived from a secret.
-func (f environment) mark(args *program.Arguments) {
+// mark sets the taint of each expression in args, which may be nil.
+func (s taintScope) mark(args *program.Arguments) {
 	if args != nil {
 		for _, p := range args.Exprs {
-			p.Taint = f.taintOf(f.SyntaxOf[p.Expr])
+			p.Taint = s.taintOf(s.SyntaxOf[p.Expr])
 		}
 	}
 }
 
-func (f environment) yieldsSecret(x *expr.Expr) bool {
-	return x != nil && (x.Sensitive() || f.mayReadSecret(f.SyntaxOf[x]))
+func (s taintScope) yieldsSecret(x *expr.Expr) bool {
+	return x != nil && (x.Sensitive() || s.mayReadSecret(s.SyntaxOf[x]))
 }
 
-func (f environment) mayReadSecret(e hcl.Expression) bool {
-	return f.ReadsSecret(e) || CallsEnv(e) || slices.ContainsFunc(e.Variables(), f.isSecret)
+func (s taintScope) mayReadSecret(e hcl.Expression) bool {
+	return s.ReadsSecret(e) || CallsEnv(e) || slices.ContainsFunc(e.Variables(), s.isSecret)
 }
 
-func (f environment) isSecret(t hcl.Traversal) bool {
+func (s taintScope) isSecret(t hcl.Traversal) bool {
 	name, _ := syntax.NameAt(t, 1)
 	switch t.RootName() {
 	case "state":
-		return f.state.selectsSecret(t, 1)
+		return s.state.selectsSecret(t, 1)
 	case "param":
-		return f.params.selectsSecret(t, 1)
+		return s.params.selectsSecret(t, 1)
 	case "let":
-		return f.let.At(t).Any()
+		return s.let.At(t).Any()
 	case "self":
-		return f.self.At(t).Any()
+		return s.self.At(t).Any()
 	case "each":
-		return f.each
+		return s.each
 	case "client":
-		return slices.ContainsFunc(f.shared, func(c *program.Client) bool {
+		return slices.ContainsFunc(s.shared, func(c *program.Client) bool {
 			return c.Name == name && slots{c.StateNames, c.Sensitive}.selectsSecret(t, 3)
 		})
 	case "result":
 		header, _ := syntax.NameAt(t, 2)
-		return selectsSensitiveField(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
+		isCredential := name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
+		return isCredential || selectsSensitiveField(schema.Type{Kind: schema.Object, Fields: s.result}, t[1:])
 	}
 	return false
 }
 
-// selectsSensitiveField reports whether a path into a value of type t leads to a sensitive
-// field, or to something that holds one.
+// selectsSensitiveField reports whether a path into a value of type t selects a sensitive field, or a value that
+// contains one.
 func selectsSensitiveField(t schema.Type, path hcl.Traversal) bool {
 	name, named := syntax.NameAt(path, 0)
 	switch f := argjson.FieldNamed(t.Fields, name); {
@@ -99,6 +101,7 @@ func selectsSensitiveField(t schema.Type, path hcl.Traversal) bool {
 	}
 }
 
+// CallsEnv reports whether e contains a call of env().
 func CallsEnv(e hcl.Expression) bool {
 	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
@@ -106,25 +109,26 @@ func CallsEnv(e hcl.Expression) bool {
 	})
 }
 
-// taintOfItems is that of an item from any one of the pools.
+// taintOfItems returns the taint of an item that may come from any of the pools.
 func taintOfItems(pools ...*program.Pool) program.Taint {
-	inside := map[string]program.Taint{}
+	elements := map[string]program.Taint{}
 	for _, p := range pools {
 		for _, column := range p.Sensitive {
-			inside[column] = program.Taint{All: true}
+			elements[column] = program.Taint{All: true}
 		}
 	}
-	return program.Taint{Elements: inside}
+	return program.Taint{Elements: elements}
 }
 
-// taintOfMerge keeps secret each name that is so in any of the objects merged.
-func (f environment) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
+// taintOfMerge returns the taint of a call. For merge(), a name is secret if it is secret in any argument. The result
+// of any other function is secret as a whole.
+func (s taintScope) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
 	if call.Name != "merge" || call.ExpandFinal {
 		return program.Taint{All: true}
 	}
 	merged := program.Taint{Elements: map[string]program.Taint{}}
 	for _, arg := range call.Args {
-		t := f.taintOf(arg)
+		t := s.taintOf(arg)
 		merged.All = merged.All || t.All
 		for name, inner := range t.Elements {
 			if inner.Any() {
@@ -135,52 +139,70 @@ func (f environment) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Tain
 	return merged
 }
 
-// taintOf follows what is written out, so that one password does not hide a whole body.
-func (f environment) taintOf(e hcl.Expression) program.Taint {
-	if !f.mayReadSecret(e) {
+// taintOf returns the taint of e. It follows object and list literals element by element, so that one password does not
+// make a whole body secret.
+func (s taintScope) taintOf(e hcl.Expression) program.Taint {
+	if !s.mayReadSecret(e) {
 		return program.Taint{}
 	}
-	if v, ok := f.Fold(e); ok {
+	if v, ok := s.Fold(e); ok {
 		return taintOfMarks(v)
 	}
-	inside := map[string]program.Taint{}
+	elements := map[string]program.Taint{}
 	switch e := syntax.Unwrap(e).(type) {
 	case *hclsyntax.ScopeTraversalExpr:
-		if root, ok := map[string]program.Taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
+		if root, ok := map[string]program.Taint{"let": s.let, "self": s.self}[e.Traversal.RootName()]; ok {
 			return root.At(e.Traversal)
 		}
 		return program.Taint{All: true}
 	case *hclsyntax.FunctionCallExpr:
-		return f.taintOfMerge(e)
+		return s.taintOfMerge(e)
 	case *hclsyntax.TupleConsExpr:
 		for i, element := range e.Exprs {
-			inside[strconv.Itoa(i)] = f.taintOf(element)
+			elements[strconv.Itoa(i)] = s.taintOf(element)
 		}
 	case *hclsyntax.ObjectConsExpr:
 		for _, item := range e.Items {
-			name, ok := f.ConstantKey(item.KeyExpr)
+			name, ok := s.ConstantKey(item.KeyExpr)
 			if !ok {
 				return program.Taint{All: true}
 			}
-			inside[name] = f.taintOf(item.ValueExpr)
+			elements[name] = s.taintOf(item.ValueExpr)
 		}
 	default:
 		return program.Taint{All: true}
 	}
-	return program.Taint{Elements: inside}
+	return program.Taint{Elements: elements}
 }
 
 func taintOfMarks(v cty.Value) program.Taint {
 	if v.IsMarked() || !v.ContainsMarked() {
 		return program.Taint{All: v.IsMarked()}
 	}
-	inside := map[string]program.Taint{}
+	elements := map[string]program.Taint{}
 	for key, element := range v.Elements() {
-		name := strconv.Itoa(len(inside))
+		name := strconv.Itoa(len(elements))
 		if key.Type() == cty.String {
 			name = key.AsString()
 		}
-		inside[name] = taintOfMarks(element)
+		elements[name] = taintOfMarks(element)
 	}
-	return program.Taint{Elements: inside}
+	return program.Taint{Elements: elements}
+}
+
+// inAction returns the scope of an action's expressions, given that of its client.
+func (s taintScope) inAction(a *program.Action, names expr.Scope) taintScope {
+	s.each = s.yieldsSecret(a.ForEach)
+	s.let, s.result = program.Taint{Elements: map[string]program.Taint{}}, names.Result
+	for slot, pool := range a.Take {
+		s.let.Elements[names.Let[slot]] = taintOfItems(pool)
+	}
+	for i, x := range a.Let {
+		if s.yieldsSecret(x) {
+			t := s.taintOf(s.SyntaxOf[x])
+			t.All = t.All || !t.Any()
+			s.let.Elements[names.Let[len(a.Take)+i]] = t
+		}
+	}
+	return s
 }

@@ -13,34 +13,45 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
+// CompileCurves compiles every instance of every curve block.
+func (c *Compiler) CompileCurves() {
+	curves, _ := c.Expand(c.BlocksOfType("curve"))
+	for _, i := range curves {
+		restore := c.UseConstants(i.Constants)
+		c.curves[i.Name()] = c.curve(i.Block)
+		restore()
+	}
+}
+
 // curve returns nil if the block has an error or reads an unknown variable.
 func (c *Compiler) curve(b *hclspec.Block) *traffic.Curve {
 	points := c.points(b)
-	whole := points != nil
-	repeat, _ := c.Optional(b, "repeat", rule.Bool, &whole).AsBool()
-	name, noZone := c.Optional(b, "timezone", rule.TimeZone, &whole).AsString()
-	if !whole {
+	known := points != nil
+	repeat, _ := c.Optional(b, "repeat", rule.Bool, &known).AsBool()
+	name, err := c.Optional(b, "timezone", rule.TimeZone, &known).AsString()
+	hasZone := err == nil
+	if !known {
 		return nil
 	}
 	curve := traffic.NewCurve(points)
 	switch length, _ := curve.End(); {
-	case noZone != nil && !repeat:
+	case !hasZone && !repeat:
 		return curve
-	case noZone != nil:
+	case !hasZone:
 		return curve.Repeat(nil)
 	case !repeat:
 		c.Errorf(b.Expr("timezone").Range(), "Time zone without repeat", "Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
 	case !traffic.FitsCalendar(length):
 		c.Errorf(b.Expr("timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
 	default:
-		zone, _ := tz.Load(name) // isZone has passed it
+		zone, _ := tz.Load(name) // rule.TimeZone has accepted the name
 		c.checkStartOfDay(b, zone, length)
 		return curve.Repeat(zone)
 	}
 	return nil
 }
 
-// points returns one pass of a curve, or nil.
+// points returns the points of one cycle of a curve, or nil.
 func (c *Compiler) points(b *hclspec.Block) []traffic.Point {
 	series, stages := b.Nested("series"), c.NonNull(b, "stages")
 	switch other := cmp.Or(stages, c.NonNull(b, "from")); {
@@ -57,19 +68,20 @@ func (c *Compiler) points(b *hclspec.Block) []traffic.Point {
 }
 
 func (c *Compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
-	whole := true
-	from, _ := c.Optional(b, "from", rule.Between(0, program.MaxRate), &whole).AsFloat()
+	known := true
+	from, _ := c.Optional(b, "from", rule.Between(0, program.MaxRate), &known).AsFloat()
 	stages, ok := c.SplitList(e)
 	if !ok {
-		c.ReportWrongShape("stages", e, c.Scope("", 0), `a list, such as [{ to = 100, over = "1m" }, { hold = "5m" }]`)
+		c.ReportWrongShape("stages", e, c.ConstantScope(), `a list, such as [{ to = 100, over = "1m" }, { hold = "5m" }]`)
 		return nil
 	}
 	points := []traffic.Point{{Value: from}}
 	for _, stage := range stages {
 		point, ok := c.stage(stage, points[len(points)-1])
-		points, whole = append(points, point), whole && ok
+		points = append(points, point)
+		known = known && ok
 	}
-	if !whole {
+	if !known {
 		return nil
 	}
 	if points[len(points)-1].At == 0 {
@@ -79,7 +91,7 @@ func (c *Compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 	return points
 }
 
-// stage returns the point that a stage leads to from the one before.
+// stage returns the point at which a stage ends, given the point at which it starts.
 func (c *Compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point, bool) {
 	fields, ok := c.Record("a stage", e, "to", "over", "hold")
 	if !ok {
@@ -103,17 +115,8 @@ func (c *Compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point,
 			c.Errorf(fields[name].Range(), "Curve is too long", "A curve may last at most 100 years.")
 			return before, false
 		}
-		point.At, ok = point.At+length, ok && known
+		point.At += length
+		ok = ok && known
 	}
 	return point, ok
-}
-
-// compileCurves compiles every instance of every curve.
-func (c *Compiler) CompileCurves() {
-	curves, _ := c.Expand(c.BlocksOfType("curve"))
-	for _, i := range curves {
-		restore := c.UseConstants(i.Constants)
-		c.curves[i.Name()] = c.curve(i.Block)
-		restore()
-	}
 }

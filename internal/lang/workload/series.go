@@ -36,7 +36,7 @@ func parseTimestamp(v value.Value) *datafile.Timestamp {
 	return nil
 }
 
-// setsFormat is a rule that also keeps what it passes.
+// setsFormat returns a rule that stores each valid value in format.
 func setsFormat(format *datafile.Format, setting string) rule.Func {
 	return func(v value.Value) error {
 		text, err := v.AsString()
@@ -57,18 +57,18 @@ func isNames(v value.Value) error {
 // samples returns the rows that a series block selects, or nil.
 func (c *Compiler) samples(b *hclspec.Block) []datafile.Sample {
 	file := b.Expr("file")
-	name, content, whole := c.ReadNamedFile("file", file)
+	name, content, known := c.ReadNamedFile("file", file)
 	var s datafile.Selection
-	s.Time, _ = c.Optional(b, "time", rule.String, &whole).AsString()
-	s.Value, _ = c.Optional(b, "value", rule.String, &whole).AsString()
-	s.From = parseTimestamp(c.Optional(b, "from", isTimestamp, &whole))
-	s.Until = parseTimestamp(c.Optional(b, "until", isTimestamp, &whole))
+	s.Time, _ = c.Optional(b, "time", rule.String, &known).AsString()
+	s.Value, _ = c.Optional(b, "value", rule.String, &known).AsString()
+	s.From = parseTimestamp(c.Optional(b, "from", isTimestamp, &known))
+	s.Until = parseTimestamp(c.Optional(b, "until", isTimestamp, &known))
 	var format datafile.Format
 	for _, setting := range datafile.Settings() {
-		c.Optional(b, setting, setsFormat(&format, setting), &whole)
+		c.Optional(b, setting, setsFormat(&format, setting), &known)
 	}
-	format.SetColumns(decode.Strings(c.Optional(b, "columns", isNames, &whole)))
-	if !whole {
+	format.SetColumns(decode.Strings(c.Optional(b, "columns", isNames, &known)))
+	if !known {
 		return nil
 	}
 	var samples []datafile.Sample
@@ -97,7 +97,7 @@ func (c *Compiler) samples(b *hclspec.Block) []datafile.Sample {
 	return nil
 }
 
-// sentence ends an error with a full stop, unless it has ended itself.
+// sentence returns the text of an error with a full stop, unless it ends in punctuation already.
 func sentence(err error) string {
 	text := err.Error()
 	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
@@ -106,13 +106,14 @@ func sentence(err error) string {
 	return text + "."
 }
 
-// series returns recorded traffic as points, with its first row at 0, or nil.
+// series converts recorded traffic to points, with the first row at time 0. It returns nil after an error.
 func (c *Compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	samples := c.samples(b)
-	whole := samples != nil
-	length, _ := c.Optional(b, "compress_to", rule.NotTooLong(rule.PositiveDuration), &whole).AsDuration()
-	peak, noPeak := c.Optional(b, "peak", rule.Between(0, program.MaxRate), &whole).AsFloat()
-	if !whole {
+	known := samples != nil
+	length, _ := c.Optional(b, "compress_to", rule.NotTooLong(rule.PositiveDuration), &known).AsDuration()
+	peak, err := c.Optional(b, "peak", rule.Between(0, program.MaxRate), &known).AsFloat()
+	hasPeak := err == nil
+	if !known {
 		return nil
 	}
 	start := samples[0].At
@@ -122,36 +123,34 @@ func (c *Compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	case recorded > rule.MaxDuration:
 		c.Errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line, samples[len(samples)-1].Line)
 		return nil
-	case noPeak != nil && top.Value > program.MaxRate:
+	case !hasPeak && top.Value > program.MaxRate:
 		c.Errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line, program.MaxRate)
 		return nil
-	case noPeak == nil && peak > 0 && top.Value == 0:
+	case hasPeak && peak > 0 && top.Value == 0:
 		c.Errorf(b.Expr("peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
 		return nil
 	}
-	spacing := medianSpacing(samples)
-	played := spacing
-	if length > 0 {
-		played = time.Duration(math.Round(float64(spacing) / float64(recorded) * float64(length)))
+	compress := func(d time.Duration) time.Duration {
+		if length == 0 {
+			return d
+		}
+		return time.Duration(math.Round(float64(d) / float64(recorded) * float64(length)))
 	}
-	c.timings[curve] = seriesTiming{spacing: spacing, played: played, start: start, hasPeak: noPeak == nil}
+	spacing := medianSpacing(samples)
+	c.timings[curve] = seriesTiming{spacing: spacing, played: compress(spacing), start: start, hasPeak: hasPeak}
 	points := make([]traffic.Point, len(samples))
 	for i, s := range samples {
-		p := traffic.Point{At: s.At.Sub(start), Value: s.Value}
-		if length > 0 {
-			p.At = time.Duration(math.Round(float64(p.At) / float64(recorded) * float64(length)))
+		points[i] = traffic.Point{At: compress(s.At.Sub(start)), Value: s.Value}
+		if hasPeak && top.Value > 0 {
+			points[i].Value = s.Value / top.Value * peak
 		}
-		if noPeak == nil && top.Value > 0 {
-			p.Value = s.Value / top.Value * peak
-		}
-		points[i] = p
 	}
 	return points
 }
 
-// seriesTiming is what the rows of a series suggest about the unit of its values.
+// seriesTiming holds the evidence for the unit of a series' values.
 type seriesTiming struct {
-	// spacing is the usual time between rows as recorded, and played is that time after compress_to.
+	// spacing is the median time between rows as recorded, and played is that time after compress_to.
 	spacing, played time.Duration
 	start           time.Time
 	// hasPeak says that the configuration sets the scale, so the unit of the file does not matter.
@@ -166,7 +165,7 @@ func medianSpacing(samples []datafile.Sample) time.Duration {
 	}
 	slices.Sort(gaps)
 	median := gaps[(len(gaps)-1)/2]
-	// The times of a spreadsheet or a scraper are a little off.
+	// Timestamps from a spreadsheet or a scraper have some jitter, so round to a unit that is within 1%.
 	for _, unit := range []time.Duration{time.Hour, time.Minute, time.Second} {
 		if rounded := median.Round(unit); (rounded - median).Abs() <= median/100 {
 			return rounded
@@ -175,37 +174,37 @@ func medianSpacing(samples []datafile.Sample) time.Duration {
 	return median
 }
 
-// checkUnit reports a series that a population plays as a rate, when only a default says in which unit.
-// A count for each row and a rate look the same in a file, and agree only if the rows are that unit apart.
+// checkUnit reports a series that a population plays as a rate without setting `per`. A count for each row and a rate
+// look the same in a file, and are equal only if the rows are the assumed unit apart.
 func (c *Compiler) checkUnit(population *hclspec.Block, rate *hcl.Attribute, curve string, assumed time.Duration) {
-	r, isSeries := c.timings[curve]
-	if !isSeries || r.hasPeak || r.spacing == assumed || c.NonNull(population, "per") != nil {
+	timing, isSeries := c.timings[curve]
+	if !isSeries || timing.hasPeak || timing.spacing == assumed || c.NonNull(population, "per") != nil {
 		return
 	}
 	compressed := ""
-	if r.played != r.spacing && r.played > 0 {
+	if timing.played != timing.spacing && timing.played > 0 {
 		compressed = fmt.Sprintf(" That keeps the recorded rate under compress_to; per = %q keeps the recorded total.",
-			value.FormatDuration(r.played))
+			value.FormatDuration(timing.played))
 	}
 	c.LikelyMistakef(rate.Expr.Range(), "Series has no unit",
 		"The rows of curve.%s are %s apart, and nothing says how much time each value covers. "+
 			"If each is the count for its row, give the population per = %[2]q.%s "+
 			"If they are rates, set per to their unit, such as %q. Or give the series a peak.",
-		curve, value.FormatDuration(r.spacing), compressed, value.FormatDuration(assumed))
+		curve, value.FormatDuration(timing.spacing), compressed, value.FormatDuration(assumed))
 }
 
 // checkStartOfDay reports a series of whole days that would be played at other hours than it was recorded:
 // a curve with a time zone plays its first row at midnight.
 func (c *Compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, length time.Duration) {
-	r, isSeries := c.timings[curve.Name()]
-	if !isSeries || r.played != r.spacing || length < 24*time.Hour {
+	timing, isSeries := c.timings[curve.Name()]
+	if !isSeries || timing.played != timing.spacing || length < 24*time.Hour {
 		return
 	}
 	if c.NonNull(curve.Nested("series")[0], "from") != nil {
 		return
 	}
 	// Times without a zone are held as UTC.
-	for _, start := range []time.Time{r.start.UTC(), r.start.In(zone)} {
+	for _, start := range []time.Time{timing.start.UTC(), timing.start.In(zone)} {
 		if start.Format(time.TimeOnly) == "00:00:00" {
 			return
 		}

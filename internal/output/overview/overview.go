@@ -8,7 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/tz"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/condition"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
@@ -103,7 +103,7 @@ func newPopulation(from *program.Population) Population {
 // CompileThresholds is like compile.Thresholds, except that a condition that reads a secret is nil.
 func (s Simulation) CompileThresholds() (thresholds []*program.Threshold) {
 	for _, t := range s.Thresholds {
-		thresholds = append(thresholds, compile.Threshold(t))
+		thresholds = append(thresholds, condition.FromStored(t))
 	}
 	return thresholds
 }

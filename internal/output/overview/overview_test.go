@@ -104,7 +104,7 @@ func TestAnOverviewJudgesAndDrawsLikeItsConfiguration(t *testing.T) {
 
 func wantSameVerdicts(t *testing.T, got, want *program.Threshold) {
 	if !slices.EqualFunc(got.Condition.Reads(), want.Condition.Reads(), slices.Equal) ||
-		got.IsDefault() != want.IsDefault() {
+		got.BuiltIn != want.BuiltIn {
 		t.Errorf("%s reads %v, want %v", got.Name, got.Condition.Reads(), want.Condition.Reads())
 	}
 	for _, count := range "45678" {
