@@ -8,34 +8,22 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/state"
 )
 
-// spellings returns the names that cover an instance: its own, and that without its key.
-func spellings(name string) []string {
-	base, _, _ := strings.Cut(name, "[")
-	return slices.Compact([]string{name, base})
-}
-
-func simulationAddresses(name string) (addresses []string) {
-	for _, s := range spellings(name) {
-		addresses = append(addresses, simulationAddress(s))
-	}
-	return addresses
-}
+func simulationAddresses(name string) []string { return instanceAddresses(simulationAddress(""), name) }
 
 func populationAddresses(simulation, name string) (addresses []string) {
 	for _, s := range simulationAddresses(simulation) {
-		for _, p := range spellings(name) {
-			addresses = append(addresses, s+"."+populationPrefix+p)
-		}
+		addresses = append(addresses, instanceAddresses(s+"."+populationPrefix, name)...)
 	}
 	return addresses
 }
 
-// addressesIn returns every address of a simulation, or of a population that it has or is to have.
+// addressesIn returns every address of a simulation and of its current and desired populations.
 func (d Desired) addressesIn(c Current, name string) []string {
 	addresses := simulationAddresses(name)
-	for _, p := range union(d.Simulations[name].Populations, c.Simulations[name].Applied.Populations) {
+	for _, p := range sortedUnion(d.Simulations[name].Populations, c.Simulations[name].Applied.Populations) {
 		addresses = append(addresses, populationAddresses(name, p)...)
 	}
 	return addresses
@@ -45,81 +33,83 @@ func overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
 }
 
-// SelectedSimulations returns, in order, the names of the simulations, desired or current,
-// that Only lets a plan change.
+// SelectedSimulations returns the sorted names of the simulations, desired or current, that Only lets a plan change.
 func (d Desired) SelectedSimulations(c Current) []string {
 	return slices.DeleteFunc(d.simulationNames(c), func(name string) bool {
 		return len(d.Only) > 0 && !overlap(d.Only, d.addressesIn(c, name))
 	})
 }
 
-// simulationNames lists, in order, all that are desired, have run or are armed.
+// unselected returns the names of the simulations, run or armed, that Only leaves as they are.
+func (d Desired) unselected(c Current) []string {
+	selected := d.SelectedSimulations(c)
+	isSelected := func(name string) bool { return slices.Contains(selected, name) }
+	return slices.DeleteFunc(sortedUnion(c.Simulations, c.Armed), isSelected)
+}
+
+// inForce returns what was applied for a simulation's live run, or else for its schedule. It is zero with neither.
+func (c Current) inForce(name string) Simulation {
+	if r := latestRun(c, request{name: name}); r.live {
+		return r.Applied
+	}
+	return c.Armed[name]
+}
+
+// simulationNames returns the sorted names of the simulations that are desired, have run or are armed.
 func (d Desired) simulationNames(c Current) []string {
-	names := slices.AppendSeq(union(d.Simulations, c.Simulations), maps.Keys(c.Armed))
+	names := slices.AppendSeq(sortedUnion(d.Simulations, c.Simulations), maps.Keys(c.Armed))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func poolAddresses(name string) (addresses []string) {
-	for _, s := range spellings(name) {
-		addresses = append(addresses, poolAddress(s))
-	}
-	return addresses
-}
+func poolAddresses(name string) []string { return instanceAddresses(poolAddress(""), name) }
 
-// SelectedPools returns, in order, the names of the pools, desired or current,
-// that Only lets a plan change.
+// SelectedPools returns the sorted names of the pools, desired or current, that Only lets a plan change.
 func (d Desired) SelectedPools(c Current) []string {
 	var used []string
 	for _, name := range d.SelectedSimulations(c) {
 		used = append(used, d.Simulations[name].Pools...)
 	}
-	return slices.DeleteFunc(union(d.Pools, c.Pools), func(name string) bool {
+	return slices.DeleteFunc(sortedUnion(d.Pools, c.Pools), func(name string) bool {
 		return len(d.Only) > 0 && !overlap(d.Only, poolAddresses(name)) && !slices.Contains(used, name)
 	})
 }
 
-// checkPools refuses to replace a pool, or to close one under a run that Only leaves going.
+// checkPools refuses to replace a pool, or to close one that an unselected simulation uses.
 func (d Desired) checkPools(c Current) error {
 	for _, address := range d.Replace {
 		if strings.HasPrefix(address, poolAddress("")) {
-			return fmt.Errorf("-replace cannot name %s, as a pool's ledger is kept for good. To check its items again, use simload pool restore", address)
+			return fmt.Errorf("-replace cannot name %s, as a pool's ledger is kept for good. "+
+				"To check its items again, use simload pool restore", address)
 		}
 	}
-	selected, pools := d.SelectedSimulations(c), d.SelectedPools(c)
-	for _, name := range union(c.Simulations, c.Armed) {
-		if slices.Contains(selected, name) {
-			continue
-		}
-		used := c.Armed[name].Pools
-		if r := observe(c, occasion{name: name}); r.live {
-			used = r.Applied.Pools
-		}
-		for _, pool := range used {
+	pools := d.SelectedPools(c)
+	for _, name := range d.unselected(c) {
+		for _, pool := range c.inForce(name).Pools {
 			if _, stays := d.Pools[pool]; !stays && slices.Contains(pools, pool) {
-				return inUse(poolAddress(pool), name)
+				return inUseError(poolAddress(pool), name)
 			}
 		}
 	}
 	return nil
 }
 
-func inUse(address, simulation string) error {
-	return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", address, simulationAddress(simulation))
+func inUseError(address, simulation string) error {
+	return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", address,
+		simulationAddress(simulation))
 }
 
-// Validate reports an address in Only or Replace that matches nothing, one in
-// Replace that Only leaves out, and a pool that would close or a provider that would change
-// under a run that Only leaves out.
+// Validate returns an error for an address in Only or Replace that matches nothing, for one in Replace that Only leaves
+// out, and for a pool, dependency or provider that would close or change under a simulation that Only leaves out.
 func (d Desired) Validate(c Current) error {
 	var known, selected []string
 	for _, name := range d.simulationNames(c) {
 		known = append(known, d.addressesIn(c, name)...)
 	}
-	for _, name := range union(d.Pools, c.Pools) {
+	for _, name := range sortedUnion(d.Pools, c.Pools) {
 		known = append(known, poolAddresses(name)...)
 	}
-	for _, name := range union(d.Dependencies, c.Dependencies) {
+	for _, name := range sortedUnion(d.Dependencies, c.Dependencies) {
 		known = append(known, dependencyAddress(name))
 	}
 	if err := cmp.Or(d.checkPools(c), d.checkDependencies(c)); err != nil {
@@ -127,7 +117,8 @@ func (d Desired) Validate(c Current) error {
 	}
 	for _, address := range slices.Concat(d.Only, d.Replace) {
 		if !slices.Contains(known, address) {
-			hint := cmp.Or(suggest.Hint(address, known), ` An address is dependency.NAME, pool.NAME, simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
+			hint := cmp.Or(suggest.Hint(address, known), ` An address is dependency.NAME, pool.NAME, simulation.NAME or `+
+				`simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
 			return fmt.Errorf("%s matches no pool, simulation or population.%s", address, hint)
 		}
 	}
@@ -145,8 +136,8 @@ func (d Desired) Validate(c Current) error {
 	return d.checkProviders(c)
 }
 
-// scope says what Only has done to a plan.
-func (d Desired) scope(c Current) (notes []string) {
+// scopeNotes returns the notes that tell the user what Only has left out of a plan, and what it has added.
+func (d Desired) scopeNotes(c Current) (notes []string) {
 	if len(d.Only) == 0 {
 		return nil
 	}
@@ -162,4 +153,74 @@ func (d Desired) scope(c Current) (notes []string) {
 		}
 	}
 	return notes
+}
+
+// instanceAddresses returns the addresses that select an instance: with its key, and without.
+func instanceAddresses(prefix, name string) []string {
+	base, _, _ := strings.Cut(name, "[")
+	return slices.Compact([]string{prefix + name, prefix + base})
+}
+
+func simulationAddress(name string) string { return "simulation." + name }
+
+const populationPrefix = "population."
+
+func poolAddress(name string) string       { return "pool." + name }
+func dependencyAddress(name string) string { return "dependency." + name }
+
+// checkDependencies refuses to close a dependency that an unselected simulation has a fault on.
+func (d Desired) checkDependencies(c Current) error {
+	for _, name := range d.selectedDependencies(c) {
+		if _, stays := d.Dependencies[name]; stays {
+			continue
+		}
+		for _, simulation := range d.unselected(c) {
+			if slices.ContainsFunc(c.inForce(simulation).Faults, func(f state.Fault) bool { return f.Dependency == name }) {
+				return inUseError(dependencyAddress(name), simulation)
+			}
+		}
+	}
+	return nil
+}
+
+// selectedDependencies returns the sorted names of the dependencies, desired or current, that Only lets a plan change.
+func (d Desired) selectedDependencies(c Current) []string {
+	var used []string
+	for _, name := range d.SelectedSimulations(c) {
+		for _, f := range d.Simulations[name].Faults {
+			used = append(used, f.Dependency)
+		}
+	}
+	return slices.DeleteFunc(sortedUnion(d.Dependencies, c.Dependencies), func(name string) bool {
+		return len(d.Only) > 0 && !slices.Contains(d.Only, dependencyAddress(name)) && !slices.Contains(used, name)
+	})
+}
+
+// checkProviders refuses to change a provider that an unselected simulation uses. An agent has one set of settings for
+// each provider, so that simulation's load would change too.
+func (d Desired) checkProviders(c Current) error {
+	wanted := map[string][]Setting{}
+	for _, name := range d.SelectedSimulations(c) {
+		maps.Copy(wanted, d.Simulations[name].Definitions)
+	}
+	for _, name := range d.SelectedPools(c) {
+		maps.Copy(wanted, d.Pools[name].Definitions)
+	}
+	for _, name := range d.unselected(c) {
+		applied := c.inForce(name).Definitions
+		for _, address := range slices.Sorted(maps.Keys(applied)) {
+			settings, used := wanted[address]
+			if !used || !strings.HasPrefix(address, "provider.") {
+				continue
+			}
+			changes := diffSettings("", applied[address], settings)
+			changes = append(changes, changedVariables(d.EnvChanges[simulationAddress(name)+"."+address], "")...)
+			if len(changes) > 0 {
+				return fmt.Errorf("this plan changes %s of %s, which %s uses too, but leaves that out. "+
+					"Apply the change to both with -target %[3]s, or give one of them a provider block with an alias",
+					changes[0].name, address, simulationAddress(name))
+			}
+		}
+	}
+	return nil
 }

@@ -11,7 +11,9 @@ import (
 )
 
 func cities() (planner.Desired, planner.Current) {
-	d, c := planner.Desired{Simulations: map[string]planner.Simulation{}}, planner.Current{Simulations: map[string]planner.CurrentRun{}}
+	d, c := planner.Desired{Simulations: map[string]planner.Simulation{}}, planner.Current{
+		Simulations: map[string]planner.CurrentRun{},
+	}
 	for _, name := range []string{`city["a.b"]`, `city["c"]`, "cityhall"} {
 		d.Simulations[name] = chicago()
 		c.Simulations[name] = planner.CurrentRun{Applied: chicago(), Phase: "running", StartedAt: now.Add(-time.Minute)}
@@ -43,7 +45,8 @@ func TestReplaceForcesWhatItNames(t *testing.T) {
 	d.Replace = []string{"simulation.cityhall", `simulation.city["c"].population.riders`}
 	p := planner.Diff(d, c, now)
 	_, touched := p.SimulationAction(`city["a.b"]`)
-	if action, _ := p.SimulationAction("cityhall"); action != planner.Replace || touched || fmt.Sprint(p.ReplacedPopulations(`city["c"]`)) != "[riders]" {
+	if action, _ := p.SimulationAction("cityhall"); action != planner.Replace || touched ||
+		fmt.Sprint(p.ReplacedPopulations(`city["c"]`)) != "[riders]" {
 		t.Errorf("got %v", p.Changes)
 	}
 	d.Only = []string{"simulation.city"}
@@ -77,7 +80,8 @@ func TestPlansCountArrivals(t *testing.T) {
 		if err := json.Unmarshal(stored, &run.Applied); err != nil {
 			t.Fatal(err)
 		}
-		if again := planner.Diff(d, planner.Current{Simulations: map[string]planner.CurrentRun{"s": run}}, now); !again.Empty() {
+		if again := planner.Diff(d, planner.Current{Simulations: map[string]planner.CurrentRun{"s": run}},
+			now); !again.Empty() {
 			t.Errorf("after storing:\n%s", again.Text(false))
 		}
 	}

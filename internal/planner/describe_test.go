@@ -20,7 +20,8 @@ func programWithSecret(secret string) *program.Program {
 		Name: "smoke", End: traffic.Never,
 		ParamNames: []string{"key"}, Params: []value.Value{value.String(secret)}, ParamSensitive: []bool{true},
 		Populations: []*program.Population{
-			{Name: "fixed", Model: program.Closed, Load: traffic.Constant(20), SpawnRate: 10, Client: &program.Client{}, Mix: mix},
+			{Name: "fixed", Model: program.Closed, Load: traffic.Constant(20), SpawnRate: 10, Client: &program.Client{},
+				Mix: mix},
 			{Name: "rising", Model: program.Open, Load: ramp, Curve: "up", Client: &program.Client{}, Mix: mix},
 		},
 	}}}
@@ -28,7 +29,9 @@ func programWithSecret(secret string) *program.Program {
 
 func TestDesiredDescribesTheLoad(t *testing.T) {
 	text := planner.Diff(planner.NewDesired(programWithSecret("hunter2"), nil), planner.Current{}, time.Time{}).Text(false)
-	for _, want := range []string{"runs until destroyed", "20 clients   (2s at 10/s)", "curve.up: 1m, peak 0.4 arrivals/s", "behaviors.visit"} {
+	for _, want := range []string{
+		"runs until destroyed", "20 clients   (2s at 10/s)", "curve.up: 1m, peak 0.4 arrivals/s", "behaviors.visit",
+	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}
@@ -68,7 +71,8 @@ func TestEveryPopulationSettingIsCompared(t *testing.T) {
 	} {
 		program := programWithSecret("")
 		alter(program.Simulations[0].Populations[0], program.Simulations[0].Populations[1])
-		if text := planner.Diff(planner.NewDesired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text, " "+want+" ") {
+		if text := planner.Diff(planner.NewDesired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text,
+			" "+want+" ") {
 			t.Errorf("no %q in\n%s", want, text)
 		}
 	}

@@ -7,8 +7,17 @@
 package planner
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -19,30 +28,28 @@ type Desired struct {
 	Dependencies map[string]Dependency
 	// Targets are the addresses that the load would be sent to.
 	Targets []string
-	// Only, unless it is empty, keeps a plan to the pools and simulations that these
-	// addresses name or lie in, and to the pools that those simulations are to use.
-	// A name without a key covers all its instances.
+	// Only is the -target flag. Unless it is empty, a plan covers only the pools and simulations that these addresses name
+	// or lie in, and the pools that those simulations use. A name without a key covers all its instances.
 	Only []string
-	// Replace holds addresses of simulations and populations that are replaced,
-	// changed or not, if they are running.
+	// Replace is the -replace flag: the addresses of running simulations and populations to replace, changed or not.
 	Replace []string
-	// EnvChanges names the variables of env() whose values differ from those in use. It is by the address of a
-	// simulation or a pool, and for the settings of one of its providers, by such as "simulation.main.provider.http".
+	// EnvChanges names the environment variables whose values differ from those in use. It is keyed by the address of a
+	// simulation or a pool, or for a provider's settings, by one such as "simulation.main.provider.http".
 	EnvChanges map[string][]string
 }
 
 // destroys reports whether nothing at all is desired, as in a destroy plan.
 func (d Desired) destroys() bool { return len(d.Simulations)+len(d.Pools)+len(d.Dependencies) == 0 }
 
-// Current is what was applied, and how it is doing.
+// Current is what has been applied, and its present state.
 type Current struct {
 	// Simulations holds the latest run of each simulation.
 	Simulations map[string]CurrentRun
 	// Pools holds every pool that has a ledger, open or closed.
 	Pools        map[string]CurrentPool
 	Dependencies map[string]CurrentDependency
-	// Armed holds what each schedule runs at its firings, and LostSchedules names
-	// the simulations whose schedules went with their agent.
+	// Armed holds what each schedule runs at its firings. LostSchedules names the simulations whose schedules were lost
+	// with their agent.
 	Armed         map[string]Simulation
 	LostSchedules []string
 	// Halted says that a halt is in force.
@@ -54,14 +61,14 @@ type CurrentRun struct {
 	Applied Simulation
 	// Phase is as `simload status -json` gives it.
 	Phase string
-	// StartedAt is the zero of the run's clock; it is unset while starting.
+	// StartedAt is time 0 of the run. It is zero while the run is starting.
 	StartedAt time.Time
 	// Active is the number of clients in each population.
 	Active map[string]int
 }
 
-// Simulation is all that a plan compares of one simulation. It survives
-// encoding/json, so that it can be stored and come back as Running.Applied.
+// Simulation is all that a plan compares of one simulation. An apply stores it as JSON, and it comes back as
+// CurrentRun.Applied.
 type Simulation struct {
 	// Seed is nil when each run draws its own.
 	Seed *int64 `json:"seed,omitempty"`
@@ -76,7 +83,7 @@ type Simulation struct {
 	Settings []Setting `json:"settings,omitempty"`
 	// Schedule is nil for a simulation that runs when it is applied.
 	Schedule *Schedule `json:"schedule,omitempty"`
-	// Pools names, in order, those that it leases or takes from.
+	// Pools names, sorted, the pools that it leases or takes from.
 	Pools []string `json:"pools,omitempty"`
 	// Faults are compared by their Definitions.
 	Faults []state.Fault `json:"faults,omitempty"`
@@ -107,7 +114,7 @@ const (
 type Population struct {
 	Model Model `json:"model"`
 	Load  Load  `json:"load"`
-	// Target is nil unless the number of clients is steered.
+	// Target is nil without a target block.
 	Target *Target `json:"target,omitempty"`
 	// SpawnRate and DrainRate are in clients a second; 0 is at once.
 	SpawnRate float64 `json:"spawn_rate,omitempty"`
@@ -116,7 +123,7 @@ type Population struct {
 	Per time.Duration `json:"per_ns,omitempty"`
 	// TotalSessions is 0 when there is no such end.
 	TotalSessions int64 `json:"total_sessions,omitempty"`
-	// Settings are the others that change in place, less those at their defaults.
+	// Settings are the other arguments that can change in place, without those at their defaults.
 	Settings []Setting `json:"settings,omitempty"`
 	// Client names the kind of client, if its behaviors name one.
 	Client     string   `json:"client,omitempty"`
@@ -129,8 +136,7 @@ type Population struct {
 	Area Setting `json:"area,omitzero"`
 }
 
-// Load is in clients, or in arrivals a second: a curve if it has Points, else
-// a plain Number.
+// Load is in clients, or in arrivals a second. It is a curve if it has Points, and otherwise the constant Number.
 type Load struct {
 	Number float64 `json:"number,omitempty"`
 	// Curve is the curve's name.
@@ -145,4 +151,158 @@ type Load struct {
 type Point struct {
 	At    time.Duration `json:"at_ns"`
 	Value float64       `json:"value"`
+}
+
+// NewDesired describes a program for Diff. targets are the addresses that its load would be sent to.
+func NewDesired(prog *program.Program, targets []string) Desired {
+	d := Desired{
+		Simulations: map[string]Simulation{}, Pools: map[string]Pool{}, Dependencies: map[string]Dependency{},
+		Targets: targets,
+	}
+	for _, s := range prog.Simulations {
+		d.Simulations[s.Name] = desiredSimulation(s)
+	}
+	for _, pool := range prog.Pools {
+		d.Pools[pool.Name] = Pool{
+			Items: NewItems(pool.Keys, pool.Rows, pool.KeyIsSensitive), Peak: pool.Peak,
+			Settings: desiredSettings(pool.Settings), Definitions: desiredDefinitions(pool.Restoration),
+		}
+	}
+	for _, dependency := range prog.Dependencies {
+		d.Dependencies[dependency.Name] = desiredDependency(dependency, prog.DependencySettings[dependency.Name])
+	}
+	return d
+}
+
+func desiredDependency(d *program.Dependency, settings []program.Setting) Dependency {
+	// The digest of this text is stored, so a change to its form would restart every applied proxy.
+	text := fmt.Appendf(nil, "{Name:%s Listen:%s Upstream:%s PreserveHost:%t TLS:%s}",
+		d.Name, d.Listen, d.Upstream, d.PreserveHost, d.TLS)
+	for _, s := range settings {
+		text = fmt.Appendf(text, " %s:%s", s.Name, s.Digest)
+	}
+	return Dependency{Listen: d.Listen, Upstream: d.Upstream, Digest: fmt.Sprintf("%x", sha256.Sum256(text))}
+}
+
+func desiredDefinitions(s *program.Simulation) map[string][]Setting {
+	d := map[string][]Setting{}
+	for _, def := range s.Definitions {
+		d[def.Address] = desiredSettings(def.Settings)
+	}
+	return d
+}
+
+// AddBinary records the binary of an installed provider, so that a new binary is a change to every simulation
+// and pool of p that uses the provider.
+func (d Desired) AddBinary(p *program.Program, providerType, checksum string, usesMTLS bool) {
+	settings := []Setting{{Name: "sha256", Text: checksum[:12], Digest: checksum}}
+	if !usesMTLS {
+		settings = append(settings, Setting{Name: "mtls", Text: "false", Digest: "false"})
+	}
+	usesProvider := func(a *program.Action) bool { return a.Provider != nil && a.Provider.Type == providerType }
+	address := "required_providers." + providerType
+	for _, s := range p.Simulations {
+		if slices.ContainsFunc(s.Actions, usesProvider) {
+			d.Simulations[s.Name].Definitions[address] = settings
+		}
+	}
+	for _, pool := range p.Pools {
+		if slices.ContainsFunc(pool.Restoration.Actions, usesProvider) {
+			d.Pools[pool.Name].Definitions[address] = settings
+		}
+	}
+}
+
+func desiredSimulation(s *program.Simulation) Simulation {
+	d := Simulation{
+		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults, Settings: desiredSettings(s.Settings),
+		Populations: map[string]Population{},
+		Definitions: desiredDefinitions(s),
+		Pools:       slices.Sorted(maps.Keys(s.MinFreeItems)),
+	}
+	d.Schedule = (*Schedule)(s.Schedule)
+	delete(d.Definitions, "schedule") // diffScheduled compares it with the armed schedule, not with a run
+	if s.End != traffic.Never {
+		d.Duration = new(s.End)
+	}
+	for slot := range s.ParamNames {
+		d.Params = append(d.Params, desiredParam(s, slot))
+	}
+	for _, p := range s.Populations {
+		d.Populations[p.Name] = desiredPopulation(p)
+		d.EndsWithSessions = d.EndsWithSessions || s.EndsWithPopulations && p.TotalSessions > 0
+	}
+	return d
+}
+
+func desiredParam(s *program.Simulation, slot int) Setting {
+	text := s.Params[slot].String()
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	if s.ParamSensitive[slot] {
+		text = redact.Masked
+	}
+	return Setting{Name: s.ParamNames[slot], Text: text, Digest: digest}
+}
+
+func desiredSettings(settings []program.Setting) []Setting {
+	converted := make([]Setting, 0, len(settings)) // stored as [], not null, when empty
+	for _, s := range settings {
+		converted = append(converted, Setting(s))
+	}
+	return converted
+}
+
+func desiredPopulation(p *program.Population) Population {
+	d := Population{
+		Model: Arrivals, Load: desiredLoad(p.Load, p.Curve),
+		Client: p.Client.Name, StateNames: p.Client.StateNames,
+		Weights: map[string]float64{}, Area: Setting(p.AreaSetting),
+		TotalSessions: p.TotalSessions, Settings: populationSettings(p),
+	}
+	if p.Model == program.Closed {
+		d.Model, d.SpawnRate, d.DrainRate = Clients, p.SpawnRate, p.DrainRate
+	} else {
+		d.Per = p.Per
+	}
+	if t := p.Target; t != nil {
+		d.Target = &Target{Outcome: t.Outcome, PerMinute: desiredLoad(t.PerMinute, t.Curve), Settle: t.Settle}
+	}
+	if p.Pool != nil {
+		d.Pool = p.Pool.Name
+	}
+	for _, w := range p.Mix {
+		d.Weights[w.Behavior.Name] = w.Weight
+	}
+	return d
+}
+
+// populationSettings returns the settings that change in place, without those at their defaults.
+func populationSettings(p *program.Population) []Setting {
+	defaultMaxClients := program.MaxClientsPerAgent
+	if p.Model == program.Open {
+		defaultMaxClients = program.DefaultMaxClients
+	}
+	var settings settingList
+	settings.add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
+	settings.add(p.SessionsPerClient > 0, "sessions_per_client", termfmt.Count(p.SessionsPerClient))
+	settings.add(p.Poisson, "spacing", "poisson")
+	settings.add(p.Target != nil || p.MaxClients != defaultMaxClients, "max_clients", termfmt.Count(int64(p.MaxClients)))
+	settings.add(p.Model == program.Open && p.MaxWait != program.DefaultMaxWait,
+		"max_wait", value.FormatDuration(p.MaxWait))
+	return append(settings, desiredSettings(p.Settings)...)
+}
+
+func desiredLoad(curve *traffic.Curve, name string) Load {
+	if name == "" {
+		return Load{Number: curve.At(0)}
+	}
+	repeats, zone := curve.Repeats()
+	d := Load{Curve: name, Repeat: repeats}
+	if zone != nil {
+		d.Timezone = zone.String()
+	}
+	for _, point := range curve.Points() {
+		d.Points = append(d.Points, Point(point))
+	}
+	return d
 }

@@ -10,7 +10,8 @@ import (
 func TestTheForecastSaysInWordsWhatIsNotKnown(t *testing.T) {
 	rate := state.ActionForecast{PeakPerSecond: new(20.0), PeakBasis: state.Exact}
 	for want, f := range map[string]state.Forecast{
-		"20 actions/s, ~3 clients.":                                    {ActionForecast: rate, PeakClients: new(3.0), ClientsBasis: state.FromLastRun},
+		"20 actions/s, ~3 clients.": {ActionForecast: rate, PeakClients: new(3.0),
+			ClientsBasis: state.FromLastRun},
 		"20 actions/s; clients are known after apply.":                 {ActionForecast: rate},
 		"3 clients; actions/s are known after apply.":                  {PeakClients: new(3.0), ClientsBasis: state.Exact},
 		"actions/s (now 7) and clients (now 2) are known after apply.": {Now: &state.CurrentLoad{PerSecond: 7, Clients: 2}},

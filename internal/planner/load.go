@@ -18,20 +18,20 @@ import (
 
 func (l Load) isCurve() bool { return len(l.Points) > 0 }
 
-// curve returns the load on the clock of a run.
+// curve returns the load as a curve in the run's time.
 func (l Load) curve(r run) *traffic.Curve {
 	switch {
 	case !l.isCurve():
 		return traffic.Constant(l.Number)
 	case !l.Repeat:
-		return l.lap()
+		return l.cycle()
 	}
 	zone, _ := tz.Load(l.Timezone) // nil when there is none
-	return l.lap().Repeat(zone).StartingAt(r.now.Add(-r.elapsed))
+	return l.cycle().Repeat(zone).StartingAt(r.now.Add(-r.elapsed))
 }
 
-// lap returns one pass of a load that is a curve.
-func (l Load) lap() *traffic.Curve {
+// cycle returns one cycle of a load that is a curve.
+func (l Load) cycle() *traffic.Curve {
 	points := make([]traffic.Point, len(l.Points))
 	for i, p := range l.Points {
 		points[i] = traffic.Point(p)
@@ -39,52 +39,49 @@ func (l Load) lap() *traffic.Curve {
 	return traffic.NewCurve(points)
 }
 
-// at returns the present load of a run, as the engine would run it: clients come whole.
-func (p *Population) at(r run) float64 {
+// loadAt returns the load at the run's present time. Clients are rounded, as the engine rounds them.
+func (p *Population) loadAt(r run) float64 {
 	if p.Model == Clients {
 		return float64(p.Load.curve(r).Level(r.elapsed))
 	}
 	return p.Load.curve(r).At(r.elapsed)
 }
 
-// describe is such as "50 clients" or "▁▄█▄▁  curve.peak: 40m, peak 20 arrivals/s".
+// describe returns a text such as "50 clients" or "▁▄█▄▁  curve.peak: 40m, peak 20 arrivals/s".
 func (p *Population) describe() string {
 	if p.Target != nil {
-		return p.Target.aim()
+		return p.Target.describe()
 	}
 	if !p.Load.isCurve() {
-		return p.amount(p.Load.Number, exact)
+		return p.formatLoad(p.Load.Number, formatNumber)
 	}
-	return p.Load.summary(func(peak float64) string { return p.amount(peak, exact) })
+	return p.Load.summary(func(peak float64) string { return p.formatLoad(peak, formatNumber) })
 }
 
 // summary describes a load that is a curve.
 func (l Load) summary(amount func(float64) string) string {
-	curve := l.lap()
+	curve := l.cycle()
 	end, _ := curve.End()
-	return fmt.Sprintf("%s  curve.%s: %s, peak %s", sparkline(curve), l.Curve, value.FormatDuration(end), amount(curve.Peak(end)))
+	return fmt.Sprintf("%s  curve.%s: %s, peak %s", sparkline(curve), l.Curve, value.FormatDuration(end),
+		amount(curve.Peak(end)))
 }
 
-// brief is describe for a line whose name already gives the unit.
-func (p *Population) brief() string {
+// shortText is describe for a line whose name already gives the unit.
+func (p *Population) shortText() string {
 	switch {
 	case p.Load.isCurve(), p.Target != nil:
 		return p.describe()
 	case p.Model == Arrivals:
-		return exact(p.Load.Number*p.per().Seconds()) + p.unit()
+		return formatNumber(p.Load.Number*p.per().Seconds()) + p.unit()
 	}
-	return exact(p.Load.Number)
+	return formatNumber(p.Load.Number)
 }
 
-func (p *Population) amount(v float64, format func(float64) string) string {
+func (p *Population) formatLoad(v float64, format func(float64) string) string {
 	if p.Model == Clients {
 		return clientsText(v)
 	}
-	text := format(v * p.per().Seconds())
-	if text == "1" {
-		return "1 arrival" + p.unit()
-	}
-	return text + " arrivals" + p.unit()
+	return plural(format(v*p.per().Seconds()), "arrival") + p.unit()
 }
 
 func (p *Population) per() time.Duration { return cmp.Or(p.Per, time.Second) }
@@ -96,57 +93,56 @@ func (p *Population) unit() string {
 	return "/" + value.FormatDuration(p.per())
 }
 
-// entrance says how a new population's load comes on, in a run that may be
-// under way.
-func (p *Population) entrance(r run) (note, warning string) {
+// startNote says how a new population's load starts, in a run that may be under way.
+func (p *Population) startNote(r run) (note, warning string) {
 	switch {
 	case p.Target != nil:
 		return "", ""
 	case p.Load.isCurve() && r.elapsed > 0:
-		return p.count(r), p.jump(0, r)
+		return p.arrivalsNote(r), p.jumpWarning(0, r)
 	case p.Model == Clients && !p.Load.isCurve():
-		return p.ramp(0), ""
+		return p.rampNote(0), ""
 	}
-	return p.count(r), ""
+	return p.arrivalsNote(r), ""
 }
 
-func diffLoad(name string, old, next *Population, r run) []item {
+func diffLoad(name string, old, next *Population, r run) []line {
 	if old.Target != nil || next.Target != nil {
-		return diffSteering(old, next)
+		return diffTargetPresence(old, next)
 	}
 	if old.Load.Number == next.Load.Number && slices.Equal(old.Load.Points, next.Load.Points) &&
 		old.Load.Repeat == next.Load.Repeat && old.Load.Timezone == next.Load.Timezone {
 		return nil
 	}
-	it := item{action: Update, name: string(next.Model), was: old.brief(), value: next.brief()}
-	if it.was == it.value {
-		it.was, it.note = "", "its shape changed"
+	ln := line{action: Update, name: string(next.Model), oldValue: old.shortText(), value: next.shortText()}
+	if ln.oldValue == ln.value {
+		ln.oldValue, ln.note = "", "its shape changed"
 	}
-	planned := old.at(r)
+	planned := old.loadAt(r)
 	from := planned
 	if active, known := r.Active[name]; known && next.Model == Clients {
 		from = float64(active)
 	}
 	switch {
 	case next.Model == Clients && !next.Load.isCurve():
-		it.note = next.ramp(from)
-		if it.note != "" && (from != planned || old.Load.isCurve()) {
-			it.note += ", from " + exact(from) + " now"
+		ln.note = next.rampNote(from)
+		if ln.note != "" && (from != planned || old.Load.isCurve()) {
+			ln.note += ", from " + formatNumber(from) + " now"
 		}
 	case old.Load.isCurve() || next.Load.isCurve():
-		it.warning = next.jump(from, r)
-		if count := next.count(r); count != "" {
-			it.note = strings.TrimPrefix(it.note+"; "+count, "; ")
+		ln.warning = next.jumpWarning(from, r)
+		if count := next.arrivalsNote(r); count != "" {
+			ln.note = strings.TrimPrefix(ln.note+"; "+count, "; ")
 		}
 	default:
-		it.note = "at once"
+		ln.note = "at once"
 	}
-	return []item{it}
+	return []line{ln}
 }
 
-// ramp says how long a plain number of clients takes to reach: "35s at 10/s".
-func (p *Population) ramp(from float64) string {
-	steps, rate := p.at(run{})-from, p.SpawnRate
+// rampNote says how long it takes to get from a number of clients to the population's, such as "35s at 10/s".
+func (p *Population) rampNote(from float64) string {
+	steps, rate := p.loadAt(run{})-from, p.SpawnRate
 	if steps < 0 {
 		steps, rate = -steps, p.DrainRate
 	}
@@ -168,39 +164,98 @@ func (p *Population) ramp(from float64) string {
 	return value.FormatDuration(took) + " at " + speedText(rate)
 }
 
-// jump says what the load does at the moment of the apply. A curve is joined at
-// the run's present time, not at its beginning.
-func (p *Population) jump(from float64, r run) string {
+// jumpWarning says how the load jumps at the moment of the apply, or returns "". A curve is joined at the run's present
+// time, not at its beginning.
+func (p *Population) jumpWarning(from float64, r run) string {
 	when := value.FormatDuration(r.elapsed.Truncate(time.Second)) + " into the run"
-	to := p.at(r)
+	to := p.loadAt(r)
 	if end, ends := p.Load.curve(r).End(); ends && end < r.elapsed {
 		return fmt.Sprintf("The curve is already over, %s: the load is 0 from now.", when)
 	}
-	if p.amount(from, termfmt.Number) == p.amount(to, termfmt.Number) {
+	if p.formatLoad(from, termfmt.Number) == p.formatLoad(to, termfmt.Number) {
 		return ""
 	}
-	return fmt.Sprintf("The load jumps from %s to %s, %s.", termfmt.Number(from*p.per().Seconds()), p.amount(to, termfmt.Number), when)
+	return fmt.Sprintf("The load jumps from %s to %s, %s.", termfmt.Number(from*p.per().Seconds()),
+		p.formatLoad(to, termfmt.Number), when)
 }
 
-func clientsText(n float64) string {
-	if n == 1 {
-		return "1 client"
+func clientsText(n float64) string { return plural(formatNumber(n), "client") }
+
+func plural(count, noun string) string {
+	if count == "1" {
+		return count + " " + noun
 	}
-	return exact(n) + " clients"
+	return count + " " + noun + "s"
 }
 
 func speedText(perSecond float64) string {
 	if perSecond == 0 {
 		return "at once"
 	}
-	return exact(perSecond) + "/s"
+	return formatNumber(perSecond) + "/s"
 }
 
-// exact writes a number as the user did, without the noise that arithmetic
-// leaves in its last digits.
-func exact(v float64) string {
+// formatNumber formats a number as the user wrote it, without floating-point noise in its last digits.
+func formatNumber(v float64) string {
 	if rounded := math.Round(v*1e9) / 1e9; rounded != 0 && v < 1e6 {
 		v = rounded
 	}
 	return humanize.Commaf(v)
 }
+
+const sparkWidth = 16
+
+// sparkline draws one cycle of a curve. Each bar shows the highest value in its interval, so that a short spike is
+// visible.
+func sparkline(c *traffic.Curve) string {
+	length, _ := c.End()
+	peak, points := c.Peak(length), c.Points()
+	bars := make([]rune, sparkWidth)
+	for i := range bars {
+		from, to := length/sparkWidth*time.Duration(i), length/sparkWidth*time.Duration(i+1)
+		high := max(c.At(from), c.At(to-1))
+		for ; len(points) > 0 && (points[0].At < to || i == sparkWidth-1); points = points[1:] {
+			if points[0].At > from {
+				high = max(high, points[0].Value)
+			}
+		}
+		bars[i] = termfmt.Bar(0)
+		if peak > 0 {
+			bars[i] = termfmt.Bar(high / peak)
+		}
+	}
+	return string(bars)
+}
+
+// arrivalsNote says how many arrivals an open population has left, if it has an end.
+func (p *Population) arrivalsNote(r run) string {
+	if p.Model != Arrivals {
+		return ""
+	}
+	curve := p.Load.curve(r)
+	end, ownEnd := curve.End()
+	if r.want.Duration != nil {
+		end = min(end, *r.want.Duration)
+	}
+	if end == traffic.Never {
+		if p.TotalSessions > 0 && r.elapsed == 0 && curve.Peak(end) > 0 {
+			return arrivalsText(p.TotalSessions)
+		}
+		return ""
+	}
+	n := traffic.Total(curve, end) - traffic.Total(curve, min(r.elapsed, end))
+	if p.TotalSessions > 0 {
+		n, ownEnd = min(n, p.TotalSessions), true
+	}
+	switch {
+	case r.elapsed > 0 && p.TotalSessions > 0, r.want.EndsWithSessions && !ownEnd:
+		return "up to " + arrivalsText(n)
+	case r.elapsed > 0:
+		return arrivalsText(n) + " from now"
+	case p.Load.Timezone != "":
+		return arrivalsText(n) + " if it starts now"
+	}
+	return arrivalsText(n)
+}
+
+func arrivalsText(n int64) string { return plural(termfmt.Count(n), "arrival") }

@@ -39,7 +39,8 @@ func chicago() planner.Simulation {
 			"lookers": {Model: planner.Arrivals, Load: peak(20, 40*time.Minute), Weights: map[string]float64{"look": 1}},
 		},
 		Definitions: map[string][]planner.Setting{
-			"action.login":   {setting("path", `"/login"`), setting("timeout", `"10s"`), setting("body", strings.Repeat("abc ", 50))},
+			"action.login": {setting("path", `"/login"`), setting("timeout", `"10s"`),
+				setting("body", strings.Repeat("abc ", 50))},
 			"behavior.look":  {setting("step.a.think", `"1s"`)},
 			"provider.http":  {{Name: "headers", Text: "(sensitive)", Digest: "1"}},
 			"threshold.fast": {setting("condition", "metrics.latency_ms.p99 < 500")},
@@ -173,7 +174,8 @@ func TestChanges(t *testing.T) {
 }
 
 func TestReplacedIsOnlyForARunThatGoesOn(t *testing.T) {
-	if got := plan(t, cases["replace_populations"]).ReplacedPopulations("chicago"); !slices.Equal(got, []string{"lookers", "riders"}) {
+	if got := plan(t, cases["replace_populations"]).ReplacedPopulations("chicago"); !slices.Equal(got,
+		[]string{"lookers", "riders"}) {
 		t.Errorf("in an updated run: %v", got)
 	}
 	if got := plan(t, cases["seed"]).ReplacedPopulations("chicago"); got != nil {

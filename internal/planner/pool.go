@@ -1,93 +1,95 @@
 package planner
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
 )
 
-// Pool is all that a plan compares of one pool. It holds no secret, and survives
-// encoding/json, so that it can be stored and come back as KeptPool.Applied.
+// Pool is all that a plan compares of one pool. It holds no secret. An apply stores it as JSON, and it comes back as
+// CurrentPool.Applied.
 type Pool struct {
 	Items Items `json:"items"`
-	// Settings are the pool's own and its checks', less those at their defaults.
+	// Settings are the arguments of the pool and its checks, without those at their defaults.
 	Settings []Setting `json:"settings,omitempty"`
 	// Definitions holds the settings of each block that the checks use, by its address.
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
-	// Peak is the most items that populations of clients hold at once.
+	// Peak is the largest number of items that closed populations hold at once.
 	Peak int `json:"peak,omitempty"`
 }
 
 // CurrentPool is a pool that has been applied, with its ledger's counts.
 type CurrentPool struct {
 	Applied Pool
-	// Closed says that it was destroyed or removed since, and Busy that agents
-	// still hold or restore some of it.
+	// Closed is set if the pool has since been destroyed or removed. Busy is set while agents still hold or restore some
+	// of its items.
 	Closed, Busy                                       bool
 	Free, Leased, Dirty, Restoring, Quarantined, Spent int
 }
-
-func poolAddress(name string) string { return "pool." + name }
 
 // PoolAction returns what happens to a pool, and false if nothing does.
 func (p Plan) PoolAction(name string) (Action, bool) { return p.action(poolAddress(name)) }
 
 func (p *Plan) diffPools(d Desired, c Current) {
 	for _, name := range d.SelectedPools(c) {
-		want, kept := find(d.Pools, name), find(c.Pools, name)
-		it, warning := diffPool(want, kept, d.EnvChanges[poolAddress(name)])
+		want, current := lookup(d.Pools, name), lookup(c.Pools, name)
+		ln, warning := diffPool(want, current, d.EnvChanges[poolAddress(name)])
 		if warning != "" && (want != nil || d.destroys()) {
 			p.warnings = append(p.warnings, poolAddress(name)+" "+warning)
 		}
-		if it.action != "" {
-			it.name = poolAddress(name)
-			p.add(it, d)
+		if ln.action != "" {
+			ln.name = poolAddress(name)
+			p.add(ln, d)
 		}
 	}
 }
 
-// diffPool returns an item with no action if nothing changes.
-func diffPool(want *Pool, kept *CurrentPool, changedEnv []string) (it item, warning string) {
+// diffPool returns a line with no action if nothing changes.
+func diffPool(want *Pool, current *CurrentPool, changedEnv []string) (ln line, warning string) {
 	switch {
-	case kept == nil:
+	case current == nil:
 		return newPool(want), ""
-	case want == nil && kept.Closed:
-		return item{}, kept.unclean()
+	case want == nil && current.Closed:
+		return line{}, current.unrestoredWarning()
 	case want == nil:
-		return item{action: Delete, value: itemsText(len(kept.Applied.Items.Keys)), note: kept.farewell()}, ""
+		return line{action: Delete, value: itemsText(len(current.Applied.Items.Keys)), note: current.deleteNote()}, ""
 	}
-	changes := compareItems(kept.Applied.Items, want.Items)
-	parts := slices.Concat(changes.lines(), diffChecks(&kept.Applied, want), changedVariables(changedEnv, valueChanged))
-	if kept.Closed {
-		it = newPool(want)
-		it.parts = append(changes.lines(), it.parts...)
-		if held := kept.unusable(); held != "" {
-			it.warning = "Opened again. Its ledger still holds: " + held + "."
+	changes := compareItems(current.Applied.Items, want.Items)
+	parts := slices.Concat(changes.lines(), diffChecks(&current.Applied, want), changedVariables(changedEnv, valueChanged))
+	if current.Closed {
+		ln = newPool(want)
+		ln.children = append(changes.lines(), ln.children...)
+		if held := current.unusable(); held != "" {
+			ln.warning = "Opened again. Its ledger still holds: " + held + "."
 		} else {
-			it.note = "opened again; what was free is checked again"
+			ln.note = "opened again; what was free is checked again"
 		}
 	} else if len(parts) > 0 {
-		it = item{action: Update, value: itemsText(len(want.Items.Keys)), parts: parts}
+		ln = line{action: Update, value: itemsText(len(want.Items.Keys)), children: parts}
 	}
-	return it, kept.shortage(want, len(changes.removed))
+	return ln, current.shortageWarning(want, len(changes.removed))
 }
 
-func newPool(want *Pool) item {
-	it := item{action: Create, value: itemsText(len(want.Items.Keys))}
+func newPool(want *Pool) line {
+	ln := line{action: Create, value: itemsText(len(want.Items.Keys))}
 	for _, s := range want.Settings {
 		if !strings.HasPrefix(s.Name, "check.") {
-			it.parts = append(it.parts, item{action: Create, name: s.Name, value: s.Text})
+			ln.children = append(ln.children, line{action: Create, name: s.Name, value: s.Text})
 		}
 	}
-	return it
+	return ln
 }
 
-func diffChecks(old, next *Pool) []item {
+func diffChecks(old, next *Pool) []line {
 	definitions := diffDefinitions(old.Definitions, next.Definitions)
-	for i, it := range definitions {
-		if it.action != Delete {
+	for i, ln := range definitions {
+		if ln.action != Delete {
 			definitions[i].note = "from each item's next check"
 		}
 	}
@@ -99,8 +101,8 @@ type stateCount struct {
 	n     int
 }
 
-// tally is such as "2 dirty, 1 spent", and empty if all are 0.
-func tally(counts ...stateCount) string {
+// formatCounts returns a text such as "2 dirty, 1 spent", or "" if all counts are 0.
+func formatCounts(counts ...stateCount) string {
 	var parts []string
 	for _, c := range counts {
 		if c.n > 0 {
@@ -118,29 +120,119 @@ func (k *CurrentPool) retired() []stateCount {
 	return []stateCount{{"quarantined", k.Quarantined}, {"spent", k.Spent}}
 }
 
-func (k *CurrentPool) unusable() string { return tally(append(k.inUse(), k.retired()...)...) }
+func (k *CurrentPool) unusable() string { return formatCounts(append(k.inUse(), k.retired()...)...) }
 
-func (k *CurrentPool) farewell() string {
-	if held := tally(k.inUse()...); held != "" {
+func (k *CurrentPool) deleteNote() string {
+	if held := formatCounts(k.inUse()...); held != "" {
 		return held + ": given back and restored; its ledger stays"
 	}
 	return "its ledger stays"
 }
 
-func (k *CurrentPool) unclean() string {
-	if held := tally(k.inUse()...); held != "" {
+func (k *CurrentPool) unrestoredWarning() string {
+	if held := formatCounts(k.inUse()...); held != "" {
 		return "is closed, but not all of its items are restored: " + held + "."
 	}
 	return ""
 }
 
-// shortage warns when too few items can be leased. The ledger's counts do not say
-// whether the removed items are among the retired ones, so it takes it that they are.
-func (k *CurrentPool) shortage(want *Pool, removed int) string {
+// shortageWarning warns if too few items can be leased. The ledger's counts do not say whether the removed items are
+// among the retired ones, so it assumes that they are.
+func (k *CurrentPool) shortageWarning(want *Pool, removed int) string {
 	usable := len(want.Items.Keys) - max(k.Quarantined+k.Spent-removed, 0)
 	if usable >= want.Peak {
 		return ""
 	}
 	return fmt.Sprintf("has at most %s to lease (%s), and its populations need %s at their peak.",
-		itemsText(usable), tally(k.retired()...), termfmt.Count(int64(want.Peak)))
+		itemsText(usable), formatCounts(k.retired()...), termfmt.Count(int64(want.Peak)))
 }
+
+// keysShown is how many keys a plan names for each kind of change.
+const keysShown = 3
+
+// Items identifies a pool's items without holding their content.
+type Items struct {
+	// Keys and Digests have one element for each item. A digest is of the item's row.
+	Keys    []string `json:"keys,omitempty"`
+	Digests []string `json:"digests,omitempty"`
+	// Hidden says that the keys are sensitive, so that Keys holds their digests.
+	Hidden bool `json:"hidden,omitempty"`
+}
+
+// NewItems describes the items that have these keys and rows.
+func NewItems(keys, rows []string, keyIsSensitive bool) Items {
+	return Items{Keys: keys, Digests: digests(rows)}.withHiddenKeys(keyIsSensitive)
+}
+
+func (s Items) withHiddenKeys(hidden bool) Items {
+	if hidden && !s.Hidden {
+		s.Keys, s.Hidden = digests(s.Keys), true
+	}
+	return s
+}
+
+func digests(texts []string) []string {
+	short := make([]string, len(texts))
+	for i, text := range texts {
+		sum := sha256.Sum256([]byte(text))
+		short[i] = base64.RawURLEncoding.EncodeToString(sum[:9])
+	}
+	return short
+}
+
+// itemChanges holds the keys that differ between two sets of items.
+type itemChanges struct {
+	added, changed, removed []string
+	hidden                  bool
+}
+
+func compareItems(old, next Items) itemChanges {
+	old, next = old.withHiddenKeys(next.Hidden), next.withHiddenKeys(old.Hidden)
+	c := itemChanges{hidden: next.Hidden}
+	left := make(map[string]string, len(old.Keys))
+	for i, key := range old.Keys {
+		left[key] = old.Digests[i]
+	}
+	for i, key := range next.Keys {
+		if previous, existed := left[key]; !existed {
+			c.added = append(c.added, key)
+		} else if previous != next.Digests[i] {
+			c.changed = append(c.changed, key)
+		}
+		delete(left, key)
+	}
+	for _, key := range old.Keys {
+		if _, gone := left[key]; gone {
+			c.removed = append(c.removed, key)
+		}
+	}
+	return c
+}
+
+func (c itemChanges) lines() (lines []line) {
+	add := func(action Action, keys []string, note string) {
+		if len(keys) > 0 {
+			lines = append(lines, line{action: action, name: itemsText(len(keys)), value: c.sampleKeys(keys), note: note})
+		}
+	}
+	add(Create, c.added, "")
+	add(Update, c.changed, "a held item changes when it is given back")
+	add(Delete, c.removed, "a held item leaves when it is given back")
+	return lines
+}
+
+func (c itemChanges) sampleKeys(keys []string) string {
+	if c.hidden {
+		return redact.Masked
+	}
+	var shown []string
+	for _, key := range keys[:min(len(keys), keysShown)] {
+		shown = append(shown, strconv.Quote(key))
+	}
+	if len(keys) > keysShown {
+		shown = append(shown, "…")
+	}
+	return strings.Join(shown, ", ")
+}
+
+func itemsText(n int) string { return plural(termfmt.Count(int64(n)), "item") }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,100 +11,87 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-func diffPopulations(want *Simulation, r run) []item {
-	var items []item
-	for _, name := range union(want.Populations, r.Applied.Populations) {
-		old, next := find(r.Applied.Populations, name), find(want.Populations, name)
-		var it item
+func diffPopulations(want *Simulation, r run) []line {
+	var lines []line
+	for _, name := range sortedUnion(want.Populations, r.Applied.Populations) {
+		old, next := lookup(r.Applied.Populations, name), lookup(want.Populations, name)
+		var ln line
 		switch {
 		case old == nil:
-			it = newPopulation(next, r)
+			ln = newPopulation(next, r)
 		case next == nil:
-			it = deletedPopulation(name, old, r)
+			ln = deletedPopulation(name, old, r)
 		default:
-			if it = changedPopulation(name, old, next, r); len(it.parts) == 0 {
+			ln = changedPopulation(name, old, next, r)
+			if len(ln.children) == 0 {
 				continue
 			}
 		}
-		items = append(items, asPopulation(name, it))
+		lines = append(lines, asPopulation(name, ln))
 	}
-	return items
+	return lines
 }
 
-func asPopulation(name string, it item) item {
-	it.name, it.listed = populationPrefix+name, true
-	return it
+func asPopulation(name string, ln line) line {
+	ln.name, ln.isChange = populationPrefix+name, true
+	return ln
 }
 
-func newPopulation(p *Population, r run) item {
-	it := item{action: Create, value: p.describe(), parts: diffMix(&Population{}, p)}
+func newPopulation(p *Population, r run) line {
+	ln := line{action: Create, value: p.describe(), children: diffMix(&Population{}, p)}
 	if p.Pool != "" {
-		it.parts = append(it.parts, item{action: Create, name: "pool", value: poolText(p.Pool)})
+		ln.children = append(ln.children, line{action: Create, name: "pool", value: referenceText("pool", p.Pool)})
 	}
-	it.note, it.warning = p.entrance(r)
-	return it
+	ln.note, ln.warning = p.startNote(r)
+	return ln
 }
 
-func deletedPopulation(name string, p *Population, r run) item {
-	return item{action: Delete, value: p.describe(), note: draining(name, r)}
+func deletedPopulation(name string, p *Population, r run) line {
+	return line{action: Delete, value: p.describe(), note: drainNote(name, r)}
 }
 
-// draining says how many clients a population has to see off, if that is known.
-func draining(name string, r run) string {
+// drainNote says how many of a population's clients will drain, if that is known.
+func drainNote(name string, r run) string {
 	if n := r.Active[name]; n > 0 {
 		return "drains " + clientsText(float64(n))
 	}
 	return ""
 }
 
-func changedPopulation(name string, old, next *Population, r run) item {
+func changedPopulation(name string, old, next *Population, r run) line {
 	reasons := replacementReasons(old, next)
 	if overlap(r.replace, populationAddresses(r.name, name)) {
-		reasons = append(reasons, requested)
+		reasons = append(reasons, replaceRequested)
 	}
 	rest := append(diffRates(old, next), diffMix(old, next)...)
 	if len(reasons) == 0 {
-		return item{action: Update, parts: append(diffLoad(name, old, next, r), rest...)}
+		return line{action: Update, children: append(diffLoad(name, old, next, r), rest...)}
 	}
-	load := item{action: Create, name: string(next.Model), value: next.describe()}
-	load.note, load.warning = next.entrance(r)
+	load := line{action: Create, name: string(next.Model), value: next.describe()}
+	load.note, load.warning = next.startNote(r)
 	gone := deletedPopulation(name, old, r)
 	gone.name = string(old.Model)
-	return item{action: Replace, parts: slices.Concat(reasons, []item{gone, load}, rest)}
+	return line{action: Replace, children: slices.Concat(reasons, []line{gone, load}, rest)}
 }
 
-// replacementReasons lists the changes that running clients cannot live through.
-func replacementReasons(old, next *Population) []item {
+// replacementReasons returns the changes that cannot be applied to running clients.
+func replacementReasons(old, next *Population) []line {
 	reasons := slices.Concat(
-		changed("model", string(old.Model), string(next.Model), forcesReplacement),
-		changed("client", clientText(old.Client), clientText(next.Client), forcesReplacement),
-		changed("pool", poolText(old.Pool), poolText(next.Pool), forcesReplacement),
+		diffValue("model", string(old.Model), string(next.Model), forcesReplacement),
+		diffValue("client", referenceText("client", old.Client), referenceText("client", next.Client), forcesReplacement),
+		diffValue("pool", referenceText("pool", old.Pool), referenceText("pool", next.Pool), forcesReplacement),
 	)
 	if old.Client != next.Client {
 		return reasons
 	}
-	for _, it := range diffSettings("state.", named(old.StateNames), named(next.StateNames)) {
-		it.note = forcesReplacement
-		reasons = append(reasons, it)
+	for _, ln := range diffSettings("state.", namesAsSettings(old.StateNames), namesAsSettings(next.StateNames)) {
+		ln.note = forcesReplacement
+		reasons = append(reasons, ln)
 	}
 	return reasons
 }
 
-func clientText(name string) string {
-	if name == "" {
-		return "none"
-	}
-	return "client." + name
-}
-
-func poolText(name string) string {
-	if name == "" {
-		return "none"
-	}
-	return poolAddress(name)
-}
-
-func named(names []string) []Setting {
+func namesAsSettings(names []string) []Setting {
 	settings := make([]Setting, len(names))
 	for i, name := range names {
 		settings[i].Name = name
@@ -111,18 +99,18 @@ func named(names []string) []Setting {
 	return settings
 }
 
-func diffRates(old, next *Population) []item {
+func diffRates(old, next *Population) []line {
 	if old.Model != Clients || next.Model != Clients {
 		return nil
 	}
 	return slices.Concat(
-		changed("spawn_rate", speedText(old.SpawnRate), speedText(next.SpawnRate), ""),
-		changed("drain_rate", speedText(old.DrainRate), speedText(next.DrainRate), ""),
+		diffValue("spawn_rate", speedText(old.SpawnRate), speedText(next.SpawnRate), ""),
+		diffValue("drain_rate", speedText(old.DrainRate), speedText(next.DrainRate), ""),
 	)
 }
 
 // diffMix compares what a population's clients do, when and where.
-func diffMix(old, next *Population) []item {
+func diffMix(old, next *Population) []line {
 	return slices.Concat(
 		diffSettings("", old.target(), next.target()),
 		diffSettings("", old.settings(), next.settings()),
@@ -144,7 +132,7 @@ func (p *Population) weights() []Setting {
 	var settings []Setting
 	for _, name := range slices.Sorted(maps.Keys(p.Weights)) {
 		w := p.Weights[name]
-		settings = append(settings, Setting{Name: name, Text: exact(w), Digest: strconv.FormatFloat(w, 'g', -1, 64)})
+		settings = append(settings, Setting{Name: name, Text: formatNumber(w), Digest: strconv.FormatFloat(w, 'g', -1, 64)})
 	}
 	return settings
 }
@@ -154,4 +142,62 @@ func (p *Population) area() []Setting {
 		return nil
 	}
 	return []Setting{{Name: "area", Text: p.Area.Text, Digest: p.Area.Digest}}
+}
+
+// referenceText formats an optional reference to a block, such as "pool.riders" or "none".
+func referenceText(blockType, name string) string {
+	if name == "" {
+		return "none"
+	}
+	return blockType + "." + name
+}
+
+// Target is the rate of an outcome that a closed population is steered towards. The population's own Load is then the
+// number of clients that it starts with.
+type Target struct {
+	Outcome string `json:"outcome"`
+	// PerMinute is in outcomes a minute.
+	PerMinute Load          `json:"per_minute"`
+	Settle    time.Duration `json:"settle_ns"`
+}
+
+// describe returns a text such as "steered to 3,000 dropoffs a minute".
+func (t *Target) describe() string {
+	if t.PerMinute.isCurve() {
+		return fmt.Sprintf("steered to %s on curve.%s", t.Outcome, t.PerMinute.Curve)
+	}
+	return fmt.Sprintf("steered to %s %s a minute", formatNumber(t.PerMinute.Number), t.Outcome)
+}
+
+// rate returns the per_minute setting. Its digest leaves out the curve's name, since renaming a curve changes no load.
+func (t *Target) rate() Setting {
+	l := t.PerMinute
+	s := Setting{Name: "target.per_minute", Text: formatNumber(l.Number), Digest: fmt.Sprint(l.Number, l.Points)}
+	if l.isCurve() {
+		s.Text = l.summary(formatNumber)
+	}
+	return s
+}
+
+func (p *Population) target() []Setting {
+	t := p.Target
+	if t == nil {
+		return nil
+	}
+	var settings settingList
+	settings.add(true, "target.outcome", t.Outcome)
+	settings = append(settings, t.rate())
+	settings.add(t.PerMinute.Repeat, "target.repeat", "true")
+	settings.add(t.PerMinute.Timezone != "", "target.timezone", t.PerMinute.Timezone)
+	settings.add(true, "target.start", clientsText(p.Load.Number))
+	settings.add(true, "target.settle", value.FormatDuration(t.Settle))
+	return settings
+}
+
+// diffTargetPresence returns the line for a population that gains or loses its target block.
+func diffTargetPresence(old, next *Population) []line {
+	if old.Target != nil && next.Target != nil {
+		return nil
+	}
+	return diffValue(string(Clients), old.shortText(), next.shortText(), "")
 }

@@ -22,9 +22,12 @@ func TestATargetedPlanDoesNotMoveAnotherSimulationsProvider(t *testing.T) {
 		"ended":     {"production", running("finished"), false},
 		"unchanged": {"staging", running("running"), false},
 	} {
-		d := Desired{Simulations: map[string]Simulation{"a": aimedAt(c.url), "b": aimedAt(c.url)}, Only: []string{"simulation.a"}}
+		d := Desired{
+			Simulations: map[string]Simulation{"a": aimedAt(c.url), "b": aimedAt(c.url)}, Only: []string{"simulation.a"},
+		}
 		err := d.Validate(c.current)
-		if (err != nil) != c.refused || c.refused && !strings.Contains(err.Error(), "base_url of provider.http, which simulation.b") {
+		if (err != nil) != c.refused ||
+			c.refused && !strings.Contains(err.Error(), "base_url of provider.http, which simulation.b") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -3,47 +3,48 @@ package planner
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/state"
 )
 
 const forcesReplacement = "forces replacement"
 
-// requested is the reason for a replacement that Desired.Replace asks for.
-var requested = item{action: Update, name: "-replace", note: forcesReplacement}
+// replaceRequested is the reason line for a replacement that Desired.Replace asks for.
+var replaceRequested = line{action: Update, name: "-replace", note: forcesReplacement}
 
-// run is a simulation's latest run at the moment of planning. Its Running is
-// zero if there never was one.
+// run is a simulation's latest run at the moment of planning. Its CurrentRun is zero if there never was one.
 type run struct {
 	CurrentRun
-	occasion
-	// live says that it can still be changed in place.
+	request
+	// live is set if the run can still be changed in place.
 	live    bool
 	elapsed time.Duration
 }
 
-// occasion is what is asked of a simulation, and when.
-type occasion struct {
+// request is what is desired of a simulation, and when.
+type request struct {
 	name    string
 	want    Simulation
 	replace []string
-	// changedEnv names the variables of env() that have new values.
+	// changedEnv names the environment variables that have new values.
 	changedEnv []string
 	now        time.Time
 }
 
-// fresh returns a run that would start now.
-func (r run) fresh() run { return run{occasion: r.occasion} }
+// restarted returns a run that would start now.
+func (r run) restarted() run { return run{request: r.request} }
 
-func observe(c Current, o occasion) run {
+func latestRun(c Current, o request) run {
 	latest, ok := c.Simulations[o.name]
-	r := run{CurrentRun: latest, occasion: o}
+	r := run{CurrentRun: latest, request: o}
 	if !ok {
 		return r
 	}
-	// The halt is in force even if the run's record has yet to catch up.
+	// A halt applies even if the run's record does not show it yet.
 	if c.Halted && !state.Phase(r.Phase).Ended() {
 		r.Phase = string(state.Halted)
 	}
@@ -55,7 +56,7 @@ func observe(c Current, o occasion) run {
 	return r
 }
 
-// age is such as "running for 12m".
+// age returns a text such as "running for 12m".
 func (r run) age() string {
 	if r.StartedAt.IsZero() {
 		return r.Phase
@@ -67,15 +68,15 @@ func (r run) age() string {
 	return "running for " + value.FormatDuration(r.elapsed.Truncate(unit))
 }
 
-func diffSimulation(want *Simulation, r run) (item, bool) {
+func diffSimulation(want *Simulation, r run) (line, bool) {
 	switch {
 	case want == nil && !r.live:
-		return item{}, false
+		return line{}, false
 	case want == nil:
-		return item{action: Delete, value: r.age(), parts: diffPopulations(&Simulation{}, r)}, true
+		return line{action: Delete, value: r.age(), children: diffPopulations(&Simulation{}, r)}, true
 	case !r.live:
 		return newRun(want, r), true
-	case seedText(want.Seed) != seedText(r.Applied.Seed), r.forced():
+	case seedText(want.Seed) != seedText(r.Applied.Seed), r.isReplaceRequested():
 		return replacedRun(want, r), true
 	}
 	parts := slices.Concat(
@@ -83,68 +84,72 @@ func diffSimulation(want *Simulation, r run) (item, bool) {
 		diffPopulations(want, r),
 		diffDefinitions(r.Applied.Definitions, want.Definitions),
 	)
-	return item{action: Update, value: r.age(), parts: parts}, len(parts) > 0
+	return line{action: Update, value: r.age(), children: parts}, len(parts) > 0
 }
 
-func (r run) forced() bool { return overlap(r.replace, simulationAddresses(r.name)) }
+func (r run) isReplaceRequested() bool { return overlap(r.replace, simulationAddresses(r.name)) }
 
-func newRun(want *Simulation, r run) item {
-	it := item{action: Create, value: "runs " + want.length()}
+func newRun(want *Simulation, r run) line {
+	ln := line{action: Create, value: "runs " + want.length()}
 	if want.Duration != nil && !want.EndsWithSessions {
-		it.value = "runs for " + want.length()
+		ln.value = "runs for " + want.length()
 	}
 	switch state.Phase(r.Phase) {
 	case state.Finished:
-		it.warning = "A new run: the last one finished."
+		ln.warning = "A new run: the last one finished."
 	case state.Halted:
-		it.warning = "A new run: the last one was halted."
+		ln.warning = "A new run: the last one was halted."
 	case state.Draining:
-		it.warning = "A new run, after the drain: the last one is still draining."
+		ln.warning = "A new run, after the drain: the last one is still draining."
 	case state.Lost:
-		it.warning = "Drift: the last run was lost, as its agent died. This is a new run."
+		ln.warning = "Drift: the last run was lost, as its agent died. This is a new run."
 	default:
 	}
 	if want.Seed != nil {
-		it.parts = append(it.parts, item{action: Create, name: "seed", value: seedText(want.Seed)})
+		ln.children = append(ln.children, line{action: Create, name: "seed", value: seedText(want.Seed)})
 	}
-	it.parts = slices.Concat(it.parts, diffSettings("", nil, want.Settings), diffSettings("params.", nil, want.Params),
-		diffPopulations(want, r.fresh()), governing(want.Definitions))
-	return it
+	ln.children = slices.Concat(ln.children, diffSettings("", nil, want.Settings),
+		diffSettings("params.", nil, want.Params),
+		diffPopulations(want, r.restarted()), runWideLines(want.Definitions))
+	return ln
 }
 
-func replacedRun(want *Simulation, r run) item {
-	reasons := changed("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
-	if r.forced() {
-		reasons = append(reasons, requested)
+func replacedRun(want *Simulation, r run) line {
+	reasons := diffValue("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
+	if r.isReplaceRequested() {
+		reasons = append(reasons, replaceRequested)
 	}
 	// The new run's clock starts again, so no duration has passed for it.
-	parts := slices.Concat(reasons, diffOwnSettings(want, run{CurrentRun: r.CurrentRun, occasion: r.occasion}))
-	for _, name := range union(want.Populations, r.Applied.Populations) {
-		old, next := find(r.Applied.Populations, name), find(want.Populations, name)
-		var it item
+	parts := slices.Concat(reasons, diffOwnSettings(want, run{CurrentRun: r.CurrentRun, request: r.request}))
+	for _, name := range sortedUnion(want.Populations, r.Applied.Populations) {
+		old, next := lookup(r.Applied.Populations, name), lookup(want.Populations, name)
+		var ln line
 		if next == nil {
-			it = deletedPopulation(name, old, r)
-		} else if it = newPopulation(next, r.fresh()); old != nil {
-			it.action = Replace
+			ln = deletedPopulation(name, old, r)
+		} else {
+			ln = newPopulation(next, r.restarted())
 		}
-		parts = append(parts, asPopulation(name, it))
+		if old != nil && next != nil {
+			ln.action = Replace
+		}
+		parts = append(parts, asPopulation(name, ln))
 	}
-	return item{
+	return line{
 		action: Replace, value: r.age(),
-		warning: "This run drains, then a new one starts from the beginning.",
-		parts:   append(parts, diffDefinitions(r.Applied.Definitions, want.Definitions)...),
+		warning:  "This run drains, then a new one starts from the beginning.",
+		children: append(parts, diffDefinitions(r.Applied.Definitions, want.Definitions)...),
 	}
 }
 
-func diffOwnSettings(want *Simulation, r run) []item {
+func diffOwnSettings(want *Simulation, r run) []line {
 	old := r.Applied
-	duration := changed("duration", old.length(), want.length(), "")
+	duration := diffValue("duration", old.length(), want.length(), "")
 	if len(duration) > 0 && want.Duration != nil && r.elapsed > 0 && *want.Duration <= r.elapsed {
 		duration[0].warning = "That time has already passed, so the run will drain."
 	}
 	return slices.Concat(
 		duration,
-		changed("grace", value.FormatDuration(old.Grace), value.FormatDuration(want.Grace), ""),
+		diffValue("grace", value.FormatDuration(old.Grace), value.FormatDuration(want.Grace), ""),
 		diffSettings("", old.Settings, want.Settings),
 		diffSettings("params.", old.Params, want.Params),
 		changedVariables(r.changedEnv, changedUnderLoad),
@@ -158,7 +163,7 @@ func seedText(seed *int64) string {
 	return strconv.FormatInt(*seed, 10)
 }
 
-// length is such as "1h" or "until destroyed".
+// length returns a text such as "1h" or "until destroyed".
 func (s *Simulation) length() string {
 	switch {
 	case s.EndsWithSessions && s.Duration != nil:
@@ -169,4 +174,96 @@ func (s *Simulation) length() string {
 		return "until destroyed"
 	}
 	return value.FormatDuration(*s.Duration)
+}
+
+// Schedule starts a run at each firing of a cron line.
+type Schedule struct {
+	Cron     string        `json:"cron"`
+	Timezone string        `json:"timezone,omitempty"`
+	Announce time.Duration `json:"announce_ns,omitempty"`
+}
+
+func (s *Schedule) settings() []Setting {
+	if s == nil {
+		return nil
+	}
+	var settings settingList
+	settings.add(true, "cron", s.Cron)
+	settings.add(s.Timezone != "", "timezone", s.Timezone)
+	settings.add(s.Announce > 0, "announce", value.FormatDuration(s.Announce))
+	return settings
+}
+
+// diffScheduled is diffSimulation for a simulation that may have a schedule, or have had one.
+func diffScheduled(want *Simulation, r run, c Current) (line, bool) {
+	applied, armed := c.Armed[r.name]
+	var next *Schedule
+	if want != nil {
+		next = want.Schedule
+	}
+	ln, changed := diffSimulation(want, r)
+	switch {
+	case r.live && next != nil && ln.action == Replace:
+		ln.warning = "This run drains, and the next starts at the next firing."
+	case r.live:
+	case next != nil && armed:
+		armed := run{CurrentRun: CurrentRun{Applied: applied}, request: r.request}
+		ln, changed = diffArmed(want, armed)
+	case next != nil:
+		ln.value, ln.warning = "at each firing, "+ln.value, ""
+		if slices.Contains(c.LostSchedules, r.name) {
+			ln.warning = "Drift: the schedule was lost with its agent. This arms it again."
+		}
+	case armed && want == nil:
+		ln, changed = line{action: Delete, value: "scheduled"}, true
+	case armed:
+		ln.warning = "Without its schedule, it runs now."
+	}
+	parts := diffSettings("schedule.", applied.Schedule.settings(), next.settings())
+	ln.children = append(parts, ln.children...)
+	return ln, changed || len(parts) > 0
+}
+
+// diffArmed compares a simulation with what its next firing would run. That is a new run, so nothing is replaced and no
+// load jumps.
+func diffArmed(want *Simulation, armed run) (line, bool) {
+	armed.live, armed.replace = true, nil
+	seed := diffValue("seed", seedText(armed.Applied.Seed), seedText(want.Seed), "")
+	armed.Applied.Seed = want.Seed
+	ln, _ := diffSimulation(want, armed)
+	ln.value, ln.children = "scheduled", dropRunNotes(append(seed, ln.children...))
+	return ln, len(ln.children) > 0
+}
+
+// dropRunNotes removes the notes and warnings that apply only to a run under way.
+func dropRunNotes(lines []line) []line {
+	for i := range lines {
+		ln := &lines[i]
+		ln.warning, ln.children = "", dropRunNotes(ln.children)
+		if strings.HasPrefix(ln.note, valueChanged) {
+			ln.note = valueChanged
+		} else {
+			ln.note = ""
+		}
+	}
+	return lines
+}
+
+func (p *Plan) addFirings(name string, s *Schedule, now time.Time) {
+	if s == nil {
+		return
+	}
+	if p.firings == nil {
+		p.firings = map[string][]time.Time{}
+	}
+	p.firings[name] = cron.Upcoming(s.Cron, s.Timezone, now)
+}
+
+// firingsText lists a simulation's next firings, one a line.
+func firingsText(name string, firings []time.Time) string {
+	lines := []string{"Next firings of " + simulationAddress(name) + ":"}
+	for _, at := range firings {
+		lines = append(lines, at.Format(cron.Layout))
+	}
+	return strings.Join(lines, "\n      ")
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/simload/simload/internal/planner"
 )
 
-func steer(p planner.Population, start float64, perMinute planner.Load, settle time.Duration, most string) planner.Population {
+func steer(p planner.Population, start float64, perMinute planner.Load, settle time.Duration,
+	most string) planner.Population {
 	p.Load, p.Settings = planner.Load{Number: start}, []planner.Setting{setting("max_clients", most)}
 	p.Target = &planner.Target{Outcome: "dropoffs", PerMinute: perMinute, Settle: settle}
 	return p

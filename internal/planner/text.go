@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/state"
 )
 
 // Layout, in columns.
@@ -14,17 +15,17 @@ const (
 	indentStep  = 4
 	valueColumn = 44
 	pageWidth   = 80
-	// longest is the most that is shown of a value, and leadIn how much of that
-	// comes before the first difference.
-	longest = 72
-	leadIn  = 24
+	// maxValueWidth limits how much of a value is shown, and contextWidth is how much of that comes before
+	// the first difference.
+	maxValueWidth = 72
+	contextWidth  = 24
 )
 
 // Text returns the plan as `simload plan` prints it. It ends in a newline.
 func (p Plan) Text(color bool) string {
 	w := &writer{Palette: termfmt.New(color)}
-	for _, it := range p.items {
-		w.item(it, 2)
+	for _, ln := range p.lines {
+		w.writeLine(ln, 2)
 		w.WriteString("\n")
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.firings)) {
@@ -43,7 +44,7 @@ func (p Plan) Text(color bool) string {
 		w.list("  Sends to:", targets, ",")
 		w.WriteString("\n")
 	}
-	for _, note := range slices.Concat(p.warnings, p.scope) {
+	for _, note := range slices.Concat(p.warnings, p.scopeNotes) {
 		w.paragraph(termfmt.Safe(note), 2, w.Warn)
 		w.WriteString("\n")
 	}
@@ -68,19 +69,19 @@ type writer struct {
 	termfmt.Palette
 }
 
-func (w *writer) item(it item, indent int) {
-	mark, name := w.mark(it.action), termfmt.Safe(it.name)
-	if it.listed {
+func (w *writer) writeLine(ln line, indent int) {
+	mark, name := w.mark(ln.action), termfmt.Safe(ln.name)
+	if ln.isChange {
 		name = w.Bold(name)
 	}
-	// Marks are set flush right, so that names line up under a wide one.
-	line := strings.Repeat(" ", indent+1-termfmt.Width(mark)) + mark + " " + name
-	w.detail(line, it, indent+2+indentStep)
-	if it.warning != "" {
-		w.paragraph(it.warning, indent+2, w.Warn)
+	// Marks are aligned right, so that names line up under a wide one.
+	head := strings.Repeat(" ", indent+1-termfmt.Width(mark)) + mark + " " + name
+	w.detail(head, ln, indent+2+indentStep)
+	if ln.warning != "" {
+		w.paragraph(ln.warning, indent+2, w.Warn)
 	}
-	for _, part := range it.parts {
-		w.item(part, indent+indentStep)
+	for _, child := range ln.children {
+		w.writeLine(child, indent+indentStep)
 	}
 }
 
@@ -97,36 +98,39 @@ func (w *writer) mark(a Action) string {
 	}
 }
 
-// detail writes an item's line with its values: in their column if each fits there, and else under its name, from the column under.
-func (w *writer) detail(line string, it item, under int) {
-	was, text, note := termfmt.Safe(it.was), termfmt.Safe(it.value), ""
-	if !strings.ContainsAny(was+text, termfmt.Bars) { // a curve's summary is short, and needed whole
-		was, text = excerpts(was, text)
+// detail writes a line's head followed by its values. They go in the value column if each fits there, and otherwise on
+// the next line, from the column under.
+func (w *writer) detail(head string, ln line, under int) {
+	old, text, note := termfmt.Safe(ln.oldValue), termfmt.Safe(ln.value), ""
+	if !strings.ContainsAny(old+text, termfmt.Bars) { // a curve's summary is short, and must not be cut
+		old, text = excerpts(old, text)
 	}
-	if it.note != "" {
-		note = "(" + it.note + ")"
+	if ln.note != "" {
+		note = "(" + ln.note + ")"
 	}
-	at, widest := max(termfmt.Width(line)+2, valueColumn), max(termfmt.Width(was), termfmt.Width(text), termfmt.Width(note))
+	at, widest := max(termfmt.Width(head)+2, valueColumn),
+		max(termfmt.Width(old), termfmt.Width(text), termfmt.Width(note))
 	if at+widest > pageWidth && widest > 0 {
-		w.WriteString(line + "\n")
-		line, at = "", under
+		w.WriteString(head + "\n")
+		head, at = "", under
 	}
 	paint := w.Faint
-	if it.note == forcesReplacement {
+	if ln.note == forcesReplacement {
 		paint = w.Bad
 	}
-	lines, arrow := place([]string{line}, at, was, "", plain), ""
-	if was != "" {
+	lines, arrow := placeText([]string{head}, at, old, "", unpainted), ""
+	if old != "" {
 		arrow = " " + w.Warn("->") + " "
 	}
-	lines = place(place(lines, at, text, arrow, plain), at, note, "   ", paint)
+	lines = placeText(placeText(lines, at, text, arrow, unpainted), at, note, "   ", paint)
 	w.WriteString(strings.Join(lines, "\n") + "\n")
 }
 
-func plain(s string) string { return s }
+func unpainted(s string) string { return s }
 
-// place adds a text after what the last line has from column at, or else starts it in that column, with gap hanging before it.
-func place(lines []string, at int, text, gap string, paint func(string) string) []string {
+// placeText appends gap and text to the last line if they fit after column at. Otherwise it starts the text at that
+// column on a new line, with gap just before it.
+func placeText(lines []string, at int, text, gap string, paint func(string) string) []string {
 	if text == "" {
 		return lines
 	}
@@ -139,7 +143,8 @@ func place(lines []string, at int, text, gap string, paint func(string) string) 
 		if termfmt.Width(lines[len(lines)-1]) > at {
 			lines = append(lines, "")
 		}
-		if last = &lines[len(lines)-1]; *last == "" {
+		last = &lines[len(lines)-1]
+		if *last == "" {
 			*last = strings.Repeat(" ", at-termfmt.Width(gap)) + gap
 		}
 		*last, gap = termfmt.Pad(*last, at)+paint(part), ""
@@ -147,9 +152,11 @@ func place(lines []string, at int, text, gap string, paint func(string) string) 
 	return lines
 }
 
-// wrap leaves a text whole if it has a word that no line could hold, such as an address.
+// wrap breaks a text into lines. It leaves the text whole if one of its words, such as a URL, is wider than a line.
 func wrap(text string, width int) []string {
-	if termfmt.Width(text) <= width || slices.ContainsFunc(strings.Fields(text), func(word string) bool { return termfmt.Width(word) > width }) {
+	if termfmt.Width(text) <= width || slices.ContainsFunc(strings.Fields(text), func(word string) bool {
+		return termfmt.Width(word) > width
+	}) {
 		return []string{text}
 	}
 	lines := termfmt.Wrap(text, width)
@@ -181,22 +188,22 @@ func (w *writer) list(label string, parts []string, separator string) {
 	w.WriteString(line + "\n")
 }
 
-// excerpts shortens two values so that the place where they differ still shows.
-func excerpts(was, now string) (string, string) {
-	a, b := []rune(was), []rune(now)
+// excerpts shortens two values, keeping the place where they first differ.
+func excerpts(old, now string) (string, string) {
+	a, b := []rune(old), []rune(now)
 	same := 0
 	for same < min(len(a), len(b)) && a[same] == b[same] {
 		same++
 	}
 	from := 0
-	if max(len(a), len(b)) > longest {
-		from = max(same-leadIn, 0)
+	if max(len(a), len(b)) > maxValueWidth {
+		from = max(same-contextWidth, 0)
 	}
 	return excerpt(a, from), excerpt(b, from)
 }
 
 func excerpt(text []rune, from int) string {
-	to := min(from+longest, len(text))
+	to := min(from+maxValueWidth, len(text))
 	s := string(text[from:to])
 	if from > 0 {
 		s = "…" + s
@@ -205,4 +212,119 @@ func excerpt(text []rune, from int) string {
 		s += "…"
 	}
 	return s
+}
+
+const knownAfterApply = "known after apply"
+
+// forecast writes a simulation's peak, a row for each action, and what the figures are based on.
+func (w *writer) forecast(simulation string, f state.Forecast) {
+	shown := usedBases{}
+	parts := peakText(f, shown)
+	for _, name := range slices.Sorted(maps.Keys(f.Pool)) {
+		parts[len(parts)-1] += ";"
+		parts = append(parts, w.poolNeed(name, f.Pool[name], shown))
+	}
+	parts[len(parts)-1] += "."
+	w.list("  "+w.Bold("Forecast at peak:"), parts, "")
+	rows := [][3]string{{simulationAddress(termfmt.Safe(simulation)), "count", "peak/s"}}
+	for _, name := range slices.Sorted(maps.Keys(f.Action)) {
+		row, e := [3]string{"action." + termfmt.Safe(name)}, f.Action[name]
+		if f.Counted {
+			row[1] = shown.format(e.Count, e.CountBasis)
+		}
+		row[2] = shown.format(e.PeakPerSecond, e.PeakBasis)
+		rows = append(rows, row)
+	}
+	if !f.Counted {
+		rows[0][1] = ""
+	}
+	w.columns(rows)
+	for _, note := range append(shown.legend(f.Run), f.Notes...) {
+		w.paragraph(termfmt.Safe(note), 2+indentStep, w.Faint)
+	}
+	w.WriteString("\n")
+}
+
+// peakText returns the peak rate and clients, in parts between which a line may break. Unknown figures come last.
+func peakText(f state.Forecast, shown usedBases) (parts []string) {
+	var known, unknown []string
+	add := func(v *float64, basis state.Basis, unit string) {
+		if v == nil {
+			unknown = append(unknown, unit)
+		} else {
+			known = append(known, shown.format(v, basis)+" "+unit)
+		}
+	}
+	rate, clients := "actions/s", "clients"
+	if f.Now != nil {
+		rate += " (now " + termfmt.Count(f.Now.PerSecond) + ")"
+		clients += " (now " + termfmt.Count(int64(f.Now.Clients)) + ")"
+	}
+	add(f.PeakPerSecond, f.PeakBasis, rate)
+	add(f.PeakClients, f.ClientsBasis, clients)
+	switch len(unknown) {
+	case 0:
+		return []string{known[0] + ",", known[1]}
+	case 1:
+		return []string{known[0] + ";", unknown[0] + " are " + knownAfterApply}
+	}
+	return []string{rate + " and " + clients, "are " + knownAfterApply}
+}
+
+func (w *writer) poolNeed(name string, need state.PoolNeed, shown usedBases) string {
+	text := poolAddress(termfmt.Safe(name)) + " has " + termfmt.Count(int64(need.Has))
+	if need.Needed == nil {
+		return text + ", and its need is " + knownAfterApply
+	}
+	text += " and needs " + shown.format(need.Needed, need.Basis)
+	if *need.Needed > float64(need.Has) {
+		return w.Warn(text)
+	}
+	return text
+}
+
+// columns writes a table with a faint header row, names aligned left and figures aligned right.
+func (w *writer) columns(rows [][3]string) {
+	var widths [3]int
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], termfmt.Width(cell))
+		}
+	}
+	for n, row := range rows {
+		line := termfmt.Pad(row[0], widths[0])
+		for i := 1; i < len(row); i++ {
+			if widths[i] > 0 {
+				line += strings.Repeat(" ", 3+widths[i]-termfmt.Width(row[i])) + row[i]
+			}
+		}
+		if n == 0 {
+			line = w.Faint(line)
+		}
+		w.WriteString("      " + line + "\n")
+	}
+}
+
+// usedBases formats the figures of a forecast, and records their bases for the legend.
+type usedBases map[state.Basis]bool
+
+func (shown usedBases) format(v *float64, basis state.Basis) string {
+	shown[basis] = true
+	if v == nil {
+		return "(" + knownAfterApply + ")"
+	}
+	return basis.Prefix() + termfmt.Number(*v)
+}
+
+func (shown usedBases) legend(run string) (lines []string) {
+	if shown[state.Exact] {
+		lines = append(lines, "Plain figures are exact expectations, if every action succeeds in good time.")
+	}
+	if shown[state.FromLastRun] {
+		lines = append(lines, "~ is estimated from the last run, "+run+", scaled to this load.")
+	}
+	if shown[state.FromRehearsal] {
+		lines = append(lines, "~ is estimated from a rehearsal with the mocks, scaled to this load.")
+	}
+	return lines
 }

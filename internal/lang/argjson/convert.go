@@ -14,7 +14,8 @@ import (
 )
 
 // ErrLateFile is the error for a file whose name is computed at run time.
-var ErrLateFile = errors.New("a file's name must be known before the run, since its content travels with the configuration")
+var ErrLateFile = errors.New(
+	"a file's name must be known before the run, since its content travels with the configuration")
 
 // AppendAs converts v to the type t and appends it as JSON. It appends nothing for null.
 func AppendAs(dst []byte, v value.Value, t *schema.Type) ([]byte, error) {

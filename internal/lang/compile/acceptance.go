@@ -28,7 +28,8 @@ const (
 
 // Tests compiles test blocks against a program that had no errors. The tests may be run only if this gives no errors
 // either.
-func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *program.Program, blocks []*hclspec.Block) ([]*program.Test, hcl.Diagnostics) {
+func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *program.Program,
+	blocks []*hclspec.Block) ([]*program.Test, hcl.Diagnostics) {
 	c := newCompilerFor(prog, cfg, schemas)
 	var tests []*program.Test
 	for _, b := range blocks {
@@ -63,7 +64,8 @@ func (c *compiler) test(b *hclspec.Block) *program.Test {
 	}
 	allRepeat := !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats })
 	if len(t.Roles) > 0 && allRepeat && c.ErrorCount == before && !b.Incomplete {
-		c.Errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
+		c.Errorf(b.Range, "Test never ends",
+			"A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
 	c.finish(ctx)
 	known := c.ErrorCount == before && !b.Incomplete
@@ -88,7 +90,8 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	clients := test.Nested("client")
 	if len(clients) == 0 {
 		if test.Expr("behavior") == nil && !test.Incomplete {
-			c.Errorf(test.Range, "Missing argument", "A test needs behavior = behavior.NAME, or a client block for each of its clients.")
+			c.Errorf(test.Range, "Missing argument",
+				"A test needs behavior = behavior.NAME, or a client block for each of its clients.")
 		}
 		return []*hclspec.Block{test}
 	}
@@ -148,7 +151,8 @@ func (c *compiler) force(r *program.Role, b *hclspec.Block) {
 	switch {
 	case step == nil:
 	case len(step.Branches) == 0:
-		c.Errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name, behavior.Name)
+		c.Errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name,
+			behavior.Name)
 	default:
 		if _, twice := r.ForcedExits[step]; twice {
 			c.Errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
@@ -185,7 +189,8 @@ func (c *compiler) findStep(b *program.Behavior, e hcl.Expression) *program.Step
 		}
 		names = append(names, step.Name)
 	}
-	c.Errorf(e.Range(), "Unknown step", "behavior.%s has no step named %q.%s For a step of a behavior that it calls, add behavior = behavior.NAME.",
+	c.Errorf(e.Range(), "Unknown step",
+		"behavior.%s has no step named %q.%s For a step of a behavior that it calls, add behavior = behavior.NAME.",
 		b.Name, name, suggest.Hint(name, names))
 	return nil
 }
@@ -214,7 +219,8 @@ func (c *compiler) findExit(b *program.Behavior, from *program.Step, e hcl.Expre
 			names = append(names, "step."+exit.To.Name)
 		}
 	}
-	c.Errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name, strings.Join(names, " or "))
+	c.Errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name,
+		strings.Join(names, " or "))
 	return program.Exit{}
 }
 
@@ -229,7 +235,8 @@ const (
 
 // notInStage holds the arguments that each stage does not take, with reasons for ReportConflicts.
 var notInStage = map[program.Stage]map[string]string{
-	program.StageIsolated:   {"max_sessions": "is for the mechanism stage.", "recovery": "is how long a breaker may take to close, and the isolated stage runs without breakers."},
+	program.StageIsolated: {"max_sessions": "is for the mechanism stage.",
+		"recovery": "is how long a breaker may take to close, and the isolated stage runs without breakers."},
 	program.StageMechanism:  {"at_once": "combines faults, and the mechanism stage fails one dependency at a time."},
 	program.StageIntegrated: {"max_sessions": "is for the mechanism stage."},
 }
@@ -266,7 +273,8 @@ func (c *compiler) checkTestFaults(f *program.TestFaults, b *hclspec.Block) {
 		c.ReportConflicts(b, map[string]string{"delay": `is for the kind "delay", which is not among kinds.`})
 	}
 	if f.ResilienceOff != nil && f.ResilienceOn == nil && f.Stage == program.StageIsolated {
-		c.Warnf(b.Expr("resilience_off").Range(), "Resilience stays off", "Without resilience_on, nothing switches it back on after the test.")
+		c.Warnf(b.Expr("resilience_off").Range(), "Resilience stays off",
+			"Without resilience_on, nothing switches it back on after the test.")
 	}
 }
 
@@ -274,13 +282,15 @@ func (c *compiler) faultedDependencies(b *hclspec.Block) (names []string) {
 	attr := c.NonNull(b, "dependencies")
 	if attr == nil {
 		if len(c.Blocks["dependency"]) == 0 {
-			c.Errorf(b.Range, "Nothing to fail", "Faults are injected by the proxy of a dependency block, and this configuration has none.")
+			c.Errorf(b.Range, "Nothing to fail",
+				"Faults are injected by the proxy of a dependency block, and this configuration has none.")
 		}
 		return decode.SortedKeys(c.Blocks["dependency"])
 	}
 	elements, _ := c.SplitList(attr.Expr)
 	if len(elements) == 0 {
-		c.Errorf(attr.Expr.Range(), "Invalid value", "dependencies must be a list of at least one, such as [dependency.pricing].")
+		c.Errorf(attr.Expr.Range(), "Invalid value",
+			"dependencies must be a list of at least one, such as [dependency.pricing].")
 	}
 	for _, e := range elements {
 		dependency := c.ReferencedBlock(e, "dependency")

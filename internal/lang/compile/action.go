@@ -65,7 +65,8 @@ func (b *binding) action(block *hclspec.Block, heldOpen bool) *program.Action {
 }
 
 // compileCall compiles the provider call of an action, and returns a scope that includes its result.
-func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
+func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation,
+	scope expr.Scope) expr.Scope {
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
 	a.Provider, a.Timings = b.selectProvider(block), op.Timings
 	defaultsKnown := !b.anyClient && (b.block == nil || !b.block.Incomplete)
@@ -148,9 +149,11 @@ func (b *binding) stateSlot(e decode.Entry) int {
 	case slot >= 0, b.base.AnyState:
 	case b.block == nil:
 		b.Errorf(e.Range, "Unknown state name",
-			"There is no state to set, since this action runs without a client. Declare %q in a client block's state, and name that client in the behavior.", e.Name)
+			"There is no state to set, since this action runs without a client. "+
+				"Declare %q in a client block's state, and name that client in the behavior.", e.Name)
 	default:
-		b.Errorf(e.Range, "Unknown state name", "%s declares no state named %q.%s", b.block.Address(), e.Name, suggest.Hint(e.Name, b.base.State))
+		b.Errorf(e.Range, "Unknown state name", "%s declares no state named %q.%s", b.block.Address(), e.Name,
+			suggest.Hint(e.Name, b.base.State))
 	}
 	return slot
 }
@@ -194,7 +197,8 @@ func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope 
 		a.ForEach = b.CheckedExpr("for_each", e, scope, rule.OrNull(isCollection))
 		scope.Allow |= expr.Each
 	} else if attr := b.NonNull(block, "parallel"); attr != nil && !block.Incomplete {
-		b.Errorf(attr.NameRange, "Missing argument", "parallel says how many elements are sent at a time, so it needs a for_each beside it.")
+		b.Errorf(attr.NameRange, "Missing argument",
+			"parallel says how many elements are sent at a time, so it needs a for_each beside it.")
 	}
 	return scope
 }
@@ -222,7 +226,8 @@ func (b *binding) compileRetries(a *program.Action, block *hclspec.Block, scope 
 	}
 	for _, impatience := range block.Nested("impatience") {
 		a.Impatience = &program.Impatience{
-			After:     b.Argument(impatience, "after", decode.Subscope(scope, "impatience"), rule.NotTooLong(rule.PositiveDuration)),
+			After: b.Argument(impatience, "after", decode.Subscope(scope, "impatience"),
+				rule.NotTooLong(rule.PositiveDuration)),
 			Refreshes: int(b.CountOr(impatience, "refreshes", maxAttempts, 1)),
 		}
 	}
@@ -232,7 +237,8 @@ func (b *binding) compileRetries(a *program.Action, block *hclspec.Block, scope 
 func (b *binding) checkSetOnly(block *hclspec.Block) {
 	for name, attr := range block.Arguments {
 		if !slices.Contains(setArguments, name) {
-			b.Errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name, suggest.Hint(name, setArguments))
+			b.Errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name,
+				suggest.Hint(name, setArguments))
 		}
 	}
 	for _, inner := range block.Blocks {
@@ -262,7 +268,8 @@ func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schem
 			Every:       b.Argument(mock, "every", scope, rule.NotTooLong(rule.PositiveDuration)),
 		}
 		if len(block.Nested("on_message")) == 0 {
-			b.RejectArguments(mock, "Missing block", "%s is for a stream, and this action has no on_message to take its messages.", "messages", "every")
+			b.RejectArguments(mock, "Missing block",
+				"%s is for a stream, and this action has no on_message to take its messages.", "messages", "every")
 		}
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(mock.Expr("result"), block.Labels[0], op.Result)
@@ -277,7 +284,8 @@ func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields [
 	entries, _ := c.SplitObject(e)
 	for _, entry := range entries {
 		if !slices.Contains(names, entry.Name) {
-			c.Errorf(entry.Range, "Unknown result name", "The result of %s has nothing named %q.%s", actionType, entry.Name, suggest.Hint(entry.Name, names))
+			c.Errorf(entry.Range, "Unknown result name", "The result of %s has nothing named %q.%s", actionType, entry.Name,
+				suggest.Hint(entry.Name, names))
 		}
 	}
 }
@@ -305,14 +313,16 @@ var messageExtras = []schema.Field{
 func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
 	for _, inner := range block.Nested("on_message") {
 		if !op.Streams {
-			b.Errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. Remove on_message, and read the result in the action's own set.", block.Labels[0])
+			b.Errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. "+
+				"Remove on_message, and read the result in the action's own set.", block.Labels[0])
 			return
 		}
 		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), decode.Subscope(scope, "on_message"))
 	}
 	if a.OnMessage != nil || a.HeldOpen && op.Streams {
 		for _, impatience := range block.Nested("impatience") {
-			b.Errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", block.Address())
+			b.Errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were "+
+				"sent again while open. Remove impatience; timeout and retry do apply.", block.Address())
 		}
 	}
 }
@@ -339,5 +349,6 @@ func (c *compiler) checkStreams(action *hclspec.Block, at hcl.Range) {
 			return
 		}
 	}
-	c.Errorf(at, "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, action.Address())
+	c.Errorf(at, "Action does not stream", `Without every, a background block holds its last action open, and %s does `+
+		`not stream. To repeat it, add every, such as every = "3s".`, action.Address())
 }

@@ -64,7 +64,8 @@ type argumentBuilder struct {
 
 // arguments compiles the blocks against a provider's fields. Later blocks override earlier ones. Unless complete is
 // set, required fields may be missing, since other blocks may supply them.
-func (c *compiler) arguments(operation string, fields []schema.Field, blocks []argumentBlock, complete bool) *program.Arguments {
+func (c *compiler) arguments(operation string, fields []schema.Field, blocks []argumentBlock,
+	complete bool) *program.Arguments {
 	before, own := c.ErrorCount, blocks[len(blocks)-1].block
 	a := &argumentBuilder{compiler: c, locations: map[string]program.Location{program.PathKey(nil): {Range: own.Range}}}
 	written := a.collect(fields, blocks)
@@ -132,7 +133,8 @@ func (a *argumentBuilder) reportUnknown(form, name string, at hcl.Range, fields 
 	switch known := append(argjson.FieldNames(fields), b.reserved...); {
 	case !slices.Contains(known, name):
 		known = append(known, b.reservedBlocks...)
-		a.Errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type, suggest.Hint(name, known))
+		a.Errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type,
+			suggest.Hint(name, known))
 	case form == "block":
 		a.Errorf(at, "Unknown block", "%q is an argument: write it with an equals sign.", name)
 	default:
@@ -141,7 +143,8 @@ func (a *argumentBuilder) reportUnknown(form, name string, at hcl.Range, fields 
 }
 
 // fields builds an object of the given fields. A missing required field is reported at `at`.
-func (a *argumentBuilder) fields(path []string, fields []schema.Field, written map[string][]fieldSource, at hcl.Range) *argjson.Object {
+func (a *argumentBuilder) fields(path []string, fields []schema.Field, written map[string][]fieldSource,
+	at hcl.Range) *argjson.Object {
 	o := &argjson.Object{}
 	var missing []string
 	for i := range fields {
@@ -169,7 +172,8 @@ func (a *argumentBuilder) fields(path []string, fields []schema.Field, written m
 func (a *argumentBuilder) blocks(path []string, t *schema.Type, src fieldSource) argjson.Encoder {
 	if t.Kind != schema.List {
 		for _, extra := range src.blocks[1:] {
-			a.Errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Location(src.at()))
+			a.Errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.",
+				extra.Type, syntax.Location(src.at()))
 		}
 		written := a.collect(t.Fields, []argumentBlock{{block: src.blocks[0], scope: src.scope}})
 		return a.fields(path, t.Fields, written, src.at()).Fold()
@@ -214,12 +218,14 @@ func (a *argumentBuilder) value(path []string, f *schema.Field, t *schema.Type, 
 	return a.unsplit(path, f, t, src)
 }
 
-func (a *argumentBuilder) objectValue(path []string, t *schema.Type, entries []decode.Entry, src fieldSource) argjson.Encoder {
+func (a *argumentBuilder) objectValue(path []string, t *schema.Type, entries []decode.Entry,
+	src fieldSource) argjson.Encoder {
 	written := map[string][]fieldSource{}
 	for _, e := range entries {
 		if argjson.FieldNamed(t.Fields, e.Name) == nil {
 			a.incomplete = true
-			a.Errorf(e.Range, "Unknown name", "There is no %q in %s.%s", e.Name, strings.Join(path, "."), suggest.Hint(e.Name, argjson.FieldNames(t.Fields)))
+			a.Errorf(e.Range, "Unknown name", "There is no %q in %s.%s", e.Name, strings.Join(path, "."),
+				suggest.Hint(e.Name, argjson.FieldNames(t.Fields)))
 		}
 		written[e.Name] = src.part(e.Value)
 	}
@@ -227,7 +233,8 @@ func (a *argumentBuilder) objectValue(path []string, t *schema.Type, entries []d
 }
 
 // mapValue merges a map of defaults, if there is one, with an action's own.
-func (a *argumentBuilder) mapValue(path []string, f *schema.Field, t *schema.Type, layers []fieldSource) argjson.Encoder {
+func (a *argumentBuilder) mapValue(path []string, f *schema.Field, t *schema.Type,
+	layers []fieldSource) argjson.Encoder {
 	own := layers[len(layers)-1]
 	if a.IsNull(own.e) || a.IsNull(layers[0].e) {
 		layers = []fieldSource{own}
@@ -251,7 +258,8 @@ func (a *argumentBuilder) mapValue(path []string, f *schema.Field, t *schema.Typ
 }
 
 // computedMap builds a map whose keys are not all known before the run.
-func (a *argumentBuilder) computedMap(path []string, f *schema.Field, t *schema.Type, layers []fieldSource, ignoreCase bool) argjson.Encoder {
+func (a *argumentBuilder) computedMap(path []string, f *schema.Field, t *schema.Type, layers []fieldSource,
+	ignoreCase bool) argjson.Encoder {
 	if len(layers) == 1 {
 		return a.unsplit(path, f, t, layers[0])
 	}

@@ -38,27 +38,40 @@ func argumentsOf(t testing.TB, kind, defaults, body string) *program.Arguments {
 }
 
 func clientEnv() *expr.Env {
-	return &expr.Env{State: []value.Value{value.Parse(`{"A":null,"c":3}`), value.Int(2733382000000000049), {}, value.String("a/b")}}
+	return &expr.Env{
+		State: []value.Value{value.Parse(`{"A":null,"c":3}`), value.Int(2733382000000000049), {}, value.String("a/b")},
+	}
 }
 
 func TestArguments(t *testing.T) {
 	const http, queue = "http_request", "queue_put"
 	for _, c := range []struct{ name, kind, defaults, body, constants, varying string }{
 		{"nothing varies", http, `bearer = "x"`, `path = "/"`, `{"method":"GET","path":"/","bearer":"x"}`, ``},
-		{"escaped path", http, ``, `path = "/${state.text}/${state.n}"`, `{"method":"GET"}`, `{"path":"/a%2Fb/2733382000000000049"}`},
-		{"null clears", http, `bearer = state.text; method = "PUT"; query = { a = 1 }`, `bearer = null; method = null; query = null`, `{"method":"GET"}`, ``},
-		{"null clears late", http, `bearer = "x"; method = "PUT"; query = { a = 1 }`, `bearer = state.none; method = state.none; query = state.none`, `{}`, `{"method":"GET"}`},
-		{"constant maps merge", http, `query = { a = 1, b = true, c = 1 }`, `query = { a = 2.5, c = null }`, `{"method":"GET","query":{"b":"true","a":"2.5"}}`, ``},
-		{"varying maps merge", http, `query = { a = 1, b = state.n }`, `query = { a = state.none }`, `{"method":"GET"}`, `{"query":{"b":"2733382000000000049"}}`},
-		{"a replaced entry stops varying", http, `headers = { a = state.n }`, `headers = { A = "x" }`, `{"method":"GET","headers":{"A":"x"}}`, ``},
-		{"late keys merge", http, `headers = { a = 1, b = 2 }`, `headers = state.map`, `{"method":"GET"}`, `{"headers":{"b":"2","c":"3"}}`},
-		{"late defaults merge", http, `query = state.map`, `query = { d = 4 }`, `{"method":"GET"}`, `{"query":{"c":"3","d":"4"}}`},
-		{"json keeps nulls and does not merge", http, `json = { z = 1 }`, `json = { a = state.none }`, `{"method":"GET"}`, `{"json":{"a":null}}`},
+		{"escaped path", http, ``, `path = "/${state.text}/${state.n}"`, `{"method":"GET"}`,
+			`{"path":"/a%2Fb/2733382000000000049"}`},
+		{"null clears", http, `bearer = state.text; method = "PUT"; query = { a = 1 }`,
+			`bearer = null; method = null; query = null`, `{"method":"GET"}`, ``},
+		{"null clears late", http, `bearer = "x"; method = "PUT"; query = { a = 1 }`,
+			`bearer = state.none; method = state.none; query = state.none`, `{}`, `{"method":"GET"}`},
+		{"constant maps merge", http, `query = { a = 1, b = true, c = 1 }`, `query = { a = 2.5, c = null }`,
+			`{"method":"GET","query":{"b":"true","a":"2.5"}}`, ``},
+		{"varying maps merge", http, `query = { a = 1, b = state.n }`, `query = { a = state.none }`, `{"method":"GET"}`,
+			`{"query":{"b":"2733382000000000049"}}`},
+		{"a replaced entry stops varying", http, `headers = { a = state.n }`, `headers = { A = "x" }`,
+			`{"method":"GET","headers":{"A":"x"}}`, ``},
+		{"late keys merge", http, `headers = { a = 1, b = 2 }`, `headers = state.map`, `{"method":"GET"}`,
+			`{"headers":{"b":"2","c":"3"}}`},
+		{"late defaults merge", http, `query = state.map`, `query = { d = 4 }`, `{"method":"GET"}`,
+			`{"query":{"c":"3","d":"4"}}`},
+		{"json keeps nulls and does not merge", http, `json = { z = 1 }`, `json = { a = state.none }`, `{"method":"GET"}`,
+			`{"json":{"a":null}}`},
 		{"conversions", queue, `topic = 7`, `count = "3"; share = "0.5"; ttl = "2s"; data = "hi"; waits = ["1ms"]`,
 			`{"topic":"7","count":3,"share":0.5,"ttl":2000000000,"data":"aGk=","waits":[1000000]}`, ``},
-		{"late conversions", queue, `topic = "t"`, `data = state.text; waits = [for n in [state.map.c] : "${n}ms"]; owner = merge({ name = state.n })`,
+		{"late conversions", queue, `topic = "t"`,
+			`data = state.text; waits = [for n in [state.map.c] : "${n}ms"]; owner = merge({ name = state.n })`,
 			`{"topic":"t"}`, `{"data":"YS9i","waits":[3000000],"owner":{"name":"2733382000000000049","retain":true}}`},
-		{"blocks and files", queue, `topic = "t"`, `first {;name = "f";file = "a.bin";};part { name = 1 };part { name = state.text }`,
+		{"blocks and files", queue, `topic = "t"`,
+			`first {;name = "f";file = "a.bin";};part { name = 1 };part { name = state.text }`,
 			`{"topic":"t","first":{"name":"f","file":{"name":"a.bin","content":"aGk="},"retain":true}}`,
 			`{"part":[{"name":"1","retain":true},{"name":"a/b","retain":true}]}`},
 	} {
@@ -74,9 +87,10 @@ func TestArguments(t *testing.T) {
 
 func TestArgumentsFailAtTheirLine(t *testing.T) {
 	for body, want := range map[string]string{
-		`topic = state.none`:              "topic is required, and is null",
-		`topic = state.map`:               "this value does not suit topic: a string is required, not an object",
-		`count = state.text; topic = "t"`: "this value does not suit count: a number is required, and this string does not hold one",
+		`topic = state.none`: "topic is required, and is null",
+		`topic = state.map`:  "this value does not suit topic: a string is required, not an object",
+		`count = state.text; topic = "t"`: "this value does not suit count: a number is required, and this string does not " +
+			"hold one",
 	} {
 		got, err := argumentsOf(t, "queue_put", "", body).AppendVarying([]byte("before"), clientEnv())
 		failure, ok := errors.AsType[*expr.Error](err)
@@ -88,17 +102,20 @@ func TestArgumentsFailAtTheirLine(t *testing.T) {
 }
 
 func TestSettingsReadTheEnvironment(t *testing.T) {
-	settings := mustBuild(t, "provider \"http\" {\nbase_url = \"x\"\nheaders = { Key = env(\"KEY\") }\n}").Providers[0].Settings
+	settings := mustBuild(t,
+		"provider \"http\" {\nbase_url = \"x\"\nheaders = { Key = env(\"KEY\") }\n}").Providers[0].Settings
 	got, err := settings.All(&expr.Env{Getenv: func(name string) (string, bool) { return name + "!", true }})
 	equal(t, "error", err, nil)
 	equal(t, "varying", settings.Block.Varying, []string{"headers"})
 	equal(t, "all", string(got), `{"base_url":"x","headers":{"Key":"KEY!"}}`)
 }
 
-const typicalBody = `path = "/rides/${state.n}"; query = { n = state.n, page = 1 }; json = { text = state.text, id = self.id }`
+const typicalBody = `path = "/rides/${state.n}"; query = { n = state.n, page = 1 }; json = { text = state.text, id = ` +
+	`self.id }`
 
 func TestAppendVaryingAllocatesNothing(t *testing.T) {
-	args, env, buf := argumentsOf(t, "http_request", `bearer = state.text`, typicalBody), clientEnv(), make([]byte, 0, 1024)
+	args, env, buf := argumentsOf(t, "http_request", `bearer = state.text`, typicalBody), clientEnv(),
+		make([]byte, 0, 1024)
 	equal(t, "allocations", testing.AllocsPerRun(100, func() {
 		if _, err := args.AppendVarying(buf, env); err != nil {
 			t.Fatal(err)
@@ -107,7 +124,8 @@ func TestAppendVaryingAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkAppendVarying(b *testing.B) {
-	args, env, buf := argumentsOf(b, "http_request", `bearer = state.text`, typicalBody), clientEnv(), make([]byte, 0, 1024)
+	args, env, buf := argumentsOf(b, "http_request", `bearer = state.text`, typicalBody), clientEnv(),
+		make([]byte, 0, 1024)
 	b.ReportAllocs()
 	for b.Loop() {
 		if _, err := args.AppendVarying(buf, env); err != nil {

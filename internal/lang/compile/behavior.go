@@ -26,7 +26,8 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	client := c.ReferencedBlock(e, "client")
 	if c.IsShared(client) {
 		c.Errorf(e.Range(), "Behavior on a shared client",
-			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", client.Address(), client.Name())
+			"%s is shared, so it runs only its own on_start, background and on_stop. "+
+				"Give this behavior another client, and read client.%s.state.NAME from there.", client.Address(), client.Name())
 		return nil, false
 	}
 	return client, client != nil
@@ -51,7 +52,8 @@ func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
 		behavior.Steps = append(behavior.Steps, step)
 	}
 	if len(behavior.Steps) == 0 && !block.Incomplete {
-		b.Errorf(block.Range, "Behavior has no steps", `Give %s a step, such as step "first" { do = [action.NAME] }.`, block.Address())
+		b.Errorf(block.Range, "Behavior has no steps", `Give %s a step, such as step "first" { do = [action.NAME] }.`,
+			block.Address())
 	}
 	for _, step := range behavior.Steps {
 		s.compileStep(step)
@@ -110,7 +112,8 @@ func (s *stepCompiler) link(block *hclspec.Block, name string) *program.Step {
 	_, target, ok := s.Reference(e, "step")
 	step := s.steps[target]
 	if ok && step == nil && !s.source.Incomplete {
-		s.Errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", s.source.Address(), target, suggest.HintFromKeys(target, s.steps))
+		s.Errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", s.source.Address(), target,
+			suggest.HintFromKeys(target, s.steps))
 	}
 	s.complete = s.complete && step != nil
 	return step
@@ -154,7 +157,8 @@ func (s *stepCompiler) branches(step *program.Step, scope expr.Scope) {
 
 // doEntries compiles a do list, and returns false if part of it was dropped because of an error. With holdOpen, its
 // last entry is a stream that stays open.
-func (b *binding) doEntries(name string, e hcl.Expression, blockTypes []string, holdOpen bool) ([]program.DoEntry, bool) {
+func (b *binding) doEntries(name string, e hcl.Expression, blockTypes []string,
+	holdOpen bool) ([]program.DoEntry, bool) {
 	if e == nil {
 		return nil, true
 	}
@@ -210,7 +214,8 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	}
 	if i := slices.Index(b.calling, block.Name()); i >= 0 {
 		b.recursive[at] = true
-		b.Errorf(at, "Behavior calls itself", "behavior.%s -> %s would never return. To repeat, point a step's next at an earlier step.",
+		b.Errorf(at, "Behavior calls itself",
+			"behavior.%s -> %s would never return. To repeat, point a step's next at an earlier step.",
 			strings.Join(b.calling[i:], " -> behavior."), block.Address())
 		return nil
 	}
@@ -221,9 +226,11 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	case b.anyClient:
 		return b.bindCallee(b.bind(b.ctx, client), block, at)
 	case known && b.block == nil:
-		b.Errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. Add client = %[2]s to the calling behavior.", block.Address(), client.Address())
+		b.Errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. "+
+			"Add client = %[2]s to the calling behavior.", block.Address(), client.Address())
 	case known:
-		b.Errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", block.Address(), client.Address(), b.block.Address())
+		b.Errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", block.Address(), client.Address(),
+			b.block.Address())
 	}
 	return nil
 }
@@ -242,7 +249,8 @@ func (b *binding) bindCallee(owner *binding, block *hclspec.Block, at hcl.Range)
 		return nil
 	}
 	b.tooDeep = true
-	b.Errorf(at, "Calls nested too deeply", "Behaviors may call each other %d levels deep, and this call takes behavior.%s past that. To run behaviors one after another, list them in one do.", limit.Nesting, b.calling[0])
+	b.Errorf(at, "Calls nested too deeply", "Behaviors may call each other %d levels deep, and this call takes "+
+		"behavior.%s past that. To run behaviors one after another, list them in one do.", limit.Nesting, b.calling[0])
 	return nil
 }
 
@@ -307,7 +315,8 @@ func (s *stepCompiler) checkReach(steps []*program.Step) {
 	for _, step := range steps {
 		if !linked[step] {
 			report(s.sources[step].Range, "Unreachable step",
-				"Nothing leads from the first step to this one, so it never runs. Add next = step.%s to the step before it.", step.Name)
+				"Nothing leads from the first step to this one, so it never runs. Add next = step.%s to the step before it.",
+				step.Name)
 		}
 	}
 }

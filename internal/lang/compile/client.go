@@ -195,9 +195,11 @@ func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
 	for _, t := range e.Variables() {
 		if s.Allow&expr.Param == 0 && t.RootName() == "param" {
 			if ctx := c.current; ctx.checkedPool != "" && len(ctx.starting) == 0 {
-				c.Errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, so it cannot read params. Use a variable.", ctx.checkedPool)
+				c.Errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, "+
+					"so it cannot read params. Use a variable.", ctx.checkedPool)
 			} else {
-				c.Errorf(t.SourceRange(), "Not available here", "%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
+				c.Errorf(t.SourceRange(), "Not available here",
+					"%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
 			}
 			ready = false
 		}
@@ -216,11 +218,14 @@ func (c *compiler) readShared(name string, at hcl.Range) bool {
 	switch i := slices.Index(ctx.starting, name); {
 	case block == nil && c.Config.Incomplete:
 	case block == nil:
-		c.Errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name, suggest.Hint(name, c.SharedNames()))
+		c.Errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name,
+			suggest.Hint(name, c.SharedNames()))
 	case !c.MayBeShared(block):
-		c.Errorf(at, "Client is not shared", "Only a client with shared = true can be read by others. A client reads its own state as state.NAME.")
+		c.Errorf(at, "Client is not shared",
+			"Only a client with shared = true can be read by others. A client reads its own state as state.NAME.")
 	case i >= 0:
-		c.Errorf(at, "Shared clients in a circle", "A shared client starts after those that it reads, so client.%s -> client.%s could never start. A client reads its own state as state.NAME.",
+		c.Errorf(at, "Shared clients in a circle", "A shared client starts after those that it reads, so client.%s -> "+
+			"client.%s could never start. A client reads its own state as state.NAME.",
 			strings.Join(ctx.starting[i:], " -> client."), name)
 	case c.IsShared(block):
 		return !c.bind(ctx, block).base.AnyState
@@ -285,13 +290,15 @@ func (b *binding) invariantKind(block *hclspec.Block) (state.InvariantKind, bool
 	always, sometimes := block.Expr("always"), block.Expr("sometimes")
 	switch {
 	case always != nil && sometimes != nil:
-		b.Errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", block.Address())
+		b.Errorf(sometimes.Range(), "Invariant has two conditions",
+			"%s has both always and sometimes. Give each an invariant block of its own.", block.Address())
 	case always != nil:
 		return state.Always, true
 	case sometimes != nil:
 		return state.Sometimes, true
 	case !block.Incomplete:
-		b.Errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", block.Address())
+		b.Errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or "+
+			"sometimes, for what must be true at least once in a run.", block.Address())
 	}
 	return "", false
 }

@@ -85,13 +85,15 @@ func TestCredentialsAreTracedToWhereTheyComeFrom(t *testing.T) {
 }
 
 func TestAPlanShowsNoCredentialInAnotherPlace(t *testing.T) {
-	sim := mustBuild(t, sending("bearer = var.plain\nquery = { copy = var.plain }\njson = { password = \"abc\" }")).Simulations[0]
+	sim := mustBuild(t,
+		sending("bearer = var.plain\nquery = { copy = var.plain }\njson = { password = \"abc\" }")).Simulations[0]
 	if text := fmt.Sprint(sim.Definitions); strings.Contains(text, "plain-value") || strings.Contains(text, `"abc"`) {
 		t.Errorf("a credential is in %s", text)
 	}
 }
 
 func TestTracingEndsInStateThatIsSetFromItself(t *testing.T) {
-	client := mustBuild(t, sending("bearer = state.session\nset = { session = state.session.next }")).Simulations[0].Populations[0].Client
+	client := mustBuild(t,
+		sending("bearer = state.session\nset = { session = state.session.next }")).Simulations[0].Populations[0].Client
 	prints(t, "[false false false true]", client.Sensitive)
 }

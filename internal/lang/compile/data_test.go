@@ -23,7 +23,8 @@ simulation "s" {
     behaviors = { b = 1 }
     arrivals  = curve.c
     ` + population + "\n}\n}\n",
-		"rides.csv":  "\ufeffn;at\r\n40;2014-10-31 20:00\r\n10;2014-10-31 18:00\r\n20;2014-10-31 18:30\r\n-1;2014-11-01 00:00\r\n",
+		"rides.csv": "\ufeffn;at\r\n40;2014-10-31 20:00\r\n10;2014-10-31 18:00\r\n20;2014-10-31 18:30\r\n" +
+			"-1;2014-11-01 00:00\r\n",
 		"users.csv":  "\ufeffid,name\r\n007,Ann\r\n",
 		"ragged.csv": "id,name\n1\n",
 		"city.json":  `{"type":"Polygon","coordinates":[[[10,50],[11,50],[11,51],[10,50]]]}`,
@@ -41,12 +42,14 @@ const (
 )
 
 func TestASeriesIsWindowedCompressedAndScaled(t *testing.T) {
-	program, problem := withData(rides+"until = \"2014-10-31 20:00\"\ncompress_to = \"40s\"\npeak = 100\n}", `area { geojson = "city.json" }`, "1", "")
+	program, problem := withData(rides+"until = \"2014-10-31 20:00\"\ncompress_to = \"40s\"\npeak = 100\n}",
+		`area { geojson = "city.json" }`, "1", "")
 	if problem != "" {
 		t.Fatal(problem)
 	}
 	p := program.Simulations[0].Populations[0]
-	if want := traffic.NewCurve([]traffic.Point{{Value: 25}, {At: 10 * time.Second, Value: 50}, {At: 40 * time.Second, Value: 100}}); !p.Load.Equal(want) {
+	if want := traffic.NewCurve([]traffic.Point{{Value: 25}, {At: 10 * time.Second, Value: 50},
+		{At: 40 * time.Second, Value: 100}}); !p.Load.Equal(want) {
 		t.Errorf("got %v", p.Load.Points())
 	}
 	if lat, lon := p.Area.Point(func() float64 { return 0.5 }); lat < 50 || lon > 11 || lat-50 > lon-10 {
@@ -90,7 +93,8 @@ func TestDataFunctions(t *testing.T) {
 		`css_all(` + page + `, "input", "name")`:     `["t","u"]`,
 		`strcontains(fake("email"), "@")`:            `true`,
 		// RFC 4231, case 2.
-		`hmac_sha256("Jefe", "what do ya want for nothing?")`: `"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"`,
+		`hmac_sha256("Jefe", "what do ya want for ` +
+			`nothing?")`: `"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"`,
 	} {
 		program, problem := withData(oneHour, "", call, "No. ${id}")
 		if problem != "" {

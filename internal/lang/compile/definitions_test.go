@@ -27,8 +27,10 @@ func settingsOf(t *testing.T, source, data string) map[string]program.Setting {
 func TestDefinitionsHideSecrets(t *testing.T) {
 	source := secretVariable + `provider "http" { base_url = "http://me:hunter2@127.0.0.1" }` + "\n" +
 		oneAction("http_request", `bearer = "hunter2"; headers = merge(state.map, { cookie = "hunter2" })`,
-			`path = "/${var.key}"; headers = { Authorization = "hunter2", Accept = "a", Key = var.key }; json = { k = var.key, n = state.n }`)
-	source = strings.Replace(source, `simulation "s" {`, "simulation \"s\" {\nparams = { open = 1, key = \"${var.key}!\" }", 1)
+			`path = "/${var.key}"; headers = { Authorization = "hunter2", Accept = "a", Key = var.key }; json = { k = `+
+				`var.key, n = state.n }`)
+	source = strings.Replace(source, `simulation "s" {`,
+		"simulation \"s\" {\nparams = { open = 1, key = \"${var.key}!\" }", 1)
 	texts := map[string]string{}
 	for name, s := range settingsOf(t, source, "") {
 		texts[name] = s.Text
@@ -56,7 +58,8 @@ func TestDefinitionsHideSecrets(t *testing.T) {
 
 func TestDigestsFollowMeaning(t *testing.T) {
 	source := secretVariable + "locals { l = 1 }\n" + oneAction("queue_put", "",
-		`topic = var.key; owner = { name = "${state.n}-${local.l}", retain = try(state.none.x, true) }; first {;name = "f";file = "a.bin";}`)
+		`topic = var.key; owner = { name = "${state.n}-${local.l}", retain = try(state.none.x, true) }; first {;name = `+
+			`"f";file = "a.bin";}`)
 	before := settingsOf(t, source, "one")
 	for _, c := range []struct{ old, new, data, changed string }{
 		{`{ name = "${state.n}-${local.l}", retain = try(state.none.x, true) }`,
@@ -106,7 +109,9 @@ func TestAnErrorDoesNotQuoteASecret(t *testing.T) {
 			}
 		}`,
 	} {
-		_, diags := build(map[string]string{"main.sim.hcl": source, "s.sim.hcl": "variable \"s\" {\ndefault = \"hunter2\"\nsensitive = true\n}"})
+		_, diags := build(map[string]string{
+			"main.sim.hcl": source, "s.sim.hcl": "variable \"s\" {\ndefault = \"hunter2\"\nsensitive = true\n}",
+		})
 		if got := render(diags); len(diags) != 1 || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %q", source, got)
 		}

@@ -27,7 +27,8 @@ func (c *compiler) compileDependencies(p *program.Program) {
 			d.Listen = "127.0.0.1" + d.Listen
 		}
 		if other := listenerAt(p.Dependencies, listenEndpoint(d)); other != nil {
-			c.Errorf(b.Expr("listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
+			c.Errorf(b.Expr("listen").Range(), "Port used twice",
+				"dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
 		}
 		c.upstreamTLS(d, b)
 		p.Dependencies = append(p.Dependencies, d)
@@ -40,7 +41,8 @@ func (c *compiler) compileDependencies(p *program.Program) {
 
 // dependencyAddress returns a dependency's `listen` or `upstream`, or "". Plans and reports print both.
 func (c *compiler) dependencyAddress(b *hclspec.Block, name string, check rule.Func) string {
-	return c.PublicText(name, b.Expr(name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
+	return c.PublicText(name, b.Expr(name), check, "Sensitive address", "is shown in plans and results, so it cannot be "+
+		"sensitive. The proxy passes on the credentials that the service sends.")
 }
 
 // tlsFields is the proxy provider's tls block.
@@ -55,7 +57,8 @@ var tlsFields = []schema.Field{
 func (c *compiler) upstreamTLS(d *program.Dependency, source *hclspec.Block) {
 	for _, b := range source.Nested("tls") {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
-			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
+			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start "+
+				"with https://. The proxy itself listens without TLS.")
 		}
 		args := c.arguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
 		d.TLS = string(args.Block.Constants)
@@ -72,7 +75,8 @@ func (c *compiler) checkLoop(d *program.Dependency, all []*program.Dependency) {
 		}
 		if next == d {
 			c.Errorf(c.Blocks["dependency"][d.Name].Expr("upstream").Range(), "Proxy pointed at itself",
-				"Calls to %s would come back to this proxy. upstream is where the real dependency is, and listen is what the service is pointed at.", d.Upstream)
+				"Calls to %s would come back to this proxy. "+
+					"upstream is where the real dependency is, and listen is what the service is pointed at.", d.Upstream)
 			return
 		}
 	}
@@ -139,7 +143,8 @@ func isUpstream(v value.Value) error {
 	text, _ := v.AsString()
 	switch u, _ := url.Parse(text); {
 	case u.User != nil || strings.ContainsAny(text, "?#"):
-		return errors.New("it may hold no user, password, query or fragment; the proxy passes on those that the service sends")
+		return errors.New(
+			"it may hold no user, password, query or fragment; the proxy passes on those that the service sends")
 	case u.Hostname() == "" || endpointOf(u).port == 0:
 		return errors.New("it needs a host, and a port from 1 to 65535 if it has one")
 	}

@@ -65,9 +65,11 @@ func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope exp
 		b.Errorf(e.Range(), "Invalid value", "take must be an object that is written out, such as { coupon = pool.coupons }.")
 	case len(entries) == 0:
 	case b.IsShared(b.block):
-		b.Errorf(e.Range(), "Not available here", "%s runs %s, and a shared client cannot take from a pool.", b.block.Address(), block.Address())
+		b.Errorf(e.Range(), "Not available here", "%s runs %s, and a shared client cannot take from a pool.",
+			b.block.Address(), block.Address())
 	case b.ctx.checkedPool != "":
-		b.Errorf(e.Range(), "Not available here", "A check of %s runs %s, and checks cannot take from a pool. Give the check an action without take.", b.ctx.checkedPool, block.Address())
+		b.Errorf(e.Range(), "Not available here", "A check of %s runs %s, and checks cannot take from a pool. "+
+			"Give the check an action without take.", b.ctx.checkedPool, block.Address())
 	}
 	for _, entry := range entries {
 		pool, known := b.selectPool(entry.Value)
@@ -131,7 +133,8 @@ func (c *compiler) checkItemReads(source itemSource, all []*expr.Expr) {
 		if source.pool != nil {
 			c.checkColumn(source.pool, t)
 		} else if !isGuardedByItemTest(e, t.SourceRange()) {
-			c.Errorf(t.SourceRange(), "No item to read", "self.item is null here, since %s, or allow for null with try().", source.reason)
+			c.Errorf(t.SourceRange(), "No item to read", "self.item is null here, since %s, or allow for null with try().",
+				source.reason)
 		}
 	})
 }
@@ -140,7 +143,9 @@ func (c *compiler) checkItemReads(source itemSource, all []*expr.Expr) {
 // slot.
 func (c *compiler) checkTaken(a *program.Action, names []string) {
 	for slot, pool := range a.Take {
-		c.forEachColumnRead(a.Expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) { c.checkColumn(pool, t) })
+		c.forEachColumnRead(a.Expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) {
+			c.checkColumn(pool, t)
+		})
 	}
 }
 
@@ -162,7 +167,8 @@ func (c *compiler) forEachColumnRead(all []*expr.Expr, root, name string, found 
 
 func (c *compiler) checkColumn(p *program.Pool, t hcl.Traversal) {
 	if name, ok := syntax.NameAt(t, 2); ok && p.Columns != nil && !slices.Contains(p.Columns, name) {
-		c.Errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name, suggest.Hint(name, p.Columns))
+		c.Errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name,
+			suggest.Hint(name, p.Columns))
 	}
 }
 

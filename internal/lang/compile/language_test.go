@@ -41,7 +41,8 @@ simulation "s" {
 }
 
 func TestWorkloadSettings(t *testing.T) {
-	sim := simulationOf(t, `arrivals = 120; per = "1m"; scale = 2; spacing = "poisson"`, `clients = 5; scale = 0.5; max_clients = 2`,
+	sim := simulationOf(t, `arrivals = 120; per = "1m"; scale = 2; spacing = "poisson"`,
+		`clients = 5; scale = 0.5; max_clients = 2`,
 		`clients = 1; pace = "5s"; sessions_per_client = 3; total_sessions = 7`)
 	open, closed, paced := sim.Populations[0], sim.Populations[1], sim.Populations[2]
 	prints(t, "4 1m0s true 100000 10s", open.Load.At(0), open.Per, open.Poisson, open.MaxClients, open.MaxWait)
@@ -129,17 +130,22 @@ func actionNamed(t *testing.T, sim *program.Simulation, name string) *program.Ac
 func TestResendingAndSharing(t *testing.T) {
 	sim := mustBuild(t, shop).Simulations[0]
 	get := actionNamed(t, sim, "get")
-	prints(t, "2 3 1 [[json size] [status]] http", get.Parallel, get.Retry.Attempts, get.Impatience.Refreshes, get.Reads, get.Provider.Address)
+	prints(t, "2 3 1 [[json size] [status]] http", get.Parallel, get.Retry.Attempts, get.Impatience.Refreshes, get.Reads,
+		get.Provider.Address)
 	prints(t, "map[p:[get]] [inner visit] [size]", sim.Declared.Actions, sim.Declared.Behaviors, sim.Declared.Measures)
-	prints(t, "2 vault oauth http.auth", len(sim.Shared), sim.Shared[0].Name, sim.Shared[1].Name, actionNamed(t, sim, "token").Provider.Address)
-	v, err := actionNamed(t, sim, "copy").Set[1].Value.Eval(&expr.Env{Shared: [][]value.Value{nil, {value.Int(0), value.Int(9)}}})
+	prints(t, "2 vault oauth http.auth", len(sim.Shared), sim.Shared[0].Name, sim.Shared[1].Name,
+		actionNamed(t, sim, "token").Provider.Address)
+	v, err := actionNamed(t, sim, "copy").Set[1].Value.Eval(&expr.Env{
+		Shared: [][]value.Value{nil, {value.Int(0), value.Int(9)}},
+	})
 	prints(t, "9 <nil>", v, err)
 
 }
 
 func TestSecretsAreFollowed(t *testing.T) {
 	sim := mustBuild(t, shop).Simulations[0]
-	prints(t, "[true true true false true] [false true] [opensesame hunter2x hunter2]", sim.Populations[0].Client.Sensitive, sim.Shared[1].Sensitive, sim.Secrets)
+	prints(t, "[true true true false true] [false true] [opensesame hunter2x hunter2]",
+		sim.Populations[0].Client.Sensitive, sim.Shared[1].Sensitive, sim.Secrets)
 	env := &expr.Env{State: []value.Value{value.String("derived"), {}, {}, value.Int(1), value.Int(1)}}
 	prints(t, "[Basic abc1 bearer-1 derived abc1]", actionNamed(t, sim, "get").Args.Secrets(env))
 	if text := fmt.Sprint(sim.Definitions); strings.Contains(text, "opensesame") || strings.Contains(text, "hunter2") {
@@ -149,7 +155,9 @@ func TestSecretsAreFollowed(t *testing.T) {
 
 func TestAProviderCannotQuoteASecret(t *testing.T) {
 	checks := mustBuild(t, `action "http_request" "a" { bearer = "a\"b" }`).Validations
-	diags := checks[1].Args.Diagnostics(schema.Report{Diagnostics: []schema.Diagnostic{{Summary: `Bad a"b`, Detail: `"a\"b" is bad.`}}})
+	diags := checks[1].Args.Diagnostics(schema.Report{
+		Diagnostics: []schema.Diagnostic{{Summary: `Bad a"b`, Detail: `"a\"b" is bad.`}},
+	})
 	prints(t, `Bad (sensitive) "(sensitive)" is bad.`, diags[0].Summary, diags[0].Detail)
 }
 
@@ -202,7 +210,8 @@ simulation "city" {
 
 func TestAnIncludedActionFillsItsOwnTemplate(t *testing.T) {
 	program, diags := build(map[string]string{
-		"main.sim.hcl": "simload { include = [\"team\"] }\nsimulation \"s\" {\npopulation \"p\" {\nbehaviors = { b = 1 }\nclients = 1\n}\n}",
+		"main.sim.hcl": "simload { include = [\"team\"] }\nsimulation \"s\" {\npopulation \"p\" {\nbehaviors = { b = 1 }\n" +
+			"clients = 1\n}\n}",
 		"team/a.sim.hcl": "behavior \"b\" {\nstep \"s\" { do = [action.a] }\n}\n" +
 			`action "http_request" "a" { json = templatefile("body.tpl", { id = self.id }) }`,
 		"team/body.tpl": "user ${id}",

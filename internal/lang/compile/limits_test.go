@@ -19,7 +19,8 @@ func TestSizesOfASimulation(t *testing.T) {
 		{1, 1, "clients = 2000000", "action.a0", ""},
 		{1, 1, "clients = 2000001", "action.a0", "from 0 to 2000000"},
 		{1, 100, "arrivals = 1", calls, ""},
-		{1, 101, "arrivals = 1", calls, "has 5050 series, one for each action of each population on each route, and the limit is 5000"},
+		{1, 101, "arrivals = 1", calls,
+			"has 5050 series, one for each action of each population on each route, and the limit is 5000"},
 		{1, 10_001, "arrivals = 1", "action.a0", "at most 10000 elements"},
 		{10_000, 3400, "arrivals = 1", "action.a0", "may have 10000 populations"},
 	} {

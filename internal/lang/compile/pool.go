@@ -84,7 +84,8 @@ func (c *compiler) bindPoolClient(ctx *simulationContext, pool *hclspec.Block) *
 	if attr := c.NonNull(pool, "client"); attr != nil {
 		client = c.ReferencedBlock(attr.Expr, "client")
 		if c.IsShared(client) {
-			c.Errorf(attr.Expr.Range(), "Pool on a shared client", "%s is shared, and each item is checked by a client of its own. Name another client.", client.Address())
+			c.Errorf(attr.Expr.Range(), "Pool on a shared client",
+				"%s is shared, and each item is checked by a client of its own. Name another client.", client.Address())
 			client = nil
 		}
 		known = client != nil
@@ -103,7 +104,8 @@ func (b *binding) poolCheck(block *hclspec.Block, pool decode.Instance) *program
 	scope := b.scopeAt(pool.Address() + "." + block.Address())
 	scope.Constants = pool.Constants
 	if block.Expr("uses") != nil {
-		b.RejectArguments(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot stand beside uses. Move it to a check of its own.", "do", "healthy", "fix")
+		b.RejectArguments(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot "+
+			"stand beside uses. Move it to a check of its own.", "do", "healthy", "fix")
 		defer b.UseConstants(pool.Constants)()
 		return b.providerCheck(block, scope)
 	}
@@ -116,9 +118,11 @@ func (b *binding) poolCheck(block *hclspec.Block, pool decode.Instance) *program
 	if block.Incomplete {
 		return check
 	}
-	lacksUses := b.RejectArguments(block, "Missing argument", `%s is for a provider's check, so it needs uses beside it, such as uses = "bank_has_credit".`, "with", "provider")
+	lacksUses := b.RejectArguments(block, "Missing argument",
+		`%s is for a provider's check, so it needs uses beside it, such as uses = "bank_has_credit".`, "with", "provider")
 	if !lacksUses && check.Do == nil && block.Expr("healthy") == nil {
-		b.Errorf(block.Range, "Nothing to check", "A check needs do, with actions that must succeed, or healthy, with a condition, or both.")
+		b.Errorf(block.Range, "Nothing to check",
+			"A check needs do, with actions that must succeed, or healthy, with a condition, or both.")
 	}
 	return check
 }
@@ -173,7 +177,8 @@ func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, sc
 		case !f.Item || block.Arguments[f.Name] != nil || check.Incomplete || !ok:
 		case pool.Columns != nil && !slices.Contains(pool.Columns, column):
 			block.Incomplete = true
-			b.Errorf(at, "Unknown column", "%s reads the column %q, which the items of pool.%s lack. Add it, or give the value as with = { %[2]s = self.item.COLUMN }.%[4]s",
+			b.Errorf(at, "Unknown column", "%s reads the column %q, which the items of pool.%s lack. "+
+				"Add it, or give the value as with = { %[2]s = self.item.COLUMN }.%[4]s",
 				check.Uses, f.Name, pool.Name, suggest.Hint(f.Name, pool.Columns))
 		default:
 			block.Arguments[f.Name] = &hcl.Attribute{Name: f.Name, Expr: columnAt(column, at), NameRange: at}
@@ -209,7 +214,8 @@ func (c *compiler) checkPoolSizes(prog *program.Program) {
 		pool.Peak = pool.PeakItems(prog.Simulations...)
 		if pool.Keys != nil && pool.Peak > len(pool.Keys) {
 			c.Errorf(at, "Pool too small",
-				"pool.%s needs %s items, one for each client at the peak of the populations that use it, and has %s. Add items, or lower clients or max_clients.",
+				"pool.%s needs %s items, one for each client at the peak of the populations that use it, and has %s. "+
+					"Add items, or lower clients or max_clients.",
 				pool.Name, termfmt.Count(int64(pool.Peak)), termfmt.Count(int64(len(pool.Keys))))
 		}
 	}

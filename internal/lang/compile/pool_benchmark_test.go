@@ -18,7 +18,8 @@ func BenchmarkPlanPool(b *testing.B) {
 		}
 		for _, source := range []struct{ name, items string }{
 			{"csv", `csv("riders.csv")`},
-			{"for", fmt.Sprintf(`[for n in range(%d) : { id = "rider-${n}", password = "secret-${n}", region = "chicago" }]`, size)},
+			{"for",
+				fmt.Sprintf(`[for n in range(%d) : { id = "rider-${n}", password = "secret-${n}", region = "chicago" }]`, size)},
 		} {
 			files := map[string]string{
 				"main.sim.hcl": "pool \"riders\" {\nkey = \"id\"\nsensitive = [\"password\"]\nitems = " + source.items + "\n}\n",

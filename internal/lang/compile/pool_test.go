@@ -63,8 +63,10 @@ func TestPools(t *testing.T) {
 	equal(t, "keys", users.Keys, []string{"u0", "u1", "u2"})
 	equal(t, "row", users.Rows[1], `{"id":"u1","password":"pw1","pin":"4711"}`)
 	equal(t, "sensitive", users.Sensitive, []string{"password", "pin"})
-	equal(t, "settings", []any{users.Lease, users.Reuse, users.Concurrency, users.KeyIsSensitive}, []any{5 * time.Minute, true, 16, false})
-	equal(t, "coupons", []any{coupons.Keys, coupons.Reuse, coupons.KeyIsSensitive}, []any{[]string{"100", "101"}, false, true})
+	equal(t, "settings", []any{users.Lease, users.Reuse, users.Concurrency, users.KeyIsSensitive},
+		[]any{5 * time.Minute, true, 16, false})
+	equal(t, "coupons", []any{coupons.Keys, coupons.Reuse, coupons.KeyIsSensitive},
+		[]any{[]string{"100", "101"}, false, true})
 	equal(t, "actions of the checks", len(users.Restoration.Actions), 1)
 	equal(t, "secret state of the checks", users.Client.Sensitive, []bool{true, false})
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
@@ -96,7 +98,8 @@ behavior "alone" {
 }`
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
 	_, diags := compile.Try(cfg, schemas(), "alone", "")
-	prints(t, "main.sim.hcl:2: No item to read: self.item is null here, since behavior.alone runs in no population that has a pool. "+
+	prints(t, "main.sim.hcl:2: No item to read: self.item is null here, since behavior.alone runs in no population that "+
+		"has a pool. "+
 		"Put it in one with pool = pool.NAME, or allow for null with try().", render(diags))
 }
 
@@ -157,7 +160,8 @@ func TestPeakAndNeeds(t *testing.T) {
 		{"sum", "null", []string{"clients = 7", "clients = 5"}, 12, 12},
 		{"capped", "null", []string{"clients = 500\nmax_clients = 9", "clients = 500\ntotal_sessions = 2"}, 11, 11},
 		{"crossing", "null", []string{"clients = curve.up", "clients = curve.down"}, 40, 44},
-		{"peak at two caps", "null", []string{"clients = curve.up\nmax_clients = 30", "clients = curve.down\nmax_clients = 5"}, 35, 9},
+		{"peak at two caps", "null",
+			[]string{"clients = curve.up\nmax_clients = 30", "clients = curve.down\nmax_clients = 5"}, 35, 9},
 		{"cut short", `"5s"`, []string{"clients = curve.up"}, 20, 4},
 		{"second lap", "null", []string{"clients = curve.up", "clients = curve.lap"}, 60, 9},
 		{"day and night", `"1m"`, []string{`clients = curve.zoned["UTC"]`, `clients = curve.zoned["Etc/GMT-12"]`}, 30, 1},

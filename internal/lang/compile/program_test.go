@@ -118,11 +118,14 @@ func TestMarketplace(t *testing.T) {
 	equal(t, "riders' mix", len(riders.Mix), 1)
 	equal(t, "spawn rate", drivers.SpawnRate, 100)
 	equal(t, "area", drivers.AreaSetting.Text, "3000 m around 41.88, -87.63")
-	equal(t, "actions", sim.Declared.Actions, map[string][]string{"riders": {"login", "sync"}, "drivers": {"finish", "login", "move", "sync"}})
+	equal(t, "actions", sim.Declared.Actions, map[string][]string{
+		"riders": {"login", "sync"}, "drivers": {"finish", "login", "move", "sync"},
+	})
 	equal(t, "outcomes", sim.Declared.Outcomes, []string{"dropoff", "revenue"})
 
 	// One action, bound to each client's own slots and defaults.
-	forRider, forDriver := riders.Client.OnStart.Steps[0].Do[0].Actions[0], drivers.Client.OnStart.Steps[0].Do[0].Actions[0]
+	forRider, forDriver := riders.Client.OnStart.Steps[0].Do[0].Actions[0],
+		drivers.Client.OnStart.Steps[0].Do[0].Actions[0]
 	equal(t, "token slots", []int{forRider.Set[0].Slot, forDriver.Set[0].Slot}, []int{1, 2})
 	equal(t, "rider's varying", forRider.Args.Block.Varying, []string{"bearer", "json"})
 	equal(t, "driver's varying", forDriver.Args.Block.Varying, []string{"json"})
@@ -148,7 +151,8 @@ func TestThresholdsNeedNoSchemas(t *testing.T) {
 		"sessions: metrics.sessions.behavior_failure_rate <= 0.01",
 	})
 	_, diags = compile.Thresholds(cfg, "cty")
-	equal(t, "diagnostics", render(diags), "Unknown simulation: There is no simulation named \"cty\". Did you mean \"city\"?\n")
+	equal(t, "diagnostics", render(diags),
+		"Unknown simulation: There is no simulation named \"cty\". Did you mean \"city\"?\n")
 }
 
 func TestEnd(t *testing.T) {
@@ -167,5 +171,6 @@ func TestChecks(t *testing.T) {
 		{Summary: "A", Detail: "a", At: []string{"path", "deeper"}},
 		{Summary: "B", Detail: "b", At: []string{"unwritten"}, Warning: true},
 	}}
-	equal(t, "diagnostics", render(checks[1].Args.Diagnostics(report)), "main.sim.hcl:8: A: a\nmain.sim.hcl:6: warning: B: b\n")
+	equal(t, "diagnostics", render(checks[1].Args.Diagnostics(report)),
+		"main.sim.hcl:8: A: a\nmain.sim.hcl:6: warning: B: b\n")
 }

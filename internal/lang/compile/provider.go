@@ -25,7 +25,9 @@ func (c *compiler) compileProviders() []*program.Provider {
 			if b.Uses != "" {
 				at = b.Expr("uses").Range()
 			}
-			blocks[name] = &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.Config.Incomplete}
+			blocks[name] = &hclspec.Block{
+				Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.Config.Incomplete,
+			}
 		}
 	}
 	var providers []*program.Provider
@@ -50,7 +52,8 @@ func (c *compiler) compileProviders() []*program.Provider {
 // unknownProvider reports a provider block, written or implied, that has no schema.
 func (c *compiler) unknownProvider(b *hclspec.Block) {
 	name := b.Labels[0]
-	remedy := suggest.Hint(name, decode.SortedKeys(c.Schemas)) + " If it is not built in, add it to required_providers in a simload block, and run simload init."
+	remedy := suggest.Hint(name, decode.SortedKeys(c.Schemas)) +
+		" If it is not built in, add it to required_providers in a simload block, and run simload init."
 	if slices.ContainsFunc(c.Config.RequiredProviders(), func(p hclspec.RequiredProvider) bool { return p.Name == name }) {
 		remedy = " It is in required_providers, and simload init installs it."
 	} else if name == "proxy" {
@@ -152,7 +155,8 @@ func (c *compiler) checkOperation(block *hclspec.Block) *schema.Operation {
 		for _, name := range decode.SortedKeys(s.Checks) {
 			known = append(known, provider+"_"+name)
 		}
-		c.Errorf(block.Expr("uses").Range(), "Unknown check", "The provider %q has no check named %q.%s", provider, block.Uses, suggest.Hint(block.Uses, known))
+		c.Errorf(block.Expr("uses").Range(), "Unknown check", "The provider %q has no check named %q.%s", provider,
+			block.Uses, suggest.Hint(block.Uses, known))
 		return nil
 	}
 	op.Name = name

@@ -87,7 +87,8 @@ pool "users" {
 	pool := program.Pools[0]
 	var got []string
 	for _, a := range pool.Restoration.Actions {
-		got = append(got, fmt.Sprintf("%s %s %d %s %v", a.Name, a.Provider.Address, a.Role, a.Args.Block.Constants, a.Args.Block.Varying))
+		got = append(got,
+			fmt.Sprintf("%s %s %d %s %v", a.Name, a.Provider.Address, a.Role, a.Args.Block.Constants, a.Args.Block.Varying))
 	}
 	equal(t, "actions", got, []string{
 		`check.own bank 1 {"at_least":7} [user]`, `fix.own bank 2 {"at_least":7} [user]`,
@@ -137,29 +138,37 @@ func TestNestedFields(t *testing.T) {
 	const file = `{"name":"a.bin","content":"aGk="}`
 	for _, c := range []struct{ body, want, secrets string }{
 		{`shelf {;ttl = "1us";box { name = "a" };box {;name = state.text;key = "k1";};};shelf {}`,
-			`{"shelf":[{"ttl":1000,"box":[{"name":"a","retain":true},{"name":"a/b","retain":true,"key":"k1"}]},{"ttl":5}]}`, "k1"},
+			`{"shelf":[{"ttl":1000,"box":[{"name":"a","retain":true},{"name":"a/b","retain":true,"key":"k1"}]},{"ttl":5}]}`,
+			"k1"},
 		{`spare = { box = [{ name = "a", retain = false }] }`, `{"spare":{"ttl":5,"box":[{"name":"a","retain":false}]}}`, ""},
-		{`list = [for n in [state.text] : { name = "a", key = n }]`, `{"list":[{"name":"a","retain":true,"key":"a/b"}]}`, "a/b"},
-		{`list = [for n in ["a.bin"] : { name = "a", file = n }]`, `{"list":[{"name":"a","file":` + file + `,"retain":true}]}`, ""},
-		{`map = { x = { name = "a", key = "k2", file = "a.bin" }, y = null }`, `{"map":{"x":{"name":"a","file":` + file + `,"retain":true,"key":"k2"}}}`, "k2"},
-		{`map = { (state.text) = { name = "a", key = "k3" } }`, `{"map":{"a/b":{"name":"a","retain":true,"key":"k3"}}}`, "k3"},
+		{`list = [for n in [state.text] : { name = "a", key = n }]`, `{"list":[{"name":"a","retain":true,"key":"a/b"}]}`,
+			"a/b"},
+		{`list = [for n in ["a.bin"] : { name = "a", file = n }]`,
+			`{"list":[{"name":"a","file":` + file + `,"retain":true}]}`, ""},
+		{`map = { x = { name = "a", key = "k2", file = "a.bin" }, y = null }`,
+			`{"map":{"x":{"name":"a","file":` + file + `,"retain":true,"key":"k2"}}}`, "k2"},
+		{`map = { (state.text) = { name = "a", key = "k3" } }`, `{"map":{"a/b":{"name":"a","retain":true,"key":"k3"}}}`,
+			"k3"},
 		{`files = concat(["a.bin"], ["a.bin"])`, `{"files":[` + file + `,` + file + `]}`, ""},
 		{`files = toset(["a.bin"])`, `{"files":[` + file + `]}`, ""},
 		{`files = []; blobs = { a = ["hi", state.text] }`, `{"files":[],"blobs":{"a":["aGk=","YS9i"]}}`, ""},
 	} {
 		args := argumentsOf(t, "vault_store", "", c.body)
 		got, err := args.All(clientEnv())
-		equal(t, c.body, []string{string(got), strings.Join(args.Secrets(clientEnv()), " "), fmt.Sprint(err)}, []string{c.want, c.secrets, "<nil>"})
+		equal(t, c.body, []string{string(got), strings.Join(args.Secrets(clientEnv()), " "), fmt.Sprint(err)},
+			[]string{c.want, c.secrets, "<nil>"})
 	}
 }
 
 func TestNestedFieldsRefused(t *testing.T) {
 	for body, want := range map[string]string{
-		`shelf {;box {};}`:                    `3: Missing argument: The provider needs a value here for "name".`,
-		`list = [;{ key = "k" }]`:             `3: Missing argument: The provider needs a value here for "name".`,
-		`map = { x = { nme = "a" } }`:         `2: Unknown name: There is no "nme" in map.x. Did you mean "name"?`,
-		`files = [for n in [state.text] : n]`: "2: Invalid value: This value does not suit files: a file's name must be known before the run, since its content travels with the configuration.",
-		`spare = { pin = "hunter2" }`:         "2: Invalid value: This value does not suit spare.pin: the reason is not shown, as the value is sensitive.",
+		`shelf {;box {};}`:            `3: Missing argument: The provider needs a value here for "name".`,
+		`list = [;{ key = "k" }]`:     `3: Missing argument: The provider needs a value here for "name".`,
+		`map = { x = { nme = "a" } }`: `2: Unknown name: There is no "nme" in map.x. Did you mean "name"?`,
+		`files = [for n in [state.text] : n]`: "2: Invalid value: This value does not suit files: a file's name must be " +
+			"known before the run, since its content travels with the configuration.",
+		`spare = { pin = "hunter2" }`: "2: Invalid value: This value does not suit spare.pin: the reason is not " +
+			"shown, as the value is sensitive.",
 	} {
 		_, diags := build(map[string]string{"main.sim.hcl": oneAction("vault_store", "", body)})
 		equal(t, body, render(diags), "main.sim.hcl:"+want+"\n")
@@ -171,7 +180,9 @@ func TestNestedFieldsFailWhileRunning(t *testing.T) {
 		`{"box":[{}]}`:      `for "box", it needs "name"`,
 		`{"pin":"hunter2"}`: `for "pin", the reason is not shown, as the value is sensitive`,
 	} {
-		_, err := argumentsOf(t, "vault_store", "", `spare = state.map`).All(&expr.Env{State: []value.Value{value.Parse(state)}})
+		_, err := argumentsOf(t, "vault_store", "", `spare = state.map`).All(&expr.Env{
+			State: []value.Value{value.Parse(state)},
+		})
 		if err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", state, err, want)
 		}
@@ -179,6 +190,7 @@ func TestNestedFieldsFailWhileRunning(t *testing.T) {
 }
 
 func TestSecretsInsideResults(t *testing.T) {
-	sim := mustBuild(t, oneAction("vault_store", "", `set = { map = result.boxes, n = result.boxes[0].name, text = result.boxes[0].key }`)).Simulations[0]
+	sim := mustBuild(t, oneAction("vault_store", "",
+		`set = { map = result.boxes, n = result.boxes[0].name, text = result.boxes[0].key }`)).Simulations[0]
 	equal(t, "map, n, none, text", sim.Populations[0].Client.Sensitive, []bool{true, false, false, true})
 }

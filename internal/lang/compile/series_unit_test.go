@@ -58,19 +58,21 @@ func TestASeriesWhoseUnitIsOpenIsRefused(t *testing.T) {
 		gaps                     []time.Duration
 		series, population, want string
 	}{
-		"hourly":          {hourly, "", arriving, `per = "1h"`},
-		"daily":           {[]time.Duration{24 * time.Hour}, "", arriving, `per = "1d"`},
-		"a missing row":   {[]time.Duration{10 * time.Minute, 5 * time.Minute, 5 * time.Minute}, "", arriving, `per = "5m"`},
-		"uneven times":    {[]time.Duration{time.Hour - 37*time.Millisecond}, "", arriving, `per = "1h"`},
-		"under a second":  {[]time.Duration{100 * time.Millisecond}, "", arriving, `per = "100ms"`},
-		"one close pair":  {[]time.Duration{time.Second, time.Hour, time.Hour}, "", arriving, `per = "1h"`},
-		"compressed":      {hourly, `compress_to = "1s"`, arriving, `per = "1h". That keeps the recorded rate under compress_to; per = "1s"`},
+		"hourly":         {hourly, "", arriving, `per = "1h"`},
+		"daily":          {[]time.Duration{24 * time.Hour}, "", arriving, `per = "1d"`},
+		"a missing row":  {[]time.Duration{10 * time.Minute, 5 * time.Minute, 5 * time.Minute}, "", arriving, `per = "5m"`},
+		"uneven times":   {[]time.Duration{time.Hour - 37*time.Millisecond}, "", arriving, `per = "1h"`},
+		"under a second": {[]time.Duration{100 * time.Millisecond}, "", arriving, `per = "100ms"`},
+		"one close pair": {[]time.Duration{time.Second, time.Hour, time.Hour}, "", arriving, `per = "1h"`},
+		"compressed": {hourly, `compress_to = "1s"`, arriving,
+			`per = "1h". That keeps the recorded rate under compress_to; per = "1s"`},
 		"scaled":          {hourly, "", arriving + "scale = 0.5", `per = "1h"`},
 		"null for per":    {hourly, "peak = null", arriving + "per = null", `per = "1h"`},
 		"a target":        {hourly, "", steered, `per = "1h"`},
 		"a target by 1 s": {[]time.Duration{time.Second}, "", steered, `per = "1s"`},
 	} {
-		if _, got := playSeries(c.gaps, c.series, "", c.population); !strings.Contains(got, c.want) || strings.Contains(got, "stored") {
+		if _, got := playSeries(c.gaps, c.series, "", c.population); !strings.Contains(got, c.want) ||
+			strings.Contains(got, "stored") {
 			t.Errorf("%s: want a refusal with %s, and got %q", name, c.want, got)
 		}
 	}

@@ -72,7 +72,8 @@ func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
 	}
 	if series > maxSeries {
 		c.Errorf(b.Range, "Too many series",
-			"%s has %d series, one for each action of each population on each route, and the limit is %d. Let one action take its path from state or a list, or use fewer populations.",
+			"%s has %d series, one for each action of each population on each route, and the limit is %d. "+
+				"Let one action take its path from state or a list, or use fewer populations.",
 			b.Address(), series, maxSeries)
 	}
 }
@@ -267,7 +268,8 @@ func (c *compiler) mix(ctx *simulationContext, p *program.Population, population
 		}
 	}
 	if e := population.Expr("behaviors"); e != nil && complete && total == 0 {
-		c.Errorf(e.Range(), "Weights sum to 0", "At least one behavior needs a weight above 0, such as { visit = 1 }. For no load, set clients or arrivals to 0.")
+		c.Errorf(e.Range(), "Weights sum to 0",
+			"At least one behavior needs a weight above 0, such as { visit = 1 }. For no load, set clients or arrivals to 0.")
 	}
 	return b
 }
@@ -302,7 +304,8 @@ func (c *compiler) bindMix(ctx *simulationContext, entries []decode.Entry) *bind
 			client, first = own, entry.Name
 		default:
 			clientKnown = false
-			c.Errorf(entry.Range, "Two kinds of client", "behavior.%s is for %s, but behavior.%s is for %s. Give each kind of client its own population.",
+			c.Errorf(entry.Range, "Two kinds of client",
+				"behavior.%s is for %s, but behavior.%s is for %s. Give each kind of client its own population.",
 				entry.Name, own.Address(), first, client.Address())
 		}
 	}
@@ -325,9 +328,11 @@ func (c *compiler) checkTargetOutcomes(sim *program.Simulation, known bool) {
 		switch counted, ok := c.conditions.FigureNames("outcomes"); {
 		case !ok:
 		case !slices.Contains(counted, t.Outcome):
-			c.Errorf(t.OutcomeRange, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome, suggest.Hint(t.Outcome, counted))
+			c.Errorf(t.OutcomeRange, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome,
+				suggest.Hint(t.Outcome, counted))
 		case known && !slices.Contains(sim.Declared.Outcomes, t.Outcome):
-			c.Errorf(t.OutcomeRange, "Outcome is never counted", "This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
+			c.Errorf(t.OutcomeRange, "Outcome is never counted",
+				"This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
 		}
 	}
 }

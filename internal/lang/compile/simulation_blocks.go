@@ -28,10 +28,13 @@ const (
 
 var (
 	notWithProbe = map[string]string{
-		"window":      "is how far back a guardrail reads metrics, and this one judges each answer of its probe.",
-		"min_samples": "is how many attempts a guardrail over metrics waits for, and this one judges each answer of its probe.",
+		"window": "is how far back a guardrail reads metrics, and this one judges each answer of its probe.",
+		"min_samples": "is how many attempts a guardrail over metrics waits for, and this one judges each answer of its " +
+			"probe.",
 	}
-	onlyWithProbe = map[string]string{"every": "is how often a probe is sent, and this guardrail has none. Metrics are judged each second."}
+	onlyWithProbe = map[string]string{
+		"every": "is how often a probe is sent, and this guardrail has none. Metrics are judged each second.",
+	}
 )
 
 // guardrails compiles a simulation's guardrails, sorted by name.
@@ -102,7 +105,8 @@ func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
 	}
 	for _, name := range []string{"when", "percent", "for_each", "take"} {
 		if block.Expr(name) != nil {
-			c.Errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.", block.Address(), name)
+			c.Errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.",
+				block.Address(), name)
 			return nil
 		}
 	}
@@ -116,13 +120,15 @@ func (c *compiler) routes(ctx *simulationContext, sim *hclspec.Block) {
 	total := 0.0
 	for _, b := range sim.Nested("route") {
 		if b.Name() == state.DefaultRoute {
-			c.Errorf(b.LabelRanges[0], "Reserved name", "%q stands for the clients that no route takes. Give this route another name.", b.Name())
+			c.Errorf(b.LabelRanges[0], "Reserved name",
+				"%q stands for the clients that no route takes. Give this route another name.", b.Name())
 		}
 		r := &program.Route{Name: b.Name(), Providers: c.routeProviders(b)}
 		r.Percent, _ = c.NumberArgument(b, "percent", rule.Between(0, 100))
 		total += r.Percent
 		if r.Percent > 0 && total > 100+program.PercentSlack {
-			c.Errorf(b.Expr("percent").Range(), "Routes take too much", "With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
+			c.Errorf(b.Expr("percent").Range(), "Routes take too much",
+				"With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
 		}
 		c.routeParams(ctx, r, b)
 		ctx.sim.Routes = append(ctx.sim.Routes, r)
@@ -143,7 +149,8 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider
 			t, diags := hcl.AbsTraversalForExpr(entry.Value)
 			alias, named := syntax.NameAt(t, 1)
 			if diags.HasErrors() || len(t) != 2 || !named || t.RootName() != name {
-				c.Errorf(entry.Value.Range(), "Invalid reference", "Only another %s provider can take this one's place. Write %[1]s.ALIAS here, without quotes.", name)
+				c.Errorf(entry.Value.Range(), "Invalid reference",
+					"Only another %s provider can take this one's place. Write %[1]s.ALIAS here, without quotes.", name)
 				continue
 			}
 			name += "." + alias
@@ -167,7 +174,8 @@ func (c *compiler) routeParams(ctx *simulationContext, r *program.Route, b *hcls
 			r.Params[slot] = own.Params[i]
 			sim.ParamSensitive[slot] = sim.ParamSensitive[slot] || own.ParamSensitive[i]
 		} else if !ctx.anyParam {
-			c.Errorf(entry.Range, "Unknown param", "A route can only change a name in its simulation's params, and %q is not one.%s", entry.Name, suggest.Hint(entry.Name, sim.ParamNames))
+			c.Errorf(entry.Range, "Unknown param", "A route can only change a name in its simulation's params, and %q is not "+
+				"one.%s", entry.Name, suggest.Hint(entry.Name, sim.ParamNames))
 		}
 	}
 }
@@ -189,7 +197,8 @@ func (c *compiler) faults(sim *program.Simulation, source *hclspec.Block) {
 			f.Percent = percent
 		}
 		if f.After >= sim.End {
-			c.Errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.", value.FormatDuration(sim.End))
+			c.Errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.",
+				value.FormatDuration(sim.End))
 		}
 		c.faultEffect(&f, b)
 		sim.Faults = append(sim.Faults, f)
@@ -211,7 +220,8 @@ func (c *compiler) faultEffect(f *state.Fault, b *hclspec.Block) {
 	}
 	for name, kind := range map[string]state.FaultKind{"delay": state.FaultDelay, "status": state.FaultError} {
 		if f.Kind != kind && c.NonNull(b, name) != nil {
-			c.Errorf(b.Arguments[name].NameRange, "Unused argument", "%s is for a fault of the kind %q, and this one is %q.", name, kind, f.Kind)
+			c.Errorf(b.Arguments[name].NameRange, "Unused argument", "%s is for a fault of the kind %q, and this one is %q.",
+				name, kind, f.Kind)
 		}
 	}
 }
@@ -228,7 +238,8 @@ func (c *compiler) notify(sim *program.Simulation, source *hclspec.Block) {
 	for _, b := range source.Nested("notify") {
 		n := &program.Notify{Kind: b.Name(), Mention: c.noticeText("mention", b.Expr("mention"), rule.String)}
 		if n.Kind != "slack" && n.Kind != "webhook" {
-			c.Errorf(b.LabelRanges[0], "Unknown kind of notice", `Write "slack" for a Slack-compatible message or "webhook" for plain JSON, not %q.`, n.Kind)
+			c.Errorf(b.LabelRanges[0], "Unknown kind of notice",
+				`Write "slack" for a Slack-compatible message or "webhook" for plain JSON, not %q.`, n.Kind)
 		}
 		n.URL = c.Argument(b, "url", c.Scope(source.Address()+"."+b.Address(), expr.Environment), rule.URL)
 		if n.URL != nil {
@@ -252,5 +263,6 @@ func (c *compiler) notify(sim *program.Simulation, source *hclspec.Block) {
 
 // noticeText returns a constant text that goes into every notice, or "".
 func (c *compiler) noticeText(name string, e hcl.Expression, check rule.Func) string {
-	return c.PublicText(name, e, rule.OrNull(check), "Sensitive value in a notice", "is posted for all to read, so it cannot be sensitive.")
+	return c.PublicText(name, e, rule.OrNull(check), "Sensitive value in a notice",
+		"is posted for all to read, so it cannot be sensitive.")
 }

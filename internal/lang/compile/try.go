@@ -20,7 +20,8 @@ const tryName = "try"
 // Try returns a simulation in which one client runs one session of a behavior, or nil after an error. Its params, seed,
 // area, pool, client and names come from the first population that runs the behavior, in the named simulation unless
 // that is "".
-func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, simulation string) (*program.Simulation, hcl.Diagnostics) {
+func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider,
+	behavior, simulation string) (*program.Simulation, hcl.Diagnostics) {
 	prog, diags := Compile(cfg, schemas)
 	if diags.HasErrors() {
 		return nil, diags
@@ -55,7 +56,8 @@ func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, sim
 }
 
 // findPopulationRunning returns the first population that can run a behavior, or nil.
-func findPopulationRunning(simulations []*program.Simulation, behavior string) (*program.Simulation, *program.Population) {
+func findPopulationRunning(simulations []*program.Simulation,
+	behavior string) (*program.Simulation, *program.Population) {
 	for _, s := range simulations {
 		for _, p := range s.Populations {
 			if slices.Contains(reachableFrom(p).behaviorNames(), behavior) {
@@ -66,7 +68,8 @@ func findPopulationRunning(simulations []*program.Simulation, behavior string) (
 	return nil, nil
 }
 
-func (c *compiler) trySimulation(behavior *hclspec.Block, from *program.Simulation, template *program.Population) *program.Simulation {
+func (c *compiler) trySimulation(behavior *hclspec.Block, from *program.Simulation,
+	template *program.Population) *program.Simulation {
 	sim := &program.Simulation{
 		Name: from.Name, Seed: from.Seed, Grace: from.Grace, End: traffic.Never, EndsWithPopulations: true,
 		ParamNames: from.ParamNames, Params: from.Params, ParamSensitive: from.ParamSensitive,

@@ -76,7 +76,8 @@ simulation "s" {
 func TestUnattendedBlocks(t *testing.T) {
 	program := mustBuild(t, unattended)
 	s := program.Simulations[0]
-	prints(t, "10m0s true {400 100 10m0s} {@daily UTC 0s} 55", s.End, s.EndsWithPopulations, s.Limits, *s.Schedule, program.Pools[0].Peak)
+	prints(t, "10m0s true {400 100 10m0s} {@daily UTC 0s} 55", s.End, s.EndsWithPopulations, s.Limits, *s.Schedule,
+		program.Pools[0].Peak)
 	p, g, r := s.Populations[2], s.Guardrails[0], s.Routes[0]
 	prints(t, "1 1200 10s", p.Load.At(0), p.Target.PerMinute.At(s.End), p.Target.Settle)
 	prints(t, "10s 1 halt", g.Window, g.MinSamples, g.OnBreach)
@@ -84,12 +85,14 @@ func TestUnattendedBlocks(t *testing.T) {
 
 	probe := s.Guardrails[1].Probe.Backgrounds[0].Do.Steps[0].Do[0].Actions[0]
 	timeout, _ := probe.Timeout.Constant()
-	prints(t, `"2s" [[json ratio]] true []`, timeout, probe.Reads, s.Actions[probe.Index] == probe, s.Declared.Timings["slo"])
+	prints(t, `"2s" [[json ratio]] true []`, timeout, probe.Reads, s.Actions[probe.Index] == probe,
+		s.Declared.Timings["slo"])
 }
 
 func TestPlansSeeUnattendedBlocks(t *testing.T) {
 	before := mustBuild(t, unattended).Simulations[0]
-	if strings.Contains(fmt.Sprint(before.Definitions), "s3cret") || !slices.Contains(before.Secrets, "http://127.0.0.1:3/s3cret") {
+	if strings.Contains(fmt.Sprint(before.Definitions), "s3cret") ||
+		!slices.Contains(before.Secrets, "http://127.0.0.1:3/s3cret") {
 		t.Errorf("the webhook's address is not kept secret: %v, %v", before.Definitions, before.Secrets)
 	}
 	for address, edit := range map[string][2]string{
@@ -99,7 +102,9 @@ func TestPlansSeeUnattendedBlocks(t *testing.T) {
 	} {
 		var changed []string
 		for _, d := range mustBuild(t, strings.Replace(unattended, edit[0], edit[1], 1)).Simulations[0].Definitions {
-			if !slices.ContainsFunc(before.Definitions, func(old program.Definition) bool { return fmt.Sprint(old) == fmt.Sprint(d) }) {
+			if !slices.ContainsFunc(before.Definitions, func(old program.Definition) bool {
+				return fmt.Sprint(old) == fmt.Sprint(d)
+			}) {
 				changed = append(changed, d.Address)
 			}
 		}
@@ -113,7 +118,8 @@ func TestAtLevel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	prints(t, "250 5s {3s 0s} true 0 251", at.Populations[0].Load.At(0), at.End, at.Thresholds[0].Window, at.Schedule == nil, len(at.Notify), at.MinFreeItems["users"])
+	prints(t, "250 5s {3s 0s} true 0 251", at.Populations[0].Load.At(0), at.End, at.Thresholds[0].Window,
+		at.Schedule == nil, len(at.Notify), at.MinFreeItems["users"])
 	prints(t, "5 {0s 0s} 6", s.Populations[0].Load.At(0), s.Thresholds[0].Window, s.MinFreeItems["users"])
 	if at, err = s.AtLevel("open", 120, time.Second); err != nil {
 		t.Fatal(err)

@@ -113,9 +113,11 @@ func (c Compiler) window(b *hclspec.Block, end time.Duration) state.Window {
 	w.Until = c.DurationOr(b, "until", rule.WholeSeconds(rule.PositiveDuration), 0)
 	switch {
 	case w.Until > 0 && w.Until <= w.After:
-		c.Errorf(b.Expr("until").Range(), "Empty window", "until must be later than after. Both count from the start of the run.")
+		c.Errorf(b.Expr("until").Range(), "Empty window",
+			"until must be later than after. Both count from the start of the run.")
 	case w.After >= end:
-		c.Errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this threshold would have nothing to judge.", value.FormatDuration(end))
+		c.Errorf(b.Expr("after").Range(), "Empty window",
+			"The simulation ends at %s, so this threshold would have nothing to judge.", value.FormatDuration(end))
 	}
 	return w
 }
@@ -202,7 +204,8 @@ func assertionNames(t *program.Test) nameTree {
 	if t.Faults != nil {
 		all["injected"], all["observed"] = nil, nameTree{}
 		for _, name := range t.Faults.AllDependencies {
-			all["observed"][name] = leaves("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms")
+			all["observed"][name] = leaves("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after",
+				"recovered_after_ms")
 		}
 	}
 	return all
@@ -260,12 +263,14 @@ func (c Compiler) checkNames(e hcl.Expression, all nameTree) {
 		path := t.RootName()
 		known, exists := all[path]
 		if !exists && (path == "state" || path == "session") {
-			c.Errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.", decode.SortedKeys(all["client"])[0], path)
+			c.Errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.",
+				decode.SortedKeys(all["client"])[0], path)
 		}
 		for i := 1; known != nil; i++ {
 			name, ok := syntax.NameAt(t, i)
 			if _, exists := known[name]; ok && !exists {
-				c.Errorf(t[:i+1].SourceRange(), "Unknown name", "In this test, %s has nothing named %q.%s", path, name, suggest.Hint(name, decode.SortedKeys(known)))
+				c.Errorf(t[:i+1].SourceRange(), "Unknown name", "In this test, %s has nothing named %q.%s", path, name,
+					suggest.Hint(name, decode.SortedKeys(known)))
 			}
 			known, path = known[name], path+"."+name
 		}

@@ -115,9 +115,11 @@ func (f figureChecker) check(condition hcl.Expression) {
 		switch {
 		case typ == nil:
 		case t.SourceRange() == syntax.Unwrap(condition).Range():
-			f.Errorf(t.SourceRange(), "Invalid value", "A condition is true or false. Compare a figure with something, as in metrics.error_rate < 0.01.")
+			f.Errorf(t.SourceRange(), "Invalid value",
+				"A condition is true or false. Compare a figure with something, as in metrics.error_rate < 0.01.")
 		case operands[t.SourceRange()] && typ.Kind() == reflect.Struct:
-			f.Errorf(t.SourceRange(), "Not a figure", "%s holds several figures. Add one of: %s.", path, strings.Join(decode.SortedKeys(jsonFields(typ)), ", "))
+			f.Errorf(t.SourceRange(), "Not a figure", "%s holds several figures. Add one of: %s.", path,
+				strings.Join(decode.SortedKeys(jsonFields(typ)), ", "))
 		case operands[t.SourceRange()] && typ.Kind() == reflect.Map:
 			f.Errorf(t.SourceRange(), "Not a figure", "%s holds figures by name. Add one, as in %[1]s.NAME.", path)
 		}
@@ -175,7 +177,8 @@ func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 		default:
 		}
 		if next == nil && parent == "apart" && (name == "client" || name == "guardrail") {
-			f.Errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["%s.NAME"].`, name)
+			f.Errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["%s.NAME"].`,
+				name)
 			return nil, ""
 		}
 		if next == nil {

@@ -157,7 +157,8 @@ func (d *Decoder) BlocksOfType(blockType string) []*hclspec.Block {
 func (d *Decoder) FindBlock(blockType, name string, at hcl.Range) *hclspec.Block {
 	b := d.Blocks[blockType][name]
 	if b == nil && !d.Config.Incomplete {
-		d.Errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name, suggest.HintFromKeys(name, d.Blocks[blockType]))
+		d.Errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name,
+			suggest.HintFromKeys(name, d.Blocks[blockType]))
 	}
 	return b
 }

@@ -151,9 +151,11 @@ func (d *Decoder) checkDecodedFile(call *hclsyntax.FunctionCallExpr) {
 	isMissing := func(name string) bool { return !columns.HasAttribute(name) }
 	switch {
 	case t.Ambiguity != nil:
-		d.LikelyMistakef(call.Range(), "Ambiguous data file", "%s line %d: %s. Those are settings of csv(), so read the file with that.", t.File, t.Ambiguity.Line, t.Ambiguity.Reason)
+		d.LikelyMistakef(call.Range(), "Ambiguous data file", "%s line %d: %s. "+
+			"Those are settings of csv(), so read the file with that.", t.File, t.Ambiguity.Line, t.Ambiguity.Reason)
 	case rows.LengthInt() != len(t.Rows), slices.ContainsFunc(t.Header.Cells, isMissing):
-		d.LikelyMistakef(call.Range(), "Ambiguous data file", "%s has another separator or other line ends than csvdecode takes, or a title, "+
-			"empty rows or spaces around its names. Read it with csv(%[1]q).", t.File)
+		d.LikelyMistakef(call.Range(), "Ambiguous data file",
+			"%s has another separator or other line ends than csvdecode takes, or a title, "+
+				"empty rows or spaces around its names. Read it with csv(%[1]q).", t.File)
 	}
 }

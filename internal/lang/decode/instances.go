@@ -119,7 +119,8 @@ func (d *Decoder) forEachElements(e hcl.Expression, v cty.Value) (map[string]cty
 	}
 	switch t := v.Type(); {
 	case v.IsMarked():
-		return nil, invalid("The keys of for_each become names, which are shown, so they cannot be sensitive. Put the secret in a map's values instead.")
+		return nil, invalid("The keys of for_each become names, which are shown, so they cannot be sensitive. " +
+			"Put the secret in a map's values instead.")
 	case !v.IsKnown(), t.IsSetType() && !v.IsWhollyKnown():
 		return nil, false
 	case v.IsNull():
@@ -134,7 +135,8 @@ func (d *Decoder) forEachElements(e hcl.Expression, v cty.Value) (map[string]cty
 	elements := map[string]cty.Value{}
 	for key, element := range v.Elements() {
 		if key.IsNull() || key.Type() != cty.String {
-			return nil, invalid("A set in for_each may hold only strings, since they become names. Convert its elements with tostring, or use a map.")
+			return nil, invalid("A set in for_each may hold only strings, since they become names. " +
+				"Convert its elements with tostring, or use a map.")
 		}
 		elements[key.AsString()] = element
 	}

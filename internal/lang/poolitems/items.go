@@ -124,7 +124,8 @@ func (r *itemReader) readRows(v cty.Value) bool {
 	case v.LengthInt() == 0:
 		return r.reportInvalid("A pool needs at least one item, and this list is empty.")
 	case v.LengthInt() > limit.Elements:
-		return r.reportInvalid("A pool may have at most %s items, and this one has %s.", termfmt.Count(limit.Elements), termfmt.Count(int64(v.LengthInt())))
+		return r.reportInvalid("A pool may have at most %s items, and this one has %s.", termfmt.Count(limit.Elements),
+			termfmt.Count(int64(v.LengthInt())))
 	}
 	r.rows = make([]string, 0, v.LengthInt())
 	for _, row := range v.Elements() {
@@ -183,9 +184,11 @@ func (r *itemReader) readKeys(column string) []string {
 		case !has:
 			r.Errorf(at, "Missing key", "%s has no column named %q, which is the pool's key.", item, column)
 		case repeated && r.columns[column]:
-			r.Errorf(at, "Duplicate key", "%s has the same %q as %s. Each item needs a key of its own.", item, column, locate(file, earlier))
+			r.Errorf(at, "Duplicate key", "%s has the same %q as %s. Each item needs a key of its own.", item, column,
+				locate(file, earlier))
 		case repeated:
-			r.Errorf(at, "Duplicate key", "%s has the key %q, as %s does. Each item needs a key of its own.", item, key, locate(file, earlier))
+			r.Errorf(at, "Duplicate key", "%s has the key %q, as %s does. Each item needs a key of its own.", item, key,
+				locate(file, earlier))
 		case err == nil, cell.IsNull():
 			r.Errorf(at, "Empty key", "%s has nothing in %q, which is the pool's key.", item, column)
 		default:
@@ -230,7 +233,8 @@ func (r *itemReader) generate() bool {
 
 // generateColumn runs the loop for one column, so that one secret does not mark the others, and reports whether the
 // column is sensitive. The numbers are passed through `let`, since expr hands a constant loop back to HCL.
-func (r *itemReader) generateColumn(loop hclsyntax.ForExpr, cell hcl.Expression, input value.Value) ([]value.Value, bool) {
+func (r *itemReader) generateColumn(loop hclsyntax.ForExpr, cell hcl.Expression,
+	input value.Value) ([]value.Value, bool) {
 	scope := r.Scope("", expr.Let)
 	scope.Let = []string{"numbers"}
 	loop.ValExpr, _ = cell.(hclsyntax.Expression)

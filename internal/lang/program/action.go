@@ -279,7 +279,9 @@ func evalChecked(name string, x *expr.Expr, env *expr.Env, check rule.Func) (val
 		return value.Value{}, err
 	}
 	if err := check(v); err != nil {
-		return value.Value{}, &expr.Error{Range: x.Range(), Message: fmt.Sprintf("this value does not suit %s: %s", name, err)}
+		return value.Value{}, &expr.Error{
+			Range: x.Range(), Message: fmt.Sprintf("this value does not suit %s: %s", name, err),
+		}
 	}
 	return v.Clone(), nil
 }
@@ -294,7 +296,8 @@ func (s *Simulation) MissingMocks() (diags hcl.Diagnostics) {
 	missing := func(a *Action, reader *expr.Expr, what, example string) {
 		diags = append(diags, &hcl.Diagnostic{
 			Severity: hcl.DiagError, Summary: "Missing mock", Subject: new(reader.Range()),
-			Detail: fmt.Sprintf("This needs the %s of action.%s, and a rehearsal sends nothing. Give the action a block such as mock { %[1]s = %[3]s }.", what, a.Name, example),
+			Detail: fmt.Sprintf("This needs the %s of action.%s, and a rehearsal sends nothing. "+
+				"Give the action a block such as mock { %[1]s = %[3]s }.", what, a.Name, example),
 		})
 	}
 	for _, a := range actions {

@@ -38,10 +38,12 @@ func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation
 	}
 	l := s.Limits
 	if peak, at := s.peak(Closed); l.MaxClients > 0 && peak > float64(l.MaxClients) {
-		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", termfmt.Count(int64(peak)), l.MaxClients)
+		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", termfmt.Count(int64(peak)),
+			l.MaxClients)
 	}
 	if peak, at := s.peak(Open); l.MaxPerSecond > 0 && peak > l.MaxPerSecond*(1+rateSlack) {
-		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s", rule.FormatNumber(math.Round(peak*1e4)/1e4), rule.FormatNumber(l.MaxPerSecond))
+		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s",
+			rule.FormatNumber(math.Round(peak*1e4)/1e4), rule.FormatNumber(l.MaxPerSecond))
 	}
 	if l.MaxDuration == 0 {
 		return all
@@ -49,13 +51,15 @@ func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation
 	longest := value.FormatDuration(l.MaxDuration)
 	if !s.EndsWithPopulations && s.End != traffic.Never {
 		if s.End > l.MaxDuration {
-			add(durationAt, "max_duration", "lasts %s, and its limits have max_duration = %q", value.FormatDuration(s.End), longest)
+			add(durationAt, "max_duration", "lasts %s, and its limits have max_duration = %q", value.FormatDuration(s.End),
+				longest)
 		}
 		return all
 	}
 	for _, p := range s.Populations {
 		if end := p.curveEnd(); end != traffic.Never && end > l.MaxDuration && durationAt.Empty() {
-			add(p.LoadRange, "max_duration", "follows a curve of %s, and its limits have max_duration = %q", value.FormatDuration(end), longest)
+			add(p.LoadRange, "max_duration", "follows a curve of %s, and its limits have max_duration = %q",
+				value.FormatDuration(end), longest)
 		}
 	}
 	return all

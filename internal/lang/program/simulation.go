@@ -218,7 +218,8 @@ func (s *Simulation) AtLevel(population string, level float64, hold time.Duratio
 	}
 	i := slices.Index(names, population)
 	if i < 0 {
-		return nil, fmt.Errorf("simulation.%s has no population named %q.%s", s.Name, population, suggest.Hint(population, names))
+		return nil,
+			fmt.Errorf("simulation.%s has no population named %q.%s", s.Name, population, suggest.Hint(population, names))
 	}
 	if hold <= 0 || hold > rule.MaxDuration {
 		return nil, fmt.Errorf("a hold must be longer than 0 and at most 100 years, not %s", hold)
@@ -247,12 +248,14 @@ func (p *Population) atLevel(level float64) (*Population, time.Duration, error) 
 	case level <= 0 || math.IsNaN(level):
 		return nil, 0, fmt.Errorf("a level must be above 0, not %s", rule.FormatNumber(level))
 	case p.Model == Open && perSecond > MaxRate:
-		return nil, 0, fmt.Errorf("a level of %s is above the limit of %d arrivals a second", rule.FormatNumber(level), MaxRate)
+		return nil, 0,
+			fmt.Errorf("a level of %s is above the limit of %d arrivals a second", rule.FormatNumber(level), MaxRate)
 	case p.Model == Open:
 		leveled.Load = traffic.Constant(perSecond)
 		return &leveled, 0, nil
 	case clients < 1 || clients > float64(p.MaxClients):
-		return nil, 0, fmt.Errorf("population.%s can have from 1 to %d clients (its max_clients), not %s", p.Name, p.MaxClients, rule.FormatNumber(level))
+		return nil, 0, fmt.Errorf("population.%s can have from 1 to %d clients (its max_clients), not %s", p.Name,
+			p.MaxClients, rule.FormatNumber(level))
 	}
 	leveled.Load = traffic.Constant(clients)
 	return &leveled, time.Duration(min(math.Ceil(clients/p.SpawnRate), rule.MaxDuration.Seconds())) * time.Second, nil

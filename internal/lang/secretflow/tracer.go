@@ -85,7 +85,8 @@ func (tr *Tracer) listSecrets(sim *program.Simulation) {
 
 // HoldsSecrets reports whether the files or the variables of p contain any secret.
 func (tr *Tracer) HoldsSecrets(p *program.Program) bool {
-	return tr.Credentials().inConfiguration || tr.Config.SetsSensitive() || len(tr.MarkedSecrets()) > 0 || slices.ContainsFunc(p.Pools, (*program.Pool).HoldsSecrets)
+	return tr.Credentials().inConfiguration || tr.Config.SetsSensitive() || len(tr.MarkedSecrets()) > 0 ||
+		slices.ContainsFunc(p.Pools, (*program.Pool).HoldsSecrets)
 }
 
 // Trace marks the state, arguments and failure reasons of a simulation's clients that are derived from a secret, and

@@ -40,9 +40,11 @@ func (c *Compiler) curve(b *hclspec.Block) *traffic.Curve {
 	case !hasZone:
 		return curve.Repeat(nil)
 	case !repeat:
-		c.Errorf(b.Expr("timezone").Range(), "Time zone without repeat", "Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
+		c.Errorf(b.Expr("timezone").Range(), "Time zone without repeat",
+			"Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
 	case !traffic.FitsCalendar(length):
-		c.Errorf(b.Expr("timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
+		c.Errorf(b.Expr("timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day "+
+			"evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
 	default:
 		zone, _ := tz.Load(name) // rule.TimeZone has accepted the name
 		c.checkStartOfDay(b, zone, length)
@@ -56,7 +58,8 @@ func (c *Compiler) points(b *hclspec.Block) []traffic.Point {
 	series, stages := b.Nested("series"), c.NonNull(b, "stages")
 	switch other := cmp.Or(stages, c.NonNull(b, "from")); {
 	case len(series) > 0 && other != nil:
-		c.Errorf(other.NameRange, "Conflicting arguments", "A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
+		c.Errorf(other.NameRange, "Conflicting arguments",
+			"A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
 	case len(series) > 0:
 		return c.series(b.Name(), series[0])
 	case stages != nil:
@@ -85,7 +88,8 @@ func (c *Compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 		return nil
 	}
 	if points[len(points)-1].At == 0 {
-		c.Errorf(e.Range(), "Curve has no length", `A curve ends with its last stage, so one needs an over or a hold, such as { hold = "5m" }.`)
+		c.Errorf(e.Range(), "Curve has no length",
+			`A curve ends with its last stage, so one needs an over or a hold, such as { hold = "5m" }.`)
 		return nil
 	}
 	return points
@@ -99,7 +103,8 @@ func (c *Compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point,
 	}
 	to, over, hold := fields["to"], fields["over"], fields["hold"]
 	if (to == nil) == (hold == nil) || hold != nil && over != nil {
-		c.Errorf(e.Range(), "Invalid stage", `A stage is a line, { to = 100, over = "1m" }, a jump, { to = 100 }, or a level stretch, { hold = "5m" }.`)
+		c.Errorf(e.Range(), "Invalid stage",
+			`A stage is a line, { to = 100, over = "1m" }, a jump, { to = 100 }, or a level stretch, { hold = "5m" }.`)
 		return before, false
 	}
 	point := before

@@ -59,7 +59,8 @@ func (c *Compiler) Population(b *hclspec.Block) *program.Population {
 		p.Model = program.Open
 		c.readLoadSettings(p, b, arrivals)
 	case !b.Incomplete:
-		c.Errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, arrivals, for that many new ones a second, or a target block.")
+		c.Errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, arrivals, for that "+
+			"many new ones a second, or a target block.")
 	}
 	return p
 }
@@ -75,20 +76,25 @@ func (c *Compiler) reportBothModels(clients, arrivals *hcl.Attribute) {
 			return
 		}
 	}
-	c.Errorf(arrivals.NameRange, "Conflicting arguments", "A population has clients or arrivals, not both. For both, write two populations.")
+	c.Errorf(arrivals.NameRange, "Conflicting arguments",
+		"A population has clients or arrivals, not both. For both, write two populations.")
 }
 
 // notInModel holds the arguments that each model does not take, with reasons for ReportConflicts.
 var notInModel = map[program.Model]map[string]string{
 	program.Open: {
-		"spawn_rate":          "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
-		"drain_rate":          "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
-		"pace":                "spaces the sessions of one client, and an arrival has only one. The rate of arrivals already says how often sessions start.",
-		"sessions_per_client": "replaces a client after some sessions, and an arrival has only one. Use clients, or remove it.",
+		"spawn_rate": "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
+		"drain_rate": "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
+		"pace": "spaces the sessions of one client, and an arrival has only one. " +
+			"The rate of arrivals already says how often sessions start.",
+		"sessions_per_client": "replaces a client after some sessions, and an arrival has only one. " +
+			"Use clients, or remove it.",
 	},
 	program.Closed: {
-		"per":      "is the unit of a rate of arrivals, and this population has clients. To start each client's sessions at a rate, use pace.",
-		"spacing":  "spreads arrivals over time, and this population has clients. To vary their timing, use a random think time.",
+		"per": "is the unit of a rate of arrivals, and this population has clients. " +
+			"To start each client's sessions at a rate, use pace.",
+		"spacing": "spreads arrivals over time, and this population has clients. " +
+			"To vary their timing, use a random think time.",
 		"max_wait": "is how long an arrival waits for room, and this population has clients, which are never dropped.",
 	},
 }
@@ -125,7 +131,8 @@ func (c *Compiler) readClosedSettings(p *program.Population, b *hclspec.Block) {
 		switch {
 		case attr == nil:
 		case p.Curve != "":
-			c.Errorf(attr.NameRange, "Conflicting arguments", "%s moves a plain number of clients; curve.%s sets its own speed.", name, p.Curve)
+			c.Errorf(attr.NameRange, "Conflicting arguments", "%s moves a plain number of clients; curve.%s sets its own speed.",
+				name, p.Curve)
 		default:
 			if f, ok := c.Number(name, attr.Expr, rule.AboveZero(program.MaxRate)); ok {
 				*rate = f
@@ -160,9 +167,11 @@ func (c *Compiler) applyScale(p *program.Population, b *hclspec.Block, size *hcl
 	end, _ := p.Load.End()
 	switch peak := p.Load.Peak(end); {
 	case p.Model == program.Closed && peak > program.MaxClientsPerAgent:
-		c.Errorf(size.Expr.Range(), "Too many clients", "With its scale, this population rises above the limit of %d clients.", program.MaxClientsPerAgent)
+		c.Errorf(size.Expr.Range(), "Too many clients",
+			"With its scale, this population rises above the limit of %d clients.", program.MaxClientsPerAgent)
 	case p.Model == program.Open && peak > program.MaxRate:
-		c.Errorf(size.Expr.Range(), "Too many arrivals", "With its scale and per, this population rises above the limit of %d arrivals a second.", program.MaxRate)
+		c.Errorf(size.Expr.Range(), "Too many arrivals",
+			"With its scale and per, this population rises above the limit of %d arrivals a second.", program.MaxRate)
 	}
 }
 
@@ -181,7 +190,8 @@ const (
 )
 
 var notWithTarget = map[string]string{
-	"clients":  "sets the number of clients, and a target block steers it. For the first number, write start in the block.",
+	"clients": "sets the number of clients, and a target block steers it. " +
+		"For the first number, write start in the block.",
 	"arrivals": "sets a rate of new clients, and a target block steers a number of them. For both, write two populations.",
 }
 
@@ -194,7 +204,8 @@ func (c *Compiler) readTarget(p *program.Population, b, t *hclspec.Block) {
 	c.ReportConflicts(b, conflicts)
 	c.ReportConflicts(b, notWithTarget)
 	if c.NonNull(b, "max_clients") == nil && !b.Incomplete {
-		c.Errorf(t.Range, "Missing argument", "A population with a target needs max_clients, the most that simload may start to reach it.")
+		c.Errorf(t.Range, "Missing argument",
+			"A population with a target needs max_clients, the most that simload may start to reach it.")
 	}
 	c.readClosedSettings(p, b)
 	p.MaxClients = int(c.CountOr(b, "max_clients", program.MaxClientsPerAgent, 0))

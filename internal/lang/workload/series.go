@@ -121,10 +121,12 @@ func (c *Compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	top := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
 	switch at := b.Expr("file").Range(); {
 	case recorded > rule.MaxDuration:
-		c.Errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line, samples[len(samples)-1].Line)
+		c.Errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line,
+			samples[len(samples)-1].Line)
 		return nil
 	case !hasPeak && top.Value > program.MaxRate:
-		c.Errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line, program.MaxRate)
+		c.Errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line,
+			program.MaxRate)
 		return nil
 	case hasPeak && peak > 0 && top.Value == 0:
 		c.Errorf(b.Expr("peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")

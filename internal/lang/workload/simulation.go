@@ -63,7 +63,8 @@ func (c *Compiler) SetSchedule(sim *program.Simulation, source *hclspec.Block, k
 		text, _ := line.AsString()
 		sim.Schedule.Cron = strings.TrimSpace(text)
 		if known && !sim.Ends() && !c.mayEnd(sim, source) {
-			c.Errorf(b.Range, "Scheduled run never ends", "Each firing starts a run, which must end by itself. Give the simulation a duration, a curve that ends, or max_duration in a limits block.")
+			c.Errorf(b.Range, "Scheduled run never ends", "Each firing starts a run, which must end by itself. "+
+				"Give the simulation a duration, a curve that ends, or max_duration in a limits block.")
 		}
 	}
 }
