@@ -1,6 +1,5 @@
 // Package acceptance decides whether a test block passed, and writes the results as text, JSON and JUnit.
 // A pass is one run of the test's clients. A test with faults has a pass for each case; others have one.
-// FailureKind is the cause of a failure.
 package acceptance
 
 import (
@@ -17,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// FailureKind is the cause of a failure.
 type FailureKind string
 
 const (

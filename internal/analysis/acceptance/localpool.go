@@ -8,7 +8,7 @@ import (
 )
 
 // LocalPool holds the items that a test has leased from one pool, and serves the engine's pool requests
-// from them between passes. Each item is healthy, in use by the engine, or waiting to be restored.
+// from them in every pass. Each item is healthy, in use by the engine, or waiting to be restored.
 type LocalPool struct {
 	// Reuse is the pool's setting. Without it, a used item is dropped.
 	Reuse bool
@@ -50,7 +50,8 @@ func (p *LocalPool) grant(slot int) pool.Grant {
 // TakeForRestore returns used items for the engine to check and fix, keeping at most limit in progress.
 func (p *LocalPool) TakeForRestore(limit int) (grants []pool.Grant) {
 	for ; len(p.used) > 0 && p.restoring < limit; p.restoring++ {
-		grants, p.used = append(grants, p.grant(p.used[0])), p.used[1:]
+		grants = append(grants, p.grant(p.used[0]))
+		p.used = p.used[1:]
 	}
 	return grants
 }
@@ -70,11 +71,14 @@ func (p *LocalPool) HandleRequest(request pool.Request) {
 				p.used = append(p.used, r.Slot)
 			}
 		case pool.Healthy:
-			p.healthy, p.restoring = append(p.healthy, r.Slot), p.restoring-1
+			p.healthy = append(p.healthy, r.Slot)
+			p.restoring--
 		case pool.Unhealthy:
-			p.UnhealthyReason, p.restoring = r.Reason, p.restoring-1
+			p.UnhealthyReason = r.Reason
+			p.restoring--
 		case pool.NoVerdict:
-			p.NoVerdictReason, p.restoring = cmp.Or(r.Reason, "they were cut short"), p.restoring-1
+			p.NoVerdictReason = cmp.Or(r.Reason, "they were cut short")
+			p.restoring--
 		}
 	}
 }

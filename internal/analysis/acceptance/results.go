@@ -39,7 +39,7 @@ type Result struct {
 	FailedActions []string           `json:"failed_actions,omitempty"`
 	Warnings      []string           `json:"warnings,omitempty"`
 	Faults        *cases.StageResult `json:"faults,omitempty"`
-	// Error is why it is Broken, Stopped or Skipped.
+	// Error is the reason for a status of Errored, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
 
 	// lateFailures repeats the entries at the end of Failures that belong to no pass.
@@ -62,15 +62,15 @@ func (r *Result) AddPass(verdict PassVerdict) {
 // cases, by Case.String. replay returns the command that runs just one case.
 func (r *Result) AddCases(stage cases.StageResult, verdicts map[string]PassVerdict, replay func(cases.Case) string) {
 	r.Faults = &stage
-	for _, t := range stage.Cases {
+	for _, c := range stage.Cases {
 		var verdict PassVerdict
-		if t.Minimal {
-			verdict.Failures = verdicts[t.Injected.String()].Failures
+		if c.Minimal {
+			verdict.Failures = verdicts[c.Injected.String()].Failures
 		}
 		for i := range verdict.Failures {
-			verdict.Failures[i].Injected = t.Injected
-			if len(t.Injected) > 0 {
-				verdict.Failures[i].Replay = replay(t.Injected)
+			verdict.Failures[i].Injected = c.Injected
+			if len(c.Injected) > 0 {
+				verdict.Failures[i].Replay = replay(c.Injected)
 			} else {
 				verdict.FailedActions = verdicts[""].FailedActions
 			}
@@ -87,8 +87,8 @@ func (r *Result) AddCases(stage cases.StageResult, verdicts map[string]PassVerdi
 }
 
 func (r *Result) countCases(v cases.Verdict) (n int) {
-	for _, t := range r.Faults.Cases {
-		if t.Verdict == v {
+	for _, c := range r.Faults.Cases {
+		if c.Verdict == v {
 			n++
 		}
 	}

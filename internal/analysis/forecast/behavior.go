@@ -37,8 +37,8 @@ func emptyExecution() execution {
 // add adds the attempts of another execution, which begins at each event of starts.
 func (p *execution) add(other execution, starts events) {
 	p.lengthIsBound = p.lengthIsBound || other.lengthIsBound
-	for name, sends := range other.attempts {
-		p.attempts[name] = p.attempts[name].plus(starts.followedBy(sends))
+	for name, attempts := range other.attempts {
+		p.attempts[name] = p.attempts[name].plus(starts.followedBy(attempts))
 	}
 }
 
@@ -175,18 +175,19 @@ func (an *analyzer) step(s *program.Step) stepVisit {
 }
 
 // addDo adds a step's do list to p, and returns the share of clients that get through it without failing.
-func (an *analyzer) addDo(p *execution, items []program.DoEntry) (passing float64) {
+func (an *analyzer) addDo(p *execution, entries []program.DoEntry) (passing float64) {
 	passing = 1
-	for _, item := range items {
-		for _, a := range item.Actions {
+	for _, entry := range entries {
+		for _, a := range entry.Actions {
 			if a.Provider != nil {
 				p.attempts[a.Name] = p.attempts[a.Name].plus(p.length.scale(product(passing, an.attempts(a))))
 			}
 		}
-		if item.Behavior != nil {
-			called := an.behavior(item.Behavior)
+		if entry.Behavior != nil {
+			called := an.behavior(entry.Behavior)
 			p.add(called, p.length.scale(passing))
-			passing, p.length = product(passing, called.successRate), p.length.followedBy(called.length)
+			passing = product(passing, called.successRate)
+			p.length = p.length.followedBy(called.length)
 		}
 	}
 	return passing
@@ -203,7 +204,8 @@ func (an *analyzer) behavior(b *program.Behavior) execution {
 	}
 	c := chain{index: map[*program.Step]int{}, entries: make([]events, len(b.Steps))}
 	for i, s := range b.Steps {
-		c.index[s], c.visits = i, append(c.visits, an.step(s))
+		c.index[s] = i
+		c.visits = append(c.visits, an.step(s))
 	}
 	p.length = c.solve()
 	for i, v := range c.visits {
@@ -231,11 +233,11 @@ func (an *analyzer) session(p *program.Population) execution {
 
 // background returns what a client's background blocks send in one second.
 func (an *analyzer) background(c *program.Client) execution {
-	polls := emptyExecution()
+	perSecond := emptyExecution()
 	for _, b := range c.Backgrounds {
-		polls.add(an.behavior(b.Do), eventAt(0).scale(1/max(an.seconds(b.Every), time.Millisecond.Seconds())))
+		perSecond.add(an.behavior(b.Do), eventAt(0).scale(1/max(an.seconds(b.Every), time.Millisecond.Seconds())))
 	}
-	return polls
+	return perSecond
 }
 
 // chain is a behavior as a Markov chain. Its slices are indexed by step.

@@ -1,7 +1,6 @@
 // Package forecast predicts what a run will send, and how many clients and pool items it will need.
 // A figure is exact if the configuration determines it. Otherwise it is scaled from evidence,
 // which is an earlier run or a rehearsal, and if there is no valid evidence it is unknown.
-// Input is a simulation, and what else is known about it.
 package forecast
 
 import (
@@ -16,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// Input is a simulation, and what else is known about it.
 type Input struct {
 	Simulation *program.Simulation
 	// Start is when the run starts, for curves that follow the time of day.
@@ -207,11 +207,11 @@ func currentLoad(run *state.Run) *state.CurrentLoad {
 // duration returns the run's length in seconds, without the drain.
 func (f *forecaster) duration() figure {
 	sim := f.Simulation
-	end, ends := sim.End, exact(1)
+	end, endCertainty := sim.End, exact(1)
 	if sim.EndsWithPopulations {
 		end = 0
 		for _, p := range f.populations {
-			end, ends = max(end, p.end), ends.times(p.endCertainty)
+			end, endCertainty = max(end, p.end), endCertainty.times(p.endCertainty)
 		}
 	} else if sim.Limits.MaxDuration > 0 {
 		end = min(end, sim.Limits.MaxDuration)
@@ -219,7 +219,7 @@ func (f *forecaster) duration() figure {
 	if end > maxTime {
 		return exact(unknown)
 	}
-	return exact(end.Seconds()).times(ends)
+	return exact(end.Seconds()).times(endCertainty)
 }
 
 // sum adds up one demand for each population, and returns the total count and the peak rate.
@@ -269,22 +269,22 @@ func (f *forecaster) checkClientLimits() {
 			continue
 		}
 		clients := f.peakClients(func(other *population) bool { return other == p }).or(estimate(p.minClients()))
-		room, limit := p.MaxClients, "max_clients"
+		capacity, limit := p.MaxClients, "max_clients"
 		if all := f.Simulation.Limits.MaxClients; all > 0 {
-			room = min(room, all)
+			capacity = min(capacity, all)
 		}
-		if p.Pool != nil && f.usableItems(p.Pool) < room {
-			room, limit = f.usableItems(p.Pool), "pool."+p.Pool.Name
+		if p.Pool != nil && f.usableItems(p.Pool) < capacity {
+			capacity, limit = f.usableItems(p.Pool), "pool."+p.Pool.Name
 		}
-		if clients.value > float64(room) {
+		if clients.value > float64(capacity) {
 			f.noteLimit("population.%s needs about %s clients at once, and %s has room for %s.",
-				p.Name, termfmt.Number(clients.ceil().value), limit, termfmt.Count(int64(room)))
+				p.Name, termfmt.Number(clients.ceil().value), limit, termfmt.Count(int64(capacity)))
 		}
 	}
 }
 
-func (f *forecaster) usableItems(pool *program.Pool) int {
-	return max(len(pool.Keys)-f.Unusable[pool.Name], 0)
+func (f *forecaster) usableItems(itemPool *program.Pool) int {
+	return max(len(itemPool.Keys)-f.Unusable[itemPool.Name], 0)
 }
 
 // poolNeeds returns how many items each pool needs: the most held at once or, without reuse, all that are ever used.
@@ -305,8 +305,8 @@ func (f *forecaster) poolNeeds(demands map[string][]demand, counted bool) map[st
 		if demands[a.Name] == nil {
 			count = exact(unknown) // the action sends nothing, so it has no demand to count
 		}
-		for _, pool := range a.Take {
-			pools[pool.Name], used[pool.Name], taken[pool.Name] = pool, used[pool.Name].plus(count), true
+		for _, itemPool := range a.Take {
+			pools[itemPool.Name], used[itemPool.Name], taken[itemPool.Name] = itemPool, used[itemPool.Name].plus(count), true
 		}
 	}
 	needs := map[string]state.PoolNeed{}

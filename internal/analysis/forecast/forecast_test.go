@@ -178,11 +178,11 @@ func TestEndsAndTheirAbsence(t *testing.T) {
 
 	f = forecastOf(simulation(t, `duration = "1200s"`, "clients = curve.hill", "  stages = [",
 		"repeat = true\nstages = ["))
-	wantExact(t, "logins in ten laps", f.Action["login"].Count, f.Action["login"].CountBasis, 1000)
+	wantExact(t, "logins in ten cycles", f.Action["login"].Count, f.Action["login"].CountBasis, 1000)
 
 	f = forecastOf(simulation(t, `duration = "8000h"`, "arrivals = curve.hill", "  stages = [",
 		"repeat = true\nstages = ["))
-	wantExact(t, "logins in 240,000 laps", f.Action["login"].Count, f.Action["login"].CountBasis, 240_000*8000)
+	wantExact(t, "logins in 240,000 cycles", f.Action["login"].Count, f.Action["login"].CountBasis, 240_000*8000)
 	wantExact(t, "their peak", f.Action["login"].PeakPerSecond, f.Action["login"].PeakBasis, 100)
 }
 
@@ -214,6 +214,7 @@ func TestWhatTheConfigurationLeavesOpenIsUnknown(t *testing.T) {
 var polling = []string{"# background", "background \"poll\" {\nevery = \"1s\"\ndo = [action.poll]\n}"}
 
 func TestTheLastRunIsScaledToAnotherLoad(t *testing.T) {
+	skipIfShort(t)
 	const turnover = "\nsessions_per_client = 3"
 	past := simulatedRun(simulation(t, `duration = "100s"`, "clients = 90"+turnover, polling...), 1)
 	sim := simulation(t, "", "clients = curve.hill"+turnover, polling...)
@@ -258,5 +259,12 @@ func TestAnUnusableRunIsSkipped(t *testing.T) {
 		if run, note := ChoosePastRun(sim, []*state.Run{&bad, good}); run != good || !strings.Contains(note, why) {
 			t.Errorf("want the older run and %q, got %q", why, note)
 		}
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("simulates long runs")
 	}
 }

@@ -192,15 +192,15 @@ func sumRises(c *traffic.Curve, end time.Duration) float64 {
 // endTogether ends the populations that have no end of their own when the last of the others ends.
 func endTogether(populations []*population) {
 	var last time.Duration
-	ends := exact(1)
+	certainty := exact(1)
 	for _, l := range populations {
 		if l.hasOwnEnd {
-			last, ends = max(last, l.end), ends.times(l.endCertainty)
+			last, certainty = max(last, l.end), certainty.times(l.endCertainty)
 		}
 	}
 	for _, l := range populations {
 		if !l.hasOwnEnd {
-			l.end, l.endCertainty = min(l.end, last), ends
+			l.end, l.endCertainty = min(l.end, last), certainty
 		}
 	}
 }

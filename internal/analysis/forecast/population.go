@@ -57,15 +57,16 @@ func (p *population) demand(action string) demand {
 	return demand{d.count.or(e.count), d.rate.or(e.rate), d.perJoin.or(e.perJoin)}
 }
 
+// demandFromConfig returns what the configuration determines, given the number of sessions.
 func (p *population) demandFromConfig(action string) demand {
-	sends, backgroundRate := p.session.attempts[action], exact(p.background.attempts[action].count)
+	attempts, backgroundRate := p.session.attempts[action], exact(p.background.attempts[action].count)
 	start, stop := exact(p.onStart.attempts[action].count), exact(p.onStop.attempts[action].count)
-	perSession, completed := exact(sends.count), exact(sends.count)
+	perSession, completed := exact(attempts.count), exact(attempts.count)
 	// Sessions that begin near the end may not reach the action before the grace period ends.
-	if !(p.lastShare(sends.maxMeanExcess(p.grace.Seconds())) <= tolerance) && sends.count != 0 {
+	if !(p.lastShare(attempts.maxMeanExcess(p.grace.Seconds())) <= tolerance) && attempts.count != 0 {
 		completed = exact(unknown)
 	}
-	if mean, _ := sends.meanAndVariance(); !(mean <= p.end.Seconds()) {
+	if mean, _ := attempts.meanAndVariance(); !(mean <= p.end.Seconds()) {
 		perSession = exact(unknown)
 	}
 	// How long a client stays, and so how often its background blocks run, depends on the target.
@@ -193,25 +194,25 @@ func (p *population) minClients() float64 {
 func (p *population) hasEnoughSamples(action string) bool {
 	o := p.observed
 	sent := o.sent(action)
-	each := sent / o.sessions
+	perSession := sent / o.sessions
 	switch {
 	case p.mayBeOnlyAtFirst(action):
 		return false
-	case each <= 1:
-		return sent >= max(enoughAttempts*(1-each), minSamples) // a binomial count
+	case perSession <= 1:
+		return sent >= max(enoughAttempts*(1-perSession), minSamples) // a binomial count
 	case p.Model == program.Open && !o.lengthKnown:
 		return false
 	}
-	return sent >= enoughAttempts || p.session.attempts[action].count == each
+	return sent >= enoughAttempts || p.session.attempts[action].count == perSession
 }
 
 // mayBeOnlyAtFirst reports whether closed clients may send an action only early in their lives,
 // as with logging in when there is no token yet. Scaling that by client-time would be wrong.
 func (p *population) mayBeOnlyAtFirst(action string) bool {
-	o, sends := p.observed, p.session.attempts[action].count
-	repeats := !math.IsNaN(sends) && o.figures.Sessions.Completed > 0
+	o, attempts := p.observed, p.session.attempts[action].count
+	repeats := !math.IsNaN(attempts) && o.figures.Sessions.Completed > 0
 	frequent := o.sent(action) >= minPerClient*o.clients(p.SessionsPerClient)
-	if p.Model == program.Open || sends == 0 || repeats || frequent {
+	if p.Model == program.Open || attempts == 0 || repeats || frequent {
 		return false
 	}
 	if p.SessionsPerClient > 0 && o.sessions >= o.joins*float64(p.SessionsPerClient) {

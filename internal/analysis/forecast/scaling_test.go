@@ -48,6 +48,7 @@ func TestPopulationsThatMayDependOnEachOtherMustGrowAlike(t *testing.T) {
 }
 
 func TestTheTargetsSpeedIsNotScaledFar(t *testing.T) {
+	skipIfShort(t)
 	for _, c := range []struct {
 		latency, think string
 		from, to       int
@@ -79,6 +80,7 @@ func TestTheTargetsSpeedIsNotScaledFar(t *testing.T) {
 }
 
 func TestCountsBySessionNeedNoSpeed(t *testing.T) {
+	skipIfShort(t)
 	for _, load := range []string{"pace = \"5s\"", "total_sessions = 1000"} {
 		at := func(clients int) *program.Simulation {
 			settings := ""

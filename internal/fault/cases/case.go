@@ -1,7 +1,6 @@
 // Package cases runs the fault cases of a test. It decides which combinations of faults to inject, and reads
 // the proxies' call logs to give each a verdict. A pass is one run of the test's clients; a case is the
 // faults injected in one pass; a stage (isolated, integrated or mechanism) is how the cases are chosen.
-// AnyCall is the CallSite.Call that matches every call to a dependency.
 package cases
 
 import (
@@ -17,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// AnyCall is the CallSite.Call that matches every call to a dependency.
 const AnyCall = "*"
 
 // CallSite identifies a call to a dependency in a way that is stable from one pass to the next.

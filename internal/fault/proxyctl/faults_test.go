@@ -92,6 +92,7 @@ func TestKindsThatWait(t *testing.T) {
 }
 
 func TestRuleExpiresByItself(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r, c := newFixture(t, echo), client(t, 1)
 	// On a busy machine the rule may be gone before the call comes.
@@ -155,6 +156,7 @@ func TestRulePicksItsCalls(t *testing.T) {
 }
 
 func TestShareOfMarkedCallsIsCountedAndNotLogged(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r, c := newFixture(t, echo), client(t, 1)
 	r.setRules(proxymsg.Rule{ID: "flaky", Run: "r1", Percent: 25, Kind: state.FaultError})

@@ -177,6 +177,19 @@ func inBackground[T any](f func() T) <-chan T {
 func eachVersion(t *testing.T, test func(t *testing.T, major int)) {
 	t.Parallel()
 	for name, major := range map[string]int{"HTTP1": 1, "HTTP2": 2} {
-		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, major) })
+		t.Run(name, func(t *testing.T) {
+			if major == 2 {
+				skipIfShort(t)
+			}
+			t.Parallel()
+			test(t, major)
+		})
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("starts another proxy process")
 	}
 }

@@ -52,6 +52,7 @@ func checkHealth(ctx context.Context, conn *grpc.ClientConn, service string, opt
 }
 
 func TestGRPCPasses(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r, server, _ := newGRPCFixture(t)
 	conn := dial(t, r.Address())
@@ -79,6 +80,7 @@ func TestGRPCPasses(t *testing.T) {
 }
 
 func TestGRPCStreamHasOneDigestWhetherFailedOrPassed(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r, _, _ := newGRPCFixture(t)
 	reflector := reflectionpb.NewServerReflectionClient(dial(t, r.Address()))

@@ -70,6 +70,7 @@ func TestStreamsAndTrailersPassBothWays(t *testing.T) {
 }
 
 func TestWebSocketPasses(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newFixture(t, func(w http.ResponseWriter, req *http.Request) {
 		if conn, err := websocket.Accept(w, req, nil); err == nil {
@@ -90,6 +91,7 @@ func TestWebSocketPasses(t *testing.T) {
 }
 
 func TestTLSUpstream(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprint(w, req.ProtoMajor, " ", req.Host, req.URL.Path)
@@ -154,6 +156,7 @@ func TestUpstreamErrorIsNeitherRetriedNorLoggedAsAFault(t *testing.T) {
 }
 
 func TestListening(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newFixture(t, echo)
 	address := r.Address()

@@ -1,5 +1,4 @@
 // Package proxyctl starts the proxy process of a dependency, sets its fault rules and reads its call log and counters.
-// ProviderName is the name of the built-in provider that implements the proxy.
 package proxyctl
 
 import (
@@ -18,6 +17,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// ProviderName is the name of the built-in provider that implements the proxy.
 const ProviderName = "proxy"
 
 // operation is one of the proxy provider's actions. Its value is the id of the prepared template.
@@ -91,8 +91,8 @@ func (p *Proxy) prepare(ctx context.Context) error {
 }
 
 // firstError returns the first diagnostic that is not a warning, or else err.
-func firstError(report schema.Report, err error) error {
-	for _, d := range report.Diagnostics {
+func firstError(result schema.Report, err error) error {
+	for _, d := range result.Diagnostics {
 		if !d.Warning {
 			return errors.New(cmp.Or(d.Detail, d.Summary))
 		}

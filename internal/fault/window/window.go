@@ -1,6 +1,5 @@
 // Package window decides which faults of the current runs are active at a given time, and
 // accumulates their statistics. It is pure: records and times are inputs.
-// ActiveFault is a fault that a proxy should inject now, up to an expiry time.
 package window
 
 import (
@@ -12,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// ActiveFault is a fault that a proxy should inject now, up to an expiry time.
 type ActiveFault struct {
 	Run string
 	state.Fault

@@ -151,15 +151,15 @@ func (g *Graph) Behaviors() []Behavior {
 	for i, c := range g.clusters {
 		all[i] = Behavior{Name: c.name, Edges: c.keyedEdges}
 		for _, n := range c.nodes {
-			node := Node{ID: n.id, Kind: "fail", Label: n.label, Calls: c.calls[n.id]}
+			data := Node{ID: n.id, Kind: "fail", Label: n.label, Calls: c.calls[n.id]}
 			switch n.shape {
 			case stepShape:
-				node.Kind, node.Step = "step", n.label[0]
+				data.Kind, data.Step = "step", n.label[0]
 			case terminalShape:
-				node.Kind = n.label[0]
+				data.Kind = n.label[0]
 			case failShape:
 			}
-			all[i].Nodes = append(all[i].Nodes, node)
+			all[i].Nodes = append(all[i].Nodes, data)
 		}
 	}
 	return all

@@ -2,7 +2,6 @@
 //
 // Labels contain source text and never evaluated values, so a drawing needs no
 // variables and cannot reveal a sensitive one.
-// Graph is the nodes and edges of some behaviors, independent of the output format.
 package graph
 
 import (
@@ -19,6 +18,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// Graph is the nodes and edges of some behaviors, independent of the output format.
 type Graph struct {
 	clusters []*cluster
 	edges    []edge
@@ -187,7 +187,7 @@ func (eb edgeBuilder) addSuccessEdges(step *hclspec.Block) {
 		eb.addEdge(state.Edge{From: step.Name(), Kind: state.EdgeFail}, "fail "+eb.text(reason))
 		return
 	}
-	// left is the percent that no branch takes. It is known while every branch has only a literal percent.
+	// remaining is the percent that no branch takes. It is known while every branch has only a literal percent.
 	remaining, known, restLabel := 100.0, true, ""
 	for i, branch := range nestedBlocks(step, "branch") {
 		label := eb.conditionLabel(branch)

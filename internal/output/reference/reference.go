@@ -1,5 +1,4 @@
 // Package reference renders a provider's schema as reference documentation: JSON, terminal text and Markdown.
-// Provider is a provider's schema as `providers schema -json` prints it.
 package reference
 
 import (
@@ -16,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
+// Provider is a provider's schema as `providers schema -json` prints it.
 type Provider struct {
 	Version  string  `json:"version"`
 	Doc      string  `json:"doc,omitempty"`

@@ -114,14 +114,14 @@ func TestABreachSaysWhatBrokeWhenAndWithWhatValues(t *testing.T) {
 
 func TestANameFailsIfAnyClientsInvariantDoes(t *testing.T) {
 	run, recorded := passedRun()
-	finding := func(client string, kind state.InvariantKind, verdict state.Verdict) state.InvariantResult {
+	result := func(client string, kind state.InvariantKind, verdict state.Verdict) state.InvariantResult {
 		return state.InvariantResult{
 			Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i", Client: client, Kind: kind}},
 			Verdict:   verdict,
 		}
 	}
 	run.Invariants = []state.InvariantResult{
-		finding("driver", state.Sometimes, state.Failed), finding("rider", state.Always, state.Passed),
+		result("driver", state.Sometimes, state.Failed), result("rider", state.Always, state.Passed),
 	}
 	r := New(run, recorded)
 	if r.Invariants["i"] != state.Failed {

@@ -142,10 +142,10 @@ func isSignificantRise(a, b proportion) bool {
 // fisherPValue is Fisher's exact test, one-sided: the probability that b gets at least as many
 // of the two runs' hits as it did, if they fall at random. b's share must be above a's.
 func fisherPValue(a, b proportion) (chance float64) {
-	cases := a.hits + b.hits
-	all := logChoose(a.total+b.total, cases)
-	for k := b.hits; k <= min(cases, b.total); k++ {
-		term := math.Exp(logChoose(b.total, k) + logChoose(a.total, cases-k) - all)
+	hits := a.hits + b.hits
+	all := logChoose(a.total+b.total, hits)
+	for k := b.hits; k <= min(hits, b.total); k++ {
+		term := math.Exp(logChoose(b.total, k) + logChoose(a.total, hits-k) - all)
 		chance += term
 		if term <= chance*1e-9 {
 			break // the terms only fall from here

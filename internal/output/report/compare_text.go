@@ -66,21 +66,21 @@ func (w *textWriter) compareResult(c *Comparison) {
 	if c.FailOver == nil {
 		return
 	}
-	lead, limit := strings.ToUpper(string(c.Result))+"  ", termfmt.Number(*c.FailOver*100)+"%"
+	label, limit := strings.ToUpper(string(c.Result))+"  ", termfmt.Number(*c.FailOver*100)+"%"
 	switch c.Result {
 	case Regressed:
-		var grounds []string
+		var reasons []string
 		if worse := listByAction(c.figuresWith(Regressed)); len(worse) > 0 {
-			grounds = append(grounds, "worse by over "+limit+": "+strings.Join(worse, "; "))
+			reasons = append(reasons, "worse by over "+limit+": "+strings.Join(worse, "; "))
 		}
 		if c.newlyFailed() {
-			grounds = append(grounds, "run B failed, where A passed: "+c.B.Reason)
+			reasons = append(reasons, "run B failed, where A passed: "+c.B.Reason)
 		}
-		w.wrap(w.Bold(w.Bad(lead)), strings.Join(grounds, ". Also, "), unstyled)
+		w.wrap(w.Bold(w.Bad(label)), strings.Join(reasons, ". Also, "), unstyled)
 	case Passed:
-		w.wrap(w.Bold(w.Good(lead)), "no judged figure is worse by over "+limit+" and beyond noise", unstyled)
+		w.wrap(w.Bold(w.Good(label)), "no judged figure is worse by over "+limit+" and beyond noise", unstyled)
 	default:
-		w.wrap(w.Bold(w.Warn(lead)), "these runs cannot show that nothing regressed; see the doubts", unstyled)
+		w.wrap(w.Bold(w.Warn(label)), "these runs cannot show that nothing regressed; see the doubts", unstyled)
 	}
 	w.line("")
 }

@@ -1,7 +1,7 @@
 // Package report turns a run's record and metrics into a Report, writes it in several formats, and compares two.
 //
 // Each format has its own file, format_NAME.go. To add one, write a method on Report in a new such file, and
-// list it among the formats of the report command. The HTML report is drawn by internal/server/dashboard.
+// add it to the table of formats in internal/command/history. The HTML report is drawn by internal/server/dashboard.
 package report
 
 import (

@@ -137,8 +137,8 @@ func awaitPoolChange(ctx context.Context, records *state.Records, updates <-chan
 }
 
 // Renew extends a lease to d from now; 0 means the pool's own setting. An empty name matches any pool.
-func Renew(ctx context.Context, s *store.Store, name, id string, req time.Duration) (LeasesResponse, error) {
-	lease, err := s.Renew(ctx, name, id, req)
+func Renew(ctx context.Context, s *store.Store, name, id string, d time.Duration) (LeasesResponse, error) {
+	lease, err := s.Renew(ctx, name, id, d)
 	return newLeasesResponse(lease), err
 }
 

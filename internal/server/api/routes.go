@@ -23,7 +23,7 @@ func (s *Server) routes() http.Handler {
 		})))
 	}
 	pools := func(method, path string, handler http.Handler) {
-		route(method, "/v1/pools"+path, permitAll, s.keepAlive(handler))
+		route(method, "/v1/pools"+path, allowAll, s.keepAlive(handler))
 	}
 	pools("GET", "", jsonHandler(http.StatusOK, s.getPools))
 	pools("GET", "/{pool}", jsonHandler(http.StatusOK, s.getPools))
@@ -31,14 +31,14 @@ func (s *Server) routes() http.Handler {
 	pools("POST", "/{pool}/leases/{id}/renew", jsonHandler(http.StatusOK, s.postRenew))
 	pools("DELETE", "/{pool}/leases/{id}", jsonHandler(http.StatusOK, s.deleteLease))
 	pools("POST", "/{pool}/restore", jsonHandler(http.StatusAccepted, s.postRestore))
-	route("POST", "/v1/halt", permitWatchAndHalt, s.keepAlive(jsonHandler(http.StatusOK, s.postHalt)))
-	route("GET", "/v1/status", permitWatchAndHalt, http.HandlerFunc(s.getStatus))
-	route("GET", "/v1/runs/{id}", permitWatchAndHalt, http.HandlerFunc(s.getRun))
+	route("POST", "/v1/halt", allowWatchAndHalt, s.keepAlive(jsonHandler(http.StatusOK, s.postHalt)))
+	route("GET", "/v1/status", allowWatchAndHalt, http.HandlerFunc(s.getStatus))
+	route("GET", "/v1/runs/{id}", allowWatchAndHalt, http.HandlerFunc(s.getRun))
 
 	page := dashboard.Handler()
 	mux.Handle("/{$}", s.requirePageToken(page))
 	mux.Handle("/assets/", page) // public: they contain no data, and a script tag sends no token
-	mux.Handle("/", s.require(permitWatchAndHalt, errorHandler(errNoRoute)))
+	mux.Handle("/", s.require(allowWatchAndHalt, errorHandler(errNoRoute)))
 	return mux
 }
 
@@ -77,12 +77,12 @@ func (s *Server) postLeases(r *http.Request) (LeasesResponse, error) {
 	if err := decodeBody(r, &body); err != nil {
 		return LeasesResponse{}, err
 	}
-	d := AcquireRequest{Pool: r.PathValue("pool"), Count: body.Count}
-	d.Duration, d.Wait = time.Duration(body.For), time.Duration(body.Wait)
-	if d.Wait > maxWait {
+	req := AcquireRequest{Pool: r.PathValue("pool"), Count: body.Count}
+	req.Duration, req.Wait = time.Duration(body.For), time.Duration(body.Wait)
+	if req.Wait > maxWait {
 		return LeasesResponse{}, detailedError{errBadRequest, "wait must be at most " + value.FormatDuration(maxWait)}
 	}
-	return Acquire(r.Context(), s.options.Store, d)
+	return Acquire(r.Context(), s.options.Store, req)
 }
 
 func (s *Server) postRenew(r *http.Request) (LeasesResponse, error) {
@@ -144,12 +144,12 @@ func (s *Server) postHalt(r *http.Request) (HaltResponse, error) {
 		return HaltResponse{}, err
 	}
 	// A token does not identify a user, so the record has the kind of token and the client's address.
-	who := "dashboard"
-	if s.bearerPermission(r) == permitAll {
-		who = "api"
+	source := "dashboard"
+	if s.bearerPermission(r) == allowAll {
+		source = "api"
 	}
 	from, _, _ := net.SplitHostPort(r.RemoteAddr)
-	halted, err := s.options.Halt(who+"@"+from, body.Reason)
+	halted, err := s.options.Halt(source+"@"+from, body.Reason)
 	if err != nil {
 		return HaltResponse{}, detailedError{errNotRecorded, err.Error()}
 	}

@@ -170,9 +170,9 @@ func (s *Server) keepAlive(next http.Handler) http.Handler {
 type permission uint8
 
 const (
-	permitNone permission = iota
-	permitWatchAndHalt
-	permitAll
+	allowNone permission = iota
+	allowWatchAndHalt
+	allowAll
 )
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
@@ -198,18 +198,18 @@ func secretMatches(given, secret string) bool {
 func (s *Server) tokenPermission(token string) permission {
 	switch {
 	case secretMatches(token, s.options.Token):
-		return permitAll
+		return allowAll
 	case secretMatches(token, s.options.WatchToken()):
-		return permitWatchAndHalt
+		return allowWatchAndHalt
 	}
-	return permitNone
+	return allowNone
 }
 
 // bearerPermission reads only the Authorization header, which another site cannot make a browser send.
 func (s *Server) bearerPermission(r *http.Request) permission {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return permitNone
+		return allowNone
 	}
 	return s.tokenPermission(token)
 }
@@ -218,7 +218,7 @@ func (s *Server) bearerPermission(r *http.Request) permission {
 func (s *Server) require(required permission, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch granted := s.bearerPermission(r); {
-		case granted == permitNone:
+		case granted == allowNone:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeError(w, errNoToken)
 		case granted < required:
@@ -232,7 +232,7 @@ func (s *Server) require(required permission, next http.Handler) http.HandlerFun
 // requirePageToken guards the dashboard's page. A link opens that, so the token may also be in the query.
 func (s *Server) requirePageToken(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if s.tokenPermission(r.URL.Query().Get("token")) != permitNone || s.bearerPermission(r) != permitNone {
+		if s.tokenPermission(r.URL.Query().Get("token")) != allowNone || s.bearerPermission(r) != allowNone {
 			next.ServeHTTP(w, r)
 			return
 		}

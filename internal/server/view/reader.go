@@ -30,9 +30,9 @@ const (
 
 // Read returns the view of a run, or of a window of it, without caching. Every
 // command gets its figures from here, so that all outputs agree.
-func Read(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (Run, error) {
-	if window != (state.Window{}) {
-		return readWindow(ctx, s, run, window)
+func Read(ctx context.Context, s *store.Store, run *state.Run, w state.Window) (Run, error) {
+	if w != (state.Window{}) {
+		return readWindow(ctx, s, run, w)
 	}
 	return NewReader(s).Run(ctx, run)
 }
@@ -138,17 +138,17 @@ func (c *cachedRun) refreshSummary(run *state.Run) {
 
 // readWindow adds up the spans of a run's history that overlap a window. Old spans are wider than a second, and
 // the oldest may have been deleted, so the window that the view covers can differ from the one requested.
-func readWindow(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (Run, error) {
+func readWindow(ctx context.Context, s *store.Store, run *state.Run, w state.Window) (Run, error) {
 	config, totals, err := readConfigAndTotals(ctx, s, run)
 	if err != nil {
 		return Run{}, err
 	}
 	judged := config.withVerdicts(run, totals)
-	until := cmp.Or(window.Until, judged.Elapsed)
-	requested := state.Window{After: window.After, Until: min(until, judged.Elapsed)}
+	until := cmp.Or(w.Until, judged.Elapsed)
+	requested := state.Window{After: w.After, Until: min(until, judged.Elapsed)}
 	if requested.After >= requested.Until {
 		return Run{}, fmt.Errorf("run %s has nothing after %s and before %s; it lasted %s",
-			run.ID, window.After, until.Round(time.Millisecond), judged.Elapsed.Round(time.Millisecond))
+			run.ID, w.After, until.Round(time.Millisecond), judged.Elapsed.Round(time.Millisecond))
 	}
 	var sum metrics.Set
 	var timeline timelineBuilder
@@ -158,7 +158,7 @@ func readWindow(ctx context.Context, s *store.Store, run *state.Run, window stat
 			covered.After = max(covered.After, span.Start)
 		}
 		isOldest = false
-		if span.Overlaps(window) {
+		if span.Overlaps(w) {
 			covered.After = min(covered.After, span.Start)
 			covered.Until = max(covered.Until, min(span.Start+span.Width, span.Elapsed))
 			sum.Merge(span.Metrics)

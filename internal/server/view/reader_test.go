@@ -186,12 +186,12 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 func TestAWindowIsExactFromSecondsAndSaysWhenItIsNot(t *testing.T) {
 	p := newFakeRun(t)
 	p.send("a", 0, 59, 60, 61, 62, 119, 120, 130)
-	window := state.Window{After: 61 * time.Second, Until: 63 * time.Second}
-	v := p.read(window)
+	requested := state.Window{After: 61 * time.Second, Until: 63 * time.Second}
+	v := p.read(requested)
 	wantJSON(t, "from seconds", []any{v.Window, v.Report.Metrics.Count, v.Report.Metrics.PerSecond, v.Timeline.AtS},
 		`[{"after_s":61,"until_s":63,"exact":true},20,10,[61,62]]`)
 	p.end(2 * time.Hour)
-	v = p.read(window)
+	v = p.read(requested)
 	wantJSON(t, "from minutes", []any{v.Window, v.Report.Metrics.Count, v.Timeline.WidthS},
 		`[{"after_s":60,"until_s":120,"exact":false},40,[60]]`)
 	wantJSON(t, "to the end", p.read(state.Window{After: 2 * time.Minute}).Window,

@@ -3,7 +3,6 @@
 //
 // Lists and maps are never nil. Names, messages and conditions are untrusted
 // text. A view contains no evaluated value of a configuration except its load.
-// Run is everything that a page shows of one run. Times are in seconds on the run's clock.
 package view
 
 import (
@@ -14,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// Run is everything that a page shows of one run. Times are in seconds on the run's clock.
 type Run struct {
 	// Report holds every figure that has no time axis, as `report -json` prints it.
 	Report report.Report `json:"report"`

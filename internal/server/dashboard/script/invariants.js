@@ -8,7 +8,7 @@ function invariantsCard(all, running) {
   return checksCard("Invariants", running ? "so far" : "", items);
 }
 
-/** @param {Invariant} finding */
+/** @param {Invariant} invariant */
 function violationsCard({ name, client, summary, violations: kept }) {
   const parts = kept.flatMap((v, i) => {
     const rows = v.state.map((s) => [
