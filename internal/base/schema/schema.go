@@ -21,18 +21,6 @@ type Provider struct {
 	Actions map[string]Operation
 	// Checks is keyed by name, such as "has_credit".
 	Checks map[string]Operation
-	// ErrorKinds is not part of the protocol. The host adds it from the table of built-in providers.
-	ErrorKinds ErrorKinds
-}
-
-// ErrorKinds are the kinds of error that a provider reports, beyond those that any action can have.
-type ErrorKinds struct {
-	// Names lists kinds, separated by white space.
-	Names string
-	// Patterns are regular expressions for further kinds. Names has examples of those, to suggest after a typo.
-	Patterns []string
-	// Complete is set if the provider reports no other kinds.
-	Complete bool
 }
 
 // Operation is the schema of one kind of action, of a check, or of a provider's settings.

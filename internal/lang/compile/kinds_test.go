@@ -41,7 +41,6 @@ func compileAct(actionType string, fields []string, body, checks string) (*progr
 		}`
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
 	schemas := map[string]*schema.Provider{provider: {Name: provider, Actions: map[string]schema.Operation{kind: op}}}
-	schemas[provider].ErrorKinds = builtin.ErrorKinds(provider)
 	program, more := compile.Compile(cfg, schemas)
 	return program, render(append(diags, more...))
 }

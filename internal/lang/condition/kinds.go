@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
@@ -50,6 +49,27 @@ var commonKinds = newNameSet(metrics.OtherKind+` expect expression stream_ended 
 	error timeout connection_refused dns unreachable invalid_argument reply_too_large provider_panic
 	generator_backlog generator_busy generator_late generator_no_ports generator_no_descriptors`, expressionError)
 
+const (
+	networkKinds = ` connection_reset connection_closed network tls `
+	statusKinds  = ` status_4xx status_5xx status_400 status_401 status_403 status_404 status_409 status_429
+		status_500 status_502 status_503 status_504 `
+)
+
+// providerKinds are the further kinds of error of built-in providers. A provider without an entry may report any kind.
+// They are here, and not in the schemas, because the coordinator compiles thresholds without starting providers.
+var providerKinds = map[string]nameSet{
+	"http": newNameSet(networkKinds+statusKinds+`stream_reset proxy http2 bad_response not_event_stream
+		too_many_redirects host_not_allowed generator_stopped`, `^status_([3-9]\d\d|3xx)$`),
+	"websocket": newNameSet(networkKinds+statusKinds+`close_1011 not_connected bad_response`,
+		`^status_([1-9]\d\d|[1-3]xx)$`, `^close_[1-4]\d\d\d$`),
+	"grpc": newNameSet(networkKinds + `stream_reset bad_response reflection unknown_method unsupported_method
+		status_cancelled status_unknown status_invalid_argument status_deadline_exceeded status_not_found
+		status_already_exists status_permission_denied status_resource_exhausted status_failed_precondition
+		status_aborted status_out_of_range status_unimplemented status_internal status_unavailable
+		status_data_loss status_unauthenticated`),
+	"sql": newNameSet(networkKinds+`login open_transaction sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
+}
+
 // errorKinds returns the kinds of error that an action can have, or that any can if action is "".
 func (c Compiler) errorKinds(action string) nameSet {
 	providers := map[string]bool{}
@@ -60,12 +80,12 @@ func (c Compiler) errorKinds(action string) nameSet {
 	}
 	kinds := commonKinds
 	for _, provider := range decode.SortedKeys(providers) {
-		var own schema.ErrorKinds
-		if s := c.Schemas[provider]; s != nil {
-			own = s.ErrorKinds
+		own, listed := providerKinds[provider]
+		if !listed {
+			// An outside provider's author chooses its kinds, and often uses HTTP's.
+			own = providerKinds["http"].union(nameSet{open: true})
 		}
-		kinds = kinds.union(newNameSet(own.Names, own.Patterns...))
-		kinds.open = kinds.open || !own.Complete
+		kinds = kinds.union(own)
 	}
 	kinds.open = kinds.open || c.Config.Incomplete
 	return kinds

@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/simload/simload/internal/plugin/builtin"
 	"github.com/simload/simload/internal/plugin/wire"
 	"github.com/simload/simload/plugins/proto"
 )
@@ -160,11 +159,8 @@ func (p *Process) connect(ctx context.Context) error {
 	if name := described.GetName(); name != p.name {
 		return fmt.Errorf("it calls itself %q; require it under that name, or point to another program", name)
 	}
-	if p.schema, err = providerFromProto(described); err != nil {
-		return err
-	}
-	p.schema.ErrorKinds = builtin.ErrorKinds(p.schema.Name)
-	return nil
+	p.schema, err = providerFromProto(described)
+	return err
 }
 
 // Binary is the program of an external provider. The zero value means simload itself, for a built-in provider.

@@ -32,9 +32,6 @@ func Schemas() map[string]*schema.Provider {
 	texts := schema.Type{Kind: schema.Map, Elem: &text}
 	return map[string]*schema.Provider{"http": {
 		Name: "http",
-		ErrorKinds: schema.ErrorKinds{
-			Names: "status_4xx status_5xx", Patterns: []string{`^status_([3-9]\d\d|3xx)$`}, Complete: true,
-		},
 		Settings: schema.Operation{Args: []schema.Field{
 			{Name: "base_url", Type: text, Target: true},
 			{Name: "headers", Type: texts},
