@@ -1,62 +1,216 @@
-// Package agent wires a runner and a coordinator to the store, and keeps the
-// heartbeat that allows it to send. The rules are theirs; it has none of its own.
+// Package agent is the process that sends load. It runs a node.Node, which makes every decision, and carries out the
+// node's effects with goroutines, sockets and real clocks.
 package agent
 
 import (
-	"errors"
+	"context"
+	cryptorand "crypto/rand"
+	"io"
 	"log"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-
+	"github.com/simload/simload/internal/cluster/node"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/cluster/store/datadir"
-	notice "github.com/simload/simload/internal/output/notify"
-	"github.com/simload/simload/internal/plugin/install"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/state"
 )
 
-var errIdle = errors.New("nothing is left to run")
+// Platform is what a binary must have been built for to run here.
+const Platform = runtime.GOOS + "/" + runtime.GOARCH
 
-// process is what outlasts an incarnation.
-type process struct {
-	// options are zero for the embedded agent, and folder and socket for any other.
-	options JoinOptions
-	folder  datadir.Folder
-	socket  *store.Socket
-	// private is a folder for the providers' sockets.
-	private string
-
-	store   *store.Store
-	shelf   install.Cache
-	api     *served
-	export  export
-	proxies proxies
-	log     *log.Logger
-	sender  *notice.Sender
-	// signals counts those that asked the embedded agent to end.
-	signals atomic.Int32
-	// heartbeatTimeout is the workspace's, as last heard.
-	heartbeatTimeout atomic.Int64
-	// brakes counts the halts that are overdue. While there is one, beating, the latest pulse, gives no permit.
-	brakes  atomic.Int32
-	beating atomic.Pointer[pulse]
-}
-
-// agent is one incarnation of a process.
+// agent holds a process's resources, and drives its node.
 type agent struct {
-	*process
-	id string
-	// since is when it began to have the right to send.
-	since time.Time
+	// folder and socket are zero for an agent of a cluster.
+	folder datadir.Folder
+	socket *store.Socket
+
+	log      *log.Logger
+	store    *store.Store
+	programs *programs
+	api      *apiServer
+	exporter exporter
+	proxies  *proxies
+	webhooks *notify.Sender
+	gauges   gauges
+
+	deadline runner.Deadline
+	// runners belongs to the goroutine that steps the node.
+	runners map[node.RunnerID]*agentRunner
+	// notReady is the latest result of Node.NotReady.
+	notReady atomic.Pointer[string]
+	// background counts the goroutines that carry out effects.
+	background sync.WaitGroup
+
+	// mu guards the events that wait for the node, and the latest Services event.
+	mu       sync.Mutex
+	events   []node.Event
+	services node.Services
+	wakeups  chan struct{}
 }
 
-func (p *process) newAgent() *agent { return &agent{process: p, id: uuid.NewString()[:8]} }
+func newAgent(logTo io.Writer) *agent {
+	logger := log.New(logTo, "", log.LstdFlags|log.LUTC)
+	return &agent{
+		log: logger, webhooks: notify.NewSender(logger),
+		runners: map[node.RunnerID]*agentRunner{}, wakeups: make(chan struct{}, 1),
+	}
+}
 
-func (p *process) timeout() time.Duration { return time.Duration(p.heartbeatTimeout.Load()) }
+// run steps a node until it exits.
+func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
+	o.Random, o.Process = newRandom(), state.Agent{PID: os.Getpid(), Platform: Platform}
+	o.Process.Host, _ = os.Hostname() // a heartbeat is worth sending without it
+	n := node.New(o)
 
-// notify leaves a signal in a channel with room for one, unless one is there.
-func notify(c chan<- struct{}) {
+	a.proxies = startProxies(a.programs, &a.deadline, func(p state.Proxies) {
+		a.updateServices(func(s *node.Services) { s.Proxies = p })
+	})
+	defer a.proxies.close()
+	defer a.exporter.close()
+	defer a.background.Wait()
+	a.updateServices(func(s *node.Services) { s.API = a.api.record })
+	a.post(node.Start{})
+
+	timer := time.NewTimer(traffic.Never)
+	defer timer.Stop()
+	for {
+		select {
+		case <-a.wakeups:
+		case <-timer.C:
+			a.post(node.Tick{})
+		case signal := <-signals:
+			a.post(node.Signal{Name: signal.String()})
+		}
+		for _, event := range a.takeEvents() {
+			for _, effect := range n.Step(time.Now(), event) {
+				if exit, isExit := effect.(node.Exit); isExit {
+					return exit
+				}
+				a.carryOut(effect)
+			}
+		}
+		a.notReady.Store(new(n.NotReady()))
+		if next, ok := n.NextTimer(); ok {
+			timer.Reset(time.Until(next))
+		}
+	}
+}
+
+func (a *agent) carryOut(effect node.Effect) {
+	switch e := effect.(type) {
+	case node.Request:
+		a.background.Go(func() { a.serve(e) })
+	case node.SetDeadline:
+		a.deadline.Set(e.Until)
+	case node.StartRunner:
+		a.startRunner(e.Runner)
+	case node.Prepare:
+		a.prepare(a.runners[e.Runner], e.Task)
+	case node.Command:
+		a.command(a.runners[e.Runner], e)
+	case node.Drain:
+		a.runners[e.Runner].Drain(e.Run)
+	case node.StopRunner:
+		a.stopRunner(e)
+	case node.UpdateServices:
+		a.proxies.update(e)
+		link := a.api.setWorkspace(e.Records.Workspace)
+		export := a.exporter.setWorkspace(e.Records.Workspace, a.log)
+		a.updateServices(func(s *node.Services) { s.API.Link, s.Export = link, export })
+	case node.Notify:
+		a.notify(e)
+	case node.Reply:
+		e.Send()
+	case node.Log:
+		a.log.Print(e.Text)
+	}
+}
+
+func (a *agent) serve(r node.Request) {
+	ctx := r.Context
+	if r.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.Timeout)
+		defer cancel()
+	}
+	a.post(r.Do(ctx, nodeHost{a.store, a}))
+}
+
+// post queues an event for the node, unless it is nil. It never blocks, and is safe for concurrent use.
+func (a *agent) post(e node.Event) {
+	if e != nil {
+		a.mu.Lock()
+		a.events = append(a.events, e)
+		a.mu.Unlock()
+		wake(a.wakeups)
+	}
+}
+
+func (a *agent) takeEvents() []node.Event {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	events := a.events
+	a.events = nil
+	return events
+}
+
+// updateServices posts a Services event if change makes it differ from the last.
+func (a *agent) updateServices(change func(*node.Services)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	old := a.services
+	change(&a.services)
+	if !reflect.DeepEqual(a.services, old) {
+		a.events = append(a.events, a.services)
+		wake(a.wakeups)
+	}
+}
+
+func (a *agent) notify(e node.Notify) {
+	if e.Workspace != nil {
+		e.Notice.Dashboard = a.api.DashboardLink(a.api.linkToken(e.Workspace))
+	}
+	env := &expr.Env{Params: e.Simulation.Params, Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()}
+	for _, block := range e.Simulation.Notify {
+		var address string
+		v, err := block.URL.Eval(env)
+		if err == nil {
+			address, err = v.AsString()
+		}
+		if err != nil {
+			// The error could quote the URL, which is a secret.
+			a.log.Printf("simulation %s: notify %q: the url at %s cannot be evaluated; is its env() set?",
+				e.Simulation.Name, block.Kind, block.URL.Range())
+			continue
+		}
+		hook := notify.Webhook{Kind: block.Kind, URL: strings.TrimSpace(address), Mention: block.Mention, Links: block.Links}
+		a.webhooks.Send(hook, e.Notice)
+	}
+}
+
+// newRandom returns a cryptographically secure source.
+func newRandom() *rand.Rand {
+	var seed [32]byte
+	_, _ = cryptorand.Read(seed[:]) // it never fails
+	return rand.New(rand.NewChaCha8(seed))
+}
+
+// DrawRun returns an id and a seed for a new run.
+func DrawRun(now time.Time) (id string, seed int64) { return node.NewRun(now, newRandom()) }
+
+// wake leaves a signal in a channel with room for one, unless there is one already.
+func wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -13,7 +14,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 
+	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/server/api"
 	"github.com/simload/simload/internal/state"
 )
@@ -25,64 +29,40 @@ const (
 	linkTokenLength = 26
 )
 
-// api is the agent's HTTP server.
-type served struct {
+var errNotRecorded = errors.New("the store has not recorded the halt yet. " +
+	"This agent has stopped sending and keeps trying; others stop once it is recorded, or when they lose the store too")
+
+// apiServer is the agent's HTTP server, with its two tokens.
+type apiServer struct {
 	*api.Server
-	token string
-	// lasting says that the token stays the same after a restart. One that a cluster's agent makes up does not.
-	lasting bool
-	// record tells commands where to find it.
+	// token allows everything. stableToken is set if it stays the same after a restart.
+	token       string
+	stableToken bool
+	// watchToken only allows watching and halting. It is nil until the workspace is known.
+	watchToken atomic.Pointer[string]
+	// record tells commands where to find the server.
 	record state.API
-	// watch is the workspace's token for watching and halting, as last heard.
-	watch atomic.Pointer[string]
 }
 
-func (p *served) watchToken() string {
-	if token := p.watch.Load(); token != nil {
-		return *token
-	}
-	return ""
-}
-
-// linkToken returns the token of the dashboard's link. It changes with the workspace's and with the API's.
-func (p *served) linkToken(w *state.Workspace) string {
-	if w.WatchToken == "" || !p.lasting {
-		return w.WatchToken
-	}
-	mac := hmac.New(sha256.New, []byte(p.token))
-	mac.Write([]byte(w.WatchToken))
-	return base32.StdEncoding.EncodeToString(mac.Sum(nil))[:linkTokenLength]
-}
-
-// share takes up the workspace's watch token, and puts its link in the heartbeat.
-func (m *member) share(w *state.Workspace) {
-	token := m.api.linkToken(w)
-	m.api.watch.Store(&token)
-	if link := m.api.DashboardLink(token); link != m.pulse.standing().API.Link {
-		m.pulse.amend(func(a *state.Agent) { a.API.Link = link })
-	}
-}
-
-// listen comes before the store is served, so that the command which started the
-// agent hears of a bad address or token. setting names where the address came from.
-func listen(folder, address, setting string) (_ *served, err error) {
-	p := &served{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
-	p.lasting = p.token != ""
-	if p.token == "" {
-		p.record.TokenFile = filepath.Join(folder, tokenFile)
-		if p.token, err = keepToken(p.record.TokenFile); err != nil {
+// listen comes before the store is served, so that the command which started the agent is told of a bad address or
+// token. setting names where the address came from.
+func listen(folder, address, setting string) (_ *apiServer, err error) {
+	s := &apiServer{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
+	s.stableToken = s.token != ""
+	if s.token == "" {
+		s.record.TokenFile = filepath.Join(folder, tokenFile)
+		if s.token, err = loadOrCreateToken(s.record.TokenFile); err != nil {
 			return nil, fmt.Errorf("keeping the token of the HTTP API: %w", err)
 		}
 	}
-	if p.Server, err = api.Listen(cmp.Or(address, freeLoopbackPort)); err != nil {
+	if s.Server, err = api.Listen(cmp.Or(address, freeLoopbackPort)); err != nil {
 		return nil, fmt.Errorf("serving the HTTP API: %w; set %s to a free host:port", err, setting)
 	}
-	p.record.URL = p.URL()
-	return p, nil
+	s.record.URL = s.URL()
+	return s, nil
 }
 
-// keepToken returns the token in a file, which it draws if there is none.
-func keepToken(file string) (string, error) {
+func loadOrCreateToken(file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
@@ -97,8 +77,66 @@ func keepToken(file string) (string, error) {
 	return token, os.Chmod(file, 0o600)
 }
 
-func (p *process) serveAPI(stay func() (func(), bool), ready func() error) {
-	p.api.Serve(api.Options{
-		Store: p.store, Token: p.api.token, WatchToken: p.api.watchToken, Halt: p.haltAsked, KeepAlive: stay, Ready: ready, Log: p.log,
+// linkToken returns the token of the dashboard's link. It changes with the workspace's token, and with a stable token
+// of the server.
+func (s *apiServer) linkToken(w *state.Workspace) string {
+	if w.WatchToken == "" || !s.stableToken {
+		return w.WatchToken
+	}
+	mac := hmac.New(sha256.New, []byte(s.token))
+	mac.Write([]byte(w.WatchToken))
+	return base32.StdEncoding.EncodeToString(mac.Sum(nil))[:linkTokenLength]
+}
+
+// setWorkspace makes the server accept the workspace's link token, and returns the dashboard's link.
+func (s *apiServer) setWorkspace(w *state.Workspace) string {
+	token := s.linkToken(w)
+	s.watchToken.Store(&token)
+	return s.DashboardLink(token)
+}
+
+func (a *agent) serveAPI(keepAlive func() (func(), bool)) {
+	a.api.Serve(api.Options{
+		Store: a.store, Token: a.api.token, Halt: a.halt, KeepAlive: keepAlive, Ready: a.ready, Log: a.log,
+		WatchToken: func() string { return *cmp.Or(a.api.watchToken.Load(), new("")) },
+	})
+}
+
+// ready says why the agent would take no load, or returns nil.
+func (a *agent) ready() error {
+	if reason := *cmp.Or(a.notReady.Load(), new(node.NotJoined)); reason != "" {
+		return errors.New(reason)
+	}
+	if a.deadline.Overdue() >= 0 {
+		return errors.New(node.NoHeartbeat)
+	}
+	return nil
+}
+
+// halt has the node halt the workspace. The node goes on trying if the store does not record that in time.
+func (a *agent) halt(by, reason string) (api.HaltResponse, error) {
+	recorded, confirmed := make(chan *state.Halt, 1), make(chan bool, 1)
+	a.post(node.Halt{
+		By: by, Reason: reason,
+		Recorded: func(h *state.Halt) { recorded <- h }, Confirmed: func(ended bool) { confirmed <- ended },
+	})
+	var response api.HaltResponse
+	select {
+	case response.Halt = <-recorded:
+	case <-time.After(node.HaltWait):
+		return response, errNotRecorded
+	}
+	select {
+	case response.Confirmed = <-confirmed:
+	case <-time.After(node.HaltWait): // the node may have exited
+	}
+	return response, nil
+}
+
+// Latch sets the halt latch for a command, and records who asked for it and why.
+func Latch(ctx context.Context, s *store.Store, by, reason string) (*state.Workspace, error) {
+	return s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
+		node.SetHalt(w, time.Now(), by, reason)
+		return nil
 	})
 }

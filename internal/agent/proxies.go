@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"log"
 	"maps"
 	"slices"
 	"strings"
@@ -12,164 +11,174 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/simload/simload/internal/cluster/node"
 	"github.com/simload/simload/internal/fault/proxyctl"
 	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/fault/window"
+	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 )
 
 const (
-	// tendEvery spaces the renewals of faults, and the readings of what they have touched.
-	tendEvery = 250 * time.Millisecond
-	// listenAgain spaces the attempts at a port that is taken, as by another agent on this machine.
-	listenAgain = 2 * time.Second
+	// faultInterval is the time between two renewals of the faults, and two readings of what they have touched.
+	faultInterval = 250 * time.Millisecond
+	// listenInterval is the time between two attempts at a port that is taken, as by another agent on this machine.
+	listenInterval = 2 * time.Second
+	// proxyTimeout is how long a proxy has to answer, in each of two attempts. One that does not may still be
+	// injecting its last faults, and is replaced.
+	proxyTimeout = time.Second
 )
 
-// proxies serves the workspace's dependencies. It outlasts an incarnation and a halt,
-// since the service under test calls through them whether or not there is load.
+// proxies keeps a proxy process running for each dependency, and gives it the faults that package window says are
+// active. The proxies outlast an incarnation and a halt, since the service under test calls through them whether or
+// not there is load.
 type proxies struct {
-	id      string
-	log     *log.Logger
-	news    atomic.Pointer[proxyNews]
-	changed chan struct{}
+	// id tells this process's proxies from those of other agents.
+	id       string
+	programs *programs
+	deadline *runner.Deadline
+	report   func(state.Proxies)
 
-	// The rest belongs to run.
-	posts    map[string]*post
-	book     window.Tracker
-	opened   chan opening
-	starting sync.WaitGroup
+	input   atomic.Pointer[proxyInput]
+	wakeups chan struct{}
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	// The rest belongs to the goroutine of run.
+	dependencies map[string]*dependency
+	tracker      window.Tracker
+	started      chan startResult
 }
 
-// proxyNews is what a member has heard. Nothing in it is changed afterwards.
-type proxyNews struct {
+// proxyInput is a copy of what the proxies need of a node.UpdateServices effect.
+type proxyInput struct {
 	window.Input
-	member *member
-	// restoring is set while a closed pool is, which needs the service whole.
+	injectFaults bool
+	// restoring is set while a closed pool is being restored, which needs the service's dependencies.
 	restoring bool
-	// last is set once the member hears no more.
-	last bool
 }
 
-// post is one dependency at this agent.
-type post struct {
-	name  string
-	order state.DependencySpec
-	// proxy is nil unless it is up, and answer is zero until the order has been tried.
-	proxy   *proxyctl.Proxy
-	answer  state.ProxyStatus
-	opening bool
-	retry   time.Time
-	// counted is the proxy's last reading.
-	counted proxymsg.Counts
+// dependency is the state of one dependency's proxy.
+type dependency struct {
+	name string
+	spec state.DependencySpec
+	// proxy is nil unless it is up. status is zero until starting it has been tried.
+	proxy    *proxyctl.Proxy
+	status   state.ProxyStatus
+	starting bool
+	retryAt  time.Time
+	// counts is the proxy's last reading.
+	counts proxymsg.Counts
 }
 
-type opening struct {
-	post  *post
-	proxy *proxyctl.Proxy
-	err   error
+type startResult struct {
+	dependency *dependency
+	proxy      *proxyctl.Proxy
+	err        error
 }
 
-// serveProxies returns what closes them.
-func (p *process) serveProxies(ctx context.Context) (stop func()) {
-	ps := &p.proxies
-	ps.id, ps.log = uuid.NewString()[:8], p.log
-	ps.changed, ps.posts, ps.opened = make(chan struct{}, 1), map[string]*post{}, make(chan opening)
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { ps.run(ctx) })
-	return func() {
-		cancel()
-		running.Wait()
+// startProxies calls report with their status whenever that may have changed.
+func startProxies(programs *programs, deadline *runner.Deadline, report func(state.Proxies)) *proxies {
+	ctx, cancel := context.WithCancel(context.Background())
+	ps := &proxies{
+		id: uuid.NewString()[:8], programs: programs, deadline: deadline, report: report, cancel: cancel,
+		wakeups: make(chan struct{}, 1), dependencies: map[string]*dependency{}, started: make(chan startResult),
 	}
+	report(state.Proxies{Process: ps.id})
+	ps.running.Go(func() { ps.run(ctx) })
+	return ps
 }
 
-func (ps *proxies) follow(m *member, stored *state.Records) {
-	news := &proxyNews{Input: window.Input{Workspace: stored.Workspace, Runs: map[string]*state.Run{}}, member: m}
-	for i := range stored.Workspace.Specs {
-		order := &stored.Workspace.Specs[i]
-		news.Runs[order.Run] = stored.Run(order)
-	}
-	for name, order := range stored.Workspace.Pools {
-		record := stored.Pools[name]
-		news.restoring = news.restoring || order.Closed() && record != nil && (record.Busy || record.Revision < order.Revision)
-	}
-	ps.news.Store(news)
-	notify(ps.changed)
+func (ps *proxies) close() {
+	ps.cancel()
+	ps.running.Wait()
 }
 
-// unfollow lifts every fault until another member follows.
-func (ps *proxies) unfollow() {
-	if news := ps.news.Load(); news != nil {
-		last := *news
-		last.last = true
-		ps.news.Store(&last)
-		notify(ps.changed)
+func (ps *proxies) update(e node.UpdateServices) {
+	w := e.Records.Workspace
+	in := &proxyInput{Input: window.Input{Workspace: w, Runs: map[string]*state.Run{}}, injectFaults: e.InjectFaults}
+	for _, spec := range w.Specs {
+		in.Runs[spec.Run] = e.Records.Run(&spec)
 	}
+	for name, spec := range w.Pools {
+		status := e.Records.Pools[name]
+		in.restoring = in.restoring || spec.Closed() && status != nil && (status.Busy || status.Revision < spec.Revision)
+	}
+	ps.input.Store(in)
+	wake(ps.wakeups)
 }
 
 func (ps *proxies) run(ctx context.Context) {
-	defer ps.starting.Wait()
-	for due := (<-chan time.Time)(nil); ; {
+	var due <-chan time.Time
+	for {
 		select {
 		case <-ctx.Done():
-			for _, p := range ps.posts {
-				ps.close(p)
+			for _, d := range ps.dependencies {
+				ps.stop(d)
 			}
 			return
-		case o := <-ps.opened:
-			ps.admit(o)
-		case <-ps.changed:
+		case result := <-ps.started:
+			ps.finishStart(result)
+		case <-ps.wakeups:
 		case <-due:
 		}
-		news := ps.news.Load()
+		in := ps.input.Load()
 		// Faults come first, so that no halt waits for a proxy to close.
-		next := ps.inject(ctx, news)
-		ps.reconcile(ctx, news)
-		ps.publish(news)
-		if due = nil; len(ps.posts) > 0 {
+		next := ps.injectFaults(ctx, in)
+		ps.reconcile(ctx, in)
+		ps.reportStatus(in)
+		due = nil
+		if len(ps.dependencies) > 0 {
 			due = time.After(time.Until(next))
 		}
 	}
 }
 
-// reconcile closes before it opens, since a port may pass from one dependency to another.
-func (ps *proxies) reconcile(ctx context.Context, news *proxyNews) {
-	if !news.Workspace.EverApplied() {
+// reconcile stops proxies before it starts any, since a port may pass from one dependency to another.
+func (ps *proxies) reconcile(ctx context.Context, in *proxyInput) {
+	if !in.Workspace.EverApplied() {
 		return // a store that was emptied must not cut a service off from its dependencies
 	}
-	orders := news.Workspace.Dependencies
-	for name, p := range ps.posts {
-		order, wanted := orders[name]
-		displaced := slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o state.DependencySpec) bool { return o.Listen == p.order.Listen })
+	specs := in.Workspace.Dependencies
+	for name, d := range ps.dependencies {
+		spec, wanted := specs[name]
+		hasPort := func(other state.DependencySpec) bool { return other.Listen == d.spec.Listen }
+		portWanted := slices.ContainsFunc(slices.Collect(maps.Values(specs)), hasPort)
 		switch {
-		case wanted && order.Digest == p.order.Digest && (p.proxy != nil || order.Serial == p.order.Serial):
-			p.order = order
-		case !wanted && !displaced && (news.AnyDraining() || news.restoring):
+		case wanted && spec.Digest == d.spec.Digest && (d.proxy != nil || spec.Serial == d.spec.Serial):
+			d.spec = spec
+		case !wanted && !portWanted && (in.AnyDraining() || in.restoring):
+			// It is served until the drains are over.
 		default:
-			ps.close(p)
-			delete(ps.posts, name)
+			ps.stop(d)
+			delete(ps.dependencies, name)
 		}
 	}
-	for name, order := range orders {
-		if ps.posts[name] == nil {
-			ps.posts[name] = &post{name: name, order: order}
+	for name, spec := range specs {
+		if ps.dependencies[name] == nil {
+			ps.dependencies[name] = &dependency{name: name, spec: spec}
 		}
 	}
-	for _, p := range ps.posts {
-		if p.proxy == nil && !p.opening && !time.Now().Before(p.retry) {
-			ps.open(ctx, news.member, p)
+	for _, d := range ps.dependencies {
+		if d.proxy == nil && !d.starting && !time.Now().Before(d.retryAt) {
+			ps.start(ctx, d)
 		}
 	}
 }
 
-func (ps *proxies) open(ctx context.Context, m *member, p *post) {
-	p.opening = true
-	config := p.order.Config
-	ps.starting.Go(func() {
-		proxy, err := m.startProxy(ctx, config, p.name)
+func (ps *proxies) start(ctx context.Context, d *dependency) {
+	d.starting = true
+	config := d.spec.Config
+	ps.running.Go(func() {
+		var proxy *proxyctl.Proxy
+		settings, err := ps.programs.dependency(ctx, config, d.name)
+		if err == nil {
+			options := host.Options{SocketDir: ps.programs.socketDir, Log: ps.programs.log.Writer()}
+			proxy, err = proxyctl.Start(ctx, settings, options)
+		}
 		select {
-		case ps.opened <- opening{p, proxy, err}:
+		case ps.started <- startResult{d, proxy, err}:
 		case <-ctx.Done():
 			if err == nil {
 				proxy.Close()
@@ -177,74 +186,135 @@ func (ps *proxies) open(ctx context.Context, m *member, p *post) {
 		}
 		if err == nil {
 			<-proxy.Done()
-			notify(ps.changed)
+			wake(ps.wakeups)
 		}
 	})
 }
 
-func (m *member) startProxy(ctx context.Context, config, name string) (*proxyctl.Proxy, error) {
-	d, err := m.dependency(ctx, config, name)
-	if err != nil {
-		return nil, err
-	}
-	return proxyctl.Start(ctx, d, host.Options{SocketDir: m.private, Log: m.log.Writer()})
-}
-
-func (ps *proxies) admit(o opening) {
-	p := o.post
-	switch p.opening = false; {
-	case ps.posts[p.name] != p:
-		if o.err == nil {
-			o.proxy.Close()
+func (ps *proxies) finishStart(r startResult) {
+	d := r.dependency
+	d.starting = false
+	switch {
+	case ps.dependencies[d.name] != d: // it was removed or replaced meanwhile
+		if r.err == nil {
+			r.proxy.Close()
 		}
-	case o.err != nil:
-		problem := strings.TrimPrefix(o.err.Error(), "dependency."+p.name+": ")
-		if problem != p.answer.Problem {
-			ps.log.Printf("dependency.%s is not served here: %s", p.name, problem)
+	case r.err != nil:
+		problem := strings.TrimPrefix(r.err.Error(), "dependency."+d.name+": ")
+		if problem != d.status.Problem {
+			ps.programs.log.Printf("dependency.%s is not served here: %s", d.name, problem)
 		}
-		p.answer, p.retry = state.ProxyStatus{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
+		d.status = state.ProxyStatus{Listen: d.spec.Listen, Problem: problem}
+		d.retryAt = time.Now().Add(listenInterval)
 	default:
-		ps.log.Printf("dependency.%s is served at %s", p.name, o.proxy.Address())
-		p.proxy, p.answer, p.counted = o.proxy, state.ProxyStatus{Listen: o.proxy.Address()}, proxymsg.Counts{}
+		ps.programs.log.Printf("dependency.%s is served at %s", d.name, r.proxy.Address())
+		d.proxy, d.status, d.counts = r.proxy, state.ProxyStatus{Listen: r.proxy.Address()}, proxymsg.Counts{}
 	}
 }
 
-// close ends a proxy, and its faults with it.
-func (ps *proxies) close(p *post) {
-	if p.proxy != nil {
-		p.proxy.Close()
-		p.proxy = nil
-		ps.book.SetApplied(time.Now(), p.name, nil)
+// stop ends a proxy, and its faults with it.
+func (ps *proxies) stop(d *dependency) {
+	if d.proxy != nil {
+		d.proxy.Close()
+		d.proxy = nil
+		ps.tracker.SetApplied(time.Now(), d.name, nil)
 	}
 }
 
-// unserved reports whether this agent has yet to answer for a dependency.
-func (m *member) unserved(w *state.Workspace) bool {
-	served := m.pulse.standing().Proxies.Status
-	for name, order := range w.Dependencies {
-		if served[name].Serial != order.Serial {
-			return true
+func (ps *proxies) reportStatus(in *proxyInput) {
+	report := state.Proxies{Process: ps.id, Status: map[string]state.ProxyStatus{}, Runs: ps.tracker.Reports(in.Input)}
+	for name, d := range ps.dependencies {
+		if status := d.status; status != (state.ProxyStatus{}) {
+			status.Serial = d.spec.Serial
+			report.Status[name] = status
 		}
 	}
-	return false
+	ps.report(report)
 }
 
-// publish hurries the heartbeat only for what others wait on. Tolls go with the next.
-func (ps *proxies) publish(news *proxyNews) {
-	word := state.Proxies{Process: ps.id, Status: map[string]state.ProxyStatus{}, Runs: ps.book.Reports(news.Input)}
-	for name, p := range ps.posts {
-		if answer := p.answer; answer != (state.ProxyStatus{}) {
-			answer.Serial = p.order.Serial
-			word.Status[name] = answer
+// injectFaults gives each proxy the faults that are active, and returns when to do so again.
+func (ps *proxies) injectFaults(ctx context.Context, in *proxyInput) time.Time {
+	now := time.Now()
+	next := now.Add(faultInterval)
+	var active []window.ActiveFault
+	if in.injectFaults {
+		var nextStart time.Time
+		active, nextStart = in.ActiveFaults(now, now.Add(-ps.deadline.Overdue()))
+		if !nextStart.IsZero() && nextStart.Before(next) {
+			next = nextStart
 		}
 	}
-	pulse := news.member.pulse
-	pulse.mu.Lock()
-	was := pulse.record.Proxies
-	pulse.record.Proxies = word
-	pulse.mu.Unlock()
-	if !maps.Equal(was.Status, word.Status) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b state.FaultReport) bool { return a.Final == b.Final }) {
-		notify(pulse.changed)
-		notify(news.member.served)
+	for _, f := range active {
+		if f.Until.Before(next) {
+			next = f.Until
+		}
 	}
+	for _, d := range ps.dependencies {
+		if d.proxy == nil {
+			continue
+		}
+		own := slices.DeleteFunc(slices.Clone(active), func(f window.ActiveFault) bool { return f.Dependency != d.name })
+		if err := ps.setFaults(ctx, d, own); err != nil && ctx.Err() == nil {
+			ps.programs.log.Printf("%v; restarting its proxy", err)
+			for _, f := range ps.tracker.Applied(d.name) {
+				ps.tracker.AddStats(f, state.FaultStats{Crashes: 1})
+			}
+			ps.stop(d)
+		}
+	}
+	return next
+}
+
+// setFaults reads the counts before and after the change, so that a fault's calls include all that it touched.
+func (ps *proxies) setFaults(ctx context.Context, d *dependency, faults []window.ActiveFault) error {
+	old := ps.tracker.Applied(d.name)
+	if len(old)+len(faults) == 0 {
+		return d.proxy.Err()
+	}
+	if err := ps.readCounts(ctx, d, old); err != nil {
+		return err
+	}
+	var rules []proxymsg.Rule
+	now := time.Now()
+	for _, f := range faults {
+		if rule := f.Rule(now); rule.Lifetime > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	if err := askProxy(ctx, func(ctx context.Context) error { return d.proxy.SetRules(ctx, rules) }); err != nil {
+		return err
+	}
+	ps.tracker.SetApplied(now, d.name, faults)
+	lifted := slices.DeleteFunc(slices.Clone(old), func(o window.ActiveFault) bool {
+		return slices.ContainsFunc(faults, func(f window.ActiveFault) bool { return f.Key() == o.Key() })
+	})
+	return ps.readCounts(ctx, d, append(lifted, faults...))
+}
+
+// readCounts adds what a proxy has seen since its last reading to the faults that it had meanwhile.
+func (ps *proxies) readCounts(ctx context.Context, d *dependency, faults []window.ActiveFault) error {
+	return askProxy(ctx, func(ctx context.Context) error {
+		counts, err := d.proxy.Counts(ctx)
+		if err != nil {
+			return err
+		}
+		for _, f := range faults {
+			ps.tracker.AddStats(f, f.StatsBetween(d.counts, counts))
+		}
+		d.counts = counts
+		return nil
+	})
+}
+
+// askProxy makes a request again if it fails. After a freeze of the agent it times out, although the proxy is well.
+func askProxy(ctx context.Context, request func(context.Context) error) error {
+	try := func() error {
+		ctx, cancel := context.WithTimeout(ctx, proxyTimeout)
+		defer cancel()
+		return request(ctx)
+	}
+	if err := try(); err == nil {
+		return nil
+	}
+	return try()
 }

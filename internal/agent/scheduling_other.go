@@ -2,4 +2,4 @@
 
 package agent
 
-func favourBatches() {}
+func useBatchScheduling() {}

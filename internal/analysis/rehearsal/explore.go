@@ -83,7 +83,9 @@ func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options
 	if !o.Vary || x.Tried == 0 {
 		return o
 	}
-	rare := slices.DeleteFunc(ways(sim), func(w Way) bool { return len(x.usual.UntakenEdges(w.Behavior, []state.Edge{w.Edge})) == 0 })
+	rare := slices.DeleteFunc(ways(sim), func(w Way) bool {
+		return len(x.usual.UntakenEdges(w.Behavior, []state.Edge{w.Edge})) == 0
+	})
 	lot := func(w Way) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
 	slices.SortFunc(rare, func(a, b Way) int { return cmp.Compare(lot(a), lot(b)) })
 	o.Lean = rare[:min(len(rare), mostLeanings)]

@@ -96,15 +96,18 @@ func TestInjectedFailuresAloneFailNoSeed(t *testing.T) {
 	o := Options{For: 10 * time.Second}
 	equal(t, "failure", Explore(working(t, "mock { fail_percent = 30 }", ""), o, 8, inOrder).Failure, nil)
 
-	x := Explore(working(t, "expect = result.status == 200\nmock {\nfail_percent = 30\nresult = { status = 201 }\n}", ""), o, 8, inOrder)
+	x := Explore(working(t, "expect = result.status == 200\nmock {\nfail_percent = 30\nresult = { status = 201 }\n}", ""),
+		o, 8, inOrder)
 	equal(t, "with other errors", x.Failure.Reason, "threshold errors did not hold")
-	x = Explore(working(t, "mock { fail_percent = 30 }", `threshold "mine" { condition = metrics.failed == 0 }`), o, 8, inOrder)
+	x = Explore(working(t, "mock { fail_percent = 30 }", `threshold "mine" { condition = metrics.failed == 0 }`), o, 8,
+		inOrder)
 	equal(t, "with a written threshold", x.Failure.Reason, "threshold mine did not hold")
 }
 
 func TestAFailPercentOfZeroIsNeverVaried(t *testing.T) {
 	injections := func(action string) int64 {
-		return Explore(working(t, action, ""), Options{For: 10 * time.Second}, 16, inOrder).Tally.Summarize(0, working(t, action, "").Declared).Errors[injected]
+		return Explore(working(t, action, ""), Options{For: 10 * time.Second}, 16, inOrder).Tally.Summarize(0,
+			working(t, action, "").Declared).Errors[injected]
 	}
 	between(t, "failures without a mock", float64(injections("")), 1, 400)
 	equal(t, "failures", injections("mock { fail_percent = 0 }"), 0)

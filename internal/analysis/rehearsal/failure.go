@@ -16,17 +16,17 @@ const shownSteps = 20
 // Failure is the first thing that went wrong in a rehearsal.
 type Failure struct {
 	Reason string
-	// Client is nil if no one client is to blame. At is then 0, and otherwise on the run's clock.
+	// Client is nil if no one client is to firstClientFailure. At is then 0, and otherwise on the run's clock.
 	Client *engine.ClientRef
 	At     time.Duration
 }
 
-// blame returns the earlier of the first violation and the first expression that failed, or nil.
-func (w *world) blame() (first *Failure) {
+// firstClientFailure returns the earlier of the first violation and the first expression that failed, or nil.
+func (w *world) firstClientFailure() (first *Failure) {
 	if m := w.engine.FirstEvalFailure(); m != nil {
-		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.lead()}
+		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.startDelay()}
 	}
-	for _, f := range w.tally.InvariantResults(w.sim.Declared.Invariants) {
+	for _, f := range w.total.InvariantResults(w.sim.Declared.Invariants) {
 		if len(f.Violations) == 0 || first != nil && first.At <= f.Violations[0].At {
 			continue
 		}
@@ -47,7 +47,9 @@ func (w *world) verdict(blamed *Failure) *state.Run {
 	r.Declared.Faults = w.sim.Declared.Faults
 	if w.varied() {
 		r.Thresholds = nil
-		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f state.InvariantResult) bool { return f.Kind == state.Sometimes && f.Violated == 0 })
+		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f state.InvariantResult) bool {
+			return f.Kind == state.Sometimes && f.Violated == 0
+		})
 		if r.Result == state.ResultFailed {
 			r.Result = state.ResultPassed
 		}
@@ -125,7 +127,7 @@ func failsWithoutInjection(t *program.Threshold, p metrics.PopulationFigures) bo
 	return float64(p.Failed-p.Errors[injected]) > allowedShare*float64(p.OK+p.Failed)
 }
 
-// LastSteps rehearses again, and returns what the client that is to blame did up to its failure.
+// LastSteps rehearses again, and returns what the client that is to firstClientFailure did up to its failure.
 func LastSteps(sim *program.Simulation, o Options, f *Failure) (events []engine.Event) {
 	if f == nil || f.Client == nil {
 		return nil
@@ -137,6 +139,6 @@ func LastSteps(sim *program.Simulation, o Options, f *Failure) (events []engine.
 		}
 	}
 	w := observed(sim, o)
-	w.play(func() bool { return !w.record.StartedAt.IsZero() && w.now-w.lead() > f.At })
+	w.play(func() bool { return !w.record.StartedAt.IsZero() && w.now-w.startDelay() > f.At })
 	return events
 }

@@ -34,7 +34,7 @@ type mocks struct {
 	engine  *engine.Engine
 	now     *time.Duration
 
-	out     map[uint64]*exchange
+	pending map[uint64]*exchange
 	agenda  agenda
 	spare   []*exchange
 	replies []call.Reply
@@ -79,7 +79,7 @@ func (m *mocks) serve(call call.Call) {
 	if x.last.ID = call.ID; call.Trace && from.Action.Mock.Result != nil && x.last.Result != "" {
 		x.last.Trace = "< " + x.last.Result
 	}
-	x.at, m.out[call.ID] = x.sent+latency, x
+	x.at, m.pending[call.ID] = x.sent+latency, x
 	heap.Push(&m.agenda, x)
 }
 
@@ -166,7 +166,7 @@ func replyOf(a *program.Action, result value.Value) call.Reply {
 
 // cancel cuts a call short. A stream that was open keeps its result.
 func (m *mocks) cancel(id uint64) {
-	x := m.out[id]
+	x := m.pending[id]
 	if x == nil {
 		return
 	}
@@ -189,7 +189,9 @@ func (m *mocks) due() []call.Reply {
 	for m.replies = m.replies[:0]; m.next() <= *m.now; {
 		switch x := m.agenda[0]; {
 		case x.at > x.deadline:
-			m.finish(x, call.Reply{ID: x.call.ID, Status: call.StatusFailed, ErrorKind: "timeout", Error: "the mock took longer than the timeout"})
+			m.finish(x, call.Reply{
+				ID: x.call.ID, Status: call.StatusFailed, ErrorKind: "timeout", Error: "the mock took longer than the timeout",
+			})
 		case x.held || len(x.messages) > 0:
 			m.stream(x)
 		default:
@@ -202,7 +204,7 @@ func (m *mocks) due() []call.Reply {
 func (m *mocks) finish(x *exchange, reply call.Reply) {
 	reply.Service = *m.now - x.sent
 	m.replies = append(m.replies, reply)
-	delete(m.out, x.call.ID)
+	delete(m.pending, x.call.ID)
 	heap.Pop(&m.agenda)
 	m.spare = append(m.spare, x)
 }
@@ -216,7 +218,9 @@ func (m *mocks) stream(x *exchange) {
 		x.messages, m.err = messages, cmp.Or(m.err, err)
 	}
 	if x.opened = true; len(x.messages) > 0 {
-		m.replies = append(m.replies, call.Reply{ID: x.call.ID, Status: call.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent})
+		m.replies = append(m.replies, call.Reply{
+			ID: x.call.ID, Status: call.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent,
+		})
 		x.messages = x.messages[1:]
 	}
 	if x.held || len(x.messages) > 0 {

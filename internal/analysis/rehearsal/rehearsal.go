@@ -86,7 +86,7 @@ func observed(sim *program.Simulation, o Options) *world {
 		quiet.Observe, quiet.OnSample = nil, nil
 		first := newWorld(sim, quiet)
 		first.play(func() bool { return first.record.Phase != state.Starting })
-		lead := first.lead()
+		lead := first.startDelay()
 		o.Observe = func(e engine.Event) {
 			e.At -= lead
 			observe(e)
@@ -98,7 +98,7 @@ func observed(sim *program.Simulation, o Options) *world {
 // Endless reports whether only Options.For, or else DefaultLength, ends a simulation's rehearsal.
 func Endless(sim *program.Simulation) bool { return !sim.Ends() && sim.Limits.MaxDuration == 0 }
 
-func length(sim *program.Simulation, asked time.Duration) time.Duration {
+func maxLength(sim *program.Simulation, asked time.Duration) time.Duration {
 	switch end := sim.End; {
 	case asked > 0:
 		return asked

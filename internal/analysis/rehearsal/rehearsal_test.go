@@ -100,14 +100,17 @@ func TestHowMockedAttemptsEnd(t *testing.T) {
 		"expected":   {"expect = result.status == 409\nmock { result = { status = 409 } }", 1, 0, ""},
 		"impatience": {`impatience { after = "100ms" }` + "\n" + `mock { latency = "150ms" }`, 2, 0, ""},
 		"let":        {"let = { x = uuid() }\nexpect = result.body == let.x\nmock { result = { body = let.x } }", 1, 0, ""},
-		"until":      {"on_message { until = result.data == \"b\" }\nmock {\nevery = \"10ms\"\nmessages = [{ data = \"a\" }, { data = \"b\" }, {}]\n}", 1, 0, ""},
-		"no until":   {"on_message { until = result.data == \"b\" }\nmock { messages = [{ data = \"a\" }] }", 0, 1, "stream_ended"},
+		"until": {"on_message { until = result.data == \"b\" }\nmock {\nevery = \"10ms\"\n" +
+			"messages = [{ data = \"a\" }, { data = \"b\" }, {}]\n}", 1, 0, ""},
+		"no until": {"on_message { until = result.data == \"b\" }\nmock { messages = [{ data = \"a\" }] }", 0, 1,
+			"stream_ended"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := summary(Run(working(t, c.action, `duration = "3s"`), Options{}))
 			n := m.Sessions.Started
 			between(t, "sessions", float64(n), 29, 30)
-			equal(t, "ok, failed and of the kind", [3]int64{m.OK, m.Failed, m.Errors[c.kind]}, [3]int64{c.ok * n, c.failed * n, c.failed * n})
+			equal(t, "ok, failed and of the kind", [3]int64{m.OK, m.Failed, m.Errors[c.kind]},
+				[3]int64{c.ok * n, c.failed * n, c.failed * n})
 		})
 	}
 }
@@ -317,7 +320,8 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 
 func TestARunThatWaitsOnlyForAnExhaustedPoolStops(t *testing.T) {
 	const stopped = "pool.users has no item left after 5 of population.p's 6 sessions: 0 are quarantined and 5 spent"
-	const closed, company = "clients = 2\nsessions_per_client = 1\n", "population \"q\" {\nbehaviors = { b = 1 }\narrivals = 1\n"
+	const closed, company = "clients = 2\nsessions_per_client = 1\n", "population \"q\" {\nbehaviors = { b = 1 }\n" +
+		"arrivals = 1\n"
 	for _, c := range []struct {
 		population, more, reason string
 		lasts                    float64

@@ -8,8 +8,10 @@ import (
 )
 
 var eventNames = map[engine.EventKind]string{
-	engine.Entered: "step", engine.Acted: "action", engine.Received: "message", engine.Skipped: "skipped", engine.Waiting: "wait",
-	engine.TimedOut: "timed_out", engine.Thinking: "think", engine.FailedToStart: "failed_start", engine.Finished: "session",
+	engine.Entered: "step", engine.Acted: "action", engine.Received: "message", engine.Skipped: "skipped",
+	engine.Waiting:  "wait",
+	engine.TimedOut: "timed_out", engine.Thinking: "think", engine.FailedToStart: "failed_start",
+	engine.Finished: "session",
 }
 
 // Line is an event as a trace holds it, through encoding/json.

@@ -75,12 +75,14 @@ func ParseWay(sim *program.Simulation, name string) (Way, error) {
 			return w, nil
 		}
 	}
-	return Way{}, fmt.Errorf("simulation.%s has no branch %q to lean towards.%s", sim.Name, name, suggest.Hint(name, names))
+	return Way{},
+		fmt.Errorf("simulation.%s has no branch %q to lean towards.%s", sim.Name, name, suggest.Hint(name, names))
 }
 
 func (v Variation) varied() bool { return v.Vary || len(v.Lean) > 0 }
 
-// simulation leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on purpose.
+// simulation leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on
+// purpose.
 func (v Variation) simulation(sim *program.Simulation) *program.Simulation {
 	if !v.varied() {
 		return sim

@@ -1,41 +1,52 @@
 package rehearsal
 
 import (
-	"maps"
+	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/cluster/coordinator"
-	"github.com/simload/simload/internal/cluster/verdict"
+	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
-const agentID = "rehearsal"
+const (
+	// config is the name under which the simulation is applied.
+	config = "rehearsal"
+	// noTimeout is a heartbeat_timeout that never runs out.
+	noTimeout = longest
+)
 
-// world does an agent's wiring, with no store between the parts.
+// world is one rehearsal: a node with its engine, on virtual time. The node's store is in memory and answers at once,
+// and mocks take the place of the providers.
 type world struct {
 	Options
-	sim         *program.Simulation
-	revision    engine.Revision
-	engine      *engine.Engine
-	coordinator *coordinator.Coordinator
-	workspace   state.Workspace
-	record      *state.Run
-	mocks       *mocks
-	pools       pools
+	sim    *program.Simulation
+	node   *node.Node
+	host   *host
+	engine *engine.Engine
+	mocks  *mocks
 
-	// now counts from Epoch; tick is when the coordinator is next due.
-	now, tick time.Duration
-	turns     int64
-	sequence  uint64
-	tally     metrics.Set
-	peak      int
-	// draining and halted say what the engine has been told.
-	draining, halted bool
+	// now counts from Epoch. nodeDue is when the node's next timer fires.
+	now, nodeDue time.Duration
+	// events wait for the node, and task is the one that the engine is preparing.
+	events []node.Event
+	task   *reconciler.Task
+	// commanded is set when the node has given the engine something to do.
+	commanded, halted bool
+
+	// record is the run's, as it was last stored.
+	record *state.Run
+	// steps counts those of the engine, for MaxWork.
+	steps       int64
+	total       metrics.Set
+	peakClients int
 }
 
 func newWorld(sim *program.Simulation, o Options) *world {
@@ -45,86 +56,86 @@ func newWorld(sim *program.Simulation, o Options) *world {
 	if o.Getenv == nil {
 		o.Getenv = func(string) (string, bool) { return "", false }
 	}
-	sim = o.simulation(sim)
-	w := &world{Options: o, sim: sim, revision: revisionOf(sim), coordinator: coordinator.New(coordinator.Options{}, nil)}
-	w.mocks = &mocks{options: &w.Options, now: &w.now, out: map[uint64]*exchange{}}
+	w := &world{Options: o, sim: o.simulation(sim)}
+	w.mocks = &mocks{options: &w.Options, now: &w.now, pending: map[uint64]*exchange{}}
 	w.engine = engine.New(engine.Options{
 		Epoch: o.Epoch, Getenv: o.Getenv, Observe: o.Observe, ObserveOnly: o.Only,
 		Rehearsal: &engine.Rehearsal{OnCall: w.mocks.serve, FavoredEdges: o.edgesByBehavior()},
 	})
 	w.mocks.engine = w.engine
+	w.host = newHost(w)
+	w.node = node.New(node.Options{Random: rand.New(rand.NewPCG(uint64(o.Seed), 0))})
 	w.apply()
+	w.events = append(w.events, node.Start{})
 	return w
 }
 
-// revisionOf sends every action, by whatever route, to the one stand-in for providers.
-func revisionOf(sim *program.Simulation) engine.Revision {
-	rev := engine.Revision{Number: 1, Simulation: sim, Bindings: make([]engine.Binding, len(sim.Actions))}
-	for range sim.Routes {
-		rev.Routes = append(rev.Routes, rev.Bindings)
-	}
-	return rev
-}
-
+// apply stores what `simload apply` would in a new workspace.
 func (w *world) apply() {
-	id := runID(w.Epoch, w.Seed)
-	declared := w.sim.Declared
-	declared.Faults = nil // none is injected, and the coordinator would fail the run for that
-	w.workspace.Specs = []state.RunSpec{{
-		Run: id, Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1,
-		Declared: declared, Needs: w.sim.MinFreeItems, Ends: w.sim.Ends(), Grace: w.sim.Grace,
-	}}
-	w.record = w.order().NewRun()
-	w.coordinator.SetWorkspace(w.Epoch, &w.workspace)
-	// A window that would begin after For has nothing to judge.
-	w.coordinator.SetThresholds(id, slices.DeleteFunc(slices.Clone(w.sim.Thresholds), w.endsBefore))
-	w.coordinator.SetSimulation(id, w.sim)
-	windows := map[state.Window]*metrics.Sum{}
-	for _, window := range verdict.Windows(w.sim.Thresholds) {
-		windows[window] = new(metrics.Sum)
+	spec := state.RunSpec{
+		Run: runID(w.Epoch, w.Seed), Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1, Config: config,
+		Declared: w.sim.Declared, Needs: w.sim.MinFreeItems, Ends: w.sim.Ends(), Grace: w.sim.Grace,
 	}
-	w.coordinator.AddWindows(id, windows)
-	w.coordinator.ObserveAgent(w.Epoch, &state.Agent{ID: agentID})
-	w.openPools()
-	w.engine.Prepare(0, id, w.Seed, w.revision)
+	spec.Declared.Faults = nil // none is injected, and the coordinator would fail the run for that
+	workspace := w.host.Records.Workspace
+	workspace.Specs, workspace.Pools = []state.RunSpec{spec}, map[string]state.PoolSpec{}
+	workspace.HeartbeatTimeout = noTimeout
+	for _, p := range w.sim.UsedPools() {
+		workspace.Pools[p.Name] = state.PoolSpec{Revision: 1, Opened: 1, Config: config}
+	}
+	w.record = spec.NewRun()
 }
-
-func (w *world) order() *state.RunSpec { return &w.workspace.Specs[0] }
 
 func (w *world) wall() time.Time { return w.Epoch.Add(w.now) }
 
-// lead is how long the pools and the shared clients took, or 0 if the run has not begun.
-func (w *world) lead() time.Duration {
+// startDelay is how long the pools and the shared clients took to get ready, or 0 if the run has not begun.
+func (w *world) startDelay() time.Duration {
 	if w.record.StartedAt.IsZero() {
 		return 0
 	}
 	return w.record.StartedAt.Sub(w.Epoch)
 }
 
-// play goes from one thing that is due to the next, until the run has ended and its pools are at rest,
-// or until that is enough.
+// play goes from one thing that is due to the next, until the run has ended and its pools are at rest, or until enough
+// returns true.
 func (w *world) play(enough func() bool) {
-	for w.mocks.err == nil && (w.MaxWork == 0 || w.turns+w.mocks.served < w.MaxWork) {
-		w.turns++
+	for w.mocks.err == nil && (w.MaxWork == 0 || w.steps+w.mocks.served < w.MaxWork) {
+		w.steps++
 		out := w.engine.Step(w.now, w.mocks.due())
-		next, borrowing := out.Next, out.HasPoolRequests
-		if w.take(out) || w.now >= w.tick {
-			if w.decide(); w.over() || enough() || w.Abandon != nil && w.Abandon() {
+		next := out.Next
+		w.takeOutput(out)
+		if len(w.events) > 0 || w.now >= w.nodeDue {
+			w.stopIfOverdue()
+			w.stepNode()
+			if w.isOver() || enough() || w.Abandon != nil && w.Abandon() {
 				return
 			}
-			next, borrowing = w.now, true
 		}
-		if borrowing && w.lend() {
-			next = w.now
+		if w.commanded {
+			w.commanded = false
+			continue
 		}
-		w.now = max(w.now, min(next, w.tick, w.mocks.next()))
+		w.now = max(w.now, min(next, w.nodeDue, w.mocks.next()))
 	}
 }
 
-func (w *world) over() bool { return w.record.Phase.Ended() && (w.halted || !w.poolsBusy()) }
+func (w *world) isOver() bool {
+	isBusy := func(p state.PoolStatus) bool { return p.Busy }
+	return w.record.Phase.Ended() && (w.halted || !slices.ContainsFunc(w.pools(), isBusy))
+}
 
-// take passes on what the engine has put out, and reports whether the coordinator has news.
-func (w *world) take(out *engine.Output) bool {
+// pools returns the status of each pool, sorted by name.
+func (w *world) pools() (all []state.PoolStatus) {
+	for _, p := range w.sim.UsedPools() {
+		if ledger := w.host.Ledger(p.Name); ledger != nil {
+			all = append(all, ledger.Status(w.wall()))
+		}
+	}
+	return all
+}
+
+// takeOutput turns the output of the engine into cancellations for the mocks and events for the node.
+func (w *world) takeOutput(out *engine.Output) {
 	for i := range out.Batches {
 		for _, id := range out.Batches[i].Cancel {
 			w.mocks.cancel(id)
@@ -132,87 +143,109 @@ func (w *world) take(out *engine.Output) bool {
 	}
 	for _, s := range out.Samples {
 		if s.Run == w.record.ID {
-			w.add(s)
+			w.addSample(s)
 		}
 	}
 	for _, p := range out.Prepared {
-		w.primed(p)
+		w.task.Err = p.Err
+		w.events = append(w.events, node.Prepared{Task: w.task})
 	}
-	return len(out.Samples)+len(out.Prepared) > 0
+	if out.HasPoolRequests {
+		w.events = append(w.events, node.PoolRequestsReady{Runner: 1})
+	}
 }
 
-func (w *world) add(s metrics.Sample) {
-	s.Agent = agentID
-	w.sequence++
-	w.coordinator.AddSample(w.sequence, s)
-	w.tally.Merge(s.Metrics)
+func (w *world) addSample(s metrics.Sample) {
+	w.events = append(w.events, node.Sample{Sample: s})
+	w.total.Merge(s.Metrics)
 	active := 0
 	for _, level := range s.Populations {
 		active += level.Active
 	}
-	if w.peak = max(w.peak, active); w.OnSample != nil {
+	w.peakClients = max(w.peakClients, active)
+	if w.OnSample != nil {
 		w.OnSample(s)
 	}
 }
 
-func (w *world) primed(p engine.PrepareResult) {
-	switch {
-	case p.Run != w.record.ID:
-		w.keep(p)
-	case p.Err != nil:
-		w.coordinator.ObserveAgent(w.wall(), &state.Agent{ID: agentID, Failures: map[string]string{p.Run: p.Err.Error()}})
-	default:
-		w.coordinator.ObserveAgent(w.wall(), &state.Agent{ID: agentID, Ready: []string{p.Run}})
-	}
-}
-
-// decide has the coordinator move the run on, and the engine do as its record says.
-func (w *world) decide() {
-	w.tick = w.now.Truncate(coordinator.Tick) + coordinator.Tick
-	w.bound()
-	w.reportPools()
-	for _, d := range w.coordinator.Decide(w.wall()) {
-		if w.record = d.Run; d.Halt != nil {
-			w.workspace.Latch(*d.Halt)
-		}
-		w.follow()
-	}
-	w.advancePools()
-}
-
-// bound asks for the end of a run that has gone on for as long as it may.
-func (w *world) bound() {
-	switch limit := length(w.sim, w.For); {
-	case w.order().Stop != nil:
+// stopIfOverdue asks for the end of a run that has gone on for as long as it may.
+func (w *world) stopIfOverdue() {
+	var stop state.Stop
+	switch limit := maxLength(w.sim, w.For); {
+	case w.host.Records.Workspace.Specs[0].Stop != nil:
+		return
 	case w.record.Phase == state.Starting && w.now >= overtime:
-		w.order().RequestStop(state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true})
-	case w.record.Phase.Active() && w.wall().Sub(w.record.StartedAt) >= limit:
-		w.order().RequestStop(state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)})
+		stop = state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true}
+	case w.record.Phase.Active() && w.now-w.startDelay() >= limit:
+		stop = state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)}
+	default:
+		return
+	}
+	_, _ = w.host.UpdateWorkspace(context.Background(), func(workspace *state.Workspace) error { // it cannot fail
+		workspace.StopAll(stop)
+		return nil
+	})
+}
+
+// stepNode gives the node its events, and those that its effects lead to, until there are no more.
+func (w *world) stepNode() {
+	if len(w.events) == 0 {
+		w.events = append(w.events, node.Tick{})
+	}
+	now := w.wall()
+	for i := 0; i < len(w.events); i++ {
+		for _, effect := range w.node.Step(now, w.events[i]) {
+			w.carryOut(effect)
+		}
+	}
+	w.events = w.events[:0]
+	w.nodeDue = traffic.Never
+	if next, ok := w.node.NextTimer(); ok {
+		w.nodeDue = next.Sub(w.Epoch)
 	}
 }
 
-func (w *world) follow() {
-	switch r := w.record; {
-	case w.halted:
-	case w.workspace.Halted():
+// carryOut ignores the effects that a rehearsal has no use for, such as notices and the send deadline.
+func (w *world) carryOut(effect node.Effect) {
+	switch e := effect.(type) {
+	case node.Request:
+		w.host.Post(e.Do(e.Context, w.host))
+		return
+	case node.Reply:
+		e.Send()
+		return
+	case node.Prepare:
+		w.task = e.Task
+		bindToMocks(&e.Task.Revision)
+		w.engine.Prepare(w.now, e.Task.ID, w.Seed, e.Task.Revision)
+	case node.Command:
+		w.host.Post(e.Apply(w.engine, w.now, w.wall()))
+	case node.Drain:
+		w.engine.Drain(w.now, e.Run)
+	case node.StopRunner:
 		w.halted = true
 		w.engine.Halt(w.now)
-	case w.draining:
-	case r.Stop != nil:
-		w.draining = true
-		w.engine.Drain(w.now, r.ID)
-	case r.Phase.Active():
-		stored := *r // the coordinator goes on writing to its own
-		stored.TargetClients = maps.Clone(r.TargetClients)
-		w.engine.Sync(w.now, r.StartedAt.Sub(w.Epoch), engine.RunView{Record: &stored, Agent: agentID, Prepared: []engine.Revision{w.revision}})
+	case node.Exit:
+		w.mocks.err = e.Err
+	default:
+		return
+	}
+	w.commanded = true
+}
+
+// bindToMocks sends every action, by whatever route, to the one provider that the mocks are.
+func bindToMocks(rev *engine.Revision) {
+	rev.Bindings = make([]engine.Binding, len(rev.Simulation.Actions))
+	for range rev.Simulation.Routes {
+		rev.Routes = append(rev.Routes, rev.Bindings)
 	}
 }
 
 func (w *world) result() Result {
-	r := Result{Tally: &w.tally, Cut: !w.record.Phase.Ended(), PeakClients: w.peak, PeakLeased: map[string]int{}, Blamed: w.blame(), Err: w.mocks.err}
-	r.Run, r.Mistake = w.verdict(r.Blamed), w.engine.FirstEvalFailure()
-	for _, p := range w.pools {
-		r.PeakLeased[p.Name], r.Pools = p.peak, append(r.Pools, p.ledger.Status(w.wall()))
+	blamed := w.firstClientFailure()
+	return Result{
+		Run: w.verdict(blamed), Tally: &w.total, Cut: !w.record.Phase.Ended(),
+		PeakClients: w.peakClients, PeakLeased: w.host.peakLeased, Pools: w.pools(),
+		Blamed: blamed, Mistake: w.engine.FirstEvalFailure(), Err: w.mocks.err,
 	}
-	return r
 }

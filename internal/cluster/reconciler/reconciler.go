@@ -1,6 +1,5 @@
-// Package reconciler decides what one agent does about the workspace's orders: what to
-// prepare, follow, restore, drain and halt. Records go in, and requests to its
-// host come out. It reads no clock and does no I/O.
+// Package reconciler decides what one agent's engine must do to match the store's records: which runs to prepare,
+// start, drain and halt, and which pools to restore. It is a part of the node, and does no I/O.
 package reconciler
 
 import (
@@ -12,190 +11,225 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Runner is an engine, with whatever drives it. None of its methods waits.
+// Runner is an engine with its providers. None of its methods blocks.
 type Runner interface {
-	Follow(engine.RunView)
-	Keep(id string, rev engine.Revision, spec *program.Pool)
+	// Sync has the engine do what a run's record asks of this agent.
+	Sync(engine.RunView)
+	// Restore has the engine restore a pool's dirty items, until the id is drained.
+	Restore(id string, rev engine.Revision, p *program.Pool)
+	// Drain ends a run or a restoration gently, or frees what was prepared for it.
 	Drain(id string)
 }
 
-// Host is the agent that a Member decides for. None of its methods waits.
+// Host is the agent that a Reconciler decides for. None of its methods blocks.
 type Host interface {
-	// Prepare begins a task, which is later given to Member.Prepared. It returns the
-	// runner that it is for, which is a new one after a Halt.
+	// Prepare begins a task, which the host later gives to Reconciler.Prepared. It returns the runner that the task
+	// is for, which is a new one after a Halt.
 	Prepare(*Task) Runner
-	// Halt stops the present runner for good.
+	// Halt stops the current runner for good.
 	Halt()
-	// Tell gives the heartbeat news of what is being prepared.
-	Tell(ready []string, failures, unable map[string]string)
+	// Report gives the heartbeat the runs and pools that are ready, that have failed, and that only this agent
+	// cannot run.
+	Report(ready []string, failures, cannotRun map[string]string)
 	// Skip tells the coordinator that this agent will not begin a run.
 	Skip(run string)
-	// NewID never repeats itself.
+	// NewID never returns the same id twice.
 	NewID() string
 }
 
-// Records are the store's, as far as the agent has heard.
-type Records struct {
-	Workspace *state.Workspace
-	Runs      map[string]*state.Run
-	Pools     map[string]*state.PoolStatus
-	// Unserved is set while a dependency's proxy is on its way up. A check would then blame the item.
-	Unserved bool
-}
-
-// Member is one agent's share of each run and pool.
-type Member struct {
-	id   string
-	host Host
+// Reconciler tracks one agent's work on each run and pool.
+type Reconciler struct {
+	agent string
+	host  Host
 	// runner is nil until it is needed, and again after a halt.
 	runner Runner
-	// parts are by run, or by the address of a pool that is being restored.
-	parts map[string]*part
-	// One preparation runs at a time, so that providers get settings in the
-	// order in which they were applied.
+	// jobs are by run, or by the address of a pool that is being restored.
+	jobs map[string]*job
+	// preparing is set while a task is in progress. There is one at a time, so that providers get their settings in
+	// the order in which they were applied.
 	preparing bool
 }
 
-// part is how far this agent has come with one run.
-type part struct {
+// job is this agent's work on one run, or on restoring one pool.
+type job struct {
+	// id is what the runner knows it by.
 	id     string
 	runner Runner
-	// asked is the newest revision whose preparing has begun; prepared, the
-	// newest that is ready; running, the newest that the engine has been given.
-	asked    int
-	prepared engine.Revision
-	running  int
-	// pool is the one that prepared restores, if it does.
+	// pool is nil for a run.
 	pool *program.Pool
-	// revisions are those that are ready and may yet be needed; followed is the record that the engine last had.
+
+	// requested is the newest revision whose preparation has begun, prepared the newest that is ready, and running
+	// the newest that the engine has been given.
+	requested int
+	prepared  engine.Revision
+	running   int
+	// revisions holds those that are ready and may still be needed.
 	revisions []engine.Revision
-	followed  *state.Run
+	// synced is the run's record as the engine last got it.
+	synced *state.Run
+
+	// failure is why the preparation failed. cannotRun is set if that is this agent's problem, and not the plan's.
 	failure   string
-	// unable is set if the failure is this agent's, and not the plan's.
-	unable  bool
-	stopped bool
-	dropped bool
+	cannotRun bool
+
+	stopped, dropped bool
 }
 
-// New returns the member of an agent that has nothing to do yet.
-func New(agent string, host Host) *Member {
-	return &Member{id: agent, host: host, parts: map[string]*part{}}
+// New returns the reconciler of an agent that has nothing to do yet.
+func New(agent string, host Host) *Reconciler {
+	return &Reconciler{agent: agent, host: host, jobs: map[string]*job{}}
 }
 
-// Reconcile does what the records ask. It is to be called after each change, and after Prepared.
-func (m *Member) Reconcile(r Records) {
-	if r.Workspace.Halted() {
-		m.Halt()
+// Reconcile does what the records ask. The host calls it after each change to them, and after Prepared.
+// While proxiesPending is set, no pool is restored: a check would blame the item for a proxy that is not up yet.
+func (r *Reconciler) Reconcile(records *state.Records, proxiesPending bool) {
+	if records.Workspace.Halted() {
+		r.Halt()
 	}
-	for i := range r.Workspace.Specs {
-		order := &r.Workspace.Specs[i]
-		run, p := r.Runs[order.Run], m.parts[order.Run]
-		if run == nil || !run.HasAssignment(m.id) {
-			// An agent that cannot run the plan goes on saying so, until there is another.
-			if p != nil && (p.failure == "" || p.asked < order.Revision) {
-				m.drop(order.Run)
-			}
-			continue
-		}
-		if p == nil {
-			p = &part{id: order.Run}
-			m.parts[order.Run] = p
-		}
-		if order.Stop != nil || run.Phase == state.Draining {
-			m.stop(p, order, run)
-		} else {
-			m.advance(p, order, run)
-		}
+	for i := range records.Workspace.Specs {
+		spec := &records.Workspace.Specs[i]
+		r.reconcileRun(spec, records.Runs[spec.Run])
 	}
-	m.dropIf(func(key string) bool { return r.Runs[key] != nil && r.Runs[key].Phase.Ended() })
-	m.reconcilePools(r)
-}
-
-// DropAll has the runner let go of everything.
-func (m *Member) DropAll() { m.dropIf(func(string) bool { return true }) }
-
-func (m *Member) dropIf(over func(key string) bool) {
-	for _, key := range slices.Sorted(maps.Keys(m.parts)) {
-		if over(key) {
-			m.drop(key)
-		}
-	}
-}
-
-// drop forgets a part, and has the runner let go of it.
-func (m *Member) drop(key string) {
-	p := m.parts[key]
-	if p == nil {
+	r.dropIf(func(key string) bool { return records.Runs[key] != nil && records.Runs[key].Phase.Ended() })
+	if len(records.Workspace.Pools) == 0 {
 		return
 	}
-	delete(m.parts, key)
-	if p.dropped = true; p.runner != nil {
-		p.runner.Drain(p.id)
+	for _, name := range slices.Sorted(maps.Keys(records.Workspace.Pools)) {
+		r.reconcilePool(records, name, proxiesPending)
 	}
-	m.tell()
 }
 
-func (m *Member) advance(p *part, order *state.RunSpec, run *state.Run) {
-	if p.asked < order.Revision && p.failure == "" && !m.preparing {
-		m.prepareRun(p, *order)
-	}
-	if !run.Phase.Active() || p.prepared.Number == 0 || run == p.followed && p.running == p.prepared.Number {
+func (r *Reconciler) reconcileRun(spec *state.RunSpec, run *state.Run) {
+	j := r.jobs[spec.Run]
+	if run == nil || !run.HasAssignment(r.agent) {
+		// An agent that cannot run the plan goes on reporting that, until there is another revision.
+		if j != nil && (j.failure == "" || j.requested < spec.Revision) {
+			r.drop(spec.Run)
+		}
 		return
 	}
-	// A shared run may still have a turn to make to a revision that is not the newest.
-	p.revisions = slices.DeleteFunc(slices.Clone(p.revisions), func(rev engine.Revision) bool {
-		return rev.Number < p.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Snapshot.Revision)
+	if j == nil {
+		j = &job{id: spec.Run}
+		r.jobs[spec.Run] = j
+	}
+	if spec.Stop != nil || run.Phase == state.Draining {
+		r.stop(j, spec, run)
+	} else {
+		r.advance(j, spec, run)
+	}
+}
+
+func (r *Reconciler) advance(j *job, spec *state.RunSpec, run *state.Run) {
+	if j.requested < spec.Revision && j.failure == "" && !r.preparing {
+		r.prepare(j, &Task{
+			Spec: spec, Seed: spec.Seed, Serial: spec.Serial, Config: spec.Config,
+			Revision: engine.Revision{Number: spec.Revision, Generations: spec.Generations},
+		})
+	}
+	if !run.Phase.Active() || j.prepared.Number == 0 || run == j.synced && j.running == j.prepared.Number {
+		return
+	}
+	// A run with several agents may still have a scheduled update to a revision that is not the newest.
+	j.revisions = slices.DeleteFunc(slices.Clone(j.revisions), func(rev engine.Revision) bool {
+		return rev.Number < j.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Snapshot.Revision)
 	})
-	p.followed, p.running = run, p.prepared.Number
-	p.runner.Follow(engine.RunView{Record: run, Agent: m.id, Prepared: p.revisions})
+	j.synced, j.running = run, j.prepared.Number
+	j.runner.Sync(engine.RunView{Record: run, Agent: r.agent, Prepared: j.revisions})
 }
 
-func (m *Member) stop(p *part, order *state.RunSpec, run *state.Run) {
-	if order.Stop != nil && order.Stop.Halt && p.runner == m.runner {
-		m.Halt()
+func (r *Reconciler) stop(j *job, spec *state.RunSpec, run *state.Run) {
+	if spec.Stop != nil && spec.Stop.Halt && j.runner == r.runner {
+		r.Halt()
 	}
-	// A run that is draining by itself has no Stop, and other agents may be further on than this one.
-	// But it deals no more, so an agent that waits for shards would wait for ever.
-	if p.stopped || run.Phase == state.Starting || order.Stop == nil && run.Stop == nil && !run.Assignments[m.id].Waiting {
+	// A run that drains by itself has no Stop, and this agent must reach the end in its own time. But no more shards
+	// are assigned then, so an agent that is waiting for some would wait for ever.
+	endsByItself := spec.Stop == nil && run.Stop == nil && !run.Assignments[r.agent].Waiting
+	if j.stopped || run.Phase == state.Starting || endsByItself {
 		return
 	}
-	if p.stopped = true; p.running > 0 {
-		p.runner.Drain(run.ID)
+	j.stopped = true
+	if j.running > 0 {
+		j.runner.Drain(run.ID)
+	} else {
+		r.host.Skip(run.ID)
+	}
+}
+
+// reconcilePool keeps the engine ready to restore a pool that may have dirty items.
+func (r *Reconciler) reconcilePool(records *state.Records, name string, proxiesPending bool) {
+	key, spec, status := state.PoolAddress(name), records.Workspace.Pools[name], records.Pools[name]
+	if records.Workspace.Halted() || status == nil || !status.Busy && (!spec.Served || spec.Closed()) {
+		r.drop(key)
 		return
 	}
-	m.host.Skip(run.ID)
-}
-
-// Halt retires the runner. A later apply gets a new one, with new providers.
-func (m *Member) Halt() {
-	if m.runner != nil {
-		m.runner = nil
-		m.host.Halt()
-		maps.DeleteFunc(m.parts, func(key string, p *part) bool { return key != p.id }) // the pools'
+	j := r.jobs[key]
+	if j == nil || j.requested < spec.Revision && j.failure != "" {
+		r.drop(key)
+		j = &job{id: "restore-" + r.host.NewID()}
+		r.jobs[key] = j
+	}
+	if j.requested < spec.Revision && !r.preparing && !proxiesPending {
+		r.prepare(j, &Task{
+			PoolName: name, Serial: spec.Serial, Config: spec.Config, Revision: engine.Revision{Number: spec.Revision},
+		})
+	}
+	if j.running < j.prepared.Number {
+		j.runner.Restore(j.id, j.prepared, j.pool)
+		j.running = j.prepared.Number
 	}
 }
 
-// reconcilePools keeps the engine ready to restore each pool that may have
-// dirty items. To the runner that is a run, with an id but no record.
-func (m *Member) reconcilePools(r Records) {
-	for _, name := range slices.Sorted(maps.Keys(r.Workspace.Pools)) {
-		key, order, record := state.PoolAddress(name), r.Workspace.Pools[name], r.Pools[name]
-		p := m.parts[key]
-		if r.Workspace.Halted() || record == nil || !record.Busy && (!order.Served || order.Closed()) {
-			m.drop(key)
-			continue
-		}
-		if p == nil || p.asked < order.Revision && p.failure != "" {
-			m.drop(key)
-			p = &part{id: "restore-" + m.host.NewID()}
-			m.parts[key] = p
-		}
-		if p.asked < order.Revision && !m.preparing && !r.Unserved {
-			m.prepare(p, &Task{Restores: name, Serial: order.Serial, Config: order.Config, Revision: engine.Revision{Number: order.Revision}})
-		}
-		if p.running < p.prepared.Number {
-			p.runner.Keep(p.id, p.prepared, p.pool)
-			p.running = p.prepared.Number
+// Halt stops the runner for good. A later apply gets a new one, with new providers.
+func (r *Reconciler) Halt() {
+	if r.runner != nil {
+		r.runner = nil
+		r.host.Halt()
+		maps.DeleteFunc(r.jobs, func(key string, j *job) bool { return key != j.id }) // those of the pools
+	}
+}
+
+// DropAll drains every run and restoration.
+func (r *Reconciler) DropAll() { r.dropIf(func(string) bool { return true }) }
+
+func (r *Reconciler) dropIf(isOver func(key string) bool) {
+	var keys []string
+	for key := range r.jobs {
+		if isOver(key) {
+			keys = append(keys, key)
 		}
 	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		r.drop(key)
+	}
+}
+
+// drop forgets a job, and has its runner drain it.
+func (r *Reconciler) drop(key string) {
+	j := r.jobs[key]
+	if j == nil {
+		return
+	}
+	delete(r.jobs, key)
+	j.dropped = true
+	if j.runner != nil {
+		j.runner.Drain(j.id)
+	}
+	r.report()
+}
+
+func (r *Reconciler) report() {
+	var ready []string
+	failures, cannotRun := map[string]string{}, map[string]string{}
+	for key, j := range r.jobs {
+		switch {
+		case j.cannotRun:
+			cannotRun[key] = j.failure
+		case j.failure != "":
+			failures[key] = j.failure
+		case j.prepared.Number > 0:
+			ready = append(ready, key)
+		}
+	}
+	r.host.Report(ready, failures, cannotRun)
 }

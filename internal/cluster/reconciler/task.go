@@ -2,90 +2,103 @@ package reconciler
 
 import (
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
-	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
 
-// ErrUnable marks a plan that this agent cannot run, though another may.
-var ErrUnable = errors.New("the agent cannot run the plan")
+// minSearchGrace is the least grace of a search step. Its verdict is in when its hold ends, so its sessions get only
+// a quarter of the hold to finish.
+const minSearchGrace = time.Second
 
-// Task is one revision to prepare: of an order's run, or of the restoring of a pool.
+// ErrCannotRun marks a plan that this agent cannot run, although another may.
+var ErrCannotRun = errors.New("the agent cannot run the plan")
+
+// Task is one revision to prepare, of a run or of the restoration of a pool.
 type Task struct {
-	// Run is the id that the runner knows it by.
-	Run    string
-	Seed   int64
+	// ID is what the runner knows the run or the restoration by.
+	ID   string
+	Seed int64
+	// Serial is the workspace's at the apply, and Config the digest of the sources.
 	Serial int64
 	Config string
-	// Either Order is set, or Restores names a pool.
-	Order    *state.RunSpec
-	Restores string
+	// Either Spec or PoolName is set.
+	Spec     *state.RunSpec
+	PoolName string
 
-	// The host fills in the revision's simulation and bindings, and Pool if it restores one; or else Err.
+	// Select fills in the revision's simulation, and the host its bindings. Err is set if either fails.
 	Revision engine.Revision
-	Pool     *program.Pool
 	Err      error
 
-	part *part
+	job  *job
+	pool *program.Pool
 }
 
-func (m *Member) prepareRun(p *part, order state.RunSpec) {
-	m.prepare(p, &Task{
-		Order: &order, Seed: order.Seed, Serial: order.Serial, Config: order.Config,
-		Revision: engine.Revision{Number: order.Revision, Generations: order.Generations},
-	})
+// Select finds the task's simulation in the program of its sources.
+func (t *Task) Select(prog *program.Program) (err error) {
+	if t.Spec != nil {
+		t.Revision.Simulation, err = Simulation(prog, t.Spec.Simulation, t.Spec.SearchStep)
+		return err
+	}
+	if t.pool, err = Pool(prog, t.PoolName); err != nil {
+		return err
+	}
+	t.Revision.Simulation = t.pool.Restoration
+	return nil
 }
 
-func (m *Member) prepare(p *part, t *Task) {
-	t.Run, t.part, p.asked, m.preparing = p.id, p, t.Revision.Number, true
-	m.runner = m.host.Prepare(t)
-	p.runner = m.runner
+// Wanted reports whether the reconciler still has a use for the task.
+func (t *Task) Wanted() bool { return !t.job.dropped }
+
+func (r *Reconciler) prepare(j *job, t *Task) {
+	t.ID, t.job = j.id, j
+	j.requested, r.preparing = t.Revision.Number, true
+	r.runner = r.host.Prepare(t)
+	j.runner = r.runner
 }
 
 // Prepared takes back a task that the host has finished.
-func (m *Member) Prepared(t *Task) {
-	p := t.part
-	switch m.preparing = false; {
-	case p.dropped:
-		p.runner.Drain(p.id)
+func (r *Reconciler) Prepared(t *Task) {
+	r.preparing = false
+	switch j := t.job; {
+	case j.dropped:
+		j.runner.Drain(j.id)
 	case t.Err != nil:
-		p.failure, p.unable = t.Err.Error(), errors.Is(t.Err, ErrUnable)
+		j.failure, j.cannotRun = t.Err.Error(), errors.Is(t.Err, ErrCannotRun)
+	case t.pool != nil:
+		j.prepared, j.pool = t.Revision, t.pool
 	default:
-		if p.prepared, p.pool = t.Revision, t.Pool; t.Pool == nil {
-			p.revisions = append(p.revisions, t.Revision)
-		}
+		j.prepared, j.revisions = t.Revision, append(j.revisions, t.Revision)
 	}
-	m.tell()
+	r.report()
 }
 
-// Wanted reports whether the member still has a use for a task.
-func (t *Task) Wanted() bool { return !t.part.dropped }
-
-func (m *Member) tell() {
-	var ready []string
-	failures, unable := map[string]string{}, map[string]string{}
-	for key, p := range m.parts {
-		switch {
-		case p.unable:
-			unable[key] = p.failure
-		case p.failure != "":
-			failures[key] = p.failure
-		case p.prepared.Number > 0:
-			ready = append(ready, key)
-		}
+// Simulation returns the simulation that a spec runs: the program's own, or for a search step a copy at that level.
+func Simulation(prog *program.Program, name string, step *state.SearchStep) (*program.Simulation, error) {
+	sim := prog.Simulation(name)
+	if sim == nil {
+		return nil, fmt.Errorf("the applied configuration has no simulation %q", name)
 	}
-	m.host.Tell(ready, failures, unable)
+	if step == nil {
+		return sim, nil
+	}
+	sim, err := sim.AtLevel(step.Population, step.Level, step.Hold)
+	if err != nil {
+		return nil, err
+	}
+	if short := max(step.Hold/4, minSearchGrace); short < sim.Grace {
+		sim.Grace, sim.FullGrace = short, sim.Grace
+	}
+	return sim, nil
 }
 
-// PoolDefinition is what the keeper's ledger needs of an order, and of the pool that its sources compiled to.
-func PoolDefinition(order state.PoolSpec, p *program.Pool) pool.Definition {
-	return pool.Definition{
-		Settings: pool.Settings{
-			Checks: order.Checks, Opened: order.Opened,
-			Checked: len(p.Checks) > 0, Reuse: p.Reuse, KeyIsSensitive: p.KeyIsSensitive,
-		},
-		Revision: order.Revision, Keys: p.Keys, Rows: p.Rows, LeaseDuration: p.Lease,
+// Pool returns a pool of an applied program.
+func Pool(prog *program.Program, name string) (*program.Pool, error) {
+	if p := prog.Pool(name); p != nil {
+		return p, nil
 	}
+	return nil, fmt.Errorf("the applied configuration has no pool %q", name)
 }

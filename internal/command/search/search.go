@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/capacity"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/command/apply"
 	"github.com/simload/simload/internal/command/config"
@@ -128,7 +128,7 @@ func (p *Plan) checkLevels() error {
 			return fmt.Errorf("population %s counts clients, so -min and -max must be whole numbers", p.Population)
 		}
 	}
-	_, err := agent.Ordered(prog, p.Simulation, &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold})
+	_, err := reconciler.Simulation(prog, p.Simulation, &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold})
 	return err
 }
 
@@ -250,7 +250,7 @@ func (s *searcher) relaySignals(ctx context.Context) {
 // planStep plans only the searched simulation, at one level.
 func planStep(ctx context.Context, w *workspace.Workspace, p *Plan, level float64) (*plan.Plan, error) {
 	step := &state.SearchStep{Population: p.Population, Level: level, Hold: p.Hold}
-	sim, err := agent.Ordered(p.loaded.Program, p.Simulation, step)
+	sim, err := reconciler.Simulation(p.loaded.Program, p.Simulation, step)
 	if err != nil {
 		return nil, err
 	}

@@ -155,7 +155,7 @@ func (fx *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error
 
 // collectRequests passes the engine's pool requests and returned items on to the local pools.
 func (fx *fixture) collectRequests() {
-	for _, request := range fx.PoolRequests(true) {
+	for _, request := range fx.PoolRequests() {
 		fx.itemsOf(request.Pool).HandleRequest(request)
 	}
 }
@@ -215,7 +215,7 @@ func (fx *fixture) restore(p *program.Pool) error {
 		if err != nil {
 			return err
 		}
-		fx.Keep(id, rev, p)
+		fx.StartRestoring(id, rev, p)
 	}
 	items.NoVerdictReason = ""
 	for !items.Idle() {
@@ -240,6 +240,6 @@ func (fx *fixture) close(ctx context.Context) error {
 	}
 	fx.AwaitIdle(sharedStopTimeout)
 	fx.late = fx.incidents.take()
-	fx.PoolRequests(true) // discard the remaining requests, or the next test would receive them
+	fx.PoolRequests() // discard the remaining requests, or the next test would receive them
 	return fx.leaser.Release(ctx)
 }

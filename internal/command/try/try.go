@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/command/config"
@@ -16,7 +15,6 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
@@ -151,7 +149,7 @@ func (x *execution) run(ctx context.Context, seed int64, sim *program.Simulation
 	for tooLong, stopping := x.tooLong, x.runner.Stopping.Done(); ; {
 		select {
 		case <-x.runner.PoolRequestsReady():
-			replies, err := x.leaser.Answer(ctx, x.loaded.Program, x.runner.PoolRequests(true), x.options.Notice)
+			replies, err := x.leaser.Answer(ctx, x.loaded.Program, x.runner.PoolRequests(), x.options.Notice)
 			if err != nil {
 				return result, err
 			}
@@ -162,7 +160,7 @@ func (x *execution) run(ctx context.Context, seed int64, sim *program.Simulation
 			} else if err != nil {
 				return result, err
 			}
-			x.runner.Start(runner.StartOptions{ID: x.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
+			x.runner.Start(x.id, rev)
 		case <-tooLong:
 			tooLong = nil
 			stop(fmt.Sprintf("the session had not ended after %d steps and actions", maxEvents))

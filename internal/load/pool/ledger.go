@@ -81,6 +81,9 @@ func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 // Settings returns what must be stored beside the pages.
 func (l *Ledger) Settings() Settings { return l.settings }
 
+// HasChanges reports whether TakeChanges would return any slot.
+func (l *Ledger) HasChanges() bool { return len(l.changed) > 0 }
+
 // TakeChanges returns the slots that have changed since the last call.
 func (l *Ledger) TakeChanges() []int {
 	changed := l.changed

@@ -44,7 +44,8 @@ func (ps *providers) bind(options PrepareOptions, rev *engine.Revision) (err err
 }
 
 // bindActions prepares each action at its provider, or at the one that takes its place.
-func (ps *providers) bindActions(b binder, run string, sim *program.Simulation, overrides map[string]*program.Provider) ([]engine.Binding, error) {
+func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
+	overrides map[string]*program.Provider) ([]engine.Binding, error) {
 	bindings := make([]engine.Binding, len(sim.Actions))
 	for i, a := range sim.Actions {
 		if a.Provider == nil {
@@ -57,7 +58,9 @@ func (ps *providers) bindActions(b binder, run string, sim *program.Simulation, 
 		}
 		ps.templates++
 		id, template := ps.templates, a.Template(run)
-		if err := b.send(p, p.settings, func(to *host.Process) (schema.Report, error) { return to.Prepare(ps.ctx, id, template) }); err != nil {
+		if err := b.send(p, p.settings, func(to *host.Process) (schema.Report, error) {
+			return to.Prepare(ps.ctx, id, template)
+		}); err != nil {
 			return nil, fmt.Errorf("action %s: %w", a.Name, err)
 		}
 		p.templates[id], bindings[i] = template, engine.Binding{Provider: p.index, Template: id}
@@ -78,7 +81,9 @@ func (b binder) configure(spec *program.Provider) (*provider, error) {
 	if err != nil || bytes.Equal(settings, p.settings) {
 		return p, err
 	}
-	if err := b.send(p, nil, func(to *host.Process) (schema.Report, error) { return to.Configure(b.ctx, settings) }); err != nil {
+	if err := b.send(p, nil, func(to *host.Process) (schema.Report, error) {
+		return to.Configure(b.ctx, settings)
+	}); err != nil {
 		return nil, err
 	}
 	p.settings = settings

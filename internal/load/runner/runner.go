@@ -1,72 +1,106 @@
-// Package runner drives an engine on real time, through real providers.
+// Package runner drives an engine on real time, through real provider processes.
 package runner
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/deadline"
 	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
+	"github.com/simload/simload/internal/plugin/host"
 )
 
-// haltFallback is how long a halt waits for the loop before going round it.
-const haltFallback = 100 * time.Millisecond
-
-// maxQueuedBytes bounds the bytes of replies that wait for the loop, and so the time of one turn.
 const (
+	// haltFallback is how long a halt waits for the loop before it stops the providers without it.
+	haltFallback = 100 * time.Millisecond
+	// maxQueuedBytes bounds the replies that wait for the loop, and so the length of one iteration.
+	// Each counts as its result and replyOverhead.
 	maxQueuedBytes = 1 << 20
 	replyOverhead  = 128
 )
 
-// Options are what a runner needs from its owner.
+// Options are what a runner needs from its owner. The functions are called on the loop, and must not block.
 type Options struct {
 	// SocketDir is a private folder for the providers' sockets.
 	SocketDir string
 	Log       io.Writer
-	// Deadline must be kept renewed for anything to be sent.
+	// Deadline must be kept ahead for anything to be sent.
 	Deadline *Deadline
-	// OnSample is called on the loop, and must not block.
 	OnSample func(metrics.Sample)
-	// Observe and SkipThinking are the engine's. Observe is called on the loop.
+	// OnPoolRequests is called when the engine has requests for the pools. If it is nil, PoolRequestsReady is signalled.
+	OnPoolRequests func()
+	// Observe and SkipThinking are passed to the engine.
 	Observe      func(engine.Event)
 	SkipThinking bool
 }
 
-// Runner is one engine, its loop and its providers. Its methods are safe for
-// concurrent use, and except where they say so they do not wait.
+// Deadline is a send deadline that one goroutine sets while others read it. The zero value allows nothing.
+type Deadline struct {
+	latest atomic.Pointer[deadline.Deadline]
+}
+
+func (d *Deadline) get() deadline.Deadline {
+	if latest := d.latest.Load(); latest != nil {
+		return *latest
+	}
+	return deadline.Deadline{}
+}
+
+// Set moves the deadline.
+func (d *Deadline) Set(until time.Time) { d.latest.Store(new(d.get().Renewed(time.Now(), until))) }
+
+// Overdue returns how long ago the deadline passed. It is negative until then.
+func (d *Deadline) Overdue() time.Duration { return deadline.Overdue(time.Now(), d.get().Until) }
+
+// Runner is one engine, with the goroutine that steps it (the loop) and its providers. Its methods are safe for
+// concurrent use, and do not block unless they say so.
 type Runner struct {
-	options      Options
-	epoch        time.Time
-	providers    *providers
-	loop         *loop
+	options Options
+	// epoch is the zero of the engine's clock.
+	epoch     time.Time
+	providers *providers
+	loop      *loop
+
 	wakeups      chan struct{}
 	poolRequests chan struct{}
 	quit         context.CancelFunc
 	done         chan struct{}
 
+	// mu guards what waits for the loop.
 	mu       sync.Mutex
 	replies  []call.Reply
 	commands []command
-	// queuedBytes is roughly the bytes in replies; taken is signalled when the loop takes them.
+	// queuedBytes is roughly the size of replies. taken is signalled when the loop takes them.
 	queuedBytes int
 	taken       sync.Cond
 }
 
-// A command runs on the loop.
+// A command runs on the loop, between two steps of the engine.
 type command func(l *loop, now time.Duration)
 
 // New starts a runner with nothing to run.
 func New(o Options) *Runner {
-	r := &Runner{options: o, epoch: time.Now(), wakeups: make(chan struct{}, 1), poolRequests: make(chan struct{}, 1), done: make(chan struct{})}
-	r.providers, r.taken.L = newProviders(r), &r.mu
 	ctx, quit := context.WithCancel(context.Background())
-	r.quit = quit
+	r := &Runner{
+		options: o, epoch: time.Now(), quit: quit,
+		wakeups: make(chan struct{}, 1), poolRequests: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	if o.OnPoolRequests == nil {
+		r.options.OnPoolRequests = func() { wake(r.poolRequests) }
+	}
+	r.providers, r.taken.L = newProviders(r), &r.mu
 	r.loop = &loop{Runner: r, preparing: map[string]chan<- error{}, engine: engine.New(engine.Options{
 		Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
 	})}
@@ -74,56 +108,112 @@ func New(o Options) *Runner {
 	return r
 }
 
-// StartOptions is this agent's part in a run, which Start begins at a time.
-type StartOptions struct {
-	ID      string
-	StartAt time.Time
-	Share   traffic.Share
+// Do calls a function on the loop, with the time on the engine's clock.
+func (r *Runner) Do(f func(e *engine.Engine, now time.Duration)) {
+	r.post(func(l *loop, now time.Duration) { f(l.engine, now) })
 }
 
-// Start begins a run that has no record, with a revision that Prepare returned.
-func (r *Runner) Start(run StartOptions, rev engine.Revision) {
+// WallTime converts a time on the engine's clock. It goes by the wall clock of now, which may have been set since the
+// runner started.
+func (r *Runner) WallTime(t time.Duration) time.Time {
+	now := time.Now()
+	return now.Add(t - now.Sub(r.epoch))
+}
+
+// PrepareOptions say what a revision is being prepared for.
+type PrepareOptions struct {
+	Run  string
+	Seed int64
+	// Serial orders applies, so that an earlier one's settings never replace a later one's.
+	Serial int64
+	// Binaries are those of the outside providers, by name.
+	Binaries map[string]host.Binary
+}
+
+// Prepare readies the providers and shared clients for a revision of a run, and fills in its bindings. It blocks until
+// they are ready. Provider settings take effect at once, for every run. A run has one Prepare at a time.
+func (r *Runner) Prepare(o PrepareOptions, rev *engine.Revision) error {
+	if err := r.providers.bind(o, rev); err != nil {
+		// A provider may quote what it refuses.
+		return redact.Error(err, rev.Simulation.SecretsWithEnv(os.LookupEnv))
+	}
+	prepared, revision := make(chan error, 1), *rev
 	r.post(func(l *loop, now time.Duration) {
-		l.engine.Start(now, engine.StartOptions{ID: run.ID, Start: r.place(run.StartAt), Share: run.Share}, rev)
+		l.preparing[o.Run] = prepared
+		l.engine.Prepare(now, o.Run, o.Seed, revision)
+		if l.halted {
+			l.engine.Halt(now)
+		}
+	})
+	select {
+	case err := <-prepared:
+		return err
+	case <-r.done:
+		return errors.New("the agent has stopped")
+	}
+}
+
+// Start begins a prepared run that has no record in a store, with all of its shards.
+func (r *Runner) Start(id string, rev engine.Revision) {
+	r.Do(func(e *engine.Engine, now time.Duration) {
+		e.Start(now, engine.StartOptions{ID: id, Start: now, Share: traffic.AllShards()}, rev)
 	})
 }
 
-// Follow does what a run's record asks of this agent. The part must not be changed afterwards.
-func (r *Runner) Follow(part engine.RunView) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Sync(now, r.place(part.Record.StartedAt), part) })
+// StartPass plays one pass of a test. The pass's Done is called on the loop, and must not block.
+func (r *Runner) StartPass(id string, rev engine.Revision, pass engine.Pass) {
+	r.Do(func(e *engine.Engine, now time.Duration) { e.StartPass(now, id, rev, pass) })
 }
 
-// place puts a time that has no monotonic reading on the engine's clock, by the wall clock of now.
-func (r *Runner) place(t time.Time) time.Duration {
-	now := time.Now()
-	return now.Sub(r.epoch) + t.Sub(now)
+// StartRestoring has a prepared run restore a pool's items, until it is drained.
+func (r *Runner) StartRestoring(id string, rev engine.Revision, p *program.Pool) {
+	r.Do(func(e *engine.Engine, now time.Duration) { e.StartRestoring(now, id, rev, p) })
 }
 
 // Drain ends a run gently, or frees what was prepared for one that never started.
 func (r *Runner) Drain(id string) {
-	r.post(func(l *loop, now time.Duration) {
-		if !l.engine.Drain(now, id) {
+	r.Do(func(e *engine.Engine, now time.Duration) {
+		started := e.Drain(now, id)
+		if !started {
 			r.providers.forget(id)
 		}
 	})
 }
 
-// Halt stops all traffic, for good: the runner starts nothing more. Each run
-// still gives its last sample.
+// PoolRequestsReady is signalled when PoolRequests has something to return.
+func (r *Runner) PoolRequestsReady() <-chan struct{} { return r.poolRequests }
+
+// PoolRequests returns the engine's requests for every pool. It blocks until the loop has answered.
+func (r *Runner) PoolRequests() []pool.Request {
+	requests := make(chan []pool.Request, 1)
+	r.Do(func(e *engine.Engine, now time.Duration) { requests <- e.PoolRequests(now, true) })
+	select {
+	case result := <-requests:
+		return result
+	case <-r.done:
+		return nil
+	}
+}
+
+// ApplyPoolReplies gives the engine the replies to its last requests.
+func (r *Runner) ApplyPoolReplies(replies []pool.Reply) {
+	r.Do(func(e *engine.Engine, now time.Duration) { e.ApplyPoolReplies(now, replies) })
+}
+
+// Halt stops all traffic for good. Each run still gives its last sample.
 func (r *Runner) Halt() {
-	// Through the loop, the counts stay exact. The timer stops the traffic even
-	// if the loop is stuck.
+	// Through the loop, the counts stay exact. The timer stops the traffic even if the loop is stuck.
 	fallback := time.AfterFunc(haltFallback, r.providers.halt)
 	r.post(func(l *loop, now time.Duration) {
 		fallback.Stop()
 		l.halted = true
 		r.providers.halt()
-		runtime.Gosched() // they are told before a great many clients are let go
+		runtime.Gosched() // the providers are told first, since ending a great many clients takes a while
 		l.engine.Halt(now)
 	})
 }
 
-// AwaitIdle returns when every run is over, or after a time.
+// AwaitIdle blocks until every run is over, or for a limited time.
 func (r *Runner) AwaitIdle(limit time.Duration) {
 	idle := make(chan struct{})
 	r.post(func(l *loop, _ time.Duration) { l.idle = idle })
@@ -133,11 +223,13 @@ func (r *Runner) AwaitIdle(limit time.Duration) {
 	}
 }
 
-// Close ends the providers and the loop, and waits for them.
-func (r *Runner) Close() {
+// Close ends the providers and the loop, and waits for them. It returns the engine, which nothing else uses any
+// more, and the time on its clock.
+func (r *Runner) Close() (*engine.Engine, time.Duration) {
 	r.providers.close()
 	r.quit()
 	<-r.done
+	return r.loop.engine, time.Since(r.epoch)
 }
 
 func (r *Runner) post(c command) {
@@ -147,7 +239,7 @@ func (r *Runner) post(c command) {
 	wake(r.wakeups)
 }
 
-// deliver waits while the loop is behind, which is what slows a provider's streams down.
+// deliver queues replies for the loop. It blocks while the loop is behind, which slows a provider's streams down.
 func (r *Runner) deliver(replies []call.Reply) {
 	r.mu.Lock()
 	for r.queuedBytes > maxQueuedBytes {
@@ -161,6 +253,7 @@ func (r *Runner) deliver(replies []call.Reply) {
 	wake(r.wakeups)
 }
 
+// wake leaves a signal in a channel with room for one, unless there is one already.
 func wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

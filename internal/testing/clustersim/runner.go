@@ -1,28 +1,31 @@
 package clustersim
 
 import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/node"
 	"github.com/simload/simload/internal/cluster/reconciler"
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/deadline"
 	"github.com/simload/simload/internal/load/engine"
-	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/plugin/call"
-	"github.com/simload/simload/internal/state"
 )
 
-const suspendedPoll = 20 * ms
-
-// runner drives a real engine as package runner does, and borrows for it. It is a duty.Runner.
+// runner steps a real engine on virtual time, against one provider.
 type runner struct {
-	*scope
-	owner  *agent
+	*process
+	id node.RunnerID
+	// name tells its clients from those of every other runner.
+	name   string
 	engine *engine.Engine
-	// began is the true time of the engine's zero.
-	began time.Duration
-	gate  membership.Gate
+	// epoch is the zero of the engine's clock, on the machine's.
+	epoch time.Time
+	gate  deadline.Gate
 	// provider is nil while it is down.
 	provider  *provider
 	templates []template
@@ -30,194 +33,204 @@ type runner struct {
 
 	replies  []call.Reply
 	commands []func(now time.Duration)
-	priming  map[string]func(error)
-	// alarm is when the next turn is due.
-	alarm time.Duration
-
-	holder   string
-	sequence uint64
-	// exchanging is set while requests are out, and changed when the ledger may have what it lacked.
-	exchanging, changed bool
+	// task is the one that the engine is preparing.
+	task *reconciler.Task
+	// stepAt is the true time of the next step that is scheduled.
+	stepAt time.Duration
 }
 
-// template is what a provider knows of a call.
+// template is what a provider knows about a call.
 type template struct{ run, action string }
 
-func newRunner(a *agent) *runner {
+func newRunner(p *process, id node.RunnerID) *runner {
 	r := &runner{
-		scope: a.child(), owner: a, engine: engine.New(engine.Options{Epoch: a.clock()}), began: a.now, gate: membership.Gate{Grant: a.grant},
-		priming: map[string]func(error){}, alarm: traffic.Never, holder: pool.HolderID(a.record.ID, a.NewID()),
+		process: p, id: id, name: fmt.Sprint(p.name, p.serial), epoch: p.clock(), stepAt: traffic.Never,
+		engine: engine.New(engine.Options{Epoch: p.clock()}), gate: deadline.Gate{Deadline: p.deadline},
 	}
 	r.provider = &provider{runner: r}
 	return r
 }
 
-func (r *runner) Follow(part engine.RunView) {
-	r.post(func(now time.Duration) { r.engine.Sync(now, now+part.Record.StartedAt.Sub(r.clock()), part) })
-}
-
-func (r *runner) Keep(id string, rev engine.Revision, spec *program.Pool) {
-	r.post(func(now time.Duration) { r.engine.StartRestoring(now, id, rev, spec) })
-}
-
-func (r *runner) Drain(id string) { r.post(func(now time.Duration) { r.engine.Drain(now, id) }) }
-
-func (r *runner) prime(t *reconciler.Task, done func(error)) {
-	r.post(func(now time.Duration) {
-		r.priming[t.Run] = done
-		if r.engine.Prepare(now, t.Run, t.Seed, t.Revision); r.halted {
-			r.engine.Halt(now)
+// prepare takes a while, as starting a provider does.
+func (r *runner) prepare(t *reconciler.Task) {
+	for _, action := range t.Revision.Simulation.Actions {
+		t.Revision.Bindings = append(t.Revision.Bindings, engine.Binding{Template: uint32(len(r.templates))})
+		r.templates = append(r.templates, template{t.ID, action.Name})
+	}
+	r.after(r.between(ms, pick(r.world, 20*ms, 20*ms, 600*ms)), func() {
+		if r.halted {
+			t.Err = errors.New("the agent has stopped")
+			r.post(node.Prepared{Task: t})
+			return
 		}
+		r.task = t
+		r.command(func(now time.Duration) { r.engine.Prepare(now, t.ID, t.Seed, t.Revision) })
 	})
 }
 
-func (r *runner) halt(now time.Duration) {
-	r.note("%s halts", r.holder)
+func (r *runner) stop() {
+	r.logf("%s halts", r.name)
 	r.halted = true
-	r.engine.Halt(now)
-	if r.provider != nil {
-		r.provider.halt()
-	}
-	r.provider = nil
-	r.step(now)
-	r.engine.AbandonCalls(now, 0)
+	r.command(func(now time.Duration) {
+		r.engine.Halt(now)
+		if r.provider != nil {
+			r.provider.cancelAll()
+		}
+		r.provider = nil
+		r.stepEngine(now)
+		r.engine.AbandonCalls(now, 0)
+		r.stepEngine(now)
+		r.post(node.RunnerStopped{Runner: r.id, Engine: r.engine, Now: now})
+		r.engine = nil
+	})
 }
 
-// killProvider has it die without a word, and another take its place.
+// killProvider has the provider die without a reply, and another take its place after a time.
 func (r *runner) killProvider(downFor time.Duration) {
-	if r.provider == nil {
+	if r.provider == nil || r.halted {
 		return
 	}
 	r.provider.calls, r.provider = nil, nil
-	r.post(func(now time.Duration) {
+	r.command(func(now time.Duration) {
 		r.engine.Suspend(now, 0, "provider http stopped unexpectedly")
 		r.engine.AbandonCalls(now, 0)
 	})
 	r.after(downFor, func() {
-		r.post(func(now time.Duration) {
-			if !r.halted {
-				r.provider = &provider{runner: r}
-				r.engine.Resume(now, 0)
-			}
+		r.command(func(now time.Duration) {
+			r.provider = &provider{runner: r}
+			r.engine.Resume(now, 0)
 		})
 	})
 }
 
-func (r *runner) post(command func(now time.Duration)) {
-	r.commands = append(r.commands, command)
-	r.wakeIn(0)
+func (r *runner) command(c func(now time.Duration)) {
+	r.commands = append(r.commands, c)
+	r.stepIn(0)
 }
 
-func (r *runner) wakeIn(d time.Duration) {
-	at := r.now + max(d, 0)
-	if at >= r.alarm {
+func (r *runner) stepIn(d time.Duration) {
+	if at := r.now + max(d, 0); at < r.stepAt {
+		r.stepAt = at
+		r.after(d, func() {
+			if r.stepAt == at {
+				r.iterate()
+			}
+		})
+	}
+}
+
+// iterate gives the engine the replies and the commands that have come. It is nil once the node has taken it over.
+func (r *runner) iterate() {
+	now, commands := r.clock().Sub(r.epoch), r.commands
+	r.stepAt, r.commands = traffic.Never, nil
+	if r.engine == nil {
 		return
 	}
-	r.alarm = at
-	r.after(d, func() {
-		if r.alarm == at {
-			r.turn()
+	r.gate.Enforce(r.engine, now, r.clock(), r.deadline)
+	next := r.stepEngine(now)
+	for _, c := range commands {
+		if r.engine != nil {
+			c(now)
 		}
-	})
-}
-
-func (r *runner) turn() {
-	now, commands := r.now-r.began, r.commands
-	r.alarm, r.commands = traffic.Never, nil
-	suspend, resume := r.gate.Check(r.clock(), r.owner.grant)
-	if suspend {
-		r.note("%s is suspended", r.holder)
-		r.engine.Suspend(now, engine.AllProviders, membership.Lapse)
 	}
-	if resume {
-		r.engine.Resume(now, engine.AllProviders)
-	}
-	next := r.step(now)
-	for _, command := range commands {
-		command(now)
-	}
-	if len(commands) > 0 {
-		next = r.step(now)
+	if len(commands) > 0 && r.engine != nil {
+		next = r.stepEngine(now)
 	}
 	if r.gate.Suspended {
-		next = min(next, now+suspendedPoll)
+		next = min(next, now+deadline.PollInterval)
 	}
 	if next != traffic.Never {
-		r.wakeIn(next - now)
+		r.stepIn(r.until(r.epoch.Add(next)))
 	}
 }
 
-func (r *runner) step(now time.Duration) (next time.Duration) {
+func (r *runner) stepEngine(now time.Duration) (next time.Duration) {
 	replies := r.replies
 	r.replies = nil
 	out := r.engine.Step(now, replies)
 	if r.provider != nil {
-		r.provider.permit = r.gate.Grant
+		r.provider.deadline = r.gate.Deadline
 		for i := range out.Batches {
 			r.provider.take(&out.Batches[i])
 		}
 	}
 	for _, s := range out.Samples {
-		if s.IsRun() {
-			r.owner.send(s)
-		}
+		r.post(node.Sample{Sample: s})
 	}
 	for _, p := range out.Prepared {
-		r.priming[p.Run](p.Err)
+		r.task.Err = p.Err
+		r.post(node.Prepared{Task: r.task})
 	}
-	if out.HasPoolRequests || r.changed || r.halted {
-		r.borrow()
+	if out.HasPoolRequests {
+		r.post(node.PoolRequestsReady{Runner: r.id})
 	}
 	return out.Next
 }
 
-func (r *runner) hearPool(p *state.PoolStatus) {
-	r.post(func(now time.Duration) {
-		if r.changed = true; p.Counts.Free == 0 {
-			r.engine.NotePoolEmpty(now, p.Name)
-		}
-	})
+// provider is a process of its own, which goes on while its agent is frozen.
+type provider struct {
+	runner   *runner
+	deadline deadline.Deadline
+	calls    []*attempt
 }
 
-// borrow makes the next exchange with the keeper. A halted runner's last forfeits what is unaccounted for.
-func (r *runner) borrow() {
-	if r.exchanging || r.shape.items == 0 {
+// attempt is a call that has no reply yet.
+type attempt struct {
+	id   uint64
+	sent bool
+}
+
+func (p *provider) take(b *call.Batch) {
+	r := p.runner
+	for _, c := range b.Calls {
+		// The path is /ID/ITEM, and neither needs escaping.
+		path := strings.Split(strings.TrimSuffix(string(c.Args), `"}`), "/")
+		a, req := &attempt{id: c.ID}, request{template: r.templates[c.Template], client: path[1], item: path[2]}
+		req.holder = r.name + "#" + strconv.FormatUint(c.Client, 10)
+		p.calls = append(p.calls, a)
+		r.schedule(r.between(0, pick(r.world, ms, ms, ms, 20*ms)), func() { p.send(a, req) })
+	}
+	for _, id := range b.Cancel {
+		if i := slices.IndexFunc(p.calls, func(a *attempt) bool { return a.id == id }); i >= 0 {
+			p.cancel(p.calls[i])
+		}
+	}
+}
+
+// send sends a call that has waited for a connection.
+func (p *provider) send(a *attempt, req request) {
+	r := p.runner
+	if r.dead || !slices.Contains(p.calls, a) {
 		return
 	}
-	r.exchanging = true
-	r.post(func(now time.Duration) {
-		c := sent{holder: r.holder, requests: r.engine.PoolRequests(now, r.changed || r.halted)}
-		if r.changed, c.forfeit = false, len(c.requests) == 0; c.forfeit && !r.halted {
-			r.exchanging = false
-			return
-		}
-		r.sequence++
-		c.sequence = r.sequence
-		r.exchange(c)
-	})
+	if !p.deadline.Allows(r.clock()) {
+		p.cancel(a)
+		return
+	}
+	a.sent = true
+	reply := r.target.serve(r.agent, req)
+	reply.Service = r.between(5*ms, 60*ms)
+	r.schedule(reply.Service, func() { p.reply(a, reply) })
 }
 
-func (r *runner) exchange(c sent) {
-	var replies []pool.Reply
-	r.insist(r.timeout+state.LostAfter, func(answer func()) {
-		c := c
-		c.answer = func(got []pool.Reply) {
-			replies = got
-			answer()
-		}
-		r.publish(c)
-		if r.now < r.slowUntil && r.oneIn(3) {
-			r.happened["repeat"]++
-			r.schedule(r.between(0, 2*r.timeout), func() { r.publish(c) })
-		}
-	}, func(answered bool) {
-		if !answered {
-			r.owner.end("the pools could not be reached")
-		} else if !c.forfeit {
-			r.post(func(now time.Duration) {
-				r.exchanging = false
-				r.engine.ApplyPoolReplies(now, replies)
-			})
-		}
-	})
+func (p *provider) cancel(a *attempt) {
+	if a.sent {
+		p.reply(a, call.Reply{Status: call.StatusCancelled})
+	} else {
+		p.reply(a, call.Reply{Status: call.StatusNotSent})
+	}
+}
+
+func (p *provider) cancelAll() {
+	for len(p.calls) > 0 {
+		p.cancel(p.calls[0])
+	}
+}
+
+func (p *provider) reply(a *attempt, reply call.Reply) {
+	if i := slices.Index(p.calls, a); i >= 0 {
+		reply.ID, p.calls = a.id, slices.Delete(p.calls, i, i+1)
+		p.runner.replies = append(p.runner.replies, reply)
+		p.runner.stepIn(0)
+	}
 }

@@ -2,15 +2,21 @@ package clustersim
 
 import (
 	"fmt"
-	"slices"
+	"strconv"
 	"time"
+
+	"github.com/simload/simload/internal/state"
 )
 
 const (
+	simulationName = "main"
 	poolName       = "users"
 	populationName = "visitors"
-	grace          = time.Second
-	pace           = 700 * ms
+
+	grace = time.Second
+	pace  = 700 * ms
+	// rampTime is how long a curve takes to rise from 0 to its level.
+	rampTime = 8 * time.Second
 )
 
 // shape is a configuration that can be applied at several levels.
@@ -19,41 +25,51 @@ type shape struct {
 	// levels are arrivals a second if open is set, and otherwise clients.
 	levels []int
 	open   bool
+	// curved is set if the load rises to its level on a curve, and scheduled if a run starts each minute.
+	paced, curved, scheduled bool
 	// items is the size of its pool, if it has one.
 	items int
-	// total is its total_sessions, and duration its own; each is 0 for none.
+	// total is its total_sessions, and duration the simulation's. Each is 0 for none.
 	total    int
 	duration time.Duration
-	paced    bool
-	// more goes into the population's block.
-	more string
+	// onBreach is set if it has a guardrail on the error rate.
+	onBreach state.BreachAction
+	// extra goes into the population's block.
+	extra string
 }
+
+var (
+	clients  = []int{3, 6, 9}
+	arrivals = []int{5, 8, 13}
+)
 
 var shapes = []shape{
-	{name: "closed", levels: []int{3, 6, 9}},
-	{name: "paced", levels: []int{3, 6, 9}, paced: true},
+	{name: "closed", levels: clients},
+	{name: "paced", levels: clients, paced: true},
+	{name: "open", levels: arrivals, open: true},
+	{name: "timed", levels: arrivals, open: true, duration: 9 * time.Second},
 	{name: "counted", levels: []int{4, 6, 9}, total: 100},
-	{name: "open", levels: []int{5, 8, 13}, open: true},
-	{name: "timed", levels: []int{5, 8, 13}, open: true, duration: 9 * time.Second},
-	{name: "closed with a pool", levels: []int{3, 5, 6}, items: 12, more: "sessions_per_client = 3"},
-	{name: "closed with a tight pool", levels: []int{2, 3, 4}, items: 5},
-	{name: "open with a pool", levels: []int{3, 4, 6}, open: true, items: 12, more: `max_wait = "500ms"`},
-}
-
-// countedShapes are played by a test of their own, so that each seed keeps the shape that it draws.
-var countedShapes = []shape{
 	{name: "counted and paced", levels: []int{4, 6, 9}, total: 80, paced: true},
-	{name: "counted arrivals", levels: []int{5, 8, 13}, total: 60, open: true},
+	{name: "counted arrivals", levels: arrivals, open: true, total: 60},
+	{name: "closed with a pool", levels: []int{3, 5, 6}, items: 12, extra: "sessions_per_client = 3"},
+	{name: "closed with a tight pool", levels: []int{2, 3, 4}, items: 5},
+	{name: "open with a pool", levels: []int{3, 4, 6}, open: true, items: 12, extra: `max_wait = "500ms"`},
+	{name: "closed on a curve", levels: clients, curved: true},
+	{name: "open on a curve", levels: arrivals, open: true, curved: true},
+	{name: "halting guardrail", levels: clients, onBreach: state.OnBreachHalt},
+	{name: "draining guardrail", levels: arrivals, open: true, onBreach: state.OnBreachDrain},
+	{name: "holding guardrail", levels: clients, curved: true, onBreach: state.OnBreachHold},
+	{name: "scheduled", levels: arrivals, open: true, duration: 4 * time.Second, scheduled: true},
 }
 
 func (s shape) ends() bool { return s.total > 0 || s.duration > 0 }
 
 func (s shape) config(level int) string { return fmt.Sprint(s.name, " at ", level) }
 
-// sources returns the text of every configuration, by its name in orders.
+// sources returns the text of every configuration, by the name that specs give it.
 func sources() map[string]string {
 	all := map[string]string{}
-	for _, s := range slices.Concat(shapes, countedShapes) {
+	for _, s := range shapes {
 		for _, level := range s.levels {
 			all[s.config(level)] = s.source(level)
 		}
@@ -68,17 +84,23 @@ func (s shape) source(level int) string {
 		}
 		return fmt.Sprintf(format, args...) + "\n"
 	}
-	item := "none"
+	item, load := "none", strconv.Itoa(level)
 	if s.items > 0 {
 		item = "${self.item.id}"
 	}
-	simulation := when(true, "grace = %q", grace) + when(s.duration > 0, "duration = %q", s.duration)
-	population := when(s.open, "arrivals = %d", level) + when(!s.open, "clients = %d", level) + when(s.paced, "pace = %q", pace) +
-		when(s.total > 0, "total_sessions = %d", s.total) + when(s.items > 0, "pool = pool.%s", poolName) + s.more
-	return fmt.Sprintf(visitors, item, simulation, population) + when(s.items > 0, users, poolName, s.items)
+	if s.curved {
+		load = "curve.rise"
+	}
+	simulation := when(true, "grace = %q", grace) + when(s.duration > 0, "duration = %q", s.duration) +
+		when(s.onBreach != "", guardrailSource, s.onBreach)
+	population := when(s.open, "arrivals = %s", load) + when(!s.open, "clients = %s", load) +
+		when(s.paced, "pace = %q", pace) + when(s.total > 0, "total_sessions = %d", s.total) +
+		when(s.items > 0, "pool = pool.%s", poolName) + s.extra
+	return fmt.Sprintf(simulationSource, item, simulation, population) +
+		when(s.items > 0, poolSource, poolName, s.items) + when(s.curved, curveSource, level, rampTime)
 }
 
-const visitors = `
+const simulationSource = `
 provider "http" { base_url = "http://127.0.0.1:1" }
 action "http_request" "enter" { path = "/${self.id}/%[1]s" }
 action "http_request" "leave" { path = "/${self.id}/%[1]s" }
@@ -99,21 +121,35 @@ simulation "main" {
 }
 `
 
-const users = `
-client "doctor" { state = { used = null } }
-action "http_request" "examine" {
+const guardrailSource = `
+guardrail "errors" {
+  condition   = metrics.error_rate < 0.3
+  window      = "2s"
+  min_samples = 2
+  on_breach   = %q
+}`
+
+const curveSource = `
+curve "rise" {
+  from   = 0
+  stages = [{ to = %d, over = %q }, { hold = "1h" }]
+}`
+
+const poolSource = `
+client "checker" { state = { used = null } }
+action "http_request" "inspect" {
   path = "/0/${self.item.id}"
   set  = { used = result.json }
 }
-action "http_request" "cure" { path = "/0/${self.item.id}" }
+action "http_request" "repair" { path = "/0/${self.item.id}" }
 pool %q {
   items  = [for n in range(%d) : { id = "u${n}" }]
   key    = "id"
-  client = client.doctor
+  client = client.checker
   check "unused" {
-    do      = [action.examine]
+    do      = [action.inspect]
     healthy = !state.used
-    fix     = [action.cure]
+    fix     = [action.repair]
   }
 }
 `

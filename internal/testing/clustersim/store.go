@@ -1,153 +1,227 @@
 package clustersim
 
 import (
-	"encoding/json"
-	"maps"
+	"cmp"
+	"context"
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/memstore"
+	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
-// checkEvery is how often a watch asks whether it has missed anything.
-const checkEvery = 250 * ms
+const (
+	// pollInterval is how often a watch asks the store whether it has missed anything.
+	pollInterval = 250 * ms
+	// maxReplicaLag is how long the store's answers may contradict a watch before the watch fails.
+	maxReplicaLag = time.Second
+)
 
-// records is the store. It loses nothing that it has taken, and what it holds is never changed in place.
-type records struct {
-	*state.Records
+// store is the store in memory, with the watches and the pool calls that go through it.
+type store struct {
+	*memstore.Store
 	world *world
-	// log is every write, in order, and history every sample.
-	log     []entry
-	history []metrics.Sample
-	// delivered holds, by agent, how many of its samples the history has.
-	delivered map[string]int
-	totals    map[string]*metrics.Totals
-	terms     pool.Settings
-	pages     []pool.Page
-	watches   []*watch
+	// log holds every write, in order. generation counts the times that the store has lost data.
+	log        []memstore.Write
+	generation int
+	watches    []*watch
+	// allocators are those that listen for calls, which one that is no longer the leader still may.
+	allocators []allocator
 }
 
-// entry is a write to a record or, if it has a sequence, a sample.
-type entry struct {
-	state.Update
-	sequence uint64
+type allocator struct {
+	ctx     context.Context
+	process *process
+	deliver func(pool.Call, func(pool.Answer))
 }
 
-func newRecords(w *world) *records {
-	r := &records{Records: state.NewRecords(), world: w, delivered: map[string]int{}, totals: map[string]*metrics.Totals{}}
-	r.Workspace.HeartbeatTimeout = w.timeout
-	return r
+func newStore(w *world) *store {
+	s := &store{Store: memstore.New(), world: w}
+	s.Clock, s.OnWrite, s.CopyRun, s.KeepSamples = w.trueTime, s.append, (*state.Run).Clone, true
+	s.Records.Workspace.HeartbeatTimeout = w.timeout
+	return s
 }
 
-// recoded copies a record by way of JSON, as all that agents know must survive that.
-func recoded[T any](record *T) *T {
-	copied := new(T)
-	text, err := json.Marshal(record)
-	if err == nil {
-		err = json.Unmarshal(text, copied)
-	}
-	if err != nil {
-		panic(err)
-	}
-	return copied
-}
-
-func copyTotals(t *metrics.Totals) *metrics.Totals {
-	c := &metrics.Totals{Sum: metrics.Sum{Sequence: t.Sequence}, First: t.First, Elapsed: t.Elapsed, Progress: maps.Clone(t.Progress)}
-	c.Metrics.Merge(&t.Metrics)
-	return c
-}
-
-func (r *records) write(u state.Update) {
-	_ = r.Apply(u) // it returns the update's error, and a write has none
-	r.append(entry{Update: u})
-}
-
-func (r *records) append(e entry) {
-	r.log = append(r.log, e)
-	mark := len(r.log)
-	r.watches = slices.DeleteFunc(r.watches, (*watch).ended)
-	for _, w := range r.watches {
-		if w.wants(e) {
-			w.carry(func() { w.do(func() { w.reach(mark) }) })
+func (s *store) append(write memstore.Write) {
+	s.world.target.observeWrite(write)
+	s.log = append(s.log, write)
+	end := len(s.log)
+	s.watches = slices.DeleteFunc(s.watches, (*watch).ended)
+	for _, w := range s.watches {
+		if w.wants(write) {
+			w.process.carry(func() { w.deliverUpTo(end) })
 		}
 	}
 }
 
-func (r *records) putAgent(a state.Agent) {
-	a.Seen = r.world.trueTime()
-	r.write(state.Update{Agent: &a})
+// replace empties the store, or takes it back to a backup. The watches from before deliver nothing more.
+func (s *store) replace(contents memstore.Contents) {
+	s.Contents = contents
+	s.generation++
 }
 
-// putSample takes an agent's nth sample, unless it has it.
-func (r *records) putSample(n int, s metrics.Sample) {
-	if n > r.delivered[s.Agent] {
-		r.delivered[s.Agent], r.history = n, append(r.history, s)
-		r.world.note("sample of %s from %s: second %d, stage %d, revision %d, hand %d, %v", s.Run, s.Agent, s.Second, s.Stage, s.Revision, s.Assignment, s.Populations)
-		r.append(entry{sequence: uint64(len(r.history))})
-	}
-}
-
-func (r *records) putLease(l state.LeaderLease) {
-	l.Seen = r.world.trueTime()
-	r.write(state.Update{Lease: &l})
-}
-
-// change edits the workspace as a command does, by a compare-and-set that has won.
-func (r *records) change(edit func(*state.Workspace)) {
-	w := recoded(r.Workspace)
-	edit(w)
-	r.write(state.Update{Workspace: w})
-}
-
-// snapshot is the store as it was at one moment.
-type snapshot struct {
-	*state.Records
-	// mark is the length of the log.
-	mark int
-}
-
-func (r *records) snapshot() snapshot {
-	s := *r.Records
-	s.Runs, s.Agents, s.Pools = maps.Clone(s.Runs), maps.Clone(s.Agents), maps.Clone(s.Pools)
-	return snapshot{&s, len(r.log)}
-}
-
-// watch gives the writes after a snapshot to a reader, in order and once each.
-type watch struct {
-	*scope
-	next int
-	// all is set to hear of heartbeats and samples too.
-	all  bool
-	hear func(entry)
-}
-
-func (s *scope) watch(from snapshot, all bool, hear func(entry)) {
-	w := &watch{scope: s, next: from.mark, all: all, hear: hear}
-	s.store.watches = append(s.store.watches, w)
-	w.check()
-}
-
-func (w *watch) wants(e entry) bool { return w.all || e.Agent == nil && e.sequence == 0 }
-
-func (w *watch) reach(mark int) {
-	for w.next < mark && !w.ended() {
-		e := w.store.log[w.next]
-		if w.next++; w.wants(e) {
-			w.hear(e)
-		}
-	}
-}
-
-func (w *watch) check() {
-	asked, mark := w.clock(), 0
-	w.ask(time.Second, atStore(func() { mark = len(w.store.log) }), func(answered bool) {
-		if answered {
-			w.reach(mark)
-			w.do(func() { w.hear(entry{Update: state.Update{Current: asked}}) })
-		}
-		w.after(checkEvery, w.check)
+// edit changes the workspace as a command does.
+func (s *store) edit(change func(*state.Workspace)) {
+	_, _ = s.UpdateWorkspace(context.Background(), func(w *state.Workspace) error { // it cannot fail
+		change(w)
+		return nil
 	})
+}
+
+// callPools takes a call from the store to whoever listens for it, and the answer back to the store.
+func (s *store) callPools(c pool.Call, reply func(pool.Answer)) {
+	s.allocators = slices.DeleteFunc(s.allocators, func(a allocator) bool { return a.process.dead || a.ctx.Err() != nil })
+	for _, a := range s.allocators {
+		a.process.carry(func() {
+			a.deliver(c, func(answer pool.Answer) { a.process.carry(func() { reply(answer) }) })
+		})
+	}
+}
+
+// watch gives a process the writes that follow some point of the log, in order and once each.
+type watch struct {
+	ctx     context.Context
+	process *process
+	wants   func(memstore.Write) bool
+	deliver func(memstore.Write)
+	// next is the index in the log of the next write.
+	next, generation int
+	// workspace is the last that was delivered. mismatchSince is since when the store has had another, or 0.
+	workspace     *state.Workspace
+	mismatchSince time.Duration
+}
+
+func (s *store) watch(ctx context.Context, p *process, wants func(memstore.Write) bool, deliver func(memstore.Write)) {
+	w := &watch{
+		ctx: ctx, process: p, wants: wants, deliver: deliver,
+		next: len(s.log), generation: s.generation, workspace: s.Records.Workspace,
+	}
+	s.watches = append(s.watches, w)
+	p.after(pollInterval, w.poll)
+}
+
+func (w *watch) ended() bool { return w.process.dead || w.ctx.Err() != nil }
+
+func (w *watch) deliverUpTo(end int) {
+	s := w.process.store
+	for ; w.next < end && w.generation == s.generation && s.world.now >= w.process.stalledUntil; w.next++ {
+		if write := s.log[w.next]; w.wants(write) {
+			w.workspace = cmp.Or(write.Workspace, w.workspace)
+			w.deliver(write)
+		}
+	}
+}
+
+// poll catches up with the log, and then confirms that the watch is current if it has the store's workspace record.
+func (w *watch) poll() {
+	p := w.process
+	if w.ended() {
+		return
+	}
+	began := p.clock()
+	pollAgain := func() { p.after(pollInterval, w.poll) }
+	lost := func() { p.after(resendInterval, w.poll) }
+	p.carryOr(p.latency(), func() {
+		end, workspace := len(p.store.log), p.store.Records.Workspace
+		p.carryOr(p.latency(), func() {
+			pollAgain()
+			w.deliverUpTo(end)
+			switch intact := w.generation == p.store.generation; {
+			case p.now < p.stalledUntil:
+			case intact || workspace == w.workspace:
+				w.deliver(memstore.Write{Update: state.Update{Current: began}})
+			case w.mismatchSince == 0:
+				w.mismatchSince = p.now
+			case p.now-w.mismatchSince >= maxReplicaLag:
+				w.deliver(memstore.Write{Update: state.Update{Err: state.ErrReplaced}})
+			}
+		}, lost)
+	}, lost)
+}
+
+// host serves a process's requests once they have reached the store. It is a node.Host, which documents the methods.
+type host struct {
+	*memstore.Store
+	process *process
+}
+
+func (h host) Post(e node.Event) { h.process.post(e) }
+
+func (h host) Reopen(context.Context) error {
+	h.Forget(h.process.agent)
+	return nil
+}
+
+func (h host) PutAgent(ctx context.Context, a *state.Agent) error {
+	h.process.agent = a.ID
+	return h.Store.PutAgent(ctx, a)
+}
+
+func (h host) Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
+	wants := func(w memstore.Write) bool { return w.Sequence == 0 && (all || w.Agent == nil) }
+	h.process.store.watch(ctx, h.process, wants, func(w memstore.Write) { deliver(w.Update) })
+	return h.Snapshot(), nil
+}
+
+func (h host) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
+	backlog := h.Samples[min(after, uint64(len(h.Samples))):]
+	h.process.store.watch(ctx, h.process, func(w memstore.Write) bool { return w.Sequence > 0 }, func(w memstore.Write) {
+		for _, s := range backlog {
+			after++
+			deliver(after, s, nil)
+		}
+		backlog = nil
+		if w.Sequence > 0 {
+			deliver(w.Sequence, w.Sample, nil)
+		}
+	})
+	return nil
+}
+
+func (h host) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
+	s := h.process.store
+	s.allocators = append(s.allocators, allocator{ctx, h.process, deliver})
+	return nil
+}
+
+// CallPools sends a call again each second until it is answered, as the store's client does. On a slow link a stray
+// copy may also come much later.
+func (h host) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
+	p, answered := h.process, false
+	var send func()
+	send = func() {
+		p.store.callPools(c, func(answer pool.Answer) {
+			p.carry(func() {
+				answered = true
+				reply(answer.Replies, answer.Err)
+			})
+		})
+	}
+	var resendLater func()
+	resendLater = func() {
+		p.after(resendInterval, func() {
+			if !answered && ctx.Err() == nil {
+				p.carry(send)
+				resendLater()
+			}
+		})
+	}
+	send()
+	resendLater()
+	if p.now < p.slowUntil && p.oneIn(3) {
+		p.counts["repeat"]++
+		p.schedule(p.between(0, 2*p.timeout), func() { p.store.callPools(c, func(pool.Answer) {}) })
+	}
+}
+
+func (h host) Compile(_ context.Context, config string) (*program.Program, error) {
+	return h.process.programs[config], nil
+}
+
+func (h host) Thresholds(_ context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
+	return h.process.programs[spec.Config].Simulation(spec.Simulation).Thresholds, nil
 }

@@ -1,51 +1,66 @@
 package clustersim
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
-// visit is a request as the target sees it.
-type visit struct {
+// request is a request as the target sees it.
+type request struct {
 	template
-	// holder tells one client, restoration or outside lease from all others.
-	holder, id, item string
+	// holder tells one client, restoration or outside lease from all others. client is the client's id in its run.
+	holder, client, item string
 }
 
-// target keeps its own record of all that reaches it, and judges each request as it comes.
-// Besides requests, it knows only what a user would: the commands, and what they report.
+// target is the system under test. It keeps its own record of every request, and checks each against the rules.
+// Besides the requests it knows only what a user could: the commands, the faults, and what the store says.
 type target struct {
 	*world
-	runs  []*load
-	items map[string]*account
-	// silentFrom is the bound of the halt that is latched, or traffic.Never.
-	silentFrom time.Duration
+	runs  []*run
+	items map[string]*item
+	// haltBound is when all load must have stopped for the halt that is set, or traffic.Never.
+	haltBound time.Duration
+	// haltRequests holds, by agent, when it must have stopped for a halt that it was asked for and has not recorded.
+	haltRequests map[string]time.Duration
+	// lastDeadline is the latest send deadline that any agent has had.
+	lastDeadline time.Duration
+	destroyedAt  time.Duration
+	// armed is nil unless a schedule is.
+	armed *schedule
+	// failing is set while the target fails the second request of each session, and everFailed from then on.
+	failing, everFailed bool
+	// dataLost is set once the store has lost data. Nothing is then promised about who holds an item.
+	dataLost bool
 }
 
-// account is what an item stands for.
-type account struct {
-	// holders are all that it has had, the present one last.
+// item is the account that a pool item stands for.
+type item struct {
+	// holders are all that it has had, the current one last.
 	holders []string
-	// user is the holder whose use has not been cured.
-	user string
+	// usedBy is the holder whose use has not been repaired.
+	usedBy string
 }
 
-// load is what the target has seen of one run.
-type load struct {
+// run is what the target has seen of one run.
+type run struct {
 	id string
 	// plans are by revision, from the first.
 	plans []plan
-	// started is the zero of its clock, and silentFrom when it must have stopped; either may be traffic.Never.
-	started, silentFrom time.Duration
-	requests            int64
-	// sessions counts those that began, and newest is the id of the last client to do so.
-	sessions, newest int
-	// clients are by their ids in the run.
+	// startedAt is the zero of its clock, and stopBy when it must have stopped. Either may be traffic.Never.
+	startedAt, stopBy time.Duration
+	// lostData is set if the store lost data during or after the run. Only stopBy is then checked.
+	lostData bool
+	breaches int
+
+	requests int64
+	// sessions counts those that began, and newestClient is the id of the client of the last.
+	sessions, newestClient int
+	// clients are by their ids.
 	clients map[string]*client
 	// begun counts each agent's sessions, and unclaimed those of them that no stored sample had claimed.
 	begun, unclaimed map[string]int
@@ -53,170 +68,145 @@ type load struct {
 	excused int
 }
 
-// plan is a level, and the time in which some agent may be working to it.
+// plan is a level of load, and the time in which some agent may be working to it.
 type plan struct {
 	level       int
 	from, until time.Duration
 }
 
 type client struct {
-	holder      string
+	holder string
+	// first and last are the times of its first and its latest request.
 	first, last time.Duration
 	sessions    int
 }
 
 func newTarget(w *world) *target {
-	return &target{world: w, items: map[string]*account{}, silentFrom: traffic.Never}
+	return &target{world: w, items: map[string]*item{}, haltBound: traffic.Never, haltRequests: map[string]time.Duration{}}
 }
 
-// run returns nil for the restoring of a pool.
-func (t *target) run(id string) *load {
-	if i := slices.IndexFunc(t.runs, func(l *load) bool { return l.id == id }); i >= 0 {
+// run returns nil for the restoration of a pool.
+func (t *target) run(id string) *run {
+	if i := slices.IndexFunc(t.runs, func(r *run) bool { return r.id == id }); i >= 0 {
 		return t.runs[i]
 	}
 	return nil
 }
 
-func (t *target) hearApply(run string, level int) {
-	if t.lift(); t.run(run) == nil {
-		t.runs = append(t.runs, &load{
-			id: run, started: traffic.Never, silentFrom: traffic.Never, clients: map[string]*client{},
-			begun: map[string]int{}, unclaimed: map[string]int{},
-		})
-	}
-	l := t.run(run)
-	l.plans = append(l.plans, plan{level, t.now, traffic.Never})
+func (t *target) startFailing() {
+	t.record("failing target", "")
+	t.failing, t.everFailed = true, true
 }
 
-func (t *target) lift() { t.silentFrom = traffic.Never }
-
-func (t *target) hearHalt() {
-	t.silentFrom = min(t.silentFrom, t.now+t.timeout)
-	for _, l := range t.runs {
-		l.silentFrom = min(l.silentFrom, t.silentFrom)
-	}
-}
-
-// hearRun holds a record to its word: that a run has ended, or has left a revision behind.
-func (t *target) hearRun(r *state.Run) {
-	l := t.run(r.ID)
-	if r.Phase.Ended() {
-		l.silentFrom = min(l.silentFrom, t.now)
-	}
-	if !r.StartedAt.IsZero() {
-		l.started = r.StartedAt.Sub(epoch)
-	}
-	l.excused = 0
-	for agent := range r.Sharing.Charged {
-		l.excused += l.unclaimed[agent]
-	}
-	for i := range max(r.Revision-1, 0) {
-		l.plans[i].until = min(l.plans[i].until, t.now)
-	}
-}
-
-// serve returns the result of a provider's request.
-func (t *target) serve(v visit) string {
-	t.happened["request"]++
+func (t *target) serve(agent string, req request) call.Reply {
+	t.counts["request"]++
 	if t.tracing {
-		t.note("    %s of %s: id %s, item %s, from %s", v.action, v.run, v.id, v.item, v.holder)
+		t.logf("    %s of %s: id %s, item %s, from %s", req.action, req.run, req.client, req.item, req.holder)
 	}
-	l := t.run(v.run)
-	if t.now > t.silentFrom || l != nil && t.now > l.silentFrom {
-		t.fail(haltHolds, "%s sent %s for %s", v.holder, v.action, v.run)
+	r := t.run(req.run)
+	bound, haltRequested := t.haltRequests[agent]
+	if t.now > t.haltBound || r != nil && t.now > r.stopBy || haltRequested && t.now > bound {
+		t.fail(stopsInTime, "%s sent %s for %s", req.holder, req.action, req.run)
 	}
-	if l != nil {
-		t.count(l, v)
+	if r != nil && !r.lostData {
+		t.count(r, agent, req)
 	}
-	return `{"json":` + strconv.FormatBool(t.shape.items > 0 && t.touch(v)) + "}"
+	if t.failing && req.action == "leave" {
+		return call.Reply{Status: call.StatusRejected, Result: "{}", ErrorKind: "status_500", Error: "it is failing"}
+	}
+	needsRepair := t.shape.items > 0 && t.useItem(req)
+	return call.Reply{Status: call.StatusOK, Result: `{"json":` + strconv.FormatBool(needsRepair) + "}"}
 }
 
-// touch reports whether an item is in need of a cure.
-func (t *target) touch(v visit) bool {
-	a := t.items[v.item]
-	if a == nil {
-		a = &account{}
-		t.items[v.item] = a
-	}
-	if i, last := slices.Index(a.holders, v.holder), len(a.holders)-1; i < 0 {
-		a.holders = append(a.holders, v.holder)
-	} else if i < last {
-		t.fail(oneHolder, "%s is with both %s and %s", v.item, v.holder, a.holders[last])
+// useItem reports whether the request's item then needs repair.
+func (t *target) useItem(req request) bool {
+	it := cmp.Or(t.items[req.item], new(item))
+	t.items[req.item] = it
+	if i, last := slices.Index(it.holders, req.holder), len(it.holders)-1; i < 0 {
+		it.holders = append(it.holders, req.holder)
+	} else if i < last && !t.dataLost {
+		t.fail(oneHolder, "%s is with both %s and %s", req.item, req.holder, it.holders[last])
 	}
 	switch {
-	case v.action == "examine":
-	case v.action == "cure":
-		a.user = ""
-	case a.user != "" && a.user != v.holder:
-		t.fail(restored, "%s got %s as %s left it", v.holder, v.item, a.user)
+	case req.action == "inspect":
+	case req.action == "repair":
+		it.usedBy = ""
+	case it.usedBy != "" && it.usedBy != req.holder && !t.dataLost:
+		t.fail(restored, "%s got %s as %s left it", req.holder, req.item, it.usedBy)
 	default:
-		a.user = v.holder
+		it.usedBy = req.holder
 	}
-	return a.user != ""
+	return it.usedBy != ""
 }
 
-func (t *target) count(l *load, v visit) {
-	c := l.clients[v.id]
+func (t *target) count(r *run, agent string, req request) {
+	c := r.clients[req.client]
 	if c == nil {
-		c = &client{holder: v.holder, first: t.now}
-		l.clients[v.id] = c
+		c = &client{holder: req.holder, first: t.now}
+		r.clients[req.client] = c
 	}
-	if l.requests, c.last = l.requests+1, t.now; c.holder != v.holder {
-		t.fail(withinPlan, "client %s of %s was played by both %s and %s", v.id, l.id, c.holder, v.holder)
+	r.requests++
+	c.last = t.now
+	if c.holder != req.holder {
+		t.fail(withinPlan, "client %s of %s was played by both %s and %s", req.client, r.id, c.holder, req.holder)
 	}
-	if v.action != "enter" {
+	if req.action != "enter" {
 		return
 	}
-	c.sessions, l.sessions = c.sessions+1, l.sessions+1
-	l.newest, _ = strconv.Atoi(v.id) // self.id is a number
+	c.sessions++
+	r.sessions++
+	r.newestClient, _ = strconv.Atoi(req.client) // self.id is a number
 	if t.shape.total > 0 {
-		t.countClaim(l, v)
+		t.countClaim(r, agent)
 	}
-	switch s, begun := t.shape, l.sessions; {
-	case s.total > 0 && begun > s.total+l.excused:
-		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", l.id, begun, s.total, l.excused)
-	case s.paced && c.sessions > int((t.now-c.first)/pace)+2:
-		t.fail(withinPlan, "client %s of %s began %d sessions in %s", v.id, l.id, c.sessions, t.now-c.first)
-	case s.open && float64(begun) > l.arrivals(t.now+2*state.MaxSkew):
-		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*state.MaxSkew))
+	switch s := t.shape; {
+	case s.total > 0 && r.sessions > s.total+r.excused:
+		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", r.id, r.sessions, s.total, r.excused)
+	case s.paced && c.sessions > int((t.now-c.first+2*t.maxSkew)/pace)+2:
+		t.fail(withinPlan, "client %s of %s began %d sessions in %s", req.client, r.id, c.sessions, t.now-c.first)
+	case s.open && float64(r.sessions) > t.maxArrivals(r):
+		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", r.id, r.sessions, t.maxArrivals(r))
 	}
 }
 
-// countClaim notes whether the store could tell of a session, should its agent be lost now.
-func (t *target) countClaim(l *load, v visit) {
-	agent, _, _ := strings.Cut(v.holder, ".")
-	l.begun[agent]++
-	for _, s := range slices.Backward(t.store.history) {
-		if s.Run == l.id && s.Agent == agent && s.Statuses[populationName].Claimed >= int64(l.begun[agent]) {
+// countClaim notes whether the store could account for a session if its agent were lost now.
+func (t *target) countClaim(r *run, agent string) {
+	r.begun[agent]++
+	for _, s := range slices.Backward(t.store.Samples) {
+		if s.Run == r.id && s.Agent == agent && s.Statuses[populationName].Claimed >= int64(r.begun[agent]) {
 			return
 		}
 	}
-	l.unclaimed[agent]++
+	r.unclaimed[agent]++
 }
 
-// ceiling is the highest level that may be in force at some moment between two times.
-func (l *load) ceiling(from, until time.Duration) (level int) {
-	for _, p := range l.plans {
+// maxLevel is the highest level that a run may have at some moment between two times.
+func (t *target) maxLevel(r *run, from, until time.Duration) float64 {
+	level := 0
+	for _, p := range r.plans {
 		if p.from <= until && from <= p.until {
 			level = max(level, p.level)
 		}
 	}
-	return level
+	if !t.shape.curved {
+		return float64(level)
+	}
+	return float64(level) * min((until+2*t.maxSkew-r.startedAt).Seconds()/rampTime.Seconds(), 1)
 }
 
-// arrivals is the most that the plans allow by a time. Each may have one at its very start.
-func (l *load) arrivals(by time.Duration) float64 {
-	const grain = 100 * ms
-	n := float64(len(l.plans))
-	for at := l.started; at < by; at += grain {
-		n += float64(l.ceiling(at-state.MaxSkew, at+grain+state.MaxSkew)) * min(grain, by-at).Seconds()
+// maxArrivals is the most that a run's plans allow by now. Each plan may have one at its very start.
+func (t *target) maxArrivals(r *run) float64 {
+	const step = 100 * ms
+	n, by := float64(len(r.plans)), t.now+2*t.maxSkew
+	for at := r.startedAt; at < by; at += step {
+		n += t.maxLevel(r, at-t.maxSkew, at+step+t.maxSkew) * min(step, by-at).Seconds()
 	}
 	return n
 }
 
 // present counts the clients that were seen both no later and no earlier than a time.
-func (l *load) present(at time.Duration) (n int) {
-	for _, c := range l.clients {
+func (r *run) present(at time.Duration) (n int) {
+	for _, c := range r.clients {
 		if c.first <= at && at <= c.last {
 			n++
 		}

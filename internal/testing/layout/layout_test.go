@@ -26,9 +26,8 @@ var layers = [][]string{
 	{"internal/plugin/call", "internal/plugin/wire", "plugins/..."},
 	{"providers/..."},
 	{"internal/state", "internal/metrics/..."},
-	{"hclspec/..."},
 	{"internal/lang/..."},
-	{"planner/..."},
+	{"internal/planner/..."},
 	{"internal/plugin/..."},
 	{"internal/load/..."},
 	{"internal/fault/..."},
@@ -37,7 +36,7 @@ var layers = [][]string{
 	{"internal/analysis/..."},
 	{"internal/server/..."},
 	{"internal/agent/..."},
-	{"internal/command/...", "internal/ops"},
+	{"internal/command/..."},
 	{"cmd/simload"},
 	{"examples/..."},
 	// Being last, the code for tests and benchmarks is out of the product's reach.
@@ -48,8 +47,8 @@ var layers = [][]string{
 // impure lists the exceptions within those groups.
 var (
 	pure = []string{
-		"internal/base/...", "internal/plugin/call", "internal/state", "internal/metrics/...", "hclspec/...",
-		"internal/lang/...", "planner/...", "internal/load/...", "internal/fault/...", "internal/output/...",
+		"internal/base/...", "internal/plugin/call", "internal/state", "internal/metrics/...",
+		"internal/lang/...", "internal/planner/...", "internal/load/...", "internal/fault/...", "internal/output/...",
 		"internal/cluster/...", "internal/analysis/...", "internal/command/importer/...",
 	}
 	impure = []string{
@@ -68,14 +67,17 @@ var impureImports = []string{
 }
 
 var impureNames = map[string][]string{
-	"time":          {"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker", "Local", "LoadLocation"},
+	"time": {"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker", "Local",
+		"LoadLocation"},
 	"context":       {"WithTimeout", "WithTimeoutCause", "WithDeadline", "WithDeadlineCause", "AfterFunc"},
 	"fmt":           {"Print", "Printf", "Println", "Scan", "Scanf", "Scanln"},
 	"path/filepath": {"Abs", "EvalSymlinks", "Glob", "Walk", "WalkDir"},
 }
 
 // seededNames are all of math/rand that leaves its global source alone.
-var seededNames = []string{"New", "NewSource", "NewPCG", "NewChaCha8", "NewZipf", "Rand", "Source", "PCG", "ChaCha8", "Zipf"}
+var seededNames = []string{
+	"New", "NewSource", "NewPCG", "NewChaCha8", "NewZipf", "Rand", "Source", "PCG", "ChaCha8", "Zipf",
+}
 
 func matches(pkg string, patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
@@ -162,7 +164,8 @@ func (s source) importFault(own int, imported string) string {
 		return "that is a later layer"
 	case isPure(s.pkg) && !isPure(pkg):
 		return "a pure package builds on pure ones"
-	case strings.HasPrefix(s.pkg, "providers/") && !matches(pkg, "plugins/sdk/...", "providers/internal/...", "providers/"+strings.Split(s.pkg, "/")[1]+"/..."):
+	case strings.HasPrefix(s.pkg, "providers/") &&
+		!matches(pkg, "plugins/sdk/...", "providers/internal/...", "providers/"+strings.Split(s.pkg, "/")[1]+"/..."):
 		return "a provider is written on the SDK alone"
 	}
 	return ""
@@ -211,11 +214,11 @@ func TestEachRuleCatchesABreach(t *testing.T) {
 		{"internal/base/value", `import "` + module + `internal/lang/expr"`, "later layer"},
 		{"internal/load/engine", `import "` + module + `plugins/sdk"`, "builds on pure"},
 		{"providers/http", `import "` + module + `internal/base/value"`, "SDK alone"},
-		{"planner", `import "os/exec"`, "no I/O"},
-		{"planner", `import clock "time"; var f = clock.Now`, "clock.Now"},
-		{"planner", `import "math/rand/v2"; var n = rand.IntN(2)`, "rand.IntN"},
+		{"internal/planner", `import "os/exec"`, "no I/O"},
+		{"internal/planner", `import clock "time"; var f = clock.Now`, "clock.Now"},
+		{"internal/planner", `import "math/rand/v2"; var n = rand.IntN(2)`, "rand.IntN"},
 		{"internal/lang/traffic", `import "time"; var f = time.LoadLocation`, "time.LoadLocation"},
-		{"planner", `func f() { go f() }`, "goroutine"},
+		{"internal/planner", `func f() { go f() }`, "goroutine"},
 	} {
 		got := parse(t, breach.pkg+"/x.go", "package x\n"+breach.code).faults()
 		if len(got) != 1 || !strings.Contains(got[0], breach.want) {

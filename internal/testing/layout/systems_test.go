@@ -10,6 +10,9 @@ import (
 
 // Checking types from source takes a tenth of the time of compiling every dependency again.
 func TestCompilesForOtherSystems(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it checks the types of every dependency twice")
+	}
 	for _, system := range []string{"darwin", "windows"} {
 		loaded, err := packages.Load(&packages.Config{
 			Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedTypes | packages.NeedSyntax,

@@ -1,0 +1,369 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/cluster/coordinator"
+	"github.com/simload/simload/internal/cluster/reconciler"
+	"github.com/simload/simload/internal/cluster/verdict"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// sampleWait is how long to wait for a sample before asking whether the store still has it.
+const sampleWait = time.Second
+
+// coordinatorLoop feeds the coordinator from the store, and stores its decisions. It works in rounds: it takes all
+// the updates and samples that have come, decides once, and stores the result. What comes meanwhile waits for the next
+// round, because a decision is valid only until the coordinator is next used.
+type coordinatorLoop struct {
+	term        *term
+	coordinator *coordinator.Coordinator
+	// inherited is what the store held when the term began.
+	inherited coordinator.StoredState
+	ticker    *timer
+	// configs holds, by run, the digest of the sources whose thresholds and guardrails the coordinator has.
+	configs map[string]string
+
+	updates []state.Update
+	samples []numberedSample
+	// received is the sequence number of the last sample that has come, and onSample is called for each.
+	received uint64
+	onSample func()
+	// busy is set during a round and before the first. due is set if another round must follow.
+	busy, due bool
+}
+
+type numberedSample struct {
+	metrics.Sample
+	sequence uint64
+}
+
+// Inherited returns what a coordinator takes over from some records and from the lease before its own.
+func Inherited(records *state.Records, previous *state.LeaderLease) coordinator.StoredState {
+	e := coordinator.StoredState{
+		Workspace: records.Workspace, Runs: maps.Clone(records.Runs), Agents: maps.Clone(records.Agents),
+		Pools: maps.Clone(records.Pools), Totals: map[string]*metrics.Totals{}, PreviousLease: previous,
+	}
+	for id, run := range e.Runs {
+		if !run.Phase.Ended() {
+			e.Runs[id] = run.Clone() // the coordinator changes it
+		}
+	}
+	return e
+}
+
+func newCoordinatorLoop(t *term) *coordinatorLoop {
+	c := &coordinatorLoop{term: t, inherited: Inherited(t.records, t.previous), configs: map[string]string{}, busy: true}
+	c.ticker = t.newTimer(c.tick)
+	return c
+}
+
+// history is what a term reads of the store besides its records.
+type history struct {
+	lastSample uint64
+	totals     map[string]*metrics.Totals
+	storeNow   time.Time
+}
+
+func historyOp(runs map[string]*state.Run) operation[history] {
+	return read("history", func(ctx context.Context, h Host) (past history, err error) {
+		past.totals = map[string]*metrics.Totals{}
+		if past.lastSample, err = h.LastSampleSequence(ctx); err != nil {
+			return past, err
+		}
+		for id, run := range runs {
+			if run.Phase.Ended() {
+				continue
+			}
+			if past.totals[id], err = h.SavedTotals(ctx, id); err != nil {
+				return past, err
+			}
+		}
+		past.storeNow, err = h.Now(ctx)
+		return past, err
+	})
+}
+
+// takeOver resumes the runs of earlier terms, and disarms the schedules that were left without an agent.
+func (c *coordinatorLoop) takeOver(done func()) {
+	t := c.term
+	request(t.scope, historyOp(c.inherited.Runs), then(t, func(past history) {
+		c.inherited.Sequence, c.inherited.Totals = past.lastSample, past.totals
+		options := coordinator.Options{
+			SharedStore: t.shared(), Epoch: t.epoch(), Since: t.inc.since, StartDelay: t.node.options.StartDelay,
+		}
+		if t.shared() {
+			options.Agent = t.inc.id
+		}
+		c.coordinator, c.received = coordinator.Resume(options, t.now(), past.storeNow, c.inherited)
+		hasSchedules := len(c.inherited.Workspace.Schedules) > 0
+		if !t.shared() || !hasSchedules || !c.inherited.SchedulesLost(past.storeNow, t.inc.since) {
+			c.watchSamples(done)
+			return
+		}
+		request(t.scope, changeOp("lose schedules", func(w *state.Workspace) bool {
+			w.LoseSchedules()
+			return true
+		}), then(t, func(*state.Workspace) { t.readWorkspace(func() { c.watchSamples(done) }) }))
+	}))
+}
+
+func (c *coordinatorLoop) watchSamples(done func()) {
+	t, after := c.term, c.received
+	request(t.scope, write("watch samples", func(ctx context.Context, h Host) error {
+		return h.WatchSamples(ctx, after, func(sequence uint64, s metrics.Sample, err error) {
+			h.Post(callback{t.scope, func() { c.receive(numberedSample{s, sequence}, err) }})
+		})
+	}), then(t, func(none) { done() }))
+}
+
+func (c *coordinatorLoop) receive(s numberedSample, err error) {
+	if err != nil {
+		c.term.fail(err)
+		return
+	}
+	c.samples, c.received = append(c.samples, s), s.sequence
+	if c.onSample != nil {
+		c.onSample()
+	}
+	c.trigger()
+}
+
+// start begins the first round, which has every sample that the store has now.
+func (c *coordinatorLoop) start() {
+	c.ticker.set(coordinator.Tick)
+	c.awaitSamples(func() { c.loadSpecs(c.inherited.Workspace, 0, func() { c.feed(nil) }) })
+}
+
+func (c *coordinatorLoop) tick() {
+	c.ticker.set(coordinator.Tick)
+	c.trigger()
+}
+
+func (c *coordinatorLoop) onUpdate(u state.Update) {
+	if u.Lease == nil {
+		c.updates = append(c.updates, u)
+		c.trigger()
+	}
+}
+
+func (c *coordinatorLoop) trigger() {
+	c.due = true
+	if c.busy || c.term.ended() {
+		return
+	}
+	updates := c.updates
+	c.updates, c.busy, c.due = nil, true, false
+	// No agent may expire while its last samples are on their way.
+	mayExpire := func(u state.Update) bool { return !u.Current.IsZero() || u.Agent != nil && u.Agent.Gone }
+	if slices.ContainsFunc(updates, mayExpire) {
+		c.awaitSamples(func() { c.feed(updates) })
+	} else {
+		c.feed(updates)
+	}
+}
+
+// awaitSamples calls done once every sample that a shared store has now has come.
+func (c *coordinatorLoop) awaitSamples(done func()) {
+	t := c.term
+	if !t.shared() || c.coordinator.Idle() {
+		done()
+		return
+	}
+	last := read("last sample", func(ctx context.Context, h Host) (uint64, error) { return h.LastSampleSequence(ctx) })
+	request(t.scope, last, then(t, func(last uint64) {
+		timeout := t.newTimer(func() {
+			c.onSample = nil
+			c.awaitSamples(done)
+		})
+		timeout.set(sampleWait)
+		c.onSample = func() {
+			if c.received >= last {
+				c.onSample = nil
+				timeout.stop()
+				done()
+			}
+		}
+		c.onSample()
+	}))
+}
+
+// feed gives the coordinator some updates, and the samples that have come. If a sample says that a run is stopping,
+// it first reads the workspace: the sample may have overtaken the halt or the drain that caused it, and would pass
+// for the run's own end.
+func (c *coordinatorLoop) feed(updates []state.Update) {
+	t, samples := c.term, c.samples
+	c.samples = nil
+	applyAndDecide := func() {
+		for _, s := range samples {
+			c.coordinator.AddSample(s.sequence, s.Sample)
+		}
+		for _, u := range updates {
+			c.apply(u)
+		}
+		c.store(c.coordinator.Decide(t.now()))
+	}
+	if !slices.ContainsFunc(updates, func(u state.Update) bool { return u.Workspace != nil }) &&
+		!slices.ContainsFunc(samples, func(s numberedSample) bool { return s.Stage >= state.StageDraining }) {
+		applyAndDecide()
+		return
+	}
+	t.readWorkspace(func() {
+		c.coordinator.SetWorkspace(t.now(), t.records.Workspace)
+		c.loadSpecs(t.records.Workspace, 0, applyAndDecide)
+	})
+}
+
+func (c *coordinatorLoop) apply(u state.Update) {
+	switch now := c.term.now(); {
+	case u.Agent != nil:
+		c.coordinator.ObserveAgent(now, u.Agent)
+	case !u.Current.IsZero():
+		c.coordinator.SetCaughtUp(u.Current)
+	case u.Pool != nil:
+		c.coordinator.ObservePool(u.Pool)
+	case u.AttachedApply != "":
+		c.coordinator.ObserveAttached(now, u.AttachedApply)
+	}
+}
+
+// loadSpecs gives the coordinator the thresholds and the simulation of each run whose sources are new to it,
+// from the spec at an index on.
+func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) {
+	t := c.term
+	if index == len(w.Specs) {
+		done()
+		return
+	}
+	spec := &w.Specs[index]
+	next := func() { c.loadSpecs(w, index+1, done) }
+	if t.records.Run(spec).Phase.Ended() || c.configs[spec.Run] == spec.Config {
+		next()
+		return
+	}
+	c.configs[spec.Run] = spec.Config
+	c.loadThresholds(spec, func() {
+		t.compile(spec.Config, func(prog *program.Program, err error) {
+			var sim *program.Simulation
+			if err == nil {
+				sim, err = reconciler.Simulation(prog, spec.Simulation, spec.SearchStep)
+			}
+			if err != nil {
+				c.coordinator.SetCompileError(spec.Run, err)
+			} else {
+				c.coordinator.SetSimulation(spec.Run, sim)
+			}
+			next()
+		})
+	})
+}
+
+// loadThresholds only logs a failure. The reconciler most likely cannot load these sources either, and fails the run
+// with the cause. Without thresholds the run cannot pass in any case.
+func (c *coordinatorLoop) loadThresholds(spec *state.RunSpec, done func()) {
+	t := c.term
+	finish := func(err error) {
+		if err != nil {
+			t.logf("run %s: %v", spec.Run, err)
+		}
+		done()
+	}
+	retry(t.scope, read("thresholds", func(ctx context.Context, h Host) ([]*program.Threshold, error) {
+		return h.Thresholds(ctx, spec)
+	}), func(thresholds []*program.Threshold, err error) {
+		c.coordinator.SetThresholds(spec.Run, thresholds)
+		windows := c.coordinator.UntrackedWindows(spec.Run, verdict.Windows(thresholds))
+		if len(windows) == 0 {
+			finish(err)
+			return
+		}
+		retry(t.scope, totalsOp(spec.Run, windows...), func(totals *metrics.Totals, err error) {
+			if err == nil {
+				c.coordinator.AddWindows(spec.Run, totals.Windows)
+			}
+			finish(err)
+		})
+	})
+}
+
+func totalsOp(run string, windows ...state.Window) operation[*metrics.Totals] {
+	return read("totals", func(ctx context.Context, h Host) (*metrics.Totals, error) {
+		return h.Totals(ctx, run, windows...)
+	})
+}
+
+// store writes the decisions one after another: for each the halt that it asks for, its totals, and its record.
+func (c *coordinatorLoop) store(decisions []coordinator.Decision) {
+	t := c.term
+	if len(decisions) == 0 {
+		c.removeAgents(c.coordinator.TakeExpired())
+		return
+	}
+	switch d := &decisions[0]; {
+	case d.Halt != nil:
+		halt := *d.Halt
+		d.Halt = nil
+		t.change("latch", func(w *state.Workspace) bool {
+			w.Latch(halt)
+			return true
+		}, then(t, func(*state.Workspace) { c.store(decisions) }))
+	case d.Totals != nil:
+		totals := d.Totals
+		d.Totals = nil
+		put := write("totals", func(ctx context.Context, _ Host) error { return t.writer.PutTotals(ctx, d.Run.ID, totals) })
+		retry(t.scope, put, func(_ none, err error) {
+			then(t, func(none) { c.store(decisions) })(none{}, TolerateUnsavedTotals(d.Run, err))
+		})
+	default:
+		put := write("run", func(ctx context.Context, _ Host) error { return t.writer.PutRun(ctx, d.Run) })
+		retry(t.scope, put, then(t, func(none) {
+			if run := d.Run; run.Phase.Ended() {
+				t.logf("run %s of %s: %s (%s)", run.ID, run.Simulation, run.Result, run.Reason)
+				delete(c.configs, run.ID)
+			}
+			c.store(decisions[1:])
+		}))
+	}
+}
+
+// TolerateUnsavedTotals returns the error from saving a run's totals, unless that is a full store. The run can then
+// still end. Its figures last only as long as its samples do, so it does not count as passed.
+func TolerateUnsavedTotals(run *state.Run, err error) error {
+	if !errors.Is(err, state.ErrFull) {
+		return err
+	}
+	if !run.Phase.Ended() {
+		return nil // checkRoom drains it
+	}
+	reason := "its totals could not be saved, because " + err.Error()
+	run.Gaps = append(run.Gaps, state.Gap{At: run.Elapsed, Reason: reason})
+	if run.Result == state.ResultPassed {
+		run.Result, run.Reason = state.ResultStopped, "incomplete: "+reason
+	}
+	return nil
+}
+
+// removeAgents takes back the items of agents that have expired, removes their records, and ends the round.
+func (c *coordinatorLoop) removeAgents(expired []string) {
+	t := c.term
+	if len(expired) > 0 {
+		id := expired[0]
+		t.logf("agent %s is gone", id)
+		delete(t.records.Agents, id)
+		t.allocator.expire(id)
+		remove := write("remove agent", func(ctx context.Context, h Host) error { return h.RemoveAgent(ctx, id) })
+		request(t.scope, remove, then(t, func(none) { c.removeAgents(expired[1:]) }))
+		return
+	}
+	t.tookOver, c.busy = true, false
+	t.idle.update()
+	if c.due {
+		c.trigger()
+	}
+}

@@ -1,0 +1,112 @@
+package node
+
+import (
+	"maps"
+	"time"
+
+	"github.com/simload/simload/internal/cluster/reconciler"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// Event is an input of a node. Besides the types in this file, events come from a Request's Do and Fail.
+type Event interface{ apply(*Node) }
+
+// Start is a node's first event.
+type Start struct{}
+
+func (Start) apply(n *Node) { n.join() }
+
+// Tick says only that time has passed. The driver sends it when Node.NextTimer is due.
+type Tick struct{}
+
+func (Tick) apply(*Node) {}
+
+// Signal is a request to terminate, such as SIGTERM.
+type Signal struct{ Name string }
+
+func (e Signal) apply(n *Node) { n.signal(e.Name) }
+
+// Halt asks the agent to halt the workspace, as the HTTP API does.
+type Halt struct {
+	By, Reason string
+	// Recorded is called once the store has the halt. Confirmed follows, and says whether the runs ended in time.
+	Recorded  func(*state.Halt)
+	Confirmed func(ended bool)
+}
+
+func (e Halt) apply(n *Node) { n.halt(e) }
+
+// Services describes what the process serves besides the load. It is sent whenever that changes.
+type Services struct {
+	API     state.API
+	Export  state.Export
+	Proxies state.Proxies
+}
+
+func (e Services) apply(n *Node) {
+	old := n.services
+	n.services = e
+	sameProxies := maps.Equal(old.Proxies.Status, e.Proxies.Status) &&
+		maps.EqualFunc(old.Proxies.Runs, e.Proxies.Runs, func(a, b state.FaultReport) bool { return a.Final == b.Final })
+	// Nobody waits for the counts of a fault, so those go with the next regular heartbeat.
+	if inc := n.working(); inc != nil && (!sameProxies || old.API != e.API || old.Export != e.Export) {
+		inc.heartbeat.sendSoon()
+		inc.reconcile()
+	}
+}
+
+// Sample is a sample of a run's figures from a runner's engine.
+type Sample struct{ metrics.Sample }
+
+func (e Sample) apply(n *Node) {
+	if inc := n.current; inc != nil && e.IsRun() {
+		inc.heartbeat.countClients(e.Progress)
+		inc.publisher.add(e.Sample)
+	}
+}
+
+// Prepared answers a Prepare effect. The task's Err is set if it failed.
+type Prepared struct{ Task *reconciler.Task }
+
+func (e Prepared) apply(n *Node) {
+	if inc := n.working(); inc != nil {
+		inc.prepared(e.Task)
+	}
+}
+
+// PoolRequestsReady says that a runner's engine has requests for the pools.
+type PoolRequestsReady struct{ Runner RunnerID }
+
+func (e PoolRequestsReady) apply(n *Node) {
+	if r := n.current.findRunner(e.Runner); r != nil {
+		r.borrow(false)
+	}
+}
+
+// RunnerStopped answers a StopRunner effect, after the runner's last sample. The driver hands over the halted
+// engine, so that the node can return the items that it holds. Now is the time on the engine's clock.
+type RunnerStopped struct {
+	Runner RunnerID
+	Engine *engine.Engine
+	Now    time.Duration
+}
+
+func (e RunnerStopped) apply(n *Node) {
+	if r := n.current.findRunner(e.Runner); r != nil {
+		r.stopped(e.Engine, e.Now)
+	}
+}
+
+// callback is an event that continues the node's own work, unless its scope has ended meanwhile.
+type callback struct {
+	scope scope
+	run   func()
+}
+
+func (e callback) apply(*Node) {
+	if !e.scope.ended() {
+		e.run()
+	}
+}

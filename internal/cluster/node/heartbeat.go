@@ -1,0 +1,266 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/load/deadline"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// maxWriteWait is when a heartbeat or a renewal of the leader lease is given up for another.
+	// A write that meets an election among the store's servers is never answered.
+	maxWriteWait = 2 * time.Second
+	// clockInterval is the time between two comparisons of the agent's clock with a shared store's.
+	clockInterval = 10 * time.Second
+	// maxUnreadable is how many digests of unreadable sources a heartbeat lists.
+	maxUnreadable = 16
+)
+
+// renewalInterval is the time between two heartbeats, or two renewals of the leader lease. It is a small part of the
+// timeout, since only the rest is left for riding out an election in the store.
+func renewalInterval(timeout time.Duration) time.Duration { return min(timeout/6, time.Second) }
+
+// heartbeat writes an incarnation's record to the store, and keeps its send deadline.
+type heartbeat struct {
+	inc   *incarnation
+	right sendRight
+	// record holds the fields that last from one heartbeat to the next. Its slices and maps are replaced, not changed.
+	record state.Agent
+	// clients counts the active clients, by run.
+	clients map[string]int
+	timer   *timer
+	// writing is set while a heartbeat is on its way, and changed if the record has changed since that began.
+	writing, changed bool
+	// failing is set if the last heartbeat was not stored.
+	everStored, failing bool
+	// recovering is set while the embedded agent deals with a deadline that has passed.
+	recovering bool
+}
+
+func (h *heartbeat) init(inc *incarnation) {
+	h.inc, h.clients, h.timer = inc, map[string]int{}, inc.newTimer(h.send)
+	h.right = newSendRight(inc.since, inc.timeout(), inc.shared())
+	h.record = inc.node.options.Process
+	h.record.ID, h.record.Since = inc.id, inc.since.UTC()
+	h.publishDeadline()
+}
+
+func (h *heartbeat) start() {
+	h.timer.set(0)
+	if h.inc.shared() {
+		h.inc.after(clockInterval, h.checkClock)
+	}
+}
+
+// sendSoon brings the next heartbeat forward, as others wait for a change in it.
+func (h *heartbeat) sendSoon() {
+	h.changed = true
+	if h.inc.started && !h.writing {
+		h.timer.set(0)
+	}
+}
+
+// next returns the heartbeat to write now.
+func (h *heartbeat) next() state.Agent {
+	record, services := h.record, h.inc.node.services
+	record.API, record.Export, record.Proxies = services.API, services.Export, services.Proxies
+	record.Timeout, record.SendUntil = h.inc.timeout(), h.right.until().UTC()
+	if h.right.lapsed(h.inc.now()) {
+		record.Ready = nil // a run that started now would be ended with those from before the lapse
+	}
+	for _, n := range h.clients {
+		record.Clients += n
+	}
+	return record
+}
+
+func (h *heartbeat) send() {
+	inc := h.inc
+	began, record := inc.now(), h.next()
+	if h.right.ended(began) {
+		silence := deadline.Overdue(began, h.right.until()) + record.Timeout
+		inc.stop(fmt.Errorf("halted, because the agent had no heartbeat for %s", silence.Round(time.Second)))
+		return
+	}
+	if h.right.lapsed(began) && !h.recovering {
+		h.recoverFromLapse()
+	}
+	h.updateDeadline(func() { h.right.declare(began, record.Timeout) })
+
+	timeout := record.Timeout
+	if inc.shared() {
+		timeout = min(timeout/2, maxWriteWait)
+	}
+	h.writing, h.changed = true, false
+	put := write("heartbeat", func(ctx context.Context, host Host) error { return host.PutAgent(ctx, &record) })
+	request(inc.scope, put.within(timeout), func(_ none, err error) { h.sent(began, record.Timeout, err) })
+}
+
+func (h *heartbeat) sent(began time.Time, timeout time.Duration, err error) {
+	inc := h.inc
+	pause := retryPause
+	switch {
+	case err == nil:
+		h.updateDeadline(func() { h.right.stored(inc.now(), began) })
+		h.everStored = true
+		pause = renewalInterval(timeout)
+	case errors.Is(err, state.ErrReplaced) && !h.right.lapsed(inc.now()):
+		inc.stop(err)
+		return
+	case !h.failing:
+		inc.logf("heartbeat: %v", err)
+	}
+	h.writing, h.failing = false, err != nil
+	if h.changed {
+		pause = 0
+	}
+	h.timer.set(pause - inc.now().Sub(began))
+}
+
+// confirm records that, at a time, the agent had the store's current workspace record.
+func (h *heartbeat) confirm(at time.Time) {
+	h.updateDeadline(func() { h.right.confirm(h.inc.now(), at) })
+}
+
+// updateDeadline applies a change to the right to send, and publishes the new send deadline.
+func (h *heartbeat) updateDeadline(change func()) {
+	old := h.right.until()
+	change()
+	if !h.right.until().Equal(old) {
+		h.publishDeadline()
+	}
+}
+
+// publishDeadline allows no sending while a halt is overdue.
+func (h *heartbeat) publishDeadline() {
+	until := h.right.until()
+	if h.inc.node.overdueHalts > 0 {
+		until = h.inc.now()
+	}
+	h.inc.emit(SetDeadline{until})
+}
+
+// recoverFromLapse ends the embedded agent's runs after its send deadline has passed, as in a freeze or with a stalled
+// disk. The agent may send again only once they have ended.
+func (h *heartbeat) recoverFromLapse() {
+	inc := h.inc
+	h.recovering = true
+	request(inc.scope, read("end lapsed runs", stopStartedRuns), func(allEnded bool, err error) {
+		if err != nil {
+			inc.logf("%s, and its runs could not be ended: %v", deadline.GapReason, err)
+		}
+		if allEnded {
+			h.updateDeadline(func() { h.right.recover(inc.now()) })
+			h.sendSoon()
+		}
+		h.recovering = h.right.lapsed(inc.now())
+		if h.recovering {
+			inc.after(retryPause, h.recoverFromLapse)
+		}
+	})
+}
+
+// stopStartedRuns stops, as lost, the runs that have started. It reports whether all of them had ended already.
+func stopStartedRuns(ctx context.Context, h Host) (allEnded bool, err error) {
+	records, err := h.Read(ctx)
+	if err != nil {
+		return false, nil //nolint:nilerr // the heartbeat reports a store that stays away, and ends the agent
+	}
+	isSending := func(spec state.RunSpec) bool {
+		phase := records.Run(&spec).Phase
+		return phase != state.Starting && !phase.Ended()
+	}
+	if !slices.ContainsFunc(records.Workspace.Specs, isSending) {
+		return true, nil
+	}
+	_, err = changeOp("", func(w *state.Workspace) (changed bool) {
+		for i, spec := range w.Specs {
+			if isSending(spec) && (spec.Stop == nil || !spec.Stop.Halt) {
+				w.Specs[i].RequestStop(state.LostStop(deadline.GapReason))
+				changed = true
+			}
+		}
+		return changed
+	}).do(ctx, h)
+	return false, err
+}
+
+func (h *heartbeat) countClients(p state.Progress) {
+	clients := 0
+	for _, level := range p.Populations {
+		clients += level.Active
+	}
+	if h.clients[p.Run] != clients && p.Stage != state.StageRamping {
+		h.sendSoon()
+	}
+	h.clients[p.Run] = clients
+	if clients == 0 {
+		delete(h.clients, p.Run)
+	}
+}
+
+// setUnreadable records whether this agent fails to compile the sources with a digest.
+func (h *heartbeat) setUnreadable(config string, unreadable bool) {
+	if slices.Contains(h.record.Unreadable, config) == unreadable {
+		return
+	}
+	configs := slices.DeleteFunc(slices.Clone(h.record.Unreadable), func(c string) bool { return c == config })
+	if unreadable {
+		configs = append(configs, config)
+	}
+	h.record.Unreadable = configs[max(0, len(configs)-maxUnreadable):]
+	h.sendSoon()
+}
+
+// clockReading is the store's clock, as it was at some moment between two times on the agent's.
+type clockReading struct{ before, store, after time.Time }
+
+func (inc *incarnation) readClock(done func(clockReading, error)) {
+	before := inc.now()
+	now := read("clock", func(ctx context.Context, h Host) (time.Time, error) { return h.Now(ctx) })
+	request(inc.scope, now, func(store time.Time, err error) { done(clockReading{before, store, inc.now()}, err) })
+}
+
+func (h *heartbeat) checkClock() {
+	h.inc.readClock(func(c clockReading, err error) {
+		if err == nil { // the heartbeat deals with a store that fails
+			h.judgeClock(c)
+		}
+		h.inc.after(clockInterval, h.checkClock)
+	})
+}
+
+func (h *heartbeat) judgeClock(c clockReading) {
+	inc, old := h.inc, h.record.Refused
+	h.record.Refused = c.refusal(old)
+	switch refused := h.record.Refused; {
+	case refused == old:
+		return
+	case old == "":
+		inc.logf("agent %s takes no load: %s", inc.id, refused)
+	case refused == "":
+		inc.logf("agent %s takes load again: its clock agrees with the store's", inc.id)
+	}
+	h.sendSoon()
+	inc.updateServices()
+}
+
+// refusal says why an agent with this clock takes no load, or is empty. If the reading took too long to tell,
+// it returns the previous answer.
+func (c clockReading) refusal(previous string) string {
+	const format = "its clock is at least %s %s the store's, and %s is the most allowed; set both by NTP"
+	switch minSkew, maxSkew := c.before.Sub(c.store), c.after.Sub(c.store); {
+	case minSkew > state.MaxSkew:
+		return fmt.Sprintf(format, minSkew.Round(time.Millisecond), "ahead of", state.MaxSkew)
+	case maxSkew < -state.MaxSkew:
+		return fmt.Sprintf(format, -maxSkew.Round(time.Millisecond), "behind", state.MaxSkew)
+	case minSkew >= -state.MaxSkew && maxSkew <= state.MaxSkew:
+		return ""
+	}
+	return previous
+}

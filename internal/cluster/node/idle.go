@@ -1,0 +1,111 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// FirstCommandWait is how long a new embedded agent waits for the command that started it.
+	FirstCommandWait = 10 * time.Second
+	// The embedded agent checks whether it may exit every idleInterval while it is idle. Otherwise it only checks its
+	// data folder, every folderInterval.
+	idleInterval   = 20 * time.Millisecond
+	folderInterval = 200 * time.Millisecond
+	// dashboardGrace is how long an idle agent stays, so that an open dashboard can show how the runs ended.
+	dashboardGrace = 3 * time.Second
+)
+
+// idleCheck ends the embedded agent when it is not needed, or when its data folder is gone.
+type idleCheck struct {
+	term    *term
+	timer   *timer
+	started time.Time
+	// idleSince is zero while the agent has work.
+	idleSince time.Time
+	checking  bool
+}
+
+func newIdleCheck(t *term) *idleCheck {
+	c := &idleCheck{term: t, started: t.now()}
+	c.timer = t.newTimer(c.check)
+	c.timer.set(idleInterval)
+	return c
+}
+
+// mayExit reports whether the records need no agent. After a signal, the agent stays only to restore the pools, and
+// not to serve them.
+func mayExit(records *state.Records, signalled bool) bool {
+	if signalled {
+		return atRest(records)
+	}
+	return records.Idle()
+}
+
+// update is called whenever the agent may have become idle. c is nil on a shared store.
+func (c *idleCheck) update() {
+	if c == nil {
+		return
+	}
+	t := c.term
+	idle := t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signals > 0) && !t.notices.pending()
+	switch {
+	case !idle:
+		c.idleSince = time.Time{}
+	case c.idleSince.IsZero():
+		c.idleSince = t.now()
+		if !c.checking {
+			c.timer.set(0)
+		}
+	}
+}
+
+func (c *idleCheck) check() {
+	t := c.term
+	c.checking = true
+	folder := read("check folder", func(_ context.Context, h Host) (bool, error) { return h.CheckFolder(dashboardGrace) })
+	request(t.scope, folder.locally(), func(watched bool, err error) {
+		c.update()
+		switch signalled := t.node.signals > 0; {
+		case errors.Is(err, errors.ErrUnsupported):
+		case err != nil:
+			t.inc.stop(err)
+		case c.idleSince.IsZero():
+			c.checkAfter(folderInterval)
+		case watched && !signalled && t.now().Sub(c.idleSince) < dashboardGrace:
+			c.checkAfter(idleInterval)
+		default:
+			c.tryToExit(signalled)
+		}
+	})
+}
+
+func (c *idleCheck) checkAfter(d time.Duration) {
+	c.checking = false
+	c.timer.set(d)
+}
+
+// tryToExit goes by the store's own records, since the watch may not have delivered a new spec yet.
+func (c *idleCheck) tryToExit(signalled bool) {
+	t := c.term
+	waitedForCommand := t.now().Sub(c.started) >= FirstCommandWait
+	request(t.scope, read("close if unused", func(ctx context.Context, h Host) (final *state.Records, _ error) {
+		closed := h.CloseIfUnused(ctx, func(everUsed bool, records *state.Records) bool {
+			final = records
+			return (everUsed || waitedForCommand) && mayExit(records, signalled)
+		})
+		if !closed {
+			return nil, nil
+		}
+		return final, nil
+	}).locally(), func(final *state.Records, _ error) {
+		if final == nil {
+			c.checkAfter(idleInterval)
+			return
+		}
+		t.inc.election.flushNotices(final, func() { t.inc.stop(errIdle) })
+	})
+}

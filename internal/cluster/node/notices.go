@@ -1,0 +1,234 @@
+package node
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/tz"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
+)
+
+// announceInterval is the time between two looks for firings to announce. It is a fixed interval because a timer
+// stands still while the machine sleeps.
+const announceInterval = 250 * time.Millisecond
+
+// notices decides what to tell each simulation's webhooks about its runs and its schedule.
+type notices struct {
+	term *term
+	// runs is by run, and announced by simulation.
+	runs      map[string]*runNotices
+	announced map[string]announcement
+	// armed holds the schedules as they were at the last review.
+	armed map[string]state.Schedule
+	timer *timer
+	// queue holds the notices to send, in order. The first is being sent.
+	queue []pendingNotice
+}
+
+// runNotices records which notices of one run have been queued.
+type runNotices struct {
+	announced, started, ended bool
+	breaches                  notify.BreachFilter
+	// simulation was compiled from the sources with the digest config. It is nil until any could be.
+	simulation *program.Simulation
+	config     string
+}
+
+// announcement is a firing that has been announced, with the digest of the schedule's sources.
+type announcement struct {
+	firing time.Time
+	config string
+}
+
+// pendingNotice is a notice that can be made once its simulation is compiled.
+type pendingNotice struct {
+	config, simulation string
+	// run is nil for a notice about a schedule.
+	run *runNotices
+	// Either build is set, or the notice is about the end of a run and needs that run's totals.
+	build func(*program.Simulation) notify.Notice
+	ended *state.Run
+}
+
+// newNotices counts as sent whatever an earlier leader could see. A notice that it died with is lost, which is better
+// than paging people twice.
+func newNotices(t *term) *notices {
+	n := &notices{term: t, runs: map[string]*runNotices{}, announced: map[string]announcement{}}
+	n.timer = t.newTimer(n.announce)
+	for id, run := range t.records.Runs {
+		if run.Phase.Ended() {
+			n.runs[id] = &runNotices{ended: true}
+		} else if t.shared() {
+			n.runs[id] = &runNotices{
+				started: !run.StartedAt.IsZero(), ended: run.SearchStep != nil, breaches: notify.BreachFilter{},
+			}
+			n.runs[id].breaches.Notices(run)
+		}
+	}
+	if t.previous == nil || !t.shared() {
+		return n
+	}
+	lastSeen := t.previous.Seen
+	for name, s := range t.records.Workspace.Schedules {
+		if s.Announce > 0 && s.Next.Sub(lastSeen) <= s.Announce && s.Spec.CreatedAt.Before(lastSeen) {
+			n.announced[name] = announcement{s.Next, s.Spec.Config}
+		}
+	}
+	return n
+}
+
+func (n *notices) start()        { n.review(n.term.records) }
+func (n *notices) pending() bool { return len(n.queue) > 0 }
+
+// review queues the notices for what is new in the records, and forgets the runs that have ended and have no spec.
+func (n *notices) review(records *state.Records) {
+	w := records.Workspace
+	n.reviewSchedules(w)
+	for _, spec := range w.Specs {
+		if n.runs[spec.Run] == nil {
+			a := n.announced[spec.Simulation]
+			n.runs[spec.Run] = &runNotices{
+				announced: a.config == spec.Config && !spec.CreatedAt.Before(a.firing), breaches: notify.BreachFilter{},
+				ended: spec.SearchStep != nil, // the steps of a search get no notices
+			}
+		}
+	}
+	var open []*state.Run
+	for id, sent := range n.runs {
+		if run := records.Runs[id]; run != nil && !sent.ended {
+			open = append(open, run)
+		} else if !slices.ContainsFunc(w.Specs, func(spec state.RunSpec) bool { return spec.Run == id }) {
+			delete(n.runs, id)
+		}
+	}
+	slices.SortFunc(open, func(a, b *state.Run) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+	})
+	for _, run := range open {
+		n.reviewRun(run, n.runs[run.ID])
+	}
+}
+
+func (n *notices) reviewRun(run *state.Run, sent *runNotices) {
+	about := pendingNotice{config: run.Config, simulation: run.Simulation, run: sent}
+	if !sent.started && !run.StartedAt.IsZero() {
+		sent.started = true
+		n.add(about, func(s *program.Simulation) notify.Notice {
+			return notify.StartNotice(s, run, sent.announced, n.term.node.options.HaltHint)
+		})
+	}
+	for _, breach := range sent.breaches.Notices(run) {
+		n.add(about, func(*program.Simulation) notify.Notice { return breach })
+	}
+	if run.Phase.Ended() {
+		sent.ended, about.ended = true, run
+		n.add(about, nil)
+	}
+}
+
+// reviewSchedules leaves out the schedules that a command disarmed, since someone knows about those.
+func (n *notices) reviewSchedules(w *state.Workspace) {
+	if len(n.armed)+len(w.Schedules) == 0 {
+		return
+	}
+	now := n.term.now()
+	for _, name := range slices.Sorted(maps.Keys(n.armed)) {
+		if reason, disarmed := w.Disarmed[name]; disarmed {
+			about := pendingNotice{config: n.armed[name].Spec.Config, simulation: name}
+			n.add(about, func(*program.Simulation) notify.Notice { return notify.DisarmNotice(name, reason, now) })
+		}
+	}
+	n.armed = w.Schedules
+	n.announce()
+}
+
+func (n *notices) announce() {
+	maps.DeleteFunc(n.announced, func(name string, _ announcement) bool { return n.armed[name].Next.IsZero() })
+	for _, name := range slices.Sorted(maps.Keys(n.armed)) {
+		s := n.armed[name]
+		n.timer.set(announceInterval)
+		if ahead := s.Next.Sub(n.term.now()); ahead <= 0 || ahead > s.Announce || n.announced[name].firing.Equal(s.Next) {
+			continue
+		}
+		n.announced[name] = announcement{s.Next, s.Spec.Config}
+		start := s.Next.UTC()
+		if zone, err := tz.Load(s.Timezone); err == nil {
+			start = start.In(zone)
+		}
+		n.add(pendingNotice{config: s.Spec.Config, simulation: name}, func(s *program.Simulation) notify.Notice {
+			return notify.AnnounceNotice(s, start, n.term.node.options.HaltHint)
+		})
+	}
+}
+
+func (n *notices) add(p pendingNotice, build func(*program.Simulation) notify.Notice) {
+	p.build = build
+	n.queue = append(n.queue, p)
+	if len(n.queue) == 1 {
+		n.compileNext()
+	}
+}
+
+// compileNext finds the simulation of the first notice. If a run's new sources cannot be compiled, its last
+// simulation that could be is used.
+func (n *notices) compileNext() {
+	p := n.queue[0]
+	run := cmp.Or(p.run, new(runNotices))
+	if run.config == p.config {
+		n.sendNext(run.simulation)
+		return
+	}
+	n.term.compile(p.config, func(prog *program.Program, err error) {
+		run.config = p.config
+		if err != nil {
+			n.term.logf("simulation %s: its notify blocks cannot be read: %v", p.simulation, err)
+		} else {
+			run.simulation = cmp.Or(prog.Simulation(p.simulation), run.simulation)
+		}
+		n.sendNext(run.simulation)
+	})
+}
+
+func (n *notices) sendNext(s *program.Simulation) {
+	t, p := n.term, n.queue[0]
+	switch {
+	case s == nil || len(s.Notify) == 0:
+		n.dequeue()
+	case p.build != nil:
+		n.send(s, p.build(s))
+	default:
+		request(t.scope, totalsOp(p.ended.ID), func(totals *metrics.Totals, err error) {
+			if err != nil {
+				t.logf("run %s: its last notice goes without figures: %v", p.ended.ID, err)
+				totals = new(metrics.Totals)
+			}
+			n.send(s, notify.EndNotice(report.New(p.ended, &totals.Metrics), err == nil, t.now()))
+		})
+	}
+}
+
+// send drops the notice if the lease has run out, since the successor sends it then.
+func (n *notices) send(s *program.Simulation, notice notify.Notice) {
+	e := Notify{Simulation: s, Notice: notice}
+	if notice.Event != notify.Ended && notice.Event != notify.Disarmed {
+		e.Workspace = n.term.records.Workspace
+	}
+	if n.term.valid() {
+		n.term.emit(e)
+	}
+	n.dequeue()
+}
+
+func (n *notices) dequeue() {
+	n.queue = slices.Delete(n.queue, 0, 1)
+	if n.pending() {
+		n.compileNext()
+	}
+	n.term.idle.update()
+}

@@ -1,0 +1,150 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// maxLateness is how late a firing may be and still start a run.
+	maxLateness = time.Minute
+	// scheduleInterval is the longest wait for a firing. A timer does not notice that its machine sleeps, or that the
+	// clock is set.
+	scheduleInterval = time.Second
+)
+
+// schedules starts a run for each firing of an armed schedule.
+type schedules struct {
+	term     *term
+	timer    *timer
+	claiming bool
+}
+
+func newSchedules(t *term) *schedules {
+	s := &schedules{term: t}
+	s.timer = t.newTimer(s.claimIfDue)
+	s.arm()
+	return s
+}
+
+// untilNext returns the time until the next firing, up to scheduleInterval.
+func (s *schedules) untilNext() time.Duration {
+	wait := scheduleInterval
+	for _, schedule := range s.term.records.Workspace.Schedules {
+		wait = min(wait, schedule.Next.Sub(s.term.now()))
+	}
+	return wait
+}
+
+func (s *schedules) arm() {
+	if len(s.term.records.Workspace.Schedules) > 0 && !s.claiming {
+		s.timer.set(s.untilNext())
+	}
+}
+
+func (s *schedules) claimIfDue() {
+	t := s.term
+	if s.untilNext() > 0 {
+		s.arm()
+		return
+	}
+	// The operation may not use the node's own source, and draws the same again if its compare-and-set is repeated.
+	c := claim{now: t.now(), ended: endedRuns(t.records), seed: t.node.options.Random.Uint64()}
+	s.claiming = true
+	retry(t.scope, read("claim firings", func(ctx context.Context, h Host) (firings []firing, err error) {
+		_, err = changeOp("", func(w *state.Workspace) bool {
+			firings = c.apply(w)
+			return len(firings) > 0
+		}).do(ctx, h)
+		return firings, err
+	}), then(t, func(firings []firing) {
+		for _, f := range firings {
+			if at := f.at.Format(cron.Layout); f.skipped != "" {
+				t.logf("schedule of %s: skipped the firing of %s, as %s", f.simulation, at, f.skipped)
+			} else {
+				t.logf("schedule of %s: the firing of %s is run %s", f.simulation, at, f.run)
+			}
+		}
+		t.readWorkspace(func() { s.claiming = false }) // every read is followed by arm
+	}))
+}
+
+// firing is the result of one firing of a schedule: a run, or the reason why it was skipped.
+type firing struct {
+	simulation   string
+	at           time.Time
+	run, skipped string
+}
+
+// claim is an edit of the workspace that deals with the firings which are due at a time.
+type claim struct {
+	now time.Time
+	// ended is the set of the runs that have ended.
+	ended map[string]bool
+	// seed draws the ids and seeds of the new runs.
+	seed uint64
+}
+
+// apply adds a spec for each firing that is due, or skips it, and moves its schedule on. Both happen in the one
+// record, which is stored by compare-and-set. So no firing is claimed twice, or after a halt.
+func (c claim) apply(w *state.Workspace) (firings []firing) {
+	random := rand.New(rand.NewPCG(c.seed, 0))
+	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
+		for s, armed := w.Schedules[name]; armed && !s.Next.After(c.now); s, armed = w.Schedules[name] {
+			f := firing{simulation: name, at: s.Next, skipped: c.skipReason(w, name)}
+			if f.skipped == "" {
+				f.run = c.addSpec(w, s, random)
+			} else {
+				s.Skipped++
+				s.LastSkip = f.skipped
+			}
+			firings = append(firings, f)
+
+			var err error
+			s.Next, err = cron.Next(s.Cron, s.Timezone, s.Next)
+			w.Schedules[name] = s
+			if err != nil {
+				delete(w.Schedules, name) // it has no firing left
+			}
+		}
+	}
+	return firings
+}
+
+func (c claim) skipReason(w *state.Workspace, simulation string) string {
+	switch last := w.Latest(simulation); {
+	case w.Halted():
+		return "the workspace was halted"
+	case c.now.Sub(w.Schedules[simulation].Next) > maxLateness:
+		return "it was over a minute late"
+	case last != nil && !c.ended[last.Run]:
+		return "the last run was still going"
+	}
+	return ""
+}
+
+// addSpec adds a firing's spec in place of the simulation's that have ended, and returns the id of its run.
+func (c claim) addSpec(w *state.Workspace, s state.Schedule, random *rand.Rand) string {
+	id, seed := NewRun(c.now, random)
+	spec := s.Spec
+	spec.Run, spec.CreatedAt = id, c.now
+	if !s.FixedSeed {
+		spec.Seed = seed
+	}
+	isOver := func(old state.RunSpec) bool { return old.Simulation == spec.Simulation && c.ended[old.Run] }
+	w.Specs = append(slices.DeleteFunc(w.Specs, isOver), spec)
+	// As at an apply, restoring that was given up is tried again, and the run waits for it.
+	for name := range spec.Needs {
+		if p, applied := w.Pools[name]; applied {
+			p.Revision++
+			w.Pools[name] = p
+		}
+	}
+	return id
+}

@@ -1,0 +1,241 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/cluster/reconciler"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/deadline"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// compactDelay keeps the first compaction of the history out of the way of a run's start.
+	compactDelay    = 2 * time.Second
+	compactInterval = time.Minute
+	expireInterval  = time.Hour
+)
+
+// term is an incarnation's time as the leader. It does all that only one agent of a workspace may do.
+type term struct {
+	scope
+	inc    *incarnation
+	writer Term
+	// previous is the lease that this term replaced, or nil.
+	previous *state.LeaderLease
+	// until is when the lease runs out, on this agent's clock.
+	until time.Time
+	// tookOver is set once the coordinator has stored its first decisions.
+	tookOver bool
+
+	// records follows the store, with heartbeats. Its workspace comes from reads alone, since one from the watch
+	// could be older than the last that was read.
+	records *state.Records
+	// reading is set while the workspace is being read. readers wait for the next read, which has yet to begin.
+	reading bool
+	readers []func()
+
+	// These are nil until the term has set them up.
+	coordinator *coordinatorLoop
+	allocator   *allocator
+	notices     *notices
+	schedules   *schedules
+	idle        *idleCheck
+}
+
+func newTerm(inc *incarnation, writer Term, previous *state.LeaderLease, until time.Time) *term {
+	return &term{scope: inc.child(), inc: inc, writer: writer, previous: previous, until: until}
+}
+
+func (t *term) epoch() int64 {
+	if t.previous == nil {
+		return 1
+	}
+	return t.previous.Epoch + 1
+}
+
+// valid reports whether the leader may act. The embedded agent has no rival.
+func (t *term) valid() bool { return !t.shared() || deadline.Overdue(t.now(), t.until) < 0 }
+
+func (t *term) fail(err error) {
+	if !t.ended() {
+		t.inc.election.fail(err)
+	}
+}
+
+// then returns a request's callback, which ends the term if the request failed and otherwise calls next.
+func then[T any](t *term, next func(T)) func(T, error) {
+	return func(value T, err error) {
+		if err != nil {
+			t.fail(err)
+			return
+		}
+		next(value)
+	}
+}
+
+// start sets up the parts of the term. None acts before all are listening, so none misses what another does.
+func (t *term) start() {
+	if t.shared() {
+		t.logf("agent %s coordinates, in term %d", t.inc.id, t.epoch())
+		t.after(retryPause, t.renew)
+	}
+	t.watch(true, then(t, func(records *state.Records) {
+		t.records = records
+		t.allocator = newAllocator(t)
+		t.notices = newNotices(t)
+		t.coordinator = newCoordinatorLoop(t)
+		t.allocator.listen(func() { t.coordinator.takeOver(t.acceptCommands) })
+	}), t.onUpdate)
+}
+
+func (t *term) acceptCommands() {
+	if t.shared() {
+		t.act()
+		return
+	}
+	accept := write("accept commands", func(ctx context.Context, h Host) error { return h.AcceptCommands(ctx) })
+	request(t.scope, accept.locally(), then(t, func(none) {
+		t.logf("agent %s started as process %d", t.inc.id, t.node.options.Process.PID)
+		t.idle = newIdleCheck(t)
+		t.inc.start()
+		t.act()
+	}))
+}
+
+func (t *term) act() {
+	t.schedules = newSchedules(t)
+	t.after(compactDelay, func() { t.compact(time.Time{}) })
+	t.allocator.start()
+	t.notices.start()
+	t.coordinator.start()
+}
+
+func (t *term) onUpdate(u state.Update) {
+	if u.Workspace != nil {
+		t.readWorkspace(func() {})
+	} else if err := t.records.Apply(u); err != nil {
+		t.fail(err)
+		return
+	}
+	t.coordinator.onUpdate(u)
+	if u.Run != nil || u.Pool != nil || u.Agent != nil {
+		t.recordsChanged()
+	}
+}
+
+func (t *term) recordsChanged() {
+	if t.schedules != nil && !t.ended() {
+		t.notices.review(t.records)
+		t.allocator.step()
+		t.idle.update()
+	}
+}
+
+// readWorkspace calls done once records has the workspace as it was at some time after this call.
+func (t *term) readWorkspace(done func()) {
+	t.readers = append(t.readers, done)
+	if !t.reading {
+		t.beginRead()
+	}
+}
+
+func (t *term) beginRead() {
+	readers := t.readers
+	t.readers, t.reading = nil, true
+	workspace := read("workspace", func(ctx context.Context, h Host) (*state.Workspace, error) { return h.Workspace(ctx) })
+	retry(t.scope, workspace, then(t, func(w *state.Workspace) {
+		_ = t.records.Apply(state.Update{Workspace: w}) // it returns the update's error, and this one has none
+		for _, done := range readers {
+			if !t.ended() {
+				done()
+			}
+		}
+		t.reading = false
+		if len(t.readers) > 0 {
+			t.beginRead()
+		}
+		t.recordsChanged()
+		if t.schedules != nil {
+			t.schedules.arm()
+		}
+	}))
+}
+
+// leaseOp returns an operation that writes the lease.
+func (t *term) leaseOp(name string, do func(Term, context.Context) error) operation[none] {
+	tookOver := t.tookOver
+	return write(name, func(ctx context.Context, _ Host) error {
+		if tookOver {
+			t.writer.MarkTakeoverDone()
+		}
+		return do(t.writer, ctx)
+	})
+}
+
+func (t *term) renew() {
+	if refused := t.inc.heartbeat.record.Refused; refused != "" {
+		t.fail(errors.New(refused))
+		return
+	}
+	if !t.valid() {
+		t.fail(errLeaseExpired)
+		return
+	}
+	timeout := t.inc.timeout()
+	until := t.now().Add(timeout)
+	t.until = earlier(t.until, until) // others may act on a shorter timeout as soon as it is stored
+	renewal := t.leaseOp("renew lease", func(w Term, ctx context.Context) error { return w.Renew(ctx, timeout) })
+	request(t.scope, renewal.within(min(t.timeLeft(), maxWriteWait)), func(_ none, err error) {
+		pause := retryPause
+		switch {
+		case errors.Is(err, state.ErrNotLeader):
+			t.fail(err)
+			return
+		case err == nil && t.valid():
+			t.until = until
+			pause = renewalInterval(timeout)
+		}
+		t.after(min(pause, t.timeLeft()), t.renew)
+	})
+}
+
+func (t *term) timeLeft() time.Duration { return -deadline.Overdue(t.now(), t.until) }
+
+// compile is the incarnation's. If this agent cannot compile the sources and a peer might, the term ends before
+// anything records a failure. With no such peer, the leader stays to fail the run.
+func (t *term) compile(config string, done func(*program.Program, error)) {
+	t.inc.compile(t.scope, config, func(prog *program.Program, err error) {
+		if errors.Is(err, reconciler.ErrCannotRun) && t.peerCanLead(config) {
+			t.fail(fmt.Errorf("it gives way, as %w", err))
+			return
+		}
+		done(prog, err)
+	})
+}
+
+func (t *term) peerCanLead(config string) bool {
+	self, configs := t.records.Agents[t.inc.id], append(configsInUse(t.records), config)
+	return self == nil ||
+		slices.ContainsFunc(peersOf(self, t.records.Agents), func(a *state.Agent) bool { return canCompile(a, configs) })
+}
+
+// compact keeps the history within its limits. A failure stops no load, and the next round tries again.
+func (t *term) compact(lastExpiry time.Time) {
+	now := t.now()
+	expire := now.Sub(lastExpiry) >= expireInterval
+	if expire {
+		lastExpiry = now
+	}
+	compaction := write("compact", func(ctx context.Context, _ Host) error { return t.writer.Compact(ctx, now, expire) })
+	request(t.scope, compaction, func(_ none, err error) {
+		if err != nil {
+			t.logf("history: %v", err)
+		}
+		t.after(compactInterval, func() { t.compact(lastExpiry) })
+	})
+}

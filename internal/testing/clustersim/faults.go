@@ -1,0 +1,141 @@
+package clustersim
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/cluster/memstore"
+	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/state"
+)
+
+// fault strikes a machine for a time.
+type fault struct {
+	name   string
+	strike func(m *machine, d time.Duration)
+}
+
+var faults = []fault{
+	{"crash", func(m *machine, d time.Duration) { m.restart(d, m.allowedSkew()) }},
+	{"leave", (*machine).leave},
+	{"freeze", func(m *machine, d time.Duration) { m.frozenUntil = max(m.frozenUntil, m.now+d) }},
+	{"partition", func(m *machine, d time.Duration) { m.cutUntil = m.now + d }},
+	{"slow link", func(m *machine, d time.Duration) { m.slowUntil = m.now + d }},
+	{"stalled watch", func(m *machine, d time.Duration) { m.stalledUntil = m.now + d }},
+	{"provider death", func(m *machine, d time.Duration) {
+		if runners := m.process.runners; len(runners) > 0 {
+			runners[len(runners)-1].killProvider(d / 2)
+		}
+	}},
+	{"wrong clock", func(m *machine, d time.Duration) {
+		m.restart(d/4, pick[time.Duration](m.world, -1, 1)*m.between(state.MaxSkew+5*ms, 5*time.Second))
+	}},
+	{"drifting clock", (*machine).driftFor},
+	{"store outage", func(m *machine, d time.Duration) {
+		for _, each := range m.machines {
+			each.cutUntil, each.troubledUntil = m.now+d, max(each.troubledUntil, m.now+d)
+		}
+	}},
+	{"store wipe", func(m *machine, _ time.Duration) { m.loseData(memstore.Empty(), m.now) }},
+	{"store rollback", func(m *machine, d time.Duration) { m.rollBackAfter(min(d, faultPhase-ms-m.now)) }},
+}
+
+// allowedSkew draws a skew at which an agent still takes load. The extremes come often.
+func (w *world) allowedSkew() time.Duration {
+	const limit = state.MaxSkew - 5*ms
+	return pick(w, 0, -limit, limit, w.between(-limit, limit))
+}
+
+// restart kills the machine's process, and starts another after a time.
+func (m *machine) restart(after, skew time.Duration) {
+	old := m.process
+	old.dead = true
+	m.schedule(after, func() {
+		if m.process == old {
+			m.boot(skew)
+		}
+	})
+}
+
+// leave sends the agent a SIGTERM. Once it has exited, its machine is down for a time.
+func (m *machine) leave(downFor time.Duration) {
+	if p := m.process; !p.leaving {
+		p.leaving = true
+		p.onExit = func() { m.restart(downFor, m.skew) }
+		p.post(node.Signal{Name: "terminated"})
+	}
+}
+
+// driftFor has the clock run up to 3% fast or slow for a time. Mostly its skew stays within the limit.
+func (m *machine) driftFor(d time.Duration) {
+	const maxDrift = 0.03
+	drift := (m.allowedSkew() - m.currentSkew()).Seconds() / d.Seconds()
+	if m.oneIn(3) {
+		drift = pick(m.world, -maxDrift, maxDrift)
+	}
+	drift = min(max(drift, -maxDrift), maxDrift)
+	m.setDrift(drift)
+	if m.skew.Abs() <= m.maxSkew {
+		m.maxSkew = max(m.maxSkew, (m.skew + time.Duration(drift*float64(d))).Abs())
+	}
+	began := m.now
+	m.schedule(d, func() {
+		if m.driftFrom == began {
+			m.setDrift(0)
+		}
+	})
+}
+
+// rollBackAfter takes a backup of the store, and restores it after a time.
+func (w *world) rollBackAfter(d time.Duration) {
+	backup, taken := w.store.Backup(), w.now
+	w.schedule(d, func() { w.loseData(backup, taken) })
+}
+
+// loseData replaces the store's contents with those from some time.
+func (w *world) loseData(contents memstore.Contents, taken time.Duration) {
+	w.logf("* the store goes back to %s, with %d runs", taken, len(contents.Workspace.Specs))
+	w.target.observeDataLoss(contents, taken)
+	w.store.replace(contents)
+}
+
+// planFaults schedules the faults and the commands. A seed has only some kinds of fault, so that those which need
+// an otherwise healthy cluster to do harm get one.
+func (w *world) planFaults() {
+	sometimes := func(maxTimes int, run func()) {
+		for range w.random.IntN(maxTimes + 1) {
+			w.schedule(w.between(0, faultPhase-ms), run)
+		}
+	}
+	kinds := []fault{pick(w, faults...), pick(w, faults...), pick(w, faults...)}
+	strike := func(m *machine) {
+		f, d := pick(w, kinds...), w.between(50*ms, pick(w, w.timeout, 3*w.timeout))
+		w.record(f.name, "at %s, for %s", m.name, d)
+		m.troubledUntil = max(m.troubledUntil, w.now+d)
+		f.strike(m, d)
+	}
+	w.schedule(w.between(0, 500*ms), w.apply)
+	sometimes(6, func() { strike(pick(w, w.machines...)) })
+	sometimes(3, w.apply)
+	sometimes(pick(w, 0, 1, 2), pick(w, w.halt, w.haltOverHTTP, w.destroy))
+	if w.shape.items > 0 {
+		sometimes(2, func() { w.onLedgerSave = strike })
+		sometimes(6, w.leaseOutside)
+	}
+	if w.shape.onBreach != "" {
+		sometimes(2, w.target.startFailing)
+	}
+}
+
+// heal ends every fault of the cluster, and replaces the agents that are down, are leaving or have a wrong clock.
+func (w *world) heal() {
+	w.logf("* all is healed")
+	w.onLedgerSave = nil
+	for _, m := range w.machines {
+		m.cutUntil, m.slowUntil, m.frozenUntil, m.stalledUntil = 0, 0, 0, 0
+		m.setDrift(0)
+		if p := m.process; p.dead || p.leaving || m.skew.Abs() >= state.MaxSkew-4*ms {
+			p.dead, m.troubledUntil = true, w.now
+			m.boot(w.allowedSkew())
+		}
+	}
+}

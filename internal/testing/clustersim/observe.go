@@ -1,0 +1,198 @@
+package clustersim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/cluster/memstore"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+// This file tells the target what the commands, the store and the faults mean for the rules.
+
+// schedule is what the target knows of the schedule that is armed.
+type schedule struct {
+	level int
+	// armedAt is when it was applied, and next its next firing.
+	armedAt, next time.Duration
+}
+
+func (t *target) observeApply(id string, level int) {
+	r := t.run(id)
+	if r == nil {
+		r = &run{
+			id: id, startedAt: traffic.Never, stopBy: traffic.Never,
+			clients: map[string]*client{}, begun: map[string]int{}, unclaimed: map[string]int{},
+		}
+		t.runs = append(t.runs, r)
+	}
+	r.plans = append(r.plans, plan{level, t.now, traffic.Never})
+}
+
+func (t *target) observeArming(level int) {
+	next := t.trueTime().Truncate(time.Minute).Add(time.Minute)
+	t.armed = &schedule{level: level, armedAt: t.now, next: next.Sub(epoch)}
+}
+
+// stopTime is the longest that an agent may go on sending after it has last heard from the store.
+// A slow clock makes that a little longer.
+func (t *target) stopTime() time.Duration { return t.timeout + t.timeout/32 }
+
+func (t *target) observeHaltRequest(agent string) {
+	if _, pending := t.haltRequests[agent]; !pending {
+		t.haltRequests[agent] = t.now + time.Second
+	}
+}
+
+func (t *target) observeHaltRecorded(agent string) { delete(t.haltRequests, agent) }
+
+func (t *target) observeWrite(w memstore.Write) {
+	switch {
+	case w.Workspace != nil:
+		t.observeWorkspace(w.Workspace)
+	case w.Run != nil:
+		t.observeRun(w.Run)
+	case w.Lease != nil && w.Lease.PreviousLeader != "":
+		t.counts["new leader"]++
+	case !t.tracing:
+	case w.Pool != nil:
+		t.logf("the pool is %+v, busy %t", w.Pool.Counts, w.Pool.Busy)
+	case w.Sequence > 0:
+		s := w.Sample
+		t.logf("sample of %s from %s: second %d, stage %d, revision %d, assignment %d, %v",
+			s.Run, s.Agent, s.Second, s.Stage, s.Revision, s.Assignment, s.Populations)
+	}
+}
+
+// observeWorkspace notices a halt, whoever set it, and the runs that a schedule starts.
+func (t *target) observeWorkspace(w *state.Workspace) {
+	for _, spec := range w.Specs {
+		if t.run(spec.Run) == nil {
+			t.observeFiring(spec.Run)
+		}
+	}
+	if !w.Halted() {
+		t.haltBound = traffic.Never
+		return
+	}
+	t.haltBound, t.armed = min(t.haltBound, t.now+t.stopTime()), nil
+	for _, spec := range w.Specs {
+		r := t.run(spec.Run)
+		r.stopBy = min(r.stopBy, t.haltBound)
+	}
+}
+
+func (t *target) observeFiring(id string) {
+	t.record("firing", "of %s", id)
+	s := t.armed
+	if s == nil || t.now < s.next-t.maxSkew {
+		if !t.dataLost {
+			t.fail(firesOnce, "%s was started, and the schedule is %+v", id, s)
+		}
+		t.observeApply(id, 0)
+		t.run(id).lostData = true
+		return
+	}
+	s.next += time.Minute
+	t.observeApply(id, s.level)
+}
+
+// observeRun holds the cluster to what a record says: that a run has ended, has left a revision behind, or has
+// breached its guardrail.
+func (t *target) observeRun(record *state.Run) {
+	t.traceRun(record)
+	r := t.run(record.ID)
+	if r.lostData {
+		return
+	}
+	if record.Phase.Ended() {
+		r.stopBy = min(r.stopBy, t.now)
+	}
+	if !record.StartedAt.IsZero() {
+		r.startedAt = record.StartedAt.Sub(epoch)
+	}
+	r.excused = 0
+	for agent := range record.Sharing.Charged {
+		r.excused += r.unclaimed[agent]
+	}
+	for i := range max(record.Revision-1, 0) {
+		r.plans[i].until = min(r.plans[i].until, t.now)
+	}
+	if len(record.Breaches) < r.breaches {
+		t.fail(guardrailHolds, "%s had %d breaches, and now has %v", r.id, r.breaches, record.Breaches)
+	}
+	r.breaches = len(record.Breaches)
+	for _, b := range record.Breaches {
+		t.counts["breach"]++
+		// A guardrail that cannot be judged, or whose attempts get no answer, is breached too.
+		if !t.everFailed && b.Error == "" && b.Overdue == 0 {
+			t.fail(guardrailHolds, "%s has the breach %+v, and the target never failed", r.id, b)
+		}
+		if record.Result == state.ResultPassed && b.OnBreach != state.OnBreachHold {
+			t.fail(guardrailHolds, "%s passed with the breach %+v", r.id, b)
+		}
+	}
+}
+
+func (t *target) traceRun(r *state.Run) {
+	if !t.tracing {
+		return
+	}
+	t.logf("%s is %s at revision %d, with gaps %v %s", r.ID, r.Phase, r.Revision, r.Gaps, r.Reason)
+	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
+		a := r.Assignments[id]
+		t.logf("    assignment %d of %s: %d shards, %d outgoing, reserved %v",
+			a.Serial, id, a.Shards.Len(), a.Outgoing.Len(), a.Reserved)
+	}
+}
+
+// observeDeadline takes in an agent's new send deadline, on true time. If every earlier deadline has passed by more
+// than clocks may differ, the runs that have a record must never send again, and the schedule must not fire.
+func (t *target) observeDeadline(until time.Duration) {
+	if t.now > t.lastDeadline+2*t.maxSkew {
+		for _, r := range t.runs {
+			if t.store.Runs[r.id] != nil {
+				r.stopBy = min(r.stopBy, t.now)
+			}
+		}
+		if t.armed != nil && t.armed.armedAt < t.lastDeadline-t.stopTime() && t.store.Lease != nil && !t.embedded {
+			t.armed = nil
+		}
+	}
+	t.lastDeadline = max(t.lastDeadline, until)
+}
+
+// observeDataLoss takes in that the store now has some contents, which it had at an earlier time.
+//
+// A run that the contents lack must stop, and so must one that had started in a backup which is older than the
+// heartbeat. For a younger backup, only an agent that was there can tell that anything is lost. So every run must stop
+// if one such agent stays healthy.
+func (t *target) observeDataLoss(contents memstore.Contents, taken time.Duration) {
+	t.dataLost, t.haltBound = true, traffic.Never
+	isOld := t.now-taken > t.stopTime()+2*t.maxSkew
+	runs := slices.Clone(t.runs)
+	for _, r := range runs {
+		r.lostData, r.stopBy = true, traffic.Never
+		hasSpec := slices.ContainsFunc(contents.Workspace.Specs, func(s state.RunSpec) bool { return s.Run == r.id })
+		if !hasSpec || isOld && contents.Runs[r.id] != nil {
+			r.stopBy = t.now + t.stopTime()
+		}
+	}
+	lostAt, generation := t.now, t.store.generation+1
+	for _, m := range t.machines {
+		p, latest, old := m.process, t.store.Agents[m.process.agent], contents.Agents[m.process.agent]
+		if latest == nil || old == nil || latest == old || !p.deadline.Allows(m.clock()) {
+			continue
+		}
+		t.schedule(2*t.timeout, func() {
+			if m.troubledUntil < lostAt-time.Second && !p.dead && t.store.generation == generation {
+				t.counts["rollback noticed"]++
+				for _, r := range runs {
+					r.stopBy = min(r.stopBy, t.now)
+				}
+			}
+		})
+	}
+}
