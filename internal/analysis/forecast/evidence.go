@@ -167,19 +167,19 @@ func rehearse(in Input, an *analyzer) (e *evidence, note string) {
 			length = time.Duration(min(mean*rehearsalSessions, maxTime.Seconds()) * float64(time.Second))
 		}
 	}
-	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: in.Getenv, Abandon: in.Canceled}
+	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: in.Getenv, Cancelled: in.Canceled}
 	small := scaledDown(sim, min(length, sim.End))
 	result := rehearsal.Run(small, options)
-	if shorter := result.Run.Elapsed / 2; result.Cut && result.Err == nil && shorter > 0 {
+	if shorter := result.Run.Elapsed / 2; result.Truncated && result.Err == nil && shorter > 0 {
 		small = scaledDown(sim, shorter)
 		result = rehearsal.Run(small, options)
 	}
-	e = &evidence{basis: state.FromRehearsal, recorded: result.Tally, joins: map[string]float64{}}
-	e.summary = result.Tally.Summarize(result.Run.Elapsed, sim.Declared)
+	e = &evidence{basis: state.FromRehearsal, recorded: result.Metrics, joins: map[string]float64{}}
+	e.summary = result.Metrics.Summarize(result.Run.Elapsed, sim.Declared)
 	switch {
-	case result.Err != nil || result.Mistake != nil:
+	case result.Err != nil || result.EvalFailure != nil:
 		return nil, "The rehearsal is passed over: an expression failed. `simload rehearse` shows which."
-	case result.Cut && result.Run.Live.Count < rehearsalWork/4:
+	case result.Truncated && result.Run.Live.Count < rehearsalWork/4:
 		return nil, "The rehearsal is passed over: it takes too long for a plan."
 	}
 	for _, p := range small.Populations {

@@ -122,7 +122,7 @@ func show(v *float64, basis state.Basis) string {
 func simulatedRun(sim *program.Simulation, seed int64) *PastRun {
 	result := rehearsal.Run(sim, rehearsal.Options{Seed: seed})
 	result.Run.Forecast = Compute(Input{Simulation: sim})
-	return &PastRun{result.Run, result.Tally}
+	return &PastRun{result.Run, result.Metrics}
 }
 
 // wantLike compares counts with the engine's, allowing a share of them plus four standard deviations.

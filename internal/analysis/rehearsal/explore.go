@@ -11,36 +11,36 @@ import (
 )
 
 const (
-	// Seeds are tried in rounds that double up to largestRound. A seed leans by what
+	// Seeds are tried in rounds that double up to maxRound. A seed leans by what
 	// earlier rounds reached, so the number of cores has no say in it.
-	firstRound, largestRound = 2, 64
+	firstRound, maxRound = 2, 64
 
-	// mostLeanings keeps the command that replays a seed short.
-	mostLeanings = 6
+	// maxLeanEdges keeps the command that replays a seed short.
+	maxLeanEdges = 6
 )
 
 // Exploration is what many seeds found.
 type Exploration struct {
-	First int64
+	FirstSeed int64
 	// Tried counts the seeds up to the first that failed, and Tally adds them up.
-	Tried int
-	Tally metrics.Set
+	Tried   int
+	Metrics metrics.Set
 	// Failure is nil if all passed. Options and Result are those of the seed that failed, or else of the first.
 	Failure *Failure
 	Options Options
 	Result  Result
-	// Unmet is set if the failure is of an invariant that no seed checked or made true.
-	Unmet bool
+	// NeverChecked is set if the failure is of an invariant that no seed checked or made true.
+	NeverChecked bool
 
-	// usual adds up the seeds that were not varied.
-	usual metrics.Set
+	// unvaried adds up the seeds that were not varied.
+	unvaried metrics.Set
 }
 
 // Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is cut off.
 // each must call do for every number below n, in any order or at once, and return when all are done.
 func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do func(i int))) *Exploration {
-	x := &Exploration{First: o.Seed}
-	for size := firstRound; x.Tried < seeds; size = min(2*size, largestRound) {
+	x := &Exploration{FirstSeed: o.Seed}
+	for size := firstRound; x.Tried < seeds; size = min(2*size, maxRound) {
 		round := make([]Options, min(size, seeds-x.Tried))
 		for i := range round {
 			round[i] = x.options(sim, o, x.Tried+i)
@@ -48,18 +48,18 @@ func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do 
 		results := make([]Result, len(round))
 		each(len(round), func(i int) { results[i] = Run(sim, round[i]) })
 		for i, r := range results {
-			if x.add(sim, round[i], r); x.Failure != nil || r.Cut {
+			if x.add(sim, round[i], r); x.Failure != nil || r.Truncated {
 				return x
 			}
 		}
 	}
-	for _, f := range x.Tally.InvariantResults(sim.Declared.Invariants) {
+	for _, f := range x.Metrics.InvariantResults(sim.Declared.Invariants) {
 		if f.Verdict != state.Passed {
 			what := " never came true"
 			if f.Kind == state.Always {
 				what = " had nothing to check"
 			}
-			x.Failure, x.Unmet = &Failure{Reason: "invariant " + f.Name + what + ", with any seed"}, true
+			x.Failure, x.NeverChecked = &Failure{Reason: "invariant " + f.Name + what + ", with any seed"}, true
 			break
 		}
 	}
@@ -67,10 +67,10 @@ func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do 
 }
 
 func (x *Exploration) add(sim *program.Simulation, o Options, r Result) {
-	if x.Tally.Merge(r.Tally); !o.varied() {
-		x.usual.Merge(r.Tally)
+	if x.Metrics.Merge(r.Metrics); !o.varied() {
+		x.unvaried.Merge(r.Metrics)
 	}
-	if x.Failure = r.failure(sim); x.Failure != nil || r.Cut || x.Tried == 0 {
+	if x.Failure = r.failure(sim); x.Failure != nil || r.Truncated || x.Tried == 0 {
 		x.Options, x.Result = o, r
 	}
 	x.Tried++
@@ -83,11 +83,11 @@ func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options
 	if !o.Vary || x.Tried == 0 {
 		return o
 	}
-	rare := slices.DeleteFunc(ways(sim), func(w Way) bool {
-		return len(x.usual.UntakenEdges(w.Behavior, []state.Edge{w.Edge})) == 0
+	rare := slices.DeleteFunc(choiceEdges(sim), func(w BehaviorEdge) bool {
+		return len(x.unvaried.UntakenEdges(w.Behavior, []state.Edge{w.Edge})) == 0
 	})
-	lot := func(w Way) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
-	slices.SortFunc(rare, func(a, b Way) int { return cmp.Compare(lot(a), lot(b)) })
-	o.Lean = rare[:min(len(rare), mostLeanings)]
+	rank := func(w BehaviorEdge) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
+	slices.SortFunc(rare, func(a, b BehaviorEdge) int { return cmp.Compare(rank(a), rank(b)) })
+	o.Lean = rare[:min(len(rare), maxLeanEdges)]
 	return o
 }

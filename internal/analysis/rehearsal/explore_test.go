@@ -64,13 +64,13 @@ func TestLeaningFindsAFaultBehindRareBranches(t *testing.T) {
 		t.Fatalf("in another order the failing seed is %+v, not %+v", other.Options, x.Options)
 	}
 	replay := Options{Seed: x.Options.Seed, Variation: Variation{Vary: true}}
-	equal(t, "a failure without leaning", Run(sim, replay).Blamed, nil)
+	equal(t, "a failure without leaning", Run(sim, replay).ClientFailure, nil)
 	for _, w := range x.Options.Lean {
-		way, err := ParseWay(sim, w.String())
+		way, err := ParseEdge(sim, w.String())
 		equal(t, "error", err, nil)
 		replay.Lean = append(replay.Lean, way)
 	}
-	if got := Run(sim, replay).Blamed; !reflect.DeepEqual(got, x.Failure) {
+	if got := Run(sim, replay).ClientFailure; !reflect.DeepEqual(got, x.Failure) {
 		t.Fatalf("the replay has %+v, not %+v", got, x.Failure)
 	}
 }
@@ -81,7 +81,7 @@ func TestLeaningTakesNoBranchThatCannotBeTaken(t *testing.T) {
 		x := Explore(sim, Options{}, 10, inOrder)
 		// Only the step behind the closed branch sets any state.
 		equal(t, "failure", *x.Failure, Failure{Reason: "invariant once had nothing to check, with any seed"})
-		equal(t, "steps reached", x.Tally.Coverage(sim.Declared).Steps.Reached, 2)
+		equal(t, "steps reached", x.Metrics.Coverage(sim.Declared).Steps.Reached, 2)
 	}
 }
 
@@ -89,7 +89,7 @@ func TestSometimesIsJudgedOverAllSeeds(t *testing.T) {
 	x := Explore(simulation(t, shop("sometimes = state.refunds == 1", "percent = 0.001")), Options{}, 10, inOrder)
 	equal(t, "failure", x.Failure, nil)
 	x = Explore(simulation(t, shop("sometimes = state.refunds == 3", "percent = 0.001")), Options{}, 10, inOrder)
-	equal(t, "unmet", x.Unmet, true)
+	equal(t, "unmet", x.NeverChecked, true)
 }
 
 func TestInjectedFailuresAloneFailNoSeed(t *testing.T) {
@@ -106,8 +106,8 @@ func TestInjectedFailuresAloneFailNoSeed(t *testing.T) {
 
 func TestAFailPercentOfZeroIsNeverVaried(t *testing.T) {
 	injections := func(action string) int64 {
-		return Explore(working(t, action, ""), Options{For: 10 * time.Second}, 16, inOrder).Tally.Summarize(0,
-			working(t, action, "").Declared).Errors[injected]
+		return Explore(working(t, action, ""), Options{For: 10 * time.Second}, 16, inOrder).Metrics.Summarize(0,
+			working(t, action, "").Declared).Errors[injectedKind]
 	}
 	between(t, "failures without a mock", float64(injections("")), 1, 400)
 	equal(t, "failures", injections("mock { fail_percent = 0 }"), 0)

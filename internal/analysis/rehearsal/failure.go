@@ -31,18 +31,18 @@ func (w *world) firstClientFailure() (first *Failure) {
 			continue
 		}
 		v := f.Violations[0]
-		who := engine.ClientRef{Population: v.Population, ID: v.ClientID}
-		if who.Population == "" {
-			who.Population = "client." + f.Client
+		client := engine.ClientRef{Population: v.Population, ID: v.ClientID}
+		if client.Population == "" {
+			client.Population = "client." + f.Client
 		}
-		first = &Failure{"invariant " + f.Name + " did not hold", &who, v.At}
+		first = &Failure{"invariant " + f.Name + " did not hold", &client, v.At}
 	}
 	return first
 }
 
 // verdict is the coordinator's record, with what a rehearsal judges differently:
 // an expression that failed is a fault in the files, and a varied run's figures are not the plan's.
-func (w *world) verdict(blamed *Failure) *state.Run {
+func (w *world) verdict(clientFailure *Failure) *state.Run {
 	r := *w.record
 	r.Declared.Faults = w.sim.Declared.Faults
 	if w.varied() {
@@ -57,12 +57,12 @@ func (w *world) verdict(blamed *Failure) *state.Run {
 			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
 		}
 		unchecked := slices.IndexFunc(r.Invariants, func(f state.InvariantResult) bool { return f.Verdict == state.NoData })
-		if unchecked >= 0 && blamed == nil && r.Result == state.ResultPassed {
+		if unchecked >= 0 && clientFailure == nil && r.Result == state.ResultPassed {
 			r.Result, r.Reason = state.ResultFailed, "invariant "+r.Invariants[unchecked].Name+" had nothing to check"
 		}
 	}
-	if blamed != nil && r.Result == state.ResultPassed {
-		r.Result, r.Reason = state.ResultFailed, blamed.Reason
+	if clientFailure != nil && r.Result == state.ResultPassed {
+		r.Result, r.Reason = state.ResultFailed, clientFailure.Reason
 	}
 	return &r
 }
@@ -73,13 +73,13 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 	switch {
 	case r.Err != nil:
 		return &Failure{Reason: r.Err.Error()}
-	case r.Blamed != nil:
-		return r.Blamed
+	case r.ClientFailure != nil:
+		return r.ClientFailure
 	case r.Run.Result == state.ResultStopped:
 		return &Failure{Reason: r.Run.Reason}
 	}
 	for _, j := range r.Run.Thresholds {
-		if j.Verdict != state.Passed && !r.excused(sim, j) {
+		if j.Verdict != state.Passed && !r.failsOnlyByInjection(sim, j) {
 			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
 		}
 	}
@@ -94,21 +94,21 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 	return nil
 }
 
-// excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
-func (r Result) excused(sim *program.Simulation, j state.ThresholdResult) bool {
+// failsOnlyByInjection reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
+func (r Result) failsOnlyByInjection(sim *program.Simulation, j state.ThresholdResult) bool {
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == j.Name })]
 	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
 	builtIn := t.BuiltIn || j.Condition != t.Source
 	if !builtIn || t.Name == program.DeliveredThreshold || j.Verdict != state.Failed {
 		return false
 	}
-	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)
+	m := r.Metrics.Summarize(r.Run.Elapsed, r.Run.Declared)
 	for _, p := range m.Population {
 		if failsWithoutInjection(t, p) {
 			return false
 		}
 	}
-	return m.Errors[injected] > 0
+	return m.Errors[injectedKind] > 0
 }
 
 // failsWithoutInjection reports whether a population breaks a built-in threshold by more than fail_percent explains.
@@ -120,11 +120,11 @@ func failsWithoutInjection(t *program.Threshold, p metrics.PopulationFigures) bo
 		}
 	}
 	for _, a := range p.Action {
-		if a.OK == 0 && a.Failed > a.Errors[injected] {
+		if a.OK == 0 && a.Failed > a.Errors[injectedKind] {
 			return true
 		}
 	}
-	return float64(p.Failed-p.Errors[injected]) > allowedShare*float64(p.OK+p.Failed)
+	return float64(p.Failed-p.Errors[injectedKind]) > allowedShare*float64(p.OK+p.Failed)
 }
 
 // LastSteps rehearses again, and returns what the client that is to firstClientFailure did up to its failure.
@@ -138,7 +138,7 @@ func LastSteps(sim *program.Simulation, o Options, f *Failure) (events []engine.
 			events = append(events[max(len(events)+1-shownSteps, 0):], e)
 		}
 	}
-	w := observed(sim, o)
+	w := newObservedWorld(sim, o)
 	w.play(func() bool { return !w.record.StartedAt.IsZero() && w.now-w.startDelay() > f.At })
 	return events
 }

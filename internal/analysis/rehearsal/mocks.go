@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// shortest is the least that anything takes, so that time passes for a client that never thinks.
-	shortest = 100 * time.Microsecond
-	// longest keeps sums of times from overflowing.
-	longest = 100 * 365 * 24 * time.Hour
+	// minDuration is the least that anything takes, so that time passes for a client that never thinks.
+	minDuration = 100 * time.Microsecond
+	// maxDuration keeps sums of times from overflowing.
+	maxDuration = 100 * 365 * 24 * time.Hour
 
 	defaultEvery = time.Second
 
-	// injected is the kind of error that fail_percent and a variation cause.
-	injected = "mock_failure"
+	// injectedKind is the kind of error that fail_percent and a variation cause.
+	injectedKind = "mock_failure"
 )
 
 var drawFailure = expr.Hash("mock.fail_percent")
@@ -35,8 +35,8 @@ type mocks struct {
 	now     *time.Duration
 
 	pending map[uint64]*exchange
-	agenda  agenda
-	spare   []*exchange
+	queue   exchangeHeap
+	free    []*exchange
 	replies []call.Reply
 	served  int64
 	err     error
@@ -45,9 +45,9 @@ type mocks struct {
 // exchange is a call that has yet to get its last reply.
 type exchange struct {
 	// at is when its next reply is due; order breaks ties, and place is its index in the agenda.
-	at    time.Duration
-	order int64
-	place int
+	at     time.Duration
+	serial int64
+	index  int
 
 	call           call.Call
 	sent, deadline time.Duration
@@ -55,9 +55,9 @@ type exchange struct {
 	// messages come before the last reply, every apart.
 	messages []string
 	every    time.Duration
-	// held is set for a stream that stays open; rounds counts the times that its messages have run out.
-	held   bool
-	rounds uint64
+	// heldOpen is set for a stream that stays open; rounds counts the times that its messages have run out.
+	heldOpen bool
+	rounds   uint64
 	// opened is set once its latency has passed.
 	opened bool
 }
@@ -66,87 +66,87 @@ type exchange struct {
 func (m *mocks) serve(call call.Call) {
 	m.served++
 	x := m.newExchange()
-	*x = exchange{order: m.served, call: call, sent: *m.now, deadline: traffic.Never}
+	*x = exchange{serial: m.served, call: call, sent: *m.now, deadline: traffic.Never}
 	if x.call.Args = nil; call.Timeout > 0 {
-		x.deadline = x.sent + min(call.Timeout, longest)
+		x.deadline = x.sent + min(call.Timeout, maxDuration)
 	}
-	from := m.sender(x)
-	latency, err := m.latency(from)
+	site := m.callSite(x)
+	latency, err := m.latency(site)
 	if err == nil {
-		err = m.answer(x, from)
+		err = m.answer(x, site)
 	}
 	m.err = cmp.Or(m.err, err)
-	if x.last.ID = call.ID; call.Trace && from.Action.Mock.Result != nil && x.last.Result != "" {
+	if x.last.ID = call.ID; call.Trace && site.Action.Mock.Result != nil && x.last.Result != "" {
 		x.last.Trace = "< " + x.last.Result
 	}
 	x.at, m.pending[call.ID] = x.sent+latency, x
-	heap.Push(&m.agenda, x)
+	heap.Push(&m.queue, x)
 }
 
 func (m *mocks) newExchange() (x *exchange) {
-	last := len(m.spare) - 1
+	last := len(m.free) - 1
 	if last < 0 {
 		return new(exchange)
 	}
-	x, m.spare = m.spare[last], m.spare[:last]
+	x, m.free = m.free[last], m.free[:last]
 	return x
 }
 
-func (m *mocks) sender(x *exchange) engine.CallSite {
-	from, _ := m.engine.CallSite(x.call.ID)
-	if from.Env.Draw += x.rounds << 44; from.Apart {
+func (m *mocks) callSite(x *exchange) engine.CallSite {
+	site, _ := m.engine.CallSite(x.call.ID)
+	if site.Env.Draw += x.rounds << 44; site.Apart {
 		// Such a client starts again under the same id, and would meet the same failure for ever.
-		from.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
+		site.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
 	}
-	return from
+	return site
 }
 
-func (m *mocks) latency(from engine.CallSite) (time.Duration, error) {
-	d, err := duration(from.Action.Mock.Latency, from.Env, cmp.Or(m.options.Latency[from.Action.Name], DefaultLatency))
-	return m.options.slowed(d, from), err
+func (m *mocks) latency(site engine.CallSite) (time.Duration, error) {
+	d, err := duration(site.Action.Mock.Latency, site.Env, cmp.Or(m.options.Latency[site.Action.Name], DefaultLatency))
+	return m.options.slowed(d, site), err
 }
 
 func duration(x *expr.Expr, env *expr.Env, d time.Duration) (_ time.Duration, err error) {
 	if x != nil {
 		d, err = x.Duration(env)
 	}
-	return min(max(d, shortest), longest), err
+	return min(max(d, minDuration), maxDuration), err
 }
 
-func (m *mocks) answer(x *exchange, from engine.CallSite) error {
-	a := from.Action
-	if fails, err := m.fails(from); fails || err != nil {
-		x.last = call.Reply{Status: call.StatusFailed, ErrorKind: injected, Error: "the rehearsal made it fail"}
+func (m *mocks) answer(x *exchange, site engine.CallSite) error {
+	a := site.Action
+	if fails, err := m.fails(site); fails || err != nil {
+		x.last = call.Reply{Status: call.StatusFailed, ErrorKind: injectedKind, Error: "the rehearsal made it fail"}
 		return err
 	}
-	result, messages, err := a.Mock.Eval(from.Env)
+	result, messages, err := a.Mock.Eval(site.Env)
 	if err != nil {
 		return err
 	}
-	x.last, x.messages, x.held = replyOf(a, result), messages, a.HeldOpen
+	x.last, x.messages, x.heldOpen = replyOf(a, result), messages, a.HeldOpen
 	if x.last.Status != call.StatusOK {
-		x.messages, x.held = nil, false
+		x.messages, x.heldOpen = nil, false
 	}
-	x.every, err = duration(a.Mock.Every, from.Env, defaultEvery)
+	x.every, err = duration(a.Mock.Every, site.Env, defaultEvery)
 	return err
 }
 
-func (m *mocks) fails(from engine.CallSite) (_ bool, err error) {
-	percent, written := 0.0, from.Action.Mock.FailPercent
+func (m *mocks) fails(site engine.CallSite) (_ bool, err error) {
+	percent, written := 0.0, site.Action.Mock.FailPercent
 	if written != nil {
-		if percent, err = written.Float(from.Env); err == nil && (percent < 0 || percent > 100) {
+		if percent, err = written.Float(site.Env); err == nil && (percent < 0 || percent > 100) {
 			err = &expr.Error{Range: written.Range(), Message: "fail_percent is not between 0 and 100"}
 		}
 	}
 	if written == nil || percent > 0 {
-		percent = max(percent, m.options.failPercent(from))
+		percent = max(percent, m.options.failPercent(site))
 	}
-	return percent > 0 && expr.UnitFloat(drawFor(from, drawFailure))*100 < percent, err
+	return percent > 0 && expr.UnitFloat(drawFor(site, drawFailure))*100 < percent, err
 }
 
 // drawFor depends on the client and its turn alone, as the draws of expressions do.
-func drawFor(from engine.CallSite, about uint64) uint64 {
-	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Draw), about)
+func drawFor(site engine.CallSite, purpose uint64) uint64 {
+	return expr.Mix(expr.Mix(site.Env.Seed, site.Env.Draw), purpose)
 }
 
 func replyOf(a *program.Action, result value.Value) call.Reply {
@@ -173,26 +173,26 @@ func (m *mocks) cancel(id uint64) {
 	if x.last.Status = call.StatusCancelled; !x.opened {
 		x.last = call.Reply{ID: id, Status: call.StatusCancelled}
 	}
-	x.at, x.messages, x.held = *m.now, nil, false
-	heap.Fix(&m.agenda, x.place)
+	x.at, x.messages, x.heldOpen = *m.now, nil, false
+	heap.Fix(&m.queue, x.index)
 }
 
 func (m *mocks) next() time.Duration {
-	if len(m.agenda) == 0 {
+	if len(m.queue) == 0 {
 		return traffic.Never
 	}
-	return m.agenda[0].due()
+	return m.queue[0].due()
 }
 
 // due returns the replies whose time has come. They are valid until it is next called.
 func (m *mocks) due() []call.Reply {
 	for m.replies = m.replies[:0]; m.next() <= *m.now; {
-		switch x := m.agenda[0]; {
+		switch x := m.queue[0]; {
 		case x.at > x.deadline:
 			m.finish(x, call.Reply{
 				ID: x.call.ID, Status: call.StatusFailed, ErrorKind: "timeout", Error: "the mock took longer than the timeout",
 			})
-		case x.held || len(x.messages) > 0:
+		case x.heldOpen || len(x.messages) > 0:
 			m.stream(x)
 		default:
 			m.finish(x, x.last)
@@ -205,16 +205,16 @@ func (m *mocks) finish(x *exchange, reply call.Reply) {
 	reply.Service = *m.now - x.sent
 	m.replies = append(m.replies, reply)
 	delete(m.pending, x.call.ID)
-	heap.Pop(&m.agenda)
-	m.spare = append(m.spare, x)
+	heap.Pop(&m.queue)
+	m.free = append(m.free, x)
 }
 
 // stream gives the next message. A held stream that has run out asks its mock again, with the state of now.
 func (m *mocks) stream(x *exchange) {
 	if x.opened && len(x.messages) == 0 {
 		x.rounds++
-		from := m.sender(x)
-		_, messages, err := from.Action.Mock.Eval(from.Env)
+		site := m.callSite(x)
+		_, messages, err := site.Action.Mock.Eval(site.Env)
 		x.messages, m.err = messages, cmp.Or(m.err, err)
 	}
 	if x.opened = true; len(x.messages) > 0 {
@@ -223,34 +223,34 @@ func (m *mocks) stream(x *exchange) {
 		})
 		x.messages = x.messages[1:]
 	}
-	if x.held || len(x.messages) > 0 {
+	if x.heldOpen || len(x.messages) > 0 {
 		x.at += x.every
 	}
-	heap.Fix(&m.agenda, x.place)
+	heap.Fix(&m.queue, x.index)
 }
 
 func (x *exchange) due() time.Duration { return min(x.at, x.deadline) }
 
-// agenda is a heap of exchanges, by when they are due.
-type agenda []*exchange
+// exchangeHeap is a heap of exchanges, by when they are due.
+type exchangeHeap []*exchange
 
-func (a agenda) Len() int { return len(a) }
+func (a exchangeHeap) Len() int { return len(a) }
 
-func (a agenda) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(a[i].due(), a[j].due()), cmp.Compare(a[i].order, a[j].order)) < 0
+func (a exchangeHeap) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(a[i].due(), a[j].due()), cmp.Compare(a[i].serial, a[j].serial)) < 0
 }
 
-func (a agenda) Swap(i, j int) {
+func (a exchangeHeap) Swap(i, j int) {
 	a[i], a[j] = a[j], a[i]
-	a[i].place, a[j].place = i, j
+	a[i].index, a[j].index = i, j
 }
 
-func (a *agenda) Push(v any) {
+func (a *exchangeHeap) Push(v any) {
 	x := v.(*exchange)
-	x.place, *a = len(*a), append(*a, x)
+	x.index, *a = len(*a), append(*a, x)
 }
 
-func (a *agenda) Pop() any {
+func (a *exchangeHeap) Pop() any {
 	last := len(*a) - 1
 	x := (*a)[last]
 	(*a)[last], *a = nil, (*a)[:last]

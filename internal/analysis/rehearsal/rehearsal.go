@@ -47,48 +47,48 @@ type Options struct {
 	// Observe is told what clients do, or what Only does, with times on the run's clock.
 	Observe func(engine.Event)
 	Only    *engine.ClientRef
-	// Abandon is asked now and then whether to cut the rehearsal off.
-	Abandon func() bool
+	// Cancelled is asked now and then whether to cut the rehearsal off.
+	Cancelled func() bool
 }
 
 // Result is how a rehearsal went.
 type Result struct {
 	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Tally covers.
-	Run   *state.Run
-	Tally *metrics.Set
-	// Cut is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
-	Cut bool
+	Run     *state.Run
+	Metrics *metrics.Set
+	// Truncated is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
+	Truncated bool
 	// PeakClients is the most that were active at the end of a second.
 	PeakClients int
 	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
 	PeakLeased map[string]int
 	Pools      []state.PoolStatus
-	// Blamed is the first violation of an invariant or failure of an expression, or nil.
-	Blamed *Failure
-	// Mistake is the first expression that failed, other than a mock's.
-	Mistake *engine.EvalFailure
+	// ClientFailure is the first violation of an invariant or failure of an expression, or nil.
+	ClientFailure *Failure
+	// EvalFailure is the first expression that failed, other than a mock's.
+	EvalFailure *engine.EvalFailure
 	// Err is the *expr.Error of a mock that could not be evaluated.
 	Err error
 }
 
 // Run rehearses a simulation. Where Simulation.MissingMocks finds fault, the result is an empty object.
 func Run(sim *program.Simulation, o Options) Result {
-	w := observed(sim, o)
+	w := newObservedWorld(sim, o)
 	w.play(func() bool { return false })
 	return w.result()
 }
 
-// observed returns a world whose events are on the run's clock. Some come before
+// newObservedWorld returns a world whose events are on the run's clock. Some come before
 // that has started, so it takes a first world to find out when it does.
-func observed(sim *program.Simulation, o Options) *world {
+func newObservedWorld(sim *program.Simulation, o Options) *world {
 	if observe := o.Observe; observe != nil {
 		quiet := o
 		quiet.Observe, quiet.OnSample = nil, nil
 		first := newWorld(sim, quiet)
 		first.play(func() bool { return first.record.Phase != state.Starting })
-		lead := first.startDelay()
+		delay := first.startDelay()
 		o.Observe = func(e engine.Event) {
-			e.At -= lead
+			e.At -= delay
 			observe(e)
 		}
 	}

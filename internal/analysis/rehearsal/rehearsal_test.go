@@ -44,7 +44,7 @@ simulation "main" {
 }`, action, more))
 }
 
-func summary(r Result) metrics.Summary { return r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared) }
+func summary(r Result) metrics.Summary { return r.Metrics.Summarize(r.Run.Elapsed, r.Run.Declared) }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
@@ -95,7 +95,7 @@ func TestHowMockedAttemptsEnd(t *testing.T) {
 	}{
 		"timeout":    {`timeout = "100ms"` + "\n" + `mock { latency = "101ms" }`, 0, 1, "timeout"},
 		"in time":    {`timeout = "100ms"` + "\n" + `mock { latency = "100ms" }`, 1, 0, ""},
-		"retries":    {`retry { attempts = 3 }` + "\n" + `mock { fail_percent = 100 }`, 0, 3, injected},
+		"retries":    {`retry { attempts = 3 }` + "\n" + `mock { fail_percent = 100 }`, 0, 3, injectedKind},
 		"status":     {`mock { result = { status = 503 } }`, 0, 1, "status_503"},
 		"expected":   {"expect = result.status == 409\nmock { result = { status = 409 } }", 1, 0, ""},
 		"impatience": {`impatience { after = "100ms" }` + "\n" + `mock { latency = "150ms" }`, 2, 0, ""},
@@ -128,7 +128,7 @@ func TestARunWithNoEndIsBounded(t *testing.T) {
 	between(t, "attempts in 30s", float64(summary(Run(sim, Options{For: 30 * time.Second})).Count), 299, 301)
 
 	r = Run(sim, Options{MaxWork: 1000})
-	equal(t, "cut", r.Cut, true)
+	equal(t, "cut", r.Truncated, true)
 	between(t, "seconds", r.Run.Elapsed.Seconds(), 5, 100)
 }
 
@@ -286,7 +286,7 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 	play := func(seed int64) string {
 		var text strings.Builder
 		encoder := json.NewEncoder(&text)
-		r := Run(simulation(t, market), Options{Seed: seed, Observe: func(e engine.Event) { _ = encoder.Encode(NewLine(e)) }})
+		r := Run(simulation(t, market), Options{Seed: seed, Observe: func(e engine.Event) { _ = encoder.Encode(NewTraceLine(e)) }})
 		if err := encoder.Encode([]any{r.Run, summary(r), r.Pools}); err != nil {
 			t.Fatal(err)
 		}
@@ -302,7 +302,7 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 
 func TestAMockThatFailsEndsTheRehearsal(t *testing.T) {
 	r := Run(working(t, "mock { result = { body = state.last.id } }", ""), Options{})
-	if !r.Cut || r.Err == nil || !strings.HasPrefix(r.Err.Error(), "main.sim.hcl:5: ") {
+	if !r.Truncated || r.Err == nil || !strings.HasPrefix(r.Err.Error(), "main.sim.hcl:5: ") {
 		t.Fatalf("got %v, want an error at line 5", r.Err)
 	}
 }
@@ -311,8 +311,8 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	sim := working(t, "set = { n = self.id == 4 && self.session == 30 ? state.last.id : 1 }", `duration = "1m"`)
 	r := Run(sim, Options{})
 	equal(t, "result", r.Run.Result, state.ResultFailed)
-	equal(t, "client", *r.Blamed.Client, engine.ClientRef{Population: "p", ID: 4})
-	steps := LastSteps(sim, Options{}, r.Blamed)
+	equal(t, "client", *r.ClientFailure.Client, engine.ClientRef{Population: "p", ID: 4})
+	steps := LastSteps(sim, Options{}, r.ClientFailure)
 	equal(t, "steps", len(steps), shownSteps)
 	equal(t, "another client's", slices.ContainsFunc(steps, func(e engine.Event) bool { return e.Client.ID != 4 }), false)
 	equal(t, "the last failed", steps[len(steps)-1].Error != "", true)

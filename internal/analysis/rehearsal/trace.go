@@ -14,31 +14,31 @@ var eventNames = map[engine.EventKind]string{
 	engine.Finished: "session",
 }
 
-// Line is an event as a trace holds it, through encoding/json.
-type Line struct {
+// TraceLine is an event as a trace holds it, through encoding/json.
+type TraceLine struct {
 	// AtS is on the run's clock, and so negative while the pools and shared clients get ready.
-	AtS        float64  `json:"at_s"`
-	Population string   `json:"population"`
-	Client     int64    `json:"client_id"`
-	Event      string   `json:"event"`
-	Name       string   `json:"name,omitempty"`
-	In         string   `json:"in,omitempty"`
-	TookMs     float64  `json:"took_ms,omitempty"`
-	Reply      string   `json:"reply,omitempty"`
-	Error      string   `json:"error,omitempty"`
-	Changes    []Change `json:"changes,omitempty"`
+	AtS        float64       `json:"at_s"`
+	Population string        `json:"population"`
+	Client     int64         `json:"client_id"`
+	Event      string        `json:"event"`
+	Name       string        `json:"name,omitempty"`
+	In         string        `json:"in,omitempty"`
+	TookMs     float64       `json:"took_ms,omitempty"`
+	Reply      string        `json:"reply,omitempty"`
+	Error      string        `json:"error,omitempty"`
+	Changes    []TraceChange `json:"changes,omitempty"`
 }
 
-// Change is a new value of a state name, as JSON text that is masked.
-type Change struct {
+// TraceChange is a new value of a state name, as JSON text that is masked.
+type TraceChange struct {
 	Name   string `json:"name"`
 	Before string `json:"before"`
 	After  string `json:"after"`
 }
 
-// NewLine returns an event's line, with times to the microsecond.
-func NewLine(e engine.Event) Line {
-	l := Line{
+// NewTraceLine returns an event's line, with times to the microsecond.
+func NewTraceLine(e engine.Event) TraceLine {
+	l := TraceLine{
 		AtS: float64(e.At.Microseconds()) / 1e6, Population: e.Client.Population, Client: e.Client.ID,
 		Event: eventNames[e.Kind], Name: e.Name, In: e.Source, Reply: strings.TrimPrefix(e.Exchange, "< "), Error: e.Error,
 	}
@@ -46,7 +46,7 @@ func NewLine(e engine.Event) Line {
 		l.TookMs = float64(e.Took.Microseconds()) / 1e3
 	}
 	for _, c := range e.Changes {
-		l.Changes = append(l.Changes, Change(c))
+		l.Changes = append(l.Changes, TraceChange(c))
 	}
 	return l
 }

@@ -9,51 +9,51 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Unjudged is a check of the configuration that a rehearsal does not make.
-type Unjudged struct {
+// SkippedCheck is a check of the configuration that a rehearsal does not make.
+type SkippedCheck struct {
 	// Address is such as "pool.riders.check.card".
 	Address string `json:"address"`
 	// Reason is for people, and may be reworded.
 	Reason string `json:"reason"`
 }
 
-// NotJudged lists the checks of a simulation that a rehearsal with these options leaves out.
-func NotJudged(sim *program.Simulation, o Options) []Unjudged {
+// SkippedChecks lists the checks of a simulation that a rehearsal with these options leaves out.
+func SkippedChecks(sim *program.Simulation, o Options) []SkippedCheck {
 	all := providerChecks(sim)
 	for _, f := range sim.Faults {
-		all = append(all, Unjudged{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
+		all = append(all, SkippedCheck{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
 	}
 	const varied = "not judged, as the seed was varied"
 	for _, t := range sim.Thresholds {
 		if o.varied() {
-			all = append(all, Unjudged{"threshold." + t.Name, varied})
+			all = append(all, SkippedCheck{"threshold." + t.Name, varied})
 		} else if o.endsBefore(t) {
 			reason := "not judged, as its window begins at " + value.FormatDuration(t.Window.After) + ", beyond -for"
-			all = append(all, Unjudged{"threshold." + t.Name, reason})
+			all = append(all, SkippedCheck{"threshold." + t.Name, reason})
 		}
 	}
 	if !o.varied() {
 		return all
 	}
 	for _, g := range sim.Guardrails {
-		all = append(all, Unjudged{"guardrail." + g.Name, varied})
+		all = append(all, SkippedCheck{"guardrail." + g.Name, varied})
 	}
 	for _, i := range sim.Declared.Invariants {
 		if i.Kind == state.Sometimes {
-			all = append(all, Unjudged{"client." + i.Client + ".invariant." + i.Name, varied})
+			all = append(all, SkippedCheck{"client." + i.Client + ".invariant." + i.Name, varied})
 		}
 	}
 	return all
 }
 
-func providerChecks(sim *program.Simulation) []Unjudged {
+func providerChecks(sim *program.Simulation) []SkippedCheck {
 	const reason = "not made: it is a provider's check, and a rehearsal calls no provider. Items were used without it"
-	all := []Unjudged{}
+	all := []SkippedCheck{}
 	for _, p := range sim.UsedPools() {
 		for _, check := range p.Checks {
 			isCheck := func(a *program.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
 			if slices.ContainsFunc(p.Restoration.Actions, isCheck) {
-				all = append(all, Unjudged{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
+				all = append(all, SkippedCheck{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
 			}
 		}
 	}

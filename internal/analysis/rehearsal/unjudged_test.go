@@ -18,7 +18,7 @@ threshold "late" {
 }`)
 	addresses := func(o Options) string {
 		var all []string
-		for _, check := range NotJudged(sim, o) {
+		for _, check := range SkippedChecks(sim, o) {
 			all = append(all, check.Address)
 		}
 		return strings.Join(all, " ")

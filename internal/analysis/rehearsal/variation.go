@@ -36,17 +36,17 @@ type Variation struct {
 	// Vary gives the load's actions more failures, and other delays.
 	Vary bool
 	// Lean lists the ways to favour.
-	Lean []Way
+	Lean []BehaviorEdge
 }
 
-// Way is an edge of a behavior.
-type Way struct {
+// BehaviorEdge is an edge of a behavior.
+type BehaviorEdge struct {
 	Behavior string
 	state.Edge
 }
 
 // String is such as "browse.look.2" for a second branch, or "browse.look.on_failure".
-func (w Way) String() string {
+func (w BehaviorEdge) String() string {
 	last := string(w.Kind)
 	if w.Kind == state.EdgeBranch {
 		last = strconv.Itoa(w.Branch)
@@ -54,28 +54,28 @@ func (w Way) String() string {
 	return w.Behavior + "." + w.From + "." + last
 }
 
-// ways lists those that can be favoured.
-func ways(sim *program.Simulation) (all []Way) {
+// choiceEdges lists those that can be favoured.
+func choiceEdges(sim *program.Simulation) (all []BehaviorEdge) {
 	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
 		edges := sim.Declared.Edges[behavior]
 		for _, edge := range edges {
 			if metrics.IsChoice(edge, edges) && edge.Kind != state.EdgeOnTimeout {
-				all = append(all, Way{behavior, edge})
+				all = append(all, BehaviorEdge{behavior, edge})
 			}
 		}
 	}
 	return all
 }
 
-// ParseWay is the reverse of Way.String.
-func ParseWay(sim *program.Simulation, name string) (Way, error) {
+// ParseEdge is the reverse of Way.String.
+func ParseEdge(sim *program.Simulation, name string) (BehaviorEdge, error) {
 	var names []string
-	for _, w := range ways(sim) {
+	for _, w := range choiceEdges(sim) {
 		if names = append(names, w.String()); w.String() == name {
 			return w, nil
 		}
 	}
-	return Way{},
+	return BehaviorEdge{},
 		fmt.Errorf("simulation.%s has no branch %q to lean towards.%s", sim.Name, name, suggest.Hint(name, names))
 }
 
@@ -100,31 +100,31 @@ func (v Variation) edgesByBehavior() map[string][]state.Edge {
 	return edges
 }
 
-func (o *Options) pick(about string, from engine.CallSite, n int) uint64 {
-	return expr.Mix(expr.Mix(uint64(o.Seed), expr.Hash(about)), expr.Hash(from.Action.Name)) % uint64(n)
+func (o *Options) pick(purpose string, site engine.CallSite, n int) uint64 {
+	return expr.Mix(expr.Mix(uint64(o.Seed), expr.Hash(purpose)), expr.Hash(site.Action.Name)) % uint64(n)
 }
 
-func (o *Options) failPercent(from engine.CallSite) float64 {
+func (o *Options) failPercent(site engine.CallSite) float64 {
 	switch {
-	case from.Apart:
+	case site.Apart:
 		return 0
-	case slices.ContainsFunc(o.Lean, func(w Way) bool {
-		return w.Kind == state.EdgeOnFailure && w.Behavior == from.Behavior && w.From == from.Step
+	case slices.ContainsFunc(o.Lean, func(w BehaviorEdge) bool {
+		return w.Kind == state.EdgeOnFailure && w.Behavior == site.Behavior && w.From == site.Step
 	}):
 		return leanFailPercent
 	case o.Vary:
-		return failPercents[o.pick("failures", from, len(failPercents))]
+		return failPercents[o.pick("failures", site, len(failPercents))]
 	}
 	return 0
 }
 
-func (o *Options) slowed(d time.Duration, from engine.CallSite) time.Duration {
-	if !o.Vary || from.Apart {
+func (o *Options) slowed(d time.Duration, site engine.CallSite) time.Duration {
+	if !o.Vary || site.Apart {
 		return d
 	}
-	factor := slowdowns[o.pick("delays", from, len(slowdowns))]
-	if factor > 1 && expr.UnitFloat(drawFor(from, expr.Hash("stall"))) < stallShare {
+	factor := slowdowns[o.pick("delays", site, len(slowdowns))]
+	if factor > 1 && expr.UnitFloat(drawFor(site, expr.Hash("stall"))) < stallShare {
 		factor *= stallFactor
 	}
-	return time.Duration(min(float64(d)*factor, float64(longest)))
+	return time.Duration(min(float64(d)*factor, float64(maxDuration)))
 }

@@ -20,7 +20,7 @@ const (
 	// config is the name under which the simulation is applied.
 	config = "rehearsal"
 	// noTimeout is a heartbeat_timeout that never runs out.
-	noTimeout = longest
+	noTimeout = maxDuration
 )
 
 // world is one rehearsal: a node with its engine, on virtual time. The node's store is in memory and answers at once,
@@ -107,7 +107,7 @@ func (w *world) play(enough func() bool) {
 		if len(w.events) > 0 || w.now >= w.nodeDue {
 			w.stopIfOverdue()
 			w.stepNode()
-			if w.isOver() || enough() || w.Abandon != nil && w.Abandon() {
+			if w.isOver() || enough() || w.Cancelled != nil && w.Cancelled() {
 				return
 			}
 		}
@@ -242,10 +242,10 @@ func bindToMocks(rev *engine.Revision) {
 }
 
 func (w *world) result() Result {
-	blamed := w.firstClientFailure()
+	clientFailure := w.firstClientFailure()
 	return Result{
-		Run: w.verdict(blamed), Tally: &w.total, Cut: !w.record.Phase.Ended(),
+		Run: w.verdict(clientFailure), Metrics: &w.total, Truncated: !w.record.Phase.Ended(),
 		PeakClients: w.peakClients, PeakLeased: w.host.peakLeased, Pools: w.pools(),
-		Blamed: blamed, Mistake: w.engine.FirstEvalFailure(), Err: w.mocks.err,
+		ClientFailure: clientFailure, EvalFailure: w.engine.FirstEvalFailure(), Err: w.mocks.err,
 	}
 }

@@ -99,7 +99,7 @@ func (s *Store) measureCapacity(ctx context.Context) (limited bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	account, err := ask(ctx, s, s.js.AccountInfo)
+	account, err := retryRead(ctx, s, s.js.AccountInfo)
 	if err != nil {
 		return false, err
 	}
@@ -136,7 +136,7 @@ func (st stream) checkStreamSpace(ctx context.Context, fraction float64, size in
 		return nil
 	}
 	// A heartbeat must not wait for an election here, so on a timeout the estimate is used.
-	ctx, cancel := context.WithTimeout(ctx, quickTry)
+	ctx, cancel := context.WithTimeout(ctx, shortAttempt)
 	defer cancel()
 	info, err := st.fetchInfo(ctx)
 	if fits, _ := st.usage.Check(fraction, size); fits {

@@ -91,7 +91,7 @@ func (s *Store) putObject(
 			}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, quickTry)
+	ctx, cancel := context.WithTimeout(ctx, shortAttempt)
 	defer cancel()
 	_ = s.objects.purge(ctx, s.chunkSubject(o), 0) // at worst the chunks waste space
 	return err

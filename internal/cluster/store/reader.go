@@ -67,7 +67,7 @@ func (r *reader) consume(ctx context.Context, after uint64, deliveries chan<- de
 		FilterSubjects: []string{r.filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq: after + 1, InactiveThreshold: consumerIdleTimeout, MaxResetAttempts: 1,
 	})
-	refused := errorCode(err) != 0 && !passing(err)
+	refused := errorCode(err) != 0 && !isTransient(err)
 	if ctx.Err() == nil {
 		r.consumerRefused.Store(refused)
 	}
@@ -204,7 +204,7 @@ func (r *reader) follow(ctx context.Context, upToDate func(time.Time) error) (er
 		case p := <-polls:
 			err = r.handlePoll(ctx, p, upToDate)
 		}
-		if passing(err) && ctx.Err() == nil {
+		if isTransient(err) && ctx.Err() == nil {
 			err = nil // the next poll retries
 		}
 	}
@@ -240,7 +240,7 @@ func (r *reader) pollLoop(ctx context.Context, polls chan<- poll) {
 		wait = embeddedPollInterval
 	}
 	for answered := time.Now(); r.store.pause(ctx, wait) == nil; wait = r.pollInterval() {
-		pollCtx, cancel := context.WithTimeout(ctx, tryLimit(answered))
+		pollCtx, cancel := context.WithTimeout(ctx, attemptTimeout(answered))
 		p, err := r.poll(pollCtx, r.filter, r.continuity != nil)
 		cancel()
 		if err == nil {

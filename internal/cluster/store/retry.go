@@ -14,15 +14,15 @@ import (
 
 const (
 	// A cluster that is electing drops requests without a word, so each is sent again after
-	// quickTry. Once an election would be over, the store is taken to be slow and gets slowTry.
-	quickTry     = time.Second
-	slowTry      = 5 * time.Second
+	// shortAttempt. Once an election would be over, the store is taken to be slow and gets longAttempt.
+	shortAttempt = time.Second
+	longAttempt  = 5 * time.Second
 	electionTime = 15 * time.Second
-	// slowestLink, in bytes a second, gives a large request more time.
-	slowestLink = 256 << 10
-	retryPause  = 50 * time.Millisecond
-	// outage is how long a request whose context has no deadline is tried for.
-	outage = 20 * time.Second
+	// minBandwidth, in bytes a second, gives a large request more time.
+	minBandwidth = 256 << 10
+	retryPause   = 50 * time.Millisecond
+	// defaultRetryTime is how long a request whose context has no deadline is tried for.
+	defaultRetryTime = 20 * time.Second
 )
 
 // The server's codes for a cluster that is between leaders, or between a write and its commit.
@@ -38,30 +38,30 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 	}
 	_, bounded := ctx.Deadline()
 	for began := time.Now(); ; {
-		try, cancel := context.WithTimeout(ctx, tryLimit(began)+time.Duration(size)*time.Second/slowestLink)
+		try, cancel := context.WithTimeout(ctx, attemptTimeout(began)+time.Duration(size)*time.Second/minBandwidth)
 		err := s.conn.UnlessDenied(try, request)
 		cancel()
-		if !passing(err) && !s.tooNew(err) {
+		if !isTransient(err) && !s.isNewStreamMissing(err) {
 			return err
 		}
 		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, errDisconnected) {
 			return over
-		} else if over != nil || !bounded && time.Since(began) > outage {
-			return s.silence(err)
+		} else if over != nil || !bounded && time.Since(began) > defaultRetryTime {
+			return s.noAnswerError(err)
 		}
 	}
 }
 
-// tryLimit is how long to wait for one answer, when there has been none since a given time.
-func tryLimit(since time.Time) time.Duration {
+// attemptTimeout is how long to wait for one answer, when there has been none since a given time.
+func attemptTimeout(since time.Time) time.Duration {
 	if time.Since(since) > electionTime {
-		return slowTry
+		return longAttempt
 	}
-	return quickTry
+	return shortAttempt
 }
 
-// ask is retry for a small request with an answer.
-func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
+// retryRead is retry for a small request with an answer.
+func retryRead[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
 	err = s.retry(ctx, 0, func(ctx context.Context) (err error) {
 		answer, err = request(ctx)
 		return err
@@ -69,7 +69,7 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 	return answer, err
 }
 
-func (s *Store) silence(last error) error {
+func (s *Store) noAnswerError(last error) error {
 	if refusal := s.ConnectionRejection(); refusal != nil {
 		return fmt.Errorf("%w (%w): %w", errDisconnected, context.DeadlineExceeded, refusal)
 	}
@@ -82,8 +82,8 @@ func (s *Store) silence(last error) error {
 	return fmt.Errorf("the store does not answer (%w): a cluster needs most of its nodes running", last)
 }
 
-// passing reports whether an error may be gone once the store has a leader and a connection again.
-func passing(err error) bool {
+// isTransient reports whether an error may be gone once the store has a leader and a connection again.
+func isTransient(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		switch refusal.ErrorCode {
 		case jetstream.JSErrCodeJetStreamNotEnabled, jetstream.JSErrCodeJetStreamNotEnabledForAccount,
@@ -104,10 +104,10 @@ func passing(err error) bool {
 	return broken
 }
 
-// tooNew reports whether a stream may only seem to be missing: one node can
+// isNewStreamMissing reports whether a stream may only seem to be missing: one node can
 // serve a new stream before the cluster's leader has it in its own list.
-func (s *Store) tooNew(err error) bool {
-	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.boundAt) < slowTry
+func (s *Store) isNewStreamMissing(err error) bool {
+	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.boundAt) < longAttempt
 }
 
 func (s *Store) pause(ctx context.Context, d time.Duration) error {

@@ -94,7 +94,7 @@ func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, e
 func (s *Store) bind(ctx context.Context, create bool) (err error) {
 	var account *jetstream.AccountInfo
 	if s.shared {
-		if account, err = ask(ctx, s, s.js.AccountInfo); err != nil {
+		if account, err = retryRead(ctx, s, s.js.AccountInfo); err != nil {
 			return explainBind(err)
 		}
 	}
@@ -171,13 +171,13 @@ func (s *Store) bindStream(
 
 // lookUpStream returns a new handle, with fresh information. Calling Info on a shared handle would be a data race.
 func (s *Store) lookUpStream(ctx context.Context, name string) (jetstream.Stream, error) {
-	return ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, name) })
+	return retryRead(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, name) })
 }
 
 func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	return ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
+	return retryRead(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
 		created, err := s.js.CreateStream(ctx, config)
-		if err != nil && !passing(err) {
+		if err != nil && !isTransient(err) {
 			if existing, err := s.js.Stream(ctx, config.Name); !errors.Is(err, jetstream.ErrStreamNotFound) {
 				return existing, err // another process created it at the same time
 			}
@@ -196,7 +196,7 @@ func (s *Store) chooseSizing(ctx context.Context, account *jetstream.AccountInfo
 	}
 	// A cluster name does not prove that JetStream can replicate, since every leaf node has one. So ask for a
 	// replicated consumer of the stream that does not exist yet: a single server rejects the replicas first.
-	_, err := ask(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
+	_, err := retryRead(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.js.CreateOrUpdateConsumer(ctx, s.layout.Control.Config.Name, jetstream.ConsumerConfig{
 			FilterSubject: s.layout.Control.Prefix + probeToken, Replicas: streams.ClusterReplicas,
 			InactiveThreshold: consumerIdleTimeout,

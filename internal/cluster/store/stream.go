@@ -113,7 +113,7 @@ func (st stream) replicas() int { return max(st.CachedInfo().Config.Replicas, 1)
 
 // latest returns the newest message that matches a filter, or nil.
 func (st stream) latest(ctx context.Context, filter string) (*message, error) {
-	return ask(ctx, st.store, func(ctx context.Context) (*message, error) { return st.tryLatest(ctx, filter) })
+	return retryRead(ctx, st.store, func(ctx context.Context) (*message, error) { return st.tryLatest(ctx, filter) })
 }
 
 // tryLatest is like latest, but does not retry.
@@ -124,7 +124,7 @@ func (st stream) tryLatest(ctx context.Context, filter string) (*message, error)
 
 // next returns the oldest message after a sequence number that matches a filter, or nil.
 func (st stream) next(ctx context.Context, filter string, after uint64) (*message, error) {
-	return ask(ctx, st.store, func(ctx context.Context) (*message, error) {
+	return retryRead(ctx, st.store, func(ctx context.Context) (*message, error) {
 		m, err := st.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
 		return m, ignore(err, jetstream.ErrMsgNotFound)
 	})
@@ -215,13 +215,13 @@ func (st stream) compareAndSwap(ctx context.Context, m *nats.Msg, revision uint6
 			return 0, found, errConflict
 		case revisionOf(found) < revision && time.Since(behindSince) > maxReplicaLag:
 			return 0, nil, state.ErrReplaced
-		case tries >= 3 && time.Since(began) > outage:
+		case tries >= 3 && time.Since(began) > defaultRetryTime:
 			return 0, nil, err
 		}
 		// The conflicting write has not been committed yet.
 		err = st.store.pause(ctx, retryPause)
 		if errors.Is(err, context.DeadlineExceeded) && st.store.shared {
-			return 0, nil, st.store.silence(err)
+			return 0, nil, st.store.noAnswerError(err)
 		} else if err != nil {
 			return 0, nil, err
 		}

@@ -49,7 +49,7 @@ func readEntry[T any](ctx context.Context, t tier, m *message, into *T) error {
 		if err != nil {
 			return err
 		}
-		part, err := ask(ctx, t.store, func(ctx context.Context) (*message, error) { return t.GetMsg(ctx, sequence) })
+		part, err := retryRead(ctx, t.store, func(ctx context.Context) (*message, error) { return t.GetMsg(ctx, sequence) })
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return errPartsExpired
 		} else if err != nil {
@@ -106,7 +106,7 @@ func (t tier) drop(ctx context.Context, run string, through uint64) error {
 
 // runs returns the ids of the runs that have entries.
 func (t tier) runs(ctx context.Context) (map[string]bool, error) {
-	info, err := ask(ctx, t.store, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+	info, err := retryRead(ctx, t.store, func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		handle, err := t.store.js.Stream(ctx, t.name()) // a new handle, since Info modifies it
 		if err != nil {
 			return nil, err

@@ -64,7 +64,7 @@ type Result struct {
 	Failure   *rehearsal.Failure
 	LastSteps []engine.Event
 	// NotJudged are the checks that this seed left out.
-	NotJudged []rehearsal.Unjudged
+	NotJudged []rehearsal.SkippedCheck
 }
 
 // Verdict is the result over all the seeds that were tried. Run.Result is that of one seed.
@@ -103,7 +103,7 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error
 			Detail: "The mock could not be evaluated: " + at.Message + ".",
 		})
 	}
-	r.NotJudged = rehearsal.NotJudged(sim, r.Options)
+	r.NotJudged = rehearsal.SkippedChecks(sim, r.Options)
 	r.LastSteps = rehearsal.LastSteps(sim, r.Options, r.Failure)
 	return r, ctx.Err()
 }
@@ -127,14 +127,14 @@ func chooseSimulation(p *program.Program, name string) (*program.Simulation, err
 func (o Options) resolve(ctx context.Context, sim *program.Simulation) (rehearsal.Options, error) {
 	resolved := rehearsal.Options{
 		Seed: config.NewRunSpec(sim).Seed, For: o.For, Getenv: os.LookupEnv,
-		Abandon: func() bool { return ctx.Err() != nil },
+		Cancelled: func() bool { return ctx.Err() != nil },
 	}
 	resolved.Vary = o.Vary
 	if o.Seed != nil {
 		resolved.Seed = *o.Seed
 	}
 	for _, name := range o.Lean {
-		branch, err := rehearsal.ParseWay(sim, name)
+		branch, err := rehearsal.ParseEdge(sim, name)
 		if err != nil {
 			return resolved, err
 		}
@@ -157,7 +157,7 @@ func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) er
 		r.Result = rehearsal.Run(sim, r.Options)
 	}
 	if r.Explored == nil {
-		r.Failure = r.Blamed
+		r.Failure = r.ClientFailure
 	}
 	return errors.Join(ctx.Err(), err)
 }
@@ -166,10 +166,10 @@ func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) er
 func (r *Result) trace(ctx context.Context, sim *program.Simulation, out io.Writer) (err error) {
 	o, encoder := r.Options, json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	o.Abandon = func() bool { return err != nil || ctx.Err() != nil }
+	o.Cancelled = func() bool { return err != nil || ctx.Err() != nil }
 	o.Observe = func(e engine.Event) {
 		if err == nil {
-			err = encoder.Encode(rehearsal.NewLine(e))
+			err = encoder.Encode(rehearsal.NewTraceLine(e))
 		}
 	}
 	r.Result = rehearsal.Run(sim, o)

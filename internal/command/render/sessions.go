@@ -113,7 +113,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 	}
 	p := out.palette()
 	if r.Explored == nil || r.Failure != nil {
-		fmt.Print(report.New(r.Run, r.Tally).AsRehearsal().Text(out.Color(os.Stdout)))
+		fmt.Print(report.New(r.Run, r.Metrics).AsRehearsal().Text(out.Color(os.Stdout)))
 		if len(r.Pools) > 0 {
 			fmt.Println()
 		}
@@ -146,7 +146,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 }
 
 // checksNotMade lists a pool's checks that the rehearsal skipped. Its counts alone would suggest healthy items.
-func checksNotMade(p termfmt.Palette, poolName string, checks []rehearsal.Unjudged) (text string) {
+func checksNotMade(p termfmt.Palette, poolName string, checks []rehearsal.SkippedCheck) (text string) {
 	for _, check := range checks {
 		if name, ok := strings.CutPrefix(check.Address, state.PoolAddress(poolName)+".check."); ok {
 			text += gutter + p.Warn("check "+termfmt.Safe(name)+" not made")
@@ -155,7 +155,7 @@ func checksNotMade(p termfmt.Palette, poolName string, checks []rehearsal.Unjudg
 	return text
 }
 
-func notJudgedText(p termfmt.Palette, checks []rehearsal.Unjudged) string {
+func notJudgedText(p termfmt.Palette, checks []rehearsal.SkippedCheck) string {
 	if len(checks) == 0 {
 		return ""
 	}
@@ -188,15 +188,15 @@ func seedsText(p termfmt.Palette, r *rehearse.Result) string {
 type rehearsalJSON struct {
 	report.Report
 	Pools     map[string]state.ItemCounts `json:"pools"`
-	NotJudged []rehearsal.Unjudged        `json:"not_judged"`
+	NotJudged []rehearsal.SkippedCheck    `json:"not_judged"`
 	Replay    string                      `json:"replay"`
 	Failure   *failureJSON                `json:"failure,omitempty"`
 	Seeds     *seedsJSON                  `json:"seeds,omitempty"`
 }
 
 type failureJSON struct {
-	Reason    string           `json:"reason"`
-	LastSteps []rehearsal.Line `json:"last_steps"`
+	Reason    string                `json:"reason"`
+	LastSteps []rehearsal.TraceLine `json:"last_steps"`
 }
 
 type seedsJSON struct {
@@ -209,14 +209,14 @@ type seedsJSON struct {
 
 func newRehearsalJSON(r *rehearse.Result, replay string) rehearsalJSON {
 	j := rehearsalJSON{Pools: map[string]state.ItemCounts{}, NotJudged: r.NotJudged, Replay: replay}
-	j.Report = report.New(r.Run, r.Tally).AsRehearsal()
+	j.Report = report.New(r.Run, r.Metrics).AsRehearsal()
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts
 	}
 	if r.Failure != nil {
-		j.Failure = &failureJSON{r.Failure.Reason, []rehearsal.Line{}}
+		j.Failure = &failureJSON{r.Failure.Reason, []rehearsal.TraceLine{}}
 		for _, e := range r.LastSteps {
-			j.Failure.LastSteps = append(j.Failure.LastSteps, rehearsal.NewLine(e))
+			j.Failure.LastSteps = append(j.Failure.LastSteps, rehearsal.NewTraceLine(e))
 		}
 	}
 	if r.Explored != nil {
@@ -230,9 +230,9 @@ func newRehearsalJSON(r *rehearse.Result, replay string) rehearsalJSON {
 
 func newSeedsJSON(r *rehearse.Result) seedsJSON {
 	x := r.Explored
-	coverage := x.Tally.Coverage(r.Run.Declared)
-	s := seedsJSON{First: x.First, Tried: x.Tried, Steps: coverage.Steps, Branches: coverage.Branches}
-	if x.Failure != nil && !x.Unmet {
+	coverage := x.Metrics.Coverage(r.Run.Declared)
+	s := seedsJSON{First: x.FirstSeed, Tried: x.Tried, Steps: coverage.Steps, Branches: coverage.Branches}
+	if x.Failure != nil && !x.NeverChecked {
 		s.Failing = &r.Options.Seed
 	}
 	return s
