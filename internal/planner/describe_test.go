@@ -69,9 +69,9 @@ func TestEveryPopulationSettingIsCompared(t *testing.T) {
 		"repeat":              func(_, p *program.Population) { p.Load = p.Load.Repeat(nil) },
 		"timezone":            func(_, p *program.Population) { p.Load = p.Load.Repeat(time.UTC) },
 	} {
-		program := programWithSecret("")
-		alter(program.Simulations[0].Populations[0], program.Simulations[0].Populations[1])
-		if text := planner.Diff(planner.NewDesired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text,
+		prog := programWithSecret("")
+		alter(prog.Simulations[0].Populations[0], prog.Simulations[0].Populations[1])
+		if text := planner.Diff(planner.NewDesired(prog, nil), current, time.Time{}).Text(false); !strings.Contains(text,
 			" "+want+" ") {
 			t.Errorf("no %q in\n%s", want, text)
 		}
@@ -79,7 +79,7 @@ func TestEveryPopulationSettingIsCompared(t *testing.T) {
 }
 
 func TestAPlanLeavesOutDefaults(t *testing.T) {
-	program := compiletest.Program(t, `
+	prog := compiletest.Program(t, `
 behavior "b" {
   step "s" { think = "1s" }
 }
@@ -93,7 +93,7 @@ simulation "s" {
     arrivals  = 1
   }
 }`)
-	for name, p := range planner.NewDesired(program, nil).Simulations["s"].Populations {
+	for name, p := range planner.NewDesired(prog, nil).Simulations["s"].Populations {
 		if len(p.Settings) > 0 {
 			t.Errorf("%s shows %v", name, p.Settings)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/planner"
+	"github.com/simload/simload/internal/state"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -48,8 +49,8 @@ func chicago() planner.Simulation {
 	}
 }
 
-// scene is chicago, unchanged and 12 minutes into its run, for a case to alter.
-type scene struct {
+// scenario is chicago, unchanged and 12 minutes into its run, for a case to alter.
+type scenario struct {
 	want            planner.Simulation
 	riders, lookers planner.Population
 	run             planner.CurrentRun
@@ -57,9 +58,9 @@ type scene struct {
 	halted          bool
 }
 
-func plan(t *testing.T, alter func(*scene)) planner.Plan {
+func plan(t *testing.T, alter func(*scenario)) planner.Plan {
 	t.Helper()
-	s := scene{want: chicago(), run: planner.CurrentRun{
+	s := scenario{want: chicago(), run: planner.CurrentRun{
 		Phase: "running", StartedAt: now.Add(-12*time.Minute - 300*time.Millisecond), Active: map[string]int{"riders": 50},
 	}}
 	s.riders, s.lookers = s.want.Populations["riders"], s.want.Populations["lookers"]
@@ -79,32 +80,34 @@ func plan(t *testing.T, alter func(*scene)) planner.Plan {
 	return planner.Diff(d, c, now)
 }
 
-var cases = map[string]func(*scene){
-	"unchanged":        func(*scene) {},
-	"create":           func(s *scene) { s.fresh = true },
-	"delete":           func(s *scene) { s.removed = true },
-	"seed":             func(s *scene) { s.want.Seed, s.want.Duration = nil, new(time.Minute) },
-	"finished":         func(s *scene) { s.run.Phase = "finished" },
-	"draining":         func(s *scene) { s.run.Phase = "draining" },
-	"lost":             func(s *scene) { s.run.Phase = "lost" },
-	"halted":           func(s *scene) { s.halted = true },
-	"duration_passed":  func(s *scene) { s.want.Duration = new(10 * time.Minute) },
-	"curve_jump":       func(s *scene) { s.lookers.Load, s.riders.Load = peak(40, 40*time.Minute), peak(1000, time.Hour) },
-	"curve_over":       func(s *scene) { s.lookers.Load = peak(20, time.Minute) },
-	"curve_to_number":  func(s *scene) { s.lookers.Load = planner.Load{Number: 0.4} },
-	"fewer_mid_ramp":   func(s *scene) { s.run.Active["riders"], s.riders.Load.Number, s.riders.DrainRate = 30, 20, 4 },
-	"escapes_are_text": func(s *scene) { s.want.Params = []planner.Setting{setting("a\x1b[2J", "b\nc")} },
-	"in_place": func(s *scene) {
+var cases = map[string]func(*scenario){
+	"unchanged":       func(*scenario) {},
+	"create":          func(s *scenario) { s.fresh = true },
+	"delete":          func(s *scenario) { s.removed = true },
+	"seed":            func(s *scenario) { s.want.Seed, s.want.Duration = nil, new(time.Minute) },
+	"finished":        func(s *scenario) { s.run.Phase = "finished" },
+	"draining":        func(s *scenario) { s.run.Phase = "draining" },
+	"lost":            func(s *scenario) { s.run.Phase = "lost" },
+	"halted":          func(s *scenario) { s.halted = true },
+	"duration_passed": func(s *scenario) { s.want.Duration = new(10 * time.Minute) },
+	"curve_jump": func(s *scenario) {
+		s.lookers.Load, s.riders.Load = peak(40, 40*time.Minute), peak(1000, time.Hour)
+	},
+	"curve_over":       func(s *scenario) { s.lookers.Load = peak(20, time.Minute) },
+	"curve_to_number":  func(s *scenario) { s.lookers.Load = planner.Load{Number: 0.4} },
+	"fewer_mid_ramp":   func(s *scenario) { s.run.Active["riders"], s.riders.Load.Number, s.riders.DrainRate = 30, 20, 4 },
+	"escapes_are_text": func(s *scenario) { s.want.Params = []planner.Setting{setting("a\x1b[2J", "b\nc")} },
+	"in_place": func(s *scenario) {
 		s.want.Params, s.want.Duration, s.want.Grace = []planner.Setting{setting("cancel_percent", "25")}, nil, time.Minute
 		s.riders.Load.Number, s.riders.Weights = 400, map[string]float64{"standard": 60, "luxury": 5}
 		s.riders.Area = setting("area", "500 m round 41.88, -87.63")
 		s.want.Populations["tourists"] = s.lookers
 	},
-	"replace_populations": func(s *scene) {
+	"replace_populations": func(s *scenario) {
 		s.riders.StateNames = []string{"coupon", "token"}
 		s.lookers.Model, s.lookers.Client, s.lookers.Load = planner.Clients, "phone", planner.Load{Number: 1}
 	},
-	"definitions": func(s *scene) {
+	"definitions": func(s *scenario) {
 		d := s.want.Definitions
 		d["action.login"] = []planner.Setting{
 			setting("path", `"/v2/login"`), setting("method", `"POST"`),
@@ -185,11 +188,67 @@ func TestReplacedIsOnlyForARunThatGoesOn(t *testing.T) {
 
 func TestWhatNeedsNoChange(t *testing.T) {
 	for _, phase := range []string{"finished", "halted", "lost", "draining"} {
-		if p := plan(t, func(s *scene) { s.removed, s.run.Phase = true, phase }); !p.Empty() {
+		if p := plan(t, func(s *scenario) { s.removed, s.run.Phase = true, phase }); !p.Empty() {
 			t.Errorf("a %s run that left the files plans %v", phase, p.Changes)
 		}
 	}
-	if p := plan(t, func(s *scene) { s.lookers.Load.Curve, s.run.Phase = "renamed", "starting" }); !p.Empty() {
+	if p := plan(t, func(s *scenario) { s.lookers.Load.Curve, s.run.Phase = "renamed", "starting" }); !p.Empty() {
 		t.Errorf("a renamed curve plans %v", p.Changes)
+	}
+}
+
+func TestTheForecastSaysInWordsWhatIsNotKnown(t *testing.T) {
+	rate := state.ActionForecast{PeakPerSecond: new(20.0), PeakBasis: state.Exact}
+	for want, f := range map[string]state.Forecast{
+		"20 actions/s, ~3 clients.": {ActionForecast: rate, PeakClients: new(3.0),
+			ClientsBasis: state.FromLastRun},
+		"20 actions/s; clients are known after apply.":                 {ActionForecast: rate},
+		"3 clients; actions/s are known after apply.":                  {PeakClients: new(3.0), ClientsBasis: state.Exact},
+		"actions/s (now 7) and clients (now 2) are known after apply.": {Now: &state.CurrentLoad{PerSecond: 7, Clients: 2}},
+		"actions/s and clients are known after apply; pool.p has 9, and its need is known after apply.": {
+			Pool: map[string]state.PoolNeed{"p": {Has: 9}},
+		},
+	} {
+		p := plan(t, cases["create"])
+		p.Forecasts = map[string]state.Forecast{"chicago": f}
+		if got := p.Text(false); !strings.Contains(strings.Join(strings.Fields(got), " "), "Forecast at peak: "+want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}
+
+func steer(p planner.Population, start float64, perMinute planner.Load, settle time.Duration,
+	maxClients string) planner.Population {
+	p.Load, p.Settings = planner.Load{Number: start}, []planner.Setting{setting("max_clients", maxClients)}
+	p.Target = &planner.Target{Outcome: "dropoffs", PerMinute: perMinute, Settle: settle}
+	return p
+}
+
+func addRunWideBlocks(s planner.Simulation, perSecond string) {
+	s.Definitions["limits"] = []planner.Setting{setting("max_per_second", perSecond)}
+	s.Definitions["guardrail.errors"] = []planner.Setting{setting("condition", "metrics.error_rate < 0.05")}
+	s.Definitions["route.branch"] = []planner.Setting{setting("percent", "10")}
+	s.Definitions["notify.slack"] = []planner.Setting{{Name: "url", Text: "(sensitive)", Digest: perSecond}}
+}
+
+func init() {
+	plain := planner.Load{Number: 3000}
+	cases["target_create"] = func(s *scenario) {
+		s.fresh, s.riders = true, steer(s.riders, 5, plain, time.Minute, "500")
+		addRunWideBlocks(s.want, "100")
+	}
+	cases["target_gained"] = func(s *scenario) { s.riders = steer(s.riders, 50, plain, time.Minute, "500") }
+	cases["target_lost"] = func(s *scenario) {
+		s.run.Applied.Populations["riders"] = steer(s.riders, 50, plain, time.Minute, "500")
+	}
+	cases["target_changed"] = func(s *scenario) {
+		s.run.Applied.Populations["riders"] = steer(s.riders, 5, plain, time.Minute, "500")
+		s.riders = steer(s.riders, 10, peak(4000, time.Hour), 2*time.Minute, "900")
+	}
+	cases["governing_changed"] = func(s *scenario) {
+		addRunWideBlocks(s.run.Applied, "100")
+		addRunWideBlocks(s.want, "200")
+		delete(s.want.Definitions, "guardrail.errors")
+		delete(s.run.Applied.Definitions, "route.branch")
 	}
 }

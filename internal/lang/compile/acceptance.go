@@ -33,7 +33,7 @@ func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *progr
 	c := newCompilerFor(prog, cfg, schemas)
 	var tests []*program.Test
 	for _, b := range blocks {
-		tests = append(tests, c.test(b))
+		tests = append(tests, c.compileTest(b))
 	}
 	c.ReportAmbiguousFiles(c.secrets.MarkedSecrets())
 	return tests, c.Sorted()
@@ -49,14 +49,14 @@ func newCompilerFor(prog *program.Program, cfg *hclspec.Config, schemas map[stri
 	return c
 }
 
-func (c *compiler) test(b *hclspec.Block) *program.Test {
+func (c *compiler) compileTest(b *hclspec.Block) *program.Test {
 	before := c.ErrorCount
-	ctx := c.enterTest(b, new(int64(defaultTestSeed)))
-	sim := ctx.sim
-	c.seed(sim, b)
+	simCtx := c.enterTest(b, new(int64(defaultTestSeed)))
+	sim := simCtx.sim
+	c.compileSeed(sim, b)
 	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim}
 	for _, block := range c.roleBlocks(b) {
-		if r := c.role(ctx, block); r != nil {
+		if r := c.compileRole(simCtx, block); r != nil {
 			r.KeepsThinkTimes = r.Repeats || c.Bool(b, "think")
 			t.Roles = append(t.Roles, r)
 			sim.Populations = append(sim.Populations, r.Population)
@@ -67,11 +67,11 @@ func (c *compiler) test(b *hclspec.Block) *program.Test {
 		c.Errorf(b.Range, "Test never ends",
 			"A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
-	c.finish(ctx)
+	c.finish(simCtx)
 	known := c.ErrorCount == before && !b.Incomplete
 	t.Timeout = c.DurationOr(b, "timeout", rule.PositiveDuration, defaultTestTimeout)
 	for _, faults := range b.Nested("faults") {
-		t.Faults = c.testFaults(t, b, faults)
+		t.Faults = c.compileTestFaults(t, b, faults)
 	}
 	c.conditions.SetAssertions(t, b, known)
 	return t
@@ -79,10 +79,10 @@ func (c *compiler) test(b *hclspec.Block) *program.Test {
 
 // enterTest starts a simulation with the name and the params of a test block.
 func (c *compiler) enterTest(test *hclspec.Block, seed *int64) *simulationContext {
-	ctx := c.enter(&program.Simulation{Name: test.Name(), Seed: seed, Grace: testGrace, End: traffic.Never})
-	paramsKnown := c.params(ctx.sim, test)
-	ctx.test, ctx.anyParam = test.Address(), !paramsKnown
-	return ctx
+	simCtx := c.enter(&program.Simulation{Name: test.Name(), Seed: seed, Grace: testGrace, End: traffic.Never})
+	paramsKnown := c.compileParams(simCtx.sim, test)
+	simCtx.test, simCtx.anyParam = test.Address(), !paramsKnown
+	return simCtx
 }
 
 // roleBlocks returns a test's client blocks, or the test block itself if it has none.
@@ -107,8 +107,8 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	return clients
 }
 
-// role compiles one client of a test. It returns nil if the client's behavior is not known.
-func (c *compiler) role(ctx *simulationContext, block *hclspec.Block) *program.Role {
+// compileRole compiles one client of a test. It returns nil if the client's behavior is not known.
+func (c *compiler) compileRole(simCtx *simulationContext, block *hclspec.Block) *program.Role {
 	e := block.Expr("behavior")
 	if e == nil {
 		c.ErrorCount++ // the missing argument has been reported
@@ -123,7 +123,7 @@ func (c *compiler) role(ctx *simulationContext, block *hclspec.Block) *program.R
 	if block.Type == "client" {
 		r.Name = block.Name()
 	}
-	b := c.bindMix(ctx, []decode.Entry{{Name: behavior.Name(), Range: e.Range()}})
+	b := c.bindMix(simCtx, []decode.Entry{{Name: behavior.Name(), Range: e.Range()}})
 	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.mixBehavior(behavior), Weight: 1}}
 	c.setPool(r.Population, block, b)
 	for _, area := range block.Nested("area") {
@@ -131,14 +131,14 @@ func (c *compiler) role(ctx *simulationContext, block *hclspec.Block) *program.R
 	}
 	for _, force := range block.Nested("force") {
 		if !force.Incomplete {
-			c.force(r, force)
+			c.compileForce(r, force)
 		}
 	}
 	return r
 }
 
-// force compiles a force block, which fixes the exit that a step takes.
-func (c *compiler) force(r *program.Role, b *hclspec.Block) {
+// compileForce compiles a force block, which fixes the exit that a step takes.
+func (c *compiler) compileForce(r *program.Role, b *hclspec.Block) {
 	behavior := r.Mix[0].Behavior
 	if e := b.Expr("behavior"); e != nil {
 		behavior = c.findReachableBehavior(r, e)
@@ -241,7 +241,7 @@ var notInStage = map[program.Stage]map[string]string{
 	program.StageIntegrated: {"max_sessions": "is for the mechanism stage."},
 }
 
-func (c *compiler) testFaults(t *program.Test, test, b *hclspec.Block) *program.TestFaults {
+func (c *compiler) compileTestFaults(t *program.Test, test, b *hclspec.Block) *program.TestFaults {
 	stage := c.Text(b, "stage", rule.OneOf(program.StageIsolated, program.StageMechanism, program.StageIntegrated))
 	c.ReportConflicts(b, notInStage[program.Stage(stage)])
 	status, _ := c.NumberArgument(b, "status", rule.OrNull(rule.WholeBetween(400, 599)))
@@ -327,9 +327,9 @@ func (c *compiler) resilienceSwitch(parent *program.Test, test, faults *hclspec.
 	if c.NonNull(faults, name) == nil {
 		return nil
 	}
-	ctx := c.enterTest(test, parent.Simulation.Seed)
-	b := c.bind(ctx, nil)
-	actions := b.doList(faults, name, "action")
+	simCtx := c.enterTest(test, parent.Simulation.Seed)
+	b := c.bind(simCtx, nil)
+	actions := b.compileDoList(faults, name, "action")
 	if actions == nil {
 		return nil
 	}
@@ -339,10 +339,10 @@ func (c *compiler) resilienceSwitch(parent *program.Test, test, faults *hclspec.
 	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: actions, Weight: 1}}
 	c.checkItemUse(itemSource{reason: name + " runs in a client without a pool"}, b.client, reachableFrom(p))
 	b.recordPools(p)
-	ctx.sim.Populations = []*program.Population{p}
-	c.finish(ctx)
+	simCtx.sim.Populations = []*program.Population{p}
+	c.finish(simCtx)
 	return &program.Test{
-		Name: parent.Name, File: parent.File, Simulation: ctx.sim,
+		Name: parent.Name, File: parent.File, Simulation: simCtx.sim,
 		Roles: []*program.Role{{Population: p}}, Timeout: max(parent.Timeout, defaultTestTimeout),
 	}
 }

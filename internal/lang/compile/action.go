@@ -28,19 +28,19 @@ type actionUse struct {
 	heldOpen bool
 }
 
-// action compiles an action block for this client, once for each value of heldOpen.
-func (b *binding) action(block *hclspec.Block, heldOpen bool) *program.Action {
+// compileAction compiles an action block for this client, once for each value of heldOpen.
+func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Action {
 	use := actionUse{block, heldOpen}
 	if done := b.actions[use]; done != nil {
 		return done
 	}
-	a := &program.Action{Name: block.Name(), Index: len(b.ctx.sim.Actions), HeldOpen: heldOpen}
+	a := &program.Action{Name: block.Name(), Index: len(b.simCtx.sim.Actions), HeldOpen: heldOpen}
 	if !heldOpen {
 		a.Timeout = expr.Literal(value.String(defaultTimeout))
 	}
 	b.actions[use] = a
 	b.bound[block] = true
-	b.ctx.sim.Actions = append(b.ctx.sim.Actions, a)
+	b.simCtx.sim.Actions = append(b.simCtx.sim.Actions, a)
 
 	scope := b.scopeAt(block.Address())
 	scope.Allow |= expr.Environment
@@ -50,14 +50,14 @@ func (b *binding) action(block *hclspec.Block, heldOpen bool) *program.Action {
 	scope, ok := b.compileLet(a, block, scope)
 	if block.Labels[0] == hclspec.SetAction {
 		b.checkSetOnly(block)
-	} else if op := b.operation(block); op != nil && ok {
+	} else if op := b.findOperation(block); op != nil && ok {
 		scope = b.compileCall(a, block, op, scope)
 	} else {
 		ok = false
 	}
 	if ok { // otherwise the scope is incomplete, and every read of let or result would be reported too
 		b.scopes[a] = scope
-		a.Effects = b.effects(block, scope)
+		a.Effects = b.compileEffects(block, scope)
 		a.Reads = unionOfReads(a.ResultReaders())
 		b.checkTaken(a, scope.Let)
 	}
@@ -70,7 +70,7 @@ func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schem
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
 	a.Provider, a.Timings = b.selectProvider(block), op.Timings
 	defaultsKnown := !b.anyClient && (b.block == nil || !b.block.Incomplete)
-	a.Args = b.arguments(op.Name, op.Args, b.argumentBlocks(block, scope), defaultsKnown)
+	a.Args = b.compileArguments(op.Name, op.Args, b.argumentBlocks(block, scope), defaultsKnown)
 	if a.Provider != nil {
 		// Secrets that come from state are marked later, by finish, and only in a simulation.
 		b.secrets.MarkArguments(a.Args)
@@ -120,10 +120,11 @@ func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argu
 	return append(blocks, argumentBlock{action, scope, hclspec.ActionArguments, hclspec.ActionBlocks})
 }
 
-// effects compiles the set, outcomes and measures of an action or its on_message.
-func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effects {
+// compileEffects compiles the set, outcomes and measures of an action or its on_message.
+func (b *binding) compileEffects(block *hclspec.Block, scope expr.Scope) program.Effects {
 	effects := program.Effects{Credentials: b.secrets.Credentials().Results[block]}
-	effects.Outcomes, effects.Measures = b.figures("outcomes", block, scope), b.figures("measures", block, scope)
+	effects.Outcomes, effects.Measures = b.compileFigures("outcomes", block, scope),
+		b.compileFigures("measures", block, scope)
 	set, _ := b.Entries(block, "set", scope)
 	for _, e := range set {
 		update := program.StateUpdate{Slot: b.stateSlot(e), Value: b.CheckedExpr("set."+e.Name, e.Value, scope, nil)}
@@ -132,8 +133,8 @@ func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effect
 	return effects
 }
 
-// figures compiles an action's outcomes or measures.
-func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []program.NamedExpr) {
+// compileFigures compiles an action's outcomes or measures.
+func (b *binding) compileFigures(name string, block *hclspec.Block, scope expr.Scope) (figures []program.NamedExpr) {
 	entries, _ := b.Entries(block, name, scope)
 	for _, e := range entries {
 		x := b.CheckedExpr(name+"."+e.Name, e.Value, scope, rule.OrNull(rule.Number))
@@ -317,7 +318,8 @@ func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *sch
 				"Remove on_message, and read the result in the action's own set.", block.Labels[0])
 			return
 		}
-		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), decode.Subscope(scope, "on_message"))
+		a.OnMessage = b.compileOnMessage(inner, slices.Concat(op.Message, messageExtras),
+			decode.Subscope(scope, "on_message"))
 	}
 	if a.OnMessage != nil || a.HeldOpen && op.Streams {
 		for _, impatience := range block.Nested("impatience") {
@@ -327,12 +329,12 @@ func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *sch
 	}
 }
 
-func (b *binding) onMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *program.OnMessage {
+func (b *binding) compileOnMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *program.OnMessage {
 	scope.Result = fields
 	m := &program.OnMessage{
 		When:          b.Argument(block, "when", scope, rule.Bool),
 		Until:         b.Argument(block, "until", scope, rule.Bool),
-		Effects:       b.effects(block, scope),
+		Effects:       b.compileEffects(block, scope),
 		MessageFields: fields,
 	}
 	m.Reads = slices.DeleteFunc(unionOfReads(m.Expressions()), func(path []string) bool {
@@ -344,7 +346,7 @@ func (b *binding) onMessage(block *hclspec.Block, fields []schema.Field, scope e
 // checkStreams reports an action that a background block holds open, if it is known not to stream.
 func (c *compiler) checkStreams(action *hclspec.Block, at hcl.Range) {
 	if action.Labels[0] != hclspec.SetAction {
-		op := c.operation(action)
+		op := c.findOperation(action)
 		if op == nil || op.Streams {
 			return
 		}

@@ -62,9 +62,9 @@ type argumentBuilder struct {
 	incomplete bool
 }
 
-// arguments compiles the blocks against a provider's fields. Later blocks override earlier ones. Unless complete is
-// set, required fields may be missing, since other blocks may supply them.
-func (c *compiler) arguments(operation string, fields []schema.Field, blocks []argumentBlock,
+// compileArguments compiles the blocks against a provider's fields. Later blocks override earlier ones. Unless complete
+// is set, required fields may be missing, since other blocks may supply them.
+func (c *compiler) compileArguments(operation string, fields []schema.Field, blocks []argumentBlock,
 	complete bool) *program.Arguments {
 	before, own := c.ErrorCount, blocks[len(blocks)-1].block
 	a := &argumentBuilder{compiler: c, locations: map[string]program.Location{program.PathKey(nil): {Range: own.Range}}}
@@ -78,7 +78,7 @@ func (c *compiler) arguments(operation string, fields []schema.Field, blocks []a
 		}
 	}
 	args := &program.Arguments{Block: schema.Block{Action: operation}, VaryingFields: &argjson.Object{}}
-	args.AllFields = a.fields(nil, required, written, own.Range)
+	args.AllFields = a.buildObject(nil, required, written, own.Range)
 	args.Locations, args.Exprs = a.locations, a.exprs
 	constants := &argjson.Object{}
 	for _, m := range args.AllFields.Members {
@@ -142,8 +142,8 @@ func (a *argumentBuilder) reportUnknown(form, name string, at hcl.Range, fields 
 	}
 }
 
-// fields builds an object of the given fields. A missing required field is reported at `at`.
-func (a *argumentBuilder) fields(path []string, fields []schema.Field, written map[string][]fieldSource,
+// buildObject builds an object of the given fields. A missing required field is reported at `at`.
+func (a *argumentBuilder) buildObject(path []string, fields []schema.Field, written map[string][]fieldSource,
 	at hcl.Range) *argjson.Object {
 	o := &argjson.Object{}
 	var missing []string
@@ -152,7 +152,7 @@ func (a *argumentBuilder) fields(path []string, fields []schema.Field, written m
 		m := argjson.NewMember(f.Name, argjson.Constant(nil))
 		before := a.ErrorCount
 		if len(layers) > 0 {
-			m.Value, m.Range = a.value(childPath(path, f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
+			m.Value, m.Range = a.buildValue(childPath(path, f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
 		}
 		m.Default = f.Default
 		if constant, ok := m.Value.(argjson.Constant); !ok {
@@ -168,27 +168,29 @@ func (a *argumentBuilder) fields(path []string, fields []schema.Field, written m
 	return o
 }
 
-// blocks builds a field that is written as nested blocks.
-func (a *argumentBuilder) blocks(path []string, t *schema.Type, src fieldSource) argjson.Encoder {
+// buildBlocks builds a field that is written as nested blocks.
+func (a *argumentBuilder) buildBlocks(path []string, t *schema.Type, src fieldSource) argjson.Encoder {
 	if t.Kind != schema.List {
 		for _, extra := range src.blocks[1:] {
 			a.Errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.",
 				extra.Type, syntax.Location(src.at()))
 		}
 		written := a.collect(t.Fields, []argumentBlock{{block: src.blocks[0], scope: src.scope}})
-		return a.fields(path, t.Fields, written, src.at()).Fold()
+		return a.buildObject(path, t.Fields, written, src.at()).Fold()
 	}
 	var elements argjson.List
 	for i := range src.blocks {
 		one := fieldSource{blocks: src.blocks[i : i+1], scope: src.scope}
-		elements = append(elements, a.blocks(childPath(path, strconv.Itoa(i)), t.Elem, one))
+		elements = append(elements, a.buildBlocks(childPath(path, strconv.Itoa(i)), t.Elem, one))
 	}
 	return elements.Fold()
 }
 
-// value builds the encoder of the field f, or of a part of it that has the type t. It splits collections into their
-// elements where it can, so that a call evaluates only the parts that vary, and an error points at the right part.
-func (a *argumentBuilder) value(path []string, f *schema.Field, t *schema.Type, layers []fieldSource) argjson.Encoder {
+// buildValue builds the encoder of the field f, or of a part of it that has the type t. It splits collections into
+// their elements where it can, so that a call evaluates only the parts that vary, and an error points at the right
+// part.
+func (a *argumentBuilder) buildValue(path []string, f *schema.Field, t *schema.Type,
+	layers []fieldSource) argjson.Encoder {
 	src := layers[len(layers)-1]
 	readsSecret := src.e != nil && (a.ReadsSecret(src.e) || secretflow.CallsEnv(src.e))
 	a.locations[program.PathKey(path)] = program.Location{Range: src.at(), ReadsSecret: readsSecret}
@@ -196,29 +198,29 @@ func (a *argumentBuilder) value(path []string, f *schema.Field, t *schema.Type, 
 	isEntry := f.Type.Kind == schema.Map && t != &f.Type
 	a.inSensitiveField = a.inSensitiveField || f.Sensitive || isEntry && redact.IsCredentialHeader(path[len(path)-1])
 	if src.e == nil {
-		return a.blocks(path, t, src)
+		return a.buildBlocks(path, t, src)
 	}
 	switch t.Kind {
 	case schema.Map:
-		return a.mapValue(path, f, t, layers)
+		return a.buildMap(path, f, t, layers)
 	case schema.Object:
 		if entries, ok := a.SplitObject(src.e); ok {
-			return a.objectValue(path, t, entries, src)
+			return a.buildObjectValue(path, t, entries, src)
 		}
 	case schema.List:
 		if elements, ok := a.SplitList(src.e); ok {
 			var l argjson.List
 			for i, e := range elements {
-				l = append(l, a.value(childPath(path, strconv.Itoa(i)), f, t.Elem, src.part(e)))
+				l = append(l, a.buildValue(childPath(path, strconv.Itoa(i)), f, t.Elem, src.part(e)))
 			}
 			return l.Fold()
 		}
 	default:
 	}
-	return a.unsplit(path, f, t, src)
+	return a.buildUnsplit(path, f, t, src)
 }
 
-func (a *argumentBuilder) objectValue(path []string, t *schema.Type, entries []decode.Entry,
+func (a *argumentBuilder) buildObjectValue(path []string, t *schema.Type, entries []decode.Entry,
 	src fieldSource) argjson.Encoder {
 	written := map[string][]fieldSource{}
 	for _, e := range entries {
@@ -229,11 +231,11 @@ func (a *argumentBuilder) objectValue(path []string, t *schema.Type, entries []d
 		}
 		written[e.Name] = src.part(e.Value)
 	}
-	return a.fields(path, t.Fields, written, src.at()).Fold()
+	return a.buildObject(path, t.Fields, written, src.at()).Fold()
 }
 
-// mapValue merges a map of defaults, if there is one, with an action's own.
-func (a *argumentBuilder) mapValue(path []string, f *schema.Field, t *schema.Type,
+// buildMap merges a map of defaults, if there is one, with an action's own.
+func (a *argumentBuilder) buildMap(path []string, f *schema.Field, t *schema.Type,
 	layers []fieldSource) argjson.Encoder {
 	own := layers[len(layers)-1]
 	if a.IsNull(own.e) || a.IsNull(layers[0].e) {
@@ -244,28 +246,28 @@ func (a *argumentBuilder) mapValue(path []string, f *schema.Field, t *schema.Typ
 	for _, src := range layers {
 		entries, ok := a.SplitObject(src.e)
 		if !ok {
-			return a.computedMap(path, f, t, layers, ignoreCase)
+			return a.buildComputedMap(path, f, t, layers, ignoreCase)
 		}
 		o.Members = slices.DeleteFunc(o.Members, func(m argjson.Member) bool {
 			return slices.ContainsFunc(entries, func(e decode.Entry) bool { return argjson.SameKey(m.Name, e.Name, ignoreCase) })
 		})
 		for _, e := range entries {
-			v := a.value(childPath(path, e.Name), f, t.Elem, src.part(e.Value))
+			v := a.buildValue(childPath(path, e.Name), f, t.Elem, src.part(e.Value))
 			o.Members = append(o.Members, argjson.NewMember(e.Name, v))
 		}
 	}
 	return o.Fold()
 }
 
-// computedMap builds a map whose keys are not all known before the run.
-func (a *argumentBuilder) computedMap(path []string, f *schema.Field, t *schema.Type, layers []fieldSource,
+// buildComputedMap builds a map whose keys are not all known before the run.
+func (a *argumentBuilder) buildComputedMap(path []string, f *schema.Field, t *schema.Type, layers []fieldSource,
 	ignoreCase bool) argjson.Encoder {
 	if len(layers) == 1 {
-		return a.unsplit(path, f, t, layers[0])
+		return a.buildUnsplit(path, f, t, layers[0])
 	}
 	var parts [2]*argjson.Computed
 	for i, src := range layers {
-		parts[i] = a.computed(path, f, t, src)
+		parts[i] = a.buildComputed(path, f, t, src)
 		if parts[i] != nil {
 			a.foldConstant(parts[i], src) // only for its diagnostics
 		}
@@ -276,16 +278,18 @@ func (a *argumentBuilder) computedMap(path []string, f *schema.Field, t *schema.
 	return &argjson.Merged{Defaults: parts[0], Own: parts[1], IgnoreCase: ignoreCase}
 }
 
-// unsplit builds the encoder of an expression that cannot be split into elements.
-func (a *argumentBuilder) unsplit(path []string, f *schema.Field, t *schema.Type, src fieldSource) argjson.Encoder {
-	if c := a.computed(path, f, t, src); c != nil {
+// buildUnsplit builds the encoder of an expression that cannot be split into elements.
+func (a *argumentBuilder) buildUnsplit(path []string, f *schema.Field, t *schema.Type,
+	src fieldSource) argjson.Encoder {
+	if c := a.buildComputed(path, f, t, src); c != nil {
 		return a.foldConstant(c, src)
 	}
 	return argjson.Constant(nil)
 }
 
-// computed compiles an expression, or returns nil after an error.
-func (a *argumentBuilder) computed(path []string, f *schema.Field, t *schema.Type, src fieldSource) *argjson.Computed {
+// buildComputed compiles an expression, or returns nil after an error.
+func (a *argumentBuilder) buildComputed(path []string, f *schema.Field, t *schema.Type,
+	src fieldSource) *argjson.Computed {
 	name := strings.Join(path, ".")
 	x := a.CompileExpr(src.e, decode.Subscope(src.scope, name), f.Segments)
 	if x == nil {
@@ -307,7 +311,7 @@ func (a *argumentBuilder) foldConstant(c *argjson.Computed, src fieldSource) arg
 	case !constant:
 		return c
 	case c.Type.Kind == schema.File && !v.IsNull():
-		out, err = a.file(v, src)
+		out, err = a.encodeFile(v, src)
 	default:
 		out, err = argjson.AppendAs(nil, v, c.Type)
 	}
@@ -321,7 +325,7 @@ func (a *argumentBuilder) foldConstant(c *argjson.Computed, src fieldSource) arg
 // isFiles reports whether t is a file, or a collection of nothing else.
 func isFiles(t *schema.Type) bool { return t.Kind == schema.File || t.Elem != nil && isFiles(t.Elem) }
 
-func (a *argumentBuilder) file(v value.Value, src fieldSource) ([]byte, error) {
+func (a *argumentBuilder) encodeFile(v value.Value, src fieldSource) ([]byte, error) {
 	name, err := v.AsString()
 	if err != nil {
 		return nil, err

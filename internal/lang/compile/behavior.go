@@ -33,8 +33,8 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	return client, client != nil
 }
 
-// behavior compiles a behavior block for this client, once.
-func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
+// compileBehavior compiles a behavior block for this client, once.
+func (b *binding) compileBehavior(block *hclspec.Block) *program.Behavior {
 	if done := b.behaviors[block]; done != nil {
 		return done
 	}
@@ -65,7 +65,7 @@ func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
 	}
 	behavior.NumberExits()
 	s.checkLoops(behavior.Steps)
-	s.checkReach(behavior.Steps)
+	s.checkReachable(behavior.Steps)
 	return behavior
 }
 
@@ -82,19 +82,19 @@ type stepCompiler struct {
 func (s *stepCompiler) compileStep(step *program.Step) {
 	source, before := s.sources[step], s.ErrorCount
 	scope := s.scopeAt(s.source.Address() + "." + source.Address())
-	entries, ok := s.doEntries("do", source.Expr("do"), []string{"action", "behavior"}, false)
+	entries, ok := s.compileDoEntries("do", source.Expr("do"), []string{"action", "behavior"}, false)
 	step.Do = entries
-	step.OnFailure = s.link(source, "on_failure")
+	step.OnFailure = s.resolveLink(source, "on_failure")
 	step.Think = s.Argument(source, "think", scope, rule.Duration)
 	step.Fail = s.Argument(source, "fail", scope, rule.String)
 	if step.Fail != nil {
 		step.FailParts = s.secrets.ReasonParts(source.Expr("fail"), decode.Subscope(scope, "fail"))
 	}
-	step.Next = s.link(source, "next")
+	step.Next = s.resolveLink(source, "next")
 	for _, wait := range source.Nested("wait") {
-		step.Wait = s.wait(wait, decode.Subscope(scope, "wait"))
+		step.Wait = s.compileWait(wait, decode.Subscope(scope, "wait"))
 	}
-	s.branches(step, scope)
+	s.compileBranches(step, scope)
 	if fail := source.Arguments["fail"]; fail != nil && (source.Expr("next") != nil || len(step.Branches) > 0) {
 		s.Errorf(fail.NameRange, "Conflicting arguments",
 			"fail ends the session, so this step cannot also have next or a branch. Move fail to a step of its own.")
@@ -102,8 +102,8 @@ func (s *stepCompiler) compileStep(step *program.Step) {
 	s.instant[step] = ok && s.ErrorCount == before && !source.Incomplete && !s.takesTime(step)
 }
 
-// link resolves an optional argument that names a step.
-func (s *stepCompiler) link(block *hclspec.Block, name string) *program.Step {
+// resolveLink resolves an optional argument that names a step.
+func (s *stepCompiler) resolveLink(block *hclspec.Block, name string) *program.Step {
 	s.complete = s.complete && !block.Incomplete
 	e := block.Expr(name)
 	if e == nil {
@@ -119,18 +119,18 @@ func (s *stepCompiler) link(block *hclspec.Block, name string) *program.Step {
 	return step
 }
 
-func (s *stepCompiler) wait(block *hclspec.Block, scope expr.Scope) *program.Wait {
+func (s *stepCompiler) compileWait(block *hclspec.Block, scope expr.Scope) *program.Wait {
 	if attr := block.Arguments["on_timeout"]; attr != nil && block.Expr("timeout") == nil && !block.Incomplete {
 		s.Errorf(attr.NameRange, "Missing argument", `on_timeout needs a timeout beside it, such as timeout = "30s".`)
 	}
 	return &program.Wait{
 		Until:     s.Argument(block, "until", scope, rule.Bool),
 		Timeout:   s.Argument(block, "timeout", scope, rule.PositiveDuration),
-		OnTimeout: s.link(block, "on_timeout"),
+		OnTimeout: s.resolveLink(block, "on_timeout"),
 	}
 }
 
-func (s *stepCompiler) branches(step *program.Step, scope expr.Scope) {
+func (s *stepCompiler) compileBranches(step *program.Step, scope expr.Scope) {
 	const maxTotal = 100 + program.PercentSlack
 	total := 0.0
 	for i, block := range s.sources[step].Nested("branch") {
@@ -138,7 +138,7 @@ func (s *stepCompiler) branches(step *program.Step, scope expr.Scope) {
 		branch := program.Branch{
 			When:    s.Argument(block, "when", scope, rule.Bool),
 			Percent: s.Argument(block, "percent", scope, rule.Between(0, 100)),
-			To:      s.link(block, "to"),
+			To:      s.resolveLink(block, "to"),
 		}
 		step.Branches = append(step.Branches, branch)
 		if branch.Percent == nil || block.Expr("when") != nil || block.Incomplete || total > maxTotal {
@@ -155,9 +155,9 @@ func (s *stepCompiler) branches(step *program.Step, scope expr.Scope) {
 	}
 }
 
-// doEntries compiles a do list, and returns false if part of it was dropped because of an error. With holdOpen, its
-// last entry is a stream that stays open.
-func (b *binding) doEntries(name string, e hcl.Expression, blockTypes []string,
+// compileDoEntries compiles a do list, and returns false if part of it was dropped because of an error. With holdOpen,
+// its last entry is a stream that stays open.
+func (b *binding) compileDoEntries(name string, e hcl.Expression, blockTypes []string,
 	holdOpen bool) ([]program.DoEntry, bool) {
 	if e == nil {
 		return nil, true
@@ -170,7 +170,7 @@ func (b *binding) doEntries(name string, e hcl.Expression, blockTypes []string,
 	var entries []program.DoEntry
 	complete := true
 	for i, element := range elements {
-		entry, ok := b.doEntry(element, blockTypes, holdOpen && i == len(elements)-1)
+		entry, ok := b.compileDoEntry(element, blockTypes, holdOpen && i == len(elements)-1)
 		if entry.Behavior != nil || len(entry.Actions) > 0 {
 			entries = append(entries, entry)
 		}
@@ -179,8 +179,8 @@ func (b *binding) doEntries(name string, e hcl.Expression, blockTypes []string,
 	return entries, complete
 }
 
-// doEntry compiles one entry of a do list: a reference, or a list of actions to run concurrently.
-func (b *binding) doEntry(e hcl.Expression, blockTypes []string, heldOpen bool) (program.DoEntry, bool) {
+// compileDoEntry compiles one entry of a do list: a reference, or a list of actions to run concurrently.
+func (b *binding) compileDoEntry(e hcl.Expression, blockTypes []string, heldOpen bool) (program.DoEntry, bool) {
 	references, diags := hcl.ExprList(e)
 	if diags.HasErrors() {
 		references = []hcl.Expression{e}
@@ -198,7 +198,7 @@ func (b *binding) doEntry(e hcl.Expression, blockTypes []string, heldOpen bool) 
 			if heldOpen {
 				b.checkStreams(block, e.Range())
 			}
-			entry.Actions = append(entry.Actions, b.action(block, heldOpen))
+			entry.Actions = append(entry.Actions, b.compileAction(block, heldOpen))
 		default:
 			entry.Behavior = b.bindCall(block, e.Range())
 			complete = entry.Behavior != nil
@@ -224,7 +224,7 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	case b.anyClient && client == nil, known && (client == nil || client == b.block):
 		return b.bindCallee(b, block, at)
 	case b.anyClient:
-		return b.bindCallee(b.bind(b.ctx, client), block, at)
+		return b.bindCallee(b.bind(b.simCtx, client), block, at)
 	case known && b.block == nil:
 		b.Errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. "+
 			"Add client = %[2]s to the calling behavior.", block.Address(), client.Address())
@@ -239,7 +239,7 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 // call is reported, since a long chain exceeds the limit many times.
 func (b *binding) bindCallee(owner *binding, block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if len(b.calling) < limit.Nesting {
-		called := owner.behavior(block)
+		called := owner.compileBehavior(block)
 		if len(b.calling)+called.Depth <= limit.Nesting {
 			return called
 		}
@@ -294,8 +294,9 @@ func (s *stepCompiler) checkLoops(steps []*program.Step) {
 	}
 }
 
-// checkReach reports the steps that can never run. Users easily assume that a step falls through to the one below it.
-func (s *stepCompiler) checkReach(steps []*program.Step) {
+// checkReachable reports the steps that can never run. Users easily assume that a step falls through to the one below
+// it.
+func (s *stepCompiler) checkReachable(steps []*program.Step) {
 	if !s.complete || len(steps) == 0 {
 		return
 	}

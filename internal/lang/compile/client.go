@@ -52,7 +52,7 @@ func (c *compiler) enter(sim *program.Simulation) *simulationContext {
 // binding compiles behaviors and actions for one client in one simulation.
 type binding struct {
 	*compiler
-	ctx *simulationContext
+	simCtx *simulationContext
 	// block is nil if no client is named.
 	block  *hclspec.Block
 	client *program.Client
@@ -72,32 +72,32 @@ type binding struct {
 	instant map[*program.Step]bool
 }
 
-func (c *compiler) newBinding(ctx *simulationContext, block *hclspec.Block) *binding {
+func (c *compiler) newBinding(simCtx *simulationContext, block *hclspec.Block) *binding {
 	b := &binding{
-		compiler: c, ctx: ctx, block: block, client: &program.Client{}, base: c.Scope("", usesInSession),
+		compiler: c, simCtx: simCtx, block: block, client: &program.Client{}, base: c.Scope("", usesInSession),
 		behaviors: map[*hclspec.Block]*program.Behavior{}, actions: map[actionUse]*program.Action{},
 		scopes: map[*program.Action]expr.Scope{}, instant: map[*program.Step]bool{},
 	}
-	b.base.Params, b.base.AnyParam = ctx.sim.ParamNames, ctx.anyParam
-	if ctx.sim.Name != "" {
-		b.base.Simulation = cmp.Or(ctx.test, "simulation."+ctx.sim.Name)
+	b.base.Params, b.base.AnyParam = simCtx.sim.ParamNames, simCtx.anyParam
+	if simCtx.sim.Name != "" {
+		b.base.Simulation = cmp.Or(simCtx.test, "simulation."+simCtx.sim.Name)
 	}
 	return b
 }
 
-func (c *compiler) bindAnyClient(ctx *simulationContext) *binding {
-	b := c.newBinding(ctx, nil)
+func (c *compiler) bindAnyClient(simCtx *simulationContext) *binding {
+	b := c.newBinding(simCtx, nil)
 	b.anyClient, b.base.AnyState = true, true
 	return b
 }
 
 // bind returns the binding of a client block in a simulation, and compiles the client on first use. block may be nil.
-func (c *compiler) bind(ctx *simulationContext, block *hclspec.Block) *binding {
-	if b := ctx.clients[block]; b != nil {
+func (c *compiler) bind(simCtx *simulationContext, block *hclspec.Block) *binding {
+	if b := simCtx.clients[block]; b != nil {
 		return b
 	}
-	b := c.newBinding(ctx, block)
-	ctx.clients[block] = b
+	b := c.newBinding(simCtx, block)
+	simCtx.clients[block] = b
 	c.bound[block] = true
 	if c.IsShared(block) {
 		b.compileShared()
@@ -126,14 +126,14 @@ func (b *binding) compileClient(blockTypes ...string) {
 	b.compileNameAndState()
 	for _, defaults := range b.block.Nested("defaults") {
 		// Check the defaults on their own too, since they may be unused, or overridden by every action.
-		if op := b.operation(defaults); op != nil {
-			b.arguments(op.Name, op.Args, []argumentBlock{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
+		if op := b.findOperation(defaults); op != nil {
+			b.compileArguments(op.Name, op.Args, []argumentBlock{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
 		}
 	}
-	b.client.OnStart = b.doList(b.block, "on_start", blockTypes...)
-	b.client.OnStop = b.doList(b.block, "on_stop", blockTypes...)
+	b.client.OnStart = b.compileDoList(b.block, "on_start", blockTypes...)
+	b.client.OnStop = b.compileDoList(b.block, "on_stop", blockTypes...)
 	for _, block := range b.block.Nested("background") {
-		b.client.Backgrounds = append(b.client.Backgrounds, b.background(block))
+		b.client.Backgrounds = append(b.client.Backgrounds, b.compileBackground(block))
 	}
 	b.compileInvariants()
 }
@@ -157,9 +157,9 @@ func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
 	return s
 }
 
-// doList compiles a list such as on_start as an unnamed behavior. It returns nil for an empty list.
-func (b *binding) doList(block *hclspec.Block, name string, blockTypes ...string) *program.Behavior {
-	entries, ok := b.doEntries(name, block.Expr(name), blockTypes, false)
+// compileDoList compiles a list such as on_start as an unnamed behavior. It returns nil for an empty list.
+func (b *binding) compileDoList(block *hclspec.Block, name string, blockTypes ...string) *program.Behavior {
+	entries, ok := b.compileDoEntries(name, block.Expr(name), blockTypes, false)
 	if ok && len(entries) == 0 {
 		return nil
 	}
@@ -174,10 +174,10 @@ func oneAction(a *program.Action) *program.Behavior {
 	return oneStep(program.DoEntry{Actions: []*program.Action{a}})
 }
 
-// background compiles a background block, which polls, or without `every`, holds a stream open.
-func (b *binding) background(block *hclspec.Block) *program.Background {
+// compileBackground compiles a background block, which polls, or without `every`, holds a stream open.
+func (b *binding) compileBackground(block *hclspec.Block) *program.Background {
 	every, do := block.Expr("every"), block.Expr("do")
-	entries, ok := b.doEntries("do", do, []string{"action"}, every == nil && !block.Incomplete)
+	entries, ok := b.compileDoEntries("do", do, []string{"action"}, every == nil && !block.Incomplete)
 	if do != nil && ok && len(entries) == 0 {
 		b.Errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
 	}
@@ -194,9 +194,9 @@ func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
 	ready := true
 	for _, t := range e.Variables() {
 		if s.Allow&expr.Param == 0 && t.RootName() == "param" {
-			if ctx := c.current; ctx.checkedPool != "" && len(ctx.starting) == 0 {
+			if simCtx := c.current; simCtx.checkedPool != "" && len(simCtx.starting) == 0 {
 				c.Errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, "+
-					"so it cannot read params. Use a variable.", ctx.checkedPool)
+					"so it cannot read params. Use a variable.", simCtx.checkedPool)
 			} else {
 				c.Errorf(t.SourceRange(), "Not available here",
 					"%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
@@ -214,8 +214,8 @@ func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
 
 // readShared compiles the shared client with that name if necessary, and reports whether its state can be read.
 func (c *compiler) readShared(name string, at hcl.Range) bool {
-	ctx, block := c.current, c.Blocks["client"][name]
-	switch i := slices.Index(ctx.starting, name); {
+	simCtx, block := c.current, c.Blocks["client"][name]
+	switch i := slices.Index(simCtx.starting, name); {
 	case block == nil && c.Config.Incomplete:
 	case block == nil:
 		c.Errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name,
@@ -224,26 +224,26 @@ func (c *compiler) readShared(name string, at hcl.Range) bool {
 		c.Errorf(at, "Client is not shared",
 			"Only a client with shared = true can be read by others. A client reads its own state as state.NAME.")
 	case i >= 0:
-		c.Errorf(at, "Shared clients in a circle", "A shared client starts after those that it reads, so client.%s -> "+
+		c.Errorf(at, "Cycle of shared clients", "A shared client starts after those that it reads, so client.%s -> "+
 			"client.%s could never start. A client reads its own state as state.NAME.",
-			strings.Join(ctx.starting[i:], " -> client."), name)
+			strings.Join(simCtx.starting[i:], " -> client."), name)
 	case c.IsShared(block):
-		return !c.bind(ctx, block).base.AnyState
+		return !c.bind(simCtx, block).base.AnyState
 	}
 	return false
 }
 
 // compileShared compiles a shared client and adds it to the simulation, after the shared clients that it reads.
 func (b *binding) compileShared() {
-	ctx := b.ctx
+	simCtx := b.simCtx
 	b.base.Allow &^= expr.Param
-	ctx.starting = append(ctx.starting, b.block.Name())
+	simCtx.starting = append(simCtx.starting, b.block.Name())
 	b.compileClient("action")
 	reason := b.block.Address() + " is shared, and leases nothing. Read a variable"
 	b.checkItemUse(itemSource{reason: reason}, b.client, reachableFromClient(b.client))
-	ctx.starting = ctx.starting[:len(ctx.starting)-1]
-	ctx.sim.Shared = append(ctx.sim.Shared, b.client)
-	ctx.shared = append(ctx.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
+	simCtx.starting = simCtx.starting[:len(simCtx.starting)-1]
+	simCtx.sim.Shared = append(simCtx.sim.Shared, b.client)
+	simCtx.shared = append(simCtx.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
 }
 
 // declareSensitive marks the state names that are sent as credentials, and those that the client lists as sensitive.

@@ -49,7 +49,7 @@ func WithEnvironment(
 	simulations, _ := c.Expand(c.BlocksOfType("simulation"))
 	populations := 0
 	for _, i := range simulations {
-		sim := c.simulation(i)
+		sim := c.compileSimulation(i)
 		if !i.Placeholder {
 			p.Simulations = append(p.Simulations, sim)
 		}
@@ -129,28 +129,28 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 
 // checkUnused compiles the blocks that no simulation uses, only for their diagnostics.
 func (c *compiler) checkUnused() {
-	ctx := c.enter(&program.Simulation{})
-	ctx.anyParam = true
+	simCtx := c.enter(&program.Simulation{})
+	simCtx.anyParam = true
 	for _, b := range c.BlocksOfType("client") {
 		if !c.bound[b] {
-			c.bind(ctx, b)
+			c.bind(simCtx, b)
 		}
 	}
 	// Behaviors with a client go first, so that the behaviors that they call are checked against that client.
 	for _, b := range c.BlocksOfType("behavior") {
 		if client, _ := c.clientOf(b); client != nil && !c.bound[b] {
-			c.bind(ctx, client).behavior(b)
+			c.bind(simCtx, client).compileBehavior(b)
 		}
 	}
-	anyClient := c.bindAnyClient(ctx)
+	anyClient := c.bindAnyClient(simCtx)
 	for _, b := range c.BlocksOfType("behavior") {
 		if !c.bound[b] {
-			anyClient.behavior(b)
+			anyClient.compileBehavior(b)
 		}
 	}
 	for _, b := range c.BlocksOfType("action") {
 		if !c.bound[b] {
-			anyClient.action(b, false)
+			anyClient.compileAction(b, false)
 		}
 	}
 }

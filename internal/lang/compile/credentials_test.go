@@ -60,8 +60,8 @@ func TestCredentialsAreTracedToWhereTheyComeFrom(t *testing.T) {
 		`path = "/?user=ann&password=written"`:                                 "written sealed",
 		`headers = { Authorization = hmac_sha256("key", state.role) }`:         "sealed",
 	} {
-		program := mustBuild(t, sending(arguments))
-		sim := program.Simulations[0]
+		prog := mustBuild(t, sending(arguments))
+		sim := prog.Simulations[0]
 		client := sim.Populations[0].Client
 		var found []string
 		for slot, paths := range client.Credentials {
@@ -72,10 +72,10 @@ func TestCredentialsAreTracedToWhereTheyComeFrom(t *testing.T) {
 		for _, path := range actionNamed(t, sim, "login").Credentials {
 			found = append(found, "result."+strings.Join(path, "."))
 		}
-		for _, column := range program.Pools[0].Sensitive {
+		for _, column := range prog.Pools[0].Sensitive {
 			found = append(found, "item."+column)
 		}
-		if found = append(found, sim.Secrets...); program.HoldsSecrets {
+		if found = append(found, sim.Secrets...); prog.HoldsSecrets {
 			found = append(found, "sealed")
 		}
 		if got := strings.Join(found, " "); got != want {

@@ -1,18 +1,22 @@
 package compile_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // withData builds a population that plays curve.c and runs one action, beside some data files.
 func withData(curve, population, json, template string) (*program.Program, string) {
-	program, diags := build(map[string]string{
+	prog, diags := build(map[string]string{
 		"main.sim.hcl": `curve "c" {` + "\n" + curve + "\n}\n" + `
 action "http_request" "a" { json = ` + json + ` }
 behavior "b" {
@@ -33,7 +37,7 @@ simulation "s" {
 	if len(diags) > 0 {
 		return nil, diags.Error()
 	}
-	return program, ""
+	return prog, ""
 }
 
 const (
@@ -42,12 +46,12 @@ const (
 )
 
 func TestASeriesIsWindowedCompressedAndScaled(t *testing.T) {
-	program, problem := withData(rides+"until = \"2014-10-31 20:00\"\ncompress_to = \"40s\"\npeak = 100\n}",
+	prog, problem := withData(rides+"until = \"2014-10-31 20:00\"\ncompress_to = \"40s\"\npeak = 100\n}",
 		`area { geojson = "city.json" }`, "1", "")
 	if problem != "" {
 		t.Fatal(problem)
 	}
-	p := program.Simulations[0].Populations[0]
+	p := prog.Simulations[0].Populations[0]
 	if want := traffic.NewCurve([]traffic.Point{{Value: 25}, {At: 10 * time.Second, Value: 50},
 		{At: 40 * time.Second, Value: 100}}); !p.Load.Equal(want) {
 		t.Errorf("got %v", p.Load.Points())
@@ -57,7 +61,7 @@ func TestASeriesIsWindowedCompressedAndScaled(t *testing.T) {
 	}
 }
 
-func TestDataFaultsAreDiagnostics(t *testing.T) {
+func TestDataErrorsAreDiagnostics(t *testing.T) {
 	for _, tc := range []struct{ curve, population, json, want string }{
 		{rides + "}", "", "1", "rides.csv line 5: the value must be"},
 		{rides + "from = \"2020-01-01\"\n}", "", "1", "main.sim.hcl:6,8-20: Series has no rows"},
@@ -96,11 +100,11 @@ func TestDataFunctions(t *testing.T) {
 		`hmac_sha256("Jefe", "what do ya want for ` +
 			`nothing?")`: `"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"`,
 	} {
-		program, problem := withData(oneHour, "", call, "No. ${id}")
+		prog, problem := withData(oneHour, "", call, "No. ${id}")
 		if problem != "" {
 			t.Fatal(call, problem)
 		}
-		got, err := program.Simulations[0].Actions[0].Args.All(&expr.Env{Self: expr.Identity{ID: 7}})
+		got, err := prog.Simulations[0].Actions[0].Args.All(&expr.Env{Self: expr.Identity{ID: 7}})
 		if err != nil || !strings.Contains(string(got), `"json":`+want) {
 			t.Errorf("%s: got %s, %v", call, got, err)
 		}
@@ -110,11 +114,11 @@ func TestDataFunctions(t *testing.T) {
 func TestAPlanSeesAChangedTemplate(t *testing.T) {
 	digests := map[string]bool{}
 	for _, template := range []string{"a${id}", "b${id}"} {
-		program, problem := withData(oneHour, "", `templatefile("body.tpl", { id = self.id })`, template)
+		prog, problem := withData(oneHour, "", `templatefile("body.tpl", { id = self.id })`, template)
 		if problem != "" {
 			t.Fatal(problem)
 		}
-		settings := program.Simulations[0].Definitions[0].Settings
+		settings := prog.Simulations[0].Definitions[0].Settings
 		digests[settings[len(settings)-1].Digest] = true
 	}
 	if len(digests) != 2 {
@@ -130,6 +134,39 @@ func TestASeriesSaysWhichOfSeveralColumnsItPlays(t *testing.T) {
 		})
 		if got := render(diags); diags.HasErrors() || strings.Count(got, "Set value to the name") != warnings {
 			t.Errorf("with %q, want %d warnings and got:\n%s", setting, warnings, got)
+		}
+	}
+}
+
+// Commands refuse a likely mistake, but an agent still runs stored sources that have one.
+func TestAnAmbiguousDataFileIsALikelyMistake(t *testing.T) {
+	const totals = "id,credit\nana,10\nben,20\nTotal,30\n"
+	for _, tc := range []struct{ rows, content, want string }{
+		{`csv("f.csv")`, totals, "f.csv line 4: this looks like a row of totals"},
+		{`[for name in ["f.csv"] : csv(name)]`, totals, "f.csv line 4: this looks like a row of totals"},
+		{`csv(var.secret)`, totals, "(sensitive) line 4: this looks like a row of totals"},
+		{`csv("f.csv", { footer_rows = 1 })`, totals, ""},
+		{`csvdecode(file("f.csv"))`, totals, "f.csv line 4: this looks like a row of totals"},
+		{`csvdecode(file("f.csv"))`, "id,credit\rana,10\r", `Read it with csv("f.csv")`},
+		{`csvdecode(file("f.csv"))`, "id;credit\nana;10\n", `Read it with csv("f.csv")`},
+		{`csvdecode(file("f.csv"))`, "id,credit\nana,10\n,\n", `Read it with csv("f.csv")`},
+		{`csvdecode(file("f.csv"))`, "\ufeffid,cre\u0301dit\r\nana,10\r\n", ""},
+	} {
+		_, diags := build(map[string]string{"f.csv": tc.content, "main.sim.hcl": `
+variable "secret" {
+  default   = "f.csv"
+  sensitive = ` + strconv.FormatBool(strings.Contains(tc.rows, "var.")) + `
+}
+locals { rows = ` + tc.rows + ` }
+`})
+		var mistakes hcl.Diagnostics
+		for _, d := range diags {
+			if _, isMistake := d.Extra.(hclspec.LikelyMistake); isMistake {
+				mistakes = append(mistakes, d)
+			}
+		}
+		if diags.HasErrors() || (mistakes == nil) != (tc.want == "") || !strings.Contains(mistakes.Error(), tc.want) {
+			t.Errorf("%s of %q: got %v, want %q", tc.rows, tc.content, diags, tc.want)
 		}
 	}
 }

@@ -84,8 +84,8 @@ func (c *compiler) describeCurves() {
 	}
 }
 
-// poolSettings describes a pool for plans, without its items and the settings that are at their defaults.
-func (c *compiler) poolSettings(p *program.Pool, b *hclspec.Block) (settings []program.Setting) {
+// describePool describes a pool for plans, without its items and the settings that are at their defaults.
+func (c *compiler) describePool(p *program.Pool, b *hclspec.Block) (settings []program.Setting) {
 	add := func(isSet bool, name, text string) {
 		if isSet {
 			settings = append(settings, program.NewSetting(name, text))
@@ -107,8 +107,8 @@ func (c *compiler) poolSettings(p *program.Pool, b *hclspec.Block) (settings []p
 	return append(settings, c.describeRest("", b)...)
 }
 
-// definitions describes the blocks that a simulation uses, sorted by address.
-func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) []program.Definition {
+// describeSimulation describes the blocks that a simulation uses, sorted by address.
+func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.Block) []program.Definition {
 	own, used := usedBlocks{}, usedBlocks{}
 	for _, b := range without(source, "population").Blocks {
 		own[strings.TrimSuffix(b.Address(), ".")] = b
@@ -140,8 +140,8 @@ func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) [
 	return sortDefinitions(append(definitions, c.describeAll(used)...))
 }
 
-// checkDefinitions describes the blocks that a pool's checks use, sorted by address.
-func (c *compiler) checkDefinitions(p *program.Pool, r reachable) []program.Definition {
+// describeCheckBlocks describes the blocks that a pool's checks use, sorted by address.
+func (c *compiler) describeCheckBlocks(p *program.Pool, r reachable) []program.Definition {
 	used := usedBlocks{}
 	c.useClient(used, p.Client, r)
 	if client := c.Blocks["client"][p.Client.Name]; client != nil {

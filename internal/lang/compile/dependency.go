@@ -30,7 +30,7 @@ func (c *compiler) compileDependencies(p *program.Program) {
 			c.Errorf(b.Expr("listen").Range(), "Port used twice",
 				"dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
 		}
-		c.upstreamTLS(d, b)
+		c.compileUpstreamTLS(d, b)
 		p.Dependencies = append(p.Dependencies, d)
 		p.DependencySettings[d.Name] = c.describeRest("", b)
 	}
@@ -54,13 +54,13 @@ var tlsFields = []schema.Field{
 	{Name: "insecure", Type: schema.Type{Kind: schema.Bool}},
 }
 
-func (c *compiler) upstreamTLS(d *program.Dependency, source *hclspec.Block) {
+func (c *compiler) compileUpstreamTLS(d *program.Dependency, source *hclspec.Block) {
 	for _, b := range source.Nested("tls") {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
 			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start "+
 				"with https://. The proxy itself listens without TLS.")
 		}
-		args := c.arguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
+		args := c.compileArguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
 		d.TLS = string(args.Block.Constants)
 	}
 }

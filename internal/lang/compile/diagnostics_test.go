@@ -58,17 +58,17 @@ func build(files map[string]string) (*program.Program, hcl.Diagnostics) {
 		fsys[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	cfg, diags := hclspec.Load(fsys, hclspec.Options{AllowUnset: true})
-	program, more := compile.Compile(cfg, schemas())
-	return program, diagnostics.Sorted(append(diags, more...))
+	prog, more := compile.Compile(cfg, schemas())
+	return prog, diagnostics.Sorted(append(diags, more...))
 }
 
 func mustBuild(t testing.TB, source string) *program.Program {
 	t.Helper()
-	program, diags := build(map[string]string{"main.sim.hcl": source, "a.bin": "hi"})
+	prog, diags := build(map[string]string{"main.sim.hcl": source, "a.bin": "hi"})
 	if len(diags) > 0 {
 		t.Fatal(render(diags))
 	}
-	return program
+	return prog
 }
 
 func render(diags hcl.Diagnostics) string {

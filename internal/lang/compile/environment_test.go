@@ -12,7 +12,7 @@ import (
 
 func envReadsOf(t *testing.T, action, simulation string) program.EnvReads {
 	t.Helper()
-	program, diags := build(map[string]string{"main.sim.hcl": fmt.Sprintf(`
+	prog, diags := build(map[string]string{"main.sim.hcl": fmt.Sprintf(`
 variable "secret" {
   default   = "HIDDEN"
   sensitive = true
@@ -39,7 +39,7 @@ simulation "s" {
 	if diags.HasErrors() {
 		t.Fatal(render(diags))
 	}
-	return program.EnvReads(func(name string) (string, bool) {
+	return prog.EnvReads(func(name string) (string, bool) {
 		text, set := map[string]string{"SET": "yes", "EMPTY": ""}[name]
 		return text, set
 	})

@@ -67,9 +67,9 @@ func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope exp
 	case b.IsShared(b.block):
 		b.Errorf(e.Range(), "Not available here", "%s runs %s, and a shared client cannot take from a pool.",
 			b.block.Address(), block.Address())
-	case b.ctx.checkedPool != "":
+	case b.simCtx.checkedPool != "":
 		b.Errorf(e.Range(), "Not available here", "A check of %s runs %s, and checks cannot take from a pool. "+
-			"Give the check an action without take.", b.ctx.checkedPool, block.Address())
+			"Give the check an action without take.", b.simCtx.checkedPool, block.Address())
 	}
 	for _, entry := range entries {
 		pool, known := b.selectPool(entry.Value)

@@ -15,8 +15,8 @@ import (
 	"github.com/simload/simload/internal/plugin/builtin"
 )
 
-// compileAct compiles a simulation of one action of a provider, whose result has some fields.
-func compileAct(actionType string, fields []string, body, checks string) (*program.Program, string) {
+// compileOneAction compiles a simulation of one action of a provider, whose result has some fields.
+func compileOneAction(actionType string, fields []string, body, checks string) (*program.Program, string) {
 	provider, kind, _ := strings.Cut(actionType, "_")
 	var op schema.Operation
 	for _, name := range fields {
@@ -41,12 +41,12 @@ func compileAct(actionType string, fields []string, body, checks string) (*progr
 		}`
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
 	schemas := map[string]*schema.Provider{provider: {Name: provider, Actions: map[string]schema.Operation{kind: op}}}
-	program, more := compile.Compile(cfg, schemas)
-	return program, render(append(diags, more...))
+	prog, more := compile.Compile(cfg, schemas)
+	return prog, render(append(diags, more...))
 }
 
 func TestAKindThatCannotOccurIsRefused(t *testing.T) {
-	for _, c := range []struct{ actionType, figure, complaint string }{
+	for _, c := range []struct{ actionType, figure, problem string }{
 		{"http_request", `metrics.errors.status_5xx`, ""},
 		{"http_request", `metrics.action.a.errors.status_418`, ""},
 		{"http_request", `metrics.errors["main.sim.hcl line 3"]`, ""},
@@ -66,9 +66,9 @@ func TestAKindThatCannotOccurIsRefused(t *testing.T) {
 		{"bank_pay", `metrics.errors.no_quota`, ""},
 	} {
 		for _, block := range []string{"threshold", "guardrail"} {
-			_, got := compileAct(c.actionType, nil, "", block+` "x" { condition = `+c.figure+` == 0 }`)
-			if (got == "") != (c.complaint == "") || !strings.Contains(got, c.complaint) {
-				t.Errorf("%s in a %s on %s: got %q, want %q", c.figure, block, c.actionType, got, c.complaint)
+			_, got := compileOneAction(c.actionType, nil, "", block+` "x" { condition = `+c.figure+` == 0 }`)
+			if (got == "") != (c.problem == "") || !strings.Contains(got, c.problem) {
+				t.Errorf("%s in a %s on %s: got %q, want %q", c.figure, block, c.actionType, got, c.problem)
 			}
 		}
 	}
@@ -88,9 +88,9 @@ func TestEveryKindInTheManualIsAccepted(t *testing.T) {
 				checks = append(checks, `threshold "`+kind[1]+`" { condition = metrics.errors.`+kind[1]+` == 0 }`)
 			}
 		}
-		_, complaints := compileAct(provider+"_act", nil, "", strings.Join(checks, "\n"))
-		if complaints != "" || len(checks) == 0 {
-			t.Errorf("%s: of %d kinds, got %s", provider, len(checks), complaints)
+		_, problems := compileOneAction(provider+"_act", nil, "", strings.Join(checks, "\n"))
+		if problems != "" || len(checks) == 0 {
+			t.Errorf("%s: of %d kinds, got %s", provider, len(checks), problems)
 		}
 	}
 }
@@ -113,9 +113,9 @@ func TestExpectDecidesOnlyWhereItReadsTheStatusOfThatKind(t *testing.T) {
 		{[]string{"balance"}, "true", "no_funds", true},
 		{nil, "true", "not_connected", true},
 	} {
-		program, complaints := compileAct("bank_pay", c.fields, "expect = "+c.expect, "")
-		equal(t, "complaints", complaints, "")
-		equal(t, c.expect+" deciding on "+c.kind, program.Simulations[0].Actions[0].ExpectDecides(c.kind), c.decides)
+		prog, problems := compileOneAction("bank_pay", c.fields, "expect = "+c.expect, "")
+		equal(t, "complaints", problems, "")
+		equal(t, c.expect+" deciding on "+c.kind, prog.Simulations[0].Actions[0].ExpectDecides(c.kind), c.decides)
 	}
 }
 
@@ -128,9 +128,9 @@ func TestAMockIsRejectedAsItsProviderWould(t *testing.T) {
 		{"websocket_send", "close_code", "1000", "1011", "close_1011"},
 	} {
 		block := "mock { result = { " + c.field + " = " + c.bad + " } }"
-		program, complaints := compileAct(c.actionType, []string{c.field}, block, "")
-		equal(t, "complaints", complaints, "")
-		mock := &program.Simulations[0].Actions[0].Mock
+		prog, problems := compileOneAction(c.actionType, []string{c.field}, block, "")
+		equal(t, "complaints", problems, "")
+		mock := &prog.Simulations[0].Actions[0].Mock
 		equal(t, c.actionType+" with "+c.good, mock.ErrorKind(value.Parse(`{"`+c.field+`":`+c.good+`}`)), "")
 		equal(t, c.actionType+" with "+c.bad, mock.ErrorKind(value.Parse(`{"`+c.field+`":`+c.bad+`}`)), c.kind)
 	}

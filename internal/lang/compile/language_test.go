@@ -127,7 +127,7 @@ func actionNamed(t *testing.T, sim *program.Simulation, name string) *program.Ac
 	return nil
 }
 
-func TestResendingAndSharing(t *testing.T) {
+func TestRetriesAndSharedClients(t *testing.T) {
 	sim := mustBuild(t, shop).Simulations[0]
 	get := actionNamed(t, sim, "get")
 	prints(t, "2 3 1 [[json size] [status]] http", get.Parallel, get.Retry.Attempts, get.Impatience.Refreshes, get.Reads,
@@ -161,7 +161,7 @@ func TestAProviderCannotQuoteASecret(t *testing.T) {
 	prints(t, `Bad (sensitive) "(sensitive)" is bad.`, diags[0].Summary, diags[0].Detail)
 }
 
-func TestTrial(t *testing.T) {
+func TestTry(t *testing.T) {
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(shop)}}, hclspec.Options{})
 	for behavior, want := range map[string]string{"inner": "s p user [pw] 2 1 1", "b": "try try  [] 0 1 1"} {
 		sim, diags := compile.Try(cfg, schemas(), behavior, "")
@@ -209,7 +209,7 @@ simulation "city" {
 }
 
 func TestAnIncludedActionFillsItsOwnTemplate(t *testing.T) {
-	program, diags := build(map[string]string{
+	prog, diags := build(map[string]string{
 		"main.sim.hcl": "simload { include = [\"team\"] }\nsimulation \"s\" {\npopulation \"p\" {\nbehaviors = { b = 1 }\n" +
 			"clients = 1\n}\n}",
 		"team/a.sim.hcl": "behavior \"b\" {\nstep \"s\" { do = [action.a] }\n}\n" +
@@ -219,6 +219,6 @@ func TestAnIncludedActionFillsItsOwnTemplate(t *testing.T) {
 	if len(diags) > 0 {
 		t.Fatal(render(diags))
 	}
-	args, err := program.Simulations[0].Actions[0].Args.AppendVarying(nil, &expr.Env{Self: expr.Identity{ID: 4}})
+	args, err := prog.Simulations[0].Actions[0].Args.AppendVarying(nil, &expr.Env{Self: expr.Identity{ID: 4}})
 	prints(t, `{"json":"user 4"} <nil>`, string(args), err)
 }

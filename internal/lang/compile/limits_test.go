@@ -7,6 +7,9 @@ import (
 )
 
 func TestSizesOfASimulation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles thousands of populations")
+	}
 	var actions, calls string
 	for i := range 50 {
 		actions += fmt.Sprintf("action \"http_request\" \"a%d\" { path = \"/\" }\n", i)
@@ -43,6 +46,9 @@ func TestSizesOfASimulation(t *testing.T) {
 }
 
 func TestAPoolOverTheLimitIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("evaluates a million items")
+	}
 	_, diags := build(map[string]string{"ids.txt": strings.Repeat(",", 1_000_000), "main.sim.hcl": `pool "p" {
 		items = split(",", file("ids.txt"))
 		key   = "id"
@@ -63,6 +69,9 @@ func TestAPoolsItemsAreEvaluatedWithinTheLimits(t *testing.T) {
 }
 
 func TestDepthOfCalls(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles thousands of behaviors")
+	}
 	// Unused behaviors are compiled in the order of their names, so a chain is met from either end.
 	for _, order := range []int{1, -1} {
 		for depth, want := range map[int]int{200: 0, 201: 1, 1000: 1} {

@@ -29,7 +29,7 @@ const (
 func (c *compiler) compilePools() (pools []*program.Pool) {
 	instances, _ := c.Expand(c.BlocksOfType("pool"))
 	for _, i := range instances {
-		p := c.pool(i)
+		p := c.compilePool(i)
 		if !i.Placeholder {
 			c.pools[p.Name] = p
 			pools = append(pools, p)
@@ -39,7 +39,7 @@ func (c *compiler) compilePools() (pools []*program.Pool) {
 	return pools
 }
 
-func (c *compiler) pool(i decode.Instance) *program.Pool {
+func (c *compiler) compilePool(i decode.Instance) *program.Pool {
 	defer c.UseConstants(i.Constants)()
 	b := i.Block
 	p := &program.Pool{
@@ -52,33 +52,33 @@ func (c *compiler) pool(i decode.Instance) *program.Pool {
 	}
 	poolitems.Read(c.Decoder, p, b, c.secrets.Credentials().Columns)
 	c.compileRestoration(p, i)
-	p.Settings = c.poolSettings(p, b)
+	p.Settings = c.describePool(p, b)
 	return p
 }
 
 // compileRestoration binds a pool's checks in p.Restoration.
 func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 	defer c.UseConstants(c.Global)() // an action cannot read the pool's each
-	ctx := c.enter(p.Restoration)
-	ctx.checkedPool = i.Address()
-	b := c.bindPoolClient(ctx, i.Block)
+	simCtx := c.enter(p.Restoration)
+	simCtx.checkedPool = i.Address()
+	b := c.bindPoolClient(simCtx, i.Block)
 	b.pools, p.Client = []*program.Pool{p}, b.client
 	r := reachableFromClient(p.Client)
 	for _, block := range i.Nested("check") {
-		check := b.poolCheck(block, i)
+		check := b.compilePoolCheck(block, i)
 		r.visit(check.Do)
 		r.visit(check.Fix)
 		c.checkItemReads(itemSource{pool: p}, []*expr.Expr{check.Healthy})
 		p.Checks = append(p.Checks, check)
 	}
 	c.checkItemUse(itemSource{pool: p}, p.Client, r)
-	c.finish(ctx)
-	p.Restoration.Name = ctx.checkedPool
-	p.Restoration.Definitions = c.checkDefinitions(p, r)
+	c.finish(simCtx)
+	p.Restoration.Name = simCtx.checkedPool
+	p.Restoration.Definitions = c.describeCheckBlocks(p, r)
 }
 
 // bindPoolClient binds the client that a pool's checks run in. Only its state and its defaults are used.
-func (c *compiler) bindPoolClient(ctx *simulationContext, pool *hclspec.Block) *binding {
+func (c *compiler) bindPoolClient(simCtx *simulationContext, pool *hclspec.Block) *binding {
 	var client *hclspec.Block
 	known := !pool.Incomplete
 	if attr := c.NonNull(pool, "client"); attr != nil {
@@ -90,30 +90,30 @@ func (c *compiler) bindPoolClient(ctx *simulationContext, pool *hclspec.Block) *
 		}
 		known = client != nil
 	}
-	b := c.newBinding(ctx, client)
+	b := c.newBinding(simCtx, client)
 	b.anyClient, b.base.AnyState = !known, !known
 	b.base.Allow &^= expr.Param
-	ctx.clients[client] = b
+	simCtx.clients[client] = b
 	if client != nil && len(pool.Nested("check")) > 0 {
 		b.compileNameAndState()
 	}
 	return b
 }
 
-func (b *binding) poolCheck(block *hclspec.Block, pool decode.Instance) *program.PoolCheck {
+func (b *binding) compilePoolCheck(block *hclspec.Block, pool decode.Instance) *program.PoolCheck {
 	scope := b.scopeAt(pool.Address() + "." + block.Address())
 	scope.Constants = pool.Constants
 	if block.Expr("uses") != nil {
 		b.RejectArguments(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot "+
-			"stand beside uses. Move it to a check of its own.", "do", "healthy", "fix")
+			"be combined with uses. Move it to a check of its own.", "do", "healthy", "fix")
 		defer b.UseConstants(pool.Constants)()
-		return b.providerCheck(block, scope)
+		return b.compileProviderCheck(block, scope)
 	}
 	check := &program.PoolCheck{
 		Name:    block.Name(),
-		Do:      b.doList(block, "do", "action", "behavior"),
+		Do:      b.compileDoList(block, "do", "action", "behavior"),
 		Healthy: b.Argument(block, "healthy", scope, rule.Bool),
-		Fix:     b.doList(block, "fix", "action", "behavior"),
+		Fix:     b.compileDoList(block, "fix", "action", "behavior"),
 	}
 	if block.Incomplete {
 		return check
@@ -127,9 +127,9 @@ func (b *binding) poolCheck(block *hclspec.Block, pool decode.Instance) *program
 	return check
 }
 
-// providerCheck compiles a check that has `uses`.
-func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *program.PoolCheck {
-	check, op := &program.PoolCheck{Name: block.Name()}, b.checkOperation(block)
+// compileProviderCheck compiles a check that has `uses`.
+func (b *binding) compileProviderCheck(block *hclspec.Block, scope expr.Scope) *program.PoolCheck {
+	check, op := &program.PoolCheck{Name: block.Name()}, b.findCheckOperation(block)
 	if op == nil {
 		return check
 	}
@@ -139,14 +139,14 @@ func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *program
 		fields[i].Block = false // `with` is an object, so a nested block is written as an object in it
 	}
 	provider := b.selectProvider(block)
-	with := argumentBlock{block: b.checkArguments(block, fields, scope), scope: decode.Subscope(scope, "with")}
-	args := b.arguments(op.Name, fields, []argumentBlock{with}, true)
+	with := argumentBlock{block: b.withAsBlock(block, fields, scope), scope: decode.Subscope(scope, "with")}
+	args := b.compileArguments(op.Name, fields, []argumentBlock{with}, true)
 	bind := func(prefix string, role schema.Role) *program.Behavior {
 		own := *args
 		own.Block.Role = role
-		a := &program.Action{Name: prefix + block.Name(), Index: len(b.ctx.sim.Actions), Provider: provider, Args: &own}
+		a := &program.Action{Name: prefix + block.Name(), Index: len(b.simCtx.sim.Actions), Provider: provider, Args: &own}
 		a.Role, a.Timeout = role, expr.Literal(value.String(defaultTimeout))
-		b.ctx.sim.Actions = append(b.ctx.sim.Actions, a)
+		b.simCtx.sim.Actions = append(b.simCtx.sim.Actions, a)
 		b.scopes[a] = scope
 		if provider != nil {
 			b.addValidation(provider, a.Args)
@@ -162,9 +162,9 @@ func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *program
 	return check
 }
 
-// checkArguments converts a check's `with` to a block of arguments. Each Item field that `with` leaves out is read from
+// withAsBlock converts a check's `with` to a block of arguments. Each Item field that `with` leaves out is read from
 // the item's column of the same name.
-func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, scope expr.Scope) *hclspec.Block {
+func (b *binding) withAsBlock(check *hclspec.Block, fields []schema.Field, scope expr.Scope) *hclspec.Block {
 	entries, ok := b.Entries(check, "with", scope)
 	block := &hclspec.Block{Type: check.Type, Range: check.Range, Arguments: map[string]*hcl.Attribute{}}
 	block.Incomplete = check.Incomplete || !ok

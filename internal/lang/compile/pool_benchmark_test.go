@@ -37,11 +37,11 @@ func BenchmarkPlanPool(b *testing.B) {
 
 func planPool(b *testing.B, files map[string]string) {
 	b.Helper()
-	program, diags := build(files)
+	prog, diags := build(files)
 	if len(diags) > 0 {
 		b.Fatal(render(diags))
 	}
-	pool := planner.Pool{Items: planner.NewItems(program.Pools[0].Keys, program.Pools[0].Rows, false)}
+	pool := planner.Pool{Items: planner.NewItems(prog.Pools[0].Keys, prog.Pools[0].Rows, false)}
 	plan := planner.Diff(
 		planner.Desired{Pools: map[string]planner.Pool{"riders": pool}},
 		planner.Current{Pools: map[string]planner.CurrentPool{"riders": {Applied: pool}}}, time.Time{})

@@ -58,8 +58,8 @@ simulation "s" {
 }`
 
 func TestPools(t *testing.T) {
-	program := mustBuild(t, pooled)
-	users, coupons, sim := program.Pool("users"), program.Pool(`coupons["gold"]`), program.Simulations[0]
+	prog := mustBuild(t, pooled)
+	users, coupons, sim := prog.Pool("users"), prog.Pool(`coupons["gold"]`), prog.Simulations[0]
 	equal(t, "keys", users.Keys, []string{"u0", "u1", "u2"})
 	equal(t, "row", users.Rows[1], `{"id":"u1","password":"pw1","pin":"4711"}`)
 	equal(t, "sensitive", users.Sensitive, []string{"password", "pin"})
@@ -79,7 +79,7 @@ func TestPools(t *testing.T) {
 	equal(t, "secrets of login", sim.Actions[1].Args.Secrets(env), []string{"4711", "pw1"})
 }
 
-func TestTrialKeepsThePool(t *testing.T) {
+func TestTryKeepsThePool(t *testing.T) {
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(pooled)}}, hclspec.Options{})
 	sim, diags := compile.Try(cfg, schemas(), "b", "")
 	if sim == nil {
@@ -90,7 +90,7 @@ func TestTrialKeepsThePool(t *testing.T) {
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
 }
 
-func TestTrialSaysWhyItHasNoItem(t *testing.T) {
+func TestTrySaysWhyItHasNoItem(t *testing.T) {
 	const source = `
 action "http_request" "a" { bearer = self.item.token }
 behavior "alone" {
@@ -106,9 +106,10 @@ behavior "alone" {
 // A local is evaluated by HCL, and a loop written in the pool is not.
 func TestGeneratedItemsAreAsHCLGivesThem(t *testing.T) {
 	const items = `[for i, n in range(10, 0, -1.5) : {
-	  z = n / 3, id = format("u%03d", i), text = "é<${n}>\n", none = null, inner = { b = [n], a = n > 4 }, s = "${var.s}${i}", mixed = n > 4 ? 1 : "x"
+	  z = n / 3, id = format("u%03d", i), text = "é<${n}>\n", none = null,
+	  inner = { b = [n], a = n > 4 }, s = "${var.s}${i}", mixed = n > 4 ? 1 : "x"
 	} if i != 2]`
-	program := mustBuild(t, fmt.Sprintf(`
+	prog := mustBuild(t, fmt.Sprintf(`
 	variable "s" {
 	  default   = "x"
 	  sensitive = true
@@ -122,12 +123,12 @@ func TestGeneratedItemsAreAsHCLGivesThem(t *testing.T) {
 	  key   = "id"
 	  items = %[1]s
 	}`, items))
-	a, b := program.Pools[0], program.Pools[1]
+	a, b := prog.Pools[0], prog.Pools[1]
 	equal(t, "rows", b.Rows, a.Rows)
 	equal(t, "sensitive", [][]string{a.Sensitive, b.Sensitive}, [][]string{{"s"}, {"s"}})
 }
 
-func TestPeakAndNeeds(t *testing.T) {
+func TestPeakAndMinFreeItems(t *testing.T) {
 	const curves = `
 	pool "p" {
 	  items = [for n in range(100) : { id = n }]
@@ -174,15 +175,15 @@ func TestPeakAndNeeds(t *testing.T) {
 			for i, load := range c.loads {
 				fmt.Fprintf(&source, "population \"p%d\" {\nbehaviors = { b = 1 }\npool = pool.p\n%s\n}\n", i, load)
 			}
-			program := mustBuild(t, source.String()+"}")
-			equal(t, "peak", program.Pools[0].Peak, c.peak)
-			equal(t, "needs", program.Simulations[0].MinFreeItems["p"], c.needs)
+			prog := mustBuild(t, source.String()+"}")
+			equal(t, "peak", prog.Pools[0].Peak, c.peak)
+			equal(t, "needs", prog.Simulations[0].MinFreeItems["p"], c.needs)
 		})
 	}
 }
 
 func TestForEachOverPools(t *testing.T) {
-	program := mustBuild(t, pooled+`
+	prog := mustBuild(t, pooled+`
 	behavior "idle" {
 	  step "s" { think = "1s" }
 	}
@@ -194,7 +195,7 @@ func TestForEachOverPools(t *testing.T) {
 	    clients   = 1
 	  }
 	}`)
-	equal(t, "needs", program.Simulation("each").MinFreeItems, map[string]int{`coupons["gold"]`: 1})
+	equal(t, "needs", prog.Simulation("each").MinFreeItems, map[string]int{`coupons["gold"]`: 1})
 }
 
 func TestPeakSpansSimulations(t *testing.T) {

@@ -162,7 +162,7 @@ func TestEnd(t *testing.T) {
 	equal(t, "with a duration", mustBuild(t, timed).Simulations[0].End, 7*time.Second)
 }
 
-func TestChecks(t *testing.T) {
+func TestValidations(t *testing.T) {
 	checks := mustBuild(t, marketplace).Validations
 	// The settings, login and sync for each client, move, finish and spare.
 	equal(t, "checks", len(checks), 8)

@@ -36,11 +36,11 @@ func (c *compiler) compileProviders() []*program.Provider {
 		p := &program.Provider{Address: name, Type: b.Labels[0]}
 		s := c.Schemas[p.Type]
 		if s == nil {
-			c.unknownProvider(b)
+			c.reportUnknownProvider(b)
 			continue
 		}
 		scope := c.Scope(b.Address(), expr.Environment)
-		p.Settings = c.arguments("", s.Settings.Args, []argumentBlock{{block: b, scope: scope}}, true)
+		p.Settings = c.compileArguments("", s.Settings.Args, []argumentBlock{{block: b, scope: scope}}, true)
 		c.secrets.MarkArguments(p.Settings)
 		c.providers[name] = p
 		c.addValidation(p, p.Settings)
@@ -49,8 +49,8 @@ func (c *compiler) compileProviders() []*program.Provider {
 	return providers
 }
 
-// unknownProvider reports a provider block, written or implied, that has no schema.
-func (c *compiler) unknownProvider(b *hclspec.Block) {
+// reportUnknownProvider reports a provider block, written or implied, that has no schema.
+func (c *compiler) reportUnknownProvider(b *hclspec.Block) {
 	name := b.Labels[0]
 	remedy := suggest.Hint(name, decode.SortedKeys(c.Schemas)) +
 		" If it is not built in, add it to required_providers in a simload block, and run simload init."
@@ -103,8 +103,8 @@ func (c *compiler) providerAt(name string, at hcl.Range) *program.Provider {
 	return c.providers[name]
 }
 
-// operation returns the schema for the type of an action or defaults block, or nil if there is none.
-func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
+// findOperation returns the schema for the type of an action or defaults block, or nil if there is none.
+func (c *compiler) findOperation(block *hclspec.Block) *schema.Operation {
 	actionType, at := block.Labels[0], block.LabelRanges[0]
 	provider, name, _ := strings.Cut(actionType, "_")
 	s := c.Schemas[provider]
@@ -138,8 +138,8 @@ func (c *compiler) actionTypeHint(unknown string) string {
 	return suggest.Hint(unknown, types)
 }
 
-// checkOperation returns the schema of the provider's check that `uses` names, or nil after an error.
-func (c *compiler) checkOperation(block *hclspec.Block) *schema.Operation {
+// findCheckOperation returns the schema of the provider's check that `uses` names, or nil after an error.
+func (c *compiler) findCheckOperation(block *hclspec.Block) *schema.Operation {
 	if block.Uses == "" {
 		return nil
 	}

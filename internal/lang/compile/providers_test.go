@@ -60,7 +60,7 @@ simulation "s" {
 }
 
 func TestProviderChecks(t *testing.T) {
-	program := mustBuild(t, `
+	prog := mustBuild(t, `
 provider "bank" { alias = "other" }
 client "rates" {
   shared = true
@@ -84,7 +84,7 @@ pool "users" {
     with = { lock = { name = "n", key = "hunter2" } }
   }
 }`)
-	pool := program.Pools[0]
+	pool := prog.Pools[0]
 	var got []string
 	for _, a := range pool.Restoration.Actions {
 		got = append(got,
@@ -100,7 +100,7 @@ pool "users" {
 	equal(t, "secrets", pool.Restoration.Secrets, []string{"hunter2"})
 	equal(t, "in the plan", settingTexts(pool.Settings)["check.locked.with"], "(sensitive)")
 	var roles []schema.Role
-	for _, c := range program.Validations {
+	for _, c := range prog.Validations {
 		if c.Block.Action == "has_credit" {
 			roles = append(roles, c.Block.Role)
 		}
@@ -193,4 +193,21 @@ func TestSecretsInsideResults(t *testing.T) {
 	sim := mustBuild(t, oneAction("vault_store", "",
 		`set = { map = result.boxes, n = result.boxes[0].name, text = result.boxes[0].key }`)).Simulations[0]
 	equal(t, "map, n, none, text", sim.Populations[0].Client.Sensitive, []bool{true, false, false, true})
+}
+
+func TestDependencyListensOnLoopbackAndCarriesItsFiles(t *testing.T) {
+	got := mustBuild(t, `
+dependency "pricing" {
+  listen        = ":19001"
+  upstream      = "https://127.0.0.1:9001/v1"
+  preserve_host = true
+  tls { ca_file = "a.bin" }
+}`).Dependency("pricing")
+	want := program.Dependency{
+		Name: "pricing", Listen: "127.0.0.1:19001", Upstream: "https://127.0.0.1:9001/v1", PreserveHost: true,
+		TLS: `{"ca_file":{"name":"a.bin","content":"aGk="}}`,
+	}
+	if *got != want {
+		t.Errorf("got %+v", *got)
+	}
 }

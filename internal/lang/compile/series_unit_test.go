@@ -18,7 +18,7 @@ func playSeries(gaps []time.Duration, series, curve, population string) (*progra
 		rows += at.Format(time.RFC3339Nano) + ",3600\n"
 		at = at.Add(gap)
 	}
-	program, diags := build(map[string]string{"rows.csv": rows, "main.sim.hcl": fmt.Sprintf(`
+	prog, diags := build(map[string]string{"rows.csv": rows, "main.sim.hcl": fmt.Sprintf(`
 curve "c" {
   for_each = { one = 1 }
   series {
@@ -44,7 +44,7 @@ simulation "s" {
 	if diags.HasErrors() {
 		return nil, render(diags)
 	}
-	return program, ""
+	return prog, ""
 }
 
 const (
@@ -52,7 +52,7 @@ const (
 	steered  = "max_clients = 9\ntarget {\noutcome = \"sale\"\nper_minute = curve.c.one\n}\n"
 )
 
-func TestASeriesWhoseUnitIsOpenIsRefused(t *testing.T) {
+func TestASeriesWithAnUnknownUnitIsRefused(t *testing.T) {
 	hourly := []time.Duration{time.Hour}
 	for name, c := range map[string]struct {
 		gaps                     []time.Duration
@@ -78,7 +78,7 @@ func TestASeriesWhoseUnitIsOpenIsRefused(t *testing.T) {
 	}
 }
 
-func TestASeriesWhoseUnitIsSettledIsPlayedInIt(t *testing.T) {
+func TestASeriesWithAKnownUnitIsPlayedInIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		gap                time.Duration
 		series, population string
@@ -92,12 +92,12 @@ func TestASeriesWhoseUnitIsSettledIsPlayedInIt(t *testing.T) {
 		"a target with per":       {time.Hour, "", steered + "per = \"1h\"\nscale = 2", 120},
 		"a target, by the minute": {time.Minute, "", steered, 3600},
 	} {
-		program, problem := playSeries([]time.Duration{c.gap}, c.series, "", c.population)
+		prog, problem := playSeries([]time.Duration{c.gap}, c.series, "", c.population)
 		if problem != "" {
 			t.Errorf("%s: %s", name, problem)
 			continue
 		}
-		if shape, _ := program.Simulations[0].Populations[0].Shape(); shape.At(0) != c.want {
+		if shape, _ := prog.Simulations[0].Populations[0].Shape(); shape.At(0) != c.want {
 			t.Errorf("%s: got %v, want %v", name, shape.At(0), c.want)
 		}
 	}

@@ -21,32 +21,32 @@ const (
 	maxSeries = 5000
 )
 
-func (c *compiler) simulation(i decode.Instance) *program.Simulation {
+func (c *compiler) compileSimulation(i decode.Instance) *program.Simulation {
 	defer c.UseConstants(i.Constants)()
 	b := i.Block
 	sim := &program.Simulation{Name: b.Name(), Grace: c.DurationOr(b, "grace", rule.Duration, defaultGrace)}
-	ctx := c.enter(sim)
-	ctx.anyParam = !c.params(sim, b)
-	c.seed(sim, b)
+	simCtx := c.enter(sim)
+	simCtx.anyParam = !c.compileParams(sim, b)
+	c.compileSeed(sim, b)
 	before := c.ErrorCount
-	known := c.populations(ctx, b)
+	known := c.compilePopulations(simCtx, b)
 	known = known && c.ErrorCount == before
 	c.workloads.SetEnd(sim, b)
 	c.workloads.SetLimits(sim, b)
-	c.guardrails(ctx, b)
-	c.routes(ctx, b)
-	c.faults(sim, b)
+	c.compileGuardrails(simCtx, b)
+	c.compileRoutes(simCtx, b)
+	c.compileFaults(sim, b)
 	c.workloads.SetSchedule(sim, b, known)
-	c.notify(sim, b)
+	c.compileNotify(sim, b)
 	sim.Thresholds = c.conditions.Thresholds(b, sim.End)
-	c.finish(ctx)
+	c.finish(simCtx)
 	c.checkSeriesCount(sim, b)
 	c.checkTargetOutcomes(sim, known)
-	sim.Settings, sim.Definitions = c.describeRest("", b), c.definitions(sim, b)
+	sim.Settings, sim.Definitions = c.describeRest("", b), c.describeSimulation(sim, b)
 	return sim
 }
 
-func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
+func (c *compiler) compileSeed(sim *program.Simulation, b *hclspec.Block) {
 	v, _ := c.ConstantArgument(b, "seed", rule.OrNull(rule.Int))
 	if seed, err := v.AsInt(); err == nil {
 		sim.Seed = &seed
@@ -54,15 +54,15 @@ func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
 }
 
 // finish computes what depends on all of a simulation's clients: its secrets, its figures and its need for items.
-func (c *compiler) finish(ctx *simulationContext) {
+func (c *compiler) finish(simCtx *simulationContext) {
 	defer c.UseConstants(c.Global)()
 	var clients []secretflow.BoundClient
-	for _, b := range ctx.clients {
+	for _, b := range simCtx.clients {
 		client := secretflow.BoundClient{Client: b.client, Pools: b.pools, Behaviors: b.behaviors, Scopes: b.scopes}
 		clients = append(clients, client)
 	}
-	c.secrets.Trace(ctx.sim, clients)
-	ctx.sim.Declared, ctx.sim.MinFreeItems = declared(ctx.sim), program.MinFreeItems(ctx.sim)
+	c.secrets.Trace(simCtx.sim, clients)
+	simCtx.sim.Declared, simCtx.sim.MinFreeItems = declaredNames(simCtx.sim), program.MinFreeItems(simCtx.sim)
 }
 
 func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
@@ -78,8 +78,8 @@ func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
 	}
 }
 
-// params compiles the `params` of b into sim, and reports whether their names are known.
-func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
+// compileParams compiles the `params` of b into sim, and reports whether their names are known.
+func (c *compiler) compileParams(sim *program.Simulation, b *hclspec.Block) bool {
 	scope := c.Scope(b.Address(), 0)
 	entries, ok := c.Entries(b, "params", scope)
 	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
@@ -109,8 +109,8 @@ func declareFigures(d *state.Declared, e program.Effects) {
 	}
 }
 
-// declared lists the names under which a run of sim reports figures.
-func declared(sim *program.Simulation) state.Declared {
+// declaredNames lists the names under which a run of sim reports figures.
+func declaredNames(sim *program.Simulation) state.Declared {
 	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
 	for _, p := range sim.Populations {
 		r := reachableFrom(p)
@@ -218,19 +218,19 @@ func (r reachable) visit(b *program.Behavior) {
 // maxWeight keeps sums far from overflowing.
 const maxWeight = 1e15
 
-// populations compiles a simulation's populations, sorted by name, and reports whether they are all known.
-func (c *compiler) populations(ctx *simulationContext, b *hclspec.Block) bool {
-	sim := ctx.sim
+// compilePopulations compiles a simulation's populations, sorted by name, and reports whether they are all known.
+func (c *compiler) compilePopulations(simCtx *simulationContext, b *hclspec.Block) bool {
+	sim := simCtx.sim
 	instances, known := c.Expand(b.Nested("population"))
 	for _, i := range instances {
 		restore := c.UseConstants(i.Constants)
 		if i.Placeholder { // bind it in a scratch simulation, so that its actions do not become part of sim
 			scratch := c.enter(&program.Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
-			scratch.anyParam = ctx.anyParam
-			c.population(scratch, i.Block)
-			c.current = ctx
+			scratch.anyParam = simCtx.anyParam
+			c.compilePopulation(scratch, i.Block)
+			c.current = simCtx
 		} else {
-			sim.Populations = append(sim.Populations, c.population(ctx, i.Block))
+			sim.Populations = append(sim.Populations, c.compilePopulation(simCtx, i.Block))
 		}
 		restore()
 	}
@@ -241,9 +241,9 @@ func (c *compiler) populations(ctx *simulationContext, b *hclspec.Block) bool {
 	return known && !b.Incomplete
 }
 
-func (c *compiler) population(ctx *simulationContext, b *hclspec.Block) *program.Population {
+func (c *compiler) compilePopulation(simCtx *simulationContext, b *hclspec.Block) *program.Population {
 	p := c.workloads.Population(b)
-	c.setPool(p, b, c.mix(ctx, p, b))
+	c.setPool(p, b, c.compileMix(simCtx, p, b))
 	for _, area := range b.Nested("area") {
 		c.workloads.SetArea(p, area)
 	}
@@ -252,11 +252,11 @@ func (c *compiler) population(ctx *simulationContext, b *hclspec.Block) *program
 	return p
 }
 
-// mix compiles a population's weighted behaviors, and returns the binding of their client.
-func (c *compiler) mix(ctx *simulationContext, p *program.Population, population *hclspec.Block) *binding {
+// compileMix compiles a population's weighted behaviors, and returns the binding of their client.
+func (c *compiler) compileMix(simCtx *simulationContext, p *program.Population, population *hclspec.Block) *binding {
 	entries, complete := c.Entries(population, "behaviors", c.ConstantScope())
 	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
-	b := c.bindMix(ctx, entries)
+	b := c.bindMix(simCtx, entries)
 	p.Client = b.client
 	total := 0.0
 	for _, entry := range entries {
@@ -279,13 +279,13 @@ func (c *compiler) mix(ctx *simulationContext, p *program.Population, population
 func (b *binding) mixBehavior(block *hclspec.Block) *program.Behavior {
 	defer b.UseConstants(b.Global)() // a behavior cannot read the population's each
 	if client, _ := b.clientOf(block); client != nil {
-		return b.bind(b.ctx, client).behavior(block)
+		return b.bind(b.simCtx, client).compileBehavior(block)
 	}
-	return b.behavior(block)
+	return b.compileBehavior(block)
 }
 
 // bindMix returns the binding of the one client that the behaviors name.
-func (c *compiler) bindMix(ctx *simulationContext, entries []decode.Entry) *binding {
+func (c *compiler) bindMix(simCtx *simulationContext, entries []decode.Entry) *binding {
 	defer c.UseConstants(c.Global)()
 	var client *hclspec.Block
 	var first string
@@ -310,9 +310,9 @@ func (c *compiler) bindMix(ctx *simulationContext, entries []decode.Entry) *bind
 		}
 	}
 	if !clientKnown {
-		return c.bindAnyClient(ctx)
+		return c.bindAnyClient(simCtx)
 	}
-	return c.bind(ctx, client)
+	return c.bind(simCtx, client)
 }
 
 // checkTargetOutcomes reports each target whose outcome no action counts. known says that the simulation's populations

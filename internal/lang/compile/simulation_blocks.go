@@ -37,8 +37,8 @@ var (
 	}
 )
 
-// guardrails compiles a simulation's guardrails, sorted by name.
-func (c *compiler) guardrails(ctx *simulationContext, sim *hclspec.Block) {
+// compileGuardrails compiles a simulation's guardrails, sorted by name.
+func (c *compiler) compileGuardrails(simCtx *simulationContext, sim *hclspec.Block) {
 	isBreachAction := rule.OneOf(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)
 	for _, b := range sim.Nested("guardrail") {
 		e, ok := b.Expr("condition").(hclsyntax.Expression)
@@ -49,16 +49,16 @@ func (c *compiler) guardrails(ctx *simulationContext, sim *hclspec.Block) {
 		g.OnBreach = cmp.Or(state.BreachAction(c.Text(b, "on_breach", isBreachAction)), state.OnBreachHalt)
 		if c.NonNull(b, "probe") != nil {
 			c.ReportConflicts(b, notWithProbe)
-			g.Probe = c.probe(ctx, b, sim.Address()+"."+b.Address())
+			g.Probe = c.compileProbe(simCtx, b, sim.Address()+"."+b.Address())
 		} else {
 			c.ReportConflicts(b, onlyWithProbe)
 			g.Window = c.DurationOr(b, "window", rule.WholeSeconds(isWindow), defaultWindow)
 			g.MinSamples = c.CountOr(b, "min_samples", program.MaxSessions, 1)
 			c.conditions.SetGuardrailCondition(g, sim, e)
 		}
-		ctx.sim.Guardrails = append(ctx.sim.Guardrails, g)
+		simCtx.sim.Guardrails = append(simCtx.sim.Guardrails, g)
 	}
-	slices.SortFunc(ctx.sim.Guardrails, func(x, y *program.Guardrail) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(simCtx.sim.Guardrails, func(x, y *program.Guardrail) int { return cmp.Compare(x.Name, y.Name) })
 }
 
 func isWindow(v value.Value) error {
@@ -68,17 +68,17 @@ func isWindow(v value.Value) error {
 	return rule.PositiveDuration(v)
 }
 
-// probe returns the client that sends a guardrail's probe, or nil after an error.
-func (c *compiler) probe(ctx *simulationContext, guardrail *hclspec.Block, address string) *program.Client {
+// compileProbe returns the client that sends a guardrail's probe, or nil after an error.
+func (c *compiler) compileProbe(simCtx *simulationContext, guardrail *hclspec.Block, address string) *program.Client {
 	every := c.DurationOr(guardrail, "every", rule.PositiveDuration, defaultEvery)
 	block := c.probeBlock(guardrail.Expr("probe"))
 	if block == nil {
 		return nil
 	}
 	restore := c.UseConstants(c.Global) // an action cannot read the simulation's each
-	b := c.newBinding(ctx, nil)
-	ctx.clients[guardrail] = b
-	a := b.action(block, false)
+	b := c.newBinding(simCtx, nil)
+	simCtx.clients[guardrail] = b
+	a := b.compileAction(block, false)
 	b.client.Backgrounds = []*program.Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneAction(a)}}
 	c.checkItemUse(itemSource{reason: "a guardrail's probe has no pool"}, b.client, reachableFromClient(b.client))
 	restore()
@@ -115,25 +115,25 @@ func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
 
 func durationLiteral(d time.Duration) *expr.Expr { return expr.Literal(value.String(d.String())) }
 
-// routes compiles a simulation's routes, sorted by name.
-func (c *compiler) routes(ctx *simulationContext, sim *hclspec.Block) {
+// compileRoutes compiles a simulation's routes, sorted by name.
+func (c *compiler) compileRoutes(simCtx *simulationContext, sim *hclspec.Block) {
 	total := 0.0
 	for _, b := range sim.Nested("route") {
 		if b.Name() == state.DefaultRoute {
 			c.Errorf(b.LabelRanges[0], "Reserved name",
-				"%q stands for the clients that no route takes. Give this route another name.", b.Name())
+				"%q is the name for the clients that no route takes. Give this route another name.", b.Name())
 		}
 		r := &program.Route{Name: b.Name(), Providers: c.routeProviders(b)}
 		r.Percent, _ = c.NumberArgument(b, "percent", rule.Between(0, 100))
 		total += r.Percent
 		if r.Percent > 0 && total > 100+program.PercentSlack {
-			c.Errorf(b.Expr("percent").Range(), "Routes take too much",
+			c.Errorf(b.Expr("percent").Range(), "Routes exceed 100 percent",
 				"With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
 		}
-		c.routeParams(ctx, r, b)
-		ctx.sim.Routes = append(ctx.sim.Routes, r)
+		c.compileRouteParams(simCtx, r, b)
+		simCtx.sim.Routes = append(simCtx.sim.Routes, r)
 	}
-	slices.SortFunc(ctx.sim.Routes, func(x, y *program.Route) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(simCtx.sim.Routes, func(x, y *program.Route) int { return cmp.Compare(x.Name, y.Name) })
 }
 
 func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider {
@@ -162,9 +162,9 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider
 	return providers
 }
 
-func (c *compiler) routeParams(ctx *simulationContext, r *program.Route, b *hclspec.Block) {
-	sim, own := ctx.sim, &program.Simulation{}
-	c.params(own, b)
+func (c *compiler) compileRouteParams(simCtx *simulationContext, r *program.Route, b *hclspec.Block) {
+	sim, own := simCtx.sim, &program.Simulation{}
+	c.compileParams(own, b)
 	r.Params = slices.Clone(sim.Params)
 	sim.Secrets = append(sim.Secrets, own.Secrets...)
 	entries, _ := c.Entries(b, "params", c.Scope(b.Address(), 0))
@@ -173,15 +173,15 @@ func (c *compiler) routeParams(ctx *simulationContext, r *program.Route, b *hcls
 		if slot >= 0 {
 			r.Params[slot] = own.Params[i]
 			sim.ParamSensitive[slot] = sim.ParamSensitive[slot] || own.ParamSensitive[i]
-		} else if !ctx.anyParam {
+		} else if !simCtx.anyParam {
 			c.Errorf(entry.Range, "Unknown param", "A route can only change a name in its simulation's params, and %q is not "+
 				"one.%s", entry.Name, suggest.Hint(entry.Name, sim.ParamNames))
 		}
 	}
 }
 
-// faults compiles the fault blocks of a simulation, sorted by name.
-func (c *compiler) faults(sim *program.Simulation, source *hclspec.Block) {
+// compileFaults compiles the fault blocks of a simulation, sorted by name.
+func (c *compiler) compileFaults(sim *program.Simulation, source *hclspec.Block) {
 	for _, b := range source.Nested("fault") {
 		f := state.Fault{
 			Name: b.Name(), Kind: state.FaultKind(c.Text(b, "kind", rule.OneOf(state.FaultKinds...))), Percent: 100,
@@ -200,14 +200,14 @@ func (c *compiler) faults(sim *program.Simulation, source *hclspec.Block) {
 			c.Errorf(b.Expr("after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.",
 				value.FormatDuration(sim.End))
 		}
-		c.faultEffect(&f, b)
+		c.compileFaultEffect(&f, b)
 		sim.Faults = append(sim.Faults, f)
 	}
 	slices.SortFunc(sim.Faults, func(x, y state.Fault) int { return cmp.Compare(x.Name, y.Name) })
 }
 
-// faultEffect reads `delay` and `status`, each of which belongs to one kind of fault.
-func (c *compiler) faultEffect(f *state.Fault, b *hclspec.Block) {
+// compileFaultEffect reads `delay` and `status`, each of which belongs to one kind of fault.
+func (c *compiler) compileFaultEffect(f *state.Fault, b *hclspec.Block) {
 	f.Delay = c.DurationOr(b, "delay", rule.PositiveDuration, 0)
 	status, _ := c.NumberArgument(b, "status", rule.OrNull(rule.WholeBetween(400, 599)))
 	f.Status = int(status)
@@ -233,8 +233,8 @@ func isTraffic(v value.Value) error {
 	return nil
 }
 
-// notify compiles a simulation's webhooks, sorted by kind.
-func (c *compiler) notify(sim *program.Simulation, source *hclspec.Block) {
+// compileNotify compiles a simulation's webhooks, sorted by kind.
+func (c *compiler) compileNotify(sim *program.Simulation, source *hclspec.Block) {
 	for _, b := range source.Nested("notify") {
 		n := &program.Notify{Kind: b.Name(), Mention: c.noticeText("mention", b.Expr("mention"), rule.String)}
 		if n.Kind != "slack" && n.Kind != "webhook" {

@@ -75,19 +75,19 @@ func (c *compiler) trySimulation(behavior *hclspec.Block, from *program.Simulati
 		ParamNames: from.ParamNames, Params: from.Params, ParamSensitive: from.ParamSensitive,
 		Secrets: slices.Clone(from.Secrets),
 	}
-	ctx := c.enter(sim)
+	simCtx := c.enter(sim)
 	own, _ := c.clientOf(behavior)
-	b := c.bind(ctx, cmp.Or(own, c.Blocks["client"][template.Client.Name]))
+	b := c.bind(simCtx, cmp.Or(own, c.Blocks["client"][template.Client.Name]))
 	p := workload.NewPopulation(template.Name)
 	p.Load, p.TotalSessions = traffic.Constant(1), 1
 	p.Area, p.AreaSetting, p.Pool = template.Area, template.AreaSetting, template.Pool
-	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: b.behavior(behavior), Weight: 1}}
+	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: b.compileBehavior(behavior), Weight: 1}}
 	b.recordPools(p)
 	if p.Pool == nil {
 		reason := behavior.Address() + " runs in no population that has a pool. Put it in one with pool = pool.NAME"
 		c.checkItemUse(itemSource{reason: reason}, p.Client, reachableFrom(p))
 	}
 	sim.Name, sim.Populations = cmp.Or(sim.Name, tryName), []*program.Population{p}
-	c.finish(ctx)
+	c.finish(simCtx)
 	return sim
 }

@@ -263,7 +263,7 @@ func (c Compiler) checkNames(e hcl.Expression, all nameTree) {
 		path := t.RootName()
 		known, exists := all[path]
 		if !exists && (path == "state" || path == "session") {
-			c.Errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.",
+			c.Errorf(t.SourceRange(), "Not available here", "This test has several clients, so name the client: client.%s.%s.",
 				decode.SortedKeys(all["client"])[0], path)
 		}
 		for i := 1; known != nil; i++ {

@@ -243,3 +243,19 @@ func (l *loader) mistakef(summary, format string, args ...any) {
 		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Extra: LikelyMistake{},
 	})
 }
+
+// Address returns the block's type and name, such as "action.login".
+func (b *Block) Address() string { return b.Type + "." + b.Name() }
+
+// Expr returns the expression of an argument, or nil if the block does not have the argument.
+func (b *Block) Expr(name string) hcl.Expression {
+	if attr := b.Arguments[name]; attr != nil {
+		return attr.Expr
+	}
+	return nil
+}
+
+// Nested returns the nested blocks of one type, in the order written.
+func (b *Block) Nested(blockType string) []*Block {
+	return slices.DeleteFunc(slices.Clone(b.Blocks), func(nested *Block) bool { return nested.Type != blockType })
+}

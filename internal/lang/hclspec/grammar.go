@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/simload/simload/internal/base/datafile"
 )
 
@@ -142,18 +140,28 @@ var populationShape = &shape{
 // foreign is the shape of a block that a provider defines.
 var foreign = &shape{open: true, repeats: true}
 
-// Address returns the block's type and name, such as "action.login".
-func (b *Block) Address() string { return b.Type + "." + b.Name() }
+const testPattern = "*.simtest.hcl"
 
-// Expr returns the expression of an argument, or nil if the block does not have the argument.
-func (b *Block) Expr(name string) hcl.Expression {
-	if attr := b.Arguments[name]; attr != nil {
-		return attr.Expr
-	}
-	return nil
-}
+var forceShape = &shape{required: []string{"step", "to"}, optional: []string{"behavior"}, repeats: true}
 
-// Nested returns the nested blocks of one type, in the order written.
-func (b *Block) Nested(blockType string) []*Block {
-	return slices.DeleteFunc(slices.Clone(b.Blocks), func(nested *Block) bool { return nested.Type != blockType })
-}
+var faultsShape = &shape{optional: []string{
+	"stage", "dependencies", "kinds", "status", "delay", "at_once", "max_cases", "resilience_off", "resilience_on",
+	"max_sessions", "recovery",
+}}
+
+var testFile = &shape{blocks: map[string]*shape{"test": {
+	labels:   named,
+	optional: []string{"behavior", "pool", "params", "seed", "timeout", "think"},
+	blocks: map[string]*shape{
+		"area":   areaShape,
+		"force":  forceShape,
+		"faults": faultsShape,
+		"assert": {required: []string{"condition"}, optional: []string{"error_message"}, repeats: true},
+		"client": {
+			labels:   named,
+			required: []string{"behavior"},
+			optional: []string{"pool", "repeat"},
+			blocks:   map[string]*shape{"area": areaShape, "force": forceShape},
+		},
+	},
+}}}

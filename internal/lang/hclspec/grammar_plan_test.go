@@ -47,16 +47,16 @@ func isInPlans(path string) bool {
 	return !slices.ContainsFunc(slices.Collect(maps.Keys(notInPlans)), func(e string) bool { return covers(e, path) })
 }
 
-// fixture is the sample configuration, and the state after it has been applied.
+// fixture is a configuration and its applied state, against which it has no changes.
 type fixture struct {
 	files   fstest.MapFS
 	source  []byte
 	applied planner.Current
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T, name string) *fixture {
 	t.Helper()
-	archive, err := txtar.ParseFile(samplesFile)
+	archive, err := txtar.ParseFile(name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,7 +69,11 @@ func newFixture(t *testing.T) *fixture {
 	if diags.HasErrors() {
 		t.Fatal(diags.Errs())
 	}
-	f.applied = apply(t, desired)
+	stored, _ := json.Marshal(desired)
+	if file := f.files["applied.json"]; file != nil {
+		stored = file.Data
+	}
+	f.applied = applied(t, stored)
 	if plan := planner.Diff(desired, f.applied, time.Time{}); !plan.Empty() {
 		t.Fatalf("the unchanged configuration has a plan:\n%s", plan.Text(false))
 	}
@@ -94,11 +98,10 @@ func describe(cfg *hclspec.Config) (planner.Desired, hcl.Diagnostics) {
 	return planner.NewDesired(prog, nil), diags
 }
 
-// apply returns the state in which everything desired is running or armed. It goes through JSON, as an apply does.
-func apply(t *testing.T, desired planner.Desired) planner.Current {
+// applied returns the state in which all of a planner.Desired, given as JSON, is running or armed.
+func applied(t *testing.T, data []byte) planner.Current {
 	t.Helper()
 	var stored planner.Desired
-	data, _ := json.Marshal(desired)
 	if err := json.Unmarshal(data, &stored); err != nil {
 		t.Fatal(err)
 	}
@@ -153,7 +156,7 @@ func (f *fixture) samples(t *testing.T) []sample {
 
 func TestEveryArgumentHasASampleOrAReason(t *testing.T) {
 	grammar, hasSample := hclspec.GrammarArguments(), map[string]bool{}
-	for _, s := range newFixture(t).samples(t) {
+	for _, s := range newFixture(t, samplesFile).samples(t) {
 		if !slices.Contains(grammar, s.path) {
 			s.path = s.path[:strings.LastIndex(s.path, ".")] + ".*"
 		}
@@ -172,9 +175,9 @@ func TestEveryArgumentHasASampleOrAReason(t *testing.T) {
 }
 
 func TestAPlanShowsAChangeToEveryArgument(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, samplesFile)
 	for i, s := range f.samples(t) {
-		if testing.Short() && i%10 != 0 {
+		if testing.Short() && i%20 != 0 {
 			continue
 		}
 		t.Run(fmt.Sprintf("%s:%d", s.path, s.line), func(t *testing.T) {
@@ -197,9 +200,12 @@ func forEachBlock(prefix string, blocks []*hclspec.Block, visit func(path string
 	}
 }
 
-// An argument that no code knows of yet stands for one that is added to the grammar later.
+// The test adds an argument that no code knows of to each type of block, as a later grammar might.
 func TestAPlanShowsANewArgumentByDefault(t *testing.T) {
-	f := newFixture(t)
+	if testing.Short() {
+		t.Skip("compiles the samples once for each type of block")
+	}
+	f := newFixture(t, samplesFile)
 	cfg, tried := f.load(t, f.source), map[string]bool{}
 	forEachBlock("", cfg.Blocks, func(path string, b *hclspec.Block) {
 		if tried[path] || !isInPlans(path) {
@@ -211,9 +217,13 @@ func TestAPlanShowsANewArgumentByDefault(t *testing.T) {
 		desired, _ := describe(cfg) // a block with a provider's schema rejects the argument, but is still described
 		text := planner.Diff(desired, f.applied, time.Time{}).Text(false)
 		// A plan lists only a dependency's addresses, since its other settings are stored as one digest.
-		want := map[bool]string{false: "brand_new", true: "its proxy restarts"}[covers("dependency", path)]
-		if !strings.Contains(text, want) {
+		isShown := strings.Contains(text, "brand_new") || covers("dependency", path) && strings.Contains(text, "~ dependency")
+		if !isShown {
 			t.Errorf("a plan does not show a new argument of %s:\n%s", path, text)
 		}
 	})
+}
+
+func TestWhatAnEarlierVersionAppliedHasNoChanges(t *testing.T) {
+	newFixture(t, "testdata/applied_earlier.txtar")
 }

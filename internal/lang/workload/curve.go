@@ -18,14 +18,14 @@ func (c *Compiler) CompileCurves() {
 	curves, _ := c.Expand(c.BlocksOfType("curve"))
 	for _, i := range curves {
 		restore := c.UseConstants(i.Constants)
-		c.curves[i.Name()] = c.curve(i.Block)
+		c.curves[i.Name()] = c.compileCurve(i.Block)
 		restore()
 	}
 }
 
-// curve returns nil if the block has an error or reads an unknown variable.
-func (c *Compiler) curve(b *hclspec.Block) *traffic.Curve {
-	points := c.points(b)
+// compileCurve returns nil if the block has an error or reads an unknown variable.
+func (c *Compiler) compileCurve(b *hclspec.Block) *traffic.Curve {
+	points := c.readPoints(b)
 	known := points != nil
 	repeat, _ := c.Optional(b, "repeat", rule.Bool, &known).AsBool()
 	name, err := c.Optional(b, "timezone", rule.TimeZone, &known).AsString()
@@ -53,24 +53,24 @@ func (c *Compiler) curve(b *hclspec.Block) *traffic.Curve {
 	return nil
 }
 
-// points returns the points of one cycle of a curve, or nil.
-func (c *Compiler) points(b *hclspec.Block) []traffic.Point {
+// readPoints returns the points of one cycle of a curve, or nil.
+func (c *Compiler) readPoints(b *hclspec.Block) []traffic.Point {
 	series, stages := b.Nested("series"), c.NonNull(b, "stages")
 	switch other := cmp.Or(stages, c.NonNull(b, "from")); {
 	case len(series) > 0 && other != nil:
 		c.Errorf(other.NameRange, "Conflicting arguments",
 			"A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
 	case len(series) > 0:
-		return c.series(b.Name(), series[0])
+		return c.readSeries(b.Name(), series[0])
 	case stages != nil:
-		return c.stages(b, stages.Expr)
+		return c.readStages(b, stages.Expr)
 	case !b.Incomplete:
 		c.Errorf(b.Range, "Missing argument", "A curve needs stages, or a series block.")
 	}
 	return nil
 }
 
-func (c *Compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
+func (c *Compiler) readStages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 	known := true
 	from, _ := c.Optional(b, "from", rule.Between(0, program.MaxRate), &known).AsFloat()
 	stages, ok := c.SplitList(e)
@@ -80,7 +80,7 @@ func (c *Compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 	}
 	points := []traffic.Point{{Value: from}}
 	for _, stage := range stages {
-		point, ok := c.stage(stage, points[len(points)-1])
+		point, ok := c.readStage(stage, points[len(points)-1])
 		points = append(points, point)
 		known = known && ok
 	}
@@ -95,8 +95,8 @@ func (c *Compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 	return points
 }
 
-// stage returns the point at which a stage ends, given the point at which it starts.
-func (c *Compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point, bool) {
+// readStage returns the point at which a stage ends, given the point at which it starts.
+func (c *Compiler) readStage(e hcl.Expression, before traffic.Point) (traffic.Point, bool) {
 	fields, ok := c.Record("a stage", e, "to", "over", "hold")
 	if !ok {
 		return before, false
@@ -104,7 +104,7 @@ func (c *Compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point,
 	to, over, hold := fields["to"], fields["over"], fields["hold"]
 	if (to == nil) == (hold == nil) || hold != nil && over != nil {
 		c.Errorf(e.Range(), "Invalid stage",
-			`A stage is a line, { to = 100, over = "1m" }, a jump, { to = 100 }, or a level stretch, { hold = "5m" }.`)
+			`A stage is a line, { to = 100, over = "1m" }, a jump, { to = 100 }, or a constant level, { hold = "5m" }.`)
 		return before, false
 	}
 	point := before

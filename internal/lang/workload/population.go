@@ -256,20 +256,20 @@ func (c *Compiler) SetArea(p *program.Population, b *hclspec.Block) {
 	file, center, radius := c.NonNull(b, "geojson"), c.NonNull(b, "center"), c.NonNull(b, "radius_m")
 	switch {
 	case file != nil && center == nil && radius == nil:
-		c.geoJSON(p, file.Expr)
+		c.readGeoJSON(p, file.Expr)
 	case file != nil:
 		// An unknown value may turn out to be null, which would be no conflict.
 		if _, known := c.Constant("geojson", file.Expr, rule.String); known {
 			c.Errorf(file.NameRange, "Conflicting arguments", "An area has geojson, or center and radius_m, not both.")
 		}
 	case center != nil && radius != nil:
-		c.circle(p, center.Expr, radius.Expr)
+		c.readCircle(p, center.Expr, radius.Expr)
 	case !b.Incomplete:
 		c.Errorf(b.Range, "Missing argument", "An area needs center and radius_m, or geojson.")
 	}
 }
 
-func (c *Compiler) geoJSON(p *program.Population, e hcl.Expression) {
+func (c *Compiler) readGeoJSON(p *program.Population, e hcl.Expression) {
 	name, content, ok := c.ReadNamedFile("geojson", e)
 	if !ok {
 		return
@@ -286,7 +286,7 @@ func (c *Compiler) geoJSON(p *program.Population, e hcl.Expression) {
 	p.Area, p.AreaSetting = area, program.Setting{Name: "area", Text: name, Digest: program.Digest(string(content))}
 }
 
-func (c *Compiler) circle(p *program.Population, e, metres hcl.Expression) {
+func (c *Compiler) readCircle(p *program.Population, e, metres hcl.Expression) {
 	radius, hasRadius := c.Number("radius_m", metres, rule.Between(0, maxRadius))
 	center, ok := c.Record("center", e, "lat", "lon")
 	if ok && len(center) < 2 {

@@ -54,8 +54,8 @@ func isNames(v value.Value) error {
 	return nil
 }
 
-// samples returns the rows that a series block selects, or nil.
-func (c *Compiler) samples(b *hclspec.Block) []datafile.Sample {
+// readSamples returns the rows that a series block selects, or nil.
+func (c *Compiler) readSamples(b *hclspec.Block) []datafile.Sample {
 	file := b.Expr("file")
 	name, content, known := c.ReadNamedFile("file", file)
 	var s datafile.Selection
@@ -106,9 +106,9 @@ func sentence(err error) string {
 	return text + "."
 }
 
-// series converts recorded traffic to points, with the first row at time 0. It returns nil after an error.
-func (c *Compiler) series(curve string, b *hclspec.Block) []traffic.Point {
-	samples := c.samples(b)
+// readSeries converts recorded traffic to points, with the first row at time 0. It returns nil after an error.
+func (c *Compiler) readSeries(curve string, b *hclspec.Block) []traffic.Point {
+	samples := c.readSamples(b)
 	known := samples != nil
 	length, _ := c.Optional(b, "compress_to", rule.NotTooLong(rule.PositiveDuration), &known).AsDuration()
 	peak, err := c.Optional(b, "peak", rule.Between(0, program.MaxRate), &known).AsFloat()

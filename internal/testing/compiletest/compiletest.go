@@ -15,14 +15,14 @@ import (
 func Program(t testing.TB, source string) *program.Program {
 	t.Helper()
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
-	program, more := compile.Compile(cfg, Schemas())
+	prog, more := compile.Compile(cfg, Schemas())
 	if diags = append(diags, more...); diags.HasErrors() {
 		for _, err := range diags.Errs() {
 			t.Error(err)
 		}
 		t.FailNow()
 	}
-	return program
+	return prog
 }
 
 // Schemas returns a small likeness of the http provider's schema, and a bank

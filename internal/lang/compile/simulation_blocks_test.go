@@ -74,10 +74,10 @@ simulation "s" {
 `
 
 func TestUnattendedBlocks(t *testing.T) {
-	program := mustBuild(t, unattended)
-	s := program.Simulations[0]
+	prog := mustBuild(t, unattended)
+	s := prog.Simulations[0]
 	prints(t, "10m0s true {400 100 10m0s} {@daily UTC 0s} 55", s.End, s.EndsWithPopulations, s.Limits, *s.Schedule,
-		program.Pools[0].Peak)
+		prog.Pools[0].Peak)
 	p, g, r := s.Populations[2], s.Guardrails[0], s.Routes[0]
 	prints(t, "1 1200 10s", p.Load.At(0), p.Target.PerMinute.At(s.End), p.Target.Settle)
 	prints(t, "10s 1 halt", g.Window, g.MinSamples, g.OnBreach)
