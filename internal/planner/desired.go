@@ -87,8 +87,7 @@ type Simulation struct {
 	Pools []string `json:"pools,omitempty"`
 	// Faults are compared by their Definitions.
 	Faults []state.Fault `json:"faults,omitempty"`
-	// Definitions holds the settings of each block that the simulation uses, by
-	// its address: "action.login".
+	// Definitions holds the settings of each block that the simulation uses, by its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
 }
 

@@ -25,8 +25,7 @@ const (
 
 // Change is one thing that an apply does.
 type Change struct {
-	// Address is such as "pool.riders", "simulation.chicago" or
-	// "simulation.chicago.population.riders".
+	// Address is, for example, "pool.riders", "simulation.chicago" or "simulation.chicago.population.riders".
 	Address string `json:"address"`
 	Action  Action `json:"action"`
 }
@@ -106,8 +105,7 @@ func (p *Plan) addChanges(prefix string, ln line) {
 // Empty reports whether an apply would change no load.
 func (p Plan) Empty() bool { return len(p.Changes) == 0 }
 
-// SimulationAction returns what happens to a simulation's run as a whole, and false
-// if nothing does.
+// SimulationAction returns what happens to a simulation's run as a whole, and false if nothing does.
 func (p Plan) SimulationAction(name string) (Action, bool) { return p.action(simulationAddress(name)) }
 
 func (p Plan) action(address string) (Action, bool) {
@@ -119,8 +117,7 @@ func (p Plan) action(address string) (Action, bool) {
 	return "", false
 }
 
-// ReplacedPopulations returns the populations that are replaced inside a run that is
-// updated in place.
+// ReplacedPopulations returns the populations that are replaced inside a run that is updated in place.
 func (p Plan) ReplacedPopulations(simulation string) []string {
 	if action, _ := p.SimulationAction(simulation); action != Update {
 		return nil

@@ -24,11 +24,11 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// A plan compares each argument by its text and the constants that it reads, unless the argument is listed here, by
-// the type of its block. So an argument that is added to the grammar shows in plans with no further work.
+// comparedByValue lists, by block type, the arguments that the planner compares by their compiled values, so that it
+// can say what a change does to the load, or ignore one that does nothing. List an argument only with such code.
 //
-// The planner compares the listed arguments by their compiled values instead. It can then tell what a change does to
-// the load, and ignore one that does nothing. Do not add to the list without such code in the planner.
+// Every other argument is compared by its text and the constants that it reads. So an argument that is added to the
+// grammar shows in plans with no further work.
 var comparedByValue = map[string][]string{
 	"simulation": {"for_each", "params", "seed", "duration", "grace"},
 	"schedule":   {"cron", "timezone", "announce"},
@@ -282,8 +282,7 @@ func (c *compiler) assignsSecretConstant(name string, e hcl.Expression) bool {
 	})
 }
 
-// readsSecretKeys reports whether the keys of a map, and not only its values,
-// are sensitive.
+// readsSecretKeys reports whether the keys of a map, and not only its values, are sensitive.
 func (c *compiler) readsSecretKeys(e hcl.Expression) bool {
 	v, ok := c.Fold(e)
 	return ok && v.IsMarked()

@@ -85,8 +85,7 @@ func render(diags hcl.Diagnostics) string {
 	return out.String()
 }
 
-// archives returns the cases in testdata. The last file of each holds all the
-// diagnostics that the others must give.
+// archives returns the cases in testdata. The last file of each holds all the diagnostics that the others must give.
 func archives(t testing.TB) map[string]*txtar.Archive {
 	t.Helper()
 	names, err := filepath.Glob("testdata/*.txtar")

@@ -203,7 +203,7 @@ func (d *Decoder) MayBeShared(client *hclspec.Block) bool {
 	return !known || d.IsShared(client)
 }
 
-// sharedNames lists the clients that are shared, or may be.
+// SharedNames lists the clients that are shared, or may be.
 func (d *Decoder) SharedNames() []string {
 	clients := d.Blocks["client"]
 	return slices.DeleteFunc(SortedKeys(clients), func(name string) bool { return !d.MayBeShared(clients[name]) })

@@ -179,9 +179,8 @@ type ExpectFields struct {
 // ExpectDecides reports whether expect may accept an answer that the provider
 // rejected with a kind of error. It may if it reads the status behind that kind.
 //
-// The status is in the fields that are named after the kind's first word, as
-// sqlstate is for sqlstate_23505 and close_code for close_1011, and otherwise in
-// status. Where the result has no such field, a constant expect decides.
+// The status is in the fields that are named after the kind's first word, as sqlstate is for sqlstate_23505 and
+// close_code for close_1011, and otherwise in status. Where the result has no such field, a constant expect decides.
 func (a *Action) ExpectDecides(kind string) bool {
 	if a.Expect == nil {
 		return false
@@ -242,7 +241,7 @@ func (m *Mock) ErrorKind(result value.Value) string {
 	return ""
 }
 
-// numberIn returns a field of a result, or 0 if it is no whole number.
+// numberIn returns a field of a result, or 0 if it is not a whole number.
 func numberIn(result value.Value, name string) int64 {
 	field, _ := result.Field(name)
 	number, _ := field.AsInt()

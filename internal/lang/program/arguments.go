@@ -12,8 +12,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 )
 
-// Arguments are what a provider is given for its settings or for one action,
-// with defaults merged and types converted.
+// Arguments are what a provider is given for its settings or for one action, with defaults merged and types converted.
 type Arguments struct {
 	// Block holds the encoded constant arguments, and the names of the others.
 	Block schema.Block

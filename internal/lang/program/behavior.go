@@ -37,8 +37,7 @@ type Invariant struct {
 // Background is work that a client does on a schedule, beside its behavior.
 type Background struct {
 	Name string
-	// Every is evaluated for each tick; a constant one is above 0. It is nil when
-	// Do holds a stream open.
+	// Every is evaluated for each tick; a constant one is above 0. It is nil when Do holds a stream open.
 	Every *expr.Expr
 	// Do is an unnamed behavior of one step, which calls no behaviors.
 	Do *Behavior

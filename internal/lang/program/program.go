@@ -72,8 +72,7 @@ type Pool struct {
 	Name string
 	// Keys and Rows have one element for each item. A row is a JSON object.
 	Keys, Rows []string
-	// Sensitive names the columns that must not be shown; KeyIsSensitive says
-	// that the key is one.
+	// Sensitive names the columns that must not be shown; KeyIsSensitive says that the key is one.
 	Sensitive      []string
 	KeyIsSensitive bool
 	// Lease is the default length of an outside lease.
@@ -144,15 +143,12 @@ type Definition struct {
 	Settings []Setting
 }
 
-// Setting is one argument of a block, with nested blocks flattened into its
-// name: "step.look.think".
+// Setting is one argument of a block, with nested blocks flattened into its name: "step.look.think".
 type Setting struct {
 	Name string
-	// Text is the value if it is constant, else its source on one line. Secrets
-	// are masked.
+	// Text is the value if it is constant, else its source on one line. Secrets are masked.
 	Text string
-	// Digest changes when the meaning does, through a variable, a local or a
-	// file too, and not with layout or comments.
+	// Digest changes when the meaning does, through a variable, a local or a file too, and not with layout or comments.
 	Digest string
 }
 

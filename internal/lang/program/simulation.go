@@ -28,9 +28,8 @@ type Simulation struct {
 	// FullGrace is the configured grace if a search has shortened Grace, and otherwise 0. Attempts that are in flight when
 	// Grace ends have until then to be answered.
 	FullGrace time.Duration
-	// EndsWithPopulations is set when there is no duration, and the simulation
-	// ends once every population that has an end of its own (a curve's, or
-	// TotalSessions) has reached it. End is then only the latest possible time.
+	// EndsWithPopulations is set when there is no duration, and the simulation ends once every population that has an end
+	// of its own (a curve's, or TotalSessions) has reached it. End is then only the latest possible time.
 	EndsWithPopulations bool
 	// ParamNames is sorted; it, Params and ParamSensitive are indexed by slot.
 	ParamNames []string

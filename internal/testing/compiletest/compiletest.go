@@ -25,8 +25,7 @@ func Program(t testing.TB, source string) *program.Program {
 	return prog
 }
 
-// Schemas returns a small likeness of the http provider's schema, and a bank
-// whose check comes with a fix.
+// Schemas returns a small subset of the http provider's schema, and a bank whose check comes with a fix.
 func Schemas() map[string]*schema.Provider {
 	text, anything := schema.Type{Kind: schema.String}, schema.Type{Kind: schema.JSON}
 	texts := schema.Type{Kind: schema.Map, Elem: &text}
