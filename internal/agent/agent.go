@@ -22,7 +22,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/runner"
-	"github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/output/webhook"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -41,7 +41,7 @@ type agent struct {
 	api      *apiServer
 	exporter exporter
 	proxies  *proxies
-	webhooks *notify.Sender
+	webhooks *webhook.Sender
 	gauges   gauges
 
 	deadline runner.Deadline
@@ -62,7 +62,7 @@ type agent struct {
 func newAgent(logTo io.Writer) *agent {
 	logger := log.New(logTo, "", log.LstdFlags|log.LUTC)
 	return &agent{
-		log: logger, webhooks: notify.NewSender(logger),
+		log: logger, webhooks: webhook.NewSender(logger),
 		runners: map[node.RunnerID]*agentRunner{}, wakeups: make(chan struct{}, 1),
 	}
 }
@@ -194,7 +194,7 @@ func (a *agent) notify(e node.Notify) {
 				e.Simulation.Name, block.Kind, block.URL.Range())
 			continue
 		}
-		hook := notify.Webhook{Kind: block.Kind, URL: strings.TrimSpace(address), Mention: block.Mention, Links: block.Links}
+		hook := webhook.Endpoint{Kind: block.Kind, URL: strings.TrimSpace(address), Mention: block.Mention, Links: block.Links}
 		a.webhooks.Send(hook, e.Notice)
 	}
 }

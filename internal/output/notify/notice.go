@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-const formatVersion = 1
+const FormatVersion = 1
 
 // Event is the kind of a notice.
 type Event string
@@ -130,7 +130,7 @@ func DisarmNotice(simulation, reason string, at time.Time) Notice {
 	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
 }
 
-func breachNotice(r *state.Run, b state.Breach, suppressed int) Notice {
+func BreachNotice(r *state.Run, b state.Breach, suppressed int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
 		Guardrail: b.Guardrail, Response: b.OnBreach, AtS: report.Seconds(b.At),
 		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Suppressed: suppressed,
@@ -192,7 +192,7 @@ func (f BreachFilter) Notices(r *state.Run) (due []Notice) {
 		case known && b.At-h.notified.At < suppressFor && b.OnBreach == h.notified.OnBreach:
 			h.suppressed++
 		default:
-			due = append(due, breachNotice(r, b, h.suppressed))
+			due = append(due, BreachNotice(r, b, h.suppressed))
 			h = breachHistory{notified: b}
 		}
 		h.latestAt = b.At

@@ -27,7 +27,7 @@ func quote(text string) string {
 }
 
 // slackText returns the notice in Slack's mrkdwn.
-func (n Notice) slackText() string {
+func (n Notice) SlackText() string {
 	var lines []string
 	switch name := quote(n.Simulation); n.Event {
 	case Announced:

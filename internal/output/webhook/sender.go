@@ -1,4 +1,4 @@
-package notify
+package webhook
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/simload/simload/internal/output/notify"
 )
 
 const (
@@ -26,8 +28,8 @@ const (
 	maxBackoff = time.Minute
 )
 
-// Webhook is where notices go.
-type Webhook struct {
+// Endpoint is where notices go.
+type Endpoint struct {
 	// Kind is "slack" or "webhook".
 	Kind string
 	// URL is a secret.
@@ -37,21 +39,21 @@ type Webhook struct {
 }
 
 // body returns the request body for a notice. Only a run's first notice, a breach and a disarm mention anyone.
-func (w Webhook) body(n Notice) ([]byte, error) {
-	n.FormatVersion, n.Links = formatVersion, w.Links
-	if n.Expected != nil || n.Breach != nil || n.Event == Disarmed {
+func (w Endpoint) body(n notify.Notice) ([]byte, error) {
+	n.FormatVersion, n.Links = notify.FormatVersion, w.Links
+	if n.Expected != nil || n.Breach != nil || n.Event == notify.Disarmed {
 		n.Mention = w.Mention
 	}
 	if w.Kind == "slack" {
-		return json.Marshal(map[string]string{"text": n.slackText()})
+		return json.Marshal(map[string]string{"text": n.SlackText()})
 	}
 	n.At = n.At.UTC()
 	return json.Marshal(n)
 }
 
 type delivery struct {
-	to     Webhook
-	notice Notice
+	to     Endpoint
+	notice notify.Notice
 }
 
 // Sender delivers notices in the background, in order for each address.
@@ -96,7 +98,7 @@ func backoff(minWait, maxWait time.Duration, attempt int, resp *http.Response) t
 }
 
 // Send queues a notice and returns at once. A full queue drops its oldest notice.
-func (s *Sender) Send(to Webhook, n Notice) {
+func (s *Sender) Send(to Endpoint, n notify.Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	queue, hasWorker := s.queues[to.URL]

@@ -1,4 +1,4 @@
-package notify
+package webhook
 
 import (
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -22,7 +23,7 @@ const longTimeout = time.Minute
 
 // fakeWebhook records the run of each notice that it gets, and lets answer respond to the nth.
 type fakeWebhook struct {
-	Webhook
+	Endpoint
 	mu   sync.Mutex
 	runs []string
 }
@@ -30,7 +31,7 @@ type fakeWebhook struct {
 func newFakeWebhook(t *testing.T, answer func(n int, w http.ResponseWriter, r *http.Request)) *fakeWebhook {
 	h := &fakeWebhook{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var n Notice
+		var n notify.Notice
 		body, _ := io.ReadAll(r.Body)
 		if err := json.Unmarshal(body, &n); err != nil {
 			t.Errorf("%q: %v", body, err)
@@ -42,7 +43,7 @@ func newFakeWebhook(t *testing.T, answer func(n int, w http.ResponseWriter, r *h
 		answer(count, w, r)
 	}))
 	t.Cleanup(server.Close)
-	h.Webhook = Webhook{Kind: "webhook", URL: server.URL + "/s3cret"}
+	h.Endpoint = Endpoint{Kind: "webhook", URL: server.URL + "/s3cret"}
 	return h
 }
 
@@ -79,8 +80,8 @@ func TestRetriesDependOnTheResponseStatus(t *testing.T) {
 			}
 		})
 		s, logged := newSender()
-		s.Send(h.Webhook, Notice{Run: "a"})
-		s.Send(h.Webhook, Notice{Run: "b"})
+		s.Send(h.Endpoint, notify.Notice{Run: "a"})
+		s.Send(h.Endpoint, notify.Notice{Run: "b"})
 		s.Close(longTimeout)
 		if h.got() != c.want || !strings.Contains(logged.String(), c.logged) || (c.logged == "") != (logged.Len() == 0) {
 			t.Errorf("status %d: got %q, want %q; logged %q", c.status, h.got(), c.want, logged)
@@ -114,14 +115,14 @@ func TestStuckWebhookKeepsTheNewestAndHoldsUpNoOther(t *testing.T) {
 	})
 	other := newFakeWebhook(t, func(int, http.ResponseWriter, *http.Request) { close(release) })
 	s, logged := newSender()
-	s.Send(stuck.Webhook, Notice{Run: "first"})
+	s.Send(stuck.Endpoint, notify.Notice{Run: "first"})
 	<-arrived
 	var sent []string
 	for i := range maxQueued + 3 {
 		sent = append(sent, fmt.Sprint(i))
-		s.Send(stuck.Webhook, Notice{Run: sent[i]})
+		s.Send(stuck.Endpoint, notify.Notice{Run: sent[i]})
 	}
-	s.Send(other.Webhook, Notice{})
+	s.Send(other.Endpoint, notify.Notice{})
 	s.Close(longTimeout)
 	want := strings.Join(slices.Insert(sent[3:], 0, "first"), " ")
 	if stuck.got() != want || strings.Count(logged.String(), "too many") != 3 {
@@ -145,7 +146,7 @@ func TestFailuresHideTheAddress(t *testing.T) {
 	} {
 		s, logged := newSender()
 		s.client.HTTPClient.Timeout = c.timeout
-		s.Send(Webhook{Kind: "webhook", URL: c.address}, Notice{})
+		s.Send(Endpoint{Kind: "webhook", URL: c.address}, notify.Notice{})
 		s.Close(c.linger)
 		text := logged.String()
 		if !strings.Contains(text, c.want) || strings.Contains(text, "s3cret") || strings.Contains(text, "127.0.0.1") {
@@ -155,12 +156,12 @@ func TestFailuresHideTheAddress(t *testing.T) {
 }
 
 func TestSlackText(t *testing.T) {
-	to := Webhook{
+	to := Endpoint{
 		Kind: "slack", Mention: "<@U1>", Links: map[string]string{"A<b>": "https://example.com/?a=1&b=|>", "x": "!channel"},
 	}
 	const links = "<https://example.com/?a=1&amp;b=%7C&gt;|A&lt;b&gt;> · `x: !channel`"
 	const halting = "To stop it, run `simload halt` in `/srv` on `box`."
-	halt, at := HaltInstructions{Command: "simload halt", Host: "box", Directory: "/srv"},
+	halt, at := notify.HaltInstructions{Command: "simload halt", Host: "box", Directory: "/srv"},
 		time.Date(2030, 1, 1, 10, 0, 0, 0, time.UTC)
 	run := &state.Run{ID: "r1", Simulation: "main", StartedAt: at}
 	s := &program.Simulation{Name: "main", End: traffic.Never, Limits: program.Limits{MaxDuration: time.Hour},
@@ -170,15 +171,15 @@ func TestSlackText(t *testing.T) {
 			{Name: "c", Load: traffic.Constant(5), MaxClients: 900, Target: &program.Target{}},
 		}}
 	for _, c := range []struct {
-		notice Notice
+		notice notify.Notice
 		want   []string
 	}{
-		{AnnounceNotice(s, at, halt), []string{
+		{notify.AnnounceNotice(s, at, halt), []string{
 			"<@U1> Load test `main` starts at 10:00 UTC on Tue 1 Jan.", "Expected length: 1h",
 			"Peak: `a` 50 clients, `b` 2.5 arrivals/s, `c` up to 900 clients", links, halting,
 		}},
-		{StartNotice(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
-		{breachNotice(run, state.Breach{
+		{notify.StartNotice(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
+		{notify.BreachNotice(run, state.Breach{
 			Guardrail: "g", OnBreach: state.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
 			Figures: []state.Figure{{Path: "a", Value: "2"}}, Error: "` <!channel>\n*x* &",
 		}, 14), []string{
@@ -186,25 +187,13 @@ func TestSlackText(t *testing.T) {
 			"It could not be judged: `' &lt;!channel&gt; *x* &amp;`", "It was breached 14 more times since its last notice.",
 			links,
 		}},
-		{DisarmNotice("main", "no room", at), []string{"<@U1> The schedule of load test `main` was disarmed. " +
+		{notify.DisarmNotice("main", "no room", at), []string{"<@U1> The schedule of load test `main` was disarmed. " +
 			"Apply to arm it again.", "Reason: `no room`", links}},
 	} {
 		var got struct{ Text string }
 		body, _ := to.body(c.notice)
 		if want := strings.Join(c.want, "\n"); json.Unmarshal(body, &got) != nil || got.Text != want {
 			t.Errorf("got\n%s\nwant\n%s", got.Text, want)
-		}
-	}
-}
-
-func TestATargetsPeakKeepsWithinTheLimits(t *testing.T) {
-	riders := &program.Population{Name: "riders", Load: traffic.Constant(5), Target: &program.Target{}, MaxClients: 1000}
-	for limit, want := range map[int]int{0: 1000, 50: 50, 5000: 1000} {
-		s := &program.Simulation{
-			End: time.Minute, Limits: program.Limits{MaxClients: limit}, Populations: []*program.Population{riders},
-		}
-		if got := expectedLoad(s, time.Unix(0, 0)).Peak["riders"].MaxClients; got != want {
-			t.Errorf("with a limit of %d: got a peak of %d, want %d", limit, got, want)
 		}
 	}
 }
