@@ -194,7 +194,9 @@ func (a *agent) notify(e node.Notify) {
 				e.Simulation.Name, block.Kind, block.URL.Range())
 			continue
 		}
-		hook := webhook.Endpoint{Kind: block.Kind, URL: strings.TrimSpace(address), Mention: block.Mention, Links: block.Links}
+		hook := webhook.Endpoint{
+			Kind: block.Kind, URL: strings.TrimSpace(address), Mention: block.Mention, Links: block.Links,
+		}
 		a.webhooks.Send(hook, e.Notice)
 	}
 }

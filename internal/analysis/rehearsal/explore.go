@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	// Seeds are tried in rounds that double up to maxRound. A seed leans by what
-	// earlier rounds reached, so the number of cores has no say in it.
+	// Seeds are tried in rounds that double in size up to maxRound. A seed's options depend only on the rounds before
+	// its own, so the result does not depend on the number of cores.
 	firstRound, maxRound = 2, 64
 
 	// maxLeanEdges keeps the command that replays a seed short.
 	maxLeanEdges = 6
 )
 
-// Exploration is what many seeds found.
+// Exploration is the result of rehearsing many seeds.
 type Exploration struct {
 	FirstSeed int64
-	// Tried counts the seeds up to the first that failed, and Tally adds them up.
+	// Tried counts the seeds up to the first that failed, and Metrics adds them up.
 	Tried   int
 	Metrics metrics.Set
 	// Failure is nil if all passed. Options and Result are those of the seed that failed, or else of the first.
@@ -36,7 +36,7 @@ type Exploration struct {
 	unvaried metrics.Set
 }
 
-// Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is cut off.
+// Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is truncated.
 // each must call do for every number below n, in any order or at once, and return when all are done.
 func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do func(i int))) *Exploration {
 	x := &Exploration{FirstSeed: o.Seed}
@@ -48,7 +48,8 @@ func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do 
 		results := make([]Result, len(round))
 		each(len(round), func(i int) { results[i] = Run(sim, round[i]) })
 		for i, r := range results {
-			if x.add(sim, round[i], r); x.Failure != nil || r.Truncated {
+			x.add(sim, round[i], r)
+			if x.Failure != nil || r.Truncated {
 				return x
 			}
 		}
@@ -67,17 +68,19 @@ func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do 
 }
 
 func (x *Exploration) add(sim *program.Simulation, o Options, r Result) {
-	if x.Metrics.Merge(r.Metrics); !o.varied() {
+	x.Metrics.Merge(r.Metrics)
+	if !o.varied() {
 		x.unvaried.Merge(r.Metrics)
 	}
-	if x.Failure = r.failure(sim); x.Failure != nil || r.Truncated || x.Tried == 0 {
+	x.Failure = r.failure(sim)
+	if x.Failure != nil || r.Truncated || x.Tried == 0 {
 		x.Options, x.Result = o, r
 	}
 	x.Tried++
 }
 
-// options are those of the nth seed. It leans towards what only leaning has reached
-// too, since one rare branch may lie behind another.
+// options returns those of the nth seed. A varied seed leans towards the edges that no unvaried seed has taken. That
+// includes edges that other varied seeds have taken, since one rare branch may lie behind another.
 func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options {
 	o.Seed, o.Variation = o.Seed+int64(n), Variation{Vary: n%2 == 1}
 	if !o.Vary || x.Tried == 0 {

@@ -16,7 +16,7 @@ const shownSteps = 20
 // Failure is the first thing that went wrong in a rehearsal.
 type Failure struct {
 	Reason string
-	// Client is nil if no one client is to firstClientFailure. At is then 0, and otherwise on the run's clock.
+	// Client is nil if the failure is not that of one client. At is then 0, and otherwise on the run's clock.
 	Client *engine.ClientRef
 	At     time.Duration
 }
@@ -40,8 +40,8 @@ func (w *world) firstClientFailure() (first *Failure) {
 	return first
 }
 
-// verdict is the coordinator's record, with what a rehearsal judges differently:
-// an expression that failed is a fault in the files, and a varied run's figures are not the plan's.
+// verdict returns the coordinator's record, changed where a rehearsal judges differently. An expression that failed
+// fails the run, since it is a mistake in the files. A varied run's thresholds are not judged.
 func (w *world) verdict(clientFailure *Failure) *state.Run {
 	r := *w.record
 	r.Declared.Faults = w.sim.Declared.Faults
@@ -67,8 +67,8 @@ func (w *world) verdict(clientFailure *Failure) *state.Run {
 	return &r
 }
 
-// failure says why one of many seeds fails, or is nil.
-// Whether an invariant was checked, or came true, is judged over all of them.
+// failure says why one seed of an exploration fails, or is nil.
+// Whether an invariant was ever checked, or came true, is judged over all the seeds together.
 func (r Result) failure(sim *program.Simulation) *Failure {
 	switch {
 	case r.Err != nil:
@@ -94,10 +94,11 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 	return nil
 }
 
-// failsOnlyByInjection reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
+// failsOnlyByInjection reports whether a threshold is a built-in one that would hold without fail_percent.
 func (r Result) failsOnlyByInjection(sim *program.Simulation, j state.ThresholdResult) bool {
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == j.Name })]
-	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
+	// The built-in rule is also applied under the name of the simulation's own threshold on errors, to the failures
+	// that this does not read.
 	builtIn := t.BuiltIn || j.Condition != t.Source
 	if !builtIn || t.Name == program.DeliveredThreshold || j.Verdict != state.Failed {
 		return false
@@ -127,7 +128,7 @@ func failsWithoutInjection(t *program.Threshold, p metrics.PopulationFigures) bo
 	return float64(p.Failed-p.Errors[injectedKind]) > allowedShare*float64(p.OK+p.Failed)
 }
 
-// LastSteps rehearses again, and returns what the client that is to firstClientFailure did up to its failure.
+// LastSteps rehearses again, and returns the last events of the client that failed.
 func LastSteps(sim *program.Simulation, o Options, f *Failure) (events []engine.Event) {
 	if f == nil || f.Client == nil {
 		return nil

@@ -28,12 +28,13 @@ type host struct {
 
 func newHost(w *world) *host {
 	h := &host{Store: memstore.New(), world: w, peakLeased: map[string]int{}}
-	h.Clock, h.OnWrite, h.CopyRun = w.wall, h.deliver, copyRun
+	h.Clock, h.OnWrite, h.CopyRun = w.wall, h.deliver, h.copyRun
 	return h
 }
 
-// copyRun copies only the maps that the engine keeps. A deep copy would take a tenth of a long rehearsal's time.
-func copyRun(r *state.Run) *state.Run {
+// copyRun copies only the maps that the engine keeps, since a deep copy is slow. The world keeps the original.
+func (h *host) copyRun(r *state.Run) *state.Run {
+	h.world.record = r
 	record := *r
 	record.Assignments, record.TargetClients = maps.Clone(r.Assignments), maps.Clone(r.TargetClients)
 	return &record
@@ -43,9 +44,6 @@ func (h *host) deliver(write memstore.Write) {
 	if write.Sequence > 0 {
 		h.onSample(write.Sequence, write.Sample, nil)
 		return
-	}
-	if write.Run != nil {
-		h.world.record = write.Run
 	}
 	for _, deliver := range h.onUpdate {
 		deliver(write.Update)

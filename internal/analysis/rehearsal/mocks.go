@@ -28,7 +28,7 @@ const (
 
 var drawFailure = expr.Hash("mock.fail_percent")
 
-// mocks stand in for all the providers.
+// mocks answer the calls of all providers from the actions' mock blocks.
 type mocks struct {
 	options *Options
 	engine  *engine.Engine
@@ -44,7 +44,7 @@ type mocks struct {
 
 // exchange is a call that has yet to get its last reply.
 type exchange struct {
-	// at is when its next reply is due; order breaks ties, and place is its index in the agenda.
+	// at is when its next reply is due; serial breaks ties, and index is its place in the heap.
 	at     time.Duration
 	serial int64
 	index  int
@@ -52,7 +52,7 @@ type exchange struct {
 	call           call.Call
 	sent, deadline time.Duration
 	last           call.Reply
-	// messages come before the last reply, every apart.
+	// messages come before the last reply, with a pause of every between them.
 	messages []string
 	every    time.Duration
 	// heldOpen is set for a stream that stays open; rounds counts the times that its messages have run out.
@@ -67,7 +67,8 @@ func (m *mocks) serve(call call.Call) {
 	m.served++
 	x := m.newExchange()
 	*x = exchange{serial: m.served, call: call, sent: *m.now, deadline: traffic.Never}
-	if x.call.Args = nil; call.Timeout > 0 {
+	x.call.Args = nil
+	if call.Timeout > 0 {
 		x.deadline = x.sent + min(call.Timeout, maxDuration)
 	}
 	site := m.callSite(x)
@@ -76,7 +77,8 @@ func (m *mocks) serve(call call.Call) {
 		err = m.answer(x, site)
 	}
 	m.err = cmp.Or(m.err, err)
-	if x.last.ID = call.ID; call.Trace && site.Action.Mock.Result != nil && x.last.Result != "" {
+	x.last.ID = call.ID
+	if call.Trace && site.Action.Mock.Result != nil && x.last.Result != "" {
 		x.last.Trace = "< " + x.last.Result
 	}
 	x.at, m.pending[call.ID] = x.sent+latency, x
@@ -94,8 +96,9 @@ func (m *mocks) newExchange() (x *exchange) {
 
 func (m *mocks) callSite(x *exchange) engine.CallSite {
 	site, _ := m.engine.CallSite(x.call.ID)
-	if site.Env.Draw += x.rounds << 44; site.Apart {
-		// Such a client starts again under the same id, and would meet the same failure for ever.
+	site.Env.Draw += x.rounds << 44
+	if site.Apart {
+		// A shared client or a restoration starts again under the same id, and would meet the same failure for ever.
 		site.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
 	}
 	return site
@@ -134,7 +137,8 @@ func (m *mocks) answer(x *exchange, site engine.CallSite) error {
 func (m *mocks) fails(site engine.CallSite) (_ bool, err error) {
 	percent, written := 0.0, site.Action.Mock.FailPercent
 	if written != nil {
-		if percent, err = written.Float(site.Env); err == nil && (percent < 0 || percent > 100) {
+		percent, err = written.Float(site.Env)
+		if err == nil && (percent < 0 || percent > 100) {
 			err = &expr.Error{Range: written.Range(), Message: "fail_percent is not between 0 and 100"}
 		}
 	}
@@ -144,7 +148,7 @@ func (m *mocks) fails(site engine.CallSite) (_ bool, err error) {
 	return percent > 0 && expr.UnitFloat(drawFor(site, drawFailure))*100 < percent, err
 }
 
-// drawFor depends on the client and its turn alone, as the draws of expressions do.
+// drawFor returns a random number that depends only on the client and its draw counter, as those of expressions do.
 func drawFor(site engine.CallSite, purpose uint64) uint64 {
 	return expr.Mix(expr.Mix(site.Env.Seed, site.Env.Draw), purpose)
 }
@@ -170,7 +174,8 @@ func (m *mocks) cancel(id uint64) {
 	if x == nil {
 		return
 	}
-	if x.last.Status = call.StatusCancelled; !x.opened {
+	x.last.Status = call.StatusCancelled
+	if !x.opened {
 		x.last = call.Reply{ID: id, Status: call.StatusCancelled}
 	}
 	x.at, x.messages, x.heldOpen = *m.now, nil, false
@@ -209,7 +214,7 @@ func (m *mocks) finish(x *exchange, reply call.Reply) {
 	m.free = append(m.free, x)
 }
 
-// stream gives the next message. A held stream that has run out asks its mock again, with the state of now.
+// stream gives the next message. An open stream with none left evaluates its mock again.
 func (m *mocks) stream(x *exchange) {
 	if x.opened && len(x.messages) == 0 {
 		x.rounds++
@@ -217,7 +222,8 @@ func (m *mocks) stream(x *exchange) {
 		_, messages, err := site.Action.Mock.Eval(site.Env)
 		x.messages, m.err = messages, cmp.Or(m.err, err)
 	}
-	if x.opened = true; len(x.messages) > 0 {
+	x.opened = true
+	if len(x.messages) > 0 {
 		m.replies = append(m.replies, call.Reply{
 			ID: x.call.ID, Status: call.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent,
 		})

@@ -1,6 +1,5 @@
-// Package rehearsal runs a simulation on virtual time, with the real engine,
-// ledgers and coordinator, and mocks in place of the providers. It reads no
-// clock and does no I/O, so the same options always give the same result.
+// Package rehearsal runs a simulation on virtual time, with the real node and engine, and with mocks in place of the
+// providers. It reads no clock and does no I/O, so the same options always give the same result.
 package rehearsal
 
 import (
@@ -22,8 +21,8 @@ const (
 	// DefaultLength is how long a simulation with no end is rehearsed.
 	DefaultLength = 10 * time.Minute
 
-	// overtime is how long past its end, or without one in sight, a run may go
-	// on: a hold may never lift, and total_sessions may never be reached.
+	// overtime is how long a run may go on past its end, or if it has no fixed end.
+	// A guardrail's hold may never be lifted, and total_sessions may never be reached.
 	overtime = 24 * time.Hour
 )
 
@@ -32,7 +31,7 @@ type Options struct {
 	Seed int64
 	// For is when to drain the run, on its own clock; 0 leaves that to the simulation.
 	For time.Duration
-	// MaxWork cuts the rehearsal off after so many attempts and turns of the engine; 0 is no bound.
+	// MaxWork cuts the rehearsal off after so many attempts and steps of the engine; 0 is no bound.
 	MaxWork int64
 	// Latency replaces DefaultLatency, by action.
 	Latency map[string]time.Duration
@@ -53,10 +52,10 @@ type Options struct {
 
 // Result is how a rehearsal went.
 type Result struct {
-	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Tally covers.
+	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Metrics covers.
 	Run     *state.Run
 	Metrics *metrics.Set
-	// Truncated is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
+	// Truncated is set if MaxWork, Cancelled or Err ended the rehearsal before the run had ended.
 	Truncated bool
 	// PeakClients is the most that were active at the end of a second.
 	PeakClients int
@@ -71,15 +70,15 @@ type Result struct {
 	Err error
 }
 
-// Run rehearses a simulation. Where Simulation.MissingMocks finds fault, the result is an empty object.
+// Run rehearses a simulation. An action without a mock gets an empty object as its result.
 func Run(sim *program.Simulation, o Options) Result {
 	w := newObservedWorld(sim, o)
 	w.play(func() bool { return false })
 	return w.result()
 }
 
-// newObservedWorld returns a world whose events are on the run's clock. Some come before
-// that has started, so it takes a first world to find out when it does.
+// newObservedWorld returns a world that reports events on the run's clock. Some events come before that clock starts,
+// so it first plays another world to find out when it does.
 func newObservedWorld(sim *program.Simulation, o Options) *world {
 	if observe := o.Observe; observe != nil {
 		quiet := o

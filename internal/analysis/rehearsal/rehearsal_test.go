@@ -286,7 +286,9 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 	play := func(seed int64) string {
 		var text strings.Builder
 		encoder := json.NewEncoder(&text)
-		r := Run(simulation(t, market), Options{Seed: seed, Observe: func(e engine.Event) { _ = encoder.Encode(NewTraceLine(e)) }})
+		r := Run(simulation(t, market), Options{
+			Seed: seed, Observe: func(e engine.Event) { _ = encoder.Encode(NewTraceLine(e)) },
+		})
 		if err := encoder.Encode([]any{r.Run, summary(r), r.Pools}); err != nil {
 			t.Fatal(err)
 		}

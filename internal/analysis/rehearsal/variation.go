@@ -31,11 +31,11 @@ const (
 	leanFailPercent = 30
 )
 
-// Variation makes a rehearsal rougher than it is written, in ways that follow from the seed.
+// Variation adds failures and delays to a rehearsal, and favours rare branches. The seed decides how.
 type Variation struct {
 	// Vary gives the load's actions more failures, and other delays.
 	Vary bool
-	// Lean lists the ways to favour.
+	// Lean lists the edges that clients take more often.
 	Lean []BehaviorEdge
 }
 
@@ -54,7 +54,7 @@ func (w BehaviorEdge) String() string {
 	return w.Behavior + "." + w.From + "." + last
 }
 
-// choiceEdges lists those that can be favoured.
+// choiceEdges lists the edges that can be favoured.
 func choiceEdges(sim *program.Simulation) (all []BehaviorEdge) {
 	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
 		edges := sim.Declared.Edges[behavior]
@@ -67,11 +67,12 @@ func choiceEdges(sim *program.Simulation) (all []BehaviorEdge) {
 	return all
 }
 
-// ParseEdge is the reverse of Way.String.
+// ParseEdge is the reverse of BehaviorEdge.String.
 func ParseEdge(sim *program.Simulation, name string) (BehaviorEdge, error) {
 	var names []string
 	for _, w := range choiceEdges(sim) {
-		if names = append(names, w.String()); w.String() == name {
+		names = append(names, w.String())
+		if w.String() == name {
 			return w, nil
 		}
 	}

@@ -41,7 +41,7 @@ type world struct {
 	// commanded is set when the node has given the engine something to do.
 	commanded, halted bool
 
-	// record is the run's, as it was last stored.
+	// record is the coordinator's own, which has every sample so far.
 	record *state.Run
 	// steps counts those of the engine, for MaxWork.
 	steps       int64

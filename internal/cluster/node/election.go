@@ -65,7 +65,7 @@ func (e *election) campaignIfDue() {
 	if !canCompile(self, configsInUse(inc.records)) {
 		due = due.Add(peersHeadStart)
 	}
-	if self.Refused != "" || inc.now().Before(due) || inc.heartbeat.right.ended(inc.now()) {
+	if self.Refused != "" || inc.now().Before(due) || inc.heartbeat.right.ended {
 		e.timer.set(campaignPause)
 		return
 	}

@@ -70,7 +70,7 @@ func (h *heartbeat) next() state.Agent {
 	record, services := h.record, h.inc.node.services
 	record.API, record.Export, record.Proxies = services.API, services.Export, services.Proxies
 	record.Timeout, record.SendUntil = h.inc.timeout(), h.right.until().UTC()
-	if h.right.lapsed(h.inc.now()) {
+	if h.right.lapsed() {
 		record.Ready = nil // a run that started now would be ended with those from before the lapse
 	}
 	for _, n := range h.clients {
@@ -82,12 +82,12 @@ func (h *heartbeat) next() state.Agent {
 func (h *heartbeat) send() {
 	inc := h.inc
 	began, record := inc.now(), h.next()
-	if h.right.ended(began) {
+	if h.right.ended {
 		silence := deadline.Overdue(began, h.right.until()) + record.Timeout
 		inc.stop(fmt.Errorf("halted, because the agent had no heartbeat for %s", silence.Round(time.Second)))
 		return
 	}
-	if h.right.lapsed(began) && !h.recovering {
+	if h.right.lapsed() && !h.recovering {
 		h.recoverFromLapse()
 	}
 	h.updateDeadline(func() { h.right.declare(began, record.Timeout) })
@@ -106,10 +106,10 @@ func (h *heartbeat) sent(began time.Time, timeout time.Duration, err error) {
 	pause := retryPause
 	switch {
 	case err == nil:
-		h.updateDeadline(func() { h.right.stored(inc.now(), began) })
+		h.updateDeadline(func() { h.right.stored(began) })
 		h.everStored = true
 		pause = renewalInterval(timeout)
-	case errors.Is(err, state.ErrReplaced) && !h.right.lapsed(inc.now()):
+	case errors.Is(err, state.ErrReplaced) && !h.right.lapsed():
 		inc.stop(err)
 		return
 	case !h.failing:
@@ -124,7 +124,7 @@ func (h *heartbeat) sent(began time.Time, timeout time.Duration, err error) {
 
 // confirm records that, at a time, the agent had the store's current workspace record.
 func (h *heartbeat) confirm(at time.Time) {
-	h.updateDeadline(func() { h.right.confirm(h.inc.now(), at) })
+	h.updateDeadline(func() { h.right.confirm(at) })
 }
 
 // updateDeadline applies a change to the right to send, and publishes the new send deadline.
@@ -158,7 +158,7 @@ func (h *heartbeat) recoverFromLapse() {
 			h.updateDeadline(func() { h.right.recover(inc.now()) })
 			h.sendSoon()
 		}
-		h.recovering = h.right.lapsed(inc.now())
+		h.recovering = h.right.lapsed()
 		if h.recovering {
 			inc.after(retryPause, h.recoverFromLapse)
 		}

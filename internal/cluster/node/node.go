@@ -79,6 +79,9 @@ func New(o Options) *Node {
 func (n *Node) Step(now time.Time, e Event) []Effect {
 	clear(n.effects)
 	n.now, n.effects = now, n.effects[:0]
+	if n.current != nil {
+		n.current.heartbeat.right.observe(now)
+	}
 	if !n.process.ended() {
 		e.apply(n)
 		n.fireTimers()

@@ -51,6 +51,7 @@ func newHarness() *harness {
 	n.now = at(0)
 	inc := &incarnation{scope: n.process.child(), since: n.now, records: state.NewRecords()}
 	inc.heartbeat.init(inc)
+	n.current = inc
 	return &harness{incarnation: inc, host: &fakeHost{workspace: inc.records.Workspace}}
 }
 
@@ -93,8 +94,8 @@ func TestAnAgentIsReadyForNoRunUntilItHasRecoveredFromALapse(t *testing.T) {
 		t.Errorf("a lapsed agent is ready for %q", ready)
 	}
 	right := &h.heartbeat.right
-	right.stored(at(5), at(5))
-	right.confirm(at(5), at(5))
+	right.stored(at(5))
+	right.confirm(at(5))
 	right.recover(at(5))
 	if ready := h.heartbeat.next().Ready; !slices.Equal(ready, []string{"run"}) {
 		t.Errorf("a recovered agent is ready for %q", ready)

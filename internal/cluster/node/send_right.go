@@ -19,7 +19,8 @@ type sendRight struct {
 	byHeartbeat, byConfirmation time.Time
 	// lapsedAt is when the deadline passed. It is zero until then.
 	lapsedAt time.Time
-	over     bool
+	// ended is set once the incarnation is over for good.
+	ended bool
 }
 
 // newSendRight gives a new incarnation one timeout in which to be heard. It has no shards yet.
@@ -30,35 +31,33 @@ func newSendRight(now time.Time, timeout time.Duration, shared bool) sendRight {
 
 // until is the send deadline. Once that has passed, only recover moves it.
 func (r *sendRight) until() time.Time {
-	if !r.lapsedAt.IsZero() {
+	if r.lapsed() {
 		return r.lapsedAt
 	}
 	return earlier(r.byHeartbeat, r.byConfirmation)
 }
 
-// lapsed reports whether the deadline has passed. The answer stays true even if the clock is set back.
-func (r *sendRight) lapsed(now time.Time) bool {
+// observe notes whether the deadline has passed by a time. The node calls it at the start of each step. A lapse stands
+// even if the clock is then set back.
+//
+// On a shared store the incarnation ends with the lapse. The embedded agent also serves proxies, leases and schedules
+// that no other agent can take over, so it has state.LostAfter in which to recover.
+func (r *sendRight) observe(now time.Time) {
 	if deadline.Overdue(now, r.until()) >= 0 {
 		r.lapsedAt = r.until()
 	}
-	return !r.lapsedAt.IsZero()
+	if r.lapsed() {
+		limit := r.lapsedAt.Add(max(state.LostAfter-r.timeout, 0))
+		r.ended = r.ended || r.shared || deadline.Overdue(now, limit) >= 0
+	}
 }
 
-// ended reports whether the incarnation is over for good. On a shared store that is once the deadline has passed.
-// The embedded agent also serves proxies, leases and schedules that no other agent can take over, so it has
-// state.LostAfter in which to recover.
-func (r *sendRight) ended(now time.Time) bool {
-	if r.lapsed(now) {
-		limit := r.lapsedAt.Add(max(state.LostAfter-r.timeout, 0))
-		r.over = r.over || r.shared || deadline.Overdue(now, limit) >= 0
-	}
-	return r.over
-}
+func (r *sendRight) lapsed() bool { return !r.lapsedAt.IsZero() }
 
 // recover lets the embedded agent send again. The caller must first have ended its runs.
 // It has no effect until a heartbeat and a confirmation have come since the lapse.
 func (r *sendRight) recover(now time.Time) {
-	if !r.ended(now) && deadline.Overdue(now, earlier(r.byHeartbeat, r.byConfirmation)) < 0 {
+	if !r.ended && deadline.Overdue(now, earlier(r.byHeartbeat, r.byConfirmation)) < 0 {
 		r.lapsedAt = time.Time{}
 	}
 }
@@ -66,24 +65,18 @@ func (r *sendRight) recover(now time.Time) {
 // declare comes before a heartbeat is written. A shorter timeout counts at once, because others may act on it before
 // the write is known to have succeeded.
 func (r *sendRight) declare(now time.Time, timeout time.Duration) {
-	if !r.ended(now) {
-		r.timeout = timeout
-		r.byHeartbeat = earlier(r.byHeartbeat, now.Add(timeout))
-		r.byConfirmation = earlier(r.byConfirmation, now.Add(timeout))
-	}
+	r.timeout = timeout
+	r.byHeartbeat = earlier(r.byHeartbeat, now.Add(timeout))
+	r.byConfirmation = earlier(r.byConfirmation, now.Add(timeout))
 }
 
 // stored records that the last declared heartbeat is in the store. The deadline counts from when its write began,
 // while others count from after it.
-func (r *sendRight) stored(now, began time.Time) {
-	if !r.ended(now) {
-		r.byHeartbeat = began.Add(r.timeout)
-	}
-}
+func (r *sendRight) stored(began time.Time) { r.byHeartbeat = began.Add(r.timeout) }
 
 // confirm records that the agent had the store's current workspace record at a time.
-func (r *sendRight) confirm(now, at time.Time) {
-	if until := at.Add(r.timeout); !r.ended(now) && until.After(r.byConfirmation) {
+func (r *sendRight) confirm(at time.Time) {
+	if until := at.Add(r.timeout); until.After(r.byConfirmation) {
 		r.byConfirmation = until
 	}
 }

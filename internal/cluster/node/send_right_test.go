@@ -19,40 +19,51 @@ func TestTheDeadlineRunsToTheEarlierOfHeartbeatAndWatch(t *testing.T) {
 		do    func()
 		until float64
 	}{
-		{"a heartbeat alone", func() { r.stored(at(2), at(1)) }, 15},
-		{"the watch too", func() { r.confirm(at(3), at(2)) }, 16},
-		{"an older confirmation", func() { r.confirm(at(3), at(0)) }, 16},
+		{"a heartbeat alone", func() { r.observe(at(2)); r.stored(at(1)) }, 15},
+		{"the watch too", func() { r.observe(at(3)); r.confirm(at(2)) }, 16},
+		{"an older confirmation", func() { r.observe(at(3)); r.confirm(at(0)) }, 16},
 		{"a shorter timeout, before it is stored", func() { r.declare(at(4), short) }, 7},
-		{"a longer one, before it is stored", func() { r.declare(at(5), long); r.confirm(at(5), at(5)) }, 7},
-		{"and after", func() { r.stored(at(6), at(5)) }, 20},
-		{"a renewal that comes too late", func() { r.stored(at(20), at(19)); r.confirm(at(20), at(19)) }, 20},
+		{"a longer one, before it is stored", func() { r.declare(at(5), long); r.observe(at(5)); r.confirm(at(5)) }, 7},
+		{"and after", func() { r.observe(at(6)); r.stored(at(5)) }, 20},
+		{"a renewal that comes too late", func() {
+			r.observe(at(20))
+			r.stored(at(19))
+			r.observe(at(20))
+			r.confirm(at(19))
+		}, 20},
 	} {
 		step.do()
 		if !r.until().Equal(at(step.until)) {
 			t.Fatalf("%s: the deadline is at %v, want %vs", step.name, r.until().Sub(at(0)), step.until)
 		}
 	}
-	if !r.ended(at(19)) {
+	r.observe(at(19))
+	if !r.ended {
 		t.Error("a clock that was set back revived the incarnation")
 	}
 }
 
 func TestEmbeddedAgentSendsAgainOnlyOnceItHasRecovered(t *testing.T) {
 	r := newSendRight(at(0), 3*time.Second, false)
-	r.stored(at(10), at(10))
+	r.observe(at(10))
+	r.stored(at(10))
 	r.recover(at(10))
-	if !r.lapsed(at(10)) {
+	if !r.lapsed() {
 		t.Error("it recovered without confirming the workspace record")
 	}
-	r.confirm(at(11), at(11))
-	if !r.until().Equal(at(3)) || r.ended(at(11)) {
+	r.observe(at(11))
+	r.confirm(at(11))
+	if !r.until().Equal(at(3)) || r.ended {
 		t.Errorf("before it has ended its runs, it may send until %v", r.until())
 	}
 	r.recover(at(12))
 	if !r.until().Equal(at(13)) {
 		t.Errorf("after recovering, it may send until %v", r.until())
 	}
-	if r.ended(at(39)) || !r.ended(at(40)) {
+	r.observe(at(39))
+	early := r.ended
+	r.observe(at(40))
+	if early || !r.ended {
 		t.Error("it must end 30 s after its last heartbeat, and no sooner")
 	}
 }
@@ -61,7 +72,8 @@ func TestHeartbeatsAloneGiveNoRightToSend(t *testing.T) {
 	for _, shared := range []bool{false, true} {
 		r := newSendRight(at(0), 3*time.Second, shared)
 		for second := range 5 {
-			r.stored(at(float64(second)), at(float64(second)))
+			r.observe(at(float64(second)))
+			r.stored(at(float64(second)))
 		}
 		if !r.until().Equal(at(3)) {
 			t.Errorf("shared %v: it may send until %v", shared, r.until())

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A cluster that is electing drops requests without a word, so each is sent again after
-	// shortAttempt. Once an election would be over, the store is taken to be slow and gets longAttempt.
+	// A NATS cluster drops requests silently during an election, so a request is sent again after shortAttempt.
+	// After electionTime the store is taken to be slow, and each attempt gets longAttempt.
 	shortAttempt = time.Second
 	longAttempt  = 5 * time.Second
 	electionTime = 15 * time.Second
@@ -31,7 +31,7 @@ const (
 	codeWriteInFlight jetstream.ErrorCode = 10164
 )
 
-// retry makes a request that is harmless to repeat, until a shared store answers it. Size is what it sends.
+// retry makes a request that is harmless to repeat, until a shared store answers it. It sends size bytes.
 func (s *Store) retry(ctx context.Context, size int, request func(context.Context) error) error {
 	if !s.shared {
 		return request(ctx)
@@ -44,9 +44,11 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 		if !isTransient(err) && !s.isNewStreamMissing(err) {
 			return err
 		}
-		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, errDisconnected) {
-			return over
-		} else if over != nil || !bounded && time.Since(began) > defaultRetryTime {
+		interrupted := s.pause(ctx, retryPause)
+		if errors.Is(interrupted, context.Canceled) || errors.Is(interrupted, errDisconnected) {
+			return interrupted
+		}
+		if interrupted != nil || !bounded && time.Since(began) > defaultRetryTime {
 			return s.noAnswerError(err)
 		}
 	}
@@ -70,8 +72,8 @@ func retryRead[T any](ctx context.Context, s *Store, request func(context.Contex
 }
 
 func (s *Store) noAnswerError(last error) error {
-	if refusal := s.ConnectionRejection(); refusal != nil {
-		return fmt.Errorf("%w (%w): %w", errDisconnected, context.DeadlineExceeded, refusal)
+	if rejection := s.ConnectionRejection(); rejection != nil {
+		return fmt.Errorf("%w (%w): %w", errDisconnected, context.DeadlineExceeded, rejection)
 	}
 	if s.Disconnected() {
 		return fmt.Errorf("%w: no NATS server answers (%w)", errDisconnected, context.DeadlineExceeded)
@@ -84,13 +86,14 @@ func (s *Store) noAnswerError(last error) error {
 
 // isTransient reports whether an error may be gone once the store has a leader and a connection again.
 func isTransient(err error) bool {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		switch refusal.ErrorCode {
+	if apiErr, ok := errors.AsType[*jetstream.APIError](err); ok {
+		switch apiErr.ErrorCode {
 		case jetstream.JSErrCodeJetStreamNotEnabled, jetstream.JSErrCodeJetStreamNotEnabledForAccount,
 			codeInsufficientResources, codeStoreFailed:
 			return false
 		}
-		return refusal.Code == http.StatusServiceUnavailable || refusal.ErrorCode == codeNotLeader || refusal.ErrorCode == codeStreamOffline
+		return apiErr.Code == http.StatusServiceUnavailable || apiErr.ErrorCode == codeNotLeader ||
+			apiErr.ErrorCode == codeStreamOffline
 	}
 	for _, kind := range []error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,

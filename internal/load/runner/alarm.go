@@ -10,7 +10,7 @@ import (
 // what is due is dealt with in batches: a wake-up costs far more than an arrival.
 const minWakeInterval = 500 * time.Microsecond
 
-// A bell rings once, a time after it was last set.
+// A wakeTimer fires once, a given time after it was last set.
 type wakeTimer interface {
 	set(after time.Duration)
 	close()
@@ -20,7 +20,7 @@ type wakeTimer interface {
 type alarm struct {
 	timer wakeTimer
 	epoch time.Time
-	// at is when the bell is set for, and last when it was before.
+	// at is when the timer is set for, and last when it last fired.
 	at, last time.Duration
 }
 
@@ -28,13 +28,14 @@ func newAlarm(epoch time.Time, fire func()) *alarm {
 	return &alarm{timer: newWakeTimer(fire), epoch: epoch, at: traffic.Never}
 }
 
-// set makes sure of a wake-up by next. One that is too early costs an idle
-// turn, which is less than moving the bell each time.
-func (a *alarm) set(turn, next time.Duration) {
-	if a.at <= turn {
+// set makes sure of a wake-up by next. A wake-up that is too early costs an idle iteration, which is cheaper than
+// setting the timer each time.
+func (a *alarm) set(now, next time.Duration) {
+	if a.at <= now {
 		a.last, a.at = a.at, traffic.Never
 	}
-	if next = max(next, a.last+minWakeInterval); next < a.at {
+	next = max(next, a.last+minWakeInterval)
+	if next < a.at {
 		a.at = next
 		a.timer.set(next - time.Since(a.epoch))
 	}

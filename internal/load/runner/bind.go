@@ -14,13 +14,13 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// binder hands the settings and templates of one revision to its providers.
+// binder gives the settings and templates of one revision to its providers.
 type binder struct {
 	*providers
 	options    PrepareOptions
 	configured map[*program.Provider]*provider
-	// substitutes answer for providers that are down. What they accept is recorded
-	// as usual, and so reaches the process that is started next.
+	// substitutes are temporary processes that validate requests for providers that are down. What they accept is
+	// recorded as usual, and so reaches the process that is started next.
 	substitutes map[*provider]*host.Process
 }
 
@@ -43,7 +43,7 @@ func (ps *providers) bind(options PrepareOptions, rev *engine.Revision) (err err
 	return nil
 }
 
-// bindActions prepares each action at its provider, or at the one that takes its place.
+// bindActions prepares each action at its provider, or at the one that a route puts in its place.
 func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
 	overrides map[string]*program.Provider) ([]engine.Binding, error) {
 	bindings := make([]engine.Binding, len(sim.Actions))
@@ -73,7 +73,8 @@ func (b binder) configure(spec *program.Provider) (*provider, error) {
 		return p, nil
 	}
 	p, err := b.get(providerKey{spec.Address, b.options.Binaries[spec.Type]}, spec.Type)
-	if b.configured[spec] = p; err != nil || b.options.Serial < p.serial {
+	b.configured[spec] = p
+	if err != nil || b.options.Serial < p.serial {
 		return p, err
 	}
 	p.serial = b.options.Serial
@@ -90,8 +91,8 @@ func (b binder) configure(spec *program.Provider) (*provider, error) {
 	return p, nil
 }
 
-// send puts a question to p's process or, if that gives no answer, to a stand-in
-// with these settings. New settings need none: the old may be what crashes the provider.
+// send makes a request of p's process. If that does not answer, it makes it of a substitute with the given settings.
+// A request that brings new settings passes none, since the old ones may be what crashes the provider.
 func (b binder) send(p *provider, settings []byte, request func(*host.Process) (schema.Report, error)) error {
 	if substitute := b.substitutes[p]; substitute != nil {
 		return diagnosticsError(request(substitute))
@@ -100,12 +101,13 @@ func (b binder) send(p *provider, settings []byte, request func(*host.Process) (
 	if !host.IsUnreachable(err) || b.ctx.Err() != nil {
 		return diagnosticsError(report, err)
 	}
-	p.process.Kill() // it has missed the question, so it must not go on
+	p.process.Kill() // it has missed the request, so it must not go on
 	substitute, err := b.start(p)
 	if err != nil {
 		return err
 	}
-	if b.substitutes[p] = substitute; settings != nil {
+	b.substitutes[p] = substitute
+	if settings != nil {
 		if err := diagnosticsError(substitute.Configure(b.ctx, settings)); err != nil {
 			return err
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// A provider that died is started again after a pause that doubles, and starts
-// over once it has stayed up for stableAfter.
+// A provider that died is started again after a pause that doubles, and that is reset
+// once it has stayed up for stableAfter.
 const (
 	minRestartDelay = 100 * time.Millisecond
 	maxRestartDelay = 5 * time.Second
@@ -34,7 +34,7 @@ type providers struct {
 	// mu is held across calls to providers, so the loop and a halt never take it.
 	mu      sync.Mutex
 	running map[providerKey]*provider
-	// started and templates count all that there have been.
+	// started counts the providers so far, and templates the templates.
 	started   int
 	templates uint32
 	// secrets are the known ones of every simulation so far.
@@ -47,12 +47,12 @@ type providerKey struct {
 	binary  host.Binary
 }
 
-// provider is all that a new process must be told to take an old one's place.
+// provider holds a process, and all that a new one must be told in order to replace it.
 type provider struct {
 	providerKey
 	index int
 	kind  string
-	// ctx also ends when the provider is retired.
+	// ctx also ends when the provider is no longer needed.
 	ctx  context.Context
 	stop context.CancelFunc
 
@@ -97,7 +97,7 @@ func (ps *providers) get(id providerKey, kind string) (*provider, error) {
 	return p, nil
 }
 
-// start returns a process of p's binary that has been told nothing.
+// start returns a process of p's binary with no settings and no templates.
 func (ps *providers) start(p *provider) (*host.Process, error) {
 	o := ps.runner.options
 	process, err := host.Start(ps.ctx, host.Options{Name: p.kind, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
@@ -144,7 +144,7 @@ func (ps *providers) launch(p *provider) error {
 	return nil
 }
 
-// supervise sees a provider through its deaths, until the runner stops.
+// supervise restarts a provider whenever it dies, until the runner stops.
 func (ps *providers) supervise(p *provider) {
 	for pause := minRestartDelay; ; {
 		began := time.Now()

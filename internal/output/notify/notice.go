@@ -1,4 +1,4 @@
-// Package notify builds notices about runs and posts them to webhooks, as Slack messages or plain JSON.
+// Package notify builds the notices about runs and schedules that package webhook delivers.
 // Delivery is in the background, so a slow webhook never blocks the caller.
 package notify
 
@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
+// FormatVersion is the version of a notice's JSON.
 const FormatVersion = 1
 
 // Event is the kind of a notice.
@@ -130,6 +131,7 @@ func DisarmNotice(simulation, reason string, at time.Time) Notice {
 	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
 }
 
+// BreachNotice reports a breach, and how many before it got no notice of their own.
 func BreachNotice(r *state.Run, b state.Breach, suppressed int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
 		Guardrail: b.Guardrail, Response: b.OnBreach, AtS: report.Seconds(b.At),

@@ -26,7 +26,7 @@ func quote(text string) string {
 	return "`" + escape(strings.ReplaceAll(string(runes), "`", "'")) + "`"
 }
 
-// slackText returns the notice in Slack's mrkdwn.
+// SlackText returns the notice in Slack's mrkdwn.
 func (n Notice) SlackText() string {
 	var lines []string
 	switch name := quote(n.Simulation); n.Event {

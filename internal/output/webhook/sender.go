@@ -1,3 +1,4 @@
+// Package webhook posts notices to webhooks, as Slack messages or plain JSON, and retries those that fail.
 package webhook
 
 import (

@@ -112,10 +112,12 @@ func (w *world) checkDestroy() {
 		return
 	}
 	w.destroy()
-	if !w.await(recoveryLimit, func() bool { return w.store.RunsEnded() }) {
+	ended := w.await(recoveryLimit, w.store.RunsEnded)
+	if !ended {
 		w.fail(converges, "a run does not end when it is destroyed")
 	}
-	if w.shape.items > 0 && !w.await(recoveryLimit, w.allItemsFree) {
+	freed := w.await(recoveryLimit, func() bool { return w.shape.items == 0 || w.allItemsFree() })
+	if !freed {
 		w.fail(itemsComeBack, "the pool is left with %+v", w.store.Pools[poolName])
 	}
 	for _, key := range slices.Sorted(maps.Keys(w.target.items)) {

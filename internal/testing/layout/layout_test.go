@@ -52,7 +52,7 @@ var (
 		"internal/cluster/...", "internal/analysis/...", "internal/command/importer/...",
 	}
 	impure = []string{
-		"internal/base/gctune", "internal/load/runner", "internal/fault/proxyctl", "internal/output/notify",
+		"internal/base/gctune", "internal/load/runner", "internal/fault/proxyctl", "internal/output/webhook",
 		"internal/output/prometheus", "internal/output/terminal/...", "internal/cluster/store/...",
 		"internal/cluster/keyring",
 	}
