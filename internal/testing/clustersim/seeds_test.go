@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/simload/simload/internal/lang/program"
@@ -16,7 +17,7 @@ import (
 var (
 	seeds    = flag.Uint64("seeds", 300, "how many seeds to simulate; with -short, a tenth of them")
 	first    = flag.Uint64("from", 1, "the first seed; with -seeds 1, its whole trace is printed")
-	failures = flag.Int("failures", 3, "after how many failures a worker gives up")
+	failures = flag.Int64("failures", 5, "after how many failures to give up")
 )
 
 // traceTail is how many lines of a failure's trace are printed among other seeds.
@@ -62,15 +63,16 @@ func TestSeeds(t *testing.T) {
 	if testing.Short() {
 		count /= 10
 	}
+	var failed atomic.Int64
 	workers := min(uint64(runtime.GOMAXPROCS(0)), count)
 	for worker := range workers {
 		t.Run(fmt.Sprint("worker", worker), func(t *testing.T) {
 			t.Parallel()
-			programs, failed := compileAll(t), 0
-			for n := worker; n < count && failed < *failures; n += workers {
+			programs := compileAll(t)
+			for n := worker; n < count && failed.Load() < *failures; n += workers {
 				passed := checkSeed(t, *first+n, programs)
 				if !passed {
-					failed++
+					failed.Add(1)
 				}
 			}
 		})

@@ -1,0 +1,229 @@
+package clustersim
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/cluster/memstore"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/deadline"
+	"github.com/simload/simload/internal/state"
+)
+
+// scenario is a scripted regression. Unlike a seed, it keeps its meaning when the code changes.
+type scenario struct {
+	name, shape string
+	// skews has the clock of each machine that is there from the start, and level is the first that is applied.
+	skews    []time.Duration
+	level    int
+	embedded bool
+	// script runs 2 s after the apply, when the run has started. Every rule of the seeds applies to what follows.
+	script func(w *world)
+}
+
+const skewLimit = state.MaxSkew - 5*ms
+
+var (
+	oneAgent    = []time.Duration{0}
+	twoAgents   = []time.Duration{0, 0}
+	threeAgents = []time.Duration{0, 0, 0}
+)
+
+// untilEnd returns the time until the first run's own end.
+func untilEnd(w *world) time.Duration { return w.target.runs[0].startedAt + w.shape.duration - w.now }
+
+// expect checks the phase of the first run after a time, and that its reason contains a text.
+func expect(w *world, after time.Duration, phase state.Phase, reason string) {
+	w.schedule(after, func() {
+		if r := w.store.Runs[w.target.runs[0].id]; r.Phase != phase || !strings.Contains(r.Reason, reason) {
+			w.fail("the script", "the run is %s (%s), want %s (%s)", r.Phase, r.Reason, phase, reason)
+		}
+	})
+}
+
+func leader(w *world) *machine {
+	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return w.store.IsLeader(m.process.agent) })]
+}
+
+func follower(w *world) *machine {
+	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return m != leader(w) })]
+}
+
+// onFirst calls a function when a machine's agent first makes a request of some name.
+func onFirst(m *machine, request string, f func()) {
+	m.onRequest = func(name string) {
+		if name == request {
+			m.onRequest = nil
+			f()
+		}
+	}
+}
+
+var scenarios = []scenario{
+	{
+		name: "a run outlives a lone agent that is replaced in time", shape: "open", skews: oneAgent,
+		script: func(w *world) {
+			w.machines[0].restart(w.timeout/3, 0)
+			expect(w, 3*w.timeout, state.Running, "")
+		},
+	},
+	{
+		name: "a run is lost with its lone agent's send deadline", shape: "open", skews: oneAgent,
+		script: func(w *world) {
+			w.machines[0].cutUntil = w.now + w.timeout + time.Second
+			expect(w, 3*w.timeout, state.Lost, "")
+		},
+	},
+	{
+		name: "the embedded agent loses its run in a freeze, and takes the next", shape: "open", skews: oneAgent,
+		embedded: true,
+		script: func(w *world) {
+			w.machines[0].frozenUntil = w.now + w.timeout + time.Second
+			expect(w, 3*w.timeout, state.Lost, deadline.GapReason)
+		},
+	},
+	{
+		name: "a run ends although a joiner answers only as it drains", shape: "timed", skews: twoAgents,
+		script: func(w *world) {
+			w.schedule(untilEnd(w)-700*ms, func() {
+				joiner := w.addMachine(w.allowedSkew())
+				onFirst(joiner, "sample", func() { joiner.cutUntil = w.now + time.Second })
+			})
+		},
+	},
+	{
+		name: "a joiner does not wait for shards that left with a finished agent", shape: "timed", skews: twoAgents,
+		script: func(w *world) {
+			end := untilEnd(w)
+			w.schedule(end-500*ms, func() { w.machines[0].process.dead = true })
+			w.schedule(end+700*ms, func() { w.addMachine(w.allowedSkew()) })
+			w.schedule(end+time.Second, func() { w.machines[1].leave(time.Second) })
+		},
+	},
+	{
+		name: "an update does not start an agent's finished part again", shape: "timed", skews: twoAgents,
+		script: func(w *world) {
+			end, slow := untilEnd(w), follower(w)
+			w.schedule(end-100*ms, func() { slow.frozenUntil = w.now + 1400*ms })
+			w.schedule(end+700*ms, w.apply)
+		},
+	},
+	{
+		name: "a client gets the item that another agent gave back", shape: "closed with a tight pool",
+		skews: threeAgents, level: 2,
+		script: func(w *world) {
+			for _, m := range w.machines {
+				m.slowUntil = w.now + w.between(0, 2*time.Second)
+			}
+			w.applyLevel(4)
+			w.schedule(w.between(0, time.Second), func() { w.addMachine(0) })
+		},
+	},
+	{
+		name: "a joiner with a slow clock waits for the clients that it replaces", shape: "closed on a curve",
+		skews: []time.Duration{skewLimit}, level: 9,
+		script: func(w *world) {
+			w.schedule(w.between(0, 4*time.Second), func() { w.addMachine(-skewLimit) })
+		},
+	},
+	{
+		name: "a joiner follows a run that was begun afresh meanwhile", shape: "closed", skews: twoAgents,
+		script: func(w *world) {
+			joiner := w.addMachine(0)
+			onFirst(joiner, "sample", func() { joiner.cutUntil = w.now + 900*ms })
+			for _, m := range w.machines[:2] {
+				m.process.dead = true
+			}
+			w.schedule(w.between(0, 3*w.timeout), w.apply)
+		},
+	},
+	{
+		name: "an agent that leaves drains nothing that a peer can carry on", shape: "closed", skews: twoAgents,
+		script: func(w *world) {
+			leader(w).leave(time.Hour)
+			expect(w, 3*w.timeout, state.Running, "")
+		},
+	},
+	{
+		name: "the last agent to leave drains the run", shape: "closed", skews: oneAgent,
+		script: func(w *world) {
+			w.machines[0].leave(time.Hour)
+			expect(w, 3*w.timeout, state.Finished, `its last agent got the signal "terminated"`)
+		},
+	},
+	{
+		name: "an agent that is asked to halt stops although it cannot reach the store", shape: "open", skews: oneAgent,
+		script: func(w *world) {
+			w.machines[0].cutUntil = w.now + w.timeout - 200*ms
+			w.haltOverHTTP()
+		},
+	},
+	{
+		name: "an agent whose watch has stalled stops although its heartbeats are stored", shape: "open", skews: twoAgents,
+		script: func(w *world) {
+			follower(w).stalledUntil = faultPhase
+			w.halt()
+		},
+	},
+	{
+		name: "load stops when the store is wiped", shape: "open", skews: twoAgents,
+		script: func(w *world) { w.loseData(memstore.Empty(), w.now) },
+	},
+	{
+		name: "a rollback does not undo a halt", shape: "open", skews: twoAgents,
+		script: func(w *world) {
+			w.rollBackAfter(800 * ms)
+			w.schedule(200*ms, w.halt)
+			expect(w, 3*w.timeout, state.Lost, "earlier copy")
+		},
+	},
+	{
+		name: "a guardrail's breach outlasts the leader that found it", shape: "draining guardrail", skews: threeAgents,
+		script: func(w *world) {
+			w.target.startFailing()
+			m := leader(w)
+			m.onRequest = func(string) {
+				if len(w.store.Runs[w.target.runs[0].id].Breaches) > 0 {
+					m.process.dead = true
+				}
+			}
+			expect(w, faultPhase, state.Finished, "guardrail errors")
+		},
+	},
+}
+
+// TestScenarios plays each script under several seeds, which vary the delays of messages and the heartbeat.
+func TestScenarios(t *testing.T) {
+	programs, variants := compileAll(t), uint64(24)
+	if testing.Short() {
+		variants = 1
+	}
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			for seed := range variants {
+				if o := s.play(seed, programs, false); o.broken != "" {
+					t.Fatalf("variant %d breaks %q: %s\n%s", seed, o.broken, o.detail, tail(s.play(seed, programs, true).trace))
+				}
+			}
+		})
+	}
+}
+
+func (s scenario) play(seed uint64, programs map[string]*program.Program, tracing bool) outcome {
+	w := newWorld(seed, programs, tracing)
+	w.shape = shapes[slices.IndexFunc(shapes, func(shape shape) bool { return shape.name == s.shape })]
+	w.embedded = s.embedded
+	for _, skew := range s.skews {
+		w.addMachine(skew)
+	}
+	w.applyLevel(cmp.Or(s.level, pick(w, w.shape.levels...)))
+	w.schedule(2*time.Second, func() { s.script(w) })
+	w.play()
+	if r := w.store.Runs[w.target.runs[0].id]; r != nil && !w.shape.ends() && r.Phase.Ended() && r.Stop == nil {
+		w.fail("the script", "a run with no end of its own ended unasked")
+	}
+	return w.outcome
+}
