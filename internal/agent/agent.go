@@ -29,6 +29,9 @@ import (
 // Platform is what a binary must have been built for to run here.
 const Platform = runtime.GOOS + "/" + runtime.GOARCH
 
+// maxQueuedJobs is how many log lines, or notices, may wait to be written.
+const maxQueuedJobs = 1024
+
 // agent holds a process's resources, and drives its node.
 type agent struct {
 	// folder and socket are zero for an agent of a cluster.
@@ -51,6 +54,8 @@ type agent struct {
 	notReady atomic.Pointer[string]
 	// background counts the goroutines that carry out effects.
 	background sync.WaitGroup
+	// The log and the notices each have a worker, so that a full pipe cannot keep the node from halting.
+	logWorker, noticeWorker *worker
 
 	// mu guards the events that wait for the node, and the latest Services event.
 	mu       sync.Mutex
@@ -76,9 +81,15 @@ func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 	a.proxies = startProxies(a.programs, &a.deadline, func(p state.Proxies) {
 		a.updateServices(func(s *node.Services) { s.Proxies = p })
 	})
-	defer a.proxies.close()
-	defer a.exporter.close()
-	defer a.background.Wait()
+	a.exporter.start(a.log, func(e state.Export) { a.updateServices(func(s *node.Services) { s.Export = e }) })
+	a.logWorker, a.noticeWorker = startWorker(), startWorker()
+	defer func() {
+		a.proxies.close()
+		a.exporter.close()
+		a.background.Wait()
+		a.noticeWorker.close()
+		a.logWorker.close()
+	}()
 	a.updateServices(func(s *node.Services) { s.API = a.api.record })
 	a.post(node.Start{})
 
@@ -126,14 +137,14 @@ func (a *agent) carryOut(effect node.Effect) {
 	case node.UpdateServices:
 		a.proxies.update(e)
 		link := a.api.setWorkspace(e.Records.Workspace)
-		export := a.exporter.setWorkspace(e.Records.Workspace, a.log)
-		a.updateServices(func(s *node.Services) { s.API.Link, s.Export = link, export })
+		a.updateServices(func(s *node.Services) { s.API.Link = link })
+		a.exporter.setWorkspace(e.Records.Workspace)
 	case node.Notify:
-		a.notify(e)
+		a.noticeWorker.add(func() { a.notify(e) })
 	case node.Reply:
-		e.Send()
+		go e.Send()
 	case node.Log:
-		a.log.Print(e.Text)
+		a.logWorker.add(func() { a.log.Print(e.Text) })
 	}
 }
 
@@ -198,6 +209,40 @@ func (a *agent) notify(e node.Notify) {
 			Kind: block.Kind, URL: strings.TrimSpace(address), Mention: block.Mention, Links: block.Links,
 		}
 		a.webhooks.Send(hook, e.Notice)
+	}
+}
+
+// worker runs jobs in order, on a goroutine of its own.
+type worker struct {
+	jobs chan func()
+	done chan struct{}
+}
+
+func startWorker() *worker {
+	w := &worker{jobs: make(chan func(), maxQueuedJobs), done: make(chan struct{})}
+	go func() {
+		defer close(w.done)
+		for job := range w.jobs {
+			job()
+		}
+	}()
+	return w
+}
+
+// add drops the job if the queue is full.
+func (w *worker) add(job func()) {
+	select {
+	case w.jobs <- job:
+	default:
+	}
+}
+
+// close waits a moment for the jobs that are left.
+func (w *worker) close() {
+	close(w.jobs)
+	select {
+	case <-w.done:
+	case <-time.After(time.Second):
 	}
 }
 

@@ -28,8 +28,35 @@ type exporter struct {
 	server atomic.Pointer[prometheus.Exporter]
 	// lastSample is the id of the last sample that was added. Storing a sample may succeed twice.
 	lastSample atomic.Pointer[string]
-	// status belongs to the goroutine that steps the node.
+	// workspaces holds the latest that the exporter's goroutine has yet to see. Listening may block on a name lookup.
+	workspaces chan *state.Workspace
+	// status belongs to that goroutine.
 	status state.Export
+}
+
+// start calls report with the status after each workspace.
+func (e *exporter) start(logger *log.Logger, report func(state.Export)) {
+	e.workspaces = make(chan *state.Workspace, 1)
+	go func() {
+		defer e.stopServer()
+		for w := range e.workspaces {
+			e.reconcile(w, logger)
+			report(e.status)
+		}
+	}()
+}
+
+func (e *exporter) setWorkspace(w *state.Workspace) {
+	select {
+	case <-e.workspaces:
+	default:
+	}
+	e.workspaces <- w
+}
+
+func (e *exporter) close() {
+	close(e.workspaces)
+	e.stopServer()
 }
 
 func (e *exporter) addSample(id string, s metrics.Sample) {
@@ -39,14 +66,14 @@ func (e *exporter) addSample(id string, s metrics.Sample) {
 	}
 }
 
-func (e *exporter) close() {
+func (e *exporter) stopServer() {
 	if server := e.server.Swap(nil); server != nil {
 		server.Close()
 	}
 }
 
-// setWorkspace moves to the workspace's address. A port that is taken stops no load, and is tried again at each call.
-func (e *exporter) setWorkspace(w *state.Workspace, logger *log.Logger) state.Export {
+// reconcile moves to the workspace's address. A port that is taken stops no load, and is tried again at each call.
+func (e *exporter) reconcile(w *state.Workspace, logger *log.Logger) {
 	if old := e.status; old.Address != w.Prometheus || old.Problem != "" {
 		e.listen(w.Prometheus)
 		if e.status.Problem != "" && e.status != old {
@@ -56,11 +83,10 @@ func (e *exporter) setWorkspace(w *state.Workspace, logger *log.Logger) state.Ex
 	if server := e.server.Load(); server != nil {
 		server.SetWorkspace(w)
 	}
-	return e.status
 }
 
 func (e *exporter) listen(address string) {
-	e.close()
+	e.stopServer()
 	e.status = state.Export{Address: address}
 	if address == "" {
 		return

@@ -72,7 +72,7 @@ func (a *allocator) openLedger(l *poolLoad) {
 func (a *allocator) compilePool(l *poolLoad) {
 	name := l.pool.name
 	salted := l.opened.ledger.Settings().SaltID != ""
-	a.term.compile(l.spec.Config, func(prog *program.Program, err error) {
+	a.term.compile(a.term.scope, l.spec.Config, func(prog *program.Program, err error) {
 		if err == nil {
 			l.definition, err = reconciler.Pool(prog, name)
 		}

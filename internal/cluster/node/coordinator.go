@@ -147,7 +147,7 @@ func (c *coordinatorLoop) tick() {
 }
 
 func (c *coordinatorLoop) onUpdate(u state.Update) {
-	if u.Lease == nil {
+	if u.Lease == nil && u.Run == nil { // those two are the leader's own writes
 		c.updates = append(c.updates, u)
 		c.trigger()
 	}
@@ -249,7 +249,7 @@ func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) 
 	}
 	c.configs[spec.Run] = spec.Config
 	c.loadThresholds(spec, func() {
-		t.compile(spec.Config, func(prog *program.Program, err error) {
+		t.compile(t.scope, spec.Config, func(prog *program.Program, err error) {
 			var sim *program.Simulation
 			if err == nil {
 				sim, err = reconciler.Simulation(prog, spec.Simulation, spec.SearchStep)

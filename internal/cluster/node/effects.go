@@ -81,7 +81,7 @@ type Notify struct {
 	Workspace *state.Workspace
 }
 
-// Reply answers a caller that is waiting.
+// Reply answers a caller that is waiting. Send may block, and replies need not keep their order.
 type Reply struct{ Send func() }
 
 // Log is a line for the agent's log.

@@ -108,36 +108,27 @@ func (e *election) pause() {
 	e.timer.set(campaignPause)
 }
 
-// stepDown ends the term, if there is one. It resigns the lease to spare a successor the wait.
-// If that fails, the lease runs out.
+// stepDown ends the term, if there is one. Once its last notices are out, it resigns the lease to spare a successor
+// the wait. If that fails, the lease runs out.
 func (e *election) stepDown() {
 	t := e.term
 	if t == nil {
 		return
 	}
 	t.end()
-	e.term = nil
-	if !t.shared() {
-		return
-	}
-	e.resigning = true
-	request(t.node.process, t.leaseOp("resign", Term.Resign).within(maxWriteWait), func(none, error) {
+	e.term, e.resigning = nil, true
+	done := func(none, error) {
 		e.resigning = false
 		e.pause()
 		e.inc.finishStopping()
-	})
-}
-
-// flushNotices calls done once a leader has sent the notices that some records call for.
-func (e *election) flushNotices(records *state.Records, done func()) {
-	if t := e.term; t != nil && t.notices != nil {
-		t.notices.review(records)
-		if t.notices.pending() {
-			e.inc.after(idleInterval, func() { e.flushNotices(records, done) })
-			return
-		}
 	}
-	done()
+	t.notices.finish(func() {
+		if t.shared() {
+			request(t.node.process, t.leaseOp("resign", Term.Resign).within(maxWriteWait), done)
+		} else {
+			done(none{}, nil)
+		}
+	})
 }
 
 // canCompile reports whether an agent is not known to fail on any of some sources.

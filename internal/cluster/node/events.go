@@ -71,7 +71,8 @@ func (e Sample) apply(n *Node) {
 type Prepared struct{ Task *reconciler.Task }
 
 func (e Prepared) apply(n *Node) {
-	if inc := n.working(); inc != nil {
+	if inc := n.working(); inc != nil && e.Task == inc.task { // it may be an earlier incarnation's
+		e.Task.Err = inc.noteCompiled(e.Task.Config, e.Task.Err)
 		inc.prepared(e.Task)
 	}
 }

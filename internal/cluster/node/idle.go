@@ -51,7 +51,7 @@ func (c *idleCheck) update() {
 		return
 	}
 	t := c.term
-	idle := t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signals > 0) && !t.notices.pending()
+	idle := t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signals > 0)
 	switch {
 	case !idle:
 		c.idleSince = time.Time{}
@@ -92,20 +92,16 @@ func (c *idleCheck) checkAfter(d time.Duration) {
 func (c *idleCheck) tryToExit(signalled bool) {
 	t := c.term
 	waitedForCommand := t.now().Sub(c.started) >= FirstCommandWait
-	request(t.scope, read("close if unused", func(ctx context.Context, h Host) (final *state.Records, _ error) {
-		closed := h.CloseIfUnused(ctx, func(everUsed bool, records *state.Records) bool {
-			final = records
+	closeStore := read("close if unused", func(ctx context.Context, h Host) (bool, error) {
+		return h.CloseIfUnused(ctx, func(everUsed bool, records *state.Records) bool {
 			return (everUsed || waitedForCommand) && mayExit(records, signalled)
-		})
-		if !closed {
-			return nil, nil
-		}
-		return final, nil
-	}).locally(), func(final *state.Records, _ error) {
-		if final == nil {
+		}), nil
+	})
+	request(t.scope, closeStore.locally(), func(closed bool, _ error) {
+		if closed {
+			t.inc.stop(errIdle)
+		} else {
 			c.checkAfter(idleInterval)
-			return
 		}
-		t.inc.election.flushNotices(final, func() { t.inc.stop(errIdle) })
 	})
 }

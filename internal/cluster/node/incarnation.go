@@ -229,21 +229,25 @@ func (inc *incarnation) finishStopping() {
 	}
 }
 
-// compile loads a program, and says in the heartbeat whether this agent can. On a shared store, a failure that is
-// this agent's own wraps reconciler.ErrCannotRun.
 func (inc *incarnation) compile(s scope, config string, done func(*program.Program, error)) {
 	retry(s, read("compile", func(ctx context.Context, h Host) (*program.Program, error) {
 		return h.Compile(ctx, config)
 	}), func(prog *program.Program, err error) {
-		_, unreadable := errors.AsType[UnreadableError](err)
-		if unreadable || err == nil {
-			inc.heartbeat.setUnreadable(config, unreadable)
-		}
-		if unreadable && inc.shared() {
-			err = fmt.Errorf("%w: %w", reconciler.ErrCannotRun, err)
-		}
-		done(prog, err)
+		done(prog, inc.noteCompiled(config, err))
 	})
+}
+
+// noteCompiled says in the heartbeat whether this agent can compile some sources, given the error from trying. It
+// returns the error, which on a shared store wraps reconciler.ErrCannotRun if the failure is this agent's own.
+func (inc *incarnation) noteCompiled(config string, err error) error {
+	_, unreadable := errors.AsType[UnreadableError](err)
+	if unreadable || err == nil {
+		inc.heartbeat.setUnreadable(config, unreadable)
+	}
+	if unreadable && inc.shared() {
+		return fmt.Errorf("%w: %w", reconciler.ErrCannotRun, err)
+	}
+	return err
 }
 
 // The methods below make an incarnation the reconciler's Host.
@@ -273,9 +277,6 @@ func (inc *incarnation) Prepare(t *reconciler.Task) reconciler.Runner {
 }
 
 func (inc *incarnation) prepared(t *reconciler.Task) {
-	if t != inc.task {
-		return // it is an earlier incarnation's
-	}
 	if t.Err != nil && t.Wanted() {
 		inc.logf("%v", t.Err)
 	}

@@ -12,7 +12,7 @@ type departure struct {
 	inc *incarnation
 	// records includes the heartbeats.
 	records *state.Records
-	// busy is set while it changes the workspace, and once it only waits for the last notices.
+	// busy is set while it changes the workspace.
 	busy bool
 }
 
@@ -56,13 +56,13 @@ func (d *departure) advance(err error) {
 	case slices.ContainsFunc(w.Specs, mustDrain) || isLast && len(w.Schedules) > 0:
 		d.drain(mustDrain, isLast)
 	case isLast && atRest(d.records), !isLast && !holdsShards:
-		d.busy = true
-		inc.election.flushNotices(d.records, func() { inc.stop(errIdle) })
+		inc.stop(errIdle)
 	}
 }
 
 func (d *departure) drain(mustDrain func(state.RunSpec) bool, isLast bool) {
 	stop := state.Stop{Reason: "its last agent " + d.inc.node.leaveReason, Early: true}
+	old := d.records.Workspace
 	d.busy = true
 	d.inc.change("drain stranded runs", func(w *state.Workspace) bool {
 		if isLast {
@@ -78,9 +78,9 @@ func (d *departure) drain(mustDrain func(state.RunSpec) bool, isLast bool) {
 		d.busy = false
 		if err != nil {
 			d.inc.stop(err)
-			return
+		} else if d.records.Workspace == old { // otherwise the watch is at least as far
+			d.records.Workspace = w
 		}
-		d.records.Workspace = w
 	})
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -14,12 +15,18 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// announceInterval is the time between two looks for firings to announce. It is a fixed interval because a timer
-// stands still while the machine sleeps.
-const announceInterval = 250 * time.Millisecond
+const (
+	// announceInterval is the time between two looks for firings to announce. It is a fixed interval because a timer
+	// stands still while the machine sleeps.
+	announceInterval = 250 * time.Millisecond
+	// lastNoticesTimeout is how long after its term a leader may take over its last notices.
+	lastNoticesTimeout = 2 * time.Second
+)
 
 // notices decides what to tell each simulation's webhooks about its runs and its schedule.
 type notices struct {
+	// The scope outlasts the term's, until finish is done.
+	scope
 	term *term
 	// runs is by run, and announced by simulation.
 	runs      map[string]*runNotices
@@ -29,6 +36,8 @@ type notices struct {
 	timer *timer
 	// queue holds the notices to send, in order. The first is being sent.
 	queue []pendingNotice
+	// onEmpty, if set, is called when the queue has become empty.
+	onEmpty func()
 }
 
 // runNotices records which notices of one run have been queued.
@@ -59,7 +68,9 @@ type pendingNotice struct {
 // newNotices counts as sent whatever an earlier leader could see. A notice that it died with is lost, which is better
 // than paging people twice.
 func newNotices(t *term) *notices {
-	n := &notices{term: t, runs: map[string]*runNotices{}, announced: map[string]announcement{}}
+	n := &notices{
+		scope: t.node.process.child(), term: t, runs: map[string]*runNotices{}, announced: map[string]announcement{},
+	}
 	n.timer = t.newTimer(n.announce)
 	for id, run := range t.records.Runs {
 		if run.Phase.Ended() {
@@ -83,8 +94,33 @@ func newNotices(t *term) *notices {
 	return n
 }
 
-func (n *notices) start()        { n.review(n.term.records) }
-func (n *notices) pending() bool { return len(n.queue) > 0 }
+// finish sends the notices that the watch had yet to bring when the term ended, since a successor counts those as
+// sent. Then it calls done. n may be nil.
+func (n *notices) finish(done func()) {
+	if n == nil {
+		done()
+		return
+	}
+	stop := func() {
+		n.end()
+		done()
+	}
+	if !n.term.valid() {
+		stop()
+		return
+	}
+	n.after(lastNoticesTimeout, stop)
+	readAll := read("last notices", func(ctx context.Context, h Host) (*state.Records, error) { return h.Read(ctx) })
+	request(n.scope, readAll.within(lastNoticesTimeout/2), func(records *state.Records, err error) {
+		if err == nil {
+			n.review(records)
+		}
+		n.onEmpty = stop
+		if len(n.queue) == 0 {
+			stop()
+		}
+	})
+}
 
 // review queues the notices for what is new in the records, and forgets the runs that have ended and have no spec.
 func (n *notices) review(records *state.Records) {
@@ -120,7 +156,7 @@ func (n *notices) reviewRun(run *state.Run, sent *runNotices) {
 	if !sent.started && !run.StartedAt.IsZero() {
 		sent.started = true
 		n.add(about, func(s *program.Simulation) notify.Notice {
-			return notify.StartNotice(s, run, sent.announced, n.term.node.options.HaltHint)
+			return notify.StartNotice(s, run, sent.announced, n.node.options.HaltHint)
 		})
 	}
 	for _, breach := range sent.breaches.Notices(run) {
@@ -137,7 +173,7 @@ func (n *notices) reviewSchedules(w *state.Workspace) {
 	if len(n.armed)+len(w.Schedules) == 0 {
 		return
 	}
-	now := n.term.now()
+	now := n.now()
 	for _, name := range slices.Sorted(maps.Keys(n.armed)) {
 		if reason, disarmed := w.Disarmed[name]; disarmed {
 			about := pendingNotice{config: n.armed[name].Spec.Config, simulation: name}
@@ -153,7 +189,7 @@ func (n *notices) announce() {
 	for _, name := range slices.Sorted(maps.Keys(n.armed)) {
 		s := n.armed[name]
 		n.timer.set(announceInterval)
-		if ahead := s.Next.Sub(n.term.now()); ahead <= 0 || ahead > s.Announce || n.announced[name].firing.Equal(s.Next) {
+		if ahead := s.Next.Sub(n.now()); ahead <= 0 || ahead > s.Announce || n.announced[name].firing.Equal(s.Next) {
 			continue
 		}
 		n.announced[name] = announcement{s.Next, s.Spec.Config}
@@ -162,7 +198,7 @@ func (n *notices) announce() {
 			start = start.In(zone)
 		}
 		n.add(pendingNotice{config: s.Spec.Config, simulation: name}, func(s *program.Simulation) notify.Notice {
-			return notify.AnnounceNotice(s, start, n.term.node.options.HaltHint)
+			return notify.AnnounceNotice(s, start, n.node.options.HaltHint)
 		})
 	}
 }
@@ -184,10 +220,10 @@ func (n *notices) compileNext() {
 		n.sendNext(run.simulation)
 		return
 	}
-	n.term.compile(p.config, func(prog *program.Program, err error) {
+	n.term.compile(n.scope, p.config, func(prog *program.Program, err error) {
 		run.config = p.config
 		if err != nil {
-			n.term.logf("simulation %s: its notify blocks cannot be read: %v", p.simulation, err)
+			n.logf("simulation %s: its notify blocks cannot be read: %v", p.simulation, err)
 		} else {
 			run.simulation = cmp.Or(prog.Simulation(p.simulation), run.simulation)
 		}
@@ -196,19 +232,19 @@ func (n *notices) compileNext() {
 }
 
 func (n *notices) sendNext(s *program.Simulation) {
-	t, p := n.term, n.queue[0]
+	p := n.queue[0]
 	switch {
 	case s == nil || len(s.Notify) == 0:
 		n.dequeue()
 	case p.build != nil:
 		n.send(s, p.build(s))
 	default:
-		request(t.scope, totalsOp(p.ended.ID), func(totals *metrics.Totals, err error) {
+		request(n.scope, totalsOp(p.ended.ID), func(totals *metrics.Totals, err error) {
 			if err != nil {
-				t.logf("run %s: its last notice goes without figures: %v", p.ended.ID, err)
+				n.logf("run %s: its last notice goes without figures: %v", p.ended.ID, err)
 				totals = new(metrics.Totals)
 			}
-			n.send(s, notify.EndNotice(report.New(p.ended, &totals.Metrics), err == nil, t.now()))
+			n.send(s, notify.EndNotice(report.New(p.ended, &totals.Metrics), err == nil, n.now()))
 		})
 	}
 }
@@ -220,15 +256,16 @@ func (n *notices) send(s *program.Simulation, notice notify.Notice) {
 		e.Workspace = n.term.records.Workspace
 	}
 	if n.term.valid() {
-		n.term.emit(e)
+		n.emit(e)
 	}
 	n.dequeue()
 }
 
 func (n *notices) dequeue() {
 	n.queue = slices.Delete(n.queue, 0, 1)
-	if n.pending() {
+	if len(n.queue) > 0 {
 		n.compileNext()
+	} else if n.onEmpty != nil {
+		n.onEmpty()
 	}
-	n.term.idle.update()
 }

@@ -56,7 +56,9 @@ func (inc *incarnation) writeLast(last state.Agent, sameWorkspace bool) {
 	if !sameWorkspace {
 		inc.publisher.queue = nil
 	}
-	inc.publisher.flush(n.process, signOffTimeout, func(err error) {
+	flushing := n.process.child()
+	flushed := func(err error) {
+		flushing.end()
 		logFailure("store its last figures", err)
 		retry(n.process, put.within(signOffTimeout), func(_ none, err error) {
 			logFailure("store its last heartbeat", err)
@@ -69,7 +71,9 @@ func (inc *incarnation) writeLast(last state.Agent, sameWorkspace bool) {
 				n.rejoinOrExit()
 			})
 		})
-	})
+	}
+	flushing.after(signOffTimeout, func() { flushed(context.DeadlineExceeded) })
+	inc.publisher.flush(flushing, signOffTimeout, flushed)
 }
 
 func (n *Node) rejoinOrExit() {

@@ -111,7 +111,7 @@ func (t *term) act() {
 	t.schedules = newSchedules(t)
 	t.after(compactDelay, func() { t.compact(time.Time{}) })
 	t.allocator.start()
-	t.notices.start()
+	t.notices.review(t.records)
 	t.coordinator.start()
 }
 
@@ -208,13 +208,14 @@ func (t *term) timeLeft() time.Duration { return -deadline.Overdue(t.now(), t.un
 
 // compile is the incarnation's. If this agent cannot compile the sources and a peer might, the term ends before
 // anything records a failure. With no such peer, the leader stays to fail the run.
-func (t *term) compile(config string, done func(*program.Program, error)) {
-	t.inc.compile(t.scope, config, func(prog *program.Program, err error) {
+func (t *term) compile(s scope, config string, done func(*program.Program, error)) {
+	t.inc.compile(s, config, func(prog *program.Program, err error) {
 		if errors.Is(err, reconciler.ErrCannotRun) && t.peerCanLead(config) {
 			t.fail(fmt.Errorf("it gives way, as %w", err))
-			return
 		}
-		done(prog, err)
+		if !s.ended() {
+			done(prog, err)
+		}
 	})
 }
 

@@ -177,7 +177,8 @@ var scenarios = []scenario{
 		script: func(w *world) {
 			w.rollBackAfter(800 * ms)
 			w.schedule(200*ms, w.halt)
-			expect(w, 3*w.timeout, state.Lost, "earlier copy")
+			w.schedule(800*ms, func() { w.addMachine(0) }) // it cannot tell, and would carry the run on
+			expect(w, 4*w.timeout, state.Lost, "")
 		},
 	},
 	{
