@@ -193,8 +193,11 @@ func (w *workspace) agent() int {
 // providers returns the process ids of the agent's children.
 func (w *workspace) providers() (pids []int) {
 	w.t.Helper()
-	for _, pid := range w.providers() {
-		pids = append(pids, pid)
+	agent := w.agent()
+	for _, p := range w.processes() {
+		if p.parent == agent {
+			pids = append(pids, p.pid)
+		}
 	}
 	return pids
 }
