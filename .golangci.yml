@@ -10,18 +10,24 @@ linters:
     - copyloopvar
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nolintlint
     - revive
     - unconvert
     - unparam
   settings:
+    lll:
+      line-length: 120
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     generated: strict
     rules:
+      # A struct tag cannot be broken across lines.
+      - linters: [lll]
+        source: '`sim:"'
       # Nothing useful can be done when printing or closing fails.
       - linters: [errcheck]
         text: 'Error return value of `(fmt\.Fprint(f|ln)?|(.*\.)?Close[A-Za-z]*)` is not checked'

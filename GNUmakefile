@@ -5,7 +5,7 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # `make lint` runs all of vet; go test would analyse every dependency again for a part of it.
 TEST_FLAGS = -vet=off $(if $(filter 1,$(RACE)),-race)
 
-.PHONY: build install dist test simulate fuzz race lint bench demo formats
+.PHONY: build install dist test simulate planted fuzz race lint bench demo formats
 
 build:
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/simload ./cmd/simload
@@ -21,7 +21,7 @@ dist: build
 # The end-to-end tests check promises about time, so they run after the rest, not beside them.
 # They mostly wait, so several run at once even on two cores.
 test:
-	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/e2e$$')
+	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/testing/e2e$$')
 	go test $(TEST_FLAGS) -parallel 6 -timeout 20m ./internal/testing/e2e
 
 # A whole cluster on virtual time, through the faults of each seed. SEEDS=1 prints that seed's trace.
@@ -29,6 +29,9 @@ FROM ?= 1
 SEEDS ?= 10000
 simulate:
 	go test ./internal/testing/clustersim -run 'TestSeeds$$' -count 1 -v -timeout 0 -from $(FROM) -seeds $(SEEDS)
+
+planted:
+	go test ./internal/testing/clustersim -run TestPlantedBugs -count 1 -v -timeout 0 -planted
 
 # A search led by coverage, for FUZZTIME on each target that FUZZ matches. `make test` has their short seeded runs.
 FUZZ ?= .
@@ -38,7 +41,7 @@ fuzz:
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:
-	go test -vet=off -race ./internal/agent ./internal/output/prometheus ./internal/plugin/host ./internal/output/notify ./internal/cluster/store ./plugins/... ./providers/...
+	go test -vet=off -race ./internal/agent ./internal/output/prometheus ./internal/plugin/host ./internal/output/webhook ./internal/load/runner ./internal/cluster/store/... ./plugins/... ./providers/...
 	go test -vet=off -race -parallel 4 ./internal/testing/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt'
 
 lint:
@@ -53,9 +56,9 @@ bench: build
 	missed=0; \
 	go test ./internal/plugin/host -run '^$$' -bench NoOp -benchtime 1000000x || missed=1; \
 	go test ./internal/cluster/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x || missed=1; \
-	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x || missed=1; \
+	go test ./internal/server/view -run '^$$' -bench DayReport -benchtime 5x || missed=1; \
 	go test ./internal/analysis/rehearsal -run '^$$' -bench SixHours -benchtime 1x || missed=1; \
-	go test ./internal/ops -run '^$$' -bench Isolated -benchtime 5x || missed=1; \
+	go test ./internal/command/test -run '^$$' -bench Isolated -benchtime 5x || missed=1; \
 	go test ./internal/fault/proxyctl -run '^$$' -bench PassingThrough -benchtime 5000x || missed=1; \
 	go run ./internal/testing/bench $(BENCH_FLAGS) || missed=1; \
 	exit $$missed
