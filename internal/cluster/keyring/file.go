@@ -36,17 +36,21 @@ func readDefaultFile() (Keys, error) {
 	return keys, nil
 }
 
-// readFile also accepts UTF-16, which PowerShell's > writes.
-func readFile(name string) (Keys, error) {
-	if strings.Contains(name, keyPrefix) {
-		return nil, fmt.Errorf("it holds a key, and not the name of a file; give that in %s", KeyVariable)
-	}
+// ReadText reads up to maxBytes of a file of keys or credentials. It also accepts UTF-16, which PowerShell's > writes.
+func ReadText(name string, maxBytes int64) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes), unicode.BOMOverride(transform.Nop)))
+	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxBytes), unicode.BOMOverride(transform.Nop)))
+}
+
+func readFile(name string) (Keys, error) {
+	if strings.Contains(name, keyPrefix) {
+		return nil, fmt.Errorf("it holds a key, and not the name of a file; give that in %s", KeyVariable)
+	}
+	text, err := ReadText(name, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ const (
 	codeMessageTooLarge       jetstream.ErrorCode = 10054
 	codeNoReplicas            jetstream.ErrorCode = 10074
 	codeStreamOffline         jetstream.ErrorCode = 10118
+	codeNotLeader             jetstream.ErrorCode = 10009 // the cluster is between leaders
+	codeWriteInFlight         jetstream.ErrorCode = 10164 // an earlier write has not been committed yet
 )
 
 // errorCode returns 0 for an error that is not a reply of the JetStream API.

@@ -236,8 +236,8 @@ func (r *recovery) dropLostSpecs(ctx context.Context) error {
 func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	var digests []string
 	w := r.records.Workspace
-	for _, o := range w.Specs {
-		digests = append(digests, o.Config, o.Applied)
+	for _, spec := range w.Specs {
+		digests = append(digests, spec.Config, spec.Applied)
 	}
 	for _, s := range w.Schedules {
 		digests = append(digests, s.Spec.Config, s.Spec.Applied)
@@ -263,17 +263,17 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
 	const forgotten = "What was applied as %s is lost. The next apply creates it again."
 	var kept []state.RunSpec
-	for _, o := range w.Specs {
+	for _, spec := range w.Specs {
 		switch {
-		case !missing[o.Config] && !missing[o.Applied]:
-			kept = append(kept, o)
-		case r.records.Run(&o).Phase.Ended():
-			r.damage.AddLoss(forgotten, "simulation."+o.Simulation)
+		case !missing[spec.Config] && !missing[spec.Applied]:
+			kept = append(kept, spec)
+		case r.records.Run(&spec).Phase.Ended():
+			r.damage.AddLoss(forgotten, "simulation."+spec.Simulation)
 		default:
-			o.RequestStop(state.Stop{Reason: damageReason, Early: true})
-			kept = append(kept, o)
+			spec.RequestStop(state.Stop{Reason: damageReason, Early: true})
+			kept = append(kept, spec)
 			r.damage.AddLoss("What was applied as simulation.%s is lost, so its run is draining. "+
-				"Repair again once it has ended.", o.Simulation)
+				"Repair again once it has ended.", spec.Simulation)
 		}
 	}
 	w.Specs = kept

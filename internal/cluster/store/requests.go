@@ -168,7 +168,7 @@ func (s *Store) SendKeys(ctx context.Context) error {
 		return errors.New("the running agent is another version of simload, and cannot open sealed secrets; " +
 			"end it with `simload destroy`, and apply again")
 	} else if err != nil {
-		return fmt.Errorf("handing the key to the agent: %w", err)
+		return fmt.Errorf("sending the key to the agent: %w", err)
 	}
 	return nil
 }

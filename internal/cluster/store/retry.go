@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,13 +26,7 @@ const (
 	defaultRetryTime = 20 * time.Second
 )
 
-// The server's codes for a cluster that is between leaders, or between a write and its commit.
-const (
-	codeNotLeader     jetstream.ErrorCode = 10009
-	codeWriteInFlight jetstream.ErrorCode = 10164
-)
-
-// retry makes a request that is harmless to repeat, until a shared store answers it. It sends size bytes.
+// retry repeats an idempotent request of size bytes until a shared store answers it.
 func (s *Store) retry(ctx context.Context, size int, request func(context.Context) error) error {
 	if !s.shared {
 		return request(ctx)
@@ -62,7 +57,7 @@ func attemptTimeout(since time.Time) time.Duration {
 	return shortAttempt
 }
 
-// retryRead is retry for a small request with an answer.
+// retryRead is like retry, for a small request that returns a value.
 func retryRead[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
 	err = s.retry(ctx, 0, func(ctx context.Context) (err error) {
 		answer, err = request(ctx)
@@ -95,16 +90,13 @@ func isTransient(err error) bool {
 		return apiErr.Code == http.StatusServiceUnavailable || apiErr.ErrorCode == codeNotLeader ||
 			apiErr.ErrorCode == codeStreamOffline
 	}
-	for _, kind := range []error{
-		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
-		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, nats.ErrHeadersNotSupported,
-	} {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
 	_, broken := errors.AsType[*net.OpError](err)
-	return broken
+	return broken || slices.ContainsFunc(transientErrors, func(target error) bool { return errors.Is(err, target) })
+}
+
+var transientErrors = []error{
+	context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
+	nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, nats.ErrHeadersNotSupported,
 }
 
 // isNewStreamMissing reports whether a stream may only seem to be missing: one node can

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,9 +65,7 @@ func ConnectExisting(ctx context.Context, b state.Backend) (*Store, error) {
 }
 
 func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, error) {
-	if b.Workspace == "" {
-		b.Workspace = state.DefaultWorkspace
-	}
+	b.Workspace = cmp.Or(b.Workspace, state.DefaultWorkspace)
 	if err := state.CheckWorkspaceName(b.Workspace); err != nil {
 		return nil, fmt.Errorf("%q cannot name a workspace: %w", b.Workspace, err)
 	}

@@ -51,7 +51,7 @@ var (
 	})
 )
 
-// message is a message that is stored in a stream.
+// message is a message as read from a stream, with its sequence number and time.
 type message = jetstream.RawStreamMsg
 
 // pack builds a message, and compresses its data if it is large.

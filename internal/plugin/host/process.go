@@ -45,7 +45,7 @@ type Process struct {
 	streamEnded chan struct{} // closed when the stream has ended
 	done        chan struct{}
 
-	streamErr error // set before received is closed
+	streamErr error // set before streamEnded is closed
 	err       error // set before done is closed
 
 	mu      sync.Mutex
@@ -75,8 +75,7 @@ func (p *Process) Run(deliver func([]call.Reply)) error {
 	p.setDeliver(deliver)
 	go func() {
 		// If sending fails, receiving fails too and reports the cause.
-		err := p.outbox.Drain(stream)
-		if err == nil {
+		if err := p.outbox.Drain(stream); err == nil {
 			_ = stream.CloseSend()
 		}
 	}()
@@ -245,7 +244,6 @@ const pingInterval = 500 * time.Millisecond
 // MaxSilence is the longest time between two responses of a healthy provider.
 const MaxSilence = pingInterval + 100*time.Millisecond
 
-// markAlive records that the provider has responded.
 func (p *Process) markAlive() {
 	p.answered.Store(true)
 	p.lastSeen.Store(int64(time.Since(p.began)))

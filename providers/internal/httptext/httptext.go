@@ -158,7 +158,7 @@ type Parameters map[string]sdk.JSON
 // Validate refuses an object, and a list inside a list.
 func (p Parameters) Validate() error {
 	for name, value := range p {
-		if !IsList(value) && value[0] != '{' {
+		if !isList(value) && value[0] != '{' {
 			continue
 		}
 		for _, element := range Elements(value) {
@@ -170,17 +170,13 @@ func (p Parameters) Validate() error {
 	return nil
 }
 
-// IsList reports whether a value, which is not null, is a list.
-func IsList(value sdk.JSON) bool { return value[0] == '[' }
+// isList reports whether a value, which is not null, is a list.
+func isList(value sdk.JSON) bool { return value[0] == '[' }
 
 // Elements returns the elements of a list that are not null, or else the value alone.
-func Elements(value sdk.JSON) (elements []gjson.Result) {
-	for _, element := range gjson.Parse(string(value)).Array() {
-		if element.Type != gjson.Null {
-			elements = append(elements, element)
-		}
-	}
-	return elements
+func Elements(value sdk.JSON) []gjson.Result {
+	isNull := func(element gjson.Result) bool { return element.Type == gjson.Null }
+	return slices.DeleteFunc(gjson.Parse(string(value)).Array(), isNull)
 }
 
 // Text returns a string's content, or a number or a bool as it was written.
@@ -195,7 +191,7 @@ func Text(v gjson.Result) string {
 func (p Parameters) Each(visit func(name, value string)) {
 	for _, name := range AppendSortedKeys(make([]string, 0, 16), p) {
 		value := p[name]
-		if !IsList(value) {
+		if !isList(value) {
 			visit(name, Text(gjson.Parse(string(value))))
 			continue
 		}

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -61,9 +62,7 @@ func (l *LostWrites) BackUp(name string, data []byte) error {
 
 // BeginRecovery returns d, or a new report if d is nil, with Pending set.
 func (f Folder) BeginRecovery(d *Damage) *Damage {
-	if d == nil {
-		d = new(Damage)
-	}
+	d = cmp.Or(d, new(Damage))
 	if d.Pending == nil {
 		name := time.Now().UTC().Format("20060102-150405.000")
 		d.Pending = &LostWrites{BackupDir: filepath.Join(f.Path(backupsDir), name)}

@@ -64,7 +64,7 @@ func writeMarks(f datadir.Folder, m marks) error {
 	return datadir.WriteAtomic(f.Path(datadir.MarksFile), data)
 }
 
-// MarkLog records acknowledged writes in a data folder, so that Inspect can tell which of them the server has lost.
+// MarkLog records acknowledged writes in a data folder, so that Inspect can find which of them the server has lost.
 // Every process connected to the embedded store has one. That of a shared store is nil, and records nothing.
 type MarkLog struct {
 	folder       datadir.Folder

@@ -60,6 +60,7 @@ func DialEmbedded(options ...nats.Option) (*Conn, error) {
 
 func dial(b state.Backend, urls string, options []nats.Option) (_ *Conn, err error) {
 	c := &Conn{backend: b, closed: make(chan struct{})}
+	c.denial, c.deny = context.WithCancelCause(context.Background())
 	c.Conn, err = nats.Connect(urls, append(options,
 		nats.ClosedHandler(func(*nats.Conn) { close(c.closed) }),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { c.handleError(conn, err) }),
@@ -101,13 +102,6 @@ func (c *Conn) Done() <-chan struct{} { return c.closed }
 func (c *Conn) Denial() context.Context {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.denialLocked()
-}
-
-func (c *Conn) denialLocked() context.Context {
-	if c.denial == nil {
-		c.denial, c.deny = context.WithCancelCause(context.Background())
-	}
 	return c.denial
 }
 
@@ -157,14 +151,14 @@ func (c *Conn) handleError(conn *nats.Conn, err error) {
 func (c *Conn) setDenial(conn *nats.Conn, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if denial := c.denialLocked(); denial.Err() != nil {
+	if c.denial.Err() != nil {
 		return
 	}
 	c.deny(explainDenial(err))
 	// The server drops a subscription that it denied, and the library resends it only on a new connection.
 	time.AfterFunc(denialDuration, func() {
 		c.mu.Lock()
-		c.denial = nil
+		c.denial, c.deny = context.WithCancelCause(context.Background())
 		c.mu.Unlock()
 		_ = conn.ForceReconnect() // it fails only for a connection that was closed
 	})

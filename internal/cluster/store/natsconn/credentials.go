@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,9 +14,8 @@ import (
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -73,7 +71,7 @@ var pastedSecret = regexp.MustCompile(
 
 // readCredentials returns a file's text without the blank lines, indentation and CRs that an editor may have added.
 func readCredentials(setting, name string) ([]byte, error) {
-	data, err := readText(name)
+	data, err := keyring.ReadText(name, maxCredentialsBytes)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
@@ -94,15 +92,6 @@ func readCredentials(setting, name string) ([]byte, error) {
 		return nil, badFile(setting, name, "it is empty")
 	}
 	return text, nil
-}
-
-func readText(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxCredentialsBytes), unicode.BOMOverride(transform.Nop)))
 }
 
 // natsUser is the content of a credentials file.

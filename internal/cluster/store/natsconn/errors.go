@@ -15,9 +15,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func containsAny(err error, words ...string) bool {
+func containsAny(err error, fragments ...string) bool {
 	text := strings.ToLower(err.Error())
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+	return slices.ContainsFunc(fragments, func(fragment string) bool { return strings.Contains(text, fragment) })
 }
 
 func isAuthError(err error) bool { return containsAny(err, "authoriz", "authentic") }

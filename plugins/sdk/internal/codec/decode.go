@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -226,23 +227,10 @@ func (s *typeCodec) decodeMap(from gjson.Result, v reflect.Value) (err error) {
 	return err
 }
 
-// addExclusions pairs f, which is about to be appended, with each earlier field that has the same one_of tag.
-func (r *Record) addExclusions(f *field) {
-	for i := range r.fields {
-		if f.oneOf != "" && r.fields[i].oneOf == f.oneOf {
-			r.exclusions = append(r.exclusions, [2]int{i, len(r.fields)})
-		}
-	}
-}
-
 // mayConflict reports whether two fields in scope exclude each other.
 func (r *Record) mayConflict(scope FieldSet) bool {
-	for _, pair := range r.exclusions {
-		if scope&(1<<pair[0]) != 0 && scope&(1<<pair[1]) != 0 {
-			return true
-		}
-	}
-	return false
+	inScope := func(pair [2]int) bool { return scope&(1<<pair[0]) != 0 && scope&(1<<pair[1]) != 0 }
+	return slices.ContainsFunc(r.exclusions, inScope)
 }
 
 // Conflicts returns an error for each pair of mutually exclusive fields that are both given, either in v or because

@@ -16,7 +16,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// maxFields is the number of bits in a Set.
+// maxFields is the number of bits in a FieldSet.
 const maxFields = 64
 
 // FieldSet is a bit set of the fields of one Record.
@@ -94,7 +94,11 @@ func (r *Record) add(f field) error {
 	case len(r.fields) == maxFields:
 		return fmt.Errorf("a struct may have %d fields at most", maxFields)
 	default:
-		r.addExclusions(&f)
+		for i, earlier := range r.fields {
+			if f.oneOf != "" && earlier.oneOf == f.oneOf {
+				r.exclusions = append(r.exclusions, [2]int{i, len(r.fields)})
+			}
+		}
 		r.fields = append(r.fields, f)
 	}
 	return nil
@@ -170,8 +174,7 @@ func (r *Record) Select(names []string) (FieldSet, error) {
 }
 
 // Describe returns the schema of the fields, except for timings.
-func (r *Record) Describe() []*proto.Field {
-	var described []*proto.Field
+func (r *Record) Describe() (described []*proto.Field) {
 	for _, f := range r.fields {
 		d := &proto.Field{
 			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.defaultJSON),
@@ -189,8 +192,7 @@ func (r *Record) Describe() []*proto.Field {
 func (r *Record) Doc() string { return r.doc }
 
 // Timings names the timing fields.
-func (r *Record) Timings() []string {
-	var names []string
+func (r *Record) Timings() (names []string) {
 	for _, f := range r.timings {
 		names = append(names, f.name)
 	}

@@ -25,11 +25,11 @@ func watchParent() <-chan struct{} {
 // go-plugin replaces os.Stdout after the handshake, but a logger created earlier would still write to the original
 // pipe, which nobody logs, and which nobody empties after one long line.
 func divertStdout() error {
-	cached, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 0)
+	duplicate, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	standardOutputs = []*os.File{os.Stdout, os.NewFile(uintptr(cached), "handshake")}
+	standardOutputs = []*os.File{os.Stdout, os.NewFile(uintptr(duplicate), "handshake")}
 	os.Stdout = standardOutputs[1]
 	return unix.Dup2(unix.Stderr, unix.Stdout)
 }

@@ -167,8 +167,8 @@ func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	}
 }
 
-// rawCodec passes messages as *[]byte, so that a request is encoded once, and a reply is decoded off the clock or
-// never.
+// rawCodec passes messages as *[]byte, so that a request is encoded once, and a reply is decoded only if it is read,
+// outside the service time.
 type rawCodec struct{}
 
 // Name is empty for the plain content type, application/grpc.

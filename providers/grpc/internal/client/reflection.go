@@ -253,39 +253,39 @@ func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.F
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k := s.cache[name]
+	cached := s.cache[name]
 	switch {
-	case k != nil && (k.retryAt.IsZero() || time.Now().Before(k.retryAt)):
-		return k.lookup
-	case k == nil && len(s.cache) == maxTypes:
+	case cached != nil && (cached.retryAt.IsZero() || time.Now().Before(cached.retryAt)):
+		return cached.lookup
+	case cached == nil && len(s.cache) == maxTypes:
 		return finishedLookup(errTooManyTypes)
 	}
 	if err := sdk.Ready(ctx); err != nil {
 		return finishedLookup(err)
 	}
 	lookup := &typeLookup{done: make(chan struct{})}
-	if k == nil {
-		k = &cachedType{lookup: lookup}
-		s.cache[name] = k
+	if cached == nil {
+		cached = &cachedType{lookup: lookup}
+		s.cache[name] = cached
 	}
 	// Calls get the old result during a repeated lookup, so that they do not wait again for a server that is silent.
-	k.retryAt = time.Time{}
+	cached.retryAt = time.Time{}
 	md, _ := metadata.FromOutgoingContext(ctx)
 	go func() {
 		lookup.found, lookup.err = s.fetch(md, ch, name)
-		s.record(k, lookup)
+		s.record(cached, lookup)
 	}()
-	return k.lookup
+	return cached.lookup
 }
 
-func (s *serverTypes) record(k *cachedType, lookup *typeLookup) {
+func (s *serverTypes) record(cached *cachedType, lookup *typeLookup) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(lookup.done)
-	k.lookup = lookup
+	cached.lookup = lookup
 	if lookup.found == nil {
-		k.backoff = min(max(2*k.backoff, minBackoff), maxBackoff)
-		k.retryAt = time.Now().Add(k.backoff)
+		cached.backoff = min(max(2*cached.backoff, minBackoff), maxBackoff)
+		cached.retryAt = time.Now().Add(cached.backoff)
 	}
 }
 

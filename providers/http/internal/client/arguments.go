@@ -19,7 +19,7 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// Each argument with a rule has its own type, so that the plan validates a constant even if other arguments vary.
+// An argument that is validated has its own type, so that the plan checks a constant even if other arguments vary.
 
 type arguments struct {
 	Method    method              `sim:"method" default:"GET" doc:"The request's method."`

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -304,11 +305,9 @@ func newAllowlist(rules []hostRule) (l allowlist) {
 // allows reports whether address, a host:port in lower case, matches a rule.
 func (l allowlist) allows(address string) bool {
 	host, port, _ := net.SplitHostPort(address)
-	for _, a := range l {
-		suffix, wild := strings.CutPrefix(a.host, "*")
-		if (a.port == "" || a.port == port) && (host == a.host || wild && isName(host) && strings.HasSuffix(host, suffix)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(l, func(p hostPattern) bool {
+		suffix, isWildcard := strings.CutPrefix(p.host, "*")
+		hostMatches := host == p.host || isWildcard && isName(host) && strings.HasSuffix(host, suffix)
+		return hostMatches && (p.port == "" || p.port == port)
+	})
 }

@@ -125,8 +125,7 @@ func (g *gzipMembers) Read(p []byte) (int, error) {
 	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
-	err = g.Reset(g.from)
-	if err != nil { // there is no further member
+	if err := g.Reset(g.from); err != nil { // there is no further member
 		return n, io.EOF
 	}
 	return n, nil

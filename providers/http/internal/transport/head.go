@@ -219,9 +219,8 @@ func splitList(value []byte) iter.Seq[[]byte] {
 	}
 }
 
-// equalFold compares text and word, ignoring case.
-func equalFold(text []byte, word string) bool {
-	return len(text) == len(word) && (string(text) == word || bytes.EqualFold(text, []byte(word)))
+func equalFold(text []byte, want string) bool {
+	return len(text) == len(want) && (string(text) == want || bytes.EqualFold(text, []byte(want)))
 }
 
 // trim removes spaces and tabs. It runs for every header, and bytes.Trim would build a character set each time.

@@ -232,7 +232,6 @@ type framing struct {
 	hasTimeout bool
 }
 
-// addHeader updates f from one header.
 func (f *framing) addHeader(name, value []byte) {
 	switch {
 	case equalFold(name, "Content-Length"):

@@ -144,13 +144,9 @@ func (t *counters) addInjected(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.totals.Injected++
-	if id == "" {
-		return
+	if id != "" {
+		t.totals.ByRule[id]++
 	}
-	if t.totals.ByRule == nil {
-		t.totals.ByRule = map[string]int64{}
-	}
-	t.totals.ByRule[id]++
 }
 
 func (t *counters) addUpstreamError(reason string) {

@@ -66,6 +66,7 @@ func configure(_ context.Context, s settings) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{settings: s}
+	r.counters.totals.ByRule = map[string]int64{}
 	if r.upstream, err = newUpstream(target, s.TLS); err != nil {
 		return nil, err
 	}

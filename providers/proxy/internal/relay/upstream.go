@@ -28,11 +28,7 @@ const (
 	flushInterval = time.Millisecond
 )
 
-var (
-	errItself = errors.New("that is the proxy's own address")
-	// errResend replaces the error that made the transport try again, which the transport does not expose.
-	errResend = io.ErrUnexpectedEOF
-)
+var errItself = errors.New("that is the proxy's own address")
 
 // upstream is the real dependency.
 type upstream struct {
@@ -99,7 +95,7 @@ type forwarderKey struct{}
 // before each attempt, and so the only place to stop its silent retries.
 func refuseResend(req *http.Request) (*url.URL, error) {
 	if req.Context().Value(forwarderKey{}).(*forwarder).sent.Load() {
-		return nil, errResend
+		return nil, io.ErrUnexpectedEOF // the transport does not expose the error that made it try again
 	}
 	return nil, nil
 }

@@ -90,17 +90,14 @@ func (p *connPool) connect(ctx context.Context) (*pooledConn, error) {
 }
 
 func (p *connPool) takeIdle(ctx context.Context) *pooledConn {
-	for {
-		c := p.pop()
-		if c == nil {
-			return nil
-		}
+	for c := p.pop(); c != nil; c = p.pop() {
 		usable := p.usable(ctx, c)
 		if usable {
 			return c
 		}
 		p.closing.Go(func() { closeConn(c) })
 	}
+	return nil
 }
 
 func (p *connPool) usable(ctx context.Context, c *pooledConn) bool {

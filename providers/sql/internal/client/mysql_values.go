@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// The driver can bind a decimal only as text, and the server converts text to a double in an expression such as balance
-// + ?. This file wraps such placeholders in a CAST, to keep every digit.
+// The driver can bind a decimal only as text, and the server converts text to a double in an expression such as
+// "balance + ?". castDecimals wraps such placeholders in a CAST, to keep every digit.
 
 const (
 	maxPrecision    = 65
