@@ -1,9 +1,17 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -160,4 +168,198 @@ func (s *Store) liveChunks() map[string]bool {
 		live[s.chunkSubject(o)] = true
 	}
 	return live
+}
+
+const (
+	socketDirPrefix = "simload-"
+	// maxSocketParent leaves space for the rest of a socket's path, which some systems limit to 104 bytes.
+	maxSocketParent = 48
+)
+
+// address is the content of datadir.AgentFile. Only the process that holds the folder's lock writes it.
+type address struct {
+	PID    int    `json:"pid"`
+	Socket string `json:"socket"`
+}
+
+func readAddress(f datadir.Folder) (a address, err error) {
+	data, err := os.ReadFile(f.Path(datadir.AgentFile))
+	if err == nil {
+		err = json.Unmarshal(data, &a)
+	}
+	return a, err
+}
+
+// AgentPID returns the process id of a folder's agent, or 0. The stored id is only
+// trusted while the folder is locked, because the id of a dead agent may have been reused.
+func AgentPID(f datadir.Folder) int {
+	a, _ := readAddress(f) // later releases keep the pid field, and may change the rest
+	if locked, err := f.Locked(); a.PID <= 0 || !locked || err != nil {
+		return 0
+	}
+	return a.PID
+}
+
+// DialAgent connects to the embedded store through the socket of a folder's agent. It does not retry.
+func DialAgent(ctx context.Context, f datadir.Folder, timeout time.Duration) (*Store, error) {
+	a, err := readAddress(f)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return connectEmbedded(ctx, f, nats.SetCustomDialer(socketDialer(a.Socket)), nats.SkipHostLookup(),
+		nats.Timeout(max(timeout, datadir.LockRetryInterval)))
+}
+
+// socketDialer dials a Unix socket, whatever address it is given.
+type socketDialer string
+
+func (d socketDialer) Dial(_, _ string) (net.Conn, error) { return net.Dial("unix", string(d)) }
+
+// removeAgentFiles removes an agent's address and sockets. A socket that accepts
+// connections stays, since a copy of a folder has the address of the original's agent.
+func removeAgentFiles(f datadir.Folder) {
+	a, err := readAddress(f)
+	if dir := filepath.Dir(a.Socket); err == nil && strings.HasPrefix(filepath.Base(dir), socketDirPrefix) {
+		if conn, err := net.Dial("unix", a.Socket); err == nil {
+			conn.Close()
+		} else {
+			_ = os.RemoveAll(dir) // at worst an empty private folder stays behind
+		}
+	}
+	_ = os.Remove(f.Path(datadir.AgentFile))
+}
+
+// SocketDir creates a private folder for Unix sockets. The data folder's path may be too long for them.
+func SocketDir() (string, error) {
+	parent := os.TempDir()
+	if len(parent) > maxSocketParent && filepath.Separator == '/' {
+		parent = "/tmp"
+	}
+	return os.MkdirTemp(parent, socketDirPrefix)
+}
+
+// Socket is the Unix socket through which an agent serves its embedded store to commands.
+type Socket struct {
+	server       *embedded.Server
+	dir          string
+	listener     net.Listener
+	isSameFolder func() bool
+	// address is the expected content of datadir.AgentFile.
+	address []byte
+
+	mu               sync.Mutex
+	users            int
+	everUsed, closed bool
+}
+
+// Serve starts to serve the embedded store, whose server this process must own.
+func (s *Store) Serve() (*Socket, error) {
+	dir, err := SocketDir()
+	if err != nil {
+		return nil, err
+	}
+	a := address{PID: os.Getpid(), Socket: filepath.Join(dir, "store")}
+	listener, err := net.Listen("unix", a.Socket)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	sock := &Socket{server: s.server, dir: dir, listener: listener}
+	sock.address, _ = json.Marshal(a) // it holds nothing that could fail
+	if sock.isSameFolder, err = s.server.Folder.TrackIdentity(); err == nil {
+		err = sock.writeAddress()
+	}
+	if err != nil {
+		sock.Close()
+		return nil, err
+	}
+	go sock.accept()
+	return sock, nil
+}
+
+func (sock *Socket) writeAddress() error {
+	return os.WriteFile(sock.server.Folder.Path(datadir.AgentFile), sock.address, 0o600)
+}
+
+// Dir returns the private folder that holds the socket, and may hold others.
+func (sock *Socket) Dir() string { return sock.dir }
+
+func (sock *Socket) accept() {
+	for {
+		conn, err := sock.listener.Accept()
+		if err != nil {
+			return
+		}
+		go sock.forward(conn)
+	}
+}
+
+// forward copies bytes between a command and the server, until either closes its connection.
+func (sock *Socket) forward(client net.Conn) {
+	defer client.Close()
+	done, ok := sock.KeepOpen()
+	if !ok {
+		return
+	}
+	defer done()
+	server, err := sock.server.InProcessConn()
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	go func() {
+		_, _ = io.Copy(client, server)
+		client.Close()
+	}()
+	_, _ = io.Copy(server, client)
+}
+
+// KeepOpen counts as a connected command until done is called. ok is false if the socket has already closed.
+func (sock *Socket) KeepOpen() (done func(), ok bool) {
+	return func() { sock.addUsers(-1) }, sock.addUsers(+1)
+}
+
+func (sock *Socket) addUsers(n int) (open bool) {
+	sock.mu.Lock()
+	defer sock.mu.Unlock()
+	if !sock.closed {
+		sock.users += n
+		sock.everUsed = true
+	}
+	return !sock.closed
+}
+
+// CloseIfUnused stops accepting commands if none is connected and shouldClose returns true, and reports
+// whether the socket is closed. No command can connect while shouldClose runs.
+func (sock *Socket) CloseIfUnused(shouldClose func(everUsed bool) bool) bool {
+	sock.mu.Lock()
+	defer sock.mu.Unlock()
+	if !sock.closed && sock.users == 0 {
+		sock.closed = shouldClose(sock.everUsed)
+	}
+	return sock.closed
+}
+
+// VerifyFolder reports whether the data folder is still the one that was locked, and still has
+// the store and the address by which a halt finds the agent. It rewrites a damaged address.
+func (sock *Socket) VerifyFolder() bool {
+	f := sock.server.Folder
+	stored, err := os.ReadFile(f.Path(datadir.AgentFile))
+	if err != nil || !f.Has(datadir.StoreDir) || !sock.isSameFolder() {
+		return false
+	}
+	if !bytes.Equal(stored, sock.address) {
+		err = sock.writeAddress()
+	}
+	return err == nil
+}
+
+// Close stops serving and removes the sockets.
+func (sock *Socket) Close() {
+	sock.listener.Close()
+	if sock.isSameFolder() {
+		removeAgentFiles(sock.server.Folder)
+	}
+	_ = os.RemoveAll(sock.dir)
 }
