@@ -183,7 +183,7 @@ func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error
 	if planLast {
 		a.out.PlanText(p)
 	}
-	return cmp.Or(errors.Join(err, a.out.Outcome(p, outcome)), exitFor(outcome.Result))
+	return cmp.Or(errors.Join(err, a.out.Outcome(p, outcome)), exitFor[outcome.Result])
 }
 
 func (a *app) approve(p *plan.Plan, flags applyFlags) error {
@@ -219,7 +219,7 @@ func (a *app) halt() *cobra.Command {
 		RunE: func(c *cobra.Command, args []string) error {
 			halted, err := halt.Run(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
 			if halted != nil {
-				a.out.Halt(halted, err == nil)
+				a.out.Halt(halted, a.workspace.Backend, err == nil)
 			}
 			// Halting one store must not look like halting every store that this folder uses.
 			for _, flags := range a.workspace.OtherBackends() {
@@ -291,5 +291,5 @@ func (a *app) runSearch(ctx context.Context, p *search.Plan, flags applyFlags) e
 	onStep := func(step search.Step) { progress.SearchStep(p, step) }
 	result, err := search.Run(ctx, a.workspace, p, apply.Options{Signals: signals, Watcher: progress}, onStep)
 	progress.Clear()
-	return cmp.Or(errors.Join(err, a.out.Search(p, result)), exitFor(result.Result))
+	return cmp.Or(errors.Join(err, a.out.Search(p, result)), exitFor[result.Result])
 }

@@ -35,7 +35,7 @@ func withTwoDashes(root *cobra.Command, args []string) []string {
 	}
 	collect(root)
 
-	out := append([]string{}, args...)
+	out := append([]string{}, args...) // not nil, or cobra would read os.Args
 	for i := 0; i < len(out) && out[i] != "--"; i++ {
 		if len(out[i]) > 2 && out[i][0] == '-' && out[i][1] != '-' {
 			out[i] = "-" + out[i]
@@ -55,7 +55,7 @@ type inputFlag struct {
 
 func (f inputFlag) String() string { return "" }
 
-// Type tells completion that the flag may be repeated.
+// Type is that of a flag that may be repeated, so that completion keeps offering it.
 func (f inputFlag) Type() string { return "stringArray" }
 
 func (f inputFlag) Set(text string) error {
@@ -230,8 +230,8 @@ func completesOneDashFlag(args []string) bool {
 	if len(args) < 2 || args[0] != cobra.ShellCompRequestCmd && args[0] != cobra.ShellCompNoDescRequestCmd {
 		return false
 	}
-	word := args[len(args)-1]
-	return strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && !strings.Contains(word, "=")
+	last := args[len(args)-1]
+	return strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && !strings.Contains(last, "=")
 }
 
 // completeOneDashFlag asks cobra with two dashes and answers with one, since a

@@ -43,16 +43,8 @@ const (
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
-// exitFor returns the exit code of a result, or nil for success.
-func exitFor(result state.Result) error {
-	switch result {
-	case state.ResultFailed:
-		return exitFailed
-	case state.ResultStopped:
-		return exitStopped
-	}
-	return nil
-}
+// exitFor holds the exit code of each result other than success.
+var exitFor = map[state.Result]error{state.ResultFailed: exitFailed, state.ResultStopped: exitStopped}
 
 // app holds what all commands share.
 type app struct {
@@ -124,9 +116,13 @@ func (a *app) root() *cobra.Command {
 		root.AddCommand(a.withBackendFlags(c))
 	}
 	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()))
-	root.AddCommand(a.rehearse(), a.graph(), importCommand(), a.providers())
+	imports := commandGroup("import", "Print a configuration made from HAR, OpenAPI or curl",
+		importHAR(), importOpenAPI(), importCurl())
+	root.AddCommand(a.rehearse(), a.graph(), imports, a.providers())
+	pools := commandGroup("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
+	leases := commandGroup("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 	for _, c := range []*cobra.Command{
-		a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease(), a.repair(), a.agent(),
+		a.status(), a.runs(), a.report(), a.compare(), a.search(), pools, leases, a.repair(), a.agent(),
 	} {
 		root.AddCommand(a.withBackendFlags(c))
 	}

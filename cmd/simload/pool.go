@@ -16,10 +16,6 @@ import (
 	"github.com/simload/simload/internal/server/api"
 )
 
-func (a *app) pool() *cobra.Command {
-	return commandGroup("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
-}
-
 func (a *app) poolStatus() *cobra.Command {
 	return a.withJSONFlag(&cobra.Command{
 		Use:   "status [POOL]",
@@ -114,10 +110,6 @@ func checkRestored(pools api.PoolsResponse, name string) error {
 			left, p.Problem)
 	}
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
-}
-
-func (a *app) lease() *cobra.Command {
-	return commandGroup("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 }
 
 func (a *app) acquire() *cobra.Command {

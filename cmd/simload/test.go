@@ -46,7 +46,7 @@ func (a *app) try() *cobra.Command {
 				return err
 			}
 			a.out.Try(result)
-			return exitFor(result.Result)
+			return exitFor[result.Result]
 		},
 	}
 	a.addVariableFlags(c)
@@ -191,7 +191,7 @@ func (a *app) runRehearsal(ctx context.Context, o rehearse.Options) error {
 	if stop := r.Run.Stop; stop != nil && stop.Error {
 		return errors.New(stop.Reason)
 	}
-	return exitFor(r.Verdict())
+	return exitFor[r.Verdict()]
 }
 
 // replayRehearsal returns the command line that repeats a rehearsal.

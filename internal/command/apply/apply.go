@@ -130,7 +130,7 @@ func isNoOp(p *plan.Plan) bool {
 	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
 }
 
-// sendHeartbeats tells the coordinator that this command is alive. A run drains when its attached commands are gone.
+// sendHeartbeats shows the coordinator that this command is alive. A run drains when its attached commands are gone.
 func sendHeartbeats(ctx context.Context, s *store.Store, attachID string) {
 	for ctx.Err() == nil {
 		// A write that is lost in a NATS election must not delay the next one.

@@ -155,10 +155,10 @@ func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 	}
 	var unfinished []status.Run
 	for _, w := range f.waits {
-		run := status.OfRun(f.stored, w.run)
 		if w.alreadyEnded {
 			continue
 		}
+		run := status.OfRun(f.stored, w.run)
 		f.announceBreaches(w, run.Run)
 		if run.Phase.Ended() {
 			continue
@@ -196,14 +196,12 @@ func (f *follower) announceDashboard() {
 	isOwnRun := func(w *runWait) bool {
 		return w.own && w.revision > 0 && status.OfRun(f.stored, w.run).SearchStep == nil
 	}
-	if f.dashboardAnnounced || !slices.ContainsFunc(f.waits, isOwnRun) {
+	if f.dashboardAnnounced || f.stored.Lease == nil || !slices.ContainsFunc(f.waits, isOwnRun) {
 		return
 	}
-	if lease := f.stored.Lease; lease != nil {
-		if a := f.stored.Agents[lease.Agent]; a != nil && !a.Gone && a.API.Link != "" {
-			f.dashboardAnnounced = true
-			f.options.Watcher.Dashboard(a.API.Link)
-		}
+	if a := f.stored.Agents[f.stored.Lease.Agent]; a != nil && !a.Gone && a.API.Link != "" {
+		f.dashboardAnnounced = true
+		f.options.Watcher.Dashboard(a.API.Link)
 	}
 }
 

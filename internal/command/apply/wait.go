@@ -56,7 +56,7 @@ func waitsFor(waits []*runWait, run string) bool {
 	return slices.ContainsFunc(waits, func(w *runWait) bool { return w.run == run })
 }
 
-// update takes in the status of a run that has not ended, and reports whether the goal is met.
+// update records the status of a run that has not ended, and reports whether the goal is met.
 func (w *runWait) update(s status.Run) (met bool) {
 	if w.goal == untilEnded && w.own && !s.Ends && s.Phase.Active() {
 		w.goal = untilLoadReached // a later apply made the run endless
@@ -67,7 +67,8 @@ func (w *runWait) update(s status.Run) (met bool) {
 	if w.goal == untilStarted {
 		return true
 	}
-	if w.settled == nil && s.Settled && onTarget(s) {
+	offTarget := func(t state.TargetStatus) bool { return !t.Reached }
+	if w.settled == nil && s.Settled && !slices.ContainsFunc(slices.Collect(maps.Values(s.Targets)), offTarget) {
 		w.settled = s.Run
 	}
 	switch {
@@ -91,8 +92,10 @@ func (w *runWait) unreachableReason(s status.Run) string {
 	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
 		return "the target has not answered at all: " + s.Live.Problem
 	}
-	if why := missedTarget(s); why != "" {
-		return why
+	for _, name := range slices.Sorted(maps.Keys(s.Targets)) {
+		if target := s.Targets[name]; !target.Reached && target.OutOfReach != "" {
+			return fmt.Sprintf("in population.%s, %s", name, target.OutOfReach)
+		}
 	}
 	level := s.Level()
 	if w.atPeak == nil || level.Active > w.peakClients {
@@ -150,24 +153,4 @@ func resultOfStopping(r *state.Run, alreadyEnded bool) state.Result {
 		return state.ResultFailed
 	}
 	return state.ResultPassed
-}
-
-// onTarget reports whether every population that has a target block has reached its target rate.
-func onTarget(s status.Run) bool {
-	for _, target := range s.Targets {
-		if !target.Reached {
-			return false
-		}
-	}
-	return true
-}
-
-// missedTarget says why a population will never reach its target rate. It is empty if all still may.
-func missedTarget(s status.Run) string {
-	for _, name := range slices.Sorted(maps.Keys(s.Targets)) {
-		if target := s.Targets[name]; !target.Reached && target.OutOfReach != "" {
-			return fmt.Sprintf("in population.%s, %s", name, target.OutOfReach)
-		}
-	}
-	return ""
 }

@@ -96,19 +96,6 @@ func (ld Loader) LoadSaved(ctx context.Context, sources *store.Sources) (*Loaded
 	return l, ld.compile(ctx, l, diags, problems)
 }
 
-// Validate checks the configuration and its tests. It needs no variable values and contacts nothing.
-// It returns the warnings, or all the diagnostics as an error.
-func (ld Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
-	l, err := ld.Load(ctx, inputs, true)
-	if err == nil {
-		_, err = l.CompileTests()
-	}
-	if err != nil {
-		return Diagnostics{}, err
-	}
-	return l.Warnings, nil
-}
-
 // compile fills in the rest of l from its Sources, Config and Binaries. diags are from reading the files, and
 // binaryProblems from finding the binaries. If the configuration is invalid, the error is &l.Warnings.
 func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems hcl.Diagnostics) error {

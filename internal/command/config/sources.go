@@ -36,14 +36,13 @@ const VariablePrefix = "SIMLOAD_VAR_"
 func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
 	inputs := append(environmentInputs(), flagInputs...)
 	fsys := newRecorder()
-	sources := fsys.sources
 	for _, in := range inputs {
-		sources.Inputs = append(sources.Inputs, store.NewInput(in))
+		fsys.sources.Inputs = append(fsys.sources.Inputs, store.NewInput(in))
 	}
 	options := hclspec.Options{Inputs: inputs, AllowUnset: allowUnset, EnvNames: environmentNames()}
 	options.BuiltInProviders = builtin.Names()
 	cfg, diags := hclspec.Load(fsys, options)
-	return sources, cfg, diags
+	return fsys.sources, cfg, diags
 }
 
 // Exists reports whether the working folder has a configuration file.

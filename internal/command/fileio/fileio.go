@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -18,8 +17,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/limit"
-	"github.com/simload/simload/internal/command/importer"
-	"github.com/simload/simload/internal/command/importer/har"
 )
 
 // pipeTimeout is how long to wait for a named pipe to get a writer.
@@ -239,38 +236,30 @@ func writeBuffered(to io.Writer, write func(io.Writer) error) error {
 	return cmp.Or(write(b), b.Flush())
 }
 
-// SaveBodies writes the request bodies that an imported configuration refers to, under the working folder.
-// It never overwrites a file.
-func SaveBodies(files []importer.File) error {
-	for _, f := range files {
-		if err := saveBody(filepath.FromSlash(f.Name), f.Content); err != nil {
-			return fmt.Errorf("cannot save a request's body as %s: %w", f.Name, err)
-		}
-	}
-	return nil
-}
-
-func saveBody(name string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(name), 0o750); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return checkSameBody(name, content)
-	} else if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	err = errors.Join(err, f.Close())
+// WriteNew writes a file that must not exist. It leaves no partial file, which a later run would take for a whole one.
+func WriteNew(name string, data []byte, mode os.FileMode) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Close()); err != nil {
 		return errors.Join(err, os.Remove(name))
 	}
 	return nil
 }
 
-// checkSameBody accepts the file that an earlier import of the same request saved.
-func checkSameBody(name string, content []byte) error {
-	existing, err := ReadFileUpTo(name, har.MaxBytes)
+// SaveBody writes a request's body that an imported configuration refers to, and never overwrites a file.
+// maxBytes is the size limit for reading a file that exists already.
+func SaveBody(name string, content []byte, maxBytes int) error {
+	if err := os.MkdirAll(filepath.Dir(name), 0o750); err != nil {
+		return err
+	}
+	if err := WriteNew(name, content, 0o600); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// An earlier import of the same request may have saved the file.
+	existing, err := ReadFileUpTo(name, maxBytes)
 	if err == nil && !bytes.Equal(existing, content) {
 		return errors.New("a file of that name has other content; move it away, and import again")
 	}

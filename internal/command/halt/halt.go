@@ -28,6 +28,8 @@ const (
 	latchTimeout = time.Second
 	// afterKillTimeout limits each step after that: opening the agent's store, and restarting its proxies.
 	afterKillTimeout = 3 * time.Second
+	// confirmTimeout is how long a halt of a shared store waits for its agents to confirm, from the start of the halt.
+	confirmTimeout = 8 * time.Second
 )
 
 // Result is what a halt stopped.
@@ -37,8 +39,6 @@ type Result struct {
 	Killed int
 	// Proxied is set if dependencies are applied, since their proxies keep forwarding calls.
 	Proxied bool
-	// Backend is the store that holds the latch.
-	Backend state.Backend
 	// neverApplied is set if nothing was ever applied to that store.
 	neverApplied bool
 }
@@ -83,19 +83,14 @@ func recordHaltedTest(ctx context.Context, w *workspace.Workspace) {
 	})
 }
 
-func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (halted *Result, err error) {
+func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	if err := w.ResolveBackendForHalt(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	if w.Backend.Shared() {
-		halted, err = haltShared(ctx, w, reason)
-	} else {
-		halted, err = haltEmbedded(ctx, w, reason)
+		return haltShared(ctx, w, reason)
 	}
-	if halted != nil {
-		halted.Backend = w.Backend
-	}
-	return halted, err
+	return haltEmbedded(ctx, w, reason)
 }
 
 // NeverAppliedError is the error of a command that was to stop load, and may be using the wrong folder or store.
@@ -246,9 +241,6 @@ func restartProxies(ctx context.Context, w *workspace.Workspace) error {
 	return err
 }
 
-// confirmTimeout is how long a halt of a shared store waits for its agents to confirm, from the start of the halt.
-const confirmTimeout = 8 * time.Second
-
 // haltShared halts a shared store. It returns once every agent has confirmed or expired, or after confirmTimeout.
 // The result is nil unless the latch was stored.
 func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
@@ -304,7 +296,7 @@ func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, o
 	return &Result{}, nil
 }
 
-// RelayOnFullStore tells the agents directly to halt, when the store is too full to record a halt or a destroy.
+// RelayOnFullStore sends a halt directly to the agents, when the store is too full to record a halt or a destroy.
 // It returns the store's error, full, extended with the outcome.
 func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string, full error) error {
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)

@@ -82,18 +82,14 @@ func formatSource(d *config.Diagnostics, name string, text []byte) []byte {
 	if bytes.Equal(canonical, file.Bytes) {
 		return text
 	}
-	return matchEncoding(text, canonical)
-}
-
-// matchEncoding restores the original's byte-order mark and CRLF line ends to UTF-8 text with LF line ends.
-func matchEncoding(original, text []byte) []byte {
-	if bytes.Contains(original, []byte("\r\n")) {
-		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	// Parsing drops a byte-order mark and CRLF line ends, so put them back.
+	if bytes.Contains(text, []byte("\r\n")) {
+		canonical = bytes.ReplaceAll(canonical, []byte("\n"), []byte("\r\n"))
 	}
-	if mark := []byte("\uFEFF"); bytes.HasPrefix(original, mark) {
-		return append(mark, text...)
+	if mark := []byte("\uFEFF"); bytes.HasPrefix(text, mark) {
+		return append(mark, canonical...)
 	}
-	return text
+	return canonical
 }
 
 // rewrite replaces a file's content. It keeps the permissions, and writes through a symbolic link.

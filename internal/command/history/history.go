@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -123,19 +124,15 @@ func writeHistogramLog(out io.Writer, d reportData) error {
 
 // findRun returns the run whose ID is name, or the latest run of the simulation name, or for "" the latest of all.
 func findRun(w *workspace.Workspace, stored *state.Records, name string) (*state.Run, error) {
-	var latest *state.Run
-	for _, run := range stored.Runs {
-		matches := name == "" || name == run.ID || name == run.Simulation
-		if matches && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {
-			latest = run
+	for _, run := range status.NewestFirst(slices.Collect(maps.Values(stored.Runs))) {
+		if name == "" || name == run.ID || name == run.Simulation {
+			return run, nil
 		}
 	}
-	if latest == nil && name != "" {
-		return nil, fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
-	} else if latest == nil {
+	if name == "" {
 		return nil, w.NoStoreError()
 	}
-	return latest, nil
+	return nil, fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
 }
 
 // Runs returns the stored runs of a simulation and its for_each instances, or for "" all runs, newest first.

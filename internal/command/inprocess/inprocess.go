@@ -237,17 +237,17 @@ func (l *Leaser) acquire(ctx context.Context, p *program.Pool) (row string, leas
 }
 
 // Renew extends all leases, unless that was done less than renewInterval ago.
-func (l *Leaser) Renew(ctx context.Context) (err error) {
+func (l *Leaser) Renew(ctx context.Context) error {
 	if time.Since(l.renewed) < renewInterval {
 		return nil
 	}
 	l.renewed = time.Now()
 	for _, id := range l.leases {
-		if _, err = poolctl.Renew(ctx, l.runner.workspace, id, l.duration); err != nil {
-			break
+		if _, err := poolctl.Renew(ctx, l.runner.workspace, id, l.duration); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // Release releases all leases. After a halt it lets them expire instead, so as not to start an agent.

@@ -68,7 +68,7 @@ func Check(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, 
 		if toStdout || fileio.IsSpecial(o.Path) {
 			continue
 		}
-		if err := checkName(w, o); err != nil {
+		if err := o.checkName(w); err != nil {
 			return err
 		}
 		if err := o.checkExisting(filesRead); err != nil {
@@ -79,12 +79,11 @@ func Check(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, 
 }
 
 // checkName rejects the names that simload reads, whether or not the file exists.
-func checkName(w *workspace.Workspace, o Output) error {
+func (o Output) checkName(w *workspace.Workspace) error {
 	target, err := fileio.Resolve(o.Path)
-	if err != nil {
-		return o.failure(err)
-	}
 	switch {
+	case err != nil:
+		return o.failure(err)
 	case isConfigurationName(o.Path) || isConfigurationName(target):
 		return o.refusal("simload reads a file of that name as part of the configuration", otherName)
 	case inDataFolder(w, target):

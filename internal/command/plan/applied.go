@@ -81,7 +81,7 @@ type appliedReader struct {
 	hiddenKeyPools []string
 }
 
-// Describe tells the planner what was applied, and what state it is in.
+// Describe returns what was applied and the state that it is in, as input for the planner.
 func Describe(ctx context.Context, s *store.Store, stored *state.Records) (planner.Current, error) {
 	return (&appliedReader{store: s}).describe(ctx, stored)
 }
@@ -92,7 +92,11 @@ func ReadPool(ctx context.Context, s *store.Store, name, digest string) (planner
 }
 
 func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (current planner.Current, err error) {
-	current = planner.Current{Simulations: map[string]planner.CurrentRun{}, Halted: stored.Workspace.Halted()}
+	current = planner.Current{
+		Simulations: map[string]planner.CurrentRun{}, Armed: map[string]planner.Simulation{},
+		Pools: map[string]planner.CurrentPool{}, Dependencies: describeDependencies(stored),
+		Halted: stored.Workspace.Halted(), LostSchedules: stored.Workspace.LostSchedules,
+	}
 	for _, spec := range status.LatestSpecs(stored.Workspace) {
 		run := stored.Run(spec)
 		running := planner.CurrentRun{Phase: string(stored.Phase(spec)), StartedAt: run.StartedAt, Active: map[string]int{}}
@@ -104,34 +108,25 @@ func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (cu
 		}
 		current.Simulations[spec.Simulation] = running
 	}
-	current.LostSchedules, current.Dependencies = stored.Workspace.LostSchedules, describeDependencies(stored)
-	current.Armed = map[string]planner.Simulation{}
 	for name, schedule := range stored.Workspace.Schedules {
 		if current.Armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
 			return current, fmt.Errorf("simulation %s: %w", name, err)
 		}
 	}
-	current.Pools, err = r.pools(ctx, stored)
-	return current, err
-}
-
-func (r *appliedReader) pools(ctx context.Context, stored *state.Records) (map[string]planner.CurrentPool, error) {
-	all := map[string]planner.CurrentPool{}
 	for name, spec := range stored.Workspace.Pools {
+		description, err := r.pool(ctx, name, spec.Applied, !spec.Closed())
+		if err != nil {
+			return current, fmt.Errorf("pool %s: %w", name, err)
+		}
 		record := stored.Pool(name)
 		n := record.Counts
-		current := planner.CurrentPool{
-			Closed: spec.Closed(), Busy: record.Busy,
+		current.Pools[name] = planner.CurrentPool{
+			Applied: description, Closed: spec.Closed(), Busy: record.Busy,
 			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty,
 			Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
 		}
-		var err error
-		if current.Applied, err = r.pool(ctx, name, spec.Applied, !spec.Closed()); err != nil {
-			return nil, fmt.Errorf("pool %s: %w", name, err)
-		}
-		all[name] = current
 	}
-	return all, nil
+	return current, nil
 }
 
 func describeDependencies(stored *state.Records) map[string]planner.CurrentDependency {

@@ -32,14 +32,14 @@ import (
 // folder's path, relative to the data folder if that lies inside it, so that the two can be moved together.
 func OwnerRecord(ctx context.Context, w *workspace.Workspace, l *config.Loaded) (string, error) {
 	if w.Backend.Shared() {
-		owner, err := sharedOwnerOf(ctx, l.Sources)
-		return owner.String(), err
+		files, location, err := sharedOwner(ctx, l.Sources)
+		return files + " " + location, err
 	}
-	here, err := realPath(".")
+	here, err := fileio.Resolve(".")
 	if err != nil {
 		return "", err
 	}
-	data, err := realPath(string(w.Folder))
+	data, err := fileio.Resolve(string(w.Folder))
 	if err != nil {
 		return "", err
 	}
@@ -55,11 +55,15 @@ func findOtherOwner(ctx context.Context, w *workspace.Workspace, l *config.Loade
 		return "", nil
 	}
 	if w.Backend.Shared() {
-		owner, err := sharedOwnerOf(ctx, l.Sources)
-		return owner.other(record), err
+		files, location, err := sharedOwner(ctx, l.Sources)
+		ownerFiles, ownerLocation, _ := strings.Cut(record, " ")
+		if ownerFiles == files || ownerLocation == location {
+			return "", err
+		}
+		return ownerLocation, err
 	}
 	if !filepath.IsAbs(record) {
-		data, err := realPath(string(w.Folder))
+		data, err := fileio.Resolve(string(w.Folder))
 		if err != nil {
 			return "", err
 		}
@@ -81,51 +85,23 @@ func (p *Plan) CheckOwner(takeOver bool) error {
 		"or use `simload apply -take-over` to put this one in its place", p.OtherOwner)
 }
 
-// realPath returns a folder's absolute path, with symbolic links resolved.
-func realPath(dir string) (string, error) {
-	abs, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(abs)
-}
-
-// sharedOwner identifies a configuration in a shared store. A folder's path means nothing on another
-// machine, so two configurations count as the same if either field matches.
-type sharedOwner struct {
-	// files is a digest of the *.sim.hcl files.
-	files string
-	// location is a git repository and a folder in it, or else a host and a path.
-	location string
-}
-
-// String returns the value for state.Workspace.Owner.
-func (o sharedOwner) String() string { return o.files + " " + o.location }
-
-// other returns the location in an owner record, or "" if the record matches o.
-func (o sharedOwner) other(record string) string {
-	if files, location, _ := strings.Cut(record, " "); files != o.files && location != o.location {
-		return location
-	}
-	return ""
-}
-
-func sharedOwnerOf(ctx context.Context, sources *store.Sources) (sharedOwner, error) {
+// sharedOwner identifies a configuration in a shared store. files is a digest of the *.sim.hcl files, and location
+// is a git repository and a folder in it, or else a host and a path. A folder's path means nothing on another
+// machine, so two configurations count as the same if either result matches.
+func sharedOwner(ctx context.Context, sources *store.Sources) (files, location string, err error) {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(sources.Files)) {
 		if strings.HasSuffix(name, ".sim.hcl") {
 			fmt.Fprintf(digest, "%q %q\n", name, sources.Files[name])
 		}
 	}
-	owner := sharedOwner{files: fmt.Sprintf("%x", digest.Sum(nil))}
+	files = fmt.Sprintf("%x", digest.Sum(nil))
 	if origin := git(ctx, "config", "--local", "--get", "remote.origin.url"); origin != "" {
-		owner.location = path.Join(repositoryName(origin), git(ctx, "rev-parse", "--show-prefix"))
-		return owner, nil
+		return files, path.Join(repositoryName(origin), git(ctx, "rev-parse", "--show-prefix")), nil
 	}
-	here, err := realPath(".")
+	here, err := fileio.Resolve(".")
 	hostname, _ := os.Hostname() // the path alone will do
-	owner.location = hostname + ":" + here
-	return owner, err
+	return files, hostname + ":" + here, err
 }
 
 // git returns the output of a git command, which is empty without git or outside a repository.

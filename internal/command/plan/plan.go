@@ -228,11 +228,9 @@ func (p *Plan) addForecasts(names []string, stored *state.Records, pastRuns map[
 // continuingRun returns a simulation's active run if applying the plan keeps it running, and otherwise nil.
 func (p *Plan) continuingRun(simulation string, stored *state.Records) *state.Run {
 	spec := stored.Workspace.Latest(simulation)
-	if action, changes := p.SimulationAction(simulation); spec == nil || changes && action != planner.Update {
+	action, changes := p.SimulationAction(simulation)
+	if spec == nil || changes && action != planner.Update || !stored.Phase(spec).Active() {
 		return nil
 	}
-	if stored.Phase(spec).Active() {
-		return stored.Run(spec)
-	}
-	return nil
+	return stored.Run(spec)
 }

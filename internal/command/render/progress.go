@@ -90,7 +90,9 @@ func panels(palette termfmt.Palette, runs []status.Run, pools []*state.PoolStatu
 		full, brief = append(full, p.run(r)...), append(brief, p.brief(r))
 	}
 	for _, record := range pools {
-		full, brief = append(full, p.pool(record)...), append(brief, poolLine(palette, record))
+		parts := poolParts(palette, record)
+		parts[0] = p.name(state.PoolAddress(record.Name))
+		full, brief = append(full, p.fill("", parts)...), append(brief, poolLine(palette, record))
 	}
 	if len(full) < rows {
 		return full
@@ -155,12 +157,6 @@ func (p panel) staleParts(r status.Run) []string {
 	return []string{p.name(r.Simulation), p.palette.Warn(silence), "its agents are dead, frozen or unable to write"}
 }
 
-func (p panel) pool(record *state.PoolStatus) []string {
-	parts := poolParts(p.palette, record)
-	parts[0] = p.name(state.PoolAddress(record.Name))
-	return p.fill("", parts)
-}
-
 // name shortens a long name in the middle, since the names of for_each instances differ at the end.
 func (p panel) name(name string) string {
 	name = termfmt.Safe(name)
@@ -214,12 +210,11 @@ func runSummaryLine(p termfmt.Palette, r status.Run) string {
 
 func phaseText(p termfmt.Palette, r status.Run) string {
 	phase := string(r.Phase)
-	switch r.Phase {
-	case state.Starting:
+	if r.Phase == state.Starting {
 		return phase
-	case state.Holding:
+	}
+	if r.Phase == state.Holding {
 		phase = p.Warn(phase)
-	default:
 	}
 	return phase + " " + value.FormatDuration(r.Elapsed.Round(time.Second))
 }
@@ -249,8 +244,7 @@ func loadParts(r status.Run) (parts []string) {
 		if _, isOpen := r.Position.Arrivals[name]; isOpen {
 			busy += level.Active
 		} else {
-			closed.Active += level.Active
-			closed.Desired += level.Desired
+			closed = closed.Plus(level)
 			hasClosed = true
 		}
 	}

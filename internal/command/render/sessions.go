@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/analysis/rehearsal"
@@ -60,7 +61,7 @@ func eventText(p termfmt.Palette, e engine.Event) string {
 	case engine.TimedOut:
 		return p.Warn("  the wait timed out") + "\n"
 	case engine.Thinking:
-		return p.Faint("  would think for "+value.FormatDuration(e.Took.Round(1e6))) + "\n"
+		return p.Faint("  would think for "+value.FormatDuration(e.Took.Round(time.Millisecond))) + "\n"
 	case engine.FailedToStart:
 		return p.Bad("The client could not start: "+problem) + source + "\n"
 	}
@@ -136,7 +137,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 		}
 		fmt.Println()
 	}
-	fmt.Print(notJudgedText(p, r.NotJudged))
+	printNotJudged(p, r.NotJudged)
 	if r.Explored != nil && r.Failure == nil {
 		fmt.Println(p.Faint("These were rehearsals: nothing was sent."))
 	} else {
@@ -155,16 +156,15 @@ func checksNotMade(p termfmt.Palette, poolName string, checks []rehearsal.Skippe
 	return text
 }
 
-func notJudgedText(p termfmt.Palette, checks []rehearsal.SkippedCheck) string {
+func printNotJudged(p termfmt.Palette, checks []rehearsal.SkippedCheck) {
 	if len(checks) == 0 {
-		return ""
+		return
 	}
-	var text strings.Builder
-	text.WriteString(p.Bold("Not judged in this rehearsal") + "\n")
+	fmt.Println(p.Bold("Not judged in this rehearsal"))
 	for _, check := range checks {
-		fmt.Fprintf(&text, "  - %s\n    %s\n", termfmt.Safe(check.Address), p.Warn(check.Reason))
+		fmt.Printf("  - %s\n    %s\n", termfmt.Safe(check.Address), p.Warn(check.Reason))
 	}
-	return text.String() + "\n"
+	fmt.Println()
 }
 
 func seedsText(p termfmt.Palette, r *rehearse.Result) string {

@@ -41,8 +41,8 @@ func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
 		lines = append(lines, p.Warn("No load can run,")+" because "+termfmt.Safe(s.DiskLow)+".", "")
 	}
 	lines = append(lines, scheduleLines(p, s.Schedules)...)
-	rearm := func(name, fate string) string {
-		return p.Warn("The schedule of simulation."+termfmt.Safe(name)+" was "+fate+".") + " Apply to arm it again."
+	rearm := func(name, event string) string {
+		return p.Warn("The schedule of simulation."+termfmt.Safe(name)+" was "+event+".") + " Apply to arm it again."
 	}
 	for _, name := range s.LostSchedules {
 		lines = append(lines, rearm(name, "lost with its agent"), "")
@@ -351,8 +351,8 @@ func poolLine(p termfmt.Palette, record *state.PoolStatus) string {
 func poolParts(p termfmt.Palette, record *state.PoolStatus) []string {
 	const barWidth = 10
 	n, parts := record.Counts, []string{p.Bold(termfmt.Safe(state.PoolAddress(record.Name)))}
-	if done, left := n.Free+n.Leased+n.Quarantined+n.Spent, n.Dirty+n.Restoring; record.Busy && left > 0 {
-		full := barWidth * done / (done + left)
+	if left := n.Dirty + n.Restoring; record.Busy && left > 0 {
+		full := barWidth * (n.Total() - left) / n.Total()
 		parts = append(parts, strings.Repeat("█", full)+p.Faint(strings.Repeat("░", barWidth-full)))
 	}
 	parts = append(parts, count(n.Free)+" free")

@@ -128,7 +128,8 @@ func (p *Plan) checkLevels() error {
 			return fmt.Errorf("population %s counts clients, so -min and -max must be whole numbers", p.Population)
 		}
 	}
-	_, err := reconciler.Simulation(prog, p.Simulation, &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold})
+	peak := &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold}
+	_, err := reconciler.Simulation(prog, p.Simulation, peak)
 	return err
 }
 

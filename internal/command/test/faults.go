@@ -200,9 +200,9 @@ type proxies struct {
 	own []*proxyctl.Proxy
 	// applied names the dependencies that the workspace's agent serves already.
 	applied []string
-	// announced is set once the user has been told about the applied ones.
+	// announced is set once the notice about the applied dependencies has been printed.
 	announced bool
-	// err is why some could not be served.
+	// err says why some dependencies could not be served.
 	err error
 }
 
@@ -300,7 +300,7 @@ func isServedByAgent(ctx context.Context, w *workspace.Workspace, d *program.Dep
 	if err != nil || spec.Listen != d.Listen || spec.Upstream != d.Upstream {
 		return false
 	}
-	here, _ := os.Hostname() // without a name, no agent is taken to be here
+	here, _ := os.Hostname() // without a name, no agent counts as local
 	for _, a := range stored.Agents {
 		if proxy, listed := a.Proxies.Status[d.Name]; listed && proxy.Problem == "" && !a.Gone && a.Host == here {
 			return w.Backend.Shared() || store.AgentPID(w.Folder) != 0
