@@ -156,7 +156,7 @@ func (t *Table) lacksHeader(text []byte) bool {
 	}
 	if len(names) == 1 {
 		// Any file could be taken for a single column.
-		return len(parses[0].rows) > 0 && !slices.ContainsFunc(parses, trialParse.hasSeparator)
+		return len(parses[0].rows) > 0 && !slices.ContainsFunc(parses, parsedHead.hasSeparator)
 	}
 	rows := sortByScore(parses, len(names))[0].rows
 	first := slices.IndexFunc(rows, func(row Row) bool { return row.fits(len(names)) })
@@ -164,7 +164,7 @@ func (t *Table) lacksHeader(text []byte) bool {
 }
 
 // hasSeparator reports whether any row has the separator between two values.
-func (s trialParse) hasSeparator() bool {
+func (s parsedHead) hasSeparator() bool {
 	return slices.ContainsFunc(s.rows, func(row Row) bool { return !row.fits(1) })
 }
 
@@ -174,7 +174,7 @@ func (r Row) fits(width int) bool {
 
 // score ranks a separator for a table of the given width, to be compared with slices.Compare. The number of rows that
 // fit comes first, then whether every row has the separator. For one column the order is reversed.
-func (s trialParse) score(width int) []int {
+func (s parsedHead) score(width int) []int {
 	inAll, fitting := 1, 0
 	for _, row := range s.rows {
 		if len(row.Cells) == 1 {
@@ -191,8 +191,8 @@ func (s trialParse) score(width int) []int {
 }
 
 // sortByScore sorts the best separator first.
-func sortByScore(parses []trialParse, width int) []trialParse {
-	slices.SortStableFunc(parses, func(a, b trialParse) int { return slices.Compare(b.score(width), a.score(width)) })
+func sortByScore(parses []parsedHead, width int) []parsedHead {
+	slices.SortStableFunc(parses, func(a, b parsedHead) int { return slices.Compare(b.score(width), a.score(width)) })
 	return parses
 }
 

@@ -53,19 +53,19 @@ func (f Format) separatorCandidates(text []byte) (candidates string, start int) 
 	return candidates, start
 }
 
-// trialParse is the head of a file, parsed with one candidate separator.
-type trialParse struct {
+// parsedHead is the head of a file, parsed with one candidate separator.
+type parsedHead struct {
 	separator rune
 	rows      rowList
 }
 
 // parseHeads parses the head of a text with each candidate. It skips a separator that occurs only inside brackets,
 // unless the result would be empty.
-func (f Format) parseHeads(text []byte, line int, candidates string) (parses []trialParse) {
+func (f Format) parseHeads(text []byte, line int, candidates string) (parses []parsedHead) {
 	for _, separator := range candidates {
 		rows := readHead(text, line, separator, f.footerRows)
 		if !rows.splitsInsideBrackets() || len(parses) == 0 && strings.HasSuffix(candidates, string(separator)) {
-			parses = append(parses, trialParse{separator, rows})
+			parses = append(parses, parsedHead{separator, rows})
 		}
 	}
 	return parses

@@ -194,21 +194,17 @@ func (t *Table) sortSamples(samples []Sample) ([]Sample, error) {
 	if len(samples) == 1 {
 		return nil, t.errorf(samples[0].Line, "this is the only row to play, and a series needs two")
 	}
+	hint := ""
+	if len(t.Header.Cells) != 2 { // the other columns may be what distinguishes rows with the same time
+		hint = ". A file holds one series, with the date and the time of day in one column"
+	}
 	for i, s := range samples[1:] {
 		if s.At.Equal(samples[i].At) {
 			return nil, t.errorf(s.Line, "this row has the same time as line %d, and another value; "+
-				"keep one, or, if the clocks went back, set timezone%s", samples[i].Line, t.widthHint())
+				"keep one, or, if the clocks went back, set timezone%s", samples[i].Line, hint)
 		}
 	}
 	return samples, nil
-}
-
-// widthHint is a hint for duplicate times in a file whose other columns may be what distinguishes the rows.
-func (t *Table) widthHint() string {
-	if len(t.Header.Cells) == 2 {
-		return ""
-	}
-	return ". A file holds one series, with the date and the time of day in one column"
 }
 
 // findTimeColumn returns the column of a series' times. If valueColumn is unknown too (-1), only a file of two columns

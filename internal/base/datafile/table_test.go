@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// formatOf takes settings as "name=text", with spaces between. The text "space" stands for one.
+// formatOf takes settings as "name=text", with spaces between. The text "space" means a space.
 func formatOf(t testing.TB, settings string) (f Format) {
 	t.Helper()
 	for setting := range strings.FieldsSeq(settings) {

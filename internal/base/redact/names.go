@@ -43,34 +43,30 @@ func IsUserName(name string) bool {
 	return slices.Contains([]string{"id", "user", "userid", "username", "name", "login", "email"}, normalizeName(name))
 }
 
-// The patterns are compiled on first use, to keep start-up fast.
+// lazyPattern compiles a pattern on first use, to keep start-up fast.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 var (
 	// namedValues capture a name and its value: in JSON, in HCL, in a traced header, and in a form or a query.
-	namedValues = sync.OnceValue(func() []*regexp.Regexp {
-		return []*regexp.Regexp{
-			regexp.MustCompile(`"([\w.-]+)"\s*[:=]\s*"((?:[^"\\\n]|\\.)+)`),
-			regexp.MustCompile(`([\w.-]+) *= *"((?:[^"\\\n]|\\.)+)`),
-			regexp.MustCompile(`(?m)^[<>] ([\w-]+): (.+)$`),
-			regexp.MustCompile(`([\w.-]+)=([^\s&;"'<>\\]+)`),
-		}
-	})
+	namedValues = []func() *regexp.Regexp{
+		lazyPattern(`"([\w.-]+)"\s*[:=]\s*"((?:[^"\\\n]|\\.)+)`),
+		lazyPattern(`([\w.-]+) *= *"((?:[^"\\\n]|\\.)+)`),
+		lazyPattern(`(?m)^[<>] ([\w-]+): (.+)$`),
+		lazyPattern(`([\w.-]+)=([^\s&;"'<>\\]+)`),
+	}
 	// trailingName captures a name at the end of a text, just before its value.
-	trailingName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`([\w.-]+)(?:=|"\s*:\s*"|>)$`)
-	})
+	trailingName = lazyPattern(`([\w.-]+)(?:=|"\s*:\s*"|>)$`)
 	// passwordForms capture the password of a URL, a MySQL DSN, and a PostgreSQL DSN with and without quotes.
-	passwordForms = sync.OnceValue(func() []*regexp.Regexp {
-		return []*regexp.Regexp{
-			regexp.MustCompile(`^[\w+.-]+://[^/:@\s]*:([^/\s]+)@`),
-			regexp.MustCompile(`^[^:@/\s]*:(/?[^/].*)@(?:\w+(?:\(.*\))?)?/`),
-			regexp.MustCompile(`(?:^|\s)password *= *'((?:[^'\\]|\\.)+)'`),
-			regexp.MustCompile(`(?:^|[\s?&])password *= *([^\s&]+)`),
-		}
-	})
+	passwordForms = []func() *regexp.Regexp{
+		lazyPattern(`^[\w+.-]+://[^/:@\s]*:([^/\s]+)@`),
+		lazyPattern(`^[^:@/\s]*:(/?[^/].*)@(?:\w+(?:\(.*\))?)?/`),
+		lazyPattern(`(?:^|\s)password *= *'((?:[^'\\]|\\.)+)'`),
+		lazyPattern(`(?:^|[\s?&])password *= *([^\s&]+)`),
+	}
 	// userInfo captures the "://user:" of a URL, and then its password.
-	userInfo = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(://[^/:@\s"]*:)([^/\s"]*)@`)
-	})
+	userInfo = lazyPattern(`(://[^/:@\s"]*:)([^/\s"]*)@`)
 )
 
 // EndsInCredentialName reports whether text ends where a credential would start, as "?api_key=" does.
@@ -83,8 +79,8 @@ func EndsInCredentialName(text string) bool {
 // CredentialValues returns the values that have a credential's name in JSON, forms, queries and traced headers. The
 // bare name "token" does not count, since APIs that stream text use it for their chunks.
 func CredentialValues(text string) (values []string) {
-	for _, pattern := range namedValues() {
-		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+	for _, pattern := range namedValues {
+		for _, match := range pattern().FindAllStringSubmatch(text, -1) {
 			name, value := match[1], match[2]
 			if name != "token" && IsCredentialField(name) && !strings.Contains(value, "${") && value != Masked {
 				values = append(values, value)
@@ -99,8 +95,8 @@ func Passwords(address string) (found []string) {
 	if !strings.ContainsAny(address, "@=") {
 		return nil
 	}
-	for _, pattern := range passwordForms() {
-		if match := pattern.FindStringSubmatch(address); match != nil {
+	for _, pattern := range passwordForms {
+		if match := pattern().FindStringSubmatch(address); match != nil {
 			found = append(found, strings.Clone(match[1]))
 			if sent, err := url.PathUnescape(match[1]); err == nil && sent != match[1] {
 				found = append(found, sent)

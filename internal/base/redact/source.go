@@ -5,16 +5,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 // assignment captures a name, and the quoted string or the rest of the line after its "=".
-var assignment = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)([\w-]+)"?[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)*"?|.*)`)
-})
+var assignment = lazyPattern(`(?m)([\w-]+)"?[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)*"?|.*)`)
 
 // Source returns the text of a file for a diagnostic to quote. Each byte of a literal secret becomes a *, so that
 // source positions stay valid. The file may have syntax errors.
@@ -84,9 +81,7 @@ var backendUserInfo = regexp.MustCompile(`(?:nats|tls|wss?)://([^\s"]*)@|\burl\s
 func MaskCredentials(source []byte) []byte {
 	masked := slices.Clone(source)
 	for _, m := range backendUserInfo.FindAllSubmatchIndex(source, -1) {
-		for i := max(m[2], m[4]); i < max(m[3], m[5]); i++ {
-			masked[i] = '*'
-		}
+		maskBytes(masked[max(m[2], m[4]):max(m[3], m[5])])
 	}
 	return masked
 }

@@ -59,7 +59,7 @@ func agreeWithStandard(t *testing.T, v Value, raw json.RawMessage) {
 		}
 	case '"':
 		want := decoded[string](t, raw)
-		// Readers differ on what stands for half a surrogate pair.
+		// Readers differ on what replaces half a surrogate pair.
 		if got, _ := v.AsString(); got != want && !strings.ContainsRune(want, utf8.RuneError) {
 			t.Fatalf("%s reads as %q", raw, got)
 		}

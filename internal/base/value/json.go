@@ -3,7 +3,6 @@ package value
 import (
 	"iter"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -134,20 +133,6 @@ func AppendString(dst []byte, s string) []byte {
 	}
 	// The text needs no escapes. gjson would escape the & in a URL's query, which slows every reader.
 	return append(append(append(dst, '"'), s...), '"')
-}
-
-func equalArrays(a, b Value) bool {
-	return slices.EqualFunc(gjson.Parse(a.text).Array(), gjson.Parse(b.text).Array(), equalResults)
-}
-
-func equalObjects(a, b Value) bool {
-	left, right := gjson.Parse(a.text).Map(), gjson.Parse(b.text).Map()
-	for key, x := range left {
-		if y, ok := right[key]; !ok || !equalResults(x, y) {
-			return false
-		}
-	}
-	return len(left) == len(right)
 }
 
 func equalResults(a, b gjson.Result) bool { return fromResult(a).Equal(fromResult(b)) }

@@ -3,10 +3,14 @@
 package value
 
 import (
+	"maps"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // Kind says how a Value is held.
@@ -119,9 +123,9 @@ func (v Value) Equal(w Value) bool {
 	case v.IsNumber() && w.IsNumber():
 		return Compare(v, w) == 0
 	case v.IsArray() && w.IsArray():
-		return equalArrays(v, w)
+		return slices.EqualFunc(gjson.Parse(v.text).Array(), gjson.Parse(w.text).Array(), equalResults)
 	case v.IsObject() && w.IsObject():
-		return equalObjects(v, w)
+		return maps.EqualFunc(gjson.Parse(v.text).Map(), gjson.Parse(w.text).Map(), equalResults)
 	}
 	return false
 }

@@ -117,22 +117,15 @@ func (d *Draft) sendableHeaders(headers ast.Object) (kept ast.Object) {
 }
 
 // groupByName merges the fields that share a name into one list, at the position of the first.
-func groupByName(fields ast.Object) ast.Object {
-	values := map[string]ast.List{}
-	var names []string
+func groupByName(fields ast.Object) (groups ast.Object) {
+	index := map[string]int{}
 	for _, f := range fields {
 		name := ast.Text(f.Name).HCL() // names that HCL normalises to the same string are one name
-		if values[name] == nil {
-			names = append(names, f.Name)
-		}
-		values[name] = append(values[name], f.Value)
-	}
-	groups := make(ast.Object, len(names))
-	for i, name := range names {
-		items := values[ast.Text(name).HCL()]
-		groups[i] = ast.Field{Name: name, Value: items}
-		if len(items) == 1 {
-			groups[i].Value = items[0]
+		if i, repeated := index[name]; repeated {
+			groups[i].Value = append(ast.ToList(groups[i].Value), f.Value)
+		} else {
+			index[name] = len(groups)
+			groups = append(groups, f)
 		}
 	}
 	return groups

@@ -179,27 +179,24 @@ func (d *Draft) finalNotes() (notes []string) {
 	for _, f := range d.files {
 		notes = append(notes, "Saved "+f.Name+", which is sent as it is. Keep it with the configuration.")
 	}
-	var secrets, secretLines []string
+	var secretNames, secretLines []string
 	for _, v := range d.variables {
 		line := "var." + v.name + " stands for " + v.source + "."
 		if v.sensitive {
-			secrets = append(secrets, v.name)
+			secretNames = append(secretNames, v.name)
 			secretLines = append(secretLines, "  "+line)
 		} else {
 			notes = append(notes, line)
 		}
 	}
-	if len(secrets) > 0 {
+	if len(secretNames) > 0 {
 		const format = "Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE."
-		notes = append(notes, fmt.Sprintf(format, Summarize(secrets), secrets[0]))
+		notes = append(notes, fmt.Sprintf(format, Summarize(secretNames), secretNames[0]))
 	}
 	return append(notes, secretLines...)
 }
 
-// bodyFolder holds the request bodies that cannot be written in HCL.
-const bodyFolder = "bodies"
-
-// File is a request body that the configuration refers to. It must be saved next to the configuration.
+// File is a request body that cannot be written in HCL. It must be saved next to the configuration.
 type File struct {
 	// Name is a relative path with slashes. It ends in a hash of the content, so different bodies never collide.
 	Name    string
@@ -221,7 +218,7 @@ func (d *Draft) AddFile(r *Request, content string) ast.Value {
 	i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, ending) })
 	if i < 0 {
 		i = len(d.files)
-		d.files = append(d.files, File{bodyFolder + "/" + r.Name + ending, []byte(content)})
+		d.files = append(d.files, File{"bodies/" + r.Name + ending, []byte(content)})
 	}
 	return ast.Text(d.files[i].Name)
 }

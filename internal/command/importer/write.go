@@ -83,9 +83,7 @@ func URLVariable(name, origin, path string) Variable {
 func (d *Draft) writeVariables(file *hclwrite.Body) {
 	for _, v := range append([]Variable{URLVariable("base_url", d.Origin, d.BasePath)}, d.variables...) {
 		b := appendBlock(file, d.redact(v.comment), "variable", v.name)
-		if v.description != "" {
-			set(b, "description", ast.Text(d.redact(v.description)))
-		}
+		set(b, "description", ast.Text(d.redact(v.description)))
 		set(b, "type", ast.Expr("string"))
 		if v.defaultValue != nil {
 			set(b, "default", v.defaultValue)

@@ -42,9 +42,7 @@ func (b *bench) cost() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
-		if wrk == 0 {
-			wrk = micros
-		}
+		wrk = cmp.Or(wrk, micros) // wrk is the first contender
 		what := fmt.Sprintf("%s: %.1f µs a request", c.name, micros)
 		if c.limit > 0 {
 			b.atMost(what, "%.2f × wrk", micros/wrk, c.limit)
@@ -62,12 +60,12 @@ func (b *bench) contenders() ([]contender, error) {
 		filepath.Join(b.bin, "locust", "bin", "locust"), "locust")
 	url, clients, seconds := b.nginx.url, strconv.Itoa(b.clients), fmt.Sprint(b.seconds, "s")
 	targets, script := filepath.Join(b.dir, "targets"), filepath.Join(b.dir, "locustfile.py")
-	get, err1 := b.newWorkspace(getConfig(url, "/", durationArg(b.seconds), clientsArg(b.clients)), b.toolCore)
+	get := b.newWorkspace(getConfig(url, "/", durationArg(b.seconds), clientsArg(b.clients)), b.toolCore)
 	provider := fmt.Sprintf("provider \"http\" { base_url = %q }\n", url)
 	simulation := simulationConfig(durationArg(b.seconds), clientsArg(b.clients))
-	session, err2 := b.newWorkspace(provider+sessionConfiguration+simulation, b.toolCore)
-	err := errors.Join(noWrk, noVegeta, noLocust, err1, err2, os.WriteFile(targets, []byte("GET "+url+"/\n"), 0o600),
-		os.WriteFile(script, locustfile, 0o600))
+	session := b.newWorkspace(provider+sessionConfiguration+simulation, b.toolCore)
+	err := errors.Join(noWrk, noVegeta, noLocust, get.err, session.err,
+		os.WriteFile(targets, []byte("GET "+url+"/\n"), 0o600), os.WriteFile(script, locustfile, 0o600))
 	if err != nil {
 		return nil, err
 	}
@@ -103,13 +101,13 @@ func (b *bench) microsPerRequest(command []string) (float64, error) {
 }
 
 // noopWorkspace creates a workspace whose sessions run the given number of actions of the no-op provider.
-func (b *bench) noopWorkspace(actions int, simulation, population string, cores ...int) (*workspace, error) {
+func (b *bench) noopWorkspace(actions int, simulation, population string, cores ...int) *workspace {
 	var blocks, names strings.Builder
 	for i := range actions {
 		fmt.Fprintf(&blocks, "action \"noop_call\" \"a%d\" {}\n", i)
 		fmt.Fprintf(&names, "action.a%d, ", i)
 	}
-	w, err := b.newWorkspace(fmt.Sprintf(`
+	w := b.newWorkspace(fmt.Sprintf(`
 		simload {
 			required_providers {
 				noop = { path = %q }
@@ -120,22 +118,18 @@ func (b *bench) noopWorkspace(actions int, simulation, population string, cores 
 			step "s" { do = [%s] }
 		}`, filepath.Join(b.bin, "simload-provider-noop"), &blocks, &names)+simulationConfig(simulation, population),
 		cores...)
-	if err == nil {
-		_, err = w.run("init")
-	}
-	return w, err
+	_, w.err = w.run("init")
+	return w
 }
 
 // scaling measures how cost grows with cores, clients, length and actions.
 func (b *bench) scaling() (err error) {
 	// measure returns a run's actions a second, and its CPU time.
 	measure := func(actions int, simulation, population string, cores ...int) (rate, cpu float64) {
-		w, failure := b.noopWorkspace(actions, simulation, population, cores...)
-		err = cmp.Or(err, failure)
 		if err != nil {
 			return 0, 0
 		}
-		r, took, failure := w.apply()
+		r, took, failure := b.noopWorkspace(actions, simulation, population, cores...).apply()
 		err = failure
 		return r.Metrics.PerSecond, took.Seconds()
 	}
@@ -166,11 +160,7 @@ func (b *bench) twoCopies() (float64, error) {
 	var group errgroup.Group
 	for i, core := range []int{b.serverCore, b.toolCore} {
 		group.Go(func() error {
-			w, err := b.noopWorkspace(1, durationArg(b.seconds), clientsArg(2000), core)
-			if err != nil {
-				return err
-			}
-			r, _, err := w.apply()
+			r, _, err := b.noopWorkspace(1, durationArg(b.seconds), clientsArg(2000), core).apply()
 			rates[i] = r.Metrics.PerSecond
 			return err
 		})
@@ -181,10 +171,7 @@ func (b *bench) twoCopies() (float64, error) {
 
 // flatMemory checks that memory stops growing during a run at full speed.
 func (b *bench) flatMemory() error {
-	w, err := b.noopWorkspace(1, "", clientsArg(2000), b.toolCore)
-	if err != nil {
-		return err
-	}
+	w := b.noopWorkspace(1, "", clientsArg(2000), b.toolCore)
 	defer w.halt()
 	if _, err := w.run("apply", "-auto-approve"); err != nil {
 		return err

@@ -27,9 +27,9 @@ const (
 // light, since the CPU time of a saturated run varies by far more than that share.
 func (b *bench) dashboard() error {
 	duration := durationArg(2*dashboardPairs*dashboardPolls + 10)
-	w, err1 := b.newWorkspace(getConfig(b.nginx.url, "/", duration, "arrivals = 20"), b.toolCore)
-	address, err2 := freeAddress()
-	if err := errors.Join(err1, err2); err != nil {
+	w := b.newWorkspace(getConfig(b.nginx.url, "/", duration, "arrivals = 20"), b.toolCore)
+	address, err := freeAddress()
+	if err := errors.Join(w.err, err); err != nil {
 		return err
 	}
 	defer w.halt()

@@ -61,10 +61,7 @@ func (b *bench) memory() error {
 
 // measureClients spawns the clients and lets them run. It returns the peak memory, and the spawns per second.
 func (b *bench) measureClients(configuration string, clients float64) (kib, rate float64, err error) {
-	w, err := b.newWorkspace(configuration, b.serverCore, b.toolCore)
-	if err != nil {
-		return 0, 0, err
-	}
+	w := b.newWorkspace(configuration, b.serverCore, b.toolCore)
 	defer w.halt()
 	if _, err := w.run("apply", "-auto-approve"); err != nil {
 		return 0, 0, err
@@ -103,10 +100,7 @@ func (b *bench) compressed() error {
 	defer server.Close()
 
 	configuration := fmt.Sprintf(readBodyConfig, server.URL) + simulationConfig("", "arrivals = 60")
-	w, err := b.newWorkspace(configuration, b.serverCore, b.toolCore)
-	if err != nil {
-		return err
-	}
+	w := b.newWorkspace(configuration, b.serverCore, b.toolCore)
 	defer w.halt()
 	if _, err := w.run("apply", "-auto-approve"); err != nil {
 		return err

@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,17 +83,13 @@ func freeAddress() (string, error) {
 
 // served returns the number of requests that nginx has received from the tools.
 func (n *nginx) served() (int64, error) {
-	client := http.Client{Timeout: 5 * time.Second}
-	response, err := client.Get(n.url + "/status")
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	page, err := fetch(ctx, n.url+"/status")
 	if err != nil {
 		return 0, err
 	}
-	defer response.Body.Close()
 	n.statusRequests++
-	page, err := io.ReadAll(response.Body)
-	if err != nil {
-		return 0, err
-	}
 	var active, accepted, handled, requests int64
 	const format = "Active connections: %d\nserver accepts handled requests\n %d %d %d"
 	if _, err := fmt.Sscanf(string(page), format, &active, &accepted, &handled, &requests); err != nil {

@@ -73,10 +73,7 @@ func (c *timingServer) stop() (times map[int]time.Time, last time.Time) {
 func (b *bench) arrivals() error {
 	const high, low = 20_000, 1000
 	duration := durationArg(b.seconds)
-	w, err := b.newWorkspace(getConfig(b.nginx.url, "/", duration, fmt.Sprint("arrivals = ", high)), b.toolCore)
-	if err != nil {
-		return err
-	}
+	w := b.newWorkspace(getConfig(b.nginx.url, "/", duration, fmt.Sprint("arrivals = ", high)), b.toolCore)
 	var r report.Report
 	var cpu time.Duration
 	served, err := b.nginx.servedDuring(func() (err error) {
@@ -109,10 +106,7 @@ func (b *bench) recordArrivals(configuration string) (times map[int]time.Time, r
 	if err != nil {
 		return nil, r, err
 	}
-	w, err := b.newWorkspace(fmt.Sprintf(configuration, server.url()), b.toolCore)
-	if err == nil {
-		r, _, err = w.apply()
-	}
+	r, _, err = b.newWorkspace(fmt.Sprintf(configuration, server.url()), b.toolCore).apply()
 	times, _ = server.stop()
 	return times, r, err
 }
@@ -124,10 +118,7 @@ func (b *bench) overload() error {
 		return err
 	}
 	defer server.stop()
-	w, err := b.newWorkspace(getConfig(server.url(), "/", "", "arrivals = 1000000"), b.toolCore)
-	if err != nil {
-		return err
-	}
+	w := b.newWorkspace(getConfig(server.url(), "/", "", "arrivals = 1000000"), b.toolCore)
 	defer w.halt()
 	if _, err := w.run("apply", "-auto-approve", "-detach"); err != nil {
 		return err
@@ -153,10 +144,7 @@ func (b *bench) overload() error {
 
 // start measures how long a plan takes, and how long apply takes to send its first request.
 func (b *bench) start() error {
-	w, err := b.rideshareWorkspace()
-	if err != nil {
-		return err
-	}
+	w := b.rideshareWorkspace()
 	var plans, firsts []float64
 	for range 5 {
 		began := time.Now()
@@ -177,18 +165,16 @@ func (b *bench) start() error {
 }
 
 // rideshareWorkspace installs a copy of the example, with its provider.
-func (b *bench) rideshareWorkspace() (*workspace, error) {
-	w, err := b.newWorkspace("", b.serverCore, b.toolCore)
-	if err != nil {
-		return nil, err
+func (b *bench) rideshareWorkspace() *workspace {
+	w := b.newWorkspace("", b.serverCore, b.toolCore)
+	if w.err != nil {
+		return w
 	}
 	provider := filepath.Join(w.folder, "bin", "simload-provider-rideshare")
-	err = errors.Join(os.CopyFS(w.folder, os.DirFS("examples/rideshare")), os.MkdirAll(filepath.Dir(provider), 0o700),
+	w.err = errors.Join(os.CopyFS(w.folder, os.DirFS("examples/rideshare")), os.MkdirAll(filepath.Dir(provider), 0o700),
 		os.Symlink(filepath.Join(b.bin, filepath.Base(provider)), provider))
-	if err == nil {
-		_, err = w.run("init")
-	}
-	return w, err
+	_, w.err = w.run("init")
+	return w
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -24,14 +24,16 @@ type workspace struct {
 	*bench
 	folder string
 	cores  []int
+	// err is set if the workspace could not be prepared. run and apply then return it.
+	err error
 }
 
-func (b *bench) newWorkspace(configuration string, cores ...int) (*workspace, error) {
+func (b *bench) newWorkspace(configuration string, cores ...int) *workspace {
 	folder, err := os.MkdirTemp(b.dir, "")
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = os.WriteFile(filepath.Join(folder, "bench.sim.hcl"), []byte(configuration), 0o600)
 	}
-	return &workspace{b, folder, cores}, os.WriteFile(filepath.Join(folder, "bench.sim.hcl"), []byte(configuration), 0o600)
+	return &workspace{b, folder, cores, err}
 }
 
 func (w *workspace) command(args ...string) []string {
@@ -41,6 +43,9 @@ func (w *workspace) command(args ...string) []string {
 }
 
 func (w *workspace) run(args ...string) ([]byte, error) {
+	if w.err != nil {
+		return nil, w.err
+	}
 	command := w.command(args...)
 	output, err := exec.CommandContext(w.ctx, command[0], command[1:]...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
@@ -53,6 +58,9 @@ func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // apply runs a simulation to its end, and returns its report and the CPU time of all its processes.
 func (w *workspace) apply() (report.Report, time.Duration, error) {
+	if w.err != nil {
+		return report.Report{}, 0, w.err
+	}
 	cpu, err := treeCPU(w.ctx, w.command("apply", "-auto-approve"))
 	if err != nil {
 		return report.Report{}, 0, err

@@ -253,8 +253,8 @@ func isExactNumber(digits string) bool {
 }
 
 // IndexFold returns the index of the first field with this name, ignoring case, or -1.
-func (o Object) IndexFold(header string) int {
-	return slices.IndexFunc(o, func(f Field) bool { return strings.EqualFold(f.Name, header) })
+func (o Object) IndexFold(name string) int {
+	return slices.IndexFunc(o, func(f Field) bool { return strings.EqualFold(f.Name, name) })
 }
 
 // MapParts applies onText to the texts in a scalar and onExpr to its expressions. Either may be nil.

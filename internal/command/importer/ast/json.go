@@ -63,17 +63,7 @@ func fromGJSON(r gjson.Result, depth int) Value {
 }
 
 // EncodeJSON returns a template that evaluates to v as JSON text.
-func EncodeJSON(v Value) (t Template) {
-	join := func(open, end Text, n int, item func(int) Value) Template {
-		t = append(t, open)
-		for i := range n {
-			if i > 0 {
-				t = append(t, Text(","))
-			}
-			t = append(t, item(i))
-		}
-		return append(t, end)
-	}
+func EncodeJSON(v Value) Template {
 	switch v := v.(type) {
 	case Text:
 		return Template{Text(escapeUnnormalized(string(jsonvalue.AppendString(nil, string(v)))))}
@@ -82,11 +72,14 @@ func EncodeJSON(v Value) (t Template) {
 	case Literal:
 		return Template{v}
 	case List:
-		return join("[", "]", len(v), func(i int) Value { return EncodeJSON(v[i]) })
+		items := Delimited{v, ","}.Map(func(item Value) Value { return EncodeJSON(item) })
+		return Template{Text("["), items.Join(), Text("]")}
 	case Object:
-		return join("{", "}", len(v), func(i int) Value {
-			return Template{EncodeJSON(Text(v[i].Name)), Text(":"), EncodeJSON(v[i].Value)}
-		})
+		members := make(List, len(v))
+		for i, f := range v {
+			members[i] = Template{EncodeJSON(Text(f.Name)), Text(":"), EncodeJSON(f.Value)}
+		}
+		return Template{Text("{"), Delimited{members, ","}.Join(), Text("}")}
 	}
 	return Template{Expr("jsonencode(" + v.HCL() + ")")}
 }

@@ -223,11 +223,8 @@ func (c *Converter) convertPart(p RecordedPart, suspicion secrets.Suspicion) imp
 	switch {
 	case p.File != nil:
 		to.Content, to.IsBase64 = fileBase64(c.fileName(*p.File)), true
-	case len(p.Content) > MaxInlineBody:
-		to.Content, to.IsBase64 = fileBase64(c.partAsFile(p)), true
-	case isBytes && c.holdsSecret(p.Content):
-		p.MarkMissing(mayHoldSecret)
-		to.Content, to.IsBase64 = fileBase64(c.fileName(*p.File)), true
+	case len(p.Content) > MaxInlineBody, isBytes && c.holdsSecret(p.Content):
+		to.Content, to.IsBase64 = fileBase64(c.saveAsFile(cmp.Or(p.Filename, p.Name), p.Content)), true
 	case isBytes:
 		to.Content, to.IsBytes = ast.Text(p.Content), true
 	default:
@@ -251,22 +248,21 @@ const mayHoldSecret = "may hold a secret and cannot take a variable"
 // maxLoginBytes is the size above which a body counts as an upload, even if its response has a token.
 const maxLoginBytes = 16 << 10
 
-// bodyAsFile saves a binary or large body to a file, unless it may contain a secret.
+// bodyAsFile is saveAsFile for a binary or large body. That of a login is never saved.
 func (c *Converter) bodyAsFile(body, contentType string, suspicion secrets.Suspicion) ast.Value {
 	isUpload := len(body) > maxLoginBytes || httpmsg.StaticType.MatchString(httpmsg.MediaType(contentType))
-	isLogin := suspicion == secrets.InLogin && !isUpload
-	if isLogin || c.holdsSecret(body) {
+	if suspicion == secrets.InLogin && !isUpload {
 		return c.fileName(importer.Attachment{Name: "its body", Reason: mayHoldSecret})
 	}
-	return c.AddFile(c.current, body)
+	return c.saveAsFile("its body", body)
 }
 
-// partAsFile is bodyAsFile for a large part of a multipart form.
-func (c *Converter) partAsFile(p RecordedPart) ast.Value {
-	if c.holdsSecret(p.Content) {
-		return c.fileName(importer.Attachment{Name: cmp.Or(p.Filename, p.Name), Reason: mayHoldSecret})
+// saveAsFile returns the name of a file with this content. If that may hold a secret, the user must supply the file.
+func (c *Converter) saveAsFile(what, content string) ast.Value {
+	if c.holdsSecret(content) {
+		return c.fileName(importer.Attachment{Name: what, Reason: mayHoldSecret})
 	}
-	return c.AddFile(c.current, p.Content)
+	return c.AddFile(c.current, content)
 }
 
 // holdsSecret searches content that is kept as bytes, where no variable could replace a secret.

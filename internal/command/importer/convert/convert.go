@@ -40,7 +40,7 @@ type Converter struct {
 }
 
 // newConverter first calls scan to convert all requests into a throwaway draft. That finds every credential, even one
-// that is sent under a harmless name before it is sent under a telling one.
+// that is sent under a harmless name before it is sent under a credential's name.
 func newConverter(d *importer.Draft, baseHost string, examples Examples, scan func(first *Converter)) *Converter {
 	seen := &scanResult{words: map[string]bool{}, credentials: map[string]string{}}
 	start := func(d *importer.Draft) *Converter {
@@ -76,11 +76,11 @@ func (c *Converter) Convert(from Recorded) *importer.Request {
 		words = []string{operation}
 	}
 	r.Name = c.UniqueName("action", from.Method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
-	r.Path = c.convertPath(from.URL.Path)
 	if fields, ok := httpmsg.DecodeFields(from.URL.Query); ok && !namesHoldSecret(fields) {
+		r.Path = c.convertTarget(from.URL.Path, "")
 		r.Query = c.convertFields(fields, max(from.suspicion(), secrets.QuerySuspicion(from.URL.Path, fields)))
-	} else if from.URL.Query != "" {
-		r.Path = append(r.Path, ast.Text("?"), c.convertRawQuery(from.URL.Path, from.URL.Query))
+	} else {
+		r.Path = c.convertTarget(from.URL.Path, from.URL.Query)
 	}
 	if user := from.URL.User; user != nil {
 		password, _ := user.Password()
@@ -164,17 +164,21 @@ func (c *Converter) pathWords(path string) (words []string) {
 	return words
 }
 
-func (c *Converter) convertPath(escaped string) (path ast.Template) {
-	for _, s := range splitPath(escaped) {
+// convertTarget converts an escaped path, and a query that may be empty.
+func (c *Converter) convertTarget(path, query string) (t ast.Template) {
+	for _, s := range splitPath(path) {
 		v := c.substitute(s.at, s.plain)
-		if v == ast.Value(nil) {
+		if v == nil {
 			v = ast.Text(s.escaped)
-		} else if t, ok := v.(ast.Template); ok {
-			v = ast.MapParts(t, httpmsg.EscapeSegment, nil)
+		} else if parts, ok := v.(ast.Template); ok {
+			v = ast.MapParts(parts, httpmsg.EscapeSegment, nil)
 		}
-		path = append(path, ast.Text("/"), v, c.substituteInText(secrets.Position{}, s.parameters))
+		t = append(t, ast.Text("/"), v, c.substituteInText(secrets.Position{}, s.parameters))
 	}
-	return path
+	if query != "" {
+		t = append(t, ast.Text("?"), c.convertRawQuery(path, query))
+	}
+	return t
 }
 
 // convertRawQuery keeps a query's spelling, except for the values it replaces. Expressions are not escaped.
@@ -211,10 +215,7 @@ func (c *Converter) convertFields(pairs []httpmsg.Pair, suspicion secrets.Suspic
 
 // convertText returns the substitute for the value of a field or a header, or the value itself.
 func (c *Converter) convertText(at secrets.Position, s string) ast.Value {
-	if v := c.substitute(at, s); v != nil {
-		return v
-	}
-	return ast.Text(s)
+	return cmp.Or[ast.Value](c.substitute(at, s), ast.Text(s))
 }
 
 // namesHoldSecret reports whether a field's name is a secret, as when a bare base64 key ending in "=" parses as a
@@ -247,10 +248,7 @@ func (c *Converter) convertHeader(h httpmsg.Pair) {
 		v = unwrapSingle(c.replaceSpans(at, h.Value, spans))
 	case strings.HasSuffix(name, "idempotency-key"):
 		// Replaying the recorded key would make the target skip the work.
-		v = c.substitute(at, h.Value)
-		if v == nil {
-			v = ast.Expr("uuid()")
-		}
+		v = cmp.Or[ast.Value](c.substitute(at, h.Value), ast.Expr("uuid()"))
 	default:
 		v = c.convertText(at, h.Value)
 	}
@@ -335,9 +333,5 @@ func (c *Converter) convertLink(at secrets.Position, s string) ast.Value {
 	if l.Path == "/" && l.Query == "" && !strings.HasSuffix(s, "/") {
 		return origin
 	}
-	path := c.convertPath(l.Path)
-	if l.Query != "" {
-		path = append(path, ast.Text("?"), c.convertRawQuery(l.Path, l.Query))
-	}
-	return ast.Template{origin, ast.MapParts(path, httpmsg.EscapeTarget, ast.URLEncode)}
+	return ast.Template{origin, ast.MapParts(c.convertTarget(l.Path, l.Query), httpmsg.EscapeTarget, ast.URLEncode)}
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/PuerkitoBio/goquery"
 	"github.com/tidwall/gjson"
@@ -120,24 +121,20 @@ type candidate struct {
 // maxValueBytes limits the length of a response value. The view state of a form can be this long.
 const maxValueBytes = 1 << 20
 
-// addCandidate records a value from the response to a request, unless an earlier response had it.
-func (c *Converter) addCandidate(from *importer.Request, cand candidate) {
-	if cand.value == "" || len(cand.value) > maxValueBytes || !c.mayBeSent(cand.value) {
+// add records a value from the response, unless an earlier response had it.
+func (s responseScanner) add(cand candidate) {
+	if cand.value == "" || len(cand.value) > maxValueBytes || !s.mayBeSent(cand.value) {
 		return
 	}
-	known, name := &c.correlator, ident.Snake(cand.name)
+	known, name := &s.correlator, ident.Snake(cand.name)
 	noun, isID := ident.IDNoun(name)
 	if isID && noun == "" {
 		noun = ident.Singular(cand.owner)
 		name = strings.TrimPrefix(noun+"_"+name, "_")
 	}
-	var made *responseValue
-	create := func() *responseValue {
-		if made == nil {
-			made = &responseValue{from: from, name: name, noun: noun, kind: cand.kind, extract: cand.extract()}
-		}
-		return made
-	}
+	create := sync.OnceValue(func() *responseValue {
+		return &responseValue{from: s.from, name: name, noun: noun, kind: cand.kind, extract: cand.extract()}
+	})
 	isLongCredential := len(cand.value) >= secrets.MinTokenLength && secrets.IsCredentialName(cand.name)
 	if secrets.LooksLikeToken(cand.value) || isLongCredential {
 		if known.long[cand.value] == nil && !known.sent[roleValue{"", cand.value}] {
@@ -234,8 +231,6 @@ func (c *Converter) ScanResponses(r *importer.Request, chain []Recorded) {
 		}
 	}
 }
-
-func (s responseScanner) add(cand candidate) { s.addCandidate(s.from, cand) }
 
 func (s responseScanner) scanBody(r Response) {
 	switch body := strings.TrimPrefix(r.Body, "\uFEFF"); {

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -55,10 +56,7 @@ func (c *Converter) convertExamples(r *importer.Request) {
 	if secrets.IsLoginPath(path) || secrets.IsLoginName(r.Name) {
 		suspicion = secrets.InLogin
 	}
-	r.Path = c.convertPath(path)
-	if query != "" {
-		r.Path = append(r.Path, ast.Text("?"), c.convertRawQuery(path, query))
-	}
+	r.Path = c.convertTarget(path, query)
 	r.Query = c.convertExampleFields(r.Query, secrets.QuerySuspicion(path, scalarFields(r.Query)))
 	r.Form = c.convertExampleFields(r.Form, max(suspicion, secrets.FieldSuspicion(scalarFields(r.Form))))
 	r.Headers = c.convertExampleHeaders(r.Headers)
@@ -76,9 +74,7 @@ func (c *Converter) convertExample(at secrets.Position, v ast.Value) ast.Value {
 	case ast.Delimited:
 		return v.Map(func(item ast.Value) ast.Value { return c.convertExample(at, item) })
 	case ast.Text, ast.Literal:
-		if changed := c.substitute(at, ast.ToString(v)); changed != nil {
-			return changed
-		}
+		return cmp.Or(c.substitute(at, ast.ToString(v)), v)
 	}
 	return v
 }

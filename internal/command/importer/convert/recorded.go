@@ -100,7 +100,7 @@ func DecodeMultipart(contentType, body string) (parts []RecordedPart, complete b
 		content, err := io.ReadAll(p)
 		part := RecordedPart{PartHeader: httpmsg.ParsePartHeader(p), Content: string(content), Truncated: err != nil}
 		parts = append(parts, part)
-		if err != nil {
+		if part.Truncated {
 			return parts, false
 		}
 	}

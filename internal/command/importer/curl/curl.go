@@ -2,6 +2,7 @@
 package curl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -201,11 +202,10 @@ func (c *command) buildRequest(l httpmsg.URL) convert.Recorded {
 	case c.parts != nil:
 		r.Method = "POST"
 	}
-	if c.method != "" {
-		r.Method = c.method
-	} else if c.head {
+	if c.head {
 		r.Method = "HEAD"
 	}
+	r.Method = cmp.Or(c.method, r.Method)
 	r.URL.Query = strings.Trim(strings.Join(append([]string{l.Query}, query...), "&"), "&")
 	for _, h := range append(implied, httpmsg.Pair{Name: "Accept", Value: "*/*"}) {
 		if !r.Headers.Has(h.Name) && !slices.Contains(c.removed, strings.ToLower(h.Name)) {
@@ -228,13 +228,9 @@ type hostOptions struct {
 
 // resolveTransports keeps -k and -L for each command, except where all commands for a host must agree.
 func resolveTransports(d *importer.Draft, all []convert.Recorded) {
-	var hosts []string
 	options := map[string]hostOptions{}
 	for _, r := range all {
-		o, known := options[r.URL.Host]
-		if !known {
-			hosts = append(hosts, r.URL.Host)
-		}
+		o := options[r.URL.Host]
 		options[r.URL.Host] = hostOptions{
 			insecure:    o.insecure || r.Transport.Insecure,
 			verified:    o.verified || !r.Transport.Insecure,
@@ -249,9 +245,7 @@ func resolveTransports(d *importer.Draft, all []convert.Recorded) {
 		if o.cookieFile {
 			all[i].Transport.NoRedirects = !o.redirects
 		}
-	}
-	for _, host := range hosts {
-		noteTransport(d, host, options[host])
+		noteTransport(d, r.URL.Host, o)
 	}
 }
 

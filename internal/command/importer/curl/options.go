@@ -5,10 +5,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/base/suggest"
@@ -141,7 +139,7 @@ func suggestOption(option string) string {
 	if len(option) <= len("-x") || len(option) > 40 {
 		return ""
 	}
-	return suggest.Hint(option, slices.Sorted(maps.Keys(options)))
+	return suggest.HintFromKeys(option, options)
 }
 
 func (c *command) setImpliedHeader(name, value string) error {

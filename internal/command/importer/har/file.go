@@ -111,7 +111,7 @@ func (r *reader) readEntry(raw gjson.Result) (*entry, error) {
 	}
 	e.readCookies(request["cookies"])
 	r.readBody(e, request)
-	e.readResponse(response, r)
+	r.readResponse(e, response)
 	// A 304 shows that the server was asked, wherever the body came from. A request that a service worker made itself has
 	// its own entry.
 	e.cached = e.Response.Status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
@@ -157,28 +157,28 @@ func (e *entry) readCookies(cookies gjson.Result) {
 	}
 }
 
-func (e *entry) readResponse(response map[string]gjson.Result, reader *reader) {
+func (r *reader) readResponse(e *entry, response map[string]gjson.Result) {
 	body := response["content"].Map()
-	r := convert.Response{Status: int(response["status"].Int())}
-	r.Headers, r.Cookies = readPairs(response["headers"]), readPairs(response["cookies"])
-	r.ContentType = httpmsg.MediaType(cmp.Or(r.Headers.Get("Content-Type"), body["mimeType"].Str))
-	if !httpmsg.StaticType.MatchString(r.ContentType) {
-		r.Body = reader.readContent(body).text
-		e.responseBodyMissing = r.Body == "" && body["size"].Int() > 0
+	to := &e.Response
+	to.Status = int(response["status"].Int())
+	to.Headers, to.Cookies = readPairs(response["headers"]), readPairs(response["cookies"])
+	to.ContentType = httpmsg.MediaType(cmp.Or(to.Headers.Get("Content-Type"), body["mimeType"].Str))
+	if !httpmsg.StaticType.MatchString(to.ContentType) {
+		to.Body = r.readContent(body).text
+		e.responseBodyMissing = to.Body == "" && body["size"].Int() > 0
 	}
-	for _, h := range r.Headers {
+	for _, h := range to.Headers {
 		if strings.EqualFold(h.Name, "Set-Cookie") {
 			for line := range strings.Lines(h.Value) { // Firefox joins them with line breaks
 				cookie, _, _ := strings.Cut(line, ";")
 				name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
-				r.Cookies.Add(name, value)
+				to.Cookies.Add(name, value)
 			}
 		}
 	}
-	e.Response = r
-	e.failed = r.Status < 100 || r.Status > 599
-	if slices.Contains([]int{301, 302, 303, 307, 308}, r.Status) {
-		e.redirect = e.URL.Resolve(cmp.Or(r.Headers.Get("Location"), response["redirectURL"].Str))
+	e.failed = to.Status < 100 || to.Status > 599
+	if slices.Contains([]int{301, 302, 303, 307, 308}, to.Status) {
+		e.redirect = e.URL.Resolve(cmp.Or(to.Headers.Get("Location"), response["redirectURL"].Str))
 	}
 }
 
@@ -253,11 +253,7 @@ func (r *reader) readAttachment(name string) storedText {
 // storedString returns the content of a string, "" for null, and the JSON of anything else. mitmproxy stores each byte
 // that it cannot decode as a lone surrogate, from U+DC80 to U+DCFF.
 func storedString(v gjson.Result) string {
-	switch v.Type {
-	case gjson.Null:
-		return ""
-	case gjson.String:
-	default:
+	if v.Type != gjson.String && v.Type != gjson.Null {
 		return v.Raw
 	}
 	lone := ast.LoneSurrogates(v.Raw)

@@ -25,7 +25,12 @@ func (b *bodyDecoder) readFields(params []gjson.Result) {
 	var asStored, escaped []string
 	mayBeEscaped, longest := true, 0
 	charset := httpmsg.CharsetOf(b.contentType, "")
-	escape := func(s string) string { return url.QueryEscape(charset.EncodeOrKeep(s)) }
+	escape := func(s string) string {
+		if encoded, ok := charset.Encode(s); ok {
+			s = encoded
+		}
+		return url.QueryEscape(s)
+	}
 	for _, p := range params {
 		name, value := storedString(p.Get("name")), storedString(p.Get("value"))
 		if strings.Contains(name+value, "\uFFFD") {

@@ -59,12 +59,11 @@ func (t counts) ranked() []string {
 
 // mainSite returns the host with the most pages or, if there are no pages, with the most non-static requests.
 func mainSite(entries []*entry) httpmsg.URL {
-	pages, requests, all, urls := counts{}, counts{}, counts{}, map[string]httpmsg.URL{}
+	pages, requests, urls := counts{}, counts{}, map[string]httpmsg.URL{}
 	shown := map[string]bool{}
 	for i, e := range entries {
 		// Each hit scores len(entries), and starting at -i breaks ties in favour of the first host.
-		all[e.URL.Host]++
-		if all[e.URL.Host] == 1 {
+		if _, known := urls[e.URL.Host]; !known {
 			urls[e.URL.Host], pages[e.URL.Host], requests[e.URL.Host] = e.URL, -i, -i
 		}
 		if e.isStatic() {
@@ -114,10 +113,9 @@ func selectEntries(d *importer.Draft, entries []*entry, o Options) selection {
 		reasons[e.skipReason()]++
 		return e.skipReason() != ""
 	})
+	delete(reasons, "")
 	for _, reason := range reasons.ranked() {
-		if reason != "" {
-			d.Notef("Left out %s: %s.", countRequests(reasons[reason]), reason)
-		}
+		d.Notef("Left out %s: %s.", countRequests(reasons[reason]), reason)
 	}
 	if len(entries) == 0 {
 		return selection{}

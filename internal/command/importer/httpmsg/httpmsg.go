@@ -220,14 +220,6 @@ func (c Charset) Encode(text string) (string, bool) {
 	return bytes, err == nil
 }
 
-// EncodeOrKeep is Encode, but returns text unchanged where that fails.
-func (c Charset) EncodeOrKeep(text string) string {
-	if bytes, ok := c.Encode(text); ok {
-		return bytes
-	}
-	return text
-}
-
 // Decode returns the text that is sent as exactly these bytes, if there is one.
 func (c Charset) Decode(bytes string) (string, bool) {
 	if !c.NonUTF8 {

@@ -48,7 +48,7 @@ type fileValue struct {
 	value ast.Value
 }
 
-// load returns the document as Import 3.
+// load returns the document as OpenAPI 3.
 func load(d *importer.Draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, err error) {
 	b := bundler{draft: d, schemaIndexes: map[refTarget]int{}}
 	b.files = refResolver{read: read, roots: map[string]ast.Value{}, members: map[refTarget]map[string]ast.Value{}}

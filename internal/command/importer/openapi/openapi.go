@@ -29,8 +29,6 @@ type builder struct {
 	*importer.Draft
 	sampler
 	doc *openapi3.T
-	// swagger means that the document was converted from version 2.0.
-	swagger bool
 	// servers and secretVariables hold the variables declared so far.
 	servers         map[serverURL]ast.Expr
 	secretVariables map[string]ast.Expr
@@ -44,7 +42,6 @@ func Import(name string, data []byte, read func(name string) ([]byte, error)) (_
 	if s.doc, err = load(s.Draft, name, data, read); err != nil {
 		return importer.Result{}, err
 	}
-	s.swagger = s.doc.Extensions[fromSwagger] != nil
 	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}}
 	s.examples = convert.NewExamples()
 	defaultServer := firstServer(s.doc.Servers)
@@ -191,13 +188,11 @@ func (s *builder) supportedScheme(name string) *openapi3.SecurityScheme {
 	if ref == nil {
 		return nil
 	}
-	switch scheme := ref.Value; strings.ToLower(scheme.Type + " " + scheme.Scheme) {
-	case "http bearer", "http basic", "oauth2 ", "openidconnect ":
+	scheme := ref.Value
+	kind := strings.ToLower(scheme.Type + " " + scheme.Scheme)
+	isKey := strings.EqualFold(scheme.Type, "apiKey") && scheme.Name != ""
+	if isKey || slices.Contains([]string{"http bearer", "http basic", "oauth2 ", "openidconnect "}, kind) {
 		return scheme
-	default:
-		if strings.EqualFold(scheme.Type, "apiKey") && scheme.Name != "" {
-			return scheme
-		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package openapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -184,10 +185,7 @@ func toJSONNumber(yamlNumber string) (_ ast.Literal, isNumber bool) {
 	if parts == nil || !strings.ContainsAny(strings.TrimSuffix(s, parts[4]), "0123456789") {
 		return "", false
 	}
-	sign, whole, fraction, exponent := parts[1], parts[2], parts[3], parts[4]
-	if whole == "" {
-		whole = "0"
-	}
+	sign, whole, fraction, exponent := parts[1], cmp.Or(parts[2], "0"), parts[3], parts[4]
 	if fraction == "." {
 		fraction = ".0"
 	}

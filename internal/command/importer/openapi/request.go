@@ -51,7 +51,9 @@ func (s *builder) addParameters(r *importer.Request, path string, declared opena
 			omitted = append(omitted, firstLine(p.Name))
 		case p.In == "path":
 			inPath[p.Name] = s.pathSegment(p, v)
-			s.markPathSecret(p, inPath[p.Name])
+			if secrets.IsCredentialName(p.Name) || s.merge(p.Schema).isSecret() {
+				s.examples.MarkSecret("", httpmsg.PercentDecode(inPath[p.Name]))
+			}
 		default:
 			for _, f := range s.serialize(p, v) {
 				addParameter(r, p.In, f.Name, f.Value)
@@ -162,13 +164,6 @@ func (s *builder) valueFor(r *importer.Request, schema *openapi3.SchemaRef, exam
 	return v
 }
 
-// markPathSecret marks the example of a path parameter as secret, if the parameter's name or schema says so.
-func (s *builder) markPathSecret(p *openapi3.Parameter, segment string) {
-	if secrets.IsCredentialName(p.Name) || s.merge(p.Schema).isSecret() {
-		s.examples.MarkSecret("", httpmsg.PercentDecode(segment))
-	}
-}
-
 // separators holds the separator for each OpenAPI 3 style and 2.0 collectionFormat that does not use a comma.
 var separators = map[string]string{"spaceDelimited": " ", "ssv": " ", "pipeDelimited": "|", "pipes": "|", "tsv": "\t"}
 
@@ -242,7 +237,7 @@ func (s *builder) deepFields(name, property string, v ast.Value) (fields ast.Obj
 // joinInnerArrays joins the arrays nested in an array according to their 2.0 collectionFormat.
 func (s *builder) joinInnerArrays(v ast.Value, schema mergedSchema) ast.Value {
 	items, isList := v.(ast.List)
-	if !isList || !s.swagger {
+	if !isList || s.doc.Extensions[fromSwagger] == nil {
 		return v
 	}
 	inner := s.merge(schema.items())

@@ -172,7 +172,7 @@ func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
 			return s.conform(ast.ParseJSON(string(v)), m)
 		}
-		if flag, ok := parseBool(string(v)); ok && m.allows("boolean") && !m.allows("string") {
+		if flag, ok := yamlBools[strings.ToLower(string(v))]; ok && m.allows("boolean") && !m.allows("string") {
 			return flag
 		}
 		if m.allows("integer", "number") && !m.allows("string") {

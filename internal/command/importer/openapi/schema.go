@@ -198,7 +198,7 @@ func (b bound) tighter(other bound, direction int) bound {
 	if b.value == nil {
 		return other
 	}
-	if order := other.value.Cmp(b.value); order == direction || order == 0 && other.exclusive {
+	if sign := other.value.Cmp(b.value); sign == direction || sign == 0 && other.exclusive {
 		return other
 	}
 	return b

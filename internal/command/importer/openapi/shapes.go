@@ -51,11 +51,6 @@ var yamlBools = map[string]ast.Literal{
 	"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false",
 }
 
-func parseBool(raw string) (ast.Literal, bool) {
-	flag, ok := yamlBools[strings.ToLower(raw)]
-	return flag, ok
-}
-
 // objectShapes lists the fields that describe requests, for each kind of object in OpenAPI 3 or 2.0.
 func objectShapes(swagger bool) map[shape]map[string]shape {
 	limits := map[string]shape{
@@ -158,7 +153,7 @@ func (s shape) parse(raw string) ast.Value {
 	_, notNumber := strconv.ParseFloat(raw, 64)
 	_, notCount := strconv.ParseUint(raw, 10, 63)
 	number := notNumber == nil && ast.IsJSONNumber(raw)
-	flag, isFlag := parseBool(raw)
+	flag, isFlag := yamlBools[strings.ToLower(raw)]
 	switch {
 	case s == textShape:
 		return ast.Text(raw)

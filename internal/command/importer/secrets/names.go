@@ -76,10 +76,6 @@ func IsCredentialName(name string) bool {
 // HasPasswordTerm reports whether name contains a word for a password, in any known language.
 func HasPasswordTerm(name string) bool { return passwordTerms().foundIn(name) }
 
-func isKeyName(name string) bool {
-	return keyName().MatchString(name) && !harmlessKeyName().MatchString(name)
-}
-
 // IsOpaqueName reports whether a snake_case name is that of a random but harmless value, such as an id or a hash.
 func IsOpaqueName(name string) bool {
 	return opaqueName().MatchString(name) || harmlessKeyName().MatchString(name) || pagingName().MatchString(name)

@@ -117,7 +117,7 @@ func (at Position) IsSecretByName(s string) bool {
 		return s != "true" && s != "false"
 	}
 	looksLikeKey := len(s) >= 16 && LooksLikeToken(s) || strings.HasSuffix(at.Name, "key") && LooksLikePassword(s)
-	return looksLikeKey && isKeyName(at.Name)
+	return looksLikeKey && keyName().MatchString(at.Name) && !harmlessKeyName().MatchString(at.Name)
 }
 
 // IsSecretByContext reports whether the level of suspicion makes all of s a secret. It is false for links and JSON,
@@ -193,7 +193,7 @@ func LooksLikePassword(s string) bool {
 	return kinds >= 3 || kinds == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
 }
 
-// maxLoginFields is the most unknown fields that a login has. More suggest a record that merely includes a user.
+// maxLoginFields limits the unknown fields of a login. More suggest a record that merely includes a user.
 const maxLoginFields = 3
 
 var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|command|do)$`)
