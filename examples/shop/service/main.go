@@ -3,10 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"html/template"
 	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -136,4 +139,212 @@ func (s *tokenStore[T]) revoke(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.entries, key)
+}
+
+const (
+	cookieName = "visit"
+	password   = "demo-password"
+)
+
+// visit is the server-side session that a cookie identifies. User is empty until someone logs in.
+type visit struct {
+	User, CSRF string
+
+	mu   sync.Mutex
+	cart map[int]int // product id to quantity
+}
+
+type visitHandler func(http.ResponseWriter, *http.Request, *visit)
+
+var pages = template.Must(template.New("").Parse(`
+{{define "csrf"}}<input type="hidden" name="csrf" value="{{.CSRF}}">{{end}}
+
+{{define "login"}}<!doctype html><title>Log in</title>
+<form method="post" action="/login">{{template "csrf" .}}
+<input name="user"><input name="password" type="password"><button>Log in</button></form>{{end}}
+
+{{define "account"}}<!doctype html><title>Account</title><h1>{{.User}}</h1>
+<form method="post" action="/logout">{{template "csrf" .}}<button>Log out</button></form>{{end}}
+
+{{define "checkout"}}<!doctype html><title>Checkout</title>
+<form method="post" action="/checkout">{{template "csrf" .}}<button>Buy</button></form>{{end}}`))
+
+func writePage(w http.ResponseWriter, name string, v *visit) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = pages.ExecuteTemplate(w, name, v) // it fails only when the client has gone
+}
+
+// beginVisit starts a visit, replacing the request's current one. If the store is full, it sends 503 and returns nil.
+func (s *shop) beginVisit(w http.ResponseWriter, r *http.Request, user string) *visit {
+	s.visits.revoke(visitKey(r))
+	v := &visit{User: user, CSRF: rand.Text(), cart: map[int]int{}}
+	key, ok := s.visits.issue(v)
+	if !ok {
+		http.Error(w, "too many visitors", http.StatusServiceUnavailable)
+		return nil
+	}
+	http.SetCookie(w, &http.Cookie{Name: cookieName, Value: key, Path: "/", HttpOnly: true})
+	return v
+}
+
+func visitKey(r *http.Request) string {
+	cookie, err := r.Cookie(cookieName)
+	if err != nil {
+		return ""
+	}
+	return cookie.Value
+}
+
+func (s *shop) loginPage(w http.ResponseWriter, r *http.Request) {
+	v := s.beginVisit(w, r, "")
+	if v != nil {
+		writePage(w, "login", v)
+	}
+}
+
+func (s *shop) logIn(w http.ResponseWriter, r *http.Request, _ *visit) {
+	user := r.PostFormValue("user")
+	if user == "" || r.PostFormValue("password") != password {
+		http.Error(w, "wrong user or password", http.StatusUnauthorized)
+		return
+	}
+	v := s.beginVisit(w, r, user)
+	if v != nil {
+		http.Redirect(w, r, "/account", http.StatusSeeOther)
+	}
+}
+
+func accountPage(w http.ResponseWriter, _ *http.Request, v *visit) { writePage(w, "account", v) }
+
+func (s *shop) logOut(w http.ResponseWriter, r *http.Request, _ *visit) {
+	s.visits.revoke(visitKey(r))
+	http.SetCookie(w, &http.Cookie{Name: cookieName, Path: "/", MaxAge: -1})
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func (s *shop) asVisitor(next visitHandler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v, ok := s.visits.find(visitKey(r))
+		if !ok {
+			http.Error(w, "no visit; open /login", http.StatusUnauthorized)
+			return
+		}
+		next(w, r, v)
+	}
+}
+
+func (s *shop) asCustomer(next visitHandler) http.HandlerFunc {
+	return s.asVisitor(func(w http.ResponseWriter, r *http.Request, v *visit) {
+		if v.User == "" {
+			http.Error(w, "log in first", http.StatusUnauthorized)
+			return
+		}
+		next(w, r, v)
+	})
+}
+
+func withCSRF(next visitHandler) visitHandler {
+	return func(w http.ResponseWriter, r *http.Request, v *visit) {
+		if r.PostFormValue("csrf") != v.CSRF {
+			http.Error(w, "wrong CSRF token", http.StatusForbidden)
+			return
+		}
+		next(w, r, v)
+	}
+}
+
+const pageSize = 3
+
+type product struct {
+	ID    int    `json:"id"`
+	Name  string `json:"name"`
+	Cents int    `json:"cents"`
+}
+
+// catalog holds the products, indexed by ID.
+var catalog = func() (all []product) {
+	for _, material := range []string{"oak", "steel", "glass", "bamboo", "copper", "stone", "cork"} {
+		for _, thing := range []string{"lamp", "table", "bowl", "shelf", "clock", "stool", "café tray"} {
+			all = append(all, product{len(all), material + " " + thing, 900 + 250*len(all)})
+		}
+	}
+	return all
+}()
+
+// results is one page of a search. NextPage is null on the last.
+type results struct {
+	Products []product `json:"products"`
+	NextPage *int      `json:"next_page"`
+}
+
+func searchProducts(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	page, err := strconv.Atoi(cmp.Or(query.Get("page"), "1"))
+	if err != nil || page < 1 || page > len(catalog) {
+		http.Error(w, "no such page", http.StatusBadRequest)
+		return
+	}
+	matches := []product{}
+	for _, p := range catalog {
+		if strings.Contains(p.Name, strings.ToLower(query.Get("q"))) {
+			matches = append(matches, p)
+		}
+	}
+	found := results{Products: matches[min((page-1)*pageSize, len(matches)):min(page*pageSize, len(matches))]}
+	if page*pageSize < len(matches) {
+		found.NextPage = new(page + 1)
+	}
+	writeJSON(w, http.StatusOK, found)
+}
+
+func showProduct(w http.ResponseWriter, r *http.Request) {
+	id, err := strconv.Atoi(r.PathValue("id"))
+	if err != nil || !inCatalog(id) {
+		http.Error(w, "no such product", http.StatusNotFound)
+		return
+	}
+	writeJSON(w, http.StatusOK, catalog[id])
+}
+
+func inCatalog(id int) bool { return id >= 0 && id < len(catalog) }
+
+type order struct {
+	ID    int64 `json:"id"`
+	Items int   `json:"items"`
+	Cents int   `json:"cents"`
+}
+
+func addToCart(w http.ResponseWriter, r *http.Request, v *visit) {
+	var in struct{ Product *int }
+	if err := json.NewDecoder(r.Body).Decode(&in); err != nil || in.Product == nil || !inCatalog(*in.Product) {
+		http.Error(w, "product must be the id of a product", http.StatusBadRequest)
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.cart[*in.Product]++
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func checkoutPage(w http.ResponseWriter, _ *http.Request, v *visit) { writePage(w, "checkout", v) }
+
+func (s *shop) placeOrder(w http.ResponseWriter, _ *http.Request, v *visit) {
+	o := v.emptyCart()
+	if o.Items == 0 {
+		http.Error(w, "the cart is empty", http.StatusConflict)
+		return
+	}
+	o.ID = s.lastOrder.Add(1)
+	writeJSON(w, http.StatusCreated, o)
+}
+
+func (v *visit) emptyCart() (o order) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for id, quantity := range v.cart {
+		o.Items += quantity
+		o.Cents += quantity * catalog[id].Cents
+	}
+	clear(v.cart)
+	return o
 }

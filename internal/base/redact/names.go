@@ -1,4 +1,3 @@
-// Package redact masks secrets in text. It finds them by their known values, and by the names of their fields.
 package redact
 
 import (

@@ -114,9 +114,9 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 		t.Errorf("a write gave %v", err)
 	}
 	mended := time.Now()
-	relay.Mend()
+	relay.Restore()
 	await(t, stored, updates, func(u state.Update) bool {
-		// A poll that starts just before Mend may be sent just after it.
+		// A poll that starts just before Restore may be sent just after it.
 		if u.Current.After(cut) && u.Current.Before(mended.Add(-sharedPollInterval)) {
 			t.Errorf("it was current %v into the cut", u.Current.Sub(cut))
 		}

@@ -198,7 +198,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 	go func() {
 		_, err := cut.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			if w.Serial == 0 {
-				relay.Deafen()
+				relay.DropReplies()
 			}
 			return incrementSerial(w)
 		})
@@ -212,7 +212,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 	if cut.PutSample(brief, "1", sample("r", 1, 5)) == nil {
 		t.Error("a sample was acknowledged through a deaf relay")
 	}
-	relay.Mend()
+	relay.Restore()
 	must(t, errors.Join(<-changed, cut.PutSample(ctx, "1", sample("r", 1, 5))))
 	wantTotals(t, direct, "r", 1, 5)
 	await(t, cutState, cutUpdates, currentFromNow())

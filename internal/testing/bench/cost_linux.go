@@ -4,15 +4,22 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/simload/simload/internal/server/view"
 )
 
 var (
@@ -182,4 +189,101 @@ func (b *bench) flatMemory() error {
 	late, failure := w.peakKiB()
 	b.atMost("peak memory after 30 s at full speed, over that after 3 s", "%.2f ×", late/early, 1.2)
 	return cmp.Or(err, failure)
+}
+
+const (
+	// dashboardPairs is odd, so that one pair is the median.
+	dashboardPairs = 7
+	dashboardPolls = 3
+	benchToken     = "bench"
+)
+
+// dashboard measures the share of a core that an open dashboard uses, which a saturated run would lose. The load is
+// light, since the CPU time of a saturated run varies by far more than that share.
+func (b *bench) dashboard() error {
+	duration := durationArg(2*dashboardPairs*dashboardPolls + 10)
+	w := b.newWorkspace(getConfig(b.nginx.url, "/", duration, "arrivals = 20"), b.toolCore)
+	address, err := freeAddress()
+	if err := errors.Join(w.err, err); err != nil {
+		return err
+	}
+	defer w.halt()
+	apply := append([]string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken},
+		w.command("apply", "-auto-approve", "-detach")...)
+	if out, err := exec.CommandContext(b.ctx, "env", apply...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	pids, err := w.pids()
+	if err != nil {
+		return err
+	}
+	var percents []float64
+	for range dashboardPairs {
+		alone, err1 := b.percentOfACore(pids[0], func() error { return nil })
+		watched, err2 := b.percentOfACore(pids[0], func() error { return poll(b.ctx, "http://"+address) })
+		if err := errors.Join(err1, err2); err != nil {
+			return err
+		}
+		percents = append(percents, watched-alone)
+	}
+	slices.Sort(percents)
+	what := fmt.Sprintf("An open dashboard (pairs from %.2f to %.2f)", percents[0], percents[dashboardPairs-1])
+	b.atMost(what, "%.2f%% of a core", percents[dashboardPairs/2], 2)
+	return nil
+}
+
+// percentOfACore returns the CPU use of a process while do is called once a second.
+func (b *bench) percentOfACore(pid string, do func() error) (float64, error) {
+	before, err := cpuTime(pid)
+	for range dashboardPolls {
+		err = errors.Join(err, do())
+		b.sleep(time.Second)
+	}
+	after, readErr := cpuTime(pid)
+	return 100 * (after - before).Seconds() / dashboardPolls, errors.Join(err, readErr)
+}
+
+// cpuTime sums the scheduler's times for each thread, which are more precise than the process's total.
+func cpuTime(pid string) (sum time.Duration, _ error) {
+	threads, _ := filepath.Glob("/proc/" + pid + "/task/*/schedstat")
+	for _, thread := range threads {
+		var d time.Duration
+		text, _ := os.ReadFile(thread) // a thread may have ended
+		if _, err := fmt.Sscan(string(text), &d); err == nil {
+			sum += d
+		}
+	}
+	if sum == 0 {
+		return 0, fmt.Errorf("process %s has no CPU time", pid)
+	}
+	return sum, nil
+}
+
+// poll makes the requests that the dashboard page makes on each refresh.
+func poll(ctx context.Context, url string) error {
+	var status view.Workspace
+	data, err := fetch(ctx, url+"/v1/status")
+	err = errors.Join(err, json.Unmarshal(data, &status))
+	if err != nil || len(status.Runs) == 0 {
+		return errors.Join(err, errors.New("the dashboard shows no run"))
+	}
+	_, err = fetch(ctx, url+"/v1/runs/"+status.Runs[0].Run)
+	return err
+}
+
+func fetch(ctx context.Context, url string) ([]byte, error) {
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	r.Header.Set("Authorization", "Bearer "+benchToken)
+	reply, err := http.DefaultClient.Do(r)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return nil, errors.New(reply.Status)
+	}
+	return io.ReadAll(reply.Body)
 }

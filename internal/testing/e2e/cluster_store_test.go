@@ -61,7 +61,7 @@ func agentThatIsCutOffStops(t *testing.T, servers *natstest.Servers) {
 	sent := f.sentBy(victim)
 	f.wantAtMost(heartbeatTimeout+transitTime, "until its last request", sent[len(sent)-1].at.Sub(cut))
 
-	relay.Mend()
+	relay.Restore()
 	await(t, "the agent to send again", func() bool { return len(f.sentBy(victim)) > len(sent)+20 })
 	f.wantGapAndNothingStale(cut)
 }

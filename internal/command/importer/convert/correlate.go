@@ -121,36 +121,6 @@ type candidate struct {
 // maxValueBytes limits the length of a response value. The view state of a form can be this long.
 const maxValueBytes = 1 << 20
 
-// add records a value from the response, unless an earlier response had it.
-func (s responseScanner) add(cand candidate) {
-	if cand.value == "" || len(cand.value) > maxValueBytes || !s.mayBeSent(cand.value) {
-		return
-	}
-	known, name := &s.correlator, ident.Snake(cand.name)
-	noun, isID := ident.IDNoun(name)
-	if isID && noun == "" {
-		noun = ident.Singular(cand.owner)
-		name = strings.TrimPrefix(noun+"_"+name, "_")
-	}
-	create := sync.OnceValue(func() *responseValue {
-		return &responseValue{from: s.from, name: name, noun: noun, kind: cand.kind, extract: cand.extract()}
-	})
-	isLongCredential := len(cand.value) >= secrets.MinTokenLength && secrets.IsCredentialName(cand.name)
-	if secrets.LooksLikeToken(cand.value) || isLongCredential {
-		if known.long[cand.value] == nil && !known.sent[roleValue{"", cand.value}] {
-			known.long[cand.value] = create()
-			known.finder.Add(cand.value, cand.value)
-			known.finder.Add(url.QueryEscape(cand.value), cand.value)
-		}
-		return
-	}
-	for _, role := range cand.roles(name, noun, isID) {
-		if key := (roleValue{role, cand.value}); known.short[key] == nil && !known.sent[key] {
-			known.short[key] = create()
-		}
-	}
-}
-
 func (cand candidate) roles(name, noun string, isID bool) (roles []string) {
 	if isID && noun != "" {
 		roles = append(roles, "of "+noun)
@@ -228,6 +198,36 @@ func (c *Converter) ScanResponses(r *importer.Request, chain []Recorded) {
 			c.cookieSetters[cookie.Name] = r
 			extract := func() ast.Expr { return ast.Attribute("result.cookies", cookie.Name) }
 			scanner.addEscaped(candidate{name: cookie.Name, value: cookie.Value, extract: extract})
+		}
+	}
+}
+
+// add records a value from the response, unless an earlier response had it.
+func (s responseScanner) add(cand candidate) {
+	if cand.value == "" || len(cand.value) > maxValueBytes || !s.mayBeSent(cand.value) {
+		return
+	}
+	known, name := &s.correlator, ident.Snake(cand.name)
+	noun, isID := ident.IDNoun(name)
+	if isID && noun == "" {
+		noun = ident.Singular(cand.owner)
+		name = strings.TrimPrefix(noun+"_"+name, "_")
+	}
+	create := sync.OnceValue(func() *responseValue {
+		return &responseValue{from: s.from, name: name, noun: noun, kind: cand.kind, extract: cand.extract()}
+	})
+	isLongCredential := len(cand.value) >= secrets.MinTokenLength && secrets.IsCredentialName(cand.name)
+	if secrets.LooksLikeToken(cand.value) || isLongCredential {
+		if known.long[cand.value] == nil && !known.sent[roleValue{"", cand.value}] {
+			known.long[cand.value] = create()
+			known.finder.Add(cand.value, cand.value)
+			known.finder.Add(url.QueryEscape(cand.value), cand.value)
+		}
+		return
+	}
+	for _, role := range cand.roles(name, noun, isID) {
+		if key := (roleValue{role, cand.value}); known.short[key] == nil && !known.sent[key] {
+			known.short[key] = create()
 		}
 	}
 }
