@@ -230,6 +230,8 @@ func (r *run) removeAgent(id string) {
 // removeLostAgent removes an agent that has died. Its shards become unassigned, and its silence a gap.
 func (r *run) removeLostAgent(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
+	// An agent that signs off expires at once. If its clock was ahead, it has sent arrivals that are not due here yet.
+	clock = max(clock, p.Elapsed+1)
 	ids := unusedIDs(a, p)
 	for name := range r.Declared.Actions {
 		ids[name] += lostIDMargin

@@ -168,7 +168,7 @@ func (t *target) observeDeadline(until time.Duration) {
 //
 // A run that the contents lack must stop, and so must one that had started in a backup which is older than the
 // heartbeat. For a younger backup, only an agent that was there can tell that anything is lost. So every run must stop
-// if one such agent stays healthy.
+// if one such agent stays healthy. That agent must not be busy with an earlier loss.
 func (t *target) observeDataLoss(contents memstore.Contents, taken time.Duration) {
 	t.dataLost, t.haltBound = true, traffic.Never
 	isOld := t.now-taken > t.stopTime()+2*t.maxSkew
@@ -183,7 +183,7 @@ func (t *target) observeDataLoss(contents memstore.Contents, taken time.Duration
 	lostAt, generation := t.now, t.store.generation+1
 	for _, m := range t.machines {
 		p, latest, old := m.process, t.store.Agents[m.process.agent], contents.Agents[m.process.agent]
-		if latest == nil || old == nil || latest == old || !p.deadline.Allows(m.clock()) {
+		if latest == nil || old == nil || latest == old || latest.Gone || generation > 1 {
 			continue
 		}
 		t.schedule(2*t.timeout, func() {

@@ -74,6 +74,8 @@ var plantedBugs = []plantedBug{
 		"load/engine/items.go", "if waiting > len(cache.idle) && e.anyMultiAgent() {", "if false {",
 	}}},
 	{"slow clock", byScenario + "a_joiner_with", []edit{{"load/engine/handover.go", "clock + 2*state.MaxSkew", "clock"}}},
+	{"fast clock", byScenario + "the_arrivals",
+		[]edit{{"cluster/coordinator/transfer.go", "max(clock, p.Elapsed+1)", "clock + 0"}}},
 	{"begun afresh", byScenario + "a_joiner_follows",
 		[]edit{{"load/engine/sync.go", "if r.missedReset(view) {", "if false {"}}},
 }

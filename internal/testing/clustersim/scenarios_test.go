@@ -141,6 +141,14 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "the arrivals of an agent that signs off with a fast clock are not sent again", shape: "open",
+		skews: []time.Duration{-skewLimit}, level: 13,
+		script: func(w *world) {
+			fast := w.addMachine(skewLimit)
+			w.schedule(w.between(2*time.Second, 3*time.Second), func() { fast.stalledUntil = faultPhase })
+		},
+	},
+	{
 		name: "an agent that leaves drains nothing that a peer can carry on", shape: "closed", skews: twoAgents,
 		script: func(w *world) {
 			leader(w).leave(time.Hour)
