@@ -28,6 +28,9 @@ linters:
       # A struct tag cannot be broken across lines.
       - linters: [lll]
         source: '`sim:"'
+      # The tests of stored formats are kept as they were released.
+      - linters: [lll]
+        path: (store/encoding|e2e/formats(_write)?)_test\.go
       # Nothing useful can be done when printing or closing fails.
       - linters: [errcheck]
         text: 'Error return value of `(fmt\.Fprint(f|ln)?|(.*\.)?Close[A-Za-z]*)` is not checked'

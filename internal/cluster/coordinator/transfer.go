@@ -128,7 +128,7 @@ func (r *run) takeUnassigned(want state.Shards, all []state.Transfer, clock time
 		if part.Shards.Len() > 0 {
 			if part.Lost {
 				r.noteGap(transfer.At, clock, noDestination)
-				part.At = clock
+				part.At = max(clock, transfer.At)
 			}
 			incoming = append(incoming, part)
 			taken += part.Shards.Len()
@@ -300,6 +300,7 @@ func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 		return
 	}
 	done, reason := p.Stage == state.StageDone, "agent "+id+" had stopped before it learned that the run was extended"
+	clock = max(clock, p.Elapsed) // its clock may be ahead
 	gaps := slices.Clone(r.Sharing.PastGaps)
 	if i := slices.IndexFunc(gaps, func(g state.Gap) bool { return g.Reason == reason }); i < 0 {
 		r.noteGap(min(p.Elapsed, clock-1), clock, reason)

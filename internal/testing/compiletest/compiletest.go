@@ -16,7 +16,8 @@ func Program(t testing.TB, source string) *program.Program {
 	t.Helper()
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
 	prog, more := compile.Compile(cfg, Schemas())
-	if diags = append(diags, more...); diags.HasErrors() {
+	diags = append(diags, more...)
+	if diags.HasErrors() {
 		for _, err := range diags.Errs() {
 			t.Error(err)
 		}
