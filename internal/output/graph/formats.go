@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/state"
 )
 
 // labelWidth is in columns.
@@ -27,10 +25,12 @@ func quoteLabel(escape *strings.Replacer, lineBreak string, label ...string) str
 var dotEscape = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 
 var (
-	dotShapes = [...]string{terminalShape: ", shape=oval", failShape: ", shape=octagon, color=firebrick"}
+	dotShapes = map[string]string{
+		"start": ", shape=oval", "end": ", shape=oval", "fail": ", shape=octagon, color=firebrick",
+	}
 	dotStyles = [...]string{
-		failureEdge: ", style=dashed, color=firebrick",
-		callEdge:    ", style=dotted, color=royalblue, penwidth=2",
+		failureArrow: ", style=dashed, color=firebrick",
+		callArrow:    ", style=dotted, color=royalblue, penwidth=2",
 	}
 )
 
@@ -44,24 +44,24 @@ func (g *Graph) DOT() string {
   edge [fontname="sans-serif", fontsize=10]
 `)
 	for _, c := range g.clusters {
-		fmt.Fprintf(&b, "  subgraph cluster_%s {\n    label=%s\n", c.id, label("behavior."+c.name))
-		for _, n := range c.nodes {
-			fmt.Fprintf(&b, "    %s [label=%s%s]\n", n.id, label(n.lines()...), dotShapes[n.shape])
+		fmt.Fprintf(&b, "  subgraph cluster_%s {\n    label=%s\n", c.id, label("behavior."+c.Name))
+		for _, n := range c.Nodes {
+			fmt.Fprintf(&b, "    %s [label=%s%s]\n", n.ID, label(n.lines()...), dotShapes[n.Kind])
 		}
 		b.WriteString("  }\n")
 	}
-	for _, e := range g.edges {
+	for _, e := range g.arrows {
 		fmt.Fprintf(&b, "  %s -> %s [label=%s%s]\n", e.from, e.to, label(e.label), dotStyles[e.style])
 	}
 	return b.String() + "}\n"
 }
 
 // lines returns the label, with a blank line after a step's name.
-func (n node) lines() []string {
-	if len(n.label) == 1 {
-		return n.label
+func (n Node) lines() []string {
+	if len(n.Label) == 1 {
+		return n.Label
 	}
-	return append([]string{n.label[0], ""}, n.label[1:]...)
+	return append([]string{n.Label[0], ""}, n.Label[1:]...)
 }
 
 // Mermaid reads HTML, Markdown, formulas, icons and directives in a label, and
@@ -75,8 +75,8 @@ var mermaidEscape = func() *strings.Replacer {
 }()
 
 var (
-	mermaidShapes = [...]string{stepShape: "[%s]", terminalShape: "([%s])", failShape: "{{%s}}"}
-	mermaidArrows = [...]string{flowEdge: "-->", failureEdge: "-.->", callEdge: "==>"}
+	mermaidShapes = map[string]string{"step": "[%s]", "start": "([%s])", "end": "([%s])", "fail": "{{%s}}"}
+	mermaidArrows = [...]string{flowArrow: "-->", failureArrow: "-.->", callArrow: "==>"}
 )
 
 // Mermaid returns the graph as a Mermaid flowchart.
@@ -85,82 +85,18 @@ func (g *Graph) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")
 	for _, c := range g.clusters {
-		fmt.Fprintf(&b, "  subgraph %s [%s]\n", c.id, label("behavior."+c.name))
-		for _, n := range c.nodes {
-			fmt.Fprintf(&b, "    %s"+mermaidShapes[n.shape]+"\n", n.id, label(n.lines()...))
+		fmt.Fprintf(&b, "  subgraph %s [%s]\n", c.id, label("behavior."+c.Name))
+		for _, n := range c.Nodes {
+			fmt.Fprintf(&b, "    %s"+mermaidShapes[n.Kind]+"\n", n.ID, label(n.lines()...))
 		}
 		b.WriteString("  end\n")
 	}
-	for _, e := range g.edges {
-		arrow := mermaidArrows[e.style]
+	for _, e := range g.arrows {
+		line := mermaidArrows[e.style]
 		if e.label != "" {
-			arrow += "|" + label(e.label) + "|"
+			line += "|" + label(e.label) + "|"
 		}
-		fmt.Fprintf(&b, "  %s %s %s\n", e.from, arrow, e.to)
+		fmt.Fprintf(&b, "  %s %s %s\n", e.from, line, e.to)
 	}
 	return b.String()
-}
-
-// Behavior is the graph of one behavior as data, for a caller that does its own layout. Its text is not escaped.
-type Behavior struct {
-	Name string `json:"name"`
-	// The first node is the start.
-	Nodes []Node `json:"nodes"`
-	Edges []Edge `json:"edges"`
-}
-
-// Node is a step, or where a behavior starts or ends.
-type Node struct {
-	ID string `json:"id"`
-	// Kind is "start", "step", "end" or "fail".
-	Kind string `json:"kind"`
-	// Step is a step's key in metrics.FlowFigures.Steps, and empty for other kinds.
-	Step string `json:"step,omitempty"`
-	// Label is a title, and then what a step does.
-	Label []string `json:"label"`
-	// Calls names the behaviors that a step calls.
-	Calls []string `json:"calls,omitempty"`
-}
-
-// Edge joins two nodes of a behavior, by their ids.
-type Edge struct {
-	From  string `json:"from"`
-	To    string `json:"to"`
-	Label string `json:"label,omitempty"`
-	// Key is the edge's key for metrics.FlowFigures.Taken.
-	Key state.Edge `json:"key"`
-}
-
-// Mask replaces the secrets that appear literally in the labels.
-func Mask(behaviors []Behavior, secrets []string) {
-	for _, b := range behaviors {
-		for _, n := range b.Nodes {
-			for i, line := range n.Label {
-				n.Label[i] = redact.Values(line, secrets)
-			}
-		}
-		for i, e := range b.Edges {
-			b.Edges[i].Label = redact.Values(e.Label, secrets)
-		}
-	}
-}
-
-// Behaviors returns the graph as data, one behavior at a time.
-func (g *Graph) Behaviors() []Behavior {
-	all := make([]Behavior, len(g.clusters))
-	for i, c := range g.clusters {
-		all[i] = Behavior{Name: c.name, Edges: c.keyedEdges}
-		for _, n := range c.nodes {
-			data := Node{ID: n.id, Kind: "fail", Label: n.label, Calls: c.calls[n.id]}
-			switch n.shape {
-			case stepShape:
-				data.Kind, data.Step = "step", n.label[0]
-			case terminalShape:
-				data.Kind = n.label[0]
-			case failShape:
-			}
-			all[i].Nodes = append(all[i].Nodes, data)
-		}
-	}
-	return all
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -21,47 +22,59 @@ import (
 // Graph is the nodes and edges of some behaviors, independent of the output format.
 type Graph struct {
 	clusters []*cluster
-	edges    []edge
+	// arrows are what is drawn: the behaviors' edges, without those that look the same, and the calls between behaviors.
+	arrows []arrow
 }
 
 // cluster is the subgraph of one behavior.
 type cluster struct {
-	id, name string
-	nodes    []node
-	// keyedEdges has an edge for each transition that a run counts. Graph.edges merges those that look the same.
-	keyedEdges []Edge
-	// calls lists the behaviors that each node calls, by node id.
-	calls map[string][]string
+	Behavior
+	id string
 }
 
-type node struct {
-	id    string
-	shape shape
-	label []string
+// Behavior is the graph of one behavior as data, for a caller that does its own layout. Its text is not escaped.
+type Behavior struct {
+	Name string `json:"name"`
+	// The first node is the start.
+	Nodes []Node `json:"nodes"`
+	Edges []Edge `json:"edges"`
 }
 
-type shape uint8
+// Node is a step, or where a behavior starts or ends.
+type Node struct {
+	ID string `json:"id"`
+	// Kind is "start", "step", "end" or "fail".
+	Kind string `json:"kind"`
+	// Step is a step's key in metrics.FlowFigures.Steps, and empty for other kinds.
+	Step string `json:"step,omitempty"`
+	// Label is a title, and then what a step does.
+	Label []string `json:"label"`
+	// Calls names the behaviors that a step calls.
+	Calls []string `json:"calls,omitempty"`
+}
 
-const (
-	stepShape shape = iota
-	// terminalShape is a behavior's start or end.
-	terminalShape
-	failShape
-)
+// Edge joins two nodes of a behavior, by their ids.
+type Edge struct {
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Label string `json:"label,omitempty"`
+	// Key is the edge's key for metrics.FlowFigures.Taken.
+	Key state.Edge `json:"key"`
+}
 
-type edge struct {
+type arrow struct {
 	from, to string
-	style    edgeStyle
+	style    arrowStyle
 	label    string
 }
 
-type edgeStyle uint8
+type arrowStyle uint8
 
 const (
-	flowEdge edgeStyle = iota
-	// failureEdge is on_failure or on_timeout.
-	failureEdge
-	callEdge
+	flowArrow arrowStyle = iota
+	// failureArrow is on_failure or on_timeout.
+	failureArrow
+	callArrow
 )
 
 // New builds the graph of the named behaviors and those that they call, or of all if names is empty.
@@ -82,6 +95,29 @@ func New(cfg *hclspec.Config, names []string) (*Graph, error) {
 	return &b.graph, nil
 }
 
+// Behaviors returns the graph as data, one behavior at a time.
+func (g *Graph) Behaviors() []Behavior {
+	all := make([]Behavior, len(g.clusters))
+	for i, c := range g.clusters {
+		all[i] = c.Behavior
+	}
+	return all
+}
+
+// Mask replaces the secrets that appear literally in the labels.
+func Mask(behaviors []Behavior, secrets []string) {
+	for _, b := range behaviors {
+		for _, n := range b.Nodes {
+			for i, line := range n.Label {
+				n.Label[i] = redact.Values(line, secrets)
+			}
+		}
+		for i, e := range b.Edges {
+			b.Edges[i].Label = redact.Values(e.Label, secrets)
+		}
+	}
+}
+
 // builder adds behaviors to a graph.
 type builder struct {
 	source
@@ -89,36 +125,35 @@ type builder struct {
 	clusters map[string]*cluster
 }
 
-func (b *builder) link(from, to string, s edgeStyle, label string) {
-	if e := (edge{from, to, s, label}); !slices.Contains(b.graph.edges, e) {
-		b.graph.edges = append(b.graph.edges, e)
+func (b *builder) addArrow(a arrow) {
+	if !slices.Contains(b.graph.arrows, a) {
+		b.graph.arrows = append(b.graph.arrows, a)
 	}
 }
 
 // addNode adds a node unless it exists, and returns its full id. Ids contain no user text, so they need no escaping.
-func (c *cluster) addNode(id string, s shape, label ...string) string {
-	id = c.id + "_" + id
-	if !slices.ContainsFunc(c.nodes, func(n node) bool { return n.id == id }) {
-		c.nodes = append(c.nodes, node{id, s, label})
+func (c *cluster) addNode(n Node) string {
+	n.ID = c.id + "_" + n.ID
+	if !slices.ContainsFunc(c.Nodes, func(other Node) bool { return other.ID == n.ID }) {
+		c.Nodes = append(c.Nodes, n)
 	}
-	return id
+	return n.ID
 }
-
-func (c *cluster) start() string { return c.addNode("start", terminalShape, "start") }
 
 // addBehavior adds a behavior unless it exists, and returns the id of its start node.
 func (b *builder) addBehavior(name string) string {
 	if c := b.clusters[name]; c != nil {
-		return c.start()
+		return c.Nodes[0].ID
 	}
-	c := &cluster{id: fmt.Sprint("b", len(b.clusters)), name: name, calls: map[string][]string{}}
+	c := &cluster{id: fmt.Sprint("b", len(b.clusters)), Behavior: Behavior{Name: name}}
 	b.clusters[name] = c
 	b.graph.clusters = append(b.graph.clusters, c)
-	start := c.start()
+	start := c.addNode(Node{ID: "start", Kind: "start", Label: []string{"start"}})
 	steps := nestedBlocks(b.behaviors[name], "step")
 	eb := edgeBuilder{builder: b, cluster: c, steps: map[string]string{"": start}}
 	for i, step := range steps {
-		eb.steps[step.Name()] = c.addNode(fmt.Sprint("step", i), stepShape, b.stepLabel(step)...)
+		n := Node{fmt.Sprint("step", i), "step", step.Name(), b.stepLabel(step), calledBehaviors(step)}
+		eb.steps[step.Name()] = c.addNode(n)
 		if i == 0 {
 			eb.addEdge(state.Edge{To: step.Name(), Kind: state.EdgeStart}, "")
 		}
@@ -148,28 +183,33 @@ func targetStep(e hcl.Expression) (name string) {
 
 // addEdge adds one transition. A fail leads to a node of its own, which carries the label.
 func (eb edgeBuilder) addEdge(key state.Edge, label string) {
-	from, to, s := eb.steps[key.From], eb.steps[key.To], flowEdge
+	from, to, s := eb.steps[key.From], eb.steps[key.To], flowArrow
 	switch {
 	case key.Kind == state.EdgeFail:
-		to, label = eb.cluster.addNode("fail_"+from, failShape, label), ""
+		to, label = eb.cluster.addNode(Node{ID: "fail_" + from, Kind: "fail", Label: []string{label}}), ""
 	case key.To == "":
-		to = eb.cluster.addNode("end", terminalShape, "end")
+		to = eb.cluster.addNode(Node{ID: "end", Kind: "end", Label: []string{"end"}})
 	case key.Kind == state.EdgeOnFailure || key.Kind == state.EdgeOnTimeout:
-		s = failureEdge
+		s = failureArrow
 	}
-	eb.link(from, to, s, label)
-	eb.cluster.keyedEdges = append(eb.cluster.keyedEdges, Edge{From: from, To: to, Label: label, Key: key})
+	eb.addArrow(arrow{from, to, s, label})
+	eb.cluster.Edges = append(eb.cluster.Edges, Edge{From: from, To: to, Label: label, Key: key})
+}
+
+func calledBehaviors(step *hclspec.Block) (names []string) {
+	for _, item := range elements(argument(step, "do")) {
+		for _, e := range elements(item) {
+			if kind, name := splitReference(e); kind == "behavior" && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func (eb edgeBuilder) addCallAndFailureEdges(step *hclspec.Block) {
-	from := eb.steps[step.Name()]
-	for _, item := range elements(argument(step, "do")) {
-		for _, e := range elements(item) {
-			if kind, name := splitReference(e); kind == "behavior" && !slices.Contains(eb.cluster.calls[from], name) {
-				eb.cluster.calls[from] = append(eb.cluster.calls[from], name)
-				eb.link(from, eb.addBehavior(name), callEdge, "calls")
-			}
-		}
+	for _, name := range calledBehaviors(step) {
+		eb.addArrow(arrow{eb.steps[step.Name()], eb.addBehavior(name), callArrow, "calls"})
 	}
 	if e := argument(step, "on_failure"); e != nil {
 		eb.addEdge(state.Edge{From: step.Name(), To: targetStep(e), Kind: state.EdgeOnFailure}, "on_failure")

@@ -77,7 +77,7 @@ func (s source) conditionLabel(b *hclspec.Block) string {
 	return joinNonEmpty(percent, s.clause("if ", b, "when"))
 }
 
-// clause returns lead followed by an argument's text, or "" if the argument is not set.
+// clause returns prefix followed by an argument's text, or "" if the argument is not set.
 func (s source) clause(prefix string, b *hclspec.Block, name string) string {
 	if e := argument(b, name); e != nil {
 		return prefix + s.text(e)
