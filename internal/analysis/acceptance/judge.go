@@ -134,8 +134,7 @@ func judgeClients(t *program.Test, end *engine.PassResult, extra map[string]valu
 			verdict.FailedActions = append(verdict.FailedActions, r.Name+": "+message)
 		}
 	}
-	verdict.Failures = append(verdict.Failures, invariantFailures(t, end)...)
-	verdict.Unchecked = uncheckedInvariants(t, end)
+	verdict.checkInvariants(end.Metrics.InvariantResults(t.Simulation.Declared.Invariants))
 	if end.TimedOut {
 		return verdict // the states are not final
 	}
@@ -176,9 +175,14 @@ func forceFailures(r *program.Role, client engine.ClientResult) (failures []Fail
 	return failures
 }
 
-// invariantFailures ignores a sometimes invariant that never came true, since that needs many sessions to judge.
-func invariantFailures(t *program.Test, end *engine.PassResult) (failures []Failure) {
-	for _, result := range end.Metrics.InvariantResults(t.Simulation.Declared.Invariants) {
+// checkInvariants ignores a sometimes invariant that never came true, since that needs many sessions to judge. An
+// unchecked invariant is only a warning: it covers all of its client's behaviors, and a test runs only one.
+func (verdict *PassVerdict) checkInvariants(results []state.InvariantResult) {
+	for _, result := range results {
+		if result.Kind == state.Always && result.Verdict == state.NoData {
+			const sentence = "invariant %s was not checked, as no client.%s set its state."
+			verdict.Unchecked = append(verdict.Unchecked, fmt.Sprintf(sentence, result.Name, result.Client))
+		}
 		if len(result.Violations) == 0 {
 			continue
 		}
@@ -189,19 +193,6 @@ func invariantFailures(t *program.Test, end *engine.PassResult) (failures []Fail
 		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s state.StateChange) bool { return !s.Changed }) {
 			f.Values = append(f.Values, NamedValue{"previous." + s.Name, s.Before}, NamedValue{"state." + s.Name, s.After})
 		}
-		failures = append(failures, f)
+		verdict.Failures = append(verdict.Failures, f)
 	}
-	return failures
-}
-
-// uncheckedInvariants returns warnings, not failures: an invariant covers all of
-// its client's behaviors, and a test runs only one.
-func uncheckedInvariants(t *program.Test, end *engine.PassResult) (sentences []string) {
-	for _, f := range end.Metrics.InvariantResults(t.Simulation.Declared.Invariants) {
-		if f.Kind == state.Always && f.Verdict == state.NoData {
-			const sentence = "invariant %s was not checked, as no client.%s set its state."
-			sentences = append(sentences, fmt.Sprintf(sentence, f.Name, f.Client))
-		}
-	}
-	return sentences
 }

@@ -105,14 +105,10 @@ func (r *Result) RequireConclusive(t *program.Test) {
 		r.Abort(Errored, "No verdict: the mechanism stage only measures. Add an assert block that reads observed.")
 		return
 	}
-	failed := map[string]bool{}
-	for _, c := range r.Faults.Cases {
-		for _, f := range c.Injected {
-			failed[f.Dependency] = true
-		}
-	}
+	sites := r.Faults.FailedSites()
 	for _, name := range t.Faults.Dependencies {
-		if t.Faults.DependenciesListed && !failed[name] {
+		wasFailed := slices.ContainsFunc(sites, func(s cases.CallSite) bool { return s.Dependency == name })
+		if t.Faults.DependenciesListed && !wasFailed {
 			const remedy = "raise at_once, or leave it out of dependencies."
 			r.Abort(Errored, "No verdict on dependency."+name+", which was never failed: "+remedy)
 		}

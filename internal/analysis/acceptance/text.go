@@ -114,22 +114,18 @@ func (r *Result) casesText() string {
 
 // faultTable has a row for each call that was failed, and a column for each kind of fault.
 func faultTable(stage *cases.StageResult) string {
-	cells := singleFaultCells(stage)
+	cells, legend := faultCells(stage)
 	if len(cells) == 0 {
 		return ""
-	}
-	legend := ""
-	for f, count := range combinationCells(stage) {
-		if cells[f] == "" {
-			cells[f] = count
-			legend = "n/m: the call was failed only in combinations, and n of those m passed.\n"
-		}
 	}
 	header := ""
 	for _, kind := range stage.Kinds {
 		header += "  " + termfmt.Pad(string(kind), len("retried"))
 	}
-	sites, widest := failedSites(stage)
+	sites, widest := stage.FailedSites(), 0
+	for _, site := range sites {
+		widest = max(widest, termfmt.Width(termfmt.Safe(site.String())))
+	}
 	nameWidth := min(widest, resultWidth-len(header))
 	text := strings.TrimRight(termfmt.Pad("call", nameWidth)+header, " ") + "\n"
 	for _, site := range sites {
@@ -149,36 +145,14 @@ func faultTable(stage *cases.StageResult) string {
 
 func wrapLines(text string) string { return strings.Join(termfmt.Wrap(text, resultWidth), "\n") + "\n" }
 
-// failedSites returns the calls in the order that they were first failed, and the width of the longest name.
-func failedSites(stage *cases.StageResult) (sites []cases.CallSite, widest int) {
-	for _, c := range stage.Cases {
-		for _, f := range c.Injected {
-			if !slices.Contains(sites, f.CallSite) {
-				sites = append(sites, f.CallSite)
-				widest = max(widest, termfmt.Width(termfmt.Safe(f.String())))
-			}
-		}
-	}
-	return sites, widest
-}
-
-// singleFaultCells returns the verdict on each fault that ran alone.
-func singleFaultCells(stage *cases.StageResult) map[cases.Fault]string {
+// faultCells returns the verdict on each fault that ran alone. Any other has "passed/ran", which legend explains.
+func faultCells(stage *cases.StageResult) (cells map[cases.Fault]string, legend string) {
 	labels := map[cases.Verdict]string{cases.Passed: "ok", cases.Failed: "FAIL"}
-	cells := map[cases.Fault]string{}
+	cells = map[cases.Fault]string{}
+	passed, ran := map[cases.Fault]int{}, map[cases.Fault]int{}
 	for _, c := range stage.Cases {
 		if len(c.Injected) == 1 {
 			cells[c.Injected[0]] = cmp.Or(labels[c.Verdict], string(c.Verdict))
-		}
-	}
-	return cells
-}
-
-// combinationCells returns "passed/ran" for each fault, over the cases that combine it with others.
-func combinationCells(stage *cases.StageResult) map[cases.Fault]string {
-	passed, ran, counts := map[cases.Fault]int{}, map[cases.Fault]int{}, map[cases.Fault]string{}
-	for _, c := range stage.Cases {
-		if len(c.Injected) < 2 {
 			continue
 		}
 		for _, f := range c.Injected {
@@ -186,10 +160,15 @@ func combinationCells(stage *cases.StageResult) map[cases.Fault]string {
 			if c.Verdict == cases.Passed {
 				passed[f]++
 			}
-			counts[f] = fmt.Sprintf("%d/%d", passed[f], ran[f])
 		}
 	}
-	return counts
+	for f, n := range ran {
+		if cells[f] == "" {
+			cells[f] = fmt.Sprintf("%d/%d", passed[f], n)
+			legend = "n/m: the call was failed only in combinations, and n of those m passed.\n"
+		}
+	}
+	return cells, legend
 }
 
 func measurementsText(stage *cases.StageResult) (text string) {

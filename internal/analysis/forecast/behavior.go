@@ -35,10 +35,10 @@ func emptyExecution() execution {
 }
 
 // add adds the attempts of another execution, which begins at each event of starts.
-func (p *execution) add(other execution, starts events) {
-	p.lengthIsBound = p.lengthIsBound || other.lengthIsBound
+func (e *execution) add(other execution, starts events) {
+	e.lengthIsBound = e.lengthIsBound || other.lengthIsBound
 	for name, attempts := range other.attempts {
-		p.attempts[name] = p.attempts[name].plus(starts.followedBy(attempts))
+		e.attempts[name] = e.attempts[name].plus(starts.followedBy(attempts))
 	}
 }
 
@@ -174,20 +174,20 @@ func (an *analyzer) step(s *program.Step) stepVisit {
 	return v
 }
 
-// addDo adds a step's do list to p, and returns the share of clients that get through it without failing.
-func (an *analyzer) addDo(p *execution, entries []program.DoEntry) (passing float64) {
+// addDo adds a step's do list to e, and returns the share of clients that get through it without failing.
+func (an *analyzer) addDo(e *execution, entries []program.DoEntry) (passing float64) {
 	passing = 1
 	for _, entry := range entries {
 		for _, a := range entry.Actions {
 			if a.Provider != nil {
-				p.attempts[a.Name] = p.attempts[a.Name].plus(p.length.scale(product(passing, an.attempts(a))))
+				e.attempts[a.Name] = e.attempts[a.Name].plus(e.length.scale(product(passing, an.attempts(a))))
 			}
 		}
 		if entry.Behavior != nil {
 			called := an.behavior(entry.Behavior)
-			p.add(called, p.length.scale(passing))
+			e.add(called, e.length.scale(passing))
 			passing = product(passing, called.successRate)
-			p.length = p.length.followedBy(called.length)
+			e.length = e.length.followedBy(called.length)
 		}
 	}
 	return passing
@@ -195,26 +195,26 @@ func (an *analyzer) addDo(p *execution, entries []program.DoEntry) (passing floa
 
 // behavior returns the execution of a behavior. A nil behavior does nothing.
 func (an *analyzer) behavior(b *program.Behavior) execution {
-	if p, cached := an.cache[b]; cached {
-		return p
+	if e, cached := an.cache[b]; cached {
+		return e
 	}
-	p := emptyExecution()
+	e := emptyExecution()
 	if b == nil {
-		return p
+		return e
 	}
 	c := chain{index: map[*program.Step]int{}, entries: make([]events, len(b.Steps))}
 	for i, s := range b.Steps {
 		c.index[s] = i
 		c.visits = append(c.visits, an.step(s))
 	}
-	p.length = c.solve()
+	e.length = c.solve()
 	for i, v := range c.visits {
-		p.add(v.execution, c.entries[i])
-		p.successRate -= product(c.entries[i].count, 1-v.successRate)
-		p.lengthIsBound = p.lengthIsBound || math.IsNaN(c.entries[i].count)
+		e.add(v.execution, c.entries[i])
+		e.successRate -= product(c.entries[i].count, 1-v.successRate)
+		e.lengthIsBound = e.lengthIsBound || math.IsNaN(c.entries[i].count)
 	}
-	an.cache[b] = p
-	return p
+	an.cache[b] = e
+	return e
 }
 
 // session returns the weighted mean of the executions of a population's behaviors.

@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"math"
@@ -46,9 +47,7 @@ func ChoosePastRun(sim *program.Simulation, newestFirst []*state.Run) (chosen *s
 		if why == "" {
 			return run, skippedNote
 		}
-		if skippedNote == "" {
-			skippedNote = fmt.Sprintf("Run %s is passed over: %s.", run.ID, why)
-		}
+		skippedNote = cmp.Or(skippedNote, fmt.Sprintf("Run %s is passed over: %s.", run.ID, why))
 	}
 	return nil, skippedNote
 }

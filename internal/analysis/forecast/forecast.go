@@ -146,7 +146,10 @@ func (f *forecaster) fill(result *state.RunForecast) {
 		out.Action[action] = f.actionForecast(parts, out.Counted)
 	}
 	out.PeakClients, out.ClientsBasis = f.output(f.peakClients(func(*population) bool { return true }))
-	out.Now, out.Notes = currentLoad(f.Running), f.notes
+	out.Notes = f.notes
+	if run := f.Running; run != nil {
+		out.Now = &state.CurrentLoad{PerSecond: run.Live.PerSecond, Clients: run.Level().Active}
+	}
 	result.Figures, result.Joins, result.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
 	for _, p := range f.populations {
 		result.Levels[p.Name] = p.level()
@@ -191,17 +194,6 @@ func (f *forecaster) noteActions(format string, actions []string) {
 		slices.Sort(actions)
 		f.notes = append(f.notes, fmt.Sprintf(format, strings.Join(slices.Compact(actions), ", ")))
 	}
-}
-
-func currentLoad(run *state.Run) *state.CurrentLoad {
-	if run == nil {
-		return nil
-	}
-	now := &state.CurrentLoad{PerSecond: run.Live.PerSecond}
-	for _, level := range run.Populations {
-		now.Clients += level.Active
-	}
-	return now
 }
 
 // duration returns the run's length in seconds, without the drain.

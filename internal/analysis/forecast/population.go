@@ -89,13 +89,7 @@ func (p *population) demandFromConfig(action string) demand {
 		perJoin: start,
 	}
 	// If evidence is needed anyway, this action's own observed count is better than one derived from sessions.
-	if d.count.estimated {
-		d.count = exact(unknown)
-	}
-	if d.rate.estimated {
-		d.rate = exact(unknown)
-	}
-	return d
+	return d.exactPart()
 }
 
 // demandFromEvidence scales the observed attempts. For an open population it scales by arrivals.

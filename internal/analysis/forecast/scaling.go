@@ -179,12 +179,12 @@ func dependsOnResponses(p *program.Population) bool {
 }
 
 // stepDependsOnResponses ignores the behaviors that the step calls.
-func stepDependsOnResponses(o *program.Step) bool {
-	deciding := []*expr.Expr{o.Think}
-	for _, b := range o.Branches {
+func stepDependsOnResponses(step *program.Step) bool {
+	deciding := []*expr.Expr{step.Think}
+	for _, b := range step.Branches {
 		deciding = append(deciding, b.When, b.Percent)
 	}
-	for _, item := range o.Do {
+	for _, item := range step.Do {
 		for _, a := range item.Actions {
 			if a.OnMessage != nil {
 				return true
@@ -192,7 +192,7 @@ func stepDependsOnResponses(o *program.Step) bool {
 			deciding = append(deciding, a.When, a.Percent, a.ForEach)
 		}
 	}
-	return o.Wait != nil || slices.ContainsFunc(deciding, func(x *expr.Expr) bool {
+	return step.Wait != nil || slices.ContainsFunc(deciding, func(x *expr.Expr) bool {
 		return x != nil && x.Uses()&(expr.State|expr.Let|expr.Result|expr.Shared) != 0
 	})
 }

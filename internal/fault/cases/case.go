@@ -6,7 +6,6 @@ package cases
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,10 +34,6 @@ func (s CallSite) String() string {
 		return fmt.Sprintf("%s:%s#%d", s.Dependency, s.Call, s.Occurrence)
 	}
 	return s.Dependency + ":" + s.Call
-}
-
-func (s CallSite) compare(t CallSite) int {
-	return cmp.Or(cmp.Compare(s.Dependency, t.Dependency), cmp.Compare(s.Call, t.Call), s.Occurrence-t.Occurrence)
 }
 
 // Fault is one kind of failure, injected into one call.
@@ -82,27 +77,28 @@ func ParseCase(text string) (c Case, err error) {
 }
 
 func (c Case) with(f Fault) Case {
-	i, _ := slices.BinarySearchFunc(c, f, func(x, y Fault) int { return x.compare(y.CallSite) })
+	i, _ := slices.BinarySearchFunc(c, f, func(a, b Fault) int {
+		return cmp.Or(cmp.Compare(a.Dependency, b.Dependency), cmp.Compare(a.Call, b.Call), a.Occurrence-b.Occurrence)
+	})
 	return slices.Concat(c[:i], Case{f}, c[i:])
 }
 
 func (c Case) without(i int) Case { return slices.Concat(c[:i], c[i+1:]) }
 
-// properSubsets yields each case that has some of c's faults, but not all.
-func (c Case) properSubsets() iter.Seq[Case] {
-	return func(yield func(Case) bool) {
-		for bits := 1; bits < 1<<len(c)-1; bits++ {
-			var part Case
-			for i, f := range c {
-				if bits>>i&1 == 1 {
-					part = append(part, f)
-				}
-			}
-			if !yield(part) {
-				return
+// hasSubsetIn reports whether a set, by Case.String, has a case with some of c's faults, but not all.
+func (c Case) hasSubsetIn(set map[string]bool) bool {
+	for bits := 1; bits < 1<<len(c)-1; bits++ {
+		var part Case
+		for i, f := range c {
+			if bits>>i&1 == 1 {
+				part = append(part, f)
 			}
 		}
+		if set[part.String()] {
+			return true
+		}
 	}
+	return false
 }
 
 // CallLog is the calls that the proxies saw in one pass. Calls to the same dependency are in arrival order.

@@ -74,10 +74,8 @@ func (e *explorer) nextRound(round []Case) (next []Case) {
 }
 
 func (e *explorer) worthRunning(c Case) bool {
-	for part := range c.properSubsets() {
-		if e.inconclusive[part.String()] {
-			return false
-		}
+	if c.hasSubsetIn(e.inconclusive) {
+		return false
 	}
 	_, known := e.knownLog(c)
 	return !known

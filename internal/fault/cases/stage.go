@@ -72,6 +72,18 @@ type StageResult struct {
 	Unreached []CallSite `json:"unreached,omitempty"`
 }
 
+// FailedSites returns the calls that had a fault injected, in the order that they were first failed.
+func (r *StageResult) FailedSites() (sites []CallSite) {
+	for _, c := range r.Cases {
+		for _, f := range c.Injected {
+			if !slices.Contains(sites, f.CallSite) {
+				sites = append(sites, f.CallSite)
+			}
+		}
+	}
+	return sites
+}
+
 // stage is the state of one call to Run.
 type stage struct {
 	*program.TestFaults
@@ -125,13 +137,9 @@ func (s *stage) explore() error {
 			return err
 		}
 	}
-	tried := map[CallSite]bool{}
-	for _, r := range s.result.Cases {
-		for _, f := range r.Injected {
-			tried[f.CallSite] = true
-		}
-	}
-	s.result.Unreached = slices.DeleteFunc(slices.Clone(s.sites), func(site CallSite) bool { return tried[site] })
+	failed := s.result.FailedSites()
+	wasFailed := func(site CallSite) bool { return slices.Contains(failed, site) }
+	s.result.Unreached = slices.DeleteFunc(slices.Clone(s.sites), wasFailed)
 	if len(s.inconclusive) > 0 {
 		return nil // those cases might have revealed more calls
 	}
@@ -250,10 +258,7 @@ func (s *stage) record(r CaseResult, p Pass, seen Observations) {
 	}
 	if r.Verdict == Failed {
 		s.failed[r.Injected.String()] = true
-		r.Minimal = true
-		for subset := range r.Injected.properSubsets() {
-			r.Minimal = r.Minimal && !s.failed[subset.String()]
-		}
+		r.Minimal = !r.Injected.hasSubsetIn(s.failed)
 	}
 	s.addResult(r.Injected, p.Log, r.Verdict)
 	s.result.Cases = append(s.result.Cases, r)

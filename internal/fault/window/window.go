@@ -88,13 +88,10 @@ func (in Input) FaultsEnded(spec *state.RunSpec) bool {
 
 // AnyDraining reports whether any run has been told to stop and has not ended yet.
 func (in Input) AnyDraining() bool {
-	for i := range in.Workspace.Specs {
-		spec := &in.Workspace.Specs[i]
-		if run := in.Runs[spec.Run]; run != nil && !run.Phase.Ended() && in.FaultsEnded(spec) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(in.Workspace.Specs, func(spec state.RunSpec) bool {
+		run := in.Runs[spec.Run]
+		return run != nil && !run.Phase.Ended() && in.FaultsEnded(&spec)
+	})
 }
 
 // maxIntervals bounds the active intervals recorded for one fault. Later ones extend the last.
