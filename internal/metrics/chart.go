@@ -111,13 +111,13 @@ func (point *ChartPoint) Merge(other *ChartPoint) {
 type storedChartPoints ChartPoints
 
 // MarshalBinary returns the stored form.
-func (point *ChartPoints) MarshalBinary() ([]byte, error) {
-	return cbor.Marshal((*storedChartPoints)(point))
+func (points *ChartPoints) MarshalBinary() ([]byte, error) {
+	return cbor.Marshal((*storedChartPoints)(points))
 }
 
 // UnmarshalBinary reads the stored form.
-func (point *ChartPoints) UnmarshalBinary(data []byte) error {
-	return cbor.Unmarshal(data, (*storedChartPoints)(point))
+func (points *ChartPoints) UnmarshalBinary(data []byte) error {
+	return cbor.Unmarshal(data, (*storedChartPoints)(points))
 }
 
 // How many low bits of a Histogram's bucket index a sketch drops. A percentile is then at most 0.8%, or 3.2%, too high.

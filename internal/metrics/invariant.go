@@ -52,7 +52,7 @@ func (i *Invariant) merge(other *Invariant) {
 func (set *Set) InvariantResults(declared []state.Invariant) (results []state.InvariantResult) {
 	for _, d := range declared {
 		i := cmp.Or(set.invariants[d.InvariantKey], new(Invariant))
-		f := state.InvariantResult{
+		r := state.InvariantResult{
 			Invariant: d, Verdict: state.Passed, Checked: i.Checked, Held: i.Held, Violated: i.Violated,
 			Violations: append([]state.Violation{}, i.violations...),
 		}
@@ -60,11 +60,11 @@ func (set *Set) InvariantResults(declared []state.Invariant) (results []state.In
 		case i.Checked == 0 && d.Removed:
 			continue
 		case i.Checked == 0:
-			f.Verdict = state.NoData
+			r.Verdict = state.NoData
 		case i.Violated > 0 || d.Kind == state.Sometimes && i.Held == 0:
-			f.Verdict = state.Failed
+			r.Verdict = state.Failed
 		}
-		results = append(results, f)
+		results = append(results, r)
 	}
 	return results
 }

@@ -43,9 +43,6 @@ func (m *Measure) Record(v float64) {
 	m.sum.Add(&m.sum, m.term.Lsh(&m.term, uint(exponent-mantissaBits+sumScale)))
 }
 
-// Count returns the number of samples.
-func (m *Measure) Count() int64 { return m.count }
-
 // roundToDigits rounds v to n significant decimal digits, unless that would overflow.
 func roundToDigits(v float64, n int) float64 {
 	var text [32]byte
@@ -78,6 +75,8 @@ func (m *Measure) merge(other *Measure) {
 		m.add(bucket, n)
 	}
 }
+
+func (m *Measure) isEmpty() bool { return m.count == 0 }
 
 func (m *Measure) reset() {
 	m.count, m.min, m.max = 0, 0, 0

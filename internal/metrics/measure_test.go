@@ -50,8 +50,8 @@ func TestMeasuresKeepTypicalValuesExact(t *testing.T) {
 	for _, v := range []float64{-7, 0.1, 0.1, 2500, math.NaN(), math.Inf(1)} {
 		m.Record(v)
 	}
-	if f := m.figures(); m.Count() != 4 || *f.P50 != 0.1 || *f.P99 != 2500 {
-		t.Errorf("count %d, p50 %v, p99 %v", m.Count(), *f.P50, *f.P99)
+	if f := m.figures(); f.Count != 4 || *f.P50 != 0.1 || *f.P99 != 2500 {
+		t.Errorf("count %d, p50 %v, p99 %v", f.Count, *f.P50, *f.P99)
 	}
 }
 

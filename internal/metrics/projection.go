@@ -67,12 +67,7 @@ func (proj Projection) Merge(into, from *Set) {
 
 // Summarize is like Set.Summarize, but the result is only valid within the projection. It destroys the set's content.
 func (proj Projection) Summarize(set *Set, over time.Duration, names state.Declared) Summary {
-	proj.dropHistograms(set)
-	return set.summarize(over, names, proj.sections)
-}
-
-// dropHistograms empties the histograms that are not selected. Their percentiles are most of the cost of a Summary.
-func (proj Projection) dropHistograms(set *Set) {
+	// Empty the histograms that are not selected, since their percentiles are most of the cost of a Summary.
 	drop := func(h *Histogram, names ...string) {
 		if !selects(proj.figures, names...) {
 			*h = Histogram{}
@@ -93,6 +88,7 @@ func (proj Projection) dropHistograms(set *Set) {
 	for _, s := range set.sessions {
 		drop(&s.StartDelay, "start_delay_ms")
 	}
+	return set.summarize(over, names, proj.sections)
 }
 
 // figurePath strips prefixes such as population.NAME and action.NAME from a path, leaving the metric's name and what

@@ -189,9 +189,9 @@ type Sum struct {
 	Partial bool
 }
 
-func (s *Sum) add(sequence uint64, t *Set, wanted bool) {
+func (s *Sum) add(sequence uint64, set *Set, wanted bool) {
 	if sequence > s.Sequence && wanted {
-		s.Metrics.Merge(t)
+		s.Metrics.Merge(set)
 	}
 	s.Sequence = max(s.Sequence, sequence)
 }

@@ -64,30 +64,29 @@ type storedHistogram struct {
 	Overflow int64         `cbor:"6,keyasint,omitempty"`
 }
 
+// The options are constant and valid, so these cannot fail. Any set that can be
+// written must be readable, whatever its size and even if its names are not valid UTF-8.
+var (
+	encoding, _ = cbor.CoreDetEncOptions().EncMode()
+	decoding, _ = cbor.DecOptions{
+		MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, UTF8: cbor.UTF8DecodeInvalid,
+	}.DecMode()
+)
+
 // MarshalBinary returns the stored form, which is identical for equal sets.
 func (set *Set) MarshalBinary() ([]byte, error) {
-	mode, err := cbor.CoreDetEncOptions().EncMode()
-	if err != nil {
-		return nil, err
-	}
-	data, err := mode.Marshal(set.stored())
+	data, err := encoding.Marshal(set.stored())
 	return append([]byte{storedVersion}, data...), err
 }
 
 func (set *Set) stored() storedSet {
 	stored := storedSet{
-		Sessions: map[string]storedSessions{}, Outcomes: map[string]float64{},
-		Behaviors: map[string]storedBehavior{}, Measures: map[string]storedMeasure{},
-		Invariants: set.storedInvariants(), Paths: set.paths,
+		Sessions: storedEntries(set.sessions), Behaviors: storedEntries(set.behaviors), Measures: storedEntries(set.measures),
+		Outcomes: map[string]float64{}, Invariants: set.storedInvariants(), Paths: set.paths,
 	}
 	for _, key := range set.keys() {
 		if s := set.series[key]; !s.isEmpty() {
 			stored.Series = append(stored.Series, s.stored(key))
-		}
-	}
-	for population, s := range set.sessions {
-		if !s.isEmpty() {
-			stored.Sessions[population] = s.stored()
 		}
 	}
 	for name, total := range set.outcomes {
@@ -95,14 +94,20 @@ func (set *Set) stored() storedSet {
 			stored.Outcomes[name] = *total
 		}
 	}
-	for name, b := range set.behaviors {
-		if !b.isEmpty() {
-			stored.Behaviors[name] = b.stored()
-		}
-	}
-	for name, m := range set.measures {
-		if m.count > 0 {
-			stored.Measures[name] = m.stored()
+	return stored
+}
+
+type storable[S any] interface {
+	isEmpty() bool
+	stored() S
+}
+
+// storedEntries returns the stored form of each entry that is not empty.
+func storedEntries[V storable[S], S any](entries map[string]V) map[string]S {
+	stored := map[string]S{}
+	for name, v := range entries {
+		if !v.isEmpty() {
+			stored[name] = v.stored()
 		}
 	}
 	return stored
@@ -125,15 +130,8 @@ func (set *Set) UnmarshalBinary(data []byte) error {
 }
 
 func (set *Set) load(data []byte) error {
-	// Any set that can be written must be readable, whatever its size and even if its names are not valid UTF-8.
-	mode, err := cbor.DecOptions{
-		MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, UTF8: cbor.UTF8DecodeInvalid,
-	}.DecMode()
-	if err != nil {
-		return err
-	}
 	var stored storedSet
-	err = mode.Unmarshal(data, &stored)
+	err := decoding.Unmarshal(data, &stored)
 	for _, s := range stored.Series {
 		key := Key{Population: s.Population, Action: s.Action, Route: s.Route, Apart: s.Apart}
 		err = errors.Join(err, set.Series(key).load(s))
@@ -158,19 +156,12 @@ func (set *Set) load(data []byte) error {
 }
 
 func (s *Series) stored(key Key) storedSeries {
-	stored := storedSeries{
+	return storedSeries{
 		Population: key.Population, Action: key.Action, Route: key.Route, Apart: key.Apart,
 		OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped, Unanswered: s.Unanswered,
 		Latency: s.Latency.stored(), Service: s.Service.stored(), Lag: s.Lag.stored(),
-		Errors: s.errors.stored(), Timings: map[string]*storedHistogram{},
-		Refused: s.Refused, Waits: s.Waits,
+		Errors: s.errors.stored(), Timings: storedEntries(s.timings), Refused: s.Refused, Waits: s.Waits,
 	}
-	for name, h := range s.timings {
-		if h.count > 0 {
-			stored.Timings[name] = h.stored()
-		}
-	}
-	return stored
 }
 
 func (s *Series) load(stored storedSeries) error {
@@ -215,6 +206,8 @@ func (c causes) stored() map[string]cause {
 func loadCauses(stored map[string]cause) causes {
 	return mapValues(stored, func(c cause) *cause { return &c })
 }
+
+func (h *Histogram) isEmpty() bool { return h.count == 0 }
 
 func (h *Histogram) stored() *storedHistogram {
 	if h.count == 0 {

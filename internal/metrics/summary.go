@@ -18,10 +18,10 @@ type Summary struct {
 	Measure    map[string]MeasureFigures    `json:"measure"`
 	Action     map[string]Figures           `json:"action"`
 	Population map[string]PopulationFigures `json:"population"`
-	Route      map[string]RouteFigures      `json:"route"`
+	Route      map[string]GroupFigures      `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
 	// Apart is the traffic that is not part of the load, by source. No other figure includes it.
-	Apart map[string]ApartFigures `json:"apart"`
+	Apart map[string]GroupFigures `json:"apart"`
 }
 
 // Figures summarize a set of attempts.
@@ -85,14 +85,8 @@ type PopulationFigures struct {
 	Action   map[string]Figures `json:"action"`
 }
 
-// RouteFigures describe the clients of one route, over all populations.
-type RouteFigures struct {
-	Figures
-	Action map[string]Figures `json:"action"`
-}
-
-// ApartFigures describe one source of traffic that is counted apart.
-type ApartFigures struct {
+// GroupFigures describe the traffic of one route, over all populations, or of one source that is counted apart.
+type GroupFigures struct {
 	Figures
 	Action map[string]Figures `json:"action"`
 }
@@ -118,7 +112,7 @@ func (set *Set) summarize(over time.Duration, names state.Declared, sections []s
 	sum := Summary{Figures: z.merged(keys), Outcome: mapValues(all.outcomes, z.outcome)}
 	if selects(sections, "route", "apart", "action") {
 		sum.Route, sum.Action = z.routes(keys), z.actions(keys)
-		sum.Apart = mapValues(bySource, func(k []Key) ApartFigures { return ApartFigures{z.merged(k), z.actions(k)} })
+		sum.Apart = mapValues(bySource, z.group)
 	}
 	if selects(sections, "behavior", "flow", "measure") {
 		sum.Behavior = mapValues(all.behaviors, (*Behavior).figures)
@@ -210,12 +204,15 @@ func (z *summarizer) actions(keys []Key) map[string]Figures {
 }
 
 // routes counts what was sent before a run had routes under the default route.
-func (z *summarizer) routes(keys []Key) map[string]RouteFigures {
+func (z *summarizer) routes(keys []Key) map[string]GroupFigures {
 	if !slices.ContainsFunc(keys, func(k Key) bool { return k.Route != "" }) {
-		return map[string]RouteFigures{}
+		return map[string]GroupFigures{}
 	}
-	byRoute := groupKeys(keys, Key.RouteName)
-	return mapValues(byRoute, func(keys []Key) RouteFigures { return RouteFigures{z.merged(keys), z.actions(keys)} })
+	return mapValues(groupKeys(keys, Key.RouteName), z.group)
+}
+
+func (z *summarizer) group(keys []Key) GroupFigures {
+	return GroupFigures{z.merged(keys), z.actions(keys)}
 }
 
 func (z *summarizer) outcome(total *float64) OutcomeFigures {

@@ -31,12 +31,12 @@ type Declared struct {
 // Merge returns the union of two declarations, for a run that an apply has changed. other is the newer one.
 func (d Declared) Merge(other Declared) Declared {
 	return Declared{
-		Actions:   unionByKey(d.Actions, other.Actions),
-		Timings:   unionByKey(d.Timings, other.Timings),
+		Actions:   mergeByKey(d.Actions, other.Actions, union),
+		Timings:   mergeByKey(d.Timings, other.Timings, union),
 		Outcomes:  union(d.Outcomes, other.Outcomes),
 		Behaviors: union(d.Behaviors, other.Behaviors),
 		Measures:  union(d.Measures, other.Measures),
-		Edges:     unionOfEdges(d.Edges, other.Edges),
+		Edges:     mergeByKey(d.Edges, other.Edges, unionOfEdges),
 		Routes:    union(d.Routes, other.Routes),
 		Unpaced:   union(d.Unpaced, other.Unpaced),
 
@@ -49,10 +49,14 @@ func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-func unionByKey(a, b map[string][]string) map[string][]string {
+func unionOfEdges(a, b []Edge) []Edge {
+	return slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(a, b)), Edge.Compare))
+}
+
+func mergeByKey[V any](a, b map[string]V, merge func(a, b V) V) map[string]V {
 	both := maps.Collect(maps.All(a))
-	for key, names := range b {
-		both[key] = union(a[key], names)
+	for key, v := range b {
+		both[key] = merge(a[key], v)
 	}
 	return both
 }
@@ -97,12 +101,4 @@ func (e Edge) String() string {
 		kind += " " + strconv.Itoa(e.Branch)
 	}
 	return e.From + ": " + kind + " to " + cmp.Or(e.To, "the end")
-}
-
-func unionOfEdges(a, b map[string][]Edge) map[string][]Edge {
-	both := maps.Collect(maps.All(a))
-	for behavior, edges := range b {
-		both[behavior] = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(a[behavior], edges)), Edge.Compare))
-	}
-	return both
 }

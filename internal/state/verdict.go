@@ -263,11 +263,11 @@ type InvariantResult struct {
 }
 
 // VerdictInPhase returns the verdict to show in a phase. A Sometimes invariant can still pass until the run has ended.
-func (f InvariantResult) VerdictInPhase(p Phase) Verdict {
-	if f.Verdict == Failed && f.Violated == 0 && !p.Ended() {
+func (r InvariantResult) VerdictInPhase(p Phase) Verdict {
+	if r.Verdict == Failed && r.Violated == 0 && !p.Ended() {
 		return Pending
 	}
-	return f.Verdict.InPhase(p)
+	return r.Verdict.InPhase(p)
 }
 
 // mergeInvariants returns the later invariants and the removed Always ones, whose violations still count. A removed

@@ -109,7 +109,7 @@ func actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
 	return nil
 }
 
-func routeRule(routes map[string]metrics.RouteFigures) *brokenRule {
+func routeRule(routes map[string]metrics.GroupFigures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(routes)) {
 		if broken := actionRule("route."+name, routes[name].Action); broken != nil {
 			return broken
@@ -119,7 +119,7 @@ func routeRule(routes map[string]metrics.RouteFigures) *brokenRule {
 }
 
 // sharedActions yields the figures of each action of each shared client, sorted by their names.
-func sharedActions(apart map[string]metrics.ApartFigures) iter.Seq2[metrics.Key, metrics.Figures] {
+func sharedActions(apart map[string]metrics.GroupFigures) iter.Seq2[metrics.Key, metrics.Figures] {
 	return func(yield func(metrics.Key, metrics.Figures) bool) {
 		for _, owner := range slices.Sorted(maps.Keys(apart)) {
 			if !strings.HasPrefix(owner, "client.") {
@@ -135,7 +135,7 @@ func sharedActions(apart map[string]metrics.ApartFigures) iter.Seq2[metrics.Key,
 	}
 }
 
-func sharedClientRule(apart map[string]metrics.ApartFigures) *brokenRule {
+func sharedClientRule(apart map[string]metrics.GroupFigures) *brokenRule {
 	for key, a := range sharedActions(apart) {
 		if broken := sharedActionRule(key, a, a.Failed); broken != nil {
 			return broken

@@ -90,22 +90,15 @@ func (e *ExpectedLoad) peaksText() string {
 	var all []string
 	for _, name := range slices.Sorted(maps.Keys(e.Peak)) {
 		p := e.Peak[name]
-		text := "up to " + pluralize(int64(p.MaxClients), "client")
+		text := "up to " + report.Pluralize(int64(p.MaxClients), "client", "clients")
 		if p.Clients != nil {
-			text = pluralize(int64(math.Round(*p.Clients)), "client")
+			text = report.Pluralize(int64(math.Round(*p.Clients)), "client", "clients")
 		} else if p.ArrivalsPerSecond != nil {
 			text = termfmt.Number(*p.ArrivalsPerSecond) + " arrivals/s"
 		}
 		all = append(all, quote(name)+" "+text)
 	}
 	return strings.Join(all, ", ")
-}
-
-func pluralize(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return termfmt.Count(n) + " " + noun
 }
 
 func (h *HaltInstructions) line() string {
@@ -139,7 +132,8 @@ func (b *Breach) lines(simulation string) []string {
 		lines = append(lines, "It could not be judged: "+quote(b.Error))
 	}
 	if b.Suppressed > 0 {
-		lines = append(lines, "It was breached "+pluralize(int64(b.Suppressed), "more time")+" since its last notice.")
+		times := report.Pluralize(int64(b.Suppressed), "more time", "more times")
+		lines = append(lines, "It was breached "+times+" since its last notice.")
 	}
 	return lines
 }
@@ -151,14 +145,15 @@ func (s *Summary) lines(simulation, run string) []string {
 		lines = append(lines, "Reason: "+quote(s.Reason))
 	}
 	if m := s.Metrics; m != nil {
-		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s", pluralize(m.Count, "action"),
-			termfmt.Count(m.Failed), termfmt.Number(m.PerSecond), termfmt.Millis(m.Latency.P50), termfmt.Millis(m.Latency.P99)))
+		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s",
+			report.Pluralize(m.Count, "action", "actions"), termfmt.Count(m.Failed), termfmt.Number(m.PerSecond),
+			termfmt.Millis(m.Latency.P50), termfmt.Millis(m.Latency.P99)))
 	}
 	lines = append(lines, notPassedLines("Threshold", s.Thresholds)...)
 	lines = append(lines, notPassedLines("Invariant", s.Invariants)...)
 	lines = append(lines, notPassedLines("Guardrail", s.Guardrails)...)
 	if s.Gaps > 0 {
-		lines = append(lines, "The figures have "+pluralize(int64(s.Gaps), "gap")+".")
+		lines = append(lines, "The figures have "+report.Pluralize(int64(s.Gaps), "gap", "gaps")+".")
 	}
 	return lines
 }

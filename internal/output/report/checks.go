@@ -17,26 +17,26 @@ import (
 const noSamples = " has no samples"
 
 // conditionDetails returns lines that explain a verdict on a condition: its window, the figures it read, and any error.
-func conditionDetails(j state.ThresholdResult) []string {
+func conditionDetails(t state.ThresholdResult) []string {
 	var lines []string
-	if j.Window != (state.Window{}) {
-		lines = append(lines, describeWindow(j.Window))
+	if t.Window != (state.Window{}) {
+		lines = append(lines, describeWindow(t.Window))
 	}
-	for _, f := range j.Figures {
+	for _, f := range t.Figures {
 		path := strings.TrimPrefix(f.Path, "metrics.")
 		if f.Value == "null" {
 			lines = append(lines, path+noSamples)
 		} else {
-			lines = append(lines, path+" is "+f.Format(j.Condition))
+			lines = append(lines, path+" is "+f.Format(t.Condition))
 		}
 	}
-	if j.Error != "" {
-		lines = append(lines, j.Error)
+	if t.Error != "" {
+		lines = append(lines, t.Error)
 	}
-	if j.Verdict == state.NoData {
+	if t.Verdict == state.NoData {
 		lines = append(lines, "no data, which fails")
 	}
-	if j.Verdict == state.Pending {
+	if t.Verdict == state.Pending {
 		lines = append(lines, "pending: there is nothing to judge yet")
 	}
 	return lines
@@ -136,7 +136,7 @@ func NewBreach(from state.Breach) Breach {
 	}
 	if b.Overdue > 0 {
 		const overdue = " in flight for longer than the window counted as failed"
-		b.details = append(b.details, pluralize(b.Overdue, "action", "actions")+overdue)
+		b.details = append(b.details, Pluralize(b.Overdue, "action", "actions")+overdue)
 	}
 	return b
 }
@@ -167,14 +167,10 @@ func (r *Report) breachesOf(guardrail string) []Breach {
 
 // Invariant is an invariant's verdict, with its counts and first violations.
 type Invariant struct {
-	state.Invariant
-	Verdict  state.Verdict `json:"verdict"`
-	Checked  int64         `json:"checked"`
-	Held     int64         `json:"held"`
-	Violated int64         `json:"violated"`
+	state.InvariantResult
 	// Summary states the counts as a sentence.
 	Summary string `json:"summary"`
-	// Violations are the earliest few.
+	// Violations replaces the embedded field, to give each a summary.
 	Violations []Violation `json:"violations"`
 }
 
@@ -209,10 +205,8 @@ func (r *Report) addInvariants(run *state.Run) {
 }
 
 func newInvariant(from state.InvariantResult, phase state.Phase) Invariant {
-	inv := Invariant{
-		Invariant: from.Invariant, Verdict: from.VerdictInPhase(phase), Checked: from.Checked, Held: from.Held,
-		Violated: from.Violated, Summary: invariantSummary(from), Violations: []Violation{},
-	}
+	inv := Invariant{InvariantResult: from, Summary: invariantSummary(from), Violations: []Violation{}}
+	inv.Verdict = from.VerdictInPhase(phase)
 	for _, v := range from.Violations {
 		client := "shared client." + inv.Client
 		if v.Population != "" {
@@ -232,20 +226,20 @@ func newInvariant(from state.InvariantResult, phase state.Phase) Invariant {
 	return inv
 }
 
-func invariantSummary(f state.InvariantResult) string {
-	checks := pluralize(f.Checked, "check", "checks")
+func invariantSummary(r state.InvariantResult) string {
+	checks := Pluralize(r.Checked, "check", "checks")
 	switch {
-	case f.Checked == 0:
-		return "never checked: no client." + f.Client + " set its state"
-	case f.Violated > int64(len(f.Violations)):
+	case r.Checked == 0:
+		return "never checked: no client." + r.Client + " set its state"
+	case r.Violated > int64(len(r.Violations)):
 		return fmt.Sprintf("%s violations in %s; the first %d are kept",
-			termfmt.Count(f.Violated), checks, len(f.Violations))
-	case f.Violated > 0:
-		return pluralize(f.Violated, "violation", "violations") + " in " + checks
-	case f.Held == 0:
+			termfmt.Count(r.Violated), checks, len(r.Violations))
+	case r.Violated > 0:
+		return Pluralize(r.Violated, "violation", "violations") + " in " + checks
+	case r.Held == 0:
 		return "never true in " + checks
 	}
-	return "true in " + termfmt.Count(f.Held) + " of " + checks
+	return "true in " + termfmt.Count(r.Held) + " of " + checks
 }
 
 // statement returns the invariant as in "always state.n < 50".
@@ -295,11 +289,11 @@ func NewFaults(run *state.Run) []Fault {
 			f.InForce = append(f.InForce, Interval{Seconds(s.At), Seconds(s.Until - s.At)})
 		}
 		if stats.Overflowed > 0 {
-			f.Outcome += "; the proxy was full, and refused or did not hold " + pluralize(stats.Overflowed, "call", "calls") +
+			f.Outcome += "; the proxy was full, and refused or did not hold " + Pluralize(stats.Overflowed, "call", "calls") +
 				". Lower the share or the delay"
 		}
 		if stats.Crashes > 0 {
-			f.Outcome += "; its proxy died " + pluralize(int64(stats.Crashes), "time", "times") +
+			f.Outcome += "; its proxy died " + Pluralize(int64(stats.Crashes), "time", "times") +
 				", so some calls were refused or not counted"
 		}
 		all = append(all, f)
@@ -333,7 +327,7 @@ func describeEffect(f state.Fault) string {
 // describeOutcome says how many calls a fault hit, or why it hit none.
 func describeOutcome(f state.Fault, stats state.FaultStats, phase state.Phase) string {
 	const nothing = "touched nothing: "
-	eligible := pluralize(stats.Eligible, "call", "calls")
+	eligible := Pluralize(stats.Eligible, "call", "calls")
 	touched := "touched " + termfmt.Count(stats.Touched) + " of " + eligible
 	switch {
 	case stats.Touched > 0 && stats.Calls > stats.Eligible:
@@ -349,7 +343,7 @@ func describeOutcome(f state.Fault, stats state.FaultStats, phase state.Phase) s
 	case stats.Calls == 0:
 		return nothing + "no call came to the proxy. Most likely the service is not pointed at it"
 	case stats.Eligible == 0:
-		return nothing + "of " + pluralize(stats.Calls, "call", "calls") + ", none had this run's marker. " +
+		return nothing + "of " + Pluralize(stats.Calls, "call", "calls") + ", none had this run's marker. " +
 			"Most likely the service does not pass the X-Simload-Run header on"
 	}
 	return nothing + "of " + eligible + ", its percent selected none"

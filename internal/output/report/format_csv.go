@@ -49,18 +49,16 @@ func (r *Report) csvRows(scope, name string, total metrics.Figures, actions map[
 }
 
 func figureCells(f metrics.Figures) []string {
-	var cells []string
-	for _, n := range []int64{f.Count, f.OK, f.Failed, f.Interrupted, f.Skipped} {
-		cells = append(cells, strconv.FormatInt(n, 10))
-	}
+	cells := mapSlice([]int64{f.Count, f.OK, f.Failed, f.Interrupted, f.Skipped}, countCell)
 	cells = append(cells, numberCell(&f.PerSecond), numberCell(f.ErrorRate))
 	for _, d := range []metrics.Distribution{f.Latency, f.Service, f.Lag} {
-		for _, ms := range []*float64{d.Min, d.Mean, d.P50, d.P90, d.P95, d.P99, d.P999, d.Max} {
-			cells = append(cells, numberCell(ms))
-		}
+		figures := []*float64{d.Min, d.Mean, d.P50, d.P90, d.P95, d.P99, d.P999, d.Max}
+		cells = append(cells, mapSlice(figures, numberCell)...)
 	}
-	return append(cells, strconv.FormatInt(f.Refused, 10))
+	return append(cells, countCell(f.Refused))
 }
+
+func countCell(n int64) string { return strconv.FormatInt(n, 10) }
 
 func numberCell(v *float64) string {
 	if v == nil {

@@ -35,7 +35,7 @@ func (r Report) Markdown(w io.Writer) error {
 		m.table(f.header(), rowsByName(f.Action, f.cells))
 		m.paragraph(f.Caveat)
 	}
-	routeCells := func(route metrics.RouteFigures) []string { return m.actionCells(route.Figures) }
+	routeCells := func(route metrics.GroupFigures) []string { return m.actionCells(route.Figures) }
 	m.table(actionHeader("Route"), rowsByName(r.Metrics.Route, routeCells))
 	if coverage := r.coverageSummary(); coverage != "" {
 		m.paragraph("**Coverage:** " + coverage + ".")
@@ -104,9 +104,7 @@ func faultItem(f Fault) string {
 	return verdictEmoji(f.Verdict) + " " + escapeSentence(f.summary()+"; "+f.Outcome)
 }
 
-func gapItem(g Gap) string {
-	return Interval{g.AtS, g.ForS}.describe() + ": " + escapeSentence(g.Reason)
-}
+func gapItem(g Gap) string { return g.describe() + ": " + escapeSentence(g.Reason) }
 
 func problemItem(p metrics.Problem) string {
 	item := termfmt.Count(p.Count) + " × " + inlineCode(p.Kind) + " in " + inlineCode(abbreviateList(p.Actions))

@@ -159,7 +159,7 @@ func (w *textWriter) breaches(breaches []Breach) {
 		}
 	}
 	if hidden > 0 {
-		w.wrap("  ", "and "+pluralize(int64(hidden), "other breach", "other breaches")+", in `simload report -json`", w.Faint)
+		w.wrap("  ", "and "+Pluralize(int64(hidden), "other breach", "other breaches")+", in `simload report -json`", w.Faint)
 	}
 }
 
@@ -251,7 +251,7 @@ func (w *textWriter) revisions(revisions []Revision) {
 func (w *textWriter) gaps(gaps []Gap) {
 	w.heading(gapsTitle, len(gaps))
 	for _, g := range gaps {
-		w.wrap("  "+Interval{g.AtS, g.ForS}.describe()+": ", g.Reason, w.Warn)
+		w.wrap("  "+g.describe()+": ", g.Reason, w.Warn)
 	}
 }
 

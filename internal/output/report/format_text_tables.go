@@ -35,10 +35,7 @@ func (w *textWriter) table(t table) {
 	if len(t.rows) == 0 {
 		return
 	}
-	head := []string{w.Bold(t.header[0])}
-	for _, cell := range t.header[1:] {
-		head = append(head, w.Faint(cell))
-	}
+	head := append([]string{w.Bold(t.header[0])}, mapSlice(t.header[1:], w.Faint)...)
 	rows := [][]string{head}
 	for _, row := range t.rows {
 		rows = append(rows, append([]string{"  " + row[0]}, row[1:]...))
@@ -143,7 +140,7 @@ func (w *textWriter) forecast(f *Forecast) {
 }
 
 // routes has a row for each route, the default first. If there are several actions, it adds one for each on each route.
-func (w *textWriter) routes(routes map[string]metrics.RouteFigures) {
+func (w *textWriter) routes(routes map[string]metrics.GroupFigures) {
 	names := slices.Sorted(maps.Keys(routes))
 	if i := slices.Index(names, state.DefaultRoute); i > 0 {
 		names = slices.Insert(slices.Delete(names, i, i+1), 0, state.DefaultRoute)
@@ -205,7 +202,7 @@ func (w *textWriter) behaviors(behaviors map[string]metrics.BehaviorFigures) {
 }
 
 // apart writes the traffic of shared clients, probes and pool checks, which is in no other figure.
-func (w *textWriter) apart(owners map[string]metrics.ApartFigures) {
+func (w *textWriter) apart(owners map[string]metrics.GroupFigures) {
 	actions := map[string]metrics.Figures{}
 	for owner, figures := range owners {
 		for action, f := range figures.Action {
@@ -218,7 +215,7 @@ func (w *textWriter) apart(owners map[string]metrics.ApartFigures) {
 // countLine writes a sentence about a count, unless the count is 0.
 func (w *textWriter) countLine(n int64, one, many string, style func(string) string) {
 	if n > 0 {
-		w.wrap("  ", pluralize(n, one, many)+".", style)
+		w.wrap("  ", Pluralize(n, one, many)+".", style)
 	}
 }
 
@@ -266,14 +263,12 @@ func (w *textWriter) outcomes(outcomes map[string]metrics.OutcomeFigures) {
 
 func (w *textWriter) measures(measures map[string]metrics.MeasureFigures) {
 	const exponentFrom = 1e7
+	format := func(v *float64) string { return formatAmount(v, exponentFrom) }
 	w.table(table{
 		header: []string{"Measures", "count", "min", "mean", "p50", "p95", "p99", "max"},
 		rows: rowsByName(measures, func(m metrics.MeasureFigures) []string {
-			cells := []string{termfmt.Count(m.Count)}
-			for _, v := range []*float64{m.Min, m.Mean, m.P50, m.P95, m.P99, m.Max} {
-				cells = append(cells, formatAmount(v, exponentFrom))
-			}
-			return cells
+			figures := []*float64{m.Min, m.Mean, m.P50, m.P95, m.P99, m.Max}
+			return append([]string{termfmt.Count(m.Count)}, mapSlice(figures, format)...)
 		}),
 	})
 }

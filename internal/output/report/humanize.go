@@ -60,7 +60,8 @@ func formatAmount(v *float64, limit float64) string {
 	return termfmt.Number(*v)
 }
 
-func pluralize(n int64, one, many string) string {
+// Pluralize returns a count with its noun, such as "1,020 actions".
+func Pluralize(n int64, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
@@ -77,11 +78,13 @@ func abbreviateList(names []string) string {
 
 func oneLine(source string) string { return strings.Join(strings.Fields(source), " ") }
 
-func mapSlice[T, I any](all []T, item func(T) I) (items []I) {
-	for _, one := range all {
-		items = append(items, item(one))
+// mapSlice never returns nil, so that an empty result is [] in JSON.
+func mapSlice[From, To any](all []From, convert func(From) To) []To {
+	converted := make([]To, len(all))
+	for i, v := range all {
+		converted[i] = convert(v)
 	}
-	return items
+	return converted
 }
 
 // keysByCount returns the keys, most frequent first.
@@ -102,7 +105,7 @@ func rowsByName[F any](entries map[string]F, cells func(F) []string) [][]string 
 
 func (r *Report) totalsSummary() string {
 	return fmt.Sprintf("%s in %s, %s failed",
-		pluralize(r.Metrics.Count, "action", "actions"), formatSeconds(r.DurationS), termfmt.Count(r.Metrics.Failed))
+		Pluralize(r.Metrics.Count, "action", "actions"), formatSeconds(r.DurationS), termfmt.Count(r.Metrics.Failed))
 }
 
 // coverageSummary says how many steps, branches and paths were reached. It is empty if the run recorded no behavior.
@@ -111,9 +114,9 @@ func (r *Report) coverageSummary() string {
 	if c.Steps.Total == 0 {
 		return ""
 	}
-	s := fmt.Sprintf("%d of %s", c.Steps.Reached, pluralize(int64(c.Steps.Total), "step", "steps"))
+	s := fmt.Sprintf("%d of %s", c.Steps.Reached, Pluralize(int64(c.Steps.Total), "step", "steps"))
 	if c.Branches.Total > 0 {
-		s += fmt.Sprintf(" and %d of %s", c.Branches.Reached, pluralize(int64(c.Branches.Total), "branch", "branches"))
+		s += fmt.Sprintf(" and %d of %s", c.Branches.Reached, Pluralize(int64(c.Branches.Total), "branch", "branches"))
 	}
 	if c.Paths == nil || len(c.Paths.OverTime) == 0 {
 		return s + " reached"
@@ -124,7 +127,7 @@ func (r *Report) coverageSummary() string {
 			s, termfmt.Count(paths), lastNew)
 	}
 	return fmt.Sprintf("%s reached; %s, the last new one at %s of %s",
-		s, pluralize(paths, "distinct path", "distinct paths"), lastNew, formatSeconds(r.DurationS))
+		s, Pluralize(paths, "distinct path", "distinct paths"), lastNew, formatSeconds(r.DurationS))
 }
 
 func unreachedNames(c metrics.Coverage) []string {

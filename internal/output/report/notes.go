@@ -70,7 +70,7 @@ func (r *Report) addNotes(run *state.Run) {
 	r.noteGeneratorErrors()
 	if m := &r.Metrics; m.Resent > 0 {
 		r.addNote(Resent, "%s of %s sent again, as a browser would, because the target closed an idle connection "+
-			"just as the request went out.", termfmt.Count(m.Resent), pluralize(m.Count, "request was", "requests were"))
+			"just as the request went out.", termfmt.Count(m.Resent), Pluralize(m.Count, "request was", "requests were"))
 	}
 	r.noteUnpaced(run.Declared.Unpaced)
 	r.noteTargets(run.Targets)
@@ -125,7 +125,7 @@ func (e *latencyExcess) causes(sessions metrics.SessionFigures) (causes []string
 	waits := e.waitCauses()
 	switch delay := sessions.StartDelay.Max; {
 	case e.FilledIn > 0:
-		causes = append(causes, pluralize(e.FilledIn, "sample", "samples")+
+		causes = append(causes, Pluralize(e.FilledIn, "sample", "samples")+
 			" filled in for the sessions that paced clients missed while they were held up")
 	case e.ms-lag < significantShare*e.ms: // lag explains it
 	case delay != nil && *delay >= significantShare*e.ms:
@@ -179,7 +179,7 @@ func (r *Report) noteGeneratorErrors() {
 	if count > 0 {
 		r.addNote(GeneratorErrors, "simload itself was a bottleneck: %s failed on its side (%s), through no fault of "+
 			"the target. Follow the advice in the error's message, or lower the load.",
-			pluralize(count, "action", "actions"), abbreviateList(kinds))
+			Pluralize(count, "action", "actions"), abbreviateList(kinds))
 	}
 }
 

@@ -1,12 +1,18 @@
 // Package report turns a run's record and metrics into a Report, writes it in several formats, and compares two.
 //
-// Each format has its own file, format_NAME.go. To add one, write a method on Report in a new such file, and
-// add it to the table of formats in internal/command/history. The HTML report is drawn by internal/server/dashboard.
+// The JSON format is Report itself. Each other format is a method on Report, in a file format_NAME.go, with an entry
+// in the table of formats in internal/command/history. The HTML report is drawn by internal/server/dashboard.
 package report
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"math"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -58,7 +64,7 @@ func New(run *state.Run, recorded *metrics.Set) Report {
 	r := Report{
 		FormatVersion: formatVersion, Run: run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
 		DurationS: Seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
-		Gaps: []Gap{}, Breaches: []Breach{}, Revisions: []Revision{}, Faults: NewFaults(run),
+		Breaches: mapSlice(run.Breaches, NewBreach), Faults: NewFaults(run),
 		Metrics: recorded.Summarize(run.Elapsed, run.Declared), Problems: recorded.Problems(),
 		Coverage: recorded.Coverage(run.Declared), Thresholds: map[string]state.Verdict{}, thresholdResults: run.Thresholds,
 	}
@@ -72,15 +78,10 @@ func New(run *state.Run, recorded *metrics.Set) Report {
 	if !run.StartedAt.IsZero() {
 		r.StartedAt = new(run.StartedAt.UTC())
 	}
-	for _, g := range run.Gaps {
-		r.Gaps = append(r.Gaps, Gap{Seconds(g.At), Seconds(g.For), g.Reason})
-	}
-	for _, b := range run.Breaches {
-		r.Breaches = append(r.Breaches, NewBreach(b))
-	}
-	for _, v := range run.Revisions {
-		r.Revisions = append(r.Revisions, Revision{Seconds(v.At), append([]state.Change{}, v.Changes...)})
-	}
+	r.Gaps = mapSlice(run.Gaps, func(g state.Gap) Gap { return Gap{Interval{Seconds(g.At), Seconds(g.For)}, g.Reason} })
+	r.Revisions = mapSlice(run.Revisions, func(v state.Revision) Revision {
+		return Revision{Seconds(v.At), append([]state.Change{}, v.Changes...)}
+	})
 	for _, t := range run.Thresholds {
 		r.Thresholds[t.Name] = t.Verdict
 	}
@@ -110,9 +111,8 @@ func (w *Window) describe() string {
 
 // Gap is an interval in which load was not sent or not counted.
 type Gap struct {
-	AtS    float64 `json:"at_s"`
-	ForS   float64 `json:"for_s"`
-	Reason string  `json:"reason"`
+	Interval
+	Reason string `json:"reason"`
 }
 
 // Revision is an apply that changed the run while it was running.
@@ -182,4 +182,21 @@ func forecastCaveat(run *state.Run) string {
 		return "The forecast is for the whole run, which was cut short."
 	}
 	return ""
+}
+
+// Parse reads a saved JSON report, including the UTF-16 that PowerShell writes. The result is enough for Compare.
+func Parse(data []byte) (r Report, err error) {
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	const remedy = "save one with `simload report -json`"
+	switch newer := state.CheckFormat("it", r.FormatVersion, formatVersion); {
+	case newer != nil:
+		return r, newer
+	case err != nil:
+		return r, fmt.Errorf("it is not a report (%w); %s", err, remedy)
+	case r.FormatVersion < 1 || r.Run == "" || r.Metrics.Action == nil:
+		return r, errors.New("it is not a report; " + remedy)
+	}
+	return r, nil
 }

@@ -40,12 +40,12 @@ type Endpoint struct {
 }
 
 // body returns the request body for a notice. Only a run's first notice, a breach and a disarm mention anyone.
-func (w Endpoint) body(n notify.Notice) ([]byte, error) {
-	n.FormatVersion, n.Links = notify.FormatVersion, w.Links
+func (e Endpoint) body(n notify.Notice) ([]byte, error) {
+	n.FormatVersion, n.Links = notify.FormatVersion, e.Links
 	if n.Expected != nil || n.Breach != nil || n.Event == notify.Disarmed {
-		n.Mention = w.Mention
+		n.Mention = e.Mention
 	}
-	if w.Kind == "slack" {
+	if e.Kind == "slack" {
 		return json.Marshal(map[string]string{"text": n.SlackText()})
 	}
 	n.At = n.At.UTC()

@@ -150,9 +150,9 @@ func (d *duration) UnmarshalText(text []byte) error {
 type LeaseDuration time.Duration
 
 // UnmarshalText reads a duration such as "10m".
-func (t *LeaseDuration) UnmarshalText(text []byte) error {
-	err := (*duration)(t).UnmarshalText(text)
-	if err == nil && *t == 0 {
+func (d *LeaseDuration) UnmarshalText(text []byte) error {
+	err := (*duration)(d).UnmarshalText(text)
+	if err == nil && *d == 0 {
 		return errors.New("a lease must last longer than 0s")
 	}
 	return err

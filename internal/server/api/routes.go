@@ -15,14 +15,14 @@ const maxWait = time.Hour
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	route := func(method, path string, required permission, handler http.Handler) {
+	route := func(method, path string, required permission, handler http.HandlerFunc) {
 		mux.Handle(method+" "+path, s.require(required, handler))
-		mux.Handle(path, s.require(required, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		mux.Handle(path, s.require(required, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", method)
 			writeError(w, errMethod)
-		})))
+		}))
 	}
-	pools := func(method, path string, handler http.Handler) {
+	pools := func(method, path string, handler http.HandlerFunc) {
 		route(method, "/v1/pools"+path, allowAll, s.keepAlive(handler))
 	}
 	pools("GET", "", jsonHandler(http.StatusOK, s.getPools))
@@ -32,18 +32,15 @@ func (s *Server) routes() http.Handler {
 	pools("DELETE", "/{pool}/leases/{id}", jsonHandler(http.StatusOK, s.deleteLease))
 	pools("POST", "/{pool}/restore", jsonHandler(http.StatusAccepted, s.postRestore))
 	route("POST", "/v1/halt", allowWatchAndHalt, s.keepAlive(jsonHandler(http.StatusOK, s.postHalt)))
-	route("GET", "/v1/status", allowWatchAndHalt, http.HandlerFunc(s.getStatus))
-	route("GET", "/v1/runs/{id}", allowWatchAndHalt, http.HandlerFunc(s.getRun))
+	route("GET", "/v1/status", allowWatchAndHalt, jsonHandler(http.StatusOK, s.getStatus))
+	route("GET", "/v1/runs/{id}", allowWatchAndHalt, s.getRun)
 
 	page := dashboard.Handler()
 	mux.Handle("/{$}", s.requirePageToken(page))
 	mux.Handle("/assets/", page) // public: they contain no data, and a script tag sends no token
-	mux.Handle("/", s.require(allowWatchAndHalt, errorHandler(errNoRoute)))
+	notFound := func(w http.ResponseWriter, _ *http.Request) { writeError(w, errNoRoute) }
+	mux.Handle("/", s.require(allowWatchAndHalt, notFound))
 	return mux
-}
-
-func errorHandler(err error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { writeError(w, err) }
 }
 
 // jsonHandler adapts a function that returns a response body or an error.

@@ -154,8 +154,8 @@ func (s *Server) serveProbe(w http.ResponseWriter, r *http.Request) {
 }
 
 // keepAlive stops the agent from exiting until the response is written.
-func (s *Server) keepAlive(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func (s *Server) keepAlive(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		done, ok := s.options.KeepAlive()
 		if !ok {
 			writeError(w, errShuttingDown)
@@ -163,7 +163,7 @@ func (s *Server) keepAlive(next http.Handler) http.Handler {
 		}
 		defer done()
 		next.ServeHTTP(w, r)
-	})
+	}
 }
 
 // permission is what a token allows. Each level includes the lower ones.
@@ -176,8 +176,7 @@ const (
 )
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
-	"connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 const noTokenPage = `<!doctype html>
 <html lang="en">
@@ -215,7 +214,7 @@ func (s *Server) bearerPermission(r *http.Request) permission {
 }
 
 // require rejects a request whose bearer token lacks a permission.
-func (s *Server) require(required permission, next http.Handler) http.HandlerFunc {
+func (s *Server) require(required permission, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch granted := s.bearerPermission(r); {
 		case granted == allowNone:

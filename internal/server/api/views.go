@@ -27,30 +27,30 @@ type resultCache[T any] struct {
 	results map[string]func() (T, error)
 }
 
-func (s *resultCache[T]) get(key string, build func(context.Context) (T, error)) (T, error) {
-	s.mu.Lock()
-	result := s.results[key]
+func (c *resultCache[T]) get(key string, build func(context.Context) (T, error)) (T, error) {
+	c.mu.Lock()
+	result := c.results[key]
 	if result == nil {
 		result = sync.OnceValues(func() (T, error) {
-			defer time.AfterFunc(cacheTTL, func() { s.invalidate(key) })
+			defer time.AfterFunc(cacheTTL, func() { c.invalidate(key) })
 			// Not a request's context: other requests may still be waiting when the first is canceled.
 			ctx, cancel := context.WithTimeout(context.Background(), viewTimeout)
 			defer cancel()
 			return build(ctx)
 		})
-		if s.results == nil {
-			s.results = map[string]func() (T, error){}
+		if c.results == nil {
+			c.results = map[string]func() (T, error){}
 		}
-		s.results[key] = result
+		c.results[key] = result
 	}
-	s.mu.Unlock()
+	c.mu.Unlock()
 	return result()
 }
 
-func (s *resultCache[T]) invalidate(key string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.results, key)
+func (c *resultCache[T]) invalidate(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.results, key)
 }
 
 // viewCache is shared by all open dashboards. It does no background work, and never keeps the agent alive.
@@ -94,12 +94,12 @@ func (s *Server) cachedRecords() (*state.Records, error) {
 	return s.views.records.get("", reader.Read)
 }
 
-func (s *Server) getStatus(w http.ResponseWriter, _ *http.Request) {
-	if records, err := s.cachedRecords(); err != nil {
-		writeError(w, err)
-	} else {
-		writeJSON(w, http.StatusOK, view.NewWorkspace(records))
+func (s *Server) getStatus(*http.Request) (view.Workspace, error) {
+	records, err := s.cachedRecords()
+	if err != nil {
+		return view.Workspace{}, err
 	}
+	return view.NewWorkspace(records), nil
 }
 
 func (s *Server) getRun(w http.ResponseWriter, r *http.Request) {

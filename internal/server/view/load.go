@@ -119,21 +119,21 @@ func (p *loadPlan) inGap(s slot) bool {
 }
 
 // future samples a curve evenly. If it has few corners, it also samples both sides of each, to catch short spikes.
-func (p *loadPlan) future(curve *traffic.Curve) (a FutureLoad) {
+func (p *loadPlan) future(curve *traffic.Curve) (load FutureLoad) {
 	end := p.end()
 	if end == traffic.Never {
 		end = p.now + max(p.now, minFuture)
 	}
 	if curve == nil || !p.hasFuture || end <= p.now {
-		return a
+		return load
 	}
 	times := []time.Duration{end - time.Millisecond}
 	for i := range time.Duration(futurePoints) {
 		times = append(times, p.now+(end-p.now)/futurePoints*i)
 	}
 	if corners := curve.Points(); len(corners) <= futurePoints {
-		for _, pop := range corners {
-			times = append(times, pop.At-time.Millisecond, pop.At)
+		for _, corner := range corners {
+			times = append(times, corner.At-time.Millisecond, corner.At)
 		}
 	}
 	for i := range times {
@@ -142,8 +142,8 @@ func (p *loadPlan) future(curve *traffic.Curve) (a FutureLoad) {
 	slices.Sort(times)
 	for _, at := range slices.Compact(times) {
 		if p.now <= at && at < end {
-			a.AtS, a.Wanted = append(a.AtS, report.Seconds(at)), append(a.Wanted, roundFigure(curve.At(at)))
+			load.AtS, load.Wanted = append(load.AtS, report.Seconds(at)), append(load.Wanted, roundFigure(curve.At(at)))
 		}
 	}
-	return a
+	return load
 }
