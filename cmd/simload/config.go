@@ -254,7 +254,7 @@ func importHAR() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.ReadBeside = func(name string) ([]byte, error) {
+			options.ReadRelative = func(name string) ([]byte, error) {
 				return readReferenced(filepath.Join(filepath.Dir(args[0]), name), har.MaxBytes)
 			}
 			result, err := har.Import(data, options)
@@ -264,7 +264,7 @@ func importHAR() *cobra.Command {
 			return printImport(result)
 		},
 	}
-	c.Flags().BoolVar(&options.Static, "include-static", false, "keep requests for scripts, styles, images and fonts")
+	c.Flags().BoolVar(&options.IncludeStatic, "include-static", false, "keep requests for scripts, styles, images and fonts")
 	c.Flags().StringSliceVar(&options.Hosts, "include-host", nil,
 		"keep requests to this `host` too; *.domain and * match many")
 	return c

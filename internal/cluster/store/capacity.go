@@ -95,7 +95,7 @@ func (s *Store) measureCapacity(ctx context.Context) (limited bool, err error) {
 			return false, err
 		}
 		limited = limited || info.Config.MaxBytes > 0
-		problem = cmp.Or(problem, streams.CheckRecords(info))
+		problem = cmp.Or(problem, streams.CheckRecordStream(info))
 	}
 	seconds, err := s.seconds.fetchInfo(ctx)
 	if err != nil {
@@ -106,12 +106,12 @@ func (s *Store) measureCapacity(ctx context.Context) (limited bool, err error) {
 		return false, err
 	}
 	quota := s.updateQuota(account)
-	problem = cmp.Or(problem, streams.CheckSeconds(seconds, time.Now()), quota.CheckReserve())
+	problem = cmp.Or(problem, streams.CheckSecondsStream(seconds, time.Now()), quota.CheckFreeStorage())
 	return limited || quota.IsLimited() || streams.IsSecondsReduced(seconds), problem
 }
 
 // updateQuota returns the account's quota for this workspace, and sets accountLimited.
-func (s *Store) updateQuota(account *jetstream.AccountInfo) streams.Quota {
+func (s *Store) updateQuota(account *jetstream.AccountInfo) streams.AccountQuota {
 	quota, _ := streams.QuotaOf(account, s.control.replicas())
 	s.accountLimited.Store(quota.IsLimited())
 	return quota
@@ -205,7 +205,7 @@ func explainBind(err error) error {
 			"start nats-server with --jetstream, or for a leaf node without it, name the hub's servers")
 	case code == codeTooManyStreams:
 		return fmt.Errorf("the account can have no more streams (%w): a workspace takes %d, so raise its max_streams",
-			err, streams.Count)
+			err, streams.PerWorkspace)
 	case code == codeStorageExceeded, code == codeAccountExceeded,
 		code == codeNoPeers && strings.Contains(err.Error(), "storage"):
 		return fmt.Errorf("the server or the account has too little storage (%w): "+

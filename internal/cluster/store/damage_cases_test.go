@@ -177,7 +177,7 @@ func TestAnInterruptedRecoveryResumes(t *testing.T) {
 	s := open(t, u.closed)
 	u.checkWorkspace(t, s, read(t, s))
 	u.checkCoupons(t, s)
-	if d := damageOf(t, u.closed); d == nil || !d.Blocking || len(d.Copies) != 1 {
+	if d := damageOf(t, u.closed); d == nil || !d.Blocking || len(d.BackupDirs) != 1 {
 		t.Errorf("got %+v", d)
 	}
 }
@@ -253,7 +253,7 @@ func TestRepairReplacesRecordsThatCannotBeDecoded(t *testing.T) {
 		records := read(t, s)
 		u.checkWorkspace(t, s, records)
 		u.checkMetrics(t, s, records)
-		copies, _ := filepath.Glob(filepath.Join(d.Copies[0], "*"))
+		copies, _ := filepath.Glob(filepath.Join(d.BackupDirs[0], "*"))
 		if !u.checkCoupons(t, s) || !strings.Contains(d.Summary(), key) || len(copies) != 1 {
 			t.Errorf("repairing %s gave %+v, and the copies %v", key, d, copies)
 		}

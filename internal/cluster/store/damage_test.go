@@ -306,7 +306,7 @@ func (u *usedStore) check(t *testing.T, f datadir.Folder, name string, afterExit
 	}
 	_, inStream, _ := strings.Cut(name, streamsFolder)
 	if len(asFound) > 0 && stream != "" && strings.Contains(d.Summary(), name) {
-		if kept, err := os.ReadFile(filepath.Join(d.Copies[0], inStream)); !bytes.Equal(kept, asFound) {
+		if kept, err := os.ReadFile(filepath.Join(d.BackupDirs[0], inStream)); !bytes.Equal(kept, asFound) {
 			t.Errorf("the copy is not the file as it was found: %v", err)
 		}
 	}

@@ -112,7 +112,7 @@ func (s *Store) bind(ctx context.Context, create bool) (err error) {
 	}
 	sizing := sync.OnceValues(func() (streams.Sizing, error) { return s.chooseSizing(ctx, account) })
 	var group errgroup.Group
-	for st, spec := range map[*stream]streams.Spec{
+	for st, spec := range map[*stream]streams.Definition{
 		&s.ledgers: l.Ledgers, &s.objects: l.Objects,
 		&s.seconds.stream: l.Seconds, &s.minutes.stream: l.Minutes, &s.hours.stream: l.Hours,
 	} {
@@ -142,7 +142,7 @@ func (s *Store) checkFormat(ctx context.Context) error {
 
 // bindStream fills in st. It creates a missing stream, unless sizing is nil.
 func (s *Store) bindStream(
-	ctx context.Context, st *stream, spec streams.Spec, sizing func() (streams.Sizing, error),
+	ctx context.Context, st *stream, spec streams.Definition, sizing func() (streams.Sizing, error),
 ) error {
 	handle, err := s.lookUpStream(ctx, spec.Config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {

@@ -185,7 +185,7 @@ func (b *legacyBlobs) seal(ctx context.Context) (revised bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("the store holds secrets in clear from an earlier release: %w", err)
 	}
-	if err := errors.Join(s.SendKeys(ctx), w.Folder.SealCopies(keys)); err != nil {
+	if err := errors.Join(s.SendKeys(ctx), w.Folder.SealBackups(keys)); err != nil {
 		return false, err
 	}
 	for _, blobs := range []map[string][]byte{b.applied, b.secret} {

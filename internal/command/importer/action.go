@@ -60,7 +60,7 @@ func (d *Draft) writeAction(file *hclwrite.Body, r *Request, providerAlias strin
 func writeURL(b *hclwrite.Body, r *Request) {
 	target := ast.Template{ast.Text("/")}
 	if len(r.Path) > 0 {
-		target = ast.MapParts(r.Path, httpmsg.EscapeTarget, nil)
+		target = ast.MapParts(r.Path, httpmsg.EscapeRequestURI, nil)
 	}
 	query, encoded := splitExact(r.Query)
 	if len(encoded) > 0 {

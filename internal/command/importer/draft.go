@@ -237,8 +237,8 @@ func (d *Draft) AddFileVariable(r *Request, f Attachment) ast.Value {
 	return v
 }
 
-// ShareHeaders moves to the provider block each constant header that all requests have, if there are several.
-func (d *Draft) ShareHeaders() {
+// MoveCommonHeaders moves to the provider block each constant header that all requests have, if there are several.
+func (d *Draft) MoveCommonHeaders() {
 	counts := map[httpmsg.Pair]int{}
 	constant := func(h ast.Field) (httpmsg.Pair, bool) {
 		t, ok := h.Value.(ast.Text)

@@ -280,7 +280,7 @@ func TestHARReadsOnlyPlaywrightsAttachments(t *testing.T) {
 			return []byte(`{"a":1}`), nil
 		}
 		result, err := har.Import([]byte(upload{request: `"postData":{"_sha1":` + quoted(name) + `}`}.har()), har.Options{
-			ReadBeside: read,
+			ReadRelative: read,
 		})
 		if err != nil {
 			t.Fatal(err)

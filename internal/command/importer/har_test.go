@@ -103,7 +103,7 @@ var harCases = map[string]struct {
 		"!app.js", "!track", "!authority", "!If-None", "!/cached", "!/safari", "!/blocked",
 	}},
 	"asked for": {recording: harOf(browsing...), options: har.Options{
-		Static: true, Hosts: []string{"ads.test", "nowhere"},
+		IncludeStatic: true, Hosts: []string{"ads.test", "nowhere"},
 	}, want: []string{
 		`path = "/app.js"`, `url = "${var.ads_test_url}/track"`, "allowed_hosts", "No request went to nowhere",
 	}},

@@ -202,7 +202,7 @@ func (out *Printer) Repair(r workspace.RepairResult) error {
 	}
 	section("Damaged", r.Problems)
 	section("Lost", r.Losses)
-	section("Copies of what was damaged, which you may delete", r.Copies)
+	section("Copies of what was damaged, which you may delete", r.BackupDirs)
 	switch {
 	case len(r.Problems) == 0:
 		lines = append(lines, "No damage was found.")

@@ -29,8 +29,8 @@ type Damage struct {
 	Problems []string `json:"faults"`
 	// Losses say in a sentence each what was lost, and what was done about it.
 	Losses []string `json:"losses,omitempty"`
-	// Copies are the folders that hold backups of the files as they were found.
-	Copies []string `json:"copies,omitempty"`
+	// BackupDirs are the folders that hold backups of the files as they were found.
+	BackupDirs []string `json:"copies,omitempty"`
 	// Blocking is set if the workspace or a pool's ledger lost data. Applies and leases then wait for `simload repair`.
 	Blocking bool `json:"blocking,omitempty"`
 	// Pending is set until recovery has made the records safe to use.
@@ -73,7 +73,7 @@ func (f Folder) BeginRecovery(d *Damage) *Damage {
 // FinishRecovery clears Pending, and adds its backup folder to Copies if anything was saved there.
 func (d *Damage) FinishRecovery() {
 	if _, err := os.Stat(d.Pending.BackupDir); err == nil {
-		d.Copies = AppendUnique(d.Copies, d.Pending.BackupDir)
+		d.BackupDirs = AppendUnique(d.BackupDirs, d.Pending.BackupDir)
 	}
 	d.Pending = nil
 }
@@ -128,8 +128,8 @@ func (f Folder) WriteDamage(d *Damage) error {
 
 // ClearDamage records that the user has seen the report, by moving it into the latest backup folder.
 func (f Folder) ClearDamage(d *Damage) error {
-	if n := len(d.Copies); n > 0 {
-		_ = os.Rename(f.Path(damageFile), filepath.Join(d.Copies[n-1], damageFile)) // the user may have deleted it
+	if n := len(d.BackupDirs); n > 0 {
+		_ = os.Rename(f.Path(damageFile), filepath.Join(d.BackupDirs[n-1], damageFile)) // the user may have deleted it
 	}
 	return IgnoreNotExist(os.Remove(f.Path(damageFile)))
 }
@@ -137,8 +137,8 @@ func (f Folder) ClearDamage(d *Damage) error {
 // ForceFullCheck makes the next start of the server check all of the store's files, however large.
 func (f Folder) ForceFullCheck() { _ = os.Remove(f.Path(ShutdownFile)) } // there may be none
 
-// SealCopies encrypts the backups of damaged files. It is for a folder that has held secrets in plaintext.
-func (f Folder) SealCopies(keys keyring.Keys) error {
+// SealBackups encrypts the backups of damaged files. It is for a folder that has held secrets in plaintext.
+func (f Folder) SealBackups(keys keyring.Keys) error {
 	return filepath.WalkDir(f.Path(backupsDir), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || entry.Name() == damageFile || strings.HasSuffix(path, sealedSuffix) {
 			return IgnoreNotExist(err)

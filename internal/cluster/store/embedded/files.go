@@ -35,7 +35,7 @@ const maxAlwaysScanned = 32 << 20
 
 // streamFiles is the content of one stream's files, as read without a server.
 type streamFiles struct {
-	streams.Spec
+	streams.Definition
 	dir string
 
 	missing, badMeta, badIndex bool
@@ -72,9 +72,9 @@ type subjectRecords struct {
 	object *jetstream.ObjectInfo
 }
 
-func newStreamFiles(f datadir.Folder, spec streams.Spec) *streamFiles {
+func newStreamFiles(f datadir.Folder, spec streams.Definition) *streamFiles {
 	dir := filepath.Join(f.Path(streamsDir), spec.Config.Name)
-	return &streamFiles{Spec: spec, dir: dir, subjects: map[string]*subjectRecords{}}
+	return &streamFiles{Definition: spec, dir: dir, subjects: map[string]*subjectRecords{}}
 }
 
 func (sf *streamFiles) path(name string) string { return filepath.Join(sf.dir, name) }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// Count is the number of streams in a workspace.
-	Count = 6
+	// PerWorkspace is the number of streams in a workspace.
+	PerWorkspace = 6
 	// WorkspaceKey is the key of the workspace record in the control stream.
 	WorkspaceKey = "workspace"
 
@@ -30,8 +30,8 @@ const (
 	WorkspaceBytes = controlBytes + ledgersBytes + objectsBytes + secondsBytes + minutesBytes + hoursBytes
 )
 
-// Spec describes one stream.
-type Spec struct {
+// Definition describes one stream.
+type Definition struct {
 	Config jetstream.StreamConfig
 	// Prefix begins all of the stream's subjects.
 	Prefix string
@@ -45,10 +45,10 @@ type Layout struct {
 	Name string
 	// The record streams never drop a message to make space. They follow the conventions of NATS's
 	// key-value and object buckets, so that its tools can read them.
-	Control, Ledgers, Objects Spec
+	Control, Ledgers, Objects Definition
 	// The history streams hold metrics at three resolutions. They are separate from
 	// the records, so that a long run cannot use up the space that a halt needs.
-	Seconds, Minutes, Hours Spec
+	Seconds, Minutes, Hours Definition
 
 	WorkspaceSubject, ObjectChunkPrefix, ObjectMetaPrefix string
 }
@@ -67,7 +67,7 @@ func NewLayout(workspace string) Layout {
 		Minutes: historySpec(name, "minutes", 24*time.Hour, minutesBytes),
 		Hours:   historySpec(name, "hours", state.HistoryAge, hoursBytes),
 	}
-	l.Objects = Spec{Prefix: objects, fullBytes: objectsBytes, Config: jetstream.StreamConfig{
+	l.Objects = Definition{Prefix: objects, fullBytes: objectsBytes, Config: jetstream.StreamConfig{
 		Name: "OBJ_" + name + "_objects", Subjects: []string{l.ObjectChunkPrefix + ">", l.ObjectMetaPrefix + ">"},
 		Discard: jetstream.DiscardNew, AllowRollup: true,
 	}}
@@ -76,21 +76,21 @@ func NewLayout(workspace string) Layout {
 }
 
 // All returns every stream.
-func (l *Layout) All() []Spec {
-	return []Spec{l.Control, l.Ledgers, l.Objects, l.Seconds, l.Minutes, l.Hours}
+func (l *Layout) All() []Definition {
+	return []Definition{l.Control, l.Ledgers, l.Objects, l.Seconds, l.Minutes, l.Hours}
 }
 
-func keyValueSpec(bucket string, fullBytes int64) Spec {
+func keyValueSpec(bucket string, fullBytes int64) Definition {
 	prefix := "$KV." + bucket + "."
-	return Spec{Prefix: prefix, fullBytes: fullBytes, Config: jetstream.StreamConfig{
+	return Definition{Prefix: prefix, fullBytes: fullBytes, Config: jetstream.StreamConfig{
 		Name: "KV_" + bucket, Subjects: []string{prefix + ">"},
 		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, AllowRollup: true, DenyDelete: true,
 	}}
 }
 
-func historySpec(workspace, name string, maxAge time.Duration, maxBytes int64) Spec {
+func historySpec(workspace, name string, maxAge time.Duration, maxBytes int64) Definition {
 	prefix := workspace + "." + name + "."
-	return Spec{Prefix: prefix, fullBytes: maxBytes, Config: jetstream.StreamConfig{
+	return Definition{Prefix: prefix, fullBytes: maxBytes, Config: jetstream.StreamConfig{
 		Name: workspace + "_" + name, Subjects: []string{prefix + ">"}, MaxAge: maxAge, MaxBytes: maxBytes,
 	}}
 }
@@ -131,7 +131,7 @@ func NewSizing(account *jetstream.AccountInfo, replicas int) (Sizing, error) {
 }
 
 // Config returns the configuration of a new stream, with its replicas and max_bytes.
-func (s Sizing) Config(spec Spec) jetstream.StreamConfig {
+func (s Sizing) Config(spec Definition) jetstream.StreamConfig {
 	config := spec.Config
 	config.Replicas = s.replicas
 	if s.limits.MaxBytesRequired || s.budget < WorkspaceBytes {
@@ -143,8 +143,8 @@ func (s Sizing) Config(spec Spec) jetstream.StreamConfig {
 	return config
 }
 
-// Quota is an account's limits and usage for streams with a given number of replicas.
-type Quota struct {
+// AccountQuota is an account's limits and usage for streams with a given number of replicas.
+type AccountQuota struct {
 	limits         jetstream.AccountLimits
 	used, reserved int64
 	// copies is how many times a stream's bytes count: once in a tiered account, and otherwise once per replica.
@@ -152,23 +152,23 @@ type Quota struct {
 }
 
 // QuotaOf returns an account's quota. If the account is tiered and lacks the tier, found is false and the limit is 0.
-func QuotaOf(account *jetstream.AccountInfo, replicas int) (q Quota, found bool) {
+func QuotaOf(account *jetstream.AccountInfo, replicas int) (q AccountQuota, found bool) {
 	if len(account.Tiers) == 0 {
-		return Quota{account.Limits, int64(account.Store), int64(account.ReservedStore), int64(replicas)}, true
+		return AccountQuota{account.Limits, int64(account.Store), int64(account.ReservedStore), int64(replicas)}, true
 	}
 	tier := account.Tiers[fmt.Sprint("R", replicas)]
-	q = Quota{tier.Limits, int64(tier.Store) / int64(replicas), int64(tier.ReservedStore), 1}
+	q = AccountQuota{tier.Limits, int64(tier.Store) / int64(replicas), int64(tier.ReservedStore), 1}
 	return q, tier.Limits.MaxStore != 0
 }
 
 // IsLimited reports whether the account has a storage limit.
-func (q Quota) IsLimited() bool { return q.limits.MaxStore >= 0 }
+func (q AccountQuota) IsLimited() bool { return q.limits.MaxStore >= 0 }
 
-func (q Quota) checkMinimums() error {
+func (q AccountQuota) checkMinimums() error {
 	switch l := q.limits; {
-	case l.MaxStreams > 0 && l.MaxStreams < Count:
+	case l.MaxStreams > 0 && l.MaxStreams < PerWorkspace:
 		return fmt.Errorf("the account's max_streams is %d, and a workspace takes %d streams: raise that limit",
-			l.MaxStreams, Count)
+			l.MaxStreams, PerWorkspace)
 	case q.IsLimited() && l.MaxStore < minWorkspaceBytes*q.copies:
 		return fmt.Errorf("the account has too little storage: its max_file (disk_storage in a JWT) is %s; "+
 			"raise that to %s or more", FormatBytes(l.MaxStore), FormatBytes(minWorkspaceBytes*q.copies))
@@ -245,8 +245,8 @@ func (u *Usage) Check(fraction float64, size int) (fits, stale bool) {
 	return float64(u.measured+u.written+int64(size)) <= fraction*limit, float64(u.written) > refreshAfter*limit
 }
 
-// CheckRecords fails with state.ErrNearlyFull if a record stream is past SoftLimit, or is configured to drop records.
-func CheckRecords(info *jetstream.StreamInfo) error {
+// CheckRecordStream fails with state.ErrNearlyFull if a record stream is past SoftLimit, or is configured to drop records.
+func CheckRecordStream(info *jetstream.StreamInfo) error {
 	config := info.Config
 	if config.MaxAge > 0 || config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0) {
 		return fmt.Errorf("%w: stream %s would drop records to make room; "+
@@ -258,8 +258,8 @@ func CheckRecords(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-// CheckSeconds fails with state.ErrNearlyFull if the Seconds stream is so small that it would drop recent samples.
-func CheckSeconds(info *jetstream.StreamInfo, now time.Time) error {
+// CheckSecondsStream fails with state.ErrNearlyFull if the Seconds stream is so small that it would drop recent samples.
+func CheckSecondsStream(info *jetstream.StreamInfo, now time.Time) error {
 	if IsSecondsReduced(info) && isPastSoftLimit(info) && now.Sub(info.State.FirstTime) < minSampleAge {
 		return fmt.Errorf("%w: figures come faster than they can be kept, as %s", state.ErrNearlyFull, DescribeUsage(info))
 	}
@@ -273,8 +273,8 @@ func isPastSoftLimit(info *jetstream.StreamInfo) bool {
 	return info.Config.MaxBytes > 0 && float64(info.State.Bytes) > SoftLimit*float64(info.Config.MaxBytes)
 }
 
-// CheckReserve fails with state.ErrNearlyFull if the account has too little free storage for load to run.
-func (q Quota) CheckReserve() error {
+// CheckFreeStorage fails with state.ErrNearlyFull if the account has too little free storage for load to run.
+func (q AccountQuota) CheckFreeStorage() error {
 	limit := q.limits.MaxStore
 	if q.IsLimited() && limit-q.used <= min(accountReserve, int64((1-HardLimit)*float64(limit))) {
 		return fmt.Errorf("%w: the account uses %s of its %s; %s",
@@ -284,7 +284,7 @@ func (q Quota) CheckReserve() error {
 }
 
 // CheckWrite fails with ErrAccountFull if a write of size bytes might not fit in the account.
-func (q Quota) CheckWrite(size int) error {
+func (q AccountQuota) CheckWrite(size int) error {
 	if q.IsLimited() && q.used+int64(size)*q.copies+accountMargin > q.limits.MaxStore {
 		return ErrAccountFull
 	}

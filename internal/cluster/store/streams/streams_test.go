@@ -31,14 +31,14 @@ func TestStreamsThatWouldDropNeededDataAreRejected(t *testing.T) {
 	for _, config := range []jetstream.StreamConfig{
 		{MaxBytes: 1 << 30}, {MaxMsgs: 9}, {MaxAge: time.Hour, Discard: jetstream.DiscardNew},
 	} {
-		wantNearlyFull(CheckRecords(&jetstream.StreamInfo{Config: config}), "would drop records")
+		wantNearlyFull(CheckRecordStream(&jetstream.StreamInfo{Config: config}), "would drop records")
 	}
 	now := time.Now()
 	seconds := &jetstream.StreamInfo{
 		Config: jetstream.StreamConfig{MaxBytes: 1000}, State: jetstream.StreamState{Bytes: 999, FirstTime: now},
 	}
-	wantNearlyFull(CheckSeconds(seconds, now.Add(time.Minute)), "faster than they can be kept")
-	if err := CheckSeconds(seconds, now.Add(time.Hour)); err != nil {
+	wantNearlyFull(CheckSecondsStream(seconds, now.Add(time.Minute)), "faster than they can be kept")
+	if err := CheckSecondsStream(seconds, now.Add(time.Hour)); err != nil {
 		t.Error(err)
 	}
 }

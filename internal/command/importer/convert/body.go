@@ -145,8 +145,8 @@ func (c *Converter) convertJSONObject(at secrets.Position, o ast.Object) ast.Obj
 	operation, _ := ast.Lookup(o, "operationName").(ast.Text)
 	query, _ := ast.Lookup(o, "query").(ast.Text)
 	suspicion := max(at.Suspicion, secrets.FieldSuspicion(scalarFields(o)))
-	holdsSecrets := secrets.IsCredentialName(at.Label) || at.Name == "secrets"
-	if holdsSecrets || secrets.HasLoginTerm(at.Label) || secrets.HasLoginOperation(string(query)) {
+	holdsSecrets := secrets.IsCredentialName(at.RawName) || at.SnakeName == "secrets"
+	if holdsSecrets || secrets.HasLoginTerm(at.RawName) || secrets.HasLoginOperation(string(query)) {
 		suspicion = secrets.InLogin
 	}
 	fields := make(ast.Object, len(o))
@@ -154,7 +154,7 @@ func (c *Converter) convertJSONObject(at secrets.Position, o ast.Object) ast.Obj
 		name := f.Name
 		switch _, isText := f.Value.(ast.Text); {
 		case name == "id":
-			name = ident.Singular(at.Label) + "_id"
+			name = ident.Singular(at.RawName) + "_id"
 		case name == "value" && secrets.IsCredentialName(string(label)):
 			name = string(label)
 		case name == "variables" && !isText: // the variable id of GetCart is a cart's id
@@ -275,7 +275,7 @@ func (c *Converter) holdsSecret(content string) bool {
 		start, _ := io.ReadAll(io.LimitReader(unpacked, maxBytes)) // on an error, search what was decompressed
 		content = string(start)
 	}
-	if !httpmsg.HasControls(content) {
+	if !httpmsg.HasControlChars(content) {
 		return c.HasCredential(content) || len(secrets.FindLikely(content)) > 0
 	}
 	for range c.secretFinder.All(content) {

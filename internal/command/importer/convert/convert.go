@@ -96,7 +96,7 @@ func (c *Converter) Convert(from Recorded) *importer.Request {
 
 // Finish writes the draft. Call it after the last request.
 func (c *Converter) Finish() (importer.Result, error) {
-	c.ShareHeaders()
+	c.MoveCommonHeaders()
 	c.noteUsages("Check that the state is the right id in these, where the values agreed but not the names: %s.",
 		c.guessedIDs)
 	c.noteUsages("These look like keys or ids, and are printed as they were sent: %s. "+
@@ -144,8 +144,8 @@ func splitPath(path string) (all []segment) {
 	for whole := range strings.SplitSeq(path[1:], "/") {
 		escaped, _, _ := strings.Cut(whole, ";")
 		plain := httpmsg.PercentDecode(escaped)
-		at := secrets.Position{Noun: ident.Singular(previous), InPath: true}
-		at.SecretName = secrets.SegmentName(path, from, plain)
+		at := secrets.Position{IDNoun: ident.Singular(previous), InPath: true}
+		at.SecretName = secrets.SecretSegmentName(path, from, plain)
 		all = append(all, segment{escaped, plain, whole[len(escaped):], at})
 		from, previous = from+len(whole)+1, plain
 	}
@@ -333,5 +333,5 @@ func (c *Converter) convertLink(at secrets.Position, s string) ast.Value {
 	if l.Path == "/" && l.Query == "" && !strings.HasSuffix(s, "/") {
 		return origin
 	}
-	return ast.Template{origin, ast.MapParts(c.convertTarget(l.Path, l.Query), httpmsg.EscapeTarget, ast.URLEncode)}
+	return ast.Template{origin, ast.MapParts(c.convertTarget(l.Path, l.Query), httpmsg.EscapeRequestURI, ast.URLEncode)}
 }

@@ -59,16 +59,16 @@ var echoedName = regexp.MustCompile(`(^|_)(cursor|nonce|etag|version|revision|re
 
 // rolesAt returns the roles in which a short value at this position may match, best first.
 func rolesAt(at secrets.Position, s string, secret bool) []string {
-	_, isID := ident.IDNoun(at.Name)
-	roles := []string{"of " + at.Noun}
+	_, isID := ident.IDNoun(at.SnakeName)
+	roles := []string{"of " + at.IDNoun}
 	if !at.InPath {
-		roles = append(roles, "named "+at.Name)
+		roles = append(roles, "named "+at.SnakeName)
 	}
 	if secret {
 		roles = append(roles, "secret")
 	}
 	// A path segment may be an id of any kind, but a field named product_id does not hold the id of an order.
-	if at.InPath || isID && (at.Noun == "" || len(s) >= minUniqueIDLength) {
+	if at.InPath || isID && (at.IDNoun == "" || len(s) >= minUniqueIDLength) {
 		roles = append(roles, anyID)
 	}
 	return roles

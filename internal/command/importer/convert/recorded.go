@@ -34,8 +34,8 @@ type Recorded struct {
 	Transport importer.Transport
 	// UsesCookieFile means that curl read or wrote a cookie file.
 	UsesCookieFile bool
-	// StartsSession means that the response had a new token or session cookie.
-	StartsSession bool
+	// LogsIn means that the response had a new token or session cookie.
+	LogsIn bool
 	// Response is the recorded response, if the input has one.
 	Response Response
 }
@@ -108,7 +108,7 @@ func DecodeMultipart(contentType, body string) (parts []RecordedPart, complete b
 
 // suspicion returns the suspicion that applies to all fields of the request.
 func (r Recorded) suspicion() secrets.Suspicion {
-	if r.StartsSession || secrets.IsLoginPath(r.URL.Path) || secrets.IsLoginPath(r.Headers.Get("SOAPAction")) {
+	if r.LogsIn || secrets.IsLoginPath(r.URL.Path) || secrets.IsLoginPath(r.Headers.Get("SOAPAction")) {
 		return secrets.InLogin
 	}
 	return secrets.Unsuspected

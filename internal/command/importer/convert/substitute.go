@@ -34,12 +34,12 @@ func (u usage) String() string {
 	if u.InPath {
 		return "the path of action." + u.request.Name
 	}
-	return cmp.Or(u.Name, "a value") + " in action." + u.request.Name
+	return cmp.Or(u.SnakeName, "a value") + " in action." + u.request.Name
 }
 
 // source describes where a variable's value was found.
 func (u usage) source() string {
-	label := secrets.Replace(u.Label, secrets.Mask)
+	label := secrets.Replace(u.RawName, secrets.Mask)
 	switch {
 	case u.InPath:
 		return "a part of " + u.String()
@@ -57,15 +57,15 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 		return nil
 	}
 	c.recordWords(s)
-	secret := at.IsSecretByName(s) || c.examples.IsSecret(at.Label, s)
+	secret := at.IsSecretByName(s) || c.examples.IsSecret(at.RawName, s)
 	if source := c.correlator.findOrMarkSent(at, s, secret); source != nil {
-		if source == c.correlator.short[roleValue{anyID, s}] && source.noun != at.Noun {
+		if source == c.correlator.short[roleValue{anyID, s}] && source.noun != at.IDNoun {
 			c.guessedIDs = append(c.guessedIDs, usage{c.current, at})
 		}
 		return ast.Cast(at.Kind, source.kind, c.stateFor(source, secret || secrets.KnownFormat(s) != ""))
 	}
 	if secret {
-		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, secrets.VariableName(at.Label), s))
+		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, secrets.VariableName(at.RawName), s))
 	}
 	// A password may be typed twice, and may be too short for secretFinder.
 	if name := c.credentials[s]; (strings.Contains(name, "pass") || secrets.HasPasswordTerm(name)) && !at.InPath {
@@ -91,7 +91,7 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 func (c *Converter) secretNameByContext(at secrets.Position, s string) string {
 	name := at.SecretName
 	if at.IsSecretByContext(s) && !c.examples.Enum[s] {
-		name = secrets.VariableName(at.Label)
+		name = secrets.VariableName(at.RawName)
 	}
 	if name == "" || len(c.stateSpans(s)) > 0 {
 		return ""
@@ -119,7 +119,7 @@ func (c *Converter) secretFor(at secrets.Position, name, s string) ast.Value {
 		return ast.Text("")
 	}
 	c.recordWords(s)
-	if source := c.correlator.findOrMarkSent(secrets.Position{Name: ident.Snake(name)}, s, true); source != nil {
+	if source := c.correlator.findOrMarkSent(secrets.Position{SnakeName: ident.Snake(name)}, s, true); source != nil {
 		return c.stateFor(source, true)
 	}
 	return c.variableFor(at, name, s)
@@ -163,7 +163,7 @@ func (c *Converter) substituteInText(at secrets.Position, s string) ast.Template
 		return c.wrapsResponseValue(s[found.from:found.to])
 	})
 	spans := slices.Concat(c.stateSpans(s), credentials)
-	if at.InPath || len(s) < secrets.MinLikelyLength || secrets.IsOpaqueName(at.Name) {
+	if at.InPath || len(s) < secrets.MinLikelyLength || secrets.IsOpaqueName(at.SnakeName) {
 		return c.replaceSpans(at, s, spans)
 	}
 	// Blank the certain spans, so that a guess cannot override state or a known secret.
@@ -231,7 +231,7 @@ func (c *Converter) findingSpans(at secrets.Position, s string, found []secrets.
 	for _, f := range found {
 		if secret := s[f.From:f.To]; !c.examples.Generated[secret] {
 			spans = append(spans, span{f.From, f.To, func() ast.Value {
-				return c.secretFor(at, cmp.Or(f.Name, secrets.VariableName(at.Label)), secret)
+				return c.secretFor(at, cmp.Or(f.Name, secrets.VariableName(at.RawName)), secret)
 			}})
 		}
 	}

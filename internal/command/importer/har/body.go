@@ -200,12 +200,12 @@ func (b *bodyDecoder) sizeIsCertain() bool {
 
 // mayCountCharacters reports whether the size could be a count of characters rather than of bytes.
 func (b *bodyDecoder) mayCountCharacters(text string) bool {
-	return b.size == utf8.RuneCountInString(text) && !httpmsg.HasControls(text)
+	return b.size == utf8.RuneCountInString(text) && !httpmsg.HasControlChars(text)
 }
 
 // guessBytes returns the most likely decoding of a text, when the size confirms none.
 func (b *bodyDecoder) guessBytes(text string) string {
-	if bytes, ok := fromLatin1(text); ok && bytes != text && httpmsg.HasControls(text) {
+	if bytes, ok := fromLatin1(text); ok && bytes != text && httpmsg.HasControlChars(text) {
 		b.warnf("has a binary body that was read as one byte for each character, which no size in the recording confirms")
 		return bytes
 	}
@@ -223,7 +223,7 @@ func (b *bodyDecoder) wasDecompressed(candidates []string) bool {
 		isGzip := func(body string) bool { return strings.HasPrefix(body, httpmsg.GzipSignature[:1]) }
 		return !slices.ContainsFunc(candidates, isGzip)
 	case "deflate", "br", "zstd":
-		isText := utf8.ValidString(candidates[0]) && !httpmsg.HasControls(candidates[0])
+		isText := utf8.ValidString(candidates[0]) && !httpmsg.HasControlChars(candidates[0])
 		isOtherOfRightSize := func(body string) bool { return body != candidates[0] && b.hasSize(body) }
 		return isText && !slices.ContainsFunc(candidates[1:], isOtherOfRightSize)
 	}

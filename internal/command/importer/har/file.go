@@ -185,7 +185,7 @@ func (r *reader) readResponse(e *entry, response map[string]gjson.Result) {
 // reader reads the entries of one file.
 type reader struct {
 	creator string
-	// readBeside is Options.ReadBeside.
+	// readBeside is Options.ReadRelative.
 	readBeside func(name string) ([]byte, error)
 	// attached caches the files read so far, and attachedBytes is their total size.
 	attached      map[string]storedText

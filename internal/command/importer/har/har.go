@@ -27,17 +27,17 @@ const (
 
 // Options select requests that are left out by default, and give access to bodies stored in other files.
 type Options struct {
-	Static bool
+	IncludeStatic bool
 	// Hosts are extra hosts to keep: names with or without a port, "*.domain" or "*".
 	Hosts []string
-	// ReadBeside reads a file relative to the HAR file's folder, where Playwright can save bodies. It may be nil.
-	ReadBeside func(name string) ([]byte, error)
+	// ReadRelative reads a file relative to the HAR file's folder, where Playwright can save bodies. It may be nil.
+	ReadRelative func(name string) ([]byte, error)
 }
 
 // Import returns a configuration whose behavior replays the recording.
 func Import(data []byte, o Options) (_ importer.Result, err error) {
 	defer secrets.RedactError(&err)
-	f, err := parseFile(data, o.ReadBeside)
+	f, err := parseFile(data, o.ReadRelative)
 	if err != nil {
 		return importer.Result{}, err
 	}
@@ -57,7 +57,7 @@ func convertEntries(d *importer.Draft, s selection, titles map[string]string) (i
 	for i, c := range s.chains {
 		all[i] = c[0].replayable()
 		all[i].Transport.NoRedirects = !s.followRedirects
-		all[i].StartsSession = c[0].Method != "GET" && startsSession(c, renewed)
+		all[i].LogsIn = c[0].Method != "GET" && startsSession(c, renewed)
 	}
 	if err := convert.CheckSize(all); err != nil {
 		return importer.Result{}, err

@@ -160,11 +160,11 @@ func (r partEncoding) apply(stored []paramPart) []convert.RecordedPart {
 
 // guessFileBytes decodes a binary file when the size does not show how it was stored.
 func guessFileBytes(value string) (string, bool) {
-	if httpmsg.HasControls(value) {
+	if httpmsg.HasControlChars(value) {
 		return fromLatin1(value)
 	}
 	decoded, ok := fromBase64(value)
-	return decoded, ok && httpmsg.HasControls(decoded)
+	return decoded, ok && httpmsg.HasControlChars(decoded)
 }
 
 var textType = regexp.MustCompile(`^text/|[/+](json|xml)$`)

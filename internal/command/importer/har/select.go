@@ -124,13 +124,13 @@ func selectEntries(d *importer.Draft, entries []*entry, o Options) selection {
 	wanted := func(host string) bool { return host == s.base.Host || o.includes(host) }
 	entries = dropHosts(d, entries, wanted, o)
 	s.followRedirects = !slices.ContainsFunc(entries, func(e *entry) bool {
-		return e.redirect.Host != "" && !wanted(e.redirect.Host) && (o.Static || !e.isStatic())
+		return e.redirect.Host != "" && !wanted(e.redirect.Host) && (o.IncludeStatic || !e.isStatic())
 	})
 	if !s.followRedirects {
 		d.Notef("A redirect leads to a host that is left out, so none is followed: each hop is an action of its own.")
 	}
 	all := chainRedirects(entries, s.followRedirects)
-	s.chains = slices.DeleteFunc(all, func(c []*entry) bool { return !o.Static && c[0].isStatic() })
+	s.chains = slices.DeleteFunc(all, func(c []*entry) bool { return !o.IncludeStatic && c[0].isStatic() })
 	if n := len(all) - len(s.chains); n > 0 {
 		d.Notef("Left out %s for static files. To keep them, add -include-static.", countRequests(n))
 	}

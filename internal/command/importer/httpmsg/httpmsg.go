@@ -132,8 +132,8 @@ func PercentDecode(s string) string {
 	return s
 }
 
-// EscapeTarget escapes the bytes that are not allowed in a request line.
-func EscapeTarget(s string) string { return EscapeBytes(s, "#") }
+// EscapeRequestURI escapes the bytes that are not allowed in a request line.
+func EscapeRequestURI(s string) string { return EscapeBytes(s, "#") }
 
 // EscapeBytes percent-encodes the reserved characters, and every byte that is not visible ASCII.
 func EscapeBytes(s, reserved string) string {
@@ -175,8 +175,8 @@ func MediaType(contentType string) string {
 // GzipSignature is the start of all gzip data.
 const GzipSignature = "\x1f\x8b"
 
-// HasControls reports whether s has control characters other than tabs and line breaks, and so is probably binary.
-func HasControls(s string) bool {
+// HasControlChars reports whether s has control characters other than tabs and line breaks, and so is probably binary.
+func HasControlChars(s string) bool {
 	return strings.ContainsFunc(s, func(r rune) bool {
 		return unicode.IsControl(r) && r != '\t' && r != '\r' && r != '\n'
 	})

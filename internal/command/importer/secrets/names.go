@@ -124,8 +124,8 @@ const maxPathIDLength = 28
 // maxPathContext limits how many bytes before a segment are examined.
 const maxPathContext = 256
 
-// SegmentName returns a variable name if the segment at offset from in path is a secret as a whole, or else "".
-func SegmentName(path string, from int, segment string) string {
+// SecretSegmentName returns a variable name if the segment at offset from in path is a secret as a whole, or else "".
+func SecretSegmentName(path string, from int, segment string) string {
 	if len(segment) < 6 {
 		return ""
 	}
@@ -173,7 +173,7 @@ func findInPaths(s string) (found []Finding) {
 	for _, at := range findPaths(s) {
 		path, from := s[at[0]:at[1]], 0
 		for segment := range strings.SplitSeq(path, "/") {
-			if name := SegmentName(path, from, segment); name != "" {
+			if name := SecretSegmentName(path, from, segment); name != "" {
 				found = append(found, Finding{at[0] + from, at[0] + from + len(segment), name})
 			}
 			from += len(segment) + 1

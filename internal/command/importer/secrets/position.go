@@ -15,8 +15,8 @@ type Suspicion int
 // The levels, in rising order.
 const (
 	Unsuspected Suspicion = iota
-	// BesideUser is next to a user name or an email address. Values that look like passwords are secret.
-	BesideUser
+	// NextToUsername is next to a user name or an email address. Values that look like passwords are secret.
+	NextToUsername
 	// InLogin and InUnknownHeader make every value secret that is not clearly harmless.
 	InLogin
 	InUnknownHeader
@@ -24,15 +24,15 @@ const (
 
 // Position describes where a value is in a request.
 type Position struct {
-	// Label is the name of the field or header as it was sent, and Name is the same in snake case.
-	Label, Name string
-	// Noun is what an id at this position would identify, such as "order".
-	Noun      string
+	// RawName is the name of the field or header as it was sent, and SnakeName is the same in snake case.
+	RawName, SnakeName string
+	// IDNoun is what an id at this position would identify, such as "order".
+	IDNoun    string
 	InPath    bool
 	InHeader  bool
 	Kind      ast.Kind
 	Suspicion Suspicion
-	// SecretName is set for a path segment that is a secret. See SegmentName.
+	// SecretName is set for a path segment that is a secret. See SecretSegmentName.
 	SecretName string
 }
 
@@ -40,7 +40,7 @@ type Position struct {
 func FieldPosition(label string, s Suspicion) Position {
 	name := ident.Snake(label)
 	noun, _ := ident.IDNoun(name)
-	return Position{Label: label, Name: name, Noun: noun, Suspicion: s}
+	return Position{RawName: label, SnakeName: name, IDNoun: noun, Suspicion: s}
 }
 
 // HeaderPosition returns the position of a header's value.
@@ -113,11 +113,11 @@ func IsLoginPath(path string) bool {
 
 // IsSecretByName reports whether the name of this position makes the value s a secret.
 func (at Position) IsSecretByName(s string) bool {
-	if IsCredentialName(at.Label) {
+	if IsCredentialName(at.RawName) {
 		return s != "true" && s != "false"
 	}
-	looksLikeKey := len(s) >= 16 && LooksLikeToken(s) || strings.HasSuffix(at.Name, "key") && LooksLikePassword(s)
-	return looksLikeKey && keyName().MatchString(at.Name) && !harmlessKeyName().MatchString(at.Name)
+	looksLikeKey := len(s) >= 16 && LooksLikeToken(s) || strings.HasSuffix(at.SnakeName, "key") && LooksLikePassword(s)
+	return looksLikeKey && keyName().MatchString(at.SnakeName) && !harmlessKeyName().MatchString(at.SnakeName)
 }
 
 // IsSecretByContext reports whether the level of suspicion makes all of s a secret. It is false for links and JSON,
@@ -147,16 +147,16 @@ func countAlphanumeric(s string) (n int) {
 }
 
 func (at Position) isHarmlessField(s string) bool {
-	isID := at.Suspicion != InLogin && IsOpaqueName(at.Name) ||
-		strings.HasSuffix(at.Name, "_id") && !LooksLikePassword(s)
-	hasHarmlessName := harmlessField().MatchString(at.Name) &&
-		(!isStrongPassword(s) || operationField().MatchString(at.Name))
+	isID := at.Suspicion != InLogin && IsOpaqueName(at.SnakeName) ||
+		strings.HasSuffix(at.SnakeName, "_id") && !LooksLikePassword(s)
+	hasHarmlessName := harmlessField().MatchString(at.SnakeName) &&
+		(!isStrongPassword(s) || operationField().MatchString(at.SnakeName))
 	return isID || hasHarmlessName || at.isUserField() || IsHarmlessValue(s) || emailPattern().MatchString(s)
 }
 
 // isUserField reports whether the field holds a user name. Only the last word counts: user[secretword] does not.
 func (at Position) isUserField() bool {
-	words := ident.FoldedWords(at.Label)
+	words := ident.FoldedWords(at.RawName)
 	if len(words) == 0 {
 		return false
 	}
@@ -164,7 +164,7 @@ func (at Position) isUserField() bool {
 	if last == "name" || last == "id" {
 		last = strings.Join(words[max(0, len(words)-2):], " ")
 	}
-	return (userTerms().foundIn(last) || userName().MatchString(at.Name)) && !IsCredentialName(at.Label)
+	return (userTerms().foundIn(last) || userName().MatchString(at.SnakeName)) && !IsCredentialName(at.RawName)
 }
 
 // countCharacterClasses counts which of lower case, upper case, digits and symbols occur in s. It returns 0 for short
@@ -202,8 +202,8 @@ var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|comma
 func FieldSuspicion(fields []httpmsg.Pair) Suspicion {
 	hasUser, hasEmail := false, false
 	for _, f := range fields {
-		switch at := (Position{Label: f.Name, Name: ident.Snake(f.Name)}); {
-		case at.Name == "grant_type", operationField().MatchString(at.Name) && IsLoginName(f.Value):
+		switch at := (Position{RawName: f.Name, SnakeName: ident.Snake(f.Name)}); {
+		case at.SnakeName == "grant_type", operationField().MatchString(at.SnakeName) && IsLoginName(f.Value):
 			return InLogin
 		case at.isUserField():
 			hasUser = hasUser || f.Value != "" && !IsHarmlessValue(f.Value) && !uuidPattern().MatchString(f.Value)
@@ -215,7 +215,7 @@ func FieldSuspicion(fields []httpmsg.Pair) Suspicion {
 	case hasUser && countUnknownFields(fields) <= maxLoginFields:
 		return InLogin
 	case hasUser || hasEmail:
-		return BesideUser
+		return NextToUsername
 	}
 	return Unsuspected
 }
@@ -234,5 +234,5 @@ func QuerySuspicion(path string, fields []httpmsg.Pair) Suspicion {
 	if IsLoginPath(path) {
 		return InLogin
 	}
-	return min(FieldSuspicion(fields), BesideUser)
+	return min(FieldSuspicion(fields), NextToUsername)
 }
