@@ -32,7 +32,7 @@ func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 
 // SetCaughtUp says that every write and sample from before t has been observed. On a shared store, an agent's silence
 // counts only up to then.
-func (c *Coordinator) SetCaughtUp(agents time.Time) { c.caughtUp = maxTime(c.caughtUp, agents) }
+func (c *Coordinator) SetCaughtUp(t time.Time) { c.caughtUp = maxTime(c.caughtUp, t) }
 
 // TakeExpired returns the agents that have expired since the last call. The caller forfeits their pool items and, once
 // the decisions are stored, removes their records.

@@ -75,17 +75,12 @@ type Decision struct {
 	Halt *state.Stop
 }
 
-// New returns a coordinator for a workspace. earlier are the ids of its runs that have already ended.
-func New(o Options, earlier []string) *Coordinator {
-	c := &Coordinator{
+func newCoordinator(o Options) *Coordinator {
+	return &Coordinator{
 		options: o, workspace: &state.Workspace{},
 		agents: map[string]*knownAgent{}, attached: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
 		pools: map[string]*state.PoolStatus{}, expired: map[string]time.Time{},
 	}
-	for _, id := range earlier {
-		c.ended[id] = true
-	}
-	return c
 }
 
 // SetWorkspace records what commands have asked for.

@@ -125,7 +125,8 @@ behavior %[1]q {
 
 func newEngineCluster(t failer, sim *program.Simulation, agents int) *engineCluster {
 	f := &engineCluster{
-		t: t, c: New(Options{SharedStore: true, StartDelay: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond,
+		t: t, c: newCoordinator(Options{SharedStore: true, StartDelay: 200 * time.Millisecond}),
+		takes: 100 * time.Millisecond,
 	}
 	f.spec = state.RunSpec{Run: "r", Simulation: "main", Seed: 7}
 	for range agents {

@@ -79,7 +79,7 @@ func (s StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
 // clock read storeNow no later than now. Before the first Decide, the caller must set each run's simulation and
 // thresholds, and add the samples that follow the returned sequence.
 func Resume(o Options, now, storeNow time.Time, s StoredState) (c *Coordinator, after uint64) {
-	c, after = New(o, nil), s.Sequence
+	c, after = newCoordinator(o), s.Sequence
 	c.decidedAt, c.sequence = now, s.Sequence
 	maps.Copy(c.pools, s.Pools)
 	for id, a := range s.Agents {
@@ -191,13 +191,15 @@ func (c *Coordinator) checkAbandoned(now time.Time, r *run, agents candidates) b
 }
 
 // Abandon ends a run that has no agent: as halted if it was asked to halt, and otherwise as lost.
-func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
+func Abandon(
+	now time.Time, spec *state.RunSpec, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals,
+) {
 	MarkLost(now, r, thresholds, totals)
 	switch {
-	case o.Stop != nil && o.Stop.Lost:
-		r.Stop = o.Stop
-	case o.Stop != nil && o.Stop.Halt:
-		r.Phase, r.Stop = state.Halted, o.Stop
+	case spec.Stop != nil && spec.Stop.Lost:
+		r.Stop = spec.Stop
+	case spec.Stop != nil && spec.Stop.Halt:
+		r.Phase, r.Stop = state.Halted, spec.Stop
 	case r.StartedAt.IsZero():
 		const reason = "no agent took it; start one with `simload agent`, and see `simload status`"
 		r.Stop = &state.Stop{Reason: reason, Early: true}

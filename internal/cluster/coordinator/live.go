@@ -44,11 +44,11 @@ func (r *run) completeSeconds() (through int64, behind bool) {
 
 // addLive adds a sample to the live figures. The run's totals and progress must have it already.
 func (r *run) addLive(s metrics.Sample) {
-	t, live := &r.liveSeconds, &r.Live
-	sum := t.seconds[s.Second]
+	recent, live := &r.liveSeconds, &r.Live
+	sum := recent.seconds[s.Second]
 	if sum == nil {
 		sum = &liveSecond{started: map[string]int64{}}
-		t.seconds[s.Second] = sum
+		recent.seconds[s.Second] = sum
 	}
 	count, failed, unanswered := sum.Count, sum.Failed, sum.Unanswered
 	sum.Add(s.Metrics)
@@ -68,15 +68,15 @@ func (r *run) addLive(s metrics.Sample) {
 
 // showLatestSecond puts the newest complete second in the live figures.
 func (r *run) showLatestSecond() {
-	t := &r.liveSeconds
+	recent := &r.liveSeconds
 	through, _ := r.completeSeconds()
-	for second, sum := range t.seconds {
-		if second >= t.next && second < through {
-			t.next, t.started = second+1, sum.started
+	for second, sum := range recent.seconds {
+		if second >= recent.next && second < through {
+			recent.next, recent.started = second+1, sum.started
 			r.Live.PerSecond, r.Live.P99Millis = sum.Count, sum.Latency.Distribution().P99
 		}
 	}
-	maps.DeleteFunc(t.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, t.next) })
+	maps.DeleteFunc(recent.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, recent.next) })
 }
 
 // outlineParts is the number of bars in a curve's outline.
@@ -91,13 +91,13 @@ type curveOutline struct {
 	parts        []byte
 }
 
-// curveClock converts a time on the run's clock to one on its curves, which holds stop.
+// curveClock converts a time on the run's clock to one on its curves, whose clock stops during a hold.
 func (r *run) curveClock(at time.Duration) time.Duration {
-	h := r.Sharing.Snapshot
-	if h.Hold {
-		at = min(at, h.HeldAt)
+	snapshot := r.Sharing.Snapshot
+	if snapshot.Hold {
+		at = min(at, snapshot.HeldAt)
 	}
-	return max(at-h.Delay, 0)
+	return max(at-snapshot.Delay, 0)
 }
 
 // curvePosition returns where the run is on its curves, or the recorded position until the simulation is compiled.
@@ -186,14 +186,14 @@ func (o *curveOutline) render() []byte {
 
 // arrivals returns the wanted and the started arrivals of each open population, in the second that is shown.
 func (r *run) arrivals() map[string]state.Arrivals {
-	all, t := map[string]state.Arrivals{}, &r.liveSeconds
-	middle := r.curveClock(time.Duration(t.next)*time.Second - time.Second/2)
+	all, recent := map[string]state.Arrivals{}, &r.liveSeconds
+	middle := r.curveClock(time.Duration(recent.next)*time.Second - time.Second/2)
 	for i, p := range r.simulation.Populations {
 		if p.Model != program.Open {
 			continue
 		}
-		a := state.Arrivals{Started: t.started[p.Name]}
-		if t.started != nil && r.Phase.Active() && r.isRunningOn(r.activeAgents(), p.Name) {
+		a := state.Arrivals{Started: recent.started[p.Name]}
+		if recent.started != nil && r.Phase.Active() && r.isRunningOn(r.activeAgents(), p.Name) {
 			a.Wanted = r.outline.curves[i].At(middle)
 		}
 		all[p.Name] = a

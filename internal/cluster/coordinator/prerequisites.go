@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -20,8 +19,8 @@ func (c *Coordinator) ObservePool(p *state.PoolStatus) { c.pools[p.Name] = p }
 func (c *Coordinator) poolsReady(r *run) (bool, *state.Stop) {
 	ready := true
 	for _, name := range slices.Sorted(maps.Keys(r.spec.Needs)) {
-		p := c.pools[name]
-		if p == nil || p.Revision < c.workspace.Pools[name].Revision {
+		p := c.currentPool(name)
+		if p == nil {
 			ready = false
 			continue
 		}
@@ -68,8 +67,11 @@ func (c *Coordinator) checkExhaustedPools(now time.Time, r *run) (stop *state.St
 			continue
 		}
 		started := r.totals.Metrics.Sessions(p.Name).Started
-		n, exhausted := c.isExhausted(p.Pool)
-		if ends || !exhausted || started >= p.TotalSessions {
+		if ends || started >= p.TotalSessions || p.Pool == nil || c.currentPool(p.Pool.Name) == nil {
+			return nil
+		}
+		n := c.pools[p.Pool.Name].Counts
+		if n.Free+n.Leased+n.Dirty+n.Restoring > 0 {
 			return nil
 		}
 		stop = &state.Stop{Early: true, Reason: fmt.Sprintf(
@@ -88,17 +90,12 @@ func (c *Coordinator) checkExhaustedPools(now time.Time, r *run) (stop *state.St
 	return stop
 }
 
-// isExhausted reports whether every item of a pool is spent or quarantined. spec may be nil.
-func (c *Coordinator) isExhausted(spec *program.Pool) (state.ItemCounts, bool) {
-	if spec == nil {
-		return state.ItemCounts{}, false
+// currentPool returns a pool's status, or nil until it reflects the pool's latest revision.
+func (c *Coordinator) currentPool(name string) *state.PoolStatus {
+	if p := c.pools[name]; p != nil && p.Revision >= c.workspace.Pools[name].Revision {
+		return p
 	}
-	p := c.pools[spec.Name]
-	if p == nil || p.Revision < c.workspace.Pools[spec.Name].Revision {
-		return state.ItemCounts{}, false
-	}
-	n := p.Counts
-	return n, n.Free+n.Leased+n.Dirty+n.Restoring == 0
+	return nil
 }
 
 // proxiesReady reports whether every dependency's proxy is up. It returns a stop if one cannot be.

@@ -37,9 +37,11 @@ func (r *run) rebalance(now time.Time, agents candidates) {
 		return
 	}
 	next := maps.Clone(r.Assignments)
-	r.scheduleUpdate(clock)
-	r.startReadyAgents(next, agents)
-	r.moveShards(clock, next, agents)
+	if !r.awaitsLoneAgent() {
+		r.scheduleUpdate(clock)
+		r.startReadyAgents(next, agents)
+		r.moveShards(clock, next, agents)
+	}
 	r.reserveRoom(next)
 	r.updateQuotas(next)
 	r.publishAssignments(next)
@@ -128,9 +130,6 @@ func (r *run) inviteAgents(agents candidates) {
 
 // startReadyAgents lets the invited agents that have prepared the run start it, with no shards yet.
 func (r *run) startReadyAgents(next map[string]state.Assignment, agents candidates) {
-	if r.awaitsLoneAgent() {
-		return
-	}
 	for _, id := range agents.eligible {
 		if next[id].Serial == 0 && agents.isReady(id) {
 			next[id] = state.Assignment{Serial: 1, Waiting: true}
@@ -194,9 +193,6 @@ func (r *run) lastUpdate() state.ScheduledUpdate {
 // scheduleUpdate sets a time at which all agents apply the changes since the last update: a new revision, a hold, or
 // the sizes of populations with a target.
 func (r *run) scheduleUpdate(clock time.Duration) {
-	if r.awaitsLoneAgent() {
-		return
-	}
 	if len(r.activeAgents()) == 0 && r.Sharing.Snapshot.Revision != r.spec.Revision {
 		r.resetSnapshot()
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
-	r := New(Options{}, nil).newRun(epoch, &state.RunSpec{Run: "r", Revision: 1})
+	r := newCoordinator(Options{}).newRun(epoch, &state.RunSpec{Run: "r", Revision: 1})
 	r.setSpec(&state.RunSpec{Run: "r", Revision: 1})
 	r.Phase = state.Running
 	r.Assignments = map[string]state.Assignment{"a": {Shards: state.Shards{1}}, "b": {Shards: state.Shards{2}}}

@@ -76,9 +76,6 @@ func (r *run) desiredShares(owners []string) map[string]traffic.Share {
 // moveShards assigns unassigned shards, and asks agents to give up those that belong elsewhere. A destination agent is
 // first told to wait, so that it does not finish just before the arrivals reach it.
 func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, agents candidates) {
-	if r.awaitsLoneAgent() {
-		return
-	}
 	wanted, active := r.desiredShares(r.shardOwners(agents)), r.activeAgents()
 	// movable leaves out the shards of agents that are draining or done. notAwaited are the shards whose
 	// destination has not acknowledged that it waits for them.
@@ -270,12 +267,6 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 	r.sumProgress()
 }
 
-// endedEarly reports whether an agent reached the run's old end before it learned of a revision or a hold under which
-// another agent continues. An agent never restarts a run.
-func (r *run) endedEarly(id string) bool {
-	return r.isDraining(id) && r.continuesPast(r.progress[id].Snapshot)
-}
-
 // continuesPast reports whether an agent is still sending under a later revision or hold than that of a snapshot.
 func (r *run) continuesPast(own state.Snapshot) bool {
 	if !r.Phase.Active() {
@@ -291,12 +282,13 @@ func (r *run) continuesPast(own state.Snapshot) bool {
 	return false
 }
 
-// reclaimIfEndedEarly records as a gap the load that an agent which ended early leaves unsent. It frees the agent's
-// shards only once its clients are gone, so that the total is never exceeded.
+// reclaimIfEndedEarly handles an agent that reached the run's old end before it learned of a revision or a hold under
+// which another agent continues. An agent never restarts a run, so its unsent load is recorded as a gap. Its shards are
+// freed only once its clients are gone, so that the total is never exceeded.
 func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
 	shards := a.Held()
-	if shards.Len() == 0 || !r.endedEarly(id) {
+	if shards.Len() == 0 || !r.isDraining(id) || !r.continuesPast(p.Snapshot) {
 		return
 	}
 	done, reason := p.Stage == state.StageDone, "agent "+id+" had stopped before it learned that the run was extended"

@@ -37,7 +37,10 @@ type world struct {
 }
 
 func newWorld(t *testing.T, earlier ...string) *world {
-	w := &world{Coordinator: New(options, earlier), t: t, now: epoch, stored: map[string]state.Run{}}
+	w := &world{Coordinator: newCoordinator(options), t: t, now: epoch, stored: map[string]state.Run{}}
+	for _, id := range earlier {
+		w.ended[id] = true
+	}
 	w.decide()
 	return w
 }

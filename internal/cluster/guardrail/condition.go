@@ -132,7 +132,7 @@ func (r readiness) hideUnready(n figureNode) cty.Value {
 	if !n.value.IsObject() && !n.value.IsArray() && !slices.ContainsFunc(n.reads, isNonEmpty) {
 		return r.leaf(n)
 	}
-	if hasSampleCount(n.value) {
+	if figure.At(n.value, "count").IsNumber() || figure.At(n.value, "started").IsNumber() {
 		n.samples = figure.SampleCount(n.value, nil)
 	}
 	enough := n.samples >= float64(r.minSamples)
@@ -154,10 +154,6 @@ func (r readiness) hideUnready(n figureNode) cty.Value {
 }
 
 func isNonEmpty(path []string) bool { return len(path) > 0 }
-
-func hasSampleCount(v value.Value) bool {
-	return figure.At(v, "count").IsNumber() || figure.At(v, "started").IsNumber()
-}
 
 func (r readiness) fields(n figureNode) map[string]cty.Value {
 	fields := map[string]cty.Value{}

@@ -71,12 +71,12 @@ type bucket struct {
 func (w *slidingWindow) seconds() int64 { return max(int64((w.length+time.Second-1)/time.Second), 1) }
 
 // extend adds what was counted between the window's end and a later second.
-func (w *slidingWindow) extend(through int64, t *metrics.Set) {
+func (w *slidingWindow) extend(through int64, counted *metrics.Set) {
 	width := (w.seconds() + maxBuckets - 1) / maxBuckets
 	if n := len(w.buckets); n == 0 || w.through-w.buckets[n-1].from >= width {
 		w.buckets = append(w.buckets, &bucket{from: w.through})
 	}
-	w.filter.merge(&w.buckets[len(w.buckets)-1].metrics, t)
+	w.filter.merge(&w.buckets[len(w.buckets)-1].metrics, counted)
 	w.through = through
 	for !w.closed && len(w.buckets) > 1 && w.buckets[1].from <= through-w.seconds() {
 		w.buckets = slices.Delete(w.buckets, 0, 1)
@@ -84,17 +84,17 @@ func (w *slidingWindow) extend(through int64, t *metrics.Set) {
 }
 
 // addLate adds the metrics of a second that the window has already passed.
-func (w *slidingWindow) addLate(second int64, t *metrics.Set) {
+func (w *slidingWindow) addLate(second int64, counted *metrics.Set) {
 	for _, b := range slices.Backward(w.buckets) {
 		if b.from <= second && (w.closed || second > w.through-w.seconds()) {
-			w.filter.merge(&b.metrics, t)
+			w.filter.merge(&b.metrics, counted)
 			return
 		}
 	}
 	if w.late == nil {
 		w.late = new(metrics.Set)
 	}
-	w.filter.merge(w.late, t)
+	w.filter.merge(w.late, counted)
 }
 
 // windowSummary holds a window's figures at one moment, as JSON text.
@@ -118,25 +118,25 @@ func (w *slidingWindow) summarize(
 	}
 	covered := max(until-time.Duration(from)*time.Second, 0)
 	var sum metrics.Set
-	excerpt := metrics.NewProjection(reads)
+	projection := metrics.NewProjection(reads)
 	for _, b := range w.buckets {
-		excerpt.Merge(&sum, &b.metrics)
+		projection.Merge(&sum, &b.metrics)
 	}
 	if w.admitted != nil {
-		excerpt.Merge(&sum, w.admitted)
+		projection.Merge(&sum, w.admitted)
 	}
 	r := &windowSummary{covered: covered, full: int64(covered/time.Second) >= w.seconds()}
 	for _, o := range overdue {
 		if o.Window != w.length {
 			continue
 		}
-		b := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
-		b.Failed, r.overdue = b.Failed+o.Count, r.overdue+o.Count
+		series := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
+		series.Failed, r.overdue = series.Failed+o.Count, r.overdue+o.Count
 		for range o.Count {
-			b.Latency.Record(w.length)
-			b.Service.Record(w.length)
+			series.Latency.Record(w.length)
+			series.Service.Record(w.length)
 		}
 	}
-	r.text, r.err = json.Marshal(excerpt.Summarize(&sum, covered, names))
+	r.text, r.err = json.Marshal(projection.Summarize(&sum, covered, names))
 	return r
 }

@@ -37,15 +37,15 @@ type brokenRule struct {
 }
 
 func (b *brokenRule) result(t *program.Threshold) state.ThresholdResult {
-	j := state.ThresholdResult{
+	result := state.ThresholdResult{
 		Name: t.Name, Window: t.Window, Verdict: state.Failed, Error: b.explanation,
 		Condition: "metrics." + b.path + " " + b.requirement,
 		Figures:   []state.Figure{{Path: b.path, Value: strconv.FormatFloat(b.value, 'f', -1, 64)}},
 	}
 	if b.noData {
-		j.Verdict = state.NoData
+		result.Verdict = state.NoData
 	}
-	return j
+	return result
 }
 
 // firstBrokenRule returns the first rule of a built-in threshold that did not hold, or nil.
@@ -55,7 +55,7 @@ func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unr
 		var broken *brokenRule
 		switch t.Name {
 		case program.ErrorsThreshold:
-			broken = errorRules(path, &p)
+			broken = cmp.Or(rateRule(path+".error_rate", p.ErrorRate), failingTimeRule(path, &p), actionRule(path, p.Action))
 		case program.SessionsThreshold:
 			broken = sessionRules(path, &p, t.ExcusesFailedActions(), unread.ofPopulation(name))
 		case program.DeliveredThreshold:
@@ -76,13 +76,10 @@ func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unr
 	return nil
 }
 
-func errorRules(path string, p *metrics.PopulationFigures) *brokenRule {
-	return cmp.Or(errorRateRule(path, p), failingTimeRule(path, p), actionRule(path, p.Action))
-}
-
-func errorRateRule(path string, p *metrics.PopulationFigures) *brokenRule {
-	if p.ErrorRate != nil && *p.ErrorRate > allowedShare {
-		return &brokenRule{path: path + ".error_rate", requirement: atMost(allowedShare), value: *p.ErrorRate}
+// rateRule breaks if a rate, which may be null, is above the allowed share.
+func rateRule(path string, rate *float64) *brokenRule {
+	if rate != nil && *rate > allowedShare {
+		return &brokenRule{path: path, requirement: atMost(allowedShare), value: *rate}
 	}
 	return nil
 }
@@ -163,13 +160,16 @@ func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, 
 	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
 	// Failed actions are no excuse if nothing else ever happened.
 	excusesActions := customErrors && (s.Completed > 0 || s.Interrupted > unanswered)
-	var byActions *brokenRule
 	if excusesActions {
-		byActions = unread.sessionRules(path, p)
-	} else {
-		byActions = unansweredRule(path, p, s.Failed, unanswered)
+		byRate := rateRule(path+".sessions.behavior_failure_rate", s.BehaviorFailureRate)
+		return cmp.Or(byRate, unread.sessionRules(path, p), interruptionRules(path, p))
 	}
-	return cmp.Or(failureRules(path+".sessions", s, excusesActions), byActions, interruptionRules(path, p))
+	return cmp.Or(
+		rateRule(path+".sessions.failure_rate", s.FailureRate),
+		shareRule(path+".sessions.failed_starts", s.FailedStarts, s.Clients, "clients failed in on_start"),
+		unansweredRule(path, p, s.Failed, unanswered),
+		interruptionRules(path, p),
+	)
 }
 
 // unansweredRule counts the sessions that were cut off with an unanswered attempt among those that failed.
@@ -189,20 +189,6 @@ func unansweredRule(path string, p *metrics.PopulationFigures, failed, unanswere
 // allSessions is the greater of those that started and those that ended. In a window of a run, more may end than start.
 func allSessions(s *metrics.SessionFigures) int64 {
 	return max(s.Started, s.Completed+s.Failed+s.Interrupted)
-}
-
-func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *brokenRule {
-	name, rate := "failure_rate", s.FailureRate
-	if excusesActions {
-		name, rate = "behavior_failure_rate", s.BehaviorFailureRate
-	}
-	if rate != nil && *rate > allowedShare {
-		return &brokenRule{path: path + "." + name, requirement: atMost(allowedShare), value: *rate}
-	}
-	if excusesActions {
-		return nil
-	}
-	return shareRule(path+".failed_starts", s.FailedStarts, s.Clients, "clients failed in on_start")
 }
 
 // wasStoppedInOnStart reports whether a run was stopped before its first session was due, and every client completed
@@ -248,13 +234,11 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 			explanation: "those actions failed before they could be sent",
 		}
 	}
-	if s.Shortfall > allowedShare {
-		return &brokenRule{path: path + ".sessions.shortfall", requirement: atMost(allowedShare), value: s.Shortfall}
-	}
-	if broken := shareRule(path+".sessions.missed", s.Missed, s.Started, "paced sessions were missed"); broken != nil {
-		return broken
-	}
-	return shareRule(path+".sessions.missed_ticks", s.MissedTicks, s.Ticks, "background ticks were missed")
+	return cmp.Or(
+		rateRule(path+".sessions.shortfall", &s.Shortfall),
+		shareRule(path+".sessions.missed", s.Missed, s.Started, "paced sessions were missed"),
+		shareRule(path+".sessions.missed_ticks", s.MissedTicks, s.Ticks, "background ticks were missed"),
+	)
 }
 
 // totalRule finds a population that did not start its total_sessions. It exempts a run that was stopped and a search

@@ -192,7 +192,7 @@ func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *m
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p, part := "population."+name, m.Population[name], u.ofPopulation(name)
 		if part.exceedShare(&p.Figures) {
-			return part.explain(errorRateRule(path, &p))
+			return part.explain(rateRule(path+".error_rate", p.ErrorRate))
 		}
 		if s := sessions[name]; s != nil && part.maxSeconds() > allowedFailingTime*s.Wanted {
 			if broken := failingTimeRule(path, &p); broken != nil {
@@ -236,8 +236,7 @@ func (u unreadFailures) sessionRules(path string, p *metrics.PopulationFigures) 
 		reason := metrics.ActionFailed(name)
 		failed += min(s.Failures[reason]+s.Failures["on_start: "+reason], u.ofAction(name).count())
 	}
-	all := allSessions(s)
-	if broken := shareRule(path+".sessions.failed", failed, all-failed, "sessions failed"); broken != nil {
+	if broken := shareRule(path+".sessions.failed", failed, allSessions(s)-failed, "sessions failed"); broken != nil {
 		broken.value = float64(s.Failed)
 		return u.explain(broken)
 	}

@@ -82,28 +82,41 @@ func judgeThreshold(
 // judgeSummary evaluates a threshold's condition, which passes only on evidence.
 func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.ThresholdResult {
 	// A threshold reads the same JSON that a report prints, so the two cannot differ.
-	text, err := json.Marshal(summary)
+	text, encodeErr := json.Marshal(summary)
 	figures := figure.ParseWithEvidence(text, t.Condition.Reads())
-	result := evaluateThreshold(t, figures)
-	if err != nil {
+	listed, empty := figure.List(figures, t.Condition.Reads())
+	result := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Figures: listed}
+	held, err := t.Condition.StrictBool(&expr.Env{Result: figures})
+	switch {
+	case encodeErr != nil:
+		result.Verdict, result.Error = state.Failed, encodeErr.Error()
+	case empty:
+		result.Verdict = state.NoData
+	case expr.IsEmptyListError(err):
+		result.Verdict, result.Error = state.NoData, err.Error()
+	case err != nil:
 		result.Verdict, result.Error = state.Failed, err.Error()
+	case held:
+		result.Verdict, result.Error = checkEvidence(t, figures, text)
+	default:
+		result.Verdict = state.Failed
 	}
-	if result.Verdict != state.Passed {
-		return result
-	}
+	return result
+}
+
+// checkEvidence passes a threshold whose condition held, or says why that proves nothing. text is the whole summary.
+func checkEvidence(t *program.Threshold, figures value.Value, text []byte) (state.Verdict, string) {
 	for _, path := range t.Condition.Reads() {
 		if !figure.HasEvidence(figures, path) {
-			result.Verdict, result.Error = state.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
-			return result
+			return state.NoData, "nothing happened that " + strings.Join(path, ".") + " could have counted"
 		}
 	}
 	for _, path := range t.Unverified {
 		if hint := misspellingHint(value.Parse(string(text)), path); hint != "" {
-			result.Verdict, result.Error = state.NoData, hint
-			return result
+			return state.NoData, hint
 		}
 	}
-	return result
+	return state.Passed, ""
 }
 
 // misspellingHint returns a hint if the kind of error at a path did not occur, but one with a similar name did.
@@ -131,35 +144,17 @@ func Windows(thresholds []*program.Threshold) (windows []state.Window) {
 	return windows
 }
 
-func evaluateThreshold(t *program.Threshold, figures value.Value) state.ThresholdResult {
-	result := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
-	var empty bool
-	result.Figures, empty = figure.List(figures, t.Condition.Reads())
-	held, err := t.Condition.StrictBool(&expr.Env{Result: figures})
-	switch {
-	case empty:
-		result.Verdict = state.NoData
-	case expr.IsEmptyListError(err):
-		result.Verdict, result.Error = state.NoData, err.Error()
-	case err != nil:
-		result.Error = err.Error()
-	case held:
-		result.Verdict = state.Passed
-	}
-	return result
-}
-
 // describeFailures returns a clause for each way in which thresholds and invariants fail a run.
 func describeFailures(thresholds []string, invariants []state.InvariantResult) []string {
 	var violated, unmet, unchecked []string
-	for _, f := range invariants {
+	for _, inv := range invariants {
 		switch {
-		case f.Violated > 0:
-			violated = append(violated, f.Name)
-		case f.Verdict == state.NoData:
-			unchecked = append(unchecked, f.Name)
-		case f.Verdict != state.Passed:
-			unmet = append(unmet, f.Name)
+		case inv.Violated > 0:
+			violated = append(violated, inv.Name)
+		case inv.Verdict == state.NoData:
+			unchecked = append(unchecked, inv.Name)
+		case inv.Verdict != state.Passed:
+			unmet = append(unmet, inv.Name)
 		}
 	}
 	return slices.Concat(

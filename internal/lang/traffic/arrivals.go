@@ -90,13 +90,13 @@ func (a *Arrivals) Segment() *state.ArrivalSegment {
 }
 
 // Restore continues from the Segment of a cursor that has the same curve and spacing.
-func (a *Arrivals) Restore(m *state.ArrivalSegment) {
+func (a *Arrivals) Restore(saved *state.ArrivalSegment) {
 	a.segments = []segment{{
 		curve: a.current().curve, spacing: a.spacing,
-		from: m.From, end: m.End, offset: m.Offset, first: m.First, limit: m.Limit,
+		from: saved.From, end: saved.End, offset: saved.Offset, first: saved.First, limit: saved.Limit,
 	}}
 	a.current().initProcess()
-	a.MoveTo(m.First)
+	a.MoveTo(saved.First)
 }
 
 // CountBefore returns how many arrivals are due before t.

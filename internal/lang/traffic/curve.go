@@ -188,8 +188,8 @@ func (c *Curve) Scale(f float64) *Curve {
 	for i := range points {
 		points[i].Value *= f
 	}
-	if l := c.repeat; l != nil {
-		return newRepeating(&Curve{knots: knotsOf(points)}, l.zone, slices.Clone(l.spans))
+	if r := c.repeat; r != nil {
+		return newRepeating(&Curve{knots: knotsOf(points)}, r.zone, slices.Clone(r.spans))
 	}
 	return &Curve{knots: knotsOf(points), endless: c.endless}
 }
@@ -315,13 +315,13 @@ func (r Ramp) End() time.Duration { return r.step(max(r.steps()-1, 0)) }
 func (c *Curve) MaxBetween(from, to time.Duration) float64 {
 	const samples = 64
 	high := max(c.At(from), c.At(max(to-1, from)))
-	if repeats, _ := c.Repeats(); repeats {
+	if c.repeat != nil {
 		for i := range time.Duration(samples) {
 			high = max(high, c.At(from+(to-from)/samples*i))
 		}
 		return high
 	}
-	for _, p := range c.Points() {
+	for _, p := range c.knots {
 		if p.At > from && p.At < to {
 			high = max(high, p.Value)
 		}
@@ -332,11 +332,11 @@ func (c *Curve) MaxBetween(from, to time.Duration) float64 {
 // Delay returns the curve after a pause of d: its value at t is the original's at t − d. A curve that follows a wall
 // clock is not delayed.
 func (c *Curve) Delay(d time.Duration) *Curve {
-	switch l := c.repeat; {
-	case d == 0 || c.endless && (l == nil || l.zone != nil):
+	switch r := c.repeat; {
+	case d == 0 || c.endless && (r == nil || r.zone != nil):
 		return c
-	case l != nil:
-		return newRepeating(l.cycle, nil, []span{{phase: (l.length - d%l.length) % l.length}})
+	case r != nil:
+		return newRepeating(r.cycle, nil, []span{{phase: (r.length - d%r.length) % r.length}})
 	}
 	points := c.Points()
 	for i := range points {

@@ -36,11 +36,11 @@ func (c *Curve) Repeat(zone *time.Location) *Curve {
 // newRepeating returns a repeating curve. It keeps spans, and fills in their areas.
 func newRepeating(cycle *Curve, zone *time.Location, spans []span) *Curve {
 	last := cycle.knots[len(cycle.knots)-1]
-	l := &repetition{cycle: cycle, length: last.At, area: last.area, zone: zone, spans: spans}
+	r := &repetition{cycle: cycle, length: last.At, area: last.area, zone: zone, spans: spans}
 	for i := 1; i < len(spans); i++ {
-		spans[i].area = l.integralIn(spans[i-1], spans[i].from)
+		spans[i].area = r.integralIn(spans[i-1], spans[i].from)
 	}
-	return &Curve{knots: cycle.knots, endless: true, repeat: l}
+	return &Curve{knots: cycle.knots, endless: true, repeat: r}
 }
 
 // Repeats reports whether the curve repeats, and the zone that it follows, if any.
@@ -52,94 +52,94 @@ func (c *Curve) Repeats() (repeats bool, zone *time.Location) {
 }
 
 // spanAt returns the span that holds t ≥ 0, and when it ends.
-func (l *repetition) spanAt(t time.Duration) (span, time.Duration) {
-	i := sort.Search(len(l.spans), func(i int) bool { return l.spans[i].from > t })
-	return l.spans[i-1], l.endOf(i - 1)
+func (r *repetition) spanAt(t time.Duration) (span, time.Duration) {
+	i := sort.Search(len(r.spans), func(i int) bool { return r.spans[i].from > t })
+	return r.spans[i-1], r.endOf(i - 1)
 }
 
-func (l *repetition) endOf(i int) time.Duration {
-	if i+1 == len(l.spans) {
+func (r *repetition) endOf(i int) time.Duration {
+	if i+1 == len(r.spans) {
 		return Never
 	}
-	return l.spans[i+1].from
+	return r.spans[i+1].from
 }
 
 // position returns how many cycles have ended in s by t, and how far t is into the next.
-func (l *repetition) position(s span, t time.Duration) (cycles int64, phase time.Duration) {
-	phase = (t-s.from)%l.length + s.phase
-	return int64((t-s.from)/l.length + phase/l.length), phase % l.length
+func (r *repetition) position(s span, t time.Duration) (cycles int64, phase time.Duration) {
+	phase = (t-s.from)%r.length + s.phase
+	return int64((t-s.from)/r.length + phase/r.length), phase % r.length
 }
 
-func (l *repetition) at(t time.Duration) float64 {
-	s, _ := l.spanAt(t)
-	_, phase := l.position(s, t)
-	return l.cycle.At(phase)
+func (r *repetition) at(t time.Duration) float64 {
+	s, _ := r.spanAt(t)
+	_, phase := r.position(s, t)
+	return r.cycle.At(phase)
 }
 
-func (l *repetition) integralIn(s span, t time.Duration) float64 {
-	cycles, phase := l.position(s, t)
-	return s.area + max(0, float64(cycles)*l.area+(l.cycle.Integral(phase)-l.cycle.Integral(s.phase)))
+func (r *repetition) integralIn(s span, t time.Duration) float64 {
+	cycles, phase := r.position(s, t)
+	return s.area + max(0, float64(cycles)*r.area+(r.cycle.Integral(phase)-r.cycle.Integral(s.phase)))
 }
 
-func (l *repetition) inverseIntegral(area, tolerance float64) time.Duration {
-	if l.area == 0 {
+func (r *repetition) inverseIntegral(area, tolerance float64) time.Duration {
+	if r.area == 0 {
 		return Never
 	}
-	i := max(sort.Search(len(l.spans), func(i int) bool { return l.spans[i].area >= area-tolerance })-1, 0)
-	s := l.spans[i]
-	area += l.cycle.Integral(s.phase) - s.area
-	cycles := max(math.Ceil((area-tolerance)/l.area)-1, 0)
-	if cycles >= float64((Never-s.from)/l.length) {
-		return l.endOf(i)
+	i := max(sort.Search(len(r.spans), func(i int) bool { return r.spans[i].area >= area-tolerance })-1, 0)
+	s := r.spans[i]
+	area += r.cycle.Integral(s.phase) - s.area
+	cycles := max(math.Ceil((area-tolerance)/r.area)-1, 0)
+	if cycles >= float64((Never-s.from)/r.length) {
+		return r.endOf(i)
 	}
-	whole := s.from + time.Duration(cycles)*l.length
-	rest := l.cycle.inverseIntegral(min(area-cycles*l.area, l.area), tolerance) - s.phase
-	return max(whole+min(rest, l.endOf(i)-whole), s.from)
+	whole := s.from + time.Duration(cycles)*r.length
+	rest := r.cycle.inverseIntegral(min(area-cycles*r.area, r.area), tolerance) - s.phase
+	return max(whole+min(rest, r.endOf(i)-whole), s.from)
 }
 
-func (l *repetition) nextLevel(t time.Duration) time.Duration {
-	if l.cycle.NextLevel(0) >= l.length {
+func (r *repetition) nextLevel(t time.Duration) time.Duration {
+	if r.cycle.NextLevel(0) >= r.length {
 		return Never
 	}
 	// Each iteration moves to the next change of level, the end of the cycle or the end of the span.
-	for level := roundClients(l.at(t)); t != Never; {
-		s, end := l.spanAt(t)
-		_, phase := l.position(s, t)
-		t += min(min(l.cycle.NextLevel(phase), l.length)-phase, end-t)
-		if roundClients(l.at(t)) != level {
+	for level := roundClients(r.at(t)); t != Never; {
+		s, end := r.spanAt(t)
+		_, phase := r.position(s, t)
+		t += min(min(r.cycle.NextLevel(phase), r.length)-phase, end-t)
+		if roundClients(r.at(t)) != level {
 			break
 		}
 	}
 	return t
 }
 
-func (l *repetition) peak(until time.Duration) (peak float64) {
-	for i, s := range l.spans {
+func (r *repetition) peak(until time.Duration) (peak float64) {
+	for i, s := range r.spans {
 		if s.from > until {
 			break
 		}
-		played := min(l.endOf(i), until) - s.from
-		if played >= l.length {
-			return l.cycle.Peak(l.length)
+		played := min(r.endOf(i), until) - s.from
+		if played >= r.length {
+			return r.cycle.Peak(r.length)
 		}
 		to := s.phase + played
-		peak = max(peak, l.cycle.At(s.phase), l.cycle.At(to))
-		if to >= l.length {
-			peak = max(peak, l.cycle.Peak(to-l.length))
+		peak = max(peak, r.cycle.At(s.phase), r.cycle.At(to))
+		if to >= r.length {
+			peak = max(peak, r.cycle.Peak(to-r.length))
 		}
-		for _, k := range l.cycle.knots[l.cycle.knotIndex(s.phase)+1 : l.cycle.knotIndex(to)+1] {
+		for _, k := range r.cycle.knots[r.cycle.knotIndex(s.phase)+1 : r.cycle.knotIndex(to)+1] {
 			peak = max(peak, k.Value)
 		}
 	}
 	return peak
 }
 
-func (l *repetition) equal(other *repetition) bool {
-	if l == nil || other == nil {
-		return l == other
+func (r *repetition) equal(other *repetition) bool {
+	if r == nil || other == nil {
+		return r == other
 	}
-	sameZone := (l.zone == nil) == (other.zone == nil) && l.zone.String() == other.zone.String()
-	return sameZone && slices.Equal(l.spans, other.spans)
+	sameZone := (r.zone == nil) == (other.zone == nil) && r.zone.String() == other.zone.String()
+	return sameZone && slices.Equal(r.spans, other.spans)
 }
 
 const (
@@ -156,26 +156,26 @@ func FitsCalendar(length time.Duration) bool {
 // begins at the local midnight before start (Monday's, if it is whole weeks long) and follows the wall clock: an hour
 // that daylight saving skips is not played, and one that it repeats is played twice.
 func (c *Curve) StartingAt(start time.Time) *Curve {
-	l := c.repeat
-	if l == nil || l.zone == nil {
+	r := c.repeat
+	if r == nil || r.zone == nil {
 		return c
 	}
-	start = start.In(l.zone)
+	start = start.In(r.zone)
 	hour, minute, second := start.Clock()
 	wall := time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(start.Nanosecond())
-	if l.length%week == 0 {
+	if r.length%week == 0 {
 		wall += time.Duration((start.Weekday()+6)%7) * day
 	}
-	spans := []span{{phase: wall % l.length}}
+	spans := []span{{phase: wall % r.length}}
 	offset := tz.Offset(start)
 	for at := tz.NextChange(start); !at.IsZero() && at.Sub(start) != Never; at = tz.NextChange(at) {
 		if next := tz.Offset(at); next != offset {
 			from := at.Sub(start)
-			_, phase := l.position(spans[len(spans)-1], from)
+			_, phase := r.position(spans[len(spans)-1], from)
 			phase += next - offset
-			spans = append(spans, span{from: from, phase: (phase%l.length + l.length) % l.length})
+			spans = append(spans, span{from: from, phase: (phase%r.length + r.length) % r.length})
 			offset = next
 		}
 	}
-	return newRepeating(l.cycle, l.zone, spans)
+	return newRepeating(r.cycle, r.zone, spans)
 }

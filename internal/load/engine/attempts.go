@@ -124,8 +124,8 @@ func (e *Engine) dispatch(v *invocation) {
 		Timeout: timeout, Trace: e.observes(t.client),
 	})
 	e.args = args
-	if e.rehearsal != nil {
-		e.rehearsal.OnCall(b.Calls[len(b.Calls)-1])
+	if e.options.Rehearsal != nil {
+		e.options.Rehearsal.OnCall(b.Calls[len(b.Calls)-1])
 	}
 }
 

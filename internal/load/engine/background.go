@@ -22,6 +22,13 @@ type backgroundState struct {
 	written []uint64
 }
 
+func (c *client) polls() []*task {
+	if c.background == nil {
+		return nil
+	}
+	return c.background.polls
+}
+
 // ticker keeps one background block of one client on its schedule.
 type ticker struct {
 	timer
@@ -155,23 +162,23 @@ func (e *Engine) stopBackgrounds(c *client) bool {
 }
 
 // nextStamp advances the logical clock. The receiver may be nil.
-func (p *backgroundState) nextStamp() uint64 {
-	if p == nil {
+func (b *backgroundState) nextStamp() uint64 {
+	if b == nil {
 		return 0
 	}
-	p.clock++
-	return p.clock
+	b.clock++
+	return b.clock
 }
 
 // acceptWrite reports whether a write is newer than the slot's value, and if so records its stamp. A behavior's write
 // is stamped when made, so it always wins. A poll is stamped when sent, so a slow one cannot overwrite newer state.
-func (p *backgroundState) acceptWrite(slot int, stamp uint64) bool {
-	if p == nil {
+func (b *backgroundState) acceptWrite(slot int, stamp uint64) bool {
+	if b == nil {
 		return true
 	}
-	if stamp < p.written[slot] {
+	if stamp < b.written[slot] {
 		return false
 	}
-	p.written[slot] = stamp
+	b.written[slot] = stamp
 	return true
 }

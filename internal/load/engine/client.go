@@ -169,14 +169,13 @@ func (e *Engine) runHook(t *task, name string, hook *program.Behavior) {
 
 func (e *Engine) initState(c *client) (err error) {
 	initial := c.main.script.Client.Initial
-	sh := c.population.sharedClient
-	if sh == nil {
+	if sh := c.population.sharedClient; sh == nil {
 		c.state = make([]value.Value, len(initial))
 	} else {
 		c.state = sh.state
-	}
-	if sh != nil && sh.up {
-		return nil
+		if sh.up {
+			return nil
+		}
 	}
 	env := e.taskEnv(&c.main)
 	for slot, x := range initial {

@@ -45,10 +45,8 @@ func (e *Engine) markCutoffs(c *client) {
 		return
 	}
 	e.cutOffTask(&c.main)
-	if c.background != nil {
-		for _, t := range c.background.polls {
-			e.cutOffTask(t)
-		}
+	for _, t := range c.polls() {
+		e.cutOffTask(t)
 	}
 	if c.phase == inSession {
 		e.countIfStuck(&c.main)
@@ -67,12 +65,9 @@ func (e *Engine) cutOffTask(t *task) {
 
 // cutOffHeld marks the streams that a leaving client holds open, since some may never have opened.
 func (e *Engine) cutOffHeld(c *client) {
-	if c.background == nil || !c.population.hasGrace() {
-		return
-	}
-	for _, t := range c.background.polls {
+	for _, t := range c.polls() {
 		for v := t.invocations; v != nil; v = v.next {
-			if v.action.HeldOpen {
+			if v.action.HeldOpen && c.population.hasGrace() {
 				e.cutOffCalls(v)
 			}
 		}
@@ -193,7 +188,7 @@ func (e *Engine) awaitsLateAnswer(c *client) bool {
 		return false
 	}
 	waits := func(t *task) bool { return e.taskAwaitsAnswer(t, d.began+r.grace) }
-	return waits(&c.main) || c.background != nil && slices.ContainsFunc(c.background.polls, waits)
+	return waits(&c.main) || slices.ContainsFunc(c.polls(), waits)
 }
 
 func (e *Engine) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {

@@ -148,13 +148,6 @@ type boundInvariant struct {
 	record *metrics.Invariant
 }
 
-func bindInvariants(r *run, spec *program.Client) (bound []boundInvariant) {
-	for _, i := range spec.Invariants {
-		bound = append(bound, boundInvariant{i, r.metrics.Invariant(i.InvariantKey)})
-	}
-	return bound
-}
-
 // applyEffects commits effects, and checks the client's invariants on the new state. Pool checks are exempt, since
 // their job is to find broken state.
 func (e *Engine) applyEffects(v *invocation, a *program.Effects, env *expr.Env, stamp uint64) error {
@@ -239,7 +232,7 @@ func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (stored []stat
 		before, after := env.Previous[slot], env.State[slot]
 		show := func(x value.Value) string {
 			// A rehearsal's replies are the configuration's own mocks.
-			if origin := spec.Origins[slot]; origin != program.NoReply && e.rehearsal == nil {
+			if origin := spec.Origins[slot]; origin != program.NoReply && e.options.Rehearsal == nil {
 				x = value.Parse(sanitize.Excerpt(x, reads[slot], sanitize.FilterFor(origin)))
 			}
 			return sanitize.ShowState(spec, slot, x, secrets)

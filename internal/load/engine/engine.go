@@ -43,6 +43,7 @@ type Options struct {
 
 // Engine runs all the load of one agent.
 type Engine struct {
+	options    Options
 	epochNanos int64
 	now        time.Duration
 	// work counts the work of the current Step against workPerStep.
@@ -65,12 +66,8 @@ type Engine struct {
 	// hasPoolRequests is set while any cache has something to send to the allocator.
 	hasPoolRequests bool
 
-	observer     func(Event)
-	observeOnly  *ClientRef
-	skipThinking bool
 	// formerSecrets are secrets that observed clients have had, and may since have replaced.
 	formerSecrets []string
-	rehearsal     *Rehearsal
 	evalFailure   *EvalFailure
 	// envValues holds what the env function has returned, in a rehearsal.
 	envValues []string
@@ -99,11 +96,10 @@ type Output struct {
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
 	e := &Engine{
-		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv},
+		options: o, epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv},
 		outages: map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
-		observer: o.Observe, observeOnly: o.ObserveOnly, rehearsal: o.Rehearsal, skipThinking: o.SkipThinking,
 	}
-	if e.rehearsal != nil {
+	if e.options.Rehearsal != nil {
 		e.trackEnvValues()
 	}
 	return e

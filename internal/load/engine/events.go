@@ -45,7 +45,7 @@ func (c *client) ref() ClientRef {
 
 // observes reports whether a client's events are wanted.
 func (e *Engine) observes(c *client) bool {
-	return e.observer != nil && (e.observeOnly == nil || *e.observeOnly == c.ref())
+	return e.options.Observe != nil && (e.options.ObserveOnly == nil || *e.options.ObserveOnly == c.ref())
 }
 
 // Event is one thing that a client did, as passed to Options.Observe. Secrets are masked.
@@ -93,7 +93,7 @@ func (e *Engine) observe(t *task, event Event) {
 	if r := t.client.population.role; r != nil {
 		e.recordRoleEvent(r, event)
 	}
-	e.observer(event)
+	e.options.Observe(event)
 }
 
 // copyState copies a client's state if the client is observed, and otherwise returns nil.
@@ -125,7 +125,7 @@ func (e *Engine) observeReply(
 	if !e.observes(v.task.client) {
 		return
 	}
-	if e.rehearsal != nil { // a mock never echoes an old secret, and a whole population's would slow masking
+	if e.options.Rehearsal != nil { // a mock never echoes an old secret, and a whole population's would slow masking
 		e.formerSecrets = nil
 	}
 	if v.task.client.population.role != nil {
@@ -194,7 +194,7 @@ type EvalFailure struct {
 func (e *Engine) FirstEvalFailure() *EvalFailure { return e.evalFailure }
 
 func (e *Engine) noteEvalFailure(c *client, f attemptFailure) {
-	if e.rehearsal != nil && e.evalFailure == nil && f.local {
+	if e.options.Rehearsal != nil && e.evalFailure == nil && f.local {
 		e.evalFailure = &EvalFailure{c.ref(), e.now, f.kind + ": " + f.message}
 	}
 }
@@ -203,7 +203,7 @@ func (e *Engine) noteEvalFailure(c *client, f attemptFailure) {
 // could lead to stays unreachable.
 func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	var favored []int
-	for _, edge := range e.rehearsal.FavoredEdges[t.behavior.Name] {
+	for _, edge := range e.options.Rehearsal.FavoredEdges[t.behavior.Name] {
 		if edge.From == t.step.Name && (edge.Kind == state.EdgeBranch || edge.Kind == state.EdgeNext) {
 			favored = append(favored, edge.Branch)
 		}

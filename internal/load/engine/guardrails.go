@@ -16,7 +16,6 @@ import (
 
 // probe is a guardrail's probe: a population of one client that only polls.
 type probe struct {
-	name       string
 	population *population
 	// answered is set once it has had a result.
 	answered bool
@@ -33,7 +32,7 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].latest(), r.sharedStates)
 			s.apart, s.providers = "guardrail."+g.Name, r.neededProviders
 			p := newUnscaledPopulation(s, new(metrics.Sessions))
-			p.probe = &probe{name: g.Name, population: p}
+			p.probe = &probe{population: p}
 			p.owner = p.probe
 			r.probes = append(r.probes, p)
 			e.timers.set(&p.timer, at)
@@ -75,7 +74,7 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
 	p := v.task.client.population
 	p.probe.answered = true
-	entry := state.Probe{Guardrail: p.probe.name}
+	entry := state.Probe{Guardrail: p.script.Name}
 	if f.kind == "" {
 		env := e.invocationEnv(v)
 		env.Result = value.Parse(result)

@@ -151,19 +151,15 @@ func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferred, Admitted: lin.admitted, Idle: p.isIdle()}
 	s.Claimed = p.renewClaim()
 	if p.script.Model == program.Open {
-		s.NextID, s.Arrivals = p.firstID+p.handoverNumber, p.arrivalCount(now)
+		s.NextID = p.firstID + p.handoverNumber
+		if total := p.script.TotalSessions; total > 0 {
+			due := p.earlierArrivals + p.arrivals.CountBefore(max(now-p.run.start, 0))
+			s.Arrivals = state.ArrivalCount{Total: total, Left: max(p.sessionsLeft(), 0), Due: due}
+		}
 	} else if !p.ended {
 		s.Desired = p.localDesired(now)
 	}
 	return s
-}
-
-func (p *population) arrivalCount(now time.Duration) state.ArrivalCount {
-	if p.script.TotalSessions == 0 {
-		return state.ArrivalCount{}
-	}
-	due := p.earlierArrivals + p.arrivals.CountBefore(max(now-p.run.start, 0))
-	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.sessionsLeft(), 0), Due: due}
 }
 
 // sessionsLeft returns how many more of a population's total_sessions this agent may admit.
@@ -178,8 +174,8 @@ func (p *population) sessionsLeft() int64 {
 	}
 	var left int64
 	for i := range p.cursors {
-		l := &p.cursors[i]
-		left += max(l.share.Count(total+allowed-p.earlierArrivals)-l.share.Count(l.from), 0)
+		c := &p.cursors[i]
+		left += max(c.share.Count(total+allowed-p.earlierArrivals)-c.share.Count(c.from), 0)
 	}
 	return left
 }

@@ -64,16 +64,14 @@ func (e *Engine) invoke(t *task, spec *program.Action) {
 		e.skip(t, a)
 		return
 	}
-	if err != nil || a.ForEach == nil {
-		e.startInvocation(e.newInvocation(t, a, t.draw), err)
-		return
+	if err == nil && a.ForEach != nil {
+		l := &loop{draw: t.draw}
+		if l.elements, err = evalForEach(a.ForEach, env); err == nil {
+			e.fillLoop(t, a, l)
+			return
+		}
 	}
-	l := &loop{draw: t.draw}
-	if l.elements, err = evalForEach(a.ForEach, env); err != nil {
-		e.startInvocation(e.newInvocation(t, a, t.draw), err)
-		return
-	}
-	e.fillLoop(t, a, l)
+	e.startInvocation(e.newInvocation(t, a, t.draw), err)
 }
 
 // isSelected evaluates when and percent. With forElement it evaluates those that use each, and otherwise the others.

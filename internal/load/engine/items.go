@@ -21,6 +21,12 @@ const (
 
 	// maxRequestItems bounds the items of one request.
 	maxRequestItems = 4096
+
+	// maxSpareItems is the most items that are cached for clients that will replace others.
+	maxSpareItems = 64
+
+	// defaultTakeTimeout is how long an action waits for an item if its timeout is not a constant.
+	defaultTakeTimeout = 30 * time.Second
 )
 
 // item is one row of a pool that this agent holds.
@@ -248,12 +254,6 @@ func (e *Engine) serveWaiters(cache *itemCache) {
 	}
 }
 
-// defaultTakeTimeout is how long an action waits for an item if its timeout is not a constant.
-const defaultTakeTimeout = 30 * time.Second
-
-// maxSpareItems is the most items that are cached for clients that will replace others.
-const maxSpareItems = 64
-
 // ensureItem reports whether a new client could have its pool item now, and requests items if not.
 func (e *Engine) ensureItem(p *population) bool {
 	if p.cache == nil || len(p.cache.idle) > 0 {
@@ -349,11 +349,9 @@ func (e *Engine) takeItems(v *invocation) bool {
 }
 
 func (v *invocation) takeTimeout() time.Duration {
-	if v.action.Timeout == nil {
-		return defaultTakeTimeout
-	}
-	if timeout, ok := v.action.Timeout.Constant(); ok {
-		if d, err := timeout.AsDuration(); err == nil {
+	if v.action.Timeout != nil {
+		timeout, constant := v.action.Timeout.Constant()
+		if d, err := timeout.AsDuration(); constant && err == nil {
 			return d
 		}
 	}

@@ -105,8 +105,8 @@ func (p *population) room() int {
 	room := p.localShare(p.script.MaxClients) - p.lineage.size - reserved[p.script.Name]
 	if p.script.simulation.Limits.MaxClients > 0 {
 		left := p.run.maxClients
-		for name, r := range p.run.lineages {
-			left -= r.size + reserved[name]
+		for name, lin := range p.run.lineages {
+			left -= lin.size + reserved[name]
 		}
 		room = min(room, left)
 	}

@@ -97,11 +97,7 @@ func (e *Engine) failReason(t *task) (string, error) {
 	case t.step.FailParts == nil:
 		return text, nil
 	}
-	return e.sanitizedReason(t)
-}
-
-// sanitizedReason is failReason for a text that quotes replies. It shows figures and ids, and the size of the rest.
-func (e *Engine) sanitizedReason(t *task) (string, error) {
+	// The text quotes replies. Their figures and ids are shown, and only the size of the rest.
 	var reason strings.Builder
 	for _, part := range t.step.FailParts {
 		v, err := part.Text.Eval(e.taskEnv(t))
@@ -110,7 +106,7 @@ func (e *Engine) sanitizedReason(t *task) (string, error) {
 		}
 		text, _ := v.AsString() // a template gives a string
 		switch {
-		case part.Origin == program.NoReply:
+		case part.Origin == program.NoReply: // shown as it is
 		case !sanitize.FilterFor(part.Origin)(text):
 			text = sanitize.DescribeText(text)
 		default:

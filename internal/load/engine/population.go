@@ -48,7 +48,7 @@ type population struct {
 
 	// cache gives each client its item. It is nil without a pool.
 	cache *itemCache
-	// change is the latest change of load for which it had to request items from that pool.
+	// change is the latest change of load that made the population request pool items.
 	change loadChange
 	// staying is in order of arrival. leaving holds the clients that have been asked to leave.
 	staying, leaving clientList
@@ -71,7 +71,7 @@ type population struct {
 
 	arrivals *traffic.Arrivals
 	cursors  []cursor
-	// firstID is the id of arrival 0. earlier counts the arrivals of the populations that it replaced.
+	// firstID is the id of arrival 0. earlierArrivals counts those of the populations that it replaced.
 	firstID, earlierArrivals int64
 	// handoverNumber is the arrival number at which it last released shards.
 	handoverNumber int64
@@ -82,19 +82,19 @@ type population struct {
 }
 
 // reusable returns the current population if it can continue under s, and otherwise nil.
-func (r *lineage) reusable(s *script) *population {
-	if r == nil || r.current.ended || !s.isCompatible(r.current.script) {
+func (lin *lineage) reusable(s *script) *population {
+	if lin == nil || lin.current.ended || !s.isCompatible(lin.current.script) {
 		return nil
 	}
-	return r.current
+	return lin.current
 }
 
-func (r *lineage) level(now time.Duration) state.Level {
-	level := state.Level{Active: r.active}
-	switch p := r.current; {
+func (lin *lineage) level(now time.Duration) state.Level {
+	level := state.Level{Active: lin.active}
+	switch p := lin.current; {
 	case p.ended:
 	case p.script.Model == program.Open || p.isOutOfSessions():
-		level.Desired = r.size
+		level.Desired = lin.size
 	case p.script.Curve == "":
 		level.Desired = p.localShare(p.ramp.To)
 	default:

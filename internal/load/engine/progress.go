@@ -123,12 +123,11 @@ func (e *Engine) sample(r *run) {
 		p.countDemand(e.now)
 	}
 	progress := state.Progress{
-		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),
-		Stage: r.stage(e.now), Populations: map[string]state.Level{}, Gaps: slices.Clone(r.gaps),
+		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0), Stage: r.stage(e.now),
+		Gaps: slices.Clone(r.gaps), Overdue: e.countOverdue(r), Probes: r.probeResults, Awaiting: e.awaitsAnswer(r),
+		Assignment: r.assignment.Serial, Prepared: r.readyRevision, Snapshot: r.snapshot(),
+		Populations: map[string]state.Level{}, Statuses: map[string]state.PopulationStatus{},
 	}
-	progress.Overdue, progress.Probes, progress.Awaiting = e.countOverdue(r), r.probeResults, e.awaitsAnswer(r)
-	progress.Assignment, progress.Prepared, progress.Snapshot = r.assignment.Serial, r.readyRevision, r.snapshot()
-	progress.Statuses = map[string]state.PopulationStatus{}
 	r.probeResults, r.sampleDue = nil, false
 	for name, lin := range r.lineages {
 		progress.Populations[name], progress.Statuses[name] = lin.level(e.now), lin.status(e.now)

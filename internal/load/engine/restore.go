@@ -21,7 +21,6 @@ var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
 type restorer struct {
 	population *population
 	cache      *itemCache
-	spec       *program.Pool
 	revision   int
 	// backoffs counts the restorations in a row that reached no verdict. While there are any, it tries one item at a
 	// time, and not before resumeAt.
@@ -66,7 +65,7 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 		p.owner, p.restorer = cache.restorer, cache.restorer
 		r.populations = append(r.populations, p)
 	}
-	cache.restorer.spec, cache.restorer.revision, cache.restorer.population.script = spec, rev.Number, s
+	cache.restorer.revision, cache.restorer.population.script = rev.Number, s
 	e.applyOutages(cache.restorer.population)
 	e.markChanged(cache)
 }
@@ -77,7 +76,7 @@ func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 		return
 	}
 	request.Revision, request.Sent, r.sent = r.revision, r.sent, 0
-	p, room := r.population, r.spec.Concurrency
+	p, room := r.population, r.population.script.Pool.Concurrency
 	if r.backoffs > 0 {
 		room = 1
 	}
@@ -95,16 +94,17 @@ func (r *restorer) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-func (e *Engine) restore(s *itemCache, it *item) {
+func (e *Engine) restore(cache *itemCache, it *item) {
 	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.NoVerdict}
-	r := s.restorer
+	r := cache.restorer
 	if r == nil || r.population.ended || r.population.paused {
-		e.queueReturn(s, noVerdict)
+		e.queueReturn(cache, noVerdict)
 		return
 	}
 	c := e.newClient(r.population, int64(it.Slot), e.now)
 	c.phase, c.item = restoring, it
-	c.restoration = &restoration{checks: r.spec.Checks, fixes: make([]int, len(r.spec.Checks)), verdict: noVerdict}
+	checks := r.population.script.Pool.Checks
+	c.restoration = &restoration{checks: checks, fixes: make([]int, len(checks)), verdict: noVerdict}
 	if err := e.initState(c); err != nil {
 		e.finishRestoration(c, pool.Unhealthy, err.Error())
 		return

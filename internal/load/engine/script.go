@@ -53,7 +53,9 @@ func newScript(r *run, rev Revision, spec *program.Population, params []value.Va
 	s := &script{
 		Population: spec, simulation: sim, run: r, generation: rev.Generations[spec.Name], params: params, shared: shared,
 		actions: make([]boundAction, len(sim.Actions)), behaviors: map[*program.Behavior]*boundBehavior{},
-		invariants: bindInvariants(r, spec.Client),
+	}
+	for _, i := range spec.Client.Invariants {
+		s.invariants = append(s.invariants, boundInvariant{i, r.metrics.Invariant(i.InvariantKey)})
 	}
 	for i, a := range sim.Actions {
 		b := rev.Bindings[i]

@@ -147,10 +147,7 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 		return
 	}
 	e.adoptScript(c)
-	if c.background == nil {
-		return
-	}
-	for _, t := range c.background.polls {
+	for _, t := range c.polls() {
 		if t.script.run == r {
 			e.closeHeld(t)
 		}
@@ -159,8 +156,8 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 
 // uses reports whether a client is in the middle of something for a run.
 func (c *client) uses(r *run) bool {
-	return c.main.step != nil && c.main.script.run == r ||
-		c.background != nil && slices.ContainsFunc(c.background.polls, func(t *task) bool { return t.script.run == r })
+	isForRun := func(t *task) bool { return t.script.run == r }
+	return c.main.step != nil && isForRun(&c.main) || slices.ContainsFunc(c.polls(), isForRun)
 }
 
 // notifyStateChange rechecks the waits of the clients that can read what a task wrote.

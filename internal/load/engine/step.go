@@ -8,7 +8,6 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
 )
 
 // runStage runs the next stage of a task's step: do, wait, think, and then the exit.
@@ -62,13 +61,13 @@ func (e *Engine) wait(t *task) error {
 	}
 	t.draw++
 	env := e.taskEnv(t)
-	if met, err := w.Until.Bool(env); met || err != nil {
+	met, err := w.Until.Bool(env)
+	if met || err != nil {
 		t.markWaitPassed()
 		return err
 	}
 	timeout := traffic.Never
 	if w.Timeout != nil {
-		var err error
 		if timeout, err = w.Timeout.Duration(env); err != nil {
 			return err
 		}
@@ -128,7 +127,7 @@ func (e *Engine) think(t *task) error {
 	if err == nil && pause > 0 {
 		e.observe(t, Event{Kind: Thinking, Took: pause})
 		t.busy = true
-		if e.skipThinking || t.client.population.role.skipsThinking() {
+		if e.options.SkipThinking || t.client.population.role.skipsThinking() {
 			pause = 0
 		}
 		// Even a think time too long for the clock must keep the timer armed.
@@ -178,7 +177,7 @@ func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	}
 	t.draw++
 	env, left := e.taskEnv(t), random(t.client.seed, t.draw, saltBranch)*100
-	if e.rehearsal != nil {
+	if e.options.Rehearsal != nil {
 		left = e.biasBranch(t, env, left)
 	}
 	for i, b := range t.step.Branches {
@@ -231,11 +230,10 @@ type boundEdge struct {
 }
 
 func (s *script) bind(b *program.Behavior) *boundBehavior {
-	bound := s.behaviors[b]
-	if bound != nil {
+	if bound := s.behaviors[b]; bound != nil {
 		return bound
 	}
-	bound = &boundBehavior{Behavior: b}
+	bound := &boundBehavior{Behavior: b}
 	s.behaviors[b] = bound
 	if b.Name == "" || s.apart != "" {
 		return bound
@@ -244,7 +242,8 @@ func (s *script) bind(b *program.Behavior) *boundBehavior {
 	bound.record, bound.edges = s.run.metrics.Behavior(b.Name), make([]boundEdge, len(edges))
 	for i, edge := range edges {
 		if edge.Kind != "" {
-			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.addEdge(b.Name, edge)}
+			bound.edges[i] = boundEdge{count: bound.record.Edge(edge), bit: len(s.edgeHashes)}
+			s.edgeHashes = append(s.edgeHashes, expr.Mix(expr.Hash(b.Name), expr.Hash(edge.String())))
 		}
 	}
 	return bound
@@ -268,36 +267,30 @@ type edgeSet struct {
 	more *edgeSet
 }
 
-func (t *edgeSet) mark(bit int) {
+func (set *edgeSet) mark(bit int) {
 	for ; bit >= 64; bit -= 64 {
-		if t.more == nil {
-			t.more = new(edgeSet)
+		if set.more == nil {
+			set.more = new(edgeSet)
 		}
-		t = t.more
+		set = set.more
 	}
-	t.word |= 1 << bit
+	set.word |= 1 << bit
 }
 
-func (t *edgeSet) clear() {
-	for ; t != nil; t = t.more {
-		t.word = 0
+func (set *edgeSet) clear() {
+	for ; set != nil; set = set.more {
+		set.word = 0
 	}
 }
 
 // hash does not depend on which bit an edge was given, so agents and revisions agree on it.
-func (t *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
-	for first := 0; t != nil; t, first = t.more, first+64 {
-		for word := t.word; word != 0; word &= word - 1 {
+func (set *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
+	for first := 0; set != nil; set, first = set.more, first+64 {
+		for word := set.word; word != 0; word &= word - 1 {
 			sum += edgeHashes[first+bits.TrailingZeros64(word)]
 		}
 	}
 	return sum
-}
-
-// addEdge gives an edge its bit in the edge sets of a script's clients.
-func (s *script) addEdge(behavior string, edge state.Edge) int {
-	s.edgeHashes = append(s.edgeHashes, expr.Mix(expr.Hash(behavior), expr.Hash(edge.String())))
-	return len(s.edgeHashes) - 1
 }
 
 // notePath records the path of a session that has ended, if this agent has not seen that path before.

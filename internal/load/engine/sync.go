@@ -55,9 +55,9 @@ func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignm
 	} else if r.revision < newest.Number {
 		e.reviseNow(e.now, r.id, newest)
 	}
-	s := overrides{Hold: view.Record.Phase == state.Holding, Clients: view.Record.TargetClients}
-	if !s.equal(r.overrides) {
-		e.overrideNow(e.now, r.id, s)
+	o := overrides{Hold: view.Record.Phase == state.Holding, Clients: view.Record.TargetClients}
+	if !o.equal(r.overrides) {
+		e.overrideNow(e.now, r.id, o)
 	}
 }
 
@@ -185,20 +185,20 @@ type overrides struct {
 }
 
 // overrideNow changes the overrides of a run that has only this agent.
-func (e *Engine) overrideNow(now time.Duration, id string, s overrides) {
+func (e *Engine) overrideNow(now time.Duration, id string, o overrides) {
 	e.advanceClock(now)
 	if r := e.findRun(id); r != nil && r.begun && r.coarseStage() < state.StageDraining {
-		e.applyOverrides(r, s, max(e.now, r.start))
+		e.applyOverrides(r, o, max(e.now, r.start))
 	}
 }
 
-func (e *Engine) applyOverrides(r *run, s overrides, at time.Duration) {
-	if s.Hold && !r.overrides.Hold {
+func (e *Engine) applyOverrides(r *run, o overrides, at time.Duration) {
+	if o.Hold && !r.overrides.Hold {
 		r.heldAt = at - r.start
-	} else if r.overrides.Hold && !s.Hold {
+	} else if r.overrides.Hold && !o.Hold {
 		r.delay += at - r.start - r.heldAt
 	}
-	r.overrides = s
+	r.overrides = o
 	for _, p := range r.populations {
 		if !p.ended {
 			e.setLoad(p, p.script, at)

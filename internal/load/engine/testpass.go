@@ -40,7 +40,7 @@ type PassResult struct {
 }
 
 // Mask hides in a text every secret that the pass has seen.
-func (e *PassResult) Mask(text string) string { return redact.Text(text, e.secrets) }
+func (r *PassResult) Mask(text string) string { return redact.Text(text, r.secrets) }
 
 type testPass struct {
 	timer
@@ -125,21 +125,21 @@ func (e *Engine) updatePass(run *run) {
 
 func (e *Engine) passResult(run *run, p *testPass) PassResult {
 	sim := p.Test.Simulation
-	end := PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun}
-	end.secrets = slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)
+	result := PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun}
+	result.secrets = slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)
 	for _, r := range p.roles {
 		c := r.client
 		if r.State == nil {
 			r.State = c.state
 		}
-		end.Aborted = end.Aborted || c.population.paused
-		end.Clients = append(end.Clients, r.ClientResult)
-		end.secrets = sanitize.AppendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
+		result.Aborted = result.Aborted || c.population.paused
+		result.Clients = append(result.Clients, r.ClientResult)
+		result.secrets = sanitize.AppendSensitive(append(result.secrets, r.secrets...), r.Client, r.State)
 		for i, values := range c.main.script.shared {
-			end.secrets = sanitize.AppendSensitive(end.secrets, sim.Shared[i], values)
+			result.secrets = sanitize.AppendSensitive(result.secrets, sim.Shared[i], values)
 		}
 	}
-	return end
+	return result
 }
 
 const (

@@ -77,9 +77,9 @@ func (h *timerHeap) pop() (*timer, time.Duration) {
 	return first.timer, first.at
 }
 
-// sift puts a where it belongs, starting from the hole at i.
-func (h timerHeap) sift(i int, a timerEntry) {
-	for i > 0 && a.at < h[(i-1)/fanOut].at {
+// sift puts an entry where it belongs, starting from the hole at i.
+func (h timerHeap) sift(i int, entry timerEntry) {
+	for i > 0 && entry.at < h[(i-1)/fanOut].at {
 		i = h.move((i-1)/fanOut, i)
 	}
 	for first := i*fanOut + 1; first < len(h); first = i*fanOut + 1 {
@@ -89,12 +89,12 @@ func (h timerHeap) sift(i int, a timerEntry) {
 				least = c
 			}
 		}
-		if h[least].at >= a.at {
+		if h[least].at >= entry.at {
 			break
 		}
 		i = h.move(least, i)
 	}
-	h[i], a.timer.position = a, i+1
+	h[i], entry.timer.position = entry, i+1
 }
 
 func (h timerHeap) move(from, to int) int {

@@ -107,12 +107,7 @@ func (l *Ledger) finishRestoration(now time.Time, r Return) {
 	l.progressAt, l.status.Problem = now, ""
 }
 
-// Forfeit takes back all that a holder has. Any of it may have been used.
-func (l *Ledger) Forfeit(now time.Time, holder string) {
-	l.forfeitIf(now, func(h string) bool { return h == holder })
-}
-
-// forfeitIf is Forfeit for every holder that is gone. Outside leases stay.
+// forfeitIf takes back all that the holders who are gone have. Any of it may have been used. Outside leases stay.
 func (l *Ledger) forfeitIf(now time.Time, gone func(holder string) bool) {
 	l.noteProgress(now)
 	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && gone(s.Holder) })
@@ -200,7 +195,7 @@ func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool
 func (al *Allocator) Forfeit(now time.Time, holder string) {
 	al.last[holder] = lastRequest{forfeited: true}
 	for _, l := range al.ledgers {
-		l.Forfeit(now, holder)
+		l.forfeitIf(now, func(h string) bool { return h == holder })
 	}
 }
 

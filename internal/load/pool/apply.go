@@ -64,7 +64,7 @@ func (l *Ledger) Apply(now time.Time, d Definition) {
 		used = l.usedRows()
 	}
 	for _, n := range added {
-		l.add(l.storedKey(d.Keys[n]), d.Rows[n], used)
+		l.add(d.Keys[n], d.Rows[n], used)
 	}
 	if damaged {
 		l.assumeWorst(possiblyUsed)
@@ -127,6 +127,9 @@ func (l *Ledger) add(key, row string, used map[uint64]bool) {
 		l.slots, l.rows = append(l.slots, Slot{}), append(l.rows, "")
 		l.marked, l.queues.links = append(l.marked, false), append(l.queues.links, link{})
 		l.index(len(l.slots) - 1)
+	}
+	if l.settings.KeyIsSensitive {
+		key = l.hasher.key(key)
 	}
 	i := l.queues.first(Vacant)
 	l.slots[i].Key, l.slots[i].Digest = key, l.hasher.row(row)
@@ -206,13 +209,5 @@ func (l *Ledger) Unspend(now time.Time, keys []string, all bool) (int, error) {
 	if all {
 		chosen = l.queues.list(Spent)
 	}
-	count := 0
-	for _, i := range chosen {
-		if l.slots[i].isPossiblySpent() {
-			l.setState(i, Dirty)
-			count++
-		}
-	}
-	l.progressAt, l.status.Damaged = now, false
-	return count, nil
+	return l.markDirty(now, chosen, (*Slot).isPossiblySpent), nil
 }

@@ -87,15 +87,20 @@ func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 	} else if len(keys) == 0 {
 		chosen = l.queues.list(Quarantined)
 	}
-	count := 0
-	for _, i := range chosen {
-		if s := l.slots[i].State; s == Quarantined || s == Free && l.settings.Checked {
+	restorable := func(s *Slot) bool { return s.State == Quarantined || s.State == Free && l.settings.Checked }
+	return l.markDirty(now, chosen, restorable), nil
+}
+
+// markDirty makes the eligible ones of some slots dirty at a user's request, and returns how many.
+func (l *Ledger) markDirty(now time.Time, slots []int, eligible func(*Slot) bool) (count int) {
+	for _, i := range slots {
+		if eligible(&l.slots[i]) {
 			l.setState(i, Dirty)
 			count++
 		}
 	}
 	l.progressAt, l.status.Damaged = now, false
-	return count, nil
+	return count
 }
 
 func (l *Ledger) checkOpen() error {

@@ -145,7 +145,7 @@ func (l *Ledger) unindex(i int) {
 	}
 }
 
-// grant gives a holder the item that has been in the state from the longest.
+// grant gives a holder the oldest item of the state from, moves it to the state to, and returns its slot.
 func (l *Ledger) grant(from, to State, holder string, expires int64) int {
 	i := l.queues.first(from)
 	l.unindex(i)

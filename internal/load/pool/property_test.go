@@ -179,7 +179,7 @@ func (w *world) wait(t *rapid.T) {
 }
 
 func (w *world) forfeit(*rapid.T) {
-	w.ledger.Forfeit(w.now, "x")
+	w.ledger.forfeitIf(w.now, func(holder string) bool { return holder == "x" })
 	w.endIf(func(h *holding) bool { return h.holder == "x" })
 }
 

@@ -193,11 +193,3 @@ func (l *Ledger) find(key string) (i int, found bool) {
 	}
 	return i, found
 }
-
-// storedKey is a key as the ledger keeps it.
-func (l *Ledger) storedKey(key string) string {
-	if l.settings.KeyIsSensitive {
-		return l.hasher.key(key)
-	}
-	return key
-}
