@@ -32,7 +32,7 @@ type world struct {
 	specs    []state.RunSpec
 	sequence uint64
 	stored   map[string]state.Run
-	// saves are the elapsed times at which totals were handed over.
+	// saves are the elapsed times at which totals were saved.
 	saves []time.Duration
 }
 
