@@ -214,7 +214,7 @@ func (d Desired) checkProviders(c Current) error {
 				continue
 			}
 			changes := diffSettings("", applied[address], settings)
-			changes = append(changes, changedVariables(d.EnvChanges[simulationAddress(name)+"."+address], "")...)
+			changes = append(changes, envChangeLines(d.EnvChanges[simulationAddress(name)+"."+address], "")...)
 			if len(changes) > 0 {
 				return fmt.Errorf("this plan changes %s of %s, which %s uses too, but leaves that out. "+
 					"Apply the change to both with -target %[3]s, or give one of them a provider block with an alias",

@@ -89,7 +89,13 @@ type Simulation struct {
 	Faults []state.Fault `json:"faults,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
+	Variables   Variables            `json:"variables,omitzero"`
 }
+
+// Variables holds the variables that a simulation or a pool reads, and whether each is sensitive. Marking one changes
+// no Setting's digest, but only an update makes the agents mask its value and the store seal it. The first release did
+// not store Variables, so they are nil in its JSON.
+type Variables map[string]bool
 
 // Setting is one named value.
 type Setting struct {
@@ -165,6 +171,7 @@ func NewDesired(prog *program.Program, targets []string) Desired {
 		d.Pools[pool.Name] = Pool{
 			Items: NewItems(pool.Keys, pool.Rows, pool.KeyIsSensitive), Peak: pool.Peak,
 			Settings: desiredSettings(pool.Settings), Definitions: desiredDefinitions(pool.Restoration),
+			Variables: pool.Restoration.Variables,
 		}
 	}
 	for _, dependency := range prog.Dependencies {
@@ -217,6 +224,7 @@ func desiredSimulation(s *program.Simulation) Simulation {
 		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults, Settings: desiredSettings(s.Settings),
 		Populations: map[string]Population{},
 		Definitions: desiredDefinitions(s),
+		Variables:   s.Variables,
 		Pools:       slices.Sorted(maps.Keys(s.MinFreeItems)),
 	}
 	d.Schedule = (*Schedule)(s.Schedule)

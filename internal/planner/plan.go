@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -261,11 +262,22 @@ func runWideLines(definitions map[string][]Setting) (lines []line) {
 	return lines
 }
 
+// diffVariables returns a line for each variable that becomes sensitive, or stops being so.
+func diffVariables(old, next Variables) (lines []line) {
+	for _, name := range slices.Sorted(maps.Keys(next)) {
+		if was, known := old[name]; known {
+			from, to := strconv.FormatBool(was), strconv.FormatBool(next[name])
+			lines = append(lines, diffValue("var."+name+".sensitive", from, to, "")...)
+		}
+	}
+	return lines
+}
+
 // changedUnderLoad is the note for an environment variable that changes during a run.
 const changedUnderLoad = valueChanged + "; actions take it from each client's next session"
 
-// changedVariables returns a line for each environment variable that changes.
-func changedVariables(names []string, note string) (lines []line) {
+// envChangeLines returns a line for each environment variable that changes.
+func envChangeLines(names []string, note string) (lines []line) {
 	for _, name := range names {
 		lines = append(lines, line{action: Update, name: "env." + name, value: redact.Masked, note: note})
 	}

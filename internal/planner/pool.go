@@ -21,7 +21,8 @@ type Pool struct {
 	// Definitions holds the settings of each block that the checks use, by its address.
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
 	// Peak is the largest number of items that closed populations hold at once.
-	Peak int `json:"peak,omitempty"`
+	Peak      int       `json:"peak,omitempty"`
+	Variables Variables `json:"variables,omitzero"`
 }
 
 // CurrentPool is a pool that has been applied, with its ledger's counts.
@@ -61,7 +62,8 @@ func diffPool(want *Pool, current *CurrentPool, changedEnv []string) (ln line, w
 		return line{action: Delete, value: itemsText(len(current.Applied.Items.Keys)), note: current.deleteNote()}, ""
 	}
 	changes := compareItems(current.Applied.Items, want.Items)
-	parts := slices.Concat(changes.lines(), diffChecks(&current.Applied, want), changedVariables(changedEnv, valueChanged))
+	parts := slices.Concat(changes.lines(), diffChecks(&current.Applied, want),
+		diffVariables(current.Applied.Variables, want.Variables), envChangeLines(changedEnv, valueChanged))
 	if current.Closed {
 		ln = newPool(want)
 		ln.children = append(changes.lines(), ln.children...)

@@ -152,7 +152,8 @@ func diffOwnSettings(want *Simulation, r run) []line {
 		diffValue("grace", value.FormatDuration(old.Grace), value.FormatDuration(want.Grace), ""),
 		diffSettings("", old.Settings, want.Settings),
 		diffSettings("params.", old.Params, want.Params),
-		changedVariables(r.changedEnv, changedUnderLoad),
+		diffVariables(old.Variables, want.Variables),
+		envChangeLines(r.changedEnv, changedUnderLoad),
 	)
 }
 

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -60,7 +61,8 @@ func PublicPart[T applied](v T) (data []byte) {
 	case planner.Pool:
 		data, _ = json.Marshal(publicPool{len(v.Items.Keys), v.Items.Hidden}) // the whole value has been marshalled
 	case planner.Simulation:
-		v.Params, v.Definitions, v.Populations = nil, nil, maps.Clone(v.Populations)
+		v.Params, v.Definitions, v.Variables = nil, nil, nil
+		v.Populations = maps.Clone(v.Populations)
 		for name, p := range v.Populations {
 			p.Area = planner.Setting{}
 			v.Populations[name] = p
@@ -79,6 +81,8 @@ type appliedReader struct {
 	keyErr error
 	// hiddenKeyPools names the pools that could not be unsealed and have publicPool.HiddenKeys set.
 	hiddenKeyPools []string
+	// variables caches the results of storedVariables, by the digest of the sources.
+	variables map[string]planner.Variables
 }
 
 // Describe returns what was applied and the state that it is in, as input for the planner.
@@ -92,6 +96,7 @@ func ReadPool(ctx context.Context, s *store.Store, name, digest string) (planner
 }
 
 func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (current planner.Current, err error) {
+	r.variables = map[string]planner.Variables{}
 	current = planner.Current{
 		Simulations: map[string]planner.CurrentRun{}, Armed: map[string]planner.Simulation{},
 		Pools: map[string]planner.CurrentPool{}, Dependencies: describeDependencies(stored),
@@ -103,18 +108,21 @@ func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (cu
 		for name, level := range run.Populations {
 			running.Active[name] = level.Active
 		}
-		if running.Applied, err = r.simulation(ctx, spec.Applied, !run.Phase.Ended()); err != nil {
+		if running.Applied, err = r.simulation(ctx, spec.Applied, spec.Config, !run.Phase.Ended()); err != nil {
 			return current, fmt.Errorf("simulation %s: %w", spec.Simulation, err)
 		}
 		current.Simulations[spec.Simulation] = running
 	}
 	for name, schedule := range stored.Workspace.Schedules {
-		if current.Armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
+		if current.Armed[name], err = r.simulation(ctx, schedule.Spec.Applied, schedule.Spec.Config, true); err != nil {
 			return current, fmt.Errorf("simulation %s: %w", name, err)
 		}
 	}
 	for name, spec := range stored.Workspace.Pools {
 		description, err := r.pool(ctx, name, spec.Applied, !spec.Closed())
+		if err == nil && !spec.Closed() && description.Variables == nil {
+			description.Variables, err = r.storedVariables(ctx, spec.Config)
+		}
 		if err != nil {
 			return current, fmt.Errorf("pool %s: %w", name, err)
 		}
@@ -158,12 +166,33 @@ func (r *appliedReader) read(ctx context.Context, digest string, inUse bool) ([]
 	return r.store.PublicBlob(ctx, digest)
 }
 
-func (r *appliedReader) simulation(ctx context.Context, digest string, inUse bool) (sim planner.Simulation, err error) {
+func (r *appliedReader) simulation(ctx context.Context, digest, sources string,
+	inUse bool) (sim planner.Simulation, err error) {
 	data, err := r.read(ctx, digest, inUse)
 	if err == nil {
 		err = json.Unmarshal(data, &sim)
 	}
+	if err == nil && inUse && sim.Variables == nil {
+		sim.Variables, err = r.storedVariables(ctx, sources)
+	}
 	return sim, err
+}
+
+// storedVariables reads the variables from stored sources, for a description by the first release, which lacks them.
+// They are nil, and so not compared, if the sources are lost or cannot be unsealed.
+func (r *appliedReader) storedVariables(ctx context.Context, digest string) (planner.Variables, error) {
+	if r.publicOnly || r.variables[digest] != nil {
+		return r.variables[digest], nil
+	}
+	sources, err := r.store.Sources(ctx, digest)
+	if errors.Is(err, store.ErrSourcesLost) || keyring.IsKeyError(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	cfg, _ := sources.Load() // a variable keeps its mark despite errors
+	r.variables[digest] = cfg.Variables()
+	return r.variables[digest], nil
 }
 
 func (r *appliedReader) pool(ctx context.Context, name, digest string, inUse bool) (planner.Pool, error) {

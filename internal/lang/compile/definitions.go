@@ -107,8 +107,9 @@ func (c *compiler) describePool(p *program.Pool, b *hclspec.Block) (settings []p
 	return append(settings, c.describeRest("", b)...)
 }
 
-// describeSimulation describes the blocks that a simulation uses, sorted by address.
-func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.Block) []program.Definition {
+// describeSimulation sets the Settings, Definitions and Variables of a simulation.
+func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.Block) {
+	sim.Settings = c.describeRest("", source)
 	own, used := usedBlocks{}, usedBlocks{}
 	for _, b := range without(source, "population").Blocks {
 		own[strings.TrimSuffix(b.Address(), ".")] = b
@@ -137,11 +138,12 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 	for _, client := range sim.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	return sortDefinitions(append(definitions, c.describeAll(used)...))
+	sim.Definitions = sortDefinitions(append(definitions, c.describeAll(used)...))
+	sim.Variables = c.variablesRead(source, used)
 }
 
-// describeCheckBlocks describes the blocks that a pool's checks use, sorted by address.
-func (c *compiler) describeCheckBlocks(p *program.Pool, r reachable) []program.Definition {
+// describeRestoration sets the Definitions and Variables of a pool's Restoration. r is what its checks run.
+func (c *compiler) describeRestoration(p *program.Pool, source *hclspec.Block, r reachable) {
 	used := usedBlocks{}
 	c.useClient(used, p.Client, r)
 	if client := c.Blocks["client"][p.Client.Name]; client != nil {
@@ -151,7 +153,28 @@ func (c *compiler) describeCheckBlocks(p *program.Pool, r reachable) []program.D
 	for _, client := range p.Restoration.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	return sortDefinitions(c.describeAll(used))
+	p.Restoration.Definitions = sortDefinitions(c.describeAll(used))
+	p.Restoration.Variables = c.variablesRead(source, used)
+}
+
+// variablesRead returns the variables that the blocks read, directly or through locals, and whether each is sensitive.
+func (c *compiler) variablesRead(source *hclspec.Block, used usedBlocks) map[string]bool {
+	var expressions []hcl.Expression
+	for queue := append(slices.Collect(maps.Values(used)), source); len(queue) > 0; queue = queue[1:] {
+		for _, attr := range queue[0].Arguments {
+			expressions = append(expressions, attr.Expr)
+		}
+		queue = append(queue, queue[0].Blocks...)
+	}
+	read, isSensitive := map[string]bool{}, c.Config.Variables()
+	for _, e := range c.Config.WithLocals(expressions...) {
+		for _, t := range e.Variables() {
+			if name, _ := syntax.NameAt(t, 1); t.RootName() == "var" && c.Config.Declares(name) {
+				read[name] = isSensitive[name]
+			}
+		}
+	}
+	return read
 }
 
 // secretHeader matches the name of a credential header in the text of a whole map.

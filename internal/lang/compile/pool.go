@@ -74,7 +74,7 @@ func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 	c.checkItemUse(itemSource{pool: p}, p.Client, r)
 	c.finish(simCtx)
 	p.Restoration.Name = simCtx.checkedPool
-	p.Restoration.Definitions = c.describeCheckBlocks(p, r)
+	c.describeRestoration(p, i.Block, r)
 }
 
 // bindPoolClient binds the client that a pool's checks run in. Only its state and its defaults are used.

@@ -42,7 +42,7 @@ func (c *compiler) compileSimulation(i decode.Instance) *program.Simulation {
 	c.finish(simCtx)
 	c.checkSeriesCount(sim, b)
 	c.checkTargetOutcomes(sim, known)
-	sim.Settings, sim.Definitions = c.describeRest("", b), c.describeSimulation(sim, b)
+	c.describeSimulation(sim, b)
 	return sim
 }
 

@@ -63,6 +63,8 @@ type Config struct {
 	variables map[string]cty.Value
 	locals    map[string]cty.Value
 	required  map[string]RequiredProvider
+	// localSources holds the definition of each local.
+	localSources map[string]*hcl.Attribute
 	// sourceFolders lists the folders whose files were read, in that order.
 	sourceFolders []string
 	setsSensitive bool

@@ -33,7 +33,6 @@ var notInPlans = map[string]string{
 	"action.mock":                "only a rehearsal uses mocks",
 	"variable.description":       "it only documents the variable",
 	"variable.validation":        "it accepts or rejects a value, and does not change it",
-	"variable.sensitive":         "it masks a value, and does not change it",
 	"simload.include":            "it says where the blocks are, and those are compared",
 	"simload.backend":            "it selects the store, which holds what a plan compares with",
 	"simload.export":             "it configures an agent when that starts, and not a run",
@@ -226,4 +225,61 @@ func TestAPlanShowsANewArgumentByDefault(t *testing.T) {
 
 func TestWhatAnEarlierVersionAppliedHasNoChanges(t *testing.T) {
 	newFixture(t, "testdata/applied_earlier.txtar")
+}
+
+func TestMarkingAVariableUpdatesWhatReadsIt(t *testing.T) {
+	const source = `
+variable "tenant" {
+  default   = "acme"
+  sensitive = %t
+}
+locals {
+  tenant = var.tenant
+  prefix = "/${local.tenant}"
+}
+provider "http" { base_url = "http://127.0.0.1:1" }
+action "http_request" "reads" { path = "${local.prefix}/${self.id}" }
+action "http_request" "other" { path = "/" }
+pool "checked" {
+  items = [{ id = "a" }]
+  key   = "id"
+  check "up" { do = [action.reads] }
+}
+pool "other" {
+  items = [{ id = "a" }]
+  key   = "id"
+}
+behavior "reads" {
+  step "s" { do = [action.reads] }
+}
+behavior "other" {
+  step "s" { do = [action.other] }
+}
+simulation "s" {
+  for_each = toset(["reads", "other"])
+  population "p" {
+    clients   = 1
+    behaviors = { (each.key) = 1 }
+  }
+}`
+	desire := func(sensitive bool) planner.Desired {
+		f := fixture{files: fstest.MapFS{}}
+		desired, diags := describe(f.load(t, fmt.Appendf(nil, source, sensitive)))
+		if diags.HasErrors() {
+			t.Fatal(diags.Errs())
+		}
+		return desired
+	}
+	for _, before := range []bool{false, true} {
+		stored, _ := json.Marshal(desire(before))
+		if plan := planner.Diff(desire(before), applied(t, stored), time.Time{}); !plan.Empty() {
+			t.Errorf("the unchanged configuration has a plan:\n%s", plan.Text(false))
+		}
+		plan := planner.Diff(desire(!before), applied(t, stored), time.Time{})
+		const want = `[{pool.checked update} {simulation.s["reads"] update}]`
+		text := plan.Text(false)
+		if fmt.Sprint(plan.Changes) != want || !strings.Contains(text, "~ var.tenant.sensitive") {
+			t.Errorf("from sensitive = %t, the plan is:\n%s\nwant %s", before, text, want)
+		}
+	}
 }

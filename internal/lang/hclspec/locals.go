@@ -20,7 +20,7 @@ var runtimeNames = []string{"state", "param", "self", "let", "each", "result", "
 
 func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
 	var locals []*hcl.Attribute
-	seen := map[string]*hcl.Attribute{}
+	l.localSources = map[string]*hcl.Attribute{}
 	for _, b := range blocks {
 		for _, nested := range b.Blocks {
 			l.errorf(&nested.Range, "Unknown block",
@@ -28,16 +28,30 @@ func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
 			l.locals[nested.Type] = cty.DynamicVal
 		}
 		for _, attr := range inSourceOrder(b.Arguments) {
-			if first := seen[attr.Name]; first != nil {
+			if first := l.localSources[attr.Name]; first != nil {
 				l.errorf(&attr.NameRange, "Duplicate local",
 					"The local %q is already declared at %s. Rename or remove one of them.", attr.Name, syntax.Location(first.Range))
 				continue
 			}
-			seen[attr.Name] = attr
+			l.localSources[attr.Name] = attr
 			locals = append(locals, attr)
 		}
 	}
 	return locals
+}
+
+// WithLocals returns the expressions, followed by those of the locals that they read, directly or not.
+func (c *Config) WithLocals(expressions ...hcl.Expression) []hcl.Expression {
+	all, unread := slices.Clone(expressions), maps.Clone(c.localSources)
+	for i := 0; i < len(all); i++ {
+		for _, t := range all[i].Variables() {
+			if name, _ := syntax.NameAt(t, 1); t.RootName() == "local" && unread[name] != nil {
+				all = append(all, unread[name].Expr)
+				delete(unread, name)
+			}
+		}
+	}
+	return all
 }
 
 // resolver evaluates locals, each after those that it reads.
@@ -54,9 +68,8 @@ type resolver struct {
 }
 
 func (l *loader) evaluateLocals(locals []*hcl.Attribute) {
-	r := &resolver{loader: l, ctx: l.EvalContext(), pending: map[string]*hcl.Attribute{}, onPath: map[string]bool{}}
+	r := &resolver{loader: l, ctx: l.EvalContext(), pending: maps.Clone(l.localSources), onPath: map[string]bool{}}
 	for _, attr := range locals {
-		r.pending[attr.Name] = attr
 		l.locals[attr.Name] = cty.DynamicVal
 	}
 	for _, attr := range locals {

@@ -252,6 +252,15 @@ func (c *Config) Declares(variable string) bool {
 	return declared
 }
 
+// Variables returns the names of the variables, and whether each is sensitive.
+func (c *Config) Variables() map[string]bool {
+	sensitive := map[string]bool{}
+	for name, v := range c.variables {
+		sensitive[name] = v.IsMarked()
+	}
+	return sensitive
+}
+
 // MaskInputs returns the inputs, without the values of sensitive variables.
 func (c *Config) MaskInputs(inputs []Input) (masked []Input) {
 	for _, in := range inputs {

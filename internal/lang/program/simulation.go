@@ -61,6 +61,8 @@ type Simulation struct {
 	Settings []Setting
 	// Definitions describes the blocks that the simulation uses, for plans to compare.
 	Definitions []Definition
+	// Variables holds the variables that the simulation and those blocks read, and whether each is sensitive.
+	Variables map[string]bool
 }
 
 // Ends reports whether the simulation ends by itself.
