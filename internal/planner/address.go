@@ -57,9 +57,9 @@ func (c Current) inForce(name string) Simulation {
 
 // simulationNames returns the sorted names of the simulations that are desired, have run or are armed.
 func (d Desired) simulationNames(c Current) []string {
-	names := slices.AppendSeq(sortedUnion(d.Simulations, c.Simulations), maps.Keys(c.Armed))
-	slices.Sort(names)
-	return slices.Compact(names)
+	all := maps.Collect(maps.All(d.Simulations))
+	maps.Copy(all, c.Armed)
+	return sortedUnion(all, c.Simulations)
 }
 
 func poolAddresses(name string) []string { return instanceAddresses(poolAddress(""), name) }

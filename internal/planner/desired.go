@@ -221,13 +221,13 @@ func (d Desired) AddBinary(p *program.Program, providerType, checksum string, us
 
 func desiredSimulation(s *program.Simulation) Simulation {
 	d := Simulation{
-		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults, Settings: desiredSettings(s.Settings),
+		Schedule: (*Schedule)(s.Schedule), Seed: s.Seed, Grace: s.Grace,
+		Faults: s.Faults, Settings: desiredSettings(s.Settings),
 		Populations: map[string]Population{},
 		Definitions: desiredDefinitions(s),
 		Variables:   s.Variables,
 		Pools:       slices.Sorted(maps.Keys(s.MinFreeItems)),
 	}
-	d.Schedule = (*Schedule)(s.Schedule)
 	delete(d.Definitions, "schedule") // diffScheduled compares it with the armed schedule, not with a run
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)

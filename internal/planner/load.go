@@ -107,8 +107,11 @@ func (p *Population) startNote(r run) (note, warning string) {
 }
 
 func diffLoad(name string, old, next *Population, r run) []line {
+	if old.Target != nil && next.Target != nil {
+		return nil // diffMix compares the targets
+	}
 	if old.Target != nil || next.Target != nil {
-		return diffTargetPresence(old, next)
+		return diffValue(string(Clients), old.shortText(), next.shortText(), "")
 	}
 	if old.Load.Number == next.Load.Number && slices.Equal(old.Load.Points, next.Load.Points) &&
 		old.Load.Repeat == next.Load.Repeat && old.Load.Timezone == next.Load.Timezone {

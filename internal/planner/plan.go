@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/state"
 )
@@ -68,28 +69,29 @@ type line struct {
 // Diff returns the plan that brings the current state c to the desired state d at the time now.
 func Diff(d Desired, c Current, now time.Time) Plan {
 	p := Plan{halted: c.Halted, scopeNotes: d.scopeNotes(c)}
+	p.faults, p.firings = map[string]state.FaultJSON{}, map[string][]time.Time{}
 	p.diffDependencies(d, c)
 	p.diffPools(d, c)
 	for _, name := range d.SelectedSimulations(c) {
-		p.addFirings(name, d.Simulations[name].Schedule, now)
+		if s := d.Simulations[name].Schedule; s != nil {
+			p.firings[name] = cron.Upcoming(s.Cron, s.Timezone, now)
+		}
 		p.addFaults(name, d.Simulations[name].Faults)
 		req := request{name, d.Simulations[name], d.Replace, d.EnvChanges[simulationAddress(name)], now}
-		ln, changed := diffScheduled(lookup(d.Simulations, name), latestRun(c, req), c)
-		if !changed {
-			continue
+		if ln, changed := diffScheduled(lookup(d.Simulations, name), latestRun(c, req), c); changed {
+			p.add(simulationAddress(name), ln, d.Targets)
 		}
-		ln.name = simulationAddress(name)
-		p.add(ln, d)
 	}
 	return p
 }
 
-func (p *Plan) add(ln line, d Desired) {
-	ln.isChange = true
+// add records the change to an address. targets are where its load would be sent.
+func (p *Plan) add(address string, ln line, targets []string) {
+	ln.name, ln.isChange = address, true
 	p.lines = append(p.lines, ln)
 	p.addChanges("", ln)
 	if ln.action != Delete {
-		p.targets = slices.Compact(slices.Sorted(slices.Values(d.Targets)))
+		p.targets = slices.Compact(slices.Sorted(slices.Values(targets)))
 	}
 }
 
@@ -164,9 +166,9 @@ const valueChanged = "its value changed"
 // settingList collects the settings that are not at their defaults.
 type settingList []Setting
 
-func (w *settingList) add(isWritten bool, name, text string) {
+func (l *settingList) add(isWritten bool, name, text string) {
 	if isWritten {
-		*w = append(*w, Setting{Name: name, Text: text, Digest: text})
+		*l = append(*l, Setting{Name: name, Text: text, Digest: text})
 	}
 }
 
@@ -304,8 +306,7 @@ func (p Plan) DependencyAction(name string) (Action, bool) { return p.action(dep
 func (p *Plan) diffDependencies(d Desired, c Current) {
 	for _, name := range d.selectedDependencies(c) {
 		if ln := diffDependency(lookup(d.Dependencies, name), lookup(c.Dependencies, name)); ln.action != "" {
-			ln.name = dependencyAddress(name)
-			p.add(ln, Desired{Targets: p.targets}) // a proxy sends no load
+			p.add(dependencyAddress(name), ln, nil) // a proxy sends no load
 		}
 	}
 }
@@ -346,9 +347,6 @@ func diffDependency(want *Dependency, current *CurrentDependency) line {
 func (p *Plan) addFaults(simulation string, faults []state.Fault) {
 	for _, f := range faults {
 		address := simulationAddress(simulation) + ".fault." + f.Name
-		if p.faults == nil {
-			p.faults = map[string]state.FaultJSON{}
-		}
 		p.faults[address] = f.JSON()
 		if f.AllTraffic {
 			p.warnings = append(p.warnings,

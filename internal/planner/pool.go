@@ -34,9 +34,6 @@ type CurrentPool struct {
 	Free, Leased, Dirty, Restoring, Quarantined, Spent int
 }
 
-// PoolAction returns what happens to a pool, and false if nothing does.
-func (p Plan) PoolAction(name string) (Action, bool) { return p.action(poolAddress(name)) }
-
 func (p *Plan) diffPools(d Desired, c Current) {
 	for _, name := range d.SelectedPools(c) {
 		want, current := lookup(d.Pools, name), lookup(c.Pools, name)
@@ -45,8 +42,7 @@ func (p *Plan) diffPools(d Desired, c Current) {
 			p.warnings = append(p.warnings, poolAddress(name)+" "+warning)
 		}
 		if ln.action != "" {
-			ln.name = poolAddress(name)
-			p.add(ln, d)
+			p.add(poolAddress(name), ln, d.Targets)
 		}
 	}
 }
@@ -79,13 +75,9 @@ func diffPool(want *Pool, current *CurrentPool, changedEnv []string) (ln line, w
 }
 
 func newPool(want *Pool) line {
-	ln := line{action: Create, value: itemsText(len(want.Items.Keys))}
-	for _, s := range want.Settings {
-		if !strings.HasPrefix(s.Name, "check.") {
-			ln.children = append(ln.children, line{action: Create, name: s.Name, value: s.Text})
-		}
-	}
-	return ln
+	isOfCheck := func(ln line) bool { return strings.HasPrefix(ln.name, "check.") }
+	settings := slices.DeleteFunc(diffSettings("", nil, want.Settings), isOfCheck)
+	return line{action: Create, value: itemsText(len(want.Items.Keys)), children: settings}
 }
 
 func diffChecks(old, next *Pool) []line {
@@ -114,25 +106,25 @@ func formatCounts(counts ...stateCount) string {
 	return strings.Join(parts, ", ")
 }
 
-func (k *CurrentPool) inUse() []stateCount {
-	return []stateCount{{"leased", k.Leased}, {"dirty", k.Dirty}, {"restoring", k.Restoring}}
+func (c *CurrentPool) inUse() []stateCount {
+	return []stateCount{{"leased", c.Leased}, {"dirty", c.Dirty}, {"restoring", c.Restoring}}
 }
 
-func (k *CurrentPool) retired() []stateCount {
-	return []stateCount{{"quarantined", k.Quarantined}, {"spent", k.Spent}}
+func (c *CurrentPool) retired() []stateCount {
+	return []stateCount{{"quarantined", c.Quarantined}, {"spent", c.Spent}}
 }
 
-func (k *CurrentPool) unusable() string { return formatCounts(append(k.inUse(), k.retired()...)...) }
+func (c *CurrentPool) unusable() string { return formatCounts(append(c.inUse(), c.retired()...)...) }
 
-func (k *CurrentPool) deleteNote() string {
-	if held := formatCounts(k.inUse()...); held != "" {
+func (c *CurrentPool) deleteNote() string {
+	if held := formatCounts(c.inUse()...); held != "" {
 		return held + ": given back and restored; its ledger stays"
 	}
 	return "its ledger stays"
 }
 
-func (k *CurrentPool) unrestoredWarning() string {
-	if held := formatCounts(k.inUse()...); held != "" {
+func (c *CurrentPool) unrestoredWarning() string {
+	if held := formatCounts(c.inUse()...); held != "" {
 		return "is closed, but not all of its items are restored: " + held + "."
 	}
 	return ""
@@ -140,13 +132,13 @@ func (k *CurrentPool) unrestoredWarning() string {
 
 // shortageWarning warns if too few items can be leased. The ledger's counts do not say whether the removed items are
 // among the retired ones, so it assumes that they are.
-func (k *CurrentPool) shortageWarning(want *Pool, removed int) string {
-	usable := len(want.Items.Keys) - max(k.Quarantined+k.Spent-removed, 0)
+func (c *CurrentPool) shortageWarning(want *Pool, removed int) string {
+	usable := len(want.Items.Keys) - max(c.Quarantined+c.Spent-removed, 0)
 	if usable >= want.Peak {
 		return ""
 	}
 	return fmt.Sprintf("has at most %s to lease (%s), and its populations need %s at their peak.",
-		itemsText(usable), formatCounts(k.retired()...), termfmt.Count(int64(want.Peak)))
+		itemsText(usable), formatCounts(c.retired()...), termfmt.Count(int64(want.Peak)))
 }
 
 // keysShown is how many keys a plan names for each kind of change.

@@ -55,7 +55,12 @@ func TestPoolPlans(t *testing.T) {
 				current.Pools = map[string]planner.CurrentPool{"p": *c.current}
 			}
 			plan := planner.Diff(d, current, now)
-			action, _ := plan.PoolAction("p")
+			var action planner.Action
+			for _, change := range plan.Changes {
+				if change.Address == "pool.p" {
+					action = change.Action
+				}
+			}
 			if text := plan.Text(false); action != c.action ||
 				!strings.Contains(strings.Join(strings.Fields(text), " "), c.text) {
 				t.Errorf("got %q:\n%s\nwant %q with %s", action, text, c.action, c.text)

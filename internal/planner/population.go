@@ -47,15 +47,11 @@ func newPopulation(p *Population, r run) line {
 }
 
 func deletedPopulation(name string, p *Population, r run) line {
-	return line{action: Delete, value: p.describe(), note: drainNote(name, r)}
-}
-
-// drainNote says how many of a population's clients will drain, if that is known.
-func drainNote(name string, r run) string {
+	ln := line{action: Delete, value: p.describe()}
 	if n := r.Active[name]; n > 0 {
-		return "drains " + clientsText(float64(n))
+		ln.note = "drains " + clientsText(float64(n))
 	}
-	return ""
+	return ln
 }
 
 func changedPopulation(name string, old, next *Population, r run) line {
@@ -192,12 +188,4 @@ func (p *Population) target() []Setting {
 	settings.add(true, "target.start", clientsText(p.Load.Number))
 	settings.add(true, "target.settle", value.FormatDuration(t.Settle))
 	return settings
-}
-
-// diffTargetPresence returns the line for a population that gains or loses its target block.
-func diffTargetPresence(old, next *Population) []line {
-	if old.Target != nil && next.Target != nil {
-		return nil
-	}
-	return diffValue(string(Clients), old.shortText(), next.shortText(), "")
 }

@@ -38,9 +38,9 @@ type request struct {
 // restarted returns a run that would start now.
 func (r run) restarted() run { return run{request: r.request} }
 
-func latestRun(c Current, o request) run {
-	latest, ok := c.Simulations[o.name]
-	r := run{CurrentRun: latest, request: o}
+func latestRun(c Current, req request) run {
+	latest, ok := c.Simulations[req.name]
+	r := run{CurrentRun: latest, request: req}
 	if !ok {
 		return r
 	}
@@ -51,7 +51,7 @@ func latestRun(c Current, o request) run {
 	phase := state.Phase(r.Phase)
 	r.live = !phase.Ended() && phase != state.Draining
 	if !r.StartedAt.IsZero() {
-		r.elapsed = max(o.now.Sub(r.StartedAt), 0)
+		r.elapsed = max(req.now.Sub(r.StartedAt), 0)
 	}
 	return r
 }
@@ -248,16 +248,6 @@ func dropRunNotes(lines []line) []line {
 		}
 	}
 	return lines
-}
-
-func (p *Plan) addFirings(name string, s *Schedule, now time.Time) {
-	if s == nil {
-		return
-	}
-	if p.firings == nil {
-		p.firings = map[string][]time.Time{}
-	}
-	p.firings[name] = cron.Upcoming(s.Cron, s.Timezone, now)
 }
 
 // firingsText lists a simulation's next firings, one a line.

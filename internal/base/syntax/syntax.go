@@ -42,6 +42,16 @@ func AnyNode(e hcl.Expression, match func(hclsyntax.Node) bool) (found bool) {
 	return found
 }
 
+// Calls returns the calls in an expression, which may be nil, of the named functions, or of any if none is named.
+func Calls(e hcl.Expression, names ...string) (calls []*hclsyntax.FunctionCallExpr) {
+	Visit(e, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && (names == nil || slices.Contains(names, call.Name)) {
+			calls = append(calls, call)
+		}
+	})
+	return calls
+}
+
 // Unwrap returns e without the parentheses around it.
 func Unwrap(e hcl.Expression) hcl.Expression {
 	for {

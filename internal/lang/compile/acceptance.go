@@ -126,9 +126,7 @@ func (c *compiler) compileRole(simCtx *simulationContext, block *hclspec.Block) 
 	b := c.bindMix(simCtx, []decode.Entry{{Name: behavior.Name(), Range: e.Range()}})
 	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.mixBehavior(behavior), Weight: 1}}
 	c.setPool(r.Population, block, b)
-	for _, area := range block.Nested("area") {
-		c.workloads.SetArea(r.Population, area)
-	}
+	c.workloads.SetArea(r.Population, block)
 	for _, force := range block.Nested("force") {
 		if !force.Incomplete {
 			c.compileForce(r, force)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -20,7 +21,7 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-const defaultTimeout = "30s"
+var defaultTimeout, defaultBackoff = durationLiteral(30 * time.Second), durationLiteral(100 * time.Millisecond)
 
 // actionUse is an action block, and whether a background block holds it open.
 type actionUse struct {
@@ -36,7 +37,7 @@ func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Ac
 	}
 	a := &program.Action{Name: block.Name(), Index: len(b.simCtx.sim.Actions), HeldOpen: heldOpen}
 	if !heldOpen {
-		a.Timeout = expr.Literal(value.String(defaultTimeout))
+		a.Timeout = defaultTimeout
 	}
 	b.actions[use] = a
 	b.bound[block] = true
@@ -123,8 +124,8 @@ func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argu
 // compileEffects compiles the set, outcomes and measures of an action or its on_message.
 func (b *binding) compileEffects(block *hclspec.Block, scope expr.Scope) program.Effects {
 	effects := program.Effects{Credentials: b.secrets.Credentials().Results[block]}
-	effects.Outcomes, effects.Measures = b.compileFigures("outcomes", block, scope),
-		b.compileFigures("measures", block, scope)
+	effects.Outcomes = b.compileFigures("outcomes", block, scope)
+	effects.Measures = b.compileFigures("measures", block, scope)
 	set, _ := b.Entries(block, "set", scope)
 	for _, e := range set {
 		update := program.StateUpdate{Slot: b.stateSlot(e), Value: b.CheckedExpr("set."+e.Name, e.Value, scope, nil)}
@@ -182,7 +183,6 @@ func hasPrefix(path, prefix []string) bool {
 
 const (
 	defaultAttempts = 3
-	defaultBackoff  = "100ms"
 	// maxAttempts and maxParallel bound what one invocation can have in flight.
 	maxAttempts = 1000
 	maxParallel = 10_000
@@ -217,10 +217,7 @@ func (b *binding) compileRetries(a *program.Action, block *hclspec.Block, scope 
 		scope := decode.Subscope(scope, "retry")
 		a.Retry = &program.Retry{
 			Attempts: int(b.CountOr(retry, "attempts", maxAttempts, defaultAttempts)),
-			Backoff:  b.Argument(retry, "backoff", scope, rule.NotTooLong(rule.Duration)),
-		}
-		if a.Retry.Backoff == nil {
-			a.Retry.Backoff = expr.Literal(value.String(defaultBackoff))
+			Backoff:  cmp.Or(b.Argument(retry, "backoff", scope, rule.NotTooLong(rule.Duration)), defaultBackoff),
 		}
 		scope.Allow |= expr.Result
 		a.Retry.When = b.Argument(retry, "when", scope, rule.Bool)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
@@ -138,7 +137,8 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 	for _, client := range sim.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	sim.Definitions = sortDefinitions(append(definitions, c.describeAll(used)...))
+	sim.Definitions = append(definitions, c.describeAll(used)...)
+	slices.SortFunc(sim.Definitions, func(x, y program.Definition) int { return cmp.Compare(x.Address, y.Address) })
 	sim.Variables = c.variablesRead(source, used)
 }
 
@@ -153,7 +153,7 @@ func (c *compiler) describeRestoration(p *program.Pool, source *hclspec.Block, r
 	for _, client := range p.Restoration.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	p.Restoration.Definitions = sortDefinitions(c.describeAll(used))
+	p.Restoration.Definitions = c.describeAll(used)
 	p.Restoration.Variables = c.variablesRead(source, used)
 }
 
@@ -209,14 +209,9 @@ func (c *compiler) useProvider(used usedBlocks, p *program.Provider) {
 }
 
 func (c *compiler) describeAll(used usedBlocks) (definitions []program.Definition) {
-	for name, b := range used {
-		definitions = append(definitions, program.Definition{Address: name, Settings: c.describe("", b, nil)})
+	for _, name := range decode.SortedKeys(used) {
+		definitions = append(definitions, program.Definition{Address: name, Settings: c.describe("", used[name], nil)})
 	}
-	return definitions
-}
-
-func sortDefinitions(definitions []program.Definition) []program.Definition {
-	slices.SortFunc(definitions, func(x, y program.Definition) int { return cmp.Compare(x.Address, y.Address) })
 	return definitions
 }
 
@@ -356,16 +351,15 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 			values = append(values, converted.String())
 		}
 	}
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		if ok && slices.Contains(syntax.FileFunctions, call.Name) && len(call.Args) > 0 {
+	for _, call := range syntax.Calls(e, syntax.FileFunctions...) {
+		if len(call.Args) > 0 {
 			// Use the file's content in place of the call's result, since its other arguments may vary.
 			content := *call
 			content.Name, content.Args = "filebase64", call.Args[:1]
 			text, _, _ := c.constantText(&content, false)
 			values = append(values, text)
 		}
-	})
+	}
 	return values
 }
 

@@ -102,12 +102,12 @@ func (s itemSource) guardedBy(test hcl.Expression) itemSource {
 
 // checkItemUse checks each read of self.item.COLUMN in a client, and in the behaviors and actions of r.
 func (c *compiler) checkItemUse(source itemSource, client *program.Client, r reachable) {
-	c.checkItemReads(source, client.Initial)
+	c.checkItemReads(source, client.Initial...)
 	for _, background := range client.Backgrounds {
-		c.checkItemReads(source, []*expr.Expr{background.Every})
+		c.checkItemReads(source, background.Every)
 	}
 	for _, i := range client.Invariants {
-		c.checkItemReads(source, []*expr.Expr{i.Expr})
+		c.checkItemReads(source, i.Expr)
 	}
 	var steps []*expr.Expr
 	for b := range r.behaviors {
@@ -122,13 +122,13 @@ func (c *compiler) checkItemUse(source itemSource, client *program.Client, r rea
 			}
 		}
 	}
-	c.checkItemReads(source, steps)
+	c.checkItemReads(source, steps...)
 	for _, a := range r.actions {
-		c.checkItemReads(source.guardedBy(c.SyntaxOf[a.When]), a.Expressions())
+		c.checkItemReads(source.guardedBy(c.SyntaxOf[a.When]), a.Expressions()...)
 	}
 }
 
-func (c *compiler) checkItemReads(source itemSource, all []*expr.Expr) {
+func (c *compiler) checkItemReads(source itemSource, all ...*expr.Expr) {
 	c.forEachColumnRead(all, "self", "item", func(e hcl.Expression, t hcl.Traversal) {
 		if source.pool != nil {
 			c.checkColumn(source.pool, t)
@@ -174,12 +174,8 @@ func (c *compiler) checkColumn(p *program.Pool, t hcl.Traversal) {
 
 // isInsideTry reports whether try() or can() in e catches an error of the part at the given range.
 func isInsideTry(e hcl.Expression, at hcl.Range) bool {
-	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		if !ok || !call.Range().Overlaps(at) {
-			return false
-		}
-		return call.Name == "can" || call.Name == "try" && !call.Args[len(call.Args)-1].Range().Overlaps(at)
+	return slices.ContainsFunc(syntax.Calls(e, "try", "can"), func(call *hclsyntax.FunctionCallExpr) bool {
+		return call.Range().Overlaps(at) && (call.Name == "can" || !call.Args[len(call.Args)-1].Range().Overlaps(at))
 	})
 }
 

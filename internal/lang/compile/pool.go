@@ -11,7 +11,6 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -68,7 +67,7 @@ func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 		check := b.compilePoolCheck(block, i)
 		r.visit(check.Do)
 		r.visit(check.Fix)
-		c.checkItemReads(itemSource{pool: p}, []*expr.Expr{check.Healthy})
+		c.checkItemReads(itemSource{pool: p}, check.Healthy)
 		p.Checks = append(p.Checks, check)
 	}
 	c.checkItemUse(itemSource{pool: p}, p.Client, r)
@@ -145,7 +144,7 @@ func (b *binding) compileProviderCheck(block *hclspec.Block, scope expr.Scope) *
 		own := *args
 		own.Block.Role = role
 		a := &program.Action{Name: prefix + block.Name(), Index: len(b.simCtx.sim.Actions), Provider: provider, Args: &own}
-		a.Role, a.Timeout = role, expr.Literal(value.String(defaultTimeout))
+		a.Role, a.Timeout = role, defaultTimeout
 		b.simCtx.sim.Actions = append(b.simCtx.sim.Actions, a)
 		b.scopes[a] = scope
 		if provider != nil {

@@ -152,7 +152,7 @@ func (c *compiler) findCheckOperation(block *hclspec.Block) *schema.Operation {
 	op, ok := s.Checks[name]
 	if !ok {
 		var known []string
-		for _, name := range decode.SortedKeys(s.Checks) {
+		for name := range s.Checks {
 			known = append(known, provider+"_"+name)
 		}
 		c.Errorf(block.Expr("uses").Range(), "Unknown check", "The provider %q has no check named %q.%s", provider,

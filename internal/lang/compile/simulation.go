@@ -100,15 +100,6 @@ func (c *compiler) compileParams(sim *program.Simulation, b *hclspec.Block) bool
 	return ok && (b.Expr("params") != nil || !b.Incomplete)
 }
 
-func declareFigures(d *state.Declared, e program.Effects) {
-	for _, outcome := range e.Outcomes {
-		d.Outcomes = append(d.Outcomes, outcome.Name)
-	}
-	for _, measure := range e.Measures {
-		d.Measures = append(d.Measures, measure.Name)
-	}
-}
-
 // declaredNames lists the names under which a run of sim reports figures.
 func declaredNames(sim *program.Simulation) state.Declared {
 	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
@@ -137,9 +128,12 @@ func declaredNames(sim *program.Simulation) state.Declared {
 		if len(a.Timings) > 0 {
 			d.Timings[a.Name] = a.Timings
 		}
-		declareFigures(&d, a.Effects)
-		if a.OnMessage != nil {
-			declareFigures(&d, a.OnMessage.Effects)
+		onMessage := cmp.Or(a.OnMessage, new(program.OnMessage))
+		for _, outcome := range slices.Concat(a.Outcomes, onMessage.Outcomes) {
+			d.Outcomes = append(d.Outcomes, outcome.Name)
+		}
+		for _, measure := range slices.Concat(a.Measures, onMessage.Measures) {
+			d.Measures = append(d.Measures, measure.Name)
 		}
 	}
 	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures, &d.Routes} {
@@ -244,9 +238,7 @@ func (c *compiler) compilePopulations(simCtx *simulationContext, b *hclspec.Bloc
 func (c *compiler) compilePopulation(simCtx *simulationContext, b *hclspec.Block) *program.Population {
 	p := c.workloads.Population(b)
 	c.setPool(p, b, c.compileMix(simCtx, p, b))
-	for _, area := range b.Nested("area") {
-		c.workloads.SetArea(p, area)
-	}
+	c.workloads.SetArea(p, b)
 	_, curve := p.Shape()
 	p.Settings = append(c.describeRest("", b), c.curveSettings[curve]...)
 	return p

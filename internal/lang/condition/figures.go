@@ -67,13 +67,12 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 
 // FigureNames returns the names in the argument kind, "outcomes" or "measures", of every action and on_message block.
 func (c Compiler) FigureNames(kind string) (names []string, known bool) {
-	var blocks []*hclspec.Block
 	for _, action := range c.Blocks["action"] {
-		blocks = append(append(blocks, action), action.Nested("on_message")...)
-	}
-	for _, block := range blocks {
-		if e := block.Expr(kind); e != nil {
-			entries, ok := c.SplitObject(e)
+		for _, block := range append(action.Nested("on_message"), action) {
+			if block.Expr(kind) == nil {
+				continue
+			}
+			entries, ok := c.SplitObject(block.Expr(kind))
 			if !ok {
 				return nil, false
 			}
@@ -100,7 +99,12 @@ func (c Compiler) timingNames() (names []string, known bool) {
 }
 
 func (f figureChecker) check(condition hcl.Expression) {
-	f.checkLookups(condition)
+	// The default of a lookup() would hide a misspelled key.
+	for _, call := range syntax.Calls(condition, "lookup") {
+		if path := f.lookupPath(call); path != nil {
+			f.checkPath(path.Traversal)
+		}
+	}
 	operands := map[hcl.Range]bool{}
 	syntax.Visit(condition, func(n hclsyntax.Node) {
 		if op, ok := n.(*hclsyntax.BinaryOpExpr); ok {
@@ -126,17 +130,6 @@ func (f figureChecker) check(condition hcl.Expression) {
 	}
 }
 
-// checkLookups checks the keys that are passed to lookup(), whose default would hide a misspelling.
-func (f figureChecker) checkLookups(condition hcl.Expression) {
-	syntax.Visit(condition, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
-			if path := f.lookupPath(call); path != nil {
-				f.checkPath(path.Traversal)
-			}
-		}
-	})
-}
-
 // checkKind reports a path that ends in a kind of error, or a session's failure reason, that cannot occur.
 func (f figureChecker) checkKind(path []string, at hcl.Range) {
 	if !metrics.IsKindPath(path) {
@@ -159,9 +152,9 @@ func (f figureChecker) checkKind(path []string, at hcl.Range) {
 // checkPath checks each step of t, and returns the type and the text of the path. The type is nil after an error.
 func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 	typ, path, parent := reflect.TypeFor[metrics.Summary](), "metrics", ""
-	var names []string
-	for _, step := range t[1:] {
-		name, _ := syntax.StepName(step)
+	names := namesIn(t)
+	for i, step := range t[1:] {
+		name := names[i]
 		var next reflect.Type
 		var choices []string
 		switch typ.Kind() {
@@ -185,8 +178,7 @@ func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 			f.Errorf(step.SourceRange(), "Unknown figure", "%s has nothing named %q.%s", path, name, suggest.Hint(name, choices))
 			return nil, ""
 		}
-		names = append(names, name)
-		f.checkKind(names, step.SourceRange())
+		f.checkKind(names[:i+1], step.SourceRange())
 		typ, path, parent = next, path+"."+name, name
 	}
 	return typ, path

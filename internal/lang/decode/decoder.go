@@ -10,7 +10,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -161,13 +160,6 @@ func (d *Decoder) Number(name string, e hcl.Expression, check rule.Func) (float6
 	v, ok := d.Constant(name, e, check)
 	f, err := v.AsFloat()
 	return f, ok && err == nil
-}
-
-// Duration is Constant for a rule that accepts only durations.
-func (d *Decoder) Duration(name string, e hcl.Expression, check rule.Func) (time.Duration, bool) {
-	v, ok := d.Constant(name, e, check)
-	duration, err := v.AsDuration()
-	return duration, ok && err == nil
 }
 
 // ConstantsRead returns the values of the variables and locals that e mentions.

@@ -101,44 +101,44 @@ func (c *compiler) buildCtyCall(e *hclsyntax.FunctionCallExpr) *node {
 	return fn.node
 }
 
-func (l *ctyCall) run(env *Env) (value.Value, error) {
-	args, err := l.arguments(env)
+func (fn *ctyCall) run(env *Env) (value.Value, error) {
+	args, err := fn.arguments(env)
 	if err != nil {
 		return value.Value{}, err
 	}
 	for i := range args {
-		param := l.function.VarParam()
-		if i < len(l.params) {
-			param = &l.params[i]
+		param := fn.function.VarParam()
+		if i < len(fn.params) {
+			param = &fn.params[i]
 		}
 		if param == nil {
-			return value.Value{}, l.errorf("%s has too many arguments", l.name)
+			return value.Value{}, fn.errorf("%s has too many arguments", fn.name)
 		}
 		if args[i].IsNull() && !param.AllowNull {
-			return value.Value{}, l.errorf("%s: %s is null", l.name, l.argumentName(i))
+			return value.Value{}, fn.errorf("%s: %s is null", fn.name, fn.argumentName(i))
 		}
 		if name := nonFinite(args[i]); name != "" && param.Type == cty.Number {
 			const format = "%s: %s: a number is required, and this string is %q"
-			return value.Value{}, l.errorf(format, l.name, l.argumentName(i), name)
+			return value.Value{}, fn.errorf(format, fn.name, fn.argumentName(i), name)
 		}
 		if args[i], err = convert.Convert(limit.Preconvert(param.Type, args[i]), param.Type); err != nil {
-			return value.Value{}, l.errorf("%s: %s: %v", l.name, l.argumentName(i), err)
+			return value.Value{}, fn.errorf("%s: %s: %v", fn.name, fn.argumentName(i), err)
 		}
 	}
-	result, err := l.function.Call(args)
+	result, err := fn.function.Call(args)
 	if err != nil {
-		return value.Value{}, l.sanitizeError(err)
+		return value.Value{}, fn.sanitizeError(err)
 	}
-	if l.needsElements {
-		if err := l.rejectEmpty(env, args[0]); err != nil {
+	if fn.needsElements {
+		if err := fn.rejectEmpty(env, args[0]); err != nil {
 			return value.Value{}, err
 		}
 	}
 	v, err := FromCty(result)
 	if errors.Is(err, errUnknown) { // cty returns unknown when it cannot infer the type of a null
-		return v, l.errorf("%s cannot work with a null", l.name)
+		return v, fn.errorf("%s cannot work with a null", fn.name)
 	} else if err != nil {
-		return v, l.wrapError(err)
+		return v, fn.wrapError(err)
 	}
 	return v, nil
 }
@@ -150,9 +150,9 @@ func nonFinite(v cty.Value) string {
 	return value.String(v.AsString()).NonFinite()
 }
 
-func (l *ctyCall) arguments(env *Env) ([]cty.Value, error) {
-	args := make([]cty.Value, len(l.args))
-	for i, arg := range l.args {
+func (fn *ctyCall) arguments(env *Env) ([]cty.Value, error) {
+	args := make([]cty.Value, len(fn.args))
+	for i, arg := range fn.args {
 		if arg.folded != nil {
 			args[i] = *arg.folded
 			continue
@@ -162,24 +162,24 @@ func (l *ctyCall) arguments(env *Env) ([]cty.Value, error) {
 			return nil, err
 		}
 		if isTooDeep(v) {
-			return nil, l.errorf("%s: %s: %v", l.name, l.argumentName(i), limit.ErrNesting)
+			return nil, fn.errorf("%s: %s: %v", fn.name, fn.argumentName(i), limit.ErrNesting)
 		}
 		args[i] = toCty(v)
 	}
-	if !l.expand {
+	if !fn.expand {
 		return args, nil
 	}
 	last := len(args) - 1
 	list, _ := args[last].Unmark()
 	if t := list.Type(); list.IsNull() || !t.IsTupleType() && !t.IsListType() && !t.IsSetType() {
-		return nil, l.errorf("%s: %s must be a list to be expanded", l.name, l.argumentName(last))
+		return nil, fn.errorf("%s: %s must be a list to be expanded", fn.name, fn.argumentName(last))
 	}
 	return append(args[:last], list.AsValueSlice()...), nil
 }
 
-func (l *ctyCall) argumentName(i int) string {
-	if i >= 0 && i < len(l.args) && l.args[i].name != "" {
-		return l.args[i].name
+func (fn *ctyCall) argumentName(i int) string {
+	if i >= 0 && i < len(fn.args) && fn.args[i].name != "" {
+		return fn.args[i].name
 	}
 	return fmt.Sprintf("argument %d", i+1)
 }
@@ -187,15 +187,15 @@ func (l *ctyCall) argumentName(i int) string {
 var quotation = regexp.MustCompile("\"(?:[^\"\\\\]|\\\\.)*\"|`[^`]*`|'.'")
 
 // sanitizeError rewords cty's error without the values that it quotes, since state and replies hold secrets too.
-func (l *ctyCall) sanitizeError(err error) error {
-	if _, panicked := errors.AsType[function.PanicError](err); panicked || l.secret {
-		return l.errorf("%s has no result for these arguments", l.name)
+func (fn *ctyCall) sanitizeError(err error) error {
+	if _, panicked := errors.AsType[function.PanicError](err); panicked || fn.secret {
+		return fn.errorf("%s has no result for these arguments", fn.name)
 	}
 	message, _, _ := strings.Cut(quotation.ReplaceAllString(err.Error(), "(a value)"), "\n")
 	if arg, ok := errors.AsType[function.ArgError](err); ok {
-		return l.errorf("%s: %s: %s", l.name, l.argumentName(arg.Index), message)
+		return fn.errorf("%s: %s: %s", fn.name, fn.argumentName(arg.Index), message)
 	}
-	return l.errorf("%s: %s", l.name, message)
+	return fn.errorf("%s: %s", fn.name, message)
 }
 
 // precheckedFunctions can validate their constant arguments while the others are unknown.

@@ -81,11 +81,9 @@ func (c *compiler) check(e hcl.Expression) {
 			c.checkRuntimeReference(use, t)
 		}
 	}
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		if fn, ok := n.(*hclsyntax.FunctionCallExpr); ok {
-			c.checkCall(fn)
-		}
-	})
+	for _, fn := range syntax.Calls(e) {
+		c.checkCall(fn)
+	}
 	slices.SortStableFunc(c.diags, func(a, b *hcl.Diagnostic) int { return a.Subject.Start.Byte - b.Subject.Start.Byte })
 }
 

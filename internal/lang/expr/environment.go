@@ -62,7 +62,7 @@ type envFinder struct {
 
 func (f *envFinder) visit(n hclsyntax.Node) {
 	e, ok := n.(hclsyntax.Expression)
-	if !ok || isInside(e.Range(), f.skipped) || len(callsOf("env", e)) == 0 {
+	if !ok || isInside(e.Range(), f.skipped) || len(syntax.Calls(e, "env")) == 0 {
 		return
 	}
 	if x := f.compile(e); x != nil {
@@ -145,7 +145,7 @@ func (f *envFinder) isTested(part hcl.Expression, name string) bool {
 		return true
 	}
 	found := false
-	for _, fn := range callsOf("can", part) {
+	for _, fn := range syntax.Calls(part, "can") {
 		f.compile(fn).Resolve(func(asked string) (string, bool) {
 			found = found || asked == name
 			return f.getenv(asked)
@@ -157,7 +157,7 @@ func (f *envFinder) isTested(part hcl.Expression, name string) bool {
 // isNameSensitive reports whether a variable's name may be computed from a secret, or from another variable.
 func (f *envFinder) isNameSensitive(part hcl.Expression, name string) bool {
 	sensitive := false
-	for _, fn := range callsOf("env", part) {
+	for _, fn := range syntax.Calls(part, "env") {
 		argument, _ := Compile(fn.Args[0], &f.scope)
 		if argument.sensitive || argument.uses&Environment != 0 {
 			sensitive = true
@@ -180,15 +180,6 @@ func (f *envFinder) computedRead(fn *hclsyntax.FunctionCallExpr) EnvRead {
 		read.Name, _ = v.AsString()
 	}
 	return read
-}
-
-func callsOf(function string, e hcl.Expression) (calls []*hclsyntax.FunctionCallExpr) {
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		if fn, ok := n.(*hclsyntax.FunctionCallExpr); ok && fn.Name == function {
-			calls = append(calls, fn)
-		}
-	})
-	return calls
 }
 
 func isInside(part hcl.Range, ranges []hcl.Range) bool {

@@ -68,12 +68,12 @@ func namesFailures(step hcl.Traverser) bool {
 }
 
 // rejectEmpty returns an error for an empty list, but only during StrictBool's second evaluation.
-func (l *ctyCall) rejectEmpty(env *Env, list cty.Value) error {
+func (fn *ctyCall) rejectEmpty(env *Env, list cty.Value) error {
 	list, _ = list.Unmark()
 	if env.emptyList == nil || list.LengthInt() > 0 {
 		return nil
 	}
-	*env.emptyList = Error{Range: l.rng, Message: l.name + " had an empty list to judge", emptyList: true}
+	*env.emptyList = Error{Range: fn.rng, Message: fn.name + " had an empty list to judge", emptyList: true}
 	return env.emptyList
 }
 

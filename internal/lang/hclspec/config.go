@@ -140,15 +140,11 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		l.decodeBody(root, body, topLevel)
 	}
 	l.Incomplete = l.Incomplete || root.Incomplete
-	var variables, locals []*Block
 	settings := map[string][]*Block{} // the blocks inside all simload blocks, by type
 	settingsIncomplete := false
 	for _, b := range root.Blocks {
 		switch b.Type {
-		case "variable":
-			variables = append(variables, b)
-		case "locals":
-			locals = append(locals, b)
+		case "variable", "locals": // evaluated below
 		case "simload": // its include has been followed
 			for _, nested := range b.Blocks {
 				settings[nested.Type] = append(settings[nested.Type], nested)
@@ -162,7 +158,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 	if l.Incomplete {
 		l.assumeDeclared(bodies)
 	}
-	l.evaluate(variables, locals, opts)
+	l.evaluate(root.Nested("variable"), root.Nested("locals"), opts)
 	l.readBackends(settings["backend"], l.Incomplete || settingsIncomplete)
 	l.readExports(settings["export"])
 	return l.Config, l.diags

@@ -20,7 +20,7 @@ type declaration struct {
 // decodeBody fills b with what its shape allows, and reports the rest.
 func (l *loader) decodeBody(b *Block, body *hclsyntax.Body, s *shape) {
 	b.Arguments = map[string]*hcl.Attribute{}
-	for _, attr := range inSourceOrder(attributes(body)) {
+	for _, attr := range attributes(body) {
 		l.decodeArgument(b, attr, s)
 	}
 	for _, nested := range body.Blocks {
@@ -37,12 +37,10 @@ func (l *loader) decodeBody(b *Block, body *hclsyntax.Body, s *shape) {
 	}
 }
 
-func attributes(body *hclsyntax.Body) map[string]*hcl.Attribute {
-	attrs := make(map[string]*hcl.Attribute, len(body.Attributes))
-	for name, attr := range body.Attributes {
-		attrs[name] = attr.AsHCLAttribute()
-	}
-	return attrs
+// attributes returns a body's attributes, in the order written.
+func attributes(body *hclsyntax.Body) []*hcl.Attribute {
+	attrs, _ := body.JustAttributes() // the only error is that the body has blocks too
+	return inSourceOrder(attrs)
 }
 
 func (s *shape) takes(argument string) bool {

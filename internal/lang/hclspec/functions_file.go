@@ -157,11 +157,11 @@ type FileAmbiguity struct {
 }
 
 // FileAmbiguities returns what all calls of csv() so far have found, in any order.
-func (c *Config) FileAmbiguities() (doubts []FileAmbiguity) {
+func (c *Config) FileAmbiguities() (all []FileAmbiguity) {
 	for ambiguity := range c.ambiguities.Range {
-		doubts = append(doubts, ambiguity.(FileAmbiguity))
+		all = append(all, ambiguity.(FileAmbiguity))
 	}
-	return doubts
+	return all
 }
 
 // readCSV is csv(name) and csv(name, settings).

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
@@ -18,8 +17,7 @@ import (
 // runtimeNames have a value only while a simulation runs.
 var runtimeNames = []string{"state", "param", "self", "let", "each", "result", "metrics"}
 
-func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
-	var locals []*hcl.Attribute
+func (l *loader) declareLocals(blocks []*Block) (locals []*hcl.Attribute) {
 	l.localSources = map[string]*hcl.Attribute{}
 	for _, b := range blocks {
 		for _, nested := range b.Blocks {
@@ -168,11 +166,7 @@ func (l *loader) checkReferences(e hcl.Expression) {
 }
 
 func (l *loader) checkCalls(e hcl.Expression, ctx *hcl.EvalContext) {
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		funcCall, ok := n.(*hclsyntax.FunctionCallExpr)
-		if !ok {
-			return
-		}
+	for _, funcCall := range syntax.Calls(e) {
 		if slices.Contains(syntax.RuntimeFunctions, funcCall.Name) {
 			l.errorf(&funcCall.NameRange, "Function exists only while running",
 				"Variables and locals are worked out once, before the run, so they cannot call %s(). "+
@@ -181,5 +175,5 @@ func (l *loader) checkCalls(e hcl.Expression, ctx *hcl.EvalContext) {
 			l.errorf(&funcCall.NameRange, "Unknown function", "There is no function named %q.%s",
 				funcCall.Name, suggest.Hint(funcCall.Name, slices.Collect(maps.Keys(ctx.Functions))))
 		}
-	})
+	}
 }

@@ -102,13 +102,13 @@ func (l *loader) applyInputs(variables map[string]*variable, inputs []Input) boo
 	}
 	before := len(l.diags)
 	for _, in := range slices.Concat(fromEnv, auto, rest) {
-		if in.File != "" {
-			l.applyFile(variables, in.File)
-			if slices.Contains(rest, in) {
-				l.checkNotEmpty(in.File)
-			}
-		} else {
+		if in.File == "" {
 			l.applyText(variables, in)
+			continue
+		}
+		l.applyFile(variables, in.File)
+		if slices.Contains(rest, in) {
+			l.checkNotEmpty(in.File)
 		}
 	}
 	return !l.diags[before:].HasErrors()
@@ -157,7 +157,7 @@ func (l *loader) applyFile(variables map[string]*variable, name string) {
 	for _, b := range body.Blocks {
 		l.errorf(&b.TypeRange, "Unknown block", "A variables file holds only lines such as name = value.")
 	}
-	for _, attr := range inSourceOrder(attributes(body)) {
+	for _, attr := range attributes(body) {
 		v := variables[attr.Name]
 		if v == nil {
 			if !l.Incomplete { // the variable that was meant would keep its default
@@ -200,18 +200,18 @@ func (l *loader) finalValue(v *variable, mayBeUnset bool) cty.Value {
 }
 
 // convertValue reads a value and converts it to the variable's type, or reports an error and returns unknown.
-func (l *loader) convertValue(v *variable, g *valueSource) cty.Value {
-	val, err := g.read()
+func (l *loader) convertValue(v *variable, source *valueSource) cty.Value {
+	val, err := source.read()
 	if err == nil {
-		l.checkAttributes(v, g.from, val)
+		l.checkAttributes(v, source.from, val)
 		if v.defaults != nil && !val.IsNull() {
 			val = v.defaults.Apply(val)
 		}
 		val, err = convert.Convert(limit.Preconvert(v.typ, val), v.typ)
 	}
 	if err != nil {
-		l.errorf(&g.at, "Invalid value for variable", "The value from %s does not suit var.%s, of type %s: %s.",
-			g.from, v.Name(), typeexpr.TypeString(v.typ), err)
+		l.errorf(&source.at, "Invalid value for variable", "The value from %s does not suit var.%s, of type %s: %s.",
+			source.from, v.Name(), typeexpr.TypeString(v.typ), err)
 		return cty.DynamicVal
 	}
 	return val

@@ -40,10 +40,8 @@ func (s spellings) preferred(column string) string {
 func (r *itemReader) columnsRead() spellings {
 	found, taken := spellings{}, map[string]bool{}
 	for _, action := range r.BlocksOfType("action") {
-		if take := action.Expr("take"); take != nil {
-			for _, e := range bareEntries(take) {
-				taken[e.Name] = true
-			}
+		for _, e := range bareEntries(action.Expr("take")) {
+			taken[e.Name] = true
 		}
 	}
 	collect := func(n hclsyntax.Node) {
@@ -136,7 +134,7 @@ func (r *itemReader) reportUnknownColumn(name string, at hcl.Range) {
 // findFile returns the file that the items came from, so that an error can give its line numbers, or nil. That is a
 // file read by csv() which has the same values in a column as the items, row for row, or lacks the column as they do.
 func (r *itemReader) findFile(column string) *datafile.Table {
-	for _, call := range r.csvCalls(r.items, map[string]bool{}) {
+	for _, call := range r.csvCalls() {
 		if t := r.ReadCSVCall(call); t != nil && r.matchesFile(t, column) {
 			return t
 		}
@@ -163,35 +161,10 @@ func locate(file *datafile.Table, i int) string {
 	return fmt.Sprintf("items[%d]", i)
 }
 
-// csvCalls returns the calls of csv() in e and in the locals that it reads. seen holds the locals already visited.
-func (r *itemReader) csvCalls(e hcl.Expression, seen map[string]bool) (calls []*hclsyntax.FunctionCallExpr) {
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" {
-			calls = append(calls, call)
-		}
-	})
-	for _, t := range e.Variables() {
-		if name, _ := syntax.NameAt(t, 1); t.RootName() == "local" && !seen[name] {
-			seen[name] = true
-			if source := r.localSource(name); source != nil {
-				calls = append(calls, r.csvCalls(source, seen)...)
-			}
-		}
+// csvCalls returns the calls of csv() in the items argument and in the locals that it reads.
+func (r *itemReader) csvCalls() (calls []*hclsyntax.FunctionCallExpr) {
+	for _, e := range r.Config.WithLocals(r.items) {
+		calls = append(calls, syntax.Calls(e, "csv")...)
 	}
 	return calls
-}
-
-func (r *itemReader) localSource(name string) hcl.Expression {
-	for _, file := range r.Files {
-		body, ok := file.Body.(*hclsyntax.Body)
-		if !ok {
-			continue
-		}
-		for _, b := range body.Blocks {
-			if attr := b.Body.Attributes[name]; b.Type == "locals" && attr != nil {
-				return attr.Expr
-			}
-		}
-	}
-	return nil
 }

@@ -51,7 +51,7 @@ func Read(d *decode.Decoder, p *program.Pool, b *hclspec.Block, credentialColumn
 	if r.items == nil {
 		return
 	}
-	if calls := r.csvCalls(r.items, map[string]bool{}); len(calls) > 0 {
+	if len(r.csvCalls()) > 0 {
 		r.collectSpellings(append([]decode.Entry{{Name: program.TextOf(key)}}, listed...))
 	}
 	ok := r.generate()
@@ -107,10 +107,10 @@ func (r *itemReader) evaluate() cty.Value {
 
 // readsOnlyConstants reports whether every value and function that e names is known before the run.
 func (r *itemReader) readsOnlyConstants(e hcl.Expression) bool {
-	return len(r.ConstantsRead(e)) >= len(e.Variables()) && !syntax.AnyNode(e, func(n hclsyntax.Node) bool {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		return ok && r.Global.Functions[call.Name] == function.Function{}
-	})
+	needsRun := func(call *hclsyntax.FunctionCallExpr) bool {
+		return r.Global.Functions[call.Name] == function.Function{}
+	}
+	return len(r.ConstantsRead(e)) >= len(e.Variables()) && !slices.ContainsFunc(syntax.Calls(e), needsRun)
 }
 
 // readRows adds the elements of v as rows, and reports whether v is a known list of objects.
@@ -232,7 +232,7 @@ func (r *itemReader) generate() bool {
 }
 
 // generateColumn runs the loop for one column, so that one secret does not mark the others, and reports whether the
-// column is sensitive. The numbers are passed through `let`, since expr hands a constant loop back to HCL.
+// column is sensitive. The numbers are passed through `let`, since expr leaves a constant loop to HCL.
 func (r *itemReader) generateColumn(loop hclsyntax.ForExpr, cell hcl.Expression,
 	input value.Value) ([]value.Value, bool) {
 	scope := r.Scope("", expr.Let)

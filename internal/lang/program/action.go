@@ -311,10 +311,7 @@ func (s *Simulation) MissingMocks() (diags hcl.Diagnostics) {
 }
 
 func firstReader(all []*expr.Expr) *expr.Expr {
-	if i := slices.IndexFunc(all, func(x *expr.Expr) bool { return x != nil && len(x.Reads()) > 0 }); i >= 0 {
-		return all[i]
-	}
-	return nil
+	return find(all, func(x *expr.Expr) bool { return x != nil && len(x.Reads()) > 0 })
 }
 
 // exampleObject returns HCL for an object that has the first of the paths.

@@ -38,10 +38,13 @@ type Program struct {
 
 // Simulation returns the simulation of that name, or nil.
 func (p *Program) Simulation(name string) *Simulation {
-	for _, s := range p.Simulations {
-		if s.Name == name {
-			return s
-		}
+	return find(p.Simulations, func(s *Simulation) bool { return s.Name == name })
+}
+
+// find returns the first element that matches, or nil.
+func find[T any](all []*T, matches func(*T) bool) *T {
+	if i := slices.IndexFunc(all, matches); i >= 0 {
+		return all[i]
 	}
 	return nil
 }
@@ -59,12 +62,7 @@ type Dependency = state.Dependency
 
 // Dependency returns the dependency of that name, or nil.
 func (p *Program) Dependency(name string) *Dependency {
-	for _, d := range p.Dependencies {
-		if d.Name == name {
-			return d
-		}
-	}
-	return nil
+	return find(p.Dependencies, func(d *Dependency) bool { return d.Name == name })
 }
 
 // Pool is a fixed set of items, with the checks that keep them healthy.
@@ -109,12 +107,7 @@ type PoolCheck struct {
 
 // Pool returns the pool of that name, or nil.
 func (p *Program) Pool(name string) *Pool {
-	for _, pool := range p.Pools {
-		if pool.Name == name {
-			return pool
-		}
-	}
-	return nil
+	return find(p.Pools, func(pool *Pool) bool { return pool.Name == name })
 }
 
 // HoldsSecrets reports whether a column is sensitive, or is named like a credential.

@@ -124,7 +124,7 @@ func (s *SecretSet) AddMarked(v cty.Value) {
 	switch {
 	case v.IsMarked():
 		if converted, err := expr.FromCty(v); err == nil {
-			s.AddTainted(converted, AnyJSON, Taint{All: true})
+			*s = append(*s, SecretTexts(converted)...)
 		}
 	case v.IsKnown() && !v.IsNull() && v.CanIterateElements():
 		for _, element := range v.Elements() {

@@ -182,8 +182,7 @@ func (f *credentialFinder) searchTemplate(x blockExpr, e *hclsyntax.TemplateExpr
 
 // searchConstant searches a variable or a local, which may hold a whole body or all the headers.
 func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
-	v, known := f.constantValue(e)
-	if known {
+	if v, known := f.constantValue(e); known {
 		var found program.SecretSet
 		found.AddTainted(v, t, program.Taint{})
 		f.addTexts(found)
@@ -284,15 +283,13 @@ func (f *credentialFinder) traceCall(x blockExpr, e *hclsyntax.FunctionCallExpr,
 // traceComputed handles a credential that is computed, such as a signature. A constant or a file that it reads may be
 // the key.
 func (f *credentialFinder) traceComputed(e hcl.Expression) {
-	readsConfigured := len(f.ConstantsRead(e)) > 0 || syntax.AnyNode(e, func(n hclsyntax.Node) bool {
-		call, isCall := n.(*hclsyntax.FunctionCallExpr)
-		return isCall && (slices.Contains(syntax.FileFunctions, call.Name) || isSignedWithLiteral(call))
-	})
+	readsConfigured := len(f.ConstantsRead(e)) > 0 || len(syntax.Calls(e, syntax.FileFunctions...)) > 0 ||
+		slices.ContainsFunc(syntax.Calls(e, "hmac_sha256"), hasLiteralKey)
 	f.found.inConfiguration = f.found.inConfiguration || readsConfigured
 }
 
-func isSignedWithLiteral(call *hclsyntax.FunctionCallExpr) bool {
-	if call.Name != "hmac_sha256" || len(call.Args) == 0 {
+func hasLiteralKey(call *hclsyntax.FunctionCallExpr) bool {
+	if len(call.Args) == 0 {
 		return false
 	}
 	_, isLiteral := literalText(call.Args[0])

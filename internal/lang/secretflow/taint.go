@@ -102,12 +102,7 @@ func selectsSensitiveField(t schema.Type, path hcl.Traversal) bool {
 }
 
 // CallsEnv reports whether e contains a call of env().
-func CallsEnv(e hcl.Expression) bool {
-	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		return ok && call.Name == "env"
-	})
-}
+func CallsEnv(e hcl.Expression) bool { return len(syntax.Calls(e, "env")) > 0 }
 
 // taintOfItems returns the taint of an item that may come from any of the pools.
 func taintOfItems(pools ...*program.Pool) program.Taint {

@@ -115,7 +115,8 @@ func (c *Compiler) readStage(e hcl.Expression, before traffic.Point) (traffic.Po
 		if fields[name] == nil {
 			continue
 		}
-		length, known := c.Duration(name, fields[name], rule.Duration)
+		v, known := c.Constant(name, fields[name], rule.Duration)
+		length, _ := v.AsDuration()
 		if length > rule.MaxDuration-point.At {
 			c.Errorf(fields[name].Range(), "Curve is too long", "A curve may last at most 100 years.")
 			return before, false

@@ -251,21 +251,23 @@ func (c *Compiler) readTargetRate(p *program.Population, b, t *hclspec.Block) {
 // maxRadius is half the circumference of the Earth, in metres.
 const maxRadius = 20_000_000
 
-// SetArea compiles an area block into p.
-func (c *Compiler) SetArea(p *program.Population, b *hclspec.Block) {
-	file, center, radius := c.NonNull(b, "geojson"), c.NonNull(b, "center"), c.NonNull(b, "radius_m")
-	switch {
-	case file != nil && center == nil && radius == nil:
-		c.readGeoJSON(p, file.Expr)
-	case file != nil:
-		// An unknown value may turn out to be null, which would be no conflict.
-		if _, known := c.Constant("geojson", file.Expr, rule.String); known {
-			c.Errorf(file.NameRange, "Conflicting arguments", "An area has geojson, or center and radius_m, not both.")
+// SetArea compiles the area block of parent into p, if it has one.
+func (c *Compiler) SetArea(p *program.Population, parent *hclspec.Block) {
+	for _, b := range parent.Nested("area") {
+		file, center, radius := c.NonNull(b, "geojson"), c.NonNull(b, "center"), c.NonNull(b, "radius_m")
+		switch {
+		case file != nil && center == nil && radius == nil:
+			c.readGeoJSON(p, file.Expr)
+		case file != nil:
+			// An unknown value may turn out to be null, which would be no conflict.
+			if _, known := c.Constant("geojson", file.Expr, rule.String); known {
+				c.Errorf(file.NameRange, "Conflicting arguments", "An area has geojson, or center and radius_m, not both.")
+			}
+		case center != nil && radius != nil:
+			c.readCircle(p, center.Expr, radius.Expr)
+		case !b.Incomplete:
+			c.Errorf(b.Range, "Missing argument", "An area needs center and radius_m, or geojson.")
 		}
-	case center != nil && radius != nil:
-		c.readCircle(p, center.Expr, radius.Expr)
-	case !b.Incomplete:
-		c.Errorf(b.Range, "Missing argument", "An area needs center and radius_m, or geojson.")
 	}
 }
 
