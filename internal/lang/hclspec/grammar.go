@@ -3,8 +3,14 @@ package hclspec
 import (
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 // A shape is the grammar of one type of block: its labels, its arguments and its nested blocks.
@@ -165,3 +171,160 @@ var testFile = &shape{blocks: map[string]*shape{"test": {
 		},
 	},
 }}}
+
+type declaration struct {
+	parent     *Block
+	kind, name string
+}
+
+// decodeBody fills b with what its shape allows, and reports the rest.
+func (l *loader) decodeBody(b *Block, body *hclsyntax.Body, s *shape) {
+	b.Arguments = map[string]*hcl.Attribute{}
+	for _, attr := range attributes(body) {
+		l.decodeArgument(b, attr, s)
+	}
+	for _, nested := range body.Blocks {
+		l.decodeNested(b, nested, s)
+	}
+	if b.Incomplete {
+		return // a missing argument is most likely the one just reported
+	}
+	for _, name := range s.required {
+		if b.Arguments[name] == nil {
+			l.errorf(&b.Range, "Missing argument", "This %s block needs the argument %q.", b.Type, name)
+			b.Incomplete = true
+		}
+	}
+}
+
+// attributes returns a body's attributes, in the order written.
+func attributes(body *hclsyntax.Body) []*hcl.Attribute {
+	attrs, _ := body.JustAttributes() // the only error is that the body has blocks too
+	return inSourceOrder(attrs)
+}
+
+func (s *shape) takes(argument string) bool {
+	return slices.Contains(s.required, argument) || slices.Contains(s.optional, argument)
+}
+
+func (l *loader) decodeArgument(b *Block, attr *hcl.Attribute, s *shape) {
+	switch {
+	case s.blocks[attr.Name] != nil:
+		l.errorf(&attr.NameRange, "Unknown argument", "%q is a block: write it without the equals sign.", attr.Name)
+	case s.open || s.takes(attr.Name):
+		b.Arguments[attr.Name] = attr
+		return
+	default:
+		l.errorf(&attr.NameRange, "Unknown argument", "There is no argument named %q in %s.%s",
+			attr.Name, describeBlock(b), suggest.Hint(attr.Name, slices.Concat(s.required, s.optional)))
+	}
+	b.Incomplete = true
+}
+
+func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape) {
+	b := &Block{Type: src.Type, Labels: src.Labels, Range: src.DefRange(), LabelRanges: src.LabelRanges}
+	s := l.shapeOf(parent, src, outer)
+	valid := s != nil && l.checkLabels(b, s)
+	if valid {
+		l.decodeBody(b, src.Body, s)
+		if s.takes("uses") {
+			l.readUses(b)
+		}
+		if outer == topLevel && b.Type == "provider" {
+			valid = l.readAlias(b)
+		}
+	}
+	switch {
+	case !valid:
+		parent.Incomplete = true
+	case s.repeats:
+		parent.Blocks = append(parent.Blocks, b)
+	default:
+		l.declare(parent, b)
+	}
+}
+
+// readAlias moves a provider's alias from its Arguments to Alias, and reports whether it is valid.
+func (l *loader) readAlias(b *Block) bool {
+	attr := b.Arguments["alias"]
+	if attr == nil {
+		return true
+	}
+	delete(b.Arguments, "alias")
+	alias := literalText(attr.Expr)
+	if !hclsyntax.ValidIdentifier(alias) {
+		l.errorf(attr.Expr.Range().Ptr(), "Invalid alias", `An alias is a name in quotes, such as alias = "other". `+
+			`An action chooses it with provider = %s.other.`, b.Name())
+		return false
+	}
+	b.Alias = alias
+	return true
+}
+
+func (l *loader) shapeOf(parent *Block, src *hclsyntax.Block, outer *shape) *shape {
+	switch {
+	case outer.blocks[src.Type] != nil:
+		return outer.blocks[src.Type]
+	case outer.open:
+		return foreign
+	case outer == topLevel && testFile.blocks[src.Type] != nil:
+		l.errorf(&src.TypeRange, "Unknown block", "A %s block goes in a %s file.", src.Type, testPattern)
+	case outer == testFile && topLevel.blocks[src.Type] != nil:
+		l.errorf(&src.TypeRange, "Unknown block", "A test file holds only tests. Move this %s block to a %s file.", src.Type,
+			sourcePattern)
+	case outer.takes(src.Type):
+		l.errorf(&src.TypeRange, "Unknown block", "%q is an argument: write it with an equals sign.", src.Type)
+	default:
+		l.errorf(&src.TypeRange, "Unknown block", "There is no %q block in %s.%s",
+			src.Type, describeBlock(parent), suggest.Hint(src.Type, slices.Collect(maps.Keys(outer.blocks))))
+	}
+	return nil
+}
+
+func (l *loader) checkLabels(b *Block, s *shape) bool {
+	if len(b.Labels) != len(s.labels) {
+		header := b.Type
+		for _, label := range s.labels {
+			header += ` "` + strings.ToUpper(label) + `"`
+		}
+		l.errorf(&b.Range, "Wrong number of labels", "This block is written as %s { ... }.", header)
+		return false
+	}
+	for i, label := range b.Labels {
+		if !hclsyntax.ValidIdentifier(label) {
+			l.errorf(&b.LabelRanges[i], "Invalid name", "%q cannot be a name. A name starts with a letter or an underscore, "+
+				"and holds letters, digits, underscores and dashes.", label)
+			return false
+		}
+		if provider, kind, _ := strings.Cut(label, "_"); s.labels[i] == "type" && (provider == "" || kind == "") {
+			l.errorf(&b.LabelRanges[i], "Invalid action type",
+				`An action's type is its provider and its kind, such as "http_request"; %q is not.`, label)
+			return false
+		}
+	}
+	return true
+}
+
+// declare adds b to parent, unless parent already has a block of that type and name.
+func (l *loader) declare(parent, b *Block) {
+	key := declaration{parent, b.Type, b.Name()}
+	first := l.declared[key]
+	switch {
+	case first == nil:
+		l.declared[key] = b
+		parent.Blocks = append(parent.Blocks, b)
+	case b.Name() == "":
+		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type,
+			syntax.Location(first.Range))
+	default:
+		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.",
+			b.Type, b.Name(), syntax.Location(first.Range))
+	}
+}
+
+func describeBlock(b *Block) string {
+	if b.Type == "" {
+		return "the top level of a file"
+	}
+	return "this " + b.Type + " block"
+}

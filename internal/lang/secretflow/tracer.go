@@ -8,10 +8,18 @@ package secretflow
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -159,4 +167,189 @@ func (tr *Tracer) readsCredential(x *expr.Expr) bool {
 	}
 	isInText := func(secret string) bool { return strings.Contains(text, secret) }
 	return slices.ContainsFunc(redact.DropShort(tr.Credentials().texts), isInText)
+}
+
+// slots holds the names under one root, such as `state`, and which of them are secret.
+type slots struct {
+	names  []string
+	secret []bool
+}
+
+// selectsSecret reports whether step i of t may select a secret. A step that is not a constant name may select any
+// slot.
+func (s slots) selectsSecret(t hcl.Traversal, i int) bool {
+	name, named := syntax.NameAt(t, i)
+	if !named {
+		return slices.Contains(s.secret, true)
+	}
+	slot := slices.Index(s.names, name)
+	return slot >= 0 && slot < len(s.secret) && s.secret[slot]
+}
+
+// taintScope says which of the values that an expression can read are secret.
+type taintScope struct {
+	*decode.Decoder
+	state, params slots
+	// let and self hold the taint of the root names `let` and `self`.
+	let, self program.Taint
+	each      bool
+	shared    []*program.Client
+	result    []schema.Field
+}
+
+// mark sets the taint of each expression in args, which may be nil.
+func (s taintScope) mark(args *program.Arguments) {
+	if args != nil {
+		for _, p := range args.Exprs {
+			p.Taint = s.taintOf(s.SyntaxOf[p.Expr])
+		}
+	}
+}
+
+func (s taintScope) yieldsSecret(x *expr.Expr) bool {
+	return x != nil && (x.Sensitive() || s.mayReadSecret(s.SyntaxOf[x]))
+}
+
+func (s taintScope) mayReadSecret(e hcl.Expression) bool {
+	return s.ReadsSecret(e) || CallsEnv(e) || slices.ContainsFunc(e.Variables(), s.isSecret)
+}
+
+func (s taintScope) isSecret(t hcl.Traversal) bool {
+	name, _ := syntax.NameAt(t, 1)
+	switch t.RootName() {
+	case "state":
+		return s.state.selectsSecret(t, 1)
+	case "param":
+		return s.params.selectsSecret(t, 1)
+	case "let":
+		return s.let.At(t).Any()
+	case "self":
+		return s.self.At(t).Any()
+	case "each":
+		return s.each
+	case "client":
+		return slices.ContainsFunc(s.shared, func(c *program.Client) bool {
+			return c.Name == name && slots{c.StateNames, c.Sensitive}.selectsSecret(t, 3)
+		})
+	case "result":
+		header, _ := syntax.NameAt(t, 2)
+		isCredential := name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
+		return isCredential || selectsSensitiveField(schema.Type{Kind: schema.Object, Fields: s.result}, t[1:])
+	}
+	return false
+}
+
+// selectsSensitiveField reports whether a path into a value of type t selects a sensitive field, or a value that
+// contains one.
+func selectsSensitiveField(t schema.Type, path hcl.Traversal) bool {
+	name, named := syntax.NameAt(path, 0)
+	switch f := argjson.FieldNamed(t.Fields, name); {
+	case t.Elem != nil && len(path) > 0:
+		return selectsSensitiveField(*t.Elem, path[1:])
+	case !named:
+		return decode.HasSensitiveField(&schema.Field{Type: t})
+	default:
+		return f != nil && (f.Sensitive || selectsSensitiveField(f.Type, path[1:]))
+	}
+}
+
+// CallsEnv reports whether e contains a call of env().
+func CallsEnv(e hcl.Expression) bool { return len(syntax.Calls(e, "env")) > 0 }
+
+// taintOfItems returns the taint of an item that may come from any of the pools.
+func taintOfItems(pools ...*program.Pool) program.Taint {
+	elements := map[string]program.Taint{}
+	for _, p := range pools {
+		for _, column := range p.Sensitive {
+			elements[column] = program.Taint{All: true}
+		}
+	}
+	return program.Taint{Elements: elements}
+}
+
+// taintOfMerge returns the taint of a call. For merge(), a name is secret if it is secret in any argument. The result
+// of any other function is secret as a whole.
+func (s taintScope) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
+	if call.Name != "merge" || call.ExpandFinal {
+		return program.Taint{All: true}
+	}
+	merged := program.Taint{Elements: map[string]program.Taint{}}
+	for _, arg := range call.Args {
+		t := s.taintOf(arg)
+		merged.All = merged.All || t.All
+		for name, inner := range t.Elements {
+			if inner.Any() {
+				merged.Elements[name] = program.Taint{All: true}
+			}
+		}
+	}
+	return merged
+}
+
+// taintOf returns the taint of e. It follows object and list literals element by element, so that one password does not
+// make a whole body secret.
+func (s taintScope) taintOf(e hcl.Expression) program.Taint {
+	if !s.mayReadSecret(e) {
+		return program.Taint{}
+	}
+	if v, ok := s.Fold(e); ok {
+		return taintOfMarks(v)
+	}
+	elements := map[string]program.Taint{}
+	switch e := syntax.Unwrap(e).(type) {
+	case *hclsyntax.ScopeTraversalExpr:
+		if root, ok := map[string]program.Taint{"let": s.let, "self": s.self}[e.Traversal.RootName()]; ok {
+			return root.At(e.Traversal)
+		}
+		return program.Taint{All: true}
+	case *hclsyntax.FunctionCallExpr:
+		return s.taintOfMerge(e)
+	case *hclsyntax.TupleConsExpr:
+		for i, element := range e.Exprs {
+			elements[strconv.Itoa(i)] = s.taintOf(element)
+		}
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range e.Items {
+			name, ok := s.ConstantKey(item.KeyExpr)
+			if !ok {
+				return program.Taint{All: true}
+			}
+			elements[name] = s.taintOf(item.ValueExpr)
+		}
+	default:
+		return program.Taint{All: true}
+	}
+	return program.Taint{Elements: elements}
+}
+
+func taintOfMarks(v cty.Value) program.Taint {
+	if v.IsMarked() || !v.ContainsMarked() {
+		return program.Taint{All: v.IsMarked()}
+	}
+	elements := map[string]program.Taint{}
+	for key, element := range v.Elements() {
+		name := strconv.Itoa(len(elements))
+		if key.Type() == cty.String {
+			name = key.AsString()
+		}
+		elements[name] = taintOfMarks(element)
+	}
+	return program.Taint{Elements: elements}
+}
+
+// inAction returns the scope of an action's expressions, given that of its client.
+func (s taintScope) inAction(a *program.Action, names expr.Scope) taintScope {
+	s.each = s.yieldsSecret(a.ForEach)
+	s.let, s.result = program.Taint{Elements: map[string]program.Taint{}}, names.Result
+	for slot, pool := range a.Take {
+		s.let.Elements[names.Let[slot]] = taintOfItems(pool)
+	}
+	for i, x := range a.Let {
+		if s.yieldsSecret(x) {
+			t := s.taintOf(s.SyntaxOf[x])
+			t.All = t.All || !t.Any()
+			s.let.Elements[names.Let[len(a.Take)+i]] = t
+		}
+	}
+	return s
 }

@@ -2,11 +2,19 @@ package workload
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/base/datafile"
 	"github.com/simload/simload/internal/base/tz"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
@@ -125,4 +133,200 @@ func (c *Compiler) readStage(e hcl.Expression, before traffic.Point) (traffic.Po
 		ok = ok && known
 	}
 	return point, ok
+}
+
+func isTimestamp(v value.Value) error {
+	text, err := v.AsString()
+	if err == nil {
+		_, err = datafile.ParseTimestamp(text)
+	}
+	return err
+}
+
+func parseTimestamp(v value.Value) *datafile.Timestamp {
+	text, _ := v.AsString()
+	if stamp, err := datafile.ParseTimestamp(text); err == nil {
+		return &stamp
+	}
+	return nil
+}
+
+// setsFormat returns a rule that stores each valid value in format.
+func setsFormat(format *datafile.Format, setting string) rule.Func {
+	return func(v value.Value) error {
+		text, err := v.AsString()
+		if err != nil {
+			return err
+		}
+		return format.Set(setting, text)
+	}
+}
+
+func isNames(v value.Value) error {
+	if !v.IsArray() || len(decode.Strings(v)) != v.Len() {
+		return errors.New(`a list of names is required, such as ["time", "value"]`)
+	}
+	return nil
+}
+
+// readSamples returns the rows that a series block selects, or nil.
+func (c *Compiler) readSamples(b *hclspec.Block) []datafile.Sample {
+	file := b.Expr("file")
+	name, content, known := c.ReadNamedFile("file", file)
+	var s datafile.Selection
+	s.Time, _ = c.Optional(b, "time", rule.String, &known).AsString()
+	s.Value, _ = c.Optional(b, "value", rule.String, &known).AsString()
+	s.From = parseTimestamp(c.Optional(b, "from", isTimestamp, &known))
+	s.Until = parseTimestamp(c.Optional(b, "until", isTimestamp, &known))
+	var format datafile.Format
+	for _, setting := range datafile.Settings() {
+		c.Optional(b, setting, setsFormat(&format, setting), &known)
+	}
+	format.SetColumns(decode.Strings(c.Optional(b, "columns", isNames, &known)))
+	if !known {
+		return nil
+	}
+	var samples []datafile.Sample
+	t, err := datafile.Read(name, content, format)
+	if err == nil {
+		samples, err = t.Series(s)
+		if t.Ambiguity != nil {
+			c.ReportAmbiguity(file.Range().Ptr(), name, *t.Ambiguity)
+		}
+	}
+	switch {
+	case err == nil:
+		if columns := t.Header.Cells; s.Value == "" && len(columns) > 2 {
+			c.LikelyMistakef(file.Range(), "Series has several columns",
+				"The file has %d columns. Set value to the name of the one to play, such as value = %.40q.",
+				len(columns), columns[1])
+		}
+		return samples
+	case !errors.Is(err, datafile.ErrEmptyWindow):
+		c.Errorf(file.Range(), "Invalid series", "%s", sentence(err))
+	case s.From != nil:
+		c.Errorf(b.Expr("from").Range(), "Series has no rows", "%s", sentence(err))
+	default:
+		c.Errorf(b.Expr("until").Range(), "Series has no rows", "%s", sentence(err))
+	}
+	return nil
+}
+
+// sentence returns the text of an error with a full stop, unless it ends in punctuation already.
+func sentence(err error) string {
+	text := err.Error()
+	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
+		return text
+	}
+	return text + "."
+}
+
+// readSeries converts recorded traffic to points, with the first row at time 0. It returns nil after an error.
+func (c *Compiler) readSeries(curve string, b *hclspec.Block) []traffic.Point {
+	samples := c.readSamples(b)
+	known := samples != nil
+	length, _ := c.Optional(b, "compress_to", rule.NotTooLong(rule.PositiveDuration), &known).AsDuration()
+	peak, err := c.Optional(b, "peak", rule.Between(0, program.MaxRate), &known).AsFloat()
+	hasPeak := err == nil
+	if !known {
+		return nil
+	}
+	start := samples[0].At
+	recorded := samples[len(samples)-1].At.Sub(start)
+	top := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
+	switch at := b.Expr("file").Range(); {
+	case recorded > rule.MaxDuration:
+		c.Errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line,
+			samples[len(samples)-1].Line)
+		return nil
+	case !hasPeak && top.Value > program.MaxRate:
+		c.Errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line,
+			program.MaxRate)
+		return nil
+	case hasPeak && peak > 0 && top.Value == 0:
+		c.Errorf(b.Expr("peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
+		return nil
+	}
+	compress := func(d time.Duration) time.Duration {
+		if length == 0 {
+			return d
+		}
+		return time.Duration(math.Round(float64(d) / float64(recorded) * float64(length)))
+	}
+	spacing := medianSpacing(samples)
+	c.timings[curve] = seriesTiming{spacing: spacing, played: compress(spacing), start: start, hasPeak: hasPeak}
+	points := make([]traffic.Point, len(samples))
+	for i, s := range samples {
+		points[i] = traffic.Point{At: compress(s.At.Sub(start)), Value: s.Value}
+		if hasPeak && top.Value > 0 {
+			points[i].Value = s.Value / top.Value * peak
+		}
+	}
+	return points
+}
+
+// seriesTiming holds the evidence for the unit of a series' values.
+type seriesTiming struct {
+	// spacing is the median time between rows as recorded, and played is that time after compress_to.
+	spacing, played time.Duration
+	start           time.Time
+	// hasPeak says that the configuration sets the scale, so the unit of the file does not matter.
+	hasPeak bool
+}
+
+// medianSpacing returns the median of the times between samples, so that a few missing rows do not count.
+func medianSpacing(samples []datafile.Sample) time.Duration {
+	gaps := make([]time.Duration, len(samples)-1)
+	for i := range gaps {
+		gaps[i] = samples[i+1].At.Sub(samples[i].At)
+	}
+	slices.Sort(gaps)
+	median := gaps[(len(gaps)-1)/2]
+	// Timestamps from a spreadsheet or a scraper have some jitter, so round to a unit that is within 1%.
+	for _, unit := range []time.Duration{time.Hour, time.Minute, time.Second} {
+		if rounded := median.Round(unit); (rounded - median).Abs() <= median/100 {
+			return rounded
+		}
+	}
+	return median
+}
+
+// checkUnit reports a series that a population plays as a rate without setting `per`. A count for each row and a rate
+// look the same in a file, and are equal only if the rows are the assumed unit apart.
+func (c *Compiler) checkUnit(population *hclspec.Block, rate *hcl.Attribute, curve string, assumed time.Duration) {
+	timing, isSeries := c.timings[curve]
+	if !isSeries || timing.hasPeak || timing.spacing == assumed || c.NonNull(population, "per") != nil {
+		return
+	}
+	compressed := ""
+	if timing.played != timing.spacing && timing.played > 0 {
+		compressed = fmt.Sprintf(" That keeps the recorded rate under compress_to; per = %q keeps the recorded total.",
+			value.FormatDuration(timing.played))
+	}
+	c.LikelyMistakef(rate.Expr.Range(), "Series has no unit",
+		"The rows of curve.%s are %s apart, and nothing says how much time each value covers. "+
+			"If each is the count for its row, give the population per = %[2]q.%s "+
+			"If they are rates, set per to their unit, such as %q. Or give the series a peak.",
+		curve, value.FormatDuration(timing.spacing), compressed, value.FormatDuration(assumed))
+}
+
+// checkStartOfDay reports a series of whole days that would be played at other hours than it was recorded:
+// a curve with a time zone plays its first row at midnight.
+func (c *Compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, length time.Duration) {
+	timing, isSeries := c.timings[curve.Name()]
+	if !isSeries || timing.played != timing.spacing || length < 24*time.Hour {
+		return
+	}
+	if c.NonNull(curve.Nested("series")[0], "from") != nil {
+		return
+	}
+	// Times without a zone are held as UTC.
+	for _, start := range []time.Time{timing.start.UTC(), timing.start.In(zone)} {
+		if start.Format(time.TimeOnly) == "00:00:00" {
+			return
+		}
+	}
+	c.LikelyMistakef(curve.Expr("timezone").Range(), "Series does not start at midnight",
+		"With a timezone, the first row is played at midnight, so each row would be played at the wrong hour. "+
+			"Set the series' from to the time that is to be played at midnight.")
 }
