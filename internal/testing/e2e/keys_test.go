@@ -248,3 +248,15 @@ func TestWhatTheFirstReleaseStoredOnAServerIsSealed(t *testing.T) {
 	equal(t, "such files afterwards", inConfigurations(), 0)
 	equal(t, "the last run's count", w.report().Metrics.Count, 2)
 }
+
+func TestAVariablesMarkIsComparedWithWhatTheFirstReleaseStored(t *testing.T) {
+	t.Parallel()
+	w := firstSecrets.withStore(t, "store")
+	w.useOwnConfigDir()
+	w.env = append(w.env, "SIMLOAD_VAR_password=stored-in-clear")
+	if text := w.run(exitOK, "plan").stdout.String(); strings.Contains(text, "~ pool") {
+		t.Errorf("a pool changes although the files have not:\n%s", text)
+	}
+	w.write(fixtureConfig, strings.Replace(firstSecrets.read(t, fixtureConfig), "sensitive = true", "", 1))
+	w.run(exitOK, "plan").prints("~ var.password.sensitive")
+}
