@@ -207,7 +207,7 @@ func (m *mocks) due() []call.Reply {
 }
 
 func (m *mocks) finish(x *exchange, reply call.Reply) {
-	reply.Service = *m.now - x.sent
+	reply.ServiceTime = *m.now - x.sent
 	m.replies = append(m.replies, reply)
 	delete(m.pending, x.call.ID)
 	heap.Pop(&m.queue)
@@ -225,7 +225,7 @@ func (m *mocks) stream(x *exchange) {
 	x.opened = true
 	if len(x.messages) > 0 {
 		m.replies = append(m.replies, call.Reply{
-			ID: x.call.ID, Status: call.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent,
+			ID: x.call.ID, Status: call.StatusMessage, Result: x.messages[0], ServiceTime: *m.now - x.sent,
 		})
 		x.messages = x.messages[1:]
 	}

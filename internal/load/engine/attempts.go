@@ -248,7 +248,7 @@ func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailur
 		}
 	}
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
-		*a.slowest = max(*a.slowest, reply.Service, 1)
+		*a.slowest = max(*a.slowest, reply.ServiceTime, 1)
 	}
 	if !a.HeldOpen { // a held stream lasts as long as its client, which says nothing of the target
 		c.recordTimes(s, e.now, reply)
@@ -276,14 +276,14 @@ func wasRefused(a *boundAction, reply *call.Reply) bool {
 }
 
 func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) {
-	took := max(now-c.due, reply.Service)
+	took := max(now-c.due, reply.ServiceTime)
 	if c.pace > 0 {
 		s.Latency.RecordPaced(took+c.queueTime, c.pace)
 	} else {
 		s.Latency.Record(took + c.queueTime)
 	}
-	s.Service.Record(reply.Service)
-	lag := max(took-reply.Service-reply.Queued, 0)
+	s.Service.Record(reply.ServiceTime)
+	lag := max(took-reply.ServiceTime-reply.Queued, 0)
 	s.Lag.Record(lag)
 	s.Waits.Connection += reply.Queued.Seconds()
 	if lag >= stallLag && c.pace == 0 { // a paced client misses sessions instead

@@ -144,7 +144,7 @@ func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
 			continue
 		}
 		c.closed, c.failure = false, attemptFailure{} // a stream without a final reply did not close cleanly
-		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, Service: e.now - c.sent}
+		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, ServiceTime: e.now - c.sent}
 		if !overdue {
 			c.cutoff = cutoff{}
 		} else if !c.cancelled {
@@ -206,7 +206,7 @@ func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 // withMessageFields adds index and elapsed_ms to a message.
 func withMessageFields(reply *call.Reply, index int64) value.Value {
 	text := append(strconv.AppendInt([]byte(`{"index":`), index, 10), `,"elapsed_ms":`...)
-	text = strconv.AppendFloat(text, float64(reply.Service/time.Microsecond)/1000, 'f', -1, 64)
+	text = strconv.AppendFloat(text, float64(reply.ServiceTime/time.Microsecond)/1000, 'f', -1, 64)
 	if fields, ok := strings.CutPrefix(strings.TrimSpace(reply.Result), "{"); ok && strings.TrimSpace(fields) != "}" {
 		return value.Parse(string(append(append(text, ','), fields...)))
 	}

@@ -143,7 +143,7 @@ func (e *Engine) observeReply(
 		exchange = "< " + cmp.Or(reply.Result, "{}")
 	}
 	e.observe(v.task, Event{
-		Kind: kind, Name: v.action.Name, Took: reply.Service,
+		Kind: kind, Name: v.action.Name, Took: reply.ServiceTime,
 		Exchange: e.mask(v, exchange), Error: e.describeFailure(v, f), Changes: e.stateChanges(v, before),
 		Invocation: InvocationID{v.task.client.number, v.draw}, ErrorKind: f.kind,
 	})

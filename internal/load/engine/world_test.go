@@ -225,7 +225,7 @@ func (w *world) serve(sent call.Call) {
 }
 
 func (w *world) reply(sent, at time.Duration, r call.Reply) {
-	r.Service = at - sent
+	r.ServiceTime = at - sent
 	i, _ := slices.BinarySearchFunc(w.pending, at+1, func(p pendingReply, at time.Duration) int {
 		return cmp.Compare(p.at, at)
 	})

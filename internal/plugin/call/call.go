@@ -60,8 +60,8 @@ type Reply struct {
 	Status Status
 	// Result is JSON text, pruned to what the action reads.
 	Result string
-	// Service is the time from sending to the answer's last byte.
-	Service time.Duration
+	// ServiceTime is the time from sending to the answer's last byte.
+	ServiceTime time.Duration
 	// Queued is how long the call waited for a connection because of a limit in the provider's settings.
 	Queued time.Duration
 	// Timings follow the order of the operation's schema; zero is no sample.

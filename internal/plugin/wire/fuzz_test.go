@@ -41,7 +41,7 @@ func FuzzBatch(f *testing.F) {
 
 func FuzzReplies(f *testing.F) {
 	first := AppendReply(nil, &call.Reply{
-		ID: 300, Status: 1, Result: `{}`, Service: 1e6, Queued: 5, Secrets: []call.Secret{{Name: "n", Value: "v"}},
+		ID: 300, Status: 1, Result: `{}`, ServiceTime: 1e6, Queued: 5, Secrets: []call.Secret{{Name: "n", Value: "v"}},
 	})
 	both := AppendReply(first, &call.Reply{
 		ID: 2, Status: 2, Timings: append(call.Reply{}.Timings, 1, 900), ErrorKind: "k", Error: "e", Trace: "t",

@@ -51,7 +51,7 @@ func AppendReply(dst []byte, r *call.Reply) []byte {
 	dst = appendVarint(dst, 1, r.ID)
 	dst = appendVarint(dst, 2, uint64(r.Status))
 	dst = appendString(dst, 3, r.Result)
-	dst = appendVarint(dst, 4, uint64(r.Service))
+	dst = appendVarint(dst, 4, uint64(r.ServiceTime))
 	dst = appendVarint(dst, 5, uint64(r.Queued))
 	dst = appendList(dst, 6, r.Timings)
 	dst = appendString(dst, 7, r.ErrorKind)
@@ -131,7 +131,7 @@ func parseReply(f fieldReader) (r call.Reply) {
 		case wireBytes | 3:
 			r.Result = UnsafeString(f.bytes)
 		case wireVarint | 4:
-			r.Service = time.Duration(f.value)
+			r.ServiceTime = time.Duration(f.value)
 		case wireVarint | 5:
 			r.Queued = time.Duration(f.value)
 		case wireBytes | 6, wireVarint | 6:

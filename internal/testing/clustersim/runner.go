@@ -209,8 +209,8 @@ func (p *provider) send(a *attempt, req request) {
 	}
 	a.sent = true
 	reply := r.target.serve(r.agent, req)
-	reply.Service = r.between(5*ms, 60*ms)
-	r.schedule(reply.Service, func() { p.reply(a, reply) })
+	reply.ServiceTime = r.between(5*ms, 60*ms)
+	r.schedule(reply.ServiceTime, func() { p.reply(a, reply) })
 }
 
 func (p *provider) cancel(a *attempt) {

@@ -28,8 +28,8 @@ func UserAgent(version string) string { return "simload/" + version }
 // MaxHeaderBytes bounds the headers of a response, as curl does.
 const MaxHeaderBytes = 300 << 10
 
-// ErrControl is the error for a header value with a control character.
-var ErrControl = errors.New("must not hold a line break or another control character")
+// ErrControlCharacter is the error for a header value with a control character.
+var ErrControlCharacter = errors.New("must not hold a line break or another control character")
 
 // Token is an argument that goes into a header's value.
 type Token string
@@ -37,7 +37,7 @@ type Token string
 // Validate rejects control characters, which could end the header.
 func (t Token) Validate() error {
 	if !httpguts.ValidHeaderFieldValue(string(t)) {
-		return ErrControl
+		return ErrControlCharacter
 	}
 	return nil
 }
@@ -55,7 +55,7 @@ func (h Headers) Validate() error {
 			return fmt.Errorf("%q is not a valid name for a header", name)
 		}
 		if !httpguts.ValidHeaderFieldValue(value) {
-			return fmt.Errorf("the value of %s %w", name, ErrControl)
+			return fmt.Errorf("the value of %s %w", name, ErrControlCharacter)
 		}
 		for _, own := range reservedHeaders {
 			if strings.EqualFold(name, own) {
@@ -66,8 +66,8 @@ func (h Headers) Validate() error {
 	return nil
 }
 
-// Join adds an action's path to that of base_url. Neither is cleaned.
-func Join(base, path string) string {
+// JoinPath adds an action's path to that of base_url. Neither is cleaned.
+func JoinPath(base, path string) string {
 	switch {
 	case path == "" || path[0] == '?':
 		return base + path
@@ -77,8 +77,8 @@ func Join(base, path string) string {
 	return strings.TrimSuffix(base, "/") + "/" + path
 }
 
-// Target turns a path and query into the target of a request line. It escapes only the bytes that are illegal there.
-func Target(target string) string {
+// RequestTarget turns a path and query into the target of a request line. It escapes only the bytes that are illegal there.
+func RequestTarget(target string) string {
 	if !strings.HasPrefix(target, "/") {
 		target = "/" + target
 	}

@@ -37,11 +37,11 @@ func errorAt(key string, err error) error {
 
 // Decode sets the fields of v that are in scope from a JSON object, or to their defaults if the object lacks them. It
 // returns an error for each bad field. Empty text is an empty object. Strings in v may share the text's memory.
-func (r *Record) Decode(object string, v reflect.Value, scope FieldSet) []error {
+func (r *Struct) Decode(object string, v reflect.Value, scope FieldSet) []error {
 	if object == "" {
 		object = "{}"
 	}
-	if !Valid(object) {
+	if !ValidJSON(object) {
 		return []error{errors.New("the arguments are not valid JSON")}
 	}
 	return r.decodeFields(gjson.Parse(object), v, scope)
@@ -50,7 +50,7 @@ func (r *Record) Decode(object string, v reflect.Value, scope FieldSet) []error 
 // Validate checks a complete value: first its one_of tags, then its own Validate method, if it has one. Only fields in
 // scope are compared with each other. That is enough for a call, because conflicts with constants are found when the
 // template is prepared.
-func (r *Record) Validate(v reflect.Value, scope FieldSet) error {
+func (r *Struct) Validate(v reflect.Value, scope FieldSet) error {
 	if r.mayConflict(scope) {
 		if certain, _ := r.Conflicts(v, 0); certain != nil {
 			return certain[0]
@@ -63,7 +63,7 @@ func (r *Record) Validate(v reflect.Value, scope FieldSet) error {
 }
 
 // CheckFields calls check with a pointer to each field of v that is not zero, and returns the errors.
-func (r *Record) CheckFields(v reflect.Value, check func(field reflect.Value) error) (errs []error) {
+func (r *Struct) CheckFields(v reflect.Value, check func(field reflect.Value) error) (errs []error) {
 	for i := range r.fields {
 		if f := v.Field(r.fields[i].index); !f.IsZero() {
 			if err := check(reflect.Indirect(f).Addr()); err != nil {
@@ -74,14 +74,14 @@ func (r *Record) CheckFields(v reflect.Value, check func(field reflect.Value) er
 	return errs
 }
 
-func (r *Record) decodeObject(from gjson.Result, v reflect.Value) error {
-	if errs := r.decodeFields(from, v, All); errs != nil {
+func (r *Struct) decodeObject(from gjson.Result, v reflect.Value) error {
+	if errs := r.decodeFields(from, v, AllFields); errs != nil {
 		return errs[0]
 	}
-	return r.Validate(v, All)
+	return r.Validate(v, AllFields)
 }
 
-func (r *Record) decodeFields(from gjson.Result, v reflect.Value, scope FieldSet) (errs []error) {
+func (r *Struct) decodeFields(from gjson.Result, v reflect.Value, scope FieldSet) (errs []error) {
 	if !from.IsObject() {
 		return []error{errObject}
 	}
@@ -228,7 +228,7 @@ func (s *typeCodec) decodeMap(from gjson.Result, v reflect.Value) (err error) {
 }
 
 // mayConflict reports whether two fields in scope exclude each other.
-func (r *Record) mayConflict(scope FieldSet) bool {
+func (r *Struct) mayConflict(scope FieldSet) bool {
 	inScope := func(pair [2]int) bool { return scope&(1<<pair[0]) != 0 && scope&(1<<pair[1]) != 0 }
 	return slices.ContainsFunc(r.exclusions, inScope)
 }
@@ -236,7 +236,7 @@ func (r *Record) mayConflict(scope FieldSet) bool {
 // Conflicts returns an error for each pair of mutually exclusive fields that are both given, either in v or because
 // they vary. If both vary, the conflict is only possible, since one of them may be null in each call. If one is a
 // constant, it is certain.
-func (r *Record) Conflicts(v reflect.Value, varying FieldSet) (certain, possible []error) {
+func (r *Struct) Conflicts(v reflect.Value, varying FieldSet) (certain, possible []error) {
 	varies := func(i int) bool { return varying&(1<<i) != 0 }
 	given := func(i int) bool { return varies(i) || !v.Field(r.fields[i].index).IsZero() }
 	for _, pair := range r.exclusions {

@@ -15,11 +15,11 @@ import (
 const null = "null"
 
 // Encode appends the parts of struct v that are read, as a JSON object.
-func (r *Record) Encode(dst []byte, v reflect.Value, reads *Reads) []byte {
+func (r *Struct) Encode(dst []byte, v reflect.Value, reads *Reads) []byte {
 	dst = append(dst, '{')
 	for i := range r.fields {
 		f := &r.fields[i]
-		if inner := reads.Under(f.name); inner != nil {
+		if inner := reads.Child(f.name); inner != nil {
 			dst = append(appendComma(dst), f.key...)
 			dst = f.encode(dst, v.Field(f.index), inner)
 		}
@@ -70,7 +70,7 @@ func encodeNamedFile(dst []byte, v reflect.Value, _ *Reads) []byte {
 }
 
 func encodeJSON(dst []byte, v reflect.Value, reads *Reads) []byte {
-	if !Valid(v.String()) {
+	if !ValidJSON(v.String()) {
 		return append(dst, null...)
 	}
 	return reads.project(dst, gjson.Parse(strings.TrimSpace(v.String())))
@@ -96,7 +96,7 @@ func (s *typeCodec) encodeMap(dst []byte, v reflect.Value, reads *Reads) []byte 
 	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 	dst = append(dst, '{')
 	for _, key := range keys {
-		if inner := reads.Under(key.String()); inner != nil {
+		if inner := reads.Child(key.String()); inner != nil {
 			dst = append(gjson.AppendJSONString(appendComma(dst), key.String()), ':')
 			dst = s.encode(dst, v.MapIndex(key), inner)
 		}
@@ -122,7 +122,7 @@ func NewReads(paths [][]string) *Reads {
 	for _, path := range paths {
 		current := root
 		for _, key := range path {
-			child := current.Under(key)
+			child := current.Child(key)
 			if child == nil {
 				child = &Reads{key: key}
 				current.children = append(current.children, child)
@@ -134,8 +134,8 @@ func NewReads(paths [][]string) *Reads {
 	return root
 }
 
-// Under returns the subtree for a key, or nil if nothing under the key is read.
-func (r *Reads) Under(key string) *Reads {
+// Child returns the subtree for a key, or nil if nothing under the key is read.
+func (r *Reads) Child(key string) *Reads {
 	if r == nil || r.whole {
 		return r
 	}
@@ -154,7 +154,7 @@ func (r *Reads) project(dst []byte, v gjson.Result) []byte {
 	}
 	dst = append(dst, '{')
 	v.ForEach(func(key, member gjson.Result) bool {
-		if inner := r.Under(key.Str); inner != nil {
+		if inner := r.Child(key.Str); inner != nil {
 			dst = append(append(appendComma(dst), key.Raw...), ':')
 			dst = inner.project(dst, member)
 		}
@@ -166,8 +166,8 @@ func (r *Reads) project(dst []byte, v gjson.Result) []byte {
 // maxDepth is encoding/json's limit on nesting.
 const maxDepth = 10000
 
-// Valid reports whether text is JSON, nested no deeper than maxDepth.
-func Valid(text string) bool {
+// ValidJSON reports whether text is JSON, nested no deeper than maxDepth.
+func ValidJSON(text string) bool {
 	// gjson is several times faster, but recurses without a limit.
 	if len(text) <= maxDepth || strings.Count(text, "[")+strings.Count(text, "{") <= maxDepth {
 		return gjson.Valid(text)

@@ -28,7 +28,7 @@ type order struct {
 
 // FuzzArguments checks that arguments are either rejected or unchanged by encoding and decoding them again.
 func FuzzArguments(f *testing.F) {
-	record, err := NewRecord(reflect.TypeFor[order]())
+	record, err := NewStruct(reflect.TypeFor[order]())
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -37,11 +37,11 @@ func FuzzArguments(f *testing.F) {
 		`{"name":"","photo":"aGk=","tags":{"a\"":"b","c":null},"lines":[{"gift":true},{}]}`,
 	}, func(t *testing.T, text string) {
 		first, second := reflect.ValueOf(new(order)).Elem(), reflect.ValueOf(new(order)).Elem()
-		if !utf8.ValidString(text) || record.Decode(text, first, All) != nil {
+		if !utf8.ValidString(text) || record.Decode(text, first, AllFields) != nil {
 			return
 		}
 		written := record.Encode(nil, first, everything)
-		errs := record.Decode(string(written), second, All)
+		errs := record.Decode(string(written), second, AllFields)
 		var want, got any
 		_ = json.Unmarshal(written, &want) // what is not JSON is among the faults
 		if err := json.Unmarshal(record.Encode(nil, second, everything), &got); err != nil || errs != nil ||
@@ -59,10 +59,10 @@ func FuzzProjection(f *testing.F) {
 		`{"a": {"b": 12345678901234567890, "x": "}", "c": {"d": [1, {"y": 2}], "z": null}}, "\u0065": "\"", "w": 1}`,
 		` {"a":[{"b":1}],"e":{}} `,
 	}, func(t *testing.T, text string) {
-		if Valid(text) != json.Valid([]byte(text)) {
-			t.Fatalf("Valid is %v, unlike encoding/json's", Valid(text))
+		if ValidJSON(text) != json.Valid([]byte(text)) {
+			t.Fatalf("Valid is %v, unlike encoding/json's", ValidJSON(text))
 		}
-		if !Valid(text) {
+		if !ValidJSON(text) {
 			return
 		}
 		kept := reads.project(nil, gjson.Parse(text))

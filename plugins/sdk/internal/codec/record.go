@@ -22,11 +22,11 @@ const maxFields = 64
 // FieldSet is a bit set of the fields of one Record.
 type FieldSet uint64
 
-// All holds every field.
-const All = ^FieldSet(0)
+// AllFields holds every field.
+const AllFields = ^FieldSet(0)
 
-// Record is the codec of one struct type.
-type Record struct {
+// Struct is the codec of one struct type.
+type Struct struct {
 	doc         string
 	fields      []field
 	timings     []field
@@ -56,15 +56,15 @@ var (
 // ValidName reports whether name is valid for a field or an operation.
 func ValidName(name string) bool { return validName.MatchString(name) }
 
-// NewRecord reads the `sim`, `doc`, `default` and `one_of` tags of struct type t.
-func NewRecord(t reflect.Type) (*Record, error) { return newRecord(t, nil) }
+// NewStruct reads the `sim`, `doc`, `default` and `one_of` tags of struct type t.
+func NewStruct(t reflect.Type) (*Struct, error) { return newRecord(t, nil) }
 
 // newRecord takes the types that t is nested in as outer, to detect a cycle.
-func newRecord(t reflect.Type, outer []reflect.Type) (*Record, error) {
+func newRecord(t reflect.Type, outer []reflect.Type) (*Struct, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%s is not a struct", t)
 	}
-	r := &Record{hasValidate: hasValidateMethod(t)}
+	r := &Struct{hasValidate: hasValidateMethod(t)}
 	for i := range t.NumField() {
 		declared := t.Field(i)
 		tag := declared.Tag.Get("sim")
@@ -85,7 +85,7 @@ func newRecord(t reflect.Type, outer []reflect.Type) (*Record, error) {
 	return r, nil
 }
 
-func (r *Record) add(f field) error {
+func (r *Struct) add(f field) error {
 	switch {
 	case r.find(f.name) >= 0 || slices.Contains(r.Timings(), f.name):
 		return fmt.Errorf("the name %q is used twice", f.name)
@@ -142,7 +142,7 @@ func (f *field) setDefault(text string, t reflect.Type) error {
 		}
 		f.defaultJSON = fmt.Sprint(int64(d))
 	}
-	if !Valid(f.defaultJSON) {
+	if !ValidJSON(f.defaultJSON) {
 		return fmt.Errorf("bad default %q", text)
 	}
 	if err := f.decode(gjson.Parse(f.defaultJSON), reflect.New(t).Elem()); err != nil {
@@ -151,7 +151,7 @@ func (f *field) setDefault(text string, t reflect.Type) error {
 	return nil
 }
 
-func (r *Record) find(name string) int {
+func (r *Struct) find(name string) int {
 	for i := range r.fields {
 		if r.fields[i].name == name {
 			return i
@@ -161,7 +161,7 @@ func (r *Record) find(name string) int {
 }
 
 // Select returns the set of the named fields.
-func (r *Record) Select(names []string) (FieldSet, error) {
+func (r *Struct) Select(names []string) (FieldSet, error) {
 	var s FieldSet
 	for _, name := range names {
 		i := r.find(name)
@@ -174,7 +174,7 @@ func (r *Record) Select(names []string) (FieldSet, error) {
 }
 
 // Describe returns the schema of the fields, except for timings.
-func (r *Record) Describe() (described []*proto.Field) {
+func (r *Struct) Describe() (described []*proto.Field) {
 	for _, f := range r.fields {
 		d := &proto.Field{
 			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.defaultJSON),
@@ -189,10 +189,10 @@ func (r *Record) Describe() (described []*proto.Field) {
 }
 
 // Doc is the doc tag of the struct's blank field.
-func (r *Record) Doc() string { return r.doc }
+func (r *Struct) Doc() string { return r.doc }
 
 // Timings names the timing fields.
-func (r *Record) Timings() (names []string) {
+func (r *Struct) Timings() (names []string) {
 	for _, f := range r.timings {
 		names = append(names, f.name)
 	}
@@ -200,7 +200,7 @@ func (r *Record) Timings() (names []string) {
 }
 
 // AppendTimings appends the values of v's timing fields.
-func (r *Record) AppendTimings(dst []time.Duration, v reflect.Value) []time.Duration {
+func (r *Struct) AppendTimings(dst []time.Duration, v reflect.Value) []time.Duration {
 	for i := range r.timings {
 		dst = append(dst, time.Duration(v.Field(r.timings[i].index).Int()))
 	}
@@ -208,7 +208,7 @@ func (r *Record) AppendTimings(dst []time.Duration, v reflect.Value) []time.Dura
 }
 
 // ValidateConstants returns an error for each field that varies although it has the option "constant".
-func (r *Record) ValidateConstants(varying FieldSet) (errs []error) {
+func (r *Struct) ValidateConstants(varying FieldSet) (errs []error) {
 	for i, f := range r.fields {
 		if varying&(1<<i) != 0 && f.has("constant") {
 			errs = append(errs,
@@ -219,7 +219,7 @@ func (r *Record) ValidateConstants(varying FieldSet) (errs []error) {
 }
 
 // Targets returns the result of v's Targets method if it has one, or else the strings in its target fields.
-func (r *Record) Targets(v reflect.Value) []string {
+func (r *Struct) Targets(v reflect.Value) []string {
 	if own, ok := v.Addr().Interface().(interface{ Targets() []string }); ok {
 		return own.Targets()
 	}
@@ -257,7 +257,7 @@ type File struct {
 // typeCodec decodes and encodes one Go type.
 type typeCodec struct {
 	typeName string  // as the schema spells it
-	record   *Record // for an object, or a pointer, list or map of objects
+	record   *Struct // for an object, or a pointer, list or map of objects
 	decode   decoder
 	encode   encoder
 }

@@ -182,7 +182,7 @@ func (c *Call) Elapsed() time.Duration {
 }
 
 // Wants reports whether anything reads a field of the result.
-func (c *Call) Wants(field string) bool { return c.template.reads.Under(field) != nil }
+func (c *Call) Wants(field string) bool { return c.template.reads.Child(field) != nil }
 
 // RunID is the id of the call's run.
 func (c *Call) RunID() string { return c.template.runID }

@@ -56,8 +56,8 @@ func (k operationKey) validateName() error {
 
 type operation struct {
 	argsType     reflect.Type
-	args, result *codec.Record
-	message      *codec.Record // nil unless it streams
+	args, result *codec.Struct
+	message      *codec.Struct // nil unless it streams
 	// handle runs the handler, and leaves its result and timings in the worker.
 	handle func(*Call, *worker) error
 }
@@ -169,7 +169,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	if o.args, err = untimedRecord(o.argsType); err != nil {
 		return nil, err
 	}
-	if o.result, err = codec.NewRecord(result); err != nil {
+	if o.result, err = codec.NewStruct(result); err != nil {
 		return nil, err
 	}
 	described := &proto.Operation{
@@ -190,8 +190,8 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	return described, wire.ValidateNames(described)
 }
 
-func untimedRecord(t reflect.Type) (*codec.Record, error) {
-	r, err := codec.NewRecord(t)
+func untimedRecord(t reflect.Type) (*codec.Struct, error) {
+	r, err := codec.NewStruct(t)
 	if err == nil && r.Timings() != nil {
 		return nil, fmt.Errorf("%q has the option timing, which is for a result", r.Timings()[0])
 	}

@@ -66,7 +66,7 @@ func (c *Call) finalReply(err error) call.Reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopClock()
-	r.Service, r.Queued = c.stopped-c.started, c.queued
+	r.ServiceTime, r.Queued = c.stopped-c.started, c.queued
 	r.Trace, r.Secrets = c.takeTrace(), c.takeSecrets()
 	return r
 }
@@ -226,8 +226,8 @@ func (s *stream) queue(message []byte) error {
 	case message != nil:
 		c.server.send(&call.Reply{
 			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message),
-			Service: time.Since(c.received) - c.started,
-			Trace:   c.takeTrace(), Secrets: c.takeSecrets(),
+			ServiceTime: time.Since(c.received) - c.started,
+			Trace:       c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}
 	return s.err
@@ -252,4 +252,4 @@ func (s *stream) finish(err error) error {
 func (c *Call) Streaming() bool { return c.template.streaming }
 
 // WantsInMessage reports whether anything reads a field of the messages.
-func (c *Call) WantsInMessage(field string) bool { return c.template.messageReads.Under(field) != nil }
+func (c *Call) WantsInMessage(field string) bool { return c.template.messageReads.Child(field) != nil }

@@ -130,7 +130,7 @@ func (t *template) decode(b *proto.Block, constants reflect.Value) (errs, warnin
 	conflicts, warnings := t.args.Conflicts(constants, t.varying)
 	errs = append(errs, conflicts...)
 	if errs == nil && t.varying == 0 {
-		if err := t.args.Validate(constants, codec.All); err != nil {
+		if err := t.args.Validate(constants, codec.AllFields); err != nil {
 			errs = []error{err}
 		}
 	}

@@ -186,7 +186,7 @@ func parsePart(name string, value gjson.Result) (part, error) {
 		case key == "content_type" && httpguts.ValidHeaderFieldValue(text):
 			p.contentType = text
 		case key == "content_type":
-			return p, fmt.Errorf("has a content_type that %w", httptext.ErrControl)
+			return p, fmt.Errorf("has a content_type that %w", httptext.ErrControlCharacter)
 		default:
 			return p, fmt.Errorf("has no part named %q; it %w", key, errPart)
 		}

@@ -64,7 +64,7 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 		r.Fields, r.Body = append(r.Fields, fields...), body
 	}
 	if !c.dialer.HTTP2 {
-		r.Text = c.serialise(h, fields, body)
+		r.Serialised = c.serialise(h, fields, body)
 	}
 	return preparedRequest{h, r, fields.value("Host")}, nil
 }
@@ -226,9 +226,9 @@ func (p parsedURL) requestURL(a *arguments) (parsedURL, error) {
 	case p.Address == "":
 		return p, sdk.Kind(errNoBase, "invalid_argument")
 	case a.Path != nil:
-		p.target = httptext.Join(p.target, string(*a.Path))
+		p.target = httptext.JoinPath(p.target, string(*a.Path))
 	}
-	p.target = httptext.WithQuery(httptext.Target(p.target), a.Query)
+	p.target = httptext.WithQuery(httptext.RequestTarget(p.target), a.Query)
 	return p, nil
 }
 

@@ -116,9 +116,9 @@ func (c *Client) exchange(ctx context.Context, a *arguments, m *preparedRequest,
 		maskRecodedFields(ctx, a.Form, fieldList(m.request.Fields).value("Content-Type"))
 		sdk.Trace(ctx, describeRequest(a, m))
 	}
-	resendsBefore := s.timings.Resend
+	resendsBefore := s.timings.ResendWait
 	resp, err := pool.Exchange(ctx, &m.request, s.read, &s.timings)
-	if s.tracing && s.timings.Resend > resendsBefore {
+	if s.tracing && s.timings.ResendWait > resendsBefore {
 		sdk.Trace(ctx, "> (sent again, as the idle connection had closed)\n")
 	}
 	if err == nil && !resp.Streamed {
@@ -139,7 +139,7 @@ func (s *callState) handleResponse(ctx context.Context, m *preparedRequest, resp
 
 // fillTimings sets the timings that a failed call has too. After a redirect, first_byte shows that a request was sent.
 func (r *result) fillTimings(ctx context.Context, s *callState) {
-	r.Connect, r.TLS, r.Resend = s.timings.Connect, s.timings.TLS, s.timings.Resend
+	r.Connect, r.TLS, r.Resend = s.timings.Connect, s.timings.TLS, s.timings.ResendWait
 	if s.redirected && ctx.Err() == nil {
 		r.FirstByte = s.timings.FirstByte
 	}
@@ -245,7 +245,7 @@ func (h hop) next(status int, location string) (hop, error) {
 		return h, errBadLocation
 	}
 	h.crossOrigin = h.crossOrigin || !to.Same(h.Origin)
-	h.parsedURL = parsedURL{to.Origin, httptext.Target(to.target)}
+	h.parsedURL = parsedURL{to.Origin, httptext.RequestTarget(to.target)}
 	moved := status == http.StatusMovedPermanently || status == http.StatusFound
 	seeOther := status == http.StatusSeeOther && h.method != http.MethodGet && h.method != http.MethodHead
 	if seeOther || moved && h.method == http.MethodPost {

@@ -67,7 +67,7 @@ func (c *conn) releaseReader() {
 
 // exchange sends a request and reads its response, and reports whether the connection can carry another.
 func (c *conn) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, bool, error) {
-	sendErr := c.send(req.Text)
+	sendErr := c.send(req.Serialised)
 	if errors.Is(sendErr, errStale) {
 		return Response{}, false, sendErr
 	}

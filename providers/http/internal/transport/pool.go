@@ -271,4 +271,4 @@ func (idleCloseError) final(address string) error {
 }
 
 // recordResend adds the wait to t. It adds at least 1 ns, because a timing of zero means no sample.
-func (waited idleCloseError) recordResend(t *Timings) { t.Resend += max(time.Duration(waited), 1) }
+func (waited idleCloseError) recordResend(t *Timings) { t.ResendWait += max(time.Duration(waited), 1) }

@@ -35,8 +35,8 @@ type Request struct {
 	Method string
 	// Target is the path and query.
 	Target string
-	// Text is the serialised request, for HTTP/1.1.
-	Text []byte
+	// Serialised is the serialised request, for HTTP/1.1.
+	Serialised []byte
 	// Fields and Body are for HTTP/2, and for traces.
 	Fields []Field
 	Body   string
@@ -81,8 +81,8 @@ type Timings struct {
 	Connect, TLS time.Duration
 	// FirstByte runs from the start of the call to that of the last response.
 	FirstByte time.Duration
-	// Resend is the total time lost on idle connections that closed, for requests that were then sent again.
-	Resend time.Duration
+	// ResendWait is the total time lost on idle connections that closed, for requests that were then sent again.
+	ResendWait time.Duration
 }
 
 var (

@@ -23,7 +23,7 @@ type entry struct {
 	Path          string    `sim:"path" doc:"Its path, with ids folded."`
 	Occurrence    int       `sim:"occurrence" doc:"Which call of that name it is, from 1."`
 	Digest        string    `sim:"digest" doc:"The same for a request and its retry."`
-	Run           string    `sim:"run" doc:"Its X-Simload-Run."`
+	RunID         string    `sim:"run" doc:"Its X-Simload-Run."`
 	Start         string    `sim:"start" doc:"When it came, in RFC 3339."`
 	End           *string   `sim:"end" doc:"When it ended; null while it is open."`
 	Status        int       `sim:"status" doc:"What the caller was answered; 0 for nothing."`
@@ -79,7 +79,7 @@ func (j *journal) add(c *proxiedCall) {
 	}
 	c.journal, c.logIndex = j, len(j.log.Calls)
 	j.log.Calls = append(j.log.Calls, entry{
-		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, Run: clip(c.runID),
+		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, RunID: clip(c.runID),
 		Start: j.now(),
 	})
 }
@@ -124,7 +124,7 @@ func (r *Relay) calls(context.Context, none) (caseLog, error) {
 // totals is the result of the action "counts". Package proxyctl decodes it into a type with the same fields.
 type totals struct {
 	Calls             int64            `sim:"calls" doc:"All calls."`
-	Marked            int64            `sim:"marked" doc:"Those with an X-Simload-Run."`
+	WithRunHeader     int64            `sim:"marked" doc:"Those with an X-Simload-Run."`
 	Injected          int64            `sim:"injected" doc:"Those that got a fault."`
 	ByRule            map[string]int64 `sim:"by_rule" doc:"The same, by the rule's id."`
 	UpstreamErrors    int64            `sim:"upstream_errors" doc:"Those that the upstream did not answer."`
@@ -173,6 +173,6 @@ func (r *Relay) counts(context.Context, none) (totals, error) {
 	defer t.mu.Unlock()
 	all := t.totals
 	all.ByRule = maps.Clone(all.ByRule)
-	all.Calls, all.Marked, all.Overflowed = t.calls.Load(), t.marked.Load(), t.overflowed.Load()
+	all.Calls, all.WithRunHeader, all.Overflowed = t.calls.Load(), t.marked.Load(), t.overflowed.Load()
 	return all, nil
 }

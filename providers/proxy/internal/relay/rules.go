@@ -29,7 +29,7 @@ type rule struct {
 	Path       string        `sim:"path" doc:"The folded path to match; empty for any."`
 	Occurrence int           `sim:"occurrence" doc:"The occurrence to match; 0 for any."`
 	Onward     bool          `sim:"onward" doc:"Whether later occurrences match too."`
-	Run        string        `sim:"run" doc:"The X-Simload-Run to match; empty for all traffic."`
+	RunID      string        `sim:"run" doc:"The X-Simload-Run to match; empty for all traffic."`
 	Percent    float64       `sim:"percent" doc:"The chance for each matching call."`
 	Kind       faultKind     `sim:"kind,required" doc:"What to inject."`
 	Status     int           `sim:"status" doc:"The status of an error; 0 for 500."`
@@ -53,7 +53,7 @@ func (r *rule) Validate() error {
 }
 
 func (r *rule) matches(c *proxiedCall) bool {
-	return (r.Run == "" || r.Run == c.runID) &&
+	return (r.RunID == "" || r.RunID == c.runID) &&
 		(r.Method == "" || r.Method == c.req.Method) &&
 		(r.Path == "" || r.Path == c.path()) &&
 		(r.Occurrence == 0 || r.Occurrence == c.occurrence || r.Onward && c.occurrence > r.Occurrence)

@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-func (t *Target) connect(ctx context.Context, a connectArguments,
+func (t *Dialer) connect(ctx context.Context, a connectArguments,
 	emit func(message) error) (r connectResult, err error) {
 	c, err := clientOf(ctx)
 	if err != nil {
@@ -37,7 +37,7 @@ func (t *Target) connect(ctx context.Context, a connectArguments,
 	return r, err
 }
 
-func (t *Target) send(ctx context.Context, a sendArguments, emit func(message) error) (r sendResult, err error) {
+func (t *Dialer) send(ctx context.Context, a sendArguments, emit func(message) error) (r sendResult, err error) {
 	conn, err := t.acquire(ctx, a.Name)
 	if err != nil {
 		return r, err
@@ -62,7 +62,7 @@ func (t *Target) send(ctx context.Context, a sendArguments, emit func(message) e
 }
 
 // acquire returns the client's connection with its write lock held, if the call may still be sent.
-func (t *Target) acquire(ctx context.Context, name string) (*connection, error) {
+func (t *Dialer) acquire(ctx context.Context, name string) (*connection, error) {
 	c, err := clientOf(ctx)
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (t *Target) acquire(ctx context.Context, name string) (*connection, error) 
 	return conn, nil
 }
 
-func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err error) {
+func (*Dialer) close(ctx context.Context, a closeArguments) (r struct{}, err error) {
 	c, err := clientOf(ctx)
 	if err != nil {
 		return r, err

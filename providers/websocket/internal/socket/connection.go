@@ -51,7 +51,7 @@ type connection struct {
 	ownCode   *int        // set if this side began to close
 }
 
-func newConnection(conn *websocket.Conn, socket net.Conn, t *Target) *connection {
+func newConnection(conn *websocket.Conn, socket net.Conn, t *Dialer) *connection {
 	conn.SetReadLimit(-1)
 	return &connection{
 		conn: conn, socket: socket, to: t.endpoint, limit: t.maxMessageBytes,

@@ -23,7 +23,7 @@ import (
 )
 
 // open connects and performs the handshake. It fills in r as it goes. The caller must start reading the connection.
-func (t *Target) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
+func (t *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
 	began := sdk.Elapsed(ctx)
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.address)
 	if err != nil {
@@ -44,10 +44,10 @@ func (t *Target) open(ctx context.Context, a *connectArguments, r *connectResult
 	return newConnection(conn, socket, t), nil
 }
 
-func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArguments,
+func (t *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArguments,
 	r *connectResult) (*websocket.Conn, error) {
 	h := &handshake{endpoint: t.endpoint, socket: socket, stream: socket}
-	h.target = httptext.WithQuery(httptext.Target(httptext.Join(t.path, string(a.Path))), a.Query)
+	h.target = httptext.WithQuery(httptext.RequestTarget(httptext.JoinPath(t.path, string(a.Path))), a.Query)
 	if t.secure {
 		began, secured := sdk.Elapsed(ctx), tls.Client(socket, t.tls)
 		if err := secured.HandshakeContext(ctx); err != nil {
@@ -71,7 +71,7 @@ func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 }
 
 // header returns the handshake's headers. The action's headers override its bearer, which overrides the provider's.
-func (t *Target) header(a *connectArguments, run string) http.Header {
+func (t *Dialer) header(a *connectArguments, run string) http.Header {
 	h := http.Header{"Host": {t.host}}
 	for name, value := range t.headers {
 		h.Set(name, value)

@@ -20,13 +20,13 @@ import (
 )
 
 // Provider declares the websocket provider, with simload's version.
-func Provider(version string) *sdk.Provider[*Target] {
-	p := sdk.New("websocket", version, func(_ context.Context, s settings) (*Target, error) {
+func Provider(version string) *sdk.Provider[*Dialer] {
+	p := sdk.New("websocket", version, func(_ context.Context, s settings) (*Dialer, error) {
 		return configure(s, version)
 	})
-	sdk.Stream(p, "connect", (*Target).connect)
-	sdk.Stream(p, "send", (*Target).send)
-	sdk.Action(p, "close", (*Target).close)
+	sdk.Stream(p, "connect", (*Dialer).connect)
+	sdk.Stream(p, "send", (*Dialer).send)
+	sdk.Action(p, "close", (*Dialer).close)
 	return p
 }
 
@@ -64,8 +64,8 @@ func (u baseURL) parse() (endpoint, error) {
 	return endpoint{b.Scheme == "wss" || b.Scheme == "https", b.Host, b.Address, b.Path}, err
 }
 
-// Target runs actions under one set of settings.
-type Target struct {
+// Dialer runs actions under one set of settings.
+type Dialer struct {
 	endpoint
 	headers         httptext.Headers
 	userAgent       string
@@ -73,8 +73,8 @@ type Target struct {
 	tls             *tls.Config
 }
 
-func configure(s settings, version string) (t *Target, err error) {
-	t = &Target{headers: s.Headers, userAgent: httptext.UserAgent(version), maxMessageBytes: int(s.MaxMessageBytes)}
+func configure(s settings, version string) (t *Dialer, err error) {
+	t = &Dialer{headers: s.Headers, userAgent: httptext.UserAgent(version), maxMessageBytes: int(s.MaxMessageBytes)}
 	if t.endpoint, err = s.BaseURL.parse(); err != nil {
 		return nil, err
 	}
