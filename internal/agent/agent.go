@@ -50,7 +50,7 @@ type agent struct {
 	deadline runner.Deadline
 	// runners belongs to the goroutine that steps the node.
 	runners map[node.RunnerID]*agentRunner
-	// notReady is the latest result of Node.NotReady.
+	// notReady is the latest result of Node.NotReadyReason.
 	notReady atomic.Pointer[string]
 	// background counts the goroutines that carry out effects.
 	background sync.WaitGroup
@@ -111,7 +111,7 @@ func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 				a.carryOut(effect)
 			}
 		}
-		a.notReady.Store(new(n.NotReady()))
+		a.notReady.Store(new(n.NotReadyReason()))
 		if next, ok := n.NextTimer(); ok {
 			timer.Reset(time.Until(next))
 		}
@@ -155,7 +155,7 @@ func (a *agent) serve(r node.Request) {
 		ctx, cancel = context.WithTimeout(ctx, r.Timeout)
 		defer cancel()
 	}
-	a.post(r.Do(ctx, nodeHost{a.store, a}))
+	a.post(r.Do(ctx, nodeIO{a.store, a}))
 }
 
 // post queues an event for the node, unless it is nil. It never blocks, and is safe for concurrent use.
@@ -253,8 +253,10 @@ func newRandom() *rand.Rand {
 	return rand.New(rand.NewChaCha8(seed))
 }
 
-// DrawRun returns an id and a seed for a new run.
-func DrawRun(now time.Time) (id string, seed int64) { return node.NewRun(now, newRandom()) }
+// NewRunIDAndSeed returns an id and a seed for a new run.
+func NewRunIDAndSeed(now time.Time) (id string, seed int64) {
+	return node.NewRunIDAndSeed(now, newRandom())
+}
 
 // wake leaves a signal in a channel with room for one, unless there is one already.
 func wake(c chan<- struct{}) {

@@ -104,11 +104,11 @@ func (a *agent) serveAPI(keepAlive func() (func(), bool)) {
 
 // ready says why the agent would take no load, or returns nil.
 func (a *agent) ready() error {
-	if reason := *cmp.Or(a.notReady.Load(), new(node.NotJoined)); reason != "" {
+	if reason := *cmp.Or(a.notReady.Load(), new(node.ReasonNotJoined)); reason != "" {
 		return errors.New(reason)
 	}
 	if a.deadline.Overdue() >= 0 {
-		return errors.New(node.NoHeartbeat)
+		return errors.New(node.ReasonNoHeartbeat)
 	}
 	return nil
 }
@@ -133,8 +133,8 @@ func (a *agent) halt(by, reason string) (api.HaltResponse, error) {
 	return response, nil
 }
 
-// Latch sets the halt latch for a command, and records who asked for it and why.
-func Latch(ctx context.Context, s *store.Store, by, reason string) (*state.Workspace, error) {
+// SetHaltLatch sets the halt latch for a command, and records who asked for it and why.
+func SetHaltLatch(ctx context.Context, s *store.Store, by, reason string) (*state.Workspace, error) {
 	return s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		node.SetHalt(w, time.Now(), by, reason)
 		return nil

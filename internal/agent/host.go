@@ -17,13 +17,13 @@ import (
 // maxQueuedCalls is how many calls to the allocator may wait in the store's client.
 const maxQueuedCalls = 1024
 
-// nodeHost does the I/O of a node's requests. It is a node.Host, which documents the methods.
-type nodeHost struct {
+// nodeIO does the I/O of a node's requests. It is a node.IO, which documents the methods.
+type nodeIO struct {
 	*store.Store
 	agent *agent
 }
 
-func (h nodeHost) Post(e node.Event) { h.agent.post(e) }
+func (h nodeIO) Post(e node.Event) { h.agent.post(e) }
 
 // forward calls deliver in the background with all that comes from a channel, until ctx ends.
 func forward[T any](ctx context.Context, from <-chan T, deliver func(T)) {
@@ -39,7 +39,7 @@ func forward[T any](ctx context.Context, from <-chan T, deliver func(T)) {
 	}()
 }
 
-func (h nodeHost) Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
+func (h nodeIO) Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
 	watch := h.WatchWithoutHeartbeats
 	if all {
 		watch = h.Store.Watch
@@ -51,7 +51,7 @@ func (h nodeHost) Watch(ctx context.Context, all bool, deliver func(state.Update
 	return records, err
 }
 
-func (h nodeHost) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
+func (h nodeIO) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
 	samples, err := h.Store.WatchSamples(ctx, after)
 	if err == nil {
 		forward(ctx, samples, func(s store.SequencedSample) { deliver(s.Sequence, s.Sample, s.Err) })
@@ -59,11 +59,11 @@ func (h nodeHost) WatchSamples(ctx context.Context, after uint64, deliver func(u
 	return err
 }
 
-func (h nodeHost) PutAgent(ctx context.Context, record *state.Agent) error {
+func (h nodeIO) PutAgent(ctx context.Context, record *state.Agent) error {
 	return h.Store.PutAgent(ctx, h.agent.gauges.addTo(*record))
 }
 
-func (h nodeHost) PutSample(ctx context.Context, id string, s metrics.Sample) error {
+func (h nodeIO) PutSample(ctx context.Context, id string, s metrics.Sample) error {
 	err := h.Store.PutSample(ctx, id, s)
 	if err == nil {
 		h.agent.gauges.addSample(s)
@@ -72,7 +72,7 @@ func (h nodeHost) PutSample(ctx context.Context, id string, s metrics.Sample) er
 	return err
 }
 
-func (h nodeHost) Campaign(
+func (h nodeIO) Campaign(
 	ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease,
 ) (node.Term, error) {
 	term, err := h.Store.Campaign(ctx, agent, timeout, over)
@@ -92,11 +92,11 @@ func (t leaderTerm) Compact(ctx context.Context, now time.Time, expire bool) (er
 	return errors.Join(err, t.compactor.Compact(ctx, now))
 }
 
-func (h nodeHost) OpenLedger(ctx context.Context, status state.PoolStatus) (node.LedgerStore, *pool.Ledger, error) {
+func (h nodeIO) OpenLedger(ctx context.Context, status state.PoolStatus) (node.LedgerStore, *pool.Ledger, error) {
 	return h.Store.OpenLedger(ctx, status)
 }
 
-func (h nodeHost) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
+func (h nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
 	calls, err := h.PoolCalls(ctx, maxQueuedCalls)
 	if err == nil {
 		forward(ctx, calls, func(c *store.PoolCall) { deliver(c.Call, c.Respond) })
@@ -104,7 +104,7 @@ func (h nodeHost) ServePools(ctx context.Context, deliver func(pool.Call, func(p
 	return err
 }
 
-func (h nodeHost) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
+func (h nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
 	if c.Verb == pool.VerbForfeit {
 		reply(nil, h.Forfeit(ctx, c.Holder))
 	} else {
@@ -112,23 +112,23 @@ func (h nodeHost) CallPools(ctx context.Context, c pool.Call, reply func([]pool.
 	}
 }
 
-func (h nodeHost) Compile(ctx context.Context, config string) (*program.Program, error) {
+func (h nodeIO) Compile(ctx context.Context, config string) (*program.Program, error) {
 	compiled, err := h.agent.programs.load(ctx, config)
 	return compiled.program, err
 }
 
-func (h nodeHost) Thresholds(ctx context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
+func (h nodeIO) Thresholds(ctx context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
 	return appliedThresholds(ctx, h.Store, spec.Config, spec.Simulation, spec.SearchStep)
 }
 
-func (h nodeHost) Room(ctx context.Context) error {
+func (h nodeIO) Room(ctx context.Context) error {
 	if h.Shared() {
 		return h.CheckCapacity(ctx)
 	}
 	return h.agent.folder.CheckFreeSpace()
 }
 
-func (h nodeHost) AcceptCommands(context.Context) (err error) {
+func (h nodeIO) AcceptCommands(context.Context) (err error) {
 	a := h.agent
 	if a.socket, err = a.store.Serve(); err != nil {
 		return fmt.Errorf("serving the store: %w", err)
@@ -139,14 +139,14 @@ func (h nodeHost) AcceptCommands(context.Context) (err error) {
 	return nil
 }
 
-func (h nodeHost) CheckFolder(within time.Duration) (watched bool, err error) {
+func (h nodeIO) CheckFolder(within time.Duration) (watched bool, err error) {
 	if !h.agent.socket.VerifyFolder() {
 		return false, errors.New("halted, because the data folder, or a part of it, was deleted or damaged")
 	}
 	return h.agent.api.ViewedWithin(within), nil
 }
 
-func (h nodeHost) CloseIfUnused(ctx context.Context, mayClose func(bool, *state.Records) bool) bool {
+func (h nodeIO) CloseIfUnused(ctx context.Context, mayClose func(bool, *state.Records) bool) bool {
 	return h.agent.socket.CloseIfUnused(func(everUsed bool) bool {
 		records, err := h.Read(ctx)
 		return err == nil && mayClose(everUsed, records)

@@ -17,8 +17,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// ExportEnv gives one agent an address of its own for Prometheus, in place of the export block's.
-const ExportEnv = "SIMLOAD_PROMETHEUS_LISTEN"
+// PrometheusListenEnv gives one agent an address of its own for Prometheus, in place of the export block's.
+const PrometheusListenEnv = "SIMLOAD_PROMETHEUS_LISTEN"
 
 // gaugeWindow is the time over which CPU is averaged, and for which a run's lag is shown without a newer sample.
 const gaugeWindow = 2 * time.Second
@@ -91,9 +91,9 @@ func (e *exporter) listen(address string) {
 	if address == "" {
 		return
 	}
-	server, err := prometheus.Listen(cmp.Or(os.Getenv(ExportEnv), address))
+	server, err := prometheus.Listen(cmp.Or(os.Getenv(PrometheusListenEnv), address))
 	if err != nil {
-		e.status.Problem = fmt.Sprintf("%v; free the port, or give the agent its own in %s", err, ExportEnv)
+		e.status.Problem = fmt.Sprintf("%v; free the port, or give the agent its own in %s", err, PrometheusListenEnv)
 		return
 	}
 	e.server.Store(server)

@@ -76,7 +76,7 @@ func (f *fixture) run(s *store.Store, p *program.Pool, signals <-chan os.Signal)
 	a.api, err = listen(f.TempDir(), "", "")
 	f.must(err)
 	var running sync.WaitGroup
-	running.Go(func() { a.run(node.Options{Shared: s.Shared()}, signals) })
+	running.Go(func() { a.run(node.Options{SharedStore: s.Shared()}, signals) })
 	f.await("the agent to serve the pools", func() bool {
 		err := s.ReleaseLease(f.Context(), "", "no such lease")
 		return !errors.Is(err, store.ErrNoAllocator)
@@ -257,7 +257,7 @@ func TestANewLeaderKeepsWhatLiveAgentsHold(t *testing.T) {
 		t.Skip("it starts a NATS server")
 	}
 	ctx := t.Context()
-	s, err := store.Connect(ctx, natstest.Lone(t, natstest.Options{}).Backend("pools"))
+	s, err := store.Connect(ctx, natstest.Single(t, natstest.Options{}).Backend("pools"))
 	f := &fixture{TB: t, store: s}
 	f.must(err)
 	t.Cleanup(s.Close)

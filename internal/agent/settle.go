@@ -52,13 +52,13 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 		return err
 	}
 	records, err := s.Read(ctx)
-	if err != nil || !needsSettling(records) || !node.Inherited(records, records.Lease).Unattended(now, silentFor) {
+	if err != nil || !needsSettling(records) || !node.StoredStateOf(records, records.Lease).Unattended(now, silentFor) {
 		return err
 	}
 	err = asLeader(ctx, s, records, func(term *store.LeaderTerm) error {
 		// An agent or a spec may have come before the term began.
 		records, err := s.Read(ctx)
-		if err != nil || !node.Inherited(records, nil).Unattended(term.StartedAt, silentFor) {
+		if err != nil || !node.StoredStateOf(records, nil).Unattended(term.StartedAt, silentFor) {
 			return err
 		}
 		if err := settle(ctx, s, term, records); err != nil {

@@ -55,7 +55,7 @@ func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal,
 	hint := notify.HaltInstructions{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
 	hint.Host, _ = os.Hostname() // a notice is worth sending without these two
 	hint.Directory, _ = os.Getwd()
-	exit := a.run(node.Options{StartDelay: embeddedStartDelay, HaltHint: hint}, signals)
+	exit := a.run(node.Options{StartDelay: embeddedStartDelay, HaltInstructions: hint}, signals)
 	if a.socket != nil {
 		defer a.socket.Close()
 	}
@@ -123,7 +123,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 
 	command := "simload halt --backend " + strings.Join(o.Backend.Addresses(), ",") + " --workspace " + o.Backend.Workspace
 	options := node.Options{
-		Shared: true, StartDelay: sharedStartDelay, HaltHint: notify.HaltInstructions{Command: command},
+		SharedStore: true, StartDelay: sharedStartDelay, HaltInstructions: notify.HaltInstructions{Command: command},
 	}
 	return a.run(options, o.Signals).Err
 }

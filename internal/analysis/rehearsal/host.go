@@ -13,8 +13,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// host serves the requests of a rehearsal's node at once. It is a node.Host, which documents the methods.
-type host struct {
+// nodeIO serves the requests of a rehearsal's node at once. It is a node.IO, which documents the methods.
+type nodeIO struct {
 	*memstore.Store
 	world *world
 
@@ -26,21 +26,21 @@ type host struct {
 	peakLeased map[string]int
 }
 
-func newHost(w *world) *host {
-	h := &host{Store: memstore.New(), world: w, peakLeased: map[string]int{}}
+func newNodeIO(w *world) *nodeIO {
+	h := &nodeIO{Store: memstore.New(), world: w, peakLeased: map[string]int{}}
 	h.Clock, h.OnWrite, h.CopyRun = w.wall, h.deliver, h.copyRun
 	return h
 }
 
 // copyRun copies only the maps that the engine keeps, since a deep copy is slow. The world keeps the original.
-func (h *host) copyRun(r *state.Run) *state.Run {
+func (h *nodeIO) copyRun(r *state.Run) *state.Run {
 	h.world.record = r
 	record := *r
 	record.Assignments, record.TargetClients = maps.Clone(r.Assignments), maps.Clone(r.TargetClients)
 	return &record
 }
 
-func (h *host) deliver(write memstore.Write) {
+func (h *nodeIO) deliver(write memstore.Write) {
 	if write.Sequence > 0 {
 		h.onSample(write.Sequence, write.Sample, nil)
 		return
@@ -50,13 +50,13 @@ func (h *host) deliver(write memstore.Write) {
 	}
 }
 
-func (h *host) Post(e node.Event) {
+func (h *nodeIO) Post(e node.Event) {
 	if e != nil {
 		h.world.events = append(h.world.events, e)
 	}
 }
 
-func (h *host) Watch(_ context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
+func (h *nodeIO) Watch(_ context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
 	h.onUpdate = append(h.onUpdate, func(u state.Update) {
 		if all || u.Agent == nil {
 			deliver(u)
@@ -65,17 +65,17 @@ func (h *host) Watch(_ context.Context, all bool, deliver func(state.Update)) (*
 	return h.Snapshot(), nil
 }
 
-func (h *host) WatchSamples(_ context.Context, _ uint64, deliver func(uint64, metrics.Sample, error)) error {
+func (h *nodeIO) WatchSamples(_ context.Context, _ uint64, deliver func(uint64, metrics.Sample, error)) error {
 	h.onSample = deliver
 	return nil
 }
 
-func (h *host) ServePools(_ context.Context, deliver func(pool.Call, func(pool.Answer))) error {
+func (h *nodeIO) ServePools(_ context.Context, deliver func(pool.Call, func(pool.Answer))) error {
 	h.onCall = deliver
 	return nil
 }
 
-func (h *host) CallPools(_ context.Context, c pool.Call, reply func([]pool.Reply, error)) {
+func (h *nodeIO) CallPools(_ context.Context, c pool.Call, reply func([]pool.Reply, error)) {
 	h.onCall(c, func(answer pool.Answer) {
 		for _, r := range c.Requests {
 			h.peakLeased[r.Pool] = max(h.peakLeased[r.Pool], h.Ledger(r.Pool).Status(h.Clock()).Counts.Leased)
@@ -84,12 +84,12 @@ func (h *host) CallPools(_ context.Context, c pool.Call, reply func([]pool.Reply
 	})
 }
 
-func (h *host) Compile(context.Context, string) (*program.Program, error) {
+func (h *nodeIO) Compile(context.Context, string) (*program.Program, error) {
 	sim := h.world.sim
 	return &program.Program{Simulations: []*program.Simulation{sim}, Pools: sim.UsedPools()}, nil
 }
 
 // Thresholds leaves out those whose window would begin after the rehearsal's end.
-func (h *host) Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error) {
+func (h *nodeIO) Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error) {
 	return slices.DeleteFunc(slices.Clone(h.world.sim.Thresholds), h.world.endsBefore), nil
 }

@@ -29,7 +29,7 @@ type world struct {
 	Options
 	sim    *program.Simulation
 	node   *node.Node
-	host   *host
+	io     *nodeIO
 	engine *engine.Engine
 	mocks  *mocks
 
@@ -63,7 +63,7 @@ func newWorld(sim *program.Simulation, o Options) *world {
 		Rehearsal: &engine.Rehearsal{OnCall: w.mocks.serve, FavoredEdges: o.edgesByBehavior()},
 	})
 	w.mocks.engine = w.engine
-	w.host = newHost(w)
+	w.io = newNodeIO(w)
 	w.node = node.New(node.Options{Random: rand.New(rand.NewPCG(uint64(o.Seed), 0))})
 	w.apply()
 	w.events = append(w.events, node.Start{})
@@ -77,7 +77,7 @@ func (w *world) apply() {
 		Declared: w.sim.Declared, Needs: w.sim.MinFreeItems, Ends: w.sim.Ends(), Grace: w.sim.Grace,
 	}
 	spec.Declared.Faults = nil // none is injected, and the coordinator would fail the run for that
-	workspace := w.host.Records.Workspace
+	workspace := w.io.Records.Workspace
 	workspace.Specs, workspace.Pools = []state.RunSpec{spec}, map[string]state.PoolSpec{}
 	workspace.HeartbeatTimeout = noTimeout
 	for _, p := range w.sim.UsedPools() {
@@ -127,7 +127,7 @@ func (w *world) isOver() bool {
 // pools returns the status of each pool, sorted by name.
 func (w *world) pools() (all []state.PoolStatus) {
 	for _, p := range w.sim.UsedPools() {
-		if ledger := w.host.Ledger(p.Name); ledger != nil {
+		if ledger := w.io.Ledger(p.Name); ledger != nil {
 			all = append(all, ledger.Status(w.wall()))
 		}
 	}
@@ -172,7 +172,7 @@ func (w *world) addSample(s metrics.Sample) {
 func (w *world) stopIfOverdue() {
 	var stop state.Stop
 	switch limit := maxLength(w.sim, w.For); {
-	case w.host.Records.Workspace.Specs[0].Stop != nil:
+	case w.io.Records.Workspace.Specs[0].Stop != nil:
 		return
 	case w.record.Phase == state.Starting && w.now >= overtime:
 		stop = state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true}
@@ -181,7 +181,7 @@ func (w *world) stopIfOverdue() {
 	default:
 		return
 	}
-	_, _ = w.host.UpdateWorkspace(context.Background(), func(workspace *state.Workspace) error { // it cannot fail
+	_, _ = w.io.UpdateWorkspace(context.Background(), func(workspace *state.Workspace) error { // it cannot fail
 		workspace.StopAll(stop)
 		return nil
 	})
@@ -209,7 +209,7 @@ func (w *world) stepNode() {
 func (w *world) carryOut(effect node.Effect) {
 	switch e := effect.(type) {
 	case node.Request:
-		w.host.Post(e.Do(e.Context, w.host))
+		w.io.Post(e.Do(e.Context, w.io))
 		return
 	case node.Reply:
 		e.Send()
@@ -219,7 +219,7 @@ func (w *world) carryOut(effect node.Effect) {
 		bindToMocks(&e.Task.Revision)
 		w.engine.Prepare(w.now, e.Task.ID, w.Seed, e.Task.Revision)
 	case node.Command:
-		w.host.Post(e.Apply(w.engine, w.now, w.wall()))
+		w.io.Post(e.Apply(w.engine, w.now, w.wall()))
 	case node.Drain:
 		w.engine.Drain(w.now, e.Run)
 	case node.StopRunner:
@@ -245,7 +245,7 @@ func (w *world) result() Result {
 	clientFailure := w.firstClientFailure()
 	return Result{
 		Run: w.verdict(clientFailure), Metrics: &w.total, Truncated: !w.record.Phase.Ended(),
-		PeakClients: w.peakClients, PeakLeased: w.host.peakLeased, Pools: w.pools(),
+		PeakClients: w.peakClients, PeakLeased: w.io.peakLeased, Pools: w.pools(),
 		ClientFailure: clientFailure, EvalFailure: w.engine.FirstEvalFailure(), Err: w.mocks.err,
 	}
 }

@@ -23,7 +23,7 @@ type Write struct {
 	Sample   metrics.Sample
 }
 
-// Store implements node.Store, and the parts of node.Host that need no driver. It never changes a record in place.
+// Store implements node.Store, and the parts of node.IO that need no driver. It never changes a record in place.
 type Store struct {
 	Contents
 	// Clock is the store's clock.
@@ -136,8 +136,8 @@ func (s *Store) HeartbeatRolledBack(_ context.Context, agent string) (bool, erro
 	return stored != nil && stored.Seen.Before(acknowledged), nil
 }
 
-// Forget drops what the client remembers of an agent's heartbeats, as reopening a real store does.
-func (s *Store) Forget(agent string) { delete(s.heartbeats, agent) }
+// ForgetHeartbeats drops what the client remembers of an agent's heartbeats, as reopening a real store does.
+func (s *Store) ForgetHeartbeats(agent string) { delete(s.heartbeats, agent) }
 
 // RemoveAgent removes a heartbeat. Watches are not told.
 func (s *Store) RemoveAgent(_ context.Context, id string) error {

@@ -73,7 +73,7 @@ func newAllocator(t *term) *allocator {
 
 func (a *allocator) listen(done func()) {
 	t := a.term
-	request(t.scope, write("serve pools", func(ctx context.Context, h Host) error {
+	request(t.scope, write("serve pools", func(ctx context.Context, h IO) error {
 		return h.ServePools(ctx, func(c pool.Call, reply func(pool.Answer)) {
 			h.Post(callback{t.scope, func() { a.receive(poolCall{c, reply}) }})
 		})
@@ -194,7 +194,7 @@ func (a *allocator) save(index int, done func()) {
 			return
 		}
 		p.record, p.writtenAt, p.urgent = record, t.now(), false
-		put := write("pool", func(ctx context.Context, _ Host) error { return t.writer.PutPool(ctx, &record) })
+		put := write("pool", func(ctx context.Context, _ IO) error { return t.writer.PutPool(ctx, &record) })
 		retry(t.scope, put, after(func() { a.save(index+1, done) }))
 	}
 	if p.ledger == nil || !p.ledger.HasChanges() && p.ledger.Settings() == p.store.Settings() {
@@ -202,7 +202,7 @@ func (a *allocator) save(index int, done func()) {
 		return
 	}
 	// A ledger whose save has failed is of no more use, so this is not retried.
-	save := write("ledger", func(ctx context.Context, _ Host) error { return p.store.Save(ctx, p.ledger) })
+	save := write("ledger", func(ctx context.Context, _ IO) error { return p.store.Save(ctx, p.ledger) })
 	request(t.scope, save, after(saveRecord))
 }
 

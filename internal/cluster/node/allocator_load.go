@@ -56,7 +56,7 @@ func (a *allocator) openLedger(l *poolLoad) {
 		return
 	}
 	record := l.pool.record
-	retry(a.term.scope, read("open ledger", func(ctx context.Context, h Host) (o openedLedger, err error) {
+	retry(a.term.scope, read("open ledger", func(ctx context.Context, h IO) (o openedLedger, err error) {
 		o.store, o.ledger, err = h.OpenLedger(ctx, record)
 		return o, err
 	}), func(opened openedLedger, err error) {
@@ -80,7 +80,7 @@ func (a *allocator) compilePool(l *poolLoad) {
 			a.loadDone(l, err)
 			return
 		}
-		retry(a.term.scope, read("salt", func(ctx context.Context, h Host) (pool.Salt, error) {
+		retry(a.term.scope, read("salt", func(ctx context.Context, h IO) (pool.Salt, error) {
 			// Only sealed sources prove that this agent's key is the workspace's.
 			sealed, err := h.IsSealed(ctx, l.spec.Config)
 			if err != nil {
@@ -133,7 +133,7 @@ func (a *allocator) finishLoad() {
 	}
 	p.secret = l.salt != nil && l.definition.HoldsSecrets()
 	// Editing a large ledger takes long enough to make a heartbeat or a halt late, so it is done outside Step.
-	request(t.scope, write("edit ledger", func(context.Context, Host) error {
+	request(t.scope, write("edit ledger", func(context.Context, IO) error {
 		ledger.Apply(now, l.ledgerDefinition())
 		return nil
 	}).locally(), done)

@@ -44,8 +44,8 @@ type numberedSample struct {
 	sequence uint64
 }
 
-// Inherited returns what a coordinator takes over from some records and from the lease before its own.
-func Inherited(records *state.Records, previous *state.LeaderLease) coordinator.StoredState {
+// StoredStateOf returns what a coordinator takes over from some records and from the lease before its own.
+func StoredStateOf(records *state.Records, previous *state.LeaderLease) coordinator.StoredState {
 	e := coordinator.StoredState{
 		Workspace: records.Workspace, Runs: maps.Clone(records.Runs), Agents: maps.Clone(records.Agents),
 		Pools: maps.Clone(records.Pools), Totals: map[string]*metrics.Totals{}, PreviousLease: previous,
@@ -59,7 +59,7 @@ func Inherited(records *state.Records, previous *state.LeaderLease) coordinator.
 }
 
 func newCoordinatorLoop(t *term) *coordinatorLoop {
-	c := &coordinatorLoop{term: t, inherited: Inherited(t.records, t.previous), configs: map[string]string{}, busy: true}
+	c := &coordinatorLoop{term: t, inherited: StoredStateOf(t.records, t.previous), configs: map[string]string{}, busy: true}
 	c.ticker = t.newTimer(c.tick)
 	return c
 }
@@ -72,7 +72,7 @@ type history struct {
 }
 
 func historyOp(runs map[string]*state.Run) operation[history] {
-	return read("history", func(ctx context.Context, h Host) (past history, err error) {
+	return read("history", func(ctx context.Context, h IO) (past history, err error) {
 		past.totals = map[string]*metrics.Totals{}
 		if past.lastSample, err = h.LastSampleSequence(ctx); err != nil {
 			return past, err
@@ -116,7 +116,7 @@ func (c *coordinatorLoop) takeOver(done func()) {
 
 func (c *coordinatorLoop) watchSamples(done func()) {
 	t, after := c.term, c.received
-	request(t.scope, write("watch samples", func(ctx context.Context, h Host) error {
+	request(t.scope, write("watch samples", func(ctx context.Context, h IO) error {
 		return h.WatchSamples(ctx, after, func(sequence uint64, s metrics.Sample, err error) {
 			h.Post(callback{t.scope, func() { c.receive(numberedSample{s, sequence}, err) }})
 		})
@@ -176,7 +176,7 @@ func (c *coordinatorLoop) awaitSamples(done func()) {
 		done()
 		return
 	}
-	last := read("last sample", func(ctx context.Context, h Host) (uint64, error) { return h.LastSampleSequence(ctx) })
+	last := read("last sample", func(ctx context.Context, h IO) (uint64, error) { return h.LastSampleSequence(ctx) })
 	request(t.scope, last, then(t, func(last uint64) {
 		timeout := t.newTimer(func() {
 			c.onSample = nil
@@ -274,7 +274,7 @@ func (c *coordinatorLoop) loadThresholds(spec *state.RunSpec, done func()) {
 		}
 		done()
 	}
-	retry(t.scope, read("thresholds", func(ctx context.Context, h Host) ([]*program.Threshold, error) {
+	retry(t.scope, read("thresholds", func(ctx context.Context, h IO) ([]*program.Threshold, error) {
 		return h.Thresholds(ctx, spec)
 	}), func(thresholds []*program.Threshold, err error) {
 		c.coordinator.SetThresholds(spec.Run, thresholds)
@@ -293,7 +293,7 @@ func (c *coordinatorLoop) loadThresholds(spec *state.RunSpec, done func()) {
 }
 
 func totalsOp(run string, windows ...state.Window) operation[*metrics.Totals] {
-	return read("totals", func(ctx context.Context, h Host) (*metrics.Totals, error) {
+	return read("totals", func(ctx context.Context, h IO) (*metrics.Totals, error) {
 		return h.Totals(ctx, run, windows...)
 	})
 }
@@ -316,12 +316,12 @@ func (c *coordinatorLoop) store(decisions []coordinator.Decision) {
 	case d.Totals != nil:
 		totals := d.Totals
 		d.Totals = nil
-		put := write("totals", func(ctx context.Context, _ Host) error { return t.writer.PutTotals(ctx, d.Run.ID, totals) })
+		put := write("totals", func(ctx context.Context, _ IO) error { return t.writer.PutTotals(ctx, d.Run.ID, totals) })
 		retry(t.scope, put, func(_ none, err error) {
 			then(t, func(none) { c.store(decisions) })(none{}, TolerateUnsavedTotals(d.Run, err))
 		})
 	default:
-		put := write("run", func(ctx context.Context, _ Host) error { return t.writer.PutRun(ctx, d.Run) })
+		put := write("run", func(ctx context.Context, _ IO) error { return t.writer.PutRun(ctx, d.Run) })
 		retry(t.scope, put, then(t, func(none) {
 			if run := d.Run; run.Phase.Ended() {
 				t.logf("run %s of %s: %s (%s)", run.ID, run.Simulation, run.Result, run.Reason)
@@ -357,7 +357,7 @@ func (c *coordinatorLoop) removeAgents(expired []string) {
 		t.logf("agent %s is gone", id)
 		delete(t.records.Agents, id)
 		t.allocator.expire(id)
-		remove := write("remove agent", func(ctx context.Context, h Host) error { return h.RemoveAgent(ctx, id) })
+		remove := write("remove agent", func(ctx context.Context, h IO) error { return h.RemoveAgent(ctx, id) })
 		request(t.scope, remove, then(t, func(none) { c.removeAgents(expired[1:]) }))
 		return
 	}

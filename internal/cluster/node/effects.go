@@ -25,7 +25,7 @@ type Request struct {
 	Timeout time.Duration
 	// Local is set if it does not use the store.
 	Local bool
-	Do    func(context.Context, Host) Event
+	Do    func(context.Context, IO) Event
 	// Fail returns the event for a request that the driver has given up. Only the first result counts.
 	Fail func(error) Event
 }

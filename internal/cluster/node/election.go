@@ -76,7 +76,7 @@ func (e *election) campaign() {
 	inc := e.inc
 	began, timeout, previous := inc.now(), inc.timeout(), e.lease.Lease()
 	e.campaigning = true
-	request(inc.scope, read("campaign", func(ctx context.Context, h Host) (Term, error) {
+	request(inc.scope, read("campaign", func(ctx context.Context, h IO) (Term, error) {
 		return h.Campaign(ctx, inc.id, timeout, previous)
 	}), func(writer Term, err error) {
 		e.campaigning = false

@@ -106,7 +106,7 @@ func (h *haltRequest) finish(ended bool) {
 // checkRoom drains every run and disarms every schedule while the store is short of space. If a shared store is too
 // full to record even that, no guardrail could stop the load either, so the agent halts.
 func (inc *incarnation) checkRoom(wasLow bool) {
-	room := write("room", func(ctx context.Context, h Host) error { return h.Room(ctx) })
+	room := write("room", func(ctx context.Context, h IO) error { return h.Room(ctx) })
 	request(inc.scope, room.locally(), func(_ none, low error) {
 		isLow := errors.Is(low, state.ErrNearlyFull) || errors.Is(low, state.ErrDiskLow)
 		checkAgain := func() { inc.after(roomInterval, func() { inc.checkRoom(isLow) }) }

@@ -97,7 +97,7 @@ func (h *heartbeat) send() {
 		timeout = min(timeout/2, maxWriteWait)
 	}
 	h.writing, h.changed = true, false
-	put := write("heartbeat", func(ctx context.Context, host Host) error { return host.PutAgent(ctx, &record) })
+	put := write("heartbeat", func(ctx context.Context, host IO) error { return host.PutAgent(ctx, &record) })
 	request(inc.scope, put.within(timeout), func(_ none, err error) { h.sent(began, record.Timeout, err) })
 }
 
@@ -166,7 +166,7 @@ func (h *heartbeat) recoverFromLapse() {
 }
 
 // stopStartedRuns stops, as lost, the runs that have started. It reports whether all of them had ended already.
-func stopStartedRuns(ctx context.Context, h Host) (allEnded bool, err error) {
+func stopStartedRuns(ctx context.Context, h IO) (allEnded bool, err error) {
 	records, err := h.Read(ctx)
 	if err != nil {
 		return false, nil //nolint:nilerr // the heartbeat reports a store that stays away, and ends the agent
@@ -222,7 +222,7 @@ type clockReading struct{ before, store, after time.Time }
 
 func (inc *incarnation) readClock(done func(clockReading, error)) {
 	before := inc.now()
-	now := read("clock", func(ctx context.Context, h Host) (time.Time, error) { return h.Now(ctx) })
+	now := read("clock", func(ctx context.Context, h IO) (time.Time, error) { return h.Now(ctx) })
 	request(inc.scope, now, func(store time.Time, err error) { done(clockReading{before, store, inc.now()}, err) })
 }
 

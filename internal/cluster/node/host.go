@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Host is the I/O that a Request may do. The agent implements it on a real store, and package memstore in memory.
-type Host interface {
+// IO is the I/O that a Request may do. The agent implements it on a real store, and package memstore in memory.
+type IO interface {
 	Store
 	// Post sends the node an event. It may be called from any goroutine.
 	Post(Event)

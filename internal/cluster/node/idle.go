@@ -66,7 +66,7 @@ func (c *idleCheck) update() {
 func (c *idleCheck) check() {
 	t := c.term
 	c.checking = true
-	folder := read("check folder", func(_ context.Context, h Host) (bool, error) { return h.CheckFolder(dashboardGrace) })
+	folder := read("check folder", func(_ context.Context, h IO) (bool, error) { return h.CheckFolder(dashboardGrace) })
 	request(t.scope, folder.locally(), func(watched bool, err error) {
 		c.update()
 		switch signalled := t.node.signals > 0; {
@@ -92,7 +92,7 @@ func (c *idleCheck) checkAfter(d time.Duration) {
 func (c *idleCheck) tryToExit(signalled bool) {
 	t := c.term
 	waitedForCommand := t.now().Sub(c.started) >= FirstCommandWait
-	closeStore := read("close if unused", func(ctx context.Context, h Host) (bool, error) {
+	closeStore := read("close if unused", func(ctx context.Context, h IO) (bool, error) {
 		return h.CloseIfUnused(ctx, func(everUsed bool, records *state.Records) bool {
 			return (everUsed || waitedForCommand) && mayExit(records, signalled)
 		}), nil

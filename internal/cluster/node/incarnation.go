@@ -52,11 +52,11 @@ type incarnation struct {
 func (n *Node) join() {
 	inc := &incarnation{scope: n.process.child(), id: n.newID()}
 	n.onLeave = func() { n.exit(Exit{}) } // it has nothing to hand over yet
-	if !n.options.Shared {
+	if !n.options.SharedStore {
 		inc.openWatch()
 		return
 	}
-	request(inc.scope, write("reopen", func(ctx context.Context, h Host) error {
+	request(inc.scope, write("reopen", func(ctx context.Context, h IO) error {
 		if err := h.Reopen(ctx); err != nil {
 			return err
 		}
@@ -230,7 +230,7 @@ func (inc *incarnation) finishStopping() {
 }
 
 func (inc *incarnation) compile(s scope, config string, done func(*program.Program, error)) {
-	retry(s, read("compile", func(ctx context.Context, h Host) (*program.Program, error) {
+	retry(s, read("compile", func(ctx context.Context, h IO) (*program.Program, error) {
 		return h.Compile(ctx, config)
 	}), func(prog *program.Program, err error) {
 		done(prog, inc.noteCompiled(config, err))
@@ -261,7 +261,7 @@ func (inc *incarnation) Prepare(t *reconciler.Task) reconciler.Runner {
 	inc.task = t
 	inc.compile(inc.scope, t.Config, func(prog *program.Program, err error) {
 		if err == nil {
-			err = t.Select(prog)
+			err = t.SelectSimulation(prog)
 		}
 		if err == nil && r.stopping {
 			err = errors.New("the agent has stopped")

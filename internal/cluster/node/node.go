@@ -29,14 +29,14 @@ const (
 
 // Options configure a node.
 type Options struct {
-	// Shared is set for an agent of a cluster, and unset for the embedded agent, which has no peers.
-	Shared bool
+	// SharedStore is set for an agent of a cluster, and unset for the embedded agent, which has no peers.
+	SharedStore bool
 	// StartDelay is how far ahead a run's start is set, so that every agent learns of it in time.
 	StartDelay time.Duration
 	// Process has the fields of a heartbeat that describe the process, such as PID and Host.
 	Process state.Agent
-	// HaltHint tells the reader of a notice how to halt the load.
-	HaltHint notify.HaltInstructions
+	// HaltInstructions tells the reader of a notice how to halt the load.
+	HaltInstructions notify.HaltInstructions
 	// Random draws ids, seeds and the ids of leases. A real agent's must be cryptographically secure.
 	Random *rand.Rand
 }
@@ -89,13 +89,13 @@ func (n *Node) Step(now time.Time, e Event) []Effect {
 	return n.effects
 }
 
-// NotReady says why the agent would take no load even within its send deadline, or is empty.
-func (n *Node) NotReady() string {
+// NotReadyReason says why the agent would take no load even within its send deadline, or is empty.
+func (n *Node) NotReadyReason() string {
 	switch inc := n.current; {
 	case inc == nil || inc.ended():
-		return NotJoined
+		return ReasonNotJoined
 	case !inc.heartbeat.everStored:
-		return NoHeartbeat
+		return ReasonNoHeartbeat
 	case inc.heartbeat.record.Refused != "":
 		return inc.heartbeat.record.Refused
 	case inc.heartbeat.record.Leaving:
@@ -104,10 +104,10 @@ func (n *Node) NotReady() string {
 	return ""
 }
 
-// Two of the reasons why an agent is not ready. NoHeartbeat also applies after its send deadline.
+// Two of the reasons why an agent is not ready. ReasonNoHeartbeat also applies after its send deadline.
 const (
-	NotJoined   = "it has not joined the workspace"
-	NoHeartbeat = "it has no heartbeat in the store"
+	ReasonNotJoined   = "it has not joined the workspace"
+	ReasonNoHeartbeat = "it has no heartbeat in the store"
 )
 
 // working returns the incarnation that may still run load, or nil.
@@ -122,7 +122,7 @@ func (n *Node) working() *incarnation {
 func (n *Node) signal(name string) {
 	n.signals++
 	switch {
-	case !n.options.Shared:
+	case !n.options.SharedStore:
 		n.stopAllRuns(state.Stop{Reason: fmt.Sprintf("its agent got the signal %q", name), Early: true, Halt: n.signals > 1})
 	case n.signals == 1:
 		n.leaveReason = fmt.Sprintf("got the signal %q", name)
@@ -168,7 +168,7 @@ func (n *Node) newLeaseID() string {
 	return string(id)
 }
 
-// NewRun returns an id and a seed for a new run. The seed is short enough to type.
-func NewRun(now time.Time, random *rand.Rand) (id string, seed int64) {
+// NewRunIDAndSeed returns an id and a seed for a new run. The seed is short enough to type.
+func NewRunIDAndSeed(now time.Time, random *rand.Rand) (id string, seed int64) {
 	return fmt.Sprintf("%s-%06x", now.UTC().Format("20060102-150405"), random.IntN(1<<24)), random.Int64N(1e9)
 }

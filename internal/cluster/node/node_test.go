@@ -16,7 +16,7 @@ import (
 
 // fakeHost has a workspace and one program. Any method that it does not implement panics.
 type fakeHost struct {
-	Host
+	IO
 	workspace *state.Workspace
 	program   *program.Program
 	room      error
@@ -115,7 +115,7 @@ func TestRetryStopsAtItsLimit(t *testing.T) {
 	} {
 		h, attempts := newHarness(), 0
 		var results []error
-		op := write("test", func(context.Context, Host) error {
+		op := write("test", func(context.Context, IO) error {
 			attempts++
 			return c.err
 		})

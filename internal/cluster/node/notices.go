@@ -110,7 +110,7 @@ func (n *notices) finish(done func()) {
 		return
 	}
 	n.after(lastNoticesTimeout, stop)
-	readAll := read("last notices", func(ctx context.Context, h Host) (*state.Records, error) { return h.Read(ctx) })
+	readAll := read("last notices", func(ctx context.Context, h IO) (*state.Records, error) { return h.Read(ctx) })
 	request(n.scope, readAll.within(lastNoticesTimeout/2), func(records *state.Records, err error) {
 		if err == nil {
 			n.review(records)
@@ -156,7 +156,7 @@ func (n *notices) reviewRun(run *state.Run, sent *runNotices) {
 	if !sent.started && !run.StartedAt.IsZero() {
 		sent.started = true
 		n.add(about, func(s *program.Simulation) notify.Notice {
-			return notify.StartNotice(s, run, sent.announced, n.node.options.HaltHint)
+			return notify.StartNotice(s, run, sent.announced, n.node.options.HaltInstructions)
 		})
 	}
 	for _, breach := range sent.breaches.Notices(run) {
@@ -198,7 +198,7 @@ func (n *notices) announce() {
 			start = start.In(zone)
 		}
 		n.add(pendingNotice{config: s.Spec.Config, simulation: name}, func(s *program.Simulation) notify.Notice {
-			return notify.AnnounceNotice(s, start, n.node.options.HaltHint)
+			return notify.AnnounceNotice(s, start, n.node.options.HaltInstructions)
 		})
 	}
 }

@@ -43,7 +43,7 @@ func (p *publisher) flush(s scope, timeout time.Duration, done func(error)) {
 		return
 	}
 	sample, id := p.queue[0], p.inc.id+"."+strconv.Itoa(p.stored+1)
-	put := write("sample", func(ctx context.Context, h Host) error { return h.PutSample(ctx, id, sample) })
+	put := write("sample", func(ctx context.Context, h IO) error { return h.PutSample(ctx, id, sample) })
 	retry(s, put.within(timeout), func(_ none, err error) {
 		if err != nil {
 			done(err)

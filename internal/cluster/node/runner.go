@@ -155,7 +155,7 @@ func (r *runner) callPools(c pool.Call, done func([]pool.Reply)) {
 	c.Holder = r.holder
 	try := func(timeout time.Duration, done func([]pool.Reply, error)) {
 		result := resultOf(r.scope, done)
-		requestWith(r.scope, read(string(c.Verb), func(ctx context.Context, h Host) ([]pool.Reply, error) {
+		requestWith(r.scope, read(string(c.Verb), func(ctx context.Context, h IO) ([]pool.Reply, error) {
 			h.CallPools(ctx, c, func(replies []pool.Reply, err error) { h.Post(result(replies, err)) })
 			return nil, errPending
 		}).within(timeout), result)

@@ -57,7 +57,7 @@ func (s *schedules) claimIfDue() {
 	// The operation may not use the node's own source, and draws the same again if its compare-and-set is repeated.
 	c := claim{now: t.now(), ended: endedRuns(t.records), seed: t.node.options.Random.Uint64()}
 	s.claiming = true
-	retry(t.scope, read("claim firings", func(ctx context.Context, h Host) (firings []firing, err error) {
+	retry(t.scope, read("claim firings", func(ctx context.Context, h IO) (firings []firing, err error) {
 		_, err = changeOp("", func(w *state.Workspace) bool {
 			firings = c.apply(w)
 			return len(firings) > 0
@@ -131,7 +131,7 @@ func (c claim) skipReason(w *state.Workspace, simulation string) string {
 
 // addSpec adds a firing's spec in place of the simulation's that have ended, and returns the id of its run.
 func (c claim) addSpec(w *state.Workspace, s state.Schedule, random *rand.Rand) string {
-	id, seed := NewRun(c.now, random)
+	id, seed := NewRunIDAndSeed(c.now, random)
 	spec := s.Spec
 	spec.Run, spec.CreatedAt = id, c.now
 	if !s.FixedSeed {

@@ -31,7 +31,7 @@ func newScope(parent context.Context, n *Node) scope {
 func (s scope) child() scope   { return newScope(s.ctx, s.node) }
 func (s scope) ended() bool    { return s.ctx.Err() != nil }
 func (s scope) now() time.Time { return s.node.now }
-func (s scope) shared() bool   { return s.node.options.Shared }
+func (s scope) shared() bool   { return s.node.options.SharedStore }
 func (s scope) emit(e Effect)  { s.node.effects = append(s.node.effects, e) }
 
 func (s scope) logf(format string, args ...any) { s.emit(Log{fmt.Sprintf(format, args...)}) }
@@ -92,18 +92,18 @@ type operation[T any] struct {
 	name    string
 	timeout time.Duration
 	local   bool
-	do      func(context.Context, Host) (T, error)
+	do      func(context.Context, IO) (T, error)
 }
 
 // none is the result of an operation that can only succeed or fail.
 type none struct{}
 
-func read[T any](name string, do func(context.Context, Host) (T, error)) operation[T] {
+func read[T any](name string, do func(context.Context, IO) (T, error)) operation[T] {
 	return operation[T]{name: name, do: do}
 }
 
-func write(name string, do func(context.Context, Host) error) operation[none] {
-	return read(name, func(ctx context.Context, h Host) (none, error) { return none{}, do(ctx, h) })
+func write(name string, do func(context.Context, IO) error) operation[none] {
+	return read(name, func(ctx context.Context, h IO) (none, error) { return none{}, do(ctx, h) })
 }
 
 func (op operation[T]) within(timeout time.Duration) operation[T] {
@@ -140,7 +140,7 @@ func resultOf[T any](s scope, done func(T, error)) func(T, error) Event {
 func requestWith[T any](s scope, op operation[T], result func(T, error) Event) {
 	s.emit(Request{
 		Name: op.name, Context: s.ctx, Timeout: op.timeout, Local: op.local,
-		Do: func(ctx context.Context, h Host) Event {
+		Do: func(ctx context.Context, h IO) Event {
 			value, err := op.do(ctx, h)
 			if errors.Is(err, errPending) {
 				return nil
@@ -183,7 +183,7 @@ var errUnchanged = errors.New("the workspace needs no change")
 // changeOp edits the workspace by compare-and-set, unless edit reports that it changed nothing.
 // Its result is the workspace as it then is.
 func changeOp(name string, edit func(*state.Workspace) (changed bool)) operation[*state.Workspace] {
-	return read(name, func(ctx context.Context, h Host) (*state.Workspace, error) {
+	return read(name, func(ctx context.Context, h IO) (*state.Workspace, error) {
 		var latest *state.Workspace
 		_, err := h.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			latest = w
@@ -210,7 +210,7 @@ func (s scope) watch(all bool, opened func(*state.Records, error), update func(s
 	// An update may overtake the result of the request that opens the watch.
 	var early []state.Update
 	deliver := func(u state.Update) { early = append(early, u) }
-	request(s, read("watch", func(ctx context.Context, h Host) (*state.Records, error) {
+	request(s, read("watch", func(ctx context.Context, h IO) (*state.Records, error) {
 		return h.Watch(ctx, all, func(u state.Update) { h.Post(callback{s, func() { deliver(u) }}) })
 	}), func(records *state.Records, err error) {
 		opened(records, err)

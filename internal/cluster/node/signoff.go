@@ -51,8 +51,8 @@ func (inc *incarnation) writeLast(last state.Agent, sameWorkspace bool) {
 			inc.logf("agent %s could not %s: %v", inc.id, what, err)
 		}
 	}
-	put := write("last heartbeat", func(ctx context.Context, h Host) error { return h.PutAgent(ctx, &last) })
-	resign := write("resign", func(ctx context.Context, h Host) error { return h.ResignFor(ctx, inc.id) })
+	put := write("last heartbeat", func(ctx context.Context, h IO) error { return h.PutAgent(ctx, &last) })
+	resign := write("resign", func(ctx context.Context, h IO) error { return h.ResignFor(ctx, inc.id) })
 	if !sameWorkspace {
 		inc.publisher.queue = nil
 	}
@@ -90,7 +90,7 @@ func (n *Node) rejoinOrExit() {
 // have lost data. done is told whether the store still has the workspace that the incarnation followed.
 func (inc *incarnation) awaitStore(s scope, dataLost bool, done func(sameWorkspace bool)) {
 	tryAgain := func() { s.after(rejoinPause, func() { inc.awaitStore(s, dataLost, done) }) }
-	wentBack := read("check heartbeat", func(ctx context.Context, h Host) (bool, error) {
+	wentBack := read("check heartbeat", func(ctx context.Context, h IO) (bool, error) {
 		return h.HeartbeatRolledBack(ctx, inc.id)
 	})
 	request(s, wentBack, func(wentBack bool, err error) {
@@ -112,7 +112,7 @@ func (inc *incarnation) awaitStore(s scope, dataLost bool, done func(sameWorkspa
 // reopenOp opens the store again, and compares its workspace with the one that the agent knew. After a rollback it
 // stops the load that the earlier copy has brought back, and marks the ledgers as damaged.
 func reopenOp(known *state.Workspace, confirmed time.Time, dataLost bool) operation[bool] {
-	return read("reopen", func(ctx context.Context, h Host) (sameWorkspace bool, err error) {
+	return read("reopen", func(ctx context.Context, h IO) (sameWorkspace bool, err error) {
 		if err := h.Reopen(ctx); err != nil {
 			return true, err
 		}

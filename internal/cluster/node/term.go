@@ -98,7 +98,7 @@ func (t *term) acceptCommands() {
 		t.act()
 		return
 	}
-	accept := write("accept commands", func(ctx context.Context, h Host) error { return h.AcceptCommands(ctx) })
+	accept := write("accept commands", func(ctx context.Context, h IO) error { return h.AcceptCommands(ctx) })
 	request(t.scope, accept.locally(), then(t, func(none) {
 		t.logf("agent %s started as process %d", t.inc.id, t.node.options.Process.PID)
 		t.idle = newIdleCheck(t)
@@ -147,7 +147,7 @@ func (t *term) readWorkspace(done func()) {
 func (t *term) beginRead() {
 	readers := t.readers
 	t.readers, t.reading = nil, true
-	workspace := read("workspace", func(ctx context.Context, h Host) (*state.Workspace, error) { return h.Workspace(ctx) })
+	workspace := read("workspace", func(ctx context.Context, h IO) (*state.Workspace, error) { return h.Workspace(ctx) })
 	retry(t.scope, workspace, then(t, func(w *state.Workspace) {
 		_ = t.records.Apply(state.Update{Workspace: w}) // it returns the update's error, and this one has none
 		for _, done := range readers {
@@ -169,7 +169,7 @@ func (t *term) beginRead() {
 // leaseOp returns an operation that writes the lease.
 func (t *term) leaseOp(name string, do func(Term, context.Context) error) operation[none] {
 	tookOver := t.tookOver
-	return write(name, func(ctx context.Context, _ Host) error {
+	return write(name, func(ctx context.Context, _ IO) error {
 		if tookOver {
 			t.writer.MarkTakeoverDone()
 		}
@@ -232,7 +232,7 @@ func (t *term) compact(lastExpiry time.Time) {
 	if expire {
 		lastExpiry = now
 	}
-	compaction := write("compact", func(ctx context.Context, _ Host) error { return t.writer.Compact(ctx, now, expire) })
+	compaction := write("compact", func(ctx context.Context, _ IO) error { return t.writer.Compact(ctx, now, expire) })
 	request(t.scope, compaction, func(_ none, err error) {
 		if err != nil {
 			t.logf("history: %v", err)

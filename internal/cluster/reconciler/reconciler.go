@@ -21,8 +21,8 @@ type Runner interface {
 	Drain(id string)
 }
 
-// Host is the agent that a Reconciler decides for. None of its methods blocks.
-type Host interface {
+// Agent is the agent that a Reconciler decides for. None of its methods blocks.
+type Agent interface {
 	// Prepare begins a task, which the host later gives to Reconciler.Prepared. It returns the runner that the task
 	// is for, which is a new one after a Halt.
 	Prepare(*Task) Runner
@@ -40,7 +40,7 @@ type Host interface {
 // Reconciler tracks one agent's work on each run and pool.
 type Reconciler struct {
 	agent string
-	host  Host
+	host  Agent
 	// runner is nil until it is needed, and again after a halt.
 	runner Runner
 	// jobs are by run, or by the address of a pool that is being restored.
@@ -76,7 +76,7 @@ type job struct {
 }
 
 // New returns the reconciler of an agent that has nothing to do yet.
-func New(agent string, host Host) *Reconciler {
+func New(agent string, host Agent) *Reconciler {
 	return &Reconciler{agent: agent, host: host, jobs: map[string]*job{}}
 }
 

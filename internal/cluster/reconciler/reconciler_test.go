@@ -67,7 +67,7 @@ func (f *fixture) setPhase(id string, phase state.Phase) {
 
 // finish completes the task that is being prepared.
 func (f *fixture) finish(err error) {
-	f.task.Err = cmp.Or(err, f.task.Select(&program.Program{
+	f.task.Err = cmp.Or(err, f.task.SelectSimulation(&program.Program{
 		Simulations: []*program.Simulation{{Name: "main"}}, Pools: []*program.Pool{{Name: "users"}},
 	}))
 	f.reconciler.Prepared(f.task)

@@ -37,8 +37,8 @@ type Task struct {
 	pool *program.Pool
 }
 
-// Select finds the task's simulation in the program of its sources.
-func (t *Task) Select(prog *program.Program) (err error) {
+// SelectSimulation finds the task's simulation in the program of its sources.
+func (t *Task) SelectSimulation(prog *program.Program) (err error) {
 	if t.Spec != nil {
 		t.Revision.Simulation, err = Simulation(prog, t.Spec.Simulation, t.Spec.SearchStep)
 		return err

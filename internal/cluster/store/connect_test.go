@@ -65,7 +65,7 @@ func TestConnectNamesWhatIsWrong(t *testing.T) {
 
 func TestConnectChecksTheServersCertificate(t *testing.T) {
 	t.Parallel()
-	b := natstest.Lone(t, natstest.Options{TLS: true}).Backend("w")
+	b := natstest.Single(t, natstest.Options{TLS: true}).Backend("w")
 	connect(t, b)
 	b.ServerName = "nats.test"
 	connect(t, b)

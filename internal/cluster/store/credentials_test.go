@@ -56,7 +56,7 @@ func TestFilesWorkAsEditorsSaveThem(t *testing.T) {
 	authority, options := natstest.NewAuthority(t, "company"), natstest.NewOperator(t, nil).Options()
 	client := authority.Client("ada@example.test", time.Now().Add(time.Hour))
 	options.Config += "\n" + authority.MutualTLS("verify")
-	b := natstest.Lone(t, options).Backend("w")
+	b := natstest.Single(t, options).Backend("w")
 	ending := func(end string) func(string) string {
 		return func(text string) string { return strings.ReplaceAll(text, "\n", end) }
 	}
@@ -117,7 +117,7 @@ func TestABadCredentialsFileIsNamed(t *testing.T) {
 func TestAServerThatIsDownHidesNoRejection(t *testing.T) {
 	t.Parallel()
 	operator := natstest.NewOperator(t, nil)
-	b := natstest.Lone(t, operator.Options()).Backend("w")
+	b := natstest.Single(t, operator.Options()).Backend("w")
 	b.CredentialsFile, _ = operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })
 	b.URLs = append(b.URLs, "nats://"+natstest.FreeAddress(t))
 	for range 12 { // the library shuffles the servers
@@ -128,7 +128,7 @@ func TestAServerThatIsDownHidesNoRejection(t *testing.T) {
 func TestARenewedCredentialsFileTakesEffect(t *testing.T) {
 	t.Parallel()
 	operator, ctx := natstest.NewOperator(t, nil), t.Context()
-	servers := natstest.Lone(t, operator.Options())
+	servers := natstest.Single(t, operator.Options())
 	b := servers.Backend("w")
 	s := connect(t, b)
 	expired, _ := operator.User(func(c *jwt.UserClaims) { c.Expires = 1_000_000_000 })

@@ -196,7 +196,7 @@ func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
 
 func TestASharedLedgerThatLostChangesLeasesNothing(t *testing.T) {
 	t.Parallel()
-	servers, ctx := natstest.Lone(t, natstest.Options{}), t.Context()
+	servers, ctx := natstest.Single(t, natstest.Options{}), t.Context()
 	for name, corrupt := range map[string]func(s *Store, b *LedgerStore) error{
 		"emptied": func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
 		"behind":  func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.journalKey(b.nextEntry-1), 0) },

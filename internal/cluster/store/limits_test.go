@@ -23,7 +23,7 @@ type starter func(testing.TB, natstest.Options) *natstest.Servers
 
 func onBothVersions(t *testing.T, test func(*testing.T, starter)) {
 	t.Parallel()
-	for name, start := range map[string]starter{"current": natstest.Lone, "debian": natstest.Debian} {
+	for name, start := range map[string]starter{"current": natstest.Single, "debian": natstest.Debian} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, start)

@@ -102,7 +102,7 @@ func answerBorrows(t *testing.T, s *Store) {
 
 func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	t.Parallel()
-	relay := natstest.Lone(t, natstest.Options{}).Relay()
+	relay := natstest.Single(t, natstest.Options{}).Relay()
 	s := connect(t, relay.Backend("w"))
 	stored, updates, err := s.WatchWithoutHeartbeats(t.Context())
 	must(t, err)

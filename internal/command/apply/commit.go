@@ -278,7 +278,7 @@ func (c *commit) checkExport(stored *state.Records) error {
 	if planned == "" || c.store.Shared() {
 		return nil
 	}
-	address := cmp.Or(os.Getenv(agent.ExportEnv), planned)
+	address := cmp.Or(os.Getenv(agent.PrometheusListenEnv), planned)
 	for _, a := range stored.Agents {
 		// The agent closes its own listener before it opens another, so that port counts as free.
 		if a.Export.URL != "" && (portOf(a.Export.Address) == portOf(planned) || address != planned) {

@@ -211,7 +211,7 @@ func UnknownSimulation(p *program.Program, name string) error {
 // NewRunSpec returns the spec of a new run, with a new ID. The seed is random unless the simulation sets one.
 func NewRunSpec(sim *program.Simulation) state.RunSpec {
 	spec := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
-	spec.Run, spec.Seed = agent.DrawRun(spec.CreatedAt)
+	spec.Run, spec.Seed = agent.NewRunIDAndSeed(spec.CreatedAt)
 	if sim.Seed != nil {
 		spec.Seed = *sim.Seed
 	}

@@ -184,7 +184,7 @@ func isConfirmed(stored *state.Records, latched *state.Workspace) bool {
 
 // Latch records a halt by the current user, and returns the workspace record that holds it.
 func Latch(ctx context.Context, s *store.Store, reason string) (*state.Workspace, error) {
-	return agent.Latch(ctx, s, currentUser(), reason)
+	return agent.SetHaltLatch(ctx, s, currentUser(), reason)
 }
 
 // currentUser returns user@host. It falls back to other names, since a failed lookup must not fail a halt.

@@ -105,7 +105,7 @@ func (m *machine) boot(skew time.Duration) {
 	m.logf("%s boots, with its clock %s out", m.name, skew)
 	m.skew, m.drift, m.frozenUntil = skew, 0, 0
 	m.process = &process{machine: m, wakeAt: traffic.Never, onExit: func() {}, node: node.New(node.Options{
-		Shared: !m.embedded, StartDelay: 300 * ms, Random: rand.New(rand.NewPCG(m.random.Uint64(), 0)),
+		SharedStore: !m.embedded, StartDelay: 300 * ms, Random: rand.New(rand.NewPCG(m.random.Uint64(), 0)),
 	})}
 	m.process.post(node.Start{})
 }
@@ -191,12 +191,12 @@ func (p *process) serve(r node.Request) {
 		p.onRequest(r.Name)
 	}
 	if r.Local {
-		p.after(p.between(0, 2*ms), func() { p.post(r.Do(r.Context, host{p.store.Store, p})) })
+		p.after(p.between(0, 2*ms), func() { p.post(r.Do(r.Context, nodeIO{p.store.Store, p})) })
 		return
 	}
 	expiry := p.now + cmp.Or(r.Timeout, defaultTimeout)
 	p.transmit(r, expiry, func() {
-		result := r.Do(r.Context, host{p.store.Store, p})
+		result := r.Do(r.Context, nodeIO{p.store.Store, p})
 		if strike := p.onLedgerSave; strike != nil && r.Name == "ledger" {
 			p.onLedgerSave = nil
 			strike(p.machine)

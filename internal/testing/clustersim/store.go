@@ -143,31 +143,31 @@ func (w *watch) poll() {
 	}, lost)
 }
 
-// host serves a process's requests once they have reached the store. It is a node.Host, which documents the methods.
-type host struct {
+// nodeIO serves a process's requests once they have reached the store. It is a node.IO, which documents the methods.
+type nodeIO struct {
 	*memstore.Store
 	process *process
 }
 
-func (h host) Post(e node.Event) { h.process.post(e) }
+func (h nodeIO) Post(e node.Event) { h.process.post(e) }
 
-func (h host) Reopen(context.Context) error {
-	h.Forget(h.process.agent)
+func (h nodeIO) Reopen(context.Context) error {
+	h.ForgetHeartbeats(h.process.agent)
 	return nil
 }
 
-func (h host) PutAgent(ctx context.Context, a *state.Agent) error {
+func (h nodeIO) PutAgent(ctx context.Context, a *state.Agent) error {
 	h.process.agent = a.ID
 	return h.Store.PutAgent(ctx, a)
 }
 
-func (h host) Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
+func (h nodeIO) Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
 	wants := func(w memstore.Write) bool { return w.Sequence == 0 && (all || w.Agent == nil) }
 	h.process.store.watch(ctx, h.process, wants, func(w memstore.Write) { deliver(w.Update) })
 	return h.Snapshot(), nil
 }
 
-func (h host) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
+func (h nodeIO) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
 	backlog := h.Samples[min(after, uint64(len(h.Samples))):]
 	h.process.store.watch(ctx, h.process, func(w memstore.Write) bool { return w.Sequence > 0 }, func(w memstore.Write) {
 		for _, s := range backlog {
@@ -182,7 +182,7 @@ func (h host) WatchSamples(ctx context.Context, after uint64, deliver func(uint6
 	return nil
 }
 
-func (h host) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
+func (h nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
 	s := h.process.store
 	s.allocators = append(s.allocators, allocator{ctx, h.process, deliver})
 	return nil
@@ -190,7 +190,7 @@ func (h host) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.
 
 // CallPools sends a call again each second until it is answered, as the store's client does. On a slow link a stray
 // copy may also come much later.
-func (h host) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
+func (h nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
 	p, answered := h.process, false
 	var send func()
 	send = func() {
@@ -218,10 +218,10 @@ func (h host) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Repl
 	}
 }
 
-func (h host) Compile(_ context.Context, config string) (*program.Program, error) {
+func (h nodeIO) Compile(_ context.Context, config string) (*program.Program, error) {
 	return h.process.programs[config], nil
 }
 
-func (h host) Thresholds(_ context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
+func (h nodeIO) Thresholds(_ context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
 	return h.process.programs[spec.Config].Simulation(spec.Simulation).Thresholds, nil
 }

@@ -73,8 +73,8 @@ func (s *Server) Exec(t *testing.T, statement string) {
 	must(t, err)
 }
 
-// Number runs a query that returns one integer.
-func (s *Server) Number(t *testing.T, query string) (n int) {
+// QueryInt runs a query that returns one integer.
+func (s *Server) QueryInt(t *testing.T, query string) (n int) {
 	t.Helper()
 	must(t, s.DB.QueryRowContext(t.Context(), query).Scan(&n))
 	return n

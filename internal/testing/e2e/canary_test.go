@@ -180,7 +180,7 @@ func (c *canaryTest) addOwnKey() {
 
 // joinCluster starts two agents. The server asks for no password, so that each way to give one can have its own.
 func (c *canaryTest) joinCluster() *recordingRelay {
-	relay := &recordingRelay{server: natstest.Lone(c.t, natstest.Options{}).Nodes[0].Address}
+	relay := &recordingRelay{server: natstest.Single(c.t, natstest.Options{}).Nodes[0].Address}
 	address := serveTCP(c.t, relay.forward)
 	urlWith := func(name string) string { return fmt.Sprintf("nats://ada:%s@%s", c.canaries.plant(name), address) }
 	block := "simload {\n  backend \"nats\" {\n    url       = %q\n    workspace = %q\n  }\n}\n"

@@ -37,7 +37,7 @@ func userWith(permissions string) natstest.Options {
 
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, userWith(""))
+	servers := natstest.Single(t, userWith(""))
 	f := newFleet(t, noRaceBinary, servers.URL())
 	servers.Reload(userWith(documentedPermissions(t, f.name)).Config)
 	f.growTo(2)
@@ -60,7 +60,7 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 
 func TestEveryDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, userWith(""))
+	servers := natstest.Single(t, userWith(""))
 	f := newFleet(t, noRaceBinary, servers.URL())
 	lines := strings.Split(documentedPermissions(t, f.name), "\n")
 	for i, line := range lines {
@@ -78,7 +78,7 @@ func TestEveryDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 
 func TestEveryCommandNamesADeniedSubject(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, userWith(""))
+	servers := natstest.Single(t, userWith(""))
 	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(1)
 	f.killAgents()
@@ -97,7 +97,7 @@ func TestEveryCommandNamesADeniedSubject(t *testing.T) {
 
 func TestAnAgentThatLosesAPermissionStopsAndSaysSo(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, userWith(""))
+	servers := natstest.Single(t, userWith(""))
 	f := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat)
 	f.startSteady(1)
 	agent := f.members[0]
@@ -137,7 +137,7 @@ func newFleetOverTLS(t *testing.T, url string, authority *natstest.Certificate, 
 func TestACredentialsFileWithAClientCertificate(t *testing.T) {
 	t.Parallel()
 	authority, operator := natstest.NewAuthority(t, "company"), natstest.NewOperator(t, nil)
-	servers := natstest.Lone(t, natstest.Options{Config: authority.MutualTLS("verify") + operator.Config})
+	servers := natstest.Single(t, natstest.Options{Config: authority.MutualTLS("verify") + operator.Config})
 	file, _ := operator.User(nil)
 	f := newFleetOverTLS(t, servers.URL(), authority, file)
 	f.wantShortRunPasses()
@@ -155,7 +155,7 @@ func TestACredentialsFileWithAClientCertificate(t *testing.T) {
 func TestAMappedCertificateOnALeafNodeWithAStrictAccount(t *testing.T) {
 	t.Parallel()
 	authority := natstest.NewAuthority(t, "company")
-	servers := natstest.Lone(t, natstest.Options{Config: authority.MutualTLS("verify_and_map") + fmt.Sprintf(`
+	servers := natstest.Single(t, natstest.Options{Config: authority.MutualTLS("verify_and_map") + fmt.Sprintf(`
 		accounts { A {
 			jetstream { max_file: 100MB, max_bytes_required: true, max_streams: 6, max_consumers: 1, max_ack_pending: 1 }
 			users: [{ user: "ada@example.test" }]

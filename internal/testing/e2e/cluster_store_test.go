@@ -68,7 +68,7 @@ func agentThatIsCutOffStops(t *testing.T, servers *natstest.Servers) {
 
 func TestAnAgentOverTLSIsReadyOnlyWithItsStore(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, natstest.Options{TLS: true})
+	servers := natstest.Single(t, natstest.Options{TLS: true})
 	f := newFleet(t, usualBinary, servers.URL(), shortHeartbeat, fmt.Sprintf("tls { ca_file = %q }", servers.CAFile))
 	f.run(exitError, "agent", "--backend", f.url).complains("certificate")
 	address := unusedAddress(t)
@@ -94,22 +94,22 @@ func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
 		complaint string
 	}{
 		"wrong address": {func(t *testing.T) string {
-			servers := natstest.Lone(t, natstest.Options{User: "tester", Password: password})
+			servers := natstest.Single(t, natstest.Options{User: "tester", Password: password})
 			servers.Kill()
 			return servers.URL()
 		}, "127.0.0.1:"},
 		"wrong credentials": {func(t *testing.T) string {
-			servers := natstest.Lone(t, natstest.Options{User: "tester", Password: "s3cret"})
+			servers := natstest.Single(t, natstest.Options{User: "tester", Password: "s3cret"})
 			return strings.Replace(servers.URL(), "s3cret", password, 1)
 		}, "credentials"},
 		"no JetStream": {func(t *testing.T) string {
-			return natstest.Lone(t, natstest.Options{NoJetStream: true}).URL()
+			return natstest.Single(t, natstest.Options{NoJetStream: true}).URL()
 		}, "JetStream"},
 	} {
 		t.Run(name, func(t *testing.T) { newFleet(t, noRaceBinary, c.url(t)).wantRefusals(c.complaint, password) })
 	}
 	t.Run("newer format", func(t *testing.T) {
-		servers := natstest.Lone(t, natstest.Options{})
+		servers := natstest.Single(t, natstest.Options{})
 		f := newFleet(t, noRaceBinary, servers.URL())
 		f.growTo(1)
 		f.killAgents()
@@ -163,7 +163,7 @@ func TestAFullStoreCannotKeepLoadRunning(t *testing.T) {
 	for _, command := range []string{"halt", "destroy"} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
-			servers := natstest.Lone(t, smallAccount)
+			servers := natstest.Single(t, smallAccount)
 			// The heartbeat is too long to be what stops the load.
 			f := newFleet(t, noRaceBinary, servers.URL(), `heartbeat_timeout = "5m"`)
 			f.startSteady(2)
@@ -183,7 +183,7 @@ func TestAFullStoreCannotKeepLoadRunning(t *testing.T) {
 
 func TestAStoreThatIsShortOfRoomDrainsItsLoad(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, smallAccount)
+	servers := natstest.Single(t, smallAccount)
 	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(1)
 	f.simulate("visit", steadyLoad, `duration = "1h"`)
@@ -200,7 +200,7 @@ func TestAStoreThatIsShortOfRoomDrainsItsLoad(t *testing.T) {
 
 func TestARunWhoseTotalsCannotBeSavedDoesNotPass(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, natstest.Options{})
+	servers := natstest.Single(t, natstest.Options{})
 	f := newFleet(t, noRaceBinary, servers.URL())
 	f.startSteady(1)
 	js := servers.JetStream()

@@ -170,7 +170,7 @@ func TestAnUnsetVariableIsRefusedBeforeAnythingIsSent(t *testing.T) {
 
 func TestInAClusterAnAgentThatLacksAVariableSendsNothing(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, usualBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f := newFleet(t, usualBinary, natstest.Single(t, natstest.Options{}).URL())
 	f.write("tenant.sim.hcl", tenantBlocks)
 	f.simulate("tenant", "clients = 2\ntotal_sessions = 6")
 	f.growTo(1)

@@ -73,7 +73,7 @@ func TestADamagedOrNewerSavedPlanIsRefused(t *testing.T) {
 // The subject and the messages are written out here, since other versions rely on them.
 func TestAnyVersionCanHaltALaterOne(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, natstest.Options{})
+	servers := natstest.Single(t, natstest.Options{})
 	conn := servers.JetStream().Conn()
 	f := newFleet(t, usualBinary, servers.URL())
 	subject := "simload_" + f.name + ".halt"
@@ -113,7 +113,7 @@ func TestAnyVersionCanHaltALaterOne(t *testing.T) {
 
 func TestAnAgentStopsWhenItsWorkspaceIsUpgraded(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, natstest.Options{})
+	servers := natstest.Single(t, natstest.Options{})
 	f := newFleet(t, usualBinary, servers.URL())
 	f.growTo(1)
 	f.simulate("browse", "clients = 2")
@@ -129,7 +129,7 @@ func TestAnAgentStopsWhenItsWorkspaceIsUpgraded(t *testing.T) {
 func TestABackendsPasswordIsNeverShown(t *testing.T) {
 	t.Parallel()
 	const password = "hunter2"
-	url := natstest.Lone(t, natstest.Options{User: "tester", Password: password}).URL()
+	url := natstest.Single(t, natstest.Options{User: "tester", Password: password}).URL()
 	f := newFleet(t, usualBinary, url)
 	f.growTo(1)
 	f.simulate("browse", "clients = 1")

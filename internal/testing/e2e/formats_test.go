@@ -174,7 +174,7 @@ func (f fixtures) storeOpensOnAServer(t *testing.T) {
 	data, err := fs.Sub(f.folder(t, haltedStore), "store")
 	must(t, err)
 	w := f.configure(newWorkspace(t))
-	w.env = append(w.env, "SIMLOAD_BACKEND="+natstest.Lone(t, natstest.Options{Data: data}).URL())
+	w.env = append(w.env, "SIMLOAD_BACKEND="+natstest.Single(t, natstest.Options{Data: data}).URL())
 	f.wantContents(w, haltedStore)
 }
 

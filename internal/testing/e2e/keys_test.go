@@ -153,7 +153,7 @@ func TestTheKeyCanBeChangedUnderLoad(t *testing.T) {
 
 func TestAnAgentWithoutTheKeyTakesNoShards(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, noRaceBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f := newFleet(t, noRaceBinary, natstest.Single(t, natstest.Options{}).URL())
 	f.useOwnConfigDir()
 	f.growTo(1)
 	keyless := f.withEnv()
@@ -233,7 +233,7 @@ func TestWhatTheFirstReleaseStoredIsSealedAtTheNextWrite(t *testing.T) {
 func TestWhatTheFirstReleaseStoredOnAServerIsSealed(t *testing.T) {
 	t.Parallel()
 	w := firstSecrets.withStore(t, "store")
-	server := natstest.Lone(t, natstest.Options{Data: os.DirFS(filepath.Join(w.dir, ".simload", "store"))})
+	server := natstest.Single(t, natstest.Options{Data: os.DirFS(filepath.Join(w.dir, ".simload", "store"))})
 	must(t, os.RemoveAll(filepath.Join(w.dir, ".simload")))
 	w.useOwnConfigDir()
 	w.env = append(w.env, "SIMLOAD_BACKEND="+server.URL())

@@ -177,7 +177,7 @@ behavior "once" {
 
 func TestDependencyPassesBetweenAgentsOfOneMachine(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, usualBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f := newFleet(t, usualBinary, natstest.Single(t, natstest.Options{}).URL())
 	c := newCaller(f.workspace)
 	f.growTo(2)
 	f.simulate("once", "arrivals = 50", `duration = "1s"`, faultBlock(`kind = "error"`))

@@ -148,7 +148,7 @@ func TestGitStagesNothingOfTheDataFolder(t *testing.T) {
 
 func TestTheStoresPasswordIsInNoFile(t *testing.T) {
 	t.Parallel()
-	server := natstest.Lone(t, natstest.Options{User: "simload", Password: password})
+	server := natstest.Single(t, natstest.Options{User: "simload", Password: password})
 	f := newFleet(t, noRaceBinary, server.URL())
 	must(t, os.Remove(filepath.Join(f.dir, "backend.sim.hcl")))
 	keyFile := f.useOwnConfigDir()
@@ -273,7 +273,7 @@ func TestADestroyOrANewAPITokenRevokesTheLink(t *testing.T) {
 
 func TestADestroyRevokesAClustersLink(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, noRaceBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f := newFleet(t, noRaceBinary, natstest.Single(t, natstest.Options{}).URL())
 	f.growTo(1)
 	f.simulate("browse", "clients = 1")
 	f.apply(exitOK)

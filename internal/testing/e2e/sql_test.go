@@ -53,7 +53,7 @@ func TestSQLWritesMatchTheDatabasesCount(t *testing.T) {
 			applied := w.apply(exitOK)
 			applied.prints(db.Driver + "://" + db.Address + "/")
 			equal(t, "reads that were ok", w.report().Metrics.Action["read"].OK, 50)
-			equal(t, "rows in the database", db.Number(t, "SELECT count(*) FROM notes"), 50)
+			equal(t, "rows in the database", db.QueryInt(t, "SELECT count(*) FROM notes"), 50)
 
 			tried := w.run(exitOK, "try", "write")
 			tried.prints(db.Address, "INSERT INTO notes", "parameter 1: 2733382000000000049", "0 returned, 1 affected")
@@ -110,7 +110,7 @@ func TestSQLDecimalsReachTheDatabaseWithEveryDigit(t *testing.T) {
 			w.write("amounts.csv", "id;amount\n1;1.234,123456789012345678\n")
 			w.write("sql.sim.hcl", fmt.Sprintf(decimalsConfig, db.Driver, db.DSN, c.rows))
 			w.run(exitOK, "try", "copy", "--var", "amount="+amount).prints("parameter 1: " + amount)
-			equal(t, "rows with every digit", db.Number(t, "SELECT count(*) FROM ledger WHERE amount = "+amount), 7)
+			equal(t, "rows with every digit", db.QueryInt(t, "SELECT count(*) FROM ledger WHERE amount = "+amount), 7)
 		})
 	}
 }

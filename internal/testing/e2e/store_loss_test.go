@@ -21,7 +21,7 @@ const slowLoad = "arrivals = 20"
 // startOnLoneServer starts an endless run on a single NATS server, which the test may kill or wipe.
 func startOnLoneServer(t *testing.T, agents int, settings ...string) (*fleet, *natstest.Node) {
 	t.Helper()
-	servers := natstest.Lone(t, natstest.Options{})
+	servers := natstest.Single(t, natstest.Options{})
 	f := newFleet(t, noRaceBinary, servers.URL(), settings...)
 	f.growTo(agents)
 	f.simulate("visit", slowLoad)
@@ -93,7 +93,7 @@ func TestNoOldRunSurvivesAnApplyToAnEmptiedStore(t *testing.T) {
 
 func TestAnAttachedApplyEndsWhenItsStoreIsEmptied(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, natstest.Options{})
+	servers := natstest.Single(t, natstest.Options{})
 	f := newFleet(t, noRaceBinary, servers.URL())
 	f.growTo(1)
 	apply := f.startAttached("browse", "/work")
@@ -187,7 +187,7 @@ func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
 
 func TestTwoInterruptsInAnOutageLeaveNoLoad(t *testing.T) {
 	t.Parallel()
-	servers := natstest.Lone(t, natstest.Options{})
+	servers := natstest.Single(t, natstest.Options{})
 	f := newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat)
 	f.growTo(1)
 	apply := f.startAttached("browse", "/work")
@@ -255,7 +255,7 @@ behavior "poll" {
 func TestAStoreThatLostDataLeasesNoSpentItem(t *testing.T) {
 	t.Parallel()
 	start := func(t *testing.T) (f *fleet, server *natstest.Node, backup string) {
-		servers := natstest.Lone(t, natstest.Options{})
+		servers := natstest.Single(t, natstest.Options{})
 		f, server = newFleet(t, noRaceBinary, servers.URL(), shortHeartbeat), servers.Nodes[0]
 		f.write("codes.sim.hcl", `
 pool "codes" {

@@ -69,8 +69,8 @@ func Cluster(t testing.TB, o Options) *Servers {
 	return startCurrent(t, o, 3)
 }
 
-// Lone starts one server of the version in go.mod.
-func Lone(t testing.TB, o Options) *Servers {
+// Single starts one server of the version in go.mod.
+func Single(t testing.TB, o Options) *Servers {
 	t.Helper()
 	return startCurrent(t, o, 1)
 }

@@ -103,7 +103,7 @@ func want(t *testing.T, r *proto.Reply, kind string, texts ...string) {
 
 func (d *dialect) await(t *testing.T, sleepers int) {
 	t.Helper()
-	for began := time.Now(); d.Number(t,
+	for began := time.Now(); d.QueryInt(t,
 		"SELECT count(*) FROM ("+d.sleepers+") s") != sleepers; time.Sleep(5 * time.Millisecond) {
 		if time.Since(began) > 20*time.Second {
 			t.Fatalf("the server never had %d long statements", sleepers)
@@ -123,7 +123,7 @@ func (d *dialect) testParameters(t *testing.T) {
 		`[{"id":2,"body":"","price":null},{"id":2733382000000000049,"body":`+body+
 			`,"price":12345678901234567890.0123456789}]`)
 	if r := p.Do(d.call("DELETE FROM notes; SELECT 1", "")); r.Status != proto.Status_REJECTED ||
-		d.Number(t, "SELECT count(*) FROM notes") != 2 {
+		d.QueryInt(t, "SELECT count(*) FROM notes") != 2 {
 		t.Errorf("two statements in one query gave %v", r)
 	}
 }
@@ -183,7 +183,7 @@ func (d *dialect) testBreaks(t *testing.T) {
 	p := d.start(t, "")
 	running := p.Begin(d.call(d.sleep, ""))
 	d.await(t, 1)
-	d.Exec(t, fmt.Sprintf(d.kill, d.Number(t, d.sleepers)))
+	d.Exec(t, fmt.Sprintf(d.kill, d.QueryInt(t, d.sleepers)))
 	if r := running.Wait(); r.ErrorKind == "" {
 		t.Errorf("got %v", r)
 	}

@@ -24,9 +24,9 @@ func (d *dialect) inDatabase(t *testing.T, name, options string) (*dialect, func
 	}
 	return other, func(open int) {
 		t.Helper()
-		for began := time.Now(); d.Number(t, count) != open; time.Sleep(5 * time.Millisecond) {
+		for began := time.Now(); d.QueryInt(t, count) != open; time.Sleep(5 * time.Millisecond) {
 			if time.Since(began) > 20*time.Second {
-				t.Fatalf("with %s the server has %d connections, want %d", options, d.Number(t, count), open)
+				t.Fatalf("with %s the server has %d connections, want %d", options, d.QueryInt(t, count), open)
 			}
 		}
 	}

@@ -34,11 +34,11 @@ func (d *dialect) testLeftovers(t *testing.T, cases []leftover) {
 				t.Errorf("%s gave %v, want %q", c.text, r, c.kind)
 			}
 			want(t, p.Do(d.call("INSERT INTO visits VALUES (1)", "", "rows_affected")), "", `{"rows_affected":1}`)
-			if d.Number(t, "SELECT count(*) FROM visits") != 1 {
+			if d.QueryInt(t, "SELECT count(*) FROM visits") != 1 {
 				t.Errorf("after %s, an acknowledged write is not stored", c.text)
 			}
 			want(t, p.Do(d.call("COMMIT", "")), "", "00000")
-			if paid := d.Number(t, "SELECT balance FROM account"); paid != c.paid {
+			if paid := d.QueryInt(t, "SELECT balance FROM account"); paid != c.paid {
 				t.Errorf("%s committed %d, want %d", c.text, paid, c.paid)
 			}
 			reconnected := string(p.Do(d.call(d.own, "")).Result) != before
@@ -115,7 +115,7 @@ func (d *dialect) testMySQLSessions(t *testing.T) {
 	want(t, p.Do(d.call("INSERT INTO visits VALUES (1)", "")), "", "00000")
 	want(t, p.Do(d.call("CALL fails()", "")), "sqlstate_23000", "23000")
 	want(t, p.Do(d.call("INSERT INTO visits VALUES (2)", "")), "", "00000")
-	if stored := d.Number(t, "SELECT count(*) FROM visits"); stored != 2 {
+	if stored := d.QueryInt(t, "SELECT count(*) FROM visits"); stored != 2 {
 		t.Errorf("a server with autocommit off stored %d of 2 writes", stored)
 	}
 }
