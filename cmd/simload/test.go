@@ -201,7 +201,7 @@ func (a *app) replayRehearsal(o rehearse.Options, r *rehearse.Result) string {
 		words = append(words, "-vary")
 	}
 	var branches []string
-	for _, branch := range r.Options.Lean {
+	for _, branch := range r.Options.FavoredEdges {
 		branches = append(branches, branch.String())
 	}
 	if len(branches) > 0 {

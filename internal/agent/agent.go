@@ -81,7 +81,7 @@ func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 	a.proxies = startProxies(a.programs, &a.deadline, func(p state.Proxies) {
 		a.updateServices(func(s *node.Services) { s.Proxies = p })
 	})
-	a.exporter.start(a.log, func(e state.Export) { a.updateServices(func(s *node.Services) { s.Export = e }) })
+	a.exporter.start(a.log, func(e state.PrometheusStatus) { a.updateServices(func(s *node.Services) { s.Export = e }) })
 	a.logWorker, a.noticeWorker = startWorker(), startWorker()
 	defer func() {
 		a.proxies.close()

@@ -31,11 +31,11 @@ type exporter struct {
 	// workspaces holds the latest that the exporter's goroutine has yet to see. Listening may block on a name lookup.
 	workspaces chan *state.Workspace
 	// status belongs to that goroutine.
-	status state.Export
+	status state.PrometheusStatus
 }
 
 // start calls report with the status after each workspace.
-func (e *exporter) start(logger *log.Logger, report func(state.Export)) {
+func (e *exporter) start(logger *log.Logger, report func(state.PrometheusStatus)) {
 	e.workspaces = make(chan *state.Workspace, 1)
 	go func() {
 		defer e.stopServer()
@@ -87,7 +87,7 @@ func (e *exporter) reconcile(w *state.Workspace, logger *log.Logger) {
 
 func (e *exporter) listen(address string) {
 	e.stopServer()
-	e.status = state.Export{Address: address}
+	e.status = state.PrometheusStatus{Address: address}
 	if address == "" {
 		return
 	}

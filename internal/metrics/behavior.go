@@ -205,8 +205,8 @@ func (c *CoverageCount) add(name string, reached bool) {
 // PathFigures describe the distinct sets of edges that whole sessions took.
 type PathFigures struct {
 	Distinct int `json:"distinct"`
-	// BoundMet is set if there were more than MaxPaths paths, so that Distinct is a lower bound.
-	BoundMet bool `json:"bound_met"`
+	// Truncated is set if there were more than MaxPaths paths, so that Distinct is a lower bound.
+	Truncated bool `json:"bound_met"`
 	// OverTime shows how Distinct grew. Its last point is the last new path.
 	OverTime []PathPoint `json:"over_time"`
 }
@@ -246,7 +246,7 @@ func IsChoice(e state.Edge, all []state.Edge) bool {
 
 func (p paths) figures() *PathFigures {
 	times := slices.Sorted(maps.Values(p))
-	f := &PathFigures{Distinct: min(len(times), MaxPaths), BoundMet: len(times) > MaxPaths, OverTime: []PathPoint{}}
+	f := &PathFigures{Distinct: min(len(times), MaxPaths), Truncated: len(times) > MaxPaths, OverTime: []PathPoint{}}
 	every := (f.Distinct + maxPathPoints - 1) / maxPathPoints
 	for i, at := range times[:f.Distinct] {
 		if (f.Distinct-1-i)%every != 0 {

@@ -59,7 +59,7 @@ func (s *Span) ChartPoints() *ChartPoints {
 func (s *Span) ChartPoint() *ChartPoint {
 	point := &ChartPoint{Start: s.Start, Width: s.Width}
 	for key, series := range s.Metrics.series {
-		if key.Apart == "" {
+		if key.Auxiliary == "" {
 			point.All.add(series, fineShift)
 			point.Service.add(&series.Service, fineShift)
 			point.Lag.add(&series.Lag, fineShift)

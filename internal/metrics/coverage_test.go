@@ -35,7 +35,7 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 		}
 		p, f := sum.Coverage(state.Declared{}).Paths, sum.InvariantResults(declared)[0]
 		got := []any{
-			p.Distinct, p.BoundMet, len(p.OverTime), p.OverTime[0], p.OverTime[99],
+			p.Distinct, p.Truncated, len(p.OverTime), p.OverTime[0], p.OverTime[99],
 			f.Violated, len(f.Violations), f.Violations[2].At,
 		}
 		want := []any{MaxPaths, true, 100, PathPoint{19, 20}, PathPoint{2000, 2000}, int64(10), 3, time.Duration(2)}

@@ -78,7 +78,7 @@ func (set *Set) PercentileCurves(percents []float64) (latency, service []float64
 	var all Series
 	var byAction map[string]*Histogram
 	for key, s := range set.series {
-		if key.Apart == "" {
+		if key.Auxiliary == "" {
 			all.Latency.Merge(&s.Latency)
 			all.Service.Merge(&s.Service)
 			entry(&byAction, key.Action).Merge(&s.Latency)

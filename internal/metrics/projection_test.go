@@ -13,7 +13,7 @@ import (
 func TestAProjectionHasEveryFigureThatIsRead(t *testing.T) {
 	summary := func(paths ...[]string) value.Value {
 		var set Set
-		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Apart: "client.c", Action: "a"}} {
+		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Auxiliary: "client.c", Action: "a"}} {
 			s := set.Series(key)
 			s.OK++
 			b := set.Behavior("b")

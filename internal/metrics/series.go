@@ -16,9 +16,9 @@ type Key struct {
 	Population, Action string
 	// Route is the client's route. It is empty in a simulation without routes.
 	Route string
-	// Apart names the source, such as "client.oauth", of traffic that is counted apart from the load. Such a series has no
+	// Auxiliary names the source, such as "client.oauth", of traffic that is counted apart from the load. Such a series has no
 	// Population, and is excluded from totals.
-	Apart string
+	Auxiliary string
 }
 
 // RouteName returns the route under which a Summary lists the series.

@@ -87,8 +87,8 @@ func (set *Set) Merge(other *Set) {
 	set.mergeNonSeries(other)
 }
 
-// MergeNamed is like Merge, but combines the unlisted actions into one. Totals stay exact, in far less memory.
-func (set *Set) MergeNamed(other *Set, actions []string) {
+// MergeKeepingActions is like Merge, but combines the unlisted actions into one. Totals stay exact, in far less memory.
+func (set *Set) MergeKeepingActions(other *Set, actions []string) {
 	for _, key := range other.keys() {
 		s := other.series[key]
 		if !slices.Contains(actions, key.Action) {
@@ -133,7 +133,7 @@ func (set *Set) mergeNonSeries(other *Set) {
 // keys are sorted, so that merging keeps the same error kinds and messages every time.
 func (set *Set) keys() []Key {
 	return slices.SortedFunc(maps.Keys(set.series), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(a.Apart, b.Apart), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
+		return cmp.Or(cmp.Compare(a.Auxiliary, b.Auxiliary), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
 			cmp.Compare(a.Route, b.Route))
 	})
 }
@@ -142,7 +142,7 @@ func (set *Set) keys() []Key {
 func (set *Set) Total() Series {
 	var total Series
 	for _, key := range set.keys() {
-		if key.Apart == "" {
+		if key.Auxiliary == "" {
 			total.merge(set.series[key])
 		}
 	}
@@ -158,7 +158,7 @@ type Attempts struct {
 // Add adds all series except those counted apart.
 func (a *Attempts) Add(set *Set) {
 	for key, s := range set.series {
-		if key.Apart == "" {
+		if key.Auxiliary == "" {
 			a.Count, a.Failed, a.Unanswered = a.Count+s.Count(), a.Failed+s.Failed, a.Unanswered+s.Unanswered
 			a.Latency.Merge(&s.Latency)
 		}

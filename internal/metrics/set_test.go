@@ -41,7 +41,7 @@ func fill(t *Set) *Set {
 	b.Duration.Record(time.Minute)
 	b.Active.Record(time.Second)
 	t.Measure("eta_s").Record(-2.5)
-	apart := t.Series(Key{Apart: "client.oauth", Action: "token"})
+	apart := t.Series(Key{Auxiliary: "client.oauth", Action: "token"})
 	apart.OK = 100
 	apart.Latency.Record(time.Hour)
 	return t
@@ -171,7 +171,7 @@ func TestProblemsAndTotalSpanSeries(t *testing.T) {
 	set.Series(Key{Population: "drivers", Action: "login"}).RecordError("timeout", "slow")
 	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("timeout", "late")
 	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("dns", "no host")
-	set.Series(Key{Apart: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
+	set.Series(Key{Auxiliary: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
 	want := []Problem{
 		{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}},
 	}
@@ -264,7 +264,7 @@ func TestRoutesSurviveStorageAndAddUp(t *testing.T) {
 	for route, ok := range map[string]int64{"": 1, state.DefaultRoute: 20, "mine": 300} {
 		written.Series(Key{Population: "users", Action: "get", Route: route}).OK = ok
 	}
-	written.Series(Key{Apart: "client.oauth", Action: "get"}).OK = 4000
+	written.Series(Key{Auxiliary: "client.oauth", Action: "get"}).OK = 4000
 	data, err := written.MarshalBinary()
 	if err == nil {
 		err = read.UnmarshalBinary(data)

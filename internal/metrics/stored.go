@@ -38,7 +38,7 @@ type storedSeries struct {
 	Lag         *storedHistogram            `cbor:"10,keyasint,omitempty"`
 	Errors      map[string]cause            `cbor:"11,keyasint,omitempty"`
 	Timings     map[string]*storedHistogram `cbor:"12,keyasint,omitempty"`
-	Apart       string                      `cbor:"13,keyasint,omitempty"`
+	Auxiliary   string                      `cbor:"13,keyasint,omitempty"`
 	Route       string                      `cbor:"14,keyasint,omitempty"`
 	Refused     int64                       `cbor:"15,keyasint,omitempty"`
 	Waits       Waits                       `cbor:"16,keyasint,omitzero"`
@@ -133,7 +133,7 @@ func (set *Set) load(data []byte) error {
 	var stored storedSet
 	err := decoding.Unmarshal(data, &stored)
 	for _, s := range stored.Series {
-		key := Key{Population: s.Population, Action: s.Action, Route: s.Route, Apart: s.Apart}
+		key := Key{Population: s.Population, Action: s.Action, Route: s.Route, Auxiliary: s.Auxiliary}
 		err = errors.Join(err, set.Series(key).load(s))
 	}
 	for population, s := range stored.Sessions {
@@ -157,7 +157,7 @@ func (set *Set) load(data []byte) error {
 
 func (s *Series) stored(key Key) storedSeries {
 	return storedSeries{
-		Population: key.Population, Action: key.Action, Route: key.Route, Apart: key.Apart,
+		Population: key.Population, Action: key.Action, Route: key.Route, Auxiliary: key.Auxiliary,
 		OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped, Unanswered: s.Unanswered,
 		Latency: s.Latency.stored(), Service: s.Service.stored(), Lag: s.Lag.stored(),
 		Errors: s.errors.stored(), Timings: storedEntries(s.timings), Refused: s.Refused, Waits: s.Waits,

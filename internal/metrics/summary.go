@@ -106,7 +106,7 @@ func (set *Set) Summarize(over time.Duration, names state.Declared) Summary {
 func (set *Set) summarize(over time.Duration, names state.Declared, sections []string) Summary {
 	all := set.withDeclared(names)
 	z := summarizer{set: all, duration: over, timings: names.Timings}
-	bySource := groupKeys(all.keys(), func(k Key) string { return k.Apart })
+	bySource := groupKeys(all.keys(), func(k Key) string { return k.Auxiliary })
 	keys := bySource[""]
 	delete(bySource, "")
 	sum := Summary{Figures: z.merged(keys), Outcome: mapValues(all.outcomes, z.outcome)}
@@ -158,7 +158,7 @@ func (set *Set) withDeclared(names state.Declared) *Set {
 		behaviors: maps.Clone(set.behaviors), measures: maps.Clone(set.measures),
 	}
 	for key := range set.series {
-		if key.Apart == "" {
+		if key.Auxiliary == "" {
 			all.Sessions(key.Population)
 		}
 	}

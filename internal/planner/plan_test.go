@@ -206,7 +206,7 @@ func TestTheForecastSaysInWordsWhatIsNotKnown(t *testing.T) {
 		"3 clients; actions/s are known after apply.":                  {PeakClients: new(3.0), ClientsBasis: state.Exact},
 		"actions/s (now 7) and clients (now 2) are known after apply.": {Now: &state.CurrentLoad{PerSecond: 7, Clients: 2}},
 		"actions/s and clients are known after apply; pool.p has 9, and its need is known after apply.": {
-			Pool: map[string]state.PoolNeed{"p": {Has: 9}},
+			Pool: map[string]state.PoolNeed{"p": {Usable: 9}},
 		},
 	} {
 		p := plan(t, cases["create"])

@@ -229,13 +229,13 @@ func (w *writer) forecast(simulation string, f state.Forecast) {
 	rows := [][3]string{{simulationAddress(termfmt.Safe(simulation)), "count", "peak/s"}}
 	for _, name := range slices.Sorted(maps.Keys(f.Action)) {
 		row, e := [3]string{"action." + termfmt.Safe(name)}, f.Action[name]
-		if f.Counted {
+		if f.HasTotals {
 			row[1] = shown.format(e.Count, e.CountBasis)
 		}
 		row[2] = shown.format(e.PeakPerSecond, e.PeakBasis)
 		rows = append(rows, row)
 	}
-	if !f.Counted {
+	if !f.HasTotals {
 		rows[0][1] = ""
 	}
 	w.columns(rows)
@@ -272,12 +272,12 @@ func peakText(f state.Forecast, shown usedBases) (parts []string) {
 }
 
 func (w *writer) poolNeed(name string, need state.PoolNeed, shown usedBases) string {
-	text := poolAddress(termfmt.Safe(name)) + " has " + termfmt.Count(int64(need.Has))
+	text := poolAddress(termfmt.Safe(name)) + " has " + termfmt.Count(int64(need.Usable))
 	if need.Needed == nil {
 		return text + ", and its need is " + knownAfterApply
 	}
 	text += " and needs " + shown.format(need.Needed, need.Basis)
-	if *need.Needed > float64(need.Has) {
+	if *need.Needed > float64(need.Usable) {
 		return w.Warn(text)
 	}
 	return text

@@ -58,10 +58,10 @@ type Agent struct {
 	// Unreadable holds the digests of recent sources that the agent could not compile. It avoids coordinating their runs.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Failures say, by run id or PoolAddress, why the latest revision fails on this agent.
-	Failures map[string]string `json:"failures,omitempty"`
-	API      API               `json:"api,omitzero"`
-	Export   Export            `json:"export,omitzero"`
-	Proxies  Proxies           `json:"proxies,omitzero"`
+	Failures   map[string]string `json:"failures,omitempty"`
+	API        API               `json:"api,omitzero"`
+	Prometheus PrometheusStatus  `json:"export,omitzero"`
+	Proxies    Proxies           `json:"proxies,omitzero"`
 
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`
@@ -72,8 +72,8 @@ func (a *Agent) Expired(silence time.Duration) bool {
 	return a.Gone || silence >= a.Timeout+ExpiryMargin
 }
 
-// Export is an agent's status for the workspace's export block.
-type Export struct {
+// PrometheusStatus is an agent's status for the workspace's export block.
+type PrometheusStatus struct {
 	// Address is the address from the block that the agent last applied.
 	Address string `json:"asked"`
 	// URL is where the agent serves its metrics. If it cannot, Problem says why.

@@ -57,8 +57,8 @@ type Assignment struct {
 	Dismissed bool `json:"dismissed,omitempty"`
 }
 
-// Held returns the shards that the agent may be running: its own, and those that it is handing over.
-func (a *Assignment) Held() Shards { return a.Shards.Union(a.Outgoing) }
+// OwnedOrOutgoing returns the shards that the agent may be running: its own, and those that it is handing over.
+func (a *Assignment) OwnedOrOutgoing() Shards { return a.Shards.Union(a.Outgoing) }
 
 // Transfer is a set of shards that is moving from a source agent to a destination agent.
 type Transfer struct {

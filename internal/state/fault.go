@@ -77,7 +77,7 @@ type FaultStats struct {
 	// Of the Calls in those periods, Eligible had the run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
-	Touched  int64 `json:"touched"`
+	Injected int64 `json:"touched"`
 	// Overflowed counts the calls that hit one of the proxy's own limits.
 	Overflowed int64 `json:"overflowed,omitempty"`
 	// Crashes counts the proxy's crashes in those periods. Each loses the most recent counts.
@@ -87,7 +87,7 @@ type FaultStats struct {
 // Plus returns the sum of two proxies' stats, with overlapping intervals merged.
 func (t FaultStats) Plus(other FaultStats) FaultStats {
 	sum := FaultStats{
-		Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Touched: t.Touched + other.Touched,
+		Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Injected: t.Injected + other.Injected,
 		Overflowed: t.Overflowed + other.Overflowed, Crashes: t.Crashes + other.Crashes,
 	}
 	all := slices.Concat(t.Intervals, other.Intervals)
@@ -121,7 +121,7 @@ func (r *Run) FaultTotal(fault string) (sum FaultStats) {
 // FaultVerdict returns Passed if a fault affected at least one call, and "" if it was removed before it did.
 func (r *Run) FaultVerdict(f Fault) Verdict {
 	switch {
-	case r.FaultTotal(f.Name).Touched > 0:
+	case r.FaultTotal(f.Name).Injected > 0:
 		return Passed
 	case f.Removed:
 		return ""

@@ -21,8 +21,8 @@ func (b Basis) Prefix() string {
 
 // Forecast is what a run is expected to do. A figure is nil if it is not known.
 type Forecast struct {
-	// Counted is false if there are only rates and no totals: for a run that has no end, or that is already running.
-	Counted   bool     `json:"counted"`
+	// HasTotals is false if there are only rates and no totals: for a run that has no end, or that is already running.
+	HasTotals bool     `json:"counted"`
 	DurationS *float64 `json:"duration_s"`
 	// ActionForecast covers all actions together.
 	ActionForecast
@@ -50,7 +50,7 @@ type ActionForecast struct {
 type PoolNeed struct {
 	Needed *float64 `json:"needed"`
 	Basis  Basis    `json:"basis,omitempty"`
-	Has    int      `json:"has"`
+	Usable int      `json:"has"`
 }
 
 // CurrentLoad is the load of a running simulation in its last full second.

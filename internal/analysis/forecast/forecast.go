@@ -126,8 +126,8 @@ func (f *forecaster) output(x figure) (*float64, state.Basis) {
 func (f *forecaster) fill(result *state.RunForecast) {
 	sim, end := f.Simulation, f.duration()
 	out := state.Forecast{Action: map[string]state.ActionForecast{}}
-	out.Counted = f.Running == nil && (sim.Ends() || sim.Limits.MaxDuration > 0)
-	if end.known() || out.Counted {
+	out.HasTotals = f.Running == nil && (sim.Ends() || sim.Limits.MaxDuration > 0)
+	if end.known() || out.HasTotals {
 		out.DurationS, _ = f.output(end)
 	}
 	demands, total := f.demands()
@@ -140,10 +140,10 @@ func (f *forecaster) fill(result *state.RunForecast) {
 		f.noteLimit("The load asks for %s actions/s, and max_per_second allows %s.",
 			termfmt.Number(rate.value), termfmt.Number(sim.Limits.MaxPerSecond))
 	}
-	out.Pool = f.poolNeeds(demands, out.Counted)
-	out.ActionForecast = f.actionForecast(total, out.Counted)
+	out.Pool = f.poolNeeds(demands, out.HasTotals)
+	out.ActionForecast = f.actionForecast(total, out.HasTotals)
 	for action, parts := range demands {
-		out.Action[action] = f.actionForecast(parts, out.Counted)
+		out.Action[action] = f.actionForecast(parts, out.HasTotals)
 	}
 	out.PeakClients, out.ClientsBasis = f.output(f.peakClients(func(*population) bool { return true }))
 	out.Notes = f.notes
@@ -303,10 +303,10 @@ func (f *forecaster) poolNeeds(demands map[string][]demand, counted bool) map[st
 	}
 	needs := map[string]state.PoolNeed{}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
-		need, needed := state.PoolNeed{Has: f.usableItems(pools[name])}, exact(unknown)
+		need, needed := state.PoolNeed{Usable: f.usableItems(pools[name])}, exact(unknown)
 		if !pools[name].Reuse && counted {
 			needed = used[name].ceil()
-			if needed.value > float64(need.Has) {
+			if needed.value > float64(need.Usable) {
 				f.noteLimit("pool.%s will run out.", name)
 			}
 		} else if pools[name].Reuse && !taken[name] {

@@ -91,6 +91,6 @@ func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options
 	})
 	rank := func(w BehaviorEdge) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
 	slices.SortFunc(rare, func(a, b BehaviorEdge) int { return cmp.Compare(rank(a), rank(b)) })
-	o.Lean = rare[:min(len(rare), maxLeanEdges)]
+	o.FavoredEdges = rare[:min(len(rare), maxLeanEdges)]
 	return o
 }

@@ -65,10 +65,10 @@ func TestLeaningFindsAFaultBehindRareBranches(t *testing.T) {
 	}
 	replay := Options{Seed: x.Options.Seed, Variation: Variation{Vary: true}}
 	equal(t, "a failure without leaning", Run(sim, replay).ClientFailure, nil)
-	for _, w := range x.Options.Lean {
+	for _, w := range x.Options.FavoredEdges {
 		way, err := ParseEdge(sim, w.String())
 		equal(t, "error", err, nil)
-		replay.Lean = append(replay.Lean, way)
+		replay.FavoredEdges = append(replay.FavoredEdges, way)
 	}
 	if got := Run(sim, replay).ClientFailure; !reflect.DeepEqual(got, x.Failure) {
 		t.Fatalf("the replay has %+v, not %+v", got, x.Failure)

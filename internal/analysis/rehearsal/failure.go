@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// shownSteps is how many of a client's last events LastSteps returns.
+// shownSteps is how many of a client's last events LastEvents returns.
 const shownSteps = 20
 
 // Failure is the first thing that went wrong in a rehearsal.
@@ -128,8 +128,8 @@ func failsWithoutInjection(t *program.Threshold, p metrics.PopulationFigures) bo
 	return float64(p.Failed-p.Errors[injectedKind]) > allowedShare*float64(p.OK+p.Failed)
 }
 
-// LastSteps rehearses again, and returns the last events of the client that failed.
-func LastSteps(sim *program.Simulation, o Options, f *Failure) (events []engine.Event) {
+// LastEvents rehearses again, and returns the last events of the client that failed.
+func LastEvents(sim *program.Simulation, o Options, f *Failure) (events []engine.Event) {
 	if f == nil || f.Client == nil {
 		return nil
 	}

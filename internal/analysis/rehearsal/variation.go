@@ -35,8 +35,8 @@ const (
 type Variation struct {
 	// Vary gives the load's actions more failures, and other delays.
 	Vary bool
-	// Lean lists the edges that clients take more often.
-	Lean []BehaviorEdge
+	// FavoredEdges lists the edges that clients take more often.
+	FavoredEdges []BehaviorEdge
 }
 
 // BehaviorEdge is an edge of a behavior.
@@ -80,7 +80,7 @@ func ParseEdge(sim *program.Simulation, name string) (BehaviorEdge, error) {
 		fmt.Errorf("simulation.%s has no branch %q to lean towards.%s", sim.Name, name, suggest.Hint(name, names))
 }
 
-func (v Variation) varied() bool { return v.Vary || len(v.Lean) > 0 }
+func (v Variation) varied() bool { return v.Vary || len(v.FavoredEdges) > 0 }
 
 // simulation leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on
 // purpose.
@@ -95,7 +95,7 @@ func (v Variation) simulation(sim *program.Simulation) *program.Simulation {
 
 func (v Variation) edgesByBehavior() map[string][]state.Edge {
 	edges := map[string][]state.Edge{}
-	for _, w := range v.Lean {
+	for _, w := range v.FavoredEdges {
 		edges[w.Behavior] = append(edges[w.Behavior], w.Edge)
 	}
 	return edges
@@ -109,7 +109,7 @@ func (o *Options) failPercent(site engine.CallSite) float64 {
 	switch {
 	case site.Apart:
 		return 0
-	case slices.ContainsFunc(o.Lean, func(w BehaviorEdge) bool {
+	case slices.ContainsFunc(o.FavoredEdges, func(w BehaviorEdge) bool {
 		return w.Kind == state.EdgeOnFailure && w.Behavior == site.Behavior && w.From == site.Step
 	}):
 		return leanFailPercent

@@ -17,7 +17,7 @@ func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 	w := running(t)
 	w.edit(func(o *state.RunSpec) { o.Config, o.Declared.Faults = "with a fault", []state.Fault{{Name: "f"}} })
 	say := func(agent string, touched int64, over bool) {
-		word := state.FaultReport{Stats: map[string]state.FaultStats{"f": {Touched: touched}}, Final: over}
+		word := state.FaultReport{Stats: map[string]state.FaultStats{"f": {Injected: touched}}, Final: over}
 		w.beatWith(agent, agent, state.Proxies{Runs: map[string]state.FaultReport{"r": word}})
 	}
 	w.requestStop(halt)
@@ -26,7 +26,7 @@ func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 	w.reach(state.StageDone)
 	w.want("r", state.Draining)
 	say("without shards", 2, true)
-	if r := w.want("r", state.Halted); r.FaultTotal("f").Touched != 7 {
+	if r := w.want("r", state.Halted); r.FaultTotal("f").Injected != 7 {
 		t.Errorf("got %+v, want 7 touched", r.FaultStats)
 	}
 }

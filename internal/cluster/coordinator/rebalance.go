@@ -69,7 +69,7 @@ func (r *run) assignInitial(eligible []string) {
 func (r *run) activeAgents() []string {
 	ids := make([]string, 0, len(r.Assignments))
 	for id, a := range r.Assignments {
-		if a.Held() != (state.Shards{}) || a.Serial > 0 && r.progress[id].Assignment > 0 {
+		if a.OwnedOrOutgoing() != (state.Shards{}) || a.Serial > 0 && r.progress[id].Assignment > 0 {
 			ids = append(ids, id)
 		}
 	}
@@ -157,7 +157,7 @@ func (r *run) applyAcks(clock time.Duration, agents candidates) {
 			a.Outgoing, a.Incoming, a.Alone = state.Shards{}, nil, false
 			r.setAssignment(id, a)
 		}
-		eligible, started := slices.Contains(agents.eligible, id), a.Held().Len() > 0 || p.Assignment > 0
+		eligible, started := slices.Contains(agents.eligible, id), a.OwnedOrOutgoing().Len() > 0 || p.Assignment > 0
 		switch done := p.Stage == state.StageDone; {
 		case done && (a.Dismissed || !eligible && len(r.activeAgents()) > 1):
 			r.keepFinishedShards(id, clock)

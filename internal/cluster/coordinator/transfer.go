@@ -85,7 +85,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 	}
 	for _, id := range active {
 		if a := r.Assignments[id]; !r.isDraining(id) {
-			movable = movable.Union(a.Held())
+			movable = movable.Union(a.OwnedOrOutgoing())
 			if !a.Waiting || !r.hasAcked(id) {
 				notAwaited = notAwaited.Union(state.Shards(wanted[id]))
 			}
@@ -109,7 +109,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 			}
 		}
 		a.Waiting = want.Minus(a.Shards).Intersect(movable).Len() > 0
-		a.Dismissed = !slices.Contains(agents.eligible, id) && a.Held().Len() == 0
+		a.Dismissed = !slices.Contains(agents.eligible, id) && a.OwnedOrOutgoing().Len() == 0
 		next[id] = a
 	}
 }
@@ -237,7 +237,7 @@ func (r *run) removeLostAgent(id string, clock time.Duration) {
 		r.Sharing.Shared = true
 	}
 	r.chargeLost(id)
-	shards, sending := a.Held(), false
+	shards, sending := a.OwnedOrOutgoing(), false
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0
 	}
@@ -287,7 +287,7 @@ func (r *run) continuesPast(own state.Snapshot) bool {
 // freed only once its clients are gone, so that the total is never exceeded.
 func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
-	shards := a.Held()
+	shards := a.OwnedOrOutgoing()
 	if shards.Len() == 0 || !r.isDraining(id) || !r.continuesPast(p.Snapshot) {
 		return
 	}
@@ -311,7 +311,7 @@ func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 // no load is missing unless the run is extended before the other agents end.
 func (r *run) keepFinishedShards(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
-	if shards := a.Held(); shards.Len() > 0 {
+	if shards := a.OwnedOrOutgoing(); shards.Len() > 0 {
 		transfer := state.Transfer{Shards: shards, From: unusedIDs(a, p), At: min(p.Elapsed, clock-1), Lost: true}
 		p.Snapshot.Populations = nil
 		finished := state.FinishedShards{Agent: id, Transfer: transfer, Snapshot: p.Snapshot}

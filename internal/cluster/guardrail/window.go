@@ -59,7 +59,7 @@ func (f actionFilter) merge(into, from *metrics.Set) {
 	if f.all {
 		into.Merge(from)
 	} else {
-		into.MergeNamed(from, f.actions)
+		into.MergeKeepingActions(from, f.actions)
 	}
 }
 

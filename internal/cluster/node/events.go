@@ -41,7 +41,7 @@ func (e Halt) apply(n *Node) { n.halt(e) }
 // Services describes what the process serves besides the load. It is sent whenever that changes.
 type Services struct {
 	API     state.API
-	Export  state.Export
+	Export  state.PrometheusStatus
 	Proxies state.Proxies
 }
 

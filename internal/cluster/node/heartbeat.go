@@ -68,7 +68,7 @@ func (h *heartbeat) sendSoon() {
 // next returns the heartbeat to write now.
 func (h *heartbeat) next() state.Agent {
 	record, services := h.record, h.inc.node.services
-	record.API, record.Export, record.Proxies = services.API, services.Export, services.Proxies
+	record.API, record.Prometheus, record.Proxies = services.API, services.Export, services.Proxies
 	record.Timeout, record.SendUntil = h.inc.timeout(), h.right.until().UTC()
 	if h.right.lapsed() {
 		record.Ready = nil // a run that started now would be ended with those from before the lapse

@@ -124,7 +124,7 @@ func sharedActions(apart map[string]metrics.GroupFigures) iter.Seq2[metrics.Key,
 			}
 			actions := apart[owner].Action
 			for _, name := range slices.Sorted(maps.Keys(actions)) {
-				if !yield(metrics.Key{Apart: owner, Action: name}, actions[name]) {
+				if !yield(metrics.Key{Auxiliary: owner, Action: name}, actions[name]) {
 					return
 				}
 			}
@@ -149,7 +149,7 @@ func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenR
 		return nil
 	}
 	return &brokenRule{
-		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Apart, key.Action), requirement: atMost(float64(all / 2)),
+		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Auxiliary, key.Action), requirement: atMost(float64(all / 2)),
 		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, all),
 	}
 }

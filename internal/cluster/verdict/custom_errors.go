@@ -96,11 +96,11 @@ func pathsRead(t *program.Threshold, summary metrics.Summary) [][]string {
 
 // countsFailure reports whether the figure at a path counts a series' failures of one kind.
 func countsFailure(path []string, key metrics.Key, kind string) bool {
-	if key.Apart != "" && (len(path) == 0 || path[0] != "apart") {
+	if key.Auxiliary != "" && (len(path) == 0 || path[0] != "apart") {
 		return false
 	}
 	owners := map[string]string{
-		"apart": key.Apart, "population": key.Population, "action": key.Action, "route": key.RouteName(),
+		"apart": key.Auxiliary, "population": key.Population, "action": key.Action, "route": key.RouteName(),
 	}
 	for len(path) > 2 && owners[path[0]] == path[1] {
 		path = path[2:]
@@ -204,13 +204,13 @@ func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *m
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Route)) {
-		part := u.where(func(key metrics.Key) bool { return key.Apart == "" && key.RouteName() == name })
+		part := u.where(func(key metrics.Key) bool { return key.Auxiliary == "" && key.RouteName() == name })
 		if broken := part.actionRule("route."+name, m.Route[name].Action); broken != nil {
 			return broken
 		}
 	}
 	for key, a := range sharedActions(m.Apart) {
-		part := u.where(func(k metrics.Key) bool { return k.Apart == key.Apart && k.Action == key.Action })
+		part := u.where(func(k metrics.Key) bool { return k.Auxiliary == key.Auxiliary && k.Action == key.Action })
 		if broken := sharedActionRule(key, a, part.count()); broken != nil {
 			return part.explain(broken)
 		}

@@ -135,8 +135,8 @@ func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
 		{"client.auth", 0, 6, customErrors("alltrue([for c in metrics.apart : c.failed < 9])"), ""},
 	} {
 		p := healthyPair()
-		p.totals.Metrics.Series(metrics.Key{Apart: c.owner, Action: "work"}).OK = 100
-		refresh := p.totals.Metrics.Series(metrics.Key{Apart: c.owner, Action: "rare"})
+		p.totals.Metrics.Series(metrics.Key{Auxiliary: c.owner, Action: "work"}).OK = 100
+		refresh := p.totals.Metrics.Series(metrics.Key{Auxiliary: c.owner, Action: "rare"})
 		refresh.OK = int64(c.ok)
 		failAttempts(refresh, c.failed, "status_500")
 		if got := p.notPassed(t, c.blocks); got != c.want {

@@ -281,7 +281,7 @@ func (c *commit) checkExport(stored *state.Records) error {
 	address := cmp.Or(os.Getenv(agent.PrometheusListenEnv), planned)
 	for _, a := range stored.Agents {
 		// The agent closes its own listener before it opens another, so that port counts as free.
-		if a.Export.URL != "" && (portOf(a.Export.Address) == portOf(planned) || address != planned) {
+		if a.Prometheus.URL != "" && (portOf(a.Prometheus.Address) == portOf(planned) || address != planned) {
 			return nil
 		}
 	}

@@ -218,7 +218,7 @@ func (f *follower) announceBreaches(w *runWait, run *state.Run) {
 // announceExportFailures names, once each, the agents whose metrics are missing from the Prometheus export.
 func (f *follower) announceExportFailures() {
 	for _, id := range slices.Sorted(maps.Keys(f.stored.Agents)) {
-		e := f.stored.Agents[id].Export
+		e := f.stored.Agents[id].Prometheus
 		failed := e.Problem != "" && e.Address == f.stored.Workspace.Prometheus
 		if failed && !f.destroys && !slices.Contains(f.exportFailures, id) {
 			f.exportFailures = append(f.exportFailures, id)

@@ -104,7 +104,7 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error
 		})
 	}
 	r.NotJudged = rehearsal.SkippedChecks(sim, r.Options)
-	r.LastSteps = rehearsal.LastSteps(sim, r.Options, r.Failure)
+	r.LastSteps = rehearsal.LastEvents(sim, r.Options, r.Failure)
 	return r, ctx.Err()
 }
 
@@ -138,7 +138,7 @@ func (o Options) resolve(ctx context.Context, sim *program.Simulation) (rehearsa
 		if err != nil {
 			return resolved, err
 		}
-		resolved.Lean = append(resolved.Lean, branch)
+		resolved.FavoredEdges = append(resolved.FavoredEdges, branch)
 	}
 	if o.For == 0 && rehearsal.Endless(sim) {
 		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.",

@@ -68,9 +68,9 @@ func (c Call) Name() string { return c.Method + " " + c.Path }
 // Counts are a proxy's totals since it started.
 type Counts struct {
 	Calls int64 `json:"calls"`
-	// Marked counts the calls that carried any X-Simload-Run.
-	Marked   int64 `json:"marked"`
-	Injected int64 `json:"injected"`
+	// WithRunHeader counts the calls that carried any X-Simload-Run.
+	WithRunHeader int64 `json:"marked"`
+	Injected      int64 `json:"injected"`
 	// ByRule splits Injected by Rule.ID. Beyond 1,000 ids, those of removed rules are dropped.
 	ByRule map[string]int64 `json:"by_rule"`
 	// UpstreamErrors counts the calls that were forwarded and got no response.

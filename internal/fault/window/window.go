@@ -38,8 +38,8 @@ func (f ActiveFault) Rule(now time.Time) proxymsg.Rule {
 // StatsBetween returns the fault's statistics for the time between two readings of its proxy's counters.
 func (f ActiveFault) StatsBetween(before, after proxymsg.Counts) state.FaultStats {
 	stats := state.FaultStats{
-		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
-		Touched: after.ByRule[f.Key()] - before.ByRule[f.Key()], Overflowed: after.Overflowed - before.Overflowed,
+		Calls: after.Calls - before.Calls, Eligible: after.WithRunHeader - before.WithRunHeader,
+		Injected: after.ByRule[f.Key()] - before.ByRule[f.Key()], Overflowed: after.Overflowed - before.Overflowed,
 	}
 	if f.AllTraffic {
 		stats.Eligible = stats.Calls

@@ -164,14 +164,14 @@ func TestPathsAreSetsOfEdges(t *testing.T) {
 		w.finish()
 		c := w.totals.Metrics.Coverage(w.declared)
 		equal(t, "paths", c.Paths.Distinct, 16)
-		equal(t, "the bound was met", c.Paths.BoundMet, false)
+		equal(t, "the bound was met", c.Paths.Truncated, false)
 		same(t, "steps", []int{c.Steps.Reached, c.Steps.Total}, steps+1, steps+1)
 		same(t, "branches", []int{c.Branches.Total, len(c.Branches.Never)}, 2*steps+2, steps-3)
 	}
 	w := start(t, arrivals(3000, coins(16, 16)), drops)
 	w.finish()
 	p := w.totals.Metrics.Coverage(w.declared).Paths
-	equal(t, "the bound was met", p.BoundMet, true)
+	equal(t, "the bound was met", p.Truncated, true)
 	equal(t, "paths held", len(p.OverTime) <= 100 && p.Distinct == metrics.MaxPaths, true)
 }
 

@@ -73,7 +73,7 @@ func newScript(r *run, rev Revision, spec *program.Population, params []value.Va
 func (s *script) action(a *program.Action) *boundAction {
 	b := &s.actions[a.Index]
 	if b.series == nil {
-		key := metrics.Key{Apart: s.apart, Action: a.Name}
+		key := metrics.Key{Auxiliary: s.apart, Action: a.Name}
 		if s.apart == "" {
 			key.Population, key.Route = s.Name, s.route
 		}

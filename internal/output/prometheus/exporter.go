@@ -160,7 +160,7 @@ func (s *simulation) add(sample metrics.Sample) {
 		s.levels = nil
 	}
 	for key, from := range sample.Metrics.EachSeries() {
-		if key.Apart != "" {
+		if key.Auxiliary != "" {
 			continue
 		}
 		if s.series[key] == nil {

@@ -263,7 +263,7 @@ type Fault struct {
 	// the X-Simload-Run header or needed none, and Touched had the fault injected.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
-	Touched  int64 `json:"touched"`
+	Injected int64 `json:"touched"`
 	// Effect and Outcome are for people, and may be reworded.
 	Effect  string `json:"effect"`
 	Outcome string `json:"outcome"`
@@ -282,7 +282,7 @@ func NewFaults(run *state.Run) []Fault {
 		stats := run.FaultTotal(declared.Name)
 		f := Fault{
 			Name: declared.Name, FaultJSON: declared.JSON(), Verdict: run.FaultVerdict(declared), InForce: []Interval{},
-			Calls: stats.Calls, Eligible: stats.Eligible, Touched: stats.Touched,
+			Calls: stats.Calls, Eligible: stats.Eligible, Injected: stats.Injected,
 			Effect: describeEffect(declared), Outcome: describeOutcome(declared, stats, run.Phase),
 		}
 		for _, s := range stats.Intervals {
@@ -328,11 +328,11 @@ func describeEffect(f state.Fault) string {
 func describeOutcome(f state.Fault, stats state.FaultStats, phase state.Phase) string {
 	const nothing = "touched nothing: "
 	eligible := Pluralize(stats.Eligible, "call", "calls")
-	touched := "touched " + termfmt.Count(stats.Touched) + " of " + eligible
+	touched := "touched " + termfmt.Count(stats.Injected) + " of " + eligible
 	switch {
-	case stats.Touched > 0 && stats.Calls > stats.Eligible:
+	case stats.Injected > 0 && stats.Calls > stats.Eligible:
 		return touched + "; " + termfmt.Count(stats.Calls-stats.Eligible) + " more had no marker, and passed"
-	case stats.Touched > 0:
+	case stats.Injected > 0:
 		return touched
 	case f.Removed:
 		return nothing + "a later apply removed it"

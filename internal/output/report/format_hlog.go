@@ -52,7 +52,7 @@ func (w *HistogramLog) Add(span *metrics.Span) {
 	var all metrics.Histogram
 	actions := map[string]*metrics.Histogram{}
 	for key, series := range span.Metrics.EachSeries() {
-		if key.Apart != "" {
+		if key.Auxiliary != "" {
 			continue
 		}
 		w.attempts += series.Count()

@@ -122,7 +122,7 @@ func (r *Report) coverageSummary() string {
 		return s + " reached"
 	}
 	paths, lastNew := int64(c.Paths.Distinct), formatSeconds(c.Paths.OverTime[len(c.Paths.OverTime)-1].AtS)
-	if c.Paths.BoundMet {
+	if c.Paths.Truncated {
 		return fmt.Sprintf("%s reached; more than %s distinct paths by %s, where counting stopped",
 			s, termfmt.Count(paths), lastNew)
 	}
@@ -135,7 +135,7 @@ func unreachedNames(c metrics.Coverage) []string {
 }
 
 func (f *Forecast) header() []string {
-	if f.Counted {
+	if f.HasTotals {
 		return []string{"Forecast", "forecast", "actual", "off by", "basis"}
 	}
 	return []string{"Forecast", "forecast peak/s", "actual mean/s", "basis"}
@@ -143,7 +143,7 @@ func (f *Forecast) header() []string {
 
 func (f *Forecast) cells(o ForecastAndActual) []string {
 	expected, basis, actual := o.PeakPerSecond, o.PeakBasis, []string{termfmt.Number(o.ActualPerSecond)}
-	if f.Counted {
+	if f.HasTotals {
 		expected, basis, actual = o.Count, o.CountBasis, []string{termfmt.Count(o.ActualCount), "-"}
 	}
 	if o.OffBy != nil {

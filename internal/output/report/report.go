@@ -163,7 +163,7 @@ func (f *Forecast) hasFigure() bool {
 		return false
 	}
 	for _, o := range f.Action {
-		if o.Count != nil || !f.Counted && o.PeakPerSecond != nil {
+		if o.Count != nil || !f.HasTotals && o.PeakPerSecond != nil {
 			return true
 		}
 	}
@@ -174,7 +174,7 @@ func forecastCaveat(run *state.Run) string {
 	switch {
 	case len(run.Revisions) > 0:
 		return "The forecast is that of the last change to the run."
-	case !run.Forecast.Figures.Counted:
+	case !run.Forecast.Figures.HasTotals:
 		return ""
 	case !run.Phase.Ended():
 		return "The forecast is for the whole run, which is still going."

@@ -97,7 +97,7 @@ func fullRun() (*state.Run, *metrics.Set) {
 	long := recorded.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
 	recordAttempts(long, 10, 12*ms, 11*ms, ms)
 	long.Timing("first_byte").Record(9 * ms)
-	recordAttempts(recorded.Series(metrics.Key{Apart: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
+	recordAttempts(recorded.Series(metrics.Key{Auxiliary: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
 	ride := recorded.Behavior("ride")
 	ride.Count, ride.Failed = 12000, 3
 	ride.Duration.Record(95 * time.Second)

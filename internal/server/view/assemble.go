@@ -33,10 +33,10 @@ func newSummary(run *state.Run, recorded *metrics.Set) *summary {
 	return s
 }
 
-func showFigures(figures []state.Figure, condition string) []ShownFigure {
-	all := make([]ShownFigure, len(figures))
+func showFigures(figures []state.Figure, condition string) []FormattedFigure {
+	all := make([]FormattedFigure, len(figures))
 	for i, f := range figures {
-		all[i] = ShownFigure{f, f.Format(condition)}
+		all[i] = FormattedFigure{f, f.Format(condition)}
 	}
 	return all
 }

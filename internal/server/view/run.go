@@ -35,17 +35,17 @@ type Threshold struct {
 	Verdict   state.Verdict `json:"verdict"`
 	Condition string        `json:"condition"`
 	// AfterS and UntilS are the threshold's own window; 0 means no bound.
-	AfterS  float64       `json:"after_s"`
-	UntilS  float64       `json:"until_s"`
-	Figures []ShownFigure `json:"figures"`
-	Error   string        `json:"error"`
+	AfterS  float64           `json:"after_s"`
+	UntilS  float64           `json:"until_s"`
+	Figures []FormattedFigure `json:"figures"`
+	Error   string            `json:"error"`
 }
 
-// ShownFigure is a figure that a condition read.
-type ShownFigure struct {
+// FormattedFigure is a figure that a condition read.
+type FormattedFigure struct {
 	state.Figure
-	// Shown is the value, rounded for display.
-	Shown string `json:"shown"`
+	// Formatted is the value, rounded for display.
+	Formatted string `json:"shown"`
 }
 
 // Guardrail is a guardrail's verdict, with its latest evaluation.
@@ -57,8 +57,8 @@ type Guardrail struct {
 	Verdict state.Verdict `json:"verdict"`
 	Summary string        `json:"summary"`
 	// Holds is nil until there is enough data to evaluate the condition.
-	Holds   *bool         `json:"holds"`
-	Figures []ShownFigure `json:"figures"`
+	Holds   *bool             `json:"holds"`
+	Figures []FormattedFigure `json:"figures"`
 	// Margin is the unused share of the limit, negative beyond it. It is nil unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`
 	Breaches int      `json:"breaches"`
@@ -150,10 +150,10 @@ type Timeline struct {
 	PerSecond       Column `json:"per_second"`
 	FailedPerSecond Column `json:"failed_per_second"`
 	// ErrorRate is from 0 to 1.
-	ErrorRate Column `json:"error_rate"`
-	Latency   Spread `json:"latency_ms"`
-	Service   Spread `json:"service_ms"`
-	Lag       Spread `json:"lag_ms"`
+	ErrorRate Column            `json:"error_rate"`
+	Latency   PercentileColumns `json:"latency_ms"`
+	Service   PercentileColumns `json:"service_ms"`
+	Lag       PercentileColumns `json:"lag_ms"`
 
 	Populations map[string]Load `json:"populations"`
 	// Outcomes are counts per minute.
@@ -161,9 +161,9 @@ type Timeline struct {
 	Actions  map[string]Action `json:"actions"`
 }
 
-// Spread is percentiles over time, each from the merged histograms of its point.
+// PercentileColumns is percentiles over time, each from the merged histograms of its point.
 // Max is exact, and the others are at most 0.8% too high.
-type Spread struct {
+type PercentileColumns struct {
 	P50 Column `json:"p50"`
 	P95 Column `json:"p95"`
 	P99 Column `json:"p99"`

@@ -162,9 +162,9 @@ func roundFigure(v float64) float64 {
 	return math.Round(v*scale) / scale
 }
 
-func spreadColumns(slots []slot, of func(*pointPercentiles) *[4]float64) Spread {
+func spreadColumns(slots []slot, of func(*pointPercentiles) *[4]float64) PercentileColumns {
 	at := func(i int) Column { return newColumn(slots, func(s slot) float64 { return of(s.percentiles())[i] }) }
-	return Spread{P50: at(0), P95: at(1), P99: at(2), Max: at(3)}
+	return PercentileColumns{P50: at(0), P95: at(1), P99: at(2), Max: at(3)}
 }
 
 // newTimeline has columns for each population, outcome and action in totals.

@@ -62,17 +62,17 @@ type Pool struct {
 
 // Agent is a live agent.
 type Agent struct {
-	ID          string `json:"id"`
-	Host        string `json:"host"`
-	Coordinates bool   `json:"coordinates"`
-	Clients     int    `json:"clients"`
-	Cores       int    `json:"cores"`
+	ID       string `json:"id"`
+	Host     string `json:"host"`
+	IsLeader bool   `json:"coordinates"`
+	Clients  int    `json:"clients"`
+	Cores    int    `json:"cores"`
 	// CPU is its use of its cores, and Share its part of the load. Both are from 0 to 1.
 	CPU       float64  `json:"cpu"`
 	Share     float64  `json:"share"`
 	LagMillis *float64 `json:"lag_ms"`
-	// Idle is the reason, if it takes no load from some or all runs.
-	Idle string `json:"idle"`
+	// IdleReason is the reason, if it takes no load from some or all runs.
+	IdleReason string `json:"idle"`
 }
 
 // NewWorkspace returns the view of a workspace's records. It does not modify them.
@@ -94,8 +94,8 @@ func NewWorkspace(records *state.Records) Workspace {
 		a := records.Agents[id]
 		share, idle := records.ShardShare(a)
 		v.Agents = append(v.Agents, Agent{
-			ID: id, Host: a.Host, Coordinates: records.IsLeader(id), Clients: a.Clients, Cores: a.Cores,
-			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, Idle: idle,
+			ID: id, Host: a.Host, IsLeader: records.IsLeader(id), Clients: a.Clients, Cores: a.Cores,
+			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, IdleReason: idle,
 		})
 	}
 	return v
