@@ -43,8 +43,8 @@ func (f *fixture) must(err error) {
 
 // numbered returns a pool whose keys and rows are the numbers below size.
 func numbered(size int, checks ...*program.PoolCheck) *program.Pool {
-	p := &program.Pool{Name: poolName, Lease: time.Hour, Reuse: true, Checks: checks}
-	p.Restoration, p.Client = &program.Simulation{End: traffic.Never}, new(program.Client)
+	p := &program.Pool{Name: poolName, DefaultLease: time.Hour, Reuse: true, Checks: checks}
+	p.CheckSimulation, p.Client = &program.Simulation{End: traffic.Never}, new(program.Client)
 	for n := range size {
 		p.Keys = append(p.Keys, strconv.Itoa(n))
 	}
@@ -145,7 +145,7 @@ func returns(grants []pool.Grant, outcome pool.Outcome) (back []pool.Return) {
 
 func TestWhatADeadAgentHeldGoesDirty(t *testing.T) {
 	p := numbered(pool.PageSize+10, &program.PoolCheck{})
-	p.Concurrency = 0 // so that only the test restores items
+	p.RestoreConcurrency = 0 // so that only the test restores items
 	f := newFixture(t, p)
 	dirty := f.borrow(1, pool.Request{Restore: pool.PageSize + 8}).Restore
 	request := pool.Request{

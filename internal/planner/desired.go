@@ -26,8 +26,8 @@ type Desired struct {
 	Simulations  map[string]Simulation
 	Pools        map[string]Pool
 	Dependencies map[string]Dependency
-	// Targets are the addresses that the load would be sent to.
-	Targets []string
+	// Destinations are the addresses that the load would be sent to.
+	Destinations []string
 	// Only is the -target flag. Unless it is empty, a plan covers only the pools and simulations that these addresses name
 	// or lie in, and the pools that those simulations use. A name without a key covers all its instances.
 	Only []string
@@ -162,7 +162,7 @@ type Point struct {
 func NewDesired(prog *program.Program, targets []string) Desired {
 	d := Desired{
 		Simulations: map[string]Simulation{}, Pools: map[string]Pool{}, Dependencies: map[string]Dependency{},
-		Targets: targets,
+		Destinations: targets,
 	}
 	for _, s := range prog.Simulations {
 		d.Simulations[s.Name] = desiredSimulation(s)
@@ -170,8 +170,8 @@ func NewDesired(prog *program.Program, targets []string) Desired {
 	for _, pool := range prog.Pools {
 		d.Pools[pool.Name] = Pool{
 			Items: NewItems(pool.Keys, pool.Rows, pool.KeyIsSensitive), Peak: pool.Peak,
-			Settings: desiredSettings(pool.Settings), Definitions: desiredDefinitions(pool.Restoration),
-			Variables: pool.Restoration.Variables,
+			Settings: desiredSettings(pool.Settings), Definitions: desiredDefinitions(pool.CheckSimulation),
+			Variables: pool.CheckSimulation.Variables,
 		}
 	}
 	for _, dependency := range prog.Dependencies {
@@ -213,7 +213,7 @@ func (d Desired) AddBinary(p *program.Program, providerType, checksum string, us
 		}
 	}
 	for _, pool := range p.Pools {
-		if slices.ContainsFunc(pool.Restoration.Actions, usesProvider) {
+		if slices.ContainsFunc(pool.CheckSimulation.Actions, usesProvider) {
 			d.Pools[pool.Name].Definitions[address] = settings
 		}
 	}

@@ -79,7 +79,7 @@ func Diff(d Desired, c Current, now time.Time) Plan {
 		p.addFaults(name, d.Simulations[name].Faults)
 		req := request{name, d.Simulations[name], d.Replace, d.EnvChanges[simulationAddress(name)], now}
 		if ln, changed := diffScheduled(lookup(d.Simulations, name), latestRun(c, req), c); changed {
-			p.add(simulationAddress(name), ln, d.Targets)
+			p.add(simulationAddress(name), ln, d.Destinations)
 		}
 	}
 	return p

@@ -70,7 +70,7 @@ func plan(t *testing.T, alter func(*scenario)) planner.Plan {
 	}
 	alter(&s)
 	s.want.Populations["riders"], s.want.Populations["lookers"] = s.riders, s.lookers
-	d, c := planner.Desired{Targets: []string{"http://127.0.0.1:8080"}}, planner.Current{Halted: s.halted}
+	d, c := planner.Desired{Destinations: []string{"http://127.0.0.1:8080"}}, planner.Current{Halted: s.halted}
 	if !s.removed {
 		d.Simulations = map[string]planner.Simulation{"chicago": s.want}
 	}

@@ -42,7 +42,7 @@ func (p *Plan) diffPools(d Desired, c Current) {
 			p.warnings = append(p.warnings, poolAddress(name)+" "+warning)
 		}
 		if ln.action != "" {
-			p.add(poolAddress(name), ln, d.Targets)
+			p.add(poolAddress(name), ln, d.Destinations)
 		}
 	}
 }

@@ -64,7 +64,7 @@ func (s assertionScope) session(client engine.ClientResult, masked bool) value.V
 
 func (s assertionScope) state(client *program.Client, values []value.Value, masked bool) value.Value {
 	values = slices.Clone(values)
-	for slot, origin := range client.Origins {
+	for slot, origin := range client.ReplyContent {
 		if masked && origin != program.NoReply {
 			values[slot] = sanitize.WithoutDocuments(values[slot])
 		}

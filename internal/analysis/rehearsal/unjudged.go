@@ -52,7 +52,7 @@ func providerChecks(sim *program.Simulation) []SkippedCheck {
 	for _, p := range sim.UsedPools() {
 		for _, check := range p.Checks {
 			isCheck := func(a *program.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
-			if slices.ContainsFunc(p.Restoration.Actions, isCheck) {
+			if slices.ContainsFunc(p.CheckSimulation.Actions, isCheck) {
 				all = append(all, SkippedCheck{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
 			}
 		}

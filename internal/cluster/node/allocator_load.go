@@ -146,6 +146,6 @@ func (l *poolLoad) ledgerDefinition() pool.Definition {
 			Checks: l.spec.Checks, Opened: l.spec.Opened,
 			Checked: len(p.Checks) > 0, Reuse: p.Reuse, KeyIsSensitive: p.KeyIsSensitive,
 		},
-		Revision: l.spec.Revision, Keys: p.Keys, Rows: p.Rows, LeaseDuration: p.Lease, Salt: l.salt,
+		Revision: l.spec.Revision, Keys: p.Keys, Rows: p.Rows, LeaseDuration: p.DefaultLease, Salt: l.salt,
 	}
 }

@@ -46,7 +46,7 @@ func (t *Task) SelectSimulation(prog *program.Program) (err error) {
 	if t.pool, err = Pool(prog, t.PoolName); err != nil {
 		return err
 	}
-	t.Revision.Simulation = t.pool.Restoration
+	t.Revision.Simulation = t.pool.CheckSimulation
 	return nil
 }
 

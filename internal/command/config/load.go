@@ -182,7 +182,7 @@ func (l *Loaded) Overview() (*overview.Overview, error) {
 func (l *Loaded) RequireEnvironment(simulations ...*program.Simulation) error {
 	var diags hcl.Diagnostics
 	for _, sim := range simulations {
-		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
+		diags = diags.Extend(sim.EnvReads(os.LookupEnv).MissingErrors())
 	}
 	if len(diags) > 0 {
 		return NewDiagnostics(l.Config, diagnostics.Sorted(diags)...)

@@ -191,7 +191,7 @@ func (r *appliedReader) storedVariables(ctx context.Context, digest string) (pla
 		return nil, err
 	}
 	cfg, _ := sources.Load() // a variable keeps its mark despite errors
-	r.variables[digest] = cfg.Variables()
+	r.variables[digest] = cfg.VariableSensitivity()
 	return r.variables[digest], nil
 }
 
@@ -261,7 +261,7 @@ func envChanges(ctx context.Context, s *store.Store, stored *state.Records,
 	}
 	for _, declared := range p.Pools {
 		if spec, known := w.Pools[declared.Name]; known && !spec.Closed() {
-			c.compareSimulation(ctx, state.PoolAddress(declared.Name), declared.Restoration, spec.Config)
+			c.compareSimulation(ctx, state.PoolAddress(declared.Name), declared.CheckSimulation, spec.Config)
 		}
 	}
 	return c.changes, c.err
@@ -274,7 +274,7 @@ func (c *envComparison) compareSimulation(ctx context.Context, address string, s
 		return
 	}
 	for _, provider := range sim.UsedProviders() {
-		c.compare(ctx, address+".provider."+provider.Address, provider.EnvReads(os.LookupEnv), digest)
+		c.compare(ctx, address+".provider."+provider.Name, provider.EnvReads(os.LookupEnv), digest)
 	}
 }
 

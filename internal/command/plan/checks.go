@@ -235,7 +235,7 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 	if err := w.CheckLedgersIntact(p.Loaded.Program.Pools, p.Lineage, p.Serial); err != nil {
 		return err
 	}
-	p.Export = Export{stored.Workspace.Prometheus, p.Loaded.Config.Prometheus()}
+	p.Export = Export{stored.Workspace.Prometheus, p.Loaded.Config.PrometheusAddress()}
 	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.Backend.Shared() {
 		agents = slices.Collect(maps.Values(stored.Agents))

@@ -159,7 +159,7 @@ func (p *Plan) coveredSimulations(current planner.Current) (simulations []*progr
 	}
 	for _, name := range p.Desired.SelectedPools(current) {
 		if declared := p.Loaded.Program.Pool(name); declared != nil {
-			simulations = append(simulations, declared.Restoration)
+			simulations = append(simulations, declared.CheckSimulation)
 		}
 	}
 	return simulations

@@ -211,7 +211,7 @@ func (fx *fixture) takeHealthyItem(p *program.Pool) (pool.Grant, error) {
 func (fx *fixture) restore(p *program.Pool) error {
 	items, id := fx.itemsOf(p.Name), fx.id+"-"+p.Name
 	if !items.Idle() && !slices.Contains(fx.runs, id) {
-		rev, err := fx.prepare(fx.Halted, id, p.Restoration)
+		rev, err := fx.prepare(fx.Halted, id, p.CheckSimulation)
 		if err != nil {
 			return err
 		}
@@ -219,7 +219,7 @@ func (fx *fixture) restore(p *program.Pool) error {
 	}
 	items.NoVerdictReason = ""
 	for !items.Idle() {
-		fx.ApplyPoolReplies([]pool.Reply{{Pool: p.Name, Restore: items.TakeForRestore(p.Concurrency)}})
+		fx.ApplyPoolReplies([]pool.Reply{{Pool: p.Name, Restore: items.TakeForRestore(p.RestoreConcurrency)}})
 		select {
 		case <-fx.PoolRequestsReady():
 			fx.collectRequests()

@@ -115,7 +115,7 @@ func requireTestEnvironment(l *config.Loaded, tests []*program.Test) error {
 	for _, t := range tests {
 		simulations = append(simulations, t.Simulation)
 		for _, p := range t.Simulation.UsedPools() {
-			simulations = append(simulations, p.Restoration)
+			simulations = append(simulations, p.CheckSimulation)
 		}
 	}
 	return l.RequireEnvironment(simulations...)

@@ -158,13 +158,13 @@ func (c *Computed) wrapError(err error) error {
 // Merged is an action's own map laid over its client's defaults, for when the keys of either are known only at run
 // time.
 type Merged struct {
-	Defaults, Own *Computed
-	IgnoreCase    bool
+	Defaults, Overrides *Computed
+	IgnoreCase          bool
 }
 
 // Encode implements Encoder.
 func (m *Merged) Encode(dst []byte, env *expr.Env) ([]byte, error) {
-	own, err := m.Own.object(env)
+	own, err := m.Overrides.object(env)
 	if err != nil || own.IsNull() {
 		return dst, err
 	}
@@ -180,8 +180,8 @@ func (m *Merged) Encode(dst []byte, env *expr.Env) ([]byte, error) {
 			}
 		}
 	}
-	if dst, err = appendMembers(dst, own, m.Own.Type.Elem); err != nil {
-		return nil, m.Own.wrapError(err)
+	if dst, err = appendMembers(dst, own, m.Overrides.Type.Elem); err != nil {
+		return nil, m.Overrides.wrapError(err)
 	}
 	return append(dst, '}'), nil
 }

@@ -272,7 +272,7 @@ func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schem
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(mock.Expr("result"), block.Labels[0], op.Result)
 			a.Mock.ActionType = block.Labels[0]
-			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(mock.Expr("result"))
+			a.Mock.MayHaveErrorStatus = block.Labels[0] == "http_request" && b.mayReject(mock.Expr("result"))
 		}
 	}
 }

@@ -275,7 +275,7 @@ func (a *argumentBuilder) buildComputedMap(path []string, f *schema.Field, t *sc
 	if parts[0] == nil || parts[1] == nil {
 		return argjson.Constant(nil)
 	}
-	return &argjson.Merged{Defaults: parts[0], Own: parts[1], IgnoreCase: ignoreCase}
+	return &argjson.Merged{Defaults: parts[0], Overrides: parts[1], IgnoreCase: ignoreCase}
 }
 
 // buildUnsplit builds the encoder of an expression that cannot be split into elements.

@@ -104,7 +104,7 @@ func TestArgumentsFailAtTheirLine(t *testing.T) {
 func TestSettingsReadTheEnvironment(t *testing.T) {
 	settings := mustBuild(t,
 		"provider \"http\" {\nbase_url = \"x\"\nheaders = { Key = env(\"KEY\") }\n}").Providers[0].Settings
-	got, err := settings.All(&expr.Env{Getenv: func(name string) (string, bool) { return name + "!", true }})
+	got, err := settings.EncodeAll(&expr.Env{Getenv: func(name string) (string, bool) { return name + "!", true }})
 	equal(t, "error", err, nil)
 	equal(t, "varying", settings.Block.Varying, []string{"headers"})
 	equal(t, "all", string(got), `{"base_url":"x","headers":{"Key":"KEY!"}}`)

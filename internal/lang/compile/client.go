@@ -253,7 +253,7 @@ func (b *binding) declareSensitive() {
 		isWhole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
 		b.client.Sensitive = append(b.client.Sensitive, isWhole)
 		b.client.Credentials = append(b.client.Credentials, paths)
-		b.client.Origins = append(b.client.Origins, b.secrets.StateOrigins()[name])
+		b.client.ReplyContent = append(b.client.ReplyContent, b.secrets.StateReplyContent()[name])
 		b.sensitiveNames[name] = b.sensitiveNames[name] || isWhole
 	}
 	for _, listed := range b.SensitiveNames(b.block, b.isStateName, `a list of state names, such as ["token"]`) {

@@ -68,7 +68,7 @@ func WithEnvironment(
 		maskSettings(sim, sim.Settings)
 	}
 	for _, pool := range p.Pools {
-		maskSettings(pool.Restoration, pool.Settings)
+		maskSettings(pool.CheckSimulation, pool.Settings)
 	}
 	return p, c.Sorted()
 }

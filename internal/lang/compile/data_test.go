@@ -104,7 +104,7 @@ func TestDataFunctions(t *testing.T) {
 		if problem != "" {
 			t.Fatal(call, problem)
 		}
-		got, err := prog.Simulations[0].Actions[0].Args.All(&expr.Env{Self: expr.Identity{ID: 7}})
+		got, err := prog.Simulations[0].Actions[0].Args.EncodeAll(&expr.Env{Self: expr.Identity{ID: 7}})
 		if err != nil || !strings.Contains(string(got), `"json":`+want) {
 			t.Errorf("%s: got %s, %v", call, got, err)
 		}

@@ -98,9 +98,9 @@ func (c *compiler) describePool(p *program.Pool, b *hclspec.Block) (settings []p
 		settings = append(settings, c.describeValue("key", e, false))
 	}
 	add(len(p.Sensitive) > 0, "sensitive", strings.Join(p.Sensitive, ", "))
-	add(p.Lease != defaultLease, "lease", value.FormatDuration(p.Lease))
+	add(p.DefaultLease != defaultLease, "lease", value.FormatDuration(p.DefaultLease))
 	add(!p.Reuse, "reuse", "false")
-	add(p.Concurrency != defaultConcurrency, "restore_concurrency", strconv.Itoa(p.Concurrency))
+	add(p.RestoreConcurrency != defaultConcurrency, "restore_concurrency", strconv.Itoa(p.RestoreConcurrency))
 	add(p.Client.Name != "", "client", "client."+p.Client.Name)
 	add(len(names) > 0, "checks", strings.Join(names, ", "))
 	return append(settings, c.describeRest("", b)...)
@@ -150,11 +150,11 @@ func (c *compiler) describeRestoration(p *program.Pool, source *hclspec.Block, r
 		// The checks use the client's state and defaults, but run none of its actions or invariants.
 		used[client.Address()] = without(client, "on_start", "on_stop", "background", "invariant", "shared", "sensitive")
 	}
-	for _, client := range p.Restoration.Shared {
+	for _, client := range p.CheckSimulation.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	p.Restoration.Definitions = c.describeAll(used)
-	p.Restoration.Variables = c.variablesRead(source, used)
+	p.CheckSimulation.Definitions = c.describeAll(used)
+	p.CheckSimulation.Variables = c.variablesRead(source, used)
 }
 
 // variablesRead returns the variables that the blocks read, directly or through locals, and whether each is sensitive.
@@ -166,7 +166,7 @@ func (c *compiler) variablesRead(source *hclspec.Block, used usedBlocks) map[str
 		}
 		queue = append(queue, queue[0].Blocks...)
 	}
-	read, isSensitive := map[string]bool{}, c.Config.Variables()
+	read, isSensitive := map[string]bool{}, c.Config.VariableSensitivity()
 	for _, e := range c.Config.WithLocals(expressions...) {
 		for _, t := range e.Variables() {
 			if name, _ := syntax.NameAt(t, 1); t.RootName() == "var" && c.Config.Declares(name) {
@@ -205,7 +205,7 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 // useProvider adds a provider's block, which is empty if it is only implied.
 func (c *compiler) useProvider(used usedBlocks, p *program.Provider) {
 	implied := &hclspec.Block{Type: "provider", Labels: []string{p.Type}}
-	used["provider."+p.Address] = cmp.Or(c.Blocks["provider"][p.Address], implied)
+	used["provider."+p.Name] = cmp.Or(c.Blocks["provider"][p.Name], implied)
 }
 
 func (c *compiler) describeAll(used usedBlocks) (definitions []program.Definition) {

@@ -86,7 +86,7 @@ func TestWhichVariablesAreReadAndWhichAreMissing(t *testing.T) {
 }
 
 func TestAMissingVariableIsNamedUnlessItsNameIsSecret(t *testing.T) {
-	got := render(envReadsOf(t, "json = {\na = env(\"TOKEN\")\nb = env(var.secret)\n}", "").Missing())
+	got := render(envReadsOf(t, "json = {\na = env(\"TOKEN\")\nb = env(var.secret)\n}", "").MissingErrors())
 	if !strings.Contains(got, "main.sim.hcl:13: Environment variable is not set: env() reads TOKEN,") ||
 		!strings.Contains(got, "main.sim.hcl:14: ") || strings.Contains(got, "HIDDEN") {
 		t.Errorf("got:\n%s", got)

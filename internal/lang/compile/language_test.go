@@ -131,10 +131,10 @@ func TestRetriesAndSharedClients(t *testing.T) {
 	sim := mustBuild(t, shop).Simulations[0]
 	get := actionNamed(t, sim, "get")
 	prints(t, "2 3 1 [[json size] [status]] http", get.Parallel, get.Retry.Attempts, get.Impatience.Refreshes, get.Reads,
-		get.Provider.Address)
+		get.Provider.Name)
 	prints(t, "map[p:[get]] [inner visit] [size]", sim.Declared.Actions, sim.Declared.Behaviors, sim.Declared.Measures)
 	prints(t, "2 vault oauth http.auth", len(sim.Shared), sim.Shared[0].Name, sim.Shared[1].Name,
-		actionNamed(t, sim, "token").Provider.Address)
+		actionNamed(t, sim, "token").Provider.Name)
 	v, err := actionNamed(t, sim, "copy").Set[1].Value.Eval(&expr.Env{
 		Shared: [][]value.Value{nil, {value.Int(0), value.Int(9)}},
 	})

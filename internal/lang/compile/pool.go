@@ -42,9 +42,9 @@ func (c *compiler) compilePool(i decode.Instance) *program.Pool {
 	defer c.UseConstants(i.Constants)()
 	b := i.Block
 	p := &program.Pool{
-		Name: b.Name(), Reuse: true, Restoration: &program.Simulation{Grace: defaultGrace},
-		Lease:       c.DurationOr(b, "lease", rule.PositiveDuration, defaultLease),
-		Concurrency: int(c.CountOr(b, "restore_concurrency", maxParallel, defaultConcurrency)),
+		Name: b.Name(), Reuse: true, CheckSimulation: &program.Simulation{Grace: defaultGrace},
+		DefaultLease:       c.DurationOr(b, "lease", rule.PositiveDuration, defaultLease),
+		RestoreConcurrency: int(c.CountOr(b, "restore_concurrency", maxParallel, defaultConcurrency)),
 	}
 	if v, _ := c.ConstantArgument(b, "reuse", rule.OrNull(rule.Bool)); !v.IsNull() {
 		p.Reuse, _ = v.AsBool()
@@ -58,7 +58,7 @@ func (c *compiler) compilePool(i decode.Instance) *program.Pool {
 // compileRestoration binds a pool's checks in p.Restoration.
 func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 	defer c.UseConstants(c.Global)() // an action cannot read the pool's each
-	simCtx := c.enter(p.Restoration)
+	simCtx := c.enter(p.CheckSimulation)
 	simCtx.checkedPool = i.Address()
 	b := c.bindPoolClient(simCtx, i.Block)
 	b.pools, p.Client = []*program.Pool{p}, b.client
@@ -72,7 +72,7 @@ func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 	}
 	c.checkItemUse(itemSource{pool: p}, p.Client, r)
 	c.finish(simCtx)
-	p.Restoration.Name = simCtx.checkedPool
+	p.CheckSimulation.Name = simCtx.checkedPool
 	c.describeRestoration(p, i.Block, r)
 }
 

@@ -63,11 +63,11 @@ func TestPools(t *testing.T) {
 	equal(t, "keys", users.Keys, []string{"u0", "u1", "u2"})
 	equal(t, "row", users.Rows[1], `{"id":"u1","password":"pw1","pin":"4711"}`)
 	equal(t, "sensitive", users.Sensitive, []string{"password", "pin"})
-	equal(t, "settings", []any{users.Lease, users.Reuse, users.Concurrency, users.KeyIsSensitive},
+	equal(t, "settings", []any{users.DefaultLease, users.Reuse, users.RestoreConcurrency, users.KeyIsSensitive},
 		[]any{5 * time.Minute, true, 16, false})
 	equal(t, "coupons", []any{coupons.Keys, coupons.Reuse, coupons.KeyIsSensitive},
 		[]any{[]string{"100", "101"}, false, true})
-	equal(t, "actions of the checks", len(users.Restoration.Actions), 1)
+	equal(t, "actions of the checks", len(users.CheckSimulation.Actions), 1)
 	equal(t, "secret state of the checks", users.Client.Sensitive, []bool{true, false})
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
 	equal(t, "takes", sim.Populations[0].TakesFrom, []string{coupons.Name})

@@ -33,7 +33,7 @@ func (c *compiler) compileProviders() []*program.Provider {
 	var providers []*program.Provider
 	for _, name := range decode.SortedKeys(blocks) {
 		b := blocks[name]
-		p := &program.Provider{Address: name, Type: b.Labels[0]}
+		p := &program.Provider{Name: name, Type: b.Labels[0]}
 		s := c.Schemas[p.Type]
 		if s == nil {
 			c.reportUnknownProvider(b)

@@ -86,9 +86,9 @@ pool "users" {
 }`)
 	pool := prog.Pools[0]
 	var got []string
-	for _, a := range pool.Restoration.Actions {
+	for _, a := range pool.CheckSimulation.Actions {
 		got = append(got,
-			fmt.Sprintf("%s %s %d %s %v", a.Name, a.Provider.Address, a.Role, a.Args.Block.Constants, a.Args.Block.Varying))
+			fmt.Sprintf("%s %s %d %s %v", a.Name, a.Provider.Name, a.Role, a.Args.Block.Constants, a.Args.Block.Varying))
 	}
 	equal(t, "actions", got, []string{
 		`check.own bank 1 {"at_least":7} [user]`, `fix.own bank 2 {"at_least":7} [user]`,
@@ -96,8 +96,8 @@ pool "users" {
 		`check.locked vault 1 {"lock":{"name":"n","retain":true,"key":"hunter2"}} []`,
 	})
 	equal(t, "no fix", pool.Checks[2].Fix == nil, true)
-	equal(t, "shared clients", len(pool.Restoration.Shared), 1)
-	equal(t, "secrets", pool.Restoration.Secrets, []string{"hunter2"})
+	equal(t, "shared clients", len(pool.CheckSimulation.Shared), 1)
+	equal(t, "secrets", pool.CheckSimulation.Secrets, []string{"hunter2"})
 	equal(t, "in the plan", settingTexts(pool.Settings)["check.locked.with"], "(sensitive)")
 	var roles []schema.Role
 	for _, c := range prog.Validations {
@@ -154,7 +154,7 @@ func TestNestedFields(t *testing.T) {
 		{`files = []; blobs = { a = ["hi", state.text] }`, `{"files":[],"blobs":{"a":["aGk=","YS9i"]}}`, ""},
 	} {
 		args := argumentsOf(t, "vault_store", "", c.body)
-		got, err := args.All(clientEnv())
+		got, err := args.EncodeAll(clientEnv())
 		equal(t, c.body, []string{string(got), strings.Join(args.Secrets(clientEnv()), " "), fmt.Sprint(err)},
 			[]string{c.want, c.secrets, "<nil>"})
 	}
@@ -180,7 +180,7 @@ func TestNestedFieldsFailWhileRunning(t *testing.T) {
 		`{"box":[{}]}`:      `for "box", it needs "name"`,
 		`{"pin":"hunter2"}`: `for "pin", the reason is not shown, as the value is sensitive`,
 	} {
-		_, err := argumentsOf(t, "vault_store", "", `spare = state.map`).All(&expr.Env{
+		_, err := argumentsOf(t, "vault_store", "", `spare = state.map`).EncodeAll(&expr.Env{
 			State: []value.Value{value.Parse(state)},
 		})
 		if err == nil || !strings.HasSuffix(err.Error(), want) {

@@ -156,7 +156,7 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider
 			name += "." + alias
 		}
 		if to := c.providerAt(name, entry.Value.Range()); to != nil {
-			providers[from.Address] = to
+			providers[from.Name] = to
 		}
 	}
 	return providers

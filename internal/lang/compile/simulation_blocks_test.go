@@ -81,7 +81,7 @@ func TestUnattendedBlocks(t *testing.T) {
 	p, g, r := s.Populations[2], s.Guardrails[0], s.Routes[0]
 	prints(t, "1 1200 10s", p.Load.At(0), p.Target.PerMinute.At(s.End), p.Target.Settle)
 	prints(t, "10s 1 halt", g.Window, g.MinSamples, g.OnBreach)
-	prints(t, `["fix" 1] http.laptop [default mine]`, r.Params, r.Providers["http"].Address, s.Declared.Routes)
+	prints(t, `["fix" 1] http.laptop [default mine]`, r.Params, r.Providers["http"].Name, s.Declared.Routes)
 
 	probe := s.Guardrails[1].Probe.Backgrounds[0].Do.Steps[0].Do[0].Actions[0]
 	timeout, _ := probe.Timeout.Constant()

@@ -50,7 +50,7 @@ func (c Compiler) Thresholds(sim *hclspec.Block, end time.Duration) []*program.T
 			figures.check(resolved)
 			t := add(b.Name(), resolved, c.SourceText(e))
 			t.Window = c.window(b, end)
-			t.Written = program.WrittenCondition{Expr: e, File: c.Files[e.Range().Filename].Bytes, Constants: c.Constants}
+			t.Syntax = program.ConditionSyntax{Expr: e, File: c.Files[e.Range().Filename].Bytes, Constants: c.Constants}
 			if t.Condition != nil {
 				t.Unverified = c.unverifiedPaths(t.Condition.Reads())
 			}

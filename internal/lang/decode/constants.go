@@ -150,8 +150,8 @@ func (d *Decoder) ReportWrongShape(name string, e hcl.Expression, s expr.Scope, 
 	}
 }
 
-// Record returns the non-null entries of a constant object, and reports each name that is not allowed.
-func (d *Decoder) Record(name string, e hcl.Expression, allowed ...string) (map[string]hcl.Expression, bool) {
+// ObjectFields returns the non-null entries of a constant object, and reports each name that is not allowed.
+func (d *Decoder) ObjectFields(name string, e hcl.Expression, allowed ...string) (map[string]hcl.Expression, bool) {
 	entries, ok := d.objectEntries(name, e, d.ConstantScope())
 	fields := map[string]hcl.Expression{}
 	for _, en := range entries {
@@ -165,9 +165,9 @@ func (d *Decoder) Record(name string, e hcl.Expression, allowed ...string) (map[
 	return fields, ok
 }
 
-// EntriesOf is a lenient SplitObject for analyses of blocks that are also compiled: it does not report duplicates, and
+// LenientEntries is a lenient SplitObject for analyses of blocks that are also compiled: it does not report duplicates, and
 // a key that is not constant gives the name "". e may be nil.
-func (d *Decoder) EntriesOf(e hcl.Expression) (entries []Entry) {
+func (d *Decoder) LenientEntries(e hcl.Expression) (entries []Entry) {
 	if e == nil {
 		return nil
 	}

@@ -20,9 +20,9 @@ type EnvRead struct {
 	Sensitive bool
 	// Missing is set if the variable is unset and the expression has no fallback.
 	Missing bool
-	// Tested is set if the call is inside can().
-	Tested bool
-	Range  hcl.Range
+	// InsideCan is set if the call is inside can().
+	InsideCan bool
+	Range     hcl.Range
 }
 
 // EnvReads returns the variables that the expression may read, given an environment and a simulation's params.
@@ -134,7 +134,7 @@ func (f *envFinder) evaluate(x *Expr) {
 		if at, unset := missing[read.Name]; unset {
 			read.Missing, read.Range = !hasFallback, at
 		}
-		read.Tested = f.isTested(x.source, read.Name)
+		read.InsideCan = f.isTested(x.source, read.Name)
 		read.Sensitive = f.isNameSensitive(x.source, read.Name)
 	}
 }

@@ -177,8 +177,8 @@ func (l *loader) heartbeatTimeout(attr *hcl.Attribute) time.Duration {
 
 var exportShape = &shape{labels: []string{"kind"}, required: []string{"listen"}}
 
-// Prometheus returns the host:port at which agents serve their metrics, or "" if they do not.
-func (c *Config) Prometheus() string { return c.prometheus }
+// PrometheusAddress returns the host:port at which agents serve their metrics, or "" if they do not.
+func (c *Config) PrometheusAddress() string { return c.prometheus }
 
 // readExports reads the export blocks. Several folders may each have one, if they agree.
 func (l *loader) readExports(blocks []*Block) {

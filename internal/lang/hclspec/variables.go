@@ -252,8 +252,8 @@ func (c *Config) Declares(variable string) bool {
 	return declared
 }
 
-// Variables returns the names of the variables, and whether each is sensitive.
-func (c *Config) Variables() map[string]bool {
+// VariableSensitivity returns the names of the variables, and whether each is sensitive.
+func (c *Config) VariableSensitivity() map[string]bool {
 	sensitive := map[string]bool{}
 	for name, v := range c.variables {
 		sensitive[name] = v.IsMarked()

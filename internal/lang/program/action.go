@@ -206,8 +206,8 @@ type Mock struct {
 	Latency, Result, FailPercent *expr.Expr
 	// Messages gives a list of a stream's messages, which come Every apart.
 	Messages, Every *expr.Expr
-	// MayReject is false if Result is known to have no HTTP status of 400 or more, which saves looking for one.
-	MayReject bool
+	// MayHaveErrorStatus is false if Result is known to have no HTTP status of 400 or more, which saves looking for one.
+	MayHaveErrorStatus bool
 	// ActionType is set if Result is, and the provider describes its results.
 	ActionType string
 }
@@ -216,7 +216,7 @@ type Mock struct {
 func (m *Mock) ErrorKind(result value.Value) string {
 	switch m.ActionType {
 	case "http_request":
-		if !m.MayReject {
+		if !m.MayHaveErrorStatus {
 			return ""
 		}
 		if status := numberIn(result, "status"); status >= 400 {
@@ -290,7 +290,7 @@ func evalChecked(name string, x *expr.Expr, env *expr.Env, check rule.Func) (val
 func (s *Simulation) MissingMocks() (diags hcl.Diagnostics) {
 	actions := slices.Clone(s.Actions)
 	for _, p := range s.UsedPools() {
-		actions = append(actions, p.Restoration.Actions...)
+		actions = append(actions, p.CheckSimulation.Actions...)
 	}
 	missing := func(a *Action, reader *expr.Expr, what, example string) {
 		diags = append(diags, &hcl.Diagnostic{

@@ -39,8 +39,8 @@ func (a *Arguments) AppendVarying(dst []byte, env *expr.Env) ([]byte, error) {
 	return out, nil
 }
 
-// All returns one JSON object of all the arguments. Errors are *expr.Error.
-func (a *Arguments) All(env *expr.Env) ([]byte, error) { return a.AllFields.Encode(nil, env) }
+// EncodeAll returns one JSON object of all the arguments. Errors are *expr.Error.
+func (a *Arguments) EncodeAll(env *expr.Env) ([]byte, error) { return a.AllFields.Encode(nil, env) }
 
 // Location is where an argument, or a part of one, is written.
 type Location struct {

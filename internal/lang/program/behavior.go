@@ -17,8 +17,8 @@ type Client struct {
 	Sensitive []bool
 	// Credentials holds, by slot, the paths to the credentials in a value that is not secret as a whole.
 	Credentials [][]Path
-	// Origins says, by slot, how much of a reply the state may hold.
-	Origins []Origin
+	// ReplyContent says, by slot, how much of a reply the state may hold.
+	ReplyContent []ReplyContent
 	// OnStart and OnStop are unnamed behaviors of one step, or nil.
 	OnStart, OnStop *Behavior
 	Backgrounds     []*Background
@@ -74,8 +74,8 @@ type Step struct {
 
 // ReasonPart is one literal or interpolation in the text of a step's `fail`.
 type ReasonPart struct {
-	Text   *expr.Expr
-	Origin Origin
+	Text         *expr.Expr
+	ReplyContent ReplyContent
 }
 
 // DoEntry is one entry of a do list: a behavior to call, or the actions to run concurrently, usually just one.

@@ -37,7 +37,7 @@ type Threshold struct {
 
 	// BuiltIn marks a threshold that every simulation has, unless it declares one of the same name.
 	BuiltIn bool
-	Written WrittenCondition
+	Syntax  ConditionSyntax
 }
 
 // The names of the built-in thresholds.
@@ -71,8 +71,8 @@ type StoredThreshold struct {
 	BuiltIn       bool             `json:"built_in,omitempty"`
 }
 
-// WrittenCondition is a condition's syntax tree and source file, with the constants that it can read.
-type WrittenCondition struct {
+// ConditionSyntax is a condition's syntax tree and source file, with the constants that it can read.
+type ConditionSyntax struct {
 	Expr      hcl.Expression
 	File      []byte
 	Constants *hcl.EvalContext
@@ -89,13 +89,13 @@ func (t *Threshold) Stored() StoredThreshold {
 	case t.BuiltIn:
 		p.Condition = t.Source
 	case !t.Condition.Sensitive():
-		p.Condition = t.Written.withValues()
+		p.Condition = t.Syntax.withValues()
 	}
 	return p
 }
 
 // withValues returns the condition's text with the value of each constant in its place, or "" if one is sensitive.
-func (w WrittenCondition) withValues() string {
+func (w ConditionSyntax) withValues() string {
 	var references []hclsyntax.Expression
 	syntax.Visit(w.Expr, func(n hclsyntax.Node) {
 		switch n := n.(type) {

@@ -31,7 +31,7 @@ func (p *Program) EnvReads(getenv Getenv) (reads EnvReads) {
 		reads = append(reads, s.EnvReads(getenv)...)
 	}
 	for _, pool := range p.Pools {
-		reads = append(reads, pool.Restoration.EnvReads(getenv)...)
+		reads = append(reads, pool.CheckSimulation.EnvReads(getenv)...)
 	}
 	return reads
 }
@@ -62,10 +62,10 @@ func (s *Simulation) UsedProviders() (providers []*Provider) {
 		}
 		providers = append(providers, a.Provider)
 		for _, r := range s.Routes {
-			providers = append(providers, cmp.Or(r.Providers[a.Provider.Address], a.Provider))
+			providers = append(providers, cmp.Or(r.Providers[a.Provider.Name], a.Provider))
 		}
 	}
-	slices.SortFunc(providers, func(x, y *Provider) int { return cmp.Compare(x.Address, y.Address) })
+	slices.SortFunc(providers, func(x, y *Provider) int { return cmp.Compare(x.Name, y.Name) })
 	return slices.Compact(providers)
 }
 
@@ -88,7 +88,7 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 	}
 	// If an action tests can(env(NAME)), assume that the test guards all of its reads of NAME.
 	for i, read := range reads {
-		if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.Tested && r.Name == read.Name }) {
+		if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.InsideCan && r.Name == read.Name }) {
 			reads[i].Missing = false
 		}
 	}
@@ -127,8 +127,8 @@ func (reads EnvReads) Mask(message string, getenv Getenv) string {
 	return redact.Values(message, Maskable(values))
 }
 
-// Missing returns an error for each call that needs a variable that is not set.
-func (reads EnvReads) Missing() (diags hcl.Diagnostics) {
+// MissingErrors returns an error for each call that needs a variable that is not set.
+func (reads EnvReads) MissingErrors() (diags hcl.Diagnostics) {
 	for _, read := range reads {
 		if !read.Missing {
 			continue
@@ -155,7 +155,7 @@ func (p *Program) Destinations(getenv Getenv) map[string]string {
 			continue
 		}
 		if hosts := provider.hosts(getenv); len(hosts) > 0 {
-			digests[provider.Address] = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, hosts)))
+			digests[provider.Name] = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, hosts)))
 		}
 	}
 	return digests
@@ -163,7 +163,7 @@ func (p *Program) Destinations(getenv Getenv) map[string]string {
 
 // hosts returns nil if the settings cannot be evaluated. That error is reported when the provider is configured.
 func (p *Provider) hosts(getenv Getenv) (hosts []string) {
-	encoded, err := p.Settings.All(&expr.Env{Getenv: getenv})
+	encoded, err := p.Settings.EncodeAll(&expr.Env{Getenv: getenv})
 	if err != nil {
 		return nil
 	}
@@ -195,9 +195,9 @@ func hostIn(setting string) string {
 // ChangedDestination returns the address of a provider whose hosts differ between two results of Destinations, or "".
 func ChangedDestination(providers []*Provider, before, now map[string]string) string {
 	for _, p := range providers {
-		old, current := before[p.Address], now[p.Address]
+		old, current := before[p.Name], now[p.Name]
 		if old != "" && current != "" && old != current {
-			return p.Address
+			return p.Name
 		}
 	}
 	return ""

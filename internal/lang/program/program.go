@@ -51,8 +51,8 @@ func find[T any](all []*T, matches func(*T) bool) *T {
 
 // Provider is one provider block, written or implied.
 type Provider struct {
-	// Address is "http", or "http.other" with an alias.
-	Address  string
+	// Name is "http", or "http.other" with an alias.
+	Name     string
 	Type     string
 	Settings *Arguments
 }
@@ -73,15 +73,15 @@ type Pool struct {
 	// Sensitive names the columns that must not be shown; KeyIsSensitive says that the key is one.
 	Sensitive      []string
 	KeyIsSensitive bool
-	// Lease is the default length of an outside lease.
-	Lease time.Duration
-	Reuse bool
-	// Concurrency is the maximum number of items that are restored at once.
-	Concurrency int
+	// DefaultLease is the default length of an outside lease.
+	DefaultLease time.Duration
+	Reuse        bool
+	// RestoreConcurrency is the maximum number of items that are restored at once.
+	RestoreConcurrency int
 
-	// Restoration holds the actions, shared clients, secrets and definitions that
+	// CheckSimulation holds the actions, shared clients, secrets and definitions that
 	// the checks use, and no populations. It is never nil.
-	Restoration *Simulation
+	CheckSimulation *Simulation
 	// Client is never nil. It provides the state names and defaults for the checks. It and Checks are bound in
 	// Restoration.
 	Client *Client

@@ -17,12 +17,12 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 )
 
-// Origin says how much of a reply from the system under test a state value may contain.
-type Origin uint8
+// ReplyContent says how much of a reply from the system under test a state value may contain.
+type ReplyContent uint8
 
 // The origins, from least to most.
 const (
-	NoReply Origin = iota
+	NoReply ReplyContent = iota
 	// PartOfReply is a field of a reply, or a value computed from one.
 	PartOfReply
 	// WholeReply is a value such as result.body or result.json.

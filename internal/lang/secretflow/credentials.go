@@ -107,7 +107,7 @@ func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema
 		case field != nil:
 			f.searchField(x, field)
 		case name == "state" || name == "set" || name == "let":
-			for _, entry := range f.EntriesOf(attr.Expr) {
+			for _, entry := range f.LenientEntries(attr.Expr) {
 				f.search(x.with(entry.Value), program.AnyJSON)
 			}
 		}
@@ -134,7 +134,7 @@ func (f *credentialFinder) searchField(x blockExpr, field *schema.Field) {
 func (f *credentialFinder) search(x blockExpr, t *schema.Type) {
 	switch e := syntax.Unwrap(x.e).(type) {
 	case *hclsyntax.ObjectConsExpr:
-		for _, entry := range f.EntriesOf(e) {
+		for _, entry := range f.LenientEntries(e) {
 			f.searchEntry(x.with(entry.Value), entry.Name, t)
 		}
 	case *hclsyntax.TupleConsExpr:
@@ -228,7 +228,7 @@ func (f *credentialFinder) trace(x blockExpr, path program.Path) {
 	case *hclsyntax.TemplateExpr:
 		f.traceTemplate(x, e)
 	case *hclsyntax.ObjectConsExpr:
-		for _, entry := range f.EntriesOf(e) {
+		for _, entry := range f.LenientEntries(e) {
 			f.traceElement(x.with(entry.Value), entry.Name, path)
 		}
 	case *hclsyntax.TupleConsExpr:
@@ -340,12 +340,12 @@ func (f *credentialFinder) traceItem(path program.Path) {
 }
 
 func (f *credentialFinder) traceLet(x blockExpr, name string, path program.Path) {
-	for _, entry := range f.EntriesOf(x.action.Expr("take")) {
+	for _, entry := range f.LenientEntries(x.action.Expr("take")) {
 		if entry.Name == name {
 			f.traceItem(path)
 		}
 	}
-	for _, entry := range f.EntriesOf(x.action.Expr("let")) {
+	for _, entry := range f.LenientEntries(x.action.Expr("let")) {
 		if entry.Name == name {
 			f.trace(x.with(entry.Value), path)
 		}

@@ -25,7 +25,7 @@ func (tr *Tracer) stateWriters() map[string][]blockExpr {
 	writers := map[string][]blockExpr{}
 	for _, top := range tr.Config.Blocks {
 		for _, b := range append(top.Nested("on_message"), top) {
-			for _, entry := range append(tr.EntriesOf(b.Expr("state")), tr.EntriesOf(b.Expr("set"))...) {
+			for _, entry := range append(tr.LenientEntries(b.Expr("state")), tr.LenientEntries(b.Expr("set"))...) {
 				writers[entry.Name] = append(writers[entry.Name], blockExpr{entry.Value, b, top})
 			}
 		}
@@ -33,10 +33,10 @@ func (tr *Tracer) stateWriters() map[string][]blockExpr {
 	return writers
 }
 
-// findOrigins computes StateOrigins.
-func (tr *Tracer) findOrigins() map[string]program.Origin {
+// findOrigins computes StateReplyContent.
+func (tr *Tracer) findOrigins() map[string]program.ReplyContent {
 	defer tr.UseConstants(tr.Global)()
-	writers, found := tr.stateWriters(), map[string]program.Origin{}
+	writers, found := tr.stateWriters(), map[string]program.ReplyContent{}
 	// An origin only increases, so this terminates.
 	for changed := true; changed; {
 		changed = false
@@ -52,7 +52,7 @@ func (tr *Tracer) findOrigins() map[string]program.Origin {
 	return found
 }
 
-func (tr *Tracer) originOf(x blockExpr, known map[string]program.Origin) (origin program.Origin) {
+func (tr *Tracer) originOf(x blockExpr, known map[string]program.ReplyContent) (origin program.ReplyContent) {
 	reads := x.e.Variables()
 	// Whatever the action's let and for_each read may be in the value too.
 	for _, name := range []string{"let", "for_each"} {
@@ -74,7 +74,7 @@ func (tr *Tracer) originOf(x blockExpr, known map[string]program.Origin) (origin
 }
 
 // originRead returns the largest origin of the state that the traversals read.
-func originRead(reads []hcl.Traversal, origins map[string]program.Origin) (origin program.Origin) {
+func originRead(reads []hcl.Traversal, origins map[string]program.ReplyContent) (origin program.ReplyContent) {
 	for _, path := range statesRead(reads) {
 		for name, held := range origins {
 			rest, ok := path.Descend(name)
@@ -123,7 +123,7 @@ func StatePaths(condition hcl.Expression, names []string) [][]program.Path {
 // text from a reply.
 func (tr *Tracer) ReasonParts(e hcl.Expression, scope expr.Scope) (parts []program.ReasonPart) {
 	whole, isNative := syntax.Unwrap(e).(hclsyntax.Expression)
-	if !isNative || originRead(e.Variables(), tr.StateOrigins()) == program.NoReply {
+	if !isNative || originRead(e.Variables(), tr.StateReplyContent()) == program.NoReply {
 		return nil
 	}
 	pieces := []hclsyntax.Expression{whole}
@@ -134,8 +134,8 @@ func (tr *Tracer) ReasonParts(e hcl.Expression, scope expr.Scope) (parts []progr
 		// Joining the piece with "" converts a number to a string.
 		empty := &hclsyntax.LiteralValueExpr{Val: cty.StringVal(""), SrcRange: piece.Range()}
 		text := &hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{empty, piece}, SrcRange: piece.Range()}
-		origin := originRead(piece.Variables(), tr.StateOrigins())
-		parts = append(parts, program.ReasonPart{Text: tr.CompileExpr(text, scope, false), Origin: origin})
+		origin := originRead(piece.Variables(), tr.StateReplyContent())
+		parts = append(parts, program.ReasonPart{Text: tr.CompileExpr(text, scope, false), ReplyContent: origin})
 	}
 	return parts
 }

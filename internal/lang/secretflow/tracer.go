@@ -32,8 +32,8 @@ type Tracer struct {
 	// MarkedSecrets returns the values of the sensitive variables and locals.
 	MarkedSecrets func() program.SecretSet
 	Credentials   func() Credentials
-	// StateOrigins returns the origin of each state name that may hold part of a reply.
-	StateOrigins func() map[string]program.Origin
+	// StateReplyContent returns the origin of each state name that may hold part of a reply.
+	StateReplyContent func() map[string]program.ReplyContent
 }
 
 // NewTracer returns a Tracer for the configuration that d reads.
@@ -41,7 +41,7 @@ func NewTracer(d *decode.Decoder) *Tracer {
 	tr := &Tracer{Decoder: d}
 	tr.MarkedSecrets = sync.OnceValue(tr.findMarkedSecrets)
 	tr.Credentials = sync.OnceValue(tr.findCredentials)
-	tr.StateOrigins = sync.OnceValue(tr.findOrigins)
+	tr.StateReplyContent = sync.OnceValue(tr.findOrigins)
 	return tr
 }
 

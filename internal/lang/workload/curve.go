@@ -105,7 +105,7 @@ func (c *Compiler) readStages(b *hclspec.Block, e hcl.Expression) []traffic.Poin
 
 // readStage returns the point at which a stage ends, given the point at which it starts.
 func (c *Compiler) readStage(e hcl.Expression, before traffic.Point) (traffic.Point, bool) {
-	fields, ok := c.Record("a stage", e, "to", "over", "hold")
+	fields, ok := c.ObjectFields("a stage", e, "to", "over", "hold")
 	if !ok {
 		return before, false
 	}

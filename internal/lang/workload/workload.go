@@ -293,7 +293,7 @@ func (c *Compiler) readGeoJSON(p *program.Population, e hcl.Expression) {
 
 func (c *Compiler) readCircle(p *program.Population, e, metres hcl.Expression) {
 	radius, hasRadius := c.Number("radius_m", metres, rule.Between(0, maxRadius))
-	center, ok := c.Record("center", e, "lat", "lon")
+	center, ok := c.ObjectFields("center", e, "lat", "lon")
 	if ok && len(center) < 2 {
 		c.Errorf(e.Range(), "Invalid value", "center needs both lat and lon, such as { lat = 41.88, lon = -87.63 }.")
 	}

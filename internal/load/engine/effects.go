@@ -232,7 +232,7 @@ func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (stored []stat
 		before, after := env.Previous[slot], env.State[slot]
 		show := func(x value.Value) string {
 			// A rehearsal's replies are the configuration's own mocks.
-			if origin := spec.Origins[slot]; origin != program.NoReply && e.options.Rehearsal == nil {
+			if origin := spec.ReplyContent[slot]; origin != program.NoReply && e.options.Rehearsal == nil {
 				x = value.Parse(sanitize.Excerpt(x, reads[slot], sanitize.FilterFor(origin)))
 			}
 			return sanitize.ShowState(spec, slot, x, secrets)

@@ -65,7 +65,7 @@ func startRestoring(t *testing.T, source string, target func(request) answer) (*
 		s.dirty = append(s.dirty, slot)
 	}
 	w := &world{t: t, engine: New(Options{}), target: target, ledger: s.answer}
-	restoring := w.bind(spec.Restoration)
+	restoring := w.bind(spec.CheckSimulation)
 	w.engine.Prepare(0, "restore", 0, restoring)
 	w.engine.StartRestoring(0, "restore", restoring, spec)
 	if len(program.Simulations) > 0 {

@@ -106,8 +106,8 @@ func (e *Engine) failReason(t *task) (string, error) {
 		}
 		text, _ := v.AsString() // a template gives a string
 		switch {
-		case part.Origin == program.NoReply: // shown as it is
-		case !sanitize.FilterFor(part.Origin)(text):
+		case part.ReplyContent == program.NoReply: // shown as it is
+		case !sanitize.FilterFor(part.ReplyContent)(text):
 			text = sanitize.DescribeText(text)
 		default:
 			text = redact.Text(text, e.clientSecrets(t.client, t.script))

@@ -76,7 +76,7 @@ func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 		return
 	}
 	request.Revision, request.Sent, r.sent = r.revision, r.sent, 0
-	p, room := r.population, r.population.script.Pool.Concurrency
+	p, room := r.population, r.population.script.Pool.RestoreConcurrency
 	if r.backoffs > 0 {
 		room = 1
 	}

@@ -51,10 +51,10 @@ func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
 		if a.Provider == nil {
 			continue
 		}
-		spec := cmp.Or(overrides[a.Provider.Address], a.Provider)
+		spec := cmp.Or(overrides[a.Provider.Name], a.Provider)
 		p, err := b.configure(spec)
 		if err != nil {
-			return nil, fmt.Errorf("provider %s: %w", spec.Address, err)
+			return nil, fmt.Errorf("provider %s: %w", spec.Name, err)
 		}
 		ps.templates++
 		id, template := ps.templates, a.Template(run)
@@ -72,13 +72,13 @@ func (b binder) configure(spec *program.Provider) (*provider, error) {
 	if p := b.configured[spec]; p != nil {
 		return p, nil
 	}
-	p, err := b.get(providerKey{spec.Address, b.options.Binaries[spec.Type]}, spec.Type)
+	p, err := b.get(providerKey{spec.Name, b.options.Binaries[spec.Type]}, spec.Type)
 	b.configured[spec] = p
 	if err != nil || b.options.Serial < p.serial {
 		return p, err
 	}
 	p.serial = b.options.Serial
-	settings, err := spec.Settings.All(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
+	settings, err := spec.Settings.EncodeAll(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
 	if err != nil || bytes.Equal(settings, p.settings) {
 		return p, err
 	}

@@ -31,7 +31,7 @@ const (
 type TextFilter func(string) bool
 
 // FilterFor returns the filter for text from a reply: ids may be shown of a part, and figures of a whole reply.
-func FilterFor(origin program.Origin) TextFilter {
+func FilterFor(origin program.ReplyContent) TextFilter {
 	if origin == program.PartOfReply {
 		return isID
 	}
