@@ -70,7 +70,7 @@ func (a *app) plan() *cobra.Command {
 			if err == nil {
 				err = a.out.Plan(p, out)
 			}
-			if err == nil && detailed && (!p.Empty() || p.FormerHeartbeat > 0 || p.Export.Changes()) {
+			if err == nil && detailed && (!p.Empty() || p.OldHeartbeatTimeout > 0 || p.Prometheus.Changes()) {
 				return exitChanges
 			}
 			return err
@@ -189,7 +189,7 @@ func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error
 func (a *app) approve(p *plan.Plan, flags applyFlags) error {
 	canAsk := a.canAsk(flags)
 	switch {
-	case flags.approved || p.Empty() && !p.Export.Changes():
+	case flags.approved || p.Empty() && !p.Prometheus.Changes():
 		return nil
 	case p.Destroys() && canAsk:
 		return a.out.Confirm("Drain all of this load?")

@@ -230,7 +230,7 @@ func providersNew() *cobra.Command {
 				fmt.Println(build)
 				return nil
 			}
-			fmt.Printf("  go mod edit -replace %s=PATH && go mod tidy\n%s\n\n", providerctl.Module, build)
+			fmt.Printf("  go mod edit -replace %s=PATH && go mod tidy\n%s\n\n", providerctl.ModulePath, build)
 			fmt.Println("simload's module is not published, so PATH is a checkout of it. -simload PATH does that step for you.")
 			return nil
 		},

@@ -203,7 +203,7 @@ func (a *app) checkDrift(c *cobra.Command, name string, asApplied, strict bool) 
 	if err != nil {
 		return err
 	}
-	if refusal := drift.Refusal(); refusal != nil && !asApplied && (strict || drift.Requests) {
+	if refusal := drift.Err(); refusal != nil && !asApplied && (strict || drift.ChangesRequests) {
 		return refusal
 	}
 	terminal.Note(drift.Notice())

@@ -191,7 +191,7 @@ func (a *app) runRehearsal(ctx context.Context, o rehearse.Options) error {
 	if stop := r.Run.Stop; stop != nil && stop.Error {
 		return errors.New(stop.Reason)
 	}
-	return exitFor[r.Verdict()]
+	return exitFor[r.OverallResult()]
 }
 
 // replayRehearsal returns the command line that repeats a rehearsal.

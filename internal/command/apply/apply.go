@@ -61,8 +61,8 @@ type Outcome struct {
 	// Schedules and Dependencies are all that the workspace has.
 	Schedules    map[string]status.Schedule
 	Dependencies []status.Dependency
-	// Closed are the dependencies that the command removed, and that no agent serves any more.
-	Closed []status.Dependency
+	// ClosedDependencies are the dependencies that the command removed, and that no agent serves any more.
+	ClosedDependencies []status.Dependency
 	// Result is the worst result among the runs that the command saw end.
 	Result state.Result
 }
@@ -78,7 +78,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 	if isNoOp(p) {
 		return &Outcome{}, errors.Join(w.SaveLastApply(p.Lineage, p.Serial), openAndSeal(ctx, w, true))
 	}
-	if p.Loaded.Secret {
+	if p.Loaded.HasSecrets {
 		if _, err := w.EnsureKey(); err != nil {
 			return nil, err
 		}
@@ -94,7 +94,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 		return nil, err
 	}
 	c := &commit{plan: p, store: s, attachID: uuid.NewString(), detach: o.Detach}
-	c.owner, err = plan.OwnerRecord(ctx, w, p.Loaded)
+	c.owner, err = plan.OwnerID(ctx, w, p.Loaded)
 	if err == nil {
 		// Record the backend before it has any load, so that a halt can always find that load.
 		err = w.SaveLastApply(p.Lineage, p.Serial)
@@ -127,7 +127,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 // simulations is never a no-op, since every apply of it has the pools checked again.
 func isNoOp(p *plan.Plan) bool {
 	poolsOnly := len(p.Desired.Simulations) == 0 && len(p.Desired.Pools) > 0
-	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
+	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" && p.OldHeartbeatTimeout == 0 && !p.Prometheus.Changes()
 }
 
 // sendHeartbeats shows the coordinator that this command is alive. A run drains when its attached commands are gone.

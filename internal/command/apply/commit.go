@@ -61,7 +61,7 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 			return err
 		}
 	}
-	sealed := c.plan.Loaded.Secret
+	sealed := c.plan.Loaded.HasSecrets
 	if c.configDigest, err = c.putSources(ctx); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	// EnsureAgent may have started an agent since the plan was made. That it now serves
 	// the applied dependencies must not make the plan stale.
 	for name, d := range current.Dependencies {
-		d.Problem = c.plan.FoundDependencies[name].Problem
+		d.Problem = c.plan.CurrentDependencies[name].Problem
 		current.Dependencies[name] = d
 	}
 	now := planner.Diff(c.plan.Desired, current, time.Now())
@@ -118,7 +118,7 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	w.Serial++
 	w.HaltedAt = time.Time{}
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
-	w.Prometheus = c.plan.Export.Planned
+	w.Prometheus = c.plan.Prometheus.Planned
 	if w.WatchToken == "" || w.WatchExpiring {
 		rotateWatchToken(w)
 	}
@@ -274,7 +274,7 @@ func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
 // checkExport fails, before anything is changed, if the embedded agent could not listen on the Prometheus
 // export's address. A cluster's agents are on other machines, and report such a failure themselves.
 func (c *commit) checkExport(stored *state.Records) error {
-	planned := c.plan.Export.Planned
+	planned := c.plan.Prometheus.Planned
 	if planned == "" || c.store.Shared() {
 		return nil
 	}

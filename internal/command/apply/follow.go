@@ -285,7 +285,7 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Re
 	pools, failure := f.poolOutcome(stored)
 	outcome := &Outcome{
 		Pools: pools, Schedules: status.Schedules(stored.Workspace),
-		Dependencies: status.Dependencies(stored), Closed: f.dependencies.closed(stored),
+		Dependencies: status.Dependencies(stored), ClosedDependencies: f.dependencies.closed(stored),
 	}
 	f.addFailure(failure)
 	for _, w := range f.waits {

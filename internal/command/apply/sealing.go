@@ -22,13 +22,13 @@ import (
 // prepareSealing updates the store's sealing before an apply stores anything. For a
 // configuration without secrets, a failure is only a warning.
 func prepareSealing(ctx context.Context, w *workspace.Workspace, s *store.Store, p *plan.Plan, watcher Watcher) error {
-	if p.Loaded.Secret {
+	if p.Loaded.HasSecrets {
 		if err := s.SendKeys(ctx); err != nil {
 			return err
 		}
 	}
 	_, err := sealStored(ctx, w, s, true)
-	if err != nil && !p.Loaded.Secret {
+	if err != nil && !p.Loaded.HasSecrets {
 		watcher.Notice("Warning: " + err.Error() + ".")
 		return nil
 	}

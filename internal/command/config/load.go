@@ -64,8 +64,8 @@ type Loaded struct {
 	Warnings Diagnostics
 	// Environment holds the values that the program's env() calls read in this process. It is never stored.
 	Environment environ.Environment
-	// Secret is set if the sources must be sealed wherever they are stored.
-	Secret bool
+	// HasSecrets is set if the sources must be sealed wherever they are stored.
+	HasSecrets bool
 
 	// targets are the addresses that the providers will send to, sorted.
 	targets []string
@@ -137,7 +137,7 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 	l.Sources.Destinations = prog.Destinations(os.LookupEnv)
 	l.Environment = CaptureEnvironment(prog.EnvReads(os.LookupEnv))
 	clearUndeclaredInputs(l.Sources, cfg)
-	l.Secret = HoldsSecrets(l.Sources, prog)
+	l.HasSecrets = HoldsSecrets(l.Sources, prog)
 	return nil
 }
 
@@ -172,7 +172,7 @@ func (l *Loaded) Desired() planner.Desired {
 
 // Overview returns the public summary that is stored beside sealed sources. It is nil if they are not sealed.
 func (l *Loaded) Overview() (*overview.Overview, error) {
-	if !l.Secret {
+	if !l.HasSecrets {
 		return nil, nil
 	}
 	return overview.New(l.Config, l.Program)

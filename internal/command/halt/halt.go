@@ -35,10 +35,10 @@ const (
 // Result is what a halt stopped.
 type Result struct {
 	Runs []status.Run
-	// Killed is the process id of an agent that did not answer, or 0.
-	Killed int
-	// Proxied is set if dependencies are applied, since their proxies keep forwarding calls.
-	Proxied bool
+	// KilledPID is the process id of an agent that did not answer, or 0.
+	KilledPID int
+	// HasProxies is set if dependencies are applied, since their proxies keep forwarding calls.
+	HasProxies bool
 	// neverApplied is set if nothing was ever applied to that store.
 	neverApplied bool
 }
@@ -114,7 +114,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 	halted := &Result{}
 	err := latchEmbedded(ctx, w, reason, halted, latchTimeout)
 	if err == nil {
-		if !halted.Proxied {
+		if !halted.HasProxies {
 			w.AwaitAgentExit()
 		}
 		return halted, nil
@@ -123,7 +123,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		if err := kill(pid); err != nil {
 			return nil, fmt.Errorf("the agent (process %d) did not respond to the halt, and could not be killed: %w", pid, err)
 		}
-		halted.Killed = pid
+		halted.KilledPID = pid
 		w.AwaitAgentExit()
 	}
 	if err := latchEmbedded(ctx, w, reason, halted, afterKillTimeout); err != nil {
@@ -132,7 +132,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		}
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
 	}
-	if halted.Proxied {
+	if halted.HasProxies {
 		if err := restartProxies(ctx, w); err != nil {
 			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent "+
 				"and are not back; see `simload status`: %w", err)
@@ -158,7 +158,7 @@ func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, h
 	if err != nil {
 		return err
 	}
-	halted.Proxied, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
+	halted.HasProxies, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
 	confirmCtx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	runs, err := awaitHalt(confirmCtx, w, s, latched)
@@ -266,7 +266,7 @@ func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Re
 
 	confirmCtx, cancel := context.WithTimeout(ctx, max(confirmTimeout-time.Since(began), latchTimeout))
 	defer cancel()
-	halted := &Result{Proxied: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
+	halted := &Result{HasProxies: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
 	halted.Runs, err = awaitHalt(confirmCtx, w, s, latched)
 	if err == nil {
 		return halted, nil

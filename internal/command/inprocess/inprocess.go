@@ -185,8 +185,8 @@ func (r *Runner) NewLeaser(duration time.Duration) *Leaser {
 	return &Leaser{runner: r, duration: duration, unleased: map[string]int{}}
 }
 
-// Answer grants one item for each request that a client is waiting on. It ignores requests to prefetch items.
-func (l *Leaser) Answer(ctx context.Context, prog *program.Program, requests []pool.Request,
+// GrantItems grants one item for each request that a client is waiting on. It ignores requests to prefetch items.
+func (l *Leaser) GrantItems(ctx context.Context, prog *program.Program, requests []pool.Request,
 	notice func(string)) (replies []pool.Reply, err error) {
 	for _, r := range requests {
 		if min(r.Lease, r.Waiting) == 0 {
@@ -204,8 +204,8 @@ func (l *Leaser) Answer(ctx context.Context, prog *program.Program, requests []p
 	return replies, nil
 }
 
-// Next returns an item that it has not returned before, and whether that is leased, and so already checked.
-func (l *Leaser) Next(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
+// NextItem returns an item that it has not returned before, and whether that is leased, and so already checked.
+func (l *Leaser) NextItem(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if used := l.unleased[p.Name]; used > 0 && used == len(p.Rows) {
 		return "", false, fmt.Errorf("pool.%s has no item left for this test", p.Name)
 	}

@@ -27,10 +27,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// OwnerRecord identifies the working folder's configuration, for state.Workspace.Owner. A workspace has an owner so
+// OwnerID identifies the working folder's configuration, for state.Workspace.Owner. A workspace has an owner so
 // that one configuration does not replace another's load by accident. With the embedded store the record is the working
 // folder's path, relative to the data folder if that lies inside it, so that the two can be moved together.
-func OwnerRecord(ctx context.Context, w *workspace.Workspace, l *config.Loaded) (string, error) {
+func OwnerID(ctx context.Context, w *workspace.Workspace, l *config.Loaded) (string, error) {
 	if w.Backend.Shared() {
 		files, location, err := sharedOwner(ctx, l.Sources)
 		return files + " " + location, err
@@ -235,13 +235,13 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 	if err := w.CheckLedgersIntact(p.Loaded.Program.Pools, p.Lineage, p.Serial); err != nil {
 		return err
 	}
-	p.Export = Export{stored.Workspace.Prometheus, p.Loaded.Config.PrometheusAddress()}
+	p.Prometheus = PrometheusAddress{stored.Workspace.Prometheus, p.Loaded.Config.PrometheusAddress()}
 	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.Backend.Shared() {
 		agents = slices.Collect(maps.Values(stored.Agents))
 		former := stored.Workspace.Timeout(true)
 		if p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
-			p.FormerHeartbeat = former
+			p.OldHeartbeatTimeout = former
 		}
 	}
 	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.Loaded.Program, agents, w.Backend))

@@ -69,7 +69,7 @@ func Save(w *workspace.Workspace, p *Plan, name string) error {
 	if p.Loaded != nil {
 		file.Sources = p.Loaded.Sources
 	}
-	data, err := encodePlan(w, file, p.Loaded != nil && p.Loaded.Secret)
+	data, err := encodePlan(w, file, p.Loaded != nil && p.Loaded.HasSecrets)
 	if err == nil {
 		err = fileio.Replace(name, data, 0o600)
 	}

@@ -30,9 +30,9 @@ type Plan struct {
 	planner.Plan
 	Warnings config.Diagnostics
 	Backend  state.Backend
-	// FormerHeartbeat is a shared store's current heartbeat_timeout if the plan changes it, and otherwise 0.
-	FormerHeartbeat time.Duration
-	Export          Export
+	// OldHeartbeatTimeout is a shared store's current heartbeat_timeout if the plan changes it, and otherwise 0.
+	OldHeartbeatTimeout time.Duration
+	Prometheus          PrometheusAddress
 
 	// Loaded is the configuration. It is nil in a plan to destroy.
 	Loaded  *config.Loaded
@@ -45,8 +45,8 @@ type Plan struct {
 	OtherOwner string
 	// Pools names the pools in the plan's scope, changed or not.
 	Pools []string
-	// FoundDependencies is the state of the applied dependencies when the plan was made.
-	FoundDependencies map[string]planner.CurrentDependency
+	// CurrentDependencies is the state of the applied dependencies when the plan was made.
+	CurrentDependencies map[string]planner.CurrentDependency
 	// SearchStep is set in a plan that a search made.
 	SearchStep *state.SearchStep
 	// RunForecasts are by simulation. A search's plan has none.
@@ -56,11 +56,11 @@ type Plan struct {
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.Loaded == nil }
 
-// Export holds the listen address of the Prometheus export, as last applied and as planned. "" means no export.
-type Export struct{ Former, Planned string }
+// PrometheusAddress holds the listen address of the Prometheus export, as last applied and as planned. "" means no export.
+type PrometheusAddress struct{ Applied, Planned string }
 
 // Changes reports whether applying starts, moves or ends the export.
-func (e Export) Changes() bool { return e.Former != e.Planned }
+func (e PrometheusAddress) Changes() bool { return e.Applied != e.Planned }
 
 // Scope holds the addresses of the -target and -replace flags.
 type Scope struct {
@@ -132,7 +132,7 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 	}
 	p.Plan = planner.Diff(p.Desired, current, time.Now())
 	p.Pools = p.Desired.SelectedPools(current)
-	p.FoundDependencies = current.Dependencies
+	p.CurrentDependencies = current.Dependencies
 	if withForecast {
 		p.addForecasts(p.Desired.SelectedSimulations(current), stored, pastRuns)
 	}

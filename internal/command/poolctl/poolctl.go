@@ -157,16 +157,16 @@ func explainNoStore(err error) error {
 // a pool's checks always run as they were applied, whatever the files say now.
 type Drift struct {
 	Pool string
-	// Unusable says why the files could not be compared, or is empty.
-	Unusable string
+	// NotComparedReason says why the files could not be compared, or is empty.
+	NotComparedReason string
 	// Differences name what differs, such as "its items" or "provider.http".
 	Differences []string
-	// Requests is set if the checks would send other requests, or send them elsewhere.
-	Requests bool
+	// ChangesRequests is set if the checks would send other requests, or send them elsewhere.
+	ChangesRequests bool
 }
 
-// Refusal returns the error for a command that does not accept drift. It is nil if there is none.
-func (d Drift) Refusal() error {
+// Err returns the error for a command that does not accept drift. It is nil if there is none.
+func (d Drift) Err() error {
 	if len(d.Differences) == 0 {
 		return nil
 	}
@@ -179,8 +179,8 @@ func (d Drift) Refusal() error {
 // Notice returns the message for a command that continues despite drift. It is empty if there is none.
 func (d Drift) Notice() string {
 	switch {
-	case d.Unusable != "":
-		return fmt.Sprintf("Using pool.%s as it was last applied, since %s.", d.Pool, d.Unusable)
+	case d.NotComparedReason != "":
+		return fmt.Sprintf("Using pool.%s as it was last applied, since %s.", d.Pool, d.NotComparedReason)
 	case len(d.Differences) > 0:
 		return fmt.Sprintf("Using pool.%s as it was last applied. The files differ in %s.",
 			d.Pool, strings.Join(d.Differences, ", "))
@@ -210,16 +210,16 @@ func FindDrift(ctx context.Context, w *workspace.Workspace, name string) (Drift,
 		return drift, explainNoStore(err)
 	}
 	if !config.Exists() {
-		drift.Unusable = "this folder has no configuration"
+		drift.NotComparedReason = "this folder has no configuration"
 		return drift, nil
 	}
 	l, err := loadAsApplied(ctx, w, sources)
 	if err != nil {
-		drift.Unusable = "the files have errors, which `simload validate` shows"
+		drift.NotComparedReason = "the files have errors, which `simload validate` shows"
 		return drift, ctx.Err()
 	}
 	if wanted, declared := l.Desired().Pools[name]; declared {
-		drift.Differences, drift.Requests = poolDifferences(applied, wanted)
+		drift.Differences, drift.ChangesRequests = poolDifferences(applied, wanted)
 	} else {
 		drift.Differences = []string{"that they do not declare it"}
 	}

@@ -145,8 +145,8 @@ func Schemas(ctx context.Context, w *workspace.Workspace,
 	return described, warnings, err
 }
 
-// Module is simload's own module path.
-const Module = "github.com/simload/simload"
+// ModulePath is simload's own module path.
+const ModulePath = "github.com/simload/simload"
 
 // templates holds a new provider's files, each with ".txt" added. "NAME" in the text becomes the provider's name.
 //
@@ -200,8 +200,8 @@ func useCheckout(checkout string, files map[string][]byte) error {
 		return err
 	}
 	data, err := os.ReadFile(filepath.Join(checkout, "go.mod"))
-	if err != nil || modfile.ModulePath(data) != Module {
-		return errors.Join(fmt.Errorf("%s is not a checkout of simload: it needs the go.mod of %s", checkout, Module), err)
+	if err != nil || modfile.ModulePath(data) != ModulePath {
+		return errors.Join(fmt.Errorf("%s is not a checkout of simload: it needs the go.mod of %s", checkout, ModulePath), err)
 	}
 	theirs, err := modfile.Parse("go.mod", data, nil)
 	if err != nil {
@@ -211,12 +211,12 @@ func useCheckout(checkout string, files map[string][]byte) error {
 	if err != nil {
 		return err
 	}
-	required := []*modfile.Require{{Mod: module.Version{Path: Module, Version: "v0.0.0"}}}
+	required := []*modfile.Require{{Mod: module.Version{Path: ModulePath, Version: "v0.0.0"}}}
 	for _, r := range theirs.Require {
 		required = append(required, &modfile.Require{Mod: r.Mod, Indirect: true})
 	}
 	ours.SetRequireSeparateIndirect(required)
-	if err := errors.Join(ours.AddReplace(Module, "", checkout, ""), ours.AddGoStmt(theirs.Go.Version)); err != nil {
+	if err := errors.Join(ours.AddReplace(ModulePath, "", checkout, ""), ours.AddGoStmt(theirs.Go.Version)); err != nil {
 		return err
 	}
 	ours.Cleanup()

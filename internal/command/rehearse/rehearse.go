@@ -61,14 +61,14 @@ type Result struct {
 	// Explored is nil for a single seed.
 	Explored *rehearsal.Exploration
 	// Failure is nil if nothing failed, and for a single seed if no client is to blame.
-	Failure   *rehearsal.Failure
-	LastSteps []engine.Event
-	// NotJudged are the checks that this seed left out.
-	NotJudged []rehearsal.SkippedCheck
+	Failure    *rehearsal.Failure
+	LastEvents []engine.Event
+	// SkippedChecks are the checks that this seed left out.
+	SkippedChecks []rehearsal.SkippedCheck
 }
 
-// Verdict is the result over all the seeds that were tried. Run.Result is that of one seed.
-func (r *Result) Verdict() state.Result {
+// OverallResult is the result over all the seeds that were tried. Run.Result is that of one seed.
+func (r *Result) OverallResult() state.Result {
 	if r.Explored != nil && r.Failure == nil {
 		return state.ResultPassed
 	}
@@ -103,8 +103,8 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error
 			Detail: "The mock could not be evaluated: " + at.Message + ".",
 		})
 	}
-	r.NotJudged = rehearsal.SkippedChecks(sim, r.Options)
-	r.LastSteps = rehearsal.LastEvents(sim, r.Options, r.Failure)
+	r.SkippedChecks = rehearsal.SkippedChecks(sim, r.Options)
+	r.LastEvents = rehearsal.LastEvents(sim, r.Options, r.Failure)
 	return r, ctx.Err()
 }
 

@@ -211,7 +211,7 @@ func (out *Printer) Repair(r workspace.RepairResult) error {
 	default:
 		lines = append(lines, "The store is repaired. All that could be read was kept.")
 	}
-	if r.FilesUnread {
+	if r.FilesNotChecked {
 		lines = append(lines, "An agent is using the store, so its files and ledgers were not checked. "+
 			"Repair again after `simload destroy`.")
 	}

@@ -47,12 +47,12 @@ func (out *Printer) PlanText(p *plan.Plan) {
 	if p.Backend.Shared() {
 		fmt.Printf("In %s:\n\n", termfmt.Safe(p.Backend.String()))
 	}
-	if p.FormerHeartbeat > 0 {
-		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat),
+	if p.OldHeartbeatTimeout > 0 {
+		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.OldHeartbeatTimeout),
 			value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, state.SharedTimeout)))
 	}
-	if e := p.Export; e.Changes() {
-		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", termfmt.Safe(cmp.Or(e.Former, "none")),
+	if e := p.Prometheus; e.Changes() {
+		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", termfmt.Safe(cmp.Or(e.Applied, "none")),
 			termfmt.Safe(cmp.Or(e.Planned, "none")))
 	}
 	fmt.Print(p.Text(out.Color(os.Stdout)))
@@ -70,13 +70,13 @@ func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 		fmt.Print("\n", r.Text(out.Color(os.Stdout)))
 	}
 	p := out.palette()
-	if len(o.Pools)+len(o.Dependencies)+len(o.Closed) > 0 {
+	if len(o.Pools)+len(o.Dependencies)+len(o.ClosedDependencies) > 0 {
 		fmt.Println()
 	}
 	for _, d := range o.Dependencies {
 		fmt.Println(dependencyLine(p, d))
 	}
-	for _, d := range o.Closed {
+	for _, d := range o.ClosedDependencies {
 		fmt.Println(proxyRoute(p, d) + "closed")
 	}
 	for _, record := range o.Pools {
@@ -110,8 +110,8 @@ type outcomeJSON struct {
 
 // Halt prints what a halt of a backend stopped. confirmed says whether all traffic is known to have stopped.
 func (out *Printer) Halt(halted *halt.Result, b state.Backend, confirmed bool) {
-	if halted.Killed != 0 {
-		fmt.Printf("The agent (process %d) did not answer, and was killed.\n", halted.Killed)
+	if halted.KilledPID != 0 {
+		fmt.Printf("The agent (process %d) did not answer, and was killed.\n", halted.KilledPID)
 	}
 	for _, r := range halted.Runs {
 		fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", termfmt.Safe(r.Simulation), r.ID)
@@ -119,7 +119,7 @@ func (out *Printer) Halt(halted *halt.Result, b state.Backend, confirmed bool) {
 	if !confirmed {
 		return
 	}
-	if len(halted.Runs) == 0 && halted.Killed == 0 {
+	if len(halted.Runs) == 0 && halted.KilledPID == 0 {
 		fmt.Println("It found no simulation running.")
 	}
 	where := "this workspace"
@@ -127,7 +127,7 @@ func (out *Printer) Halt(halted *halt.Result, b state.Backend, confirmed bool) {
 		where = termfmt.Safe(b.String())
 	}
 	fmt.Println(out.palette().Bold("Halted."), "Nothing is sent from", where, "until the next apply.")
-	if halted.Proxied {
+	if halted.HasProxies {
 		fmt.Println("No fault is in force. The dependencies' proxies pass every call on, until `simload destroy`.")
 	}
 }
@@ -281,14 +281,14 @@ func printCapacity(p termfmt.Palette, planned *search.Plan, r *search.Result) {
 		fmt.Printf("%s %s.\n", p.Bad("No capacity found:"), termfmt.Safe(r.Reason))
 	case r.Result == state.ResultStopped:
 		fmt.Printf("%s %s\n", p.Warn("The search stopped without an answer:"), termfmt.Safe(r.Reason))
-	case r.Ceiling == nil:
+	case r.LimitingStep == nil:
 		fmt.Printf("%s at least %s. The highest level passed; raise -max to find the limit.\n", p.Good("Capacity:"), found)
-	case r.Ceiling.Bottleneck != "":
-		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), found, levelNumber(r.Ceiling.Level),
-			termfmt.Safe(r.Ceiling.Bottleneck))
+	case r.LimitingStep.Bottleneck != "":
+		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), found, levelNumber(r.LimitingStep.Level),
+			termfmt.Safe(r.LimitingStep.Bottleneck))
 	default:
 		fmt.Printf("%s %s. At %s, %s; see `simload report %s`.\n",
-			p.Good("Capacity:"), found, levelNumber(r.Ceiling.Level), termfmt.Safe(r.Ceiling.Reason), r.Ceiling.Run)
+			p.Good("Capacity:"), found, levelNumber(r.LimitingStep.Level), termfmt.Safe(r.LimitingStep.Reason), r.LimitingStep.Run)
 	}
 }
 
@@ -325,9 +325,9 @@ func newSearchJSON(r *search.Result) searchJSON {
 	j := searchJSON{FormatVersion: formatVersion, Result: r.Result, Reason: r.Reason, Trials: []stepJSON{}}
 	if r.Result == state.ResultPassed {
 		j.Capacity, j.LimitedBy = &r.Capacity, new("target")
-		if r.Ceiling == nil {
+		if r.LimitingStep == nil {
 			j.LimitedBy = new("max")
-		} else if r.Ceiling.Bottleneck != "" {
+		} else if r.LimitingStep.Bottleneck != "" {
 			j.LimitedBy = new("generator")
 		}
 	}

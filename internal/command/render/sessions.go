@@ -119,7 +119,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 			fmt.Println()
 		}
 		for i := range r.Pools {
-			fmt.Println(poolLine(p, &r.Pools[i]) + checksNotMade(p, r.Pools[i].Name, r.NotJudged))
+			fmt.Println(poolLine(p, &r.Pools[i]) + checksNotMade(p, r.Pools[i].Name, r.SkippedChecks))
 		}
 		fmt.Println()
 	}
@@ -128,7 +128,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 	}
 	if f := r.Failure; f != nil && f.Client != nil {
 		fmt.Println(p.Bold(fmt.Sprintf("The last steps of client %d of %s", f.Client.ID, termfmt.Safe(f.Client.Population))))
-		for _, e := range r.LastSteps {
+		for _, e := range r.LastEvents {
 			at := fmt.Sprintf("%9.3fs", e.At.Seconds())
 			for line := range strings.Lines(eventText(p, e)) {
 				fmt.Printf("%s  %s", p.Faint(at), line)
@@ -137,7 +137,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 		}
 		fmt.Println()
 	}
-	printNotJudged(p, r.NotJudged)
+	printNotJudged(p, r.SkippedChecks)
 	if r.Explored != nil && r.Failure == nil {
 		fmt.Println(p.Faint("These were rehearsals: nothing was sent."))
 	} else {
@@ -208,19 +208,19 @@ type seedsJSON struct {
 }
 
 func newRehearsalJSON(r *rehearse.Result, replay string) rehearsalJSON {
-	j := rehearsalJSON{Pools: map[string]state.ItemCounts{}, NotJudged: r.NotJudged, Replay: replay}
+	j := rehearsalJSON{Pools: map[string]state.ItemCounts{}, NotJudged: r.SkippedChecks, Replay: replay}
 	j.Report = report.New(r.Run, r.Metrics).AsRehearsal()
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts
 	}
 	if r.Failure != nil {
 		j.Failure = &failureJSON{r.Failure.Reason, []rehearsal.TraceLine{}}
-		for _, e := range r.LastSteps {
+		for _, e := range r.LastEvents {
 			j.Failure.LastSteps = append(j.Failure.LastSteps, rehearsal.NewTraceLine(e))
 		}
 	}
 	if r.Explored != nil {
-		j.Seeds, j.Result = new(newSeedsJSON(r)), r.Verdict()
+		j.Seeds, j.Result = new(newSeedsJSON(r)), r.OverallResult()
 		if r.Failure == nil {
 			j.Reason = "no seed failed"
 		}

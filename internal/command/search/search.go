@@ -64,8 +64,8 @@ type Result struct {
 	Result   state.Result
 	Reason   string
 	Capacity float64
-	// Ceiling is the failed step that bounds the capacity; it is nil if Max passed.
-	Ceiling *Step
+	// LimitingStep is the failed step that bounds the capacity; it is nil if Max passed.
+	LimitingStep *Step
 }
 
 // Contradiction is a step that failed, and a step that passed at the same or a higher level.
@@ -186,8 +186,8 @@ func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, 
 func (r *Result) conclude(levels *capacity.Search) {
 	for i, step := range r.Steps {
 		// The level is the target's limit only if simload was the bottleneck in neither of its failures.
-		if !step.Passed && step.Level == levels.LowestFailed() && (r.Ceiling == nil || step.Bottleneck != "") {
-			r.Ceiling = &r.Steps[i]
+		if !step.Passed && step.Level == levels.LowestFailed() && (r.LimitingStep == nil || step.Bottleneck != "") {
+			r.LimitingStep = &r.Steps[i]
 		}
 	}
 	var ok bool
@@ -195,10 +195,10 @@ func (r *Result) conclude(levels *capacity.Search) {
 	switch {
 	case ok:
 		r.Result = state.ResultPassed
-	case r.Ceiling.Bottleneck != "":
-		r.Reason = "the lowest level says nothing of the target, since " + r.Ceiling.Bottleneck
+	case r.LimitingStep.Bottleneck != "":
+		r.Reason = "the lowest level says nothing of the target, since " + r.LimitingStep.Bottleneck
 	default:
-		r.Result, r.Reason = state.ResultFailed, "even the lowest level fails: "+r.Ceiling.Reason
+		r.Result, r.Reason = state.ResultFailed, "even the lowest level fails: "+r.LimitingStep.Reason
 	}
 }
 

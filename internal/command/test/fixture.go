@@ -189,7 +189,7 @@ func (fx *fixture) takeHealthyItem(p *program.Pool) (pool.Grant, error) {
 		if item, ok := items.Take(); ok {
 			return item, nil
 		}
-		row, checked, err := fx.leaser.Next(fx.stopping, p)
+		row, checked, err := fx.leaser.NextItem(fx.stopping, p)
 		switch {
 		case err == nil:
 			items.Add(row, checked)

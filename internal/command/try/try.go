@@ -149,7 +149,7 @@ func (x *execution) run(ctx context.Context, seed int64, sim *program.Simulation
 	for tooLong, stopping := x.tooLong, x.runner.Stopping.Done(); ; {
 		select {
 		case <-x.runner.PoolRequestsReady():
-			replies, err := x.leaser.Answer(ctx, x.loaded.Program, x.runner.PoolRequests(), x.options.Notice)
+			replies, err := x.leaser.GrantItems(ctx, x.loaded.Program, x.runner.PoolRequests(), x.options.Notice)
 			if err != nil {
 				return result, err
 			}

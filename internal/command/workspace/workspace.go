@@ -244,8 +244,8 @@ func (w *Workspace) EnsureKey() (keyring.Keys, error) {
 // RepairResult is what a repair found.
 type RepairResult struct {
 	*datadir.Damage
-	// FilesUnread is set if an agent has the embedded store open, whose files then cannot be checked.
-	FilesUnread bool
+	// FilesNotChecked is set if an agent has the embedded store open, whose files then cannot be checked.
+	FilesNotChecked bool
 }
 
 // Repair checks the whole store and keeps what can be read. It returns what was lost, including
@@ -267,7 +267,7 @@ func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
 	if err != nil {
 		return RepairResult{}, err
 	}
-	return RepairResult{Damage: damage, FilesUnread: !s.OwnsServer()}, w.Folder.ClearDamage(damage)
+	return RepairResult{Damage: damage, FilesNotChecked: !s.OwnsServer()}, w.Folder.ClearDamage(damage)
 }
 
 // openForRepair opens the embedded store twice. The first open compares the files with the record of
