@@ -58,7 +58,7 @@ func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, er
 	if err != nil {
 		return pool.Answer{}, err
 	}
-	request, err := packSealed(s, s.allocatorSubject(), c, secret)
+	request, err := encodePoolMessage(s, s.allocatorSubject(), c, secret)
 	if err != nil {
 		return pool.Answer{}, err
 	}
@@ -72,7 +72,7 @@ func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, er
 		return pool.Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}
 	var answer wireAnswer
-	if err := unpackSealed(s, reply, &answer); err != nil {
+	if err := decodePoolMessage(s, reply, &answer); err != nil {
 		return pool.Answer{}, err
 	} else if answer.Error != nil {
 		return pool.Answer{}, answer.Error
@@ -85,7 +85,7 @@ func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answ
 	if err := s.checkSize(m); err != nil {
 		return nil, err
 	}
-	once := func(ctx context.Context) (err error) {
+	attempt := func(ctx context.Context) (err error) {
 		answer, err = s.conn.RequestMsgWithContext(ctx, m)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return ErrNoAllocator
@@ -93,9 +93,9 @@ func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answ
 		return err
 	}
 	if verb == pool.VerbBorrow || verb == pool.VerbForfeit || verb == pool.VerbRenew {
-		err = s.retry(ctx, len(m.Data), once)
+		err = s.retry(ctx, len(m.Data), attempt)
 	} else {
-		err = s.conn.UnlessDenied(ctx, once)
+		err = s.conn.UnlessDenied(ctx, attempt)
 	}
 	return answer, err
 }
@@ -152,7 +152,7 @@ func (s *Store) PoolCalls(ctx context.Context, backlog int) (<-chan *PoolCall, e
 	calls := make(chan *PoolCall, backlog)
 	subscription, err := s.conn.Subscribe(s.allocatorSubject(), func(message *nats.Msg) {
 		c := &PoolCall{message: message, store: s}
-		if err := unpackSealed(s, message, c); err != nil {
+		if err := decodePoolMessage(s, message, c); err != nil {
 			c.Respond(pool.Answer{Err: err})
 			return
 		}
@@ -178,7 +178,7 @@ func (c *PoolCall) send(a pool.Answer) error {
 		kind := slices.IndexFunc(remoteErrors, func(target error) bool { return errors.Is(a.Err, target) })
 		answer.Error = &remoteError{Text: a.Err.Error(), Kind: kind}
 	}
-	m, err := packSealed(c.store, c.message.Reply, answer, a.Secret)
+	m, err := encodePoolMessage(c.store, c.message.Reply, answer, a.Secret)
 	if err != nil {
 		return err
 	}
@@ -211,8 +211,8 @@ func (s *Store) needsSealing(ctx context.Context, c pool.Call) (bool, error) {
 	return true, nil
 }
 
-// packSealed packs a value as JSON. It encrypts a secret that will pass through an external NATS server.
-func packSealed[T pool.Call | wireAnswer](s *Store, subject string, value T, secret bool) (*nats.Msg, error) {
+// encodePoolMessage packs a value as JSON. It encrypts a secret that will pass through an external NATS server.
+func encodePoolMessage[T pool.Call | wireAnswer](s *Store, subject string, value T, secret bool) (*nats.Msg, error) {
 	data, err := json.Marshal(value)
 	m := pack(subject, data)
 	if err != nil || !secret || !s.shared {
@@ -227,7 +227,7 @@ func packSealed[T pool.Call | wireAnswer](s *Store, subject string, value T, sec
 	return m, err
 }
 
-func unpackSealed[T any](s *Store, m *nats.Msg, into *T) (err error) {
+func decodePoolMessage[T any](s *Store, m *nats.Msg, into *T) (err error) {
 	data := m.Data
 	if m.Header.Get(sealedMessageHeader) != "" {
 		data, err = s.keys.Open(data)

@@ -138,7 +138,7 @@ func (st stream) checkStreamSpace(ctx context.Context, fraction float64, size in
 		return nil
 	}
 	// A heartbeat must not wait for an election here, so on a timeout the estimate is used.
-	ctx, cancel := context.WithTimeout(ctx, shortAttempt)
+	ctx, cancel := context.WithTimeout(ctx, shortAttemptTimeout)
 	defer cancel()
 	info, err := st.fetchInfo(ctx)
 	if fits, _ := st.usage.Check(fraction, size); fits {
@@ -196,8 +196,8 @@ func (st stream) explainWrite(err error) error {
 	return err
 }
 
-// explainBind adds the remedy to a failure to find or create a workspace's streams.
-func explainBind(err error) error {
+// explainOpenStreams adds the remedy to a failure to find or create a workspace's streams.
+func explainOpenStreams(err error) error {
 	code, size := errorCode(err), streams.FormatBytes(streams.WorkspaceBytes)
 	switch {
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):

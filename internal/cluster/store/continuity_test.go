@@ -13,7 +13,7 @@ import (
 func second(n float64) time.Time { return time.Unix(1e9, int64(n*1e9)) }
 
 func written(id string, sequence uint64, at float64) *message {
-	return &message{Sequence: sequence, Time: second(at), Header: nats.Header{writeHeader: {id}}}
+	return &message{Sequence: sequence, Time: second(at), Header: nats.Header{writeIDHeader: {id}}}
 }
 
 func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
@@ -31,7 +31,7 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 		"another one under the same number":      {poll{workspace: written("c", 20, 30)}, 1},
 		"a later one under a lower number":       {poll{workspace: written("c", 3, 30)}, 1},
 	} {
-		var watch continuity
+		var watch rollbackDetector
 		must(t, watch.recordDelivery(second(10), delivered, &state.Workspace{Lineage: "one", Serial: 2}))
 		replacedAfter := 0
 		for n := 1; n <= 8 && replacedAfter == 0; n++ {
@@ -51,7 +51,7 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 }
 
 func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
-	var watch continuity
+	var watch rollbackDetector
 	before := written("a", 1, 0)
 	for n := 1.0; n < 20; n++ {
 		latest := written(second(n).String(), uint64(n)+1, n)
@@ -71,7 +71,7 @@ func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
 
 func TestAWatchDeliversNoRecordOfAnotherHistory(t *testing.T) {
 	for _, next := range []state.Workspace{{Lineage: "two", Serial: 9}, {Lineage: "one", Serial: 4}} {
-		var watch continuity
+		var watch rollbackDetector
 		must(t, watch.recordDelivery(second(0), written("a", 1, 0), &state.Workspace{Lineage: "one", Serial: 5}))
 		if err := watch.recordDelivery(second(1), written("b", 2, 1), &next); !errors.Is(err, state.ErrReplaced) {
 			t.Errorf("%+v gave %v", next, err)

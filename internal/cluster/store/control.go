@@ -21,20 +21,20 @@ import (
 
 // The keys in the control stream. Those that end in a separator are followed by an id.
 const (
-	workspaceKey = streams.WorkspaceKey
-	leaseKey     = "lease"
-	runKey       = "run/"
-	poolKey      = "pool/"
+	workspaceKey   = streams.WorkspaceKey
+	leaderLeaseKey = "lease"
+	runKeyPrefix   = "run/"
+	poolKeyPrefix  = "pool/"
 	// nonHeartbeatFilter matches the keys above, but not those below, which have a dot. NATS 2.9 allows only one filter.
 	nonHeartbeatFilter = "*"
-	agentKey           = "agent."
-	applyKey           = "holder."
+	agentKeyPrefix     = "agent."
+	applyKeyPrefix     = "holder."
 	clockKey           = "clock.now"
 )
 
 const (
-	// seenHeader holds the original write time of a record that was rewritten unchanged.
-	seenHeader = "Simload-Seen"
+	// writeTimeHeader holds the original write time of a record that was rewritten unchanged.
+	writeTimeHeader = "Simload-Seen"
 	// changesHeader lists the ids of the workspace's last maxChanges writes, newest first, so that a writer whose
 	// acknowledgement was lost can find its write even after others have followed it.
 	changesHeader = "Simload-Changes"
@@ -72,7 +72,7 @@ func decodeRecord[R record](m *message) (*R, error) {
 }
 
 func writtenAt(m *message) time.Time {
-	if first, err := time.Parse(time.RFC3339Nano, m.Header.Get(seenHeader)); err == nil {
+	if first, err := time.Parse(time.RFC3339Nano, m.Header.Get(writeTimeHeader)); err == nil {
 		return first
 	}
 	return m.Time.UTC()
@@ -142,13 +142,13 @@ func (s *Store) replaceWorkspace(ctx context.Context, old *message, w *state.Wor
 	if err != nil {
 		return err
 	}
-	id, before := newID(), changeIDs(old)
-	m.Header.Set(changesHeader, strings.Join(prepend(id, before, maxChanges), " "))
+	id, previousIDs := newID(), changeIDs(old)
+	m.Header.Set(changesHeader, strings.Join(prepend(id, previousIDs, maxChanges), " "))
 	_, found, err := s.control.compareAndSwap(ctx, m, revisionOf(old))
-	switch since := changeIDs(found); {
-	case slices.Contains(since, id):
+	switch storedIDs := changeIDs(found); {
+	case slices.Contains(storedIDs, id):
 		return nil
-	case len(since) == maxChanges && (len(before) == 0 || !slices.Contains(since, before[0])):
+	case len(storedIDs) == maxChanges && (len(previousIDs) == 0 || !slices.Contains(storedIDs, previousIDs[0])):
 		return errors.New("the store was changed too often to tell whether this change was made: see `simload status`")
 	}
 	return err
@@ -164,12 +164,12 @@ func changeIDs(m *message) []string {
 // PutAgent stores an agent's heartbeat. It fails with state.ErrReplaced if the previous one is missing. That also
 // happens to an agent that was removed, which is only done after its send deadline has expired.
 func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
-	m, err := encodeRecord(s, agentKey+a.ID, a)
+	m, err := encodeRecord(s, agentKeyPrefix+a.ID, a)
 	if err != nil {
 		return err
 	}
-	return s.control.appendOnce(ctx, m, newID(), func(found *message, written uint64) error {
-		if found == nil && written > 0 {
+	return s.control.appendOnce(ctx, m, newID(), func(found *message, lastRevision uint64) error {
+		if found == nil && lastRevision > 0 {
 			return state.ErrReplaced
 		}
 		return nil
@@ -178,18 +178,18 @@ func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 
 // RemoveAgent deletes the heartbeat of an agent that has left or died.
 func (s *Store) RemoveAgent(ctx context.Context, id string) error {
-	return s.deleteKey(ctx, agentKey+id)
+	return s.deleteKey(ctx, agentKeyPrefix+id)
 }
 
 // PutApplyHeartbeat signals that an attached apply command is alive.
 func (s *Store) PutApplyHeartbeat(ctx context.Context, id string) error {
-	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+applyKey+id))
+	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+applyKeyPrefix+id))
 	return err
 }
 
 // RemoveApplyHeartbeat deletes the heartbeat of an attached apply command.
 func (s *Store) RemoveApplyHeartbeat(ctx context.Context, id string) error {
-	return s.deleteKey(ctx, applyKey+id)
+	return s.deleteKey(ctx, applyKeyPrefix+id)
 }
 
 // deleteKey purges a key, because a key-value delete would leave a permanent tombstone.

@@ -136,7 +136,7 @@ func TestARenewedCredentialsFileTakesEffect(t *testing.T) {
 	servers.Kill()
 	servers.Restart()
 	for deadline := time.Now().Add(time.Minute); s.ConnectionRejection() == nil && time.Now().Before(deadline); {
-		must(t, s.pause(ctx, retryPause))
+		must(t, s.sleep(ctx, retryPause))
 	}
 	brief, cancel := context.WithTimeout(ctx, retryPause)
 	defer cancel()

@@ -119,7 +119,7 @@ func connectEmbedded(ctx context.Context, f datadir.Folder, options ...nats.Opti
 		return nil, err
 	}
 	s := newStore(conn, embedded.Layout, false)
-	if err := s.bind(ctx, true); err != nil {
+	if err := s.openStreams(ctx, true); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("opening the store: %w", err)
 	}
@@ -150,13 +150,13 @@ func (js markingJetStream) PublishMsg(
 // needsMark is false for heartbeats and the like, whose loss is harmless, and for chunks, which their object counts.
 func (s *Store) needsMark(subject string) bool {
 	if key, isControl := strings.CutPrefix(subject, s.control.prefix); isControl {
-		return key == workspaceKey || strings.HasPrefix(key, runKey) || strings.HasPrefix(key, poolKey)
+		return key == workspaceKey || strings.HasPrefix(key, runKeyPrefix) || strings.HasPrefix(key, poolKeyPrefix)
 	}
 	return !strings.HasPrefix(subject, s.layout.ObjectChunkPrefix)
 }
 
-// liveChunks returns the subjects of the chunks that belong to an object, or nil if they cannot be listed.
-func (s *Store) liveChunks() map[string]bool {
+// listLiveChunks returns the subjects of the chunks that belong to an object, or nil if they cannot be listed.
+func (s *Store) listLiveChunks() map[string]bool {
 	ctx, cancel := context.WithTimeout(context.Background(), listChunksTimeout)
 	defer cancel()
 	objects, err := s.listObjects(ctx)
@@ -176,13 +176,13 @@ const (
 	maxSocketParent = 48
 )
 
-// address is the content of datadir.AgentFile. Only the process that holds the folder's lock writes it.
-type address struct {
+// agentAddress is the content of datadir.AgentFile. Only the process that holds the folder's lock writes it.
+type agentAddress struct {
 	PID    int    `json:"pid"`
 	Socket string `json:"socket"`
 }
 
-func readAddress(f datadir.Folder) (a address, err error) {
+func readAddress(f datadir.Folder) (a agentAddress, err error) {
 	data, err := os.ReadFile(f.Path(datadir.AgentFile))
 	if err == nil {
 		err = json.Unmarshal(data, &a)
@@ -250,7 +250,7 @@ type Socket struct {
 	address []byte
 
 	mu               sync.Mutex
-	users            int
+	clientCount      int
 	everUsed, closed bool
 }
 
@@ -260,7 +260,7 @@ func (s *Store) Serve() (*Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := address{PID: os.Getpid(), Socket: filepath.Join(dir, "store")}
+	a := agentAddress{PID: os.Getpid(), Socket: filepath.Join(dir, "store")}
 	listener, err := net.Listen("unix", a.Socket)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
@@ -317,14 +317,14 @@ func (sock *Socket) forward(client net.Conn) {
 
 // KeepOpen counts as a connected command until done is called. ok is false if the socket has already closed.
 func (sock *Socket) KeepOpen() (done func(), ok bool) {
-	return func() { sock.addUsers(-1) }, sock.addUsers(+1)
+	return func() { sock.addClients(-1) }, sock.addClients(+1)
 }
 
-func (sock *Socket) addUsers(n int) (open bool) {
+func (sock *Socket) addClients(n int) (open bool) {
 	sock.mu.Lock()
 	defer sock.mu.Unlock()
 	if !sock.closed {
-		sock.users += n
+		sock.clientCount += n
 		sock.everUsed = true
 	}
 	return !sock.closed
@@ -335,7 +335,7 @@ func (sock *Socket) addUsers(n int) (open bool) {
 func (sock *Socket) CloseIfUnused(shouldClose func(everUsed bool) bool) bool {
 	sock.mu.Lock()
 	defer sock.mu.Unlock()
-	if !sock.closed && sock.users == 0 {
+	if !sock.closed && sock.clientCount == 0 {
 		sock.closed = shouldClose(sock.everUsed)
 	}
 	return sock.closed

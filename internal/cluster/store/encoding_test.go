@@ -26,7 +26,7 @@ var roots = map[string]any{
 	"progress": state.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.ChartPoints{},
 	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
 	"terms": pool.Settings{}, "page": pool.Page{}, "note": journalEntry{}, "call": PoolCall{}, "answer": wireAnswer{},
-	"address": address{}, "backend": state.Backend{}, "change": planner.Change{},
+	"address": agentAddress{}, "backend": state.Backend{}, "change": planner.Change{},
 }
 
 // fields lists the path and kind of each value in a type. A tally has a stored form of its own.

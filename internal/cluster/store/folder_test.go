@@ -82,7 +82,7 @@ func TestSocketStaysOpenForAConnectedCommand(t *testing.T) {
 	}
 }
 
-func leaveAddress(t *testing.T, f datadir.Folder, a address) {
+func leaveAddress(t *testing.T, f datadir.Folder, a agentAddress) {
 	t.Helper()
 	data, err := json.Marshal(a)
 	must(t, err)
@@ -100,7 +100,7 @@ func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := datadir.Folder(t.TempDir())
-			leaveAddress(t, f, address{PID: os.Getpid()})
+			leaveAddress(t, f, agentAddress{PID: os.Getpid()})
 			arrange(t, f)
 			var group sync.WaitGroup
 			for range 4 {

@@ -75,15 +75,15 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 	if err != nil {
 		return err
 	}
-	visited, fromStart := int64(0), false
+	visitedAttempts, fromStart := int64(0), false
 	err = s.eachSpan(ctx, run, func(span *metrics.Span) {
-		visited += attemptCount(span.Metrics)
+		visitedAttempts += attemptCount(span.Metrics)
 		fromStart = fromStart || span.First <= saved.First
 		visit(span)
 	})
-	if total := attemptCount(&saved.Metrics); err == nil && fromStart && visited < total {
+	if total := attemptCount(&saved.Metrics); err == nil && fromStart && visitedAttempts < total {
 		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, "+
-			"so only the whole run can be reported", run, visited, total)
+			"so only the whole run can be reported", run, visitedAttempts, total)
 	}
 	return err
 }
@@ -111,8 +111,8 @@ func (s *Store) eachSpan(ctx context.Context, run string, visit func(*metrics.Sp
 	if after, err = s.minutes.eachSpan(ctx, run, after, secondsFrom, sorter.Add); err != nil {
 		return err
 	}
-	return s.eachSample(ctx, run, after, func(n SequencedSample) error {
-		sorter.Add(metrics.SpanOf(n.Sequence, n.Sample))
+	return s.eachSample(ctx, run, after, func(sample SequencedSample) error {
+		sorter.Add(metrics.SpanOf(sample.Sequence, sample.Sample))
 		return nil
 	})
 }
@@ -155,7 +155,7 @@ func (s *Store) putChartPoints(ctx context.Context, run string, minute *metrics.
 // ChartPoints visits chart points that cover each of a run's samples once, and returns the last sample's sequence
 // number. Unless fine is set, it prefers minutes, and reads only the seconds that are not in a minute yet.
 func (s *Store) ChartPoints(
-	ctx context.Context, run string, fine bool, visit func(*metrics.ChartPoint),
+	ctx context.Context, run string, preferSeconds bool, visit func(*metrics.ChartPoint),
 ) (after uint64, err error) {
 	secondsFrom, err := s.firstSampleSequence(ctx, run)
 	if err != nil {
@@ -165,7 +165,7 @@ func (s *Store) ChartPoints(
 	if _, err := readNext(ctx, s.minutes, chartKey(run), 0, &oldest); err != nil {
 		return 0, err
 	}
-	fine = fine || oldest.First > secondsFrom // some samples are older than every stored minute
+	preferSeconds = preferSeconds || oldest.First > secondsFrom // some samples are older than every stored minute
 	visitAll := func(points *metrics.ChartPoints) {
 		for _, point := range points.Points {
 			visit(point)
@@ -176,20 +176,20 @@ func (s *Store) ChartPoints(
 	if _, err := s.hours.eachSpan(ctx, run, 0, min(oldest.First, secondsFrom), visitHour); err != nil {
 		return 0, err
 	}
-	for read := uint64(0); ; {
+	for position := uint64(0); ; {
 		var minute metrics.ChartPoints
-		if read, err = readNext(ctx, s.minutes, chartKey(run), read, &minute); err != nil {
+		if position, err = readNext(ctx, s.minutes, chartKey(run), position, &minute); err != nil {
 			return 0, err
 		}
-		if read == 0 || minute.First >= secondsFrom && fine {
+		if position == 0 || minute.First >= secondsFrom && preferSeconds {
 			break
 		}
 		if minute.First > after {
 			visitAll(&minute)
 		}
 	}
-	err = s.eachSample(ctx, run, after, func(n SequencedSample) error {
-		visitAll(metrics.SpanOf(n.Sequence, n.Sample).ChartPoints())
+	err = s.eachSample(ctx, run, after, func(sample SequencedSample) error {
+		visitAll(metrics.SpanOf(sample.Sequence, sample.Sample).ChartPoints())
 		return nil
 	})
 	return after, err

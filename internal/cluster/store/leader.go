@@ -38,7 +38,7 @@ type LeaderTerm struct {
 func (s *Store) Campaign(
 	ctx context.Context, agent string, timeout time.Duration, expected *state.LeaderLease,
 ) (*LeaderTerm, error) {
-	lease, found, err := getRecord[state.LeaderLease](ctx, s, leaseKey)
+	lease, found, err := getRecord[state.LeaderLease](ctx, s, leaderLeaseKey)
 	if err != nil {
 		return nil, err
 	}
@@ -53,11 +53,11 @@ func (s *Store) Campaign(
 	if lease != nil && s.shared {
 		t.previousLeader = lease.LastLeader()
 	}
-	m, err := encodeRecord(s, leaseKey, t.newLease(timeout))
+	m, err := encodeRecord(s, leaderLeaseKey, t.newLease(timeout))
 	if err != nil {
 		return nil, err
 	}
-	t.revisions[leaseKey], _, err = s.control.compareAndSwap(ctx, m, revisionOf(found))
+	t.revisions[leaderLeaseKey], _, err = s.control.compareAndSwap(ctx, m, revisionOf(found))
 	if errors.Is(err, errConflict) {
 		return nil, state.ErrNotLeader
 	} else if err != nil {
@@ -90,7 +90,7 @@ func (t *LeaderTerm) MarkTakeoverDone() {
 
 // checkLease returns the stored lease, or state.ErrNotLeader if this term is over.
 func (t *LeaderTerm) checkLease(ctx context.Context) (*state.LeaderLease, error) {
-	lease, _, err := getRecord[state.LeaderLease](ctx, t.store, leaseKey)
+	lease, _, err := getRecord[state.LeaderLease](ctx, t.store, leaderLeaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
 		return nil, state.ErrNotLeader
 	}
@@ -105,13 +105,13 @@ func (t *LeaderTerm) fence(ctx context.Context) error {
 	}
 	keys := map[string]bool{}
 	for _, spec := range records.Workspace.Specs {
-		keys[runKey+spec.Run] = true
+		keys[runKeyPrefix+spec.Run] = true
 	}
 	for id, r := range records.Runs {
-		keys[runKey+id] = !r.Phase.Ended()
+		keys[runKeyPrefix+id] = !r.Phase.Ended()
 	}
 	for _, name := range poolNames(records) {
-		keys[poolKey+keyHash(name)] = true
+		keys[poolKeyPrefix+keyHash(name)] = true
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxConcurrentWrites)
@@ -135,7 +135,7 @@ func (s *Store) unchangedCopy(key string, old *message) *nats.Msg {
 	m := nats.NewMsg(s.control.prefix + key)
 	if old != nil {
 		m.Data = old.Data
-		m.Header.Set(seenHeader, writtenAt(old).Format(time.RFC3339Nano))
+		m.Header.Set(writeTimeHeader, writtenAt(old).Format(time.RFC3339Nano))
 		if encoding := old.Header.Get(encodingHeader); encoding != "" {
 			m.Header.Set(encodingHeader, encoding)
 		}
@@ -159,11 +159,11 @@ func (t *LeaderTerm) write(ctx context.Context, key string, build func(old *mess
 			}
 			revision = revisionOf(old)
 		}
-		written, _, err := control.compareAndSwap(ctx, build(old), revision)
+		newRevision, _, err := control.compareAndSwap(ctx, build(old), revision)
 		if err == nil {
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			t.revisions[key] = written
+			t.revisions[key] = newRevision
 		}
 		if !errors.Is(err, errConflict) {
 			return err
@@ -190,14 +190,14 @@ func putInTerm[R record](ctx context.Context, t *LeaderTerm, key string, r *R) e
 
 // Renew extends the leader lease until timeout from now.
 func (t *LeaderTerm) Renew(ctx context.Context, timeout time.Duration) error {
-	return putInTerm(ctx, t, leaseKey, t.newLease(timeout))
+	return putInTerm(ctx, t, leaderLeaseKey, t.newLease(timeout))
 }
 
 // Resign ends the term, so that another can begin at once.
 func (t *LeaderTerm) Resign(ctx context.Context) error {
 	lease := t.newLease(0)
 	lease.Resigned = true
-	err := putInTerm(ctx, t, leaseKey, lease)
+	err := putInTerm(ctx, t, leaderLeaseKey, lease)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	clear(t.revisions)
@@ -206,7 +206,7 @@ func (t *LeaderTerm) Resign(ctx context.Context) error {
 
 // ResignFor ends the term of an agent that has stopped, if its lease is still the latest.
 func (s *Store) ResignFor(ctx context.Context, agent string) error {
-	lease, _, err := getRecord[state.LeaderLease](ctx, s, leaseKey)
+	lease, _, err := getRecord[state.LeaderLease](ctx, s, leaderLeaseKey)
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
@@ -219,14 +219,14 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 func (t *LeaderTerm) PutRun(ctx context.Context, r *state.Run) error {
 	stamped := *r
 	stamped.Epoch = t.Epoch
-	err := putInTerm(ctx, t, runKey+r.ID, &stamped)
+	err := putInTerm(ctx, t, runKeyPrefix+r.ID, &stamped)
 	if r.Phase.Ended() {
-		t.takeRevision(runKey + r.ID) // a later term does not fence a run that has ended
+		t.takeRevision(runKeyPrefix + r.ID) // a later term does not fence a run that has ended
 	}
 	return err
 }
 
 // PutPool stores a pool's status.
 func (t *LeaderTerm) PutPool(ctx context.Context, p *state.PoolStatus) error {
-	return putInTerm(ctx, t, poolKey+keyHash(p.Name), p)
+	return putInTerm(ctx, t, poolKeyPrefix+keyHash(p.Name), p)
 }

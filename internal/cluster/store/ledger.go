@@ -137,14 +137,14 @@ func sortedPages(pages map[int]pool.Page) []pool.Page {
 
 // fence rewrites every key that another LedgerStore could write next: due pages, a journal entry and the settings.
 func (ls *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error {
-	due := ls.pendingPages
+	duePages := ls.pendingPages
 	for page, oldest := range ls.stalePages {
 		if ls.nextEntry-oldest >= journalSize/2 && !slices.Contains(ls.pendingPages, page) {
-			due = append(due, page)
+			duePages = append(duePages, page)
 		}
 	}
 	unchanged := func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }
-	if err := ls.savePages(ctx, unchanged, due); err != nil {
+	if err := ls.savePages(ctx, unchanged, duePages); err != nil {
 		return err
 	}
 	if err := ls.saveEntry(ctx, journalEntry{Number: ls.nextEntry}); err != nil {
@@ -247,29 +247,29 @@ func (ls *LedgerStore) dropPlaintext(ctx context.Context, l *pool.Ledger) error 
 // clearValues replaces values by empty ones, which replay skips.
 func (ls *LedgerStore) clearValues(ctx context.Context, keys []string) error {
 	for _, key := range keys {
-		written, _, err := ls.store.ledgers.compareAndSwap(ctx, nats.NewMsg(key), ls.revisions[key])
+		newRevision, _, err := ls.store.ledgers.compareAndSwap(ctx, nats.NewMsg(key), ls.revisions[key])
 		if err != nil {
 			return err
 		}
-		ls.revisions[key] = written
+		ls.revisions[key] = newRevision
 	}
 	return nil
 }
 
 func (ls *LedgerStore) saveSettings(ctx context.Context, settings pool.Settings) error {
 	key := ls.prefix + settingsKey
-	written, err := putLedgerValue(ctx, ls, key, settings)
+	newRevision, err := putLedgerValue(ctx, ls, key, settings)
 	if err == nil {
-		ls.settings, ls.revisions[key] = settings, written
+		ls.settings, ls.revisions[key] = settings, newRevision
 	}
 	return err
 }
 
 func (ls *LedgerStore) saveEntry(ctx context.Context, entry journalEntry) error {
 	key := ls.journalKey(entry.Number)
-	written, err := putLedgerValue(ctx, ls, key, entry)
+	newRevision, err := putLedgerValue(ctx, ls, key, entry)
 	if err == nil {
-		ls.nextEntry, ls.revisions[key] = entry.Number+1, written
+		ls.nextEntry, ls.revisions[key] = entry.Number+1, newRevision
 	}
 	return err
 }
@@ -306,12 +306,12 @@ func (ls *LedgerStore) duePages() (pages []int) {
 }
 
 func (ls *LedgerStore) savePages(ctx context.Context, content func(int) pool.Page, pages []int) error {
-	written := make([]uint64, len(pages))
+	newRevision := make([]uint64, len(pages))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxConcurrentWrites)
 	for i, page := range pages {
 		group.Go(func() (err error) {
-			written[i], err = putLedgerValue(ctx, ls, ls.pageKey(page), content(page))
+			newRevision[i], err = putLedgerValue(ctx, ls, ls.pageKey(page), content(page))
 			return err
 		})
 	}
@@ -319,7 +319,7 @@ func (ls *LedgerStore) savePages(ctx context.Context, content func(int) pool.Pag
 		return err
 	}
 	for i, page := range pages {
-		ls.revisions[ls.pageKey(page)] = written[i]
+		ls.revisions[ls.pageKey(page)] = newRevision[i]
 		delete(ls.stalePages, page)
 	}
 	return nil

@@ -91,7 +91,7 @@ func (s *Store) putObject(
 			}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, shortAttempt)
+	ctx, cancel := context.WithTimeout(ctx, shortAttemptTimeout)
 	defer cancel()
 	_ = s.objects.purge(ctx, s.chunkSubject(o), 0) // at worst the chunks waste space
 	return err

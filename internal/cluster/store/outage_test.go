@@ -76,7 +76,7 @@ func testOutage(t *testing.T, servers *natstest.Servers, fail func(*natstest.Nod
 func writeRound(ctx context.Context, s *Store, term *LeaderTerm, n int64) error {
 	_, updateErr := s.UpdateWorkspace(ctx, incrementSerial)
 	_, borrowErr := s.Borrow(ctx, "a", uint64(n), nil)
-	for errors.Is(borrowErr, ErrNoAllocator) && s.pause(ctx, retryPause) == nil {
+	for errors.Is(borrowErr, ErrNoAllocator) && s.sleep(ctx, retryPause) == nil {
 		_, borrowErr = s.Borrow(ctx, "a", uint64(n), nil)
 	}
 	_, blobErr := s.PutBlob(ctx, []byte{byte(n)})

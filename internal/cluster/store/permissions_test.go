@@ -92,7 +92,7 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 
 		servers.Reload(allowed.Config)
 		for errors.Is(err, natsconn.ErrDenied) {
-			must(t, s.pause(ctx, retryPause))
+			must(t, s.sleep(ctx, retryPause))
 			_, err = s.UpdateWorkspace(ctx, incrementSerial)
 		}
 		must(t, err)

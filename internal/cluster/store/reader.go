@@ -32,19 +32,19 @@ const (
 type reader struct {
 	stream
 	filter string
-	// after is the last sequence number that was visited.
-	after uint64
-	visit func(*message) error
-	// continuity, if set, must verify a poll before the reader reports that it is up to date.
-	continuity *continuity
+	// lastVisited is the last sequence number that was visited.
+	lastVisited uint64
+	visit       func(*message) error
+	// detector, if set, must verify a poll before the reader reports that it is up to date.
+	detector *rollbackDetector
 
 	deliveries   chan delivery
 	subscribedAt time.Time
 	cancel       context.CancelFunc
 	// consumerRefused is set while the server refuses to create a consumer.
 	consumerRefused atomic.Bool
-	// drained is set if no messages were pending after the last one.
-	drained bool
+	// caughtUp is set if no messages were pending after the last one.
+	caughtUp bool
 }
 
 // delivery is a message and the number pending after it. A nil message only signals that the consumer was refused.
@@ -58,7 +58,7 @@ func (r *reader) subscribe(ctx context.Context) {
 	r.close()
 	ctx, r.cancel = context.WithCancel(ctx)
 	r.deliveries, r.subscribedAt = make(chan delivery), time.Now()
-	go r.consume(ctx, r.after, r.deliveries)
+	go r.consume(ctx, r.lastVisited, r.deliveries)
 }
 
 // consume creates a consumer, and forwards its messages to deliveries until ctx ends.
@@ -100,7 +100,7 @@ func (r *reader) close() {
 
 // handle visits a message, unless it has already been visited.
 func (r *reader) handle(d delivery) error {
-	if revisionOf(d.message) <= r.after {
+	if revisionOf(d.message) <= r.lastVisited {
 		return nil
 	}
 	if err := r.visit(d.message); err != nil {
@@ -108,17 +108,17 @@ func (r *reader) handle(d delivery) error {
 		r.deliveries = nil
 		return err
 	}
-	r.after, r.drained = d.Sequence, d.pending == 0
+	r.lastVisited, r.caughtUp = d.Sequence, d.pending == 0
 	return nil
 }
 
 // readThrough visits messages up to a sequence number, or until there are no more.
 func (r *reader) readThrough(ctx context.Context, sequence uint64) (err error) {
-	if r.after < sequence && r.deliveries == nil {
+	if r.lastVisited < sequence && r.deliveries == nil {
 		r.subscribe(ctx)
 	}
 	denied := r.store.conn.Denial()
-	for wait := stallTimeout; err == nil && r.after < sequence; {
+	for wait := stallTimeout; err == nil && r.lastVisited < sequence; {
 		if r.consumerRefused.Load() {
 			wait = 0
 		}
@@ -133,7 +133,7 @@ func (r *reader) readThrough(ctx context.Context, sequence uint64) (err error) {
 			err = r.handle(d)
 			wait = stallTimeout
 		case <-time.After(wait):
-			m, readErr := r.next(ctx, r.filter, r.after)
+			m, readErr := r.next(ctx, r.filter, r.lastVisited)
 			if m == nil {
 				return readErr
 			}
@@ -150,9 +150,9 @@ func (r *reader) readThrough(ctx context.Context, sequence uint64) (err error) {
 // catchUp visits all existing messages. It takes at least two rounds, because a value that is replaced during a round
 // is missing from its old position, and its new position is beyond that round's end.
 func (r *reader) catchUp(ctx context.Context) error {
-	for round := 0; round < 2 || !r.drained; round++ {
+	for round := 0; round < 2 || !r.caughtUp; round++ {
 		last, err := r.latest(ctx, r.filter)
-		if revisionOf(last) <= r.after {
+		if revisionOf(last) <= r.lastVisited {
 			return err
 		}
 		if err := r.readThrough(ctx, last.Sequence); err != nil {
@@ -215,8 +215,8 @@ func (r *reader) handlePoll(ctx context.Context, p poll, upToDate func(time.Time
 	if err := r.readThrough(ctx, p.sequence); err != nil {
 		return err
 	}
-	if r.continuity != nil {
-		confirmed, err := r.continuity.verify(p)
+	if r.detector != nil {
+		confirmed, err := r.detector.verify(p)
 		if !confirmed {
 			return err
 		}
@@ -239,12 +239,12 @@ func (r *reader) pollLoop(ctx context.Context, polls chan<- poll) {
 	if !r.store.shared {
 		wait = embeddedPollInterval
 	}
-	for answered := time.Now(); r.store.pause(ctx, wait) == nil; wait = r.pollInterval() {
-		pollCtx, cancel := context.WithTimeout(ctx, attemptTimeout(answered))
-		p, err := r.poll(pollCtx, r.filter, r.continuity != nil)
+	for lastAnswerAt := time.Now(); r.store.sleep(ctx, wait) == nil; wait = r.pollInterval() {
+		pollCtx, cancel := context.WithTimeout(ctx, attemptTimeout(lastAnswerAt))
+		p, err := r.poll(pollCtx, r.filter, r.detector != nil)
 		cancel()
 		if err == nil {
-			answered = time.Now()
+			lastAnswerAt = time.Now()
 			_ = send(ctx, polls, p) // if ctx has ended, the next pause ends the loop
 		}
 	}

@@ -27,17 +27,17 @@ const damageReason = "the store was damaged"
 // recovery makes a store's records safe to use after some were lost. Wherever a record may be outdated, it chooses the
 // state that sends the least load. Each step is idempotent, so it can be repeated after an interruption.
 type recovery struct {
-	store   *Store
-	damage  *datadir.Damage
-	lost    *datadir.LostWrites
-	records *state.Records
-	// ended holds the runs that the recovery has ended.
-	ended map[string]bool
+	store      *Store
+	damage     *datadir.Damage
+	lostWrites *datadir.LostWrites
+	records    *state.Records
+	// endedRuns holds the runs that the recovery has ended.
+	endedRuns map[string]bool
 }
 
 // recoverRecords runs a recovery for the lost writes in d.Pending.
 func (s *Store) recoverRecords(ctx context.Context, d *datadir.Damage) error {
-	r := &recovery{store: s, damage: d, lost: d.Pending, records: state.NewRecords(), ended: map[string]bool{}}
+	r := &recovery{store: s, damage: d, lostWrites: d.Pending, records: state.NewRecords(), endedRuns: map[string]bool{}}
 	steps := []func(context.Context) error{
 		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropLostSpecs, r.checkMetrics,
 	}
@@ -77,13 +77,13 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		return err
 	}
 	for _, m := range unreadable {
-		if err := r.lost.BackUp(url.QueryEscape(m.Subject), m.Data); err != nil {
+		if err := r.lostWrites.BackUp(url.QueryEscape(m.Subject), m.Data); err != nil {
 			return err
 		}
 		r.damage.AddProblem("the record " + m.Subject + " cannot be decoded")
-		r.lost.Subjects = datadir.AppendUnique(r.lost.Subjects, m.Subject)
+		r.lostWrites.Subjects = datadir.AppendUnique(r.lostWrites.Subjects, m.Subject)
 		// A run whose record is missing would start again, so endRuns replaces its record instead.
-		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
+		if strings.HasPrefix(m.Subject, control.prefix+runKeyPrefix) {
 			continue
 		}
 		_, _, err := control.compareAndSwap(ctx, nats.NewMsg(m.Subject), m.Sequence)
@@ -94,7 +94,7 @@ func (r *recovery) readRecords(ctx context.Context) error {
 	return nil
 }
 
-func (r *recovery) workspaceLost() bool { return r.lost.Affects(r.store.layout.WorkspaceSubject) }
+func (r *recovery) workspaceLost() bool { return r.lostWrites.Affects(r.store.layout.WorkspaceSubject) }
 
 // haltWorkspace halts the workspace if its record may be outdated, since a halt or a destroy may have been lost.
 func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
@@ -135,9 +135,9 @@ func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 }
 
 func (r *recovery) dropObject(ctx context.Context, o *object) error {
-	var rest bytes.Buffer
-	_ = r.store.copyObject(ctx, &rest, o) // it fails at the end, on the digest
-	if err := r.lost.BackUp(url.QueryEscape(o.Name), rest.Bytes()); err != nil {
+	var remains bytes.Buffer
+	_ = r.store.copyObject(ctx, &remains, o) // it fails at the end, on the digest
+	if err := r.lostWrites.BackUp(url.QueryEscape(o.Name), remains.Bytes()); err != nil {
 		return err
 	}
 	r.damage.AddProblem("the object " + o.Name + " does not match its checksum")
@@ -146,13 +146,13 @@ func (r *recovery) dropObject(ctx context.Context, o *object) error {
 
 // endRuns ends the runs whose records may be outdated, so that none is resumed or shown as passed.
 func (r *recovery) endRuns(ctx context.Context) error {
-	prefix := r.store.control.prefix + runKey
+	prefix := r.store.control.prefix + runKeyPrefix
 	runs, hasSpec := maps.Clone(r.records.Runs), map[string]bool{}
 	for _, spec := range r.records.Workspace.Specs {
 		runs[spec.Run] = r.records.Run(&spec)
 		hasSpec[spec.Run] = true
 	}
-	for _, subject := range r.lost.Subjects {
+	for _, subject := range r.lostWrites.Subjects {
 		// A placeholder for a lost record keeps an earlier run from being taken for the latest.
 		if id, isRun := strings.CutPrefix(subject, prefix); isRun && runs[id] == nil {
 			runs[id] = &state.Run{ID: id, Simulation: "unknown", CreatedAt: createdAt(id)}
@@ -160,7 +160,7 @@ func (r *recovery) endRuns(ctx context.Context) error {
 	}
 	for _, id := range slices.Sorted(maps.Keys(runs)) {
 		orphaned := !hasSpec[id] && r.workspaceLost()
-		if run := runs[id]; !run.Phase.Ended() && (orphaned || r.lost.Affects(prefix+id)) {
+		if run := runs[id]; !run.Phase.Ended() && (orphaned || r.lostWrites.Affects(prefix+id)) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
 			}
@@ -190,14 +190,14 @@ func (r *recovery) endRun(ctx context.Context, run *state.Run) error {
 		run.Elapsed = max(run.Elapsed, totals.Elapsed)
 		run.Live.Count, run.Live.Failed = max(run.Live.Count, sum.Count()), max(run.Live.Failed, sum.Failed)
 	}
-	r.ended[run.ID] = true
+	r.endedRuns[run.ID] = true
 	r.damage.AddLoss("How run %s ended is not known. It counts as stopped.", run.ID)
 	return r.putRun(ctx, run)
 }
 
 func (r *recovery) putRun(ctx context.Context, run *state.Run) error {
 	r.records.Runs[run.ID] = run
-	return overwriteRecord(ctx, r.store, runKey+run.ID, run)
+	return overwriteRecord(ctx, r.store, runKeyPrefix+run.ID, run)
 }
 
 // overwriteRecord stores a record without a leader term.
@@ -261,14 +261,14 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 }
 
 func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
-	const forgotten = "What was applied as %s is lost. The next apply creates it again."
+	const lostFormat = "What was applied as %s is lost. The next apply creates it again."
 	var kept []state.RunSpec
 	for _, spec := range w.Specs {
 		switch {
 		case !missing[spec.Config] && !missing[spec.Applied]:
 			kept = append(kept, spec)
 		case r.records.Run(&spec).Phase.Ended():
-			r.damage.AddLoss(forgotten, "simulation."+spec.Simulation)
+			r.damage.AddLoss(lostFormat, "simulation."+spec.Simulation)
 		default:
 			spec.RequestStop(state.Stop{Reason: damageReason, Early: true})
 			kept = append(kept, spec)
@@ -280,7 +280,7 @@ func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
 	for name, s := range w.Schedules {
 		if missing[s.Spec.Config] || missing[s.Spec.Applied] {
 			delete(w.Schedules, name)
-			r.damage.AddLoss(forgotten, "the schedule of simulation."+name)
+			r.damage.AddLoss(lostFormat, "the schedule of simulation."+name)
 		}
 	}
 	for name, p := range w.Pools {
@@ -293,7 +293,7 @@ func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
 	for name, d := range w.Dependencies {
 		if missing[d.Config] {
 			delete(w.Dependencies, name)
-			r.damage.AddLoss(forgotten, "dependency."+name)
+			r.damage.AddLoss(lostFormat, "dependency."+name)
 		}
 	}
 }

@@ -25,23 +25,23 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if slices.Contains(r.lost.Prefixes, r.store.ledgers.prefix) && r.workspaceLost() {
+	if slices.Contains(r.lostWrites.Prefixes, r.store.ledgers.prefix) && r.workspaceLost() {
 		r.damage.AddLoss("A pool may be lost without a trace, and would start afresh. " +
 			"Take used items out of it before you apply.")
 	}
 	for _, id := range datadir.AppendUnique(ids, slices.Sorted(maps.Keys(names))...) {
-		name, named := names[id]
-		if r.lost.Affects(r.store.ledgers.prefix + id + ".") {
+		name, hasName := names[id]
+		if r.lostWrites.Affects(r.store.ledgers.prefix + id + ".") {
 			if _, _, err := r.store.openLedgerStore(ctx, id, state.PoolStatus{}, true); err != nil {
 				return err
 			}
 			r.damage.Blocking = true
-			if !named {
+			if !hasName {
 				r.damage.AddLoss("The ledger of a pool whose name is lost is incomplete. "+
 					"Once it is applied again, %s", unknownItemsAdvice)
 			}
 		}
-		if named {
+		if hasName {
 			err = errors.Join(err, r.rewritePoolStatus(ctx, name))
 		}
 	}
@@ -60,10 +60,10 @@ func (r *recovery) suspectLedgers(ctx context.Context) (ids []string, err error)
 			ids = datadir.AppendUnique(ids, id)
 		}
 	}
-	for _, subject := range r.lost.Subjects {
+	for _, subject := range r.lostWrites.Subjects {
 		add(subject)
 	}
-	if slices.Contains(r.lost.Prefixes, ledgers.prefix) {
+	if slices.Contains(r.lostWrites.Prefixes, ledgers.prefix) {
 		err = ledgers.each(ctx, ledgers.prefix+">", func(m *message) error {
 			add(m.Subject)
 			return nil
@@ -75,13 +75,13 @@ func (r *recovery) suspectLedgers(ctx context.Context) (ids []string, err error)
 // rewritePoolStatus recomputes a pool's status, if it or the ledger may be outdated. No agent may be running.
 func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 	before := *r.records.Pool(name)
-	stored, ledger, err := r.store.OpenLedger(ctx, before)
+	ledgerStore, ledger, err := r.store.OpenLedger(ctx, before)
 	if err != nil {
 		return err
 	}
 	spec, hasSpec := r.records.Workspace.Pools[name]
-	recordLost := r.lost.Affects(r.store.control.prefix + poolKey + keyHash(name))
-	if !stored.settings.Damaged && !recordLost && !r.workspaceLost() && hasSpec {
+	recordLost := r.lostWrites.Affects(r.store.control.prefix + poolKeyPrefix + keyHash(name))
+	if !ledgerStore.settings.Damaged && !recordLost && !r.workspaceLost() && hasSpec {
 		return nil
 	}
 	ledger.ForfeitAll()
@@ -89,14 +89,14 @@ func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 		spec.CloseBy = time.Now()
 	}
 	ledger.Advance(time.Now(), pool.Conditions{CloseBy: spec.CloseBy})
-	if err := stored.Save(ctx, ledger); err != nil {
+	if err := ledgerStore.Save(ctx, ledger); err != nil {
 		return err
 	}
-	status := stored.Status(ledger, time.Now())
+	status := ledgerStore.Status(ledger, time.Now())
 	// The next agent then loads the pool as it was applied, even if it is closed.
 	status.Revision = 0
-	ledgerLost := r.lost.Affects(stored.prefix)
-	if stored.settings.Damaged && (ledgerLost || !before.Damaged) {
+	ledgerLost := r.lostWrites.Affects(ledgerStore.prefix)
+	if ledgerStore.settings.Damaged && (ledgerLost || !before.Damaged) {
 		if !ledgerLost {
 			r.damage.AddProblem("the ledger of pool." + name + " is behind its record or cannot be decoded")
 		}
@@ -107,7 +107,7 @@ func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 				"Do not add them again.", name)
 		}
 	}
-	return overwriteRecord(ctx, r.store, poolKey+keyHash(name), &status)
+	return overwriteRecord(ctx, r.store, poolKeyPrefix+keyHash(name), &status)
 }
 
 // checkMetrics compares each run's stored metrics with the count of attempts in its record.
@@ -123,8 +123,8 @@ func (r *recovery) checkMetrics(ctx context.Context) error {
 		}
 		sum := totals.Metrics.Total()
 		// Unless it is the run's final record, it may not count the samples that were lost.
-		outdated := !run.Phase.Ended() || r.ended[id]
-		if sum.Count() < run.Live.Count || outdated && r.lost.Affects(r.store.seconds.prefix+id+".") {
+		outdated := !run.Phase.Ended() || r.endedRuns[id]
+		if sum.Count() < run.Live.Count || outdated && r.lostWrites.Affects(r.store.seconds.prefix+id+".") {
 			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
 			if err := r.markIncomplete(ctx, run); err != nil {
 				return err
@@ -138,7 +138,7 @@ func (r *recovery) checkMetrics(ctx context.Context) error {
 
 // lostHistoryOf reports whether a run is known to have lost samples or spans.
 func (r *recovery) lostHistoryOf(run string) bool {
-	known := datadir.LostWrites{Subjects: r.lost.Subjects}
+	known := datadir.LostWrites{Subjects: r.lostWrites.Subjects}
 	tiers := []tier{r.store.seconds, r.store.minutes, r.store.hours}
 	return slices.ContainsFunc(tiers, func(t tier) bool { return known.Affects(t.prefix + run + ".") })
 }

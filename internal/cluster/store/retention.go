@@ -35,11 +35,11 @@ const (
 // in a workspace. It may be interrupted at any point: the next one resumes from the last stored spans.
 type Compactor struct {
 	store *Store
-	runs  map[string]*runProgress
+	runs  map[string]*rollupProgress
 }
 
-// runProgress is how far one run's samples have been rolled up.
-type runProgress struct {
+// rollupProgress is how far one run's samples have been rolled up.
+type rollupProgress struct {
 	minutes, hours metrics.Rollup
 	// lastInHour is the sequence number of the last sample that is in a stored hour.
 	lastInHour uint64
@@ -53,7 +53,7 @@ type minuteEnd struct {
 }
 
 // NewCompactor returns a Compactor for the store's history.
-func (s *Store) NewCompactor() *Compactor { return &Compactor{s, map[string]*runProgress{}} }
+func (s *Store) NewCompactor() *Compactor { return &Compactor{s, map[string]*rollupProgress{}} }
 
 // Compact brings the minutes and hours up to date, and drops the samples that are over an hour old at now.
 func (c *Compactor) Compact(ctx context.Context, now time.Time) error {
@@ -61,7 +61,7 @@ func (c *Compactor) Compact(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(c.runs, func(id string, _ *runProgress) bool { return !runs[id] })
+	maps.DeleteFunc(c.runs, func(id string, _ *rollupProgress) bool { return !runs[id] })
 	var failures []error
 	for id := range runs {
 		if err := c.compactRun(ctx, now, id); err != nil {
@@ -74,48 +74,48 @@ func (c *Compactor) Compact(ctx context.Context, now time.Time) error {
 
 func (c *Compactor) compactRun(ctx context.Context, now time.Time, id string) error {
 	// The record is read first: if it says that the run has ended, all of its samples have been stored.
-	run, _, err := getRecord[state.Run](ctx, c.store, runKey+id)
+	run, _, err := getRecord[state.Run](ctx, c.store, runKeyPrefix+id)
 	if run == nil {
 		return cmp.Or(err, errors.New("it has no record"))
 	}
-	r, err := c.loadProgress(ctx, id)
+	progress, err := c.loadProgress(ctx, id)
 	if err != nil {
 		return err
 	}
-	err = c.store.eachSample(ctx, id, r.hours.After, func(n SequencedSample) error {
-		return c.storeSpans(ctx, id, r, r.minutes.Add(n.Sequence, n.Sample), r.hours.Add(n.Sequence, n.Sample))
+	err = c.store.eachSample(ctx, id, progress.hours.After, func(sample SequencedSample) error {
+		return c.storeSpans(ctx, id, progress, progress.minutes.Add(sample.Sequence, sample.Sample), progress.hours.Add(sample.Sequence, sample.Sample))
 	})
 	if err == nil && run.Phase.Ended() {
-		err = c.storeSpans(ctx, id, r, r.minutes.Flush(), r.hours.Flush())
+		err = c.storeSpans(ctx, id, progress, progress.minutes.Flush(), progress.hours.Flush())
 	}
 	if err != nil {
 		return err
 	}
-	return c.dropOldSeconds(ctx, now, run, r)
+	return c.dropOldSamples(ctx, now, run, progress)
 }
 
-func (c *Compactor) loadProgress(ctx context.Context, id string) (*runProgress, error) {
-	if r := c.runs[id]; r != nil {
-		return r, nil
+func (c *Compactor) loadProgress(ctx context.Context, id string) (*rollupProgress, error) {
+	if progress := c.runs[id]; progress != nil {
+		return progress, nil
 	}
 	minute, minuteErr := c.store.minutes.lastSpan(ctx, id)
 	hour, hourErr := c.store.hours.lastSpan(ctx, id)
 	if err := errors.Join(minuteErr, hourErr); err != nil {
 		return nil, err
 	}
-	r := &runProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
+	progress := &rollupProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
 	if hour != nil {
-		r.lastInHour, r.hours.After, r.minutes.After = hour.Last, hour.Last, hour.Last
+		progress.lastInHour, progress.hours.After, progress.minutes.After = hour.Last, hour.Last, hour.Last
 	}
 	if minute != nil {
-		r.minutes.After = max(r.minutes.After, minute.Last)
+		progress.minutes.After = max(progress.minutes.After, minute.Last)
 	}
-	c.runs[id] = r
-	return r, nil
+	c.runs[id] = progress
+	return progress, nil
 }
 
 // storeSpans stores the spans that are not nil. A stored hour implies its minutes, and a minute its chart points.
-func (c *Compactor) storeSpans(ctx context.Context, id string, r *runProgress, minute, hour *metrics.Span) error {
+func (c *Compactor) storeSpans(ctx context.Context, id string, progress *rollupProgress, minute, hour *metrics.Span) error {
 	if minute != nil {
 		if err := c.store.putChartPoints(ctx, id, minute); err != nil {
 			return err
@@ -123,23 +123,23 @@ func (c *Compactor) storeSpans(ctx context.Context, id string, r *runProgress, m
 		if err := c.store.minutes.putSpan(ctx, id, minute); err != nil {
 			return err
 		}
-		r.minuteEnds = append(r.minuteEnds, minuteEnd{minute.Elapsed, minute.Last})
+		progress.minuteEnds = append(progress.minuteEnds, minuteEnd{minute.Elapsed, minute.Last})
 	}
 	if hour == nil {
 		return nil
 	}
-	r.lastInHour = hour.Last // Compact discards r after an error
+	progress.lastInHour = hour.Last // Compact discards r after an error
 	return c.store.hours.putSpan(ctx, id, hour)
 }
 
-// dropOldSeconds drops those of a run's old samples that are in both its hours and its saved totals.
-func (c *Compactor) dropOldSeconds(ctx context.Context, now time.Time, run *state.Run, r *runProgress) error {
+// dropOldSamples drops those of a run's old samples that are in both its hours and its saved totals.
+func (c *Compactor) dropOldSamples(ctx context.Context, now time.Time, run *state.Run, progress *rollupProgress) error {
 	cutoff, through := now.Add(-sampleMaxAge), uint64(0)
-	for len(r.minuteEnds) > 0 && run.StartedAt.Add(r.minuteEnds[0].elapsed).Before(cutoff) {
-		through, r.minuteEnds = r.minuteEnds[0].sequence, r.minuteEnds[1:]
+	for len(progress.minuteEnds) > 0 && run.StartedAt.Add(progress.minuteEnds[0].elapsed).Before(cutoff) {
+		through, progress.minuteEnds = progress.minuteEnds[0].sequence, progress.minuteEnds[1:]
 	}
 	if run.EndedBefore(cutoff) {
-		through = r.lastInHour
+		through = progress.lastInHour
 	}
 	if through == 0 {
 		return nil
@@ -148,7 +148,7 @@ func (c *Compactor) dropOldSeconds(ctx context.Context, now time.Time, run *stat
 	if err != nil {
 		return err
 	}
-	through = min(through, r.lastInHour, saved.CompleteThrough())
+	through = min(through, progress.lastInHour, saved.CompleteThrough())
 	if through == 0 {
 		return nil
 	}
@@ -230,10 +230,10 @@ func (s *Store) removeRun(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	if err := s.marks.Forget(s.control.prefix+runKey+id, math.MaxUint64); err != nil {
+	if err := s.marks.Forget(s.control.prefix+runKeyPrefix+id, math.MaxUint64); err != nil {
 		return err
 	}
-	return s.deleteKey(ctx, runKey+id)
+	return s.deleteKey(ctx, runKeyPrefix+id)
 }
 
 // BinariesFor returns the checksums of the outside providers in every configuration that a workspace refers to.

@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// A NATS cluster drops requests silently during an election, so a request is sent again after shortAttempt.
-	// After electionTime the store is taken to be slow, and each attempt gets longAttempt.
-	shortAttempt = time.Second
-	longAttempt  = 5 * time.Second
-	electionTime = 15 * time.Second
+	// A NATS cluster drops requests silently during an election, so a request is sent again after shortAttemptTimeout.
+	// After electionTime the store is taken to be slow, and each attempt gets longAttemptTimeout.
+	shortAttemptTimeout = time.Second
+	longAttemptTimeout  = 5 * time.Second
+	electionTime        = 15 * time.Second
 	// minBandwidth, in bytes a second, gives a large request more time.
 	minBandwidth = 256 << 10
 	retryPause   = 50 * time.Millisecond
@@ -31,19 +31,19 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 	if !s.shared {
 		return request(ctx)
 	}
-	_, bounded := ctx.Deadline()
+	_, hasDeadline := ctx.Deadline()
 	for began := time.Now(); ; {
-		try, cancel := context.WithTimeout(ctx, attemptTimeout(began)+time.Duration(size)*time.Second/minBandwidth)
-		err := s.conn.UnlessDenied(try, request)
+		attemptCtx, cancel := context.WithTimeout(ctx, attemptTimeout(began)+time.Duration(size)*time.Second/minBandwidth)
+		err := s.conn.UnlessDenied(attemptCtx, request)
 		cancel()
 		if !isTransient(err) && !s.isNewStreamMissing(err) {
 			return err
 		}
-		interrupted := s.pause(ctx, retryPause)
+		interrupted := s.sleep(ctx, retryPause)
 		if errors.Is(interrupted, context.Canceled) || errors.Is(interrupted, errDisconnected) {
 			return interrupted
 		}
-		if interrupted != nil || !bounded && time.Since(began) > defaultRetryTime {
+		if interrupted != nil || !hasDeadline && time.Since(began) > defaultRetryTime {
 			return s.noAnswerError(err)
 		}
 	}
@@ -52,9 +52,9 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 // attemptTimeout is how long to wait for one answer, when there has been none since a given time.
 func attemptTimeout(since time.Time) time.Duration {
 	if time.Since(since) > electionTime {
-		return longAttempt
+		return longAttemptTimeout
 	}
-	return shortAttempt
+	return shortAttemptTimeout
 }
 
 // retryRead is like retry, for a small request that returns a value.
@@ -90,8 +90,8 @@ func isTransient(err error) bool {
 		return apiErr.Code == http.StatusServiceUnavailable || apiErr.ErrorCode == codeNotLeader ||
 			apiErr.ErrorCode == codeStreamOffline
 	}
-	_, broken := errors.AsType[*net.OpError](err)
-	return broken || slices.ContainsFunc(transientErrors, func(target error) bool { return errors.Is(err, target) })
+	_, isNetworkErr := errors.AsType[*net.OpError](err)
+	return isNetworkErr || slices.ContainsFunc(transientErrors, func(target error) bool { return errors.Is(err, target) })
 }
 
 var transientErrors = []error{
@@ -102,10 +102,10 @@ var transientErrors = []error{
 // isNewStreamMissing reports whether a stream may only seem to be missing: one node can
 // serve a new stream before the cluster's leader has it in its own list.
 func (s *Store) isNewStreamMissing(err error) bool {
-	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.boundAt) < longAttempt
+	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.controlOpenedAt) < longAttemptTimeout
 }
 
-func (s *Store) pause(ctx context.Context, d time.Duration) error {
+func (s *Store) sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

@@ -25,7 +25,7 @@ func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s, began := &Store{shared: true, conn: new(natsconn.Conn)}, time.Now()
 			if c.whole {
-				s.boundAt = began
+				s.controlOpenedAt = began
 			}
 			err := s.retry(t.Context(), 0, func(context.Context) error {
 				if time.Since(began) < c.missing {

@@ -90,7 +90,7 @@ func (s *Store) sampleReader(ctx context.Context, run string, after uint64, visi
 		}
 		return visit(SequencedSample{Sample: sample, Sequence: m.Sequence})
 	}
-	return &reader{stream: s.seconds.stream, filter: s.seconds.entryFilter(run), after: after, visit: decode}
+	return &reader{stream: s.seconds.stream, filter: s.seconds.entryFilter(run), lastVisited: after, visit: decode}
 }
 
 // LastSampleSequence returns the sequence number of the newest sample, or 0.
@@ -185,7 +185,7 @@ func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit 
 	r := s.sampleReader(ctx, run, after, visit)
 	defer r.close()
 	err = r.readThrough(ctx, last.Sequence)
-	if err == nil && r.after < last.Sequence {
+	if err == nil && r.lastVisited < last.Sequence {
 		return fmt.Errorf("the samples of run %s expired while they were being read; try again", run)
 	}
 	return err

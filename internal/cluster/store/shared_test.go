@@ -87,7 +87,7 @@ func testACampaignFencesThePreviousTerm(t *testing.T, _ *natstest.Servers, b sta
 	next, err := s.Campaign(ctx, "b", time.Second, before.Lease)
 	must(t, err)
 	// This simulates a first write that had passed its check of the lease, and was still in flight.
-	_, _, err = s.control.compareAndSwap(ctx, pack(s.control.prefix+runKey+"new", []byte("{}")), 0)
+	_, _, err = s.control.compareAndSwap(ctx, pack(s.control.prefix+runKeyPrefix+"new", []byte("{}")), 0)
 	if !errors.Is(err, errConflict) {
 		t.Errorf("a late first write gave %v", err)
 	}

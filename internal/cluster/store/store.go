@@ -37,8 +37,8 @@ type Store struct {
 	// The library's key-value and object stores are not used: they neither read from the leader nor survive an election.
 	control, ledgers, objects stream
 	seconds, minutes, hours   tier
-	// boundAt is when the control stream was found or created.
-	boundAt time.Time
+	// controlOpenedAt is when the control stream was found or created.
+	controlOpenedAt time.Time
 
 	tails           tailCache
 	latestWorkspace latestMessage
@@ -79,7 +79,7 @@ func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, e
 		return nil, err
 	}
 	s := newStore(conn, streams.NewLayout(b.Workspace), true)
-	err = s.bind(ctx, create)
+	err = s.openStreams(ctx, create)
 	if err == nil && create {
 		err = s.checkMaxPayload()
 	}
@@ -90,17 +90,17 @@ func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, e
 	return s, nil
 }
 
-// bind looks up the workspace's streams and creates the missing ones. The control stream is created
+// openStreams looks up the workspace's streams and creates the missing ones. The control stream is created
 // last, and its presence means that the workspace exists. Only if create is set may it be missing.
-func (s *Store) bind(ctx context.Context, create bool) (err error) {
+func (s *Store) openStreams(ctx context.Context, create bool) (err error) {
 	var account *jetstream.AccountInfo
 	if s.shared {
 		if account, err = retryRead(ctx, s, s.js.AccountInfo); err != nil {
-			return explainBind(err)
+			return explainOpenStreams(err)
 		}
 	}
 	l := &s.layout
-	err = s.bindStream(ctx, &s.control, l.Control, nil)
+	err = s.openStream(ctx, &s.control, l.Control, nil)
 	if err == nil {
 		// The workspace exists even if it has lost another stream, and may still have load running.
 		err = s.checkFormat(ctx)
@@ -112,20 +112,20 @@ func (s *Store) bind(ctx context.Context, create bool) (err error) {
 	}
 	sizing := sync.OnceValues(func() (streams.Sizing, error) { return s.chooseSizing(ctx, account) })
 	var group errgroup.Group
-	for st, spec := range map[*stream]streams.Definition{
+	for st, definition := range map[*stream]streams.Definition{
 		&s.ledgers: l.Ledgers, &s.objects: l.Objects,
 		&s.seconds.stream: l.Seconds, &s.minutes.stream: l.Minutes, &s.hours.stream: l.Hours,
 	} {
-		group.Go(func() error { return s.bindStream(ctx, st, spec, sizing) })
+		group.Go(func() error { return s.openStream(ctx, st, definition, sizing) })
 	}
 	err = group.Wait()
 	if err == nil && s.control.Stream == nil {
-		err = s.bindStream(ctx, &s.control, l.Control, sizing)
+		err = s.openStream(ctx, &s.control, l.Control, sizing)
 	}
 	if err == nil && s.shared {
 		s.updateQuota(account)
 	}
-	return explainBind(err)
+	return explainOpenStreams(err)
 }
 
 // checkFormat rejects a workspace with a newer format. It accepts a damaged one, so that it can be repaired.
@@ -140,18 +140,18 @@ func (s *Store) checkFormat(ctx context.Context) error {
 	return nil
 }
 
-// bindStream fills in st. It creates a missing stream, unless sizing is nil.
-func (s *Store) bindStream(
-	ctx context.Context, st *stream, spec streams.Definition, sizing func() (streams.Sizing, error),
+// openStream fills in st. It creates a missing stream, unless sizing is nil.
+func (s *Store) openStream(
+	ctx context.Context, st *stream, definition streams.Definition, sizing func() (streams.Sizing, error),
 ) error {
-	handle, err := s.lookUpStream(ctx, spec.Config.Name)
+	handle, err := s.lookUpStream(ctx, definition.Config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if sizing == nil {
 			return ErrNoWorkspace
 		}
 		var size streams.Sizing
 		if size, err = sizing(); err == nil {
-			handle, err = s.createStream(ctx, size.Config(spec))
+			handle, err = s.createStream(ctx, size.Config(definition))
 		}
 	}
 	if err != nil {
@@ -159,13 +159,13 @@ func (s *Store) bindStream(
 	}
 	// Otherwise the handle would use direct gets, which a lagging replica may answer.
 	handle.CachedInfo().Config.AllowDirect = false
-	*st = stream{Stream: handle, store: s, prefix: spec.Prefix}
-	if s.shared && spec.Config.Discard == jetstream.DiscardNew {
+	*st = stream{Stream: handle, store: s, prefix: definition.Prefix}
+	if s.shared && definition.Config.Discard == jetstream.DiscardNew {
 		st.usage = new(streams.Usage)
 		st.usage.Reset(handle.CachedInfo())
 	}
 	if st == &s.control {
-		s.boundAt = time.Now()
+		s.controlOpenedAt = time.Now()
 	}
 	return nil
 }
@@ -199,7 +199,7 @@ func (s *Store) chooseSizing(ctx context.Context, account *jetstream.AccountInfo
 	// replicated consumer of the stream that does not exist yet: a single server rejects the replicas first.
 	_, err := retryRead(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.js.CreateOrUpdateConsumer(ctx, s.layout.Control.Config.Name, jetstream.ConsumerConfig{
-			FilterSubject: s.layout.Control.Prefix + probeToken, Replicas: streams.ClusterReplicas,
+			FilterSubject: s.layout.Control.Prefix + dummyToken, Replicas: streams.ClusterReplicas,
 			InactiveThreshold: consumerIdleTimeout,
 		})
 	})
@@ -234,25 +234,25 @@ func (s *Store) Close() {
 	var liveChunks map[string]bool
 	isSameFolder := s.marks.IsSameFolder()
 	if isSameFolder && s.server.ScrubRequested() {
-		liveChunks = s.liveChunks()
+		liveChunks = s.listLiveChunks()
 	}
 	s.conn.Close()
 	s.server.Stop(isSameFolder, liveChunks)
 }
 
-// probeToken is used in subjects in place of a key, a run or a consumer. No real one has this name.
-const probeToken = "probe"
+// dummyToken is used in subjects in place of a key, a run or a consumer. No real one has this name.
+const dummyToken = "probe"
 
 // CheckPermissions fails with natsconn.ErrDenied unless this user has every permission that an agent needs. An agent
 // would otherwise find out only while load is running. It stores and deletes nothing.
 func (s *Store) CheckPermissions(ctx context.Context) error {
 	err := s.retry(ctx, 0, func(ctx context.Context) error {
-		for _, m := range s.probes() {
+		for _, m := range s.permissionTests() {
 			if err := s.conn.PublishMsg(m); err != nil {
 				return err
 			}
 		}
-		return s.probeSubscriptions(ctx)
+		return s.testSubscriptions(ctx)
 	})
 	if err != nil {
 		return err
@@ -260,43 +260,43 @@ func (s *Store) CheckPermissions(ctx context.Context) error {
 	return s.conn.CheckDenied() // the server reports any denials before it delivers the reply
 }
 
-// probes returns a message for each kind of subject that an agent publishes to. None has any effect.
-func (s *Store) probes() (probes []*nats.Msg) {
+// permissionTests returns a message for each kind of subject that an agent publishes to. None has any effect.
+func (s *Store) permissionTests() (messages []*nats.Msg) {
 	const empty = "{}"
 	write := func(subject string) {
 		m := nats.NewMsg(subject)
-		m.Header.Set(jetstream.ExpectedStreamHeader, probeToken)
-		probes = append(probes, m)
+		m.Header.Set(jetstream.ExpectedStreamHeader, dummyToken)
+		messages = append(messages, m)
 	}
 	callAPI := func(body string, tokens ...string) {
 		subject := jetstream.DefaultAPIPrefix + strings.Join(tokens, ".")
-		probes = append(probes, &nats.Msg{Subject: subject, Data: []byte(body)})
+		messages = append(messages, &nats.Msg{Subject: subject, Data: []byte(body)})
 	}
 	tiers := []stream{s.seconds.stream, s.minutes.stream, s.hours.stream}
-	write(s.layout.ObjectChunkPrefix + probeToken)
-	write(s.layout.ObjectMetaPrefix + probeToken)
+	write(s.layout.ObjectChunkPrefix + dummyToken)
+	write(s.layout.ObjectMetaPrefix + dummyToken)
 	for _, st := range append([]stream{s.control, s.ledgers}, tiers...) {
-		write(st.prefix + probeToken)
+		write(st.prefix + dummyToken)
 	}
 	callAPI(empty, "STREAM.MSG.DELETE", s.objects.name())
 	for _, st := range append([]stream{s.control, s.objects}, tiers...) {
 		// A server may treat an invalid body as empty, and purge everything, so this is a filter that matches nothing.
-		callAPI(fmt.Sprintf(`{"filter":%q}`, st.prefix+"C."+probeToken), "STREAM.PURGE", st.name())
+		callAPI(fmt.Sprintf(`{"filter":%q}`, st.prefix+"C."+dummyToken), "STREAM.PURGE", st.name())
 	}
 	for _, st := range append([]stream{s.control, s.ledgers, s.objects}, tiers...) {
 		callAPI(empty, "STREAM.MSG.GET", st.name())
 	}
 	for _, st := range []stream{s.control, s.ledgers, s.objects, s.seconds.stream} {
-		callAPI(empty, "CONSUMER.CREATE", st.name(), probeToken, st.prefix+probeToken)
-		callAPI(empty, "CONSUMER.MSG.NEXT", st.name(), probeToken)
-		callAPI(empty, "CONSUMER.DELETE", st.name(), probeToken)
+		callAPI(empty, "CONSUMER.CREATE", st.name(), dummyToken, st.prefix+dummyToken)
+		callAPI(empty, "CONSUMER.MSG.NEXT", st.name(), dummyToken)
+		callAPI(empty, "CONSUMER.DELETE", st.name(), dummyToken)
 	}
 	// The allocator cannot act on an empty request.
-	return append(probes, nats.NewMsg(s.allocatorSubject()))
+	return append(messages, nats.NewMsg(s.allocatorSubject()))
 }
 
-// probeSubscriptions subscribes to the allocator's subject, and then answers a request from itself.
-func (s *Store) probeSubscriptions(ctx context.Context) error {
+// testSubscriptions subscribes to the allocator's subject, and then answers a request from itself.
+func (s *Store) testSubscriptions(ctx context.Context) error {
 	// Unsubscribe at once, or a caller would wait for an allocator that does not exist.
 	subscription, err := s.conn.SubscribeSync(s.allocatorSubject())
 	if err == nil {
@@ -305,7 +305,7 @@ func (s *Store) probeSubscriptions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	subject := s.layout.Name + "." + probeToken + "." + newID()
+	subject := s.layout.Name + "." + dummyToken + "." + newID()
 	echo, err := s.conn.Subscribe(subject, func(m *nats.Msg) { _ = m.Respond(nil) }) // the request fails without it
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ func served(t *testing.T) (datadir.Folder, *Store, *Socket) {
 // lead takes the leader lease from whoever has it.
 func lead(t *testing.T, s *Store) *LeaderTerm {
 	t.Helper()
-	lease, _, err := getRecord[state.LeaderLease](t.Context(), s, leaseKey)
+	lease, _, err := getRecord[state.LeaderLease](t.Context(), s, leaderLeaseKey)
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "coordinator", time.Second, lease)
 	must(t, err)

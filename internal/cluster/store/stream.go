@@ -22,8 +22,8 @@ import (
 
 // The headers of stored messages.
 const (
-	// writeHeader holds a unique id, by which a writer can recognize its write after a lost acknowledgement.
-	writeHeader    = "Simload-Write"
+	// writeIDHeader holds a unique id, by which a writer can recognize its write after a lost acknowledgement.
+	writeIDHeader  = "Simload-Write"
 	encodingHeader = "Simload-Encoding"
 )
 
@@ -191,16 +191,16 @@ func (st stream) send(ctx context.Context, m *nats.Msg, options ...jetstream.Pub
 // After a rejection or a timeout it reads the subject, since an earlier attempt may have succeeded. With errConflict it
 // also returns the message that it found, if any.
 func (st stream) compareAndSwap(ctx context.Context, m *nats.Msg, revision uint64) (uint64, *message, error) {
-	id := cmp.Or(m.Header.Get(writeHeader), newID())
-	m.Header.Set(writeHeader, id)
+	id := cmp.Or(m.Header.Get(writeIDHeader), newID())
+	m.Header.Set(writeIDHeader, id)
 	// behindSince is when the store began to answer with something older than revision.
 	var behindSince time.Time
 	for began, tries := time.Now(), 1; ; tries++ {
-		written, err := st.publish(ctx, m, jetstream.WithExpectLastSequencePerSubject(revision))
+		newRevision, err := st.publish(ctx, m, jetstream.WithExpectLastSequencePerSubject(revision))
 		rejected := errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence || errorCode(err) == codeWriteInFlight
 		// The embedded store times out only if its process was frozen. For a shared store, publish has already retried.
 		if !rejected && (st.store.shared || !errors.Is(err, context.DeadlineExceeded)) {
-			return written, nil, err
+			return newRevision, nil, err
 		}
 		found, readErr := st.latest(ctx, m.Subject)
 		if behindSince.IsZero() || revisionOf(found) >= revision {
@@ -209,7 +209,7 @@ func (st stream) compareAndSwap(ctx context.Context, m *nats.Msg, revision uint6
 		switch {
 		case readErr != nil:
 			return 0, nil, readErr
-		case found != nil && found.Header.Get(writeHeader) == id:
+		case found != nil && found.Header.Get(writeIDHeader) == id:
 			return found.Sequence, nil, nil
 		case revisionOf(found) > revision, found == nil && revision > 0:
 			return 0, found, errConflict
@@ -219,7 +219,7 @@ func (st stream) compareAndSwap(ctx context.Context, m *nats.Msg, revision uint6
 			return 0, nil, err
 		}
 		// The conflicting write has not been committed yet.
-		err = st.store.pause(ctx, retryPause)
+		err = st.store.sleep(ctx, retryPause)
 		if errors.Is(err, context.DeadlineExceeded) && st.store.shared {
 			return 0, nil, st.store.noAnswerError(err)
 		} else if err != nil {
@@ -241,8 +241,8 @@ type tailCache struct {
 
 type tail struct {
 	revision uint64
-	// ids are those of the latest writes, newest first.
-	ids []string
+	// writeIDs are those of the latest writes, newest first.
+	writeIDs []string
 }
 
 func (t *tailCache) get(subject string) tail {
@@ -251,13 +251,13 @@ func (t *tailCache) get(subject string) tail {
 	return t.bySubject[subject]
 }
 
-func (t *tailCache) set(subject string, end tail) {
+func (t *tailCache) set(subject string, known tail) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.bySubject == nil || len(t.bySubject) > maxTails {
 		t.bySubject = map[string]tail{}
 	}
-	t.bySubject[subject] = end
+	t.bySubject[subject] = known
 }
 
 func (t *tailCache) reset() {
@@ -270,27 +270,27 @@ func (t *tailCache) reset() {
 // compare-and-set, so it needs no duplicate window, and a delayed copy is rejected. If the subject does
 // not end with the revision that was last written, onConflict, unless nil, can abort with an error.
 func (st stream) appendOnce(
-	ctx context.Context, m *nats.Msg, id string, onConflict func(found *message, written uint64) error,
+	ctx context.Context, m *nats.Msg, id string, onConflict func(found *message, newRevision uint64) error,
 ) error {
-	end := st.store.tails.get(m.Subject)
-	if slices.Contains(end.ids, id) {
+	known := st.store.tails.get(m.Subject)
+	if slices.Contains(known.writeIDs, id) {
 		return nil
 	}
-	m.Header.Set(writeHeader, id)
+	m.Header.Set(writeIDHeader, id)
 	for {
-		written, found, err := st.compareAndSwap(ctx, m, end.revision)
+		newRevision, found, err := st.compareAndSwap(ctx, m, known.revision)
 		if err == nil {
-			st.store.tails.set(m.Subject, tail{written, prepend(id, end.ids, maxTailIDs)})
+			st.store.tails.set(m.Subject, tail{newRevision, prepend(id, known.writeIDs, maxTailIDs)})
 		}
 		if !errors.Is(err, errConflict) {
 			return err
 		}
 		if onConflict != nil {
-			if err := onConflict(found, end.revision); err != nil {
+			if err := onConflict(found, known.revision); err != nil {
 				return err
 			}
 		}
-		end.revision = revisionOf(found)
+		known.revision = revisionOf(found)
 	}
 }
 

@@ -42,12 +42,12 @@ func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-c
 
 func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan state.Update, error) {
 	records, updates := state.NewRecords(), make(chan state.Update)
-	rd := &reader{stream: s.control, filter: s.control.prefix + keys, continuity: new(continuity)}
+	rd := &reader{stream: s.control, filter: s.control.prefix + keys, detector: new(rollbackDetector)}
 	deliver := records.Apply
 	rd.visit = func(m *message) error {
 		u := s.decodeUpdate(m)
 		if u.Workspace != nil && u.Err == nil {
-			u.Err = rd.continuity.recordDelivery(time.Now(), s.latestWorkspace.observe(m), u.Workspace)
+			u.Err = rd.detector.recordDelivery(time.Now(), s.latestWorkspace.observe(m), u.Workspace)
 		}
 		if u.Err != nil || u == (state.Update{}) {
 			return u.Err
@@ -75,16 +75,16 @@ func (s *Store) decodeUpdate(m *message) (u state.Update) {
 	switch key := strings.TrimPrefix(m.Subject, s.control.prefix); {
 	case key == workspaceKey:
 		u.Workspace, u.Err = decodeWorkspace(s.latestWorkspace.observe(m))
-	case key == leaseKey:
+	case key == leaderLeaseKey:
 		u.Lease, u.Err = decodeRecord[state.LeaderLease](m)
-	case strings.HasPrefix(key, runKey):
+	case strings.HasPrefix(key, runKeyPrefix):
 		u.Run, u.Err = decodeRecord[state.Run](m)
-	case strings.HasPrefix(key, agentKey):
+	case strings.HasPrefix(key, agentKeyPrefix):
 		u.Agent, u.Err = decodeRecord[state.Agent](m)
-	case strings.HasPrefix(key, poolKey):
+	case strings.HasPrefix(key, poolKeyPrefix):
 		u.Pool, u.Err = decodeRecord[state.PoolStatus](m)
-	case strings.HasPrefix(key, applyKey):
-		u.AttachedApply = strings.TrimPrefix(key, applyKey)
+	case strings.HasPrefix(key, applyKeyPrefix):
+		u.AttachedApply = strings.TrimPrefix(key, applyKeyPrefix)
 	}
 	return u
 }
@@ -94,9 +94,9 @@ func (s *Store) decodeUpdate(m *message) (u state.Update) {
 type CachedReader struct {
 	store *Store
 
-	mu      sync.Mutex
-	records *state.Records
-	after   uint64
+	mu          sync.Mutex
+	records     *state.Records
+	lastVisited uint64
 	// generation is that of the store's latestWorkspace. When that changes, the cache is discarded.
 	generation int64
 }
@@ -111,7 +111,7 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if generation := r.store.latestWorkspace.generation.Load(); generation != r.generation {
-		r.records, r.after, r.generation = state.NewRecords(), 0, generation
+		r.records, r.lastVisited, r.generation = state.NewRecords(), 0, generation
 	}
 	before := maps.Clone(r.records.Agents)
 	if err := r.catchUp(ctx); err != nil {
@@ -122,7 +122,7 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 		if r.records.Agents[id] != a {
 			continue
 		}
-		if m, err := r.store.control.latest(ctx, r.store.control.prefix+agentKey+id); err != nil {
+		if m, err := r.store.control.latest(ctx, r.store.control.prefix+agentKeyPrefix+id); err != nil {
 			return nil, err
 		} else if m == nil {
 			delete(r.records.Agents, id)
@@ -136,12 +136,12 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 
 func (r *CachedReader) catchUp(ctx context.Context) error {
 	control := r.store.control
-	rd := &reader{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.records)}
-	defer func() { r.after = rd.after }()
+	rd := &reader{stream: control, filter: control.prefix + ">", lastVisited: r.lastVisited, visit: r.store.applyTo(r.records)}
+	defer func() { r.lastVisited = rd.lastVisited }()
 	defer rd.close()
 	// Fetching a few messages is cheaper than creating a consumer.
-	for n := 0; r.after > 0 && n < consumerBatch; n++ {
-		m, err := rd.next(ctx, rd.filter, rd.after)
+	for n := 0; r.lastVisited > 0 && n < consumerBatch; n++ {
+		m, err := rd.next(ctx, rd.filter, rd.lastVisited)
 		if m == nil {
 			return err
 		}
@@ -183,9 +183,9 @@ func (l *latestMessage) reset() {
 // write before the stream's leader, which serves reads, has applied it.
 const maxReplicaLag = time.Second
 
-// continuity detects that a store was wiped or rolled back during a watch. It compares the last workspace record that
+// rollbackDetector detects that a store was wiped or rolled back during a watch. It compares the last workspace record that
 // the watch delivered with the one that each poll finds.
-type continuity struct {
+type rollbackDetector struct {
 	// delivered is nil until the watch has delivered a workspace record. deliveredAt is on the local clock.
 	delivered   *message
 	deliveredAt time.Time
@@ -196,7 +196,7 @@ type continuity struct {
 }
 
 // recordDelivery remembers the workspace record that the watch delivers next. It fails if the history has changed.
-func (c *continuity) recordDelivery(now time.Time, m *message, w *state.Workspace) error {
+func (c *rollbackDetector) recordDelivery(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
 		return state.ErrReplaced
 	}
@@ -205,7 +205,7 @@ func (c *continuity) recordDelivery(now time.Time, m *message, w *state.Workspac
 }
 
 // verify reports whether a poll found the record that was last delivered. The watch must have read up to the poll.
-func (c *continuity) verify(p poll) (confirmed bool, err error) {
+func (c *rollbackDetector) verify(p poll) (confirmed bool, err error) {
 	switch {
 	case !p.streamGone && sameMessage(p.workspace, c.delivered):
 		c.mismatchSince = time.Time{}
@@ -223,7 +223,7 @@ func (c *continuity) verify(p poll) (confirmed bool, err error) {
 }
 
 func sameMessage(a, b *message) bool {
-	return revisionOf(a) == revisionOf(b) && (a == nil || a.Header.Get(writeHeader) == b.Header.Get(writeHeader))
+	return revisionOf(a) == revisionOf(b) && (a == nil || a.Header.Get(writeIDHeader) == b.Header.Get(writeIDHeader))
 }
 
 // hasDiverged reports whether m was written later than known, yet has no higher sequence number. That proves a reset.
@@ -236,7 +236,7 @@ func hasDiverged(m, known *message) bool {
 func (s *Store) Reopen(ctx context.Context) error {
 	// Other goroutines are using s's stream handles. Those hold only names, so they also work for recreated streams.
 	scratch := newStore(s.conn, s.layout, s.shared)
-	if err := scratch.bind(ctx, true); err != nil {
+	if err := scratch.openStreams(ctx, true); err != nil {
 		return err
 	}
 	s.latestWorkspace.reset()
@@ -247,7 +247,7 @@ func (s *Store) Reopen(ctx context.Context) error {
 // HeartbeatRolledBack reports whether an agent's stored heartbeat is older than the last one that the store
 // acknowledged, which proves a rollback. Call it before Reopen, which forgets that acknowledgement.
 func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, error) {
-	subject := s.control.prefix + agentKey + agent
+	subject := s.control.prefix + agentKeyPrefix + agent
 	acknowledged := s.tails.get(subject).revision
 	for began := time.Now(); time.Since(began) < maxReplicaLag; {
 		found, err := s.control.latest(ctx, subject)
@@ -257,7 +257,7 @@ func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, er
 		if err != nil || found == nil || found.Sequence >= acknowledged {
 			return false, err
 		}
-		if err := s.pause(ctx, retryPause); err != nil {
+		if err := s.sleep(ctx, retryPause); err != nil {
 			return false, err
 		}
 	}

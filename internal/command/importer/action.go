@@ -18,7 +18,7 @@ import (
 func (d *Draft) writeAction(file *hclwrite.Body, r *Request, providerAlias string) {
 	b := appendBlock(file, d.redact(r.Comment), "action", "http_request", r.Name)
 	if providerAlias != "" {
-		set(b, "provider", ast.Expr("http."+providerAlias))
+		setArgument(b, "provider", ast.Expr("http."+providerAlias))
 	}
 	content, contentType := d.bodyArgument(r)
 	headers := r.Headers
@@ -26,57 +26,57 @@ func (d *Draft) writeAction(file *hclwrite.Body, r *Request, providerAlias strin
 		headers = append(slices.Clone(headers), ast.Field{Name: "Content-Type", Value: ast.Text(contentType)})
 	}
 	if r.Method != "" && r.Method != "GET" {
-		set(b, "method", ast.Text(r.Method))
+		setArgument(b, "method", ast.Text(r.Method))
 	}
 	writeURL(b, r)
 	headers = d.sendableHeaders(headers)
 	if len(headers) > 0 {
-		set(b, "headers", headers)
+		setArgument(b, "headers", headers)
 	}
 	if r.Bearer != nil {
-		set(b, "bearer", r.Bearer)
+		setArgument(b, "bearer", r.Bearer)
 	} else if r.Username != nil {
 		login := ast.Object{{Name: "username", Value: r.Username}}
 		if r.Password != nil {
 			login.Add("password", r.Password)
 		}
-		set(b, "basic_auth", login)
+		setArgument(b, "basic_auth", login)
 	}
 	if content.Value != nil {
-		set(b, content.Name, content.Value)
+		setArgument(b, content.Name, content.Value)
 	}
 	if r.Expect != "" || len(r.Set) > 0 {
 		b.AppendNewline()
 	}
 	if r.Expect != "" {
-		set(b, "expect", r.Expect)
+		setArgument(b, "expect", r.Expect)
 	}
 	if len(r.Set) > 0 {
-		set(b, "set", r.Set)
+		setArgument(b, "set", r.Set)
 	}
 }
 
 // writeURL writes path or url, and query. Parameters that the query argument would alter go into the path.
 func writeURL(b *hclwrite.Body, r *Request) {
-	target := ast.Template{ast.Text("/")}
+	requestURI := ast.Template{ast.Text("/")}
 	if len(r.Path) > 0 {
-		target = ast.MapParts(r.Path, httpmsg.EscapeRequestURI, nil)
+		requestURI = ast.MapParts(r.Path, httpmsg.EscapeRequestURI, nil)
 	}
 	query, encoded := splitExact(r.Query)
 	if len(encoded) > 0 {
 		separator := ast.Text("?")
-		if containsText(target, func(s string) bool { return strings.Contains(s, "?") }) {
+		if containsText(requestURI, func(s string) bool { return strings.Contains(s, "?") }) {
 			separator = "&"
 		}
-		target = append(target, separator, encodeFields(encoded, nil))
+		requestURI = append(requestURI, separator, encodeFields(encoded, nil))
 	}
 	if r.Host == "" {
-		set(b, "path", target)
+		setArgument(b, "path", requestURI)
 	} else {
-		set(b, "url", ast.Template{r.Host, ast.MapParts(target, nil, ast.URLEncode)})
+		setArgument(b, "url", ast.Template{r.Host, ast.MapParts(requestURI, nil, ast.URLEncode)})
 	}
 	if len(query) > 0 {
-		set(b, "query", groupByName(query))
+		setArgument(b, "query", groupByName(query))
 	}
 }
 

@@ -214,11 +214,11 @@ type Attachment struct {
 // AddFile adds a file with the body that r sends, and returns its name. Equal bodies share a file.
 func (d *Draft) AddFile(r *Request, content string) ast.Value {
 	sum := sha256.Sum256([]byte(content))
-	ending := fmt.Sprintf("-%x.bin", sum[:6])
-	i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, ending) })
+	suffix := fmt.Sprintf("-%x.bin", sum[:6])
+	i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, suffix) })
 	if i < 0 {
 		i = len(d.files)
-		d.files = append(d.files, File{"bodies/" + r.Name + ending, []byte(content)})
+		d.files = append(d.files, File{"bodies/" + r.Name + suffix, []byte(content)})
 	}
 	return ast.Text(d.files[i].Name)
 }
@@ -245,12 +245,12 @@ func (d *Draft) MoveCommonHeaders() {
 		return httpmsg.Pair{Name: strings.ToLower(h.Name), Value: string(t)}, ok && !strings.EqualFold(h.Name, "Content-Type")
 	}
 	for _, r := range d.Requests {
-		times := map[string]int{}
+		occurrences := map[string]int{}
 		for _, h := range r.Headers {
-			times[strings.ToLower(h.Name)]++
+			occurrences[strings.ToLower(h.Name)]++
 		}
 		for _, h := range r.Headers {
-			if p, ok := constant(h); ok && times[p.Name] == 1 {
+			if p, ok := constant(h); ok && occurrences[p.Name] == 1 {
 				counts[p]++
 			}
 		}

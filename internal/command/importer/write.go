@@ -50,8 +50,8 @@ func (d *Draft) Write() (Result, error) {
 	return Result{HCL: source, Notes: d.finalNotes(), Files: d.files}, nil
 }
 
-// set writes an argument as one raw token. The final hclwrite.Format tokenizes it properly.
-func set(b *hclwrite.Body, name string, v ast.Value) {
+// setArgument writes an argument as one raw token. The final hclwrite.Format tokenizes it properly.
+func setArgument(b *hclwrite.Body, name string, v ast.Value) {
 	b.SetAttributeRaw(name, hclwrite.Tokens{{Type: hclsyntax.TokenIdent, Bytes: []byte(v.HCL())}})
 }
 
@@ -83,13 +83,13 @@ func URLVariable(name, origin, path string) Variable {
 func (d *Draft) writeVariables(file *hclwrite.Body) {
 	for _, v := range append([]Variable{URLVariable("base_url", d.Origin, d.BasePath)}, d.variables...) {
 		b := appendBlock(file, d.redact(v.comment), "variable", v.name)
-		set(b, "description", ast.Text(d.redact(v.description)))
-		set(b, "type", ast.Expr("string"))
+		setArgument(b, "description", ast.Text(d.redact(v.description)))
+		setArgument(b, "type", ast.Expr("string"))
 		if v.defaultValue != nil {
-			set(b, "default", v.defaultValue)
+			setArgument(b, "default", v.defaultValue)
 		}
 		if v.sensitive {
-			set(b, "sensitive", ast.True)
+			setArgument(b, "sensitive", ast.True)
 		}
 	}
 }
@@ -98,25 +98,25 @@ func (d *Draft) writeClient(file *hclwrite.Body) {
 	if len(d.State) == 0 {
 		return
 	}
-	var state ast.Object
+	var fields ast.Object
 	var sensitive ast.List
 	for _, s := range d.State {
-		state.Add(s.Name, ast.Null)
+		fields.Add(s.Name, ast.Null)
 		if s.Sensitive {
 			sensitive = append(sensitive, ast.Text(s.Name))
 		}
 	}
 	b := appendBlock(file, "Values from replies that later requests use.", "client", "user")
-	set(b, "state", state)
+	setArgument(b, "state", fields)
 	if len(sensitive) > 0 {
-		set(b, "sensitive", sensitive)
+		setArgument(b, "sensitive", sensitive)
 	}
 }
 
 func (d *Draft) writeBehavior(file *hclwrite.Body) {
 	b := appendBlock(file, "", "behavior", d.Behavior)
 	if len(d.State) > 0 {
-		set(b, "client", ast.Expr("client.user"))
+		setArgument(b, "client", ast.Expr("client.user"))
 	}
 	for i, s := range d.Steps {
 		if i > 0 || len(d.State) > 0 {
@@ -134,24 +134,24 @@ func (d *Draft) writeBehavior(file *hclwrite.Body) {
 func (s Step) write(b *hclwrite.Body, next string) {
 	var do ast.List
 	for _, group := range s.Do {
-		var together ast.List
+		var concurrent ast.List
 		for _, r := range group {
-			together = append(together, ast.Expr("action."+r.Name))
+			concurrent = append(concurrent, ast.Expr("action."+r.Name))
 		}
-		if len(together) > 1 {
-			together = ast.List{together}
+		if len(concurrent) > 1 {
+			concurrent = ast.List{concurrent}
 		}
-		do = append(do, together...)
+		do = append(do, concurrent...)
 	}
-	set(b, "do", do)
+	setArgument(b, "do", do)
 	if s.Think > 0 {
-		set(b, "think", ast.Text(jsonvalue.FormatDuration(s.Think)))
+		setArgument(b, "think", ast.Text(jsonvalue.FormatDuration(s.Think)))
 	}
 	if next != "" && s.ContinueOnFailure {
-		set(b, "on_failure", ast.Expr("step."+next))
+		setArgument(b, "on_failure", ast.Expr("step."+next))
 	}
 	if next != "" {
-		set(b, "next", ast.Expr("step."+next))
+		setArgument(b, "next", ast.Expr("step."+next))
 	}
 }
 
@@ -160,9 +160,9 @@ func (d *Draft) writeSimulation(file *hclwrite.Body) {
 		"For load, raise clients and put a duration in place of total_sessions."
 	b := appendBlock(file, comment, "simulation", d.Behavior)
 	b = b.AppendNewBlock("population", []string{"users"}).Body()
-	set(b, "behaviors", ast.Object{{Name: d.Behavior, Value: ast.Literal("1")}})
+	setArgument(b, "behaviors", ast.Object{{Name: d.Behavior, Value: ast.Literal("1")}})
 	for _, name := range []string{"clients", "sessions_per_client", "total_sessions"} {
-		set(b, name, ast.Literal("1"))
+		setArgument(b, name, ast.Literal("1"))
 	}
 }
 
@@ -215,27 +215,27 @@ func (d *Draft) allowedHosts(t Transport) []ast.Expr {
 func (d *Draft) writeProvider(file *hclwrite.Body, t Transport, alias string) {
 	b := appendBlock(file, "", "provider", "http")
 	if alias != "" {
-		set(b, "alias", ast.Text(alias))
+		setArgument(b, "alias", ast.Text(alias))
 	}
 	hosts := d.allowedHosts(t)
 	var urls ast.List
 	for _, host := range hosts {
 		if host == "" {
 			host = "var.base_url"
-			set(b, "base_url", host)
+			setArgument(b, "base_url", host)
 		}
 		urls = append(urls, host)
 	}
 	if !slices.Equal(hosts, []ast.Expr{""}) {
-		set(b, "allowed_hosts", ast.Expr(`[for url in `+urls.HCL()+` : split("/", url)[2]]`))
+		setArgument(b, "allowed_hosts", ast.Expr(`[for url in `+urls.HCL()+` : split("/", url)[2]]`))
 	}
 	if t.NoRedirects {
-		set(b, "follow_redirects", ast.False)
+		setArgument(b, "follow_redirects", ast.False)
 	}
 	if headers := d.sendableHeaders(d.headers); len(headers) > 0 {
-		set(b, "headers", headers)
+		setArgument(b, "headers", headers)
 	}
 	if t.Insecure {
-		set(appendBlock(b, "", "tls"), "insecure", ast.True)
+		setArgument(appendBlock(b, "", "tls"), "insecure", ast.True)
 	}
 }

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	probeFile = "probe"
-	// probeBytes is enough for the few records that a command writes, such as a halt.
-	probeBytes = 128 << 10
+	writeTestFile = "probe"
+	// writeTestBytes is enough for the few records that a command writes, such as a halt.
+	writeTestBytes = 128 << 10
 )
 
 // CheckWritable fails unless this user can modify every file of the store and the disk accepts a write.
@@ -35,8 +35,8 @@ func (f Folder) CheckWritable() error {
 	if IgnoreNotExist(err) != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(f.Path(probeFile)) }()
-	return os.WriteFile(f.Path(probeFile), make([]byte, probeBytes), 0o600)
+	defer func() { _ = os.Remove(f.Path(writeTestFile)) }()
+	return os.WriteFile(f.Path(writeTestFile), make([]byte, writeTestBytes), 0o600)
 }
 
 // CheckFreeSpace fails if the disk has less free space than SIMLOAD_MIN_FREE_DISK, by default 512 MiB.

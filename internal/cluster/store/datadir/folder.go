@@ -40,10 +40,10 @@ const (
 	ignoreFile   = ".gitignore"
 )
 
-// The contents of ignoreFile. ignoreOwn is for when SIMLOAD_DATA_DIR names a folder that also has the user's files.
+// The contents of ignoreFile. ignoreSimloadOnly is for when SIMLOAD_DATA_DIR names a folder that also has the user's files.
 const (
-	ignoreAll = "# This is simload's data folder.\n*\n"
-	ignoreOwn = "# These are simload's data.\n/" + StoreDir + "/\n/" + backupsDir + "/\n/" + providersDir + "/\n" +
+	ignoreAll         = "# This is simload's data folder.\n*\n"
+	ignoreSimloadOnly = "# These are simload's data.\n/" + StoreDir + "/\n/" + backupsDir + "/\n/" + providersDir + "/\n" +
 		"/token\n/backend.json\n/agent*.log*\n/" + AgentFile + "\n"
 )
 
@@ -90,7 +90,7 @@ func (f Folder) WriteGitignore() {
 	content := ignoreAll
 	entries, _ := os.ReadDir(string(f)) // a file has just been created in it
 	if slices.ContainsFunc(entries, isUserFile) {
-		content = ignoreOwn
+		content = ignoreSimloadOnly
 	}
 	_, err = file.WriteString(content)
 	file.Close()

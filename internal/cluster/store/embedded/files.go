@@ -44,9 +44,9 @@ type streamFiles struct {
 	// blocks are oldest first.
 	blocks []*blockFile
 
-	// skipped is set if the blocks were not scanned. The fields below are then empty.
-	skipped  bool
-	subjects map[string]*subjectRecords
+	// scanSkipped is set if the blocks were not scanned. The fields below are then empty.
+	scanSkipped bool
+	subjects    map[string]*subjectRecords
 	// first is the lowest sequence number of a message, and last the highest of a message or tombstone.
 	first, last uint64
 }
@@ -56,10 +56,10 @@ type blockFile struct {
 	name   string
 	number int
 	stat   blockStat
-	// unreadable counts the bytes that are in no intact record.
-	unreadable int
-	// atEnd is set if no record follows those bytes, and truncated if they are also the start of a longer record.
-	atEnd, truncated bool
+	// unreadableBytes counts the bytes that are in no intact record.
+	unreadableBytes int
+	// damageAtEnd is set if no record follows those bytes, and truncated if they are also the start of a longer record.
+	damageAtEnd, truncated bool
 }
 
 // subjectRecords summarizes the messages on one subject.
@@ -72,9 +72,9 @@ type subjectRecords struct {
 	object *jetstream.ObjectInfo
 }
 
-func newStreamFiles(f datadir.Folder, spec streams.Definition) *streamFiles {
-	dir := filepath.Join(f.Path(streamsDir), spec.Config.Name)
-	return &streamFiles{Definition: spec, dir: dir, subjects: map[string]*subjectRecords{}}
+func newStreamFiles(f datadir.Folder, definition streams.Definition) *streamFiles {
+	dir := filepath.Join(f.Path(streamsDir), definition.Config.Name)
+	return &streamFiles{Definition: definition, dir: dir, subjects: map[string]*subjectRecords{}}
 }
 
 func (sf *streamFiles) path(name string) string { return filepath.Join(sf.dir, name) }
@@ -101,8 +101,8 @@ func (sf *streamFiles) scan(atShutdown blockStats) error {
 		last, intact := codec.ReadIndex(index)
 		sf.lastIndexed, sf.badIndex = last, !intact
 	}
-	sf.skipped = sf.size() > maxAlwaysScanned && maps.Equal(sf.stats(), atShutdown)
-	if sf.skipped {
+	sf.scanSkipped = sf.size() > maxAlwaysScanned && maps.Equal(sf.stats(), atShutdown)
+	if sf.scanSkipped {
 		return nil
 	}
 	for _, b := range sf.blocks {
@@ -110,8 +110,8 @@ func (sf *streamFiles) scan(atShutdown blockStats) error {
 		if err != nil {
 			return err
 		}
-		b.unreadable, b.atEnd = sf.codec(b).ReadBlock(data, sf.addRecord)
-		b.truncated = b.atEnd && blockfile.IsTruncated(data[len(data)-b.unreadable:])
+		b.unreadableBytes, b.damageAtEnd = sf.codec(b).ReadBlock(data, sf.addRecord)
+		b.truncated = b.damageAtEnd && blockfile.IsTruncated(data[len(data)-b.unreadableBytes:])
 	}
 	return nil
 }
@@ -221,12 +221,12 @@ func readShutdownRecord(f datadir.Folder) (byStream map[string]blockStats) {
 // writeShutdownRecord runs after the server has stopped. A failure is harmless: the next start assumes a crash.
 func writeShutdownRecord(f datadir.Folder) {
 	byStream := map[string]blockStats{}
-	for _, spec := range Layout.All() {
-		files := newStreamFiles(f, spec)
+	for _, definition := range Layout.All() {
+		files := newStreamFiles(f, definition)
 		if err := files.listBlocks(); err != nil {
 			return
 		}
-		byStream[spec.Config.Name] = files.stats()
+		byStream[definition.Config.Name] = files.stats()
 	}
 	if data, err := json.Marshal(byStream); err == nil {
 		_ = os.WriteFile(f.Path(datadir.ShutdownFile), data, 0o600)

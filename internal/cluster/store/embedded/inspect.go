@@ -30,8 +30,8 @@ type streamCheck struct {
 	*streamFiles
 	// problems says what is wrong, by file. The stream's own folder is ".".
 	problems map[string]string
-	// lost are the subjects whose last write cannot be read.
-	lost []string
+	// lostSubjects are the subjects whose last write cannot be read.
+	lostSubjects []string
 	// hasMarks is set if the stream has marks and none is damaged, so that they show what its files should hold.
 	hasMarks bool
 	// lossUnknown is set if records may be lost, and there are no marks to show which.
@@ -49,9 +49,9 @@ func Inspect(f datadir.Folder) (*Inspection, error) {
 	atShutdown := readShutdownRecord(f)
 	// The format file is written once all the streams have been created.
 	initialized := f.Has(datadir.FormatFile) || len(stored) > 0
-	for _, spec := range Layout.All() {
-		c := &streamCheck{streamFiles: newStreamFiles(f, spec), problems: map[string]string{}}
-		if err := c.scan(atShutdown[spec.Config.Name]); err != nil {
+	for _, definition := range Layout.All() {
+		c := &streamCheck{streamFiles: newStreamFiles(f, definition), problems: map[string]string{}}
+		if err := c.scan(atShutdown[definition.Config.Name]); err != nil {
 			return nil, fmt.Errorf("%w; if the file cannot be read, move it away, and the rest is recovered", err)
 		}
 		initialized = initialized || c.size() > 0 || c.lastIndexed > 0
@@ -60,7 +60,7 @@ func Inspect(f datadir.Folder) (*Inspection, error) {
 	if !initialized {
 		return in, nil // a crash may have interrupted the creation of the streams
 	}
-	marksDamaged := lines.intact < lines.all
+	marksDamaged := lines.intact < lines.total
 	for _, c := range in.streams {
 		c.checkMarks(in.marks)
 		c.hasMarks = c.hasMarks && !marksDamaged
@@ -99,20 +99,20 @@ func (c *streamCheck) checkMarks(m marks) {
 			continue
 		}
 		c.hasMarks = true
-		if c.skipped {
+		if c.scanSkipped {
 			continue
 		}
 		records := c.subjects[subject]
 		if c.hasWrite(subject, sequence) {
 			if records.beforeHole > holesAllowedThrough {
-				c.lost = append(c.lost, subject)
+				c.lostSubjects = append(c.lostSubjects, subject)
 				m.raise(holes, records.beforeHole)
 			}
 			continue
 		}
 		delete(m, subject)
 		if !c.isExpired(sequence) {
-			c.lost = append(c.lost, subject)
+			c.lostSubjects = append(c.lostSubjects, subject)
 		}
 		// The subject's next write marks it again, and its remaining records may have holes of their own.
 		if records != nil && records.beforeHole > 0 {
@@ -141,9 +141,9 @@ func (c *streamCheck) checkBlocks(atShutdown blockStats) {
 	mayHaveCrashed := atShutdown == nil && c.lastIndexed <= c.last
 	for i, b := range c.blocks {
 		// A crash can leave half a record at the very end. The marks show whether it was acknowledged.
-		tornWrite := mayHaveCrashed && i == len(c.blocks)-1 && (b.truncated || b.atEnd && c.hasMarks)
-		if b.unreadable > 0 && !tornWrite && c.problems[b.name] == "" {
-			c.problems[b.name] = fmt.Sprintf("has %d bytes that cannot be read", b.unreadable)
+		tornWrite := mayHaveCrashed && i == len(c.blocks)-1 && (b.truncated || b.damageAtEnd && c.hasMarks)
+		if b.unreadableBytes > 0 && !tornWrite && c.problems[b.name] == "" {
+			c.problems[b.name] = fmt.Sprintf("has %d bytes that cannot be read", b.unreadableBytes)
 		}
 	}
 }
@@ -151,14 +151,14 @@ func (c *streamCheck) checkBlocks(atShutdown blockStats) {
 // checkMetadata checks the stream's folder, index and meta file, and decides whether unknown records may be lost.
 func (c *streamCheck) checkMetadata(marksDamaged bool) {
 	// The index is written after the blocks, so it can substitute for missing marks.
-	behindIndex := !c.hasMarks && !c.isHistory() && !c.skipped && c.lastIndexed > c.last
+	behindIndex := !c.hasMarks && !c.isHistory() && !c.scanSkipped && c.lastIndexed > c.last
 	if c.missing {
 		c.problems = map[string]string{".": "is missing"}
-	} else if len(c.problems) == 0 && (len(c.lost) > 0 || behindIndex) {
+	} else if len(c.problems) == 0 && (len(c.lostSubjects) > 0 || behindIndex) {
 		c.problems[blocksDir] = "lacks records that were written"
 	}
 	// Blocks that look intact, or only torn by a crash, are not trusted if several other files are damaged.
-	torn := slices.ContainsFunc(c.blocks, func(b *blockFile) bool { return b.unreadable > 0 })
+	torn := slices.ContainsFunc(c.blocks, func(b *blockFile) bool { return b.unreadableBytes > 0 })
 	suspect := c.badMeta && c.badIndex || (c.badMeta || c.badIndex) && (torn || marksDamaged)
 	c.lossUnknown = !c.hasMarks && (len(c.problems) > 0 || suspect)
 	if c.badMeta {
@@ -185,7 +185,7 @@ func (in *Inspection) Salvage() (*datadir.Damage, error) {
 	if err := datadir.IgnoreNotExist(os.Remove(f.Path(datadir.ShutdownFile))); err != nil {
 		return nil, err
 	}
-	needsCompacting := in.lines.intact < in.lines.all || in.lines.all > len(in.storedMarks)+maxStaleMarks
+	needsCompacting := in.lines.intact < in.lines.total || in.lines.total > len(in.storedMarks)+maxStaleMarks
 	if !f.Has(datadir.MarksFile) || needsCompacting || !maps.Equal(in.marks, in.storedMarks) {
 		err = writeMarks(f, in.marks)
 	}
@@ -208,7 +208,7 @@ func (in *Inspection) recordDamage() (*datadir.Damage, error) {
 		if err := c.backUp(d.Pending); err != nil {
 			return nil, err
 		}
-		d.Pending.Subjects = datadir.AppendUnique(d.Pending.Subjects, c.lost...)
+		d.Pending.Subjects = datadir.AppendUnique(d.Pending.Subjects, c.lostSubjects...)
 		if c.lossUnknown {
 			d.Pending.Prefixes = datadir.AppendUnique(d.Pending.Prefixes, c.Prefix)
 		}
@@ -251,7 +251,7 @@ func (c *streamCheck) salvage() error {
 		}
 	}
 	for _, b := range c.blocks {
-		if b.unreadable == 0 {
+		if b.unreadableBytes == 0 {
 			continue
 		}
 		data, err := os.ReadFile(c.path(b.name))

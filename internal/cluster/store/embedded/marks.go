@@ -35,14 +35,14 @@ func formatMark(subject string, sequence uint64) []byte {
 }
 
 // lineCounts counts the lines of the marks file.
-type lineCounts struct{ all, intact int }
+type lineCounts struct{ total, intact int }
 
 // readMarks skips damaged lines.
 func readMarks(f datadir.Folder) (m marks, lines lineCounts, err error) {
 	data, err := datadir.ReadIfPresent(f.Path(datadir.MarksFile))
 	m = marks{}
 	for line := range bytes.Lines(data) {
-		lines.all++
+		lines.total++
 		fields := strings.Fields(string(line))
 		if len(fields) != 3 {
 			continue
@@ -70,8 +70,8 @@ type MarkLog struct {
 	folder       datadir.Folder
 	isSameFolder func() bool
 
-	mu    sync.Mutex
-	added int
+	mu         sync.Mutex
+	linesAdded int
 }
 
 // OpenMarkLog returns the log of a folder whose server is running.
@@ -97,9 +97,9 @@ func (l *MarkLog) Add(subject string, sequence uint64) {
 	}
 	_, _ = file.Write(formatMark(subject, sequence))
 	file.Close()
-	l.added++
-	if l.added >= maxStaleMarks {
-		l.added = 0
+	l.linesAdded++
+	if l.linesAdded >= maxStaleMarks {
+		l.linesAdded = 0
 		_ = l.rewriteLocked(func(marks) bool { return true })
 	}
 }

@@ -22,8 +22,8 @@ import (
 const (
 	// denialDuration is how long requests keep failing after a denial, before the connection is reopened.
 	denialDuration = 2 * time.Second
-	// probeTimeout limits the connection to each server in firstRejection.
-	probeTimeout = time.Second
+	// singleDialTimeout limits the connection to each server in firstRejection.
+	singleDialTimeout = time.Second
 )
 
 // ErrDenied is what every request fails with once the server has denied a subject.
@@ -76,7 +76,7 @@ func dial(b state.Backend, urls string, options []nats.Option) (_ *Conn, err err
 // last server that it tried, so one that is down can hide why the others rejected the client.
 func firstRejection(b state.Backend) error {
 	for _, url := range b.URLs {
-		conn, err := nats.Connect(url, append(sharedOptions(b), nats.Timeout(probeTimeout))...)
+		conn, err := nats.Connect(url, append(sharedOptions(b), nats.Timeout(singleDialTimeout))...)
 		if err == nil {
 			conn.Close()
 		} else if isRejection(err) {

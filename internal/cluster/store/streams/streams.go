@@ -59,13 +59,13 @@ func NewLayout(workspace string) Layout {
 	objects := "$O." + name + "_objects."
 	l := Layout{
 		Name: name, ObjectChunkPrefix: objects + "C.", ObjectMetaPrefix: objects + "M.",
-		Control: keyValueSpec(name+"_control", controlBytes),
-		Ledgers: keyValueSpec(name+"_ledgers", ledgersBytes),
+		Control: keyValueStream(name+"_control", controlBytes),
+		Ledgers: keyValueStream(name+"_ledgers", ledgersBytes),
 		// Seconds has no MaxAge: on startup the server would drop samples that a
 		// crashed agent had not yet added to the totals. The store's Compactor drops them instead.
-		Seconds: historySpec(name, "history", 0, secondsBytes),
-		Minutes: historySpec(name, "minutes", 24*time.Hour, minutesBytes),
-		Hours:   historySpec(name, "hours", state.HistoryAge, hoursBytes),
+		Seconds: historyStream(name, "history", 0, secondsBytes),
+		Minutes: historyStream(name, "minutes", 24*time.Hour, minutesBytes),
+		Hours:   historyStream(name, "hours", state.HistoryAge, hoursBytes),
 	}
 	l.Objects = Definition{Prefix: objects, fullBytes: objectsBytes, Config: jetstream.StreamConfig{
 		Name: "OBJ_" + name + "_objects", Subjects: []string{l.ObjectChunkPrefix + ">", l.ObjectMetaPrefix + ">"},
@@ -80,7 +80,7 @@ func (l *Layout) All() []Definition {
 	return []Definition{l.Control, l.Ledgers, l.Objects, l.Seconds, l.Minutes, l.Hours}
 }
 
-func keyValueSpec(bucket string, fullBytes int64) Definition {
+func keyValueStream(bucket string, fullBytes int64) Definition {
 	prefix := "$KV." + bucket + "."
 	return Definition{Prefix: prefix, fullBytes: fullBytes, Config: jetstream.StreamConfig{
 		Name: "KV_" + bucket, Subjects: []string{prefix + ">"},
@@ -88,7 +88,7 @@ func keyValueSpec(bucket string, fullBytes int64) Definition {
 	}}
 }
 
-func historySpec(workspace, name string, maxAge time.Duration, maxBytes int64) Definition {
+func historyStream(workspace, name string, maxAge time.Duration, maxBytes int64) Definition {
 	prefix := workspace + "." + name + "."
 	return Definition{Prefix: prefix, fullBytes: maxBytes, Config: jetstream.StreamConfig{
 		Name: workspace + "_" + name, Subjects: []string{prefix + ">"}, MaxAge: maxAge, MaxBytes: maxBytes,
@@ -131,11 +131,11 @@ func NewSizing(account *jetstream.AccountInfo, replicas int) (Sizing, error) {
 }
 
 // Config returns the configuration of a new stream, with its replicas and max_bytes.
-func (s Sizing) Config(spec Definition) jetstream.StreamConfig {
-	config := spec.Config
+func (s Sizing) Config(definition Definition) jetstream.StreamConfig {
+	config := definition.Config
 	config.Replicas = s.replicas
 	if s.limits.MaxBytesRequired || s.budget < WorkspaceBytes {
-		config.MaxBytes = spec.fullBytes * s.budget / WorkspaceBytes
+		config.MaxBytes = definition.fullBytes * s.budget / WorkspaceBytes
 	}
 	if s.limits.StoreMaxStreamBytes > 0 {
 		config.MaxBytes = min(config.MaxBytes, s.limits.StoreMaxStreamBytes)

@@ -100,20 +100,20 @@ func (t Template) HCL() string {
 
 // Flatten returns t with nested templates expanded, and with adjacent texts and literals merged into one Text.
 func (t Template) Flatten() (parts Template) {
-	var run strings.Builder
+	var pending strings.Builder
 	flush := func() {
-		if run.Len() > 0 {
-			parts = append(parts, Text(run.String()))
-			run.Reset()
+		if pending.Len() > 0 {
+			parts = append(parts, Text(pending.String()))
+			pending.Reset()
 		}
 	}
 	var add func(Value)
 	add = func(v Value) {
 		switch v := v.(type) {
 		case Text:
-			run.WriteString(string(v))
+			pending.WriteString(string(v))
 		case Literal:
-			run.WriteString(string(v))
+			pending.WriteString(string(v))
 		case Delimited:
 			add(v.Join())
 		case Template:

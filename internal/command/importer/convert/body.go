@@ -113,7 +113,7 @@ func (c *Converter) convertJSON(at secrets.Position, v ast.Value) ast.Value {
 			return v
 		}
 		at.Kind = ast.NumberKind
-		if changed, whole := c.substitute(at, string(v)).(ast.Expr); whole {
+		if changed, isExpr := c.substitute(at, string(v)).(ast.Expr); isExpr {
 			return changed
 		}
 	case ast.List:
@@ -243,7 +243,7 @@ func (c *Converter) fileName(f importer.Attachment) ast.Value {
 	return c.AddFileVariable(c.current, f)
 }
 
-const mayHoldSecret = "may hold a secret and cannot take a variable"
+const reasonMayHoldSecret = "may hold a secret and cannot take a variable"
 
 // maxLoginBytes is the size above which a body counts as an upload, even if its response has a token.
 const maxLoginBytes = 16 << 10
@@ -252,7 +252,7 @@ const maxLoginBytes = 16 << 10
 func (c *Converter) bodyAsFile(body, contentType string, suspicion secrets.Suspicion) ast.Value {
 	isUpload := len(body) > maxLoginBytes || httpmsg.StaticType.MatchString(httpmsg.MediaType(contentType))
 	if suspicion == secrets.InLogin && !isUpload {
-		return c.fileName(importer.Attachment{Name: "its body", Reason: mayHoldSecret})
+		return c.fileName(importer.Attachment{Name: "its body", Reason: reasonMayHoldSecret})
 	}
 	return c.saveAsFile("its body", body)
 }
@@ -260,14 +260,14 @@ func (c *Converter) bodyAsFile(body, contentType string, suspicion secrets.Suspi
 // saveAsFile returns the name of a file with this content. If that may hold a secret, the user must supply the file.
 func (c *Converter) saveAsFile(what, content string) ast.Value {
 	if c.holdsSecret(content) {
-		return c.fileName(importer.Attachment{Name: what, Reason: mayHoldSecret})
+		return c.fileName(importer.Attachment{Name: what, Reason: reasonMayHoldSecret})
 	}
 	return c.AddFile(c.current, content)
 }
 
 // holdsSecret searches content that is kept as bytes, where no variable could replace a secret.
 func (c *Converter) holdsSecret(content string) bool {
-	if c.firstPass {
+	if c.scanOnly {
 		return false
 	}
 	if unpacked, err := gzip.NewReader(strings.NewReader(content)); err == nil {
@@ -282,10 +282,10 @@ func (c *Converter) holdsSecret(content string) bool {
 		return true
 	}
 	// Dropping zero bytes makes UTF-16 text readable.
-	return slices.ContainsFunc(printableRuns(strings.ReplaceAll(content, "\x00", "")), func(run string) bool {
-		name := fieldName.FindStringSubmatch(run)
+	return slices.ContainsFunc(printableRuns(strings.ReplaceAll(content, "\x00", "")), func(text string) bool {
+		name := fieldName.FindStringSubmatch(text)
 		return name != nil && secrets.IsCredentialName(name[1]+name[2]) ||
-			len(secrets.Find(run, secrets.Unsuspected)) > 0
+			len(secrets.Find(text, secrets.Unsuspected)) > 0
 	})
 }
 
@@ -293,12 +293,12 @@ func (c *Converter) holdsSecret(content string) bool {
 var fieldName = regexp.MustCompile(`^([a-z]{3,}(?:[_-][a-z]+|[A-Z][a-z]+){0,3})$|; name="([^"]+)"$`)
 
 // printableRuns returns the runs of ASCII text in binary content, except those short enough to occur by chance.
-func printableRuns(content string) (runs []string) {
+func printableRuns(content string) (texts []string) {
 	const minLength = 8
-	for run := range strings.FieldsFuncSeq(content, func(r rune) bool { return r < ' ' || r > '~' }) {
-		if len(run) >= minLength {
-			runs = append(runs, run)
+	for text := range strings.FieldsFuncSeq(content, func(r rune) bool { return r < ' ' || r > '~' }) {
+		if len(text) >= minLength {
+			texts = append(texts, text)
 		}
 	}
-	return runs
+	return texts
 }

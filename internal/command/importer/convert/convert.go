@@ -33,16 +33,16 @@ type Converter struct {
 	DependsOn []*importer.Request
 	// current is the request being converted.
 	current *importer.Request
-	// firstPass is set during the pass that only collects the scanResult.
-	firstPass bool
-	// guessedIDs are the ids matched by value alone, and keptRandom the possible keys that were not replaced.
-	guessedIDs, keptRandom []usage
+	// scanOnly is set during the pass that only collects the scanResult.
+	scanOnly bool
+	// guessedIDs are the ids matched by value alone, and unreplacedRandom the possible keys that were not replaced.
+	guessedIDs, unreplacedRandom []valueLocation
 }
 
 // newConverter first calls scan to convert all requests into a throwaway draft. That finds every credential, even one
 // that is sent under a harmless name before it is sent under a credential's name.
 func newConverter(d *importer.Draft, baseHost string, examples Examples, scan func(first *Converter)) *Converter {
-	seen := &scanResult{words: map[string]bool{}, credentials: map[string]string{}}
+	seen := &scanResult{sentWords: map[string]bool{}, credentials: map[string]string{}}
 	start := func(d *importer.Draft) *Converter {
 		return &Converter{
 			Draft: d, scanResult: seen, examples: examples, correlator: newCorrelator(),
@@ -51,7 +51,7 @@ func newConverter(d *importer.Draft, baseHost string, examples Examples, scan fu
 		}
 	}
 	first := start(&importer.Draft{})
-	first.firstPass = true
+	first.scanOnly = true
 	scan(first)
 	d.KnownSecrets = seen.secretFinder
 	return start(d)
@@ -77,10 +77,10 @@ func (c *Converter) Convert(from Recorded) *importer.Request {
 	}
 	r.Name = c.UniqueName("action", from.Method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
 	if fields, ok := httpmsg.DecodeFields(from.URL.Query); ok && !namesHoldSecret(fields) {
-		r.Path = c.convertTarget(from.URL.Path, "")
+		r.Path = c.convertPathAndQuery(from.URL.Path, "")
 		r.Query = c.convertFields(fields, max(from.suspicion(), secrets.QuerySuspicion(from.URL.Path, fields)))
 	} else {
-		r.Path = c.convertTarget(from.URL.Path, from.URL.Query)
+		r.Path = c.convertPathAndQuery(from.URL.Path, from.URL.Query)
 	}
 	if user := from.URL.User; user != nil {
 		password, _ := user.Password()
@@ -97,15 +97,15 @@ func (c *Converter) Convert(from Recorded) *importer.Request {
 // Finish writes the draft. Call it after the last request.
 func (c *Converter) Finish() (importer.Result, error) {
 	c.MoveCommonHeaders()
-	c.noteUsages("Check that the state is the right id in these, where the values agreed but not the names: %s.",
+	c.noteLocations("Check that the state is the right id in these, where the values agreed but not the names: %s.",
 		c.guessedIDs)
-	c.noteUsages("These look like keys or ids, and are printed as they were sent: %s. "+
-		"Put a sensitive variable in place of any secret.", c.keptRandom)
+	c.noteLocations("These look like keys or ids, and are printed as they were sent: %s. "+
+		"Put a sensitive variable in place of any secret.", c.unreplacedRandom)
 	return c.Write()
 }
 
-// noteUsages adds a note that lists the first usage of each position.
-func (c *Converter) noteUsages(format string, places []usage) {
+// noteLocations adds a note that lists the first usage of each position.
+func (c *Converter) noteLocations(format string, places []valueLocation) {
 	var names []string
 	seen := map[secrets.Position]bool{}
 	for _, p := range places {
@@ -119,11 +119,11 @@ func (c *Converter) noteUsages(format string, places []usage) {
 	}
 }
 
-func (c *Converter) hostVariable(l httpmsg.URL) ast.Expr {
-	variable, known := c.hostVariables[l.Host]
+func (c *Converter) hostVariable(address httpmsg.URL) ast.Expr {
+	variable, known := c.hostVariables[address.Host]
 	if !known {
-		variable = c.AddVariable(importer.URLVariable(secrets.Replace(l.Host, " ")+" url", l.Origin(), ""))
-		c.hostVariables[l.Host] = variable
+		variable = c.AddVariable(importer.URLVariable(secrets.Replace(address.Host, " ")+" url", address.Origin(), ""))
+		c.hostVariables[address.Host] = variable
 		c.Hosts = append(c.Hosts, variable)
 	}
 	return variable
@@ -164,8 +164,8 @@ func (c *Converter) pathWords(path string) (words []string) {
 	return words
 }
 
-// convertTarget converts an escaped path, and a query that may be empty.
-func (c *Converter) convertTarget(path, query string) (t ast.Template) {
+// convertPathAndQuery converts an escaped path, and a query that may be empty.
+func (c *Converter) convertPathAndQuery(path, query string) (t ast.Template) {
 	for _, s := range splitPath(path) {
 		v := c.substitute(s.at, s.plain)
 		if v == nil {
@@ -298,7 +298,7 @@ var analyticsCookie = regexp.MustCompile(
 
 // convertCookies returns the cookies that the client's jar will not supply, or nil if there are none.
 func (c *Converter) convertCookies(line string) ast.Value {
-	var own ast.Template
+	var cookies ast.Template
 	at := secrets.HeaderPosition("Cookie")
 	for cookie := range strings.SplitSeq(line, ";") {
 		name, content, paired := strings.Cut(strings.TrimSpace(cookie), "=")
@@ -309,29 +309,29 @@ func (c *Converter) convertCookies(line string) ast.Value {
 			c.Notef("Left out the cookies of analytics scripts.")
 		case paired:
 			secret := c.secretFor(at, "cookie_"+secrets.Replace(name, " "), content)
-			own = append(own, ast.Text("; "), ast.Text(name+"="), secret)
+			cookies = append(cookies, ast.Text("; "), ast.Text(name+"="), secret)
 		case name != "":
-			own = append(own, ast.Text("; "), c.secretFor(at, "cookie", name))
+			cookies = append(cookies, ast.Text("; "), c.secretFor(at, "cookie", name))
 		}
 	}
-	if len(own) == 0 {
+	if len(cookies) == 0 {
 		return nil
 	}
-	return own[1:]
+	return cookies[1:]
 }
 
 // convertLink rewrites an Origin or a Referer to point at the target, which may check it.
 func (c *Converter) convertLink(at secrets.Position, s string) ast.Value {
-	l, err := httpmsg.ParseURL(s)
+	address, err := httpmsg.ParseURL(s)
 	if err != nil {
 		return c.substituteInText(at, s)
 	}
-	origin := unwrapSingle(c.substituteInText(at, l.Origin()))
-	if variable, known := c.hostVariables[l.Host]; known {
+	origin := unwrapSingle(c.substituteInText(at, address.Origin()))
+	if variable, known := c.hostVariables[address.Host]; known {
 		origin = cmp.Or(variable, "var.base_url")
 	}
-	if l.Path == "/" && l.Query == "" && !strings.HasSuffix(s, "/") {
+	if address.Path == "/" && address.Query == "" && !strings.HasSuffix(s, "/") {
 		return origin
 	}
-	return ast.Template{origin, ast.MapParts(c.convertTarget(l.Path, l.Query), httpmsg.EscapeRequestURI, ast.URLEncode)}
+	return ast.Template{origin, ast.MapParts(c.convertPathAndQuery(address.Path, address.Query), httpmsg.EscapeRequestURI, ast.URLEncode)}
 }

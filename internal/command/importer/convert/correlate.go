@@ -34,18 +34,18 @@ type responseValue struct {
 // correlator matches the values in requests to the responses that they first came from. A long value matches anywhere.
 // A short one may be equal by chance, so it only matches in the role that it had in the response.
 type correlator struct {
-	long   map[string]*responseValue
-	finder secrets.Finder
-	short  map[roleValue]*responseValue
-	// sent holds the values that requests sent as constants, so that a response that echoes one is not its source.
-	sent map[roleValue]bool
+	longValues  map[string]*responseValue
+	finder      secrets.Finder
+	shortValues map[roleValue]*responseValue
+	// sentConstants holds the values that requests sent as constants, so that a response that echoes one is not its source.
+	sentConstants map[roleValue]bool
 }
 
 // roleValue is a short value with the role in which it was seen, such as "of order" or "named cursor".
 type roleValue struct{ role, value string }
 
 func newCorrelator() correlator {
-	return correlator{long: map[string]*responseValue{}, short: map[roleValue]*responseValue{}, sent: map[roleValue]bool{}}
+	return correlator{longValues: map[string]*responseValue{}, shortValues: map[roleValue]*responseValue{}, sentConstants: map[roleValue]bool{}}
 }
 
 // anyID is the role of a short id that matches regardless of its noun.
@@ -76,11 +76,11 @@ func rolesAt(at secrets.Position, s string, secret bool) []string {
 
 // find returns the response value that s matches, or nil.
 func (c *correlator) find(at secrets.Position, s string, secret bool) *responseValue {
-	if source := c.long[s]; source != nil {
+	if source := c.longValues[s]; source != nil {
 		return source
 	}
 	for _, role := range rolesAt(at, s, secret) {
-		if source := c.short[roleValue{role, s}]; source != nil {
+		if source := c.shortValues[roleValue{role, s}]; source != nil {
 			return source
 		}
 	}
@@ -93,13 +93,13 @@ func (c *correlator) findOrMarkSent(at secrets.Position, s string, secret bool) 
 		return source
 	}
 	for _, role := range append(rolesAt(at, s, secret), "") {
-		c.sent[roleValue{role, s}] = true
+		c.sentConstants[roleValue{role, s}] = true
 	}
 	return nil
 }
 
 func (c *correlator) kindOf(s string) ast.Kind {
-	if source := c.long[s]; source != nil {
+	if source := c.longValues[s]; source != nil {
 		return source.kind
 	}
 	return ast.StringKind
@@ -109,8 +109,8 @@ func (c *correlator) kindOf(s string) ast.Kind {
 type candidate struct {
 	value string
 	// name is the value's field name, and owner is the name of what contains it, such as "orders".
-	name, owner string
-	kind        ast.Kind
+	name, resource string
+	kind           ast.Kind
 	// created means that the response describes something that its request created.
 	created bool
 	// echoOnly means that the value exists only to be sent back, like a hidden form field.
@@ -137,10 +137,10 @@ func (cand candidate) roles(name, noun string, isID bool) (roles []string) {
 	return roles
 }
 
-// mayBeSent reports whether every word of s occurs in some request. This filters out most response values.
-func (c *Converter) mayBeSent(s string) (hasWords bool) {
+// mayOccurInRequest reports whether every word of s occurs in some request. This filters out most response values.
+func (c *Converter) mayOccurInRequest(s string) (hasWords bool) {
 	for word := range strings.FieldsFuncSeq(s, ident.IsSeparator) {
-		if !c.words[word] {
+		if !c.sentWords[word] {
 			return false
 		}
 		hasWords = true
@@ -165,7 +165,7 @@ func (c *Converter) stateFor(source *responseValue, secret bool) ast.Expr {
 // stateSpans finds the long response values inside s.
 func (c *Converter) stateSpans(s string) []span {
 	return matchSpans(&c.correlator.finder, s, func(key string) ast.Value {
-		return c.stateFor(c.correlator.long[key], false)
+		return c.stateFor(c.correlator.longValues[key], false)
 	})
 }
 
@@ -173,9 +173,9 @@ func (c *Converter) stateSpans(s string) []span {
 type responseScanner struct {
 	*Converter
 	from *importer.Request
-	// owner is the resource that the request was about, such as "orders".
-	owner   string
-	created bool
+	// resource is the resource that the request was about, such as "orders".
+	resource string
+	created  bool
 }
 
 // ScanResponses records the values that later requests may take from r's responses. chain holds the request and the
@@ -185,7 +185,7 @@ func (c *Converter) ScanResponses(r *importer.Request, chain []Recorded) {
 	scanner := responseScanner{Converter: c, from: r, created: first.Method != "GET"}
 	for segment := range strings.SplitSeq(first.URL.Path, "/") {
 		if plainWord.MatchString(segment) {
-			scanner.owner = segment
+			scanner.resource = segment
 		}
 	}
 	scanner.scanBody(last.Response)
@@ -204,13 +204,13 @@ func (c *Converter) ScanResponses(r *importer.Request, chain []Recorded) {
 
 // add records a value from the response, unless an earlier response had it.
 func (s responseScanner) add(cand candidate) {
-	if cand.value == "" || len(cand.value) > maxValueBytes || !s.mayBeSent(cand.value) {
+	if cand.value == "" || len(cand.value) > maxValueBytes || !s.mayOccurInRequest(cand.value) {
 		return
 	}
 	known, name := &s.correlator, ident.Snake(cand.name)
 	noun, isID := ident.IDNoun(name)
 	if isID && noun == "" {
-		noun = ident.Singular(cand.owner)
+		noun = ident.Singular(cand.resource)
 		name = strings.TrimPrefix(noun+"_"+name, "_")
 	}
 	create := sync.OnceValue(func() *responseValue {
@@ -218,16 +218,16 @@ func (s responseScanner) add(cand candidate) {
 	})
 	isLongCredential := len(cand.value) >= secrets.MinTokenLength && secrets.IsCredentialName(cand.name)
 	if secrets.LooksLikeToken(cand.value) || isLongCredential {
-		if known.long[cand.value] == nil && !known.sent[roleValue{"", cand.value}] {
-			known.long[cand.value] = create()
+		if known.longValues[cand.value] == nil && !known.sentConstants[roleValue{"", cand.value}] {
+			known.longValues[cand.value] = create()
 			known.finder.Add(cand.value, cand.value)
 			known.finder.Add(url.QueryEscape(cand.value), cand.value)
 		}
 		return
 	}
 	for _, role := range cand.roles(name, noun, isID) {
-		if key := (roleValue{role, cand.value}); known.short[key] == nil && !known.sent[key] {
-			known.short[key] = create()
+		if key := (roleValue{role, cand.value}); known.shortValues[key] == nil && !known.sentConstants[key] {
+			known.shortValues[key] = create()
 		}
 	}
 }
@@ -235,12 +235,12 @@ func (s responseScanner) add(cand candidate) {
 func (s responseScanner) scanBody(r Response) {
 	switch body := strings.TrimPrefix(r.Body, "\uFEFF"); {
 	case ast.IsJSON(body):
-		s.scanJSON(gjson.Parse(body), []gjson.Result{}, "", s.owner)
+		s.scanJSON(gjson.Parse(body), []gjson.Result{}, "", s.resource)
 	case strings.Contains(r.ContentType, "html"):
 		s.scanHTML(body)
 	case secrets.LooksLikeToken(strings.TrimSpace(body)):
 		extract := func() ast.Expr { return "trimspace(result.body)" }
-		s.add(candidate{name: s.owner, value: strings.TrimSpace(body), extract: extract})
+		s.add(candidate{name: s.resource, value: strings.TrimSpace(body), extract: extract})
 	}
 }
 
@@ -278,7 +278,7 @@ func (s responseScanner) scanJSONScalar(v gjson.Result, path []gjson.Result, nam
 		}
 		return e
 	}
-	cand := candidate{name: name, owner: owner, created: s.created && len(path) <= 2, extract: read}
+	cand := candidate{name: name, resource: owner, created: s.created && len(path) <= 2, extract: read}
 	cand.value, cand.kind = v.Str, ast.StringKind
 	if v.Type == gjson.Number {
 		cand.value, cand.kind = v.Raw, ast.NumberKind
@@ -307,7 +307,7 @@ func (s responseScanner) scanHeaders(headers []httpmsg.Pair) {
 		case name == "etag":
 			s.add(candidate{name: "if_match", value: h.Value, echoOnly: true, extract: read})
 		default:
-			s.add(candidate{name: name, owner: s.owner, value: h.Value, created: s.created, extract: read})
+			s.add(candidate{name: name, resource: s.resource, value: h.Value, created: s.created, extract: read})
 		}
 	}
 }
@@ -328,17 +328,17 @@ func (s responseScanner) scanLink(link string, read func() ast.Expr) {
 			continue
 		}
 		// The pattern counts segments from the end, since the target may have a different path prefix.
-		cand := candidate{name: "id", owner: s.owner, value: segment, created: s.created}
+		cand := candidate{name: "id", resource: s.resource, value: segment, created: s.created}
 		cand.extract = capture(`([^/?#]+)` + strings.Repeat(`/[^/?#]*`, len(segments)-1-i) + `(?:[?#]|$)`)
 		if i > 0 && plainWord.MatchString(segments[i-1]) {
-			cand.owner = segments[i-1]
+			cand.resource = segments[i-1]
 		}
 		s.addEscaped(cand)
 	}
 	for parameter := range strings.SplitSeq(u.RawQuery, "&") {
 		if name, value, _ := strings.Cut(parameter, "="); ast.IsNormalized(name) {
 			extract := capture(`[?&]` + regexp.QuoteMeta(name) + `=([^&#]*)`)
-			s.addEscaped(candidate{name: name, owner: s.owner, value: value, extract: extract})
+			s.addEscaped(candidate{name: name, resource: s.resource, value: value, extract: extract})
 		}
 	}
 }
@@ -381,7 +381,7 @@ func (s responseScanner) scanHTML(body string) {
 		if selectorSafeName.MatchString(name) && isHidden {
 			value := element.AttrOr(attribute, "")
 			s.add(candidate{
-				name: name, owner: s.owner, value: value, extract: cssExtractor(selector, attribute, seen[selector]-1),
+				name: name, resource: s.resource, value: value, extract: cssExtractor(selector, attribute, seen[selector]-1),
 				echoOnly: tag == "input" && strings.ContainsAny(value, "0123456789"),
 			})
 		}

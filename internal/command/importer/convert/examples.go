@@ -56,7 +56,7 @@ func (c *Converter) convertExamples(r *importer.Request) {
 	if secrets.IsLoginPath(path) || secrets.IsLoginName(r.Name) {
 		suspicion = secrets.InLogin
 	}
-	r.Path = c.convertTarget(path, query)
+	r.Path = c.convertPathAndQuery(path, query)
 	r.Query = c.convertExampleFields(r.Query, secrets.QuerySuspicion(path, scalarFields(r.Query)))
 	r.Form = c.convertExampleFields(r.Form, max(suspicion, secrets.FieldSuspicion(scalarFields(r.Form))))
 	r.Headers = c.convertExampleHeaders(r.Headers)

@@ -41,12 +41,12 @@ type Recorded struct {
 }
 
 // CheckSize refuses requests that cannot fit in one configuration file, before time is spent on converting them.
-func CheckSize(all []Recorded) error {
-	if len(all) > MaxRequests {
-		return fmt.Errorf("%d requests to replay are over the limit of %d; import fewer", len(all), MaxRequests)
+func CheckSize(requests []Recorded) error {
+	if len(requests) > MaxRequests {
+		return fmt.Errorf("%d requests to replay are over the limit of %d; import fewer", len(requests), MaxRequests)
 	}
 	size := 0
-	for _, r := range all {
+	for _, r := range requests {
 		size += len(r.URL.Path) + len(r.URL.Query) + min(len(r.Body), MaxInlineBody)
 		for _, h := range r.Headers {
 			size += len(h.Name) + len(h.Value) + 1

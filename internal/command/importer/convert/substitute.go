@@ -16,21 +16,21 @@ import (
 
 // scanResult is what the first pass over all requests collects.
 type scanResult struct {
-	// words holds every run of letters and digits in the requests' values.
-	words map[string]bool
+	// sentWords holds every run of letters and digits in the requests' values.
+	sentWords map[string]bool
 	// credentials maps each value that was sent as a credential to a name for its variable.
 	credentials map[string]string
 	// secretFinder finds those values inside other text, also in URL-encoded form.
 	secretFinder secrets.Finder
 }
 
-// usage is a position in one request.
-type usage struct {
+// valueLocation is a position in one request.
+type valueLocation struct {
 	request *importer.Request
 	secrets.Position
 }
 
-func (u usage) String() string {
+func (u valueLocation) String() string {
 	if u.InPath {
 		return "the path of action." + u.request.Name
 	}
@@ -38,7 +38,7 @@ func (u usage) String() string {
 }
 
 // source describes where a variable's value was found.
-func (u usage) source() string {
+func (u valueLocation) source() string {
 	label := secrets.Replace(u.RawName, secrets.Mask)
 	switch {
 	case u.InPath:
@@ -59,8 +59,8 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 	c.recordWords(s)
 	secret := at.IsSecretByName(s) || c.examples.IsSecret(at.RawName, s)
 	if source := c.correlator.findOrMarkSent(at, s, secret); source != nil {
-		if source == c.correlator.short[roleValue{anyID, s}] && source.noun != at.IDNoun {
-			c.guessedIDs = append(c.guessedIDs, usage{c.current, at})
+		if source == c.correlator.shortValues[roleValue{anyID, s}] && source.noun != at.IDNoun {
+			c.guessedIDs = append(c.guessedIDs, valueLocation{c.current, at})
 		}
 		return ast.Cast(at.Kind, source.kind, c.stateFor(source, secret || secrets.KnownFormat(s) != ""))
 	}
@@ -75,13 +75,13 @@ func (c *Converter) substitute(at secrets.Position, s string) ast.Value {
 		return ast.Cast(at.Kind, ast.StringKind, c.variableFor(at, name, s))
 	}
 	if t := c.substituteInText(at, s); len(t) > 1 || t[0] != ast.Value(ast.Text(s)) {
-		if whole, ok := t[0].(ast.Expr); ok && len(t) == 1 && at.Kind != ast.AnyKind {
-			return ast.Cast(at.Kind, c.correlator.kindOf(s), whole)
+		if expr, ok := t[0].(ast.Expr); ok && len(t) == 1 && at.Kind != ast.AnyKind {
+			return ast.Cast(at.Kind, c.correlator.kindOf(s), expr)
 		}
 		return t
 	}
 	if secrets.LooksRandom(s) {
-		c.keptRandom = append(c.keptRandom, usage{c.current, at})
+		c.unreplacedRandom = append(c.unreplacedRandom, valueLocation{c.current, at})
 	}
 	return nil
 }
@@ -109,7 +109,7 @@ func (c *Converter) recordWords(s string) {
 		s += " " + percentEscape.ReplaceAllString(s, " ")
 	}
 	for word := range strings.FieldsFuncSeq(s, ident.IsSeparator) {
-		c.words[word] = true
+		c.sentWords[word] = true
 	}
 }
 
@@ -135,7 +135,7 @@ func (c *Converter) variableFor(at secrets.Position, name, s string) ast.Expr {
 	}
 	if c.secretVariables[key] == "" {
 		description := "A credential, first sent by action." + c.current.Name + "."
-		source := usage{c.current, at}.source()
+		source := valueLocation{c.current, at}.source()
 		c.secretVariables[key] = c.AddSecret(strings.TrimPrefix(name, "x_"), description, source)
 	}
 	c.secretVariables["\x00"+name] = c.secretVariables[key]
@@ -190,16 +190,16 @@ func (c *Converter) wrapsResponseValue(s string) bool {
 // beyond it becomes a separate secret.
 func (c *Converter) replaceSpans(at secrets.Position, s string, spans []span) (t ast.Template) {
 	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Or(a.from-b.from, b.to-a.to) })
-	done := 0
+	offset := 0
 	for _, found := range spans {
-		if found.from >= done {
-			t = append(t, ast.Text(s[done:found.from]), found.replacement())
-		} else if found.to > done {
-			t = append(t, c.secretFor(at, "secret", s[done:found.to]))
+		if found.from >= offset {
+			t = append(t, ast.Text(s[offset:found.from]), found.replacement())
+		} else if found.to > offset {
+			t = append(t, c.secretFor(at, "secret", s[offset:found.to]))
 		}
-		done = max(done, found.to)
+		offset = max(offset, found.to)
 	}
-	return append(t, ast.Text(s[done:])).Flatten()
+	return append(t, ast.Text(s[offset:])).Flatten()
 }
 
 // HasCredential reports whether s contains a value that was sent as a credential, or that looks like one.

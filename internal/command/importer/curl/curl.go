@@ -69,7 +69,7 @@ func ImportArguments(words []string, exists Exists) (_ importer.Result, err erro
 
 func importCommands(d *importer.Draft, commands [][]string, exists Exists) (importer.Result, error) {
 	d.Comment, d.Behavior = "Imported from curl.", "imported"
-	var all []convert.Recorded
+	var requests []convert.Recorded
 	for i, words := range commands {
 		c := command{Draft: d, exists: exists}
 		sent, err := c.parse(words)
@@ -79,16 +79,16 @@ func importCommands(d *importer.Draft, commands [][]string, exists Exists) (impo
 		if err != nil {
 			return importer.Result{}, err
 		}
-		all = append(all, sent...)
+		requests = append(requests, sent...)
 	}
-	if len(all) == 0 {
+	if len(requests) == 0 {
 		return importer.Result{}, errors.New("there is no curl command with an http:// or https:// URL")
-	} else if err := convert.CheckSize(all); err != nil {
+	} else if err := convert.CheckSize(requests); err != nil {
 		return importer.Result{}, err
 	}
-	resolveTransports(d, all)
-	c := convert.New(d, all[0].URL, all)
-	for _, from := range all {
+	resolveTransports(d, requests)
+	c := convert.New(d, requests[0].URL, requests)
+	for _, from := range requests {
 		r := c.Convert(from)
 		name := d.UniqueName("step", strings.TrimPrefix(r.Name, "get_"))
 		d.Steps = append(d.Steps, importer.Step{Name: name, Do: [][]*importer.Request{{r}}})
@@ -103,15 +103,15 @@ type command struct {
 
 	urls, data, query []string
 	headers           httpmsg.Pairs
-	// implied are the headers set by options such as -A. An explicit header overrides one, and removed deletes it.
-	implied                            httpmsg.Pairs
-	removed                            []string
-	method                             string
-	parts                              []convert.RecordedPart
-	file                               *importer.Attachment
-	get, head, upload, followRedirects bool
-	globbingOff, hasData, jsonData     bool
-	insecure, cookieFile               bool
+	// impliedHeaders are the headers set by options such as -A. An explicit header overrides one, and removed deletes it.
+	impliedHeaders                             httpmsg.Pairs
+	removedHeaders                             []string
+	method                                     string
+	parts                                      []convert.RecordedPart
+	bodyFile                                   *importer.Attachment
+	dataInQuery, head, upload, followRedirects bool
+	globbingOff, hasData, jsonData             bool
+	insecure, cookieFile                       bool
 }
 
 func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
@@ -126,7 +126,7 @@ func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
 			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; ` +
 				`type it again as " or ' or -`)
 		}
-		l, err := c.parseURL(address)
+		parsedURL, err := c.parseURL(address)
 		if errors.Is(err, httpmsg.ErrNotHTTP) && otherScheme.MatchString(address) {
 			c.Notef("Left out what is not HTTP, such as data: and ws: URLs.")
 			continue
@@ -134,7 +134,7 @@ func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
 			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a " +
 				"placeholder, such as {{host}}, write any name there")
 		}
-		sent = append(sent, c.buildRequest(l))
+		sent = append(sent, c.buildRequest(parsedURL))
 	}
 	return sent, nil
 }
@@ -147,9 +147,9 @@ func (c *command) validate() error {
 		return fmt.Errorf("%d URLs in one command are over the limit of %d", len(c.urls), maxURLs)
 	case c.method != "" && !httpmsg.IsSendableMethod(c.method):
 		return fmt.Errorf("the method %.20q cannot be sent", c.method)
-	case c.parts != nil && (c.hasData || c.file != nil):
+	case c.parts != nil && (c.hasData || c.bodyFile != nil):
 		return errors.New("a request cannot have both a form (-F) and other data")
-	case c.file != nil && (len(c.data) > 0 || c.get):
+	case c.bodyFile != nil && (len(c.data) > 0 || c.dataInQuery):
 		return errors.New("data from a file can only be the whole body; put all of it in the file")
 	}
 	return nil
@@ -178,23 +178,23 @@ func (c *command) parseURL(address string) (httpmsg.URL, error) {
 	return httpmsg.ParseURL(address)
 }
 
-func (c *command) buildRequest(l httpmsg.URL) convert.Recorded {
-	r := convert.Recorded{Method: "GET", URL: l, Parts: c.parts, BodyFile: c.file, Headers: slices.Clone(c.headers)}
+func (c *command) buildRequest(parsedURL httpmsg.URL) convert.Recorded {
+	r := convert.Recorded{Method: "GET", URL: parsedURL, Parts: c.parts, BodyFile: c.bodyFile, Headers: slices.Clone(c.headers)}
 	r.Transport = importer.Transport{Insecure: c.insecure, NoRedirects: !c.followRedirects}
 	r.UsesCookieFile = c.cookieFile
-	implied, query, separator := slices.Clone(c.implied), c.query, "&"
+	implied, query, separator := slices.Clone(c.impliedHeaders), c.query, "&"
 	if c.jsonData {
 		implied.Add("Content-Type", httpmsg.JSONType)
 		implied.Add("Accept", httpmsg.JSONType)
 		separator = ""
 	}
 	switch {
-	case c.get:
+	case c.dataInQuery:
 		query = slices.Concat(c.data, query)
 	case c.upload:
 		r.Method = "PUT"
-		if strings.HasSuffix(l.Path, "/") {
-			r.URL.Path += httpmsg.EscapeSegment(httpmsg.BaseName(c.file.Name))
+		if strings.HasSuffix(parsedURL.Path, "/") {
+			r.URL.Path += httpmsg.EscapeSegment(httpmsg.BaseName(c.bodyFile.Name))
 		}
 	case c.hasData:
 		r.Method, r.Body = "POST", strings.Join(c.data, separator)
@@ -206,15 +206,15 @@ func (c *command) buildRequest(l httpmsg.URL) convert.Recorded {
 		r.Method = "HEAD"
 	}
 	r.Method = cmp.Or(c.method, r.Method)
-	r.URL.Query = strings.Trim(strings.Join(append([]string{l.Query}, query...), "&"), "&")
+	r.URL.Query = strings.Trim(strings.Join(append([]string{parsedURL.Query}, query...), "&"), "&")
 	for _, h := range append(implied, httpmsg.Pair{Name: "Accept", Value: "*/*"}) {
-		if !r.Headers.Has(h.Name) && !slices.Contains(c.removed, strings.ToLower(h.Name)) {
+		if !r.Headers.Has(h.Name) && !slices.Contains(c.removedHeaders, strings.ToLower(h.Name)) {
 			r.Headers = append(r.Headers, h)
 		}
 	}
 	// Safari adds a Host header, which would be wrong once base_url changes.
 	r.Headers = slices.DeleteFunc(r.Headers, func(h httpmsg.Pair) bool {
-		return strings.EqualFold(h.Name, "Host") && strings.EqualFold(h.Value, l.Host)
+		return strings.EqualFold(h.Name, "Host") && strings.EqualFold(h.Value, parsedURL.Host)
 	})
 	return r
 }
@@ -227,9 +227,9 @@ type hostOptions struct {
 }
 
 // resolveTransports keeps -k and -L for each command, except where all commands for a host must agree.
-func resolveTransports(d *importer.Draft, all []convert.Recorded) {
+func resolveTransports(d *importer.Draft, requests []convert.Recorded) {
 	options := map[string]hostOptions{}
-	for _, r := range all {
+	for _, r := range requests {
 		o := options[r.URL.Host]
 		options[r.URL.Host] = hostOptions{
 			insecure:    o.insecure || r.Transport.Insecure,
@@ -239,11 +239,11 @@ func resolveTransports(d *importer.Draft, all []convert.Recorded) {
 			cookieFile:  o.cookieFile || r.UsesCookieFile,
 		}
 	}
-	for i, r := range all {
+	for i, r := range requests {
 		o := options[r.URL.Host]
-		all[i].Transport.Insecure = !o.verified
+		requests[i].Transport.Insecure = !o.verified
 		if o.cookieFile {
-			all[i].Transport.NoRedirects = !o.redirects
+			requests[i].Transport.NoRedirects = !o.redirects
 		}
 		noteTransport(d, r.URL.Host, o)
 	}

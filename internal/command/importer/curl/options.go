@@ -22,15 +22,15 @@ type option struct {
 
 // options holds each supported option under all of its names.
 var options = func() map[string]option {
-	all := map[string]option{}
+	byName := map[string]option{}
 	addValued := func(names string, apply func(*command, string) error) {
 		for name := range strings.FieldsSeq(names) {
-			all[name] = option{true, apply}
+			byName[name] = option{true, apply}
 		}
 	}
 	addFlag := func(names string, apply func(*command)) {
 		for name := range strings.FieldsSeq(names) {
-			all[name] = option{false, func(c *command, _ string) error { apply(c); return nil }}
+			byName[name] = option{false, func(c *command, _ string) error { apply(c); return nil }}
 		}
 	}
 	addHeaderOption := func(names, header, prefix string) {
@@ -56,7 +56,7 @@ var options = func() map[string]option {
 	addHeaderOption("-e --referer", "Referer", "")
 	addHeaderOption("-r --range", "Range", "bytes=")
 	addHeaderOption("--oauth2-bearer", "Authorization", "Bearer ")
-	addFlag("-G --get", func(c *command) { c.get = true })
+	addFlag("-G --get", func(c *command) { c.dataInQuery = true })
 	addFlag("-I --head", func(c *command) { c.head = true })
 	addFlag("-L --location --location-trusted", func(c *command) { c.followRedirects = true })
 	addFlag("-g --globoff", func(c *command) { c.globbingOff = true })
@@ -80,12 +80,12 @@ var options = func() map[string]option {
 		addValued(name, func(c *command, _ string) error { c.Notef(connection, name); return nil })
 	}
 	for name := range strings.FieldsSeq("--digest --ntlm --negotiate --anyauth --aws-sigv4") {
-		all[name] = option{false, func(*command, string) error {
+		byName[name] = option{false, func(*command, string) error {
 			return fmt.Errorf(
 				"the option %q cannot be imported: simload authenticates with a fixed header, such as basic or bearer", name)
 		}}
 	}
-	return all
+	return byName
 }()
 
 // parseOptions parses words as curl does: short options may be combined, and may have their value attached.
@@ -143,8 +143,8 @@ func suggestOption(option string) string {
 }
 
 func (c *command) setImpliedHeader(name, value string) error {
-	c.implied.Delete(name)
-	c.implied.Add(name, value)
+	c.impliedHeaders.Delete(name)
+	c.impliedHeaders.Add(name, value)
 	return nil
 }
 
@@ -158,7 +158,7 @@ func (c *command) addHeader(line string) error {
 	case !paired && strings.HasSuffix(name, ";"):
 		c.headers.Add(strings.TrimSuffix(name, ";"), "")
 	case strings.TrimSpace(value) == "":
-		c.removed = append(c.removed, strings.ToLower(name))
+		c.removedHeaders = append(c.removedHeaders, strings.ToLower(name))
 	default:
 		c.headers.Add(name, strings.TrimSpace(value))
 	}
@@ -190,10 +190,10 @@ func (c *command) newAttachment(name string) *importer.Attachment {
 }
 
 func (c *command) setBodyFile(name string) error {
-	if c.file != nil {
+	if c.bodyFile != nil {
 		return errors.New("a request's body can come from only one file")
 	}
-	c.file = c.newAttachment(name)
+	c.bodyFile = c.newAttachment(name)
 	return nil
 }
 

@@ -177,20 +177,20 @@ func (b *bodyDecoder) hasSize(body string) bool { return len(body) == b.size }
 
 // candidateBytes lists the possible decodings of a stored text, starting with the text itself.
 func (b *bodyDecoder) candidateBytes(text string) []string {
-	all := []string{text}
+	candidates := []string{text}
 	if bytes, ok := fromLatin1(text); ok {
-		all = append(all, bytes)
+		candidates = append(candidates, bytes)
 	}
 	if encoded, ok := httpmsg.CharsetOf(b.contentType, text).Encode(text); ok {
-		all = append(all, encoded)
+		candidates = append(candidates, encoded)
 	}
 	if decoded, ok := fromBase64(text); ok { // Charles and Proxyman do not mark it
-		all = append(all, decoded)
+		candidates = append(candidates, decoded)
 	}
 	if b.creator == firefox || strings.HasPrefix(b.creator, mitmproxy) { // they drop a byte-order mark
-		all = append(all, "\uFEFF"+text)
+		candidates = append(candidates, "\uFEFF"+text)
 	}
-	return all
+	return candidates
 }
 
 // sizeIsCertain is false for a bodySize that the recorder may have computed from the stored text.

@@ -71,7 +71,7 @@ func parseFile(data []byte, readBeside func(name string) ([]byte, error)) (file,
 	for _, page := range log.Get("pages").Array() {
 		f.titles[page.Get("id").String()] = page.Get("title").Str
 	}
-	reader := reader{creator: f.creator, readBeside: readBeside, attached: map[string]storedText{}}
+	reader := reader{creator: f.creator, readRelative: readBeside, attached: map[string]storedText{}}
 	for i, raw := range entries.Array() {
 		e, err := reader.readEntry(raw)
 		if err != nil {
@@ -128,23 +128,23 @@ func parseStart(s string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("its startedDateTime, %.40q, is not a time such as 2024-05-17T09:30:00.000Z", s)
 }
 
-func readPairs(list gjson.Result) (all httpmsg.Pairs) {
+func readPairs(list gjson.Result) (pairs httpmsg.Pairs) {
 	for _, item := range list.Array() {
-		all.Add(item.Get("name").String(), item.Get("value").String())
+		pairs.Add(item.Get("name").String(), item.Get("value").String())
 	}
-	return all
+	return pairs
 }
 
 // addQuery merges queryString into the URL, for recorders that store the parameters only there.
 func (e *entry) addQuery(parameters gjson.Result) {
-	given := strings.Split(e.URL.Query, "&")
+	fields := strings.Split(e.URL.Query, "&")
 	inURL, _ := httpmsg.DecodeFields(e.URL.Query)
 	for _, p := range readPairs(parameters) {
 		if !slices.Contains(inURL, p) {
-			given = append(given, url.QueryEscape(p.Name)+"="+url.QueryEscape(p.Value))
+			fields = append(fields, url.QueryEscape(p.Name)+"="+url.QueryEscape(p.Value))
 		}
 	}
-	e.URL.Query = strings.TrimPrefix(strings.Join(given, "&"), "&")
+	e.URL.Query = strings.TrimPrefix(strings.Join(fields, "&"), "&")
 }
 
 // readCookies rebuilds the Cookie header, for recorders that omit it.
@@ -185,8 +185,8 @@ func (r *reader) readResponse(e *entry, response map[string]gjson.Result) {
 // reader reads the entries of one file.
 type reader struct {
 	creator string
-	// readBeside is Options.ReadRelative.
-	readBeside func(name string) ([]byte, error)
+	// readRelative is Options.ReadRelative.
+	readRelative func(name string) ([]byte, error)
 	// attached caches the files read so far, and attachedBytes is their total size.
 	attached      map[string]storedText
 	attachedBytes int
@@ -235,12 +235,12 @@ func (r *reader) readAttachment(name string) storedText {
 	}
 	stored.missingReason = fmt.Sprintf("is in %.80q, a file that cannot be read from beside the HAR file", name)
 	isAttachment := filepath.IsLocal(name) && attachmentName.MatchString(path.Base(name))
-	if r.readBeside == nil || !isAttachment || r.attachedBytes > MaxBytes {
+	if r.readRelative == nil || !isAttachment || r.attachedBytes > MaxBytes {
 		return stored
 	}
-	data, err := r.readBeside(name)
+	data, err := r.readRelative(name)
 	if err != nil {
-		data, err = r.readBeside(path.Join("resources", name))
+		data, err = r.readRelative(path.Join("resources", name))
 	}
 	if err == nil {
 		stored = storedText{text: string(data), isBytes: true}
@@ -261,18 +261,18 @@ func storedString(v gjson.Result) string {
 		return v.Str
 	}
 	var b strings.Builder
-	done := len(`"`)
+	offset := len(`"`)
 	for _, at := range lone {
-		b.WriteString(gjson.Parse(`"` + v.Raw[done:at[0]] + `"`).Str)
+		b.WriteString(gjson.Parse(`"` + v.Raw[offset:at[0]] + `"`).Str)
 		unit, _ := strconv.ParseUint(v.Raw[at[0]+len(`\u`):at[1]], 16, 16) // the pattern guarantees hex digits
 		if 0xDC80 <= unit && unit <= 0xDCFF {
 			b.WriteByte(byte(unit))
 		} else {
 			b.WriteRune(utf8.RuneError)
 		}
-		done = at[1]
+		offset = at[1]
 	}
-	return b.String() + gjson.Parse(`"`+v.Raw[done:]).Str
+	return b.String() + gjson.Parse(`"`+v.Raw[offset:]).Str
 }
 
 // fromBase64 decodes base64, with or without padding and line breaks.

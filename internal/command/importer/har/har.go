@@ -43,7 +43,7 @@ func Import(data []byte, o Options) (_ importer.Result, err error) {
 	}
 	d := &importer.Draft{Behavior: "recorded", Comment: "Imported from a HAR file. Read it before you run it: " +
 		"each request is sent again, purchases and deletions too."}
-	noteSanitised(d, f)
+	noteStrippedCredentials(d, f)
 	s := selectEntries(d, f.entries, o)
 	if len(s.chains) == 0 {
 		return importer.Result{}, errors.New(strings.Join(append([]string{"it has no request to replay."}, d.Notes...), " "))
@@ -52,21 +52,21 @@ func Import(data []byte, o Options) (_ importer.Result, err error) {
 }
 
 func convertEntries(d *importer.Draft, s selection, titles map[string]string) (importer.Result, error) {
-	all := make([]convert.Recorded, len(s.chains))
+	requests := make([]convert.Recorded, len(s.chains))
 	renewed := renewedCookies(s.chains)
 	for i, c := range s.chains {
-		all[i] = c[0].replayable()
-		all[i].Transport.NoRedirects = !s.followRedirects
-		all[i].LogsIn = c[0].Method != "GET" && startsSession(c, renewed)
+		requests[i] = c[0].replayable()
+		requests[i].Transport.NoRedirects = !s.followRedirects
+		requests[i].LogsIn = c[0].Method != "GET" && logsIn(c, renewed)
 	}
-	if err := convert.CheckSize(all); err != nil {
+	if err := convert.CheckSize(requests); err != nil {
 		return importer.Result{}, err
 	}
-	c := convert.New(d, s.base, all)
-	t := timeline{Converter: c, titles: titles, seenPages: map[string]bool{}}
+	c := convert.New(d, s.base, requests)
+	t := stepBuilder{Converter: c, titles: titles, seenPages: map[string]bool{}}
 	var missing []string
 	for i, chain := range s.chains {
-		r, last := c.Convert(all[i]), chain[len(chain)-1]
+		r, last := c.Convert(requests[i]), chain[len(chain)-1]
 		t.add(r, chain)
 		setExpectation(r, last.Response.Status)
 		var hops []convert.Recorded
@@ -110,7 +110,7 @@ func setExpectation(r *importer.Request, status int) {
 	}
 }
 
-func noteSanitised(d *importer.Draft, f file) {
+func noteStrippedCredentials(d *importer.Draft, f file) {
 	hasCredentials := func(e *entry) bool {
 		return e.Headers.Has("Cookie") || e.Headers.Has("Authorization") || len(e.Response.Cookies) > 0
 	}
@@ -120,20 +120,20 @@ func noteSanitised(d *importer.Draft, f file) {
 	}
 }
 
-// timeline groups requests into steps according to their recorded timing.
-type timeline struct {
+// stepBuilder groups requests into steps according to their recorded timing.
+type stepBuilder struct {
 	*convert.Converter
 	titles    map[string]string
 	seenPages map[string]bool
-	// idleFrom is when the latest response ended, and firstEnd is when the earliest in the current group did.
-	idleFrom, firstEnd time.Time
-	group              map[*importer.Request]bool
+	// lastResponseEnd is when the latest response ended, and groupFirstEnd is when the earliest in the current group did.
+	lastResponseEnd, groupFirstEnd time.Time
+	group                          map[*importer.Request]bool
 }
 
 // add appends a request. It joins the current group if it overlaps all of its requests and depends on none.
-func (t *timeline) add(r *importer.Request, chain []*entry) {
+func (t *stepBuilder) add(r *importer.Request, chain []*entry) {
 	first, last := chain[0], chain[len(chain)-1]
-	idle := first.start.Sub(t.idleFrom)
+	idle := first.start.Sub(t.lastResponseEnd)
 	// Sec-Fetch-Dest marks a new page in a file that does not list pages.
 	newPage := first.Headers.Get("Sec-Fetch-Dest") == "document" || last.page != "" && !t.seenPages[last.page]
 	newStep := len(t.Steps) == 0 || newPage || idle >= minPause
@@ -142,21 +142,21 @@ func (t *timeline) add(r *importer.Request, chain []*entry) {
 	}
 	s := &t.Steps[len(t.Steps)-1]
 	dependsOnGroup := slices.ContainsFunc(t.DependsOn, func(other *importer.Request) bool { return t.group[other] })
-	if newStep || !first.start.Before(t.firstEnd) || dependsOnGroup {
+	if newStep || !first.start.Before(t.groupFirstEnd) || dependsOnGroup {
 		s.Do = append(s.Do, nil)
-		t.group, t.firstEnd = map[*importer.Request]bool{}, last.end
+		t.group, t.groupFirstEnd = map[*importer.Request]bool{}, last.end
 	}
 	s.Do[len(s.Do)-1] = append(s.Do[len(s.Do)-1], r)
 	t.group[r] = true
-	if last.end.Before(t.firstEnd) {
-		t.firstEnd = last.end
+	if last.end.Before(t.groupFirstEnd) {
+		t.groupFirstEnd = last.end
 	}
-	if last.end.After(t.idleFrom) {
-		t.idleFrom = last.end
+	if last.end.After(t.lastResponseEnd) {
+		t.lastResponseEnd = last.end
 	}
 }
 
-func (t *timeline) beginStep(r *importer.Request, page string, idle time.Duration) {
+func (t *stepBuilder) beginStep(r *importer.Request, page string, idle time.Duration) {
 	if len(t.Steps) > 0 {
 		t.Steps[len(t.Steps)-1].Think = min(idle, maxDuration).Round(10 * time.Millisecond)
 	}
@@ -184,8 +184,8 @@ func renewedCookies(chains [][]*entry) map[string]bool {
 	return renewed
 }
 
-// startsSession reports whether a response in the chain has a token or session cookie that the request did not have.
-func startsSession(chain []*entry, renewed map[string]bool) bool {
+// logsIn reports whether a response in the chain has a token or session cookie that the request did not have.
+func logsIn(chain []*entry, renewed map[string]bool) bool {
 	isNew := func(value string) bool {
 		hasValue := func(h httpmsg.Pair) bool { return strings.Contains(h.Value, value) }
 		return value != "" && !slices.ContainsFunc(chain[0].Headers, hasValue)

@@ -60,7 +60,7 @@ func (t counts) ranked() []string {
 // mainSite returns the host with the most pages or, if there are no pages, with the most non-static requests.
 func mainSite(entries []*entry) httpmsg.URL {
 	pages, requests, urls := counts{}, counts{}, map[string]httpmsg.URL{}
-	shown := map[string]bool{}
+	countedPages := map[string]bool{}
 	for i, e := range entries {
 		// Each hit scores len(entries), and starting at -i breaks ties in favour of the first host.
 		if _, known := urls[e.URL.Host]; !known {
@@ -70,12 +70,12 @@ func mainSite(entries []*entry) httpmsg.URL {
 			continue
 		}
 		requests[e.URL.Host] += len(entries)
-		if e.Response.ContentType == "text/html" && e.Response.Status < 300 && e.page != "" && !shown[e.page] {
-			shown[e.page] = true
+		if e.Response.ContentType == "text/html" && e.Response.Status < 300 && e.page != "" && !countedPages[e.page] {
+			countedPages[e.page] = true
 			pages[e.URL.Host] += len(entries)
 		}
 	}
-	if len(shown) > 0 {
+	if len(countedPages) > 0 {
 		return urls[pages.ranked()[0]]
 	}
 	return urls[requests.ranked()[0]]
@@ -89,8 +89,8 @@ func (o Options) includes(host string) bool {
 var portSuffix = regexp.MustCompile(`:\d+$`)
 
 func hostMatches(pattern, host string) bool {
-	if l, err := httpmsg.ParseURL(pattern); err == nil {
-		pattern = l.Host
+	if address, err := httpmsg.ParseURL(pattern); err == nil {
+		pattern = address.Host
 	}
 	pattern = strings.ToLower(pattern)
 	suffix, wild := strings.CutPrefix(pattern, "*")
@@ -138,7 +138,7 @@ func selectEntries(d *importer.Draft, entries []*entry, o Options) selection {
 }
 
 func dropHosts(d *importer.Draft, entries []*entry, wanted func(string) bool, o Options) []*entry {
-	hosts, left := counts{}, 0
+	hosts, dropped := counts{}, 0
 	for _, e := range entries {
 		hosts[e.URL.Host]++
 	}
@@ -146,11 +146,11 @@ func dropHosts(d *importer.Draft, entries []*entry, wanted func(string) bool, o 
 	for _, host := range hosts.ranked() {
 		if !wanted(host) {
 			names = append(names, fmt.Sprintf("%s (%d)", host, hosts[host]))
-			left += hosts[host]
+			dropped += hosts[host]
 		}
 	}
-	if left > 0 {
-		d.Notef("Left out %s to other hosts: %s. To keep one, add -include-host HOST.", countRequests(left),
+	if dropped > 0 {
+		d.Notef("Left out %s to other hosts: %s. To keep one, add -include-host HOST.", countRequests(dropped),
 			importer.Summarize(names))
 	}
 	for _, pattern := range o.Hosts {
@@ -174,14 +174,16 @@ const redirectWindow = 5 * time.Second
 // chainRedirects groups each entry with the entries that follow its redirects.
 func chainRedirects(entries []*entry, follows bool) (chains [][]*entry) {
 	waiting := map[string][]int{} // indexes of chains, by the request that continues them
-	key := func(method string, l httpmsg.URL) string { return method + " " + httpmsg.PercentDecode(l.String()) }
+	key := func(method string, address httpmsg.URL) string {
+		return method + " " + httpmsg.PercentDecode(address.String())
+	}
 	for _, e := range entries {
-		i, own := len(chains), key(e.Method, e.URL)
-		for len(waiting[own]) > 0 && i == len(chains) {
-			if c := chains[waiting[own][0]]; e.start.Sub(c[len(c)-1].end) < redirectWindow {
-				i = waiting[own][0]
+		i, requestKey := len(chains), key(e.Method, e.URL)
+		for len(waiting[requestKey]) > 0 && i == len(chains) {
+			if c := chains[waiting[requestKey][0]]; e.start.Sub(c[len(c)-1].end) < redirectWindow {
+				i = waiting[requestKey][0]
 			}
-			waiting[own] = waiting[own][1:]
+			waiting[requestKey] = waiting[requestKey][1:]
 		}
 		if i == len(chains) {
 			chains = append(chains, nil)

@@ -87,21 +87,21 @@ func ParseURL(address string) (URL, error) {
 }
 
 // Origin returns the scheme and the host.
-func (l URL) Origin() string { return l.Scheme + "://" + l.Host }
+func (base URL) Origin() string { return base.Scheme + "://" + base.Host }
 
-func (l URL) String() string {
-	if l.Query == "" {
-		return l.Origin() + l.Path
+func (base URL) String() string {
+	if base.Query == "" {
+		return base.Origin() + base.Path
 	}
-	return l.Origin() + l.Path + "?" + l.Query
+	return base.Origin() + base.Path + "?" + base.Query
 }
 
 // Resolve resolves a link relative to l. It returns the zero URL unless the result is an HTTP URL.
-func (l URL) Resolve(link string) URL {
+func (base URL) Resolve(link string) URL {
 	if to, err := ParseURL(link); err == nil || link == "" {
 		return to
 	}
-	from, fromErr := url.Parse(l.String())
+	from, fromErr := url.Parse(base.String())
 	relative, err := url.Parse(link)
 	if fromErr != nil || err != nil {
 		return URL{}
@@ -112,8 +112,8 @@ func (l URL) Resolve(link string) URL {
 
 // DecodeFields decodes a query or a form. It returns false unless that consists of name=value pairs.
 func DecodeFields(encoded string) (fields []Pair, ok bool) {
-	for one := range strings.SplitSeq(encoded, "&") {
-		name, value, paired := strings.Cut(one, "=")
+	for field := range strings.SplitSeq(encoded, "&") {
+		name, value, paired := strings.Cut(field, "=")
 		name, nameErr := url.QueryUnescape(name)
 		value, valueErr := url.QueryUnescape(value)
 		if !paired || nameErr != nil || valueErr != nil || strings.ContainsAny(name, "<>{}\"\n") {
@@ -229,8 +229,8 @@ func (c Charset) Decode(bytes string) (string, bool) {
 		return bytes, IsASCII(bytes)
 	}
 	text, err := c.encoding.NewDecoder().String(bytes)
-	again, _ := c.Encode(text)
-	return text, err == nil && again == bytes && ast.IsNormalized(text)
+	reencoded, _ := c.Encode(text)
+	return text, err == nil && reencoded == bytes && ast.IsNormalized(text)
 }
 
 // Alters reports whether these bytes would be sent differently if they were written as text.

@@ -56,7 +56,7 @@ func preferredMedia(content openapi3.Content) (mediaType string, media *openapi3
 
 func (s *builder) addBody(r *importer.Request, content openapi3.Content) {
 	mediaType, media := preferredMedia(content)
-	s.work += nodeBytes * len(content)
+	s.workDone += nodeBytes * len(content)
 	if media == nil {
 		return
 	}
@@ -102,7 +102,7 @@ func (s *builder) addBody(r *importer.Request, content openapi3.Content) {
 // resolveBodyKind resolves */*, and makes 2.0's formData a form regardless of what its operation consumes.
 func resolveBodyKind(kind bodyKind, content openapi3.Content, schema mergedSchema) bodyKind {
 	formData, file := false, false
-	for _, part := range schema.all {
+	for _, part := range schema.schemas {
 		for _, property := range part.Properties {
 			if property.Value.Extensions["x-formData-name"] != nil {
 				formData, file = true, file || property.Value.Format == "binary"
@@ -170,7 +170,7 @@ func (s *builder) formParts(f ast.Field, form mergedSchema, media *openapi3.Medi
 		if item == ast.Null {
 			continue
 		}
-		s.work += nodeBytes * len(f.Name)
+		s.workDone += nodeBytes * len(f.Name)
 		p := importer.Part{PartHeader: httpmsg.PartHeader{Name: f.Name}, Content: ast.Text(ast.ToString(item))}
 		if !ast.IsScalar(item) {
 			p.ContentType = httpmsg.JSONType

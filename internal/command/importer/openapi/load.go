@@ -23,18 +23,18 @@ const (
 	// schemaLink is an extension that refers to one of the bundle's schemas. It replaces $ref, which kin-openapi resolves
 	// in time quadratic in the length of a chain.
 	schemaLink = "x-link"
-	// exactDigits prefixes the extensions that hold numeric limits as text, since kin-openapi only keeps a float64.
-	exactDigits = "x-digits-"
+	// exactDigitsPrefix prefixes the extensions that hold numeric limits as text, since kin-openapi only keeps a float64.
+	exactDigitsPrefix = "x-digits-"
 )
 
 // bundler copies the parts of a document that describe requests into one well-typed document, the bundle. Real
 // documents have many misplaced fields, and kin-openapi refuses a whole document for one, even in a response. The
 // bundle has no $ref, so kin-openapi opens no file.
 type bundler struct {
-	draft   *importer.Draft
-	files   refResolver
-	swagger bool
-	shapes  map[shape]map[string]shape
+	draft    *importer.Draft
+	resolver refResolver
+	swagger  bool
+	shapes   map[shape]map[string]shape
 	// schemas are the targets of $refs. The bundle names each by its index.
 	schemas          []fileValue
 	schemaIndexes    map[refTarget]int
@@ -51,9 +51,9 @@ type fileValue struct {
 // load returns the document as OpenAPI 3.
 func load(d *importer.Draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, err error) {
 	b := bundler{draft: d, schemaIndexes: map[refTarget]int{}}
-	b.files = refResolver{read: read, roots: map[string]ast.Value{}, members: map[refTarget]map[string]ast.Value{}}
+	b.resolver = refResolver{read: read, roots: map[string]ast.Value{}, members: map[refTarget]map[string]ast.Value{}}
 	name = filepath.Clean(name)
-	root, err := b.files.add(name, data)
+	root, err := b.resolver.add(name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +199,7 @@ func (b *bundler) extractFields(nodes []fileValue, shapeOf func(name string) sha
 	}
 	for _, f := range extracted {
 		if s := shapeOf(f.Name); (s == numberShape || s == boundShape) && ast.IsJSONNumber(ast.ToString(f.Value)) {
-			extracted.Add(exactDigits+f.Name, ast.Text(ast.ToString(f.Value)))
+			extracted.Add(exactDigitsPrefix+f.Name, ast.Text(ast.ToString(f.Value)))
 		}
 	}
 	return extracted
@@ -226,7 +226,7 @@ func (b *bundler) refChain(n fileValue) (chain []fileValue) {
 func (b *bundler) follow(file, ref string) (at refTarget, target ast.Value) {
 	b.addSize(len(ref))
 	if b.err == nil {
-		at, target, b.err = b.files.follow(file, ref)
+		at, target, b.err = b.resolver.follow(file, ref)
 	}
 	if target == nil {
 		b.draft.Notef("Left out the $ref %q, which leads nowhere.", ref)

@@ -27,7 +27,7 @@ var methods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE
 // builder adds the operations of an OpenAPI document to a draft.
 type builder struct {
 	*importer.Draft
-	sampler
+	generator
 	doc *openapi3.T
 	// servers and secretVariables hold the variables declared so far.
 	servers         map[serverURL]ast.Expr
@@ -42,7 +42,7 @@ func Import(name string, data []byte, read func(name string) ([]byte, error)) (_
 	if s.doc, err = load(s.Draft, name, data, read); err != nil {
 		return importer.Result{}, err
 	}
-	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}}
+	s.generator = generator{refTargets: s.doc.Components.Schemas, patterns: map[[2]string]string{}}
 	s.examples = convert.NewExamples()
 	defaultServer := firstServer(s.doc.Servers)
 	s.Origin = defaultServer.origin
@@ -54,7 +54,7 @@ func Import(name string, data []byte, read func(name string) ([]byte, error)) (_
 			if op := paths[path].GetOperation(method); op != nil {
 				s.addOperation(method, path, paths[path], op)
 			}
-			if s.isExhausted() {
+			if s.isOverWorkLimit() {
 				return importer.Result{},
 					fmt.Errorf("the example values of %s are too large or too many; import fewer operations", name)
 			}
@@ -113,13 +113,13 @@ func (s *builder) addOperation(method, path string, item *openapi3.PathItem, op 
 	s.authorize(r, *cmp.Or(op.Security, &s.doc.Security))
 	s.addParameters(r, path, slices.Concat(op.Parameters, item.Parameters))
 	r.Path = ast.Template{ast.Text(prefix), r.Path}.Flatten()
-	reads := method == "GET" || method == "HEAD"
-	if op.RequestBody != nil && (!reads || op.RequestBody.Value.Required) {
+	isReadOnly := method == "GET" || method == "HEAD"
+	if op.RequestBody != nil && (!isReadOnly || op.RequestBody.Value.Required) {
 		s.addBody(r, op.RequestBody.Value.Content)
 	}
 	s.Requests = append(s.Requests, r)
-	s.work += nodeBytes * len(r.Comment)
-	if reads {
+	s.workDone += nodeBytes * len(r.Comment)
+	if isReadOnly {
 		s.Steps = append(s.Steps, importer.Step{Name: r.Name, Do: [][]*importer.Request{{r}}, ContinueOnFailure: true})
 	}
 }
@@ -163,12 +163,12 @@ func (s *builder) serverVariable(server serverURL, path string) ast.Expr {
 
 // authorize adds credentials for the first alternative that is not empty and that simload supports.
 func (s *builder) authorize(r *importer.Request, alternatives openapi3.SecurityRequirements) {
-	var unmet string
+	var unsupportedScheme string
 	for _, requirement := range alternatives {
-		s.work += nodeBytes * (1 + len(requirement))
+		s.workDone += nodeBytes * (1 + len(requirement))
 		names := slices.Sorted(maps.Keys(requirement))
 		if i := slices.IndexFunc(names, func(name string) bool { return s.supportedScheme(name) == nil }); i >= 0 {
-			unmet = cmp.Or(unmet, names[i])
+			unsupportedScheme = cmp.Or(unsupportedScheme, names[i])
 		} else if len(names) > 0 {
 			for _, name := range names {
 				s.addCredentials(r, name, s.supportedScheme(name))
@@ -176,9 +176,9 @@ func (s *builder) authorize(r *importer.Request, alternatives openapi3.SecurityR
 			return
 		}
 	}
-	if unmet != "" {
+	if unsupportedScheme != "" {
 		s.Notef("Actions that need the security scheme %q have no credentials: it is not defined, or is not a key, a token "+
-			"or a password.", unmet)
+			"or a password.", unsupportedScheme)
 	}
 }
 
@@ -217,7 +217,7 @@ func (s *builder) secretVariable(hint, description, source string) ast.Expr {
 	if s.secretVariables[key] == "" {
 		s.secretVariables[key] = s.AddSecret(hint, description, source)
 	}
-	s.work += len(key)
+	s.workDone += len(key)
 	return s.secretVariables[key]
 }
 

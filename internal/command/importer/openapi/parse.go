@@ -109,7 +109,7 @@ func (y *yamlReader) read(n *yaml.Node, depth int) (v ast.Value, err error) {
 }
 
 func (y *yamlReader) readMapping(n *yaml.Node, depth int) (ast.Value, error) {
-	fields, merged, own := ast.Object{}, ast.List{}, map[string]bool{}
+	fields, merged, hasField := ast.Object{}, ast.List{}, map[string]bool{}
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key, err := y.read(n.Content[i], depth+1)
 		if err != nil {
@@ -123,15 +123,15 @@ func (y *yamlReader) readMapping(n *yaml.Node, depth int) (ast.Value, error) {
 			merged = append(merged, ast.ToList(v)...)
 		} else {
 			fields.Add(ast.ToString(key), v)
-			own[ast.ToString(key)] = true
+			hasField[ast.ToString(key)] = true
 		}
 	}
 	for _, other := range merged {
 		inherited, _ := other.(ast.Object)
 		for _, f := range inherited {
-			if !own[f.Name] {
+			if !hasField[f.Name] {
 				fields = append(fields, f)
-				own[f.Name] = true
+				hasField[f.Name] = true
 			}
 		}
 	}
@@ -171,13 +171,13 @@ func firstLineWith(data []byte, matches func(line []byte) bool) int {
 
 var (
 	decimalNumber = regexp.MustCompile(`^(?:\+|(-?))0*(\d*)(\.\d*)?([eE][-+]?\d+)?$`)
-	basedNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]{1,400}$`)
+	radixNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]{1,400}$`)
 )
 
 // toJSONNumber converts a YAML number such as .5, +1, 007, 1_000 or 0x1F to its JSON spelling.
 func toJSONNumber(yamlNumber string) (_ ast.Literal, isNumber bool) {
 	s := strings.ReplaceAll(yamlNumber, "_", "")
-	if basedNumber.MatchString(s) {
+	if radixNumber.MatchString(s) {
 		n, ok := new(big.Int).SetString(s, 0)
 		return ast.Literal(n.String()), ok
 	}

@@ -36,7 +36,7 @@ func (s *builder) addParameters(r *importer.Request, path string, declared opena
 	var omitted []string
 	for _, ref := range declared {
 		p, key := ref.Value, parameterKey(ref.Value.In, ref.Value.Name)
-		s.work += nodeBytes * len(key)
+		s.workDone += nodeBytes * len(key)
 		if seen[key] || p.Name == "" {
 			continue
 		}
@@ -81,8 +81,8 @@ func (s *builder) fillPath(path string, segments map[string]string) string {
 		whole := placeholder[1 : len(placeholder)-1]
 		name, _, _ := strings.Cut(whole, ":")
 		segment := cmp.Or(segments[whole], segments[strings.Trim(name, "*+? ")], "1")
-		s.work += nodeBytes * len(segment)
-		if s.isExhausted() {
+		s.workDone += nodeBytes * len(segment)
+		if s.isOverWorkLimit() {
 			return ""
 		}
 		return segment
@@ -157,7 +157,7 @@ func firstExample(named openapi3.Examples, fields ...any) ast.Value {
 }
 
 func (s *builder) valueFor(r *importer.Request, schema *openapi3.SchemaRef, example ast.Value) ast.Value {
-	v, whole := s.sample(cmp.Or(schema, openapi3.NewSchema().NewRef()), example)
+	v, whole := s.exampleValue(cmp.Or(schema, openapi3.NewSchema().NewRef()), example)
 	if !whole {
 		s.Notef("action.%s lacks some required values, since their schema is recursive or very large.", r.Name)
 	}
@@ -191,7 +191,7 @@ func (s *builder) serialize(p *openapi3.Parameter, v ast.Value) (fields ast.Obje
 			fields.Add(p.Name, ast.Delimited{Items: items, Separator: cmp.Or(separators[style], ",")})
 		}
 	}
-	s.work += nodeBytes * len(p.Name) * len(fields)
+	s.workDone += nodeBytes * len(p.Name) * len(fields)
 	return fields
 }
 
@@ -203,7 +203,7 @@ func (s *builder) explodedFields(name string, v ast.Value) (fields ast.Object) {
 	}
 	for _, member := range members {
 		for _, item := range scalarItems(ast.ToList(member.Value), false) {
-			s.work += len(member.Name)
+			s.workDone += len(member.Name)
 			fields.Add(member.Name, item)
 		}
 	}
@@ -212,8 +212,8 @@ func (s *builder) explodedFields(name string, v ast.Value) (fields ast.Object) {
 
 // deepFields names each scalar in v by its path, as in filter[tags][0]. property is the last name in that path.
 func (s *builder) deepFields(name, property string, v ast.Value) (fields ast.Object) {
-	s.work += nodeBytes * len(name)
-	if s.isExhausted() || v == ast.Null {
+	s.workDone += nodeBytes * len(name)
+	if s.isOverWorkLimit() || v == ast.Null {
 		return nil
 	}
 	switch v := v.(type) {

@@ -21,18 +21,18 @@ const (
 	maxOptionalDepth  = 3
 	maxOptionalValues = 200
 	// These limits apply to required properties too.
-	maxSampleDepth  = 12
-	maxSampleValues = 2000
-	// maxSampleWork limits a whole import. Visiting a schema costs nodeBytes, and text costs its length.
-	maxSampleWork = 128 << 20
+	maxExampleDepth  = 12
+	maxExampleValues = 2000
+	// maxWork limits a whole import. Visiting a schema costs nodeBytes, and text costs its length.
+	maxWork = 128 << 20
 )
 
-// sampler generates example values from schemas.
-type sampler struct {
-	linked   openapi3.Schemas
-	work     int
-	patterns map[[2]string]string
-	examples convert.Examples
+// generator generates example values from schemas.
+type generator struct {
+	refTargets openapi3.Schemas
+	workDone   int
+	patterns   map[[2]string]string
+	examples   convert.Examples
 
 	// The remaining fields describe the sample being generated.
 	valuesLeft, optionalDepth int
@@ -42,17 +42,17 @@ type sampler struct {
 	incomplete bool
 }
 
-func (s *sampler) isExhausted() bool { return s.work > maxSampleWork }
+func (s *generator) isOverWorkLimit() bool { return s.workDone > maxWork }
 
-// sample returns the example or, if that is nil, a generated value, and whether it has everything required.
-func (s *sampler) sample(schema *openapi3.SchemaRef, example ast.Value) (v ast.Value, whole bool) {
+// exampleValue returns the example or, if that is nil, a generated value, and whether it has everything required.
+func (s *generator) exampleValue(schema *openapi3.SchemaRef, example ast.Value) (v ast.Value, complete bool) {
 	for s.optionalDepth = maxOptionalDepth; ; s.optionalDepth-- {
 		s.visiting, s.incomplete, s.valuesLeft = map[*openapi3.SchemaRef]bool{}, false, maxOptionalValues
 		if example != nil {
 			return s.conform(example, s.merge(schema)), true
 		}
 		if s.optionalDepth == 0 {
-			s.valuesLeft = maxSampleValues
+			s.valuesLeft = maxExampleValues
 		}
 		v = s.generate(schema, 0)
 		if v == nil {
@@ -64,9 +64,9 @@ func (s *sampler) sample(schema *openapi3.SchemaRef, example ast.Value) (v ast.V
 }
 
 // generate returns nil if the schema is recursive, or the sample has reached a limit.
-func (s *sampler) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) ast.Value {
+func (s *generator) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) ast.Value {
 	s.valuesLeft--
-	if s.valuesLeft < 0 || s.visiting[ref] || len(s.visiting) > maxSampleDepth || s.isExhausted() {
+	if s.valuesLeft < 0 || s.visiting[ref] || len(s.visiting) > maxExampleDepth || s.isOverWorkLimit() {
 		return nil
 	}
 	m := s.merge(append([]*openapi3.SchemaRef{ref}, more...)...)
@@ -87,14 +87,14 @@ func (s *sampler) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3
 		return m.number()
 	}
 	generated := s.generateText(m)
-	s.work += nodeBytes * len(generated)
+	s.workDone += nodeBytes * len(generated)
 	s.examples.Generated[generated] = true
 	return ast.Text(generated)
 }
 
-func (s *sampler) generateObject(m mergedSchema, depth int) ast.Value {
+func (s *generator) generateObject(m mergedSchema, depth int) ast.Value {
 	required := map[string]bool{}
-	for _, schema := range m.all {
+	for _, schema := range m.schemas {
 		for name := range schema.Properties {
 			required[name] = required[name] || m.tags[name].name != ""
 		}
@@ -104,7 +104,7 @@ func (s *sampler) generateObject(m mergedSchema, depth int) ast.Value {
 	}
 	fields := ast.Object{}
 	for _, name := range slices.Sorted(maps.Keys(required)) {
-		s.work += len(m.all) + len(name)
+		s.workDone += len(m.schemas) + len(name)
 		if !required[name] && (depth >= s.optionalDepth || s.valuesLeft < 0) {
 			continue
 		}
@@ -129,9 +129,9 @@ func (s *sampler) generateObject(m mergedSchema, depth int) ast.Value {
 	return fields
 }
 
-func (s *sampler) generateArray(m mergedSchema, depth int) ast.Value {
-	lower, upper, tuple := uint64(0), uint64(maxSampleValues), openapi3.SchemaRefs{}
-	for _, schema := range m.all {
+func (s *generator) generateArray(m mergedSchema, depth int) ast.Value {
+	lower, upper, tuple := uint64(0), uint64(maxExampleValues), openapi3.SchemaRefs{}
+	for _, schema := range m.schemas {
 		lower = max(lower, schema.MinItems)
 		if schema.MaxItems != nil {
 			upper = min(upper, *schema.MaxItems)
@@ -157,16 +157,16 @@ func (s *sampler) generateArray(m mergedSchema, depth int) ast.Value {
 }
 
 // conform removes read-only fields from an example, and fixes types that are wrong because of YAML quoting.
-func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
-	s.work += nodeBytes
+func (s *generator) conform(v ast.Value, m mergedSchema) ast.Value {
+	s.workDone += nodeBytes
 	switch v := v.(type) {
 	case ast.Literal:
 		if m.kind() == "string" && v != "null" && !m.allows("integer", "number", "boolean") {
 			return ast.Text(v)
 		}
 	case ast.Text:
-		s.work += nodeBytes * len(v)
-		if m.isChoice() {
+		s.workDone += nodeBytes * len(v)
+		if m.isEnum() {
 			s.examples.Enum[string(v)] = true
 		}
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
@@ -189,7 +189,7 @@ func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
 	case ast.Object:
 		fields := ast.Object{}
 		for _, f := range v {
-			s.work += len(m.all) + len(f.Name)
+			s.workDone += len(m.schemas) + len(f.Name)
 			if property := s.merge(m.property(f.Name)...); !property.readOnly() {
 				s.markSecret(f.Name, f.Value, property)
 				fields.Add(f.Name, s.conform(f.Value, property))
@@ -201,7 +201,7 @@ func (s *sampler) conform(v ast.Value, m mergedSchema) ast.Value {
 }
 
 // markSecret marks v, or its items, as secret if the schema says so.
-func (s *sampler) markSecret(name string, v ast.Value, m mergedSchema) {
+func (s *generator) markSecret(name string, v ast.Value, m mergedSchema) {
 	if !m.isSecret() && (m.items() == nil || !s.merge(m.items()).isSecret()) {
 		return
 	}
@@ -212,8 +212,8 @@ func (s *sampler) markSecret(name string, v ast.Value, m mergedSchema) {
 	}
 }
 
-// formatSamples use only the names and addresses that are reserved for examples.
-var formatSamples = map[string]string{
+// formatExamples use only the names and addresses that are reserved for examples.
+var formatExamples = map[string]string{
 	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H",
 	"uuid": "00000000-0000-4000-8000-000000000001", "uuid4": "00000000-0000-4000-8000-000000000001",
 	"email": "user@example.com", "idn-email": "user@example.com", "uri-reference": "/example",
@@ -223,20 +223,20 @@ var formatSamples = map[string]string{
 }
 
 const (
-	maxSampleText    = 4096
+	maxExampleText   = 4096
 	maxPatternLength = 200
 	maxPatterns      = 1000
 )
 
-func (s *sampler) generateText(m mergedSchema) string {
-	lower, upper := uint64(0), uint64(maxSampleText)
-	for _, schema := range m.all {
+func (s *generator) generateText(m mergedSchema) string {
+	lower, upper := uint64(0), uint64(maxExampleText)
+	for _, schema := range m.schemas {
 		lower = max(lower, schema.MinLength)
 		if schema.MaxLength != nil {
 			upper = min(upper, *schema.MaxLength)
 		}
 	}
-	generated, known := formatSamples[cmp.Or(m.format(), m.encoding())]
+	generated, known := formatExamples[cmp.Or(m.format(), m.encoding())]
 	if !known {
 		generated = "example"
 		length := min(max(lower, uint64(len(generated))), upper)
@@ -250,7 +250,7 @@ func (s *sampler) generateText(m mergedSchema) string {
 }
 
 // matchPattern returns text that matches the pattern. It returns generated if that matches, or if nothing does.
-func (s *sampler) matchPattern(pattern, generated string) string {
+func (s *generator) matchPattern(pattern, generated string) string {
 	key := [2]string{pattern, generated}
 	if _, tried := s.patterns[key]; !tried && len(s.patterns) < maxPatterns {
 		s.patterns[key] = generated

@@ -70,7 +70,7 @@ func TestOpenAPISamplesAreBoundedInSize(t *testing.T) {
 		names, properties = append(names, fmt.Sprint("p", i)),
 			append(properties, fmt.Sprintf("p%d: {$ref: '#/components/schemas/S%[1]d'}", i))
 	}
-	for required, upper := range map[string]int{"": maxOptionalValues, strings.Join(names, ", "): maxSampleValues} {
+	for required, upper := range map[string]int{"": maxOptionalValues, strings.Join(names, ", "): maxExampleValues} {
 		var schemas []string
 		for i := range 30 {
 			schemas = append(schemas,

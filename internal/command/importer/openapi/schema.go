@@ -27,7 +27,7 @@ func firstEncoded(fields ...any) ast.Value {
 // mergedSchema is the set of schemas that one value must satisfy: its own, all of allOf, and one of each oneOf or
 // anyOf.
 type mergedSchema struct {
-	all []*openapi3.Schema
+	schemas []*openapi3.Schema
 	// tags holds the required value of each discriminator property.
 	tags map[string]variantTag
 }
@@ -40,21 +40,21 @@ type variantTag struct {
 
 const maxMerged = 200
 
-func (s *sampler) merge(refs ...*openapi3.SchemaRef) mergedSchema {
+func (s *generator) merge(refs ...*openapi3.SchemaRef) mergedSchema {
 	m, seen := mergedSchema{tags: map[string]variantTag{}}, map[*openapi3.Schema]bool{}
-	for queue := slices.Clone(refs); len(queue) > 0 && len(m.all) < maxMerged && !s.isExhausted(); queue = queue[1:] {
-		s.work += nodeBytes
+	for queue := slices.Clone(refs); len(queue) > 0 && len(m.schemas) < maxMerged && !s.isOverWorkLimit(); queue = queue[1:] {
+		s.workDone += nodeBytes
 		if queue[0] == nil || queue[0].Value == nil || seen[queue[0].Value] {
 			continue
 		}
 		schema := queue[0].Value
 		seen[schema] = true
-		m.all = append(m.all, schema)
+		m.schemas = append(m.schemas, schema)
 		queue = append(queue, schema.AllOf...)
 		if link, ok := schema.Extensions[schemaLink].(string); ok {
-			queue = append(queue, s.linked[link])
+			queue = append(queue, s.refTargets[link])
 		}
-		s.work += len(schema.Properties) + len(schema.Required)
+		s.workDone += len(schema.Properties) + len(schema.Required)
 		for _, choices := range []openapi3.SchemaRefs{schema.OneOf, schema.AnyOf} {
 			i := slices.IndexFunc(choices, func(c *openapi3.SchemaRef) bool { return !c.Value.Type.Is("null") })
 			if i < 0 {
@@ -80,7 +80,7 @@ func tagFor(d *openapi3.Discriminator, schemaName string) variantTag {
 
 // firstOf returns a field of the first schema that sets it.
 func firstOf[T comparable](m mergedSchema, field func(*openapi3.Schema) T) (found T) {
-	for _, schema := range m.all {
+	for _, schema := range m.schemas {
 		found = cmp.Or(found, field(schema))
 	}
 	return found
@@ -89,7 +89,7 @@ func firstOf[T comparable](m mergedSchema, field func(*openapi3.Schema) T) (foun
 // example returns the document's own const, example, default or first enum value, or nil.
 func (m mergedSchema) example() ast.Value {
 	var constants, examples, defaults, choices []any
-	for _, s := range m.all {
+	for _, s := range m.schemas {
 		constants = append(constants, s.Extensions["const"])
 		defaults = append(defaults, s.Default)
 		choices = append(choices, s.Enum...)
@@ -102,7 +102,7 @@ func (m mergedSchema) example() ast.Value {
 // kind returns the stated or implied type, or "" if any is allowed.
 func (m mergedSchema) kind() string {
 	implied := ""
-	for _, s := range m.all {
+	for _, s := range m.schemas {
 		if i := slices.IndexFunc(s.Type.Slice(), func(t string) bool { return t != "null" }); i >= 0 {
 			return s.Type.Slice()[i]
 		}
@@ -132,7 +132,7 @@ func (m mergedSchema) items() *openapi3.SchemaRef {
 
 // property returns all schemas that describe a property.
 func (m mergedSchema) property(name string) (refs []*openapi3.SchemaRef) {
-	for _, s := range m.all {
+	for _, s := range m.schemas {
 		if ref := s.Properties[name]; ref != nil {
 			refs = append(refs, ref)
 		}
@@ -162,13 +162,13 @@ func (m mergedSchema) isFile() bool {
 	return m.format() == "binary" || hasMediaType && m.encoding() == ""
 }
 
-func (m mergedSchema) isChoice() bool {
+func (m mergedSchema) isEnum() bool {
 	return firstOf(m, func(s *openapi3.Schema) bool { return len(s.Enum) > 0 || s.Extensions["const"] != nil })
 }
 
 func (m mergedSchema) isSecret() bool {
 	writeOnly := firstOf(m, func(s *openapi3.Schema) bool { return s.WriteOnly })
-	return m.format() == "password" || writeOnly && !m.isChoice()
+	return m.format() == "password" || writeOnly && !m.isEnum()
 }
 
 // boundedNumber limits the size of numbers, to keep exact arithmetic on them cheap.
@@ -176,7 +176,7 @@ var boundedNumber = regexp.MustCompile(`^-?[\d.]{1,400}([eE][-+]?\d{1,3})?$`)
 
 // exactField returns a numeric keyword, such as minimum, with every digit, or nil.
 func exactField(s *openapi3.Schema, name string) *big.Rat {
-	digits, _ := s.Extensions[exactDigits+name].(string)
+	digits, _ := s.Extensions[exactDigitsPrefix+name].(string)
 	if !boundedNumber.MatchString(digits) {
 		return nil
 	}
@@ -204,19 +204,19 @@ func (b bound) tighter(other bound, direction int) bound {
 	return b
 }
 
-// steps returns the number of steps from 0 to the nearest multiple that the bound allows.
-func (b bound) steps(step *big.Rat, direction int) *big.Int {
+// nearestMultiple returns the number of steps from 0 to the nearest multiple that the bound allows.
+func (b bound) nearestMultiple(step *big.Rat, direction int) *big.Int {
 	quotient := new(big.Rat).Quo(b.value, step)
-	steps := new(big.Int).Div(quotient.Num(), quotient.Denom()) // rounded down
+	multiple := new(big.Int).Div(quotient.Num(), quotient.Denom()) // rounded down
 	if quotient.IsInt() && b.exclusive || !quotient.IsInt() && direction > 0 {
-		steps.Add(steps, big.NewInt(int64(direction)))
+		multiple.Add(multiple, big.NewInt(int64(direction)))
 	}
-	return steps
+	return multiple
 }
 
 // bounds accepts both forms of an exclusive bound: a number (3.1) and a flag (3.0).
 func (m mergedSchema) bounds() (low, high bound) {
-	for _, s := range m.all {
+	for _, s := range m.schemas {
 		low = low.tighter(bound{exactField(s, "minimum"), s.ExclusiveMin}, 1)
 		low = low.tighter(bound{exactField(s, "exclusiveMinimum"), true}, 1)
 		high = high.tighter(bound{exactField(s, "maximum"), s.ExclusiveMax}, -1)
@@ -233,12 +233,12 @@ func (m mergedSchema) number() ast.Literal {
 		step = one
 	}
 	low, high := m.bounds()
-	steps := low.tighter(bound{value: one}, 1).steps(step, 1)
-	if high.value != nil && high.steps(step, -1).Cmp(steps) < 0 {
-		steps = high.steps(step, -1)
+	multiple := low.tighter(bound{value: one}, 1).nearestMultiple(step, 1)
+	if high.value != nil && high.nearestMultiple(step, -1).Cmp(multiple) < 0 {
+		multiple = high.nearestMultiple(step, -1)
 	}
-	n := new(big.Rat).Mul(new(big.Rat).SetInt(steps), step)
-	if low.value != nil && low.steps(step, 1).Cmp(steps) > 0 { // no multiple lies between the bounds
+	n := new(big.Rat).Mul(new(big.Rat).SetInt(multiple), step)
+	if low.value != nil && low.nearestMultiple(step, 1).Cmp(multiple) > 0 { // no multiple lies between the bounds
 		n.Quo(n.Add(low.value, high.value), big.NewRat(2, 1))
 	}
 	decimals, _ := n.FloatPrec()

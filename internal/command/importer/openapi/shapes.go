@@ -33,17 +33,17 @@ const (
 	// examplesShape is a list of examples, of which only the first is kept.
 	examplesShape shape = "choice"
 	// These hold one of their allowedWords.
-	locationShape shape = "parameter location"
-	typeShape     shape = "type"
-	styleShape    shape = "style"
-	formatShape   shape = "collection format"
+	locationShape         shape = "parameter location"
+	typeShape             shape = "type"
+	styleShape            shape = "style"
+	collectionFormatShape shape = "collection format"
 )
 
 var allowedWords = map[shape][]string{
-	locationShape: {"query", "header", "path", "cookie", "body", "formData"},
-	typeShape:     {"string", "number", "integer", "boolean", "array", "object", "null", "file"},
-	styleShape:    {"simple", "form", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject"},
-	formatShape:   {"csv", "ssv", "tsv", "pipes", "multi"},
+	locationShape:         {"query", "header", "path", "cookie", "body", "formData"},
+	typeShape:             {"string", "number", "integer", "boolean", "array", "object", "null", "file"},
+	styleShape:            {"simple", "form", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject"},
+	collectionFormatShape: {"csv", "ssv", "tsv", "pipes", "multi"},
 }
 
 // yamlBools holds YAML 1.1's spellings of true and false, in lower case.
@@ -88,8 +88,8 @@ func objectShapes(swagger bool) map[shape]map[string]shape {
 				"securityDefinitions": "{}scheme",
 			},
 			"operation": {"consumes": "[]text"},
-			"parameter": {"collectionFormat": formatShape, "example": exampleShape},
-			"schema":    {"collectionFormat": formatShape},
+			"parameter": {"collectionFormat": collectionFormatShape, "example": exampleShape},
+			"schema":    {"collectionFormat": collectionFormatShape},
 		}
 	}
 	for name, fields := range additions {
@@ -167,21 +167,21 @@ func (s shape) parse(raw string) ast.Value {
 
 // convertSwagger converts a 2.0 bundle to OpenAPI 3, after fixing common mistakes that the conversion would refuse.
 func convertSwagger(d *importer.Draft, bundle []byte) (*openapi3.T, error) {
-	var old openapi2.T
-	if err := json.Unmarshal(bundle, &old); err != nil {
+	var v2 openapi2.T
+	if err := json.Unmarshal(bundle, &v2); err != nil {
 		return nil, err
 	}
 	// The conversion refuses a URL as the host, and drops a base path that has no host.
-	server := strings.TrimRight(old.Host, "/") + path.Join("/", old.BasePath)
-	if old.Host != "" && !strings.Contains(old.Host, "://") {
-		server = append(old.Schemes, "https")[0] + "://" + server
+	server := strings.TrimRight(v2.Host, "/") + path.Join("/", v2.BasePath)
+	if v2.Host != "" && !strings.Contains(v2.Host, "://") {
+		server = append(v2.Schemes, "https")[0] + "://" + server
 	}
-	old.Host = ""
-	for _, scheme := range old.SecurityDefinitions {
+	v2.Host = ""
+	for _, scheme := range v2.SecurityDefinitions {
 		scheme.Flow = "implicit" // any flow ends in a token
 	}
-	for _, name := range slices.Sorted(maps.Keys(old.Paths)) {
-		item := old.Paths[name]
+	for _, name := range slices.Sorted(maps.Keys(v2.Paths)) {
+		item := v2.Paths[name]
 		for _, method := range methods {
 			if op := item.Operations()[method]; op != nil {
 				op.Parameters = dedupeParameters(d, method+" "+name, slices.Concat(op.Parameters, item.Parameters))
@@ -189,7 +189,7 @@ func convertSwagger(d *importer.Draft, bundle []byte) (*openapi3.T, error) {
 		}
 		item.Parameters = nil
 	}
-	doc, err := openapi2conv.ToV3(&old)
+	doc, err := openapi2conv.ToV3(&v2)
 	if err != nil {
 		return nil, err
 	}
@@ -211,9 +211,9 @@ func copyExtensionsToSchemas(doc *openapi3.T) {
 }
 
 // dedupeParameters keeps the first parameter of each name, and only one body: the first body parameter, or a form.
-func dedupeParameters(d *importer.Draft, operation string, all openapi2.Parameters) (kept openapi2.Parameters) {
+func dedupeParameters(d *importer.Draft, operation string, declared openapi2.Parameters) (kept openapi2.Parameters) {
 	seen, body := map[string]bool{}, ""
-	for _, p := range all {
+	for _, p := range declared {
 		key := parameterKey(p.In, p.Name)
 		switch inBody := p.In == "body" || p.In == "formData"; {
 		case seen[key]:

@@ -41,8 +41,8 @@ var (
 )
 
 type secretFormat struct {
-	name, hint string
-	pattern    func() *regexp.Regexp
+	name, substring string
+	pattern         func() *regexp.Regexp
 }
 
 // findByFormat finds the secrets that have a well-known format. The findings may overlap.
@@ -51,7 +51,7 @@ func findByFormat(s string) (found []Finding) {
 		return nil
 	}
 	for _, form := range secretFormats {
-		if strings.Contains(s, form.hint) {
+		if strings.Contains(s, form.substring) {
 			for _, at := range form.pattern().FindAllStringSubmatchIndex(s, -1) {
 				found = append(found, Finding{at[2], at[3], form.name})
 			}
@@ -79,20 +79,20 @@ func isKeyBody(s string) bool {
 }
 
 func findPrefixedKeys(s, prefix string, isKey func(body string) bool) (found []Finding) {
-	for done := 0; ; {
-		i := strings.Index(s[done:], prefix)
+	for offset := 0; ; {
+		i := strings.Index(s[offset:], prefix)
 		if i < 0 {
 			return found
 		}
-		from := done + i
-		done = from + len(prefix)
+		from := offset + i
+		offset = from + len(prefix)
 		if splitsWord(s, from) {
 			continue
 		}
-		body := keyBody().FindString(s[done:])
-		done += len(body)
+		body := keyBody().FindString(s[offset:])
+		offset += len(body)
 		if isKey(body) {
-			found = append(found, Finding{from, done, "api_key"})
+			found = append(found, Finding{from, offset, "api_key"})
 		}
 	}
 }
@@ -146,12 +146,12 @@ func isRandom(s string) bool {
 }
 
 // isRandomKey reports whether a run of base64 characters, or a part of it, is long, random and not a known kind of id.
-func isRandomKey(run string) bool {
-	run = strings.TrimRight(uuidPattern().ReplaceAllString(run, ""), "=")
-	if len(run) < minRandomLength || len(run) > maxRandomLength || strings.Contains(run, "FormBoundary") {
+func isRandomKey(text string) bool {
+	text = strings.TrimRight(uuidPattern().ReplaceAllString(text, ""), "=")
+	if len(text) < minRandomLength || len(text) > maxRandomLength || strings.Contains(text, "FormBoundary") {
 		return false
 	}
-	for part := range strings.FieldsFuncSeq(run, ident.IsSeparator) {
+	for part := range strings.FieldsFuncSeq(text, ident.IsSeparator) {
 		if len(part) >= minRandomLength && timestampID().MatchString(part) {
 			return false
 		} else if len(part) >= minRandomLength && isRandom(part) {
@@ -159,8 +159,8 @@ func isRandomKey(run string) bool {
 		}
 	}
 	// Product codes look random too, but have many separators and only one case.
-	mixed := strings.ContainsFunc(run, unicode.IsLower) && strings.ContainsFunc(run, unicode.IsUpper)
-	return isRandom(run) && (mixed || strings.Count(run, "-")+strings.Count(run, "_") <= len(run)/8)
+	mixed := strings.ContainsFunc(text, unicode.IsLower) && strings.ContainsFunc(text, unicode.IsUpper)
+	return isRandom(text) && (mixed || strings.Count(text, "-")+strings.Count(text, "_") <= len(text)/8)
 }
 
 // passesLuhn verifies the check digit of a card number.
@@ -176,9 +176,9 @@ func passesLuhn(number string) bool {
 
 // LooksRandom reports whether s could be a key, even if it was classified as an id or a name. UUIDs do not count.
 func LooksRandom(s string) bool {
-	for run := range strings.FieldsFuncSeq(s, ident.IsSeparator) {
-		if len(run) >= minRandomLength && strings.ContainsFunc(run, unicode.IsDigit) &&
-			strings.ContainsFunc(run, unicode.IsLetter) {
+	for text := range strings.FieldsFuncSeq(s, ident.IsSeparator) {
+		if len(text) >= minRandomLength && strings.ContainsFunc(text, unicode.IsDigit) &&
+			strings.ContainsFunc(text, unicode.IsLetter) {
 			return true
 		}
 	}

@@ -169,17 +169,17 @@ func (at Position) isUserField() bool {
 
 // countCharacterClasses counts which of lower case, upper case, digits and symbols occur in s. It returns 0 for short
 // text, text with spaces, and UUIDs.
-func countCharacterClasses(s string) (kinds int) {
+func countCharacterClasses(s string) (classes int) {
 	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidPattern().MatchString(s) {
 		return 0
 	}
-	isSign := func(r rune) bool { return strings.ContainsRune("!#$%&*?@^~", r) }
-	for _, is := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, isSign} {
+	isSymbol := func(r rune) bool { return strings.ContainsRune("!#$%&*?@^~", r) }
+	for _, is := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, isSymbol} {
 		if strings.ContainsFunc(s, is) {
-			kinds++
+			classes++
 		}
 	}
-	return kinds
+	return classes
 }
 
 // isStrongPassword is false for long text. That is left to isRandomKey, which recognises ids and hashes.
@@ -189,8 +189,8 @@ func isStrongPassword(s string) bool {
 
 // LooksLikePassword reports whether s mixes enough character classes to be a password.
 func LooksLikePassword(s string) bool {
-	kinds := countCharacterClasses(s)
-	return kinds >= 3 || kinds == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
+	classes := countCharacterClasses(s)
+	return classes >= 3 || classes == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
 }
 
 // maxLoginFields limits the unknown fields of a login. More suggest a record that merely includes a user.

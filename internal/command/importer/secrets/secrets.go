@@ -41,10 +41,10 @@ func unescape(s string) unescaped {
 	}
 	var plain []byte
 	var offsets []int
-	done := 0
+	offset := 0
 	copyTo := func(end int) {
-		for ; done < end; done++ {
-			plain, offsets = append(plain, s[done]), append(offsets, done)
+		for ; offset < end; offset++ {
+			plain, offsets = append(plain, s[offset]), append(offsets, offset)
 		}
 	}
 	for _, at := range textEscape().FindAllStringSubmatchIndex(s, -1) {
@@ -57,7 +57,7 @@ func unescape(s string) unescaped {
 			c = ' '
 		}
 		plain, offsets = append(plain, c), append(offsets, at[0])
-		done = at[1]
+		offset = at[1]
 	}
 	copyTo(len(s))
 	return unescaped{string(plain), append(offsets, len(s))}
@@ -121,14 +121,14 @@ func Replace(s, replacement string, more ...Finding) string {
 	found := slices.Concat(Find(s, Unsuspected), FindLikely(s), more)
 	slices.SortFunc(found, func(a, b Finding) int { return cmp.Compare(a.From, b.From) })
 	var b strings.Builder
-	done := 0
+	offset := 0
 	for _, f := range found {
-		if f.From >= done {
-			b.WriteString(s[done:f.From] + replacement)
+		if f.From >= offset {
+			b.WriteString(s[offset:f.From] + replacement)
 		}
-		done = max(done, f.To)
+		offset = max(offset, f.To)
 	}
-	return b.String() + s[done:]
+	return b.String() + s[offset:]
 }
 
 // Mask is shown in place of a secret.
@@ -287,9 +287,9 @@ func textFields(s string) []textField {
 }
 
 func elementFields(s string) (fields []textField) {
-	done := 0
+	offset := 0
 	for _, at := range xmlElement().FindAllStringSubmatchIndex(s, -1) {
-		if at[0] < done || s[at[1]-2] == '/' {
+		if at[0] < offset || s[at[1]-2] == '/' {
 			continue
 		}
 		name, from, end := s[at[2]:at[3]], at[1], "<"
@@ -301,7 +301,7 @@ func elementFields(s string) (fields []textField) {
 		}
 		content, _, _ := strings.Cut(s[from:], end)
 		fields = append(fields, textField{httpmsg.Pair{Name: name, Value: content}, from})
-		done = from + len(content)
+		offset = from + len(content)
 	}
 	return fields
 }
