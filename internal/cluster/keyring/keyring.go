@@ -1,4 +1,4 @@
-// Package keyring finds the user's age keys, and uses them to seal (encrypt) and open (decrypt) secrets.
+// Package keyring finds the user's keys for age encryption, and seals (encrypts) and opens (decrypts) secrets.
 package keyring
 
 import (
@@ -29,10 +29,9 @@ type Keyring struct {
 	text, file string
 
 	mu sync.Mutex
-	// current are used to seal and to open. former, which they have replaced, are only used to open.
+	// The current keys seal and open. The former keys, which they have replaced, only open.
 	current, former Keys
-	// adopted is set if current came from Adopt, and so must not be reloaded.
-	adopted bool
+	adopted         bool // current came from Adopt, and so must not be reloaded
 }
 
 // New returns the keyring for the values of KeyVariable and FileVariable, which may be empty.
@@ -78,7 +77,7 @@ func (k *Keyring) Ensure() (created string, err error) {
 	return created, err
 }
 
-// Adopt replaces the current keys. The previous ones can still open what they sealed.
+// Adopt replaces the current keys by keys that a command has sent. The previous keys can still open what they sealed.
 func (k *Keyring) Adopt(keys Keys) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

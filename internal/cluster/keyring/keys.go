@@ -20,7 +20,7 @@ const keyPrefix = "AGE-SECRET-KEY-"
 
 var errNoMatch = errors.New("no key fits")
 
-// Keys are one or more age keys. Data sealed with all of them can be opened with any one.
+// Keys are one or more keys of the age encryption format. Data sealed with all of them can be opened with any one.
 type Keys []*age.X25519Identity
 
 // Generate returns the text of a new key.

@@ -33,7 +33,7 @@ type PoolCall struct {
 
 type wireAnswer struct {
 	pool.Answer
-	Error *remoteError `json:"refusal,omitempty"`
+	Error *remoteError `json:"refusal,omitempty"` // the key keeps the spelling of stored format 1
 }
 
 // remoteError is the wire form of an error. Kind is its index in remoteErrors, or -1.
@@ -48,9 +48,10 @@ func (r *remoteError) Is(target error) bool {
 	return r.Kind >= 0 && r.Kind == slices.Index(remoteErrors, target)
 }
 
+// allocatorSubject keeps the spelling of stored format 1, which called the allocator "keeper".
 func (s *Store) allocatorSubject() string { return s.layout.Name + ".keeper" }
 
-// callAllocator sends a request to the allocator, which runs in the coordinator's agent, and waits for its answer.
+// callAllocator sends a request to the allocator, which runs in the leader agent, and waits for its answer.
 func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, allocatorTimeout)
 	defer cancel()
@@ -100,14 +101,14 @@ func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answ
 	return answer, err
 }
 
-// Borrow returns an agent's items and asks for more, with one reply for each request. seq must increase for each
-// holder; repeating the last one returns the same replies and changes nothing. An unavailable pool grants nothing.
+// Borrow gives an agent's items back and asks for more, with one reply for each request. The holder is the agent's id,
+// and its seq must increase; repeating the last seq gets the same replies. An unavailable pool grants nothing.
 func (s *Store) Borrow(ctx context.Context, holder string, seq uint64, requests []pool.Request) ([]pool.Reply, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: seq, Requests: requests})
 	return a.Replies, err
 }
 
-// Forfeit returns all of a holder's items as used. The holder is granted nothing afterwards.
+// Forfeit takes back all items of an agent (the holder) as dirty or spent. The agent is granted nothing afterwards.
 func (s *Store) Forfeit(ctx context.Context, holder string) error {
 	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbForfeit, Holder: holder})
 	return err
@@ -135,13 +136,13 @@ func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
 }
 
 // Restore queues items to be checked again, and returns how many: those with the given keys, or else the quarantined
-// ones, and with all also the free ones. It also resumes restoring that was abandoned.
+// items, plus the free items if all is set. It also restarts checks that the allocator had given up on.
 func (s *Store) Restore(ctx context.Context, name string, keys []string, all bool) (int, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
-// Unspend frees the given keys, or all items, that count as spent only because of damage. It returns how many.
+// Unspend frees the given items, or all, that were marked spent only because the ledger was damaged. It counts them.
 func (s *Store) Unspend(ctx context.Context, name string, keys []string, all bool) (int, error) {
 	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
 	return a.Count, err
@@ -211,7 +212,7 @@ func (s *Store) needsSealing(ctx context.Context, c pool.Call) (bool, error) {
 	return true, nil
 }
 
-// encodePoolMessage packs a value as JSON. It encrypts a secret that will pass through an external NATS server.
+// encodePoolMessage encodes a value as JSON, and encrypts it if it is secret and passes through a shared NATS server.
 func encodePoolMessage[T pool.Call | wireAnswer](s *Store, subject string, value T, secret bool) (*nats.Msg, error) {
 	data, err := json.Marshal(value)
 	m := pack(subject, data)

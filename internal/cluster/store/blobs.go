@@ -19,9 +19,9 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// A blob is an object that records refer to by its digest. A blob with secrets is stored as sealedHeader, a line of
-// public JSON, and an age file. The header is not valid JSON, so that the first release rejects such a blob instead of
-// reading it as an empty configuration.
+// A blob is an object (a stored file) that records refer to by its digest. A blob with secrets is stored as
+// sealedHeader, a line of public JSON, and an age-encrypted file. The header is not valid JSON, so that simload's first
+// release rejects such a blob instead of reading it as an empty configuration.
 const sealedHeader = "simload sealed 1\n"
 
 // An object's metadata lists the ids of the keys that can open it, or noKeys. The first release wrote neither.
@@ -154,7 +154,7 @@ func (s *Store) SealInventory(ctx context.Context) (*SealInventory, error) {
 	return inv, err
 }
 
-// Reseal re-encrypts the objects whose keys differ from the current keys. It skips those that it cannot open.
+// Reseal re-encrypts the objects whose keys differ from the current keys. It skips objects that it cannot open.
 func (inv *SealInventory) Reseal(ctx context.Context) error {
 	if len(inv.sealed) == 0 {
 		return nil
@@ -186,7 +186,7 @@ func (inv *SealInventory) Reseal(ctx context.Context) error {
 	return nil
 }
 
-// SealBlob replaces an unclassified blob that holds a secret by a sealed one, under the same digest.
+// SealBlob replaces a plaintext blob of SealInventory.Unclassified by a sealed blob, under the same digest.
 func (s *Store) SealBlob(ctx context.Context, digest string, data, public []byte) error {
 	keys, err := s.keys.Keys()
 	if err != nil {

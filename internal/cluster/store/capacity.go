@@ -129,7 +129,7 @@ func (st stream) fetchInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return handle.CachedInfo(), nil
 }
 
-// checkStreamSpace fails with state.ErrFull if size more bytes would take a record stream past a fraction of max_bytes.
+// checkStreamSpace fails with state.ErrFull if size more bytes would take the stream past a fraction of its max_bytes.
 func (st stream) checkStreamSpace(ctx context.Context, fraction float64, size int) error {
 	if st.usage == nil {
 		return nil

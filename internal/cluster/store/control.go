@@ -19,7 +19,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// The keys in the control stream. Those that end in a separator are followed by an id.
+// The keys in the control stream, which holds the records. A prefix is followed by an id.
 const (
 	workspaceKey   = streams.WorkspaceKey
 	leaderLeaseKey = "lease"
@@ -28,7 +28,7 @@ const (
 	// nonHeartbeatFilter matches the keys above, but not those below, which have a dot. NATS 2.9 allows only one filter.
 	nonHeartbeatFilter = "*"
 	agentKeyPrefix     = "agent."
-	applyKeyPrefix     = "holder."
+	applyKeyPrefix     = "holder." // for an apply command's heartbeat; keeps the spelling of stored format 1
 	clockKey           = "clock.now"
 )
 
@@ -51,7 +51,7 @@ func encodeRecord[R record](s *Store, key string, r *R) (*nats.Msg, error) {
 	return pack(s.control.prefix+key, data), err
 }
 
-// decodeRecord returns nil for no message, and for the empty placeholder that fencing or recovery may have written.
+// decodeRecord returns nil for no message, and for the empty placeholder that a new leader or a recovery may write.
 func decodeRecord[R record](m *message) (*R, error) {
 	if m == nil || len(m.Data) == 0 {
 		return nil, nil
@@ -161,8 +161,8 @@ func changeIDs(m *message) []string {
 	return strings.Fields(m.Header.Get(changesHeader))
 }
 
-// PutAgent stores an agent's heartbeat. It fails with state.ErrReplaced if the previous one is missing. That also
-// happens to an agent that was removed, which is only done after its send deadline has expired.
+// PutAgent stores an agent's heartbeat. It fails with state.ErrReplaced if the previous heartbeat is missing: either
+// the store lost data, or the agent was removed, which is only done after its send deadline has passed.
 func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 	m, err := encodeRecord(s, agentKeyPrefix+a.ID, a)
 	if err != nil {
@@ -181,7 +181,7 @@ func (s *Store) RemoveAgent(ctx context.Context, id string) error {
 	return s.deleteKey(ctx, agentKeyPrefix+id)
 }
 
-// PutApplyHeartbeat signals that an attached apply command is alive.
+// PutApplyHeartbeat signals that an apply command that stays attached to its runs is still alive.
 func (s *Store) PutApplyHeartbeat(ctx context.Context, id string) error {
 	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+applyKeyPrefix+id))
 	return err

@@ -237,7 +237,9 @@ func TestASharedLedgerThatLostChangesLeasesNothing(t *testing.T) {
 func TestRepairReplacesRecordsThatCannotBeDecoded(t *testing.T) {
 	t.Parallel()
 	u, ctx := newUsedStore(t), t.Context()
-	for _, key := range []string{workspaceKey, runKeyPrefix + couponRun, poolKeyPrefix + keyHash(coupons), leaderLeaseKey} {
+	for _, key := range []string{
+		workspaceKey, runKeyPrefix + couponRun, poolKeyPrefix + keyHash(coupons), leaderLeaseKey,
+	} {
 		f := copyFolder(t, u.closed)
 		s := openOnce(t, f)
 		_, err := s.control.publish(ctx, pack(s.control.prefix+key, []byte("{garbage")))

@@ -22,7 +22,7 @@ import (
 	"github.com/simload/simload/internal/cluster/store/natsconn"
 )
 
-// listChunksTimeout limits the listing of objects before a scrub, since a halt may be waiting for the folder's lock.
+// listChunksTimeout keeps listLiveChunks short, since a halt may be waiting for the folder's lock.
 const listChunksTimeout = time.Second
 
 // Open opens the embedded store in a data folder. It connects to the folder's agent or, if there is none, runs the
@@ -131,7 +131,8 @@ func connectEmbedded(ctx context.Context, f datadir.Folder, options ...nats.Opti
 	return s, nil
 }
 
-// markingJetStream adds each durable write to the mark log, before the writer learns that it succeeded.
+// markingJetStream logs each durable write in the marks file, which lets the next start detect lost writes. It does so
+// before the writer learns that the write succeeded.
 type markingJetStream struct {
 	jetstream.JetStream
 	store *Store
@@ -147,7 +148,7 @@ func (js markingJetStream) PublishMsg(
 	return ack, err
 }
 
-// needsMark is false for heartbeats and the like, whose loss is harmless, and for chunks, which their object counts.
+// needsMark is false for heartbeats and the like, whose loss is harmless, and for chunks, which object metadata counts.
 func (s *Store) needsMark(subject string) bool {
 	if key, isControl := strings.CutPrefix(subject, s.control.prefix); isControl {
 		return key == workspaceKey || strings.HasPrefix(key, runKeyPrefix) || strings.HasPrefix(key, poolKeyPrefix)
@@ -155,13 +156,13 @@ func (s *Store) needsMark(subject string) bool {
 	return !strings.HasPrefix(subject, s.layout.ObjectChunkPrefix)
 }
 
-// listLiveChunks returns the subjects of the chunks that belong to an object, or nil if they cannot be listed.
+// listLiveChunks returns the subjects of the chunks (pieces of content) of all stored objects, or nil on an error.
 func (s *Store) listLiveChunks() map[string]bool {
 	ctx, cancel := context.WithTimeout(context.Background(), listChunksTimeout)
 	defer cancel()
 	objects, err := s.listObjects(ctx)
 	if err != nil {
-		return nil // the next process scrubs instead
+		return nil // the next process erases the deleted chunks instead
 	}
 	live := map[string]bool{}
 	for _, o := range objects {
@@ -246,8 +247,7 @@ type Socket struct {
 	dir          string
 	listener     net.Listener
 	isSameFolder func() bool
-	// address is the expected content of datadir.AgentFile.
-	address []byte
+	address      []byte // the expected content of datadir.AgentFile
 
 	mu               sync.Mutex
 	clientCount      int

@@ -17,6 +17,8 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
+// storedSpan is the JSON of a span: a run's metrics for one minute or hour. The key "tally", like "outlines" in the
+// subjects and ids below, keeps the spelling of stored format 1.
 type storedSpan struct {
 	metrics.Span
 	Set       storedSet    `json:"tally"`
@@ -139,8 +141,8 @@ func (t tier) eachSpan(ctx context.Context, run string, after, before uint64, fn
 	return after, err
 }
 
-// chartKey is the pseudo-run under which the minutes tier holds a run's chart points, so that both expire together. A
-// day's minutes can take hundreds of megabytes, and their chart points only a few.
+// chartKey is the run id under which the minutes tier holds a run's chart points (the few figures that a chart needs),
+// so that both expire together. A day's minutes can take hundreds of megabytes, and their points only a few.
 func chartKey(run string) string { return "outlines-" + run }
 
 func (s *Store) putChartPoints(ctx context.Context, run string, minute *metrics.Span) error {
@@ -153,7 +155,7 @@ func (s *Store) putChartPoints(ctx context.Context, run string, minute *metrics.
 }
 
 // ChartPoints visits chart points that cover each of a run's samples once, and returns the last sample's sequence
-// number. Unless fine is set, it prefers minutes, and reads only the seconds that are not in a minute yet.
+// number. Unless preferSeconds is set, it reads only the seconds that are not in a stored minute yet.
 func (s *Store) ChartPoints(
 	ctx context.Context, run string, preferSeconds bool, visit func(*metrics.ChartPoint),
 ) (after uint64, err error) {
@@ -201,7 +203,8 @@ const partsHeader = "Simload-Parts"
 // errPartsExpired is the error for an entry so old that some of its parts have been dropped.
 var errPartsExpired = errors.New("its parts have expired")
 
-// tier is the metrics history at one resolution. Entries are on the subjects RUN.WRITER, parts on RUN.parts.WRITER.
+// tier is the stream of metrics at one resolution. Entries are on the subjects RUN.WRITER, and the parts of a large
+// entry on RUN.parts.WRITER. The writer is an agent or the Compactor.
 type tier struct{ stream }
 
 func (t tier) entryFilter(run string) string { return t.prefix + run + ".*" }

@@ -14,27 +14,25 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// LeaderTerm is one agent's term as the coordinator. Its writes are fenced: they fail with state.ErrNotLeader once
-// another term has begun. Its methods may be called concurrently for different records.
+// LeaderTerm is one agent's term as the leader. Its writes are fenced: they fail with state.ErrNotLeader once another
+// term has begun. Its methods may be called concurrently for different records.
 type LeaderTerm struct {
-	Epoch int64
-	// StartedAt is on the store's clock.
-	StartedAt time.Time
-	// Previous is the lease that the term replaced, or nil.
-	Previous *state.LeaderLease
+	Epoch     int64              // counts the terms, from 1
+	StartedAt time.Time          // on the store's clock
+	Previous  *state.LeaderLease // the leader lease that the term replaced, or nil
 
 	store *Store
 	agent string
 
 	mu sync.Mutex
-	// previousLeader is written to the lease's PreviousLeader.
+	// previousLeader names the last leader that ended the runs of lost agents. It is "" once this term has done so.
 	previousLeader string
-	// revisions are by key. Each was read or written while this term still held the lease.
+	// revisions holds the NATS sequence number of each key, as read or written while this term held the leader lease.
 	revisions map[string]uint64
 }
 
-// Campaign takes the leader lease, provided that the stored lease is still expected, where nil means none. Once it has
-// returned, an earlier term cannot change any pool or any unfinished run.
+// Campaign takes the leader lease, provided that the stored lease still equals expected, where nil means no lease. Once
+// it has returned, an earlier term cannot change any pool or any unfinished run.
 func (s *Store) Campaign(
 	ctx context.Context, agent string, timeout time.Duration, expected *state.LeaderLease,
 ) (*LeaderTerm, error) {

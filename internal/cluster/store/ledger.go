@@ -18,7 +18,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// A ledger's keys are the keyHash of the pool's name, a dot, and one of these. The last two are followed by a number.
+// A ledger's keys are the keyHash of the pool's name, a dot, and one of these words; the last two are followed by a
+// number. The words keep the spelling of stored format 1.
 const (
 	settingsKey = "terms"
 	pageKey     = "page"
@@ -34,7 +35,7 @@ const (
 	maxEarlyPages = 8
 	// maxConcurrentWrites limits the writes in flight.
 	maxConcurrentWrites = 32
-	// maxPages is more than any real ledger has, including its retired items.
+	// maxPages is more than any real ledger has, even counting the items that were removed from its pool.
 	maxPages = 1 << 18
 )
 
@@ -59,14 +60,12 @@ type LedgerStore struct {
 	prefix    string
 	settings  pool.Settings
 	revisions map[string]uint64
-	// nextEntry is the number of the next journal entry.
-	nextEntry int
+	nextEntry int // the number of the next journal entry
 	// stalePages holds, by page, the number of the oldest journal entry that the stored page lacks.
 	stalePages map[int]int
 	// pendingPages are the pages that the last journal entry announced, but that had not been written when it was read.
 	pendingPages []int
-	// unreadable are the keys whose values could not be decoded.
-	unreadable []string
+	unreadable   []string // the keys whose values could not be decoded
 }
 
 // Settings returns the ledger's settings as they are stored.
@@ -135,7 +134,7 @@ func sortedPages(pages map[int]pool.Page) []pool.Page {
 	return slices.DeleteFunc(sorted, func(p pool.Page) bool { return len(p.Slots) == 0 })
 }
 
-// fence rewrites every key that another LedgerStore could write next: due pages, a journal entry and the settings.
+// fence makes another LedgerStore's next write fail, by rewriting the due pages, a journal entry and the settings.
 func (ls *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error {
 	duePages := ls.pendingPages
 	for page, oldest := range ls.stalePages {
@@ -295,7 +294,7 @@ func (ls *LedgerStore) saveSlots(ctx context.Context, l *pool.Ledger, changed []
 	return ls.savePages(ctx, l.Page, entry.Pages)
 }
 
-// duePages returns the pages that depend on the journal entry about to be overwritten, and a few that soon will.
+// duePages returns the pages that need the journal entry about to be overwritten, and a few that need old entries.
 func (ls *LedgerStore) duePages() (pages []int) {
 	for page, oldest := range ls.stalePages {
 		if age := ls.nextEntry - oldest; age >= journalSize || age >= journalSize/2 && len(pages) < maxEarlyPages {
@@ -355,7 +354,7 @@ func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine
 	return pool.QuarantinedItems(ls.settings, sortedPages(pages)), nil
 }
 
-// isBehind reports whether the ledger is older than a status. A status is written later, so that proves lost changes.
+// isBehind reports whether the ledger is older than a status, which proves lost changes: a status is written last.
 func (ls *LedgerStore) isBehind(status state.PoolStatus, pages map[int]pool.Page) bool {
 	if status.Saves > 0 {
 		return ls.nextEntry < status.Saves

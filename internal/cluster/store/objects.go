@@ -19,7 +19,7 @@ import (
 	"github.com/simload/simload/internal/cluster/store/streams"
 )
 
-// The names of objects are one of these prefixes and an id.
+// An object is a stored file of any size. Its name is one of these prefixes and an id.
 const (
 	blobPrefix   = "blob/"   // the digest of a configuration, or of a part of one
 	binaryPrefix = "binary/" // the checksum of an outside provider's binary
@@ -30,7 +30,7 @@ const (
 // chunkSize limits the memory that a consumer's batch of chunks takes.
 const chunkSize = 256 << 10
 
-// object is a stored object's metadata, and the revision of that. Its content is in chunks on a subject named by NUID.
+// object is an object's metadata and its revision. The content is in chunks, on a subject named by a random id (NUID).
 type object struct {
 	jetstream.ObjectInfo
 	revision uint64

@@ -31,20 +31,17 @@ const (
 // sequence number, and fetches messages directly while the consumer lags.
 type reader struct {
 	stream
-	filter string
-	// lastVisited is the last sequence number that was visited.
-	lastVisited uint64
+	filter      string
+	lastVisited uint64 // a sequence number
 	visit       func(*message) error
-	// detector, if set, must verify a poll before the reader reports that it is up to date.
+	// detector, if set, must confirm that the store has lost no data before the reader reports that it is up to date.
 	detector *rollbackDetector
 
-	deliveries   chan delivery
-	subscribedAt time.Time
-	cancel       context.CancelFunc
-	// consumerRefused is set while the server refuses to create a consumer.
-	consumerRefused atomic.Bool
-	// caughtUp is set if no messages were pending after the last one.
-	caughtUp bool
+	deliveries      chan delivery
+	subscribedAt    time.Time
+	cancel          context.CancelFunc
+	consumerRefused atomic.Bool // the server currently refuses to create a consumer
+	caughtUp        bool        // no messages were pending after the last visit
 }
 
 // delivery is a message and the number pending after it. A nil message only signals that the consumer was refused.
@@ -53,7 +50,7 @@ type delivery struct {
 	pending uint64
 }
 
-// subscribe replaces the consumer in the background: creating one needs the cluster's leader, and may pick a dead node.
+// subscribe replaces the consumer in the background, since that needs the NATS cluster's leader, and may hang.
 func (r *reader) subscribe(ctx context.Context) {
 	r.close()
 	ctx, r.cancel = context.WithCancel(ctx)
@@ -171,11 +168,9 @@ func (st stream) each(ctx context.Context, filter string, visit func(*message) e
 
 // poll is the state of the stream's leader at some time after startedAt.
 type poll struct {
-	startedAt time.Time
-	// sequence is the sequence number of the latest matching message.
-	sequence uint64
-	// workspace is the workspace record, or nil. It was read before sequence.
-	workspace  *message
+	startedAt  time.Time
+	sequence   uint64   // of the latest matching message
+	workspace  *message // the workspace record, or nil; read before sequence
 	streamGone bool
 }
 

@@ -31,8 +31,7 @@ type recovery struct {
 	damage     *datadir.Damage
 	lostWrites *datadir.LostWrites
 	records    *state.Records
-	// endedRuns holds the runs that the recovery has ended.
-	endedRuns map[string]bool
+	endedRuns  map[string]bool // ids of the runs that this recovery has ended
 }
 
 // recoverRecords runs a recovery for the lost writes in d.Pending.
@@ -41,7 +40,7 @@ func (s *Store) recoverRecords(ctx context.Context, d *datadir.Damage) error {
 	steps := []func(context.Context) error{
 		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropLostSpecs, r.checkMetrics,
 	}
-	// Opening a ledger would fence the allocator of a running agent, which makes the same check itself.
+	// Opening a ledger makes the writes of a running agent's allocator fail, and that allocator checks its ledgers itself.
 	if s.OwnsServer() {
 		steps = append(steps, r.checkLedgers)
 	}
@@ -104,9 +103,9 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	r.records.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.LastHalt = &state.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
 		w.Latch(state.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
-		// The serial may have gone back, and must not make an old saved plan valid again.
+		// A saved plan is valid for one lineage (workspace id) and serial (change count), and the serial may have gone back.
 		w.Lineage = uuid.NewString()
-		// Without a token, halt and destroy would assume that nothing was ever applied.
+		// Without the HTTP API's token, halt and destroy would assume that nothing was ever applied.
 		w.WatchToken = cmp.Or(w.WatchToken, rand.Text())
 		return nil
 	})
@@ -116,7 +115,7 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	return err
 }
 
-// dropBrokenObjects deletes the objects whose content is incomplete, so that the next put uploads them again.
+// dropBrokenObjects deletes the objects (stored files) with incomplete content, so that they are uploaded again.
 func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 	objects, err := r.store.listObjects(ctx)
 	if err != nil {
@@ -200,7 +199,7 @@ func (r *recovery) putRun(ctx context.Context, run *state.Run) error {
 	return overwriteRecord(ctx, r.store, runKeyPrefix+run.ID, run)
 }
 
-// overwriteRecord stores a record without a leader term.
+// overwriteRecord stores a record directly, without the leader's check that its term is still current.
 func overwriteRecord[R record](ctx context.Context, s *Store, key string, r *R) error {
 	m, err := encodeRecord(s, key, r)
 	if err != nil {
@@ -209,7 +208,7 @@ func overwriteRecord[R record](ctx context.Context, s *Store, key string, r *R) 
 	return s.control.appendOnce(ctx, m, newID(), nil)
 }
 
-// dropLostSpecs removes the specs whose blobs are lost. Otherwise no plan could be made, not even one to destroy.
+// dropLostSpecs removes the specs whose stored sources (blobs) are lost. Otherwise not even a destroy could be planned.
 func (r *recovery) dropLostSpecs(ctx context.Context) error {
 	missing, err := r.missingBlobs(ctx)
 	if err != nil || len(missing) == 0 {

@@ -72,7 +72,7 @@ func (r *recovery) suspectLedgers(ctx context.Context) (ids []string, err error)
 	return ids, err
 }
 
-// rewritePoolStatus recomputes a pool's status, if it or the ledger may be outdated. No agent may be running.
+// rewritePoolStatus recomputes a pool's status, if the status or the ledger may be outdated. No agent may be running.
 func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 	before := *r.records.Pool(name)
 	ledgerStore, ledger, err := r.store.OpenLedger(ctx, before)
@@ -93,7 +93,7 @@ func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 		return err
 	}
 	status := ledgerStore.Status(ledger, time.Now())
-	// The next agent then loads the pool as it was applied, even if it is closed.
+	// A revision of 0 makes the next agent load the pool's spec again, even if the pool is closed.
 	status.Revision = 0
 	ledgerLost := r.lostWrites.Affects(ledgerStore.prefix)
 	if ledgerStore.settings.Damaged && (ledgerLost || !before.Damaged) {
@@ -122,7 +122,7 @@ func (r *recovery) checkMetrics(ctx context.Context) error {
 			return err
 		}
 		sum := totals.Metrics.Total()
-		// Unless it is the run's final record, it may not count the samples that were lost.
+		// Only a run's final record is sure to have counted the samples that were lost.
 		outdated := !run.Phase.Ended() || r.endedRuns[id]
 		if sum.Count() < run.Live.Count || outdated && r.lostWrites.Affects(r.store.seconds.prefix+id+".") {
 			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
@@ -136,7 +136,7 @@ func (r *recovery) checkMetrics(ctx context.Context) error {
 	return nil
 }
 
-// lostHistoryOf reports whether a run is known to have lost samples or spans.
+// lostHistoryOf reports whether a run is known to have lost samples, or their sums by minute or hour.
 func (r *recovery) lostHistoryOf(run string) bool {
 	known := datadir.LostWrites{Subjects: r.lostWrites.Subjects}
 	tiers := []tier{r.store.seconds, r.store.minutes, r.store.hours}

@@ -20,13 +20,13 @@ import (
 )
 
 const (
-	// sampleMaxAge is how long samples are kept, provided that they are in both the saved totals and an hour span.
+	// sampleMaxAge is how long samples are kept, provided that both the saved totals and a stored hour include them.
 	sampleMaxAge = time.Hour
-	// compactorWriter is the writer name under which spans are stored.
+	// compactorWriter is the writer's name for spans (sums by minute or hour). It keeps the spelling of stored format 1.
 	compactorWriter = "archivist"
 
-	// An apply stores its blobs before the record that refers to them. So that Expire does not delete them in between,
-	// it keeps all objects younger than blobGracePeriod, and putIfAbsent refreshes one older than blobRefreshAge.
+	// An apply stores its sources (blobs) before the record that refers to them. So that Expire does not delete them in
+	// between, it keeps objects younger than blobGracePeriod, and putIfAbsent refreshes any older than blobRefreshAge.
 	blobGracePeriod = 24 * time.Hour
 	blobRefreshAge  = time.Hour
 )
@@ -41,10 +41,8 @@ type Compactor struct {
 // rollupProgress is how far one run's samples have been rolled up.
 type rollupProgress struct {
 	minutes, hours metrics.Rollup
-	// lastInHour is the sequence number of the last sample that is in a stored hour.
-	lastInHour uint64
-	// minuteEnds are the ends of the stored minutes whose samples have not been dropped yet.
-	minuteEnds []minuteEnd
+	lastInHour     uint64      // the sequence number of the last sample in a stored hour
+	minuteEnds     []minuteEnd // of the stored minutes whose samples have not been dropped yet
 }
 
 type minuteEnd struct {
@@ -78,44 +76,46 @@ func (c *Compactor) compactRun(ctx context.Context, now time.Time, id string) er
 	if run == nil {
 		return cmp.Or(err, errors.New("it has no record"))
 	}
-	progress, err := c.loadProgress(ctx, id)
+	rollup, err := c.loadProgress(ctx, id)
 	if err != nil {
 		return err
 	}
-	err = c.store.eachSample(ctx, id, progress.hours.After, func(sample SequencedSample) error {
-		return c.storeSpans(ctx, id, progress, progress.minutes.Add(sample.Sequence, sample.Sample), progress.hours.Add(sample.Sequence, sample.Sample))
+	err = c.store.eachSample(ctx, id, rollup.hours.After, func(sample SequencedSample) error {
+		return c.storeSpans(ctx, id, rollup, rollup.minutes.Add(sample.Sequence, sample.Sample),
+			rollup.hours.Add(sample.Sequence, sample.Sample))
 	})
 	if err == nil && run.Phase.Ended() {
-		err = c.storeSpans(ctx, id, progress, progress.minutes.Flush(), progress.hours.Flush())
+		err = c.storeSpans(ctx, id, rollup, rollup.minutes.Flush(), rollup.hours.Flush())
 	}
 	if err != nil {
 		return err
 	}
-	return c.dropOldSamples(ctx, now, run, progress)
+	return c.dropOldSamples(ctx, now, run, rollup)
 }
 
 func (c *Compactor) loadProgress(ctx context.Context, id string) (*rollupProgress, error) {
-	if progress := c.runs[id]; progress != nil {
-		return progress, nil
+	if rollup := c.runs[id]; rollup != nil {
+		return rollup, nil
 	}
 	minute, minuteErr := c.store.minutes.lastSpan(ctx, id)
 	hour, hourErr := c.store.hours.lastSpan(ctx, id)
 	if err := errors.Join(minuteErr, hourErr); err != nil {
 		return nil, err
 	}
-	progress := &rollupProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
+	rollup := &rollupProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
 	if hour != nil {
-		progress.lastInHour, progress.hours.After, progress.minutes.After = hour.Last, hour.Last, hour.Last
+		rollup.lastInHour, rollup.hours.After, rollup.minutes.After = hour.Last, hour.Last, hour.Last
 	}
 	if minute != nil {
-		progress.minutes.After = max(progress.minutes.After, minute.Last)
+		rollup.minutes.After = max(rollup.minutes.After, minute.Last)
 	}
-	c.runs[id] = progress
-	return progress, nil
+	c.runs[id] = rollup
+	return rollup, nil
 }
 
-// storeSpans stores the spans that are not nil. A stored hour implies its minutes, and a minute its chart points.
-func (c *Compactor) storeSpans(ctx context.Context, id string, progress *rollupProgress, minute, hour *metrics.Span) error {
+// storeSpans stores the spans that are not nil. It writes fine before coarse, so that a stored hour has its minutes.
+func (c *Compactor) storeSpans(ctx context.Context, id string, rollup *rollupProgress,
+	minute, hour *metrics.Span) error {
 	if minute != nil {
 		if err := c.store.putChartPoints(ctx, id, minute); err != nil {
 			return err
@@ -123,23 +123,23 @@ func (c *Compactor) storeSpans(ctx context.Context, id string, progress *rollupP
 		if err := c.store.minutes.putSpan(ctx, id, minute); err != nil {
 			return err
 		}
-		progress.minuteEnds = append(progress.minuteEnds, minuteEnd{minute.Elapsed, minute.Last})
+		rollup.minuteEnds = append(rollup.minuteEnds, minuteEnd{minute.Elapsed, minute.Last})
 	}
 	if hour == nil {
 		return nil
 	}
-	progress.lastInHour = hour.Last // Compact discards r after an error
+	rollup.lastInHour = hour.Last // Compact discards r after an error
 	return c.store.hours.putSpan(ctx, id, hour)
 }
 
-// dropOldSamples drops those of a run's old samples that are in both its hours and its saved totals.
-func (c *Compactor) dropOldSamples(ctx context.Context, now time.Time, run *state.Run, progress *rollupProgress) error {
+// dropOldSamples drops a run's old samples, provided that both its stored hours and its saved totals include them.
+func (c *Compactor) dropOldSamples(ctx context.Context, now time.Time, run *state.Run, rollup *rollupProgress) error {
 	cutoff, through := now.Add(-sampleMaxAge), uint64(0)
-	for len(progress.minuteEnds) > 0 && run.StartedAt.Add(progress.minuteEnds[0].elapsed).Before(cutoff) {
-		through, progress.minuteEnds = progress.minuteEnds[0].sequence, progress.minuteEnds[1:]
+	for len(rollup.minuteEnds) > 0 && run.StartedAt.Add(rollup.minuteEnds[0].elapsed).Before(cutoff) {
+		through, rollup.minuteEnds = rollup.minuteEnds[0].sequence, rollup.minuteEnds[1:]
 	}
 	if run.EndedBefore(cutoff) {
-		through = progress.lastInHour
+		through = rollup.lastInHour
 	}
 	if through == 0 {
 		return nil
@@ -148,7 +148,7 @@ func (c *Compactor) dropOldSamples(ctx context.Context, now time.Time, run *stat
 	if err != nil {
 		return err
 	}
-	through = min(through, progress.lastInHour, saved.CompleteThrough())
+	through = min(through, rollup.lastInHour, saved.CompleteThrough())
 	if through == 0 {
 		return nil
 	}
@@ -245,7 +245,7 @@ func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) ([]string, 
 	return s.binariesOf(ctx, referenced)
 }
 
-// binariesOf skips the digests that name no blob, such as that of a dependency's settings.
+// binariesOf returns the provider checksums in the given sources. It skips digests of other things, such as settings.
 func (s *Store) binariesOf(ctx context.Context, digests map[string]bool) (checksums []string, err error) {
 	for digest := range digests {
 		public, err := s.publicSources(ctx, digest)

@@ -99,8 +99,8 @@ var transientErrors = []error{
 	nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, nats.ErrHeadersNotSupported,
 }
 
-// isNewStreamMissing reports whether a stream may only seem to be missing: one node can
-// serve a new stream before the cluster's leader has it in its own list.
+// isNewStreamMissing reports whether a stream may only seem to be missing: one NATS server can serve a new stream
+// before the cluster's leader lists it.
 func (s *Store) isNewStreamMissing(err error) bool {
 	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.controlOpenedAt) < longAttemptTimeout
 }

@@ -37,7 +37,7 @@ func (t *storedSet) UnmarshalJSON(text []byte) error {
 
 type storedSum struct {
 	Sequence uint64    `json:"sequence"`
-	Set      storedSet `json:"tally"`
+	Set      storedSet `json:"tally"` // the key keeps the spelling of stored format 1
 }
 
 type storedWindow struct {
@@ -48,11 +48,10 @@ type storedWindow struct {
 
 type storedTotals struct {
 	storedSum
-	First   uint64         `json:"first,omitempty"`
-	Elapsed time.Duration  `json:"elapsed_ns"`
-	Windows []storedWindow `json:"windows,omitempty"`
-	// Progress is by agent.
-	Progress map[string]state.Progress `json:"progress,omitempty"`
+	First    uint64                    `json:"first,omitempty"`
+	Elapsed  time.Duration             `json:"elapsed_ns"`
+	Windows  []storedWindow            `json:"windows,omitempty"`
+	Progress map[string]state.Progress `json:"progress,omitempty"` // by agent
 }
 
 func newStoredSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedSet{&s.Metrics}} }
@@ -123,7 +122,7 @@ func (t *LeaderTerm) PutTotals(ctx context.Context, run string, totals *metrics.
 	})
 }
 
-// putTotals replaces the saved totals. approve is as for putObject.
+// putTotals replaces the saved totals. approve, unless nil, runs just before the write, and its error cancels it.
 func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func([]byte) error) error {
 	stored := storedTotals{newStoredSum(&totals.Sum), totals.First, totals.Elapsed, nil, totals.Progress}
 	for w, sum := range totals.Windows {
@@ -136,8 +135,8 @@ func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Total
 	return s.putObject(ctx, totalsPrefix+run, nil, bytes.NewReader(data), approve)
 }
 
-// Totals returns a run's saved totals plus every later sample. A window that is not in the saved totals is computed
-// from the samples, and is Partial if some of them have been dropped.
+// Totals returns a run's saved totals plus every later sample. A window (a time range of the run) that is not in the
+// saved totals is computed from the samples, and is Partial if some of those samples have been dropped.
 func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window) (*metrics.Totals, error) {
 	totals, err := s.SavedTotals(ctx, run)
 	if err != nil {

@@ -25,12 +25,11 @@ type Sources struct {
 	Inputs []Input             `json:"inputs,omitempty"`
 	// Providers holds the checksum of each outside provider's binary, by name.
 	Providers map[string]string `json:"providers,omitempty"`
-	// Platform is the GOOS/GOARCH of those binaries.
-	Platform string `json:"platform,omitempty"`
+	Platform  string            `json:"platform,omitempty"` // the GOOS/GOARCH of those binaries
 	// EnvironmentID distinguishes the same files with different env() values, which an agent holds only in memory. It is
 	// random, and empty until an agent has been given a second set of values.
 	EnvironmentID string `json:"environment_id,omitempty"`
-	// Destinations are the compiled program's, as evaluated in the environment where the plan was made.
+	// Destinations holds a digest of each provider block's hosts, as evaluated where the plan was made.
 	Destinations map[string]string `json:"destinations,omitempty"`
 }
 
@@ -41,7 +40,7 @@ type Input struct {
 	File    string `json:"file,omitempty"`
 	FromEnv bool   `json:"from_env,omitempty"`
 	// Undeclared marks an input from the environment that matches no variable. Its text is not stored.
-	Undeclared bool `json:"stray,omitempty"`
+	Undeclared bool `json:"stray,omitempty"` // the key keeps the spelling of stored format 1
 }
 
 // NewInput converts an input to its stored form.
@@ -86,7 +85,7 @@ func (s *Sources) Public(o *overview.Overview) ([]byte, error) {
 	return json.Marshal(publicSources{s.Providers, o})
 }
 
-// PutSources stores a configuration and returns its digest. For one with secrets, pass an overview: it is then sealed.
+// PutSources stores a configuration and returns its digest. It seals it if given o, a summary without secrets.
 func (s *Store) PutSources(ctx context.Context, sources *Sources, o *overview.Overview) (digest string, err error) {
 	data, err := json.Marshal(sources)
 	if err != nil {
@@ -133,7 +132,7 @@ func (s *Store) PutBinary(ctx context.Context, checksum string, binary io.Reader
 	return nil
 }
 
-// digestOf removes the optional prefix of a checksum.
+// digestOf removes the optional "sha256:" from a checksum.
 func digestOf(checksum string) string { return strings.TrimPrefix(checksum, "sha256:") }
 
 // Binary fetches what PutBinary stored. Reading it fails at the end if it is damaged.

@@ -34,19 +34,18 @@ type Store struct {
 	js     jetstream.JetStream
 	keys   *keyring.Keyring
 
-	// The library's key-value and object stores are not used: they neither read from the leader nor survive an election.
+	// The streams of records, ledgers and files. They bypass the NATS client's key-value and object stores, which neither
+	// read from the stream's leader nor survive an election.
 	control, ledgers, objects stream
-	seconds, minutes, hours   tier
-	// controlOpenedAt is when the control stream was found or created.
-	controlOpenedAt time.Time
+	seconds, minutes, hours   tier      // the streams of metrics
+	controlOpenedAt           time.Time // when the control stream was found or created
 
 	tails           tailCache
 	latestWorkspace latestMessage
 	capacity        capacityCache
-	// accountLimited is set if the NATS account has a storage limit.
-	accountLimited atomic.Bool
+	accountLimited  atomic.Bool // the NATS account has a storage limit
 
-	// server is set if this process runs the embedded server. marks is nil for a shared store.
+	// server is set if this process runs the embedded server. marks, the log of acknowledged writes, is nil if shared.
 	server *embedded.Server
 	marks  *embedded.MarkLog
 }
@@ -90,8 +89,8 @@ func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, e
 	return s, nil
 }
 
-// openStreams looks up the workspace's streams and creates the missing ones. The control stream is created
-// last, and its presence means that the workspace exists. Only if create is set may it be missing.
+// openStreams looks up the workspace's streams and creates the missing streams. The control stream is created last, and
+// its presence means that the workspace exists. A missing control stream is an error unless create is set.
 func (s *Store) openStreams(ctx context.Context, create bool) (err error) {
 	var account *jetstream.AccountInfo
 	if s.shared {
@@ -128,7 +127,7 @@ func (s *Store) openStreams(ctx context.Context, create bool) (err error) {
 	return explainOpenStreams(err)
 }
 
-// checkFormat rejects a workspace with a newer format. It accepts a damaged one, so that it can be repaired.
+// checkFormat rejects a workspace with a newer format. It accepts a damaged record, so that repair can run.
 func (s *Store) checkFormat(ctx context.Context) error {
 	m, err := s.control.latest(ctx, s.layout.WorkspaceSubject)
 	if err != nil {
@@ -157,7 +156,7 @@ func (s *Store) openStream(
 	if err != nil {
 		return err
 	}
-	// Otherwise the handle would use direct gets, which a lagging replica may answer.
+	// Turn off NATS's direct gets, which a lagging replica may answer.
 	handle.CachedInfo().Config.AllowDirect = false
 	*st = stream{Stream: handle, store: s, prefix: definition.Prefix}
 	if s.shared && definition.Config.Discard == jetstream.DiscardNew {
@@ -195,8 +194,8 @@ func (s *Store) chooseSizing(ctx context.Context, account *jetstream.AccountInfo
 	if s.control.Stream != nil {
 		return streams.NewSizing(account, s.control.replicas())
 	}
-	// A cluster name does not prove that JetStream can replicate, since every leaf node has one. So ask for a
-	// replicated consumer of the stream that does not exist yet: a single server rejects the replicas first.
+	// A cluster name does not prove that JetStream can replicate, since every leaf node has such a name. So ask for a
+	// replicated consumer of the missing stream: a single server rejects the replicas before it looks for the stream.
 	_, err := retryRead(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.js.CreateOrUpdateConsumer(ctx, s.layout.Control.Config.Name, jetstream.ConsumerConfig{
 			FilterSubject: s.layout.Control.Prefix + dummyToken, Replicas: streams.ClusterReplicas,
@@ -240,7 +239,7 @@ func (s *Store) Close() {
 	s.server.Stop(isSameFolder, liveChunks)
 }
 
-// dummyToken is used in subjects in place of a key, a run or a consumer. No real one has this name.
+// dummyToken replaces a key, a run id or a consumer name in a test request. Nothing real has this name.
 const dummyToken = "probe"
 
 // CheckPermissions fails with natsconn.ErrDenied unless this user has every permission that an agent needs. An agent

@@ -100,11 +100,9 @@ func newID() string { return rand.Text()[:12] }
 // stream is a handle on one of a workspace's streams. Its methods retry during a NATS leader election.
 type stream struct {
 	jetstream.Stream
-	store *Store
-	// prefix begins all of the stream's subjects.
-	prefix string
-	// usage is only set for the record streams of a shared store.
-	usage *streams.Usage
+	store  *Store
+	prefix string         // begins all of the stream's subjects
+	usage  *streams.Usage // nil for the embedded store, and for streams of metrics
 }
 
 func (st stream) name() string { return st.CachedInfo().Config.Name }
@@ -241,8 +239,7 @@ type tailCache struct {
 
 type tail struct {
 	revision uint64
-	// writeIDs are those of the latest writes, newest first.
-	writeIDs []string
+	writeIDs []string // of the latest writes, newest first
 }
 
 func (t *tailCache) get(subject string) tail {
@@ -266,9 +263,9 @@ func (t *tailCache) reset() {
 	t.bySubject = nil
 }
 
-// appendOnce adds a message to a subject that has one writer, in order and once for each id. It uses
-// compare-and-set, so it needs no duplicate window, and a delayed copy is rejected. If the subject does
-// not end with the revision that was last written, onConflict, unless nil, can abort with an error.
+// appendOnce adds a message to a subject that has one writer, in order and once for each id. It uses compare-and-set,
+// so it needs no NATS duplicate window, and a delayed copy is rejected. If the subject does not end with the revision
+// that this process last wrote, onConflict, unless nil, can abort with an error.
 func (st stream) appendOnce(
 	ctx context.Context, m *nats.Msg, id string, onConflict func(found *message, newRevision uint64) error,
 ) error {

@@ -35,7 +35,7 @@ func (s *Store) Watch(ctx context.Context) (*state.Records, <-chan state.Update,
 	return s.watch(ctx, ">")
 }
 
-// WatchWithoutHeartbeats is like Watch, but omits the heartbeats of agents and attached apply commands.
+// WatchWithoutHeartbeats is like Watch, but omits the heartbeats of agents and of apply commands.
 func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-chan state.Update, error) {
 	return s.watch(ctx, nonHeartbeatFilter)
 }
@@ -97,8 +97,7 @@ type CachedReader struct {
 	mu          sync.Mutex
 	records     *state.Records
 	lastVisited uint64
-	// generation is that of the store's latestWorkspace. When that changes, the cache is discarded.
-	generation int64
+	generation  int64 // of the store's latestWorkspace; when it changes, the cache is discarded
 }
 
 // NewCachedReader returns a reader with an empty cache.
@@ -136,7 +135,9 @@ func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 
 func (r *CachedReader) catchUp(ctx context.Context) error {
 	control := r.store.control
-	rd := &reader{stream: control, filter: control.prefix + ">", lastVisited: r.lastVisited, visit: r.store.applyTo(r.records)}
+	rd := &reader{
+		stream: control, filter: control.prefix + ">", lastVisited: r.lastVisited, visit: r.store.applyTo(r.records),
+	}
 	defer func() { r.lastVisited = rd.lastVisited }()
 	defer rd.close()
 	// Fetching a few messages is cheaper than creating a consumer.
@@ -153,13 +154,12 @@ func (r *CachedReader) catchUp(ctx context.Context) error {
 }
 
 // latestMessage keeps the newest message seen on one subject, to make reads monotonic. A watch may be served by a
-// replica that has applied a write before the leader, which serves reads. A read that follows the watch's event could
-// otherwise return an older value.
+// replica that has applied a write before the stream's leader, which serves reads. A read that follows the watch's
+// event could otherwise return an older value.
 type latestMessage struct {
-	mu      sync.Mutex
-	message *message
-	// generation counts the times that the store was reopened.
-	generation atomic.Int64
+	mu         sync.Mutex
+	message    *message
+	generation atomic.Int64 // counts the calls of Store.Reopen
 }
 
 // observe considers a message, which may be nil, and returns the newest so far.
@@ -183,19 +183,19 @@ func (l *latestMessage) reset() {
 // write before the stream's leader, which serves reads, has applied it.
 const maxReplicaLag = time.Second
 
-// rollbackDetector detects that a store was wiped or rolled back during a watch. It compares the last workspace record that
-// the watch delivered with the one that each poll finds.
+// rollbackDetector detects that a store was wiped or rolled back during a watch. It compares the last workspace record
+// that the watch delivered with the record that each poll (a periodic direct read) finds.
 type rollbackDetector struct {
 	// delivered is nil until the watch has delivered a workspace record. deliveredAt is on the local clock.
 	delivered   *message
 	deliveredAt time.Time
-	lineage     string
-	serial      int64
+	lineage     string // the workspace's random id
+	serial      int64  // the workspace's count of changes
 	// mismatchSince is when the polls began to disagree with the watch. It is zero while they agree.
 	mismatchSince time.Time
 }
 
-// recordDelivery remembers the workspace record that the watch delivers next. It fails if the history has changed.
+// recordDelivery remembers the next workspace record of the watch. It fails if the record proves a wipe or rollback.
 func (c *rollbackDetector) recordDelivery(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
 		return state.ErrReplaced

@@ -131,8 +131,8 @@ func groupByName(fields ast.Object) (groups ast.Object) {
 	return groups
 }
 
-// splitExact separates the fields that the query and form arguments send unchanged from those that must be encoded
-// here. Fields with the same name stay together.
+// splitExact separates the fields that the query and form arguments send byte for byte (exact) from the fields that
+// must be URL-encoded here. Fields with the same name stay together.
 func splitExact(fields ast.Object) (exact, encoded ast.Object) {
 	inexact := map[string]bool{}
 	for _, f := range fields {
@@ -150,10 +150,10 @@ func splitExact(fields ast.Object) (exact, encoded ast.Object) {
 	return exact, encoded
 }
 
-// needsOrder reports whether a name is like items[][sku]. Rails and others group such fields into items by order.
+// needsOrder reports whether a name is like items[][sku]. Web frameworks group such fields into items by their order.
 func needsOrder(name string) bool { return strings.Contains(name, "[][") }
 
-// exactFieldValue turns a number that HCL would respell into text, which is how a field is sent anyway.
+// exactFieldValue turns a number that HCL would change, such as 1.0, into text, which is how a field is sent anyway.
 func exactFieldValue(v ast.Value) ast.Value {
 	if number, ok := v.(ast.Literal); ok && !ast.IsExact(number) {
 		return ast.Text(number)

@@ -31,25 +31,22 @@ type Result struct {
 	HCL []byte
 	// Notes tell the user what was left out or changed. They may quote the input, but not its secrets.
 	Notes []string
-	// Files are the request bodies that HCL refers to. It only validates once they are saved.
+	// Files are the request bodies that HCL refers to. The configuration only validates once they are saved.
 	Files []File
 }
 
 // Draft is a configuration under construction, with one client, one behavior and one small simulation. Its text may
 // hold any bytes, and is escaped when it is written. Block names must come from UniqueName.
 type Draft struct {
-	// Comment is written at the top of the file.
-	Comment string
+	Comment string // written at the top of the file
 	// Origin is the scheme and host that the input's requests went to. It only appears in a comment.
 	Origin string
 	// BasePath is appended to the default of base_url. It is escaped, and is empty or starts with "/".
 	BasePath string
-	// Behavior names the behavior and the simulation.
-	Behavior string
+	Behavior string // the name of the behavior and of the simulation
 	// Hosts are the variables that hold the URLs of hosts other than base_url's.
-	Hosts []ast.Expr
-	// headers are sent with every request.
-	headers   ast.Object
+	Hosts     []ast.Expr
+	headers   ast.Object // sent with every request
 	variables []Variable
 	State     []StateField
 	// Requests each become an action, whether or not a step uses it.
@@ -69,9 +66,8 @@ type Draft struct {
 type Variable struct {
 	name, description string
 	// source tells the user which value of the input the variable replaces. It holds no secret.
-	source string
-	// comment is written above the block.
-	comment      string
+	source       string
+	comment      string // written above the block
 	defaultValue ast.Value
 	sensitive    bool
 }
@@ -95,11 +91,9 @@ type Step struct {
 // Request is an http_request action. At most one of JSON, Form, Multipart, Body and BodyFile is set.
 type Request struct {
 	Name, Comment string
-	// Method is in upper case. Empty means GET.
-	Method string
-	// Host is one of Draft.Hosts, or empty for base_url.
-	Host      ast.Expr
-	Transport Transport
+	Method        string   // in upper case; empty means GET
+	Host          ast.Expr // one of Draft.Hosts, or empty for base_url
+	Transport     Transport
 	// Path starts with "/" and may include a query. Its text is already escaped, but its expressions are not.
 	Path ast.Template
 	// Query, Headers and Form hold unescaped scalars. A name may repeat.
@@ -116,8 +110,7 @@ type Request struct {
 
 const maxNameLength = 48
 
-// UniqueName returns an identifier based on hint that is unique within its kind: "action", "step", "state" or
-// "variable".
+// UniqueName returns an identifier based on hint, unique within its kind: "action", "step", "state" or "variable".
 func (d *Draft) UniqueName(kind, hint string) string {
 	if d.usedNames == nil {
 		d.usedNames = map[string]int{"variable.base_url": 1}
@@ -237,7 +230,7 @@ func (d *Draft) AddFileVariable(r *Request, f Attachment) ast.Value {
 	return v
 }
 
-// MoveCommonHeaders moves to the provider block each constant header that all requests have, if there are several.
+// MoveCommonHeaders moves to the provider block each constant header that all of two or more requests have.
 func (d *Draft) MoveCommonHeaders() {
 	counts := map[httpmsg.Pair]int{}
 	constant := func(h ast.Field) (httpmsg.Pair, bool) {

@@ -69,7 +69,7 @@ func appendBlock(b *hclwrite.Body, comment, kind string, labels ...string) *hclw
 	return b.AppendNewBlock(kind, labels).Body()
 }
 
-// URLVariable returns a variable for a host's URL. It defaults to loopback, wherever the input's requests went.
+// URLVariable returns a variable for a host's URL. It defaults to loopback, and not to the imported address.
 func URLVariable(name, origin, path string) Variable {
 	v := Variable{name: name, description: "Where the requests go.", defaultValue: ast.Text(loopbackURL + path)}
 	v.source = "the address " + cmp.Or(secrets.Replace(origin, secrets.Mask)+path, "of a server")
@@ -169,7 +169,7 @@ func (d *Draft) writeSimulation(file *hclwrite.Body) {
 // Transport holds the options that only a provider block can set. Each distinct Transport gets its own block.
 type Transport struct{ Insecure, NoRedirects bool }
 
-// transports lists those in use, insecure ones last. The first is for the provider block with no alias.
+// transports lists the transports in use, with the insecure last. The first is for the provider block with no alias.
 func (d *Draft) transports() []Transport {
 	var verified, insecure []Transport
 	for _, r := range d.Requests {
@@ -198,8 +198,8 @@ func (t Transport) alias(first Transport) string {
 	return strings.Join(words, "_")
 }
 
-// allowedHosts lists the variables of the hosts that t's block may send to, with "" for base_url. An insecure block
-// gets only its own hosts, so that no redirect leads it to one whose certificate must be checked.
+// allowedHosts lists the variables of the hosts that t's provider block may send to, with "" for base_url. An insecure
+// block gets only its own hosts, so that no redirect leads it to a host whose certificate must be checked.
 func (d *Draft) allowedHosts(t Transport) []ast.Expr {
 	hosts := append([]ast.Expr{""}, d.Hosts...)
 	if !t.Insecure {

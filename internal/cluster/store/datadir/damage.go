@@ -26,10 +26,10 @@ const (
 // Damage reports what was wrong with a store, and what its recovery did.
 type Damage struct {
 	// Problems describe the damaged files and records.
-	Problems []string `json:"faults"`
+	Problems []string `json:"faults"` // the keys keep the spelling of stored format 1
 	// Losses say in a sentence each what was lost, and what was done about it.
 	Losses []string `json:"losses,omitempty"`
-	// BackupDirs are the folders that hold backups of the files as they were found.
+	// BackupDirs hold copies of the damaged files as they were found.
 	BackupDirs []string `json:"copies,omitempty"`
 	// Blocking is set if the workspace or a pool's ledger lost data. Applies and leases then wait for `simload repair`.
 	Blocking bool `json:"blocking,omitempty"`
@@ -70,7 +70,7 @@ func (f Folder) BeginRecovery(d *Damage) *Damage {
 	return d
 }
 
-// FinishRecovery clears Pending, and adds its backup folder to Copies if anything was saved there.
+// FinishRecovery clears Pending, and adds its backup folder to BackupDirs if anything was saved there.
 func (d *Damage) FinishRecovery() {
 	if _, err := os.Stat(d.Pending.BackupDir); err == nil {
 		d.BackupDirs = AppendUnique(d.BackupDirs, d.Pending.BackupDir)

@@ -40,7 +40,7 @@ const (
 	ignoreFile   = ".gitignore"
 )
 
-// The contents of ignoreFile. ignoreSimloadOnly is for when SIMLOAD_DATA_DIR names a folder that also has the user's files.
+// The contents of ignoreFile. The second is for when SIMLOAD_DATA_DIR names a folder that also has the user's files.
 const (
 	ignoreAll         = "# This is simload's data folder.\n*\n"
 	ignoreSimloadOnly = "# These are simload's data.\n/" + StoreDir + "/\n/" + backupsDir + "/\n/" + providersDir + "/\n" +
@@ -116,7 +116,7 @@ func (f Folder) CheckFormat() (int, error) {
 	return version, nil
 }
 
-// FormatIsDamaged reports whether FormatFile is garbled. An empty file, as left by a crash or a full disk, is not.
+// FormatIsDamaged reports whether FormatFile is garbled. A file left empty by a crash or a full disk does not count.
 func (f Folder) FormatIsDamaged() bool {
 	data, _ := os.ReadFile(f.Path(FormatFile)) // CheckFormat reports a failure
 	version, _ := strconv.Atoi(strings.TrimSpace(string(data)))
@@ -165,7 +165,7 @@ func (f Folder) TrackIdentity() (isSame func() bool, err error) {
 	}, err
 }
 
-// RegisterSender makes halts wait for this process until it calls release. halted reports whether one was requested.
+// RegisterSender makes halts wait for this process until it calls release. halted reports whether a halt has come.
 func (f Folder) RegisterSender(ctx context.Context) (halted func() bool, release func()) {
 	lastHalt := func() string {
 		id, _ := os.ReadFile(f.Path(haltsFile)) // missing until the first halt

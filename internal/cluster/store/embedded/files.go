@@ -41,8 +41,7 @@ type streamFiles struct {
 	missing, badMeta, badIndex bool
 	// lastIndexed is the last sequence number in the index file, or 0.
 	lastIndexed uint64
-	// blocks are oldest first.
-	blocks []*blockFile
+	blocks      []*blockFile // the files of messages, oldest first
 
 	// scanSkipped is set if the blocks were not scanned. The fields below are then empty.
 	scanSkipped bool
@@ -52,13 +51,11 @@ type streamFiles struct {
 }
 
 type blockFile struct {
-	// name is relative to the stream's folder.
-	name   string
-	number int
-	stat   blockStat
-	// unreadableBytes counts the bytes that are in no intact record.
-	unreadableBytes int
-	// damageAtEnd is set if no record follows those bytes, and truncated if they are also the start of a longer record.
+	name            string // relative to the stream's folder
+	number          int
+	stat            blockStat
+	unreadableBytes int // bytes that are in no intact record
+	// damageAtEnd means that no record follows the unreadable bytes, and truncated that they start a longer record.
 	damageAtEnd, truncated bool
 }
 
@@ -66,10 +63,9 @@ type blockFile struct {
 type subjectRecords struct {
 	count int
 	last  uint64
-	// beforeHole is the sequence number before the last run of missing messages. It is only set in history streams.
+	// beforeHole is the sequence number before the last range of missing messages. It is only set in history streams.
 	beforeHole uint64
-	// object is set if the last message is an object's metadata.
-	object *jetstream.ObjectInfo
+	object     *jetstream.ObjectInfo // set if the last message is an object's metadata
 }
 
 func newStreamFiles(f datadir.Folder, definition streams.Definition) *streamFiles {
@@ -167,7 +163,7 @@ func (sf *streamFiles) addRecord(r blockfile.Record) {
 	}
 }
 
-// isHistory reports whether this is a history stream, from which the server drops the oldest messages by itself.
+// isHistory reports whether this is a stream of metrics, from which the server drops the oldest messages by itself.
 func (sf *streamFiles) isHistory() bool { return sf.Config.MaxBytes > 0 }
 
 // isExpired reports whether the server has dropped a message to keep a history stream within its age or size.

@@ -16,22 +16,21 @@ import (
 	"github.com/simload/simload/internal/cluster/store/datadir"
 )
 
-// Inspection is the result of checking a store's files against their checksums, the marks and the shutdown record.
+// Inspection is the result of checking a store's files against their checksums, the marks (each subject's last
+// acknowledged sequence number), and the sizes that the block files, which hold the messages, had at the last shutdown.
 type Inspection struct {
 	folder  datadir.Folder
 	streams []*streamCheck
-	// storedMarks and lines describe the marks file. marks are the same, corrected to what the files hold.
+	// storedMarks and lines describe the marks file. marks is a copy, corrected to what the block files hold.
 	storedMarks, marks marks
 	lines              lineCounts
 }
 
-// streamCheck is the part of an Inspection that is about one stream.
 type streamCheck struct {
 	*streamFiles
 	// problems says what is wrong, by file. The stream's own folder is ".".
-	problems map[string]string
-	// lostSubjects are the subjects whose last write cannot be read.
-	lostSubjects []string
+	problems     map[string]string
+	lostSubjects []string // their last write cannot be read
 	// hasMarks is set if the stream has marks and none is damaged, so that they show what its files should hold.
 	hasMarks bool
 	// lossUnknown is set if records may be lost, and there are no marks to show which.
@@ -90,7 +89,8 @@ func (in *Inspection) Problems() (problems []string) {
 	return problems
 }
 
-// checkMarks finds the subjects that lost a write, and updates m so that each loss is reported only once.
+// checkMarks finds the subjects that lost their last write or have a hole (missing messages in the middle), and updates
+// m so that each loss is reported only once.
 func (c *streamCheck) checkMarks(m marks) {
 	holes := holesKey(c.Prefix)
 	holesAllowedThrough := m[holes]
@@ -216,7 +216,7 @@ func (in *Inspection) recordDamage() (*datadir.Damage, error) {
 	return d, in.folder.WriteDamage(d)
 }
 
-// backUp copies the stream's files, except for the intact blocks of a history stream, which may be large.
+// backUp copies the stream's files, except for the intact blocks of a history (metrics) stream, which may be large.
 func (c *streamCheck) backUp(to *datadir.LostWrites) error {
 	names := []string{metaFile, metaSumFile, indexFile}
 	for i, b := range c.blocks {

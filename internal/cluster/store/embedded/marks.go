@@ -23,8 +23,8 @@ const maxStaleMarks = 4096
 // The file has a line for each write, with a checksum, the sequence number and the subject.
 type marks map[string]uint64
 
-// holesKey is a pseudo-subject in the marks for a history stream. Missing records
-// up to its sequence number are expected: they were dropped on purpose, or already reported.
+// holesKey is the key in the marks for the holes (missing messages) of a history stream, which holds metrics. Holes up
+// to its sequence number are expected: the messages were dropped on purpose, or their loss was already reported.
 func holesKey(prefix string) string { return "holes:" + prefix }
 
 func (m marks) raise(subject string, sequence uint64) { m[subject] = max(m[subject], sequence) }
@@ -34,17 +34,15 @@ func formatMark(subject string, sequence uint64) []byte {
 	return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(text), text)
 }
 
-// lineCounts counts the lines of the marks file.
 type lineCounts struct{ total, intact int }
 
-// readMarks skips damaged lines.
 func readMarks(f datadir.Folder) (m marks, lines lineCounts, err error) {
 	data, err := datadir.ReadIfPresent(f.Path(datadir.MarksFile))
 	m = marks{}
 	for line := range bytes.Lines(data) {
 		lines.total++
 		fields := strings.Fields(string(line))
-		if len(fields) != 3 {
+		if len(fields) != 3 { // a damaged line
 			continue
 		}
 		sequence, err := strconv.ParseUint(fields[1], 10, 64)
@@ -64,8 +62,8 @@ func writeMarks(f datadir.Folder, m marks) error {
 	return datadir.WriteAtomic(f.Path(datadir.MarksFile), data)
 }
 
-// MarkLog records acknowledged writes in a data folder, so that Inspect can find which of them the server has lost.
-// Every process connected to the embedded store has one. That of a shared store is nil, and records nothing.
+// MarkLog records acknowledged writes in a data folder, so that Inspect can find the writes that the server has lost.
+// Every process connected to the embedded store has a MarkLog. For a shared store it is nil, and records nothing.
 type MarkLog struct {
 	folder       datadir.Folder
 	isSameFolder func() bool

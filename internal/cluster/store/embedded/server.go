@@ -89,8 +89,8 @@ func (s *Server) startNATS() (err error) {
 // InProcessConn opens a connection to the running server.
 func (s *Server) InProcessConn() (net.Conn, error) { return s.nats.InProcessConn() }
 
-// Stop shuts the server down and releases the lock. If clean is set, it records the shutdown for the
-// next start. Unless liveChunks is nil, it also scrubs the files, keeping the object chunks on those subjects.
+// Stop shuts the server down and releases the lock. If clean is set, it records the shutdown for the next start. Unless
+// liveChunks is nil, it also zeroes deleted data in the files, keeping the object chunks on those subjects.
 func (s *Server) Stop(clean bool, liveChunks map[string]bool) {
 	if s.nats != nil {
 		s.nats.Shutdown()

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// denialDuration is how long requests keep failing after a denial, before the connection is reopened.
+	// denialDuration is how long requests keep failing after a denied permission, before the connection is reopened.
 	denialDuration = 2 * time.Second
 	// singleDialTimeout limits the connection to each server in firstRejection.
 	singleDialTimeout = time.Second
@@ -33,8 +33,7 @@ var ErrDenied = errors.New("the NATS server denied a permission")
 // permission apart from any reply, so the request that caused it would otherwise just time out.
 type Conn struct {
 	*nats.Conn
-	// backend is empty for the embedded store.
-	backend state.Backend
+	backend state.Backend // empty for the embedded store
 	closed  chan struct{}
 
 	mu sync.Mutex
@@ -72,8 +71,8 @@ func dial(b state.Backend, urls string, options []nats.Option) (_ *Conn, err err
 	return c, err
 }
 
-// firstRejection tries each server separately. The library reports only the error of the
-// last server that it tried, so one that is down can hide why the others rejected the client.
+// firstRejection tries each server separately. The NATS client reports only the error of the last server that it tried,
+// so a server that is down can hide why the others rejected the credentials.
 func firstRejection(b state.Backend) error {
 	for _, url := range b.URLs {
 		conn, err := nats.Connect(url, append(sharedOptions(b), nats.Timeout(singleDialTimeout))...)
@@ -101,7 +100,7 @@ func sharedOptions(b state.Backend) []nats.Option {
 // Done returns a channel that is closed when the connection has ended for good.
 func (c *Conn) Done() <-chan struct{} { return c.closed }
 
-// Denial returns a context that is canceled by the next denial, or by the current one. Its cause wraps ErrDenied.
+// Denial returns a context that is canceled by the current or next denial of a permission. Its cause wraps ErrDenied.
 func (c *Conn) Denial() context.Context {
 	c.mu.Lock()
 	defer c.mu.Unlock()

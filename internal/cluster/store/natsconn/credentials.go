@@ -124,8 +124,8 @@ func expandPath(name string) string {
 	return name
 }
 
-// parseUser validates the JWT, since the library treats any text as one and would send it, even a seed, to the server.
-// The libraries' errors are not passed on, in case they quote the text.
+// parseUser validates the JWT, since the NATS client would send any text to the server as a JWT, even the private key
+// (the nkey seed). The libraries' errors are not passed on, in case they quote the text.
 func parseUser(text []byte) (user natsUser, problem string) {
 	token, _ := nkeys.ParseDecoratedJWT(text) // it never fails
 	claims, badToken := jwt.DecodeUserClaims(strings.TrimSpace(token))

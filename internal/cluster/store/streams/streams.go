@@ -18,11 +18,11 @@ const (
 	// WorkspaceKey is the key of the workspace record in the control stream.
 	WorkspaceKey = "workspace"
 
-	// The max_bytes of the record streams. They get one only if the account's limits call for it.
+	// The max_bytes of the record streams (control, ledgers, objects). It is only set if the account's limits call for it.
 	controlBytes = 256 << 20
 	ledgersBytes = 256 << 20
 	objectsBytes = 512 << 20
-	// The max_bytes of the history streams.
+	// The max_bytes of the history streams, which hold metrics.
 	secondsBytes = 1 << 30
 	minutesBytes = 512 << 20
 	hoursBytes   = 512 << 20
@@ -30,13 +30,11 @@ const (
 	WorkspaceBytes = controlBytes + ledgersBytes + objectsBytes + secondsBytes + minutesBytes + hoursBytes
 )
 
-// Definition describes one stream.
+// Definition describes one stream, before its replicas and size are fitted to the account.
 type Definition struct {
-	Config jetstream.StreamConfig
-	// Prefix begins all of the stream's subjects.
-	Prefix string
-	// fullBytes is the stream's part of WorkspaceBytes.
-	fullBytes int64
+	Config    jetstream.StreamConfig
+	Prefix    string // begins all of the stream's subjects
+	fullBytes int64  // the stream's part of WorkspaceBytes
 }
 
 // Layout describes the streams of one workspace.
@@ -108,8 +106,7 @@ const (
 type Sizing struct {
 	replicas int
 	limits   jetstream.AccountLimits
-	// budget is the bytes that all streams together may reserve on each replica.
-	budget int64
+	budget   int64 // the bytes that all streams together may reserve on each replica
 }
 
 // Unlimited is the sizing for a single server without account limits.
@@ -143,7 +140,8 @@ func (s Sizing) Config(definition Definition) jetstream.StreamConfig {
 	return config
 }
 
-// AccountQuota is an account's limits and usage for streams with a given number of replicas.
+// AccountQuota is a NATS account's limits and usage for streams with a given number of replicas. A tiered account has
+// separate limits for each such number.
 type AccountQuota struct {
 	limits         jetstream.AccountLimits
 	used, reserved int64
@@ -200,11 +198,11 @@ const (
 	HardLimit = 15.0 / 16
 	// refreshAfter is the fraction that a process may write before it asks how much other processes have written.
 	refreshAfter = 1.0 / 64
-	// accountReserve is the free storage that load needs in an account. A small account needs 1-HardLimit of its limit.
+	// accountReserve is the free storage that load needs in an account, or 1/16 of a small account's limit.
 	accountReserve = 64 << 20
 	// accountMargin is the storage that a write must leave free in an account, for concurrent writes.
 	accountMargin = 256 << 10
-	// minSampleAge is how long samples must be kept, to outlast the saving of their totals and a change of coordinator.
+	// minSampleAge is how long samples must be kept, to outlast the saving of their totals and a change of leader.
 	minSampleAge = 5 * time.Minute
 
 	raiseAccountStorage = "raise the account's max_file (disk_storage in a JWT), or delete streams that it does not need"
@@ -245,7 +243,7 @@ func (u *Usage) Check(fraction float64, size int) (fits, stale bool) {
 	return float64(u.measured+u.written+int64(size)) <= fraction*limit, float64(u.written) > refreshAfter*limit
 }
 
-// CheckRecordStream fails with state.ErrNearlyFull if a record stream is past SoftLimit, or is configured to drop records.
+// CheckRecordStream fails with state.ErrNearlyFull if the stream is past SoftLimit, or is configured to drop records.
 func CheckRecordStream(info *jetstream.StreamInfo) error {
 	config := info.Config
 	if config.MaxAge > 0 || config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0) {
@@ -258,7 +256,7 @@ func CheckRecordStream(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-// CheckSecondsStream fails with state.ErrNearlyFull if the Seconds stream is so small that it would drop recent samples.
+// CheckSecondsStream fails with state.ErrNearlyFull if the stream is so small that it would drop recent samples.
 func CheckSecondsStream(info *jetstream.StreamInfo, now time.Time) error {
 	if IsSecondsReduced(info) && isPastSoftLimit(info) && now.Sub(info.State.FirstTime) < minSampleAge {
 		return fmt.Errorf("%w: figures come faster than they can be kept, as %s", state.ErrNearlyFull, DescribeUsage(info))

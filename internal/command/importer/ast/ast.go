@@ -173,8 +173,8 @@ func IsKeyword(s string) bool { return s == "for" || s == "null" || s == "true" 
 
 func isIdentifier(name string) bool { return identifier.MatchString(name) && !IsKeyword(name) }
 
-// escape returns s as the inside of a quoted string. HCL escapes a single "$" or "%" before a brace by doubling it. A
-// run of them, or one directly before an interpolation, must be written as \uXXXX.
+// escape returns s as the inside of a quoted string. HCL escapes a single "$" or "%" before a brace by doubling it.
+// Several in a row, or one directly before an interpolation, must be written as \uXXXX.
 func escape(s string, beforeInterpolation bool) string {
 	var b strings.Builder
 	plain := func(s string) {
@@ -200,7 +200,7 @@ func escape(s string, beforeInterpolation bool) string {
 // IsNormalized reports whether s is valid UTF-8 in NFC form. HCL alters any other string.
 func IsNormalized(s string) bool { return utf8.ValidString(s) && norm.NFC.IsNormalString(s) }
 
-// maxMarkers keeps the number of "$" and "%" in a string well below the limit for a configuration.
+// maxMarkers keeps the number of "$" and "%" in a string well below what simload accepts in a configuration.
 const maxMarkers = 5000
 
 // ConstantText returns the text of a scalar, and false if it contains an expression.

@@ -34,7 +34,7 @@ func Cast(wanted, given Kind, e Expr) Expr {
 	return e
 }
 
-// MaxDepth keeps the nesting of a value well below the limit for a configuration.
+// MaxDepth keeps the nesting of a value well below what simload accepts in a configuration.
 const MaxDepth = 32
 
 // ParseJSON parses valid JSON, keeping the order of fields and every digit.

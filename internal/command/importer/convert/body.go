@@ -20,7 +20,7 @@ import (
 // MaxInlineBody is the size in bytes of the largest body that is written in HCL. A larger one goes to a file.
 const MaxInlineBody = 256 << 10
 
-// convertBody parses the body as far as possible, and substitutes the values in it.
+// convertBody parses the body as far as possible, and replaces secrets by variables and response values by state.
 func (c *Converter) convertBody(from Recorded) {
 	r := c.current
 	contentType := from.Headers.Get("Content-Type")
@@ -47,7 +47,8 @@ func (c *Converter) convertBody(from Recorded) {
 	}
 }
 
-// convertPlainBody converts a body that is not multipart. It returns the Content-Type its argument implies.
+// convertPlainBody converts a body that is not multipart. It returns the Content-Type that the chosen argument (json or
+// form) sends anyway. suspicion says how likely the request's values are to be secrets.
 func (c *Converter) convertPlainBody(body, contentType string, suspicion secrets.Suspicion) (implied string) {
 	r, charset := c.current, httpmsg.CharsetOf(contentType, body)
 	content, isText := charset.Decode(body)
@@ -78,7 +79,7 @@ func canRebuildJSON(s string, in httpmsg.Charset) bool {
 	return !mustStayText(ast.ParseJSON(s))
 }
 
-// convertTextBody converts a body that is only text. In a login, one with no fields is a single secret.
+// convertTextBody converts a body that is only text. In a login request, a body with no fields is a single secret.
 func (c *Converter) convertTextBody(body string, suspicion secrets.Suspicion) ast.Value {
 	at := secrets.FieldPosition("", suspicion)
 	structured := strings.ContainsAny(body, "=<{\n")
@@ -235,7 +236,7 @@ func (c *Converter) convertPart(p RecordedPart, suspicion secrets.Suspicion) imp
 
 func fileBase64(name ast.Value) ast.Expr { return ast.Expr("filebase64(" + name.HCL() + ")") }
 
-// fileName returns the name of a file that exists. A missing one would fail validation, so it gets a variable.
+// fileName returns the name of a file that exists. A missing file would fail validation, so it gets a variable.
 func (c *Converter) fileName(f importer.Attachment) ast.Value {
 	if f.Exists && ast.IsNormalized(f.Name) {
 		return ast.Text(f.Name)
@@ -248,7 +249,7 @@ const reasonMayHoldSecret = "may hold a secret and cannot take a variable"
 // maxLoginBytes is the size above which a body counts as an upload, even if its response has a token.
 const maxLoginBytes = 16 << 10
 
-// bodyAsFile is saveAsFile for a binary or large body. That of a login is never saved.
+// bodyAsFile is saveAsFile for a binary or large body. The body of a login request is never saved.
 func (c *Converter) bodyAsFile(body, contentType string, suspicion secrets.Suspicion) ast.Value {
 	isUpload := len(body) > maxLoginBytes || httpmsg.StaticType.MatchString(httpmsg.MediaType(contentType))
 	if suspicion == secrets.InLogin && !isUpload {
@@ -257,7 +258,7 @@ func (c *Converter) bodyAsFile(body, contentType string, suspicion secrets.Suspi
 	return c.saveAsFile("its body", body)
 }
 
-// saveAsFile returns the name of a file with this content. If that may hold a secret, the user must supply the file.
+// saveAsFile returns the name of a file with this content. The user must supply a file that may hold a secret.
 func (c *Converter) saveAsFile(what, content string) ast.Value {
 	if c.holdsSecret(content) {
 		return c.fileName(importer.Attachment{Name: what, Reason: reasonMayHoldSecret})
@@ -292,7 +293,7 @@ func (c *Converter) holdsSecret(content string) bool {
 // fieldName captures a name that is separate from its value, as in MessagePack or in the header of a part.
 var fieldName = regexp.MustCompile(`^([a-z]{3,}(?:[_-][a-z]+|[A-Z][a-z]+){0,3})$|; name="([^"]+)"$`)
 
-// printableRuns returns the runs of ASCII text in binary content, except those short enough to occur by chance.
+// printableRuns returns the stretches of ASCII text in binary content, except those short enough to occur by chance.
 func printableRuns(content string) (texts []string) {
 	const minLength = 8
 	for text := range strings.FieldsFuncSeq(content, func(r rune) bool { return r < ' ' || r > '~' }) {

@@ -31,16 +31,14 @@ type Converter struct {
 	cookieSetters map[string]*importer.Request
 	// DependsOn lists the requests whose responses the last converted request uses.
 	DependsOn []*importer.Request
-	// current is the request being converted.
-	current *importer.Request
-	// scanOnly is set during the pass that only collects the scanResult.
-	scanOnly bool
-	// guessedIDs are the ids matched by value alone, and unreplacedRandom the possible keys that were not replaced.
+	current   *importer.Request // the request being converted
+	scanOnly  bool              // set while newConverter collects the scanResult
+	// guessedIDs matched a response by value but not by name. unreplacedRandom look like keys, but were left as text.
 	guessedIDs, unreplacedRandom []valueLocation
 }
 
-// newConverter first calls scan to convert all requests into a throwaway draft. That finds every credential, even one
-// that is sent under a harmless name before it is sent under a credential's name.
+// newConverter first calls scan to convert all requests into a throwaway draft. That finds every credential, even a
+// value that is sent under a harmless name before it is sent under a credential's name.
 func newConverter(d *importer.Draft, baseHost string, examples Examples, scan func(first *Converter)) *Converter {
 	seen := &scanResult{sentWords: map[string]bool{}, credentials: map[string]string{}}
 	start := func(d *importer.Draft) *Converter {
@@ -104,7 +102,7 @@ func (c *Converter) Finish() (importer.Result, error) {
 	return c.Write()
 }
 
-// noteLocations adds a note that lists the first usage of each position.
+// noteLocations adds a note that lists the locations, with each field or header only once.
 func (c *Converter) noteLocations(format string, places []valueLocation) {
 	var names []string
 	seen := map[secrets.Position]bool{}
@@ -257,7 +255,7 @@ func (c *Converter) convertHeader(h httpmsg.Pair) {
 	}
 }
 
-// unwrapSingle returns the only part of t if it has just one, so that ShareHeaders recognises constant text.
+// unwrapSingle returns the only part of t if it has just one, so that MoveCommonHeaders recognises constant text.
 func unwrapSingle(t ast.Template) ast.Value {
 	if len(t) == 1 {
 		return t[0]
@@ -265,7 +263,7 @@ func unwrapSingle(t ast.Template) ast.Value {
 	return t
 }
 
-// convertAuthorization returns the header's value, or nil if it has become bearer or basic_auth.
+// convertAuthorization returns the header's value, or nil if it has become the action's bearer or basic_auth argument.
 func (c *Converter) convertAuthorization(s string) ast.Value {
 	at := secrets.HeaderPosition("Authorization")
 	scheme, token, hasScheme := strings.Cut(strings.TrimSpace(s), " ")
@@ -296,7 +294,7 @@ func (c *Converter) setBasicAuth(username, password string) {
 var analyticsCookie = regexp.MustCompile(
 	`^(_ga($|_|t)|_gid$|_gcl_|__utm|_fb[pc]$|_hj|_pk_|_cl[cs]k$|_uet|ajs_|amp_|mp_)`)
 
-// convertCookies returns the cookies that the client's jar will not supply, or nil if there are none.
+// convertCookies returns the cookies that the client's cookie jar will not supply, or nil if there are none.
 func (c *Converter) convertCookies(line string) ast.Value {
 	var cookies ast.Template
 	at := secrets.HeaderPosition("Cookie")
@@ -333,5 +331,7 @@ func (c *Converter) convertLink(at secrets.Position, s string) ast.Value {
 	if address.Path == "/" && address.Query == "" && !strings.HasSuffix(s, "/") {
 		return origin
 	}
-	return ast.Template{origin, ast.MapParts(c.convertPathAndQuery(address.Path, address.Query), httpmsg.EscapeRequestURI, ast.URLEncode)}
+	return ast.Template{
+		origin, ast.MapParts(c.convertPathAndQuery(address.Path, address.Query), httpmsg.EscapeRequestURI, ast.URLEncode),
+	}
 }

@@ -23,21 +23,19 @@ import (
 type responseValue struct {
 	from *importer.Request
 	// name is a name for its state, such as "order_id", and noun is what it identifies, such as "order".
-	name, noun string
-	kind       ast.Kind
-	// extract is the expression that reads it from the action's result.
-	extract ast.Expr
-	// stateNumber is its index in Draft.State plus one, or 0 until a request uses it.
-	stateNumber int
+	name, noun  string
+	kind        ast.Kind
+	extract     ast.Expr // reads the value from the action's result
+	stateNumber int      // its index in Draft.State plus one, or 0 until a request uses it
 }
 
 // correlator matches the values in requests to the responses that they first came from. A long value matches anywhere.
-// A short one may be equal by chance, so it only matches in the role that it had in the response.
+// A short value may be equal by chance, so it only matches in the role (see roleValue) that it had in the response.
 type correlator struct {
 	longValues  map[string]*responseValue
 	finder      secrets.Finder
 	shortValues map[roleValue]*responseValue
-	// sentConstants holds the values that requests sent as constants, so that a response that echoes one is not its source.
+	// sentConstants are values that requests sent as constants. A response that echoes such a value is not its source.
 	sentConstants map[roleValue]bool
 }
 
@@ -45,7 +43,10 @@ type correlator struct {
 type roleValue struct{ role, value string }
 
 func newCorrelator() correlator {
-	return correlator{longValues: map[string]*responseValue{}, shortValues: map[roleValue]*responseValue{}, sentConstants: map[roleValue]bool{}}
+	return correlator{
+		longValues: map[string]*responseValue{}, shortValues: map[roleValue]*responseValue{},
+		sentConstants: map[roleValue]bool{},
+	}
 }
 
 // anyID is the role of a short id that matches regardless of its noun.
@@ -108,17 +109,15 @@ func (c *correlator) kindOf(s string) ast.Kind {
 // candidate is any value in a response. It becomes a responseValue if it looks or is named like an id or a token.
 type candidate struct {
 	value string
-	// name is the value's field name, and owner is the name of what contains it, such as "orders".
+	// name is the value's field name, and resource is the name of what contains it, such as "orders".
 	name, resource string
 	kind           ast.Kind
-	// created means that the response describes something that its request created.
-	created bool
-	// echoOnly means that the value exists only to be sent back, like a hidden form field.
-	echoOnly bool
-	extract  func() ast.Expr
+	created        bool // the response describes something that its request created
+	echoOnly       bool // the value exists only to be sent back, like a hidden form field
+	extract        func() ast.Expr
 }
 
-// maxValueBytes limits the length of a response value. The view state of a form can be this long.
+// maxValueBytes limits the length of a response value. The hidden view state of an ASP.NET form can be this long.
 const maxValueBytes = 1 << 20
 
 func (cand candidate) roles(name, noun string, isID bool) (roles []string) {
@@ -148,7 +147,7 @@ func (c *Converter) mayOccurInRequest(s string) (hasWords bool) {
 	return hasWords
 }
 
-// stateFor returns the state that holds a response value. On first use, it makes the source action set it.
+// stateFor returns the client state for a response value. On first use, it makes the responding action set that state.
 func (c *Converter) stateFor(source *responseValue, secret bool) ast.Expr {
 	if source.stateNumber == 0 {
 		name := c.UniqueName("state", cmp.Or(strings.TrimPrefix(source.name, "x_"), "value"))
@@ -172,9 +171,8 @@ func (c *Converter) stateSpans(s string) []span {
 // responseScanner collects the candidates in the response to one request.
 type responseScanner struct {
 	*Converter
-	from *importer.Request
-	// resource is the resource that the request was about, such as "orders".
-	resource string
+	from     *importer.Request
+	resource string // what the request was about, such as "orders"
 	created  bool
 }
 

@@ -13,7 +13,7 @@ import (
 
 // Examples is what an OpenAPI document's schemas say about its example values. It is zero for a recording.
 type Examples struct {
-	// Generated holds the values that the importer made up, and Enum those from an enum or a const.
+	// Generated holds the values that the importer made up, and Enum the values from an enum or a const.
 	Generated, Enum map[string]bool
 	secret          map[httpmsg.Pair]bool
 }
@@ -48,7 +48,7 @@ func ReplaceExampleSecrets(d *importer.Draft, examples Examples) {
 	}
 }
 
-// convertExamples assigns r's own fields and never changes what they point to, so r may be a shallow copy.
+// convertExamples replaces the secrets in r. It never changes what r's fields point to, so r may be a shallow copy.
 func (c *Converter) convertExamples(r *importer.Request) {
 	c.current = r
 	path, query, _ := strings.Cut(ast.ToString(r.Path[0]), "?")

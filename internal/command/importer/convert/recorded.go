@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
-// MaxRequests keeps an import within the 5,000 series that a run may have.
+// MaxRequests keeps an import within the 5,000 series of metrics that a run may have; each action needs a series.
 const MaxRequests = 2000
 
 // Recorded is a request as it was sent, in a form common to HAR files and curl commands.
@@ -30,14 +30,11 @@ type Recorded struct {
 	// SizeConfirmed means that the body is known to have the size that was sent.
 	SizeConfirmed bool
 	// Warnings are notes about the body. Each continues a sentence that starts with the action's name.
-	Warnings  []string
-	Transport importer.Transport
-	// UsesCookieFile means that curl read or wrote a cookie file.
-	UsesCookieFile bool
-	// LogsIn means that the response had a new token or session cookie.
-	LogsIn bool
-	// Response is the recorded response, if the input has one.
-	Response Response
+	Warnings       []string
+	Transport      importer.Transport
+	UsesCookieFile bool     // curl read or wrote a cookie file
+	LogsIn         bool     // the response had a new token or session cookie
+	Response       Response // zero if the input has none
 }
 
 // CheckSize refuses requests that cannot fit in one configuration file, before time is spent on converting them.
@@ -74,11 +71,9 @@ type Response struct {
 // RecordedPart is one part of a recorded multipart form.
 type RecordedPart struct {
 	httpmsg.PartHeader
-	Content string
-	// File replaces Content if it is set.
-	File *importer.Attachment
-	// Truncated means that the body ends inside this part.
-	Truncated bool
+	Content   string
+	File      *importer.Attachment // replaces Content if set
+	Truncated bool                 // the body ends inside this part
 }
 
 // MarkMissing replaces the content with a file that the user must supply.
@@ -106,7 +101,7 @@ func DecodeMultipart(contentType, body string) (parts []RecordedPart, complete b
 	}
 }
 
-// suspicion returns the suspicion that applies to all fields of the request.
+// suspicion returns how likely all of the request's fields are to be secrets, which depends on whether it is a login.
 func (r Recorded) suspicion() secrets.Suspicion {
 	if r.LogsIn || secrets.IsLoginPath(r.URL.Path) || secrets.IsLoginPath(r.Headers.Get("SOAPAction")) {
 		return secrets.InLogin

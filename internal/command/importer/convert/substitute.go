@@ -14,17 +14,16 @@ import (
 	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
-// scanResult is what the first pass over all requests collects.
+// scanResult is what a preliminary scan of all requests collects, before any is converted.
 type scanResult struct {
-	// sentWords holds every run of letters and digits in the requests' values.
-	sentWords map[string]bool
+	sentWords map[string]bool // every word (letters and digits) in the requests' values
 	// credentials maps each value that was sent as a credential to a name for its variable.
 	credentials map[string]string
 	// secretFinder finds those values inside other text, also in URL-encoded form.
 	secretFinder secrets.Finder
 }
 
-// valueLocation is a position in one request.
+// valueLocation says where a value is: in which request, and in which field, header or path segment.
 type valueLocation struct {
 	request *importer.Request
 	secrets.Position
@@ -139,7 +138,7 @@ func (c *Converter) variableFor(at secrets.Position, name, s string) ast.Expr {
 		c.secretVariables[key] = c.AddSecret(strings.TrimPrefix(name, "x_"), description, source)
 	}
 	c.secretVariables["\x00"+name] = c.secretVariables[key]
-	// These may be an ordinary word, such as "checkout", that is not secret elsewhere.
+	// Such a value may be an ordinary word, such as "checkout", that is not secret elsewhere.
 	mayBeWord := name == "username" || strings.HasPrefix(name, "cookie") || c.isOpenAPI() ||
 		at.Suspicion == secrets.InUnknownHeader && !secrets.IsCredentialName(name)
 	if c.credentials[s] == "" && (secrets.LooksLikeToken(s) || !mayBeWord) {
@@ -166,7 +165,7 @@ func (c *Converter) substituteInText(at secrets.Position, s string) ast.Template
 	if at.InPath || len(s) < secrets.MinLikelyLength || secrets.IsOpaqueName(at.SnakeName) {
 		return c.replaceSpans(at, s, spans)
 	}
-	// Blank the certain spans, so that a guess cannot override state or a known secret.
+	// Blank the spans found so far, so that a mere guess by FindLikely cannot override state or a known secret.
 	unclaimed := []byte(s)
 	for _, claimed := range spans {
 		clear(unclaimed[claimed.from:claimed.to])
@@ -174,8 +173,8 @@ func (c *Converter) substituteInText(at secrets.Position, s string) ast.Template
 	return c.replaceSpans(at, s, append(spans, c.findingSpans(at, s, secrets.FindLikely(string(unclaimed)))...))
 }
 
-// wrapsResponseValue reports whether s is a response value with harmless text around it, as in "order-ID". The first
-// pass does not see responses, so it may have classified all of s as a secret.
+// wrapsResponseValue reports whether s is a response value with harmless text around it, as in "order-ID". The
+// preliminary scan does not see responses, so it may have classified all of s as a secret.
 func (c *Converter) wrapsResponseValue(s string) bool {
 	for m := range c.correlator.finder.All(s) {
 		rest := s[:m.From] + s[m.To:]
@@ -186,8 +185,8 @@ func (c *Converter) wrapsResponseValue(s string) bool {
 	return false
 }
 
-// replaceSpans applies the spans to s. Of overlapping ones, the first and longest wins, and whatever another covers
-// beyond it becomes a separate secret.
+// replaceSpans applies the spans to s. If spans overlap, the first and longest wins, and the text that another span
+// covers beyond it becomes a separate secret.
 func (c *Converter) replaceSpans(at secrets.Position, s string, spans []span) (t ast.Template) {
 	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Or(a.from-b.from, b.to-a.to) })
 	offset := 0
@@ -226,7 +225,7 @@ func matchSpans(f *secrets.Finder, s string, replacement func(key string) ast.Va
 	return spans
 }
 
-// findingSpans converts findings to spans. A finding without a name is named after its position.
+// findingSpans returns a span for each secret that was found. A secret without a name is named after its position.
 func (c *Converter) findingSpans(at secrets.Position, s string, found []secrets.Finding) (spans []span) {
 	for _, f := range found {
 		if secret := s[f.From:f.To]; !c.examples.Generated[secret] {

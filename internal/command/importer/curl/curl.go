@@ -103,7 +103,7 @@ type command struct {
 
 	urls, data, query []string
 	headers           httpmsg.Pairs
-	// impliedHeaders are the headers set by options such as -A. An explicit header overrides one, and removed deletes it.
+	// impliedHeaders are set by options such as -A. An explicit header overrides them, and removedHeaders deletes them.
 	impliedHeaders                             httpmsg.Pairs
 	removedHeaders                             []string
 	method                                     string
@@ -126,7 +126,7 @@ func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
 			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; ` +
 				`type it again as " or ' or -`)
 		}
-		parsedURL, err := c.parseURL(address)
+		parsed, err := c.parseURL(address)
 		if errors.Is(err, httpmsg.ErrNotHTTP) && otherScheme.MatchString(address) {
 			c.Notef("Left out what is not HTTP, such as data: and ws: URLs.")
 			continue
@@ -134,7 +134,7 @@ func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
 			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a " +
 				"placeholder, such as {{host}}, write any name there")
 		}
-		sent = append(sent, c.buildRequest(parsedURL))
+		sent = append(sent, c.buildRequest(parsed))
 	}
 	return sent, nil
 }
@@ -178,8 +178,10 @@ func (c *command) parseURL(address string) (httpmsg.URL, error) {
 	return httpmsg.ParseURL(address)
 }
 
-func (c *command) buildRequest(parsedURL httpmsg.URL) convert.Recorded {
-	r := convert.Recorded{Method: "GET", URL: parsedURL, Parts: c.parts, BodyFile: c.bodyFile, Headers: slices.Clone(c.headers)}
+func (c *command) buildRequest(parsed httpmsg.URL) convert.Recorded {
+	r := convert.Recorded{
+		Method: "GET", URL: parsed, Parts: c.parts, BodyFile: c.bodyFile, Headers: slices.Clone(c.headers),
+	}
 	r.Transport = importer.Transport{Insecure: c.insecure, NoRedirects: !c.followRedirects}
 	r.UsesCookieFile = c.cookieFile
 	implied, query, separator := slices.Clone(c.impliedHeaders), c.query, "&"
@@ -193,7 +195,7 @@ func (c *command) buildRequest(parsedURL httpmsg.URL) convert.Recorded {
 		query = slices.Concat(c.data, query)
 	case c.upload:
 		r.Method = "PUT"
-		if strings.HasSuffix(parsedURL.Path, "/") {
+		if strings.HasSuffix(parsed.Path, "/") {
 			r.URL.Path += httpmsg.EscapeSegment(httpmsg.BaseName(c.bodyFile.Name))
 		}
 	case c.hasData:
@@ -206,7 +208,7 @@ func (c *command) buildRequest(parsedURL httpmsg.URL) convert.Recorded {
 		r.Method = "HEAD"
 	}
 	r.Method = cmp.Or(c.method, r.Method)
-	r.URL.Query = strings.Trim(strings.Join(append([]string{parsedURL.Query}, query...), "&"), "&")
+	r.URL.Query = strings.Trim(strings.Join(append([]string{parsed.Query}, query...), "&"), "&")
 	for _, h := range append(implied, httpmsg.Pair{Name: "Accept", Value: "*/*"}) {
 		if !r.Headers.Has(h.Name) && !slices.Contains(c.removedHeaders, strings.ToLower(h.Name)) {
 			r.Headers = append(r.Headers, h)
@@ -214,7 +216,7 @@ func (c *command) buildRequest(parsedURL httpmsg.URL) convert.Recorded {
 	}
 	// Safari adds a Host header, which would be wrong once base_url changes.
 	r.Headers = slices.DeleteFunc(r.Headers, func(h httpmsg.Pair) bool {
-		return strings.EqualFold(h.Name, "Host") && strings.EqualFold(h.Value, parsedURL.Host)
+		return strings.EqualFold(h.Name, "Host") && strings.EqualFold(h.Value, parsed.Host)
 	})
 	return r
 }
@@ -222,11 +224,10 @@ func (c *command) buildRequest(parsedURL httpmsg.URL) convert.Recorded {
 // hostOptions combines the options of all commands for one host.
 type hostOptions struct {
 	insecure, verified, redirects, noRedirects bool
-	// cookieFile means that some command shares cookies with the others through a file.
-	cookieFile bool
+	cookieFile                                 bool // some command shares cookies with the others through a file
 }
 
-// resolveTransports keeps -k and -L for each command, except where all commands for a host must agree.
+// resolveTransports keeps -k (insecure) and -L (follow redirects) per command, unless a host's commands must agree.
 func resolveTransports(d *importer.Draft, requests []convert.Recorded) {
 	options := map[string]hostOptions{}
 	for _, r := range requests {

@@ -220,7 +220,7 @@ func (s *cmdScript) addToken(token string) {
 			s.commands, s.words = append(s.commands, s.words), nil
 		}
 		return
-	case token[0] == '^' && len(token) > 1 && token[len(token)-1] > '~':
+	case token[0] == '^' && len(token) > 1 && token[len(token)-1] > '~': // a caret before a non-ASCII character
 		s.word.WriteString(token[1:])
 	default:
 		s.word.WriteByte(token[len(token)-1])

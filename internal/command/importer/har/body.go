@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
 
-// The recorders that need special handling, by the start of log.creator.name.
+// The recorders (programs that write HAR files) that need special handling, by the start of log.creator.name.
 const (
 	chrome    = "WebInspector"
 	firefox   = "Firefox"
@@ -31,10 +31,8 @@ const (
 type bodyDecoder struct {
 	*convert.Recorded
 	creator, contentType string
-	// size is the number of bytes that were sent, or -1 if that is unknown.
-	size int
-	// sizeFromHeader means that size is the request's Content-Length, and not the recorder's bodySize.
-	sizeFromHeader bool
+	size                 int  // the number of bytes that were sent, or -1 if unknown
+	sizeFromHeader       bool // size is the request's Content-Length, and not the recorder's bodySize
 }
 
 func (r *reader) readBody(e *entry, request map[string]gjson.Result) {
@@ -72,7 +70,7 @@ func (r *reader) readBody(e *entry, request map[string]gjson.Result) {
 // uploadHeaders matches the headers that older versions of Firefox put at the start of a form's text.
 var uploadHeaders = regexp.MustCompile(`^Content-Type: ([^\r\n]+)\r\nContent-Length: (\d+)\r\n\r\n`)
 
-// cutUploadHeaders moves those headers from the text to the request, and returns the remaining text.
+// cutUploadHeaders moves the uploadHeaders from the text to the request, and returns the remaining text.
 func (e *entry) cutUploadHeaders(text string) string {
 	found := uploadHeaders.FindStringSubmatch(text)
 	length := e.Headers.Get("Content-Length")
@@ -114,6 +112,7 @@ func (b *bodyDecoder) warnf(format string, args ...any) {
 }
 
 const (
+	// Each reason continues the user's note "... its body, which".
 	reasonAbsent  = "the recording lacks"
 	reasonDamaged = "the recorder damaged by storing it as text"
 )

@@ -29,23 +29,18 @@ import (
 // entry is one request and response of a HAR file. Its URL is zero if that is not an HTTP URL.
 type entry struct {
 	convert.Recorded
-	start, end time.Time
-	page       string
-	// resourceType is the browser's classification, such as "image", if it gives one.
-	resourceType   string
-	cached, failed bool
-	// redirect is the target of a redirect response, or zero.
-	redirect httpmsg.URL
-	// responseBodyMissing means that the response had a body that the file does not include.
-	responseBodyMissing bool
+	start, end          time.Time
+	page                string
+	resourceType        string // the browser's classification, such as "image", or ""
+	cached, failed      bool
+	redirect            httpmsg.URL // where a redirect response leads, or zero
+	responseBodyMissing bool        // the response had a body that the file does not include
 }
 
 type file struct {
 	creator string
-	// titles holds page titles by page id.
-	titles map[string]string
-	// entries are sorted by start time.
-	entries []*entry
+	titles  map[string]string // page titles, by page id
+	entries []*entry          // sorted by start time
 }
 
 // parseFile uses gjson, since recorders disagree on the types of fields and on which they omit.
@@ -184,8 +179,7 @@ func (r *reader) readResponse(e *entry, response map[string]gjson.Result) {
 
 // reader reads the entries of one file.
 type reader struct {
-	creator string
-	// readRelative is Options.ReadRelative.
+	creator      string
 	readRelative func(name string) ([]byte, error)
 	// attached caches the files read so far, and attachedBytes is their total size.
 	attached      map[string]storedText
@@ -194,11 +188,9 @@ type reader struct {
 
 // storedText is a body as it is stored in the HAR file.
 type storedText struct {
-	text string
-	// isBytes means that text holds the exact bytes, from base64 or from an attached file.
-	isBytes bool
-	// misencoded means that this part of the HAR file is not valid UTF-8.
-	misencoded bool
+	text       string
+	isBytes    bool // text holds the exact bytes, from base64 or from an attached file
+	misencoded bool // this part of the HAR file is not valid UTF-8
 	// missingReason says why the body is unusable, as a clause that follows "which".
 	missingReason string
 }

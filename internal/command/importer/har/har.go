@@ -89,8 +89,8 @@ func convertEntries(d *importer.Draft, s selection, titles map[string]string) (i
 var browserHeader = regexp.MustCompile(`(?i)^(sec-.*|host|priority|dnt|upgrade-insecure-requests|pragma|` +
 	`cache-control|if-none-match|if-modified-since|if-range|traceparent|tracestate|baggage|sentry-trace)$`)
 
-// replayable returns the request without browser headers. Only a GET loses its Referer, since a target may check that
-// of other methods against forgery.
+// replayable returns the request without browser headers. Only a GET loses its Referer, since a target may check the
+// Referer of other methods to detect forged requests.
 func (e *entry) replayable() convert.Recorded {
 	r := e.Recorded
 	r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h httpmsg.Pair) bool {
@@ -125,7 +125,7 @@ type stepBuilder struct {
 	*convert.Converter
 	titles    map[string]string
 	seenPages map[string]bool
-	// lastResponseEnd is when the latest response ended, and groupFirstEnd is when the earliest in the current group did.
+	// groupFirstEnd is when the earliest response ended in group, which holds the requests that will run concurrently.
 	lastResponseEnd, groupFirstEnd time.Time
 	group                          map[*importer.Request]bool
 }
@@ -170,7 +170,7 @@ func (t *stepBuilder) beginStep(r *importer.Request, page string, idle time.Dura
 	t.seenPages[page] = true
 }
 
-// renewedCookies returns the cookies that the site sets again on a GET. Setting those does not indicate a login.
+// renewedCookies returns the cookies that the site sets again on a GET. Setting them does not indicate a login.
 func renewedCookies(chains [][]*entry) map[string]bool {
 	renewed := map[string]bool{}
 	for _, chain := range chains {

@@ -17,7 +17,7 @@ import (
 // escapedField matches a name or a value that is valid in a URL-encoded form without further escaping.
 var escapedField = regexp.MustCompile(`^([^\x00-\x20\x7f-\x{10FFFF}%&]|%[[:xdigit:]]{2})*$`)
 
-// decodingRecorders are known to store the fields of a form unescaped. Chrome and some others do not.
+// decodingRecorders are programs known to store a form's fields unescaped in a HAR file. Chrome and some others do not.
 var decodingRecorders = []string{charles, insomnia, firefox, mitmproxy, "Fiddler", "Playwright", "BrowserMob"}
 
 // readFields rebuilds a URL-encoded form from postData.params.
@@ -103,8 +103,7 @@ func (b *bodyDecoder) readParts(params []gjson.Result) {
 type paramPart struct {
 	convert.RecordedPart
 	hasValue bool
-	// isBytes means that the value was marked as base64, and has been decoded.
-	isBytes bool
+	isBytes  bool // the value was marked as base64, and has been decoded
 }
 
 func readParam(param map[string]gjson.Result) paramPart {
@@ -135,7 +134,7 @@ type partEncoding struct {
 	decode    func(string) (string, bool)
 }
 
-// partEncodings are tried in order, starting with no encoding. Charles stores files in base64 without saying so.
+// partEncodings are tried in order, starting with no encoding. The Charles proxy stores files in unmarked base64.
 var partEncodings = []partEncoding{
 	{appliesTo: func(paramPart) bool { return false }},
 	{paramPart.isBinaryFile, fromBase64},

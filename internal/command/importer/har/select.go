@@ -62,7 +62,7 @@ func mainSite(entries []*entry) httpmsg.URL {
 	pages, requests, urls := counts{}, counts{}, map[string]httpmsg.URL{}
 	countedPages := map[string]bool{}
 	for i, e := range entries {
-		// Each hit scores len(entries), and starting at -i breaks ties in favour of the first host.
+		// Each request or page scores len(entries), and starting at -i breaks ties in favour of the first host.
 		if _, known := urls[e.URL.Host]; !known {
 			urls[e.URL.Host], pages[e.URL.Host], requests[e.URL.Host] = e.URL, -i, -i
 		}

@@ -194,8 +194,8 @@ var (
 	xmlDeclaration   = regexp.MustCompile(`^<\?xml\s[^>]*\bencoding\s*=\s*["']([\w.:-]+)`)
 )
 
-// CharsetOf returns the charset in the Content-Type, or else the one in the declaration of an XML body. These must stay
-// the rules of the http provider, which this package cannot import.
+// CharsetOf returns the charset in the Content-Type, or else the charset in the declaration of an XML body. These rules
+// must match those of the http provider, which this package cannot import.
 func CharsetOf(contentType, body string) Charset {
 	declared := charsetParameter.FindStringSubmatch(contentType)
 	if declared == nil && strings.Contains(strings.ToLower(contentType), "xml") {
@@ -220,7 +220,7 @@ func (c Charset) Encode(text string) (string, bool) {
 	return bytes, err == nil
 }
 
-// Decode returns the text that is sent as exactly these bytes, if there is one.
+// Decode returns the text that the http provider would encode as exactly these bytes, or false if there is none.
 func (c Charset) Decode(bytes string) (string, bool) {
 	if !c.NonUTF8 {
 		return bytes, utf8.ValidString(bytes)

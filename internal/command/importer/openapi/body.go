@@ -99,7 +99,7 @@ func (s *builder) addBody(r *importer.Request, content openapi3.Content) {
 	r.Headers.Add("Content-Type", ast.Text(mediaType))
 }
 
-// resolveBodyKind resolves */*, and makes 2.0's formData a form regardless of what its operation consumes.
+// resolveBodyKind resolves */*, and makes OpenAPI 2.0's formData a form, whatever media type its operation declares.
 func resolveBodyKind(kind bodyKind, content openapi3.Content, schema mergedSchema) bodyKind {
 	formData, file := false, false
 	for _, part := range schema.schemas {
@@ -132,7 +132,7 @@ func formFieldParameter(name string, form mergedSchema, media *openapi3.MediaTyp
 	return p
 }
 
-// hasStyle reports whether the document gives a form's field a style, which overrides its content type.
+// hasStyle reports whether a form's field has an OpenAPI style (a serialization), which overrides its content type.
 func hasStyle(p *openapi3.Parameter) bool {
 	return p.Style != "" || p.Explode != nil || p.Extensions[collectionFormat] != nil
 }

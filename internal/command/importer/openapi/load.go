@@ -28,8 +28,8 @@ const (
 )
 
 // bundler copies the parts of a document that describe requests into one well-typed document, the bundle. Real
-// documents have many misplaced fields, and kin-openapi refuses a whole document for one, even in a response. The
-// bundle has no $ref, so kin-openapi opens no file.
+// documents have many misplaced fields, and the kin-openapi library refuses a whole document for a single such field,
+// even in a response. The bundle has no $ref, so the library opens no file.
 type bundler struct {
 	draft    *importer.Draft
 	resolver refResolver
@@ -100,7 +100,7 @@ func (b *bundler) bundle(root fileValue) ast.Object {
 	return doc
 }
 
-// extract returns the part of a node that fits the shape, or nil.
+// extract returns the part of a node that fits the shape (the type that OpenAPI expects there), or nil.
 func (b *bundler) extract(n fileValue, s shape) ast.Value {
 	b.addSize(nodeBytes)
 	if b.err != nil {

@@ -54,7 +54,7 @@ func Import(name string, data []byte, read func(name string) ([]byte, error)) (_
 			if op := paths[path].GetOperation(method); op != nil {
 				s.addOperation(method, path, paths[path], op)
 			}
-			if s.isOverWorkLimit() {
+			if s.isOverLimit() {
 				return importer.Result{},
 					fmt.Errorf("the example values of %s are too large or too many; import fewer operations", name)
 			}
@@ -161,7 +161,7 @@ func (s *builder) serverVariable(server serverURL, path string) ast.Expr {
 	return s.servers[server]
 }
 
-// authorize adds credentials for the first alternative that is not empty and that simload supports.
+// authorize adds credentials for the first of the security requirements that is not empty and that simload supports.
 func (s *builder) authorize(r *importer.Request, alternatives openapi3.SecurityRequirements) {
 	var unsupportedScheme string
 	for _, requirement := range alternatives {

@@ -72,8 +72,7 @@ func syntaxHint(data []byte) string {
 
 // yamlReader expands aliases and merge keys.
 type yamlReader struct {
-	// alias is the outermost one that is being expanded.
-	alias    *yaml.Node
+	alias    *yaml.Node // the outermost alias that is being expanded
 	expanded int
 }
 
@@ -138,7 +137,7 @@ func (y *yamlReader) readMapping(n *yaml.Node, depth int) (ast.Value, error) {
 	return fields, nil
 }
 
-// yamlScalar keeps ambiguous values, such as a date or 007, as text. sampler.conform may later make a number of one.
+// yamlScalar keeps ambiguous values, such as a date or 007, as text. generator.conform may later make them numbers.
 func yamlScalar(n *yaml.Node) ast.Value {
 	switch tag := n.ShortTag(); {
 	case tag == "!!null":
@@ -197,11 +196,10 @@ const MaxBytes = 16 << 20
 
 // refResolver follows $refs, within a file and to other local files.
 type refResolver struct {
-	read  func(name string) ([]byte, error)
-	roots map[string]ast.Value
-	bytes int
-	// members indexes each object that a pointer has passed through.
-	members map[refTarget]map[string]ast.Value
+	read    func(name string) ([]byte, error)
+	roots   map[string]ast.Value
+	bytes   int
+	members map[refTarget]map[string]ast.Value // an index of each object that a JSON pointer has passed through
 }
 
 // refTarget is a file and a JSON pointer into it.

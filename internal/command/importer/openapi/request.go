@@ -30,7 +30,7 @@ func addParameter(r *importer.Request, in, name string, v ast.Value) {
 	}
 }
 
-// addParameters adds the declared parameters. The first of a name wins, so the operation's must precede the path's.
+// addParameters adds the declared parameters. If a name repeats the first wins, so the operation's must come first.
 func (s *builder) addParameters(r *importer.Request, path string, declared openapi3.Parameters) {
 	inPath, seen := map[string]string{}, filledBySecurity(r)
 	var omitted []string
@@ -69,7 +69,7 @@ func (s *builder) addParameters(r *importer.Request, path string, declared opena
 var (
 	// pathPlaceholder matches {name}, which may include a pattern with braces of its own.
 	pathPlaceholder = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})*\}`)
-	// queryTemplate matches the suffix in Springfox's /users{?page,size}. Those names are also declared as parameters.
+	// queryTemplate matches the suffix in /users{?page,size}. Those names are also declared as parameters.
 	queryTemplate = regexp.MustCompile(`\{[?&][^{}]*\}`)
 )
 
@@ -82,7 +82,7 @@ func (s *builder) fillPath(path string, segments map[string]string) string {
 		name, _, _ := strings.Cut(whole, ":")
 		segment := cmp.Or(segments[whole], segments[strings.Trim(name, "*+? ")], "1")
 		s.workDone += nodeBytes * len(segment)
-		if s.isOverWorkLimit() {
+		if s.isOverLimit() {
 			return ""
 		}
 		return segment
@@ -177,7 +177,7 @@ func styleOf(p *openapi3.Parameter) (style string, explode bool) {
 	return style, (p.In == "query" || p.In == "cookie") && (style == "form" || style == "multi")
 }
 
-// serialize returns the fields for a parameter in its style. Null and empty arrays or objects give no field.
+// serialize returns the fields for a parameter in its OpenAPI style. Null and empty arrays or objects give no field.
 func (s *builder) serialize(p *openapi3.Parameter, v ast.Value) (fields ast.Object) {
 	style, explode := styleOf(p)
 	v = s.joinInnerArrays(v, s.merge(p.Schema))
@@ -213,7 +213,7 @@ func (s *builder) explodedFields(name string, v ast.Value) (fields ast.Object) {
 // deepFields names each scalar in v by its path, as in filter[tags][0]. property is the last name in that path.
 func (s *builder) deepFields(name, property string, v ast.Value) (fields ast.Object) {
 	s.workDone += nodeBytes * len(name)
-	if s.isOverWorkLimit() || v == ast.Null {
+	if s.isOverLimit() || v == ast.Null {
 		return nil
 	}
 	switch v := v.(type) {

@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/command/importer/ast"
 )
 
-// firstEncoded decodes the first of kin-openapi's untyped fields that holds an exampleShape value, or returns nil.
+// firstEncoded decodes the first field that holds JSON in a string, as the loader stores examples, or returns nil.
 func firstEncoded(fields ...any) ast.Value {
 	for _, f := range fields {
 		if encoded, ok := f.(string); ok && json.Valid([]byte(encoded)) {
@@ -24,12 +24,10 @@ func firstEncoded(fields ...any) ast.Value {
 	return nil
 }
 
-// mergedSchema is the set of schemas that one value must satisfy: its own, all of allOf, and one of each oneOf or
-// anyOf.
+// mergedSchema is the schemas that one value must satisfy: its own, all of allOf, and one of each oneOf or anyOf.
 type mergedSchema struct {
 	schemas []*openapi3.Schema
-	// tags holds the required value of each discriminator property.
-	tags map[string]variantTag
+	tags    map[string]variantTag // the required value of each discriminator property
 }
 
 // variantTag is a discriminator value: from the discriminator's mapping, or else the name of the variant's schema.
@@ -40,10 +38,10 @@ type variantTag struct {
 
 const maxMerged = 200
 
-func (s *generator) merge(refs ...*openapi3.SchemaRef) mergedSchema {
+func (g *generator) merge(refs ...*openapi3.SchemaRef) mergedSchema {
 	m, seen := mergedSchema{tags: map[string]variantTag{}}, map[*openapi3.Schema]bool{}
-	for queue := slices.Clone(refs); len(queue) > 0 && len(m.schemas) < maxMerged && !s.isOverWorkLimit(); queue = queue[1:] {
-		s.workDone += nodeBytes
+	for queue := slices.Clone(refs); len(queue) > 0 && len(m.schemas) < maxMerged && !g.isOverLimit(); queue = queue[1:] {
+		g.workDone += nodeBytes
 		if queue[0] == nil || queue[0].Value == nil || seen[queue[0].Value] {
 			continue
 		}
@@ -52,9 +50,9 @@ func (s *generator) merge(refs ...*openapi3.SchemaRef) mergedSchema {
 		m.schemas = append(m.schemas, schema)
 		queue = append(queue, schema.AllOf...)
 		if link, ok := schema.Extensions[schemaLink].(string); ok {
-			queue = append(queue, s.refTargets[link])
+			queue = append(queue, g.refTargets[link])
 		}
-		s.workDone += len(schema.Properties) + len(schema.Required)
+		g.workDone += len(schema.Properties) + len(schema.Required)
 		for _, choices := range []openapi3.SchemaRefs{schema.OneOf, schema.AnyOf} {
 			i := slices.IndexFunc(choices, func(c *openapi3.SchemaRef) bool { return !c.Value.Type.Is("null") })
 			if i < 0 {
@@ -204,7 +202,7 @@ func (b bound) tighter(other bound, direction int) bound {
 	return b
 }
 
-// nearestMultiple returns the number of steps from 0 to the nearest multiple that the bound allows.
+// nearestMultiple returns n such that n*step is the multiple nearest to the bound that the bound allows.
 func (b bound) nearestMultiple(step *big.Rat, direction int) *big.Int {
 	quotient := new(big.Rat).Quo(b.value, step)
 	multiple := new(big.Int).Div(quotient.Num(), quotient.Denom()) // rounded down
@@ -214,7 +212,7 @@ func (b bound) nearestMultiple(step *big.Rat, direction int) *big.Int {
 	return multiple
 }
 
-// bounds accepts both forms of an exclusive bound: a number (3.1) and a flag (3.0).
+// bounds accepts both forms of an exclusive bound: a number (OpenAPI 3.1) and a flag (3.0).
 func (m mergedSchema) bounds() (low, high bound) {
 	for _, s := range m.schemas {
 		low = low.tighter(bound{exactField(s, "minimum"), s.ExclusiveMin}, 1)

@@ -165,7 +165,7 @@ func (s shape) parse(raw string) ast.Value {
 	return nil
 }
 
-// convertSwagger converts a 2.0 bundle to OpenAPI 3, after fixing common mistakes that the conversion would refuse.
+// convertSwagger converts OpenAPI 2.0 (Swagger) to 3, after fixing common mistakes that the conversion would refuse.
 func convertSwagger(d *importer.Draft, bundle []byte) (*openapi3.T, error) {
 	var v2 openapi2.T
 	if err := json.Unmarshal(bundle, &v2); err != nil {
@@ -238,8 +238,7 @@ const (
 	fromSwagger = "x-swagger"
 )
 
-// moveToExtensions saves what the conversion would drop. 2.0 has no example field, so documents use example or
-// x-example.
+// moveToExtensions saves what the conversion would drop. OpenAPI 2.0 documents give examples as example or x-example.
 func moveToExtensions(p *openapi2.Parameter) {
 	extensions := map[string]any{}
 	maps.Copy(extensions, p.Extensions)

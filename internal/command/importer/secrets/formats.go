@@ -11,8 +11,7 @@ import (
 // Finding is the byte range of a secret in a text.
 type Finding struct {
 	From, To int
-	// Name is a hint for the name of its variable. It may be empty.
-	Name string
+	Name     string // a hint for the name of its variable; may be empty
 }
 
 const (
@@ -27,7 +26,7 @@ const (
 
 var (
 	keyBody = lazyPattern(`^[\w-]{6,}(?:\.[\w-]{8,})*=*`)
-	// secretFormats each capture a secret. Every match contains the hint, so texts without it skip the pattern.
+	// secretFormats each capture a secret. Every match contains the substring, so texts without it skip the pattern.
 	secretFormats = []secretFormat{
 		{"token", "eyJ", lazyPattern(`(eyJ[\w-]{8,}\.[\w-]*\.[\w-]*(?:\.[\w-]{8,}){0,2})`)},
 		{"token", "earer ", lazyPattern(`\b[Bb]earer ([\w.~+/-]{16,}=*|[\w.~+/-]{5,}\d[\w.~+/-]*=*)`)},
@@ -145,7 +144,7 @@ func isRandom(s string) bool {
 	return unusual >= 7 && unusual > usual
 }
 
-// isRandomKey reports whether a run of base64 characters, or a part of it, is long, random and not a known kind of id.
+// isRandomKey reports whether base64 text, or a part of it, is long, random and not a known kind of id.
 func isRandomKey(text string) bool {
 	text = strings.TrimRight(uuidPattern().ReplaceAllString(text, ""), "=")
 	if len(text) < minRandomLength || len(text) > maxRandomLength || strings.Contains(text, "FormBoundary") {

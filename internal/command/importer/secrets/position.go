@@ -27,13 +27,12 @@ type Position struct {
 	// RawName is the name of the field or header as it was sent, and SnakeName is the same in snake case.
 	RawName, SnakeName string
 	// IDNoun is what an id at this position would identify, such as "order".
-	IDNoun    string
-	InPath    bool
-	InHeader  bool
-	Kind      ast.Kind
-	Suspicion Suspicion
-	// SecretName is set for a path segment that is a secret. See SecretSegmentName.
-	SecretName string
+	IDNoun     string
+	InPath     bool
+	InHeader   bool
+	Kind       ast.Kind
+	Suspicion  Suspicion
+	SecretName string // the variable name for a path segment that is a secret
 }
 
 // FieldPosition returns the position of a field in a query or a body.
@@ -193,12 +192,12 @@ func LooksLikePassword(s string) bool {
 	return classes >= 3 || classes == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
 }
 
-// maxLoginFields limits the unknown fields of a login. More suggest a record that merely includes a user.
+// maxLoginFields is the most fields of unknown meaning in a login. More suggest other data that merely includes a user.
 const maxLoginFields = 3
 
 var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|command|do)$`)
 
-// FieldSuspicion returns the suspicion that sibling fields put on each other.
+// FieldSuspicion returns how likely the fields of one form or object are to be secrets, judging by all of them.
 func FieldSuspicion(fields []httpmsg.Pair) Suspicion {
 	hasUser, hasEmail := false, false
 	for _, f := range fields {

@@ -1,7 +1,7 @@
 // Package secrets detects credentials in HTTP requests, so that an import never prints one. A value is a secret because
 // of its name (names.go), its position in the request (position.go), or its own format (formats.go).
 //
-// It hides more than package redact does, since a false positive here only costs the user a variable.
+// It hides more than package redact does, since a false positive here only costs the user a variable to set.
 package secrets
 
 import (
@@ -16,7 +16,8 @@ import (
 	"github.com/simload/simload/internal/command/importer/ident"
 )
 
-// Find finds the secrets in text of any format, by their format, name or position. The findings may overlap.
+// Find finds the secrets in any text, by their format, name or position. The findings may overlap. suspicion says how
+// likely the text's context, such as a login request, makes secrets.
 func Find(s string, suspicion Suspicion) []Finding {
 	found := slices.Concat(findByFormat(s), findInFields(s, suspicion), findInPaths(s))
 	if u := unescape(s); u.text != s {
@@ -50,7 +51,7 @@ func unescape(s string) unescaped {
 	for _, at := range textEscape().FindAllStringSubmatchIndex(s, -1) {
 		copyTo(at[0])
 		c := s[at[1]-1]
-		if at[6] < 0 {
+		if at[6] < 0 { // a hexadecimal escape, and not one such as \n
 			code, _ := strconv.ParseUint(s[at[1]-2:at[1]], 16, 8) // the pattern guarantees hex digits
 			c = byte(code)
 		} else if c != '/' {
@@ -212,8 +213,7 @@ func splitsWord(s string, i int) bool {
 // textField is a name and its value found in text: XML, JSON, JSON inside a string, GraphQL, YAML or a query.
 type textField struct {
 	httpmsg.Pair
-	// from is the offset of the value.
-	from int
+	from int // the offset of the value
 }
 
 var (
@@ -262,7 +262,7 @@ func HasLoginOperation(s string) bool {
 		return false
 	}
 	return slices.ContainsFunc(operationInText().FindAllStringSubmatchIndex(s, -1), func(at []int) bool {
-		holdsText := at[6] >= 0 && !strings.HasPrefix(s[at[1]:], "<")
+		holdsText := at[6] >= 0 && !strings.HasPrefix(s[at[1]:], "<") // an XML element with text is a field
 		return !holdsText && IsLoginName(s[max(at[2], at[4], at[6]):max(at[3], at[5], at[7])])
 	})
 }

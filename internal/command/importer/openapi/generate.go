@@ -29,70 +29,69 @@ const (
 
 // generator generates example values from schemas.
 type generator struct {
-	refTargets openapi3.Schemas
-	workDone   int
+	refTargets openapi3.Schemas // the schemas that $refs point to
+	workDone   int              // counted against maxWork
 	patterns   map[[2]string]string
 	examples   convert.Examples
 
-	// The remaining fields describe the sample being generated.
+	// The remaining fields describe the value being generated.
 	valuesLeft, optionalDepth int
 	// visiting holds the schemas that enclose the current value, to detect recursion.
-	visiting map[*openapi3.SchemaRef]bool
-	// incomplete means that a required value was left out.
-	incomplete bool
+	visiting   map[*openapi3.SchemaRef]bool
+	incomplete bool // a required value was left out
 }
 
-func (s *generator) isOverWorkLimit() bool { return s.workDone > maxWork }
+func (g *generator) isOverLimit() bool { return g.workDone > maxWork }
 
-// exampleValue returns the example or, if that is nil, a generated value, and whether it has everything required.
-func (s *generator) exampleValue(schema *openapi3.SchemaRef, example ast.Value) (v ast.Value, complete bool) {
-	for s.optionalDepth = maxOptionalDepth; ; s.optionalDepth-- {
-		s.visiting, s.incomplete, s.valuesLeft = map[*openapi3.SchemaRef]bool{}, false, maxOptionalValues
+// exampleValue returns the example or, if that is nil, a generated value, and whether all required parts are present.
+func (g *generator) exampleValue(schema *openapi3.SchemaRef, example ast.Value) (v ast.Value, complete bool) {
+	for g.optionalDepth = maxOptionalDepth; ; g.optionalDepth-- {
+		g.visiting, g.incomplete, g.valuesLeft = map[*openapi3.SchemaRef]bool{}, false, maxOptionalValues
 		if example != nil {
-			return s.conform(example, s.merge(schema)), true
+			return g.conform(example, g.merge(schema)), true
 		}
-		if s.optionalDepth == 0 {
-			s.valuesLeft = maxExampleValues
+		if g.optionalDepth == 0 {
+			g.valuesLeft = maxExampleValues
 		}
-		v = s.generate(schema, 0)
+		v = g.generate(schema, 0)
 		if v == nil {
 			return ast.Object{}, false
-		} else if s.valuesLeft >= 0 || s.optionalDepth == 0 {
-			return v, !s.incomplete
+		} else if g.valuesLeft >= 0 || g.optionalDepth == 0 {
+			return v, !g.incomplete
 		}
 	}
 }
 
-// generate returns nil if the schema is recursive, or the sample has reached a limit.
-func (s *generator) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) ast.Value {
-	s.valuesLeft--
-	if s.valuesLeft < 0 || s.visiting[ref] || len(s.visiting) > maxExampleDepth || s.isOverWorkLimit() {
+// generate returns nil if the schema is recursive, or the value has reached a limit.
+func (g *generator) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) ast.Value {
+	g.valuesLeft--
+	if g.valuesLeft < 0 || g.visiting[ref] || len(g.visiting) > maxExampleDepth || g.isOverLimit() {
 		return nil
 	}
-	m := s.merge(append([]*openapi3.SchemaRef{ref}, more...)...)
-	s.visiting[ref] = true
-	defer delete(s.visiting, ref)
+	m := g.merge(append([]*openapi3.SchemaRef{ref}, more...)...)
+	g.visiting[ref] = true
+	defer delete(g.visiting, ref)
 	if v := m.example(); v != nil {
-		return s.conform(v, m)
+		return g.conform(v, m)
 	}
 	switch m.kind() {
 	case "object":
-		return s.generateObject(m, depth)
+		return g.generateObject(m, depth)
 	case "array":
-		return s.generateArray(m, depth)
+		return g.generateArray(m, depth)
 	case "boolean":
 		return ast.False
 	case "integer", "number":
-		s.examples.Generated[string(m.number())] = true
+		g.examples.Generated[string(m.number())] = true
 		return m.number()
 	}
-	generated := s.generateText(m)
-	s.workDone += nodeBytes * len(generated)
-	s.examples.Generated[generated] = true
+	generated := g.generateText(m)
+	g.workDone += nodeBytes * len(generated)
+	g.examples.Generated[generated] = true
 	return ast.Text(generated)
 }
 
-func (s *generator) generateObject(m mergedSchema, depth int) ast.Value {
+func (g *generator) generateObject(m mergedSchema, depth int) ast.Value {
 	required := map[string]bool{}
 	for _, schema := range m.schemas {
 		for name := range schema.Properties {
@@ -104,32 +103,32 @@ func (s *generator) generateObject(m mergedSchema, depth int) ast.Value {
 	}
 	fields := ast.Object{}
 	for _, name := range slices.Sorted(maps.Keys(required)) {
-		s.workDone += len(m.schemas) + len(name)
-		if !required[name] && (depth >= s.optionalDepth || s.valuesLeft < 0) {
+		g.workDone += len(m.schemas) + len(name)
+		if !required[name] && (depth >= g.optionalDepth || g.valuesLeft < 0) {
 			continue
 		}
 		// A required name that no schema describes may be anything.
 		refs := append(m.property(name), openapi3.NewSchema().NewRef())
-		property := s.merge(refs...)
+		property := g.merge(refs...)
 		if property.readOnly() {
 			continue
 		}
-		v := s.generate(refs[0], depth+1, refs[1:]...)
+		v := g.generate(refs[0], depth+1, refs[1:]...)
 		if tag := m.tags[name]; tag.mapped || tag.name != "" && property.example() == nil {
 			v = ast.Text(tag.name)
-			s.examples.Enum[tag.name] = true
+			g.examples.Enum[tag.name] = true
 		}
 		if v != nil {
-			s.markSecret(name, v, property)
+			g.markSecret(name, v, property)
 			fields.Add(name, v)
 		} else if required[name] {
-			s.incomplete = true
+			g.incomplete = true
 		}
 	}
 	return fields
 }
 
-func (s *generator) generateArray(m mergedSchema, depth int) ast.Value {
+func (g *generator) generateArray(m mergedSchema, depth int) ast.Value {
 	lower, upper, tuple := uint64(0), uint64(maxExampleValues), openapi3.SchemaRefs{}
 	for _, schema := range m.schemas {
 		lower = max(lower, schema.MinItems)
@@ -146,31 +145,31 @@ func (s *generator) generateArray(m mergedSchema, depth int) ast.Value {
 		if i < len(tuple) {
 			ref = tuple[i]
 		}
-		v := s.generate(ref, depth)
+		v := g.generate(ref, depth)
 		if v == nil {
 			break
 		}
 		items = append(items, v)
 	}
-	s.incomplete = s.incomplete || uint64(len(items)) < lower
+	g.incomplete = g.incomplete || uint64(len(items)) < lower
 	return items
 }
 
 // conform removes read-only fields from an example, and fixes types that are wrong because of YAML quoting.
-func (s *generator) conform(v ast.Value, m mergedSchema) ast.Value {
-	s.workDone += nodeBytes
+func (g *generator) conform(v ast.Value, m mergedSchema) ast.Value {
+	g.workDone += nodeBytes
 	switch v := v.(type) {
 	case ast.Literal:
 		if m.kind() == "string" && v != "null" && !m.allows("integer", "number", "boolean") {
 			return ast.Text(v)
 		}
 	case ast.Text:
-		s.workDone += nodeBytes * len(v)
+		g.workDone += nodeBytes * len(v)
 		if m.isEnum() {
-			s.examples.Enum[string(v)] = true
+			g.examples.Enum[string(v)] = true
 		}
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
-			return s.conform(ast.ParseJSON(string(v)), m)
+			return g.conform(ast.ParseJSON(string(v)), m)
 		}
 		if flag, ok := yamlBools[strings.ToLower(string(v))]; ok && m.allows("boolean") && !m.allows("string") {
 			return flag
@@ -181,18 +180,18 @@ func (s *generator) conform(v ast.Value, m mergedSchema) ast.Value {
 			}
 		}
 	case ast.List:
-		items, item := make(ast.List, len(v)), s.merge(m.items())
+		items, item := make(ast.List, len(v)), g.merge(m.items())
 		for i := range v {
-			items[i] = s.conform(v[i], item)
+			items[i] = g.conform(v[i], item)
 		}
 		return items
 	case ast.Object:
 		fields := ast.Object{}
 		for _, f := range v {
-			s.workDone += len(m.schemas) + len(f.Name)
-			if property := s.merge(m.property(f.Name)...); !property.readOnly() {
-				s.markSecret(f.Name, f.Value, property)
-				fields.Add(f.Name, s.conform(f.Value, property))
+			g.workDone += len(m.schemas) + len(f.Name)
+			if property := g.merge(m.property(f.Name)...); !property.readOnly() {
+				g.markSecret(f.Name, f.Value, property)
+				fields.Add(f.Name, g.conform(f.Value, property))
 			}
 		}
 		return fields
@@ -201,13 +200,13 @@ func (s *generator) conform(v ast.Value, m mergedSchema) ast.Value {
 }
 
 // markSecret marks v, or its items, as secret if the schema says so.
-func (s *generator) markSecret(name string, v ast.Value, m mergedSchema) {
-	if !m.isSecret() && (m.items() == nil || !s.merge(m.items()).isSecret()) {
+func (g *generator) markSecret(name string, v ast.Value, m mergedSchema) {
+	if !m.isSecret() && (m.items() == nil || !g.merge(m.items()).isSecret()) {
 		return
 	}
 	for _, item := range ast.ToList(v) {
 		if raw := ast.ToString(item); m.format() == "password" || !secrets.IsHarmlessValue(raw) {
-			s.examples.MarkSecret(name, raw)
+			g.examples.MarkSecret(name, raw)
 		}
 	}
 }
@@ -228,7 +227,7 @@ const (
 	maxPatterns      = 1000
 )
 
-func (s *generator) generateText(m mergedSchema) string {
+func (g *generator) generateText(m mergedSchema) string {
 	lower, upper := uint64(0), uint64(maxExampleText)
 	for _, schema := range m.schemas {
 		lower = max(lower, schema.MinLength)
@@ -244,21 +243,21 @@ func (s *generator) generateText(m mergedSchema) string {
 	}
 	pattern := firstOf(m, func(s *openapi3.Schema) string { return s.Pattern })
 	if pattern != "" && len(pattern) <= maxPatternLength {
-		return s.matchPattern(pattern, generated)
+		return g.matchPattern(pattern, generated)
 	}
 	return generated
 }
 
 // matchPattern returns text that matches the pattern. It returns generated if that matches, or if nothing does.
-func (s *generator) matchPattern(pattern, generated string) string {
+func (g *generator) matchPattern(pattern, generated string) string {
 	key := [2]string{pattern, generated}
-	if _, tried := s.patterns[key]; !tried && len(s.patterns) < maxPatterns {
-		s.patterns[key] = generated
+	if _, tried := g.patterns[key]; !tried && len(g.patterns) < maxPatterns {
+		g.patterns[key] = generated
 		if re, err := regexp.Compile(pattern); err == nil && !re.MatchString(generated) {
 			if random := gofakeit.New(1).Regex(pattern); re.MatchString(random) {
-				s.patterns[key] = random
+				g.patterns[key] = random
 			}
 		}
 	}
-	return cmp.Or(s.patterns[key], generated)
+	return cmp.Or(g.patterns[key], generated)
 }
