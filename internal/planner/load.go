@@ -246,7 +246,7 @@ func (p *Population) arrivalsNote(r run) string {
 		}
 		return ""
 	}
-	n := traffic.Total(curve, end) - traffic.Total(curve, min(r.elapsed, end))
+	n := traffic.TotalArrivals(curve, end) - traffic.TotalArrivals(curve, min(r.elapsed, end))
 	if p.TotalSessions > 0 {
 		n, ownEnd = min(n, p.TotalSessions), true
 	}

@@ -67,8 +67,8 @@ func (r *IncidentRecorder) Observe(e engine.Event) {
 		incident.Block = e.Source
 	}
 	switch {
-	case e.Kind == engine.TimedOut && e.Unhandled != "":
-		incident.Step = e.Unhandled
+	case e.Kind == engine.TimedOut && e.UnhandledTimeout != "":
+		incident.Step = e.UnhandledTimeout
 		r.failed = append(r.failed, failedAttempt{Incident: incident})
 	case e.Kind == engine.Acted && e.Error != "":
 		incident.Action, incident.Kind, incident.Error = e.Name, e.ErrorKind, e.Error

@@ -76,7 +76,7 @@ func (p *LocalPool) HandleRequest(request pool.Request) {
 		case pool.Unhealthy:
 			p.UnhealthyReason = r.Reason
 			p.restoring--
-		case pool.NoVerdict:
+		case pool.Inconclusive:
 			p.NoVerdictReason = cmp.Or(r.Reason, "they were cut short")
 			p.restoring--
 		}

@@ -129,7 +129,7 @@ func (l *load) area() figure {
 	case l.end > maxTime:
 		return exact(unknown)
 	case l.Model == program.Open:
-		return exact(float64(traffic.Total(l.curve, l.end))).times(l.endCertainty)
+		return exact(float64(traffic.TotalArrivals(l.curve, l.end))).times(l.endCertainty)
 	}
 	return exact(l.areaBy(l.end)).times(l.endCertainty).times(l.certainty)
 }

@@ -97,7 +97,7 @@ func (m *mocks) newExchange() (x *exchange) {
 func (m *mocks) callSite(x *exchange) engine.CallSite {
 	site, _ := m.engine.CallSite(x.call.ID)
 	site.Env.Draw += x.rounds << 44
-	if site.Apart {
+	if site.Auxiliary {
 		// A shared client or a restoration starts again under the same id, and would meet the same failure for ever.
 		site.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
 	}

@@ -107,7 +107,7 @@ func (o *Options) pick(purpose string, site engine.CallSite, n int) uint64 {
 
 func (o *Options) failPercent(site engine.CallSite) float64 {
 	switch {
-	case site.Apart:
+	case site.Auxiliary:
 		return 0
 	case slices.ContainsFunc(o.FavoredEdges, func(w BehaviorEdge) bool {
 		return w.Kind == state.EdgeOnFailure && w.Behavior == site.Behavior && w.From == site.Step
@@ -120,7 +120,7 @@ func (o *Options) failPercent(site engine.CallSite) float64 {
 }
 
 func (o *Options) slowed(d time.Duration, site engine.CallSite) time.Duration {
-	if !o.Vary || site.Apart {
+	if !o.Vary || site.Auxiliary {
 		return d
 	}
 	factor := slowdowns[o.pick("delays", site, len(slowdowns))]

@@ -157,7 +157,7 @@ func (r *run) replaySample(sequence uint64, s metrics.Sample) {
 		return
 	}
 	r.progress[s.Agent] = s.Progress
-	if s.Second >= r.guardrails.Through() {
+	if s.Second >= r.guardrails.FilledUntil() {
 		s.Probes = nil
 		r.sampleSilence[s.Agent] = 0
 		r.guardrails.Add(s)

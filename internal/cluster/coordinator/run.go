@@ -84,7 +84,7 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	r.sumProgress()
 	if r.simulation != nil && r.Phase.Active() {
 		r.steerer.Add(s, steering.Input{
-			Run: r.Run, Spec: r.spec, Simulation: r.simulation, Held: r.held, Reported: r.reportedUntil(), HasEnded: r.hasEnded,
+			Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.held, ReportedUntil: r.reportedUntil(), HasEnded: r.hasEnded,
 		})
 	}
 }
@@ -278,7 +278,7 @@ func (c *Coordinator) checkGuardrails(now time.Time, r *run, sinceLast time.Dura
 	limit := c.allowedSilence(guardrail.MaxMisses * time.Second)
 	silent := c.checkSilence(now, r, limit, sinceLast)
 	if silent != "" {
-		in.Silence = fmt.Sprintf("no figures came from agent %s for %d seconds", silent, limit/time.Second)
+		in.SilenceError = fmt.Sprintf("no figures came from agent %s for %d seconds", silent, limit/time.Second)
 	}
 	if c.options.SharedStore { // samples may be as late as a heartbeat
 		in.LateSeconds = secondsBegun(limit)

@@ -34,9 +34,9 @@ type Monitor struct {
 	restoredMisses map[string]int
 
 	windows []*slidingWindow
-	// through is the second up to which the windows are filled. pending holds later metrics, by second.
-	through int64
-	pending map[int64]*metrics.Set
+	// filledUntil is the second up to which the windows are filled. pending holds later metrics, by second.
+	filledUntil int64
+	pending     map[int64]*metrics.Set
 	// incomplete counts the seconds in a row in which samples were missing or late.
 	incomplete int64
 	// probes are the results that have not been evaluated yet.
@@ -48,7 +48,7 @@ type Monitor struct {
 // NewMonitor continues from the open breaches and the checkpoint in a run's record, if it has any.
 // Its windows begin at the given second.
 func NewMonitor(r *state.Run, second int64) *Monitor {
-	m := &Monitor{run: r, through: second, pending: map[int64]*metrics.Set{}, restoredMisses: r.Checkpoint.Misses}
+	m := &Monitor{run: r, filledUntil: second, pending: map[int64]*metrics.Set{}, restoredMisses: r.Checkpoint.Misses}
 	for _, b := range r.Breaches {
 		if b.Until == 0 { // Configure matches it with its guardrail
 			g := &program.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.OnBreach}
@@ -99,7 +99,7 @@ func (m *Monitor) recordedVerdict(g *program.Guardrail) state.Verdict {
 // windowFor returns a window for a guardrail. It prefers one that already holds the metrics that are needed.
 func (m *Monitor) windowFor(g *program.Guardrail, old []*slidingWindow) *slidingWindow {
 	filter := filterFor(g.Condition.Reads())
-	empty := &slidingWindow{length: g.Window, filter: filter, through: m.through}
+	empty := &slidingWindow{length: g.Window, filter: filter, through: m.filledUntil}
 	choices := slices.Concat(old, m.windows, []*slidingWindow{empty})
 	i := slices.IndexFunc(choices, func(w *slidingWindow) bool { return w.length == g.Window && w.filter.covers(filter) })
 	if !slices.Contains(m.windows, choices[i]) {
@@ -118,13 +118,13 @@ func (m *Monitor) pathsRead(w *slidingWindow) (paths [][]string) {
 	return paths
 }
 
-// Through returns the second up to which the windows are filled.
-func (m *Monitor) Through() int64 { return m.through }
+// FilledUntil returns the second up to which the windows are filled.
+func (m *Monitor) FilledUntil() int64 { return m.filledUntil }
 
 // Add counts a sample's metrics and queues its probe results.
 func (m *Monitor) Add(s metrics.Sample) {
 	m.probes = append(m.probes, s.Probes...)
-	if s.Second < m.through || len(m.windows) == 0 {
+	if s.Second < m.filledUntil || len(m.windows) == 0 {
 		for _, w := range m.windows {
 			w.addLate(s.Second, s.Metrics)
 		}
@@ -139,22 +139,22 @@ func (m *Monitor) Add(s metrics.Sample) {
 // Advance fills the windows up to a second, and reports whether they moved.
 // incomplete says that an agent has not sent all of its samples up to then.
 func (m *Monitor) Advance(through int64, incomplete bool) bool {
-	if through <= m.through {
+	if through <= m.filledUntil {
 		return false
 	}
 	for _, w := range m.windows {
 		w.admitted, w.late = w.late, nil
 		incomplete = incomplete || w.admitted != nil
 	}
-	m.incomplete += through - m.through
+	m.incomplete += through - m.filledUntil
 	if !incomplete {
 		m.incomplete = 0
 	}
-	for ; m.through < through; m.through++ {
-		sum := cmp.Or(m.pending[m.through], new(metrics.Set))
-		delete(m.pending, m.through)
+	for ; m.filledUntil < through; m.filledUntil++ {
+		sum := cmp.Or(m.pending[m.filledUntil], new(metrics.Set))
+		delete(m.pending, m.filledUntil)
 		for _, w := range m.windows {
-			w.extend(m.through+1, sum)
+			w.extend(m.filledUntil+1, sum)
 		}
 	}
 	return true
@@ -168,8 +168,8 @@ type Input struct {
 	Advanced bool
 	// Overdue are the attempts that have been in flight for longer than a window.
 	Overdue []state.Overdue
-	// Silence, if set, says which agent sends no samples. That breaches every guardrail.
-	Silence string
+	// SilenceError, if set, says which agent sends no samples. That breaches every guardrail.
+	SilenceError string
 	// LateSeconds is how long rates and counts go unevaluated while samples are late.
 	LateSeconds int64
 }
@@ -183,9 +183,9 @@ func (m *Monitor) Evaluate(in Input) {
 	for _, c := range m.checks {
 		switch w := c.window; {
 		case !m.configured:
-		case in.Silence != "":
+		case in.SilenceError != "":
 			c.status = state.GuardrailStatus{}
-			m.beginBreach(c, state.Breach{At: in.At, Error: in.Silence})
+			m.beginBreach(c, state.Breach{At: in.At, Error: in.SilenceError})
 		case c.Probe != nil:
 			m.evaluateProbes(c, in.At, probes)
 		case in.Advanced:

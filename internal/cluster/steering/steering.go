@@ -36,10 +36,10 @@ type Input struct {
 	Run        *state.Run
 	Spec       *state.RunSpec
 	Simulation *program.Simulation
-	// Held is how long guardrails have frozen the run's curves.
-	Held time.Duration
-	// Reported is the time on the run's clock up to which every agent has sent its samples.
-	Reported time.Duration
+	// HeldFor is how long guardrails have frozen the run's curves.
+	HeldFor time.Duration
+	// ReportedUntil is the time on the run's clock up to which every agent has sent its samples.
+	ReportedUntil time.Duration
 	// HasEnded reports whether a population has come to its end.
 	HasEnded func(population string) bool
 }
@@ -82,7 +82,7 @@ func (s *Steerer) Add(sample metrics.Sample, in Input) {
 		s.retarget(sample.Second, in)
 	}
 	s.collect(sample)
-	for ; s.next < int64(in.Reported/time.Second); s.next++ {
+	for ; s.next < int64(in.ReportedUntil/time.Second); s.next++ {
 		for name, c := range s.controllers {
 			o, sampled := s.pending[s.next][name]
 			o.active, c.ended = in.Run.Populations[name].Active, in.HasEnded(name)
@@ -138,7 +138,7 @@ func (s *Steerer) controllerFor(p *program.Population, in Input) *controller {
 	c := s.controllers[p.Name]
 	// A replaced population starts over, since its new clients may have any yield.
 	if c == nil || s.generations[p.Name] != in.Spec.Generations[p.Name] {
-		return newController(g, p.Load.Level(0), time.Duration(s.next)*time.Second-in.Held)
+		return newController(g, p.Load.Level(0), time.Duration(s.next)*time.Second-in.HeldFor)
 	}
 	status, ceiling := c.status, c.ceiling
 	c.retarget(g)

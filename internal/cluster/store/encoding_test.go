@@ -85,7 +85,7 @@ func TestNoStoredFieldIsRenamedOrRetyped(t *testing.T) {
 func TestStoredNumbersKeepTheirMeaning(t *testing.T) {
 	for what, tc := range map[string][2]string{
 		"states":   {fmt.Sprintf("%d", []pool.State{pool.Vacant, pool.Dirty, pool.Restoring, pool.Free, pool.Leased, pool.Quarantined, pool.Spent, pool.Retired}), "[0 1 2 3 4 5 6 7]"},
-		"outcomes": {fmt.Sprintf("%d", []pool.Outcome{pool.Unused, pool.Used, pool.Healthy, pool.Unhealthy, pool.NoVerdict}), "[1 2 3 4 5]"},
+		"outcomes": {fmt.Sprintf("%d", []pool.Outcome{pool.Unused, pool.Used, pool.Healthy, pool.Unhealthy, pool.Inconclusive}), "[1 2 3 4 5]"},
 		"stages":   {fmt.Sprintf("%d", []state.Stage{state.StageRamping, state.StageSettled, state.StageDraining, state.StageDone}), "[1 2 3 4]"},
 		"sizes":    {fmt.Sprint(pool.PageSize, journalSize), "256 512"},
 	} {

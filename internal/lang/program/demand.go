@@ -107,7 +107,7 @@ func (p *Population) clientLimit() int {
 // initialClients returns the number of clients that the population needs in its first second.
 func (p *Population) initialClients() int {
 	if p.Model == Open {
-		return int(min(traffic.Total(p.Load, time.Second), int64(p.clientLimit())))
+		return int(min(traffic.TotalArrivals(p.Load, time.Second), int64(p.clientLimit())))
 	}
 	return min(int(math.Round(p.Load.Peak(time.Second))), p.clientLimit())
 }

@@ -11,7 +11,7 @@ import (
 // shareOf draws points, all of which must be in an area, and returns how many of them are in a part of it.
 func shareOf(t *testing.T, text string, n int, area, part func(lat, lon float64) bool) float64 {
 	t.Helper()
-	read, err := GeoJSON([]byte(text))
+	read, err := ParseGeoJSON([]byte(text))
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
@@ -101,7 +101,7 @@ func TestAnErrorNamesTheFeature(t *testing.T) {
 	} {
 		feature, want := tc[0], tc[1]
 		text := `{"type":"FeatureCollection","features":[` + good + `,{"type":"Feature",` + feature + "}]}"
-		if _, err := GeoJSON([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := ParseGeoJSON([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", feature, err, want)
 		}
 	}

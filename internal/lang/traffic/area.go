@@ -49,7 +49,7 @@ const (
 	maxWork = 200_000_000
 )
 
-// edge is a side of a polygon that is not horizontal. As in GeoJSON, it is straight in longitude and latitude.
+// edge is a side of a polygon that is not horizontal. As in ParseGeoJSON, it is straight in longitude and latitude.
 type edge struct {
 	south, north orb.Point
 	polygon      int

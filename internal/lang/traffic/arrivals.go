@@ -112,8 +112,8 @@ func NewArrivals(perSecond *Curve, end time.Duration) *Arrivals {
 	return a
 }
 
-// Total returns the number of arrivals that NewArrivals(perSecond, end) yields.
-func Total(perSecond *Curve, end time.Duration) int64 {
+// TotalArrivals returns the number of arrivals that NewArrivals(perSecond, end) yields.
+func TotalArrivals(perSecond *Curve, end time.Duration) int64 {
 	return NewArrivals(perSecond, end).current().limit
 }
 

@@ -32,7 +32,7 @@ func TestSteadyRatesAreExact(t *testing.T) {
 		{1e-300, Never, 0, 0},
 	} {
 		times := until(NewArrivals(Constant(tc.rate), tc.end), Never)
-		if total := Total(Constant(tc.rate), tc.end); len(times) != tc.count || total != int64(tc.count) {
+		if total := TotalArrivals(Constant(tc.rate), tc.end); len(times) != tc.count || total != int64(tc.count) {
 			t.Errorf("%v/s for %v: %d arrivals, Total %d, want %d", tc.rate, tc.end, len(times), total, tc.count)
 		}
 		for k, at := range times {
@@ -46,13 +46,13 @@ func TestSteadyRatesAreExact(t *testing.T) {
 func TestTotalsMatchWholeNumberArithmetic(t *testing.T) {
 	for hundredths := range int64(300) {
 		for s := range int64(200) {
-			got := Total(Constant(float64(hundredths)/100), time.Duration(s)*second)
+			got := TotalArrivals(Constant(float64(hundredths)/100), time.Duration(s)*second)
 			if want := (hundredths*s + 50) / 100; got != want {
 				t.Fatalf("%d hundredths a second for %d s: %d, want %d", hundredths, s, got, want)
 			}
 		}
 	}
-	if total := Total(Constant(1e300), Never); total != maxArrivals {
+	if total := TotalArrivals(Constant(1e300), Never); total != maxArrivals {
 		t.Errorf("a huge rate gives %d", total)
 	}
 }
@@ -96,8 +96,8 @@ func TestArrivalsFollowTheIntegral(t *testing.T) {
 		c := anyCurve(t, 10*second)
 		end := time.Duration(rapid.Int64Range(0, 80).Draw(t, "end")) * second
 		times := until(NewArrivals(c, end), Never)
-		if n := int64(len(times)); n != Total(c, end) || math.Abs(float64(n)-c.Integral(end)) > 0.5+1e-6 {
-			t.Fatalf("%d arrivals, Total %d, integral %v", n, Total(c, end), c.Integral(end))
+		if n := int64(len(times)); n != TotalArrivals(c, end) || math.Abs(float64(n)-c.Integral(end)) > 0.5+1e-6 {
+			t.Fatalf("%d arrivals, Total %d, integral %v", n, TotalArrivals(c, end), c.Integral(end))
 		}
 		for k, at := range times {
 			if math.Abs(c.Integral(at)-float64(k)-0.5) > 1e-6 {

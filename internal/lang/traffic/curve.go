@@ -214,11 +214,11 @@ func roundClients(v float64) int { return int(min(math.Round(v), math.MaxInt32))
 // Level returns the number of clients wanted at t: At(t) rounded, halves up.
 func (c *Curve) Level(t time.Duration) int { return roundClients(c.At(t)) }
 
-// NextLevel returns the first time after t at which Level differs, or Never.
-func (c *Curve) NextLevel(t time.Duration) time.Duration {
+// NextLevelChange returns the first time after t at which Level differs, or Never.
+func (c *Curve) NextLevelChange(t time.Duration) time.Duration {
 	t = max(t, 0)
 	if c.repeat != nil {
-		return c.repeat.nextLevel(t)
+		return c.repeat.nextLevelChange(t)
 	}
 	level := c.Level(t)
 	for i := c.knotIndex(t) + 1; i < len(c.knots); i++ {
@@ -277,7 +277,7 @@ func (r Ramp) step(k int64) time.Duration {
 }
 
 // stepsBy counts the steps at or before t. Searching step, rather than inverting
-// its formula, keeps Level and NextLevel in agreement to the nanosecond.
+// its formula, keeps Level and NextLevelChange in agreement to the nanosecond.
 func (r Ramp) stepsBy(t time.Duration) int64 {
 	if t >= r.End() && t >= r.Start {
 		return r.steps()
@@ -299,8 +299,8 @@ func (r Ramp) Level(t time.Duration) int {
 	return r.From + int(r.stepsBy(t))
 }
 
-// NextLevel returns the first time after t at which Level differs, or Never.
-func (r Ramp) NextLevel(t time.Duration) time.Duration {
+// NextLevelChange returns the first time after t at which Level differs, or Never.
+func (r Ramp) NextLevelChange(t time.Duration) time.Duration {
 	if k := r.stepsBy(t); k < r.steps() {
 		return r.step(k)
 	}

@@ -51,10 +51,10 @@ func TestCurveLookups(t *testing.T) {
 
 func TestLevelRoundsHalvesUp(t *testing.T) {
 	c := NewCurve([]Point{{0, 0}, {4 * second, 4}})
-	if at := c.NextLevel(0); at != second/2 || c.Level(at) != 1 {
+	if at := c.NextLevelChange(0); at != second/2 || c.Level(at) != 1 {
 		t.Errorf("the first client comes at %v", at)
 	}
-	if at := Constant(3).NextLevel(0); at != Never {
+	if at := Constant(3).NextLevelChange(0); at != Never {
 		t.Errorf("a constant changes at %v", at)
 	}
 }
@@ -68,7 +68,7 @@ func TestNextLevelAgreesWithLookingAtEveryInstant(t *testing.T) {
 			if c.Level(at+1) != c.Level(at) {
 				want = at + 1
 			}
-			if got := c.NextLevel(at); got != want {
+			if got := c.NextLevelChange(at); got != want {
 				t.Fatalf("NextLevel(%d) = %d, want %d, on %v", at, got, want, c.Points())
 			}
 		}
@@ -79,21 +79,21 @@ func TestRampStepsOneAtATime(t *testing.T) {
 	for _, r := range []Ramp{{50, 400, second, 10}, {9, 2, second, 3}} {
 		at, level := time.Duration(0), r.From
 		for k := 0; level != r.To; k++ {
-			at = r.NextLevel(at)
+			at = r.NextLevelChange(at)
 			want := r.Start + time.Duration(math.Round(float64(k)*1e9/r.PerSecond))
 			if moved := r.Level(at) - level; at != want || r.Level(at-1) != level || moved*moved != 1 {
 				t.Fatalf("%+v: step %d is by %d at %v, want by one at %v", r, k, moved, at, want)
 			}
 			level = r.Level(at)
 		}
-		if r.End() != at || r.NextLevel(at) != Never {
+		if r.End() != at || r.NextLevelChange(at) != Never {
 			t.Errorf("%+v: End is %v, and the last step was at %v", r, r.End(), at)
 		}
 	}
 	if r := (Ramp{From: 9, Start: second}); r.Level(second-1) != 9 || r.Level(second) != 0 {
 		t.Error("a ramp with no rate does not move all at once")
 	}
-	if r := (Ramp{To: 5, PerSecond: 1e-300}); r.Level(time.Hour) != 1 || r.NextLevel(0) != Never {
+	if r := (Ramp{To: 5, PerSecond: 1e-300}); r.Level(time.Hour) != 1 || r.NextLevelChange(0) != Never {
 		t.Error("a tiny rate overflows")
 	}
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/simload/simload/internal/base/limit"
 )
 
-// GeoJSON returns the area that the polygons of a geometry, a feature or a
+// ParseGeoJSON returns the area that the polygons of a geometry, a feature or a
 // collection cover. Where they overlap it counts once; points and lines add nothing.
-func GeoJSON(text []byte) (Area, error) {
+func ParseGeoJSON(text []byte) (Area, error) {
 	if err := limit.CheckJSONDepth(text); err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func GeoJSON(text []byte) (Area, error) {
 	return union(polygons)
 }
 
-// geoObject is any GeoJSON object. Only its geometries are decoded by orb, whose collections cannot hold a null.
+// geoObject is any ParseGeoJSON object. Only its geometries are decoded by orb, whose collections cannot hold a null.
 type geoObject struct {
 	Type        string            `json:"type"`
 	Features    []json.RawMessage `json:"features"`
@@ -50,7 +50,7 @@ type geoObject struct {
 // halfPosition matches a null or a single number in place of a position, which decoding would pad with 0.
 var halfPosition = regexp.MustCompile(`null\s*[,\]]|\[\s*[-+.\deE]+\s*\]`)
 
-// decodePolygons returns the polygons of any GeoJSON object, with longitudes from -180 to 180.
+// decodePolygons returns the polygons of any ParseGeoJSON object, with longitudes from -180 to 180.
 func decodePolygons(text []byte) ([]orb.Polygon, error) {
 	var s *geoObject
 	if err := json.Unmarshal(text, &s); err != nil {

@@ -45,7 +45,7 @@ func TestPointsAreUniformOverGeoJSON(t *testing.T) {
 		"far apart": {`{"type":"MultiPolygon","coordinates":[[` + box(-170, 0, -169.999, 0.001) + `],[` + box(170, 60,
 			170.001, 60.001) + `]]}`, func(lat, _ float64) bool { return lat > 1 }, 1.0 / 3},
 	} {
-		area, err := GeoJSON([]byte(tc.text))
+		area, err := ParseGeoJSON([]byte(tc.text))
 		if err != nil {
 			t.Fatal(name, err)
 		}
@@ -84,7 +84,7 @@ func TestBadGeoJSONNamesItsCause(t *testing.T) {
 		polygon("[[0,0],[170,0],[340,0],[400,0],[400,1],[340,1],[170,1],[0,1]]"): "more than once round",
 		polygon(box(5000, 0, 5001, 1)):                                           "in degrees",
 	} {
-		if _, err := GeoJSON([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ParseGeoJSON([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
@@ -103,7 +103,7 @@ func BenchmarkRaggedCoast(b *testing.B) {
 	b.Run("read", func(b *testing.B) {
 		for b.Loop() {
 			var err error
-			if area, err = GeoJSON(text); err != nil {
+			if area, err = ParseGeoJSON(text); err != nil {
 				b.Fatal(err)
 			}
 		}
@@ -128,7 +128,7 @@ func FuzzGeoJSON(f *testing.F) {
 			`{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[1,2]},{"type":"Polygon","coordinates":[` +
 				square + `]}]}`),
 	}, func(t *testing.T, text []byte) {
-		area, err := GeoJSON(text)
+		area, err := ParseGeoJSON(text)
 		if err != nil {
 			return
 		}

@@ -97,15 +97,15 @@ func (r *repetition) inverseIntegral(area, tolerance float64) time.Duration {
 	return max(whole+min(rest, r.endOf(i)-whole), s.from)
 }
 
-func (r *repetition) nextLevel(t time.Duration) time.Duration {
-	if r.cycle.NextLevel(0) >= r.length {
+func (r *repetition) nextLevelChange(t time.Duration) time.Duration {
+	if r.cycle.NextLevelChange(0) >= r.length {
 		return Never
 	}
 	// Each iteration moves to the next change of level, the end of the cycle or the end of the span.
 	for level := roundClients(r.at(t)); t != Never; {
 		s, end := r.spanAt(t)
 		_, phase := r.position(s, t)
-		t += min(min(r.cycle.NextLevel(phase), r.length)-phase, end-t)
+		t += min(min(r.cycle.NextLevelChange(phase), r.length)-phase, end-t)
 		if roundClients(r.at(t)) != level {
 			break
 		}

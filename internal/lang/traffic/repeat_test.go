@@ -55,9 +55,9 @@ func TestArrivalsAcrossDaylightSaving(t *testing.T) {
 				t.Fatalf("%s: arrival %d at %v, want %v", date, k, at, want)
 			}
 		}
-		if c := night.StartingAt(start); c.NextLevel(time.Hour) != time.Duration(1+hours)*time.Hour ||
+		if c := night.StartingAt(start); c.NextLevelChange(time.Hour) != time.Duration(1+hours)*time.Hour ||
 			c.Peak(time.Minute) != 0 || c.Peak(5*time.Hour) != 1 {
-			t.Errorf("%s: falls at %v, peak %v", date, c.NextLevel(time.Hour), c.Peak(5*time.Hour))
+			t.Errorf("%s: falls at %v, peak %v", date, c.NextLevelChange(time.Hour), c.Peak(5*time.Hour))
 		}
 	}
 }
@@ -84,7 +84,7 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 		}
 		poisson, seed := rapid.Bool().Draw(t, "poisson"), rapid.Uint64().Draw(t, "seed")
 		times := until(spaced(c, end, poisson, seed), Never)
-		if math.Abs(float64(len(times))-area) > 0.5+1e-6 || int64(len(times)) != Total(c, end) || !slices.IsSorted(times) {
+		if math.Abs(float64(len(times))-area) > 0.5+1e-6 || int64(len(times)) != TotalArrivals(c, end) || !slices.IsSorted(times) {
 			t.Fatalf("%d arrivals for an integral of %v, sorted: %v", len(times), area, slices.IsSorted(times))
 		}
 		for k, at := range times {

@@ -282,7 +282,7 @@ func (c *Compiler) readGeoJSON(p *program.Population, e hcl.Expression) {
 	var area traffic.Area
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err == nil {
-		area, err = traffic.GeoJSON(text)
+		area, err = traffic.ParseGeoJSON(text)
 	}
 	if err != nil {
 		c.Errorf(e.Range(), "Invalid area", "%q cannot be used: %s.", name, err)

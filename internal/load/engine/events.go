@@ -67,8 +67,8 @@ type Event struct {
 	// Invocation and ErrorKind are set for an attempt that had a reply.
 	Invocation InvocationID
 	ErrorKind  string
-	// Unhandled names the step of a wait that timed out with no on_timeout.
-	Unhandled string
+	// UnhandledTimeout names the step of a wait that timed out with no on_timeout.
+	UnhandledTimeout string
 }
 
 // InvocationID is the same for all the attempts of one use of an action.
@@ -88,7 +88,7 @@ func (e *Engine) observe(t *task, event Event) {
 	}
 	event.InOnStop = t.ticker == nil && t.client.phase == stopping
 	if event.Kind == TimedOut && t.step.Wait.OnTimeout == nil {
-		event.Unhandled = t.behavior.Name + "." + t.step.Name
+		event.UnhandledTimeout = t.behavior.Name + "." + t.step.Name
 	}
 	if r := t.client.population.role; r != nil {
 		e.recordRoleEvent(r, event)
@@ -164,8 +164,8 @@ type CallSite struct {
 	Env *expr.Env
 	// Behavior and Step are empty in on_start, on_stop and background blocks.
 	Behavior, Step string
-	// Apart is set for a client that is not load.
-	Apart bool
+	// Auxiliary is set for a client that is not load.
+	Auxiliary bool
 }
 
 // CallSite describes a call that is in flight.
@@ -175,7 +175,7 @@ func (e *Engine) CallSite(id uint64) (CallSite, bool) {
 		return CallSite{}, false
 	}
 	v := c.invocation
-	s := CallSite{Action: v.action.Action, Env: e.invocationEnv(v), Apart: v.action.script.apart != ""}
+	s := CallSite{Action: v.action.Action, Env: e.invocationEnv(v), Auxiliary: v.action.script.apart != ""}
 	if t := v.task; t.step != nil {
 		s.Behavior, s.Step = t.behavior.Name, t.step.Name
 	}

@@ -105,7 +105,7 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Fig
 		if !x.IsArray() && !x.IsObject() {
 			whole = []program.Path{{}}
 		}
-		figures = append(figures, state.Figure{Path: f.Name, Value: sanitize.Excerpt(x, whole, sanitize.IsFigure)})
+		figures = append(figures, state.Figure{Path: f.Name, Value: sanitize.Excerpt(x, whole, sanitize.IsNumberOrWord)})
 	}
 	// Finding the secrets changes env, so it comes after all the figures are evaluated.
 	secrets := e.secrets(v)

@@ -35,7 +35,7 @@ func (s *fakeLedger) answer(r pool.Request) pool.Reply {
 		switch {
 		case back.Outcome == pool.Unused || back.Outcome == pool.Healthy:
 			s.free = append(s.free, back.Slot)
-		case back.Outcome == pool.NoVerdict || back.Outcome == pool.Used && s.reuse:
+		case back.Outcome == pool.Inconclusive || back.Outcome == pool.Used && s.reuse:
 			s.dirty = append(s.dirty, back.Slot)
 		}
 	}

@@ -155,12 +155,12 @@ func (p *population) rampTo(s *script, to int, clock time.Duration) {
 // which that may change.
 func (p *population) desiredClients(clock time.Duration) (level int, next time.Duration) {
 	if p.script.Curve == "" {
-		return p.ramp.Level(clock), p.ramp.NextLevel(clock)
+		return p.ramp.Level(clock), p.ramp.NextLevelChange(clock)
 	}
-	level, next = p.load.Level(clock), p.load.NextLevel(clock)
+	level, next = p.load.Level(clock), p.load.NextLevelChange(clock)
 	if p.recovering {
 		if ceiling := p.ramp.Level(clock); ceiling < level {
-			return ceiling, min(next, p.ramp.NextLevel(clock))
+			return ceiling, min(next, p.ramp.NextLevelChange(clock))
 		}
 		p.recovering = false
 	}
@@ -178,7 +178,7 @@ func (e *Engine) resize(p *population, at time.Duration) {
 	if pending := p.incoming.Level(at - p.run.start); pending > 0 {
 		// Incoming clients are not denied: they start gradually, as in a ramp.
 		allowed, wanted = max(allowed-pending, 0), max(wanted-pending, 0)
-		next = min(next, p.incoming.NextLevel(at-p.run.start))
+		next = min(next, p.incoming.NextLevelChange(at-p.run.start))
 	}
 	for p.lineage.size < allowed && p.room() > 0 && e.now < p.end && !p.isOutOfSessions() {
 		hasItem := e.ensureItem(p)

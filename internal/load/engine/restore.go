@@ -95,7 +95,7 @@ func (r *restorer) wake(e *Engine, _ time.Duration) {
 }
 
 func (e *Engine) restore(cache *itemCache, it *item) {
-	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.NoVerdict}
+	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.Inconclusive}
 	r := cache.restorer
 	if r == nil || r.population.ended || r.population.paused {
 		e.queueReturn(cache, noVerdict)
@@ -127,7 +127,7 @@ func (e *Engine) afterCheck(c *client, failure string) {
 	r := c.restoration
 	check := r.checks[r.check]
 	if r.inconclusive && failure != "" {
-		e.finishRestoration(c, pool.NoVerdict, r.cause)
+		e.finishRestoration(c, pool.Inconclusive, r.cause)
 		return
 	}
 	if failure != "" {
@@ -201,7 +201,7 @@ func (e *Engine) unhealthyReason(c *client, check *program.PoolCheck, failure st
 func (e *Engine) finishRestoration(c *client, outcome pool.Outcome, reason string) {
 	c.restoration.verdict.Outcome, c.restoration.verdict.Reason = outcome, reason
 	switch r := c.population.restorer; {
-	case outcome != pool.NoVerdict:
+	case outcome != pool.Inconclusive:
 		r.backoffs, r.resumeAt = 0, 0
 	case e.now >= r.resumeAt: // concurrent restorations share one back-off
 		r.resumeAt = e.now + backoff(firstBackoff, state.MaxBackoff, r.backoffs, e.taskEnv(&c.main))

@@ -95,7 +95,7 @@ func TestAProvidersCheckDecidesAndItsErrorsDoNot(t *testing.T) {
 		return s
 	}
 	s := replay(broken, poor, answer{}, rich)
-	same(t, "outcomes", []pool.Outcome{s.returns[0].Outcome, s.returns[1].Outcome}, pool.NoVerdict, pool.Healthy)
+	same(t, "outcomes", []pool.Outcome{s.returns[0].Outcome, s.returns[1].Outcome}, pool.Inconclusive, pool.Healthy)
 	same(t, "fixes", s.returns[1].Fixed, "credit")
 
 	s = replay(poor, broken, poor, broken, poor, broken, poor)

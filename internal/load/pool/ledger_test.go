@@ -96,7 +96,7 @@ func TestWhenRestoringGoesOn(t *testing.T) {
 	} {
 		l, now := filled(2, true), start.Add(c.after)
 		l.Advance(start, c.Conditions)
-		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{Outcome: NoVerdict, Reason: "refused"})
+		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{Outcome: Inconclusive, Reason: "refused"})
 		l.Advance(now, c.Conditions)
 		r := l.Status(now)
 		if granted := len(l.Borrow(now, "a", Request{Restore: 1}).Restore) > 0; granted != c.want || r.Busy != c.want ||
@@ -109,7 +109,7 @@ func TestWhenRestoringGoesOn(t *testing.T) {
 func TestRestoringStartsAgain(t *testing.T) {
 	l, now := filled(3, true), start.Add(time.Hour)
 	grants := l.Borrow(start, "a", Request{Restore: 2}).Restore
-	giveBack(l, start, grants[:1], Return{Outcome: NoVerdict, Reason: "refused"})
+	giveBack(l, start, grants[:1], Return{Outcome: Inconclusive, Reason: "refused"})
 	if r := l.Status(now); !r.Busy || r.Problem != "refused" {
 		t.Errorf("while a check is under way: %+v", r)
 	}

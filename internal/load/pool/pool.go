@@ -37,15 +37,15 @@ const (
 	Used
 	Healthy
 	Unhealthy
-	// NoVerdict leaves the item dirty.
-	NoVerdict
+	// Inconclusive leaves the item dirty.
+	Inconclusive
 )
 
 // Return gives an item back.
 type Return struct {
 	Ticket
 	Outcome Outcome `json:"outcome"`
-	// Reason is set for Unhealthy, and for a NoVerdict that the target caused.
+	// Reason is set for Unhealthy, and for a Inconclusive that the target caused.
 	Reason string `json:"reason,omitempty"`
 	// Fixed names the checks whose fixes ran.
 	Fixed []string `json:"fixed,omitempty"`

@@ -139,7 +139,7 @@ func (w *world) giveBack(t *rapid.T) {
 	case h.expires.IsZero():
 		outcomes := []Outcome{Used, Unused}
 		if h.restoring {
-			outcomes = []Outcome{Healthy, Healthy, Healthy, Unhealthy, NoVerdict}
+			outcomes = []Outcome{Healthy, Healthy, Healthy, Unhealthy, Inconclusive}
 		}
 		outcome = rapid.SampledFrom(outcomes).Draw(t, "outcome")
 		w.ledger.Borrow(w.now, h.holder, Request{Returns: []Return{{Ticket: h.ticket, Outcome: outcome}}})

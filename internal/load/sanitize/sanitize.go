@@ -35,11 +35,11 @@ func FilterFor(origin program.ReplyContent) TextFilter {
 	if origin == program.PartOfReply {
 		return isID
 	}
-	return IsFigure
+	return IsNumberOrWord
 }
 
-// IsFigure accepts a number in a string, as Prometheus returns them, and a short word.
-func IsFigure(text string) bool {
+// IsNumberOrWord accepts a number in a string, as Prometheus returns them, and a short word.
+func IsNumberOrWord(text string) bool {
 	_, notNumber := strconv.ParseFloat(text, 64)
 	isWord := len(text) <= maxWordLen && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
 	return notNumber == nil || isWord
