@@ -50,6 +50,9 @@ type Workspace struct {
 	Prometheus string `json:"prometheus,omitempty"`
 }
 
+// SharedStore is the argument of Workspace.Timeout for a caller that only runs against a shared store.
+const SharedStore = true
+
 // Timeout returns the heartbeat timeout, whose default depends on whether the store is shared.
 func (w *Workspace) Timeout(shared bool) time.Duration {
 	switch {

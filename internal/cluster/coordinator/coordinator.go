@@ -337,7 +337,7 @@ func (c *Coordinator) silentFor(now, heard time.Time) time.Duration {
 // nothing is wrong with the sender.
 func (c *Coordinator) allowedSilence(usual time.Duration) time.Duration {
 	if c.options.SharedStore {
-		return max(usual, c.workspace.Timeout(true))
+		return max(usual, c.workspace.Timeout(state.SharedStore))
 	}
 	return usual
 }

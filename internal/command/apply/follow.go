@@ -235,7 +235,7 @@ func (f *follower) handleSignal(ctx context.Context, sig os.Signal) (err error) 
 	timeout := workspace.ElectionTimeout
 	if f.store.Shared() {
 		// Within the heartbeat timeout, either the store is back or its outage has ended the runs.
-		timeout = max(timeout, min(f.stored.Workspace.Timeout(true), state.SharedTimeout)+state.ExpiryMargin)
+		timeout = max(timeout, min(f.stored.Workspace.Timeout(state.SharedStore), state.SharedTimeout)+state.ExpiryMargin)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

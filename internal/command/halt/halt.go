@@ -275,7 +275,7 @@ func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Re
 	if !errors.Is(err, context.DeadlineExceeded) {
 		unconfirmed = fmt.Errorf("%w: %w", unconfirmed, err)
 	}
-	stopsAt := latched.HaltedAt.Add(latched.Timeout(true)).Local().Format(time.TimeOnly)
+	stopsAt := latched.HaltedAt.Add(latched.Timeout(state.SharedStore)).Local().Format(time.TimeOnly)
 	return halted, fmt.Errorf("%w\nOne that is frozen or cut off from the store stops by itself by %s. "+
 		"Run `simload halt` again to confirm that", unconfirmed, stopsAt)
 }

@@ -152,7 +152,7 @@ func (r *Runner) watchStore(ctx context.Context, initial *state.Workspace) {
 			r.haltWith(errStoreLost)
 			return
 		case shared && r.deadline.Overdue() < 0:
-			r.deadline.Set(readAt.Add(record.Timeout(true)))
+			r.deadline.Set(readAt.Add(record.Timeout(state.SharedStore)))
 		}
 	}
 }

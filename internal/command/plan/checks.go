@@ -239,7 +239,7 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.Backend.Shared() {
 		agents = slices.Collect(maps.Values(stored.Agents))
-		former := stored.Workspace.Timeout(true)
+		former := stored.Workspace.Timeout(state.SharedStore)
 		if p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
 			p.OldHeartbeatTimeout = former
 		}

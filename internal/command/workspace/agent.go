@@ -194,7 +194,7 @@ func (w *Watch) Next(ctx context.Context, signals <-chan os.Signal) (os.Signal, 
 // checkStore reports an outage of the store and its end. While the store answers, it goes on to check the agents.
 func (w *Watch) checkStore(ctx context.Context) error {
 	w.silence += livenessInterval
-	timeout := w.Records.Workspace.Timeout(true)
+	timeout := w.Records.Workspace.Timeout(state.SharedStore)
 	wasUnreachable := w.unreachable
 	w.unreachable = w.silence > timeout
 	rejection := w.store.ConnectionRejection()
