@@ -62,7 +62,7 @@ var plantedBugs = []plantedBug{
 		"unguarded := *sim\nunguarded.Guardrails = nil\nc.coordinator.SetSimulation(spec.Run, &unguarded)",
 	}}},
 	{"a schedule outlasts its agents", bySeeds,
-		[]edit{{"cluster/node/coordinator.go", "|| !hasSchedules", "|| hasSchedules"}}},
+		[]edit{{"cluster/node/coordinator.go", "|| !hasSchedules", "|| hasSchedules || true"}}},
 
 	{"wiped store", byScenario + "load_stops_when", wipedStore},
 	{"stalled watch", byScenario + "an_agent_whose_watch", []edit{noConfirmation}},
@@ -76,7 +76,7 @@ var plantedBugs = []plantedBug{
 	{"slow clock", byScenario + "a_joiner_with", []edit{{"load/engine/handover.go", "clock + 2*state.MaxSkew", "clock"}}},
 	{"fast clock", byScenario + "the_arrivals",
 		[]edit{{"cluster/coordinator/transfer.go", "max(clock, p.Elapsed+1)", "clock + 0"}}},
-	{"begun afresh", byScenario + "a_joiner_follows",
+	{"missed reset", byScenario + "a_joiner_follows",
 		[]edit{{"load/engine/sync.go", "if r.missedReset(view) {", "if false {"}}},
 }
 

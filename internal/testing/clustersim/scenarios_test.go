@@ -130,14 +130,18 @@ var scenarios = []scenario{
 		},
 	},
 	{
-		name: "a joiner follows a run that was begun afresh meanwhile", shape: "closed", skews: twoAgents,
+		name: "a joiner follows an update that comes before its first sample is stored", shape: "closed", skews: oneAgent,
 		script: func(w *world) {
-			joiner := w.addMachine(0)
-			onFirst(joiner, "sample", func() { joiner.cutUntil = w.now + 900*ms })
-			for _, m := range w.machines[:2] {
-				m.process.dead = true
-			}
-			w.schedule(w.between(0, 3*w.timeout), w.apply)
+			// The first agent signs off just after the joiner has come, so that no other agent has shards.
+			w.machines[0].stalledUntil = faultPhase
+			w.schedule(w.timeout-w.between(300*ms, 500*ms), func() {
+				joiner := w.addMachine(0)
+				joiner.stalledUntil = w.now + 700*ms
+				onFirst(joiner, "sample", func() {
+					joiner.cutUntil = w.now + 1 // the sample is lost, and is sent again a second later
+					w.schedule(10*ms, w.apply)
+				})
+			})
 		},
 	},
 	{
