@@ -15,7 +15,7 @@ const (
 
 	grace = time.Second
 	pace  = 700 * ms
-	// rampTime is how long a curve takes to rise from 0 to its level.
+	// rampTime is how long a curve takes to rise from 1 to its level. A hold at 0 would never be lifted.
 	rampTime = 8 * time.Second
 )
 
@@ -131,7 +131,7 @@ guardrail "errors" {
 
 const curveSource = `
 curve "rise" {
-  from   = 0
+  from   = 1
   stages = [{ to = %d, over = %q }, { hold = "1h" }]
 }`
 

@@ -191,7 +191,7 @@ func (t *target) maxLevel(r *run, from, until time.Duration) float64 {
 	if !t.shape.curved {
 		return float64(level)
 	}
-	return float64(level) * min((until+2*t.maxSkew-r.startedAt).Seconds()/rampTime.Seconds(), 1)
+	return 1 + float64(level-1)*min((until+2*t.maxSkew-r.startedAt).Seconds()/rampTime.Seconds(), 1)
 }
 
 // maxArrivals is the most that a run's plans allow by now. Each plan may have one at its very start.
