@@ -1,6 +1,5 @@
-// Command provider-rideshare is the provider that the team behind the
-// rideshare marketplace would ship: its booking API as typed actions, and a
-// check that keeps test riders able to pay.
+// Command provider-rideshare is the provider that the team behind the rideshare marketplace would ship: its booking API
+// as typed actions, and a check that keeps test riders able to pay.
 package main
 
 import (

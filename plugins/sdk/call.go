@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
-// Wants reports whether anything reads a field of the result; if not, skip filling it. Outside a call it is true.
+// Wants reports whether the configuration reads a field of the result; if not, skip it. Outside a call it is true.
 func Wants(ctx context.Context, field string) bool {
 	c := serve.From(ctx)
 	return c == nil || c.Wants(field)
@@ -35,14 +35,15 @@ func RunID(ctx context.Context) string {
 	return ""
 }
 
-// StopClock ends the service time before the handler returns. Call it at the answer's last byte, before decoding.
+// StopClock ends the service time, the time charged to the target, which otherwise lasts until the handler returns.
+// Call it at the answer's last byte, before decoding.
 func StopClock(ctx context.Context) {
 	if c := serve.From(ctx); c != nil {
 		c.StopClock()
 	}
 }
 
-// Elapsed is the time since the service time began, for a timing field.
+// Elapsed is the time since the service time began, for a result's field with the option "timing".
 func Elapsed(ctx context.Context) time.Duration {
 	if c := serve.From(ctx); c != nil {
 		return c.Elapsed()
@@ -81,7 +82,7 @@ func AwaitMemory(ctx context.Context) error {
 // CloseOnCancel closes closer if the call is cancelled or times out. That interrupts a read or a write far more cheaply
 // than context.AfterFunc. It replaces the previous closer, and nil removes it.
 //
-// An error means that the call has ended already: the previous closer is being closed, and this one will not be.
+// An error means that the call has ended already: the previous closer is being closed, and the new closer will not be.
 // Outside a call it only returns ctx.Err().
 func CloseOnCancel(ctx context.Context, closer io.Closer) error {
 	if c := serve.From(ctx); c != nil {
@@ -135,8 +136,8 @@ func Trace(ctx context.Context, lines string) {
 	}
 }
 
-// Secret tells simload of a credential that the provider keeps for the calling client, such as a cookie.
-// simload then masks the value where a target quotes it. A later value of the same name replaces it.
+// Secret tells simload of a credential that the provider keeps for the calling client, such as a cookie, so that
+// simload masks the value where a target quotes it. A later value of the same name replaces the earlier value.
 func Secret(ctx context.Context, name, value string) {
 	if c := serve.From(ctx); c != nil {
 		c.Secret(name, value)

@@ -27,9 +27,9 @@ type definition = serve.Definition
 
 // New declares a provider with settings S. name is as in required_providers: lower-case letters, digits and dashes.
 //
-// configure runs before the first call, and again when the settings change. Calls in flight keep the P that they began
-// with. Its context ends when it returns. A P that is an io.Closer is closed once it is replaced or halted and its last
-// call is over.
+// configure runs before the first call, and again when the settings change. Its context ends when it returns. Calls in
+// flight keep the P that they began with. A P that is an io.Closer is closed once the settings have changed or the
+// provider has halted, and its last call is over.
 func New[P, S any](name, version string, configure func(context.Context, S) (P, error)) *Provider[P] {
 	return &Provider[P]{serve.Define(name, version, configure)}
 }
@@ -54,9 +54,8 @@ func Stream[P, A, M, R any](p *Provider[P], kind string,
 
 // Verdict is the result of checking a pool's item.
 type Verdict struct {
-	Healthy bool `sim:"healthy" doc:"Whether the item can be used."`
-	// Reason is shown only for an item that is not healthy.
-	Reason string `sim:"reason" doc:"What is wrong with the item."`
+	Healthy bool   `sim:"healthy" doc:"Whether the item can be used."`
+	Reason  string `sim:"reason" doc:"What is wrong with the item."` // shown only if the item is not healthy
 }
 
 // Check declares a check of a pool's items. A configuration names it in `uses`, as the provider's name, "_" and name.
@@ -83,9 +82,9 @@ func Serve[P any](p *Provider[P]) {
 	os.Exit(0)
 }
 
-// Reject is returned with a result, to say that the target answered and that the answer is a failure of the given kind,
-// such as "status_409". The action's `expect` may still accept it, if that reads the status: the result's field that is
-// named after the kind's first word, or else "status". Wrap it to add a message; errors.Is finds it by its kind.
+// Reject returns the error that a handler returns along with its result when the target answered with a failure, of a
+// kind such as "status_409". The action's `expect` may still accept the answer, provided that it reads the result's
+// field named by the kind's first word, or else "status". Wrap the error to add a message; errors.Is compares the kind.
 func Reject(kind string) error { return serve.Rejection(kind) }
 
 // Kind attaches a kind to an error. The report counts errors by kind, so use few kinds. A problem on simload's own side

@@ -1,5 +1,5 @@
-// Command service is a small chat to put load on: rooms over WebSocket, and an
-// assistant that answers in server-sent events. It listens on loopback only.
+// Command service is a small chat to put load on: rooms over WebSocket, and an assistant that answers in server-sent
+// events. It listens on loopback only.
 package main
 
 import (
@@ -73,10 +73,9 @@ func emit[T any](w http.ResponseWriter, event string, data T) {
 const backlog = 256
 
 type post struct {
-	From string `json:"from"`
-	Text string `json:"text"`
-	// SentMS is the time on the sender's clock, which is forwarded unchanged.
-	SentMS float64 `json:"sent_ms"`
+	From   string  `json:"from"`
+	Text   string  `json:"text"`
+	SentMS float64 `json:"sent_ms"` // on the sender's clock; forwarded unchanged
 }
 
 type member struct {

@@ -1,5 +1,4 @@
-// Command service answers each visitor of a run once, and refuses one that it
-// has seen before. It listens on loopback only.
+// Command service refuses a visitor id that it has already seen in the same run. It listens on loopback only.
 package main
 
 import (

@@ -1,5 +1,4 @@
-// Command service answers each run for 3 s, freezes for 3 s, and then answers
-// again. It listens on loopback only.
+// Command service answers each run for 3 s, freezes for 3 s, and then answers again. It listens on loopback only.
 package main
 
 import (

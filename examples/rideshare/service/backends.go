@@ -27,7 +27,7 @@ var (
 // dependencies holds the clients of the other services, and decides what the marketplace does when one fails.
 type dependencies struct {
 	pricing, tariffs, payments *dependency
-	// bug limits the fallback to a list of known failures, which omits a broken connection.
+	// bug is the flag -bug: pricing then falls back only after known failures, and a broken connection is not one.
 	bug bool
 }
 
@@ -83,8 +83,7 @@ const (
 	paymentsPath = "/payments/holds"
 )
 
-// tariffs are in dollars.
-var tariffs = map[string]struct{ base, perKm float64 }{
+var tariffs = map[string]struct{ base, perKm float64 }{ // in dollars
 	"standard_ride": {base: 4, perKm: 2},
 	"shared_ride":   {base: 2.5, perKm: 1.25},
 }
@@ -92,7 +91,6 @@ var tariffs = map[string]struct{ base, perKm float64 }{
 // listKm is the distance that a list price pays for, whatever the trip.
 const listKm = 1.5
 
-// trip is the input of a price request.
 type trip struct {
 	Km float64 `json:"km"`
 }
@@ -107,6 +105,7 @@ type charge struct {
 	Dollars float64 `json:"dollars"`
 }
 
+// hold is an amount that is reserved on a card.
 type hold struct {
 	ID string `json:"id"`
 }
@@ -141,7 +140,7 @@ const (
 	maxAttempts    = 3
 	firstBackoff   = 50 * time.Millisecond // it doubles
 	attemptTimeout = 500 * time.Millisecond
-	// breakerThreshold failed attempts in a row open the breaker. It lets one through after breakerCooldown.
+	// breakerThreshold failed attempts in a row open the breaker. It allows a trial attempt after breakerCooldown.
 	breakerThreshold = 6
 	breakerCooldown  = 2 * time.Second
 
@@ -158,10 +157,8 @@ func (s badStatus) Error() string { return fmt.Sprint("status ", int(s)) }
 type dependency struct {
 	path      string
 	transport http.RoundTripper
-	// origin is empty for the backend in this process.
-	origin string
-	// breaker is nil while resilience is off.
-	breaker atomic.Pointer[gobreaker.CircuitBreaker[[]byte]]
+	origin    string                                           // empty for the backend in this process
+	breaker   atomic.Pointer[gobreaker.CircuitBreaker[[]byte]] // nil while resilience is off
 }
 
 func (d *dependency) String() string { return d.origin }

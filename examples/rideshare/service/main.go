@@ -1,5 +1,5 @@
-// Command service is a small ride marketplace to put load on. It keeps
-// everything in memory and listens on loopback only.
+// Command service is a small ride marketplace to put load on. It keeps everything in memory and listens on loopback
+// only.
 package main
 
 import (

@@ -44,8 +44,7 @@ var (
 // account is one user. It is a driver for as long as it reports a location.
 type account struct {
 	profile
-	// seeded accounts come from seedAccounts, and are never deleted.
-	seeded, banned bool
+	seeded, banned bool // a seeded account comes from seedAccounts, and is never deleted
 
 	id, token string
 	lastSeen  time.Time

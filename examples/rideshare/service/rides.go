@@ -21,13 +21,12 @@ const (
 )
 
 type ride struct {
-	ID      int64  `json:"id"`
-	Status  status `json:"status"`
-	Product string `json:"product"`
-	// NextStop is the pickup until the rider is on board, then the destination.
-	NextStop point   `json:"next_stop"`
+	ID       int64   `json:"id"`
+	Status   status  `json:"status"`
+	Product  string  `json:"product"`
+	NextStop point   `json:"next_stop"` // the pickup until the rider is on board, then the destination
 	Fare     float64 `json:"fare"`
-	Hold     string  `json:"hold"`
+	Hold     string  `json:"hold"` // the id of the amount reserved on the rider's card
 
 	destination   point
 	rider, driver *account

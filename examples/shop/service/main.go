@@ -1,5 +1,4 @@
-// Command service is a small shop to put load on. It keeps everything in memory
-// and listens on loopback only.
+// Command service is a small shop to put load on. It keeps everything in memory and listens on loopback only.
 package main
 
 import (

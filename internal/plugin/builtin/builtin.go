@@ -15,9 +15,8 @@ import (
 // Provider is a built-in provider.
 type Provider struct {
 	// Serve runs the provider. It is called in a child process of simload, with simload's version.
-	Serve func(version string)
-	// internal is set for a provider that a configuration cannot name.
-	internal bool
+	Serve    func(version string)
+	internal bool // a configuration cannot name the provider
 }
 
 // Providers holds every built-in provider, by name.
@@ -26,8 +25,7 @@ var Providers = map[string]Provider{
 	"http":      {Serve: http.Serve},
 	"sql":       {Serve: sql.Serve},
 	"websocket": {Serve: websocket.Serve},
-	// The proxy is started for dependency blocks.
-	"proxy": {Serve: proxy.Serve, internal: true},
+	"proxy":     {Serve: proxy.Serve, internal: true}, // started for dependency blocks
 }
 
 // Names returns the sorted names of the built-in providers that a configuration can use.

@@ -6,23 +6,19 @@ import "time"
 // Call asks a provider to carry out one attempt of an action.
 type Call struct {
 	ID       uint64
-	Template uint32
-	// Client identifies the simulated client. An agent never reuses the number.
-	Client uint64
-	// Args is a JSON object of the arguments that vary, or empty if none do.
-	Args []byte
-	// Timeout is 0 for none.
-	Timeout time.Duration
-	// Trace asks for the exchange as text.
-	Trace bool
+	Template uint32        // the id under which the provider has stored the action and its constant arguments
+	Client   uint64        // identifies the simulated client; an agent never reuses the number
+	Args     []byte        // a JSON object of the arguments that vary, or empty if none do
+	Timeout  time.Duration // 0 for none
+	Trace    bool          // asks for the request and the response as text
 }
 
 // Batch is everything that the engine has to send to one provider. Its lists apply in the order of the fields.
 type Batch struct {
 	Calls           []Call
-	Cancel          []uint64
-	EndedClients    []uint64
-	ForgetTemplates []uint32
+	Cancel          []uint64 // ids of calls
+	EndedClients    []uint64 // their calls are cancelled, and their connections closed
+	ForgetTemplates []uint32 // templates that no later call will use
 }
 
 // Empty reports whether there is nothing to send.
@@ -42,7 +38,7 @@ type Status uint8
 const (
 	// StatusOK means that the target answered, and the provider considers the answer a success.
 	StatusOK Status = iota + 1
-	// StatusRejected means that the provider considers the answer a failure. The action's expect may still accept it.
+	// StatusRejected means that the provider considers the answer a failure. The action's `expect` may still accept it.
 	StatusRejected
 	// StatusFailed means that no usable answer came.
 	StatusFailed
@@ -50,21 +46,19 @@ const (
 	StatusCancelled
 	// StatusNotSent means that nothing left the machine.
 	StatusNotSent
-	// StatusMessage does not end the call. It carries a stream's message, and Service is the time since the call began.
+	// StatusMessage carries a stream's message, and does not end the call. ServiceTime is the time since the call began.
 	StatusMessage
 )
 
 // Reply is a provider's answer to a Call.
 type Reply struct {
-	ID     uint64
-	Status Status
-	// Result is JSON text, pruned to what the action reads.
-	Result string
-	// ServiceTime is the time from sending to the answer's last byte.
-	ServiceTime time.Duration
+	ID          uint64
+	Status      Status
+	Result      string        // JSON text, pruned to what the action reads
+	ServiceTime time.Duration // from sending to the answer's last byte
 	// Queued is how long the call waited for a connection because of a limit in the provider's settings.
 	Queued time.Duration
-	// Timings follow the order of the operation's schema; zero is no sample.
+	// Timings are the times of phases such as "connect", in the order of the action's schema. Zero means not measured.
 	Timings   []time.Duration
 	ErrorKind string
 	Error     string
@@ -73,5 +67,5 @@ type Reply struct {
 	Secrets []Secret
 }
 
-// Secret is a credential, such as a cookie. A later one of the same name replaces it.
+// Secret is a credential to mask in output, such as a cookie. It replaces an earlier Secret of the same name.
 type Secret struct{ Name, Value string }

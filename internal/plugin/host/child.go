@@ -33,17 +33,16 @@ var handshakeLine = regexp.MustCompile(`1\|(\d+)\|(unix|tcp)\|([^|]*)\|grpc(?:\|
 
 // child is a provider's process, and its output.
 type child struct {
-	cmd   *exec.Cmd
-	abort func() // kills the process group
-	log   *logTail
-	noTLS bool
-	// socketDir is the private folder that the provider is told to listen in.
-	socketDir string
+	cmd       *exec.Cmd
+	abort     func() // kills the process group
+	log       *logTail
+	noTLS     bool
+	socketDir string // the private folder that the provider is told to listen in
 
+	// The two ends of the pipe that passes the handshake line on to hashicorp/go-plugin.
 	handshake *io.PipeReader
 	toPlugin  *io.PipeWriter
-	// exited is closed when the process is gone and its output has been read.
-	exited chan struct{}
+	exited    chan struct{} // closed when the process is gone and its output has been read
 
 	// These may be read only after exited is closed.
 	gotHandshake bool
@@ -142,7 +141,6 @@ func (c pluginRunner) Kill(context.Context) error {
 	return nil
 }
 
-// ID is empty for a process that never started.
 func (c pluginRunner) ID() string {
 	if c.cmd.Process == nil {
 		return ""
@@ -180,10 +178,9 @@ type logTail struct {
 	forward  io.Writer
 	minLevel hclog.Level
 
-	mu   sync.Mutex
-	tail []byte
-	// secrets are masked in all output.
-	secrets []string
+	mu      sync.Mutex
+	tail    []byte
+	secrets []string // masked in all output
 }
 
 func newLog(o Options) (*logTail, error) {
@@ -261,7 +258,7 @@ func (w *lineWriter) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// flush passes on a last line that has no newline.
+// flush passes a last line that has no newline to onLine.
 func (w *lineWriter) flush() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

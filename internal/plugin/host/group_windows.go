@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// go-plugin listens on TCP here, so the folder's length does not matter.
+// shortTempDir is the fallback folder for a Unix socket. Windows needs none, because providers listen on TCP there.
 const shortTempDir = ""
 
 // isolate keeps the console's Ctrl-C from the provider.

@@ -34,7 +34,7 @@ type Process struct {
 	schema *schema.Provider
 	outbox *wire.Outbox
 
-	// answered is set by each response. hung is set when the provider is killed for not responding.
+	// responded is set by each response, and cleared by watchHealth. hung is set when it kills the provider.
 	answered, hung atomic.Bool
 	// lastSeen is the time of the last response, in nanoseconds since began.
 	began    time.Time
@@ -119,8 +119,9 @@ func (p *Process) deliverReplies(replies []call.Reply) {
 
 // Send queues a batch, and keeps no reference to it. It never blocks.
 //
-// A call that has not begun by startBy is not sent; the zero time means no deadline. A later startBy that reaches the
-// provider in time also extends the deadline of calls still waiting there, so send an empty batch when it changes.
+// A call that has not begun by startBy, the agent's send deadline, is not sent; the zero time means no deadline. A
+// later startBy that arrives in time also applies to calls waiting in the provider, so send an empty batch when it
+// changes.
 func (p *Process) Send(b *call.Batch, startBy time.Time) {
 	var limit int64
 	if !startBy.IsZero() {
@@ -161,7 +162,7 @@ func (p *Process) write(startBy int64, add func([]byte) []byte) bool {
 func (p *Process) Halt() {
 	p.stopOnce.Do(func() { close(p.stopping) })
 	go func() {
-		// If this fails, the end of the stream or the kill stops the provider.
+		// If the request fails, the provider is still stopped: by the end of the stream, or by being killed.
 		_, _ = p.rpc.Halt(context.Background(), &proto.Empty{})
 		p.outbox.Close()
 	}()
@@ -180,7 +181,7 @@ func (p *Process) Kill() {
 	<-p.done
 }
 
-// Done is closed after the process has exited and the last replies are delivered. Other calls get no reply.
+// Done is closed after the process has exited and its last replies are delivered. Calls still open get no reply.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Err returns why the process crashed, with its last output. It is nil before Done, and after Halt or Close.
@@ -222,7 +223,7 @@ func (p *Process) supervise() {
 
 func (p *Process) exitCause() error {
 	if p.hung.Load() {
-		return errors.New("it no longer answered, and was killed")
+		return errors.New("it stopped responding, and was killed")
 	}
 	if exit := p.cmd.ProcessState; p.streamErr == nil || (exit != nil && !exit.Success()) {
 		return errors.New(exit.String())
@@ -249,15 +250,14 @@ func (p *Process) markAlive() {
 	p.lastSeen.Store(int64(time.Since(p.began)))
 }
 
-// LastSeen returns when the provider last responded. If it has stopped, it did so within MaxSilence of that time.
+// LastSeen returns when the provider last responded. A provider that has died did so within MaxSilence of that time.
 func (p *Process) LastSeen() time.Time { return p.began.Add(time.Duration(p.lastSeen.Load())) }
 
-// These limits count ticks rather than time, so that a pause of simload itself does not make a provider look hung.
+// After this many health checks without a response, a provider counts as hung. The limits count ticks rather than time,
+// so that a pause of simload itself does not make a provider look hung.
 const (
-	// frozenTicks is the limit for a provider that neither responds nor uses the processor.
-	frozenTicks = 6
-	// busyTicks is the limit for a provider that uses the processor, and so may be too busy to respond.
-	busyTicks = 120
+	frozenTicks = 6   // for a provider that does not use the processor either
+	busyTicks   = 120 // for a provider that uses the processor, and so may be too busy to respond
 )
 
 // hangDetector decides from a provider's responses and processor time whether it hangs.
@@ -267,8 +267,8 @@ type hangDetector struct {
 	cpu         int64
 }
 
-// tick records one health check, and reports whether the provider hangs. answered says whether it responded since the
-// previous tick. cpu is its total processor time, or negative if that cannot be read.
+// tick records one health check, and reports whether the provider hangs. responded covers the time since the previous
+// tick. cpu is the provider's total processor time, or negative if that cannot be read.
 func (d *hangDetector) tick(answered bool, cpu int64) (hangs bool) {
 	d.silentTicks++
 	d.idleTicks++
@@ -281,7 +281,7 @@ func (d *hangDetector) tick(answered bool, cpu int64) (hangs bool) {
 	return d.idleTicks >= frozenTicks || d.silentTicks >= busyTicks
 }
 
-// watchHealth kills a provider that hangs. A reply to any call counts as an answer.
+// watchHealth kills a provider that hangs. A reply to any call counts as a response.
 func (p *Process) watchHealth() {
 	go p.ping()
 	ticker := time.NewTicker(pingInterval)

@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// Validate asks the provider to check a block. The provider does not contact its target.
+// Validate asks the provider to check a block of the configuration. The provider does not contact its target.
 func (p *Process) Validate(ctx context.Context, b schema.Block) (schema.Report, error) {
 	return p.reportFromProto(p.rpc.Validate(ctx, blockToProto(b)))
 }
@@ -23,7 +23,7 @@ func (p *Process) Configure(ctx context.Context, settings []byte) (schema.Report
 	return p.reportFromProto(p.rpc.Configure(ctx, blockToProto(schema.Block{Constants: settings})))
 }
 
-// Prepare stores a template in the provider. Calls refer to it by id.
+// Prepare stores a template (an action with its constant arguments) in the provider. Calls refer to it by id.
 func (p *Process) Prepare(ctx context.Context, id uint32, t schema.Template) (schema.Report, error) {
 	template := &proto.Template{
 		Id: id, Block: blockToProto(t.Block), Run: t.Run,
@@ -61,7 +61,7 @@ func (p *Process) reportFromProto(r *proto.Report, err error) (schema.Report, er
 	return report, nil
 }
 
-// requestError adds to the error of a request the provider's last output and, if it is exiting, its exit status.
+// requestError wraps a request's error with the provider's last output and, if it is exiting, its exit status.
 func (p *Process) requestError(err error) error {
 	if IsUnreachable(err) {
 		select {

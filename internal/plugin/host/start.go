@@ -34,17 +34,15 @@ const (
 
 // Options say which provider to start.
 type Options struct {
-	// Name is what the provider must call itself, such as "http".
-	Name string
-	// Binary is zero for a built-in provider.
-	Binary Binary
+	Name   string // what the provider must call itself, such as "http"
+	Binary Binary // zero for a built-in provider
 	// SocketDir is the parent folder for the provider's socket. If it is empty or too long, a temporary folder is used.
 	SocketDir string
 	// Log, if set, receives what the provider prints at the level of SIMLOAD_LOG or above.
 	Log io.Writer
 }
 
-// Start runs a provider in its own process group and fetches its schema. It outlives ctx; the caller must Close it.
+// Start runs a provider in its own process group and fetches its schema. The process outlives ctx, until Close.
 func Start(ctx context.Context, o Options) (*Process, error) {
 	p, err := start(ctx, o)
 	if err != nil {
@@ -165,12 +163,9 @@ func (p *Process) connect(ctx context.Context) error {
 
 // Binary is the program of an external provider. The zero value means simload itself, for a built-in provider.
 type Binary struct {
-	// Path is absolute.
-	Path string
-	// Checksum is verified each time that the program is started.
-	Checksum string
-	// NoTLS says that the provider serves a Unix socket without TLS.
-	NoTLS bool
+	Path     string // absolute
+	Checksum string // verified each time that the program is started
+	NoTLS    bool   // the provider serves a Unix socket without TLS
 }
 
 // Checksum returns the SHA-256 of a file, in hexadecimal.

@@ -25,10 +25,8 @@ import (
 
 // Options say how to install.
 type Options struct {
-	// Upgrade accepts a binary or a version other than the locked one.
-	Upgrade bool
-	// Log is host.Options.Log.
-	Log io.Writer
+	Upgrade bool      // accept a binary or a version other than the one in the lock file
+	Log     io.Writer // receives what the provider prints, if SIMLOAD_LOG is set
 }
 
 // Install adds a provider to the cache, starts it once, and returns its new entry for the lock file.
@@ -73,7 +71,7 @@ func (c Cache) cacheAndStart(ctx context.Context, r hclspec.RequiredProvider, b 
 	return p.Schema().Version, nil
 }
 
-// Find returns the locked binary of a provider. It changes nothing.
+// Find returns the binary that the lock file pins for a provider. It installs nothing.
 func (c Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) {
 	locked, ok := lock.Entry(r)
 	unlocked := fmt.Errorf("%s has no entry for it as it is required here; run `simload init`", LockFile)
@@ -141,14 +139,14 @@ func (c Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, lo
 	if err != nil {
 		return Entry{}, err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // at worst it takes up room
+	defer os.RemoveAll(scratch) //nolint:errcheck // at worst a temporary folder stays behind
 	b, entry, err := build(ctx, r, version, scratch)
 	if err != nil {
 		return Entry{}, err
 	}
 	if pinned && entry.Sum != locked.Sum {
 		return Entry{}, fmt.Errorf("the module of %s@%s has the hash %s, and %s has %s: its content has changed; if that "+
-			"is meant, run `simload init -upgrade`",
+			"is intended, run `simload init -upgrade`",
 			r.Source, version, entry.Sum, LockFile, locked.Sum)
 	}
 	if _, err = c.cacheAndStart(ctx, r, b, o); err != nil {
@@ -238,7 +236,7 @@ func (c Cache) Write(cached host.Binary, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // at worst it takes up room
+	defer os.RemoveAll(scratch) //nolint:errcheck // at worst a temporary folder stays behind
 	copied := host.Binary{Path: filepath.Join(scratch, "copy"), Checksum: cached.Checksum}
 	if err := writeProgram(copied.Path, content); err != nil {
 		return err
@@ -281,7 +279,8 @@ func writeProgram(to string, in io.Reader) error {
 // cachedName matches the file name of a cached binary, and captures its checksum.
 var cachedName = regexp.MustCompile(`^.+-([0-9a-f]{64})(\.exe)?$`)
 
-// Prune removes the binaries that are neither locked nor in use. It calls inUse only if some binary is not locked.
+// Prune removes the binaries that are neither in the lock file nor in use. inUse returns checksums, and is called only
+// if some binary is not in the lock file.
 func (c Cache) Prune(lock Lock, inUse func() ([]string, error)) error {
 	files, err := os.ReadDir(string(c))
 	needed := func(checksums []string) func(os.DirEntry) bool {
@@ -304,7 +303,7 @@ func (c Cache) Prune(lock Lock, inUse func() ([]string, error)) error {
 	return err
 }
 
-// lockedChecksums returns the checksums of the locked binaries for this machine.
+// lockedChecksums returns the checksums of the binaries that the lock file pins for this machine.
 func (c Cache) lockedChecksums(lock Lock) (checksums []string) {
 	for _, e := range lock.Entries {
 		if e.Path != "" {

@@ -18,7 +18,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// LockFile is in the configuration's folder.
+// LockFile is the name of the lock file, which is in the configuration's folder.
 const LockFile = ".simload.lock.hcl"
 
 const (
@@ -37,9 +37,8 @@ type Entry struct {
 	// Version is the module's version or, with a Path, the version that the program reports.
 	Version string `hcl:"version"`
 
-	Path string `hcl:"path,optional"`
-	// SHA256 is by platform, such as "linux_amd64".
-	SHA256 map[string]string `hcl:"sha256,optional"`
+	Path   string            `hcl:"path,optional"`
+	SHA256 map[string]string `hcl:"sha256,optional"` // by platform, such as "linux_amd64"
 
 	Source string `hcl:"source,optional"`
 	// Requested is the version in the configuration, which may be a query such as "latest".

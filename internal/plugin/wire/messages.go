@@ -1,6 +1,7 @@
-// Package wire is the fast path of the Run stream, for both of its ends. It encodes and decodes Batch and Replies
-// messages without reflection or an allocation per call, and combines queued items into few messages. It also checks
-// the reserved names, which both ends enforce.
+// Package wire is the fast path of the gRPC stream that carries calls to a provider. It encodes and decodes Batch and
+// Replies messages without reflection or an allocation per call, and combines queued calls or replies into few
+// messages. It also checks the field names that a provider may not use. Both simload and package sdk use it; it is not
+// public API.
 //
 // simload and package sdk use it. It is not part of the public API.
 package wire
@@ -19,7 +20,8 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// The Append functions extend one message, as protobuf merges concatenated ones. Field numbers follow provider.proto.
+// Each Append function extends an encoded message, which works because protobuf merges concatenated messages.
+// Throughout this file, the literal numbers are the field numbers of plugins/proto/provider.proto.
 
 // AppendCall adds a call to a Batch.
 func AppendCall(dst []byte, c *call.Call) []byte {
@@ -40,12 +42,12 @@ func AppendCleanup(dst []byte, b *call.Batch) []byte {
 	return appendList(dst, 4, b.ForgetTemplates)
 }
 
-// AppendStartBy sets a Batch's start_by_unix_ms.
+// AppendStartBy sets a Batch's start_by_unix_ms: the send deadline, after which its calls must not begin.
 func AppendStartBy(dst []byte, unixMilli int64) []byte {
 	return appendVarint(dst, 5, uint64(unixMilli))
 }
 
-// AppendReply adds a reply to a Replies.
+// AppendReply adds a reply to a Replies message.
 func AppendReply(dst []byte, r *call.Reply) []byte {
 	dst, start := openMessage(dst, 1)
 	dst = appendVarint(dst, 1, r.ID)
@@ -137,7 +139,7 @@ func parseReply(f fieldReader) (r call.Reply) {
 		case wireBytes | 6, wireVarint | 6:
 			r.Timings = parseList(r.Timings, &f)
 		case wireBytes | 7:
-			// Copied, because the engine keeps error kinds and samples, which would pin the whole message in memory.
+			// Copied, because the engine keeps error kinds and texts, which would pin the whole message in memory.
 			r.ErrorKind = string(f.bytes)
 		case wireBytes | 8:
 			r.Error = string(f.bytes)
@@ -162,7 +164,7 @@ func parseSecret(f fieldReader) (s call.Secret) {
 	return s
 }
 
-// Paths converts the paths that a template reads to their protocol form.
+// Paths converts the paths into a result that an action reads, such as ["json", "id"], to their protocol form.
 func Paths(reads [][]string) (paths []*proto.Path) {
 	for _, keys := range reads {
 		paths = append(paths, &proto.Path{Keys: keys})
@@ -297,7 +299,7 @@ func countVarints(packed []byte) (count int) {
 	return count
 }
 
-// The language itself uses these names in the places where a provider's fields appear.
+// A provider may not give its fields these names, because the configuration language uses them in the same places.
 var (
 	reservedInSettings  = []string{"alias", "for_each"}
 	reservedInMessages  = []string{"index", "elapsed_ms"}

@@ -23,8 +23,8 @@ const (
 	MaxValueBytes = maxMessageBytes - 2*splitBytes
 	// windowBytes is gRPC's flow-control window. It is fixed, because gRPC otherwise pings after most messages to size it.
 	windowBytes = 4 << 20
-	// A reply waits behind any stream messages already queued. These two limits keep that queue short: the first bounds
-	// what the engine has yet to read, and the second what the provider has yet to send.
+	// A call's final reply waits behind the queued messages of streaming actions. These limits keep that queue short: the
+	// first bounds what the engine has yet to read, and the second what the provider has yet to send.
 	replyWindowBytes  = 128 << 10
 	backpressureBytes = 32 << 10
 )
@@ -37,7 +37,7 @@ var Handshake = plugin.HandshakeConfig{
 	ProtocolVersion: proto.Major, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue,
 }
 
-// Plugins returns go-plugin's set of plugins. server is nil at simload's end, which is dispensed a *grpc.ClientConn.
+// Plugins returns go-plugin's set of plugins. simload passes a nil server, and gets a *grpc.ClientConn as the plugin.
 func Plugins(server proto.ProviderServer) plugin.PluginSet {
 	return plugin.PluginSet{PluginName: &grpcPlugin{server: server}}
 }
@@ -59,7 +59,7 @@ func (*grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grp
 // Message is an encoded Batch or Replies. A received Message owns its memory.
 type Message []byte
 
-// codec passes a *Message through as it is, and leaves the rest to protobuf.
+// codec passes a *Message through unchanged, and leaves other types to protobuf.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
@@ -99,14 +99,14 @@ func DialOptions() []grpc.DialOption {
 }
 
 // Outbox combines the writes of many goroutines into messages for one sending goroutine. Write never waits for the
-// stream. The engine's limit on calls bounds the queue, and writers of stream messages wait on Backpressure.
+// stream. The engine's limit on calls in flight bounds the queue, and streaming actions wait on Backpressure.
 type Outbox struct {
 	wake chan struct{}
 
 	mu      sync.Mutex
-	full    []Message
+	full    []Message // complete messages, waiting to be sent
 	current Message
-	key     int64
+	key     int64 // the key that current was written with
 	closed  bool
 	drained chan struct{} // nil unless a writer waits
 }

@@ -2,7 +2,7 @@ package network
 
 import "syscall"
 
-// Winsock's numbers, which package syscall does not map to its own.
+// These are Winsock's error numbers, which do not match syscall.ECONNREFUSED and the like on Windows.
 const (
 	errnoRefused = syscall.Errno(10061)
 	errnoReset   = syscall.WSAECONNRESET

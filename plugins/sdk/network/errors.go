@@ -64,7 +64,7 @@ func Classify(err error, address string) error {
 		}
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		// The resolver keeps only the text of its cause.
+		// A DNSError keeps only the text of its cause, so errors.Is cannot find the cause.
 		if strings.Contains(lookup.Err, errnoNoFiles.Error()) {
 			return Classify(errnoNoFiles, address)
 		}

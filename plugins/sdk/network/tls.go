@@ -57,7 +57,7 @@ func (t *TLS) Config() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cert_file and key_file must be a PEM certificate and its key, with no passphrase: %w", err)
 		}
-		// With the field Certificates, crypto/tls would send nothing to a server that does not list the issuer.
+		// With config.Certificates, crypto/tls would send no certificate to a server that does not list its issuer.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return config, nil

@@ -28,8 +28,8 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
-// Provider is a running provider. Its methods fail the test if the protocol is
-// broken, so they belong on the test's goroutine; use [Provider.Begin] to overlap calls.
+// Provider is a running provider. Its methods fail the test if the protocol is broken, so they belong on the test's
+// goroutine; use [Provider.Begin] to overlap calls.
 type Provider struct {
 	t         testing.TB
 	rpc       proto.ProviderClient
@@ -151,7 +151,7 @@ func (p *Provider) must(err error) {
 type Call struct {
 	// One of these names what to run, without the provider's name. A fix has its check's name.
 	Action, Check, Fix string
-	// Constants are sent once for all equal calls, and Varying with each.
+	// Constants are the arguments that are sent once for all equal calls. Varying are those sent with each call.
 	Constants, Varying string
 	// Reads lists the paths of the result to return. Nil is the whole result.
 	Reads [][]string
@@ -160,11 +160,10 @@ type Call struct {
 	// MessageReads lists the paths of each message to return. Nil is the whole message.
 	MessageReads [][]string
 	Client       uint64
-	// Timeout and StartBy set no limit when zero.
+	// StartBy is the send deadline: a call that has not begun by then is not sent. Zero means no limit, for both fields.
 	Timeout time.Duration
 	StartBy time.Time
-	// Trace asks for the exchange as text, as `simload try` does.
-	Trace bool
+	Trace   bool // asks for the request and the response as text, as `simload try` does
 }
 
 func (c Call) block() *proto.Block {
@@ -186,8 +185,8 @@ func (p *Provider) Do(c Call) *proto.Reply {
 	return p.Begin(c).Wait()
 }
 
-// Stream carries out a call with OnMessage set, and returns its messages, as
-// JSON, and its last reply. For a stream that does not end by itself, use [Provider.Begin].
+// Stream carries out a call with OnMessage set, and returns its messages, as JSON, and its last reply. For a stream
+// that does not end by itself, use [Provider.Begin].
 func (p *Provider) Stream(c Call) (messages []string, last *proto.Reply) {
 	p.t.Helper()
 	c.OnMessage = true

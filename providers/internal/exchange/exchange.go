@@ -13,19 +13,17 @@ import (
 )
 
 const (
-	// maxTraceBodyBytes is where a body is truncated.
-	maxTraceBodyBytes = 2 << 10
-	// maxTraceMessages is where a stream is truncated, if no on_message reads it.
-	maxTraceMessages = 50
-	mask             = "(sensitive)"
+	maxTraceBodyBytes = 2 << 10 // a trace truncates a body here
+	maxTraceMessages  = 50      // a trace truncates a stream here, unless on_message reads it
+	mask              = "(sensitive)"
 )
 
-// Errorf formats an error and attaches a kind to it.
+// Errorf formats an error and attaches a kind, the label that reports count errors by.
 func Errorf(kind, format string, args ...any) error {
 	return sdk.Kind(fmt.Errorf(format, args...), kind)
 }
 
-// Reject is sdk.Reject with a message that does not repeat the kind.
+// Reject returns the error for an answer that is a failure. Unlike sdk.Reject, it has a message apart from the kind.
 func Reject(kind, message string) error { return rejection{sdk.Reject(kind), message} }
 
 type rejection struct {

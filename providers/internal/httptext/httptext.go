@@ -118,14 +118,12 @@ type BaseURL struct {
 	Scheme string
 	// Host is as written in the URL. Address is always host:port, in lower case.
 	Host, Address string
-	// Path is escaped as it was written.
-	Path string
+	Path          string // escaped as it was written
 }
 
 // BaseURLParser holds the schemes that one provider allows in base_url, and the wording of its errors.
 type BaseURLParser struct {
-	// Ports has the default port of each scheme that is allowed.
-	Ports map[string]string
+	Ports map[string]string // the default port of each scheme that is allowed
 	// These are parts of error messages. SchemesHint lists the schemes, with an example. LoginHint and QueryHint name the
 	// arguments to use for credentials and for a query.
 	SchemesHint, LoginHint, QueryHint string
@@ -170,7 +168,6 @@ func (p Parameters) Validate() error {
 	return nil
 }
 
-// isList reports whether a value, which is not null, is a list.
 func isList(value sdk.JSON) bool { return value[0] == '[' }
 
 // Elements returns the elements of a list that are not null, or else the value alone.

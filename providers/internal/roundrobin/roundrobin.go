@@ -63,7 +63,7 @@ func (d *Dialer) Dial(ctx context.Context, dialer net.Dialer, address string) (_
 		if err == nil {
 			return socket.(*net.TCPConn), nil
 		}
-		// Prefer the error of an IPv4 address: on a machine without IPv6, the other looks like running out of ports.
+		// Prefer an IPv4 address's error: on a machine without IPv6, an IPv6 error looks like running out of ports.
 		if !failedIP.Is4() {
 			dialErr, failedIP = err, ip
 		}
@@ -95,7 +95,7 @@ func (d *Dialer) addresses(ctx context.Context, host string) ([]netip.Addr, erro
 	return d.rotate(host, slices.Compact(addresses)), nil
 }
 
-// rotate caches fresh unless it is nil, and returns the next rotation of the cached addresses, or nil if they expired.
+// rotate stores fresh, unless it is nil. It returns the cached addresses in their next order, or nil if they expired.
 func (d *Dialer) rotate(host string, fresh []netip.Addr) []netip.Addr {
 	d.mu.Lock()
 	defer d.mu.Unlock()

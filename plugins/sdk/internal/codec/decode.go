@@ -47,9 +47,9 @@ func (r *Struct) Decode(object string, v reflect.Value, scope FieldSet) []error 
 	return r.decodeFields(gjson.Parse(object), v, scope)
 }
 
-// Validate checks a complete value: first its one_of tags, then its own Validate method, if it has one. Only fields in
-// scope are compared with each other. That is enough for a call, because conflicts with constants are found when the
-// template is prepared.
+// Validate checks a complete value: first that no two fields with the same one_of tag are set, then its own Validate
+// method, if any. The first check is skipped unless two such fields are in scope. A call passes the fields that vary,
+// because conflicts with constant arguments were found before the run.
 func (r *Struct) Validate(v reflect.Value, scope FieldSet) error {
 	if r.mayConflict(scope) {
 		if certain, _ := r.Conflicts(v, 0); certain != nil {

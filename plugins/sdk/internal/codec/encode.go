@@ -14,7 +14,7 @@ import (
 
 const null = "null"
 
-// Encode appends the parts of struct v that are read, as a JSON object.
+// Encode appends, as a JSON object, the parts of struct v that the configuration reads.
 func (r *Struct) Encode(dst []byte, v reflect.Value, reads *Reads) []byte {
 	dst = append(dst, '{')
 	for i := range r.fields {
@@ -168,7 +168,7 @@ const maxDepth = 10000
 
 // ValidJSON reports whether text is JSON, nested no deeper than maxDepth.
 func ValidJSON(text string) bool {
-	// gjson is several times faster, but recurses without a limit.
+	// gjson is several times faster than encoding/json, but recurses without a limit, so it gets only shallow text.
 	if len(text) <= maxDepth || strings.Count(text, "[")+strings.Count(text, "{") <= maxDepth {
 		return gjson.Valid(text)
 	}

@@ -20,19 +20,18 @@ type Call struct {
 	received     time.Time
 	timeout      time.Duration
 	server       *Server
-	template     *template
-	instance     *instance
+	template     *template // the action, with its constant arguments
+	instance     *instance // the provider, as configured when the call arrived
 	sendDeadline *sendDeadline
 	trace        *strings.Builder // nil unless one is asked for; written under mu
 
 	// Guarded by server.mu.
-	next, previous *Call // links in the list of the client's calls
-	due            time.Time
-	heapIndex      int // the position in server.deadlines, or unscheduled
+	next, previous *Call     // links in the list of the client's calls
+	due            time.Time // when the call times out or, once cancelled, is answered without its handler
+	heapIndex      int       // the position in server.deadlines, or unscheduled
 	answered       bool
 
-	// holdsMemory says that the call has one of server.memorySlots. Only the handler's goroutine uses it.
-	holdsMemory bool
+	holdsMemory bool // the call has one of server.memorySlots; only the handler's goroutine uses this
 
 	mu     sync.Mutex
 	err    error
@@ -40,7 +39,7 @@ type Call struct {
 	closer io.Closer
 	// secrets is a pointer to keep a Call small, since few calls have any.
 	secrets *[]call.Secret
-	// The service clock. started and stopped are offsets from received.
+	// The service clock, which measures the time charged to the target. started and stopped are offsets from received.
 	started, stopped, queued   time.Duration
 	clockStarted, clockStopped bool
 }
@@ -161,7 +160,7 @@ func (c *Call) Queued(waited time.Duration) {
 	}
 }
 
-// StopClock ends the service time, unless it has ended.
+// StopClock ends the service time. Later calls do nothing.
 func (c *Call) StopClock() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -187,7 +186,7 @@ func (c *Call) Wants(field string) bool { return c.template.reads.Child(field) !
 // RunID is the id of the call's run.
 func (c *Call) RunID() string { return c.template.runID }
 
-// reusable is a value cached by Reuse, with the instance that it was built for.
+// reusable is a value cached by Reuse. It is valid only for one instance, that is, until the settings change.
 type reusable struct {
 	instance *instance
 	value    any

@@ -18,12 +18,11 @@ import (
 
 // Definition is a provider as its author declared it.
 type Definition struct {
-	schema    *proto.Schema
-	settings  *operation
-	configure func(context.Context, reflect.Value) (instance any, err error)
-	// validateFor calls an argument's ValidateFor method, if it has one.
-	validateFor func(argument, settings reflect.Value) error
-	validator   reflect.Type // the interface with ValidateFor for this provider's settings
+	schema      *proto.Schema
+	settings    *operation
+	configure   func(context.Context, reflect.Value) (instance any, err error)
+	validateFor func(argument, settings reflect.Value) error // calls the argument's ValidateFor, if any
+	validator   reflect.Type                                 // the interface with ValidateFor for this provider's settings
 	operations  map[operationKey]*operation
 	errs        []error
 }
@@ -54,15 +53,16 @@ func (k operationKey) validateName() error {
 	return nil
 }
 
+// operation is an action, a check, a fix, or the provider's settings.
 type operation struct {
 	argsType     reflect.Type
 	args, result *codec.Struct
 	message      *codec.Struct // nil unless it streams
-	// handle runs the handler, and leaves its result and timings in the worker.
+	// handle runs the author's handler, and leaves its result and timings in the worker's buffers.
 	handle func(*Call, *worker) error
 }
 
-// Define starts the definition of a provider whose instances, of type P, are made from settings S.
+// Define starts the definition of a provider. configure turns settings S into an instance P, the handlers' receiver.
 func Define[P, S any](name, version string, configure func(context.Context, S) (P, error)) *Definition {
 	type validator interface{ ValidateFor(S) error }
 	d := &Definition{
@@ -88,7 +88,7 @@ func Add[P, A, R any](d *Definition, op proto.Op, name string, handler func(P, c
 	d.declare(operationKey{op, name}, reflect.TypeFor[A](), reflect.TypeFor[R](), nil).handle = adapt(handler)
 }
 
-// adapt wraps a handler with argument decoding, the service clock and result encoding.
+// adapt wraps a handler so that its arguments are decoded, it is timed, and its result is encoded.
 func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Call, *worker) error {
 	// Values that reflection touches escape to the heap, so they are pooled.
 	type frame struct {
@@ -190,6 +190,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	return described, wire.ValidateNames(described)
 }
 
+// newStructWithoutTimings builds the codec of arguments or of a message, which may have no timing fields.
 func untimedRecord(t reflect.Type) (*codec.Struct, error) {
 	r, err := codec.NewStruct(t)
 	if err == nil && r.Timings() != nil {

@@ -5,13 +5,13 @@ import (
 	"reflect"
 )
 
-// clientValue is one client's value of one type. Its fields are set, under Server.mu, before ready is closed.
+// clientValue is what sdk.PerClient keeps for one client and one type, such as a connection. Its fields are set, under
+// Server.mu, before ready is closed.
 type clientValue struct {
-	ready chan struct{}
-	value any
-	err   error
-	// abandoned says that the dial failed because the dialling call ended. A waiting call then dials again.
-	abandoned bool
+	ready     chan struct{}
+	value     any
+	err       error
+	abandoned bool // the dial failed because its call ended, so a waiting call dials again
 }
 
 // PerClient returns the value of type T that belongs to c's client, and dials it if needed.
@@ -65,7 +65,7 @@ func (v *clientValue) wait(ctx context.Context) error {
 	}
 }
 
-// claim returns the client's value for key. If there is none, it adds an empty one, which the caller must fill.
+// valueFor returns the client's value for key. If there is none, it adds an empty one, for the caller to dial.
 func (s *Server) claim(c *Call, key reflect.Type) (v *clientValue, mustDial bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -19,7 +19,7 @@ import (
 	"github.com/simload/simload/plugins/proto"
 )
 
-// linger is how long the process waits for its last replies to be sent, unless simload requests a shutdown first.
+// flushTimeout is how long the process waits for its last replies to be sent, unless simload requests a shutdown first.
 const linger = 500 * time.Millisecond
 
 var errOrphaned = errors.New("simload is gone")
@@ -76,8 +76,8 @@ func (s *Server) pluginConfig() *plugin.ServeConfig {
 	}
 }
 
-// restoreOutput points standard output and error at the real standard error again, after go-plugin has replaced them.
-// go-plugin would relay them over gRPC, which loses what a provider prints just before it dies.
+// restoreOutput points os.Stdout and os.Stderr back at the real standard error at the first request, by when go-plugin
+// has replaced them. go-plugin would relay them over gRPC, which loses what a provider prints just before it dies.
 func restoreOutput() grpc.ServerOption {
 	stderr := os.Stderr
 	restore := sync.OnceFunc(func() { os.Stdout, os.Stderr = stderr, stderr })

@@ -21,9 +21,9 @@ func watchParent() <-chan struct{} {
 	return gone
 }
 
-// divertStdout reserves the real standard output for the handshake, and points descriptor 1 at standard error.
+// divertStdout reserves the real standard output for go-plugin's handshake, and points descriptor 1 at standard error.
 // go-plugin replaces os.Stdout after the handshake, but a logger created earlier would still write to the original
-// pipe, which nobody logs, and which nobody empties after one long line.
+// pipe. That output is not logged, and the pipe is no longer read after an overlong line, so the logger would block.
 func divertStdout() error {
 	duplicate, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {

@@ -6,7 +6,7 @@ import "os"
 func watchParent() <-chan struct{} {
 	gone := make(chan struct{})
 	go func() {
-		// Windows lets a process wait for any other, and finds none that has exited.
+		// On Windows a process may wait for any other. FindProcess fails if the parent has exited already.
 		if parent, err := os.FindProcess(os.Getppid()); err == nil {
 			_, _ = parent.Wait()
 		}

@@ -45,7 +45,7 @@ type kindError struct {
 
 func (e *kindError) Unwrap() error { return e.error }
 
-// Kind attaches an error kind to err. It returns nil for nil.
+// Kind attaches an error kind, the label that reports count errors by, to err. It returns nil for nil.
 func Kind(err error, kind string) error {
 	if err == nil {
 		return nil
@@ -71,6 +71,7 @@ func (c *Call) finalReply(err error) call.Reply {
 	return r
 }
 
+// classify sets r's status and error. A kind that starts with "generator_" blames simload, and is kept after a timeout.
 func (c *Call) classify(r *call.Reply, err error) {
 	r.Status, r.ErrorKind = call.StatusFailed, "error"
 	if rejection, ok := errors.AsType[Rejection](err); ok {
@@ -188,14 +189,13 @@ func AddStream[P, A, M, R any](d *Definition, kind string,
 
 // stream is the state of one call's messages. It is guarded by call.mu.
 type stream struct {
-	call *Call
-	// err is why no more messages are accepted.
-	err   error
+	call  *Call
+	err   error // why no more messages are accepted
 	begun bool
 }
 
-// emit queues a message, and then waits for room in the outbox. In that order, a busy stream cannot delay the message
-// of a quiet one, and each stream exceeds the limit by at most one message.
+// emit queues a message, and only then waits for room in the outbox. So a busy stream cannot delay a quiet stream's
+// message, and each stream exceeds the outbox's limit by at most one message.
 func (s *stream) emit(message []byte) error {
 	if err := s.queue(message); err != nil || message == nil {
 		return err
@@ -211,7 +211,7 @@ func (s *stream) emit(message []byte) error {
 }
 
 // queue sends a message unless it is nil, and returns an error if the stream has ended. It holds call.mu throughout, so
-// that no message follows the final reply: that comes only after cancelContext or finish, which take the same lock.
+// that no message follows the final reply, which is sent only after cancelContext or finish has taken the same lock.
 func (s *stream) queue(message []byte) error {
 	c := s.call
 	c.mu.Lock()

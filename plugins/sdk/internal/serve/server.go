@@ -36,9 +36,9 @@ type Server struct {
 	quiet        sync.Cond // signalled when len(calls) or closing may have reached zero
 	running      bool
 	halted       bool
-	closing      int // the number of Close calls that are running
-	instance     *instance
-	templates    map[uint32]*template
+	closing      int                  // the number of Close calls that are running
+	instance     *instance            // the provider under its current settings
+	templates    map[uint32]*template // actions with their constant arguments, by id
 	calls        map[uint64]*Call
 	byClient     map[uint64]*Call // the head of each client's list of calls
 	clientValues map[uint64]map[reflect.Type]*clientValue
@@ -48,8 +48,7 @@ type Server struct {
 	workers      workerPool
 }
 
-// NewServer returns a server for a provider, or the errors in its declaration.
-// The gRPC server that it is registered with needs wire.ServerOptions.
+// NewServer returns a provider's server, or the errors in its declaration. The gRPC server needs wire.ServerOptions.
 func NewServer(declared Declaration) (*Server, error) {
 	d := declared.unwrap()
 	if err := errors.Join(d.errs...); err != nil {
@@ -251,8 +250,7 @@ func (s *Server) awaitQuiet() {
 const (
 	// cancelGrace is how long a handler has to return after its call is cancelled, before the reply is sent without it.
 	cancelGrace = 500 * time.Millisecond
-	// unscheduled is the heapIndex of a call that has no deadline.
-	unscheduled = -1
+	unscheduled = -1 // the heapIndex of a call that has no deadline
 )
 
 // cancel cancels a call's context and starts its grace period. The caller must hold s.mu.
@@ -350,8 +348,8 @@ func (h *callHeap) Pop() any {
 	return c
 }
 
-// sendDeadline is the time until which calls may begin. Calls share one for as long as each batch extends it before it
-// passes, that is, while the agent's heartbeat is unbroken.
+// sendDeadline is the time until which calls may begin. Calls share one sendDeadline for as long as each new batch
+// extends it before it passes, that is, while the agent's heartbeat is unbroken.
 type sendDeadline struct{ untilUnixMilli atomic.Int64 }
 
 // renew returns the deadline for a new batch. A deadline that has passed is replaced rather than extended, so that

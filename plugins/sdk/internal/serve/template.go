@@ -18,9 +18,9 @@ type template struct {
 	*operation
 	constants any // a pointer to the arguments' struct
 	varying   codec.FieldSet
-	reads     *codec.Reads
+	reads     *codec.Reads // the parts of the result that the configuration reads
 	runID     string
-	reused    atomic.Pointer[reusable]
+	reused    atomic.Pointer[reusable] // the value that sdk.Reuse has cached
 
 	streaming    bool
 	messageReads *codec.Reads
@@ -65,7 +65,7 @@ func (s *Server) Prepare(_ context.Context, from *proto.Template) (*proto.Report
 	}
 	t.reads, t.runID = readsFromProto(from.GetReads()), from.GetRun()
 	if from.GetBlock().GetOp() == proto.Op_CHECK {
-		t.reads = codec.NewReads([][]string{{}})
+		t.reads = codec.NewReads([][]string{{}}) // one empty path: the whole result
 	}
 	t.streaming = from.GetStreaming() && t.message != nil
 	if t.streaming {

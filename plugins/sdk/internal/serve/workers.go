@@ -10,7 +10,7 @@ import (
 
 const (
 	eagerWorkers    = 256      // how many workers start as soon as calls wait
-	workersPerRound = 16       // beyond those, how many start before the existing ones get to run
+	workersPerRound = 16       // beyond eagerWorkers, how many start before the existing workers get to run
 	callsPerYield   = 256      // how many calls a worker handles in a row before it lets other goroutines run
 	maxIdleWorkers  = 4096     // how many workers are kept while there are no calls
 	maxPooledBuffer = 64 << 10 // the largest buffer, in bytes, that is kept for another call
@@ -24,10 +24,8 @@ const (
 // arrived runs first and takes from the queue. Against a slow target no answers arrive, so the rounds take microseconds
 // and no call waits long.
 type workerPool struct {
-	// These are guarded by Server.mu.
-	queue []*Call
-	// finished counts the workers that have finished a call in this round.
-	finished int
+	queue    []*Call // this and the counts and flags below are guarded by Server.mu
+	finished int     // how many calls have finished in this round
 	size     int
 	// growing is set while grow runs. waking is set from when an idle worker is woken until it takes a call.
 	growing, waking bool
@@ -80,8 +78,7 @@ type worker struct {
 }
 
 // wakeWorker makes sure that a worker will take the next queued call. Only one worker is woken at a time, and it wakes
-// the next as it takes a call. So if handlers return without blocking, one worker handles a whole batch. The caller
-// must hold s.mu.
+// another when it takes its call. So if handlers never block, one worker handles a whole batch. The caller holds s.mu.
 func (s *Server) wakeWorker() {
 	p, last := &s.workers, len(s.idle)-1
 	switch {

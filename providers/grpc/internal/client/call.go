@@ -47,8 +47,8 @@ type message struct {
 // rpc is the state of one call in flight.
 type rpc struct {
 	*method
-	channel     *channel
-	serverTypes *serverTypes
+	channel     *channel     // the connection
+	serverTypes *serverTypes // finds the type of an Any by reflection
 	limit       int
 	emit        func(message) error
 	request     []byte
@@ -113,7 +113,7 @@ func (x *rpc) run(ctx context.Context) error {
 	return x.finish(ctx, stream, status.Convert(err))
 }
 
-// handleMessage handles the message that has just arrived in x.last.
+// handleMessage traces and emits the message that has just arrived in x.lastMessage.
 func (x *rpc) handleMessage(ctx context.Context, stream grpc.ClientStream) (err error) {
 	x.received++
 	if x.received == 1 && x.IsStreamingServer() {
@@ -154,8 +154,8 @@ func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err 
 	return nil
 }
 
-// isOverLimit reports whether this side refused a reply as too large. A server's refusal of the request may have the
-// same message, but no headers precede it.
+// isOverLimit reports whether simload's gRPC client refused a reply as too large. A server that refuses the request may
+// send the same text, which ends in "(SIZE vs. LIMIT)", but it sends no headers first.
 func (x *rpc) isOverLimit(stream grpc.ClientStream, s *status.Status) bool {
 	headers, _ := stream.Header()
 	return headers != nil && s.Code() == codes.ResourceExhausted &&
@@ -189,7 +189,7 @@ func (x *rpc) finish(ctx context.Context, stream grpc.ClientStream, s *status.St
 	return exchange.Reject("status_"+strings.ToLower(name), text)
 }
 
-// fill adds what has arrived so far to the result. It needs no status, since `until` can end a stream before that.
+// fillResult adds what has arrived so far to the result. It needs no status, as `until` can end a stream without one.
 func (x *rpc) fill(ctx context.Context, stream grpc.ClientStream, trailers metadata.MD) (err error) {
 	if sdk.Wants(ctx, "headers") {
 		headers, _ := stream.Header()

@@ -143,7 +143,7 @@ func (p protoFiles) Validate() error {
 	return err
 }
 
-// lastCompiled caches one compilation, so that a plan does not repeat it for each action.
+// lastCompiled caches the latest compilation, so that a plan does not repeat it for each action.
 var lastCompiled struct {
 	sync.Mutex
 	sources protoFiles
@@ -216,7 +216,7 @@ func (p protoFiles) byImportPath() (map[string][]byte, error) {
 func (p protoFiles) imports() (paths []string, _ error) {
 	for _, file := range p {
 		if bytes.ContainsRune(file.Content, '\r') && !bytes.ContainsRune(file.Content, '\n') {
-			// A comment would run to the end of the file.
+			// The parser would take everything after the first // comment to be part of that comment.
 			return nil, fmt.Errorf("%s ends its lines with a carriage return alone; save it with LF or CRLF", file.Name)
 		}
 		syntax, err := parser.Parse(file.Name, bytes.NewReader(file.Content), reporter.NewHandler(nil))
@@ -232,7 +232,7 @@ func (p protoFiles) imports() (paths []string, _ error) {
 	return paths, nil
 }
 
-// register adds a file and its imports, which may define the type of an Any.
+// register adds a file and its imports, which may define the type inside a google.protobuf.Any.
 func register(files *protoregistry.Files, file protoreflect.FileDescriptor) error {
 	if _, err := files.FindFileByPath(file.Path()); err == nil {
 		return nil

@@ -112,7 +112,7 @@ func (h watchedCredentials) ClientHandshake(ctx context.Context, authority strin
 	return nil, nil, err
 }
 
-// await returns nil once the channel is connected and the call may still be sent.
+// awaitReady returns nil once the channel is connected and the call may still be sent.
 func (ch *channel) await(ctx context.Context) error {
 	for {
 		connState := ch.GetState()
@@ -171,7 +171,7 @@ func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
 // outside the service time.
 type rawCodec struct{}
 
-// Name is empty for the plain content type, application/grpc.
+// Name is empty so that the content type is plain application/grpc.
 func (rawCodec) Name() string { return "" }
 
 func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {

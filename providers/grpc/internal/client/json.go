@@ -30,7 +30,7 @@ func (x *rpc) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, error) 
 	message, types := dynamicpb.NewMessage(x.Input()), x.resolver(ctx)
 	err := protojson.UnmarshalOptions{Resolver: types}.Unmarshal([]byte(cmp.Or(text, "{}")), message)
 	switch {
-	case types.lookupErr != nil: // the type may exist, and then "value" would be one of its fields
+	case types.lookupErr != nil: // do not send an Any as raw bytes: its type may exist, with a field named "value"
 		err = fmt.Errorf("the reflection of %s did not describe %s; add its file to proto_files (%w)", x.channel.address,
 			types.unknown, types.lookupErr)
 		return nil, errors.Join(sdk.Ready(ctx), sdk.Kind(err, "reflection"))
@@ -55,8 +55,8 @@ func (x *rpc) decodeReply(ctx context.Context, encoded []byte) (sdk.JSON, error)
 	return sdk.JSON(w.text), nil
 }
 
-// decodeDetails returns a status's details as JSON. A detail that does not decode is given as its bytes, so that the
-// status still counts as the answer.
+// decodeDetails returns a status's details as JSON. A detail that cannot be decoded is given as base64, so that the
+// call still reports the server's status rather than a decoding error.
 func (x *rpc) decodeDetails(ctx context.Context, details []*anypb.Any) sdk.JSON {
 	w := jsonWriter{types: x.resolver(ctx)}
 	w.each("[]", len(details), func(i int) {
@@ -84,7 +84,7 @@ type jsonWriter struct {
 func (w *jsonWriter) raw(text string)    { w.text = append(w.text, text...) }
 func (w *jsonWriter) quoted(text string) { w.text = gjson.AppendJSONString(w.text, text) }
 
-// each writes n elements between two brackets.
+// writeList writes n elements, separated by commas, between brackets, which is "[]" or "{}".
 func (w *jsonWriter) each(brackets string, n int, element func(int)) {
 	w.raw(brackets[:1])
 	for i := range n {

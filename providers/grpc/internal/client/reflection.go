@@ -51,8 +51,7 @@ func (ch *channel) describeService(ctx context.Context, service string) (*protor
 
 // reflect returns the files that define a symbol, and their size on the wire.
 func (ch *channel) reflect(ctx context.Context, symbol string) (files *protoregistry.Files, size int, err error) {
-	// The two versions have the same messages.
-	for _, version := range []string{"v1", "v1alpha"} {
+	for _, version := range []string{"v1", "v1alpha"} { // the two have the same messages
 		files, size, err = ch.fetch(ctx, "/grpc.reflection."+version+".ServerReflection/ServerReflectionInfo", symbol)
 		if status.Code(err) != codes.Unimplemented {
 			break
@@ -135,15 +134,14 @@ func (q *reflectionQuery) send(request *reflection.ServerReflectionRequest) erro
 	return nil
 }
 
-// resolver finds the type of each Any in one message. It looks in the method's
-// files, then among the standard types, and then asks the server's reflection.
+// resolver finds the type of each google.protobuf.Any in one message. It looks in the method's files, then among the
+// standard types, and then asks the server's reflection.
 type resolver struct {
 	*dynamicpb.Types
-	ctx     context.Context //nolint:containedctx // protojson passes none
-	server  *serverTypes
-	channel *channel
-	// waitUntil bounds the waits for all of the message's types together.
-	waitUntil time.Time
+	ctx       context.Context //nolint:containedctx // protojson passes none
+	server    *serverTypes
+	channel   *channel
+	waitUntil time.Time // bounds the total wait for all of the message's types
 	// unknown is the last type that was not found. lookupErr is the last error in asking the server for a type.
 	unknown   protoreflect.FullName
 	lookupErr error
@@ -171,7 +169,7 @@ func (r *resolver) FindMessageByURL(url string) (protoreflect.MessageType, error
 	return opaqueType{}, nil
 }
 
-// await waits for a lookup for at most half of the call's remaining time, so that a slow lookup cannot time it out.
+// await waits for a lookup for at most half of the call's remaining time, so that a slow lookup causes no timeout.
 func (r *resolver) await(l *typeLookup) (protoreflect.MessageType, error) {
 	select {
 	case <-l.done:
@@ -217,7 +215,7 @@ var (
 // typeLookup is one lookup of a type by reflection. Its other fields are set when done is closed.
 type typeLookup struct {
 	done chan struct{}
-	// found and err are both nil if the server has no such type, or no reflection.
+	// found and err are both nil if the server has no such type, or does not support reflection.
 	found protoreflect.MessageType
 	err   error
 }
@@ -232,8 +230,7 @@ func finishedLookup(err error) *typeLookup {
 type cachedType struct {
 	lookup  *typeLookup
 	backoff time.Duration
-	// retryAt is zero while the server is being asked, and once the type is found.
-	retryAt time.Time
+	retryAt time.Time // zero while the server is being asked, and once the type is found
 }
 
 // serverTypes looks message types up by reflection, one at a time, and caches the results.
@@ -304,7 +301,7 @@ func (s *serverTypes) fetch(md metadata.MD, ch *channel, name protoreflect.FullN
 	}
 	files, size, err := ch.reflect(ctx, string(name))
 	if status.Code(err) == codes.Unimplemented {
-		return nil, nil //nolint:nilnil // see typeLookup
+		return nil, nil //nolint:nilnil // a server without reflection has no type to give, which is not an error
 	} else if err != nil {
 		return nil, err
 	}

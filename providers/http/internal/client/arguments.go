@@ -19,7 +19,8 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// An argument that is validated has its own type, so that the plan checks a constant even if other arguments vary.
+// arguments are those of http_request. An argument that is validated has its own type, so that the plan checks a
+// constant even if other arguments vary.
 
 type arguments struct {
 	Method    method              `sim:"method" default:"GET" doc:"The request's method."`
@@ -71,7 +72,7 @@ func (c *credentials) Validate() error {
 	return nil
 }
 
-// impliedType returns the Content-Type that the kind of body implies, if any. Multipart's is known only once encoded.
+// impliedType returns the Content-Type of a JSON or form body. A multipart body's is known only once it is encoded.
 func (a *arguments) impliedType() string {
 	switch {
 	case a.JSON != "":
@@ -130,7 +131,7 @@ func basicAuth(username, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }
 
-// parts are the fields of a multipart form. Each is text, an object, or a list of those.
+// parts are the fields of a multipart form. Each is text, an object, or a list of texts and objects.
 type parts map[string]sdk.JSON
 
 type part struct{ name, content, filename, contentType string }
@@ -140,7 +141,7 @@ func (p parts) Validate() error {
 	return err
 }
 
-// parse puts files last, since servers that stream an upload need the other fields first.
+// parse returns the parts by name, with files last, since servers that stream an upload need the other fields first.
 func (p parts) parse() ([]part, error) {
 	all := make([]part, 0, len(p))
 	for name, value := range p {

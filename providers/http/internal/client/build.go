@@ -20,19 +20,16 @@ import (
 // hop is one request of a call: the action's own, or one that follows a redirect.
 type hop struct {
 	parsedURL
-	method string
-	// dropBody says that a redirect has changed the method to GET.
-	dropBody bool
-	// crossOrigin says that a redirect has left the action's origin.
-	crossOrigin bool
+	method      string
+	dropBody    bool // a redirect has changed the method to GET
+	crossOrigin bool // a redirect has left the origin of the action's own request
 }
 
 // preparedRequest is a hop's request, ready to be sent.
 type preparedRequest struct {
 	hop
 	request transport.Request
-	// host is the Host header, which is the name that cookies are stored under.
-	host string
+	host    string // the Host header, which is the name that cookies are stored under
 }
 
 // buildRequest builds the request by hand, because net/http would add headers and clean the path.
@@ -137,7 +134,7 @@ func field(name, value string) transport.Field { return transport.Field{Name: na
 type fieldList []transport.Field
 
 func (l fieldList) find(name string) int {
-	const lowerCase = 0x20
+	const lowerCase = 0x20 // ORed in to compare the first letters cheaply, ignoring case
 	for i := range l {
 		other := l[i].Name
 		if len(other) == len(name) && other[0]|lowerCase == name[0]|lowerCase &&
@@ -286,7 +283,7 @@ func (p parsedURL) resolve(link string) (parsedURL, error) {
 	return parsedURL{p.Origin, mergePaths(page, r.path) + r.query}, nil
 }
 
-// mergePaths resolves a path against a page's, and removes its dot segments.
+// mergePaths resolves path relative to page, the path of the current URL, and removes "." and ".." segments.
 func mergePaths(page, path string) string {
 	if strings.HasPrefix(path, "/") && !strings.Contains(path, "/.") {
 		return path

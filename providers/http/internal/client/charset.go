@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// prologBytes is how far into a document its own declaration of a charset is looked for.
+// prologBytes is how much of an XML or HTML document is searched for a declaration of its charset.
 const prologBytes = 1024
 
 // charsetParameter returns the charset in a Content-Type. mime.ParseMediaType is not used because, unlike a browser, it

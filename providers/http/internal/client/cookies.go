@@ -35,7 +35,7 @@ func cookieURL(p parsedURL, host string) *url.URL {
 	return &url.URL{Scheme: p.Scheme, Host: host, Path: path}
 }
 
-// header adds the jar's cookies to own, the user's Cookie header, whose cookies take precedence.
+// header returns the Cookie header to send: userHeader, plus the jar's cookies of other names.
 func (j *jar) header(p parsedURL, host, own string) string {
 	var text strings.Builder
 	text.WriteString(own)
@@ -64,12 +64,12 @@ func hasCookie(header, name string) bool {
 	return false
 }
 
-// storeCookies stores the Set-Cookie headers of the response to m. Malformed ones are ignored.
+// storeCookies stores the Set-Cookie headers of the response to req. It ignores malformed headers.
 func (s *callState) storeCookies(ctx context.Context, m *preparedRequest, headers []string) {
 	if s.jar == nil {
 		var err error
 		if s.jar, err = sdk.PerClient(ctx, newJar); err != nil {
-			return // the call is over, and perhaps the client
+			return // the call has ended, so nothing needs the cookies
 		}
 	}
 	from := cookieURL(m.parsedURL, m.host)
@@ -101,7 +101,7 @@ func (s *callState) recordCookie(c *http.Cookie) {
 }
 
 // maySet applies the rules for secure cookies that browsers have added to RFC 6265, and that the jar lacks.
-func maySet(from *url.URL, c *http.Cookie) bool { //nolint:gosec // a client's copy
+func maySet(from *url.URL, c *http.Cookie) bool { //nolint:gosec // the cookie is received, not served
 	switch {
 	case c.Secure && from.Scheme != "https" && !isLoopback(from.Hostname()):
 		return false
@@ -118,7 +118,7 @@ func isLoopback(host string) bool {
 	return ip.IsLoopback() || strings.HasSuffix("."+strings.ToLower(host), ".localhost")
 }
 
-// resultCookies returns the cookies that this call received, plus the others that the client has for m's URL.
+// resultCookies returns the cookies that this call received, plus the others that the client has for req's URL.
 func (s *callState) resultCookies(m *preparedRequest) map[string]string {
 	if s.jar == nil {
 		return s.received
@@ -148,7 +148,7 @@ func parseSetCookie(header string) *http.Cookie {
 	if !hasValue || name == "" || len(name)+len(value) > maxCookieBytes || strings.ContainsFunc(header, isControl) {
 		return nil
 	}
-	c := &http.Cookie{Name: name, Value: value} //nolint:gosec // a client's copy
+	c := &http.Cookie{Name: name, Value: value} //nolint:gosec // the cookie is received, not served
 	if len(value) >= 2 && value[0] == '"' && value[len(value)-1] == '"' {
 		c.Value, c.Quoted = value[1:len(value)-1], true
 	}
@@ -166,7 +166,7 @@ func cutPair(pair string) (name, value string, hasValue bool) {
 func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
 
 // setAttribute ignores an attribute that is unknown or has a bad value.
-func setAttribute(c *http.Cookie, attribute string) { //nolint:gosec // a client's copy
+func setAttribute(c *http.Cookie, attribute string) { //nolint:gosec // the cookie is received, not served
 	name, value, _ := cutPair(attribute)
 	switch strings.ToLower(name) {
 	case "expires":

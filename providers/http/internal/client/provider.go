@@ -36,7 +36,7 @@ func newProvider(version string, r roundrobin.Resolver) *sdk.Provider[*Client] {
 	return p
 }
 
-// Client sends requests under one set of settings.
+// Client sends the requests of all simulated clients under one set of settings.
 type Client struct {
 	base              parsedURL
 	allowed           allowlist
@@ -81,7 +81,7 @@ func configure(s *settings, version string, r roundrobin.Resolver) (c *Client, e
 	return c, nil
 }
 
-// checkAllowed returns an error for an origin that may not be contacted. source names what pointed to the origin.
+// checkAllowed returns an error for an origin that may not be contacted. source, such as "a redirect", is for its text.
 func (c *Client) checkAllowed(o transport.Origin, source string) error {
 	if o.Address == c.base.Address || c.allowed.allows(o.Address) {
 		return nil
@@ -90,7 +90,7 @@ func (c *Client) checkAllowed(o transport.Origin, source string) error {
 		o.Address)
 }
 
-// pool returns the connections that the calling client uses for an origin.
+// pool returns the connections that the calling simulated client uses for an origin.
 func (c *Client) pool(ctx context.Context, o transport.Origin) (*transport.Pool, error) {
 	if c.shared != nil && o.Same(c.base.Origin) {
 		return c.basePool, nil
@@ -159,7 +159,7 @@ func (c *Client) isClosed() bool {
 	return c.perClient == nil
 }
 
-// Close is called by the SDK when the client ends.
+// Close is called by the SDK when the simulated client ends.
 func (p *clientPools) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

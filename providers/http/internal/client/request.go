@@ -37,10 +37,8 @@ type callState struct {
 	redirected bool
 	read       transport.ReadOptions
 	timings    transport.Timings
-	// jar is nil until the client has been given a cookie.
-	jar *jar
-	// received holds the cookies that the call's responses have set. It is nil unless result.cookies is read.
-	received map[string]string
+	jar        *jar              // nil until the client has been given a cookie
+	received   map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
 }
 
 func (c *Client) request(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
@@ -57,7 +55,7 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 	return r, err
 }
 
-// fetch sends the action's request and follows its redirects. It leaves the last request in m.
+// fetch sends the action's request and follows its redirects. It leaves the last request in req.
 func (c *Client) fetch(ctx context.Context, a *arguments, m *preparedRequest,
 	s *callState) (resp transport.Response, err error) {
 	if *m, err = c.firstRequest(ctx, a, s); err != nil {
@@ -137,7 +135,8 @@ func (s *callState) handleResponse(ctx context.Context, m *preparedRequest, resp
 	}
 }
 
-// fillTimings sets the timings that a failed call has too. After a redirect, first_byte shows that a request was sent.
+// fillTimings sets the timings that are reported even if the call fails. After a redirect that includes first_byte,
+// from which the engine can tell that a request was sent.
 func (r *result) fillTimings(ctx context.Context, s *callState) {
 	r.Connect, r.TLS, r.Resend = s.timings.Connect, s.timings.TLS, s.timings.ResendWait
 	if s.redirected && ctx.Err() == nil {
@@ -145,7 +144,7 @@ func (r *result) fillTimings(ctx context.Context, s *callState) {
 	}
 }
 
-// fillHead sets the parts of r that are read, except for the body.
+// fillHead sets the parts of r that the configuration reads, except for the body.
 func (r *result) fillHead(ctx context.Context, m *preparedRequest, s *callState, resp *transport.Response) {
 	r.Status, r.FirstByte = resp.Status, s.timings.FirstByte
 	if s.read.Headers {
@@ -159,7 +158,7 @@ func (r *result) fillHead(ctx context.Context, m *preparedRequest, s *callState,
 	}
 }
 
-// fill sets the parts of r that are read, and returns a rejection for a status of 400 or above.
+// fill sets the parts of r that the configuration reads, and returns an sdk.Reject error for a status of 400 or above.
 func (r *result) fill(ctx context.Context, m *preparedRequest, s *callState, resp *transport.Response) (err error) {
 	r.fillHead(ctx, m, s, resp)
 	if s.read.Body {
@@ -174,7 +173,7 @@ func (r *result) fill(ctx context.Context, m *preparedRequest, s *callState, res
 	return nil
 }
 
-// bodyText waits for memory if the body is compressed, decompresses it, and converts it to UTF-8.
+// bodyText decompresses the body and converts it to UTF-8. To bound memory, only a few calls decompress at a time.
 func bodyText(ctx context.Context, resp *transport.Response, limit int) (string, error) {
 	if resp.Compressed() {
 		if err := sdk.AwaitMemory(ctx); err != nil {
@@ -210,8 +209,8 @@ var (
 		"lost its heartbeat; if it was not stopped, give it more CPU")
 )
 
-// followRedirect follows resp, the response to m, and replaces m with the new request. earlier counts the redirects
-// that the call has followed already.
+// followRedirect follows resp, the response to req, and replaces req with the new request. redirectsSoFar counts the
+// redirects that the call has followed already.
 func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRequest, s *callState,
 	resp *transport.Response, earlier int) (next transport.Response, err error) {
 	if earlier == maxRedirects {
@@ -232,7 +231,7 @@ func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRe
 		next, err = c.exchange(ctx, a, m, s)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
-		// The first request was sent, so the call is an attempt.
+		// ErrNotSent would be wrong, because the call's first request was sent.
 		err = errStopped
 	}
 	return next, err
@@ -276,7 +275,8 @@ type event struct {
 	JSON  sdk.JSON `sim:"json" doc:"The data as JSON, or null if it is not JSON."`
 }
 
-// requestStream is request with on_message. It is separate because its closure moves the call's state to the heap.
+// requestStream is request for an action with on_message, which reads server-sent events. It is a separate function
+// because its closure moves the call's state to the heap.
 func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
 	var m preparedRequest
 	var streamErr error
@@ -318,7 +318,7 @@ func validateStream(head *transport.Response) error {
 	return nil
 }
 
-// emitEvents emits each event until the stream ends, and returns when the first one arrived.
+// emitEvents emits each event until the stream ends. It returns the time from the call's start to the first event.
 func (c *Client) emitEvents(ctx context.Context, body io.Reader,
 	emit func(event) error) (first time.Duration, err error) {
 	events, traced := sse.NewReader(body, c.maxReplyBytes), sdk.Tracing(ctx)

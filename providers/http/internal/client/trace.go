@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-// traceSampleBytes is how much of a body is decoded for a trace.
+// traceSampleBytes is how much of a body is decoded for a trace, the text of an exchange that `simload try` shows.
 const traceSampleBytes = 1 << 20
 
 // describeRequest shows a body in UTF-8 whatever its charset, since that is the form in which secrets are masked.
@@ -56,8 +56,8 @@ func decodeIfText(body, contentType string) string {
 	return body
 }
 
-// maskRecodedFields has simload mask a form's values in the charset that they are sent in, in case the target quotes
-// them. Any of the values may be a secret.
+// maskRecodedFields reports as secret each form value that changes when converted to the request's charset. Any value
+// may be a secret, and simload would not recognise the converted form if the target quoted it.
 func maskRecodedFields(ctx context.Context, form httptext.Parameters, contentType string) {
 	form.Each(func(_, value string) {
 		encoded, err := encodeText(value, charsetParameter(contentType))

@@ -20,12 +20,10 @@ type Event struct{ Type, ID, Data string }
 
 // Reader reads the events of one stream.
 type Reader struct {
-	lines *bufio.Scanner
-	limit int
-	// afterCR says that the last line ended in CR, so a following LF is part of that line ending.
-	afterCR bool
-	// searched is how much of an unfinished line is known to hold no line end.
-	searched int
+	lines    *bufio.Scanner
+	limit    int
+	afterCR  bool // the last line ended in CR, so a following LF is part of that line ending
+	searched int  // how many bytes of an unfinished line are known to hold no line ending
 	begun    bool
 	id       string
 	data     []byte

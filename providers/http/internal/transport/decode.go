@@ -21,10 +21,8 @@ import (
 const Encodings = "gzip, deflate, br, zstd"
 
 const (
-	// maxLayers bounds the work that one Content-Encoding can ask for.
-	maxLayers = 4
-	// maxWindow bounds a zstd decoder's memory. HTTP allows 8 MiB.
-	maxWindow = 32 << 20
+	maxLayers = 4        // bounds the list in one Content-Encoding, and so the work of decoding
+	maxWindow = 32 << 20 // bounds a zstd decoder's memory; HTTP allows 8 MiB
 )
 
 // A decoder returns as much as it could decode of body, up to limit bytes.
@@ -42,7 +40,7 @@ var decoders = map[string]decoder{
 	}),
 }
 
-// Compressed reports whether Decode may return more than was sent.
+// Compressed reports whether the body has a Content-Encoding, so that Decode may return far more bytes than arrived.
 func (r *Response) Compressed() bool { return r.Encoding != "" && r.Body != "" }
 
 // Decode returns the body with its Content-Encoding removed. Like a browser, it ignores an unknown encoding. On an
@@ -107,7 +105,7 @@ func gunzip(body string, limit int) (string, error) {
 	return text, err
 }
 
-// gzipMembers reads each member of a gzip stream. Like a browser, it ignores other bytes after the last.
+// gzipMembers reads concatenated gzip files ("members"). Like a browser, it ignores other bytes after the last member.
 type gzipMembers struct {
 	member gzip.Reader
 	from   io.Reader

@@ -22,10 +22,8 @@ type Dialer struct {
 	// Proxy is a host:port, or empty. ProxyAuthorization is a header's value, or empty.
 	Proxy, ProxyAuthorization string
 	HTTP2                     bool
-	// MaxConnections is for each pool. Zero is no limit.
-	MaxConnections int
-	// IdleTimeout is how long a connection may be idle and still be used. Zero is no limit.
-	IdleTimeout time.Duration
+	MaxConnections            int           // for each Pool; zero is no limit
+	IdleTimeout               time.Duration // how long a connection may be idle and still be used; zero is no limit
 }
 
 // idleTooLong reports whether a connection has been idle for longer than IdleTimeout.
@@ -48,7 +46,7 @@ type dialedConn struct {
 // Close closes the socket itself, since closing TLS writes and so may block.
 func (c *dialedConn) Close() error { return c.socket.Close() }
 
-// dial connects to an origin. It fails if, by then, the call may no longer be sent.
+// dial connects to an origin. It fails if the call is cancelled, or its send deadline passes, in the meantime.
 func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, error) {
 	began := time.Now()
 	socket, err := d.dialTCP(ctx, o)

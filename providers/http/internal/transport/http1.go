@@ -26,20 +26,15 @@ const (
 // conn is an HTTP/1.1 connection, which carries one exchange at a time.
 type conn struct {
 	dialedConn
-	in   *responseReader
-	used bool
-	// gotResponse says that a byte has arrived since the last request was sent.
-	gotResponse bool
-	// written receives the outcome of writing a large request. It is nil for a small one.
-	written chan error
+	in          *responseReader
+	used        bool
+	gotResponse bool       // a byte has arrived since the last request was sent
+	written     chan error // receives the outcome of writing a large request; nil for a small request
 
-	// idleSince is the value of clock() when the last exchange ended.
-	idleSince time.Duration
-	// idleFor is how long the connection had been idle when the current exchange began.
-	idleFor time.Duration
-	// maxIdle is derived from the timeout in the server's Keep-Alive header.
-	maxIdle time.Duration
-	prober
+	idleSince time.Duration // the value of clock() when the last exchange ended
+	idleFor   time.Duration // how long the connection had been idle when the current exchange began
+	maxIdle   time.Duration // the longest idle time that the server's Keep-Alive header allows
+	prober                  // detects that the server has closed the connection
 }
 
 func newConn(dialed dialedConn) *conn {
@@ -92,8 +87,9 @@ func (c *conn) exchange(ctx context.Context, req *Request, opts ReadOptions, t *
 	return resp, reusable && written && sendErr == nil, nil
 }
 
-// exchangeError explains an exchange that got no response, or a 408 and a close (then receiveErr is nil), which is how
-// some servers end an idle connection. It returns nil if the 408 is a real response.
+// exchangeError returns the error for an exchange that got no response. It also handles a 408 followed by a close
+// (receiveErr is then nil), which is how some servers end an idle connection. It returns nil if the 408 is a real
+// response.
 func (c *conn) exchangeError(sendErr, receiveErr error) error {
 	err := receiveErr
 	// A TLS alert, such as the refusal of a client certificate, says more than the failed write.
@@ -161,10 +157,9 @@ const maxHeaderBytes = httptext.MaxHeaderBytes
 type responseReader struct {
 	*bufio.Reader
 	// text holds the headers of the last head, and lines the position of each header in text.
-	text  []byte
-	lines []span
-	// contentType is the last Content-Type that was returned; see intern.
-	contentType string
+	text        []byte
+	lines       []span
+	contentType string // the last Content-Type that was returned, kept to avoid allocating an equal string
 }
 
 type span struct{ start, end int }

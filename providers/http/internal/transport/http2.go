@@ -22,7 +22,7 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// maxAttempts is how often a request is sent to a server that does not process it.
+// maxAttempts bounds how often a request is sent, when each time the server has certainly not processed it.
 const maxAttempts = 5
 
 // exchange sends a request and reads its response. It tries again if the server has certainly not processed it.
@@ -60,7 +60,7 @@ func isUnprocessed(err error) bool {
 	if reset, ok := errors.AsType[http2.StreamError](err); ok {
 		return reset.Code == http2.ErrCodeRefusedStream
 	}
-	// net/http does not export this error, which is for streams beyond a GOAWAY's last.
+	// net/http does not export this error, which is for streams that began after the last one that a GOAWAY accepts.
 	return strings.Contains(err.Error(), "received Server's graceful shutdown GOAWAY")
 }
 
@@ -120,7 +120,7 @@ func fieldsOf(h http.Header) (all []Field) {
 	return all
 }
 
-// classifyHTTP2 is classify for HTTP/2. It drops net/http's message, which may quote the request or the server.
+// classifyHTTP2 attaches an error kind to err. It drops net/http's message, which may quote the request or the server.
 func classifyHTTP2(err error, address string) error {
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	reset, wasReset := errors.AsType[http2.StreamError](err)
@@ -145,15 +145,15 @@ type multiplexer struct {
 	dialer    *Dialer
 	origin    Origin
 	reserving chan struct{} // a lock, held by the one call that is reserving a stream
-	freed     chan struct{} // wakes that call when a stream or a connection ends
-	stalls    atomic.Uint64 // a sequence number, odd while that call waits because of MaxConnections
+	freed     chan struct{} // wakes the reserving call when a stream or a connection ends
+	stalls    atomic.Uint64 // incremented before and after each wait for MaxConnections, so odd during one
 
 	mu     sync.Mutex
 	conns  []*http2Conn
 	closed bool
 }
 
-// http2Conn is an HTTP/2 connection. Its times are values of clock().
+// http2Conn is an HTTP/2 connection. Its times are values of clock(), which counts from the start of the process.
 type http2Conn struct {
 	*http.ClientConn
 	lastUsed atomic.Int64
@@ -289,7 +289,7 @@ func (m *multiplexer) open(ctx context.Context, t *Timings) (*http2Conn, error) 
 	c := &http2Conn{ClientConn: opened}
 	c.markUsed()
 	c.SetStateHook(m.signal)
-	// This fails only if the connection has failed, and then the request reports the cause.
+	// Reserve fails only if the connection has failed, and then the request reports the cause.
 	_ = c.Reserve()
 	m.mu.Lock()
 	defer m.mu.Unlock()

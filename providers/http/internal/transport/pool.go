@@ -53,7 +53,7 @@ func (p *Pool) Exchange(ctx context.Context, req *Request, opts ReadOptions, t *
 	return resp, err
 }
 
-// exchangeHTTP1 moves on to another connection if one proves to be stale. That is not a retry, as nothing was written.
+// exchangeHTTP1 takes another connection if the server has closed the first. That is no retry, as nothing was written.
 func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
 	for {
 		c, err := p.getConn(ctx, t)
@@ -67,7 +67,8 @@ func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts ReadOptions
 	}
 }
 
-// resend handles a request that crossed the close of an idle connection. If it is idempotent, it is sent once more.
+// resend handles a request that was on its way while the server closed the connection as idle. An idempotent request is
+// sent once more.
 func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts ReadOptions,
 	t *Timings) (resp Response, err error) {
 	if !isIdempotent(req.Method) {
@@ -92,7 +93,7 @@ func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, 
 	return resp, err
 }
 
-// acquire waits for a slot. Calls are served in order of arrival.
+// acquire waits until fewer than MaxConnections are in use. Calls are served in order of arrival.
 func (p *Pool) acquire(ctx context.Context) error {
 	select {
 	case p.slots <- struct{}{}:
@@ -222,8 +223,8 @@ func (s *Pools) Close() {
 	}
 }
 
-// A server closes a connection that has been idle for some time. A request that crosses that close on the network gets
-// no answer, through no fault of the server.
+// A server closes a connection that has been idle for some time. A request that is on its way at that moment gets no
+// answer, through no fault of the server.
 const (
 	// minIdle is how long a connection must be unused to count as idle. Servers time out after a second or more, but the
 	// idle time that simload measures can be a round trip shorter.
@@ -259,16 +260,17 @@ func isIdempotent(method string) bool {
 	return false
 }
 
-// idleCloseError means that a request crossed the close of an idle connection. It holds how long the request waited.
+// idleCloseError means that the server closed an idle connection while a request was on its way. Its value is how long
+// the request waited.
 type idleCloseError time.Duration
 
 func (idleCloseError) Error() string { return "the idle connection was closed as the request was sent" }
 
-// final returns the error to report if the request is not sent again.
+// withoutResend returns the error to report if the request is not sent again.
 func (idleCloseError) final(address string) error {
 	return exchange.Errorf("connection_closed",
 		"%s closed an idle connection as the request was sent; set idle_timeout below the server's own", address)
 }
 
-// recordResend adds the wait to t. It adds at least 1 ns, because a timing of zero means no sample.
+// recordResend adds the wait to t. It adds at least 1 ns, because a timing of zero is not recorded.
 func (waited idleCloseError) recordResend(t *Timings) { t.ResendWait += max(time.Duration(waited), 1) }

@@ -45,7 +45,7 @@ func (c *conn) receive(ctx context.Context, method string, opts ReadOptions,
 	return resp, reusable, nil
 }
 
-// finalHead skips interim responses, such as 103 Early Hints, and returns the status of the final one.
+// finalHead reads heads (a status line and headers) until one is not an interim response, such as 103 Early Hints.
 func (c *conn) finalHead(ctx context.Context, t *Timings) (statusLine, error) {
 	for {
 		if _, err := c.in.Peek(1); err != nil {
@@ -65,7 +65,7 @@ func hasBody(method string, status int) bool {
 		status != http.StatusNotModified
 }
 
-// extractHeaders copies into r the headers of the last head that the caller acts on, and returns the framing.
+// extractHeaders copies into r the cookies, location, encoding and content type, where needed, and returns the framing.
 func (in *responseReader) extractHeaders(r *Response, opts ReadOptions) framing {
 	f := framing{contentLength: untilClose}
 	follows, reads := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.Stream != nil
@@ -220,8 +220,7 @@ const (
 
 // framing is what a response's headers say about the body's length and connection reuse (RFC 9112, 6.3 and 9.3).
 type framing struct {
-	// contentLength is the value of that header, or untilClose.
-	contentLength int
+	contentLength int // the value of that header, or untilClose
 	badLength     bool
 	chunked       bool
 	// codings are the other transfer codings, joined with commas.
@@ -306,9 +305,8 @@ func joinList(list, member string) string {
 // chunkedBody reads a chunked body and its trailers. net/http's reader is not used because it refuses a space before an
 // extension and a bare line feed, which browsers and curl accept.
 type chunkedBody struct {
-	in *responseReader
-	// left counts the bytes of the current chunk that are still to be read.
-	left  uint64
+	in    *responseReader
+	left  uint64 // bytes of the current chunk that are still to be read
 	begun bool
 	ended bool
 }

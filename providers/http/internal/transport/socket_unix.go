@@ -13,9 +13,9 @@ type prober struct {
 	scratch [1]byte
 }
 
-// sendIfQuiet writes a request unless the server has closed the connection or sent data on it. The check costs no extra
-// system call. Before waiting for a response, Go always tries one read, which finds nothing. Made before the write,
-// that same read shows whether the connection is stale.
+// sendIfQuiet writes a request, or returns errStale if the server has closed the connection or sent data on it. The
+// check costs no extra system call: Go always tries one read before it waits for a response, and that read normally
+// finds nothing. Here the same read is made before the write, where it shows whether the connection is still usable.
 func (c *conn) sendIfQuiet(request []byte) (err error) {
 	if c.raw == nil {
 		if c.raw, err = c.socket.SyscallConn(); err != nil {
@@ -24,7 +24,7 @@ func (c *conn) sendIfQuiet(request []byte) (err error) {
 		c.step = c.probeThenWrite
 	}
 	c.request, c.err = request, errStale
-	// If the wait fails, so does the read that follows, which reports it.
+	// If waiting for the response fails, the caller's next read fails too, and reports the error.
 	_ = c.raw.Read(c.step)
 	c.request = nil
 	return c.err

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// On Windows a probe has to wait, so only connections that have been idle are probed.
+// A probe is a read that checks whether the server has closed a connection. On Windows it has to wait for probeFor, so
+// only connections that have been idle for probeAfter are probed.
 const (
 	probeAfter = 100 * time.Millisecond
 	probeFor   = 100 * time.Microsecond

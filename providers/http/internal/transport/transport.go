@@ -1,6 +1,6 @@
 // Package transport exchanges HTTP messages with servers, over HTTP/1.1 or HTTP/2. A request that the server may have
-// processed is sent again only if it is idempotent and crossed the close of an idle connection. A request is abandoned
-// as soon as its call ends.
+// processed is sent again only if it is idempotent, and the server closed an idle connection while it was on its way. A
+// request is abandoned as soon as its call ends.
 package transport
 
 import (
@@ -32,16 +32,13 @@ type Field struct{ Name, Value string }
 
 // Request is a request, ready to be sent. Exchange only reads it.
 type Request struct {
-	Method string
-	// Target is the path and query.
-	Target string
-	// Serialised is the serialised request, for HTTP/1.1.
-	Serialised []byte
+	Method     string
+	Target     string // the path and query
+	Serialised []byte // the whole request, for HTTP/1.1
 	// Fields and Body are for HTTP/2, and for traces.
 	Fields []Field
 	Body   string
-	// Close says that the request has the header "Connection: close".
-	Close bool
+	Close  bool // the request has the header "Connection: close"
 }
 
 // ReadOptions say which parts of a response are wanted. The rest is read and dropped.
@@ -49,9 +46,9 @@ type ReadOptions struct {
 	Headers, Body bool
 	// MaxBodyBytes is the limit on a wanted body, after decoding.
 	MaxBodyBytes int
-	// SampleBytes is how much to keep of a body that is not wanted, for a trace.
+	// SampleBytes is how much to keep of a body that is not wanted, for `simload try` to show.
 	SampleBytes int
-	// FollowRedirects says that the caller follows a redirect, so its body is dropped and the service clock runs on.
+	// FollowRedirects says that the caller follows a redirect, so its body is dropped and the call is still being timed.
 	FollowRedirects bool
 	// Stream, if set, is called with a 2xx response and all its headers. It reads what it wants, and reports read errors.
 	Stream func(head Response, body io.Reader)
@@ -61,25 +58,21 @@ type ReadOptions struct {
 type Response struct {
 	Status int
 	// Headers have lower-case names. Headers of the same name are in the order received.
-	Headers []Field
-	// Cookies holds each Set-Cookie header.
-	Cookies []string
-	// Location is set only on a redirect that is to be followed.
-	Location string
-	// Body is as it was sent, in Encoding. Size counts its bytes, kept or not.
+	Headers  []Field
+	Cookies  []string // the value of each Set-Cookie header
+	Location string   // set only on a redirect that is to be followed
+	// Body is still compressed, as Encoding says. Size counts all of the body's bytes, including those that were dropped.
 	Body, Encoding string
 	Size           int
-	// ContentType is set if any of the body is kept.
-	ContentType string
-	// Streamed says that the response was passed to ReadOptions.Stream.
-	Streamed bool
+	ContentType    string // set if any of the body is kept
+	Streamed       bool   // the response was passed to ReadOptions.Stream
 }
 
 // Timings are the parts of a call that are timed, over all of its exchanges.
 type Timings struct {
 	// Connect and TLS are sums, and zero if no connection was made.
 	Connect, TLS time.Duration
-	// FirstByte runs from the start of the call to that of the last response.
+	// FirstByte is the time from the start of the call to the first byte of the last response.
 	FirstByte time.Duration
 	// ResendWait is the total time lost on idle connections that closed, for requests that were then sent again.
 	ResendWait time.Duration

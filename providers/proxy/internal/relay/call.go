@@ -21,29 +21,27 @@ import (
 )
 
 const (
-	maxOpen    = 20_000
-	maxWaiting = 10_000
-	// maxReadAhead is the largest body that is kept in memory during a delay.
-	maxReadAhead = 16 << 10
-	// bodyTimeout is how long the proxy waits for the body of a call that it fails at once.
+	maxOpen      = 20_000   // calls in flight
+	maxWaiting   = 10_000   // calls that a fault is delaying or holding
+	maxReadAhead = 16 << 10 // the largest body that is kept in memory during a delay
+	// bodyTimeout is how long the proxy waits for the rest of a request's body before it injects a failure.
 	bodyTimeout = 250 * time.Millisecond
 
-	// faultHeader marks an injected response. proxyErrorHeader marks an error of the proxy or the upstream.
+	// faultHeader marks an injected response. proxyErrorHeader marks an error of the proxy or of the real dependency.
 	faultHeader      = "X-Simload-Fault"
 	proxyErrorHeader = "X-Simload-Proxy-Error"
 )
 
 // proxiedCall is one request on its way through the proxy.
 type proxiedCall struct {
-	w     http.ResponseWriter
-	req   *http.Request
-	body  *digestBody
-	grpc  bool
-	runID string
-	// normalizedPath caches the result of path.
-	normalizedPath string
+	w              http.ResponseWriter
+	req            *http.Request
+	body           *digestBody
+	grpc           bool
+	runID          string
+	normalizedPath string // caches the result of path
 
-	// These are zero outside a fault case. occurrence numbers the calls of one method and path, from 1.
+	// These are zero except during a test's fault case. occurrence numbers the calls of one method and path, from 1.
 	occurrence, logIndex int
 	journal              *journal
 
@@ -184,7 +182,7 @@ func (c *proxiedCall) hold(rule *activeRule) {
 	}
 }
 
-// finishDigest reads enough of a call that is not forwarded to give it the digest that it would have had.
+// finishDigest reads enough of a request that is not forwarded to complete its digest, by which retries are recognised.
 func (c *proxiedCall) finishDigest() {
 	if c.journal != nil {
 		limit, cancel := context.WithTimeout(context.Background(), bodyTimeout)
@@ -221,7 +219,8 @@ func (c *proxiedCall) closeAfter() {
 	}
 }
 
-// limitReuse precedes each response. It closes the connection if the body is unread, or in a fault case (see begin).
+// limitReuse must precede each response. It closes the connection afterwards if the body is unread. It also does so in
+// a fault case, because a client may silently resend a request that is reset on a reused connection, hiding the fault.
 func (c *proxiedCall) limitReuse() {
 	if c.occurrence > 0 || !c.body.isEnded() {
 		c.closeAfter()
@@ -295,16 +294,15 @@ const (
 )
 
 // digestBody is a request's body, hashed as it is read. For a gRPC stream only the first message is hashed, since a
-// call that is failed at once never sends the others.
+// call that gets an injected failure never sends the other messages.
 type digestBody struct {
 	io.ReadCloser
 
 	// mu is needed because the transport reads on its own goroutine.
-	mu    sync.Mutex
-	ended bool
-	hash  xxhash.Digest
-	// remaining is how many more bytes go into the digest.
-	remaining int64
+	mu        sync.Mutex
+	ended     bool
+	hash      xxhash.Digest
+	remaining int64 // how many more bytes go into the digest
 	// prefix collects the prefix of the first gRPC message. It is nil once that is complete, or if the call is not gRPC.
 	prefix []byte
 }

@@ -12,16 +12,16 @@ import (
 const (
 	maxEntries = 10_000
 	maxRuleIDs = 1000
-	// settleTime covers the moment between a caller receiving its response and the handler logging that.
+	// settleTime is how long a read of the log waits for open calls, as a caller can get its response before it is logged.
 	settleTime = 20 * time.Millisecond
 )
 
-// entry is one call in the log. Package proxyctl decodes it into a type with the same fields.
+// entry is one call in the log. simload decodes it into proxymsg.Call, which must have the same fields.
 type entry struct {
 	Dependency    string    `sim:"dependency" doc:"The dependency's name."`
 	Method        string    `sim:"method" doc:"The request's method."`
-	Path          string    `sim:"path" doc:"Its path, with ids folded."`
-	Occurrence    int       `sim:"occurrence" doc:"Which call of that name it is, from 1."`
+	Path          string    `sim:"path" doc:"Its path, with ids replaced by {id}."`
+	Occurrence    int       `sim:"occurrence" doc:"Which call of that method and path it is, from 1."`
 	Digest        string    `sim:"digest" doc:"The same for a request and its retry."`
 	RunID         string    `sim:"run" doc:"Its X-Simload-Run."`
 	Start         string    `sim:"start" doc:"When it came, in RFC 3339."`
@@ -34,7 +34,7 @@ type entry struct {
 
 type caseLog struct {
 	Calls   []entry `sim:"calls" doc:"The case's calls, in the order that they came."`
-	Dropped int     `sim:"dropped" doc:"How many more there were."`
+	Dropped int     `sim:"dropped" doc:"How many calls did not fit in the log."`
 }
 
 // journal is the log of one fault case. A call that outlasts its case still writes to that case's journal.
@@ -44,10 +44,9 @@ type journal struct {
 
 	mu      sync.Mutex
 	log     caseLog
-	seen    map[[2]string]int
+	seen    map[[2]string]int // counts the calls by method and path
 	pending int
-	// settled is closed when no call is open.
-	settled chan struct{}
+	settled chan struct{} // closed when no call is open
 }
 
 func newJournal(dependency string) *journal {
@@ -121,15 +120,15 @@ func (r *Relay) calls(context.Context, none) (caseLog, error) {
 	return caseLog{slices.Clone(j.log.Calls), j.log.Dropped}, nil
 }
 
-// totals is the result of the action "counts". Package proxyctl decodes it into a type with the same fields.
+// totals is the result of the action "counts". simload decodes it into proxymsg.Counts, which has the same fields.
 type totals struct {
 	Calls             int64            `sim:"calls" doc:"All calls."`
-	WithRunHeader     int64            `sim:"marked" doc:"Those with an X-Simload-Run."`
-	Injected          int64            `sim:"injected" doc:"Those that got a fault."`
-	ByRule            map[string]int64 `sim:"by_rule" doc:"The same, by the rule's id."`
-	UpstreamErrors    int64            `sim:"upstream_errors" doc:"Those that the upstream did not answer."`
-	LastUpstreamError string           `sim:"last_upstream_error" doc:"Why it last did not."`
-	Overflowed        int64            `sim:"overflowed" doc:"Those that met one of the proxy's limits."`
+	WithRunHeader     int64            `sim:"marked" doc:"Calls with an X-Simload-Run."`
+	Injected          int64            `sim:"injected" doc:"Calls that got a fault."`
+	ByRule            map[string]int64 `sim:"by_rule" doc:"Calls that got a fault, by the rule's id."`
+	UpstreamErrors    int64            `sim:"upstream_errors" doc:"Calls that the upstream did not answer."`
+	LastUpstreamError string           `sim:"last_upstream_error" doc:"The latest such error."`
+	Overflowed        int64            `sim:"overflowed" doc:"Calls that met one of the proxy's limits."`
 }
 
 // counters count the calls since the proxy started.

@@ -52,12 +52,10 @@ type Relay struct {
 	server   *http.Server
 	rules    ruleSet
 	counters counters
-	// journal is nil until a fault case begins.
-	journal atomic.Pointer[journal]
+	journal  atomic.Pointer[journal] // the log of calls; nil until a test's fault case begins
 	// open counts the calls in flight, and waiting those that a fault is delaying or holding.
 	open, waiting atomic.Int64
-	// http1Conns maps each HTTP/1 connection that has carried a call to whether it is idle.
-	http1Conns sync.Map
+	http1Conns    sync.Map // for each HTTP/1 connection that has carried a call, whether it is idle
 }
 
 func configure(_ context.Context, s settings) (*Relay, error) {

@@ -18,16 +18,16 @@ const (
 	kindError       faultKind = "error"
 	kindReset       faultKind = "reset"
 	kindTimeout     faultKind = "timeout"
-	kindOpenCircuit faultKind = "open_circuit"
+	kindOpenCircuit faultKind = "open_circuit" // an immediate 503, as from a tripped circuit breaker
 	kindDelay       faultKind = "delay"
 )
 
-// rule says which calls get which fault. Package proxyctl encodes it from a type with the same fields.
+// rule says which calls get which fault. simload encodes it from proxymsg.Rule, which must have the same fields.
 type rule struct {
 	ID         string        `sim:"id" doc:"What its faults are counted under."`
 	Method     string        `sim:"method" doc:"The method to match; empty for any."`
-	Path       string        `sim:"path" doc:"The folded path to match; empty for any."`
-	Occurrence int           `sim:"occurrence" doc:"The occurrence to match; 0 for any."`
+	Path       string        `sim:"path" doc:"The path to match, with ids as {id}; empty for any."`
+	Occurrence int           `sim:"occurrence" doc:"Which call of that method and path to match, from 1; 0 for any."`
 	Onward     bool          `sim:"onward" doc:"Whether later occurrences match too."`
 	RunID      string        `sim:"run" doc:"The X-Simload-Run to match; empty for all traffic."`
 	Percent    float64       `sim:"percent" doc:"The chance for each matching call."`
@@ -62,11 +62,10 @@ func (r *rule) matches(c *proxiedCall) bool {
 // activeRule is a rule in force. Its Lifetime is set to 0, so that a renewal of the rule compares equal.
 type activeRule struct {
 	rule
-	// ctx is cancelled when the rule expires or is replaced.
-	ctx    context.Context
+	ctx    context.Context // cancelled when the rule expires or is replaced
 	cancel context.CancelFunc
 	expiry *time.Timer
-	// until is a wall-clock time, which unlike the timer advances while the machine sleeps.
+	// expiresAt is a wall-clock time, which unlike the timer advances while the machine sleeps.
 	until time.Time
 }
 
@@ -137,11 +136,10 @@ const maxPathBytes = 256
 
 var (
 	apiVersion = regexp.MustCompile(`^[vV]\d{1,3}(\.\d+)*([a-z]+\d*)?$`)
-	// suffix is a format or a custom method, as in 42.json and 42:cancel.
-	suffix = regexp.MustCompile(`[.:][A-Za-z]+$`)
-	email  = regexp.MustCompile(`.(@|%40).`)
-	escape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
-	word   = regexp.MustCompile(`[0-9A-Za-z]+`)
+	suffix     = regexp.MustCompile(`[.:][A-Za-z]+$`) // a format or a custom method, as in 42.json and 42:cancel
+	email      = regexp.MustCompile(`.(@|%40).`)
+	escape     = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
+	word       = regexp.MustCompile(`[0-9A-Za-z]+`)
 	// idWord is a number, long hexadecimal, or a word with four digits.
 	idWord = regexp.MustCompile(`^(\d+|[0-9A-Fa-f]{8,}|(\D*\d){4}.*)$`)
 )

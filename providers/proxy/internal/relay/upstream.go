@@ -21,7 +21,7 @@ import (
 
 const (
 	connectTimeout = 10 * time.Second
-	// idleTimeout is below that of common servers, so that a call seldom crosses the close of an idle connection.
+	// idleTimeout is below that of common servers, so that they seldom close a connection while a call is on its way.
 	idleTimeout = 1500 * time.Millisecond
 	maxIdle     = 1024
 	// flushInterval bounds the buffering of a body of known length. Any other body is flushed at once.
@@ -35,8 +35,7 @@ type upstream struct {
 	url *url.URL
 	// A call keeps the caller's version of HTTP, unless a TLS upstream does not offer it.
 	http1, http2 *http.Transport
-	// self is where the proxy listens.
-	self *net.TCPAddr
+	self         *net.TCPAddr // where the proxy listens
 }
 
 func newUpstream(target *url.URL, block *network.TLS) (*upstream, error) {
@@ -82,10 +81,9 @@ func (u *upstream) closeIdle() {
 // forwarder sends one call to the upstream, and its response back to the caller.
 type forwarder struct {
 	*proxiedCall
-	relay *Relay
-	proxy httputil.ReverseProxy
-	// sent says that the upstream may have seen the request.
-	sent     atomic.Bool
+	relay    *Relay
+	proxy    httputil.ReverseProxy
+	sent     atomic.Bool // the upstream may have seen the request
 	response *http.Response
 }
 
@@ -157,7 +155,7 @@ func (f *forwarder) handleResponse(res *http.Response) error {
 	for _, name := range []string{"Content-Type", "Date"} {
 		f.w.Header()[name] = nil
 	}
-	// A flush would split a gRPC response of trailers only into two frames.
+	// A gRPC response without messages must be a single frame, and a flush would split it in two.
 	if res.ContentLength == 0 {
 		f.proxy.FlushInterval = 0
 	}
@@ -172,7 +170,8 @@ func (f *forwarder) recordFailure(err error) {
 	}
 }
 
-// handleError responds with 502. If the upstream dropped the call, it resets it so that the caller's retry rules apply.
+// handleError responds with 502. If the upstream dropped the call, the proxy resets the caller's connection instead, so
+// that the caller's retry rules apply.
 func (f *forwarder) handleError(_ http.ResponseWriter, _ *http.Request, err error) {
 	f.response = nil
 	f.recordFailure(err)

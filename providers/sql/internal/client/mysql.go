@@ -53,18 +53,15 @@ type mySQLDriver interface {
 type mySQLConnection struct {
 	*mySQL
 	conn     mySQLDriver
-	status   reflect.Value
+	status   reflect.Value // the driver's unexported serverStatus flags
 	prepared map[statement]driver.Stmt
 	parsed   map[statement][]placeholder
-	// maxScale is the most decimal places that the server's DECIMAL type allows.
-	maxScale int
-	// id identifies this connection only on that server, which may be one of several behind a load balancer.
-	server string
-	id     uint64
-	// abandoned says that a statement may still be running.
-	abandoned bool
-	// dirty says that the connection may be inside a transaction, or is otherwise unfit for the next statement.
-	dirty bool
+	maxScale int // the most decimal places that the server's DECIMAL type allows
+	// id is the connection's id on server, which may be one of several servers behind a load balancer.
+	server    string
+	id        uint64
+	abandoned bool // a statement was given up on, and may still be running at the server
+	dirty     bool // the connection may be inside a transaction, or is otherwise unfit for the next statement
 }
 
 func (m *mySQL) connect(ctx context.Context) (connection, error) {
@@ -173,8 +170,8 @@ func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.S
 	return stmt, err
 }
 
-// execute runs a prepared statement. The driver returns either the rows or the number of affected rows, so it asks for
-// the one that is read, and makes a second query if both are.
+// execute runs a prepared statement. The driver returns either the rows or the number of affected rows, so execute asks
+// for whichever the configuration reads, and makes a second query if it reads both.
 func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue,
 	into *rowWriter) (int64, error) {
 	counting := sdk.Wants(ctx, "rows_affected") || sdk.Tracing(ctx)
@@ -326,7 +323,7 @@ func (c *mySQLConnection) cleanUp(ctx context.Context, effects sessionEffects, e
 	return err
 }
 
-// resetAfterError pings first, as an error carries no flags.
+// resetAfterError pings first to refresh the status flags, which an error response does not carry.
 func (c *mySQLConnection) resetAfterError(ctx context.Context) error {
 	if err := c.ping(ctx); err != nil {
 		return err

@@ -50,7 +50,7 @@ type token struct {
 	offset int
 }
 
-// tokenize leaves out comments, but not the content of executable ones.
+// tokenize splits a statement into tokens. It leaves out comments, except for the content of /*! executable */ ones.
 func tokenize(text statement, pattern *regexp.Regexp) (tokens []token) {
 	for _, span := range pattern.FindAllStringIndex(string(text), -1) {
 		word := strings.ToUpper(string(text[span[0]:span[1]]))
@@ -124,7 +124,7 @@ func decimalScale(arg sdk.JSON, maxScale int) (scale int, ok bool) {
 	return scale, scale <= maxScale && len(whole)+int(exponent)+scale <= maxPrecision
 }
 
-// castDecimals returns the statement to prepare for q's arguments. No value becomes part of it.
+// castDecimals returns q's statement with a CAST around each decimal's placeholder. The values are still only bound.
 func (c *mySQLConnection) castDecimals(q *query) statement {
 	var text []byte
 	done := 0
@@ -181,7 +181,7 @@ func bind(args []sdk.JSON) []driver.NamedValue {
 	return values
 }
 
-// parameter converts an argument to a driver value. A fraction stays text, which keeps every digit.
+// driverValue converts an argument to a driver value. A fraction stays text, which keeps every digit.
 func parameter(value gjson.Result) driver.Value {
 	if value.Type != gjson.Number && value.Type != gjson.JSON {
 		return value.Value()

@@ -25,8 +25,8 @@ func (c *pooledConn) isExpired(now time.Time) bool {
 	return !c.expires.IsZero() && now.After(c.expires)
 }
 
-// connPool is a pool of connections. A slot is held from before a connection is opened or taken until it is idle or
-// closed, so statements that time out cannot pile up at the server.
+// connPool is a pool of database connections. A caller holds one of the slots from before it opens or takes a
+// connection until the connection is idle or closed, so statements that time out cannot pile up at the server.
 type connPool struct {
 	poolOptions
 	database database
@@ -137,8 +137,8 @@ func (p *connPool) release(c *pooledConn, discard bool) {
 	<-p.slots // under the lock, so that reserveSpare does not count the connection twice
 }
 
-// requestRefill asks maintain to open the minimum of connections. It is called for each statement, so that connections
-// are opened only while there is load.
+// requestRefill asks maintain to open connections up to minOpen and minIdle. It is called for each statement, so that
+// connections are opened only while there is load.
 func (p *connPool) requestRefill() {
 	if p.minOpen == 0 && p.minIdle == 0 {
 		return

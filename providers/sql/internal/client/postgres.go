@@ -25,8 +25,10 @@ var errPostgresDSN = errors.New(
 	`dsn must be like "postgres://user:password@127.0.0.1:5432/shop", with any @ / ? # or % in the password escaped, ` +
 		`or like "host=127.0.0.1 user=ada dbname=shop", and any file that it names must exist`)
 
-// checkAfter is how long a connection must be idle before it is checked, since a check takes a millisecond.
+// checkAfter is how long a connection must be idle before it is checked for a close, which takes a millisecond.
 const checkAfter = time.Second
+
+const txIdle = 'I' // the server's status outside a transaction
 
 type postgres struct {
 	config *pgconn.Config
@@ -129,12 +131,12 @@ func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects
 	c.used = time.Now()
 	if isStale(err) {
 		sdk.StopClock(ctx)
-		_ = c.forget(ctx, q.Text) // the statement's own error is the answer
+		_ = c.forget(ctx, q.Text) // report the statement's own error instead
 	}
 	switch {
 	case err != nil:
 		return 0, c.classify(err)
-	case c.conn.TxStatus() != 'I':
+	case c.conn.TxStatus() != txIdle:
 		return 0, errOpenTransaction
 	case tag.Select():
 		return 0, nil
@@ -166,7 +168,9 @@ func (c *postgresConnection) appendCell(dst []byte, kind uint32, text []byte) []
 	return appendText(dst, text)
 }
 
-func (c *postgresConnection) reusable() bool { return !c.conn.IsClosed() && c.conn.TxStatus() == 'I' }
+func (c *postgresConnection) reusable() bool {
+	return !c.conn.IsClosed() && c.conn.TxStatus() == txIdle
+}
 
 func (c *postgresConnection) alive(context.Context) bool {
 	//nolint:staticcheck // Ping would send a statement that no metric counts
@@ -184,7 +188,7 @@ func (c *postgresConnection) close(ctx context.Context) {
 	}
 }
 
-// libpqOnly are the options of libpq that pgx does not have, and would send to the server as settings.
+// libpqOnly are the options of PostgreSQL's C library that the Go driver, pgx, lacks, and would send on as settings.
 var libpqOnly = []string{
 	"gssdelegation", "gsslib", "hostaddr", "keepalives", "keepalives_count", "keepalives_idle", "keepalives_interval",
 	"oauth_client_id", "oauth_client_secret", "oauth_issuer", "oauth_scope", "requirepeer", "requiressl",
@@ -208,8 +212,7 @@ func (o *dsnOptions) checkLibpq() {
 type execMode struct {
 	// describes has the server parse and describe the statement first. named also keeps it there, prepared.
 	describes, named bool
-	// capacity is how many descriptions a connection keeps.
-	capacity int
+	capacity         int // how many descriptions a connection keeps
 }
 
 const defaultCacheCapacity = 512
@@ -239,8 +242,8 @@ func (o *dsnOptions) execMode() execMode {
 	case "describe_exec":
 		return execMode{describes: true}
 	}
-	// simple_protocol would put the values into the statement's text, so exec is used for it. Both keep nothing at the
-	// server, which is what a connection pooler needs.
+	// The mode simple_protocol would put the values into the statement's text, so it is treated as the mode exec. Both
+	// keep nothing at the server, which is what a connection pooler such as PgBouncer needs.
 	return execMode{}
 }
 
@@ -294,7 +297,8 @@ func (c *postgresConnection) forget(ctx context.Context, text statement) error {
 	return c.conn.Deallocate(ctx, described.Name)
 }
 
-// isStale reports whether an error may be due to a description that a schema change or a DEALLOCATE made obsolete.
+// isStale reports whether an error may be due to a description that a schema change or a DEALLOCATE made obsolete. The
+// codes are feature_not_supported, invalid_sql_statement_name, and the class of syntax and access errors.
 func isStale(err error) bool {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (answer.Code == "0A000" || answer.Code == "26000" || strings.HasPrefix(answer.Code, "42"))

@@ -114,7 +114,7 @@ func Provider(version string) *sdk.Provider[*Client] {
 type Client struct {
 	*connPool
 	maxReplyBytes int
-	// effects caches the sessionEffects of each statement. A query must be constant, so there are few.
+	// effects caches what each statement may leave behind on a connection. A query must be constant, so there are few.
 	effects sync.Map
 }
 
@@ -178,7 +178,7 @@ func (o *dsnOptions) duration(name string, fallback time.Duration) time.Duration
 	return d
 }
 
-// choice returns "" if the option is not given.
+// choice removes an option that must have one of the allowed values, and returns it, or "" if it is not given.
 func (o *dsnOptions) choice(name string, allowed ...string) string {
 	text, given := o.take(name)
 	if given && !slices.Contains(allowed, text) {

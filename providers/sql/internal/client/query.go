@@ -134,15 +134,15 @@ func keywords(pattern string) func() *regexp.Regexp {
 	})
 }
 
-// sessionEffects is what a statement's text says about state that the protocols do not report.
+// sessionEffects is what a statement may leave behind on its connection, judged by its text, as no protocol reports it.
 type sessionEffects struct {
 	// leavesState says that the statement may leave table locks, or a temporary table that would shadow a real one.
 	leavesState bool
-	// locksTables and setsVariables say that the statement does nothing else.
+	// locksTables and setsVariables say that the statement begins by locking tables, or with SET.
 	locksTables, setsVariables bool
 }
 
-// effectsOf also matches in string literals, which may be run as statements. A false match costs only a new connection.
+// effectsOf also finds keywords inside string literals, which may be dynamic SQL. A false match costs a new connection.
 func effectsOf(text statement) sessionEffects {
 	return sessionEffects{
 		leavesState:   makesTemporary().MatchString(string(text)) || takesLocks().MatchString(string(text)),

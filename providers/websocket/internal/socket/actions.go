@@ -47,7 +47,7 @@ func (t *Dialer) send(ctx context.Context, a sendArguments, emit func(message) e
 		sdk.Trace(ctx, exchange.FormatMessage("> ", f.label(), string(f.bytes)))
 	}
 	if sdk.Streaming(ctx) {
-		// Listening begins before the write, so no reply is too quick.
+		// Subscribe before the write, so that even an immediate reply is received.
 		l := conn.subscribe()
 		defer conn.unsubscribe(l)
 		r.FirstMessage, r.CloseCode, err = conn.emitMessages(ctx, l, conn.write(f), emit)
@@ -102,8 +102,8 @@ func (*Dialer) close(ctx context.Context, a closeArguments) (r struct{}, err err
 	return r, errors.Join(err, ctx.Err())
 }
 
-// emitMessages emits l's messages until the call or the connection ends, or the pending write fails. It returns when
-// the first message arrived, and the close code if there is one.
+// emitMessages emits l's messages until the call or the connection ends, or the pending write fails. It returns the
+// time from the call's start to the first message, and the close code if there is one.
 func (c *connection) emitMessages(ctx context.Context, l *listener, written <-chan error,
 	emit func(message) error) (first time.Duration, code *int, err error) {
 	traced, done := sdk.Tracing(ctx), ctx.Done()
@@ -158,7 +158,7 @@ func (f frame) message(ctx context.Context) (m message) {
 var errNotConnected = errors.New(
 	"the client has no open connection of this name; run websocket_connect first, or in a background block")
 
-// client holds one client's connections, by name.
+// client holds one simulated client's connections, by name.
 type client struct {
 	mu      sync.Mutex
 	open    map[string]*connection // nil once the client has ended
@@ -221,7 +221,7 @@ func (c *client) find(name string, to endpoint) (*connection, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if conn := c.open[name]; conn != nil && conn.to != to {
-		// base_url has changed, and nothing more may go to the old one.
+		// base_url has changed, and nothing more may be sent to the old address.
 		delete(c.open, name)
 		go conn.shutdown(websocket.StatusGoingAway)
 	} else if conn != nil && !conn.hasEnded() {
@@ -233,7 +233,7 @@ func (c *client) find(name string, to endpoint) (*connection, <-chan struct{}) {
 	return nil, c.changed
 }
 
-// await waits for a connection to open. It gives up just before the call's timeout, which would blame the target.
+// await waits for a connection to open. It gives up at 90% of the time left, since a timeout would blame the target.
 func (c *client) await(ctx context.Context, name string, to endpoint) (*connection, error) {
 	conn, changed := c.find(name, to)
 	if conn != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// closeGrace is how long a peer gets to answer a close that no action waits for.
+// closeGrace is how long the peer gets to answer a close frame, when no action is waiting for that answer.
 const closeGrace = 250 * time.Millisecond
 
 var errTooLarge = errors.New("a message is over the limit")
@@ -126,7 +126,7 @@ func (c *connection) dispatch() error {
 // classifyClose returns the close code and the error for a close that this side did not start.
 func (c *connection) classifyClose(err error) (code *int, _ error) {
 	switch status := websocket.CloseStatus(err); status {
-	case -1:
+	case -1: // there was no close frame
 		return nil, c.classify(err)
 	case websocket.StatusNormalClosure, websocket.StatusGoingAway, websocket.StatusNoStatusRcvd:
 		return new(int(status)), nil

@@ -70,7 +70,7 @@ func (t *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 	return conn, h.classify(err)
 }
 
-// header returns the handshake's headers. The action's headers override its bearer, which overrides the provider's.
+// header returns the handshake's headers. In rising precedence: the provider's headers, bearer, the action's headers.
 func (t *Dialer) header(a *connectArguments, run string) http.Header {
 	h := http.Header{"Host": {t.host}}
 	for name, value := range t.headers {
@@ -158,7 +158,7 @@ func (h *handshake) classify(err error) error {
 		"%s answered 101, but with headers or a subprotocol that do not fit the handshake", h.address)
 }
 
-// upgradedConn is the connection after the handshake. Reads first return early, which arrived with the headers.
+// upgradedConn is the connection after the handshake. Reads first return the bytes that arrived with the headers.
 type upgradedConn struct {
 	early []byte
 	net.Conn

@@ -64,7 +64,7 @@ func (u baseURL) parse() (endpoint, error) {
 	return endpoint{b.Scheme == "wss" || b.Scheme == "https", b.Host, b.Address, b.Path}, err
 }
 
-// Dialer runs actions under one set of settings.
+// Dialer opens connections and runs the actions, under one set of settings.
 type Dialer struct {
 	endpoint
 	headers         httptext.Headers

@@ -59,7 +59,7 @@ func ValidName(name string) bool { return validName.MatchString(name) }
 // NewStruct reads the `sim`, `doc`, `default` and `one_of` tags of struct type t.
 func NewStruct(t reflect.Type) (*Struct, error) { return newRecord(t, nil) }
 
-// newRecord takes the types that t is nested in as outer, to detect a cycle.
+// newStruct is NewStruct for a nested type. outer lists the enclosing types, to detect a cycle.
 func newRecord(t reflect.Type, outer []reflect.Type) (*Struct, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%s is not a struct", t)
@@ -188,10 +188,10 @@ func (r *Struct) Describe() (described []*proto.Field) {
 	return described
 }
 
-// Doc is the doc tag of the struct's blank field.
+// Doc is the doc tag of the struct's field named _, which describes the struct itself.
 func (r *Struct) Doc() string { return r.doc }
 
-// Timings names the timing fields.
+// Timings names the fields with the option "timing": durations that are reported as metrics, and not as JSON.
 func (r *Struct) Timings() (names []string) {
 	for _, f := range r.timings {
 		names = append(names, f.name)
@@ -218,7 +218,7 @@ func (r *Struct) ValidateConstants(varying FieldSet) (errs []error) {
 	return errs
 }
 
-// Targets returns the result of v's Targets method if it has one, or else the strings in its target fields.
+// Targets returns where v sends traffic: the result of its Targets method, or else its fields with the option "target".
 func (r *Struct) Targets(v reflect.Value) []string {
 	if own, ok := v.Addr().Interface().(interface{ Targets() []string }); ok {
 		return own.Targets()
