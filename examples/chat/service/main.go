@@ -35,15 +35,15 @@ const maxQuestionBytes = 512
 type assistant struct{ thinking, perToken time.Duration }
 
 func (a assistant) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var asked struct{ Question string }
-	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxQuestionBytes)).Decode(&asked)
-	if err != nil || asked.Question == "" {
+	var request struct{ Question string }
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxQuestionBytes)).Decode(&request)
+	if err != nil || request.Question == "" {
 		http.Error(w, "the body must be a short JSON object with a question", http.StatusBadRequest)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	emit(w, "start", struct{}{})
-	words := strings.Fields("You asked: " + asked.Question)
+	words := strings.Fields("You asked: " + request.Question)
 	pause := a.thinking
 	for i, word := range words {
 		select {
@@ -69,8 +69,8 @@ func emit[T any](w http.ResponseWriter, event string, data T) {
 	_ = http.NewResponseController(w).Flush()
 }
 
-// backlog is how many posts a member may fall behind before it is disconnected.
-const backlog = 256
+// maxBacklog is how many posts a member may fall behind before it is disconnected.
+const maxBacklog = 256
 
 type post struct {
 	From   string  `json:"from"`
@@ -100,7 +100,7 @@ func (s *rooms) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	// Joining first means that a member misses nothing once its handshake is over.
-	m := &member{inbox: make(chan post, backlog), evict: cancel}
+	m := &member{inbox: make(chan post, maxBacklog), evict: cancel}
 	s.join(room, m)
 	defer s.leave(room, m)
 	conn, err := websocket.Accept(w, r, nil)

@@ -40,7 +40,7 @@ func stopSignals() []os.Signal {
 }
 
 // serve runs the server until ctx ends, and then lets the requests in flight finish.
-func serve(ctx context.Context, address string, handler http.Handler, announce io.Writer) error {
+func serve(ctx context.Context, address string, handler http.Handler, stdout io.Writer) error {
 	resolved, err := resolve(address)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func serve(ctx context.Context, address string, handler http.Handler, announce i
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(announce, "http://%s\n", listener.Addr())
+	fmt.Fprintf(stdout, "http://%s\n", listener.Addr())
 	server := &http.Server{
 		Handler: handler, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
 	}
@@ -60,9 +60,9 @@ func serve(ctx context.Context, address string, handler http.Handler, announce i
 		return err
 	case <-ctx.Done():
 	}
-	finishing, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	shutdownCtx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	return server.Shutdown(finishing)
+	return server.Shutdown(shutdownCtx)
 }
 
 func resolve(address string) (*net.TCPAddr, error) {

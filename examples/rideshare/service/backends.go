@@ -33,32 +33,32 @@ type dependencies struct {
 
 func newDependencies() *dependencies {
 	transport := &http.Transport{MaxIdleConnsPerHost: maxIdleConnections, IdleConnTimeout: time.Minute}
-	p := &dependencies{
+	deps := &dependencies{
 		pricing:  &dependency{path: pricingPath, transport: transport},
 		tariffs:  &dependency{path: tariffsPath, transport: transport},
 		payments: &dependency{path: paymentsPath, transport: transport},
 	}
-	p.setResilient(true)
-	return p
+	deps.setResilient(true)
+	return deps
 }
 
-func (p *dependencies) setResilient(on bool) {
-	for _, d := range []*dependency{p.pricing, p.tariffs, p.payments} {
+func (deps *dependencies) setResilient(on bool) {
+	for _, d := range []*dependency{deps.pricing, deps.tariffs, deps.payments} {
 		d.setResilient(on)
 	}
 }
 
 // price falls back to list prices when pricing fails.
-func (p *dependencies) price(incoming *http.Request, t trip) (prices fares, listed bool, err error) {
-	prices, err = callJSON[fares](p.pricing, incoming, t)
-	listed = err != nil && (!p.bug || isKnownFailure(err))
-	if listed {
-		prices, err = callJSON[fares](p.tariffs, incoming, t)
+func (deps *dependencies) price(incoming *http.Request, t trip) (prices fares, isListPrice bool, err error) {
+	prices, err = callJSON[fares](deps.pricing, incoming, t)
+	isListPrice = err != nil && (!deps.bug || isKnownFailure(err))
+	if isListPrice {
+		prices, err = callJSON[fares](deps.tariffs, incoming, t)
 	}
 	if err != nil {
 		return nil, false, errNoPrices
 	}
-	return prices, listed, nil
+	return prices, isListPrice, nil
 }
 
 func isKnownFailure(err error) bool {
@@ -67,8 +67,8 @@ func isKnownFailure(err error) bool {
 }
 
 // reserve has no fallback: nobody rides without paying.
-func (p *dependencies) reserve(incoming *http.Request, c charge) (hold, error) {
-	h, err := callJSON[hold](p.payments, incoming, c)
+func (deps *dependencies) reserve(incoming *http.Request, c charge) (hold, error) {
+	h, err := callJSON[hold](deps.payments, incoming, c)
 	if err != nil {
 		return hold{}, errNoPayment
 	}
@@ -206,7 +206,7 @@ func (d *dependency) withResilience(ctx context.Context,
 	if breaker == nil {
 		return attempt(ctx)
 	}
-	pauses := &backoff.ExponentialBackOff{InitialInterval: firstBackoff, Multiplier: 2, MaxInterval: time.Second}
+	delays := &backoff.ExponentialBackOff{InitialInterval: firstBackoff, Multiplier: 2, MaxInterval: time.Second}
 	return backoff.Retry(ctx, func() ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
@@ -215,7 +215,7 @@ func (d *dependency) withResilience(ctx context.Context,
 			err = backoff.Permanent(err)
 		}
 		return answer, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxAttempts))
+	}, backoff.WithBackOff(delays), backoff.WithMaxTries(maxAttempts))
 }
 
 // isBreakerRejection reports whether the breaker refused the call without attempting it.

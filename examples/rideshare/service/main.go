@@ -19,12 +19,12 @@ import (
 func main() {
 	m := newMarket(time.Now)
 	m.seedAccounts()
-	p := newDependencies()
-	flag.Var(p.pricing, "pricing", "`URL` through which to reach pricing (default: directly)")
-	flag.Var(p.tariffs, "tariffs", "`URL` through which to reach the list prices, pricing's fallback (default: directly)")
-	flag.Var(p.payments, "payments", "`URL` through which to reach payments (default: directly)")
-	flag.BoolVar(&p.bug, "bug", false, "mishandle one kind of failure of one call, for a fault test to find")
-	loopback.Main("rideshare", newAPI(m, p))
+	d := newDependencies()
+	flag.Var(d.pricing, "pricing", "`URL` through which to reach pricing (default: directly)")
+	flag.Var(d.tariffs, "tariffs", "`URL` through which to reach the list prices, pricing's fallback (default: directly)")
+	flag.Var(d.payments, "payments", "`URL` through which to reach payments (default: directly)")
+	flag.BoolVar(&d.bug, "bug", false, "mishandle one kind of failure of one call, for a fault test to find")
+	loopback.Main("rideshare", newAPI(m, d))
 }
 
 const maxBodyBytes = 4096
@@ -45,8 +45,8 @@ type apiRequest struct {
 // endpoint handles a request, and returns the value to encode as the response.
 type endpoint func(apiRequest) (any, error)
 
-func newAPI(m *market, p *dependencies) http.Handler {
-	a, mux := &api{market: m, dependencies: p}, http.NewServeMux()
+func newAPI(m *market, d *dependencies) http.Handler {
+	a, mux := &api{market: m, dependencies: d}, http.NewServeMux()
 	serveBackends(mux)
 	mux.Handle("GET /{$}", a.handler(http.StatusOK, welcome))
 	mux.Handle("PUT /admin/resilience", a.handler(http.StatusOK, a.switchResilience))
@@ -66,7 +66,7 @@ func newAPI(m *market, p *dependencies) http.Handler {
 	return mux
 }
 
-func (a *api) handler(success int, e endpoint) http.HandlerFunc {
+func (a *api) handler(successStatus int, e endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		var answer []byte
@@ -80,16 +80,16 @@ func (a *api) handler(success int, e endpoint) http.HandlerFunc {
 			_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})
 			return
 		}
-		w.WriteHeader(success)
+		w.WriteHeader(successStatus)
 		_, _ = w.Write(answer)
 	}
 }
 
 // invoke runs an endpoint and encodes its result under the lock, because endpoints return the market's own records.
-func (a *api) invoke(e endpoint, c apiRequest) ([]byte, error) {
+func (a *api) invoke(e endpoint, req apiRequest) ([]byte, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	result, err := e(c)
+	result, err := e(req)
 	if err != nil {
 		return nil, err
 	}
@@ -112,18 +112,18 @@ func statusOf(err error) int {
 }
 
 func (a *api) asUser(next func(*account, apiRequest) (any, error)) endpoint {
-	return func(c apiRequest) (any, error) {
-		user, err := a.market.authenticate(strings.TrimPrefix(c.Header.Get("Authorization"), "Bearer "))
+	return func(req apiRequest) (any, error) {
+		user, err := a.market.authenticate(strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer "))
 		if err != nil {
 			return nil, err
 		}
-		return next(user, c)
+		return next(user, req)
 	}
 }
 
 func withID[T any](act func(*account, int64) (T, error)) func(*account, apiRequest) (any, error) {
-	return func(user *account, c apiRequest) (any, error) {
-		id, err := strconv.ParseInt(c.PathValue("id"), 10, 64)
+	return func(user *account, req apiRequest) (any, error) {
+		id, err := strconv.ParseInt(req.PathValue("id"), 10, 64)
 		if err != nil {
 			return nil, err
 		}
@@ -134,9 +134,9 @@ func withID[T any](act func(*account, int64) (T, error)) func(*account, apiReque
 // welcome answers the one request of the configuration that `simload init` writes.
 func welcome(apiRequest) (any, error) { return map[string]string{"service": "rideshare"}, nil }
 
-func (a *api) login(c apiRequest) (any, error) {
+func (a *api) login(req apiRequest) (any, error) {
 	var in struct{ ID, Password string }
-	if err := json.Unmarshal(c.body, &in); err != nil {
+	if err := json.Unmarshal(req.body, &in); err != nil {
 		return nil, err
 	}
 	token, err := a.market.login(in.ID, in.Password)
@@ -149,12 +149,12 @@ func (a *api) replaceCard(user *account, _ apiRequest) (any, error) {
 	return a.market.replaceCard(user), nil
 }
 
-func (a *api) approve(user *account, c apiRequest) (any, error) {
-	return a.market.approve(user, c.PathValue("region"))
+func (a *api) approve(user *account, req apiRequest) (any, error) {
+	return a.market.approve(user, req.PathValue("region"))
 }
 
-func (a *api) prices(user *account, c apiRequest) (any, error) {
-	query := c.URL.Query()
+func (a *api) prices(user *account, req apiRequest) (any, error) {
+	query := req.URL.Query()
 	lat, latErr := strconv.ParseFloat(query.Get("lat"), 64)
 	lon, lonErr := strconv.ParseFloat(query.Get("lon"), 64)
 	from := point{lat, lon}
@@ -162,19 +162,19 @@ func (a *api) prices(user *account, c apiRequest) (any, error) {
 		return nil, errBadPlace
 	}
 	var prices fares
-	var listed bool
+	var isListPrice bool
 	var err error
 	t := randomTrip()
-	a.unlocked(func() { prices, listed, err = a.dependencies.price(c.Request, t) })
+	a.unlocked(func() { prices, isListPrice, err = a.dependencies.price(req.Request, t) })
 	if err != nil {
 		return nil, err
 	}
-	return a.market.offerQuote(user, from, t, prices, listed), nil
+	return a.market.offerQuote(user, from, t, prices, isListPrice), nil
 }
 
-func (a *api) requestRide(user *account, c apiRequest) (any, error) {
+func (a *api) requestRide(user *account, req apiRequest) (any, error) {
 	var b booking
-	if err := json.Unmarshal(c.body, &b); err != nil {
+	if err := json.Unmarshal(req.body, &b); err != nil {
 		return nil, err
 	}
 	fare, err := fareOf(user, b)
@@ -182,18 +182,18 @@ func (a *api) requestRide(user *account, c apiRequest) (any, error) {
 		return nil, err
 	}
 	var h hold
-	a.unlocked(func() { h, err = a.dependencies.reserve(c.Request, charge{user.id, b.Quote, fare}) })
+	a.unlocked(func() { h, err = a.dependencies.reserve(req.Request, charge{user.id, b.Quote, fare}) })
 	if err != nil {
 		return nil, err
 	}
 	return a.market.requestRide(user, b, h)
 }
 
-func (a *api) switchResilience(c apiRequest) (any, error) {
+func (a *api) switchResilience(req apiRequest) (any, error) {
 	var in struct {
 		On *bool `json:"on"`
 	}
-	if err := json.Unmarshal(c.body, &in); err != nil {
+	if err := json.Unmarshal(req.body, &in); err != nil {
 		return nil, err
 	}
 	if in.On == nil {
@@ -207,9 +207,9 @@ func (a *api) currentRide(user *account, _ apiRequest) (any, error) {
 	return map[string]*ride{"ride": a.market.currentRide(user)}, nil
 }
 
-func (a *api) reportLocation(user *account, c apiRequest) (any, error) {
+func (a *api) reportLocation(user *account, req apiRequest) (any, error) {
 	var in struct{ Lat, Lon *float64 }
-	if err := json.Unmarshal(c.body, &in); err != nil {
+	if err := json.Unmarshal(req.body, &in); err != nil {
 		return nil, err
 	}
 	if in.Lat == nil || in.Lon == nil {

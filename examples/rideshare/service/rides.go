@@ -166,13 +166,13 @@ type quote struct {
 
 func randomTrip() trip { return trip{Km: 1 + rand.Float64()} }
 
-func (m *market) offerQuote(user *account, from point, t trip, prices fares, listed bool) *quote {
+func (m *market) offerQuote(user *account, from point, t trip, prices fares, isListPrice bool) *quote {
 	m.lastQuote++
 	user.quote = &quote{
 		ID:          m.lastQuote,
 		Destination: from.shifted(t.Km*1000, 2*math.Pi*rand.Float64()),
 		Prices:      prices,
-		ListPrice:   listed,
+		ListPrice:   isListPrice,
 	}
 	return user.quote
 }

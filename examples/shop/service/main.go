@@ -261,13 +261,13 @@ type product struct {
 }
 
 // catalog holds the products, indexed by ID.
-var catalog = func() (all []product) {
+var catalog = func() (products []product) {
 	for _, material := range []string{"oak", "steel", "glass", "bamboo", "copper", "stone", "cork"} {
 		for _, thing := range []string{"lamp", "table", "bowl", "shelf", "clock", "stool", "café tray"} {
-			all = append(all, product{len(all), material + " " + thing, 900 + 250*len(all)})
+			products = append(products, product{len(products), material + " " + thing, 900 + 250*len(products)})
 		}
 	}
-	return all
+	return products
 }()
 
 // results is one page of a search. NextPage is null on the last.

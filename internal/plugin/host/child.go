@@ -40,9 +40,9 @@ type child struct {
 	socketDir string // the private folder that the provider is told to listen in
 
 	// The two ends of the pipe that passes the handshake line on to hashicorp/go-plugin.
-	handshake *io.PipeReader
-	toPlugin  *io.PipeWriter
-	exited    chan struct{} // closed when the process is gone and its output has been read
+	handshakeReader *io.PipeReader
+	handshakeWriter *io.PipeWriter
+	exited          chan struct{} // closed when the process is gone and its output has been read
 
 	// These may be read only after exited is closed.
 	gotHandshake bool
@@ -56,7 +56,7 @@ type pluginRunner struct{ *child }
 func (c pluginRunner) Start(context.Context) error {
 	stdout, stderr := &lineWriter{onLine: c.handleStdout}, &lineWriter{onLine: c.log.add}
 	c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = stdout, stderr, outputDelay
-	c.handshake, c.toPlugin = io.Pipe()
+	c.handshakeReader, c.handshakeWriter = io.Pipe()
 	if err := c.cmd.Start(); err != nil {
 		return execError(err)
 	}
@@ -66,7 +66,7 @@ func (c pluginRunner) Start(context.Context) error {
 		stdout.flush()
 		stderr.flush()
 		close(c.exited)
-		_ = c.toPlugin.Close()
+		_ = c.handshakeWriter.Close()
 	}()
 	return nil
 }
@@ -97,7 +97,7 @@ func (c *child) handleStdout(line string) {
 		c.abort()
 		return
 	}
-	fmt.Fprintln(c.toPlugin, parts[0])
+	fmt.Fprintln(c.handshakeWriter, parts[0])
 }
 
 func (c *child) validateHandshake(major, network, address, certificate string) error {
@@ -149,7 +149,7 @@ func (c pluginRunner) ID() string {
 }
 
 func (c pluginRunner) Name() string                  { return c.cmd.Path }
-func (c pluginRunner) Stdout() io.ReadCloser         { return c.handshake }
+func (c pluginRunner) Stdout() io.ReadCloser         { return c.handshakeReader }
 func (pluginRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
 func (pluginRunner) Diagnose(context.Context) string { return "" }
 

@@ -35,7 +35,7 @@ type Process struct {
 	outbox *wire.Outbox
 
 	// responded is set by each response, and cleared by watchHealth. hung is set when it kills the provider.
-	answered, hung atomic.Bool
+	responded, hung atomic.Bool
 	// lastSeen is the time of the last response, in nanoseconds since began.
 	began    time.Time
 	lastSeen atomic.Int64
@@ -123,9 +123,9 @@ func (p *Process) deliverReplies(replies []call.Reply) {
 // later startBy that arrives in time also applies to calls waiting in the provider, so send an empty batch when it
 // changes.
 func (p *Process) Send(b *call.Batch, startBy time.Time) {
-	var limit int64
+	var startByMs int64
 	if !startBy.IsZero() {
-		limit = startBy.UnixMilli()
+		startByMs = startBy.UnixMilli()
 	}
 	var refused []call.Reply
 	for i := range b.Calls {
@@ -137,18 +137,18 @@ func (p *Process) Send(b *call.Batch, startBy time.Time) {
 			})
 			continue
 		}
-		queued := p.write(limit, func(m []byte) []byte { return wire.AppendCall(m, c) })
+		queued := p.enqueue(startByMs, func(m []byte) []byte { return wire.AppendCall(m, c) })
 		if !queued {
 			refused = append(refused, call.Reply{ID: c.ID, Status: call.StatusNotSent})
 		}
 	}
-	p.write(limit, func(m []byte) []byte { return wire.AppendCleanup(m, b) })
+	p.enqueue(startByMs, func(m []byte) []byte { return wire.AppendCleanup(m, b) })
 	if refused != nil {
 		go p.deliverReplies(refused)
 	}
 }
 
-func (p *Process) write(startBy int64, add func([]byte) []byte) bool {
+func (p *Process) enqueue(startBy int64, add func([]byte) []byte) bool {
 	return p.outbox.Write(startBy, func(message []byte) []byte {
 		if len(message) == 0 {
 			message = wire.AppendStartBy(message, startBy)
@@ -199,7 +199,7 @@ func (p *Process) supervise() {
 	case <-p.exited:
 	case <-p.streamEnded:
 	}
-	asked := isClosed(p.stopping)
+	stopRequested := isClosed(p.stopping)
 	kill := time.AfterFunc(killAfter, p.abort)
 	defer kill.Stop()
 
@@ -215,7 +215,7 @@ func (p *Process) supervise() {
 	p.outbox.Close()
 	p.client.Kill() // requests a shutdown first, and returns when the process is gone
 	p.setDeliver(nil)
-	if !asked {
+	if !stopRequested {
 		p.err = p.log.annotate(fmt.Errorf("provider %q stopped unexpectedly: %w", p.name, p.exitCause()))
 	}
 	close(p.done)
@@ -246,7 +246,7 @@ const pingInterval = 500 * time.Millisecond
 const MaxSilence = pingInterval + 100*time.Millisecond
 
 func (p *Process) markAlive() {
-	p.answered.Store(true)
+	p.responded.Store(true)
 	p.lastSeen.Store(int64(time.Since(p.began)))
 }
 
@@ -269,13 +269,13 @@ type hangDetector struct {
 
 // tick records one health check, and reports whether the provider hangs. responded covers the time since the previous
 // tick. cpu is the provider's total processor time, or negative if that cannot be read.
-func (d *hangDetector) tick(answered bool, cpu int64) (hangs bool) {
+func (d *hangDetector) tick(responded bool, cpu int64) (hangs bool) {
 	d.silentTicks++
 	d.idleTicks++
-	if answered {
+	if responded {
 		d.silentTicks = 0
 	}
-	if answered || cpu != d.cpu || cpu < 0 {
+	if responded || cpu != d.cpu || cpu < 0 {
 		d.idleTicks, d.cpu = 0, cpu
 	}
 	return d.idleTicks >= frozenTicks || d.silentTicks >= busyTicks
@@ -287,7 +287,7 @@ func (p *Process) watchHealth() {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
 	var detector hangDetector
-	var counted int64
+	var countedCPU int64
 	for {
 		select {
 		case <-p.exited:
@@ -295,12 +295,12 @@ func (p *Process) watchHealth() {
 		case <-ticker.C:
 		}
 		cpu := cpuUsed(p.cmd.Process.Pid)
-		if cpu > counted {
-			providersCPU.Add(cpu - counted)
-			counted = cpu
+		if cpu > countedCPU {
+			providersCPU.Add(cpu - countedCPU)
+			countedCPU = cpu
 		}
-		answered := p.answered.Swap(false)
-		hangs := detector.tick(answered, cpu)
+		responded := p.responded.Swap(false)
+		hangs := detector.tick(responded, cpu)
 		if hangs {
 			p.hung.Store(true)
 			p.abort()

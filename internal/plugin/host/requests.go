@@ -32,12 +32,12 @@ func (p *Process) Prepare(ctx context.Context, id uint32, t schema.Template) (sc
 	return p.reportFromProto(p.rpc.Prepare(ctx, template))
 }
 
-var ops = map[schema.Role]proto.Op{
+var opsByRole = map[schema.Role]proto.Op{
 	schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX,
 }
 
 func blockToProto(b schema.Block) *proto.Block {
-	op := ops[b.Role]
+	op := opsByRole[b.Role]
 	if b.Action == "" {
 		op = proto.Op_SETTINGS
 	}

@@ -150,14 +150,14 @@ func (p *Process) connect(ctx context.Context) error {
 	}
 	conn := dispensed.(*grpc.ClientConn)
 	p.rpc, p.health = proto.NewProviderClient(conn), grpc_health_v1.NewHealthClient(conn)
-	described, err := p.rpc.GetSchema(ctx, &proto.Empty{})
+	protoSchema, err := p.rpc.GetSchema(ctx, &proto.Empty{})
 	if err != nil {
 		return err
 	}
-	if name := described.GetName(); name != p.name {
+	if name := protoSchema.GetName(); name != p.name {
 		return fmt.Errorf("it calls itself %q; require it under that name, or point to another program", name)
 	}
-	p.schema, err = providerFromProto(described)
+	p.schema, err = providerFromProto(protoSchema)
 	return err
 }
 

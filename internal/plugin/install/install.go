@@ -74,10 +74,10 @@ func (c Cache) cacheAndStart(ctx context.Context, r hclspec.RequiredProvider, b 
 // Find returns the binary that the lock file pins for a provider. It installs nothing.
 func (c Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) {
 	locked, ok := lock.Entry(r)
-	unlocked := fmt.Errorf("%s has no entry for it as it is required here; run `simload init`", LockFile)
+	errNotInLock := fmt.Errorf("%s has no entry for it as it is required here; run `simload init`", LockFile)
 	if r.Path == "" {
 		if !ok {
-			return host.Binary{}, unlocked
+			return host.Binary{}, errNotInLock
 		}
 		return c.findBuilt(r, locked)
 	}
@@ -86,7 +86,7 @@ func (c Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) 
 	case err != nil:
 		return b, err
 	case !ok:
-		return b, unlocked
+		return b, errNotInLock
 	case sum == "":
 		return b, fmt.Errorf("%s has no checksum for it on %s; run `simload init`", LockFile, platform)
 	case sum != b.Checksum:
@@ -127,24 +127,24 @@ func checksumError(r hclspec.RequiredProvider, b host.Binary, locked string) err
 
 // installSource builds a provider from its Go module, unless the locked version has been built here already.
 func (c Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, locked Entry, o Options) (Entry, error) {
-	version, pinned := r.Version, locked.Name != "" && !o.Upgrade
-	if pinned {
+	version, useLocked := r.Version, locked.Name != "" && !o.Upgrade
+	if useLocked {
 		if b, err := c.findBuilt(r, locked); err == nil {
 			_, err = c.cacheAndStart(ctx, r, b, o)
 			return locked, err
 		}
 		version = locked.Version
 	}
-	scratch, err := c.tempDir()
+	tempDir, err := c.tempDir()
 	if err != nil {
 		return Entry{}, err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // at worst a temporary folder stays behind
-	b, entry, err := build(ctx, r, version, scratch)
+	defer os.RemoveAll(tempDir) //nolint:errcheck // at worst a temporary folder stays behind
+	b, entry, err := build(ctx, r, version, tempDir)
 	if err != nil {
 		return Entry{}, err
 	}
-	if pinned && entry.Sum != locked.Sum {
+	if useLocked && entry.Sum != locked.Sum {
 		return Entry{}, fmt.Errorf("the module of %s@%s has the hash %s, and %s has %s: its content has changed; if that "+
 			"is intended, run `simload init -upgrade`",
 			r.Source, version, entry.Sum, LockFile, locked.Sum)
@@ -232,12 +232,12 @@ var errChecksum = errors.New("it does not have the checksum that the plan gives"
 
 // Write atomically stores content at a location returned by [Cache.Binary]. It fails if the checksum differs.
 func (c Cache) Write(cached host.Binary, content io.Reader) error {
-	scratch, err := c.tempDir()
+	tempDir, err := c.tempDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // at worst a temporary folder stays behind
-	copied := host.Binary{Path: filepath.Join(scratch, "copy"), Checksum: cached.Checksum}
+	defer os.RemoveAll(tempDir) //nolint:errcheck // at worst a temporary folder stays behind
+	copied := host.Binary{Path: filepath.Join(tempDir, "copy"), Checksum: cached.Checksum}
 	if err := writeProgram(copied.Path, content); err != nil {
 		return err
 	}
@@ -283,13 +283,13 @@ var cachedName = regexp.MustCompile(`^.+-([0-9a-f]{64})(\.exe)?$`)
 // if some binary is not in the lock file.
 func (c Cache) Prune(lock Lock, inUse func() ([]string, error)) error {
 	files, err := os.ReadDir(string(c))
-	needed := func(checksums []string) func(os.DirEntry) bool {
+	isNeededBy := func(checksums []string) func(os.DirEntry) bool {
 		return func(file os.DirEntry) bool {
 			match := cachedName.FindStringSubmatch(file.Name())
 			return match == nil || slices.Contains(checksums, match[1])
 		}
 	}
-	files = slices.DeleteFunc(files, needed(c.lockedChecksums(lock)))
+	files = slices.DeleteFunc(files, isNeededBy(c.lockedChecksums(lock)))
 	if len(files) == 0 || err != nil {
 		return err
 	}
@@ -297,7 +297,7 @@ func (c Cache) Prune(lock Lock, inUse func() ([]string, error)) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range slices.DeleteFunc(files, needed(used)) {
+	for _, file := range slices.DeleteFunc(files, isNeededBy(used)) {
 		err = errors.Join(err, os.Remove(filepath.Join(string(c), file.Name())))
 	}
 	return err

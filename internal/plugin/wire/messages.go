@@ -86,7 +86,7 @@ func ParseBatch(msg []byte, b *call.Batch) (startByUnixMilli int64, err error) {
 		case wireBytes | 4, wireVarint | 4:
 			b.ForgetTemplates = parseList(b.ForgetTemplates, &f)
 		case wireVarint | 5:
-			startByUnixMilli = int64(f.value)
+			startByUnixMilli = int64(f.varint)
 		}
 	}
 	return startByUnixMilli, err
@@ -96,17 +96,17 @@ func parseCall(f fieldReader) (c call.Call) {
 	for f.next() {
 		switch f.tag {
 		case wireVarint | 1:
-			c.ID = f.value
+			c.ID = f.varint
 		case wireVarint | 2:
-			c.Template = uint32(f.value)
+			c.Template = uint32(f.varint)
 		case wireVarint | 3:
-			c.Client = f.value
+			c.Client = f.varint
 		case wireBytes | 4:
 			c.Args = f.bytes
 		case wireVarint | 5:
-			c.Timeout = time.Duration(f.value)
+			c.Timeout = time.Duration(f.varint)
 		case wireVarint | 6:
-			c.Trace = f.value != 0
+			c.Trace = f.varint != 0
 		}
 	}
 	return c
@@ -127,15 +127,15 @@ func parseReply(f fieldReader) (r call.Reply) {
 	for f.next() {
 		switch f.tag {
 		case wireVarint | 1:
-			r.ID = f.value
+			r.ID = f.varint
 		case wireVarint | 2:
-			r.Status = call.Status(min(f.value, math.MaxUint8)) // truncating an unknown status could make it StatusOK
+			r.Status = call.Status(min(f.varint, math.MaxUint8)) // truncating an unknown status could make it StatusOK
 		case wireBytes | 3:
 			r.Result = UnsafeString(f.bytes)
 		case wireVarint | 4:
-			r.ServiceTime = time.Duration(f.value)
+			r.ServiceTime = time.Duration(f.varint)
 		case wireVarint | 5:
-			r.Queued = time.Duration(f.value)
+			r.Queued = time.Duration(f.varint)
 		case wireBytes | 6, wireVarint | 6:
 			r.Timings = parseList(r.Timings, &f)
 		case wireBytes | 7:
@@ -231,11 +231,11 @@ const (
 
 // fieldReader iterates over the fields of one message.
 type fieldReader struct {
-	rest  []byte
-	err   *error
-	tag   tag
-	value uint64
-	bytes []byte
+	rest   []byte
+	err    *error
+	tag    tag
+	varint uint64
+	bytes  []byte
 }
 
 func (f *fieldReader) nested() fieldReader { return fieldReader{rest: f.bytes, err: f.err} }
@@ -252,7 +252,7 @@ func (f *fieldReader) next() bool {
 	f.tag = tag(kind)<<32 | tag(field)
 	switch kind {
 	case protowire.VarintType:
-		f.value, n = protowire.ConsumeVarint(f.rest)
+		f.varint, n = protowire.ConsumeVarint(f.rest)
 	case protowire.BytesType:
 		f.bytes, n = protowire.ConsumeBytes(f.rest)
 	default:
@@ -274,7 +274,7 @@ func (f *fieldReader) advance(n int) bool {
 // parseList reads a repeated number, packed or not.
 func parseList[T integer](dst []T, f *fieldReader) []T {
 	if f.tag&wireBytes == 0 {
-		return append(dst, T(f.value))
+		return append(dst, T(f.varint))
 	}
 	packed := f.nested()
 	dst = slices.Grow(dst, countVarints(packed.rest))

@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	noPorts = "simload has no free local port for a connection to %s; " +
+	noPortsFormat = "simload has no free local port for a connection to %s; " +
 		"leave keep_alive on, share connections, set max_connections, or widen the system's range of ports"
-	noDescriptors = "simload has no free file descriptor for a connection to %s; raise `ulimit -n`, share connections, " +
+	noFilesFormat = "simload has no free file descriptor for a connection to %s; raise `ulimit -n`, share connections, " +
 		"or set max_connections"
-	closedEarly = "%s closed the connection before its response was complete"
+	closedEarlyFormat = "%s closed the connection before its response was complete"
 )
 
 // knownErrors gives each known cause a kind, and a message format that takes the address. Messages never name a local
@@ -38,14 +38,14 @@ var knownErrors = []struct {
 	{errnoRefused, "connection_refused", "%s refused the connection; check the address, and that the service is running"},
 	{errnoReset, "connection_reset", "%s reset the connection"},
 	{errnoAborted, "connection_reset", "%s reset the connection"},
-	{io.EOF, "connection_closed", closedEarly},
-	{io.ErrUnexpectedEOF, "connection_closed", closedEarly},
+	{io.EOF, "connection_closed", closedEarlyFormat},
+	{io.ErrUnexpectedEOF, "connection_closed", closedEarlyFormat},
 	{errnoNoHost, "unreachable", "there is no route to %s"},
 	{errnoNoRoute, "unreachable", "there is no route to %s"},
-	{errnoNoPort, "generator_no_ports", noPorts},
-	{errnoInUse, "generator_no_ports", noPorts},
-	{errnoNoFiles, "generator_no_descriptors", noDescriptors},
-	{syscall.ENFILE, "generator_no_descriptors", noDescriptors},
+	{errnoNoPort, "generator_no_ports", noPortsFormat},
+	{errnoInUse, "generator_no_ports", noPortsFormat},
+	{errnoNoFiles, "generator_no_descriptors", noFilesFormat},
+	{syscall.ENFILE, "generator_no_descriptors", noFilesFormat},
 }
 
 // Classify returns an error for a handler to return when a dial, read or write to address has failed with err. The

@@ -49,11 +49,11 @@ func FormatBody(body, size string) []string {
 	for end < len(body) && end > maxTraceBodyBytes-utf8.UTFMax && !utf8.RuneStart(body[end]) {
 		end--
 	}
-	shown := body[:end]
-	if !utf8.ValidString(shown) || strings.ContainsRune(shown, 0) {
+	excerpt := body[:end]
+	if !utf8.ValidString(excerpt) || strings.ContainsRune(excerpt, 0) {
 		return []string{"(binary, " + size + ")"}
 	}
-	lines := strings.Split(strings.TrimSuffix(shown, "\n"), "\n")
+	lines := strings.Split(strings.TrimSuffix(excerpt, "\n"), "\n")
 	if end < len(body) {
 		lines = append(lines, "(cut at 2 KiB of "+size+")")
 	}

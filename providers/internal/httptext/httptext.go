@@ -57,9 +57,9 @@ func (h Headers) Validate() error {
 		if !httpguts.ValidHeaderFieldValue(value) {
 			return fmt.Errorf("the value of %s %w", name, ErrControlCharacter)
 		}
-		for _, own := range reservedHeaders {
-			if strings.EqualFold(name, own) {
-				return fmt.Errorf("simload sets %s itself; leave it out", own)
+		for _, reserved := range reservedHeaders {
+			if strings.EqualFold(name, reserved) {
+				return fmt.Errorf("simload sets %s itself; leave it out", reserved)
 			}
 		}
 	}
@@ -77,7 +77,7 @@ func JoinPath(base, path string) string {
 	return strings.TrimSuffix(base, "/") + "/" + path
 }
 
-// RequestTarget turns a path and query into the target of a request line. It escapes only the bytes that are illegal there.
+// RequestTarget turns a path and query into the target of a request line. It escapes only bytes that are illegal there.
 func RequestTarget(target string) string {
 	if !strings.HasPrefix(target, "/") {
 		target = "/" + target

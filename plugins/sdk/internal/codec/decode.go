@@ -108,8 +108,8 @@ func (r *Struct) decodeFields(from gjson.Result, v reflect.Value, scope FieldSet
 	return errs
 }
 
-func (f *field) set(from gjson.Result, record reflect.Value, errs []error) []error {
-	if err := f.decode(from, record.Field(f.index)); err != nil {
+func (f *field) set(from gjson.Result, parent reflect.Value, errs []error) []error {
+	if err := f.decode(from, parent.Field(f.index)); err != nil {
 		return append(errs, errorAt(f.name, err))
 	}
 	return errs

@@ -86,7 +86,7 @@ func (s *typeCodec) encodePointer(dst []byte, v reflect.Value, reads *Reads) []b
 func (s *typeCodec) encodeList(dst []byte, v reflect.Value, _ *Reads) []byte {
 	dst = append(dst, '[')
 	for i := range v.Len() {
-		dst = s.encode(appendComma(dst), v.Index(i), everything)
+		dst = s.encode(appendComma(dst), v.Index(i), readEverything)
 	}
 	return append(dst, ']')
 }
@@ -111,7 +111,7 @@ type Reads struct {
 	children []*Reads
 }
 
-var everything = &Reads{whole: true}
+var readEverything = &Reads{whole: true}
 
 // NewReads merges paths into a tree. An empty path reads the whole value.
 func NewReads(paths [][]string) *Reads {

@@ -40,11 +40,11 @@ func FuzzArguments(f *testing.F) {
 		if !utf8.ValidString(text) || record.Decode(text, first, AllFields) != nil {
 			return
 		}
-		written := record.Encode(nil, first, everything)
+		written := record.Encode(nil, first, readEverything)
 		errs := record.Decode(string(written), second, AllFields)
 		var want, got any
 		_ = json.Unmarshal(written, &want) // what is not JSON is among the faults
-		if err := json.Unmarshal(record.Encode(nil, second, everything), &got); err != nil || errs != nil ||
+		if err := json.Unmarshal(record.Encode(nil, second, readEverything), &got); err != nil || errs != nil ||
 			!reflect.DeepEqual(got, want) {
 			t.Fatalf("%s came back as %v (%v, %v)", written, got, errs, err)
 		}

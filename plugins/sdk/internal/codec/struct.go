@@ -19,7 +19,7 @@ import (
 // maxFields is the number of bits in a FieldSet.
 const maxFields = 64
 
-// FieldSet is a bit set of the fields of one Record.
+// FieldSet is a bit set of the fields of one Struct.
 type FieldSet uint64
 
 // AllFields holds every field.
@@ -57,10 +57,10 @@ var (
 func ValidName(name string) bool { return validName.MatchString(name) }
 
 // NewStruct reads the `sim`, `doc`, `default` and `one_of` tags of struct type t.
-func NewStruct(t reflect.Type) (*Struct, error) { return newRecord(t, nil) }
+func NewStruct(t reflect.Type) (*Struct, error) { return newStruct(t, nil) }
 
 // newStruct is NewStruct for a nested type. outer lists the enclosing types, to detect a cycle.
-func newRecord(t reflect.Type, outer []reflect.Type) (*Struct, error) {
+func newStruct(t reflect.Type, outer []reflect.Type) (*Struct, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%s is not a struct", t)
 	}
@@ -180,8 +180,8 @@ func (r *Struct) Describe() (described []*proto.Field) {
 			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.defaultJSON),
 			Options: slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return slices.Contains(sdkOptions, o) }),
 		}
-		if f.record != nil {
-			d.Fields = f.record.Describe()
+		if f.object != nil {
+			d.Fields = f.object.Describe()
 		}
 		described = append(described, d)
 	}
@@ -220,8 +220,8 @@ func (r *Struct) ValidateConstants(varying FieldSet) (errs []error) {
 
 // Targets returns where v sends traffic: the result of its Targets method, or else its fields with the option "target".
 func (r *Struct) Targets(v reflect.Value) []string {
-	if own, ok := v.Addr().Interface().(interface{ Targets() []string }); ok {
-		return own.Targets()
+	if targeter, ok := v.Addr().Interface().(interface{ Targets() []string }); ok {
+		return targeter.Targets()
 	}
 	var targets []string
 	for _, f := range r.fields {
@@ -257,7 +257,7 @@ type File struct {
 // typeCodec decodes and encodes one Go type.
 type typeCodec struct {
 	typeName string  // as the schema spells it
-	record   *Struct // for an object, or a pointer, list or map of objects
+	object   *Struct // for an object, or a pointer, list or map of objects
 	decode   decoder
 	encode   encoder
 }
@@ -299,12 +299,12 @@ func newTypeCodec(t reflect.Type, file bool, outer []reflect.Type) (*typeCodec, 
 		}
 		s.typeName, s.decode = "file", decodeFile
 	}
-	decode, checked := s.decode, t.Kind() != reflect.Struct && hasValidateMethod(t)
+	decode, hasValidate := s.decode, t.Kind() != reflect.Struct && hasValidateMethod(t)
 	s.decode = func(from gjson.Result, v reflect.Value) error {
 		if from.Type == gjson.Null {
 			return nil
 		}
-		if err := decode(from, v); err != nil || !checked {
+		if err := decode(from, v); err != nil || !hasValidate {
 			return err
 		}
 		return validate(v)
@@ -339,7 +339,7 @@ func scalarCodec(t reflect.Type) *typeCodec {
 func compoundCodec(t reflect.Type, file bool, outer []reflect.Type) (*typeCodec, error) {
 	kind := t.Kind()
 	if kind == reflect.Struct {
-		r, err := newRecord(t, outer)
+		r, err := newStruct(t, outer)
 		if err != nil {
 			return nil, err
 		}
@@ -356,9 +356,9 @@ func compoundCodec(t reflect.Type, file bool, outer []reflect.Type) (*typeCodec,
 	case err != nil:
 		return nil, err
 	case kind == reflect.Pointer:
-		return &typeCodec{elem.typeName, elem.record, elem.decodePointer, elem.encodePointer}, nil
+		return &typeCodec{elem.typeName, elem.object, elem.decodePointer, elem.encodePointer}, nil
 	case kind == reflect.Slice:
-		return &typeCodec{"list(" + elem.typeName + ")", elem.record, elem.decodeList, elem.encodeList}, nil
+		return &typeCodec{"list(" + elem.typeName + ")", elem.object, elem.decodeList, elem.encodeList}, nil
 	}
-	return &typeCodec{"map(" + elem.typeName + ")", elem.record, elem.decodeMap, elem.encodeMap}, nil
+	return &typeCodec{"map(" + elem.typeName + ")", elem.object, elem.decodeMap, elem.encodeMap}, nil
 }

@@ -272,11 +272,11 @@ func (c *Call) Trace(lines string) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	room := maxTraceBytes - c.trace.Len()
-	if room <= 0 {
+	bytesLeft := maxTraceBytes - c.trace.Len()
+	if bytesLeft <= 0 {
 		return
 	}
-	for _, r := range strings.TrimSuffix(lines[:min(len(lines), room)], "\n") {
+	for _, r := range strings.TrimSuffix(lines[:min(len(lines), bytesLeft)], "\n") {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			r = unicode.ReplacementChar
 		}

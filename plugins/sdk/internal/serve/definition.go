@@ -91,14 +91,14 @@ func Add[P, A, R any](d *Definition, op proto.Op, name string, handler func(P, c
 // adapt wraps a handler so that its arguments are decoded, it is timed, and its result is encoded.
 func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Call, *worker) error {
 	// Values that reflection touches escape to the heap, so they are pooled.
-	type frame struct {
+	type scratch struct {
 		args   A
 		result R
 	}
-	frames := sync.Pool{New: func() any { return new(frame) }}
+	scratchPool := sync.Pool{New: func() any { return new(scratch) }}
 	return func(c *Call, w *worker) (err error) {
-		f := frames.Get().(*frame)
-		defer func() { *f = frame{}; frames.Put(f) }()
+		f := scratchPool.Get().(*scratch)
+		defer func() { *f = scratch{}; scratchPool.Put(f) }()
 		f.args = *c.template.constants.(*A)
 		if err := c.decodeArguments(reflect.ValueOf(&f.args).Elem()); err != nil {
 			return err
@@ -166,7 +166,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	if err := key.validateName(); err != nil {
 		return nil, err
 	}
-	if o.args, err = untimedRecord(o.argsType); err != nil {
+	if o.args, err = newStructWithoutTimings(o.argsType); err != nil {
 		return nil, err
 	}
 	if o.result, err = codec.NewStruct(result); err != nil {
@@ -177,7 +177,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 		Args: o.args.Describe(), Result: o.result.Describe(), Timings: o.result.Timings(),
 	}
 	if message != nil {
-		if o.message, err = untimedRecord(message); err != nil {
+		if o.message, err = newStructWithoutTimings(message); err != nil {
 			return nil, err
 		}
 		described.Streams, described.Message = true, o.message.Describe()
@@ -191,7 +191,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 }
 
 // newStructWithoutTimings builds the codec of arguments or of a message, which may have no timing fields.
-func untimedRecord(t reflect.Type) (*codec.Struct, error) {
+func newStructWithoutTimings(t reflect.Type) (*codec.Struct, error) {
 	r, err := codec.NewStruct(t)
 	if err == nil && r.Timings() != nil {
 		return nil, fmt.Errorf("%q has the option timing, which is for a result", r.Timings()[0])

@@ -8,29 +8,29 @@ import (
 // clientValue is what sdk.PerClient keeps for one client and one type, such as a connection. Its fields are set, under
 // Server.mu, before ready is closed.
 type clientValue struct {
-	ready     chan struct{}
-	value     any
-	err       error
-	abandoned bool // the dial failed because its call ended, so a waiting call dials again
+	ready       chan struct{}
+	value       any
+	err         error
+	interrupted bool // the dial failed because its call ended, so a waiting call dials again
 }
 
 // PerClient returns the value of type T that belongs to c's client, and dials it if needed.
 func PerClient[T any](ctx context.Context, c *Call, dial func(context.Context) (T, error)) (value T, err error) {
 	key := reflect.TypeFor[T]()
 	for {
-		v, mustDial, err := c.server.claim(c, key)
+		v, mustDial, err := c.server.valueFor(c, key)
 		if err != nil {
 			return value, err
 		}
 		if mustDial {
 			err = catchPanic(func() (err error) { value, err = dial(ctx); return err })
-			c.server.fill(c.client, key, v, clientValue{value: value, err: err, abandoned: err != nil && ctx.Err() != nil})
+			c.server.endDial(c.client, key, v, clientValue{value: value, err: err, interrupted: err != nil && ctx.Err() != nil})
 			return value, err
 		}
 		if err := v.wait(ctx); err != nil {
 			return value, err
 		}
-		if !v.abandoned {
+		if !v.interrupted {
 			value, _ = v.value.(T)
 			return value, v.err
 		}
@@ -66,7 +66,7 @@ func (v *clientValue) wait(ctx context.Context) error {
 }
 
 // valueFor returns the client's value for key. If there is none, it adds an empty one, for the caller to dial.
-func (s *Server) claim(c *Call, key reflect.Type) (v *clientValue, mustDial bool, err error) {
+func (s *Server) valueFor(c *Call, key reflect.Type) (v *clientValue, mustDial bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// All calls of an ended client are cancelled, so this check keeps new values from being created for it.
@@ -86,10 +86,10 @@ func (s *Server) claim(c *Call, key reflect.Type) (v *clientValue, mustDial bool
 	return v, true, nil
 }
 
-func (s *Server) fill(client uint64, key reflect.Type, v *clientValue, dialled clientValue) {
+func (s *Server) endDial(client uint64, key reflect.Type, v *clientValue, dialled clientValue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v.value, v.err, v.abandoned = dialled.value, dialled.err, dialled.abandoned
+	v.value, v.err, v.interrupted = dialled.value, dialled.err, dialled.interrupted
 	close(v.ready)
 	if v.err != nil {
 		delete(s.clientValues[client], key)

@@ -20,7 +20,7 @@ import (
 )
 
 // flushTimeout is how long the process waits for its last replies to be sent, unless simload requests a shutdown first.
-const linger = 500 * time.Millisecond
+const flushTimeout = 500 * time.Millisecond
 
 var errOrphaned = errors.New("simload is gone")
 
@@ -57,7 +57,7 @@ func Main(d *Definition) error {
 		if err == nil {
 			select {
 			case <-shutDown:
-			case <-time.After(linger):
+			case <-time.After(flushTimeout):
 			}
 		}
 	}

@@ -78,16 +78,16 @@ func (c *Call) classify(r *call.Reply, err error) {
 		r.Status, r.ErrorKind, r.Error = call.StatusRejected, sanitize(string(rejection)), sanitize(err.Error())
 		return
 	}
-	named, _ := errors.AsType[*kindError](err)
+	withKind, _ := errors.AsType[*kindError](err)
 	switch {
 	case errors.Is(err, ErrNotSent):
 		r.Status, r.ErrorKind = call.StatusNotSent, ""
 	case errors.Is(c.Err(), context.Canceled):
 		r.Status, r.ErrorKind = call.StatusCancelled, ""
-	case c.isOverdue(time.Now()) && (named == nil || !strings.HasPrefix(named.kind, "generator_")):
+	case c.isOverdue(time.Now()) && (withKind == nil || !strings.HasPrefix(withKind.kind, "generator_")):
 		r.ErrorKind, r.Error = "timeout", fmt.Sprintf("no answer within %s", c.timeout)
-	case named != nil:
-		r.ErrorKind, r.Error = sanitize(named.kind), sanitize(err.Error())
+	case withKind != nil:
+		r.ErrorKind, r.Error = sanitize(withKind.kind), sanitize(err.Error())
 	default:
 		r.ErrorKind, r.Error = defaultKind(err), sanitize(err.Error())
 	}
@@ -96,11 +96,11 @@ func (c *Call) classify(r *call.Reply, err error) {
 // defaultKind classifies an error with no kind. It singles out failures to connect, after which the engine backs off.
 func defaultKind(err error) string {
 	op, _ := errors.AsType[*net.OpError](err)
-	_, lookup := errors.AsType[*net.DNSError](err)
+	_, isDNS := errors.AsType[*net.DNSError](err)
 	switch {
 	case errors.Is(err, syscall.EMFILE):
 		return "generator_no_descriptors"
-	case lookup:
+	case isDNS:
 		return "dns"
 	case op == nil || op.Op != "dial":
 		return "error"
@@ -158,25 +158,25 @@ var (
 func AddStream[P, A, M, R any](d *Definition, kind string,
 	handler func(P, context.Context, A, func(M) error) (R, error)) {
 	// The buffers are pooled across calls, so that an idle stream holds none.
-	type frame struct {
+	type scratch struct {
 		message M
 		text    []byte
 	}
-	frames := sync.Pool{New: func() any { return new(frame) }}
+	scratchPool := sync.Pool{New: func() any { return new(scratch) }}
 	emit := func(s *stream, message M) error {
 		t := s.call.template
 		if !t.streaming {
 			return s.emit(nil)
 		}
-		f := frames.Get().(*frame)
+		f := scratchPool.Get().(*scratch)
 		f.message = message
 		text := t.message.Encode(f.text[:0], reflect.ValueOf(&f.message).Elem(), t.messageReads)
 		err := s.emit(text)
-		*f = frame{}
+		*f = scratch{}
 		if cap(text) <= maxPooledBuffer {
 			f.text = text
 		}
-		frames.Put(f)
+		scratchPool.Put(f)
 		return err
 	}
 	o := d.declare(operationKey{proto.Op_ACTION, kind}, reflect.TypeFor[A](), reflect.TypeFor[R](), reflect.TypeFor[M]())
@@ -236,12 +236,12 @@ func (s *stream) queue(message []byte) error {
 // finish closes the stream to further messages, and corrects the handler's error where it would mislead.
 func (s *stream) finish(err error) error {
 	s.call.mu.Lock()
-	refusal, begun := s.err, s.begun
+	emitErr, begun := s.err, s.begun
 	s.err = errReturned
 	s.call.mu.Unlock()
 	switch {
 	case err == nil:
-		return refusal // a stream that was cut short did not succeed
+		return emitErr // a stream that was cut short did not succeed
 	case begun && errors.Is(err, ErrNotSent):
 		return errors.New("the stream was stopped after it had begun")
 	}

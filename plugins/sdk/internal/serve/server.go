@@ -33,7 +33,7 @@ type Server struct {
 	hasClientValues atomic.Bool   // lets Held skip the lock until some client has a value
 
 	mu           sync.Mutex
-	quiet        sync.Cond // signalled when len(calls) or closing may have reached zero
+	progress     sync.Cond // signalled when len(calls) or closing may have reached zero
 	running      bool
 	halted       bool
 	closing      int                  // the number of Close calls that are running
@@ -44,7 +44,7 @@ type Server struct {
 	clientValues map[uint64]map[reflect.Type]*clientValue
 	sendDeadline *sendDeadline
 	deadlines    deadlines
-	idle         []*worker
+	idleWorkers  []*worker
 	workers      workerPool
 }
 
@@ -64,7 +64,7 @@ func NewServer(declared Declaration) (*Server, error) {
 		byClient:     map[uint64]*Call{},
 		clientValues: map[uint64]map[reflect.Type]*clientValue{},
 	}
-	s.quiet.L = &s.mu
+	s.progress.L = &s.mu
 	s.deadlines.expire = s.expire
 	return s, nil
 }
@@ -72,10 +72,10 @@ func NewServer(declared Declaration) (*Server, error) {
 // Run implements proto.ProviderServer.
 func (s *Server) Run(stream grpc.BidiStreamingServer[proto.Batch, proto.Replies]) error {
 	s.mu.Lock()
-	again := s.running
+	alreadyRunning := s.running
 	s.running = true
 	s.mu.Unlock()
-	if again {
+	if alreadyRunning {
 		return errors.New("a provider serves one stream")
 	}
 	in, out, err := os.Pipe()
@@ -93,7 +93,7 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[proto.Batch, proto.Replies]
 	s.halt()
 	if errors.Is(err, io.EOF) {
 		err = nil
-		s.awaitQuiet()
+		s.awaitShutdown()
 	}
 	s.outbox.Close()
 	err = errors.Join(err, <-sent)
@@ -179,8 +179,8 @@ func (s *Server) register(c *Call) {
 	}
 }
 
-// answer sends a call's final reply and unregisters the call, unless that is done already. The caller must hold s.mu.
-func (s *Server) answer(c *Call, r *call.Reply) {
+// sendFinalReply sends a call's final reply and unregisters it, at most once. The caller must hold s.mu.
+func (s *Server) sendFinalReply(c *Call, r *call.Reply) {
 	if c.answered {
 		return
 	}
@@ -202,7 +202,7 @@ func (s *Server) answer(c *Call, r *call.Reply) {
 	}
 	c.next, c.previous = nil, nil
 	if s.halted {
-		s.quiet.Broadcast()
+		s.progress.Broadcast()
 	}
 }
 
@@ -232,18 +232,18 @@ func (s *Server) halt() {
 		s.closeClientValues(client)
 	}
 	s.release(s.instance)
-	for _, w := range s.idle {
+	for _, w := range s.idleWorkers {
 		close(w.wake)
 	}
-	s.instance, s.idle = nil, nil
+	s.instance, s.idleWorkers = nil, nil
 }
 
-// awaitQuiet waits, after halt, until every call is answered and every Close has returned.
-func (s *Server) awaitQuiet() {
+// awaitShutdown waits, after halt, until every call is answered and every Close has returned.
+func (s *Server) awaitShutdown() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.calls) > 0 || s.closing > 0 {
-		s.quiet.Wait()
+		s.progress.Wait()
 	}
 }
 
@@ -272,7 +272,7 @@ func (s *Server) expire() {
 				cause = c.begin() // the call is still queued, and begin returns why it cannot be sent
 			}
 			reply := c.finalReply(cause)
-			s.answer(c, &reply)
+			s.sendFinalReply(c, &reply)
 		} else {
 			s.cancel(c, context.DeadlineExceeded, now)
 		}
@@ -281,17 +281,17 @@ func (s *Server) expire() {
 
 // deadlines tracks all calls with one heap and one timer. A call that is answered in time rarely resets the timer.
 type deadlines struct {
-	calls  callHeap
-	expire func()
-	timer  *time.Timer
-	armed  time.Time // zero when the timer is not set
+	calls    callHeap
+	expire   func()
+	timer    *time.Timer
+	armedFor time.Time // zero when the timer is not set
 }
 
 func (d *deadlines) set(c *Call, due time.Time) {
 	d.remove(c)
 	c.due = due
 	heap.Push(&d.calls, c)
-	if d.armed.IsZero() || due.Before(d.armed) {
+	if d.armedFor.IsZero() || due.Before(d.armedFor) {
 		d.arm(due)
 	}
 }
@@ -306,7 +306,7 @@ func (d *deadlines) remove(c *Call) {
 func (d *deadlines) pop(now time.Time) *Call {
 	switch {
 	case len(d.calls) == 0:
-		d.armed = time.Time{}
+		d.armedFor = time.Time{}
 	case d.calls[0].due.After(now):
 		d.arm(d.calls[0].due)
 	default:
@@ -316,7 +316,7 @@ func (d *deadlines) pop(now time.Time) *Call {
 }
 
 func (d *deadlines) arm(due time.Time) {
-	d.armed = due
+	d.armedFor = due
 	if d.timer == nil {
 		d.timer = time.AfterFunc(time.Until(due), d.expire)
 	} else {

@@ -200,7 +200,7 @@ func (s *Server) closeAsync(value any) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.closing--
-			s.quiet.Broadcast()
+			s.progress.Broadcast()
 		}()
 	}
 }

@@ -80,12 +80,12 @@ type worker struct {
 // wakeWorker makes sure that a worker will take the next queued call. Only one worker is woken at a time, and it wakes
 // another when it takes its call. So if handlers never block, one worker handles a whole batch. The caller holds s.mu.
 func (s *Server) wakeWorker() {
-	p, last := &s.workers, len(s.idle)-1
+	p, last := &s.workers, len(s.idleWorkers)-1
 	switch {
 	case p.waking || len(p.queue) == 0:
 	case last >= 0:
-		s.idle[last].wake <- struct{}{}
-		s.idle = s.idle[:last]
+		s.idleWorkers[last].wake <- struct{}{}
+		s.idleWorkers = s.idleWorkers[:last]
 		p.waking = true
 	case !p.growing:
 		p.growing, p.finished = true, 0
@@ -101,9 +101,9 @@ func (s *Server) work(c *Call) {
 		_ = c.CloseOnCancel(nil)
 
 		s.mu.Lock()
-		s.answer(c, &reply)
+		s.sendFinalReply(c, &reply)
 		s.workers.finished++
-		next, idle := s.assign(w)
+		next, idle := s.nextCall(w)
 		s.mu.Unlock()
 
 		c.releaseMemory()
@@ -121,21 +121,21 @@ func (s *Server) work(c *Call) {
 			}
 			s.mu.Lock()
 			s.workers.waking = false
-			c, idle = s.assign(w)
+			c, idle = s.nextCall(w)
 			s.mu.Unlock()
 		}
 	}
 }
 
-// assign returns a worker's next call. If there is none, the worker is either added to the idle list or must exit.
+// nextCall returns a worker's next call. If there is none, the worker is either added to the idle list or must exit.
 // The caller must hold s.mu.
-func (s *Server) assign(w *worker) (c *Call, idle bool) {
+func (s *Server) nextCall(w *worker) (c *Call, idle bool) {
 	c = s.workers.dequeue()
 	switch {
 	case c != nil:
 		s.wakeWorker()
-	case !s.halted && len(s.idle) < maxIdleWorkers:
-		s.idle = append(s.idle, w)
+	case !s.halted && len(s.idleWorkers) < maxIdleWorkers:
+		s.idleWorkers = append(s.idleWorkers, w)
 		return nil, true
 	default:
 		s.workers.size--

@@ -47,20 +47,20 @@ type message struct {
 // rpc is the state of one call in flight.
 type rpc struct {
 	*method
-	channel     *channel     // the connection
-	serverTypes *serverTypes // finds the type of an Any by reflection
-	limit       int
-	emit        func(message) error
-	request     []byte
-	last        []byte
-	received    int
-	result      result
+	channel       *channel     // the connection
+	serverTypes   *serverTypes // finds the type of an Any by reflection
+	maxReplyBytes int
+	emit          func(message) error
+	request       []byte
+	lastMessage   []byte
+	messageCount  int
+	result        result
 }
 
 func (c *Client) call(ctx context.Context, a arguments, emit func(message) error) (_ result, err error) {
-	ch := c.channels[c.next.Add(1)%uint64(len(c.channels))]
-	x := rpc{channel: ch, serverTypes: c.serverTypes, limit: c.maxReplyBytes, emit: emit}
-	md := metadata.MD{runKey: {sdk.RunID(ctx)}}
+	ch := c.channels[c.nextChannel.Add(1)%uint64(len(c.channels))]
+	x := rpc{channel: ch, serverTypes: c.serverTypes, maxReplyBytes: c.maxReplyBytes, emit: emit}
+	md := metadata.MD{runHeaderKey: {sdk.RunID(ctx)}}
 	if err := errors.Join(c.metadata.addTo(md), a.Metadata.addTo(md)); err != nil {
 		return result{}, err
 	}
@@ -77,46 +77,46 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 		request := exchange.FormatMessage("> ", "message", string(cmp.Or(a.Message, "{}")))
 		sdk.Trace(ctx, "> "+ch.address+x.path+"\n"+formatMetadata("> ", md)+request)
 	}
-	if err := x.channel.await(ctx); err != nil {
+	if err := x.channel.awaitReady(ctx); err != nil {
 		return result{}, err
 	}
-	err = x.run(ctx)
+	err = x.sendAndReceive(ctx)
 	return x.result, err
 }
 
-// run sends the request and reads the replies as a server stream, since a unary call is the same on the wire.
-func (x *rpc) run(ctx context.Context) error {
-	watched, answered := watchTrailers(ctx)
-	watched, cancel := context.WithCancel(watched)
+// sendAndReceive sends the request and reads the replies as a server stream, as a unary call is the same on the wire.
+func (x *rpc) sendAndReceive(ctx context.Context) error {
+	streamCtx, gotStatus := watchTrailers(ctx)
+	streamCtx, cancel := context.WithCancel(streamCtx)
 	defer cancel()
-	stream, err := x.channel.NewStream(watched, &grpc.StreamDesc{ServerStreams: true}, x.path,
-		grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(x.limit))
+	stream, err := x.channel.NewStream(streamCtx, &grpc.StreamDesc{ServerStreams: true}, x.path,
+		grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(x.maxReplyBytes))
 	if err != nil {
 		return x.channel.classify(err)
 	}
 	for err = stream.SendMsg(&x.request); err == nil; {
-		if err = stream.RecvMsg(&x.last); err != nil {
+		if err = stream.RecvMsg(&x.lastMessage); err != nil {
 			break
 		}
 		if err := x.handleMessage(ctx, stream); err != nil {
-			return errors.Join(err, x.fill(ctx, stream, nil))
+			return errors.Join(err, x.fillResult(ctx, stream, nil))
 		}
 	}
 	sdk.StopClock(ctx)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if failure := x.transportError(ctx, stream, err, answered.Load()); failure != nil {
+	if failure := x.transportError(ctx, stream, err, gotStatus.Load()); failure != nil {
 		cancel()
-		return errors.Join(failure, x.fill(ctx, stream, nil))
+		return errors.Join(failure, x.fillResult(ctx, stream, nil))
 	}
 	return x.finish(ctx, stream, status.Convert(err))
 }
 
 // handleMessage traces and emits the message that has just arrived in x.lastMessage.
 func (x *rpc) handleMessage(ctx context.Context, stream grpc.ClientStream) (err error) {
-	x.received++
-	if x.received == 1 && x.IsStreamingServer() {
+	x.messageCount++
+	if x.messageCount == 1 && x.IsStreamingServer() {
 		x.result.FirstMessage = sdk.Elapsed(ctx)
 	}
 	if sdk.Tracing(ctx) {
@@ -127,7 +127,7 @@ func (x *rpc) handleMessage(ctx context.Context, stream grpc.ClientStream) (err 
 	}
 	var m message
 	if sdk.WantsInMessage(ctx, "json") {
-		if m.JSON, err = x.decodeReply(ctx, x.last); err != nil {
+		if m.JSON, err = x.decodeReply(ctx, x.lastMessage); err != nil {
 			return err
 		}
 	}
@@ -135,20 +135,21 @@ func (x *rpc) handleMessage(ctx context.Context, stream grpc.ClientStream) (err 
 }
 
 // transportError returns the error of a call that ended with err and has no usable status from the server, or nil.
-func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err error, answered bool) error {
-	deadline, bounded := ctx.Deadline()
+func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err error, gotStatus bool) error {
+	deadline, hasDeadline := ctx.Deadline()
 	switch {
-	case err == nil && x.received != 1 && !x.IsStreamingServer():
-		return exchange.Errorf("bad_response", "%s is unary, but sent %d messages", x.FullName(), x.received)
+	case err == nil && x.messageCount != 1 && !x.IsStreamingServer():
+		return exchange.Errorf("bad_response", "%s is unary, but sent %d messages", x.FullName(), x.messageCount)
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case bounded && !time.Now().Before(deadline): // the server also knows the deadline, and noticed first
+	case hasDeadline && !time.Now().Before(deadline): // the server also knows the deadline, and noticed first
 		return context.DeadlineExceeded
 	case x.isOverLimit(stream, status.Convert(err)):
-		return exchange.Errorf("reply_too_large", "a message is over the limit of %d bytes; raise max_reply_bytes", x.limit)
-	case !answered:
+		return exchange.Errorf("reply_too_large", "a message is over the limit of %d bytes; raise max_reply_bytes",
+			x.maxReplyBytes)
+	case !gotStatus:
 		return x.channel.classify(err)
 	}
 	return nil
@@ -159,7 +160,7 @@ func (x *rpc) transportError(ctx context.Context, stream grpc.ClientStream, err 
 func (x *rpc) isOverLimit(stream grpc.ClientStream, s *status.Status) bool {
 	headers, _ := stream.Header()
 	return headers != nil && s.Code() == codes.ResourceExhausted &&
-		strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.limit))
+		strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.maxReplyBytes))
 }
 
 // finish fills in the result of a call that has a status, and returns a rejection unless the status is OK.
@@ -181,7 +182,7 @@ func (x *rpc) finish(ctx context.Context, stream grpc.ClientStream, s *status.St
 			sdk.Trace(ctx, exchange.FormatMessage("< ", "details", string(x.result.StatusDetails)))
 		}
 	}
-	err := x.fill(ctx, stream, trailers)
+	err := x.fillResult(ctx, stream, trailers)
 	if err != nil || s.Code() == codes.OK {
 		return err
 	}
@@ -190,35 +191,35 @@ func (x *rpc) finish(ctx context.Context, stream grpc.ClientStream, s *status.St
 }
 
 // fillResult adds what has arrived so far to the result. It needs no status, as `until` can end a stream without one.
-func (x *rpc) fill(ctx context.Context, stream grpc.ClientStream, trailers metadata.MD) (err error) {
+func (x *rpc) fillResult(ctx context.Context, stream grpc.ClientStream, trailers metadata.MD) (err error) {
 	if sdk.Wants(ctx, "headers") {
 		headers, _ := stream.Header()
-		x.result.Headers = flatten(headers)
+		x.result.Headers = flattenMetadata(headers)
 	}
 	if sdk.Wants(ctx, "trailers") {
-		x.result.Trailers = flatten(trailers)
+		x.result.Trailers = flattenMetadata(trailers)
 	}
-	if x.received > 0 && sdk.Wants(ctx, "json") {
-		x.result.JSON, err = x.decodeReply(ctx, x.last)
+	if x.messageCount > 0 && sdk.Wants(ctx, "json") {
+		x.result.JSON, err = x.decodeReply(ctx, x.lastMessage)
 	}
 	return err
 }
 
 func (x *rpc) traceMessage(ctx context.Context, stream grpc.ClientStream) {
-	if x.received == 1 {
+	if x.messageCount == 1 {
 		headers, _ := stream.Header()
 		sdk.Trace(ctx, formatMetadata("< ", headers))
 	}
-	text, err := x.decodeReply(ctx, x.last)
+	text, err := x.decodeReply(ctx, x.lastMessage)
 	if err != nil {
 		text = sdk.JSON("(" + err.Error() + ")")
 	}
-	exchange.TraceMessage(ctx, x.received-1, "message", string(text))
+	exchange.TraceMessage(ctx, x.messageCount-1, "message", string(text))
 }
 
 func formatMetadata(prefix string, md metadata.MD) string {
 	var lines []string
-	flat := flatten(md)
+	flat := flattenMetadata(md)
 	for _, key := range httptext.AppendSortedKeys(nil, flat) {
 		lines = append(lines, exchange.FormatHeader(key, flat[key]))
 	}
@@ -229,9 +230,9 @@ func formatMetadata(prefix string, md metadata.MD) string {
 const binarySuffix = "-bin"
 
 var (
-	runKey   = strings.ToLower(httptext.RunHeader)
-	validKey = regexp.MustCompile(`^[\w.-]+$`)
-	reserved = []string{"content-type", "user-agent", "te", "host", "connection", runKey}
+	runHeaderKey = strings.ToLower(httptext.RunHeader)
+	validKey     = regexp.MustCompile(`^[\w.-]+$`)
+	reservedKeys = []string{"content-type", "user-agent", "te", "host", "connection", runHeaderKey}
 )
 
 // metadataMap is metadata as written in a configuration.
@@ -245,7 +246,7 @@ func (f metadataMap) addTo(md metadata.MD) error {
 		switch {
 		case !validKey.MatchString(name):
 			return fmt.Errorf("the name %q may hold only letters, digits, dots, dashes and underscores", name)
-		case strings.HasPrefix(key, "grpc-") || slices.Contains(reserved, key):
+		case strings.HasPrefix(key, "grpc-") || slices.Contains(reservedKeys, key):
 			return fmt.Errorf("%s is set by gRPC or by simload; leave it out", key)
 		case strings.HasSuffix(key, binarySuffix):
 			content, err := base64.StdEncoding.DecodeString(value)
@@ -262,7 +263,7 @@ func (f metadataMap) addTo(md metadata.MD) error {
 	return nil
 }
 
-func flatten(md metadata.MD) map[string]string {
+func flattenMetadata(md metadata.MD) map[string]string {
 	flat := make(map[string]string, len(md))
 	for key, values := range md {
 		if strings.HasSuffix(key, binarySuffix) {

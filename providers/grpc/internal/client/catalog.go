@@ -76,7 +76,7 @@ func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *me
 	if known, ok := c.methods.Load(name); ok {
 		return known.(*method), nil
 	}
-	service, short, _ := strings.Cut(strings.TrimPrefix(string(name), "/"), "/")
+	service, shortName, _ := strings.Cut(strings.TrimPrefix(string(name), "/"), "/")
 	files, source := c.compiled, "proto_files"
 	if files == nil {
 		began := time.Now()
@@ -93,7 +93,7 @@ func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *me
 		return nil, exchange.Errorf("unknown_method", "there is no service %s in %s; its name includes its package",
 			service, source)
 	}
-	m, err := methodOf(described, short)
+	m, err := methodOf(described, shortName)
 	if err == nil {
 		m.types = dynamicpb.NewTypes(files)
 		c.methods.Store(name, m)
@@ -119,12 +119,12 @@ func (c *catalog) reflect(ctx context.Context, service string, ch *channel) (*pr
 }
 
 func methodOf(service protoreflect.ServiceDescriptor, name string) (*method, error) {
-	all := service.Methods()
-	m := all.ByName(protoreflect.Name(name))
+	methods := service.Methods()
+	m := methods.ByName(protoreflect.Name(name))
 	if m == nil {
-		names := make([]string, all.Len())
+		names := make([]string, methods.Len())
 		for i := range names {
-			names[i] = string(all.Get(i).Name())
+			names[i] = string(methods.Get(i).Name())
 		}
 		return nil, exchange.Errorf("unknown_method", "%s has no method %s; it has %s", service.FullName(), name,
 			strings.Join(names, ", "))
@@ -197,14 +197,14 @@ func (p protoFiles) byImportPath() (map[string][]byte, error) {
 	}
 	sources := map[string][]byte{}
 	for _, file := range p {
-		whole, name := path.Clean(filepath.ToSlash(file.Name)), ""
+		fullPath, name := path.Clean(filepath.ToSlash(file.Name)), ""
 		for _, imported := range imports {
-			if len(imported) > len(name) && strings.HasSuffix("/"+whole, "/"+imported) {
+			if len(imported) > len(name) && strings.HasSuffix("/"+fullPath, "/"+imported) {
 				name = imported
 			}
 		}
-		name = cmp.Or(name, whole)
-		if other, taken := sources[name]; taken && !bytes.Equal(other, file.Content) {
+		name = cmp.Or(name, fullPath)
+		if other, exists := sources[name]; exists && !bytes.Equal(other, file.Content) {
 			return nil,
 				fmt.Errorf("two files could be the one imported as %s; list only one, or import it by a longer path", name)
 		}

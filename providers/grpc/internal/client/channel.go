@@ -53,7 +53,7 @@ func newChannel(s *settings, version string, dialer *roundrobin.Dialer) (*channe
 	ch := &channel{address: string(s.Address), dialer: dialer}
 	security := insecure.NewCredentials()
 	if !s.Plaintext {
-		security = watchedCredentials{credentials.NewTLS(config), ch}
+		security = errorRecordingCredentials{credentials.NewTLS(config), ch}
 	}
 	ch.ClientConn, err = grpc.NewClient("passthrough:///"+ch.address,
 		grpc.WithTransportCredentials(security), grpc.WithContextDialer(ch.dial), grpc.WithNoProxy(),
@@ -71,18 +71,18 @@ func (ch *channel) dial(ctx context.Context, address string) (net.Conn, error) {
 		ch.setConnectErr(network.Classify(err, address))
 		return nil, err
 	}
-	return &watchedConn{Conn: socket, channel: ch}, nil
+	return &closeRecordingConn{Conn: socket, channel: ch}, nil
 }
 
-// watchedConn sets the channel's connectErr when it is closed. That covers failures with no better known cause, such as
-// a server that does not speak HTTP/2.
-type watchedConn struct {
+// closeRecordingConn sets the channel's connectErr when it is closed. That covers failures with no better known cause,
+// such as a server that does not speak HTTP/2.
+type closeRecordingConn struct {
 	net.Conn
 	channel *channel
 	closed  atomic.Bool
 }
 
-func (w *watchedConn) Close() error {
+func (w *closeRecordingConn) Close() error {
 	wasClosed := w.closed.Swap(true)
 	if !wasClosed {
 		w.channel.setConnectErr(exchange.Errorf("connection_closed", "%s closed the connection, or does not speak gRPC; "+
@@ -91,13 +91,13 @@ func (w *watchedConn) Close() error {
 	return w.Conn.Close()
 }
 
-// watchedCredentials sets the channel's connectErr when a TLS handshake fails.
-type watchedCredentials struct {
+// errorRecordingCredentials sets the channel's connectErr when a TLS handshake fails.
+type errorRecordingCredentials struct {
 	credentials.TransportCredentials
 	channel *channel
 }
 
-func (h watchedCredentials) ClientHandshake(ctx context.Context, authority string,
+func (h errorRecordingCredentials) ClientHandshake(ctx context.Context, authority string,
 	socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	stream, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, socket)
 	if err == nil {
@@ -105,7 +105,7 @@ func (h watchedCredentials) ClientHandshake(ctx context.Context, authority strin
 	}
 	socket.Close()
 	connectErr := network.ClassifyHandshake(err, h.channel.address)
-	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
 		connectErr = fmt.Errorf("%w; if the server has no TLS, set plaintext = true", connectErr)
 	}
 	h.channel.setConnectErr(connectErr)
@@ -113,7 +113,7 @@ func (h watchedCredentials) ClientHandshake(ctx context.Context, authority strin
 }
 
 // awaitReady returns nil once the channel is connected and the call may still be sent.
-func (ch *channel) await(ctx context.Context) error {
+func (ch *channel) awaitReady(ctx context.Context) error {
 	for {
 		connState := ch.GetState()
 		switch connectErr := ch.connectErr.Load(); {
@@ -144,13 +144,13 @@ func (ch *channel) classify(err error) error {
 	return exchange.Errorf("bad_response", "the answer from %s is not gRPC: %s", ch.address, reason)
 }
 
-type answeredKey struct{}
+type gotStatusKey struct{}
 
 // watchTrailers returns a flag that is set when the server sends a call's status. The call's error does not show that,
 // because the grpc package also creates statuses of its own.
 func watchTrailers(ctx context.Context) (context.Context, *atomic.Bool) {
-	answered := new(atomic.Bool)
-	return context.WithValue(ctx, answeredKey{}, answered), answered
+	gotStatus := new(atomic.Bool)
+	return context.WithValue(ctx, gotStatusKey{}, gotStatus), gotStatus
 }
 
 type trailerWatch struct{}
@@ -161,8 +161,8 @@ func (trailerWatch) HandleConn(context.Context, stats.ConnStats)                
 
 func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	if _, ok := event.(*stats.InTrailer); ok {
-		if answered, ok := ctx.Value(answeredKey{}).(*atomic.Bool); ok {
-			answered.Store(true)
+		if gotStatus, ok := ctx.Value(gotStatusKey{}).(*atomic.Bool); ok {
+			gotStatus.Store(true)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (x *rpc) decodeReply(ctx context.Context, encoded []byte) (sdk.JSON, error)
 // call still reports the server's status rather than a decoding error.
 func (x *rpc) decodeDetails(ctx context.Context, details []*anypb.Any) sdk.JSON {
 	w := jsonWriter{types: x.resolver(ctx)}
-	w.each("[]", len(details), func(i int) {
+	w.writeList("[]", len(details), func(i int) {
 		w.err = nil
 		w.message(details[i].ProtoReflect())
 		if w.err != nil {
@@ -85,7 +85,7 @@ func (w *jsonWriter) raw(text string)    { w.text = append(w.text, text...) }
 func (w *jsonWriter) quoted(text string) { w.text = gjson.AppendJSONString(w.text, text) }
 
 // writeList writes n elements, separated by commas, between brackets, which is "[]" or "{}".
-func (w *jsonWriter) each(brackets string, n int, element func(int)) {
+func (w *jsonWriter) writeList(brackets string, n int, element func(int)) {
 	w.raw(brackets[:1])
 	for i := range n {
 		if i > 0 {
@@ -109,7 +109,7 @@ func (w *jsonWriter) message(m protoreflect.Message) {
 			w.err = err
 		}
 	default:
-		w.each("{}", fields.Len(), func(i int) {
+		w.writeList("{}", fields.Len(), func(i int) {
 			w.quoted(string(fields.Get(i).Name()))
 			w.raw(":")
 			w.field(m, fields.Get(i))
@@ -120,13 +120,13 @@ func (w *jsonWriter) message(m protoreflect.Message) {
 func (w *jsonWriter) field(m protoreflect.Message, f protoreflect.FieldDescriptor) {
 	switch v := m.Get(f); {
 	case f.IsList():
-		w.each("[]", v.List().Len(), func(i int) { w.single(f, v.List().Get(i)) })
+		w.writeList("[]", v.List().Len(), func(i int) { w.singleValue(f, v.List().Get(i)) })
 	case f.IsMap():
 		w.entries(f.MapValue(), v.Map())
 	case f.HasPresence() && !m.Has(f) && !f.HasDefault():
 		w.raw("null")
 	default:
-		w.single(f, v)
+		w.singleValue(f, v)
 	}
 }
 
@@ -136,14 +136,14 @@ func (w *jsonWriter) entries(f protoreflect.FieldDescriptor, entries protoreflec
 		keys = append(keys, key)
 	}
 	slices.SortFunc(keys, func(a, b protoreflect.MapKey) int { return strings.Compare(a.String(), b.String()) })
-	w.each("{}", len(keys), func(i int) {
+	w.writeList("{}", len(keys), func(i int) {
 		w.quoted(keys[i].String())
 		w.raw(":")
-		w.single(f, entries.Get(keys[i]))
+		w.singleValue(f, entries.Get(keys[i]))
 	})
 }
 
-func (w *jsonWriter) single(f protoreflect.FieldDescriptor, v protoreflect.Value) {
+func (w *jsonWriter) singleValue(f protoreflect.FieldDescriptor, v protoreflect.Value) {
 	switch plain := v.Interface().(type) {
 	case protoreflect.Message:
 		w.message(plain)

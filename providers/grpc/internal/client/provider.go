@@ -43,7 +43,7 @@ var hostName = regexp.MustCompile(`^[\w.:-]+$`)
 
 func (a address) Validate() error {
 	host, port, err := net.SplitHostPort(string(a))
-	if n, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil || n == 0 || !hostName.MatchString(host) {
+	if n, nErr := strconv.ParseUint(port, 10, 16); err != nil || nErr != nil || n == 0 || !hostName.MatchString(host) {
 		return errors.New(`must be a host and a port with no scheme, such as "127.0.0.1:50051"`)
 	}
 	return nil
@@ -78,7 +78,7 @@ type Client struct {
 	catalog       *catalog
 	serverTypes   *serverTypes
 	channels      []*channel
-	next          atomic.Uint64
+	nextChannel   atomic.Uint64
 }
 
 func configure(s settings, version string, r roundrobin.Resolver) (_ *Client, err error) {

@@ -38,7 +38,7 @@ var errLookupTooLarge = errors.New("its files are too many or too large")
 
 // describeService asks the server for the files that define a service. There are none if it does not know the service.
 func (ch *channel) describeService(ctx context.Context, service string) (*protoregistry.Files, error) {
-	if err := ch.await(ctx); err != nil {
+	if err := ch.awaitReady(ctx); err != nil {
 		return nil, err
 	}
 	files, _, err := ch.reflect(ctx, service)
@@ -67,7 +67,7 @@ func (ch *channel) fetch(ctx context.Context, path, symbol string) (*protoregist
 	if err != nil {
 		return nil, 0, err
 	}
-	q := reflectionQuery{stream: stream, have: map[string]bool{}}
+	q := reflectionQuery{stream: stream, hasFile: map[string]bool{}}
 	err = q.send(&reflection.ServerReflectionRequest{
 		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: symbol},
 	})
@@ -87,13 +87,13 @@ func (ch *channel) fetch(ctx context.Context, path, symbol string) (*protoregist
 type reflectionQuery struct {
 	stream         grpc.ClientStream
 	files          []*descriptorpb.FileDescriptorProto
-	have           map[string]bool
+	hasFile        map[string]bool
 	requests, size int
 }
 
 func (q *reflectionQuery) fetchImports(file *descriptorpb.FileDescriptorProto) error {
 	for _, name := range file.GetDependency() {
-		if q.have[name] {
+		if q.hasFile[name] {
 			continue
 		}
 		request := &reflection.ServerReflectionRequest_FileByFilename{FileByFilename: name}
@@ -117,16 +117,16 @@ func (q *reflectionQuery) send(request *reflection.ServerReflectionRequest) erro
 	if err := q.stream.RecvMsg(&reply); err != nil {
 		return err
 	}
-	if refusal := reply.GetErrorResponse(); refusal != nil && refusal.GetErrorCode() != int32(codes.NotFound) {
-		return errors.New(refusal.GetErrorMessage())
+	if failure := reply.GetErrorResponse(); failure != nil && failure.GetErrorCode() != int32(codes.NotFound) {
+		return errors.New(failure.GetErrorMessage())
 	}
 	for _, encoded := range reply.GetFileDescriptorResponse().GetFileDescriptorProto() {
 		file := new(descriptorpb.FileDescriptorProto)
 		if err := proto.Unmarshal(encoded, file); err != nil {
 			return err
 		}
-		if !q.have[file.GetName()] {
-			q.have[file.GetName()] = true
+		if !q.hasFile[file.GetName()] {
+			q.hasFile[file.GetName()] = true
 			q.files = append(q.files, file)
 			q.size += len(encoded)
 		}
@@ -179,7 +179,7 @@ func (r *resolver) await(l *typeLookup) (protoreflect.MessageType, error) {
 	began := time.Now()
 	if r.waitUntil.IsZero() {
 		wait := lookupTimeout
-		if deadline, bounded := r.ctx.Deadline(); bounded {
+		if deadline, hasDeadline := r.ctx.Deadline(); hasDeadline {
 			wait = min(wait, deadline.Sub(began)/2)
 		}
 		r.waitUntil = began.Add(wait)

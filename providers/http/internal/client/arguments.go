@@ -105,20 +105,20 @@ func (a *arguments) encodeBody(contentType string) (body, sentType string, err e
 
 // textCharset returns the charset in a text's Content-Type or, failing that and if it is XML, in its own declaration.
 func textCharset(text, contentType string) string {
-	label := charsetParameter(contentType)
-	if label == "" && strings.Contains(strings.ToLower(contentType), "xml") {
+	charset := charsetParameter(contentType)
+	if charset == "" && strings.Contains(strings.ToLower(contentType), "xml") {
 		return xmlCharset(text)
 	}
-	return label
+	return charset
 }
 
 // encodeForm converts each name and value to a charset, and URL-encodes the bytes.
-func encodeForm(form httptext.Parameters, label string) (body string, err error) {
+func encodeForm(form httptext.Parameters, charset string) (body string, err error) {
 	text := make([]byte, 0, 256)
 	form.Each(func(name, value string) {
-		name, badName := encodeText(name, label)
-		value, badValue := encodeText(value, label)
-		err = cmp.Or(err, badName, badValue)
+		name, nameErr := encodeText(name, charset)
+		value, valueErr := encodeText(value, charset)
+		err = cmp.Or(err, nameErr, valueErr)
 		if len(text) > 0 {
 			text = append(text, '&')
 		}
@@ -143,20 +143,20 @@ func (p parts) Validate() error {
 
 // parse returns the parts by name, with files last, since servers that stream an upload need the other fields first.
 func (p parts) parse() ([]part, error) {
-	all := make([]part, 0, len(p))
+	list := make([]part, 0, len(p))
 	for name, value := range p {
 		for _, element := range httptext.Elements(value) {
 			parsed, err := parsePart(name, element)
 			if err != nil {
 				return nil, fmt.Errorf("%q %w", name, err)
 			}
-			all = append(all, parsed)
+			list = append(list, parsed)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b part) int {
+	slices.SortStableFunc(list, func(a, b part) int {
 		return cmp.Or(min(len(a.filename), 1)-min(len(b.filename), 1), strings.Compare(a.name, b.name))
 	})
-	return all, nil
+	return list, nil
 }
 
 var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename " +
@@ -166,22 +166,22 @@ func parsePart(name string, value gjson.Result) (part, error) {
 	if value.Type != gjson.JSON {
 		return part{name: name, content: httptext.Text(value)}, nil
 	}
-	p, contents, textual := part{name: name}, 0, false
+	p, contentCount, isText := part{name: name}, 0, false
 	for key, member := range value.Map() {
 		switch text := httptext.Text(member); {
 		case member.Type == gjson.Null:
 		case member.Type == gjson.JSON:
 			return p, errPart
 		case key == "content":
-			p.content, textual = text, true
-			contents++
+			p.content, isText = text, true
+			contentCount++
 		case key == "content_base64":
 			decoded, err := base64.StdEncoding.DecodeString(text)
 			if err != nil {
 				return p, errors.New("has a content_base64 that is not base64")
 			}
 			p.content = string(decoded)
-			contents++
+			contentCount++
 		case key == "filename":
 			p.filename = text
 		case key == "content_type" && httpguts.ValidHeaderFieldValue(text):
@@ -192,27 +192,27 @@ func parsePart(name string, value gjson.Result) (part, error) {
 			return p, fmt.Errorf("has no part named %q; it %w", key, errPart)
 		}
 	}
-	if contents != 1 {
+	if contentCount != 1 {
 		return p, errPart
 	}
 	var err error
-	if textual {
+	if isText {
 		p.content, err = encodeText(p.content, textCharset(p.content, p.contentType))
 	}
 	return p, err
 }
 
 func (p parts) encode() (body, contentType string, err error) {
-	all, err := p.parse()
+	list, err := p.parse()
 	if err != nil {
 		return "", "", err
 	}
 	var text strings.Builder
 	form := multipart.NewWriter(&text)
-	for _, one := range all {
+	for _, field := range list {
 		// Writing to a strings.Builder cannot fail.
-		w, _ := form.CreatePart(one.header())
-		_, _ = io.WriteString(w, one.content)
+		w, _ := form.CreatePart(field.header())
+		_, _ = io.WriteString(w, field.content)
 	}
 	err = form.Close()
 	return text.String(), form.FormDataContentType(), err

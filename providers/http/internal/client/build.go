@@ -88,7 +88,7 @@ func (c *Client) mergeHeaders(l fieldList, a *arguments, host string, s *callSta
 		l = append(l, field("Content-Type", contentType))
 	}
 	l = l.withAll(c.headers)
-	if s.read.Stream != nil {
+	if s.readOptions.Stream != nil {
 		// A compressing proxy would delay events.
 		l = l.with("Accept", eventStream).with("Accept-Encoding", "identity").with("Cache-Control", "no-cache")
 	}
@@ -103,8 +103,8 @@ func (c *Client) mergeHeaders(l fieldList, a *arguments, host string, s *callSta
 		l = l.with("Authorization", basicAuth(user.Username, user.Password))
 	}
 	l = l.withAll(a.Headers)
-	if agent := l.value("User-Agent"); agent != c.userAgent {
-		l = l.with("User-Agent", strings.TrimSpace(agent+" "+c.userAgent))
+	if userAgent := l.value("User-Agent"); userAgent != c.userAgent {
+		l = l.with("User-Agent", strings.TrimSpace(userAgent+" "+c.userAgent))
 	}
 	return l
 }
@@ -134,10 +134,10 @@ func field(name, value string) transport.Field { return transport.Field{Name: na
 type fieldList []transport.Field
 
 func (l fieldList) find(name string) int {
-	const lowerCase = 0x20 // ORed in to compare the first letters cheaply, ignoring case
+	const lowerCaseBit = 0x20 // ORed in to compare the first letters cheaply, ignoring case
 	for i := range l {
 		other := l[i].Name
-		if len(other) == len(name) && other[0]|lowerCase == name[0]|lowerCase &&
+		if len(other) == len(name) && other[0]|lowerCaseBit == name[0]|lowerCaseBit &&
 			(other == name || strings.EqualFold(other, name)) {
 			return i
 		}

@@ -36,11 +36,11 @@ func cookieURL(p parsedURL, host string) *url.URL {
 }
 
 // header returns the Cookie header to send: userHeader, plus the jar's cookies of other names.
-func (j *jar) header(p parsedURL, host, own string) string {
+func (j *jar) header(p parsedURL, host, userHeader string) string {
 	var text strings.Builder
-	text.WriteString(own)
+	text.WriteString(userHeader)
 	for _, c := range j.Cookies(cookieURL(p, host)) {
-		if hasCookie(own, c.Name) {
+		if hasCookie(userHeader, c.Name) {
 			continue
 		}
 		if text.Len() > 0 {
@@ -65,26 +65,26 @@ func hasCookie(header, name string) bool {
 }
 
 // storeCookies stores the Set-Cookie headers of the response to req. It ignores malformed headers.
-func (s *callState) storeCookies(ctx context.Context, m *preparedRequest, headers []string) {
+func (s *callState) storeCookies(ctx context.Context, req *preparedRequest, headers []string) {
 	if s.jar == nil {
 		var err error
 		if s.jar, err = sdk.PerClient(ctx, newJar); err != nil {
 			return // the call has ended, so nothing needs the cookies
 		}
 	}
-	from := cookieURL(m.parsedURL, m.host)
+	from := cookieURL(req.parsedURL, req.host)
 	for _, header := range headers {
 		c := parseSetCookie(header)
 		if c == nil {
 			continue
 		}
 		if len(c.Value) >= minSecretBytes {
-			sdk.Secret(ctx, c.Name+" "+m.host+c.Path, c.Value)
+			sdk.Secret(ctx, c.Name+" "+req.host+c.Path, c.Value)
 		}
 		if maySet(from, c) {
 			s.jar.SetCookies(from, []*http.Cookie{c})
 		}
-		if s.received != nil {
+		if s.receivedCookies != nil {
 			s.recordCookie(c)
 		}
 	}
@@ -94,9 +94,9 @@ func (s *callState) storeCookies(ctx context.Context, m *preparedRequest, header
 func (s *callState) recordCookie(c *http.Cookie) {
 	expired := c.MaxAge < 0 || c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now())
 	if expired {
-		delete(s.received, c.Name)
+		delete(s.receivedCookies, c.Name)
 	} else {
-		s.received[c.Name] = c.Value
+		s.receivedCookies[c.Name] = c.Value
 	}
 }
 
@@ -119,16 +119,16 @@ func isLoopback(host string) bool {
 }
 
 // resultCookies returns the cookies that this call received, plus the others that the client has for req's URL.
-func (s *callState) resultCookies(m *preparedRequest) map[string]string {
+func (s *callState) resultCookies(req *preparedRequest) map[string]string {
 	if s.jar == nil {
-		return s.received
+		return s.receivedCookies
 	}
-	for _, c := range s.jar.Cookies(cookieURL(m.parsedURL, m.host)) {
-		if _, known := s.received[c.Name]; !known {
-			s.received[c.Name] = c.Value
+	for _, c := range s.jar.Cookies(cookieURL(req.parsedURL, req.host)) {
+		if _, known := s.receivedCookies[c.Name]; !known {
+			s.receivedCookies[c.Name] = c.Value
 		}
 	}
-	return s.received
+	return s.receivedCookies
 }
 
 // http.ParseSetCookie accepts only the strict grammar that RFC 6265 sets for servers. The code below implements the

@@ -38,13 +38,13 @@ func newProvider(version string, r roundrobin.Resolver) *sdk.Provider[*Client] {
 
 // Client sends the requests of all simulated clients under one set of settings.
 type Client struct {
-	base              parsedURL
-	allowed           allowlist
-	headers           httptext.Headers
-	userAgent         string
-	keepAlive, follow bool
-	maxReplyBytes     int
-	dialer            *transport.Dialer
+	base                       parsedURL
+	allowed                    allowlist
+	headers                    httptext.Headers
+	userAgent                  string
+	keepAlive, followRedirects bool
+	maxReplyBytes              int
+	dialer                     *transport.Dialer
 
 	// These are set if clients share connections. basePool is the shared pool for base_url.
 	shared   *transport.Pools
@@ -65,7 +65,7 @@ func configure(s *settings, version string, r roundrobin.Resolver) (c *Client, e
 		return nil, err
 	}
 	c = &Client{
-		allowed: newAllowlist(s.AllowedHosts), headers: s.Headers, keepAlive: s.KeepAlive, follow: s.FollowRedirects,
+		allowed: newAllowlist(s.AllowedHosts), headers: s.Headers, keepAlive: s.KeepAlive, followRedirects: s.FollowRedirects,
 		maxReplyBytes: int(s.MaxReplyBytes), userAgent: httptext.UserAgent(version),
 		dialer: d, perClient: map[*clientPools]*transport.Pools{},
 	}
@@ -98,11 +98,11 @@ func (c *Client) pool(ctx context.Context, o transport.Origin) (*transport.Pool,
 	if c.shared != nil {
 		return c.shared.For(o), nil
 	}
-	own, err := sdk.PerClient(ctx, func(context.Context) (*clientPools, error) { return new(clientPools), nil })
+	ofClient, err := sdk.PerClient(ctx, func(context.Context) (*clientPools, error) { return new(clientPools), nil })
 	if err != nil {
 		return nil, sdk.ErrNotSent
 	}
-	pools := own.poolsFor(c)
+	pools := ofClient.poolsFor(c)
 	if pools == nil {
 		return nil, sdk.ErrNotSent
 	}
@@ -115,10 +115,10 @@ func (c *Client) Close() error {
 		c.shared.Close()
 	}
 	c.mu.Lock()
-	owned := c.perClient
+	perClientPools := c.perClient
 	c.perClient = nil
 	c.mu.Unlock()
-	for _, pools := range owned {
+	for _, pools := range perClientPools {
 		pools.Close()
 	}
 	return nil

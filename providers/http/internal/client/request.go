@@ -32,55 +32,55 @@ type result struct {
 
 // callState is the state of one call, across its redirects.
 type callState struct {
-	runID      string
-	tracing    bool
-	redirected bool
-	read       transport.ReadOptions
-	timings    transport.Timings
-	jar        *jar              // nil until the client has been given a cookie
-	received   map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
+	runID           string
+	tracing         bool
+	redirected      bool
+	readOptions     transport.ReadOptions
+	timings         transport.Timings
+	jar             *jar              // nil until the client has been given a cookie
+	receivedCookies map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
 }
 
 func (c *Client) request(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
 	if sdk.Streaming(ctx) {
 		return c.requestStream(ctx, a, emit)
 	}
-	var m preparedRequest
+	var req preparedRequest
 	s := c.newCallState(ctx)
-	resp, err := c.fetch(ctx, &a, &m, &s)
+	resp, err := c.fetch(ctx, &a, &req, &s)
 	r.fillTimings(ctx, &s)
 	if err == nil {
-		err = r.fill(ctx, &m, &s, &resp)
+		err = r.fill(ctx, &req, &s, &resp)
 	}
 	return r, err
 }
 
 // fetch sends the action's request and follows its redirects. It leaves the last request in req.
-func (c *Client) fetch(ctx context.Context, a *arguments, m *preparedRequest,
+func (c *Client) fetch(ctx context.Context, a *arguments, req *preparedRequest,
 	s *callState) (resp transport.Response, err error) {
-	if *m, err = c.firstRequest(ctx, a, s); err != nil {
+	if *req, err = c.firstRequest(ctx, a, s); err != nil {
 		return resp, err
 	}
-	resp, err = c.exchange(ctx, a, m, s)
+	resp, err = c.exchange(ctx, a, req, s)
 	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
 		s.redirected = true
-		resp, err = c.followRedirect(ctx, a, m, s, &resp, redirects)
+		resp, err = c.followRedirect(ctx, a, req, s, &resp, redirects)
 	}
 	return resp, err
 }
 
 func (c *Client) newCallState(ctx context.Context) callState {
-	s := callState{runID: sdk.RunID(ctx), tracing: sdk.Tracing(ctx), read: transport.ReadOptions{
+	s := callState{runID: sdk.RunID(ctx), tracing: sdk.Tracing(ctx), readOptions: transport.ReadOptions{
 		Headers:         sdk.Wants(ctx, "headers"),
 		Body:            sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
 		MaxBodyBytes:    c.maxReplyBytes,
-		FollowRedirects: c.follow,
+		FollowRedirects: c.followRedirects,
 	}}
 	if s.tracing {
-		s.read.Headers, s.read.SampleBytes = true, traceSampleBytes
+		s.readOptions.Headers, s.readOptions.SampleBytes = true, traceSampleBytes
 	}
 	if sdk.Wants(ctx, "cookies") {
-		s.received = map[string]string{}
+		s.receivedCookies = map[string]string{}
 	}
 	s.jar, _ = sdk.Held[*jar](ctx)
 	return s
@@ -104,31 +104,31 @@ func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (
 	return sdk.Reuse(ctx, build)
 }
 
-func (c *Client) exchange(ctx context.Context, a *arguments, m *preparedRequest,
+func (c *Client) exchange(ctx context.Context, a *arguments, req *preparedRequest,
 	s *callState) (transport.Response, error) {
-	pool, err := c.pool(ctx, m.Origin)
+	pool, err := c.pool(ctx, req.Origin)
 	if err != nil {
 		return transport.Response{}, err
 	}
 	if s.tracing {
-		maskRecodedFields(ctx, a.Form, fieldList(m.request.Fields).value("Content-Type"))
-		sdk.Trace(ctx, describeRequest(a, m))
+		maskRecodedFields(ctx, a.Form, fieldList(req.request.Fields).value("Content-Type"))
+		sdk.Trace(ctx, describeRequest(a, req))
 	}
 	resendsBefore := s.timings.ResendWait
-	resp, err := pool.Exchange(ctx, &m.request, s.read, &s.timings)
+	resp, err := pool.Exchange(ctx, &req.request, s.readOptions, &s.timings)
 	if s.tracing && s.timings.ResendWait > resendsBefore {
 		sdk.Trace(ctx, "> (sent again, as the idle connection had closed)\n")
 	}
 	if err == nil && !resp.Streamed {
-		s.handleResponse(ctx, m, &resp)
+		s.handleResponse(ctx, req, &resp)
 	}
 	return resp, err
 }
 
 // handleResponse stores a response's cookies, and adds the response to the trace.
-func (s *callState) handleResponse(ctx context.Context, m *preparedRequest, resp *transport.Response) {
+func (s *callState) handleResponse(ctx context.Context, req *preparedRequest, resp *transport.Response) {
 	if resp.Cookies != nil {
-		s.storeCookies(ctx, m, resp.Cookies)
+		s.storeCookies(ctx, req, resp.Cookies)
 	}
 	if s.tracing {
 		sdk.Trace(ctx, describeResponse(resp))
@@ -145,24 +145,24 @@ func (r *result) fillTimings(ctx context.Context, s *callState) {
 }
 
 // fillHead sets the parts of r that the configuration reads, except for the body.
-func (r *result) fillHead(ctx context.Context, m *preparedRequest, s *callState, resp *transport.Response) {
+func (r *result) fillHead(ctx context.Context, req *preparedRequest, s *callState, resp *transport.Response) {
 	r.Status, r.FirstByte = resp.Status, s.timings.FirstByte
-	if s.read.Headers {
+	if s.readOptions.Headers {
 		r.Headers = joinHeaders(resp.Headers)
 	}
-	if s.received != nil {
-		r.Cookies = s.resultCookies(m)
+	if s.receivedCookies != nil {
+		r.Cookies = s.resultCookies(req)
 	}
 	if sdk.Wants(ctx, "url") {
-		r.URL = m.String()
+		r.URL = req.String()
 	}
 }
 
 // fill sets the parts of r that the configuration reads, and returns an sdk.Reject error for a status of 400 or above.
-func (r *result) fill(ctx context.Context, m *preparedRequest, s *callState, resp *transport.Response) (err error) {
-	r.fillHead(ctx, m, s, resp)
-	if s.read.Body {
-		if r.Body, err = bodyText(ctx, resp, s.read.MaxBodyBytes); err != nil {
+func (r *result) fill(ctx context.Context, req *preparedRequest, s *callState, resp *transport.Response) (err error) {
+	r.fillHead(ctx, req, s, resp)
+	if s.readOptions.Body {
+		if r.Body, err = bodyText(ctx, resp, s.readOptions.MaxBodyBytes); err != nil {
 			return err
 		}
 		r.JSON = sdk.JSON(r.Body)
@@ -188,14 +188,14 @@ func bodyText(ctx context.Context, resp *transport.Response, limit int) (string,
 }
 
 func joinHeaders(fields []transport.Field) map[string]string {
-	all := make(map[string]string, len(fields))
+	joined := make(map[string]string, len(fields))
 	for _, f := range fields {
-		if earlier, repeated := all[f.Name]; repeated {
+		if earlier, repeated := joined[f.Name]; repeated {
 			f.Value = earlier + ", " + f.Value
 		}
-		all[f.Name] = f.Value
+		joined[f.Name] = f.Value
 	}
-	return all
+	return joined
 }
 
 const maxRedirects = 10
@@ -211,24 +211,24 @@ var (
 
 // followRedirect follows resp, the response to req, and replaces req with the new request. redirectsSoFar counts the
 // redirects that the call has followed already.
-func (c *Client) followRedirect(ctx context.Context, a *arguments, m *preparedRequest, s *callState,
+func (c *Client) followRedirect(ctx context.Context, a *arguments, req *preparedRequest, s *callState,
 	resp *transport.Response, earlier int) (next transport.Response, err error) {
 	if earlier == maxRedirects {
 		return next, errRedirects
 	}
-	h, err := m.next(resp.Status, resp.Location)
+	h, err := req.next(resp.Status, resp.Location)
 	if err != nil {
 		return next, err
 	}
 	if err = c.checkAllowed(h.Origin, "a redirect"); err != nil {
 		return next, err
 	}
-	if *m, err = c.buildRequest(a, h, s); err != nil {
+	if *req, err = c.buildRequest(a, h, s); err != nil {
 		return next, err
 	}
 	err = sdk.Ready(ctx)
 	if err == nil {
-		next, err = c.exchange(ctx, a, m, s)
+		next, err = c.exchange(ctx, a, req, s)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
 		// ErrNotSent would be wrong, because the call's first request was sent.
@@ -278,24 +278,24 @@ type event struct {
 // requestStream is request for an action with on_message, which reads server-sent events. It is a separate function
 // because its closure moves the call's state to the heap.
 func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
-	var m preparedRequest
+	var req preparedRequest
 	var streamErr error
 	s := c.newCallState(ctx)
-	s.read.Stream = func(head transport.Response, body io.Reader) {
-		s.handleResponse(ctx, &m, &head)
-		r.fillHead(ctx, &m, &s, &head)
+	s.readOptions.Stream = func(head transport.Response, body io.Reader) {
+		s.handleResponse(ctx, &req, &head)
+		r.fillHead(ctx, &req, &s, &head)
 		streamErr = validateStream(&head)
 		if streamErr == nil {
 			r.FirstMessage, streamErr = c.emitEvents(ctx, body, emit)
 		}
 	}
-	resp, err := c.fetch(ctx, &a, &m, &s)
+	resp, err := c.fetch(ctx, &a, &req, &s)
 	r.fillTimings(ctx, &s)
 	if resp.Streamed {
 		return r, streamErr
 	}
 	if err == nil {
-		err = r.fill(ctx, &m, &s, &resp)
+		err = r.fill(ctx, &req, &s, &resp)
 	}
 	if err == nil {
 		// A redirect that is not followed is not a stream either, so reject it.

@@ -18,15 +18,15 @@ import (
 const traceSampleBytes = 1 << 20
 
 // describeRequest shows a body in UTF-8 whatever its charset, since that is the form in which secrets are masked.
-func describeRequest(a *arguments, m *preparedRequest) string {
-	body, note := m.request.Body, ""
+func describeRequest(a *arguments, req *preparedRequest) string {
+	body, note := req.request.Body, ""
 	if body != "" && a.Multipart == nil {
 		if plain, _, _ := a.encodeBody(""); plain != body {
 			body, note = plain, "> (shown in UTF-8, and sent in the declared charset)\n"
 		}
 	}
-	size := fmt.Sprintf("%d bytes", len(m.request.Body))
-	return describe("> ", m.method+" "+m.String(), m.request.Fields, body, size) + note
+	size := fmt.Sprintf("%d bytes", len(req.request.Body))
+	return describe("> ", req.method+" "+req.String(), req.request.Fields, body, size) + note
 }
 
 func describeResponse(r *transport.Response) string {

@@ -20,13 +20,13 @@ type Event struct{ Type, ID, Data string }
 
 // Reader reads the events of one stream.
 type Reader struct {
-	lines    *bufio.Scanner
-	limit    int
-	afterCR  bool // the last line ended in CR, so a following LF is part of that line ending
-	searched int  // how many bytes of an unfinished line are known to hold no line ending
-	begun    bool
-	id       string
-	data     []byte
+	lines         *bufio.Scanner
+	limit         int
+	afterCR       bool // the last line ended in CR, so a following LF is part of that line ending
+	searched      int  // how many bytes of an unfinished line are known to hold no line ending
+	pastFirstLine bool
+	id            string
+	data          []byte
 }
 
 // NewReader returns a Reader of stream that accepts up to limit bytes of data in an event.
@@ -40,9 +40,9 @@ func NewReader(stream io.Reader, limit int) *Reader {
 // Next returns an event as soon as its last line arrives. At the end it returns io.EOF and drops any unfinished event.
 func (r *Reader) Next() (Event, error) {
 	var kind string
-	for r.data = r.data[:0]; r.lines.Scan(); r.begun = true {
+	for r.data = r.data[:0]; r.lines.Scan(); r.pastFirstLine = true {
 		line := r.lines.Bytes()
-		if !r.begun {
+		if !r.pastFirstLine {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
 		name, value, _ := bytes.Cut(line, []byte(":"))

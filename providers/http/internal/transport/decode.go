@@ -21,8 +21,8 @@ import (
 const Encodings = "gzip, deflate, br, zstd"
 
 const (
-	maxLayers = 4        // bounds the list in one Content-Encoding, and so the work of decoding
-	maxWindow = 32 << 20 // bounds a zstd decoder's memory; HTTP allows 8 MiB
+	maxEncodings = 4        // bounds the list in one Content-Encoding, and so the work of decoding
+	maxWindow    = 32 << 20 // bounds a zstd decoder's memory; HTTP allows 8 MiB
 )
 
 // A decoder returns as much as it could decode of body, up to limit bytes.
@@ -58,8 +58,8 @@ func (r *Response) Decode(limit int) (body string, err error) {
 
 func decode(body, encoding string, limit int) (_ string, err error) {
 	layers := strings.Split(strings.ToLower(encoding), ",")
-	if len(layers) > maxLayers {
-		return "", fmt.Errorf("the response has more than %d encodings", maxLayers)
+	if len(layers) > maxEncodings {
+		return "", fmt.Errorf("the response has more than %d encodings", maxEncodings)
 	}
 	for _, name := range slices.Backward(layers) {
 		name = strings.TrimSpace(name)

@@ -29,7 +29,7 @@ type conn struct {
 	in          *responseReader
 	used        bool
 	gotResponse bool       // a byte has arrived since the last request was sent
-	written     chan error // receives the outcome of writing a large request; nil for a small request
+	writeResult chan error // receives the outcome of writing a large request; nil for a small request
 
 	idleSince time.Duration // the value of clock() when the last exchange ended
 	idleFor   time.Duration // how long the connection had been idle when the current exchange began
@@ -108,7 +108,7 @@ func (c *conn) exchangeError(sendErr, receiveErr error) error {
 
 // send writes a request, or returns errStale if the server has closed or sent anything since the last response.
 func (c *conn) send(request []byte) error {
-	c.gotResponse, c.written = false, nil
+	c.gotResponse, c.writeResult = false, nil
 	if c.used {
 		return c.sendIfQuiet(request)
 	}
@@ -123,7 +123,7 @@ func (c *conn) write(request []byte) error {
 		return err
 	}
 	written := make(chan error, 1)
-	c.written = written
+	c.writeResult = written
 	go func() {
 		_, err := c.stream.Write(request)
 		written <- err
@@ -133,14 +133,14 @@ func (c *conn) write(request []byte) error {
 
 // finishWriting reports whether the whole request was written. It waits only if the server accepted the request.
 func (c *conn) finishWriting(status int) bool {
-	if c.written == nil {
+	if c.writeResult == nil {
 		return true
 	}
 	if status < http.StatusMultipleChoices {
-		return <-c.written == nil
+		return <-c.writeResult == nil
 	}
 	select {
-	case err := <-c.written:
+	case err := <-c.writeResult:
 		return err == nil
 	default:
 		return false
@@ -335,11 +335,11 @@ func (in *responseReader) fields() iter.Seq2[[]byte, []byte] {
 }
 
 // headers returns a copy of the last head's headers, with lower-case names.
-func (in *responseReader) headers() (all []Field) {
+func (in *responseReader) headers() (fields []Field) {
 	for name, value := range in.fields() {
-		all = append(all, Field{string(bytes.ToLower(name)), string(value)})
+		fields = append(fields, Field{string(bytes.ToLower(name)), string(value)})
 	}
-	return all
+	return fields
 }
 
 // splitList yields the comma-separated parts of a header's value.

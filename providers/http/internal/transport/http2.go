@@ -111,13 +111,13 @@ func (m *multiplexer) receive(ctx context.Context, from *http.Response, opts Rea
 	return r, nil
 }
 
-func fieldsOf(h http.Header) (all []Field) {
+func fieldsOf(h http.Header) (fields []Field) {
 	for _, name := range slices.Sorted(maps.Keys(h)) {
 		for _, value := range h[name] {
-			all = append(all, Field{strings.ToLower(name), value})
+			fields = append(fields, Field{strings.ToLower(name), value})
 		}
 	}
-	return all
+	return fields
 }
 
 // classifyHTTP2 attaches an error kind to err. It drops net/http's message, which may quote the request or the server.
@@ -146,7 +146,7 @@ type multiplexer struct {
 	origin    Origin
 	reserving chan struct{} // a lock, held by the one call that is reserving a stream
 	freed     chan struct{} // wakes the reserving call when a stream or a connection ends
-	stalls    atomic.Uint64 // incremented before and after each wait for MaxConnections, so odd during one
+	waitSeq   atomic.Uint64 // incremented before and after each wait for MaxConnections, so odd during one
 
 	mu     sync.Mutex
 	conns  []*http2Conn
@@ -188,7 +188,7 @@ func (c *http2Conn) asIdleClose(err error) (idleCloseError, bool) {
 
 // reserve returns a connection with a stream reserved. Calls are served in order of arrival.
 func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*http2Conn, error) {
-	began, stalls := time.Now(), m.stalls.Load()
+	began, stalls := time.Now(), m.waitSeq.Load()
 	var c *http2Conn
 	var err error
 	select {
@@ -198,7 +198,7 @@ func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*http2Conn, erro
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	if stalls%2 == 1 || stalls != m.stalls.Load() {
+	if stalls%2 == 1 || stalls != m.waitSeq.Load() {
 		sdk.Queued(ctx, time.Since(began))
 	}
 	err = errors.Join(sdk.Ready(ctx), err)
@@ -221,12 +221,12 @@ func (m *multiplexer) awaitStream(ctx context.Context) (*http2Conn, error) {
 		if limit := m.dialer.MaxConnections; c != nil || limit == 0 || open < limit {
 			return c, nil
 		}
-		m.stalls.Add(1)
+		m.waitSeq.Add(1)
 		select {
 		case <-m.freed:
 		case <-ctx.Done():
 		}
-		m.stalls.Add(1)
+		m.waitSeq.Add(1)
 	}
 	return nil, ctx.Err()
 }

@@ -72,7 +72,7 @@ func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts ReadOptions
 func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts ReadOptions,
 	t *Timings) (resp Response, err error) {
 	if !isIdempotent(req.Method) {
-		return Response{}, closed.final(p.origin.Address)
+		return Response{}, closed.withoutResend(p.origin.Address)
 	}
 	if p.http2 != nil {
 		closed.recordResend(t)
@@ -88,7 +88,7 @@ func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, 
 	}
 	// ErrNotSent would be wrong, because the first request did leave the machine.
 	if _, again := errors.AsType[idleCloseError](err); again || errors.Is(err, sdk.ErrNotSent) {
-		err = closed.final(p.origin.Address)
+		err = closed.withoutResend(p.origin.Address)
 	}
 	return resp, err
 }
@@ -267,7 +267,7 @@ type idleCloseError time.Duration
 func (idleCloseError) Error() string { return "the idle connection was closed as the request was sent" }
 
 // withoutResend returns the error to report if the request is not sent again.
-func (idleCloseError) final(address string) error {
+func (idleCloseError) withoutResend(address string) error {
 	return exchange.Errorf("connection_closed",
 		"%s closed an idle connection as the request was sent; set idle_timeout below the server's own", address)
 }

@@ -30,17 +30,17 @@ func (c *conn) receive(ctx context.Context, method string, opts ReadOptions,
 	if err != nil {
 		return Response{}, false, err
 	}
-	whole := true
+	bodyComplete := true
 	resp.Streamed = opts.streams(&resp)
 	if resp.Streamed {
-		whole = c.streamBody(resp, length, opts)
+		bodyComplete = c.streamBody(resp, length, opts)
 	} else if err := c.in.readBody(&resp, length, opts); err != nil {
 		return Response{}, false, err
 	}
 	if f.hasTimeout {
 		c.maxIdle = maxIdleFor(f.timeout)
 	}
-	reusable = whole && f.keepsAlive(s) && length != untilClose && s.code != http.StatusSwitchingProtocols &&
+	reusable = bodyComplete && f.keepsAlive(s) && length != untilClose && s.code != http.StatusSwitchingProtocols &&
 		c.in.Buffered() == 0
 	return resp, reusable, nil
 }
@@ -68,16 +68,16 @@ func hasBody(method string, status int) bool {
 // extractHeaders copies into r the cookies, location, encoding and content type, where needed, and returns the framing.
 func (in *responseReader) extractHeaders(r *Response, opts ReadOptions) framing {
 	f := framing{contentLength: untilClose}
-	follows, reads := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.Stream != nil
+	follows, keepsBody := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.Stream != nil
 	for name, value := range in.fields() {
 		switch {
 		case equalFold(name, "Set-Cookie"):
 			r.Cookies = append(r.Cookies, string(value))
 		case follows && r.Location == "" && equalFold(name, "Location"):
 			r.Location = string(value)
-		case reads && equalFold(name, "Content-Encoding"):
+		case keepsBody && equalFold(name, "Content-Encoding"):
 			r.Encoding = joinList(r.Encoding, string(value))
-		case reads && equalFold(name, "Content-Type"):
+		case keepsBody && equalFold(name, "Content-Type"):
 			r.ContentType = in.intern(value)
 		default:
 			f.addHeader(name, value)
@@ -305,14 +305,14 @@ func joinList(list, member string) string {
 // chunkedBody reads a chunked body and its trailers. net/http's reader is not used because it refuses a space before an
 // extension and a bare line feed, which browsers and curl accept.
 type chunkedBody struct {
-	in    *responseReader
-	left  uint64 // bytes of the current chunk that are still to be read
-	begun bool
-	ended bool
+	in        *responseReader
+	remaining uint64 // bytes of the current chunk that are still to be read
+	begun     bool
+	ended     bool
 }
 
 func (b *chunkedBody) Read(p []byte) (int, error) {
-	if b.left == 0 && !b.ended {
+	if b.remaining == 0 && !b.ended {
 		if err := b.nextChunk(); err != nil {
 			return 0, err
 		}
@@ -320,8 +320,8 @@ func (b *chunkedBody) Read(p []byte) (int, error) {
 	if b.ended {
 		return 0, io.EOF
 	}
-	n, err := b.in.Read(p[:min(uint64(len(p)), b.left)])
-	b.left -= uint64(n) //nolint:gosec // a count is never negative
+	n, err := b.in.Read(p[:min(uint64(len(p)), b.remaining)])
+	b.remaining -= uint64(n) //nolint:gosec // a count is never negative
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
@@ -345,11 +345,11 @@ func (b *chunkedBody) nextChunk() error {
 		return err
 	}
 	size, _, _ := bytes.Cut(line, []byte(";"))
-	b.left, err = strconv.ParseUint(string(trim(size)), 16, 63)
+	b.remaining, err = strconv.ParseUint(string(trim(size)), 16, 63)
 	if err != nil {
 		return errMalformed
 	}
-	if b.left > 0 {
+	if b.remaining > 0 {
 		return nil
 	}
 	err = b.skipTrailers()

@@ -6,11 +6,11 @@ import "syscall"
 
 // prober is the state of sendIfQuiet. It is part of conn, so that a probe allocates nothing.
 type prober struct {
-	raw     syscall.RawConn
-	step    func(fd uintptr) bool
-	request []byte
-	err     error
-	scratch [1]byte
+	raw          syscall.RawConn
+	readCallback func(fd uintptr) bool
+	request      []byte
+	err          error
+	scratch      [1]byte
 }
 
 // sendIfQuiet writes a request, or returns errStale if the server has closed the connection or sent data on it. The
@@ -21,11 +21,11 @@ func (c *conn) sendIfQuiet(request []byte) (err error) {
 		if c.raw, err = c.socket.SyscallConn(); err != nil {
 			return errStale
 		}
-		c.step = c.probeThenWrite
+		c.readCallback = c.probeThenWrite
 	}
 	c.request, c.err = request, errStale
 	// If waiting for the response fails, the caller's next read fails too, and reports the error.
-	_ = c.raw.Read(c.step)
+	_ = c.raw.Read(c.readCallback)
 	c.request = nil
 	return c.err
 }

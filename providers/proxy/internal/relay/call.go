@@ -47,13 +47,13 @@ type proxiedCall struct {
 
 	status        int
 	injected      faultKind
-	gaveUp        bool
+	callerGaveUp  bool
 	upstreamError string
 }
 
 func (c *proxiedCall) path() string {
 	if c.normalizedPath == "" {
-		c.normalizedPath = clip(cmp.Or(c.req.URL.EscapedPath(), "/"))
+		c.normalizedPath = truncate(cmp.Or(c.req.URL.EscapedPath(), "/"))
 		if !c.grpc {
 			c.normalizedPath = normalizePath(c.normalizedPath)
 		}
@@ -61,8 +61,8 @@ func (c *proxiedCall) path() string {
 	return c.normalizedPath
 }
 
-// clip truncates and copies text, so that the log does not keep a whole request in memory.
-func clip(text string) string { return strings.Clone(text[:min(len(text), maxPathBytes)]) }
+// truncate truncates and copies text, so that the log does not keep a whole request in memory.
+func truncate(text string) string { return strings.Clone(text[:min(len(text), maxPathBytes)]) }
 
 // ServeHTTP counts and logs a call, injects a fault if a rule matches, and otherwise forwards it.
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -70,7 +70,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	c.body = newDigestBody(req, c.grpc)
 	r.counters.calls.Add(1)
 	if c.runID != "" {
-		r.counters.marked.Add(1)
+		r.counters.withRunHeader.Add(1)
 	}
 	if j := r.journal.Load(); j != nil {
 		j.add(c)
@@ -128,7 +128,7 @@ func (r *Relay) inject(c *proxiedCall, rule *activeRule) (forward bool) {
 	} else {
 		c.finishDigest()
 	}
-	if !c.gaveUp {
+	if !c.callerGaveUp {
 		c.fail(rule, "simload injected "+string(rule.Kind)+" into "+r.Name)
 	}
 	return false
@@ -151,24 +151,24 @@ func (c *proxiedCall) fail(rule *activeRule, message string) {
 
 // delay waits for the rule's delay, and reports whether the caller is still connected.
 func (c *proxiedCall) delay(rule *activeRule) bool {
-	over, cancel := context.WithTimeout(rule.ctx, rule.Delay)
+	delayCtx, cancel := context.WithTimeout(rule.ctx, rule.Delay)
 	defer cancel()
 	// Over HTTP/1, the server notices that a caller has left only after the body has been read.
 	if size := c.req.ContentLength; c.req.ProtoMajor == 1 && size > 0 && size <= maxReadAhead {
-		whole := make([]byte, size)
-		if _, err := io.ReadFull(c.body, whole); err != nil {
-			c.gaveUp = true
+		body := make([]byte, size)
+		if _, err := io.ReadFull(c.body, body); err != nil {
+			c.callerGaveUp = true
 			return false
 		}
-		c.body.ReadCloser, c.body.remaining = io.NopCloser(bytes.NewReader(whole)), 0
+		c.body.ReadCloser, c.body.remaining = io.NopCloser(bytes.NewReader(body)), 0
 	}
 	select {
-	case <-over.Done():
+	case <-delayCtx.Done():
 	case <-c.req.Context().Done():
-		c.gaveUp = true
+		c.callerGaveUp = true
 		c.finishDigest()
 	}
-	return !c.gaveUp
+	return !c.callerGaveUp
 }
 
 // hold waits until the caller gives up or the rule ends.
@@ -178,26 +178,26 @@ func (c *proxiedCall) hold(rule *activeRule) {
 	select {
 	case <-rule.ctx.Done():
 	case <-c.req.Context().Done():
-		c.gaveUp = rule.ctx.Err() == nil
+		c.callerGaveUp = rule.ctx.Err() == nil
 	}
 }
 
 // finishDigest reads enough of a request that is not forwarded to complete its digest, by which retries are recognised.
 func (c *proxiedCall) finishDigest() {
 	if c.journal != nil {
-		limit, cancel := context.WithTimeout(context.Background(), bodyTimeout)
+		readCtx, cancel := context.WithTimeout(context.Background(), bodyTimeout)
 		defer cancel()
-		c.discard(limit, c.body.isDigested)
+		c.discard(readCtx, c.body.isDigested)
 	}
 }
 
 // discard reads and drops the body until enough returns true or limit is done.
-func (c *proxiedCall) discard(limit context.Context, enough func() bool) {
+func (c *proxiedCall) discard(readCtx context.Context, enough func() bool) {
 	if enough() {
 		return
 	}
 	interrupted := make(chan struct{})
-	stop := context.AfterFunc(limit, func() {
+	stop := context.AfterFunc(readCtx, func() {
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now())
 		close(interrupted)
 	})
@@ -208,12 +208,12 @@ func (c *proxiedCall) discard(limit context.Context, enough func() bool) {
 	inTime := stop()
 	if !inTime {
 		<-interrupted
-		c.closeAfter()
+		c.closeAfterResponse()
 	}
 }
 
-// closeAfter makes this call the last on an HTTP/1 connection.
-func (c *proxiedCall) closeAfter() {
+// closeAfterResponse makes this call the last on an HTTP/1 connection.
+func (c *proxiedCall) closeAfterResponse() {
 	if c.req.ProtoMajor == 1 {
 		c.w.Header().Set("Connection", "close")
 	}
@@ -223,7 +223,7 @@ func (c *proxiedCall) closeAfter() {
 // a fault case, because a client may silently resend a request that is reset on a reused connection, hiding the fault.
 func (c *proxiedCall) limitReuse() {
 	if c.occurrence > 0 || !c.body.isEnded() {
-		c.closeAfter()
+		c.closeAfterResponse()
 	}
 }
 
@@ -236,9 +236,9 @@ func (c *proxiedCall) respond(status int, code codes.Code, message string) {
 	}
 	// Closing with an unread body would reset the connection, and the caller could lose the response.
 	if size := c.req.ContentLength; c.injected != "" && c.req.ProtoMajor == 1 && size != 0 {
-		limit, cancel := context.WithTimeout(context.Background(), bodyTimeout)
+		readCtx, cancel := context.WithTimeout(context.Background(), bodyTimeout)
 		defer cancel()
-		c.discard(limit, c.body.isEnded)
+		c.discard(readCtx, c.body.isEnded)
 	}
 	c.status = status
 	c.limitReuse()

@@ -60,13 +60,13 @@ func (j *journal) now() string { return j.began.Add(time.Since(j.began)).Format(
 
 // add numbers a call, and appends it to the log if there is room.
 func (j *journal) add(c *proxiedCall) {
-	name := [2]string{clip(c.req.Method), c.path()}
+	endpoint := [2]string{truncate(c.req.Method), c.path()}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	full := len(j.log.Calls) == maxEntries
-	c.occurrence = j.seen[name] + 1
+	c.occurrence = j.seen[endpoint] + 1
 	if c.occurrence > 1 || !full {
-		j.seen[name] = c.occurrence
+		j.seen[endpoint] = c.occurrence
 	}
 	if full {
 		j.log.Dropped++
@@ -78,7 +78,7 @@ func (j *journal) add(c *proxiedCall) {
 	}
 	c.journal, c.logIndex = j, len(j.log.Calls)
 	j.log.Calls = append(j.log.Calls, entry{
-		Dependency: j.dependency, Method: name[0], Path: name[1], Occurrence: c.occurrence, RunID: clip(c.runID),
+		Dependency: j.dependency, Method: endpoint[0], Path: endpoint[1], Occurrence: c.occurrence, RunID: truncate(c.runID),
 		Start: j.now(),
 	})
 }
@@ -93,7 +93,7 @@ func (c *proxiedCall) updateLog(ended bool) {
 	defer j.mu.Unlock()
 	e := &j.log.Calls[c.logIndex]
 	e.Digest = c.body.digest()
-	e.Status, e.Injected, e.GaveUp, e.UpstreamError = c.status, c.injected, c.gaveUp, c.upstreamError
+	e.Status, e.Injected, e.GaveUp, e.UpstreamError = c.status, c.injected, c.callerGaveUp, c.upstreamError
 	if ended {
 		e.End = new(j.now())
 		j.pending--
@@ -133,7 +133,7 @@ type totals struct {
 
 // counters count the calls since the proxy started.
 type counters struct {
-	calls, marked, overflowed atomic.Int64
+	calls, withRunHeader, overflowed atomic.Int64
 
 	mu     sync.Mutex
 	totals totals
@@ -170,8 +170,10 @@ func (r *Relay) counts(context.Context, none) (totals, error) {
 	t := &r.counters
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all := t.totals
-	all.ByRule = maps.Clone(all.ByRule)
-	all.Calls, all.WithRunHeader, all.Overflowed = t.calls.Load(), t.marked.Load(), t.overflowed.Load()
-	return all, nil
+	snapshot := t.totals
+	snapshot.ByRule = maps.Clone(snapshot.ByRule)
+	snapshot.Calls = t.calls.Load()
+	snapshot.WithRunHeader = t.withRunHeader.Load()
+	snapshot.Overflowed = t.overflowed.Load()
+	return snapshot, nil
 }

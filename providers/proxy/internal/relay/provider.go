@@ -39,7 +39,7 @@ func Provider(version string) *sdk.Provider[*Relay] {
 	p := sdk.New("proxy", version, configure)
 	sdk.Action(p, "listen", (*Relay).listen)
 	sdk.Action(p, "set_rules", (*Relay).setRules)
-	sdk.Action(p, "begin", (*Relay).begin)
+	sdk.Action(p, "begin", (*Relay).beginCase)
 	sdk.Action(p, "calls", (*Relay).calls)
 	sdk.Action(p, "counts", (*Relay).counts)
 	return p
@@ -129,10 +129,10 @@ func (r *Relay) trackConn(c net.Conn, connState http.ConnState) {
 	}
 }
 
-// begin starts a fault case with a new journal, and stops the reuse of HTTP/1 connections. Go's client, like others,
+// beginCase starts a fault case with a new log, and stops the reuse of HTTP/1 connections. Go's client, like others,
 // treats the reset of a reused connection as staleness and silently resends the request, so the application would never
 // see the fault.
-func (r *Relay) begin(context.Context, none) (none, error) {
+func (r *Relay) beginCase(context.Context, none) (none, error) {
 	r.journal.Store(newJournal(r.Name))
 	for c, idle := range r.http1Conns.Range {
 		if idle == true {

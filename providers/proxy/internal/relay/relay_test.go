@@ -64,7 +64,7 @@ func TestRuleExpiresWhileTheMachineSleeps(t *testing.T) {
 	var s ruleSet
 	s.replace([]rule{{Kind: kindError, Percent: 100, Lifetime: time.Hour}})
 	active := s.pick(newCall(t))
-	active.until = active.until.Add(-time.Hour)
+	active.expiresAt = active.expiresAt.Add(-time.Hour)
 	if s.pick(newCall(t)) != nil || active.ctx.Err() == nil {
 		t.Error("it is still in force")
 	}

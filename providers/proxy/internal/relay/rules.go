@@ -66,7 +66,7 @@ type activeRule struct {
 	cancel context.CancelFunc
 	expiry *time.Timer
 	// expiresAt is a wall-clock time, which unlike the timer advances while the machine sleeps.
-	until time.Time
+	expiresAt time.Time
 }
 
 type ruleSet struct {
@@ -103,7 +103,7 @@ func (s *ruleSet) replace(rules []rule) {
 			active.ctx, active.cancel = context.WithCancel(context.Background())
 		}
 		active.expiry = time.AfterFunc(lifetime, active.cancel)
-		active.until = time.Now().Round(0).Add(lifetime)
+		active.expiresAt = time.Now().Round(0).Add(lifetime)
 		s.active = append(s.active, active)
 	}
 	for _, o := range old {
@@ -117,7 +117,7 @@ func (s *ruleSet) pick(c *proxiedCall) *activeRule {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, r := range s.active {
-		if !time.Now().Before(r.until) {
+		if !time.Now().Before(r.expiresAt) {
 			r.cancel()
 		}
 		if r.ctx.Err() != nil || !r.matches(c) {

@@ -28,7 +28,7 @@ const (
 	flushInterval = time.Millisecond
 )
 
-var errItself = errors.New("that is the proxy's own address")
+var errOwnAddress = errors.New("that is the proxy's own address")
 
 // upstream is the real dependency.
 type upstream struct {
@@ -68,7 +68,7 @@ func (u *upstream) dial(ctx context.Context, protocol, address string) (net.Conn
 	if to.Port == u.self.Port &&
 		(to.IP.Equal(u.self.IP) || u.self.IP.IsUnspecified() && (to.IP.IsLoopback() || to.IP.Equal(from.IP))) {
 		_ = conn.Close()
-		return nil, errItself
+		return nil, errOwnAddress
 	}
 	return conn, nil
 }
@@ -98,13 +98,13 @@ func refuseResend(req *http.Request) (*url.URL, error) {
 	return nil, nil
 }
 
-var silent = log.New(io.Discard, "", 0)
+var discardLog = log.New(io.Discard, "", 0)
 
 func (r *Relay) forward(c *proxiedCall) {
 	f := &forwarder{proxiedCall: c, relay: r}
 	f.proxy = httputil.ReverseProxy{
 		Rewrite: f.rewrite, ModifyResponse: f.handleResponse, ErrorHandler: f.handleError,
-		Transport: r.upstream.http1, FlushInterval: flushInterval, BufferPool: buffers{}, ErrorLog: silent,
+		Transport: r.upstream.http1, FlushInterval: flushInterval, BufferPool: buffers{}, ErrorLog: discardLog,
 	}
 	if c.req.ProtoMajor == 2 {
 		f.proxy.Transport = r.upstream.http2
@@ -117,14 +117,14 @@ func (r *Relay) forward(c *proxiedCall) {
 	req.Body = c.body
 
 	// ReverseProxy panics if either side disconnects during the response.
-	whole := false
+	completed := false
 	defer func() {
-		if !whole && f.response != nil {
+		if !completed && f.response != nil {
 			f.recordFailure(io.ErrUnexpectedEOF)
 		}
 	}()
 	f.proxy.ServeHTTP(c.w, req)
-	whole = true
+	completed = true
 	if c.grpc && f.response != nil {
 		c.status = grpcStatus(f.response)
 	}
@@ -164,8 +164,8 @@ func (f *forwarder) handleResponse(res *http.Response) error {
 
 // recordFailure records whether the caller or the upstream ended the call early.
 func (f *forwarder) recordFailure(err error) {
-	f.gaveUp = f.req.Context().Err() != nil
-	if !f.gaveUp {
+	f.callerGaveUp = f.req.Context().Err() != nil
+	if !f.callerGaveUp {
 		f.upstreamError = network.Classify(err, f.relay.upstream.url.Host).Error()
 	}
 }
@@ -175,7 +175,7 @@ func (f *forwarder) recordFailure(err error) {
 func (f *forwarder) handleError(_ http.ResponseWriter, _ *http.Request, err error) {
 	f.response = nil
 	f.recordFailure(err)
-	if f.gaveUp || f.sent.Load() && !f.grpc {
+	if f.callerGaveUp || f.sent.Load() && !f.grpc {
 		f.reset()
 	}
 	f.finishDigest()

@@ -52,16 +52,16 @@ type mySQLDriver interface {
 
 type mySQLConnection struct {
 	*mySQL
-	conn     mySQLDriver
-	status   reflect.Value // the driver's unexported serverStatus flags
-	prepared map[statement]driver.Stmt
-	parsed   map[statement][]placeholder
-	maxScale int // the most decimal places that the server's DECIMAL type allows
+	conn             mySQLDriver
+	status           reflect.Value // the driver's unexported serverStatus flags
+	prepared         map[statement]driver.Stmt
+	placeholderCache map[statement][]placeholder
+	maxScale         int // the most decimal places that the server's DECIMAL type allows
 	// id is the connection's id on server, which may be one of several servers behind a load balancer.
 	server    string
 	id        uint64
 	abandoned bool // a statement was given up on, and may still be running at the server
-	dirty     bool // the connection may be inside a transaction, or is otherwise unfit for the next statement
+	unfit     bool // the connection may be inside a transaction, or is otherwise unfit for the next statement
 }
 
 func (m *mySQL) connect(ctx context.Context) (connection, error) {
@@ -80,7 +80,8 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 		return nil, err
 	}
 	c := &mySQLConnection{
-		mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}, parsed: map[statement][]placeholder{},
+		mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{},
+		placeholderCache: map[statement][]placeholder{},
 	}
 	c.status = statusField(c.conn)
 	identity, err := c.queryString(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port, ' ', @@version)")
@@ -174,8 +175,8 @@ func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.S
 // for whichever the configuration reads, and makes a second query if it reads both.
 func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue,
 	into *rowWriter) (int64, error) {
-	counting := sdk.Wants(ctx, "rows_affected") || sdk.Tracing(ctx)
-	if counting && !into.keep && !sdk.Wants(ctx, "row_count") {
+	wantsAffected := sdk.Wants(ctx, "rows_affected") || sdk.Tracing(ctx)
+	if wantsAffected && !into.keep && !sdk.Wants(ctx, "row_count") {
 		outcome, err := stmt.(driver.StmtExecContext).ExecContext(ctx, args)
 		if err != nil {
 			return 0, err
@@ -186,9 +187,9 @@ func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []
 	if err != nil {
 		return 0, err
 	}
-	selects := len(rows.Columns()) > 0
+	hasColumns := len(rows.Columns()) > 0
 	err = errors.Join(readRows(rows.(mySQLRows), into), rows.Close())
-	if err != nil || selects || !counting {
+	if err != nil || hasColumns || !wantsAffected {
 		return 0, err
 	}
 	sdk.StopClock(ctx)
@@ -199,7 +200,7 @@ func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []
 	return strconv.ParseInt(count, 10, 64)
 }
 
-func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.dirty && c.conn.IsValid() }
+func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.unfit && c.conn.IsValid() }
 func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
 
 func (c *mySQLConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
@@ -300,26 +301,26 @@ func statusField(conn mySQLDriver) reflect.Value {
 	return reflect.ValueOf(conn).Elem().FieldByName("status")
 }
 
-func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&uint64(flag) != 0 }
+func (c *mySQLConnection) hasStatus(flag serverStatus) bool { return c.status.Uint()&uint64(flag) != 0 }
 
 // cleanUp undoes any transaction or setting left by a statement that ended with err. It returns the action's error.
 func (c *mySQLConnection) cleanUp(ctx context.Context, effects sessionEffects, err error) error {
 	if err != nil {
 		answer, answered := errors.AsType[*mysql.MySQLError](err)
-		c.dirty = !answered || slices.Contains(lockedErrors, answer.Number) ||
+		c.unfit = !answered || slices.Contains(lockedErrors, answer.Number) ||
 			c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
-		if !c.dirty {
-			c.dirty = c.resetAfterError(ctx) != nil
+		if !c.unfit {
+			c.unfit = c.resetAfterError(ctx) != nil
 		}
 		return c.classify(err)
 	}
 	switch {
-	case c.has(statusInTransaction):
+	case c.hasStatus(statusInTransaction):
 		err = errOpenTransaction
-	case effects.locksTables, effects.setsVariables && !c.has(statusAutocommit):
+	case effects.locksTables, effects.setsVariables && !c.hasStatus(statusAutocommit):
 		err = errSpansActions
 	}
-	c.dirty = c.reset(ctx) != nil
+	c.unfit = c.reset(ctx) != nil
 	return err
 }
 
@@ -334,17 +335,17 @@ func (c *mySQLConnection) resetAfterError(ctx context.Context) error {
 // reset leaves the connection outside any transaction, with autocommit on. It sends nothing if that holds already.
 func (c *mySQLConnection) reset(ctx context.Context) error {
 	// The rollback comes first, as switching autocommit on would commit. It fails in an XA transaction.
-	if c.has(statusInTransaction) {
+	if c.hasStatus(statusInTransaction) {
 		if _, err := c.conn.ExecContext(ctx, "ROLLBACK AND NO CHAIN NO RELEASE", nil); err != nil {
 			return err
 		}
 	}
-	if !c.has(statusAutocommit) {
+	if !c.hasStatus(statusAutocommit) {
 		if _, err := c.conn.ExecContext(ctx, "SET autocommit = 1", nil); err != nil {
 			return err
 		}
 	}
-	if c.has(statusInTransaction) || !c.has(statusAutocommit) {
+	if c.hasStatus(statusInTransaction) || !c.hasStatus(statusAutocommit) {
 		return errNotReset
 	}
 	return nil

@@ -40,7 +40,7 @@ func tokenPattern(escape string) func() *regexp.Regexp {
 var (
 	tokensWithEscapes    = tokenPattern(`\\.`)
 	tokensWithoutEscapes = tokenPattern(`\\`)
-	ownCast              = sync.OnceValue(func() *regexp.Regexp {
+	addedCast            = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`CAST\(\? AS DECIMAL\(65,\d+\)\)`)
 	})
 )
@@ -90,10 +90,10 @@ func findPlaceholders(tokens []token) (found []placeholder) {
 		case t.text == ")" && len(lists) > 0:
 			lists = lists[:len(lists)-1]
 		case t.text == "?":
-			listed := len(lists) == 1 && lists[0] && (before == "(" || before == ",") && (after == ")" || after == ",")
+			inValueList := len(lists) == 1 && lists[0] && (before == "(" || before == ",") && (after == ")" || after == ",")
 			assigned := before == "=" && isName(at(i-2)) &&
 				slices.Contains([]string{"", ";", ",", ")", "WHERE", "AND", "OR"}, after)
-			found = append(found, placeholder{t.offset, listed || assigned})
+			found = append(found, placeholder{t.offset, inValueList || assigned})
 		}
 	}
 	return found
@@ -114,7 +114,7 @@ func decimalScale(arg sdk.JSON, maxScale int) (scale int, ok bool) {
 	if value.Type != gjson.Number {
 		return 0, false
 	}
-	if _, isText := parameter(value).(string); !isText {
+	if _, isText := driverValue(value).(string); !isText {
 		return 0, false
 	}
 	mantissa, power, _ := strings.Cut(strings.ToLower(value.Raw), "e")
@@ -127,7 +127,7 @@ func decimalScale(arg sdk.JSON, maxScale int) (scale int, ok bool) {
 // castDecimals returns q's statement with a CAST around each decimal's placeholder. The values are still only bound.
 func (c *mySQLConnection) castDecimals(q *query) statement {
 	var text []byte
-	done := 0
+	copiedTo := 0
 	for i, arg := range q.Args {
 		scale, ok := decimalScale(arg, c.maxScale)
 		if !ok {
@@ -137,28 +137,28 @@ func (c *mySQLConnection) castDecimals(q *query) statement {
 		if len(found) != len(q.Args) || found[i].typed {
 			continue
 		}
-		text = append(text, q.Text[done:found[i].offset]...)
+		text = append(text, q.Text[copiedTo:found[i].offset]...)
 		if endsInWord(text) {
 			text = append(text, ' ')
 		}
 		text = append(text, "CAST(? AS DECIMAL(65,"+strconv.Itoa(scale)+"))"...)
-		done = found[i].offset + len("?")
+		copiedTo = found[i].offset + len("?")
 	}
 	if text == nil {
 		return q.Text
 	}
-	return statement(text) + q.Text[done:]
+	return statement(text) + q.Text[copiedTo:]
 }
 
 func (c *mySQLConnection) placeholders(text statement) []placeholder {
-	found, known := c.parsed[text]
+	found, known := c.placeholderCache[text]
 	if !known {
 		pattern := tokensWithEscapes
-		if c.has(statusNoBackslashEscapes) {
+		if c.hasStatus(statusNoBackslashEscapes) {
 			pattern = tokensWithoutEscapes
 		}
 		found = findPlaceholders(tokenize(text, pattern()))
-		c.parsed[text] = found
+		c.placeholderCache[text] = found
 	}
 	return found
 }
@@ -167,7 +167,7 @@ func (c *mySQLConnection) placeholders(text statement) []placeholder {
 func withoutCasts(columns []string) []string {
 	for i, name := range columns {
 		if strings.Contains(name, "CAST(?") {
-			columns[i] = ownCast().ReplaceAllLiteralString(name, "?")
+			columns[i] = addedCast().ReplaceAllLiteralString(name, "?")
 		}
 	}
 	return columns
@@ -176,13 +176,13 @@ func withoutCasts(columns []string) []string {
 func bind(args []sdk.JSON) []driver.NamedValue {
 	values := make([]driver.NamedValue, len(args))
 	for i, arg := range args {
-		values[i] = driver.NamedValue{Ordinal: i + 1, Value: parameter(gjson.Parse(string(arg)))}
+		values[i] = driver.NamedValue{Ordinal: i + 1, Value: driverValue(gjson.Parse(string(arg)))}
 	}
 	return values
 }
 
 // driverValue converts an argument to a driver value. A fraction stays text, which keeps every digit.
-func parameter(value gjson.Result) driver.Value {
+func driverValue(value gjson.Result) driver.Value {
 	if value.Type != gjson.Number && value.Type != gjson.JSON {
 		return value.Value()
 	}

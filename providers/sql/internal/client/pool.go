@@ -53,11 +53,11 @@ func newPool(db database, options poolOptions) *connPool {
 }
 
 // acquire returns a connection, and how long it took to open if it is new.
-func (p *connPool) acquire(ctx context.Context) (c *pooledConn, connecting time.Duration, err error) {
+func (p *connPool) acquire(ctx context.Context) (c *pooledConn, connectTime time.Duration, err error) {
 	began := time.Now()
 	select {
 	case p.slots <- struct{}{}:
-		c = p.takeIdle(ctx)
+		c = p.takeUsable(ctx)
 	case <-ctx.Done():
 		err = errors.Join(sdk.Ready(ctx), ctx.Err())
 	}
@@ -89,8 +89,8 @@ func (p *connPool) connect(ctx context.Context) (*pooledConn, error) {
 	return c, nil
 }
 
-func (p *connPool) takeIdle(ctx context.Context) *pooledConn {
-	for c := p.pop(); c != nil; c = p.pop() {
+func (p *connPool) takeUsable(ctx context.Context) *pooledConn {
+	for c := p.popIdle(); c != nil; c = p.popIdle() {
 		usable := p.usable(ctx, c)
 		if usable {
 			return c
@@ -113,7 +113,7 @@ func (p *connPool) usable(ctx context.Context, c *pooledConn) bool {
 	return c.ping(ctx) == nil
 }
 
-func (p *connPool) pop() (c *pooledConn) {
+func (p *connPool) popIdle() (c *pooledConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
@@ -159,7 +159,7 @@ func (p *connPool) maintain(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-checks.C:
-			p.closeOld()
+			p.closeExpired()
 			refill = p.refill
 			select {
 			case <-refill: // drop an old request, as the load may have stopped since
@@ -179,8 +179,8 @@ func (p *connPool) openMinimum(ctx context.Context) error {
 		if !reserved {
 			return nil
 		}
-		limited, cancel := context.WithTimeout(ctx, closeTimeout)
-		c, err := p.connect(limited)
+		connectCtx, cancel := context.WithTimeout(ctx, closeTimeout)
+		c, err := p.connect(connectCtx)
 		cancel()
 		if err != nil {
 			<-p.slots
@@ -206,7 +206,7 @@ func (p *connPool) reserveSpare() bool {
 	}
 }
 
-func (p *connPool) closeOld() {
+func (p *connPool) closeExpired() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -232,7 +232,7 @@ func closeConn(c connection) {
 func (p *connPool) Close() error {
 	p.stop()
 	p.maintaining.Wait()
-	for c := p.pop(); c != nil; c = p.pop() {
+	for c := p.popIdle(); c != nil; c = p.popIdle() {
 		p.closing.Go(func() { closeConn(c) })
 	}
 	p.closing.Wait()

@@ -74,7 +74,7 @@ func (p *postgres) connect(ctx context.Context) (connection, error) {
 	conn, err := pgconn.ConnectConfig(ctx, p.config)
 	if err == nil {
 		return &postgresConnection{
-			postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now(),
+			postgres: p, conn: conn, types: pgtype.NewMap(), lastUsed: time.Now(),
 			described: map[statement]*pgconn.StatementDescription{},
 		}, nil
 	}
@@ -100,7 +100,7 @@ type postgresConnection struct {
 	*postgres
 	conn      *pgconn.PgConn
 	types     *pgtype.Map
-	used      time.Time
+	lastUsed  time.Time
 	described map[statement]*pgconn.StatementDescription
 }
 
@@ -128,7 +128,7 @@ func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects
 		})
 	}
 	tag, err := reader.Close()
-	c.used = time.Now()
+	c.lastUsed = time.Now()
 	if isStale(err) {
 		sdk.StopClock(ctx)
 		_ = c.forget(ctx, q.Text) // report the statement's own error instead
@@ -174,7 +174,7 @@ func (c *postgresConnection) reusable() bool {
 
 func (c *postgresConnection) alive(context.Context) bool {
 	//nolint:staticcheck // Ping would send a statement that no metric counts
-	return time.Since(c.used) < checkAfter || c.conn.CheckConn() == nil
+	return time.Since(c.lastUsed) < checkAfter || c.conn.CheckConn() == nil
 }
 
 func (c *postgresConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }

@@ -58,7 +58,7 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	if sdk.Tracing(ctx) {
 		sdk.Trace(ctx, q.describe(c.database))
 	}
-	conn, connecting, err := c.acquire(ctx)
+	conn, connectTime, err := c.acquire(ctx)
 	if serverErr, ok := errors.AsType[*serverError](err); ok {
 		return r, exchange.Errorf("login", "%s refused the login: %w", c.database, serverErr)
 	} else if err != nil {
@@ -71,7 +71,7 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	}
 	c.requestRefill()
 	rows := rowWriter{keep: sdk.Wants(ctx, "rows") || sdk.Tracing(ctx), limit: c.maxReplyBytes}
-	r = result{Rows: "[]", SQLState: "00000", Connect: connecting}
+	r = result{Rows: "[]", SQLState: "00000", Connect: connectTime}
 	r.RowsAffected, err = conn.run(ctx, &q, effects, &rows)
 	sdk.StopClock(ctx)
 	err = r.finish(ctx, &rows, err)
@@ -128,9 +128,9 @@ var (
 // keywords compiles a pattern at its first use. A space in the pattern matches any white space and comments. The
 // opening of one of MySQL's executable comments counts as white space.
 func keywords(pattern string) func() *regexp.Regexp {
-	const gap = `(?:\s|/\*M?!\d*|/\*(?:[^*]|\*+[^*/])*\*+/|(?:--|#)[^\n]*\n)+`
+	const separator = `(?:\s|/\*M?!\d*|/\*(?:[^*]|\*+[^*/])*\*+/|(?:--|#)[^\n]*\n)+`
 	return sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile("(?is)" + strings.ReplaceAll(pattern, " ", gap))
+		return regexp.MustCompile("(?is)" + strings.ReplaceAll(pattern, " ", separator))
 	})
 }
 
@@ -159,28 +159,28 @@ type rowWriter struct {
 	text  []byte
 }
 
-func (t *rowWriter) isFull() bool { return len(t.text)+len("[]") > t.limit && t.count > 0 }
+func (w *rowWriter) isFull() bool { return len(w.text)+len("[]") > w.limit && w.count > 0 }
 
 // add adds a row. It calls cell to append the value of each column.
-func (t *rowWriter) add(columns []string, cell func(dst []byte, column int) []byte) {
-	t.count++
-	if !t.keep || t.isFull() && len(t.text) > 0 {
+func (w *rowWriter) add(columns []string, cell func(dst []byte, column int) []byte) {
+	w.count++
+	if !w.keep || w.isFull() && len(w.text) > 0 {
 		return
 	}
-	if t.count > 1 {
-		t.text = append(t.text, ',')
+	if w.count > 1 {
+		w.text = append(w.text, ',')
 	}
-	t.text = append(t.text, '{')
+	w.text = append(w.text, '{')
 	for i, name := range columns {
 		if i > 0 {
-			t.text = append(t.text, ',')
+			w.text = append(w.text, ',')
 		}
-		t.text = cell(append(gjson.AppendJSONString(t.text, name), ':'), i)
+		w.text = cell(append(gjson.AppendJSONString(w.text, name), ':'), i)
 	}
-	t.text = append(t.text, '}')
+	w.text = append(w.text, '}')
 }
 
-func (t *rowWriter) json() sdk.JSON { return sdk.JSON("[" + string(t.text) + "]") }
+func (w *rowWriter) json() sdk.JSON { return sdk.JSON("[" + string(w.text) + "]") }
 
 func appendText(dst, text []byte) []byte { return gjson.AppendJSONString(dst, string(text)) }
 
@@ -196,6 +196,6 @@ func appendBytes(dst, content []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), content), '"')
 }
 
-func appendTime(dst []byte, t time.Time, layout string) []byte {
-	return append(t.AppendFormat(append(dst, '"'), layout), '"')
+func appendTime(dst []byte, w time.Time, layout string) []byte {
+	return append(w.AppendFormat(append(dst, '"'), layout), '"')
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-func (t *Dialer) connect(ctx context.Context, a connectArguments,
+func (d *Dialer) connect(ctx context.Context, a connectArguments,
 	emit func(message) error) (r connectResult, err error) {
 	c, err := clientOf(ctx)
 	if err != nil {
@@ -22,7 +22,7 @@ func (t *Dialer) connect(ctx context.Context, a connectArguments,
 	if old := c.take(a.Name); old != nil {
 		go old.shutdown(websocket.StatusGoingAway)
 	}
-	conn, err := t.open(ctx, &a, &r)
+	conn, err := d.open(ctx, &a, &r)
 	if err != nil {
 		return r, err
 	}
@@ -37,8 +37,8 @@ func (t *Dialer) connect(ctx context.Context, a connectArguments,
 	return r, err
 }
 
-func (t *Dialer) send(ctx context.Context, a sendArguments, emit func(message) error) (r sendResult, err error) {
-	conn, err := t.acquire(ctx, a.Name)
+func (d *Dialer) send(ctx context.Context, a sendArguments, emit func(message) error) (r sendResult, err error) {
+	conn, err := d.acquire(ctx, a.Name)
 	if err != nil {
 		return r, err
 	}
@@ -62,12 +62,12 @@ func (t *Dialer) send(ctx context.Context, a sendArguments, emit func(message) e
 }
 
 // acquire returns the client's connection with its write lock held, if the call may still be sent.
-func (t *Dialer) acquire(ctx context.Context, name string) (*connection, error) {
+func (d *Dialer) acquire(ctx context.Context, name string) (*connection, error) {
 	c, err := clientOf(ctx)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := c.await(ctx, name, t.endpoint)
+	conn, err := c.await(ctx, name, d.endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -104,12 +104,12 @@ func (*Dialer) close(ctx context.Context, a closeArguments) (r struct{}, err err
 
 // emitMessages emits l's messages until the call or the connection ends, or the pending write fails. It returns the
 // time from the call's start to the first message, and the close code if there is one.
-func (c *connection) emitMessages(ctx context.Context, l *listener, written <-chan error,
+func (c *connection) emitMessages(ctx context.Context, l *listener, writeResult <-chan error,
 	emit func(message) error) (first time.Duration, code *int, err error) {
 	traced, done := sdk.Tracing(ctx), ctx.Done()
 	for received := 0; err == nil; {
 		ended := c.ended
-		if written != nil {
+		if writeResult != nil {
 			ended = nil // wait for the write, so that a clean close cannot hide its failure
 		}
 		select {
@@ -122,13 +122,13 @@ func (c *connection) emitMessages(ctx context.Context, l *listener, written <-ch
 			}
 			received++
 			err = emit(f.message(ctx))
-		case err = <-written:
-			written = nil
+		case err = <-writeResult:
+			writeResult = nil
 		case <-ended:
-			if traced && c.code != nil {
-				sdk.Trace(ctx, fmt.Sprint("< close ", *c.code))
+			if traced && c.closeCode != nil {
+				sdk.Trace(ctx, fmt.Sprint("< close ", *c.closeCode))
 			}
-			return first, c.code, c.err
+			return first, c.closeCode, c.err
 		case <-done:
 			err = ctx.Err()
 		}
@@ -220,7 +220,7 @@ func (c *client) take(name string) *connection {
 func (c *client) find(name string, to endpoint) (*connection, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if conn := c.open[name]; conn != nil && conn.to != to {
+	if conn := c.open[name]; conn != nil && conn.endpoint != to {
 		// base_url has changed, and nothing more may be sent to the old address.
 		delete(c.open, name)
 		go conn.shutdown(websocket.StatusGoingAway)
@@ -242,7 +242,7 @@ func (c *client) await(ctx context.Context, name string, to endpoint) (*connecti
 	began := time.Now()
 	defer func() { sdk.Queued(ctx, time.Since(began)) }()
 	var giveUp <-chan time.Time
-	if deadline, limited := ctx.Deadline(); limited {
+	if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
 		giveUp = time.After(time.Until(deadline) / 10 * 9)
 	}
 	for conn == nil {

@@ -35,26 +35,26 @@ type listener struct {
 
 // connection is an open WebSocket. It never gets a call's context, as the library would close it when that ends.
 type connection struct {
-	conn      *websocket.Conn
-	socket    net.Conn
-	to        endpoint
-	limit     int
-	writeLock chan struct{} // held while a message is written
+	conn            *websocket.Conn
+	socket          net.Conn
+	endpoint        endpoint
+	maxMessageBytes int
+	writeLock       chan struct{} // held while a message is written
 
-	// ended is closed after the last message is delivered. code and err may be read after that.
-	ended chan struct{}
-	code  *int
-	err   error
+	// ended is closed after the last message is delivered. closeCode and err may be read after that.
+	ended     chan struct{}
+	closeCode *int
+	err       error
 
-	mu        sync.Mutex
-	listeners []*listener // replaced, never changed in place
-	ownCode   *int        // set if this side began to close
+	mu            sync.Mutex
+	listeners     []*listener // replaced, never changed in place
+	sentCloseCode *int        // set if this side began to close
 }
 
-func newConnection(conn *websocket.Conn, socket net.Conn, t *Dialer) *connection {
+func newConnection(conn *websocket.Conn, socket net.Conn, d *Dialer) *connection {
 	conn.SetReadLimit(-1)
 	return &connection{
-		conn: conn, socket: socket, to: t.endpoint, limit: t.maxMessageBytes,
+		conn: conn, socket: socket, endpoint: d.endpoint, maxMessageBytes: d.maxMessageBytes,
 		writeLock: make(chan struct{}, 1), ended: make(chan struct{}),
 	}
 }
@@ -81,10 +81,10 @@ func (c *connection) read() {
 		err = c.dispatch()
 	}
 	c.mu.Lock()
-	c.code = c.ownCode
+	c.closeCode = c.sentCloseCode
 	c.mu.Unlock()
-	if c.code == nil {
-		c.code, c.err = c.classifyClose(err)
+	if c.closeCode == nil {
+		c.closeCode, c.err = c.classifyClose(err)
 	}
 	close(c.ended)
 	if errors.Is(err, errTooLarge) {
@@ -107,11 +107,11 @@ func (c *connection) dispatch() error {
 		_, err = io.Copy(io.Discard, body)
 		return err
 	}
-	bytes, err := io.ReadAll(io.LimitReader(body, int64(c.limit)+1))
+	bytes, err := io.ReadAll(io.LimitReader(body, int64(c.maxMessageBytes)+1))
 	if err != nil {
 		return err
 	}
-	if len(bytes) > c.limit {
+	if len(bytes) > c.maxMessageBytes {
 		return errTooLarge
 	}
 	for _, l := range listeners {
@@ -140,13 +140,14 @@ func (c *connection) classify(err error) error {
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, errTooLarge):
-		return exchange.Errorf("reply_too_large", "%w of %d bytes; raise max_message_bytes", err, c.limit)
+		return exchange.Errorf("reply_too_large", "%w of %d bytes; raise max_message_bytes", err, c.maxMessageBytes)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed):
-		return exchange.Errorf("connection_closed", "the connection to %s ended with no closing handshake", c.to.address)
+		return exchange.Errorf("connection_closed", "the connection to %s ended with no closing handshake",
+			c.endpoint.address)
 	case isNetwork:
-		return network.Classify(err, c.to.address)
+		return network.Classify(err, c.endpoint.address)
 	}
-	return exchange.Errorf("bad_response", "%s broke the WebSocket protocol: %w", c.to.address, err)
+	return exchange.Errorf("bad_response", "%s broke the WebSocket protocol: %w", c.endpoint.address, err)
 }
 
 func (c *connection) hasEnded() bool {
@@ -175,14 +176,14 @@ func (c *connection) write(f frame) <-chan error {
 // close performs the closing handshake. Closing the socket interrupts it.
 func (c *connection) close(code websocket.StatusCode, reason string) error {
 	c.mu.Lock()
-	c.ownCode = new(int(code))
+	c.sentCloseCode = new(int(code))
 	c.mu.Unlock()
 	err := c.conn.Close(code, reason)
 	if err == nil || websocket.CloseStatus(err) != -1 { // the peer may answer with another code
 		return nil
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return exchange.Errorf("timeout", "%s did not answer the close within 5s", c.to.address)
+		return exchange.Errorf("timeout", "%s did not answer the close within 5s", c.endpoint.address)
 	}
 	return c.classify(err)
 }

@@ -23,17 +23,17 @@ import (
 )
 
 // open connects and performs the handshake. It fills in r as it goes. The caller must start reading the connection.
-func (t *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
+func (d *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
 	began := sdk.Elapsed(ctx)
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.address)
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", d.address)
 	if err != nil {
-		return nil, network.Classify(err, t.address)
+		return nil, network.Classify(err, d.address)
 	}
 	r.Connect = sdk.Elapsed(ctx) - began
 	var conn *websocket.Conn
 	err = sdk.CloseOnCancel(ctx, socket)
 	if err == nil {
-		conn, err = t.upgrade(ctx, socket, a, r)
+		conn, err = d.upgrade(ctx, socket, a, r)
 	}
 	err = cmp.Or(err, sdk.CloseOnCancel(ctx, nil))
 	if err != nil {
@@ -41,17 +41,17 @@ func (t *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult
 		return nil, err
 	}
 	r.Subprotocol, r.Handshake = conn.Subprotocol(), sdk.Elapsed(ctx)
-	return newConnection(conn, socket, t), nil
+	return newConnection(conn, socket, d), nil
 }
 
-func (t *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArguments,
+func (d *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArguments,
 	r *connectResult) (*websocket.Conn, error) {
-	h := &handshake{endpoint: t.endpoint, socket: socket, stream: socket}
-	h.target = httptext.WithQuery(httptext.RequestTarget(httptext.JoinPath(t.path, string(a.Path))), a.Query)
-	if t.secure {
-		began, secured := sdk.Elapsed(ctx), tls.Client(socket, t.tls)
+	h := &handshake{endpoint: d.endpoint, socket: socket, stream: socket}
+	h.target = httptext.WithQuery(httptext.RequestTarget(httptext.JoinPath(d.path, string(a.Path))), a.Query)
+	if d.secure {
+		began, secured := sdk.Elapsed(ctx), tls.Client(socket, d.tls)
 		if err := secured.HandshakeContext(ctx); err != nil {
-			return nil, network.ClassifyHandshake(err, t.address)
+			return nil, network.ClassifyHandshake(err, d.address)
 		}
 		h.stream, r.TLS = secured, sdk.Elapsed(ctx)-began
 	}
@@ -61,19 +61,19 @@ func (t *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 	client := &http.Client{
 		Transport: h, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: t.header(a, sdk.RunID(ctx))}
+	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: d.header(a, sdk.RunID(ctx))}
 	for _, s := range a.Subprotocols {
 		options.Subprotocols = append(options.Subprotocols, string(s))
 	}
-	conn, _, err := websocket.Dial(ctx, "ws://"+t.address, options) //nolint:bodyclose // the body is the connection
+	conn, _, err := websocket.Dial(ctx, "ws://"+d.address, options) //nolint:bodyclose // the body is the connection
 	r.Status, r.Headers = h.status, h.headers
 	return conn, h.classify(err)
 }
 
 // header returns the handshake's headers. In rising precedence: the provider's headers, bearer, the action's headers.
-func (t *Dialer) header(a *connectArguments, run string) http.Header {
-	h := http.Header{"Host": {t.host}}
-	for name, value := range t.headers {
+func (d *Dialer) header(a *connectArguments, runID string) http.Header {
+	h := http.Header{"Host": {d.host}}
+	for name, value := range d.headers {
 		h.Set(name, value)
 	}
 	if a.Bearer != "" {
@@ -82,8 +82,8 @@ func (t *Dialer) header(a *connectArguments, run string) http.Header {
 	for name, value := range a.Headers {
 		h.Set(name, value)
 	}
-	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+t.userAgent))
-	h.Set(httptext.RunHeader, run)
+	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+d.userAgent))
+	h.Set(httptext.RunHeader, runID)
 	return h
 }
 
@@ -160,17 +160,17 @@ func (h *handshake) classify(err error) error {
 
 // upgradedConn is the connection after the handshake. Reads first return the bytes that arrived with the headers.
 type upgradedConn struct {
-	early []byte
+	buffered []byte
 	net.Conn
 	socket net.Conn
 }
 
 func (u *upgradedConn) Read(p []byte) (int, error) {
-	if len(u.early) == 0 {
+	if len(u.buffered) == 0 {
 		return u.Conn.Read(p)
 	}
-	n := copy(p, u.early)
-	u.early = u.early[n:]
+	n := copy(p, u.buffered)
+	u.buffered = u.buffered[n:]
 	return n, nil
 }
 

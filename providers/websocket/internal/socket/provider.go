@@ -73,14 +73,14 @@ type Dialer struct {
 	tls             *tls.Config
 }
 
-func configure(s settings, version string) (t *Dialer, err error) {
-	t = &Dialer{headers: s.Headers, userAgent: httptext.UserAgent(version), maxMessageBytes: int(s.MaxMessageBytes)}
-	if t.endpoint, err = s.BaseURL.parse(); err != nil {
+func configure(s settings, version string) (d *Dialer, err error) {
+	d = &Dialer{headers: s.Headers, userAgent: httptext.UserAgent(version), maxMessageBytes: int(s.MaxMessageBytes)}
+	if d.endpoint, err = s.BaseURL.parse(); err != nil {
 		return nil, err
 	}
-	host, _, _ := net.SplitHostPort(t.address) // parse has joined them
-	t.tls, err = s.TLS.ConfigFor(host)
-	return t, err
+	host, _, _ := net.SplitHostPort(d.address) // parse has joined them
+	d.tls, err = s.TLS.ConfigFor(host)
+	return d, err
 }
 
 type connectArguments struct {
