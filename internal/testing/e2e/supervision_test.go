@@ -146,7 +146,7 @@ func TestFrozenProviderIsReplaced(t *testing.T) {
 	w := newUnruly(t)
 	w.applyUnruly()
 	w.awaitNewProcess(w.signalUnruly(syscall.SIGSTOP))
-	w.awaitLogged("no longer answered", 1)
+	w.awaitLogged("stopped responding", 1)
 	w.wantOneGap()
 }
 
