@@ -10,11 +10,11 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Behavior holds the metrics of one behavior. A pass is one execution of it by a client.
+// Behavior holds the metrics of the clients' executions of one behavior.
 type Behavior struct {
-	// Count is the number of passes that ended, including the Failed ones.
+	// Count is the number of executions that ended, including the Failed ones.
 	Count, Failed int64
-	// Duration is measured from when a pass was due. Active excludes thinking and waiting.
+	// Duration is measured from when an execution was due. Active excludes thinking and waiting.
 	Duration, Active Histogram
 	edges            map[state.Edge]*int64
 }
@@ -22,7 +22,7 @@ type Behavior struct {
 // Edge returns the counter of an edge, for the caller to increment.
 func (b *Behavior) Edge(edge state.Edge) *int64 { return entry(&b.edges, edge) }
 
-// BehaviorFigures summarize the passes through a behavior.
+// BehaviorFigures summarize the executions of a behavior.
 type BehaviorFigures struct {
 	Count    int64        `json:"count"`
 	Failed   int64        `json:"failed"`
@@ -141,13 +141,13 @@ func (b *Behavior) flow(declared []state.Edge) FlowFigures {
 	return f
 }
 
-// MaxPaths limits the distinct paths that are counted. One more is kept, to show that the limit was exceeded.
+// MaxPaths limits the distinct paths (sets of edges that a session took) that are counted. One more is kept, to show
+// that the limit was exceeded.
 const MaxPaths = 2000
 
-// maxPathPoints limits the length of PathFigures.OverTime.
-const maxPathPoints = 100
+const maxPathPoints = 100 // in PathFigures.OverTime
 
-// paths maps the hash of a path, the set of edges that a session took, to the run time at which it was first finished.
+// paths maps the hash of a path to when a session first finished it, on the run's clock.
 type paths map[uint64]time.Duration
 
 // RecordPath records that a session finished a path. An agent only needs to record each path once.
@@ -172,7 +172,7 @@ func (p *paths) merge(other paths) {
 	}
 }
 
-// UntakenEdges returns those of the given edges of a behavior that no client took.
+// UntakenEdges filters some edges of a behavior, and returns the ones that no client took.
 func (set *Set) UntakenEdges(behavior string, edges []state.Edge) []state.Edge {
 	b := cmp.Or(set.behaviors[behavior], new(Behavior))
 	return slices.DeleteFunc(slices.Clone(edges), func(e state.Edge) bool { return b.edges[e] != nil && *b.edges[e] > 0 })
@@ -247,9 +247,9 @@ func IsChoice(e state.Edge, all []state.Edge) bool {
 func (p paths) figures() *PathFigures {
 	times := slices.Sorted(maps.Values(p))
 	f := &PathFigures{Distinct: min(len(times), MaxPaths), Truncated: len(times) > MaxPaths, OverTime: []PathPoint{}}
-	every := (f.Distinct + maxPathPoints - 1) / maxPathPoints
+	stride := (f.Distinct + maxPathPoints - 1) / maxPathPoints
 	for i, at := range times[:f.Distinct] {
-		if (f.Distinct-1-i)%every != 0 {
+		if (f.Distinct-1-i)%stride != 0 {
 			continue
 		}
 		point := PathPoint{float64(at.Milliseconds()) / 1000, i + 1}

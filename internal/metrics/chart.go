@@ -10,7 +10,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// ChartPoint is the small subset of a Span that a chart needs. It excludes traffic that is counted apart.
+// ChartPoint is the small subset of a Span that a chart needs. It excludes auxiliary traffic (see Key).
 type ChartPoint struct {
 	Start       time.Duration               `cbor:"1,keyasint"`
 	Width       time.Duration               `cbor:"2,keyasint"`
@@ -38,24 +38,25 @@ type PopulationPoint struct {
 	Dropped int64 `cbor:"4,keyasint,omitempty"`
 }
 
-// ChartPoints holds the points of a span and its late spans, which cover the sample sequence numbers First to Last.
+// ChartPoints holds the points of a span, and of the earlier spans whose samples arrived late (Span.Late). Together
+// they cover the samples with the sequence numbers First to Last.
 type ChartPoints struct {
 	First  uint64        `cbor:"1,keyasint"`
 	Last   uint64        `cbor:"2,keyasint"`
 	Points []*ChartPoint `cbor:"3,keyasint"`
 }
 
-// ChartPoints returns the points of the span and of its late spans.
+// ChartPoints returns the points of the span and of s.Late.
 func (s *Span) ChartPoints() *ChartPoints {
-	all := &ChartPoints{First: s.First, Last: s.Last}
+	points := &ChartPoints{First: s.First, Last: s.Last}
 	for _, late := range s.Late {
-		all.Points = append(all.Points, late.ChartPoint())
+		points.Points = append(points.Points, late.ChartPoint())
 	}
-	all.Points = append(all.Points, s.ChartPoint())
-	return all
+	points.Points = append(points.Points, s.ChartPoint())
+	return points
 }
 
-// ChartPoint returns the point of the span, without its late spans.
+// ChartPoint returns the point of the span, without s.Late.
 func (s *Span) ChartPoint() *ChartPoint {
 	point := &ChartPoint{Start: s.Start, Width: s.Width}
 	for key, series := range s.Metrics.series {
@@ -120,7 +121,8 @@ func (points *ChartPoints) UnmarshalBinary(data []byte) error {
 	return cbor.Unmarshal(data, (*storedChartPoints)(points))
 }
 
-// How many low bits of a Histogram's bucket index a sketch drops. A percentile is then at most 0.8%, or 3.2%, too high.
+// A Sketch drops this many low bits of a Histogram's bucket index. Percentiles are then at most 0.8%, or 3.2%, too
+// high.
 const (
 	fineShift   = 3
 	coarseShift = 5

@@ -22,11 +22,11 @@ const (
 	pageSize    = 1 << pageBits
 	bucketCount = rowCount * rowSize
 
-	// maxPackedBytes limits Histogram.packed. Each slice counts sliceHeaderBytes extra.
+	// maxPackedBytes limits Histogram.packed, with each slice counted as its length plus sliceHeaderBytes.
 	maxPackedBytes   = 16 << 10
 	sliceHeaderBytes = 24
 
-	// A histogram of up to maxPackedSamples is merged in packed form, since most of its samples would need their own page.
+	// A histogram of up to maxPackedSamples is merged in packed form (see pack): most samples would need a page each.
 	maxPackedSamples = 1000
 
 	// MaxTrackable is the longest duration that has its own bucket, about 73 minutes.
@@ -293,12 +293,11 @@ func pack(packed []byte, buckets iter.Seq2[int, int64]) []byte {
 
 // unpack moves the packed counts into the rows.
 func (h *Histogram) unpack() {
-	// pages caches the lookups through the rows.
-	var pages [bucketCount / pageSize]*[pageSize]int64
+	var pages [bucketCount / pageSize]*[pageSize]int64 // caches the lookups through the rows
 	for _, packed := range h.packed {
 		for bucket, at := uint64(0), 0; at < len(packed); {
 			step, n, size := uint64(packed[at]), uint64(packed[at+1]), 2
-			if step|n >= 0x80 {
+			if step|n >= 0x80 { // a varint of more than one byte
 				step, n, size = readPair(packed[at:])
 			}
 			bucket, at = bucket+step, at+size

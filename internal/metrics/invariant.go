@@ -11,7 +11,7 @@ import (
 // MaxViolations is how many violations of an invariant are kept with their details. All are counted.
 const MaxViolations = 3
 
-// A violation keeps about maxStateBytes of the state before, and of the state after, but minValueBytes of each value.
+// A violation's state, before and after, is each cut to about maxStateBytes. Each value keeps at least minValueBytes.
 const (
 	maxStateBytes = 3000
 	minValueBytes = 40
@@ -41,11 +41,11 @@ func (i *Invariant) merge(other *Invariant) {
 	if len(other.violations) == 0 {
 		return
 	}
-	all := slices.Concat(i.violations, other.violations)
-	slices.SortStableFunc(all, func(a, b state.Violation) int {
+	violations := slices.Concat(i.violations, other.violations)
+	slices.SortStableFunc(violations, func(a, b state.Violation) int {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Population, b.Population), cmp.Compare(a.ClientID, b.ClientID))
 	})
-	i.violations = all[:min(len(all), MaxViolations)]
+	i.violations = violations[:min(len(violations), MaxViolations)]
 }
 
 // InvariantResults returns the verdict on each of the declared invariants.

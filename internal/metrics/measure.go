@@ -12,7 +12,7 @@ import (
 const (
 	// Four significant digits keep a percentile within 0.05%, and leave typical values, such as 0.1 and 2500, exact.
 	measureDigits = 4
-	// Every float64 is a mantissa of 53 bits times a whole number of 2^-sumScale.
+	// Every float64 is a whole multiple of 2^-sumScale, so a big.Int in that unit holds a sum exactly.
 	mantissaBits = 53
 	sumScale     = 1073 + mantissaBits
 )

@@ -73,19 +73,19 @@ func (h *Histogram) percentiles(percents []float64) []float64 {
 	return times
 }
 
-// PercentileCurves returns the given percentiles of the overall latency and service time, and of each action's latency.
+// PercentileCurves returns percentiles of the load's overall latency and service time, and of each action's latency.
 func (set *Set) PercentileCurves(percents []float64) (latency, service []float64, actions map[string][]float64) {
-	var all Series
+	var total Series
 	var byAction map[string]*Histogram
 	for key, s := range set.series {
 		if key.Auxiliary == "" {
-			all.Latency.Merge(&s.Latency)
-			all.Service.Merge(&s.Service)
+			total.Latency.Merge(&s.Latency)
+			total.Service.Merge(&s.Service)
 			entry(&byAction, key.Action).Merge(&s.Latency)
 		}
 	}
 	curve := func(h *Histogram) []float64 { return h.percentiles(percents) }
-	return curve(&all.Latency), curve(&all.Service), mapValues(byAction, curve)
+	return curve(&total.Latency), curve(&total.Service), mapValues(byAction, curve)
 }
 
 // AddToBuckets adds each sample to counts[i], where bounds[i] is the first of the ascending bounds that the sample does

@@ -66,7 +66,7 @@ func (proj Projection) Merge(into, from *Set) {
 }
 
 // Summarize is like Set.Summarize, but the result is only valid within the projection. It destroys the set's content.
-func (proj Projection) Summarize(set *Set, over time.Duration, names state.Declared) Summary {
+func (proj Projection) Summarize(set *Set, elapsed time.Duration, names state.Declared) Summary {
 	// Empty the histograms that are not selected, since their percentiles are most of the cost of a Summary.
 	drop := func(h *Histogram, names ...string) {
 		if !selects(proj.figures, names...) {
@@ -88,7 +88,7 @@ func (proj Projection) Summarize(set *Set, over time.Duration, names state.Decla
 	for _, s := range set.sessions {
 		drop(&s.StartDelay, "start_delay_ms")
 	}
-	return set.summarize(over, names, proj.sections)
+	return set.summarize(elapsed, names, proj.sections)
 }
 
 // figurePath strips prefixes such as population.NAME and action.NAME from a path, leaving the metric's name and what
@@ -141,7 +141,7 @@ func WithErrorKinds(summary []byte, paths [][]string) []byte {
 	return summary
 }
 
-// withKind adds the count for one path. It returns text unchanged if the path does not lead into an object.
+// withKind adds the count at one path to a JSON object. It returns text unchanged if that is not an object.
 func withKind(text json.RawMessage, path []string) json.RawMessage {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(text, &fields); err != nil || fields == nil {
@@ -164,7 +164,7 @@ func classCount(counts map[string]json.RawMessage, class string) (sum int64) {
 	if !IsStatusClass(class) {
 		return 0
 	}
-	hundreds := len("status_5")
+	hundreds := len("status_5") // the prefix that a class shares with its statuses
 	for kind, count := range counts {
 		if statusKind.MatchString(kind) && kind[:hundreds] == class[:hundreds] {
 			n, _ := strconv.ParseInt(string(count), 10, 64) // a Summary's counts are whole numbers

@@ -20,12 +20,12 @@ type Span struct {
 	// First and Last are the store's sequence numbers of the first and last samples.
 	First uint64 `json:"first"`
 	Last  uint64 `json:"last"`
-	// ClientSeconds is the sum of every agent's levels at the end of each second, and Populations is their mean over time.
-	// Both are nil for an incomplete second.
+	// ClientSeconds adds up all agents' clients at the end of each second, and Populations is their mean over the span.
+	// Both are by population, and nil for an incomplete second.
 	ClientSeconds map[string]state.Level `json:"client_seconds,omitempty"`
 	Populations   map[string]state.Level `json:"populations,omitempty"`
 	Metrics       *Set                   `json:"-"`
-	// Late holds the samples between First and Last that belong to earlier spans. A SpanSorter moves them there.
+	// Late holds the samples between First and Last that belong to earlier spans, to which a SpanSorter moves them.
 	Late []*Span `json:"-"`
 }
 
@@ -189,8 +189,8 @@ type Sum struct {
 	Partial bool
 }
 
-func (s *Sum) add(sequence uint64, set *Set, wanted bool) {
-	if sequence > s.Sequence && wanted {
+func (s *Sum) add(sequence uint64, set *Set, inWindow bool) {
+	if sequence > s.Sequence && inWindow {
 		s.Metrics.Merge(set)
 	}
 	s.Sequence = max(s.Sequence, sequence)
@@ -215,7 +215,7 @@ func (t *Totals) Add(sequence uint64, s Sample) {
 	}
 }
 
-// Track adds a sum for a window, unless it has one already or the window is the whole run.
+// Track starts to keep a sum for a window, unless there is one already or the window is the whole run.
 func (t *Totals) Track(w state.Window, sum *Sum) {
 	if t.Windows == nil {
 		t.Windows = map[state.Window]*Sum{}

@@ -16,8 +16,8 @@ type Key struct {
 	Population, Action string
 	// Route is the client's route. It is empty in a simulation without routes.
 	Route string
-	// Auxiliary names the source, such as "client.oauth", of traffic that is counted apart from the load. Such a series has no
-	// Population, and is excluded from totals.
+	// Auxiliary names the source of traffic that is not part of the load: a shared client ("client.oauth"), a probe or a
+	// pool's checks. Such a series has no Population, and is excluded from totals.
 	Auxiliary string
 }
 
@@ -32,7 +32,7 @@ type Series struct {
 	// Refused counts the failed attempts that were never sent.
 	Refused int64
 	Waits   Waits
-	// Latency starts when an action was due, and Service when it was sent. Lag is how late simload itself started it.
+	// Latency runs from when an action was due, and Service (time) from when it was sent. Lag is simload's own lateness.
 	Latency, Service, Lag Histogram
 
 	errors  causes
@@ -111,11 +111,11 @@ type Sessions struct {
 	FailedStarts, MissedTicks int64
 	// Clients counts the clients that completed on_start, and Ticks the background iterations that ran.
 	Clients, Ticks int64
-	// Stuck counts the interrupted sessions that were in a wait that no client had ever completed.
+	// Stuck counts the sessions that were interrupted in a wait block that no client had ever got through.
 	Stuck int64
 	// Failing is the client-seconds that a closed population spent on failed attempts and their backoff.
 	Failing float64
-	// Wanted is the client-seconds that a closed population should have run, and Denied the part that it could not.
+	// Wanted is the client-seconds that a closed population should have run, and Denied the part that did not run.
 	Wanted, Denied float64
 	// StartDelay is the time from when a session was due to when it began.
 	StartDelay Histogram
@@ -149,9 +149,9 @@ func (s *Sessions) counters() []*int64 {
 }
 
 func (s *Sessions) merge(other *Sessions) {
-	theirs := other.counters()
+	otherCounters := other.counters()
 	for i, n := range s.counters() {
-		*n += *theirs[i]
+		*n += *otherCounters[i]
 	}
 	s.Wanted += other.Wanted
 	s.Denied += other.Denied
@@ -249,12 +249,12 @@ func (c causes) counts() map[string]int64 {
 
 // truncate returns valid UTF-8 of at most limit bytes. It copies s, which may be a small part of a large response.
 func truncate(s string, limit int) string {
-	const more = "…"
+	const ellipsis = "…"
 	s = strings.ToValidUTF8(s, "\uFFFD")
 	if len(s) <= limit {
 		return strings.Clone(s)
 	}
-	return strings.ToValidUTF8(s[:limit-len(more)], "") + more
+	return strings.ToValidUTF8(s[:limit-len(ellipsis)], "") + ellipsis
 }
 
 // EachError yields the count of every kind of error, in no particular order.

@@ -87,7 +87,7 @@ func (set *Set) Merge(other *Set) {
 	set.mergeNonSeries(other)
 }
 
-// MergeKeepingActions is like Merge, but combines the unlisted actions into one. Totals stay exact, in far less memory.
+// MergeKeepingActions is like Merge, but combines all other actions into one. Totals stay exact, in far less memory.
 func (set *Set) MergeKeepingActions(other *Set, actions []string) {
 	for _, key := range other.keys() {
 		s := other.series[key]
@@ -130,7 +130,7 @@ func (set *Set) mergeNonSeries(other *Set) {
 	set.paths.merge(other.paths)
 }
 
-// keys are sorted, so that merging keeps the same error kinds and messages every time.
+// keys returns the series' keys, sorted so that merging keeps the same error kinds and messages every time.
 func (set *Set) keys() []Key {
 	return slices.SortedFunc(maps.Keys(set.series), func(a, b Key) int {
 		return cmp.Or(cmp.Compare(a.Auxiliary, b.Auxiliary), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
@@ -138,7 +138,7 @@ func (set *Set) keys() []Key {
 	})
 }
 
-// Total returns the sum of all series except those counted apart.
+// Total returns the sum of all series of the load, which leaves out shared clients, probes and pool checks.
 func (set *Set) Total() Series {
 	var total Series
 	for _, key := range set.keys() {
@@ -149,13 +149,13 @@ func (set *Set) Total() Series {
 	return total
 }
 
-// Attempts is the subset of a Total that live figures need.
+// Attempts is the part of a Total that a progress line needs.
 type Attempts struct {
 	Count, Failed, Unanswered int64
 	Latency                   Histogram
 }
 
-// Add adds all series except those counted apart.
+// Add adds the series that Total counts.
 func (a *Attempts) Add(set *Set) {
 	for key, s := range set.series {
 		if key.Auxiliary == "" {
@@ -197,7 +197,7 @@ func (set *Set) Problems() []Problem {
 	return problems
 }
 
-// EachSeries yields every series, including those counted apart, in no particular order.
+// EachSeries yields every series, including the auxiliary ones, in no particular order.
 func (set *Set) EachSeries() iter.Seq2[Key, *Series] { return maps.All(set.series) }
 
 // EachSessions yields the session metrics of every population, in no particular order.

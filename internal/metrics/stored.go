@@ -55,7 +55,7 @@ type storedSessions struct {
 }
 
 type storedHistogram struct {
-	// Buckets are in the encoding of pack.
+	// Buckets has two varints for each bucket: its distance from the previous bucket, and its count.
 	Buckets  []byte        `cbor:"1,keyasint,omitempty"`
 	Min      time.Duration `cbor:"2,keyasint,omitempty"`
 	Max      time.Duration `cbor:"3,keyasint,omitempty"`
@@ -226,7 +226,7 @@ func (h *Histogram) load(stored *storedHistogram) error {
 	h.sumHigh, h.sumLow = stored.SumHigh, stored.SumLow
 	for bucket, rest := uint64(0), stored.Buckets; len(rest) > 0; {
 		step, n, size := uint64(rest[0]), uint64(rest[min(1, len(rest)-1)]), 2
-		if step|n >= 0x80 || len(rest) < size {
+		if step|n >= 0x80 || len(rest) < size { // not two one-byte varints
 			step, n, size = readPair(rest)
 		}
 		if size == 0 || step >= bucketCount-bucket || n < 1 || n > uint64(math.MaxInt64-h.count) {

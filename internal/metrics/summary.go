@@ -20,7 +20,7 @@ type Summary struct {
 	Population map[string]PopulationFigures `json:"population"`
 	Route      map[string]GroupFigures      `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
-	// Apart is the traffic that is not part of the load, by source. No other figure includes it.
+	// Apart is auxiliary traffic, by source: shared clients, probes and pool checks. No other figure includes it.
 	Apart map[string]GroupFigures `json:"apart"`
 }
 
@@ -38,7 +38,7 @@ type Figures struct {
 	Resent int64 `json:"resent"`
 	// Waits account for the difference between Latency and Service.
 	Waits Waits `json:"-"`
-	// FilledIn counts the Latency samples added by Histogram.RecordPaced for missed attempts. No other count has them.
+	// FilledIn counts the Latency samples added to correct for coordinated omission. No other count includes them.
 	FilledIn int64 `json:"filled_in"`
 	// ErrorRate is Failed / (OK + Failed).
 	ErrorRate *float64                `json:"error_rate"`
@@ -61,10 +61,10 @@ type SessionFigures struct {
 	TimedOutWaits int64 `json:"timed_out_waits"`
 	FailedStarts  int64 `json:"failed_starts"`
 	MissedTicks   int64 `json:"missed_ticks"`
-	// Clients completed on_start, and Ticks are the background iterations that ran.
+	// Clients counts the clients that completed on_start, and Ticks the background iterations that ran.
 	Clients int64 `json:"clients"`
 	Ticks   int64 `json:"ticks"`
-	// Stuck counts the interrupted sessions that were in a wait that no client had ever completed.
+	// Stuck counts the sessions that were interrupted in a wait block that no client had ever got through.
 	Stuck int64 `json:"stuck"`
 	// FailureRate is Failed divided by all sessions.
 	FailureRate *float64 `json:"failure_rate"`
@@ -85,7 +85,7 @@ type PopulationFigures struct {
 	Action   map[string]Figures `json:"action"`
 }
 
-// GroupFigures describe the traffic of one route, over all populations, or of one source that is counted apart.
+// GroupFigures describe the traffic of one route, over all populations, or of one source of auxiliary traffic.
 type GroupFigures struct {
 	Figures
 	Action map[string]Figures `json:"action"`
@@ -98,14 +98,14 @@ type OutcomeFigures struct {
 }
 
 // Summarize computes the figures, with rates over the given duration. It lists declared names even without samples.
-func (set *Set) Summarize(over time.Duration, names state.Declared) Summary {
-	return set.summarize(over, names, nil)
+func (set *Set) Summarize(elapsed time.Duration, names state.Declared) Summary {
+	return set.summarize(elapsed, names, nil)
 }
 
 // summarize computes only the listed top-level sections, and the cheap ones. A nil list means all.
-func (set *Set) summarize(over time.Duration, names state.Declared, sections []string) Summary {
+func (set *Set) summarize(elapsed time.Duration, names state.Declared, sections []string) Summary {
 	all := set.withDeclared(names)
-	z := summarizer{set: all, duration: over, timings: names.Timings}
+	z := summarizer{set: all, duration: elapsed, timings: names.Timings}
 	bySource := groupKeys(all.keys(), func(k Key) string { return k.Auxiliary })
 	keys := bySource[""]
 	delete(bySource, "")
@@ -203,7 +203,7 @@ func (z *summarizer) actions(keys []Key) map[string]Figures {
 	return mapValues(groupKeys(keys, func(k Key) string { return k.Action }), z.merged)
 }
 
-// routes counts what was sent before a run had routes under the default route.
+// routes returns the figures by route. Traffic from before an apply added the routes counts under the default route.
 func (z *summarizer) routes(keys []Key) map[string]GroupFigures {
 	if !slices.ContainsFunc(keys, func(k Key) bool { return k.Route != "" }) {
 		return map[string]GroupFigures{}

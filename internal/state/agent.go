@@ -21,8 +21,8 @@ const (
 	LostAfter = 30 * time.Second
 )
 
-// Agent is the heartbeat record of an agent. On a shared store, ID names one incarnation of a process: once its
-// heartbeat has expired, the process continues under a new ID.
+// Agent is an agent's heartbeat record. On a shared store, a process whose heartbeat has expired continues under a new
+// ID. JSON keys that differ from their fields, in this file, keep the spelling of stored format 1.
 type Agent struct {
 	ID   string `json:"id"`
 	PID  int    `json:"pid"`
@@ -31,8 +31,8 @@ type Agent struct {
 	Platform string `json:"platform,omitempty"`
 	// Timeout is how long after this heartbeat the agent may keep sending.
 	Timeout time.Duration `json:"timeout_ns"`
-	// Since is when the incarnation began, and SendUntil is its send deadline at the time of this heartbeat. Both are on
-	// the agent's clock, so a delayed write does not move them.
+	// Since is when the incarnation began, and SendUntil is its send deadline as of this heartbeat. Both are on the
+	// agent's clock, so a delayed write does not move them.
 	Since     time.Time `json:"since,omitzero"`
 	SendUntil time.Time `json:"send_until,omitzero"`
 	// Leaving asks the coordinator to move the agent's shards to other agents.
@@ -53,9 +53,9 @@ type Agent struct {
 
 	// Ready lists the runs that the agent could start now.
 	Ready []string `json:"ready,omitempty"`
-	// CannotRun says, by run, why this agent cannot run a plan that another might.
+	// CannotRun says, by run id, why this agent cannot take part in a run, although other agents may be able to.
 	CannotRun map[string]string `json:"unable,omitempty"`
-	// Unreadable holds the digests of recent sources that the agent could not compile. It avoids coordinating their runs.
+	// Unreadable has the digests of recent sources that the agent cannot compile. It avoids leading while they are in use.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Failures say, by run id or PoolAddress, why the latest revision fails on this agent.
 	Failures   map[string]string `json:"failures,omitempty"`
@@ -72,9 +72,9 @@ func (a *Agent) Expired(silence time.Duration) bool {
 	return a.Gone || silence >= a.Timeout+ExpiryMargin
 }
 
-// PrometheusStatus is an agent's status for the workspace's export block.
+// PrometheusStatus says whether an agent serves its metrics at the address in the configuration's export block.
 type PrometheusStatus struct {
-	// Address is the address from the block that the agent last applied.
+	// Address is the host:port that the agent was last asked to listen on.
 	Address string `json:"asked"`
 	// URL is where the agent serves its metrics. If it cannot, Problem says why.
 	URL     string `json:"url,omitempty"`
@@ -99,8 +99,9 @@ type LeaderLease struct {
 	Timeout time.Duration `json:"timeout_ns"`
 	// Resigned lets another agent take over without waiting for Timeout.
 	Resigned bool `json:"resigned,omitempty"`
-	// PreviousLeader is the last agent that completed a takeover of the runs and schedules. It is cleared when this term
-	// completes its own. If the term ends first, the next leader must still check that agent for a lapse.
+	// PreviousLeader is the last leader that completed a takeover: the check, as a term begins, for runs and schedules
+	// whose agents' send deadlines have lapsed. It is cleared when this term completes its own, and is otherwise passed
+	// on.
 	PreviousLeader string `json:"former,omitempty"`
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`
@@ -136,7 +137,7 @@ type Progress struct {
 	Elapsed     time.Duration    `json:"elapsed_ns"`
 	Stage       Stage            `json:"stage"`
 	Populations map[string]Level `json:"populations"`
-	// Overdue is as of this sample. Probes are those that have finished since the previous sample.
+	// Overdue counts the attempts that are unanswered after a guardrail's window. Probes finished since the last sample.
 	Overdue []Overdue `json:"overdue,omitempty"`
 	Probes  []Probe   `json:"probes,omitempty"`
 	// Awaiting is set if some request of the load, other than a stream, is waiting for its response.
@@ -145,18 +146,17 @@ type Progress struct {
 	Gaps []Gap `json:"gaps,omitempty"`
 
 	// Assignment is the serial of the last assignment applied. Prepared is the newest revision that is ready to run.
-	Assignment int      `json:"hand,omitempty"`
-	Prepared   int      `json:"prepared,omitempty"`
-	Snapshot   Snapshot `json:"heading,omitzero"`
-	// Statuses are by population.
-	Statuses map[string]PopulationStatus `json:"stakes,omitempty"`
+	Assignment int                         `json:"hand,omitempty"`
+	Prepared   int                         `json:"prepared,omitempty"`
+	Snapshot   Snapshot                    `json:"heading,omitzero"`
+	Statuses   map[string]PopulationStatus `json:"stakes,omitempty"` // by population
 }
 
-// IsRun is false if the agent was never told to start the run, and for the samples of a pool's restore.
+// IsRun reports whether the sample belongs to a started run. It is false for the samples of a pool's checks and fixes.
 func (p *Progress) IsRun() bool { return p.Revision > 0 || p.Assignment > 0 }
 
-// MarkInterrupted edits the last samples of a halted incarnation so that they do not report its part, or its
-// populations, as finished. The coordinator would then end the run, or miss the gap.
+// MarkInterrupted edits a halted incarnation's last samples so that they report neither its share of the run nor any
+// population as finished. Otherwise the coordinator would end the run, or miss the gap.
 func (p *Progress) MarkInterrupted() {
 	if p.Stage >= StageDraining {
 		p.Stage, p.Snapshot = StageRamping, Snapshot{}

@@ -35,8 +35,9 @@ func (s Shards) Minus(other Shards) Shards {
 // Intersect returns the shards that are in both sets.
 func (s Shards) Intersect(other Shards) Shards { return s.Minus(s.Minus(other)) }
 
-// Assignment is the shards of a run that the coordinator has given to one agent. The first assignment is empty, and
-// tells the agent to prepare the run.
+// Assignment is the shards of a run that the coordinator has given to one agent. The first is empty, and tells the
+// agent to prepare the run. JSON keys that differ from their fields, in this file, keep the spelling of stored format
+// 1.
 type Assignment struct {
 	// Serial counts the changes, and is 0 until the agent may start. The coordinator makes no further change until the
 	// agent has acknowledged this one in Progress.Assignment.
@@ -45,9 +46,9 @@ type Assignment struct {
 	// Incoming are the shards that the last change added, and Outgoing those that it removed.
 	Incoming []Transfer `json:"gains,omitempty"`
 	Outgoing Shards     `json:"giving,omitzero"`
-	// Alone is set while the agent may apply revisions and holds at once, without a ScheduledUpdate.
+	// Alone lets the agent apply revisions and holds (pauses of the curves) at once, without a ScheduledUpdate.
 	Alone bool `json:"alone,omitempty"`
-	// Waiting is set if shards are in transit, with arrivals that may be due before the run ends.
+	// Waiting keeps the agent from finishing: shards are between agents, with arrivals that may be due before the end.
 	Waiting bool `json:"waiting,omitempty"`
 	// Reserved counts, by population, the clients that are still stopping on the source agents and so occupy capacity.
 	Reserved map[string]int `json:"reserved,omitempty"`
@@ -63,9 +64,9 @@ func (a *Assignment) OwnedOrOutgoing() Shards { return a.Shards.Union(a.Outgoing
 // Transfer is a set of shards that is moving from a source agent to a destination agent.
 type Transfer struct {
 	Shards Shards `json:"shards"`
-	// From is the first unused id in these shards, by population.
+	// From is the first unused client id in these shards, by population.
 	From map[string]int64 `json:"from,omitempty"`
-	// At is when the source stopped, on the run's clock. If it was Lost, arrivals resume from At instead of From.
+	// At is when the source stopped, on the run's clock. If the source was Lost, arrivals resume from At instead of From.
 	At   time.Duration `json:"at_ns"`
 	Lost bool          `json:"lost,omitempty"`
 	// SpawnShare is the fraction of spawn_rate at which the destination may start the shards' clients.
@@ -116,7 +117,7 @@ type Snapshot struct {
 
 // PopulationSnapshot is one population's part of a Snapshot.
 type PopulationSnapshot struct {
-	// FirstID is the id of arrival 0. Earlier counts the arrivals of the populations that this one replaced.
+	// FirstID is the id of arrival 0. Earlier counts the arrivals from before an apply replaced the population.
 	FirstID int64           `json:"first_id,omitempty"`
 	Earlier int64           `json:"earlier,omitempty"`
 	Ended   bool            `json:"ended,omitempty"`
@@ -144,12 +145,13 @@ type Ramp struct {
 
 // PopulationStatus is one agent's status for one population.
 type PopulationStatus struct {
-	// NextID is above every client id that the agent has used. In an open population, it is the first id that the agent
-	// left to the destination of its last transfer.
+	// NextID is above every client id that the agent has used. In an open population, it is the id from which the
+	// destination of the agent's last transfer continues.
 	NextID int64 `json:"next_id,omitempty"`
 	// Stopping counts the clients of handed-over shards that have not stopped yet.
 	Stopping int `json:"lingering,omitempty"`
-	// Desired is how many clients a closed population should have on this agent, if its session quota allows.
+	// Desired is a closed population's clients on this agent, if its quota allows. Admitted counts sessions under the
+	// quota.
 	Desired  int   `json:"seats,omitempty"`
 	Admitted int64 `json:"booked,omitempty"`
 	// Idle is set if the agent has no clients, and has used up its part of total_sessions.
@@ -179,12 +181,12 @@ type Sharing struct {
 	Updates []ScheduledUpdate `json:"turns,omitempty"`
 	// Unassigned are the shards that no agent has.
 	Unassigned []Transfer `json:"loose,omitempty"`
-	// Finished shards become Unassigned if the run continues after all.
+	// Finished shards become Unassigned if the run goes on, as when an apply extends it.
 	Finished []FinishedShards `json:"remnants,omitempty"`
-	// Used counts, by population, the sessions of the agents that have left. PastGaps are those agents' gaps.
+	// Used counts, by population, the sessions of the agents that have left the run. PastGaps are those agents' gaps.
 	Used     map[string]int64 `json:"used,omitempty"`
 	PastGaps []Gap            `json:"past_gaps,omitempty"`
-	// Charged is the part of Used that was charged to each lost agent, by agent and then by population.
+	// Charged is the part of Used that each lost agent is assumed to have started, by agent and then by population.
 	Charged map[string]map[string]int64 `json:"charged,omitempty"`
 }
 

@@ -20,12 +20,11 @@ type Declared struct {
 	Edges map[string][]Edge `json:"edges,omitempty"`
 	// Routes includes DefaultRoute, unless the simulation has no routes.
 	Routes []string `json:"routes,omitempty"`
-	// Unpaced lists the closed populations without pace, whose latency cannot be corrected.
+	// Unpaced lists the closed populations without pace, whose latency cannot be corrected for coordinated omission.
 	Unpaced []string `json:"unpaced,omitempty"`
-	// Invariants are sorted by name.
+	// Invariants and Faults are sorted by name.
 	Invariants []Invariant `json:"invariants,omitempty"`
-	// Faults are sorted by name.
-	Faults []Fault `json:"faults,omitempty"`
+	Faults     []Fault     `json:"faults,omitempty"`
 }
 
 // Merge returns the union of two declarations, for a run that an apply has changed. other is the newer one.

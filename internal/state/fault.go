@@ -18,9 +18,9 @@ type Fault struct {
 	// After is on the run's clock. If Lasts is 0, the fault lasts until the run drains.
 	After time.Duration `json:"after_ns"`
 	Lasts time.Duration `json:"lasts_ns"`
-	// AllTraffic also applies the fault to calls that lack the run's marker.
+	// AllTraffic also applies the fault to calls whose X-Simload-Run header does not name this run.
 	AllTraffic bool `json:"all_traffic,omitempty"`
-	// Removed is set in a run whose latest apply does not have it.
+	// Removed is set if a later apply removed the fault block while the run was in progress.
 	Removed bool `json:"removed,omitempty"`
 }
 
@@ -40,28 +40,28 @@ type FaultJSON struct {
 
 // JSON converts the fault for a plan or a report.
 func (f Fault) JSON() FaultJSON {
-	shown := FaultJSON{
+	converted := FaultJSON{
 		Dependency: f.Dependency, Kind: string(f.Kind), Status: f.Status, DelayS: f.Delay.Seconds(),
 		Percent: f.Percent, AfterS: f.After.Seconds(), Traffic: "run",
 	}
 	if f.Lasts > 0 {
-		shown.LastsS = new(f.Lasts.Seconds())
+		converted.LastsS = new(f.Lasts.Seconds())
 	}
 	if f.AllTraffic {
-		shown.Traffic = "all"
+		converted.Traffic = "all"
 	}
-	return shown
+	return converted
 }
 
 // mergeFaults returns the faults of both lists, sorted by name. Those that are only in earlier are marked Removed.
 func mergeFaults(earlier, later []Fault) []Fault {
-	all := slices.Clone(later)
+	combined := slices.Clone(later)
 	for _, f := range earlier {
 		f.Removed = true
-		all = append(all, f)
+		combined = append(combined, f)
 	}
-	slices.SortStableFunc(all, func(a, b Fault) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(all, func(a, b Fault) bool { return a.Name == b.Name })
+	slices.SortStableFunc(combined, func(a, b Fault) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(combined, func(a, b Fault) bool { return a.Name == b.Name })
 }
 
 // Interval is a period on a run's clock.
@@ -70,15 +70,15 @@ type Interval struct {
 	Until time.Duration `json:"until_ns"`
 }
 
-// FaultStats counts the effects of one fault at a proxy.
+// FaultStats counts one fault's effects at a proxy. Odd JSON keys in this file keep the spelling of stored format 1.
 type FaultStats struct {
 	// Intervals are the periods in which the fault was active, in order.
 	Intervals []Interval `json:"spells,omitempty"`
-	// Of the Calls in those periods, Eligible had the run's marker or needed none, and Touched got the fault.
+	// Of the Calls in those periods, Eligible had an X-Simload-Run header or needed none, and Injected got the fault.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
 	Injected int64 `json:"touched"`
-	// Overflowed counts the calls that hit one of the proxy's own limits.
+	// Overflowed counts the calls that were refused, or not delayed, because the proxy was at capacity.
 	Overflowed int64 `json:"overflowed,omitempty"`
 	// Crashes counts the proxy's crashes in those periods. Each loses the most recent counts.
 	Crashes int `json:"crashes,omitempty"`
@@ -90,9 +90,9 @@ func (t FaultStats) Plus(other FaultStats) FaultStats {
 		Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Injected: t.Injected + other.Injected,
 		Overflowed: t.Overflowed + other.Overflowed, Crashes: t.Crashes + other.Crashes,
 	}
-	all := slices.Concat(t.Intervals, other.Intervals)
-	slices.SortFunc(all, func(a, b Interval) int { return cmp.Compare(a.At, b.At) })
-	for _, s := range all {
+	combined := slices.Concat(t.Intervals, other.Intervals)
+	slices.SortFunc(combined, func(a, b Interval) int { return cmp.Compare(a.At, b.At) })
+	for _, s := range combined {
 		if last := len(sum.Intervals) - 1; last >= 0 && s.At <= sum.Intervals[last].Until {
 			sum.Intervals[last].Until = max(sum.Intervals[last].Until, s.Until)
 		} else {
@@ -132,13 +132,13 @@ func (r *Run) FaultVerdict(f Fault) Verdict {
 // FaultKind is a way for a call to fail.
 type FaultKind string
 
-// The kinds of fault.
+// The kinds of fault, with what an HTTP caller sees.
 const (
-	FaultError       FaultKind = "error"
-	FaultReset       FaultKind = "reset"
-	FaultTimeout     FaultKind = "timeout"
-	FaultOpenCircuit FaultKind = "open_circuit"
-	FaultDelay       FaultKind = "delay"
+	FaultError       FaultKind = "error"        // status 500, or Fault.Status
+	FaultReset       FaultKind = "reset"        // a reset connection or stream
+	FaultTimeout     FaultKind = "timeout"      // no response, or a 504 in a test's isolated stage
+	FaultOpenCircuit FaultKind = "open_circuit" // the 503 of a service mesh whose circuit breaker is open
+	FaultDelay       FaultKind = "delay"        // the real response, after Fault.Delay
 )
 
 // FaultKinds lists every kind, in the manual's order.
@@ -153,7 +153,7 @@ type Dependency struct {
 	Upstream string `json:"upstream"`
 	// PreserveHost forwards the caller's Host header instead of the upstream's host.
 	PreserveHost bool `json:"preserve_host,omitempty"`
-	// TLS is the tls block, encoded for the provider, or "". It may hold a key, so it is never stored or shown.
+	// TLS is the tls block as JSON, or "". It may hold a private key, so it is never stored or shown.
 	TLS string `json:"-"`
 }
 
@@ -164,14 +164,14 @@ type DependencySpec struct {
 	// Digest is a digest of all the dependency's settings, and Config that of the sources that hold them.
 	Digest string `json:"digest"`
 	Config string `json:"config"`
-	// Serial is the workspace's serial when the spec last changed.
+	// Serial is Workspace.Serial when the spec last changed. Agents acknowledge the spec by repeating it in ProxyStatus.
 	Serial int64 `json:"serial"`
 }
 
 // Proxies is an agent's report on the dependency proxies that it runs.
 type Proxies struct {
-	// Process identifies the agent's process, and so, like the proxies, outlives an incarnation. It is empty for an agent
-	// that cannot run proxies, as in a rehearsal.
+	// Process is an id for the agent's process. Unlike the agent's id, it survives a new incarnation, as the proxies do.
+	// It is empty for an agent that cannot run proxies, as in a rehearsal.
 	Process string `json:"process"`
 	// Status is by dependency, and Runs by run.
 	Status map[string]ProxyStatus `json:"served,omitempty"`
@@ -187,8 +187,8 @@ type ProxyStatus struct {
 }
 
 // Acknowledged reports whether every agent has processed the spec. If so, problem names a machine that does not serve
-// the dependency, if any. The agents on a machine share its ports, so one of them is enough.
-func (spec DependencySpec) Acknowledged(name string, agents []*Agent) (answered bool, problem string) {
+// the dependency, if any. The agents on a machine share its ports, so one proxy for each machine is enough.
+func (spec DependencySpec) Acknowledged(name string, agents []*Agent) (acknowledged bool, problem string) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return a.Gone || a.Leaving })
 	slices.SortFunc(agents, func(a, b *Agent) int { return cmp.Compare(a.ID, b.ID) })
 	for _, a := range agents {

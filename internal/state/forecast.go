@@ -1,6 +1,6 @@
 package state
 
-// Basis is the source of a figure in a forecast.
+// Basis is the source of a figure in a forecast. Odd JSON keys in this file keep the spelling of stored format 1.
 type Basis string
 
 // The bases of a figure. A figure without one is known only after apply.
@@ -21,7 +21,7 @@ func (b Basis) Prefix() string {
 
 // Forecast is what a run is expected to do. A figure is nil if it is not known.
 type Forecast struct {
-	// HasTotals is false if there are only rates and no totals: for a run that has no end, or that is already running.
+	// HasTotals is false if only rates are forecast: for a run that has no end, or that is already running.
 	HasTotals bool     `json:"counted"`
 	DurationS *float64 `json:"duration_s"`
 	// ActionForecast covers all actions together.
@@ -30,7 +30,7 @@ type Forecast struct {
 	ClientsBasis Basis                     `json:"peak_clients_basis,omitempty"`
 	Action       map[string]ActionForecast `json:"action"`
 	Pool         map[string]PoolNeed       `json:"pool,omitempty"`
-	// Now is set for a simulation that is running.
+	// Now is the present load, if the simulation is already running.
 	Now *CurrentLoad `json:"now,omitempty"`
 	// Run is the id of the earlier run behind the figures whose basis is FromLastRun.
 	Run string `json:"run,omitempty"`
@@ -66,7 +66,7 @@ type RunForecast struct {
 	BehaviorDigest string `json:"conduct,omitempty"`
 	// ProvidersDigest is a digest of the providers' settings.
 	ProvidersDigest string `json:"providers,omitempty"`
-	// Joins holds, by closed population, the number of clients started by all the increases in its curve.
+	// Joins holds, by closed population, the number of clients that start because its curve rises.
 	Joins map[string]float64 `json:"joins,omitempty"`
 	// Levels holds each population's planned load.
 	Levels map[string]LoadLevel `json:"levels,omitempty"`

@@ -6,19 +6,19 @@ import "time"
 type PoolSpec struct {
 	// Revision counts the applies and destroys that have touched the pool.
 	Revision int `json:"revision"`
-	// Config is the digest of the sources, and Applied that of the pool in the form that the planner compares.
+	// Config is the digest of the sources. Applied is the digest of the stored planner.Pool, which the next plan compares.
 	Config  string `json:"config"`
 	Applied string `json:"applied"`
-	// Checks is a digest of all of Applied except the items. When it changes, the free items are checked again.
+	// Checks is a digest of the pool's settings, without its items. When it changes, the free items are checked again.
 	Checks string `json:"checks"`
-	// Serial is the workspace's serial when the pool was last applied.
+	// Serial is Workspace.Serial when the pool was last applied.
 	Serial int64 `json:"serial"`
 	// Opened is the revision that created or reopened the pool. Items that were free before then are checked again.
 	Opened int `json:"opened"`
 	// Served keeps the agent running to serve leases to other tools, even when there is no run.
 	Served bool `json:"served,omitempty"`
-	// CloseBy is set once the pool is destroyed or removed from the configuration. Outside leases are revoked and no new
-	// ones are granted. Items are still restored until this time.
+	// CloseBy is set once the pool is destroyed or removed from the configuration. Other tools' leases are revoked and no
+	// new ones are granted. Items are still restored until this time.
 	CloseBy time.Time `json:"close_by,omitzero"`
 }
 
@@ -51,7 +51,7 @@ type PoolStatus struct {
 	Counts   ItemCounts `json:"counts"`
 	// Outside is how many of the leased items other tools hold.
 	Outside int `json:"outside"`
-	// Busy is set while agents hold items, or items need restoring and that has been neither halted nor abandoned.
+	// Busy is set while agents hold items, or while dirty items are still to be restored: not after a halt or CloseBy.
 	Busy bool `json:"busy"`
 	// Problem is why the last check of an item reached no verdict. The next verdict clears it.
 	Problem string `json:"problem,omitempty"`
@@ -61,10 +61,10 @@ type PoolStatus struct {
 	Saves int `json:"saves,omitempty"`
 	// Damaged is set once the ledger is found to have lost changes, until the pool is restored or opened again.
 	Damaged bool `json:"damaged,omitempty"`
-	// Unknown is how many items count as spent only because the damage left their state unknown.
+	// Unknown is how many items count as spent only because the lost changes left their state unknown.
 	Unknown int `json:"unknown,omitempty"`
 
-	// Restored, Requests and Fixes are counted since the pool was opened. Fixes is by check.
+	// Since the pool was opened: the items Restored, the Requests that checks and fixes sent, and the Fixes by check.
 	Restored int64            `json:"restored"`
 	Requests int64            `json:"requests"`
 	Fixes    map[string]int64 `json:"fixes,omitempty"`

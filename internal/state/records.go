@@ -40,9 +40,9 @@ type Update struct {
 	Agent     *Agent
 	Pool      *PoolStatus
 	Lease     *LeaderLease
-	// AttachedApply is the id of an attached apply command that has sent a heartbeat.
+	// AttachedApply is the id of an apply command that stays in the foreground, and has just sent a heartbeat.
 	AttachedApply string
-	// Current is a time on the local clock. Every write made before it has been delivered.
+	// Current says that the watch has caught up: every write before this time, on the local clock, has been delivered.
 	Current time.Time
 	Err     error
 }
@@ -117,7 +117,7 @@ func (recs *Records) RunsEnded() bool {
 	return !slices.ContainsFunc(recs.Workspace.Specs, func(spec RunSpec) bool { return !recs.Run(&spec).Phase.Ended() })
 }
 
-// PoolIdle reports whether an applied pool needs no agent.
+// PoolIdle reports whether a pool needs no agent: it is up to date and at rest, and does not serve other tools.
 func (recs *Records) PoolIdle(name string) bool {
 	spec, p := recs.Workspace.Pools[name], recs.Pools[name]
 	if p == nil || p.Revision < spec.Revision || p.Busy || p.Outside > 0 {
@@ -132,8 +132,8 @@ func (recs *Records) IsLeader(agent string) bool {
 }
 
 // ShardShare returns the fraction of the active runs' shards that an agent has, and why it declines any runs.
-func (recs *Records) ShardShare(a *Agent) (share float64, idle string) {
-	var held, all int
+func (recs *Records) ShardShare(a *Agent) (share float64, idleReason string) {
+	var held, total int
 	var reasons []string
 	for i := range recs.Workspace.Specs {
 		run := recs.Run(&recs.Workspace.Specs[i])
@@ -142,13 +142,13 @@ func (recs *Records) ShardShare(a *Agent) (share float64, idle string) {
 		}
 		if !run.Phase.Ended() {
 			held += run.Assignments[a.ID].Shards.Len()
-			all += len(Shards{}) * 64
+			total += len(Shards{}) * 64
 		}
 	}
 	if a.Leaving {
 		reasons = []string{"it is leaving"}
 	}
-	return float64(held) / float64(max(all, 1)), cmp.Or(a.Refused, strings.Join(reasons, "; "))
+	return float64(held) / float64(max(total, 1)), cmp.Or(a.Refused, strings.Join(reasons, "; "))
 }
 
 // Expired reports whether a run may be deleted. A run that still has a spec may not, since it would start again.
@@ -157,8 +157,8 @@ func (recs *Records) Expired(r *Run, now time.Time) bool {
 	return r.EndedBefore(now.Add(-HistoryAge)) && !slices.ContainsFunc(recs.Workspace.Specs, isItsSpec)
 }
 
-// dropExpired keeps the records of a watch that lasts for months from growing. A watch does not report deletions, so
-// this expires runs itself, taking the newest spec's creation as the current time.
+// dropExpired bounds the memory of a watch that lasts for months. A watch does not report deletions, so expired runs
+// are dropped here, with the newest spec's creation as the current time.
 func (recs *Records) dropExpired() {
 	if specs := recs.Workspace.Specs; len(specs) > 0 {
 		now := specs[len(specs)-1].CreatedAt
@@ -166,7 +166,7 @@ func (recs *Records) dropExpired() {
 	}
 }
 
-// Errors of the store that packages without access to it also handle.
+// These errors of package store are declared here, so that pure packages can test for them.
 var (
 	// ErrFull means that a write was rejected because a shared store has reached a storage limit.
 	ErrFull = errors.New("the store is full")
@@ -174,7 +174,7 @@ var (
 	ErrNearlyFull = errors.New("the store is short of room")
 	// ErrDiskLow means that the data folder's disk has too little free space for load to run.
 	ErrDiskLow = errors.New("the disk is nearly full")
-	// ErrNotLeader means that a campaign, or a write in a leader term, failed because another agent has the lease.
+	// ErrNotLeader means that taking the leader lease, or writing as the leader, failed because another agent holds it.
 	ErrNotLeader = errors.New("another agent has become the coordinator")
 	// ErrReplaced means that the store no longer has what this process read from it or wrote to it.
 	ErrReplaced = errors.New("the store has lost data: it was emptied, or went back to an earlier copy")

@@ -70,7 +70,8 @@ func (l Level) Plus(other Level) Level {
 	return Level{l.Desired + other.Desired, l.Active + other.Active}
 }
 
-// Run is the observed state of one run of a simulation. The coordinator writes it; RunSpec is the desired state.
+// Run is the observed state of one run of a simulation. The coordinator writes it; RunSpec is the desired state. JSON
+// keys that differ from their fields, in this file, keep the spelling of stored format 1.
 type Run struct {
 	ID         string `json:"id"`
 	Simulation string `json:"simulation"`
@@ -82,7 +83,7 @@ type Run struct {
 	Config string `json:"config"`
 	// SearchStep is set for a run of a search.
 	SearchStep *SearchStep `json:"trial,omitempty"`
-	// Forecast is that of the last apply, or nil.
+	// Forecast was made by the last apply. It may be nil.
 	Forecast *RunForecast `json:"outlook,omitempty"`
 	// StartedAt is time 0 on the run's clock. It is unset in the phase Starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
@@ -96,28 +97,26 @@ type Run struct {
 	Invariants []InvariantResult `json:"invariants,omitempty"`
 	Gaps       []Gap             `json:"gaps,omitempty"`
 	Revisions  []Revision        `json:"revisions,omitempty"`
-	// FaultStats are by Proxies.Process, and then by fault.
+	// FaultStats are by agent process (Proxies.Process), and then by fault name.
 	FaultStats map[string]map[string]FaultStats `json:"tolls,omitempty"`
 
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`
 
 	// Epoch is the leader term in which the record was written, and Seen the store's clock at the write.
-	Epoch int64     `json:"epoch"`
-	Seen  time.Time `json:"-"`
-	// Assignments are by agent.
-	Assignments map[string]Assignment `json:"hands,omitempty"`
+	Epoch       int64                 `json:"epoch"`
+	Seen        time.Time             `json:"-"`
+	Assignments map[string]Assignment `json:"hands,omitempty"` // by agent id
 	Sharing     Sharing               `json:"sharing,omitzero"`
-	// Revision is the one that every agent has applied. Settled is set once the load has reached that revision's level.
-	Revision int      `json:"revision"`
-	Settled  bool     `json:"settled"`
-	Breaches []Breach `json:"breaches,omitempty"`
-	// Guardrails holds the latest status of each guardrail.
+	// Revision is the spec revision that all agents have applied. Settled is set once the load has reached its level.
+	Revision   int               `json:"revision"`
+	Settled    bool              `json:"settled"`
+	Breaches   []Breach          `json:"breaches,omitempty"`
 	Guardrails []GuardrailStatus `json:"guardrails,omitempty"`
-	// TargetClients holds the size that the coordinator has chosen for each population with a target.
-	TargetClients map[string]int `json:"steered,omitempty"`
-	// Targets holds the status of each of those populations.
-	Targets map[string]TargetStatus `json:"targets,omitempty"`
+	// For each population with a target block, TargetClients is the size that the coordinator chose, and Targets its
+	// status.
+	TargetClients map[string]int          `json:"steered,omitempty"`
+	Targets       map[string]TargetStatus `json:"targets,omitempty"`
 	// Stop is set if the run is being stopped from outside, and is not just reaching its planned end.
 	Stop     *Stop         `json:"stop,omitempty"`
 	Live     Live          `json:"live"`
@@ -194,21 +193,22 @@ type SearchStep struct {
 	// Level is in clients, or in arrivals for each `per` of the population.
 	Level float64       `json:"level"`
 	Hold  time.Duration `json:"hold_ns"`
-	// Judged is the window that every threshold evaluates. Storing it allows the run to be evaluated where the providers
-	// needed to compile the simulation are not available.
+	// Judged is the window that every threshold evaluates. It is stored so that the run can be judged on a machine that
+	// lacks the providers to compile the simulation.
 	Judged Window `json:"judged"`
 }
 
 // Checkpoint is the coordinator's internal state for a run, which a new leader needs in addition to the metrics.
 type Checkpoint struct {
-	// All of the run's samples come after StartSequence in the store. Sequence is the last that the record includes.
+	// All of the run's samples come after StartSequence in the store. Sequence is the last one that the Run counts.
 	StartSequence uint64 `json:"before,omitempty"`
 	Sequence      uint64 `json:"sequence,omitempty"`
 	// Held is the total time for which guardrails have paused the curves.
 	Held time.Duration `json:"held_ns,omitempty"`
 	// Misses counts, by guardrail, the consecutive evaluations that had no result.
 	Misses map[string]int `json:"strikes,omitempty"`
-	// Controllers are by population. They are as of Revision, at the start of Second.
+	// Controllers size the populations with a target, by name. They are as of spec revision Revision, and the run's
+	// Second.
 	Controllers map[string]ControllerState `json:"lessons,omitempty"`
 	Revision    int                        `json:"revision,omitempty"`
 	Second      int64                      `json:"second,omitempty"`
@@ -246,7 +246,8 @@ type TargetStatus struct {
 // Attainment measures how closely a target was met: since it was first met, or until then at the current size.
 type Attainment struct {
 	Met bool `json:"met,omitempty"`
-	// Fallen is set if the target's curve fell far below its peak before it was met. The amounts then include the peak.
+	// Fallen is set if the target's curve fell far below its peak while still unmet. Wanted and Counted then span the
+	// peak.
 	Fallen bool `json:"fallen,omitempty"`
 	// TooHigh is the time for which the target was out of reach and the rate below it.
 	TooHigh time.Duration `json:"too_high_ns,omitempty"`
@@ -261,5 +262,5 @@ type Attainment struct {
 	Lead float64 `json:"lead,omitempty"`
 }
 
-// Restart sets the amounts back to zero.
+// Restart begins a new measurement. It keeps only Met and TooHigh.
 func (a *Attainment) Restart() { *a = Attainment{Met: a.Met, TooHigh: a.TooHigh} }

@@ -66,33 +66,33 @@ type Figure struct {
 	Value string `json:"value"`
 }
 
-// Format keeps at least this many significant digits and decimals. Rates and times never have more.
+// Figure.Format keeps at least this many significant digits and decimals. Rates and times never have more.
 const (
 	minDigits   = 6
 	minDecimals = 3
 )
 
 var (
-	fraction = regexp.MustCompile(`^(-?\d+)\.(\d+)(e[-+]?\d+)?$`)
-	literal  = regexp.MustCompile(`\b\d[\d.]*`)
+	fractionPattern = regexp.MustCompile(`^(-?\d+)\.(\d+)(e[-+]?\d+)?$`)
+	numberPattern   = regexp.MustCompile(`\b\d[\d.]*`)
 )
 
 // Format returns the value for display beside a condition that uses it. A long fraction is truncated, as in 0.111111…,
 // because rounding could make it equal to the condition's limit. The result has more digits than any number in the
 // condition, and does not end in 0.
 func (f Figure) Format(condition string) string {
-	parts := fraction.FindStringSubmatch(f.Value)
+	parts := fractionPattern.FindStringSubmatch(f.Value)
 	if parts == nil {
 		return f.Value
 	}
 	digits := minDigits
-	for _, number := range literal.FindAllString(condition, -1) {
+	for _, number := range numberPattern.FindAllString(condition, -1) {
 		digits = max(digits, significantDigits(number)+1)
 	}
 	whole, decimals, exponent := parts[1], parts[2], parts[3]
 	for n := minDecimals; n < len(decimals); n++ {
-		if cut := whole + "." + decimals[:n]; significantDigits(cut) >= digits && decimals[n-1] != '0' {
-			return cut + "…" + exponent
+		if truncated := whole + "." + decimals[:n]; significantDigits(truncated) >= digits && decimals[n-1] != '0' {
+			return truncated + "…" + exponent
 		}
 	}
 	return f.Value
@@ -113,7 +113,7 @@ const (
 	OnBreachNotify BreachAction = "notify"
 )
 
-// Breach is a period of a run in which a guardrail's condition was false.
+// Breach is a period in which a guardrail's condition was false. The key "response" is the spelling of stored format 1.
 type Breach struct {
 	Guardrail string        `json:"guardrail"`
 	OnBreach  BreachAction  `json:"response"`
@@ -123,7 +123,7 @@ type Breach struct {
 	// Condition is the condition's source text, and Figures are the values that it read.
 	Condition string   `json:"condition"`
 	Figures   []Figure `json:"figures,omitempty"`
-	// Overdue is how many unanswered attempts Figures count as failed, because they are older than the guardrail's window.
+	// Overdue is how many attempts Figures count as failed because they were unanswered for the guardrail's whole window.
 	Overdue int64 `json:"overdue,omitempty"`
 	// Error is set if the condition could not be evaluated, which also counts as a breach.
 	Error string `json:"error,omitempty"`
@@ -187,7 +187,7 @@ type Probe struct {
 	// Empty is set if the cause of Error is that the response had no data for the condition.
 	Empty bool `json:"empty,omitempty"`
 	Held  bool `json:"held"`
-	// Margin is as in GuardrailStatus.
+	// Margin is the distance to the condition's limit, as in GuardrailStatus.
 	Margin *float64 `json:"margin,omitempty"`
 	// Figures are the parts of the result that the condition names.
 	Figures []Figure `json:"figures,omitempty"`
@@ -198,7 +198,7 @@ type Probe struct {
 // InvariantKind says when an invariant's condition must be true.
 type InvariantKind string
 
-// The kinds of invariant. Both are evaluated whenever an action's set changes a client's state.
+// The kinds of invariant. Both are evaluated whenever an action's `set` argument changes a client's state.
 const (
 	Always    InvariantKind = "always"
 	Sometimes InvariantKind = "sometimes"
@@ -207,7 +207,7 @@ const (
 // InvariantKey identifies an invariant, also across the revisions of a run.
 type InvariantKey struct {
 	Name string `json:"name"`
-	// Client names the client block.
+	// Client is the name of the client block that declares the invariant.
 	Client string        `json:"client"`
 	Kind   InvariantKind `json:"kind"`
 }
@@ -221,7 +221,7 @@ func (k InvariantKey) Compare(other InvariantKey) int {
 type Invariant struct {
 	InvariantKey
 	Condition string `json:"condition"`
-	// Removed is set in a run whose latest apply does not have it.
+	// Removed is set if a later apply removed the invariant while the run was in progress.
 	Removed bool `json:"removed,omitempty"`
 }
 
@@ -273,14 +273,14 @@ func (r InvariantResult) VerdictInPhase(p Phase) Verdict {
 // mergeInvariants returns the later invariants and the removed Always ones, whose violations still count. A removed
 // Sometimes invariant can no longer become true, and is dropped.
 func mergeInvariants(earlier, later []Invariant) []Invariant {
-	all := slices.Clone(later)
+	merged := slices.Clone(later)
 	for _, old := range earlier {
 		hasSameKey := func(i Invariant) bool { return i.InvariantKey == old.InvariantKey }
 		if old.Kind == Always && !slices.ContainsFunc(later, hasSameKey) {
 			old.Removed = true
-			all = append(all, old)
+			merged = append(merged, old)
 		}
 	}
-	slices.SortFunc(all, func(a, b Invariant) int { return a.Compare(b.InvariantKey) })
-	return all
+	slices.SortFunc(merged, func(a, b Invariant) int { return a.Compare(b.InvariantKey) })
+	return merged
 }

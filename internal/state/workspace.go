@@ -1,7 +1,7 @@
 // Package state defines the records that commands, agents and the coordinator keep in the store. Commands write the
 // desired state, a Workspace with its specs. Agents write the observed state: Run, PoolStatus and Agent.
 //
-// The JSON keys are the stored format and never change, so some differ from the names of their fields.
+// The JSON keys are the stored format and never change, so some keep an older word than their fields.
 package state
 
 import (
@@ -22,19 +22,20 @@ type Workspace struct {
 	HaltedAt time.Time `json:"halted_at,omitzero"`
 	// LastHalt is the latest halt that a command requested. It may have been cleared since.
 	LastHalt *Halt `json:"last_halt,omitempty"`
-	// HaltedTest is set if the current halt stopped a test or a try, in a workspace where nothing was ever applied.
+	// HaltedTest is set if the current halt stopped `simload test` or `try`, in a workspace where nothing was ever
+	// applied.
 	HaltedTest bool `json:"halted_test,omitempty"`
 	// Specs are oldest first. They include every run that has not ended, and the latest run of each simulation.
 	Specs []RunSpec `json:"orders"`
 	// Pools are by name, closed ones included.
 	Pools map[string]PoolSpec `json:"pools,omitempty"`
-	// Dependencies are by name. After one is removed, its proxy keeps running until the drains have finished.
+	// Dependencies are by name. The proxy of a removed dependency keeps running until all draining runs have ended.
 	Dependencies map[string]DependencySpec `json:"dependencies,omitempty"`
 	// Schedules are by simulation. Only an apply adds one.
 	Schedules map[string]Schedule `json:"schedules,omitempty"`
 	// LostSchedules names the simulations whose schedules were disarmed because their agent died.
 	LostSchedules []string `json:"lost_schedules,omitempty"`
-	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
+	// Disarmed says, by simulation, why the agent disarmed a schedule: removed it, so that it starts no more runs.
 	Disarmed map[string]string `json:"disarmed,omitempty"`
 	// Owner identifies the configuration that was last applied. For the embedded store it is that configuration's folder:
 	// relative to the data folder if the data folder is inside it, and otherwise absolute.
@@ -53,7 +54,7 @@ type Workspace struct {
 // SharedStore is the argument of Workspace.Timeout for a caller that only runs against a shared store.
 const SharedStore = true
 
-// Timeout returns the heartbeat timeout, whose default depends on whether the store is shared.
+// Timeout returns the heartbeat timeout, whose default depends on whether the store is shared or embedded.
 func (w *Workspace) Timeout(shared bool) time.Duration {
 	switch {
 	case w.HeartbeatTimeout > 0:
@@ -113,13 +114,13 @@ type RunSpec struct {
 	// Revision counts the applies of this run, from 1. Changes are the plan lines of the latest one.
 	Revision int      `json:"revision"`
 	Changes  []Change `json:"changes,omitempty"`
-	// Config is the digest of the sources, and Applied that of the simulation in the form that the planner compares.
+	// Config is the digest of the sources. Applied is that of the stored planner.Simulation, which the next plan compares.
 	Config   string   `json:"config"`
 	Applied  string   `json:"applied"`
 	Declared Declared `json:"declared"`
 	// Forecast is nil in a run of a search.
 	Forecast *RunForecast `json:"outlook,omitempty"`
-	// Serial is the workspace's serial when the spec was last applied.
+	// Serial is Workspace.Serial when the spec was last applied.
 	Serial int64 `json:"serial"`
 	// Needs holds, for each pool that the run uses, the free items that it needs to start.
 	Needs map[string]int `json:"needs,omitempty"`
@@ -127,12 +128,12 @@ type RunSpec struct {
 	Faults []Fault `json:"faults,omitempty"`
 	// Generations counts, by population, the applies that replaced it instead of updating it.
 	Generations map[string]int `json:"generations,omitempty"`
-	// Ends is set if the run ends by itself.
+	// Ends is set if the run ends by itself. Grace is how long a drain lets sessions finish.
 	Ends  bool          `json:"ends"`
 	Grace time.Duration `json:"grace_ns"`
 	// SearchStep is set for a run of a search.
 	SearchStep *SearchStep `json:"trial,omitempty"`
-	// Attached holds the ids of the attached apply commands. The run drains if the heartbeat of one of them stops.
+	// Attached has the ids of the apply commands that stay in the foreground. The run drains if one's heartbeat stops.
 	Attached []string `json:"holders,omitempty"`
 	Stop     *Stop    `json:"stop,omitempty"`
 	// Reported is set once a command that was not attached to the run has printed its result.

@@ -18,38 +18,38 @@ import (
 
 // assertionScope builds the variables that the assertions of a pass can read.
 type assertionScope struct {
-	test  *program.Test
-	end   *engine.PassResult
-	extra map[string]value.Value
+	test   *program.Test
+	result *engine.PassResult
+	extra  map[string]value.Value
 }
 
 type fields = map[string]value.Value
 
-// root returns the variables as one object. With masked, it hides secrets, so that the values can be shown.
+// root returns all variables as one object. With masked, it hides secrets, so that the values can be shown.
 func (s assertionScope) root(masked bool) value.Value {
 	sim, clients, outcomes := s.test.Simulation, fields{}, fields{}
-	all := fields{"param": s.namedValues(sim.ParamNames, sim.Params, sim.ParamSensitive, masked)}
+	variables := fields{"param": s.namedValues(sim.ParamNames, sim.Params, sim.ParamSensitive, masked)}
 	for i, r := range s.test.Roles {
-		client := s.end.Clients[i]
+		client := s.result.Clients[i]
 		members := fields{"state": s.state(r.Client, client.State, masked), "session": s.session(client, masked)}
 		clients[r.Name] = newObject(members)
 		if len(s.test.Roles) == 1 {
-			maps.Copy(all, members)
+			maps.Copy(variables, members)
 		}
 	}
 	for _, name := range sim.Declared.Outcomes {
-		outcomes[name] = value.Float(*s.end.Metrics.Outcome(name))
+		outcomes[name] = value.Float(*s.result.Metrics.Outcome(name))
 	}
 	if slices.ContainsFunc(s.test.Assertions, func(a *program.Assertion) bool { return a.ReadsMetrics }) {
-		all["metrics"] = s.maskIf(s.metrics(), masked)
+		variables["metrics"] = s.maskIf(s.metrics(), masked)
 	}
-	all["client"], all["outcome"] = newObject(clients), newObject(outcomes)
-	maps.Copy(all, s.extra)
-	return newObject(all)
+	variables["client"], variables["outcome"] = newObject(clients), newObject(outcomes)
+	maps.Copy(variables, s.extra)
+	return newObject(variables)
 }
 
 func (s assertionScope) metrics() value.Value {
-	summary := encode(s.end.Metrics.Summarize(s.end.Took, s.test.Simulation.Declared))
+	summary := encode(s.result.Metrics.Summarize(s.result.Took, s.test.Simulation.Declared))
 	return value.Parse(string(metrics.WithErrorKinds([]byte(summary.String()), metricsRead(s.test))))
 }
 
@@ -62,6 +62,7 @@ func (s assertionScope) session(client engine.ClientResult, masked bool) value.V
 	return newObject(session)
 }
 
+// state returns a client's state by name. With masked, it also hides the whole documents that came from replies.
 func (s assertionScope) state(client *program.Client, values []value.Value, masked bool) value.Value {
 	values = slices.Clone(values)
 	for slot, origin := range client.ReplyContent {
@@ -88,7 +89,7 @@ func (s assertionScope) maskIf(v value.Value, masked bool) value.Value {
 	if !masked {
 		return v
 	}
-	text := s.end.Mask(v.String())
+	text := s.result.Mask(v.String())
 	if json.Valid([]byte(text)) {
 		return value.Parse(text)
 	}

@@ -98,16 +98,16 @@ func (r *IncidentRecorder) Take() (incidents []Incident) {
 }
 
 // incidentFailures returns a failure for each incident that the test does not expect.
-func incidentFailures(t *program.Test, end *engine.PassResult, incidents []Incident) (failures []Failure) {
+func incidentFailures(t *program.Test, result *engine.PassResult, incidents []Incident) (failures []Failure) {
 	if len(incidents) == 0 {
 		return nil
 	}
-	figures := assertionScope{test: t, end: end}.metrics()
+	figures := assertionScope{test: t, result: result}.metrics()
 	for _, incident := range incidents {
-		if isPartOfFailedSession(t, end, incident) || isAsserted(t, figures, incident) {
+		if isPartOfFailedSession(t, result, incident) || isAsserted(t, figures, incident) {
 			continue
 		}
-		f := Failure{Kind: kindAction, Message: end.Mask(incident.String())}
+		f := Failure{Kind: kindAction, Message: result.Mask(incident.String())}
 		if incident.Action == "" {
 			f.Kind = kindWait
 		}
@@ -117,18 +117,17 @@ func incidentFailures(t *program.Test, end *engine.PassResult, incidents []Incid
 	return failures
 }
 
-// isPartOfFailedSession reports whether an incident happened in a session that failed. The
-// session's failure is judged instead: it fails the test, unless an assertion reads it.
-func isPartOfFailedSession(t *program.Test, end *engine.PassResult, incident Incident) bool {
+// isPartOfFailedSession reports whether an incident happened in a failed session, whose failure is judged instead.
+func isPartOfFailedSession(t *program.Test, result *engine.PassResult, incident Incident) bool {
 	i := slices.IndexFunc(t.Roles, func(r *program.Role) bool { return r.Name == incident.Client })
 	if i < 0 {
 		return false
 	}
-	client := end.Clients[i]
+	client := result.Clients[i]
 	return client.Failure != "" && incident.Block == "" || client.TimedOut && incident.Kind == interrupted
 }
 
-// metricPath returns the most specific figure that counts the incident.
+// metricPath returns the most specific figure that counts the incident. A shared client's are under metrics.apart.
 func (i Incident) metricPath() string {
 	owner := "metrics"
 	if i.isShared() {
@@ -187,7 +186,7 @@ func (i Incident) countedInFigures(path []string) bool {
 	switch figure := strings.Join(path, "."); {
 	case i.Kind == interrupted:
 		return figure == "interrupted"
-	case strings.HasSuffix(figure, "xx"):
+	case strings.HasSuffix(figure, "xx"): // a class of statuses, such as errors.status_5xx
 		return strings.HasPrefix("errors."+i.Kind, strings.TrimSuffix(figure, "xx"))
 	default:
 		return figure == "failed" || figure == "error_rate" || figure == "errors."+i.Kind

@@ -59,7 +59,7 @@ type PassVerdict struct {
 	Failures []Failure
 	// FailedActions are each client's last failed attempts, expected or not.
 	FailedActions []string
-	// Unchecked has a warning for each always invariant that the pass never checked.
+	// Unchecked has a warning for each `always` invariant that the pass never checked.
 	Unchecked []string
 	// Connected is set if any client's attempt may have reached its target.
 	Connected bool
@@ -78,8 +78,8 @@ func Judge(t *program.Test, p Pass) PassVerdict {
 	return verdict
 }
 
-// JudgeCase is Judge for a test with faults. Under a fault, actions may fail and a session may
-// miss a forced step; the fault-free pass has already shown that neither happens otherwise.
+// JudgeCase is Judge for a test with faults. Under a fault, actions may fail and a session may miss the step of a force
+// block; the fault-free pass has already shown that neither happens otherwise.
 func JudgeCase(t *program.Test, p Pass, c cases.Case, observed cases.Observations) PassVerdict {
 	staged := t
 	if t.Faults.Stage == program.StageMechanism {
@@ -95,8 +95,8 @@ func JudgeCase(t *program.Test, p Pass, c cases.Case, observed cases.Observation
 	return verdict
 }
 
-// forMechanism adapts a test to the mechanism stage. Under a fault, sessions may fail.
-// In the fault-free pass they must not, and the assertions are skipped.
+// forMechanism adapts a test to the mechanism stage, which measures retries and circuit breakers. Under a fault,
+// sessions may fail. In the fault-free pass they must not, and the assertions are skipped.
 func forMechanism(t program.Test, faulty bool) *program.Test {
 	t.Roles = slices.Clone(t.Roles)
 	for i, r := range t.Roles {
@@ -120,12 +120,12 @@ func (verdict *PassVerdict) checkIncidents(t *program.Test, p Pass) {
 }
 
 // judgeClients judges the sessions, the invariants and the assertions. extra has more variables for the assertions.
-func judgeClients(t *program.Test, end *engine.PassResult, extra map[string]value.Value) (verdict PassVerdict) {
+func judgeClients(t *program.Test, result *engine.PassResult, extra map[string]value.Value) (verdict PassVerdict) {
 	for i, r := range t.Roles {
-		client := end.Clients[i]
+		client := result.Clients[i]
 		verdict.Connected = verdict.Connected || client.Connected
 		if f, failed := sessionFailure(t, r, client); failed {
-			f.Message = end.Mask(f.Message)
+			f.Message = result.Mask(f.Message)
 			verdict.Failures = append(verdict.Failures, f)
 		} else {
 			verdict.Failures = append(verdict.Failures, forceFailures(r, client)...)
@@ -134,11 +134,11 @@ func judgeClients(t *program.Test, end *engine.PassResult, extra map[string]valu
 			verdict.FailedActions = append(verdict.FailedActions, r.Name+": "+message)
 		}
 	}
-	verdict.checkInvariants(end.Metrics.InvariantResults(t.Simulation.Declared.Invariants))
-	if end.TimedOut {
+	verdict.checkInvariants(result.Metrics.InvariantResults(t.Simulation.Declared.Invariants))
+	if result.TimedOut {
 		return verdict // the states are not final
 	}
-	scope := assertionScope{t, end, extra}
+	scope := assertionScope{t, result, extra}
 	env := &expr.Env{Result: scope.root(false)}
 	for _, a := range t.Assertions {
 		if held, err := a.Condition.Bool(env); !held || err != nil {
@@ -175,8 +175,8 @@ func forceFailures(r *program.Role, client engine.ClientResult) (failures []Fail
 	return failures
 }
 
-// checkInvariants ignores a sometimes invariant that never came true, since that needs many sessions to judge. An
-// unchecked invariant is only a warning: it covers all of its client's behaviors, and a test runs only one.
+// checkInvariants adds a failure for each violated invariant. It ignores a `sometimes` invariant that never came true,
+// as that needs many sessions. An unchecked invariant is only a warning, as a test runs just one behavior.
 func (verdict *PassVerdict) checkInvariants(results []state.InvariantResult) {
 	for _, result := range results {
 		if result.Kind == state.Always && result.Verdict == state.NoData {

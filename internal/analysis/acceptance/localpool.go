@@ -14,12 +14,12 @@ type LocalPool struct {
 	Reuse bool
 	// HasWaiters is set while an action waits to take an item.
 	HasWaiters bool
-	// UnhealthyReason is why the latest item could not be restored. NoVerdictReason is why a check was inconclusive.
+	// UnhealthyReason is why the last failed restore failed. NoVerdictReason is why the last inconclusive check was so.
 	UnhealthyReason, NoVerdictReason string
 
 	rows          []string
 	healthy, used []int // indexes into rows
-	restoring     int
+	restoring     int   // how many items the engine is checking and fixing
 }
 
 // Add adds an item. Unless it is known to be healthy, it must be restored before use.

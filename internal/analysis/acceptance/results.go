@@ -58,8 +58,8 @@ func (r *Result) AddPass(verdict PassVerdict) {
 	}
 }
 
-// AddCases adds the results of a fault stage. verdicts has those of the failed
-// cases, by Case.String. replay returns the command that runs just one case.
+// AddCases adds the results of a test's faults block. verdicts has the verdicts on the failed cases, by Case.String.
+// replay returns the command that runs just one case.
 func (r *Result) AddCases(stage cases.StageResult, verdicts map[string]PassVerdict, replay func(cases.Case) string) {
 	r.Faults = &stage
 	for _, c := range stage.Cases {
@@ -95,8 +95,8 @@ func (r *Result) countCases(v cases.Verdict) (n int) {
 	return n
 }
 
-// RequireConclusive turns a pass into an error if the stage could not have failed: it
-// never failed a dependency that it lists, or it is a mechanism stage with no assertion.
+// RequireConclusive turns a passed result into an error if the test could not have failed: it never injected a fault
+// into a dependency that it lists, or it only measures (the mechanism stage) and has no assertion.
 func (r *Result) RequireConclusive(t *program.Test) {
 	if !r.Passed {
 		return
@@ -146,7 +146,7 @@ func (r *Result) addLateFailure(f Failure) {
 // Abort records why a test did not finish.
 func (r *Result) Abort(status Status, why string) { r.Passed, r.Status, r.Error = false, status, why }
 
-// AbortWithResilienceOff records that resilience_on did not run after resilience_off, and why.
+// AbortWithResilienceOff records why the actions that turn the service's retries and breakers back on did not run.
 func (r *Result) AbortWithResilienceOff(why string, stopped bool) {
 	status := Errored
 	if stopped {
@@ -162,8 +162,8 @@ func (r *Result) duration() time.Duration { return time.Duration(r.Seconds * flo
 type Results []Result
 
 // Count returns how many tests have a status.
-func (all Results) Count(status Status) (n int) {
-	for _, r := range all {
+func (results Results) Count(status Status) (n int) {
+	for _, r := range results {
 		if r.Status == status {
 			n++
 		}
@@ -172,9 +172,9 @@ func (all Results) Count(status Status) (n int) {
 }
 
 // JUnit writes a suite for each test file.
-func (all Results) JUnit(w io.Writer) error {
+func (results Results) JUnit(w io.Writer) error {
 	var suites []junit.Suite
-	for _, r := range all {
+	for _, r := range results {
 		i := slices.IndexFunc(suites, func(s junit.Suite) bool { return s.Name == r.File })
 		if i < 0 {
 			i, suites = len(suites), append(suites, junit.Suite{Name: r.File})

@@ -20,10 +20,10 @@ const (
 )
 
 // Summary returns text such as "2 passed, 1 failed."
-func (all Results) Summary() string {
-	text := fmt.Sprintf("%d passed, %d failed", all.Count(Passed), all.Count(Failed))
+func (results Results) Summary() string {
+	text := fmt.Sprintf("%d passed, %d failed", results.Count(Passed), results.Count(Failed))
 	for _, status := range []Status{Errored, Stopped, Skipped} {
-		if n := all.Count(status); n > 0 && status == Errored {
+		if n := results.Count(status); n > 0 && status == Errored {
 			text += fmt.Sprintf(", %d with an error", n)
 		} else if n > 0 {
 			text += fmt.Sprintf(", %d %s", n, status)
@@ -145,7 +145,7 @@ func faultTable(stage *cases.StageResult) string {
 
 func wrapLines(text string) string { return strings.Join(termfmt.Wrap(text, resultWidth), "\n") + "\n" }
 
-// faultCells returns the verdict on each fault that ran alone. Any other has "passed/ran", which legend explains.
+// faultCells returns each fault's cell: the verdict if it was injected alone, or else "passed/ran" and a legend.
 func faultCells(stage *cases.StageResult) (cells map[cases.Fault]string, legend string) {
 	labels := map[cases.Verdict]string{cases.Passed: "ok", cases.Failed: "FAIL"}
 	cells = map[cases.Fault]string{}
@@ -184,7 +184,7 @@ func measurementsText(stage *cases.StageResult) (text string) {
 	return text
 }
 
-// failingCasesText lists the minimal failing cases, each with its failures and the command to replay it.
+// failingCasesText lists the failing cases that contain no smaller one, with their failures and replay commands.
 func (r *Result) failingCasesText() (text string) {
 	minimal := 0
 	failures := r.Failures[:len(r.Failures)-len(r.lateFailures)]

@@ -13,21 +13,21 @@ const majority = 2
 
 // Search is the state of one search. Call Next for a level, run it, and pass the verdict to Record.
 type Search struct {
-	min, max float64
-	whole    bool
+	min, max     float64
+	wholeNumbers bool
 	// passed is the highest level that has passed, and failed the lowest that has failed; 0 means none.
 	passed, failed float64
-	// stepDown is the share by which to lower the answer if its confirmation fails.
+	// stepDown is the share by which to lower the answer if it fails when it is run again to confirm it.
 	stepDown         float64
 	confirming, done bool
-	// passes and failures count the steps at the current level, since it was last chosen.
+	// passes and failures count the steps that have passed and failed at the current level, since it was last chosen.
 	passes, failures int
 }
 
 // New returns a search from lowest, which must be above 0, to highest. With
 // whole, both must be whole numbers, and so is every level.
-func New(lowest, highest float64, whole bool) *Search {
-	return &Search{min: lowest, max: highest, whole: whole, stepDown: tolerance}
+func New(lowest, highest float64, wholeNumbers bool) *Search {
+	return &Search{min: lowest, max: highest, wholeNumbers: wholeNumbers, stepDown: tolerance}
 }
 
 // Next returns the level to try, or false when the search is over.
@@ -45,7 +45,7 @@ func (s *Search) Next() (level float64, ok bool) {
 	return s.round((s.passed + s.failed) / 2), true
 }
 
-// Confirming reports whether the next level is the answer if it passes.
+// Confirming reports whether the search will end with the next level as its answer, if that step passes.
 func (s *Search) Confirming() bool {
 	return s.confirming && (s.failures == 0 || s.passes == majority-1)
 }
@@ -78,8 +78,8 @@ func (s *Search) advance(passed bool) {
 		s.failed = level
 	}
 	next, _ := s.Next()
-	near := s.failed > 0 && s.failed <= s.passed*(1+tolerance)
-	s.confirming = s.confirming || near || next <= s.passed
+	withinTolerance := s.failed > 0 && s.failed <= s.passed*(1+tolerance)
+	s.confirming = s.confirming || withinTolerance || next <= s.passed
 }
 
 // Answer returns the confirmed level, or false if there is none.
@@ -90,7 +90,7 @@ func (s *Search) LowestFailed() float64 { return s.failed }
 
 // round rounds down to a whole number if that is precise enough, and otherwise to three significant digits.
 func (s *Search) round(level float64) float64 {
-	if s.whole || level >= 2/tolerance {
+	if s.wholeNumbers || level >= 2/tolerance {
 		return math.Floor(level)
 	}
 	scale := math.Pow(10, 2-math.Floor(math.Log10(level)))

@@ -10,7 +10,7 @@ func levels(t *testing.T, s *Search, holds func(level float64) bool) (tried []fl
 	t.Helper()
 	for level, ok := s.Next(); ok; level, ok = s.Next() {
 		tried = append(tried, level)
-		if len(tried) > 80 || level < s.min || level > s.max || s.whole && level != math.Floor(level) {
+		if len(tried) > 80 || level < s.min || level > s.max || s.wholeNumbers && level != math.Floor(level) {
 			t.Fatalf("between %v and %v, tried %v", s.min, s.max, tried)
 		}
 		s.Record(holds(level))

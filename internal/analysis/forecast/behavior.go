@@ -18,7 +18,8 @@ const (
 	negligible = 1e-12
 )
 
-// execution is what running a behavior once is expected to do, if every action succeeds instantly.
+// execution is what running a behavior once is expected to do, if every action succeeds instantly. Its times are of
+// type events (a count with the moments of its times), and any number may be unknown (NaN).
 type execution struct {
 	// attempts holds each action's attempts, timed from the start of the behavior.
 	attempts map[string]events
@@ -42,7 +43,7 @@ func (e *execution) add(other execution, starts events) {
 	}
 }
 
-// analyzer derives executions from the configuration alone. Whatever that does not determine is unknown.
+// analyzer derives executions from the configuration alone. Anything that depends on the run is unknown.
 type analyzer struct {
 	env       expr.Env
 	cache     map[*program.Behavior]execution
@@ -89,7 +90,8 @@ func (an *analyzer) seconds(x *expr.Expr) float64 {
 	return unknown
 }
 
-func (an *analyzer) think(x *expr.Expr) (all events) {
+// think returns a think time as one event. For a random time, it takes the mean and the variance from samples.
+func (an *analyzer) think(x *expr.Expr) (sampled events) {
 	switch {
 	case x == nil:
 		return eventAt(0)
@@ -103,11 +105,11 @@ func (an *analyzer) think(x *expr.Expr) (all events) {
 		if err != nil || an.drawsLeft < 0 {
 			return eventAt(unknown)
 		}
-		all = all.plus(eventAt(d.Seconds()))
+		sampled = sampled.plus(eventAt(d.Seconds()))
 	}
-	all = all.scale(1.0 / thinkDraws)
-	all.count = 1
-	return all
+	sampled = sampled.scale(1.0 / thinkDraws)
+	sampled.count = 1
+	return sampled
 }
 
 func (an *analyzer) attempts(a *program.Action) float64 {
@@ -224,9 +226,9 @@ func (an *analyzer) session(p *program.Population) execution {
 		total += m.Weight
 	}
 	for _, m := range p.Mix {
-		one := an.behavior(m.Behavior)
-		session.add(one, eventAt(0).scale(m.Weight/total))
-		session.length = session.length.plus(one.length.scale(m.Weight / total))
+		single := an.behavior(m.Behavior)
+		session.add(single, eventAt(0).scale(m.Weight/total))
+		session.length = session.length.plus(single.length.scale(m.Weight / total))
 	}
 	return session
 }
@@ -257,18 +259,18 @@ func (c *chain) solve() (length events) {
 	for remaining, visitsLeft := 1.0, maxStepVisits; remaining > negligible; now, next = next, now {
 		remaining, visitsLeft = 0, visitsLeft-len(now)
 		clear(next)
-		for i, here := range now {
-			if here.count == 0 {
+		for i, entering := range now {
+			if entering.count == 0 {
 				continue
 			}
-			if math.IsNaN(here.count) || visitsLeft < 0 {
+			if math.IsNaN(entering.count) || visitsLeft < 0 {
 				c.markUnknown(i)
 				converged = false
 				continue
 			}
-			c.entries[i] = c.entries[i].plus(here)
-			remaining += here.count
-			leaving := here.followedBy(c.visits[i].length)
+			c.entries[i] = c.entries[i].plus(entering)
+			remaining += entering.count
+			leaving := entering.followedBy(c.visits[i].length)
 			for _, e := range c.visits[i].exits {
 				if e.to == nil {
 					length = length.plus(leaving.scale(e.share))
@@ -285,7 +287,6 @@ func (c *chain) solve() (length events) {
 	return length
 }
 
-// successors lists the steps that a step can lead to.
 func (c *chain) successors(i int) (steps []int) {
 	for _, e := range c.visits[i].exits {
 		if e.to != nil && e.share != 0 {

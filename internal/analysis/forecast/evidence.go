@@ -26,7 +26,7 @@ const (
 
 	// Mocks do not slow down under load, so a small rehearsal shows what any number of clients would do.
 	rehearsalClients, rehearsalArrivals = 20, 1000
-	// rehearsalWork is rehearsal.Options.MaxWork for each rehearsal. At most two are run.
+	// rehearsalWork bounds the attempts and engine steps of each rehearsal. At most two are run.
 	rehearsalWork = 30_000
 	// A rehearsal lasts for rehearsalLength, or for rehearsalSessions of the longest session if that is longer.
 	rehearsalLength, rehearsalSessions = 10 * time.Minute, 20
@@ -38,8 +38,8 @@ type PastRun struct {
 	Metrics *metrics.Set
 }
 
-// ChoosePastRun returns the newest of a simulation's runs that can serve as evidence,
-// or nil. If it skipped the newest run of all, skippedNote says why.
+// ChoosePastRun returns the newest run that can serve as evidence (measurements from which a forecast is scaled), or
+// nil. If it skipped the newest run of all, skippedNote says why.
 func ChoosePastRun(sim *program.Simulation, newestFirst []*state.Run) (chosen *state.Run, skippedNote string) {
 	want := state.RunForecast{BehaviorDigest: behaviorDigest(sim), ProvidersDigest: providersDigest(sim)}
 	for _, run := range newestFirst {
@@ -144,9 +144,9 @@ type evidence struct {
 	basis    state.Basis
 	summary  metrics.Summary
 	recorded *metrics.Set
-	// joins is as in state.RunForecast.
+	// joins counts, by closed population, the clients that started because the curve rose.
 	joins map[string]float64
-	// validity is by population. The default is validAll.
+	// validity says, by population, how much of the evidence holds at the planned load. The default is all of it.
 	validity map[string]validity
 }
 
@@ -226,7 +226,7 @@ type observation struct {
 	*evidence
 	figures metrics.PopulationFigures
 	pace    time.Duration
-	// joins is at least 1. curveSeconds is the client-seconds under the population's curve.
+	// joins is as in evidence, but at least 1. curveSeconds is the client-seconds under the population's curve.
 	sessions, joins, curveSeconds float64
 	// length is a session's mean length. extraStay is how long a client stays after the curve drops it. Both are seconds.
 	length, extraStay float64
@@ -301,7 +301,7 @@ func (o *observation) busySeconds() float64 {
 	return o.sessions * o.length
 }
 
-// keptPace is true unless paced clients missed many of their sessions.
+// keptPace reports whether clients started nearly all the sessions that their pace asked for. It is true without pace.
 func (o *observation) keptPace() bool {
 	if o == nil || o.pace == 0 {
 		return true
@@ -325,8 +325,8 @@ func (o *observation) clientSecondsPer(outcome string) figure {
 	return estimate(o.clientSeconds() / *o.summary.Outcome[outcome].Total)
 }
 
-// extraClientsPerJoin returns the clients that each join adds beyond sessions / sessionsEach. It is not 0,
-// because the last client of each chain of replacements leaves, on average, halfway through its sessions.
+// extraClientsPerJoin returns how many clients each join adds beyond sessions / sessionsEach (sessions_per_client). The
+// last client of each chain of replacements leaves, on average, halfway through its sessions.
 func (o *observation) extraClientsPerJoin(sessionsEach int64) float64 {
 	if sessionsEach == 0 {
 		return 1

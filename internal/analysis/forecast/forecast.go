@@ -78,12 +78,12 @@ type forecaster struct {
 	basis       state.Basis
 	populations []*population
 	profiles    []profile
-	// limitCertainty multiplies counts and rates. It is 1, or unknown if a limit will throttle the load.
+	// limitCertainty multiplies counts and rates: it is 1, or unknown (NaN) if a limit will throttle the load.
 	limitCertainty figure
 	// countsValid is false if faults will change the counts.
 	countsValid bool
 	notes       []string
-	// hasUnknown is set once a figure is output as unknown, and usedEvidence once one is output as an estimate.
+	// hasUnknown is set once a figure is output as unknown, and usedEvidence once any is output as an estimate.
 	hasUnknown, usedEvidence bool
 }
 
@@ -159,7 +159,7 @@ func (f *forecaster) fill(result *state.RunForecast) {
 	}
 }
 
-// demands returns the demand for each action, and for all actions together. The slices are indexed by population.
+// demands returns how much is sent of each action, and of all together. The slices are indexed by population.
 func (f *forecaster) demands() (byAction map[string][]demand, total []demand) {
 	byAction, total = map[string][]demand{}, make([]demand, len(f.populations))
 	var rare, contradicted []string
@@ -225,9 +225,9 @@ func (f *forecaster) sum(parts []demand) (count, rate figure) {
 	return count.times(f.limitCertainty), peak(terms).times(f.limitCertainty)
 }
 
-func (f *forecaster) actionForecast(parts []demand, counted bool) (e state.ActionForecast) {
+func (f *forecaster) actionForecast(parts []demand, hasTotals bool) (e state.ActionForecast) {
 	count, rate := f.sum(parts)
-	if counted && f.countsValid {
+	if hasTotals && f.countsValid {
 		e.Count, e.CountBasis = f.output(count)
 	}
 	// An action that is sent only in on_stop has a count, but no rate that follows from the curves.
@@ -237,10 +237,10 @@ func (f *forecaster) actionForecast(parts []demand, counted bool) (e state.Actio
 	return e
 }
 
-func (f *forecaster) peakClients(among func(*population) bool) figure {
+func (f *forecaster) peakClients(include func(*population) bool) figure {
 	var terms []term
 	for i, p := range f.populations {
-		if among(p) {
+		if include(p) {
 			terms = append(terms, term{p.certainty.times(figure{1, p.Model == program.Open}), f.profiles[i].clients})
 		}
 	}
@@ -262,8 +262,8 @@ func (f *forecaster) checkClientLimits() {
 		}
 		clients := f.peakClients(func(other *population) bool { return other == p }).or(estimate(p.minClients()))
 		capacity, limit := p.MaxClients, "max_clients"
-		if all := f.Simulation.Limits.MaxClients; all > 0 {
-			capacity = min(capacity, all)
+		if overall := f.Simulation.Limits.MaxClients; overall > 0 {
+			capacity = min(capacity, overall)
 		}
 		if p.Pool != nil && f.usableItems(p.Pool) < capacity {
 			capacity, limit = f.usableItems(p.Pool), "pool."+p.Pool.Name
@@ -280,7 +280,7 @@ func (f *forecaster) usableItems(itemPool *program.Pool) int {
 }
 
 // poolNeeds returns how many items each pool needs: the most held at once or, without reuse, all that are ever used.
-func (f *forecaster) poolNeeds(demands map[string][]demand, counted bool) map[string]state.PoolNeed {
+func (f *forecaster) poolNeeds(demands map[string][]demand, hasTotals bool) map[string]state.PoolNeed {
 	pools, used := map[string]*program.Pool{}, map[string]figure{}
 	for _, p := range f.populations {
 		if p.Pool != nil {
@@ -304,7 +304,7 @@ func (f *forecaster) poolNeeds(demands map[string][]demand, counted bool) map[st
 	needs := map[string]state.PoolNeed{}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
 		need, needed := state.PoolNeed{Usable: f.usableItems(pools[name])}, exact(unknown)
-		if !pools[name].Reuse && counted {
+		if !pools[name].Reuse && hasTotals {
 			needed = used[name].ceil()
 			if needed.value > float64(need.Usable) {
 				f.noteLimit("pool.%s will run out.", name)

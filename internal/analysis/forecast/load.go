@@ -12,7 +12,7 @@ import (
 const (
 	// maxTime keeps sums of times from overflowing.
 	maxTime = traffic.Never / 64
-	// maxCorners bounds the number of curve corners examined for peaks, times the number of populations.
+	// maxCorners bounds the corners (points where a curve bends) examined for peaks, times the number of populations.
 	maxCorners = 100_000
 	// maxCycles is how many cycles of the longest repeating curve are examined.
 	maxCycles = 16
@@ -26,8 +26,8 @@ type load struct {
 	curve *traffic.Curve
 	// end is the latest time at which the population can end.
 	end time.Duration
-	// certainty and endCertainty are factors of 1. They make a product exact, an estimate or unknown,
-	// according to how well the curve and the end are known.
+	// certainty and endCertainty say how well the curve and the end are known. Each is an exact 1, an estimated 1 or
+	// unknown (NaN), so multiplying by it marks a figure as exact, estimated or unknown.
 	certainty, endCertainty figure
 	// sessionsPerUnit is the number of sessions for each unit of area under the curve.
 	sessionsPerUnit figure
@@ -63,7 +63,7 @@ func newLoad(sim *program.Simulation, p *program.Population, start time.Time, se
 	return l
 }
 
-// applyTarget converts a target to a curve of clients, assuming that an outcome costs the client-time that it did.
+// applyTarget converts a target to a curve of clients, assuming the observed client-seconds for each outcome.
 func (l *load) applyTarget(start time.Time, observed *observation) {
 	clients := observed.clientSecondsPer(l.Target.Outcome).times(exact(1 / time.Minute.Seconds()))
 	l.certainty = exact(unknown)
@@ -72,7 +72,7 @@ func (l *load) applyTarget(start time.Time, observed *observation) {
 	}
 }
 
-// applyTotalSessions moves the end forward to when the last of total_sessions starts.
+// applyTotalSessions ends the population earlier, when the last of total_sessions starts.
 func (l *load) applyTotalSessions() {
 	l.hasOwnEnd = true
 	rate := l.sessionsPerUnit.times(l.certainty)
@@ -213,17 +213,17 @@ type profile struct {
 
 // newProfiles returns a profile for each population. aligned is false if there were too many times
 // to sample. Each profile then holds only its own peak, so that their sum is an upper bound.
-func newProfiles(all []*population, from time.Duration) (found []profile, aligned bool) {
+func newProfiles(all []*population, from time.Duration) (profiles []profile, aligned bool) {
 	times, aligned := candidateTimes(all, from, maxCorners/max(len(all), 1))
 	for _, p := range all {
 		if aligned {
-			found = append(found, p.profile(times))
+			profiles = append(profiles, p.profile(times))
 			continue
 		}
-		own, _ := candidateTimes([]*population{p}, from, maxCorners/len(all))
-		f := p.profile(own)
+		ownTimes, _ := candidateTimes([]*population{p}, from, maxCorners/len(all))
+		f := p.profile(ownTimes)
 		peak, joins, clients := slices.Max(f.load), slices.Max(f.joins), slices.Max(f.clients)
-		if len(own) > maxCorners/len(all) {
+		if len(ownTimes) > maxCorners/len(all) {
 			joins = unknown // the steepest rise may be among the corners that were left out
 		}
 		if p.ramp() == nil {
@@ -232,9 +232,9 @@ func newProfiles(all []*population, from time.Duration) (found []profile, aligne
 		if p.Model == program.Closed && p.TotalSessions == 0 {
 			clients = max(clients, exact(peak).ceil().value)
 		}
-		found = append(found, profile{[]float64{peak}, []float64{joins}, []float64{clients}})
+		profiles = append(profiles, profile{[]float64{peak}, []float64{joins}, []float64{clients}})
 	}
-	return found, aligned || len(all) == 1
+	return profiles, aligned || len(all) == 1
 }
 
 func (p *population) profile(times []time.Duration) (f profile) {
@@ -300,7 +300,6 @@ func (l *load) corners(from, horizon time.Duration, budget int) (times []time.Du
 	return times, zone == nil // a time zone shifts the corners
 }
 
-// term is one series of a profile, with a weight.
 type term struct {
 	weight figure
 	series []float64

@@ -18,7 +18,7 @@ func product(a, b float64) float64 {
 	return a * b
 }
 
-// figure is a number that tracks whether it was derived from evidence. It may be unknown.
+// figure is a number that is exact, estimated (from an earlier run or a rehearsal) or unknown.
 type figure struct {
 	value     float64
 	estimated bool

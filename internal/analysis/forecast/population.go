@@ -12,7 +12,7 @@ const (
 	tolerance = 0.01
 	// maxRelativeError is the largest standard error of an estimate, as a share of it. Twice that is 25%.
 	maxRelativeError = 0.125
-	// A random count of enoughAttempts has that error. For an action sent in nearly every session, minSamples are enough.
+	// A Poisson count of enoughAttempts has that error. For an action sent in nearly every session, minSamples are enough.
 	enoughAttempts, minSamples = 1 / (maxRelativeError * maxRelativeError), 10
 	// An action that each client sent fewer than minPerClient times may be one that it sends only at first.
 	minPerClient = 5
@@ -22,16 +22,17 @@ const (
 type population struct {
 	*load
 	grace time.Duration
-	// background covers one second.
+	// These are what one execution of each sends; for background, what a client sends in one second.
 	onStart, session, background, onStop execution
-	// observed is nil without evidence.
+	// observed is what the population did in an earlier run or a rehearsal: the evidence. It may be nil.
 	observed *observation
 }
 
 // demand is how much of an action one population sends.
 type demand struct {
 	count figure
-	// rate is attempts per second for each unit of load. perJoin is attempts for each client that joins.
+	// rate is attempts per second for each client or arrival/s. perJoin is attempts for each client that a rising curve
+	// adds.
 	rate, perJoin figure
 }
 
@@ -131,7 +132,7 @@ func (p *population) demandFromEvidence(action string) demand {
 	return d
 }
 
-// roughJoins is joins or, if that is unknown, the peak number of clients.
+// roughJoins returns how many clients the rising curve adds or, if that is unknown, the peak number of clients.
 func (p *population) roughJoins() figure {
 	return p.joins().or(estimate(p.curve.Peak(p.end)).times(p.certainty).times(p.endCertainty))
 }
@@ -158,7 +159,7 @@ func (p *population) totalClients() figure {
 	return replaced.plus(p.roughJoins().times(estimate(p.observed.extraClientsPerJoin(p.SessionsPerClient))))
 }
 
-// clientsAt returns the clients at a time. For an open population, those are the arrivals of the last session length.
+// clientsAt returns the clients at a time. For an open population, it counts the arrivals within one session length.
 func (p *population) clientsAt(t time.Duration) float64 {
 	if p.Model == program.Closed {
 		if n := math.Round(p.at(t)); p.TotalSessions == 0 || n < float64(p.TotalSessions) {
@@ -212,8 +213,8 @@ func (p *population) mayBeOnlyAtFirst(action string) bool {
 	if p.SessionsPerClient > 0 && o.sessions >= o.joins*float64(p.SessionsPerClient) {
 		return false // clients were observed from start to end
 	}
-	longer := p.clientSeconds().value / p.roughJoins().value / (o.clientSeconds() / o.joins)
-	return !(longer <= nearGrowth && longer >= 1/nearGrowth)
+	lifetimeRatio := p.clientSeconds().value / p.roughJoins().value / (o.clientSeconds() / o.joins)
+	return !(lifetimeRatio <= nearGrowth && lifetimeRatio >= 1/nearGrowth)
 }
 
 // isContradicted reports whether failures made an action's last count differ widely from what the configuration gives.

@@ -10,7 +10,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// This file decides how much of the evidence is valid at the planned load. Its limits keep an estimate within 25%.
+// This file decides how much of the evidence (an earlier run or a rehearsal) is valid at the planned load. Its limits
+// keep an estimate within 25%.
 
 const (
 	// maxGrowthSkew is how much more one population may have grown than another, if they can depend on each other.
@@ -47,7 +48,7 @@ func (f *forecaster) pastLevel(p *population) (level state.LoadLevel, area float
 	return state.LoadLevel{Mean: mean, Peak: mean}, area
 }
 
-// growth is the range of some ratios of planned load to measured load.
+// growth is the lowest and the highest of some ratios of planned load to measured load.
 type growth struct{ low, high float64 }
 
 func emptyGrowth() growth { return growth{math.Inf(1), 0} }
@@ -63,7 +64,7 @@ func (g growth) with(ratio float64) growth {
 func (g growth) uneven() bool { return g.high > g.low*maxGrowthSkew }
 
 // growth returns the range over all populations, and whether they have all grown by about the same factor.
-func (f *forecaster) growth() (all growth, even bool) {
+func (f *forecaster) growth() (overall growth, even bool) {
 	means, peaks, areas := emptyGrowth(), emptyGrowth(), emptyGrowth()
 	for _, p := range f.populations {
 		past, area := f.pastLevel(p)
@@ -71,8 +72,8 @@ func (f *forecaster) growth() (all growth, even bool) {
 		means, peaks = means.with(planned.Mean/past.Mean), peaks.with(planned.Peak/past.Peak)
 		areas = areas.with(p.area().value / area)
 	}
-	all = growth{min(means.low, peaks.low), max(means.high, peaks.high)}
-	return all, !means.uneven() && !peaks.uneven() && !areas.uneven()
+	overall = growth{min(means.low, peaks.low), max(means.high, peaks.high)}
+	return overall, !means.uneven() && !peaks.uneven() && !areas.uneven()
 }
 
 // validity is how much of one population's evidence is valid at the planned load.
@@ -84,8 +85,8 @@ const (
 	validNone
 )
 
-// validateEvidence returns the validity of each population's evidence, and a note on each that is not fully valid.
-// f must have been created with all of the evidence.
+// validateEvidence returns the validity of each population's evidence, and a note on each that is not fully valid. f
+// must have been created while all of the evidence still counted as valid.
 func (f *forecaster) validateEvidence() (result map[string]validity, notes []string) {
 	result = map[string]validity{}
 	g, even := growth{1, 1}, true
@@ -134,8 +135,8 @@ func (o *observation) keepsSpeed(g growth, past *PastRun) bool {
 		return false
 	}
 	inFlight := float64(o.summary.Count) * *o.summary.Latency.Mean / 1000 / past.Run.Elapsed.Seconds()
-	hasRoom := inFlight*g.high <= maxInFlight || waiting*g.high <= maxWaitingShare
-	return g.high <= nearGrowth || g.high <= farGrowth && hasRoom
+	hasSpareCapacity := inFlight*g.high <= maxInFlight || waiting*g.high <= maxWaitingShare
+	return g.high <= nearGrowth || g.high <= farGrowth && hasSpareCapacity
 }
 
 // guessedShare returns the share of the clients' time that the actions without a mocked latency may add.
@@ -178,7 +179,7 @@ func dependsOnResponses(p *program.Population) bool {
 	return p.Target != nil // its outcome is counted over all populations
 }
 
-// stepDependsOnResponses ignores the behaviors that the step calls.
+// stepDependsOnResponses checks one step, without the behaviors that it calls.
 func stepDependsOnResponses(step *program.Step) bool {
 	deciding := []*expr.Expr{step.Think}
 	for _, b := range step.Branches {

@@ -15,30 +15,30 @@ const (
 	// its own, so the result does not depend on the number of cores.
 	firstRound, maxRound = 2, 64
 
-	// maxLeanEdges keeps the command that replays a seed short.
-	maxLeanEdges = 6
+	// maxFavoredEdges bounds the edges that a seed favors, to keep the command that replays it short.
+	maxFavoredEdges = 6
 )
 
-// Exploration is the result of rehearsing many seeds.
+// Exploration is the result of rehearsing many seeds in search of a failure, as -seeds does. Every second seed is
+// varied: it gets extra failures and delays, and favors rare branches.
 type Exploration struct {
 	FirstSeed int64
 	// Tried counts the seeds up to the first that failed, and Metrics adds them up.
 	Tried   int
 	Metrics metrics.Set
-	// Failure is nil if all passed. Options and Result are those of the seed that failed, or else of the first.
+	// Failure is nil if all passed. Options and Result belong to the seed that failed, or else to the first seed.
 	Failure *Failure
 	Options Options
 	Result  Result
 	// NeverChecked is set if the failure is of an invariant that no seed checked or made true.
 	NeverChecked bool
 
-	// unvaried adds up the seeds that were not varied.
-	unvaried metrics.Set
+	unvaried metrics.Set // the sum over the seeds that were not varied
 }
 
-// Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is truncated.
-// each must call do for every number below n, in any order or at once, and return when all are done.
-func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do func(i int))) *Exploration {
+// Explore rehearses seeds from o.Seed on, until one fails or is truncated. forEach must call do for every number below
+// n, in any order or concurrently, and return when all are done.
+func Explore(sim *program.Simulation, o Options, seeds int, forEach func(n int, do func(i int))) *Exploration {
 	x := &Exploration{FirstSeed: o.Seed}
 	for size := firstRound; x.Tried < seeds; size = min(2*size, maxRound) {
 		round := make([]Options, min(size, seeds-x.Tried))
@@ -46,7 +46,7 @@ func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do 
 			round[i] = x.options(sim, o, x.Tried+i)
 		}
 		results := make([]Result, len(round))
-		each(len(round), func(i int) { results[i] = Run(sim, round[i]) })
+		forEach(len(round), func(i int) { results[i] = Run(sim, round[i]) })
 		for i, r := range results {
 			x.add(sim, round[i], r)
 			if x.Failure != nil || r.Truncated {
@@ -54,13 +54,13 @@ func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do 
 			}
 		}
 	}
-	for _, f := range x.Metrics.InvariantResults(sim.Declared.Invariants) {
-		if f.Verdict != state.Passed {
+	for _, invariant := range x.Metrics.InvariantResults(sim.Declared.Invariants) {
+		if invariant.Verdict != state.Passed {
 			what := " never came true"
-			if f.Kind == state.Always {
+			if invariant.Kind == state.Always {
 				what = " had nothing to check"
 			}
-			x.Failure, x.NeverChecked = &Failure{Reason: "invariant " + f.Name + what + ", with any seed"}, true
+			x.Failure, x.NeverChecked = &Failure{Reason: "invariant " + invariant.Name + what + ", with any seed"}, true
 			break
 		}
 	}
@@ -79,18 +79,18 @@ func (x *Exploration) add(sim *program.Simulation, o Options, r Result) {
 	x.Tried++
 }
 
-// options returns those of the nth seed. A varied seed leans towards the edges that no unvaried seed has taken. That
-// includes edges that other varied seeds have taken, since one rare branch may lie behind another.
+// options returns the nth seed's options. A varied seed favors the edges that no unvaried seed has taken. That includes
+// edges that other varied seeds have taken, since one rare branch may lie behind another.
 func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options {
 	o.Seed, o.Variation = o.Seed+int64(n), Variation{Vary: n%2 == 1}
 	if !o.Vary || x.Tried == 0 {
 		return o
 	}
-	rare := slices.DeleteFunc(choiceEdges(sim), func(w BehaviorEdge) bool {
-		return len(x.unvaried.UntakenEdges(w.Behavior, []state.Edge{w.Edge})) == 0
+	rare := slices.DeleteFunc(choiceEdges(sim), func(edge BehaviorEdge) bool {
+		return len(x.unvaried.UntakenEdges(edge.Behavior, []state.Edge{edge.Edge})) == 0
 	})
-	rank := func(w BehaviorEdge) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
+	rank := func(edge BehaviorEdge) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(edge.String())) }
 	slices.SortFunc(rare, func(a, b BehaviorEdge) int { return cmp.Compare(rank(a), rank(b)) })
-	o.FavoredEdges = rare[:min(len(rare), maxLeanEdges)]
+	o.FavoredEdges = rare[:min(len(rare), maxFavoredEdges)]
 	return o
 }

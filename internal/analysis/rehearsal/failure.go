@@ -10,13 +10,12 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// shownSteps is how many of a client's last events LastEvents returns.
-const shownSteps = 20
+const maxLastEvents = 20
 
 // Failure is the first thing that went wrong in a rehearsal.
 type Failure struct {
 	Reason string
-	// Client is nil if the failure is not that of one client. At is then 0, and otherwise on the run's clock.
+	// Client is the client that failed, and At the time on the run's clock. Both are zero if no single client failed.
 	Client *engine.ClientRef
 	At     time.Duration
 }
@@ -40,9 +39,9 @@ func (w *world) firstClientFailure() (first *Failure) {
 	return first
 }
 
-// verdict returns the coordinator's record, changed where a rehearsal judges differently. An expression that failed
-// fails the run, since it is a mistake in the files. A varied run's thresholds are not judged.
-func (w *world) verdict(clientFailure *Failure) *state.Run {
+// judgedRun returns the run's record, changed where a rehearsal judges differently. A failed expression fails the run.
+// With -vary or -lean, which add failures on purpose, thresholds and `sometimes` invariants are not judged.
+func (w *world) judgedRun(clientFailure *Failure) *state.Run {
 	r := *w.record
 	r.Declared.Faults = w.sim.Declared.Faults
 	if w.varied() {
@@ -54,7 +53,7 @@ func (w *world) verdict(clientFailure *Failure) *state.Run {
 			r.Result = state.ResultPassed
 		}
 		if r.Result == state.ResultPassed {
-			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
+			r.Reason = "the seed was varied, so thresholds, guardrails and `sometimes` invariants were not judged"
 		}
 		unchecked := slices.IndexFunc(r.Invariants, func(f state.InvariantResult) bool { return f.Verdict == state.NoData })
 		if unchecked >= 0 && clientFailure == nil && r.Result == state.ResultPassed {
@@ -67,8 +66,8 @@ func (w *world) verdict(clientFailure *Failure) *state.Run {
 	return &r
 }
 
-// failure says why one seed of an exploration fails, or is nil.
-// Whether an invariant was ever checked, or came true, is judged over all the seeds together.
+// failure returns why a seed fails under -seeds, or nil. Invariants that were never checked, or never came true, are
+// judged later, over all the seeds together.
 func (r Result) failure(sim *program.Simulation) *Failure {
 	switch {
 	case r.Err != nil:
@@ -78,9 +77,9 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 	case r.Run.Result == state.ResultStopped:
 		return &Failure{Reason: r.Run.Reason}
 	}
-	for _, j := range r.Run.Thresholds {
-		if j.Verdict != state.Passed && !r.failsOnlyByInjection(sim, j) {
-			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
+	for _, result := range r.Run.Thresholds {
+		if result.Verdict != state.Passed && !r.failsOnlyByInjection(sim, result) {
+			return &Failure{Reason: "threshold " + result.Name + " did not hold"}
 		}
 	}
 	for _, g := range r.Run.Guardrails {
@@ -94,13 +93,13 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 	return nil
 }
 
-// failsOnlyByInjection reports whether a threshold is a built-in one that would hold without fail_percent.
-func (r Result) failsOnlyByInjection(sim *program.Simulation, j state.ThresholdResult) bool {
-	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == j.Name })]
-	// The built-in rule is also applied under the name of the simulation's own threshold on errors, to the failures
-	// that this does not read.
-	builtIn := t.BuiltIn || j.Condition != t.Source
-	if !builtIn || t.Name == program.DeliveredThreshold || j.Verdict != state.Failed {
+// failsOnlyByInjection reports whether a built-in threshold failed only because of the mocks' fail_percent.
+func (r Result) failsOnlyByInjection(sim *program.Simulation, result state.ThresholdResult) bool {
+	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == result.Name })]
+	// If the simulation has its own threshold on errors, the built-in rule still judges the errors that it ignores. That
+	// result has the threshold's name, but the built-in rule's condition.
+	builtIn := t.BuiltIn || result.Condition != t.Source
+	if !builtIn || t.Name == program.DeliveredThreshold || result.Verdict != state.Failed {
 		return false
 	}
 	m := r.Metrics.Summarize(r.Run.Elapsed, r.Run.Declared)
@@ -136,7 +135,7 @@ func LastEvents(sim *program.Simulation, o Options, f *Failure) (events []engine
 	o.Only, o.OnSample = f.Client, nil
 	o.Observe = func(e engine.Event) {
 		if e.At <= f.At {
-			events = append(events[max(len(events)+1-shownSteps, 0):], e)
+			events = append(events[max(len(events)+1-maxLastEvents, 0):], e)
 		}
 	}
 	w := newObservedWorld(sim, o)

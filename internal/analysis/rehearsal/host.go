@@ -18,7 +18,7 @@ type nodeIO struct {
 	*memstore.Store
 	world *world
 
-	// onUpdate holds the node's watches. A rehearsal has one term, so none of these ever ends.
+	// onUpdate holds the node's watches. They never end, since a rehearsal's node stays the leader.
 	onUpdate []func(state.Update)
 	onSample func(uint64, metrics.Sample, error)
 	onCall   func(pool.Call, func(pool.Answer))
@@ -32,7 +32,8 @@ func newNodeIO(w *world) *nodeIO {
 	return h
 }
 
-// copyRun copies only the maps that the engine keeps, since a deep copy is slow. The world keeps the original.
+// copyRun gives the store a copy of a run's record, and the world the original. A deep copy is slow, so it clones only
+// the maps that the engine retains.
 func (h *nodeIO) copyRun(r *state.Run) *state.Run {
 	h.world.record = r
 	record := *r
@@ -56,9 +57,9 @@ func (h *nodeIO) Post(e node.Event) {
 	}
 }
 
-func (h *nodeIO) Watch(_ context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
+func (h *nodeIO) Watch(_ context.Context, withAgents bool, deliver func(state.Update)) (*state.Records, error) {
 	h.onUpdate = append(h.onUpdate, func(u state.Update) {
-		if all || u.Agent == nil {
+		if withAgents || u.Agent == nil {
 			deliver(u)
 		}
 	})
@@ -89,7 +90,7 @@ func (h *nodeIO) Compile(context.Context, string) (*program.Program, error) {
 	return &program.Program{Simulations: []*program.Simulation{sim}, Pools: sim.UsedPools()}, nil
 }
 
-// Thresholds leaves out those whose window would begin after the rehearsal's end.
+// Thresholds leaves out the thresholds whose window would begin after the rehearsal's end.
 func (h *nodeIO) Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error) {
 	return slices.DeleteFunc(slices.Clone(h.world.sim.Thresholds), h.world.endsBefore), nil
 }

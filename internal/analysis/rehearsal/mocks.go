@@ -20,13 +20,15 @@ const (
 	// maxDuration keeps sums of times from overflowing.
 	maxDuration = 100 * 365 * 24 * time.Hour
 
-	defaultEvery = time.Second
+	defaultInterval = time.Second
 
-	// injectedKind is the kind of error that fail_percent and a variation cause.
+	// injectedKind is the kind of error that fail_percent, -vary and -lean cause.
 	injectedKind = "mock_failure"
+	// roundDrawShift puts a stream's round in the high bits of the draw counter, so each round has new random values.
+	roundDrawShift = 44
 )
 
-var drawFailure = expr.Hash("mock.fail_percent")
+var failureSalt = expr.Hash("mock.fail_percent")
 
 // mocks answer the calls of all providers from the actions' mock blocks.
 type mocks struct {
@@ -52,17 +54,18 @@ type exchange struct {
 	call           call.Call
 	sent, deadline time.Duration
 	last           call.Reply
-	// messages come before the last reply, with a pause of every between them.
+	// messages come before the last reply, interval apart.
 	messages []string
-	every    time.Duration
-	// heldOpen is set for a stream that stays open; rounds counts the times that its messages have run out.
+	interval time.Duration
+	// heldOpen is set for a stream that stays open. rounds counts how often its mock was evaluated again for more
+	// messages.
 	heldOpen bool
 	rounds   uint64
 	// opened is set once its latency has passed.
 	opened bool
 }
 
-// serve works out the answer to a call as it is made.
+// serve computes the replies to a call, and queues them for when they are due.
 func (m *mocks) serve(call call.Call) {
 	m.served++
 	x := m.newExchange()
@@ -96,9 +99,9 @@ func (m *mocks) newExchange() (x *exchange) {
 
 func (m *mocks) callSite(x *exchange) engine.CallSite {
 	site, _ := m.engine.CallSite(x.call.ID)
-	site.Env.Draw += x.rounds << 44
+	site.Env.Draw += x.rounds << roundDrawShift
 	if site.Auxiliary {
-		// A shared client or a restoration starts again under the same id, and would meet the same failure for ever.
+		// A shared client or a pool's check restarts under the same id, and would draw the same failure for ever.
 		site.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
 	}
 	return site
@@ -130,27 +133,27 @@ func (m *mocks) answer(x *exchange, site engine.CallSite) error {
 	if x.last.Status != call.StatusOK {
 		x.messages, x.heldOpen = nil, false
 	}
-	x.every, err = duration(a.Mock.Every, site.Env, defaultEvery)
+	x.interval, err = duration(a.Mock.Every, site.Env, defaultInterval)
 	return err
 }
 
 func (m *mocks) fails(site engine.CallSite) (_ bool, err error) {
-	percent, written := 0.0, site.Action.Mock.FailPercent
-	if written != nil {
-		percent, err = written.Float(site.Env)
+	percent, configured := 0.0, site.Action.Mock.FailPercent
+	if configured != nil {
+		percent, err = configured.Float(site.Env)
 		if err == nil && (percent < 0 || percent > 100) {
-			err = &expr.Error{Range: written.Range(), Message: "fail_percent is not between 0 and 100"}
+			err = &expr.Error{Range: configured.Range(), Message: "fail_percent is not between 0 and 100"}
 		}
 	}
-	if written == nil || percent > 0 {
+	if configured == nil || percent > 0 {
 		percent = max(percent, m.options.failPercent(site))
 	}
-	return percent > 0 && expr.UnitFloat(drawFor(site, drawFailure))*100 < percent, err
+	return percent > 0 && expr.UnitFloat(drawFor(site, failureSalt))*100 < percent, err
 }
 
-// drawFor returns a random number that depends only on the client and its draw counter, as those of expressions do.
-func drawFor(site engine.CallSite, purpose uint64) uint64 {
-	return expr.Mix(expr.Mix(site.Env.Seed, site.Env.Draw), purpose)
+// drawFor returns a random number that depends only on the salt, the client and its draw counter, as in expressions.
+func drawFor(site engine.CallSite, salt uint64) uint64 {
+	return expr.Mix(expr.Mix(site.Env.Seed, site.Env.Draw), salt)
 }
 
 func replyOf(a *program.Action, result value.Value) call.Reply {
@@ -230,14 +233,14 @@ func (m *mocks) stream(x *exchange) {
 		x.messages = x.messages[1:]
 	}
 	if x.heldOpen || len(x.messages) > 0 {
-		x.at += x.every
+		x.at += x.interval
 	}
 	heap.Fix(&m.queue, x.index)
 }
 
 func (x *exchange) due() time.Duration { return min(x.at, x.deadline) }
 
-// exchangeHeap is a heap of exchanges, by when they are due.
+// exchangeHeap is a container/heap of exchanges, earliest due first.
 type exchangeHeap []*exchange
 
 func (a exchangeHeap) Len() int { return len(a) }

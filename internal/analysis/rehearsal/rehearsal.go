@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// DefaultLatency is that of an action whose mock names none.
+	// DefaultLatency is the latency of an action whose mock gives none.
 	DefaultLatency = 50 * time.Millisecond
 
 	// DefaultLength is how long a simulation with no end is rehearsed.
@@ -41,12 +41,12 @@ type Options struct {
 
 	// Getenv serves the env function.
 	Getenv func(name string) (string, bool)
-	// OnSample is given the figures of each second, or of a part of one. It may keep them, and must not change them.
+	// OnSample receives each metrics sample. It may keep the sample, and must not change it.
 	OnSample func(metrics.Sample)
-	// Observe is told what clients do, or what Only does, with times on the run's clock.
+	// Observe receives the events of all clients, or of the client Only if that is set, with times on the run's clock.
 	Observe func(engine.Event)
 	Only    *engine.ClientRef
-	// Cancelled is asked now and then whether to cut the rehearsal off.
+	// Cancelled is polled, and ends the rehearsal by returning true.
 	Cancelled func() bool
 }
 
@@ -57,7 +57,7 @@ type Result struct {
 	Metrics *metrics.Set
 	// Truncated is set if MaxWork, Cancelled or Err ended the rehearsal before the run had ended.
 	Truncated bool
-	// PeakClients is the most that were active at the end of a second.
+	// PeakClients is the most clients that were active at the end of any second.
 	PeakClients int
 	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
 	PeakLeased map[string]int
@@ -77,13 +77,13 @@ func Run(sim *program.Simulation, o Options) Result {
 	return w.result()
 }
 
-// newObservedWorld returns a world that reports events on the run's clock. Some events come before that clock starts,
-// so it first plays another world to find out when it does.
+// newObservedWorld returns a world (one rehearsal's state) that reports events on the run's clock. Some events come
+// before that clock starts, so it first plays another world to find the starting time.
 func newObservedWorld(sim *program.Simulation, o Options) *world {
 	if observe := o.Observe; observe != nil {
-		quiet := o
-		quiet.Observe, quiet.OnSample = nil, nil
-		first := newWorld(sim, quiet)
+		unobserved := o
+		unobserved.Observe, unobserved.OnSample = nil, nil
+		first := newWorld(sim, unobserved)
 		first.play(func() bool { return first.record.Phase != state.Starting })
 		delay := first.startDelay()
 		o.Observe = func(e engine.Event) {
@@ -97,10 +97,10 @@ func newObservedWorld(sim *program.Simulation, o Options) *world {
 // Endless reports whether only Options.For, or else DefaultLength, ends a simulation's rehearsal.
 func Endless(sim *program.Simulation) bool { return !sim.Ends() && sim.Limits.MaxDuration == 0 }
 
-func maxLength(sim *program.Simulation, asked time.Duration) time.Duration {
+func maxLength(sim *program.Simulation, requested time.Duration) time.Duration {
 	switch end := sim.End; {
-	case asked > 0:
-		return asked
+	case requested > 0:
+		return requested
 	case Endless(sim):
 		return DefaultLength
 	case end == traffic.Never:
@@ -110,12 +110,12 @@ func maxLength(sim *program.Simulation, asked time.Duration) time.Duration {
 	}
 }
 
-// epochOf returns a whole second of the year 2030.
+// epochOf returns a starting time for a seed: a whole second of the year 2030.
 func epochOf(seed int64) time.Time {
 	const seconds = 365 * 24 * 60 * 60
 	return time.Date(2030, 1, 1, 0, 0, int(expr.Mix(uint64(seed), expr.Hash("epoch"))%seconds), 0, time.UTC)
 }
 
 func runID(epoch time.Time, seed int64) string {
-	return fmt.Sprintf("%s-%06x", epoch.UTC().Format("20060102-150405"), expr.Mix(uint64(seed), expr.Hash("run"))>>40)
+	return fmt.Sprintf("%s-%06x", epoch.UTC().Format("20060102-150405"), expr.Mix(uint64(seed), expr.Hash("run"))>>(64-24))
 }

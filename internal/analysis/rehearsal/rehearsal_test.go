@@ -315,7 +315,7 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	equal(t, "result", r.Run.Result, state.ResultFailed)
 	equal(t, "client", *r.ClientFailure.Client, engine.ClientRef{Population: "p", ID: 4})
 	steps := LastEvents(sim, Options{}, r.ClientFailure)
-	equal(t, "steps", len(steps), shownSteps)
+	equal(t, "steps", len(steps), maxLastEvents)
 	equal(t, "another client's", slices.ContainsFunc(steps, func(e engine.Event) bool { return e.Client.ID != 4 }), false)
 	equal(t, "the last failed", steps[len(steps)-1].Error != "", true)
 }

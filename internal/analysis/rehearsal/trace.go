@@ -14,7 +14,7 @@ var eventNames = map[engine.EventKind]string{
 	engine.Finished: "session",
 }
 
-// TraceLine is an event as a trace holds it, through encoding/json.
+// TraceLine is one line of a rehearsal's JSON trace: something that a client did.
 type TraceLine struct {
 	// AtS is on the run's clock, and so negative while the pools and shared clients get ready.
 	AtS        float64       `json:"at_s"`

@@ -11,53 +11,54 @@ import (
 
 // SkippedCheck is a check of the configuration that a rehearsal does not make.
 type SkippedCheck struct {
-	// Address is such as "pool.riders.check.card".
+	// Address names the check, as in "pool.riders.check.card".
 	Address string `json:"address"`
 	// Reason is for people, and may be reworded.
 	Reason string `json:"reason"`
 }
 
-// SkippedChecks lists the checks of a simulation that a rehearsal with these options leaves out.
+// SkippedChecks lists the checks that a rehearsal leaves out. With -vary or -lean, the seed is varied: it gets extra
+// failures and delays.
 func SkippedChecks(sim *program.Simulation, o Options) []SkippedCheck {
-	all := providerChecks(sim)
+	skipped := providerChecks(sim)
 	for _, f := range sim.Faults {
-		all = append(all, SkippedCheck{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
+		skipped = append(skipped, SkippedCheck{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
 	}
 	const varied = "not judged, as the seed was varied"
 	for _, t := range sim.Thresholds {
 		if o.varied() {
-			all = append(all, SkippedCheck{"threshold." + t.Name, varied})
+			skipped = append(skipped, SkippedCheck{"threshold." + t.Name, varied})
 		} else if o.endsBefore(t) {
 			reason := "not judged, as its window begins at " + value.FormatDuration(t.Window.After) + ", beyond -for"
-			all = append(all, SkippedCheck{"threshold." + t.Name, reason})
+			skipped = append(skipped, SkippedCheck{"threshold." + t.Name, reason})
 		}
 	}
 	if !o.varied() {
-		return all
+		return skipped
 	}
 	for _, g := range sim.Guardrails {
-		all = append(all, SkippedCheck{"guardrail." + g.Name, varied})
+		skipped = append(skipped, SkippedCheck{"guardrail." + g.Name, varied})
 	}
 	for _, i := range sim.Declared.Invariants {
 		if i.Kind == state.Sometimes {
-			all = append(all, SkippedCheck{"client." + i.Client + ".invariant." + i.Name, varied})
+			skipped = append(skipped, SkippedCheck{"client." + i.Client + ".invariant." + i.Name, varied})
 		}
 	}
-	return all
+	return skipped
 }
 
 func providerChecks(sim *program.Simulation) []SkippedCheck {
 	const reason = "not made: it is a provider's check, and a rehearsal calls no provider. Items were used without it"
-	all := []SkippedCheck{}
+	skipped := []SkippedCheck{}
 	for _, p := range sim.UsedPools() {
 		for _, check := range p.Checks {
 			isCheck := func(a *program.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
 			if slices.ContainsFunc(p.CheckSimulation.Actions, isCheck) {
-				all = append(all, SkippedCheck{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
+				skipped = append(skipped, SkippedCheck{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
 			}
 		}
 	}
-	return all
+	return skipped
 }
 
 // endsBefore reports whether the rehearsal is drained before a threshold's window begins.

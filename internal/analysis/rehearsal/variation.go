@@ -15,23 +15,23 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// A varied seed picks one of each of these for every action. Most picks are
-// mild, since clients that fail at every step never get far.
+// With Variation.Vary, the seed picks an entry of each list for every action. Most entries are mild, since clients that
+// fail at every step never get far.
 var (
 	failPercents = [...]float64{0, 0, 0, 0, 1, 5, 5, 25}
 	slowdowns    = [...]float64{1, 1, 1, 1, 0.2, 3, 10, 50}
 )
 
 const (
-	// stallShare of the attempts of a slowed action take stallFactor times longer again, which reaches most timeouts.
+	// This share of a slowed action's attempts stall: they take stallFactor times longer still, and so hit most timeouts.
 	stallShare  = 0.02
 	stallFactor = 100
 
-	// leanFailPercent is for the actions of a step whose on_failure is favoured.
-	leanFailPercent = 30
+	// favoredFailPercent is how often an action fails in a step whose on_failure edge is favored.
+	favoredFailPercent = 30
 )
 
-// Variation adds failures and delays to a rehearsal, and favours rare branches. The seed decides how.
+// Variation adds failures and delays to a rehearsal, and favors rare branches. The seed decides how.
 type Variation struct {
 	// Vary gives the load's actions more failures, and other delays.
 	Vary bool
@@ -45,35 +45,35 @@ type BehaviorEdge struct {
 	state.Edge
 }
 
-// String is such as "browse.look.2" for a second branch, or "browse.look.on_failure".
-func (w BehaviorEdge) String() string {
-	last := string(w.Kind)
-	if w.Kind == state.EdgeBranch {
-		last = strconv.Itoa(w.Branch)
+// String returns a name such as "browse.look.2" for a second branch, or "browse.look.on_failure".
+func (e BehaviorEdge) String() string {
+	last := string(e.Kind)
+	if e.Kind == state.EdgeBranch {
+		last = strconv.Itoa(e.Branch)
 	}
-	return w.Behavior + "." + w.From + "." + last
+	return e.Behavior + "." + e.From + "." + last
 }
 
-// choiceEdges lists the edges that can be favoured.
-func choiceEdges(sim *program.Simulation) (all []BehaviorEdge) {
+// choiceEdges lists the edges that can be favored.
+func choiceEdges(sim *program.Simulation) (choices []BehaviorEdge) {
 	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
 		edges := sim.Declared.Edges[behavior]
 		for _, edge := range edges {
 			if metrics.IsChoice(edge, edges) && edge.Kind != state.EdgeOnTimeout {
-				all = append(all, BehaviorEdge{behavior, edge})
+				choices = append(choices, BehaviorEdge{behavior, edge})
 			}
 		}
 	}
-	return all
+	return choices
 }
 
 // ParseEdge is the reverse of BehaviorEdge.String.
 func ParseEdge(sim *program.Simulation, name string) (BehaviorEdge, error) {
 	var names []string
-	for _, w := range choiceEdges(sim) {
-		names = append(names, w.String())
-		if w.String() == name {
-			return w, nil
+	for _, e := range choiceEdges(sim) {
+		names = append(names, e.String())
+		if e.String() == name {
+			return e, nil
 		}
 	}
 	return BehaviorEdge{},
@@ -82,8 +82,7 @@ func ParseEdge(sim *program.Simulation, name string) (BehaviorEdge, error) {
 
 func (v Variation) varied() bool { return v.Vary || len(v.FavoredEdges) > 0 }
 
-// simulation leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on
-// purpose.
+// simulation returns sim, without its guardrails if it is varied: they would stop it for the injected failures.
 func (v Variation) simulation(sim *program.Simulation) *program.Simulation {
 	if !v.varied() {
 		return sim
@@ -95,8 +94,8 @@ func (v Variation) simulation(sim *program.Simulation) *program.Simulation {
 
 func (v Variation) edgesByBehavior() map[string][]state.Edge {
 	edges := map[string][]state.Edge{}
-	for _, w := range v.FavoredEdges {
-		edges[w.Behavior] = append(edges[w.Behavior], w.Edge)
+	for _, e := range v.FavoredEdges {
+		edges[e.Behavior] = append(edges[e.Behavior], e.Edge)
 	}
 	return edges
 }
@@ -109,10 +108,10 @@ func (o *Options) failPercent(site engine.CallSite) float64 {
 	switch {
 	case site.Auxiliary:
 		return 0
-	case slices.ContainsFunc(o.FavoredEdges, func(w BehaviorEdge) bool {
-		return w.Kind == state.EdgeOnFailure && w.Behavior == site.Behavior && w.From == site.Step
+	case slices.ContainsFunc(o.FavoredEdges, func(e BehaviorEdge) bool {
+		return e.Kind == state.EdgeOnFailure && e.Behavior == site.Behavior && e.From == site.Step
 	}):
-		return leanFailPercent
+		return favoredFailPercent
 	case o.Vary:
 		return failPercents[o.pick("failures", site, len(failPercents))]
 	}

@@ -35,15 +35,15 @@ type world struct {
 
 	// now counts from Epoch. nodeDue is when the node's next timer fires.
 	now, nodeDue time.Duration
-	// events wait for the node, and task is the one that the engine is preparing.
+	// events are queued for the node. task is the revision that the engine is preparing.
 	events []node.Event
 	task   *reconciler.Task
-	// commanded is set when the node has given the engine something to do.
-	commanded, halted bool
+	// engineHasWork is set when the node has given the engine something to do.
+	engineHasWork, halted bool
 
-	// record is the coordinator's own, which has every sample so far.
+	// record is the coordinator's copy of the run's record, which counts every sample so far.
 	record *state.Run
-	// steps counts those of the engine, for MaxWork.
+	// steps counts the engine's steps, for MaxWork.
 	steps       int64
 	total       metrics.Set
 	peakClients int
@@ -96,9 +96,8 @@ func (w *world) startDelay() time.Duration {
 	return w.record.StartedAt.Sub(w.Epoch)
 }
 
-// play goes from one thing that is due to the next, until the run has ended and its pools are at rest, or until enough
-// returns true.
-func (w *world) play(enough func() bool) {
+// play advances virtual time until the run has ended and no pool is busy, or until shouldStop returns true.
+func (w *world) play(shouldStop func() bool) {
 	for w.mocks.err == nil && (w.MaxWork == 0 || w.steps+w.mocks.served < w.MaxWork) {
 		w.steps++
 		out := w.engine.Step(w.now, w.mocks.due())
@@ -107,12 +106,12 @@ func (w *world) play(enough func() bool) {
 		if len(w.events) > 0 || w.now >= w.nodeDue {
 			w.stopIfOverdue()
 			w.stepNode()
-			if w.isOver() || enough() || w.Cancelled != nil && w.Cancelled() {
+			if w.isOver() || shouldStop() || w.Cancelled != nil && w.Cancelled() {
 				return
 			}
 		}
-		if w.commanded {
-			w.commanded = false
+		if w.engineHasWork {
+			w.engineHasWork = false
 			continue
 		}
 		w.now = max(w.now, min(next, w.nodeDue, w.mocks.next()))
@@ -125,13 +124,13 @@ func (w *world) isOver() bool {
 }
 
 // pools returns the status of each pool, sorted by name.
-func (w *world) pools() (all []state.PoolStatus) {
+func (w *world) pools() (statuses []state.PoolStatus) {
 	for _, p := range w.sim.UsedPools() {
 		if ledger := w.io.Ledger(p.Name); ledger != nil {
-			all = append(all, ledger.Status(w.wall()))
+			statuses = append(statuses, ledger.Status(w.wall()))
 		}
 	}
-	return all
+	return statuses
 }
 
 // takeOutput turns the output of the engine into cancellations for the mocks and events for the node.
@@ -187,7 +186,7 @@ func (w *world) stopIfOverdue() {
 	})
 }
 
-// stepNode gives the node its events, and those that its effects lead to, until there are no more.
+// stepNode gives the node its queued events, and the events that its effects cause, until none is left.
 func (w *world) stepNode() {
 	if len(w.events) == 0 {
 		w.events = append(w.events, node.Tick{})
@@ -230,10 +229,10 @@ func (w *world) carryOut(effect node.Effect) {
 	default:
 		return
 	}
-	w.commanded = true
+	w.engineHasWork = true
 }
 
-// bindToMocks sends every action, by whatever route, to the one provider that the mocks are.
+// bindToMocks binds every action, on every route, to provider 0, which the mocks stand in for.
 func bindToMocks(rev *engine.Revision) {
 	rev.Bindings = make([]engine.Binding, len(rev.Simulation.Actions))
 	for range rev.Simulation.Routes {
@@ -244,7 +243,7 @@ func bindToMocks(rev *engine.Revision) {
 func (w *world) result() Result {
 	clientFailure := w.firstClientFailure()
 	return Result{
-		Run: w.verdict(clientFailure), Metrics: &w.total, Truncated: !w.record.Phase.Ended(),
+		Run: w.judgedRun(clientFailure), Metrics: &w.total, Truncated: !w.record.Phase.Ended(),
 		PeakClients: w.peakClients, PeakLeased: w.io.peakLeased, Pools: w.pools(),
 		ClientFailure: clientFailure, EvalFailure: w.engine.FirstEvalFailure(), Err: w.mocks.err,
 	}

@@ -56,6 +56,7 @@ func (c Case) String() string {
 	return strings.Join(parts, faultSeparator)
 }
 
+// faultPattern matches DEPENDENCY:CALL#OCCURRENCE=KIND, in which the occurrence is optional.
 var faultPattern = regexp.MustCompile(`^([^:\s]+):(\*|\S+ .*?)(?:#([1-9]\d{0,8}))?=(\w+)$`)
 
 // ParseCase parses a case of at least one fault.
@@ -85,7 +86,7 @@ func (c Case) with(f Fault) Case {
 
 func (c Case) without(i int) Case { return slices.Concat(c[:i], c[i+1:]) }
 
-// hasSubsetIn reports whether a set, by Case.String, has a case with some of c's faults, but not all.
+// hasSubsetIn reports whether set, which is keyed by Case.String, has a non-empty proper subset of c.
 func (c Case) hasSubsetIn(set map[string]bool) bool {
 	for bits := 1; bits < 1<<len(c)-1; bits++ {
 		var part Case
@@ -132,7 +133,7 @@ func (l CallLog) fired(f Fault) bool {
 	return c.Injected != ""
 }
 
-// identicalCalls returns the call at a site and the later calls with the same digest, which may be retries.
+// identicalCalls returns the call at a site and the later calls with the same request digest, which may be retries.
 // Digests are never compared between passes, as a call may carry a new id in each.
 func (l CallLog) identicalCalls(s CallSite) CallLog {
 	first, found := l.find(s)

@@ -14,11 +14,11 @@ type explorer struct {
 	// failsLaterCalls is set if a fault also hits the later occurrences of its call.
 	failsLaterCalls bool
 
-	// logs holds the calls of each conclusive case, by Case.String.
+	// logs holds the calls of each case that passed or failed, by Case.String. The key "" is the fault-free pass.
 	logs map[string]CallLog
 	// inconclusive holds the cases that reached no verdict. Their supersets would not either, so they are skipped.
 	inconclusive map[string]bool
-	// sites are in order of discovery, and firstSeenIn has the case that revealed each.
+	// sites are the calls that can be failed, in order of discovery. firstSeenIn has the case that revealed each.
 	sites       []CallSite
 	firstSeenIn map[CallSite]Case
 }

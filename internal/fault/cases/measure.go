@@ -20,11 +20,11 @@ type Observed struct {
 type Observations map[string]Observed
 
 func (s *stage) observe(log CallLog) Observations {
-	all := Observations{}
+	observations := Observations{}
 	for _, name := range s.AllDependencies {
-		all[name] = observeDependency(log.toDependency(name), s.faultFree)
+		observations[name] = observeDependency(log.toDependency(name), s.faultFree)
 	}
-	return all
+	return observations
 }
 
 // observeDependency measures the timeout, retries and backoff of the first failed call among those to one dependency.
@@ -59,7 +59,8 @@ func millisBetween(earlier, later proxymsg.Call) float64 {
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-// measureAll runs the mechanism stage: one case for each dependency and kind, which fails every call to it.
+// measureAll runs the mechanism stage, which measures the service's timeouts, retries and circuit breakers. It has one
+// case for each dependency and kind of fault, which fails every call to that dependency.
 func (s *stage) measureAll() error {
 	if err := s.checkAllCalled(); err != nil {
 		return err
@@ -80,9 +81,9 @@ func (s *stage) measureCase(c Case) error {
 	if err != nil {
 		return err
 	}
-	r, seen := newCaseResult(c, first.Log), s.observe(first.Log)
+	r, observations := newCaseResult(c, first.Log), s.observe(first.Log)
 	if r.Verdict == Missed {
-		s.record(r, first, seen)
+		s.record(r, first, observations)
 		return nil
 	}
 	failed, opened, err := s.tripBreaker(c, first.Log.toDependency(site.Dependency))
@@ -90,15 +91,15 @@ func (s *stage) measureCase(c Case) error {
 		return err
 	}
 	recovered, err := s.awaitCall(site, nil)
-	o := seen[site.Dependency]
+	o := observations[site.Dependency]
 	if opened {
 		o.CircuitOpenedAfter = new(len(failed))
 	}
 	if probe, found := recovered.find(site); found && opened {
 		o.RecoveredAfterMS = new(millisBetween(failed[len(failed)-1], probe))
 	}
-	seen[site.Dependency], r.Observed = o, &o
-	s.record(r, first, seen)
+	observations[site.Dependency], r.Observed = o, &o
+	s.record(r, first, observations)
 	return err
 }
 

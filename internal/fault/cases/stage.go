@@ -54,7 +54,7 @@ func (v Verdict) IsConclusive() bool { return v == Passed || v == Failed }
 type CaseResult struct {
 	Injected Case    `json:"injected"`
 	Verdict  Verdict `json:"verdict"`
-	// Minimal is set for a failed case none of whose subsets failed.
+	// Minimal is set for a failed case if no smaller case within it failed.
 	Minimal bool `json:"blamed,omitempty"`
 	// Observed has the measurements of the failed dependency. Only the mechanism stage sets it.
 	Observed *Observed `json:"observed,omitempty"`
@@ -68,7 +68,8 @@ type StageResult struct {
 	Kinds []state.FaultKind `json:"kinds"`
 	// Cases are ordered by their number of faults.
 	Cases []CaseResult `json:"cases"`
-	// Unreached are the calls that were never failed, because they appear only in cases with at_once faults already.
+	// Unreached are the calls that were never failed: they appear only in cases that already have the most faults
+	// (at_once).
 	Unreached []CallSite `json:"unreached,omitempty"`
 }
 
@@ -84,7 +85,7 @@ func (r *StageResult) FailedSites() (sites []CallSite) {
 	return sites
 }
 
-// stage is the state of one call to Run.
+// stage runs the cases of one faults block. program.Stage (isolated, integrated or mechanism) says how they are chosen.
 type stage struct {
 	*program.TestFaults
 	*explorer
@@ -214,8 +215,8 @@ func (s *stage) tooManyCasesError(faultsPerCase int) error {
 	number := termfmt.Count(int64(s.total)) + " cases"
 	if faultsPerCase < s.AtOnce {
 		number = "at least " + number
-		if all := countIndependentCases(len(s.sites), len(s.Kinds), s.AtOnce); all > float64(s.total) {
-			number += " (" + termfmt.Number(all) + " if no fault prevents a call)"
+		if independent := countIndependentCases(len(s.sites), len(s.Kinds), s.AtOnce); independent > float64(s.total) {
+			number += " (" + termfmt.Number(independent) + " if no fault prevents a call)"
 		}
 	}
 	return fmt.Errorf("there are %s, and max_cases is %s: lower at_once, list fewer kinds or dependencies, "+

@@ -20,7 +20,7 @@ import (
 // ProviderName is the name of the built-in provider that implements the proxy.
 const ProviderName = "proxy"
 
-// operation is one of the proxy provider's actions. Its value is the id of the prepared template.
+// operation is one of the proxy provider's actions. Its value is the id under which prepare registers it.
 type operation uint32
 
 const (

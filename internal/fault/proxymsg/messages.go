@@ -9,12 +9,12 @@ import (
 
 // Rule tells a proxy to inject a fault. A call gets the first rule that matches it and passes its Percent draw.
 type Rule struct {
-	// ID, if set, is what Counts.ByRule counts the rule's faults under.
+	// ID, if set, is the rule's key in Counts.ByRule.
 	ID string `json:"id,omitempty"`
-	// Method and Path are those of a Call. Empty matches any.
+	// Method and Path are compared with Call.Method and Call.Path. Empty matches any.
 	Method string `json:"method,omitempty"`
 	Path   string `json:"path,omitempty"`
-	// Occurrence counts from 1, and only once a case has begun. 0 matches any.
+	// Occurrence selects the nth such call, from 1, since a test's case began. 0 matches any.
 	Occurrence int `json:"occurrence,omitempty"`
 	// MatchLater also matches every later occurrence.
 	MatchLater bool `json:"onward,omitempty"`

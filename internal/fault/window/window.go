@@ -15,8 +15,7 @@ import (
 type ActiveFault struct {
 	Run string
 	state.Fault
-	// Started is when the run started.
-	Started time.Time
+	Started time.Time // of the run
 	Until   time.Time
 }
 
@@ -133,7 +132,7 @@ func (t *Tracker) AddStats(f ActiveFault, delta state.FaultStats) {
 	t.updateStats(f, func(s *state.FaultStats) { *s = s.Plus(delta) })
 }
 
-// updateStats copies before it writes, since a heartbeat may still hold a map that Reports returned.
+// updateStats changes a fault's statistics in a copy, since a heartbeat may still hold a map that Reports returned.
 func (t *Tracker) updateStats(f ActiveFault, update func(*state.FaultStats)) {
 	if t.stats == nil {
 		t.stats = map[string]map[string]state.FaultStats{}

@@ -7,8 +7,7 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 )
 
-// labelWidth is in columns.
-const labelWidth = 44
+const labelWidth = 44 // columns
 
 // quoteLabel returns a label in quotes, wrapped and escaped.
 func quoteLabel(escape *strings.Replacer, lineBreak string, label ...string) string {
@@ -64,8 +63,7 @@ func (n Node) lines() []string {
 	return append([]string{n.Label[0], ""}, n.Label[1:]...)
 }
 
-// Mermaid reads HTML, Markdown, formulas, icons and directives in a label, and
-// writes an entity as #34;.
+// Mermaid reads HTML, Markdown, formulas, icons and directives in a label. It writes an entity as #34;.
 var mermaidEscape = func() *strings.Replacer {
 	pairs := []string{"%%", "#37;#37;", "__", "#95;#95;"}
 	for _, r := range "\"#&<>`*$\\|:[]" {

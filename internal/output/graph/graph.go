@@ -22,7 +22,7 @@ import (
 // Graph is the nodes and edges of some behaviors, independent of the output format.
 type Graph struct {
 	clusters []*cluster
-	// arrows are what is drawn: the behaviors' edges, without those that look the same, and the calls between behaviors.
+	// arrows are what DOT and Mermaid draw: the behaviors' edges, without duplicates, and the calls between behaviors.
 	arrows []arrow
 }
 
@@ -97,11 +97,11 @@ func New(cfg *hclspec.Config, names []string) (*Graph, error) {
 
 // Behaviors returns the graph as data, one behavior at a time.
 func (g *Graph) Behaviors() []Behavior {
-	all := make([]Behavior, len(g.clusters))
+	behaviors := make([]Behavior, len(g.clusters))
 	for i, c := range g.clusters {
-		all[i] = c.Behavior
+		behaviors[i] = c.Behavior
 	}
-	return all
+	return behaviors
 }
 
 // Mask replaces the secrets that appear literally in the labels.
@@ -118,7 +118,6 @@ func Mask(behaviors []Behavior, secrets []string) {
 	}
 }
 
-// builder adds behaviors to a graph.
 type builder struct {
 	source
 	graph    Graph
@@ -181,7 +180,7 @@ func targetStep(e hcl.Expression) (name string) {
 	return name
 }
 
-// addEdge adds one transition. A fail leads to a node of its own, which carries the label.
+// addEdge adds one transition. A step's fail argument leads to a node of its own, which carries the label.
 func (eb edgeBuilder) addEdge(key state.Edge, label string) {
 	from, to, s := eb.steps[key.From], eb.steps[key.To], flowArrow
 	switch {

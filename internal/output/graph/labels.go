@@ -37,12 +37,12 @@ func newSource(cfg *hclspec.Config) source {
 func (s source) stepLabel(step *hclspec.Block) []string {
 	lines := []string{step.Name()}
 	for _, item := range elements(argument(step, "do")) {
-		var together []string
+		var concurrent []string
 		for _, e := range elements(item) {
-			together = append(together, s.doEntryLabel(e))
+			concurrent = append(concurrent, s.doEntryLabel(e))
 		}
-		if len(together) > 0 {
-			lines = append(lines, "do "+strings.Join(together, " + "))
+		if len(concurrent) > 0 {
+			lines = append(lines, "do "+strings.Join(concurrent, " + "))
 		}
 	}
 	for _, wait := range nestedBlocks(step, "wait") {

@@ -82,17 +82,17 @@ type testcase struct {
 
 // Write writes the suites as one document. A character that XML cannot hold becomes U+FFFD.
 func Write(w io.Writer, suites ...Suite) error {
-	var all testsuites
+	var document testsuites
 	var took time.Duration
 	for _, s := range suites {
-		all.Suites = append(all.Suites, s.element())
+		document.Suites = append(document.Suites, s.element())
 		took += s.Duration
 		for _, c := range s.Cases {
-			all.add(c)
+			document.add(c)
 		}
 	}
-	all.Time = seconds(took)
-	text, err := xml.MarshalIndent(all, "", "  ")
+	document.Time = seconds(took)
+	text, err := xml.MarshalIndent(document, "", "  ")
 	if err == nil {
 		_, err = io.WriteString(w, xml.Header+string(text)+"\n")
 	}

@@ -24,7 +24,7 @@ const (
 	Started   Event = "start"
 	Breached  Event = "breach"
 	Ended     Event = "end"
-	// Disarmed means that the agent has disarmed a schedule by itself.
+	// Disarmed means that the agent has removed a schedule by itself, so that it starts no more runs.
 	Disarmed Event = "disarm"
 )
 
@@ -126,7 +126,7 @@ func StartNotice(s *program.Simulation, r *state.Run, announced bool, halt HaltI
 	return n
 }
 
-// DisarmNotice returns the notice that a simulation's schedule will not fire until it is applied again.
+// DisarmNotice returns the notice that a simulation's schedule will start no run until it is applied again.
 func DisarmNotice(simulation, reason string, at time.Time) Notice {
 	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
 }

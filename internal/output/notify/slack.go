@@ -61,17 +61,17 @@ func (n Notice) SlackText() string {
 }
 
 func formatLinks(byLabel map[string]string) string {
-	var all []string
+	var parts []string
 	for _, label := range slices.Sorted(maps.Keys(byLabel)) {
 		address := strings.ReplaceAll(escape(termfmt.Safe(byLabel[label])), "|", "%7C")
 		// Between angle brackets, Slack may treat anything but a URL as a mention.
 		if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
-			all = append(all, "<"+address+"|"+escape(termfmt.Safe(label))+">")
+			parts = append(parts, "<"+address+"|"+escape(termfmt.Safe(label))+">")
 		} else {
-			all = append(all, quote(label+": "+byLabel[label]))
+			parts = append(parts, quote(label+": "+byLabel[label]))
 		}
 	}
-	return strings.Join(all, " · ")
+	return strings.Join(parts, " · ")
 }
 
 func (e *ExpectedLoad) durationText() string {
@@ -87,7 +87,7 @@ func (e *ExpectedLoad) durationText() string {
 }
 
 func (e *ExpectedLoad) peaksText() string {
-	var all []string
+	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(e.Peak)) {
 		p := e.Peak[name]
 		text := "up to " + report.Pluralize(int64(p.MaxClients), "client", "clients")
@@ -96,9 +96,9 @@ func (e *ExpectedLoad) peaksText() string {
 		} else if p.ArrivalsPerSecond != nil {
 			text = termfmt.Number(*p.ArrivalsPerSecond) + " arrivals/s"
 		}
-		all = append(all, quote(name)+" "+text)
+		parts = append(parts, quote(name)+" "+text)
 	}
-	return strings.Join(all, ", ")
+	return strings.Join(parts, ", ")
 }
 
 func (h *HaltInstructions) line() string {

@@ -18,10 +18,9 @@ import (
 
 // Overview is used in place of a sealed configuration by a reader that lacks the key.
 type Overview struct {
-	// Simulations are by name.
 	Simulations map[string]Simulation `json:"simulations,omitempty"`
 	Behaviors   []graph.Behavior      `json:"behaviors,omitempty"`
-	// Dependencies leaves out those with TLS settings, which may hold a key.
+	// Dependencies leaves out the ones with TLS settings, which may hold a private key.
 	Dependencies []state.Dependency `json:"dependencies,omitempty"`
 }
 
@@ -100,7 +99,7 @@ func newPopulation(from *program.Population) Population {
 	return p
 }
 
-// CompileThresholds is like compile.Thresholds, except that a condition that reads a secret is nil.
+// CompileThresholds compiles the stored thresholds. A threshold that reads a secret gets a nil condition.
 func (s Simulation) CompileThresholds() (thresholds []*program.Threshold) {
 	for _, t := range s.Thresholds {
 		thresholds = append(thresholds, condition.FromStored(t))
@@ -108,7 +107,7 @@ func (s Simulation) CompileThresholds() (thresholds []*program.Threshold) {
 	return thresholds
 }
 
-// Workload is like compile.Workload, with only the fields that a view reads.
+// Workload rebuilds the simulation's planned load, with only the fields that the dashboard and reports read.
 func (s Simulation) Workload() *program.Simulation {
 	sim := &program.Simulation{End: s.End, Limits: program.Limits{MaxDuration: s.MaxDuration}}
 	for _, p := range s.Populations {

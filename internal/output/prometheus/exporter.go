@@ -160,7 +160,7 @@ func (s *simulation) add(sample metrics.Sample) {
 		s.levels = nil
 	}
 	for key, from := range sample.Metrics.EachSeries() {
-		if key.Auxiliary != "" {
+		if key.Auxiliary != "" { // not part of the load
 			continue
 		}
 		if s.series[key] == nil {

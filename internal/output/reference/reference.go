@@ -133,7 +133,7 @@ type table struct {
 type row struct{ name, kind, doc string }
 
 func (p Provider) sections(name string) []section {
-	all := []section{newSection(fmt.Sprintf("provider %q", name), p.Doc, fieldTable("Settings", p.Settings))}
+	list := []section{newSection(fmt.Sprintf("provider %q", name), p.Doc, fieldTable("Settings", p.Settings))}
 	for _, kind := range slices.Sorted(maps.Keys(p.Actions)) {
 		a := p.Actions[kind]
 		if a.Streams {
@@ -142,7 +142,7 @@ func (p Provider) sections(name string) []section {
 		if len(a.Timings) > 0 {
 			a.Doc += " Timings: " + strings.Join(a.Timings, ", ") + "."
 		}
-		all = append(all, newSection(fmt.Sprintf("action %q", kind), a.Doc,
+		list = append(list, newSection(fmt.Sprintf("action %q", kind), a.Doc,
 			fieldTable("Arguments", a.Arguments), fieldTable("Result", a.Result), fieldTable("Message", a.Message)))
 	}
 	for _, check := range slices.Sorted(maps.Keys(p.Checks)) {
@@ -150,9 +150,9 @@ func (p Provider) sections(name string) []section {
 		if c.Fixes {
 			c.Doc += " Comes with a fix."
 		}
-		all = append(all, newSection(fmt.Sprintf("check: uses = %q", check), c.Doc, fieldTable("Arguments", c.Arguments)))
+		list = append(list, newSection(fmt.Sprintf("check: uses = %q", check), c.Doc, fieldTable("Arguments", c.Arguments)))
 	}
-	return all
+	return list
 }
 
 func newSection(title, doc string, tables ...table) section {
@@ -163,16 +163,16 @@ func oneLine(text string) string { return termfmt.Safe(strings.Join(strings.Fiel
 
 func fieldTable(heading string, fields []Field) table { return table{heading, fieldRows("", fields)} }
 
-func fieldRows(prefix string, fields []Field) (all []row) {
+func fieldRows(prefix string, fields []Field) (list []row) {
 	for _, f := range fields {
 		kind := append([]string{f.Type}, f.Options...)
 		if len(f.Default) > 0 {
 			kind = append(kind, "default "+string(f.Default))
 		}
-		all = append(all, row{oneLine(prefix + f.Name), oneLine(strings.Join(kind, ", ")), oneLine(f.Doc)})
-		all = append(all, fieldRows(prefix+f.Name+".", f.Fields)...)
+		list = append(list, row{oneLine(prefix + f.Name), oneLine(strings.Join(kind, ", ")), oneLine(f.Doc)})
+		list = append(list, fieldRows(prefix+f.Name+".", f.Fields)...)
 	}
-	return all
+	return list
 }
 
 // Text renders the schema for a terminal, under the given provider name.

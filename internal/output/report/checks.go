@@ -109,7 +109,7 @@ type Breach struct {
 	// UntilS is nil if the condition did not become true again.
 	UntilS    *float64 `json:"until_s"`
 	Condition string   `json:"condition"`
-	// Figures are what the condition read, by path. A probe's result is text.
+	// Figures are the values that the condition read, by path. The response to a probe is a string.
 	Figures map[string]json.RawMessage `json:"figures"`
 	Overdue int64                      `json:"overdue"`
 	Error   string                     `json:"error,omitempty"`
@@ -170,7 +170,7 @@ type Invariant struct {
 	state.InvariantResult
 	// Summary states the counts as a sentence.
 	Summary string `json:"summary"`
-	// Violations replaces the embedded field, to give each a summary.
+	// Violations hides InvariantResult.Violations, to give each a summary.
 	Violations []Violation `json:"violations"`
 }
 
@@ -197,8 +197,8 @@ func (r *Report) addInvariants(run *state.Run) {
 	for _, result := range run.Invariants {
 		inv := newInvariant(result, run.Phase)
 		r.InvariantResults = append(r.InvariantResults, inv)
-		other, shared := r.Invariants[inv.Name]
-		if !shared || slices.Index(worstFirst, inv.Verdict) < slices.Index(worstFirst, other) {
+		other, duplicate := r.Invariants[inv.Name]
+		if !duplicate || slices.Index(worstFirst, inv.Verdict) < slices.Index(worstFirst, other) {
 			r.Invariants[inv.Name] = inv.Verdict
 		}
 	}
@@ -256,11 +256,11 @@ func stateLine(s state.StateChange) string {
 type Fault struct {
 	Name string `json:"name"`
 	state.FaultJSON
-	// Verdict is passed once the fault has hit a call. It is empty in a rehearsal, and if the fault was removed first.
+	// Verdict is passed once the fault has hit a call. It is empty in a rehearsal, or if the fault was removed before
+	// that.
 	Verdict state.Verdict `json:"verdict,omitempty"`
 	InForce []Interval    `json:"in_force"`
-	// Calls reached the proxy while the fault was active. Of those, Eligible had
-	// the X-Simload-Run header or needed none, and Touched had the fault injected.
+	// Of the Calls while the fault was active, Eligible had an X-Simload-Run header or needed none, and Injected got it.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
 	Injected int64 `json:"touched"`
@@ -277,7 +277,7 @@ type Interval struct {
 
 // NewFaults returns the report's entry for each fault that a run declares.
 func NewFaults(run *state.Run) []Fault {
-	all := []Fault{}
+	faults := []Fault{}
 	for _, declared := range run.Declared.Faults {
 		stats := run.FaultTotal(declared.Name)
 		f := Fault{
@@ -296,9 +296,9 @@ func NewFaults(run *state.Run) []Fault {
 			f.Outcome += "; its proxy died " + Pluralize(int64(stats.Crashes), "time", "times") +
 				", so some calls were refused or not counted"
 		}
-		all = append(all, f)
+		faults = append(faults, f)
 	}
-	return all
+	return faults
 }
 
 // AsRehearsal marks the report's faults as not injected, since a rehearsal has no proxy.

@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// minExpectedCount is how often an action must have run in one run for its absence from the other not to be chance.
+// An action that ran minExpectedCount times in one run is unlikely to be missing from the other by chance.
 const minExpectedCount = 5
 
 // CompareVerdict is the result of checking one figure, or a whole comparison, against the -fail-over limit.
@@ -227,7 +227,6 @@ func newDifference(a, b *float64) Difference {
 // roundOff removes floating-point error, which would put a rise of exactly the limit over it.
 func roundOff(v float64) float64 { return math.Round(v*1e9) / 1e9 }
 
-// comparedFigure is one column of the comparison's table.
 type comparedFigure struct {
 	Difference
 	name   string
@@ -247,8 +246,8 @@ const interruptedColumn = "interrupted"
 
 // columns returns the figures to show. It leaves out interrupted attempts if neither run had any.
 func (c *Comparison) columns(d Differences) []comparedFigure {
-	above0 := func(v *float64) bool { return v != nil && *v > 0 }
-	if all := c.Total.InterruptedRate; above0(all.A) || above0(all.B) {
+	isPositive := func(v *float64) bool { return v != nil && *v > 0 }
+	if all := c.Total.InterruptedRate; isPositive(all.A) || isPositive(all.B) {
 		return d.figures()
 	}
 	return slices.DeleteFunc(d.figures(), func(f comparedFigure) bool { return f.name == interruptedColumn })

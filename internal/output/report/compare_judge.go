@@ -10,7 +10,7 @@ import (
 const (
 	// A percentile can pass once each run has this many samples beyond it.
 	tailSamples = 10
-	// minSamples is what the median needs by that rule. The error and interrupted rates need the same.
+	// minSamples is how many samples the median needs by that rule. The error and interrupted rates need as many.
 	minSamples = 2 * tailSamples
 
 	// A rise in latency below jitterMs is noise on any machine. A percentile with too few
@@ -21,8 +21,8 @@ const (
 	// are statistically significant. How many are in flight as a run ends is a matter of chance.
 	errorRateNoise, interruptedRateNoise = 0.01, 0.05
 
-	// A rate that falls below this share of A's, for no visible reason, is inconclusive.
-	// The bound is lower for clients without pace, whose rate varies with the speed of the machine.
+	// A rate that falls below this share of run A's, for no visible reason, is inconclusive. The bound is lower for
+	// clients without pace, whose rate varies with the speed of the machine.
 	minRateRatio, minUnpacedRateRatio = 0.75, 0.5
 	// A fall in a rate of fewer standard errors than this may be chance.
 	minStandardErrors = 3
@@ -30,13 +30,13 @@ const (
 	significance = 0.01
 )
 
-// actionJudge checks one action's figures in run B against those in run A.
+// actionJudge checks one action's figures in run B against those in the baseline, run A.
 type actionJudge struct {
 	a, b metrics.Figures
 	// limit is the share by which a figure may be worse.
 	limit float64
-	// unpaced is set if B has closed clients without pace, which send less when the target is slow.
-	// newStall is set if those met a stall in B and not in A.
+	// unpaced is set if B has closed populations without pace, which send less when the target is slow. newStall is set if
+	// such clients met a stall (one very slow response) in B and not in A.
 	unpaced, newStall bool
 }
 
@@ -143,9 +143,9 @@ func isSignificantRise(a, b proportion) bool {
 // of the two runs' hits as it did, if they fall at random. b's share must be above a's.
 func fisherPValue(a, b proportion) (chance float64) {
 	hits := a.hits + b.hits
-	all := logChoose(a.total+b.total, hits)
+	logCombinations := logChoose(a.total+b.total, hits)
 	for k := b.hits; k <= min(hits, b.total); k++ {
-		term := math.Exp(logChoose(b.total, k) + logChoose(a.total, hits-k) - all)
+		term := math.Exp(logChoose(b.total, k) + logChoose(a.total, hits-k) - logCombinations)
 		chance += term
 		if term <= chance*1e-9 {
 			break // the terms only fall from here

@@ -13,8 +13,8 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// CSV writes a row of figures for the whole load, and then for each population, route and
-// owner of traffic that is counted apart. Each is followed by a row for each of its actions.
+// CSV writes a row of figures for the whole load, and then for each population, route and source of auxiliary traffic
+// (scope "apart": shared clients, probes, pool checks). Each is followed by a row for each of its actions.
 func (r Report) CSV(w io.Writer) error {
 	header := strings.Fields("run simulation after_s until_s scope name action " +
 		"count ok failed interrupted skipped per_second error_rate")

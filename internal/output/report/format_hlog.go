@@ -14,9 +14,9 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// HistogramLog writes a run's latencies in the HdrHistogram log format, in nanoseconds. Unlike the other
-// formats it is fed the run's history, one span at a time, since a Report has no histograms. For each
-// span it writes an untagged histogram of all actions, and a tagged one for each action.
+// HistogramLog writes a run's latencies in the HdrHistogram log format, in nanoseconds. A Report has no histograms, so
+// it is fed the run's history, one span (a second, minute or hour) at a time. For each span it writes an untagged
+// histogram of all actions, and a tagged one for each action.
 type HistogramLog struct {
 	log *hdrhistogram.HistogramLogWriter
 	// bounds has the upper bound of each HdrHistogram bucket. counts and packed are buffers for writeInterval.
@@ -47,9 +47,9 @@ func NewHistogramLog(out io.Writer, started time.Time) *HistogramLog {
 	return w
 }
 
-// Add writes a span. Traffic that is counted apart is left out, as it is from a report's totals.
+// Add writes a span. Like a report's totals, it leaves out shared clients, probes and pool checks.
 func (w *HistogramLog) Add(span *metrics.Span) {
-	var all metrics.Histogram
+	var total metrics.Histogram
 	actions := map[string]*metrics.Histogram{}
 	for key, series := range span.Metrics.EachSeries() {
 		if key.Auxiliary != "" {
@@ -63,9 +63,9 @@ func (w *HistogramLog) Add(span *metrics.Span) {
 			actions[key.Action] = new(metrics.Histogram)
 		}
 		actions[key.Action].Merge(&series.Latency)
-		all.Merge(&series.Latency)
+		total.Merge(&series.Latency)
 	}
-	w.writeInterval(span, "", &all)
+	w.writeInterval(span, "", &total)
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		w.writeInterval(span, url.PathEscape(name), actions[name]) // a tag cannot hold a comma or a space
 	}

@@ -42,8 +42,8 @@ func (r Report) Text(color bool) string {
 	return w.String()
 }
 
-// InvariantsText returns only the Invariants section, or "" if there are none. It is for less than
-// a whole run, so an invariant that has not been checked, or has not come true, is shown as pending.
+// InvariantsText returns only the Invariants section, or "" if there are none. The results cover less than a whole run,
+// so an invariant that has not been checked, or has not come true, is shown as pending.
 func InvariantsText(results []state.InvariantResult, palette termfmt.Palette) string {
 	w := &textWriter{Palette: palette}
 	w.invariants(mapSlice(results, func(r state.InvariantResult) Invariant { return newInvariant(r, state.Running) }))
@@ -256,16 +256,16 @@ func (w *textWriter) gaps(gaps []Gap) {
 }
 
 func (w *textWriter) problems(problems []metrics.Problem) {
-	var own, others []metrics.Problem
+	var generatorErrors, targetErrors []metrics.Problem
 	for _, problem := range problems {
 		if strings.HasPrefix(problem.Kind, generatorPrefix) {
-			own = append(own, problem)
+			generatorErrors = append(generatorErrors, problem)
 		} else {
-			others = append(others, problem)
+			targetErrors = append(targetErrors, problem)
 		}
 	}
-	w.problemList("Errors", others)
-	w.problemList("Errors caused by simload itself, not by the target", own)
+	w.problemList("Errors", targetErrors)
+	w.problemList("Errors caused by simload itself, not by the target", generatorErrors)
 }
 
 func (w *textWriter) problemList(title string, problems []metrics.Problem) {

@@ -16,9 +16,8 @@ type table struct {
 	// header begins with the section's title, and each row with its name.
 	header []string
 	rows   [][]string
-	// pairs are titles over the last columns, one for every two.
-	pairs []string
-	// footnote, if set, is written below the table.
+	// pairs are titles above the last columns. Each spans two columns.
+	pairs    []string
 	footnote string
 }
 
@@ -202,11 +201,11 @@ func (w *textWriter) behaviors(behaviors map[string]metrics.BehaviorFigures) {
 }
 
 // apart writes the traffic of shared clients, probes and pool checks, which is in no other figure.
-func (w *textWriter) apart(owners map[string]metrics.GroupFigures) {
+func (w *textWriter) apart(sources map[string]metrics.GroupFigures) {
 	actions := map[string]metrics.Figures{}
-	for owner, figures := range owners {
+	for source, figures := range sources {
 		for action, f := range figures.Action {
-			actions[owner+" "+action] = f
+			actions[source+" "+action] = f
 		}
 	}
 	w.table(table{header: actionHeader("Counted apart"), rows: rowsByName(actions, w.actionCells)})
@@ -228,20 +227,20 @@ func (w *textWriter) errorCount(n int64) string {
 }
 
 func (w *textWriter) sessions(m *metrics.Summary) {
-	all := m.Sessions
+	total := m.Sessions
 	rows := rowsByName(m.Population, func(f metrics.PopulationFigures) []string { return w.sessionCells(f.Sessions) })
 	header := []string{"Sessions", "started", "completed", "failed", "interrupted"}
-	w.table(table{header: header, rows: w.withTotal(rows, w.sessionCells(all))})
-	for _, reason := range keysByCount(all.Failures) {
-		w.wrap("  "+w.Bad(termfmt.Count(all.Failures[reason])+" failed:")+" ", reason, unstyled)
+	w.table(table{header: header, rows: w.withTotal(rows, w.sessionCells(total))})
+	for _, reason := range keysByCount(total.Failures) {
+		w.wrap("  "+w.Bad(termfmt.Count(total.Failures[reason])+" failed:")+" ", reason, unstyled)
 	}
-	w.countLine(all.FailedStarts, "client failed in on_start", "clients failed in on_start", w.Bad)
-	w.countLine(all.Dropped, "arrival was dropped", "arrivals were dropped", w.Bad)
-	w.countLine(all.Missed, "paced session was missed", "paced sessions were missed", w.Warn)
-	w.countLine(all.TimedOutWaits, "wait timed out", "waits timed out", w.Warn)
-	w.countLine(all.MissedTicks, "background tick was missed", "background ticks were missed", w.Warn)
-	if all.Shortfall > 0 {
-		w.wrap("  ", "Shortfall: "+formatPercent(&all.Shortfall)+" of the client-time asked for was not delivered.", w.Warn)
+	w.countLine(total.FailedStarts, "client failed in on_start", "clients failed in on_start", w.Bad)
+	w.countLine(total.Dropped, "arrival was dropped", "arrivals were dropped", w.Bad)
+	w.countLine(total.Missed, "paced session was missed", "paced sessions were missed", w.Warn)
+	w.countLine(total.TimedOutWaits, "wait timed out", "waits timed out", w.Warn)
+	w.countLine(total.MissedTicks, "background tick was missed", "background ticks were missed", w.Warn)
+	if total.Shortfall > 0 {
+		w.wrap("  ", "Shortfall: "+formatPercent(&total.Shortfall)+" of the client-time asked for was not delivered.", w.Warn)
 	}
 }
 

@@ -69,19 +69,19 @@ func Pluralize(n int64, one, many string) string {
 }
 
 func abbreviateList(names []string) string {
-	const shown = 3
-	if len(names) <= shown+1 {
+	const maxListed = 3
+	if len(names) <= maxListed+1 {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 }
 
 func oneLine(source string) string { return strings.Join(strings.Fields(source), " ") }
 
 // mapSlice never returns nil, so that an empty result is [] in JSON.
-func mapSlice[From, To any](all []From, convert func(From) To) []To {
-	converted := make([]To, len(all))
-	for i, v := range all {
+func mapSlice[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, v := range items {
 		converted[i] = convert(v)
 	}
 	return converted

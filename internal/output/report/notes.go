@@ -28,18 +28,18 @@ const (
 	// GeneratorLag and GeneratorErrors say that simload itself was the bottleneck.
 	GeneratorLag    NoteKind = "generator_lag"
 	GeneratorErrors NoteKind = "generator_errors"
-	// Uncorrected says that closed populations had no pace, and UncorrectedStall
-	// that one of them met a stall, which its percentiles therefore understate.
+	// Uncorrected says that latency is not corrected for coordinated omission, as closed populations had no pace.
+	// UncorrectedStall says that one of them also met a stall, which its percentiles therefore understate.
 	Uncorrected      NoteKind = "uncorrected"
 	UncorrectedStall NoteKind = "uncorrected_stall"
 	// Resent says that requests were sent again, because the target closed an idle connection as they went out.
 	Resent NoteKind = "resent"
-	// TargetMissed says that a population's target was out of reach, or was never seen met.
+	// TargetMissed says that a population's target block was out of reach, or was never seen to be met.
 	TargetMissed NoteKind = "target_missed"
 )
 
-// notePercentile is a percentile at which latency is compared with service time and with lag.
-// The minimums rise towards the tail, where any machine's scheduler adds a few milliseconds.
+// notePercentile is a percentile at which latency is compared with service time (from sending) and lag (simload's own
+// lateness). The minimums rise towards the tail, where any machine's scheduler adds a few milliseconds.
 type notePercentile struct {
 	name                  string
 	of                    func(metrics.Distribution) *float64

@@ -44,7 +44,7 @@ type Report struct {
 	Metrics    metrics.Summary          `json:"metrics"`
 	Thresholds map[string]state.Verdict `json:"thresholds"`
 	Invariants map[string]state.Verdict `json:"invariants"`
-	// InvariantResults has the details behind Invariants.
+	// InvariantResults has the details behind Invariants. Its JSON key is public, and keeps an older word.
 	InvariantResults []Invariant `json:"findings"`
 	// Guardrails has the verdict on each, and GuardrailResults the details.
 	Guardrails       map[string]state.Verdict `json:"guardrails"`
@@ -97,7 +97,7 @@ func Seconds(d time.Duration) float64 {
 type Window struct {
 	AfterS float64 `json:"after_s"`
 	UntilS float64 `json:"until_s"`
-	// Exact is false if the window differs from the one requested, because that history is no longer kept by the second.
+	// Exact is false if the window differs from the requested one, because older history is kept by the minute or hour.
 	Exact bool `json:"exact"`
 }
 

@@ -88,18 +88,18 @@ const (
 
 // Diagnostics prints problems in a configuration, each with the lines of the file that it points to.
 func (c *Console) Diagnostics(diags hcl.Diagnostics, files map[string]*hcl.File) {
-	shown := diags
-	if len(shown) > maxDiagnostics { // errors first, so that warnings cannot hide them
+	printed := diags
+	if len(printed) > maxDiagnostics { // errors first, so that warnings cannot hide them
 		bySeverity := func(a, b *hcl.Diagnostic) int { return cmp.Compare(a.Severity, b.Severity) }
-		shown = slices.SortedStableFunc(slices.Values(shown), bySeverity)[:maxDiagnostics]
+		printed = slices.SortedStableFunc(slices.Values(printed), bySeverity)[:maxDiagnostics]
 	}
-	masked := maskedFiles(shown, files)
-	for _, diag := range shown {
+	masked := maskedFiles(printed, files)
+	for _, diag := range printed {
 		plain, snippet := excerpt(*diag, masked)
 		writer := hcl.NewDiagnosticTextWriter(os.Stderr, snippet, uint(Width(os.Stderr)), c.Color(os.Stderr))
 		_ = writer.WriteDiagnostic(&plain) // there is nowhere else to say it
 	}
-	if rest := len(diags) - len(shown); rest > 0 {
+	if rest := len(diags) - len(printed); rest > 0 {
 		fmt.Fprintf(os.Stderr, "Problems not shown: %s. Fix those above, or list all with `simload validate -json`.\n",
 			termfmt.Count(int64(rest)))
 	}
@@ -119,9 +119,9 @@ func maskedFiles(diags hcl.Diagnostics, files map[string]*hcl.File) map[string]*
 	return masked
 }
 
-// excerpt prepares a diagnostic and its file for printing. The file keeps only the lines that the diagnostic is about,
-// after an empty line for each earlier one, or HCL's writer would scan the whole file for every diagnostic.
-// The diagnostic loses its expression, or the writer would print the values of variables, secret or not.
+// excerpt prepares a diagnostic and its file for printing. It empties the lines before the diagnostic's and drops those
+// after, or HCL's writer would scan the whole file each time. It also removes the diagnostic's expression, or the
+// writer would print the values of variables, secret or not.
 func excerpt(d hcl.Diagnostic, files map[string]*hcl.File) (hcl.Diagnostic, map[string]*hcl.File) {
 	d.Expression, d.EvalContext = nil, nil
 	if d.Subject == nil || files[d.Subject.Filename] == nil {
@@ -133,12 +133,12 @@ func excerpt(d hcl.Diagnostic, files map[string]*hcl.File) (hcl.Diagnostic, map[
 		return d, nil
 	}
 	before := bytes.Count(file.Bytes[:start], []byte("\n"))
-	cut := &hcl.File{
+	trimmed := &hcl.File{
 		Bytes: append(bytes.Repeat([]byte("\n"), before), file.Bytes[start:end]...),
 		Nav:   enclosingBlock(hcled.ContextString(file, d.Subject.Start.Byte)),
 	}
 	d.Subject, d.Context = shifted(*d.Subject, before-start), shifted(lines, before-start)
-	return d, map[string]*hcl.File{d.Subject.Filename: cut}
+	return d, map[string]*hcl.File{d.Subject.Filename: trimmed}
 }
 
 // wholeLines widens a range to the lines that it touches, as far as maxSnippetBytes.
@@ -259,16 +259,16 @@ func (d *Display) draw(lines []string) {
 // narrower and wrapped the last frame. It stays within the screen, since lines that scroll off cannot be erased.
 func (d *Display) frame(lines []string, columns, rows int) string {
 	var b strings.Builder
-	up := 0
+	rowsUp := 0
 	for _, width := range d.drawn {
-		up += max((width+columns-1)/columns, 1)
+		rowsUp += max((width+columns-1)/columns, 1)
 	}
-	if up > 0 {
+	if rowsUp > 0 {
 		// Erasing down from the top left corner would push the old frame into tmux's history.
-		b.WriteString("\r" + ansi.CursorUp(up) + ansi.EraseEntireLine + "\n" + ansi.EraseScreenBelow + ansi.CursorUp(1))
+		b.WriteString("\r" + ansi.CursorUp(rowsUp) + ansi.EraseEntireLine + "\n" + ansi.EraseScreenBelow + ansi.CursorUp(1))
 	}
-	if room := max(rows-1, 1); len(lines) > room {
-		lines = append(lines[:room-1:room-1], fmt.Sprintf("and %d more", len(lines)-room+1))
+	if maxLines := max(rows-1, 1); len(lines) > maxLines {
+		lines = append(lines[:maxLines-1:maxLines-1], fmt.Sprintf("and %d more", len(lines)-maxLines+1))
 	}
 	d.drawn = d.drawn[:0]
 	for _, line := range lines {

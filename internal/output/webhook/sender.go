@@ -39,7 +39,8 @@ type Endpoint struct {
 	Links   map[string]string
 }
 
-// body returns the request body for a notice. Only a run's first notice, a breach and a disarm mention anyone.
+// body returns the request body for a notice. Only a run's first notice, a breach and a disarmed schedule mention
+// anyone.
 func (e Endpoint) body(n notify.Notice) ([]byte, error) {
 	n.FormatVersion, n.Links = notify.FormatVersion, e.Links
 	if n.Expected != nil || n.Breach != nil || n.Event == notify.Disarmed {

@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// Format is embedded first in every response.
+// Format is the version field with which every response begins.
 type Format struct {
 	Version int `json:"format_version"`
 }
@@ -95,7 +95,7 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	}
 }
 
-// writeEncoded does not modify data. It ignores write errors, which only mean that the client has disconnected.
+// writeEncoded writes a JSON response. It ignores write errors, which only mean that the client has disconnected.
 func writeEncoded(w http.ResponseWriter, status int, data []byte) {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(transferTimeout))

@@ -21,7 +21,7 @@ type LeasesResponse struct {
 	Leases []GrantedLease `json:"leases"`
 }
 
-// GrantedLease must be shown only to its holder, since Item includes the sensitive columns.
+// GrantedLease is a lease with its item. Only its holder may see it, since Item includes the sensitive columns.
 type GrantedLease struct {
 	ID      string          `json:"id"`
 	Item    json.RawMessage `json:"item"`
@@ -48,8 +48,8 @@ type AcquireRequest struct {
 	Count int
 	// Duration is how long the leases last; 0 means the pool's own setting.
 	Duration time.Duration
-	// Wait is how long to wait for items, whoever holds them. InternalWait is how long to wait only
-	// for items that simload itself is using or restoring, and not for those leased to other tools.
+	// Wait is how long to wait for items, whoever holds them. InternalWait is how long to wait for items that simload
+	// itself is using or restoring, as opposed to items leased to other tools.
 	Wait, InternalWait time.Duration
 	// OnWait, if set, is called once with the reason for waiting.
 	OnWait func(reason error)
@@ -82,7 +82,7 @@ func Acquire(ctx context.Context, s *store.Store, req AcquireRequest) (LeasesRes
 	return LeasesResponse{}, err
 }
 
-// tryAcquire waits for the allocator's reply even after ctx is canceled, to release leases that nobody would hold.
+// tryAcquire asks the allocator once. It waits for the reply even if ctx is canceled, and then releases the leases.
 func (req AcquireRequest) tryAcquire(ctx context.Context, s *store.Store) (LeasesResponse, error) {
 	detached := context.WithoutCancel(ctx)
 	leases, err := s.Acquire(detached, req.Pool, req.Count, req.Duration)

@@ -28,7 +28,7 @@ type Endpoint struct {
 	TokenFile *string `json:"token_file"`
 }
 
-// Pool is the status of one pool.
+// Pool is the API's form of a state.PoolStatus, which documents the fields.
 type Pool struct {
 	state.ItemCounts
 	Outside    int               `json:"outside"`

@@ -132,7 +132,7 @@ type HaltResponse struct {
 	Confirmed bool `json:"confirmed"`
 }
 
-// postHalt does not wait for any view to be built, so a slow dashboard cannot delay a halt.
+// postHalt halts the workspace. It shares no lock with building the dashboard's data, so that cannot delay it.
 func (s *Server) postHalt(r *http.Request) (HaltResponse, error) {
 	var body struct {
 		Reason string `json:"reason"`

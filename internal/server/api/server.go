@@ -36,7 +36,7 @@ type Options struct {
 	Token string
 	// WatchToken returns the token that can only watch and halt, or "" while there is none. It must not block.
 	WatchToken func() string
-	// Halt stores the halt latch.
+	// Halt sets the halt latch.
 	Halt func(by, reason string) (HaltResponse, error)
 	// KeepAlive stops the agent from exiting until done is called. ok is false if it is already shutting down.
 	KeepAlive func() (done func(), ok bool)
@@ -228,7 +228,7 @@ func (s *Server) require(required permission, next http.HandlerFunc) http.Handle
 	}
 }
 
-// requirePageToken guards the dashboard's page. A link opens that, so the token may also be in the query.
+// requirePageToken guards the dashboard's page. The page is opened by a link, so the token may also be in the query.
 func (s *Server) requirePageToken(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if s.tokenPermission(r.URL.Query().Get("token")) != allowNone || s.bearerPermission(r) != allowNone {

@@ -53,7 +53,7 @@ func (c *resultCache[T]) invalidate(key string) {
 	delete(c.results, key)
 }
 
-// viewCache is shared by all open dashboards. It does no background work, and never keeps the agent alive.
+// viewCache caches the views (JSON documents) for all open dashboards. It never keeps the agent alive, or polls.
 type viewCache struct {
 	records resultCache[*state.Records]
 	runs    resultCache[[]byte]
@@ -65,7 +65,7 @@ type viewCache struct {
 	expiry        *time.Timer
 }
 
-// readers records a request, and returns the shared readers, which it creates if they have expired.
+// readers notes the time of a request, and returns the shared store readers, which it creates if they have expired.
 func (v *viewCache) readers(s *store.Store) (*view.Reader, *store.CachedReader) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -20,7 +20,7 @@ import (
 //go:embed page.html icon.svg script/*.js style/*.css uplot
 var files embed.FS
 
-// The script's files share one scope. They only declare things, so their order does not matter.
+// The JavaScript files are concatenated into one scope. They only declare things, so their order does not matter.
 var (
 	script = sync.OnceValue(func() string {
 		return "/*! uPlot\n" + concatFiles("uplot/LICENSE") + "*/\n" + concatFiles("uplot/*.js", "script/*.js")
@@ -31,16 +31,16 @@ var (
 
 // concatFiles concatenates the embedded files that match.
 func concatFiles(patterns ...string) string {
-	var all strings.Builder
+	var joined strings.Builder
 	for _, pattern := range patterns {
 		names, _ := fs.Glob(files, pattern) // the patterns are constant
 		for _, name := range names {
 			text, _ := files.ReadFile(name) // just listed
 			// A browser drops the CR of a Windows checkout before it checks the policy's hash.
-			all.WriteString(strings.ReplaceAll(string(text), "\r\n", "\n") + "\n")
+			joined.WriteString(strings.ReplaceAll(string(text), "\r\n", "\n") + "\n")
 		}
 	}
-	return all.String()
+	return joined.String()
 }
 
 // WriteReport writes run as one HTML file, with a Content Security Policy that lets it fetch nothing.

@@ -14,37 +14,37 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// summary has the parts of a view that compute percentiles of whole histograms. They cost the most, and so are cached.
+// summary has the parts of a view that need percentiles of whole histograms. They cost the most, and so are cached.
 type summary struct {
 	report      report.Report
 	thresholds  []Threshold
 	percentiles Percentiles
 }
 
-// newSummary takes a run whose thresholds have been judged.
+// newSummary builds the summary of a run whose thresholds have been judged.
 func newSummary(run *state.Run, recorded *metrics.Set) *summary {
 	s := &summary{report: report.New(run, recorded), thresholds: []Threshold{}, percentiles: newPercentiles(recorded)}
 	for _, t := range run.Thresholds {
 		s.thresholds = append(s.thresholds, Threshold{
-			Name: t.Name, Verdict: t.Verdict, Condition: t.Condition, Figures: showFigures(t.Figures, t.Condition),
+			Name: t.Name, Verdict: t.Verdict, Condition: t.Condition, Figures: formatFigures(t.Figures, t.Condition),
 			AfterS: report.Seconds(t.Window.After), UntilS: report.Seconds(t.Window.Until), Error: t.Error,
 		})
 	}
 	return s
 }
 
-func showFigures(figures []state.Figure, condition string) []FormattedFigure {
-	all := make([]FormattedFigure, len(figures))
+func formatFigures(figures []state.Figure, condition string) []FormattedFigure {
+	list := make([]FormattedFigure, len(figures))
 	for i, f := range figures {
-		all[i] = FormattedFigure{f, f.Format(condition)}
+		list[i] = FormattedFigure{f, f.Format(condition)}
 	}
-	return all
+	return list
 }
 
-// newPercentiles takes ten steps from each number of nines to the next (90, 99, 99.9), up to 99.9999.
+// newPercentiles computes ten percentiles from each number of nines to the next (90, 99, 99.9), up to 99.9999.
 func newPercentiles(recorded *metrics.Set) Percentiles {
 	p := Percentiles{Percent: []float64{50, 95, 100}, Actions: map[string]Column{}}
-	for i := range 61 {
+	for i := range 6*10 + 1 { // six nines
 		p.Percent = append(p.Percent, math.Round(1e8*(1-math.Pow(10, -float64(i)/10))*100)/1e8)
 	}
 	slices.Sort(p.Percent)
@@ -108,63 +108,63 @@ func (b *timelineBuilder) assemble(plan *loadPlan, config *runConfig, s *summary
 }
 
 func newGuardrails(run *state.Run) []Guardrail {
-	all := []Guardrail{}
+	list := []Guardrail{}
 	for _, r := range run.Guardrails {
 		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.OnBreach, Holds: r.Holds, Margin: r.Margin}
 		g.Verdict, g.Summary = run.GuardrailVerdict(r), report.GuardrailSummary(run, r)
-		g.Figures, g.Error = showFigures(r.Figures, r.Condition), r.Error
+		g.Figures, g.Error = formatFigures(r.Figures, r.Condition), r.Error
 		for _, b := range run.Breaches {
 			if b.Guardrail == r.Name {
 				g.Breaches++
 			}
 		}
-		all = append(all, g)
+		list = append(list, g)
 	}
-	return all
+	return list
 }
 
 func newMarks(run *state.Run) []Mark {
-	all := []Mark{}
+	list := []Mark{}
 	for _, r := range run.Revisions {
 		var changes []string
 		for _, c := range r.Changes {
 			changes = append(changes, c.Action+" "+c.Address)
 		}
-		all = append(all, Mark{"apply", report.Seconds(r.At), 0, strings.Join(changes, ", ")})
+		list = append(list, Mark{"apply", report.Seconds(r.At), 0, strings.Join(changes, ", ")})
 	}
 	for _, b := range run.Breaches {
 		lasted := max(cmp.Or(b.Until, run.Elapsed)-b.At, 0)
 		label := "guardrail." + b.Guardrail + ": " + string(b.OnBreach)
-		all = append(all, Mark{"breach", report.Seconds(b.At), report.Seconds(lasted), label})
+		list = append(list, Mark{"breach", report.Seconds(b.At), report.Seconds(lasted), label})
 	}
 	for _, f := range report.NewFaults(run) {
 		for _, s := range f.InForce {
-			all = append(all, Mark{"fault", s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect})
+			list = append(list, Mark{"fault", s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect})
 		}
 	}
 	for _, g := range run.Gaps {
-		all = append(all, Mark{"gap", report.Seconds(g.At), report.Seconds(g.For), g.Reason})
+		list = append(list, Mark{"gap", report.Seconds(g.At), report.Seconds(g.For), g.Reason})
 	}
 	if stop := run.Stop; stop != nil && stop.Halt && !run.StartedAt.IsZero() {
 		at := run.Elapsed // the halt's timestamp is from another machine's clock, and may lie outside the run
 		if !stop.At.IsZero() {
 			at = min(max(stop.At.Sub(run.StartedAt), 0), at)
 		}
-		all = append(all, Mark{"halt", report.Seconds(at), 0, stop.Reason})
+		list = append(list, Mark{"halt", report.Seconds(at), 0, stop.Reason})
 	}
-	slices.SortStableFunc(all, func(a, b Mark) int { return cmp.Compare(a.AtS, b.AtS) })
-	return all
+	slices.SortStableFunc(list, func(a, b Mark) int { return cmp.Compare(a.AtS, b.AtS) })
+	return list
 }
 
 // newGraphs leaves out the behaviors that the run has no figures for, which belong to other simulations.
 func newGraphs(behaviors []graph.Behavior, flows map[string]metrics.FlowFigures) []Graph {
-	all := []Graph{}
+	list := []Graph{}
 	for _, b := range behaviors {
 		if flow, used := flows[b.Name]; used {
-			all = append(all, newGraph(b, flow))
+			list = append(list, newGraph(b, flow))
 		}
 	}
-	return all
+	return list
 }
 
 func newGraph(b graph.Behavior, flow metrics.FlowFigures) Graph {

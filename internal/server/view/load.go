@@ -19,7 +19,7 @@ const (
 	minFuture = time.Minute
 )
 
-// loadPlan is the load that the latest apply asks of a run, shifted by the time that guardrails have held it.
+// loadPlan is the load that the latest apply asks of a run, shifted by the time that guardrails have paused its curves.
 type loadPlan struct {
 	run *state.Run
 	sim *program.Simulation // may be nil
@@ -79,8 +79,8 @@ func (p *loadPlan) curve(name string) (string, *traffic.Curve) {
 	return unit, pop.Load.StartingAt(p.run.StartedAt).Delay(p.run.Checkpoint.Held)
 }
 
-// load returns a population's columns. Wanted normally comes from the samples, which reflect every apply, hold
-// and target. It comes from the curve in gaps, and for arrivals, which are counted only once they start or drop.
+// load returns a population's size in each slot of the timeline. Wanted normally comes from the samples, which reflect
+// every apply, hold and target. It comes from the curve in gaps, and for arrivals, which are counted only later.
 func (p *loadPlan) load(name string, slots []slot) Load {
 	unit, curve := p.curve(name)
 	meanClients := func(s slot, clientSeconds int64) float64 {
@@ -118,7 +118,8 @@ func (p *loadPlan) inGap(s slot) bool {
 	return s.point == nil || slices.ContainsFunc(p.run.Gaps, overlaps)
 }
 
-// future samples a curve evenly. If it has few corners, it also samples both sides of each, to catch short spikes.
+// future samples a curve evenly. If the curve has few points, it also samples both sides of each, to catch short
+// spikes.
 func (p *loadPlan) future(curve *traffic.Curve) (load FutureLoad) {
 	end := p.end()
 	if end == traffic.Never {

@@ -28,8 +28,7 @@ const (
 	maxSummaryAge      = 5 * time.Second
 )
 
-// Read returns the view of a run, or of a window of it, without caching. Every
-// command gets its figures from here, so that all outputs agree.
+// Read returns a run, or a window of it, uncached. Every command gets its figures from here, so that all outputs agree.
 func Read(ctx context.Context, s *store.Store, run *state.Run, w state.Window) (Run, error) {
 	if w != (state.Window{}) {
 		return readWindow(ctx, s, run, w)
@@ -136,8 +135,8 @@ func (c *cachedRun) refreshSummary(run *state.Run) {
 	}
 }
 
-// readWindow adds up the spans of a run's history that overlap a window. Old spans are wider than a second, and
-// the oldest may have been deleted, so the window that the view covers can differ from the one requested.
+// readWindow adds up the spans (seconds, minutes or hours) of a run's history that overlap a window. Old spans are
+// wide, and the oldest may have been deleted, so the view can cover a different window than requested.
 func readWindow(ctx context.Context, s *store.Store, run *state.Run, w state.Window) (Run, error) {
 	config, totals, err := readConfigAndTotals(ctx, s, run)
 	if err != nil {
@@ -184,8 +183,8 @@ type runConfig struct {
 	behaviors []graph.Behavior
 }
 
-// readConfigAndTotals needs no provider and no key. If a run has ended and its sources are lost, or
-// this version of simload cannot read them, it still succeeds, and the view has no curves or graphs.
+// readConfigAndTotals reads a run's configuration and metrics, with no provider and no key. If the run has ended and
+// its sources are lost or unreadable, it still succeeds, and the view has no curves or graphs.
 func readConfigAndTotals(ctx context.Context, s *store.Store, run *state.Run) (*runConfig, *metrics.Totals, error) {
 	c := &runConfig{digest: run.Config}
 	sources, err := s.Sources(ctx, run.Config)
@@ -219,7 +218,7 @@ func (c *runConfig) readSources(sources *store.Sources, run *state.Run) error {
 	if diags.HasErrors() && run.Phase.Ended() {
 		return nil
 	} else if diags.HasErrors() {
-		// A diagnostic may quote a value, and not everyone who sees the page may see those.
+		// A diagnostic may quote a value, and not everyone who sees the page may see the values.
 		return fmt.Errorf("this simload cannot read the configuration of run %s; use the version that applied it", run.ID)
 	}
 	if workload, diags := compile.Workload(cfg, run.Simulation); !diags.HasErrors() {

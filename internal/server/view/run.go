@@ -1,8 +1,8 @@
 // Package view reads a run or a workspace from the store, and builds the JSON document that the dashboard and the
 // HTML report draw. Read and Reader return a Run; NewWorkspace returns a Workspace.
 //
-// Lists and maps are never nil. Names, messages and conditions are untrusted
-// text. A view contains no evaluated value of a configuration except its load.
+// Lists and maps are never nil. Names, messages and conditions are untrusted text. Of a configuration's evaluated
+// values, a view has only the load.
 package view
 
 import (
@@ -76,14 +76,13 @@ type Mark struct {
 	Label string  `json:"label"`
 }
 
-// Percentiles are whole distributions, in milliseconds. Each column is as long
-// as Percent, or empty if it has no samples.
+// Percentiles are whole distributions, in milliseconds. Each column is as long as Percent, or empty without samples.
 type Percentiles struct {
 	// Percent rises from 0 to 100, in steps that suit an axis of 1/(100-p). It has 50, 90, 95, 99 and 99.9.
 	Percent []float64 `json:"percent"`
 	Latency Column    `json:"latency_ms"`
 	Service Column    `json:"service_ms"`
-	// Actions holds the latency of each.
+	// Actions holds each action's latency.
 	Actions map[string]Column `json:"actions"`
 }
 
@@ -183,7 +182,7 @@ type Load struct {
 	Unit   string `json:"unit"`
 	Wanted Column `json:"wanted"`
 	Actual Column `json:"actual"`
-	// Clients is the same as Actual, unless that is in arrivals.
+	// Clients is the active clients. It equals Actual, unless Unit is arrivals.
 	Clients Column     `json:"clients"`
 	Ahead   FutureLoad `json:"ahead"`
 }

@@ -19,8 +19,8 @@ const (
 	maxFineDuration = maxPoints * 12 * time.Second
 )
 
-// stepWidths are the widths that points go through; after the last, they double. Each divides the next,
-// and the minute and the hour of compacted history are among them, so a point is never split.
+// stepWidths are the successive widths of points; after the last, they double. Each divides the next, and they include
+// the minute and the hour in which old history is stored, so a point is never split.
 var stepWidths = []time.Duration{
 	time.Second, 2 * time.Second, 4 * time.Second, 12 * time.Second,
 	time.Minute, 2 * time.Minute, 4 * time.Minute, 12 * time.Minute, time.Hour,
@@ -107,7 +107,7 @@ func (b *timelineBuilder) insert(cp *metrics.ChartPoint) {
 	b.points[i].cached = nil
 }
 
-// slot is one position on the drawn timeline. Its point is nil if no agent reported that interval.
+// slot is one interval of the drawn timeline. Its point is nil if no agent reported that interval.
 type slot struct {
 	*point
 	from, to time.Duration
@@ -167,7 +167,7 @@ func spreadColumns(slots []slot, of func(*pointPercentiles) *[4]float64) Percent
 	return PercentileColumns{P50: at(0), P95: at(1), P99: at(2), Max: at(3)}
 }
 
-// newTimeline has columns for each population, outcome and action in totals.
+// newTimeline returns a timeline with columns for each population, outcome and action in totals.
 func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan *loadPlan) Timeline {
 	errorRate := func(s slot) float64 { return roundFigure(float64(s.All.Failed) / float64(s.All.OK+s.All.Failed)) }
 	t := Timeline{

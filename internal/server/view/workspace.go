@@ -42,7 +42,7 @@ type RunEntry struct {
 	Clients state.Level `json:"clients"`
 }
 
-// Schedule is an armed schedule.
+// Schedule is a schedule that will start runs.
 type Schedule struct {
 	Simulation string    `json:"simulation"`
 	Cron       string    `json:"cron"`
@@ -71,7 +71,7 @@ type Agent struct {
 	CPU       float64  `json:"cpu"`
 	Share     float64  `json:"share"`
 	LagMillis *float64 `json:"lag_ms"`
-	// IdleReason is the reason, if it takes no load from some or all runs.
+	// IdleReason says why the agent takes no load from some or all runs. It is empty otherwise.
 	IdleReason string `json:"idle"`
 }
 
@@ -92,17 +92,17 @@ func NewWorkspace(records *state.Records) Workspace {
 	}
 	for _, id := range slices.Sorted(maps.Keys(records.Agents)) {
 		a := records.Agents[id]
-		share, idle := records.ShardShare(a)
+		share, idleReason := records.ShardShare(a)
 		v.Agents = append(v.Agents, Agent{
 			ID: id, Host: a.Host, IsLeader: records.IsLeader(id), Clients: a.Clients, Cores: a.Cores,
-			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, IdleReason: idle,
+			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, IdleReason: idleReason,
 		})
 	}
 	return v
 }
 
 // runEntries returns the latest run of each simulation, and the list of recent runs.
-func runEntries(records *state.Records) (latest, all []RunEntry) {
+func runEntries(records *state.Records) (latest, recent []RunEntry) {
 	latest, byID := []RunEntry{}, map[string]RunEntry{}
 	for id, run := range records.Runs {
 		byID[id] = newRunEntry(run)
@@ -117,11 +117,11 @@ func runEntries(records *state.Records) (latest, all []RunEntry) {
 		}
 	}
 	slices.SortFunc(latest, func(a, b RunEntry) int { return strings.Compare(a.Simulation, b.Simulation) })
-	all = slices.AppendSeq([]RunEntry{}, maps.Values(byID))
-	slices.SortFunc(all, func(a, b RunEntry) int {
+	recent = slices.AppendSeq([]RunEntry{}, maps.Values(byID))
+	slices.SortFunc(recent, func(a, b RunEntry) int {
 		return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(a.Run, b.Run))
 	})
-	return latest, all[:min(len(all), maxListedRuns)]
+	return latest, recent[:min(len(recent), maxListedRuns)]
 }
 
 func newRunEntry(run *state.Run) RunEntry {
