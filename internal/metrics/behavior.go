@@ -141,8 +141,7 @@ func (b *Behavior) flow(declared []state.Edge) FlowFigures {
 	return f
 }
 
-// MaxPaths limits the distinct paths (sets of edges that a session took) that are counted. One more is kept, to show
-// that the limit was exceeded.
+// MaxPaths limits the distinct paths (a session's set of edges) that are counted. One more is kept, to show an excess.
 const MaxPaths = 2000
 
 const maxPathPoints = 100 // in PathFigures.OverTime

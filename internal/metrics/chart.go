@@ -121,8 +121,7 @@ func (points *ChartPoints) UnmarshalBinary(data []byte) error {
 	return cbor.Unmarshal(data, (*storedChartPoints)(points))
 }
 
-// A Sketch drops this many low bits of a Histogram's bucket index. Percentiles are then at most 0.8%, or 3.2%, too
-// high.
+// A Sketch drops this many low bits of a bucket's index. Percentiles are then at most 0.8%, or 3.2%, too high.
 const (
 	fineShift   = 3
 	coarseShift = 5

@@ -83,9 +83,8 @@ func (h *Histogram) Record(d time.Duration) {
 	h.add(bucketOf(d), 1)
 }
 
-// RecordPaced records d and corrects for coordinated omission, by HdrHistogram's expected-interval rule. It also
-// records the samples that a client sending every interval missed: d-interval, d-2*interval, and so on down to
-// interval.
+// RecordPaced records d and corrects for coordinated omission, by HdrHistogram's expected-interval rule: it also
+// records what a client sending every interval missed, which is d-interval, d-2*interval and so on down to interval.
 func (h *Histogram) RecordPaced(d, interval time.Duration) {
 	h.Record(d)
 	if interval <= 0 || d <= interval {
@@ -157,7 +156,6 @@ func (h *Histogram) Min() time.Duration { return h.min }
 // Max returns the longest sample, or 0 if there is none.
 func (h *Histogram) Max() time.Duration { return h.max }
 
-// mean returns the average sample, or 0 if there is none.
 func (h *Histogram) mean() time.Duration {
 	if h.count == 0 {
 		return 0

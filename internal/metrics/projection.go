@@ -35,7 +35,7 @@ func NewProjection(paths [][]string) Projection {
 	return proj
 }
 
-// selects reports whether a selection includes any of the names.
+// selects reports whether a selection includes any of the names. A nil selection includes all.
 func selects(selection []string, names ...string) bool {
 	return selection == nil || slices.ContainsFunc(names, func(n string) bool { return slices.Contains(selection, n) })
 }

@@ -133,8 +133,8 @@ func (set *Set) mergeNonSeries(other *Set) {
 // keys returns the series' keys, sorted so that merging keeps the same error kinds and messages every time.
 func (set *Set) keys() []Key {
 	return slices.SortedFunc(maps.Keys(set.series), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(a.Auxiliary, b.Auxiliary), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
-			cmp.Compare(a.Route, b.Route))
+		return cmp.Or(cmp.Compare(a.Auxiliary, b.Auxiliary), cmp.Compare(a.Population, b.Population),
+			cmp.Compare(a.Action, b.Action), cmp.Compare(a.Route, b.Route))
 	})
 }
 

@@ -64,8 +64,8 @@ type storedHistogram struct {
 	Overflow int64         `cbor:"6,keyasint,omitempty"`
 }
 
-// The options are constant and valid, so these cannot fail. Any set that can be
-// written must be readable, whatever its size and even if its names are not valid UTF-8.
+// The options are constant and valid, so these cannot fail. Any set that can be written must be readable, whatever its
+// size and even if its names are not valid UTF-8.
 var (
 	encoding, _ = cbor.CoreDetEncOptions().EncMode()
 	decoding, _ = cbor.DecOptions{
@@ -102,7 +102,6 @@ type storable[S any] interface {
 	stored() S
 }
 
-// storedEntries returns the stored form of each entry that is not empty.
 func storedEntries[V storable[S], S any](entries map[string]V) map[string]S {
 	stored := map[string]S{}
 	for name, v := range entries {

@@ -191,7 +191,6 @@ func groupKeys(keys []Key, by func(Key) string) map[string][]Key {
 	return groups
 }
 
-// summarizer turns counts into figures, for one Summary.
 type summarizer struct {
 	set      *Set
 	duration time.Duration

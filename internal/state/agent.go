@@ -24,11 +24,10 @@ const (
 // Agent is an agent's heartbeat record. On a shared store, a process whose heartbeat has expired continues under a new
 // ID. JSON keys that differ from their fields, in this file, keep the spelling of stored format 1.
 type Agent struct {
-	ID   string `json:"id"`
-	PID  int    `json:"pid"`
-	Host string `json:"host,omitempty"`
-	// Platform is GOOS/GOARCH.
-	Platform string `json:"platform,omitempty"`
+	ID       string `json:"id"`
+	PID      int    `json:"pid"`
+	Host     string `json:"host,omitempty"`
+	Platform string `json:"platform,omitempty"` // GOOS/GOARCH
 	// Timeout is how long after this heartbeat the agent may keep sending.
 	Timeout time.Duration `json:"timeout_ns"`
 	// Since is when the incarnation began, and SendUntil is its send deadline as of this heartbeat. Both are on the
@@ -99,9 +98,8 @@ type LeaderLease struct {
 	Timeout time.Duration `json:"timeout_ns"`
 	// Resigned lets another agent take over without waiting for Timeout.
 	Resigned bool `json:"resigned,omitempty"`
-	// PreviousLeader is the last leader that completed a takeover: the check, as a term begins, for runs and schedules
-	// whose agents' send deadlines have lapsed. It is cleared when this term completes its own, and is otherwise passed
-	// on.
+	// PreviousLeader is the last leader that completed a takeover, which ends the runs whose send deadlines have lapsed.
+	// It is cleared when this term completes its own. If the term ends first, the next leader must still check that agent.
 	PreviousLeader string `json:"former,omitempty"`
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`

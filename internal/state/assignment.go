@@ -36,8 +36,7 @@ func (s Shards) Minus(other Shards) Shards {
 func (s Shards) Intersect(other Shards) Shards { return s.Minus(s.Minus(other)) }
 
 // Assignment is the shards of a run that the coordinator has given to one agent. The first is empty, and tells the
-// agent to prepare the run. JSON keys that differ from their fields, in this file, keep the spelling of stored format
-// 1.
+// agent to prepare the run. Odd JSON keys in this file keep the spelling of stored format 1.
 type Assignment struct {
 	// Serial counts the changes, and is 0 until the agent may start. The coordinator makes no further change until the
 	// agent has acknowledged this one in Progress.Assignment.
@@ -150,8 +149,7 @@ type PopulationStatus struct {
 	NextID int64 `json:"next_id,omitempty"`
 	// Stopping counts the clients of handed-over shards that have not stopped yet.
 	Stopping int `json:"lingering,omitempty"`
-	// Desired is a closed population's clients on this agent, if its quota allows. Admitted counts sessions under the
-	// quota.
+	// Desired is a closed population's clients on this agent, quota permitting. Admitted is the sessions it has admitted.
 	Desired  int   `json:"seats,omitempty"`
 	Admitted int64 `json:"booked,omitempty"`
 	// Idle is set if the agent has no clients, and has used up its part of total_sessions.

@@ -82,9 +82,8 @@ type Run struct {
 	// Config is the digest of the sources that it was last applied from.
 	Config string `json:"config"`
 	// SearchStep is set for a run of a search.
-	SearchStep *SearchStep `json:"trial,omitempty"`
-	// Forecast was made by the last apply. It may be nil.
-	Forecast *RunForecast `json:"outlook,omitempty"`
+	SearchStep *SearchStep  `json:"trial,omitempty"`
+	Forecast   *RunForecast `json:"outlook,omitempty"` // of the last apply; may be nil
 	// StartedAt is time 0 on the run's clock. It is unset in the phase Starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Elapsed is the time that the metrics cover, including the drain.
@@ -113,8 +112,7 @@ type Run struct {
 	Settled    bool              `json:"settled"`
 	Breaches   []Breach          `json:"breaches,omitempty"`
 	Guardrails []GuardrailStatus `json:"guardrails,omitempty"`
-	// For each population with a target block, TargetClients is the size that the coordinator chose, and Targets its
-	// status.
+	// TargetClients is the size that the coordinator chose for each population with a target, and Targets its status.
 	TargetClients map[string]int          `json:"steered,omitempty"`
 	Targets       map[string]TargetStatus `json:"targets,omitempty"`
 	// Stop is set if the run is being stopped from outside, and is not just reaching its planned end.
@@ -207,8 +205,7 @@ type Checkpoint struct {
 	Held time.Duration `json:"held_ns,omitempty"`
 	// Misses counts, by guardrail, the consecutive evaluations that had no result.
 	Misses map[string]int `json:"strikes,omitempty"`
-	// Controllers size the populations with a target, by name. They are as of spec revision Revision, and the run's
-	// Second.
+	// Controllers size the populations with a target, by name. They are as of this Revision and this Second of the run.
 	Controllers map[string]ControllerState `json:"lessons,omitempty"`
 	Revision    int                        `json:"revision,omitempty"`
 	Second      int64                      `json:"second,omitempty"`
@@ -246,8 +243,7 @@ type TargetStatus struct {
 // Attainment measures how closely a target was met: since it was first met, or until then at the current size.
 type Attainment struct {
 	Met bool `json:"met,omitempty"`
-	// Fallen is set if the target's curve fell far below its peak while still unmet. Wanted and Counted then span the
-	// peak.
+	// Fallen is set if the target's curve fell far below its peak before it was met. The amounts below include the peak.
 	Fallen bool `json:"fallen,omitempty"`
 	// TooHigh is the time for which the target was out of reach and the rate below it.
 	TooHigh time.Duration `json:"too_high_ns,omitempty"`

@@ -22,8 +22,7 @@ const (
 // Verdict is the outcome of one check, such as a threshold.
 type Verdict string
 
-// The verdicts on a check. NoData fails the run, as Failed does. Pending is for a
-// check that is not due yet, in a run that has not ended.
+// The verdicts. NoData fails the run, as Failed does. Pending is for a check that is not due yet in a live run.
 const (
 	Passed  Verdict = "passed"
 	Failed  Verdict = "failed"
@@ -50,11 +49,10 @@ type Window struct {
 
 // ThresholdResult is a threshold's verdict, with the evidence for it.
 type ThresholdResult struct {
-	Name    string  `json:"name"`
-	Verdict Verdict `json:"verdict"`
-	// Condition is the threshold's source text.
-	Condition string `json:"condition"`
-	Window    Window `json:"window,omitzero"`
+	Name      string  `json:"name"`
+	Verdict   Verdict `json:"verdict"`
+	Condition string  `json:"condition"` // source text
+	Window    Window  `json:"window,omitzero"`
 	// Figures are the values that the condition read. Error says why it could not be evaluated.
 	Figures []Figure `json:"figures,omitempty"`
 	Error   string   `json:"error,omitempty"`
@@ -255,11 +253,10 @@ type InvariantResult struct {
 	Invariant
 	Verdict Verdict `json:"verdict"`
 	// Checked counts the evaluations, Held those that were true, and Violated the violations.
-	Checked  int64 `json:"checked"`
-	Held     int64 `json:"held"`
-	Violated int64 `json:"violated"`
-	// Violations are the earliest few.
-	Violations []Violation `json:"violations"`
+	Checked    int64       `json:"checked"`
+	Held       int64       `json:"held"`
+	Violated   int64       `json:"violated"`
+	Violations []Violation `json:"violations"` // the earliest few
 }
 
 // VerdictInPhase returns the verdict to show in a phase. A Sometimes invariant can still pass until the run has ended.

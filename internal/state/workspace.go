@@ -22,8 +22,7 @@ type Workspace struct {
 	HaltedAt time.Time `json:"halted_at,omitzero"`
 	// LastHalt is the latest halt that a command requested. It may have been cleared since.
 	LastHalt *Halt `json:"last_halt,omitempty"`
-	// HaltedTest is set if the current halt stopped `simload test` or `try`, in a workspace where nothing was ever
-	// applied.
+	// HaltedTest is set if the current halt stopped a test or a try, in a workspace where nothing was ever applied.
 	HaltedTest bool `json:"halted_test,omitempty"`
 	// Specs are oldest first. They include every run that has not ended, and the latest run of each simulation.
 	Specs []RunSpec `json:"orders"`

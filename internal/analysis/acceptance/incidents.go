@@ -81,8 +81,8 @@ func (r *IncidentRecorder) Observe(e engine.Event) {
 	}
 }
 
-// Take returns the distinct incidents since the previous call. A failed attempt does not
-// count if another attempt of the same invocation succeeded, as with retry or impatience.
+// Take returns the distinct incidents since the previous call. A failed attempt does not count if another attempt of
+// the same invocation succeeded, as with retry or impatience.
 func (r *IncidentRecorder) Take() (incidents []Incident) {
 	seen := map[Incident]bool{}
 	for _, f := range r.failed {
@@ -171,10 +171,10 @@ func metricsRead(t *program.Test) (paths [][]string) {
 // countedIn reports whether the figure at a path under metrics counts the incident.
 func (i Incident) countedIn(path []string) bool {
 	if i.isShared() && i.Action != "" {
-		rest, ok := cutPath(path, "apart", i.Client)
+		rest, ok := cutPathPrefix(path, "apart", i.Client)
 		return ok && i.countedInFigures(rest)
 	}
-	path, _ = cutPath(path, "population", i.Client)
+	path, _ = cutPathPrefix(path, "population", i.Client)
 	if i.Action == "" {
 		return slices.Equal(path, []string{"sessions", "timed_out_waits"})
 	}
@@ -182,7 +182,7 @@ func (i Incident) countedIn(path []string) bool {
 }
 
 func (i Incident) countedInFigures(path []string) bool {
-	path, _ = cutPath(path, "action", i.Action)
+	path, _ = cutPathPrefix(path, "action", i.Action)
 	switch figure := strings.Join(path, "."); {
 	case i.Kind == interrupted:
 		return figure == "interrupted"
@@ -193,8 +193,7 @@ func (i Incident) countedInFigures(path []string) bool {
 	}
 }
 
-// cutPath is strings.CutPrefix for a path.
-func cutPath(path []string, prefix ...string) ([]string, bool) {
+func cutPathPrefix(path []string, prefix ...string) ([]string, bool) {
 	if len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix) {
 		return path[len(prefix):], true
 	}

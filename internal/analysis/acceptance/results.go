@@ -31,7 +31,7 @@ type Result struct {
 	File   string `json:"file"`
 	Passed bool   `json:"passed"`
 	Status Status `json:"status"`
-	// Cases counts the passes that were judged.
+	// Cases counts the passes (runs of the test's clients) that were judged.
 	Cases         int                `json:"cases"`
 	Seed          int64              `json:"seed"`
 	Seconds       float64            `json:"duration_s"`
@@ -132,7 +132,6 @@ func (r *Result) AddLateIncidents(incidents []Incident) {
 	}
 }
 
-// addLateFailure adds a failure that belongs to no pass, unless it is a duplicate.
 func (r *Result) addLateFailure(f Failure) {
 	if slices.ContainsFunc(r.lateFailures, func(other Failure) bool { return other.Message == f.Message }) {
 		return

@@ -49,7 +49,6 @@ func (r *Result) Text(p termfmt.Palette) string {
 	return text
 }
 
-// optionalLine returns prefix and text as a line, or "" if text is empty.
 func optionalLine(prefix, text string) string {
 	if text == "" {
 		return ""

@@ -1,6 +1,5 @@
-// Package capacity chooses the load level for each step of a search: it doubles the level until
-// one fails, bisects, and confirms the answer. A level that fails is repeated, and its verdict is
-// the majority of up to three steps.
+// Package capacity chooses the load level for each step of a search: it doubles the level until one fails, bisects, and
+// confirms the answer. A level that fails is repeated, and its verdict is the majority of up to three steps.
 package capacity
 
 import "math"
@@ -24,8 +23,7 @@ type Search struct {
 	passes, failures int
 }
 
-// New returns a search from lowest, which must be above 0, to highest. With
-// whole, both must be whole numbers, and so is every level.
+// New returns a search from lowest (above 0) to highest. With wholeNumbers, both must be whole, and so is every level.
 func New(lowest, highest float64, wholeNumbers bool) *Search {
 	return &Search{min: lowest, max: highest, wholeNumbers: wholeNumbers, stepDown: tolerance}
 }

@@ -133,7 +133,6 @@ type exit struct {
 	share float64
 }
 
-// stepVisit is the execution of a single step, with its exits.
 type stepVisit struct {
 	execution
 	exits []exit
@@ -250,8 +249,7 @@ type chain struct {
 	entries []events
 }
 
-// solve fills entries by moving probability through the chain, a step at a time, until
-// none is left. It returns the behavior's length.
+// solve fills entries by moving probability through the chain until none is left. It returns the behavior's length.
 func (c *chain) solve() (length events) {
 	now, next := make([]events, len(c.visits)), make([]events, len(c.visits))
 	now[0] = eventAt(0)

@@ -126,8 +126,8 @@ func digest(sim *program.Simulation, text string, kinds ...string) string {
 	return fmt.Sprintf("%.12x", sum.Sum(nil))
 }
 
-// Revise returns the forecast to store when an apply changes a run in progress. If the behaviors
-// changed, it clears their digest, so that the run is never used as evidence. Either argument may be nil.
+// Revise returns the forecast to store when an apply changes a run in progress. If the behaviors changed, it clears
+// their digest, so that the run is never used as evidence. Either argument may be nil.
 func Revise(previous, next *state.RunForecast) *state.RunForecast {
 	if previous == nil || next == nil {
 		return next
@@ -268,8 +268,8 @@ func (e *evidence) sessionLength(p *program.Population) float64 {
 	return seconds / weight
 }
 
-// isLengthKnown reports whether enough sessions ended to know their mean length. It is
-// also true if none ended, since estimates then rest on the attempts alone.
+// isLengthKnown reports whether enough sessions ended to know their mean length. It is also true if none ended, since
+// estimates then rest on the attempts alone.
 func (o *observation) isLengthKnown(p *program.Population) bool {
 	ended := float64(o.figures.Sessions.Completed + o.figures.Sessions.Failed)
 	if ended == 0 {

@@ -144,8 +144,8 @@ func (l *load) lastShare(seconds float64) float64 {
 	return (all - l.areaBy(end-time.Duration(seconds*float64(time.Second)))) / max(all, negligible)
 }
 
-// joins returns how many clients a closed population starts because its load rises, as opposed to
-// replacing others. For a curve that repeats without end, it counts one cycle.
+// joins returns how many clients a closed population starts because its load rises, as opposed to replacing others. For
+// a curve that repeats without end, it counts one cycle.
 func (l *load) joins() figure {
 	if l.Model == program.Open {
 		return exact(0)
@@ -211,8 +211,8 @@ type profile struct {
 	load, joins, clients []float64
 }
 
-// newProfiles returns a profile for each population. aligned is false if there were too many times
-// to sample. Each profile then holds only its own peak, so that their sum is an upper bound.
+// newProfiles returns a profile for each population. aligned is false if there were too many times to sample. Each
+// profile then holds only its own peak, so that their sum is an upper bound.
 func newProfiles(all []*population, from time.Duration) (profiles []profile, aligned bool) {
 	times, aligned := candidateTimes(all, from, maxCorners/max(len(all), 1))
 	for _, p := range all {

@@ -79,7 +79,6 @@ func (f figure) ceil() figure { return figure{math.Ceil(f.value - 1e-6), f.estim
 // events is an expected number of events, with the sum of their times and the sum of the squares, in seconds.
 type events struct{ count, sum, squares float64 }
 
-// eventAt returns a single event at a given time.
 func eventAt(seconds float64) events { return events{1, seconds, seconds * seconds} }
 
 func (e events) plus(f events) events {
@@ -107,8 +106,7 @@ func (e events) meanAndVariance() (mean, variance float64) {
 	return mean, max(e.squares/e.count-mean*mean, 0)
 }
 
-// maxMeanExcess returns an upper bound on how much later than limit the events
-// are on average, for any distribution (Scarf's bound):
+// maxMeanExcess bounds how much later than limit the events are on average, for any distribution (Scarf's bound):
 //
 //	E[max(t − limit, 0)] ≤ (√(σ² + (limit − μ)²) − (limit − μ)) / 2
 func (e events) maxMeanExcess(limit float64) float64 {

@@ -31,8 +31,7 @@ type population struct {
 // demand is how much of an action one population sends.
 type demand struct {
 	count figure
-	// rate is attempts per second for each client or arrival/s. perJoin is attempts for each client that a rising curve
-	// adds.
+	// rate is attempts per second for each client or arrival/s. perJoin is attempts for each client that a rise adds.
 	rate, perJoin figure
 }
 
@@ -145,7 +144,6 @@ func (p *population) clientSeconds() figure {
 	return p.area().plus(p.roughJoins().times(estimate(min(p.observed.extraStay, p.grace.Seconds()))))
 }
 
-// totalClients returns how many clients start over the whole run.
 func (p *population) totalClients() figure {
 	switch {
 	case p.Model == program.Open:
@@ -201,8 +199,8 @@ func (p *population) hasEnoughSamples(action string) bool {
 	return sent >= enoughAttempts || p.session.attempts[action].count == perSession
 }
 
-// mayBeOnlyAtFirst reports whether closed clients may send an action only early in their lives,
-// as with logging in when there is no token yet. Scaling that by client-time would be wrong.
+// mayBeOnlyAtFirst reports whether closed clients may send an action only early in their lives, as with logging in when
+// there is no token yet. Scaling that by client-time would be wrong.
 func (p *population) mayBeOnlyAtFirst(action string) bool {
 	o, attempts := p.observed, p.session.attempts[action].count
 	repeats := !math.IsNaN(attempts) && o.figures.Sessions.Completed > 0
@@ -228,8 +226,7 @@ func (p *population) isContradicted(action string) bool {
 	return math.Abs(o.sent(action)-expected) > max((nearGrowth-1)*expected, 3*math.Sqrt(expected))
 }
 
-// isMinor reports whether an action is so small a part of the population's attempts
-// that even a poor estimate of it is good enough for the total.
+// isMinor reports whether an action is so rare that even a poor estimate of it is good enough for the total.
 func (p *population) isMinor(action string) bool {
 	if p.observed == nil {
 		return false

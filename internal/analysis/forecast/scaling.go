@@ -10,8 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// This file decides how much of the evidence (an earlier run or a rehearsal) is valid at the planned load. Its limits
-// keep an estimate within 25%.
+// This file decides how much evidence (a past run or a rehearsal) is valid at the planned load, to within 25%.
 
 const (
 	// maxGrowthSkew is how much more one population may have grown than another, if they can depend on each other.
@@ -19,8 +18,8 @@ const (
 	// Up to nearGrowth times the measured load, an estimate is close enough even if the target was saturated.
 	// Beyond farGrowth, a run says nothing about the target's speed.
 	nearGrowth, farGrowth = 1.2, 4
-	// In between, the target must have so few requests in flight that one worker would do,
-	// or the clients must spend almost none of their time waiting for it.
+	// In between, the target must have so few requests in flight that one worker would do, or the clients must spend
+	// almost none of their time waiting for it.
 	maxInFlight, maxWaitingShare = 0.75, 0.05
 	// maxTimeChange is the share of the clients' time that may depend on a guess at the target's speed.
 	maxTimeChange = 0.15
@@ -121,8 +120,7 @@ func (o *observation) keepsSpeed(g growth, past *PastRun) bool {
 	if o.figures.Latency.Mean == nil || g == (growth{1, 1}) {
 		return true
 	}
-	// waiting is the share of the clients' time spent waiting for the target,
-	// and saved is the share that a lower load could save.
+	// As shares of the clients' time: waiting is spent on the target, and saved is what a lower load could save.
 	var waiting, saved float64
 	for _, a := range o.figures.Action {
 		if d := a.Latency; d.Mean != nil {

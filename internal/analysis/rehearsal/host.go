@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// nodeIO serves the requests of a rehearsal's node at once. It is a node.IO, which documents the methods.
+// nodeIO implements node.IO for a rehearsal: it answers the node's requests at once, from a store in memory.
 type nodeIO struct {
 	*memstore.Store
 	world *world

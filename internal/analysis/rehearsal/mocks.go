@@ -57,8 +57,7 @@ type exchange struct {
 	// messages come before the last reply, interval apart.
 	messages []string
 	interval time.Duration
-	// heldOpen is set for a stream that stays open. rounds counts how often its mock was evaluated again for more
-	// messages.
+	// heldOpen is set for a stream that stays open. rounds counts how often its mock was asked for more messages.
 	heldOpen bool
 	rounds   uint64
 	// opened is set once its latency has passed.

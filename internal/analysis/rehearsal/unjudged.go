@@ -17,8 +17,7 @@ type SkippedCheck struct {
 	Reason string `json:"reason"`
 }
 
-// SkippedChecks lists the checks that a rehearsal leaves out. With -vary or -lean, the seed is varied: it gets extra
-// failures and delays.
+// SkippedChecks lists the checks that a rehearsal leaves out. A varied seed (-vary, -lean) has extra failures.
 func SkippedChecks(sim *program.Simulation, o Options) []SkippedCheck {
 	skipped := providerChecks(sim)
 	for _, f := range sim.Faults {

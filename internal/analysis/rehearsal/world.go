@@ -42,9 +42,8 @@ type world struct {
 	engineHasWork, halted bool
 
 	// record is the coordinator's copy of the run's record, which counts every sample so far.
-	record *state.Run
-	// steps counts the engine's steps, for MaxWork.
-	steps       int64
+	record      *state.Run
+	steps       int64 // of the engine, for MaxWork
 	total       metrics.Set
 	peakClients int
 }
@@ -123,7 +122,6 @@ func (w *world) isOver() bool {
 	return w.record.Phase.Ended() && (w.halted || !slices.ContainsFunc(w.pools(), isBusy))
 }
 
-// pools returns the status of each pool, sorted by name.
 func (w *world) pools() (statuses []state.PoolStatus) {
 	for _, p := range w.sim.UsedPools() {
 		if ledger := w.io.Ledger(p.Name); ledger != nil {

@@ -127,8 +127,7 @@ func (l CallLog) has(s CallSite) bool {
 	return found
 }
 
-// fired reports whether the fault's call was made and had a fault injected.
-func (l CallLog) fired(f Fault) bool {
+func (l CallLog) wasInjected(f Fault) bool {
 	c, _ := l.find(f.CallSite)
 	return c.Injected != ""
 }

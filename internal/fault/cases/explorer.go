@@ -6,8 +6,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// explorer enumerates the reachable cases breadth-first. Each case of round n extends a case of
-// round n-1 with one more fault, on a call that the smaller case made.
+// explorer enumerates the reachable cases breadth-first. Each case of round n extends a case of round n-1 with one more
+// fault, on a call that the smaller case made.
 type explorer struct {
 	dependencies []string
 	kinds        []state.FaultKind
@@ -81,8 +81,8 @@ func (e *explorer) worthRunning(c Case) bool {
 	return !known
 }
 
-// knownLog returns the calls of a case that has run, or that can be inferred: if the other
-// faults prevent one fault's call, the case behaves as it does without that fault.
+// knownLog returns the calls of a case that has run, or that can be inferred: if the other faults prevent one fault's
+// call, the case behaves as it does without that fault.
 func (e *explorer) knownLog(c Case) (CallLog, bool) {
 	if log, known := e.logs[c.String()]; known {
 		return log, true

@@ -68,8 +68,7 @@ type StageResult struct {
 	Kinds []state.FaultKind `json:"kinds"`
 	// Cases are ordered by their number of faults.
 	Cases []CaseResult `json:"cases"`
-	// Unreached are the calls that were never failed: they appear only in cases that already have the most faults
-	// (at_once).
+	// Unreached are the calls that were never failed, as they appear only in cases that already have at_once faults.
 	Unreached []CallSite `json:"unreached,omitempty"`
 }
 
@@ -157,8 +156,7 @@ func (s *stage) checkAllCalled() error {
 	return nil
 }
 
-// replay runs the case given with -case. It is an error if the case names a call
-// that was made neither in its own pass nor in the fault-free pass.
+// replay runs the case given with -case. Each of its calls must be made in its own pass or in the fault-free pass.
 func (s *stage) replay(c Case) error {
 	s.result.Cases, s.total = s.result.Cases[:0], 0
 	if err := s.runRound([]Case{c}); err != nil {
@@ -234,7 +232,7 @@ func (s *stage) runCase(c Case) error {
 	}
 	s.record(r, p, s.observe(p.Log))
 	if s.Stage == program.StageIntegrated {
-		return s.awaitRecovery(slices.DeleteFunc(slices.Clone(c), func(f Fault) bool { return !p.Log.fired(f) }))
+		return s.awaitRecovery(slices.DeleteFunc(slices.Clone(c), func(f Fault) bool { return !p.Log.wasInjected(f) }))
 	}
 	return nil
 }
@@ -242,7 +240,7 @@ func (s *stage) runCase(c Case) error {
 // newCaseResult returns a result that is Missed if one of the faults never fired, and otherwise has no verdict yet.
 func newCaseResult(c Case, log CallLog) CaseResult {
 	for _, f := range c {
-		if !log.fired(f) {
+		if !log.wasInjected(f) {
 			return CaseResult{Injected: c, Verdict: Missed, At: f.CallSite}
 		}
 	}

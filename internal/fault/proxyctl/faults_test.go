@@ -173,8 +173,8 @@ func TestShareOfMarkedCallsIsCountedAndNotLogged(t *testing.T) {
 	}
 	// The bounds are six standard deviations from 100.
 	counts := r.counts()
-	if failed < 48 || failed > 152 || counts.ByRule["flaky"] != failed || counts.WithRunHeader != 400 || counts.Calls != 440 ||
-		r.served.Load() != 440-failed {
+	if failed < 48 || failed > 152 || counts.ByRule["flaky"] != failed || counts.WithRunHeader != 400 ||
+		counts.Calls != 440 || r.served.Load() != 440-failed {
 		t.Errorf("%d failed, the upstream served %d, and the proxy counts %+v", failed, r.served.Load(), counts)
 	}
 	r.awaitEnded(0)

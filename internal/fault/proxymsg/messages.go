@@ -51,8 +51,8 @@ type Call struct {
 	// Start and End are comparable across the proxies of one machine. End is zero while the call is open.
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
-	// Status is the response's status, or 0 if none was sent. For gRPC it is 200 if the
-	// call was OK, and otherwise the HTTP status that corresponds to its code.
+	// Status is the response's status, or 0 if none was sent. For gRPC it is 200 if the call was OK, and otherwise the
+	// HTTP status that corresponds to its code.
 	Status int `json:"status"`
 	// Injected is the kind of fault injected, or empty for none.
 	Injected state.FaultKind `json:"injected"`

@@ -1,5 +1,5 @@
-// Package window decides which faults of the current runs are active at a given time, and
-// accumulates their statistics. It is pure: records and times are inputs.
+// Package window decides which faults of the current runs are active at a given time, and accumulates their statistics.
+// It is pure: records and times are inputs.
 package window
 
 import (

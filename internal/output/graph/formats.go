@@ -9,7 +9,6 @@ import (
 
 const labelWidth = 44 // columns
 
-// quoteLabel returns a label in quotes, wrapped and escaped.
 func quoteLabel(escape *strings.Replacer, lineBreak string, label ...string) string {
 	var lines []string
 	for _, text := range label {

@@ -1,7 +1,6 @@
 // Package graph draws a configuration's behaviors, as Graphviz DOT, as Mermaid, or as data for the dashboard.
 //
-// Labels contain source text and never evaluated values, so a drawing needs no
-// variables and cannot reveal a sensitive one.
+// Labels are source text, never evaluated values, so a drawing needs no variables and cannot reveal a sensitive one.
 package graph
 
 import (

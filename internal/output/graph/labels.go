@@ -126,7 +126,6 @@ func nestedBlocks(b *hclspec.Block, kind string) []*hclspec.Block {
 	return slices.DeleteFunc(slices.Clone(b.Blocks), func(inner *hclspec.Block) bool { return inner.Type != kind })
 }
 
-// numberLiteral returns e's value if it is a literal number.
 func numberLiteral(e hcl.Expression) (n float64, isLiteral bool) {
 	literal, ok := e.(*hclsyntax.LiteralValueExpr)
 	if !ok || literal.Val.Type() != cty.Number {

@@ -1,5 +1,5 @@
-// Package overview extracts the parts of a configuration that reports and halts need and that
-// contain no secret. An overview is stored unencrypted beside sealed sources.
+// Package overview extracts the parts of a configuration that reports and halts need and that contain no secret. An
+// overview is stored unencrypted beside sealed sources.
 package overview
 
 import (

@@ -28,9 +28,8 @@ type Exporter struct {
 	listener net.Listener
 	server   *http.Server
 
-	mu sync.Mutex
-	// simulations are by name, and runs by id.
-	simulations, runs map[string]*simulation
+	mu                sync.Mutex
+	simulations, runs map[string]*simulation // by name, and by run id
 }
 
 // Listen starts to serve /metrics at a host:port.

@@ -256,8 +256,7 @@ func stateLine(s state.StateChange) string {
 type Fault struct {
 	Name string `json:"name"`
 	state.FaultJSON
-	// Verdict is passed once the fault has hit a call. It is empty in a rehearsal, or if the fault was removed before
-	// that.
+	// Verdict is passed once the fault has hit a call. It is empty in a rehearsal, or if an apply removed it before then.
 	Verdict state.Verdict `json:"verdict,omitempty"`
 	InForce []Interval    `json:"in_force"`
 	// Of the Calls while the fault was active, Eligible had an X-Simload-Run header or needed none, and Injected got it.

@@ -171,7 +171,6 @@ func (c *Comparison) setResult() {
 	}
 }
 
-// newlyFailed reports whether B failed its own checks where A passed them.
 func (c *Comparison) newlyFailed() bool {
 	return c.A.Result == state.ResultPassed && c.B.Result == state.ResultFailed
 }

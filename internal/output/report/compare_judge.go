@@ -13,12 +13,12 @@ const (
 	// minSamples is how many samples the median needs by that rule. The error and interrupted rates need as many.
 	minSamples = 2 * tailSamples
 
-	// A rise in latency below jitterMs is noise on any machine. A percentile with too few
-	// samples beyond it varies by tailJitterMs, and a single sample by singleSampleJitterMs.
+	// A rise in latency below jitterMs is noise on any machine. A percentile with too few samples beyond it varies by
+	// tailJitterMs, and a single sample by singleSampleJitterMs.
 	jitterMs, tailJitterMs, singleSampleJitterMs = 1, 10, 100
 
-	// Smaller rises in the shares of failed and of interrupted attempts are ignored, unless they
-	// are statistically significant. How many are in flight as a run ends is a matter of chance.
+	// Smaller rises in the shares of failed and of interrupted attempts are ignored, unless they are statistically
+	// significant. How many are in flight as a run ends is a matter of chance.
 	errorRateNoise, interruptedRateNoise = 0.01, 0.05
 
 	// A rate that falls below this share of run A's, for no visible reason, is inconclusive. The bound is lower for
@@ -139,8 +139,8 @@ func isSignificantRise(a, b proportion) bool {
 	return b.share() > a.share() && fisherPValue(a, b) < significance
 }
 
-// fisherPValue is Fisher's exact test, one-sided: the probability that b gets at least as many
-// of the two runs' hits as it did, if they fall at random. b's share must be above a's.
+// fisherPValue is Fisher's exact test, one-sided: the probability that b gets at least as many of the two runs' hits as
+// it did, if they fall at random. b's share must be above a's.
 func fisherPValue(a, b proportion) (chance float64) {
 	hits := a.hits + b.hits
 	logCombinations := logChoose(a.total+b.total, hits)
@@ -187,8 +187,8 @@ func (l latencies) countFromQuantile(quantile float64) int64 {
 	return max(l.samples-rank+1, 1)
 }
 
-// countAtLeast estimates how many samples took at least ms. Between two quantiles
-// it interpolates with a power law, which is how a heavy tail falls off.
+// countAtLeast estimates how many samples took at least ms. Between two quantiles it interpolates with a power law,
+// which is how a heavy tail falls off.
 func (l latencies) countAtLeast(ms float64) int64 {
 	next := slices.IndexFunc(l.points, func(p quantilePoint) bool { return p.ms >= ms })
 	switch next {

@@ -78,8 +78,8 @@ func (r *Report) invariantCase(inv Invariant) junit.Case {
 	return c
 }
 
-// checkCase returns the case of a guardrail or a fault. If the check did not pass but the run did,
-// the case is skipped, so that a suite has a failure only if its run did not pass.
+// checkCase returns the case of a guardrail or a fault. If the check did not pass but the run did, the case is skipped,
+// so that a suite has a failure only if its run did not pass.
 func (r *Report) checkCase(name string, v state.Verdict, cause *junit.Cause) junit.Case {
 	c := junit.Case{Name: termfmt.Safe(name)}
 	switch {

@@ -70,12 +70,11 @@ func (w *textWriter) wrap(prefix, text string, style func(string) string) {
 	const minWidth = 30
 	for _, line := range termfmt.Wrap(termfmt.Safe(text), max(textWidth-termfmt.Width(prefix), minWidth)) {
 		w.line(prefix + style(strings.TrimRight(line, " ")))
-		prefix = blank(prefix)
+		prefix = spacesAsWideAs(prefix)
 	}
 }
 
-// blank returns as many spaces as s has columns.
-func blank(s string) string { return strings.Repeat(" ", termfmt.Width(s)) }
+func spacesAsWideAs(s string) string { return strings.Repeat(" ", termfmt.Width(s)) }
 
 func unstyled(s string) string { return s }
 
@@ -110,7 +109,7 @@ func (w *textWriter) result(r *Report) {
 	default:
 	}
 	label := termfmt.Safe(strings.ToUpper(string(r.Result))) + "  "
-	indent := blank(label)
+	indent := spacesAsWideAs(label)
 	w.line(w.Bold(style(label)) + w.Bold("simulation."+termfmt.Safe(r.Simulation)))
 	if r.Reason != "" {
 		w.wrap(indent, r.Reason, style)
@@ -188,7 +187,7 @@ func (w *textWriter) thresholds(results []state.ThresholdResult) {
 		}
 		w.wrap(prefix, oneLine(t.Condition), unstyled)
 		for _, line := range conditionDetails(t) {
-			w.wrap(blank(prefix), line, style)
+			w.wrap(spacesAsWideAs(prefix), line, style)
 		}
 	}
 }
@@ -230,7 +229,7 @@ func (w *textWriter) coverage(r *Report) {
 	}
 	for _, name := range names {
 		w.wrap(prefix, name, w.Faint)
-		prefix = blank(prefix)
+		prefix = spacesAsWideAs(prefix)
 	}
 }
 
@@ -275,7 +274,7 @@ func (w *textWriter) problemList(title string, problems []metrics.Problem) {
 		prefix := "  " + w.Bad(fmt.Sprintf("%*s", width, termfmt.Count(problem.Count))) + "  "
 		w.wrap(prefix, problem.Kind+" in "+abbreviateList(problem.Actions), unstyled)
 		if problem.Message != "" {
-			w.wrap(blank(prefix), problem.Message, w.Faint)
+			w.wrap(spacesAsWideAs(prefix), problem.Message, w.Faint)
 		}
 	}
 }

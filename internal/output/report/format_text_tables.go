@@ -21,7 +21,6 @@ type table struct {
 	footnote string
 }
 
-// withTotal adds a row for the total, if there are at least two rows.
 func (w *textWriter) withTotal(rows [][]string, cells []string) [][]string {
 	if len(rows) < 2 {
 		return rows
@@ -29,7 +28,6 @@ func (w *textWriter) withTotal(rows [][]string, cells []string) [][]string {
 	return append(rows, append([]string{w.Bold("(all)")}, cells...))
 }
 
-// table writes t, unless it has no rows.
 func (w *textWriter) table(t table) {
 	if len(t.rows) == 0 {
 		return
@@ -61,8 +59,8 @@ func (w *textWriter) table(t table) {
 	}
 }
 
-// columnWidths fits a table into textWidth. It first narrows the gap between columns. Names
-// that still do not fit are ignored for the first column's width, and get a line of their own.
+// columnWidths fits a table into textWidth. It first narrows the gap between columns. Names that still do not fit are
+// ignored for the first column's width, and get a line of their own.
 func columnWidths(rows [][]string) (widths []int, gap int) {
 	widths = make([]int, len(rows[0]))
 	spare, gaps := textWidth, len(widths)-1
@@ -211,7 +209,6 @@ func (w *textWriter) apart(sources map[string]metrics.GroupFigures) {
 	w.table(table{header: actionHeader("Counted apart"), rows: rowsByName(actions, w.actionCells)})
 }
 
-// countLine writes a sentence about a count, unless the count is 0.
 func (w *textWriter) countLine(n int64, one, many string, style func(string) string) {
 	if n > 0 {
 		w.wrap("  ", Pluralize(n, one, many)+".", style)

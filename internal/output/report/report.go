@@ -20,8 +20,8 @@ import (
 
 const formatVersion = 1
 
-// Report holds everything that the formats show of a run. Its JSON encoding is what
-// `simload report -json` prints. Its lists and maps are never nil.
+// Report holds everything that the formats show of a run. Its JSON encoding is what `simload report -json` prints. Its
+// lists and maps are never nil.
 type Report struct {
 	FormatVersion int         `json:"format_version"`
 	Run           string      `json:"run"`
@@ -157,7 +157,6 @@ func newForecast(run *state.Run, m *metrics.Summary) *Forecast {
 	return f
 }
 
-// hasFigure reports whether any action has a forecast to show. f may be nil.
 func (f *Forecast) hasFigure() bool {
 	if f == nil {
 		return false

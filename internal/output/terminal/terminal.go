@@ -1,5 +1,5 @@
-// Package terminal writes to the user's terminal: colour, questions, errors, diagnostics
-// with their source lines, and a progress area that is redrawn in place.
+// Package terminal writes to the user's terminal: colour, questions, errors, diagnostics with their source lines, and a
+// progress area that is redrawn in place.
 package terminal
 
 import (
@@ -169,8 +169,7 @@ const (
 	plainInterval = 10 * time.Second
 )
 
-// Display shows progress on standard error. On a terminal it is redrawn
-// in place. Anywhere else it is printed as plain lines, every plainInterval.
+// Display shows progress on standard error: redrawn in place on a terminal, or else printed every plainInterval.
 type Display struct {
 	Palette termfmt.Palette
 	// Redraws is set if standard error is a terminal that can move its cursor.
@@ -249,7 +248,6 @@ func ScreenSize() (columns, rows int) {
 	return columns, rows
 }
 
-// draw replaces the lines that were drawn last.
 func (d *Display) draw(lines []string) {
 	columns, rows := ScreenSize()
 	fmt.Fprint(os.Stderr, d.frame(lines, columns, rows))

@@ -39,8 +39,7 @@ type Endpoint struct {
 	Links   map[string]string
 }
 
-// body returns the request body for a notice. Only a run's first notice, a breach and a disarmed schedule mention
-// anyone.
+// body returns a notice's request body. Only a run's first notice, a breach and a disarmed schedule mention anyone.
 func (e Endpoint) body(n notify.Notice) ([]byte, error) {
 	n.FormatVersion, n.Links = notify.FormatVersion, e.Links
 	if n.Expected != nil || n.Breach != nil || n.Event == notify.Disarmed {

@@ -133,8 +133,8 @@ type RestoreResponse struct {
 	Marked int `json:"marked"`
 }
 
-// Restore marks items to be checked again, and does not wait for the checks. It marks the items
-// with the given keys or, without keys, the quarantined ones. With all, it marks the free ones too.
+// Restore marks items to be checked again, and does not wait for the checks. It marks the items with the given keys or,
+// without keys, the quarantined ones. With all, it marks the free ones too.
 func Restore(ctx context.Context, s *store.Store, name string, keys []string, all bool) (RestoreResponse, error) {
 	if all && len(keys) > 0 {
 		return RestoreResponse{}, detailedError{errBadRequest, "ask for some keys or for all items, not both"}

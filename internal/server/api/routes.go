@@ -16,8 +16,8 @@ const maxWait = time.Hour
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	route := func(method, path string, required permission, handler http.HandlerFunc) {
-		mux.Handle(method+" "+path, s.require(required, handler))
-		mux.Handle(path, s.require(required, func(w http.ResponseWriter, _ *http.Request) {
+		mux.Handle(method+" "+path, s.requirePermission(required, handler))
+		mux.Handle(path, s.requirePermission(required, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", method)
 			writeError(w, errMethod)
 		}))
@@ -39,11 +39,10 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/{$}", s.requirePageToken(page))
 	mux.Handle("/assets/", page) // public: they contain no data, and a script tag sends no token
 	notFound := func(w http.ResponseWriter, _ *http.Request) { writeError(w, errNoRoute) }
-	mux.Handle("/", s.require(allowWatchAndHalt, notFound))
+	mux.Handle("/", s.requirePermission(allowWatchAndHalt, notFound))
 	return mux
 }
 
-// jsonHandler adapts a function that returns a response body or an error.
 func jsonHandler[T any](status int, handle func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if body, err := handle(r); err != nil {

@@ -84,8 +84,8 @@ func (s *Server) URL() string {
 	return "http://" + at.String()
 }
 
-// DashboardLink returns a link to the dashboard that includes a token. It is meant for
-// other people, so a server that listens on all interfaces uses the machine's host name.
+// DashboardLink returns a link to the dashboard that includes a token. It is meant for other people, so a server that
+// listens on all interfaces uses the machine's host name.
 func (s *Server) DashboardLink(token string) string {
 	if token == "" {
 		return ""
@@ -141,8 +141,8 @@ func (s *Server) isAllowedHost(header string) bool {
 	return host != "" && slices.ContainsFunc(s.hostNames, func(name string) bool { return strings.EqualFold(name, host) })
 }
 
-// serveProbe answers liveness and readiness probes, which carry no token. An agent
-// that has lost its store is still live, since restarting it would not help.
+// serveProbe answers liveness and readiness probes, which carry no token. An agent that has lost its store is still
+// live, since restarting it would not help.
 func (s *Server) serveProbe(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/readyz" {
 		if err := s.options.Ready(); err != nil {
@@ -213,8 +213,7 @@ func (s *Server) bearerPermission(r *http.Request) permission {
 	return s.tokenPermission(token)
 }
 
-// require rejects a request whose bearer token lacks a permission.
-func (s *Server) require(required permission, next http.HandlerFunc) http.HandlerFunc {
+func (s *Server) requirePermission(required permission, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch granted := s.bearerPermission(r); {
 		case granted == allowNone:

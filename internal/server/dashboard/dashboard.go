@@ -29,7 +29,6 @@ var (
 	templates = sync.OnceValue(func() *template.Template { return template.Must(template.ParseFS(files, "page.html")) })
 )
 
-// concatFiles concatenates the embedded files that match.
 func concatFiles(patterns ...string) string {
 	var joined strings.Builder
 	for _, pattern := range patterns {
@@ -65,8 +64,8 @@ func hashSource(text string) string {
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// Handler serves the dashboard's page at / and its files under /assets/. None contains
-// any data, and nothing is inline, so a policy of default-src 'self' is enough.
+// Handler serves the dashboard's page at / and its files under /assets/. None contains any data, and nothing is inline,
+// so a policy of default-src 'self' is enough.
 func Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {

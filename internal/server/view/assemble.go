@@ -56,8 +56,8 @@ func newPercentiles(recorded *metrics.Set) Percentiles {
 	return p
 }
 
-// timelineEnd returns how far a run's timeline can be drawn. For a live run, that is the
-// last second that every agent has reported, ignoring those more than maxAgentDelay behind.
+// timelineEnd returns how far a run's timeline can be drawn. For a live run, that is the last second that every agent
+// has reported, ignoring those more than maxAgentDelay behind.
 func timelineEnd(run *state.Run, totals *metrics.Totals) time.Duration {
 	end := totals.Elapsed
 	if run.Phase.Ended() {

@@ -118,8 +118,7 @@ func (p *loadPlan) inGap(s slot) bool {
 	return s.point == nil || slices.ContainsFunc(p.run.Gaps, overlaps)
 }
 
-// future samples a curve evenly. If the curve has few points, it also samples both sides of each, to catch short
-// spikes.
+// future samples a curve evenly. If it has few points, both sides of each are sampled too, to catch short spikes.
 func (p *loadPlan) future(curve *traffic.Curve) (load FutureLoad) {
 	end := p.end()
 	if end == traffic.Never {

@@ -76,7 +76,6 @@ func (r *Reader) lookup(id string) *cachedRun {
 	return entry
 }
 
-// cachedRun is what a Reader has read of one run.
 type cachedRun struct {
 	id       string
 	lastUsed time.Time // guarded by Reader.mu

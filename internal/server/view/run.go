@@ -140,8 +140,8 @@ func (c Column) MarshalJSON() ([]byte, error) {
 // Timeline is a run's figures over time, in columns that are all as long as AtS.
 // A point is null if no agent reported it, and so is a percentile without samples.
 type Timeline struct {
-	// AtS is where each point begins, and WidthS how much it covers. Old points
-	// may be wider than StepS, when only their minutes or hours are kept.
+	// AtS is where each point begins, and WidthS how much it covers. Old points may be wider than StepS, when only their
+	// minutes or hours are kept.
 	AtS    Column  `json:"at_s"`
 	WidthS Column  `json:"width_s"`
 	StepS  float64 `json:"step_s"`
@@ -187,8 +187,8 @@ type Load struct {
 	Ahead   FutureLoad `json:"ahead"`
 }
 
-// FutureLoad is the planned load from now on, as points to join with straight lines. It is
-// empty once the run is ending, and for a population with a target or total_sessions.
+// FutureLoad is the planned load from now on, as points to join with straight lines. It is empty once the run is
+// ending, and for a population with a target or total_sessions.
 type FutureLoad struct {
 	AtS    Column `json:"at_s"`
 	Wanted Column `json:"wanted"`

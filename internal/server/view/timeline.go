@@ -113,8 +113,8 @@ type slot struct {
 	from, to time.Duration
 }
 
-// slots covers the time between two bounds. The partial second at the end of
-// a run is too short to have a meaningful rate, and is merged into the slot before it.
+// slots covers the time between two bounds. The partial second at the end of a run is too short to have a meaningful
+// rate, and is merged into the slot before it.
 func (b *timelineBuilder) slots(from, to time.Duration) (slots []slot) {
 	at := from
 	for _, p := range b.points {
