@@ -26,7 +26,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Platform is what a binary must have been built for to run here.
+// Platform is the OS and architecture that a provider's binary must be built for.
 const Platform = runtime.GOOS + "/" + runtime.GOARCH
 
 // maxQueuedJobs is how many log lines, or notices, may wait to be written.
@@ -75,7 +75,7 @@ func newAgent(logTo io.Writer) *agent {
 // run steps a node until it exits.
 func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 	o.Random, o.Process = newRandom(), state.Agent{PID: os.Getpid(), Platform: Platform}
-	o.Process.Host, _ = os.Hostname() // a heartbeat is worth sending without it
+	o.Process.Host, _ = os.Hostname() // the heartbeat can do without it
 	n := node.New(o)
 
 	a.proxies = startProxies(a.programs, &a.deadline, func(p state.Proxies) {

@@ -25,7 +25,7 @@ import (
 const (
 	freeLoopbackPort = "127.0.0.1:0"
 	tokenFile        = "token"
-	// linkTokenLength gives 130 bits.
+	// linkTokenLength is in base32 characters, and gives 130 bits.
 	linkTokenLength = 26
 )
 
@@ -38,14 +38,14 @@ type apiServer struct {
 	// token allows everything. stableToken is set if it stays the same after a restart.
 	token       string
 	stableToken bool
-	// watchToken only allows watching and halting. It is nil until the workspace is known.
-	watchToken atomic.Pointer[string]
+	// acceptedLinkToken only allows watching and halting. It is nil until the workspace is known.
+	acceptedLinkToken atomic.Pointer[string]
 	// record tells commands where to find the server.
 	record state.API
 }
 
-// listen comes before the store is served, so that the command which started the agent is told of a bad address or
-// token. setting names where the address came from.
+// listen opens the HTTP API's port. It is called before the store is served, so that the command which started the
+// agent is told of a bad address or token. setting names where the address came from.
 func listen(folder, address, setting string) (_ *apiServer, err error) {
 	s := &apiServer{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
 	s.stableToken = s.token != ""
@@ -77,8 +77,8 @@ func loadOrCreateToken(file string) (string, error) {
 	return token, os.Chmod(file, 0o600)
 }
 
-// linkToken returns the token of the dashboard's link. It changes with the workspace's token, and with a stable token
-// of the server.
+// linkToken returns the token of the dashboard's link. It changes when the workspace's WatchToken does, and also when
+// the server's token does if stableToken is set.
 func (s *apiServer) linkToken(w *state.Workspace) string {
 	if w.WatchToken == "" || !s.stableToken {
 		return w.WatchToken
@@ -91,14 +91,14 @@ func (s *apiServer) linkToken(w *state.Workspace) string {
 // setWorkspace makes the server accept the workspace's link token, and returns the dashboard's link.
 func (s *apiServer) setWorkspace(w *state.Workspace) string {
 	token := s.linkToken(w)
-	s.watchToken.Store(&token)
+	s.acceptedLinkToken.Store(&token)
 	return s.DashboardLink(token)
 }
 
 func (a *agent) serveAPI(keepAlive func() (func(), bool)) {
 	a.api.Serve(api.Options{
 		Store: a.store, Token: a.api.token, Halt: a.halt, KeepAlive: keepAlive, Ready: a.ready, Log: a.log,
-		WatchToken: func() string { return *cmp.Or(a.api.watchToken.Load(), new("")) },
+		WatchToken: func() string { return *cmp.Or(a.api.acceptedLinkToken.Load(), new("")) },
 	})
 }
 

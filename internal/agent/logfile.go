@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	logMiB     = 10
+	maxLogMiB  = 10
 	logBackups = 3
 )
 
-// LogFile is an agent's log, rotated by size. The process's standard error is
-// the file that it started with, so after a rotation crashes are sent to the new one.
+// LogFile is an agent's log, rotated by size. Standard error stays connected to the original file, so after a rotation
+// the output of a crash is redirected to the new file.
 type LogFile struct {
 	mu      sync.Mutex
 	rotator lumberjack.Logger
@@ -24,9 +24,9 @@ type LogFile struct {
 
 // OpenLog appends to a log.
 func OpenLog(path string) (l *LogFile, err error) {
-	l = &LogFile{rotator: lumberjack.Logger{Filename: path, MaxSize: logMiB, MaxBackups: logBackups}}
+	l = &LogFile{rotator: lumberjack.Logger{Filename: path, MaxSize: maxLogMiB, MaxBackups: logBackups}}
 	if l.current, err = os.Stat(path); err != nil {
-		l.current = nil // the first write makes it, which counts as a rotation
+		l.current = nil // the first write creates the file, which counts as a rotation
 	}
 	_, err = l.Write(nil)
 	return l, err
@@ -36,15 +36,15 @@ func (l *LogFile) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n, err := l.rotator.Write(p)
-	if now, missing := os.Stat(l.rotator.Filename); err == nil && missing == nil && !os.SameFile(now, l.current) {
-		l.current, err = now, l.follow()
+	if info, statErr := os.Stat(l.rotator.Filename); err == nil && statErr == nil && !os.SameFile(info, l.current) {
+		l.current, err = info, l.reopenAfterRotation()
 	}
 	return n, err
 }
 
-func (l *LogFile) follow() error {
-	// lumberjack appends only to a file that it did not make, and would otherwise
-	// write over what other processes add.
+func (l *LogFile) reopenAfterRotation() error {
+	// lumberjack uses append mode only for a file that already exists. Reopen it, so as not to overwrite what other
+	// processes add.
 	if err := l.rotator.Close(); err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 func TestACrashReachesTheLogAfterRotation(t *testing.T) {
 	if path := os.Getenv("CRASH_INTO"); path != "" {
 		log, err := OpenLog(path)
-		for i := 0; i <= logMiB && err == nil; i++ {
+		for i := 0; i <= maxLogMiB && err == nil; i++ {
 			_, err = log.Write(make([]byte, 1<<20))
 		}
 		if err != nil {

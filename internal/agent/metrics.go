@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// PrometheusListenEnv gives one agent an address of its own for Prometheus, in place of the export block's.
+// PrometheusListenEnv gives one agent its own listen address for Prometheus, in place of the one in the export block.
 const PrometheusListenEnv = "SIMLOAD_PROMETHEUS_LISTEN"
 
 // gaugeWindow is the time over which CPU is averaged, and for which a run's lag is shown without a newer sample.
@@ -28,13 +28,14 @@ type exporter struct {
 	server atomic.Pointer[prometheus.Exporter]
 	// lastSample is the id of the last sample that was added. Storing a sample may succeed twice.
 	lastSample atomic.Pointer[string]
-	// workspaces holds the latest that the exporter's goroutine has yet to see. Listening may block on a name lookup.
+	// workspaces holds the latest workspace record that the exporter's goroutine has yet to see. Listening may block on a
+	// name lookup.
 	workspaces chan *state.Workspace
 	// status belongs to that goroutine.
 	status state.PrometheusStatus
 }
 
-// start calls report with the status after each workspace.
+// start runs the exporter's goroutine, which calls report with its status after each workspace record.
 func (e *exporter) start(logger *log.Logger, report func(state.PrometheusStatus)) {
 	e.workspaces = make(chan *state.Workspace, 1)
 	go func() {
@@ -72,7 +73,8 @@ func (e *exporter) stopServer() {
 	}
 }
 
-// reconcile moves to the workspace's address. A port that is taken stops no load, and is tried again at each call.
+// reconcile listens on the Prometheus address in the workspace record. A port that is taken stops no load, and is tried
+// again at each call.
 func (e *exporter) reconcile(w *state.Workspace, logger *log.Logger) {
 	if old := e.status; old.Address != w.Prometheus || old.Problem != "" {
 		e.listen(w.Prometheus)
@@ -103,11 +105,11 @@ func (e *exporter) listen(address string) {
 // gauges measure how hard the process is working, for its heartbeats.
 type gauges struct {
 	mu sync.Mutex
-	// cpu is the share of the cores that was used in the window which ended at measuredAt.
-	// used was the process's total CPU time then.
+	// cpu is the share of the cores that was used in the window which ended at measuredAt. cpuTime was the process's total
+	// CPU time then.
 	cpu        float64
 	measuredAt time.Time
-	used       time.Duration
+	cpuTime    time.Duration
 	// lags are by run.
 	lags map[string]lag
 }
@@ -140,9 +142,9 @@ func (g *gauges) addTo(a state.Agent) *state.Agent {
 	if elapsed := now.Sub(g.measuredAt); elapsed >= gaugeWindow {
 		used := host.CPUUsed()
 		if !g.measuredAt.IsZero() {
-			g.cpu = min((used-g.used).Seconds()/elapsed.Seconds()/float64(a.Cores), 1)
+			g.cpu = min((used-g.cpuTime).Seconds()/elapsed.Seconds()/float64(a.Cores), 1)
 		}
-		g.measuredAt, g.used = now, used
+		g.measuredAt, g.cpuTime = now, used
 	}
 	a.CPU = g.cpu
 	maps.DeleteFunc(g.lags, func(_ string, l lag) bool { return now.Sub(l.at) > gaugeWindow })

@@ -46,7 +46,7 @@ type programs struct {
 // compiled is a program, with what is needed to run it.
 type compiled struct {
 	program *program.Program
-	// binaries are those of its outside providers, by name.
+	// binaries are those of the providers that are not built in, by name.
 	binaries map[string]host.Binary
 	// getenv is what its env() reads.
 	getenv program.Getenv
@@ -54,8 +54,8 @@ type compiled struct {
 	destinations map[string]string
 }
 
-// load compiles the sources with a digest. They compiled where they were applied, so a failure to open or compile
-// them is this agent's own, and is a node.UnreadableError.
+// load compiles the sources with a digest. They compiled where they were applied, so a failure to open or compile them
+// is specific to this agent, and is a node.UnreadableError.
 func (ps *programs) load(ctx context.Context, config string) (compiled, error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -93,8 +93,8 @@ func (ps *programs) compile(ctx context.Context, sources *store.Sources,
 			return compiled{}, err
 		}
 	}
-	prog, more := compile.WithEnvironment(cfg, schemas, getenv)
-	diags = diags.Extend(more)
+	prog, compileDiags := compile.WithEnvironment(cfg, schemas, getenv)
+	diags = diags.Extend(compileDiags)
 	if diags.HasErrors() {
 		return compiled{}, fmt.Errorf(
 			"the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
@@ -120,8 +120,8 @@ func (ps *programs) schema(ctx context.Context, name string, binary host.Binary)
 	return p.Schema(), nil
 }
 
-// binary returns the binary of an outside provider that has the plan's checksum. The embedded agent finds it where
-// apply put it. Any other agent has to get it first.
+// binary returns the binary of a provider that is not built in, with the plan's checksum. The embedded agent finds it
+// where apply put it. Any other agent has to get it first.
 func (ps *programs) binary(ctx context.Context, r hclspec.RequiredProvider, s *store.Sources) (host.Binary, error) {
 	binary := ps.binaries.Binary(r, s.Providers[r.Name])
 	if !ps.store.Shared() || binary.Verify() == nil {
@@ -153,7 +153,8 @@ func (ps *programs) binary(ctx context.Context, r hclspec.RequiredProvider, s *s
 	return binary, nil
 }
 
-// dependency works without the key if it can, since the proxies must come back after a halt that killed the agent.
+// dependency returns a dependency's settings. If the sources cannot be unsealed it uses their unencrypted overview,
+// since the proxies must come back after a halt that killed the agent.
 func (ps *programs) dependency(ctx context.Context, config, name string) (state.Dependency, error) {
 	c, err := ps.load(ctx, config)
 	if keyring.IsKeyError(err) {
@@ -171,16 +172,16 @@ func (ps *programs) dependency(ctx context.Context, config, name string) (state.
 	return state.Dependency{}, fmt.Errorf("the applied configuration has no dependency %q", name)
 }
 
-// environments holds, in memory alone, what env() reads for each applied configuration. That is decided once: it is
-// the values that the apply handed over or, if it did not, the agent's own environment. The agent's own is used in a
-// cluster, and for a pool that was applied before this agent started.
+// environments holds, in memory alone, what env() reads for each applied configuration. That is decided once: it is the
+// values that the apply handed over or, if it did not, the agent's own environment. The agent's environment is used in
+// a cluster, and for a pool that was applied before this agent started.
 type environments struct {
 	mu sync.Mutex
 	// byConfig is by the digest of the sources. A nil entry means the agent's own environment.
 	byConfig map[string]*environ.Environment
 }
 
-// choose returns a configuration's environment, which becomes the offered one if it has none yet.
+// choose returns a configuration's environment, after setting it to offered if none was chosen yet.
 func (es *environments) choose(config string, offered *environ.Environment) *environ.Environment {
 	es.mu.Lock()
 	defer es.mu.Unlock()
@@ -211,6 +212,6 @@ func (es *environments) compare(request store.EnvironmentRequest) []string {
 	if env := es.choose(request.Config, offered); env != nil {
 		return env.Differences(request.Environment)
 	}
-	own := request.Environment.Selection.Capture(os.Environ(), os.LookupEnv)
-	return own.Differences(request.Environment)
+	agentEnv := request.Environment.Selection.Capture(os.Environ(), os.LookupEnv)
+	return agentEnv.Differences(request.Environment)
 }

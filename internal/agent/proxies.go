@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	// faultInterval is the time between two renewals of the faults, and two readings of what they have touched.
+	// faultInterval is the time between two renewals of the faults, and between two readings of the proxies' counts.
 	faultInterval = 250 * time.Millisecond
-	// listenInterval is the time between two attempts at a port that is taken, as by another agent on this machine.
-	listenInterval = 2 * time.Second
-	// proxyTimeout is how long a proxy has to answer, in each of two attempts. One that does not may still be
+	// listenRetryInterval is the time between two attempts to listen on a port that is in use, perhaps by another agent.
+	listenRetryInterval = 2 * time.Second
+	// proxyTimeout is how long a proxy has to answer, in each of two attempts. A proxy that does not answer may still be
 	// injecting its last faults, and is replaced.
 	proxyTimeout = time.Second
 )
@@ -34,7 +34,7 @@ const (
 // active. The proxies outlast an incarnation and a halt, since the service under test calls through them whether or
 // not there is load.
 type proxies struct {
-	// id tells this process's proxies from those of other agents.
+	// id distinguishes this process's proxies from those of other agents.
 	id       string
 	programs *programs
 	deadline *runner.Deadline
@@ -55,8 +55,9 @@ type proxies struct {
 type proxyInput struct {
 	window.Input
 	injectFaults bool
-	// restoring is set while a closed pool is being restored, which needs the service's dependencies.
-	restoring bool
+	// restoringClosedPool is set while a destroyed pool's items are being restored. Its checks call the service under
+	// test, which needs its dependencies.
+	restoringClosedPool bool
 }
 
 // dependency is the state of one dependency's proxy.
@@ -103,7 +104,7 @@ func (ps *proxies) update(e node.UpdateServices) {
 	}
 	for name, spec := range w.Pools {
 		status := e.Records.Pools[name]
-		in.restoring = in.restoring || spec.Closed() && status != nil && (status.Busy || status.Revision < spec.Revision)
+		in.restoringClosedPool = in.restoringClosedPool || spec.Closed() && status != nil && (status.Busy || status.Revision < spec.Revision)
 	}
 	ps.input.Store(in)
 	wake(ps.wakeups)
@@ -148,8 +149,8 @@ func (ps *proxies) reconcile(ctx context.Context, in *proxyInput) {
 		switch {
 		case wanted && spec.Digest == d.spec.Digest && (d.proxy != nil || spec.Serial == d.spec.Serial):
 			d.spec = spec
-		case !wanted && !portWanted && (in.AnyDraining() || in.restoring):
-			// It is served until the drains are over.
+		case !wanted && !portWanted && (in.AnyDraining() || in.restoringClosedPool):
+			// The dependency was removed, but its proxy stays until the runs have drained and the pools are restored.
 		default:
 			ps.stop(d)
 			delete(ps.dependencies, name)
@@ -205,7 +206,7 @@ func (ps *proxies) finishStart(r startResult) {
 			ps.programs.log.Printf("dependency.%s is not served here: %s", d.name, problem)
 		}
 		d.status = state.ProxyStatus{Listen: d.spec.Listen, Problem: problem}
-		d.retryAt = time.Now().Add(listenInterval)
+		d.retryAt = time.Now().Add(listenRetryInterval)
 	default:
 		ps.programs.log.Printf("dependency.%s is served at %s", d.name, r.proxy.Address())
 		d.proxy, d.status, d.counts = r.proxy, state.ProxyStatus{Listen: r.proxy.Address()}, proxymsg.Counts{}
@@ -253,8 +254,8 @@ func (ps *proxies) injectFaults(ctx context.Context, in *proxyInput) time.Time {
 		if d.proxy == nil {
 			continue
 		}
-		own := slices.DeleteFunc(slices.Clone(active), func(f window.ActiveFault) bool { return f.Dependency != d.name })
-		if err := ps.setFaults(ctx, d, own); err != nil && ctx.Err() == nil {
+		faults := slices.DeleteFunc(slices.Clone(active), func(f window.ActiveFault) bool { return f.Dependency != d.name })
+		if err := ps.setFaults(ctx, d, faults); err != nil && ctx.Err() == nil {
 			ps.programs.log.Printf("%v; restarting its proxy", err)
 			for _, f := range ps.tracker.Applied(d.name) {
 				ps.tracker.AddStats(f, state.FaultStats{Crashes: 1})
@@ -265,7 +266,8 @@ func (ps *proxies) injectFaults(ctx context.Context, in *proxyInput) time.Time {
 	return next
 }
 
-// setFaults reads the counts before and after the change, so that a fault's calls include all that it touched.
+// setFaults reads the counts before and after the change, so that each fault's statistics include every call that it
+// affected.
 func (ps *proxies) setFaults(ctx context.Context, d *dependency, faults []window.ActiveFault) error {
 	old := ps.tracker.Applied(d.name)
 	if len(old)+len(faults) == 0 {
@@ -291,7 +293,8 @@ func (ps *proxies) setFaults(ctx context.Context, d *dependency, faults []window
 	return ps.readCounts(ctx, d, append(lifted, faults...))
 }
 
-// readCounts adds what a proxy has seen since its last reading to the faults that it had meanwhile.
+// readCounts adds what a proxy has seen since its last reading to the statistics of the faults that were active
+// meanwhile.
 func (ps *proxies) readCounts(ctx context.Context, d *dependency, faults []window.ActiveFault) error {
 	return askProxy(ctx, func(ctx context.Context) error {
 		counts, err := d.proxy.Counts(ctx)
@@ -306,7 +309,7 @@ func (ps *proxies) readCounts(ctx context.Context, d *dependency, faults []windo
 	})
 }
 
-// askProxy makes a request again if it fails. After a freeze of the agent it times out, although the proxy is well.
+// askProxy tries a request twice, since a freeze of the agent makes it time out even if the proxy is healthy.
 func askProxy(ctx context.Context, request func(context.Context) error) error {
 	try := func() error {
 		ctx, cancel := context.WithTimeout(ctx, proxyTimeout)

@@ -17,15 +17,14 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// agentRunner is a runner that works for the node.
 type agentRunner struct {
 	*runner.Runner
 	// ctx ends when the runner is stopped.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// announced is set from a PoolRequestsReady event until the next command. The node follows each such event with
-	// a command, so more of them would only wake it for nothing. It belongs to the runner's loop.
-	announced bool
+	// poolEventPending is set from a PoolRequestsReady event until the next command. The node follows each such event with
+	// a command, so further events would only wake it needlessly. The field belongs to the runner's loop.
+	poolEventPending bool
 }
 
 func (a *agent) startRunner(id node.RunnerID) {
@@ -35,8 +34,8 @@ func (a *agent) startRunner(id node.RunnerID) {
 		SocketDir: a.programs.socketDir, Log: a.log.Writer(), Deadline: &a.deadline,
 		OnSample: func(s metrics.Sample) { a.post(node.Sample{Sample: s}) },
 		OnPoolRequests: func() {
-			if !r.announced {
-				r.announced = true
+			if !r.poolEventPending {
+				r.poolEventPending = true
 				a.post(node.PoolRequestsReady{Runner: id})
 			}
 		},
@@ -46,7 +45,7 @@ func (a *agent) startRunner(id node.RunnerID) {
 
 func (a *agent) command(r *agentRunner, c node.Command) {
 	r.Do(func(e *engine.Engine, now time.Duration) {
-		r.announced = false
+		r.poolEventPending = false
 		a.post(c.Apply(e, now, r.WallTime(now)))
 	})
 }
@@ -86,20 +85,20 @@ func (a *agent) prepareTask(r *agentRunner, t *reconciler.Task) error {
 		return err
 	}
 	// A command in another shell may have started this agent, to restore a pool that was applied earlier.
-	changed := program.ChangedDestination(sim.UsedProviders(), c.destinations, c.program.Destinations(c.getenv))
-	if changed != "" && !shared {
+	changedProvider := program.ChangedDestination(sim.UsedProviders(), c.destinations, c.program.Destinations(c.getenv))
+	if changedProvider != "" && !shared {
 		return fmt.Errorf("in the agent's environment, env() gives provider.%s another host than was applied; "+
-			"run `simload apply`, or `simload destroy` with the values that were applied", changed)
+			"run `simload apply`, or `simload destroy` with the values that were applied", changedProvider)
 	}
 	err = r.Prepare(runner.PrepareOptions{Run: t.ID, Seed: t.Seed, Serial: t.Serial, Binaries: c.binaries}, &t.Revision)
 	if err != nil && len(reads) > 0 {
-		// The error is logged and stored, and a provider may quote what it refuses.
+		// The error is logged and stored, and a provider may quote a secret value that it rejects.
 		return errors.New(reads.Mask(err.Error(), c.getenv))
 	}
 	return err
 }
 
-// checkEnvironment refuses a revision that reads a variable which this agent lacks, before anything is sent.
+// checkEnvironment fails if a revision reads an environment variable that this agent lacks.
 func checkEnvironment(t *reconciler.Task, reads program.EnvReads, shared bool) error {
 	var missing []string
 	for _, read := range reads {
@@ -111,12 +110,12 @@ func checkEnvironment(t *reconciler.Task, reads program.EnvReads, shared bool) e
 		return nil
 	}
 	slices.Sort(missing)
-	lacks := "the agent's environment lacks what env() reads: " + strings.Join(slices.Compact(missing), ", ")
+	problem := "the agent's environment lacks what env() reads: " + strings.Join(slices.Compact(missing), ", ")
 	switch {
 	case !shared:
-		return fmt.Errorf("%s; set it, and run `simload apply` or `simload destroy`", lacks)
+		return fmt.Errorf("%s; set it, and run `simload apply` or `simload destroy`", problem)
 	case t.Spec == nil:
-		return fmt.Errorf("%s; set it for every agent", lacks)
+		return fmt.Errorf("%s; set it for every agent", problem)
 	}
-	return fmt.Errorf("%w: %s", reconciler.ErrCannotRun, lacks)
+	return fmt.Errorf("%w: %s", reconciler.ErrCannotRun, problem)
 }

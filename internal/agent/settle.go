@@ -20,8 +20,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// settleTimeout is the timeout of the leader lease that a command takes to settle a store. Agents wait so long if
-// the command dies.
+// settleTimeout is the timeout of the leader lease that a command takes to settle a store, that is, to clean up after
+// dead agents. Agents wait this long if the command dies.
 const settleTimeout = 5 * time.Second
 
 // Open opens a data folder's store. If the folder has no agent, Open settles it: whatever the records say is running
@@ -43,8 +43,8 @@ func Open(ctx context.Context, folder datadir.Folder, timeout time.Duration) (*s
 	return s, nil
 }
 
-// Settle does for a shared store what Open does for a folder's, if no agent can be sending and none has been heard
-// from for a time. Otherwise it changes nothing.
+// Settle does for a shared store what Open does for a folder's, if no agent can be sending and none has sent a
+// heartbeat for silentFor. Otherwise it changes nothing.
 func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error {
 	// The clock is read first, so that no silence looks longer than it was.
 	now, err := s.Now(ctx)
@@ -68,7 +68,7 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 		return nil
 	})
 	if errors.Is(err, state.ErrNotLeader) {
-		return nil // it is now up to whoever has the lease
+		return nil // the new leader will do it
 	}
 	return err
 }
@@ -125,7 +125,7 @@ func settle(ctx context.Context, s *store.Store, term *store.LeaderTerm, records
 }
 
 func settleRun(ctx context.Context, s *store.Store, term *store.LeaderTerm, spec *state.RunSpec, run *state.Run) error {
-	// A lost run is stopped whatever its thresholds say, so it can do without them.
+	// A lost run is stopped whatever its thresholds say, so an error in reading them is ignored.
 	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.SearchStep)
 	totals, err := s.Totals(ctx, run.ID, verdict.Windows(thresholds)...)
 	if err != nil {
@@ -142,7 +142,7 @@ func settleRun(ctx context.Context, s *store.Store, term *store.LeaderTerm, spec
 	return term.PutRun(ctx, run)
 }
 
-// settlePool takes back all that agents held of a pool, and corrects its record.
+// settlePool takes back the items of a pool that agents held, and corrects its record.
 func settlePool(
 	ctx context.Context, s *store.Store, term *store.LeaderTerm, spec state.PoolSpec, old state.PoolStatus,
 ) error {
@@ -182,7 +182,7 @@ func appliedThresholds(
 	return thresholds, err
 }
 
-// readThresholds needs no key.
+// readThresholds needs no key: if the sources cannot be unsealed, it uses their unencrypted overview.
 func readThresholds(ctx context.Context, s *store.Store, config, simulation string) ([]*program.Threshold, error) {
 	sources, err := s.Sources(ctx, config)
 	if keyring.IsKeyError(err) {

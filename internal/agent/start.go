@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// A run's start is set so far ahead that its agents learn of it before its first arrival is due.
+	// A run's start is set this far ahead, so that its agents learn of it before its first arrival is due.
 	embeddedStartDelay = 30 * time.Millisecond
 	sharedStartDelay   = 300 * time.Millisecond
 	// noticeGrace is how long an agent that exits waits for its last notices to be delivered.
@@ -52,10 +52,10 @@ func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal,
 		return fmt.Errorf("serving env(): %w", err)
 	}
 
-	hint := notify.HaltInstructions{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
-	hint.Host, _ = os.Hostname() // a notice is worth sending without these two
-	hint.Directory, _ = os.Getwd()
-	exit := a.run(node.Options{StartDelay: embeddedStartDelay, HaltInstructions: hint}, signals)
+	instructions := notify.HaltInstructions{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
+	instructions.Host, _ = os.Hostname() // a notice is worth sending without the host and the directory
+	instructions.Directory, _ = os.Getwd()
+	exit := a.run(node.Options{StartDelay: embeddedStartDelay, HaltInstructions: instructions}, signals)
 	if a.socket != nil {
 		defer a.socket.Close()
 	}
@@ -70,7 +70,7 @@ type JoinOptions struct {
 	Backend state.Backend
 	// Listen is the HTTP API's host:port, or empty for a free loopback port.
 	Listen string
-	// ProviderDir, if set, is a folder of outside providers' binaries.
+	// ProviderDir, if set, is a folder with the binaries of providers that are not built in.
 	ProviderDir string
 	// AllowDownload lets the agent run binaries that came through the store.
 	AllowDownload bool
@@ -91,7 +91,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // at worst it takes up room
+	defer os.RemoveAll(dir) //nolint:errcheck // at worst it takes up space
 
 	a := newAgent(o.Log)
 	defer a.webhooks.Close(noticeGrace)
@@ -103,7 +103,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 		return err
 	}
 	defer a.store.Close()
-	err = a.store.ServeHalts(func(by, reason string) (bool, error) { // for a command that is too old to write a halt
+	err = a.store.ServeHalts(func(by, reason string) (bool, error) { // for older versions, which cannot write a halt
 		response, err := a.halt(by, reason)
 		return response.Confirmed, err
 	})

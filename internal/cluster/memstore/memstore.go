@@ -32,14 +32,14 @@ type Store struct {
 	OnWrite func(Write)
 	// CopyRun copies a record that the coordinator goes on changing.
 	CopyRun func(*state.Run) *state.Run
-	// KeepSamples is unset if no coordinator will have to read the samples again.
+	// KeepSamples makes the store keep samples, which only a later coordinator would read.
 	KeepSamples bool
 
-	lastWrite time.Time
-	lineages  int
-	// heartbeats holds when each agent's last acknowledged heartbeat was written. It is what a real client remembers,
+	lastWrite   time.Time
+	lastLineage int
+	// acknowledged holds when each agent's last acknowledged heartbeat was written. A real store's client remembers this,
 	// so it outlasts a change of Contents.
-	heartbeats map[string]time.Time
+	acknowledged map[string]time.Time
 }
 
 // Contents is all that a store holds. Replacing it empties the store, or takes it back to an earlier copy.
@@ -55,7 +55,7 @@ type Contents struct {
 }
 
 // New returns an empty store. The caller sets its other fields.
-func New() *Store { return &Store{Contents: Empty(), heartbeats: map[string]time.Time{}} }
+func New() *Store { return &Store{Contents: Empty(), acknowledged: map[string]time.Time{}} }
 
 // Empty returns the contents of a store that nothing was written to.
 func Empty() Contents {
@@ -82,8 +82,8 @@ func (c Contents) Snapshot() *state.Records {
 	return &r
 }
 
-// stamp returns the time of a write, which is later than that of the write before.
-func (s *Store) stamp() time.Time {
+// nextWriteTime returns the time of a write, which is later than that of the write before.
+func (s *Store) nextWriteTime() time.Time {
 	s.lastWrite = s.lastWrite.Add(time.Nanosecond)
 	if now := s.Clock(); now.After(s.lastWrite) {
 		s.lastWrite = now
@@ -113,31 +113,31 @@ func (s *Store) UpdateWorkspace(_ context.Context, edit func(*state.Workspace) e
 		return nil, err
 	}
 	if w.Lineage == "" {
-		s.lineages++
-		w.Lineage = strconv.Itoa(s.lineages)
+		s.lastLineage++
+		w.Lineage = strconv.Itoa(s.lastLineage)
 	}
 	return w, s.write(state.Update{Workspace: w})
 }
 
-// PutAgent records a heartbeat. It fails with state.ErrReplaced if the store has lost the one before.
+// PutAgent records a heartbeat. It fails with state.ErrReplaced if the store has lost the previous heartbeat.
 func (s *Store) PutAgent(_ context.Context, a *state.Agent) error {
-	if acknowledged := s.heartbeats[a.ID]; cmp.Or(s.Agents[a.ID], new(state.Agent)).Seen.Before(acknowledged) {
+	if acknowledged := s.acknowledged[a.ID]; cmp.Or(s.Agents[a.ID], new(state.Agent)).Seen.Before(acknowledged) {
 		return state.ErrReplaced
 	}
 	record := *a
-	record.Seen = s.stamp()
-	s.heartbeats[a.ID] = record.Seen
+	record.Seen = s.nextWriteTime()
+	s.acknowledged[a.ID] = record.Seen
 	return s.write(state.Update{Agent: &record})
 }
 
 // HeartbeatRolledBack reports whether the store has an earlier heartbeat than the last that it acknowledged.
 func (s *Store) HeartbeatRolledBack(_ context.Context, agent string) (bool, error) {
-	stored, acknowledged := s.Agents[agent], s.heartbeats[agent]
+	stored, acknowledged := s.Agents[agent], s.acknowledged[agent]
 	return stored != nil && stored.Seen.Before(acknowledged), nil
 }
 
 // ForgetHeartbeats drops what the client remembers of an agent's heartbeats, as reopening a real store does.
-func (s *Store) ForgetHeartbeats(agent string) { delete(s.heartbeats, agent) }
+func (s *Store) ForgetHeartbeats(agent string) { delete(s.acknowledged, agent) }
 
 // RemoveAgent removes a heartbeat. Watches are not told.
 func (s *Store) RemoveAgent(_ context.Context, id string) error {
@@ -167,7 +167,7 @@ func (s *Store) SavedTotals(_ context.Context, run string) (*metrics.Totals, err
 	return copyTotals(cmp.Or(s.totals[run], new(metrics.Totals))), nil
 }
 
-// Totals adds the later samples to a run's saved totals, and sums up some more windows.
+// Totals adds the later samples to a run's saved totals, and also computes the totals of the given time windows.
 func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window) (*metrics.Totals, error) {
 	totals, err := s.SavedTotals(ctx, run)
 	for _, w := range windows {
@@ -204,11 +204,11 @@ func (*Store) CheckPermissions(context.Context) error { return nil }
 // IsSealed is false, since nothing leaves the process.
 func (*Store) IsSealed(context.Context, string) (bool, error) { return false, nil }
 
-// Salt returns none.
+// Salt returns no salt, since nothing is sealed.
 func (*Store) Salt(context.Context, string, bool) (pool.Salt, error) { return nil, nil }
 
-// Room is not supported: the store has no limit.
-func (*Store) Room(context.Context) error { return errors.ErrUnsupported }
+// CheckFreeSpace is not supported: the store has no limit.
+func (*Store) CheckFreeSpace(context.Context) error { return errors.ErrUnsupported }
 
 // AcceptCommands has nothing to do.
 func (*Store) AcceptCommands(context.Context) error { return nil }

@@ -19,16 +19,16 @@ type term struct {
 	lease state.LeaderLease
 }
 
-// Campaign takes the leader lease if it is still the one given.
+// Campaign takes the leader lease if the stored lease is still previous.
 func (s *Store) Campaign(
-	_ context.Context, agent string, timeout time.Duration, over *state.LeaderLease,
+	_ context.Context, agent string, timeout time.Duration, previous *state.LeaderLease,
 ) (node.Term, error) {
-	if s.Lease != over {
+	if s.Lease != previous {
 		return nil, state.ErrNotLeader
 	}
 	t := &term{store: s, lease: state.LeaderLease{Agent: agent, Epoch: 1, Timeout: timeout}}
-	if over != nil {
-		t.lease.Epoch, t.lease.PreviousLeader = over.Epoch+1, over.LastLeader()
+	if previous != nil {
+		t.lease.Epoch, t.lease.PreviousLeader = previous.Epoch+1, previous.LastLeader()
 	}
 	return t, s.putLease(t.lease)
 }
@@ -42,7 +42,7 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 }
 
 func (s *Store) putLease(l state.LeaderLease) error {
-	l.Seen = s.stamp()
+	l.Seen = s.nextWriteTime()
 	return s.write(state.Update{Lease: &l})
 }
 
@@ -69,7 +69,7 @@ func (t *term) Resign(context.Context) error {
 func (t *term) PutRun(_ context.Context, r *state.Run) error {
 	return t.ifLeader(func() error {
 		record := t.store.CopyRun(r)
-		record.Epoch, record.Seen = t.lease.Epoch, t.store.stamp()
+		record.Epoch, record.Seen = t.lease.Epoch, t.store.nextWriteTime()
 		return t.store.write(state.Update{Run: record})
 	})
 }
@@ -91,7 +91,7 @@ func (*term) Compact(context.Context, time.Time, bool) error { return nil }
 type savedLedger struct {
 	settings pool.Settings
 	slots    []pool.Slot
-	// writer is the only one that may save it.
+	// writer is the only ledgerStore that may save the ledger.
 	writer *ledgerStore
 }
 
@@ -99,7 +99,7 @@ type ledgerStore struct {
 	store    *Store
 	name     string
 	settings pool.Settings
-	// ledger is the allocator's own.
+	// ledger is the live ledger, which the allocator changes.
 	ledger *pool.Ledger
 }
 

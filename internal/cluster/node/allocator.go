@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// The allocator looks for what time alone has changed: often while a lease may expire or a record waits to be
-	// written, and otherwise seldom.
+	// The allocator also steps on a timer: often while a lease may expire or a status waits to be written, otherwise
+	// seldom.
 	busyPoolInterval  = 50 * time.Millisecond
 	quietPoolInterval = 250 * time.Millisecond
-	// recordInterval spaces the writes of a pool's record while only its counts change.
-	recordInterval = 100 * time.Millisecond
+	// minStatusInterval is the least time between two writes of a pool's status in which only the counts differ.
+	minStatusInterval = 100 * time.Millisecond
 )
 
-// allocator is the one writer of the pools' ledgers and records. Each step takes all the calls that are waiting,
-// stores what they changed, and only then answers them.
+// allocator is the only writer of the pools' ledgers and statuses. Each step applies all the waiting calls, stores the
+// changes, and only then answers the calls.
 type allocator struct {
 	term *term
 
@@ -30,14 +30,13 @@ type allocator struct {
 	lender *pool.Allocator
 	timer  *timer
 
-	// calls are ready for the next step, and parked ones wait for a pool to be loaded.
-	calls, parked []poolCall
-	// expired lists the agents whose items the next step takes back.
-	expired []string
-	// loaded lists the loads whose results the next step applies.
-	loaded []*poolLoad
-	// busy is set while a request may use the ledgers, and before the start. due is set if a step must follow.
-	busy, due bool
+	// calls are ready for the next step. The calls in awaitingLoad wait until their pool is loaded.
+	calls, awaitingLoad []poolCall
+	// expiredAgents lists the agents whose items the next step takes back.
+	expiredAgents []string
+	finishedLoads []*poolLoad
+	// busy is set before start, and while a request may use the ledgers. stepAgain is set if another step must follow.
+	busy, stepAgain bool
 }
 
 // openPool is a pool that the allocator has begun to load. Its store and ledger are nil until they have been read.
@@ -45,17 +44,17 @@ type openPool struct {
 	name   string
 	store  LedgerStore
 	ledger *pool.Ledger
-	// revision is that of the spec that was last loaded, and failure why that failed.
+	// revision is the spec's revision at the last load, and loadErr is that load's error.
 	revision int
-	failure  error
+	loadErr  error
 	loading  bool
-	// secret is set if its items must be sealed on their way through a NATS server.
-	secret bool
+	// sealItems is set if the pool's items must be sealed when they are sent through a NATS server.
+	sealItems bool
 
-	// record was last written at writtenAt. With urgent, the next step writes it even if it is the same.
-	record    state.PoolStatus
-	writtenAt time.Time
-	urgent    bool
+	// status was last written at writtenAt. With forceWrite, the next step writes it even if it is unchanged.
+	status     state.PoolStatus
+	writtenAt  time.Time
+	forceWrite bool
 }
 
 func newAllocator(t *term) *allocator {
@@ -73,9 +72,9 @@ func newAllocator(t *term) *allocator {
 
 func (a *allocator) listen(done func()) {
 	t := a.term
-	request(t.scope, write("serve pools", func(ctx context.Context, h IO) error {
-		return h.ServePools(ctx, func(c pool.Call, reply func(pool.Answer)) {
-			h.Post(callback{t.scope, func() { a.receive(poolCall{c, reply}) }})
+	request(t.scope, write("serve pools", func(ctx context.Context, io IO) error {
+		return io.ServePools(ctx, func(c pool.Call, reply func(pool.Answer)) {
+			io.Post(callback{t.scope, func() { a.receive(poolCall{c, reply}) }})
 		})
 	}), then(t, func(none) { done() }))
 }
@@ -92,14 +91,13 @@ func (a *allocator) receive(c poolCall) {
 		a.step()
 		return
 	}
-	// A command must find the apply or the halt that came before it, although the watch may be behind.
-	// A step follows every read.
+	// A command must see the apply or halt that preceded it, even if the watch is behind. The read triggers a step.
 	a.term.readWorkspace(enqueue)
 }
 
-// expire takes back all that an agent holds, and lends it nothing more.
+// expire takes back the items that an agent holds, and refuses its later calls.
 func (a *allocator) expire(agent string) {
-	a.expired = append(a.expired, agent)
+	a.expiredAgents = append(a.expiredAgents, agent)
 	a.step()
 }
 
@@ -112,24 +110,24 @@ func (a *allocator) find(name string) *openPool {
 
 func (a *allocator) step() {
 	t := a.term
-	a.due = a.busy
+	a.stepAgain = a.busy
 	if a.busy || t.ended() {
 		return
 	}
-	if len(t.records.Workspace.Pools)+len(a.pools)+len(a.calls)+len(a.expired) == 0 {
+	if len(t.records.Workspace.Pools)+len(a.pools)+len(a.calls)+len(a.expiredAgents) == 0 {
 		return
 	}
-	if !t.valid() {
-		t.fail(fmt.Errorf("keeping the pools: %w", errLeaseExpired))
+	if !t.holdsLease() {
+		t.fail(fmt.Errorf("serving the pools: %w", errLeaseExpired))
 		return
 	}
 	a.busy = true
-	if len(a.loaded) > 0 {
+	if len(a.finishedLoads) > 0 {
 		a.finishLoad()
 		return
 	}
-	a.lender.Expire(t.now(), a.expired)
-	a.expired = nil
+	a.lender.Expire(t.now(), a.expiredAgents)
+	a.expiredAgents = nil
 	a.loadChangedPools()
 	for _, p := range a.pools {
 		if p.ledger != nil {
@@ -148,14 +146,14 @@ func (a *allocator) step() {
 func (a *allocator) endStep() {
 	a.busy = false
 	interval := quietPoolInterval
-	recently := a.term.now().Add(-recordInterval)
+	recently := a.term.now().Add(-minStatusInterval)
 	if slices.ContainsFunc(a.pools, func(p *openPool) bool {
-		return p.record.Outside > 0 || p.writtenAt.After(recently)
+		return p.status.Outside > 0 || p.writtenAt.After(recently)
 	}) {
 		interval = busyPoolInterval
 	}
 	a.timer.set(interval)
-	if a.due {
+	if a.stepAgain {
 		a.step()
 	}
 }
@@ -163,14 +161,14 @@ func (a *allocator) endStep() {
 func (a *allocator) conditions(p *openPool) pool.Conditions {
 	records := a.term.records
 	c := pool.ConditionsOf(p.name, records.Workspace, records.Runs)
-	// Until a pool that was opened again is loaded, its free items are not to be trusted.
+	// A pool that is applied again after a destroy lends nothing until it is loaded: its free items need new checks.
 	reopening := p.loading && p.ledger.Settings().Opened != records.Workspace.Pools[p.name].Opened
-	haltedBySignal := !a.term.shared() && a.term.node.signals > 1
+	haltedBySignal := !a.term.sharedStore() && a.term.node.signalCount > 1
 	c.Halted = c.Halted || haltedBySignal || reopening
 	return c
 }
 
-// save stores the changes of each pool from an index on, and then its record if that is due.
+// save stores the ledger changes and, if it is due, the status of each pool in a.pools[index:].
 func (a *allocator) save(index int, done func()) {
 	t := a.term
 	if index == len(a.pools) {
@@ -178,48 +176,48 @@ func (a *allocator) save(index int, done func()) {
 		return
 	}
 	p := a.pools[index]
-	after := func(next func()) func(none, error) {
+	onSuccess := func(next func()) func(none, error) {
 		return func(_ none, err error) {
 			if err != nil {
-				t.fail(fmt.Errorf("keeping the pools: %w", err))
+				t.fail(fmt.Errorf("serving the pools: %w", err))
 				return
 			}
 			next()
 		}
 	}
-	saveRecord := func() {
-		record, due := a.nextRecord(p)
+	saveStatus := func() {
+		status, due := a.nextStatus(p)
 		if !due {
 			a.save(index+1, done)
 			return
 		}
-		p.record, p.writtenAt, p.urgent = record, t.now(), false
-		put := write("pool", func(ctx context.Context, _ IO) error { return t.writer.PutPool(ctx, &record) })
-		retry(t.scope, put, after(func() { a.save(index+1, done) }))
+		p.status, p.writtenAt, p.forceWrite = status, t.now(), false
+		put := write("pool", func(ctx context.Context, _ IO) error { return t.writer.PutPool(ctx, &status) })
+		retry(t.scope, put, onSuccess(func() { a.save(index+1, done) }))
 	}
 	if p.ledger == nil || !p.ledger.HasChanges() && p.ledger.Settings() == p.store.Settings() {
-		saveRecord()
+		saveStatus()
 		return
 	}
-	// A ledger whose save has failed is of no more use, so this is not retried.
+	// A ledger cannot be used after a failed save, so this is not retried.
 	save := write("ledger", func(ctx context.Context, _ IO) error { return p.store.Save(ctx, p.ledger) })
-	request(t.scope, save, after(saveRecord))
+	request(t.scope, save, onSuccess(saveStatus))
 }
 
-// nextRecord returns a pool's status, and whether to write it now.
-func (a *allocator) nextRecord(p *openPool) (record state.PoolStatus, due bool) {
-	now, old := a.term.now(), p.record
-	record = old
+// nextStatus returns a pool's status, and whether to write it now.
+func (a *allocator) nextStatus(p *openPool) (status state.PoolStatus, due bool) {
+	now, old := a.term.now(), p.status
+	status = old
 	if p.ledger != nil {
-		record = p.store.Status(p.ledger, now)
-		// An agent's heartbeat goes with the agent, and the reason why it could not restore must outlast it.
-		if record.Counts.Dirty > 0 {
-			record.Problem = cmp.Or(a.term.records.PoolFailure(p.name), record.Problem)
+		status = p.store.Status(p.ledger, now)
+		// Copy an agent's restore error from its heartbeat, which is removed when the agent leaves.
+		if status.Counts.Dirty > 0 {
+			status.Problem = cmp.Or(a.term.records.PoolFailure(p.name), status.Problem)
 		}
-	} else if p.failure != nil {
-		record.Revision, record.Error, record.Busy, record.Outside = p.revision, p.failure.Error(), false, 0
+	} else if p.loadErr != nil {
+		status.Revision, status.Error, status.Busy, status.Outside = p.revision, p.loadErr.Error(), false, 0
 	}
-	due = p.urgent || record.Busy != old.Busy || record.Outside != old.Outside ||
-		now.Sub(p.writtenAt) >= recordInterval && (record.Counts != old.Counts || !reflect.DeepEqual(record, old))
-	return record, due
+	due = p.forceWrite || status.Busy != old.Busy || status.Outside != old.Outside ||
+		now.Sub(p.writtenAt) >= minStatusInterval && (status.Counts != old.Counts || !reflect.DeepEqual(status, old))
+	return status, due
 }

@@ -13,15 +13,15 @@ type poolCall struct {
 	reply func(pool.Answer)
 }
 
-// answerCalls applies the waiting calls to the ledgers, and returns the answers to send once those are saved.
+// answerCalls applies the waiting calls to the ledgers, and returns the answers to send once the ledgers are saved.
 func (a *allocator) answerCalls() (replies []Reply) {
 	t := a.term
 	for _, c := range a.calls {
 		switch {
-		case c.Verb == pool.VerbBorrow && t.shared() && a.lender.AwaitsHeartbeat(c.Holder, t.records.Agents):
-			// The caller asks again, and by then its heartbeat is known.
+		case c.Verb == pool.VerbBorrow && t.sharedStore() && a.lender.AwaitsHeartbeat(c.Holder, t.records.Agents):
+			// The leader has not seen this agent's heartbeat yet. The call gets no answer, and the agent will repeat it.
 		case a.mustWait(c):
-			a.parked = append(a.parked, c)
+			a.awaitingLoad = append(a.awaitingLoad, c)
 		default:
 			answer := a.answer(c)
 			answer.Secret = a.mayHoldSecrets(c, answer)
@@ -53,7 +53,7 @@ func (a *allocator) mustWait(c poolCall) bool {
 
 func awaitsLedger(p *openPool) bool { return p != nil && p.loading && p.ledger == nil }
 
-// poolOfLease returns the pool that has a call's lease, or nil. If the call names a pool, no other counts.
+// poolOfLease returns the pool that has a call's lease, or nil. If the call names a pool, only that pool is searched.
 func (a *allocator) poolOfLease(c poolCall) *openPool {
 	for _, p := range a.pools {
 		if (c.Pool == "" || c.Pool == p.name) && p.ledger != nil && p.ledger.HasLease(c.Lease) {
@@ -90,7 +90,7 @@ func (a *allocator) answerForPool(c poolCall) (answer pool.Answer) {
 	case spec.Closed() && c.Verb != pool.VerbUnspend:
 		answer.Err = pool.ErrClosed
 	case p.ledger == nil:
-		answer.Err = p.failure
+		answer.Err = p.loadErr
 	case c.Verb == pool.VerbAcquire:
 		answer.Leases, answer.Err = p.ledger.Acquire(t.now(), c.Count, c.For, t.node.newLeaseID)
 	case c.Verb == pool.VerbUnspend:
@@ -99,7 +99,7 @@ func (a *allocator) answerForPool(c poolCall) (answer pool.Answer) {
 		answer.Count, answer.Err = p.ledger.Restore(t.now(), c.Keys, c.All)
 	}
 	if answer.Err == nil {
-		p.urgent = true // the command's next step may be to read the record
+		p.forceWrite = true // the command may read the pool's status next
 	}
 	return answer
 }
@@ -118,7 +118,7 @@ func (a *allocator) answerForLease(c poolCall) pool.Answer {
 
 // mayHoldSecrets reports whether an answer has items, or quotes keys, of a pool with sensitive columns.
 func (a *allocator) mayHoldSecrets(c poolCall, answer pool.Answer) bool {
-	isSecret := func(p *openPool) bool { return p != nil && p.secret }
+	isSecret := func(p *openPool) bool { return p != nil && p.sealItems }
 	switch c.Verb {
 	case pool.VerbBorrow:
 		return slices.ContainsFunc(answer.Replies, func(r pool.Reply) bool {

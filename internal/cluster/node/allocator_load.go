@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// poolLoad is the slow part of catching up with a pool's spec: reading its ledger, and compiling its items.
+// poolLoad is the slow work that follows a change to a pool's spec: reading its ledger and compiling its items.
 type poolLoad struct {
 	pool *openPool
 	spec state.PoolSpec
@@ -26,23 +26,24 @@ type openedLedger struct {
 	ledger *pool.Ledger
 }
 
-// loadChangedPools starts to load each pool that is behind its spec. A closed pool that is at rest is left unread.
+// loadChangedPools starts to load each pool whose spec has changed. A destroyed pool with no items to restore is loaded
+// only for a call that makes its spent (single-use) items available again.
 func (a *allocator) loadChangedPools() {
 	records := a.term.records
-	var behind []string
+	var outdated []string
 	for name, spec := range records.Workspace.Pools {
 		isUnspend := func(c poolCall) bool { return c.Verb == pool.VerbUnspend && c.Pool == name }
 		p := a.find(name)
 		if p != nil && !p.loading && p.revision != spec.Revision ||
 			p == nil && (!spec.Closed() || !records.PoolIdle(name) || slices.ContainsFunc(a.calls, isUnspend)) {
-			behind = append(behind, name)
+			outdated = append(outdated, name)
 		}
 	}
-	slices.Sort(behind)
-	for _, name := range behind {
+	slices.Sort(outdated)
+	for _, name := range outdated {
 		p := a.find(name)
 		if p == nil {
-			p = &openPool{name: name, record: *records.Pool(name)}
+			p = &openPool{name: name, status: *records.Pool(name)}
 			a.pools = append(a.pools, p)
 		}
 		p.loading = true
@@ -55,9 +56,9 @@ func (a *allocator) openLedger(l *poolLoad) {
 		a.compilePool(l)
 		return
 	}
-	record := l.pool.record
-	retry(a.term.scope, read("open ledger", func(ctx context.Context, h IO) (o openedLedger, err error) {
-		o.store, o.ledger, err = h.OpenLedger(ctx, record)
+	status := l.pool.status
+	retry(a.term.scope, read("open ledger", func(ctx context.Context, io IO) (o openedLedger, err error) {
+		o.store, o.ledger, err = io.OpenLedger(ctx, status)
 		return o, err
 	}), func(opened openedLedger, err error) {
 		if err != nil {
@@ -80,13 +81,14 @@ func (a *allocator) compilePool(l *poolLoad) {
 			a.loadDone(l, err)
 			return
 		}
-		retry(a.term.scope, read("salt", func(ctx context.Context, h IO) (pool.Salt, error) {
-			// Only sealed sources prove that this agent's key is the workspace's.
-			sealed, err := h.IsSealed(ctx, l.spec.Config)
+		retry(a.term.scope, read("salt", func(ctx context.Context, io IO) (pool.Salt, error) {
+			// The salt of the items' digests is sealed, so creating one needs the workspace's key. Only having opened sealed
+			// sources proves that this agent has that key.
+			sealed, err := io.IsSealed(ctx, l.spec.Config)
 			if err != nil {
 				return nil, err
 			}
-			return h.Salt(ctx, name, sealed && l.definition.HoldsSecrets())
+			return io.Salt(ctx, name, sealed && l.definition.HoldsSecrets())
 		}), func(salt pool.Salt, err error) {
 			l.salt = salt
 			a.loadDone(l, err)
@@ -96,27 +98,27 @@ func (a *allocator) compilePool(l *poolLoad) {
 
 func (a *allocator) loadDone(l *poolLoad, err error) {
 	l.err = err
-	a.loaded = append(a.loaded, l)
+	a.finishedLoads = append(a.finishedLoads, l)
 	a.step()
 }
 
 // finishLoad is a step that applies the first of the finished loads to its pool.
 func (a *allocator) finishLoad() {
-	t, l := a.term, a.loaded[0]
+	t, l := a.term, a.finishedLoads[0]
 	p, ledger, now := l.pool, l.opened.ledger, t.now()
-	a.loaded = slices.Delete(a.loaded, 0, 1)
+	a.finishedLoads = slices.Delete(a.finishedLoads, 0, 1)
 	if p.ledger == nil && ledger != nil {
-		// Only agents of a cluster may still use what an earlier leader lent them.
+		// Only agents of a cluster may still use the items that an earlier leader lent them.
 		var survivors map[string]*state.Agent
-		if t.shared() {
+		if t.sharedStore() {
 			survivors = t.records.Agents
 		}
 		a.lender.ForfeitOrphans(now, ledger, survivors)
 	}
-	p.store, p.ledger, p.revision, p.failure = l.opened.store, ledger, l.spec.Revision, l.err
+	p.store, p.ledger, p.revision, p.loadErr = l.opened.store, ledger, l.spec.Revision, l.err
 	done := func(none, error) {
-		p.loading, p.urgent = false, true
-		a.calls, a.parked = append(a.parked, a.calls...), nil
+		p.loading, p.forceWrite = false, true
+		a.calls, a.awaitingLoad = append(a.awaitingLoad, a.calls...), nil
 		a.busy = false
 		a.step()
 	}
@@ -129,14 +131,14 @@ func (a *allocator) finishLoad() {
 		return
 	}
 	if ledger.Settings().Damaged {
-		t.logf("pool %s: its ledger is damaged, so no item is taken to be fresh", p.name)
+		t.logf("pool %s: its ledger is damaged, so every item is treated as possibly used", p.name)
 	}
-	p.secret = l.salt != nil && l.definition.HoldsSecrets()
+	p.sealItems = l.salt != nil && l.definition.HoldsSecrets()
 	// Editing a large ledger takes long enough to make a heartbeat or a halt late, so it is done outside Step.
 	request(t.scope, write("edit ledger", func(context.Context, IO) error {
 		ledger.Apply(now, l.ledgerDefinition())
 		return nil
-	}).locally(), done)
+	}).withoutStore(), done)
 }
 
 func (l *poolLoad) ledgerDefinition() pool.Definition {

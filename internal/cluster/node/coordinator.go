@@ -18,25 +18,25 @@ import (
 // sampleWait is how long to wait for a sample before asking whether the store still has it.
 const sampleWait = time.Second
 
-// coordinatorLoop feeds the coordinator from the store, and stores its decisions. It works in rounds: it takes all
-// the updates and samples that have come, decides once, and stores the result. What comes meanwhile waits for the next
-// round, because a decision is valid only until the coordinator is next used.
+// coordinatorLoop feeds the coordinator from the store, and stores its decisions. It works in rounds: it takes all the
+// updates and samples that have come, decides once, and stores the result. Anything that arrives during a round waits
+// for the next round, because a decision is valid only until the coordinator is next used.
 type coordinatorLoop struct {
 	term        *term
 	coordinator *coordinator.Coordinator
 	// inherited is what the store held when the term began.
 	inherited coordinator.StoredState
 	ticker    *timer
-	// configs holds, by run, the digest of the sources whose thresholds and guardrails the coordinator has.
-	configs map[string]string
+	// configByRun holds, by run, the digest of the sources whose thresholds and guardrails the coordinator has.
+	configByRun map[string]string
 
 	updates []state.Update
 	samples []numberedSample
-	// received is the sequence number of the last sample that has come, and onSample is called for each.
-	received uint64
-	onSample func()
-	// busy is set during a round and before the first. due is set if another round must follow.
-	busy, due bool
+	// lastSequence is the sequence number of the last sample that has come, and onSample is called for each.
+	lastSequence uint64
+	onSample     func()
+	// busy is set before the first round and during each. roundAgain is set if another round must follow.
+	busy, roundAgain bool
 }
 
 type numberedSample struct {
@@ -44,22 +44,22 @@ type numberedSample struct {
 	sequence uint64
 }
 
-// StoredStateOf returns what a coordinator takes over from some records and from the lease before its own.
+// StoredStateOf returns the state that a new coordinator resumes from, given the records and the previous leader lease.
 func StoredStateOf(records *state.Records, previous *state.LeaderLease) coordinator.StoredState {
-	e := coordinator.StoredState{
+	stored := coordinator.StoredState{
 		Workspace: records.Workspace, Runs: maps.Clone(records.Runs), Agents: maps.Clone(records.Agents),
 		Pools: maps.Clone(records.Pools), Totals: map[string]*metrics.Totals{}, PreviousLease: previous,
 	}
-	for id, run := range e.Runs {
+	for id, run := range stored.Runs {
 		if !run.Phase.Ended() {
-			e.Runs[id] = run.Clone() // the coordinator changes it
+			stored.Runs[id] = run.Clone() // the coordinator changes it
 		}
 	}
-	return e
+	return stored
 }
 
 func newCoordinatorLoop(t *term) *coordinatorLoop {
-	c := &coordinatorLoop{term: t, inherited: StoredStateOf(t.records, t.previous), configs: map[string]string{}, busy: true}
+	c := &coordinatorLoop{term: t, inherited: StoredStateOf(t.records, t.previousLease), configByRun: map[string]string{}, busy: true}
 	c.ticker = t.newTimer(c.tick)
 	return c
 }
@@ -72,20 +72,20 @@ type history struct {
 }
 
 func historyOp(runs map[string]*state.Run) operation[history] {
-	return read("history", func(ctx context.Context, h IO) (past history, err error) {
+	return read("history", func(ctx context.Context, io IO) (past history, err error) {
 		past.totals = map[string]*metrics.Totals{}
-		if past.lastSample, err = h.LastSampleSequence(ctx); err != nil {
+		if past.lastSample, err = io.LastSampleSequence(ctx); err != nil {
 			return past, err
 		}
 		for id, run := range runs {
 			if run.Phase.Ended() {
 				continue
 			}
-			if past.totals[id], err = h.SavedTotals(ctx, id); err != nil {
+			if past.totals[id], err = io.SavedTotals(ctx, id); err != nil {
 				return past, err
 			}
 		}
-		past.storeNow, err = h.Now(ctx)
+		past.storeNow, err = io.Now(ctx)
 		return past, err
 	})
 }
@@ -96,14 +96,14 @@ func (c *coordinatorLoop) takeOver(done func()) {
 	request(t.scope, historyOp(c.inherited.Runs), then(t, func(past history) {
 		c.inherited.Sequence, c.inherited.Totals = past.lastSample, past.totals
 		options := coordinator.Options{
-			SharedStore: t.shared(), Epoch: t.epoch(), Since: t.inc.since, StartDelay: t.node.options.StartDelay,
+			SharedStore: t.sharedStore(), Epoch: t.epoch(), Since: t.inc.joinedAt, StartDelay: t.node.options.StartDelay,
 		}
-		if t.shared() {
+		if t.sharedStore() {
 			options.Agent = t.inc.id
 		}
-		c.coordinator, c.received = coordinator.Resume(options, t.now(), past.storeNow, c.inherited)
+		c.coordinator, c.lastSequence = coordinator.Resume(options, t.now(), past.storeNow, c.inherited)
 		hasSchedules := len(c.inherited.Workspace.Schedules) > 0
-		if !t.shared() || !hasSchedules || !c.inherited.SchedulesLost(past.storeNow, t.inc.since) {
+		if !t.sharedStore() || !hasSchedules || !c.inherited.SchedulesLost(past.storeNow, t.inc.joinedAt) {
 			c.watchSamples(done)
 			return
 		}
@@ -115,10 +115,10 @@ func (c *coordinatorLoop) takeOver(done func()) {
 }
 
 func (c *coordinatorLoop) watchSamples(done func()) {
-	t, after := c.term, c.received
-	request(t.scope, write("watch samples", func(ctx context.Context, h IO) error {
-		return h.WatchSamples(ctx, after, func(sequence uint64, s metrics.Sample, err error) {
-			h.Post(callback{t.scope, func() { c.receive(numberedSample{s, sequence}, err) }})
+	t, after := c.term, c.lastSequence
+	request(t.scope, write("watch samples", func(ctx context.Context, io IO) error {
+		return io.WatchSamples(ctx, after, func(sequence uint64, s metrics.Sample, err error) {
+			io.Post(callback{t.scope, func() { c.receive(numberedSample{s, sequence}, err) }})
 		})
 	}), then(t, func(none) { done() }))
 }
@@ -128,14 +128,14 @@ func (c *coordinatorLoop) receive(s numberedSample, err error) {
 		c.term.fail(err)
 		return
 	}
-	c.samples, c.received = append(c.samples, s), s.sequence
+	c.samples, c.lastSequence = append(c.samples, s), s.sequence
 	if c.onSample != nil {
 		c.onSample()
 	}
 	c.trigger()
 }
 
-// start begins the first round, which has every sample that the store has now.
+// start begins the first round, once every sample that is now in the store has arrived.
 func (c *coordinatorLoop) start() {
 	c.ticker.set(coordinator.Tick)
 	c.awaitSamples(func() { c.loadSpecs(c.inherited.Workspace, 0, func() { c.feed(nil) }) })
@@ -147,20 +147,21 @@ func (c *coordinatorLoop) tick() {
 }
 
 func (c *coordinatorLoop) onUpdate(u state.Update) {
-	if u.Lease == nil && u.Run == nil { // those two are the leader's own writes
+	if u.Lease == nil && u.Run == nil { // the leader wrote lease and run records itself
 		c.updates = append(c.updates, u)
 		c.trigger()
 	}
 }
 
 func (c *coordinatorLoop) trigger() {
-	c.due = true
+	c.roundAgain = true
 	if c.busy || c.term.ended() {
 		return
 	}
 	updates := c.updates
-	c.updates, c.busy, c.due = nil, true, false
-	// No agent may expire while its last samples are on their way.
+	c.updates, c.busy, c.roundAgain = nil, true, false
+	// An update that says that the watch is current, or that an agent is gone, can expire an agent. Its last samples must
+	// arrive first.
 	mayExpire := func(u state.Update) bool { return !u.Current.IsZero() || u.Agent != nil && u.Agent.Gone }
 	if slices.ContainsFunc(updates, mayExpire) {
 		c.awaitSamples(func() { c.feed(updates) })
@@ -169,14 +170,14 @@ func (c *coordinatorLoop) trigger() {
 	}
 }
 
-// awaitSamples calls done once every sample that a shared store has now has come.
+// awaitSamples calls done once every sample that is now in a shared store has arrived.
 func (c *coordinatorLoop) awaitSamples(done func()) {
 	t := c.term
-	if !t.shared() || c.coordinator.Idle() {
+	if !t.sharedStore() || c.coordinator.Idle() {
 		done()
 		return
 	}
-	last := read("last sample", func(ctx context.Context, h IO) (uint64, error) { return h.LastSampleSequence(ctx) })
+	last := read("last sample", func(ctx context.Context, io IO) (uint64, error) { return io.LastSampleSequence(ctx) })
 	request(t.scope, last, then(t, func(last uint64) {
 		timeout := t.newTimer(func() {
 			c.onSample = nil
@@ -184,7 +185,7 @@ func (c *coordinatorLoop) awaitSamples(done func()) {
 		})
 		timeout.set(sampleWait)
 		c.onSample = func() {
-			if c.received >= last {
+			if c.lastSequence >= last {
 				c.onSample = nil
 				timeout.stop()
 				done()
@@ -194,9 +195,9 @@ func (c *coordinatorLoop) awaitSamples(done func()) {
 	}))
 }
 
-// feed gives the coordinator some updates, and the samples that have come. If a sample says that a run is stopping,
-// it first reads the workspace: the sample may have overtaken the halt or the drain that caused it, and would pass
-// for the run's own end.
+// feed gives the coordinator some updates, and the samples that have come. If a sample says that a run is stopping, it
+// first reads the workspace: the sample may have overtaken the halt or the drain that caused it, and be mistaken for
+// the run's planned end.
 func (c *coordinatorLoop) feed(updates []state.Update) {
 	t, samples := c.term, c.samples
 	c.samples = nil
@@ -207,7 +208,7 @@ func (c *coordinatorLoop) feed(updates []state.Update) {
 		for _, u := range updates {
 			c.apply(u)
 		}
-		c.store(c.coordinator.Decide(t.now()))
+		c.storeDecisions(c.coordinator.Decide(t.now()))
 	}
 	if !slices.ContainsFunc(updates, func(u state.Update) bool { return u.Workspace != nil }) &&
 		!slices.ContainsFunc(samples, func(s numberedSample) bool { return s.Stage >= state.StageDraining }) {
@@ -233,8 +234,8 @@ func (c *coordinatorLoop) apply(u state.Update) {
 	}
 }
 
-// loadSpecs gives the coordinator the thresholds and the simulation of each run whose sources are new to it,
-// from the spec at an index on.
+// loadSpecs gives the coordinator the thresholds and the simulation of each run in w.Specs[index:] whose sources have
+// changed.
 func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) {
 	t := c.term
 	if index == len(w.Specs) {
@@ -243,11 +244,11 @@ func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) 
 	}
 	spec := &w.Specs[index]
 	next := func() { c.loadSpecs(w, index+1, done) }
-	if t.records.Run(spec).Phase.Ended() || c.configs[spec.Run] == spec.Config {
+	if t.records.Run(spec).Phase.Ended() || c.configByRun[spec.Run] == spec.Config {
 		next()
 		return
 	}
-	c.configs[spec.Run] = spec.Config
+	c.configByRun[spec.Run] = spec.Config
 	c.loadThresholds(spec, func() {
 		t.compile(t.scope, spec.Config, func(prog *program.Program, err error) {
 			var sim *program.Simulation
@@ -264,8 +265,8 @@ func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) 
 	})
 }
 
-// loadThresholds only logs a failure. The reconciler most likely cannot load these sources either, and fails the run
-// with the cause. Without thresholds the run cannot pass in any case.
+// loadThresholds gives the coordinator a run's thresholds. A failure is only logged: the reconciler most likely cannot
+// load these sources either, and fails the run with the cause. Without thresholds the run cannot pass in any case.
 func (c *coordinatorLoop) loadThresholds(spec *state.RunSpec, done func()) {
 	t := c.term
 	finish := func(err error) {
@@ -274,8 +275,8 @@ func (c *coordinatorLoop) loadThresholds(spec *state.RunSpec, done func()) {
 		}
 		done()
 	}
-	retry(t.scope, read("thresholds", func(ctx context.Context, h IO) ([]*program.Threshold, error) {
-		return h.Thresholds(ctx, spec)
+	retry(t.scope, read("thresholds", func(ctx context.Context, io IO) ([]*program.Threshold, error) {
+		return io.Thresholds(ctx, spec)
 	}), func(thresholds []*program.Threshold, err error) {
 		c.coordinator.SetThresholds(spec.Run, thresholds)
 		windows := c.coordinator.UntrackedWindows(spec.Run, verdict.Windows(thresholds))
@@ -293,13 +294,14 @@ func (c *coordinatorLoop) loadThresholds(spec *state.RunSpec, done func()) {
 }
 
 func totalsOp(run string, windows ...state.Window) operation[*metrics.Totals] {
-	return read("totals", func(ctx context.Context, h IO) (*metrics.Totals, error) {
-		return h.Totals(ctx, run, windows...)
+	return read("totals", func(ctx context.Context, io IO) (*metrics.Totals, error) {
+		return io.Totals(ctx, run, windows...)
 	})
 }
 
-// store writes the decisions one after another: for each the halt that it asks for, its totals, and its record.
-func (c *coordinatorLoop) store(decisions []coordinator.Decision) {
+// storeDecisions writes the decisions one after another: for each, the halt latch if it asks for a halt, then the run's
+// totals, then the run's record.
+func (c *coordinatorLoop) storeDecisions(decisions []coordinator.Decision) {
 	t := c.term
 	if len(decisions) == 0 {
 		c.removeAgents(c.coordinator.TakeExpired())
@@ -309,37 +311,37 @@ func (c *coordinatorLoop) store(decisions []coordinator.Decision) {
 	case d.Halt != nil:
 		halt := *d.Halt
 		d.Halt = nil
-		t.change("latch", func(w *state.Workspace) bool {
+		t.changeWorkspace("latch", func(w *state.Workspace) bool {
 			w.Latch(halt)
 			return true
-		}, then(t, func(*state.Workspace) { c.store(decisions) }))
+		}, then(t, func(*state.Workspace) { c.storeDecisions(decisions) }))
 	case d.Totals != nil:
 		totals := d.Totals
 		d.Totals = nil
 		put := write("totals", func(ctx context.Context, _ IO) error { return t.writer.PutTotals(ctx, d.Run.ID, totals) })
 		retry(t.scope, put, func(_ none, err error) {
-			then(t, func(none) { c.store(decisions) })(none{}, TolerateUnsavedTotals(d.Run, err))
+			then(t, func(none) { c.storeDecisions(decisions) })(none{}, TolerateUnsavedTotals(d.Run, err))
 		})
 	default:
 		put := write("run", func(ctx context.Context, _ IO) error { return t.writer.PutRun(ctx, d.Run) })
 		retry(t.scope, put, then(t, func(none) {
 			if run := d.Run; run.Phase.Ended() {
 				t.logf("run %s of %s: %s (%s)", run.ID, run.Simulation, run.Result, run.Reason)
-				delete(c.configs, run.ID)
+				delete(c.configByRun, run.ID)
 			}
-			c.store(decisions[1:])
+			c.storeDecisions(decisions[1:])
 		}))
 	}
 }
 
-// TolerateUnsavedTotals returns the error from saving a run's totals, unless that is a full store. The run can then
-// still end. Its figures last only as long as its samples do, so it does not count as passed.
+// TolerateUnsavedTotals returns the error from saving a run's totals, unless the store is full, so that the run can
+// still end. Its figures then expire with its samples, so it does not count as passed.
 func TolerateUnsavedTotals(run *state.Run, err error) error {
 	if !errors.Is(err, state.ErrFull) {
 		return err
 	}
 	if !run.Phase.Ended() {
-		return nil // checkRoom drains it
+		return nil // checkFreeSpace drains it
 	}
 	reason := "its totals could not be saved, because " + err.Error()
 	run.Gaps = append(run.Gaps, state.Gap{At: run.Elapsed, Reason: reason})
@@ -357,13 +359,13 @@ func (c *coordinatorLoop) removeAgents(expired []string) {
 		t.logf("agent %s is gone", id)
 		delete(t.records.Agents, id)
 		t.allocator.expire(id)
-		remove := write("remove agent", func(ctx context.Context, h IO) error { return h.RemoveAgent(ctx, id) })
+		remove := write("remove agent", func(ctx context.Context, io IO) error { return io.RemoveAgent(ctx, id) })
 		request(t.scope, remove, then(t, func(none) { c.removeAgents(expired[1:]) }))
 		return
 	}
 	t.tookOver, c.busy = true, false
 	t.idle.update()
-	if c.due {
+	if c.roundAgain {
 		c.trigger()
 	}
 }

@@ -15,7 +15,7 @@ import (
 type Effect interface{ isEffect() }
 
 // Request is I/O, mostly a request to the store. The driver calls Do in the background and sends the event that it
-// returns, if that is not nil. Requests may run at once and finish in any order.
+// returns, if that is not nil. Requests may run concurrently and finish in any order.
 type Request struct {
 	// Name says what it does, for traces.
 	Name string
@@ -23,7 +23,7 @@ type Request struct {
 	Context context.Context
 	// Timeout is 0 if only the store's own limits apply.
 	Timeout time.Duration
-	// Local is set if it does not use the store.
+	// Local is set if the request does not use the store.
 	Local bool
 	Do    func(context.Context, IO) Event
 	// Fail returns the event for a request that the driver has given up. Only the first result counts.
@@ -66,10 +66,11 @@ type StopRunner struct {
 	Grace  time.Duration
 }
 
-// UpdateServices gives the records to the proxies, the exporter and the HTTP API. The driver copies what it keeps.
+// UpdateServices gives the records to the proxies, the Prometheus exporter and the HTTP API. The driver copies what it
+// keeps.
 type UpdateServices struct {
 	Records *state.Records
-	// InjectFaults is unset if the proxies must lift every fault.
+	// InjectFaults is unset if the proxies must stop injecting faults.
 	InjectFaults bool
 }
 

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// campaignPause follows a campaign that was lost, or a term that has ended.
+	// campaignPause is the wait after a lost campaign or the end of a term.
 	campaignPause = 250 * time.Millisecond
-	// peersHeadStart is how long an agent lets the others go first if it cannot compile what is applied.
-	peersHeadStart = time.Second
+	// peerHeadStart is how long an agent delays its campaign if it cannot compile the applied sources.
+	peerHeadStart = time.Second
 )
 
 var errLeaseExpired = errors.New("its lease was not renewed in time")
@@ -25,7 +25,7 @@ var errLeaseExpired = errors.New("its lease was not renewed in time")
 type election struct {
 	inc   *incarnation
 	lease coordinator.Election
-	// freeSince is since when the lease has been free to take, or zero.
+	// freeSince is when the lease became free to take, or zero.
 	freeSince time.Time
 	timer     *timer
 
@@ -50,8 +50,8 @@ func (e *election) campaignIfDue() {
 	if inc.ended() || e.campaigning || e.resigning || e.term != nil {
 		return
 	}
-	if !inc.shared() {
-		e.campaign() // the embedded agent holds the data folder, which proves that the last leader is dead
+	if !inc.sharedStore() {
+		e.campaign() // the embedded agent has locked the data folder, so the last leader is dead
 		return
 	}
 	if !e.lease.ShouldCampaign() {
@@ -63,7 +63,7 @@ func (e *election) campaignIfDue() {
 	}
 	self, due := &inc.heartbeat.record, e.freeSince
 	if !canCompile(self, configsInUse(inc.records)) {
-		due = due.Add(peersHeadStart)
+		due = due.Add(peerHeadStart)
 	}
 	if self.Refused != "" || inc.now().Before(due) || inc.heartbeat.right.ended {
 		e.timer.set(campaignPause)
@@ -76,15 +76,15 @@ func (e *election) campaign() {
 	inc := e.inc
 	began, timeout, previous := inc.now(), inc.timeout(), e.lease.Lease()
 	e.campaigning = true
-	request(inc.scope, read("campaign", func(ctx context.Context, h IO) (Term, error) {
-		return h.Campaign(ctx, inc.id, timeout, previous)
+	request(inc.scope, read("campaign", func(ctx context.Context, io IO) (Term, error) {
+		return io.Campaign(ctx, inc.id, timeout, previous)
 	}), func(writer Term, err error) {
 		e.campaigning = false
 		switch {
 		case err == nil:
 			e.term = newTerm(inc, writer, previous, began.Add(timeout))
 			e.term.start()
-		case errors.Is(err, state.ErrNotLeader) && inc.shared():
+		case errors.Is(err, state.ErrNotLeader) && inc.sharedStore():
 			e.pause()
 		default:
 			e.fail(fmt.Errorf("campaigning: %w", err))
@@ -94,7 +94,7 @@ func (e *election) campaign() {
 
 // fail gives up a term or a campaign. The embedded agent has no successor, and ends with it.
 func (e *election) fail(cause error) {
-	if !e.inc.shared() {
+	if !e.inc.sharedStore() {
 		e.inc.stop(cause)
 		return
 	}
@@ -108,8 +108,8 @@ func (e *election) pause() {
 	e.timer.set(campaignPause)
 }
 
-// stepDown ends the term, if there is one. Once its last notices are out, it resigns the lease to spare a successor
-// the wait. If that fails, the lease runs out.
+// stepDown ends the term, if there is one. Once its last notices are sent, it resigns the lease, so that a successor
+// need not wait for the lease to expire. A failure to resign only causes that wait.
 func (e *election) stepDown() {
 	t := e.term
 	if t == nil {
@@ -123,15 +123,15 @@ func (e *election) stepDown() {
 		e.inc.finishStopping()
 	}
 	t.notices.finish(func() {
-		if t.shared() {
-			request(t.node.process, t.leaseOp("resign", Term.Resign).within(maxWriteWait), done)
+		if t.sharedStore() {
+			request(t.node.processScope, t.leaseOp("resign", Term.Resign).withTimeout(maxWriteWait), done)
 		} else {
 			done(none{}, nil)
 		}
 	})
 }
 
-// canCompile reports whether an agent is not known to fail on any of some sources.
+// canCompile reports whether an agent's heartbeat lists none of these digests as sources that it cannot compile.
 func canCompile(a *state.Agent, configs []string) bool {
 	return !slices.ContainsFunc(configs, func(config string) bool { return slices.Contains(a.Unreadable, config) })
 }

@@ -38,7 +38,8 @@ type Halt struct {
 
 func (e Halt) apply(n *Node) { n.halt(e) }
 
-// Services describes what the process serves besides the load. It is sent whenever that changes.
+// Services describes what the process serves besides the load: the HTTP API, Prometheus metrics (Export) and proxies.
+// It is sent whenever that changes.
 type Services struct {
 	API     state.API
 	Export  state.PrometheusStatus
@@ -50,8 +51,8 @@ func (e Services) apply(n *Node) {
 	n.services = e
 	sameProxies := maps.Equal(old.Proxies.Status, e.Proxies.Status) &&
 		maps.EqualFunc(old.Proxies.Runs, e.Proxies.Runs, func(a, b state.FaultReport) bool { return a.Final == b.Final })
-	// Nobody waits for the counts of a fault, so those go with the next regular heartbeat.
-	if inc := n.working(); inc != nil && (!sameProxies || old.API != e.API || old.Export != e.Export) {
+	// Nobody waits for a change in a fault's statistics, so it is sent with the next regular heartbeat.
+	if inc := n.activeIncarnation(); inc != nil && (!sameProxies || old.API != e.API || old.Export != e.Export) {
 		inc.heartbeat.sendSoon()
 		inc.reconcile()
 	}
@@ -71,7 +72,7 @@ func (e Sample) apply(n *Node) {
 type Prepared struct{ Task *reconciler.Task }
 
 func (e Prepared) apply(n *Node) {
-	if inc := n.working(); inc != nil && e.Task == inc.task { // it may be an earlier incarnation's
+	if inc := n.activeIncarnation(); inc != nil && e.Task == inc.task { // the task may be an earlier incarnation's
 		e.Task.Err = inc.noteCompiled(e.Task.Config, e.Task.Err)
 		inc.prepared(e.Task)
 	}
@@ -86,8 +87,8 @@ func (e PoolRequestsReady) apply(n *Node) {
 	}
 }
 
-// RunnerStopped answers a StopRunner effect, after the runner's last sample. The driver hands over the halted
-// engine, so that the node can return the items that it holds. Now is the time on the engine's clock.
+// RunnerStopped answers a StopRunner effect, after the runner's last sample. The driver hands over the halted engine,
+// so that the node can give back its pool items. Now is the time on the engine's clock.
 type RunnerStopped struct {
 	Runner RunnerID
 	Engine *engine.Engine

@@ -11,16 +11,15 @@ import (
 )
 
 const (
-	// maxHaltReason is in characters. Every spec holds a copy, in a record of limited size.
+	// maxHaltReason is in characters. Every spec holds a copy of the reason, and the workspace record's size is limited.
 	maxHaltReason = 500
-	// haltOverdue is how long a halt may take before the agent stops sending without waiting for the store.
-	haltOverdue = 500 * time.Millisecond
-	// haltAttempt bounds one attempt to record a halt, since a write that meets an election is never answered.
-	haltAttempt = 5 * time.Second
+	// haltOverdueAfter is how long a halt may take before the agent stops sending without waiting for the store.
+	haltOverdueAfter = 500 * time.Millisecond
+	// haltAttemptTimeout bounds one attempt to record a halt, since NATS never answers a write during its own election.
+	haltAttemptTimeout = 5 * time.Second
 	// HaltWait is how long the caller of a halt waits for it to be recorded, and then for the runs to end.
 	HaltWait = 3 * time.Second
-	// roomInterval is the time between two checks of the store's free space.
-	roomInterval = time.Second
+	freeSpaceInterval = time.Second
 )
 
 // SetHalt sets the workspace's halt latch, and records who asked for it and why.
@@ -34,7 +33,8 @@ func SetHalt(w *state.Workspace, now time.Time, by, reason string) {
 	w.Latch(state.Stop{Reason: summary, At: halt.At, Halt: true, Request: halt, Early: true})
 }
 
-// haltRequest is a halt that this agent is carrying out. It outlasts both its caller and an incarnation.
+// haltRequest is a halt that this agent is carrying out. It continues even if its caller gives up or the incarnation
+// ends.
 type haltRequest struct {
 	scope
 	Halt
@@ -42,9 +42,9 @@ type haltRequest struct {
 }
 
 func (n *Node) halt(e Halt) {
-	h := &haltRequest{scope: n.process.child(), Halt: e}
-	n.halts++
-	h.after(haltOverdue, func() {
+	h := &haltRequest{scope: n.processScope.child(), Halt: e}
+	n.pendingHalts++
+	h.after(haltOverdueAfter, func() {
 		h.overdue = true
 		n.addOverdueHalts(1)
 	})
@@ -53,7 +53,7 @@ func (n *Node) halt(e Halt) {
 
 func (n *Node) addOverdueHalts(delta int) {
 	n.overdueHalts += delta
-	if inc := n.working(); inc != nil {
+	if inc := n.activeIncarnation(); inc != nil {
 		inc.heartbeat.publishDeadline()
 	}
 }
@@ -64,7 +64,7 @@ func (h *haltRequest) record() {
 	request(h.scope, changeOp("halt", func(w *state.Workspace) bool {
 		SetHalt(w, now, h.By, h.Reason)
 		return true
-	}).within(haltAttempt), func(halted *state.Workspace, err error) {
+	}).withTimeout(haltAttemptTimeout), func(halted *state.Workspace, err error) {
 		if err == nil {
 			h.emit(Reply{func() { h.Recorded(halted.LastHalt) }})
 			h.awaitEnd(halted)
@@ -78,7 +78,7 @@ func (h *haltRequest) record() {
 	})
 }
 
-// awaitEnd waits for the end of the runs that the halt found.
+// awaitEnd waits for the end of the runs that existed when the halt was recorded.
 func (h *haltRequest) awaitEnd(halted *state.Workspace) {
 	var records *state.Records
 	check := func(err error) {
@@ -96,36 +96,36 @@ func (h *haltRequest) awaitEnd(halted *state.Workspace) {
 
 func (h *haltRequest) finish(ended bool) {
 	h.end()
-	h.node.halts--
+	h.node.pendingHalts--
 	if h.overdue {
 		h.node.addOverdueHalts(-1)
 	}
 	h.emit(Reply{func() { h.Confirmed(ended) }})
 }
 
-// checkRoom drains every run and disarms every schedule while the store is short of space. If a shared store is too
+// checkFreeSpace drains every run and disarms every schedule while the store is short of space. If a shared store is too
 // full to record even that, no guardrail could stop the load either, so the agent halts.
-func (inc *incarnation) checkRoom(wasLow bool) {
-	room := write("room", func(ctx context.Context, h IO) error { return h.Room(ctx) })
-	request(inc.scope, room.locally(), func(_ none, low error) {
-		isLow := errors.Is(low, state.ErrNearlyFull) || errors.Is(low, state.ErrDiskLow)
-		checkAgain := func() { inc.after(roomInterval, func() { inc.checkRoom(isLow) }) }
+func (inc *incarnation) checkFreeSpace(wasLow bool) {
+	check := write("room", func(ctx context.Context, io IO) error { return io.CheckFreeSpace(ctx) })
+	request(inc.scope, check.withoutStore(), func(_ none, spaceErr error) {
+		isLow := errors.Is(spaceErr, state.ErrNearlyFull) || errors.Is(spaceErr, state.ErrDiskLow)
+		checkAgain := func() { inc.after(freeSpaceInterval, func() { inc.checkFreeSpace(isLow) }) }
 		if !isLow {
-			if !errors.Is(low, errors.ErrUnsupported) {
+			if !errors.Is(spaceErr, errors.ErrUnsupported) {
 				checkAgain()
 			}
 			return
 		}
 		if !wasLow {
-			inc.logf("no load may run: %v", low)
+			inc.logf("no load may run: %v", spaceErr)
 		}
-		drain := changeOp("drain all", func(w *state.Workspace) bool { return drainAll(w, low.Error()) })
+		drain := changeOp("drain all", func(w *state.Workspace) bool { return drainAll(w, spaceErr.Error()) })
 		// The store does not answer a write for which the disk has no room.
-		request(inc.scope, drain.within(state.EmbeddedTimeout), func(_ *state.Workspace, err error) {
-			if errors.Is(err, state.ErrFull) && inc.node.halts == 0 {
-				inc.node.halt(Halt{"agent " + inc.id, low.Error(), func(*state.Halt) {}, func(bool) {}})
-			} else if err != nil && !inc.shared() {
-				inc.logf("%v, and draining failed: %v", low, err)
+		request(inc.scope, drain.withTimeout(state.EmbeddedTimeout), func(_ *state.Workspace, err error) {
+			if errors.Is(err, state.ErrFull) && inc.node.pendingHalts == 0 {
+				inc.node.halt(Halt{"agent " + inc.id, spaceErr.Error(), func(*state.Halt) {}, func(bool) {}})
+			} else if err != nil && !inc.sharedStore() {
+				inc.logf("%v, and draining failed: %v", spaceErr, err)
 			}
 			checkAgain()
 		})

@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// maxWriteWait is when a heartbeat or a renewal of the leader lease is given up for another.
-	// A write that meets an election among the store's servers is never answered.
+	// maxWriteWait is how long to wait for the write of a heartbeat or of the leader lease before sending another. NATS
+	// never answers a write that arrives while its servers elect a leader.
 	maxWriteWait = 2 * time.Second
 	// clockInterval is the time between two comparisons of the agent's clock with a shared store's.
 	clockInterval = 10 * time.Second
-	// maxUnreadable is how many digests of unreadable sources a heartbeat lists.
+	// maxUnreadable is how many digests of sources that this agent cannot compile a heartbeat lists.
 	maxUnreadable = 16
 )
 
@@ -34,30 +34,30 @@ type heartbeat struct {
 	// clients counts the active clients, by run.
 	clients map[string]int
 	timer   *timer
-	// writing is set while a heartbeat is on its way, and changed if the record has changed since that began.
+	// writing is set while a heartbeat is being written, and changed if the record has changed since the write began.
 	writing, changed bool
 	// failing is set if the last heartbeat was not stored.
 	everStored, failing bool
-	// recovering is set while the embedded agent deals with a deadline that has passed.
+	// recovering is set while the embedded agent ends its runs after its send deadline has passed.
 	recovering bool
 }
 
 func (h *heartbeat) init(inc *incarnation) {
 	h.inc, h.clients, h.timer = inc, map[string]int{}, inc.newTimer(h.send)
-	h.right = newSendRight(inc.since, inc.timeout(), inc.shared())
+	h.right = newSendRight(inc.joinedAt, inc.timeout(), inc.sharedStore())
 	h.record = inc.node.options.Process
-	h.record.ID, h.record.Since = inc.id, inc.since.UTC()
+	h.record.ID, h.record.Since = inc.id, inc.joinedAt.UTC()
 	h.publishDeadline()
 }
 
 func (h *heartbeat) start() {
 	h.timer.set(0)
-	if h.inc.shared() {
+	if h.inc.sharedStore() {
 		h.inc.after(clockInterval, h.checkClock)
 	}
 }
 
-// sendSoon brings the next heartbeat forward, as others wait for a change in it.
+// sendSoon sends the next heartbeat early, because the record has a change that other processes wait for.
 func (h *heartbeat) sendSoon() {
 	h.changed = true
 	if h.inc.started && !h.writing {
@@ -71,7 +71,7 @@ func (h *heartbeat) next() state.Agent {
 	record.API, record.Prometheus, record.Proxies = services.API, services.Export, services.Proxies
 	record.Timeout, record.SendUntil = h.inc.timeout(), h.right.until().UTC()
 	if h.right.lapsed() {
-		record.Ready = nil // a run that started now would be ended with those from before the lapse
+		record.Ready = nil // a run that started now would be ended along with the runs from before the lapse
 	}
 	for _, n := range h.clients {
 		record.Clients += n
@@ -90,23 +90,23 @@ func (h *heartbeat) send() {
 	if h.right.lapsed() && !h.recovering {
 		h.recoverFromLapse()
 	}
-	h.updateDeadline(func() { h.right.declare(began, record.Timeout) })
+	h.updateDeadline(func() { h.right.setTimeout(began, record.Timeout) })
 
 	timeout := record.Timeout
-	if inc.shared() {
+	if inc.sharedStore() {
 		timeout = min(timeout/2, maxWriteWait)
 	}
 	h.writing, h.changed = true, false
-	put := write("heartbeat", func(ctx context.Context, host IO) error { return host.PutAgent(ctx, &record) })
-	request(inc.scope, put.within(timeout), func(_ none, err error) { h.sent(began, record.Timeout, err) })
+	put := write("heartbeat", func(ctx context.Context, io IO) error { return io.PutAgent(ctx, &record) })
+	request(inc.scope, put.withTimeout(timeout), func(_ none, err error) { h.onWriteResult(began, record.Timeout, err) })
 }
 
-func (h *heartbeat) sent(began time.Time, timeout time.Duration, err error) {
+func (h *heartbeat) onWriteResult(began time.Time, timeout time.Duration, err error) {
 	inc := h.inc
 	pause := retryPause
 	switch {
 	case err == nil:
-		h.updateDeadline(func() { h.right.stored(began) })
+		h.updateDeadline(func() { h.right.heartbeatStored(began) })
 		h.everStored = true
 		pause = renewalInterval(timeout)
 	case errors.Is(err, state.ErrReplaced) && !h.right.lapsed():
@@ -136,7 +136,8 @@ func (h *heartbeat) updateDeadline(change func()) {
 	}
 }
 
-// publishDeadline allows no sending while a halt is overdue.
+// publishDeadline emits the send deadline. While a halt is overdue (the store is slow to record it), the deadline is
+// now.
 func (h *heartbeat) publishDeadline() {
 	until := h.right.until()
 	if h.inc.node.overdueHalts > 0 {
@@ -166,10 +167,10 @@ func (h *heartbeat) recoverFromLapse() {
 }
 
 // stopStartedRuns stops, as lost, the runs that have started. It reports whether all of them had ended already.
-func stopStartedRuns(ctx context.Context, h IO) (allEnded bool, err error) {
-	records, err := h.Read(ctx)
+func stopStartedRuns(ctx context.Context, io IO) (allEnded bool, err error) {
+	records, err := io.Read(ctx)
 	if err != nil {
-		return false, nil //nolint:nilerr // the heartbeat reports a store that stays away, and ends the agent
+		return false, nil //nolint:nilerr // the heartbeat reports an unreachable store, and ends the agent
 	}
 	isSending := func(spec state.RunSpec) bool {
 		phase := records.Run(&spec).Phase
@@ -186,7 +187,7 @@ func stopStartedRuns(ctx context.Context, h IO) (allEnded bool, err error) {
 			}
 		}
 		return changed
-	}).do(ctx, h)
+	}).do(ctx, io)
 	return false, err
 }
 
@@ -217,27 +218,27 @@ func (h *heartbeat) setUnreadable(config string, unreadable bool) {
 	h.sendSoon()
 }
 
-// clockReading is the store's clock, as it was at some moment between two times on the agent's.
+// clockReading is the store's clock, read at some moment between the agent's times before and after.
 type clockReading struct{ before, store, after time.Time }
 
 func (inc *incarnation) readClock(done func(clockReading, error)) {
 	before := inc.now()
-	now := read("clock", func(ctx context.Context, h IO) (time.Time, error) { return h.Now(ctx) })
+	now := read("clock", func(ctx context.Context, io IO) (time.Time, error) { return io.Now(ctx) })
 	request(inc.scope, now, func(store time.Time, err error) { done(clockReading{before, store, inc.now()}, err) })
 }
 
 func (h *heartbeat) checkClock() {
 	h.inc.readClock(func(c clockReading, err error) {
 		if err == nil { // the heartbeat deals with a store that fails
-			h.judgeClock(c)
+			h.updateClockRefusal(c)
 		}
 		h.inc.after(clockInterval, h.checkClock)
 	})
 }
 
-func (h *heartbeat) judgeClock(c clockReading) {
+func (h *heartbeat) updateClockRefusal(c clockReading) {
 	inc, old := h.inc, h.record.Refused
-	h.record.Refused = c.refusal(old)
+	h.record.Refused = c.refusalReason(old)
 	switch refused := h.record.Refused; {
 	case refused == old:
 		return
@@ -250,9 +251,9 @@ func (h *heartbeat) judgeClock(c clockReading) {
 	inc.updateServices()
 }
 
-// refusal says why an agent with this clock takes no load, or is empty. If the reading took too long to tell,
-// it returns the previous answer.
-func (c clockReading) refusal(previous string) string {
+// refusalReason says why an agent with this clock must refuse load, or is empty. If the reading was too slow to decide,
+// it returns the previous reason.
+func (c clockReading) refusalReason(previous string) string {
 	const format = "its clock is at least %s %s the store's, and %s is the most allowed; set both by NTP"
 	switch minSkew, maxSkew := c.before.Sub(c.store), c.after.Sub(c.store); {
 	case minSkew > state.MaxSkew:

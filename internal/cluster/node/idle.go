@@ -21,26 +21,26 @@ const (
 
 // idleCheck ends the embedded agent when it is not needed, or when its data folder is gone.
 type idleCheck struct {
-	term    *term
-	timer   *timer
-	started time.Time
+	term      *term
+	timer     *timer
+	startedAt time.Time
 	// idleSince is zero while the agent has work.
 	idleSince time.Time
 	checking  bool
 }
 
 func newIdleCheck(t *term) *idleCheck {
-	c := &idleCheck{term: t, started: t.now()}
+	c := &idleCheck{term: t, startedAt: t.now()}
 	c.timer = t.newTimer(c.check)
 	c.timer.set(idleInterval)
 	return c
 }
 
-// mayExit reports whether the records need no agent. After a signal, the agent stays only to restore the pools, and
-// not to serve them.
+// mayExit reports whether the agent has no work left. After a signal it stays to restore dirty pool items, but not to
+// serve leases to other tools.
 func mayExit(records *state.Records, signalled bool) bool {
 	if signalled {
-		return atRest(records)
+		return runsAndPoolsIdle(records)
 	}
 	return records.Idle()
 }
@@ -51,7 +51,7 @@ func (c *idleCheck) update() {
 		return
 	}
 	t := c.term
-	idle := t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signals > 0)
+	idle := t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signalCount > 0)
 	switch {
 	case !idle:
 		c.idleSince = time.Time{}
@@ -66,16 +66,16 @@ func (c *idleCheck) update() {
 func (c *idleCheck) check() {
 	t := c.term
 	c.checking = true
-	folder := read("check folder", func(_ context.Context, h IO) (bool, error) { return h.CheckFolder(dashboardGrace) })
-	request(t.scope, folder.locally(), func(watched bool, err error) {
+	checkFolder := read("check folder", func(_ context.Context, io IO) (bool, error) { return io.CheckFolder(dashboardGrace) })
+	request(t.scope, checkFolder.withoutStore(), func(dashboardOpen bool, err error) {
 		c.update()
-		switch signalled := t.node.signals > 0; {
+		switch signalled := t.node.signalCount > 0; {
 		case errors.Is(err, errors.ErrUnsupported):
 		case err != nil:
 			t.inc.stop(err)
 		case c.idleSince.IsZero():
 			c.checkAfter(folderInterval)
-		case watched && !signalled && t.now().Sub(c.idleSince) < dashboardGrace:
+		case dashboardOpen && !signalled && t.now().Sub(c.idleSince) < dashboardGrace:
 			c.checkAfter(idleInterval)
 		default:
 			c.tryToExit(signalled)
@@ -88,18 +88,18 @@ func (c *idleCheck) checkAfter(d time.Duration) {
 	c.timer.set(d)
 }
 
-// tryToExit goes by the store's own records, since the watch may not have delivered a new spec yet.
+// tryToExit reads the records directly from the store, since the watch may not have delivered a new spec yet.
 func (c *idleCheck) tryToExit(signalled bool) {
 	t := c.term
-	waitedForCommand := t.now().Sub(c.started) >= FirstCommandWait
-	closeStore := read("close if unused", func(ctx context.Context, h IO) (bool, error) {
-		return h.CloseIfUnused(ctx, func(everUsed bool, records *state.Records) bool {
+	waitedForCommand := t.now().Sub(c.startedAt) >= FirstCommandWait
+	closeStore := read("close if unused", func(ctx context.Context, io IO) (bool, error) {
+		return io.CloseIfUnused(ctx, func(everUsed bool, records *state.Records) bool {
 			return (everUsed || waitedForCommand) && mayExit(records, signalled)
 		}), nil
 	})
-	request(t.scope, closeStore.locally(), func(closed bool, _ error) {
+	request(t.scope, closeStore.withoutStore(), func(closed bool, _ error) {
 		if closed {
-			t.inc.stop(errIdle)
+			t.inc.stop(errGracefulStop)
 		} else {
 			c.checkAfter(idleInterval)
 		}

@@ -13,23 +13,23 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// sharedClientGrace is how long an agent that exits in good order waits for the on_stop of its shared clients.
+// sharedClientGrace is how long an agent that exits gracefully waits for the on_stop of its shared clients.
 const sharedClientGrace = state.EmbeddedTimeout / 2
 
-// errIdle ends an incarnation in good order.
-var errIdle = errors.New("nothing is left to run")
+// errGracefulStop is the cause of an incarnation's end when nothing has failed.
+var errGracefulStop = errors.New("nothing is left to run")
 
 // incarnation is a node's membership of the workspace under one id. Its scope ends when it stops working.
 // On a shared store it then signs off, and the node joins again under a new id.
 type incarnation struct {
 	scope
 	id string
-	// since is when it began to have the right to send.
-	since time.Time
-	// records follows the store, without heartbeats.
+	// joinedAt is when its first send deadline began.
+	joinedAt time.Time
+	// records mirrors the store, except for heartbeats.
 	records *state.Records
-	// confirmed is the latest time at which the workspace record was known to be the store's current one.
-	confirmed time.Time
+	// confirmedAt is the latest time at which the workspace record was known to be the store's current one.
+	confirmedAt time.Time
 	// started is set once it sends heartbeats and runs load.
 	started bool
 
@@ -37,30 +37,30 @@ type incarnation struct {
 	publisher  publisher
 	election   election
 	reconciler *reconciler.Reconciler
-	// runner is nil until it is needed, and again after a halt. runners also holds those that are stopping.
+	// runner is nil until it is needed, and again after a halt. runners also holds the runners that are stopping.
 	runner  *runner
 	runners []*runner
-	// task is the one that is being prepared, or nil.
+	// task is the revision of a run or pool that is being prepared, or nil.
 	task *reconciler.Task
 
-	// cause is why it stopped working, and finished is set once the runners and the term have ended too.
-	cause    error
-	finished bool
+	// stopCause is why it stopped working, and finished is set once the runners and the term have ended too.
+	stopCause error
+	finished  bool
 }
 
 // join begins an incarnation: it opens the workspace, watches its records, and reads the store's clock.
 func (n *Node) join() {
-	inc := &incarnation{scope: n.process.child(), id: n.newID()}
-	n.onLeave = func() { n.exit(Exit{}) } // it has nothing to hand over yet
+	inc := &incarnation{scope: n.processScope.child(), id: n.newID()}
+	n.onLeave = func() { n.exit(Exit{}) } // it has no shards to hand over yet
 	if !n.options.SharedStore {
 		inc.openWatch()
 		return
 	}
-	request(inc.scope, write("reopen", func(ctx context.Context, h IO) error {
-		if err := h.Reopen(ctx); err != nil {
+	request(inc.scope, write("reopen", func(ctx context.Context, io IO) error {
+		if err := io.Reopen(ctx); err != nil {
 			return err
 		}
-		return h.CheckPermissions(ctx)
+		return io.CheckPermissions(ctx)
 	}), func(_ none, err error) {
 		if err != nil {
 			inc.failToJoin(err)
@@ -91,7 +91,7 @@ func (inc *incarnation) openWatch() {
 func (inc *incarnation) failToJoin(err error) {
 	n := inc.node
 	inc.end()
-	if !inc.shared() || errors.Is(err, state.ErrNewerFormat) {
+	if !inc.sharedStore() || errors.Is(err, state.ErrNewerFormat) {
 		n.exit(Exit{Err: err})
 		return
 	}
@@ -99,20 +99,20 @@ func (inc *incarnation) failToJoin(err error) {
 		n.joinError = err.Error()
 		inc.logf("waiting for the store: %v", err)
 	}
-	n.process.after(rejoinPause, n.join)
+	n.processScope.after(rejoinPause, n.join)
 }
 
 func (inc *incarnation) begin(clock clockReading) {
 	n := inc.node
 	n.current, n.joinError, n.onLeave = inc, "", inc.leave
-	inc.since = inc.now()
+	inc.joinedAt = inc.now()
 	inc.reconciler = reconciler.New(inc.id, inc)
 	inc.heartbeat.init(inc)
 	inc.publisher.init(inc)
 	inc.election.init(inc, clock.store)
 	// The embedded agent starts once its term is ready for the first command, sample or heartbeat.
-	if inc.shared() {
-		inc.heartbeat.judgeClock(clock)
+	if inc.sharedStore() {
+		inc.heartbeat.updateClockRefusal(clock)
 		inc.logf("agent %s has joined", inc.id)
 		inc.start()
 	}
@@ -124,7 +124,7 @@ func (inc *incarnation) start() {
 	inc.updateServices()
 	inc.reconcile()
 	inc.heartbeat.start()
-	inc.checkRoom(false)
+	inc.checkFreeSpace(false)
 }
 
 func (inc *incarnation) onUpdate(u state.Update) {
@@ -141,7 +141,7 @@ func (inc *incarnation) onUpdate(u state.Update) {
 		return
 	}
 	if !u.Current.IsZero() {
-		inc.confirmed = u.Current
+		inc.confirmedAt = u.Current
 		inc.heartbeat.confirm(u.Current)
 	} else {
 		inc.updateServices()
@@ -157,18 +157,21 @@ func (inc *incarnation) onUpdate(u state.Update) {
 }
 
 // timeout is the workspace's heartbeat_timeout.
-func (inc *incarnation) timeout() time.Duration { return inc.records.Workspace.Timeout(inc.shared()) }
-
-// outlastElection returns a timeout for a request that must ride out an election among a shared store's servers.
-// The embedded store has no elections, and its requests get no timeout.
-func (inc *incarnation) outlastElection(more time.Duration) time.Duration {
-	if !inc.shared() {
-		return 0
-	}
-	return inc.timeout() + more
+func (inc *incarnation) timeout() time.Duration {
+	return inc.records.Workspace.Timeout(inc.sharedStore())
 }
 
-// updateServices forbids faults at an agent whose clock is wrong, since it cannot tell when their windows are.
+// electionProofTimeout returns a timeout for a request that must ride out an election among a shared store's servers.
+// The embedded store has no elections, and its requests get no timeout.
+func (inc *incarnation) electionProofTimeout(extra time.Duration) time.Duration {
+	if !inc.sharedStore() {
+		return 0
+	}
+	return inc.timeout() + extra
+}
+
+// updateServices gives the records to the proxies and servers. An agent whose clock is wrong injects no faults, since
+// it cannot tell when they start and end.
 func (inc *incarnation) updateServices() {
 	if inc.started {
 		inc.emit(UpdateServices{Records: inc.records, InjectFaults: !inc.ended() && inc.heartbeat.record.Refused == ""})
@@ -186,12 +189,12 @@ func (inc *incarnation) reconcile() {
 	inc.reconciler.Reconcile(inc.records, proxiesPending)
 }
 
-// stop ends all work, for a cause that is errIdle if the agent exits in good order.
+// stop ends all work. The cause is errGracefulStop if nothing has failed.
 func (inc *incarnation) stop(cause error) {
 	if inc.ended() {
 		return
 	}
-	inc.cause = cause
+	inc.stopCause = cause
 	inc.node.onLeave = func() {}
 	inc.election.stepDown()
 	if inc.graceful() {
@@ -201,56 +204,56 @@ func (inc *incarnation) stop(cause error) {
 	inc.updateServices()
 	inc.reconciler.Halt()
 	for _, r := range slices.Clone(inc.runners) {
-		r.limitReturns()
+		r.limitItemReturn()
 	}
 	inc.finishStopping()
 }
 
-func (inc *incarnation) graceful() bool { return errors.Is(inc.cause, errIdle) }
+func (inc *incarnation) graceful() bool { return errors.Is(inc.stopCause, errGracefulStop) }
 
-// finishStopping goes on from stop, once the runners have given their last samples and the term is resigned.
+// finishStopping completes a stop, once the runners have given their last samples and the term is resigned.
 func (inc *incarnation) finishStopping() {
 	if !inc.ended() || inc.finished || len(inc.runners) > 0 || inc.election.resigning {
 		return
 	}
 	inc.finished = true
 	switch n := inc.node; {
-	case !inc.shared() && inc.graceful():
-		inc.logf("agent %s is done: %v", inc.id, inc.cause)
+	case !inc.sharedStore() && inc.graceful():
+		inc.logf("agent %s is done: %v", inc.id, inc.stopCause)
 		n.exit(Exit{Agent: inc.id})
-	case !inc.shared():
-		n.exit(Exit{Err: inc.cause})
+	case !inc.sharedStore():
+		n.exit(Exit{Err: inc.stopCause})
 	case inc.graceful():
 		inc.logf("agent %s has left", inc.id)
 		inc.signOff()
 	default:
-		inc.logf("agent %s has stopped sending: %v", inc.id, inc.cause)
+		inc.logf("agent %s has stopped sending: %v", inc.id, inc.stopCause)
 		inc.signOff()
 	}
 }
 
 func (inc *incarnation) compile(s scope, config string, done func(*program.Program, error)) {
-	retry(s, read("compile", func(ctx context.Context, h IO) (*program.Program, error) {
-		return h.Compile(ctx, config)
+	retry(s, read("compile", func(ctx context.Context, io IO) (*program.Program, error) {
+		return io.Compile(ctx, config)
 	}), func(prog *program.Program, err error) {
 		done(prog, inc.noteCompiled(config, err))
 	})
 }
 
 // noteCompiled says in the heartbeat whether this agent can compile some sources, given the error from trying. It
-// returns the error, which on a shared store wraps reconciler.ErrCannotRun if the failure is this agent's own.
+// returns the error, which on a shared store wraps reconciler.ErrCannotRun if another agent might succeed.
 func (inc *incarnation) noteCompiled(config string, err error) error {
 	_, unreadable := errors.AsType[UnreadableError](err)
 	if unreadable || err == nil {
 		inc.heartbeat.setUnreadable(config, unreadable)
 	}
-	if unreadable && inc.shared() {
+	if unreadable && inc.sharedStore() {
 		return fmt.Errorf("%w: %w", reconciler.ErrCannotRun, err)
 	}
 	return err
 }
 
-// The methods below make an incarnation the reconciler's Host.
+// The methods below make an incarnation a reconciler.Agent.
 
 // Prepare compiles a task's sources, and has the runner prepare it.
 func (inc *incarnation) Prepare(t *reconciler.Task) reconciler.Runner {
@@ -294,7 +297,7 @@ func (inc *incarnation) Halt() {
 	inc.runner = nil
 }
 
-// Report puts the state of the preparations into the heartbeat.
+// Report lists in the heartbeat the runs and pools that are ready, have failed, or cannot run on this agent.
 func (inc *incarnation) Report(ready []string, failures, cannotRun map[string]string) {
 	record := &inc.heartbeat.record
 	record.Ready, record.Failures, record.CannotRun = ready, failures, cannotRun

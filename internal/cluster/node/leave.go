@@ -6,8 +6,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// departure is an agent's way out of a cluster, after a signal. It hands its shards over, and drains the runs that no
-// other agent can carry on.
+// departure takes an agent out of a cluster after a signal. It hands its shards over, and drains the runs that no other
+// agent can carry on.
 type departure struct {
 	inc *incarnation
 	// records includes the heartbeats.
@@ -17,7 +17,7 @@ type departure struct {
 }
 
 func (inc *incarnation) leave() {
-	inc.logf("agent %s %s, and is leaving; another stops its load at once", inc.id, inc.node.leaveReason)
+	inc.logf("agent %s %s, and is leaving; a second signal stops its load at once", inc.id, inc.node.leaveReason)
 	inc.heartbeat.record.Leaving = true
 	inc.heartbeat.sendSoon()
 	d := &departure{inc: inc}
@@ -55,8 +55,8 @@ func (d *departure) advance(err error) {
 	switch w := d.records.Workspace; {
 	case slices.ContainsFunc(w.Specs, mustDrain) || isLast && len(w.Schedules) > 0:
 		d.drain(mustDrain, isLast)
-	case isLast && atRest(d.records), !isLast && !holdsShards:
-		inc.stop(errIdle)
+	case isLast && runsAndPoolsIdle(d.records), !isLast && !holdsShards:
+		inc.stop(errGracefulStop)
 	}
 }
 
@@ -64,7 +64,7 @@ func (d *departure) drain(mustDrain func(state.RunSpec) bool, isLast bool) {
 	stop := state.Stop{Reason: "its last agent " + d.inc.node.leaveReason, Early: true}
 	old := d.records.Workspace
 	d.busy = true
-	d.inc.change("drain stranded runs", func(w *state.Workspace) bool {
+	d.inc.changeWorkspace("drain stranded runs", func(w *state.Workspace) bool {
 		if isLast {
 			w.LoseSchedules()
 		}
@@ -78,7 +78,7 @@ func (d *departure) drain(mustDrain func(state.RunSpec) bool, isLast bool) {
 		d.busy = false
 		if err != nil {
 			d.inc.stop(err)
-		} else if d.records.Workspace == old { // otherwise the watch is at least as far
+		} else if d.records.Workspace == old { // otherwise the watch has delivered a newer record
 			d.records.Workspace = w
 		}
 	})
@@ -95,8 +95,8 @@ func peersOf(self *state.Agent, agents map[string]*state.Agent) (peers []*state.
 	return peers
 }
 
-// atRest reports whether every run has ended, and no pool has items out or to restore.
-func atRest(records *state.Records) bool {
+// runsAndPoolsIdle reports whether every run has ended, and no pool has items that are leased or dirty.
+func runsAndPoolsIdle(records *state.Records) bool {
 	for _, p := range records.Pools {
 		if p.Busy {
 			return false

@@ -37,40 +37,40 @@ type Options struct {
 	Process state.Agent
 	// HaltInstructions tells the reader of a notice how to halt the load.
 	HaltInstructions notify.HaltInstructions
-	// Random draws ids, seeds and the ids of leases. A real agent's must be cryptographically secure.
+	// Random generates ids and seeds, including the ids of leases. In a real agent it must be cryptographically secure.
 	Random *rand.Rand
 }
 
 // Node is the state of one agent process. It is not safe for concurrent use.
 type Node struct {
 	options Options
-	// process is the scope that ends with the Exit effect.
-	process scope
-	now     time.Time
-	effects []Effect
-	timers  []*timer
+	// processScope is the scope that ends with the Exit effect.
+	processScope scope
+	now          time.Time
+	effects      []Effect
+	timers       []*timer
 
 	// current is nil while the node is not a member of the workspace.
 	current *incarnation
 	// services is the latest Services event, which every heartbeat repeats.
-	services Services
-	runners  RunnerID
+	services     Services
+	lastRunnerID RunnerID
 
-	// signals counts the Signal events. On a shared store, the first calls onLeave and sets leaveReason.
-	signals     int
+	// signalCount counts the Signal events. On a shared store, the first calls onLeave and sets leaveReason.
+	signalCount int
 	leaveReason string
 	onLeave     func()
 	// joinError is the text of the last error that was logged while joining.
 	joinError string
 
-	// halts counts the halts that are in progress, and overdueHalts those of them that have stopped all sending.
-	halts, overdueHalts int
+	// pendingHalts counts the halts that are in progress, and overdueHalts the slow ones, which stop all sending.
+	pendingHalts, overdueHalts int
 }
 
 // New returns a node whose first event must be Start.
 func New(o Options) *Node {
 	n := &Node{options: o}
-	n.process = newScope(context.Background(), n)
+	n.processScope = newScope(context.Background(), n)
 	return n
 }
 
@@ -80,9 +80,9 @@ func (n *Node) Step(now time.Time, e Event) []Effect {
 	clear(n.effects)
 	n.now, n.effects = now, n.effects[:0]
 	if n.current != nil {
-		n.current.heartbeat.right.observe(now)
+		n.current.heartbeat.right.checkLapse(now)
 	}
-	if !n.process.ended() {
+	if !n.processScope.ended() {
 		e.apply(n)
 		n.fireTimers()
 	}
@@ -110,8 +110,8 @@ const (
 	ReasonNoHeartbeat = "it has no heartbeat in the store"
 )
 
-// working returns the incarnation that may still run load, or nil.
-func (n *Node) working() *incarnation {
+// activeIncarnation returns the incarnation that may still run load, or nil.
+func (n *Node) activeIncarnation() *incarnation {
 	if n.current == nil || n.current.ended() {
 		return nil
 	}
@@ -120,11 +120,11 @@ func (n *Node) working() *incarnation {
 
 // signal makes an agent of a cluster leave, and the embedded agent drain every run. A second signal stops the load.
 func (n *Node) signal(name string) {
-	n.signals++
+	n.signalCount++
 	switch {
 	case !n.options.SharedStore:
-		n.stopAllRuns(state.Stop{Reason: fmt.Sprintf("its agent got the signal %q", name), Early: true, Halt: n.signals > 1})
-	case n.signals == 1:
+		n.stopAllRuns(state.Stop{Reason: fmt.Sprintf("its agent got the signal %q", name), Early: true, Halt: n.signalCount > 1})
+	case n.signalCount == 1:
 		n.leaveReason = fmt.Sprintf("got the signal %q", name)
 		n.onLeave()
 	default:
@@ -133,7 +133,7 @@ func (n *Node) signal(name string) {
 }
 
 func (n *Node) stopAllRuns(stop state.Stop) {
-	n.process.change("stop all runs", func(w *state.Workspace) bool {
+	n.processScope.changeWorkspace("stop all runs", func(w *state.Workspace) bool {
 		w.LoseSchedules()
 		w.StopAll(stop)
 		return true
@@ -146,14 +146,14 @@ func (n *Node) stopAllRuns(stop state.Stop) {
 
 // fail ends the incarnation, if there is one.
 func (n *Node) fail(cause error) {
-	if inc := n.working(); inc != nil {
+	if inc := n.activeIncarnation(); inc != nil {
 		inc.stop(cause)
 	}
 }
 
 func (n *Node) exit(e Exit) {
-	n.process.emit(e)
-	n.process.end()
+	n.processScope.emit(e)
+	n.processScope.end()
 }
 
 func (n *Node) newID() string { return fmt.Sprintf("%08x", n.options.Random.Uint32()) }

@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// fakeHost has a workspace and one program. Any method that it does not implement panics.
-type fakeHost struct {
+// fakeIO has a workspace and one program. Any method that it does not implement panics.
+type fakeIO struct {
 	IO
 	workspace *state.Workspace
 	program   *program.Program
@@ -24,17 +24,17 @@ type fakeHost struct {
 	damaged []string
 }
 
-func (h *fakeHost) Reopen(context.Context) error                        { return nil }
-func (h *fakeHost) Room(context.Context) error                          { return h.room }
-func (h *fakeHost) Workspace(context.Context) (*state.Workspace, error) { return h.workspace, nil }
+func (h *fakeIO) Reopen(context.Context) error                        { return nil }
+func (h *fakeIO) CheckFreeSpace(context.Context) error                { return h.room }
+func (h *fakeIO) Workspace(context.Context) (*state.Workspace, error) { return h.workspace, nil }
 
-func (h *fakeHost) Compile(context.Context, string) (*program.Program, error) { return h.program, nil }
+func (h *fakeIO) Compile(context.Context, string) (*program.Program, error) { return h.program, nil }
 
-func (h *fakeHost) UpdateWorkspace(_ context.Context, edit func(*state.Workspace) error) (*state.Workspace, error) {
+func (h *fakeIO) UpdateWorkspace(_ context.Context, edit func(*state.Workspace) error) (*state.Workspace, error) {
 	return h.workspace, edit(h.workspace)
 }
 
-func (h *fakeHost) MarkLedgerDamaged(_ context.Context, name string) error {
+func (h *fakeIO) MarkLedgerDamaged(_ context.Context, name string) error {
 	h.damaged = append(h.damaged, name)
 	return nil
 }
@@ -42,17 +42,17 @@ func (h *fakeHost) MarkLedgerDamaged(_ context.Context, name string) error {
 // harness has an embedded agent's incarnation that has not started, so that a test can run one part of it.
 type harness struct {
 	*incarnation
-	host    *fakeHost
+	host    *fakeIO
 	notices []notify.Notice
 }
 
 func newHarness() *harness {
 	n := New(Options{Random: rand.New(rand.NewPCG(1, 1))})
 	n.now = at(0)
-	inc := &incarnation{scope: n.process.child(), since: n.now, records: state.NewRecords()}
+	inc := &incarnation{scope: n.processScope.child(), joinedAt: n.now, records: state.NewRecords()}
 	inc.heartbeat.init(inc)
 	n.current = inc
-	return &harness{incarnation: inc, host: &fakeHost{workspace: inc.records.Workspace}}
+	return &harness{incarnation: inc, host: &fakeIO{workspace: inc.records.Workspace}}
 }
 
 // run calls a function within a step at a time, and serves the requests that follow from it at once.
@@ -73,7 +73,7 @@ func TestALowDiskDrainsRunsAndDisarmsSchedules(t *testing.T) {
 	h := newHarness()
 	w := h.host.workspace
 	w.Specs, w.Schedules = []state.RunSpec{{Run: "r"}}, map[string]state.Schedule{"daily": {}}
-	h.run(0, func() { h.checkRoom(false) })
+	h.run(0, func() { h.checkFreeSpace(false) })
 	if w.Specs[0].Stop != nil || len(w.Schedules) == 0 {
 		t.Fatalf("with room to spare, the workspace became %+v", w)
 	}
@@ -94,7 +94,7 @@ func TestAnAgentIsReadyForNoRunUntilItHasRecoveredFromALapse(t *testing.T) {
 		t.Errorf("a lapsed agent is ready for %q", ready)
 	}
 	right := &h.heartbeat.right
-	right.stored(at(5))
+	right.heartbeatStored(at(5))
 	right.confirm(at(5))
 	right.recover(at(5))
 	if ready := h.heartbeat.next().Ready; !slices.Equal(ready, []string{"run"}) {
@@ -120,7 +120,7 @@ func TestRetryStopsAtItsLimit(t *testing.T) {
 			return c.err
 		})
 		h.run(0, func() {
-			retry(h.scope, op.within(c.timeout), func(_ none, err error) { results = append(results, err) })
+			retry(h.scope, op.withTimeout(c.timeout), func(_ none, err error) { results = append(results, err) })
 		})
 		for tenths := range 20 {
 			h.run(float64(tenths)*0.1001, func() {})

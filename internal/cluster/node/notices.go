@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// announceInterval is the time between two looks for firings to announce. It is a fixed interval because a timer
-	// stands still while the machine sleeps.
+	// announceInterval is the time between two checks for scheduled runs to announce in advance. It is a fixed interval
+	// because a timer stands still while the machine sleeps.
 	announceInterval = 250 * time.Millisecond
-	// lastNoticesTimeout is how long after its term a leader may take over its last notices.
+	// lastNoticesTimeout is how long a leader may spend on its last notices after its term has ended.
 	lastNoticesTimeout = 2 * time.Second
 )
 
@@ -28,12 +28,12 @@ type notices struct {
 	// The scope outlasts the term's, until finish is done.
 	scope
 	term *term
-	// runs is by run, and announced by simulation.
-	runs      map[string]*runNotices
-	announced map[string]announcement
-	// armed holds the schedules as they were at the last review.
-	armed map[string]state.Schedule
-	timer *timer
+	// runs is keyed by run id, and announcements by simulation name.
+	runs          map[string]*runNotices
+	announcements map[string]announcement
+	// schedules is the workspace's schedules at the last review.
+	schedules map[string]state.Schedule
+	timer     *timer
 	// queue holds the notices to send, in order. The first is being sent.
 	queue []pendingNotice
 	// onEmpty, if set, is called when the queue has become empty.
@@ -44,12 +44,12 @@ type notices struct {
 type runNotices struct {
 	announced, started, ended bool
 	breaches                  notify.BreachFilter
-	// simulation was compiled from the sources with the digest config. It is nil until any could be.
+	// simulation was compiled from the sources with the digest config. It is nil until a compilation succeeds.
 	simulation *program.Simulation
 	config     string
 }
 
-// announcement is a firing that has been announced, with the digest of the schedule's sources.
+// announcement is the start time of a scheduled run that has been announced, with the digest of the schedule's sources.
 type announcement struct {
 	firing time.Time
 	config string
@@ -61,41 +61,41 @@ type pendingNotice struct {
 	// run is nil for a notice about a schedule.
 	run *runNotices
 	// Either build is set, or the notice is about the end of a run and needs that run's totals.
-	build func(*program.Simulation) notify.Notice
-	ended *state.Run
+	build    func(*program.Simulation) notify.Notice
+	endedRun *state.Run
 }
 
-// newNotices counts as sent whatever an earlier leader could see. A notice that it died with is lost, which is better
-// than paging people twice.
+// newNotices assumes that earlier leaders sent the notices for all that they could see. If a leader died before sending
+// one, that notice is lost, which is better than paging people twice.
 func newNotices(t *term) *notices {
 	n := &notices{
-		scope: t.node.process.child(), term: t, runs: map[string]*runNotices{}, announced: map[string]announcement{},
+		scope: t.node.processScope.child(), term: t, runs: map[string]*runNotices{}, announcements: map[string]announcement{},
 	}
 	n.timer = t.newTimer(n.announce)
 	for id, run := range t.records.Runs {
 		if run.Phase.Ended() {
 			n.runs[id] = &runNotices{ended: true}
-		} else if t.shared() {
+		} else if t.sharedStore() {
 			n.runs[id] = &runNotices{
 				started: !run.StartedAt.IsZero(), ended: run.SearchStep != nil, breaches: notify.BreachFilter{},
 			}
 			n.runs[id].breaches.Notices(run)
 		}
 	}
-	if t.previous == nil || !t.shared() {
+	if t.previousLease == nil || !t.sharedStore() {
 		return n
 	}
-	lastSeen := t.previous.Seen
+	lastSeen := t.previousLease.Seen
 	for name, s := range t.records.Workspace.Schedules {
 		if s.Announce > 0 && s.Next.Sub(lastSeen) <= s.Announce && s.Spec.CreatedAt.Before(lastSeen) {
-			n.announced[name] = announcement{s.Next, s.Spec.Config}
+			n.announcements[name] = announcement{s.Next, s.Spec.Config}
 		}
 	}
 	return n
 }
 
-// finish sends the notices that the watch had yet to bring when the term ended, since a successor counts those as
-// sent. Then it calls done. n may be nil.
+// finish sends the notices for writes that the watch had not delivered when the term ended, since a successor assumes
+// that they were sent. Then it calls done. n may be nil.
 func (n *notices) finish(done func()) {
 	if n == nil {
 		done()
@@ -105,13 +105,13 @@ func (n *notices) finish(done func()) {
 		n.end()
 		done()
 	}
-	if !n.term.valid() {
+	if !n.term.holdsLease() {
 		stop()
 		return
 	}
 	n.after(lastNoticesTimeout, stop)
-	readAll := read("last notices", func(ctx context.Context, h IO) (*state.Records, error) { return h.Read(ctx) })
-	request(n.scope, readAll.within(lastNoticesTimeout/2), func(records *state.Records, err error) {
+	readAll := read("last notices", func(ctx context.Context, io IO) (*state.Records, error) { return io.Read(ctx) })
+	request(n.scope, readAll.withTimeout(lastNoticesTimeout/2), func(records *state.Records, err error) {
 		if err == nil {
 			n.review(records)
 		}
@@ -128,71 +128,72 @@ func (n *notices) review(records *state.Records) {
 	n.reviewSchedules(w)
 	for _, spec := range w.Specs {
 		if n.runs[spec.Run] == nil {
-			a := n.announced[spec.Simulation]
+			a := n.announcements[spec.Simulation]
 			n.runs[spec.Run] = &runNotices{
 				announced: a.config == spec.Config && !spec.CreatedAt.Before(a.firing), breaches: notify.BreachFilter{},
 				ended: spec.SearchStep != nil, // the steps of a search get no notices
 			}
 		}
 	}
-	var open []*state.Run
-	for id, sent := range n.runs {
-		if run := records.Runs[id]; run != nil && !sent.ended {
-			open = append(open, run)
+	var unfinished []*state.Run
+	for id, queued := range n.runs {
+		if run := records.Runs[id]; run != nil && !queued.ended {
+			unfinished = append(unfinished, run)
 		} else if !slices.ContainsFunc(w.Specs, func(spec state.RunSpec) bool { return spec.Run == id }) {
 			delete(n.runs, id)
 		}
 	}
-	slices.SortFunc(open, func(a, b *state.Run) int {
+	slices.SortFunc(unfinished, func(a, b *state.Run) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
-	for _, run := range open {
+	for _, run := range unfinished {
 		n.reviewRun(run, n.runs[run.ID])
 	}
 }
 
-func (n *notices) reviewRun(run *state.Run, sent *runNotices) {
-	about := pendingNotice{config: run.Config, simulation: run.Simulation, run: sent}
-	if !sent.started && !run.StartedAt.IsZero() {
-		sent.started = true
-		n.add(about, func(s *program.Simulation) notify.Notice {
-			return notify.StartNotice(s, run, sent.announced, n.node.options.HaltInstructions)
+func (n *notices) reviewRun(run *state.Run, queued *runNotices) {
+	pending := pendingNotice{config: run.Config, simulation: run.Simulation, run: queued}
+	if !queued.started && !run.StartedAt.IsZero() {
+		queued.started = true
+		n.add(pending, func(s *program.Simulation) notify.Notice {
+			return notify.StartNotice(s, run, queued.announced, n.node.options.HaltInstructions)
 		})
 	}
-	for _, breach := range sent.breaches.Notices(run) {
-		n.add(about, func(*program.Simulation) notify.Notice { return breach })
+	for _, breach := range queued.breaches.Notices(run) {
+		n.add(pending, func(*program.Simulation) notify.Notice { return breach })
 	}
 	if run.Phase.Ended() {
-		sent.ended, about.ended = true, run
-		n.add(about, nil)
+		queued.ended, pending.endedRun = true, run
+		n.add(pending, nil)
 	}
 }
 
-// reviewSchedules leaves out the schedules that a command disarmed, since someone knows about those.
+// reviewSchedules queues a notice for each schedule that simload itself has disarmed. A schedule that a command
+// disarmed gets none, since the user knows.
 func (n *notices) reviewSchedules(w *state.Workspace) {
-	if len(n.armed)+len(w.Schedules) == 0 {
+	if len(n.schedules)+len(w.Schedules) == 0 {
 		return
 	}
 	now := n.now()
-	for _, name := range slices.Sorted(maps.Keys(n.armed)) {
+	for _, name := range slices.Sorted(maps.Keys(n.schedules)) {
 		if reason, disarmed := w.Disarmed[name]; disarmed {
-			about := pendingNotice{config: n.armed[name].Spec.Config, simulation: name}
-			n.add(about, func(*program.Simulation) notify.Notice { return notify.DisarmNotice(name, reason, now) })
+			pending := pendingNotice{config: n.schedules[name].Spec.Config, simulation: name}
+			n.add(pending, func(*program.Simulation) notify.Notice { return notify.DisarmNotice(name, reason, now) })
 		}
 	}
-	n.armed = w.Schedules
+	n.schedules = w.Schedules
 	n.announce()
 }
 
 func (n *notices) announce() {
-	maps.DeleteFunc(n.announced, func(name string, _ announcement) bool { return n.armed[name].Next.IsZero() })
-	for _, name := range slices.Sorted(maps.Keys(n.armed)) {
-		s := n.armed[name]
+	maps.DeleteFunc(n.announcements, func(name string, _ announcement) bool { return n.schedules[name].Next.IsZero() })
+	for _, name := range slices.Sorted(maps.Keys(n.schedules)) {
+		s := n.schedules[name]
 		n.timer.set(announceInterval)
-		if ahead := s.Next.Sub(n.now()); ahead <= 0 || ahead > s.Announce || n.announced[name].firing.Equal(s.Next) {
+		if ahead := s.Next.Sub(n.now()); ahead <= 0 || ahead > s.Announce || n.announcements[name].firing.Equal(s.Next) {
 			continue
 		}
-		n.announced[name] = announcement{s.Next, s.Spec.Config}
+		n.announcements[name] = announcement{s.Next, s.Spec.Config}
 		start := s.Next.UTC()
 		if zone, err := tz.Load(s.Timezone); err == nil {
 			start = start.In(zone)
@@ -211,8 +212,8 @@ func (n *notices) add(p pendingNotice, build func(*program.Simulation) notify.No
 	}
 }
 
-// compileNext finds the simulation of the first notice. If a run's new sources cannot be compiled, its last
-// simulation that could be is used.
+// compileNext finds the simulation of the first notice. If a run's new sources cannot be compiled, the last simulation
+// that did compile is used.
 func (n *notices) compileNext() {
 	p := n.queue[0]
 	run := cmp.Or(p.run, new(runNotices))
@@ -239,23 +240,23 @@ func (n *notices) sendNext(s *program.Simulation) {
 	case p.build != nil:
 		n.send(s, p.build(s))
 	default:
-		request(n.scope, totalsOp(p.ended.ID), func(totals *metrics.Totals, err error) {
+		request(n.scope, totalsOp(p.endedRun.ID), func(totals *metrics.Totals, err error) {
 			if err != nil {
-				n.logf("run %s: its last notice goes without figures: %v", p.ended.ID, err)
+				n.logf("run %s: its last notice is sent without figures: %v", p.endedRun.ID, err)
 				totals = new(metrics.Totals)
 			}
-			n.send(s, notify.EndNotice(report.New(p.ended, &totals.Metrics), err == nil, n.now()))
+			n.send(s, notify.EndNotice(report.New(p.endedRun, &totals.Metrics), err == nil, n.now()))
 		})
 	}
 }
 
-// send drops the notice if the lease has run out, since the successor sends it then.
+// send drops the notice if the leader lease has expired, since the successor sends it then.
 func (n *notices) send(s *program.Simulation, notice notify.Notice) {
 	e := Notify{Simulation: s, Notice: notice}
 	if notice.Event != notify.Ended && notice.Event != notify.Disarmed {
 		e.Workspace = n.term.records.Workspace
 	}
-	if n.term.valid() {
+	if n.term.holdsLease() {
 		n.emit(e)
 	}
 	n.dequeue()

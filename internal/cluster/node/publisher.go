@@ -15,8 +15,8 @@ import (
 type publisher struct {
 	inc   *incarnation
 	queue []metrics.Sample
-	// stored counts the samples that have left the queue.
-	stored int
+	// storedCount counts the samples that are in the store, and so numbers their ids.
+	storedCount int
 }
 
 func (p *publisher) init(inc *incarnation) { p.inc = inc }
@@ -26,9 +26,9 @@ func (p *publisher) add(s metrics.Sample) {
 	s.Agent = inc.id
 	p.queue = append(p.queue, s)
 	if len(p.queue) > 1 || inc.ended() {
-		return // a flush is in progress, or signing off will begin one
+		return // a flush is in progress, or signOff will start one
 	}
-	p.flush(inc.scope, inc.outlastElection(0), func(err error) {
+	p.flush(inc.scope, inc.electionProofTimeout(0), func(err error) {
 		if err != nil {
 			inc.stop(fmt.Errorf("halted, because figures could not be stored: %w", err))
 		}
@@ -42,15 +42,15 @@ func (p *publisher) flush(s scope, timeout time.Duration, done func(error)) {
 		done(nil)
 		return
 	}
-	sample, id := p.queue[0], p.inc.id+"."+strconv.Itoa(p.stored+1)
-	put := write("sample", func(ctx context.Context, h IO) error { return h.PutSample(ctx, id, sample) })
-	retry(s, put.within(timeout), func(_ none, err error) {
+	sample, id := p.queue[0], p.inc.id+"."+strconv.Itoa(p.storedCount+1)
+	put := write("sample", func(ctx context.Context, io IO) error { return io.PutSample(ctx, id, sample) })
+	retry(s, put.withTimeout(timeout), func(_ none, err error) {
 		if err != nil {
 			done(err)
 			return
 		}
 		p.queue = slices.Delete(p.queue, 0, 1)
-		p.stored++
+		p.storedCount++
 		p.flush(s, timeout, done)
 	})
 }

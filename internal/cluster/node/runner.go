@@ -12,33 +12,34 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// runner is the node's side of one engine. It turns the reconciler's calls into effects, and borrows pool items for
-// the engine. One exchange with the allocator is in progress at a time, and what gathers meanwhile goes into the next.
+// runner is the node's side of one engine. It turns the reconciler's calls into effects, and borrows pool items for the
+// engine. One exchange with the allocator is in progress at a time, and requests that arise meanwhile go into the next.
 type runner struct {
-	// The scope ends when the runner has returned its items or has given that up. It may outlast the incarnation's.
+	// The scope ends when the runner has given its pool items back, or has stopped trying. It may outlast the
+	// incarnation's.
 	scope
 	inc *incarnation
 	id  RunnerID
 
-	// holder is the name under which it borrows, and sequence numbers its exchanges.
+	// holder is the runner's name at the allocator, and sequence numbers its exchanges.
 	holder     string
 	sequence   uint64
 	exchanging bool
-	// wanted is set if another exchange must follow, and wantedAll if that must cover every pool.
-	wanted, wantedAll bool
+	// borrowAgain is set if another exchange must follow, and borrowAllPools if that exchange must cover every pool.
+	borrowAgain, borrowAllPools bool
 
 	// stopping is set by the StopRunner effect. From then on, commands wait in deferred until the driver hands over
-	// the engine, and haltedAt is the last time on that engine's clock.
-	stopping bool
-	deferred []Command
-	engine   *engine.Engine
-	haltedAt time.Duration
+	// haltedEngine. haltedAt is the last time on that engine's clock.
+	stopping     bool
+	deferred     []Command
+	haltedEngine *engine.Engine
+	haltedAt     time.Duration
 }
 
 func (inc *incarnation) startRunner() *runner {
 	n := inc.node
-	n.runners++
-	r := &runner{scope: n.process.child(), inc: inc, id: n.runners, holder: pool.HolderID(inc.id, n.newID())}
+	n.lastRunnerID++
+	r := &runner{scope: n.processScope.child(), inc: inc, id: n.lastRunnerID, holder: pool.HolderID(inc.id, n.newID())}
 	inc.runners = append(inc.runners, r)
 	inc.emit(StartRunner{r.id})
 	return r
@@ -86,8 +87,8 @@ func (r *runner) Drain(id string) {
 func (r *runner) command(apply func(*engine.Engine, time.Duration, time.Time) Event) {
 	c := Command{Runner: r.id, Apply: apply}
 	switch {
-	case r.engine != nil:
-		if e := apply(r.engine, r.haltedAt, r.now()); e != nil {
+	case r.haltedEngine != nil:
+		if e := apply(r.haltedEngine, r.haltedAt, r.now()); e != nil {
 			e.apply(r.node)
 		}
 	case r.stopping:
@@ -97,7 +98,7 @@ func (r *runner) command(apply func(*engine.Engine, time.Duration, time.Time) Ev
 	}
 }
 
-// poolChanged asks again for what was denied. If the pool is empty, the engine also returns its spare items.
+// poolChanged asks again for items that were refused. If the pool is empty, the engine also gives back its spare items.
 func (r *runner) poolChanged(p *state.PoolStatus) {
 	if p.Counts.Free == 0 {
 		r.command(func(e *engine.Engine, now time.Duration, _ time.Time) Event {
@@ -108,16 +109,16 @@ func (r *runner) poolChanged(p *state.PoolStatus) {
 	r.borrow(true)
 }
 
-// borrow collects the engine's requests, for every pool if all is set, and sends them to the allocator.
-func (r *runner) borrow(all bool) {
+// borrow collects the engine's requests for items, and sends them to the allocator.
+func (r *runner) borrow(allPools bool) {
 	if r.exchanging {
-		r.wanted, r.wantedAll = true, r.wantedAll || all
+		r.borrowAgain, r.borrowAllPools = true, r.borrowAllPools || allPools
 		return
 	}
-	r.exchanging, r.wanted, r.wantedAll = true, false, false
-	halted := r.engine != nil
+	r.exchanging, r.borrowAgain, r.borrowAllPools = true, false, false
+	halted := r.haltedEngine != nil
 	r.command(func(e *engine.Engine, now time.Duration, _ time.Time) Event {
-		requests := e.PoolRequests(now, all || halted)
+		requests := e.PoolRequests(now, allPools || halted)
 		return callback{r.scope, func() { r.exchange(requests, halted) }}
 	})
 }
@@ -136,31 +137,32 @@ func (r *runner) exchange(requests []pool.Request, halted bool) {
 	case !halted:
 		r.endExchange()
 	case r.inc.ended():
-		r.release() // all that an agent holds is forfeited once it has gone
+		r.release() // the allocator takes back an agent's items once the agent has gone
 	default:
-		// Whatever the halt left unaccounted for counts as used.
+		// Any item that the halted engine did not give back becomes dirty.
 		r.callPools(pool.Call{Verb: pool.VerbForfeit}, func([]pool.Reply) { r.release() })
 	}
 }
 
 func (r *runner) endExchange() {
 	r.exchanging = false
-	if r.wanted || r.engine != nil {
-		r.borrow(r.wantedAll)
+	if r.borrowAgain || r.haltedEngine != nil {
+		r.borrow(r.borrowAllPools)
 	}
 }
 
-// callPools waits long enough for a dead leader's lease to expire, and for the election after it.
+// callPools sends a call to the allocator. It retries long enough for a dead leader's lease to expire, and for the
+// election after it.
 func (r *runner) callPools(c pool.Call, done func([]pool.Reply)) {
 	c.Holder = r.holder
 	try := func(timeout time.Duration, done func([]pool.Reply, error)) {
 		result := resultOf(r.scope, done)
-		requestWith(r.scope, read(string(c.Verb), func(ctx context.Context, h IO) ([]pool.Reply, error) {
-			h.CallPools(ctx, c, func(replies []pool.Reply, err error) { h.Post(result(replies, err)) })
+		requestWith(r.scope, read(string(c.Verb), func(ctx context.Context, io IO) ([]pool.Reply, error) {
+			io.CallPools(ctx, c, func(replies []pool.Reply, err error) { io.Post(result(replies, err)) })
 			return nil, errPending
-		}).within(timeout), result)
+		}).withTimeout(timeout), result)
 	}
-	retryWith(r.scope, r.inc.outlastElection(state.LostAfter), try, func(replies []pool.Reply, err error) {
+	retryWith(r.scope, r.inc.electionProofTimeout(state.LostAfter), try, func(replies []pool.Reply, err error) {
 		if err == nil {
 			done(replies)
 			return
@@ -176,7 +178,7 @@ func (r *runner) stop(grace time.Duration) {
 }
 
 func (r *runner) stopped(e *engine.Engine, now time.Duration) {
-	r.engine, r.haltedAt = e, now
+	r.haltedEngine, r.haltedAt = e, now
 	if r.ended() {
 		r.release()
 		return
@@ -189,20 +191,20 @@ func (r *runner) stopped(e *engine.Engine, now time.Duration) {
 	}
 }
 
-// limitReturns is for when the incarnation stops. Only an agent that leaves a cluster in good order takes a moment to
-// return its unused items.
-func (r *runner) limitReturns() {
-	if r.shared() && r.inc.graceful() {
+// limitItemReturn is called when the incarnation stops. Only an agent that leaves a cluster gracefully gets time to
+// give its unused items back.
+func (r *runner) limitItemReturn() {
+	if r.sharedStore() && r.inc.graceful() {
 		r.after(signOffTimeout, r.release)
 	} else {
 		r.release()
 	}
 }
 
-// release ends the borrowing. The incarnation forgets the runner once that has also given its last samples.
+// release ends the borrowing. The incarnation forgets the runner once its engine has also halted.
 func (r *runner) release() {
 	r.end()
-	if inc := r.inc; r.engine != nil {
+	if inc := r.inc; r.haltedEngine != nil {
 		inc.runners = slices.DeleteFunc(inc.runners, func(other *runner) bool { return other == r })
 		inc.finishStopping()
 	}

@@ -19,7 +19,7 @@ const (
 	scheduleInterval = time.Second
 )
 
-// schedules starts a run for each firing of an armed schedule.
+// schedules starts a run for each firing (a time that the cron expression matches) of each applied schedule.
 type schedules struct {
 	term     *term
 	timer    *timer
@@ -29,7 +29,7 @@ type schedules struct {
 func newSchedules(t *term) *schedules {
 	s := &schedules{term: t}
 	s.timer = t.newTimer(s.claimIfDue)
-	s.arm()
+	s.setTimer()
 	return s
 }
 
@@ -42,7 +42,7 @@ func (s *schedules) untilNext() time.Duration {
 	return wait
 }
 
-func (s *schedules) arm() {
+func (s *schedules) setTimer() {
 	if len(s.term.records.Workspace.Schedules) > 0 && !s.claiming {
 		s.timer.set(s.untilNext())
 	}
@@ -51,58 +51,58 @@ func (s *schedules) arm() {
 func (s *schedules) claimIfDue() {
 	t := s.term
 	if s.untilNext() > 0 {
-		s.arm()
+		s.setTimer()
 		return
 	}
-	// The operation may not use the node's own source, and draws the same again if its compare-and-set is repeated.
-	c := claim{now: t.now(), ended: endedRuns(t.records), seed: t.node.options.Random.Uint64()}
+	// The request runs outside Step, so it gets a seed in place of the node's random source. A repeated compare-and-set
+	// then draws the same ids.
+	c := claim{now: t.now(), endedRuns: endedRuns(t.records), seed: t.node.options.Random.Uint64()}
 	s.claiming = true
-	retry(t.scope, read("claim firings", func(ctx context.Context, h IO) (firings []firing, err error) {
+	retry(t.scope, read("claim firings", func(ctx context.Context, io IO) (firings []firing, err error) {
 		_, err = changeOp("", func(w *state.Workspace) bool {
 			firings = c.apply(w)
 			return len(firings) > 0
-		}).do(ctx, h)
+		}).do(ctx, io)
 		return firings, err
 	}), then(t, func(firings []firing) {
 		for _, f := range firings {
-			if at := f.at.Format(cron.Layout); f.skipped != "" {
-				t.logf("schedule of %s: skipped the firing of %s, as %s", f.simulation, at, f.skipped)
+			if at := f.at.Format(cron.Layout); f.skipReason != "" {
+				t.logf("schedule of %s: skipped the firing of %s, as %s", f.simulation, at, f.skipReason)
 			} else {
 				t.logf("schedule of %s: the firing of %s is run %s", f.simulation, at, f.run)
 			}
 		}
-		t.readWorkspace(func() { s.claiming = false }) // every read is followed by arm
+		t.readWorkspace(func() { s.claiming = false }) // every read is followed by setTimer
 	}))
 }
 
 // firing is the result of one firing of a schedule: a run, or the reason why it was skipped.
 type firing struct {
-	simulation   string
-	at           time.Time
-	run, skipped string
+	simulation      string
+	at              time.Time
+	run, skipReason string
 }
 
-// claim is an edit of the workspace that deals with the firings which are due at a time.
+// claim is an edit of the workspace that starts or skips the firings that are due at now.
 type claim struct {
 	now time.Time
-	// ended is the set of the runs that have ended.
-	ended map[string]bool
-	// seed draws the ids and seeds of the new runs.
+	endedRuns map[string]bool
+	// seed determines the ids and seeds of the new runs.
 	seed uint64
 }
 
-// apply adds a spec for each firing that is due, or skips it, and moves its schedule on. Both happen in the one
-// record, which is stored by compare-and-set. So no firing is claimed twice, or after a halt.
+// apply adds a spec for each firing that is due, or skips it, and sets the schedule's next firing. Both happen in the
+// workspace record, which is stored by compare-and-set. So no firing is claimed twice, or after a halt.
 func (c claim) apply(w *state.Workspace) (firings []firing) {
 	random := rand.New(rand.NewPCG(c.seed, 0))
 	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
 		for s, armed := w.Schedules[name]; armed && !s.Next.After(c.now); s, armed = w.Schedules[name] {
-			f := firing{simulation: name, at: s.Next, skipped: c.skipReason(w, name)}
-			if f.skipped == "" {
+			f := firing{simulation: name, at: s.Next, skipReason: c.skipReason(w, name)}
+			if f.skipReason == "" {
 				f.run = c.addSpec(w, s, random)
 			} else {
 				s.Skipped++
-				s.LastSkip = f.skipped
+				s.LastSkip = f.skipReason
 			}
 			firings = append(firings, f)
 
@@ -123,13 +123,13 @@ func (c claim) skipReason(w *state.Workspace, simulation string) string {
 		return "the workspace was halted"
 	case c.now.Sub(w.Schedules[simulation].Next) > maxLateness:
 		return "it was over a minute late"
-	case last != nil && !c.ended[last.Run]:
+	case last != nil && !c.endedRuns[last.Run]:
 		return "the last run was still going"
 	}
 	return ""
 }
 
-// addSpec adds a firing's spec in place of the simulation's that have ended, and returns the id of its run.
+// addSpec adds the spec for a firing, removes the simulation's specs whose runs have ended, and returns the run's id.
 func (c claim) addSpec(w *state.Workspace, s state.Schedule, random *rand.Rand) string {
 	id, seed := NewRunIDAndSeed(c.now, random)
 	spec := s.Spec
@@ -137,9 +137,9 @@ func (c claim) addSpec(w *state.Workspace, s state.Schedule, random *rand.Rand) 
 	if !s.FixedSeed {
 		spec.Seed = seed
 	}
-	isOver := func(old state.RunSpec) bool { return old.Simulation == spec.Simulation && c.ended[old.Run] }
+	isOver := func(old state.RunSpec) bool { return old.Simulation == spec.Simulation && c.endedRuns[old.Run] }
 	w.Specs = append(slices.DeleteFunc(w.Specs, isOver), spec)
-	// As at an apply, restoring that was given up is tried again, and the run waits for it.
+	// As at an apply, a new revision makes agents retry the restoring of dirty items, and the run waits for that.
 	for name := range spec.Needs {
 		if p, applied := w.Pools[name]; applied {
 			p.Revision++

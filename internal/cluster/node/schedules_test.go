@@ -31,9 +31,9 @@ func armed(t *testing.T, line string, now time.Time, length time.Duration) *worl
 }
 
 func (w *world) claim(now time.Time) []firing {
-	c := claim{now: now, ended: map[string]bool{}, seed: uint64(w.runs)}
+	c := claim{now: now, endedRuns: map[string]bool{}, seed: uint64(w.runs)}
 	for _, spec := range w.Specs {
-		c.ended[spec.Run] = now.Sub(spec.CreatedAt) >= w.length
+		c.endedRuns[spec.Run] = now.Sub(spec.CreatedAt) >= w.length
 	}
 	firings := c.apply(&w.Workspace)
 	for _, f := range firings {

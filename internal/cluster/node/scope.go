@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxAttempts is how often retry tries a request that has no time limit. A request that is overtaken by a freeze of
-// the process times out, although nothing is wrong with the store.
+// maxAttempts is how often retry tries a request that has no time limit. A request times out if the process freezes
+// meanwhile, although nothing is wrong with the store.
 const maxAttempts = 3
 
 // scope is the lifetime of a part of the node, such as an incarnation or a term. The part starts its timers and
@@ -28,11 +28,11 @@ func newScope(parent context.Context, n *Node) scope {
 }
 
 // child returns a scope that ends no later than s.
-func (s scope) child() scope   { return newScope(s.ctx, s.node) }
-func (s scope) ended() bool    { return s.ctx.Err() != nil }
-func (s scope) now() time.Time { return s.node.now }
-func (s scope) shared() bool   { return s.node.options.SharedStore }
-func (s scope) emit(e Effect)  { s.node.effects = append(s.node.effects, e) }
+func (s scope) child() scope      { return newScope(s.ctx, s.node) }
+func (s scope) ended() bool       { return s.ctx.Err() != nil }
+func (s scope) now() time.Time    { return s.node.now }
+func (s scope) sharedStore() bool { return s.node.options.SharedStore }
+func (s scope) emit(e Effect)     { s.node.effects = append(s.node.effects, e) }
 
 func (s scope) logf(format string, args ...any) { s.emit(Log{fmt.Sprintf(format, args...)}) }
 
@@ -68,7 +68,7 @@ func (t *timer) stop() {
 
 // NextTimer returns when the node next needs a Tick, or false if it needs none.
 func (n *Node) NextTimer() (time.Time, bool) {
-	if len(n.timers) == 0 || n.process.ended() {
+	if len(n.timers) == 0 || n.processScope.ended() {
 		return time.Time{}, false
 	}
 	return n.timers[0].at, true
@@ -103,28 +103,28 @@ func read[T any](name string, do func(context.Context, IO) (T, error)) operation
 }
 
 func write(name string, do func(context.Context, IO) error) operation[none] {
-	return read(name, func(ctx context.Context, h IO) (none, error) { return none{}, do(ctx, h) })
+	return read(name, func(ctx context.Context, io IO) (none, error) { return none{}, do(ctx, io) })
 }
 
-func (op operation[T]) within(timeout time.Duration) operation[T] {
+func (op operation[T]) withTimeout(timeout time.Duration) operation[T] {
 	op.timeout = timeout
 	return op
 }
 
-func (op operation[T]) locally() operation[T] {
+func (op operation[T]) withoutStore() operation[T] {
 	op.local = true
 	return op
 }
 
-// errPending is what an operation returns if its result is posted later, as the event that a result function makes.
+// errPending is returned by an operation that will post its result later, using resultOf.
 var errPending = errors.New("the result is posted later")
 
-// request runs an operation once, and calls done with its result. One that fails may have taken effect all the same.
+// request runs an operation once, and calls done with its result. A failed operation may still have taken effect.
 func request[T any](s scope, op operation[T], done func(T, error)) {
 	requestWith(s, op, resultOf(s, done))
 }
 
-// resultOf returns a function that makes events of a request's results. Only the first to be applied calls done.
+// resultOf returns a function that turns a request's result into an event. Only the first such event calls done.
 func resultOf[T any](s scope, done func(T, error)) func(T, error) Event {
 	finished := false
 	return func(value T, err error) Event {
@@ -140,8 +140,8 @@ func resultOf[T any](s scope, done func(T, error)) func(T, error) Event {
 func requestWith[T any](s scope, op operation[T], result func(T, error) Event) {
 	s.emit(Request{
 		Name: op.name, Context: s.ctx, Timeout: op.timeout, Local: op.local,
-		Do: func(ctx context.Context, h IO) Event {
-			value, err := op.do(ctx, h)
+		Do: func(ctx context.Context, io IO) Event {
+			value, err := op.do(ctx, io)
 			if errors.Is(err, errPending) {
 				return nil
 			}
@@ -151,10 +151,10 @@ func requestWith[T any](s scope, op operation[T], result func(T, error) Event) {
 	})
 }
 
-// retry is request for an operation that is safe to repeat. It tries until the operation's timeout has passed in
-// all, or maxAttempts times if it has none.
+// retry is request for an operation that is safe to repeat. It tries until the operation's timeout has passed over all
+// attempts, or maxAttempts times if it has none.
 func retry[T any](s scope, op operation[T], done func(T, error)) {
-	retryWith(s, op.timeout, func(left time.Duration, done func(T, error)) { request(s, op.within(left), done) }, done)
+	retryWith(s, op.timeout, func(timeLeft time.Duration, done func(T, error)) { request(s, op.withTimeout(timeLeft), done) }, done)
 }
 
 func retryWith[T any](s scope, timeout time.Duration, try func(time.Duration, func(T, error)), done func(T, error)) {
@@ -162,12 +162,12 @@ func retryWith[T any](s scope, timeout time.Duration, try func(time.Duration, fu
 	var onResult func(T, error)
 	onResult = func(value T, err error) {
 		attempts++
-		left := max(timeout-s.now().Sub(began)-retryPause, 0)
-		if err == nil || isFinal(err) || left == 0 && (timeout > 0 || attempts == maxAttempts) {
+		timeLeft := max(timeout-s.now().Sub(began)-retryPause, 0)
+		if err == nil || isFinal(err) || timeLeft == 0 && (timeout > 0 || attempts == maxAttempts) {
 			done(value, err)
 			return
 		}
-		s.after(retryPause, func() { try(left, onResult) })
+		s.after(retryPause, func() { try(timeLeft, onResult) })
 	}
 	try(timeout, onResult)
 }
@@ -183,9 +183,9 @@ var errUnchanged = errors.New("the workspace needs no change")
 // changeOp edits the workspace by compare-and-set, unless edit reports that it changed nothing.
 // Its result is the workspace as it then is.
 func changeOp(name string, edit func(*state.Workspace) (changed bool)) operation[*state.Workspace] {
-	return read(name, func(ctx context.Context, h IO) (*state.Workspace, error) {
+	return read(name, func(ctx context.Context, io IO) (*state.Workspace, error) {
 		var latest *state.Workspace
-		_, err := h.UpdateWorkspace(ctx, func(w *state.Workspace) error {
+		_, err := io.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			latest = w
 			changed := edit(w)
 			if !changed {
@@ -200,18 +200,18 @@ func changeOp(name string, edit func(*state.Workspace) (changed bool)) operation
 	})
 }
 
-func (s scope) change(name string, edit func(*state.Workspace) bool, done func(*state.Workspace, error)) {
+func (s scope) changeWorkspace(name string, edit func(*state.Workspace) bool, done func(*state.Workspace, error)) {
 	retry(s, changeOp(name, edit), done)
 }
 
-// watch follows the store's records until the scope ends. It calls opened with the records as they are, and then
-// update for each write. With all, that includes the heartbeats of agents and of attached applies.
-func (s scope) watch(all bool, opened func(*state.Records, error), update func(state.Update)) {
+// watch follows the store's records until the scope ends. It calls opened with the records as they are, and then update
+// for each write. The heartbeats of agents and of waiting apply commands are included only on request.
+func (s scope) watch(withHeartbeats bool, opened func(*state.Records, error), update func(state.Update)) {
 	// An update may overtake the result of the request that opens the watch.
 	var early []state.Update
 	deliver := func(u state.Update) { early = append(early, u) }
-	request(s, read("watch", func(ctx context.Context, h IO) (*state.Records, error) {
-		return h.Watch(ctx, all, func(u state.Update) { h.Post(callback{s, func() { deliver(u) }}) })
+	request(s, read("watch", func(ctx context.Context, io IO) (*state.Records, error) {
+		return io.Watch(ctx, withHeartbeats, func(u state.Update) { io.Post(callback{s, func() { deliver(u) }}) })
 	}), func(records *state.Records, err error) {
 		opened(records, err)
 		if err != nil {
@@ -227,7 +227,7 @@ func (s scope) watch(all bool, opened func(*state.Records, error), update func(s
 	})
 }
 
-// endedRuns returns the set of the specs' runs that have ended. An operation can keep it, unlike the records.
+// endedRuns returns the set of the specs' runs that have ended. Unlike the records, it is safe to use outside Step.
 func endedRuns(records *state.Records) map[string]bool {
 	ended := map[string]bool{}
 	for _, spec := range records.Workspace.Specs {

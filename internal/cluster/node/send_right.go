@@ -9,13 +9,13 @@ import (
 
 // sendRight computes an incarnation's send deadline. Its times are on the agent's own clock.
 //
-// The agent may send for one timeout after the earlier of two things: the last heartbeat that was stored, and the last
-// time that it confirmed that it has the store's current workspace record. So an agent stops by itself when it is cut
-// off, and also when its writes succeed but it would miss a halt.
+// The agent may send for one heartbeat timeout after the earlier of two times: its last stored heartbeat, and its last
+// confirmation that it has the store's current workspace record. So an agent stops by itself when it is cut off, and
+// also when its writes succeed but it would miss a halt.
 type sendRight struct {
-	shared  bool
-	timeout time.Duration
-	// byHeartbeat and byConfirmation are the deadlines that each of the two gives.
+	sharedStore bool
+	timeout     time.Duration
+	// byHeartbeat and byConfirmation are the deadlines that follow from those two times.
 	byHeartbeat, byConfirmation time.Time
 	// lapsedAt is when the deadline passed. It is zero until then.
 	lapsedAt time.Time
@@ -23,13 +23,13 @@ type sendRight struct {
 	ended bool
 }
 
-// newSendRight gives a new incarnation one timeout in which to be heard. It has no shards yet.
+// newSendRight gives a new incarnation one timeout to store its first heartbeat. Until then it has no shards.
 func newSendRight(now time.Time, timeout time.Duration, shared bool) sendRight {
 	until := now.Add(timeout)
-	return sendRight{shared: shared, timeout: timeout, byHeartbeat: until, byConfirmation: until}
+	return sendRight{sharedStore: shared, timeout: timeout, byHeartbeat: until, byConfirmation: until}
 }
 
-// until is the send deadline. Once that has passed, only recover moves it.
+// until is the send deadline. Once the deadline has passed, only recover moves it.
 func (r *sendRight) until() time.Time {
 	if r.lapsed() {
 		return r.lapsedAt
@@ -37,18 +37,18 @@ func (r *sendRight) until() time.Time {
 	return earlier(r.byHeartbeat, r.byConfirmation)
 }
 
-// observe notes whether the deadline has passed by a time. The node calls it at the start of each step. A lapse stands
-// even if the clock is then set back.
+// checkLapse records whether the deadline has passed. The node calls it at the start of each step. Setting the clock
+// back does not undo a lapse.
 //
 // On a shared store the incarnation ends with the lapse. The embedded agent also serves proxies, leases and schedules
 // that no other agent can take over, so it has state.LostAfter in which to recover.
-func (r *sendRight) observe(now time.Time) {
+func (r *sendRight) checkLapse(now time.Time) {
 	if deadline.Overdue(now, r.until()) >= 0 {
 		r.lapsedAt = r.until()
 	}
 	if r.lapsed() {
 		limit := r.lapsedAt.Add(max(state.LostAfter-r.timeout, 0))
-		r.ended = r.ended || r.shared || deadline.Overdue(now, limit) >= 0
+		r.ended = r.ended || r.sharedStore || deadline.Overdue(now, limit) >= 0
 	}
 }
 
@@ -62,17 +62,17 @@ func (r *sendRight) recover(now time.Time) {
 	}
 }
 
-// declare comes before a heartbeat is written. A shorter timeout counts at once, because others may act on it before
-// the write is known to have succeeded.
-func (r *sendRight) declare(now time.Time, timeout time.Duration) {
+// setTimeout is called before a heartbeat with this timeout is written. A shorter timeout applies at once, because
+// other agents may act on it before the write is known to have succeeded.
+func (r *sendRight) setTimeout(now time.Time, timeout time.Duration) {
 	r.timeout = timeout
 	r.byHeartbeat = earlier(r.byHeartbeat, now.Add(timeout))
 	r.byConfirmation = earlier(r.byConfirmation, now.Add(timeout))
 }
 
-// stored records that the last declared heartbeat is in the store. The deadline counts from when its write began,
-// while others count from after it.
-func (r *sendRight) stored(began time.Time) { r.byHeartbeat = began.Add(r.timeout) }
+// heartbeatStored records a successful heartbeat. This agent counts the timeout from when the write began and other
+// agents from when it ended, so it stops sending before they consider it lost.
+func (r *sendRight) heartbeatStored(began time.Time) { r.byHeartbeat = began.Add(r.timeout) }
 
 // confirm records that the agent had the store's current workspace record at a time.
 func (r *sendRight) confirm(at time.Time) {

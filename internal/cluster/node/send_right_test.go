@@ -19,16 +19,16 @@ func TestTheDeadlineRunsToTheEarlierOfHeartbeatAndWatch(t *testing.T) {
 		do    func()
 		until float64
 	}{
-		{"a heartbeat alone", func() { r.observe(at(2)); r.stored(at(1)) }, 15},
-		{"the watch too", func() { r.observe(at(3)); r.confirm(at(2)) }, 16},
-		{"an older confirmation", func() { r.observe(at(3)); r.confirm(at(0)) }, 16},
-		{"a shorter timeout, before it is stored", func() { r.declare(at(4), short) }, 7},
-		{"a longer one, before it is stored", func() { r.declare(at(5), long); r.observe(at(5)); r.confirm(at(5)) }, 7},
-		{"and after", func() { r.observe(at(6)); r.stored(at(5)) }, 20},
+		{"a heartbeat alone", func() { r.checkLapse(at(2)); r.heartbeatStored(at(1)) }, 15},
+		{"the watch too", func() { r.checkLapse(at(3)); r.confirm(at(2)) }, 16},
+		{"an older confirmation", func() { r.checkLapse(at(3)); r.confirm(at(0)) }, 16},
+		{"a shorter timeout, before it is stored", func() { r.setTimeout(at(4), short) }, 7},
+		{"a longer one, before it is stored", func() { r.setTimeout(at(5), long); r.checkLapse(at(5)); r.confirm(at(5)) }, 7},
+		{"and after", func() { r.checkLapse(at(6)); r.heartbeatStored(at(5)) }, 20},
 		{"a renewal that comes too late", func() {
-			r.observe(at(20))
-			r.stored(at(19))
-			r.observe(at(20))
+			r.checkLapse(at(20))
+			r.heartbeatStored(at(19))
+			r.checkLapse(at(20))
 			r.confirm(at(19))
 		}, 20},
 	} {
@@ -37,7 +37,7 @@ func TestTheDeadlineRunsToTheEarlierOfHeartbeatAndWatch(t *testing.T) {
 			t.Fatalf("%s: the deadline is at %v, want %vs", step.name, r.until().Sub(at(0)), step.until)
 		}
 	}
-	r.observe(at(19))
+	r.checkLapse(at(19))
 	if !r.ended {
 		t.Error("a clock that was set back revived the incarnation")
 	}
@@ -45,13 +45,13 @@ func TestTheDeadlineRunsToTheEarlierOfHeartbeatAndWatch(t *testing.T) {
 
 func TestEmbeddedAgentSendsAgainOnlyOnceItHasRecovered(t *testing.T) {
 	r := newSendRight(at(0), 3*time.Second, false)
-	r.observe(at(10))
-	r.stored(at(10))
+	r.checkLapse(at(10))
+	r.heartbeatStored(at(10))
 	r.recover(at(10))
 	if !r.lapsed() {
 		t.Error("it recovered without confirming the workspace record")
 	}
-	r.observe(at(11))
+	r.checkLapse(at(11))
 	r.confirm(at(11))
 	if !r.until().Equal(at(3)) || r.ended {
 		t.Errorf("before it has ended its runs, it may send until %v", r.until())
@@ -60,9 +60,9 @@ func TestEmbeddedAgentSendsAgainOnlyOnceItHasRecovered(t *testing.T) {
 	if !r.until().Equal(at(13)) {
 		t.Errorf("after recovering, it may send until %v", r.until())
 	}
-	r.observe(at(39))
+	r.checkLapse(at(39))
 	early := r.ended
-	r.observe(at(40))
+	r.checkLapse(at(40))
 	if early || !r.ended {
 		t.Error("it must end 30 s after its last heartbeat, and no sooner")
 	}
@@ -72,8 +72,8 @@ func TestHeartbeatsAloneGiveNoRightToSend(t *testing.T) {
 	for _, shared := range []bool{false, true} {
 		r := newSendRight(at(0), 3*time.Second, shared)
 		for second := range 5 {
-			r.observe(at(float64(second)))
-			r.stored(at(float64(second)))
+			r.checkLapse(at(float64(second)))
+			r.heartbeatStored(at(float64(second)))
 		}
 		if !r.until().Equal(at(3)) {
 			t.Errorf("shared %v: it may send until %v", shared, r.until())
@@ -93,7 +93,7 @@ func TestClockIsRefusedOnlyOnProof(t *testing.T) {
 		{"refused", 10.9, 11, "refused"},
 		{"refused", 9.9, 10.001, ""},
 	} {
-		got := clockReading{at(10), at(c.stored), at(c.after)}.refusal(c.was)
+		got := clockReading{at(10), at(c.stored), at(c.after)}.refusalReason(c.was)
 		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%+v: got %q", c, got)
 		}

@@ -20,53 +20,54 @@ const rollbackReason = "the store went back to an earlier copy of its data"
 // is leaving, and otherwise joins again.
 func (inc *incarnation) signOff() {
 	n := inc.node
-	last := inc.heartbeat.next()
-	last.SendUntil = earlier(last.SendUntil, inc.now().UTC())
-	last.Gone, last.Leaving, last.Clients, last.Ready = true, inc.graceful(), 0, nil
+	lastHeartbeat := inc.heartbeat.next()
+	lastHeartbeat.SendUntil = earlier(lastHeartbeat.SendUntil, inc.now().UTC())
+	lastHeartbeat.Gone, lastHeartbeat.Leaving, lastHeartbeat.Clients, lastHeartbeat.Ready = true, inc.graceful(), 0, nil
 	if !inc.graceful() {
 		for i := range inc.publisher.queue {
 			inc.publisher.queue[i].MarkInterrupted()
 		}
 	}
 	if n.leaveReason != "" {
-		inc.writeLast(last, true)
+		inc.writeLast(lastHeartbeat, true)
 		return
 	}
-	// An agent that stays waits for the store, without which it could not join again either.
-	waiting := n.process.child()
+	// An agent that is not leaving waits until the store answers, since it needs the store to join again anyway.
+	waiting := n.processScope.child()
 	proceed := func(sameWorkspace bool) {
 		waiting.end()
 		n.onLeave = func() {}
-		inc.writeLast(last, sameWorkspace)
+		inc.writeLast(lastHeartbeat, sameWorkspace)
 	}
 	n.onLeave = func() { proceed(true) }
-	inc.awaitStore(waiting, errors.Is(inc.cause, state.ErrReplaced), proceed)
+	inc.awaitStore(waiting, errors.Is(inc.stopCause, state.ErrReplaced), proceed)
 }
 
-// writeLast leaves out the samples if the store no longer has the workspace that they belong to.
-func (inc *incarnation) writeLast(last state.Agent, sameWorkspace bool) {
+// writeLast stores the queued samples and the last heartbeat, and gives up the leader lease after a failure. It drops
+// the samples if the store no longer has their workspace.
+func (inc *incarnation) writeLast(lastHeartbeat state.Agent, sameWorkspace bool) {
 	n := inc.node
 	logFailure := func(what string, err error) {
 		if err != nil {
 			inc.logf("agent %s could not %s: %v", inc.id, what, err)
 		}
 	}
-	put := write("last heartbeat", func(ctx context.Context, h IO) error { return h.PutAgent(ctx, &last) })
-	resign := write("resign", func(ctx context.Context, h IO) error { return h.ResignFor(ctx, inc.id) })
+	put := write("last heartbeat", func(ctx context.Context, io IO) error { return io.PutAgent(ctx, &lastHeartbeat) })
+	resign := write("resign", func(ctx context.Context, io IO) error { return io.ResignFor(ctx, inc.id) })
 	if !sameWorkspace {
 		inc.publisher.queue = nil
 	}
-	flushing := n.process.child()
+	flushing := n.processScope.child()
 	flushed := func(err error) {
 		flushing.end()
 		logFailure("store its last figures", err)
-		retry(n.process, put.within(signOffTimeout), func(_ none, err error) {
+		retry(n.processScope, put.withTimeout(signOffTimeout), func(_ none, err error) {
 			logFailure("store its last heartbeat", err)
 			if inc.graceful() {
 				n.rejoinOrExit()
 				return
 			}
-			retry(n.process, resign.within(signOffTimeout), func(_ none, err error) {
+			retry(n.processScope, resign.withTimeout(signOffTimeout), func(_ none, err error) {
 				logFailure("give up the lease", err)
 				n.rejoinOrExit()
 			})
@@ -83,15 +84,16 @@ func (n *Node) rejoinOrExit() {
 		n.onLeave()
 		return
 	}
-	n.process.after(rejoinPause, n.join)
+	n.processScope.after(rejoinPause, n.join)
 }
 
-// awaitStore waits until the store answers, and deals with a rollback of it. dataLost is set if the store is known to
-// have lost data. done is told whether the store still has the workspace that the incarnation followed.
+// awaitStore waits until the store answers, and handles a rollback (a store that was restored from a backup). dataLost
+// is set if the store is known to have lost data. done is told whether the store still has the workspace that the
+// incarnation followed.
 func (inc *incarnation) awaitStore(s scope, dataLost bool, done func(sameWorkspace bool)) {
 	tryAgain := func() { s.after(rejoinPause, func() { inc.awaitStore(s, dataLost, done) }) }
-	wentBack := read("check heartbeat", func(ctx context.Context, h IO) (bool, error) {
-		return h.HeartbeatRolledBack(ctx, inc.id)
+	wentBack := read("check heartbeat", func(ctx context.Context, io IO) (bool, error) {
+		return io.HeartbeatRolledBack(ctx, inc.id)
 	})
 	request(s, wentBack, func(wentBack bool, err error) {
 		if err != nil {
@@ -99,7 +101,7 @@ func (inc *incarnation) awaitStore(s scope, dataLost bool, done func(sameWorkspa
 			return
 		}
 		dataLost = dataLost || wentBack
-		request(s, reopenOp(inc.records.Workspace, inc.confirmed, dataLost), func(sameWorkspace bool, err error) {
+		request(s, reopenOp(inc.records.Workspace, inc.confirmedAt, dataLost), func(sameWorkspace bool, err error) {
 			if err != nil && !errors.Is(err, state.ErrNewerFormat) {
 				tryAgain()
 				return
@@ -110,25 +112,25 @@ func (inc *incarnation) awaitStore(s scope, dataLost bool, done func(sameWorkspa
 }
 
 // reopenOp opens the store again, and compares its workspace with the one that the agent knew. After a rollback it
-// stops the load that the earlier copy has brought back, and marks the ledgers as damaged.
-func reopenOp(known *state.Workspace, confirmed time.Time, dataLost bool) operation[bool] {
-	return read("reopen", func(ctx context.Context, h IO) (sameWorkspace bool, err error) {
-		if err := h.Reopen(ctx); err != nil {
+// stops the load that the backup has brought back, and marks the ledgers as damaged.
+func reopenOp(known *state.Workspace, confirmedAt time.Time, dataLost bool) operation[bool] {
+	return read("reopen", func(ctx context.Context, io IO) (sameWorkspace bool, err error) {
+		if err := io.Reopen(ctx); err != nil {
 			return true, err
 		}
-		w, err := h.Workspace(ctx)
+		w, err := io.Workspace(ctx)
 		if err != nil || w.Lineage != known.Lineage {
 			return false, err
 		}
 		if rolledBack := dataLost || w.Serial < known.Serial; !rolledBack {
 			return true, nil
 		}
-		stop := changeOp("", func(w *state.Workspace) bool { return stopAppliedBefore(w, confirmed) })
-		if _, err := stop.do(ctx, h); err != nil {
+		stop := changeOp("", func(w *state.Workspace) bool { return stopAppliedBefore(w, confirmedAt) })
+		if _, err := stop.do(ctx, io); err != nil {
 			return true, err
 		}
 		for _, name := range slices.Sorted(maps.Keys(known.Pools)) {
-			if err := h.MarkLedgerDamaged(ctx, name); err != nil {
+			if err := io.MarkLedgerDamaged(ctx, name); err != nil {
 				return true, err
 			}
 		}
@@ -136,19 +138,19 @@ func reopenOp(known *state.Workspace, confirmed time.Time, dataLost bool) operat
 	})
 }
 
-// stopAppliedBefore stops the runs and schedules that a rollback may have brought back, since a halt or a destroy may
-// be among what was lost. What was applied after the given time is left alone.
-func stopAppliedBefore(w *state.Workspace, confirmed time.Time) (changed bool) {
+// stopAppliedBefore stops the runs and schedules that a rollback may have brought back, since it may have undone a halt
+// or a destroy. Specs that were created after confirmedAt are left alone.
+func stopAppliedBefore(w *state.Workspace, confirmedAt time.Time) (changed bool) {
 	for i := range w.Specs {
 		spec := &w.Specs[i]
 		halted := spec.Stop != nil && spec.Stop.Halt
-		if !halted && spec.CreatedAt.Before(confirmed) {
+		if !halted && spec.CreatedAt.Before(confirmedAt) {
 			spec.RequestStop(state.LostStop(rollbackReason))
 			changed = true
 		}
 	}
 	for _, s := range w.Schedules {
-		if s.Spec.CreatedAt.Before(confirmed) {
+		if s.Spec.CreatedAt.Before(confirmedAt) {
 			w.LoseSchedules()
 			return true
 		}

@@ -26,7 +26,7 @@ func TestARollbackStopsOnlyWhatItMayHaveBroughtBack(t *testing.T) {
 			Specs:     []state.RunSpec{{CreatedAt: at(1)}, {CreatedAt: at(11)}},
 			Schedules: map[string]state.Schedule{"nightly": {Spec: state.RunSpec{CreatedAt: at(1)}}},
 		}
-		host := &fakeHost{workspace: w}
+		host := &fakeIO{workspace: w}
 		same, err := reopenOp(known, at(10), c.dataLost).do(t.Context(), host)
 		if err != nil || same != (c.lineage == known.Lineage) {
 			t.Errorf("%s: the workspace is the same: %v, %v", name, same, err)

@@ -14,30 +14,30 @@ import (
 )
 
 const (
-	// compactDelay keeps the first compaction of the history out of the way of a run's start.
+	// compactDelay postpones the first merging of old samples, so that it does not slow a run's start.
 	compactDelay    = 2 * time.Second
 	compactInterval = time.Minute
 	expireInterval  = time.Hour
 )
 
-// term is an incarnation's time as the leader. It does all that only one agent of a workspace may do.
+// term is an incarnation's time as the leader. It runs the parts that only one agent of a workspace may run.
 type term struct {
 	scope
 	inc    *incarnation
 	writer Term
-	// previous is the lease that this term replaced, or nil.
-	previous *state.LeaderLease
-	// until is when the lease runs out, on this agent's clock.
-	until time.Time
-	// tookOver is set once the coordinator has stored its first decisions.
+	// previousLease is the lease that this term replaced, or nil.
+	previousLease *state.LeaderLease
+	// leaseUntil is when the lease runs out, on this agent's clock.
+	leaseUntil time.Time
+	// tookOver is set once the coordinator has stored its first decisions, and so has taken over earlier terms' runs.
 	tookOver bool
 
-	// records follows the store, with heartbeats. Its workspace comes from reads alone, since one from the watch
-	// could be older than the last that was read.
+	// records mirrors the store, including heartbeats. Its workspace record is only ever set by a direct read, since the
+	// watch could deliver an older one.
 	records *state.Records
-	// reading is set while the workspace is being read. readers wait for the next read, which has yet to begin.
-	reading bool
-	readers []func()
+	// reading is set while the workspace is being read. readers wait for the read after that one.
+	reading       bool
+	readCallbacks []func()
 
 	// These are nil until the term has set them up.
 	coordinator *coordinatorLoop
@@ -48,18 +48,20 @@ type term struct {
 }
 
 func newTerm(inc *incarnation, writer Term, previous *state.LeaderLease, until time.Time) *term {
-	return &term{scope: inc.child(), inc: inc, writer: writer, previous: previous, until: until}
+	return &term{scope: inc.child(), inc: inc, writer: writer, previousLease: previous, leaseUntil: until}
 }
 
 func (t *term) epoch() int64 {
-	if t.previous == nil {
+	if t.previousLease == nil {
 		return 1
 	}
-	return t.previous.Epoch + 1
+	return t.previousLease.Epoch + 1
 }
 
-// valid reports whether the leader may act. The embedded agent has no rival.
-func (t *term) valid() bool { return !t.shared() || deadline.Overdue(t.now(), t.until) < 0 }
+// holdsLease reports whether the leader lease is still valid. The embedded agent's lease never expires.
+func (t *term) holdsLease() bool {
+	return !t.sharedStore() || deadline.Overdue(t.now(), t.leaseUntil) < 0
+}
 
 func (t *term) fail(err error) {
 	if !t.ended() {
@@ -78,9 +80,9 @@ func then[T any](t *term, next func(T)) func(T, error) {
 	}
 }
 
-// start sets up the parts of the term. None acts before all are listening, so none misses what another does.
+// start sets up the parts of the term. No part acts until all are listening, so that none misses another's writes.
 func (t *term) start() {
-	if t.shared() {
+	if t.sharedStore() {
 		t.logf("agent %s coordinates, in term %d", t.inc.id, t.epoch())
 		t.after(retryPause, t.renew)
 	}
@@ -94,20 +96,20 @@ func (t *term) start() {
 }
 
 func (t *term) acceptCommands() {
-	if t.shared() {
-		t.act()
+	if t.sharedStore() {
+		t.startDuties()
 		return
 	}
-	accept := write("accept commands", func(ctx context.Context, h IO) error { return h.AcceptCommands(ctx) })
-	request(t.scope, accept.locally(), then(t, func(none) {
+	accept := write("accept commands", func(ctx context.Context, io IO) error { return io.AcceptCommands(ctx) })
+	request(t.scope, accept.withoutStore(), then(t, func(none) {
 		t.logf("agent %s started as process %d", t.inc.id, t.node.options.Process.PID)
 		t.idle = newIdleCheck(t)
 		t.inc.start()
-		t.act()
+		t.startDuties()
 	}))
 }
 
-func (t *term) act() {
+func (t *term) startDuties() {
 	t.schedules = newSchedules(t)
 	t.after(compactDelay, func() { t.compact(time.Time{}) })
 	t.allocator.start()
@@ -138,16 +140,16 @@ func (t *term) recordsChanged() {
 
 // readWorkspace calls done once records has the workspace as it was at some time after this call.
 func (t *term) readWorkspace(done func()) {
-	t.readers = append(t.readers, done)
+	t.readCallbacks = append(t.readCallbacks, done)
 	if !t.reading {
 		t.beginRead()
 	}
 }
 
 func (t *term) beginRead() {
-	readers := t.readers
-	t.readers, t.reading = nil, true
-	workspace := read("workspace", func(ctx context.Context, h IO) (*state.Workspace, error) { return h.Workspace(ctx) })
+	readers := t.readCallbacks
+	t.readCallbacks, t.reading = nil, true
+	workspace := read("workspace", func(ctx context.Context, io IO) (*state.Workspace, error) { return io.Workspace(ctx) })
 	retry(t.scope, workspace, then(t, func(w *state.Workspace) {
 		_ = t.records.Apply(state.Update{Workspace: w}) // it returns the update's error, and this one has none
 		for _, done := range readers {
@@ -156,12 +158,12 @@ func (t *term) beginRead() {
 			}
 		}
 		t.reading = false
-		if len(t.readers) > 0 {
+		if len(t.readCallbacks) > 0 {
 			t.beginRead()
 		}
 		t.recordsChanged()
 		if t.schedules != nil {
-			t.schedules.arm()
+			t.schedules.setTimer()
 		}
 	}))
 }
@@ -182,36 +184,36 @@ func (t *term) renew() {
 		t.fail(errors.New(refused))
 		return
 	}
-	if !t.valid() {
+	if !t.holdsLease() {
 		t.fail(errLeaseExpired)
 		return
 	}
 	timeout := t.inc.timeout()
 	until := t.now().Add(timeout)
-	t.until = earlier(t.until, until) // others may act on a shorter timeout as soon as it is stored
+	t.leaseUntil = earlier(t.leaseUntil, until) // peers may act on a shorter timeout as soon as it is stored
 	renewal := t.leaseOp("renew lease", func(w Term, ctx context.Context) error { return w.Renew(ctx, timeout) })
-	request(t.scope, renewal.within(min(t.timeLeft(), maxWriteWait)), func(_ none, err error) {
+	request(t.scope, renewal.withTimeout(min(t.timeLeft(), maxWriteWait)), func(_ none, err error) {
 		pause := retryPause
 		switch {
 		case errors.Is(err, state.ErrNotLeader):
 			t.fail(err)
 			return
-		case err == nil && t.valid():
-			t.until = until
+		case err == nil && t.holdsLease():
+			t.leaseUntil = until
 			pause = renewalInterval(timeout)
 		}
 		t.after(min(pause, t.timeLeft()), t.renew)
 	})
 }
 
-func (t *term) timeLeft() time.Duration { return -deadline.Overdue(t.now(), t.until) }
+func (t *term) timeLeft() time.Duration { return -deadline.Overdue(t.now(), t.leaseUntil) }
 
-// compile is the incarnation's. If this agent cannot compile the sources and a peer might, the term ends before
-// anything records a failure. With no such peer, the leader stays to fail the run.
+// compile compiles the sources with a digest. If this agent cannot and a peer might, the term ends before any failure
+// is recorded. With no such peer, this agent stays the leader and fails the run.
 func (t *term) compile(s scope, config string, done func(*program.Program, error)) {
 	t.inc.compile(s, config, func(prog *program.Program, err error) {
 		if errors.Is(err, reconciler.ErrCannotRun) && t.peerCanLead(config) {
-			t.fail(fmt.Errorf("it gives way, as %w", err))
+			t.fail(fmt.Errorf("another agent should lead, because %w", err))
 		}
 		if !s.ended() {
 			done(prog, err)
@@ -225,7 +227,8 @@ func (t *term) peerCanLead(config string) bool {
 		slices.ContainsFunc(peersOf(self, t.records.Agents), func(a *state.Agent) bool { return canCompile(a, configs) })
 }
 
-// compact keeps the history within its limits. A failure stops no load, and the next round tries again.
+// compact merges old samples and, once an hour, removes old runs. A failure stops no load, and the next call tries
+// again.
 func (t *term) compact(lastExpiry time.Time) {
 	now := t.now()
 	expire := now.Sub(lastExpiry) >= expireInterval

@@ -17,14 +17,14 @@ type Runner interface {
 	Sync(engine.RunView)
 	// Restore has the engine restore a pool's dirty items, until the id is drained.
 	Restore(id string, rev engine.Revision, p *program.Pool)
-	// Drain ends a run or a restoration gently, or frees what was prepared for it.
+	// Drain ends a run, or the restoring of a pool, gently. If that never started, Drain frees what was prepared.
 	Drain(id string)
 }
 
 // Agent is the agent that a Reconciler decides for. None of its methods blocks.
 type Agent interface {
-	// Prepare begins a task, which the host later gives to Reconciler.Prepared. It returns the runner that the task
-	// is for, which is a new one after a Halt.
+	// Prepare begins a task, which the agent later passes to Reconciler.Prepared. It returns the runner that the task is
+	// for, which is a new one after a Halt.
 	Prepare(*Task) Runner
 	// Halt stops the current runner for good.
 	Halt()
@@ -39,8 +39,8 @@ type Agent interface {
 
 // Reconciler tracks one agent's work on each run and pool.
 type Reconciler struct {
-	agent string
-	host  Agent
+	agentID string
+	host    Agent
 	// runner is nil until it is needed, and again after a halt.
 	runner Runner
 	// jobs are by run, or by the address of a pool that is being restored.
@@ -52,7 +52,7 @@ type Reconciler struct {
 
 // job is this agent's work on one run, or on restoring one pool.
 type job struct {
-	// id is what the runner knows it by.
+	// id is the job's id in the runner.
 	id     string
 	runner Runner
 	// pool is nil for a run.
@@ -63,12 +63,12 @@ type job struct {
 	requested int
 	prepared  engine.Revision
 	running   int
-	// revisions holds those that are ready and may still be needed.
+	// revisions holds the revisions that are ready and may still be needed.
 	revisions []engine.Revision
 	// synced is the run's record as the engine last got it.
 	synced *state.Run
 
-	// failure is why the preparation failed. cannotRun is set if that is this agent's problem, and not the plan's.
+	// failure is why the preparation failed. cannotRun is set if the cause is in this agent, so that another may succeed.
 	failure   string
 	cannotRun bool
 
@@ -77,11 +77,11 @@ type job struct {
 
 // New returns the reconciler of an agent that has nothing to do yet.
 func New(agent string, host Agent) *Reconciler {
-	return &Reconciler{agent: agent, host: host, jobs: map[string]*job{}}
+	return &Reconciler{agentID: agent, host: host, jobs: map[string]*job{}}
 }
 
-// Reconcile does what the records ask. The host calls it after each change to them, and after Prepared.
-// While proxiesPending is set, no pool is restored: a check would blame the item for a proxy that is not up yet.
+// Reconcile does what the records ask. The agent calls it after each change to them, and after Prepared. While
+// proxiesPending is set, no pool is restored: a check would blame the item for a proxy that is not up yet.
 func (r *Reconciler) Reconcile(records *state.Records, proxiesPending bool) {
 	if records.Workspace.Halted() {
 		r.Halt()
@@ -101,7 +101,7 @@ func (r *Reconciler) Reconcile(records *state.Records, proxiesPending bool) {
 
 func (r *Reconciler) reconcileRun(spec *state.RunSpec, run *state.Run) {
 	j := r.jobs[spec.Run]
-	if run == nil || !run.HasAssignment(r.agent) {
+	if run == nil || !run.HasAssignment(r.agentID) {
 		// An agent that cannot run the plan goes on reporting that, until there is another revision.
 		if j != nil && (j.failure == "" || j.requested < spec.Revision) {
 			r.drop(spec.Run)
@@ -134,16 +134,16 @@ func (r *Reconciler) advance(j *job, spec *state.RunSpec, run *state.Run) {
 		return rev.Number < j.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Snapshot.Revision)
 	})
 	j.synced, j.running = run, j.prepared.Number
-	j.runner.Sync(engine.RunView{Record: run, Agent: r.agent, Prepared: j.revisions})
+	j.runner.Sync(engine.RunView{Record: run, Agent: r.agentID, Prepared: j.revisions})
 }
 
 func (r *Reconciler) stop(j *job, spec *state.RunSpec, run *state.Run) {
 	if spec.Stop != nil && spec.Stop.Halt && j.runner == r.runner {
 		r.Halt()
 	}
-	// A run that drains by itself has no Stop, and this agent must reach the end in its own time. But no more shards
-	// are assigned then, so an agent that is waiting for some would wait for ever.
-	endsByItself := spec.Stop == nil && run.Stop == nil && !run.Assignments[r.agent].Waiting
+	// A run that drains at its planned end has no Stop, and this agent's engine must reach that end by itself. But a
+	// draining run gets no more shards assigned, so an agent that is still waiting for shards must be stopped here.
+	endsByItself := spec.Stop == nil && run.Stop == nil && !run.Assignments[r.agentID].Waiting
 	if j.stopped || run.Phase == state.Starting || endsByItself {
 		return
 	}
@@ -184,11 +184,11 @@ func (r *Reconciler) Halt() {
 	if r.runner != nil {
 		r.runner = nil
 		r.host.Halt()
-		maps.DeleteFunc(r.jobs, func(key string, j *job) bool { return key != j.id }) // those of the pools
+		maps.DeleteFunc(r.jobs, func(key string, j *job) bool { return key != j.id }) // only a pool's job has a key other than its id
 	}
 }
 
-// DropAll drains every run and restoration.
+// DropAll drains every run, and stops restoring every pool.
 func (r *Reconciler) DropAll() { r.dropIf(func(string) bool { return true }) }
 
 func (r *Reconciler) dropIf(isOver func(key string) bool) {

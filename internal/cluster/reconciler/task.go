@@ -10,26 +10,26 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// minSearchGrace is the least grace of a search step. Its verdict is in when its hold ends, so its sessions get only
-// a quarter of the hold to finish.
+// minSearchGrace is the least grace of a search step, which is one run of `simload search`. The step's verdict is known
+// when its hold ends, so its sessions get only a quarter of the hold's length to finish.
 const minSearchGrace = time.Second
 
 // ErrCannotRun marks a plan that this agent cannot run, although another may.
 var ErrCannotRun = errors.New("the agent cannot run the plan")
 
-// Task is one revision to prepare, of a run or of the restoration of a pool.
+// Task is one revision to prepare, either of a run or of the checks that restore a pool's dirty items.
 type Task struct {
-	// ID is what the runner knows the run or the restoration by.
+	// ID identifies the work in the runner.
 	ID   string
 	Seed int64
-	// Serial is the workspace's at the apply, and Config the digest of the sources.
+	// Serial is the number of the apply, and Config the digest of the sources.
 	Serial int64
 	Config string
 	// Either Spec or PoolName is set.
 	Spec     *state.RunSpec
 	PoolName string
 
-	// Select fills in the revision's simulation, and the host its bindings. Err is set if either fails.
+	// Select fills in the revision's simulation, and the agent its bindings. Err is set if either fails.
 	Revision engine.Revision
 	Err      error
 
@@ -60,7 +60,7 @@ func (r *Reconciler) prepare(j *job, t *Task) {
 	j.runner = r.runner
 }
 
-// Prepared takes back a task that the host has finished.
+// Prepared records the result of a task that the agent has finished.
 func (r *Reconciler) Prepared(t *Task) {
 	r.preparing = false
 	switch j := t.job; {
@@ -89,8 +89,8 @@ func Simulation(prog *program.Program, name string, step *state.SearchStep) (*pr
 	if err != nil {
 		return nil, err
 	}
-	if short := max(step.Hold/4, minSearchGrace); short < sim.Grace {
-		sim.Grace, sim.FullGrace = short, sim.Grace
+	if stepGrace := max(step.Hold/4, minSearchGrace); stepGrace < sim.Grace {
+		sim.Grace, sim.FullGrace = stepGrace, sim.Grace
 	}
 	return sim, nil
 }

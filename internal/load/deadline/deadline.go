@@ -1,4 +1,4 @@
-// Package deadline holds an engine to its agent's send deadline, after which nothing may be sent.
+// Package deadline enforces an agent's send deadline on an engine. After the deadline, nothing may be sent.
 package deadline
 
 import (
@@ -44,8 +44,9 @@ type Gate struct {
 	Suspended bool
 }
 
-// Enforce comes before each step of an engine, with the time on its clock and on the wall clock. A lapse suspends the
-// engine even if the deadline has been renewed since, as on waking from a freeze, so that the run records a gap.
+// Enforce must be called before each step of an engine, with the time on the engine's clock and on the wall clock. A
+// lapse suspends the engine even if the deadline has been renewed since, as on waking from a freeze, so that the run
+// records a gap.
 func (g *Gate) Enforce(e *engine.Engine, now time.Duration, wall time.Time, d Deadline) {
 	allowed := d.Allows(wall)
 	if !g.Suspended && (!allowed || d.lapses != g.Deadline.lapses) {

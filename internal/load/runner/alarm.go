@@ -6,8 +6,8 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// minWakeInterval is the least time between two wake-ups by the clock. Below it,
-// what is due is dealt with in batches: a wake-up costs far more than an arrival.
+// minWakeInterval is the least time between two timer wake-ups. Work that falls due more often is handled in batches,
+// since a wake-up costs far more than an arrival.
 const minWakeInterval = 500 * time.Microsecond
 
 // A wakeTimer fires once, a given time after it was last set.
@@ -20,8 +20,8 @@ type wakeTimer interface {
 type alarm struct {
 	timer wakeTimer
 	epoch time.Time
-	// at is when the timer is set for, and last when it last fired.
-	at, last time.Duration
+	// at is when the timer will fire.
+	at, lastFired time.Duration
 }
 
 func newAlarm(epoch time.Time, fire func()) *alarm {
@@ -32,9 +32,9 @@ func newAlarm(epoch time.Time, fire func()) *alarm {
 // setting the timer each time.
 func (a *alarm) set(now, next time.Duration) {
 	if a.at <= now {
-		a.last, a.at = a.at, traffic.Never
+		a.lastFired, a.at = a.at, traffic.Never
 	}
-	next = max(next, a.last+minWakeInterval)
+	next = max(next, a.lastFired+minWakeInterval)
 	if next < a.at {
 		a.at = next
 		a.timer.set(next - time.Since(a.epoch))
@@ -46,5 +46,5 @@ type runtimeTimer struct{ timer *time.Timer }
 
 func newRuntimeTimer(fire func()) wakeTimer { return runtimeTimer{time.AfterFunc(traffic.Never, fire)} }
 
-func (b runtimeTimer) set(after time.Duration) { b.timer.Reset(after) }
-func (b runtimeTimer) close()                  { b.timer.Stop() }
+func (t runtimeTimer) set(after time.Duration) { t.timer.Reset(after) }
+func (t runtimeTimer) close()                  { t.timer.Stop() }

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// timerfd is read through the network poller, which wakes on time where the
-// runtime's timers would be up to a millisecond late.
+// timerfd is read through the network poller, which wakes on time, whereas the runtime's timers would be up to a
+// millisecond late.
 type timerfd struct {
 	fd   int
 	file *os.File
@@ -19,20 +19,20 @@ func newWakeTimer(fire func()) wakeTimer {
 	if err != nil {
 		return newRuntimeTimer(fire) // as in a sandbox that forbids the call
 	}
-	b := timerfd{fd, os.NewFile(uintptr(fd), "timerfd")}
+	t := timerfd{fd, os.NewFile(uintptr(fd), "timerfd")}
 	go func() {
 		for count := make([]byte, 8); ; fire() {
-			if _, err := b.file.Read(count); err != nil {
+			if _, err := t.file.Read(count); err != nil {
 				return
 			}
 		}
 	}()
-	return b
+	return t
 }
 
-func (b timerfd) set(after time.Duration) {
-	// Zero would disarm it. The call can fail only for a bad descriptor or time.
-	_ = unix.TimerfdSettime(b.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(after, 1)))}, nil)
+func (t timerfd) set(after time.Duration) {
+	// A time of zero would disarm the timer. The call can fail only for a bad descriptor or time.
+	_ = unix.TimerfdSettime(t.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(after, 1)))}, nil)
 }
 
-func (b timerfd) close() { b.file.Close() }
+func (t timerfd) close() { t.file.Close() }

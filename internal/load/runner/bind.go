@@ -14,13 +14,13 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// binder gives the settings and templates of one revision to its providers.
+// binder gives one revision's providers their settings, and a template (the constant arguments) for each action.
 type binder struct {
 	*providers
 	options    PrepareOptions
 	configured map[*program.Provider]*provider
-	// substitutes are temporary processes that validate requests for providers that are down. What they accept is
-	// recorded as usual, and so reaches the process that is started next.
+	// substitutes are temporary processes that validate requests for providers that are down. The settings and templates
+	// that a substitute accepts are recorded, and so reach the provider's next process.
 	substitutes map[*provider]*host.Process
 }
 
@@ -43,7 +43,7 @@ func (ps *providers) bind(options PrepareOptions, rev *engine.Revision) (err err
 	return nil
 }
 
-// bindActions prepares each action at its provider, or at the one that a route puts in its place.
+// bindActions prepares each action at its provider, or at the provider that a route block substitutes.
 func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
 	overrides map[string]*program.Provider) ([]engine.Binding, error) {
 	bindings := make([]engine.Binding, len(sim.Actions))
@@ -51,15 +51,15 @@ func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
 		if a.Provider == nil {
 			continue
 		}
-		spec := cmp.Or(overrides[a.Provider.Name], a.Provider)
-		p, err := b.configure(spec)
+		block := cmp.Or(overrides[a.Provider.Name], a.Provider)
+		p, err := b.configure(block)
 		if err != nil {
-			return nil, fmt.Errorf("provider %s: %w", spec.Name, err)
+			return nil, fmt.Errorf("provider %s: %w", block.Name, err)
 		}
-		ps.templates++
-		id, template := ps.templates, a.Template(run)
-		if err := b.send(p, p.settings, func(to *host.Process) (schema.Report, error) {
-			return to.Prepare(ps.ctx, id, template)
+		ps.lastTemplateID++
+		id, template := ps.lastTemplateID, a.Template(run)
+		if err := b.send(p, p.settings, func(process *host.Process) (schema.Report, error) {
+			return process.Prepare(ps.ctx, id, template)
 		}); err != nil {
 			return nil, fmt.Errorf("action %s: %w", a.Name, err)
 		}
@@ -68,22 +68,22 @@ func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
 	return bindings, nil
 }
 
-func (b binder) configure(spec *program.Provider) (*provider, error) {
-	if p := b.configured[spec]; p != nil {
+func (b binder) configure(block *program.Provider) (*provider, error) {
+	if p := b.configured[block]; p != nil {
 		return p, nil
 	}
-	p, err := b.get(providerKey{spec.Name, b.options.Binaries[spec.Type]}, spec.Type)
-	b.configured[spec] = p
+	p, err := b.getOrStart(providerKey{block.Name, b.options.Binaries[block.Type]}, block.Type)
+	b.configured[block] = p
 	if err != nil || b.options.Serial < p.serial {
 		return p, err
 	}
 	p.serial = b.options.Serial
-	settings, err := spec.Settings.EncodeAll(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
+	settings, err := block.Settings.EncodeAll(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
 	if err != nil || bytes.Equal(settings, p.settings) {
 		return p, err
 	}
-	if err := b.send(p, nil, func(to *host.Process) (schema.Report, error) {
-		return to.Configure(b.ctx, settings)
+	if err := b.send(p, nil, func(process *host.Process) (schema.Report, error) {
+		return process.Configure(b.ctx, settings)
 	}); err != nil {
 		return nil, err
 	}
@@ -91,8 +91,8 @@ func (b binder) configure(spec *program.Provider) (*provider, error) {
 	return p, nil
 }
 
-// send makes a request of p's process. If that does not answer, it makes it of a substitute with the given settings.
-// A request that brings new settings passes none, since the old ones may be what crashes the provider.
+// send makes a request to p's process or, if that does not answer, to a substitute configured with settings. A request
+// that itself carries new settings passes nil, since the old settings may be what crashes the provider.
 func (b binder) send(p *provider, settings []byte, request func(*host.Process) (schema.Report, error)) error {
 	if substitute := b.substitutes[p]; substitute != nil {
 		return diagnosticsError(request(substitute))
@@ -102,7 +102,7 @@ func (b binder) send(p *provider, settings []byte, request func(*host.Process) (
 		return diagnosticsError(report, err)
 	}
 	p.process.Kill() // it has missed the request, so it must not go on
-	substitute, err := b.start(p)
+	substitute, err := b.startProcess(p)
 	if err != nil {
 		return err
 	}

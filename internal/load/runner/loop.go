@@ -25,12 +25,12 @@ type loop struct {
 	halted    bool
 	// idle, if set, is closed when no run is left.
 	idle chan struct{}
-	// preparing holds, by run, the channel of the Prepare that waits for its shared clients.
+	// preparing holds, by run, the channel on which Prepare waits for the run's shared clients to start.
 	preparing map[string]chan<- error
 
 	gate deadline.Gate
-	// sentDeadline is the send deadline that the providers were last given.
-	sentDeadline time.Time
+	// providersDeadline is the send deadline that the providers were last given.
+	providersDeadline time.Time
 }
 
 func (l *loop) run(ctx context.Context) {
@@ -44,7 +44,7 @@ func (l *loop) run(ctx context.Context) {
 	var buffer []call.Reply
 	for last := false; !last; {
 		<-l.wakeups
-		last = ctx.Err() != nil // one more iteration deals with what closing the providers left
+		last = ctx.Err() != nil // one more iteration handles the replies and commands from closing the providers
 		var now, next time.Duration
 		buffer, now, next = l.iterate(buffer)
 		if next <= now {
@@ -56,14 +56,14 @@ func (l *loop) run(ctx context.Context) {
 	}
 }
 
-// iterate gives the engine all the replies and commands that have come. It swaps an empty buffer for the queue of
-// replies, and returns that emptied, with the time and when the engine is next due.
+// iterate gives the engine all the replies and commands that have come. It swaps the queue of replies for the buffer
+// empty, and returns the old queue for reuse, the current time, and when the engine is next due.
 func (l *loop) iterate(empty []call.Reply) (emptied []call.Reply, now, next time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
 	l.replies, l.commands, l.queuedBytes = empty, nil, 0
 	l.mu.Unlock()
-	l.taken.Broadcast()
+	l.repliesTaken.Broadcast()
 
 	wall := time.Now()
 	now = wall.Sub(l.epoch)
@@ -93,10 +93,10 @@ func (l *loop) iterate(empty []call.Reply) (emptied []call.Reply, now, next time
 
 // flush passes on the output of a step, and returns when the engine is next due.
 func (l *loop) flush(out *engine.Output) time.Duration {
-	renewed := !l.gate.Deadline.Until.Equal(l.sentDeadline)
-	l.sentDeadline = l.gate.Deadline.Until
+	renewed := !l.gate.Deadline.Until.Equal(l.providersDeadline)
+	l.providersDeadline = l.gate.Deadline.Until
 	for i := range out.Batches {
-		// A new deadline is worth an empty batch, since calls may be waiting for a connection.
+		// A new deadline is sent even in an empty batch, since calls may be waiting for a connection.
 		if b := &out.Batches[i]; renewed || !b.Empty() {
 			l.send(i, b)
 		}
@@ -104,7 +104,7 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 	for _, s := range out.Samples {
 		l.options.OnSample(s)
 		if s.Stage == state.StageDone {
-			l.providers.forget(s.Run)
+			l.providers.forgetTemplates(s.Run)
 		}
 	}
 	if out.HasPoolRequests {

@@ -15,8 +15,8 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// A provider that died is started again after a pause that doubles, and that is reset
-// once it has stayed up for stableAfter.
+// A provider that died is started again after a pause that doubles, and is reset once the provider has stayed up for
+// stableAfter.
 const (
 	minRestartDelay = 100 * time.Millisecond
 	maxRestartDelay = 5 * time.Second
@@ -34,31 +34,31 @@ type providers struct {
 	// mu is held across calls to providers, so the loop and a halt never take it.
 	mu      sync.Mutex
 	running map[providerKey]*provider
-	// started counts the providers so far, and templates the templates.
-	started   int
-	templates uint32
-	// secrets are the known ones of every simulation so far.
+	// nextIndex is the index of the next provider. A template is an action's constant arguments, which are sent once.
+	nextIndex      int
+	lastTemplateID uint32
+	// secrets holds the known secret values of every simulation so far.
 	secrets []string
 }
 
-// providerKey tells processes apart. A new binary gets its own, beside the one that sessions still use.
+// providerKey identifies a process. A new binary gets a new process, while sessions still use the old one.
 type providerKey struct {
-	address string
-	binary  host.Binary
+	blockName string
+	binary    host.Binary
 }
 
-// provider holds a process, and all that a new one must be told in order to replace it.
+// provider holds a process, and the settings and templates that a replacement process would need.
 type provider struct {
 	providerKey
-	index int
-	kind  string
+	index        int
+	providerType string
 	// ctx also ends when the provider is no longer needed.
 	ctx  context.Context
 	stop context.CancelFunc
 
 	process  *host.Process
 	settings []byte
-	// serial is that of the apply which the settings came from.
+	// serial is the number of the apply that the settings came from.
 	serial    int64
 	templates map[uint32]schema.Template
 }
@@ -74,40 +74,40 @@ func (ps *providers) halt() { ps.stop() }
 func (ps *providers) close() {
 	ps.stop()
 	ps.mu.Lock()
-	clear(ps.running) // and no watcher is added past this point
+	clear(ps.running) // no supervisor is started past this point
 	ps.mu.Unlock()
 	ps.supervisors.Wait()
 }
 
-// get returns a provider, started if need be. mu is held.
-func (ps *providers) get(id providerKey, kind string) (*provider, error) {
+// getOrStart returns a provider, started if need be. mu is held.
+func (ps *providers) getOrStart(id providerKey, providerType string) (*provider, error) {
 	if err := ps.ctx.Err(); err != nil {
 		return nil, err
 	}
 	if p := ps.running[id]; p != nil {
 		return p, nil
 	}
-	p := &provider{providerKey: id, index: ps.started, kind: kind, templates: map[uint32]schema.Template{}}
+	p := &provider{providerKey: id, index: ps.nextIndex, providerType: providerType, templates: map[uint32]schema.Template{}}
 	if err := ps.launch(p); err != nil {
 		return nil, err
 	}
 	p.ctx, p.stop = context.WithCancel(ps.ctx)
-	ps.running[id], ps.started = p, ps.started+1
+	ps.running[id], ps.nextIndex = p, ps.nextIndex+1
 	ps.supervisors.Go(func() { ps.supervise(p) })
 	return p, nil
 }
 
-// start returns a process of p's binary with no settings and no templates.
-func (ps *providers) start(p *provider) (*host.Process, error) {
+// startProcess returns a process of p's binary with no settings and no templates.
+func (ps *providers) startProcess(p *provider) (*host.Process, error) {
 	o := ps.runner.options
-	process, err := host.Start(ps.ctx, host.Options{Name: p.kind, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
+	process, err := host.Start(ps.ctx, host.Options{Name: p.providerType, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
 	if err == nil {
 		process.SetSecrets(ps.secrets)
 	}
 	return process, err
 }
 
-// addSecrets has more secrets masked in what the providers print. mu is held.
+// addSecrets adds to the secrets that are masked in the providers' output. mu is held.
 func (ps *providers) addSecrets(secrets []string) {
 	ps.secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ps.secrets, secrets))))
 	for _, p := range ps.running {
@@ -117,7 +117,7 @@ func (ps *providers) addSecrets(secrets []string) {
 
 // launch starts a process for p and hands it to the loop. mu is held.
 func (ps *providers) launch(p *provider) error {
-	process, err := ps.start(p)
+	process, err := ps.startProcess(p)
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (ps *providers) supervise(p *provider) {
 			l.setProcess(p.index, nil)
 			if err != nil {
 				silentSince := lastSeen.Sub(l.epoch)
-				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.address)
+				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.blockName)
 				l.engine.SuspendSince(now, silentSince, p.index, reason)
 				l.engine.DiscardCalls(now, silentSince+host.MaxSilence, p.index)
 			}
@@ -180,7 +180,7 @@ func (ps *providers) supervise(p *provider) {
 	}
 }
 
-// awaitExit waits until a process is gone, and returns the cause if it was not asked to go.
+// awaitExit waits until a process is gone, and returns the cause unless it was asked to exit.
 func awaitExit(ctx context.Context, process *host.Process) error {
 	select {
 	case <-process.Done():
@@ -191,8 +191,8 @@ func awaitExit(ctx context.Context, process *host.Process) error {
 	return process.Err()
 }
 
-// forget drops the templates of a run, without holding up the caller.
-func (ps *providers) forget(run string) {
+// forgetTemplates drops the templates of a run, without holding up the caller.
+func (ps *providers) forgetTemplates(run string) {
 	go func() {
 		ps.mu.Lock()
 		defer ps.mu.Unlock()
@@ -216,14 +216,14 @@ func (ps *providers) forget(run string) {
 // superseded reports whether a later apply has brought another binary for p's block. mu is held.
 func (ps *providers) superseded(p *provider) bool {
 	for _, other := range ps.running {
-		if other.address == p.address && other.serial > p.serial {
+		if other.blockName == p.blockName && other.serial > p.serial {
 			return true
 		}
 	}
 	return false
 }
 
-// diagnosticsError makes an error of a provider's diagnostics.
+// diagnosticsError joins err with the errors among a provider's diagnostics.
 func diagnosticsError(report schema.Report, err error) error {
 	for _, d := range report.Diagnostics {
 		if !d.Warning {

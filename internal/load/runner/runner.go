@@ -25,8 +25,8 @@ import (
 const (
 	// haltFallback is how long a halt waits for the loop before it stops the providers without it.
 	haltFallback = 100 * time.Millisecond
-	// maxQueuedBytes bounds the replies that wait for the loop, and so the length of one iteration.
-	// Each counts as its result and replyOverhead.
+	// maxQueuedBytes bounds the replies that wait for the loop, and so the length of one iteration. A reply counts as the
+	// size of its result plus replyOverhead.
 	maxQueuedBytes = 1 << 20
 	replyOverhead  = 128
 )
@@ -36,7 +36,7 @@ type Options struct {
 	// SocketDir is a private folder for the providers' sockets.
 	SocketDir string
 	Log       io.Writer
-	// Deadline must be kept ahead for anything to be sent.
+	// Deadline must be in the future for anything to be sent.
 	Deadline *Deadline
 	OnSample func(metrics.Sample)
 	// OnPoolRequests is called when the engine has requests for the pools. If it is nil, PoolRequestsReady is signalled.
@@ -83,8 +83,8 @@ type Runner struct {
 	replies  []call.Reply
 	commands []command
 	// queuedBytes is roughly the size of replies. taken is signalled when the loop takes them.
-	queuedBytes int
-	taken       sync.Cond
+	queuedBytes  int
+	repliesTaken sync.Cond
 }
 
 // A command runs on the loop, between two steps of the engine.
@@ -100,7 +100,7 @@ func New(o Options) *Runner {
 	if o.OnPoolRequests == nil {
 		r.options.OnPoolRequests = func() { wake(r.poolRequests) }
 	}
-	r.providers, r.taken.L = newProviders(r), &r.mu
+	r.providers, r.repliesTaken.L = newProviders(r), &r.mu
 	r.loop = &loop{Runner: r, preparing: map[string]chan<- error{}, engine: engine.New(engine.Options{
 		Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
 	})}
@@ -113,8 +113,8 @@ func (r *Runner) Do(f func(e *engine.Engine, now time.Duration)) {
 	r.post(func(l *loop, now time.Duration) { f(l.engine, now) })
 }
 
-// WallTime converts a time on the engine's clock. It goes by the wall clock of now, which may have been set since the
-// runner started.
+// WallTime converts a time on the engine's clock. It uses the current wall clock, which may have been adjusted since
+// the runner started.
 func (r *Runner) WallTime(t time.Duration) time.Time {
 	now := time.Now()
 	return now.Add(t - now.Sub(r.epoch))
@@ -126,7 +126,7 @@ type PrepareOptions struct {
 	Seed int64
 	// Serial orders applies, so that an earlier one's settings never replace a later one's.
 	Serial int64
-	// Binaries are those of the outside providers, by name.
+	// Binaries are those of the providers that are not built in, by name.
 	Binaries map[string]host.Binary
 }
 
@@ -134,7 +134,7 @@ type PrepareOptions struct {
 // they are ready. Provider settings take effect at once, for every run. A run has one Prepare at a time.
 func (r *Runner) Prepare(o PrepareOptions, rev *engine.Revision) error {
 	if err := r.providers.bind(o, rev); err != nil {
-		// A provider may quote what it refuses.
+		// A provider may quote a secret value that it rejects.
 		return redact.Error(err, rev.Simulation.SecretsWithEnv(os.LookupEnv))
 	}
 	prepared, revision := make(chan error, 1), *rev
@@ -175,7 +175,7 @@ func (r *Runner) Drain(id string) {
 	r.Do(func(e *engine.Engine, now time.Duration) {
 		started := e.Drain(now, id)
 		if !started {
-			r.providers.forget(id)
+			r.providers.forgetTemplates(id)
 		}
 	})
 }
@@ -202,7 +202,7 @@ func (r *Runner) ApplyPoolReplies(replies []pool.Reply) {
 
 // Halt stops all traffic for good. Each run still gives its last sample.
 func (r *Runner) Halt() {
-	// Through the loop, the counts stay exact. The timer stops the traffic even if the loop is stuck.
+	// Halting on the loop keeps the counts exact. The timer stops the traffic even if the loop is stuck.
 	fallback := time.AfterFunc(haltFallback, r.providers.halt)
 	r.post(func(l *loop, now time.Duration) {
 		fallback.Stop()
@@ -213,7 +213,7 @@ func (r *Runner) Halt() {
 	})
 }
 
-// AwaitIdle blocks until every run is over, or for a limited time.
+// AwaitIdle blocks until every run is over, or until limit has passed.
 func (r *Runner) AwaitIdle(limit time.Duration) {
 	idle := make(chan struct{})
 	r.post(func(l *loop, _ time.Duration) { l.idle = idle })
@@ -243,7 +243,7 @@ func (r *Runner) post(c command) {
 func (r *Runner) deliver(replies []call.Reply) {
 	r.mu.Lock()
 	for r.queuedBytes > maxQueuedBytes {
-		r.taken.Wait()
+		r.repliesTaken.Wait()
 	}
 	for i := range replies {
 		r.queuedBytes += replyOverhead + len(replies[i].Result)

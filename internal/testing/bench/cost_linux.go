@@ -33,7 +33,7 @@ var (
 type contender struct {
 	name    string
 	command []string
-	// limit is its maximum cost, as a multiple of wrk's. It is 0 for tools other than simload.
+	// limit is its maximum CPU time per request, as a multiple of wrk's. It is 0 for tools other than simload.
 	limit float64
 }
 
@@ -140,13 +140,13 @@ func (b *bench) scaling() (err error) {
 		err = failure
 		return r.Metrics.PerSecond, took.Seconds()
 	}
-	one, cpu := measure(1, durationArg(b.seconds), clientsArg(2000), b.toolCore)
-	two, _ := measure(1, durationArg(b.seconds), clientsArg(2000), b.serverCore, b.toolCore)
-	b.record("no-op actions a second, on one core", "%.0f", one)
-	b.record("CPU of one, with the engine and start-up", "%.1f µs", 1e6*cpu/one/float64(b.seconds))
-	b.atLeast("two cores over one", "%.2f ×", two/one, 1.6)
-	apart, failure := b.twoCopies()
-	b.record("two separate copies, a core each, over one", "%.2f ×", apart/one)
+	oneCoreRate, cpu := measure(1, durationArg(b.seconds), clientsArg(2000), b.toolCore)
+	twoCoreRate, _ := measure(1, durationArg(b.seconds), clientsArg(2000), b.serverCore, b.toolCore)
+	b.record("no-op actions a second, on one core", "%.0f", oneCoreRate)
+	b.record("CPU of one, with the engine and start-up", "%.1f µs", 1e6*cpu/oneCoreRate/float64(b.seconds))
+	b.atLeast("two cores over one", "%.2f ×", twoCoreRate/oneCoreRate, 1.6)
+	twoCopiesRate, failure := b.twoCopies()
+	b.record("two separate copies, a core each, over one", "%.2f ×", twoCopiesRate/oneCoreRate)
 	err = cmp.Or(err, failure)
 
 	paced := func(clients int) string { return clientsArg(clients) + "\npace = \"1s\"" }
@@ -192,7 +192,7 @@ func (b *bench) flatMemory() error {
 }
 
 const (
-	// dashboardPairs is odd, so that one pair is the median.
+	// dashboardPairs counts the measurements with and without a dashboard. It is odd, so that one is the median.
 	dashboardPairs = 7
 	dashboardPolls = 3
 	benchToken     = "bench"
@@ -219,12 +219,12 @@ func (b *bench) dashboard() error {
 	}
 	var percents []float64
 	for range dashboardPairs {
-		alone, err1 := b.percentOfACore(pids[0], func() error { return nil })
-		watched, err2 := b.percentOfACore(pids[0], func() error { return poll(b.ctx, "http://"+address) })
+		withoutDashboard, err1 := b.percentOfACore(pids[0], func() error { return nil })
+		withDashboard, err2 := b.percentOfACore(pids[0], func() error { return poll(b.ctx, "http://"+address) })
 		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
-		percents = append(percents, watched-alone)
+		percents = append(percents, withDashboard-withoutDashboard)
 	}
 	slices.Sort(percents)
 	what := fmt.Sprintf("An open dashboard (pairs from %.2f to %.2f)", percents[0], percents[dashboardPairs-1])

@@ -41,7 +41,7 @@ type bench struct {
 	figures              []figure
 }
 
-// figure is one measurement. target is empty if it is only informative.
+// figure is one measurement. target is empty if the figure has no limit.
 type figure struct {
 	what, value, target string
 	missed              bool

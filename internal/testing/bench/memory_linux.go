@@ -44,18 +44,18 @@ func (b *bench) memory() error {
 	b.record("clients spawned a second, of 200,000 asked", "%.0f", rate)
 	b.atMost("the time that spawning took, over that asked", "%.2f ×", 200_000/rate, 1.05)
 
-	own := fmt.Sprintf(thinkingConfig, b.nginx.url, "per_client", "action.get")
-	one, _, err := b.measureClients(own+simulationConfig("", "clients = 1"), 1)
+	perClient := fmt.Sprintf(thinkingConfig, b.nginx.url, "per_client", "action.get")
+	oneClientKiB, _, err := b.measureClients(perClient+simulationConfig("", "clients = 1"), 1)
 	if err != nil {
 		return err
 	}
 	population := fmt.Sprintf("clients = %d\nspawn_rate = 5000", connected)
-	many, _, err := b.measureClients(own+simulationConfig("", population), connected)
+	manyClientsKiB, _, err := b.measureClients(perClient+simulationConfig("", population), connected)
 	if err != nil {
 		return err
 	}
-	b.record("one client, agent and provider", "%.0f MiB", one/1024)
-	b.atMost("each of 10,000 more, with its own connection", "%.1f KiB", (many-one)/connected, 10)
+	b.record("one client, agent and provider", "%.0f MiB", oneClientKiB/1024)
+	b.atMost("each of 10,000 more, with its own connection", "%.1f KiB", (manyClientsKiB-oneClientKiB)/connected, 10)
 	return nil
 }
 

@@ -28,19 +28,19 @@ func startTimingServer() (*timingServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &timingServer{listener: listener, times: map[int]time.Time{}}
+	s := &timingServer{listener: listener, times: map[int]time.Time{}}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go c.serve(conn)
+			go s.serve(conn)
 		}
 	}()
-	return c, nil
+	return s, nil
 }
 
-func (c *timingServer) url() string { return "http://" + c.listener.Addr().String() }
+func (s *timingServer) url() string { return "http://" + s.listener.Addr().String() }
 
 // serve treats each read as one whole request, which holds on loopback.
-func (c *timingServer) serve(conn net.Conn) {
+func (s *timingServer) serve(conn net.Conn) {
 	defer conn.Close()
 	for buffer := make([]byte, 1024); ; {
 		n, err := conn.Read(buffer)
@@ -49,12 +49,12 @@ func (c *timingServer) serve(conn net.Conn) {
 			return
 		}
 		path, _, _ := bytes.Cut(bytes.TrimPrefix(buffer[:n], []byte("GET /")), []byte(" "))
-		c.mu.Lock()
+		s.mu.Lock()
 		if number, err := strconv.Atoi(string(path)); err == nil {
-			c.times[number] = now
+			s.times[number] = now
 		}
-		c.last = now
-		c.mu.Unlock()
+		s.last = now
+		s.mu.Unlock()
 		if _, err := conn.Write([]byte("HTTP/1.1 204 No Content\r\n\r\n")); err != nil {
 			return
 		}
@@ -62,11 +62,11 @@ func (c *timingServer) serve(conn net.Conn) {
 }
 
 // stop closes the listener, and returns the arrival times and that of the last request.
-func (c *timingServer) stop() (times map[int]time.Time, last time.Time) {
-	c.listener.Close()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.times, c.last
+func (s *timingServer) stop() (times map[int]time.Time, last time.Time) {
+	s.listener.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.times, s.last
 }
 
 // arrivals checks that an open model delivers a high rate in full, and a low rate on time.
@@ -92,11 +92,11 @@ func (b *bench) arrivals() error {
 	if err != nil || len(times) != low*b.seconds {
 		return errors.Join(err, fmt.Errorf("the server saw %d arrivals", len(times)))
 	}
-	var behind []float64
+	var lateness []float64
 	for k, at := range times {
-		behind = append(behind, millis(at.Sub(*r.StartedAt))-(float64(k)+0.5)*1000/low)
+		lateness = append(lateness, millis(at.Sub(*r.StartedAt))-(float64(k)+0.5)*1000/low)
 	}
-	b.atMost("median arrival behind its grid, at 1,000 a second", "%.3f ms", median(behind), 0.25)
+	b.atMost("median arrival behind its grid, at 1,000 a second", "%.3f ms", median(lateness), 0.25)
 	return nil
 }
 
@@ -145,7 +145,7 @@ func (b *bench) overload() error {
 // start measures how long a plan takes, and how long apply takes to send its first request.
 func (b *bench) start() error {
 	w := b.rideshareWorkspace()
-	var plans, firsts []float64
+	var plans, firstRequests []float64
 	for range 5 {
 		began := time.Now()
 		if _, err := w.run("plan"); err != nil {
@@ -157,10 +157,10 @@ func (b *bench) start() error {
 		if err != nil {
 			return err
 		}
-		firsts = append(firsts, millis(times[0].Sub(began)))
+		firstRequests = append(firstRequests, millis(times[0].Sub(began)))
 	}
 	b.atMost("plan of the rideshare example, median of 5", "%.0f ms", median(plans), 300)
-	b.atMost("from starting apply to the first request, median of 5", "%.0f ms", median(firsts), 500)
+	b.atMost("from starting apply to the first request, median of 5", "%.0f ms", median(firstRequests), 500)
 	return nil
 }
 

@@ -12,7 +12,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// This file has the steps of the recovery, and the rules that are checked during and after it.
+// This file has the steps of the recovery, which follows the end of all faults, and the rules that are checked during
+// and after it.
 
 // steadyTime is how long the load must have been at its level to count as converged.
 const steadyTime = 2 * time.Second
@@ -43,20 +44,21 @@ func (w *world) ensureRun() {
 	if !isWanted() {
 		w.apply()
 	}
-	// An agent may still lapse for a fault that is over, and a guardrail may still be breached.
+	// An agent may still miss its send deadline because of a fault that has ended, and a guardrail may still be breached.
 	w.advance(w.timeout)
 	if w.shape.onBreach != "" || w.target.counts["halt over HTTP"] > 0 {
 		w.advance(2 * w.timeout)
 	}
-	w.await(recoveryLimit, w.hasSettledLeader)
+	w.await(recoveryLimit, w.hasEstablishedLeader)
 	if spec := w.latestSpec(); !isWanted() && (w.shape.scheduled || spec.Stop != nil || w.store.Run(spec).Stop != nil) {
-		w.record("apply again", "")
+		w.recordEvent("apply again", "")
 		w.apply()
 	}
 }
 
-// hasSettledLeader reports whether a leader has dealt with what earlier terms left, and has just renewed its lease.
-func (w *world) hasSettledLeader() bool {
+// hasEstablishedLeader reports whether a leader has taken over the runs of earlier terms, and has just renewed its
+// lease.
+func (w *world) hasEstablishedLeader() bool {
 	l := w.store.Lease
 	return w.embedded || l != nil && !l.Resigned && l.PreviousLeader == "" && w.trueTime().Sub(l.Seen) < w.timeout/4
 }
@@ -90,9 +92,9 @@ func (w *world) checkConvergence() {
 }
 
 func (w *world) isAtLevel(r *run) bool {
-	level := r.plans[len(r.plans)-1].level
+	level := r.levels[len(r.levels)-1].level
 	if !w.shape.open {
-		return r.present(w.now-steadyTime) == level && r.present(w.now-steadyTime/2) == level
+		return r.clientsPresentAt(w.now-steadyTime) == level && r.clientsPresentAt(w.now-steadyTime/2) == level
 	}
 	// Clocks differ, so arrivals are counted by number: none is missing, and they took as long as they should.
 	last := r.newestClient - level/2
@@ -116,7 +118,7 @@ func (w *world) checkDestroy() {
 	if !ended {
 		w.fail(converges, "a run does not end when it is destroyed")
 	}
-	freed := w.await(recoveryLimit, func() bool { return w.shape.items == 0 || w.allItemsFree() })
+	freed := w.await(recoveryLimit, func() bool { return w.shape.poolItems == 0 || w.allItemsFree() })
 	if !freed {
 		w.fail(itemsComeBack, "the pool is left with %+v", w.store.Pools[poolName])
 	}
@@ -134,9 +136,9 @@ func (w *world) allItemsFree() bool {
 		return false
 	}
 	if w.target.dataLost { // an item may have been used while it was being repaired, which quarantines it
-		return status.Counts.Free+status.Counts.Quarantined == w.shape.items
+		return status.Counts.Free+status.Counts.Quarantined == w.shape.poolItems
 	}
-	return status.Counts == state.ItemCounts{Free: w.shape.items} &&
+	return status.Counts == state.ItemCounts{Free: w.shape.poolItems} &&
 		!slices.ContainsFunc(w.store.Slots(poolName), func(s pool.Slot) bool { return s.State != pool.Free })
 }
 
@@ -148,16 +150,16 @@ func (w *world) checkLevels() {
 		}
 		for _, id := range slices.Sorted(maps.Keys(r.clients)) {
 			at := r.clients[id].first
-			// Clients that a lower level has no place for have their grace.
-			if n, limit := r.present(at), math.Ceil(w.target.maxLevel(r, at-grace, at)); float64(n) > limit {
+			// After the level is lowered, the extra clients may stay for the grace period.
+			if n, limit := r.clientsPresentAt(at), math.Ceil(w.target.maxLevel(r, at-grace, at)); float64(n) > limit {
 				w.fail(withinPlan, "%s had %d clients at %s, where its plans allow %.0f", r.id, n, at, limit)
 			}
 		}
 	}
 }
 
-// checkCounts compares each run's figures with the target's. A gap excuses attempts that were lost or cut short,
-// and never an answer that was counted twice.
+// checkCounts compares each run's figures with the target's. A run with a gap may have lost or interrupted attempts,
+// but must never count an answer twice.
 func (w *world) checkCounts() {
 	for _, r := range w.target.runs {
 		if w.broken != "" || r.lostData {
@@ -174,14 +176,14 @@ func (w *world) checkCounts() {
 		case len(record.Gaps) == 0 && r.requests > 0:
 			w.counts["exact count"]++
 		}
-		if w.shape.total > 0 && record.Phase == state.Finished && record.Stop == nil {
+		if w.shape.totalSessions > 0 && record.Phase == state.Finished && record.Stop == nil {
 			w.checkTotalSessions(record)
 		}
 	}
 }
 
-// checkTotalSessions holds a run that came to its end to total_sessions. Each lost agent may take with it the
-// sessions that it had claimed and not started.
+// checkTotalSessions checks that a finished run started total_sessions sessions, apart from those that lost agents had
+// claimed (reserved in a sample) and not started.
 func (w *world) checkTotalSessions(r *state.Run) {
 	var total, forfeited int64
 	started, claimed := map[string]int64{}, map[string]int64{}
@@ -195,7 +197,7 @@ func (w *world) checkTotalSessions(r *state.Run) {
 	for agent := range r.Sharing.Charged {
 		forfeited += max(claimed[agent]-started[agent], 0)
 	}
-	if total+forfeited < int64(w.shape.total) {
-		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d", r.ID, total, w.shape.total, forfeited)
+	if total+forfeited < int64(w.shape.totalSessions) {
+		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d", r.ID, total, w.shape.totalSessions, forfeited)
 	}
 }

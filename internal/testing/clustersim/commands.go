@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// restoreTime is how long after its grace a destroyed pool is still restored.
+// restoreTime is how long a destroyed pool's items may be restored, beyond the grace of the runs.
 const restoreTime = 55 * time.Second
 
 // isUpdatable reports whether an apply would update a spec, which may be nil, and not begin another run.
@@ -44,7 +44,7 @@ func (w *world) applyLevel(level int) {
 		spec.Revision++
 		spec.Config, spec.Serial, spec.Ends = config, ws.Serial, sim.Ends()
 		spec.Grace, spec.Needs, spec.Declared = sim.Grace, sim.MinFreeItems, sim.Declared
-		w.record("apply", "of %s as revision %d of %s", config, spec.Revision, spec.Run)
+		w.recordEvent("apply", "of %s as revision %d of %s", config, spec.Revision, spec.Run)
 		if w.shape.scheduled {
 			next := w.trueTime().Truncate(time.Minute).Add(time.Minute)
 			ws.Schedules = map[string]state.Schedule{sim.Name: {Cron: "* * * * *", Next: next, Spec: *spec}}
@@ -52,7 +52,7 @@ func (w *world) applyLevel(level int) {
 		} else {
 			w.target.observeApply(spec.Run, level)
 		}
-		if w.shape.items > 0 {
+		if w.shape.poolItems > 0 {
 			p := ws.Pools[poolName]
 			p.Revision++
 			if p.Revision == 1 || p.Closed() {
@@ -65,14 +65,14 @@ func (w *world) applyLevel(level int) {
 }
 
 func (w *world) halt() {
-	w.record("halt", "")
+	w.recordEvent("halt", "")
 	w.store.edit(func(ws *state.Workspace) { node.SetHalt(ws, w.trueTime(), "a user", "") })
 }
 
 // haltOverHTTP asks an agent to halt the workspace. If the store is slow to record that, the agent must stop anyway.
 func (w *world) haltOverHTTP() {
 	p := pick(w, w.machines...).process
-	w.record("halt over HTTP", "at %s", p.name)
+	w.recordEvent("halt over HTTP", "at %s", p.name)
 	p.do(func() {
 		agent := p.agent
 		w.target.observeHaltRequest(agent)
@@ -83,7 +83,7 @@ func (w *world) haltOverHTTP() {
 }
 
 func (w *world) destroy() {
-	w.record("destroy", "")
+	w.recordEvent("destroy", "")
 	w.store.edit(func(ws *state.Workspace) {
 		ws.Serial++
 		ws.HaltedAt = time.Time{}
@@ -94,33 +94,33 @@ func (w *world) destroy() {
 			ws.Pools[poolName] = p
 		}
 	})
-	w.target.destroyedAt, w.target.armed = w.now, nil
+	w.target.destroyedAt, w.target.armedSchedule = w.now, nil
 }
 
-// leaseOutside is another tool, which uses an item for as long as it may, and then releases it or not.
-func (w *world) leaseOutside() {
+// leaseAsOtherTool leases an item, uses it until the lease nearly ends, and then releases it or lets it expire.
+func (w *world) leaseAsOtherTool() {
 	asked, length := w.now, w.between(400*ms, 2*time.Second)
 	w.store.callPools(pool.Call{Verb: pool.VerbAcquire, Pool: poolName, Count: 1, For: length}, func(a pool.Answer) {
 		if a.Err == nil {
-			w.useOutside(a.Leases[0], asked, asked+length)
+			w.useAsOtherTool(a.Leases[0], asked, asked+length)
 		}
 	})
 }
 
-func (w *world) useOutside(lease pool.Lease, asked, until time.Duration) {
+func (w *world) useAsOtherTool(lease pool.Lease, asked, until time.Duration) {
 	var row struct{ ID string }
 	if err := json.Unmarshal(lease.Item, &row); err != nil {
 		panic(err)
 	}
 	switch {
-	// The allocator that ends the lease may be another, whose clock is ahead. A destroy takes every lease back.
+	// A later leader, whose clock is ahead, may end the lease. A destroy takes every lease back.
 	case w.now < until-2*w.maxSkew && w.target.destroyedAt < asked:
 		w.target.useItem(request{template: template{action: "enter"}, holder: lease.ID, item: row.ID})
-		w.schedule(150*ms, func() { w.useOutside(lease, asked, until) })
+		w.schedule(150*ms, func() { w.useAsOtherTool(lease, asked, until) })
 	case w.oneIn(2):
-		w.record("expiry", "awaits %s, of %s", lease.ID, row.ID)
+		w.recordEvent("expiry", "awaits %s, of %s", lease.ID, row.ID)
 	default:
-		w.record("release", "of %s", lease.ID)
+		w.recordEvent("release", "of %s", lease.ID)
 		w.store.callPools(pool.Call{Verb: pool.VerbRelease, Lease: lease.ID}, func(pool.Answer) {})
 	}
 }

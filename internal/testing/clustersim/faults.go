@@ -8,19 +8,19 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// fault strikes a machine for a time.
+// fault is a failure that can be injected at a machine for a time.
 type fault struct {
 	name   string
-	strike func(m *machine, d time.Duration)
+	inject func(m *machine, d time.Duration)
 }
 
 var faults = []fault{
 	{"crash", func(m *machine, d time.Duration) { m.restart(d, m.allowedSkew()) }},
 	{"leave", (*machine).leave},
 	{"freeze", func(m *machine, d time.Duration) { m.frozenUntil = max(m.frozenUntil, m.now+d) }},
-	{"partition", func(m *machine, d time.Duration) { m.cutUntil = m.now + d }},
+	{"partition", func(m *machine, d time.Duration) { m.partitionedUntil = m.now + d }},
 	{"slow link", func(m *machine, d time.Duration) { m.slowUntil = m.now + d }},
-	{"stalled watch", func(m *machine, d time.Duration) { m.stalledUntil = m.now + d }},
+	{"stalled watch", func(m *machine, d time.Duration) { m.watchStalledUntil = m.now + d }},
 	{"provider death", func(m *machine, d time.Duration) {
 		if runners := m.process.runners; len(runners) > 0 {
 			runners[len(runners)-1].killProvider(d / 2)
@@ -32,14 +32,14 @@ var faults = []fault{
 	{"drifting clock", (*machine).driftFor},
 	{"store outage", func(m *machine, d time.Duration) {
 		for _, each := range m.machines {
-			each.cutUntil, each.troubledUntil = m.now+d, max(each.troubledUntil, m.now+d)
+			each.partitionedUntil, each.faultyUntil = m.now+d, max(each.faultyUntil, m.now+d)
 		}
 	}},
 	{"store wipe", func(m *machine, _ time.Duration) { m.loseData(memstore.Empty(), m.now) }},
 	{"store rollback", func(m *machine, d time.Duration) { m.rollBackAfter(min(d, faultPhase-ms-m.now)) }},
 }
 
-// allowedSkew draws a skew at which an agent still takes load. The extremes come often.
+// allowedSkew draws a clock error that is small enough for an agent to take load. It favours the extremes.
 func (w *world) allowedSkew() time.Duration {
 	const limit = state.MaxSkew - 5*ms
 	return pick(w, 0, -limit, limit, w.between(-limit, limit))
@@ -87,19 +87,19 @@ func (m *machine) driftFor(d time.Duration) {
 
 // rollBackAfter takes a backup of the store, and restores it after a time.
 func (w *world) rollBackAfter(d time.Duration) {
-	backup, taken := w.store.Backup(), w.now
-	w.schedule(d, func() { w.loseData(backup, taken) })
+	backup, backupAt := w.store.Backup(), w.now
+	w.schedule(d, func() { w.loseData(backup, backupAt) })
 }
 
 // loseData replaces the store's contents with those from some time.
-func (w *world) loseData(contents memstore.Contents, taken time.Duration) {
-	w.logf("* the store goes back to %s, with %d runs", taken, len(contents.Workspace.Specs))
-	w.target.observeDataLoss(contents, taken)
+func (w *world) loseData(contents memstore.Contents, backupAt time.Duration) {
+	w.logf("* the store goes back to %s, with %d runs", backupAt, len(contents.Workspace.Specs))
+	w.target.observeDataLoss(contents, backupAt)
 	w.store.replace(contents)
 }
 
-// planFaults schedules the faults and the commands. A seed has only some kinds of fault, so that those which need
-// an otherwise healthy cluster to do harm get one.
+// planFaults schedules the faults and the commands. A seed uses only three kinds of fault, since some faults do harm
+// only in an otherwise healthy cluster.
 func (w *world) planFaults() {
 	sometimes := func(maxTimes int, run func()) {
 		for range w.random.IntN(maxTimes + 1) {
@@ -107,19 +107,19 @@ func (w *world) planFaults() {
 		}
 	}
 	kinds := []fault{pick(w, faults...), pick(w, faults...), pick(w, faults...)}
-	strike := func(m *machine) {
+	inject := func(m *machine) {
 		f, d := pick(w, kinds...), w.between(50*ms, pick(w, w.timeout, 3*w.timeout))
-		w.record(f.name, "at %s, for %s", m.name, d)
-		m.troubledUntil = max(m.troubledUntil, w.now+d)
-		f.strike(m, d)
+		w.recordEvent(f.name, "at %s, for %s", m.name, d)
+		m.faultyUntil = max(m.faultyUntil, w.now+d)
+		f.inject(m, d)
 	}
 	w.schedule(w.between(0, 500*ms), w.apply)
-	sometimes(6, func() { strike(pick(w, w.machines...)) })
+	sometimes(6, func() { inject(pick(w, w.machines...)) })
 	sometimes(3, w.apply)
 	sometimes(pick(w, 0, 1, 2), pick(w, w.halt, w.haltOverHTTP, w.destroy))
-	if w.shape.items > 0 {
-		sometimes(2, func() { w.onLedgerSave = strike })
-		sometimes(6, w.leaseOutside)
+	if w.shape.poolItems > 0 {
+		sometimes(2, func() { w.onLedgerSave = inject })
+		sometimes(6, w.leaseAsOtherTool)
 	}
 	if w.shape.onBreach != "" {
 		sometimes(2, w.target.startFailing)
@@ -131,10 +131,10 @@ func (w *world) heal() {
 	w.logf("* all is healed")
 	w.onLedgerSave = nil
 	for _, m := range w.machines {
-		m.cutUntil, m.slowUntil, m.frozenUntil, m.stalledUntil = 0, 0, 0, 0
+		m.partitionedUntil, m.slowUntil, m.frozenUntil, m.watchStalledUntil = 0, 0, 0, 0
 		m.setDrift(0)
 		if p := m.process; p.dead || p.leaving || m.skew.Abs() >= state.MaxSkew-4*ms {
-			p.dead, m.troubledUntil = true, w.now
+			p.dead, m.faultyUntil = true, w.now
 			m.boot(w.allowedSkew())
 		}
 	}

@@ -21,13 +21,13 @@ const (
 type machine struct {
 	*world
 	name string
-	// process is the latest that ran here.
+	// process is the machine's current or last process.
 	process *process
 	// At driftFrom, the clock was skew ahead of true time. It gains drift seconds in each second.
 	skew, driftFrom time.Duration
 	drift           float64
-	// Each fault lasts until a time. troubledUntil is the end of the latest, of whatever kind.
-	frozenUntil, cutUntil, slowUntil, stalledUntil, troubledUntil time.Duration
+	// Each fault lasts until a time. faultyUntil is the latest end of any fault.
+	frozenUntil, partitionedUntil, slowUntil, watchStalledUntil, faultyUntil time.Duration
 	// onRequest, if set, is told the name of each request that the agent makes.
 	onRequest func(name string)
 }
@@ -49,8 +49,8 @@ func (m *machine) setDrift(drift float64) {
 	m.skew, m.driftFrom, m.drift = m.currentSkew(), m.now, drift
 }
 
-// until returns the true time that passes until the machine's clock shows a time, if its drift stays the same.
-func (m *machine) until(t time.Time) time.Duration {
+// trueTimeUntil returns the true time that passes until the machine's clock shows a time, if its drift stays the same.
+func (m *machine) trueTimeUntil(t time.Time) time.Duration {
 	d := t.Sub(m.clock())
 	if m.drift == 0 || d <= 0 {
 		return d
@@ -66,13 +66,13 @@ func (m *machine) latency() time.Duration {
 	return m.between(ms/4, 3*ms)
 }
 
-// carry takes a message to or from the store, unless the link is cut.
+// carry delivers a message to or from the store, unless the link is cut.
 func (m *machine) carry(arrive func()) { m.carryOr(m.latency(), arrive, func() {}) }
 
 func (m *machine) carryOr(delay time.Duration, arrive, lost func()) {
-	wasCut := m.now < m.cutUntil
+	wasCut := m.now < m.partitionedUntil
 	m.schedule(delay, func() {
-		if wasCut || m.now < m.cutUntil {
+		if wasCut || m.now < m.partitionedUntil {
 			lost()
 		} else {
 			arrive()
@@ -89,7 +89,7 @@ type process struct {
 	// onExit is called if it exits by itself.
 	onExit func()
 
-	// events wait for the node. stepping is set while it is being given them.
+	// events wait for the node. stepping is set while the node is handling them.
 	events   []node.Event
 	stepping bool
 	// wakeAt is the true time of the next Tick that is scheduled.
@@ -110,7 +110,7 @@ func (m *machine) boot(skew time.Duration) {
 	m.process.post(node.Start{})
 }
 
-// do runs something in the process. What falls due in a freeze runs after it, in any order.
+// do runs something in the process. Work that falls due during a freeze runs after the freeze, in any order.
 func (p *process) do(work func()) {
 	switch {
 	case p.dead:
@@ -143,7 +143,7 @@ func (p *process) step() {
 	}
 	p.events, p.stepping = p.events[:0], false
 	next, ok := p.node.NextTimer()
-	if at := p.now + p.until(next); ok && at < p.wakeAt {
+	if at := p.now + p.trueTimeUntil(next); ok && at < p.wakeAt {
 		p.wakeAt = at
 		p.after(at-p.now, func() {
 			if p.wakeAt == at {
@@ -160,7 +160,7 @@ func (p *process) carryOut(effect node.Effect) {
 		p.serve(e)
 	case node.SetDeadline:
 		p.deadline = p.deadline.Renewed(p.clock(), e.Until)
-		p.target.observeDeadline(p.now + p.until(e.Until))
+		p.target.observeDeadline(p.now + p.trueTimeUntil(e.Until))
 	case node.StartRunner:
 		p.runners = append(p.runners, newRunner(p, e.Runner))
 	case node.Prepare:
@@ -197,9 +197,9 @@ func (p *process) serve(r node.Request) {
 	expiry := p.now + cmp.Or(r.Timeout, defaultTimeout)
 	p.transmit(r, expiry, func() {
 		result := r.Do(r.Context, nodeIO{p.store.Store, p})
-		if strike := p.onLedgerSave; strike != nil && r.Name == "ledger" {
+		if inject := p.onLedgerSave; inject != nil && r.Name == "ledger" {
 			p.onLedgerSave = nil
-			strike(p.machine)
+			inject(p.machine)
 		}
 		if result == nil {
 			p.expire(r, expiry) // its result is posted later, unless it is lost

@@ -10,9 +10,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// This file tells the target what the commands, the store and the faults mean for the rules.
+// This file updates the target's expectations after each command, write to the store and fault.
 
-// schedule is what the target knows of the schedule that is armed.
+// schedule is what the target knows of the applied schedule.
 type schedule struct {
 	level int
 	// armedAt is when it was applied, and next its next firing.
@@ -24,21 +24,21 @@ func (t *target) observeApply(id string, level int) {
 	if r == nil {
 		r = &run{
 			id: id, startedAt: traffic.Never, stopBy: traffic.Never,
-			clients: map[string]*client{}, begun: map[string]int{}, unclaimed: map[string]int{},
+			clients: map[string]*client{}, sessionsByAgent: map[string]int{}, unclaimed: map[string]int{},
 		}
 		t.runs = append(t.runs, r)
 	}
-	r.plans = append(r.plans, plan{level, t.now, traffic.Never})
+	r.levels = append(r.levels, levelPeriod{level, t.now, traffic.Never})
 }
 
 func (t *target) observeArming(level int) {
 	next := t.trueTime().Truncate(time.Minute).Add(time.Minute)
-	t.armed = &schedule{level: level, armedAt: t.now, next: next.Sub(epoch)}
+	t.armedSchedule = &schedule{level: level, armedAt: t.now, next: next.Sub(epoch)}
 }
 
-// stopTime is the longest that an agent may go on sending after it has last heard from the store.
+// maxStopDelay is the longest that an agent may go on sending after it has last heard from the store.
 // A slow clock makes that a little longer.
-func (t *target) stopTime() time.Duration { return t.timeout + t.timeout/32 }
+func (t *target) maxStopDelay() time.Duration { return t.timeout + t.timeout/32 }
 
 func (t *target) observeHaltRequest(agent string) {
 	if _, pending := t.haltRequests[agent]; !pending {
@@ -74,19 +74,19 @@ func (t *target) observeWorkspace(w *state.Workspace) {
 		}
 	}
 	if !w.Halted() {
-		t.haltBound = traffic.Never
+		t.haltDeadline = traffic.Never
 		return
 	}
-	t.haltBound, t.armed = min(t.haltBound, t.now+t.stopTime()), nil
+	t.haltDeadline, t.armedSchedule = min(t.haltDeadline, t.now+t.maxStopDelay()), nil
 	for _, spec := range w.Specs {
 		r := t.run(spec.Run)
-		r.stopBy = min(r.stopBy, t.haltBound)
+		r.stopBy = min(r.stopBy, t.haltDeadline)
 	}
 }
 
 func (t *target) observeFiring(id string) {
-	t.record("firing", "of %s", id)
-	s := t.armed
+	t.recordEvent("firing", "of %s", id)
+	s := t.armedSchedule
 	if s == nil || t.now < s.next-t.maxSkew {
 		if !t.dataLost {
 			t.fail(firesOnce, "%s was started, and the schedule is %+v", id, s)
@@ -99,8 +99,8 @@ func (t *target) observeFiring(id string) {
 	t.observeApply(id, s.level)
 }
 
-// observeRun holds the cluster to what a record says: that a run has ended, has left a revision behind, or has
-// breached its guardrail.
+// observeRun updates the expectations from a run's record: the run may have ended, moved to a new revision, or breached
+// its guardrail.
 func (t *target) observeRun(record *state.Run) {
 	t.traceRun(record)
 	r := t.run(record.ID)
@@ -113,12 +113,12 @@ func (t *target) observeRun(record *state.Run) {
 	if !record.StartedAt.IsZero() {
 		r.startedAt = record.StartedAt.Sub(epoch)
 	}
-	r.excused = 0
+	r.lostUnclaimed = 0
 	for agent := range record.Sharing.Charged {
-		r.excused += r.unclaimed[agent]
+		r.lostUnclaimed += r.unclaimed[agent]
 	}
 	for i := range max(record.Revision-1, 0) {
-		r.plans[i].until = min(r.plans[i].until, t.now)
+		r.levels[i].until = min(r.levels[i].until, t.now)
 	}
 	if len(record.Breaches) < r.breaches {
 		t.fail(guardrailHolds, "%s had %d breaches, and now has %v", r.id, r.breaches, record.Breaches)
@@ -148,8 +148,9 @@ func (t *target) traceRun(r *state.Run) {
 	}
 }
 
-// observeDeadline takes in an agent's new send deadline, on true time. If every earlier deadline has passed by more
-// than clocks may differ, the runs that have a record must never send again, and the schedule must not fire.
+// observeDeadline records an agent's new send deadline, in true time (without clock skew). If every earlier deadline
+// has passed by more than clocks may differ, the runs that have a record must never send again, and the schedule must
+// not fire.
 func (t *target) observeDeadline(until time.Duration) {
 	if t.now > t.lastDeadline+2*t.maxSkew {
 		for _, r := range t.runs {
@@ -157,27 +158,27 @@ func (t *target) observeDeadline(until time.Duration) {
 				r.stopBy = min(r.stopBy, t.now)
 			}
 		}
-		if t.armed != nil && t.armed.armedAt < t.lastDeadline-t.stopTime() && t.store.Lease != nil && !t.embedded {
-			t.armed = nil
+		if t.armedSchedule != nil && t.armedSchedule.armedAt < t.lastDeadline-t.maxStopDelay() && t.store.Lease != nil && !t.embedded {
+			t.armedSchedule = nil
 		}
 	}
 	t.lastDeadline = max(t.lastDeadline, until)
 }
 
-// observeDataLoss takes in that the store now has some contents, which it had at an earlier time.
+// observeDataLoss records that the store has gone back to the contents that it had at backupAt.
 //
-// A run that the contents lack must stop, and so must one that had started in a backup which is older than the
-// heartbeat. For a younger backup, only an agent that was there can tell that anything is lost. So every run must stop
-// if one such agent stays healthy. That agent must not be busy with an earlier loss.
-func (t *target) observeDataLoss(contents memstore.Contents, taken time.Duration) {
-	t.dataLost, t.haltBound = true, traffic.Never
-	isOld := t.now-taken > t.stopTime()+2*t.maxSkew
+// A run that the contents lack must stop, and so must a run in a backup that is older than the heartbeat timeout. For a
+// younger backup, only an agent whose latest heartbeat the backup lacks can tell that anything is lost. So every run
+// must stop if one such agent stays healthy. That agent must not still be recovering from an earlier loss.
+func (t *target) observeDataLoss(contents memstore.Contents, backupAt time.Duration) {
+	t.dataLost, t.haltDeadline = true, traffic.Never
+	isOld := t.now-backupAt > t.maxStopDelay()+2*t.maxSkew
 	runs := slices.Clone(t.runs)
 	for _, r := range runs {
 		r.lostData, r.stopBy = true, traffic.Never
 		hasSpec := slices.ContainsFunc(contents.Workspace.Specs, func(s state.RunSpec) bool { return s.Run == r.id })
 		if !hasSpec || isOld && contents.Runs[r.id] != nil {
-			r.stopBy = t.now + t.stopTime()
+			r.stopBy = t.now + t.maxStopDelay()
 		}
 	}
 	lostAt, generation := t.now, t.store.generation+1
@@ -187,7 +188,7 @@ func (t *target) observeDataLoss(contents memstore.Contents, taken time.Duration
 			continue
 		}
 		t.schedule(2*t.timeout, func() {
-			if m.troubledUntil < lostAt-time.Second && !p.dead && t.store.generation == generation {
+			if m.faultyUntil < lostAt-time.Second && !p.dead && t.store.generation == generation {
 				t.counts["rollback noticed"]++
 				for _, r := range runs {
 					r.stopBy = min(r.stopBy, t.now)

@@ -20,10 +20,10 @@ import (
 type runner struct {
 	*process
 	id node.RunnerID
-	// name tells its clients from those of every other runner.
+	// name distinguishes its clients from those of every other runner.
 	name   string
 	engine *engine.Engine
-	// epoch is the zero of the engine's clock, on the machine's.
+	// epoch is the time on the machine's clock at which the engine's clock is zero.
 	epoch time.Time
 	gate  deadline.Gate
 	// provider is nil while it is down.
@@ -33,7 +33,7 @@ type runner struct {
 
 	replies  []call.Reply
 	commands []func(now time.Duration)
-	// task is the one that the engine is preparing.
+	// task is the revision that the engine is preparing.
 	task *reconciler.Task
 	// stepAt is the true time of the next step that is scheduled.
 	stepAt time.Duration
@@ -119,7 +119,7 @@ func (r *runner) stepIn(d time.Duration) {
 	}
 }
 
-// iterate gives the engine the replies and the commands that have come. It is nil once the node has taken it over.
+// iterate gives the engine the replies and the commands that have come. r.engine is nil once the runner has halted.
 func (r *runner) iterate() {
 	now, commands := r.clock().Sub(r.epoch), r.commands
 	r.stepAt, r.commands = traffic.Never, nil
@@ -140,7 +140,7 @@ func (r *runner) iterate() {
 		next = min(next, now+deadline.PollInterval)
 	}
 	if next != traffic.Never {
-		r.stepIn(r.until(r.epoch.Add(next)))
+		r.stepIn(r.trueTimeUntil(r.epoch.Add(next)))
 	}
 }
 
@@ -151,7 +151,7 @@ func (r *runner) stepEngine(now time.Duration) (next time.Duration) {
 	if r.provider != nil {
 		r.provider.deadline = r.gate.Deadline
 		for i := range out.Batches {
-			r.provider.take(&out.Batches[i])
+			r.provider.acceptBatch(&out.Batches[i])
 		}
 	}
 	for _, s := range out.Samples {
@@ -167,7 +167,7 @@ func (r *runner) stepEngine(now time.Duration) (next time.Duration) {
 	return out.Next
 }
 
-// provider is a process of its own, which goes on while its agent is frozen.
+// provider models a separate process, which keeps running while its agent is frozen.
 type provider struct {
 	runner   *runner
 	deadline deadline.Deadline
@@ -180,7 +180,7 @@ type attempt struct {
 	sent bool
 }
 
-func (p *provider) take(b *call.Batch) {
+func (p *provider) acceptBatch(b *call.Batch) {
 	r := p.runner
 	for _, c := range b.Calls {
 		// The path is /ID/ITEM, and neither needs escaping.

@@ -73,7 +73,7 @@ var scenarios = []scenario{
 	{
 		name: "a run is lost with its lone agent's send deadline", shape: "open", skews: oneAgent,
 		script: func(w *world) {
-			w.machines[0].cutUntil = w.now + w.timeout + time.Second
+			w.machines[0].partitionedUntil = w.now + w.timeout + time.Second
 			expect(w, 3*w.timeout, state.Lost, "")
 		},
 	},
@@ -90,7 +90,7 @@ var scenarios = []scenario{
 		script: func(w *world) {
 			w.schedule(untilEnd(w)-700*ms, func() {
 				joiner := w.addMachine(w.allowedSkew())
-				onFirst(joiner, "sample", func() { joiner.cutUntil = w.now + time.Second })
+				onFirst(joiner, "sample", func() { joiner.partitionedUntil = w.now + time.Second })
 			})
 		},
 	},
@@ -133,12 +133,12 @@ var scenarios = []scenario{
 		name: "a joiner follows an update that comes before its first sample is stored", shape: "closed", skews: oneAgent,
 		script: func(w *world) {
 			// The first agent signs off just after the joiner has come, so that no other agent has shards.
-			w.machines[0].stalledUntil = faultPhase
+			w.machines[0].watchStalledUntil = faultPhase
 			w.schedule(w.timeout-w.between(300*ms, 500*ms), func() {
 				joiner := w.addMachine(0)
-				joiner.stalledUntil = w.now + 700*ms
+				joiner.watchStalledUntil = w.now + 700*ms
 				onFirst(joiner, "sample", func() {
-					joiner.cutUntil = w.now + 1 // the sample is lost, and is sent again a second later
+					joiner.partitionedUntil = w.now + 1 // the sample is lost, and is sent again a second later
 					w.schedule(10*ms, w.apply)
 				})
 			})
@@ -149,7 +149,7 @@ var scenarios = []scenario{
 		skews: []time.Duration{-skewLimit}, level: 13,
 		script: func(w *world) {
 			fast := w.addMachine(skewLimit)
-			w.schedule(w.between(2*time.Second, 3*time.Second), func() { fast.stalledUntil = faultPhase })
+			w.schedule(w.between(2*time.Second, 3*time.Second), func() { fast.watchStalledUntil = faultPhase })
 		},
 	},
 	{
@@ -169,14 +169,14 @@ var scenarios = []scenario{
 	{
 		name: "an agent that is asked to halt stops although it cannot reach the store", shape: "open", skews: oneAgent,
 		script: func(w *world) {
-			w.machines[0].cutUntil = w.now + w.timeout - 200*ms
+			w.machines[0].partitionedUntil = w.now + w.timeout - 200*ms
 			w.haltOverHTTP()
 		},
 	},
 	{
 		name: "an agent whose watch has stalled stops although its heartbeats are stored", shape: "open", skews: twoAgents,
 		script: func(w *world) {
-			follower(w).stalledUntil = faultPhase
+			follower(w).watchStalledUntil = faultPhase
 			w.halt()
 		},
 	},
@@ -234,7 +234,7 @@ func (s scenario) play(seed uint64, programs map[string]*program.Program, tracin
 	}
 	w.applyLevel(cmp.Or(s.level, pick(w, w.shape.levels...)))
 	w.schedule(2*time.Second, func() { s.script(w) })
-	w.play()
+	w.runToEnd()
 	if r := w.store.Runs[w.target.runs[0].id]; r != nil && !w.shape.ends() && r.Phase.Ended() && r.Stop == nil {
 		w.fail("the script", "a run with no end of its own ended unasked")
 	}

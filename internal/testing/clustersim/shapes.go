@@ -27,15 +27,15 @@ type shape struct {
 	open   bool
 	// curved is set if the load rises to its level on a curve, and scheduled if a run starts each minute.
 	paced, curved, scheduled bool
-	// items is the size of its pool, if it has one.
-	items int
-	// total is its total_sessions, and duration the simulation's. Each is 0 for none.
-	total    int
-	duration time.Duration
+	// poolItems is the size of its pool, if it has one.
+	poolItems int
+	// totalSessions is its total_sessions, and duration the simulation's. Each is 0 for none.
+	totalSessions int
+	duration      time.Duration
 	// onBreach is set if it has a guardrail on the error rate.
 	onBreach state.BreachAction
-	// extra goes into the population's block.
-	extra string
+	// extraArguments go into the population's block.
+	extraArguments string
 }
 
 var (
@@ -48,12 +48,12 @@ var shapes = []shape{
 	{name: "paced", levels: clients, paced: true},
 	{name: "open", levels: arrivals, open: true},
 	{name: "timed", levels: arrivals, open: true, duration: 9 * time.Second},
-	{name: "counted", levels: []int{4, 6, 9}, total: 100},
-	{name: "counted and paced", levels: []int{4, 6, 9}, total: 80, paced: true},
-	{name: "counted arrivals", levels: arrivals, open: true, total: 60},
-	{name: "closed with a pool", levels: []int{3, 5, 6}, items: 12, extra: "sessions_per_client = 3"},
-	{name: "closed with a tight pool", levels: []int{2, 3, 4}, items: 5},
-	{name: "open with a pool", levels: []int{3, 4, 6}, open: true, items: 12, extra: `max_wait = "500ms"`},
+	{name: "counted", levels: []int{4, 6, 9}, totalSessions: 100},
+	{name: "counted and paced", levels: []int{4, 6, 9}, totalSessions: 80, paced: true},
+	{name: "counted arrivals", levels: arrivals, open: true, totalSessions: 60},
+	{name: "closed with a pool", levels: []int{3, 5, 6}, poolItems: 12, extraArguments: "sessions_per_client = 3"},
+	{name: "closed with a tight pool", levels: []int{2, 3, 4}, poolItems: 5},
+	{name: "open with a pool", levels: []int{3, 4, 6}, open: true, poolItems: 12, extraArguments: `max_wait = "500ms"`},
 	{name: "closed on a curve", levels: clients, curved: true},
 	{name: "open on a curve", levels: arrivals, open: true, curved: true},
 	{name: "halting guardrail", levels: clients, onBreach: state.OnBreachHalt},
@@ -62,19 +62,19 @@ var shapes = []shape{
 	{name: "scheduled", levels: arrivals, open: true, duration: 4 * time.Second, scheduled: true},
 }
 
-func (s shape) ends() bool { return s.total > 0 || s.duration > 0 }
+func (s shape) ends() bool { return s.totalSessions > 0 || s.duration > 0 }
 
 func (s shape) config(level int) string { return fmt.Sprint(s.name, " at ", level) }
 
 // sources returns the text of every configuration, by the name that specs give it.
 func sources() map[string]string {
-	all := map[string]string{}
+	byName := map[string]string{}
 	for _, s := range shapes {
 		for _, level := range s.levels {
-			all[s.config(level)] = s.source(level)
+			byName[s.config(level)] = s.source(level)
 		}
 	}
-	return all
+	return byName
 }
 
 func (s shape) source(level int) string {
@@ -85,7 +85,7 @@ func (s shape) source(level int) string {
 		return fmt.Sprintf(format, args...) + "\n"
 	}
 	item, load := "none", strconv.Itoa(level)
-	if s.items > 0 {
+	if s.poolItems > 0 {
 		item = "${self.item.id}"
 	}
 	if s.curved {
@@ -94,10 +94,10 @@ func (s shape) source(level int) string {
 	simulation := when(true, "grace = %q", grace) + when(s.duration > 0, "duration = %q", s.duration) +
 		when(s.onBreach != "", guardrailSource, s.onBreach)
 	population := when(s.open, "arrivals = %s", load) + when(!s.open, "clients = %s", load) +
-		when(s.paced, "pace = %q", pace) + when(s.total > 0, "total_sessions = %d", s.total) +
-		when(s.items > 0, "pool = pool.%s", poolName) + s.extra
+		when(s.paced, "pace = %q", pace) + when(s.totalSessions > 0, "total_sessions = %d", s.totalSessions) +
+		when(s.poolItems > 0, "pool = pool.%s", poolName) + s.extraArguments
 	return fmt.Sprintf(simulationSource, item, simulation, population) +
-		when(s.items > 0, poolSource, poolName, s.items) + when(s.curved, curveSource, level, rampTime)
+		when(s.poolItems > 0, poolSource, poolName, s.poolItems) + when(s.curved, curveSource, level, rampTime)
 }
 
 const simulationSource = `

@@ -29,7 +29,7 @@ type store struct {
 	log        []memstore.Write
 	generation int
 	watches    []*watch
-	// allocators are those that listen for calls, which one that is no longer the leader still may.
+	// allocators are the listeners for pool calls. A former leader may still be among them.
 	allocators []allocator
 }
 
@@ -58,7 +58,7 @@ func (s *store) append(write memstore.Write) {
 	}
 }
 
-// replace empties the store, or takes it back to a backup. The watches from before deliver nothing more.
+// replace empties the store, or takes it back to a backup. Existing watches deliver nothing more.
 func (s *store) replace(contents memstore.Contents) {
 	s.Contents = contents
 	s.generation++
@@ -90,7 +90,7 @@ type watch struct {
 	deliver func(memstore.Write)
 	// next is the index in the log of the next write.
 	next, generation int
-	// workspace is the last that was delivered. mismatchSince is since when the store has had another, or 0.
+	// workspace is the last workspace record delivered. mismatchSince is when the store's began to differ, or 0.
 	workspace     *state.Workspace
 	mismatchSince time.Duration
 }
@@ -108,7 +108,7 @@ func (w *watch) ended() bool { return w.process.dead || w.ctx.Err() != nil }
 
 func (w *watch) deliverUpTo(end int) {
 	s := w.process.store
-	for ; w.next < end && w.generation == s.generation && s.world.now >= w.process.stalledUntil; w.next++ {
+	for ; w.next < end && w.generation == s.generation && s.world.now >= w.process.watchStalledUntil; w.next++ {
 		if write := s.log[w.next]; w.wants(write) {
 			w.workspace = cmp.Or(write.Workspace, w.workspace)
 			w.deliver(write)
@@ -131,7 +131,7 @@ func (w *watch) poll() {
 			pollAgain()
 			w.deliverUpTo(end)
 			switch intact := w.generation == p.store.generation; {
-			case p.now < p.stalledUntil:
+			case p.now < p.watchStalledUntil:
 			case intact || workspace == w.workspace:
 				w.deliver(memstore.Write{Update: state.Update{Current: began}})
 			case w.mismatchSince == 0:
@@ -149,27 +149,27 @@ type nodeIO struct {
 	process *process
 }
 
-func (h nodeIO) Post(e node.Event) { h.process.post(e) }
+func (io nodeIO) Post(e node.Event) { io.process.post(e) }
 
-func (h nodeIO) Reopen(context.Context) error {
-	h.ForgetHeartbeats(h.process.agent)
+func (io nodeIO) Reopen(context.Context) error {
+	io.ForgetHeartbeats(io.process.agent)
 	return nil
 }
 
-func (h nodeIO) PutAgent(ctx context.Context, a *state.Agent) error {
-	h.process.agent = a.ID
-	return h.Store.PutAgent(ctx, a)
+func (io nodeIO) PutAgent(ctx context.Context, a *state.Agent) error {
+	io.process.agent = a.ID
+	return io.Store.PutAgent(ctx, a)
 }
 
-func (h nodeIO) Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error) {
-	wants := func(w memstore.Write) bool { return w.Sequence == 0 && (all || w.Agent == nil) }
-	h.process.store.watch(ctx, h.process, wants, func(w memstore.Write) { deliver(w.Update) })
-	return h.Snapshot(), nil
+func (io nodeIO) Watch(ctx context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error) {
+	wants := func(w memstore.Write) bool { return w.Sequence == 0 && (withHeartbeats || w.Agent == nil) }
+	io.process.store.watch(ctx, io.process, wants, func(w memstore.Write) { deliver(w.Update) })
+	return io.Snapshot(), nil
 }
 
-func (h nodeIO) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
-	backlog := h.Samples[min(after, uint64(len(h.Samples))):]
-	h.process.store.watch(ctx, h.process, func(w memstore.Write) bool { return w.Sequence > 0 }, func(w memstore.Write) {
+func (io nodeIO) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
+	backlog := io.Samples[min(after, uint64(len(io.Samples))):]
+	io.process.store.watch(ctx, io.process, func(w memstore.Write) bool { return w.Sequence > 0 }, func(w memstore.Write) {
 		for _, s := range backlog {
 			after++
 			deliver(after, s, nil)
@@ -182,16 +182,16 @@ func (h nodeIO) WatchSamples(ctx context.Context, after uint64, deliver func(uin
 	return nil
 }
 
-func (h nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
-	s := h.process.store
-	s.allocators = append(s.allocators, allocator{ctx, h.process, deliver})
+func (io nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(pool.Answer))) error {
+	s := io.process.store
+	s.allocators = append(s.allocators, allocator{ctx, io.process, deliver})
 	return nil
 }
 
 // CallPools sends a call again each second until it is answered, as the store's client does. On a slow link a stray
 // copy may also come much later.
-func (h nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
-	p, answered := h.process, false
+func (io nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
+	p, answered := io.process, false
 	var send func()
 	send = func() {
 		p.store.callPools(c, func(answer pool.Answer) {
@@ -218,10 +218,10 @@ func (h nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Re
 	}
 }
 
-func (h nodeIO) Compile(_ context.Context, config string) (*program.Program, error) {
-	return h.process.programs[config], nil
+func (io nodeIO) Compile(_ context.Context, config string) (*program.Program, error) {
+	return io.process.programs[config], nil
 }
 
-func (h nodeIO) Thresholds(_ context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
-	return h.process.programs[spec.Config].Simulation(spec.Simulation).Thresholds, nil
+func (io nodeIO) Thresholds(_ context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
+	return io.process.programs[spec.Config].Simulation(spec.Simulation).Thresholds, nil
 }

@@ -13,7 +13,8 @@ import (
 // request is a request as the target sees it.
 type request struct {
 	template
-	// holder tells one client, restoration or outside lease from all others. client is the client's id in its run.
+	// holder identifies who uses the item: a client, a pool's check or another tool's lease. client is the client's id in
+	// its run.
 	holder, client, item string
 }
 
@@ -23,24 +24,23 @@ type target struct {
 	*world
 	runs  []*run
 	items map[string]*item
-	// haltBound is when all load must have stopped for the halt that is set, or traffic.Never.
-	haltBound time.Duration
+	// haltDeadline is when all load must have stopped for the halt that is set, or traffic.Never.
+	haltDeadline time.Duration
 	// haltRequests holds, by agent, when it must have stopped for a halt that it was asked for and has not recorded.
 	haltRequests map[string]time.Duration
 	// lastDeadline is the latest send deadline that any agent has had.
 	lastDeadline time.Duration
 	destroyedAt  time.Duration
-	// armed is nil unless a schedule is.
-	armed *schedule
+	armedSchedule *schedule
 	// failing is set while the target fails the second request of each session, and everFailed from then on.
 	failing, everFailed bool
 	// dataLost is set once the store has lost data. Nothing is then promised about who holds an item.
 	dataLost bool
 }
 
-// item is the account that a pool item stands for.
+// item is what the target knows of one pool item.
 type item struct {
-	// holders are all that it has had, the current one last.
+	// holders lists all of its holders so far, with the current one last.
 	holders []string
 	// usedBy is the holder whose use has not been repaired.
 	usedBy string
@@ -49,8 +49,8 @@ type item struct {
 // run is what the target has seen of one run.
 type run struct {
 	id string
-	// plans are by revision, from the first.
-	plans []plan
+	// levels are by revision, from the first.
+	levels []levelPeriod
 	// startedAt is the zero of its clock, and stopBy when it must have stopped. Either may be traffic.Never.
 	startedAt, stopBy time.Duration
 	// lostData is set if the store lost data during or after the run. Only stopBy is then checked.
@@ -58,18 +58,18 @@ type run struct {
 	breaches int
 
 	requests int64
-	// sessions counts those that began, and newestClient is the id of the client of the last.
+	// sessions counts the sessions that began, and newestClient is the id of the last one's client.
 	sessions, newestClient int
-	// clients are by their ids.
 	clients map[string]*client
-	// begun counts each agent's sessions, and unclaimed those of them that no stored sample had claimed.
-	begun, unclaimed map[string]int
-	// excused counts the unclaimed sessions of the agents that were lost.
-	excused int
+	// sessionsByAgent counts each agent's sessions, and unclaimed the sessions that began before a stored sample had
+	// reserved them.
+	sessionsByAgent, unclaimed map[string]int
+	// lostUnclaimed counts the unclaimed sessions of the agents that were lost.
+	lostUnclaimed int
 }
 
-// plan is a level of load, and the time in which some agent may be working to it.
-type plan struct {
+// levelPeriod is a level of load, and the period in which some agent may be applying it.
+type levelPeriod struct {
 	level       int
 	from, until time.Duration
 }
@@ -82,10 +82,10 @@ type client struct {
 }
 
 func newTarget(w *world) *target {
-	return &target{world: w, items: map[string]*item{}, haltBound: traffic.Never, haltRequests: map[string]time.Duration{}}
+	return &target{world: w, items: map[string]*item{}, haltDeadline: traffic.Never, haltRequests: map[string]time.Duration{}}
 }
 
-// run returns nil for the restoration of a pool.
+// run returns nil for the id under which a pool's items are restored.
 func (t *target) run(id string) *run {
 	if i := slices.IndexFunc(t.runs, func(r *run) bool { return r.id == id }); i >= 0 {
 		return t.runs[i]
@@ -94,7 +94,7 @@ func (t *target) run(id string) *run {
 }
 
 func (t *target) startFailing() {
-	t.record("failing target", "")
+	t.recordEvent("failing target", "")
 	t.failing, t.everFailed = true, true
 }
 
@@ -105,7 +105,7 @@ func (t *target) serve(agent string, req request) call.Reply {
 	}
 	r := t.run(req.run)
 	bound, haltRequested := t.haltRequests[agent]
-	if t.now > t.haltBound || r != nil && t.now > r.stopBy || haltRequested && t.now > bound {
+	if t.now > t.haltDeadline || r != nil && t.now > r.stopBy || haltRequested && t.now > bound {
 		t.fail(stopsInTime, "%s sent %s for %s", req.holder, req.action, req.run)
 	}
 	if r != nil && !r.lostData {
@@ -114,7 +114,7 @@ func (t *target) serve(agent string, req request) call.Reply {
 	if t.failing && req.action == "leave" {
 		return call.Reply{Status: call.StatusRejected, Result: "{}", ErrorKind: "status_500", Error: "it is failing"}
 	}
-	needsRepair := t.shape.items > 0 && t.useItem(req)
+	needsRepair := t.shape.poolItems > 0 && t.useItem(req)
 	return call.Reply{Status: call.StatusOK, Result: `{"json":` + strconv.FormatBool(needsRepair) + "}"}
 }
 
@@ -156,12 +156,12 @@ func (t *target) count(r *run, agent string, req request) {
 	c.sessions++
 	r.sessions++
 	r.newestClient, _ = strconv.Atoi(req.client) // self.id is a number
-	if t.shape.total > 0 {
+	if t.shape.totalSessions > 0 {
 		t.countClaim(r, agent)
 	}
 	switch s := t.shape; {
-	case s.total > 0 && r.sessions > s.total+r.excused:
-		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", r.id, r.sessions, s.total, r.excused)
+	case s.totalSessions > 0 && r.sessions > s.totalSessions+r.lostUnclaimed:
+		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", r.id, r.sessions, s.totalSessions, r.lostUnclaimed)
 	case s.paced && c.sessions > int((t.now-c.first+2*t.maxSkew)/pace)+2:
 		t.fail(withinPlan, "client %s of %s began %d sessions in %s", req.client, r.id, c.sessions, t.now-c.first)
 	case s.open && float64(r.sessions) > t.maxArrivals(r):
@@ -169,11 +169,11 @@ func (t *target) count(r *run, agent string, req request) {
 	}
 }
 
-// countClaim notes whether the store could account for a session if its agent were lost now.
+// countClaim counts a session as unclaimed unless one of its agent's stored samples has reserved it.
 func (t *target) countClaim(r *run, agent string) {
-	r.begun[agent]++
+	r.sessionsByAgent[agent]++
 	for _, s := range slices.Backward(t.store.Samples) {
-		if s.Run == r.id && s.Agent == agent && s.Statuses[populationName].Claimed >= int64(r.begun[agent]) {
+		if s.Run == r.id && s.Agent == agent && s.Statuses[populationName].Claimed >= int64(r.sessionsByAgent[agent]) {
 			return
 		}
 	}
@@ -183,7 +183,7 @@ func (t *target) countClaim(r *run, agent string) {
 // maxLevel is the highest level that a run may have at some moment between two times.
 func (t *target) maxLevel(r *run, from, until time.Duration) float64 {
 	level := 0
-	for _, p := range r.plans {
+	for _, p := range r.levels {
 		if p.from <= until && from <= p.until {
 			level = max(level, p.level)
 		}
@@ -194,18 +194,18 @@ func (t *target) maxLevel(r *run, from, until time.Duration) float64 {
 	return 1 + float64(level-1)*min((until+2*t.maxSkew-r.startedAt).Seconds()/rampTime.Seconds(), 1)
 }
 
-// maxArrivals is the most that a run's plans allow by now. Each plan may have one at its very start.
+// maxArrivals is the most arrivals that a run's levels allow by now. Each level may add one at its very start.
 func (t *target) maxArrivals(r *run) float64 {
 	const step = 100 * ms
-	n, by := float64(len(r.plans)), t.now+2*t.maxSkew
+	n, by := float64(len(r.levels)), t.now+2*t.maxSkew
 	for at := r.startedAt; at < by; at += step {
 		n += t.maxLevel(r, at-t.maxSkew, at+step+t.maxSkew) * min(step, by-at).Seconds()
 	}
 	return n
 }
 
-// present counts the clients that were seen both no later and no earlier than a time.
-func (r *run) present(at time.Duration) (n int) {
+// clientsPresentAt counts the clients that were seen both at or before a time, and at or after it.
+func (r *run) clientsPresentAt(at time.Duration) (n int) {
 	for _, c := range r.clients {
 		if c.first <= at && at <= c.last {
 			n++

@@ -48,13 +48,14 @@ type outcome struct {
 	counts map[string]int
 }
 
-// world is everything in one simulation. Its time is the true time, which the store and the target keep.
+// world is everything in one simulation. Its time is the true time: the store and the target use it, while each
+// machine's clock has a skew.
 type world struct {
 	outcome
 	tracing bool
 	random  *rand.Rand
 	now     time.Duration
-	// events is a binary heap, with the soonest first. serial numbers the events, and also ids.
+	// events is a binary heap, with the soonest first. serial numbers the events, and makes ids unique.
 	events []event
 	serial int
 
@@ -68,13 +69,13 @@ type world struct {
 	store    *store
 	target   *target
 
-	// onLedgerSave, if set, is a fault that strikes the allocator's machine just after its next save.
+	// onLedgerSave, if set, is a fault that is injected at the leader's machine just after it next saves a ledger.
 	onLedgerSave func(*machine)
 	// maxSkew is how far a clock has been from true time while its agent could take load.
 	maxSkew time.Duration
 }
 
-// simulate plays one seed. programs holds what each of sources compiles to.
+// simulate plays one seed. programs holds the compiled program of each configuration that sources returns.
 func simulate(seed uint64, programs map[string]*program.Program, tracing bool) outcome {
 	w := newWorld(seed, programs, tracing)
 	w.logf("%s, with a heartbeat of %s", w.shape.name, w.timeout)
@@ -82,7 +83,7 @@ func simulate(seed uint64, programs map[string]*program.Program, tracing bool) o
 		w.addMachine(w.allowedSkew())
 	}
 	w.planFaults()
-	return w.play()
+	return w.runToEnd()
 }
 
 func newWorld(seed uint64, programs map[string]*program.Program, tracing bool) *world {
@@ -92,8 +93,8 @@ func newWorld(seed uint64, programs map[string]*program.Program, tracing bool) *
 	return w
 }
 
-// play goes through the faults that have been scheduled, and then through the recovery.
-func (w *world) play() outcome {
+// runToEnd goes through the faults that have been scheduled, and then through the recovery.
+func (w *world) runToEnd() outcome {
 	w.advance(faultPhase)
 	w.heal()
 	w.checkGuardrail()
@@ -180,8 +181,8 @@ func (w *world) logf(format string, args ...any) {
 	}
 }
 
-// record counts a fault or a command, and adds it to the trace.
-func (w *world) record(kind, format string, args ...any) {
+// recordEvent counts a fault or a command, and adds it to the trace.
+func (w *world) recordEvent(kind, format string, args ...any) {
 	w.counts[kind]++
 	w.logf("* "+kind+" "+format, args...)
 }

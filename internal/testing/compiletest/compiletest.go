@@ -15,8 +15,8 @@ import (
 func Program(t testing.TB, source string) *program.Program {
 	t.Helper()
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
-	prog, more := compile.Compile(cfg, Schemas())
-	diags = append(diags, more...)
+	prog, compileDiags := compile.Compile(cfg, Schemas())
+	diags = append(diags, compileDiags...)
 	if diags.HasErrors() {
 		for _, err := range diags.Errs() {
 			t.Error(err)
@@ -26,29 +26,30 @@ func Program(t testing.TB, source string) *program.Program {
 	return prog
 }
 
-// Schemas returns a small subset of the http provider's schema, and a bank whose check comes with a fix.
+// Schemas returns a small subset of the http provider's schema, and a made-up provider, bank, with a pool check that
+// can also fix an item.
 func Schemas() map[string]*schema.Provider {
 	text, anything := schema.Type{Kind: schema.String}, schema.Type{Kind: schema.JSON}
-	texts := schema.Type{Kind: schema.Map, Elem: &text}
+	textMap := schema.Type{Kind: schema.Map, Elem: &text}
 	return map[string]*schema.Provider{"http": {
 		Name: "http",
 		Settings: schema.Operation{Args: []schema.Field{
 			{Name: "base_url", Type: text, Target: true},
-			{Name: "headers", Type: texts},
+			{Name: "headers", Type: textMap},
 		}},
 		Actions: map[string]schema.Operation{"request": {
 			Name: "request",
 			Args: []schema.Field{
 				{Name: "method", Type: text, Default: `"GET"`},
 				{Name: "path", Type: text, Segments: true},
-				{Name: "query", Type: texts},
-				{Name: "headers", Type: texts},
+				{Name: "query", Type: textMap},
+				{Name: "headers", Type: textMap},
 				{Name: "bearer", Type: text, Sensitive: true},
 				{Name: "json", Type: anything},
 			},
 			Result: []schema.Field{
 				{Name: "status", Type: schema.Type{Kind: schema.Int}},
-				{Name: "headers", Type: texts},
+				{Name: "headers", Type: textMap},
 				{Name: "body", Type: text},
 				{Name: "json", Type: anything},
 			},

@@ -36,13 +36,13 @@ type Server struct {
 func Postgres(t *testing.T) *Server {
 	t.Helper()
 	initdb := findProgram(t, "initdb", "/usr/lib/postgresql/*/bin")
-	h := newServerDir(t)
-	h.run(initdb, "-D", "data", "-U", "ada", "-A", "scram-sha-256", "--pwfile", h.write("password", Password), "-E",
+	d := newServerDir(t)
+	d.run(initdb, "-D", "data", "-U", "ada", "-A", "scram-sha-256", "--pwfile", d.write("password", Password), "-E",
 		"UTF8", "--no-locale", "--no-sync")
 	address, port := freeAddress(t)
 	s := &Server{Driver: "postgres", Address: address}
 	s.DSN = fmt.Sprintf("postgres://ada:%s@%s/postgres?sslmode=disable", Password, address)
-	s.DB = h.serve("pgx", s.DSN, syscall.SIGINT, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h",
+	s.DB = d.serve("pgx", s.DSN, syscall.SIGINT, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h",
 		"127.0.0.1", "-p", port, "-k", "", "-F")
 	return s
 }
@@ -51,18 +51,18 @@ func Postgres(t *testing.T) *Server {
 func MariaDB(t *testing.T) *Server {
 	t.Helper()
 	install, server := findProgram(t, "mariadb-install-db", "/usr/bin"), findProgram(t, "mariadbd", "/usr/sbin")
-	h := newServerDir(t)
+	d := newServerDir(t)
 	options := []string{
-		"--no-defaults", "--datadir=" + h.dir + "/data", "--tmpdir=" + h.dir, "--skip-name-resolve",
+		"--no-defaults", "--datadir=" + d.dir + "/data", "--tmpdir=" + d.dir, "--skip-name-resolve",
 		"--innodb-log-file-size=4M", "--innodb-flush-log-at-trx-commit=0",
 	}
-	h.run(install, append(options, "--skip-test-db")...)
-	setUp := h.write("init.sql",
+	d.run(install, append(options, "--skip-test-db")...)
+	setUp := d.write("init.sql",
 		"CREATE DATABASE shop CHARACTER SET utf8mb4;\nGRANT ALL ON *.* TO ada@'127.0.0.1' IDENTIFIED BY '"+Password+"';\n")
 	address, port := freeAddress(t)
 	s := &Server{Driver: "mysql", Address: address, DSN: fmt.Sprintf("ada:%s@tcp(%s)/shop", Password, address)}
-	s.DB = h.serve("mysql", s.DSN, syscall.SIGTERM, server,
-		append(options, "--bind-address=127.0.0.1", "--port="+port, "--socket="+h.dir+"/socket", "--init-file="+setUp)...)
+	s.DB = d.serve("mysql", s.DSN, syscall.SIGTERM, server,
+		append(options, "--bind-address=127.0.0.1", "--port="+port, "--socket="+d.dir+"/socket", "--init-file="+setUp)...)
 	return s
 }
 
@@ -124,54 +124,54 @@ func newServerDir(t *testing.T) *serverDir {
 	dir, err := os.MkdirTemp("", "dbtest") //nolint:usetesting // another user cannot enter t.TempDir
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	h := &serverDir{t: t, dir: dir}
+	d := &serverDir{t: t, dir: dir}
 	if os.Geteuid() == 0 { // neither server runs as root
 		nobody, err := user.Lookup("nobody")
 		must(t, err)
-		h.owner = new(syscall.Credential)
-		_, err = fmt.Sscan(nobody.Uid+" "+nobody.Gid, &h.owner.Uid, &h.owner.Gid)
+		d.owner = new(syscall.Credential)
+		_, err = fmt.Sscan(nobody.Uid+" "+nobody.Gid, &d.owner.Uid, &d.owner.Gid)
 		must(t, err)
-		must(t, os.Chown(dir, int(h.owner.Uid), int(h.owner.Gid)))
+		must(t, os.Chown(dir, int(d.owner.Uid), int(d.owner.Gid)))
 	}
-	return h
+	return d
 }
 
-func (h *serverDir) write(name, text string) string {
-	path := filepath.Join(h.dir, name)
-	must(h.t, os.WriteFile(path, []byte(text), 0o644)) //nolint:gosec // the folder is private
+func (d *serverDir) write(name, text string) string {
+	path := filepath.Join(d.dir, name)
+	must(d.t, os.WriteFile(path, []byte(text), 0o644)) //nolint:gosec // the folder is private
 	return path
 }
 
-func (h *serverDir) command(program string, args []string) *exec.Cmd {
-	c := exec.CommandContext(h.t.Context(), program, args...) //nolint:gosec // one of the servers' programs
-	c.Dir, c.SysProcAttr = h.dir, &syscall.SysProcAttr{Credential: h.owner}
+func (d *serverDir) command(program string, args []string) *exec.Cmd {
+	c := exec.CommandContext(d.t.Context(), program, args...) //nolint:gosec // one of the servers' programs
+	c.Dir, c.SysProcAttr = d.dir, &syscall.SysProcAttr{Credential: d.owner}
 	return c
 }
 
-func (h *serverDir) run(program string, args ...string) {
-	if out, err := h.command(program, args).CombinedOutput(); err != nil {
-		h.t.Fatalf("%s: %v\n%s", program, err, out)
+func (d *serverDir) run(program string, args ...string) {
+	if out, err := d.command(program, args).CombinedOutput(); err != nil {
+		d.t.Fatalf("%s: %v\n%s", program, err, out)
 	}
 }
 
 // serve starts the server and waits until it answers. The server gets the signal stop when the test ends.
-func (h *serverDir) serve(driver, dsn string, stop syscall.Signal, program string, args ...string) *sql.DB {
-	log, err := os.Create(filepath.Join(h.dir, "log"))
-	must(h.t, err)
+func (d *serverDir) serve(driver, dsn string, stop syscall.Signal, program string, args ...string) *sql.DB {
+	log, err := os.Create(filepath.Join(d.dir, "log"))
+	must(d.t, err)
 	defer log.Close()
-	c := h.command(program, args)
+	c := d.command(program, args)
 	c.Stdout, c.Stderr, c.WaitDelay = log, log, 20*time.Second
 	c.Cancel = func() error { return c.Process.Signal(stop) }
-	must(h.t, c.Start())
-	h.t.Cleanup(func() { _ = c.Wait() })
+	must(d.t, c.Start())
+	d.t.Cleanup(func() { _ = c.Wait() })
 
 	db, err := sql.Open(driver, dsn)
-	must(h.t, err)
-	h.t.Cleanup(func() { db.Close() })
-	for began := time.Now(); db.PingContext(h.t.Context()) != nil; time.Sleep(20 * time.Millisecond) {
+	must(d.t, err)
+	d.t.Cleanup(func() { db.Close() })
+	for began := time.Now(); db.PingContext(d.t.Context()) != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Since(began) > time.Minute {
 			text, _ := os.ReadFile(log.Name())
-			h.t.Fatalf("%s does not answer:\n%s", program, text)
+			d.t.Fatalf("%s does not answer:\n%s", program, text)
 		}
 	}
 	return db

@@ -9,7 +9,8 @@ import (
 	"testing"
 )
 
-// Run is the body of a fuzz target. rounds is the number of mutants in a plain test; -short uses a twentieth of them.
+// Run is the body of a fuzz target. rounds is the number of mutated inputs in a plain test; -short uses a twentieth of
+// them.
 func Run[Input string | []byte](f *testing.F, rounds int, corpus []Input, property func(*testing.T, Input)) {
 	f.Helper()
 	if len(corpus) == 0 {
@@ -51,43 +52,43 @@ var tokens = []string{
 
 func mutants(corpus [][]byte, n int) [][]byte {
 	random := rand.New(rand.NewPCG(1, 1))
-	all := make([][]byte, n)
-	for i := range all {
-		all[i] = corpus[i%len(corpus)]
+	result := make([][]byte, n)
+	for i := range result {
+		result[i] = corpus[i%len(corpus)]
 		// Most mutants get only one change, so that they are valid enough to pass a parser's first check.
 		for range 1 + max(0, random.IntN(6)-2) {
-			all[i] = mutate(random, all[i], corpus[random.IntN(len(corpus))])
+			result[i] = mutate(random, result[i], corpus[random.IntN(len(corpus))])
 		}
 	}
-	return all
+	return result
 }
 
 // mutate returns a copy of input with one range replaced.
 func mutate(random *rand.Rand, input, donor []byte) []byte {
 	from, to := randomRange(random, input)
-	var with []byte
+	var replacement []byte
 	switch random.IntN(8) {
 	case 0: // delete
 	case 1: // cut short
 		to = len(input)
 	case 2:
-		with = slices.Repeat(input[from:to], 2+random.IntN(3))
+		replacement = slices.Repeat(input[from:to], 2+random.IntN(3))
 	case 3:
 		start, end := randomRange(random, donor)
-		with = donor[start:end]
+		replacement = donor[start:end]
 	case 4:
-		to, with = min(from+1, len(input)), []byte{byte(random.UintN(256))}
+		to, replacement = min(from+1, len(input)), []byte{byte(random.UintN(256))}
 	case 5: // a neighbouring digit, letter or length
 		to = min(from+1, len(input))
 		if to > from {
-			with = []byte{input[from] ^ 1<<random.IntN(3)}
+			replacement = []byte{input[from] ^ 1<<random.IntN(3)}
 		}
 	case 6:
-		to, with = from, []byte(tokens[random.IntN(len(tokens))])
+		to, replacement = from, []byte(tokens[random.IntN(len(tokens))])
 	default:
-		with = []byte(tokens[random.IntN(len(tokens))])
+		replacement = []byte(tokens[random.IntN(len(tokens))])
 	}
-	return slices.Concat(input[:from], with, input[to:])
+	return slices.Concat(input[:from], replacement, input[to:])
 }
 
 // randomRange picks a range of up to 32 bytes of text, favouring short ones.

@@ -113,13 +113,13 @@ func start(t testing.TB, o Options, binary string, nodes int, syncSetting string
 	t.Helper()
 	s := &Servers{t: t, options: o, syncSetting: syncSetting}
 	if o.TLS {
-		own := NewAuthority(t, "nats.test")
-		s.CAFile, s.keyFile = own.CertFile, own.KeyFile
+		authority := NewAuthority(t, "nats.test")
+		s.CAFile, s.keyFile = authority.CertFile, authority.KeyFile
 	}
 	addresses := freeAddresses(t, 2*nodes)
 	for i := range nodes {
 		s.Nodes = append(s.Nodes, &Node{
-			Name: fmt.Sprint("n", i), Address: addresses[i], route: addresses[nodes+i],
+			Name: fmt.Sprint("n", i), Address: addresses[i], routeAddress: addresses[nodes+i],
 			servers: s, binary: binary, dir: t.TempDir(),
 		})
 	}
@@ -193,7 +193,7 @@ func (s *Servers) Reload(config string) {
 	}
 }
 
-// Leader waits for a running node to lead a workspace's control records, and returns it.
+// Leader waits for a running node to lead the stream that holds a workspace's records, and returns it.
 func (s *Servers) Leader(workspace string) (leader *Node) {
 	s.t.Helper()
 	s.await("a leader of workspace "+workspace, func(ctx context.Context, js jetstream.JetStream) error {

@@ -18,9 +18,9 @@ type Node struct {
 	// Address is the host and port for clients.
 	Address string
 
-	servers            *Servers
-	binary, dir, route string
-	process            *exec.Cmd
+	servers                   *Servers
+	binary, dir, routeAddress string
+	process                   *exec.Cmd
 }
 
 // URL returns the node's URL, with the credentials.
@@ -44,11 +44,11 @@ func (n *Node) configure() {
 	if len(s.Nodes) > 1 {
 		var routes []string
 		for _, peer := range s.Nodes {
-			routes = append(routes, fmt.Sprintf("%q", "nats://"+peer.route))
+			routes = append(routes, fmt.Sprintf("%q", "nats://"+peer.routeAddress))
 		}
 		// With advertising, a client would learn the nodes' own addresses and bypass a Relay.
 		lines = append(lines, fmt.Sprintf("cluster { name: test, listen: %q, no_advertise: true, routes: [%s] }",
-			n.route, strings.Join(routes, ", ")))
+			n.routeAddress, strings.Join(routes, ", ")))
 	}
 	must(s.t, os.WriteFile(n.path("nats.conf"), []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 }
@@ -85,7 +85,7 @@ func (n *Node) AwaitLog(text string, times int) {
 	n.servers.t.Helper()
 	eventually(n.servers.t, "node "+n.Name+" to log "+text, func() error {
 		if count := strings.Count(n.Log(), text); count < times {
-			return fmt.Errorf("it has %d of %d times", count, times)
+			return fmt.Errorf("it has logged that %d of %d times", count, times)
 		}
 		return nil
 	})

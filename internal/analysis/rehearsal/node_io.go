@@ -27,70 +27,70 @@ type nodeIO struct {
 }
 
 func newNodeIO(w *world) *nodeIO {
-	h := &nodeIO{Store: memstore.New(), world: w, peakLeased: map[string]int{}}
-	h.Clock, h.OnWrite, h.CopyRun = w.wall, h.deliver, h.copyRun
-	return h
+	io := &nodeIO{Store: memstore.New(), world: w, peakLeased: map[string]int{}}
+	io.Clock, io.OnWrite, io.CopyRun = w.wall, io.deliver, io.copyRun
+	return io
 }
 
 // copyRun gives the store a copy of a run's record, and the world the original. A deep copy is slow, so it clones only
 // the maps that the engine retains.
-func (h *nodeIO) copyRun(r *state.Run) *state.Run {
-	h.world.record = r
+func (io *nodeIO) copyRun(r *state.Run) *state.Run {
+	io.world.record = r
 	record := *r
 	record.Assignments, record.TargetClients = maps.Clone(r.Assignments), maps.Clone(r.TargetClients)
 	return &record
 }
 
-func (h *nodeIO) deliver(write memstore.Write) {
+func (io *nodeIO) deliver(write memstore.Write) {
 	if write.Sequence > 0 {
-		h.onSample(write.Sequence, write.Sample, nil)
+		io.onSample(write.Sequence, write.Sample, nil)
 		return
 	}
-	for _, deliver := range h.onUpdate {
+	for _, deliver := range io.onUpdate {
 		deliver(write.Update)
 	}
 }
 
-func (h *nodeIO) Post(e node.Event) {
+func (io *nodeIO) Post(e node.Event) {
 	if e != nil {
-		h.world.events = append(h.world.events, e)
+		io.world.events = append(io.world.events, e)
 	}
 }
 
-func (h *nodeIO) Watch(_ context.Context, withAgents bool, deliver func(state.Update)) (*state.Records, error) {
-	h.onUpdate = append(h.onUpdate, func(u state.Update) {
-		if withAgents || u.Agent == nil {
+func (io *nodeIO) Watch(_ context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error) {
+	io.onUpdate = append(io.onUpdate, func(u state.Update) {
+		if withHeartbeats || u.Agent == nil {
 			deliver(u)
 		}
 	})
-	return h.Snapshot(), nil
+	return io.Snapshot(), nil
 }
 
-func (h *nodeIO) WatchSamples(_ context.Context, _ uint64, deliver func(uint64, metrics.Sample, error)) error {
-	h.onSample = deliver
+func (io *nodeIO) WatchSamples(_ context.Context, _ uint64, deliver func(uint64, metrics.Sample, error)) error {
+	io.onSample = deliver
 	return nil
 }
 
-func (h *nodeIO) ServePools(_ context.Context, deliver func(pool.Call, func(pool.Answer))) error {
-	h.onCall = deliver
+func (io *nodeIO) ServePools(_ context.Context, deliver func(pool.Call, func(pool.Answer))) error {
+	io.onCall = deliver
 	return nil
 }
 
-func (h *nodeIO) CallPools(_ context.Context, c pool.Call, reply func([]pool.Reply, error)) {
-	h.onCall(c, func(answer pool.Answer) {
+func (io *nodeIO) CallPools(_ context.Context, c pool.Call, reply func([]pool.Reply, error)) {
+	io.onCall(c, func(answer pool.Answer) {
 		for _, r := range c.Requests {
-			h.peakLeased[r.Pool] = max(h.peakLeased[r.Pool], h.Ledger(r.Pool).Status(h.Clock()).Counts.Leased)
+			io.peakLeased[r.Pool] = max(io.peakLeased[r.Pool], io.Ledger(r.Pool).Status(io.Clock()).Counts.Leased)
 		}
 		reply(answer.Replies, answer.Err)
 	})
 }
 
-func (h *nodeIO) Compile(context.Context, string) (*program.Program, error) {
-	sim := h.world.sim
+func (io *nodeIO) Compile(context.Context, string) (*program.Program, error) {
+	sim := io.world.sim
 	return &program.Program{Simulations: []*program.Simulation{sim}, Pools: sim.UsedPools()}, nil
 }
 
 // Thresholds leaves out the thresholds whose window would begin after the rehearsal's end.
-func (h *nodeIO) Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error) {
-	return slices.DeleteFunc(slices.Clone(h.world.sim.Thresholds), h.world.endsBefore), nil
+func (io *nodeIO) Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error) {
+	return slices.DeleteFunc(slices.Clone(io.world.sim.Thresholds), io.world.endsBefore), nil
 }

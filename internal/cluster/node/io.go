@@ -10,19 +10,19 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// IO is the I/O that a Request may do. The agent implements it on a real store, and package memstore in memory.
+// IO is all that a Request may do outside the node. The agent implements it on a real store, and package memstore in
+// memory.
 type IO interface {
 	Store
 	// Post sends the node an event. It may be called from any goroutine.
 	Post(Event)
 
-	// Watch returns the records, and calls deliver for each later write until ctx ends. Unless all is set, it
-	// leaves out heartbeats.
-	Watch(ctx context.Context, all bool, deliver func(state.Update)) (*state.Records, error)
+	// Watch returns the records, and calls deliver for each later write until ctx ends.
+	Watch(ctx context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error)
 	// WatchSamples calls deliver for each sample after a sequence number, in order, until ctx ends or it fails.
 	WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error
-	// Campaign takes the leader lease if it is still the one given. Otherwise it fails with state.ErrNotLeader.
-	Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease) (Term, error)
+	// Campaign takes the leader lease if the stored lease is still previous. Otherwise it fails with state.ErrNotLeader.
+	Campaign(ctx context.Context, agent string, timeout time.Duration, previous *state.LeaderLease) (Term, error)
 	// OpenLedger reads a pool's ledger, and makes the saves of every earlier LedgerStore for it fail.
 	OpenLedger(context.Context, state.PoolStatus) (LedgerStore, *pool.Ledger, error)
 	// ServePools calls deliver for each call to the allocator, until ctx ends.
@@ -36,19 +36,19 @@ type IO interface {
 	// Thresholds compiles only the thresholds of a run, which needs no key and no provider.
 	Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error)
 
-	// Room fails with state.ErrNearlyFull or state.ErrDiskLow if the store is too full for load to run.
-	// It and the methods below may fail with errors.ErrUnsupported, and are then not called again.
-	Room(context.Context) error
+	// CheckFreeSpace fails with state.ErrNearlyFull or state.ErrDiskLow if the store is too full for load to run. This
+	// method and those below may fail with errors.ErrUnsupported, and are then not called again.
+	CheckFreeSpace(context.Context) error
 	// AcceptCommands opens the embedded store to commands.
 	AcceptCommands(context.Context) error
 	// CheckFolder fails if the embedded agent's data folder is damaged. It also reports whether a dashboard was
 	// open within the given time.
-	CheckFolder(within time.Duration) (watched bool, err error)
+	CheckFolder(within time.Duration) (dashboardOpen bool, err error)
 	// CloseIfUnused closes the embedded store to commands if none is connected and mayClose agrees.
 	CloseIfUnused(ctx context.Context, mayClose func(everUsed bool, r *state.Records) bool) (closed bool)
 }
 
-// Store is the part of a Host that store.Store implements as it is. That package documents the methods.
+// Store lists the methods of IO that *store.Store provides directly. Package store documents them.
 type Store interface {
 	Now(context.Context) (time.Time, error)
 	Reopen(context.Context) error
@@ -76,7 +76,8 @@ type Store interface {
 type Term interface {
 	Renew(ctx context.Context, timeout time.Duration) error
 	Resign(context.Context) error
-	// MarkTakeoverDone makes later writes of the lease say that this term has dealt with what its predecessors left.
+	// MarkTakeoverDone makes later writes of the lease say that this term has resumed or ended the runs of earlier
+	// leaders.
 	MarkTakeoverDone()
 	PutRun(context.Context, *state.Run) error
 	PutTotals(ctx context.Context, run string, totals *metrics.Totals) error
