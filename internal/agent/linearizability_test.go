@@ -171,9 +171,9 @@ func benchmarkCycles(b *testing.B, workers, block int, worker func(s *store.Stor
 		b.Run("items="+strconv.Itoa(size), func(b *testing.B) {
 			f := newFixture(b, numbered(size))
 			// After long use the free items are in no order, and a block touches the most pages.
-			withHeartbeats := returns(f.borrow(1, pool.Request{Lease: size}).Leased, pool.Used)
-			rand.New(rand.NewPCG(1, 1)).Shuffle(size, func(i, j int) { withHeartbeats[i], withHeartbeats[j] = withHeartbeats[j], withHeartbeats[i] })
-			f.borrow(2, pool.Request{Returns: withHeartbeats})
+			all := returns(f.borrow(1, pool.Request{Lease: size}).Leased, pool.Used)
+			rand.New(rand.NewPCG(1, 1)).Shuffle(size, func(i, j int) { all[i], all[j] = all[j], all[i] })
+			f.borrow(2, pool.Request{Returns: all})
 			var workerFuncs []func(int) error
 			for n := range workers {
 				workerFuncs = append(workerFuncs, worker(f.dial(), strconv.Itoa(n)))

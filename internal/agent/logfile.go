@@ -43,8 +43,7 @@ func (l *LogFile) Write(p []byte) (int, error) {
 }
 
 func (l *LogFile) reopenAfterRotation() error {
-	// lumberjack uses append mode only for a file that already exists. Reopen it, so as not to overwrite what other
-	// processes add.
+	// lumberjack uses append mode only for an existing file. Reopen it, so as not to overwrite other processes' lines.
 	if err := l.rotator.Close(); err != nil {
 		return err
 	}

@@ -28,8 +28,7 @@ type exporter struct {
 	server atomic.Pointer[prometheus.Exporter]
 	// lastSample is the id of the last sample that was added. Storing a sample may succeed twice.
 	lastSample atomic.Pointer[string]
-	// workspaces holds the latest workspace record that the exporter's goroutine has yet to see. Listening may block on a
-	// name lookup.
+	// workspaces passes the latest workspace record to a goroutine, since listening may block on a name lookup.
 	workspaces chan *state.Workspace
 	// status belongs to that goroutine.
 	status state.PrometheusStatus
@@ -73,8 +72,7 @@ func (e *exporter) stopServer() {
 	}
 }
 
-// reconcile listens on the Prometheus address in the workspace record. A port that is taken stops no load, and is tried
-// again at each call.
+// reconcile listens on the workspace's Prometheus address. A port that is in use stops no load, and is retried.
 func (e *exporter) reconcile(w *state.Workspace, logger *log.Logger) {
 	if old := e.status; old.Address != w.Prometheus || old.Problem != "" {
 		e.listen(w.Prometheus)
@@ -105,8 +103,7 @@ func (e *exporter) listen(address string) {
 // gauges measure how hard the process is working, for its heartbeats.
 type gauges struct {
 	mu sync.Mutex
-	// cpu is the share of the cores that was used in the window which ended at measuredAt. cpuTime was the process's total
-	// CPU time then.
+	// cpu is the share of the cores used in the window before measuredAt, and cpuTime the process's total at that time.
 	cpu        float64
 	measuredAt time.Time
 	cpuTime    time.Duration

@@ -55,9 +55,8 @@ type proxies struct {
 type proxyInput struct {
 	window.Input
 	injectFaults bool
-	// restoringClosedPool is set while a destroyed pool's items are being restored. Its checks call the service under
-	// test, which needs its dependencies.
-	restoringClosedPool bool
+	// restoringPool is set while a destroyed pool's checks still call the target, which needs its dependencies.
+	restoringPool bool
 }
 
 // dependency is the state of one dependency's proxy.
@@ -104,7 +103,8 @@ func (ps *proxies) update(e node.UpdateServices) {
 	}
 	for name, spec := range w.Pools {
 		status := e.Records.Pools[name]
-		in.restoringClosedPool = in.restoringClosedPool || spec.Closed() && status != nil && (status.Busy || status.Revision < spec.Revision)
+		in.restoringPool = in.restoringPool ||
+			spec.Closed() && status != nil && (status.Busy || status.Revision < spec.Revision)
 	}
 	ps.input.Store(in)
 	wake(ps.wakeups)
@@ -149,7 +149,7 @@ func (ps *proxies) reconcile(ctx context.Context, in *proxyInput) {
 		switch {
 		case wanted && spec.Digest == d.spec.Digest && (d.proxy != nil || spec.Serial == d.spec.Serial):
 			d.spec = spec
-		case !wanted && !portWanted && (in.AnyDraining() || in.restoringClosedPool):
+		case !wanted && !portWanted && (in.AnyDraining() || in.restoringPool):
 			// The dependency was removed, but its proxy stays until the runs have drained and the pools are restored.
 		default:
 			ps.stop(d)
@@ -266,8 +266,7 @@ func (ps *proxies) injectFaults(ctx context.Context, in *proxyInput) time.Time {
 	return next
 }
 
-// setFaults reads the counts before and after the change, so that each fault's statistics include every call that it
-// affected.
+// setFaults reads the counts before and after the change, so that no call is missing from a fault's statistics.
 func (ps *proxies) setFaults(ctx context.Context, d *dependency, faults []window.ActiveFault) error {
 	old := ps.tracker.Applied(d.name)
 	if len(old)+len(faults) == 0 {
@@ -293,8 +292,7 @@ func (ps *proxies) setFaults(ctx context.Context, d *dependency, faults []window
 	return ps.readCounts(ctx, d, append(lifted, faults...))
 }
 
-// readCounts adds what a proxy has seen since its last reading to the statistics of the faults that were active
-// meanwhile.
+// readCounts adds a proxy's counts since the last reading to the statistics of the faults that were active meanwhile.
 func (ps *proxies) readCounts(ctx context.Context, d *dependency, faults []window.ActiveFault) error {
 	return askProxy(ctx, func(ctx context.Context) error {
 		counts, err := d.proxy.Counts(ctx)

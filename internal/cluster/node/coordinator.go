@@ -27,8 +27,8 @@ type coordinatorLoop struct {
 	// inherited is what the store held when the term began.
 	inherited coordinator.StoredState
 	ticker    *timer
-	// configByRun holds, by run, the digest of the sources whose thresholds and guardrails the coordinator has.
-	configByRun map[string]string
+	// runConfigs holds, by run, the digest of the sources whose thresholds and guardrails the coordinator has.
+	runConfigs map[string]string
 
 	updates []state.Update
 	samples []numberedSample
@@ -59,7 +59,9 @@ func StoredStateOf(records *state.Records, previous *state.LeaderLease) coordina
 }
 
 func newCoordinatorLoop(t *term) *coordinatorLoop {
-	c := &coordinatorLoop{term: t, inherited: StoredStateOf(t.records, t.previousLease), configByRun: map[string]string{}, busy: true}
+	c := &coordinatorLoop{
+		term: t, inherited: StoredStateOf(t.records, t.previousLease), runConfigs: map[string]string{}, busy: true,
+	}
 	c.ticker = t.newTimer(c.tick)
 	return c
 }
@@ -160,8 +162,7 @@ func (c *coordinatorLoop) trigger() {
 	}
 	updates := c.updates
 	c.updates, c.busy, c.roundAgain = nil, true, false
-	// An update that says that the watch is current, or that an agent is gone, can expire an agent. Its last samples must
-	// arrive first.
+	// These updates can expire an agent, which must not happen before its last samples have arrived.
 	mayExpire := func(u state.Update) bool { return !u.Current.IsZero() || u.Agent != nil && u.Agent.Gone }
 	if slices.ContainsFunc(updates, mayExpire) {
 		c.awaitSamples(func() { c.feed(updates) })
@@ -234,8 +235,7 @@ func (c *coordinatorLoop) apply(u state.Update) {
 	}
 }
 
-// loadSpecs gives the coordinator the thresholds and the simulation of each run in w.Specs[index:] whose sources have
-// changed.
+// loadSpecs gives the coordinator the thresholds and simulation of each run in w.Specs[index:] with changed sources.
 func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) {
 	t := c.term
 	if index == len(w.Specs) {
@@ -244,11 +244,11 @@ func (c *coordinatorLoop) loadSpecs(w *state.Workspace, index int, done func()) 
 	}
 	spec := &w.Specs[index]
 	next := func() { c.loadSpecs(w, index+1, done) }
-	if t.records.Run(spec).Phase.Ended() || c.configByRun[spec.Run] == spec.Config {
+	if t.records.Run(spec).Phase.Ended() || c.runConfigs[spec.Run] == spec.Config {
 		next()
 		return
 	}
-	c.configByRun[spec.Run] = spec.Config
+	c.runConfigs[spec.Run] = spec.Config
 	c.loadThresholds(spec, func() {
 		t.compile(t.scope, spec.Config, func(prog *program.Program, err error) {
 			var sim *program.Simulation
@@ -299,8 +299,7 @@ func totalsOp(run string, windows ...state.Window) operation[*metrics.Totals] {
 	})
 }
 
-// storeDecisions writes the decisions one after another: for each, the halt latch if it asks for a halt, then the run's
-// totals, then the run's record.
+// storeDecisions writes each decision in turn: the halt latch if it asks for one, then the run's totals and record.
 func (c *coordinatorLoop) storeDecisions(decisions []coordinator.Decision) {
 	t := c.term
 	if len(decisions) == 0 {
@@ -327,7 +326,7 @@ func (c *coordinatorLoop) storeDecisions(decisions []coordinator.Decision) {
 		retry(t.scope, put, then(t, func(none) {
 			if run := d.Run; run.Phase.Ended() {
 				t.logf("run %s of %s: %s (%s)", run.ID, run.Simulation, run.Result, run.Reason)
-				delete(c.configByRun, run.ID)
+				delete(c.runConfigs, run.ID)
 			}
 			c.storeDecisions(decisions[1:])
 		}))

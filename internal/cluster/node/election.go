@@ -20,8 +20,7 @@ const (
 
 var errLeaseExpired = errors.New("its lease was not renewed in time")
 
-// election follows the leader lease, and campaigns for it when it is free. The store's compare-and-set picks the
-// winner.
+// election follows the leader lease, and campaigns for it when it is free. A compare-and-set picks the winner.
 type election struct {
 	inc   *incarnation
 	lease coordinator.Election

@@ -18,7 +18,7 @@ const (
 	// haltAttemptTimeout bounds one attempt to record a halt, since NATS never answers a write during its own election.
 	haltAttemptTimeout = 5 * time.Second
 	// HaltWait is how long the caller of a halt waits for it to be recorded, and then for the runs to end.
-	HaltWait = 3 * time.Second
+	HaltWait          = 3 * time.Second
 	freeSpaceInterval = time.Second
 )
 
@@ -33,8 +33,7 @@ func SetHalt(w *state.Workspace, now time.Time, by, reason string) {
 	w.Latch(state.Stop{Reason: summary, At: halt.At, Halt: true, Request: halt, Early: true})
 }
 
-// haltRequest is a halt that this agent is carrying out. It continues even if its caller gives up or the incarnation
-// ends.
+// haltRequest is a halt in progress. It continues even if its caller gives up or the incarnation ends.
 type haltRequest struct {
 	scope
 	Halt
@@ -103,7 +102,7 @@ func (h *haltRequest) finish(ended bool) {
 	h.emit(Reply{func() { h.Confirmed(ended) }})
 }
 
-// checkFreeSpace drains every run and disarms every schedule while the store is short of space. If a shared store is too
+// checkFreeSpace drains every run and disarms every schedule while the store is nearly full. If a shared store is too
 // full to record even that, no guardrail could stop the load either, so the agent halts.
 func (inc *incarnation) checkFreeSpace(wasLow bool) {
 	check := write("room", func(ctx context.Context, io IO) error { return io.CheckFreeSpace(ctx) })

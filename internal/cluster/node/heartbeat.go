@@ -136,8 +136,7 @@ func (h *heartbeat) updateDeadline(change func()) {
 	}
 }
 
-// publishDeadline emits the send deadline. While a halt is overdue (the store is slow to record it), the deadline is
-// now.
+// publishDeadline emits the send deadline. While the store is slow to record a halt, the deadline is now.
 func (h *heartbeat) publishDeadline() {
 	until := h.right.until()
 	if h.inc.node.overdueHalts > 0 {

@@ -11,8 +11,7 @@ import (
 const (
 	// FirstCommandWait is how long a new embedded agent waits for the command that started it.
 	FirstCommandWait = 10 * time.Second
-	// The embedded agent checks whether it may exit every idleInterval while it is idle. Otherwise it only checks its
-	// data folder, every folderInterval.
+	// The embedded agent checks every idleInterval while it is idle, and every folderInterval while it has work.
 	idleInterval   = 20 * time.Millisecond
 	folderInterval = 200 * time.Millisecond
 	// dashboardGrace is how long an idle agent stays, so that an open dashboard can show how the runs ended.
@@ -36,8 +35,7 @@ func newIdleCheck(t *term) *idleCheck {
 	return c
 }
 
-// mayExit reports whether the agent has no work left. After a signal it stays to restore dirty pool items, but not to
-// serve leases to other tools.
+// mayExit reports whether the agent has no work left. After a signal, serving leases to other tools is not work.
 func mayExit(records *state.Records, signalled bool) bool {
 	if signalled {
 		return runsAndPoolsIdle(records)
@@ -66,8 +64,8 @@ func (c *idleCheck) update() {
 func (c *idleCheck) check() {
 	t := c.term
 	c.checking = true
-	checkFolder := read("check folder", func(_ context.Context, io IO) (bool, error) { return io.CheckFolder(dashboardGrace) })
-	request(t.scope, checkFolder.withoutStore(), func(dashboardOpen bool, err error) {
+	check := read("check folder", func(_ context.Context, io IO) (bool, error) { return io.CheckFolder(dashboardGrace) })
+	request(t.scope, check.withoutStore(), func(dashboardOpen bool, err error) {
 		c.update()
 		switch signalled := t.node.signalCount > 0; {
 		case errors.Is(err, errors.ErrUnsupported):

@@ -10,8 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// IO is all that a Request may do outside the node. The agent implements it on a real store, and package memstore in
-// memory.
+// IO is all that a Request may do outside the node. Package agent implements it on NATS, and memstore in memory.
 type IO interface {
 	Store
 	// Post sends the node an event. It may be called from any goroutine.
@@ -41,8 +40,7 @@ type IO interface {
 	CheckFreeSpace(context.Context) error
 	// AcceptCommands opens the embedded store to commands.
 	AcceptCommands(context.Context) error
-	// CheckFolder fails if the embedded agent's data folder is damaged. It also reports whether a dashboard was
-	// open within the given time.
+	// CheckFolder fails if the data folder is damaged. It also reports whether a dashboard was open within the given time.
 	CheckFolder(within time.Duration) (dashboardOpen bool, err error)
 	// CloseIfUnused closes the embedded store to commands if none is connected and mayClose agrees.
 	CloseIfUnused(ctx context.Context, mayClose func(everUsed bool, r *state.Records) bool) (closed bool)
@@ -76,8 +74,7 @@ type Store interface {
 type Term interface {
 	Renew(ctx context.Context, timeout time.Duration) error
 	Resign(context.Context) error
-	// MarkTakeoverDone makes later writes of the lease say that this term has resumed or ended the runs of earlier
-	// leaders.
+	// MarkTakeoverDone makes later writes of the lease say that earlier leaders' runs are resumed or ended.
 	MarkTakeoverDone()
 	PutRun(context.Context, *state.Run) error
 	PutTotals(ctx context.Context, run string, totals *metrics.Totals) error

@@ -123,7 +123,8 @@ func (n *Node) signal(name string) {
 	n.signalCount++
 	switch {
 	case !n.options.SharedStore:
-		n.stopAllRuns(state.Stop{Reason: fmt.Sprintf("its agent got the signal %q", name), Early: true, Halt: n.signalCount > 1})
+		reason := fmt.Sprintf("its agent got the signal %q", name)
+		n.stopAllRuns(state.Stop{Reason: reason, Early: true, Halt: n.signalCount > 1})
 	case n.signalCount == 1:
 		n.leaveReason = fmt.Sprintf("got the signal %q", name)
 		n.onLeave()

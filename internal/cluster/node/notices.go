@@ -212,8 +212,7 @@ func (n *notices) add(p pendingNotice, build func(*program.Simulation) notify.No
 	}
 }
 
-// compileNext finds the simulation of the first notice. If a run's new sources cannot be compiled, the last simulation
-// that did compile is used.
+// compileNext compiles the first notice's simulation. If that fails, the run's previous simulation is used.
 func (n *notices) compileNext() {
 	p := n.queue[0]
 	run := cmp.Or(p.run, new(runNotices))

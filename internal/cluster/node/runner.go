@@ -15,8 +15,7 @@ import (
 // runner is the node's side of one engine. It turns the reconciler's calls into effects, and borrows pool items for the
 // engine. One exchange with the allocator is in progress at a time, and requests that arise meanwhile go into the next.
 type runner struct {
-	// The scope ends when the runner has given its pool items back, or has stopped trying. It may outlast the
-	// incarnation's.
+	// The scope ends when the runner has given its items back or stopped trying, which may be after the incarnation ends.
 	scope
 	inc *incarnation
 	id  RunnerID
@@ -151,8 +150,8 @@ func (r *runner) endExchange() {
 	}
 }
 
-// callPools sends a call to the allocator. It retries long enough for a dead leader's lease to expire, and for the
-// election after it.
+// callPools calls the allocator. It retries long enough for a dead leader's lease to expire and a new one to be
+// elected.
 func (r *runner) callPools(c pool.Call, done func([]pool.Reply)) {
 	c.Holder = r.holder
 	try := func(timeout time.Duration, done func([]pool.Reply, error)) {
@@ -191,8 +190,8 @@ func (r *runner) stopped(e *engine.Engine, now time.Duration) {
 	}
 }
 
-// limitItemReturn is called when the incarnation stops. Only an agent that leaves a cluster gracefully gets time to
-// give its unused items back.
+// limitItemReturn is called when the incarnation stops. Only a graceful exit from a cluster may wait to give items
+// back.
 func (r *runner) limitItemReturn() {
 	if r.sharedStore() && r.inc.graceful() {
 		r.after(signOffTimeout, r.release)

@@ -14,8 +14,7 @@ import (
 const (
 	// maxLateness is how late a firing may be and still start a run.
 	maxLateness = time.Minute
-	// scheduleInterval is the longest wait for a firing. A timer does not notice that its machine sleeps, or that the
-	// clock is set.
+	// scheduleInterval caps the wait for a firing, since a timer notices neither a sleeping machine nor a clock change.
 	scheduleInterval = time.Second
 )
 
@@ -54,8 +53,7 @@ func (s *schedules) claimIfDue() {
 		s.setTimer()
 		return
 	}
-	// The request runs outside Step, so it gets a seed in place of the node's random source. A repeated compare-and-set
-	// then draws the same ids.
+	// The request runs outside Step, so it cannot use the node's random source. A seed also gives a retry the same ids.
 	c := claim{now: t.now(), endedRuns: endedRuns(t.records), seed: t.node.options.Random.Uint64()}
 	s.claiming = true
 	retry(t.scope, read("claim firings", func(ctx context.Context, io IO) (firings []firing, err error) {
@@ -85,7 +83,7 @@ type firing struct {
 
 // claim is an edit of the workspace that starts or skips the firings that are due at now.
 type claim struct {
-	now time.Time
+	now       time.Time
 	endedRuns map[string]bool
 	// seed determines the ids and seeds of the new runs.
 	seed uint64

@@ -154,7 +154,8 @@ func requestWith[T any](s scope, op operation[T], result func(T, error) Event) {
 // retry is request for an operation that is safe to repeat. It tries until the operation's timeout has passed over all
 // attempts, or maxAttempts times if it has none.
 func retry[T any](s scope, op operation[T], done func(T, error)) {
-	retryWith(s, op.timeout, func(timeLeft time.Duration, done func(T, error)) { request(s, op.withTimeout(timeLeft), done) }, done)
+	try := func(timeLeft time.Duration, done func(T, error)) { request(s, op.withTimeout(timeLeft), done) }
+	retryWith(s, op.timeout, try, done)
 }
 
 func retryWith[T any](s scope, timeout time.Duration, try func(time.Duration, func(T, error)), done func(T, error)) {
@@ -180,8 +181,7 @@ func isFinal(err error) bool {
 
 var errUnchanged = errors.New("the workspace needs no change")
 
-// changeOp edits the workspace by compare-and-set, unless edit reports that it changed nothing.
-// Its result is the workspace as it then is.
+// changeOp edits the workspace by compare-and-set, and returns the result. It writes nothing if edit returns false.
 func changeOp(name string, edit func(*state.Workspace) (changed bool)) operation[*state.Workspace] {
 	return read(name, func(ctx context.Context, io IO) (*state.Workspace, error) {
 		var latest *state.Workspace

@@ -37,8 +37,8 @@ func (r *sendRight) until() time.Time {
 	return earlier(r.byHeartbeat, r.byConfirmation)
 }
 
-// checkLapse records whether the deadline has passed. The node calls it at the start of each step. Setting the clock
-// back does not undo a lapse.
+// checkLapse records, at the start of each step, whether the deadline has passed. Setting the clock back undoes
+// nothing.
 //
 // On a shared store the incarnation ends with the lapse. The embedded agent also serves proxies, leases and schedules
 // that no other agent can take over, so it has state.LostAfter in which to recover.

@@ -35,7 +35,7 @@ type term struct {
 	// records mirrors the store, including heartbeats. Its workspace record is only ever set by a direct read, since the
 	// watch could deliver an older one.
 	records *state.Records
-	// reading is set while the workspace is being read. readers wait for the read after that one.
+	// reading is set while the workspace is being read. readCallbacks wait for the read after that one.
 	reading       bool
 	readCallbacks []func()
 
@@ -227,8 +227,7 @@ func (t *term) peerCanLead(config string) bool {
 		slices.ContainsFunc(peersOf(self, t.records.Agents), func(a *state.Agent) bool { return canCompile(a, configs) })
 }
 
-// compact merges old samples and, once an hour, removes old runs. A failure stops no load, and the next call tries
-// again.
+// compact merges old samples and, once an hour, removes old runs. A failure is only logged.
 func (t *term) compact(lastExpiry time.Time) {
 	now := t.now()
 	expire := now.Sub(lastExpiry) >= expireInterval

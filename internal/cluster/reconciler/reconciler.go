@@ -28,8 +28,7 @@ type Agent interface {
 	Prepare(*Task) Runner
 	// Halt stops the current runner for good.
 	Halt()
-	// Report gives the heartbeat the runs and pools that are ready, that have failed, and that only this agent
-	// cannot run.
+	// Report gives the heartbeat the runs and pools that are ready, that have failed, and that only this agent cannot run.
 	Report(ready []string, failures, cannotRun map[string]string)
 	// Skip tells the coordinator that this agent will not begin a run.
 	Skip(run string)
@@ -40,7 +39,7 @@ type Agent interface {
 // Reconciler tracks one agent's work on each run and pool.
 type Reconciler struct {
 	agentID string
-	host    Agent
+	agent   Agent
 	// runner is nil until it is needed, and again after a halt.
 	runner Runner
 	// jobs are by run, or by the address of a pool that is being restored.
@@ -76,8 +75,8 @@ type job struct {
 }
 
 // New returns the reconciler of an agent that has nothing to do yet.
-func New(agent string, host Agent) *Reconciler {
-	return &Reconciler{agentID: agent, host: host, jobs: map[string]*job{}}
+func New(agentID string, agent Agent) *Reconciler {
+	return &Reconciler{agentID: agentID, agent: agent, jobs: map[string]*job{}}
 }
 
 // Reconcile does what the records ask. The agent calls it after each change to them, and after Prepared. While
@@ -151,7 +150,7 @@ func (r *Reconciler) stop(j *job, spec *state.RunSpec, run *state.Run) {
 	if j.running > 0 {
 		j.runner.Drain(run.ID)
 	} else {
-		r.host.Skip(run.ID)
+		r.agent.Skip(run.ID)
 	}
 }
 
@@ -165,7 +164,7 @@ func (r *Reconciler) reconcilePool(records *state.Records, name string, proxiesP
 	j := r.jobs[key]
 	if j == nil || j.requested < spec.Revision && j.failure != "" {
 		r.drop(key)
-		j = &job{id: "restore-" + r.host.NewID()}
+		j = &job{id: "restore-" + r.agent.NewID()}
 		r.jobs[key] = j
 	}
 	if j.requested < spec.Revision && !r.preparing && !proxiesPending {
@@ -183,8 +182,8 @@ func (r *Reconciler) reconcilePool(records *state.Records, name string, proxiesP
 func (r *Reconciler) Halt() {
 	if r.runner != nil {
 		r.runner = nil
-		r.host.Halt()
-		maps.DeleteFunc(r.jobs, func(key string, j *job) bool { return key != j.id }) // only a pool's job has a key other than its id
+		r.agent.Halt()
+		maps.DeleteFunc(r.jobs, func(key string, j *job) bool { return key != j.id }) // the pools' jobs
 	}
 }
 
@@ -231,5 +230,5 @@ func (r *Reconciler) report() {
 			ready = append(ready, key)
 		}
 	}
-	r.host.Report(ready, failures, cannotRun)
+	r.agent.Report(ready, failures, cannotRun)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// fixture is the Host and the Runner of a reconciler, and logs what it is asked to do.
+// fixture is the Agent and the Runner of a reconciler, and logs what it is asked to do.
 type fixture struct {
 	*testing.T
 	*state.Records

@@ -56,7 +56,7 @@ func (t *Task) Wanted() bool { return !t.job.dropped }
 func (r *Reconciler) prepare(j *job, t *Task) {
 	t.ID, t.job = j.id, j
 	j.requested, r.preparing = t.Revision.Number, true
-	r.runner = r.host.Prepare(t)
+	r.runner = r.agent.Prepare(t)
 	j.runner = r.runner
 }
 

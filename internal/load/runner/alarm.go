@@ -28,8 +28,7 @@ func newAlarm(epoch time.Time, fire func()) *alarm {
 	return &alarm{timer: newWakeTimer(fire), epoch: epoch, at: traffic.Never}
 }
 
-// set makes sure of a wake-up by next. A wake-up that is too early costs an idle iteration, which is cheaper than
-// setting the timer each time.
+// set ensures a wake-up by next. It keeps an earlier timer, since an idle iteration costs less than resetting it.
 func (a *alarm) set(now, next time.Duration) {
 	if a.at <= now {
 		a.lastFired, a.at = a.at, traffic.Never

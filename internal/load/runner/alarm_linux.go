@@ -7,8 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// timerfd is read through the network poller, which wakes on time, whereas the runtime's timers would be up to a
-// millisecond late.
+// timerfd is read through the network poller, which wakes on time. The runtime's timers can be a millisecond late.
 type timerfd struct {
 	fd   int
 	file *os.File

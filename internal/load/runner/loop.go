@@ -12,8 +12,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxRepliesPerStep cuts a large batch up, so that a provider on another core can start on the first calls while the
-// engine makes the rest.
+// maxRepliesPerStep splits a large batch, so that providers can start on the first calls while the engine makes more.
 const maxRepliesPerStep = 256
 
 // loop is the state that only the engine's goroutine touches.

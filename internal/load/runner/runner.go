@@ -82,7 +82,7 @@ type Runner struct {
 	mu       sync.Mutex
 	replies  []call.Reply
 	commands []command
-	// queuedBytes is roughly the size of replies. taken is signalled when the loop takes them.
+	// queuedBytes is roughly the size of replies. repliesTaken is signalled when the loop takes them.
 	queuedBytes  int
 	repliesTaken sync.Cond
 }
@@ -113,8 +113,7 @@ func (r *Runner) Do(f func(e *engine.Engine, now time.Duration)) {
 	r.post(func(l *loop, now time.Duration) { f(l.engine, now) })
 }
 
-// WallTime converts a time on the engine's clock. It uses the current wall clock, which may have been adjusted since
-// the runner started.
+// WallTime converts a time on the engine's clock. It reads the wall clock anew, since that may have been adjusted.
 func (r *Runner) WallTime(t time.Duration) time.Time {
 	now := time.Now()
 	return now.Add(t - now.Sub(r.epoch))
@@ -223,8 +222,7 @@ func (r *Runner) AwaitIdle(limit time.Duration) {
 	}
 }
 
-// Close ends the providers and the loop, and waits for them. It returns the engine, which nothing else uses any
-// more, and the time on its clock.
+// Close ends the providers and the loop, and waits for them. It hands over the engine, with the time on its clock.
 func (r *Runner) Close() (*engine.Engine, time.Duration) {
 	r.providers.close()
 	r.quit()

@@ -160,8 +160,7 @@ func (b *bench) scaling() (err error) {
 	return cmp.Or(err, b.flatMemory())
 }
 
-// twoCopies returns the total actions per second of two independent runs, each on its own core. That is the upper bound
-// for one run on two cores.
+// twoCopies returns the actions per second of two runs on a core each, which is the limit for one run on two cores.
 func (b *bench) twoCopies() (float64, error) {
 	var rates [2]float64
 	var group errgroup.Group

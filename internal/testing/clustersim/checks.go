@@ -12,8 +12,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// This file has the steps of the recovery, which follows the end of all faults, and the rules that are checked during
-// and after it.
+// This file checks that the cluster recovers once all faults have ended.
 
 // steadyTime is how long the load must have been at its level to count as converged.
 const steadyTime = 2 * time.Second
@@ -56,8 +55,7 @@ func (w *world) ensureRun() {
 	}
 }
 
-// hasEstablishedLeader reports whether a leader has taken over the runs of earlier terms, and has just renewed its
-// lease.
+// hasEstablishedLeader reports whether a leader has taken over earlier terms' runs and just renewed its lease.
 func (w *world) hasEstablishedLeader() bool {
 	l := w.store.Lease
 	return w.embedded || l != nil && !l.Resigned && l.PreviousLeader == "" && w.trueTime().Sub(l.Seen) < w.timeout/4
@@ -198,6 +196,7 @@ func (w *world) checkTotalSessions(r *state.Run) {
 		forfeited += max(claimed[agent]-started[agent], 0)
 	}
 	if total+forfeited < int64(w.shape.totalSessions) {
-		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d", r.ID, total, w.shape.totalSessions, forfeited)
+		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d", r.ID, total, w.shape.totalSessions,
+			forfeited)
 	}
 }

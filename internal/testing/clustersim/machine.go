@@ -184,8 +184,7 @@ func (p *process) carryOut(effect node.Effect) {
 	}
 }
 
-// serve takes a request to the store, and its result back. A request is served at most once, and may be served after
-// it has timed out.
+// serve takes a request to the store, and its result back. A request is served at most once, perhaps after its timeout.
 func (p *process) serve(r node.Request) {
 	if p.onRequest != nil {
 		p.onRequest(r.Name)

@@ -36,8 +36,7 @@ func (t *target) observeArming(level int) {
 	t.armedSchedule = &schedule{level: level, armedAt: t.now, next: next.Sub(epoch)}
 }
 
-// maxStopDelay is the longest that an agent may go on sending after it has last heard from the store.
-// A slow clock makes that a little longer.
+// maxStopDelay is how long an agent may send after its last contact with the store, with a margin for a slow clock.
 func (t *target) maxStopDelay() time.Duration { return t.timeout + t.timeout/32 }
 
 func (t *target) observeHaltRequest(agent string) {
@@ -99,8 +98,7 @@ func (t *target) observeFiring(id string) {
 	t.observeApply(id, s.level)
 }
 
-// observeRun updates the expectations from a run's record: the run may have ended, moved to a new revision, or breached
-// its guardrail.
+// observeRun updates the expectations when a run has ended, moved to a new revision, or breached its guardrail.
 func (t *target) observeRun(record *state.Run) {
 	t.traceRun(record)
 	r := t.run(record.ID)
@@ -158,7 +156,8 @@ func (t *target) observeDeadline(until time.Duration) {
 				r.stopBy = min(r.stopBy, t.now)
 			}
 		}
-		if t.armedSchedule != nil && t.armedSchedule.armedAt < t.lastDeadline-t.maxStopDelay() && t.store.Lease != nil && !t.embedded {
+		if t.armedSchedule != nil && t.armedSchedule.armedAt < t.lastDeadline-t.maxStopDelay() && t.store.Lease != nil &&
+			!t.embedded {
 			t.armedSchedule = nil
 		}
 	}

@@ -38,7 +38,7 @@ var (
 		{"cluster/node/incarnation.go", "err := inc.records.Apply(u)", "u.Err = nil\nerr := inc.records.Apply(u)"},
 		{"cluster/node/heartbeat.go", "case err == nil:", "case err == nil || errors.Is(err, state.ErrReplaced):"},
 	}
-	noRollback  = edit{"cluster/node/signoff.go", "; !rolledBack {", "; !rolledBack || true {"}
+	noRollback  = edit{"cluster/node/leave.go", "; !rolledBack {", "; !rolledBack || true {"}
 	noHaltBound = edit{"cluster/node/heartbeat.go", "node.overdueHalts > 0", "node.overdueHalts > 99"}
 )
 
@@ -48,7 +48,7 @@ var plantedBugs = []plantedBug{
 	{"a rollback is not dealt with", bySeeds, []edit{noRollback}},
 	{"an overdue halt stops nothing", bySeeds, []edit{noHaltBound}},
 	{"a leader's writes are not checked against the epoch", bySeeds, []edit{{
-		"cluster/memstore/term.go", "return state.ErrNotLeader\n\t}\n\treturn write()",
+		"cluster/memstore/memstore.go", "return state.ErrNotLeader\n\t}\n\treturn write()",
 		"return write()\n\t}\n\treturn write()",
 	}}},
 	{"sending does not depend on the heartbeat", bySeeds, []edit{{

@@ -188,8 +188,7 @@ func (io nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(po
 	return nil
 }
 
-// CallPools sends a call again each second until it is answered, as the store's client does. On a slow link a stray
-// copy may also come much later.
+// CallPools repeats a call each second until it is answered, like the real client. A slow link may add a late copy.
 func (io nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
 	p, answered := io.process, false
 	var send func()

@@ -13,8 +13,7 @@ import (
 // request is a request as the target sees it.
 type request struct {
 	template
-	// holder identifies who uses the item: a client, a pool's check or another tool's lease. client is the client's id in
-	// its run.
+	// holder is unique to one client, pool check or other tool's lease. client is the client's id in its run.
 	holder, client, item string
 }
 
@@ -29,8 +28,8 @@ type target struct {
 	// haltRequests holds, by agent, when it must have stopped for a halt that it was asked for and has not recorded.
 	haltRequests map[string]time.Duration
 	// lastDeadline is the latest send deadline that any agent has had.
-	lastDeadline time.Duration
-	destroyedAt  time.Duration
+	lastDeadline  time.Duration
+	destroyedAt   time.Duration
 	armedSchedule *schedule
 	// failing is set while the target fails the second request of each session, and everFailed from then on.
 	failing, everFailed bool
@@ -60,9 +59,8 @@ type run struct {
 	requests int64
 	// sessions counts the sessions that began, and newestClient is the id of the last one's client.
 	sessions, newestClient int
-	clients map[string]*client
-	// sessionsByAgent counts each agent's sessions, and unclaimed the sessions that began before a stored sample had
-	// reserved them.
+	clients                map[string]*client
+	// sessionsByAgent counts each agent's sessions, and unclaimed the ones that no stored sample had reserved.
 	sessionsByAgent, unclaimed map[string]int
 	// lostUnclaimed counts the unclaimed sessions of the agents that were lost.
 	lostUnclaimed int
@@ -82,7 +80,9 @@ type client struct {
 }
 
 func newTarget(w *world) *target {
-	return &target{world: w, items: map[string]*item{}, haltDeadline: traffic.Never, haltRequests: map[string]time.Duration{}}
+	return &target{
+		world: w, items: map[string]*item{}, haltDeadline: traffic.Never, haltRequests: map[string]time.Duration{},
+	}
 }
 
 // run returns nil for the id under which a pool's items are restored.
@@ -161,7 +161,8 @@ func (t *target) count(r *run, agent string, req request) {
 	}
 	switch s := t.shape; {
 	case s.totalSessions > 0 && r.sessions > s.totalSessions+r.lostUnclaimed:
-		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", r.id, r.sessions, s.totalSessions, r.lostUnclaimed)
+		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", r.id, r.sessions, s.totalSessions,
+			r.lostUnclaimed)
 	case s.paced && c.sessions > int((t.now-c.first+2*t.maxSkew)/pace)+2:
 		t.fail(withinPlan, "client %s of %s began %d sessions in %s", req.client, r.id, c.sessions, t.now-c.first)
 	case s.open && float64(r.sessions) > t.maxArrivals(r):

@@ -48,8 +48,7 @@ type outcome struct {
 	counts map[string]int
 }
 
-// world is everything in one simulation. Its time is the true time: the store and the target use it, while each
-// machine's clock has a skew.
+// world is everything in one simulation. The store and the target use its true time; the machines' clocks are skewed.
 type world struct {
 	outcome
 	tracing bool

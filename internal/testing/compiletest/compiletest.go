@@ -26,8 +26,7 @@ func Program(t testing.TB, source string) *program.Program {
 	return prog
 }
 
-// Schemas returns a small subset of the http provider's schema, and a made-up provider, bank, with a pool check that
-// can also fix an item.
+// Schemas returns part of the http provider's schema, and a made-up provider, bank, whose pool check can fix an item.
 func Schemas() map[string]*schema.Provider {
 	text, anything := schema.Type{Kind: schema.String}, schema.Type{Kind: schema.JSON}
 	textMap := schema.Type{Kind: schema.Map, Elem: &text}

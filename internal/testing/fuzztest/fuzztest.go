@@ -9,8 +9,7 @@ import (
 	"testing"
 )
 
-// Run is the body of a fuzz target. rounds is the number of mutated inputs in a plain test; -short uses a twentieth of
-// them.
+// Run is the body of a fuzz target. rounds is the number of mutated inputs in a plain test; -short uses a twentieth.
 func Run[Input string | []byte](f *testing.F, rounds int, corpus []Input, property func(*testing.T, Input)) {
 	f.Helper()
 	if len(corpus) == 0 {
