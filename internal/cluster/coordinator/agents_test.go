@@ -85,7 +85,7 @@ func TestAStoreOutageDoesNotCountAsSilence(t *testing.T) {
 		f.outage(9 * second)
 		f.pass(2*second, "a")
 		f.ObserveAttached(f.now, "x")
-		f.pass(10*second+figuresEvery, "a", "b")
+		f.pass(10*second+figuresInterval, "a", "b")
 		if r := f.want(state.Running); len(f.removed)+len(r.Gaps) > 0 || r.Live.Count != 46*20 {
 			t.Errorf("removed %v, gaps %v, count %d", f.removed, r.Gaps, r.Live.Count)
 		}

@@ -24,12 +24,12 @@ const (
 	// Tick is the longest that a caller may leave between calls of Decide.
 	Tick = 250 * time.Millisecond
 
-	// stallAfter is the pause between decisions from which the coordinator assumes that it was frozen itself, and so does
+	// stallThreshold is the pause between decisions from which the coordinator assumes that it was frozen itself, and so does
 	// not count the pause as anybody's silence.
-	stallAfter = time.Second
+	stallThreshold = time.Second
 
-	// saveEvery is how often totals are saved. It bounds how many samples a report has to add up.
-	saveEvery = time.Minute
+	// saveInterval is how often totals are saved. It bounds how many samples a report has to add up.
+	saveInterval = time.Minute
 )
 
 // Options configure a coordinator.
@@ -167,7 +167,7 @@ func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 	if r == nil {
 		return
 	}
-	r.lastWrite.unsaved++
+	r.lastWrite.unsavedSamples++
 	if sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
 		r.replaySample(sequence, s)
 	} else {
@@ -181,7 +181,7 @@ func (c *Coordinator) Idle() bool { return len(c.runs) == 0 }
 // Decide advances every run as far as it can, and returns the records that must be stored.
 func (c *Coordinator) Decide(now time.Time) []Decision {
 	sinceLast := now.Sub(c.decidedAt)
-	if sinceLast > stallAfter {
+	if sinceLast > stallThreshold {
 		for id := range c.attached {
 			c.attached[id] = now
 		}
@@ -374,7 +374,7 @@ func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, c
 	for _, id := range c.liveAgents(now) {
 		switch a := c.agents[id]; {
 		case a.Leaving || a.Refused != "":
-		case !r.HasAssignment(id) && !c.overlaps(a.Agent):
+		case !r.HasAssignment(id) && !c.joinedBeforeOwnDeadline(a.Agent):
 		case a.CannotRun[r.ID] != "":
 			cannotRun = a.CannotRun[r.ID]
 		default:

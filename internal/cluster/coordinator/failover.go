@@ -27,9 +27,9 @@ type StoredState struct {
 	PreviousLease *state.LeaderLease
 }
 
-// wasDeserted reports whether the workspace had been without any agent for too long, at a time on the store's clock. A
+// hadNoAgents reports whether the workspace had been without any agent for too long, at a time on the store's clock. A
 // live agent would have replaced the leader lease when it expired.
-func (s StoredState) wasDeserted(storeNow time.Time) bool {
+func (s StoredState) hadNoAgents(storeNow time.Time) bool {
 	if s.PreviousLease == nil {
 		return true
 	}
@@ -42,10 +42,10 @@ func (s StoredState) wasDeserted(storeNow time.Time) bool {
 
 // SchedulesLost reports whether the schedules were left without an agent before the agent that began at since.
 func (s StoredState) SchedulesLost(storeNow, since time.Time) bool {
-	return s.schedulesLapsed(since) || s.wasDeserted(storeNow) && storeNow.Sub(s.lastArmed()) > state.LostAfter
+	return s.schedulesLapsed(since) || s.hadNoAgents(storeNow) && storeNow.Sub(s.newestScheduleTime()) > state.LostAfter
 }
 
-func (s StoredState) lastArmed() (last time.Time) {
+func (s StoredState) newestScheduleTime() (last time.Time) {
 	for _, schedule := range s.Workspace.Schedules {
 		last = maxTime(last, schedule.Spec.CreatedAt)
 	}
@@ -58,7 +58,7 @@ func (s StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
 	if l := s.PreviousLease; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
 		return false
 	}
-	last := s.lastArmed()
+	last := s.newestScheduleTime()
 	for _, a := range s.Agents {
 		last = maxTime(last, a.Seen)
 		if !a.Expired(storeNow.Sub(a.Seen)) {
@@ -103,10 +103,10 @@ func Resume(o Options, now, storeNow time.Time, s StoredState) (c *Coordinator, 
 		}
 		if !r.StartedAt.IsZero() {
 			r.lastAgentAt = toLocal(now, storeNow, s.lastAgentSeen(record))
-		} else if s.wasDeserted(storeNow) {
+		} else if s.hadNoAgents(storeNow) {
 			r.lastAgentAt = toLocal(now, storeNow, spec.CreatedAt)
 		}
-		r.inherited = true
+		r.fromEarlierTerm = true
 		c.runs[spec.Run] = r
 	}
 	c.SetWorkspace(now, s.Workspace)
@@ -126,12 +126,12 @@ func (s StoredState) lastAgentSeen(r *state.Run) time.Time {
 
 // restore continues from a record that was written some time ago.
 func (r *run) restore(record *state.Run, totals *metrics.Totals, ago time.Duration) {
-	r.Run, r.held = record, record.Checkpoint.Held
+	r.Run, r.heldFor = record, record.Checkpoint.Held
 	if r.Phase == state.Holding {
-		r.held += ago
+		r.heldFor += ago
 	}
 	if totals != nil {
-		r.totals, r.savedAt = *totals, totals.Elapsed
+		r.totals, r.totalsSavedAt = *totals, totals.Elapsed
 		maps.Copy(r.progress, totals.Progress)
 	}
 	if r.totals.Sequence > r.Checkpoint.Sequence { // totals are saved first
@@ -151,9 +151,9 @@ func secondsBegun(d time.Duration) int64 { return int64((d + time.Second - 1) / 
 
 // replaySample counts a sample that the restored record already reflects, but the restored totals may not.
 func (r *run) replaySample(sequence uint64, s metrics.Sample) {
-	fresh := sequence > r.totals.Sequence
+	isNew := sequence > r.totals.Sequence
 	r.totals.Add(sequence, s)
-	if !fresh {
+	if !isNew {
 		return
 	}
 	r.progress[s.Agent] = s.Progress
@@ -170,8 +170,8 @@ func (c *Coordinator) checkAbandoned(now time.Time, r *run, agents candidates) b
 	if !c.options.SharedStore {
 		return false
 	}
-	if r.inherited {
-		r.inherited = false
+	if r.fromEarlierTerm {
+		r.fromEarlierTerm = false
 		// A delayed write can make a record look recent, so the samples must be recent too.
 		stale := !r.StartedAt.IsZero() && now.Sub(r.StartedAt)-r.totals.Elapsed > state.LostAfter
 		if stale || now.Sub(r.lastAgentAt) > state.LostAfter {
@@ -263,18 +263,18 @@ func (s StoredState) runLapsed(r *state.Run, since time.Time) bool {
 func (s StoredState) schedulesLapsed(since time.Time) bool {
 	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool {
 		at, lapsed := s.lapsedAfter([]string{id}, since)
-		return lapsed && s.lastArmed().Before(at)
+		return lapsed && s.newestScheduleTime().Before(at)
 	})
 }
 
-// overlaps reports whether an agent is known to have begun before the send deadline of the coordinator's own agent. A
+// joinedBeforeOwnDeadline reports whether an agent is known to have begun before the send deadline of the coordinator's own agent. A
 // term may outlast that deadline by a moment, and must not pass a run on across the lapse.
-func (c *Coordinator) overlaps(a *state.Agent) bool {
+func (c *Coordinator) joinedBeforeOwnDeadline(a *state.Agent) bool {
 	if c.options.Agent == "" || !a.Since.After(c.options.Since) {
 		return true
 	}
-	own := c.agents[c.options.Agent]
-	return own != nil && a.Since.Before(own.SendUntil)
+	self := c.agents[c.options.Agent]
+	return self != nil && a.Since.Before(self.SendUntil)
 }
 
 // Election tells one agent when to campaign for the leader lease. The store's compare-and-set picks the winner. The

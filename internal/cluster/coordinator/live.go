@@ -63,11 +63,11 @@ func (r *run) addLive(s metrics.Sample) {
 		worst := r.totals.Metrics.Problems()[0]
 		live.Problem = cmp.Or(worst.Message, worst.Kind)
 	}
-	r.showLatestSecond()
+	r.publishLatestSecond()
 }
 
-// showLatestSecond puts the newest complete second in the live figures.
-func (r *run) showLatestSecond() {
+// publishLatestSecond puts the newest complete second in the live figures.
+func (r *run) publishLatestSecond() {
 	recent := &r.liveSeconds
 	through, _ := r.completeSeconds()
 	for second, sum := range recent.seconds {
@@ -79,8 +79,8 @@ func (r *run) showLatestSecond() {
 	maps.DeleteFunc(recent.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, recent.next) })
 }
 
-// outlineParts is the number of bars in a curve's outline.
-const outlineParts = 72
+// outlineBars is the number of bars in a curve's outline.
+const outlineBars = 72
 
 // curveOutline caches the small chart of a run's curves that commands show, with the inputs it was rendered from.
 type curveOutline struct {
@@ -88,7 +88,7 @@ type curveOutline struct {
 	// curves holds each population's curve, on the run's clock.
 	curves       []*traffic.Curve
 	from, length time.Duration
-	parts        []byte
+	bars         []byte
 }
 
 // curveClock converts a time on the run's clock to one on its curves, whose clock stops during a hold.
@@ -130,9 +130,9 @@ func (r *run) curvePosition() state.CurvePosition {
 	if o := &r.outline; c.Length > 0 {
 		if o.from != from || o.length != c.Length {
 			o.from, o.length = from, c.Length
-			o.parts = o.render()
+			o.bars = o.render()
 		}
-		c.Outline, c.At = o.parts, min(at-from, c.Length)
+		c.Outline, c.At = o.bars, min(at-from, c.Length)
 	}
 	return c
 }
@@ -155,21 +155,21 @@ func (o *curveOutline) render() []byte {
 		model   program.Model
 		steered bool
 	}
-	units, step := map[unit]*[outlineParts]float64{}, o.length/outlineParts
+	units, step := map[unit]*[outlineBars]float64{}, o.length/outlineBars
 	for n, p := range o.simulation.Populations {
 		u := unit{p.Model, p.Target != nil}
 		if units[u] == nil {
-			units[u] = new([outlineParts]float64)
+			units[u] = new([outlineBars]float64)
 		}
 		curve := o.curves[n]
 		end, ends := curve.End()
-		for i := range outlineParts {
+		for i := range outlineBars {
 			if at := o.from + step*time.Duration(i); !ends || at < end {
 				units[u][i] += curve.MaxBetween(at, at+step)
 			}
 		}
 	}
-	var sum [outlineParts]int
+	var sum [outlineBars]int
 	for _, highs := range units {
 		if peak := slices.Max(highs[:]); peak > 0 {
 			for i, high := range highs {
@@ -177,7 +177,7 @@ func (o *curveOutline) render() []byte {
 			}
 		}
 	}
-	parts, peak := make([]byte, outlineParts), max(slices.Max(sum[:]), 1)
+	parts, peak := make([]byte, outlineBars), max(slices.Max(sum[:]), 1)
 	for i, height := range sum {
 		parts[i] = byte(math.MaxUint8 * height / peak)
 	}
@@ -186,7 +186,7 @@ func (o *curveOutline) render() []byte {
 
 // arrivals returns the wanted and the started arrivals of each open population, in the second that is shown.
 func (r *run) arrivals() map[string]state.Arrivals {
-	all, recent := map[string]state.Arrivals{}, &r.liveSeconds
+	byPopulation, recent := map[string]state.Arrivals{}, &r.liveSeconds
 	middle := r.curveClock(time.Duration(recent.next)*time.Second - time.Second/2)
 	for i, p := range r.simulation.Populations {
 		if p.Model != program.Open {
@@ -196,7 +196,7 @@ func (r *run) arrivals() map[string]state.Arrivals {
 		if recent.started != nil && r.Phase.Active() && r.isRunningOn(r.activeAgents(), p.Name) {
 			a.Wanted = r.outline.curves[i].At(middle)
 		}
-		all[p.Name] = a
+		byPopulation[p.Name] = a
 	}
-	return all
+	return byPopulation
 }

@@ -106,11 +106,11 @@ func (c *Coordinator) proxiesReady(now time.Time) (bool, *state.Stop) {
 	}
 	ready := true
 	for _, name := range slices.Sorted(maps.Keys(c.workspace.Dependencies)) {
-		acked, problem := c.workspace.Dependencies[name].Acknowledged(name, agents)
+		answered, problem := c.workspace.Dependencies[name].Acknowledged(name, agents)
 		if problem != "" {
 			return false, state.ErrorStop(problem)
 		}
-		ready = ready && acked
+		ready = ready && answered
 	}
 	return ready, nil
 }
@@ -118,13 +118,13 @@ func (c *Coordinator) proxiesReady(now time.Time) (bool, *state.Stop) {
 // collectFaultStats copies the counts of the agents' proxies into a run's record, and notes whether any proxy may
 // still inject a fault. An expired agent's cannot, since its faults lapse with its heartbeat.
 func (c *Coordinator) collectFaultStats(r *run) {
-	r.injecting = false
+	r.mayInjectFaults = false
 	if len(r.Declared.Faults) == 0 {
 		return
 	}
 	for _, a := range c.agents {
 		report, process := a.Proxies.Runs[r.ID], a.Proxies.Process
-		r.injecting = r.injecting || process != "" && !report.Final && !a.Gone
+		r.mayInjectFaults = r.mayInjectFaults || process != "" && !report.Final && !a.Gone
 		if len(report.Stats) > 0 && !reflect.DeepEqual(report.Stats, r.FaultStats[process]) && !c.isSuperseded(a) {
 			r.FaultStats = maps.Collect(maps.All(r.FaultStats))
 			r.FaultStats[process], r.changed = report.Stats, true

@@ -15,15 +15,15 @@ import (
 const tailDivisor = 20
 
 // quotaPopulations returns the populations that have total_sessions.
-func (r *run) quotaPopulations() (all []*program.Population) {
+func (r *run) quotaPopulations() (populations []*program.Population) {
 	if r.simulation != nil {
 		for _, p := range r.simulation.Populations {
 			if p.TotalSessions > 0 {
-				all = append(all, p)
+				populations = append(populations, p)
 			}
 		}
 	}
-	return all
+	return populations
 }
 
 // setInitialQuotas divides each closed population's total_sessions in proportion to the agents' clients.
@@ -104,31 +104,31 @@ func (r *run) updateQuotas(next map[string]state.Assignment) {
 // whether all have been admitted. What is taken from an agent is free only once that agent has acknowledged it.
 func (r *run) balanceQuotas(p *program.Population, ids []string, next map[string]state.Assignment) (settled bool) {
 	free := r.unadmitted(p)
-	clients, left, starved := make([]int64, len(ids)), make([]int64, len(ids)), false
+	clients, remaining, starved := make([]int64, len(ids)), make([]int64, len(ids)), false
 	for i, id := range ids {
 		status := r.progress[id].Statuses[p.Name]
 		clients[i] = int64(status.Desired)
-		left[i] = max(next[id].Quotas[p.Name].Sessions-status.Admitted, 0)
-		starved = starved || clients[i] > 0 && left[i] == 0
+		remaining[i] = max(next[id].Quotas[p.Name].Sessions-status.Admitted, 0)
+		starved = starved || clients[i] > 0 && remaining[i] == 0
 	}
 	unadmitted := max(free, 0)
-	free -= sum(left)
+	free -= sum(remaining)
 	fair, deficit := divide(unadmitted, clients), make([]int64, len(ids))
 	for i := range ids {
-		deficit[i] = max(fair[i]-left[i], 0)
+		deficit[i] = max(fair[i]-remaining[i], 0)
 	}
-	plenty := unadmitted > max(p.TotalSessions/tailDivisor, 2*sum(clients))
+	beforeTail := unadmitted > max(p.TotalSessions/tailDivisor, 2*sum(clients))
 	granting := free > 0 && sum(deficit) > 0
 	for i, id := range ids {
 		old := next[id].Quotas[p.Name]
-		keep := left[i]
+		keep := remaining[i]
 		if granting {
 			more := min(deficit[i], free)
 			keep, free = keep+more, free-more
-		} else if free < 0 || starved && (plenty || clients[i] == 0) {
+		} else if free < 0 || starved && (beforeTail || clients[i] == 0) {
 			keep = min(keep, fair[i])
 		}
-		if keep != left[i] {
+		if keep != remaining[i] {
 			admitted := r.progress[id].Statuses[p.Name].Admitted
 			setQuota(next, id, p.Name, state.SessionQuota{Sessions: admitted + keep, Before: old.Sessions})
 		} else if old.Before > old.Sessions {
@@ -160,15 +160,15 @@ func (r *run) replaceMissedArrivals(
 		}
 	}
 	settled = !moving
-	counting := true // an agent of an older release does not count its arrivals
+	allCountArrivals := true // an agent of an older release does not count its arrivals
 	for _, id := range ids {
 		quota, total := next[id].Quotas[p.Name], r.progress[id].Statuses[p.Name].Arrivals.Total
 		sameRevision := total == 0 || total == p.TotalSessions
 		settled = settled && sameRevision && quota.Sessions == want.Sessions && quota.From == want.From
-		counting = counting && total > 0
+		allCountArrivals = allCountArrivals && total > 0
 	}
 	switch {
-	case len(r.Gaps) == 0 || !counting:
+	case len(r.Gaps) == 0 || !allCountArrivals:
 		want.Sessions = max(want.Sessions, r.totals.Metrics.Sessions(p.Name).Dropped)
 	case settled:
 		want = r.coverGaps(p, want)
@@ -185,27 +185,27 @@ func (r *run) replaceMissedArrivals(
 // coverGaps corrects the quota that all agents have acknowledged by the number of sessions that would be missing from
 // total_sessions. The extra arrivals may fall in a gap too, so it can take several rounds.
 func (r *run) coverGaps(p *program.Population, quota state.SessionQuota) state.SessionQuota {
-	var left, due int64
+	var remaining, due int64
 	for _, id := range r.activeAgents() {
 		count := r.progress[id].Statuses[p.Name].Arrivals
-		left, due = left+count.Left, max(due, count.Due)
+		remaining, due = remaining+count.Left, max(due, count.Due)
 	}
-	missing, end := r.unadmitted(p)-left, p.TotalSessions+quota.Sessions
+	missing, end := r.unadmitted(p)-remaining, p.TotalSessions+quota.Sessions
 	switch {
 	case missing <= 0:
-		quota.Sessions -= min(-missing, left)
+		quota.Sessions -= min(-missing, remaining)
 	case due <= end:
 		quota.Sessions += missing
-	case left == 0:
+	case remaining == 0:
 		// The population has paused. It resumes with the arrivals that are due from now on.
 		quota.From, quota.Sessions = due, due-p.TotalSessions+missing
 	}
 	return quota
 }
 
-// chargeLost counts the sessions that a lost agent had claimed as used, which frees the rest of its quota. It leaves
+// countLostClaims counts the sessions that a lost agent had claimed as used, which frees the rest of its quota. It leaves
 // out the admitted ones, which removeAgent adds.
-func (r *run) chargeLost(id string) {
+func (r *run) countLostClaims(id string) {
 	if !slices.Contains(r.activeAgents(), id) {
 		return // it never took part, or its sessions are counted already
 	}

@@ -36,24 +36,24 @@ type run struct {
 
 	steerer    steering.Steerer
 	guardrails *guardrail.Monitor
-	// held is how long guardrails have frozen the run's curves.
-	held time.Duration
-	// halt is a guardrail's halt, until a Decision has carried it.
-	halt *state.Stop
+	// heldFor is how long guardrails have frozen the run's curves.
+	heldFor time.Duration
+	// pendingHalt is a guardrail's halt, until a Decision has carried it.
+	pendingHalt *state.Stop
 	// exhaustedSince is when the run began to wait only for exhausted pools, on the run's clock, or 0.
 	exhaustedSince time.Duration
-	// injecting is set until every agent has lifted the run's faults for good. The run cannot end before then.
-	injecting bool
+	// mayInjectFaults is set until every agent has lifted the run's faults for good. The run cannot end before then.
+	mayInjectFaults bool
 	// lastAgentAt is when the run last had an agent.
 	lastAgentAt time.Time
-	// inherited is set for a run from an earlier term, until the first Decide.
-	inherited bool
+	// fromEarlierTerm is set for a run from an earlier term, until the first Decide.
+	fromEarlierTerm bool
 
 	// changed is set while the record has changes that no Decision has carried.
 	changed   bool
 	lastWrite lastWrite
-	// savedAt is the run's elapsed time when its totals were last saved.
-	savedAt time.Duration
+	// totalsSavedAt is the run's elapsed time when its totals were last saved.
+	totalsSavedAt time.Duration
 }
 
 func (r *run) setSpec(spec *state.RunSpec) {
@@ -84,7 +84,7 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	r.sumProgress()
 	if r.simulation != nil && r.Phase.Active() {
 		r.steerer.Add(s, steering.Input{
-			Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.held, ReportedUntil: r.reportedUntil(), HasEnded: r.hasEnded,
+			Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.heldFor, ReportedUntil: r.reportedUntil(), HasEnded: r.hasEnded,
 		})
 	}
 }
@@ -136,7 +136,7 @@ func (r *run) sumProgress() {
 
 // updatePhase sets a run's phase and revision from its slowest agent.
 func (r *run) updatePhase() {
-	stage, revision, staffed := state.StageDone, r.spec.Revision, false
+	stage, revision, hasAgent := state.StageDone, r.spec.Revision, false
 	moving := len(r.Sharing.Unassigned) > 0
 	for _, id := range r.activeAgents() {
 		a, p := r.Assignments[id], r.progress[id]
@@ -144,17 +144,17 @@ func (r *run) updatePhase() {
 			stage = min(stage, state.StageDraining)
 			continue
 		}
-		stage, staffed = min(stage, p.Stage), true
+		stage, hasAgent = min(stage, p.Stage), true
 		moving = moving || a.Waiting
 		if (p.Revision > 0 || p.Stage != state.StageDone) && !r.skipsRevision(id) {
 			revision = min(revision, p.Revision)
 		}
 	}
-	if !staffed && r.Phase.Active() {
+	if !hasAgent && r.Phase.Active() {
 		r.Settled = false // it waits for an agent
 		return
 	}
-	if staffed && revision > r.Revision {
+	if hasAgent && revision > r.Revision {
 		r.Revision = revision
 		if revision > 1 {
 			r.Revisions = state.WithRevision(r.Revisions, state.Revision{At: r.Elapsed, Changes: r.spec.Changes})
@@ -165,13 +165,13 @@ func (r *run) updatePhase() {
 	case state.StageDraining:
 		r.Phase = state.Draining
 	case state.StageDone:
-		if r.injecting {
+		if r.mayInjectFaults {
 			r.Phase, r.changed = state.Draining, r.changed || r.Phase != state.Draining
 			return
 		}
 		for _, transfer := range r.Sharing.Unassigned {
 			if transfer.Lost {
-				r.noteGap(transfer.At, r.Elapsed, noDestination)
+				r.noteGap(transfer.At, r.Elapsed, noDestinationReason)
 			}
 		}
 		r.end()
@@ -205,11 +205,11 @@ func MarkLost(now time.Time, r *state.Run, thresholds []*program.Threshold, tota
 }
 
 const (
-	// figuresEvery is how often a record is written to a shared store when only its figures have changed.
-	figuresEvery = 500 * time.Millisecond
+	// figuresInterval is how often a record is written to a shared store when only its figures have changed.
+	figuresInterval = 500 * time.Millisecond
 
-	// saveAfter is the number of samples after which totals are saved. It bounds how many the next coordinator replays.
-	saveAfter = 250
+	// maxUnsavedSamples is the number of samples after which totals are saved. It bounds how many the next coordinator replays.
+	maxUnsavedSamples = 250
 )
 
 // lastWrite describes the record and the totals that the store has of a run.
@@ -217,8 +217,8 @@ type lastWrite struct {
 	at time.Time
 	// encoded is the record without its figures.
 	encoded []byte
-	// unsaved counts the samples that the stored totals lack.
-	unsaved int
+	// unsavedSamples counts the samples that the stored totals lack.
+	unsavedSamples int
 }
 
 // decisionFor returns the decision to store for a run, if one is due.
@@ -229,17 +229,17 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 	w := &r.lastWrite
 	if c.options.SharedStore {
 		encoded := encodeWithoutFigures(*r.Run)
-		if bytes.Equal(encoded, w.encoded) && now.Sub(w.at) < figuresEvery {
+		if bytes.Equal(encoded, w.encoded) && now.Sub(w.at) < figuresInterval {
 			return Decision{}, false
 		}
 		w.at, w.encoded = now, encoded
 	}
 	r.Epoch, r.Checkpoint = c.options.Epoch, r.checkpoint()
 	r.Position, r.Guardrails = r.curvePosition(), r.guardrails.Statuses()
-	d := Decision{Run: r.Run, Halt: r.halt}
-	r.halt, r.changed = nil, false
-	if r.Phase.Ended() || r.Elapsed-r.savedAt >= saveEvery || c.options.SharedStore && w.unsaved >= saveAfter {
-		d.Totals, r.savedAt, w.unsaved = &r.totals, r.Elapsed, 0
+	d := Decision{Run: r.Run, Halt: r.pendingHalt}
+	r.pendingHalt, r.changed = nil, false
+	if r.Phase.Ended() || r.Elapsed-r.totalsSavedAt >= saveInterval || c.options.SharedStore && w.unsavedSamples >= maxUnsavedSamples {
+		d.Totals, r.totalsSavedAt, w.unsavedSamples = &r.totals, r.Elapsed, 0
 	}
 	return d, true
 }
@@ -254,7 +254,7 @@ func encodeWithoutFigures(r state.Run) []byte {
 func (r *run) checkpoint() state.Checkpoint {
 	checkpoint := state.Checkpoint{
 		StartSequence: r.Checkpoint.StartSequence, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence),
-		Held: r.held, Misses: r.guardrails.Misses(),
+		Held: r.heldFor, Misses: r.guardrails.Misses(),
 	}
 	r.steerer.Save(&checkpoint)
 	return checkpoint
@@ -276,9 +276,9 @@ func (c *Coordinator) checkGuardrails(now time.Time, r *run, sinceLast time.Dura
 		in.Overdue = append(in.Overdue, r.progress[id].Overdue...)
 	}
 	limit := c.allowedSilence(guardrail.MaxMisses * time.Second)
-	silent := c.checkSilence(now, r, limit, sinceLast)
-	if silent != "" {
-		in.SilenceError = fmt.Sprintf("no figures came from agent %s for %d seconds", silent, limit/time.Second)
+	silentAgent := c.checkSilence(now, r, limit, sinceLast)
+	if silentAgent != "" {
+		in.SilenceError = fmt.Sprintf("no figures came from agent %s for %d seconds", silentAgent, limit/time.Second)
 	}
 	if c.options.SharedStore { // samples may be as late as a heartbeat
 		in.LateSeconds = secondsBegun(limit)
@@ -304,7 +304,7 @@ func (r *run) actOnBreaches(now time.Time) {
 		switch g.OnBreach {
 		case state.OnBreachHalt:
 			r.stop(&state.Stop{Reason: reason, At: now, Halt: true, Early: true})
-			r.halt = r.Stop
+			r.pendingHalt = r.Stop
 		case state.OnBreachDrain:
 			r.stop(&state.Stop{Reason: reason, Early: true})
 		case state.OnBreachHold:
@@ -319,9 +319,9 @@ func (r *run) actOnBreaches(now time.Time) {
 
 // checkSilence returns an agent of the run that is alive and has sent no sample for limit, or "".
 // A dead agent sends no load that a guardrail could miss. sinceLast is then added to each agent's silence.
-func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.Duration) (found string) {
+func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.Duration) (silentAgent string) {
 	sinceLast = max(min(sinceLast, now.Sub(r.StartedAt)), 0)
-	if sinceLast > stallAfter {
+	if sinceLast > stallThreshold {
 		sinceLast = Tick
 	}
 	next := map[string]time.Duration{}
@@ -335,27 +335,27 @@ func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.
 			silence -= max(now.Sub(a.heardAt), now.Sub(c.caughtUp))
 		}
 		if silence >= limit && r.progress[id].Stage != state.StageDone {
-			found = id
+			silentAgent = id
 		}
 	}
 	r.sampleSilence = next
-	return found
+	return silentAgent
 }
 
 // enforceMaxDuration stops a run that has reached max_duration, holds included. The engine drains at that time by
 // itself; this gives the run its reason and its result.
 func (r *run) enforceMaxDuration(now time.Time, sinceLast time.Duration) {
 	if r.Phase == state.Holding {
-		r.held += sinceLast
+		r.heldFor += sinceLast
 	}
 	if r.simulation == nil || !r.Phase.Active() {
 		return
 	}
 	s := r.simulation
-	longest := s.Limits.MaxDuration
-	if longest == 0 || max(r.Elapsed, now.Sub(r.StartedAt)) < longest {
+	maxDuration := s.Limits.MaxDuration
+	if maxDuration == 0 || max(r.Elapsed, now.Sub(r.StartedAt)) < maxDuration {
 		return
 	}
-	reason := "it reached its max_duration of " + value.FormatDuration(longest)
-	r.stop(&state.Stop{Reason: reason, Early: s.Ends() && s.End > longest-r.held})
+	reason := "it reached its max_duration of " + value.FormatDuration(maxDuration)
+	r.stop(&state.Stop{Reason: reason, Early: s.Ends() && s.End > maxDuration-r.heldFor})
 }

@@ -57,14 +57,14 @@ func (r *run) desiredShares(owners []string) map[string]traffic.Share {
 	leavesNoRoom := func(shares map[string]traffic.Share) bool {
 		return slices.ContainsFunc(owners, func(id string) bool { return shares[id].Count(limit) == 0 })
 	}
-	held, even := map[string]traffic.Share{}, 0
+	held, balancedShards := map[string]traffic.Share{}, 0
 	for _, id := range owners {
 		held[id] = traffic.Share(r.Assignments[id].Shards)
 		if n := held[id].Len(); n == traffic.Shards/len(owners) || n == traffic.Shards/len(owners)+1 {
-			even += n
+			balancedShards += n
 		}
 	}
-	if even < traffic.Shards {
+	if balancedShards < traffic.Shards {
 		held = traffic.Rebalance(held, owners)
 	}
 	if leavesNoRoom(held) {
@@ -116,7 +116,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 
 // takeUnassigned removes the shards in want from the unassigned ones, and returns them as transfers. all are the
 // transfers that were unassigned before this step, whose destinations share spawn_rate.
-func (r *run) takeUnassigned(want state.Shards, all []state.Transfer, clock time.Duration) (incoming []state.Transfer) {
+func (r *run) takeUnassigned(want state.Shards, before []state.Transfer, clock time.Duration) (incoming []state.Transfer) {
 	var rest []state.Transfer
 	taken, moving := 0, 0
 	for _, transfer := range r.Sharing.Unassigned {
@@ -124,7 +124,7 @@ func (r *run) takeUnassigned(want state.Shards, all []state.Transfer, clock time
 		part.Shards = transfer.Shards.Intersect(want)
 		if part.Shards.Len() > 0 {
 			if part.Lost {
-				r.noteGap(transfer.At, clock, noDestination)
+				r.noteGap(transfer.At, clock, noDestinationReason)
 				part.At = max(clock, transfer.At)
 			}
 			incoming = append(incoming, part)
@@ -135,7 +135,7 @@ func (r *run) takeUnassigned(want state.Shards, all []state.Transfer, clock time
 			rest = append(rest, transfer)
 		}
 	}
-	for _, transfer := range all {
+	for _, transfer := range before {
 		moving += transfer.Shards.Len()
 	}
 	for _, a := range r.Assignments {
@@ -236,7 +236,7 @@ func (r *run) removeLostAgent(id string, clock time.Duration) {
 	if a.Alone {
 		r.Sharing.Shared = true
 	}
-	r.chargeLost(id)
+	r.countLostClaims(id)
 	shards, sending := a.OwnedOrOutgoing(), false
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0
@@ -248,8 +248,8 @@ func (r *run) removeLostAgent(id string, clock time.Duration) {
 	}
 }
 
-// noDestination is the reason for a gap in which shards were unassigned.
-const noDestination = "no agent could take over the load"
+// noDestinationReason is the reason for a gap in which shards were unassigned.
+const noDestinationReason = "no agent could take over the load"
 
 // noteGap records a gap. Time in which shards were unassigned extends the gap that freed them.
 func (r *run) noteGap(from, until time.Duration, reason string) {
@@ -258,7 +258,7 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 	}
 	gaps := slices.Clone(r.Sharing.PastGaps)
 	i := slices.IndexFunc(gaps, func(g state.Gap) bool { return g.At <= from && from <= g.At+g.For })
-	if i >= 0 && reason == noDestination {
+	if i >= 0 && reason == noDestinationReason {
 		gaps[i].For = max(gaps[i].For, until-gaps[i].At)
 	} else {
 		gaps = state.WithGap(gaps, state.Gap{At: from, For: until - from, Reason: reason})
@@ -267,15 +267,15 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 	r.sumProgress()
 }
 
-// continuesPast reports whether an agent is still sending under a later revision or hold than that of a snapshot.
-func (r *run) continuesPast(own state.Snapshot) bool {
+// wasExtendedSince reports whether an agent is still sending under a later revision or hold than that of a snapshot.
+func (r *run) wasExtendedSince(snapshot state.Snapshot) bool {
 	if !r.Phase.Active() {
 		return false
 	}
 	for other := range r.Assignments {
 		s := r.progress[other].Snapshot
-		differs := s.Revision > own.Revision || s.Hold != own.Hold || s.Delay != own.Delay
-		if !r.isDraining(other) && s.Serial > own.Serial && differs {
+		differs := s.Revision > snapshot.Revision || s.Hold != snapshot.Hold || s.Delay != snapshot.Delay
+		if !r.isDraining(other) && s.Serial > snapshot.Serial && differs {
 			return true
 		}
 	}
@@ -288,7 +288,7 @@ func (r *run) continuesPast(own state.Snapshot) bool {
 func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
 	shards := a.OwnedOrOutgoing()
-	if shards.Len() == 0 || !r.isDraining(id) || !r.continuesPast(p.Snapshot) {
+	if shards.Len() == 0 || !r.isDraining(id) || !r.wasExtendedSince(p.Snapshot) {
 		return
 	}
 	done, reason := p.Stage == state.StageDone, "agent "+id+" had stopped before it learned that the run was extended"
@@ -296,7 +296,7 @@ func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 	gaps := slices.Clone(r.Sharing.PastGaps)
 	if i := slices.IndexFunc(gaps, func(g state.Gap) bool { return g.Reason == reason }); i < 0 {
 		r.noteGap(min(p.Elapsed, clock-1), clock, reason)
-	} else if g := &gaps[i]; done || clock-g.At-g.For >= figuresEvery {
+	} else if g := &gaps[i]; done || clock-g.At-g.For >= figuresInterval {
 		g.For = clock - g.At
 		r.Sharing.PastGaps, r.changed = gaps, true
 		r.sumProgress()
@@ -323,7 +323,7 @@ func (r *run) keepFinishedShards(id string, clock time.Duration) {
 func (r *run) releaseFinishedShards(clock time.Duration) {
 	var kept []state.FinishedShards
 	for _, finished := range r.Sharing.Finished {
-		if !r.continuesPast(finished.Snapshot) {
+		if !r.wasExtendedSince(finished.Snapshot) {
 			kept = append(kept, finished)
 			continue
 		}

@@ -78,15 +78,15 @@ func SampleCount(figures value.Value, path []string) float64 {
 	return 0
 }
 
-// amounts are the figures that say how much happened. A 0 in one of them is evidence if anything else happened.
-var amounts = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
+// activityFigures are the figures that say how much happened. A 0 in one of them is evidence if anything else happened.
+var activityFigures = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
 
 // HasEvidence reports whether anything happened that could have changed the figure at a path.
 func HasEvidence(figures value.Value, path []string) bool {
 	if len(path) > 1 && path[0] == "flow" {
 		return anyAboveZero(At(figures, "flow", path[1], "steps"))
 	}
-	if len(path) == 0 || !metrics.IsKindPath(path) && slices.Contains(amounts, path[len(path)-1]) {
+	if len(path) == 0 || !metrics.IsKindPath(path) && slices.Contains(activityFigures, path[len(path)-1]) {
 		return sumOf(figures, "count", "refused", "skipped") > 0 || hasSessions(At(figures, "sessions"))
 	}
 	for n := len(path); n >= 0; n-- {

@@ -28,14 +28,14 @@ type check struct {
 
 	// breach is the open breach, or nil.
 	breach *state.Breach
-	// inherited is set for a breach from an earlier coordinator, which only a full window can end.
-	inherited bool
+	// breachInherited is set for a breach from an earlier coordinator, which only a full window can end.
+	breachInherited bool
 	// lastFalse holds the figures of the latest decided evaluation, if the condition was false.
 	lastFalse *cty.Value
 
 	// lastError and shortage explain a guardrail that has never been judged.
 	lastError string
-	shortage  *shortage
+	shortage  *sampleShortage
 }
 
 func (m *Monitor) evaluateWindow(c *check, at time.Duration, summary *windowSummary) {
@@ -63,9 +63,9 @@ func (m *Monitor) evaluateWindow(c *check, at time.Duration, summary *windowSumm
 		if c.breach != nil && c.lastFalse != nil && stillKnown(*c.lastFalse, e.partial) {
 			m.endBreach(c, at)
 		}
-	case c.inherited && !summary.full:
+	case c.breachInherited && !summary.full:
 	default:
-		c.inherited, c.lastFalse = false, nil
+		c.breachInherited, c.lastFalse = false, nil
 		if !*e.holds {
 			c.lastFalse = &e.partial
 		}
@@ -188,21 +188,21 @@ func (c *check) setStatus(e evaluation) {
 	}
 }
 
-// shortage names the figure of a condition that had the fewest samples in a window.
-type shortage struct {
+// sampleShortage names the figure of a condition that had the fewest samples in a window.
+type sampleShortage struct {
 	path    string
 	samples int64
 }
 
 // findShortage returns nil if the condition reads no figure that needs samples.
-func findShortage(g *program.Guardrail, figures value.Value) (worst *shortage) {
+func findShortage(g *program.Guardrail, figures value.Value) (worst *sampleShortage) {
 	for _, path := range g.Condition.Reads() {
 		if len(path) == 0 || slices.Contains(slices.Concat(rateFigures, countFigures), path[len(path)-1]) {
 			continue
 		}
 		samples := int64(figure.SampleCount(figures, path))
 		if worst == nil || samples < worst.samples {
-			worst = &shortage{path: strings.Join(path, "."), samples: samples}
+			worst = &sampleShortage{path: strings.Join(path, "."), samples: samples}
 		}
 	}
 	return worst

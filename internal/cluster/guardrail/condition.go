@@ -39,7 +39,7 @@ type evaluation struct {
 	partial cty.Value
 	// emptyListErr is set if an empty list left the condition undecided, and shortage if too few samples may have.
 	emptyListErr error
-	shortage     *shortage
+	shortage     *sampleShortage
 }
 
 // evaluate decides a condition as soon as the figures that are ready are enough to decide it.
@@ -62,7 +62,7 @@ func evaluate(g *program.Guardrail, summary []byte, ready readiness) (e evaluati
 	default:
 		e.holds, e.err = g.Partial.Decide(e.partial)
 		if e.holds == nil && g.Partial.ChecksForNull {
-			root.showNulls = true
+			root.exposeNulls = true
 			e.holds, _ = g.Partial.Decide(ready.hideUnready(root)) // a null that it does not check for is unknown
 		}
 		if e.holds != nil {
@@ -109,8 +109,8 @@ type figureNode struct {
 	inCollection bool
 	// samples is the size of the nearest enclosing set.
 	samples float64
-	// showNulls leaves the nulls and counts within a collection as they are, for the condition to check.
-	showNulls bool
+	// exposeNulls leaves the nulls and counts within a collection as they are, for the condition to check.
+	exposeNulls bool
 }
 
 func (n figureNode) isReadWhole() bool {
@@ -118,7 +118,7 @@ func (n figureNode) isReadWhole() bool {
 }
 
 func (n figureNode) child(name string, v value.Value) figureNode {
-	child := figureNode{name: name, value: v, inCollection: n.inCollection, samples: n.samples, showNulls: n.showNulls}
+	child := figureNode{name: name, value: v, inCollection: n.inCollection, samples: n.samples, exposeNulls: n.exposeNulls}
 	for _, path := range n.reads {
 		if len(path) > 0 && path[0] == name {
 			child.reads = append(child.reads, path[1:])
@@ -138,7 +138,7 @@ func (r readiness) hideUnready(n figureNode) cty.Value {
 	enough := n.samples >= float64(r.minSamples)
 	if n.isReadWhole() {
 		n.inCollection = true
-		n.showNulls = n.showNulls && enough
+		n.exposeNulls = n.exposeNulls && enough
 	}
 	if n.inCollection && !enough && (n.name == "errors" || n.name == "failures") {
 		return cty.DynamicVal // even which kinds it holds depends on the samples
@@ -175,9 +175,9 @@ func (r readiness) fields(n figureNode) map[string]cty.Value {
 }
 
 func (r readiness) leaf(n figureNode) cty.Value {
-	shown := n.showNulls && !n.isReadWhole()
+	exposed := n.exposeNulls && !n.isReadWhole()
 	switch {
-	case n.value.IsNull() && shown:
+	case n.value.IsNull() && exposed:
 		return cty.NullVal(cty.Number)
 	case n.value.IsNull():
 		return cty.UnknownVal(cty.Number)
@@ -189,7 +189,7 @@ func (r readiness) leaf(n figureNode) cty.Value {
 	if slices.Contains(rateFigures, n.name) {
 		ready = r.rates
 	} else if slices.Contains(countFigures, n.name) {
-		ready = r.counts || shown
+		ready = r.counts || exposed
 	}
 	if !ready {
 		return cty.UnknownVal(cty.Number)

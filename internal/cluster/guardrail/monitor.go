@@ -37,8 +37,8 @@ type Monitor struct {
 	// filledUntil is the second up to which the windows are filled. pending holds later metrics, by second.
 	filledUntil int64
 	pending     map[int64]*metrics.Set
-	// incomplete counts the seconds in a row in which samples were missing or late.
-	incomplete int64
+	// incompleteSeconds counts the seconds in a row in which samples were missing or late.
+	incompleteSeconds int64
 	// probes are the results that have not been evaluated yet.
 	probes []state.Probe
 	// loadEnded is when the run began to drain, on the run's clock, or 0 until it has.
@@ -52,7 +52,7 @@ func NewMonitor(r *state.Run, second int64) *Monitor {
 	for _, b := range r.Breaches {
 		if b.Until == 0 { // Configure matches it with its guardrail
 			g := &program.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.OnBreach}
-			m.checks = append(m.checks, &check{Guardrail: g, breach: &b, inherited: true})
+			m.checks = append(m.checks, &check{Guardrail: g, breach: &b, breachInherited: true})
 		}
 	}
 	return m
@@ -143,12 +143,12 @@ func (m *Monitor) Advance(through int64, incomplete bool) bool {
 		return false
 	}
 	for _, w := range m.windows {
-		w.admitted, w.late = w.late, nil
-		incomplete = incomplete || w.admitted != nil
+		w.lateIncluded, w.late = w.late, nil
+		incomplete = incomplete || w.lateIncluded != nil
 	}
-	m.incomplete += through - m.filledUntil
+	m.incompleteSeconds += through - m.filledUntil
 	if !incomplete {
-		m.incomplete = 0
+		m.incompleteSeconds = 0
 	}
 	for ; m.filledUntil < through; m.filledUntil++ {
 		sum := cmp.Or(m.pending[m.filledUntil], new(metrics.Set))
@@ -178,7 +178,7 @@ type Input struct {
 func (m *Monitor) Evaluate(in Input) {
 	probes := m.probes
 	m.probes = nil
-	awaitsSamples := m.incomplete > 0 && m.incomplete <= in.LateSeconds
+	awaitsSamples := m.incompleteSeconds > 0 && m.incompleteSeconds <= in.LateSeconds
 	summaries := map[*slidingWindow]*windowSummary{}
 	for _, c := range m.checks {
 		switch w := c.window; {
@@ -205,7 +205,7 @@ func (m *Monitor) EndLoad(now time.Time) {
 	}
 	m.loadEnded = max(now.Sub(m.run.StartedAt), 1)
 	for _, w := range m.windows {
-		w.closed = true
+		w.loadEnded = true
 	}
 }
 
@@ -262,7 +262,7 @@ func (m *Monitor) Misses() map[string]int {
 }
 
 // Statuses returns the status of each guardrail. One that is breached shows as false until it is evaluated again.
-func (m *Monitor) Statuses() (all []state.GuardrailStatus) {
+func (m *Monitor) Statuses() (statuses []state.GuardrailStatus) {
 	if !m.configured {
 		return m.run.Guardrails
 	}
@@ -276,7 +276,7 @@ func (m *Monitor) Statuses() (all []state.GuardrailStatus) {
 		if status.Verdict == state.NoData {
 			status.Error = c.whyUnjudged()
 		}
-		all = append(all, status)
+		statuses = append(statuses, status)
 	}
-	return all
+	return statuses
 }

@@ -23,15 +23,15 @@ type slidingWindow struct {
 	through int64
 	// late holds metrics that came too late for their own bucket. When the window next advances they become admitted, and
 	// count in that one summary.
-	late, admitted *metrics.Set
-	// closed is set once the load has ended. From then on, no bucket leaves the window.
-	closed bool
+	late, lateIncluded *metrics.Set
+	// loadEnded is set once the load has ended. From then on, no bucket leaves the window.
+	loadEnded bool
 }
 
 // actionFilter lists the actions that a condition reads by name. all is set if it may read any action.
 type actionFilter struct {
-	actions []string
-	all     bool
+	actions  []string
+	keepsAll bool
 }
 
 func filterFor(reads [][]string) (f actionFilter) {
@@ -41,7 +41,7 @@ func filterFor(reads [][]string) (f actionFilter) {
 		}
 		switch {
 		case len(path) == 0 || len(path) == 1 && path[0] == "action":
-			f.all = true
+			f.keepsAll = true
 		case path[0] == "action":
 			f.actions = append(f.actions, path[1])
 		}
@@ -52,11 +52,11 @@ func filterFor(reads [][]string) (f actionFilter) {
 // covers reports whether f keeps every action that other needs.
 func (f actionFilter) covers(other actionFilter) bool {
 	missing := func(action string) bool { return !slices.Contains(f.actions, action) }
-	return f.all || !other.all && !slices.ContainsFunc(other.actions, missing)
+	return f.keepsAll || !other.keepsAll && !slices.ContainsFunc(other.actions, missing)
 }
 
 func (f actionFilter) merge(into, from *metrics.Set) {
-	if f.all {
+	if f.keepsAll {
 		into.Merge(from)
 	} else {
 		into.MergeKeepingActions(from, f.actions)
@@ -78,7 +78,7 @@ func (w *slidingWindow) extend(through int64, counted *metrics.Set) {
 	}
 	w.filter.merge(&w.buckets[len(w.buckets)-1].metrics, counted)
 	w.through = through
-	for !w.closed && len(w.buckets) > 1 && w.buckets[1].from <= through-w.seconds() {
+	for !w.loadEnded && len(w.buckets) > 1 && w.buckets[1].from <= through-w.seconds() {
 		w.buckets = slices.Delete(w.buckets, 0, 1)
 	}
 }
@@ -86,7 +86,7 @@ func (w *slidingWindow) extend(through int64, counted *metrics.Set) {
 // addLate adds the metrics of a second that the window has already passed.
 func (w *slidingWindow) addLate(second int64, counted *metrics.Set) {
 	for _, b := range slices.Backward(w.buckets) {
-		if b.from <= second && (w.closed || second > w.through-w.seconds()) {
+		if b.from <= second && (w.loadEnded || second > w.through-w.seconds()) {
 			w.filter.merge(&b.metrics, counted)
 			return
 		}
@@ -122,8 +122,8 @@ func (w *slidingWindow) summarize(
 	for _, b := range w.buckets {
 		projection.Merge(&sum, &b.metrics)
 	}
-	if w.admitted != nil {
-		projection.Merge(&sum, w.admitted)
+	if w.lateIncluded != nil {
+		projection.Merge(&sum, w.lateIncluded)
 	}
 	r := &windowSummary{covered: covered, full: int64(covered/time.Second) >= w.seconds()}
 	for _, o := range overdue {

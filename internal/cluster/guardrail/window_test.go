@@ -8,7 +8,7 @@ import (
 )
 
 func TestALongWindowIsBounded(t *testing.T) {
-	w, second := slidingWindow{length: time.Hour, filter: actionFilter{all: true}}, new(metrics.Set)
+	w, second := slidingWindow{length: time.Hour, filter: actionFilter{keepsAll: true}}, new(metrics.Set)
 	second.Series(metrics.Key{Population: "users", Action: "work"}).OK = 1
 	for at := range int64(3 * 3600) {
 		w.extend(at+1, second)

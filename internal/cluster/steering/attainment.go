@@ -11,8 +11,8 @@ import (
 const (
 	// allowedOutOfReach is the share of a run for which a target may be too high to reach.
 	allowedOutOfReach = 0.05
-	// chanceErrors is how many standard errors of an outcome's count are attributed to chance.
-	chanceErrors = 3
+	// chanceStdErrors is how many standard errors of an outcome's count are attributed to chance.
+	chanceStdErrors = 3
 	// fallenShare is the share of its peak below which meeting a target says nothing about the peak.
 	fallenShare = 0.5
 )
@@ -33,7 +33,7 @@ type attainment struct {
 
 // recordAttainment adds a second to the record of how well the target has been met. Once a target has been met, the
 // time that the controller takes to find a new level is left out.
-func (c *controller) recordAttainment(o observation, lead float64) {
+func (c *controller) recordAttainment(o observation, lookahead float64) {
 	a := &c.status.Attainment
 	if c.ended {
 		return
@@ -61,10 +61,10 @@ func (c *controller) recordAttainment(o observation, lead float64) {
 	}
 	for _, record := range []*state.Attainment{a, &c.overall} {
 		record.Wanted += wanted
-		record.Lead += lead
+		record.Lead += lookahead
 		record.Counted += o.outcomes
 		record.Slack += slack
-		record.Variance += c.current.spread * wanted
+		record.Variance += c.current.variancePerOutcome * wanted
 	}
 }
 
@@ -120,19 +120,19 @@ func MissReason(r *state.Run, status *state.TargetStatus) string {
 	if a.TooHigh.Seconds() > allowedOutOfReach*r.Elapsed.Seconds() {
 		return status.Cause
 	}
-	short := -excess(a.Counted, a.Wanted, a.Lead)
+	shortfall := -excess(a.Counted, a.Wanted, a.Lead)
 	counts := fmt.Sprintf("%s were counted of the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
 	remedy := "; if the run is too short for that, set start or lower settle"
-	if short < 0 {
+	if shortfall < 0 {
 		counts = fmt.Sprintf("%s were counted, more than the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
 		remedy = "; lower start, or make each client produce less"
 	}
 	switch {
-	case a.Met && short > a.Slack+chanceErrors*math.Sqrt(a.Variance):
+	case a.Met && shortfall > a.Slack+chanceStdErrors*math.Sqrt(a.Variance):
 		return "after it was first met, " + counts
 	case a.Met || !r.Phase.Ended() || r.SearchStep != nil: // a search step may be too short to find the level
 		return ""
-	case math.Abs(short) <= a.Slack+max(unmeasuredChance(a.Wanted), measuredChance(a)):
+	case math.Abs(shortfall) <= a.Slack+max(unmeasuredChance(a.Wanted), measuredChance(a)):
 		return ""
 	case a.Fallen:
 		return "it was not met before its curve fell, and " + counts + remedy

@@ -49,14 +49,14 @@ type controller struct {
 	// ended is set once the population has come to its end.
 	ended bool
 
-	sampler
+	collector
 	estimate
 	saturation
 	attainment
 }
 
-// sampler collects seconds into the next measurement.
-type sampler struct {
+// collector collects seconds into the next measurement.
+type collector struct {
 	current measurement
 	// cooldown is how many seconds to skip first, while a change takes effect.
 	cooldown int
@@ -70,8 +70,8 @@ type estimate struct {
 	yield float64
 	// relativeNoise is the lowest noise, as a share of the outcomes, among the measurements behind yield.
 	relativeNoise float64
-	// sparse is set if yield comes from this measurement of far too few clients. The next one replaces that yield.
-	sparse measurement
+	// provisional is set if yield comes from this measurement of far too few clients. The next one replaces that yield.
+	provisional measurement
 	// provenClients is the highest number of clients whose effect has been measured.
 	provenClients float64
 }
@@ -93,7 +93,7 @@ func newController(g goal, start int, clock time.Duration) *controller {
 // retarget switches to a new goal. It keeps the yield, unless the outcome has changed.
 func (c *controller) retarget(g goal) {
 	if g.outcome != c.outcome {
-		c.yield, c.provenClients, c.current, c.sparse = 0, 0, measurement{}, measurement{}
+		c.yield, c.provenClients, c.current, c.provisional = 0, 0, measurement{}, measurement{}
 	}
 	c.goal, c.saturation, c.peak = g, saturation{}, 0
 	c.status = state.TargetStatus{
@@ -101,14 +101,14 @@ func (c *controller) retarget(g goal) {
 		Missed: c.status.Missed, Cause: c.status.Cause, Attainment: c.status.Attainment,
 	}
 	c.clients = min(c.clients, g.maxClients)
-	c.pause()
+	c.restartMeasurement()
 }
 
 func (c *controller) settleSeconds() int { return int(math.Ceil(c.settle.Seconds())) }
 
-// pause discards the current measurement, and waits one settle time before the next.
-func (c *controller) pause() {
-	c.current = measurement{spread: c.current.spread}
+// restartMeasurement discards the current measurement, and waits one settle time before the next.
+func (c *controller) restartMeasurement() {
+	c.current = measurement{variancePerOutcome: c.current.variancePerOutcome}
 	c.cooldown = c.settleSeconds() + 1
 }
 
@@ -116,19 +116,19 @@ func (c *controller) pause() {
 func (c *controller) step(o observation) {
 	c.status.Wanted = c.perMinute.At(c.clock + time.Second/2)
 	c.peak = max(c.peak, c.status.Wanted)
-	lead := (c.wantedAhead() - c.status.Wanted) / 60
+	lookahead := (c.wantedAhead() - c.status.Wanted) / 60
 	c.clock += time.Second
 	c.recentClients = append(c.recentClients[max(len(c.recentClients)-c.settleSeconds(), 0):], o.active)
 	if c.cooldown > 0 {
 		c.cooldown--
 	} else {
-		c.current.add(o, c.status.Wanted/60, lead, slices.Min(c.recentClients), slices.Max(c.recentClients))
+		c.current.add(o, c.status.Wanted/60, lookahead, slices.Min(c.recentClients), slices.Max(c.recentClients))
 		c.evaluate()
 	}
 	if c.status.OutOfReach != "" {
 		c.status.Missed, c.status.Cause = c.status.Missed+time.Second, c.status.OutOfReach
 	}
-	c.recordAttainment(o, lead)
+	c.recordAttainment(o, lookahead)
 	c.clients = c.chooseClients(o.active)
 }
 
@@ -152,9 +152,9 @@ func (c *controller) evaluate() {
 	case c.isFarBelowTarget(&m):
 		c.status.PerMinute = new(60 * m.rate())
 		c.status.OutOfReach, c.ceiling = "", 0
-		c.sparse, c.yield = m, m.maxOutcomes()/m.minClientSeconds
+		c.provisional, c.yield = m, m.maxOutcomes()/m.minClientSeconds
 		c.provenClients = max(c.provenClients, m.minClients())
-		c.pause()
+		c.restartMeasurement()
 	}
 }
 
@@ -162,7 +162,7 @@ func (c *controller) evaluate() {
 func (c *controller) minSeconds() int { return max(c.settleSeconds()/2, 4) }
 
 // yieldKnown reports whether the yield has been measured with nearly enough clients.
-func (c *controller) yieldKnown() bool { return c.yield > 0 && c.sparse.seconds == 0 }
+func (c *controller) yieldKnown() bool { return c.yield > 0 && c.provisional.seconds == 0 }
 
 // isFarBelowTarget reports whether a measurement that is too noisy to give the yield still shows that far more clients
 // are needed. Once added clients stop raising the rate, only a complete measurement can tell whether more would help.
@@ -175,10 +175,10 @@ func (c *controller) isFarBelowTarget(m *measurement) bool {
 	if capped || c.clients >= c.maxClients || m.denied > 0 {
 		return false
 	}
-	if last := &c.sparse; last.seconds > 0 && m.rate() < maxYieldDrop*last.rate() {
+	if last := &c.provisional; last.seconds > 0 && m.rate() < maxYieldDrop*last.rate() {
 		return false
 	}
-	return m.maxOutcomes() <= farBelowShare*min(m.wanted, m.wanted+m.lead)
+	return m.maxOutcomes() <= farBelowShare*min(m.wanted, m.wanted+m.lookahead)
 }
 
 // isComplete reports whether the current measurement is conclusive. The larger the error, the sooner it is.
@@ -232,7 +232,7 @@ func (c *controller) updateYield(m measurement) {
 	before, first := c.yield, !c.yieldKnown()
 	switch {
 	case first:
-		c.sparse, c.relativeNoise = measurement{}, 1
+		c.provisional, c.relativeNoise = measurement{}, 1
 		// The highest yield that fits asks for the fewest clients.
 		c.yield = (m.outcomes + m.noise()) / max(m.minClientSeconds, 1)
 	case m.noise() > preciseNoise*m.outcomes && m.nearestYield(before, 4) != before:
@@ -243,11 +243,11 @@ func (c *controller) updateYield(m measurement) {
 		c.yield = max((near+m.nearestYield(near, 0))/2, before/maxYieldDrop)
 	}
 	if first && maxGrowth*m.outcomes < m.wanted {
-		c.sparse = m // the next one has four times the clients, and so is far more precise
+		c.provisional = m // the next one has four times the clients, and so is far more precise
 	}
 	c.relativeNoise = min(c.relativeNoise, m.noise()/m.outcomes)
 	if math.Abs(c.yield-before) > tolerance*before {
-		c.pause()
+		c.restartMeasurement()
 	}
 }
 
@@ -277,16 +277,16 @@ func (c *controller) updateStatus(m measurement) {
 		slack = max(slack, wholeClientSlack*m.outcomes/clients)
 	}
 	var why string
-	off := excess(m.outcomes, m.wanted, m.lead)
-	if off < -slack-m.noise() {
+	deviation := excess(m.outcomes, m.wanted, m.lookahead)
+	if deviation < -slack-m.noise() {
 		why = c.shortfallCause(m)
 	} else {
 		c.baseline, c.ceiling = m, 0
-		c.status.Reached = c.status.Reached || math.Abs(off) <= slack
-		if m.wanted > 0 && math.Abs(off) <= slack {
+		c.status.Reached = c.status.Reached || math.Abs(deviation) <= slack
+		if m.wanted > 0 && math.Abs(deviation) <= slack {
 			c.noteMet()
 		}
-		if off > slack+m.noise() && m.maxClients() <= 1 {
+		if deviation > slack+m.noise() && m.maxClients() <= 1 {
 			why = "it cannot be brought lower with fewer clients"
 		}
 	}

@@ -88,9 +88,9 @@ func (s *Steerer) Add(sample metrics.Sample, in Input) {
 			o.active, c.ended = in.Run.Populations[name].Active, in.HasEnded(name)
 			switch {
 			case in.Run.Phase == state.Holding:
-				c.pause()
+				c.restartMeasurement()
 			case !sampled || s.next < s.skipBefore:
-				c.pause()
+				c.restartMeasurement()
 				c.clock += time.Second
 			default:
 				c.step(o)
@@ -160,18 +160,18 @@ type observation struct {
 type measurement struct {
 	seconds                  int
 	outcomes, wanted, denied float64
-	// lead is how much more than wanted the clients were chosen for, since the curve is read ahead.
-	lead float64
+	// lookahead is how much more than wanted the clients were chosen for, since the curve is read ahead.
+	lookahead float64
 	// minClientSeconds and maxClientSeconds bound the client time that produced the outcomes. An outcome may come from
 	// the clients of any moment in the settle time before it.
 	minClientSeconds, maxClientSeconds float64
 	// lastOutcomes is from the latest second. squaredDiffs sums the squared changes from one second to the next.
 	lastOutcomes, squaredDiffs float64
-	// spread is the variance per unit of outcome so far. It keeps seconds that agree by chance from looking precise.
-	spread float64
+	// variancePerOutcome is the variance per unit of outcome so far. It keeps seconds that agree by chance from looking precise.
+	variancePerOutcome float64
 }
 
-func (m *measurement) add(o observation, wanted, lead float64, minClients, maxClients int) {
+func (m *measurement) add(o observation, wanted, lookahead float64, minClients, maxClients int) {
 	if m.seconds > 0 {
 		m.squaredDiffs += (o.outcomes - m.lastOutcomes) * (o.outcomes - m.lastOutcomes)
 	}
@@ -180,7 +180,7 @@ func (m *measurement) add(o observation, wanted, lead float64, minClients, maxCl
 	m.outcomes += o.outcomes
 	m.wanted += wanted
 	m.denied += o.denied
-	m.lead += lead
+	m.lookahead += lookahead
 	m.minClientSeconds += float64(minClients)
 	m.maxClientSeconds += float64(maxClients)
 }
@@ -188,7 +188,7 @@ func (m *measurement) add(o observation, wanted, lead float64, minClients, maxCl
 // noise returns the standard error of outcomes. It is measured, since an outcome may be a sum of money as well as a
 // count. It uses successive differences, which a trend hardly affects.
 func (m *measurement) noise() float64 {
-	return math.Sqrt(max(m.variance(), m.spread*m.outcomes))
+	return math.Sqrt(max(m.variance(), m.variancePerOutcome*m.outcomes))
 }
 
 func (m *measurement) variance() float64 {
@@ -198,10 +198,10 @@ func (m *measurement) variance() float64 {
 // next returns an empty measurement that carries over how noisy this one was.
 func (m *measurement) next() measurement {
 	if m.outcomes <= 0 {
-		return measurement{spread: m.spread}
+		return measurement{variancePerOutcome: m.variancePerOutcome}
 	}
 	spread := m.variance() / m.outcomes
-	return measurement{spread: (spread + cmp.Or(m.spread, spread)) / 2}
+	return measurement{variancePerOutcome: (spread + cmp.Or(m.variancePerOutcome, spread)) / 2}
 }
 
 // perSecond divides one of the sums by the measurement's length.
@@ -212,12 +212,12 @@ func (m *measurement) minClients() float64 { return m.perSecond(m.minClientSecon
 func (m *measurement) maxClients() float64 { return m.perSecond(m.maxClientSeconds) }
 
 // maxOutcomes returns an upper bound for what the same clients produce on average in the same time.
-func (m *measurement) maxOutcomes() float64 { return m.outcomes + chanceErrors*m.noise() }
+func (m *measurement) maxOutcomes() float64 { return m.outcomes + chanceStdErrors*m.noise() }
 
 // excess returns how far counted is above what was wanted; it is negative if below. The outcome may lag by up to a
 // settle time, so anything between wanted and wanted+lead is on target.
-func excess(counted, wanted, lead float64) float64 {
-	low, high := min(wanted, wanted+lead), max(wanted, wanted+lead)
+func excess(counted, wanted, lookahead float64) float64 {
+	low, high := min(wanted, wanted+lookahead), max(wanted, wanted+lookahead)
 	return counted - min(max(counted, low), high)
 }
 

@@ -26,7 +26,7 @@ const (
 	allowedFailingTime = 0.05
 )
 
-// brokenRule describes a rule that did not hold, as a condition on the figure that shows it.
+// firstBrokenRule describes a rule that did not hold, as a condition on the figure that shows it.
 type brokenRule struct {
 	// path is under metrics, and requirement is such as "<= 0.01".
 	path, requirement string
@@ -49,7 +49,7 @@ func (b *brokenRule) result(t *program.Threshold) state.ThresholdResult {
 }
 
 // firstBrokenRule returns the first rule of a built-in threshold that did not hold, or nil.
-func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
+func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unchecked uncheckedFailures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p := "population."+name, m.Population[name]
 		var broken *brokenRule
@@ -57,7 +57,7 @@ func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unr
 		case program.ErrorsThreshold:
 			broken = cmp.Or(rateRule(path+".error_rate", p.ErrorRate), failingTimeRule(path, &p), actionRule(path, p.Action))
 		case program.SessionsThreshold:
-			broken = sessionRules(path, &p, t.ExcusesFailedActions(), unread.ofPopulation(name))
+			broken = sessionRules(path, &p, t.ExcusesFailedActions(), unchecked.ofPopulation(name))
 		case program.DeliveredThreshold:
 			broken = cmp.Or(deliveryRules(path, &p), totalRule(path, &p, r, t.TotalSessions[name]))
 		}
@@ -116,13 +116,13 @@ func routeRule(routes map[string]metrics.GroupFigures) *brokenRule {
 }
 
 // sharedActions yields the figures of each action of each shared client, sorted by their names.
-func sharedActions(apart map[string]metrics.GroupFigures) iter.Seq2[metrics.Key, metrics.Figures] {
+func sharedActions(auxiliary map[string]metrics.GroupFigures) iter.Seq2[metrics.Key, metrics.Figures] {
 	return func(yield func(metrics.Key, metrics.Figures) bool) {
-		for _, owner := range slices.Sorted(maps.Keys(apart)) {
+		for _, owner := range slices.Sorted(maps.Keys(auxiliary)) {
 			if !strings.HasPrefix(owner, "client.") {
 				continue
 			}
-			actions := apart[owner].Action
+			actions := auxiliary[owner].Action
 			for _, name := range slices.Sorted(maps.Keys(actions)) {
 				if !yield(metrics.Key{Auxiliary: owner, Action: name}, actions[name]) {
 					return
@@ -132,8 +132,8 @@ func sharedActions(apart map[string]metrics.GroupFigures) iter.Seq2[metrics.Key,
 	}
 }
 
-func sharedClientRule(apart map[string]metrics.GroupFigures) *brokenRule {
-	for key, a := range sharedActions(apart) {
+func sharedClientRule(auxiliary map[string]metrics.GroupFigures) *brokenRule {
+	for key, a := range sharedActions(auxiliary) {
 		if broken := sharedActionRule(key, a, a.Failed); broken != nil {
 			return broken
 		}
@@ -144,25 +144,25 @@ func sharedClientRule(apart map[string]metrics.GroupFigures) *brokenRule {
 // sharedActionRule breaks if over half of the attempts of a shared client's action failed. There are too few attempts
 // to use allowedShare, which a single failure would exceed.
 func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRule {
-	all := a.OK + a.Failed
-	if failed <= all/2 {
+	total := a.OK + a.Failed
+	if failed <= total/2 {
 		return nil
 	}
 	return &brokenRule{
-		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Auxiliary, key.Action), requirement: atMost(float64(all / 2)),
-		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, all),
+		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Auxiliary, key.Action), requirement: atMost(float64(total / 2)),
+		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, total),
 	}
 }
 
 // sessionRules judges one population's sessions. If the simulation has a custom "errors" threshold, a failed action
 // counts against a session only if that threshold does not read the failure.
-func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, unread unreadFailures) *brokenRule {
+func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, unchecked uncheckedFailures) *brokenRule {
 	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
 	// Failed actions are no excuse if nothing else ever happened.
 	excusesActions := customErrors && (s.Completed > 0 || s.Interrupted > unanswered)
 	if excusesActions {
 		byRate := rateRule(path+".sessions.behavior_failure_rate", s.BehaviorFailureRate)
-		return cmp.Or(byRate, unread.sessionRules(path, p), interruptionRules(path, p))
+		return cmp.Or(byRate, unchecked.sessionRules(path, p), interruptionRules(path, p))
 	}
 	return cmp.Or(
 		rateRule(path+".sessions.failure_rate", s.FailureRate),
@@ -174,15 +174,15 @@ func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, 
 
 // unansweredRule counts the sessions that were cut off with an unanswered attempt among those that failed.
 func unansweredRule(path string, p *metrics.PopulationFigures, failed, unanswered int64) *brokenRule {
-	cutOff, all := min(unanswered, p.Sessions.Interrupted), allSessions(&p.Sessions)
-	allowed := int64(allowedShare * float64(all))
+	cutOff, total := min(unanswered, p.Sessions.Interrupted), allSessions(&p.Sessions)
+	allowed := int64(allowedShare * float64(total))
 	if cutOff == 0 || failed+cutOff <= allowed {
 		return nil
 	}
 	return &brokenRule{
 		path: path + ".errors." + metrics.KindUnanswered, requirement: atMost(float64(max(allowed-failed, 0))),
 		value:       float64(p.Errors[metrics.KindUnanswered]),
-		explanation: fmt.Sprintf("%d of %d sessions failed, or were cut off waiting for an answer", failed+cutOff, all),
+		explanation: fmt.Sprintf("%d of %d sessions failed, or were cut off waiting for an answer", failed+cutOff, total),
 	}
 }
 
@@ -255,14 +255,14 @@ func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total in
 
 // shareRule breaks if more than the allowed share of bad and good together is bad.
 func shareRule(path string, bad, good int64, what string) *brokenRule {
-	all := bad + good
-	allowed := int64(allowedShare * float64(all))
+	total := bad + good
+	allowed := int64(allowedShare * float64(total))
 	if bad <= allowed {
 		return nil
 	}
 	return &brokenRule{
 		path: path, requirement: atMost(float64(allowed)), value: float64(bad),
-		explanation: fmt.Sprintf("%d of %d %s", bad, all, what),
+		explanation: fmt.Sprintf("%d of %d %s", bad, total, what),
 	}
 }
 

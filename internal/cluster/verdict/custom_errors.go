@@ -18,36 +18,36 @@ import (
 // A simulation can replace the built-in "errors" threshold with a custom one, which judges only the failures that
 // its condition reads. This file finds the other failures, and applies the built-in rules to them.
 
-// unreadFailures are the failed attempts that a custom "errors" threshold does not read, by series.
-type unreadFailures map[metrics.Key]unreadSeries
+// uncheckedFailures are the failed attempts that a custom "errors" threshold does not read, by series.
+type uncheckedFailures map[metrics.Key]uncheckedSeries
 
-type unreadSeries struct {
+type uncheckedSeries struct {
 	kinds map[string]int64
-	// longest is the most time that one of these failures can have cost its client.
-	longest time.Duration
+	// maxCost is the most time that one of these failures can have cost its client.
+	maxCost time.Duration
 }
 
-// findUnreadFailures returns nil if the simulation has no custom "errors" threshold.
-func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) unreadFailures {
+// findUncheckedFailures returns nil if the simulation has no custom "errors" threshold.
+func findUncheckedFailures(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) uncheckedFailures {
 	i := slices.IndexFunc(thresholds, isCustomErrors)
 	if i < 0 || thresholds[i].Condition == nil {
 		return nil
 	}
 	t := thresholds[i]
 	counted, _ := totals.ForWindow(builtInWindow(r, t))
-	judged, over := totals.ForWindow(t.Window)
+	judged, duration := totals.ForWindow(t.Window)
 	if t.Window.Until == 0 {
 		judged = counted // what comes before `after` is a warm-up, whose failures of the same kinds are meant to pass
 	}
 	judgedSeries := maps.Collect(judged.EachSeries())
 	var paths [][]string
-	unread := unreadFailures{}
+	unchecked := uncheckedFailures{}
 	for key, series := range counted.EachSeries() {
 		if series.Failed == 0 {
 			continue
 		}
 		if paths == nil {
-			paths = pathsRead(t, judged.Summarize(over, r.Declared))
+			paths = pathsRead(t, judged.Summarize(duration, r.Declared))
 		}
 		kinds := maps.Collect(series.EachError())
 		if seen := judgedSeries[key]; seen != nil {
@@ -62,9 +62,9 @@ func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *m
 		if series.Unanswered > 0 {
 			longest += state.MaxBackoff
 		}
-		unread[key] = unreadSeries{kinds: kinds, longest: longest}
+		unchecked[key] = uncheckedSeries{kinds: kinds, maxCost: longest}
 	}
-	return unread
+	return unchecked
 }
 
 func isCustomErrors(t *program.Threshold) bool {
@@ -117,21 +117,21 @@ func countsFailure(path []string, key metrics.Key, kind string) bool {
 }
 
 // where returns those of the series that match.
-func (u unreadFailures) where(match func(metrics.Key) bool) unreadFailures {
+func (u uncheckedFailures) where(match func(metrics.Key) bool) uncheckedFailures {
 	part := maps.Clone(u)
-	maps.DeleteFunc(part, func(key metrics.Key, _ unreadSeries) bool { return !match(key) })
+	maps.DeleteFunc(part, func(key metrics.Key, _ uncheckedSeries) bool { return !match(key) })
 	return part
 }
 
-func (u unreadFailures) ofPopulation(name string) unreadFailures {
+func (u uncheckedFailures) ofPopulation(name string) uncheckedFailures {
 	return u.where(func(key metrics.Key) bool { return key.Population == name })
 }
 
-func (u unreadFailures) ofAction(name string) unreadFailures {
+func (u uncheckedFailures) ofAction(name string) uncheckedFailures {
 	return u.where(func(key metrics.Key) bool { return key.Action == name })
 }
 
-func (u unreadFailures) byKind() map[string]int64 {
+func (u uncheckedFailures) byKind() map[string]int64 {
 	kinds := map[string]int64{}
 	for _, series := range u {
 		for kind, count := range series.kinds {
@@ -141,7 +141,7 @@ func (u unreadFailures) byKind() map[string]int64 {
 	return kinds
 }
 
-func (u unreadFailures) count() (sum int64) {
+func (u uncheckedFailures) count() (sum int64) {
 	for _, count := range u.byKind() {
 		sum += count
 	}
@@ -149,22 +149,22 @@ func (u unreadFailures) count() (sum int64) {
 }
 
 // maxSeconds returns the most time that the failures can have cost their clients.
-func (u unreadFailures) maxSeconds() (sum float64) {
+func (u uncheckedFailures) maxSeconds() (sum float64) {
 	for _, series := range u {
 		for _, count := range series.kinds {
-			sum += float64(count) * series.longest.Seconds()
+			sum += float64(count) * series.maxCost.Seconds()
 		}
 	}
 	return sum
 }
 
 // exceedShare reports whether the failures are more than allowedShare of the attempts in f.
-func (u unreadFailures) exceedShare(f *metrics.Figures) bool {
+func (u uncheckedFailures) exceedShare(f *metrics.Figures) bool {
 	return float64(u.count()) > allowedShare*float64(f.OK+f.Failed)
 }
 
 // explain adds to a broken rule why it applies despite the custom "errors" threshold.
-func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
+func (u uncheckedFailures) explain(broken *brokenRule) *brokenRule {
 	if broken == nil {
 		return nil
 	}
@@ -182,13 +182,13 @@ func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
 	return broken
 }
 
-// brokenRule returns the first rule of the built-in "errors" threshold that the failures break, or nil.
-func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *metrics.Totals) *brokenRule {
+// firstBrokenRule returns the first rule of the built-in "errors" threshold that the failures break, or nil.
+func (u uncheckedFailures) firstBrokenRule(r *state.Run, t *program.Threshold, totals *metrics.Totals) *brokenRule {
 	if u.count() == 0 {
 		return nil
 	}
-	counted, over := totals.ForWindow(builtInWindow(r, t))
-	m, sessions := counted.Summarize(over, r.Declared), maps.Collect(counted.EachSessions())
+	counted, duration := totals.ForWindow(builtInWindow(r, t))
+	m, sessions := counted.Summarize(duration, r.Declared), maps.Collect(counted.EachSessions())
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p, part := "population."+name, m.Population[name], u.ofPopulation(name)
 		if part.exceedShare(&p.Figures) {
@@ -219,7 +219,7 @@ func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *m
 }
 
 // actionRule finds an action that never worked, unless nearly all of its failures are read.
-func (u unreadFailures) actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
+func (u uncheckedFailures) actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		if a, part := actions[name], u.ofAction(name); a.OK == 0 && part.exceedShare(&a) {
 			return part.explain(actionRule(path, map[string]metrics.Figures{name: a}))
@@ -229,7 +229,7 @@ func (u unreadFailures) actionRule(path string, actions map[string]metrics.Figur
 }
 
 // sessionRules applies the built-in rules to the sessions and starts that unread failures can have ended.
-func (u unreadFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
+func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	s := &p.Sessions
 	var failed int64
 	for name := range p.Action {

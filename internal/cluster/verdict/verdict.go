@@ -20,9 +20,9 @@ import (
 func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
-	unread := findUnreadFailures(r, thresholds, totals)
+	unchecked := findUncheckedFailures(r, thresholds, totals)
 	for _, t := range thresholds {
-		result := judgeThreshold(r, t, totals, unread)
+		result := judgeThreshold(r, t, totals, unchecked)
 		r.Thresholds = append(r.Thresholds, result)
 		if result.Verdict != state.Passed {
 			failed = append(failed, t.Name)
@@ -36,7 +36,7 @@ func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
 func judgeThreshold(
-	r *state.Run, t *program.Threshold, totals *metrics.Totals, unread unreadFailures,
+	r *state.Run, t *program.Threshold, totals *metrics.Totals, unchecked uncheckedFailures,
 ) state.ThresholdResult {
 	if t.Condition == nil {
 		return state.ThresholdResult{
@@ -44,8 +44,8 @@ func judgeThreshold(
 			Error: "it reads a sensitive value, which is sealed",
 		}
 	}
-	counted, over := totals.ForWindow(t.Window)
-	summary := counted.Summarize(over, r.Declared)
+	counted, duration := totals.ForWindow(t.Window)
+	summary := counted.Summarize(duration, r.Declared)
 	result := judgeSummary(t, &summary)
 	if t.BuiltIn && t.Name == program.SessionsThreshold && wasStoppedInOnStart(r, &summary.Sessions) {
 		return state.ThresholdResult{
@@ -54,15 +54,15 @@ func judgeThreshold(
 		}
 	}
 	if t.BuiltIn && result.Verdict != state.Failed {
-		if broken := firstBrokenRule(t, r, &summary, unread); broken != nil {
+		if broken := firstBrokenRule(t, r, &summary, unchecked); broken != nil {
 			result = broken.result(t)
 		}
 	}
-	if over == 0 && t.Window != (state.Window{}) {
+	if duration == 0 && t.Window != (state.Window{}) {
 		result.Verdict = state.NoData // its window has not begun
 	}
 	if isCustomErrors(t) && result.Verdict != state.Failed {
-		if broken := unread.brokenRule(r, t, totals); broken != nil {
+		if broken := unchecked.firstBrokenRule(r, t, totals); broken != nil {
 			result = broken.result(t)
 			result.Window = builtInWindow(r, t)
 			return result
@@ -84,19 +84,19 @@ func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.Threshol
 	// A threshold reads the same JSON that a report prints, so the two cannot differ.
 	text, encodeErr := json.Marshal(summary)
 	figures := figure.ParseWithEvidence(text, t.Condition.Reads())
-	listed, empty := figure.List(figures, t.Condition.Reads())
+	listed, anyNull := figure.List(figures, t.Condition.Reads())
 	result := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Figures: listed}
-	held, err := t.Condition.StrictBool(&expr.Env{Result: figures})
+	holds, err := t.Condition.StrictBool(&expr.Env{Result: figures})
 	switch {
 	case encodeErr != nil:
 		result.Verdict, result.Error = state.Failed, encodeErr.Error()
-	case empty:
+	case anyNull:
 		result.Verdict = state.NoData
 	case expr.IsEmptyListError(err):
 		result.Verdict, result.Error = state.NoData, err.Error()
 	case err != nil:
 		result.Verdict, result.Error = state.Failed, err.Error()
-	case held:
+	case holds:
 		result.Verdict, result.Error = checkEvidence(t, figures, text)
 	default:
 		result.Verdict = state.Failed
@@ -168,7 +168,7 @@ func describeFailures(thresholds []string, invariants []state.InvariantResult) [
 // describeGuardrailsAndFaults is describeFailures for guardrails and faults. It leaves out breaches, since on_breach
 // decides what those mean for the run.
 func describeGuardrailsAndFaults(r *state.Run) []string {
-	var falseAtEnd, unjudged, idle []string
+	var falseAtEnd, unjudged, neverInjected []string
 	for _, g := range r.Guardrails {
 		switch {
 		case r.GuardrailVerdict(g) == state.NoData:
@@ -179,13 +179,13 @@ func describeGuardrailsAndFaults(r *state.Run) []string {
 	}
 	for _, f := range r.Declared.Faults {
 		if r.FaultVerdict(f) == state.NoData {
-			idle = append(idle, f.Name)
+			neverInjected = append(neverInjected, f.Name)
 		}
 	}
 	return slices.Concat(
 		clause("guardrail", falseAtEnd, "did not hold"),
 		clause("guardrail", unjudged, "could never be judged"),
-		clause("fault", idle, "touched no call"),
+		clause("fault", neverInjected, "touched no call"),
 	)
 }
 

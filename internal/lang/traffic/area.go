@@ -45,8 +45,8 @@ const (
 	epsilon = 1e-9
 	// maxStripHeight is in degrees. Up to this height, strip.surface is exact to 1 in 10⁶.
 	maxStripHeight = 2
-	// maxWork bounds the number of edges visited while cutting an area into strips.
-	maxWork = 200_000_000
+	// maxEdgeVisits bounds the number of edges visited while cutting an area into strips.
+	maxEdgeVisits = 200_000_000
 )
 
 // edge is a side of a polygon that is not horizontal. As in ParseGeoJSON, it is straight in longitude and latitude.
@@ -84,9 +84,9 @@ func (s *strip) surface(lat float64) (sum float64) {
 // little of its bounding box the area fills.
 type strips []strip
 
-func (all strips) Point(draw func() float64) (lat, lon float64) {
-	chosen := draw() * all[len(all)-1].cumulative
-	s := &all[sort.Search(len(all)-1, func(i int) bool { return all[i].cumulative > chosen })]
+func (parts strips) Point(draw func() float64) (lat, lon float64) {
+	chosen := draw() * parts[len(parts)-1].cumulative
+	s := &parts[sort.Search(len(parts)-1, func(i int) bool { return parts[i].cumulative > chosen })]
 	south, north, wanted := s.south, s.north, draw()*s.surface(s.north)
 	for range 32 {
 		lat = (south + north) / 2
@@ -109,8 +109,8 @@ type sweep struct {
 	inside []bool
 	strips strips
 	// latest maps an edge to the index of the last strip that has it as its west side.
-	latest map[*edge]int
-	work   int
+	latest     map[*edge]int
+	edgeVisits int
 }
 
 func union(polygons []orb.Polygon) (Area, error) {
@@ -124,7 +124,7 @@ func union(polygons []orb.Polygon) (Area, error) {
 		}
 		for south < lats[i] {
 			north := s.shrinkBand(south, min(lats[i], south+maxStripHeight))
-			if s.work > maxWork {
+			if s.edgeVisits > maxEdgeVisits {
 				return nil, errors.New("its outlines are too intricate; simplify them")
 			}
 			s.addBand(south, north)
@@ -167,7 +167,7 @@ func edgesOf(polygons []orb.Polygon) (edges []*edge, lats []float64) {
 // cross, so do two that are neighbours at the middle latitude.
 func (s *sweep) shrinkBand(south, north float64) float64 {
 	for {
-		s.work += len(s.active)
+		s.edgeVisits += len(s.active)
 		middle, lowest := (south+north)/2, north
 		slices.SortStableFunc(s.active, func(a, b *edge) int { return cmp.Compare(a.lonAt(middle), b.lonAt(middle)) })
 		for i := 1; i < len(s.active); i++ {
@@ -177,7 +177,7 @@ func (s *sweep) shrinkBand(south, north float64) float64 {
 				lowest = min(lowest, max(south+(north-south)*below/(below-above), south+epsilon))
 			}
 		}
-		if lowest == north || s.work > maxWork {
+		if lowest == north || s.edgeVisits > maxEdgeVisits {
 			return north
 		}
 		north = lowest

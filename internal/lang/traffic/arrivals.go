@@ -69,8 +69,8 @@ func (s *segment) begin(number int64, end time.Duration, afterPoisson bool) {
 		s.offset += float64(number - s.evenCount(s.from))
 	}
 	s.setEnd(end)
-	if left := s.limit - s.evenCount(s.from); s.spacing.poisson && s.limit-number-left > left {
-		s.limit = number + 2*left
+	if ownArrivals := s.limit - s.evenCount(s.from); s.spacing.poisson && s.limit-number-ownArrivals > ownArrivals {
+		s.limit = number + 2*ownArrivals
 	}
 	s.first, s.limit = number, max(s.limit, number)
 	s.initProcess()

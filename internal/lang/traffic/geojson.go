@@ -47,8 +47,8 @@ type geoObject struct {
 	Coordinates json.RawMessage   `json:"coordinates"`
 }
 
-// halfPosition matches a null or a single number in place of a position, which decoding would pad with 0.
-var halfPosition = regexp.MustCompile(`null\s*[,\]]|\[\s*[-+.\deE]+\s*\]`)
+// incompletePosition matches a null or a single number in place of a position, which decoding would pad with 0.
+var incompletePosition = regexp.MustCompile(`null\s*[,\]]|\[\s*[-+.\deE]+\s*\]`)
 
 // decodePolygons returns the polygons of any ParseGeoJSON object, with longitudes from -180 to 180.
 func decodePolygons(text []byte) ([]orb.Polygon, error) {
@@ -65,7 +65,7 @@ func decodePolygons(text []byte) ([]orb.Polygon, error) {
 		return decodeMembers("geometries", s.Geometries)
 	case s.Type == "Feature":
 		return decodePolygons(s.Geometry)
-	case halfPosition.Match(s.Coordinates):
+	case incompletePosition.Match(s.Coordinates):
 		return nil, errors.New("a position lacks its longitude or its latitude")
 	}
 	g, err := geojson.UnmarshalGeometry(text)
@@ -81,15 +81,15 @@ func decodePolygons(text []byte) ([]orb.Polygon, error) {
 	return nil, nil
 }
 
-func decodeMembers(list string, members []json.RawMessage) (all []orb.Polygon, err error) {
+func decodeMembers(list string, members []json.RawMessage) (found []orb.Polygon, err error) {
 	for i, member := range members {
 		polygons, err := decodePolygons(member)
 		if err != nil {
 			return nil, fmt.Errorf("%s[%d]%s: %w", list, i, describeFeature(member), err)
 		}
-		all = append(all, polygons...)
+		found = append(found, polygons...)
 	}
-	return all, nil
+	return found, nil
 }
 
 // describeFeature returns a feature's id and name for a message, if it has them.
@@ -163,16 +163,16 @@ func continuousRing(ring orb.Ring) (orb.Ring, error) {
 func isClosed(ring orb.Ring) bool { return ring[0] == ring[len(ring)-1] }
 
 // unwrap shifts the points of a closed ring by multiples of 360°, so that each edge goes the short way round. An edge
-// along a pole is left alone. So is an edge of 360°, as from 180 to -180, unless stepOver is set and the ring continues
+// along a pole is left alone. So is an edge of 360°, as from 180 to -180, unless unwrapFullTurns is set and the ring continues
 // across the meridian there.
-func unwrap(ring orb.Ring, stepOver bool) orb.Ring {
+func unwrap(ring orb.Ring, unwrapFullTurns bool) orb.Ring {
 	moved, shift := slices.Clone(ring), 0.0
 	for i := 1; i < len(ring); i++ {
 		a, b := ring[i-1], ring[i]
 		step := b.Lon() - a.Lon()
 		alongPole := a.Lat() == b.Lat() && math.Abs(a.Lat()) == 90
 		jumps := math.Abs(step) > 180 && math.Abs(step) < 360-meridianTolerance
-		if !alongPole && (jumps || stepOver && crossesMeridian(ring, i)) {
+		if !alongPole && (jumps || unwrapFullTurns && crossesMeridian(ring, i)) {
 			shift -= math.Copysign(360, step)
 		}
 		moved[i][0] += shift
@@ -185,21 +185,21 @@ func unwrap(ring orb.Ring, stepOver bool) orb.Ring {
 func crossesMeridian(ring orb.Ring, i int) bool {
 	edges := len(ring) - 1
 	before, a, b, after := ring[(i-2+edges)%edges], ring[i-1], ring[i], ring[(i+1)%edges]
-	apart := func(p, q orb.Point) float64 { return math.Abs(p.Lon() - q.Lon()) }
-	return math.Abs(apart(a, b)-360) <= meridianTolerance && max(apart(before, a), apart(b, after)) > meridianTolerance
+	lonDistance := func(p, q orb.Point) float64 { return math.Abs(p.Lon() - q.Lon()) }
+	return math.Abs(lonDistance(a, b)-360) <= meridianTolerance && max(lonDistance(before, a), lonDistance(b, after)) > meridianTolerance
 }
 
 // checkUnambiguous rejects a large ring that unwrap has changed, if the ring is also valid as written under RFC 7946,
 // in which an edge never crosses the 180th meridian and an outer ring runs counterclockwise.
-func checkUnambiguous(written, unwrapped orb.Ring) error {
-	if written.Equal(unwrapped) || written.Orientation() != orb.CCW || unwrapped.Orientation() == orb.CCW {
+func checkUnambiguous(original, unwrapped orb.Ring) error {
+	if original.Equal(unwrapped) || original.Orientation() != orb.CCW || unwrapped.Orientation() == orb.CCW {
 		return nil
 	}
 	height := unwrapped.Bound().Top() - unwrapped.Bound().Bottom()
-	for i := 1; i < len(written); i++ {
-		from, to := written[i-1].Lon(), written[i].Lon()
-		short := math.Abs(unwrapped[i].Lon() - unwrapped[i-1].Lon())
-		if math.Abs(to-from) > short+meridianTolerance && max(short, height) > minAmbiguousSize {
+	for i := 1; i < len(original); i++ {
+		from, to := original[i-1].Lon(), original[i].Lon()
+		shortWay := math.Abs(unwrapped[i].Lon() - unwrapped[i-1].Lon())
+		if math.Abs(to-from) > shortWay+meridianTolerance && max(shortWay, height) > minAmbiguousSize {
 			return fmt.Errorf("the edge from longitude %v to %v could go either way round the Earth; "+
 				"add a point between them", from, to)
 		}

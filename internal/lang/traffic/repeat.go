@@ -92,9 +92,9 @@ func (r *repetition) inverseIntegral(area, tolerance float64) time.Duration {
 	if cycles >= float64((Never-s.from)/r.length) {
 		return r.endOf(i)
 	}
-	whole := s.from + time.Duration(cycles)*r.length
+	cycleStart := s.from + time.Duration(cycles)*r.length
 	rest := r.cycle.inverseIntegral(min(area-cycles*r.area, r.area), tolerance) - s.phase
-	return max(whole+min(rest, r.endOf(i)-whole), s.from)
+	return max(cycleStart+min(rest, r.endOf(i)-cycleStart), s.from)
 }
 
 func (r *repetition) nextLevelChange(t time.Duration) time.Duration {
@@ -118,11 +118,11 @@ func (r *repetition) peak(until time.Duration) (peak float64) {
 		if s.from > until {
 			break
 		}
-		played := min(r.endOf(i), until) - s.from
-		if played >= r.length {
+		length := min(r.endOf(i), until) - s.from
+		if length >= r.length {
 			return r.cycle.Peak(r.length)
 		}
-		to := s.phase + played
+		to := s.phase + length
 		peak = max(peak, r.cycle.At(s.phase), r.cycle.At(to))
 		if to >= r.length {
 			peak = max(peak, r.cycle.Peak(to-r.length))

@@ -98,9 +98,9 @@ func Rebalance(before map[string]Share, agents []string) map[string]Share {
 func newAllocations(before map[string]Share, agents []string) (allocations, owners []*allocation) {
 	owners = make([]*allocation, Shards)
 	for _, agent := range slices.Compact(slices.Sorted(slices.Values(agents))) {
-		a, held := &allocation{agent: agent}, before[agent]
+		a, previous := &allocation{agent: agent}, before[agent]
 		for shard := range owners {
-			if owners[shard] == nil && held.Has(int64(shard)) {
+			if owners[shard] == nil && previous.Has(int64(shard)) {
 				owners[shard] = a
 				a.pending++
 			}

@@ -18,7 +18,7 @@ const maxRetryPause = time.Hour
 
 // attempt sends an invocation once, or queues it behind max_per_second or the backlog.
 func (e *Engine) attempt(v *invocation) {
-	v.began, v.deadline = e.now, addClamped(e.now, v.timeout)
+	v.readyAt, v.deadline = e.now, addClamped(e.now, v.timeout)
 	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
 		after, err := i.After.Duration(e.invocationEnv(v))
 		if err != nil {
@@ -28,7 +28,7 @@ func (e *Engine) attempt(v *invocation) {
 		e.timers.set(&v.timer, addClamped(e.now, after))
 	}
 	s := v.action.script
-	maySend := !v.queued && (s.apart != "" || s.run.limiter.acquire(e, v))
+	maySend := !v.queued && (s.auxiliary != "" || s.run.limiter.acquire(e, v))
 	if maySend {
 		e.send(v)
 	}
@@ -36,7 +36,7 @@ func (e *Engine) attempt(v *invocation) {
 
 func (e *Engine) send(v *invocation) {
 	if e.calls.len() >= maxInFlight || len(e.backlog) > 0 {
-		v.task.busy, v.queued = true, true
+		v.task.hasSentOrWaited, v.queued = true, true
 		e.backlog = append(e.backlog, v)
 	} else {
 		e.dispatch(v)
@@ -47,7 +47,7 @@ func (e *Engine) send(v *invocation) {
 func (v *invocation) wake(e *Engine, at time.Duration) {
 	switch {
 	case v.awaitingItem:
-		e.failTake(v)
+		e.failItemWait(v)
 		return
 	case v.backingOff:
 		v.backingOff, v.refreshes = false, 0
@@ -80,7 +80,7 @@ func (e *Engine) sendBacklog() {
 
 // failQueued fails an attempt that spent its whole timeout in a queue.
 func (e *Engine) failQueued(v *invocation, f attemptFailure) {
-	e.countRefusal(v, f)
+	e.countUnsentFailure(v, f)
 	if len(v.calls) == 0 {
 		v.task.resumeAt(e.now)
 		e.finishInvocation(v, f)
@@ -102,7 +102,7 @@ func (e *Engine) dispatch(v *invocation) {
 		return
 	}
 	slot := e.calls.add()
-	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, queueTime: v.queueTime, sent: e.now}
+	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: e.now}
 	slot.abandonAt = addClamped(v.deadline, replyMargin)
 	if t.ticker != nil {
 		slot.stamp = t.client.background.nextStamp()
@@ -111,8 +111,8 @@ func (e *Engine) dispatch(v *invocation) {
 	}
 	a.script.run.inFlight++
 	t.client.inFlight++
-	v.sent++
-	t.busy = true
+	v.attempts++
+	t.hasSentOrWaited = true
 	v.calls = append(v.calls, slot.id)
 	b := e.batch(a.Binding.Provider)
 	timeout := time.Duration(0)
@@ -120,7 +120,7 @@ func (e *Engine) dispatch(v *invocation) {
 		timeout = max(v.deadline-e.now, 1)
 	}
 	b.Calls = append(b.Calls, call.Call{
-		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
+		ID: slot.id, Template: a.Binding.Template, Client: t.client.handle, Args: args[len(e.args):],
 		Timeout: timeout, Trace: e.observes(t.client),
 	})
 	e.args = args
@@ -144,7 +144,7 @@ func (e *Engine) receive(reply *call.Reply) {
 	e.calls.remove(slot)
 	v.action.script.run.inFlight--
 	v.task.client.inFlight--
-	defer e.returnItem(v.task.client)
+	defer e.giveBackItem(v.task.client)
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
@@ -228,12 +228,12 @@ const stallLag = time.Second
 func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailure) {
 	v := c.invocation
 	a, s := v.action, v.action.series
-	if wasRefused(a, reply) {
-		e.countRefusal(v, f)
+	if failedBeforeSending(a, reply) {
+		e.countUnsentFailure(v, f)
 		return
 	}
 	if r := v.task.client.population.restorer; r != nil {
-		r.sent++
+		r.unreportedAttempts++
 	}
 	switch {
 	case reply.Status == call.StatusCancelled:
@@ -242,13 +242,13 @@ func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailur
 		s.OK++
 	default:
 		e.countFailure(v, f)
-		v.task.countFailing(c.sent, e.now)
+		v.task.countFailingTime(c.sentAt, e.now)
 		if reply.Status == call.StatusFailed && c.messages == 0 {
 			s.Unanswered++
 		}
 	}
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
-		*a.slowest = max(*a.slowest, reply.ServiceTime, 1)
+		*a.slowestAnswer = max(*a.slowestAnswer, reply.ServiceTime, 1)
 	}
 	if !a.HeldOpen { // a held stream lasts as long as its client, which says nothing of the target
 		c.recordTimes(s, e.now, reply)
@@ -260,8 +260,8 @@ func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailur
 	}
 }
 
-// wasRefused reports whether a provider failed a call without sending it.
-func wasRefused(a *boundAction, reply *call.Reply) bool {
+// failedBeforeSending reports whether a provider failed a call without sending it.
+func failedBeforeSending(a *boundAction, reply *call.Reply) bool {
 	if reply.Status != call.StatusFailed {
 		return false
 	}
@@ -302,15 +302,15 @@ func (e *Engine) countFailure(v *invocation, f attemptFailure) {
 	s.RecordError(f.kind, message)
 }
 
-// countRefusal records a failure that sent nothing. It records no times, since they would say nothing of the target.
-func (e *Engine) countRefusal(v *invocation, f attemptFailure) {
+// countUnsentFailure records a failure that sent nothing. It records no times, since they would say nothing of the target.
+func (e *Engine) countUnsentFailure(v *invocation, f attemptFailure) {
 	e.countFailure(v, f)
 	v.action.series.Refused++
 }
 
-// countFailing records time that a closed client loses to a failure. The client sends less meanwhile, so the share of
+// countFailingTime records time that a closed client loses to a failure. The client sends less meanwhile, so the share of
 // failed attempts alone would understate an outage.
-func (t *task) countFailing(from, to time.Duration) {
+func (t *task) countFailingTime(from, to time.Duration) {
 	t.client.population.sessions.Failing += t.chargeLostTime(from, to)
 }
 
@@ -325,7 +325,7 @@ func (t *task) chargeLostTime(from, to time.Duration) float64 {
 	return (to - from).Seconds()
 }
 
-// countBackoff is countFailing for a pause after a failure, as far as it falls within the run.
+// countBackoff is countFailingTime for a pause after a failure, as far as it falls within the run.
 func (t *task) countBackoff(from, to time.Duration) {
-	t.countFailing(from, min(to, t.client.population.end))
+	t.countFailingTime(from, min(to, t.client.population.end))
 }

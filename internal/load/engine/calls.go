@@ -27,8 +27,8 @@ const (
 type pendingCall struct {
 	id uint64
 	// invocation is nil while the slot is free.
-	invocation           *invocation
-	due, sent, abandonAt time.Duration
+	invocation             *invocation
+	due, sentAt, abandonAt time.Duration
 	// queueTime is how long the attempt waited for room, a limit or an item before it was due.
 	queueTime time.Duration
 	// pace is the pace of the call's session, or 0.
@@ -91,13 +91,13 @@ func (e *Engine) cancelCall(c *pendingCall) {
 // cancelSuperseded cancels a draining run's attempts that another attempt has beaten, if they are still in flight
 // after grace. Their clients may be gone, so no departure would cancel them.
 func (e *Engine) cancelSuperseded(r *run) {
-	if r.cancelAt == 0 {
-		r.cancelAt = addClamped(e.now, r.grace)
+	if r.cancelSupersededAt == 0 {
+		r.cancelSupersededAt = addClamped(e.now, r.grace)
 	}
-	if e.now < r.cancelAt || r.inFlight == 0 {
+	if e.now < r.cancelSupersededAt || r.inFlight == 0 {
 		return
 	}
-	r.cancelAt = e.now + time.Second // on_stop may leave more
+	r.cancelSupersededAt = e.now + time.Second // on_stop may leave more
 	for c := range e.calls.all {
 		if v := c.invocation; v.done && v.action.script.run == r && !c.cancelled {
 			if !r.halted {
@@ -120,7 +120,7 @@ func (e *Engine) AbandonCalls(now time.Duration, provider int) {
 func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 	e.advanceClock(now)
 	for c := range e.calls.all {
-		if c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
+		if c.invocation.action.Binding.Provider == provider && c.sentAt > after && c.messages == 0 {
 			c.cutoff = cutoff{}
 			e.receive(&call.Reply{ID: c.id, Status: call.StatusNotSent})
 		}
@@ -128,24 +128,24 @@ func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 }
 
 func (e *Engine) abandonOverdue() {
-	if e.now-e.sweptAt >= time.Second {
+	if e.now-e.overdueCheckedAt >= time.Second {
 		// After a freeze, replies may be on their way: give them until the next sweep.
-		before := e.sweptAt
-		e.sweptAt = e.now
+		before := e.overdueCheckedAt
+		e.overdueCheckedAt = e.now
 		e.abandon(func(c *pendingCall) bool { return c.abandonAt <= before }, true)
 	}
 }
 
 // abandon makes up a final reply for each lost call. With overdue, those that were not cancelled have timed out.
-func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
+func (e *Engine) abandon(isLost func(*pendingCall) bool, timedOut bool) {
 	var replies []call.Reply
 	for c := range e.calls.all {
-		if !lost(c) {
+		if !isLost(c) {
 			continue
 		}
 		c.closed, c.failure = false, attemptFailure{} // a stream without a final reply did not close cleanly
-		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, ServiceTime: e.now - c.sent}
-		if !overdue {
+		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, ServiceTime: e.now - c.sentAt}
+		if !timedOut {
 			c.cutoff = cutoff{}
 		} else if !c.cancelled {
 			reply.Status, reply.ErrorKind = call.StatusFailed, "timeout"
@@ -171,25 +171,25 @@ type stream struct {
 // handleMessage applies on_message to one message of a call.
 func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 	v := c.invocation
-	on := v.action.OnMessage
-	if on == nil || v.done || c.closed {
+	onMessage := v.action.OnMessage
+	if onMessage == nil || v.done || c.closed {
 		return
 	}
 	before, env, t := e.copyState(v), e.invocationEnv(v), v.task
 	env.Result = withMessageFields(reply, c.messages)
 	env.Draw += uint64(c.messages+1) << 44 // each message has its own draws
 	c.messages++
-	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sent))
+	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sentAt))
 	c.lastMessage = e.now
 
-	wanted, err := evalCondition(on.When, env)
+	wanted, err := evalCondition(onMessage.When, env)
 	if wanted && err == nil {
 		// A message is stamped on arrival, however long ago its stream was opened.
-		err = e.applyEffects(v, &on.Effects, env, t.client.background.nextStamp())
+		err = e.applyEffects(v, &onMessage.Effects, env, t.client.background.nextStamp())
 	}
 	done := false
-	if err == nil && on.Until != nil {
-		done, err = on.Until.Bool(env)
+	if err == nil && onMessage.Until != nil {
+		done, err = onMessage.Until.Bool(env)
 	}
 	if err != nil {
 		c.failure = exprFailure(err)
@@ -198,7 +198,7 @@ func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 		e.closeStream(c)
 	}
 	e.observeReply(v, Received, reply, c.failure, before)
-	if wanted && err == nil && len(on.Set) > 0 {
+	if wanted && err == nil && len(onMessage.Set) > 0 {
 		e.notifyStateChange(t)
 	}
 }
@@ -221,8 +221,8 @@ func (e *Engine) closeStream(c *pendingCall) {
 	}
 }
 
-// closeHeld ends the stream that a poll holds open, if it does.
-func (e *Engine) closeHeld(t *task) {
+// closeHeldStreams ends the stream that a poll holds open, if it does.
+func (e *Engine) closeHeldStreams(t *task) {
 	for v := t.invocations; v != nil; v = v.next {
 		if !v.action.HeldOpen {
 			continue
@@ -240,12 +240,12 @@ func (e *Engine) closeHeld(t *task) {
 // finishStream corrects a stream's final reply: a cancellation that the engine asked for becomes a success, and an end
 // before until was true becomes a failure.
 func (c *pendingCall) finishStream(reply *call.Reply) attemptFailure {
-	on := c.invocation.action.OnMessage
+	onMessage := c.invocation.action.OnMessage
 	switch {
 	case c.closed && (reply.Status == call.StatusCancelled || reply.Status == call.StatusOK || c.messages > 0):
 		reply.Status = call.StatusOK
 		return c.failure
-	case on != nil && on.Until != nil && reply.Status == call.StatusOK:
+	case onMessage != nil && onMessage.Until != nil && reply.Status == call.StatusOK:
 		return attemptFailure{kind: "stream_ended", message: "the stream ended before its until condition was true"}
 	}
 	return attemptFailure{}

@@ -58,8 +58,8 @@ type client struct {
 	population *population
 	prev, next *client
 	id         int64
-	// number identifies the client to providers.
-	number   uint64
+	// handle identifies the client to providers.
+	handle   uint64
 	seed     uint64
 	session  int64
 	behavior *program.Behavior
@@ -77,8 +77,8 @@ type client struct {
 	restoration *restoration
 	// secrets is nil until a provider reports one.
 	secrets *sanitize.ReportedSecrets
-	// waited is how long an arrival waited for room.
-	waited time.Duration
+	// arrivalWait is how long an arrival waited for room.
+	arrivalWait time.Duration
 	// lostUntil is the end of the last interval that it lost to a failure or a stall.
 	lostUntil time.Duration
 	// inFlight counts its calls that have no reply yet.
@@ -86,10 +86,10 @@ type client struct {
 	phase    phase
 	// backoffs counts the failures in a row that call for a back-off.
 	backoffs uint8
-	// admitted is set while it has reserved one of total_sessions and not started it.
-	admitted bool
-	// usedUp is set once it has run its sessions_per_client, or must be replaced to change its route.
-	usedUp bool
+	// hasReservedSession is set while it has reserved one of total_sessions and not started it.
+	hasReservedSession bool
+	// needsReplacement is set once it has run its sessions_per_client, or must be replaced to change its route.
+	needsReplacement bool
 	// replacement is set if it replaced another client, and so continues that one's pace.
 	replacement bool
 }
@@ -128,15 +128,15 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 }
 
 func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
-	e.work++
-	e.lastClientNumber++
-	c := &client{population: p, id: id, number: e.lastClientNumber, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
+	e.stepWork++
+	e.lastClientHandle++
+	c := &client{population: p, id: id, handle: e.lastClientHandle, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
 	c.main = task{client: c, script: p.script.forClient(id), due: due}
 	c.main.owner = &c.main
 	p.nextID = max(p.nextID, id+1)
 	p.lineage.size++
 	p.staying.add(c)
-	p.admit(c)
+	p.reserveSession(c)
 	if p.cache != nil {
 		c.item = e.takeItem(p.cache)
 	}
@@ -224,10 +224,10 @@ func (e *Engine) failStart(c *client, failure string) {
 	p.sessions.FailedStarts++
 	e.observe(&c.main, Event{Kind: FailedToStart, Error: failure})
 	if sh := p.sharedClient; sh != nil {
-		sh.failures, sh.cause = sh.failures+1, cmp.Or(sh.cause, failure)
+		sh.failures, sh.failureCause = sh.failures+1, cmp.Or(sh.failureCause, failure)
 	}
 	if p.script.Model == program.Open {
-		c.admitted = false
+		c.hasReservedSession = false
 		p.sessions.Started++
 		p.sessions.Failed++
 		p.sessions.RecordFailure("on_start: " + failure)
@@ -251,7 +251,7 @@ func (e *Engine) nextBackoff(c *client) time.Duration {
 
 // removeAndReplace removes a client, and records a vacancy if another is to replace it.
 func (e *Engine) removeAndReplace(c *client) {
-	if p := c.population; c.departure == nil && (c.usedUp || c.phase == backingOff) {
+	if p := c.population; c.departure == nil && (c.needsReplacement || c.phase == backingOff) {
 		vacant := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
 		if s := p.script.forClient(c.id); !s.sameRoute(c.main.script) {
 			vacant.route = s.route
@@ -302,7 +302,7 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 func (e *Engine) stopClient(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
-	e.cutOffHeld(c)
+	e.cutOffHeldStreams(c)
 	c.phase = awaitingPolls
 	idle := e.stopBackgrounds(c)
 	if !idle {
@@ -332,7 +332,7 @@ func (e *Engine) interrupt(c *client) {
 func (e *Engine) interruptSession(c *client) {
 	sessions := c.population.sessions
 	if c.phase == starting && c.population.script.Model == program.Open {
-		c.admitted = false
+		c.hasReservedSession = false
 		sessions.Started++
 		sessions.Interrupted++
 	} else if c.phase == inSession {
@@ -350,22 +350,22 @@ func (e *Engine) removeClient(c *client) {
 		p.leaving.remove(c)
 		e.timers.stop(&c.departure.timer)
 		if c.departure.transferred {
-			p.transferred--
-			p.run.sampleDue = p.run.sampleDue || p.transferred == 0
+			p.transferredClients--
+			p.run.sampleDue = p.run.sampleDue || p.transferredClients == 0
 		}
 	}
 	if c.phase > backingOff {
 		p.active--
 	}
-	if c.admitted {
-		p.admitted--
+	if c.hasReservedSession {
+		p.admittedSessions--
 	}
 	c.phase = removed
-	e.returnItem(c)
+	e.giveBackItem(c)
 	p.lineage.size--
 	for _, provider := range p.run.providers {
 		b := e.batch(provider)
-		b.EndedClients = append(b.EndedClients, c.number)
+		b.EndedClients = append(b.EndedClients, c.handle)
 	}
 	e.scheduleResize(p.current)
 	if p.script.simulation.Limits.MaxClients > 0 {

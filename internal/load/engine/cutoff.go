@@ -35,13 +35,13 @@ type cutoff struct {
 // effectiveGrace is how long something must have waited to have outlasted the run's grace.
 func (r *run) effectiveGrace() time.Duration { return max(r.grace, minGrace) }
 
-// hasGrace reports whether an attempt that outlasts grace fails. It does for the load and for shared clients. Probes
+// failsAfterGrace reports whether an attempt that outlasts grace fails. It does for the load and for shared clients. Probes
 // and pool checks have their own rules.
-func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharedClient != nil }
+func (p *population) failsAfterGrace() bool { return p.script.auxiliary == "" || p.sharedClient != nil }
 
 // markCutoffs marks or counts all that a client is still waiting for, just before it is interrupted.
 func (e *Engine) markCutoffs(c *client) {
-	if !c.population.hasGrace() {
+	if !c.population.failsAfterGrace() {
 		return
 	}
 	e.cutOffTask(&c.main)
@@ -63,11 +63,11 @@ func (e *Engine) cutOffTask(t *task) {
 	}
 }
 
-// cutOffHeld marks the streams that a leaving client holds open, since some may never have opened.
-func (e *Engine) cutOffHeld(c *client) {
+// cutOffHeldStreams marks the streams that a leaving client holds open, since some may never have opened.
+func (e *Engine) cutOffHeldStreams(c *client) {
 	for _, t := range c.polls() {
 		for v := t.invocations; v != nil; v = v.next {
-			if v.action.HeldOpen && c.population.hasGrace() {
+			if v.action.HeldOpen && c.population.failsAfterGrace() {
 				e.cutOffCalls(v)
 			}
 		}
@@ -89,10 +89,10 @@ func (e *Engine) cutOffQueued(v *invocation) {
 	s := v.action.script
 	switch {
 	case v.awaitingItem && e.now-v.deadline >= s.run.effectiveGrace(): // a wait for an item begins at deadline
-		e.countRefusal(v, v.poolEmpty("grace"))
-	case !v.awaitingItem && s.Model == program.Open && e.now-v.began >= s.run.effectiveGrace():
+		e.countUnsentFailure(v, v.poolEmpty("grace"))
+	case !v.awaitingItem && s.Model == program.Open && e.now-v.readyAt >= s.run.effectiveGrace():
 		const message = "it was still queued behind a limit when grace ran out"
-		e.countRefusal(v, attemptFailure{kind: metrics.KindUnsent, message: message})
+		e.countUnsentFailure(v, attemptFailure{kind: metrics.KindUnsent, message: message})
 	}
 }
 
@@ -113,7 +113,7 @@ func (c *pendingCall) failIfOverdue(reply *call.Reply) {
 	if c.cutoff.at == 0 {
 		return
 	}
-	a, age := c.invocation.action, c.cutoff.at-c.sent
+	a, age := c.invocation.action, c.cutoff.at-c.sentAt
 	if reply.Status == call.StatusNotSent && a.script.Model == program.Open && age >= a.script.run.effectiveGrace() {
 		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnsent
 		reply.Error = "it was still waiting for a connection when grace ran out"
@@ -144,7 +144,7 @@ func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 		return false // a stream that keeps its usual pace
 	}
 	grace := max(a.script.run.grace, a.script.run.fullGrace)
-	if slowest := *a.slowest; slowest > 0 {
+	if slowest := *a.slowestAnswer; slowest > 0 {
 		outlastedGrace := grace >= minGrace && silence >= grace
 		return outlastedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
 	}
@@ -194,7 +194,7 @@ func (e *Engine) awaitsLateAnswer(c *client) bool {
 func (e *Engine) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
 	for v := t.invocations; v != nil; v = v.next {
 		for _, id := range v.calls {
-			if c := e.calls.find(id); c.sent <= sentBy && c.mayBeAnswered(e.now) {
+			if c := e.calls.find(id); c.sentAt <= sentBy && c.mayBeAnswered(e.now) {
 				return true
 			}
 		}
@@ -208,8 +208,8 @@ func (c *pendingCall) mayBeAnswered(now time.Duration) bool {
 	if c.cancelled || c.closed || a.HeldOpen {
 		return false
 	}
-	silence := now - max(c.sent, c.lastMessage)
-	if a.OnMessage != nil && a.OnMessage.Until == nil && *a.slowest == 0 {
+	silence := now - max(c.sentAt, c.lastMessage)
+	if a.OnMessage != nil && a.OnMessage.Until == nil && *a.slowestAnswer == 0 {
 		return c.messages == 0 && silence < firstAnswerWait // the stream may be meant to last
 	}
 	return !c.isOverdue(silence, new(call.Reply))

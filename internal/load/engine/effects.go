@@ -68,7 +68,7 @@ func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 
 // runSet runs a simload_set action, which has effects and no provider.
 func (e *Engine) runSet(v *invocation) {
-	e.work++
+	e.stepWork++
 	before := e.copyState(v)
 	if err := e.applyEffects(v, &v.action.Effects, e.invocationEnv(v), v.task.client.background.nextStamp()); err != nil {
 		e.failUnsent(v, err)
@@ -103,7 +103,7 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 			c.state[set.Slot] = x.Clone()
 		}
 	}
-	if v.action.script.apart == "" {
+	if v.action.script.auxiliary == "" {
 		v.recordNumbers(a, v.staged[len(a.Set):])
 	}
 	return nil
@@ -152,7 +152,7 @@ type boundInvariant struct {
 // their job is to find broken state.
 func (e *Engine) applyEffects(v *invocation, a *program.Effects, env *expr.Env, stamp uint64) error {
 	c, s := v.task.client, v.action.script
-	if len(s.invariants) == 0 || len(a.Set) == 0 || s.apart != "" && c.population.sharedClient == nil {
+	if len(s.invariants) == 0 || len(a.Set) == 0 || s.auxiliary != "" && c.population.sharedClient == nil {
 		return v.commitEffects(a, env, stamp)
 	}
 	env.Previous = append(env.Previous[:0], c.state...)
@@ -173,10 +173,10 @@ func (e *Engine) applyEffects(v *invocation, a *program.Effects, env *expr.Env, 
 func (e *Engine) checkInvariants(v *invocation, s *script) {
 	e.env.Shared = s.shared
 	for _, i := range s.invariants {
-		held, err := i.Expr.Bool(&e.env)
+		holds, err := i.Expr.Bool(&e.env)
 		i.record.Checked++
 		switch {
-		case err == nil && held:
+		case err == nil && holds:
 			i.record.Held++
 		case err != nil || i.Kind == state.Always:
 			e.recordViolation(v, s.run, i, err)
@@ -194,7 +194,7 @@ func (e *Engine) checkExistingState(sh *sharedClient, s *script) {
 	env := e.taskEnv(&c.main)
 	env.Shared, env.Previous = s.shared, append(env.Previous[:0], c.state...)
 	for _, i := range s.invariants {
-		if held, err := i.Expr.Bool(env); held && err == nil {
+		if holds, err := i.Expr.Bool(env); holds && err == nil {
 			i.record.Checked++
 			i.record.Held++
 		}
@@ -204,10 +204,10 @@ func (e *Engine) checkExistingState(sh *sharedClient, s *script) {
 // recordViolation counts a violation. It describes only a run's first few, since masking is slow.
 func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err error) {
 	i.record.Violated++
-	if r.described[i.InvariantKey] == metrics.MaxViolations {
+	if r.describedViolations[i.InvariantKey] == metrics.MaxViolations {
 		return
 	}
-	r.described[i.InvariantKey]++
+	r.describedViolations[i.InvariantKey]++
 	c := v.task.client
 	violation := state.Violation{
 		Condition: i.Condition, ClientID: c.id, Session: c.session, Seed: int64(r.seed),
@@ -224,7 +224,7 @@ func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err er
 
 // stateDiff returns a client's state before and after a set, with secrets masked. Of a value that came from a target,
 // it shows only the parts that the invariant reads.
-func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (stored []state.StateChange) {
+func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (changes []state.StateChange) {
 	spec, env := v.action.script.Client, e.env
 	secrets := sanitize.AppendSensitive(slices.Clip(e.secrets(v)), spec, env.Previous)
 	e.env = env // finding the secrets changed it, and the caller still needs it
@@ -238,7 +238,7 @@ func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (stored []stat
 			return sanitize.ShowState(spec, slot, x, secrets)
 		}
 		change := state.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)}
-		stored = append(stored, change)
+		changes = append(changes, change)
 	}
-	return stored
+	return changes
 }

@@ -46,20 +46,20 @@ type Engine struct {
 	options    Options
 	epochNanos int64
 	now        time.Duration
-	// work counts the work of the current Step against workPerStep.
-	work int
+	// stepWork counts the work of the current Step against workPerStep.
+	stepWork int
 
 	runs []*run
 	// finished holds the runs whose assignment ran to its end, until Drain is called for them.
 	finished map[string]bool
 	timers   timerHeap
 	calls    callTable
-	// sweptAt is when overdue calls were last looked for.
-	sweptAt time.Duration
+	// overdueCheckedAt is when overdue calls were last looked for.
+	overdueCheckedAt time.Duration
 	// backlog holds the attempts that wait because maxInFlight is reached.
 	backlog          []*invocation
 	freeInvocations  []*invocation
-	lastClientNumber uint64
+	lastClientHandle uint64
 	outages          map[int]bool
 	shared           []*sharedClient
 	caches           map[string]*itemCache
@@ -108,8 +108,8 @@ func New(o Options) *Engine {
 // Step advances the clock to now, fires the timers that are due, and processes the replies.
 func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.advanceClock(now)
-	for e.work < workPerStep && e.timers.next() <= e.now {
-		e.work++
+	for e.stepWork < workPerStep && e.timers.next() <= e.now {
+		e.stepWork++
 		t, at := e.timers.pop()
 		t.owner.wake(e, at)
 	}
@@ -136,7 +136,7 @@ func (e *Engine) advanceClock(now time.Duration) {
 		e.out.Samples, e.out.Prepared = nil, nil
 		e.args, e.outReturned = e.args[:0], false
 	}
-	e.now, e.work = max(e.now, now), 0
+	e.now, e.stepWork = max(e.now, now), 0
 	e.env.NowNanos = e.epochNanos + int64(e.now)
 	for _, r := range e.runs {
 		if e.now >= r.nextSecond() {
@@ -154,7 +154,7 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 func (e *Engine) Halt(now time.Duration) {
 	e.advanceClock(now)
 	for _, r := range e.runs {
-		r.begun, r.halted, r.cancelAt = true, true, max(e.now, 1)
+		r.begun, r.halted, r.cancelSupersededAt = true, true, max(e.now, 1)
 		r.eachPopulation(e.abortPopulation)
 	}
 }

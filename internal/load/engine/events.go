@@ -40,7 +40,7 @@ type ClientRef struct {
 
 func (c *client) ref() ClientRef {
 	s := c.main.script
-	return ClientRef{cmp.Or(s.apart, s.Name), c.id}
+	return ClientRef{cmp.Or(s.auxiliary, s.Name), c.id}
 }
 
 // observes reports whether a client's events are wanted.
@@ -82,7 +82,7 @@ func (e *Engine) observe(t *task, event Event) {
 		return
 	}
 	event.Client = t.client.ref()
-	event.At, event.Source = e.now, t.script.apart
+	event.At, event.Source = e.now, t.script.auxiliary
 	if t.ticker != nil && event.Source == "" {
 		event.Source = "background." + t.ticker.spec.Name
 	}
@@ -145,7 +145,7 @@ func (e *Engine) observeReply(
 	e.observe(v.task, Event{
 		Kind: kind, Name: v.action.Name, Took: reply.ServiceTime,
 		Exchange: e.mask(v, exchange), Error: e.describeFailure(v, f), Changes: e.stateChanges(v, before),
-		Invocation: InvocationID{v.task.client.number, v.draw}, ErrorKind: f.kind,
+		Invocation: InvocationID{v.task.client.handle, v.draw}, ErrorKind: f.kind,
 	})
 }
 
@@ -175,7 +175,7 @@ func (e *Engine) CallSite(id uint64) (CallSite, bool) {
 		return CallSite{}, false
 	}
 	v := c.invocation
-	s := CallSite{Action: v.action.Action, Env: e.invocationEnv(v), Auxiliary: v.action.script.apart != ""}
+	s := CallSite{Action: v.action.Action, Env: e.invocationEnv(v), Auxiliary: v.action.script.auxiliary != ""}
 	if t := v.task; t.step != nil {
 		s.Behavior, s.Step = t.behavior.Name, t.step.Name
 	}
@@ -215,7 +215,7 @@ func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	from, to := 0.0, 100.0
 	for i, b := range t.step.Branches {
 		share := 0.0
-		if open, _ := evalCondition(b.When, env); open { // an error is met again when the branch is chosen
+		if applies, _ := evalCondition(b.When, env); applies { // an error is met again when the branch is chosen
 			share, _ = evalPercent(b.Percent, env)
 		}
 		if i+1 == favored[pick] {

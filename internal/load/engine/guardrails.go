@@ -23,15 +23,15 @@ type probe struct {
 
 // configureGuardrails switches to a revision's guardrails. The agent that has shard 0 runs the probes.
 func (e *Engine) configureGuardrails(r *run, at time.Duration) {
-	rev, old := r.latest, r.probes
-	r.windows, r.probes = nil, nil
+	rev, old := r.currentRevision, r.probes
+	r.guardrailWindows, r.probes = nil, nil
 	for _, g := range rev.Simulation.Guardrails {
 		if g.Probe == nil {
-			r.windows = append(r.windows, g.Window)
+			r.guardrailWindows = append(r.guardrailWindows, g.Window)
 		} else if r.share.Has(0) {
 			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].latest(), r.sharedStates)
-			s.apart, s.providers = "guardrail."+g.Name, r.neededProviders
-			p := newUnscaledPopulation(s, new(metrics.Sessions))
+			s.auxiliary, s.providers = "guardrail."+g.Name, r.neededProviders
+			p := newManualPopulation(s, new(metrics.Sessions))
 			p.probe = &probe{population: p}
 			p.owner = p.probe
 			r.probes = append(r.probes, p)
@@ -39,7 +39,7 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 			e.applyOutages(p)
 		}
 	}
-	r.windows = slices.Compact(slices.Sorted(slices.Values(r.windows)))
+	r.guardrailWindows = slices.Compact(slices.Sorted(slices.Values(r.guardrailWindows)))
 	for _, p := range old {
 		e.abortPopulation(p)
 	}
@@ -51,7 +51,7 @@ func (e *Engine) finishProbes(r *run) {
 	var waiting []*population
 	for _, p := range r.probes {
 		inFlight := false
-		p.each(func(c *client) { inFlight = inFlight || c.inFlight > 0 })
+		p.eachClient(func(c *client) { inFlight = inFlight || c.inFlight > 0 })
 		if inFlight && !p.probe.answered && !r.drained {
 			e.drainPopulation(p)
 			waiting = append(waiting, p)
@@ -101,11 +101,11 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Fig
 		if err != nil {
 			continue // the condition did not need it, or has failed for it
 		}
-		var whole []program.Path
+		var shownPaths []program.Path
 		if !x.IsArray() && !x.IsObject() {
-			whole = []program.Path{{}}
+			shownPaths = []program.Path{{}}
 		}
-		figures = append(figures, state.Figure{Path: f.Name, Value: sanitize.Excerpt(x, whole, sanitize.IsNumberOrWord)})
+		figures = append(figures, state.Figure{Path: f.Name, Value: sanitize.Excerpt(x, shownPaths, sanitize.IsNumberOrWord)})
 	}
 	// Finding the secrets changes env, so it comes after all the figures are evaluated.
 	secrets := e.secrets(v)
@@ -117,26 +117,26 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Fig
 
 // countOverdue counts the attempts that have been in flight for longer than a guardrail's window. A target that only
 // hangs shows in no other figure.
-func (e *Engine) countOverdue(r *run) (all []state.Overdue) {
-	if len(r.windows) == 0 {
+func (e *Engine) countOverdue(r *run) (overdue []state.Overdue) {
+	if len(r.guardrailWindows) == 0 {
 		return nil
 	}
 	counts := map[state.Overdue]int64{}
 	for c := range e.calls.all {
 		a := c.invocation.action
-		for _, length := range r.windows {
-			if s := a.script; s.run == r && s.apart == "" && !a.HeldOpen && c.messages == 0 && e.now-c.sent > length {
+		for _, length := range r.guardrailWindows {
+			if s := a.script; s.run == r && s.auxiliary == "" && !a.HeldOpen && c.messages == 0 && e.now-c.sentAt > length {
 				counts[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name}]++
 			}
 		}
 	}
 	for key, count := range counts {
 		key.Count = count
-		all = append(all, key)
+		overdue = append(overdue, key)
 	}
-	slices.SortFunc(all, func(a, b state.Overdue) int {
+	slices.SortFunc(overdue, func(a, b state.Overdue) int {
 		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population),
 			cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
 	})
-	return all
+	return overdue
 }

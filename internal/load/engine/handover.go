@@ -27,11 +27,11 @@ func (e *Engine) applyAssignment(r *run) {
 			return
 		}
 	}
-	probing := r.share.Has(0)
+	hadProbes := r.share.Has(0)
 	r.assignment, r.pendingAssignment = assignment, nil
 	r.share, r.sampleDue = traffic.Share(assignment.Shards), true
 	e.applyLimits(r)
-	if probing != r.share.Has(0) && r.coarseStage() < state.StageDraining {
+	if hadProbes != r.share.Has(0) && r.coarseStage() < state.StageDraining {
 		e.configureGuardrails(r, max(e.now, r.start))
 	}
 	if releasing {
@@ -51,7 +51,7 @@ func (e *Engine) applyAssignment(r *run) {
 			p.advanceCursors(from - p.earlierArrivals)
 		}
 		p.mergeCursors()
-		if p.incoming.Start == traffic.Never && assignment.Reserved[p.script.Name] == 0 {
+		if p.incomingClients.Start == traffic.Never && assignment.Reserved[p.script.Name] == 0 {
 			p.startIncoming(max(e.now-r.start, 0))
 		}
 		e.noteLoadChange(p)
@@ -61,7 +61,7 @@ func (e *Engine) applyAssignment(r *run) {
 
 // releaseShards gives up the arrivals and the clients that the run's smaller share has no room for.
 func (e *Engine) releaseShards(r *run) {
-	left := r.maxClients
+	remaining := r.maxClients
 	for _, name := range slices.Sorted(maps.Keys(r.lineages)) {
 		p := r.lineages[name].current
 		if len(p.cursors) > 0 {
@@ -71,12 +71,12 @@ func (e *Engine) releaseShards(r *run) {
 				p.cursors = nil
 			}
 		}
-		keep := min(p.localShare(p.script.MaxClients), left)
+		keep := min(p.localShare(p.script.MaxClients), remaining)
 		if p.script.Model == program.Closed && !p.ended {
 			keep = min(keep, p.localDesired(e.now))
 		}
 		e.evictClients(p.lineage, keep)
-		left -= p.lineage.size - p.transferred
+		remaining -= p.lineage.size - p.transferredClients
 	}
 }
 
@@ -86,8 +86,8 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 		if p.lineage != lin {
 			continue
 		}
-		p.each(func(c *client) {
-			if lin.size-lin.transferred <= keep || c.departure != nil && c.departure.transferred {
+		p.eachClient(func(c *client) {
+			if lin.size-lin.transferredClients <= keep || c.departure != nil && c.departure.transferred {
 				return
 			}
 			if c.departure == nil {
@@ -97,9 +97,9 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 				return
 			}
 			d := c.departure
-			d.transferred, lin.transferred = true, lin.transferred+1
-			if by := e.now + handoverGrace; !d.graceOver && d.armed() && e.timers.due(&d.timer) > by {
-				e.timers.set(&d.timer, by)
+			d.transferred, lin.transferredClients = true, lin.transferredClients+1
+			if deadline := e.now + handoverGrace; !d.graceOver && d.armed() && e.timers.due(&d.timer) > deadline {
+				e.timers.set(&d.timer, deadline)
 			}
 		})
 	}
@@ -117,9 +117,9 @@ func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration
 		return
 	}
 	level := p.maxLevelWithSkew(clock)
-	pending := p.incoming.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
+	pending := p.incomingClients.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
 	p.nextID = max(p.nextID, id)
-	p.incoming = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: transfer.SpawnShare * p.script.SpawnRate}
+	p.incomingClients = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: transfer.SpawnShare * p.script.SpawnRate}
 }
 
 // maxLevelWithSkew returns the most clients that a source agent, whose clock may be ahead, can have wanted by a time.
@@ -134,9 +134,9 @@ func (p *population) maxLevelWithSkew(clock time.Duration) int {
 // startIncoming begins to start the clients of transferred shards. Even the first one waits for one interval, since
 // other destination agents start theirs at the same time.
 func (p *population) startIncoming(clock time.Duration) {
-	p.incoming.Start = clock
-	if p.incoming.PerSecond > 0 {
-		p.incoming.Start += time.Duration(float64(time.Second) / p.incoming.PerSecond)
+	p.incomingClients.Start = clock
+	if p.incomingClients.PerSecond > 0 {
+		p.incomingClients.Start += time.Duration(float64(time.Second) / p.incomingClients.PerSecond)
 	}
 }
 
@@ -148,7 +148,7 @@ func (p *population) localDesired(now time.Duration) int {
 
 func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 	p := lin.current
-	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferred, Admitted: lin.admitted, Idle: p.isIdle()}
+	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferredClients, Admitted: lin.admittedSessions, Idle: p.isIdle()}
 	s.Claimed = p.renewClaim()
 	if p.script.Model == program.Open {
 		s.NextID = p.firstID + p.handoverNumber
@@ -166,18 +166,18 @@ func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 func (p *population) sessionsLeft() int64 {
 	total, r := p.script.TotalSessions, p.run
 	if !r.multiAgent {
-		return r.share.Count(total) - p.admitted
+		return r.share.Count(total) - p.admittedSessions
 	}
 	allowed := r.assignment.Quotas[p.script.Name].Sessions
 	if p.script.Model == program.Closed {
-		return allowed - p.admitted
+		return allowed - p.admittedSessions
 	}
-	var left int64
+	var remaining int64
 	for i := range p.cursors {
 		c := &p.cursors[i]
-		left += max(c.share.Count(total+allowed-p.earlierArrivals)-c.share.Count(c.from), 0)
+		remaining += max(c.share.Count(total+allowed-p.earlierArrivals)-c.share.Count(c.from), 0)
 	}
-	return left
+	return remaining
 }
 
 // isOutOfSessions reports whether this agent has admitted all of total_sessions that it may.
@@ -198,7 +198,7 @@ const idBlock = 1_000_000_000_000
 
 // continueIDs numbers a new population's clients after those of the one that it replaces, the same way on every agent.
 func (p *population) continueIDs(old *population, s *script, clock time.Duration) {
-	saved, joinedSince := p.run.joinedFrom[s.Name]
+	saved, joinedSince := p.run.joinSnapshots[s.Name]
 	switch {
 	case old != nil && old.arrivals != nil && !old.ended:
 		// An agent that learns of the change late has used more of the old numbers meanwhile.
@@ -215,11 +215,11 @@ func (p *population) continueIDs(old *population, s *script, clock time.Duration
 }
 
 // A claim runs ahead of the started sessions by claimFactor times the sessions that started since the last sample,
-// but by at most 1/claimParts of total_sessions, and by at least minClaimAhead.
+// but by at most 1/maxClaimDivisor of total_sessions, and by at least minClaimAhead.
 const (
-	claimFactor   = 3
-	claimParts    = 50
-	minClaimAhead = 2
+	claimFactor     = 3
+	maxClaimDivisor = 50
+	minClaimAhead   = 2
 )
 
 // sessionClaim tells the coordinator ahead of time how many of total_sessions an agent may start before its
@@ -238,13 +238,13 @@ func (p *population) renewClaim() int64 {
 	case total == 0:
 		return 0
 	case p.ended:
-		return p.admitted
+		return p.admittedSessions
 	case p.run.multiAgent:
-		p.claim.ahead = max(min(claimFactor*recent, total/claimParts), minClaimAhead)
+		p.claim.ahead = max(min(claimFactor*recent, total/maxClaimDivisor), minClaimAhead)
 	default: // a lone agent takes no extra samples, so its claim has to last a second
 		p.claim.ahead = recent + minClaimAhead
 	}
-	return min(p.claim.started+p.claim.ahead, p.admitted+max(p.sessionsLeft(), 0))
+	return min(p.claim.started+p.claim.ahead, p.admittedSessions+max(p.sessionsLeft(), 0))
 }
 
 // claimRunsLow reports whether half of the claim is used, so that a sample must renew it.

@@ -30,12 +30,12 @@ type invocation struct {
 
 	// due is when the next attempt is due, queueTime how long it waited before then, and deadline when it times out.
 	due, queueTime, deadline time.Duration
-	// began is when the latest attempt was first ready to be sent.
-	began, timeout time.Duration
+	// readyAt is when the latest attempt was first ready to be sent.
+	readyAt, timeout time.Duration
 	// calls are the ids of the attempts in flight.
 	calls []uint64
-	// sent counts all attempts. refreshes counts those made out of impatience since the last retry.
-	sent, retries, refreshes int32
+	// attempts counts all attempts. refreshes counts those made out of impatience since the last retry.
+	attempts, retries, refreshes int32
 	// queued is set while it is in any queue. backingOff is set until a retry is due.
 	queued, backingOff bool
 	// awaitingItem is set while it is queued for a pool item.
@@ -98,7 +98,7 @@ func (e *Engine) skip(t *task, a *boundAction) {
 	e.observe(t, Event{Kind: Skipped, Name: a.Name})
 }
 
-func evalForEach(collection *expr.Expr, env *expr.Env) (all []element, err error) {
+func evalForEach(collection *expr.Expr, env *expr.Env) (elements []element, err error) {
 	v, err := collection.Eval(env)
 	if err != nil || v.IsNull() {
 		return nil, err
@@ -107,9 +107,9 @@ func evalForEach(collection *expr.Expr, env *expr.Env) (all []element, err error
 		return nil, &expr.Error{Range: collection.Range(), Message: "for_each must be a list, an object or null"}
 	}
 	for key, item := range v.Elements() {
-		all = append(all, element{key, item})
+		elements = append(elements, element{key, item})
 	}
-	return all, nil
+	return elements, nil
 }
 
 // fillLoop starts elements of a loop until as many are in flight as parallel allows.
@@ -193,7 +193,7 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 func (e *Engine) invocationEnv(v *invocation) *expr.Env {
 	env := e.taskEnv(v.task)
 	env.Params, env.Shared = v.action.script.params, v.action.script.shared
-	env.Draw = v.draw + uint64(v.sent)<<32
+	env.Draw = v.draw + uint64(v.attempts)<<32
 	env.Let, env.EachKey, env.EachValue = v.let, v.each.key, v.each.value
 	return env
 }
@@ -201,7 +201,7 @@ func (e *Engine) invocationEnv(v *invocation) *expr.Env {
 // failUnsent counts an invocation whose expressions failed before it could be sent.
 func (e *Engine) failUnsent(v *invocation, err error) {
 	f := exprFailure(err)
-	e.countRefusal(v, f)
+	e.countUnsentFailure(v, f)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describeFailure(v, f)})
 	if len(v.calls) == 0 {
 		if v.action.Condition != nil {
@@ -217,9 +217,9 @@ func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	if f.kind != "" && t.failure == "" {
 		t.failure = metrics.ActionFailed(a.Name)
 		if s := t.client.population.sharedClient; s != nil {
-			s.cause = t.failure + ": " + e.describeFailure(v, f)
+			s.failureCause = t.failure + ": " + e.describeFailure(v, f)
 		} else if r := t.client.restoration; r != nil {
-			r.cause, r.inconclusive = t.failure+": "+e.describeFailure(v, f), isInconclusive(f)
+			r.failureCause, r.inconclusive = t.failure+": "+e.describeFailure(v, f), isInconclusive(f)
 		}
 	}
 	if r := t.client.restoration; r != nil {
@@ -253,7 +253,7 @@ func (e *Engine) detach(v *invocation) {
 // recycle puts an invocation on the free list, once nothing refers to it.
 func (e *Engine) recycle(v *invocation) {
 	if v.done && len(v.calls) == 0 {
-		e.returnTaken(v)
+		e.giveBackTakenItems(v)
 	}
 	if v.done && !v.queued && len(v.calls) == 0 {
 		clear(v.let)

@@ -44,8 +44,8 @@ type itemCache struct {
 	returns []pool.Return
 	// waiters are the invocations that wait for an item.
 	waiters []*invocation
-	// taken counts the items taken in the current cacheTime, and takenBefore those in the previous one.
-	taken, takenBefore int
+	// taken counts the items taken in the current cacheTime, and takenPreviously those in the previous one.
+	taken, takenPreviously int
 	// restorer is nil while the pool is not being restored here.
 	restorer *restorer
 	// changed is set when a request to the allocator may be needed. reportedIdle is the last len(idle) it was sent.
@@ -89,13 +89,13 @@ func (e *Engine) markChanged(cache *itemCache) { cache.changed, e.hasPoolRequest
 // wake returns the items that were not needed, and asks again for those that were denied. It has to poll, since a
 // pool's record does not change when another agent returns its spare items.
 func (cache *itemCache) wake(e *Engine, _ time.Duration) {
-	cache.taken, cache.takenBefore = 0, cache.taken
-	waiting, ahead := e.cacheDemand(cache)
-	e.trimCache(cache, waiting+ahead)
+	cache.taken, cache.takenPreviously = 0, cache.taken
+	waiting, spare := e.cacheDemand(cache)
+	e.trimCache(cache, waiting+spare)
 	if waiting > len(cache.idle) && e.anyMultiAgent() {
 		e.markChanged(cache)
 	}
-	if len(cache.idle)+cache.takenBefore > 0 {
+	if len(cache.idle)+cache.takenPreviously > 0 {
 		e.timers.set(&cache.timer, e.now+cacheTime)
 	}
 }
@@ -109,7 +109,7 @@ func (e *Engine) trimCache(cache *itemCache, keep int) {
 }
 
 // cacheDemand returns how many items clients are waiting for, and how many more to cache.
-func (e *Engine) cacheDemand(cache *itemCache) (waiting, ahead int) {
+func (e *Engine) cacheDemand(cache *itemCache) (waiting, spare int) {
 	cache.waiters = slices.DeleteFunc(cache.waiters, e.dropIfDone)
 	waiting, inUse := len(cache.waiters), false
 	for _, r := range e.runs {
@@ -118,11 +118,11 @@ func (e *Engine) cacheDemand(cache *itemCache) (waiting, ahead int) {
 				continue
 			}
 			if slices.Contains(p.script.TakesFrom, cache.name) {
-				ahead, inUse = ahead+1, true
+				spare, inUse = spare+1, true
 			}
 			if p.cache == cache {
-				now, soon := p.itemDemand(e.now)
-				waiting, ahead, inUse = waiting+now, ahead+soon, true
+				now, upcoming := p.itemDemand(e.now)
+				waiting, spare, inUse = waiting+now, spare+upcoming, true
 			}
 		}
 	}
@@ -130,9 +130,9 @@ func (e *Engine) cacheDemand(cache *itemCache) (waiting, ahead int) {
 		return waiting, 0
 	}
 	if inUse {
-		ahead = max(ahead, cache.taken, cache.takenBefore)
+		spare = max(spare, cache.taken, cache.takenPreviously)
 	}
-	return waiting, ahead
+	return waiting, spare
 }
 
 // NotePoolEmpty says that a pool has no free item. An agent that shares a run then returns the items that none of its
@@ -152,21 +152,21 @@ func (e *Engine) anyMultiAgent() bool {
 
 // PoolRequests returns the requests to the allocator: for every pool if all is set, as after a ledger has changed, or
 // else for the changed caches. ApplyPoolReplies must deliver the replies before the next call.
-func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Request) {
+func (e *Engine) PoolRequests(now time.Duration, everyPool bool) (requests []pool.Request) {
 	e.advanceClock(now)
 	for _, name := range slices.Sorted(maps.Keys(e.caches)) {
 		cache := e.caches[name]
-		if !cache.changed && !all {
+		if !cache.changed && !everyPool {
 			continue
 		}
-		waiting, ahead := e.cacheDemand(cache)
-		if waiting+ahead == 0 {
+		waiting, spare := e.cacheDemand(cache)
+		if waiting+spare == 0 {
 			e.trimCache(cache, 0)
 		}
 		r := pool.Request{Pool: name, Cached: len(cache.idle), Waiting: waiting}
 		// Asking only when half is gone makes the blocks larger and fewer.
-		if len(cache.idle) < waiting+(ahead+1)/2 {
-			r.Lease = min(waiting+ahead-len(cache.idle), maxRequestItems)
+		if len(cache.idle) < waiting+(spare+1)/2 {
+			r.Lease = min(waiting+spare-len(cache.idle), maxRequestItems)
 		}
 		cache.requesting, cache.requestedAt = r.Lease > 0, e.now
 		if waiting > len(cache.idle) && !cache.armed() && e.anyMultiAgent() {
@@ -214,9 +214,9 @@ func (e *Engine) notePoolReply(cache *itemCache) {
 	cache.requesting = false
 	for _, r := range e.runs {
 		for _, p := range r.populations {
-			if p.cache == cache && p.change.excusedUntil > 0 && p.change.at <= cache.requestedAt {
+			if p.cache == cache && p.lastLoadChange.excusedUntil > 0 && p.lastLoadChange.at <= cache.requestedAt {
 				p.countDemand(e.now)
-				p.change.excusedUntil = 0
+				p.lastLoadChange.excusedUntil = 0
 			}
 		}
 	}
@@ -278,13 +278,13 @@ func (e *Engine) markCachesChanged(p *population) {
 func (e *Engine) noteLoadChange(p *population) {
 	e.markCachesChanged(p)
 	if p.cache != nil && p.demand.awaitingItems == 0 {
-		p.change = loadChange{at: e.now, excusedUntil: max(e.now, p.run.start) + stallLag}
+		p.lastLoadChange = loadChange{at: e.now, excusedUntil: max(e.now, p.run.start) + stallLag}
 	}
 }
 
 // itemDemand returns how many items a population is waiting for, and how many more it is about to need.
-func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
-	clock, room := now-p.run.start, p.room()
+func (p *population) itemDemand(now time.Duration) (waiting, upcoming int) {
+	clock, room := now-p.run.start, p.freeCapacity()
 	if p.script.TotalSessions > 0 {
 		room = min(room, int(p.sessionsLeft()))
 	}
@@ -292,10 +292,10 @@ func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
 		arrivalsIn := func(d time.Duration) int {
 			return max(p.localShare(int(math.Ceil(min(p.load.At(max(clock, 0))*d.Seconds(), maxRequestItems)))), 1)
 		}
-		if _, due := p.nextArrival(); p.blocked {
+		if _, due := p.nextArrival(); p.arrivalBlocked {
 			waiting = arrivalsIn(now - due)
 		}
-		soon = arrivalsIn(cacheTime)
+		upcoming = arrivalsIn(cacheTime)
 	} else {
 		level := p.ramp.Level
 		if p.script.Curve != "" {
@@ -304,24 +304,24 @@ func (p *population) itemDemand(now time.Duration) (waiting, soon int) {
 		if clock >= 0 {
 			waiting = max(p.localShare(level(clock))-p.lineage.size, 0)
 		}
-		soon = p.localShare(level(max(clock, 0)+cacheTime)) - p.lineage.size - waiting
+		upcoming = p.localShare(level(max(clock, 0)+cacheTime)) - p.lineage.size - waiting
 	}
 	waiting = max(min(waiting, room), 0)
-	soon = max(min(soon, room-waiting), 0)
+	upcoming = max(min(upcoming, room-waiting), 0)
 	if p.script.SessionsPerClient > 0 && !p.isOutOfSessions() {
-		soon += min(p.lineage.size, maxSpareItems)
+		upcoming += min(p.lineage.size, maxSpareItems)
 	}
-	return waiting, soon
+	return waiting, upcoming
 }
 
-// returnItem returns the item of a removed client once it has no call in flight, so that none of its requests can
+// giveBackItem returns the item of a removed client once it has no call in flight, so that none of its requests can
 // reach the target after the next holder's.
-func (e *Engine) returnItem(c *client) {
+func (e *Engine) giveBackItem(c *client) {
 	if c.item == nil || c.phase != removed || c.inFlight > 0 {
 		return
 	}
 	if p := c.population; p.restorer != nil {
-		e.queueReturn(p.restorer.cache, c.restoration.verdict)
+		e.queueReturn(p.restorer.cache, c.restoration.result)
 	} else {
 		e.queueReturn(p.cache, pool.Return{Ticket: c.item.Ticket, Outcome: pool.Used})
 	}
@@ -377,20 +377,20 @@ func (v *invocation) poolEmpty(within string) attemptFailure {
 	return attemptFailure{kind: "pool_empty", message: "pool." + name + " had no free item within " + within}
 }
 
-// failTake fails an invocation whose wait for an item has timed out.
-func (e *Engine) failTake(v *invocation) {
+// failItemWait fails an invocation whose wait for an item has timed out.
+func (e *Engine) failItemWait(v *invocation) {
 	f := v.poolEmpty("the action's timeout")
-	e.countRefusal(v, f)
-	v.task.busy = true
+	e.countUnsentFailure(v, f)
+	v.task.hasSentOrWaited = true
 	v.task.resumeAt(e.now)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describeFailure(v, f)})
 	e.finishInvocation(v, f)
 }
 
-// returnTaken returns the items of an invocation that is done.
-func (e *Engine) returnTaken(v *invocation) {
+// giveBackTakenItems returns the items of an invocation that is done.
+func (e *Engine) giveBackTakenItems(v *invocation) {
 	outcome := pool.Used
-	if v.sent == 0 && v.action.Action.Provider != nil || v.awaitingItem {
+	if v.attempts == 0 && v.action.Action.Provider != nil || v.awaitingItem {
 		outcome = pool.Unused
 	}
 	for i, it := range v.items {

@@ -31,11 +31,11 @@ func (l *rateLimiter) setRate(perSecond float64, share traffic.Share) {
 
 // acquire reports whether an attempt may be sent now. If not, it queues the attempt and sends it later.
 func (l *rateLimiter) acquire(e *Engine, v *invocation) bool {
-	if len(l.queue) == 0 && l.hasSlot(e.now) {
-		l.takeSlot(e.now)
+	if len(l.queue) == 0 && l.isDue(e.now) {
+		l.scheduleNext(e.now)
 		return true
 	}
-	v.task.busy, v.queued = true, true
+	v.task.hasSentOrWaited, v.queued = true, true
 	l.queue = append(l.queue, v)
 	if !l.armed() {
 		e.timers.set(&l.timer, min(l.next, v.deadline))
@@ -43,15 +43,17 @@ func (l *rateLimiter) acquire(e *Engine, v *invocation) bool {
 	return false
 }
 
-func (l *rateLimiter) hasSlot(now time.Duration) bool { return l.interval <= 0 || now >= l.next }
+func (l *rateLimiter) isDue(now time.Duration) bool { return l.interval <= 0 || now >= l.next }
 
-func (l *rateLimiter) takeSlot(now time.Duration) { l.next = max(l.next, now-maxBurst) + l.interval }
+func (l *rateLimiter) scheduleNext(now time.Duration) {
+	l.next = max(l.next, now-maxBurst) + l.interval
+}
 
 func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
 	for len(l.queue) > 0 {
 		v := l.queue[0]
 		expired := v.deadline <= e.now
-		if !v.done && !expired && !l.hasSlot(e.now) {
+		if !v.done && !expired && !l.isDue(e.now) {
 			e.timers.set(&l.timer, min(l.next, v.deadline))
 			return
 		}
@@ -62,13 +64,13 @@ func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
 			continue
 		}
 		// The limit caused the wait, so it counts as latency and not as lag.
-		waited := e.now - v.began
+		waited := e.now - v.readyAt
 		v.queueTime, v.due = v.queueTime+waited, v.due+waited
 		if expired {
 			const message = "max_per_second had no room for it within its timeout"
 			e.failQueued(v, attemptFailure{kind: "limit", unanswered: true, message: message})
 		} else {
-			l.takeSlot(e.now)
+			l.scheduleNext(e.now)
 			v.action.series.Waits.Limit += waited.Seconds()
 			e.send(v)
 		}
@@ -77,7 +79,7 @@ func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
 
 // applyLimits gives this agent its share of a run's limits.
 func (e *Engine) applyLimits(r *run) {
-	sim := r.latest.Simulation
+	sim := r.currentRevision.Simulation
 	r.limiter.setRate(sim.Limits.MaxPerSecond, r.share)
 	if len(r.limiter.queue) > 0 {
 		r.limiter.next = min(r.limiter.next, e.now+r.limiter.interval)
@@ -88,27 +90,27 @@ func (e *Engine) applyLimits(r *run) {
 		return
 	}
 	// Every closed population fills the low shards first, so the limit is shared out per population.
-	rest := int64(sim.Limits.MaxClients)
+	undivided := int64(sim.Limits.MaxClients)
 	r.maxClients = 0
 	for _, p := range sim.Populations {
 		if p.Model == program.Closed && p.Target == nil {
-			peak := min(int64(p.PeakClients(sim.End)), rest)
-			r.maxClients, rest = r.maxClients+int(r.share.Count(peak)), rest-peak
+			peak := min(int64(p.PeakClients(sim.End)), undivided)
+			r.maxClients, undivided = r.maxClients+int(r.share.Count(peak)), undivided-peak
 		}
 	}
-	r.maxClients += int(r.share.Count(rest))
+	r.maxClients += int(r.share.Count(undivided))
 }
 
-// room is how many more clients a population may have, by its own max_clients and its simulation's.
-func (p *population) room() int {
+// freeCapacity is how many more clients a population may have, by its own max_clients and its simulation's.
+func (p *population) freeCapacity() int {
 	reserved := p.run.assignment.Reserved
 	room := p.localShare(p.script.MaxClients) - p.lineage.size - reserved[p.script.Name]
 	if p.script.simulation.Limits.MaxClients > 0 {
-		left := p.run.maxClients
+		remaining := p.run.maxClients
 		for name, lin := range p.run.lineages {
-			left -= lin.size + reserved[name]
+			remaining -= lin.size + reserved[name]
 		}
-		room = min(room, left)
+		room = min(room, remaining)
 	}
 	return room
 }

@@ -43,7 +43,7 @@ func (e *Engine) secrets(v *invocation) []string {
 	}
 	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
 		env := e.invocationEnv(v)
-		if v.sent > 0 {
+		if v.attempts > 0 {
 			env.Draw -= 1 << 32 // use the draws of the last attempt
 		}
 		secrets = append(secrets, v.action.Args.Secrets(env)...)

@@ -23,18 +23,18 @@ type cursor struct {
 // that the cursors have not passed, so the queue is first in, first out, and takes no memory.
 func (e *Engine) handleArrival(p *population, at time.Duration) {
 	number, due := p.nextArrival()
-	p.blocked = false
+	p.arrivalBlocked = false
 	if due <= at {
 		limit := addClamped(due, p.script.MaxWait)
 		tooLate := e.now > max(limit, due+maxArrivalLag)
-		canStart := !tooLate && p.room() > 0 && e.ensureItem(p)
+		canStart := !tooLate && p.freeCapacity() > 0 && e.ensureItem(p)
 		switch {
 		case canStart:
 			c := e.newClient(p, p.firstID+number, at)
-			c.main.queueTime, c.waited = at-due, at-due
+			c.main.queueTime, c.arrivalWait = at-due, at-due
 			e.startClient(c)
 		case !tooLate && at < limit:
-			p.blocked = true
+			p.arrivalBlocked = true
 			e.timers.set(&p.timer, limit)
 			return
 		default:
@@ -175,17 +175,17 @@ func (e *Engine) resize(p *population, at time.Duration) {
 	for p.staying.len > allowed {
 		e.retire(p.staying.last)
 	}
-	if pending := p.incoming.Level(at - p.run.start); pending > 0 {
+	if pending := p.incomingClients.Level(at - p.run.start); pending > 0 {
 		// Incoming clients are not denied: they start gradually, as in a ramp.
 		allowed, wanted = max(allowed-pending, 0), max(wanted-pending, 0)
-		next = min(next, p.incoming.NextLevelChange(at-p.run.start))
+		next = min(next, p.incomingClients.NextLevelChange(at-p.run.start))
 	}
-	for p.lineage.size < allowed && p.room() > 0 && e.now < p.end && !p.isOutOfSessions() {
+	for p.lineage.size < allowed && p.freeCapacity() > 0 && e.now < p.end && !p.isOutOfSessions() {
 		hasItem := e.ensureItem(p)
 		if !hasItem {
 			break
 		}
-		if e.work >= workPerStep {
+		if e.stepWork >= workPerStep {
 			e.timers.set(&p.timer, at)
 			return
 		}
@@ -195,7 +195,7 @@ func (e *Engine) resize(p *population, at time.Duration) {
 	if p.lineage.size >= allowed {
 		p.vacancies = nil
 	} else if !p.isOutOfSessions() {
-		awaitingItems = max(min(allowed-p.lineage.size, p.room()), 0)
+		awaitingItems = max(min(allowed-p.lineage.size, p.freeCapacity()), 0)
 		allowed = p.lineage.size // a pool or a limit has denied the rest
 	}
 	p.setDemand(demand{since: at, wanted: wanted, denied: wanted - allowed, awaitingItems: awaitingItems})
@@ -216,7 +216,7 @@ func (p *population) countDemand(now time.Duration) {
 // setDemand counts the client time of the current demand, from which shortfall is computed, and switches to the next.
 func (p *population) setDemand(next demand) {
 	if d := p.demand; next.since > d.since {
-		if next.since < p.change.excusedUntil {
+		if next.since < p.lastLoadChange.excusedUntil {
 			d.denied -= d.awaitingItems
 		}
 		seconds := (next.since - d.since).Seconds()

@@ -46,14 +46,14 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 	}
 }
 
-// leftUnsent is the reason for a gap that no outage explains, as when one Step outlasts the agent's send deadline.
-const leftUnsent = "actions were left unsent, as simload or a provider had stalled"
+// unsentGapReason is the reason for a gap that no outage explains, as when one Step outlasts the agent's send deadline.
+const unsentGapReason = "actions were left unsent, as simload or a provider had stalled"
 
 // noteUnsent records a call that was wanted and never sent as a gap, since no count shows it.
 func (e *Engine) noteUnsent(c *pendingCall) {
 	v := c.invocation
 	if r := v.action.script.run; !v.done && !c.closed && !r.inGap && r.start != traffic.Never {
-		r.openGap(c.sent, leftUnsent)
+		r.openGap(c.sentAt, unsentGapReason)
 		r.extendGap(e.now)
 	}
 }
@@ -63,7 +63,7 @@ func (e *Engine) noteUnsent(c *pendingCall) {
 func (r *run) openGap(since time.Duration, reason string) {
 	at := max(since-r.start, 0)
 	if n := len(r.gaps); n > 0 {
-		if last := &r.gaps[n-1]; last.Reason == leftUnsent && at < last.At+last.For+time.Second {
+		if last := &r.gaps[n-1]; last.Reason == unsentGapReason && at < last.At+last.For+time.Second {
 			last.At, last.Reason = min(last.At, at), reason
 			return
 		}
@@ -105,7 +105,7 @@ func (e *Engine) applyOutages(p *population) {
 		return
 	}
 	e.noteLoadChange(p)
-	if p.script.apart != "" {
+	if p.script.auxiliary != "" {
 		e.scheduleResize(p)
 		return
 	}
@@ -126,7 +126,7 @@ func (e *Engine) abortPopulation(p *population) {
 
 // dropClients removes a population's clients at once, without on_stop.
 func (e *Engine) dropClients(p *population) {
-	p.each(func(c *client) {
+	p.eachClient(func(c *client) {
 		e.interrupt(c)
 		e.removeClient(c)
 	})

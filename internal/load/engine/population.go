@@ -21,10 +21,10 @@ type lineage struct {
 	nextID   int64
 	// size counts every client. active counts those that are past on_start.
 	size, active int
-	// admitted counts the sessions that have started, or that a client has reserved.
-	admitted int64
-	// transferred counts the leaving clients whose shards have gone to other agents.
-	transferred int
+	// admittedSessions counts the sessions that have started, or that a client has reserved.
+	admittedSessions int64
+	// transferredClients counts the leaving clients whose shards have gone to other agents.
+	transferredClients int
 	// overrun is the time by which paced sessions have overrun, less what is already counted as missed sessions.
 	overrun time.Duration
 	claim   sessionClaim
@@ -48,8 +48,8 @@ type population struct {
 
 	// cache gives each client its item. It is nil without a pool.
 	cache *itemCache
-	// change is the latest change of load that made the population request pool items.
-	change loadChange
+	// lastLoadChange is the latest change of load that made the population request pool items.
+	lastLoadChange loadChange
 	// staying is in order of arrival. leaving holds the clients that have been asked to leave.
 	staying, leaving clientList
 	// end is when it stops adding clients.
@@ -64,10 +64,10 @@ type population struct {
 	// recovery from a gap while recovering is set.
 	ramp       traffic.Ramp
 	recovering bool
-	// incoming counts down the clients of transferred shards that have yet to start.
-	incoming  traffic.Ramp
-	demand    demand
-	vacancies []vacancy
+	// incomingClients counts down the clients of transferred shards that have yet to start.
+	incomingClients traffic.Ramp
+	demand          demand
+	vacancies       []vacancy
 
 	arrivals *traffic.Arrivals
 	cursors  []cursor
@@ -77,8 +77,8 @@ type population struct {
 	handoverNumber int64
 	// reportedIdle is the last value of isIdle that a sample was requested for.
 	reportedIdle bool
-	// blocked is set while an arrival waits for room.
-	blocked bool
+	// arrivalBlocked is set while an arrival waits for room.
+	arrivalBlocked bool
 }
 
 // reusable returns the current population if it can continue under s, and otherwise nil.
@@ -107,9 +107,9 @@ func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
 	return &lineage{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
 }
 
-// newUnscaledPopulation returns a population without a load model, whose clients the caller starts.
-func newUnscaledPopulation(s *script, sessions *metrics.Sessions) *population {
-	p := &population{lineage: newLineage(s.run, cmp.Or(s.apart, s.Name), sessions), run: s.run, script: s}
+// newManualPopulation returns a population without a load model, whose clients the caller starts.
+func newManualPopulation(s *script, sessions *metrics.Sessions) *population {
+	p := &population{lineage: newLineage(s.run, cmp.Or(s.auxiliary, s.Name), sessions), run: s.run, script: s}
 	p.current, p.end = p, traffic.Never
 	return p
 }
@@ -141,11 +141,11 @@ func (p *population) isSettled(now time.Duration) bool {
 		return false
 	case p.script.Model == program.Open || p.isOutOfSessions():
 		return true
-	case p.incoming.Level(now-p.run.start) > 0:
+	case p.incomingClients.Level(now-p.run.start) > 0:
 		return false
 	}
 	level := p.level(now)
-	want := min(level.Desired, p.lineage.size+p.room())
+	want := min(level.Desired, p.lineage.size+p.freeCapacity())
 	return level.Active == want || p.script.Curve != "" && level.Active > want
 }
 
@@ -186,10 +186,10 @@ func (p *population) wake(e *Engine, at time.Duration) {
 
 // scheduleResize wakes a population that may have been waiting for room or for an item.
 func (e *Engine) scheduleResize(p *population) {
-	wants := p.script.Model == program.Closed || p.blocked || p.isOutOfSessions()
-	if wants && !p.ended && e.timers.due(&p.timer) > e.now {
+	mayBeWaiting := p.script.Model == program.Closed || p.arrivalBlocked || p.isOutOfSessions()
+	if mayBeWaiting && !p.ended && e.timers.due(&p.timer) > e.now {
 		at := e.now
-		if p.script.apart == "" {
+		if p.script.auxiliary == "" {
 			at = max(at, p.run.start)
 		}
 		e.timers.set(&p.timer, at)
@@ -219,7 +219,7 @@ func (e *Engine) drainPopulation(p *population) {
 func (e *Engine) completePopulation(p *population) {
 	e.drainPopulation(p)
 	r, sim := p.run, p.script.simulation
-	if !sim.EndsWithPopulations || e.now >= addClamped(r.start, addClamped(sim.End, r.delay)) {
+	if !sim.EndsWithPopulations || e.now >= addClamped(r.start, addClamped(sim.End, r.totalHoldTime)) {
 		return
 	}
 	if slices.ContainsFunc(r.populations, func(other *population) bool { return !other.ended && other.hasOwnEnd }) {
@@ -258,8 +258,8 @@ func (l *clientList) remove(c *client) {
 	l.len--
 }
 
-// each visits every client of the population; visit may remove the one it is given.
-func (p *population) each(visit func(*client)) {
+// eachClient visits every client of the population; visit may remove the one it is given.
+func (p *population) eachClient(visit func(*client)) {
 	for _, c := range []*client{p.leaving.last, p.staying.last} {
 		for c != nil {
 			before := c.prev

@@ -24,27 +24,27 @@ type restorer struct {
 	revision   int
 	// backoffs counts the restorations in a row that reached no verdict. While there are any, it tries one item at a
 	// time, and not before resumeAt.
-	backoffs int
-	resumeAt time.Duration
-	sent     int64
+	backoffs           int
+	resumeAt           time.Duration
+	unreportedAttempts int64
 }
 
 // restoration is the progress of one item's checks.
 type restoration struct {
 	checks []*program.PoolCheck
-	// check is the index of the current check. passed counts the checks in a row that found the item healthy. The checks
+	// checkIndex is the index of the current check. passed counts the checks in a row that found the item healthy. The checks
 	// repeat until all pass in a row, since a fix may break what an earlier check found.
-	check, passed int
+	checkIndex, passedInARow int
 	// fixes counts the runs of each check's fix; fixFailure is why the last one failed.
 	fixes      []int
 	fixFailure string
 	fixing     bool
-	// cause is why the last action failed. inconclusive is set if that says nothing of the item.
-	cause        string
+	// failureCause is why the last action failed. inconclusive is set if that says nothing of the item.
+	failureCause string
 	inconclusive bool
 	// providerReason is why a provider's check has just found the item unhealthy.
 	providerReason string
-	verdict        pool.Return
+	result         pool.Return
 }
 
 // StartRestoring makes a prepared run restore a pool's dirty items. The revision's simulation must be the program's
@@ -58,9 +58,9 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 	cache := e.cacheOf(spec.Name)
 	shared := e.attachShared(r, rev)
 	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, shared)
-	s.apart, s.providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
+	s.auxiliary, s.providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
 	if cache.restorer == nil || cache.restorer.population.run != r {
-		p := newUnscaledPopulation(s, new(metrics.Sessions))
+		p := newManualPopulation(s, new(metrics.Sessions))
 		cache.restorer = &restorer{population: p, cache: cache}
 		p.owner, p.restorer = cache.restorer, cache.restorer
 		r.populations = append(r.populations, p)
@@ -75,15 +75,15 @@ func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 	if r == nil {
 		return
 	}
-	request.Revision, request.Sent, r.sent = r.revision, r.sent, 0
-	p, room := r.population, r.population.script.Pool.RestoreConcurrency
+	request.Revision, request.Sent, r.unreportedAttempts = r.revision, r.unreportedAttempts, 0
+	p, concurrency := r.population, r.population.script.Pool.RestoreConcurrency
 	if r.backoffs > 0 {
-		room = 1
+		concurrency = 1
 	}
 	if p.ended || p.paused || now < r.resumeAt {
-		room = 0
+		concurrency = 0
 	}
-	request.Restore = max(room-p.size(), 0)
+	request.Restore = max(concurrency-p.size(), 0)
 }
 
 // wake asks for more items, once any back-off is over.
@@ -95,16 +95,16 @@ func (r *restorer) wake(e *Engine, _ time.Duration) {
 }
 
 func (e *Engine) restore(cache *itemCache, it *item) {
-	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.Inconclusive}
+	inconclusive := pool.Return{Ticket: it.Ticket, Outcome: pool.Inconclusive}
 	r := cache.restorer
 	if r == nil || r.population.ended || r.population.paused {
-		e.queueReturn(cache, noVerdict)
+		e.queueReturn(cache, inconclusive)
 		return
 	}
 	c := e.newClient(r.population, int64(it.Slot), e.now)
 	c.phase, c.item = restoring, it
 	checks := r.population.script.Pool.Checks
-	c.restoration = &restoration{checks: checks, fixes: make([]int, len(checks)), verdict: noVerdict}
+	c.restoration = &restoration{checks: checks, fixes: make([]int, len(checks)), result: inconclusive}
 	if err := e.initState(c); err != nil {
 		e.finishRestoration(c, pool.Unhealthy, err.Error())
 		return
@@ -114,24 +114,24 @@ func (e *Engine) restore(cache *itemCache, it *item) {
 
 func (e *Engine) beginCheck(c *client) {
 	r := c.restoration
-	r.fixing, r.cause, r.inconclusive, r.providerReason = false, "", false, ""
-	if r.passed == len(r.checks) {
+	r.fixing, r.failureCause, r.inconclusive, r.providerReason = false, "", false, ""
+	if r.passedInARow == len(r.checks) {
 		e.finishRestoration(c, pool.Healthy, "")
 		return
 	}
-	e.runBehavior(&c.main, r.checks[r.check].Do)
+	e.runBehavior(&c.main, r.checks[r.checkIndex].Do)
 }
 
 // afterCheck continues a restoration once a check's actions, or its fix, have finished.
 func (e *Engine) afterCheck(c *client, failure string) {
 	r := c.restoration
-	check := r.checks[r.check]
+	check := r.checks[r.checkIndex]
 	if r.inconclusive && failure != "" {
-		e.finishRestoration(c, pool.Inconclusive, r.cause)
+		e.finishRestoration(c, pool.Inconclusive, r.failureCause)
 		return
 	}
 	if failure != "" {
-		failure = cmp.Or(r.cause, failure)
+		failure = cmp.Or(r.failureCause, failure)
 	}
 	if r.fixing {
 		e.afterFix(c, check, failure)
@@ -139,12 +139,12 @@ func (e *Engine) afterCheck(c *client, failure string) {
 	}
 	switch why := e.unhealthyReason(c, check, failure); {
 	case why == "":
-		r.check, r.passed, r.fixFailure = (r.check+1)%len(r.checks), r.passed+1, ""
+		r.checkIndex, r.passedInARow, r.fixFailure = (r.checkIndex+1)%len(r.checks), r.passedInARow+1, ""
 		e.beginCheck(c)
-	case r.fixes[r.check] == len(fixPauses):
+	case r.fixes[r.checkIndex] == len(fixPauses):
 		e.finishRestoration(c, pool.Unhealthy, why+r.fixFailure)
 	default:
-		r.passed, r.fixing, r.cause, r.fixFailure = 0, true, "", ""
+		r.passedInARow, r.fixing, r.failureCause, r.fixFailure = 0, true, "", ""
 		e.runBehavior(&c.main, check.Fix)
 	}
 }
@@ -153,11 +153,11 @@ func (e *Engine) afterFix(c *client, check *program.PoolCheck, failure string) {
 	r := c.restoration
 	if failure != "" {
 		r.fixFailure = "; its fix: " + failure
-	} else if check.Fix != nil && !slices.Contains(r.verdict.Fixed, check.Name) {
-		r.verdict.Fixed = append(r.verdict.Fixed, check.Name)
+	} else if check.Fix != nil && !slices.Contains(r.result.Fixed, check.Name) {
+		r.result.Fixed = append(r.result.Fixed, check.Name)
 	}
-	e.timers.set(&c.main.timer, e.now+fixPauses[r.fixes[r.check]])
-	r.fixes[r.check]++
+	e.timers.set(&c.main.timer, e.now+fixPauses[r.fixes[r.checkIndex]])
+	r.fixes[r.checkIndex]++
 }
 
 // handleReply processes the reply to a provider's check or fix. An error of a check gives no verdict. An error of a
@@ -171,9 +171,9 @@ func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFa
 	if role == schema.RoleCheck {
 		result := value.Parse(reply.Result)
 		healthy, _ := result.Field("healthy")
-		if is, err := healthy.AsBool(); err != nil {
+		if isHealthy, err := healthy.AsBool(); err != nil {
 			return attemptFailure{kind: "bad_verdict", message: "the provider's check gave no verdict", unanswered: true}
-		} else if !is {
+		} else if !isHealthy {
 			reason, _ := result.Field("reason")
 			text, _ := reason.AsString()
 			r.providerReason = cmp.Or(text, "unhealthy")
@@ -199,7 +199,7 @@ func (e *Engine) unhealthyReason(c *client, check *program.PoolCheck, failure st
 }
 
 func (e *Engine) finishRestoration(c *client, outcome pool.Outcome, reason string) {
-	c.restoration.verdict.Outcome, c.restoration.verdict.Reason = outcome, reason
+	c.restoration.result.Outcome, c.restoration.result.Reason = outcome, reason
 	switch r := c.population.restorer; {
 	case outcome != pool.Inconclusive:
 		r.backoffs, r.resumeAt = 0, 0

@@ -54,9 +54,9 @@ type run struct {
 	// readyRevision is the last revision whose shared clients came up.
 	preparingRevision, readyRevision int
 
-	// latest is the revision in force, and revision its number.
-	latest   Revision
-	revision int
+	// currentRevision is the revision in force, and revision its number.
+	currentRevision Revision
+	revision        int
 	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
 	grace, fullGrace time.Duration
 	// params are by route, with "" for the simulation's own.
@@ -65,7 +65,7 @@ type run struct {
 	providers, neededProviders []int
 	overrides                  overrides
 	// heldAt is when the last hold began, on the run's clock. delay is the total length of the finished holds.
-	heldAt, delay time.Duration
+	heldAt, totalHoldTime time.Duration
 
 	// populations includes the replaced and removed ones, until they are empty. lineages are by name.
 	populations []*population
@@ -77,8 +77,8 @@ type run struct {
 	// pass is set while a test's pass is under way.
 	pass     *testPass
 	inFlight int
-	// cancelAt is when to cancel the attempts that no client waits for. It is 0 until the run drains.
-	cancelAt time.Duration
+	// cancelSupersededAt is when to cancel the attempts that no client waits for. It is 0 until the run drains.
+	cancelSupersededAt time.Duration
 
 	// share holds this agent's shards, which decide its part of max_clients and max_per_second.
 	share      traffic.Share
@@ -90,19 +90,19 @@ type run struct {
 	assignment        state.Assignment
 	pendingAssignment *state.Assignment
 	// updateSerial is that of the last update applied. updates are still to come, and use revisions from prepared.
-	updateSerial int
-	updates      []state.ScheduledUpdate
-	updateTimer  timer
-	prepared     []Revision
-	// joinedFrom holds the populations' snapshots that this agent joined with.
-	joinedFrom map[string]state.PopulationSnapshot
+	updateSerial      int
+	updates           []state.ScheduledUpdate
+	updateTimer       timer
+	preparedRevisions []Revision
+	// joinSnapshots holds the populations' snapshots that this agent joined with.
+	joinSnapshots map[string]state.PopulationSnapshot
 
-	// slowest holds, for each series, the longest service time of an attempt that was answered.
-	slowest map[metrics.Key]*time.Duration
+	// slowestAnswers holds, for each series, the longest service time of an attempt that was answered.
+	slowestAnswers map[metrics.Key]*time.Duration
 	// passedWaits are the steps whose wait some client has got past.
 	passedWaits map[*program.Step]bool
-	// windows are the lengths of its guardrails' windows.
-	windows []time.Duration
+	// guardrailWindows are the lengths of its guardrails' windows.
+	guardrailWindows []time.Duration
 
 	// The next sample is for this second, and carries metrics, probeResults and gaps.
 	second       int64
@@ -113,10 +113,10 @@ type run struct {
 	// sampleDue is set when the coordinator may be waiting for a sample.
 	sampleDue bool
 	// Earlier samples have reported this stage and revision, these paths, and so many violations in detail.
-	reportedStage    state.Stage
-	reportedRevision int
-	paths            map[uint64]bool
-	described        map[state.InvariantKey]int
+	reportedStage       state.Stage
+	reportedRevision    int
+	seenPaths           map[uint64]bool
+	describedViolations map[state.InvariantKey]int
 }
 
 // PrepareResult is the outcome of Prepare.
@@ -138,8 +138,8 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 		r = &run{
 			id: id, seed: uint64(seed), nonce: expr.Hash(id), start: traffic.Never,
 			lineages: map[string]*lineage{}, params: map[string]params{},
-			slowest: map[metrics.Key]*time.Duration{}, passedWaits: map[*program.Step]bool{},
-			paths: map[uint64]bool{}, described: map[state.InvariantKey]int{},
+			slowestAnswers: map[metrics.Key]*time.Duration{}, passedWaits: map[*program.Step]bool{},
+			seenPaths: map[uint64]bool{}, describedViolations: map[state.InvariantKey]int{},
 		}
 		r.limiter.owner, r.updateTimer.owner = &r.limiter, r
 		e.runs = append(e.runs, r)
@@ -218,7 +218,7 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	for _, route := range sim.Routes {
 		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
 	}
-	r.latest, r.sharedStates = rev, e.attachShared(r, rev)
+	r.currentRevision, r.sharedStates = rev, e.attachShared(r, rev)
 	e.configureGuardrails(r, at)
 	e.applyLimits(r)
 	var kept []*population
@@ -236,7 +236,7 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 			p.end = min(p.end, at)
 			e.drainPopulation(p)
 		}
-		p.each(e.recheck)
+		p.eachClient(e.recheckWait)
 	}
 }
 
@@ -383,7 +383,7 @@ func (e *Engine) sample(r *run) {
 // awaitsAnswer reports whether a request of a run's load is in flight. Streams may be meant to last, and do not count.
 func (e *Engine) awaitsAnswer(r *run) bool {
 	for c := range e.calls.all {
-		if a := c.invocation.action; a.script.run == r && a.script.apart == "" && !a.HeldOpen && a.OnMessage == nil {
+		if a := c.invocation.action; a.script.run == r && a.script.auxiliary == "" && !a.HeldOpen && a.OnMessage == nil {
 			return true
 		}
 	}

@@ -20,8 +20,8 @@ type script struct {
 	// route is empty if the simulation has no routes. routes is set only in the script of the default route.
 	route  string
 	routes []*script
-	// apart is set for clients that are not load, such as "client.admin". Their traffic is counted apart, under it.
-	apart      string
+	// auxiliary is set for clients that are not load, such as "client.admin". Their traffic is counted apart, under it.
+	auxiliary  string
 	generation int
 	params     []value.Value
 	shared     [][]value.Value
@@ -32,8 +32,8 @@ type script struct {
 	// edgeHashes are indexed by an edge's bit in an edgeSet.
 	edgeHashes []uint64
 	// providers are those that the population's actions go to.
-	providers []int
-	weight    float64
+	providers   []int
+	totalWeight float64
 	// secrets are those of the configuration and the environment. They are collected on first use.
 	secrets []string
 }
@@ -44,8 +44,8 @@ type boundAction struct {
 	*program.Action
 	script *script
 	series *metrics.Series
-	// slowest is the series' entry in run.slowest.
-	slowest *time.Duration
+	// slowestAnswer is the series' entry in run.slowestAnswers.
+	slowestAnswer *time.Duration
 }
 
 func newScript(r *run, rev Revision, spec *program.Population, params []value.Value, shared [][]value.Value) *script {
@@ -65,7 +65,7 @@ func newScript(r *run, rev Revision, spec *program.Population, params []value.Va
 		}
 	}
 	for _, w := range spec.Mix {
-		s.weight += w.Weight
+		s.totalWeight += w.Weight
 	}
 	return s
 }
@@ -73,24 +73,24 @@ func newScript(r *run, rev Revision, spec *program.Population, params []value.Va
 func (s *script) action(a *program.Action) *boundAction {
 	b := &s.actions[a.Index]
 	if b.series == nil {
-		key := metrics.Key{Auxiliary: s.apart, Action: a.Name}
-		if s.apart == "" {
+		key := metrics.Key{Auxiliary: s.auxiliary, Action: a.Name}
+		if s.auxiliary == "" {
 			key.Population, key.Route = s.Name, s.route
 		}
-		if s.run.slowest[key] == nil {
-			s.run.slowest[key] = new(time.Duration)
+		if s.run.slowestAnswers[key] == nil {
+			s.run.slowestAnswers[key] = new(time.Duration)
 		}
-		b.series, b.slowest = s.run.metrics.Series(key), s.run.slowest[key]
+		b.series, b.slowestAnswer = s.run.metrics.Series(key), s.run.slowestAnswers[key]
 	}
 	return b
 }
 
 // pickBehavior picks from the mix with a draw in [0, 1).
 func (s *script) pickBehavior(draw float64) *program.Behavior {
-	left := draw * s.weight
+	remaining := draw * s.totalWeight
 	for _, w := range s.Mix {
-		left -= w.Weight
-		if left < 0 {
+		remaining -= w.Weight
+		if remaining < 0 {
 			return w.Behavior
 		}
 	}

@@ -50,15 +50,15 @@ func (e *Engine) beginSession(c *client) {
 	}
 	adopted := e.adoptScript(c)
 	if !adopted && p.script.Model == program.Closed {
-		c.usedUp = true
+		c.needsReplacement = true
 		e.stopClient(c)
 		return
 	}
 	t.draw++
-	t.busy, t.unreachable, c.admitted, c.sessionDue = false, false, false, t.due
+	t.hasSentOrWaited, t.unreachable, c.hasReservedSession, c.sessionDue = false, false, false, t.due
 	c.phase, c.behavior = inSession, t.script.pickBehavior(random(c.seed, t.draw, saltBehavior))
 	p.sessions.Started++
-	p.sessions.StartDelay.Record(e.now - t.due + c.waited)
+	p.sessions.StartDelay.Record(e.now - t.due + c.arrivalWait)
 	c.path.clear()
 	e.runBehavior(t, c.behavior)
 }
@@ -91,14 +91,14 @@ func (e *Engine) endSession(c *client, failure string) {
 	case t.unreachable:
 		pause = e.nextBackoff(c)
 		t.countBackoff(max(e.now, c.sessionDue), e.now+pause)
-	case !t.busy:
+	case !t.hasSentOrWaited:
 		pause = emptySessionPause
 	default:
 		c.backoffs = 0
 	}
 	limit := p.script.SessionsPerClient
-	c.usedUp = limit > 0 && c.session+1 >= limit
-	if c.usedUp || p.script.Model == program.Open || p.isOutOfSessions() {
+	c.needsReplacement = limit > 0 && c.session+1 >= limit
+	if c.needsReplacement || p.script.Model == program.Open || p.isOutOfSessions() {
 		if pause > 0 {
 			c.sessionDue = max(c.sessionDue, e.now+pause)
 		}
@@ -106,7 +106,7 @@ func (e *Engine) endSession(c *client, failure string) {
 		return
 	}
 	c.session++
-	p.admit(c)
+	p.reserveSession(c)
 	e.awaitSession(c, pause)
 }
 
@@ -136,8 +136,8 @@ func (c *client) countMissedSessions(due, until time.Duration) {
 	p.overrun %= pace
 }
 
-// admit reserves one of total_sessions for a client, so that none starts up or waits only to find no session left.
-func (p *population) admit(c *client) {
-	p.admitted++
-	c.admitted = true
+// reserveSession reserves one of total_sessions for a client, so that none starts up or waits only to find no session left.
+func (p *population) reserveSession(c *client) {
+	p.admittedSessions++
+	c.hasReservedSession = true
 }

@@ -30,25 +30,25 @@ type sharedClient struct {
 
 	up bool
 	// failures counts the failed starts before the first success. cause is why the last one failed.
-	failures int
-	cause    string
+	failures     int
+	failureCause string
 }
 
 // attachShared makes a run a reader of its revision's shared clients, and starts those that are new. It returns their
 // states, indexed like expr.Env.Shared.
 func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	specs := rev.Simulation.Shared
-	states, all := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
+	states, clients := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
 	for i, spec := range specs {
 		s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
-		s.apart, s.providers = "client."+spec.Name, r.neededProviders
-		all[i] = e.sharedClientFor(s)
-		states[i] = all[i].state
-		if !all[i].up && all[i].dependencies == nil {
-			all[i].dependencies = all[:i]
+		s.auxiliary, s.providers = "client."+spec.Name, r.neededProviders
+		clients[i] = e.sharedClientFor(s)
+		states[i] = clients[i].state
+		if !clients[i].up && clients[i].dependencies == nil {
+			clients[i].dependencies = clients[:i]
 		}
-		if !slices.Contains(r.shared, all[i]) {
-			r.shared = append(r.shared, all[i])
+		if !slices.Contains(r.shared, clients[i]) {
+			r.shared = append(r.shared, clients[i])
 		}
 	}
 	return states
@@ -61,7 +61,7 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 	})
 	if i < 0 {
 		sh := &sharedClient{state: make([]value.Value, len(s.Client.StateNames))}
-		sh.population = newUnscaledPopulation(s, new(metrics.Sessions))
+		sh.population = newManualPopulation(s, new(metrics.Sessions))
 		sh.population.owner, sh.population.sharedClient = sh, sh
 		i = len(e.shared)
 		e.shared = append(e.shared, sh)
@@ -102,7 +102,7 @@ func (e *Engine) markSharedUp(sh *sharedClient) {
 func (r *run) sharedReady() (bool, error) {
 	for _, sh := range r.shared {
 		if !sh.up && sh.failures >= maxSharedStarts {
-			return false, fmt.Errorf("shared client %s could not start: %s", sh.population.script.Name, sh.cause)
+			return false, fmt.Errorf("shared client %s could not start: %s", sh.population.script.Name, sh.failureCause)
 		}
 	}
 	return !slices.ContainsFunc(r.shared, func(sh *sharedClient) bool { return !sh.up }), nil
@@ -149,7 +149,7 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	e.adoptScript(c)
 	for _, t := range c.polls() {
 		if t.script.run == r {
-			e.closeHeld(t)
+			e.closeHeldStreams(t)
 		}
 	}
 }
@@ -165,13 +165,13 @@ func (e *Engine) notifyStateChange(t *task) {
 	sh := t.client.population.sharedClient
 	if sh == nil {
 		if t.ticker != nil {
-			e.recheck(t.client)
+			e.recheckWait(t.client)
 		}
 		return
 	}
 	for _, s := range sh.scripts {
 		for _, p := range s.run.populations {
-			p.each(e.recheck)
+			p.eachClient(e.recheckWait)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (e *Engine) runStage(t *task) error {
 	case beforeThink:
 		return e.think(t)
 	default:
-		e.work++
+		e.stepWork++
 		return e.leaveStep(t)
 	}
 }
@@ -31,18 +31,18 @@ func (e *Engine) runDoEntry(t *task) {
 	case t.ticker == nil && phase == stopping:
 		t.failure = "" // on_stop cleans up all that it can
 	case t.ticker != nil && t.ticker.stopped:
-		t.entry = int32(len(t.step.Do))
+		t.doIndex = int32(len(t.step.Do))
 	}
 	if t.failure != "" {
 		t.stage = beforeThink
 		return
 	}
-	if int(t.entry) == len(t.step.Do) {
+	if int(t.doIndex) == len(t.step.Do) {
 		t.stage = beforeWait
 		return
 	}
-	entry := &t.step.Do[t.entry]
-	t.entry++
+	entry := &t.step.Do[t.doIndex]
+	t.doIndex++
 	if entry.Behavior != nil {
 		t.callers = append(t.callers, t.frame)
 		e.enterBehavior(t, entry.Behavior)
@@ -73,11 +73,11 @@ func (e *Engine) wait(t *task) error {
 		}
 	}
 	if timeout == 0 {
-		e.timeOut(t)
+		e.timeOutWait(t)
 		return nil
 	}
 	e.observe(t, Event{Kind: Waiting, Took: timeout})
-	t.stage, t.busy = waiting, true
+	t.stage, t.hasSentOrWaited = waiting, true
 	e.timers.set(&t.timer, addClamped(t.due, timeout))
 	return nil
 }
@@ -85,7 +85,7 @@ func (e *Engine) wait(t *task) error {
 // markWaitPassed records that a client has got past the wait of the task's step.
 func (t *task) markWaitPassed() { t.script.run.passedWaits[t.step] = true }
 
-func (e *Engine) timeOut(t *task) {
+func (e *Engine) timeOutWait(t *task) {
 	t.markWaitPassed()
 	e.observe(t, Event{Kind: TimedOut})
 	t.client.population.sessions.TimedOutWaits++
@@ -96,8 +96,8 @@ func (e *Engine) timeOut(t *task) {
 	}
 }
 
-// recheck resumes a waiting client if its condition has become true.
-func (e *Engine) recheck(c *client) {
+// recheckWait resumes a waiting client if its condition has become true.
+func (e *Engine) recheckWait(c *client) {
 	t := &c.main
 	if t.stage != waiting {
 		return
@@ -108,7 +108,7 @@ func (e *Engine) recheck(c *client) {
 	}
 	e.timers.stop(&t.timer)
 	t.markWaitPassed()
-	t.stage, t.idle = beforeThink, t.idle+e.now-t.due
+	t.stage, t.idleTime = beforeThink, t.idleTime+e.now-t.due
 	t.resumeAt(e.now)
 	if err != nil {
 		e.failTask(t, err)
@@ -126,7 +126,7 @@ func (e *Engine) think(t *task) error {
 	pause, err := t.step.Think.Duration(e.taskEnv(t))
 	if err == nil && pause > 0 {
 		e.observe(t, Event{Kind: Thinking, Took: pause})
-		t.busy = true
+		t.hasSentOrWaited = true
 		if e.options.SkipThinking || t.client.population.role.skipsThinking() {
 			pause = 0
 		}
@@ -176,19 +176,19 @@ func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 		return t.step.Next, program.ExitNext, nil
 	}
 	t.draw++
-	env, left := e.taskEnv(t), random(t.client.seed, t.draw, saltBranch)*100
+	env, remaining := e.taskEnv(t), random(t.client.seed, t.draw, saltBranch)*100
 	if e.options.Rehearsal != nil {
-		left = e.biasBranch(t, env, left)
+		remaining = e.biasBranch(t, env, remaining)
 	}
 	for i, b := range t.step.Branches {
-		if open, err := evalCondition(b.When, env); err != nil {
+		if applies, err := evalCondition(b.When, env); err != nil {
 			return nil, 0, err
-		} else if !open {
+		} else if !applies {
 			continue
 		}
 		share, err := evalPercent(b.Percent, env)
-		left -= share
-		if left < 0 || err != nil {
+		remaining -= share
+		if remaining < 0 || err != nil {
 			return b.To, program.ExitBranch + i, err
 		}
 	}
@@ -235,7 +235,7 @@ func (s *script) bind(b *program.Behavior) *boundBehavior {
 	}
 	bound := &boundBehavior{Behavior: b}
 	s.behaviors[b] = bound
-	if b.Name == "" || s.apart != "" {
+	if b.Name == "" || s.auxiliary != "" {
 		return bound
 	}
 	edges := b.Edges()
@@ -296,11 +296,11 @@ func (set *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
 // notePath records the path of a session that has ended, if this agent has not seen that path before.
 func (e *Engine) notePath(c *client) {
 	r := c.population.run
-	if len(r.paths) > metrics.MaxPaths {
+	if len(r.seenPaths) > metrics.MaxPaths {
 		return
 	}
-	if hash := c.path.hash(c.main.script.edgeHashes); !r.paths[hash] {
-		r.paths[hash] = true
+	if hash := c.path.hash(c.main.script.edgeHashes); !r.seenPaths[hash] {
+		r.seenPaths[hash] = true
 		r.metrics.RecordPath(hash, e.now-r.start)
 	}
 }

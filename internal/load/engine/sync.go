@@ -37,7 +37,7 @@ func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	if !joined {
 		return
 	}
-	r.multiAgent, r.prepared = true, view.Prepared
+	r.multiAgent, r.preparedRevisions = true, view.Prepared
 	isApplied := func(u state.ScheduledUpdate) bool { return u.Serial <= r.updateSerial }
 	r.updates = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), isApplied)
 	e.scheduleUpdate(r)
@@ -86,7 +86,7 @@ func (r *run) wake(e *Engine, at time.Duration) {
 		return
 	}
 	update := r.updates[0]
-	rev, prepared := firstRevisionFrom(r.prepared, update.Revision)
+	rev, prepared := firstRevisionFrom(r.preparedRevisions, update.Revision)
 	if !prepared {
 		return // Sync is called again once the revision is prepared
 	}
@@ -115,10 +115,10 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 		return false
 	}
 	r.multiAgent, r.sampleDue = true, true
-	r.updateSerial, r.heldAt, r.delay = from.Serial, from.HeldAt, from.Delay
+	r.updateSerial, r.heldAt, r.totalHoldTime = from.Serial, from.HeldAt, from.Delay
 	r.overrides = overrides{Hold: from.Hold, Clients: from.Clients}
 	e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: share}, rev)
-	r.second, r.joinedFrom = int64(max(e.now-start, 0)/time.Second), from.Populations
+	r.second, r.joinSnapshots = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
 		saved := from.Populations[p.script.Name]
 		p.firstID, p.nextID, p.earlierArrivals = saved.FirstID, saved.FirstID, saved.Earlier
@@ -142,10 +142,10 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 func (r *run) missedReset(view RunView) bool {
 	s := &view.Record.Sharing
 	rev, prepared := firstRevisionFrom(view.Prepared, s.Snapshot.Revision)
-	leadsThere := func(u state.ScheduledUpdate) bool { return u.Serial > r.updateSerial && u.Serial <= s.Snapshot.Serial }
+	leadsToSnapshot := func(u state.ScheduledUpdate) bool { return u.Serial > r.updateSerial && u.Serial <= s.Snapshot.Serial }
 	return r.begun && !r.drained && r.assignment.Serial == 1 && r.assignment.Waiting &&
 		prepared && rev.Number == s.Snapshot.Revision && r.revision < rev.Number &&
-		!slices.ContainsFunc(s.Updates, leadsThere)
+		!slices.ContainsFunc(s.Updates, leadsToSnapshot)
 }
 
 // undoJoin reverts a join that has brought no shards yet.
@@ -159,10 +159,10 @@ func (e *Engine) undoJoin(r *run) {
 
 // snapshot returns what another agent needs to join the run.
 func (r *run) snapshot() state.Snapshot {
-	from := state.Snapshot{HeldAt: r.heldAt, Delay: r.delay, Populations: map[string]state.PopulationSnapshot{}}
+	from := state.Snapshot{HeldAt: r.heldAt, Delay: r.totalHoldTime, Populations: map[string]state.PopulationSnapshot{}}
 	from.Serial, from.Revision = r.updateSerial, r.revision
 	from.Hold, from.Clients = r.overrides.Hold, r.overrides.Clients
-	maps.Copy(from.Populations, r.joinedFrom)
+	maps.Copy(from.Populations, r.joinSnapshots)
 	for name, lin := range r.lineages {
 		p := lin.current
 		saved := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlierArrivals, Ended: p.ended}
@@ -196,7 +196,7 @@ func (e *Engine) applyOverrides(r *run, o overrides, at time.Duration) {
 	if o.Hold && !r.overrides.Hold {
 		r.heldAt = at - r.start
 	} else if r.overrides.Hold && !o.Hold {
-		r.delay += at - r.start - r.heldAt
+		r.totalHoldTime += at - r.start - r.heldAt
 	}
 	r.overrides = o
 	for _, p := range r.populations {
@@ -209,23 +209,23 @@ func (e *Engine) applyOverrides(r *run, o overrides, at time.Duration) {
 // effectiveLoad returns a population's load and its end on the run's clock, after holds, targets and limits. ends
 // reports whether the population has an end of its own.
 func (e *Engine) effectiveLoad(r *run, s *script) (load *traffic.Curve, end time.Duration, ends bool) {
-	load = s.Load.StartingAt(time.Unix(0, e.epochNanos).Add(r.start)).Delay(r.delay)
+	load = s.Load.StartingAt(time.Unix(0, e.epochNanos).Add(r.start)).Delay(r.totalHoldTime)
 	curveEnd, ends := load.End()
 	if s.Target != nil {
-		curveEnd, ends = s.Target.PerMinute.Delay(r.delay).End()
+		curveEnd, ends = s.Target.PerMinute.Delay(r.totalHoldTime).End()
 		if clients, steered := r.overrides.Clients[s.Name]; steered {
 			load = traffic.Constant(float64(clients))
 		}
 	}
-	end = addClamped(s.simulation.End, r.delay)
+	end = addClamped(s.simulation.End, r.totalHoldTime)
 	if ends {
 		end = min(end, curveEnd)
 	}
 	if r.overrides.Hold && end > r.heldAt {
 		load, end = traffic.Constant(load.At(r.heldAt)), traffic.Never
 	}
-	if longest := s.simulation.Limits.MaxDuration; longest > 0 {
-		end = min(end, longest)
+	if maxDuration := s.simulation.Limits.MaxDuration; maxDuration > 0 {
+		end = min(end, maxDuration)
 	}
 	return load, end, ends || s.TotalSessions > 0
 }

@@ -13,11 +13,11 @@ import (
 // maxInstantSteps is how many steps a task may take without sending or waiting.
 const maxInstantSteps = 10_000
 
-// stage is the part of a step that a task does next.
-type stage uint8
+// stepStage is the part of a step that a task does next.
+type stepStage uint8
 
 const (
-	inDo stage = iota
+	inDo stepStage = iota
 	beforeWait
 	waiting
 	beforeThink
@@ -28,14 +28,14 @@ const (
 type frame struct {
 	behavior *boundBehavior
 	// began is when the behavior was due to begin. idle is the task's idle time at that point.
-	began, idle time.Duration
-	step        *program.Step
-	entry       int32
-	stage       stage
+	began, idleTimeAtStart time.Duration
+	step                   *program.Step
+	doIndex                int32
+	stage                  stepStage
 }
 
 func (e *Engine) goTo(t *task, step *program.Step) {
-	t.step, t.entry, t.stage = step, 0, inDo
+	t.step, t.doIndex, t.stage = step, 0, inDo
 	if e.observes(t.client) && t.behavior.Name != "" {
 		e.observe(t, Event{Kind: Entered, Name: t.behavior.Name + "." + step.Name})
 	}
@@ -55,17 +55,17 @@ type task struct {
 	due time.Duration
 	// queueTime is how long it waited for room before due. Its next attempt adds that to its latency.
 	queueTime time.Duration
-	// idle is all the time that it has spent thinking and waiting.
-	idle time.Duration
+	// idleTime is all the time that it has spent thinking and waiting.
+	idleTime time.Duration
 	// draw numbers the task's random draws.
 	draw uint64
 	// invocations is a linked list of the unfinished invocations of the step's current do entry.
 	invocations *invocation
 	// failure is why the current step has failed, if it has.
 	failure string
-	// busy is set once the session has sent or waited. unreachable is set if its last call could not connect.
-	busy, unreachable bool
-	advancing         bool
+	// hasSentOrWaited is set once the session has sent or waited. unreachable is set if its last call could not connect.
+	hasSentOrWaited, unreachable bool
+	advancing                    bool
 }
 
 // resumeAt records the time at which what the task was waiting for came.
@@ -100,13 +100,13 @@ func (e *Engine) runBehavior(t *task, b *program.Behavior) {
 }
 
 func (e *Engine) enterBehavior(t *task, b *program.Behavior) {
-	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.queueTime, idle: t.idle}
+	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.queueTime, idleTimeAtStart: t.idleTime}
 	t.countEdge(0)
 	e.goTo(t, b.Steps[0])
 }
 
 // exitBehavior records the times of the behavior that a task has finished, and returns to its caller if it has one.
-func (e *Engine) exitBehavior(t *task, failed bool) (returned bool) {
+func (e *Engine) exitBehavior(t *task, failed bool) (hasCaller bool) {
 	if b := t.behavior.record; b != nil {
 		took := e.now - t.began
 		b.Count++
@@ -114,7 +114,7 @@ func (e *Engine) exitBehavior(t *task, failed bool) (returned bool) {
 			b.Failed++
 		}
 		b.Duration.Record(took)
-		b.Active.Record(max(took-(t.idle-t.frame.idle), 0))
+		b.Active.Record(max(took-(t.idleTime-t.frame.idleTimeAtStart), 0))
 	}
 	last := len(t.callers) - 1
 	if last >= 0 {
@@ -155,11 +155,11 @@ func (e *Engine) abortTask(t *task) {
 }
 
 func (t *task) wake(e *Engine, at time.Duration) {
-	t.idle, t.due = t.idle+at-t.due, at
+	t.idleTime, t.due = t.idleTime+at-t.due, at
 	switch {
 	case t.step != nil:
 		if t.stage == waiting {
-			e.timeOut(t)
+			e.timeOutWait(t)
 		}
 		e.advance(t)
 	case t.client.phase == restoring:
@@ -182,7 +182,7 @@ func (e *Engine) advance(t *task) {
 		var err error
 		if moves > maxInstantSteps*int(beforeExit+1) {
 			err, moves = fmt.Errorf("step %q is in a loop that neither acts nor lets time pass", t.step.Name), 0
-			t.busy = false
+			t.hasSentOrWaited = false
 		} else {
 			err = e.runStage(t)
 		}
@@ -202,8 +202,8 @@ type backgroundState struct {
 	polls   []*task
 	// clock is a logical clock that orders the writes of a client's polls and behavior. written holds the stamp of each
 	// state slot's current value.
-	clock   uint64
-	written []uint64
+	clock      uint64
+	slotStamps []uint64
 }
 
 func (c *client) polls() []*task {
@@ -219,10 +219,10 @@ type ticker struct {
 	client *client
 	spec   *program.Background
 	ticks  uint64
-	// opened is when the latest poll began.
-	opened   time.Duration
-	stopped  bool
-	inFlight int
+	// lastPollAt is when the latest poll began.
+	lastPollAt time.Duration
+	stopped    bool
+	inFlight   int
 	// backoffs counts how many times in a row a held stream ended early.
 	backoffs int
 }
@@ -234,7 +234,7 @@ func (e *Engine) syncBackgrounds(c *client) {
 		if len(specs) == 0 {
 			return
 		}
-		c.background = &backgroundState{written: make([]uint64, len(c.state))}
+		c.background = &backgroundState{slotStamps: make([]uint64, len(c.state))}
 	}
 	old := c.background.tickers
 	c.background.tickers = make([]*ticker, len(specs))
@@ -264,7 +264,7 @@ func (e *Engine) stopTicker(k *ticker) {
 	k.stopped = true
 	for _, t := range k.client.background.polls {
 		if t.ticker == k {
-			e.closeHeld(t)
+			e.closeHeldStreams(t)
 		}
 	}
 }
@@ -285,16 +285,16 @@ func (e *Engine) scheduleTick(k *ticker, t *task) {
 		return
 	}
 	sessions := k.client.population.sessions
-	every, err := k.spec.Every.Duration(e.taskEnv(t))
+	interval, err := k.spec.Every.Duration(e.taskEnv(t))
 	if err != nil {
 		sessions.RecordFailure(err.Error())
 		sessions.MissedTicks++
-		every = time.Second
+		interval = time.Second
 	}
-	every = max(every, time.Millisecond)
-	missed := (e.now - t.due) / every
+	interval = max(interval, time.Millisecond)
+	missed := (e.now - t.due) / interval
 	sessions.MissedTicks += int64(missed)
-	e.timers.set(&k.timer, addClamped(t.due, (missed+1)*every))
+	e.timers.set(&k.timer, addClamped(t.due, (missed+1)*interval))
 }
 
 func (k *ticker) wake(e *Engine, at time.Duration) {
@@ -308,7 +308,7 @@ func (k *ticker) wake(e *Engine, at time.Duration) {
 		k.client.population.sessions.Ticks++
 	}
 	k.inFlight++
-	k.opened = e.now
+	k.lastPollAt = e.now
 	k.client.background.polls = append(k.client.background.polls, t)
 	e.runBehavior(t, k.spec.Do)
 }
@@ -327,7 +327,7 @@ func (e *Engine) endPoll(t *task) {
 
 // scheduleReopen reopens a held stream after a pause, which grows while streams end early.
 func (e *Engine) scheduleReopen(k *ticker, t *task) {
-	if e.now-k.opened > state.MaxBackoff {
+	if e.now-k.lastPollAt > state.MaxBackoff {
 		k.backoffs = 0
 	}
 	e.timers.set(&k.timer, e.now+backoff(firstBackoff, state.MaxBackoff, k.backoffs, e.taskEnv(t)))
@@ -360,9 +360,9 @@ func (b *backgroundState) acceptWrite(slot int, stamp uint64) bool {
 	if b == nil {
 		return true
 	}
-	if stamp < b.written[slot] {
+	if stamp < b.slotStamps[slot] {
 		return false
 	}
-	b.written[slot] = stamp
+	b.slotStamps[slot] = stamp
 	return true
 }

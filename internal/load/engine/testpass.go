@@ -63,7 +63,7 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass
 	p.owner, r.pass = p, p
 	r.share, r.nonce = traffic.AllShards(), expr.Mix(r.nonce, 1)
 	e.formerSecrets = nil
-	clear(r.described)
+	clear(r.describedViolations)
 	e.timers.set(&p.timer, addClamped(e.now, spec.Test.Timeout))
 	shared := e.attachShared(r, rev)
 	for i, roleSpec := range spec.Test.Roles {
@@ -75,7 +75,7 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass
 // startRole starts the client of a role, in a population that never adds another.
 func (e *Engine) startRole(roleSpec *program.Role, s *script, it pool.Grant) *role {
 	r := s.run
-	p := newUnscaledPopulation(s, r.metrics.Sessions(s.Name))
+	p := newManualPopulation(s, r.metrics.Sessions(s.Name))
 	p.ended = true
 	p.role = &role{Role: roleSpec, ClientResult: ClientResult{ForcedSteps: map[*program.Step]bool{}}}
 	r.populations = append(r.populations, p)
@@ -105,9 +105,9 @@ func (p *testPass) wake(e *Engine, _ time.Duration) {
 // updatePass stops the repeating clients once all others have finished, and ends the pass once every client is gone.
 func (e *Engine) updatePass(run *run) {
 	p := run.pass
-	awaited := slices.ContainsFunc(p.roles, func(r *role) bool { return !r.Repeats && r.isActive() })
+	anyUnfinished := slices.ContainsFunc(p.roles, func(r *role) bool { return !r.Repeats && r.isActive() })
 	for _, r := range p.roles {
-		if !awaited && r.client.departure == nil {
+		if !anyUnfinished && r.client.departure == nil {
 			e.drainPopulation(r.client.population)
 		}
 		e.interruptIfIdle(r)

@@ -29,7 +29,7 @@ func (l *Ledger) Apply(now time.Time, d Definition) {
 	reopened := d.Opened != l.settings.Opened
 	recheck := reopened || d.Checks != l.settings.Checks
 	if recheck && l.applied {
-		l.checksSince = d.Revision
+		l.checksRevision = d.Revision
 	}
 	if reopened {
 		l.status.Restored, l.status.Requests, l.status.Fixes, l.status.Problem = 0, 0, nil, ""
@@ -47,7 +47,7 @@ func (l *Ledger) Apply(now time.Time, d Definition) {
 		if i, ok := l.find(key); ok {
 			kept[i] = true
 			if !d.KeyIsSensitive {
-				l.rename(i, key)
+				l.setKey(i, key)
 			}
 			l.update(i, d.Rows[n], recheck)
 		} else {
@@ -67,7 +67,7 @@ func (l *Ledger) Apply(now time.Time, d Definition) {
 		l.add(d.Keys[n], d.Rows[n], used)
 	}
 	if damaged {
-		l.assumeWorst(possiblyUsed)
+		l.assumeAllUsed(possiblyUsed)
 	}
 }
 
@@ -125,7 +125,7 @@ func (l *Ledger) usedRows() map[uint64]bool {
 func (l *Ledger) add(key, row string, used map[uint64]bool) {
 	if l.queues.count[Vacant] == 0 {
 		l.slots, l.rows = append(l.slots, Slot{}), append(l.rows, "")
-		l.marked, l.queues.links = append(l.marked, false), append(l.queues.links, link{})
+		l.isChanged, l.queues.links = append(l.isChanged, false), append(l.queues.links, link{})
 		l.index(len(l.slots) - 1)
 	}
 	if l.settings.KeyIsSensitive {
@@ -141,19 +141,19 @@ func (l *Ledger) add(key, row string, used map[uint64]bool) {
 	}
 }
 
-// possiblySpent is the Reason of an item that counts as spent only because its state is not known.
-const possiblySpent = "the ledger was damaged"
+// possiblySpentReason is the Reason of an item that counts as spent only because its state is not known.
+const possiblySpentReason = "the ledger was damaged"
 
-func (s *Slot) isPossiblySpent() bool { return s.State == Spent && s.Reason == possiblySpent }
+func (s *Slot) isPossiblySpent() bool { return s.State == Spent && s.Reason == possiblySpentReason }
 
 // isSingleUse reports whether the pool is known to have reuse = false. Damage may have lost the settings too.
 func (s Settings) isSingleUse() bool {
-	lost := s == Settings{Damaged: true}
-	return !s.Reuse && !lost
+	settingsLost := s == Settings{Damaged: true}
+	return !s.Reuse && !settingsLost
 }
 
-// assumeWorst treats every item as used, since a change that was lost may have granted any of them.
-func (l *Ledger) assumeWorst(singleUse bool) {
+// assumeAllUsed treats every item as used, since a change that was lost may have granted any of them.
+func (l *Ledger) assumeAllUsed(singleUse bool) {
 	for _, i := range l.queues.list(Dirty, Restoring, Free, Leased, Quarantined) {
 		switch s := &l.slots[i]; {
 		case s.Expires != 0, s.isHeld() && !singleUse:
@@ -170,19 +170,19 @@ func (l *Ledger) assumeWorst(singleUse bool) {
 func (l *Ledger) markPossiblySpent(i int) {
 	l.setState(i, Spent)
 	if s := &l.slots[i]; s.State == Spent {
-		s.Reason = possiblySpent
-		l.unknown++
+		s.Reason = possiblySpentReason
+		l.possiblySpentCount++
 	}
 }
 
-// countUnlisted adds the items that the previous status counted and a damaged ledger lacks. Apply brings them back.
-func (l *Ledger) countUnlisted(r *state.PoolStatus) {
-	unlisted := max(l.status.Counts.Total()-r.Counts.Total(), 0)
+// countMissingItems adds the items that the previous status counted and a damaged ledger lacks. Apply brings them back.
+func (l *Ledger) countMissingItems(r *state.PoolStatus) {
+	missing := max(l.status.Counts.Total()-r.Counts.Total(), 0)
 	if l.settings.isSingleUse() || !l.settings.Reuse && l.status.Counts.Spent > 0 {
-		r.Counts.Spent += unlisted
-		r.Unknown += unlisted
+		r.Counts.Spent += missing
+		r.Unknown += missing
 	} else {
-		r.Counts.Dirty += unlisted
+		r.Counts.Dirty += missing
 	}
 }
 

@@ -12,12 +12,12 @@ import (
 
 // Ledger is the state of one pool's items. A grant is valid only once the slots from TakeChanges are stored.
 type Ledger struct {
-	// checksSince is the revision that last changed the checks. An agent that is
+	// checksRevision is the revision that last changed the checks. An agent that is
 	// still on earlier ones gets nothing to restore.
-	checksSince int
-	settings    Settings
-	hasher      hasher
-	slots       []Slot
+	checksRevision int
+	settings       Settings
+	hasher         hasher
+	slots          []Slot
 	// rows are by slot. They are not stored; Apply supplies them, and sets applied.
 	rows          []string
 	applied       bool
@@ -28,11 +28,11 @@ type Ledger struct {
 	byLease   map[string]int
 	deadlines deadlines
 	borrowers map[string]*borrower
-	// unknown counts the items that are only possibly spent.
-	unknown int
+	// possiblySpentCount counts the items that are only possibly spent.
+	possiblySpentCount int
 	// changed lists the slots that have changes to store. marked holds the same, by slot.
-	changed []int
-	marked  []bool
+	changed   []int
+	isChanged []bool
 
 	conditions Conditions
 	// progressAt is when restoring last reached a verdict, or had nothing to do.
@@ -49,7 +49,7 @@ type borrower struct{ leased, cached int }
 func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 	l := &Ledger{
 		settings: settings, status: status, byKey: map[string]int{}, byLease: map[string]int{},
-		borrowers: map[string]*borrower{}, deadlines: deadlines{place: map[int]int{}},
+		borrowers: map[string]*borrower{}, deadlines: deadlines{heapIndex: map[int]int{}},
 	}
 	l.status.Fixes = maps.Clone(status.Fixes)
 	for _, page := range pages {
@@ -58,7 +58,7 @@ func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 		copy(l.slots[first:], page.Slots)
 	}
 	l.rows, l.queues.links = make([]string, len(l.slots)), make([]link, len(l.slots))
-	l.marked = make([]bool, len(l.slots))
+	l.isChanged = make([]bool, len(l.slots))
 	// The order of the queues is not stored. The least used go first.
 	order := make([]int, len(l.slots))
 	for i := range order {
@@ -73,7 +73,7 @@ func Load(settings Settings, pages []Page, status state.PoolStatus) *Ledger {
 	}
 	if settings.Damaged {
 		l.status.Damaged = true
-		l.assumeWorst(settings.isSingleUse())
+		l.assumeAllUsed(settings.isSingleUse())
 	}
 	return l
 }
@@ -89,7 +89,7 @@ func (l *Ledger) TakeChanges() []int {
 	changed := l.changed
 	l.changed = nil
 	for _, i := range changed {
-		l.marked[i] = false
+		l.isChanged[i] = false
 	}
 	return changed
 }
@@ -103,8 +103,8 @@ func (l *Ledger) Page(n int) Page {
 }
 
 func (l *Ledger) markChanged(i int) {
-	if !l.marked[i] {
-		l.marked[i], l.changed = true, append(l.changed, i)
+	if !l.isChanged[i] {
+		l.isChanged[i], l.changed = true, append(l.changed, i)
 	}
 }
 
@@ -114,7 +114,7 @@ func (l *Ledger) index(i int) {
 	l.queues.push(s.State, i)
 	switch {
 	case s.isPossiblySpent():
-		l.unknown++
+		l.possiblySpentCount++
 	case s.Expires != 0:
 		l.byLease[s.Holder] = i
 		heap.Push(&l.deadlines, deadline{slot: i, at: s.Expires})
@@ -132,10 +132,10 @@ func (l *Ledger) unindex(i int) {
 	l.markChanged(i)
 	switch {
 	case s.isPossiblySpent():
-		l.unknown--
+		l.possiblySpentCount--
 	case s.Expires != 0:
 		delete(l.byLease, s.Holder)
-		heap.Remove(&l.deadlines, l.deadlines.place[i])
+		heap.Remove(&l.deadlines, l.deadlines.heapIndex[i])
 	case s.State == Leased:
 		b := l.borrowers[s.Holder]
 		b.leased--
@@ -233,8 +233,8 @@ func (l *Ledger) noteProgress(now time.Time) {
 	}
 }
 
-// isRestoring reports whether dirty items are granted for restoring.
-func (l *Ledger) isRestoring(now time.Time) bool {
+// grantsDirtyItems reports whether dirty items are granted for restoring.
+func (l *Ledger) grantsDirtyItems(now time.Time) bool {
 	c := l.conditions
 	if !l.applied || c.Halted || c.isClosed() && !now.Before(c.CloseBy) {
 		return false
@@ -254,11 +254,11 @@ func (l *Ledger) Status(now time.Time) state.PoolStatus {
 		Free: n[Free] + cached, Leased: n[Leased] - cached, Dirty: n[Dirty],
 		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
 	}
-	r.Unknown = l.unknown
+	r.Unknown = l.possiblySpentCount
 	if l.settings.Damaged {
-		l.countUnlisted(&r)
+		l.countMissingItems(&r)
 	}
-	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.isRestoring(now)
+	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.grantsDirtyItems(now)
 	// Once restoring is given up, a run that waits to start must be able to tell.
 	if c := l.conditions; l.applied && c.Needed && !c.Halted && n[Dirty] == 0 && n[Free]+n[Leased] > 0 {
 		r.Busy = true
@@ -323,8 +323,8 @@ type deadline struct {
 
 // deadlines is a heap.Interface with the soonest deadline first. place holds each slot's index in the heap.
 type deadlines struct {
-	heap  []deadline
-	place map[int]int
+	heap      []deadline
+	heapIndex map[int]int
 }
 
 func (d *deadlines) Len() int           { return len(d.heap) }
@@ -332,18 +332,18 @@ func (d *deadlines) Less(i, j int) bool { return d.heap[i].at < d.heap[j].at }
 
 func (d *deadlines) Swap(i, j int) {
 	d.heap[i], d.heap[j] = d.heap[j], d.heap[i]
-	d.place[d.heap[i].slot], d.place[d.heap[j].slot] = i, j
+	d.heapIndex[d.heap[i].slot], d.heapIndex[d.heap[j].slot] = i, j
 }
 
 func (d *deadlines) Push(x any) {
 	added := x.(deadline)
-	d.place[added.slot] = len(d.heap)
+	d.heapIndex[added.slot] = len(d.heap)
 	d.heap = append(d.heap, added)
 }
 
 func (d *deadlines) Pop() any {
 	last := d.heap[len(d.heap)-1]
 	d.heap = d.heap[:len(d.heap)-1]
-	delete(d.place, last.slot)
+	delete(d.heapIndex, last.slot)
 	return last
 }

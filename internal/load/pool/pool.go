@@ -134,8 +134,8 @@ var (
 // Borrow serves an agent's request. It ignores a return whose ticket is void.
 func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	l.noteProgress(now)
-	for _, back := range r.Returns {
-		l.acceptReturn(now, holder, back)
+	for _, returned := range r.Returns {
+		l.acceptReturn(now, holder, returned)
 	}
 	l.status.Requests += r.Sent
 	reply := Reply{Pool: r.Pool}
@@ -143,7 +143,7 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	if c := l.conditions; l.applied && !c.Halted && (!c.isClosed() || c.Running) {
 		reply.Leased = l.lend(Free, Leased, holder, r.Sequence, r.Lease)
 	}
-	if l.isRestoring(now) && r.Revision >= l.checksSince {
+	if l.grantsDirtyItems(now) && r.Revision >= l.checksRevision {
 		reply.Restore = l.lend(Dirty, Restoring, holder, r.Sequence, r.Restore)
 	}
 	if b := l.borrowers[holder]; b != nil {
@@ -229,9 +229,9 @@ func (l *Ledger) finishRestoration(now time.Time, r Return) {
 }
 
 // forfeitIf takes back all that the holders who are gone have. Any of it may have been used. Outside leases stay.
-func (l *Ledger) forfeitIf(now time.Time, gone func(holder string) bool) {
+func (l *Ledger) forfeitIf(now time.Time, isGone func(holder string) bool) {
 	l.noteProgress(now)
-	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && gone(s.Holder) })
+	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && isGone(s.Holder) })
 }
 
 // ForfeitAll takes back all that agents hold, as when none of them is alive.
@@ -239,9 +239,9 @@ func (l *Ledger) ForfeitAll() {
 	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 })
 }
 
-func (l *Ledger) takeBackIf(lost func(*Slot) bool) {
+func (l *Ledger) takeBackIf(isLost func(*Slot) bool) {
 	for _, i := range l.queues.list(Leased, Restoring) {
-		if lost(&l.slots[i]) {
+		if isLost(&l.slots[i]) {
 			l.takeBack(i)
 		}
 	}
@@ -261,8 +261,8 @@ type lastRequest struct {
 	sequence  uint64
 	replies   []Reply
 	forfeited bool
-	// inherited marks the first request that this allocator saw, which may be a stray copy of an older one.
-	inherited bool
+	// firstOfTerm marks the first request that this allocator saw, which may be a stray copy of an older one.
+	firstOfTerm bool
 }
 
 // NewAllocator begins a term. ledgers yields the ledgers that have been loaded so far, by pool.
@@ -292,11 +292,11 @@ func (al *Allocator) Borrow(now time.Time, holder string, sequence uint64, reque
 		replies[i].Pool, r.Sequence = r.Pool, sequence
 		for name, l := range al.ledgers {
 			if name == r.Pool {
-				replies[i] = l.serve(now, holder, r, !known || last.inherited)
+				replies[i] = l.serve(now, holder, r, !known || last.firstOfTerm)
 			}
 		}
 	}
-	al.last[holder] = lastRequest{sequence: sequence, replies: replies, inherited: !known}
+	al.last[holder] = lastRequest{sequence: sequence, replies: replies, firstOfTerm: !known}
 	return replies, nil
 }
 
@@ -328,10 +328,10 @@ func (al *Allocator) Expire(now time.Time, agents []string) {
 	for _, id := range agents {
 		al.expired[id] = true
 	}
-	gone := func(holder string) bool { return al.expired[agentOf(holder)] }
-	maps.DeleteFunc(al.last, func(holder string, _ lastRequest) bool { return gone(holder) })
+	isGone := func(holder string) bool { return al.expired[agentOf(holder)] }
+	maps.DeleteFunc(al.last, func(holder string, _ lastRequest) bool { return isGone(holder) })
 	for _, l := range al.ledgers {
-		l.forfeitIf(now, gone)
+		l.forfeitIf(now, isGone)
 	}
 }
 

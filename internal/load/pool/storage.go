@@ -156,27 +156,27 @@ func (h *hasher) salted(digest uint64) uint64 {
 // another salt has hidden can no longer be matched with their items, so the ledger then counts as damaged.
 func (l *Ledger) ApplySalt(salt Salt, keyIsSensitive bool) {
 	l.hasher = newHasher(salt)
-	former, id := l.settings.SaltID, l.hasher.id()
+	oldID, id := l.settings.SaltID, l.hasher.id()
 	for i := range l.slots {
 		s := &l.slots[i]
 		if s.State == Vacant {
 			continue
 		}
-		if former != "" && former != id && isHidden(s.Key) {
+		if oldID != "" && oldID != id && isHidden(s.Key) {
 			l.settings.Damaged = true
 		}
-		if former == "" && id != "" {
+		if oldID == "" && id != "" {
 			s.Digest = l.hasher.salted(s.Digest)
 			l.markChanged(i)
 		}
 		if keyIsSensitive {
-			l.rename(i, l.hasher.key(s.Key))
+			l.setKey(i, l.hasher.key(s.Key))
 		}
 	}
 	l.settings.SaltID = id
 }
 
-func (l *Ledger) rename(i int, key string) {
+func (l *Ledger) setKey(i int, key string) {
 	s := &l.slots[i]
 	if s.Key != key {
 		delete(l.byKey, s.Key)

@@ -40,9 +40,9 @@ func FilterFor(origin program.ReplyContent) TextFilter {
 
 // IsNumberOrWord accepts a number in a string, as Prometheus returns them, and a short word.
 func IsNumberOrWord(text string) bool {
-	_, notNumber := strconv.ParseFloat(text, 64)
+	_, parseErr := strconv.ParseFloat(text, 64)
 	isWord := len(text) <= maxWordLen && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
-	return notNumber == nil || isWord
+	return parseErr == nil || isWord
 }
 
 // isID accepts any short text that is not a document.
@@ -52,15 +52,15 @@ func isID(text string) bool {
 
 // Excerpt returns, as JSON text, the parts of a value that the paths lead to. Numbers, bools and
 // nulls are shown as they are. Any other part that is not shown is described by its kind and size.
-func Excerpt(v value.Value, paths []program.Path, shows TextFilter) string {
-	whole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
+func Excerpt(v value.Value, paths []program.Path, mayShow TextFilter) string {
+	readsWhole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
 	switch {
 	case v.IsArray() && len(paths) > 0:
-		return "[" + strings.Join(excerptsOfElements(v, paths, shows), ",") + "]"
-	case v.IsObject() && whole:
+		return "[" + strings.Join(excerptsOfElements(v, paths, mayShow), ",") + "]"
+	case v.IsObject() && readsWhole:
 		return "{" + strings.Join(excerptsOfElements(v, paths, func(string) bool { return false }), ",") + "}"
 	case v.IsObject() && len(paths) > 0:
-		return "{" + strings.Join(excerptsOfElements(v, paths, shows), ",") + "}"
+		return "{" + strings.Join(excerptsOfElements(v, paths, mayShow), ",") + "}"
 	case v.IsArray():
 		return fmt.Sprintf(`"(a list of %d)"`, v.Len())
 	case v.IsObject():
@@ -69,7 +69,7 @@ func Excerpt(v value.Value, paths []program.Path, shows TextFilter) string {
 		return v.String()
 	}
 	text, _ := v.AsString()
-	if whole && shows(text) {
+	if readsWhole && mayShow(text) {
 		return v.String()
 	}
 	return `"` + DescribeText(text) + `"`
@@ -103,12 +103,12 @@ func DescribeText(text string) string {
 }
 
 // excerptsOfElements leaves out the fields of an object that no path leads into.
-func excerptsOfElements(v value.Value, paths []program.Path, shows TextFilter) (parts []string) {
+func excerptsOfElements(v value.Value, paths []program.Path, mayShow TextFilter) (parts []string) {
 	for key, element := range v.Elements() {
 		name, _ := key.AsString()
 		var inner []program.Path
 		for _, path := range paths {
-			if rest, leads := path.Descend(name); leads {
+			if rest, matches := path.Descend(name); matches {
 				inner = append(inner, rest)
 			}
 		}
@@ -116,9 +116,9 @@ func excerptsOfElements(v value.Value, paths []program.Path, shows TextFilter) (
 		case len(parts) == maxElements:
 			return parts
 		case v.IsArray():
-			parts = append(parts, Excerpt(element, inner, shows))
+			parts = append(parts, Excerpt(element, inner, mayShow))
 		case len(inner) > 0:
-			parts = append(parts, key.String()+":"+Excerpt(element, inner, shows))
+			parts = append(parts, key.String()+":"+Excerpt(element, inner, mayShow))
 		}
 	}
 	return parts
