@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	// AttachTimeout is how long an attached apply may be silent before its runs drain.
+	// AttachTimeout is how long an attached apply (one that stays to follow its runs) may be silent before they drain.
 	AttachTimeout = 3 * time.Second
 
 	// Tick is the longest that a caller may leave between calls of Decide.
 	Tick = 250 * time.Millisecond
 
-	// stallThreshold is the pause between decisions from which the coordinator assumes that it was frozen itself, and so does
-	// not count the pause as anybody's silence.
+	// stallThreshold is the pause between calls of Decide from which the coordinator assumes that its own process was
+	// frozen, and so does not count the pause as an agent's or an apply's silence.
 	stallThreshold = time.Second
 
 	// saveInterval is how often totals are saved. It bounds how many samples a report has to add up.
@@ -55,7 +55,7 @@ type Coordinator struct {
 	newlyExpired []string
 	// caughtUp is the time up to which every write has been observed.
 	caughtUp time.Time
-	// sequence is the position of the latest sample in the history.
+	// sequence is the position of the latest sample in the store's stream of samples.
 	sequence uint64
 	// attached holds when each attached apply was last heard from, by id.
 	attached map[string]time.Time
@@ -137,14 +137,14 @@ func (c *Coordinator) SetCompileError(id string, why error) {
 	}
 }
 
-// UntrackedWindows returns those of the windows for which a run's totals have no sum yet.
+// UntrackedWindows returns those of the thresholds' time windows for which a run's totals have no sum yet.
 func (c *Coordinator) UntrackedWindows(id string, windows []state.Window) []state.Window {
 	r := c.runs[id]
 	isTracked := func(w state.Window) bool { return r == nil || r.totals.Windows[w] != nil }
 	return slices.DeleteFunc(slices.Clone(windows), isTracked)
 }
 
-// AddWindows gives a run the sums so far of the windows that its thresholds judge. Later samples are added to them.
+// AddWindows gives a run its metrics so far in each of its thresholds' time windows. Later samples are added to them.
 func (c *Coordinator) AddWindows(id string, windows map[state.Window]*metrics.Sum) {
 	if r := c.runs[id]; r != nil {
 		for w, sum := range windows {
@@ -160,7 +160,7 @@ func (c *Coordinator) ObserveAttached(now time.Time, id string) {
 	}
 }
 
-// AddSample counts an agent's sample. sequence is its position in the history.
+// AddSample counts an agent's sample. sequence is its position in the store's stream of samples.
 func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 	c.sequence = max(c.sequence, sequence)
 	r := c.runs[s.Run]
@@ -300,7 +300,7 @@ type knownAgent struct {
 	heardAt time.Time
 }
 
-// ObserveAgent records a heartbeat. A heartbeat that is Gone must come after the agent's samples.
+// ObserveAgent records a heartbeat. An agent's last heartbeat, with Gone set, must come after the agent's samples.
 func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 	if _, expired := c.expired[a.ID]; expired {
 		c.newlyExpired = append(c.newlyExpired, a.ID) // its record must be removed again
@@ -316,8 +316,8 @@ func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 // counts only up to then.
 func (c *Coordinator) SetCaughtUp(t time.Time) { c.caughtUp = maxTime(c.caughtUp, t) }
 
-// TakeExpired returns the agents that have expired since the last call. The caller forfeits their pool items and, once
-// the decisions are stored, removes their records.
+// TakeExpired returns the agents that have expired since the last call. The caller takes back their pool items and,
+// once the decisions are stored, removes their records.
 func (c *Coordinator) TakeExpired() []string {
 	ids := c.newlyExpired
 	c.newlyExpired = nil

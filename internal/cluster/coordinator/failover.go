@@ -21,7 +21,7 @@ type StoredState struct {
 	Pools     map[string]*state.PoolStatus
 	// Totals are as last saved, for the runs that have a record and have not ended.
 	Totals map[string]*metrics.Totals
-	// Sequence is the position of the last sample in the history.
+	// Sequence is the position of the last sample in the store's stream of samples.
 	Sequence uint64
 	// PreviousLease is the leader lease that this term replaced, or nil.
 	PreviousLease *state.LeaderLease
@@ -40,7 +40,7 @@ func (s StoredState) hadNoAgents(storeNow time.Time) bool {
 	return storeNow.Sub(s.PreviousLease.Seen) > limit
 }
 
-// SchedulesLost reports whether the schedules were left without an agent before the agent that began at since.
+// SchedulesLost reports whether the schedules were left without an agent before this agent joined, at since.
 func (s StoredState) SchedulesLost(storeNow, since time.Time) bool {
 	return s.schedulesLapsed(since) || s.hadNoAgents(storeNow) && storeNow.Sub(s.newestScheduleTime()) > state.LostAfter
 }
@@ -52,8 +52,8 @@ func (s StoredState) newestScheduleTime() (last time.Time) {
 	return last
 }
 
-// Unattended reports whether no agent can be sending or leading, and for d there has been neither a sign of an agent
-// nor a new run or schedule that waits for one.
+// Unattended reports whether no agent can be sending or leading, and d has passed since the last heartbeat, the last
+// write of an unfinished run, and the last new run or schedule.
 func (s StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
 	if l := s.PreviousLease; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
 		return false
@@ -124,7 +124,7 @@ func (s StoredState) lastAgentSeen(r *state.Run) time.Time {
 	return last
 }
 
-// restore continues from a record that was written some time ago.
+// restore continues from a record whose age is ago.
 func (r *run) restore(record *state.Run, totals *metrics.Totals, ago time.Duration) {
 	r.Run, r.heldFor = record, record.Checkpoint.Held
 	if r.Phase == state.Holding {
@@ -164,8 +164,8 @@ func (r *run) replaySample(sequence uint64, s metrics.Sample) {
 	}
 }
 
-// checkAbandoned reports whether a run has been without an agent for too long. An agent that has only just joined does
-// not make up for the time before this term.
+// checkAbandoned reports whether a run has been without an agent for too long. For a run from an earlier term, the time
+// before this term counts even if an agent has joined since.
 func (c *Coordinator) checkAbandoned(now time.Time, r *run, agents candidates) bool {
 	if !c.options.SharedStore {
 		return false
@@ -210,11 +210,11 @@ func Abandon(
 // lapseReason is the reason to end a run after a lapse: a time in which every agent's send deadline had passed.
 const lapseReason = "every agent had died or lost the store"
 
-// lapsedAfter reports whether there was a lapse between the earlier agents and an agent that began at since, and when
-// the lapse began.
+// lapsedAfter reports whether the send deadlines of the earlier agents, and of any that joined in time to take over,
+// had all passed when an agent joined at since. It also returns the last of those deadlines.
 //
-// It is enough to check at the start of each term, since a coordinator assigns a run only to agents that it overlaps.
-// A record may understate an agent's send deadline, and never overstates it.
+// It is enough to check at the start of each term, since a coordinator assigns a run only to agents that joined before
+// its own send deadline. A record may understate an agent's send deadline, and never overstates it.
 func (s StoredState) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
 	for _, id := range earlier {
 		a := s.Agents[id]
@@ -247,7 +247,7 @@ func (s StoredState) formerLeaders() []string {
 	return []string{s.PreviousLease.Agent, s.PreviousLease.LastLeader()}
 }
 
-// runLapsed reports whether a run had a lapse before the agent that began at since.
+// runLapsed reports whether a run had a lapse before this agent joined, at since.
 func (s StoredState) runLapsed(r *state.Run, since time.Time) bool {
 	lapsedAfter := func(agents ...string) bool {
 		_, lapsed := s.lapsedAfter(agents, since)
@@ -259,7 +259,7 @@ func (s StoredState) runLapsed(r *state.Run, since time.Time) bool {
 	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool { return lapsedAfter(id) })
 }
 
-// schedulesLapsed is runLapsed for the schedules. One that was armed after the lapse is waiting for its first agent.
+// schedulesLapsed is runLapsed for the schedules. A schedule applied after the lapse awaits its first agent.
 func (s StoredState) schedulesLapsed(since time.Time) bool {
 	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool {
 		at, lapsed := s.lapsedAfter([]string{id}, since)
@@ -267,8 +267,8 @@ func (s StoredState) schedulesLapsed(since time.Time) bool {
 	})
 }
 
-// joinedBeforeOwnDeadline reports whether an agent is known to have begun before the send deadline of the coordinator's own agent. A
-// term may outlast that deadline by a moment, and must not pass a run on across the lapse.
+// joinedBeforeOwnDeadline reports whether an agent is known to have joined before the leader's send deadline. A term
+// may outlast that deadline by a moment, and must not hand a run to an agent that joined after it.
 func (c *Coordinator) joinedBeforeOwnDeadline(a *state.Agent) bool {
 	if c.options.Agent == "" || !a.Since.After(c.options.Since) {
 		return true

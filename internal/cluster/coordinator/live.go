@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// liveSeconds adds up samples by the second, until a second is complete and can be shown in the live figures.
+// liveSeconds adds up samples by the second, until a second is complete and can go into the record's Live field.
 type liveSeconds struct {
 	seconds map[int64]*liveSecond
 	// started counts the sessions of the second that is shown, by population.
@@ -30,7 +30,7 @@ type liveSecond struct {
 }
 
 // completeSeconds returns the number of seconds for which every agent has sent all of its samples. It waits only a few
-// seconds for an agent that is behind, and then reports that it went on without that agent.
+// seconds for an agent that is behind, and then goes on without that agent and sets behind.
 func (r *run) completeSeconds() (through int64, behind bool) {
 	newest := int64(r.Elapsed / time.Second)
 	through = newest
@@ -42,7 +42,7 @@ func (r *run) completeSeconds() (through int64, behind bool) {
 	return max(through, newest-guardrail.MaxMisses), through < newest-guardrail.MaxMisses
 }
 
-// addLive adds a sample to the live figures. The run's totals and progress must have it already.
+// addLive adds a sample to the live figures. It must already be in the run's totals and progress.
 func (r *run) addLive(s metrics.Sample) {
 	recent, live := &r.liveSeconds, &r.Live
 	sum := recent.seconds[s.Second]
@@ -66,7 +66,6 @@ func (r *run) addLive(s metrics.Sample) {
 	r.publishLatestSecond()
 }
 
-// publishLatestSecond puts the newest complete second in the live figures.
 func (r *run) publishLatestSecond() {
 	recent := &r.liveSeconds
 	through, _ := r.completeSeconds()
@@ -79,7 +78,6 @@ func (r *run) publishLatestSecond() {
 	maps.DeleteFunc(recent.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, recent.next) })
 }
 
-// outlineBars is the number of bars in a curve's outline.
 const outlineBars = 72
 
 // curveOutline caches the small chart of a run's curves that commands show, with the inputs it was rendered from.
@@ -149,7 +147,7 @@ func longestPeriod(s *program.Simulation) (longest time.Duration) {
 	return longest
 }
 
-// render adds up the populations that share a unit, and scales every unit to the same height.
+// render adds up the curves that share a unit (clients, arrivals or outcomes), and scales each sum to the same height.
 func (o *curveOutline) render() []byte {
 	type unit struct {
 		model   program.Model

@@ -15,7 +15,7 @@ import (
 func (c *Coordinator) ObservePool(p *state.PoolStatus) { c.pools[p.Name] = p }
 
 // poolsReady reports whether the pools have the items that a run needs to start, or as many as they will ever have. It
-// returns a stop if a pool can supply none.
+// returns a reason to stop the run if a pool can supply no item.
 func (c *Coordinator) poolsReady(r *run) (bool, *state.Stop) {
 	ready := true
 	for _, name := range slices.Sorted(maps.Keys(r.spec.Needs)) {
@@ -52,7 +52,7 @@ func (c *Coordinator) poolProblem(p *state.PoolStatus) string {
 	}
 }
 
-// checkExhaustedPools returns a stop if a run is only waiting for sessions for which no pool item will become free.
+// checkExhaustedPools returns a reason to stop a run whose remaining sessions all need a pool that has run out.
 func (c *Coordinator) checkExhaustedPools(now time.Time, r *run) (stop *state.Stop) {
 	since := r.exhaustedSince
 	r.exhaustedSince = 0
@@ -98,7 +98,7 @@ func (c *Coordinator) currentPool(name string) *state.PoolStatus {
 	return nil
 }
 
-// proxiesReady reports whether every dependency's proxy is up. It returns a stop if one cannot be.
+// proxiesReady reports whether every dependency's proxy is up. If one cannot start, it returns a reason to stop.
 func (c *Coordinator) proxiesReady(now time.Time) (bool, *state.Stop) {
 	var agents []*state.Agent
 	for _, id := range c.liveAgents(now) {
@@ -115,8 +115,8 @@ func (c *Coordinator) proxiesReady(now time.Time) (bool, *state.Stop) {
 	return ready, nil
 }
 
-// collectFaultStats copies the counts of the agents' proxies into a run's record, and notes whether any proxy may
-// still inject a fault. An expired agent's cannot, since its faults lapse with its heartbeat.
+// collectFaultStats copies the counts of the agents' proxies into a run's record, and notes whether any proxy may still
+// inject a fault. An expired agent's proxy cannot, since its faults end when the heartbeats do.
 func (c *Coordinator) collectFaultStats(r *run) {
 	r.mayInjectFaults = false
 	if len(r.Declared.Faults) == 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// tailDivisor sets the last part of total_sessions (a twentieth) that stays with the agents that have clients for it.
-// All agents run short at about that time, so moving sessions would only stop and start clients.
+// The last 1/tailDivisor of total_sessions is not moved between agents that have clients. All agents run short at about
+// that time, so moving sessions would only stop and start clients.
 const tailDivisor = 20
 
 // quotaPopulations returns the populations that have total_sessions.
@@ -69,8 +69,8 @@ func sum(numbers []int64) (total int64) {
 	return total
 }
 
-// updateQuotas keeps total_sessions exact across agents. It acts only while every agent has acknowledged its
-// assignment, since only then is it known how many sessions each may still admit.
+// updateQuotas keeps total_sessions exact across agents. A quota is how many sessions an agent may admit (start, or
+// reserve for a client). It acts only while every agent has acknowledged its assignment, and so its quota.
 func (r *run) updateQuotas(next map[string]state.Assignment) {
 	populations := r.quotaPopulations()
 	if len(populations) == 0 {
@@ -101,7 +101,7 @@ func (r *run) updateQuotas(next map[string]state.Assignment) {
 }
 
 // balanceQuotas moves a closed population's remaining sessions to the agents that have clients for them, and reports
-// whether all have been admitted. What is taken from an agent is free only once that agent has acknowledged it.
+// whether all have been admitted. Sessions taken from an agent are reassigned only once it has acknowledged that.
 func (r *run) balanceQuotas(p *program.Population, ids []string, next map[string]state.Assignment) (settled bool) {
 	free := r.unadmitted(p)
 	clients, remaining, starved := make([]int64, len(ids)), make([]int64, len(ids)), false
@@ -182,8 +182,8 @@ func (r *run) replaceMissedArrivals(
 	return settled
 }
 
-// coverGaps corrects the quota that all agents have acknowledged by the number of sessions that would be missing from
-// total_sessions. The extra arrivals may fall in a gap too, so it can take several rounds.
+// coverGaps adjusts an open population's quota of extra arrivals, so that total_sessions is reached despite gaps. The
+// extra arrivals may fall in a gap too, so it can take several rounds.
 func (r *run) coverGaps(p *program.Population, quota state.SessionQuota) state.SessionQuota {
 	var remaining, due int64
 	for _, id := range r.activeAgents() {
@@ -203,8 +203,8 @@ func (r *run) coverGaps(p *program.Population, quota state.SessionQuota) state.S
 	return quota
 }
 
-// countLostClaims counts the sessions that a lost agent had claimed as used, which frees the rest of its quota. It leaves
-// out the admitted ones, which removeAgent adds.
+// countLostClaims counts as used the sessions that a lost agent's last sample claimed (said it might start). That frees
+// the rest of its quota. It leaves out the admitted sessions, which removeAgent adds.
 func (r *run) countLostClaims(id string) {
 	if !slices.Contains(r.activeAgents(), id) {
 		return // it never took part, or its sessions are counted already
@@ -223,8 +223,8 @@ func (r *run) countLostClaims(id string) {
 // claimed returns an agent's claim, or its admitted sessions if it makes no claim.
 func claimed(s state.PopulationStatus) int64 { return cmp.Or(s.Claimed, s.Admitted) }
 
-// reportedLate counts the sessions that lost agents have reported beyond what they were charged. An agent that was cut
-// off from the store delivers its last samples when it reconnects.
+// reportedLate counts the sessions that lost agents have reported beyond what countLostClaims counted. An agent that
+// was cut off from the store delivers its last samples when it reconnects.
 func (r *run) reportedLate(population string) (n int64) {
 	for id, charged := range r.Sharing.Charged {
 		if _, assigned := r.Assignments[id]; !assigned {

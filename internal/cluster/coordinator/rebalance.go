@@ -12,7 +12,7 @@ import (
 
 // candidates are the agents that a run can be assigned to.
 type candidates struct {
-	// eligible are the agents that are alive and are not leaving, refused or unable to run it.
+	// eligible are the agents that are alive, are not leaving, were not refused by the cluster, and can run it.
 	eligible []string
 	// isReady reports whether an agent has prepared the run.
 	isReady func(id string) bool
@@ -102,7 +102,7 @@ func (r *run) publishAssignments(next map[string]state.Assignment) {
 }
 
 // inviteAgents gives each new agent an empty assignment, which makes it prepare the run. It marks the run as shared
-// once a lone agent's shards have to move; from then on that agent may not apply changes on its own.
+// once the shards of its only agent have to move; from then on that agent must wait for scheduled updates.
 func (r *run) inviteAgents(agents candidates) {
 	for _, id := range agents.eligible {
 		if _, has := r.Assignments[id]; !has {
@@ -137,7 +137,7 @@ func (r *run) startReadyAgents(next map[string]state.Assignment, agents candidat
 	}
 }
 
-// awaitsLoneAgent reports whether an agent that ran alone has yet to report which changes it has applied.
+// awaitsLoneAgent reports whether an agent that ran the run alone has yet to acknowledge that it is now shared.
 func (r *run) awaitsLoneAgent() bool {
 	for _, a := range r.Assignments {
 		if a.Alone {
@@ -174,7 +174,7 @@ func (r *run) applyAcks(clock time.Duration, agents candidates) {
 // updateDelay is how far ahead an update is scheduled, so that every agent learns of it in time.
 const updateDelay = 250 * time.Millisecond
 
-// noteSnapshot keeps the snapshot that a joining agent starts from: that of the first agent to apply each update.
+// noteSnapshot keeps the state that a joining agent starts from, as reported by the first agent to apply an update.
 func (r *run) noteSnapshot(p state.Progress) {
 	known := r.Sharing.Snapshot
 	if p.Snapshot.Revision > 0 && (r.Assignments[p.Agent].Alone || p.Snapshot.Serial > known.Serial ||
@@ -224,7 +224,7 @@ func (r *run) pruneUpdates() {
 }
 
 // canRevise reports whether every agent has prepared the newest revision and no shard is in transfer. A revision may
-// replace the population whose numbering a transfer refers to.
+// replace the population whose client ids a transfer refers to.
 func (r *run) canRevise() bool {
 	active := r.activeAgents()
 	if len(active) == 0 || slices.ContainsFunc(r.Sharing.Unassigned, func(t state.Transfer) bool { return !t.Lost }) {
@@ -243,8 +243,7 @@ func (r *run) isRevising() bool {
 	return slices.ContainsFunc(r.activeAgents(), isBehind)
 }
 
-// resetSnapshot handles a run that was revised while it had no agent. No agent can continue the old numbering, so ids
-// restart well beyond it.
+// resetSnapshot handles a run that was revised while it had no agent. Client ids restart far above the old ones.
 func (r *run) resetSnapshot() {
 	const idBlock = 1000 * lostIDMargin
 	old := r.Sharing.Snapshot

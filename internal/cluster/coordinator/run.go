@@ -38,18 +38,18 @@ type run struct {
 	guardrails *guardrail.Monitor
 	// heldFor is how long guardrails have frozen the run's curves.
 	heldFor time.Duration
-	// pendingHalt is a guardrail's halt, until a Decision has carried it.
+	// pendingHalt is a guardrail's halt that Decide has yet to return.
 	pendingHalt *state.Stop
 	// exhaustedSince is when the run began to wait only for exhausted pools, on the run's clock, or 0.
 	exhaustedSince time.Duration
-	// mayInjectFaults is set until every agent has lifted the run's faults for good. The run cannot end before then.
+	// mayInjectFaults is set until every proxy has removed the run's faults for good. The run cannot end before then.
 	mayInjectFaults bool
 	// lastAgentAt is when the run last had an agent.
 	lastAgentAt time.Time
 	// fromEarlierTerm is set for a run from an earlier term, until the first Decide.
 	fromEarlierTerm bool
 
-	// changed is set while the record has changes that no Decision has carried.
+	// changed is set while the record has changes that Decide has yet to return.
 	changed   bool
 	lastWrite lastWrite
 	// totalsSavedAt is the run's elapsed time when its totals were last saved.
@@ -84,12 +84,13 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	r.sumProgress()
 	if r.simulation != nil && r.Phase.Active() {
 		r.steerer.Add(s, steering.Input{
-			Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.heldFor, ReportedUntil: r.reportedUntil(), HasEnded: r.hasEnded,
+			Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.heldFor,
+			ReportedUntil: r.reportedUntil(), HasEnded: r.hasEnded,
 		})
 	}
 }
 
-// hasEnded reports whether any agent has seen a population come to its end.
+// hasEnded reports whether a population has ended on any agent.
 func (r *run) hasEnded(population string) bool {
 	return slices.ContainsFunc(r.activeAgents(), func(id string) bool {
 		return !r.Assignments[id].Dismissed && r.progress[id].Snapshot.Populations[population].Ended
@@ -113,7 +114,7 @@ func (r *run) reportedUntil() (until time.Duration) {
 	return until
 }
 
-// sumProgress adds up the levels and gaps of the agents that have an assignment.
+// sumProgress adds up the numbers of clients and the gaps of the agents that have an assignment.
 func (r *run) sumProgress() {
 	levels, gaps := map[string]state.Level{}, slices.Clone(r.Sharing.PastGaps)
 	for name := range r.Populations {
@@ -208,7 +209,7 @@ const (
 	// figuresInterval is how often a record is written to a shared store when only its figures have changed.
 	figuresInterval = 500 * time.Millisecond
 
-	// maxUnsavedSamples is the number of samples after which totals are saved. It bounds how many the next coordinator replays.
+	// Totals are saved after maxUnsavedSamples samples, which bounds how many the next coordinator replays.
 	maxUnsavedSamples = 250
 )
 
@@ -221,7 +222,6 @@ type lastWrite struct {
 	unsavedSamples int
 }
 
-// decisionFor returns the decision to store for a run, if one is due.
 func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 	if !r.changed {
 		return Decision{}, false
@@ -238,7 +238,8 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 	r.Position, r.Guardrails = r.curvePosition(), r.guardrails.Statuses()
 	d := Decision{Run: r.Run, Halt: r.pendingHalt}
 	r.pendingHalt, r.changed = nil, false
-	if r.Phase.Ended() || r.Elapsed-r.totalsSavedAt >= saveInterval || c.options.SharedStore && w.unsavedSamples >= maxUnsavedSamples {
+	tooManyUnsaved := c.options.SharedStore && w.unsavedSamples >= maxUnsavedSamples
+	if r.Phase.Ended() || r.Elapsed-r.totalsSavedAt >= saveInterval || tooManyUnsaved {
 		d.Totals, r.totalsSavedAt, w.unsavedSamples = &r.totals, r.Elapsed, 0
 	}
 	return d, true
@@ -287,7 +288,7 @@ func (c *Coordinator) checkGuardrails(now time.Time, r *run, sinceLast time.Dura
 	r.actOnBreaches(now)
 }
 
-// judgeWithGuardrails judges an ended run again, once its guardrails have their last verdicts.
+// judgeWithGuardrails judges an ended run again, with its guardrails' final verdicts.
 func (r *run) judgeWithGuardrails() {
 	evaluated := r.guardrails.EvaluateAtEnd()
 	if evaluated {
@@ -296,7 +297,6 @@ func (r *run) judgeWithGuardrails() {
 	}
 }
 
-// actOnBreaches applies the on_breach of each guardrail that is breached.
 func (r *run) actOnBreaches(now time.Time) {
 	phase := state.Running
 	for _, g := range r.guardrails.Breached() {
@@ -317,8 +317,8 @@ func (r *run) actOnBreaches(now time.Time) {
 	}
 }
 
-// checkSilence returns an agent of the run that is alive and has sent no sample for limit, or "".
-// A dead agent sends no load that a guardrail could miss. sinceLast is then added to each agent's silence.
+// checkSilence returns an agent of the run that is alive and has sent no sample for limit, or "". A dead agent is
+// skipped, since it sends no load that a guardrail could miss. It also adds sinceLast to each agent's sampleSilence.
 func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.Duration) (silentAgent string) {
 	sinceLast = max(min(sinceLast, now.Sub(r.StartedAt)), 0)
 	if sinceLast > stallThreshold {
@@ -343,7 +343,7 @@ func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.
 }
 
 // enforceMaxDuration stops a run that has reached max_duration, holds included. The engine drains at that time by
-// itself; this gives the run its reason and its result.
+// itself; this only records why the run stopped.
 func (r *run) enforceMaxDuration(now time.Time, sinceLast time.Duration) {
 	if r.Phase == state.Holding {
 		r.heldFor += sinceLast

@@ -20,8 +20,8 @@ const (
 	lostIDMargin = 1_000_000_000
 )
 
-// maxShardOwners returns how many agents a run's limits can be divided among. A further agent would get arrivals but
-// no room for clients, or a part of max_per_second but no client to use it.
+// maxShardOwners returns how many agents a run's limits can be divided among. A further agent would get arrivals but no
+// part of max_clients, or a part of max_per_second but no client to use it.
 func (r *run) maxShardOwners() int {
 	limit := traffic.Shards
 	if r.simulation == nil {
@@ -41,7 +41,7 @@ func (r *run) maxShardOwners() int {
 	return max(min(limit, cmp.Or(limits.MaxClients, limit)), 1)
 }
 
-// shardOwners returns the agents that should have shards, those that hold the most first.
+// shardOwners returns the agents that should have shards, ordered by how many they hold now, most first.
 func (r *run) shardOwners(agents candidates) []string {
 	ids := slices.DeleteFunc(r.activeAgents(), func(id string) bool {
 		return !slices.Contains(agents.eligible, id) || r.isDraining(id) || r.Assignments[id].Dismissed
@@ -51,7 +51,6 @@ func (r *run) shardOwners(agents candidates) []string {
 	return ids[:min(len(ids), r.maxShardOwners())]
 }
 
-// desiredShares returns the shards that each owner should end up with.
 func (r *run) desiredShares(owners []string) map[string]traffic.Share {
 	limit := int64(r.maxShardOwners())
 	leavesNoRoom := func(shares map[string]traffic.Share) bool {
@@ -114,10 +113,10 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 	}
 }
 
-// takeUnassigned removes the shards in want from the unassigned ones, and returns them as transfers. all are the
-// transfers that were unassigned before this step, whose destinations share spawn_rate.
-func (r *run) takeUnassigned(want state.Shards, before []state.Transfer, clock time.Duration) (incoming []state.Transfer) {
-	var rest []state.Transfer
+// takeUnassigned removes the shards in want from the unassigned ones, and returns them as transfers. atStart holds the
+// transfers that were unassigned when this rebalance began; their destinations share spawn_rate.
+func (r *run) takeUnassigned(want state.Shards, atStart []state.Transfer, clock time.Duration) []state.Transfer {
+	var incoming, rest []state.Transfer
 	taken, moving := 0, 0
 	for _, transfer := range r.Sharing.Unassigned {
 		part := transfer
@@ -135,7 +134,7 @@ func (r *run) takeUnassigned(want state.Shards, before []state.Transfer, clock t
 			rest = append(rest, transfer)
 		}
 	}
-	for _, transfer := range before {
+	for _, transfer := range atStart {
 		moving += transfer.Shards.Len()
 	}
 	for _, a := range r.Assignments {
@@ -147,7 +146,7 @@ func (r *run) takeUnassigned(want state.Shards, before []state.Transfer, clock t
 	return incoming
 }
 
-// reserveRoom keeps destination agents out of the room that the source agents' stopping clients still take up.
+// reserveRoom tells destination agents how much of max_clients the source agents' stopping clients still take up.
 func (r *run) reserveRoom(next map[string]state.Assignment) {
 	for id, a := range next {
 		if !r.hasAcked(id) || len(a.Incoming)+len(a.Reserved) == 0 {
@@ -165,7 +164,6 @@ func (r *run) reserveRoom(next map[string]state.Assignment) {
 	}
 }
 
-// withEntry returns a copy of a map, with one entry set.
 func withEntry[V any](m map[string]V, key string, v V) map[string]V {
 	next := make(map[string]V, len(m)+1)
 	maps.Copy(next, m)
@@ -209,7 +207,7 @@ func unusedIDs(a state.Assignment, p state.Progress) map[string]int64 {
 	return ids
 }
 
-// removeAgent removes an agent from the run, and keeps its admitted sessions and its gaps.
+// removeAgent removes an agent from the run, and keeps the count of its sessions and its gaps.
 func (r *run) removeAgent(id string) {
 	p := r.progress[id]
 	for name, status := range p.Statuses {
@@ -227,7 +225,7 @@ func (r *run) removeAgent(id string) {
 // removeLostAgent removes an agent that has died. Its shards become unassigned, and its silence a gap.
 func (r *run) removeLostAgent(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
-	// An agent that signs off expires at once. If its clock was ahead, it has sent arrivals that are not due here yet.
+	// An agent that shuts down expires at once. If its clock was ahead, it has sent arrivals that are not due here yet.
 	clock = max(clock, p.Elapsed+1)
 	ids := unusedIDs(a, p)
 	for name := range r.Declared.Actions {
@@ -267,7 +265,7 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 	r.sumProgress()
 }
 
-// wasExtendedSince reports whether an agent is still sending under a later revision or hold than that of a snapshot.
+// wasExtendedSince reports whether any agent is still sending under a later revision or hold than the snapshot's.
 func (r *run) wasExtendedSince(snapshot state.Snapshot) bool {
 	if !r.Phase.Active() {
 		return false
@@ -284,7 +282,7 @@ func (r *run) wasExtendedSince(snapshot state.Snapshot) bool {
 
 // reclaimIfEndedEarly handles an agent that reached the run's old end before it learned of a revision or a hold under
 // which another agent continues. An agent never restarts a run, so its unsent load is recorded as a gap. Its shards are
-// freed only once its clients are gone, so that the total is never exceeded.
+// freed only once its clients are gone, so that the planned number of clients is never exceeded.
 func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 	a, p := r.Assignments[id], r.progress[id]
 	shards := a.OwnedOrOutgoing()

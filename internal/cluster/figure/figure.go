@@ -19,7 +19,7 @@ func At(figures value.Value, path ...string) value.Value {
 	return figures
 }
 
-// List returns the single figures among those at the paths, for a report, and whether any of them is null.
+// List returns the figures at the paths for a report, leaving out lists and objects, and whether any is null.
 func List(figures value.Value, paths [][]string) (list []state.Figure, anyNull bool) {
 	for _, path := range paths {
 		v := At(figures, path...)
@@ -50,8 +50,8 @@ func Parse(text []byte, reads [][]string) value.Value {
 	return value.Parse(string(metrics.WithErrorKinds(text, reads)))
 }
 
-// ParseWithEvidence is Parse, but leaves out a count of 0 that proves nothing: there were no samples, or too many
-// kinds to count each separately.
+// ParseWithEvidence is Parse, but leaves out a count of 0 that proves nothing: there were no samples, or there were so
+// many kinds of error that the rest were counted together.
 func ParseWithEvidence(text []byte, reads [][]string) value.Value {
 	figures := value.Parse(string(text))
 	provable := slices.DeleteFunc(slices.Clone(reads), func(path []string) bool {
@@ -63,8 +63,7 @@ func ParseWithEvidence(text []byte, reads [][]string) value.Value {
 	return Parse(text, provable)
 }
 
-// SampleCount returns the size of the nearest enclosing set (of attempts, passes, measured numbers or sessions) that
-// the figure at a path describes.
+// SampleCount returns how many attempts, behaviors, measured numbers or sessions the figure at a path is based on.
 func SampleCount(figures value.Value, path []string) float64 {
 	for n := len(path); n >= 0; n-- {
 		set := At(figures, path[:n]...)
@@ -78,7 +77,7 @@ func SampleCount(figures value.Value, path []string) float64 {
 	return 0
 }
 
-// activityFigures are the figures that say how much happened. A 0 in one of them is evidence if anything else happened.
+// activityFigures say how much happened. A 0 in one of them is meaningful if the run did anything at all.
 var activityFigures = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
 
 // HasEvidence reports whether anything happened that could have changed the figure at a path.

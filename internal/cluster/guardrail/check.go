@@ -28,9 +28,9 @@ type check struct {
 
 	// breach is the open breach, or nil.
 	breach *state.Breach
-	// breachInherited is set for a breach from an earlier coordinator, which only a full window can end.
+	// breachInherited is set for a breach from an earlier leader term, which only a full window can end.
 	breachInherited bool
-	// lastFalse holds the figures of the latest decided evaluation, if the condition was false.
+	// lastFalse holds the figures of the last evaluation that had a result, if that result was false.
 	lastFalse *cty.Value
 
 	// lastError and shortage explain a guardrail that has never been judged.
@@ -78,7 +78,7 @@ func (m *Monitor) evaluateProbes(c *check, at time.Duration, probes []state.Prob
 		switch {
 		case p.Guardrail != c.Name:
 		case c.breach != nil && (c.OnBreach == state.OnBreachHalt || c.OnBreach == state.OnBreachDrain):
-			// A good probe in the same sample does not undo a stop.
+			// A good probe in the same sample does not undo a halt or a drain.
 		case p.Empty && c.verdict == state.Pending:
 			// What the probe queries may not exist until the load has run for a while.
 			c.lastError, c.misses = p.Error, 0
@@ -91,7 +91,7 @@ func (m *Monitor) evaluateProbes(c *check, at time.Duration, probes []state.Prob
 	}
 }
 
-// recordMiss counts a miss, and begins the breach b if there have been too many.
+// recordMiss counts a failure to evaluate the guardrail, and begins the breach b after MaxMisses in a row.
 func (m *Monitor) recordMiss(c *check, b state.Breach) {
 	c.status = state.GuardrailStatus{}
 	c.misses++
@@ -208,7 +208,7 @@ func findShortage(g *program.Guardrail, figures value.Value) (worst *sampleShort
 	return worst
 }
 
-// noteUndecided records what an undecided evaluation lacked. It keeps the shortage with the most samples.
+// noteUndecided records what an undecided evaluation lacked. It keeps the shortage that came closest to enough.
 func (c *check) noteUndecided(e evaluation) {
 	if e.emptyListErr != nil {
 		c.lastError = e.emptyListErr.Error()

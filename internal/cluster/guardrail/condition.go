@@ -19,7 +19,7 @@ var (
 	countFigures = []string{"total", "count", "ok", "started", "completed"}
 )
 
-// readiness says which figures of a window can be judged yet.
+// readiness says which figures can be judged yet: rates, counts, and any other that has minSamples observations.
 type readiness struct {
 	minSamples    int64
 	rates, counts bool
@@ -35,7 +35,7 @@ type evaluation struct {
 	margin  *float64
 	// readsNull is set if one of figures has no samples at all.
 	readsNull bool
-	// partial is all that the condition read, with an unknown value for each figure that was not ready.
+	// partial holds every figure that the condition read, with an unknown value for each that was not ready.
 	partial cty.Value
 	// emptyListErr is set if an empty list left the condition undecided, and shortage if too few samples may have.
 	emptyListErr error
@@ -99,7 +99,7 @@ func stillKnown(before, after cty.Value) bool {
 	return true
 }
 
-// figureNode is a node in the tree of figures.
+// figureNode is an object, a list or a single figure within the JSON summary of a window.
 type figureNode struct {
 	name  string
 	value value.Value
@@ -107,7 +107,7 @@ type figureNode struct {
 	reads [][]string
 	// inCollection is set below a node that the condition reads whole, as a for expression does.
 	inCollection bool
-	// samples is the size of the nearest enclosing set.
+	// samples is the number of attempts or sessions that the figures at this node were computed from.
 	samples float64
 	// exposeNulls leaves the nulls and counts within a collection as they are, for the condition to check.
 	exposeNulls bool

@@ -24,13 +24,12 @@ const (
 
 // Monitor evaluates the guardrails of one run, and keeps the Breaches in the run's record.
 type Monitor struct {
-	run    *state.Run
-	checks []*check
-	// configured is set once Configure has been called.
+	run        *state.Run
+	checks     []*check
 	configured bool
 	// changed is set when a breach begins or ends, until TakeChanged.
 	changed bool
-	// restoredMisses are the counts of a checkpoint, by guardrail, until Configure uses them.
+	// restoredMisses are the misses that the previous leader saved, by guardrail, until Configure uses them.
 	restoredMisses map[string]int
 
 	windows []*slidingWindow
@@ -58,7 +57,7 @@ func NewMonitor(r *state.Run, second int64) *Monitor {
 	return m
 }
 
-// Configure switches to a revision's guardrails. An unchanged one keeps its state, and the breach of any other ends.
+// Configure switches to a revision's guardrails. Unchanged ones keep their state; the others' breaches end.
 func (m *Monitor) Configure(guardrails []*program.Guardrail) {
 	oldChecks, oldWindows := m.checks, m.windows
 	m.checks, m.windows = nil, nil
@@ -86,7 +85,6 @@ func matches(g *program.Guardrail, name, condition string, onBreach state.Breach
 	return g.Name == name && g.Source == condition && g.OnBreach == onBreach
 }
 
-// recordedVerdict returns the verdict that the run's record has for a guardrail, if any.
 func (m *Monitor) recordedVerdict(g *program.Guardrail) state.Verdict {
 	for _, status := range m.run.Guardrails {
 		if matches(g, status.Name, status.Condition, status.OnBreach) {
@@ -108,7 +106,7 @@ func (m *Monitor) windowFor(g *program.Guardrail, old []*slidingWindow) *sliding
 	return choices[i]
 }
 
-// pathsRead returns the paths that are read by the guardrails which share a window.
+// pathsRead returns the paths of the figures that are read by the guardrails which share a window.
 func (m *Monitor) pathsRead(w *slidingWindow) (paths [][]string) {
 	for _, c := range m.checks {
 		if c.window == w {
@@ -198,7 +196,7 @@ func (m *Monitor) Evaluate(in Input) {
 	}
 }
 
-// EndLoad makes the windows keep all that they hold from now on, for EvaluateAtEnd. Only the first call counts.
+// EndLoad stops old seconds from leaving the windows, so that EvaluateAtEnd sees them. Only the first call counts.
 func (m *Monitor) EndLoad(now time.Time) {
 	if m.loadEnded > 0 || m.run.StartedAt.IsZero() {
 		return
@@ -261,7 +259,7 @@ func (m *Monitor) Misses() map[string]int {
 	return misses
 }
 
-// Statuses returns the status of each guardrail. One that is breached shows as false until it is evaluated again.
+// Statuses returns the status of each guardrail. A breached one has Holds false until it is evaluated again.
 func (m *Monitor) Statuses() (statuses []state.GuardrailStatus) {
 	if !m.configured {
 		return m.run.Guardrails

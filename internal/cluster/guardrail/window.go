@@ -16,19 +16,19 @@ const maxBuckets = 60
 // slidingWindow holds the metrics of a run's last seconds.
 type slidingWindow struct {
 	length time.Duration
-	// filter keeps a window of many series small enough to add up every second.
+	// filter drops the actions that no condition reads, which keeps the window small enough to add up every second.
 	filter actionFilter
 	// buckets are oldest first. The last one ends at the second through.
 	buckets []*bucket
 	through int64
-	// late holds metrics that came too late for their own bucket. When the window next advances they become admitted, and
-	// count in that one summary.
+	// late holds metrics whose bucket has already left the window. When the window next advances they move to
+	// lateIncluded, and count in that one summary.
 	late, lateIncluded *metrics.Set
 	// loadEnded is set once the load has ended. From then on, no bucket leaves the window.
 	loadEnded bool
 }
 
-// actionFilter lists the actions that a condition reads by name. all is set if it may read any action.
+// actionFilter lists the actions that a condition reads by name. keepsAll is set if it may read any action.
 type actionFilter struct {
 	actions  []string
 	keepsAll bool
@@ -107,8 +107,8 @@ type windowSummary struct {
 	overdue int64
 }
 
-// summarize returns the figures that are read, with rates over the time up to until. Each overdue attempt counts as
-// one that failed after the window's length.
+// summarize returns the figures that are read, with rates over the time up to until. An overdue attempt, which has been
+// in flight for longer than the window, counts as a failure that took the window's length.
 func (w *slidingWindow) summarize(
 	until time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
 ) *windowSummary {

@@ -13,25 +13,26 @@ const (
 	allowedOutOfReach = 0.05
 	// chanceStdErrors is how many standard errors of an outcome's count are attributed to chance.
 	chanceStdErrors = 3
-	// fallenShare is the share of its peak below which meeting a target says nothing about the peak.
+	// fallenShare is the share of a target curve's peak below which the curve has "fallen": meeting it there is too easy.
 	fallenShare = 0.5
 )
 
 // attainment decides which seconds count in status.Attainment, by which the run is judged.
 type attainment struct {
-	// lastClients and lastYield identify the latest correction. settlesAt is when it takes effect, or 0 once it has.
+	// lastClients and lastYield (outcomes per client-second) are from the controller's latest correction. settlesAt is
+	// when that takes effect, or 0 once it has.
 	lastClients int
 	lastYield   float64
 	settlesAt   time.Duration
-	// overall is the record since caughtUpAt, when enough clients first took effect, or else since the start.
-	// It replaces status.Attainment if the curve falls before the target is met.
+	// overall is the attainment since caughtUpAt, when enough clients first took effect, or else since the start. It
+	// replaces status.Attainment if the curve falls before the target is met.
 	overall    state.Attainment
 	caughtUpAt time.Duration
 	// peak is the highest rate that was wanted since the last apply.
 	peak float64
 }
 
-// recordAttainment adds a second to the record of how well the target has been met. Once a target has been met, the
+// recordAttainment adds a second to the sums that say how well the target has been met. Once a target has been met, the
 // time that the controller takes to find a new level is left out.
 func (c *controller) recordAttainment(o observation, lookahead float64) {
 	a := &c.status.Attainment
@@ -68,10 +69,10 @@ func (c *controller) recordAttainment(o observation, lookahead float64) {
 	}
 }
 
-// hasFallen reports whether the clients are chosen for a rate far below the highest that was wanted.
+// hasFallen reports whether the wanted rate is now far below its peak.
 func (c *controller) hasFallen() bool { return c.wantedAhead() < fallenShare*c.peak }
 
-// restartAfterCorrection restarts the record after each correction of the clients, and again when that has taken
+// restartAfterCorrection resets the attainment after each correction of the clients, and again when that has taken
 // effect. A run that ends before it meets its target is then judged by its last number of clients.
 func (c *controller) restartAfterCorrection() {
 	a := &c.status.Attainment
@@ -83,13 +84,13 @@ func (c *controller) restartAfterCorrection() {
 	default:
 		return
 	}
-	// Seconds that were on target are kept, since a longer record leaves less to chance.
+	// Seconds that were on target are kept, since a longer period leaves less to chance.
 	if math.Abs(excess(a.Counted, a.Wanted, a.Lead)) > a.Slack {
 		a.Restart()
 	}
 }
 
-// noteCaughtUp leaves the time that it took to reach enough clients out of the overall record.
+// noteCaughtUp leaves the time that it took to reach enough clients out of the overall attainment.
 func (c *controller) noteCaughtUp() {
 	switch {
 	case c.caughtUpAt == 0 && c.yieldKnown() && c.wantedAhead()/60/c.yield <= maxGrowth*c.provenClients:
@@ -99,7 +100,7 @@ func (c *controller) noteCaughtUp() {
 	}
 }
 
-// noteMet restarts the record when a target above zero is first met, unless it was met only because its curve fell.
+// noteMet resets the attainment when a target above zero is first met, unless it was met only because its curve fell.
 func (c *controller) noteMet() {
 	if a := &c.status.Attainment; !a.Met && !c.hasFallen() {
 		a.Met = true

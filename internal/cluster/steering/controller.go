@@ -13,14 +13,14 @@ import (
 const (
 	// tolerance is how far a rate may be from its target, as a share, and still meet it.
 	tolerance = 0.1
-	// wholeClientSlack is the distance that is always allowed, in yields of one client, since clients cannot be split.
+	// wholeClientSlack is the error that is always allowed, as a share of what one client produces.
 	wholeClientSlack = 0.6
 	// maxGrowth bounds the clients, as a multiple of provenClients.
 	maxGrowth = 4
-	// maxYieldDrop bounds the factor by which one measurement lowers the yield, since the drop may be an outage.
+	// maxYieldDrop bounds the factor by which one measurement lowers the output per client, which may be an outage.
 	maxYieldDrop = 1.5
-	// preciseNoise and roughNoise are the most noise, as a share of its outcomes, with which a measurement is precise, or
-	// good enough for a large correction.
+	// A measurement is precise if its standard error is at most preciseNoise of its outcomes. Up to roughNoise it is
+	// rough, which is good enough for a large correction.
 	preciseNoise, roughNoise = 0.03, 0.15
 	// minDueOutcomes is how many outcomes must have been due before their absence means anything.
 	minDueOutcomes = 20
@@ -28,7 +28,7 @@ const (
 	farBelowShare = 0.5
 )
 
-// goal is a population's target.
+// goal is a population's target block. settle is how long a change of clients takes to show in the outcome.
 type goal struct {
 	outcome    string
 	perMinute  *traffic.Curve
@@ -68,9 +68,9 @@ type collector struct {
 type estimate struct {
 	// yield is in outcomes per client-second, or 0 until it is known.
 	yield float64
-	// relativeNoise is the lowest noise, as a share of the outcomes, among the measurements behind yield.
+	// relativeNoise is the lowest noise, as a share of the outcomes, among the measurements that yield is based on.
 	relativeNoise float64
-	// provisional is set if yield comes from this measurement of far too few clients. The next one replaces that yield.
+	// provisional is set if yield comes from a measurement of far too few clients, which the next one overrides.
 	provisional measurement
 	// provenClients is the highest number of clients whose effect has been measured.
 	provenClients float64
@@ -112,7 +112,6 @@ func (c *controller) restartMeasurement() {
 	c.cooldown = c.settleSeconds() + 1
 }
 
-// step processes the next second.
 func (c *controller) step(o observation) {
 	c.status.Wanted = c.perMinute.At(c.clock + time.Second/2)
 	c.peak = max(c.peak, c.status.Wanted)
@@ -158,7 +157,6 @@ func (c *controller) evaluate() {
 	}
 }
 
-// minSeconds is the length of the shortest measurement.
 func (c *controller) minSeconds() int { return max(c.settleSeconds()/2, 4) }
 
 // yieldKnown reports whether the yield has been measured with nearly enough clients.
@@ -197,8 +195,8 @@ func (c *controller) isComplete() bool {
 	return m.seconds >= 30*shortest && (m.outcomes >= 2*m.noise() || m.wanted >= minDueOutcomes)
 }
 
-// isUrgent reports whether a rough measurement is enough: the yield is rough or clearly wrong, or growth is waiting
-// for it. It takes a good measurement to show that more clients produce no more.
+// isUrgent reports whether a rough measurement is enough: the yield is rough or clearly wrong, or maxGrowth holds the
+// clients back until they are measured. It takes a precise measurement to show that more clients produce no more.
 func (c *controller) isUrgent(m *measurement) bool {
 	clients := m.minClients()
 	if c.refinesYield(m) && clients < 2*c.baseline.maxClients() {
@@ -210,12 +208,11 @@ func (c *controller) isUrgent(m *measurement) bool {
 	return !c.yieldKnown() || m.nearestYield(c.yield, 4) != c.yield || clients+1 > maxGrowth*c.provenClients
 }
 
-// refinesYield reports whether a measurement has twice the evidence of any earlier one, while the yield is rough.
+// refinesYield reports whether a measurement halves the variance of a yield that is still rough.
 func (c *controller) refinesYield(m *measurement) bool {
 	return c.relativeNoise > tolerance/2 && m.noise()/m.outcomes <= c.relativeNoise/math.Sqrt2
 }
 
-// beatsBaseline reports whether a measurement's rate is clearly above the baseline's.
 func (c *controller) beatsBaseline(m *measurement) bool {
 	return m.rate()-3*c.gainNoise(m) > (1+tolerance)*c.baseline.rate()
 }

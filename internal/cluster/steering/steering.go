@@ -17,7 +17,7 @@ import (
 type Steerer struct {
 	// controllers are by population.
 	controllers map[string]*controller
-	// revision and generations are those of the spec that the controllers were last set up for.
+	// revision and generations (each population's count of replacements) are from the spec that was last set up.
 	revision    int
 	generations map[string]int
 	// restoredRevision is the revision of the checkpoint that the controllers were restored from, or 0.
@@ -118,7 +118,6 @@ func (s *Steerer) collect(sample metrics.Sample) {
 	}
 }
 
-// retarget sets up the controllers for the latest revision.
 func (s *Steerer) retarget(second int64, in Input) {
 	if s.pending == nil {
 		s.next, s.pending = second, map[int64]map[string]observation{}
@@ -136,7 +135,7 @@ func (s *Steerer) controllerFor(p *program.Population, in Input) *controller {
 	maxClients := min(p.MaxClients, cmp.Or(in.Simulation.Limits.MaxClients, p.MaxClients))
 	g := goal{p.Target.Outcome, p.Target.PerMinute.StartingAt(in.Run.StartedAt), p.Target.Settle, maxClients}
 	c := s.controllers[p.Name]
-	// A replaced population starts over, since its new clients may have any yield.
+	// A replaced population starts over, since its new clients may produce outcomes at any rate.
 	if c == nil || s.generations[p.Name] != in.Spec.Generations[p.Name] {
 		return newController(g, p.Load.Level(0), time.Duration(s.next)*time.Second-in.HeldFor)
 	}
@@ -160,14 +159,14 @@ type observation struct {
 type measurement struct {
 	seconds                  int
 	outcomes, wanted, denied float64
-	// lookahead is how much more than wanted the clients were chosen for, since the curve is read ahead.
+	// lookahead is how many outcomes beyond wanted the clients were chosen for, since the curve is read ahead.
 	lookahead float64
 	// minClientSeconds and maxClientSeconds bound the client time that produced the outcomes. An outcome may come from
 	// the clients of any moment in the settle time before it.
 	minClientSeconds, maxClientSeconds float64
 	// lastOutcomes is from the latest second. squaredDiffs sums the squared changes from one second to the next.
 	lastOutcomes, squaredDiffs float64
-	// variancePerOutcome is the variance per unit of outcome so far. It keeps seconds that agree by chance from looking precise.
+	// variancePerOutcome is from earlier measurements. It keeps seconds that agree by chance from looking precise.
 	variancePerOutcome float64
 }
 
@@ -204,7 +203,6 @@ func (m *measurement) next() measurement {
 	return measurement{variancePerOutcome: (spread + cmp.Or(m.variancePerOutcome, spread)) / 2}
 }
 
-// perSecond divides one of the sums by the measurement's length.
 func (m *measurement) perSecond(sum float64) float64 { return sum / float64(m.seconds) }
 
 func (m *measurement) rate() float64       { return m.perSecond(m.outcomes) }
@@ -215,14 +213,14 @@ func (m *measurement) maxClients() float64 { return m.perSecond(m.maxClientSecon
 func (m *measurement) maxOutcomes() float64 { return m.outcomes + chanceStdErrors*m.noise() }
 
 // excess returns how far counted is above what was wanted; it is negative if below. The outcome may lag by up to a
-// settle time, so anything between wanted and wanted+lead is on target.
+// settle time, so anything between wanted and wanted+lookahead is on target.
 func excess(counted, wanted, lookahead float64) float64 {
 	low, high := min(wanted, wanted+lookahead), max(wanted, wanted+lookahead)
 	return counted - min(max(counted, low), high)
 }
 
-// nearestYield returns the yield closest to the given one that explains the outcomes,
-// give or take a number of standard errors.
+// nearestYield returns the yield (outcomes per client-second) closest to the given one that explains the outcomes, give
+// or take a number of standard errors.
 func (m *measurement) nearestYield(yield, stdErrors float64) float64 {
 	slack := stdErrors * m.noise()
 	if m.minClientSeconds > 0 {

@@ -28,7 +28,7 @@ const (
 
 // firstBrokenRule describes a rule that did not hold, as a condition on the figure that shows it.
 type brokenRule struct {
-	// path is under metrics, and requirement is such as "<= 0.01".
+	// path follows "metrics." in a condition, and requirement is the rest, such as "<= 0.01".
 	path, requirement string
 	value             float64
 	explanation       string
@@ -76,7 +76,6 @@ func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unc
 	return nil
 }
 
-// rateRule breaks if a rate, which may be null, is above the allowed share.
 func rateRule(path string, rate *float64) *brokenRule {
 	if rate != nil && *rate > allowedShare {
 		return &brokenRule{path: path, requirement: atMost(allowedShare), value: *rate}
@@ -155,11 +154,11 @@ func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenR
 }
 
 // sessionRules judges one population's sessions. If the simulation has a custom "errors" threshold, a failed action
-// counts against a session only if that threshold does not read the failure.
-func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, unchecked uncheckedFailures) *brokenRule {
+// counts against a session only if that threshold reads no figure that counts the failure.
+func sessionRules(path string, p *metrics.PopulationFigures, hasCustom bool, unchecked uncheckedFailures) *brokenRule {
 	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
-	// Failed actions are no excuse if nothing else ever happened.
-	excusesActions := customErrors && (s.Completed > 0 || s.Interrupted > unanswered)
+	// The custom threshold covers failed actions only if some session completed or was interrupted without failing.
+	excusesActions := hasCustom && (s.Completed > 0 || s.Interrupted > unanswered)
 	if excusesActions {
 		byRate := rateRule(path+".sessions.behavior_failure_rate", s.BehaviorFailureRate)
 		return cmp.Or(byRate, unchecked.sessionRules(path, p), interruptionRules(path, p))
@@ -186,7 +185,7 @@ func unansweredRule(path string, p *metrics.PopulationFigures, failed, unanswere
 	}
 }
 
-// allSessions is the greater of those that started and those that ended. In a window of a run, more may end than start.
+// allSessions returns the started or the ended sessions, whichever are more. In a part of a run, more may end.
 func allSessions(s *metrics.SessionFigures) int64 {
 	return max(s.Started, s.Completed+s.Failed+s.Interrupted)
 }
@@ -241,8 +240,8 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	)
 }
 
-// totalRule finds a population that did not start its total_sessions. It exempts a run that was stopped and a search
-// step, since neither is meant to reach the total.
+// totalRule finds a population that did not start its total_sessions. It exempts a run that was stopped and a step of
+// `simload search`, since neither is meant to reach the total.
 func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total int64) *brokenRule {
 	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.SearchStep != nil {
 		return nil
@@ -268,7 +267,7 @@ func shareRule(path string, bad, good int64, what string) *brokenRule {
 
 func atMost(limit float64) string { return "<= " + strconv.FormatFloat(limit, 'f', -1, 64) }
 
-// targetRule finds a steered population that missed its target.
+// targetRule finds a population that has a target and missed it.
 func targetRule(r *state.Run, m *metrics.Summary) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(r.Targets)) {
 		status := r.Targets[name]

@@ -18,7 +18,7 @@ import (
 // A simulation can replace the built-in "errors" threshold with a custom one, which judges only the failures that
 // its condition reads. This file finds the other failures, and applies the built-in rules to them.
 
-// uncheckedFailures are the failed attempts that a custom "errors" threshold does not read, by series.
+// uncheckedFailures are the failed attempts that no figure in a custom "errors" threshold counts, by series.
 type uncheckedFailures map[metrics.Key]uncheckedSeries
 
 type uncheckedSeries struct {
@@ -71,7 +71,7 @@ func isCustomErrors(t *program.Threshold) bool {
 	return t.Name == program.ErrorsThreshold && !t.BuiltIn
 }
 
-// builtInWindow returns the part of a run that built-in thresholds judge: a search step's hold, or else the whole run.
+// builtInWindow returns the part of a run that built-in thresholds judge: all of it, or a search step's window.
 func builtInWindow(r *state.Run, t *program.Threshold) state.Window {
 	if r.SearchStep != nil {
 		return t.Window
@@ -116,7 +116,6 @@ func countsFailure(path []string, key metrics.Key, kind string) bool {
 	return path[1] == kind
 }
 
-// where returns those of the series that match.
 func (u uncheckedFailures) where(match func(metrics.Key) bool) uncheckedFailures {
 	part := maps.Clone(u)
 	maps.DeleteFunc(part, func(key metrics.Key, _ uncheckedSeries) bool { return !match(key) })
@@ -218,7 +217,7 @@ func (u uncheckedFailures) firstBrokenRule(r *state.Run, t *program.Threshold, t
 	return nil
 }
 
-// actionRule finds an action that never worked, unless nearly all of its failures are read.
+// actionRule finds an action that never worked, unless the custom threshold counts nearly all of its failures.
 func (u uncheckedFailures) actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		if a, part := actions[name], u.ofAction(name); a.OK == 0 && part.exceedShare(&a) {
@@ -228,7 +227,7 @@ func (u uncheckedFailures) actionRule(path string, actions map[string]metrics.Fi
 	return nil
 }
 
-// sessionRules applies the built-in rules to the sessions and starts that unread failures can have ended.
+// sessionRules applies the built-in rules to the sessions and starts that unchecked failures may have ended.
 func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	s := &p.Sessions
 	var failed int64
@@ -243,7 +242,7 @@ func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigure
 	if broken := unansweredRule(path, p, failed, u.byKind()[metrics.KindUnanswered]); broken != nil {
 		return u.explain(broken)
 	}
-	// Which action failed a start is not recorded, so the failures that are read account for starts first.
+	// Which action failed a start is not recorded, so failed starts are attributed to the checked failures first.
 	starts := max(s.FailedStarts-(p.Failed-u.count()), 0)
 	broken := shareRule(path+".sessions.failed_starts", starts, s.Clients, "clients failed in on_start")
 	if broken != nil {

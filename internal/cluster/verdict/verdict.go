@@ -34,7 +34,6 @@ func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals
 	}
 }
 
-// judgeThreshold gives a threshold its verdict on the figures so far.
 func judgeThreshold(
 	r *state.Run, t *program.Threshold, totals *metrics.Totals, unchecked uncheckedFailures,
 ) state.ThresholdResult {
@@ -79,7 +78,7 @@ func judgeThreshold(
 	return result
 }
 
-// judgeSummary evaluates a threshold's condition, which passes only on evidence.
+// judgeSummary evaluates a threshold's condition, which passes only if the figures that it reads had data.
 func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.ThresholdResult {
 	// A threshold reads the same JSON that a report prints, so the two cannot differ.
 	text, encodeErr := json.Marshal(summary)

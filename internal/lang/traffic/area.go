@@ -67,8 +67,7 @@ type strip struct {
 	cumulative float64
 }
 
-// surface is the strip's area south of lat, in square degrees at the equator,
-// by two-point Gaussian quadrature of
+// surface is the strip's area south of lat, in square degrees at the equator, by two-point Gaussian quadrature of
 //
 //	∫ width(φ) × cos φ dφ
 func (s *strip) surface(lat float64) (sum float64) {

@@ -61,9 +61,9 @@ func (s *segment) setEnd(end time.Duration) {
 	s.limit = s.evenCount(s.end)
 }
 
-// begin initialises a new segment, whose first arrival has that number. Earlier Poisson spacing may have left the run
-// ahead of its integral or behind it. A Poisson segment makes up the difference by its end, but at most doubles its own
-// arrivals. An even segment could do so only in a burst, so it drops the difference.
+// begin initialises a new segment, whose first arrival has the given number. An earlier Poisson segment may have had
+// more or fewer arrivals than the rate's integral. A Poisson segment makes up that difference by its end, but at most
+// doubles its own arrivals. An evenly spaced segment could do so only in a burst, so it ignores the difference.
 func (s *segment) begin(number int64, end time.Duration, afterPoisson bool) {
 	if afterPoisson && !s.spacing.poisson {
 		s.offset += float64(number - s.evenCount(s.from))
@@ -233,7 +233,7 @@ func (s *poissonProcess) at(k int64) float64 {
 	}
 }
 
-// halve draws the middle arrival. With a exponential gaps before it and b after it:
+// halve draws the middle arrival. If `a` exponential intervals come before it and `b` after it:
 //
 //	share of the range = Γ(a) / (Γ(a) + Γ(b))
 func (s *poissonProcess) halve(low, high arrival) interval {

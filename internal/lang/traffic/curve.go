@@ -19,9 +19,8 @@ type Point struct {
 	Value float64
 }
 
-// Curve is a number that changes over time, in straight lines between points.
-// Two points at one time are a jump, and the later one holds at that time.
-// A Curve is immutable, and its lookups are O(log n) in the number of points.
+// Curve is a number that changes over time, in straight lines between points. Two points at one time are a jump, and
+// the later one holds at that time. A Curve is immutable, and its lookups are O(log n) in the number of points.
 type Curve struct {
 	knots []knot // never empty; the first is at 0
 	// endless is set if the curve has no end: it repeats, or its last value holds forever.
@@ -30,7 +29,7 @@ type Curve struct {
 	repeat *repetition
 }
 
-// knot is a point with values precomputed for lookups.
+// knot is a point of a curve, with values precomputed for lookups.
 type knot struct {
 	Point
 	area       float64 // the integral up to here, in value·seconds
@@ -147,9 +146,8 @@ func (c *Curve) inverseIntegral(area, tolerance float64) time.Duration {
 	if i == 0 || b.area <= area {
 		return b.At
 	}
-	// From knot a, with value v and slope s [value/s], the area A is covered
-	// after x seconds, where v·x + s·x²/2 = A. This form of the root does not
-	// cancel when s is small:
+	// From knot a, with value v and slope s [value/s], the area A is covered after x seconds, where v·x + s·x²/2 = A. This
+	// form of the root does not cancel when s is small:
 	//
 	//	x = 2A / (v + √(v² + 2sA))
 	a := c.knots[i-1]
@@ -208,7 +206,6 @@ func (c *Curve) Equal(other *Curve) bool {
 	return c == other || c.endless == other.endless && slices.Equal(c.knots, other.knots) && c.repeat.equal(other.repeat)
 }
 
-// roundClients rounds v to a whole number of clients, halves up.
 func roundClients(v float64) int { return int(min(math.Round(v), math.MaxInt32)) }
 
 // Level returns the number of clients wanted at t: At(t) rounded, halves up.
@@ -276,8 +273,8 @@ func (r Ramp) step(k int64) time.Duration {
 	return addSeconds(r.Start, float64(k)/r.PerSecond)
 }
 
-// stepsBy counts the steps at or before t. Searching step, rather than inverting
-// its formula, keeps Level and NextLevelChange in agreement to the nanosecond.
+// stepsBy counts the steps at or before t. A search, unlike the inverse of step's formula, keeps Level and
+// NextLevelChange in agreement to the nanosecond.
 func (r Ramp) stepsBy(t time.Duration) int64 {
 	if t >= r.End() && t >= r.Start {
 		return r.steps()

@@ -69,7 +69,7 @@ func TestNextLevelAgreesWithLookingAtEveryInstant(t *testing.T) {
 				want = at + 1
 			}
 			if got := c.NextLevelChange(at); got != want {
-				t.Fatalf("NextLevel(%d) = %d, want %d, on %v", at, got, want, c.Points())
+				t.Fatalf("NextLevelChange(%d) = %d, want %d, on %v", at, got, want, c.Points())
 			}
 		}
 	})

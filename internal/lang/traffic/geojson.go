@@ -38,7 +38,7 @@ func ParseGeoJSON(text []byte) (Area, error) {
 	return union(polygons)
 }
 
-// geoObject is any ParseGeoJSON object. Only its geometries are decoded by orb, whose collections cannot hold a null.
+// geoObject is any ParseGeoJSON object. Only its geometries are decoded by package orb, whose collections reject nulls.
 type geoObject struct {
 	Type        string            `json:"type"`
 	Features    []json.RawMessage `json:"features"`
@@ -92,7 +92,6 @@ func decodeMembers(list string, members []json.RawMessage) (found []orb.Polygon,
 	return found, nil
 }
 
-// describeFeature returns a feature's id and name for a message, if it has them.
 func describeFeature(feature []byte) string {
 	var parts []string
 	for _, spellings := range [][]string{{"id", "ID", "Id"}, {"name", "NAME", "Name"}} {
@@ -163,8 +162,8 @@ func continuousRing(ring orb.Ring) (orb.Ring, error) {
 func isClosed(ring orb.Ring) bool { return ring[0] == ring[len(ring)-1] }
 
 // unwrap shifts the points of a closed ring by multiples of 360°, so that each edge goes the short way round. An edge
-// along a pole is left alone. So is an edge of 360°, as from 180 to -180, unless unwrapFullTurns is set and the ring continues
-// across the meridian there.
+// along a pole is unchanged. So is an edge of 360°, as from 180 to -180, unless unwrapFullTurns is set and the ring
+// continues across the meridian there.
 func unwrap(ring orb.Ring, unwrapFullTurns bool) orb.Ring {
 	moved, shift := slices.Clone(ring), 0.0
 	for i := 1; i < len(ring); i++ {
@@ -185,8 +184,9 @@ func unwrap(ring orb.Ring, unwrapFullTurns bool) orb.Ring {
 func crossesMeridian(ring orb.Ring, i int) bool {
 	edges := len(ring) - 1
 	before, a, b, after := ring[(i-2+edges)%edges], ring[i-1], ring[i], ring[(i+1)%edges]
-	lonDistance := func(p, q orb.Point) float64 { return math.Abs(p.Lon() - q.Lon()) }
-	return math.Abs(lonDistance(a, b)-360) <= meridianTolerance && max(lonDistance(before, a), lonDistance(b, after)) > meridianTolerance
+	lonDiff := func(p, q orb.Point) float64 { return math.Abs(p.Lon() - q.Lon()) }
+	return math.Abs(lonDiff(a, b)-360) <= meridianTolerance &&
+		max(lonDiff(before, a), lonDiff(b, after)) > meridianTolerance
 }
 
 // checkUnambiguous rejects a large ring that unwrap has changed, if the ring is also valid as written under RFC 7946,
@@ -207,7 +207,7 @@ func checkUnambiguous(original, unwrapped orb.Ring) error {
 	return nil
 }
 
-// splitAt180 returns the parts of a ring on each copy of the world that it reaches, moved to the middle one.
+// splitAt180 returns the parts of a ring on each copy of the world that it reaches, moved to between -180 and 180.
 func splitAt180(ring orb.Ring) (parts []orb.Ring) {
 	bound := ring.Bound()
 	if bound.Left() >= -180 && bound.Right() <= 180 {

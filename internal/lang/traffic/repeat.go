@@ -27,8 +27,8 @@ type span struct {
 	area  float64 // the integral up to from
 }
 
-// Repeat returns the curve played forever; c must have a length. If zone is not nil, StartingAt aligns the result with
-// that zone's wall clock. Until then, the run starts at the beginning of the curve.
+// Repeat returns the curve played forever; c must end after time 0. If zone is not nil, StartingAt aligns the result
+// with that zone's wall clock. Until then, the run starts at the beginning of the curve.
 func (c *Curve) Repeat(zone *time.Location) *Curve {
 	return newRepeating(&Curve{knots: c.knots}, zone, []span{{}})
 }

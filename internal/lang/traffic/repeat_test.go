@@ -84,7 +84,8 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 		}
 		poisson, seed := rapid.Bool().Draw(t, "poisson"), rapid.Uint64().Draw(t, "seed")
 		times := until(spaced(c, end, poisson, seed), Never)
-		if math.Abs(float64(len(times))-area) > 0.5+1e-6 || int64(len(times)) != TotalArrivals(c, end) || !slices.IsSorted(times) {
+		if math.Abs(float64(len(times))-area) > 0.5+1e-6 || int64(len(times)) != TotalArrivals(c, end) ||
+			!slices.IsSorted(times) {
 			t.Fatalf("%d arrivals for an integral of %v, sorted: %v", len(times), area, slices.IsSorted(times))
 		}
 		for k, at := range times {

@@ -73,7 +73,7 @@ type allocation struct {
 func (a *allocation) surplus() int { return a.assigned + a.pending - a.quota }
 
 // Rebalance divides all shards among agents, in shares that differ by at most one shard, moving as few as it can from
-// their previous owners. The order of agents does not matter. Even a few consecutive numbers spread evenly.
+// their previous owners. The order of agents does not matter. Even a few clients spread evenly among them.
 func Rebalance(before map[string]Share, agents []string) map[string]Share {
 	shares := map[string]Share{}
 	if len(agents) == 0 {

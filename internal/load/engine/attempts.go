@@ -43,7 +43,7 @@ func (e *Engine) send(v *invocation) {
 	}
 }
 
-// wake ends a retry's back-off, the client's patience, or the wait for an item.
+// wake fires when a retry's back-off ends, when impatience sends a refresh, or when a wait for a pool item times out.
 func (v *invocation) wake(e *Engine, at time.Duration) {
 	switch {
 	case v.awaitingItem:
@@ -87,10 +87,9 @@ func (e *Engine) failQueued(v *invocation, f attemptFailure) {
 	}
 }
 
-// dispatch adds an attempt to its provider's batch.
 func (e *Engine) dispatch(v *invocation) {
 	a, t := v.action, v.task
-	if a.HeldOpen && t.ticker != nil && t.ticker.stopped { // nothing would close it
+	if a.HeldOpen && t.ticker != nil && t.ticker.stopped { // its block has stopped, so nothing would close the stream
 		if len(v.calls) == 0 {
 			e.finishInvocation(v, attemptFailure{})
 		}
@@ -129,7 +128,7 @@ func (e *Engine) dispatch(v *invocation) {
 	}
 }
 
-// receive counts an attempt, once, and passes its reply to the invocation.
+// receive handles a provider's reply. A final reply is counted once, and ends or retries its invocation.
 func (e *Engine) receive(reply *call.Reply) {
 	slot := e.calls.find(reply.ID)
 	if slot == nil {
@@ -221,10 +220,9 @@ func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Du
 	return time.Duration(pause * (1 + random(env.Seed, env.Draw, saltJitter)) / 2)
 }
 
-// stallLag is the lag from which simload counts as stalled, rather than busy.
+// stallLag is the delay of simload's own (lag) from which it counts as stalled, rather than busy.
 const stallLag = time.Second
 
-// countAttempt records an attempt that a provider has replied to.
 func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailure) {
 	v := c.invocation
 	a, s := v.action, v.action.series
@@ -260,7 +258,6 @@ func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailur
 	}
 }
 
-// failedBeforeSending reports whether a provider failed a call without sending it.
 func failedBeforeSending(a *boundAction, reply *call.Reply) bool {
 	if reply.Status != call.StatusFailed {
 		return false
@@ -302,13 +299,13 @@ func (e *Engine) countFailure(v *invocation, f attemptFailure) {
 	s.RecordError(f.kind, message)
 }
 
-// countUnsentFailure records a failure that sent nothing. It records no times, since they would say nothing of the target.
+// countUnsentFailure records a failure that sent nothing. It records no times, as the target had no part.
 func (e *Engine) countUnsentFailure(v *invocation, f attemptFailure) {
 	e.countFailure(v, f)
 	v.action.series.Refused++
 }
 
-// countFailingTime records time that a closed client loses to a failure. The client sends less meanwhile, so the share of
+// countFailingTime records time that a closed client loses to a failure. It sends less meanwhile, so the share of
 // failed attempts alone would understate an outage.
 func (t *task) countFailingTime(from, to time.Duration) {
 	t.client.population.sessions.Failing += t.chargeLostTime(from, to)
@@ -325,7 +322,7 @@ func (t *task) chargeLostTime(from, to time.Duration) float64 {
 	return (to - from).Seconds()
 }
 
-// countBackoff is countFailingTime for a pause after a failure, as far as it falls within the run.
+// countBackoff counts a pause after a failure as failing time, up to the population's end.
 func (t *task) countBackoff(from, to time.Duration) {
 	t.countFailingTime(from, min(to, t.client.population.end))
 }

@@ -29,11 +29,11 @@ type pendingCall struct {
 	// invocation is nil while the slot is free.
 	invocation             *invocation
 	due, sentAt, abandonAt time.Duration
-	// queueTime is how long the attempt waited for room, a limit or an item before it was due.
+	// queueTime is how long the attempt waited for max_clients, max_per_second or a pool item before it was due.
 	queueTime time.Duration
 	// pace is the pace of the call's session, or 0.
 	pace time.Duration
-	// stamp orders a poll's writes; see acceptWrite.
+	// stamp is a logical time, which keeps a slow background tick from overwriting newer state.
 	stamp uint64
 	// cancelled is set once the provider has been asked to cancel the call.
 	cancelled bool
@@ -68,7 +68,6 @@ func (c *callTable) find(id uint64) *pendingCall {
 	return nil
 }
 
-// all yields the calls in flight.
 func (c *callTable) all(yield func(*pendingCall) bool) {
 	for i := range c.slots {
 		if c.slots[i].invocation != nil && !yield(&c.slots[i]) {
@@ -88,8 +87,8 @@ func (e *Engine) cancelCall(c *pendingCall) {
 	c.cancelled, c.abandonAt = true, min(c.abandonAt, e.now+replyMargin)
 }
 
-// cancelSuperseded cancels a draining run's attempts that another attempt has beaten, if they are still in flight
-// after grace. Their clients may be gone, so no departure would cancel them.
+// cancelSuperseded cancels a draining run's attempts that are still in flight after grace, although another attempt has
+// finished their invocation. Their clients may be gone, so nothing else would cancel them.
 func (e *Engine) cancelSuperseded(r *run) {
 	if r.cancelSupersededAt == 0 {
 		r.cancelSupersededAt = addClamped(e.now, r.grace)
@@ -115,8 +114,7 @@ func (e *Engine) AbandonCalls(now time.Duration, provider int) {
 	e.batch(provider).Reset()
 }
 
-// DiscardCalls leaves out of every count the calls that a provider was given after a time by which it had already
-// stopped. Call it before AbandonCalls.
+// DiscardCalls counts as unsent the calls given to a provider after it had stopped. Call it before AbandonCalls.
 func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 	e.advanceClock(now)
 	for c := range e.calls.all {
@@ -129,14 +127,14 @@ func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 
 func (e *Engine) abandonOverdue() {
 	if e.now-e.overdueCheckedAt >= time.Second {
-		// After a freeze, replies may be on their way: give them until the next sweep.
+		// After a freeze, replies may be on their way: give them until the next check.
 		before := e.overdueCheckedAt
 		e.overdueCheckedAt = e.now
 		e.abandon(func(c *pendingCall) bool { return c.abandonAt <= before }, true)
 	}
 }
 
-// abandon makes up a final reply for each lost call. With overdue, those that were not cancelled have timed out.
+// abandon makes up a final reply for each lost call. With timedOut, one that was not cancelled fails as a timeout.
 func (e *Engine) abandon(isLost func(*pendingCall) bool, timedOut bool) {
 	var replies []call.Reply
 	for c := range e.calls.all {
@@ -177,7 +175,7 @@ func (e *Engine) handleMessage(c *pendingCall, reply *call.Reply) {
 	}
 	before, env, t := e.copyState(v), e.invocationEnv(v), v.task
 	env.Result = withMessageFields(reply, c.messages)
-	env.Draw += uint64(c.messages+1) << 44 // each message has its own draws
+	env.Draw += uint64(c.messages+1) << messageDrawShift // each message gets its own random numbers
 	c.messages++
 	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sentAt))
 	c.lastMessage = e.now
@@ -221,7 +219,7 @@ func (e *Engine) closeStream(c *pendingCall) {
 	}
 }
 
-// closeHeldStreams ends the stream that a poll holds open, if it does.
+// closeHeldStreams ends the stream that a background tick holds open, if there is one.
 func (e *Engine) closeHeldStreams(t *task) {
 	for v := t.invocations; v != nil; v = v.next {
 		if !v.action.HeldOpen {
@@ -238,7 +236,7 @@ func (e *Engine) closeHeldStreams(t *task) {
 }
 
 // finishStream corrects a stream's final reply: a cancellation that the engine asked for becomes a success, and an end
-// before until was true becomes a failure.
+// before `until` was true becomes a failure.
 func (c *pendingCall) finishStream(reply *call.Reply) attemptFailure {
 	onMessage := c.invocation.action.OnMessage
 	switch {

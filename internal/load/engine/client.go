@@ -21,7 +21,7 @@ const (
 	firstBackoff = 100 * time.Millisecond
 )
 
-// Salts for the engine's own random choices. Two choices with the same draw number differ by their salt.
+// Salts for the engine's own random choices. They tell apart the choices that a task makes at the same point.
 const (
 	saltOrigin uint64 = iota + 1
 	saltBehavior
@@ -31,6 +31,9 @@ const (
 	saltBackground
 	saltElement
 )
+
+// These shift the number of an attempt, and of a stream's message, into separate bits of a draw number.
+const attemptDrawShift, messageDrawShift = 32, 44
 
 // random returns a number in [0, 1) that depends only on a client's seed, a draw number and a salt.
 func random(seed, draw, salt uint64) float64 {
@@ -63,12 +66,11 @@ type client struct {
 	seed     uint64
 	session  int64
 	behavior *program.Behavior
-	// sessionDue is when the current session was due or, between sessions, when the next one is.
+	// sessionDue is when the current session was due or, between sessions, when the next is due.
 	sessionDue time.Duration
 	lat, lon   float64
 	state      []value.Value
 	path       edgeSet
-	// background is nil for a client that has no background blocks.
 	background *backgroundState
 	// departure is set once the client has been asked to leave.
 	departure *departure
@@ -77,28 +79,27 @@ type client struct {
 	restoration *restoration
 	// secrets is nil until a provider reports one.
 	secrets *sanitize.ReportedSecrets
-	// arrivalWait is how long an arrival waited for room.
+	// arrivalWait is how long an arrival waited for max_clients or a pool item.
 	arrivalWait time.Duration
-	// lostUntil is the end of the last interval that it lost to a failure or a stall.
+	// lostUntil is the end of the last interval that the client lost to a failure or a stall of simload.
 	lostUntil time.Duration
 	// inFlight counts its calls that have no reply yet.
 	inFlight int32
 	phase    phase
 	// backoffs counts the failures in a row that call for a back-off.
 	backoffs uint8
-	// hasReservedSession is set while it has reserved one of total_sessions and not started it.
+	// hasReservedSession is set while the client has reserved one of total_sessions and not yet started it.
 	hasReservedSession bool
-	// needsReplacement is set once it has run its sessions_per_client, or must be replaced to change its route.
+	// needsReplacement is set once the client has run its sessions_per_client, or must change its route.
 	needsReplacement bool
-	// replacement is set if it replaced another client, and so continues that one's pace.
+	// replacement is set if the client replaced another, whose pace it continues.
 	replacement bool
 }
 
 // departure is the deadline of a client that has been asked to leave: first grace, then onStopTimeout.
 type departure struct {
 	timer
-	client *client
-	// began is when it was asked to leave.
+	client    *client
 	began     time.Duration
 	graceOver bool
 	// transferred is set if the client's shard has gone to another agent.
@@ -113,7 +114,6 @@ type vacancy struct {
 	route string
 }
 
-// spawn starts a client of a closed population.
 func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 	if len(p.vacancies) > 0 && p.vacancies[0].route != "" {
 		id = p.nextIDOnRoute(p.vacancies[0].route, id)
@@ -186,7 +186,6 @@ func (e *Engine) initState(c *client) (err error) {
 	return nil
 }
 
-// nextPhase moves a client to its next phase, once its main task has finished.
 func (e *Engine) nextPhase(c *client, failure string) {
 	switch c.phase {
 	case restoring:
@@ -245,7 +244,7 @@ func (e *Engine) failStart(c *client, failure string) {
 // nextBackoff counts a failure, and returns the pause that must follow it.
 func (e *Engine) nextBackoff(c *client) time.Duration {
 	pause := backoff(firstBackoff, state.MaxBackoff, int(c.backoffs), e.taskEnv(&c.main))
-	c.backoffs = min(c.backoffs+1, 16)
+	c.backoffs = min(c.backoffs+1, 16) // the pause is at its maximum long before
 	return pause
 }
 
@@ -298,7 +297,7 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-// stopClient ends a client's background work and runs on_stop. If polls are in flight, endPoll calls it again.
+// stopClient ends a client's background work and runs on_stop. If a background tick runs, endPoll calls it again.
 func (e *Engine) stopClient(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
@@ -316,7 +315,6 @@ func (e *Engine) stopClient(c *client) {
 	e.runHook(t, "on_stop", t.script.Client.OnStop)
 }
 
-// interrupt aborts whatever a client is doing.
 func (e *Engine) interrupt(c *client) {
 	e.interruptSession(c)
 	idle := e.stopBackgrounds(c)

@@ -14,9 +14,9 @@ import (
 // interrupted, or had already waited so long that it has failed.
 
 const (
-	// minGrace is the shortest wait that counts as a failure when there is no usual wait to compare it with.
+	// minGrace is the shortest wait that counts as a failure when there is no earlier answer to compare it with.
 	minGrace = time.Second
-	// firstAnswerWait is how much of a long grace an action gets if it has never been answered.
+	// firstAnswerWait is the longest wait that is not a failure, for an action that has never been answered.
 	firstAnswerWait = 5 * time.Second
 	// A wait is overdue from overdueFactor times the longest one that was answered, but never below overdueFloor, which a
 	// busy machine can add by itself.
@@ -32,14 +32,14 @@ type cutoff struct {
 	handover bool
 }
 
-// effectiveGrace is how long something must have waited to have outlasted the run's grace.
+// effectiveGrace is the run's grace, but at least minGrace.
 func (r *run) effectiveGrace() time.Duration { return max(r.grace, minGrace) }
 
-// failsAfterGrace reports whether an attempt that outlasts grace fails. It does for the load and for shared clients. Probes
-// and pool checks have their own rules.
+// failsAfterGrace reports whether an attempt that outlasts grace fails. That holds for the simulation's populations and
+// for shared clients, but not for probes and pool checks.
 func (p *population) failsAfterGrace() bool { return p.script.auxiliary == "" || p.sharedClient != nil }
 
-// markCutoffs marks or counts all that a client is still waiting for, just before it is interrupted.
+// markCutoffs records a cutoff for each call, queued attempt and wait of a client that is about to be interrupted.
 func (e *Engine) markCutoffs(c *client) {
 	if !c.population.failsAfterGrace() {
 		return
@@ -134,7 +134,7 @@ func (c *pendingCall) failIfOverdue(reply *call.Reply) {
 	}
 }
 
-// isOverdue reports whether a call that has received nothing for so long has failed.
+// isOverdue reports whether a call has failed, given how long it has received nothing.
 func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 	a := c.invocation.action
 	if a.HeldOpen {
@@ -175,8 +175,8 @@ func answerBegan(timings []string, reply *call.Reply) (began, known bool) {
 	return reply.Timings[i] > 0, true
 }
 
-// A search shortens grace so that its steps end sooner, which says nothing of how long an answer may take.
-// A client therefore stays past that grace until its attempts are answered or overdue.
+// `simload search` shortens grace so that its steps end sooner, which says nothing of how long an answer may take. A
+// client therefore stays past that grace until its attempts are answered or overdue.
 
 // recheckInterval is how often such a client is checked again.
 const recheckInterval = 100 * time.Millisecond

@@ -36,7 +36,8 @@ func providerFailure(reply *call.Reply) attemptFailure {
 	return attemptFailure{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: unanswered}
 }
 
-// evalReply decides whether a reply is a success and, if so, applies the effects unless the invocation is done.
+// evalReply decides whether a reply is a success and, if so, applies the action's effects (set, outcomes and measures)
+// unless the invocation is done.
 func (e *Engine) evalReply(v *invocation, reply *call.Reply, stamp uint64) attemptFailure {
 	a := v.action
 	if a.Role != schema.RoleAction {
@@ -78,8 +79,8 @@ func (e *Engine) runSet(v *invocation) {
 	e.finishInvocation(v, attemptFailure{})
 }
 
-// commitEffects evaluates every effect against the old state, and then applies all of them or none. stamp orders a
-// poll's writes; see acceptWrite.
+// commitEffects evaluates every effect against the old state, and then applies all of them or none. stamp is a logical
+// time, which keeps a slow background tick from overwriting newer state.
 func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint64) error {
 	c := v.task.client
 	v.staged = v.staged[:0]
@@ -127,7 +128,7 @@ func (v *invocation) stageNumbers(exprs []program.NamedExpr, env *expr.Env) erro
 	return nil
 }
 
-// recordNumbers counts the staged outcomes, and then the measures. Null adds nothing.
+// recordNumbers counts the evaluated outcomes, and then the measures. Null adds nothing.
 func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
 	counters := &v.action.script.run.metrics
 	for i, x := range numbers {
@@ -142,7 +143,6 @@ func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
 	}
 }
 
-// boundInvariant is an invariant with its counters.
 type boundInvariant struct {
 	*program.Invariant
 	record *metrics.Invariant
@@ -222,7 +222,7 @@ func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err er
 	i.record.AddViolation(violation)
 }
 
-// stateDiff returns a client's state before and after a set, with secrets masked. Of a value that came from a target,
+// stateDiff returns a client's state before and after a `set`, with secrets masked. Of a value that came from a target,
 // it shows only the parts that the invariant reads.
 func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (changes []state.StateChange) {
 	spec, env := v.action.script.Client, e.env

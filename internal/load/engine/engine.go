@@ -1,12 +1,12 @@
 // Package engine steps clients through their behaviors. Time and replies go in; calls, samples and the next due time
 // come out. It reads no clock and does no I/O, so the same code runs on real and on virtual time.
 //
-// An Engine has runs, and a run has populations. A population adds and removes clients as its load model says.
-// A client runs tasks: one for its sessions, and one for each background poll. A task invokes actions, and each
+// An Engine has runs, and a run has populations. A population adds and removes clients as its load model says. A client
+// runs tasks: one for its sessions, and one for each tick of a background block. A task invokes actions, and each
 // invocation makes one or more attempts, which are calls to a provider. Whatever waits for a time has a timer.
 //
-// "Load" is the traffic of a simulation's populations. Shared clients, probes and pool checks are not load, and
-// are counted apart. "Room" is how many more clients the max_clients limits allow.
+// "Load" is the traffic of a simulation's populations. Shared clients, probes and pool checks are "auxiliary" traffic,
+// which is counted separately.
 //
 // An Engine is used from one goroutine. "The engine's clock" counts from Options.Epoch, and "the run's clock" from
 // the start of a run. Times are on the engine's clock unless a comment says otherwise.
@@ -46,15 +46,14 @@ type Engine struct {
 	options    Options
 	epochNanos int64
 	now        time.Duration
-	// stepWork counts the work of the current Step against workPerStep.
+	// stepWork counts the timers, steps and new clients of the current Step, against workPerStep.
 	stepWork int
 
 	runs []*run
 	// finished holds the runs whose assignment ran to its end, until Drain is called for them.
-	finished map[string]bool
-	timers   timerHeap
-	calls    callTable
-	// overdueCheckedAt is when overdue calls were last looked for.
+	finished         map[string]bool
+	timers           timerHeap
+	calls            callTable
 	overdueCheckedAt time.Duration
 	// backlog holds the attempts that wait because maxInFlight is reached.
 	backlog          []*invocation
@@ -66,7 +65,7 @@ type Engine struct {
 	// hasPoolRequests is set while any cache has something to send to the allocator.
 	hasPoolRequests bool
 
-	// formerSecrets are secrets that observed clients have had, and may since have replaced.
+	// formerSecrets are secrets that observed clients once held. They stay masked after they are replaced.
 	formerSecrets []string
 	evalFailure   *EvalFailure
 	// envValues holds what the env function has returned, in a rehearsal.
@@ -154,7 +153,7 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 func (e *Engine) Halt(now time.Duration) {
 	e.advanceClock(now)
 	for _, r := range e.runs {
-		r.begun, r.halted, r.cancelSupersededAt = true, true, max(e.now, 1)
+		r.begun, r.halted, r.cancelSupersededAt = true, true, max(e.now, 1) // 0 would mean unset
 		r.eachPopulation(e.abortPopulation)
 	}
 }
@@ -174,7 +173,7 @@ func addClamped(t, d time.Duration) time.Duration {
 	return t + d
 }
 
-// timerOwner is woken with the time that it set. That is never after the engine's time, and lateness counts from it.
+// timerOwner is woken with the time that its timer was set for, which may be before the engine's current time.
 type timerOwner interface {
 	wake(e *Engine, at time.Duration)
 }

@@ -17,7 +17,7 @@ import (
 // EventKind is what a client did.
 type EventKind uint8
 
-// The kinds of event, with what their Name is.
+// The kinds of event. Each comment says what Event.Name holds.
 const (
 	Entered       EventKind = iota // a step, as "behavior.step"; or on_start or on_stop
 	Acted                          // an action, for each attempt
@@ -32,7 +32,7 @@ const (
 
 // ClientRef identifies a client within a run.
 type ClientRef struct {
-	// Population is such as "client.admin", "pool.riders" or "guardrail.health" for a client that is not load.
+	// Population is the population's name, or a name such as "client.admin", "pool.riders" or "guardrail.health".
 	Population string
 	// ID is self.id.
 	ID int64
@@ -43,7 +43,6 @@ func (c *client) ref() ClientRef {
 	return ClientRef{cmp.Or(s.auxiliary, s.Name), c.id}
 }
 
-// observes reports whether a client's events are wanted.
 func (e *Engine) observes(c *client) bool {
 	return e.options.Observe != nil && (e.options.ObserveOnly == nil || *e.options.ObserveOnly == c.ref())
 }
@@ -164,7 +163,7 @@ type CallSite struct {
 	Env *expr.Env
 	// Behavior and Step are empty in on_start, on_stop and background blocks.
 	Behavior, Step string
-	// Auxiliary is set for a client that is not load.
+	// Auxiliary is set for a shared client, a probe or a pool check.
 	Auxiliary bool
 }
 
@@ -199,8 +198,8 @@ func (e *Engine) noteEvalFailure(c *client, f attemptFailure) {
 	}
 }
 
-// biasBranch replaces a branch's draw, half of the time, by one that leads to a favored edge. An edge that no draw
-// could lead to stays unreachable.
+// biasBranch replaces the random number that picks a branch, half of the time, by one that leads to a favored edge. An
+// edge that no number could lead to stays unreachable.
 func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	var favored []int
 	for _, edge := range e.options.Rehearsal.FavoredEdges[t.behavior.Name] {
@@ -208,7 +207,7 @@ func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 			favored = append(favored, edge.Branch)
 		}
 	}
-	pick := int(random(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favored)))
+	pick := int(random(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favored))) // "lean" is only a salt
 	if pick >= len(favored) {
 		return drawn
 	}
@@ -230,8 +229,8 @@ func (e *Engine) biasBranch(t *task, env *expr.Env, drawn float64) float64 {
 	return (from + to) / 2
 }
 
-// trackEnvValues records what the env function returns, so that it is masked. A mock can put it anywhere in a result,
-// whereas a real target knows only the secrets that it was sent.
+// trackEnvValues records what env() returns, so that it is masked. A mock can put it anywhere in a result, whereas a
+// real target knows only the secrets that it was sent.
 func (e *Engine) trackEnvValues() {
 	getenv := e.env.Getenv
 	e.env.Getenv = func(name string) (string, bool) {

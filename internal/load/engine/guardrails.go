@@ -14,10 +14,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// probe is a guardrail's probe: a population of one client that only polls.
+// probe is a guardrail's probe: a population of one client, whose only work is a background block.
 type probe struct {
 	population *population
-	// answered is set once it has had a result.
+	// answered is set once the probe has had a result.
 	answered bool
 }
 
@@ -45,8 +45,8 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 	}
 }
 
-// finishProbes stops the probes of a run whose load has ended. One that is waiting for its first answer
-// gets the run's grace for it, unless the run was stopped, so that a very short run is judged too.
+// finishProbes stops the probes of a run whose load has ended. A probe that is waiting for its first answer gets the
+// run's grace, unless the run was stopped, so that a very short run is judged too.
 func (e *Engine) finishProbes(r *run) {
 	var waiting []*population
 	for _, p := range r.probes {
@@ -70,7 +70,6 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 	}
 }
 
-// recordProbe adds a probe's result to the next sample.
 func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
 	p := v.task.client.population
 	p.probe.answered = true

@@ -14,8 +14,8 @@ import (
 // handoverGrace is the most time that a client gets to end its session when its shard goes to another agent.
 const handoverGrace = 1500 * time.Millisecond
 
-// applyAssignment switches to the pending shard assignment. Shards are released at a single arrival number, so it
-// waits while shards that came earlier are still catching up.
+// applyAssignment switches to the pending assignment. All outgoing shards are released at one arrival number, so it
+// does nothing while shards from an earlier transfer still have a cursor of their own.
 func (e *Engine) applyAssignment(r *run) {
 	assignment := *r.pendingAssignment
 	releasing := assignment.Outgoing.Len() > 0
@@ -59,7 +59,7 @@ func (e *Engine) applyAssignment(r *run) {
 	}
 }
 
-// releaseShards gives up the arrivals and the clients that the run's smaller share has no room for.
+// releaseShards gives up the arrivals and the clients that exceed this agent's reduced share of the run.
 func (e *Engine) releaseShards(r *run) {
 	remaining := r.maxClients
 	for _, name := range slices.Sorted(maps.Keys(r.lineages)) {
@@ -80,7 +80,7 @@ func (e *Engine) releaseShards(r *run) {
 	}
 }
 
-// evictClients hands over all but keep of a lineage's clients, starting with those that were leaving anyway.
+// evictClients makes all but keep of a lineage's clients leave for another agent. Those already leaving go first.
 func (e *Engine) evictClients(lin *lineage, keep int) {
 	for _, p := range lin.current.run.populations {
 		if p.lineage != lin {
@@ -105,7 +105,7 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 	}
 }
 
-// acceptTransfer takes over a transfer's shards, at a time on the run's clock.
+// acceptTransfer takes over shards from another agent, at a time on the run's clock.
 func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration) {
 	share, id := traffic.Share(transfer.Shards), transfer.From[p.script.Name]
 	if p.script.Model == program.Open {
@@ -119,10 +119,11 @@ func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration
 	level := p.maxLevelWithSkew(clock)
 	pending := p.incomingClients.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
 	p.nextID = max(p.nextID, id)
-	p.incomingClients = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: transfer.SpawnShare * p.script.SpawnRate}
+	rate := transfer.SpawnShare * p.script.SpawnRate
+	p.incomingClients = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: rate}
 }
 
-// maxLevelWithSkew returns the most clients that a source agent, whose clock may be ahead, can have wanted by a time.
+// maxLevelWithSkew returns the most clients that the shards' previous agent may have wanted, if its clock is ahead.
 func (p *population) maxLevelWithSkew(clock time.Duration) int {
 	level, _ := p.desiredClients(clock)
 	recovering := p.recovering
@@ -140,7 +141,6 @@ func (p *population) startIncoming(clock time.Duration) {
 	}
 }
 
-// localDesired returns how many clients a closed population should have on this agent.
 func (p *population) localDesired(now time.Duration) int {
 	level, _ := p.desiredClients(max(now-p.run.start, 0))
 	return p.localShare(min(level, p.script.MaxClients))
@@ -148,8 +148,8 @@ func (p *population) localDesired(now time.Duration) int {
 
 func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 	p := lin.current
-	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferredClients, Admitted: lin.admittedSessions, Idle: p.isIdle()}
-	s.Claimed = p.renewClaim()
+	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferredClients, Admitted: lin.admittedSessions}
+	s.Idle, s.Claimed = p.isIdle(), p.renewClaim()
 	if p.script.Model == program.Open {
 		s.NextID = p.firstID + p.handoverNumber
 		if total := p.script.TotalSessions; total > 0 {
@@ -162,7 +162,7 @@ func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 	return s
 }
 
-// sessionsLeft returns how many more of a population's total_sessions this agent may admit.
+// sessionsLeft returns how many more of a population's total_sessions this agent may start.
 func (p *population) sessionsLeft() int64 {
 	total, r := p.script.TotalSessions, p.run
 	if !r.multiAgent {
@@ -180,7 +180,7 @@ func (p *population) sessionsLeft() int64 {
 	return remaining
 }
 
-// isOutOfSessions reports whether this agent has admitted all of total_sessions that it may.
+// isOutOfSessions reports whether this agent has started or reserved its whole part of total_sessions.
 func (p *population) isOutOfSessions() bool {
 	return p.script.TotalSessions > 0 && p.sessionsLeft() <= 0
 }
@@ -188,12 +188,12 @@ func (p *population) isOutOfSessions() bool {
 func (p *population) isIdle() bool { return p.isOutOfSessions() && p.size() == 0 }
 
 // isComplete reports whether total_sessions has ended a population. With several agents, only the coordinator knows
-// that this one will be given no more.
+// that this agent will be given no more sessions.
 func (p *population) isComplete() bool {
 	return p.isIdle() && (!p.run.multiAgent || p.run.assignment.Quotas[p.script.Name].Reached == p.script.TotalSessions)
 }
 
-// idBlock separates a population's ids from its predecessor's, when no single agent knows the last of those.
+// idBlock is the jump in ids when a population is replaced, and no single agent knows the last id that was used.
 const idBlock = 1_000_000_000_000
 
 // continueIDs numbers a new population's clients after those of the one that it replaces, the same way on every agent.
@@ -214,8 +214,8 @@ func (p *population) continueIDs(old *population, s *script, clock time.Duration
 	}
 }
 
-// A claim runs ahead of the started sessions by claimFactor times the sessions that started since the last sample,
-// but by at most 1/maxClaimDivisor of total_sessions, and by at least minClaimAhead.
+// A sessionClaim exceeds the started sessions by claimFactor times those that started since the last sample, but by at
+// most total_sessions/maxClaimDivisor, and by at least minClaimAhead.
 const (
 	claimFactor     = 3
 	maxClaimDivisor = 50

@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// invocation is one use of an action by a task, from its when to its set. It makes one attempt, and more under retry
-// or impatience.
+// invocation is one use of an action by a task, from evaluating `when` to applying `set`. It makes one attempt, and
+// more under retry or impatience.
 type invocation struct {
 	timer
 	task   *task
@@ -23,12 +23,12 @@ type invocation struct {
 	each element
 	draw uint64
 	let  []value.Value
-	// items are the pool items that it has taken so far.
+	// items are the pool items that the invocation has taken so far.
 	items []*item
 	// staged holds the values of its effects until all have been evaluated.
 	staged []value.Value
 
-	// due is when the next attempt is due, queueTime how long it waited before then, and deadline when it times out.
+	// due is when the next attempt should go, queueTime its wait before then, and deadline when it times out.
 	due, queueTime, deadline time.Duration
 	// readyAt is when the latest attempt was first ready to be sent.
 	readyAt, timeout time.Duration
@@ -36,15 +36,14 @@ type invocation struct {
 	calls []uint64
 	// attempts counts all attempts. refreshes counts those made out of impatience since the last retry.
 	attempts, retries, refreshes int32
-	// queued is set while it is in any queue. backingOff is set until a retry is due.
+	// queued is set while a limit or a pool holds the invocation up. backingOff is set until a retry is due.
 	queued, backingOff bool
-	// awaitingItem is set while it is queued for a pool item.
+	// awaitingItem is set while the invocation is queued for a pool item.
 	awaitingItem bool
 	// done is set once its task has moved on. Replies may still come, and are counted.
 	done bool
 }
 
-// element is one entry of a for_each collection.
 type element struct{ key, value value.Value }
 
 // loop holds the elements of an action's for_each that have not been started.
@@ -74,7 +73,8 @@ func (e *Engine) invoke(t *task, spec *program.Action) {
 	e.startInvocation(e.newInvocation(t, a, t.draw), err)
 }
 
-// isSelected evaluates when and percent. With forElement it evaluates those that use each, and otherwise the others.
+// isSelected evaluates an action's `when` and `percent`. With forElement it evaluates only the expressions that read
+// `each`, and otherwise only the rest.
 func isSelected(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
 	applies := func(x *expr.Expr) bool {
 		return x != nil && (a.ForEach != nil && x.Uses()&expr.Each != 0) == forElement
@@ -112,7 +112,7 @@ func evalForEach(collection *expr.Expr, env *expr.Env) (elements []element, err 
 	return elements, nil
 }
 
-// fillLoop starts elements of a loop until as many are in flight as parallel allows.
+// fillLoop starts elements of a loop until as many are in flight as the action's `parallel` allows.
 func (e *Engine) fillLoop(t *task, a *boundAction, l *loop) {
 	l.filling = true
 	for l.inFlight < a.Parallel && len(l.elements) > 0 && t.failure == "" {
@@ -149,7 +149,7 @@ func (e *Engine) newInvocation(t *task, a *boundAction, draw uint64) *invocation
 	return v
 }
 
-// startInvocation takes an invocation's items and makes its first attempt, or fails it if err is set.
+// startInvocation takes an invocation's pool items and makes its first attempt, or fails it if err is set.
 func (e *Engine) startInvocation(v *invocation, err error) {
 	if err == nil {
 		hasItems := e.takeItems(v)
@@ -168,7 +168,7 @@ func (e *Engine) startInvocation(v *invocation, err error) {
 	}
 }
 
-// evalInvocation evaluates what all attempts of an invocation share: let and timeout.
+// evalInvocation evaluates what all attempts of an invocation share: `let` and `timeout`.
 func (e *Engine) evalInvocation(v *invocation) (err error) {
 	a := v.action
 	taken := len(v.items)
@@ -189,11 +189,11 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 	return err
 }
 
-// invocationEnv points the engine's environment at an invocation. Each attempt has its own draws.
+// invocationEnv points the engine's environment at an invocation. Each attempt gets its own random numbers.
 func (e *Engine) invocationEnv(v *invocation) *expr.Env {
 	env := e.taskEnv(v.task)
 	env.Params, env.Shared = v.action.script.params, v.action.script.shared
-	env.Draw = v.draw + uint64(v.attempts)<<32
+	env.Draw = v.draw + uint64(v.attempts)<<attemptDrawShift
 	env.Let, env.EachKey, env.EachValue = v.let, v.each.key, v.each.value
 	return env
 }
@@ -211,7 +211,6 @@ func (e *Engine) failUnsent(v *invocation, err error) {
 	}
 }
 
-// finishInvocation ends an invocation, and lets its task continue.
 func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	t, a, l := v.task, v.action, v.loop
 	if f.kind != "" && t.failure == "" {
@@ -239,7 +238,6 @@ func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
 	e.advance(t)
 }
 
-// detach marks an invocation as done, and removes it from its task.
 func (e *Engine) detach(v *invocation) {
 	link := &v.task.invocations
 	for *link != v {

@@ -12,14 +12,13 @@ import (
 )
 
 const (
-	// cacheTime is how much of a pool's recent use the engine keeps cached, so that clients do not wait for the store.
-	// Items that go unused for that long are returned.
+	// cacheTime sizes the cache: the engine leases ahead as many items as clients took in this time, so that they do not
+	// wait for the store. Items that go unused for this long are given back.
 	cacheTime = 200 * time.Millisecond
 
 	// scarcityTime is how long an agent caches no spare items after a pool was seen empty.
 	scarcityTime = 2 * time.Second
 
-	// maxRequestItems bounds the items of one request.
 	maxRequestItems = 4096
 
 	// maxSpareItems is the most items that are cached for clients that will replace others.
@@ -29,7 +28,7 @@ const (
 	defaultTakeTimeout = 30 * time.Second
 )
 
-// item is one row of a pool that this agent holds.
+// item is one row of a pool that this agent has leased.
 type item struct {
 	pool.Ticket
 	row value.Value
@@ -46,9 +45,9 @@ type itemCache struct {
 	waiters []*invocation
 	// taken counts the items taken in the current cacheTime, and takenPreviously those in the previous one.
 	taken, takenPreviously int
-	// restorer is nil while the pool is not being restored here.
+	// restorer is nil unless this agent runs the pool's checks and fixes.
 	restorer *restorer
-	// changed is set when a request to the allocator may be needed. reportedIdle is the last len(idle) it was sent.
+	// changed is set when a request to the allocator may be needed. reportedIdle is len(idle) as last reported.
 	changed      bool
 	reportedIdle int
 	// requesting is set while a request for items, made at requestedAt, has no reply.
@@ -86,8 +85,8 @@ func (e *Engine) queueReturn(cache *itemCache, r pool.Return) {
 
 func (e *Engine) markChanged(cache *itemCache) { cache.changed, e.hasPoolRequests = true, true }
 
-// wake returns the items that were not needed, and asks again for those that were denied. It has to poll, since a
-// pool's record does not change when another agent returns its spare items.
+// wake gives back the items that were not needed, and asks again for those that were denied. It has to poll, since a
+// pool's record does not change when another agent gives back its spare items.
 func (cache *itemCache) wake(e *Engine, _ time.Duration) {
 	cache.taken, cache.takenPreviously = 0, cache.taken
 	waiting, spare := e.cacheDemand(cache)
@@ -135,8 +134,8 @@ func (e *Engine) cacheDemand(cache *itemCache) (waiting, spare int) {
 	return waiting, spare
 }
 
-// NotePoolEmpty says that a pool has no free item. An agent that shares a run then returns the items that none of its
-// clients is waiting for, since another agent's clients may be.
+// NotePoolEmpty says that a pool has no free item. An agent that shares a run then gives back the items that none of
+// its clients is waiting for, since another agent's clients may be.
 func (e *Engine) NotePoolEmpty(now time.Duration, name string) {
 	e.advanceClock(now)
 	if cache := e.caches[name]; cache != nil && e.anyMultiAgent() {
@@ -150,8 +149,8 @@ func (e *Engine) anyMultiAgent() bool {
 	return slices.ContainsFunc(e.runs, func(r *run) bool { return r.multiAgent })
 }
 
-// PoolRequests returns the requests to the allocator: for every pool if all is set, as after a ledger has changed, or
-// else for the changed caches. ApplyPoolReplies must deliver the replies before the next call.
+// PoolRequests returns the requests to the allocator: for all pools if everyPool is set, as after a ledger has changed,
+// or else for the changed caches. ApplyPoolReplies must deliver the replies before the next call.
 func (e *Engine) PoolRequests(now time.Duration, everyPool bool) (requests []pool.Request) {
 	e.advanceClock(now)
 	for _, name := range slices.Sorted(maps.Keys(e.caches)) {
@@ -164,7 +163,7 @@ func (e *Engine) PoolRequests(now time.Duration, everyPool bool) (requests []poo
 			e.trimCache(cache, 0)
 		}
 		r := pool.Request{Pool: name, Cached: len(cache.idle), Waiting: waiting}
-		// Asking only when half is gone makes the blocks larger and fewer.
+		// Asking only when half is gone makes the batches larger and fewer.
 		if len(cache.idle) < waiting+(spare+1)/2 {
 			r.Lease = min(waiting+spare-len(cache.idle), maxRequestItems)
 		}
@@ -209,7 +208,7 @@ func (e *Engine) ApplyPoolReplies(now time.Duration, replies []pool.Reply) {
 	}
 }
 
-// notePoolReply makes any further wait for a pool's items count as shortfall.
+// notePoolReply makes any further wait for a pool's items count in the shortfall figure.
 func (e *Engine) notePoolReply(cache *itemCache) {
 	cache.requesting = false
 	for _, r := range e.runs {
@@ -232,7 +231,6 @@ func (e *Engine) dropIfDone(v *invocation) bool {
 	return true
 }
 
-// serveWaiters resumes the invocations and populations that wait for a pool's items.
 func (e *Engine) serveWaiters(cache *itemCache) {
 	if !cache.armed() {
 		e.timers.set(&cache.timer, e.now+cacheTime)
@@ -314,7 +312,7 @@ func (p *population) itemDemand(now time.Duration) (waiting, upcoming int) {
 	return waiting, upcoming
 }
 
-// giveBackItem returns the item of a removed client once it has no call in flight, so that none of its requests can
+// giveBackItem gives back the item of a removed client once it has no call in flight, so that none of its requests can
 // reach the target after the next holder's.
 func (e *Engine) giveBackItem(c *client) {
 	if c.item == nil || c.phase != removed || c.inFlight > 0 {
@@ -377,7 +375,6 @@ func (v *invocation) poolEmpty(within string) attemptFailure {
 	return attemptFailure{kind: "pool_empty", message: "pool." + name + " had no free item within " + within}
 }
 
-// failItemWait fails an invocation whose wait for an item has timed out.
 func (e *Engine) failItemWait(v *invocation) {
 	f := v.poolEmpty("the action's timeout")
 	e.countUnsentFailure(v, f)
@@ -387,7 +384,6 @@ func (e *Engine) failItemWait(v *invocation) {
 	e.finishInvocation(v, f)
 }
 
-// giveBackTakenItems returns the items of an invocation that is done.
 func (e *Engine) giveBackTakenItems(v *invocation) {
 	outcome := pool.Used
 	if v.attempts == 0 && v.action.Action.Provider != nil || v.awaitingItem {

@@ -14,7 +14,7 @@ const maxBurst = 5 * time.Millisecond
 // rateLimiter limits a run's attempts to max_per_second. Attempts wait in the order they came.
 type rateLimiter struct {
 	timer
-	// interval is 0 without a limit.
+	// interval is the time between attempts, or 0 without a limit.
 	interval time.Duration
 	// next is when the next attempt may go.
 	next  time.Duration
@@ -77,7 +77,7 @@ func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
 	}
 }
 
-// applyLimits gives this agent its share of a run's limits.
+// applyLimits gives this agent its share of a run's max_per_second and max_clients.
 func (e *Engine) applyLimits(r *run) {
 	sim := r.currentRevision.Simulation
 	r.limiter.setRate(sim.Limits.MaxPerSecond, r.share)
@@ -89,7 +89,8 @@ func (e *Engine) applyLimits(r *run) {
 	if sim.Limits.MaxClients == 0 {
 		return
 	}
-	// Every closed population fills the low shards first, so the limit is shared out per population.
+	// Each closed population numbers its clients from 0, and so fills the low shards first. The limit is therefore divided
+	// among the agents one population at a time.
 	undivided := int64(sim.Limits.MaxClients)
 	r.maxClients = 0
 	for _, p := range sim.Populations {
@@ -101,7 +102,7 @@ func (e *Engine) applyLimits(r *run) {
 	r.maxClients += int(r.share.Count(undivided))
 }
 
-// freeCapacity is how many more clients a population may have, by its own max_clients and its simulation's.
+// freeCapacity returns how many more clients a population's max_clients, and its simulation's, allow on this agent.
 func (p *population) freeCapacity() int {
 	reserved := p.run.assignment.Reserved
 	room := p.localShare(p.script.MaxClients) - p.lineage.size - reserved[p.script.Name]

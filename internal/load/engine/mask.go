@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// mask hides every secret that an invocation could know in a text from a provider or a target, in each encoding that a
-// protocol may give it.
+// mask hides secrets in a text from a provider or a target. It looks for every secret that the invocation could know,
+// in each encoding that a protocol may give it.
 func (e *Engine) mask(v *invocation, text string) string {
 	if text == "" {
 		return ""
@@ -19,7 +19,6 @@ func (e *Engine) mask(v *invocation, text string) string {
 	return redact.Text(text, e.secrets(v))
 }
 
-// clientSecrets returns the secrets that a client knows under a script.
 func (e *Engine) clientSecrets(c *client, s *script) []string {
 	if s.secrets == nil {
 		s.secrets = s.simulation.SecretsWithEnv(e.env.Getenv)
@@ -44,7 +43,7 @@ func (e *Engine) secrets(v *invocation) []string {
 	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
 		env := e.invocationEnv(v)
 		if v.attempts > 0 {
-			env.Draw -= 1 << 32 // use the draws of the last attempt
+			env.Draw -= 1 << attemptDrawShift // repeat the random numbers of the last attempt
 		}
 		secrets = append(secrets, v.action.Args.Secrets(env)...)
 	}
@@ -69,7 +68,6 @@ func (e *Engine) describeFailure(v *invocation, f attemptFailure) string {
 	return f.kind + ": " + e.mask(v, f.message)
 }
 
-// noteSecrets keeps the credentials that came with a reply to one of a client's calls.
 func (c *client) noteSecrets(secrets []call.Secret) {
 	if len(secrets) == 0 {
 		return
@@ -84,7 +82,7 @@ func (c *client) noteSecrets(secrets []call.Secret) {
 	c.secrets.Add(secrets)
 }
 
-// failReason returns the text of a step's fail as reports may show it, or else the step's name.
+// failReason returns the text of a step's `fail` in a form that reports may show, or else the step's name.
 func (e *Engine) failReason(t *task) (string, error) {
 	v, err := t.step.Fail.Eval(e.taskEnv(t))
 	if err != nil {
@@ -97,7 +95,7 @@ func (e *Engine) failReason(t *task) (string, error) {
 	case t.step.FailParts == nil:
 		return text, nil
 	}
-	// The text quotes replies. Their figures and ids are shown, and only the size of the rest.
+	// The text quotes replies. Numbers, short words and ids are shown; anything else is replaced by its size.
 	var reason strings.Builder
 	for _, part := range t.step.FailParts {
 		v, err := part.Text.Eval(e.taskEnv(t))

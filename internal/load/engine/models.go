@@ -13,14 +13,14 @@ import (
 const maxArrivalLag = 10 * time.Second
 
 // cursor marks the next arrival that this agent must handle in a set of shards. Shards that were transferred to the
-// agent have a cursor of their own until it is level with the others.
+// agent have a cursor of their own until they catch up with its other shards.
 type cursor struct {
 	share traffic.Share
 	from  int64
 }
 
-// handleArrival starts, delays or drops an open population's next arrival. The arrivals that wait for room are those
-// that the cursors have not passed, so the queue is first in, first out, and takes no memory.
+// handleArrival starts, delays or drops an open population's next arrival. A delayed arrival is just one that no cursor
+// has passed, so the queue is first in, first out, and takes no memory.
 func (e *Engine) handleArrival(p *population, at time.Duration) {
 	number, due := p.nextArrival()
 	p.arrivalBlocked = false
@@ -78,7 +78,6 @@ func (p *population) nextArrival() (number int64, due time.Duration) {
 	return number, addClamped(p.run.start, due)
 }
 
-// advanceCursors moves the cursors past the arrivals below a number.
 func (p *population) advanceCursors(number int64) {
 	for i := range p.cursors {
 		p.cursors[i].from = max(p.cursors[i].from, number)
@@ -101,7 +100,6 @@ func (p *population) mergeCursors() {
 	p.cursors = p.cursors[:1]
 }
 
-// dropOverdueArrivals counts the arrivals that are already due as dropped.
 func (e *Engine) dropOverdueArrivals(p *population) {
 	if p.script.Model != program.Open || p.isOutOfSessions() || e.now <= p.run.start {
 		return
@@ -122,8 +120,8 @@ type demand struct {
 	awaitingItems int
 }
 
-// loadChange is a change of load that a population could not lease items ahead for, such as its start or an update.
-// The wait for the allocator's first reply after it is not shortfall, unless it lasts for stallLag.
+// loadChange is a start or an update, for which a population could not lease pool items in advance. The wait for the
+// allocator's first reply is then left out of the shortfall figure (denied client time), unless it lasts for stallLag.
 type loadChange struct {
 	// at is when the engine learned of the change.
 	at time.Duration
@@ -167,7 +165,7 @@ func (p *population) desiredClients(clock time.Duration) (level int, next time.D
 	return level, next
 }
 
-// resize brings a closed population to the size that it should have at a time.
+// resize brings a closed population to the number of clients that it should have at a time.
 func (e *Engine) resize(p *population, at time.Duration) {
 	level, next := p.desiredClients(at - p.run.start)
 	wanted := p.localShare(level)
@@ -206,14 +204,14 @@ func (e *Engine) resize(p *population, at time.Duration) {
 	e.timers.set(&p.timer, min(addClamped(p.run.start, next), p.end))
 }
 
-// countDemand counts the client time of the current demand up to now.
+// countDemand adds the wanted and the denied client-seconds up to now to the metrics.
 func (p *population) countDemand(now time.Duration) {
 	same := p.demand
 	same.since = min(now, p.end)
 	p.setDemand(same)
 }
 
-// setDemand counts the client time of the current demand, from which shortfall is computed, and switches to the next.
+// setDemand adds the current demand's wanted and denied client-seconds to the metrics, and switches to the next.
 func (p *population) setDemand(next demand) {
 	if d := p.demand; next.since > d.since {
 		if next.since < p.lastLoadChange.excusedUntil {

@@ -46,10 +46,10 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 	}
 }
 
-// unsentGapReason is the reason for a gap that no outage explains, as when one Step outlasts the agent's send deadline.
+// unsentGapReason is the reason for a gap that no outage explains, as when a Step outlasts the send deadline.
 const unsentGapReason = "actions were left unsent, as simload or a provider had stalled"
 
-// noteUnsent records a call that was wanted and never sent as a gap, since no count shows it.
+// noteUnsent records a gap for a call that the provider never sent, since no metric would show the missing load.
 func (e *Engine) noteUnsent(c *pendingCall) {
 	v := c.invocation
 	if r := v.action.script.run; !v.done && !c.closed && !r.inGap && r.start != traffic.Never {
@@ -58,8 +58,8 @@ func (e *Engine) noteUnsent(c *pendingCall) {
 	}
 }
 
-// openGap adds a gap. It absorbs a gap of unsent calls that ended within the last second, since those are the first
-// sign of most outages.
+// openGap adds a gap. It merges with a gap from noteUnsent that ended within the last second, since unsent calls are
+// the first sign of most outages.
 func (r *run) openGap(since time.Duration, reason string) {
 	at := max(since-r.start, 0)
 	if n := len(r.gaps); n > 0 {

@@ -12,8 +12,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// lineage is the state that a population shares with its predecessors and successors of the same name: ids, metrics
-// and room. Clients that are leaving still take up room, so replacing a population never doubles the load.
+// lineage is the state that outlives a population when an apply replaces it: ids, metrics and the count of clients.
+// Leaving clients still count against max_clients, so replacing a population never doubles the load.
 type lineage struct {
 	current  *population
 	sessions *metrics.Sessions
@@ -30,7 +30,7 @@ type lineage struct {
 	claim   sessionClaim
 }
 
-// population adds and removes clients as its load model says. Shared clients, restorations, probes and the clients of
+// population adds and removes clients as its load model says. Shared clients, pool checks, probes and the clients of
 // tests also live in populations, so that outages and drains treat all clients alike.
 type population struct {
 	timer
@@ -48,36 +48,36 @@ type population struct {
 
 	// cache gives each client its item. It is nil without a pool.
 	cache *itemCache
-	// lastLoadChange is the latest change of load that made the population request pool items.
+	// lastLoadChange is the latest start or update that made the population request pool items.
 	lastLoadChange loadChange
 	// staying is in order of arrival. leaving holds the clients that have been asked to leave.
 	staying, leaving clientList
-	// end is when it stops adding clients.
+	// end is when the population stops adding clients.
 	end time.Duration
-	// hasOwnEnd is set if its curve ends or it has total_sessions.
+	// hasOwnEnd is set if the population's curve ends, or it has total_sessions.
 	hasOwnEnd bool
 	ended     bool
 	// paused is set during a gap.
 	paused bool
 
-	// ramp leads a closed population to its fixed number of clients, on the run's clock. Under a curve, it caps the
-	// recovery from a gap while recovering is set.
+	// ramp leads a closed population to its fixed number of clients, on the run's clock. With a curve, it applies only
+	// while recovering is set, and limits how fast clients come back after a gap.
 	ramp       traffic.Ramp
 	recovering bool
-	// incomingClients counts down the clients of transferred shards that have yet to start.
+	// incomingClients counts down the clients that other agents have handed over and that have yet to start here.
 	incomingClients traffic.Ramp
 	demand          demand
 	vacancies       []vacancy
 
 	arrivals *traffic.Arrivals
 	cursors  []cursor
-	// firstID is the id of arrival 0. earlierArrivals counts those of the populations that it replaced.
+	// firstID is the id of arrival 0. earlierArrivals counts the arrivals of the populations that this one replaced.
 	firstID, earlierArrivals int64
-	// handoverNumber is the arrival number at which it last released shards.
+	// handoverNumber is the arrival number at which this agent last gave shards to other agents.
 	handoverNumber int64
 	// reportedIdle is the last value of isIdle that a sample was requested for.
 	reportedIdle bool
-	// arrivalBlocked is set while an arrival waits for room.
+	// arrivalBlocked is set while an arrival waits because of max_clients or for a pool item.
 	arrivalBlocked bool
 }
 
@@ -129,7 +129,6 @@ func (r *run) addPopulation(s *script, at time.Duration) *population {
 
 func (p *population) size() int { return p.staying.len + p.leaving.len }
 
-// localShare returns this agent's share of a number of clients.
 func (p *population) localShare(level int) int { return int(p.run.share.Count(int64(level))) }
 
 // isSettled reports whether the population has reached its configured load.
@@ -214,8 +213,8 @@ func (e *Engine) drainPopulation(p *population) {
 	}
 }
 
-// completePopulation drains a population that has come to its own end. If it was the last one with an end of its own,
-// the populations without one are drained too.
+// completePopulation drains a population that has come to its own end. Once all populations with hasOwnEnd have ended,
+// the others are drained too.
 func (e *Engine) completePopulation(p *population) {
 	e.drainPopulation(p)
 	r, sim := p.run, p.script.simulation
@@ -258,7 +257,7 @@ func (l *clientList) remove(c *client) {
 	l.len--
 }
 
-// eachClient visits every client of the population; visit may remove the one it is given.
+// eachClient visits every client of the population; visit may remove the client that it is given.
 func (p *population) eachClient(visit func(*client)) {
 	for _, c := range []*client{p.leaving.last, p.staying.last} {
 		for c != nil {

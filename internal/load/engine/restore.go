@@ -22,18 +22,17 @@ type restorer struct {
 	population *population
 	cache      *itemCache
 	revision   int
-	// backoffs counts the restorations in a row that reached no verdict. While there are any, it tries one item at a
-	// time, and not before resumeAt.
+	// backoffs counts the restorations in a row that were inconclusive. While there are any, the restorer tries one item
+	// at a time, and not before resumeAt.
 	backoffs           int
 	resumeAt           time.Duration
 	unreportedAttempts int64
 }
 
-// restoration is the progress of one item's checks.
+// restoration is the progress of one item through its pool's checks and fixes.
 type restoration struct {
 	checks []*program.PoolCheck
-	// checkIndex is the index of the current check. passed counts the checks in a row that found the item healthy. The checks
-	// repeat until all pass in a row, since a fix may break what an earlier check found.
+	// The checks repeat until all of them pass in a row, since a fix may break what an earlier check found healthy.
 	checkIndex, passedInARow int
 	// fixes counts the runs of each check's fix; fixFailure is why the last one failed.
 	fixes      []int
@@ -47,8 +46,8 @@ type restoration struct {
 	result         pool.Return
 }
 
-// StartRestoring makes a prepared run restore a pool's dirty items. The revision's simulation must be the program's
-// Restoration. The run needs no Start, and gives no samples.
+// StartRestoring makes a prepared run restore a pool's dirty items. The revision must hold the pool's CheckSimulation,
+// which is compiled from its checks and fixes. The run needs no Start, and gives no samples.
 func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec *program.Pool) {
 	e.advanceClock(now)
 	r := e.findRun(id)
@@ -70,7 +69,7 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 	e.markChanged(cache)
 }
 
-// fillRequest asks for as many dirty items as there is room for, and reports the attempts since the last request.
+// fillRequest asks for as many dirty items as may be restored at once, and reports the attempts made so far.
 func (r *restorer) fillRequest(now time.Duration, request *pool.Request) {
 	if r == nil {
 		return
@@ -160,8 +159,8 @@ func (e *Engine) afterFix(c *client, check *program.PoolCheck, failure string) {
 	r.fixes[r.checkIndex]++
 }
 
-// handleReply processes the reply to a provider's check or fix. An error of a check gives no verdict. An error of a
-// fix counts as a failed try, since the target has just answered the check.
+// handleReply processes the reply to a provider's check or fix. An error in a check is inconclusive. An error in a fix
+// uses up one of the fix's tries, since the target has just answered the check.
 func (r *restoration) handleReply(role schema.Role, reply *call.Reply) attemptFailure {
 	if reply.Status != call.StatusOK {
 		f := providerFailure(reply)

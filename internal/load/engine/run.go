@@ -49,35 +49,35 @@ type run struct {
 	begun bool
 	// drained is set by Drain, and halted by Halt.
 	drained, halted bool
-	// preparing is set until Output.Prepared has answered Prepare for preparingRevision.
+	// preparing is set from Prepare until Output.Prepared has the result for preparingRevision.
 	preparing bool
 	// readyRevision is the last revision whose shared clients came up.
 	preparingRevision, readyRevision int
 
-	// currentRevision is the revision in force, and revision its number.
+	// revision is the number of currentRevision.
 	currentRevision Revision
 	revision        int
-	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
+	// fullGrace is the configured grace if `simload search` has shortened grace, and otherwise 0.
 	grace, fullGrace time.Duration
 	// params are by route, with "" for the simulation's own.
 	params map[string]params
-	// providers are all that any revision has used, and neededProviders those of the latest.
+	// providers are the providers that any revision has used, and neededProviders those of the current one.
 	providers, neededProviders []int
 	overrides                  overrides
-	// heldAt is when the last hold began, on the run's clock. delay is the total length of the finished holds.
+	// heldAt is when the last hold began, on the run's clock. totalHoldTime sums the finished holds.
 	heldAt, totalHoldTime time.Duration
 
 	// populations includes the replaced and removed ones, until they are empty. lineages are by name.
 	populations []*population
 	lineages    map[string]*lineage
-	// shared are the shared clients that it reads, and sharedStates the states of the latest revision's.
+	// shared are the shared clients that the run reads. sharedStates are their states, for the current revision.
 	shared       []*sharedClient
 	sharedStates [][]value.Value
 	probes       []*population
 	// pass is set while a test's pass is under way.
 	pass     *testPass
 	inFlight int
-	// cancelSupersededAt is when to cancel the attempts that no client waits for. It is 0 until the run drains.
+	// cancelSupersededAt is when to cancel attempts whose invocation has finished. It is 0 until the run drains.
 	cancelSupersededAt time.Duration
 
 	// share holds this agent's shards, which decide its part of max_clients and max_per_second.
@@ -89,7 +89,7 @@ type run struct {
 	// assignment is the one in force. pendingAssignment is the next, while that has to wait.
 	assignment        state.Assignment
 	pendingAssignment *state.Assignment
-	// updateSerial is that of the last update applied. updates are still to come, and use revisions from prepared.
+	// updateSerial numbers the last scheduled update that was applied. updates are still to come.
 	updateSerial      int
 	updates           []state.ScheduledUpdate
 	updateTimer       timer
@@ -100,11 +100,10 @@ type run struct {
 	// slowestAnswers holds, for each series, the longest service time of an attempt that was answered.
 	slowestAnswers map[metrics.Key]*time.Duration
 	// passedWaits are the steps whose wait some client has got past.
-	passedWaits map[*program.Step]bool
-	// guardrailWindows are the lengths of its guardrails' windows.
+	passedWaits      map[*program.Step]bool
 	guardrailWindows []time.Duration
 
-	// The next sample is for this second, and carries metrics, probeResults and gaps.
+	// second is the second of the run that the next sample covers. That sample carries metrics, probeResults and gaps.
 	second       int64
 	metrics      metrics.Set
 	probeResults []state.Probe
@@ -112,7 +111,8 @@ type run struct {
 	inGap        bool
 	// sampleDue is set when the coordinator may be waiting for a sample.
 	sampleDue bool
-	// Earlier samples have reported this stage and revision, these paths, and so many violations in detail.
+	// These record what earlier samples have reported: the stage, the revision, the hashes of sessions' paths, and how
+	// many violations of each invariant came with details.
 	reportedStage       state.Stage
 	reportedRevision    int
 	seenPaths           map[uint64]bool
@@ -210,7 +210,6 @@ func (e *Engine) findRun(id string) *run {
 	return nil
 }
 
-// revise switches a run to a revision, from the time at.
 func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	sim := rev.Simulation
 	r.revision, r.grace, r.fullGrace = rev.Number, sim.Grace, sim.FullGrace
@@ -240,7 +239,6 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	}
 }
 
-// eachPopulation visits a run's populations, its probes and its shared clients.
 func (r *run) eachPopulation(visit func(*population)) {
 	for _, p := range slices.Concat(r.populations, r.probes) {
 		visit(p)
@@ -265,7 +263,7 @@ func (r *run) stage(now time.Duration) state.Stage {
 	return stage
 }
 
-// coarseStage is stage, except that it reports a settled run as ramping, which is far cheaper.
+// coarseStage is a far cheaper form of stage, which reports a settled run as ramping.
 func (r *run) coarseStage() state.Stage {
 	switch {
 	case !r.begun || r.hasActivePopulation():

@@ -20,7 +20,8 @@ type script struct {
 	// route is empty if the simulation has no routes. routes is set only in the script of the default route.
 	route  string
 	routes []*script
-	// auxiliary is set for clients that are not load, such as "client.admin". Their traffic is counted apart, under it.
+	// auxiliary is set for a shared client, a probe or a pool check, as in "client.admin". Such traffic is counted under
+	// this name, separately from the load.
 	auxiliary  string
 	generation int
 	params     []value.Value
@@ -29,7 +30,7 @@ type script struct {
 	actions    []boundAction
 	behaviors  map[*program.Behavior]*boundBehavior
 	invariants []boundInvariant
-	// edgeHashes are indexed by an edge's bit in an edgeSet.
+	// edgeHashes identify the transitions between steps, and are indexed by their bits in an edgeSet.
 	edgeHashes []uint64
 	// providers are those that the population's actions go to.
 	providers   []int
@@ -38,13 +39,12 @@ type script struct {
 	secrets []string
 }
 
-// boundAction is an action with its provider and its counters.
 type boundAction struct {
 	Binding
 	*program.Action
 	script *script
 	series *metrics.Series
-	// slowestAnswer is the series' entry in run.slowestAnswers.
+	// slowestAnswer is the longest service time of an answered attempt in series. All of a run's scripts share it.
 	slowestAnswer *time.Duration
 }
 
@@ -85,7 +85,7 @@ func (s *script) action(a *program.Action) *boundAction {
 	return b
 }
 
-// pickBehavior picks from the mix with a draw in [0, 1).
+// pickBehavior picks from the population's weighted behaviors, given a random number in [0, 1).
 func (s *script) pickBehavior(draw float64) *program.Behavior {
 	remaining := draw * s.totalWeight
 	for _, w := range s.Mix {
@@ -141,8 +141,8 @@ func (s *script) forClient(id int64) *script {
 	return s
 }
 
-// nextIDOnRoute returns the first id at or after from that belongs to a route, or from if none is near. If a
-// replacement took any id, the routes' shares would move only part of the way.
+// nextIDOnRoute returns the first id at or after from that belongs to a route, or from if none is near. A client that
+// leaves to change its route must be replaced on the new route, or the routes' percentages would be missed.
 func (p *population) nextIDOnRoute(route string, from int64) int64 {
 	const maxDistance = 100_000
 	for id := from; id < from+maxDistance; id = p.run.share.Next(id + 1) {

@@ -10,8 +10,8 @@ import (
 // emptySessionPause follows a session that neither sent nor waited, which would otherwise repeat in no time for ever.
 const emptySessionPause = time.Millisecond
 
-// firstSessionDue returns when a paced client that starts at due may begin its first session. Multiples of the golden
-// ratio spread any range of ids evenly over the pace.
+// firstSessionDue returns when a client that starts at due may begin its first session. With a pace, each client gets
+// an offset within the pace; multiples of the golden ratio spread any range of ids evenly.
 func (p *population) firstSessionDue(id int64, due time.Duration) time.Duration {
 	pace := p.script.Pace
 	if pace == 0 {
@@ -63,8 +63,8 @@ func (e *Engine) beginSession(c *client) {
 	e.runBehavior(t, c.behavior)
 }
 
-// adoptScript switches a client to its population's latest script, unless that would change its route. It reports
-// whether the client has that script.
+// adoptScript switches a client to its population's latest script (compiled configuration), unless that would change
+// its route. It reports whether the client now has that script.
 func (e *Engine) adoptScript(c *client) bool {
 	s := c.population.script.forClient(c.id)
 	if c.main.script != s && s.sameRoute(c.main.script) {
@@ -120,8 +120,8 @@ func (c *client) advancePace() {
 	}
 }
 
-// countMissedSessions counts the paced sessions that a client misses by being busy from due to until. Fractions add
-// up, or else sessions that take nearly two paces would miss none.
+// countMissedSessions counts the paced sessions that a client misses by being busy from due to until. Fractions of a
+// pace are carried over, or else sessions that take just under twice the pace would never count as missing one.
 func (c *client) countMissedSessions(due, until time.Duration) {
 	p, pace := c.population, c.population.script.Pace
 	if pace == 0 || p.isOutOfSessions() {
@@ -136,7 +136,7 @@ func (c *client) countMissedSessions(due, until time.Duration) {
 	p.overrun %= pace
 }
 
-// reserveSession reserves one of total_sessions for a client, so that none starts up or waits only to find no session left.
+// reserveSession reserves one of total_sessions for a client, so that it never starts up only to find none left.
 func (p *population) reserveSession(c *client) {
 	p.admittedSessions++
 	c.hasReservedSession = true

@@ -12,24 +12,24 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// maxSharedStarts is how often a shared client's on_start may fail before the runs that wait for it fail.
+// maxSharedStarts is how many times a shared client's on_start may fail before the runs that wait for it fail.
 const maxSharedStarts = 3
 
 // sharedClient is a client whose state other clients read. It runs no session, and lives as long as any run reads it.
 // Its traffic is counted for one of those runs.
 type sharedClient struct {
 	population *population
-	// state outlives the client, so that readers keep a token through its replacement.
+	// state outlives the client, so that readers keep their token while a failed client is replaced.
 	state []value.Value
 	// secrets are kept here and not in the client, since the state may quote them.
 	secrets sanitize.ReportedSecrets
-	// scripts has one entry for each run that reads it.
+	// scripts has one entry for each run that reads the client.
 	scripts []*script
 	// dependencies are the shared clients that it may read, which start first.
 	dependencies []*sharedClient
 
 	up bool
-	// failures counts the failed starts before the first success. cause is why the last one failed.
+	// failures counts the failed starts before the first success. failureCause is why the last one failed.
 	failures     int
 	failureCause string
 }
@@ -98,7 +98,7 @@ func (e *Engine) markSharedUp(sh *sharedClient) {
 	}
 }
 
-// sharedReady reports whether all of a run's shared clients are up, or why one will not be.
+// sharedReady reports whether all of a run's shared clients are up. It fails if one of them will not start.
 func (r *run) sharedReady() (bool, error) {
 	for _, sh := range r.shared {
 		if !sh.up && sh.failures >= maxSharedStarts {
@@ -108,8 +108,8 @@ func (r *run) sharedReady() (bool, error) {
 	return !slices.ContainsFunc(r.shared, func(sh *sharedClient) bool { return !sh.up }), nil
 }
 
-// detachShared detaches a run whose load is over from its shared clients. The last reader stays attached for on_stop.
-// Any other stays until the client has nothing in progress for it.
+// detachShared detaches a run whose load is over from its shared clients. The last run stays attached until on_stop is
+// done. Any other run stays until the client has nothing in progress for that run.
 func (e *Engine) detachShared(r *run) {
 	r.shared = slices.DeleteFunc(r.shared, func(sh *sharedClient) bool {
 		p := sh.population
@@ -154,7 +154,7 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	}
 }
 
-// uses reports whether a client is in the middle of something for a run.
+// uses reports whether any of a client's tasks is running under a run's script.
 func (c *client) uses(r *run) bool {
 	isForRun := func(t *task) bool { return t.script.run == r }
 	return c.main.step != nil && isForRun(&c.main) || slices.ContainsFunc(c.polls(), isForRun)

@@ -82,7 +82,6 @@ func (e *Engine) wait(t *task) error {
 	return nil
 }
 
-// markWaitPassed records that a client has got past the wait of the task's step.
 func (t *task) markWaitPassed() { t.script.run.passedWaits[t.step] = true }
 
 func (e *Engine) timeOutWait(t *task) {
@@ -96,7 +95,7 @@ func (e *Engine) timeOutWait(t *task) {
 	}
 }
 
-// recheckWait resumes a waiting client if its condition has become true.
+// recheckWait resumes a client whose wait's `until` has become true.
 func (e *Engine) recheckWait(c *client) {
 	t := &c.main
 	if t.stage != waiting {
@@ -170,7 +169,7 @@ func (e *Engine) leaveStep(t *task) (err error) {
 	return nil
 }
 
-// branch picks a step's exit. It makes one draw, of which each branch with a percent takes the next slice.
+// branch picks a step's exit. It draws one number from 0 to 100, and the branches take consecutive ranges of it.
 func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	if len(t.step.Branches) == 0 {
 		return t.step.Next, program.ExitNext, nil
@@ -215,10 +214,9 @@ func evalPercent(share *expr.Expr, env *expr.Env) (float64, error) {
 	return p, err
 }
 
-// boundBehavior is a behavior with its counters.
 type boundBehavior struct {
 	*program.Behavior
-	// record and edges are nil for an unnamed behavior, and for clients that are not load.
+	// record and edges are nil for an unnamed behavior, and for shared clients, probes and pool checks.
 	record *metrics.Behavior
 	edges  []boundEdge
 }
@@ -249,7 +247,7 @@ func (s *script) bind(b *program.Behavior) *boundBehavior {
 	return bound
 }
 
-// countEdge records that an edge was taken. edge is an index into the behavior's Edges.
+// countEdge records that a transition between steps was taken. edge is an index into the behavior's Edges.
 func (t *task) countEdge(edge int) {
 	if edges := t.behavior.edges; edges != nil {
 		*edges[edge].count++
@@ -257,7 +255,6 @@ func (t *task) countEdge(edge int) {
 	}
 }
 
-// countExit records by which exit the task leaves its step.
 func (t *task) countExit(exit int) { t.countEdge(t.step.FirstExit + exit) }
 
 // edgeSet is the set of edges that a session has taken, with one bit for each of its script's edgeHashes.
@@ -293,7 +290,7 @@ func (set *edgeSet) hash(edgeHashes []uint64) (sum uint64) {
 	return sum
 }
 
-// notePath records the path of a session that has ended, if this agent has not seen that path before.
+// notePath records the path (the set of edges) of a session that has ended, if it is new to this agent.
 func (e *Engine) notePath(c *client) {
 	r := c.population.run
 	if len(r.seenPaths) > metrics.MaxPaths {

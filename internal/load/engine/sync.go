@@ -17,8 +17,8 @@ type RunView struct {
 	Prepared []Revision
 }
 
-// Sync does what a run's record asks of this agent, except to stop. Call it whenever the view changes. start is the
-// zero of the run's clock.
+// Sync applies a run's record to this agent: it starts the run, and follows its assignments and updates. It never stops
+// the run. Call it whenever the view changes. start is the zero of the run's clock.
 func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	e.advanceClock(now)
 	record := view.Record
@@ -97,7 +97,7 @@ func (r *run) wake(e *Engine, at time.Duration) {
 	if s := (overrides{Hold: update.Hold, Clients: update.Clients}); !s.equal(r.overrides) {
 		e.applyOverrides(r, s, at)
 	}
-	// A target's updates come each second, so their acknowledgement can wait for the next sample.
+	// A population with a target is resized every second, so such an update is acknowledged in the next regular sample.
 	r.sampleDue = r.sampleDue || len(update.Clients) == 0
 	r.updateSerial, r.updates = update.Serial, r.updates[1:]
 	e.scheduleUpdate(r)
@@ -138,14 +138,15 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 }
 
 // missedReset reports whether the coordinator reset the run's snapshot, to a revision that this agent has prepared,
-// before it saw the agent acknowledge its first assignment. No scheduled update leads to that revision.
+// before it saw the agent acknowledge its first assignment. No scheduled update leads to that revision, so the agent
+// must join again.
 func (r *run) missedReset(view RunView) bool {
 	s := &view.Record.Sharing
 	rev, prepared := firstRevisionFrom(view.Prepared, s.Snapshot.Revision)
-	leadsToSnapshot := func(u state.ScheduledUpdate) bool { return u.Serial > r.updateSerial && u.Serial <= s.Snapshot.Serial }
+	isPending := func(u state.ScheduledUpdate) bool { return u.Serial > r.updateSerial && u.Serial <= s.Snapshot.Serial }
 	return r.begun && !r.drained && r.assignment.Serial == 1 && r.assignment.Waiting &&
 		prepared && rev.Number == s.Snapshot.Revision && r.revision < rev.Number &&
-		!slices.ContainsFunc(s.Updates, leadsToSnapshot)
+		!slices.ContainsFunc(s.Updates, isPending)
 }
 
 // undoJoin reverts a join that has brought no shards yet.
@@ -184,7 +185,6 @@ type overrides struct {
 	Clients map[string]int
 }
 
-// overrideNow changes the overrides of a run that has only this agent.
 func (e *Engine) overrideNow(now time.Duration, id string, o overrides) {
 	e.advanceClock(now)
 	if r := e.findRun(id); r != nil && r.begun && r.coarseStage() < state.StageDraining {

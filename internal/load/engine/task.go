@@ -24,10 +24,10 @@ const (
 	beforeExit
 )
 
-// frame is a task's position in one behavior.
+// frame is a task's position in one behavior. A call of another behavior pushes a new frame.
 type frame struct {
 	behavior *boundBehavior
-	// began is when the behavior was due to begin. idle is the task's idle time at that point.
+	// began is when the behavior was due to begin.
 	began, idleTimeAtStart time.Duration
 	step                   *program.Step
 	doIndex                int32
@@ -53,22 +53,22 @@ type task struct {
 	callers []frame
 	// due is when the task should have done what it does next. Latency counts from here, so that lateness shows in it.
 	due time.Duration
-	// queueTime is how long it waited for room before due. Its next attempt adds that to its latency.
+	// queueTime is how long the task waited for max_clients before due. It adds to the next attempt's latency.
 	queueTime time.Duration
-	// idleTime is all the time that it has spent thinking and waiting.
+	// idleTime is all the time that the task has spent thinking and waiting.
 	idleTime time.Duration
-	// draw numbers the task's random draws.
+	// draw counts the task's random choices, and seeds the next one.
 	draw uint64
-	// invocations is a linked list of the unfinished invocations of the step's current do entry.
+	// invocations is a linked list of the unfinished invocations of the step's current `do` entry.
 	invocations *invocation
 	// failure is why the current step has failed, if it has.
 	failure string
-	// hasSentOrWaited is set once the session has sent or waited. unreachable is set if its last call could not connect.
+	// hasSentOrWaited covers the current session. unreachable is set if the last call could not connect.
 	hasSentOrWaited, unreachable bool
 	advancing                    bool
 }
 
-// resumeAt records the time at which what the task was waiting for came.
+// resumeAt records when the task's wait ended.
 func (t *task) resumeAt(at time.Duration) { t.due, t.queueTime = at, 0 }
 
 // taskEnv points the engine's only expression environment at a task.
@@ -123,7 +123,7 @@ func (e *Engine) exitBehavior(t *task, failed bool) (hasCaller bool) {
 	return last >= 0
 }
 
-// failTask ends a task whose own expression has failed, which no on_failure catches.
+// failTask ends a task after an error in one of a step's expressions. No on_failure catches such an error.
 func (e *Engine) failTask(t *task, err error) {
 	e.noteEvalFailure(t.client, exprFailure(err))
 	for more := true; more; {
@@ -200,7 +200,7 @@ const maxPolls = 4
 type backgroundState struct {
 	tickers []*ticker
 	polls   []*task
-	// clock is a logical clock that orders the writes of a client's polls and behavior. written holds the stamp of each
+	// clock is a logical clock that orders the writes of a client's polls and behavior. slotStamps holds the stamp of each
 	// state slot's current value.
 	clock      uint64
 	slotStamps []uint64
@@ -216,14 +216,13 @@ func (c *client) polls() []*task {
 // ticker keeps one background block of one client on its schedule.
 type ticker struct {
 	timer
-	client *client
-	spec   *program.Background
-	ticks  uint64
-	// lastPollAt is when the latest poll began.
+	client     *client
+	spec       *program.Background
+	ticks      uint64
 	lastPollAt time.Duration
 	stopped    bool
 	inFlight   int
-	// backoffs counts how many times in a row a held stream ended early.
+	// backoffs counts how many times in a row the stream that the block holds open ended early.
 	backoffs int
 }
 
@@ -258,7 +257,7 @@ func (e *Engine) syncBackgrounds(c *client) {
 	}
 }
 
-// stopTicker starts no more of a ticker's polls, and closes the stream that it holds.
+// stopTicker starts no more of a ticker's polls, and closes any stream that they hold open.
 func (e *Engine) stopTicker(k *ticker) {
 	e.timers.stop(&k.timer)
 	k.stopped = true
@@ -269,8 +268,7 @@ func (e *Engine) stopTicker(k *ticker) {
 	}
 }
 
-// newPoll returns the task of the next tick. It has its own sequence of draws, so that the timing of polls does not
-// change the behavior's draws.
+// newPoll returns the task of the next tick. Its random numbers are its own, so poll timing cannot change a session's.
 func (k *ticker) newPoll(due time.Duration) *task {
 	k.ticks++
 	draw := expr.Mix(expr.Mix(saltBackground, expr.Hash(k.spec.Name)), k.ticks)

@@ -16,10 +16,10 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// Pass is one execution of a test, which runs each of its clients once. Every pass of a run makes the same draws.
+// Pass is one execution of a test, which runs each of its clients once. All passes draw the same random numbers.
 type Pass struct {
 	Test *program.Test
-	// Items are by role. The entry of a role without a pool is ignored.
+	// Items are the pool items, indexed like Test.Roles. The entry of a role without a pool is ignored.
 	Items []pool.Grant
 	// Done is called within a Step, once the clients are gone and their calls answered.
 	Done func(PassResult)
@@ -27,7 +27,7 @@ type Pass struct {
 
 // PassResult is how a pass ended.
 type PassResult struct {
-	// Clients are by role.
+	// Clients are indexed like Test.Roles.
 	Clients []ClientResult
 	// Metrics holds the metrics since the previous pass.
 	Metrics *metrics.Set
@@ -153,11 +153,11 @@ const (
 
 // ClientResult is how one client of a pass ended.
 type ClientResult struct {
-	// State is by slot, as its last session left it, before on_stop.
+	// State is the client's state by slot, as its last session left it, before on_stop.
 	State []value.Value
 	// Steps are the steps that it entered. A step of a called behavior is written "behavior.step".
 	Steps []string
-	// ForcedSteps holds the steps at which the test's forced exit was taken.
+	// ForcedSteps holds the steps at which the client took the exit that the test prescribes.
 	ForcedSteps map[*program.Step]bool
 	// Failure is why it could not start, or why its session failed.
 	Failure string
@@ -174,7 +174,7 @@ type role struct {
 	*program.Role
 	ClientResult
 	client *client
-	// secrets are those of its pool item.
+	// secrets are the sensitive columns of the client's pool item.
 	secrets []string
 }
 
@@ -183,7 +183,6 @@ func (r *role) isActive() bool { return r.client.phase <= inSession }
 
 func (r *role) skipsThinking() bool { return r != nil && !r.KeepsThinkTimes }
 
-// recordRoleEvent updates a role's result with an event of its client.
 func (e *Engine) recordRoleEvent(r *role, event Event) {
 	c := r.client
 	switch {
@@ -214,7 +213,7 @@ func (e *Engine) noteStep(r *role, name string) {
 	}
 }
 
-// overrideExit applies the test's forced exit, if any, and ends the session of a client that was asked to leave.
+// overrideExit takes the exit that the test prescribes, and ends the session of a client that was asked to leave.
 func (r *role) overrideExit(t *task, exit program.Exit) program.Exit {
 	if forced, ok := r.ForcedExits[t.step]; ok && exit.Index != program.ExitFailure && exit.Index != program.ExitUncaught {
 		exit, r.ForcedSteps[t.step] = forced, true
@@ -226,7 +225,7 @@ func (r *role) overrideExit(t *task, exit program.Exit) program.Exit {
 }
 
 // interruptIfIdle ends the wait or think time of a client that was asked to leave. A client in the middle of a step's
-// actions gets its grace, and so do its polls in flight.
+// actions gets its grace, and so do its running background ticks.
 func (e *Engine) interruptIfIdle(r *role) {
 	c := r.client
 	if c.departure == nil || c.phase != inSession {

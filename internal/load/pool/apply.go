@@ -11,9 +11,9 @@ import (
 // Definition is a pool as it was applied.
 type Definition struct {
 	Settings
-	// Revision is that of the pool's spec.
+	// Revision is the revision of the pool's spec.
 	Revision int
-	// Keys, which are distinct, and Rows are by item.
+	// Keys, which are distinct, and Rows have one entry for each item.
 	Keys, Rows []string
 	// LeaseDuration is the default length of an outside lease.
 	LeaseDuration time.Duration
@@ -175,7 +175,7 @@ func (l *Ledger) markPossiblySpent(i int) {
 	}
 }
 
-// countMissingItems adds the items that the previous status counted and a damaged ledger lacks. Apply brings them back.
+// countMissingItems adds to r the items that a damaged ledger has lost, going by the last status. Apply re-adds them.
 func (l *Ledger) countMissingItems(r *state.PoolStatus) {
 	missing := max(l.status.Counts.Total()-r.Counts.Total(), 0)
 	if l.settings.isSingleUse() || !l.settings.Reuse && l.status.Counts.Spent > 0 {
@@ -186,8 +186,8 @@ func (l *Ledger) countMissingItems(r *state.PoolStatus) {
 	}
 }
 
-// Unspend makes possibly spent items dirty again: those named, or all of them. It returns how many. It changes nothing
-// if a named item does not exist or is known to be spent.
+// Unspend makes possibly spent items dirty again: those with the given keys, or all of them. It returns how many. It
+// changes nothing if a named item does not exist or is known to be spent.
 func (l *Ledger) Unspend(now time.Time, keys []string, all bool) (int, error) {
 	if err := l.checkLoaded(); err != nil {
 		return 0, err

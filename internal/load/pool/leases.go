@@ -11,7 +11,7 @@ import (
 // maxLeaseDuration keeps an expiry within the range of Unix nanoseconds.
 const maxLeaseDuration = 100 * 365 * 24 * time.Hour
 
-// Acquire leases count items to another tool, or none. newID must never repeat itself.
+// Acquire leases count items to another tool, for d: all of them or none. newID must never return the same id twice.
 func (l *Ledger) Acquire(now time.Time, count int, d time.Duration, newID func() string) ([]Lease, error) {
 	expires, err := l.expiry(now, d)
 	if err = cmp.Or(l.checkOpen(), err); err != nil {
@@ -31,7 +31,7 @@ func (l *Ledger) Acquire(now time.Time, count int, d time.Duration, newID func()
 	return leases, nil
 }
 
-// HasLease reports whether the ledger has an outside lease with this id.
+// HasLease reports whether the ledger has given another tool a lease with this id.
 func (l *Ledger) HasLease(id string) bool {
 	_, ok := l.byLease[id]
 	return ok
@@ -62,7 +62,8 @@ func (l *Ledger) Release(now time.Time, id string) error {
 	return err
 }
 
-// endLease also restarts restoring, or a pool that serves only other tools would run dry after one target outage.
+// endLease takes an item back. It also resumes restoring if that was given up, or else one outage of the target would
+// leave a pool without runs with only dirty items.
 func (l *Ledger) endLease(now time.Time, i int) {
 	l.takeBack(i)
 	l.progressAt = now
@@ -91,7 +92,7 @@ func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 	return l.markDirty(now, chosen, restorable), nil
 }
 
-// markDirty makes the eligible ones of some slots dirty at a user's request, and returns how many.
+// markDirty makes each eligible slot dirty at a user's request, and returns how many.
 func (l *Ledger) markDirty(now time.Time, slots []int, eligible func(*Slot) bool) (count int) {
 	for _, i := range slots {
 		if eligible(&l.slots[i]) {

@@ -12,8 +12,7 @@ import (
 
 // Ledger is the state of one pool's items. A grant is valid only once the slots from TakeChanges are stored.
 type Ledger struct {
-	// checksRevision is the revision that last changed the checks. An agent that is
-	// still on earlier ones gets nothing to restore.
+	// checksRevision is the revision that last changed the checks. An agent on an earlier one restores nothing.
 	checksRevision int
 	settings       Settings
 	hasher         hasher
@@ -28,20 +27,20 @@ type Ledger struct {
 	byLease   map[string]int
 	deadlines deadlines
 	borrowers map[string]*borrower
-	// possiblySpentCount counts the items that are only possibly spent.
+	// possiblySpentCount counts the items that count as spent only because the ledger was damaged.
 	possiblySpentCount int
-	// changed lists the slots that have changes to store. marked holds the same, by slot.
+	// changed lists the slots that have changes to store. isChanged is the same set, indexed by slot.
 	changed   []int
 	isChanged []bool
 
 	conditions Conditions
-	// progressAt is when restoring last reached a verdict, or had nothing to do.
+	// progressAt is when a check last found an item healthy or unhealthy, or when nothing was dirty.
 	progressAt time.Time
 	// status holds the parts of the pool's status that cannot be computed from the slots.
 	status state.PoolStatus
 }
 
-// borrower counts the items that a holder has leased, and how many of them are only cached.
+// borrower counts the items that a holder has leased, and how many of them no client has yet.
 type borrower struct{ leased, cached int }
 
 // Load returns a stored ledger, given the pool's last status. The slots of a missing page, as after a crash, are
@@ -191,7 +190,7 @@ func (l *Ledger) takeBack(i int) {
 
 func (s *Slot) isHeld() bool { return s.State == Leased || s.State == Restoring }
 
-// giveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
+// giveUpAfter is how long checks may stay inconclusive before restoring stops, when no running run needs the pool.
 const giveUpAfter = 10 * time.Second
 
 // Conditions are the facts about the rest of the workspace that affect a pool.
@@ -226,14 +225,14 @@ func (l *Ledger) Advance(now time.Time, c Conditions) {
 	}
 }
 
-// noteProgress resets the time after which restoring is given up, if a run depends on it or nothing is dirty.
+// noteProgress restarts the giveUpAfter period, if a running run needs the pool or no item awaits restoring.
 func (l *Ledger) noteProgress(now time.Time) {
 	if l.conditions.Running || l.queues.count[Dirty]+l.queues.count[Restoring] == 0 {
 		l.progressAt = now
 	}
 }
 
-// grantsDirtyItems reports whether dirty items are granted for restoring.
+// grantsDirtyItems reports whether agents may borrow dirty items to restore.
 func (l *Ledger) grantsDirtyItems(now time.Time) bool {
 	c := l.conditions
 	if !l.applied || c.Halted || c.isClosed() && !now.Before(c.CloseBy) {
@@ -259,7 +258,7 @@ func (l *Ledger) Status(now time.Time) state.PoolStatus {
 		l.countMissingItems(&r)
 	}
 	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.grantsDirtyItems(now)
-	// Once restoring is given up, a run that waits to start must be able to tell.
+	// Stay busy for a run that is about to start. With dirty items left, Busy must instead show whether restoring goes on.
 	if c := l.conditions; l.applied && c.Needed && !c.Halted && n[Dirty] == 0 && n[Free]+n[Leased] > 0 {
 		r.Busy = true
 	}
@@ -276,7 +275,7 @@ type queues struct {
 // link names a slot's neighbours. It means nothing beyond the ends of its queue.
 type link struct{ prev, next int32 }
 
-// first returns the oldest slot in a queue that is not empty.
+// first returns the oldest slot in a queue, which must not be empty.
 func (q *queues) first(s State) int { return int(q.ends[s].first) }
 
 func (q *queues) push(s State, slot int) {
@@ -303,7 +302,7 @@ func (q *queues) remove(s State, slot int) {
 	q.count[s]--
 }
 
-// list returns a copy of the queues, so that their slots can be moved meanwhile.
+// list returns the slots in some states. It is a copy, so the caller may change their states as it goes.
 func (q *queues) list(of ...State) []int {
 	var slots []int
 	for _, s := range of {
@@ -321,7 +320,7 @@ type deadline struct {
 	at   int64
 }
 
-// deadlines is a heap.Interface with the soonest deadline first. place holds each slot's index in the heap.
+// deadlines is a heap.Interface with the soonest deadline first. heapIndex is each slot's position in heap.
 type deadlines struct {
 	heap      []deadline
 	heapIndex map[int]int

@@ -96,7 +96,9 @@ func TestWhenRestoringGoesOn(t *testing.T) {
 	} {
 		l, now := filled(2, true), start.Add(c.after)
 		l.Advance(start, c.Conditions)
-		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{Outcome: Inconclusive, Reason: "refused"})
+		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{
+			Outcome: Inconclusive, Reason: "refused",
+		})
 		l.Advance(now, c.Conditions)
 		r := l.Status(now)
 		if granted := len(l.Borrow(now, "a", Request{Restore: 1}).Restore) > 0; granted != c.want || r.Busy != c.want ||

@@ -1,6 +1,6 @@
-// Package pool keeps the ledger of a pool: which items are dirty, being restored, free, leased, quarantined or
-// spent, and who holds them. Agents borrow items in blocks through the Allocator, and other tools take outside
-// leases that expire. Requests and the time go in; it reads no clock and does no I/O.
+// Package pool keeps the ledger of a pool: which items are dirty, being restored, free, leased, quarantined or spent,
+// and who holds them. Agents borrow items in batches through the Allocator. Other tools take "outside leases", which
+// expire. A "holder" is an agent's engine or an outside lease. The package reads no clock and does no I/O.
 package pool
 
 import (
@@ -60,10 +60,10 @@ type Request struct {
 	// Lease and Restore ask for up to that many free and dirty items.
 	Lease   int `json:"lease,omitempty"`
 	Restore int `json:"restore,omitempty"`
-	// Revision is the one whose checks the agent would restore with.
+	// Revision is the pool's revision whose checks the agent would run.
 	Revision int `json:"revision,omitempty"`
-	// Cached is how many of the agent's leased items no client has yet. Waiting is how many of the requested items will
-	// go to clients at once.
+	// Cached is how many of the agent's leased items no client has yet. Waiting is how many of the requested items will go
+	// to clients at once. The key "stocked" keeps the spelling of stored format 1.
 	Cached  int `json:"stocked,omitempty"`
 	Waiting int `json:"waiting,omitempty"`
 	// Sent counts the attempts that checks and fixes have made since the last request.
@@ -80,7 +80,7 @@ type Reply struct {
 // Verb says what a Call asks for.
 type Verb string
 
-// The verbs, each sent by the method of Store that is named after it.
+// The verbs, each sent by the method of the store's client that is named after it.
 const (
 	VerbBorrow  Verb = "borrow"
 	VerbForfeit Verb = "forfeit"
@@ -111,7 +111,7 @@ type Answer struct {
 	Leases  []Lease `json:"leases,omitempty"`
 	Count   int     `json:"count,omitempty"`
 	Err     error   `json:"-"`
-	// Secret says that it may hold items with sensitive columns.
+	// Secret says that the answer may hold items with sensitive columns.
 	Secret bool `json:"-"`
 }
 
@@ -152,8 +152,8 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	return reply
 }
 
-// replay returns the reply that an earlier allocator gave to a request, if that request or a later one was granted
-// anything. Such a request must not be served again.
+// replay rebuilds the reply that an earlier term's allocator gave to a request. served is set if the slots show a grant
+// for this request or a later one, in which case the request must not be served again.
 func (l *Ledger) replay(holder string, r Request) (reply Reply, served bool) {
 	reply.Pool = r.Pool
 	for _, i := range l.queues.list(Leased, Restoring) {
@@ -228,13 +228,13 @@ func (l *Ledger) finishRestoration(now time.Time, r Return) {
 	l.progressAt, l.status.Problem = now, ""
 }
 
-// forfeitIf takes back all that the holders who are gone have. Any of it may have been used. Outside leases stay.
+// forfeitIf takes back the items of each holder that is gone, and assumes that they were used. Outside leases stay.
 func (l *Ledger) forfeitIf(now time.Time, isGone func(holder string) bool) {
 	l.noteProgress(now)
 	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && isGone(s.Holder) })
 }
 
-// ForfeitAll takes back all that agents hold, as when none of them is alive.
+// ForfeitAll takes back every item that an agent holds, as when no agent is alive.
 func (l *Ledger) ForfeitAll() {
 	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 })
 }
@@ -247,8 +247,8 @@ func (l *Ledger) takeBackIf(isLost func(*Slot) bool) {
 	}
 }
 
-// Allocator serves agents' requests for one leader term. It serves each request once, however often and however late
-// it comes, and serves none of a holder whose items were forfeited.
+// Allocator serves agents' requests for one leader term. It serves each request once, however often and however late it
+// comes, and refuses a holder whose items were forfeited (taken back).
 type Allocator struct {
 	ledgers iter.Seq2[string, *Ledger]
 	last    map[string]lastRequest
@@ -261,7 +261,7 @@ type lastRequest struct {
 	sequence  uint64
 	replies   []Reply
 	forfeited bool
-	// firstOfTerm marks the first request that this allocator saw, which may be a stray copy of an older one.
+	// firstOfTerm marks the holder's first request in this term, which may be a stray copy of an older one.
 	firstOfTerm bool
 }
 
@@ -312,7 +312,7 @@ func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool
 	return l.Borrow(now, holder, r)
 }
 
-// Forfeit takes back all that a holder has, and grants it nothing more.
+// Forfeit takes back all of a holder's items, and grants that holder nothing more.
 func (al *Allocator) Forfeit(now time.Time, holder string) {
 	al.last[holder] = lastRequest{forfeited: true}
 	for _, l := range al.ledgers {

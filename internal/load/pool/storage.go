@@ -21,7 +21,7 @@ type State uint8
 
 // The states of a slot. They are stored, so their order is fixed.
 const (
-	// Vacant slots have no item, and keep their epoch for the next one.
+	// Vacant slots have no item. They keep their Epoch for the next item.
 	Vacant State = iota
 	Dirty
 	Restoring
@@ -39,18 +39,18 @@ type Slot struct {
 	_ struct{} `cbor:",toarray"`
 	// Key is a digest if the item's key is sensitive.
 	Key string
-	// Digest is that of the item's row.
+	// Digest is the digest of the item's row.
 	Digest uint64
 	State  State
 	// Epoch counts the slot's grants.
 	Epoch uint64
 	// Holder is an agent's name, or the id of an outside lease.
 	Holder string
-	// Sequence is that of the request for which the item was granted.
+	// Sequence numbers the holder's request for which the item was granted.
 	Sequence uint64
 	// Expires, in Unix nanoseconds, is set for an outside lease only.
 	Expires int64
-	// Reason is set in quarantine, and for an item that is only possibly spent.
+	// Reason is set in quarantine, and for an item that counts as spent only because the ledger was damaged.
 	Reason string
 	// These take effect when a held item comes back. Removed: it has left the pool.
 	// Stale: its row or the checks have changed. Once: it was leased under reuse = false.
@@ -62,7 +62,8 @@ func (s Slot) Valid() bool { return s.State < numStates }
 
 // Settings are what a ledger stores of the definition that was last applied to it.
 type Settings struct {
-	// Checks and Opened are copied from the pool's spec. A change to either makes the items be checked again.
+	// Checks is a digest of the pool's definition without its items, and Opened the revision that created or reopened the
+	// pool. A change to either makes the items be checked again.
 	Checks string `cbor:"1,keyasint"`
 	Opened int    `cbor:"2,keyasint"`
 	// Checked is set if the pool has checks.
@@ -105,7 +106,7 @@ type Salt []byte
 // hiddenPrefix begins the digest that replaces a sensitive key. No key from a text file can contain it.
 const hiddenPrefix = "\x00"
 
-// hasher computes the digests under one salt. The zero hasher has none, and hides nothing.
+// hasher computes the digests under one salt. The zero hasher has no salt, and hides nothing.
 type hasher struct {
 	mac hash.Hash
 	sum [sha256.Size]byte
@@ -125,7 +126,7 @@ func (h *hasher) digest(kind byte, data []byte) []byte {
 	return h.mac.Sum(h.sum[:0])
 }
 
-// id identifies the salt. It is empty if there is none.
+// id identifies the salt, or is empty without one.
 func (h *hasher) id() string {
 	if h.mac == nil {
 		return ""

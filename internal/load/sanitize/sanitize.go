@@ -23,14 +23,14 @@ const (
 	maxWordLen = 12
 	// maxIDLen has room for a UUID with a prefix.
 	maxIDLen = 64
-	// maxElements is where a list is cut.
+	// maxElements is the most elements that are shown of a list or an object.
 	maxElements = 20
 )
 
 // TextFilter reports whether a string that a condition read may be shown.
 type TextFilter func(string) bool
 
-// FilterFor returns the filter for text from a reply: ids may be shown of a part, and figures of a whole reply.
+// FilterFor returns the filter for text from a reply: ids pass for a field, and numbers or words for a whole reply.
 func FilterFor(origin program.ReplyContent) TextFilter {
 	if origin == program.PartOfReply {
 		return isID
@@ -45,7 +45,7 @@ func IsNumberOrWord(text string) bool {
 	return parseErr == nil || isWord
 }
 
-// isID accepts any short text that is not a document.
+// isID accepts any short text that does not look like JSON, HTML or several lines.
 func isID(text string) bool {
 	return len(text) <= maxIDLen && !strings.ContainsAny(text, "{<\n")
 }
@@ -132,7 +132,7 @@ type ReportedSecrets []reportedSecret
 
 type reportedSecret struct {
 	name, value string
-	// previous is kept because a violation also shows the state from before the reply.
+	// previous is kept because the report of a violated invariant also shows the state from before the reply.
 	previous string
 }
 
@@ -152,7 +152,7 @@ func (r *ReportedSecrets) Add(secrets []call.Secret) {
 	}
 }
 
-// AppendTo adds the values to a list, also without the percent-encoding that servers give cookies.
+// AppendTo appends the values to a list, both as they are and percent-decoded, since servers often encode cookies.
 func (r *ReportedSecrets) AppendTo(secrets []string) []string {
 	if r == nil {
 		return secrets
