@@ -50,7 +50,7 @@ func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
 func (a *app) plan() *cobra.Command {
 	var flags planFlags
 	var out string
-	var detailed bool
+	var detailedExitCode bool
 	c := &cobra.Command{
 		Use:   "plan",
 		Short: "Show how the files differ from what is running",
@@ -70,7 +70,7 @@ func (a *app) plan() *cobra.Command {
 			if err == nil {
 				err = a.out.Plan(p, out)
 			}
-			if err == nil && detailed && (!p.Empty() || p.OldHeartbeatTimeout > 0 || p.Prometheus.Changes()) {
+			if err == nil && detailedExitCode && (!p.Empty() || p.OldHeartbeatTimeout > 0 || p.Prometheus.Changes()) {
 				return exitChanges
 			}
 			return err
@@ -79,7 +79,7 @@ func (a *app) plan() *cobra.Command {
 	a.addPlanFlags(c, &flags)
 	addInputFlag(c, new(bool))
 	c.Flags().StringVar(&out, "out", "", "save the plan to this `file`, for apply")
-	c.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit 2 if there are changes")
+	c.Flags().BoolVar(&detailedExitCode, "detailed-exitcode", false, "exit 2 if there are changes")
 	return a.withJSONFlag(c)
 }
 
@@ -92,7 +92,6 @@ func (a *app) addApplyFlags(c *cobra.Command, f *applyFlags) {
 	a.withJSONFlag(c)
 }
 
-// canAsk reports whether the command may ask the user for approval.
 func (a *app) canAsk(f applyFlags) bool {
 	return f.input && !a.out.JSON && terminal.IsTerminal(os.Stdin)
 }
@@ -133,7 +132,7 @@ func (a *app) apply() *cobra.Command {
 
 func (a *app) destroy() *cobra.Command {
 	var flags applyFlags
-	var only []string
+	var targets []string
 	c := &cobra.Command{
 		Use:   "destroy",
 		Short: "Drain all load, and print its summary",
@@ -142,7 +141,7 @@ func (a *app) destroy() *cobra.Command {
 			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := plan.MakeDestroy(c.Context(), a.workspace, a.inputs, only)
+			p, err := plan.MakeDestroy(c.Context(), a.workspace, a.inputs, targets)
 			if err != nil {
 				return err
 			}
@@ -151,7 +150,7 @@ func (a *app) destroy() *cobra.Command {
 		},
 	}
 	a.addApplyFlags(c, &flags)
-	addTargetFlag(c, &only)
+	addTargetFlag(c, &targets)
 	a.addVariableFlags(c)
 	return c
 }
@@ -162,7 +161,7 @@ func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error
 	if err := p.CheckOwner(flags.takeOver); err != nil {
 		return err
 	}
-	// "Nothing to destroy" is printed only once the workspace is known to be in use.
+	// An empty plan to destroy is printed last: "Nothing to destroy" would mislead if this is the wrong workspace.
 	planLast := p.Destroys() && p.Empty()
 	if !planLast {
 		a.out.PlanText(p)
@@ -196,7 +195,7 @@ func (a *app) approve(p *plan.Plan, flags applyFlags) error {
 	case p.Destroys():
 		return nil // a missing flag must not keep load running
 	case canAsk && p.Empty():
-		return a.out.Confirm("Change the export?")
+		return a.out.Confirm("Change where Prometheus metrics are served?")
 	case canAsk:
 		return a.out.Confirm("Send this load?")
 	}
@@ -221,7 +220,7 @@ func (a *app) halt() *cobra.Command {
 			if halted != nil {
 				a.out.Halt(halted, a.workspace.Backend, err == nil)
 			}
-			// Halting one store must not look like halting every store that this folder uses.
+			// The user may think that every store known to this folder was halted.
 			for _, flags := range a.workspace.OtherBackends() {
 				a.out.Warning("this folder also knows another store, which was left as it is: " +
 					"`simload halt " + flags + "` halts it.")

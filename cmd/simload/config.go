@@ -48,11 +48,11 @@ func (a *app) init() *cobra.Command {
 			"Built-in providers need no init.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			started, err := providerctl.WriteStarter()
+			wroteStarter, err := providerctl.WriteStarter()
 			if err != nil {
 				return err
 			}
-			if started {
+			if wroteStarter {
 				fmt.Print(a.out.Palette(os.Stdout).Good("Success!"), " Wrote ", providerctl.StarterFile, firstSteps)
 				return nil
 			}
@@ -75,7 +75,7 @@ func (a *app) validate() *cobra.Command {
 		Long:  "Checks every block and reference. It needs no values for variables, and contacts nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			l, err := a.workspace.Loader().Load(c.Context(), a.inputs, true)
+			l, err := a.workspace.Loader().Load(c.Context(), a.inputs, true /* allowUnset */)
 			if err == nil {
 				_, err = l.CompileTests()
 			}
@@ -159,7 +159,7 @@ func (a *app) graph() *cobra.Command {
 			if write == nil {
 				return fmt.Errorf("-format is dot or mermaid, not %q", format)
 			}
-			l, err := a.workspace.Loader().Load(c.Context(), a.inputs, true)
+			l, err := a.workspace.Loader().Load(c.Context(), a.inputs, true /* allowUnset */)
 			if err != nil {
 				return err
 			}
@@ -244,7 +244,7 @@ func importHAR() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "har FILE",
 		Short: "Print a configuration that replays a browser's recording",
-		Long: "Pages become steps, and gaps think times. What a reply handed to a later request becomes state, and\n" +
+		Long: "Pages become steps, pauses become think times, values reused from a reply become state, and\n" +
 			"credentials become sensitive variables. It sends nothing. FILE may be - for standard input.\n" +
 			"Bodies that are binary or large are saved in the folder bodies.",
 		Example: "  simload import har visit.har > main.sim.hcl",
@@ -264,7 +264,8 @@ func importHAR() *cobra.Command {
 			return printImport(result)
 		},
 	}
-	c.Flags().BoolVar(&options.IncludeStatic, "include-static", false, "keep requests for scripts, styles, images and fonts")
+	c.Flags().BoolVar(&options.IncludeStatic, "include-static", false,
+		"keep requests for scripts, styles, images and fonts")
 	c.Flags().StringSliceVar(&options.Hosts, "include-host", nil,
 		"keep requests to this `host` too; *.domain and * match many")
 	return c
@@ -356,8 +357,8 @@ func readReferenced(name string, maxBytes int) ([]byte, error) {
 	return fileio.ReadFileUpTo(name, maxBytes)
 }
 
-// printImport saves the request bodies and prints the configuration.
-// The notes go to standard error, since standard output is usually redirected to a file.
+// printImport saves the request bodies, and prints the configuration to standard output and the notes to standard
+// error, since the former is usually redirected to a file.
 func printImport(result importer.Result) error {
 	for _, f := range result.Files {
 		if err := fileio.SaveBody(filepath.FromSlash(f.Name), f.Content, har.MaxBytes); err != nil {

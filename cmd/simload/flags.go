@@ -22,8 +22,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// withTwoDashes rewrites Terraform's -flag as --flag, which cobra would
-// otherwise read as a cluster of short flags. A flag's value is left alone.
+// withTwoDashes rewrites each -flag as --flag, or cobra would read it as many short flags. Values are not changed.
 func withTwoDashes(root *cobra.Command, args []string) []string {
 	takesValue := map[string]bool{}
 	var collect func(*cobra.Command)
@@ -47,18 +46,18 @@ func withTwoDashes(root *cobra.Command, args []string) []string {
 	return out
 }
 
-// inputFlag is -var or -var-file. Both add to one list, since their order matters.
-type inputFlag struct {
+// variableFlag is -var or -var-file. Both add to one list, since their order matters.
+type variableFlag struct {
 	inputs *[]hclspec.Input
 	file   bool
 }
 
-func (f inputFlag) String() string { return "" }
+func (f variableFlag) String() string { return "" }
 
-// Type is that of a flag that may be repeated, so that completion keeps offering it.
-func (f inputFlag) Type() string { return "stringArray" }
+// Type names pflag's type for a repeatable flag, so that shell completion keeps offering the flag.
+func (f variableFlag) Type() string { return "stringArray" }
 
-func (f inputFlag) Set(text string) error {
+func (f variableFlag) Set(text string) error {
 	name, given, hasValue := strings.Cut(text, "=")
 	switch {
 	case f.file && text == "":
@@ -74,12 +73,12 @@ func (f inputFlag) Set(text string) error {
 }
 
 func (a *app) addVariableFlags(c *cobra.Command) {
-	c.Flags().Var(inputFlag{&a.inputs, false}, "var", "set a variable, as `name=value`")
-	c.Flags().Var(inputFlag{&a.inputs, true}, "var-file", "read variables from this `file`")
+	c.Flags().Var(variableFlag{&a.inputs, false}, "var", "set a variable, as `name=value`")
+	c.Flags().Var(variableFlag{&a.inputs, true}, "var-file", "read variables from this `file`")
 }
 
-func addTargetFlag(c *cobra.Command, only *[]string) {
-	c.Flags().StringArrayVar(only, "target", nil, "change only the simulation at this `address`")
+func addTargetFlag(c *cobra.Command, targets *[]string) {
+	c.Flags().StringArrayVar(targets, "target", nil, "change only the simulation at this `address`")
 }
 
 func (a *app) withJSONFlag(c *cobra.Command) *cobra.Command {
@@ -105,8 +104,7 @@ func addOutputFlag(c *cobra.Command, outputs *[]outfile.Output, format outfile.F
 	})
 }
 
-// checkOutputs rejects outputs that would clash on standard output or overwrite a file that they must not.
-// It reports whether one of them goes to standard output.
+// checkOutputs rejects outputs that clash or would overwrite a protected file. It reports whether any uses stdout.
 func (a *app) checkOutputs(ctx context.Context, outputs []outfile.Output) (bool, error) {
 	var flags []string
 	for _, o := range outputs {
@@ -144,8 +142,8 @@ const embeddedBackend = "embedded"
 
 // backendFlags say which store a command is for, and how to reach it.
 type backendFlags struct {
-	urls  string
-	given state.Backend
+	urls     string
+	settings state.Backend
 }
 
 type backendFlag struct {
@@ -156,17 +154,16 @@ type backendFlag struct {
 func (f *backendFlags) list() []backendFlag {
 	return []backendFlag{
 		{&f.urls, "backend", "SIMLOAD_BACKEND", "the NATS servers, as `URL[,URL]`"},
-		{&f.given.Workspace, "workspace", "SIMLOAD_WORKSPACE", "the `name` of the workspace on them"},
-		{&f.given.CredentialsFile, "credentials-file", "SIMLOAD_CREDENTIALS_FILE", "a NATS credentials `file`"},
-		{&f.given.CAFile, "tls-ca-file", "SIMLOAD_TLS_CA_FILE", "a `file` of authorities to check the servers against"},
-		{&f.given.CertFile, "tls-cert-file", "SIMLOAD_TLS_CERT_FILE", "a client certificate's `file`"},
-		{&f.given.KeyFile, "tls-key-file", "SIMLOAD_TLS_KEY_FILE", "the `file` of that certificate's key"},
-		{&f.given.ServerName, "tls-server-name", "SIMLOAD_TLS_SERVER_NAME",
+		{&f.settings.Workspace, "workspace", "SIMLOAD_WORKSPACE", "the `name` of the workspace on them"},
+		{&f.settings.CredentialsFile, "credentials-file", "SIMLOAD_CREDENTIALS_FILE", "a NATS credentials `file`"},
+		{&f.settings.CAFile, "tls-ca-file", "SIMLOAD_TLS_CA_FILE", "a `file` of authorities to check the servers against"},
+		{&f.settings.CertFile, "tls-cert-file", "SIMLOAD_TLS_CERT_FILE", "a client certificate's `file`"},
+		{&f.settings.KeyFile, "tls-key-file", "SIMLOAD_TLS_KEY_FILE", "the `file` of that certificate's key"},
+		{&f.settings.ServerName, "tls-server-name", "SIMLOAD_TLS_SERVER_NAME",
 			"the `name` to expect in the servers' certificates"},
 	}
 }
 
-// withBackendFlags adds the backend flags to a command and its subcommands.
 func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
 	for _, f := range a.backend.list() {
 		// The environment's value is not used as the default, since help would print it, with any password.
@@ -183,7 +180,7 @@ func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
 	if f.urls == embeddedBackend {
 		return workspace.BackendOverride{Embedded: true}, nil
 	}
-	o.Backend = f.given
+	o.Backend = f.settings
 	if f.urls != "" {
 		if o.URLs, err = state.ParseURLs(f.urls); err != nil {
 			return o, fmt.Errorf("-backend: %w", err)
@@ -198,8 +195,7 @@ func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
 	return o, nil
 }
 
-// completion replaces cobra's own command, which answers an unknown shell with
-// its help text and exit code 0, and so would put that text into a startup file.
+// completion replaces cobra's command, which for an unknown shell would succeed and put its help in a startup file.
 func completion() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion SHELL",
@@ -234,8 +230,8 @@ func completesOneDashFlag(args []string) bool {
 	return strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && !strings.Contains(last, "=")
 }
 
-// completeOneDashFlag asks cobra with two dashes and answers with one, since a
-// shell drops the completions that do not begin with the word that was typed.
+// completeOneDashFlag completes -flag as --flag and removes the extra dash, since completions must match what was
+// typed.
 func completeOneDashFlag(root *cobra.Command, args []string, out io.Writer) error {
 	last := len(args) - 1
 	var answer bytes.Buffer

@@ -51,7 +51,7 @@ func (a *app) status() *cobra.Command {
 	return a.withJSONFlag(c)
 }
 
-// watchStatus shows progress every second, until no run is active.
+// watchStatus shows progress every second, until every run has ended.
 func (a *app) watchStatus(ctx context.Context) error {
 	progress, shownLink := a.out.NewProgress(), ""
 	progress.SkipFirstInterval()
@@ -115,7 +115,7 @@ func (a *app) report() *cobra.Command {
 }
 
 func addWindowFlags(c *cobra.Command, period *state.Window) {
-	bound := func(to *time.Duration, minimum time.Duration) func(string) error {
+	parseInto := func(to *time.Duration, minimum time.Duration) func(string) error {
 		return func(text string) (err error) {
 			*to, err = value.ParseDuration(text)
 			switch {
@@ -129,9 +129,10 @@ func addWindowFlags(c *cobra.Command, period *state.Window) {
 			return nil
 		}
 	}
-	c.Flags().Func("after", "leave out the figures before this `duration` from the run's start", bound(&period.After, 0))
+	c.Flags().Func("after",
+		"leave out the figures before this `duration` from the run's start", parseInto(&period.After, 0))
 	c.Flags().Func("until",
-		"leave out the figures after this `duration` from the run's start", bound(&period.Until, time.Second))
+		"leave out the figures after this `duration` from the run's start", parseInto(&period.Until, time.Second))
 }
 
 func (a *app) compare() *cobra.Command {
@@ -170,9 +171,9 @@ func (a *app) compare() *cobra.Command {
 
 // parsePercent returns a percentage as a fraction. It requires the percent sign, since 0.1 could mean 0.1% or 10%.
 func parsePercent(text string) (*float64, error) {
-	digits, hasSign := strings.CutSuffix(text, "%")
+	digits, hasPercent := strings.CutSuffix(text, "%")
 	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if !hasSign || err != nil || n < 0 || math.IsNaN(n) || math.IsInf(n, 0) {
+	if !hasPercent || err != nil || n < 0 || math.IsNaN(n) || math.IsInf(n, 0) {
 		return nil, errors.New("write a percentage of 0 or more, such as 10%")
 	}
 	return new(n / 100), nil

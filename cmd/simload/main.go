@@ -70,7 +70,7 @@ func run(args []string) exitCode {
 	return exitError
 }
 
-// warnOfDamage ends every command that used a damaged store with a warning, unless its error was that damage.
+// warnOfDamage prints a warning if the command used a damaged store, unless failure already reports the damage.
 func (a *app) warnOfDamage(failure error) {
 	if _, reported := errors.AsType[*workspace.DamageError](failure); reported || a.workspace == nil {
 		return
@@ -147,8 +147,7 @@ func (a *app) setUp(c *cobra.Command, _ []string) (err error) {
 	return err
 }
 
-// commandGroup returns a command that only has subcommands. It needs a RunE, or
-// cobra would answer a mistyped subcommand with the help text and exit code 0.
+// commandGroup returns a parent for subcommands. Without its RunE, a mistyped subcommand would print help and exit 0.
 func commandGroup(name, short string, members ...*cobra.Command) *cobra.Command {
 	c := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
@@ -169,15 +168,15 @@ func fitHelp(root *cobra.Command) {
 	root.SetHelpTemplate("{{or .Long .Short | reflow}}\n\n{{.UsageString}}")
 }
 
-// catchSignals delivers interrupts and terminations, until release is called.
+// catchSignals delivers SIGINT and SIGTERM on the channel, until release is called.
 func catchSignals() (signals <-chan os.Signal, release func()) {
 	c := make(chan os.Signal, 4)
 	signal.Notify(c, os.Interrupt, syscall.SIGTERM)
 	return c, func() { signal.Stop(c) }
 }
 
-// ignoreSIGPIPE keeps a closed pipe, as after Ctrl-C with `| tee`, from ending the command before
-// it has stopped the load. It does not use signal.Ignore, which the agent would inherit.
+// ignoreSIGPIPE keeps a closed pipe, as after Ctrl-C with `| tee`, from ending the command before it has stopped the
+// load. It does not use signal.Ignore, whose effect the agent would inherit.
 func ignoreSIGPIPE() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // version is set by the build, with -X main.version.

@@ -46,7 +46,7 @@ func (a *app) poolRestore() *cobra.Command {
 		RunE: func(c *cobra.Command, args []string) error {
 			progress := a.out.NewProgress()
 			o.Pool, o.Keys = poolName(args[0]), args[1:]
-			if err := a.checkDrift(c, o.Pool, asApplied, true); err != nil {
+			if err := a.checkDrift(c, o.Pool, asApplied, true /* strict */); err != nil {
 				return err
 			}
 			o.Progress = progress.Pool
@@ -81,7 +81,7 @@ func (a *app) poolUnspend() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			name := poolName(args[0])
-			if err := a.checkDrift(c, name, asApplied, false); err != nil {
+			if err := a.checkDrift(c, name, asApplied, false /* strict */); err != nil {
 				return err
 			}
 			count, err := poolctl.Unspend(c.Context(), a.workspace, name, args[1:], all)
@@ -99,17 +99,17 @@ func (a *app) poolUnspend() *cobra.Command {
 // checkRestored fails if restoring ended with items still dirty.
 func checkRestored(pools api.PoolsResponse, name string) error {
 	p := pools.Pools[name]
-	left := termfmt.Count(int64(p.Dirty + p.Restoring))
+	stillDirty := termfmt.Count(int64(p.Dirty + p.Restoring))
 	switch {
 	case p.Dirty+p.Restoring == 0:
 		return nil
 	case pools.Halted:
-		return fmt.Errorf("restoring was halted, with %s still dirty", left)
+		return fmt.Errorf("restoring was halted, with %s still dirty", stillDirty)
 	case p.Problem != "":
 		return fmt.Errorf("restoring was given up, with %s still dirty: %s; run this again once that is fixed",
-			left, p.Problem)
+			stillDirty, p.Problem)
 	}
-	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
+	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", stillDirty)
 }
 
 func (a *app) acquire() *cobra.Command {
@@ -127,7 +127,7 @@ func (a *app) acquire() *cobra.Command {
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			request.Pool = poolName(args[0])
-			if err := a.checkDrift(c, request.Pool, asApplied, false); err != nil {
+			if err := a.checkDrift(c, request.Pool, asApplied, false /* strict */); err != nil {
 				return err
 			}
 			request.OnWait = func(reason error) { terminal.Note("Waiting: " + reason.Error()) }
@@ -196,15 +196,15 @@ func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
 // poolName accepts a pool's name or its address.
 func poolName(arg string) string { return strings.TrimPrefix(arg, "pool.") }
 
-// checkDrift compares the files with an applied pool. Without -as-applied, it fails if the checks would send other
-// requests, or if strict is set and anything differs. Otherwise it prints the difference.
+// checkDrift prints how the files differ from the pool as it was applied. Unless asApplied is set, it fails instead if
+// the pool's checks would send different requests or, with strict, if anything differs.
 func (a *app) checkDrift(c *cobra.Command, name string, asApplied, strict bool) error {
 	drift, err := poolctl.FindDrift(c.Context(), a.workspace, name)
 	if err != nil {
 		return err
 	}
-	if refusal := drift.Err(); refusal != nil && !asApplied && (strict || drift.ChangesRequests) {
-		return refusal
+	if driftErr := drift.Err(); driftErr != nil && !asApplied && (strict || drift.ChangesRequests) {
+		return driftErr
 	}
 	terminal.Note(drift.Notice())
 	return nil

@@ -73,10 +73,10 @@ func earliestNewWallTime(t time.Time) time.Time {
 	return wallTime
 }
 
-// Layout is the time format in which a firing is shown.
+// Layout is the time format for showing when a cron line fires.
 const Layout = "Mon 2006-01-02 15:04:05 MST"
 
-// Upcoming returns the next three firings, or as many as there are.
+// Upcoming returns the next three times at which a cron line fires, or as many as there are.
 func Upcoming(line, timezone string, after time.Time) (firings []time.Time) {
 	for range 3 {
 		next, err := Next(line, timezone, after)

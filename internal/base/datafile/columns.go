@@ -96,19 +96,19 @@ func (t *Table) dateOrder(column int) (string, error) {
 // hasUnambiguousOrder reports whether a time starts with its year, or is a number.
 func hasUnambiguousOrder(cell string) bool { return len(cell) >= 4 && allDigits(cell[:4]) }
 
-// matchingDateOrders returns the orders under which a cell is valid. If none is, it keeps all; the error comes later.
-func matchingDateOrders(cell string, orders []string) (left []string) {
+// matchingDateOrders returns the orders under which a cell is valid, or all of them for a cell that is never valid.
+func matchingDateOrders(cell string, orders []string) (matching []string) {
 	parsed, err := interpretTimestamp(cell, orders)
 	if err != nil {
 		return orders
 	}
 	for _, r := range parsed {
-		left = append(left, r.order)
+		matching = append(matching, r.order)
 	}
-	return left
+	return matching
 }
 
-// instantsInZone returns the instants at which a zone has a wall time: one, or none or two at a change of offset.
+// instantsInZone returns the instants at which a zone's clocks show wall: 0 in a skipped hour, 2 in a repeated one.
 func instantsInZone(wall time.Time, zone *time.Location) (instants []time.Time) {
 	for _, near := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
 		offset := tz.Offset(wall.Add(near).In(zone))

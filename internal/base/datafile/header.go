@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 )
 
-// columnWords are common column names, or common last words of column names.
+// columnWords are common column names, or common last words of them. A row that has some is likely the header.
 var columnWords = wordSet(`id uuid guid key code sku number no name username firstname lastname surname first last
 	user userid login account customer email mail phone password pass pwd secret token pin role team group company
 	address street city town state country region zip zipcode postcode lat lon lng latitude longitude
@@ -27,7 +27,6 @@ func wordSet(words string) map[string]bool {
 // lastWord matches the last word of "Order ID", "order_id" or "orderId".
 var lastWord = regexp.MustCompile(`(?:[A-Z]?[a-z]+|[A-Z]+)$`)
 
-// isCommonName reports whether a cell is a common name for a column.
 func isCommonName(cell string) bool {
 	cell = strings.TrimSpace(cell)
 	if len(cell) > 40 || strings.ContainsAny(cell, "0123456789@/.") {
@@ -45,15 +44,15 @@ func countCommonNames(cells []string) (n int) {
 	return n
 }
 
-func (t *Table) head() rowList { return t.Rows[:min(len(t.Rows), headRows)] }
+func (t *Table) firstRows() rowList { return t.Rows[:min(len(t.Rows), headRows)] }
 
 // titleRows is how many rows are searched for the real header below a title that is as wide as the table.
 const titleRows = 10
 
-// headerAmbiguity looks for signs that t.Header is not the real header, or only its first row. confirmed says that
-// t.Header contains a name from the `columns` setting.
+// headerAmbiguity looks for signs that t.Header is the wrong row, or that the header continues on the next row.
+// confirmed says that t.Header contains a name from the `columns` setting.
 func (t *Table) headerAmbiguity(confirmed bool) *Ambiguity {
-	s, line := slices.Concat(rowList{t.Header}, t.head()), t.Header.Line
+	s, line := slices.Concat(rowList{t.Header}, t.firstRows()), t.Header.Line
 	if len(s) > 2 && s.isUnitsRow(1) {
 		return ambiguityf(s[1].Line, "this looks like a row of units or a second row of the header; "+
 			"remove it, or, if it is data, set header_line = %d", line)
@@ -104,14 +103,14 @@ func (r Row) looksLikeTitle() bool {
 
 var year = regexp.MustCompile(`^(19|20)\d\d$`)
 
-// startsWithValues reports whether the first row is data: it has an identifier above identifiers, or a number above
-// numbers. A header with a column for each year or size has numbers too, but not in its first column, and beside a
-// common name.
+// startsWithValues reports whether the first row is data: some column has an email address, URL or UUID in every row,
+// or a number in every row. Numbers count only in the first column or if the row has no common column name, since a
+// header may have a column for each size.
 func (s rowList) startsWithValues() bool {
-	unnamed := countCommonNames(s[0].Cells) == 0
+	noCommonNames := countCommonNames(s[0].Cells) == 0
 	for column, cell := range s[0].Cells {
-		allNumbers := s.all(column, numberOrTime.MatchString) && !year.MatchString(cell)
-		if s.all(column, identifier.MatchString) || allNumbers && (column == 0 || unnamed) {
+		allNumbers := s.allInColumn(column, numberOrTime.MatchString) && !year.MatchString(cell)
+		if s.allInColumn(column, identifier.MatchString) || allNumbers && (column == 0 || noCommonNames) {
 			return true
 		}
 	}
@@ -125,10 +124,11 @@ var bracketed = regexp.MustCompile(`^\s*(\(.*\)|\[.*\])\s*$`)
 func (s rowList) isUnitsRow(i int) bool {
 	below, found := s[i+1:], false
 	isFilled := func(cell string) bool { return !isBlank(cell) }
-	unkeyed := slices.IndexFunc(s[i].Cells, isFilled) > 0 && below.all(0, isFilled)
+	onlyBlankFirstCell := slices.IndexFunc(s[i].Cells, isFilled) > 0 && below.allInColumn(0, isFilled)
 	for column, cell := range s[i].Cells {
-		aboveNumbers := below.all(column, numberOrTime.MatchString) && !numberOrTime.MatchString(cell) && !isMissing(cell)
-		isUnit := bracketed.MatchString(cell) || unkeyed && aboveNumbers
+		aboveNumbers := below.allInColumn(column, numberOrTime.MatchString) &&
+			!numberOrTime.MatchString(cell) && !isMissing(cell)
+		isUnit := bracketed.MatchString(cell) || onlyBlankFirstCell && aboveNumbers
 		if isFilled(cell) && !isUnit {
 			return false
 		}
@@ -172,8 +172,8 @@ func (r Row) fits(width int) bool {
 	return len(r.Cells) >= width && len(trimBlankTail(r.Cells)) <= width
 }
 
-// score ranks a separator for a table of the given width, to be compared with slices.Compare. The number of rows that
-// fit comes first, then whether every row has the separator. For one column the order is reversed.
+// score ranks a separator for a table of the given width. Scores are compared with slices.Compare: first by the number
+// of rows that fit, then by whether every row has the separator. If width is 1, the criteria are swapped.
 func (s parsedHead) score(width int) []int {
 	inAll, fitting := 1, 0
 	for _, row := range s.rows {
@@ -190,7 +190,6 @@ func (s parsedHead) score(width int) []int {
 	return []int{fitting, inAll}
 }
 
-// sortByScore sorts the best separator first.
 func sortByScore(parses []parsedHead, width int) []parsedHead {
 	slices.SortStableFunc(parses, func(a, b parsedHead) int { return slices.Compare(b.score(width), a.score(width)) })
 	return parses
@@ -261,19 +260,19 @@ func (t *Table) checkNames(line int) error {
 	return nil
 }
 
-// detectPadding treats spaces as padding if every separator at the head of a text has them.
+// detectPadding treats spaces as padding if every separator in the first headBytes of text has them on that side.
 func detectPadding(text []byte, separator rune) padding {
 	text = text[:min(len(text), headBytes)]
 	text = text[:max(bytes.LastIndexByte(text, '\n'), 0)]
 	mark := string(separator)
-	all := bytes.Count(text, []byte(mark))
+	total := bytes.Count(text, []byte(mark))
 	return padding{
-		before: all > 0 && bytes.Count(text, []byte(" "+mark)) == all,
-		after:  all > 0 && bytes.Count(text, []byte(mark+" ")) == all,
+		before: total > 0 && bytes.Count(text, []byte(" "+mark)) == total,
+		after:  total > 0 && bytes.Count(text, []byte(mark+" ")) == total,
 	}
 }
 
-// startsWithNames reports whether the first row, which has no numbers, looks like a header and unlike the second.
+// startsWithNames reports whether the first row looks like a header and the second does not. listed is `columns`.
 func (s rowList) startsWithNames(listed []string) bool {
 	countNames := func(row Row) (n int) {
 		for _, cell := range row.Cells {

@@ -59,8 +59,8 @@ type parsedHead struct {
 	rows      rowList
 }
 
-// parseHeads parses the head of a text with each candidate. It skips a separator that occurs only inside brackets,
-// unless the result would be empty.
+// parseHeads parses the head of a text with each candidate separator. It skips a separator that occurs only inside
+// brackets, unless that would leave none. line is the line of the file on which text starts.
 func (f Format) parseHeads(text []byte, line int, candidates string) (parses []parsedHead) {
 	for _, separator := range candidates {
 		rows := readHead(text, line, separator, f.footerRows)
@@ -99,7 +99,7 @@ func (t *Table) findLayout(text []byte) (layout, error) {
 
 func (l layout) isTable() bool { return l.columns > 1 && l.fitting == l.rows }
 
-// compareLayouts sorts the best layout first. If none is a table, the best gives the most helpful error.
+// compareLayouts sorts the best layout first. If no layout fits every row, the first gives the most helpful error.
 func compareLayouts(a, b layout) int {
 	if a.isTable() && b.isTable() {
 		return cmp.Compare(a.header, b.header)
@@ -116,7 +116,7 @@ func compareLayouts(a, b layout) int {
 	return slices.Compare(rank(b), rank(a))
 }
 
-// rowList is some non-empty rows of a file, usually its head. Its methods are the heuristics for the layout.
+// rowList is some non-empty rows of a file, usually the first. Its methods guess which row is the header.
 type rowList []Row
 
 // readHead returns the first rows of a text. It does not check quotes, since a title may have stray ones.
@@ -167,7 +167,6 @@ func (s rowList) detectLayout(separator rune, mayHaveTitle bool) layout {
 	return l
 }
 
-// layoutWithHeader returns the layout whose header is the row at that index.
 func (s rowList) layoutWithHeader(header int) layout {
 	l := layout{header: s[header].Line, columns: len(trimBlankTail(s[header].Cells)), rows: len(s) - header - 1}
 	for _, row := range s[header+1:] {
@@ -178,8 +177,7 @@ func (s rowList) layoutWithHeader(header int) layout {
 	return l
 }
 
-// layoutBelowTitle looks for a header below the first row. It returns plain, whose header is the first row, if there is
-// none.
+// layoutBelowTitle looks for a header below the first row. If there is none it returns plain, the layout without title.
 func (s rowList) layoutBelowTitle(plain layout) layout {
 	if plain.fitting == plain.rows {
 		// A title as wide as the table can be recognised only by the rows below it.
@@ -224,8 +222,8 @@ func (s rowList) followsBlankLine(i int) bool {
 // startsBlock reports whether row i has an empty line above it and none below it.
 func (s rowList) startsBlock(i int) bool { return s.followsBlankLine(i) && !s.followsBlankLine(i+1) }
 
-// hasPlainTitle reports whether the rows above row i are single cells that are clearly a title. If they could be a
-// column name, row i must have only plain names: "Smith, John" under "name" may well be a value.
+// hasPlainTitle reports whether the rows above row i are single cells that are clearly a title. If the first could be a
+// column name, row i must have no prose: "Smith, John" under "name" may well be a value.
 func (s rowList) hasPlainTitle(i int) bool {
 	firstIsTitle := len(s[0].Cells) > 1 || strings.ContainsAny(strings.TrimSpace(s[0].Cells[0]), " #")
 	return !slices.ContainsFunc(s[:i], func(row Row) bool { return len(trimBlankTail(row.Cells)) > 1 }) &&
@@ -260,14 +258,13 @@ func (s rowList) isAboveValues(i int) bool {
 
 func (s rowList) isAbove(i int, isValue func(cell string) bool) bool {
 	for column, name := range s[i].Cells {
-		if !isMissing(name) && !isValue(name) && s[i+1:].all(column, isValue) {
+		if !isMissing(name) && !isValue(name) && s[i+1:].allInColumn(column, isValue) {
 			return true
 		}
 	}
 	return false
 }
 
-// all reports whether every row has a cell in a column, and each passes a test.
-func (s rowList) all(column int, test func(cell string) bool) bool {
+func (s rowList) allInColumn(column int, test func(cell string) bool) bool {
 	return !slices.ContainsFunc(s, func(row Row) bool { return column >= len(row.Cells) || !test(row.Cells[column]) })
 }

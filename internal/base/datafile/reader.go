@@ -34,7 +34,7 @@ func newRowReader(text []byte, line int, separator rune) *rowReader {
 	return &rowReader{csv: r, text: text, skipped: line - 1, line: 1}
 }
 
-// next returns io.EOF at the end.
+// next returns the next non-empty row, or io.EOF at the end.
 func (r *rowReader) next() (Row, error) {
 	for {
 		r.start = r.csv.InputOffset()

@@ -20,7 +20,7 @@ type Sample struct {
 	Line  int
 }
 
-// Selection picks a series out of a table.
+// Selection picks a series out of a table: a column of times, a column of values, and a window of time.
 type Selection struct {
 	// Time and Value name columns. If one is empty, that column is detected.
 	Time, Value string
@@ -56,7 +56,7 @@ func (t *Table) Series(s Selection) ([]Sample, error) {
 	return t.sortSamples(samples)
 }
 
-// withColumnHint adds a hint to a column's error if even its first cell is invalid: it is likely the wrong column.
+// withColumnHint adds a hint to err if even the column's first cell is invalid, since it is likely the wrong column.
 func (t *Table) withColumnHint(err error, setting string, column int, fits func(cell string) bool) error {
 	switch cell := t.Rows[0].Cells[column]; {
 	case isMissing(cell) || fits(cell):
@@ -101,8 +101,8 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 		}
 	}
 	name := t.Header.Cells[timeColumn]
-	switch _, notTime := interpretTimestamp(name, possibleDateOrders(name)); {
-	case notTime == nil:
+	switch _, parseErr := interpretTimestamp(name, possibleDateOrders(name)); {
+	case parseErr == nil:
 		names := `"time", "value"`
 		if valueColumn < timeColumn {
 			names = `"value", "time"`
@@ -117,34 +117,34 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 
 // resolveWindow returns a selection's bounds as times that can be compared with the rows' timestamps.
 func (t *Table) resolveWindow(s Selection, stamps []Timestamp) (from, until time.Time, err error) {
-	ends := [2]time.Time{{}, time.Date(10000, 1, 3, 0, 0, 0, 0, time.UTC)}
+	bounds := [2]time.Time{{}, time.Date(10000, 1, 3, 0, 0, 0, 0, time.UTC)}
 	first := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isMissing() })
-	for i, end := range []*Timestamp{s.From, s.Until} {
+	for i, bound := range []*Timestamp{s.From, s.Until} {
 		switch {
-		case end == nil, first < 0:
-		case !end.zoned && t.format.zone != nil:
-			instants := instantsInZone(end.at, t.format.zone)
+		case bound == nil, first < 0:
+		case !bound.zoned && t.format.zone != nil:
+			instants := instantsInZone(bound.at, t.format.zone)
 			if len(instants) != 1 {
 				return from, until, fmt.Errorf("the clocks of %s change at the window's %s, "+
-					"so it needs an offset, such as -05:00", t.format.zone, end)
+					"so it needs an offset, such as -05:00", t.format.zone, bound)
 			}
-			ends[i] = instants[0]
-		case end.zoned == stamps[first].zoned:
-			ends[i] = end.at
-		case end.zoned:
+			bounds[i] = instants[0]
+		case bound.zoned == stamps[first].zoned:
+			bounds[i] = bound.at
+		case bound.zoned:
 			return from, until, t.errorf(t.Rows[first].Line,
-				"the times have no zone, but the window's %s has one; leave that out, or set timezone", end)
+				"the times have no zone, but the window's %s has one; leave that out, or set timezone", bound)
 		default:
 			offset := tz.Offset(stamps[first].at)
 			other := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isMissing() && tz.Offset(s.at) != offset })
 			if other >= 0 {
 				return from, until, t.errorf(t.Rows[other].Line, "the offset from UTC changes here, "+
-					"so the window's %s needs one too, such as -05:00 or Z; or set timezone", end)
+					"so the window's %s needs one too, such as -05:00 or Z; or set timezone", bound)
 			}
-			ends[i] = end.at.Add(-offset)
+			bounds[i] = bound.at.Add(-offset)
 		}
 	}
-	return ends[0], ends[1], nil
+	return bounds[0], bounds[1], nil
 }
 
 func (s Timestamp) within(from, until time.Time) bool {
@@ -208,7 +208,7 @@ func (t *Table) sortSamples(samples []Sample) ([]Sample, error) {
 }
 
 // findTimeColumn returns the column of a series' times. If valueColumn is unknown too (-1), only a file of two columns
-// is searched. If no column holds times it returns the first, so that parsing it gives the error.
+// is searched. If no column holds times it returns the first possible column, whose parsing then fails.
 func (t *Table) findTimeColumn(valueColumn int) int {
 	if valueColumn < 0 && len(t.Header.Cells) > 2 {
 		return 0
@@ -224,7 +224,7 @@ func (t *Table) findTimeColumn(valueColumn int) int {
 		return 1
 	case len(possible) == 0:
 		return 0
-	case len(possible) == 1, valueColumn >= 0 && !t.head().all(possible[0], isDayCount):
+	case len(possible) == 1, valueColumn >= 0 && !t.firstRows().allInColumn(possible[0], isDayCount):
 		return possible[0]
 	}
 	return t.likelierTimeColumn(possible[0], possible[1])
@@ -232,18 +232,18 @@ func (t *Table) findTimeColumn(valueColumn int) int {
 
 // holdsTimes reports whether most of a column's first cells are times, so that one bad cell gets its own error.
 func (t *Table) holdsTimes(column int) bool {
-	balance := 0
-	for _, row := range t.head() {
+	timesMinusOthers := 0
+	for _, row := range t.firstRows() {
 		if cell := row.Cells[column]; couldBeTime(cell) {
-			balance++
+			timesMinusOthers++
 		} else if !isMissing(cell) {
-			balance--
+			timesMinusOthers--
 		}
 	}
-	return balance > 0
+	return timesMinusOthers > 0
 }
 
-// isDayCount reports whether a cell is a number too small for Unix time.
+// isDayCount reports whether a cell is a number too small for Unix time, and so may be a spreadsheet's serial date.
 func isDayCount(cell string) bool {
 	m := numericTime.FindStringSubmatch(strings.TrimSpace(cell))
 	return m != nil && len(m[1]) <= 5
@@ -251,22 +251,22 @@ func isDayCount(cell string) bool {
 
 var timeName = regexp.MustCompile(`^(t|ts|at|msec|day|hour|minute)$|date|epoch|stamp|time$`)
 
-// likelierTimeColumn chooses between two columns that both parse as times, as a count of 40000 does.
+// likelierTimeColumn chooses between two columns that both parse as times. (40000 is a valid spreadsheet date.)
 func (t *Table) likelierTimeColumn(first, second int) int {
-	rows := t.head()
+	rows := t.firstRows()
 	isText := func(column int) bool {
-		return !rows.all(column, func(cell string) bool { return isMissing(cell) || couldBeNumber(cell) })
+		return !rows.allInColumn(column, func(cell string) bool { return isMissing(cell) || couldBeNumber(cell) })
 	}
 	isNamed := func(column int) bool { return timeName.MatchString(NormalizeName(t.Header.Cells[column])) }
-	for _, sign := range []func(column int) bool{isText, isNamed, rows.isOrdered} {
+	for _, criterion := range []func(column int) bool{isText, isNamed, rows.isOrdered} {
 		switch {
-		case sign(first) && !sign(second):
+		case criterion(first) && !criterion(second):
 			return first
-		case sign(second) && !sign(first):
+		case criterion(second) && !criterion(first):
 			return second
 		}
 	}
-	if t.Ambiguity == nil && rows.all(first, isDayCount) {
+	if t.Ambiguity == nil && rows.allInColumn(first, isDayCount) {
 		t.Ambiguity = ambiguityf(t.Header.Line,
 			"columns %d and %d could both hold the times; set time to the name of the one that does", first+1, second+1)
 	}
@@ -279,7 +279,7 @@ func (s rowList) isOrdered(column int) bool {
 	for i, row := range s {
 		numbers[i], _, _ = parseAmount(strings.ReplaceAll(row.Cells[column], ",", "."), '.')
 	}
-	differ := len(slices.Compact(slices.Clone(numbers))) == len(numbers)
+	allDistinct := len(slices.Compact(slices.Clone(numbers))) == len(numbers)
 	descending := slices.IsSortedFunc(numbers, func(a, b float64) int { return cmp.Compare(b, a) })
-	return differ && (descending || slices.IsSorted(numbers))
+	return allDistinct && (descending || slices.IsSorted(numbers))
 }

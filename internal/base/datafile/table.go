@@ -114,7 +114,6 @@ func (t *Table) readWithHeader(text []byte) error {
 
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
-// trimBlankTail returns cells without the blank ones at the end.
 func trimBlankTail(cells []string) []string {
 	for len(cells) > 0 && isBlank(cells[len(cells)-1]) {
 		cells = cells[:len(cells)-1]
@@ -130,7 +129,7 @@ type Format struct {
 	noHeader bool
 	// columns lists names that the header must have or, for a file without a header, the names of all columns.
 	columns []string
-	// footerRows counts the rows at the end that are not data. footerSet says that it was set, if only to 0.
+	// footerRows counts the rows at the end that are not data. footerSet says that footer_rows was given, even as 0.
 	footerRows int
 	footerSet  bool
 	decimal    rune

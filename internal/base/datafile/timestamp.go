@@ -84,7 +84,7 @@ func possibleDateOrders(text string) []string {
 	return []string{dayFirst, monthFirst, yearFirst}
 }
 
-// interpretTimestamp parses text under each of the orders, and returns the valid results, or an error if none is.
+// interpretTimestamp parses text under each of the date orders. It returns the valid results, or an error if none.
 func interpretTimestamp(text string, orders []string) (parsed []interpretation, err error) {
 	text = strings.TrimSpace(text)
 	parts, stamp, err := splitTimestamp(text)
@@ -111,7 +111,7 @@ var errNoSuchTime = errors.New("there is no such date or time")
 // splitTimestamp returns the submatches of one of timePatterns, or else nil and a time that needs no date order.
 func splitTimestamp(text string) (parts []string, stamp Timestamp, err error) {
 	if len(text) <= maxNumberBytes {
-		// The usual format costs a tenth as much this way.
+		// This fast path for the usual format is ten times as fast as the patterns.
 		if at, err := time.Parse(time.DateTime, text); err == nil && at.Year() >= firstYear {
 			return nil, Timestamp{at: at}, nil
 		}

@@ -22,22 +22,22 @@ const maxFooterRows = 5
 // totalsLabel is a cell, such as "Total", that may mark a row of totals.
 type totalsLabel struct {
 	column int
-	// bare is set unless the word is part of a longer name, as in "Total Recall". mean is set for an average.
-	bare, mean bool
+	// standalone is set unless the word is part of a longer name, as in "Total Recall". mean is set for an average.
+	standalone, mean bool
 }
 
 func parseLabel(cell string) (l totalsLabel, found bool) {
 	if len(cell) > 40 {
 		return l, false
 	}
-	text, _, colon := strings.Cut(strings.ToLower(cell), ":")
+	text, _, hasColon := strings.Cut(strings.ToLower(cell), ":")
 	text, _, _ = strings.Cut(text, "(")
 	words := strings.Fields(strings.TrimPrefix(strings.TrimSpace(text), "grand "))
 	for _, word := range words {
 		l.mean = l.mean || meanWords[word]
 		found = found || l.mean || totalWords[word]
 	}
-	l.bare = colon || len(words) == 1
+	l.standalone = hasColon || len(words) == 1
 	return l, found && len(words) <= 3
 }
 
@@ -53,7 +53,8 @@ func (t *Table) findLabel(i int) (l totalsLabel, found bool) {
 	return l, found
 }
 
-// totalsAmbiguity looks for totals in the first labelled row and in the last rows. A label alone is not enough.
+// totalsAmbiguity looks for a row of totals, in the first row with a totalsLabel and in the file's last rows. The row's
+// other cells must support the label.
 func (t *Table) totalsAmbiguity() *Ambiguity {
 	if len(t.Rows) < 2 {
 		return nil
@@ -105,16 +106,16 @@ func (t *Table) gatherEvidence(i int, mean bool) (e totalsEvidence) {
 		var outlier bool
 		switch {
 		case isMissing(cell) || strings.TrimSpace(cell) == "-":
-			outlier = others.all(column, func(other string) bool { return !isMissing(other) })
+			outlier = others.allInColumn(column, func(other string) bool { return !isMissing(other) })
 		case !couldBeAmount(cell):
 			e.texts++
-			outlier = others.all(column, numberOrTime.MatchString)
+			outlier = others.allInColumn(column, numberOrTime.MatchString)
 		case others.addsUpTo(column, cell, mean):
 			e.sums++
 		default:
 			e.otherNumbers++
 			outlier = strings.TrimSpace(cell) == strconv.Itoa(len(others)) &&
-				others.all(column, func(other string) bool { return !couldBeAmount(other) })
+				others.allInColumn(column, func(other string) bool { return !couldBeAmount(other) })
 		}
 		if outlier {
 			e.outliers = append(e.outliers, column)
@@ -125,12 +126,12 @@ func (t *Table) gatherEvidence(i int, mean bool) (e totalsEvidence) {
 
 func (t *Table) isLabelledTotals(i int, l totalsLabel) bool {
 	e, cells := t.gatherEvidence(i, l.mean), t.Rows[i].Cells
-	leads := len(trimBlankTail(cells[:l.column])) == 0
-	if e.sums > 0 && (leads || e.otherNumbers == 0) && (e.texts == 1 || len(t.Rows) > 2) {
+	labelIsFirst := len(trimBlankTail(cells[:l.column])) == 0
+	if e.sums > 0 && (labelIsFirst || e.otherNumbers == 0) && (e.texts == 1 || len(t.Rows) > 2) {
 		return true
 	}
 	hasOutlier := len(e.outliers) > 0 || strings.Contains(cells[l.column], ":")
-	return hasOutlier && l.bare && leads && e.texts == 1 && t.startsFooter(i)
+	return hasOutlier && l.standalone && labelIsFirst && e.texts == 1 && t.startsFooter(i)
 }
 
 // isUnlabelledTotals reports whether row i has a column's sum, and a first cell unlike the others in its column.
@@ -149,7 +150,7 @@ func trimUnitSigns(cell string) string {
 
 func couldBeAmount(cell string) bool { return couldBeNumber(trimUnitSigns(cell)) }
 
-// addsUpTo reports whether a total is the sum or the mean of a column, by either decimal mark.
+// addsUpTo reports whether total is a column's sum (with mean, its average), whichever decimal mark the file uses.
 func (s rowList) addsUpTo(column int, total string, mean bool) bool {
 	// 1, 2, 3 are row numbers, not a sum.
 	if len(s) == 2 && s[0].Cells[column]+s[1].Cells[column]+total == "123" {

@@ -13,7 +13,7 @@ var shellVariables = []string{"_", "OLDPWD", "PWD", "SHLVL"}
 // Selection names the environment variables that a configuration may read with env().
 type Selection struct {
 	Names []string
-	// Prefixes select the variables whose names are computed during a run, by the constant start of the name.
+	// Prefixes are for env() calls that compute a name during a run. Each is the constant start of such a name.
 	Prefixes []string
 }
 
@@ -61,8 +61,7 @@ func (e Environment) Lookup(name string) (string, bool) {
 	return text, set
 }
 
-// Differences returns the sorted names of the variables that both environments select, but that differ in value or are
-// set in only one.
+// Differences returns the sorted names that both environments select, but whose values differ or are set in only one.
 func (e Environment) Differences(other Environment) []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(e.Values)), maps.Keys(other.Values))
 	slices.Sort(names)

@@ -24,7 +24,7 @@ func Tune() {
 	}
 }
 
-// retune sets the GC percentage, and schedules itself as the cleanup of garbage that the next collection finds.
+// retune sets the GC percentage. To run after the next collection, it becomes the cleanup of an unreachable object.
 func retune(struct{}) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)

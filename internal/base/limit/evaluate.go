@@ -71,14 +71,14 @@ func (m *meter) observe(e hclsyntax.Expression, onValue func(cty.Value)) hclsynt
 	return observedExpr{wrap(e), m, onValue}
 }
 
-func (m *meter) check(within bool, err error) {
+func (m *meter) require(within bool, err error) {
 	if !within && m.exceeded == nil {
 		m.exceeded = err
 	}
 }
 
-// instrumentStored instruments a node whose value is stored in the result, that many levels deeper. A value that is
-// used twice shares its memory but counts twice, since every reader will walk it twice.
+// instrumentStored instruments a node whose value becomes part of the result, levels deeper than m.depth. A value that
+// is used twice shares its memory but counts twice, since every reader will walk it twice.
 func (m *meter) instrumentStored(e hclsyntax.Expression, levels int) hclsyntax.Expression {
 	m.depth += levels
 	defer func() { m.depth -= levels }()
@@ -100,21 +100,21 @@ func (m *meter) count(v cty.Value, depth int) {
 	case v.Type() == cty.String:
 		m.bytes += len(v.AsString())
 	case v.CanIterateElements():
-		m.check(depth < Nesting, ErrNesting)
+		m.require(depth < Nesting, ErrNesting)
 		for it := v.ElementIterator(); m.exceeded == nil && it.Next(); {
 			_, element := it.Element()
 			m.count(element, depth+1)
 		}
 	}
-	m.check(m.values <= maxValues, errValues)
-	m.check(m.bytes <= DataBytes, ErrText)
+	m.require(m.values <= maxValues, errValues)
+	m.require(m.bytes <= DataBytes, ErrText)
 }
 
 func (m *meter) checkNumber(v cty.Value) {
 	v, _ = v.Unmark()
 	if v.IsKnown() && !v.IsNull() && v.Type() == cty.Number {
 		exponent := v.AsBigFloat().MantExp(nil)
-		m.check(max(exponent, -exponent) <= NumberBits, errNumber)
+		m.require(max(exponent, -exponent) <= NumberBits, errNumber)
 	}
 }
 
@@ -217,8 +217,8 @@ func (l *loop) binds(t hcl.Traversal) bool {
 	return l != nil && (slices.Contains(l.names, t.RootName()) || l.outer.binds(t))
 }
 
-// instrumentLoop counts a loop's iterations as it starts. If its collection does not depend on the outer loops, the
-// total is known in their first iteration, so too large a total fails at once.
+// instrumentLoop counts a loop's iterations when the loop starts. If its collection does not depend on the outer loops,
+// the overall total is known in their first iteration, so an excessive total fails at once.
 func (m *meter) instrumentLoop(c *hclsyntax.ForExpr) {
 	l := &loop{outer: m.enclosingLoop, names: []string{c.KeyVar, c.ValVar}}
 	invariant := l.outer == nil || !slices.ContainsFunc(c.CollExpr.Variables(), l.outer.binds)
@@ -234,7 +234,7 @@ func (m *meter) instrumentLoop(c *hclsyntax.ForExpr) {
 		} else if l.outer != nil {
 			expected *= l.outer.iterations
 		}
-		m.check(max(m.iterations, expected) <= Iterations, ErrIterations)
+		m.require(max(m.iterations, expected) <= Iterations, ErrIterations)
 		if c.CondExpr == nil {
 			l.iterations = expected
 		}
@@ -253,7 +253,7 @@ func (m *meter) instrumentCall(c *hclsyntax.FunctionCallExpr) {
 	}
 }
 
-// conditionalBranch is a result of a ?: whose other result is [] or {}. HCL will convert it to a collection.
+// conditionalBranch is a branch of a ?: whose other branch is [] or {}. HCL will convert it to a list or a map.
 type conditionalBranch struct {
 	*hclsyntax.ParenthesesExpr
 	want cty.Type
@@ -295,8 +295,8 @@ func (a callArgument) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return v, diags
 }
 
-// Preconvert speeds up a coming conversion of v to a collection type, in which cty would compare the types of every
-// pair of elements. If all have one type, it turns a tuple into a list, or an object into a map.
+// Preconvert speeds up a later conversion of v to the collection type want, in which cty would compare the types of
+// every pair of elements. If all elements have one type, it turns a tuple into a list, or an object into a map.
 func Preconvert(want cty.Type, v cty.Value) cty.Value {
 	plain, marks := v.Unmark()
 	isList := (want.IsListType() || want.IsSetType()) && v.Type().IsTupleType()

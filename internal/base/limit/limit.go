@@ -45,8 +45,7 @@ var (
 // TooLarge returns the error for a file that exceeds a limit of that many bytes.
 func TooLarge(bytes int) error { return fmt.Errorf("it is over the limit of %d MiB", bytes>>20) }
 
-// CheckJSONDepth returns ErrNesting for text that nests too deeply for code that recurses
-// over it, or that reads it again at each level. The text need not be valid.
+// CheckJSONDepth returns ErrNesting if text, which need not be valid, nests too deeply for code that recurses over it.
 func CheckJSONDepth[Text string | []byte](text Text) error {
 	depth, quoted := 0, false
 	for i := 0; i < len(text) && depth <= Nesting; i++ {
@@ -127,13 +126,13 @@ func errorAt(at hcl.Range, summary, format string, args ...any) *hcl.Diagnostic 
 // syntaxScanner tracks the nesting of a stream of tokens.
 type syntaxScanner struct {
 	open []level
-	// operators counts those in the expressions that are open, and stringLines the current run of literal text.
+	// operators counts the operators in unfinished expressions, and stringLines the consecutive tokens of literal text.
 	operators, stringLines int
 }
 
 type level struct {
 	closer    hclsyntax.TokenType
-	operators int // the count when the level was opened
+	operators int // syntaxScanner.operators when the level was opened
 }
 
 func (s *syntaxScanner) consume(t hclsyntax.TokenType) {

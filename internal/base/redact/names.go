@@ -42,13 +42,12 @@ func IsUserName(name string) bool {
 	return slices.Contains([]string{"id", "user", "userid", "username", "name", "login", "email"}, normalizeName(name))
 }
 
-// lazyPattern compiles a pattern on first use, to keep start-up fast.
 func lazyPattern(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 var (
-	// namedValues capture a name and its value: in JSON, in HCL, in a traced header, and in a form or a query.
+	// namedValues capture a name and its value: in JSON, in HCL, in a logged header, and in a form or a query.
 	namedValues = []func() *regexp.Regexp{
 		lazyPattern(`"([\w.-]+)"\s*[:=]\s*"((?:[^"\\\n]|\\.)+)`),
 		lazyPattern(`([\w.-]+) *= *"((?:[^"\\\n]|\\.)+)`),
@@ -75,7 +74,7 @@ func EndsInCredentialName(text string) bool {
 	return match != nil && IsCredentialField(match[1])
 }
 
-// CredentialValues returns the values that have a credential's name in JSON, forms, queries and traced headers. The
+// CredentialValues returns the values that have a credential's name in JSON, forms, queries and logged headers. The
 // bare name "token" does not count, since APIs that stream text use it for their chunks.
 func CredentialValues(text string) (values []string) {
 	for _, pattern := range namedValues {
@@ -97,8 +96,8 @@ func Passwords(address string) (found []string) {
 	for _, pattern := range passwordForms {
 		if match := pattern().FindStringSubmatch(address); match != nil {
 			found = append(found, strings.Clone(match[1]))
-			if sent, err := url.PathUnescape(match[1]); err == nil && sent != match[1] {
-				found = append(found, sent)
+			if decoded, err := url.PathUnescape(match[1]); err == nil && decoded != match[1] {
+				found = append(found, decoded)
 			}
 			return found
 		}
@@ -111,8 +110,7 @@ func URLPasswords(text string) string {
 	return userInfo().ReplaceAllString(text, "${1}"+Masked+"@")
 }
 
-// HoldsSecret reports whether a file has a private key or a URL with a password. A password
-// that is interpolated does not count, since the file does not hold it.
+// HoldsSecret reports whether a file has a private key, or a URL whose password is literal rather than interpolated.
 func HoldsSecret(content []byte) bool {
 	if bytes.Contains(content, []byte("PRIVATE KEY-----")) {
 		return true
@@ -128,8 +126,8 @@ func HoldsSecret(content []byte) bool {
 // minCookieLength excludes values such as "en", which other text contains by chance.
 const minCookieLength = 8
 
-// Cookies masks the values in a trace's Cookie and Set-Cookie lines, and returns the values to mask elsewhere too. It
-// keeps names and attributes, which show why a cookie was or was not sent.
+// Cookies masks the values in the Cookie and Set-Cookie lines of a logged HTTP exchange, and returns the values to mask
+// elsewhere too. It keeps names and attributes, which show why a cookie was or was not sent.
 func Cookies(trace string) (masked string, values []string) {
 	lines := strings.Split(trace, "\n")
 	for i, line := range lines {

@@ -36,7 +36,7 @@ func Values(text string, secrets []string) string {
 			encodings = appendEncodings(encodings, secret)
 		}
 	}
-	// Longest first, or a secret that begins with another would show its tail.
+	// Replace the longest first, or the end of a secret that begins with another secret would stay visible.
 	slices.SortFunc(encodings, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	encodings = slices.Compact(encodings)
 	pairs := []string{Masked, Masked}
@@ -57,7 +57,7 @@ func Text(text string, secrets []string) string {
 	return Values(text, slices.Concat(secrets, DropShort(CredentialValues(text))))
 }
 
-// Error returns an error like err, whose message is masked.
+// Error returns an error that matches err in errors.Is, and whose message has its secrets masked.
 func Error(err error, secrets []string) error { return maskedError{err, Text(err.Error(), secrets)} }
 
 type maskedError struct {

@@ -1,9 +1,7 @@
-// Package schema describes, as plain data, what a provider accepts and returns,
-// and the results of validating a block of configuration.
+// Package schema describes, as plain data, what a provider accepts and returns, and what its validation found.
 //
-// Arguments travel as JSON objects. A Duration is whole nanoseconds, Bytes is
-// base64, and a File is {"name": "...", "content": base64}. Null arguments and
-// null entries of a Map are left out.
+// Arguments travel as JSON objects. A Duration is whole nanoseconds, Bytes is base64, and a File is {"name": "...",
+// "content": base64}. Null arguments and null entries of a Map are left out.
 package schema
 
 import (
@@ -32,7 +30,7 @@ type Operation struct {
 	// Streams is set if the action can deliver messages while it runs. Message lists their fields.
 	Streams bool
 	Message []Field
-	// Fixes is set if the check has a fix, which takes the same arguments.
+	// Fixes is set if the check can also repair a pool item that fails it. The fix takes the same arguments.
 	Fixes bool
 }
 
@@ -67,11 +65,11 @@ type Type struct {
 type Field struct {
 	Name, Doc string
 	Type      Type
-	// Default is wire JSON, or empty when there is none.
+	// Default is JSON in the encoding that the package comment describes, or empty when there is no default.
 	Default   string
 	Required  bool
 	Sensitive bool
-	// Item is set if a check's argument defaults to the pool item's column of that name. `with` overrides it.
+	// Item is set if a check's argument defaults to the pool item's column of that name, unless the check sets `with`.
 	Item bool
 	// Block is set if the field is written as a nested block.
 	Block bool

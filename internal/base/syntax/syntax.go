@@ -15,8 +15,8 @@ import (
 // FileFunctions names the functions whose first argument is a file name. hclspec implements them.
 var FileFunctions = []string{"csv", "file", "filebase64", "templatefile"}
 
-// RuntimeFunctions names, in order, the functions that exist only while a simulation runs. It lets hclspec refuse them
-// in locals without importing expr, which implements them. A test in expr keeps the two in step.
+// RuntimeFunctions names, sorted, the functions that exist only while a simulation runs. It lets package hclspec reject
+// them in locals without importing package expr, which implements them. A test in expr checks that the lists agree.
 var RuntimeFunctions = []string{
 	"env", "exponential", "fake", "lognormal", "normal", "now", "now_ms", "pick", "random_int", "uniform", "uuid",
 }
@@ -63,7 +63,7 @@ func Unwrap(e hcl.Expression) hcl.Expression {
 	}
 }
 
-// StepName returns the x of .x or ["x"].
+// StepName returns the x of a traversal step .x or ["x"].
 func StepName(step hcl.Traverser) (string, bool) {
 	switch step := step.(type) {
 	case hcl.TraverseAttr:
@@ -87,8 +87,7 @@ func NameAt(t hcl.Traversal, i int) (string, bool) {
 // Location formats the start of a range for a message: "main.sim.hcl line 3".
 func Location(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }
 
-// HideSensitive removes the details from the errors of evaluating e, if e reads a sensitive value. HCL and its
-// functions quote the values that they reject.
+// HideSensitive removes the details from diags if e reads a sensitive value, since HCL quotes the values it rejects.
 func HideSensitive(diags hcl.Diagnostics, e hcl.Expression, ctx *hcl.EvalContext) {
 	isSensitive := func(t hcl.Traversal) bool {
 		v, _ := t[:min(len(t), 2)].TraverseAbs(ctx)

@@ -22,7 +22,7 @@ func Offset(t time.Time) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// NextChange returns a time after t until which t's offset from UTC holds, or the zero time if it never changes.
+// NextChange returns a time after t until which t's offset from UTC stays the same, or the zero time for "forever".
 func NextChange(t time.Time) time.Time {
 	_, end := t.ZoneBounds()
 	if !end.IsZero() && !end.After(t) {

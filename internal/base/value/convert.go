@@ -39,7 +39,7 @@ func (v Value) AsBool() (bool, error) {
 	return false, v.typeError("a bool")
 }
 
-// AsNumber returns a number as it is, and parses a string that holds one.
+// AsNumber returns a number unchanged, and parses a string that holds a number.
 func (v Value) AsNumber() (Value, error) {
 	if v.IsNumber() {
 		return v, nil
@@ -195,22 +195,22 @@ const (
 	maxExpandedBytes = 1000
 )
 
-// parseFraction returns the decimal number in text, given its nearest float64. If that float64 would print with other
-// digits, the number is kept as text, without an exponent.
+// parseFraction returns the decimal number in text, given its nearest float64. If that float64 would print with
+// different digits, the number is kept as text, without an exponent.
 func parseFraction(text string, nearest float64) Value {
 	if len(text) <= floatDigits {
 		return Float(nearest)
 	}
-	plain := !strings.ContainsAny(text, "eE")
-	if plain && strings.Contains(text, ".") {
+	noExponent := !strings.ContainsAny(text, "eE")
+	if noExponent && strings.Contains(text, ".") {
 		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 	}
-	var small [32]byte
-	shortest := strconv.AppendFloat(small[:0], nearest, 'f', -1, 64)
+	var buffer [32]byte
+	shortest := strconv.AppendFloat(buffer[:0], nearest, 'f', -1, 64)
 	if text == string(shortest) {
 		return Float(nearest)
 	}
-	if plain && gjson.Valid(text) {
+	if noExponent && gjson.Valid(text) {
 		return Value{kind: KindJSON, text: text}
 	}
 	if nearest == 0 || len(text) > maxExpandedBytes {

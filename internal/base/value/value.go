@@ -208,8 +208,7 @@ func (v Value) Len() int {
 	return n
 }
 
-// Elements yields each index or key with its element, in the order of the text.
-// It yields nothing unless v is an array or an object.
+// Elements yields each index or key of an array or an object with its element, in order. Other values yield nothing.
 func (v Value) Elements() iter.Seq2[Value, Value] {
 	return func(yield func(Value, Value) bool) { v.each(yield) }
 }

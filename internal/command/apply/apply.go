@@ -45,20 +45,20 @@ type Options struct {
 	Detach bool
 	// TakeOver applies to a workspace that another folder owns.
 	TakeOver bool
-	// Signals are interrupts and terminations: one drains, and a second interrupt halts.
+	// Signals delivers SIGINT and SIGTERM. Either drains the runs, and a second SIGINT halts them.
 	Signals <-chan os.Signal
 	Watcher Watcher
 }
 
 // Outcome is the state in which an apply or a destroy left the workspace.
 type Outcome struct {
-	// Reports are those of the runs that ended.
+	// Reports has a report for each run that ended.
 	Reports []report.Report
 	// Running are the runs that were left running.
 	Running []status.Run
 	// Pools are the pools in the command's scope.
 	Pools []*state.PoolStatus
-	// Schedules and Dependencies are all that the workspace has.
+	// Schedules and Dependencies cover the whole workspace, whatever the command's scope.
 	Schedules    map[string]status.Schedule
 	Dependencies []status.Dependency
 	// ClosedDependencies are the dependencies that the command removed, and that no agent serves any more.
@@ -76,7 +76,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 		return nil, err
 	}
 	if isNoOp(p) {
-		return &Outcome{}, errors.Join(w.SaveLastApply(p.Lineage, p.Serial), openAndSeal(ctx, w, true))
+		return &Outcome{}, errors.Join(w.SaveLastApply(p.Lineage, p.Serial), openAndSeal(ctx, w, true /* reseal */))
 	}
 	if p.Loaded.HasSecrets {
 		if _, err := w.EnsureKey(); err != nil {
@@ -96,7 +96,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 	c := &commit{plan: p, store: s, attachID: uuid.NewString(), detach: o.Detach}
 	c.owner, err = plan.OwnerID(ctx, w, p.Loaded)
 	if err == nil {
-		// Record the backend before it has any load, so that a halt can always find that load.
+		// Record the backend in the data folder before any load starts, so that a halt can always find that load.
 		err = w.SaveLastApply(p.Lineage, p.Serial)
 	}
 	if err == nil {
@@ -109,7 +109,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 		defer s.Close()
 		return nil, w.ExplainAgentDeath(s, err)
 	}
-	_ = w.SaveLastApply(c.lineage, p.Serial+1) // if this fails, only a rollback of this one apply goes undetected
+	_ = w.SaveLastApply(c.lineage, p.Serial+1) // it only serves to detect a store that was rolled back
 	heartbeatCtx, stopHeartbeats := context.WithCancel(ctx)
 	defer stopHeartbeats()
 	if c.attached {
@@ -119,18 +119,18 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 	f := &follower{workspace: w, store: s, options: o, pending: c.pending}
 	return f.follow(ctx, func() {
 		stopHeartbeats()
-		_ = s.RemoveApplyHeartbeat(ctx, c.attachID) // a key that stays behind is ignored
+		_ = s.RemoveApplyHeartbeat(ctx, c.attachID) // a heartbeat that stays behind is ignored
 	})
 }
 
-// isNoOp reports whether applying has nothing to write. A configuration with pools and no
-// simulations is never a no-op, since every apply of it has the pools checked again.
+// isNoOp reports whether applying has nothing to write. With only pools, every apply has the items checked again.
 func isNoOp(p *plan.Plan) bool {
 	poolsOnly := len(p.Desired.Simulations) == 0 && len(p.Desired.Pools) > 0
-	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" && p.OldHeartbeatTimeout == 0 && !p.Prometheus.Changes()
+	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" &&
+		p.OldHeartbeatTimeout == 0 && !p.Prometheus.Changes()
 }
 
-// sendHeartbeats shows the coordinator that this command is alive. A run drains when its attached commands are gone.
+// sendHeartbeats shows the coordinator that this command is alive. A run drains once no command is attached to it.
 func sendHeartbeats(ctx context.Context, s *store.Store, attachID string) {
 	for ctx.Err() == nil {
 		// A write that is lost in a NATS election must not delay the next one.
@@ -170,9 +170,8 @@ func cacheBinaries(w *workspace.Workspace, l *config.Loaded) error {
 	return nil
 }
 
-// pruneBinaries removes unused provider binaries from the cache. Saved plans need none, since the apply has
-// made them stale, but the runs that it replaced may still be running. It does nothing after an apply to
-// a shared store, which does not know what the embedded agent runs from the same cache.
+// pruneBinaries removes the cached provider binaries that neither this apply nor the previous workspace record uses.
+// (Saved plans are now stale.) It skips an apply to a shared store, since the embedded agent uses the same cache.
 func pruneBinaries(ctx context.Context, w *workspace.Workspace, c *commit) {
 	lock, err := install.ReadLock()
 	if err != nil || c.store.Shared() {
@@ -184,9 +183,8 @@ func pruneBinaries(ctx context.Context, w *workspace.Workspace, c *commit) {
 	})
 }
 
-// destroy drains every run, or those that the plan targets. It also releases and restores their
-// pools, closes the dependencies, and lifts a halt. A plan to destroy is never stale:
-// it stops whatever is running at the time.
+// destroy drains every run, or those that the plan targets. It also releases and restores their pools, closes the
+// dependencies, and lifts a halt. A plan to destroy is never stale: it stops whatever is running at the time.
 func destroy(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (*Outcome, error) {
 	s, err := w.Open(ctx)
 	if errors.Is(err, workspace.ErrNoStore) {
@@ -216,14 +214,14 @@ func destroy(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Option
 		s.Close()
 		return nil, nothingDestroyed(w)
 	case s.OwnsServer() && len(f.pools) > 0:
-		// Only an agent can restore pools. It will start no load, since every spec has a stop request.
+		// No agent is running, and only an agent can restore pools. It starts no load, since every spec is to stop.
 		s.Close()
 		if f.store, err = w.EnsureAgent(ctx); err != nil {
 			return nil, err
 		}
 	}
 	outcome, err := f.follow(ctx, func() {})
-	cleanupErr := errors.Join(expireDashboardLink(ctx, w), w.SealLastApply(), openAndSeal(ctx, w, false))
+	cleanupErr := errors.Join(expireDashboardLink(ctx, w), w.SealLastApply(), openAndSeal(ctx, w, false /* reseal */))
 	if cleanupErr != nil && err == nil {
 		// This is only a warning, since an error would suggest that the load is still running.
 		o.Watcher.Notice("Warning: " + cleanupErr.Error() + ".")
@@ -254,7 +252,7 @@ func requestDestroy(p *plan.Plan, ws *state.Workspace, stored *state.Records) pe
 	return work
 }
 
-// expireDashboardLink invalidates the dashboard's link, once there is no load left to halt through it.
+// expireDashboardLink replaces the token (WatchToken) in the dashboard's link, once no load is left to halt through it.
 func expireDashboardLink(ctx context.Context, w *workspace.Workspace) error {
 	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()

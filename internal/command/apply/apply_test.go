@@ -10,7 +10,7 @@ import (
 
 func TestVerdictOnAnEndedRun(t *testing.T) {
 	const passed, failed, stopped = state.ResultPassed, state.ResultFailed, state.ResultStopped
-	first, second := runWait{own: true, revision: 1}, runWait{own: true, revision: 2}
+	first, second := runWait{changedByUs: true, revision: 1}, runWait{changedByUs: true, revision: 2}
 	destroyed, broken := &state.Stop{Reason: "destroyed"}, &state.Stop{Reason: "no provider", Early: true, Error: true}
 	unmet := []state.ThresholdResult{{Verdict: state.Failed}}
 	for _, c := range []struct {

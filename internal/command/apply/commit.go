@@ -42,7 +42,7 @@ type commit struct {
 
 	// The remaining fields are results of write.
 	pending
-	// previous is the workspace record before the update.
+	// previous is the workspace record before the update, and lineage the record's random ID after it.
 	previous *state.Workspace
 	lineage  string
 	// attached is set if a run needs this command's heartbeats.
@@ -96,18 +96,17 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	if err != nil {
 		return err
 	}
-	// EnsureAgent may have started an agent since the plan was made. That it now serves
-	// the applied dependencies must not make the plan stale.
+	// An agent started since the plan was made may now serve the dependencies. That must not make the plan stale.
 	for name, d := range current.Dependencies {
 		d.Problem = c.plan.CurrentDependencies[name].Problem
 		current.Dependencies[name] = d
 	}
-	now := planner.Diff(c.plan.Desired, current, time.Now())
+	currentPlan := planner.Diff(c.plan.Desired, current, time.Now())
 	sameSerial := w.Lineage == c.plan.Lineage && w.Serial == c.plan.Serial
-	if err := plan.CheckStale(sameSerial, c.plan.Changes, now.Changes); err != nil {
+	if err := plan.CheckStale(sameSerial, c.plan.Changes, currentPlan.Changes); err != nil {
 		return err
 	}
-	if err := c.checkExport(stored); err != nil {
+	if err := c.checkPrometheusPort(stored); err != nil {
 		return err
 	}
 	if err := checkSearchConflict(c.plan, w); err != nil {
@@ -172,7 +171,7 @@ func (c *commit) setRunSpec(w *state.Workspace, sim *program.Simulation) {
 	spec := w.Latest(sim.Name)
 	c.updateSpec(w, spec, sim)
 
-	wait := &runWait{run: spec.Run, revision: spec.Revision, own: true, goal: untilLoadReached}
+	wait := &runWait{run: spec.Run, revision: spec.Revision, changedByUs: true, goal: untilLoadReached}
 	switch {
 	case c.detach:
 		wait.goal = untilStarted
@@ -212,8 +211,8 @@ func (c *commit) changes(simulation string) (changes []state.Change) {
 	return changes
 }
 
-// arm stores the spec that a simulation's schedule will run, and updates a run that is in progress.
-// It starts no run, and the apply does not wait for a firing.
+// arm activates a simulation's schedule: it stores the spec that the schedule will run, and updates a run that is in
+// progress. It starts no run, and the apply does not wait for the scheduled time.
 func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error) {
 	action, changes := c.plan.SimulationAction(sim.Name)
 	if !changes {
@@ -221,7 +220,7 @@ func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error)
 	}
 	w := stored.Workspace
 	s := w.Schedules[sim.Name]
-	// An unchanged schedule keeps its next firing time, so that a firing that is due is not lost.
+	// An unchanged schedule keeps its next start time, so that a run that is due is not lost.
 	if s.Cron != sim.Schedule.Cron || s.Timezone != sim.Schedule.Timezone {
 		if s.Next, err = cron.Next(sim.Schedule.Cron, sim.Schedule.Timezone, time.Now()); err != nil {
 			return fmt.Errorf("the schedule of simulation %s: %w", sim.Name, err)
@@ -258,8 +257,7 @@ func disarm(p *plan.Plan, w *state.Workspace) {
 	}
 }
 
-// checkSearchConflict rejects an in-place update of a search's run, or by a search. The
-// resulting run would be neither the search's nor the configuration's.
+// checkSearchConflict rejects an in-place update if either the run or the plan belongs to `simload search`.
 func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
 	for _, spec := range status.LatestSpecs(w) {
 		action, changes := p.SimulationAction(spec.Simulation)
@@ -271,9 +269,9 @@ func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
 	return nil
 }
 
-// checkExport fails, before anything is changed, if the embedded agent could not listen on the Prometheus
-// export's address. A cluster's agents are on other machines, and report such a failure themselves.
-func (c *commit) checkExport(stored *state.Records) error {
+// checkPrometheusPort fails, before anything is changed, if the embedded agent could not listen on the address for
+// Prometheus metrics. A cluster's agents are on other machines, and report such a failure themselves.
+func (c *commit) checkPrometheusPort(stored *state.Records) error {
 	planned := c.plan.Prometheus.Planned
 	if planned == "" || c.store.Shared() {
 		return nil
@@ -312,8 +310,8 @@ func (c *commit) uploadBinaries(ctx context.Context) error {
 	return nil
 }
 
-// putSources stores the plan's sources, and sends the embedded agent the env() values that they read.
-// It returns the digest of the sources, under which the agent keeps those values.
+// putSources stores the plan's sources and returns their digest. It also sends the embedded agent the env() values that
+// the sources read, which the agent keeps in memory under that digest.
 func (c *commit) putSources(ctx context.Context) (string, error) {
 	sources, env := *c.plan.Loaded.Sources, c.plan.Loaded.Environment
 	public, err := c.plan.Loaded.Overview()

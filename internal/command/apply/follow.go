@@ -21,7 +21,7 @@ import (
 type pending struct {
 	waits []*runWait
 	pools []string
-	// dependencies are the changed dependencies. Each is deleted here once the agents have acknowledged its new spec.
+	// dependencies has the changed dependencies. An entry is deleted once the agents have acknowledged the new spec.
 	dependencies previousSpecs
 }
 
@@ -37,9 +37,9 @@ type follower struct {
 	stored             *state.Records
 	interrupts         int
 	dashboardAnnounced bool
-	// exportFailures are the IDs of the agents whose failure to export metrics has been announced.
-	exportFailures []string
-	// failure collects the errors that do not end the wait.
+	// prometheusWarned has the IDs of the agents whose failure to serve Prometheus metrics has been announced.
+	prometheusWarned []string
+	// failure collects the errors that are reported at the end, and do not stop the waiting.
 	failure error
 }
 
@@ -74,7 +74,7 @@ func (f *follower) markReported(ctx context.Context) {
 	if !slices.ContainsFunc(f.stored.Workspace.Specs, unmarked) {
 		return
 	}
-	_, _ = f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
+	_, _ = f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // at worst a result is printed twice
 		for i, spec := range ws.Specs {
 			ws.Specs[i].Reported = spec.Reported || unmarked(spec)
 		}
@@ -89,13 +89,13 @@ func (f *follower) outcomeWithoutAgent(ctx context.Context) (outcome *Outcome, e
 		return err
 	})
 	if errors.Is(err, workspace.ErrNoStore) {
-		f.options.Watcher.Notice("The data folder was deleted, so the agent halted. The run's figures went with it.")
+		f.options.Watcher.Notice("The data folder was deleted, so the agent halted. The run's figures were deleted too.")
 		return &Outcome{Result: state.ResultStopped}, nil
 	}
 	return outcome, err
 }
 
-// watch returns when nothing is pending, or when there is no use in waiting further.
+// watch returns when nothing is pending, or when the store or all agents are lost.
 func (f *follower) watch(ctx context.Context) error {
 	err := f.watchLoop(ctx)
 	switch {
@@ -148,7 +148,7 @@ func (f *follower) addFailure(err error) { f.failure = errors.Join(f.failure, er
 // evaluate acts on the current records and shows progress. It reports whether nothing is pending any more.
 func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 	f.announceDashboard()
-	f.announceExportFailures()
+	f.announcePrometheusFailures()
 	awaitsProxy, err := f.checkDependencies(ctx)
 	if err != nil {
 		return false, err
@@ -171,8 +171,8 @@ func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 				return false, err
 			}
 		}
-		if run.SearchStep != nil && w.own && run.Phase == state.Holding {
-			// A search step that a guardrail holds has failed, and at its fixed level the hold might never end.
+		if run.SearchStep != nil && w.changedByUs && run.Phase == state.Holding {
+			// A run of `simload search` that a guardrail holds has failed, and at its fixed load the hold might never end.
 			if err := f.drain(ctx, []*runWait{w}, "a guardrail held the trial"); err != nil {
 				return false, err
 			}
@@ -190,11 +190,10 @@ func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
 	return len(unfinished)+len(pools) == 0 && !awaitsProxy, nil
 }
 
-// announceDashboard shows the coordinator's dashboard link once, if this apply started or changed a run.
-// A search's runs do not count.
+// announceDashboard shows the leader's dashboard link once, if this apply started or changed a run outside a search.
 func (f *follower) announceDashboard() {
 	isOwnRun := func(w *runWait) bool {
-		return w.own && w.revision > 0 && status.OfRun(f.stored, w.run).SearchStep == nil
+		return w.changedByUs && w.revision > 0 && status.OfRun(f.stored, w.run).SearchStep == nil
 	}
 	if f.dashboardAnnounced || f.stored.Lease == nil || !slices.ContainsFunc(f.waits, isOwnRun) {
 		return
@@ -215,22 +214,21 @@ func (f *follower) announceBreaches(w *runWait, run *state.Run) {
 	w.breaches = run.Breaches
 }
 
-// announceExportFailures names, once each, the agents whose metrics are missing from the Prometheus export.
-func (f *follower) announceExportFailures() {
+// announcePrometheusFailures names, once each, the agents that could not serve their metrics to Prometheus.
+func (f *follower) announcePrometheusFailures() {
 	for _, id := range slices.Sorted(maps.Keys(f.stored.Agents)) {
 		e := f.stored.Agents[id].Prometheus
 		failed := e.Problem != "" && e.Address == f.stored.Workspace.Prometheus
-		if failed && !f.destroys && !slices.Contains(f.exportFailures, id) {
-			f.exportFailures = append(f.exportFailures, id)
+		if failed && !f.destroys && !slices.Contains(f.prometheusWarned, id) {
+			f.prometheusWarned = append(f.prometheusWarned, id)
 			notice := fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id, e.Problem)
 			f.options.Watcher.Notice(notice)
 		}
 	}
 }
 
-// handleSignal drains on a signal, and halts on a second interrupt. An interrupt and a termination
-// together, as a supervisor may send, only drain. It writes to the store before it prints the notice,
-// since a write to a terminal or a pipe can block.
+// handleSignal drains on a signal, and halts on a second SIGINT. (A supervisor may send SIGINT and SIGTERM together,
+// which only drains.) It writes to the store before it prints, since a write to a terminal or a pipe can block.
 func (f *follower) handleSignal(ctx context.Context, sig os.Signal) (err error) {
 	timeout := workspace.ElectionTimeout
 	if f.store.Shared() {

@@ -16,7 +16,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// restoreTimeout is how long a closed pool is still restored, after the grace period of its runs.
+// restoreTimeout is how long a closed pool's items are still restored, after the grace period of its runs.
 const restoreTimeout = 55 * time.Second
 
 // setPoolSpecs opens, updates and closes the pools in the plan's scope. An unchanged
@@ -44,27 +44,27 @@ func (c *commit) setPoolSpecs(w *state.Workspace) {
 	}
 }
 
-// versionChecks appends "@serial" to a pool's check digest when an env() variable that the checks read
-// has changed, and keeps that suffix afterwards. A new digest makes the agent check the items again.
+// versionChecks appends "@" and the workspace's serial to the digest of a pool's checks when an env() variable that
+// they read has changed, and keeps that suffix afterwards. A new digest makes the agent check the items again.
 func (c *commit) versionChecks(w *state.Workspace) {
 	for name, versioned := range c.checkDigests {
 		digest, _, _ := strings.Cut(versioned, "@") // an earlier attempt of this commit may have added a suffix
-		switch former := w.Pools[name].Checks; {
+		switch previous := w.Pools[name].Checks; {
 		case len(c.plan.Desired.EnvChanges[state.PoolAddress(name)]) > 0:
 			c.checkDigests[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
-		case strings.HasPrefix(former, digest):
-			c.checkDigests[name] = former
+		case strings.HasPrefix(previous, digest):
+			c.checkDigests[name] = previous
 		}
 	}
 }
 
 // checksOnly strips pools of their items, leaving what decides whether an item is healthy.
 func checksOnly(pools map[string]planner.Pool) map[string]planner.Pool {
-	bare := map[string]planner.Pool{}
+	stripped := map[string]planner.Pool{}
 	for name, p := range pools {
-		bare[name] = planner.Pool{Settings: p.Settings, Definitions: p.Definitions}
+		stripped[name] = planner.Pool{Settings: p.Settings, Definitions: p.Definitions}
 	}
-	return bare
+	return stripped
 }
 
 func closePool(w *state.Workspace, name string) {
@@ -80,7 +80,7 @@ func closePool(w *state.Workspace, name string) {
 	w.Pools[name] = spec
 }
 
-// closePools closes the named pools that are open or have items to restore or take back. It returns their names.
+// closePools closes the named pools that are open or have dirty or leased items, and returns their names.
 func closePools(w *state.Workspace, stored *state.Records, names []string) (closed []string) {
 	for _, name := range names {
 		spec, known := w.Pools[name]
@@ -95,13 +95,12 @@ func closePools(w *state.Workspace, stored *state.Records, names []string) (clos
 	return closed
 }
 
-// restoringPools returns the pools whose restoring this command still waits for.
-// It leaves out a pool that a run uses, since restoring never finishes there.
+// restoringPools returns the pools whose items are still being restored, except those that a run keeps making dirty.
 func (f *follower) restoringPools() (pools []*state.PoolStatus) {
 	for _, name := range f.pools {
 		record := f.stored.Pool(name)
-		behind := record.Revision < f.stored.Workspace.Pools[name].Revision
-		if !status.PoolInUse(f.stored, name) && (behind || record.Busy) {
+		specNotApplied := record.Revision < f.stored.Workspace.Pools[name].Revision
+		if !status.PoolInUse(f.stored, name) && (specNotApplied || record.Busy) {
 			pools = append(pools, record)
 		}
 	}
@@ -114,30 +113,31 @@ func (f *follower) poolOutcome(stored *state.Records) (pools []*state.PoolStatus
 	for _, name := range f.pools {
 		record, spec := stored.Pool(name), stored.Workspace.Pools[name]
 		pools = append(pools, record)
-		cannotRun := cmp.Or(stored.PoolFailure(name), record.Error)
-		why := cmp.Or(cannotRun, record.Problem, "its restoring was stopped")
-		unserved := spec.Served && !spec.Closed() && (record.Error != "" || record.Counts.Dirty > 0)
-		unrestored := spec.Closed() && cannotRun != "" && record.Counts.Dirty > 0
+		runProblem := cmp.Or(stored.PoolFailure(name), record.Error)
+		why := cmp.Or(runProblem, record.Problem, "its restoring was stopped")
+		leftUnchecked := spec.Served && !spec.Closed() && (record.Error != "" || record.Counts.Dirty > 0)
+		unrestored := spec.Closed() && runProblem != "" && record.Counts.Dirty > 0
 		// If the ledger could not be opened, as in a full store, no lease was released.
-		unreturned := spec.Closed() && record.Error != "" && record.Counts.Leased > 0
-		if !record.Busy && (unserved || unrestored || unreturned) {
+		leasesNotReleased := spec.Closed() && record.Error != "" && record.Counts.Leased > 0
+		if !record.Busy && (leftUnchecked || unrestored || leasesNotReleased) {
 			failure = errors.Join(failure, fmt.Errorf("pool.%s could not be checked: %s", name, why))
 		}
 	}
 	return pools, failure
 }
 
-// previousSpecs holds the earlier spec of each dependency that a command changes. A new dependency's is zero.
+// previousSpecs holds the earlier spec of each dependency that a command changes, or a zero spec for a new one.
 type previousSpecs map[string]state.DependencySpec
 
 // closed returns the dependencies that are gone from both the workspace record and the agents.
-func (previous previousSpecs) closed(stored *state.Records) (all []status.Dependency) {
+func (previous previousSpecs) closed(stored *state.Records) (removed []status.Dependency) {
 	for _, name := range slices.Sorted(maps.Keys(previous)) {
 		if _, wanted := stored.Workspace.Dependencies[name]; !wanted && !stillServed(stored, name) {
-			all = append(all, status.Dependency{Name: name, Listen: previous[name].Listen, Upstream: previous[name].Upstream})
+			spec := previous[name]
+			removed = append(removed, status.Dependency{Name: name, Listen: spec.Listen, Upstream: spec.Upstream})
 		}
 	}
-	return all
+	return removed
 }
 
 func stillServed(stored *state.Records, name string) bool {
@@ -170,8 +170,7 @@ func setDependencySpecs(p *plan.Plan, w *state.Workspace, digest string) previou
 	return previous
 }
 
-// checkDependencies reports whether the command must still wait for a proxy to open or close.
-// It rolls back a dependency whose proxy failed to open.
+// checkDependencies reports whether a proxy has yet to open or close. It rolls back a dependency whose proxy failed.
 func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err error) {
 	agents := slices.Collect(maps.Values(f.stored.Agents))
 	for _, name := range slices.Sorted(maps.Keys(f.dependencies)) {
@@ -180,8 +179,8 @@ func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err err
 			waiting = waiting || !f.options.Detach && stillServed(f.stored, name)
 			continue
 		}
-		answered, problem := spec.Acknowledged(name, agents)
-		if !answered {
+		acknowledged, problem := spec.Acknowledged(name, agents)
+		if !acknowledged {
 			waiting = true
 			continue
 		}
@@ -193,11 +192,11 @@ func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err err
 	return waiting, err
 }
 
-// rollBackDependency restores a dependency's previous spec, so that no agent takes the port later when
-// it becomes free. It also stops the runs that this apply was starting.
+// rollBackDependency puts back a dependency's previous spec, so that no agent takes the port later when it becomes
+// free. It also stops the runs that this apply was starting.
 func (f *follower) rollBackDependency(ctx context.Context, name string, failed state.DependencySpec,
 	problem string) error {
-	isNewRun := func(w *runWait) bool { return w.own && w.revision == 1 }
+	isNewRun := func(w *runWait) bool { return w.changedByUs && w.revision == 1 }
 	if !slices.ContainsFunc(f.waits, isNewRun) {
 		f.addFailure(errors.New(problem))
 	}

@@ -19,15 +19,14 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// prepareSealing updates the store's sealing before an apply stores anything. For a
-// configuration without secrets, a failure is only a warning.
+// prepareSealing readies the store's encryption before an apply. If the plan has no secrets, a failure only warns.
 func prepareSealing(ctx context.Context, w *workspace.Workspace, s *store.Store, p *plan.Plan, watcher Watcher) error {
 	if p.Loaded.HasSecrets {
 		if err := s.SendKeys(ctx); err != nil {
 			return err
 		}
 	}
-	_, err := sealStored(ctx, w, s, true)
+	_, err := sealStored(ctx, w, s, true /* reseal */)
 	if err != nil && !p.Loaded.HasSecrets {
 		watcher.Notice("Warning: " + err.Error() + ".")
 		return nil
@@ -35,9 +34,8 @@ func prepareSealing(ctx context.Context, w *workspace.Workspace, s *store.Store,
 	return err
 }
 
-// sealStored seals the secrets that the first release stored in plain text. With reseal, it also seals again what was
-// sealed with other keys. It reports whether a pool got a new revision, which makes the pool's allocator
-// hide the secrets in its ledger.
+// sealStored seals the secrets that simload's first release stored in plain text. With reseal, it also seals again what
+// was sealed with older keys. revised says that a pool got a new revision, so its allocator will seal its ledger.
 func sealStored(ctx context.Context, w *workspace.Workspace, s *store.Store, reseal bool) (revised bool, err error) {
 	inventory, err := s.SealInventory(ctx)
 	if err == nil && reseal {
@@ -56,8 +54,7 @@ func sealStored(ctx context.Context, w *workspace.Workspace, s *store.Store, res
 	return legacy.seal(ctx)
 }
 
-// openAndSeal is sealStored for a command that has nothing else to write.
-// It starts the embedded agent only if a ledger must be rewritten, and waits for that.
+// openAndSeal opens the store for sealStored. If a ledger must be rewritten, it starts the embedded agent and waits.
 func openAndSeal(ctx context.Context, w *workspace.Workspace, reseal bool) error {
 	s, err := w.Open(ctx)
 	if errors.Is(err, workspace.ErrNoStore) {
@@ -91,15 +88,15 @@ func poolsUpToDate(stored *state.Records) bool {
 	return true
 }
 
-// legacyBlobs finds and seals the secrets among the blobs of the first release, which sealed nothing.
+// legacyBlobs finds and seals the secrets among the blobs stored by simload's first release, which sealed nothing.
 type legacyBlobs struct {
 	workspace *workspace.Workspace
 	store     *store.Store
 	// schemas is a cache, by provider name and checksum.
 	schemas map[string]*schema.Provider
-	// secret holds the public part of each sources blob that has secrets, by digest.
+	// secret holds, by digest, the part that stays unsealed of each sources blob that has secrets.
 	secret map[string][]byte
-	// applied holds the public part of each applied simulation and pool, by digest.
+	// applied holds, by digest, the part that stays unsealed of each applied simulation and pool.
 	applied map[string][]byte
 	// notSecret are the digests of the sources without secrets.
 	notSecret []string

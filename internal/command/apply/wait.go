@@ -10,8 +10,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// stuckAfter is how long the number of clients may stall, while clients fail to start or
-// to lease an item, before the load counts as unreachable.
+// stuckAfter is how long clients may fail to start or to lease an item before the load counts as unreachable.
 const stuckAfter = 5 * time.Second
 
 // The reasons for which a plan ends a run.
@@ -36,18 +35,18 @@ type runWait struct {
 	// revision is the revision of the run's spec that the command wrote, or 0.
 	revision int
 	goal     waitGoal
-	// own is set for a run that this apply started or changed.
-	own bool
+	// changedByUs is set for a run that this apply started or changed, as opposed to one that it stops.
+	changedByUs bool
 	// alreadyEnded is set for a run that had ended before the command began.
 	alreadyEnded bool
-	// scheduled is set if the schedule's next firing gets the change too, so that the run may end without it.
+	// scheduled is set if the change also applies to the schedule's next run, so this run may end without getting it.
 	scheduled bool
 
 	// peakClients is the highest number of active clients seen, and atPeak is the run's record at that time.
 	peakClients int
 	atPeak      *state.Run
-	// settled is the run's record when it was first seen at its full load.
-	settled *state.Run
+	// atFullLoad is the run's record when it was first seen at its full load.
+	atFullLoad *state.Run
 	// breaches are the guardrail breaches that have been announced.
 	breaches []state.Breach
 }
@@ -58,7 +57,7 @@ func waitsFor(waits []*runWait, run string) bool {
 
 // update records the status of a run that has not ended, and reports whether the goal is met.
 func (w *runWait) update(s status.Run) (met bool) {
-	if w.goal == untilEnded && w.own && !s.Ends && s.Phase.Active() {
+	if w.goal == untilEnded && w.changedByUs && !s.Ends && s.Phase.Active() {
 		w.goal = untilLoadReached // a later apply made the run endless
 	}
 	if !s.Phase.Active() || s.Revision < w.revision || w.goal == untilEnded {
@@ -68,17 +67,17 @@ func (w *runWait) update(s status.Run) (met bool) {
 		return true
 	}
 	offTarget := func(t state.TargetStatus) bool { return !t.Reached }
-	if w.settled == nil && s.Settled && !slices.ContainsFunc(slices.Collect(maps.Values(s.Targets)), offTarget) {
-		w.settled = s.Run
+	if w.atFullLoad == nil && s.Settled && !slices.ContainsFunc(slices.Collect(maps.Values(s.Targets)), offTarget) {
+		w.atFullLoad = s.Run
 	}
 	switch {
-	case w.settled == nil:
+	case w.atFullLoad == nil:
 		return false
 	case w.revision > 1 || s.Live.Count > s.Live.Unanswered:
 		return true
 	}
 	// Active clients do not prove that the target is up, so wait until the first requests are answered or time out.
-	return !s.Live.Awaiting && s.Elapsed-w.settled.Elapsed >= time.Second/2
+	return !s.Live.Awaiting && s.Elapsed-w.atFullLoad.Elapsed >= time.Second/2
 }
 
 // unreachableReason says why an endless run will never reach its load. It is empty if the run still may.
@@ -119,8 +118,7 @@ func (w *runWait) unreachableReason(s status.Run) string {
 	return ""
 }
 
-// result returns what an ended run means for the command's exit code. The error is set if
-// the command did not get what it asked for, which can happen even though the run passed.
+// result returns what an ended run means for the exit code. failure may be set even though the run passed.
 func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 	switch {
 	case w.alreadyEnded:
@@ -131,7 +129,7 @@ func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 			r.Simulation)
 	}
 	switch {
-	case !w.own:
+	case !w.changedByUs:
 		return resultOfStopping(r, w.alreadyEnded), failure
 	case r.Stop != nil:
 		return state.ResultStopped, failure
@@ -139,11 +137,12 @@ func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 	return r.Result, failure
 }
 
-// resultOfStopping returns the result of a run that the command set out to stop, or found ended. A run that is
+// resultOfStopping returns the result of a run that the command asked to stop, or that had already ended. A run that is
 // incomplete only because the command stopped it counts as passed, unless a threshold or an invariant had failed.
 func resultOfStopping(r *state.Run, alreadyEnded bool) state.Result {
-	planned := r.Stop != nil && slices.Contains([]string{reasonDestroyed, reasonRemoved, reasonReplaced}, r.Stop.Reason)
-	cutShort := planned && !alreadyEnded && len(r.Gaps) == 0
+	planReasons := []string{reasonDestroyed, reasonRemoved, reasonReplaced}
+	stoppedByPlan := r.Stop != nil && slices.Contains(planReasons, r.Stop.Reason)
+	cutShort := stoppedByPlan && !alreadyEnded && len(r.Gaps) == 0
 	if r.Result != state.ResultStopped || !cutShort {
 		return r.Result
 	}

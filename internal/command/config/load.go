@@ -32,8 +32,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Diagnostics are the problems in a configuration, with the files that they point into.
-// A *Diagnostics is returned as an error when any of them is an error.
+// Diagnostics are the problems in a configuration, with their files. A *Diagnostics can be returned as an error.
 type Diagnostics struct {
 	hcl.Diagnostics
 	Files map[string]*hcl.File
@@ -46,7 +45,7 @@ func NewDiagnostics(cfg *hclspec.Config, diags ...*hcl.Diagnostic) *Diagnostics 
 
 // Loader loads configurations.
 type Loader struct {
-	// Cache holds the binaries of outside providers.
+	// Cache holds the binaries of the providers that are not built in.
 	Cache install.Cache
 	// Log receives what providers print.
 	Log io.Writer
@@ -67,7 +66,7 @@ type Loaded struct {
 	// HasSecrets is set if the sources must be sealed wherever they are stored.
 	HasSecrets bool
 
-	// targets are the addresses that the providers will send to, sorted.
+	// targets are the network addresses that the providers will send to, sorted.
 	targets []string
 }
 
@@ -141,7 +140,7 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 	return nil
 }
 
-// addDiagnostics adds to l.Warnings, and returns them as an error if any is one.
+// addDiagnostics adds diags to l.Warnings. If any has the severity error, it returns &l.Warnings.
 func (l *Loaded) addDiagnostics(diags hcl.Diagnostics) error {
 	l.Warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.Warnings.Diagnostics, diags)), l.Config.Files()}
 	if l.Warnings.HasErrors() {
@@ -266,8 +265,7 @@ func ProviderDiagnostic(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
 	}
 }
 
-// Schemas starts the named providers just long enough to read their schemas.
-// The diagnostics are for outside providers that failed to start.
+// Schemas briefly starts the named providers to read their schemas. The diagnostics are for binaries that failed.
 func (ld Loader) Schemas(ctx context.Context, cfg *hclspec.Config, names []string,
 	binaries map[string]host.Binary) (map[string]*schema.Provider, hcl.Diagnostics, error) {
 	providers, failures, err := ld.startProviders(ctx, cfg, names, binaries)
@@ -278,8 +276,7 @@ func (ld Loader) Schemas(ctx context.Context, cfg *hclspec.Config, names []strin
 // processes are running providers, by name.
 type processes map[string]*host.Process
 
-// startProviders starts the named providers that are built in or have a binary.
-// The caller must close the processes, even after an error.
+// startProviders starts the named providers that are built in or have a binary. Close them even after an error.
 func (ld Loader) startProviders(ctx context.Context, cfg *hclspec.Config, names []string,
 	binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
 	started, required := processes{}, cfg.RequiredProviders()

@@ -32,7 +32,7 @@ import (
 // VariablePrefix begins the name of an environment variable that sets a configuration's variable.
 const VariablePrefix = "SIMLOAD_VAR_"
 
-// Read parses the files of the working folder, and checks only their structure.
+// Read parses the working folder's files without compiling them. With allowUnset, a variable may lack a value.
 func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
 	inputs := append(environmentInputs(), flagInputs...)
 	fsys := newRecorder()
@@ -112,8 +112,7 @@ func (r recorder) Glob(pattern string) ([]string, error) {
 	return matches, err
 }
 
-// MatchesFolder reports whether the working folder's files and the SIMLOAD_VAR_ variables equal stored sources,
-// byte for byte.
+// MatchesFolder reports whether the working folder's files and the SIMLOAD_VAR_ variables equal stored sources.
 func MatchesFolder(stored *store.Sources) bool {
 	for _, in := range environmentInputs() {
 		undeclared := store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
@@ -195,7 +194,7 @@ func (ld Loader) readDataFiles(ctx context.Context, cfg *hclspec.Config) hcl.Dia
 // quotedNames treats every string literal as a file name, since an error or an unset variable can hide a read.
 func quotedNames(files map[string]*hcl.File) (names []string) {
 	for source, file := range files {
-		tokens, _ := hclsyntax.LexConfig(file.Bytes, source, hcl.InitialPos) // it goes on after an error
+		tokens, _ := hclsyntax.LexConfig(file.Bytes, source, hcl.InitialPos) // the lexer continues after an error
 		for _, token := range tokens {
 			if token.Type != hclsyntax.TokenQuotedLit {
 				continue
@@ -244,7 +243,7 @@ func parseTables(files map[string][]byte) (tables []*datafile.Table) {
 func spellingHint(name string, tables []*datafile.Table) string {
 	for _, t := range tables {
 		if i, err := t.Column(name); err == nil && t.Header.Cells[i] != name {
-			return fmt.Sprintf(" %s spells that column %q; to read it as you do, give csv() the setting { columns = [%q] }.",
+			return fmt.Sprintf(" %s spells that column %q; to use your spelling, give csv() the setting { columns = [%q] }.",
 				t.File, t.Header.Cells[i], name)
 		}
 	}

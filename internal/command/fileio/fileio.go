@@ -66,8 +66,7 @@ func openWithTimeout(name string) (*os.File, error) {
 	}
 }
 
-// ReadUpTo reads a whole file, and fails if it is larger than maxBytes. A regular file
-// is rejected by its size, and a device or a pipe once it has yielded too many bytes.
+// ReadUpTo reads a whole file, device or pipe, and fails if it has more than maxBytes.
 func ReadUpTo(f *os.File, maxBytes int) ([]byte, error) {
 	info, err := f.Stat()
 	if err != nil {
@@ -86,7 +85,7 @@ func ReadUpTo(f *os.File, maxBytes int) ([]byte, error) {
 	return data, err
 }
 
-// IsRegular reports whether name is a regular file, unlike a pipe or standard input, which can be read only once.
+// IsRegular reports whether name is a regular file, which unlike a pipe can be read more than once.
 func IsRegular(name string) bool {
 	info, err := os.Stat(filepath.FromSlash(name))
 	return err == nil && info.Mode().IsRegular()
@@ -133,11 +132,10 @@ func absolute(name string) (string, error) {
 	return here + "/" + name, err
 }
 
-// Stdout is the file name that means standard output, to a Batch.
+// Stdout is the file name that a Batch treats as standard output.
 const Stdout = "-"
 
-// Batch writes several files, and replaces none of them until all are complete.
-// It maps each resolved destination to its temporary file.
+// Batch writes several files, and replaces none until all are complete. It maps destinations to temporary files.
 type Batch map[string]string
 
 // Add writes a temporary file for name. An existing file will keep its permissions and the symbolic links to it.
@@ -182,12 +180,11 @@ func (b Batch) Commit() error {
 // Close removes the temporary files that were not committed.
 func (b Batch) Close() {
 	for _, temporary := range b {
-		_ = os.Remove(temporary) // a committed one is already gone
+		_ = os.Remove(temporary) // a committed file is already gone
 	}
 }
 
-// Replace writes a file atomically, with these permissions even if it had others.
-// It follows a symbolic link, and writes directly to a pipe or a device.
+// Replace writes a file atomically and sets its mode. It follows a symbolic link, and writes a pipe or device in place.
 func Replace(name string, data []byte, mode os.FileMode) error {
 	write := func(w io.Writer) error {
 		_, err := w.Write(data)
@@ -236,7 +233,7 @@ func writeBuffered(to io.Writer, write func(io.Writer) error) error {
 	return cmp.Or(write(b), b.Flush())
 }
 
-// WriteNew writes a file that must not exist. It leaves no partial file, which a later run would take for a whole one.
+// WriteNew writes a file that must not exist yet. After a failed write, it removes the partial file.
 func WriteNew(name string, data []byte, mode os.FileMode) error {
 	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {

@@ -26,7 +26,7 @@ import (
 const (
 	// latchTimeout is how long the embedded agent has to record a halt before it is killed.
 	latchTimeout = time.Second
-	// afterKillTimeout limits each step after that: opening the agent's store, and restarting its proxies.
+	// afterKillTimeout limits each step after the kill: opening the agent's store, and restarting its proxies.
 	afterKillTimeout = 3 * time.Second
 	// confirmTimeout is how long a halt of a shared store waits for its agents to confirm, from the start of the halt.
 	confirmTimeout = 8 * time.Second
@@ -37,17 +37,18 @@ type Result struct {
 	Runs []status.Run
 	// KilledPID is the process id of an agent that did not answer, or 0.
 	KilledPID int
-	// HasProxies is set if dependencies are applied, since their proxies keep forwarding calls.
+	// HasProxies is set if dependencies are applied. Their proxies keep forwarding calls after a halt.
 	HasProxies bool
-	// neverApplied is set if nothing was ever applied to that store.
+	// neverApplied is set if nothing was ever applied to the halted store.
 	neverApplied bool
 }
 
-// Run sets the latch and stops all traffic. It returns within seconds. A nil error means that
-// the workspace was in use, and is confirmed to send nothing now.
+// Run sets the latch and stops all traffic, within seconds. It fails if that is not confirmed, or if the workspace
+// was never used.
 func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
-	// A running test or try is notified at once, and again after the latch is set, in case it has just started.
-	nothingInProcess := w.Folder.AwaitSenders(0)
+	// The "senders" are `simload test` and `simload try`, which send from their own processes. They are notified at once,
+	// and again after the latch is set, in case one has just started.
+	noTestOrTry := w.Folder.AwaitSenders(0)
 	w.Folder.HaltSenders()
 	halted, err := haltStore(ctx, w, reason)
 	w.Folder.HaltSenders()
@@ -58,7 +59,7 @@ func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, e
 	switch {
 	case err != nil || !halted.neverApplied:
 		return halted, err
-	case nothingInProcess:
+	case noTestOrTry:
 		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
 			"earlier plans until the next apply or destroy", NeverAppliedError(w))
 	}
@@ -134,7 +135,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 	}
 	if halted.HasProxies {
 		if err := restartProxies(ctx, w); err != nil {
-			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent "+
+			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies died with the agent "+
 				"and are not back; see `simload status`: %w", err)
 		}
 	}
@@ -166,8 +167,8 @@ func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, h
 	return err
 }
 
-// isConfirmed reports whether a halt has taken effect. A later apply may lift the halt at once,
-// so only the runs that existed when the latch was set count.
+// isConfirmed reports whether the runs in latched have ended, and no pool is being restored. Newer runs do not count,
+// since an apply may lift the halt at once.
 func isConfirmed(stored *state.Records, latched *state.Workspace) bool {
 	for _, spec := range latched.Specs {
 		if !status.OfRun(stored, spec.Run).Phase.Ended() {
@@ -225,8 +226,8 @@ func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store,
 	return runs, err
 }
 
-// restartProxies starts a new agent after a halt killed the old one, since the service under test
-// calls its dependencies through the agent's proxies. The latch is set by then, so it sends no load.
+// restartProxies starts a new agent in place of a killed one, since the target calls its dependencies through the
+// agent's proxies. The latch is set by then, so the agent sends no load.
 func restartProxies(ctx context.Context, w *workspace.Workspace) error {
 	ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
 	defer cancel()
@@ -241,8 +242,7 @@ func restartProxies(ctx context.Context, w *workspace.Workspace) error {
 	return err
 }
 
-// haltShared halts a shared store. It returns once every agent has confirmed or expired, or after confirmTimeout.
-// The result is nil unless the latch was stored.
+// haltShared halts a shared store, and waits for its agents to confirm. The result is nil unless the latch was stored.
 func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	began := time.Now()
 	latchCtx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
@@ -296,17 +296,17 @@ func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, o
 	return &Result{}, nil
 }
 
-// RelayOnFullStore sends a halt directly to the agents, when the store is too full to record a halt or a destroy.
-// It returns the store's error, full, extended with the outcome.
-func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string, full error) error {
+// RelayOnFullStore sends a halt directly to the agents, when the store is too full to record a halt or a destroy. It
+// returns fullErr, the store's error, extended with the outcome.
+func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string, fullErr error) error {
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	if _, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason); errors.Is(err, store.ErrNoAnswer) {
 		return fmt.Errorf("%w\nThe agents were told directly to halt, but %w. "+
-			"If any is running, it stops by itself when it finds the store full", full, err)
+			"If any is running, it stops by itself when it finds the store full", fullErr, err)
 	}
 	return fmt.Errorf("%w\nThe agents were told directly to halt. Those that heard it have stopped sending, "+
-		"and record the halt once there is room. Any other stops by itself when it finds the store full", full)
+		"and record the halt once there is room. Any other stops by itself when it finds the store full", fullErr)
 }
 
 func notRecordedError(w *workspace.Workspace, err error) error {

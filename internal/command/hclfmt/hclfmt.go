@@ -30,8 +30,7 @@ type Formatted struct {
 	Before, After []byte
 }
 
-// Files formats files, and returns those that were not in the canonical style. A file that does not
-// parse is left unchanged, and is reported in a *config.Diagnostics error.
+// Files formats files, and returns those that changed. A file that does not parse is reported in a *config.Diagnostics.
 func Files(o Options) (changed []Formatted, err error) {
 	names, err := listFiles(o)
 	if err != nil {
@@ -70,7 +69,7 @@ func Text(name string, text []byte) ([]byte, error) {
 	return text, nil
 }
 
-// formatSource adds any syntax errors to d, and then returns the text unchanged.
+// formatSource returns text in the canonical style. After a syntax error, which it adds to d, it returns text as is.
 func formatSource(d *config.Diagnostics, name string, text []byte) []byte {
 	file, diags := hclspec.Parse(name, text)
 	d.Diagnostics = d.Extend(diags)

@@ -34,7 +34,7 @@ type Format struct {
 // reportData is what a format is written from.
 type reportData struct {
 	view.Run
-	// eachSpan calls visit for every span of the run's history that overlaps the report's window.
+	// eachSpan calls visit for every span (the metrics of one interval) of the run that overlaps the report's window.
 	eachSpan func(visit func(*metrics.Span)) error
 }
 
@@ -169,8 +169,7 @@ func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period st
 	return report.Compare(sides[0], sides[1], failOver), nil
 }
 
-// loadReport reads a run's report from the store or from a file. A file's figures cannot be narrowed
-// to a period, so it must have been saved with one.
+// loadReport reads a report from the store or from a file. Given a period, a file must have been saved with one too.
 func loadReport(ctx context.Context, w *workspace.Workspace, name string, period state.Window) (report.Report, error) {
 	if !strings.HasSuffix(strings.ToLower(name), ".json") {
 		return Report(ctx, w, name, period, nil)

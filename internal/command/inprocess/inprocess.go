@@ -55,7 +55,7 @@ type Runner struct {
 // NewRunner starts a Runner, unless the workspace is halted. It sets the log and the send deadline in the options.
 func NewRunner(ctx context.Context, w *workspace.Workspace, signals <-chan os.Signal,
 	o runner.Options) (*Runner, error) {
-	// A halt notifies the folder again after it sets the latch, so one of these two steps sees it.
+	// A halt is signalled in the data folder after it sets the latch, so RegisterSender or readWorkspace sees it.
 	haltRequested, unregister := w.Folder.RegisterSender(ctx)
 	initial, err := readWorkspace(ctx, w)
 	if err == nil && initial.Halted() {
@@ -97,8 +97,8 @@ func (r *Runner) WasHalted() bool {
 	return errors.Is(cause, ErrHalted) || errors.Is(cause, errStoreLost)
 }
 
-// watchLocal handles signals, and halts requested through the data folder. For an embedded
-// workspace it also renews the send deadline, which there only guards against a frozen process.
+// watchLocal handles signals, and halts requested through the data folder. With the embedded store it also renews the
+// send deadline, whose only purpose there is to stop a process that was frozen.
 func (r *Runner) watchLocal(ctx context.Context, signals <-chan os.Signal, haltRequested func() bool) {
 	for ticks := time.Tick(folderPollInterval); r.Halted.Err() == nil; {
 		select {
@@ -122,11 +122,10 @@ func (r *Runner) watchLocal(ctx context.Context, signals <-chan os.Signal, haltR
 	}
 }
 
-// watchStore polls for a halt that came through an agent or a shared store. For a shared
-// store it renews the send deadline after each successful read, as an agent does.
+// watchStore polls the store for a halt. For a shared store, each successful read also renews the send deadline.
 func (r *Runner) watchStore(ctx context.Context, initial *state.Workspace) {
 	w, shared := r.workspace, r.workspace.Backend.Shared()
-	wasServed := initial.Serial > 0
+	agentWasRunning := initial.Serial > 0
 	for ticks := time.Tick(storePollInterval); ; {
 		select {
 		case <-ctx.Done():
@@ -134,14 +133,14 @@ func (r *Runner) watchStore(ctx context.Context, initial *state.Workspace) {
 		case <-ticks:
 		}
 		// The embedded agent exits after a halt, so read once more after it has gone.
-		served := shared || store.AgentPID(w.Folder) != 0
-		if !served && !wasServed {
+		agentRunning := shared || store.AgentPID(w.Folder) != 0
+		if !agentRunning && !agentWasRunning {
 			continue
 		}
 		readAt := time.Now()
 		record, err := readWorkspace(ctx, w)
-		wasServed = served || err != nil
-		// This catches a halt that was already lifted again.
+		agentWasRunning = agentRunning || err != nil
+		// LastHalt reveals a halt that was set and lifted again between two polls.
 		newHalt := record.LastHalt != nil && (initial.LastHalt == nil || !record.LastHalt.At.Equal(initial.LastHalt.At))
 		switch {
 		case err != nil:
@@ -157,7 +156,7 @@ func (r *Runner) watchStore(ctx context.Context, initial *state.Workspace) {
 	}
 }
 
-// Close stops the providers, and only then unregisters, since a halt waits for that as its confirmation.
+// Close stops the providers before it unregisters from the data folder, which a halt takes as confirmation.
 func (r *Runner) Close() {
 	r.Runner.Close()
 	r.unregister()
@@ -168,8 +167,7 @@ func (r *Runner) Close() {
 // renewInterval is the shortest time between two renewals of a Leaser's leases.
 const renewInterval = time.Minute
 
-// Leaser supplies a Runner with pool items. It leases them from an applied pool, as any outside
-// tool would. For a pool that has not been applied, it takes them from the files.
+// Leaser supplies a Runner with pool items. It leases them from an applied pool, or else takes them from the files.
 type Leaser struct {
 	runner *Runner
 	// duration is how long a lease lasts. If it is 0, the pool's own setting applies.
@@ -204,7 +202,7 @@ func (l *Leaser) GrantItems(ctx context.Context, prog *program.Program, requests
 	return replies, nil
 }
 
-// NextItem returns an item that it has not returned before, and whether that is leased, and so already checked.
+// NextItem returns an item that it has not returned before. A leased item has already passed the pool's checks.
 func (l *Leaser) NextItem(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if used := l.unleased[p.Name]; used > 0 && used == len(p.Rows) {
 		return "", false, fmt.Errorf("pool.%s has no item left for this test", p.Name)

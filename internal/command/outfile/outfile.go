@@ -34,8 +34,7 @@ type Format struct {
 	NoStdout bool
 }
 
-// JUnit is the format that both report and test write. Other tools write the same
-// elements, so the first suite must be that of a run or of a test file.
+// JUnit is written by `report` and `test`. To exclude other tools' files, the signature checks the first suite's name.
 var JUnit = Format{
 	Flag: "junit", Description: "JUnit XML",
 	Signature: `<\?xml [^>]*>\s*<testsuites [^>]*>\s*<testsuite name="` +
@@ -58,9 +57,8 @@ const (
 	otherNameOrDelete = otherName + ", or delete the file first"
 )
 
-// Check rejects an output that would replace a file of another format or a file that the configuration reads,
-// or that simload would read later. A command calls it before any other work.
-// It loads the configuration only if one of the files exists.
+// Check rejects an output that would replace a file of another format, or a file that simload reads or would read. A
+// command calls it before any other work. It loads the configuration only if one of the files exists.
 func Check(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, outputs ...Output) error {
 	filesRead := sync.OnceValue(func() []string { return w.ProtectedFiles(ctx, inputs) })
 	for _, o := range outputs {

@@ -21,8 +21,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// applied is a description that an apply stores, for later plans to compare with. It contains digests
-// of secrets, against which a guess could be tested, so it is sealed whenever its sources are.
+// applied is the planner's description of a simulation or a pool, which an apply stores for later plans to compare
+// with. It contains digests of secrets, against which a guess could be tested, so it is sealed whenever its sources
+// are.
 type applied interface {
 	planner.Simulation | planner.Pool
 }
@@ -48,10 +49,10 @@ func PutApplied[T applied](ctx context.Context, s *store.Store, values map[strin
 	return digests, nil
 }
 
-// publicPool is the part of an applied pool that can be read without the key.
+// publicPool is the part of an applied pool that can be read without the encryption key.
 type publicPool struct {
 	Count int `json:"count"`
-	// HiddenKeys is set if the item keys are sensitive, so that the ledger's entries match items only with the key.
+	// HiddenKeys is set if the key column is sensitive. Matching ledger entries to items then needs the encryption key.
 	HiddenKeys bool `json:"hidden_keys,omitempty"`
 }
 
@@ -75,7 +76,7 @@ func PublicPart[T applied](v T) (data []byte) {
 // appliedReader reads the applied descriptions from the store, for one plan.
 type appliedReader struct {
 	store *store.Store
-	// publicOnly is set for a plan to destroy, which must work without the key.
+	// publicOnly is set for a plan to destroy, which must work without the encryption key.
 	publicOnly bool
 	// keyErr is why a description that is no longer in use could not be unsealed, or nil.
 	keyErr error
@@ -92,7 +93,7 @@ func Describe(ctx context.Context, s *store.Store, stored *state.Records) (plann
 
 // ReadPool returns the applied description of a pool that is in use.
 func ReadPool(ctx context.Context, s *store.Store, name, digest string) (planner.Pool, error) {
-	return (&appliedReader{store: s}).pool(ctx, name, digest, true)
+	return (&appliedReader{store: s}).pool(ctx, name, digest, true /* inUse */)
 }
 
 func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (current planner.Current, err error) {
@@ -138,18 +139,18 @@ func (r *appliedReader) describe(ctx context.Context, stored *state.Records) (cu
 }
 
 func describeDependencies(stored *state.Records) map[string]planner.CurrentDependency {
-	all := map[string]planner.CurrentDependency{}
+	byName := map[string]planner.CurrentDependency{}
 	for _, d := range status.Dependencies(stored) {
 		spec := stored.Workspace.Dependencies[d.Name]
-		all[d.Name] = planner.CurrentDependency{
+		byName[d.Name] = planner.CurrentDependency{
 			Applied: planner.Dependency{Listen: spec.Listen, Upstream: spec.Upstream, Digest: spec.Digest},
 			Problem: d.Problem,
 		}
 	}
-	return all
+	return byName
 }
 
-// read returns a blob. Without the key to unseal it, read fails if it is in use, and otherwise returns its public part.
+// read returns a blob. If the blob cannot be unsealed, read fails with inUse, and otherwise returns the public part.
 func (r *appliedReader) read(ctx context.Context, digest string, inUse bool) ([]byte, error) {
 	if r.publicOnly {
 		return r.store.PublicBlob(ctx, digest)
@@ -178,8 +179,8 @@ func (r *appliedReader) simulation(ctx context.Context, digest, sources string,
 	return sim, err
 }
 
-// storedVariables reads the variables from stored sources, for a description by the first release, which lacks them.
-// They are nil, and so not compared, if the sources are lost or cannot be unsealed.
+// storedVariables reads the variables from stored sources, since descriptions stored by simload's first release lack
+// them. The result is nil, and so not compared, if the sources are lost or cannot be unsealed.
 func (r *appliedReader) storedVariables(ctx context.Context, digest string) (planner.Variables, error) {
 	if r.publicOnly || r.variables[digest] != nil {
 		return r.variables[digest], nil
@@ -190,7 +191,7 @@ func (r *appliedReader) storedVariables(ctx context.Context, digest string) (pla
 	} else if err != nil {
 		return nil, err
 	}
-	cfg, _ := sources.Load() // a variable keeps its mark despite errors
+	cfg, _ := sources.Load() // whether a variable is sensitive is known despite errors
 	r.variables[digest] = cfg.VariableSensitivity()
 	return r.variables[digest], nil
 }
@@ -213,7 +214,7 @@ func (r *appliedReader) pool(ctx context.Context, name, digest string, inUse boo
 	return stored.Pool, err
 }
 
-// checkLedgers rejects a single-use pool if its spent items cannot be identified without the missing key.
+// checkLedgers rejects a pool with reuse = false if its spent items cannot be identified without the encryption key.
 func (r *appliedReader) checkLedgers(prog *program.Program) error {
 	for _, name := range r.hiddenKeyPools {
 		if p := prog.Pool(name); p != nil && !p.Reuse {

@@ -27,56 +27,56 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// OwnerID identifies the working folder's configuration, for state.Workspace.Owner. A workspace has an owner so
-// that one configuration does not replace another's load by accident. With the embedded store the record is the working
-// folder's path, relative to the data folder if that lies inside it, so that the two can be moved together.
+// OwnerID identifies the working folder's configuration, for state.Workspace.Owner. A workspace has an owner so that
+// one configuration does not replace another's load by accident. With the embedded store the ID is the working folder's
+// path, relative to the data folder if the working folder contains that, so that the two can be moved together.
 func OwnerID(ctx context.Context, w *workspace.Workspace, l *config.Loaded) (string, error) {
 	if w.Backend.Shared() {
-		files, location, err := sharedOwner(ctx, l.Sources)
+		files, location, err := identifyConfiguration(ctx, l.Sources)
 		return files + " " + location, err
 	}
-	here, err := fileio.Resolve(".")
+	workingFolder, err := fileio.Resolve(".")
 	if err != nil {
 		return "", err
 	}
-	data, err := fileio.Resolve(string(w.Folder))
+	dataFolder, err := fileio.Resolve(string(w.Folder))
 	if err != nil {
 		return "", err
 	}
-	if down, err := filepath.Rel(here, data); err == nil && filepath.IsLocal(down) {
-		return filepath.Rel(data, here)
+	if relative, err := filepath.Rel(workingFolder, dataFolder); err == nil && filepath.IsLocal(relative) {
+		return filepath.Rel(dataFolder, workingFolder)
 	}
-	return here, nil
+	return workingFolder, nil
 }
 
-// findOtherOwner returns the location that an owner record names, or "" if it names this configuration.
-func findOtherOwner(ctx context.Context, w *workspace.Workspace, l *config.Loaded, record string) (string, error) {
-	if record == "" {
+// findOtherOwner returns the location in an OwnerID, or "" if the ID is that of the configuration l.
+func findOtherOwner(ctx context.Context, w *workspace.Workspace, l *config.Loaded, ownerID string) (string, error) {
+	if ownerID == "" {
 		return "", nil
 	}
 	if w.Backend.Shared() {
-		files, location, err := sharedOwner(ctx, l.Sources)
-		ownerFiles, ownerLocation, _ := strings.Cut(record, " ")
+		files, location, err := identifyConfiguration(ctx, l.Sources)
+		ownerFiles, ownerLocation, _ := strings.Cut(ownerID, " ")
 		if ownerFiles == files || ownerLocation == location {
 			return "", err
 		}
 		return ownerLocation, err
 	}
-	if !filepath.IsAbs(record) {
-		data, err := fileio.Resolve(string(w.Folder))
+	if !filepath.IsAbs(ownerID) {
+		dataFolder, err := fileio.Resolve(string(w.Folder))
 		if err != nil {
 			return "", err
 		}
-		record = filepath.Join(data, record)
+		ownerID = filepath.Join(dataFolder, ownerID)
 	}
-	if fileio.SameFile(".", record) {
+	if fileio.SameFile(".", ownerID) {
 		return "", nil
 	}
-	return record, nil
+	return ownerID, nil
 }
 
 // CheckOwner rejects a plan for a workspace that another configuration owns, unless takeOver is set.
-// If the owner changes after the plan is made, the plan is stale.
+// A change of owner after planning makes the plan stale.
 func (p *Plan) CheckOwner(takeOver bool) error {
 	if p.OtherOwner == "" || takeOver {
 		return nil
@@ -85,10 +85,10 @@ func (p *Plan) CheckOwner(takeOver bool) error {
 		"or use `simload apply -take-over` to put this one in its place", p.OtherOwner)
 }
 
-// sharedOwner identifies a configuration in a shared store. files is a digest of the *.sim.hcl files, and location
-// is a git repository and a folder in it, or else a host and a path. A folder's path means nothing on another
-// machine, so two configurations count as the same if either result matches.
-func sharedOwner(ctx context.Context, sources *store.Sources) (files, location string, err error) {
+// identifyConfiguration returns the two halves of a shared store's OwnerID: a digest of the *.sim.hcl files, and a git
+// repository with a folder in it, or else a host and a path. Two configurations count as the same if either half
+// matches, since a path means nothing on another machine.
+func identifyConfiguration(ctx context.Context, sources *store.Sources) (files, location string, err error) {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(sources.Files)) {
 		if strings.HasSuffix(name, ".sim.hcl") {
@@ -99,9 +99,9 @@ func sharedOwner(ctx context.Context, sources *store.Sources) (files, location s
 	if origin := git(ctx, "config", "--local", "--get", "remote.origin.url"); origin != "" {
 		return files, path.Join(repositoryName(origin), git(ctx, "rev-parse", "--show-prefix")), nil
 	}
-	here, err := fileio.Resolve(".")
+	workingFolder, err := fileio.Resolve(".")
 	hostname, _ := os.Hostname() // the path alone will do
-	return files, hostname + ":" + here, err
+	return files, hostname + ":" + workingFolder, err
 }
 
 // git returns the output of a git command, which is empty without git or outside a repository.
@@ -110,7 +110,7 @@ func git(ctx context.Context, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// remoteAddress matches a URL, with any port, or scp's user@host:path.
+// remoteAddress matches the host part of a git remote: a URL with any port, or scp's user@host:path.
 var remoteAddress = regexp.MustCompile(`^(?:\w[\w+]*://(?:.*@)?([^/:]+)(?::\d*)?/|(?:[^/]*@)?([^/:]+):/?)`)
 
 // repositoryName normalizes a remote's address, so that SSH and HTTPS give the same name and a CI token is left out.
@@ -120,9 +120,9 @@ func repositoryName(origin string) string {
 
 // The capacity of agents, from docs/performance.md.
 const (
-	sessionsPerCore = 20_000 // a second, of one request each
+	sessionsPerCore = 20_000 // sessions per second, if each session sends one request
 	clientsPerCore  = 500_000
-	// portsPerHost is Linux's default range, for connections to one address.
+	// portsPerHost is the size of Linux's default ephemeral port range, which bounds connections to one address.
 	portsPerHost = 28_232
 	// spareDescriptors are the file descriptors that a provider needs apart from its connections.
 	spareDescriptors = 64
@@ -176,9 +176,9 @@ func connectsPerClient(sim *program.Simulation) bool {
 // shortages returns a sentence for each resource of which the agents have too little. Shards are assigned
 // evenly, so the weakest agent sets the limit. Agents on one host share its cores and ports.
 func (d demand) shortages(agents []*state.Agent) (found []string) {
-	onHost := map[string]float64{}
+	agentsOnHost := map[string]float64{}
 	for _, a := range agents {
-		onHost[a.Host]++
+		agentsOnHost[a.Host]++
 	}
 	check := func(needed float64, unit, resource string, perAgent func(*state.Agent) float64) {
 		available := needed
@@ -192,11 +192,11 @@ func (d demand) shortages(agents []*state.Agent) (found []string) {
 				termfmt.Count(int64(needed)), unit, resource, termfmt.Count(int64(available))))
 		}
 	}
-	cores := func(a *state.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
+	cores := func(a *state.Agent) float64 { return float64(a.Cores) / agentsOnHost[a.Host] }
 	sessions := func(a *state.Agent) float64 { return cores(a) * sessionsPerCore }
 	clients := func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) }
 	files := func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) }
-	ports := func(a *state.Agent) float64 { return portsPerHost / onHost[a.Host] }
+	ports := func(a *state.Agent) float64 { return portsPerHost / agentsOnHost[a.Host] }
 	check(d.sessionsPerSecond, "sessions a second", "cores", sessions)
 	check(d.clients, "clients", "cores", clients)
 	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", files)
@@ -224,7 +224,7 @@ func fleetWarnings(prog *program.Program, agents []*state.Agent, b state.Backend
 }
 
 // checkAgainstStore fails if the store is unsafe to apply to. Otherwise it adds to the plan what depends on the
-// workspace as a whole: the export, the heartbeat timeout, warnings about the agents, and the owner.
+// workspace as a whole: the Prometheus address, the heartbeat timeout, warnings about the agents, and the owner.
 func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.Records) (err error) {
 	if err := w.CheckDamage(); err != nil {
 		return err
@@ -239,9 +239,9 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.Backend.Shared() {
 		agents = slices.Collect(maps.Values(stored.Agents))
-		former := stored.Workspace.Timeout(state.SharedStore)
-		if p.Serial > 0 && former != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
-			p.OldHeartbeatTimeout = former
+		oldTimeout := stored.Workspace.Timeout(state.SharedStore)
+		if p.Serial > 0 && oldTimeout != cmp.Or(w.Backend.HeartbeatTimeout, state.SharedTimeout) {
+			p.OldHeartbeatTimeout = oldTimeout
 		}
 	}
 	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.Loaded.Program, agents, w.Backend))

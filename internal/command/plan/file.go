@@ -31,14 +31,14 @@ var FileFormat = outfile.Format{
 	Flag: "out", Description: "a saved plan", Signature: `\s*\{\s*"simload_plan_format_version"\s*:`, NoStdout: true,
 }
 
-// planEnvelope is the outer JSON object of a saved plan. It has a checksum because one changed
-// byte could give another valid configuration, and so other load than was reviewed.
+// planEnvelope is the outer JSON object of a saved plan. Its checksum ensures that the reviewed load is what is
+// applied.
 type planEnvelope struct {
 	FormatVersion int `json:"simload_plan_format_version"`
 	// SHA256 is the checksum of Plan without white space.
 	SHA256 string          `json:"sha256,omitempty"`
 	Plan   json.RawMessage `json:"plan,omitempty"`
-	// Sealed replaces both if the plan holds a secret. It is an age file, which has its own integrity check.
+	// Sealed replaces SHA256 and Plan if the plan holds a secret. It is encrypted with age, which checks integrity.
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
@@ -57,7 +57,7 @@ type planFile struct {
 	Lineage string           `json:"lineage"`
 	Serial  int64            `json:"serial"`
 	Changes []planner.Change `json:"changes"`
-	// EnvChanges has the names of variables, and nothing of their values.
+	// EnvChanges names, by block address, the env() variables whose values changed. It never has the values.
 	EnvChanges map[string][]string `json:"env_changes,omitempty"`
 }
 
@@ -134,7 +134,7 @@ func Open(ctx context.Context, w *workspace.Workspace, name string) (*Plan, erro
 	if err := w.UseBackend(file.Backend); err != nil {
 		return nil, err
 	}
-	// Another address may lead to the same store, which its lineage then shows.
+	// Another URL may lead to the same store. The lineage, the workspace record's random ID, is compared below.
 	mayBeSame := file.Lineage != "" && w.Backend.Workspace == file.Backend.Workspace
 	if !w.Backend.SameAs(file.Backend) && !mayBeSame {
 		return nil, fmt.Errorf("%s was planned for %s, but the flags or the environment name %s; "+
@@ -147,10 +147,10 @@ func Open(ctx context.Context, w *workspace.Workspace, name string) (*Plan, erro
 			return nil, err
 		}
 		// In a cluster, env() reads each agent's own environment.
-		moved := program.ChangedDestination(l.Program.Providers, planned, l.Sources.Destinations)
-		if moved != "" && !w.Backend.Shared() {
+		movedProvider := program.ChangedDestination(l.Program.Providers, planned, l.Sources.Destinations)
+		if movedProvider != "" && !w.Backend.Shared() {
 			return nil, fmt.Errorf("%w: in this environment, env() gives provider.%s another host than it had in the "+
-				"plan; apply it with the same values, or plan again", ErrStale, moved)
+				"plan; apply it with the same values, or plan again", ErrStale, movedProvider)
 		}
 	}
 	p, err := MakeFrom(ctx, w, l, file.Scope, l != nil)
@@ -164,7 +164,7 @@ func Open(ctx context.Context, w *workspace.Workspace, name string) (*Plan, erro
 	return p, CheckStale(sameSerial, file.Changes, p.Changes)
 }
 
-// checkEnvChanges rejects a saved plan if applying it here would change other env() variables than it showed.
+// checkEnvChanges rejects a saved plan if the env() variables that it would change now differ from those it showed.
 func checkEnvChanges(planned, now map[string][]string) error {
 	var names []string
 	for _, address := range slices.AppendSeq(slices.Collect(maps.Keys(planned)), maps.Keys(now)) {

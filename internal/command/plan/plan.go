@@ -37,7 +37,7 @@ type Plan struct {
 	// Loaded is the configuration. It is nil in a plan to destroy.
 	Loaded  *config.Loaded
 	Desired planner.Desired
-	// Lineage, Serial and Halted are from the workspace record that the plan was made against.
+	// These are from the workspace record at planning: its random ID, its count of changes, and its halt latch.
 	Lineage string
 	Serial  int64
 	Halted  bool
@@ -47,7 +47,7 @@ type Plan struct {
 	Pools []string
 	// CurrentDependencies is the state of the applied dependencies when the plan was made.
 	CurrentDependencies map[string]planner.CurrentDependency
-	// SearchStep is set in a plan that a search made.
+	// SearchStep is set in a plan for one load level of `simload search`.
 	SearchStep *state.SearchStep
 	// RunForecasts are by simulation. A search's plan has none.
 	RunForecasts map[string]*state.RunForecast
@@ -56,10 +56,10 @@ type Plan struct {
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.Loaded == nil }
 
-// PrometheusAddress holds the listen address of the Prometheus export, as last applied and as planned. "" means no export.
+// PrometheusAddress is the listen address for Prometheus metrics, as last applied and as planned. "" means none.
 type PrometheusAddress struct{ Applied, Planned string }
 
-// Changes reports whether applying starts, moves or ends the export.
+// Changes reports whether applying starts, moves or closes the listener.
 func (e PrometheusAddress) Changes() bool { return e.Applied != e.Planned }
 
 // Scope holds the addresses of the -target and -replace flags.
@@ -74,14 +74,13 @@ func Make(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, s
 	if err != nil {
 		return nil, err
 	}
-	return MakeFrom(ctx, w, l, scope, true)
+	return MakeFrom(ctx, w, l, scope, true /* withForecast */)
 }
 
-// MakeDestroy plans to end all load, or only that at some addresses. It needs no configuration,
-// and uses the inputs only to find the store.
+// MakeDestroy plans to end all load, or only the simulations in only. It uses inputs just to find the store.
 func MakeDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, only []string) (*Plan, error) {
 	w.Inputs = inputs
-	return MakeFrom(ctx, w, nil, Scope{Only: only}, false)
+	return MakeFrom(ctx, w, nil, Scope{Only: only}, false /* withForecast */)
 }
 
 // MakeFrom plans a configuration that is already loaded, or a destroy if l is nil.
@@ -171,7 +170,7 @@ const (
 	rehearsalTimeout = 400 * time.Millisecond
 )
 
-// readPastRuns finds, for each simulation, an earlier run to base its forecast on. A plan does not need one.
+// readPastRuns finds, for each simulation, an earlier run to base its forecast on. A failure only adds a note.
 func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records,
 	prog *program.Program) map[string]forecast.Input {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)

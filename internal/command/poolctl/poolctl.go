@@ -36,7 +36,7 @@ func Acquire(ctx context.Context, w *workspace.Workspace, request api.AcquireReq
 		return api.LeasesResponse{}, err
 	}
 	if !w.Backend.Shared() && store.AgentPID(w.Folder) == 0 {
-		if err := checkServed(ctx, w, request.Pool); err != nil {
+		if err := checkOpen(ctx, w, request.Pool); err != nil {
 			return api.LeasesResponse{}, err
 		}
 		request.InternalWait = FirstCheckTimeout
@@ -67,8 +67,7 @@ func Status(ctx context.Context, w *workspace.Workspace, names ...string) (api.P
 	return pools, explainNoStore(err)
 }
 
-// RestoreOptions select the items to check again: those with the Keys, or else the
-// quarantined ones, and with All the free ones too.
+// RestoreOptions select the items to check again: those with Keys, or else the quarantined and, with All, the free.
 type RestoreOptions struct {
 	Pool string
 	Keys []string
@@ -84,10 +83,10 @@ type RestoreResult struct {
 	InUse bool
 }
 
-// Restore has items checked again, and waits until that is done or has been given up.
-// It does not wait if a run uses the pool, since the run keeps making items dirty.
+// Restore has items checked again, and waits for the outcome unless a run uses the pool and so keeps making items
+// dirty.
 func Restore(ctx context.Context, w *workspace.Workspace, o RestoreOptions) (RestoreResult, error) {
-	if err := checkServed(ctx, w, o.Pool); err != nil {
+	if err := checkOpen(ctx, w, o.Pool); err != nil {
 		return RestoreResult{}, err
 	}
 	return callAgent(ctx, w, func(s *store.Store) (r RestoreResult, err error) {
@@ -111,8 +110,7 @@ func Restore(ctx context.Context, w *workspace.Workspace, o RestoreOptions) (Res
 	})
 }
 
-// Unspend frees items that count as spent only because the ledger was damaged: those with the keys, or all.
-// It returns how many it freed.
+// Unspend frees items that count as spent only because the ledger was damaged, and returns how many it freed.
 func Unspend(ctx context.Context, w *workspace.Workspace, name string, keys []string, all bool) (int, error) {
 	if _, err := Status(ctx, w, name); err != nil {
 		return 0, err
@@ -123,8 +121,8 @@ func Unspend(ctx context.Context, w *workspace.Workspace, name string, keys []st
 	return callAgent(ctx, w, func(s *store.Store) (int, error) { return s.Unspend(ctx, name, keys, all) })
 }
 
-// checkServed fails if a pool is not open. That avoids starting an agent only to have it refuse the request.
-func checkServed(ctx context.Context, w *workspace.Workspace, name string) error {
+// checkOpen fails if a pool is not open. That avoids starting an agent only to have it refuse the request.
+func checkOpen(ctx context.Context, w *workspace.Workspace, name string) error {
 	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
 		return api.CheckPoolOpen(stored.Workspace, name)
 	})
@@ -145,7 +143,6 @@ func callAgent[T any](ctx context.Context, w *workspace.Workspace,
 	return response, err
 }
 
-// explainNoStore adds a remedy to ErrNoStore, and returns any other error unchanged.
 func explainNoStore(err error) error {
 	if errors.Is(err, workspace.ErrNoStore) {
 		return fmt.Errorf("%w, so there are no pools; run `simload apply` first, or use -chdir", err)
@@ -153,8 +150,7 @@ func explainNoStore(err error) error {
 	return err
 }
 
-// Drift is how the working folder's files differ from an applied pool. It matters because
-// a pool's checks always run as they were applied, whatever the files say now.
+// Drift is how the working folder's files differ from an applied pool, whose checks always run as they were applied.
 type Drift struct {
 	Pool string
 	// NotComparedReason says why the files could not be compared, or is empty.
@@ -165,7 +161,7 @@ type Drift struct {
 	ChangesRequests bool
 }
 
-// Err returns the error for a command that does not accept drift. It is nil if there is none.
+// Err returns the error for a command that does not accept drift. It is nil if there is no drift.
 func (d Drift) Err() error {
 	if len(d.Differences) == 0 {
 		return nil
@@ -176,7 +172,7 @@ func (d Drift) Err() error {
 		d.Pool, strings.Join(d.Differences, ", "))
 }
 
-// Notice returns the message for a command that continues despite drift. It is empty if there is none.
+// Notice returns the message for a command that continues despite drift. It is empty if there is no drift.
 func (d Drift) Notice() string {
 	switch {
 	case d.NotComparedReason != "":
@@ -226,8 +222,8 @@ func FindDrift(ctx context.Context, w *workspace.Workspace, name string) (Drift,
 	return drift, nil
 }
 
-// loadAsApplied loads the files with the variables that were applied. If those no longer fit the
-// files, it leaves variables unset, and whatever depends on them counts as different.
+// loadAsApplied loads the files with the variables that were applied. If that fails, it allows unset variables, and
+// then tries without any. Whatever depends on an unset variable counts as different.
 func loadAsApplied(ctx context.Context, w *workspace.Workspace, applied *store.Sources) (*config.Loaded, error) {
 	var inputs []hclspec.Input
 	for _, in := range applied.DeclaredInputs() {
@@ -248,23 +244,23 @@ func loadAsApplied(ctx context.Context, w *workspace.Workspace, applied *store.S
 	return l, err
 }
 
-// poolDifferences returns the Differences and Requests of a Drift.
-func poolDifferences(applied, wanted planner.Pool) (differences []string, requests bool) {
+// poolDifferences returns the Differences and ChangesRequests of a Drift.
+func poolDifferences(applied, wanted planner.Pool) (differences []string, changesRequests bool) {
 	if !maps.Equal(itemDigests(applied.Items), itemDigests(wanted.Items)) {
 		differences = append(differences, "its items")
 	}
 	for _, name := range differingSettings(applied.Settings, wanted.Settings) {
 		differences = append(differences, name)
-		requests = requests || strings.HasPrefix(name, "check.")
+		changesRequests = changesRequests || strings.HasPrefix(name, "check.")
 	}
 	all := maps.Collect(maps.All(applied.Definitions))
 	maps.Copy(all, wanted.Definitions)
 	for _, address := range slices.Sorted(maps.Keys(all)) {
 		if len(differingSettings(applied.Definitions[address], wanted.Definitions[address])) > 0 {
-			differences, requests = append(differences, address), true
+			differences, changesRequests = append(differences, address), true
 		}
 	}
-	return differences, requests
+	return differences, changesRequests
 }
 
 func itemDigests(items planner.Items) map[string]string {
@@ -286,8 +282,8 @@ func differingSettings(applied, wanted []planner.Setting) (names []string) {
 	return slices.Compact(names)
 }
 
-// StaleChecksNotice returns a warning for destroy and release, which have items checked but never fail for drift. It
-// is empty unless a pool that is open or dirty has checks, and the files have changed since. It evaluates no file.
+// StaleChecksNotice warns that the files have changed since a pool with checks was applied, or returns "". It covers
+// open or dirty pools and evaluates no file. It is for destroy and release, which run checks but never fail for drift.
 func StaleChecksNotice(ctx context.Context, w *workspace.Workspace) string {
 	var stale []string
 	err := w.View(ctx, func(s *store.Store, stored *state.Records) (failure error) {

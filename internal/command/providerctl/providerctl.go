@@ -29,12 +29,11 @@ import (
 	"github.com/simload/simload/internal/plugin/install"
 )
 
-// Init installs the required providers and writes the lock file, unless any of them fails.
-// It returns the lock, and whether the file changed.
+// Init installs the required providers and, if all succeed, writes the lock file. written says that the file changed.
 func Init(ctx context.Context, w *workspace.Workspace, upgrade bool,
 	notice func(string)) (lock install.Lock, written bool, err error) {
-	_, cfg, diags := config.Read(nil, true)
-	if diags.HasErrors() { // a requirement may have been left out, and its entry would be lost
+	_, cfg, diags := config.Read(nil, true /* allowUnset */)
+	if diags.HasErrors() { // an error may hide a required provider, whose lock entry would be lost
 		return lock, false, config.NewDiagnostics(cfg, diags...)
 	}
 	if len(cfg.RequiredProviders()) == 0 {
@@ -100,7 +99,7 @@ func List(w *workspace.Workspace, version string) ([]Provider, config.Diagnostic
 
 // readLeniently reads as much of the configuration as it can, if there is one.
 func readLeniently() (*hclspec.Config, config.Diagnostics) {
-	_, cfg, diags := config.Read(nil, true)
+	_, cfg, diags := config.Read(nil, true /* allowUnset */)
 	warnings := config.Diagnostics{Files: cfg.Files()}
 	for _, d := range diags {
 		if d.Subject != nil {
@@ -192,8 +191,7 @@ func renderTemplates(name string) (map[string][]byte, error) {
 	return files, err
 }
 
-// useCheckout makes the module build against a checkout of simload. It copies the checkout's requirements and go.sum,
-// so that the module builds without downloading anything new.
+// useCheckout builds the module against a checkout of simload, whose requirements it copies to avoid any download.
 func useCheckout(checkout string, files map[string][]byte) error {
 	checkout, err := filepath.Abs(checkout)
 	if err != nil {
@@ -201,26 +199,28 @@ func useCheckout(checkout string, files map[string][]byte) error {
 	}
 	data, err := os.ReadFile(filepath.Join(checkout, "go.mod"))
 	if err != nil || modfile.ModulePath(data) != ModulePath {
-		return errors.Join(fmt.Errorf("%s is not a checkout of simload: it needs the go.mod of %s", checkout, ModulePath), err)
+		return errors.Join(
+			fmt.Errorf("%s is not a checkout of simload: it needs the go.mod of %s", checkout, ModulePath), err)
 	}
-	theirs, err := modfile.Parse("go.mod", data, nil)
+	simloadMod, err := modfile.Parse("go.mod", data, nil)
 	if err != nil {
 		return err
 	}
-	ours, err := modfile.Parse("go.mod", files["go.mod"], nil)
+	providerMod, err := modfile.Parse("go.mod", files["go.mod"], nil)
 	if err != nil {
 		return err
 	}
 	required := []*modfile.Require{{Mod: module.Version{Path: ModulePath, Version: "v0.0.0"}}}
-	for _, r := range theirs.Require {
+	for _, r := range simloadMod.Require {
 		required = append(required, &modfile.Require{Mod: r.Mod, Indirect: true})
 	}
-	ours.SetRequireSeparateIndirect(required)
-	if err := errors.Join(ours.AddReplace(ModulePath, "", checkout, ""), ours.AddGoStmt(theirs.Go.Version)); err != nil {
+	providerMod.SetRequireSeparateIndirect(required)
+	err = errors.Join(providerMod.AddReplace(ModulePath, "", checkout, ""), providerMod.AddGoStmt(simloadMod.Go.Version))
+	if err != nil {
 		return err
 	}
-	ours.Cleanup()
-	files["go.mod"] = modfile.Format(ours.Syntax)
+	providerMod.Cleanup()
+	files["go.mod"] = modfile.Format(providerMod.Syntax)
 	files["go.sum"], err = os.ReadFile(filepath.Join(checkout, "go.sum"))
 	return err
 }

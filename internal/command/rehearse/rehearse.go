@@ -1,5 +1,4 @@
-// Package rehearse implements `simload rehearse`. It loads a simulation, has package
-// rehearsal run it against its mocks on virtual time, and writes the trace.
+// Package rehearse implements `simload rehearse`, which runs a simulation against its mocks on virtual time.
 package rehearse
 
 import (
@@ -41,9 +40,9 @@ type Options struct {
 	Simulation string
 	// Seed is nil to use the simulation's seed, or else a random one.
 	Seed *int64
-	// Seeds is how many seeds to try, starting at Seed. 0 runs only that one.
+	// Seeds is how many consecutive seeds to try, starting at Seed. 0 rehearses Seed alone.
 	Seeds int
-	// For, Vary and Lean are the flags of those names. See rehearsal.Options.
+	// For is how long to run, in virtual time. Vary adds failures and delays. Lean names branches to take more often.
 	For  time.Duration
 	Vary bool
 	Lean []string
@@ -52,18 +51,18 @@ type Options struct {
 	Notice func(string)
 }
 
-// Result is the rehearsal of one seed. Of many seeds, it is the first that failed, or else the first.
+// Result is the rehearsal of one seed. With Options.Seeds, that is the first seed that failed, or else the first.
 type Result struct {
 	rehearsal.Result
 	Options rehearsal.Options
 	// Inputs are those that were given, with the values of sensitive variables masked.
 	Inputs []hclspec.Input
-	// Explored is nil for a single seed.
+	// Explored sums up all the seeds that were tried. It is nil for a single seed.
 	Explored *rehearsal.Exploration
-	// Failure is nil if nothing failed, and for a single seed if no client is to blame.
+	// Failure is nil if nothing failed. For a single seed, it is set only if a client caused the failure.
 	Failure    *rehearsal.Failure
 	LastEvents []engine.Event
-	// SkippedChecks are the checks that this seed left out.
+	// SkippedChecks are the checks and conditions that the rehearsal of this seed could not judge.
 	SkippedChecks []rehearsal.SkippedCheck
 }
 
@@ -75,8 +74,7 @@ func (r *Result) OverallResult() state.Result {
 	return r.Run.Result
 }
 
-// Run rehearses a simulation. It uses neither a target nor the store.
-// If a mock cannot be evaluated, it returns the Result together with the error.
+// Run rehearses a simulation, without target or store. If a mock fails, it returns a Result together with the error.
 func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error) {
 	l, err := w.Load(ctx, o.Inputs)
 	if err != nil {

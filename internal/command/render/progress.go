@@ -70,7 +70,7 @@ func (p *Progress) Pool(record *state.PoolStatus) { p.Show([]string{poolLine(p.P
 
 // Cases shows how many of a test's fault cases have run. The last count is always shown.
 func (p *Progress) Cases(test string, done, known int) {
-	line := fmt.Sprintf("%s: %s of %s cases", termfmt.Safe(test), count(done), count(known))
+	line := fmt.Sprintf("%s: %s of %s cases", termfmt.Safe(test), formatCount(done), formatCount(known))
 	if !p.Redraws && done == known && known > 1 {
 		fmt.Fprintln(os.Stderr, line)
 	} else if done == known || time.Since(p.casesShownAt) >= 50*time.Millisecond {
@@ -79,8 +79,7 @@ func (p *Progress) Cases(test string, done, known int) {
 	}
 }
 
-// count formats a number with thousands separators.
-func count(n int) string { return termfmt.Count(int64(n)) }
+func formatCount(n int) string { return termfmt.Count(int64(n)) }
 
 // panels draws a panel for each run and pool if they all fit in the rows, and otherwise one line for each.
 func panels(palette termfmt.Palette, runs []status.Run, pools []*state.PoolStatus, columns, rows int) []string {
@@ -100,8 +99,7 @@ func panels(palette termfmt.Palette, runs []status.Run, pools []*state.PoolStatu
 	return brief
 }
 
-// panel draws a run or a pool in a few lines, none wider than columns. It builds
-// them from parts, which are short pieces of text that are never split across lines.
+// panel draws a run or a pool in a few lines, none wider than columns, from parts: texts that are never split.
 type panel struct {
 	palette termfmt.Palette
 	columns int
@@ -131,7 +129,7 @@ func (p panel) run(r status.Run) []string {
 	return lines
 }
 
-// brief draws a run on one line, if its panel does not fit. The line may be cut, so important parts come first.
+// brief draws a run on one line, for when its panel does not fit. The line may be cut, so important parts come first.
 func (p panel) brief(r status.Run) string {
 	if r.StaleFor > 0 {
 		return strings.Join(p.staleParts(r), gutter)
@@ -145,13 +143,13 @@ func (p panel) brief(r status.Run) string {
 	}
 	parts = append(parts, phaseText(p.palette, r))
 	if r.Phase != state.Starting {
-		sent := trafficParts(p.palette, r)
-		parts = slices.Concat(parts, sent[len(sent)-1:], sent[:len(sent)-2], loadParts(r))
+		requestParts := trafficParts(p.palette, r)
+		parts = slices.Concat(parts, requestParts[len(requestParts)-1:], requestParts[:len(requestParts)-2], loadParts(r))
 	}
 	return strings.Join(parts, gutter)
 }
 
-// staleParts replaces the panel of a run whose figures are stale.
+// staleParts replaces the panel of a run whose agents have stopped storing samples.
 func (p panel) staleParts(r status.Run) []string {
 	silence := "no figures for " + value.FormatDuration(r.StaleFor.Truncate(time.Second))
 	return []string{p.name(r.Simulation), p.palette.Warn(silence), "its agents are dead, frozen or unable to write"}
@@ -160,8 +158,8 @@ func (p panel) staleParts(r status.Run) []string {
 // name shortens a long name in the middle, since the names of for_each instances differ at the end.
 func (p panel) name(name string) string {
 	name = termfmt.Safe(name)
-	if width, room := termfmt.Width(name), min(maxNameWidth, max(p.columns/2, 8)); width > room && !p.wholeNames {
-		name = ansi.Truncate(name, room/2, "…") + ansi.TruncateLeft(name, width-room/2, "")
+	if width, maxWidth := termfmt.Width(name), min(maxNameWidth, max(p.columns/2, 8)); width > maxWidth && !p.wholeNames {
+		name = ansi.Truncate(name, maxWidth/2, "…") + ansi.TruncateLeft(name, width-maxWidth/2, "")
 	}
 	return p.palette.Bold(name)
 }
@@ -222,11 +220,11 @@ func phaseText(p termfmt.Palette, r status.Run) string {
 func timeParts(p termfmt.Palette, r status.Run) []string {
 	parts := []string{phaseText(p, r)}
 	if c := r.Position; c.Left != nil && r.Phase.Active() {
-		left := value.FormatDuration(c.Left.Round(time.Second)) + " left"
+		remaining := value.FormatDuration(c.Left.Round(time.Second)) + " left"
 		if c.AtMost {
-			left = "at most " + left
+			remaining = "at most " + remaining
 		}
-		parts = append(parts, left)
+		parts = append(parts, remaining)
 	}
 	return parts
 }
@@ -238,11 +236,11 @@ func loadParts(r status.Run) (parts []string) {
 	}
 	var closed state.Level
 	var open state.Arrivals
-	var busy int
+	var inSession int
 	hasClosed := len(r.Position.Arrivals) == 0
 	for name, level := range r.Populations {
 		if _, isOpen := r.Position.Arrivals[name]; isOpen {
-			busy += level.Active
+			inSession += level.Active
 		} else {
 			closed = closed.Plus(level)
 			hasClosed = true
@@ -257,13 +255,13 @@ func loadParts(r status.Run) (parts []string) {
 		parts = append(parts, clientsText(closed))
 	}
 	if len(r.Position.Arrivals) > 0 {
-		parts = append(parts, arrivalsText(open), count(busy)+" in session")
+		parts = append(parts, arrivalsText(open), formatCount(inSession)+" in session")
 	}
 	return parts
 }
 
 func clientsText(level state.Level) string {
-	return fmt.Sprintf("%s of %s clients", count(level.Active), count(level.Desired))
+	return fmt.Sprintf("%s of %s clients", formatCount(level.Active), formatCount(level.Desired))
 }
 
 func arrivalsText(a state.Arrivals) string {

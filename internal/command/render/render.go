@@ -73,7 +73,7 @@ func (out *Printer) Validation(d config.Diagnostics) error {
 	return nil
 }
 
-// validateJSON has the shape of Terraform's, which editors know.
+// validateJSON has the shape of `terraform validate -json`, which editors know.
 type validateJSON struct {
 	FormatVersion int              `json:"format_version"`
 	Valid         bool             `json:"valid"`

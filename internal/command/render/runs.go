@@ -82,7 +82,7 @@ func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 	for _, record := range o.Pools {
 		fmt.Println(poolLine(p, record))
 		if n := record.Counts; !record.Busy && n.Dirty > 0 {
-			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", count(n.Dirty))
+			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", formatCount(n.Dirty))
 		}
 	}
 	if len(o.Schedules) > 0 {
@@ -108,7 +108,7 @@ type outcomeJSON struct {
 	Dependencies  map[string]status.Dependency `json:"dependencies,omitempty"`
 }
 
-// Halt prints what a halt of a backend stopped. confirmed says whether all traffic is known to have stopped.
+// Halt prints what a halt stopped in the store b. confirmed says whether all traffic is known to have stopped.
 func (out *Printer) Halt(halted *halt.Result, b state.Backend, confirmed bool) {
 	if halted.KilledPID != 0 {
 		fmt.Printf("The agent (process %d) did not answer, and was killed.\n", halted.KilledPID)
@@ -204,7 +204,7 @@ func (out *Printer) SearchPlan(p *search.Plan) {
 	fmt.Print("Its highest trial would be:\n\n", p.Peak.Text(out.Color(os.Stdout)))
 }
 
-// SearchStep prints a line about a step that has just ended.
+// SearchStep prints a line about a step, which is a search's run at one load level, when it has ended.
 func (p *Progress) SearchStep(planned *search.Plan, step search.Step) {
 	p.Clear()
 	fmt.Fprintf(os.Stderr, "%s: %s\n", levelText(planned, step.Level), stepVerdict(p.Palette, step))
@@ -261,12 +261,12 @@ func printSteps(p termfmt.Palette, steps []search.Step) {
 	}
 }
 
-func printContradictions(p termfmt.Palette, all []search.Contradiction) {
-	if len(all) == 0 {
+func printContradictions(p termfmt.Palette, contradictions []search.Contradiction) {
+	if len(contradictions) == 0 {
 		return
 	}
 	fmt.Println("\n" + p.Warn("The trials contradict each other:"))
-	for _, c := range all {
+	for _, c := range contradictions {
 		fmt.Printf("  %s failed in run %s, but %s passed in run %s.\n",
 			levelNumber(c.Failed.Level), c.Failed.Run, levelNumber(c.Passed.Level), c.Passed.Run)
 	}
@@ -288,7 +288,8 @@ func printCapacity(p termfmt.Palette, planned *search.Plan, r *search.Result) {
 			termfmt.Safe(r.LimitingStep.Bottleneck))
 	default:
 		fmt.Printf("%s %s. At %s, %s; see `simload report %s`.\n",
-			p.Good("Capacity:"), found, levelNumber(r.LimitingStep.Level), termfmt.Safe(r.LimitingStep.Reason), r.LimitingStep.Run)
+			p.Good("Capacity:"), found, levelNumber(r.LimitingStep.Level), termfmt.Safe(r.LimitingStep.Reason),
+			r.LimitingStep.Run)
 	}
 }
 

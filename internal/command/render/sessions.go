@@ -146,7 +146,7 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 	return nil
 }
 
-// checksNotMade lists a pool's checks that the rehearsal skipped. Its counts alone would suggest healthy items.
+// checksNotMade lists a pool's checks that the rehearsal skipped, since the item counts alone suggest healthy items.
 func checksNotMade(p termfmt.Palette, poolName string, checks []rehearsal.SkippedCheck) (text string) {
 	for _, check := range checks {
 		if name, ok := strings.CutPrefix(check.Address, state.PoolAddress(poolName)+".check."); ok {
@@ -171,7 +171,7 @@ func seedsText(p termfmt.Palette, r *rehearse.Result) string {
 	s := newSeedsJSON(r)
 	if r.Failure != nil && s.Failing != nil {
 		reason := termfmt.Safe(r.Failure.Reason)
-		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, count(s.Tried-1), reason)) + "\n\n"
+		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, formatCount(s.Tried-1), reason)) + "\n\n"
 	}
 	text := fmt.Sprintf("%s  %s\n", p.Bold(p.Good("PASSED")), p.Bold("simulation."+termfmt.Safe(r.Run.Simulation)))
 	if r.Failure != nil {

@@ -99,7 +99,7 @@ func runLines(p termfmt.Palette, r status.Run) []string {
 	return lines
 }
 
-// scheduleLines describes each armed schedule, followed by an empty line.
+// scheduleLines describes each active schedule, followed by an empty line.
 func scheduleLines(p termfmt.Palette, armed map[string]status.Schedule) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(armed)) {
 		s := armed[name]
@@ -108,7 +108,8 @@ func scheduleLines(p termfmt.Palette, armed map[string]status.Schedule) (lines [
 			lines = append(lines, "  "+at.Format(cron.Layout))
 		}
 		if s.Skipped > 0 {
-			lines = append(lines, p.Warn(fmt.Sprintf("  %s skipped; the latest, because %s", count(s.Skipped), s.LastSkip)))
+			skipped := fmt.Sprintf("  %s skipped; the latest, because %s", formatCount(s.Skipped), s.LastSkip)
+			lines = append(lines, p.Warn(skipped))
 		}
 		lines = append(lines, "")
 	}
@@ -134,7 +135,7 @@ func agentLines(p termfmt.Palette, a status.Agent) []string {
 		who += "; coordinator"
 	}
 	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
-		100*a.Share, count(a.Clients), 100*a.CPU, a.Cores, termfmt.Millis(a.LagMillis))}
+		100*a.Share, formatCount(a.Clients), 100*a.CPU, a.Cores, termfmt.Millis(a.LagMillis))}
 	if a.IdleReason != "" {
 		lines = append(lines, "  "+p.Warn("takes no shards: ")+termfmt.Safe(a.IdleReason))
 	}
@@ -194,7 +195,7 @@ type agentJSON struct {
 	Cores     int      `json:"cores"`
 	CPU       float64  `json:"cpu"`
 	LagMillis *float64 `json:"lag_ms"`
-	// Reason says why it takes no shards.
+	// Reason says why the agent takes no shards.
 	Reason string `json:"reason,omitempty"`
 }
 
@@ -204,8 +205,8 @@ func newStatusJSON(s status.Status) statusJSON {
 		Simulations: newSimulationsJSON(s.Runs, s.Schedules), Disarmed: s.Disarmed, LostSchedules: s.LostSchedules,
 		Pools: newPoolsJSON(s.Pools), Dependencies: newDependenciesJSON(s.Dependencies), Agents: []agentJSON{},
 	}
-	if served := s.Dashboard(); served.Link != "" {
-		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(served.URL, "/")+"/"), &served.Link
+	if agentAPI := s.Dashboard(); agentAPI.Link != "" {
+		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(agentAPI.URL, "/")+"/"), &agentAPI.Link
 	}
 	for _, a := range s.Agents {
 		out.Agents = append(out.Agents, agentJSON{
@@ -244,9 +245,9 @@ func newPoolsJSON(pools []*state.PoolStatus) map[string]state.ItemCounts {
 	return out
 }
 
-func newDependenciesJSON(all []status.Dependency) map[string]status.Dependency {
+func newDependenciesJSON(dependencies []status.Dependency) map[string]status.Dependency {
 	out := map[string]status.Dependency{}
-	for _, d := range all {
+	for _, d := range dependencies {
 		out[d.Name] = d
 	}
 	return out
@@ -325,10 +326,10 @@ func poolText(p termfmt.Palette, info api.Pool) []string {
 		add("%s changes to its ledger were lost, so no item is assumed to be unused", p.Warn("damaged:"))
 	}
 	if info.Unknown > 0 {
-		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", count(info.Unknown))
+		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", formatCount(info.Unknown))
 	}
 	if info.Outside > 0 {
-		add("leased to other tools: %s", count(info.Outside))
+		add("leased to other tools: %s", formatCount(info.Outside))
 	}
 	if info.Requests > 0 {
 		add("items restored: %s; requests of checks and fixes: %s", termfmt.Count(info.Restored),
@@ -351,15 +352,15 @@ func poolLine(p termfmt.Palette, record *state.PoolStatus) string {
 func poolParts(p termfmt.Palette, record *state.PoolStatus) []string {
 	const barWidth = 10
 	n, parts := record.Counts, []string{p.Bold(termfmt.Safe(state.PoolAddress(record.Name)))}
-	if left := n.Dirty + n.Restoring; record.Busy && left > 0 {
-		full := barWidth * (n.Total() - left) / n.Total()
-		parts = append(parts, strings.Repeat("█", full)+p.Faint(strings.Repeat("░", barWidth-full)))
+	if unrestored := n.Dirty + n.Restoring; record.Busy && unrestored > 0 {
+		filled := barWidth * (n.Total() - unrestored) / n.Total()
+		parts = append(parts, strings.Repeat("█", filled)+p.Faint(strings.Repeat("░", barWidth-filled)))
 	}
-	parts = append(parts, count(n.Free)+" free")
+	parts = append(parts, formatCount(n.Free)+" free")
 	labels := []string{"leased", "dirty", "restoring", "quarantined", "spent"}
 	for i, items := range []int{n.Leased, n.Dirty, n.Restoring, n.Quarantined, n.Spent} {
 		if items > 0 {
-			parts = append(parts, count(items)+" "+labels[i])
+			parts = append(parts, formatCount(items)+" "+labels[i])
 		}
 	}
 	if record.Problem != "" {

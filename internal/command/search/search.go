@@ -27,7 +27,7 @@ import (
 type Options struct {
 	Simulation, Population string
 	Min, Max               float64
-	// Hold is how long each level is measured, and Rest is the pause between steps.
+	// Hold is how long each level is measured. Rest is the pause between steps, each of which is a run at one level.
 	Hold, Rest time.Duration
 }
 
@@ -59,8 +59,8 @@ type Plan struct {
 // Result is the outcome of a search.
 type Result struct {
 	Steps []Step
-	// Result is passed if a Capacity was found, failed if even Min fails, and stopped if there is no answer.
-	// Reason explains the last two.
+	// Result is passed if Capacity, the highest level that passes, was found; failed if even Min fails; and stopped if
+	// there is no answer. Reason explains the last two.
 	Result   state.Result
 	Reason   string
 	Capacity float64
@@ -71,8 +71,8 @@ type Result struct {
 // Contradiction is a step that failed, and a step that passed at the same or a higher level.
 type Contradiction struct{ Failed, Passed Step }
 
-// Contradictions returns one for each level that failed although the same or a higher level passed.
-func (r *Result) Contradictions() (all []Contradiction) {
+// Contradictions returns an entry for each level that failed although the same or a higher level passed.
+func (r *Result) Contradictions() (found []Contradiction) {
 	var highest Step
 	for _, step := range r.Steps {
 		if step.Passed && step.Level > highest.Level {
@@ -80,12 +80,12 @@ func (r *Result) Contradictions() (all []Contradiction) {
 		}
 	}
 	for _, step := range r.Steps {
-		listed := slices.ContainsFunc(all, func(c Contradiction) bool { return c.Failed.Level == step.Level })
+		listed := slices.ContainsFunc(found, func(c Contradiction) bool { return c.Failed.Level == step.Level })
 		if !step.Passed && step.Level <= highest.Level && !listed {
-			all = append(all, Contradiction{Failed: step, Passed: highest})
+			found = append(found, Contradiction{Failed: step, Passed: highest})
 		}
 	}
-	return all
+	return found
 }
 
 // NewPlan checks a search against the configuration and what is running.
@@ -154,8 +154,7 @@ func (p *Plan) checkAvailable(ctx context.Context, s *store.Store, stored *state
 		p.Simulation, phase)
 }
 
-// Run runs steps until it has an answer or is stopped, and calls onStep after each.
-// It returns a Result even with an error.
+// Run runs steps until it has an answer or is stopped, and calls onStep after each. The Result is never nil.
 func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, onStep func(Step)) (*Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -185,7 +184,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, 
 // conclude sets the verdict of a search that has no more levels to try.
 func (r *Result) conclude(levels *capacity.Search) {
 	for i, step := range r.Steps {
-		// The level is the target's limit only if simload was the bottleneck in neither of its failures.
+		// A level that fails is tried twice. Prefer a failure in which simload itself was the bottleneck.
 		if !step.Passed && step.Level == levels.LowestFailed() && (r.LimitingStep == nil || step.Bottleneck != "") {
 			r.LimitingStep = &r.Steps[i]
 		}
@@ -218,15 +217,14 @@ type searcher struct {
 	workspace *workspace.Workspace
 	plan      *Plan
 	options   apply.Options
-	// serial is the expected serial of the workspace. Any other means that another command has changed it.
+	// serial is the expected count of changes to the workspace record. Any other means that another command ran.
 	serial int64
 	// signalled is closed by the first signal.
 	signalled chan struct{}
 	restUntil time.Time
 }
 
-// relaySignals passes signals on to apply, and also closes signalled. The search must see the signal
-// itself, since a step that is already draining consumes it and still passes.
+// relaySignals passes signals on to apply and closes s.signalled, since a step that is draining would ignore them.
 func (s *searcher) relaySignals(ctx context.Context) {
 	in, out := s.options.Signals, make(chan os.Signal, cap(s.options.Signals))
 	s.options.Signals, s.signalled = out, make(chan struct{})
@@ -255,13 +253,14 @@ func planStep(ctx context.Context, w *workspace.Workspace, p *Plan, level float6
 	if err != nil {
 		return nil, err
 	}
-	step.Judged = sim.Thresholds[0].Window // every simulation has some
+	step.Judged = sim.Thresholds[0].Window // every simulation has thresholds
 	prog := *p.loaded.Program
 	prog.Simulations = slices.Clone(prog.Simulations)
 	prog.Simulations[slices.Index(prog.Simulations, prog.Simulation(sim.Name))] = sim
 	l := *p.loaded
 	l.Program = &prog
-	planned, err := plan.MakeFrom(ctx, w, &l, plan.Scope{Only: []string{"simulation." + sim.Name}}, false)
+	scope := plan.Scope{Only: []string{"simulation." + sim.Name}}
+	planned, err := plan.MakeFrom(ctx, w, &l, scope, false /* withForecast */)
 	if err != nil {
 		return nil, err
 	}
@@ -277,7 +276,7 @@ func (s *searcher) runStep(ctx context.Context, level float64) (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
-	// A halt after this makes the plan stale, so the step cannot lift it.
+	// A halt after this check makes the plan stale, so applying the plan cannot lift the halt.
 	if err := s.checkStopped(planned.Halted, planned.Serial); err != nil {
 		return Step{}, err
 	}

@@ -16,19 +16,18 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Step is the result of one run of a search, at one level. The manual calls it a trial.
+// Step is the result of one run of a search, at one load level. The manual calls it a trial.
 type Step struct {
 	Level  float64
 	Run    string
 	Passed bool
-	// Confirming is set if a pass makes this level the answer.
+	// Confirming is set for a step that repeats the best level. If it passes, that level is the answer.
 	Confirming bool
-	// Reason says why it failed. Bottleneck is also set if simload itself
-	// may be the cause, and gives the remedy.
+	// Reason says why the step failed. If simload itself may be the cause, Bottleneck says so and gives the remedy.
 	Reason, Bottleneck string
 	// Figures are those that the thresholds read, over all populations.
 	Figures metrics.Figures
-	// Throughput is the number of successful actions per second during the hold.
+	// Throughput is the number of successful actions per second during the hold, the period at the full level.
 	Throughput float64
 }
 
@@ -53,26 +52,25 @@ func (s *searcher) evaluate(ctx context.Context, spec *state.SearchStep, r repor
 		if step.Passed {
 			return s.checkLoad(ctx, st, run, &step)
 		}
-		step.Reason += commonestError(step.Figures.Errors)
+		step.Reason += commonestErrorSuffix(step.Figures.Errors)
 		return nil
 	})
 	return step, err
 }
 
-// commonestError names the most frequent kind of error, as a suffix for a reason. It is empty without errors.
-func commonestError(counts map[string]int64) string {
+func commonestErrorSuffix(counts map[string]int64) string {
 	var kind string
-	var highest, all int64
+	var highest, total int64
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		all += counts[name]
+		total += counts[name]
 		if counts[name] > highest {
 			kind, highest = name, counts[name]
 		}
 	}
-	if all == 0 {
+	if total == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" (%s: %d of %d errors)", kind, highest, all)
+	return fmt.Sprintf(" (%s: %d of %d errors)", kind, highest, total)
 }
 
 // setVerdict sets Passed, Reason and Bottleneck. It returns a stopError if the run says nothing about the target.
@@ -116,19 +114,19 @@ func failsWithoutLag(run *state.Run) bool {
 	if slices.ContainsFunc(run.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 }) {
 		return true
 	}
-	var broken [][]state.Figure
+	var failedFigures [][]state.Figure
 	for _, j := range run.Thresholds {
 		if j.Verdict == state.Failed {
-			broken = append(broken, j.Figures)
+			failedFigures = append(failedFigures, j.Figures)
 		}
 	}
 	for _, b := range run.Breaches {
 		if b.OnBreach != state.OnBreachNotify {
-			broken = append(broken, b.Figures)
+			failedFigures = append(failedFigures, b.Figures)
 		}
 	}
 	dependsOnLag := func(f state.Figure) bool { return !lagIndependent.MatchString(f.Path) }
-	return slices.ContainsFunc(broken, func(read []state.Figure) bool {
+	return slices.ContainsFunc(failedFigures, func(read []state.Figure) bool {
 		return len(read) > 0 && !slices.ContainsFunc(read, dependsOnLag)
 	})
 }
@@ -142,8 +140,8 @@ func (s *Step) measure(ctx context.Context, st *store.Store, run *state.Run, spe
 	}
 	judged, length := totals.ForWindow(spec.Judged)
 	s.Figures = judged.Summarize(length, run.Declared).Figures
-	if held, length := totals.ForWindow(hold); length > 0 {
-		s.Throughput = float64(held.Total().OK) / length.Seconds()
+	if duringHold, length := totals.ForWindow(hold); length > 0 {
+		s.Throughput = float64(duringHold.Total().OK) / length.Seconds()
 	}
 	return nil
 }
@@ -164,16 +162,16 @@ type stepLoad struct {
 	open  bool
 	level float64
 	hold  time.Duration
-	// judged covers the step after its ramp. early is the first half of its hold, and late what follows.
-	judged, early, late metrics.PopulationFigures
+	// judged covers the step after its ramp. firstHalf is the first half of its hold, and secondHalf what follows.
+	judged, firstHalf, secondHalf metrics.PopulationFigures
 }
 
 // checkLoad fails a step whose thresholds held, if the target did not really sustain the step's level.
 func (s *searcher) checkLoad(ctx context.Context, st *store.Store, run *state.Run, step *Step) error {
 	p, judged := s.plan, run.SearchStep.Judged
 	middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)
-	early, late := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
-	totals, err := st.Totals(ctx, run.ID, judged, early, late)
+	firstHalf, secondHalf := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
+	totals, err := st.Totals(ctx, run.ID, judged, firstHalf, secondHalf)
 	if err != nil {
 		return err
 	}
@@ -183,14 +181,14 @@ func (s *searcher) checkLoad(ctx context.Context, st *store.Store, run *state.Ru
 	}
 	load := stepLoad{
 		population: p.Population, open: p.Per > 0, level: step.Level, hold: p.Hold,
-		judged: within(judged), early: within(early), late: within(late),
+		judged: within(judged), firstHalf: within(firstHalf), secondHalf: within(secondHalf),
 	}
 	return load.check(step)
 }
 
 // check fails the step if its load was not sustained. It returns a stopError if the hold is too short to tell.
 func (l stepLoad) check(step *Step) error {
-	const limited = "max_per_second held the load back. Raise it to find the target's limit."
+	const rateLimited = "max_per_second held the load back. Raise it to find the target's limit."
 	sessions := l.judged.Sessions
 	switch {
 	case l.judged.OK == 0:
@@ -201,36 +199,37 @@ func (l stepLoad) check(step *Step) error {
 			"set -hold to several times the length of a session", l.population))
 	case !l.open && l.judged.Waits.Limit > tolerance*l.level*l.hold.Seconds():
 		step.Passed = false
-		step.Reason, step.Bottleneck = "its clients queued behind max_per_second", limited
+		step.Reason, step.Bottleneck = "its clients queued behind max_per_second", rateLimited
 	case l.open:
 		action, riseMs := l.growingQueue()
 		if action == "" {
 			return nil
 		}
-		early, late := l.early.Action[action], l.late.Action[action]
+		firstHalf, secondHalf := l.firstHalf.Action[action], l.secondHalf.Action[action]
 		step.Passed = false
 		step.Reason = fmt.Sprintf("a queue grew: the quickest %s took %s in the first half, and %s in the second",
-			action, termfmt.Millis(early.Latency.Min), termfmt.Millis(late.Latency.Min))
-		if 1000*late.Waits.Limit/float64(late.Count) >= riseMs/2 {
-			step.Bottleneck = limited
-		} else if lag := late.Lag.P50; lag != nil && *lag >= riseMs/2 {
+			action, termfmt.Millis(firstHalf.Latency.Min), termfmt.Millis(secondHalf.Latency.Min))
+		if 1000*secondHalf.Waits.Limit/float64(secondHalf.Count) >= riseMs/2 {
+			step.Bottleneck = rateLimited
+		} else if lag := secondHalf.Lag.P50; lag != nil && *lag >= riseMs/2 {
 			step.Bottleneck = "simload itself fell behind. Give it more cores or a machine of its own."
 		}
 	}
 	return nil
 }
 
-// growingQueue finds an action whose quickest attempt in the second half was much slower than those in the first.
-// A target that gets 5% more than it can serve adds 5% of the elapsed time to its latency, and may never fail.
+// growingQueue finds an action whose quickest attempt in the hold's second half was much slower than in the first. A
+// target that gets 5% more than it can serve adds 5% of the elapsed time to its latency, and may never fail.
 func (l stepLoad) growingQueue() (action string, riseMs float64) {
 	minRise := max(tolerance*float64(l.hold.Milliseconds())/2, minQueueRiseMs)
-	for _, name := range slices.Sorted(maps.Keys(l.late.Action)) {
-		early, late := l.early.Action[name], l.late.Action[name]
-		if min(early.OK, late.OK) < minQueueSamples || early.Latency.Min == nil || late.Latency.Min == nil {
+	for _, name := range slices.Sorted(maps.Keys(l.secondHalf.Action)) {
+		firstHalf, secondHalf := l.firstHalf.Action[name], l.secondHalf.Action[name]
+		if min(firstHalf.OK, secondHalf.OK) < minQueueSamples ||
+			firstHalf.Latency.Min == nil || secondHalf.Latency.Min == nil {
 			continue
 		}
-		rise := *late.Latency.Min - *early.Latency.Min
-		if rise >= minRise && *late.Latency.Min > *early.Latency.P50 {
+		rise := *secondHalf.Latency.Min - *firstHalf.Latency.Min
+		if rise >= minRise && *secondHalf.Latency.Min > *firstHalf.Latency.P50 {
 			return name, rise
 		}
 	}

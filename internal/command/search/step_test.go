@@ -62,22 +62,22 @@ func answered(from, to time.Duration) metrics.PopulationFigures {
 
 func TestAStepPassesOnlyIfItsLevelWasSustained(t *testing.T) {
 	const ms = time.Millisecond
-	queue := func(l *stepLoad) { l.early, l.late = answered(10*ms, 1500*ms), answered(1500*ms, 3000*ms) }
+	queue := func(l *stepLoad) { l.firstHalf, l.secondHalf = answered(10*ms, 1500*ms), answered(1500*ms, 3000*ms) }
 	for name, c := range map[string]struct {
 		change func(*stepLoad)
 		want   string
 	}{
 		"steady": {func(*stepLoad) {}, "passed"},
 		"slow and steady": {func(l *stepLoad) {
-			l.early, l.late = answered(4000*ms, 9000*ms), answered(4100*ms, 12000*ms)
+			l.firstHalf, l.secondHalf = answered(4000*ms, 9000*ms), answered(4100*ms, 12000*ms)
 		}, "passed"},
-		"a little slower":    {func(l *stepLoad) { l.late = answered(300*ms, 400*ms) }, "passed"},
+		"a little slower":    {func(l *stepLoad) { l.secondHalf = answered(300*ms, 400*ms) }, "passed"},
 		"a queue that grows": {queue, "failed: a queue grew"},
 		"a queue behind the limit": {func(l *stepLoad) {
 			queue(l)
-			f := l.late.Action["get"]
+			f := l.secondHalf.Action["get"]
 			f.Waits.Limit = 200
-			l.late.Action["get"] = f
+			l.secondHalf.Action["get"] = f
 		}, "unknown: max_per_second"},
 		"clients behind the limit": {func(l *stepLoad) {
 			l.open, l.judged.Waits.Limit = false, 100
@@ -88,7 +88,7 @@ func TestAStepPassesOnlyIfItsLevelWasSustained(t *testing.T) {
 	} {
 		usual := answered(10*ms, 50*ms)
 		load := stepLoad{population: "users", open: true, level: 10, hold: 30 * time.Second}
-		load.judged, load.early, load.late = usual, usual, usual
+		load.judged, load.firstHalf, load.secondHalf = usual, usual, usual
 		c.change(&load)
 		step, got := Step{Passed: true}, "passed"
 		err := load.check(&step)

@@ -23,11 +23,11 @@ type Status struct {
 	Halted bool
 	// Halt says who halted the workspace and why, while a halt that a command requested is in force.
 	Halt *state.Halt
-	// Schedules are the armed schedules, by simulation.
+	// Schedules are the armed (active) schedules, by simulation.
 	Schedules map[string]Schedule
 	// LostSchedules names the simulations whose schedules were lost when their agent exited.
 	LostSchedules []string
-	// Disarmed holds, by simulation, the reason why the agent disarmed a schedule.
+	// Disarmed holds, by simulation, the reason why the agent turned a schedule off.
 	Disarmed map[string]string
 	// DiskLow describes the data folder's free space, if that is too little to run load.
 	DiskLow string
@@ -96,9 +96,9 @@ func (s Status) Dashboard() (found state.API) {
 type Agent struct {
 	*state.Agent
 	IsCoordinator bool
-	// Share is its fraction of the shards of the runs that have not ended, from 0 to 1.
+	// Share is the agent's fraction, from 0 to 1, of the shards of the runs that have not ended.
 	Share float64
-	// IdleReason says why it takes no shards, of all runs or of some.
+	// IdleReason says why the agent takes no shards of some or all runs.
 	IdleReason string
 }
 
@@ -136,7 +136,7 @@ func OfRun(stored *state.Records, id string) Run {
 // staleAfter is the age at which a run's figures count as stale. Agents store them every second.
 const staleAfter = 4 * time.Second
 
-// asOf clears the load figures and sets StaleFor if the figures are stale at now, a time on the store's clock.
+// asOf returns r as seen at now, on the store's clock. If its figures are stale, it clears them and sets StaleFor.
 func (r Run) asOf(now time.Time) Run {
 	age := now.Sub(r.StartedAt) - r.Elapsed
 	if r.Phase.Ended() || r.StartedAt.IsZero() || age < staleAfter {
@@ -148,8 +148,7 @@ func (r Run) asOf(now time.Time) Run {
 	return r
 }
 
-// FaultInForce reports whether a fault's window is open and a proxy has acknowledged the fault.
-// No fault is in force while a guardrail holds the run.
+// FaultInForce reports whether a fault is due now and a proxy has acknowledged it. A guardrail's hold suspends faults.
 func (r Run) FaultInForce(name string) bool {
 	inWindow := func(f state.Fault) bool {
 		return f.Name == name && r.Elapsed >= f.After && (f.Lasts == 0 || r.Elapsed < f.After+f.Lasts)
@@ -215,20 +214,20 @@ type Dependency struct {
 }
 
 // Dependencies returns the applied dependencies, sorted by name.
-func Dependencies(stored *state.Records) (all []Dependency) {
+func Dependencies(stored *state.Records) (dependencies []Dependency) {
 	agents := slices.Collect(maps.Values(stored.Agents))
 	for _, name := range slices.Sorted(maps.Keys(stored.Workspace.Dependencies)) {
 		spec := stored.Workspace.Dependencies[name]
 		d := Dependency{Name: name, Listen: spec.Listen, Upstream: spec.Upstream}
-		answered, problem := spec.Acknowledged(name, agents)
-		d.Served, d.Problem = answered && problem == "", problem
+		acknowledged, problem := spec.Acknowledged(name, agents)
+		d.Served, d.Problem = acknowledged && problem == "", problem
 		if len(agents) == 0 {
 			d.Problem = "no agent is running to serve it"
 		}
 		if d.Served && len(agents) == 1 {
 			d.Listen = agents[0].Proxies.Status[name].Listen // with the port that the system chose for 0
 		}
-		all = append(all, d)
+		dependencies = append(dependencies, d)
 	}
-	return all
+	return dependencies
 }

@@ -57,27 +57,28 @@ func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
 	return c, nil
 }
 
-// runWithFaults switches the service's resilience off or on, as the test's stage needs, and runs the stage's cases.
+// runWithFaults runs the cases of a test with faults. First it switches the target's resilience (retries, fallbacks and
+// the like) off if the test's stage is "isolated", and otherwise on.
 func (s *suite) runWithFaults(ctx context.Context, fx *fixture, result *acceptance.Result) error {
 	faults := fx.test.Faults
-	first := faults.ResilienceOn
+	switchActions := faults.ResilienceOn
 	if faults.Stage == program.StageIsolated {
-		first = faults.ResilienceOff
+		switchActions = faults.ResilienceOff
 		fx.switchedOff = true
 	}
-	if reached, err := fx.runSwitch(ctx, fx.stopping, first); err != nil {
-		fx.serviceUntouched = !reached
+	if reached, err := fx.runSwitch(ctx, fx.stopping, switchActions); err != nil {
+		fx.targetUntouched = !reached
 		return err
 	}
 	err := fx.open()
 	if err == nil {
 		harness := &caseRunner{fixture: fx, suite: s, began: time.Now(), outcomes: map[string]acceptance.PassVerdict{}}
 		var found cases.StageResult
-		found, err = cases.Run(faults, s.only, harness)
+		found, err = cases.Run(faults, s.onlyCase, harness)
 		inputs := fx.loaded.Config.MaskInputs(s.Inputs)
 		replay := func(c cases.Case) string { return s.Replay(fx.test.Name, c.String(), inputs) }
 		result.AddCases(found, harness.outcomes, replay)
-		if err == nil && s.only == nil {
+		if err == nil && s.onlyCase == nil {
 			result.RequireConclusive(fx.test)
 		}
 	}
@@ -90,14 +91,14 @@ func (fx *fixture) switchBackOn(ctx context.Context) error {
 		return nil
 	}
 	_, err := fx.runSwitch(ctx, fx.Halted, fx.test.Faults.ResilienceOn)
-	if fx.serviceUntouched { // nothing was switched off, so a failure leaves nothing off
+	if fx.targetUntouched { // nothing was switched off, so a failure leaves nothing off
 		return nil
 	}
 	return err
 }
 
 // runSwitch runs the actions of resilience_off or resilience_on, if there are any, unless stopping is canceled first.
-// reached is false only if no request can have reached the service.
+// reached is false only if no request can have reached the target.
 func (fx *fixture) runSwitch(ctx, stopping context.Context, actions *program.Test) (reached bool, failed error) {
 	if actions == nil {
 		return false, nil
@@ -152,7 +153,7 @@ func (r *caseRunner) RunPass(c cases.Case) (p cases.Pass, err error) {
 		clearFaults := func() error { return ps.clearFaults(context.WithoutCancel(fx.Halted), c) }
 		err = ps.begin(fx.stopping, c, fx.test)
 		if err == nil {
-			// After a signal, on_stop should run without faults. The call below reports any error.
+			// After a signal, on_stop should run without faults. The final clearFaults reports any error.
 			stop := context.AfterFunc(fx.stopping, func() { _ = clearFaults() })
 			end, err = fx.runClients(items)
 			stop()
@@ -172,8 +173,7 @@ func (r *caseRunner) RunPass(c cases.Case) (p cases.Pass, err error) {
 	return p, cmp.Or(err, context.Cause(fx.stopping))
 }
 
-// ruleFor returns the proxy rule of a fault. It expires after the longest possible pass,
-// so that a frozen command leaves no fault behind.
+// ruleFor returns the proxy rule of a fault. The rule expires, so that a frozen command leaves no fault behind.
 func ruleFor(f cases.Fault, t *program.Test) proxymsg.Rule {
 	// Outside the isolated stage a fault acts like a real outage: it also hits later calls, and a timeout really waits.
 	realistic := t.Faults.Stage != program.StageIsolated
@@ -196,8 +196,8 @@ func ruleFor(f cases.Fault, t *program.Test) proxymsg.Rule {
 
 // proxies serve a configuration's dependencies for as long as its tests run.
 type proxies struct {
-	// own are the proxies that this command started.
-	own []*proxyctl.Proxy
+	// started are the proxies that this command started.
+	started []*proxyctl.Proxy
 	// applied names the dependencies that the workspace's agent serves already.
 	applied []string
 	// announced is set once the notice about the applied dependencies has been printed.
@@ -206,13 +206,13 @@ type proxies struct {
 	err error
 }
 
-func serveDependencies(ctx context.Context, w *workspace.Workspace, all []*program.Dependency) *proxies {
+func serveDependencies(ctx context.Context, w *workspace.Workspace, dependencies []*program.Dependency) *proxies {
 	ps := &proxies{}
-	for _, d := range all {
+	for _, d := range dependencies {
 		p, err := proxyctl.Start(ctx, *d, host.Options{Log: w.Log})
 		switch {
 		case err == nil:
-			ps.own = append(ps.own, p)
+			ps.started = append(ps.started, p)
 		case isServedByAgent(ctx, w, d):
 			ps.applied = append(ps.applied, d.Name)
 		default:
@@ -222,7 +222,7 @@ func serveDependencies(ctx context.Context, w *workspace.Workspace, all []*progr
 	return ps
 }
 
-// checkUsable fails if a test cannot run with these proxies. On its first success it announces the applied ones.
+// checkUsable fails if a test cannot run with these proxies. It also announces, once, those that the agent serves.
 func (ps *proxies) checkUsable(t *program.Test, notice func(string)) error {
 	if ps.err == nil && t.Faults != nil && len(ps.applied) > 0 {
 		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the "+
@@ -240,7 +240,7 @@ func (ps *proxies) checkUsable(t *program.Test, notice func(string)) error {
 
 // begin clears the proxies' call logs, and puts a case's faults in force.
 func (ps *proxies) begin(ctx context.Context, c cases.Case, t *program.Test) error {
-	for _, p := range ps.own {
+	for _, p := range ps.started {
 		var rules []proxymsg.Rule
 		for _, f := range c {
 			if f.Dependency == p.Dependency().Name {
@@ -261,7 +261,7 @@ func (ps *proxies) begin(ctx context.Context, c cases.Case, t *program.Test) err
 func (ps *proxies) clearFaults(ctx context.Context, c cases.Case) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
-	for _, p := range ps.own {
+	for _, p := range ps.started {
 		if slices.ContainsFunc(c, func(f cases.Fault) bool { return f.Dependency == p.Dependency().Name }) {
 			err = errors.Join(err, p.SetRules(ctx, nil))
 		}
@@ -269,9 +269,9 @@ func (ps *proxies) clearFaults(ctx context.Context, c cases.Case) (err error) {
 	return err
 }
 
-// calls returns the proxies' call logs. It fails if an upstream failed by itself, since the case would get the blame.
+// calls returns the proxies' call logs. It fails if a real dependency failed, since the case would get the blame.
 func (ps *proxies) calls(ctx context.Context) (log cases.CallLog, err error) {
-	for _, p := range ps.own {
+	for _, p := range ps.started {
 		calls, err := p.Calls(ctx)
 		if err != nil {
 			return nil, err
@@ -288,7 +288,7 @@ func (ps *proxies) calls(ctx context.Context) (log cases.CallLog, err error) {
 }
 
 func (ps *proxies) close() {
-	for _, p := range ps.own {
+	for _, p := range ps.started {
 		p.Close()
 	}
 }
@@ -300,9 +300,9 @@ func isServedByAgent(ctx context.Context, w *workspace.Workspace, d *program.Dep
 	if err != nil || spec.Listen != d.Listen || spec.Upstream != d.Upstream {
 		return false
 	}
-	here, _ := os.Hostname() // without a name, no agent counts as local
+	hostname, _ := os.Hostname() // without a name, no agent counts as local
 	for _, a := range stored.Agents {
-		if proxy, listed := a.Proxies.Status[d.Name]; listed && proxy.Problem == "" && !a.Gone && a.Host == here {
+		if proxy, listed := a.Proxies.Status[d.Name]; listed && proxy.Problem == "" && !a.Gone && a.Host == hostname {
 			return w.Backend.Shared() || store.AgentPID(w.Folder) != 0
 		}
 	}

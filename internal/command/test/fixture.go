@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// sharedStopTimeout is how long shared clients have to stop. It covers the engine's limit for on_stop.
+	// sharedStopTimeout is how long the shared clients have to stop. It covers the engine's limit for on_stop.
 	sharedStopTimeout = time.Minute
 	// leaseMargin is how long a test's leases last beyond its timeout, for on_stop and restoring.
 	leaseMargin = 5 * time.Minute
@@ -28,14 +28,13 @@ const (
 var errCutShort = errors.New(
 	"the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
 
-// fixture runs one test any number of times, each of which is a pass. Templates, shared clients
-// and items are set up once, so a pass costs little more than its requests.
+// fixture runs the passes of one test. It sets up providers, shared clients and items once, so that a pass is cheap.
 type fixture struct {
 	*inprocess.Runner
 	loaded *config.Loaded
 	test   *program.Test
 	leaser *inprocess.Leaser
-	// incidents is shared by all fixtures of the Runner, which run one at a time.
+	// incidents logs the clients' failures. All fixtures of the Runner share it, and run one at a time.
 	incidents *incidentLog
 	// stopping is the Runner's Stopping, or its Halted if the fixture's work must outlast a first signal.
 	stopping context.Context
@@ -48,12 +47,12 @@ type fixture struct {
 	items map[string]*acceptance.LocalPool
 	// unhealthy holds, by pool, the reason why an item could not be restored after a pass.
 	unhealthy map[string]string
-	// late are the incidents after the last pass.
-	late []acceptance.Incident
-	// switchedOff is set once the isolated stage has begun.
+	// lateIncidents are the failures that came after the last pass.
+	lateIncidents []acceptance.Incident
+	// switchedOff is set once the test has tried to switch the target's resilience off, with resilience_off.
 	switchedOff bool
-	// serviceUntouched is set if resilience_off is known not to have reached the service.
-	serviceUntouched bool
+	// targetUntouched is set if resilience_off is known not to have reached the target.
+	targetUntouched bool
 }
 
 func newFixture(r *inprocess.Runner, incidents *incidentLog, l *config.Loaded, t *program.Test) *fixture {
@@ -97,8 +96,7 @@ func (fx *fixture) prepare(ctx context.Context, id string, sim *program.Simulati
 	}
 }
 
-// runPass takes a healthy item for each role, calls run, which is runClients or wraps it, and
-// then restores the items. The Pass is nil if there is nothing to judge.
+// runPass takes a healthy item for each role, calls run, and restores the items. With nothing to judge, end is nil.
 func (fx *fixture) runPass(run func([]pool.Grant) (*acceptance.Pass, error)) (end *acceptance.Pass, err error) {
 	grants := make([]pool.Grant, len(fx.test.Roles))
 	for i, role := range fx.test.Roles {
@@ -182,8 +180,7 @@ func (fx *fixture) supplyItems() error {
 	return nil
 }
 
-// takeHealthyItem takes new items from a pool until one passes its checks. Only when the pool has
-// no more does it restore used items in the middle of a pass.
+// takeHealthyItem takes new items until one passes its checks. It restores used items only if the pool has no more.
 func (fx *fixture) takeHealthyItem(p *program.Pool) (pool.Grant, error) {
 	for items := fx.itemsOf(p.Name); ; {
 		if item, ok := items.Take(); ok {
@@ -239,7 +236,7 @@ func (fx *fixture) close(ctx context.Context) error {
 		fx.Drain(id)
 	}
 	fx.AwaitIdle(sharedStopTimeout)
-	fx.late = fx.incidents.take()
+	fx.lateIncidents = fx.incidents.take()
 	fx.PoolRequests() // discard the remaining requests, or the next test would receive them
 	return fx.leaser.Release(ctx)
 }

@@ -64,7 +64,7 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (results accept
 	if err := requireTestEnvironment(l, tests); err != nil {
 		return nil, err
 	}
-	only, err := chooseCase(tests, o.Case)
+	onlyCase, err := chooseCase(tests, o.Case)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (results accept
 	if err != nil {
 		return nil, err
 	}
-	s := &suite{Options: o, only: only, proxies: serveDependencies(ctx, w, l.Program.Dependencies)}
+	s := &suite{Options: o, onlyCase: onlyCase, proxies: serveDependencies(ctx, w, l.Program.Dependencies)}
 	for _, t := range tests {
 		results = append(results, s.runTest(ctx, newFixture(r, incidents, l, t)))
 		o.Finished(&results[len(results)-1])
@@ -109,7 +109,7 @@ func chooseTests(tests []*program.Test, filters []string) ([]*program.Test, erro
 	return slices.DeleteFunc(tests, func(t *program.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
 }
 
-// requireTestEnvironment checks the env() variables of the tests, and of the pool checks that they run themselves.
+// requireTestEnvironment fails if an env() variable is unset that the tests or their pools' checks read.
 func requireTestEnvironment(l *config.Loaded, tests []*program.Test) error {
 	var simulations []*program.Simulation
 	for _, t := range tests {
@@ -124,9 +124,9 @@ func requireTestEnvironment(l *config.Loaded, tests []*program.Test) error {
 // suite holds what the tests of one command share.
 type suite struct {
 	Options
-	// only is the case from -case, or nil.
-	only    cases.Case
-	proxies *proxies
+	// onlyCase is the case from -case, or nil.
+	onlyCase cases.Case
+	proxies  *proxies
 }
 
 func (s *suite) runTest(ctx context.Context, fx *fixture) acceptance.Result {
@@ -158,19 +158,19 @@ func (s *suite) runTest(ctx context.Context, fx *fixture) acceptance.Result {
 		result.AddUnhealthyItem(name, fx.unhealthy[name])
 	}
 	if fx.stopping.Err() == nil {
-		result.AddLateIncidents(fx.late)
+		result.AddLateIncidents(fx.lateIncidents)
 	}
 	result.Seconds = time.Since(began).Round(time.Microsecond).Seconds()
 	return result
 }
 
-// incidentLog is an acceptance.IncidentRecorder with a lock. The runner's goroutine writes it and the command reads it.
+// incidentLog collects the clients' failures. The runner's goroutine writes it and the command reads it.
 type incidentLog struct {
 	mu       sync.Mutex
 	recorder acceptance.IncidentRecorder
 }
 
-// runnerOptions sends the runner's events to the log. The engine keeps its clients' records only while it is observed.
+// runnerOptions sends the runner's events to the log. Observe also makes the engine keep the clients' records.
 func (l *incidentLog) runnerOptions() runner.Options {
 	return runner.Options{OnSample: func(metrics.Sample) {}, Observe: l.observe}
 }

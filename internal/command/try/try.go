@@ -28,7 +28,7 @@ const maxEvents = 1000
 type Options struct {
 	Inputs   []hclspec.Input
 	Behavior string
-	// Simulation supplies the params and the area. "" means the first simulation that runs the behavior.
+	// Simulation supplies the params and the geographic area. "" means the first simulation that runs the behavior.
 	Simulation string
 	// Seed is nil to use the simulation's seed, or else a random one.
 	Seed    *int64
@@ -45,7 +45,7 @@ type Result struct {
 	Reason string
 	// Failures are the causes of failure other than the session's own result and the invariants.
 	Failures []string
-	// Invariants cause failure only if violated, since a single session need not satisfy a "sometimes".
+	// Invariants cause failure only if violated, since one session need not satisfy a `sometimes` condition.
 	Invariants []state.InvariantResult
 }
 

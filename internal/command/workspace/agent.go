@@ -102,8 +102,7 @@ func lastLine(file string) string {
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }
 
-// AwaitAgentExit waits briefly for an idle embedded agent to exit, so that a
-// command which ended the last run leaves no process behind.
+// AwaitAgentExit waits briefly for an idle embedded agent to exit, so that the command leaves no process behind.
 func (w *Workspace) AwaitAgentExit() {
 	deadline := time.Now().Add(agentExitTimeout)
 	for !w.Backend.Shared() && store.AgentPID(w.Folder) != 0 && time.Now().Before(deadline) {
@@ -135,7 +134,7 @@ type Watch struct {
 	clockOffset time.Duration
 	// syncedAt is when Records were last known to be complete, on this machine's clock.
 	syncedAt time.Time
-	// silence is the time since syncedAt, counted in ticks so that a suspended command does not blame the store.
+	// silence is the time since syncedAt, counted in ticks so that a suspended command does not report an outage.
 	silence     time.Duration
 	unreachable bool
 	// noAgentSince is when the last agent was found gone, and cleanedUpAt when finishOrphanedRuns last ran.
@@ -158,8 +157,7 @@ func (w *Workspace) Watch(ctx context.Context, s *store.Store, notice func(strin
 	return watch, err
 }
 
-// Await watches a store until done returns true. It returns the latest records, also with an error,
-// unless the watch could not start.
+// Await watches a store until done returns true. Once the watch has started, it returns records even with an error.
 func (w *Workspace) Await(ctx context.Context, s *store.Store, done func(*state.Records) bool) (*state.Records, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -173,8 +171,7 @@ func (w *Workspace) Await(ctx context.Context, s *store.Store, done func(*state.
 	return watch.Records, err
 }
 
-// Next blocks until Records may have changed, or until a signal arrives, which it returns.
-// After an error there is no use in waiting further.
+// Next blocks until Records may have changed, or returns a signal that arrives first. An error ends the watch.
 func (w *Watch) Next(ctx context.Context, signals <-chan os.Signal) (os.Signal, error) {
 	select {
 	case u := <-w.updates:
@@ -258,8 +255,8 @@ func awaitsFirstAgent(stored *state.Records, now time.Time) bool {
 	})
 }
 
-// finishOrphanedRuns ends the unfinished work of a workspace without agents. It does so at once if a run has
-// lost its agents or everything was asked to stop. Otherwise it leaves time for a first agent to join.
+// finishOrphanedRuns records the end of the runs of a workspace without agents. It does so at once if a run has lost
+// its agents or everything was asked to stop. Otherwise it leaves time for a first agent to join.
 func finishOrphanedRuns(ctx context.Context, s *store.Store, stored *state.Records) error {
 	ctx, cancel := context.WithTimeout(ctx, ElectionTimeout+StoreTimeout)
 	defer cancel()

@@ -27,8 +27,7 @@ type BackendOverride struct {
 	Embedded bool
 }
 
-// apply returns b with the override's settings in place of its own. If the override names other
-// servers, b's credentials are dropped, so that they are never sent to a server that b does not name.
+// apply returns b with the override's settings. If those name other servers, it drops b's credentials to protect them.
 func (o BackendOverride) apply(b state.Backend) (state.Backend, error) {
 	switch {
 	case o.Embedded:
@@ -57,8 +56,7 @@ func (w *Workspace) UseBackend(b state.Backend) (err error) {
 	return err
 }
 
-// ResolveBackend selects the backend for a command that works from what was applied: that of the
-// last apply, or without one that of the files, with the override applied.
+// ResolveBackend selects the backend of the last apply, or else that of the files, with the override applied.
 func (w *Workspace) ResolveBackend() error {
 	if w.resolved {
 		return nil
@@ -74,8 +72,8 @@ func (w *Workspace) ResolveBackend() error {
 	return w.UseBackend(last.Backend)
 }
 
-// ResolveBackendForHalt is a more tolerant ResolveBackend. It accepts a last-apply record in a newer format, since
-// the backend field never changes. If the record is unreadable, it uses the files or the running embedded agent.
+// ResolveBackendForHalt is a more tolerant ResolveBackend. It accepts a lastApply file in a newer format, since the
+// backend field never changes. If that file is unreadable, it uses the configuration or the running embedded agent.
 func (w *Workspace) ResolveBackendForHalt() error {
 	last, _, err := w.readLastApply()
 	if errors.Is(err, state.ErrNewerFormat) && last.Backend.Shared() {
@@ -95,7 +93,7 @@ func (w *Workspace) ResolveBackendForHalt() error {
 
 // declaredBackend returns the backend that the files declare. Errors elsewhere in them are ignored.
 func (w *Workspace) declaredBackend() (state.Backend, error) {
-	_, cfg, _ := config.Read(w.Inputs, true)
+	_, cfg, _ := config.Read(w.Inputs, true /* allowUnset */)
 	b, known := cfg.Backend()
 	if !known {
 		return state.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; " +
@@ -127,8 +125,7 @@ func (w *Workspace) OtherBackends() (flags []string) {
 	return slices.Compact(flags)
 }
 
-// checkCredentialsNotRead fails if the sources include a backend's credentials or key file,
-// since sources are copied into the store and into saved plans.
+// checkCredentialsNotRead fails if the sources, which get stored, include a backend's credentials or key file.
 func checkCredentialsNotRead(sources *store.Sources, backends ...state.Backend) error {
 	for _, b := range backends {
 		for name := range sources.Files {
@@ -141,18 +138,17 @@ func checkCredentialsNotRead(sources *store.Sources, backends ...state.Backend) 
 	return nil
 }
 
-// StoredBackend is a backend as it is written to a file: the last-apply record or a saved plan.
+// StoredBackend is a backend as it is written to a lastApply file or a saved plan.
 type StoredBackend struct {
-	// Backend has no password or token in its URLs, unless the first release wrote it.
+	// Backend has no password or token in its URLs, unless simload's first release wrote it.
 	Backend state.Backend `json:"backend,omitzero"`
-	// SealedURLs is an age file of the URLs with their credentials, one per line.
+	// SealedURLs has the URLs with their credentials, one per line, encrypted with age.
 	SealedURLs []byte `json:"sealed_urls,omitempty"`
 }
 
 func hasCredentials(b state.Backend) bool { return !slices.Equal(b.URLs, b.Addresses()) }
 
-// SealBackend moves the credentials in a backend's URLs into SealedURLs. If sealing fails it
-// drops them, since the environment can supply them again.
+// SealBackend moves the credentials in b's URLs into SealedURLs. If that fails, the environment must supply them.
 func (w *Workspace) SealBackend(b state.Backend) (stored StoredBackend) {
 	stored.Backend = b
 	if !hasCredentials(b) {
@@ -165,8 +161,7 @@ func (w *Workspace) SealBackend(b state.Backend) (stored StoredBackend) {
 	return stored
 }
 
-// UnsealBackend returns a backend with its credentials. Without the key, it uses the
-// credentials in the files, if those declare the same store.
+// UnsealBackend returns a backend with its credentials. Without the key, it tries those in the configuration.
 func (w *Workspace) UnsealBackend(stored StoredBackend) state.Backend {
 	b := stored.Backend
 	if len(stored.SealedURLs) == 0 {
@@ -200,16 +195,15 @@ const lastApplyFormat = 1
 type lastApply struct {
 	FormatVersion int `json:"format_version"`
 	StoredBackend
-	// Lineage identifies the store, even under another address.
+	// Lineage is the workspace record's random ID, which identifies the store even under another address.
 	Lineage string `json:"lineage,omitempty"`
-	// Serial is the workspace's serial at that apply. A store with a lower one has been rolled back.
+	// Serial is the workspace record's count of changes at that apply. A store with a lower count was rolled back.
 	Serial int64 `json:"serial,omitempty"`
 }
 
 func (w *Workspace) lastApplyFile() string { return filepath.Join(string(w.Folder), "backend.json") }
 
-// readLastApply returns the record, and whether anything was ever applied from this folder.
-// The embedded store has no record, so for it the backend is empty.
+// readLastApply returns the lastApply file, if any, and whether anything was ever applied from this folder.
 func (w *Workspace) readLastApply() (last lastApply, applied bool, err error) {
 	data, err := os.ReadFile(w.lastApplyFile())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -255,7 +249,7 @@ func (w *Workspace) SaveLastApply(lineage string, serial int64) (err error) {
 	return fileio.Replace(w.lastApplyFile(), data, 0o600)
 }
 
-// SealLastApply rewrites a record in which the first release left a password in plain text.
+// SealLastApply rewrites a lastApply file in which simload's first release left a password in plain text.
 func (w *Workspace) SealLastApply() error {
 	last, _, err := w.readLastApply()
 	if err != nil || len(last.SealedURLs) > 0 || !hasCredentials(last.Backend) {
@@ -265,8 +259,7 @@ func (w *Workspace) SealLastApply() error {
 	return previous.SaveLastApply(last.Lineage, last.Serial)
 }
 
-// CheckBackendChange rejects a plan for another store while the last applied store still has load,
-// since halt and destroy in this folder would no longer reach that load.
+// CheckBackendChange rejects a change of store while the old one has load, which halt and destroy would then miss.
 func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) error {
 	last, applied, err := w.readLastApply()
 	if err != nil || !applied || last.Backend.SameAs(w.Backend) || lineage != "" && lineage == last.Lineage {
@@ -274,22 +267,22 @@ func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) erro
 	}
 	previous := &Workspace{Folder: w.Folder, Backend: last.Backend, resolved: true, Keys: w.Keys}
 	stored, err := previous.Records(ctx)
-	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
+	storeChange := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
 	switch {
 	case err == nil && !stored.Idle():
 		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, "+
-			"or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, BackendFlags(last.Backend))
+			"or keep both by giving this one its own SIMLOAD_DATA_DIR", storeChange, BackendFlags(last.Backend))
 	case err == nil || errors.Is(err, ErrNoStore):
 		return nil
 	case last.Backend.Shared():
-		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s", moved, err,
-			w.lastApplyFile())
+		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s",
+			storeChange, err, w.lastApplyFile())
 	}
-	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", moved, err)
+	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", storeChange, err)
 }
 
-// CheckLedgersIntact rejects single-use pools if the shared store has been wiped or rolled back since the
-// last apply from this folder. Their spent items would be leased again.
+// CheckLedgersIntact rejects pools with reuse = false if the shared store has been wiped or rolled back since the last
+// apply from this folder. Their spent items would be leased again.
 func (w *Workspace) CheckLedgersIntact(pools []*program.Pool, lineage string, serial int64) error {
 	last, _, err := w.readLastApply()
 	intact := last.Lineage == "" || last.Lineage == lineage && last.Serial <= serial

@@ -143,8 +143,7 @@ func (w *Workspace) Records(ctx context.Context) (*state.Records, error) {
 	return records, err
 }
 
-// viewShared is View for a shared store. It first records as lost the runs whose agents have
-// all expired, so that those are never shown as running.
+// viewShared is View for a shared store. It first marks as lost the runs whose agents have all expired.
 func (w *Workspace) viewShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {
 	s, err := w.Connect(ctx)
 	if err != nil {
@@ -179,8 +178,7 @@ func readLive(ctx context.Context, s *store.Store) (*state.Records, time.Time, e
 	return stored, now, err
 }
 
-// StoreTime reads the store's clock, which takes a write. If the store is full it returns this
-// machine's time, since status and destroy must still work then.
+// StoreTime reads the store's clock, which takes a write. If the store is full it returns this machine's time.
 func StoreTime(ctx context.Context, s *store.Store) (time.Time, error) {
 	now, err := s.Now(ctx)
 	if errors.Is(err, state.ErrFull) {
@@ -202,7 +200,7 @@ func (w *Workspace) QuietLoader() config.Loader {
 // Load loads the working folder's configuration. Every variable needs a value.
 func (w *Workspace) Load(ctx context.Context, inputs []hclspec.Input) (*config.Loaded, error) {
 	w.Inputs = inputs
-	return w.Loader().Load(ctx, inputs, false)
+	return w.Loader().Load(ctx, inputs, false /* allowUnset */)
 }
 
 // LoadForPlan is Load, and also selects the backend that the files declare.
@@ -211,7 +209,7 @@ func (w *Workspace) LoadForPlan(ctx context.Context, inputs []hclspec.Input) (*c
 	if err != nil {
 		return nil, err
 	}
-	declared, _ := l.Config.Backend() // it is known, since nothing had an error
+	declared, _ := l.Config.Backend() // Load would have failed if the backend were unknown
 	if err := w.UseBackend(state.Backend(declared)); err != nil {
 		return nil, err
 	}
@@ -221,7 +219,7 @@ func (w *Workspace) LoadForPlan(ctx context.Context, inputs []hclspec.Input) (*c
 // ProtectedFiles lists the files that the configuration, its tests and its backend read, which no output may replace.
 func (w *Workspace) ProtectedFiles(ctx context.Context, inputs []hclspec.Input) []string {
 	names, declared := w.QuietLoader().FilesRead(ctx, inputs)
-	last, _, _ := w.readLastApply() // a record that cannot be read names none
+	last, _, _ := w.readLastApply() // if the last apply's backend is unreadable, its files are skipped
 	for _, b := range []state.Backend{declared, last.Backend, w.Override.Backend} {
 		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
 	}
@@ -230,12 +228,12 @@ func (w *Workspace) ProtectedFiles(ctx context.Context, inputs []hclspec.Input) 
 
 // EnsureKey returns the keys to seal with. It generates the user's key if there is none.
 func (w *Workspace) EnsureKey() (keyring.Keys, error) {
-	made, err := w.Keys.Ensure()
+	newKeyFile, err := w.Keys.Ensure()
 	if err != nil {
 		return nil, err
 	}
-	if made != "" {
-		fmt.Fprintf(w.Log, "Made a key to seal secrets with, in %s. Other machines need it in %s.\n", made,
+	if newKeyFile != "" {
+		fmt.Fprintf(w.Log, "Made a key to seal secrets with, in %s. Other machines need it in %s.\n", newKeyFile,
 			keyring.KeyVariable)
 	}
 	return w.Keys.Keys()
@@ -248,8 +246,7 @@ type RepairResult struct {
 	FilesNotChecked bool
 }
 
-// Repair checks the whole store and keeps what can be read. It returns what was lost, including
-// damage that an earlier command found, and unblocks applies.
+// Repair checks the store, keeps what can be read, and unblocks applies. It also returns damage found earlier.
 func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
 	s, err := w.OpenExisting(ctx, w.openForRepair)
 	if err != nil {
@@ -270,8 +267,8 @@ func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
 	return RepairResult{Damage: damage, FilesNotChecked: !s.OwnsServer()}, w.Folder.ClearDamage(damage)
 }
 
-// openForRepair opens the embedded store twice. The first open compares the files with the record of
-// the last clean shutdown, and the second also reads the files that looked unchanged.
+// openForRepair opens the embedded store twice. The first open checks the files that changed since the last clean
+// shutdown, and the second checks all files.
 func (w *Workspace) openForRepair(ctx context.Context) (*store.Store, error) {
 	s, err := store.Open(ctx, w.Folder, StoreTimeout)
 	if err != nil || !s.OwnsServer() {
@@ -282,7 +279,7 @@ func (w *Workspace) openForRepair(ctx context.Context) (*store.Store, error) {
 	return store.Open(ctx, w.Folder, StoreTimeout)
 }
 
-// DamageError describes damage to the embedded store that `simload repair` has not yet shown.
+// DamageError describes damage to the embedded store, until the user has run `simload repair`.
 type DamageError struct {
 	*datadir.Damage
 	folder datadir.Folder
