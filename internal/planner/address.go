@@ -29,25 +29,26 @@ func (d Desired) addressesIn(c Current, name string) []string {
 	return addresses
 }
 
-func overlap(a, b []string) bool {
+func sharesAny(a, b []string) bool {
 	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
 }
 
-// SelectedSimulations returns the sorted names of the simulations, desired or current, that Only lets a plan change.
+// SelectedSimulations returns the sorted names of the simulations, desired or current, that a plan may change: all of
+// them, or those that the -target flag (d.Only) selects.
 func (d Desired) SelectedSimulations(c Current) []string {
 	return slices.DeleteFunc(d.simulationNames(c), func(name string) bool {
-		return len(d.Only) > 0 && !overlap(d.Only, d.addressesIn(c, name))
+		return len(d.Only) > 0 && !sharesAny(d.Only, d.addressesIn(c, name))
 	})
 }
 
-// unselected returns the names of the simulations, run or armed, that Only leaves as they are.
+// unselected returns the names of the simulations that have a run or a schedule, and that -target leaves out.
 func (d Desired) unselected(c Current) []string {
 	selected := d.SelectedSimulations(c)
 	isSelected := func(name string) bool { return slices.Contains(selected, name) }
 	return slices.DeleteFunc(sortedUnion(c.Simulations, c.Armed), isSelected)
 }
 
-// inForce returns what was applied for a simulation's live run, or else for its schedule. It is zero with neither.
+// inForce returns what was applied for a simulation's live run, or else for its schedule, or else zero.
 func (c Current) inForce(name string) Simulation {
 	if r := latestRun(c, request{name: name}); r.live {
 		return r.Applied
@@ -55,27 +56,27 @@ func (c Current) inForce(name string) Simulation {
 	return c.Armed[name]
 }
 
-// simulationNames returns the sorted names of the simulations that are desired, have run or are armed.
+// simulationNames returns the sorted names of the simulations that are desired, have run or have a schedule.
 func (d Desired) simulationNames(c Current) []string {
-	all := maps.Collect(maps.All(d.Simulations))
-	maps.Copy(all, c.Armed)
-	return sortedUnion(all, c.Simulations)
+	desiredOrScheduled := maps.Collect(maps.All(d.Simulations))
+	maps.Copy(desiredOrScheduled, c.Armed)
+	return sortedUnion(desiredOrScheduled, c.Simulations)
 }
 
 func poolAddresses(name string) []string { return instanceAddresses(poolAddress(""), name) }
 
-// SelectedPools returns the sorted names of the pools, desired or current, that Only lets a plan change.
+// SelectedPools returns the sorted names of the pools, desired or current, that -target lets a plan change.
 func (d Desired) SelectedPools(c Current) []string {
 	var used []string
 	for _, name := range d.SelectedSimulations(c) {
 		used = append(used, d.Simulations[name].Pools...)
 	}
 	return slices.DeleteFunc(sortedUnion(d.Pools, c.Pools), func(name string) bool {
-		return len(d.Only) > 0 && !overlap(d.Only, poolAddresses(name)) && !slices.Contains(used, name)
+		return len(d.Only) > 0 && !sharesAny(d.Only, poolAddresses(name)) && !slices.Contains(used, name)
 	})
 }
 
-// checkPools refuses to replace a pool, or to close one that an unselected simulation uses.
+// checkPools refuses to replace a pool, or to close a pool that a simulation outside -target still uses.
 func (d Desired) checkPools(c Current) error {
 	for _, address := range d.Replace {
 		if strings.HasPrefix(address, poolAddress("")) {
@@ -99,8 +100,8 @@ func inUseError(address, simulation string) error {
 		simulationAddress(simulation))
 }
 
-// Validate returns an error for an address in Only or Replace that matches nothing, for one in Replace that Only leaves
-// out, and for a pool, dependency or provider that would close or change under a simulation that Only leaves out.
+// Validate returns an error for an address in -target or -replace that matches nothing or cannot be replaced, and for a
+// pool, dependency or provider that would close or change under a simulation that -target leaves out.
 func (d Desired) Validate(c Current) error {
 	var known, selected []string
 	for _, name := range d.simulationNames(c) {
@@ -136,26 +137,26 @@ func (d Desired) Validate(c Current) error {
 	return d.checkProviders(c)
 }
 
-// scopeNotes returns the notes that tell the user what Only has left out of a plan, and what it has added.
+// scopeNotes returns the notes that tell the user what -target has left out of a plan, and what it has added.
 func (d Desired) scopeNotes(c Current) (notes []string) {
 	if len(d.Only) == 0 {
 		return nil
 	}
 	notes = []string{"This plan covers only " + strings.Join(d.Only, ", ") + "; other changes are left out."}
 	for _, name := range d.SelectedSimulations(c) {
-		if !overlap(d.Only, simulationAddresses(name)) {
+		if !sharesAny(d.Only, simulationAddresses(name)) {
 			notes = append(notes, "Populations start and stop together, so it takes in all of "+simulationAddress(name)+".")
 		}
 	}
 	for _, name := range d.SelectedPools(c) {
-		if !overlap(d.Only, poolAddresses(name)) {
+		if !sharesAny(d.Only, poolAddresses(name)) {
 			notes = append(notes, "It takes in "+poolAddress(name)+", which that load uses.")
 		}
 	}
 	return notes
 }
 
-// instanceAddresses returns the addresses that select an instance: with its key, and without.
+// instanceAddresses returns the addresses that select a for_each instance: NAME["key"] and NAME.
 func instanceAddresses(prefix, name string) []string {
 	base, _, _ := strings.Cut(name, "[")
 	return slices.Compact([]string{prefix + name, prefix + base})
@@ -168,7 +169,7 @@ const populationPrefix = "population."
 func poolAddress(name string) string       { return "pool." + name }
 func dependencyAddress(name string) string { return "dependency." + name }
 
-// checkDependencies refuses to close a dependency that an unselected simulation has a fault on.
+// checkDependencies refuses to close a dependency that a simulation outside -target has a fault on.
 func (d Desired) checkDependencies(c Current) error {
 	for _, name := range d.selectedDependencies(c) {
 		if _, stays := d.Dependencies[name]; stays {
@@ -183,7 +184,7 @@ func (d Desired) checkDependencies(c Current) error {
 	return nil
 }
 
-// selectedDependencies returns the sorted names of the dependencies, desired or current, that Only lets a plan change.
+// selectedDependencies returns the sorted names of the dependencies that -target lets a plan change.
 func (d Desired) selectedDependencies(c Current) []string {
 	var used []string
 	for _, name := range d.SelectedSimulations(c) {
@@ -196,8 +197,8 @@ func (d Desired) selectedDependencies(c Current) []string {
 	})
 }
 
-// checkProviders refuses to change a provider that an unselected simulation uses. An agent has one set of settings for
-// each provider, so that simulation's load would change too.
+// checkProviders refuses to change a provider that a simulation outside -target uses. An agent has one set of settings
+// for each provider, so that simulation's load would change too.
 func (d Desired) checkProviders(c Current) error {
 	wanted := map[string][]Setting{}
 	for _, name := range d.SelectedSimulations(c) {

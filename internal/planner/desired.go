@@ -26,15 +26,15 @@ type Desired struct {
 	Simulations  map[string]Simulation
 	Pools        map[string]Pool
 	Dependencies map[string]Dependency
-	// Destinations are the addresses that the load would be sent to.
+	// Destinations are the URLs and hosts that the load would be sent to.
 	Destinations []string
 	// Only is the -target flag. Unless it is empty, a plan covers only the pools and simulations that these addresses name
 	// or lie in, and the pools that those simulations use. A name without a key covers all its instances.
 	Only []string
 	// Replace is the -replace flag: the addresses of running simulations and populations to replace, changed or not.
 	Replace []string
-	// EnvChanges names the environment variables whose values differ from those in use. It is keyed by the address of a
-	// simulation or a pool, or for a provider's settings, by one such as "simulation.main.provider.http".
+	// EnvChanges names the environment variables whose values differ from the agent's. Its key is the address of a
+	// simulation, a pool, or a provider in one of them, such as "simulation.main.provider.http".
 	EnvChanges map[string][]string
 }
 
@@ -48,8 +48,7 @@ type Current struct {
 	// Pools holds every pool that has a ledger, open or closed.
 	Pools        map[string]CurrentPool
 	Dependencies map[string]CurrentDependency
-	// Armed holds what each schedule runs at its firings. LostSchedules names the simulations whose schedules were lost
-	// with their agent.
+	// Armed holds what each active schedule will run. LostSchedules names the schedules that were lost with their agent.
 	Armed         map[string]Simulation
 	LostSchedules []string
 	// Halted says that a halt is in force.
@@ -67,8 +66,7 @@ type CurrentRun struct {
 	Active map[string]int
 }
 
-// Simulation is all that a plan compares of one simulation. An apply stores it as JSON, and it comes back as
-// CurrentRun.Applied.
+// Simulation is all that a plan compares of one simulation. An apply stores it, and it returns as CurrentRun.Applied.
 type Simulation struct {
 	// Seed is nil when each run draws its own.
 	Seed *int64 `json:"seed,omitempty"`
@@ -85,7 +83,7 @@ type Simulation struct {
 	Schedule *Schedule `json:"schedule,omitempty"`
 	// Pools names, sorted, the pools that it leases or takes from.
 	Pools []string `json:"pools,omitempty"`
-	// Faults are compared by their Definitions.
+	// Faults are for display and for -target. A change to one is found through Definitions.
 	Faults []state.Fault `json:"faults,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
@@ -126,7 +124,7 @@ type Population struct {
 	DrainRate float64 `json:"drain_rate,omitempty"`
 	// Per is the unit in which arrivals are shown; 0 is a second.
 	Per time.Duration `json:"per_ns,omitempty"`
-	// TotalSessions is 0 when there is no such end.
+	// TotalSessions is 0 if total_sessions is not set.
 	TotalSessions int64 `json:"total_sessions,omitempty"`
 	// Settings are the other arguments that can change in place, without those at their defaults.
 	Settings []Setting `json:"settings,omitempty"`
@@ -158,11 +156,11 @@ type Point struct {
 	Value float64       `json:"value"`
 }
 
-// NewDesired describes a program for Diff. targets are the addresses that its load would be sent to.
-func NewDesired(prog *program.Program, targets []string) Desired {
+// NewDesired describes a program for Diff. destinations are the URLs and hosts that its load would be sent to.
+func NewDesired(prog *program.Program, destinations []string) Desired {
 	d := Desired{
 		Simulations: map[string]Simulation{}, Pools: map[string]Pool{}, Dependencies: map[string]Dependency{},
-		Destinations: targets,
+		Destinations: destinations,
 	}
 	for _, s := range prog.Simulations {
 		d.Simulations[s.Name] = desiredSimulation(s)
@@ -198,8 +196,7 @@ func desiredDefinitions(s *program.Simulation) map[string][]Setting {
 	return d
 }
 
-// AddBinary records the binary of an installed provider, so that a new binary is a change to every simulation
-// and pool of p that uses the provider.
+// AddBinary records an installed provider's binary, so that a new one changes every simulation and pool that uses it.
 func (d Desired) AddBinary(p *program.Program, providerType, checksum string, usesMTLS bool) {
 	settings := []Setting{{Name: "sha256", Text: checksum[:12], Digest: checksum}}
 	if !usesMTLS {
@@ -228,7 +225,7 @@ func desiredSimulation(s *program.Simulation) Simulation {
 		Variables:   s.Variables,
 		Pools:       slices.Sorted(maps.Keys(s.MinFreeItems)),
 	}
-	delete(d.Definitions, "schedule") // diffScheduled compares it with the armed schedule, not with a run
+	delete(d.Definitions, "schedule") // diffScheduled compares it with the stored schedule, not with a run
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)
 	}

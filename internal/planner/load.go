@@ -66,7 +66,7 @@ func (l Load) summary(amount func(float64) string) string {
 		amount(curve.Peak(end)))
 }
 
-// shortText is describe for a line whose name already gives the unit.
+// shortText is describe without the word "clients" or "arrivals", for a line whose name already has it.
 func (p *Population) shortText() string {
 	switch {
 	case p.Load.isCurve(), p.Target != nil:
@@ -93,7 +93,7 @@ func (p *Population) unit() string {
 	return "/" + value.FormatDuration(p.per())
 }
 
-// startNote says how a new population's load starts, in a run that may be under way.
+// startNote returns a note on how a new population's load starts, and a warning if it jumps in a run under way.
 func (p *Population) startNote(r run) (note, warning string) {
 	switch {
 	case p.Target != nil:
@@ -145,18 +145,18 @@ func diffLoad(name string, old, next *Population, r run) []line {
 
 // rampNote says how long it takes to get from a number of clients to the population's, such as "35s at 10/s".
 func (p *Population) rampNote(from float64) string {
-	steps, rate := p.loadAt(run{})-from, p.SpawnRate
-	if steps < 0 {
-		steps, rate = -steps, p.DrainRate
+	clients, rate := p.loadAt(run{})-from, p.SpawnRate
+	if clients < 0 {
+		clients, rate = -clients, p.DrainRate
 	}
 	switch {
-	case steps == 0:
+	case clients == 0:
 		return ""
 	case rate == 0:
 		return speedText(rate)
 	}
 	const century = 100 * 365 * 24 * 3600 // seconds; well within a Duration
-	seconds, unit := steps/rate, time.Millisecond
+	seconds, unit := clients/rate, time.Millisecond
 	if seconds > century {
 		return "over a century at " + speedText(rate)
 	}
@@ -167,8 +167,7 @@ func (p *Population) rampNote(from float64) string {
 	return value.FormatDuration(took) + " at " + speedText(rate)
 }
 
-// jumpWarning says how the load jumps at the moment of the apply, or returns "". A curve is joined at the run's present
-// time, not at its beginning.
+// jumpWarning says how the load jumps on apply, or returns "". A new curve starts at the run's elapsed time, not at 0.
 func (p *Population) jumpWarning(from float64, r run) string {
 	when := value.FormatDuration(r.elapsed.Truncate(time.Second)) + " into the run"
 	to := p.loadAt(r)
@@ -208,8 +207,7 @@ func formatNumber(v float64) string {
 
 const sparkWidth = 16
 
-// sparkline draws one cycle of a curve. Each bar shows the highest value in its interval, so that a short spike is
-// visible.
+// sparkline draws one cycle of a curve. Each bar is the highest value in its interval, so a short spike shows.
 func sparkline(c *traffic.Curve) string {
 	length, _ := c.End()
 	peak, points := c.Peak(length), c.Points()
@@ -236,7 +234,7 @@ func (p *Population) arrivalsNote(r run) string {
 		return ""
 	}
 	curve := p.Load.curve(r)
-	end, ownEnd := curve.End()
+	end, endsByItself := curve.End()
 	if r.want.Duration != nil {
 		end = min(end, *r.want.Duration)
 	}
@@ -248,10 +246,10 @@ func (p *Population) arrivalsNote(r run) string {
 	}
 	n := traffic.TotalArrivals(curve, end) - traffic.TotalArrivals(curve, min(r.elapsed, end))
 	if p.TotalSessions > 0 {
-		n, ownEnd = min(n, p.TotalSessions), true
+		n, endsByItself = min(n, p.TotalSessions), true
 	}
 	switch {
-	case r.elapsed > 0 && p.TotalSessions > 0, r.want.EndsWithSessions && !ownEnd:
+	case r.elapsed > 0 && p.TotalSessions > 0, r.want.EndsWithSessions && !endsByItself:
 		return "up to " + arrivalsText(n)
 	case r.elapsed > 0:
 		return arrivalsText(n) + " from now"

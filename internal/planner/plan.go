@@ -34,21 +34,20 @@ type Change struct {
 
 // Plan is the difference between what is desired and what is running.
 type Plan struct {
-	// Changes lists the dependencies and pools that change, and then each simulation that changes followed by its
-	// populations that do, in order of name.
+	// Changes lists dependencies, then pools, then each simulation followed by its populations, in order of name.
 	Changes []Change
 	// Forecasts is by simulation. Diff leaves it for its caller to fill.
 	Forecasts map[string]state.Forecast
 
-	lines   []line
-	targets []string
-	halted  bool
+	lines        []line
+	destinations []string
+	halted       bool
 	// scopeNotes says what the plan leaves out.
 	scopeNotes []string
-	// warnings are about pools and faults. faults is by address, and includes the unchanged ones.
+	// warnings are about pools and faults. faults has every fault block by its address, changed or not.
 	warnings []string
 	faults   map[string]state.FaultJSON
-	// firings holds the next few firings of each scheduled simulation, changed or not.
+	// firings holds the next few times at which each scheduled simulation will start, changed or not.
 	firings map[string][]time.Time
 }
 
@@ -85,13 +84,13 @@ func Diff(d Desired, c Current, now time.Time) Plan {
 	return p
 }
 
-// add records the change to an address. targets are where its load would be sent.
-func (p *Plan) add(address string, ln line, targets []string) {
+// add records the change to the block at an address. destinations are where its load would be sent.
+func (p *Plan) add(address string, ln line, destinations []string) {
 	ln.name, ln.isChange = address, true
 	p.lines = append(p.lines, ln)
 	p.addChanges("", ln)
 	if ln.action != Delete {
-		p.targets = slices.Compact(slices.Sorted(slices.Values(targets)))
+		p.destinations = slices.Compact(slices.Sorted(slices.Values(destinations)))
 	}
 }
 
@@ -190,7 +189,7 @@ func diffSettings(prefix string, old, next []Setting) []line {
 		case !existed:
 			lines = append(lines, line{action: Create, name: prefix + s.Name, value: s.Text})
 		case previous.Digest == s.Digest:
-		case previous.Text == s.Text: // a secret, or an expression over something else that changed
+		case previous.Text == s.Text: // a masked secret, or an expression whose variable or file changed
 			lines = append(lines, line{action: Update, name: prefix + s.Name, value: s.Text, note: valueChanged})
 		default:
 			lines = append(lines, diffValue(prefix+s.Name, previous.Text, s.Text, "")...)
@@ -278,7 +277,6 @@ func diffVariables(old, next Variables) (lines []line) {
 // changedUnderLoad is the note for an environment variable that changes during a run.
 const changedUnderLoad = valueChanged + "; actions take it from each client's next session"
 
-// envChangeLines returns a line for each environment variable that changes.
 func envChangeLines(names []string, note string) (lines []line) {
 	for _, name := range names {
 		lines = append(lines, line{action: Update, name: "env." + name, value: redact.Masked, note: note})

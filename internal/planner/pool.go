@@ -12,8 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 )
 
-// Pool is all that a plan compares of one pool. It holds no secret. An apply stores it as JSON, and it comes back as
-// CurrentPool.Applied.
+// Pool is all that a plan compares of one pool, without secrets. An apply stores it for CurrentPool.Applied.
 type Pool struct {
 	Items Items `json:"items"`
 	// Settings are the arguments of the pool and its checks, without those at their defaults.
@@ -28,9 +27,9 @@ type Pool struct {
 // CurrentPool is a pool that has been applied, with its ledger's counts.
 type CurrentPool struct {
 	Applied Pool
-	// Closed is set if the pool has since been destroyed or removed. Busy is set while agents still hold or restore some
-	// of its items.
-	Closed, Busy                                       bool
+	// Closed is set if the pool has since been destroyed or removed, and Busy while agents hold or restore its items.
+	Closed, Busy bool
+	// The items in each state. A dirty item has been used, and waits for the pool's checks to restore it.
 	Free, Leased, Dirty, Restoring, Quarantined, Spent int
 }
 
@@ -63,8 +62,8 @@ func diffPool(want *Pool, current *CurrentPool, changedEnv []string) (ln line, w
 	if current.Closed {
 		ln = newPool(want)
 		ln.children = append(changes.lines(), ln.children...)
-		if held := current.unusable(); held != "" {
-			ln.warning = "Opened again. Its ledger still holds: " + held + "."
+		if counts := current.nonFreeText(); counts != "" {
+			ln.warning = "Opened again. Its ledger still holds: " + counts + "."
 		} else {
 			ln.note = "opened again; what was free is checked again"
 		}
@@ -95,7 +94,6 @@ type stateCount struct {
 	n     int
 }
 
-// formatCounts returns a text such as "2 dirty, 1 spent", or "" if all counts are 0.
 func formatCounts(counts ...stateCount) string {
 	var parts []string
 	for _, c := range counts {
@@ -110,35 +108,38 @@ func (c *CurrentPool) inUse() []stateCount {
 	return []stateCount{{"leased", c.Leased}, {"dirty", c.Dirty}, {"restoring", c.Restoring}}
 }
 
-func (c *CurrentPool) retired() []stateCount {
+// outOfService counts the items that cannot be leased again: those that failed a check, and used single-use ones.
+func (c *CurrentPool) outOfService() []stateCount {
 	return []stateCount{{"quarantined", c.Quarantined}, {"spent", c.Spent}}
 }
 
-func (c *CurrentPool) unusable() string { return formatCounts(append(c.inUse(), c.retired()...)...) }
+func (c *CurrentPool) nonFreeText() string {
+	return formatCounts(append(c.inUse(), c.outOfService()...)...)
+}
 
 func (c *CurrentPool) deleteNote() string {
-	if held := formatCounts(c.inUse()...); held != "" {
-		return held + ": given back and restored; its ledger stays"
+	if counts := formatCounts(c.inUse()...); counts != "" {
+		return counts + ": given back and restored; its ledger stays"
 	}
 	return "its ledger stays"
 }
 
 func (c *CurrentPool) unrestoredWarning() string {
-	if held := formatCounts(c.inUse()...); held != "" {
-		return "is closed, but not all of its items are restored: " + held + "."
+	if counts := formatCounts(c.inUse()...); counts != "" {
+		return "is closed, but not all of its items are restored: " + counts + "."
 	}
 	return ""
 }
 
-// shortageWarning warns if too few items can be leased. The ledger's counts do not say whether the removed items are
-// among the retired ones, so it assumes that they are.
+// shortageWarning warns if too few items can be leased. The counts do not say whether the items that the plan removes
+// are the quarantined and spent ones, so it assumes that they are.
 func (c *CurrentPool) shortageWarning(want *Pool, removed int) string {
 	usable := len(want.Items.Keys) - max(c.Quarantined+c.Spent-removed, 0)
 	if usable >= want.Peak {
 		return ""
 	}
 	return fmt.Sprintf("has at most %s to lease (%s), and its populations need %s at their peak.",
-		itemsText(usable), formatCounts(c.retired()...), termfmt.Count(int64(want.Peak)))
+		itemsText(usable), formatCounts(c.outOfService()...), termfmt.Count(int64(want.Peak)))
 }
 
 // keysShown is how many keys a plan names for each kind of change.
@@ -149,7 +150,7 @@ type Items struct {
 	// Keys and Digests have one element for each item. A digest is of the item's row.
 	Keys    []string `json:"keys,omitempty"`
 	Digests []string `json:"digests,omitempty"`
-	// Hidden says that the keys are sensitive, so that Keys holds their digests.
+	// Hidden says that the keys are sensitive, and that Keys holds their digests instead.
 	Hidden bool `json:"hidden,omitempty"`
 }
 
@@ -183,20 +184,20 @@ type itemChanges struct {
 func compareItems(old, next Items) itemChanges {
 	old, next = old.withHiddenKeys(next.Hidden), next.withHiddenKeys(old.Hidden)
 	c := itemChanges{hidden: next.Hidden}
-	left := make(map[string]string, len(old.Keys))
+	unmatched := make(map[string]string, len(old.Keys))
 	for i, key := range old.Keys {
-		left[key] = old.Digests[i]
+		unmatched[key] = old.Digests[i]
 	}
 	for i, key := range next.Keys {
-		if previous, existed := left[key]; !existed {
+		if previous, existed := unmatched[key]; !existed {
 			c.added = append(c.added, key)
 		} else if previous != next.Digests[i] {
 			c.changed = append(c.changed, key)
 		}
-		delete(left, key)
+		delete(unmatched, key)
 	}
 	for _, key := range old.Keys {
-		if _, gone := left[key]; gone {
+		if _, gone := unmatched[key]; gone {
 			c.removed = append(c.removed, key)
 		}
 	}
@@ -219,14 +220,14 @@ func (c itemChanges) sampleKeys(keys []string) string {
 	if c.hidden {
 		return redact.Masked
 	}
-	var shown []string
+	var quoted []string
 	for _, key := range keys[:min(len(keys), keysShown)] {
-		shown = append(shown, strconv.Quote(key))
+		quoted = append(quoted, strconv.Quote(key))
 	}
 	if len(keys) > keysShown {
-		shown = append(shown, "…")
+		quoted = append(quoted, "…")
 	}
-	return strings.Join(shown, ", ")
+	return strings.Join(quoted, ", ")
 }
 
 func itemsText(n int) string { return plural(termfmt.Count(int64(n)), "item") }

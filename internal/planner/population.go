@@ -56,18 +56,18 @@ func deletedPopulation(name string, p *Population, r run) line {
 
 func changedPopulation(name string, old, next *Population, r run) line {
 	reasons := replacementReasons(old, next)
-	if overlap(r.replace, populationAddresses(r.name, name)) {
+	if sharesAny(r.replace, populationAddresses(r.name, name)) {
 		reasons = append(reasons, replaceRequested)
 	}
-	rest := append(diffRates(old, next), diffMix(old, next)...)
+	otherChanges := append(diffRates(old, next), diffMix(old, next)...)
 	if len(reasons) == 0 {
-		return line{action: Update, children: append(diffLoad(name, old, next, r), rest...)}
+		return line{action: Update, children: append(diffLoad(name, old, next, r), otherChanges...)}
 	}
-	load := line{action: Create, name: string(next.Model), value: next.describe()}
-	load.note, load.warning = next.startNote(r)
-	gone := deletedPopulation(name, old, r)
-	gone.name = string(old.Model)
-	return line{action: Replace, children: slices.Concat(reasons, []line{gone, load}, rest)}
+	newLoad := line{action: Create, name: string(next.Model), value: next.describe()}
+	newLoad.note, newLoad.warning = next.startNote(r)
+	oldLoad := deletedPopulation(name, old, r)
+	oldLoad.name = string(old.Model)
+	return line{action: Replace, children: slices.Concat(reasons, []line{oldLoad, newLoad}, otherChanges)}
 }
 
 // replacementReasons returns the changes that cannot be applied to running clients.
@@ -105,7 +105,7 @@ func diffRates(old, next *Population) []line {
 	)
 }
 
-// diffMix compares what a population's clients do, when and where.
+// diffMix compares all of a population but its load and ramp rates: its target, settings, behavior weights and area.
 func diffMix(old, next *Population) []line {
 	return slices.Concat(
 		diffSettings("", old.target(), next.target()),

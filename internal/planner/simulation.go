@@ -16,7 +16,7 @@ const forcesReplacement = "forces replacement"
 // replaceRequested is the reason line for a replacement that Desired.Replace asks for.
 var replaceRequested = line{action: Update, name: "-replace", note: forcesReplacement}
 
-// run is a simulation's latest run at the moment of planning. Its CurrentRun is zero if there never was one.
+// run is a simulation's latest run, with what is wanted of it. Its CurrentRun is zero if there never was a run.
 type run struct {
 	CurrentRun
 	request
@@ -87,7 +87,7 @@ func diffSimulation(want *Simulation, r run) (line, bool) {
 	return line{action: Update, value: r.age(), children: parts}, len(parts) > 0
 }
 
-func (r run) isReplaceRequested() bool { return overlap(r.replace, simulationAddresses(r.name)) }
+func (r run) isReplaceRequested() bool { return sharesAny(r.replace, simulationAddresses(r.name)) }
 
 func newRun(want *Simulation, r run) line {
 	ln := line{action: Create, value: "runs " + want.length()}
@@ -119,7 +119,7 @@ func replacedRun(want *Simulation, r run) line {
 	if r.isReplaceRequested() {
 		reasons = append(reasons, replaceRequested)
 	}
-	// The new run's clock starts again, so no duration has passed for it.
+	// The new run starts at time 0, so elapsed is left out here.
 	parts := slices.Concat(reasons, diffOwnSettings(want, run{CurrentRun: r.CurrentRun, request: r.request}))
 	for _, name := range sortedUnion(want.Populations, r.Applied.Populations) {
 		old, next := lookup(r.Applied.Populations, name), lookup(want.Populations, name)
@@ -195,7 +195,7 @@ func (s *Schedule) settings() []Setting {
 	return settings
 }
 
-// diffScheduled is diffSimulation for a simulation that may have a schedule, or have had one.
+// diffScheduled is diffSimulation for a simulation that may have a schedule, or have one in force ("armed").
 func diffScheduled(want *Simulation, r run, c Current) (line, bool) {
 	applied, armed := c.Armed[r.name]
 	var next *Schedule
@@ -209,7 +209,7 @@ func diffScheduled(want *Simulation, r run, c Current) (line, bool) {
 	case r.live:
 	case next != nil && armed:
 		armed := run{CurrentRun: CurrentRun{Applied: applied}, request: r.request}
-		ln, changed = diffArmed(want, armed)
+		ln, changed = diffNextFiring(want, armed)
 	case next != nil:
 		ln.value, ln.warning = "at each firing, "+ln.value, ""
 		if slices.Contains(c.LostSchedules, r.name) {
@@ -225,9 +225,8 @@ func diffScheduled(want *Simulation, r run, c Current) (line, bool) {
 	return ln, changed || len(parts) > 0
 }
 
-// diffArmed compares a simulation with what its next firing would run. That is a new run, so nothing is replaced and no
-// load jumps.
-func diffArmed(want *Simulation, armed run) (line, bool) {
+// diffNextFiring compares a simulation with what its schedule would run next. That is a new run, so no load jumps.
+func diffNextFiring(want *Simulation, armed run) (line, bool) {
 	armed.live, armed.replace = true, nil
 	seed := diffValue("seed", seedText(armed.Applied.Seed), seedText(want.Seed), "")
 	armed.Applied.Seed = want.Seed

@@ -15,8 +15,7 @@ const (
 	indentStep  = 4
 	valueColumn = 44
 	pageWidth   = 80
-	// maxValueWidth limits how much of a value is shown, and contextWidth is how much of that comes before
-	// the first difference.
+	// maxValueWidth limits how much of a value is shown. contextWidth of that comes before the first difference.
 	maxValueWidth = 72
 	contextWidth  = 24
 )
@@ -33,19 +32,19 @@ func (p Plan) Text(color bool) string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Forecasts)) {
 		if _, changes := p.SimulationAction(name); changes {
-			w.forecast(name, p.Forecasts[name])
+			w.writeForecast(name, p.Forecasts[name])
 		}
 	}
-	if len(p.targets) > 0 {
-		var targets []string
-		for _, target := range p.targets {
-			targets = append(targets, w.Bold(termfmt.Safe(target)))
+	if len(p.destinations) > 0 {
+		var destinations []string
+		for _, target := range p.destinations {
+			destinations = append(destinations, w.Bold(termfmt.Safe(target)))
 		}
-		w.list("  Sends to:", targets, ",")
+		w.writeList("  Sends to:", destinations, ",")
 		w.WriteString("\n")
 	}
 	for _, note := range slices.Concat(p.warnings, p.scopeNotes) {
-		w.paragraph(termfmt.Safe(note), 2, w.Warn)
+		w.writeParagraph(termfmt.Safe(note), 2, w.Warn)
 		w.WriteString("\n")
 	}
 	if p.halted {
@@ -74,11 +73,11 @@ func (w *writer) writeLine(ln line, indent int) {
 	if ln.isChange {
 		name = w.Bold(name)
 	}
-	// Marks are aligned right, so that names line up under a wide one.
+	// Marks are aligned right, so that names line up under the wider "-/+".
 	head := strings.Repeat(" ", indent+1-termfmt.Width(mark)) + mark + " " + name
-	w.detail(head, ln, indent+2+indentStep)
+	w.writeValues(head, ln, indent+2+indentStep)
 	if ln.warning != "" {
-		w.paragraph(ln.warning, indent+2, w.Warn)
+		w.writeParagraph(ln.warning, indent+2, w.Warn)
 	}
 	for _, child := range ln.children {
 		w.writeLine(child, indent+indentStep)
@@ -98,9 +97,9 @@ func (w *writer) mark(a Action) string {
 	}
 }
 
-// detail writes a line's head followed by its values. They go in the value column if each fits there, and otherwise on
-// the next line, from the column under.
-func (w *writer) detail(head string, ln line, under int) {
+// writeValues writes a line's head (its mark and name), values and note. They go in the value column if each fits
+// there, and otherwise on the next line, from fallbackColumn.
+func (w *writer) writeValues(head string, ln line, fallbackColumn int) {
 	old, text, note := termfmt.Safe(ln.oldValue), termfmt.Safe(ln.value), ""
 	if !strings.ContainsAny(old+text, termfmt.Bars) { // a curve's summary is short, and must not be cut
 		old, text = excerpts(old, text)
@@ -112,7 +111,7 @@ func (w *writer) detail(head string, ln line, under int) {
 		max(termfmt.Width(old), termfmt.Width(text), termfmt.Width(note))
 	if at+widest > pageWidth && widest > 0 {
 		w.WriteString(head + "\n")
-		head, at = "", under
+		head, at = "", fallbackColumn
 	}
 	paint := w.Faint
 	if ln.note == forcesReplacement {
@@ -130,13 +129,13 @@ func unpainted(s string) string { return s }
 
 // placeText appends gap and text to the last line if they fit after column at. Otherwise it starts the text at that
 // column on a new line, with gap just before it.
-func placeText(lines []string, at int, text, gap string, paint func(string) string) []string {
+func placeText(lines []string, at int, text, separator string, paint func(string) string) []string {
 	if text == "" {
 		return lines
 	}
 	last := &lines[len(lines)-1]
-	if used := termfmt.Width(*last); used > at && used+termfmt.Width(gap+text) <= pageWidth {
-		*last += gap + paint(text)
+	if used := termfmt.Width(*last); used > at && used+termfmt.Width(separator+text) <= pageWidth {
+		*last += separator + paint(text)
 		return lines
 	}
 	for _, part := range wrap(text, pageWidth-at) {
@@ -145,9 +144,9 @@ func placeText(lines []string, at int, text, gap string, paint func(string) stri
 		}
 		last = &lines[len(lines)-1]
 		if *last == "" {
-			*last = strings.Repeat(" ", at-termfmt.Width(gap)) + gap
+			*last = strings.Repeat(" ", at-termfmt.Width(separator)) + separator
 		}
-		*last, gap = termfmt.Pad(*last, at)+paint(part), ""
+		*last, separator = termfmt.Pad(*last, at)+paint(part), ""
 	}
 	return lines
 }
@@ -166,14 +165,14 @@ func wrap(text string, width int) []string {
 	return lines
 }
 
-func (w *writer) paragraph(text string, indent int, paint func(string) string) {
+func (w *writer) writeParagraph(text string, indent int, paint func(string) string) {
 	for _, line := range wrap(text, pageWidth-indent) {
 		w.WriteString(strings.Repeat(" ", indent) + paint(line) + "\n")
 	}
 }
 
-// list writes parts after a label, and breaks the line only between them.
-func (w *writer) list(label string, parts []string, separator string) {
+// writeList writes parts after a label, and breaks the line only between them.
+func (w *writer) writeList(label string, parts []string, separator string) {
 	line := label
 	for i, part := range parts {
 		if i < len(parts)-1 {
@@ -216,43 +215,43 @@ func excerpt(text []rune, from int) string {
 
 const knownAfterApply = "known after apply"
 
-// forecast writes a simulation's peak, a row for each action, and what the figures are based on.
-func (w *writer) forecast(simulation string, f state.Forecast) {
-	shown := usedBases{}
-	parts := peakText(f, shown)
+// writeForecast writes a simulation's peak, a row for each action, and what the figures are based on.
+func (w *writer) writeForecast(simulation string, f state.Forecast) {
+	bases := usedBases{}
+	parts := peakText(f, bases)
 	for _, name := range slices.Sorted(maps.Keys(f.Pool)) {
 		parts[len(parts)-1] += ";"
-		parts = append(parts, w.poolNeed(name, f.Pool[name], shown))
+		parts = append(parts, w.poolNeed(name, f.Pool[name], bases))
 	}
 	parts[len(parts)-1] += "."
-	w.list("  "+w.Bold("Forecast at peak:"), parts, "")
+	w.writeList("  "+w.Bold("Forecast at peak:"), parts, "")
 	rows := [][3]string{{simulationAddress(termfmt.Safe(simulation)), "count", "peak/s"}}
 	for _, name := range slices.Sorted(maps.Keys(f.Action)) {
 		row, e := [3]string{"action." + termfmt.Safe(name)}, f.Action[name]
 		if f.HasTotals {
-			row[1] = shown.format(e.Count, e.CountBasis)
+			row[1] = bases.format(e.Count, e.CountBasis)
 		}
-		row[2] = shown.format(e.PeakPerSecond, e.PeakBasis)
+		row[2] = bases.format(e.PeakPerSecond, e.PeakBasis)
 		rows = append(rows, row)
 	}
 	if !f.HasTotals {
 		rows[0][1] = ""
 	}
-	w.columns(rows)
-	for _, note := range append(shown.legend(f.Run), f.Notes...) {
-		w.paragraph(termfmt.Safe(note), 2+indentStep, w.Faint)
+	w.writeTable(rows)
+	for _, note := range append(bases.legend(f.Run), f.Notes...) {
+		w.writeParagraph(termfmt.Safe(note), 2+indentStep, w.Faint)
 	}
 	w.WriteString("\n")
 }
 
 // peakText returns the peak rate and clients, in parts between which a line may break. Unknown figures come last.
-func peakText(f state.Forecast, shown usedBases) (parts []string) {
+func peakText(f state.Forecast, bases usedBases) (parts []string) {
 	var known, unknown []string
 	add := func(v *float64, basis state.Basis, unit string) {
 		if v == nil {
 			unknown = append(unknown, unit)
 		} else {
-			known = append(known, shown.format(v, basis)+" "+unit)
+			known = append(known, bases.format(v, basis)+" "+unit)
 		}
 	}
 	rate, clients := "actions/s", "clients"
@@ -271,20 +270,20 @@ func peakText(f state.Forecast, shown usedBases) (parts []string) {
 	return []string{rate + " and " + clients, "are " + knownAfterApply}
 }
 
-func (w *writer) poolNeed(name string, need state.PoolNeed, shown usedBases) string {
+func (w *writer) poolNeed(name string, need state.PoolNeed, bases usedBases) string {
 	text := poolAddress(termfmt.Safe(name)) + " has " + termfmt.Count(int64(need.Usable))
 	if need.Needed == nil {
 		return text + ", and its need is " + knownAfterApply
 	}
-	text += " and needs " + shown.format(need.Needed, need.Basis)
+	text += " and needs " + bases.format(need.Needed, need.Basis)
 	if *need.Needed > float64(need.Usable) {
 		return w.Warn(text)
 	}
 	return text
 }
 
-// columns writes a table with a faint header row, names aligned left and figures aligned right.
-func (w *writer) columns(rows [][3]string) {
+// writeTable writes a table with a faint header row, names aligned left and figures aligned right.
+func (w *writer) writeTable(rows [][3]string) {
 	var widths [3]int
 	for _, row := range rows {
 		for i, cell := range row {
@@ -305,25 +304,25 @@ func (w *writer) columns(rows [][3]string) {
 	}
 }
 
-// usedBases formats the figures of a forecast, and records their bases for the legend.
+// usedBases formats the figures of a forecast, and records each one's basis (exact or estimated) for the legend.
 type usedBases map[state.Basis]bool
 
-func (shown usedBases) format(v *float64, basis state.Basis) string {
-	shown[basis] = true
+func (bases usedBases) format(v *float64, basis state.Basis) string {
+	bases[basis] = true
 	if v == nil {
 		return "(" + knownAfterApply + ")"
 	}
 	return basis.Prefix() + termfmt.Number(*v)
 }
 
-func (shown usedBases) legend(run string) (lines []string) {
-	if shown[state.Exact] {
+func (bases usedBases) legend(run string) (lines []string) {
+	if bases[state.Exact] {
 		lines = append(lines, "Plain figures are exact expectations, if every action succeeds in good time.")
 	}
-	if shown[state.FromLastRun] {
+	if bases[state.FromLastRun] {
 		lines = append(lines, "~ is estimated from the last run, "+run+", scaled to this load.")
 	}
-	if shown[state.FromRehearsal] {
+	if bases[state.FromRehearsal] {
 		lines = append(lines, "~ is estimated from a rehearsal with the mocks, scaled to this load.")
 	}
 	return lines

@@ -40,8 +40,8 @@ type Member struct {
 	// key is the name as JSON, with its colon.
 	key   []byte
 	Value Encoder
-	// Default is the JSON that replaces null, or "". Without one, a null member is left out, or if it is Required, is an
-	// error at Range.
+	// Default is the JSON that replaces null, or "". Without a Default, a null member is left out, unless it is Required:
+	// that is an error at Range.
 	Default  string
 	Required bool
 	Range    hcl.Range
@@ -104,8 +104,7 @@ func (l List) Encode(dst []byte, env *expr.Env) ([]byte, error) {
 	return append(dst, ']'), nil
 }
 
-// Computed is an expression that is evaluated for each call and converted to Type. If it is Sensitive, a conversion
-// error hides its reason.
+// Computed is evaluated for each call, and converted to Type. If it is Sensitive, a conversion error hides its reason.
 type Computed struct {
 	Name      string
 	Expr      *expr.Expr
@@ -155,8 +154,7 @@ func (c *Computed) wrapError(err error) error {
 	return &expr.Error{Range: c.Expr.Range(), Message: fmt.Sprintf("this value does not suit %s: %s", c.Name, err)}
 }
 
-// Merged is an action's own map laid over its client's defaults, for when the keys of either are known only at run
-// time.
+// Merged is an action's map laid over its client's defaults, when either has keys that are known only at run time.
 type Merged struct {
 	Defaults, Overrides *Computed
 	IgnoreCase          bool
@@ -164,8 +162,8 @@ type Merged struct {
 
 // Encode implements Encoder.
 func (m *Merged) Encode(dst []byte, env *expr.Env) ([]byte, error) {
-	own, err := m.Overrides.object(env)
-	if err != nil || own.IsNull() {
+	overrides, err := m.Overrides.object(env)
+	if err != nil || overrides.IsNull() {
 		return dst, err
 	}
 	defaults, err := m.Defaults.object(env)
@@ -174,20 +172,20 @@ func (m *Merged) Encode(dst []byte, env *expr.Env) ([]byte, error) {
 	}
 	dst = append(dst, '{')
 	for key, v := range defaults.Elements() {
-		if name, _ := key.AsString(); !m.isOverridden(own, name) {
+		if name, _ := key.AsString(); !m.isOverridden(overrides, name) {
 			if dst, err = appendMember(dst, name, v, m.Defaults.Type.Elem); err != nil {
 				return nil, m.Defaults.wrapError(err)
 			}
 		}
 	}
-	if dst, err = appendMembers(dst, own, m.Overrides.Type.Elem); err != nil {
+	if dst, err = appendMembers(dst, overrides, m.Overrides.Type.Elem); err != nil {
 		return nil, m.Overrides.wrapError(err)
 	}
 	return append(dst, '}'), nil
 }
 
-func (m *Merged) isOverridden(own value.Value, name string) bool {
-	for key := range own.Elements() {
+func (m *Merged) isOverridden(overrides value.Value, name string) bool {
+	for key := range overrides.Elements() {
 		if other, _ := key.AsString(); SameKey(name, other, m.IgnoreCase) {
 			return true
 		}
@@ -215,7 +213,7 @@ func IsConstant(e Encoder) bool {
 	return ok
 }
 
-// EncodeConstant encodes an Object or a List that has only constant parts, which cannot fail.
+// EncodeConstant encodes an Object or a List that has only constant parts. That cannot fail.
 func EncodeConstant(e Encoder) Constant {
 	out, _ := e.Encode(nil, nil)
 	return out

@@ -26,8 +26,7 @@ const (
 	testGrace = 5 * time.Second
 )
 
-// Tests compiles test blocks against a program that had no errors. The tests may be run only if this gives no errors
-// either.
+// Tests compiles test blocks against a program without errors. The tests may run only if this reports none either.
 func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *program.Program,
 	blocks []*hclspec.Block) ([]*program.Test, hcl.Diagnostics) {
 	c := newCompilerFor(prog, cfg, schemas)
@@ -50,7 +49,7 @@ func newCompilerFor(prog *program.Program, cfg *hclspec.Config, schemas map[stri
 }
 
 func (c *compiler) compileTest(b *hclspec.Block) *program.Test {
-	before := c.ErrorCount
+	errorsBefore := c.ErrorCount
 	simCtx := c.enterTest(b, new(int64(defaultTestSeed)))
 	sim := simCtx.sim
 	c.compileSeed(sim, b)
@@ -63,21 +62,21 @@ func (c *compiler) compileTest(b *hclspec.Block) *program.Test {
 		}
 	}
 	allRepeat := !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats })
-	if len(t.Roles) > 0 && allRepeat && c.ErrorCount == before && !b.Incomplete {
+	if len(t.Roles) > 0 && allRepeat && c.ErrorCount == errorsBefore && !b.Incomplete {
 		c.Errorf(b.Range, "Test never ends",
 			"A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
 	c.finish(simCtx)
-	known := c.ErrorCount == before && !b.Incomplete
+	clientsValid := c.ErrorCount == errorsBefore && !b.Incomplete
 	t.Timeout = c.DurationOr(b, "timeout", rule.PositiveDuration, defaultTestTimeout)
 	for _, faults := range b.Nested("faults") {
 		t.Faults = c.compileTestFaults(t, b, faults)
 	}
-	c.conditions.SetAssertions(t, b, known)
+	c.conditions.SetAssertions(t, b, clientsValid)
 	return t
 }
 
-// enterTest starts a simulation with the name and the params of a test block.
+// enterTest makes a new simulation the current one, with the name and the params of a test block.
 func (c *compiler) enterTest(test *hclspec.Block, seed *int64) *simulationContext {
 	simCtx := c.enter(&program.Simulation{Name: test.Name(), Seed: seed, Grace: testGrace, End: traffic.Never})
 	paramsKnown := c.compileParams(simCtx.sim, test)
@@ -107,7 +106,7 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	return clients
 }
 
-// compileRole compiles one client of a test. It returns nil if the client's behavior is not known.
+// compileRole compiles a role, which is one client of a test. It returns nil if the behavior is not known.
 func (c *compiler) compileRole(simCtx *simulationContext, block *hclspec.Block) *program.Role {
 	e := block.Expr("behavior")
 	if e == nil {
@@ -135,7 +134,7 @@ func (c *compiler) compileRole(simCtx *simulationContext, block *hclspec.Block) 
 	return r
 }
 
-// compileForce compiles a force block, which fixes the exit that a step takes.
+// compileForce compiles a force block, which fixes the branch (or the `next`) by which a step is left.
 func (c *compiler) compileForce(r *program.Role, b *hclspec.Block) {
 	behavior := r.Mix[0].Behavior
 	if e := b.Expr("behavior"); e != nil {
@@ -152,7 +151,7 @@ func (c *compiler) compileForce(r *program.Role, b *hclspec.Block) {
 		c.Errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name,
 			behavior.Name)
 	default:
-		if _, twice := r.ForcedExits[step]; twice {
+		if _, isDuplicate := r.ForcedExits[step]; isDuplicate {
 			c.Errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
 		}
 		r.ForcedExits[step] = c.findExit(behavior, step, b.Expr("to"))
@@ -231,7 +230,7 @@ const (
 	maxFaultSessions     = 1000
 )
 
-// notInStage holds the arguments that each stage does not take, with reasons for ReportConflicts.
+// notInStage holds the arguments that each stage of a faults block does not take, with the reason for each.
 var notInStage = map[program.Stage]map[string]string{
 	program.StageIsolated: {"max_sessions": "is for the mechanism stage.",
 		"recovery": "is how long a breaker may take to close, and the isolated stage runs without breakers."},
@@ -255,8 +254,8 @@ func (c *compiler) compileTestFaults(t *program.Test, test, b *hclspec.Block) *p
 		MaxCases:           int(c.CountOr(b, "max_cases", maxFaultCases, defaultMaxCases)),
 		MaxSessions:        int(c.CountOr(b, "max_sessions", maxFaultSessions, defaultFaultSessions)),
 		Recovery:           c.DurationOr(b, "recovery", rule.PositiveDuration, defaultRecovery),
-		ResilienceOff:      c.resilienceSwitch(t, test, b, "resilience_off"),
-		ResilienceOn:       c.resilienceSwitch(t, test, b, "resilience_on"),
+		ResilienceOff:      c.compileResilienceSwitch(t, test, b, "resilience_off"),
+		ResilienceOn:       c.compileResilienceSwitch(t, test, b, "resilience_on"),
 	}
 	if !b.Incomplete {
 		c.checkTestFaults(f, b)
@@ -307,7 +306,7 @@ func (c *compiler) testedKinds(b *hclspec.Block, stage program.Stage) (kinds []s
 		return []state.FaultKind{state.FaultError, state.FaultReset, state.FaultTimeout, state.FaultOpenCircuit}
 	}
 	elements, isList := c.SplitList(attr.Expr)
-	if v, folds := c.Fold(attr.Expr); len(elements) == 0 && (isList || !folds || v.IsKnown()) {
+	if v, isConstant := c.Fold(attr.Expr); len(elements) == 0 && (isList || !isConstant || v.IsKnown()) {
 		c.Errorf(attr.Expr.Range(), "Invalid value", `kinds must be a list of at least one, such as ["error", "reset"].`)
 	}
 	for _, e := range elements {
@@ -319,9 +318,10 @@ func (c *compiler) testedKinds(b *hclspec.Block, stage program.Stage) (kinds []s
 	return kinds
 }
 
-// resilienceSwitch compiles resilience_off or resilience_on, a list of actions, as a separate test with the params of
-// its parent.
-func (c *compiler) resilienceSwitch(parent *program.Test, test, faults *hclspec.Block, name string) *program.Test {
+// compileResilienceSwitch compiles resilience_off or resilience_on: the actions that turn the service's retries and
+// circuit breakers off or on. They run as a separate test, with the params of parent.
+func (c *compiler) compileResilienceSwitch(parent *program.Test, test, faults *hclspec.Block,
+	name string) *program.Test {
 	if c.NonNull(faults, name) == nil {
 		return nil
 	}

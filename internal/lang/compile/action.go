@@ -23,7 +23,7 @@ import (
 
 var defaultTimeout, defaultBackoff = durationLiteral(30 * time.Second), durationLiteral(100 * time.Millisecond)
 
-// actionUse is an action block, and whether a background block holds it open.
+// actionUse is an action block, and whether it is a stream that a background block holds open.
 type actionUse struct {
 	block    *hclspec.Block
 	heldOpen bool
@@ -32,8 +32,8 @@ type actionUse struct {
 // compileAction compiles an action block for this client, once for each value of heldOpen.
 func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Action {
 	use := actionUse{block, heldOpen}
-	if done := b.actions[use]; done != nil {
-		return done
+	if compiled := b.actions[use]; compiled != nil {
+		return compiled
 	}
 	a := &program.Action{Name: block.Name(), Index: len(b.simCtx.sim.Actions), HeldOpen: heldOpen}
 	if !heldOpen {
@@ -65,7 +65,7 @@ func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Ac
 	return a
 }
 
-// compileCall compiles the provider call of an action, and returns a scope that includes its result.
+// compileCall compiles the request that an action sends to its provider, and returns a scope that includes `result`.
 func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation,
 	scope expr.Scope) expr.Scope {
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
@@ -73,7 +73,7 @@ func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schem
 	defaultsKnown := !b.anyClient && (b.block == nil || !b.block.Incomplete)
 	a.Args = b.compileArguments(op.Name, op.Args, b.argumentBlocks(block, scope), defaultsKnown)
 	if a.Provider != nil {
-		// Secrets that come from state are marked later, by finish, and only in a simulation.
+		// This marks the secrets that do not come from state. compiler.finish marks the others, in a simulation.
 		b.secrets.MarkArguments(a.Args)
 		b.addValidation(a.Provider, a.Args)
 	}
@@ -107,8 +107,7 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 	return scope, ok
 }
 
-// argumentBlocks returns the blocks that give an action's provider its arguments: the client's defaults, and then the
-// action, which overrides them.
+// argumentBlocks returns the client's defaults for an action's type, and then the action, which overrides them.
 func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argumentBlock {
 	var blocks []argumentBlock
 	if b.block != nil {
@@ -121,7 +120,6 @@ func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argu
 	return append(blocks, argumentBlock{action, scope, hclspec.ActionArguments, hclspec.ActionBlocks})
 }
 
-// compileEffects compiles the set, outcomes and measures of an action or its on_message.
 func (b *binding) compileEffects(block *hclspec.Block, scope expr.Scope) program.Effects {
 	effects := program.Effects{Credentials: b.secrets.Credentials().Results[block]}
 	effects.Outcomes = b.compileFigures("outcomes", block, scope)
@@ -146,30 +144,30 @@ func (b *binding) compileFigures(name string, block *hclspec.Block, scope expr.S
 
 // stateSlot returns the slot of the state that an entry of `set` names, or -1.
 func (b *binding) stateSlot(e decode.Entry) int {
-	slot := slices.Index(b.base.State, e.Name)
+	slot := slices.Index(b.baseScope.State, e.Name)
 	switch {
-	case slot >= 0, b.base.AnyState:
+	case slot >= 0, b.baseScope.AnyState:
 	case b.block == nil:
 		b.Errorf(e.Range, "Unknown state name",
 			"There is no state to set, since this action runs without a client. "+
 				"Declare %q in a client block's state, and name that client in the behavior.", e.Name)
 	default:
 		b.Errorf(e.Range, "Unknown state name", "%s declares no state named %q.%s", b.block.Address(), e.Name,
-			suggest.Hint(e.Name, b.base.State))
+			suggest.Hint(e.Name, b.baseScope.State))
 	}
 	return slot
 }
 
-// unionOfReads returns the sorted paths that the expressions read in a result, without those that lie inside another.
+// unionOfReads returns the sorted paths that the expressions read under `result`. A path inside another is left out.
 func unionOfReads(readers []*expr.Expr) [][]string {
-	var all, union [][]string
+	var paths, union [][]string
 	for _, x := range readers {
 		if x != nil {
-			all = append(all, x.Reads()...)
+			paths = append(paths, x.Reads()...)
 		}
 	}
-	slices.SortFunc(all, slices.Compare)
-	for _, path := range all {
+	slices.SortFunc(paths, slices.Compare)
+	for _, path := range paths {
 		if n := len(union); n == 0 || !hasPrefix(path, union[n-1]) {
 			union = append(union, path)
 		}
@@ -183,13 +181,13 @@ func hasPrefix(path, prefix []string) bool {
 
 const (
 	defaultAttempts = 3
-	// maxAttempts and maxParallel bound what one invocation can have in flight.
+	// maxAttempts and maxParallel bound the requests that one use of an action can have in flight.
 	maxAttempts = 1000
 	maxParallel = 10_000
 )
 
-// setArguments are the only arguments that simload_set takes.
-var setArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
+// setActionArguments are the only arguments that simload_set takes.
+var setActionArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
 
 // compileForEach compiles `for_each` and `parallel`, and returns the scope for the rest of the action.
 func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
@@ -231,12 +229,11 @@ func (b *binding) compileRetries(a *program.Action, block *hclspec.Block, scope 
 	}
 }
 
-// checkSetOnly reports the arguments and blocks that a simload_set action does not take.
 func (b *binding) checkSetOnly(block *hclspec.Block) {
 	for name, attr := range block.Arguments {
-		if !slices.Contains(setArguments, name) {
+		if !slices.Contains(setActionArguments, name) {
 			b.Errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name,
-				suggest.Hint(name, setArguments))
+				suggest.Hint(name, setActionArguments))
 		}
 	}
 	for _, inner := range block.Blocks {
@@ -272,7 +269,7 @@ func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schem
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(mock.Expr("result"), block.Labels[0], op.Result)
 			a.Mock.ActionType = block.Labels[0]
-			a.Mock.MayHaveErrorStatus = block.Labels[0] == "http_request" && b.mayReject(mock.Expr("result"))
+			a.Mock.MayHaveErrorStatus = block.Labels[0] == "http_request" && b.mayHaveErrorStatus(mock.Expr("result"))
 		}
 	}
 }
@@ -288,8 +285,8 @@ func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields [
 	}
 }
 
-// mayReject reports whether a mock's result may have an HTTP status of 400 or more.
-func (c *compiler) mayReject(result hcl.Expression) bool {
+// mayHaveErrorStatus reports whether a mock's result may have an HTTP status of 400 or more.
+func (c *compiler) mayHaveErrorStatus(result hcl.Expression) bool {
 	entries, ok := c.SplitObject(result)
 	return !ok || slices.ContainsFunc(entries, func(entry decode.Entry) bool {
 		if entry.Name != "status" {
@@ -307,7 +304,7 @@ var messageExtras = []schema.Field{
 	{Name: "elapsed_ms", Type: schema.Type{Kind: schema.Number}},
 }
 
-// compileStream compiles the on_message block. scope allows `result`.
+// compileStream compiles the on_message block, and rejects impatience on a stream.
 func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
 	for _, inner := range block.Nested("on_message") {
 		if !op.Streams {

@@ -43,7 +43,7 @@ func (s fieldSource) at() hcl.Range {
 	return s.blocks[0].Range
 }
 
-// part returns the only source of an element of the value.
+// part returns the layers of one element of the value. It has just one, e.
 func (s fieldSource) part(e hcl.Expression) []fieldSource {
 	return []fieldSource{{e: e, scope: s.scope}}
 }
@@ -51,34 +51,34 @@ func (s fieldSource) part(e hcl.Expression) []fieldSource {
 func childPath(path []string, name string) []string { return append(slices.Clip(path), name) }
 
 // argumentBuilder builds the encoders of a block's arguments, following a provider's schema. Its methods take the path
-// of the value being built, and its layers: one source from the defaults, one from the action, or both, in that order.
+// of a value and its layers: what the client's defaults give for it, what the action gives, or both in that order.
 type argumentBuilder struct {
 	*compiler
 	locations map[string]program.Location
 	exprs     []*program.ArgumentExpr
 	// inSensitiveField is set while the value being built is inside a sensitive field or a credential header.
 	inSensitiveField bool
-	// incomplete is set once an argument has been rejected. A required one that seems missing may then be just misspelled.
+	// incomplete is set once an argument has been rejected. A required argument that seems missing may be misspelled.
 	incomplete bool
 }
 
-// compileArguments compiles the blocks against a provider's fields. Later blocks override earlier ones. Unless complete
-// is set, required fields may be missing, since other blocks may supply them.
+// compileArguments compiles the blocks against a provider's fields. Later blocks override earlier ones. Unless
+// checkRequired is set, required fields may be missing, since other blocks may supply them.
 func (c *compiler) compileArguments(operation string, fields []schema.Field, blocks []argumentBlock,
-	complete bool) *program.Arguments {
-	before, own := c.ErrorCount, blocks[len(blocks)-1].block
-	a := &argumentBuilder{compiler: c, locations: map[string]program.Location{program.PathKey(nil): {Range: own.Range}}}
-	written := a.collect(fields, blocks)
+	checkRequired bool) *program.Arguments {
+	errorsBefore, last := c.ErrorCount, blocks[len(blocks)-1].block
+	a := &argumentBuilder{compiler: c, locations: map[string]program.Location{program.PathKey(nil): {Range: last.Range}}}
+	sources := a.collect(fields, blocks)
 	required := fields
-	if !complete {
+	if !checkRequired {
 		required = slices.Clone(fields)
 		for i := range required {
-			required[i].Required = required[i].Required && written[required[i].Name] != nil
+			required[i].Required = required[i].Required && sources[required[i].Name] != nil
 			a.incomplete = a.incomplete || required[i].Required != fields[i].Required
 		}
 	}
 	args := &program.Arguments{Block: schema.Block{Action: operation}, VaryingFields: &argjson.Object{}}
-	args.AllFields = a.buildObject(nil, required, written, own.Range)
+	args.AllFields = a.buildObject(nil, required, sources, last.Range)
 	args.Locations, args.Exprs = a.locations, a.exprs
 	constants := &argjson.Object{}
 	for _, m := range args.AllFields.Members {
@@ -90,13 +90,13 @@ func (c *compiler) compileArguments(operation string, fields []schema.Field, blo
 		}
 	}
 	args.Block.Constants = argjson.EncodeConstant(constants)
-	args.HasErrors = a.incomplete || c.ErrorCount > before
+	args.HasErrors = a.incomplete || c.ErrorCount > errorsBefore
 	return args
 }
 
 // collect groups the arguments and nested blocks of the layers by field, and reports those that match no field.
 func (a *argumentBuilder) collect(fields []schema.Field, layers []argumentBlock) map[string][]fieldSource {
-	written := map[string][]fieldSource{}
+	sources := map[string][]fieldSource{}
 	for _, b := range layers {
 		a.incomplete = a.incomplete || b.block.Incomplete
 		for name, attr := range b.block.Arguments {
@@ -105,7 +105,7 @@ func (a *argumentBuilder) collect(fields []schema.Field, layers []argumentBlock)
 			}
 			// A nested block in the defaults can be cleared with NAME = null, like any other default.
 			if f := argjson.FieldNamed(fields, name); f != nil && (!f.Block || a.IsNull(attr.Expr)) {
-				written[name] = append(written[name], fieldSource{e: attr.Expr, scope: b.scope})
+				sources[name] = append(sources[name], fieldSource{e: attr.Expr, scope: b.scope})
 			} else {
 				a.reportUnknown("argument", name, attr.NameRange, fields, b)
 			}
@@ -122,20 +122,20 @@ func (a *argumentBuilder) collect(fields []schema.Field, layers []argumentBlock)
 			}
 		}
 		for name, blocks := range blocks {
-			written[name] = append(written[name], fieldSource{blocks: blocks, scope: b.scope})
+			sources[name] = append(sources[name], fieldSource{blocks: blocks, scope: b.scope})
 		}
 	}
-	return written
+	return sources
 }
 
-func (a *argumentBuilder) reportUnknown(form, name string, at hcl.Range, fields []schema.Field, b argumentBlock) {
+func (a *argumentBuilder) reportUnknown(kind, name string, at hcl.Range, fields []schema.Field, b argumentBlock) {
 	a.incomplete = true
 	switch known := append(argjson.FieldNames(fields), b.reserved...); {
 	case !slices.Contains(known, name):
 		known = append(known, b.reservedBlocks...)
-		a.Errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type,
+		a.Errorf(at, "Unknown "+kind, "There is no %s named %q in this %s block.%s", kind, name, b.block.Type,
 			suggest.Hint(name, known))
-	case form == "block":
+	case kind == "block":
 		a.Errorf(at, "Unknown block", "%q is an argument: write it with an equals sign.", name)
 	default:
 		a.Errorf(at, "Unknown argument", "%q is a block: write it without the equals sign.", name)
@@ -143,21 +143,21 @@ func (a *argumentBuilder) reportUnknown(form, name string, at hcl.Range, fields 
 }
 
 // buildObject builds an object of the given fields. A missing required field is reported at `at`.
-func (a *argumentBuilder) buildObject(path []string, fields []schema.Field, written map[string][]fieldSource,
+func (a *argumentBuilder) buildObject(path []string, fields []schema.Field, sources map[string][]fieldSource,
 	at hcl.Range) *argjson.Object {
 	o := &argjson.Object{}
 	var missing []string
 	for i := range fields {
-		f, layers := &fields[i], written[fields[i].Name]
+		f, layers := &fields[i], sources[fields[i].Name]
 		m := argjson.NewMember(f.Name, argjson.Constant(nil))
-		before := a.ErrorCount
+		errorsBefore := a.ErrorCount
 		if len(layers) > 0 {
 			m.Value, m.Range = a.buildValue(childPath(path, f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
 		}
 		m.Default = f.Default
 		if constant, ok := m.Value.(argjson.Constant); !ok {
 			m.Required = f.Required
-		} else if len(constant) == 0 && f.Required && f.Default == "" && a.ErrorCount == before {
+		} else if len(constant) == 0 && f.Required && f.Default == "" && a.ErrorCount == errorsBefore {
 			missing = append(missing, strconv.Quote(f.Name))
 		}
 		o.Members = append(o.Members, m)
@@ -168,35 +168,33 @@ func (a *argumentBuilder) buildObject(path []string, fields []schema.Field, writ
 	return o
 }
 
-// buildBlocks builds a field that is written as nested blocks.
 func (a *argumentBuilder) buildBlocks(path []string, t *schema.Type, src fieldSource) argjson.Encoder {
 	if t.Kind != schema.List {
 		for _, extra := range src.blocks[1:] {
 			a.Errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.",
 				extra.Type, syntax.Location(src.at()))
 		}
-		written := a.collect(t.Fields, []argumentBlock{{block: src.blocks[0], scope: src.scope}})
-		return a.buildObject(path, t.Fields, written, src.at()).Fold()
+		sources := a.collect(t.Fields, []argumentBlock{{block: src.blocks[0], scope: src.scope}})
+		return a.buildObject(path, t.Fields, sources, src.at()).Fold()
 	}
 	var elements argjson.List
 	for i := range src.blocks {
-		one := fieldSource{blocks: src.blocks[i : i+1], scope: src.scope}
-		elements = append(elements, a.buildBlocks(childPath(path, strconv.Itoa(i)), t.Elem, one))
+		element := fieldSource{blocks: src.blocks[i : i+1], scope: src.scope}
+		elements = append(elements, a.buildBlocks(childPath(path, strconv.Itoa(i)), t.Elem, element))
 	}
 	return elements.Fold()
 }
 
-// buildValue builds the encoder of the field f, or of a part of it that has the type t. It splits collections into
-// their elements where it can, so that a call evaluates only the parts that vary, and an error points at the right
-// part.
+// buildValue builds the encoder of the field f, or of a part of f that has the type t. It splits collections where it
+// can, so that a call evaluates only the elements that vary, and an error points at the right element.
 func (a *argumentBuilder) buildValue(path []string, f *schema.Field, t *schema.Type,
 	layers []fieldSource) argjson.Encoder {
 	src := layers[len(layers)-1]
 	readsSecret := src.e != nil && (a.ReadsSecret(src.e) || secretflow.CallsEnv(src.e))
 	a.locations[program.PathKey(path)] = program.Location{Range: src.at(), ReadsSecret: readsSecret}
 	defer func(outer bool) { a.inSensitiveField = outer }(a.inSensitiveField)
-	isEntry := f.Type.Kind == schema.Map && t != &f.Type
-	a.inSensitiveField = a.inSensitiveField || f.Sensitive || isEntry && redact.IsCredentialHeader(path[len(path)-1])
+	isMapEntry := f.Type.Kind == schema.Map && t != &f.Type
+	a.inSensitiveField = a.inSensitiveField || f.Sensitive || isMapEntry && redact.IsCredentialHeader(path[len(path)-1])
 	if src.e == nil {
 		return a.buildBlocks(path, t, src)
 	}
@@ -222,24 +220,24 @@ func (a *argumentBuilder) buildValue(path []string, f *schema.Field, t *schema.T
 
 func (a *argumentBuilder) buildObjectValue(path []string, t *schema.Type, entries []decode.Entry,
 	src fieldSource) argjson.Encoder {
-	written := map[string][]fieldSource{}
+	sources := map[string][]fieldSource{}
 	for _, e := range entries {
 		if argjson.FieldNamed(t.Fields, e.Name) == nil {
 			a.incomplete = true
 			a.Errorf(e.Range, "Unknown name", "There is no %q in %s.%s", e.Name, strings.Join(path, "."),
 				suggest.Hint(e.Name, argjson.FieldNames(t.Fields)))
 		}
-		written[e.Name] = src.part(e.Value)
+		sources[e.Name] = src.part(e.Value)
 	}
-	return a.buildObject(path, t.Fields, written, src.at()).Fold()
+	return a.buildObject(path, t.Fields, sources, src.at()).Fold()
 }
 
 // buildMap merges a map of defaults, if there is one, with an action's own.
 func (a *argumentBuilder) buildMap(path []string, f *schema.Field, t *schema.Type,
 	layers []fieldSource) argjson.Encoder {
-	own := layers[len(layers)-1]
-	if a.IsNull(own.e) || a.IsNull(layers[0].e) {
-		layers = []fieldSource{own}
+	last := layers[len(layers)-1]
+	if a.IsNull(last.e) || a.IsNull(layers[0].e) {
+		layers = []fieldSource{last}
 	}
 	ignoreCase := f.Name == "headers"
 	o := &argjson.Object{}
@@ -322,7 +320,7 @@ func (a *argumentBuilder) foldConstant(c *argjson.Computed, src fieldSource) arg
 	return argjson.Constant(out)
 }
 
-// isFiles reports whether t is a file, or a collection of nothing else.
+// isFiles reports whether t is a file, or a list or a map of files.
 func isFiles(t *schema.Type) bool { return t.Kind == schema.File || t.Elem != nil && isFiles(t.Elem) }
 
 func (a *argumentBuilder) encodeFile(v value.Value, src fieldSource) ([]byte, error) {

@@ -35,8 +35,8 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 
 // compileBehavior compiles a behavior block for this client, once.
 func (b *binding) compileBehavior(block *hclspec.Block) *program.Behavior {
-	if done := b.behaviors[block]; done != nil {
-		return done
+	if compiled := b.behaviors[block]; compiled != nil {
+		return compiled
 	}
 	behavior := &program.Behavior{Name: block.Name(), Depth: 1}
 	b.behaviors[block] = behavior
@@ -80,7 +80,7 @@ type stepCompiler struct {
 }
 
 func (s *stepCompiler) compileStep(step *program.Step) {
-	source, before := s.sources[step], s.ErrorCount
+	source, errorsBefore := s.sources[step], s.ErrorCount
 	scope := s.scopeAt(s.source.Address() + "." + source.Address())
 	entries, ok := s.compileDoEntries("do", source.Expr("do"), []string{"action", "behavior"}, false)
 	step.Do = entries
@@ -99,7 +99,7 @@ func (s *stepCompiler) compileStep(step *program.Step) {
 		s.Errorf(fail.NameRange, "Conflicting arguments",
 			"fail ends the session, so this step cannot also have next or a branch. Move fail to a step of its own.")
 	}
-	s.instant[step] = ok && s.ErrorCount == before && !source.Incomplete && !s.takesTime(step)
+	s.instant[step] = ok && s.ErrorCount == errorsBefore && !source.Incomplete && !s.takesTime(step)
 }
 
 // resolveLink resolves an optional argument that names a step.
@@ -155,8 +155,8 @@ func (s *stepCompiler) compileBranches(step *program.Step, scope expr.Scope) {
 	}
 }
 
-// compileDoEntries compiles a do list, and returns false if part of it was dropped because of an error. With holdOpen,
-// its last entry is a stream that stays open.
+// compileDoEntries compiles a do list, and returns false if an error dropped part of it. With holdOpen, the last entry
+// is a stream that stays open.
 func (b *binding) compileDoEntries(name string, e hcl.Expression, blockTypes []string,
 	holdOpen bool) ([]program.DoEntry, bool) {
 	if e == nil {
@@ -207,7 +207,7 @@ func (b *binding) compileDoEntry(e hcl.Expression, blockTypes []string, heldOpen
 	return entry, complete
 }
 
-// bindCall binds a behavior that a do list names, or returns nil after an error.
+// bindCall compiles a behavior that a do list calls, for the right client. It returns nil after an error.
 func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if b.recursive[at] {
 		return nil
@@ -235,8 +235,8 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	return nil
 }
 
-// bindCallee compiles a called behavior for owner, or returns nil if the calls nest too deeply. Only the first such
-// call is reported, since a long chain exceeds the limit many times.
+// bindCallee compiles a called behavior for the client of owner, or returns nil if the calls nest too deeply. It
+// reports only the first such call, since a long chain exceeds the limit many times.
 func (b *binding) bindCallee(owner *binding, block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if len(b.calling) < limit.Nesting {
 		called := owner.compileBehavior(block)
@@ -294,8 +294,7 @@ func (s *stepCompiler) checkLoops(steps []*program.Step) {
 	}
 }
 
-// checkReachable reports the steps that can never run. Users easily assume that a step falls through to the one below
-// it.
+// checkReachable reports the steps that can never run. Users often assume that a step falls through to the next.
 func (s *stepCompiler) checkReachable(steps []*program.Step) {
 	if !s.complete || len(steps) == 0 {
 		return

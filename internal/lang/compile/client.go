@@ -26,43 +26,42 @@ const (
 	usesInSession = usesAtStart | expr.State
 )
 
-// simulationContext holds the state of binding blocks to one simulation.
+// simulationContext holds what has been compiled so far for one simulation, one test, or the checks of one pool.
 type simulationContext struct {
 	sim *program.Simulation
 	// anyParam allows any param to be read, because their names are not known.
 	anyParam bool
-	// checkedPool is the address of the pool whose checks are being bound, if any.
+	// checkedPool is the address of the pool whose checks sim runs, if any.
 	checkedPool string
 	// test is the address of the test that sim runs, if any.
 	test string
-	// clients is by client block. The key nil is for the behaviors that name no client, and a guardrail's block is the key
-	// of its probe.
+	// clients is keyed by client block, by nil for behaviors without a client, and by guardrail block for a probe.
 	clients map[*hclspec.Block]*binding
-	// shared describes sim.Shared, and starting names the shared clients being compiled.
-	shared   []expr.SharedClient
-	starting []string
+	// shared has the names of sim.Shared and their state. sharedInProgress names the shared clients being compiled.
+	shared           []expr.SharedClient
+	sharedInProgress []string
 }
 
-// enter makes sim the simulation that blocks are bound to.
+// enter makes sim the simulation that blocks are compiled for.
 func (c *compiler) enter(sim *program.Simulation) *simulationContext {
 	c.current = &simulationContext{sim: sim, clients: map[*hclspec.Block]*binding{}}
 	return c.current
 }
 
-// binding compiles behaviors and actions for one client in one simulation.
+// binding compiles behaviors and actions for one client in one simulation. To bind a block is to compile it that way.
 type binding struct {
 	*compiler
 	simCtx *simulationContext
-	// block is nil if no client is named.
+	// block is the client block, or nil for behaviors that name no client.
 	block  *hclspec.Block
 	client *program.Client
 	// anyClient is set if the client is not known, and so may have any state and any defaults.
 	anyClient bool
-	// base is the scope of the client's expressions.
-	base      expr.Scope
+	// baseScope is the scope of the client's expressions.
+	baseScope expr.Scope
 	behaviors map[*hclspec.Block]*program.Behavior
 	actions   map[actionUse]*program.Action
-	// pools are those that the client's item may come from.
+	// pools are the pools that self.item may come from.
 	pools []*program.Pool
 	// scopes holds the names that each action can read.
 	scopes map[*program.Action]expr.Scope
@@ -74,20 +73,20 @@ type binding struct {
 
 func (c *compiler) newBinding(simCtx *simulationContext, block *hclspec.Block) *binding {
 	b := &binding{
-		compiler: c, simCtx: simCtx, block: block, client: &program.Client{}, base: c.Scope("", usesInSession),
+		compiler: c, simCtx: simCtx, block: block, client: &program.Client{}, baseScope: c.Scope("", usesInSession),
 		behaviors: map[*hclspec.Block]*program.Behavior{}, actions: map[actionUse]*program.Action{},
 		scopes: map[*program.Action]expr.Scope{}, instant: map[*program.Step]bool{},
 	}
-	b.base.Params, b.base.AnyParam = simCtx.sim.ParamNames, simCtx.anyParam
+	b.baseScope.Params, b.baseScope.AnyParam = simCtx.sim.ParamNames, simCtx.anyParam
 	if simCtx.sim.Name != "" {
-		b.base.Simulation = cmp.Or(simCtx.test, "simulation."+simCtx.sim.Name)
+		b.baseScope.Simulation = cmp.Or(simCtx.test, "simulation."+simCtx.sim.Name)
 	}
 	return b
 }
 
 func (c *compiler) bindAnyClient(simCtx *simulationContext) *binding {
 	b := c.newBinding(simCtx, nil)
-	b.anyClient, b.base.AnyState = true, true
+	b.anyClient, b.baseScope.AnyState = true, true
 	return b
 }
 
@@ -107,16 +106,14 @@ func (c *compiler) bind(simCtx *simulationContext, block *hclspec.Block) *bindin
 	return b
 }
 
-// scopeAt returns the client's scope, for the expressions of one block.
 func (b *binding) scopeAt(name string) expr.Scope {
-	s := b.base
+	s := b.baseScope
 	s.Address = name
 	return s
 }
 
-// compileNameAndState compiles the client without any of the actions that it runs.
 func (b *binding) compileNameAndState() {
-	b.client.Name, b.base.Client = b.block.Name(), b.block.Address()
+	b.client.Name, b.baseScope.Client = b.block.Name(), b.block.Address()
 	b.compileState()
 	b.declareSensitive()
 }
@@ -147,8 +144,8 @@ func (b *binding) compileState() {
 		b.client.StateNames = append(b.client.StateNames, e.Name)
 		b.client.Initial = append(b.client.Initial, b.CheckedExpr("state."+e.Name, e.Value, scope, nil))
 	}
-	b.base.State = b.client.StateNames
-	b.base.AnyState = !ok || b.block.Expr("state") == nil && b.block.Incomplete
+	b.baseScope.State = b.client.StateNames
+	b.baseScope.AnyState = !ok || b.block.Expr("state") == nil && b.block.Incomplete
 }
 
 func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
@@ -188,13 +185,13 @@ func (b *binding) compileBackground(block *hclspec.Block) *program.Background {
 	}
 }
 
-// bindShared implements decode.Decoder.BindShared. It also reports a read of `param` in a shared client or a pool's
-// check.
+// bindShared compiles the shared clients that e reads, adds them to s, and reports whether all can be read. It also
+// rejects a read of `param` in a shared client or a pool's check.
 func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
 	ready := true
 	for _, t := range e.Variables() {
 		if s.Allow&expr.Param == 0 && t.RootName() == "param" {
-			if simCtx := c.current; simCtx.checkedPool != "" && len(simCtx.starting) == 0 {
+			if simCtx := c.current; simCtx.checkedPool != "" && len(simCtx.sharedInProgress) == 0 {
 				c.Errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, "+
 					"so it cannot read params. Use a variable.", simCtx.checkedPool)
 			} else {
@@ -215,7 +212,7 @@ func (c *compiler) bindShared(e hcl.Expression, s *expr.Scope) bool {
 // readShared compiles the shared client with that name if necessary, and reports whether its state can be read.
 func (c *compiler) readShared(name string, at hcl.Range) bool {
 	simCtx, block := c.current, c.Blocks["client"][name]
-	switch i := slices.Index(simCtx.starting, name); {
+	switch i := slices.Index(simCtx.sharedInProgress, name); {
 	case block == nil && c.Config.Incomplete:
 	case block == nil:
 		c.Errorf(at, "Unknown shared client", "There is no shared client named %q.%s", name,
@@ -226,9 +223,9 @@ func (c *compiler) readShared(name string, at hcl.Range) bool {
 	case i >= 0:
 		c.Errorf(at, "Cycle of shared clients", "A shared client starts after those that it reads, so client.%s -> "+
 			"client.%s could never start. A client reads its own state as state.NAME.",
-			strings.Join(simCtx.starting[i:], " -> client."), name)
+			strings.Join(simCtx.sharedInProgress[i:], " -> client."), name)
 	case c.IsShared(block):
-		return !c.bind(simCtx, block).base.AnyState
+		return !c.bind(simCtx, block).baseScope.AnyState
 	}
 	return false
 }
@@ -236,12 +233,12 @@ func (c *compiler) readShared(name string, at hcl.Range) bool {
 // compileShared compiles a shared client and adds it to the simulation, after the shared clients that it reads.
 func (b *binding) compileShared() {
 	simCtx := b.simCtx
-	b.base.Allow &^= expr.Param
-	simCtx.starting = append(simCtx.starting, b.block.Name())
+	b.baseScope.Allow &^= expr.Param
+	simCtx.sharedInProgress = append(simCtx.sharedInProgress, b.block.Name())
 	b.compileClient("action")
 	reason := b.block.Address() + " is shared, and leases nothing. Read a variable"
 	b.checkItemUse(itemSource{reason: reason}, b.client, reachableFromClient(b.client))
-	simCtx.starting = simCtx.starting[:len(simCtx.starting)-1]
+	simCtx.sharedInProgress = simCtx.sharedInProgress[:len(simCtx.sharedInProgress)-1]
 	simCtx.sim.Shared = append(simCtx.sim.Shared, b.client)
 	simCtx.shared = append(simCtx.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
 }
@@ -265,7 +262,7 @@ func (b *binding) declareSensitive() {
 
 func (b *binding) isStateName(v value.Value) error {
 	name, err := v.AsString()
-	if err == nil && !b.base.AnyState && !slices.Contains(b.client.StateNames, name) {
+	if err == nil && !b.baseScope.AnyState && !slices.Contains(b.client.StateNames, name) {
 		return fmt.Errorf("%s declares no state named %q, only %q", b.block.Address(), name, b.client.StateNames)
 	}
 	return err

@@ -5,8 +5,7 @@
 // packages workload, condition and poolitems, and secretflow finds the secrets. All of them read arguments through one
 // decode.Decoder.
 //
-// Compiling goes on after an error, to report as many as possible, but avoids the errors that only follow from an
-// earlier one.
+// Compiling goes on after an error, to report as many as possible, but skips errors that follow from an earlier one.
 package compile
 
 import (
@@ -34,8 +33,7 @@ func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*program
 	return WithEnvironment(cfg, schemas, nil)
 }
 
-// WithEnvironment is Compile with a fixed environment: unless getenv is nil, it serves every call of env(), whatever
-// the expr.Env says.
+// WithEnvironment is Compile with a fixed environment: getenv, unless it is nil, serves every call of env().
 func WithEnvironment(
 	cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv program.Getenv,
 ) (*program.Program, hcl.Diagnostics) {
@@ -84,7 +82,7 @@ type compiler struct {
 
 	providers map[string]*program.Provider
 	pools     map[string]*program.Pool
-	// curveSettings holds, for each curve instance, what describeRest found in its block.
+	// curveSettings holds the arguments of each curve instance that plans compare as text.
 	curveSettings map[string][]program.Setting
 	// sensitiveNames are the state names that are sensitive in some client.
 	sensitiveNames map[string]bool
@@ -96,7 +94,7 @@ type compiler struct {
 	tooDeep bool
 	// files holds the digest of each data file that a provider's argument has read.
 	files map[dataFile]string
-	// validations are the blocks for providers to validate, and hasValidation keeps them distinct.
+	// validations are the blocks for providers to validate. hasValidation keeps out duplicates.
 	validations   []program.Validation
 	hasValidation map[validationKey]bool
 }
@@ -209,12 +207,12 @@ func unknownName(kind, name string, known []string) hcl.Diagnostics {
 	}}
 }
 
-// tryName names the simulation and the population of a try if the configuration has none that runs the behavior.
+// tryName names the simulation and the population of `simload try` if no population runs the behavior.
 const tryName = "try"
 
-// Try returns a simulation in which one client runs one session of a behavior, or nil after an error. Its params, seed,
-// area, pool, client and names come from the first population that runs the behavior, in the named simulation unless
-// that is "".
+// Try returns the simulation for `simload try`, in which one client runs one session of a behavior, or nil after an
+// error. It copies its params, seed, area, pool, client and names from the first population that runs the behavior.
+// Unless simulation is "", only that simulation is searched.
 func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider,
 	behavior, simulation string) (*program.Simulation, hcl.Diagnostics) {
 	prog, diags := Compile(cfg, schemas)
@@ -226,23 +224,23 @@ func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider,
 	if block == nil {
 		return nil, unknownName("behavior", behavior, decode.SortedKeys(c.Blocks["behavior"]))
 	}
-	from, candidates := &program.Simulation{Grace: defaultGrace}, prog.Simulations
+	source, candidates := &program.Simulation{Grace: defaultGrace}, prog.Simulations
 	if simulation != "" {
-		from = prog.Simulation(simulation)
-		if from == nil {
+		source = prog.Simulation(simulation)
+		if source == nil {
 			var names []string
 			for _, s := range candidates {
 				names = append(names, s.Name)
 			}
 			return nil, unknownName("simulation", simulation, names)
 		}
-		candidates = []*program.Simulation{from}
+		candidates = []*program.Simulation{source}
 	}
 	template := &program.Population{Name: tryName, Client: &program.Client{}}
 	if s, p := findPopulationRunning(candidates, behavior); p != nil {
-		from, template = s, p
+		source, template = s, p
 	}
-	sim := c.trySimulation(block, from, template)
+	sim := c.trySimulation(block, source, template)
 	diags = c.Sorted()
 	if diags.HasErrors() {
 		return nil, diags
@@ -250,7 +248,6 @@ func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider,
 	return sim, diags
 }
 
-// findPopulationRunning returns the first population that can run a behavior, or nil.
 func findPopulationRunning(simulations []*program.Simulation,
 	behavior string) (*program.Simulation, *program.Population) {
 	for _, s := range simulations {
@@ -263,16 +260,16 @@ func findPopulationRunning(simulations []*program.Simulation,
 	return nil, nil
 }
 
-func (c *compiler) trySimulation(behavior *hclspec.Block, from *program.Simulation,
+func (c *compiler) trySimulation(behavior *hclspec.Block, source *program.Simulation,
 	template *program.Population) *program.Simulation {
 	sim := &program.Simulation{
-		Name: from.Name, Seed: from.Seed, Grace: from.Grace, End: traffic.Never, EndsWithPopulations: true,
-		ParamNames: from.ParamNames, Params: from.Params, ParamSensitive: from.ParamSensitive,
-		Secrets: slices.Clone(from.Secrets),
+		Name: source.Name, Seed: source.Seed, Grace: source.Grace, End: traffic.Never, EndsWithPopulations: true,
+		ParamNames: source.ParamNames, Params: source.Params, ParamSensitive: source.ParamSensitive,
+		Secrets: slices.Clone(source.Secrets),
 	}
 	simCtx := c.enter(sim)
-	own, _ := c.clientOf(behavior)
-	b := c.bind(simCtx, cmp.Or(own, c.Blocks["client"][template.Client.Name]))
+	namedClient, _ := c.clientOf(behavior)
+	b := c.bind(simCtx, cmp.Or(namedClient, c.Blocks["client"][template.Client.Name]))
 	p := workload.NewPopulation(template.Name)
 	p.Load, p.TotalSessions = traffic.Constant(1), 1
 	p.Area, p.AreaSetting, p.Pool = template.Area, template.AreaSetting, template.Pool

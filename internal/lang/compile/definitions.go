@@ -24,10 +24,10 @@ import (
 )
 
 // comparedByValue lists, by block type, the arguments that the planner compares by their compiled values, so that it
-// can say what a change does to the load, or ignore one that does nothing. List an argument only with such code.
+// can say what a change does to the load. List an argument here only if the planner has code for it.
 //
-// Every other argument is compared by its text and the constants that it reads. So an argument that is added to the
-// grammar shows in plans with no further work.
+// The functions of this file describe every other argument as a program.Setting, which plans compare by its text and
+// the constants that it reads. So an argument that is added to the grammar shows in plans with no further work.
 var comparedByValue = map[string][]string{
 	"simulation": {"for_each", "params", "seed", "duration", "grace"},
 	"schedule":   {"cron", "timezone", "announce"},
@@ -47,7 +47,7 @@ var comparedByValue = map[string][]string{
 	"tls":        {"ca_file", "cert_file", "key_file", "server_name", "insecure"},
 }
 
-// describeRest describes whatever b and its nested blocks hold that is not comparedByValue.
+// describeRest returns the settings of b and its nested blocks, except for the arguments in comparedByValue.
 func (c *compiler) describeRest(prefix string, b *hclspec.Block) []program.Setting {
 	rest := without(b, comparedByValue[b.Type]...)
 	var nested []program.Setting
@@ -109,11 +109,11 @@ func (c *compiler) describePool(p *program.Pool, b *hclspec.Block) (settings []p
 // describeSimulation sets the Settings, Definitions and Variables of a simulation.
 func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.Block) {
 	sim.Settings = c.describeRest("", source)
-	own, used := usedBlocks{}, usedBlocks{}
+	nested, used := usedBlocks{}, usedBlocks{}
 	for _, b := range without(source, "population").Blocks {
-		own[strings.TrimSuffix(b.Address(), ".")] = b
+		nested[strings.TrimSuffix(b.Address(), ".")] = b
 	}
-	definitions := c.describeAll(own)
+	definitions := c.describeAll(nested)
 	for _, t := range sim.Thresholds {
 		if t.BuiltIn {
 			settings := []program.Setting{program.NewSetting("condition", t.Source)}
@@ -142,8 +142,8 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 	sim.Variables = c.variablesRead(source, used)
 }
 
-// describeRestoration sets the Definitions and Variables of a pool's Restoration. r is what its checks run.
-func (c *compiler) describeRestoration(p *program.Pool, source *hclspec.Block, r reachable) {
+// describePoolChecks sets the Definitions and Variables of a pool's CheckSimulation. r is what the checks run.
+func (c *compiler) describePoolChecks(p *program.Pool, source *hclspec.Block, r reachable) {
 	used := usedBlocks{}
 	c.useClient(used, p.Client, r)
 	if client := c.Blocks["client"][p.Client.Name]; client != nil {
@@ -202,7 +202,7 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 	}
 }
 
-// useProvider adds a provider's block, which is empty if it is only implied.
+// useProvider adds a provider's block, or an empty block if the configuration has none for the provider.
 func (c *compiler) useProvider(used usedBlocks, p *program.Provider) {
 	implied := &hclspec.Block{Type: "provider", Labels: []string{p.Type}}
 	used["provider."+p.Name] = cmp.Or(c.Blocks["provider"][p.Name], implied)
@@ -215,8 +215,8 @@ func (c *compiler) describeAll(used usedBlocks) (definitions []program.Definitio
 	return definitions
 }
 
-// describe flattens a block into settings, in the order written. prefix is the path of a nested block.
-// If a provider defines the block, fields is its schema.
+// describe flattens a block into settings, in the order written. prefix is the path of a nested block, and fields is
+// its schema if a provider defines it.
 func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) (settings []program.Setting) {
 	if len(b.Labels) > 0 { // a block that a provider defines has no labels, whatever its type
 		fields = c.ProviderFields(b)
@@ -287,8 +287,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 	return []program.Setting{s}
 }
 
-// assignsSecretConstant reports whether a client's `state` or an action's `set` assigns a constant other than null to
-// sensitive state.
+// assignsSecretConstant reports whether a `state` or `set` argument gives sensitive state a non-null constant.
 func (c *compiler) assignsSecretConstant(name string, e hcl.Expression) bool {
 	if name != "state" && name != "set" && name != "on_message.set" {
 		return false
@@ -306,19 +305,19 @@ func (c *compiler) readsSecretKeys(e hcl.Expression) bool {
 	return ok && v.IsMarked()
 }
 
-// describeValue returns the setting for an expression. Its digest covers the constants and the files that the
-// expression reads.
-func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) program.Setting {
+// describeValue returns the setting for an expression. Its digest covers the constants and files that e reads. With
+// escapePath, e is a URL's path, whose interpolated values are escaped.
+func (c *compiler) describeValue(name string, e hcl.Expression, escapePath bool) program.Setting {
 	s := program.Setting{Name: name}
-	var meaning []string
-	if text, secret, ok := c.constantText(e, segments); ok {
-		s.Text, meaning = text, []string{text}
+	var digestInputs []string
+	if text, secret, ok := c.constantText(e, escapePath); ok {
+		s.Text, digestInputs = text, []string{text}
 		if secret {
 			s.Text = redact.Masked
 		}
 	} else {
 		s.Text = c.SourceText(e)
-		meaning = append([]string{s.Text}, c.valuesRead(e)...)
+		digestInputs = append([]string{s.Text}, c.valuesRead(e)...)
 	}
 	var files []string
 	for file, sum := range c.files {
@@ -328,13 +327,13 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) p
 	}
 	slices.Sort(files)
 	s.Text = redact.URLPasswords(s.Text)
-	s.Digest = program.Digest(append(meaning, files...)...)
+	s.Digest = program.Digest(append(digestInputs, files...)...)
 	return s
 }
 
-func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, secret, ok bool) {
+func (c *compiler) constantText(e hcl.Expression, escapePath bool) (text string, secret, ok bool) {
 	scope := c.ConstantScope()
-	x, diags := decode.CompilerFor(segments)(e, &scope)
+	x, diags := decode.CompilerFor(escapePath)(e, &scope)
 	if diags.HasErrors() {
 		return "", false, false
 	}
@@ -363,10 +362,9 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 	return values
 }
 
-// maskSettings masks the secrets of sim wherever else they appear in the text of its definitions, of its populations'
-// settings and of own.
-func maskSettings(sim *program.Simulation, own []program.Setting) {
-	lists, secrets := [][]program.Setting{own}, redact.DropShort(sim.Secrets)
+// maskSettings masks sim's secrets in the text of blockSettings, sim's definitions and its populations' settings.
+func maskSettings(sim *program.Simulation, blockSettings []program.Setting) {
+	lists, secrets := [][]program.Setting{blockSettings}, redact.DropShort(sim.Secrets)
 	for _, d := range sim.Definitions {
 		lists = append(lists, d.Settings)
 	}

@@ -66,10 +66,10 @@ func (c *compiler) compileUpstreamTLS(d *program.Dependency, source *hclspec.Blo
 }
 
 // checkLoop reports a dependency whose upstream leads back to its own proxy, directly or through other proxies.
-func (c *compiler) checkLoop(d *program.Dependency, all []*program.Dependency) {
+func (c *compiler) checkLoop(d *program.Dependency, dependencies []*program.Dependency) {
 	next := d
-	for range all {
-		next = listenerAt(all, parseEndpoint(next.Upstream))
+	for range dependencies {
+		next = listenerAt(dependencies, parseEndpoint(next.Upstream))
 		if next == nil {
 			return
 		}
@@ -114,14 +114,15 @@ func listenEndpoint(d *program.Dependency) endpoint { return parseEndpoint("//" 
 func (e endpoint) sameSocket(other endpoint) bool {
 	a, _ := netip.ParseAddr(e.host)
 	b, _ := netip.ParseAddr(other.host)
-	local := func(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsUnspecified() }
+	isLocal := func(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsUnspecified() }
 	return e.port != 0 && e.port == other.port &&
-		(e.host == other.host || a.IsUnspecified() && local(b) || b.IsUnspecified() && local(a))
+		(e.host == other.host || a.IsUnspecified() && isLocal(b) || b.IsUnspecified() && isLocal(a))
 }
 
-func listenerAt(all []*program.Dependency, e endpoint) *program.Dependency {
-	if i := slices.IndexFunc(all, func(d *program.Dependency) bool { return listenEndpoint(d).sameSocket(e) }); i >= 0 {
-		return all[i]
+func listenerAt(dependencies []*program.Dependency, e endpoint) *program.Dependency {
+	listensThere := func(d *program.Dependency) bool { return listenEndpoint(d).sameSocket(e) }
+	if i := slices.IndexFunc(dependencies, listensThere); i >= 0 {
+		return dependencies[i]
 	}
 	return nil
 }
@@ -135,7 +136,7 @@ func isListenAddress(v value.Value) error {
 	return nil
 }
 
-// isUpstream never quotes the value, which may hold a secret.
+// isUpstream checks a dependency's upstream URL. Its errors never quote the value, which may hold a secret.
 func isUpstream(v value.Value) error {
 	if err := rule.URL(v); err != nil {
 		return err

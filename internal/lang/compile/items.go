@@ -23,7 +23,7 @@ func (c *compiler) selectPool(e hcl.Expression) (p *program.Pool, known bool) {
 	return c.pools[name], c.pools[name] != nil // a pool's check may name a pool that is not compiled yet
 }
 
-// setPool compiles the `pool` of a population whose behaviors are bound in b, and checks its reads of self.item.
+// setPool compiles a population's `pool`, and checks the reads of self.item. b is the population's client.
 func (c *compiler) setPool(p *program.Population, block *hclspec.Block, b *binding) {
 	known := !block.Incomplete
 	if e := block.Expr("pool"); e != nil {
@@ -37,7 +37,7 @@ func (c *compiler) setPool(p *program.Population, block *hclspec.Block, b *bindi
 	}
 }
 
-// recordPools adds p's pool to the binding, and sets p.TakesFrom.
+// recordPools adds p's pool to b.pools, and sets p.TakesFrom to the pools that p's actions name in `take`.
 func (b *binding) recordPools(p *program.Population) {
 	if p.Pool != nil && !slices.Contains(b.pools, p.Pool) {
 		b.pools = append(b.pools, p.Pool)
@@ -52,8 +52,7 @@ func (b *binding) recordPools(p *program.Population) {
 	p.TakesFrom = decode.SortedKeys(taken)
 }
 
-// compileTake assigns the first slots of `let` to the items that an action takes. It returns false if their names are
-// not known.
+// compileTake gives the first slots of `let` to the items of `take`. It returns false if their names are not known.
 func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
 	e := block.Expr("take")
 	if e == nil || b.IsNull(e) {
@@ -85,16 +84,16 @@ func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope exp
 	return scope, ok
 }
 
-// itemSource says where self.item comes from: a pool, or if that is nil, the reason why the item is null.
+// itemSource is the pool that self.item comes from or, if pool is nil, the reason why self.item is null.
 type itemSource struct {
 	pool   *program.Pool
 	reason string
 }
 
-// guardedBy returns the source for expressions that run only if test, which may be nil, is true. Once a test has
-// checked self.item, reading it is no longer an error.
-func (s itemSource) guardedBy(test hcl.Expression) itemSource {
-	if s.pool == nil && testsItem(test) {
+// guardedBy returns the source for expressions that run only if guard, which may be nil, is true. If guard
+// tests self.item, they may read it even without a pool.
+func (s itemSource) guardedBy(guard hcl.Expression) itemSource {
+	if s.pool == nil && testsItem(guard) {
 		s.pool = &program.Pool{} // allows any column
 	}
 	return s
@@ -109,27 +108,27 @@ func (c *compiler) checkItemUse(source itemSource, client *program.Client, r rea
 	for _, i := range client.Invariants {
 		c.checkItemReads(source, i.Expr)
 	}
-	var steps []*expr.Expr
+	var stepExprs []*expr.Expr
 	for b := range r.behaviors {
 		for _, s := range b.Steps {
-			steps = append(steps, s.Think, s.Fail)
+			stepExprs = append(stepExprs, s.Think, s.Fail)
 			if s.Wait != nil {
-				steps = append(steps, s.Wait.Until, s.Wait.Timeout)
+				stepExprs = append(stepExprs, s.Wait.Until, s.Wait.Timeout)
 			}
 			for _, branch := range s.Branches {
-				steps = append(steps, branch.When, branch.Percent)
+				stepExprs = append(stepExprs, branch.When, branch.Percent)
 				source = source.guardedBy(c.SyntaxOf[branch.When])
 			}
 		}
 	}
-	c.checkItemReads(source, steps...)
+	c.checkItemReads(source, stepExprs...)
 	for _, a := range r.actions {
 		c.checkItemReads(source.guardedBy(c.SyntaxOf[a.When]), a.Expressions()...)
 	}
 }
 
-func (c *compiler) checkItemReads(source itemSource, all ...*expr.Expr) {
-	c.forEachColumnRead(all, "self", "item", func(e hcl.Expression, t hcl.Traversal) {
+func (c *compiler) checkItemReads(source itemSource, exprs ...*expr.Expr) {
+	c.forEachColumnRead(exprs, "self", "item", func(e hcl.Expression, t hcl.Traversal) {
 		if source.pool != nil {
 			c.checkColumn(source.pool, t)
 		} else if !isGuardedByItemTest(e, t.SourceRange()) {
@@ -139,27 +138,26 @@ func (c *compiler) checkItemReads(source itemSource, all ...*expr.Expr) {
 	})
 }
 
-// checkTaken checks each read of let.NAME.COLUMN for the items that an action takes. names holds the names of `let` by
-// slot.
-func (c *compiler) checkTaken(a *program.Action, names []string) {
+// checkTaken checks each read of let.NAME.COLUMN for the items of an action's `take`. letNames is indexed by slot.
+func (c *compiler) checkTaken(a *program.Action, letNames []string) {
 	for slot, pool := range a.Take {
-		c.forEachColumnRead(a.Expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) {
+		c.forEachColumnRead(a.Expressions(), "let", letNames[slot], func(_ hcl.Expression, t hcl.Traversal) {
 			c.checkColumn(pool, t)
 		})
 	}
 }
 
 // forEachColumnRead calls found for each read of ROOT.NAME.COLUMN that is not protected by try() or can().
-func (c *compiler) forEachColumnRead(all []*expr.Expr, root, name string, found func(hcl.Expression, hcl.Traversal)) {
-	for _, x := range all {
+func (c *compiler) forEachColumnRead(exprs []*expr.Expr, root, name string, visit func(hcl.Expression, hcl.Traversal)) {
+	for _, x := range exprs {
 		e := c.SyntaxOf[x]
 		if e == nil {
 			continue
 		}
 		for _, t := range e.Variables() {
-			second, _ := syntax.NameAt(t, 1)
-			if len(t) > 2 && t.RootName() == root && second == name && !isInsideTry(e, t.SourceRange()) {
-				found(e, t)
+			member, _ := syntax.NameAt(t, 1)
+			if len(t) > 2 && t.RootName() == root && member == name && !isInsideTry(e, t.SourceRange()) {
+				visit(e, t)
 			}
 		}
 	}
@@ -172,28 +170,28 @@ func (c *compiler) checkColumn(p *program.Pool, t hcl.Traversal) {
 	}
 }
 
-// isInsideTry reports whether try() or can() in e catches an error of the part at the given range.
+// isInsideTry reports whether a try() or a can() in e would catch an error in the range at.
 func isInsideTry(e hcl.Expression, at hcl.Range) bool {
 	return slices.ContainsFunc(syntax.Calls(e, "try", "can"), func(call *hclsyntax.FunctionCallExpr) bool {
 		return call.Range().Overlaps(at) && (call.Name == "can" || !call.Args[len(call.Args)-1].Range().Overlaps(at))
 	})
 }
 
-// isGuardedByItemTest reports whether the part of e at the given range is evaluated only after a test of self.item.
+// isGuardedByItemTest reports whether the range at of e is evaluated only after a test of self.item.
 func isGuardedByItemTest(e hcl.Expression, at hcl.Range) bool {
 	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
-		var test hcl.Expression
+		var guard hcl.Expression
 		switch n := n.(type) {
 		case *hclsyntax.ConditionalExpr:
-			test = n.Condition
+			guard = n.Condition
 		case *hclsyntax.ForExpr:
-			test = n.CondExpr
+			guard = n.CondExpr
 		case *hclsyntax.BinaryOpExpr:
 			if n.Op == hclsyntax.OpLogicalAnd || n.Op == hclsyntax.OpLogicalOr {
-				test = n.LHS
+				guard = n.LHS
 			}
 		}
-		return test != nil && n.Range().Overlaps(at) && !test.Range().Overlaps(at) && testsItem(test)
+		return guard != nil && n.Range().Overlaps(at) && !guard.Range().Overlaps(at) && testsItem(guard)
 	})
 }
 

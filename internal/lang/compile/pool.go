@@ -50,13 +50,13 @@ func (c *compiler) compilePool(i decode.Instance) *program.Pool {
 		p.Reuse, _ = v.AsBool()
 	}
 	poolitems.Read(c.Decoder, p, b, c.secrets.Credentials().Columns)
-	c.compileRestoration(p, i)
+	c.compilePoolChecks(p, i)
 	p.Settings = c.describePool(p, b)
 	return p
 }
 
-// compileRestoration binds a pool's checks in p.Restoration.
-func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
+// compilePoolChecks compiles a pool's checks into p.CheckSimulation, a simulation without populations.
+func (c *compiler) compilePoolChecks(p *program.Pool, i decode.Instance) {
 	defer c.UseConstants(c.Global)() // an action cannot read the pool's each
 	simCtx := c.enter(p.CheckSimulation)
 	simCtx.checkedPool = i.Address()
@@ -73,7 +73,7 @@ func (c *compiler) compileRestoration(p *program.Pool, i decode.Instance) {
 	c.checkItemUse(itemSource{pool: p}, p.Client, r)
 	c.finish(simCtx)
 	p.CheckSimulation.Name = simCtx.checkedPool
-	c.describeRestoration(p, i.Block, r)
+	c.describePoolChecks(p, i.Block, r)
 }
 
 // bindPoolClient binds the client that a pool's checks run in. Only its state and its defaults are used.
@@ -90,8 +90,8 @@ func (c *compiler) bindPoolClient(simCtx *simulationContext, pool *hclspec.Block
 		known = client != nil
 	}
 	b := c.newBinding(simCtx, client)
-	b.anyClient, b.base.AnyState = !known, !known
-	b.base.Allow &^= expr.Param
+	b.anyClient, b.baseScope.AnyState = !known, !known
+	b.baseScope.Allow &^= expr.Param
 	simCtx.clients[client] = b
 	if client != nil && len(pool.Nested("check")) > 0 {
 		b.compileNameAndState()
@@ -126,7 +126,7 @@ func (b *binding) compilePoolCheck(block *hclspec.Block, pool decode.Instance) *
 	return check
 }
 
-// compileProviderCheck compiles a check that has `uses`.
+// compileProviderCheck compiles a check whose `uses` names a check that a provider implements.
 func (b *binding) compileProviderCheck(block *hclspec.Block, scope expr.Scope) *program.PoolCheck {
 	check, op := &program.PoolCheck{Name: block.Name()}, b.findCheckOperation(block)
 	if op == nil {
@@ -140,11 +140,11 @@ func (b *binding) compileProviderCheck(block *hclspec.Block, scope expr.Scope) *
 	provider := b.selectProvider(block)
 	with := argumentBlock{block: b.withAsBlock(block, fields, scope), scope: decode.Subscope(scope, "with")}
 	args := b.compileArguments(op.Name, fields, []argumentBlock{with}, true)
-	bind := func(prefix string, role schema.Role) *program.Behavior {
-		own := *args
-		own.Block.Role = role
-		a := &program.Action{Name: prefix + block.Name(), Index: len(b.simCtx.sim.Actions), Provider: provider, Args: &own}
-		a.Role, a.Timeout = role, defaultTimeout
+	newAction := func(prefix string, role schema.Role) *program.Behavior {
+		roleArgs := *args
+		roleArgs.Block.Role = role
+		a := &program.Action{Name: prefix + block.Name(), Index: len(b.simCtx.sim.Actions), Provider: provider}
+		a.Args, a.Role, a.Timeout = &roleArgs, role, defaultTimeout
 		b.simCtx.sim.Actions = append(b.simCtx.sim.Actions, a)
 		b.scopes[a] = scope
 		if provider != nil {
@@ -154,15 +154,15 @@ func (b *binding) compileProviderCheck(block *hclspec.Block, scope expr.Scope) *
 	}
 	b.secrets.MarkArguments(args)
 	// The dot keeps these names apart from those of action blocks.
-	check.Do = bind("check.", schema.RoleCheck)
+	check.Do = newAction("check.", schema.RoleCheck)
 	if op.Fixes {
-		check.Fix = bind("fix.", schema.RoleFix)
+		check.Fix = newAction("fix.", schema.RoleFix)
 	}
 	return check
 }
 
-// withAsBlock converts a check's `with` to a block of arguments. Each Item field that `with` leaves out is read from
-// the item's column of the same name.
+// withAsBlock converts a check's `with` to a block of arguments. A field that the provider marks as coming from the
+// item (Field.Item), and that `with` leaves out, is read from the item's column of the same name.
 func (b *binding) withAsBlock(check *hclspec.Block, fields []schema.Field, scope expr.Scope) *hclspec.Block {
 	entries, ok := b.Entries(check, "with", scope)
 	block := &hclspec.Block{Type: check.Type, Range: check.Range, Arguments: map[string]*hcl.Attribute{}}
@@ -195,7 +195,7 @@ func columnAt(name string, at hcl.Range) hcl.Expression {
 	}}
 }
 
-// checkPoolSizes sets each pool's Peak, and reports a pool that has fewer items than that.
+// checkPoolSizes sets each pool's Peak, the most items held at once, and reports a pool that has fewer items.
 func (c *compiler) checkPoolSizes(prog *program.Program) {
 	firstUse := map[*program.Pool]hcl.Range{}
 	for _, sim := range prog.Simulations {

@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// compileProviders compiles the provider blocks, and the providers that actions and checks imply, sorted by address.
+// compileProviders compiles the provider blocks, and the providers that actions and checks imply, sorted by name.
 func (c *compiler) compileProviders() []*program.Provider {
 	blocks := maps.Collect(maps.All(c.Blocks["provider"]))
 	for _, b := range c.blocksAndChecks() {
@@ -92,11 +92,11 @@ func (c *compiler) selectProvider(action *hclspec.Block) *program.Provider {
 	if !ok {
 		return nil
 	}
-	return c.providerAt(providerType+"."+alias, e.Range())
+	return c.providerNamed(providerType+"."+alias, e.Range())
 }
 
-// providerAt returns the provider with an address, or reports at `at` that there is none and returns nil.
-func (c *compiler) providerAt(name string, at hcl.Range) *program.Provider {
+// providerNamed returns the provider with a name such as "http.other", or reports an error at `at` and returns nil.
+func (c *compiler) providerNamed(name string, at hcl.Range) *program.Provider {
 	if c.providers[name] == nil {
 		c.FindBlock("provider", name, at)
 	}
@@ -163,7 +163,7 @@ func (c *compiler) findCheckOperation(block *hclspec.Block) *schema.Operation {
 	return &op
 }
 
-// validationKey identifies one version of a block, since each client's defaults may give an action different arguments.
+// validationKey identifies a block with its arguments, which may differ from client to client through their defaults.
 type validationKey struct {
 	at                 hcl.Range
 	constants, varying string

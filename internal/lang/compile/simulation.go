@@ -28,20 +28,20 @@ func (c *compiler) compileSimulation(i decode.Instance) *program.Simulation {
 	simCtx := c.enter(sim)
 	simCtx.anyParam = !c.compileParams(sim, b)
 	c.compileSeed(sim, b)
-	before := c.ErrorCount
-	known := c.compilePopulations(simCtx, b)
-	known = known && c.ErrorCount == before
+	errorsBefore := c.ErrorCount
+	populationsValid := c.compilePopulations(simCtx, b)
+	populationsValid = populationsValid && c.ErrorCount == errorsBefore
 	c.workloads.SetEnd(sim, b)
 	c.workloads.SetLimits(sim, b)
 	c.compileGuardrails(simCtx, b)
 	c.compileRoutes(simCtx, b)
 	c.compileFaults(sim, b)
-	c.workloads.SetSchedule(sim, b, known)
+	c.workloads.SetSchedule(sim, b, populationsValid)
 	c.compileNotify(sim, b)
 	sim.Thresholds = c.conditions.Thresholds(b, sim.End)
 	c.finish(simCtx)
 	c.checkSeriesCount(sim, b)
-	c.checkTargetOutcomes(sim, known)
+	c.checkTargetOutcomes(sim, populationsValid)
 	c.describeSimulation(sim, b)
 	return sim
 }
@@ -53,7 +53,7 @@ func (c *compiler) compileSeed(sim *program.Simulation, b *hclspec.Block) {
 	}
 }
 
-// finish computes what depends on all of a simulation's clients: its secrets, its figures and its need for items.
+// finish computes what depends on all of a simulation's clients: its secrets, metric names and need for items.
 func (c *compiler) finish(simCtx *simulationContext) {
 	defer c.UseConstants(c.Global)()
 	var clients []secretflow.BoundClient
@@ -144,18 +144,18 @@ func declaredNames(sim *program.Simulation) state.Declared {
 }
 
 // declaredInvariants returns the invariants of the populations' clients and of the shared clients.
-func declaredInvariants(sim *program.Simulation) (all []state.Invariant) {
+func declaredInvariants(sim *program.Simulation) (invariants []state.Invariant) {
 	clients := slices.Clone(sim.Shared)
 	for _, p := range sim.Populations {
 		clients = append(clients, cmp.Or(p.Client, new(program.Client)))
 	}
 	for _, client := range clients {
 		for _, i := range client.Invariants {
-			all = append(all, i.Invariant)
+			invariants = append(invariants, i.Invariant)
 		}
 	}
-	slices.SortFunc(all, func(a, b state.Invariant) int { return a.Compare(b.InvariantKey) })
-	return slices.Compact(all)
+	slices.SortFunc(invariants, func(a, b state.Invariant) int { return a.Compare(b.InvariantKey) })
+	return slices.Compact(invariants)
 }
 
 // reachable is a set of behaviors, with all the behaviors and actions that they run.
@@ -164,7 +164,7 @@ type reachable struct {
 	actions   map[string]*program.Action
 }
 
-// reachableFrom returns all that a population can run.
+// reachableFrom returns the behaviors and actions that a population can run.
 func reachableFrom(p *program.Population) reachable {
 	r := reachableFromClient(p.Client)
 	for _, w := range p.Mix {
@@ -184,7 +184,6 @@ func reachableFromClient(c *program.Client) reachable {
 	return r
 }
 
-// behaviorNames returns the names of the behaviors. It leaves out the unnamed ones, such as on_start.
 func (r reachable) behaviorNames() (names []string) {
 	for b := range r.behaviors {
 		if b.Name != "" {
@@ -266,8 +265,8 @@ func (c *compiler) compileMix(simCtx *simulationContext, p *program.Population, 
 	return b
 }
 
-// mixBehavior compiles a behavior of a mix for the client that it names, or else for b's. The two differ only after an
-// error.
+// mixBehavior compiles one of a population's behaviors for the client that it names, or else for b's client. The two
+// clients differ only after an error.
 func (b *binding) mixBehavior(block *hclspec.Block) *program.Behavior {
 	defer b.UseConstants(b.Global)() // a behavior cannot read the population's each
 	if client, _ := b.clientOf(block); client != nil {
@@ -276,11 +275,11 @@ func (b *binding) mixBehavior(block *hclspec.Block) *program.Behavior {
 	return b.compileBehavior(block)
 }
 
-// bindMix returns the binding of the one client that the behaviors name.
+// bindMix returns the binding of the one client that a population's behaviors (its mix) name.
 func (c *compiler) bindMix(simCtx *simulationContext, entries []decode.Entry) *binding {
 	defer c.UseConstants(c.Global)()
 	var client *hclspec.Block
-	var first string
+	var firstBehavior string
 	clientKnown := true
 	for _, entry := range entries {
 		block := c.FindBlock("behavior", entry.Name, entry.Range)
@@ -288,17 +287,17 @@ func (c *compiler) bindMix(simCtx *simulationContext, entries []decode.Entry) *b
 			clientKnown = false
 			continue
 		}
-		own, known := c.clientOf(block)
+		namedClient, known := c.clientOf(block)
 		clientKnown = clientKnown && known
 		switch {
-		case own == nil, own == client:
+		case namedClient == nil, namedClient == client:
 		case client == nil:
-			client, first = own, entry.Name
+			client, firstBehavior = namedClient, entry.Name
 		default:
 			clientKnown = false
 			c.Errorf(entry.Range, "Two kinds of client",
 				"behavior.%s is for %s, but behavior.%s is for %s. Give each kind of client its own population.",
-				entry.Name, own.Address(), first, client.Address())
+				entry.Name, namedClient.Address(), firstBehavior, client.Address())
 		}
 	}
 	if !clientKnown {
@@ -307,11 +306,11 @@ func (c *compiler) bindMix(simCtx *simulationContext, entries []decode.Entry) *b
 	return c.bind(simCtx, client)
 }
 
-// checkTargetOutcomes reports each target whose outcome no action counts. known says that the simulation's populations
-// are all known and free of errors.
-func (c *compiler) checkTargetOutcomes(sim *program.Simulation, known bool) {
+// checkTargetOutcomes reports each target block whose outcome no action counts.
+func (c *compiler) checkTargetOutcomes(sim *program.Simulation, populationsValid bool) {
 	defer c.UseConstants(c.Global)()
-	known = known && !slices.ContainsFunc(sim.Populations, func(p *program.Population) bool { return len(p.Mix) == 0 })
+	hasNoBehavior := func(p *program.Population) bool { return len(p.Mix) == 0 }
+	populationsValid = populationsValid && !slices.ContainsFunc(sim.Populations, hasNoBehavior)
 	for _, p := range sim.Populations {
 		t := p.Target
 		if t == nil || t.Outcome == "" || c.Config.Incomplete {
@@ -322,7 +321,7 @@ func (c *compiler) checkTargetOutcomes(sim *program.Simulation, known bool) {
 		case !slices.Contains(counted, t.Outcome):
 			c.Errorf(t.OutcomeRange, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome,
 				suggest.Hint(t.Outcome, counted))
-		case known && !slices.Contains(sim.Declared.Outcomes, t.Outcome):
+		case populationsValid && !slices.Contains(sim.Declared.Outcomes, t.Outcome):
 			c.Errorf(t.OutcomeRange, "Outcome is never counted",
 				"This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
 		}

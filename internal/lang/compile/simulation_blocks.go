@@ -93,7 +93,7 @@ func (c *compiler) compileProbe(simCtx *simulationContext, guardrail *hclspec.Bl
 	return b.client
 }
 
-// probeBlock returns the action block that e names, or nil if that does not send exactly one call each time.
+// probeBlock returns the action block that e names, or nil unless the action sends exactly one call each time.
 func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
 	block := c.ReferencedBlock(e, "action")
 	if block == nil {
@@ -140,7 +140,7 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider
 	providers := map[string]*program.Provider{}
 	entries, _ := c.Entries(b, "providers", c.ConstantScope())
 	for _, entry := range entries {
-		from := c.providerAt(entry.Name, entry.Range)
+		from := c.providerNamed(entry.Name, entry.Range)
 		if from == nil {
 			continue
 		}
@@ -155,7 +155,7 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider
 			}
 			name += "." + alias
 		}
-		if to := c.providerAt(name, entry.Value.Range()); to != nil {
+		if to := c.providerNamed(name, entry.Value.Range()); to != nil {
 			providers[from.Name] = to
 		}
 	}
@@ -163,16 +163,16 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider
 }
 
 func (c *compiler) compileRouteParams(simCtx *simulationContext, r *program.Route, b *hclspec.Block) {
-	sim, own := simCtx.sim, &program.Simulation{}
-	c.compileParams(own, b)
+	sim, overrides := simCtx.sim, &program.Simulation{}
+	c.compileParams(overrides, b)
 	r.Params = slices.Clone(sim.Params)
-	sim.Secrets = append(sim.Secrets, own.Secrets...)
+	sim.Secrets = append(sim.Secrets, overrides.Secrets...)
 	entries, _ := c.Entries(b, "params", c.Scope(b.Address(), 0))
 	for _, entry := range entries {
-		slot, i := slices.Index(sim.ParamNames, entry.Name), slices.Index(own.ParamNames, entry.Name)
+		slot, i := slices.Index(sim.ParamNames, entry.Name), slices.Index(overrides.ParamNames, entry.Name)
 		if slot >= 0 {
-			r.Params[slot] = own.Params[i]
-			sim.ParamSensitive[slot] = sim.ParamSensitive[slot] || own.ParamSensitive[i]
+			r.Params[slot] = overrides.Params[i]
+			sim.ParamSensitive[slot] = sim.ParamSensitive[slot] || overrides.ParamSensitive[i]
 		} else if !simCtx.anyParam {
 			c.Errorf(entry.Range, "Unknown param", "A route can only change a name in its simulation's params, and %q is not "+
 				"one.%s", entry.Name, suggest.Hint(entry.Name, sim.ParamNames))
@@ -228,7 +228,7 @@ func (c *compiler) compileFaultEffect(f *state.Fault, b *hclspec.Block) {
 
 func isTraffic(v value.Value) error {
 	if s, _ := v.AsString(); s != "run" && s != "all" {
-		return fmt.Errorf(`it must be "run", for the calls that carry the run's marker, or "all", not %s`, v)
+		return fmt.Errorf(`it must be "run", for the calls with the run's X-Simload-Run header, or "all", not %s`, v)
 	}
 	return nil
 }
@@ -261,7 +261,7 @@ func (c *compiler) compileNotify(sim *program.Simulation, source *hclspec.Block)
 	slices.SortFunc(sim.Notify, func(x, y *program.Notify) int { return cmp.Compare(x.Kind, y.Kind) })
 }
 
-// noticeText returns a constant text that goes into every notice, or "".
+// noticeText returns a constant text that is posted in every webhook notice, or "".
 func (c *compiler) noticeText(name string, e hcl.Expression, check rule.Func) string {
 	return c.PublicText(name, e, rule.OrNull(check), "Sensitive value in a notice",
 		"is posted for all to read, so it cannot be sensitive.")

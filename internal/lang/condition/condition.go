@@ -26,16 +26,14 @@ import (
 // Compiler compiles the conditions of one configuration.
 type Compiler struct{ *decode.Decoder }
 
-// builtInThresholds apply to every simulation that declares none of the same name. The coordinator has further rules
-// for each.
+// builtInThresholds apply unless a simulation declares a threshold of the same name. Package verdict adds rules.
 var builtInThresholds = map[string]string{
 	program.SessionsThreshold:  "metrics.sessions.failure_rate <= 0.01",
 	program.ErrorsThreshold:    "metrics.error_rate <= 0.01",
 	program.DeliveredThreshold: "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
 }
 
-// Thresholds compiles a simulation's thresholds and adds the built-in ones, sorted by name. end is the latest time at
-// which the simulation ends.
+// Thresholds compiles a simulation's thresholds and the built-in ones, sorted by name. end is the run's latest end.
 func (c Compiler) Thresholds(sim *hclspec.Block, end time.Duration) []*program.Threshold {
 	byName := map[string]*program.Threshold{}
 	add := func(name string, e hcl.Expression, source string) *program.Threshold {
@@ -75,7 +73,7 @@ func (c Compiler) Thresholds(sim *hclspec.Block, end time.Duration) []*program.T
 	return slices.SortedFunc(maps.Values(byName), func(x, y *program.Threshold) int { return cmp.Compare(x.Name, y.Name) })
 }
 
-// FromStored compiles a stored threshold. Its Condition is nil if that was not stored, or does not compile.
+// FromStored compiles a stored threshold. Its Condition is nil if the text was secret, or does not compile.
 func FromStored(stored program.StoredThreshold) *program.Threshold {
 	t := &program.Threshold{
 		Name: stored.Name, Source: stored.Source, Window: stored.Window,
@@ -151,7 +149,8 @@ func (c Compiler) SetProbeCondition(probe *program.Action, e hcl.Expression, sco
 	}
 }
 
-// margin splits a condition that has compiled into its comparisons. It returns nil for any other form.
+// margin splits a valid condition into its comparisons, so that a report can say how close each figure came to its
+// limit. It returns nil for a condition of any other form.
 func (c Compiler) margin(e hcl.Expression, scope expr.Scope) *program.Margin {
 	op, ok := syntax.Unwrap(e).(*hclsyntax.BinaryOpExpr)
 	if !ok {
@@ -169,7 +168,7 @@ func (c Compiler) margin(e hcl.Expression, scope expr.Scope) *program.Margin {
 		return nil
 	}
 	m.Figure, m.Limit = c.CheckedExpr("condition", op.LHS, scope, nil), c.CheckedExpr("condition", op.RHS, scope, nil)
-	// A report shows the figure, so its margin would reveal a secret limit.
+	// A report shows the figure and the margin, from which a secret limit could be computed.
 	if m.Figure == nil || m.Limit == nil || m.Figure.Sensitive() || m.Limit.Sensitive() {
 		return nil
 	}
@@ -193,31 +192,30 @@ func leaves(names ...string) nameTree {
 func assertionNames(t *program.Test) nameTree {
 	sim := t.Simulation
 	params, outcomes := leaves(sim.ParamNames...), leaves(sim.Declared.Outcomes...)
-	all := nameTree{"client": {}, "param": params, "outcome": outcomes, "metrics": nil}
+	readable := nameTree{"client": {}, "param": params, "outcome": outcomes, "metrics": nil}
 	for _, r := range t.Roles {
-		own := nameTree{"state": leaves(r.Client.StateNames...), "session": leaves("ok", "error", "steps")}
-		all["client"][r.Name] = own
+		clientNames := nameTree{"state": leaves(r.Client.StateNames...), "session": leaves("ok", "error", "steps")}
+		readable["client"][r.Name] = clientNames
 		if len(t.Roles) == 1 {
-			all["state"], all["session"] = own["state"], own["session"]
+			readable["state"], readable["session"] = clientNames["state"], clientNames["session"]
 		}
 	}
 	if t.Faults != nil {
-		all["injected"], all["observed"] = nil, nameTree{}
+		readable["injected"], readable["observed"] = nil, nameTree{}
 		for _, name := range t.Faults.AllDependencies {
-			all["observed"][name] = leaves("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after",
+			readable["observed"][name] = leaves("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after",
 				"recovered_after_ms")
 		}
 	}
-	return all
+	return readable
 }
 
-// SetAssertions compiles the assert blocks of a test. The names that they read are checked only if known is set,
-// meaning that the test's clients compiled without errors.
-func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, known bool) {
-	all, figures := assertionNames(t), c.newFigureChecker(test)
-	figures.names["population"] = decode.SortedKeys(all["client"])
+// SetAssertions compiles a test's assert blocks. It checks the names that they read only if clientsValid is set.
+func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, clientsValid bool) {
+	readable, figures := assertionNames(t), c.newFigureChecker(test)
+	figures.names["population"] = decode.SortedKeys(readable["client"])
 	scope := c.Scope(test.Address()+".assert", expr.ResultRoot)
-	scope.ResultRoots = append(decode.SortedKeys(all), "state", "session")
+	scope.ResultRoots = append(decode.SortedKeys(readable), "state", "session")
 	for _, b := range test.Nested("assert") {
 		condition, ok := b.Expr("condition").(hclsyntax.Expression)
 		if !ok {
@@ -229,8 +227,8 @@ func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, known bool
 		a.Message = c.Argument(b, "error_message", scope, rule.String)
 		for _, attr := range b.Arguments {
 			a.ReadsMetrics = a.ReadsMetrics || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
-			if native, ok := attr.Expr.(hclsyntax.Expression); ok && known {
-				c.checkNames(attr.Expr, all)
+			if native, ok := attr.Expr.(hclsyntax.Expression); ok && clientsValid {
+				c.checkNames(attr.Expr, readable)
 				figures.check(c.resolveKeys(native))
 			}
 		}
@@ -241,8 +239,7 @@ func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, known bool
 	}
 }
 
-// pathsRead returns the distinct paths that e reads under the given roots, each up to its first step that is not a
-// constant name.
+// pathsRead returns the distinct paths that e reads under the roots. A path ends before its first computed key.
 func pathsRead(e hcl.Expression, roots []string) (paths [][]string) {
 	for _, t := range e.Variables() {
 		path := []string{t.RootName()}
@@ -258,13 +255,13 @@ func pathsRead(e hcl.Expression, roots []string) (paths [][]string) {
 }
 
 // checkNames reports each name that e reads and that is not in the tree.
-func (c Compiler) checkNames(e hcl.Expression, all nameTree) {
+func (c Compiler) checkNames(e hcl.Expression, readable nameTree) {
 	for _, t := range e.Variables() {
 		path := t.RootName()
-		known, exists := all[path]
+		known, exists := readable[path]
 		if !exists && (path == "state" || path == "session") {
 			c.Errorf(t.SourceRange(), "Not available here", "This test has several clients, so name the client: client.%s.%s.",
-				decode.SortedKeys(all["client"])[0], path)
+				decode.SortedKeys(readable["client"])[0], path)
 		}
 		for i := 1; known != nil; i++ {
 			name, ok := syntax.NameAt(t, i)

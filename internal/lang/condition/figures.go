@@ -19,12 +19,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// figureChecker checks the paths under `metrics`. It takes their structure from metrics.Summary by reflection, so the
-// two cannot drift apart.
+// figureChecker checks the paths under `metrics` against metrics.Summary, whose structure it reads by reflection.
 type figureChecker struct {
 	Compiler
-	// names holds the allowed keys of each map in the summary, by the map's JSON name. A map that is not listed allows any
-	// key.
+	// names holds the allowed keys of each map in the summary, by its JSON name. An unlisted map allows any key.
 	names map[string][]string
 }
 
@@ -45,6 +43,7 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	defer c.UseConstants(c.Global)()
 	sendsNothing := func(name string) bool { return c.Blocks["action"][name].Labels[0] == hclspec.SetAction }
 	names["action"] = slices.DeleteFunc(decode.SortedKeys(c.Blocks["action"]), sendsNothing)
+	// metrics.apart has the traffic that is not part of the load: that of shared clients and probes.
 	names["behavior"], names["apart"] = decode.SortedKeys(c.Blocks["behavior"]), nil
 	names["flow"] = names["behavior"]
 	for _, name := range c.SharedNames() {
@@ -66,7 +65,7 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	return figureChecker{c, names}
 }
 
-// FigureNames returns the names in the argument kind, "outcomes" or "measures", of every action and on_message block.
+// FigureNames returns the keys of one argument, "outcomes" or "measures", in all action and on_message blocks.
 func (c Compiler) FigureNames(kind string) (names []string, known bool) {
 	for _, action := range c.Blocks["action"] {
 		for _, block := range append(action.Nested("on_message"), action) {
@@ -137,7 +136,7 @@ func (f figureChecker) checkKind(path []string, at hcl.Range) {
 		return
 	}
 	name, known := path[len(path)-1], f.namesAllowedAt(path)
-	if known.open || known.has(name) {
+	if known.allowsAny || known.has(name) {
 		return
 	}
 	hint := suggest.Hint(name, known.names)
@@ -185,7 +184,6 @@ func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 	return typ, path
 }
 
-// jsonFields returns a struct's fields by their JSON names.
 func jsonFields(typ reflect.Type) map[string]reflect.Type {
 	fields := map[string]reflect.Type{}
 	for _, field := range reflect.VisibleFields(typ) {
@@ -197,8 +195,7 @@ func jsonFields(typ reflect.Type) map[string]reflect.Type {
 }
 
 // resolveKeys replaces the constant keys in a condition by their values, so that metrics.action[each.key].count is
-// checked and reported like any other figure. It copies the nodes that it changes, since instances share one syntax
-// tree.
+// checked like any other figure. It copies the nodes that it changes, since for_each instances share a syntax tree.
 func (c Compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 	switch e := e.(type) {
 	case *hclsyntax.ParenthesesExpr:
@@ -217,7 +214,7 @@ func (c Compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 		out.TrueResult, out.FalseResult = c.resolveKeys(e.TrueResult), c.resolveKeys(e.FalseResult)
 		return &out
 	case *hclsyntax.FunctionCallExpr:
-		// A kind that did not occur counts as 0, so lookup needs no default for one.
+		// A kind of error that did not occur counts as 0, so the default of this lookup would never be used.
 		if path := c.lookupPath(e); path != nil && metrics.IsKindPath(namesIn(path.Traversal)) {
 			return path
 		}
@@ -269,10 +266,10 @@ func (c Compiler) extendPath(e, source hclsyntax.Expression, steps ...hcl.Traver
 // nameSet holds the names that a condition may read under `errors`, or under `sessions.failures`.
 type nameSet struct {
 	names []string
-	// patterns match further names. names has examples of those, for suggestions.
+	// patterns match further names. names includes examples that match them, for suggestions.
 	patterns []*regexp.Regexp
-	// open is set if there may be others, which are not known before the run.
-	open bool
+	// allowsAny is set if there may be other names, which are not known before the run.
+	allowsAny bool
 }
 
 func (s nameSet) has(name string) bool {
@@ -282,9 +279,9 @@ func (s nameSet) has(name string) bool {
 
 func (s nameSet) union(other nameSet) nameSet {
 	return nameSet{
-		names:    slices.Concat(s.names, other.names),
-		patterns: slices.Concat(s.patterns, other.patterns),
-		open:     s.open || other.open,
+		names:     slices.Concat(s.names, other.names),
+		patterns:  slices.Concat(s.patterns, other.patterns),
+		allowsAny: s.allowsAny || other.allowsAny,
 	}
 }
 
@@ -325,7 +322,7 @@ var providerKinds = map[string]nameSet{
 	"sql": newNameSet(networkKinds+`login open_transaction sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
 }
 
-// errorKinds returns the kinds of error that an action can have, or that any can if action is "".
+// errorKinds returns the kinds of error that the named action can have, or that any action can if the name is "".
 func (c Compiler) errorKinds(action string) nameSet {
 	providers := map[string]bool{}
 	for name, block := range c.Blocks["action"] {
@@ -335,14 +332,14 @@ func (c Compiler) errorKinds(action string) nameSet {
 	}
 	kinds := commonKinds
 	for _, provider := range decode.SortedKeys(providers) {
-		own, listed := providerKinds[provider]
+		ofProvider, listed := providerKinds[provider]
 		if !listed {
-			// An outside provider's author chooses its kinds, and often uses HTTP's.
-			own = providerKinds["http"].union(nameSet{open: true})
+			// A third-party provider chooses its own kinds, and often uses HTTP's.
+			ofProvider = providerKinds["http"].union(nameSet{allowsAny: true})
 		}
-		kinds = kinds.union(own)
+		kinds = kinds.union(ofProvider)
 	}
-	kinds.open = kinds.open || c.Config.Incomplete
+	kinds.allowsAny = kinds.allowsAny || c.Config.Incomplete
 	return kinds
 }
 
@@ -350,7 +347,7 @@ func (c Compiler) errorKinds(action string) nameSet {
 func (c Compiler) failureReasons() nameSet {
 	defer c.UseConstants(c.Global)()
 	reasons := newNameSet(metrics.OtherKind, expressionError, `^on_start: `, `^step ".*" is in a loop`)
-	reasons.open = c.Config.Incomplete
+	reasons.allowsAny = c.Config.Incomplete
 	for name := range c.Blocks["action"] {
 		reasons.names = append(reasons.names, metrics.ActionFailed(name))
 	}
@@ -362,13 +359,13 @@ func (c Compiler) failureReasons() nameSet {
 			}
 			text, _ := c.FoldString(fail)
 			reasons.names = append(reasons.names, cmp.Or(text, "step."+step.Name()))
-			reasons.open = reasons.open || text == ""
+			reasons.allowsAny = reasons.allowsAny || text == ""
 		}
 	}
 	return reasons
 }
 
-// namesAllowedAt returns the valid last names of a path for which metrics.IsKindPath is true.
+// namesAllowedAt returns the valid last names of a path that ends in a kind of error or a failure reason.
 func (c Compiler) namesAllowedAt(path []string) nameSet {
 	n := len(path)
 	switch {

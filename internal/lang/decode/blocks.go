@@ -19,17 +19,17 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// Argument is CheckedExpr for an argument of b.
+// Argument compiles an argument of b with CheckedExpr. It returns nil if the argument is missing or has an error.
 func (d *Decoder) Argument(b *hclspec.Block, name string, scope expr.Scope, check rule.Func) *expr.Expr {
 	return d.CheckedExpr(name, b.Expr(name), scope, check)
 }
 
-// ConstantArgument is Constant for an argument of b.
+// ConstantArgument evaluates an argument of b before the run. It returns false if that is missing, invalid or unknown.
 func (d *Decoder) ConstantArgument(b *hclspec.Block, name string, check rule.Func) (value.Value, bool) {
 	return d.Constant(name, b.Expr(name), check)
 }
 
-// NumberArgument is Number for an argument of b.
+// NumberArgument is ConstantArgument for a number.
 func (d *Decoder) NumberArgument(b *hclspec.Block, name string, check rule.Func) (float64, bool) {
 	return d.Number(name, b.Expr(name), check)
 }
@@ -73,8 +73,7 @@ func (d *Decoder) Bool(b *hclspec.Block, name string) bool {
 	return set
 }
 
-// Optional returns a block's constant, or null if there is none. It sets *known to false if the argument has an error
-// or is unknown.
+// Optional returns a block's constant, or null. It clears *known if the argument has an error or is unknown.
 func (d *Decoder) Optional(b *hclspec.Block, name string, check rule.Func, known *bool) value.Value {
 	e := b.Expr(name)
 	v, ok := d.Constant(name, e, rule.OrNull(check))
@@ -98,8 +97,7 @@ func (d *Decoder) PublicText(name string, e hcl.Expression, check rule.Func, sum
 	return text
 }
 
-// ReportConflicts reports each argument of b that is a key of reasons. The detail is the argument's name followed by
-// its reason.
+// ReportConflicts reports each argument of b that is a key of reasons, with the detail "NAME REASON".
 func (d *Decoder) ReportConflicts(b *hclspec.Block, reasons map[string]string) {
 	for name, reason := range reasons {
 		if attr := d.NonNull(b, name); attr != nil {
@@ -108,8 +106,8 @@ func (d *Decoder) ReportConflicts(b *hclspec.Block, reasons map[string]string) {
 	}
 }
 
-// RejectArguments reports each of the named arguments that the block has, even as null, and returns whether there was
-// one. format takes the argument's name.
+// RejectArguments reports each named argument that the block has, even as null, and returns whether it had any. format
+// takes the argument's name.
 func (d *Decoder) RejectArguments(block *hclspec.Block, summary, format string, names ...string) (found bool) {
 	for _, name := range names {
 		if attr := block.Arguments[name]; attr != nil {
@@ -126,8 +124,7 @@ func (d *Decoder) Entries(b *hclspec.Block, name string, scope expr.Scope) ([]En
 	return d.objectEntries(name, b.Expr(name), scope)
 }
 
-// SensitiveNames returns the known names in a block's `sensitive` list, as entries without values.
-// want describes such a list, for the error if the argument is something else.
+// SensitiveNames returns the known names in a block's `sensitive` list. want describes such a list, for an error.
 func (d *Decoder) SensitiveNames(b *hclspec.Block, check rule.Func, want string) (names []Entry) {
 	attr := d.NonNull(b, "sensitive")
 	if attr == nil {
@@ -215,8 +212,8 @@ func ProviderOf(block *hclspec.Block) string {
 	return provider
 }
 
-// ProviderFields returns the schema of the arguments that a block passes to a provider or a webhook, or nil. A check's
-// `with` counts as one object argument.
+// ProviderFields returns the schema of the arguments that a block passes to a provider or a webhook, or nil. The `with`
+// of a pool's check counts as one object argument.
 func (d *Decoder) ProviderFields(b *hclspec.Block) []schema.Field {
 	if b.Type == "notify" {
 		return []schema.Field{{Name: "url", Sensitive: true}}

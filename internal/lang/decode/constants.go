@@ -139,7 +139,7 @@ func (d *Decoder) objectEntries(name string, e hcl.Expression, s expr.Scope) ([]
 	return entries, ok
 }
 
-// ReportWrongShape reports that e could not be split into what want describes, unless an unknown variable is the cause.
+// ReportWrongShape reports that e is not the list or object that want describes. It ignores an unknown value.
 func (d *Decoder) ReportWrongShape(name string, e hcl.Expression, s expr.Scope, want string) {
 	x := d.CheckedExpr(name, e, s, nil)
 	if x == nil {
@@ -154,19 +154,19 @@ func (d *Decoder) ReportWrongShape(name string, e hcl.Expression, s expr.Scope, 
 func (d *Decoder) ObjectFields(name string, e hcl.Expression, allowed ...string) (map[string]hcl.Expression, bool) {
 	entries, ok := d.objectEntries(name, e, d.ConstantScope())
 	fields := map[string]hcl.Expression{}
-	for _, en := range entries {
-		if !slices.Contains(allowed, en.Name) {
-			d.Errorf(en.Range, "Unknown name", "There is no %q in %s.%s", en.Name, name, suggest.Hint(en.Name, allowed))
+	for _, entry := range entries {
+		if !slices.Contains(allowed, entry.Name) {
+			d.Errorf(entry.Range, "Unknown name", "There is no %q in %s.%s", entry.Name, name, suggest.Hint(entry.Name, allowed))
 			ok = false
-		} else if !d.IsNull(en.Value) {
-			fields[en.Name] = en.Value
+		} else if !d.IsNull(entry.Value) {
+			fields[entry.Name] = entry.Value
 		}
 	}
 	return fields, ok
 }
 
-// LenientEntries is a lenient SplitObject for analyses of blocks that are also compiled: it does not report duplicates, and
-// a key that is not constant gives the name "". e may be nil.
+// LenientEntries is SplitObject for a second look at a block whose errors are reported elsewhere. It ignores
+// duplicates, and gives the name "" to a key that is not constant. e may be nil.
 func (d *Decoder) LenientEntries(e hcl.Expression) (entries []Entry) {
 	if e == nil {
 		return nil

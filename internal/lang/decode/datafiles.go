@@ -80,10 +80,9 @@ func Strings(list value.Value) (names []string) {
 	return names
 }
 
-// ReportAmbiguity reports a data file that could be read in more than one way. at is the range that names the file, or
-// nil.
+// ReportAmbiguity reports a data file that could be read in several ways. at is where the file is named, or nil.
 func (d *Decoder) ReportAmbiguity(at *hcl.Range, file string, ambiguity datafile.Ambiguity) {
-	// Add would treat all the diagnostics without a range as repeats of the first.
+	// This bypasses d.Add, which would drop all but the first diagnostic without a range.
 	d.Diags = append(d.Diags, &hcl.Diagnostic{
 		Severity: hcl.DiagWarning, Summary: "Ambiguous data file", Subject: at, Extra: hclspec.LikelyMistake{},
 		Detail: fmt.Sprintf("%s line %d: %s.", file, ambiguity.Line, ambiguity.Reason),

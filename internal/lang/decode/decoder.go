@@ -33,8 +33,7 @@ type Decoder struct {
 	// Schemas is by provider type, and may be nil. Getenv, unless it is nil, serves every call of env().
 	Schemas map[string]*schema.Provider
 	Getenv  program.Getenv
-	// Global holds the variables, locals and functions. Constants is the context in use: Global, plus `each` while
-	// an instance of a for_each is being compiled.
+	// Global holds the variables, locals and functions. Constants is Global, plus `each` inside a for_each.
 	Global, Constants *hcl.EvalContext
 	// Files holds the parsed files by name, and Blocks the top-level blocks by type and then by name.
 	Files  map[string]*hcl.File
@@ -78,7 +77,7 @@ func (d *Decoder) Scope(address string, allow expr.Uses) expr.Scope {
 	return expr.Scope{Constants: d.Constants, Address: address, Allow: allow, Getenv: d.Getenv}
 }
 
-// Subscope returns the scope of a named argument or block inside s.
+// Subscope returns s with name added to its address, for an argument or a nested block.
 func Subscope(s expr.Scope, name string) expr.Scope {
 	s.Address += "." + name
 	return s
@@ -111,8 +110,8 @@ func (d *Decoder) CheckedExpr(name string, e hcl.Expression, s expr.Scope, check
 }
 
 // CompileExpr compiles an expression that a run evaluates, or returns nil after an error. All such expressions must
-// come through here, so that the shared clients that they read are bound and their secrets can be traced.
-func (d *Decoder) CompileExpr(e hcl.Expression, s expr.Scope, segments bool) *expr.Expr {
+// come through here, so that the shared clients that they read are compiled and their secrets can be traced.
+func (d *Decoder) CompileExpr(e hcl.Expression, s expr.Scope, escapePath bool) *expr.Expr {
 	if s.Allow&expr.Shared != 0 {
 		ready := d.BindShared(e, &s)
 		if !ready {
@@ -120,7 +119,7 @@ func (d *Decoder) CompileExpr(e hcl.Expression, s expr.Scope, segments bool) *ex
 			return nil
 		}
 	}
-	x, diags := CompilerFor(segments)(e, &s)
+	x, diags := CompilerFor(escapePath)(e, &s)
 	d.Add(diags...)
 	if diags.HasErrors() {
 		return nil
@@ -129,10 +128,9 @@ func (d *Decoder) CompileExpr(e hcl.Expression, s expr.Scope, segments bool) *ex
 	return x
 }
 
-// CompilerFor returns the function that compiles a field's value. With segments, interpolated values are escaped as the
-// segments of a URL path.
-func CompilerFor(segments bool) func(hcl.Expression, *expr.Scope) (*expr.Expr, hcl.Diagnostics) {
-	if segments {
+// CompilerFor returns the function that compiles a value. escapePath escapes interpolated values as URL segments.
+func CompilerFor(escapePath bool) func(hcl.Expression, *expr.Scope) (*expr.Expr, hcl.Diagnostics) {
+	if escapePath {
 		return expr.CompilePath
 	}
 	return expr.Compile
@@ -146,8 +144,7 @@ func (d *Decoder) ReportInvalid(name string, at hcl.Range, sensitive bool, err e
 	d.Errorf(at, "Invalid value", "This value does not suit %s: %s.", name, err)
 }
 
-// Constant evaluates a value that must be known before the run. It returns false if e is nil, has an error, or reads an
-// unknown variable.
+// Constant evaluates a value before the run. It returns false if e is nil, has an error or is unknown.
 func (d *Decoder) Constant(name string, e hcl.Expression, check rule.Func) (value.Value, bool) {
 	if x := d.CheckedExpr(name, e, d.ConstantScope(), check); x != nil {
 		return x.Constant()
@@ -187,11 +184,11 @@ func (d *Decoder) SourceText(e hcl.Expression) string {
 	// A heredoc's closing marker needs the end of its line.
 	src := append(bytes.Clone(at.SliceBytes(d.Files[at.Filename].Bytes)), '\n')
 	tokens, _ := hclsyntax.LexExpression(src, "", hcl.InitialPos) // it has been parsed already
-	itemEnds := map[int]bool{}
+	needsComma := map[int]bool{}
 	syntax.Visit(e, func(n hclsyntax.Node) {
 		if object, ok := n.(*hclsyntax.ObjectConsExpr); ok {
 			for _, item := range object.Items[min(1, len(object.Items)):] {
-				itemEnds[item.KeyExpr.Range().Start.Byte-at.Start.Byte] = true
+				needsComma[item.KeyExpr.Range().Start.Byte-at.Start.Byte] = true
 			}
 		}
 	})
@@ -206,7 +203,7 @@ func (d *Decoder) SourceText(e hcl.Expression) string {
 				line = line[:len(line)-1]
 			}
 		default:
-			if itemEnds[t.Range.Start.Byte] && !afterComma {
+			if needsComma[t.Range.Start.Byte] && !afterComma {
 				line = append(line, &hclwrite.Token{Type: hclsyntax.TokenComma, Bytes: []byte(",")})
 			}
 		}

@@ -24,8 +24,7 @@ type Instance struct {
 	key string
 	// Constants holds the instance's `each`.
 	Constants *hcl.EvalContext
-	// Placeholder marks the only instance of a for_each that is empty, unknown or invalid. It is compiled just for its
-	// diagnostics.
+	// Placeholder marks the stand-in for a for_each that is empty, unknown or invalid. It is compiled only for errors.
 	Placeholder bool
 }
 
@@ -45,13 +44,14 @@ func (d *Decoder) expandBlock(b *hclspec.Block) ([]Instance, bool) {
 		unknownEach := withEach(cty.UnknownVal(cty.String), cty.DynamicVal)
 		return []Instance{{Block: b, Constants: unknownEach, Placeholder: true}}, known
 	}
-	var all []Instance
+	var instances []Instance
 	for _, key := range SortedKeys(elements) {
 		named := *b
 		named.Labels = []string{b.Name() + "[" + strconv.Quote(key) + "]"}
-		all = append(all, Instance{Block: &named, key: key, Constants: withEach(cty.StringVal(key), elements[key])})
+		constants := withEach(cty.StringVal(key), elements[key])
+		instances = append(instances, Instance{Block: &named, key: key, Constants: constants})
 	}
-	return all, true
+	return instances, true
 }
 
 // Expand returns the instances of all the blocks, and whether they are all known.
@@ -101,7 +101,7 @@ func (d *Decoder) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 	return v
 }
 
-// referenceTypes holds the types of curve.NAME and pool.NAME. Such a value wraps the name of one instance.
+// referenceTypes holds the types of curve.NAME and pool.NAME. Such a value is opaque, and wraps an instance's name.
 var referenceTypes = map[string]cty.Type{
 	"curve": cty.Capsule("curve", reflect.TypeFor[string]()),
 	"pool":  cty.Capsule("pool", reflect.TypeFor[string]()),
@@ -173,8 +173,7 @@ func (d *Decoder) instanceValues(blockType string) cty.Value {
 }
 
 // evalReference evaluates an expression that refers to curves or to pools. The value is unknown if a name is not
-// declared. If evaluation fails, the value is cty.False and failure is the reason with a leading space, or "" if e
-// reads a secret.
+// declared. On an error it is cty.False, and failure is a space and the reason, or "" if e reads a secret.
 func (d *Decoder) evalReference(e hcl.Expression, blockType string) (v cty.Value, failure string) {
 	for _, t := range e.Variables() {
 		name, ok := syntax.NameAt(t, 1)
@@ -234,8 +233,7 @@ func (d *Decoder) CurveName(e hcl.Expression) string {
 	return ""
 }
 
-// PoolName evaluates an expression that selects a pool. The name is "" for null.
-// known is false after an error, or if the result is unknown.
+// PoolName evaluates a reference to a pool. The name is "" for null. known is false if e is invalid or unknown.
 func (d *Decoder) PoolName(e hcl.Expression) (name string, known bool) {
 	v, failure := d.evalReference(e, "pool")
 	switch {

@@ -52,8 +52,7 @@ func (c *Collector) Warnf(at hcl.Range, summary, format string, args ...any) {
 	c.Add(&hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at})
 }
 
-// LikelyMistakef adds a warning that commands turn into an error when they read the user's files. Agents still run
-// stored sources that have it.
+// LikelyMistakef adds a warning that commands treat as an error in the user's files, but agents accept in stored ones.
 func (c *Collector) LikelyMistakef(at hcl.Range, summary, format string, args ...any) {
 	c.Add(&hcl.Diagnostic{
 		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at,

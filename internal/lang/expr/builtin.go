@@ -18,7 +18,7 @@ import (
 // builtin is a function that works directly on value.Value, without converting to cty.
 type builtin struct {
 	arity int // at most len(invocation.args)
-	// uses is what the function needs from a running simulation, or 0 for a faster version of a pure function.
+	// uses is what the function needs from a run, such as Random. It is 0 for a faster version of a pure function.
 	uses Uses
 	run  func(invocation) (value.Value, error)
 	// prepare, if set, converts each constant argument once.
@@ -31,7 +31,7 @@ type invocation struct {
 	env      *Env
 	callSeed uint64 // distinguishes this call from others in the configuration
 	indexes  indexCache
-	// getenv is the scope's, and may be nil.
+	// getenv is Scope.Getenv. Unless it is nil, it overrides env.Getenv.
 	getenv func(string) (string, bool)
 }
 
@@ -83,19 +83,19 @@ func (c *compiler) buildBuiltin(e *hclsyntax.FunctionCallExpr, b builtin) *node 
 	}
 	if b.uses == Random && !slices.ContainsFunc(args, func(arg *node) bool { return !arg.constant }) {
 		_, err := n.eval(&Env{}) // constant arguments that fail one draw fail them all
-		c.reportCertain(err)
+		c.reportUnavoidable(err)
 	}
 	return n
 }
 
-// callName writes a call for messages, such as length(state.items) or env("TOKEN").
+// callName formats a call for messages, such as length(state.items) or env("TOKEN").
 func (c *compiler) callName(function string, args []*node) string {
 	names := make([]string, len(args))
 	for i, arg := range args {
 		switch {
 		case arg.name != "":
 			names[i] = arg.name
-		case arg.constant && !c.sensitive && len(arg.value.String()) <= 64:
+		case arg.constant && !c.sensitive && len(arg.value.String()) <= maxShownArgument:
 			names[i] = arg.value.String()
 		default:
 			names[i] = "..."
@@ -103,6 +103,8 @@ func (c *compiler) callName(function string, args []*node) string {
 	}
 	return function + "(" + strings.Join(names, ", ") + ")"
 }
+
+const maxShownArgument = 64 // bytes
 
 var errEmpty = errors.New("the list is empty")
 

@@ -70,12 +70,12 @@ type ctyCall struct {
 	args     []*node
 	expand   bool
 	secret   bool // an argument may hold a sensitive constant or an environment variable
-	// needsElements is set for an alltrue or an anytrue whose list StrictBool requires to be non-empty.
+	// needsElements is set for an alltrue or an anytrue whose empty list means "no data": see Expr.StrictBool.
 	needsElements bool
 }
 
 func (c *compiler) buildCtyCall(e *hclsyntax.FunctionCallExpr) *node {
-	var constantPart hcl.Expression = e // of a function that reads a file
+	var constantPart hcl.Expression = e // what must be constant if the function reads a file
 	if e.Name == "templatefile" && len(e.Args) == 2 {
 		constantPart = e.Args[0]
 	}
@@ -201,8 +201,7 @@ func (fn *ctyCall) sanitizeError(err error) error {
 // precheckedFunctions can validate their constant arguments while the others are unknown.
 var precheckedFunctions = []string{"css", "css_all", "templatefile"}
 
-// precheck calls a function with the arguments known at compile time, so that an invalid selector or template is found
-// before the run, and the template's file is read.
+// precheck calls a function with the arguments that are known now, to read a template and find errors before the run.
 func (c *compiler) precheck(e *hclsyntax.FunctionCallExpr, f function.Function) {
 	args := make([]cty.Value, len(e.Args))
 	for i, arg := range e.Args {

@@ -36,27 +36,27 @@ var availability = map[Uses]string{
 	Environment: "The environment is read on the agent, in providers and actions.",
 }
 
-// rootUse returns the run-time input that a root name refers to, or 0 for any other name.
+// rootUse returns the run-time input that a root name such as `state` refers to, or 0 for any other name.
 func (c *compiler) rootUse(name string) Uses {
 	if slices.Contains(c.scope.ResultRoots, name) {
 		return ResultRoot
 	}
-	if _, own := c.variables()["each"]; name == "each" && own && c.scope.Allow&Each == 0 {
+	if _, isConstant := c.variables()["each"]; name == "each" && isConstant && c.scope.Allow&Each == 0 {
 		return 0
 	}
 	return roots[name]
 }
 
 func (c *compiler) variables() map[string]cty.Value {
-	all := map[string]cty.Value{}
+	variables := map[string]cty.Value{}
 	for ctx := c.constants; ctx != nil; ctx = ctx.Parent() {
 		for name, v := range ctx.Variables {
-			if _, shadowed := all[name]; !shadowed {
-				all[name] = v
+			if _, shadowed := variables[name]; !shadowed {
+				variables[name] = v
 			}
 		}
 	}
-	return all
+	return variables
 }
 
 func (c *compiler) function(name string) (function.Function, bool) {
@@ -113,10 +113,10 @@ func nameAt(t hcl.Traversal, i int) (string, bool) {
 	return "", false
 }
 
-// checkName reports step i of t unless it is among names. The message starts with lead.
-func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, lead string) {
+// checkName reports step i of t unless it is among names. The message starts with prefix.
+func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, prefix string) {
 	if name, ok := nameAt(t, i); ok && !slices.Contains(names, name) {
-		c.errorf(t[:i+1].SourceRange(), summary, "%s named %q.%s", lead, name, suggest.Hint(name, names))
+		c.errorf(t[:i+1].SourceRange(), summary, "%s named %q.%s", prefix, name, suggest.Hint(name, names))
 	}
 }
 
@@ -140,14 +140,14 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 	if !named || !v.Type().IsObjectType() || v.Type().HasAttribute(name) {
 		return
 	}
-	summary, lead := "Unknown attribute", root+" has no attribute"
+	summary, prefix := "Unknown attribute", root+" has no attribute"
 	switch root {
 	case "var":
-		summary, lead = "Unknown variable", "The configuration declares no variable"
+		summary, prefix = "Unknown variable", "The configuration declares no variable"
 	case "local":
-		summary, lead = "Unknown local value", "The configuration declares no local value"
+		summary, prefix = "Unknown local value", "The configuration declares no local value"
 	}
-	c.errorf(t[:2].SourceRange(), summary, "%s named %q.%s", lead, name,
+	c.errorf(t[:2].SourceRange(), summary, "%s named %q.%s", prefix, name,
 		suggest.HintFromKeys(name, v.Type().AttributeTypes()))
 }
 
@@ -155,8 +155,8 @@ func (c *compiler) checkRuntimeReference(use Uses, t hcl.Traversal) {
 	s := c.scope
 	switch {
 	case (use == State || use == Previous) && !s.AnyState:
-		lead := declaresPhrase(s.Client, "Without a client block, there is") + " no state"
-		c.checkName(t, 1, s.State, "Unknown state name", lead)
+		prefix := declaresPhrase(s.Client, "Without a client block, there is") + " no state"
+		c.checkName(t, 1, s.State, "Unknown state name", prefix)
 	case use == Param && !s.AnyParam:
 		c.checkName(t, 1, s.Params, "Unknown param name", declaresPhrase(s.Simulation, "There is")+" no param")
 	case use == Let:
@@ -176,7 +176,7 @@ func (c *compiler) checkRuntimeReference(use Uses, t hcl.Traversal) {
 	}
 }
 
-// checkOrigin's message names both attributes, since the usual mistake, "lng", is equally close to each.
+// checkOrigin checks self.origin.NAME. It suggests both names, since the usual mistake, "lng", is as close to each.
 func (c *compiler) checkOrigin(t hcl.Traversal) {
 	name, _ := nameAt(t, 1)
 	if axis, ok := nameAt(t, 2); ok && name == "origin" && axis != "lat" && axis != "lon" {

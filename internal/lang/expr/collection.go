@@ -53,15 +53,15 @@ func (c *compiler) buildObjectKey(e *hclsyntax.ObjectConsKeyExpr) *node {
 
 func (c *compiler) buildObject(e *hclsyntax.ObjectConsExpr) *node {
 	keys, values := make([]*node, len(e.Items)), make([]*node, len(e.Items))
-	fixed := map[string]*node{}
+	byConstantKey := map[string]*node{}
 	for i, item := range e.Items {
 		keys[i], values[i] = c.build(item.KeyExpr), c.build(item.ValueExpr)
 		if name, err := keys[i].value.AsString(); err == nil {
-			fixed[name] = values[i]
+			byConstantKey[name] = values[i]
 		}
 	}
-	if len(fixed) == len(e.Items) {
-		return fixedObject(fixed, e.Range())
+	if len(byConstantKey) == len(e.Items) {
+		return fixedObject(byConstantKey, e.Range())
 	}
 	return jsonNode(e.Range(), func(dst []byte, env *Env) ([]byte, error) {
 		fields := map[string][]value.Value{}
@@ -120,7 +120,7 @@ func appendFields(dst []byte, fields map[string][]value.Value, grouped bool) []b
 	return closeWith(dst, '}')
 }
 
-// loop is the head of a `for`. Its key and its element take the next two slots of Env.bound.
+// loop is the `for KEY, VALUE in SOURCE` and `if` of a for expression. KEY and VALUE take two slots of Env.loopValues.
 type loop struct {
 	source *node
 	filter *node // nil without `if`
@@ -129,18 +129,18 @@ type loop struct {
 func (c *compiler) enterLoop(e *hclsyntax.ForExpr) loop {
 	l := loop{source: c.build(e.CollExpr)}
 	c.indexConstants(l.source)
-	c.bound = append(c.bound, e.KeyVar, e.ValVar)
+	c.loopVars = append(c.loopVars, e.KeyVar, e.ValVar)
 	if e.CondExpr != nil {
 		l.filter = c.build(e.CondExpr)
 	}
 	return l
 }
 
-func (c *compiler) leaveLoop() { c.bound = c.bound[:len(c.bound)-2] }
+func (c *compiler) leaveLoop() { c.loopVars = c.loopVars[:len(c.loopVars)-2] }
 
-// each runs body for every element that passes the filter, an object's in the order of their keys.
+// each runs body for every element that passes the filter. It visits an object's elements in the order of their keys.
 func (l loop) each(env *Env, body func() error) error {
-	if len(env.bound) == 0 {
+	if len(env.loopValues) == 0 {
 		env.iterations = 0
 	}
 	source, err := l.source.eval(env)
@@ -186,10 +186,10 @@ func (l loop) iterate(env *Env, key, element value.Value, body func() error) err
 	if env.iterations > limit.Iterations {
 		return l.source.errorf("%v", limit.ErrIterations)
 	}
-	depth, keys := len(env.bound), env.keys
-	env.bound = append(env.bound, key, element)
-	env.keys = Mix(keys, hashKey(key))
-	defer func() { env.bound, env.keys = env.bound[:depth], keys }()
+	depth, keys := len(env.loopValues), env.loopKeyHash
+	env.loopValues = append(env.loopValues, key, element)
+	env.loopKeyHash = Mix(keys, hashKey(key))
+	defer func() { env.loopValues, env.loopKeyHash = env.loopValues[:depth], keys }()
 	if l.filter != nil {
 		if pass, err := evalAs(l.filter, env, value.Value.AsBool); !pass {
 			return err
@@ -240,14 +240,14 @@ func (l loop) object(key, element *node, grouped bool) appender {
 
 // buildSplat builds x[*]. As in HCL, null counts as an empty list, and any other non-list as a list of one.
 func (c *compiler) buildSplat(e *hclsyntax.SplatExpr) *node {
-	source, slot := c.build(e.Source), len(c.bound)
-	c.items[e.Item] = slot
-	c.bound = append(c.bound, "")
+	source, slot := c.build(e.Source), len(c.loopVars)
+	c.splatSlots[e.Item] = slot
+	c.loopVars = append(c.loopVars, "")
 	each := c.build(e.Each)
-	c.bound = c.bound[:slot]
+	c.loopVars = c.loopVars[:slot]
 	write := func(dst []byte, item value.Value, env *Env) ([]byte, error) {
-		env.bound = append(env.bound, item)
-		defer func() { env.bound = env.bound[:slot] }()
+		env.loopValues = append(env.loopValues, item)
+		defer func() { env.loopValues = env.loopValues[:slot] }()
 		return appendElement(dst, each, env)
 	}
 	return jsonNode(e.Range(), func(dst []byte, env *Env) ([]byte, error) {

@@ -28,20 +28,20 @@ type compiler struct {
 	uses          Uses
 	reads         [][]string
 	sensitive     bool
-	hasQuantifier bool
+	hasQuantifier bool // there is an alltrue or an anytrue that must not be given an empty list
 	unknown       bool // some value is unknown, so the expression can only be checked
 
-	callSeeds map[*hclsyntax.FunctionCallExpr]uint64 // the random seed of each run-time call
-	indexes   indexCache
-	bound     []string                          // the loop variables in scope, by slot of Env.bound; "" for a splat's item
-	items     map[*hclsyntax.AnonSymbolExpr]int // the slot of each splat's item
-	guarded   int                               // the number of enclosing nodes, such as try, that could hide an error
+	callSeeds  map[*hclsyntax.FunctionCallExpr]uint64 // the random seed of each run-time call
+	indexes    indexCache
+	loopVars   []string                          // the loop variables in scope, by slot; "" for a splat's item
+	splatSlots map[*hclsyntax.AnonSymbolExpr]int // the slot of each splat's item
+	guarded    int                               // the number of enclosing nodes, such as try, that could hide an error
 }
 
 func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *node) (*Expr, hcl.Diagnostics) {
 	c := &compiler{
 		scope: s, constants: s.Constants, indexes: indexCache{},
-		callSeeds: map[*hclsyntax.FunctionCallExpr]uint64{}, items: map[*hclsyntax.AnonSymbolExpr]int{},
+		callSeeds: map[*hclsyntax.FunctionCallExpr]uint64{}, splatSlots: map[*hclsyntax.AnonSymbolExpr]int{},
 	}
 	if c.constants == nil {
 		c.constants = &hcl.EvalContext{Functions: pureFunctions()}
@@ -53,7 +53,7 @@ func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *
 	}
 	if !c.diags.HasErrors() && !root.constant && c.uses == 0 && !c.unknown {
 		v, err := root.eval(&Env{})
-		c.reportCertain(err)
+		c.reportUnavoidable(err)
 		root = literal(v, e.Range())
 	}
 	if c.diags.HasErrors() {
@@ -73,8 +73,8 @@ func (c *compiler) errorf(rng hcl.Range, summary, format string, args ...any) {
 	})
 }
 
-// reportCertain reports an error that every evaluation would give, unless an enclosing node could hide it.
-func (c *compiler) reportCertain(err error) {
+// reportUnavoidable reports an error that every evaluation would give, unless an enclosing node could hide it.
+func (c *compiler) reportUnavoidable(err error) {
 	if failure, ok := errors.AsType[*Error](err); ok && c.guarded == 0 {
 		c.errorf(failure.Range, "Invalid expression", "This cannot be evaluated: %s.", failure.Message)
 	}
@@ -123,7 +123,7 @@ func (c *compiler) build(e hcl.Expression) *node {
 	case *hclsyntax.SplatExpr:
 		return c.buildSplat(e)
 	case *hclsyntax.AnonSymbolExpr:
-		return boundVariable(c.items[e], "an element", e.Range())
+		return boundVariable(c.splatSlots[e], "an element", e.Range())
 	case *hclsyntax.FunctionCallExpr:
 		return c.buildCall(e)
 	}
@@ -141,7 +141,7 @@ func (c *compiler) unknownValue(rng hcl.Range) *node {
 // isConstant reports whether HCL can evaluate e from the scope's constants alone.
 func (c *compiler) isConstant(e hcl.Expression) bool {
 	for _, t := range e.Variables() {
-		if slices.Contains(c.bound, t.RootName()) || c.rootUse(t.RootName()) != 0 {
+		if slices.Contains(c.loopVars, t.RootName()) || c.rootUse(t.RootName()) != 0 {
 			return false
 		}
 	}
@@ -150,15 +150,14 @@ func (c *compiler) isConstant(e hcl.Expression) bool {
 		case *hclsyntax.FunctionCallExpr:
 			return builtins[n.Name].uses != 0
 		case *hclsyntax.AnonSymbolExpr:
-			_, inSplat := c.items[n]
+			_, inSplat := c.splatSlots[n]
 			return inSplat
 		}
 		return false
 	})
 }
 
-// fold evaluates a constant with HCL. It returns nil if e must be built from its parts instead: when some part is
-// unknown, or the results of a ?: have no common type.
+// fold evaluates a constant with HCL. It returns nil if a part is unknown, or the results of a ?: differ in type.
 func (c *compiler) fold(e hcl.Expression) *node {
 	v, diags := limit.Evaluate(e, c.constants)
 	isMismatch := func(d *hcl.Diagnostic) bool { return d.Summary == "Inconsistent conditional result types" }
@@ -175,7 +174,7 @@ func (c *compiler) fold(e hcl.Expression) *node {
 	}
 	if err != nil {
 		n := errorNode(e.Range(), err.Error())
-		c.reportCertain(n.wrapError(err))
+		c.reportUnavoidable(n.wrapError(err))
 		return n
 	}
 	n := literal(converted, e.Range())
@@ -230,7 +229,7 @@ const (
 // node is one compiled part of an expression.
 type node struct {
 	eval evaluator
-	json appender // set when writing the text directly is cheaper than eval
+	json appender // set when writing JSON directly is cheaper than eval
 	rng  hcl.Range
 	name string // such as "state.ride", for messages; may be empty
 	typ  staticType
@@ -262,7 +261,7 @@ func jsonNode(rng hcl.Range, write appender) *node {
 	}}
 }
 
-// collect returns what write appends.
+// collect runs write on a reused buffer, and returns the text.
 func (env *Env) collect(write appender) (string, error) {
 	buffer := env.scratch
 	env.scratch = nil // write may call collect itself

@@ -19,6 +19,7 @@ const maxUnifyBytes = 4096
 
 func isCollection(v value.Value) bool { return v.IsArray() || v.IsObject() }
 
+// unify converts v to the type that it has in common with other, as HCL does for the two results of a ?:.
 func unify(v, other value.Value) value.Value {
 	if !isCollection(v) {
 		if other.Kind() == value.KindString {
@@ -68,7 +69,7 @@ func mayChange(v, other value.Value) bool {
 	return false
 }
 
-// appendAs writes v, converted to a string wherever t has one. Converting with cty would normalise its Unicode.
+// appendAs writes v as JSON, with strings wherever t has the type string. cty's conversion would normalise Unicode.
 func appendAs(dst []byte, v value.Value, t cty.Type) []byte {
 	if t == cty.String && !v.IsNull() {
 		v = unify(v, value.String(""))

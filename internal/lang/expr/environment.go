@@ -13,7 +13,7 @@ import (
 
 // EnvRead is one environment variable that an expression may read.
 type EnvRead struct {
-	// Name is the variable's name. If Computed is set, the full name is not known before the run, and Name is its prefix.
+	// Name is the variable's name, or only its constant prefix if Computed is set.
 	Name     string
 	Computed bool
 	// Sensitive is set if the name may be computed from a secret, and so must not be shown.
@@ -37,7 +37,7 @@ func (e *Expr) EnvReads(getenv func(string) (string, bool), params []value.Value
 	return f.reads
 }
 
-// Resolve evaluates an expression that needs only an environment and params. For any other, or an error, it is false.
+// Resolve evaluates an expression that needs only env() and params. It returns false for any other, or on an error.
 func (e *Expr) Resolve(getenv func(string) (string, bool), params []value.Value) (value.Value, bool) {
 	if e == nil || !e.isResolvable() {
 		return value.Value{}, false
@@ -56,8 +56,8 @@ type envFinder struct {
 	reads  []EnvRead
 	// skipped are the subexpressions that have already been evaluated, or are never reached.
 	skipped []hcl.Range
-	// tried and tested are the calls of try and of can that cannot be evaluated before the run.
-	tried, tested []hcl.Range
+	// tryCalls and canCalls are the calls of try() and can() that cannot be evaluated before the run.
+	tryCalls, canCalls []hcl.Range
 }
 
 func (f *envFinder) visit(n hclsyntax.Node) {
@@ -82,16 +82,16 @@ func (f *envFinder) visit(n hclsyntax.Node) {
 	case *hclsyntax.FunctionCallExpr:
 		switch e.Name {
 		case "try":
-			f.tried = append(f.tried, e.Range())
+			f.tryCalls = append(f.tryCalls, e.Range())
 		case "can":
-			f.tested = append(f.tested, e.Range())
+			f.canCalls = append(f.canCalls, e.Range())
 		case "env":
 			f.reads = append(f.reads, f.computedRead(e))
 		}
 	}
 }
 
-// compile compiles a subexpression alone. It returns nil if that cannot be evaluated before the run.
+// compile compiles a subexpression alone. It returns nil if the subexpression cannot be evaluated before the run.
 func (f *envFinder) compile(e hcl.Expression) *Expr {
 	isSplatItem := func(n hclsyntax.Node) bool {
 		_, ok := n.(*hclsyntax.AnonSymbolExpr)
@@ -128,20 +128,20 @@ func (f *envFinder) evaluate(x *Expr) {
 		}
 		missing[*failure.unsetVariable] = failure.Range
 	}
-	hasFallback := isInside(x.rng, f.tried) || isInside(x.rng, f.tested)
+	hasFallback := isInside(x.rng, f.tryCalls) || isInside(x.rng, f.canCalls)
 	for i := range f.reads[first:] {
 		read := &f.reads[first+i]
 		if at, unset := missing[read.Name]; unset {
 			read.Missing, read.Range = !hasFallback, at
 		}
-		read.InsideCan = f.isTested(x.source, read.Name)
+		read.InsideCan = f.isInsideCan(x.source, read.Name)
 		read.Sensitive = f.isNameSensitive(x.source, read.Name)
 	}
 }
 
-// isTested reports whether a subexpression reads the variable inside can().
-func (f *envFinder) isTested(part hcl.Expression, name string) bool {
-	if isInside(part.Range(), f.tested) {
+// isInsideCan reports whether a subexpression reads the variable inside can().
+func (f *envFinder) isInsideCan(part hcl.Expression, name string) bool {
+	if isInside(part.Range(), f.canCalls) {
 		return true
 	}
 	found := false
@@ -161,7 +161,7 @@ func (f *envFinder) isNameSensitive(part hcl.Expression, name string) bool {
 		argument, _ := Compile(fn.Args[0], &f.scope)
 		if argument.sensitive || argument.uses&Environment != 0 {
 			sensitive = true
-		} else if written, _ := argument.Constant(); written.Equal(value.String(name)) {
+		} else if constantName, _ := argument.Constant(); constantName.Equal(value.String(name)) {
 			return false
 		}
 	}

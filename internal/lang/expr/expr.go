@@ -1,6 +1,5 @@
 // Package expr checks HCL expressions and compiles them to closures that work on value.Value, which is much faster than
-// HCL's evaluator. That evaluator only folds constants. Functions without a builtin, and very large numbers, go through
-// cty.
+// HCL's evaluator. That is used only for constants. Very large numbers, and functions not in builtins, go through cty.
 package expr
 
 import (
@@ -88,7 +87,7 @@ type Env struct {
 	Previous []value.Value
 	// Result is `result`, or `metrics`.
 	Result value.Value
-	// Seed is the run's seed mixed with the client, and Draw a counter. Equal values give equal random results.
+	// Seed is the run's seed mixed with the client's id, and Draw a counter. Together they decide every random value.
 	Seed uint64
 	Draw uint64
 	// Nonce differs between runs even with the same seed, so that uuid() never repeats.
@@ -97,12 +96,12 @@ type Env struct {
 	NowNanos int64
 	Getenv   func(string) (string, bool)
 
-	bound      []value.Value // the variables of the running loops, outermost first
-	keys       uint64        // a hash of those loops' current keys, so that each iteration draws anew
-	iterations int           // counted over the outermost loop and those in it
-	scratch    []byte
-	// emptyList is set by StrictBool, and receives the error of an alltrue or an anytrue that has no elements.
-	emptyList *Error
+	loopValues  []value.Value // the variables of the running loops, outermost first
+	loopKeyHash uint64        // a hash of those loops' current keys, so that each iteration draws anew
+	iterations  int           // counted over the outermost loop and those in it
+	scratch     []byte
+	// emptyListErr is set by StrictBool, and receives the error of an alltrue or an anytrue that has no elements.
+	emptyListErr *Error
 }
 
 // Error is an expression's failure while running. It quotes no run-time or sensitive value.
@@ -112,7 +111,7 @@ type Error struct {
 
 	// unsetVariable is the name that env() did not find, if that is the cause.
 	unsetVariable *string
-	emptyList     bool
+	isEmptyList   bool
 }
 
 // Location returns the file and line, as in "rider.sim.hcl:31".
@@ -127,15 +126,14 @@ type Expr struct {
 	uses      Uses
 	reads     [][]string
 	sensitive bool
-	// hasQuantifier is set if the expression has an alltrue or an anytrue that needs elements.
+	// hasQuantifier is set if the expression has an alltrue or an anytrue that StrictBool must check.
 	hasQuantifier bool
 	// source and scope are kept for an expression that calls env() or reads metrics.
 	source hcl.Expression
 	scope  *Scope
 }
 
-// Compile checks every reference and call in e, and folds what is constant.
-// The Expr is never nil: after errors, evaluating it fails.
+// Compile checks every reference and call in e, and folds what is constant. After errors, the Expr fails to evaluate.
 func Compile(e hcl.Expression, s *Scope) (*Expr, hcl.Diagnostics) {
 	return compile(e, s, (*compiler).build)
 }
@@ -161,7 +159,7 @@ func (e *Expr) Range() hcl.Range { return e.rng }
 // Sensitive reports whether the expression is made from a sensitive constant.
 func (e *Expr) Sensitive() bool { return e.sensitive }
 
-// Reads returns the paths read under `result` or `metrics`, each up to its first index. An empty path is the whole.
+// Reads returns the paths read under `result` or `metrics`, each up to its first index. An empty path reads it all.
 func (e *Expr) Reads() [][]string { return e.reads }
 
 // Eval returns the value, which may share memory with the values in env.
@@ -195,18 +193,18 @@ func (e *Expr) StrictBool(env *Env) (bool, error) {
 		return holds, err
 	}
 	strict := *env
-	strict.emptyList = new(Error)
+	strict.emptyListErr = new(Error)
 	holds, _ = e.Bool(&strict) // any new error comes from an empty list
-	if holds || !strict.emptyList.emptyList {
+	if holds || !strict.emptyListErr.isEmptyList {
 		return true, nil
 	}
-	return false, strict.emptyList
+	return false, strict.emptyListErr
 }
 
 // IsEmptyListError reports whether an error from StrictBool says that the condition had an empty list.
 func IsEmptyListError(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
-	return ok && failure.emptyList
+	return ok && failure.isEmptyList
 }
 
 // needsElements reports whether a call is an alltrue or an anytrue for which an empty list means no data.
@@ -244,45 +242,45 @@ func namesFailures(step hcl.Traverser) bool {
 // rejectEmpty returns an error for an empty list, but only during StrictBool's second evaluation.
 func (fn *ctyCall) rejectEmpty(env *Env, list cty.Value) error {
 	list, _ = list.Unmark()
-	if env.emptyList == nil || list.LengthInt() > 0 {
+	if env.emptyListErr == nil || list.LengthInt() > 0 {
 		return nil
 	}
-	*env.emptyList = Error{Range: fn.rng, Message: fn.name + " had an empty list to judge", emptyList: true}
-	return env.emptyList
+	*env.emptyListErr = Error{Range: fn.rng, Message: fn.name + " had an empty list to judge", isEmptyList: true}
+	return env.emptyListErr
 }
 
 // figureMark is a cty mark on a figure: the index of its path in a list of paths.
 type figureMark int
 
-// FiguresUsed returns the paths of the figures that a condition on metrics uses when evaluated with these figures.
-// Unlike Reads, it follows loops and computed keys into collections.
+// FiguresUsed returns the paths under `metrics` that a condition uses when it is evaluated with these figures. Unlike
+// Reads, it follows loops and computed keys into collections.
 func (e *Expr) FiguresUsed(figures value.Value) [][]string {
 	if e.uses&Metrics == 0 || e.scope.Constants == nil {
 		return nil
 	}
-	var all [][]string
+	var paths [][]string
 	ctx := e.scope.Constants.NewChild()
-	ctx.Variables = map[string]cty.Value{"metrics": markFigures(figures, nil, &all)}
+	ctx.Variables = map[string]cty.Value{"metrics": markFigures(figures, nil, &paths)}
 	result, _ := limit.Evaluate(e.source, ctx) // a subexpression that fails uses no figures
 	_, marks := result.UnmarkDeep()
 	var used [][]string
 	for mark := range marks {
 		if i, ok := mark.(figureMark); ok {
-			used = append(used, all[i])
+			used = append(used, paths[i])
 		}
 	}
 	return used
 }
 
-// markFigures converts a tree of figures, and appends the path of each to all.
-func markFigures(v value.Value, path []string, all *[][]string) cty.Value {
+// markFigures converts a tree of figures to cty, marks each with a figureMark, and appends its path to paths.
+func markFigures(v value.Value, path []string, paths *[][]string) cty.Value {
 	if !v.IsObject() {
-		*all = append(*all, slices.Clone(path))
-		return toCty(v).Mark(figureMark(len(*all) - 1))
+		*paths = append(*paths, slices.Clone(path))
+		return toCty(v).Mark(figureMark(len(*paths) - 1))
 	}
 	fields := map[string]cty.Value{}
 	for name, field := range fieldsOf(v) {
-		fields[name] = markFigures(field, append(path, name), all)
+		fields[name] = markFigures(field, append(path, name), paths)
 	}
 	return cty.ObjectVal(fields)
 }

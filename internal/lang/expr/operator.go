@@ -94,19 +94,19 @@ func numeric(n, left, right *node, apply func(a, b value.Value) (value.Value, er
 	}
 }
 
-// logical evaluates || if decisive is true, and && otherwise. If either side decides, the other's error is hidden.
-func logical(left, right *node, decisive bool) evaluator {
-	truth := value.Value.AsBool
-	if !decisive {
-		truth = nullAsFalse
+// logical evaluates || if isOr is set, and otherwise &&. If either side decides, the other side's error is hidden.
+func logical(left, right *node, isOr bool) evaluator {
+	toBool := value.Value.AsBool
+	if !isOr {
+		toBool = nullAsFalse
 	}
 	return func(env *Env) (value.Value, error) {
-		a, leftErr := evalAs(left, env, truth)
-		if leftErr == nil && a == decisive {
-			return value.Bool(decisive), nil
+		a, leftErr := evalAs(left, env, toBool)
+		if leftErr == nil && a == isOr {
+			return value.Bool(isOr), nil
 		}
-		b, rightErr := evalAs(right, env, truth)
-		if leftErr == nil || rightErr == nil && b == decisive {
+		b, rightErr := evalAs(right, env, toBool)
+		if leftErr == nil || rightErr == nil && b == isOr {
 			return value.Bool(b), rightErr
 		}
 		return value.Value{}, leftErr
@@ -128,8 +128,8 @@ var errDivision = errors.New("division by zero")
 
 // operation is one arithmetic operator, implemented three ways. The cheapest that is exact is used.
 type operation struct {
-	// whole returns false if the result is not an int64.
-	whole func(a, b int64) (int64, bool)
+	// integer returns false if the result is not an int64.
+	integer func(a, b int64) (int64, bool)
 	// scaled gives the result for a/scale and b/scale, as a fraction.
 	scaled  func(a, b, scale float64) (numerator, denominator float64)
 	big     func(a, b cty.Value) cty.Value
@@ -138,28 +138,28 @@ type operation struct {
 
 var operations = map[*hclsyntax.Operation]operation{
 	hclsyntax.OpAdd: {
-		whole:  func(a, b int64) (int64, bool) { return a + b, (a+b > a) == (b > 0) },
-		scaled: func(a, b, scale float64) (float64, float64) { return a + b, scale },
-		big:    cty.Value.Add,
+		integer: func(a, b int64) (int64, bool) { return a + b, (a+b > a) == (b > 0) },
+		scaled:  func(a, b, scale float64) (float64, float64) { return a + b, scale },
+		big:     cty.Value.Add,
 	},
 	hclsyntax.OpSubtract: {
-		whole:  func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
-		scaled: func(a, b, scale float64) (float64, float64) { return a - b, scale },
-		big:    cty.Value.Subtract,
+		integer: func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
+		scaled:  func(a, b, scale float64) (float64, float64) { return a - b, scale },
+		big:     cty.Value.Subtract,
 	},
 	hclsyntax.OpMultiply: {
-		whole:  func(a, b int64) (int64, bool) { return a * b, math.Abs(float64(a)*float64(b)) < 1<<62 },
-		scaled: func(a, b, scale float64) (float64, float64) { return a * b, scale * scale },
-		big:    cty.Value.Multiply,
+		integer: func(a, b int64) (int64, bool) { return a * b, math.Abs(float64(a)*float64(b)) < 1<<62 },
+		scaled:  func(a, b, scale float64) (float64, float64) { return a * b, scale * scale },
+		big:     cty.Value.Multiply,
 	},
 	hclsyntax.OpDivide: {
-		whole:   func(a, b int64) (int64, bool) { return a / b, a%b == 0 && a != math.MinInt64 },
+		integer: func(a, b int64) (int64, bool) { return a / b, a%b == 0 && a != math.MinInt64 },
 		scaled:  func(a, b, _ float64) (float64, float64) { return a, b },
 		big:     cty.Value.Divide,
 		divides: true,
 	},
 	hclsyntax.OpModulo: {
-		whole:   func(a, b int64) (int64, bool) { return a % b, true },
+		integer: func(a, b int64) (int64, bool) { return a % b, true },
 		scaled:  func(a, b, scale float64) (float64, float64) { return math.Mod(a, b), scale },
 		big:     cty.Value.Modulo,
 		divides: true,
@@ -177,12 +177,12 @@ func (op operation) apply(a, b value.Value) (value.Value, error) {
 	case a.Kind() == value.KindInt && b.Kind() == value.KindInt:
 		i, _ := a.AsInt()
 		j, _ := b.AsInt()
-		if n, ok := op.whole(i, j); ok {
+		if n, ok := op.integer(i, j); ok {
 			return value.Int(n), nil
 		}
 	}
-	long := a.Kind() == value.KindJSON || b.Kind() == value.KindJSON
-	if !long && math.Abs(x) < maxExactFloat && math.Abs(y) < maxExactFloat {
+	isLong := a.Kind() == value.KindJSON || b.Kind() == value.KindJSON // too many digits for an int64 or a float64
+	if !isLong && math.Abs(x) < maxExactFloat && math.Abs(y) < maxExactFloat {
 		numerator, denominator := op.scaled(commonScale(x, y))
 		if f := numerator / denominator; math.Abs(f) < maxExactFloat {
 			return value.Float(f), nil
@@ -244,9 +244,9 @@ func (c *compiler) buildConditional(e *hclsyntax.ConditionalExpr, build func(hcl
 	return n
 }
 
-// unifyBranch converts one result of a ?: to the type that it has in common with the other, as HCL does: true ? 1 : "a"
-// is "1". It is left unconverted if there is no common type, or if the other result is a collection that fails to
-// evaluate. (There HCL would use the elements that did not fail.)
+// unifyBranch converts one result of a ?: to the type that it shares with the other, as HCL does: true ? 1 : "a" is
+// "1". It does not if they share no type, or if the other is a collection that fails (HCL would use its other
+// elements).
 func unifyBranch(side, other *node) *node {
 	sideIsNull := side.constant && side.value.IsNull()
 	otherIsNull := other.constant && other.typ != stringType && other.value.IsNull()

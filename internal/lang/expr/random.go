@@ -40,11 +40,12 @@ func scramble(x uint64) uint64 {
 // Hash turns a name into a number that is the same in every process.
 func Hash(s string) uint64 { return xxhash.Sum64String(s) }
 
-// UnitFloat turns a result of Mix or Hash into a number in [0,1).
+// UnitFloat turns the top 53 bits of a result of Mix or Hash into a number in [0,1).
 func UnitFloat(h uint64) float64 { return float64(h>>11) / (1 << 53) }
 
+// draw returns 64 random bits, which depend only on the client, its counter, the call and the enclosing loops' keys.
 func (in invocation) draw() uint64 {
-	return Mix(Mix(Mix(in.env.Seed, in.env.Draw), in.callSeed), in.env.keys)
+	return Mix(Mix(Mix(in.env.Seed, in.env.Draw), in.callSeed), in.env.loopKeyHash)
 }
 
 // drawBelow draws from [0,n). An n of 0 means 2^64.
@@ -86,13 +87,13 @@ func randomInt(in invocation) (value.Value, error) {
 	return value.Int(low + int64(in.drawBelow(uint64(high-low)+1))), err
 }
 
-// newUUID returns a version 4 UUID. Its halves are hashed separately, so a collision in one is not one in both.
+// newUUID returns a version 4 UUID. Its halves are hashed separately, so that they do not collide together.
 func newUUID(in invocation) (value.Value, error) {
 	var id uuid.UUID
 	env := in.env
 	binary.BigEndian.PutUint64(id[:8], Mix(in.draw(), env.Nonce))
-	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Nonce, env.keys), in.callSeed), env.Draw), env.Seed))
-	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Nonce, env.loopKeyHash), in.callSeed), env.Draw), env.Seed))
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // the version and the variant
 	return value.String(id.String()), nil
 }
 
@@ -112,18 +113,18 @@ func preparseDuration(v value.Value) value.Value {
 }
 
 // floatArgs reads the first n arguments as numbers or, if any is a duration, as nanoseconds.
-func (in invocation) floatArgs(n int) (m [2]float64, asDuration bool, err error) {
+func (in invocation) floatArgs(n int) (args [2]float64, asDuration bool, err error) {
 	asDuration = isDuration(in.args[0]) || isDuration(in.args[n-1])
 	for i := 0; i < n && err == nil; i++ {
 		if asDuration {
 			var d time.Duration
 			d, err = in.args[i].AsDuration()
-			m[i] = float64(d)
+			args[i] = float64(d)
 		} else {
-			m[i], err = in.args[i].AsFloat()
+			args[i], err = in.args[i].AsFloat()
 		}
 	}
-	return m, asDuration, err
+	return args, asDuration, err
 }
 
 // drawnValue converts a draw to a number, or to a duration clamped between zero and the longest possible.
@@ -142,39 +143,39 @@ func drawnValue(x float64, asDuration bool, err error) (value.Value, error) {
 }
 
 func uniform(in invocation) (value.Value, error) {
-	m, asDuration, err := in.floatArgs(2)
-	if err == nil && m[0] > m[1] {
+	args, asDuration, err := in.floatArgs(2)
+	if err == nil && args[0] > args[1] {
 		err = errOrder
 	}
-	return drawnValue(m[0]+(m[1]-m[0])*UnitFloat(in.draw()), asDuration, err)
+	return drawnValue(args[0]+(args[1]-args[0])*UnitFloat(in.draw()), asDuration, err)
 }
 
 func exponential(in invocation) (value.Value, error) {
-	m, asDuration, err := in.floatArgs(1)
-	if err == nil && m[0] < 0 {
+	args, asDuration, err := in.floatArgs(1)
+	if err == nil && args[0] < 0 {
 		err = errNegative
 	}
-	return drawnValue(-m[0]*math.Log(1-UnitFloat(in.draw())), asDuration, err)
+	return drawnValue(-args[0]*math.Log(1-UnitFloat(in.draw())), asDuration, err)
 }
 
 func normal(in invocation) (value.Value, error) {
-	m, asDuration, err := in.floatArgs(2)
-	if err == nil && m[1] < 0 {
+	args, asDuration, err := in.floatArgs(2)
+	if err == nil && args[1] < 0 {
 		err = errNegativeStdDev
 	}
-	return drawnValue(m[0]+m[1]*in.gauss(), asDuration, err)
+	return drawnValue(args[0]+args[1]*in.gauss(), asDuration, err)
 }
 
 func lognormal(in invocation) (value.Value, error) {
-	m, asDuration, err := in.floatArgs(1)
+	args, asDuration, err := in.floatArgs(1)
 	if err != nil {
 		return value.Value{}, err
 	}
 	sigma, err := in.args[1].AsFloat()
-	if err == nil && (m[0] < 0 || sigma < 0) {
+	if err == nil && (args[0] < 0 || sigma < 0) {
 		err = errNegative
 	}
-	return drawnValue(m[0]*math.Exp(sigma*in.gauss()), asDuration, err)
+	return drawnValue(args[0]*math.Exp(sigma*in.gauss()), asDuration, err)
 }
 
 type faker = gofakeit.Faker

@@ -36,7 +36,7 @@ func formatTraversal(t hcl.Traversal) string {
 
 func (c *compiler) buildReference(t hcl.Traversal) *node {
 	root, rng := t.RootName(), t.SourceRange()
-	for slot, name := range slices.Backward(c.bound) {
+	for slot, name := range slices.Backward(c.loopVars) {
 		if name == root {
 			return c.traverse(boundVariable(slot, name, rng), t[1:])
 		}
@@ -77,10 +77,10 @@ func (c *compiler) buildReference(t hcl.Traversal) *node {
 }
 
 func boundVariable(slot int, name string, rng hcl.Range) *node {
-	return &node{rng: rng, name: name, eval: func(env *Env) (value.Value, error) { return env.bound[slot], nil }}
+	return &node{rng: rng, name: name, eval: func(env *Env) (value.Value, error) { return env.loopValues[slot], nil }}
 }
 
-// buildMember builds a traversal in which t[at] selects one of names. Without that step, it is an object of them all.
+// buildMember builds a traversal in which t[at] selects one of names. Without t[at], it gives an object of all names.
 func (c *compiler) buildMember(t hcl.Traversal, at int, names []string, get func(int, hcl.Range) *node) *node {
 	rng := t.SourceRange()
 	name, named := nameAt(t, at)
@@ -102,11 +102,11 @@ func (c *compiler) buildMember(t hcl.Traversal, at int, names []string, get func
 	return c.traverse(n, t[at+1:])
 }
 
-func slots(of func(*Env) []value.Value) func(int, hcl.Range) *node {
+func slots(parent func(*Env) []value.Value) func(int, hcl.Range) *node {
 	return func(i int, rng hcl.Range) *node {
 		n := &node{rng: rng}
 		n.eval = func(env *Env) (value.Value, error) {
-			if values := of(env); i < len(values) {
+			if values := parent(env); i < len(values) {
 				return values[i], nil
 			}
 			return value.Value{}, n.errorf("%s has no value at this point", n.subject())
@@ -180,17 +180,17 @@ func (c *compiler) traverse(n *node, steps hcl.Traversal) *node {
 	return n
 }
 
-// buildAttribute builds of.name. It allocates its common errors up front, as try and && may hit them on every call.
-func (c *compiler) buildAttribute(of *node, name string, rng hcl.Range) *node {
-	indexes := c.indexConstants(of)
+// buildAttribute builds parent.name. It allocates its common errors up front, as try and && may hit them on every call.
+func (c *compiler) buildAttribute(parent *node, name string, rng hcl.Range) *node {
+	indexes := c.indexConstants(parent)
 	n := &node{rng: rng}
-	if of.name != "" {
-		n.name = of.name + "." + name
+	if parent.name != "" {
+		n.name = parent.name + "." + name
 	}
-	null := n.errorf("%s is null, so it has no attribute %q", of.subject(), name)
-	missing := n.errorf("%s has no attribute %q", of.subject(), name)
+	null := n.errorf("%s is null, so it has no attribute %q", parent.subject(), name)
+	missing := n.errorf("%s has no attribute %q", parent.subject(), name)
 	n.eval = func(env *Env) (value.Value, error) {
-		v, err := of.eval(env)
+		v, err := parent.eval(env)
 		if err != nil {
 			return v, err
 		}
@@ -202,16 +202,16 @@ func (c *compiler) buildAttribute(of *node, name string, rng hcl.Range) *node {
 		case v.IsObject():
 			return v, missing
 		}
-		return v, n.errorf("%s is %s, so it has no attribute %q", of.subject(), v.Describe(), name)
+		return v, n.errorf("%s is %s, so it has no attribute %q", parent.subject(), v.Describe(), name)
 	}
 	return n
 }
 
-func (c *compiler) buildIndex(of, key *node, rng hcl.Range) *node {
-	if of.typ == setType {
-		return errorNode(rng, of.subject()+" is a set, which has no index; use tolist")
+func (c *compiler) buildIndex(parent, key *node, rng hcl.Range) *node {
+	if parent.typ == setType {
+		return errorNode(rng, parent.subject()+" is a set, which has no index; use tolist")
 	}
-	indexes := c.indexConstants(of)
+	indexes := c.indexConstants(parent)
 	label := "[...]"
 	switch {
 	case key.name != "":
@@ -220,21 +220,21 @@ func (c *compiler) buildIndex(of, key *node, rng hcl.Range) *node {
 		label = fmt.Sprintf("[%s]", key.value)
 	}
 	n := &node{rng: rng}
-	if of.name != "" {
-		n.name = of.name + label
+	if parent.name != "" {
+		n.name = parent.name + label
 	}
-	null := n.errorf("%s is null, so it has no element %s", of.subject(), label)
-	missing := n.errorf("%s has no element %s", of.subject(), label)
-	empty := n.errorf("%s has no element %s, as it is empty", of.subject(), label)
+	null := n.errorf("%s is null, so it has no element %s", parent.subject(), label)
+	missing := n.errorf("%s has no element %s", parent.subject(), label)
+	empty := n.errorf("%s has no element %s, as it is empty", parent.subject(), label)
 	n.eval = func(env *Env) (value.Value, error) {
-		v, err := of.eval(env)
+		v, err := parent.eval(env)
 		switch {
 		case err != nil:
 			return v, err
 		case v.IsNull():
 			return v, null
 		case !isCollection(v):
-			return v, n.errorf("%s is %s, so it has no elements", of.subject(), v.Describe())
+			return v, n.errorf("%s is %s, so it has no elements", parent.subject(), v.Describe())
 		}
 		element, ok, err := indexes.element(v, key, env)
 		switch {
@@ -276,7 +276,7 @@ func addressOf(v value.Value) (textAddress, bool) {
 	return textAddress{unsafe.StringData(text), len(text)}, true
 }
 
-// indexConstants indexes those of the nodes that are constant collections.
+// indexConstants indexes the nodes that are constant collections, and returns the expression's cache.
 func (c *compiler) indexConstants(nodes ...*node) indexCache {
 	for _, n := range nodes {
 		c.indexes.add(n.value)

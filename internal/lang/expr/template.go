@@ -17,7 +17,7 @@ import (
 // textAppender appends plain text to a template's output, which began at dst[start].
 type textAppender func(dst []byte, start int, env *Env) ([]byte, error)
 
-// buildPath builds e so that every template that can be its value escapes what it interpolates.
+// buildPath builds a URL's path. Each template that can become its value escapes the values that it interpolates.
 func (c *compiler) buildPath(e hcl.Expression) *node {
 	switch e := e.(type) {
 	case *hclsyntax.ParenthesesExpr:
@@ -56,7 +56,7 @@ func (c *compiler) buildTemplate(e hcl.Expression, escape bool) *node {
 // quoteTail replaces dst[start:] by its JSON string.
 func quoteTail(dst []byte, start int) []byte {
 	end := len(dst)
-	// Appending leaves dst[start:end] alone for as long as the string is in use.
+	// The unsafe string is valid during the call, since appending does not change dst[start:end].
 	dst = value.AppendString(dst, unsafe.String(unsafe.SliceData(dst[start:]), end-start))
 	return append(dst[:start], dst[end:]...)
 }

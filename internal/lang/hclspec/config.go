@@ -55,7 +55,7 @@ type Options struct {
 type Config struct {
 	// Blocks are the top-level blocks in file order, except for variable, locals and simload blocks.
 	Blocks []*Block
-	// Incomplete is set if a file or a block was left out after an error. A name that Blocks lacks may be declared there.
+	// Incomplete is set if a file or a block was left out after an error. A name that seems unknown may be in that part.
 	Incomplete bool
 
 	fsys      FS
@@ -82,7 +82,7 @@ type Block struct {
 	Labels []string
 	// Alias distinguishes provider blocks of the same type. It is not among the Arguments.
 	Alias string
-	// Uses is the provider's check that a check block names, such as "bank_has_credit".
+	// Uses is the `uses` argument of a pool's check block: a check that a provider implements, such as "bank_has_credit".
 	Uses string
 	// Range covers the type and the labels, and LabelRanges each label.
 	Range       hcl.Range
@@ -126,14 +126,14 @@ func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
 // Load reads every *.sim.hcl file at the top of fsys and in the folders that they include, and evaluates the variables
 // and locals. It reports every problem that it finds. The Config is never nil.
 func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
-	l := &loader{folders: map[string]bool{}, declared: map[declaration]*Block{}, Config: &Config{
+	l := &loader{parsedFolders: map[string]bool{}, declared: map[declaration]*Block{}, Config: &Config{
 		fsys:      fsys,
 		files:     map[string]*hcl.File{},
 		variables: map[string]cty.Value{},
 		locals:    map[string]cty.Value{},
 		required:  map[string]RequiredProvider{},
 	}}
-	l.builtIn = opts.BuiltInProviders
+	l.builtInProviders = opts.BuiltInProviders
 	root := &Block{}
 	bodies := l.parseConfiguration()
 	for _, body := range bodies {
@@ -145,7 +145,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 	for _, b := range root.Blocks {
 		switch b.Type {
 		case "variable", "locals": // evaluated below
-		case "simload": // its include has been followed
+		case "simload": // its include argument has been handled while parsing
 			for _, nested := range b.Blocks {
 				settings[nested.Type] = append(settings[nested.Type], nested)
 			}
@@ -170,9 +170,9 @@ type loader struct {
 	diags hcl.Diagnostics
 	// declared holds the first block of each name, in any file, to detect duplicates.
 	declared map[declaration]*Block
-	// folders holds the folderID of each folder that has been parsed.
-	folders map[string]bool
-	builtIn []string
+	// parsedFolders holds the folderID of each folder that has been parsed.
+	parsedFolders    map[string]bool
+	builtInProviders []string
 }
 
 func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
@@ -181,8 +181,7 @@ func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
 	})
 }
 
-// assumeDeclared gives an unknown value to every variable and local that is mentioned, since the part of the
-// configuration that could not be read may declare it.
+// assumeDeclared gives every mentioned variable and local an unknown value, as an unreadable file may declare it.
 func (l *loader) assumeDeclared(bodies []*hclsyntax.Body) {
 	for _, body := range bodies {
 		syntax.Walk(body, func(n hclsyntax.Node) {

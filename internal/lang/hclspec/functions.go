@@ -42,48 +42,48 @@ func Functions() map[string]function.Function {
 		"ceil":            stdlib.CeilFunc,
 		"chomp":           stdlib.ChompFunc,
 		"chunklist":       stdlib.ChunklistFunc,
-		"coalesce":        strict(cty.DynamicPseudoType, nil, nullable("values"), coalesce),
+		"coalesce":        whenKnown(cty.DynamicPseudoType, nil, nullable("values"), coalesce),
 		"coalescelist":    stdlib.CoalesceListFunc,
 		"compact":         stdlib.CompactFunc,
-		"concat":          bounded(stdlib.ConcatFunc, checkConcatSize),
+		"concat":          withSizeCheck(stdlib.ConcatFunc, checkConcatSize),
 		"contains":        stdlib.ContainsFunc,
 		"css":             cssFunc,
 		"css_all":         cssAllFunc,
 		"csvdecode":       stdlib.CSVDecodeFunc,
-		"distance_m":      strict(cty.Number, parameters(pointType, "a", "b"), nil, distance),
+		"distance_m":      whenKnown(cty.Number, parameters(pointType, "a", "b"), nil, distance),
 		"distinct":        distinctFunc,
 		"element":         stdlib.ElementFunc,
 		"endswith":        textPredicate("suffix", strings.HasSuffix),
 		"flatten":         stdlib.FlattenFunc,
 		"floor":           stdlib.FloorFunc,
-		"format":          bounded(stdlib.FormatFunc, checkFormatSize),
+		"format":          withSizeCheck(stdlib.FormatFunc, checkFormatSize),
 		"formatdate":      stdlib.FormatDateFunc,
-		"formatlist":      bounded(stdlib.FormatListFunc, checkFormatSize),
-		"hmac_sha256":     strict(cty.String, parameters(cty.String, "key", "message"), nil, hmacSHA256),
-		"indent":          bounded(stdlib.IndentFunc, checkIndentSize),
-		"index":           strict(cty.Number, parameters(cty.DynamicPseudoType, "list", "value"), nil, indexOf),
-		"join":            bounded(stdlib.JoinFunc, checkJoinSize),
+		"formatlist":      withSizeCheck(stdlib.FormatListFunc, checkFormatSize),
+		"hmac_sha256":     whenKnown(cty.String, parameters(cty.String, "key", "message"), nil, hmacSHA256),
+		"indent":          withSizeCheck(stdlib.IndentFunc, checkIndentSize),
+		"index":           whenKnown(cty.Number, parameters(cty.DynamicPseudoType, "list", "value"), nil, indexOf),
+		"join":            withSizeCheck(stdlib.JoinFunc, checkJoinSize),
 		"jsondecode":      jsonDecodeFunc,
 		"jsonencode":      stdlib.JSONEncodeFunc,
 		"keys":            stdlib.KeysFunc,
 		"length":          lengthFunc,
 		"log":             inDecimal(stdlib.LogFunc),
-		"lookup":          strict(cty.DynamicPseudoType, lookupParams, nullable("default"), lookup),
+		"lookup":          whenKnown(cty.DynamicPseudoType, lookupParams, nullable("default"), lookup),
 		"lower":           stdlib.LowerFunc,
 		"max":             stdlib.MaxFunc,
 		"merge":           stdlib.MergeFunc,
 		"min":             stdlib.MinFunc,
-		"move_toward":     strict(pointType, moveParams, nil, moveToward),
-		"one":             strict(cty.DynamicPseudoType, parameters(cty.DynamicPseudoType, "list"), nil, one),
+		"move_toward":     whenKnown(pointType, moveParams, nil, moveToward),
+		"one":             whenKnown(cty.DynamicPseudoType, parameters(cty.DynamicPseudoType, "list"), nil, one),
 		"parseint":        stdlib.ParseIntFunc,
 		"pow":             inDecimal(stdlib.PowFunc),
-		"range":           strict(cty.List(cty.Number), parameters(cty.Number, "limit"), rangeRest, numberRange),
+		"range":           whenKnown(cty.List(cty.Number), parameters(cty.Number, "limit"), rangeVarParam, numberRange),
 		"regex":           stdlib.RegexFunc,
 		"regexall":        stdlib.RegexAllFunc,
-		"replace":         strict(cty.String, parameters(cty.String, "str", "search", "replacement"), nil, replace),
+		"replace":         whenKnown(cty.String, parameters(cty.String, "str", "search", "replacement"), nil, replace),
 		"reverse":         stdlib.ReverseListFunc,
 		"setintersection": stdlib.SetIntersectionFunc,
-		"setproduct":      bounded(stdlib.SetProductFunc, checkProductSize),
+		"setproduct":      withSizeCheck(stdlib.SetProductFunc, checkProductSize),
 		"setsubtract":     stdlib.SetSubtractFunc,
 		"setunion":        stdlib.SetUnionFunc,
 		"sha256":          textFunc(sha256Hex),
@@ -95,7 +95,7 @@ func Functions() map[string]function.Function {
 		"strcontains":     textPredicate("substr", strings.Contains),
 		"strrev":          stdlib.ReverseFunc,
 		"substr":          stdlib.SubstrFunc,
-		"sum":             strict(cty.Number, parameters(cty.List(cty.Number), "list"), nil, sum),
+		"sum":             whenKnown(cty.Number, parameters(cty.List(cty.Number), "list"), nil, sum),
 		"timeadd":         stdlib.TimeAddFunc,
 		"title":           stdlib.TitleFunc,
 		"tobool":          stdlib.MakeToFunc(cty.Bool),
@@ -141,11 +141,11 @@ func inDecimal(f function.Function) function.Function {
 	})
 }
 
-// strict makes a function whose result is unknown until every part of every argument is known.
-func strict(result cty.Type, params []parameter, rest *parameter, impl implementation) function.Function {
+// whenKnown makes a function whose result is unknown until every part of every argument is known.
+func whenKnown(result cty.Type, params []parameter, variadic *parameter, impl implementation) function.Function {
 	return function.New(&function.Spec{
 		Params:   params,
-		VarParam: rest,
+		VarParam: variadic,
 		Type:     function.StaticReturnType(result),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			if slices.ContainsFunc(args, func(arg cty.Value) bool { return !arg.IsWhollyKnown() }) {
@@ -169,16 +169,16 @@ var pointType = cty.Object(map[string]cty.Type{"lat": cty.Number, "lon": cty.Num
 var moveParams = append(parameters(pointType, "from", "to"), parameter{Name: "metres", Type: cty.Number})
 
 func distance(args []cty.Value) (cty.Value, error) {
-	ends, err := twoPoints(args)
+	points, err := twoPoints(args)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	return shortestDecimal(metresBetween(ends)), nil
+	return shortestDecimal(metresBetween(points)), nil
 }
 
 // moveToward moves along the great circle, and stops exactly at the destination.
 func moveToward(args []cty.Value) (cty.Value, error) {
-	ends, err := twoPoints(args)
+	points, err := twoPoints(args)
 	if err != nil {
 		return cty.NilVal, err
 	}
@@ -187,11 +187,11 @@ func moveToward(args []cty.Value) (cty.Value, error) {
 	case metres < 0:
 		return cty.NilVal, function.NewArgErrorf(2, "the distance cannot be negative")
 	case metres == 0:
-		return wrapLongitude(args[0], ends[0]), nil
-	case metres >= metresBetween(ends):
-		return wrapLongitude(args[1], ends[1]), nil
+		return wrapLongitude(args[0], points[0]), nil
+	case metres >= metresBetween(points):
+		return wrapLongitude(args[1], points[1]), nil
 	}
-	return pointValue(geo.PointAtBearingAndDistance(ends[0], geo.Bearing(ends[0], ends[1]), metres)), nil
+	return pointValue(geo.PointAtBearingAndDistance(points[0], geo.Bearing(points[0], points[1]), metres)), nil
 }
 
 // pointValue converts a point, with its longitude wrapped to the range from -180 to 180.
@@ -210,48 +210,48 @@ func wrapLongitude(given cty.Value, p orb.Point) cty.Value {
 	return given
 }
 
-func metresBetween(ends [2]orb.Point) float64 {
-	metres := geo.DistanceHaversine(ends[0], ends[1])
+func metresBetween(points [2]orb.Point) float64 {
+	metres := geo.DistanceHaversine(points[0], points[1])
 	if math.IsNaN(metres) { // rounding, at opposite ends of the Earth
 		return math.Pi * orb.EarthRadius
 	}
 	return metres
 }
 
-func twoPoints(args []cty.Value) (ends [2]orb.Point, err error) {
-	for i := range ends {
+func twoPoints(args []cty.Value) (points [2]orb.Point, err error) {
+	for i := range points {
 		lat, lon := args[i].GetAttr("lat"), args[i].GetAttr("lon")
 		if lat.IsNull() || lon.IsNull() {
-			return ends, function.NewArgErrorf(i, "lat and lon must not be null")
+			return points, function.NewArgErrorf(i, "lat and lon must not be null")
 		}
 		y, _ := lat.AsBigFloat().Float64()
 		x, _ := lon.AsBigFloat().Float64()
 		if math.Abs(y) > 90 || math.Abs(x) > 360 {
-			return ends, function.NewArgErrorf(i, "lat must be from -90 to 90, and lon from -360 to 360")
+			return points, function.NewArgErrorf(i, "lat must be from -90 to 90, and lon from -360 to 360")
 		}
-		ends[i] = orb.Point{x, y}
+		points[i] = orb.Point{x, y}
 	}
-	return ends, nil
+	return points, nil
 }
 
 // wrapCall returns a function with f's parameters that runs impl. impl also gets marked and unknown arguments.
 func wrapCall(f function.Function, impl implementation) function.Function {
-	open := func(p *parameter) { p.AllowMarked, p.AllowUnknown, p.AllowDynamicType = true, true, true }
+	allowAnything := func(p *parameter) { p.AllowMarked, p.AllowUnknown, p.AllowDynamicType = true, true, true }
 	spec := &function.Spec{
 		Params: f.Params(), VarParam: f.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return impl(args) },
 	}
 	for i := range spec.Params {
-		open(&spec.Params[i])
+		allowAnything(&spec.Params[i])
 	}
 	if spec.VarParam != nil {
-		open(spec.VarParam)
+		allowAnything(spec.VarParam)
 	}
 	return function.New(spec)
 }
 
-// bounded returns f with a size check before each call, for a function whose result can far exceed its arguments.
-func bounded(f function.Function, checkSize func(args []cty.Value) error) function.Function {
+// withSizeCheck returns f with a check before each call, for a function whose result can far exceed its arguments.
+func withSizeCheck(f function.Function, checkSize func(args []cty.Value) error) function.Function {
 	return wrapCall(f, func(args []cty.Value) (cty.Value, error) {
 		if err := checkSize(args); err != nil {
 			return cty.NilVal, err

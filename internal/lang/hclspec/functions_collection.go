@@ -28,7 +28,7 @@ var lengthFunc = function.New(&function.Spec{
 	},
 })
 
-var rangeRest = &parameter{Name: "limit and step", Type: cty.Number}
+var rangeVarParam = &parameter{Name: "limit and step", Type: cty.Number}
 
 func numberRange(args []cty.Value) (cty.Value, error) {
 	if len(args) > 3 {
@@ -39,7 +39,7 @@ func numberRange(args []cty.Value) (cty.Value, error) {
 	}
 	start, end := args[0], args[1].AsBigFloat()
 	direction := end.Cmp(start.AsBigFloat())
-	step := cty.NumberIntVal(int64(direction | 1))
+	step := cty.NumberIntVal(int64(direction | 1)) // 1 or -1, never 0
 	if len(args) == 3 {
 		step = args[2]
 	}
@@ -70,15 +70,15 @@ func sum(args []cty.Value) (cty.Value, error) {
 	return total, nil
 }
 
-// quantifier returns anytrue if decisive is true, and otherwise alltrue. A null element counts as false.
-func quantifier(decisive bool) function.Function {
-	return strict(cty.Bool, parameters(cty.List(cty.Bool), "list"), nil, func(args []cty.Value) (cty.Value, error) {
+// quantifier returns anytrue if isAny is set, and otherwise alltrue. A null element counts as false.
+func quantifier(isAny bool) function.Function {
+	return whenKnown(cty.Bool, parameters(cty.List(cty.Bool), "list"), nil, func(args []cty.Value) (cty.Value, error) {
 		for _, b := range args[0].AsValueSlice() {
-			if b.RawEquals(cty.True) == decisive {
-				return cty.BoolVal(decisive), nil
+			if b.RawEquals(cty.True) == isAny {
+				return cty.BoolVal(isAny), nil
 			}
 		}
-		return cty.BoolVal(!decisive), nil
+		return cty.BoolVal(!isAny), nil
 	})
 }
 
@@ -102,7 +102,7 @@ func one(args []cty.Value) (cty.Value, error) {
 	return elements[0], nil
 }
 
-// indexOf returns an element's position. cty's index does the reverse.
+// indexOf returns an element's position, as Terraform's index does. cty's index returns the element at a position.
 func indexOf(args []cty.Value) (cty.Value, error) {
 	elements, err := listElements(args[0])
 	if err != nil {

@@ -26,9 +26,9 @@ import (
 func (c *Config) fileFunctions() map[string]function.Function {
 	name, settings := parameters(cty.String, "name"), &parameter{Name: "settings", Type: cty.DynamicPseudoType}
 	return map[string]function.Function{
-		"csv":          strict(cty.DynamicPseudoType, name, settings, c.readCSV),
-		"file":         strict(cty.String, name, nil, c.readText),
-		"filebase64":   strict(cty.String, name, nil, c.readBase64),
+		"csv":          whenKnown(cty.DynamicPseudoType, name, settings, c.readCSV),
+		"file":         whenKnown(cty.String, name, nil, c.readText),
+		"filebase64":   whenKnown(cty.String, name, nil, c.readBase64),
 		"templatefile": c.templateFunction(),
 	}
 }
@@ -157,11 +157,11 @@ type FileAmbiguity struct {
 }
 
 // FileAmbiguities returns what all calls of csv() so far have found, in any order.
-func (c *Config) FileAmbiguities() (all []FileAmbiguity) {
+func (c *Config) FileAmbiguities() (found []FileAmbiguity) {
 	for ambiguity := range c.ambiguities.Range {
-		all = append(all, ambiguity.(FileAmbiguity))
+		found = append(found, ambiguity.(FileAmbiguity))
 	}
-	return all
+	return found
 }
 
 // readCSV is csv(name) and csv(name, settings).
@@ -240,7 +240,7 @@ type csvColumn struct {
 	cell func(row int) cty.Value
 }
 
-// columns returns t's columns. One that is listed in a setting takes the spelling used there.
+// columns returns t's columns. A column that a setting lists is renamed to the spelling used there.
 func (s *csvSettings) columns(t *datafile.Table) ([]csvColumn, error) {
 	columns := make([]csvColumn, len(t.Header.Cells))
 	for i, name := range t.Header.Cells {
@@ -283,7 +283,7 @@ func timeColumn(t *datafile.Table, column int) (csvColumn, error) {
 	}}, err
 }
 
-// rowsPerBatch is how many rows are built before they are made to share one cty type, which is larger than a row.
+// rowsPerBatch bounds memory: each new row has its own cty type, larger than its data, until its batch becomes a list.
 const rowsPerBatch = 1024
 
 func csvRows(columns []csvColumn, count int) cty.Value {

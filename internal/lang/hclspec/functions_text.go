@@ -25,39 +25,40 @@ import (
 
 // replace treats a search string between slashes as a regular expression.
 func replace(args []cty.Value) (cty.Value, error) {
-	text, search, with := args[0].AsString(), args[1].AsString(), args[2].AsString()
+	text, search, replacement := args[0].AsString(), args[1].AsString(), args[2].AsString()
 	if len(search) > 1 && search[0] == '/' && search[len(search)-1] == '/' {
-		return replaceMatches(text, search[1:len(search)-1], with)
+		return replaceMatches(text, search[1:len(search)-1], replacement)
 	}
-	if err := checkTextSize(float64(strings.Count(text, search)) * float64(len(with))); err != nil {
+	if err := checkTextSize(float64(strings.Count(text, search)) * float64(len(replacement))); err != nil {
 		return cty.NilVal, err
 	}
-	return cty.StringVal(strings.ReplaceAll(text, search, with)), nil
+	return cty.StringVal(strings.ReplaceAll(text, search, replacement)), nil
 }
 
-func replaceMatches(text, pattern, with string) (cty.Value, error) {
+func replaceMatches(text, pattern, replacement string) (cty.Value, error) {
 	re, err := regexp.Compile(pattern)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	// Each $ may repeat all that is matched. Matches are counted only if one at every byte would be too many.
-	repeated := float64(strings.Count(with, "$")) * float64(len(text))
-	if checkTextSize(repeated+float64(len(text))*float64(len(with))) != nil {
-		if err := checkTextSize(repeated + float64(len(re.FindAllStringIndex(text, -1)))*float64(len(with))); err != nil {
+	// Each $ may repeat all the text. To save time, count the matches only if a match at every byte would pass the limit.
+	repeated := float64(strings.Count(replacement, "$")) * float64(len(text))
+	if checkTextSize(repeated+float64(len(text))*float64(len(replacement))) != nil {
+		matches := len(re.FindAllStringIndex(text, -1))
+		if err := checkTextSize(repeated + float64(matches)*float64(len(replacement))); err != nil {
 			return cty.NilVal, err
 		}
 	}
-	return cty.StringVal(re.ReplaceAllString(text, with)), nil
+	return cty.StringVal(re.ReplaceAllString(text, replacement)), nil
 }
 
-func textPredicate(second string, test func(a, b string) bool) function.Function {
-	return strict(cty.Bool, parameters(cty.String, "str", second), nil, func(args []cty.Value) (cty.Value, error) {
+func textPredicate(secondParam string, test func(a, b string) bool) function.Function {
+	return whenKnown(cty.Bool, parameters(cty.String, "str", secondParam), nil, func(args []cty.Value) (cty.Value, error) {
 		return cty.BoolVal(test(args[0].AsString(), args[1].AsString())), nil
 	})
 }
 
 func textFunc(change func(string) (string, error)) function.Function {
-	return strict(cty.String, parameters(cty.String, "str"), nil, func(args []cty.Value) (cty.Value, error) {
+	return whenKnown(cty.String, parameters(cty.String, "str"), nil, func(args []cty.Value) (cty.Value, error) {
 		text, err := change(args[0].AsString())
 		return cty.StringVal(text), err
 	})
@@ -173,10 +174,10 @@ func checkIndentSize(args []cty.Value) error {
 	return checkTextSize(width * float64(max(1, strings.Count(knownString(args[1]), "\n"))))
 }
 
-// wideVerb finds a width or a precision that is large enough to matter.
+// wideVerb finds a format verb whose width or precision is 100 or more.
 var wideVerb = regexp.MustCompile(`%%|%[-+# .\d]*?([1-9]\d{2,})`)
 
-// checkFormatSize estimates the output: the padding and each indexed use of an argument, once for each result.
+// checkFormatSize estimates the output: padding, plus arguments repeated by %[n], for each result of formatlist.
 func checkFormatSize(args []cty.Value) error {
 	format, longest, results := knownString(args[0]), 0, 1.0
 	for _, arg := range args[1:] {

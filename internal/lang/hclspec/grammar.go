@@ -21,53 +21,55 @@ type shape struct {
 	labels             []string
 	required, optional []string
 	blocks             map[string]*shape
-	// open allows any other argument and block, such as a provider's own, which only its schema can check.
-	open bool
+	// allowsOthers accepts any other argument and block, such as a provider's own, which only its schema can check.
+	allowsOthers bool
 	// repeats allows several blocks with the same name in one parent.
 	repeats bool
 }
 
-var named = []string{"name"}
+var nameLabel = []string{"name"}
 
 var topLevel = &shape{blocks: map[string]*shape{
 	"variable": {
-		labels:   named,
+		labels:   nameLabel,
 		optional: []string{"type", "default", "description", "sensitive"},
 		blocks:   map[string]*shape{"validation": {required: []string{"condition", "error_message"}, repeats: true}},
 	},
 	"simload": {
 		optional: []string{"include"},
-		blocks:   map[string]*shape{"required_providers": {open: true}, "backend": backendShape, "export": exportShape},
-		repeats:  true,
+		blocks: map[string]*shape{
+			"required_providers": {allowsOthers: true}, "backend": backendShape, "export": exportShape,
+		},
+		repeats: true,
 	},
-	"locals":   {open: true, repeats: true},
-	"provider": {labels: named, open: true},
-	"action":   {labels: []string{"type", "name"}, optional: ActionArguments, blocks: actionBlocks, open: true},
+	"locals":   {allowsOthers: true, repeats: true},
+	"provider": {labels: nameLabel, allowsOthers: true},
+	"action":   {labels: []string{"type", "name"}, optional: ActionArguments, blocks: actionBlocks, allowsOthers: true},
 	"client": {
-		labels:   named,
+		labels:   nameLabel,
 		optional: []string{"state", "on_start", "on_stop", "shared", "sensitive"},
 		blocks: map[string]*shape{
-			"defaults":   {labels: []string{"type"}, open: true},
-			"background": {labels: named, required: []string{"do"}, optional: []string{"every"}},
-			"invariant":  {labels: named, optional: []string{"always", "sometimes"}},
+			"defaults":   {labels: []string{"type"}, allowsOthers: true},
+			"background": {labels: nameLabel, required: []string{"do"}, optional: []string{"every"}},
+			"invariant":  {labels: nameLabel, optional: []string{"always", "sometimes"}},
 		},
 	},
-	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
+	"behavior": {labels: nameLabel, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
 	"curve": {
-		labels:   named,
+		labels:   nameLabel,
 		optional: []string{"for_each", "from", "stages", "repeat", "timezone"},
 		blocks:   map[string]*shape{"series": seriesShape},
 	},
 	"pool": {
-		labels:   named,
+		labels:   nameLabel,
 		required: []string{"items", "key"},
 		optional: []string{"for_each", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
 		blocks: map[string]*shape{
-			"check": {labels: named, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}},
+			"check": {labels: nameLabel, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}},
 		},
 	},
 	"dependency": {
-		labels:   named,
+		labels:   nameLabel,
 		required: []string{"listen", "upstream"},
 		optional: []string{"preserve_host"},
 		blocks: map[string]*shape{
@@ -94,7 +96,7 @@ var actionBlocks = map[string]*shape{
 }
 
 var stepShape = &shape{
-	labels:   named,
+	labels:   nameLabel,
 	optional: []string{"do", "on_failure", "think", "next", "fail"},
 	blocks: map[string]*shape{
 		"wait":   {required: []string{"until"}, optional: []string{"timeout", "on_timeout"}},
@@ -108,21 +110,21 @@ var seriesShape = &shape{
 }
 
 var simulationShape = &shape{
-	labels:   named,
+	labels:   nameLabel,
 	optional: []string{"for_each", "params", "seed", "duration", "grace"},
 	blocks: map[string]*shape{
 		"population": populationShape,
-		"threshold":  {labels: named, required: []string{"condition"}, optional: []string{"after", "until"}},
+		"threshold":  {labels: nameLabel, required: []string{"condition"}, optional: []string{"after", "until"}},
 		"limits":     {optional: []string{"max_clients", "max_per_second", "max_duration"}},
-		"route":      {labels: named, required: []string{"percent"}, optional: []string{"providers", "params"}},
+		"route":      {labels: nameLabel, required: []string{"percent"}, optional: []string{"providers", "params"}},
 		"schedule":   {required: []string{"cron"}, optional: []string{"timezone", "announce"}},
 		"notify":     {labels: []string{"kind"}, required: []string{"url"}, optional: []string{"mention", "links"}},
 		"guardrail": {
-			labels: named, required: []string{"condition"},
+			labels: nameLabel, required: []string{"condition"},
 			optional: []string{"window", "min_samples", "on_breach", "probe", "every"},
 		},
 		"fault": {
-			labels: named, required: []string{"dependency", "kind"},
+			labels: nameLabel, required: []string{"dependency", "kind"},
 			optional: []string{"status", "delay", "percent", "after", "lasts", "traffic"},
 		},
 	},
@@ -131,7 +133,7 @@ var simulationShape = &shape{
 var areaShape = &shape{optional: []string{"center", "radius_m", "geojson"}}
 
 var populationShape = &shape{
-	labels:   named,
+	labels:   nameLabel,
 	required: []string{"behaviors"},
 	optional: []string{
 		"for_each", "pool", "clients", "arrivals", "scale", "total_sessions", "max_clients",
@@ -143,8 +145,8 @@ var populationShape = &shape{
 	},
 }
 
-// foreign is the shape of a block that a provider defines.
-var foreign = &shape{open: true, repeats: true}
+// providerDefined is the shape of a block that a provider defines.
+var providerDefined = &shape{allowsOthers: true, repeats: true}
 
 const testPattern = "*.simtest.hcl"
 
@@ -156,7 +158,7 @@ var faultsShape = &shape{optional: []string{
 }}
 
 var testFile = &shape{blocks: map[string]*shape{"test": {
-	labels:   named,
+	labels:   nameLabel,
 	optional: []string{"behavior", "pool", "params", "seed", "timeout", "think"},
 	blocks: map[string]*shape{
 		"area":   areaShape,
@@ -164,7 +166,7 @@ var testFile = &shape{blocks: map[string]*shape{"test": {
 		"faults": faultsShape,
 		"assert": {required: []string{"condition"}, optional: []string{"error_message"}, repeats: true},
 		"client": {
-			labels:   named,
+			labels:   nameLabel,
 			required: []string{"behavior"},
 			optional: []string{"pool", "repeat"},
 			blocks:   map[string]*shape{"area": areaShape, "force": forceShape},
@@ -211,7 +213,7 @@ func (l *loader) decodeArgument(b *Block, attr *hcl.Attribute, s *shape) {
 	switch {
 	case s.blocks[attr.Name] != nil:
 		l.errorf(&attr.NameRange, "Unknown argument", "%q is a block: write it without the equals sign.", attr.Name)
-	case s.open || s.takes(attr.Name):
+	case s.allowsOthers || s.takes(attr.Name):
 		b.Arguments[attr.Name] = attr
 		return
 	default:
@@ -265,8 +267,8 @@ func (l *loader) shapeOf(parent *Block, src *hclsyntax.Block, outer *shape) *sha
 	switch {
 	case outer.blocks[src.Type] != nil:
 		return outer.blocks[src.Type]
-	case outer.open:
-		return foreign
+	case outer.allowsOthers:
+		return providerDefined
 	case outer == topLevel && testFile.blocks[src.Type] != nil:
 		l.errorf(&src.TypeRange, "Unknown block", "A %s block goes in a %s file.", src.Type, testPattern)
 	case outer == testFile && topLevel.blocks[src.Type] != nil:

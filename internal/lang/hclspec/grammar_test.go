@@ -15,7 +15,7 @@ func GrammarArguments() (paths []string) {
 		for _, name := range slices.Concat(s.required, s.optional) {
 			paths = append(paths, path+"."+name)
 		}
-		if s.open {
+		if s.allowsOthers {
 			paths = append(paths, path+".*")
 		}
 	}

@@ -38,18 +38,18 @@ func (l *loader) declareLocals(blocks []*Block) (locals []*hcl.Attribute) {
 	return locals
 }
 
-// WithLocals returns the expressions, followed by those of the locals that they read, directly or not.
+// WithLocals returns the expressions, followed by the definitions of the locals that they read, directly or not.
 func (c *Config) WithLocals(expressions ...hcl.Expression) []hcl.Expression {
-	all, unread := slices.Clone(expressions), maps.Clone(c.localSources)
-	for i := 0; i < len(all); i++ {
-		for _, t := range all[i].Variables() {
+	result, unread := slices.Clone(expressions), maps.Clone(c.localSources)
+	for i := 0; i < len(result); i++ {
+		for _, t := range result[i].Variables() {
 			if name, _ := syntax.NameAt(t, 1); t.RootName() == "local" && unread[name] != nil {
-				all = append(all, unread[name].Expr)
+				result = append(result, unread[name].Expr)
 				delete(unread, name)
 			}
 		}
 	}
-	return all
+	return result
 }
 
 // resolver evaluates locals, each after those that it reads.
@@ -83,7 +83,7 @@ func (r *resolver) resolve(name string) {
 	delete(r.pending, name)
 	r.path = append(r.path, name)
 	r.onPath[name] = true
-	// Only the locals that it reads are put in scope, so that the total cost stays linear.
+	// Only the locals that this one reads are put in scope, so that the total cost stays linear.
 	reads := map[string]cty.Value{}
 	for _, t := range attr.Expr.Variables() {
 		other, _ := syntax.NameAt(t, 1)

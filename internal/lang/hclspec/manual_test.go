@@ -69,7 +69,7 @@ func TestTheManualIndexesEveryBlockAndArgument(t *testing.T) {
 	}
 	for path, s := range shapes {
 		row := rows[path]
-		if !s.open && (!slices.Equal(sorted(row.required), sorted(s.required)) ||
+		if !s.allowsOthers && (!slices.Equal(sorted(row.required), sorted(s.required)) ||
 			!slices.Equal(sorted(row.optional), sorted(s.optional))) {
 			t.Errorf("docs/blocks.md gives %s %v and optionally %v, want %v and %v", path, row.required, row.optional,
 				s.required, s.optional)

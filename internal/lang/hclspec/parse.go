@@ -84,7 +84,7 @@ func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
 
 var paddedHeredoc = regexp.MustCompile(`^<<-?[\w-]+[ \t]+\n`)
 
-// explainHeredoc explains the error caused by spaces after a heredoc's marker, and drops those that follow from it.
+// explainHeredoc explains the error caused by spaces after a heredoc's marker, and drops the errors after it.
 func explainHeredoc(diags hcl.Diagnostics, src []byte) hcl.Diagnostics {
 	for i, d := range diags {
 		if d.Subject != nil && paddedHeredoc.Match(src[min(d.Subject.Start.Byte, len(src)):]) {
@@ -171,10 +171,10 @@ const sourcePattern = "*.sim.hcl"
 // parseFolder parses the files of one folder, and then those that they include.
 func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
 	id := l.folderID(names)
-	if l.folders[id] {
+	if l.parsedFolders[id] {
 		return nil
 	}
-	l.folders[id] = true
+	l.parsedFolders[id] = true
 	if len(names) > 0 {
 		l.sourceFolders = append(l.sourceFolders, path.Dir(names[0]))
 	}
@@ -269,7 +269,7 @@ func anchorFileNames(root hclsyntax.Node, file string) {
 	})
 }
 
-// anchoredName is the expression for a file name, with the file that contains it.
+// anchoredName is the expression for a data file's name, with the configuration file that the name is relative to.
 type anchoredName struct {
 	*hclsyntax.ParenthesesExpr
 	file string

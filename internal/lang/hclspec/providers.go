@@ -31,7 +31,7 @@ type RequiredProvider struct {
 var (
 	requirementSettings = []string{"path", "source", "version", "mtls"}
 
-	// Both are passed to the go command, so neither may look like a flag, a folder or a pattern.
+	// Source and Version are passed to the go command, so neither may look like a flag, a folder or a pattern.
 	goPackage = regexp.MustCompile(`^\w[\w~+-]*([./][\w~+-]+)*$`)
 	goVersion = regexp.MustCompile(`^\w[\w.+-]*$`)
 )
@@ -126,7 +126,7 @@ func (l *loader) addRequirement(p RequiredProvider) {
 
 func (l *loader) checkProviderName(attr *hcl.Attribute) {
 	switch {
-	case attr.Name == "simload" || slices.Contains(l.builtIn, attr.Name):
+	case attr.Name == "simload" || slices.Contains(l.builtInProviders, attr.Name):
 		l.errorf(&attr.NameRange, "Reserved name",
 			"%q is built into simload. Remove this entry, or give your provider another name.", attr.Name)
 	case schema.CheckProviderName(attr.Name) != nil:
@@ -157,7 +157,7 @@ func (l *loader) readRequirement(attr *hcl.Attribute) RequiredProvider {
 		}
 	}
 	if len(l.diags) == before {
-		l.checkOrigin(p)
+		l.checkPathOrSource(p)
 	}
 	return p
 }
@@ -188,7 +188,7 @@ func (l *loader) readSetting(p *RequiredProvider, name string, e hcl.Expression)
 	}
 }
 
-func (l *loader) checkOrigin(p RequiredProvider) {
+func (l *loader) checkPathOrSource(p RequiredProvider) {
 	switch {
 	case p.Path != "" && (p.Source != "" || p.Version != ""):
 		l.errorf(&p.Range, "Conflicting arguments",

@@ -180,7 +180,7 @@ var exportShape = &shape{labels: []string{"kind"}, required: []string{"listen"}}
 // PrometheusAddress returns the host:port at which agents serve their metrics, or "" if they do not.
 func (c *Config) PrometheusAddress() string { return c.prometheus }
 
-// readExports reads the export blocks. Several folders may each have one, if they agree.
+// readExports reads the `export "prometheus"` blocks. Several folders may each have one, if they agree.
 func (l *loader) readExports(blocks []*Block) {
 	var first *Block
 	for _, b := range blocks {
@@ -198,7 +198,7 @@ func (l *loader) readExports(blocks []*Block) {
 	}
 }
 
-// listenAddress returns an export's address, or "" if it is null, unknown or invalid.
+// listenAddress returns the `listen` of an export block, or "" if it is null, unknown or invalid.
 func (l *loader) listenAddress(attr *hcl.Attribute) string {
 	if attr == nil {
 		return ""

@@ -221,13 +221,13 @@ func (l *loader) convertValue(v *variable, source *valueSource) cty.Value {
 func (l *loader) validate(variables []*Block) (invalid []string) {
 	ctx := l.EvalContext()
 	for _, v := range variables {
-		for _, rule := range v.Blocks {
-			if rule.Incomplete {
+		for _, validation := range v.Blocks {
+			if validation.Incomplete {
 				continue
 			}
-			condition := rule.Arguments["condition"]
+			condition := validation.Arguments["condition"]
 			holds, _ := l.evalAs(condition, cty.Bool, ctx).Unmark()
-			message := l.evalAs(rule.Arguments["error_message"], cty.String, ctx)
+			message := l.evalAs(validation.Arguments["error_message"], cty.String, ctx)
 			if !holds.RawEquals(cty.False) {
 				continue
 			}
@@ -295,8 +295,8 @@ func (l *loader) checkEnvironment(variables map[string]*variable, envNames []str
 	}
 }
 
-// findUnknownAttribute finds an attribute that converting val to typ would silently drop, in an object that also omits
-// optional attributes. It returns the names of the omitted ones too.
+// findUnknownAttribute finds a likely misspelling: an attribute that converting val to typ would silently drop, in an
+// object that also omits optional attributes. It returns the names of the omitted attributes too.
 func findUnknownAttribute(val cty.Value, typ cty.Type) (unknown string, omitted []string) {
 	val, _ = val.Unmark()
 	if !val.IsKnown() || val.IsNull() || !val.CanIterateElements() {

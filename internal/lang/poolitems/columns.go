@@ -26,17 +26,16 @@ func (s spellings) add(name string) {
 	}
 }
 
-// preferred returns the name to give a file's column: the configuration's spelling if it has exactly one, and otherwise
-// the file's.
+// preferred returns the configuration's spelling of a file's column if there is exactly one, and otherwise the file's.
 func (s spellings) preferred(column string) string {
-	if written := s[datafile.NormalizeName(column)]; len(written) == 1 {
-		return written[0]
+	if candidates := s[datafile.NormalizeName(column)]; len(candidates) == 1 {
+		return candidates[0]
 	}
 	return column
 }
 
 // columnsRead collects each COLUMN in self.item.COLUMN, and in let.NAME.COLUMN where an action takes NAME from a pool.
-// It skips test files, since tests borrow items whose columns were named without them.
+// It skips test files: an apply does not read them, and a test must see the column names that the apply stored.
 func (r *itemReader) columnsRead() spellings {
 	found, taken := spellings{}, map[string]bool{}
 	for _, action := range r.BlocksOfType("action") {
@@ -77,11 +76,11 @@ func ColumnFor(name string, columns []string) string {
 	return name
 }
 
-// collectSpellings sets the spellings that columns are renamed to: those that expressions read, or else those in own,
-// the names in the pool's key and sensitive arguments.
-func (r *itemReader) collectSpellings(own []decode.Entry) {
-	r.spellings, r.names = r.columnsRead(), map[string]string{}
-	for _, column := range own {
+// collectSpellings decides which spellings the columns are renamed to. A spelling in an expression wins over one in
+// listed, which has the names in the pool's key and sensitive arguments.
+func (r *itemReader) collectSpellings(listed []decode.Entry) {
+	r.spellings, r.newNames = r.columnsRead(), map[string]string{}
+	for _, column := range listed {
 		if r.spellings[datafile.NormalizeName(column.Name)] == nil {
 			r.spellings.add(column.Name)
 		}
@@ -96,10 +95,10 @@ func (r *itemReader) renameColumns(row cty.Value) cty.Value {
 	cells, changed := row.AsValueMap(), false
 	renamed := make(map[string]cty.Value, len(cells))
 	for column, cell := range cells {
-		name, seen := r.names[column]
+		name, seen := r.newNames[column]
 		if !seen {
 			name = r.spellings.preferred(column)
-			r.names[column] = name
+			r.newNames[column] = name
 		}
 		renamed[name] = cell
 		changed = changed || name != column
@@ -110,29 +109,30 @@ func (r *itemReader) renameColumns(row cty.Value) cty.Value {
 	return cty.ObjectVal(renamed)
 }
 
-// markSensitive marks every spelling of a column as sensitive, and reports whether there is one.
+// markSensitive marks every spelling of a column as sensitive, and reports whether the column exists.
 func (r *itemReader) markSensitive(name string, columns []string) bool {
 	matches := spelledLike(name, columns)
 	for _, column := range matches {
-		r.columns[column] = true
+		r.isSensitive[column] = true
 	}
 	return len(matches) > 0
 }
 
 func (r *itemReader) reportUnknownColumn(name string, at hcl.Range) {
-	where, hint := "No item has a column", suggest.Hint(name, decode.SortedKeys(r.columns))
+	where, hint := "No item has a column", suggest.Hint(name, decode.SortedKeys(r.isSensitive))
 	if file := r.findFile(name); file != nil {
 		where = fmt.Sprintf("%s line %d has no column", file.File, file.Header.Line)
 		// If the file has no header, its "columns" are the first item's values, which may be secrets.
-		if r.listsSensitive && !strings.HasSuffix(hint, "?") {
+		suggestsOneColumn := strings.HasSuffix(hint, "?") // "Did you mean ...?", rather than a list of all columns
+		if r.listsSensitive && !suggestsOneColumn {
 			hint = " The first row of a file names its columns, unless csv() lists them all in columns."
 		}
 	}
 	r.Errorf(at, "Unknown column", "%s named %q.%s", where, name, hint)
 }
 
-// findFile returns the file that the items came from, so that an error can give its line numbers, or nil. That is a
-// file read by csv() which has the same values in a column as the items, row for row, or lacks the column as they do.
+// findFile returns the CSV file that the items came from, so that an error can give line numbers, or nil. A file
+// matches if it has one row for each item, and the column has the same values in both or is missing from both.
 func (r *itemReader) findFile(column string) *datafile.Table {
 	for _, call := range r.csvCalls() {
 		if t := r.ReadCSVCall(call); t != nil && r.matchesFile(t, column) {
@@ -161,7 +161,6 @@ func locate(file *datafile.Table, i int) string {
 	return fmt.Sprintf("items[%d]", i)
 }
 
-// csvCalls returns the calls of csv() in the items argument and in the locals that it reads.
 func (r *itemReader) csvCalls() (calls []*hclsyntax.FunctionCallExpr) {
 	for _, e := range r.Config.WithLocals(r.items) {
 		calls = append(calls, syntax.Calls(e, "csv")...)

@@ -1,5 +1,4 @@
-// Package poolitems reads and checks the items of a pool block: their rows, columns and keys, and which columns are
-// sensitive.
+// Package poolitems reads and checks the items of a pool block: their rows, keys, columns and sensitive columns.
 //
 // A file's header may spell a column differently from the configuration, such as "User ID" and user_id. Such a column
 // is renamed to the configuration's spelling.
@@ -33,13 +32,13 @@ type itemReader struct {
 	items  hcl.Expression
 	rows   []string
 	buffer []byte
-	// columns holds every column that some item has, and whether it is sensitive.
-	columns map[string]bool
+	// isSensitive has an entry for every column that some item has.
+	isSensitive map[string]bool
 	// listsSensitive is set if the pool block lists sensitive columns.
 	listsSensitive bool
-	// spellings is nil unless the items come from a file. names caches the preferred spelling of each column.
+	// spellings is nil unless the items come from a file. newNames caches the preferred spelling of each column.
 	spellings spellings
-	names     map[string]string
+	newNames  map[string]string
 }
 
 // Read sets the items, keys and columns of p from its block. credentialColumns names the columns that the
@@ -47,7 +46,7 @@ type itemReader struct {
 func Read(d *decode.Decoder, p *program.Pool, b *hclspec.Block, credentialColumns map[string]bool) {
 	key, keyKnown := d.ConstantArgument(b, "key", rule.String)
 	listed := d.SensitiveNames(b, rule.String, `a list of columns, such as ["password"]`)
-	r := &itemReader{Decoder: d, items: b.Expr("items"), columns: map[string]bool{}, listsSensitive: len(listed) > 0}
+	r := &itemReader{Decoder: d, items: b.Expr("items"), isSensitive: map[string]bool{}, listsSensitive: len(listed) > 0}
 	if r.items == nil {
 		return
 	}
@@ -61,7 +60,7 @@ func Read(d *decode.Decoder, p *program.Pool, b *hclspec.Block, credentialColumn
 	if !ok {
 		return
 	}
-	p.Columns = decode.SortedKeys(r.columns)
+	p.Columns = decode.SortedKeys(r.isSensitive)
 	for _, column := range listed {
 		found := r.markSensitive(column.Name, p.Columns)
 		if !found {
@@ -71,21 +70,22 @@ func Read(d *decode.Decoder, p *program.Pool, b *hclspec.Block, credentialColumn
 	for column := range credentialColumns {
 		r.markSensitive(column, p.Columns)
 	}
-	p.Sensitive = slices.DeleteFunc(decode.SortedKeys(r.columns), func(name string) bool { return !r.columns[name] })
+	isPublic := func(name string) bool { return !r.isSensitive[name] }
+	p.Sensitive = slices.DeleteFunc(decode.SortedKeys(r.isSensitive), isPublic)
 	switch name := ColumnFor(program.TextOf(key), p.Columns); {
 	case !keyKnown:
 	case !slices.Contains(p.Columns, name):
 		r.reportUnknownColumn(name, b.Expr("key").Range())
 	default:
-		p.Keys, p.KeyIsSensitive = r.readKeys(name), r.columns[name]
+		p.Keys, p.KeyIsSensitive = r.readKeys(name), r.isSensitive[name]
 		if p.Keys != nil {
 			p.Rows = r.rows
 		}
 	}
 }
 
-// evaluate returns the value of the items, which is unknown after an error. The value may be large, and compiling
-// it would evaluate it a second time, so that is done only if it may give a diagnostic.
+// evaluate returns the value of the items, which is unknown after an error. Compiling a large value would evaluate it a
+// second time, so the items are compiled only when that may give a diagnostic.
 func (r *itemReader) evaluate() cty.Value {
 	compile := func() *expr.Expr { return r.CheckedExpr("items", r.items, r.ConstantScope(), nil) }
 	if !r.readsOnlyConstants(r.items) {
@@ -153,7 +153,7 @@ func (r *itemReader) addRow(row cty.Value, secret bool) bool {
 		}
 		name := key.AsString()
 		marked := cell.IsMarked() || !cell.Type().IsPrimitiveType() && cell.ContainsMarked()
-		r.columns[name] = r.columns[name] || secret || len(marks) > 0 || marked
+		r.isSensitive[name] = r.isSensitive[name] || secret || len(marks) > 0 || marked
 		r.buffer = v.AppendJSON(append(value.AppendString(argjson.AppendComma(r.buffer), name), ':'))
 	}
 	r.buffer = append(r.buffer, '}')
@@ -169,13 +169,13 @@ func (r *itemReader) reportInvalid(format string, args ...any) bool {
 
 // readKeys returns each item's key, or nil after an error.
 func (r *itemReader) readKeys(column string) []string {
-	all, first := make([]string, len(r.rows)), make(map[string]int, len(r.rows))
+	keys, first := make([]string, len(r.rows)), make(map[string]int, len(r.rows))
 	for i, row := range r.rows {
 		cell, has := value.Parse(row).Field(column)
 		key, err := cell.AsString()
 		earlier, repeated := first[key]
 		if err == nil && key != "" && !repeated {
-			all[i], first[key] = key, i
+			keys[i], first[key] = key, i
 			continue
 		}
 		file, at := r.findFile(column), r.items.Range()
@@ -183,7 +183,7 @@ func (r *itemReader) readKeys(column string) []string {
 		switch {
 		case !has:
 			r.Errorf(at, "Missing key", "%s has no column named %q, which is the pool's key.", item, column)
-		case repeated && r.columns[column]:
+		case repeated && r.isSensitive[column]:
 			r.Errorf(at, "Duplicate key", "%s has the same %q as %s. Each item needs a key of its own.", item, column,
 				locate(file, earlier))
 		case repeated:
@@ -196,12 +196,11 @@ func (r *itemReader) readKeys(column string) []string {
 		}
 		return nil
 	}
-	return all
+	return keys
 }
 
-// generate is the fast path for items written as [for n in range(...) : { ... }]. It evaluates them with package expr,
-// which is several times faster than HCL's evaluator. For any other form, and on any error, it returns false without a
-// diagnostic.
+// generate is the fast path for items written as [for n in range(...) : { ... }]: package expr is several times faster
+// than HCL's evaluator. For any other form, and on any error, it returns false without a diagnostic.
 func (r *itemReader) generate() bool {
 	loop, ok := syntax.Unwrap(r.items).(*hclsyntax.ForExpr)
 	if !ok || loop.KeyExpr != nil || !r.readsOnlyConstants(loop) {
@@ -227,12 +226,12 @@ func (r *itemReader) generate() bool {
 			return false
 		}
 	}
-	r.rows, r.columns = joinColumns(columns, cells), sensitive
+	r.rows, r.isSensitive = joinColumns(columns, cells), sensitive
 	return true
 }
 
-// generateColumn runs the loop for one column, so that one secret does not mark the others, and reports whether the
-// column is sensitive. The numbers are passed through `let`, since expr leaves a constant loop to HCL.
+// generateColumn runs the loop for one column, so that a secret does not make the other columns sensitive, and reports
+// whether this one is. The numbers are passed through `let`, since expr would leave a constant loop to HCL.
 func (r *itemReader) generateColumn(loop hclsyntax.ForExpr, cell hcl.Expression,
 	input value.Value) ([]value.Value, bool) {
 	scope := r.Scope("", expr.Let)
@@ -241,12 +240,12 @@ func (r *itemReader) generateColumn(loop hclsyntax.ForExpr, cell hcl.Expression,
 	numbers := hcl.Traversal{hcl.TraverseRoot{Name: "let"}, hcl.TraverseAttr{Name: scope.Let[0]}}
 	loop.CollExpr = &hclsyntax.ScopeTraversalExpr{Traversal: numbers}
 	x, _ := expr.Compile(&loop, &scope) // after an error, Eval fails too
-	all, err := x.Eval(&expr.Env{Let: []value.Value{input}})
+	list, err := x.Eval(&expr.Env{Let: []value.Value{input}})
 	if err != nil {
 		return nil, false
 	}
-	cells := make([]value.Value, 0, all.Len())
-	for _, v := range all.Elements() {
+	cells := make([]value.Value, 0, list.Len())
+	for _, v := range list.Elements() {
 		cells = append(cells, v)
 	}
 	return cells, x.Sensitive()

@@ -32,8 +32,7 @@ type Role struct {
 	MayFail bool
 }
 
-// Exit is one outgoing edge of a step. To is nil for the end of the behavior, and Index is the offset from
-// Step.FirstExit.
+// Exit is one way to leave a step. To is nil for the end of the behavior. Index is ExitNext, or ExitBranch plus n.
 type Exit struct {
 	To    *Step
 	Index int
@@ -58,7 +57,7 @@ type TestFaults struct {
 	// DependenciesListed is set if the block names its Dependencies.
 	DependenciesListed bool
 	Kinds              []state.FaultKind
-	// Status and Delay are 0 unless written.
+	// Status is the HTTP status of an injected error, and Delay the length of an injected delay. Each is 0 if not set.
 	Status int
 	Delay  time.Duration
 	// AtOnce is the maximum number of faults in one case.
@@ -70,8 +69,7 @@ type TestFaults struct {
 	ResilienceOff, ResilienceOn *Test
 }
 
-// Assertion is something that must be true after a test's pass. Its expressions
-// read their root names from the object in Env.Result.
+// Assertion is a condition that must be true after a test has played. It reads its root names from Env.Result.
 type Assertion struct {
 	// Message is nil if it is not written.
 	Condition, Message *expr.Expr
@@ -83,7 +81,7 @@ type Assertion struct {
 	ReadsMetrics bool
 }
 
-// IsSessionResult reports whether a path that an assertion reads selects the result of the role's session.
+// IsSessionResult reports whether a path that an assertion reads is the role's session.ok or session.error.
 func (r *Role) IsSessionResult(path []string) bool {
 	if len(path) > 2 && path[0] == "client" && path[1] == r.Name {
 		path = path[2:]

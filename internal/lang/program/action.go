@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// Action is an action block bound to one client's state slots and defaults.
+// Action is an action block, compiled for one client's state slots and defaults.
 type Action struct {
 	Name string
 	// Index is the action's position in Simulation.Actions.
@@ -25,19 +25,17 @@ type Action struct {
 	Args     *Arguments
 	// Reads are the parts of result that the action's expressions need.
 	Reads [][]string
-	// Timings holds the names of the entries in a reply's Timings.
+	// Timings names the phases of a call that the provider measures, in the order in which a reply gives them.
 	Timings []string
 
-	// ForEach gives a collection. When and Percent apply to each element if they
-	// use each, and otherwise once, before ForEach is evaluated.
+	// ForEach gives a collection. When and Percent apply to each element if they read `each`, and otherwise once, first.
 	ForEach *expr.Expr
 	// Parallel is at least 1.
 	Parallel      int
 	When, Percent *expr.Expr
 	// Timeout is nil only for a HeldOpen action without a timeout argument.
 	Timeout *expr.Expr
-	// Take fills the first slots of let, each with an item of a pool. Let fills the
-	// slots after those, and is evaluated in order.
+	// Take has the pools whose items fill the first slots of `let`. Let fills the other slots, in order.
 	Take   []*Pool
 	Let    []*expr.Expr
 	Expect *expr.Expr
@@ -48,14 +46,13 @@ type Action struct {
 	Impatience *Impatience
 	Mock       Mock
 
-	// Condition is set if the action is a guardrail's probe, and reads the action's result. Margin measures it.
+	// Condition is set if the action is a guardrail's probe, and reads its result. Margin says how close it is to failing.
 	Condition *expr.Expr
 	Margin    *Margin
 	// ConditionFigures are the parts of the result that Condition names.
 	ConditionFigures []NamedExpr
 	OnMessage        *OnMessage
-	// HeldOpen marks a stream that a background block without `every` keeps open. The same block used elsewhere is a
-	// separate Action.
+	// HeldOpen marks a stream that a background block keeps open. The same block used elsewhere is a separate Action.
 	HeldOpen bool
 	// Role is schema.RoleCheck or schema.RoleFix if the action calls a provider's pool check or its fix. Such an action
 	// has only Name, Provider, Args and Timeout.
@@ -75,8 +72,7 @@ type Effects struct {
 type OnMessage struct {
 	When, Until *expr.Expr
 	Effects
-	// Reads holds the parts of a message to ask the provider for. It leaves out index and elapsed_ms, which the engine
-	// adds.
+	// Reads holds the parts of a message to ask the provider for, without index and elapsed_ms, which the engine adds.
 	Reads [][]string
 
 	// MessageFields is the schema of a message, with index and elapsed_ms.
@@ -131,36 +127,36 @@ func (a *Action) ResultReaders() []*expr.Expr {
 	return readers
 }
 
-func (e Effects) expressions() (all []*expr.Expr) {
+func (e Effects) expressions() (exprs []*expr.Expr) {
 	for _, set := range e.Set {
-		all = append(all, set.Value)
+		exprs = append(exprs, set.Value)
 	}
 	for _, figure := range slices.Concat(e.Outcomes, e.Measures) {
-		all = append(all, figure.Value)
+		exprs = append(exprs, figure.Value)
 	}
-	return all
+	return exprs
 }
 
 // Expressions returns all the action's expressions but Condition. Some may be nil.
 func (a *Action) Expressions() []*expr.Expr {
-	all := append([]*expr.Expr{a.ForEach, a.When, a.Percent, a.Timeout, a.Expect}, a.Let...)
-	all = append(all, a.Effects.expressions()...)
-	all = append(all, a.Mock.Latency, a.Mock.Result, a.Mock.FailPercent, a.Mock.Messages, a.Mock.Every)
+	exprs := append([]*expr.Expr{a.ForEach, a.When, a.Percent, a.Timeout, a.Expect}, a.Let...)
+	exprs = append(exprs, a.Effects.expressions()...)
+	exprs = append(exprs, a.Mock.Latency, a.Mock.Result, a.Mock.FailPercent, a.Mock.Messages, a.Mock.Every)
 	if a.OnMessage != nil {
-		all = append(all, a.OnMessage.Expressions()...)
+		exprs = append(exprs, a.OnMessage.Expressions()...)
 	}
 	if a.Retry != nil {
-		all = append(all, a.Retry.Backoff, a.Retry.When)
+		exprs = append(exprs, a.Retry.Backoff, a.Retry.When)
 	}
 	if a.Impatience != nil {
-		all = append(all, a.Impatience.After)
+		exprs = append(exprs, a.Impatience.After)
 	}
 	if a.Args != nil {
 		for _, p := range a.Args.Exprs {
-			all = append(all, p.Expr)
+			exprs = append(exprs, p.Expr)
 		}
 	}
-	return all
+	return exprs
 }
 
 // Expressions returns all the expressions that can read a message. Some may be nil.
@@ -168,7 +164,6 @@ func (m *OnMessage) Expressions() []*expr.Expr {
 	return append(m.Effects.expressions(), m.When, m.Until)
 }
 
-// statusField is the default field for a result's status; see ExpectDecides.
 const statusField = "status"
 
 // ExpectFields holds the names of all fields of an action's result, and of those that its `expect` reads.
@@ -176,11 +171,11 @@ type ExpectFields struct {
 	All, Read []string
 }
 
-// ExpectDecides reports whether expect may accept an answer that the provider
-// rejected with a kind of error. It may if it reads the status behind that kind.
+// ExpectDecides reports whether `expect` may accept an answer for which the provider reported this kind of error. It
+// may if it reads the status field that caused the error.
 //
-// The status is in the fields that are named after the kind's first word, as sqlstate is for sqlstate_23505 and
-// close_code for close_1011, and otherwise in status. Where the result has no such field, a constant expect decides.
+// That field shares the kind's first word, as sqlstate does with sqlstate_23505 and close_code with close_1011, or else
+// is `status`. If the result has neither, only a constant `expect` decides.
 func (a *Action) ExpectDecides(kind string) bool {
 	if a.Expect == nil {
 		return false
@@ -208,7 +203,7 @@ type Mock struct {
 	Messages, Every *expr.Expr
 	// MayHaveErrorStatus is false if Result is known to have no HTTP status of 400 or more, which saves looking for one.
 	MayHaveErrorStatus bool
-	// ActionType is set if Result is, and the provider describes its results.
+	// ActionType is the action's type, such as "http_request". It is "" without a Result, or a schema for results.
 	ActionType string
 }
 
@@ -285,8 +280,7 @@ func evalChecked(name string, x *expr.Expr, env *expr.Env, check rule.Func) (val
 	return v.Clone(), nil
 }
 
-// MissingMocks reports each action of the simulation, or of its pools' checks, whose result or messages are read but
-// not mocked.
+// MissingMocks reports each action, of the simulation or its pools' checks, whose reply is read but not mocked.
 func (s *Simulation) MissingMocks() (diags hcl.Diagnostics) {
 	actions := slices.Clone(s.Actions)
 	for _, p := range s.UsedPools() {
@@ -303,15 +297,15 @@ func (s *Simulation) MissingMocks() (diags hcl.Diagnostics) {
 		if x := firstReader(append(a.ResultReaders(), a.Condition)); x != nil && a.Mock.Result == nil {
 			missing(a, x, "result", exampleObject(a.Reads))
 		}
-		if on := a.OnMessage; on != nil && a.Mock.Messages == nil && (on.Until != nil || len(on.Reads) > 0) {
-			missing(a, cmp.Or(firstReader(on.Expressions()), on.Until), "messages", "["+exampleObject(on.Reads)+"]")
+		if m := a.OnMessage; m != nil && a.Mock.Messages == nil && (m.Until != nil || len(m.Reads) > 0) {
+			missing(a, cmp.Or(firstReader(m.Expressions()), m.Until), "messages", "["+exampleObject(m.Reads)+"]")
 		}
 	}
 	return diagnostics.Sorted(diags)
 }
 
-func firstReader(all []*expr.Expr) *expr.Expr {
-	return find(all, func(x *expr.Expr) bool { return x != nil && len(x.Reads()) > 0 })
+func firstReader(exprs []*expr.Expr) *expr.Expr {
+	return find(exprs, func(x *expr.Expr) bool { return x != nil && len(x.Reads()) > 0 })
 }
 
 // exampleObject returns HCL for an object that has the first of the paths.

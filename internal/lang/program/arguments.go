@@ -26,8 +26,7 @@ type Arguments struct {
 	HasErrors bool
 }
 
-// AppendVarying appends the JSON object of the arguments that are not constant,
-// or nothing if there are none. Errors are *expr.Error.
+// AppendVarying appends the JSON object of the arguments that are not constant, if any. Errors are *expr.Error.
 func (a *Arguments) AppendVarying(dst []byte, env *expr.Env) ([]byte, error) {
 	if len(a.VaryingFields.Members) == 0 {
 		return dst, nil
@@ -56,8 +55,7 @@ func PathKey(path []string) string { return strings.Join(path, "\x00") }
 type ArgumentExpr struct {
 	Expr *expr.Expr
 	Type *schema.Type
-	// InSensitiveField is set if the expression is secret because of where it is written. Taint marks the parts of it that
-	// are derived from secrets.
+	// InSensitiveField is set if the field that takes the value is secret. Taint marks the parts derived from secrets.
 	InSensitiveField bool
 	Taint            Taint
 }
@@ -84,8 +82,7 @@ func (a *Arguments) Secrets(env *expr.Env) []string {
 	return found.Sorted()
 }
 
-// Diagnostics converts a provider's report about these arguments. Each diagnostic points at the argument that it names,
-// or else at the block.
+// Diagnostics converts a provider's report. Each diagnostic points at the argument that it names, or else at the block.
 func (a *Arguments) Diagnostics(r schema.Report) hcl.Diagnostics {
 	var diags hcl.Diagnostics
 	secrets := a.Secrets(nil)

@@ -7,7 +7,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Client is a kind of device, bound to one simulation.
+// Client is a kind of device, compiled for one simulation.
 type Client struct {
 	Name string
 	// StateNames is sorted; it and Initial are indexed by slot.
@@ -43,8 +43,7 @@ type Background struct {
 	Do *Behavior
 }
 
-// Behavior is a graph of steps, bound to one client. The first step is the
-// start. No behavior calls itself, however indirectly.
+// Behavior is a graph of steps for one client, and starts at the first. No behavior calls itself, even indirectly.
 type Behavior struct {
 	Name  string
 	Steps []*Step
@@ -66,7 +65,7 @@ type Step struct {
 	Fail *expr.Expr
 	// FailIsSecret says that the reason may be made from a secret, and must not be shown.
 	FailIsSecret bool
-	// FailParts is Fail split at its interpolations. It is nil unless a part may contain text from a reply.
+	// FailParts is Fail split at its interpolations, so that text from a reply can be masked. It is nil without such text.
 	FailParts []ReasonPart
 	// FirstExit is the index of the step's first outgoing edge in its behavior's Edges.
 	FirstExit int
@@ -171,8 +170,7 @@ func (s *Step) edges() []state.Edge {
 	return edges
 }
 
-// DeclaredEdges returns the sorted edges that the configuration declares. It leaves out a step's `next` if one of its
-// branches is always taken.
+// DeclaredEdges returns the sorted edges that the configuration declares, without a `next` that is never taken.
 func (b *Behavior) DeclaredEdges() []state.Edge {
 	edges := b.Edges()
 	for _, s := range b.Steps {

@@ -32,7 +32,7 @@ type Threshold struct {
 	Window state.Window
 	// TotalSessions holds each population's total_sessions, in the built-in DeliveredThreshold only.
 	TotalSessions map[string]int64
-	// Unverified holds the paths in Condition that end in an error kind or a failure reason that is not known to exist.
+	// Unverified holds the paths in Condition that end in a kind of error or a failure reason that may be misspelled.
 	Unverified [][]string
 
 	// BuiltIn marks a threshold that every simulation has, unless it declares one of the same name.
@@ -48,7 +48,7 @@ const (
 )
 
 // SessionsWithOwnErrors is the condition of the built-in SessionsThreshold if the simulation declares its own
-// ErrorsThreshold. That one limits failed actions, so this one ignores the sessions that they end.
+// ErrorsThreshold. Failed actions then have the user's limit, so the sessions that they end are not counted again.
 const SessionsWithOwnErrors = "metrics.sessions.behavior_failure_rate <= 0.01"
 
 // ExcusesFailedActions reports whether t is the built-in threshold with the condition SessionsWithOwnErrors.
@@ -81,17 +81,17 @@ type ConditionSyntax struct {
 // Stored returns the threshold in the form that can be stored.
 func (t *Threshold) Stored() StoredThreshold {
 	at := t.Condition.Range()
-	p := StoredThreshold{
+	stored := StoredThreshold{
 		Name: t.Name, Source: t.Source, File: at.Filename, Line: at.Start.Line,
 		Window: t.Window, TotalSessions: t.TotalSessions, Unverified: t.Unverified, BuiltIn: t.BuiltIn,
 	}
 	switch {
 	case t.BuiltIn:
-		p.Condition = t.Source
+		stored.Condition = t.Source
 	case !t.Condition.Sensitive():
-		p.Condition = t.Syntax.withValues()
+		stored.Condition = t.Syntax.withValues()
 	}
-	return p
+	return stored
 }
 
 // withValues returns the condition's text with the value of each constant in its place, or "" if one is sensitive.
@@ -111,21 +111,21 @@ func (w ConditionSyntax) withValues() string {
 		return cmp.Compare(a.Range().Start.Byte, b.Range().Start.Byte)
 	})
 	var text strings.Builder
-	done := w.Expr.Range().Start.Byte
+	copiedTo := w.Expr.Range().Start.Byte
 	for _, reference := range references {
 		at := reference.Range()
 		v, diags := limit.Evaluate(reference, w.Constants)
-		if diags.HasErrors() || at.Start.Byte < done {
+		if diags.HasErrors() || at.Start.Byte < copiedTo {
 			continue // a figure, a loop variable, or part of a call that is already replaced
 		}
 		if v.ContainsMarked() {
 			return ""
 		}
-		text.Write(w.File[done:at.Start.Byte])
+		text.Write(w.File[copiedTo:at.Start.Byte])
 		text.WriteString("(" + string(hclwrite.TokensForValue(v).Bytes()) + ")")
-		done = at.End.Byte
+		copiedTo = at.End.Byte
 	}
-	text.Write(w.File[done:w.Expr.Range().End.Byte])
+	text.Write(w.File[copiedTo:w.Expr.Range().End.Byte])
 	return text.String()
 }
 
@@ -134,7 +134,7 @@ type Guardrail struct {
 	Name string
 	// Condition reads the metrics of the last Window from Env.Result. It is nil with a Probe.
 	Condition *expr.Expr
-	// Margin measures Condition.
+	// Margin says how close Condition is to a breach.
 	Margin *Margin
 	// Partial is Condition for when some of its figures are not known.
 	Partial *PartialCondition
@@ -143,8 +143,8 @@ type Guardrail struct {
 	Window     time.Duration
 	MinSamples int64
 	OnBreach   state.BreachAction
-	// Probe is nil for a guardrail over metrics. It has no state, and one Background with one action, whose Condition is
-	// the guardrail's. That action is in Simulation.Actions, but not in Simulation.Declared.
+	// Probe is the client that sends the probe, or nil for a guardrail over metrics. Its one Background has one action,
+	// whose Condition is the guardrail's. That action is in Simulation.Actions, but reports no metrics of the load.
 	Probe *Client
 }
 
@@ -158,9 +158,8 @@ type Margin struct {
 	IsOr  bool
 }
 
-// Evaluate returns the distance from the figure to its limit, as a fraction of the limit, or nil if there is none. It
-// is negative for a breach. For && it is the smaller of the operands' margins, and for || the larger. holds is the
-// condition's result.
+// Evaluate returns the distance from the figure to its limit, as a fraction of the limit, or nil. It is negative for a
+// breach. For && it is the smaller of the operands' margins, and for || the larger. holds is the condition's result.
 func (m *Margin) Evaluate(env *expr.Env, holds bool) *float64 {
 	margin, ok := m.headroom(env)
 	// If the sign disagrees with the result, an operand without a margin decided it.
@@ -191,8 +190,7 @@ func (m *Margin) headroom(env *expr.Env) (float64, bool) {
 	return margin, figureErr == nil && limitErr == nil && !math.IsInf(margin, 0) && !math.IsNaN(margin)
 }
 
-// PartialCondition evaluates a guardrail's condition in three-valued logic, for when some of its figures are not known
-// yet. Those figures are given as unknown cty values.
+// PartialCondition evaluates a guardrail's condition to true, false or undecided, while some figures are unknown.
 type PartialCondition struct {
 	condition hclsyntax.Expression
 	constants *hcl.EvalContext
@@ -295,7 +293,7 @@ func (p *partialEvaluation) evaluateWithHCL(e hclsyntax.Expression) cty.Value {
 
 func asLiteral(v cty.Value) hclsyntax.Expression { return &hclsyntax.LiteralValueExpr{Val: v} }
 
-// addsFigures reports whether e is a sum of figures that cannot be negative. Only outcomes and measures can be.
+// addsFigures reports whether e is a sum of figures that are never negative: any but outcomes and measures.
 func addsFigures(e *hclsyntax.BinaryOpExpr) bool {
 	neverNegative := func(operand hcl.Expression) bool {
 		switch operand := syntax.Unwrap(operand).(type) {
@@ -347,18 +345,18 @@ var partialFunctions = map[string]function.Function{
 	"min":     partialExtreme(cty.Value.LessThan, atMost),
 }
 
-// partialQuantifier makes anytrue (decisive is true) or alltrue. A null element counts as false.
-func partialQuantifier(decisive bool) function.Function {
+// partialQuantifier makes anytrue if isAny is set, and otherwise alltrue. A null element counts as false.
+func partialQuantifier(isAny bool) function.Function {
 	return function.New(&function.Spec{
 		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.Bool)}},
 		Type:   function.StaticReturnType(cty.Bool),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			result := cty.BoolVal(!decisive)
+			result := cty.BoolVal(!isAny)
 			for _, element := range args[0].AsValueSlice() {
 				if !element.IsKnown() {
 					result = cty.UnknownVal(cty.Bool)
-				} else if element.RawEquals(cty.True) == decisive {
-					return cty.BoolVal(decisive), nil
+				} else if element.RawEquals(cty.True) == isAny {
+					return cty.BoolVal(isAny), nil
 				}
 			}
 			return result, nil

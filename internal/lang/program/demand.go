@@ -30,11 +30,10 @@ type LimitViolation struct {
 	Description string
 }
 
-// LimitViolations checks the configured load against s.Limits. durationAt is the range of the duration argument, or
-// empty if there is none.
-func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation) {
+// LimitViolations checks the configured load against s.Limits. durationAt is where `duration` is written, if it is.
+func (s *Simulation) LimitViolations(durationAt hcl.Range) (violations []LimitViolation) {
 	add := func(at hcl.Range, limit, format string, args ...any) {
-		all = append(all, LimitViolation{at, limit, fmt.Sprintf(format, args...)})
+		violations = append(violations, LimitViolation{at, limit, fmt.Sprintf(format, args...)})
 	}
 	l := s.Limits
 	if peak, at := s.peak(Closed); l.MaxClients > 0 && peak > float64(l.MaxClients) {
@@ -46,7 +45,7 @@ func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation
 			rule.FormatNumber(math.Round(peak*1e4)/1e4), rule.FormatNumber(l.MaxPerSecond))
 	}
 	if l.MaxDuration == 0 {
-		return all
+		return violations
 	}
 	longest := value.FormatDuration(l.MaxDuration)
 	if !s.EndsWithPopulations && s.End != traffic.Never {
@@ -54,7 +53,7 @@ func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation
 			add(durationAt, "max_duration", "lasts %s, and its limits have max_duration = %q", value.FormatDuration(s.End),
 				longest)
 		}
-		return all
+		return violations
 	}
 	for _, p := range s.Populations {
 		if end := p.curveEnd(); end != traffic.Never && end > l.MaxDuration && durationAt.Empty() {
@@ -62,11 +61,10 @@ func (s *Simulation) LimitViolations(durationAt hcl.Range) (all []LimitViolation
 				value.FormatDuration(end), longest)
 		}
 	}
-	return all
+	return violations
 }
 
-// peak returns the combined peak of the populations of one model, in clients or in arrivals a second, and the LoadRange
-// of the largest.
+// peak returns the combined peak of the populations of one model, and where the largest one's load is written.
 func (s *Simulation) peak(m Model) (float64, hcl.Range) {
 	var demands []demand
 	for _, p := range s.Populations {
@@ -112,7 +110,7 @@ func (p *Population) initialClients() int {
 	return min(int(math.Round(p.Load.Peak(time.Second))), p.clientLimit())
 }
 
-// MinFreeItems computes Simulation.MinFreeItems.
+// MinFreeItems returns, by pool, the number of free items that a simulation needs in its first second.
 func MinFreeItems(sim *Simulation) map[string]int {
 	var counts map[string]int
 	for _, p := range sim.Populations {
@@ -173,7 +171,7 @@ func peakDemand(demands []demand) int {
 	return peakOnOneClock(byClock[false]) + peakOnOneClock(byClock[true])
 }
 
-// peakOnOneClock evaluates the sum only at the demands' breakpoints, since it is linear between them.
+// peakOnOneClock returns the peak of a sum of demands, which is always at one of their breakpoints.
 func peakOnOneClock(demands []demand) (peak int) {
 	var longest time.Duration
 	for _, d := range demands {

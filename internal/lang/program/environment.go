@@ -37,7 +37,7 @@ func (p *Program) EnvReads(getenv Getenv) (reads EnvReads) {
 }
 
 // EnvReads returns what the simulation's providers, actions and notify blocks may read in an environment. It does not
-// cover the checks of pools, which have their own Simulation.
+// cover the checks of its pools: for those, call it on each Pool.CheckSimulation.
 func (s *Simulation) EnvReads(getenv Getenv) (reads EnvReads) {
 	for _, p := range s.UsedProviders() {
 		reads = append(reads, p.EnvReads(getenv)...)
@@ -54,7 +54,7 @@ func (s *Simulation) EnvReads(getenv Getenv) (reads EnvReads) {
 	return reads
 }
 
-// UsedProviders returns the providers that a run of the simulation configures, sorted by address.
+// UsedProviders returns the providers that a run of the simulation configures, sorted by name.
 func (s *Simulation) UsedProviders() (providers []*Provider) {
 	for _, a := range s.Actions {
 		if a.Provider == nil {
@@ -78,7 +78,7 @@ func (p *Provider) EnvReads(getenv Getenv) (reads EnvReads) {
 }
 
 func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) {
-	if runs, known := a.When.Resolve(getenv, params); known && runs == value.Bool(false) {
+	if when, known := a.When.Resolve(getenv, params); known && when == value.Bool(false) {
 		return a.When.EnvReads(getenv, params)
 	}
 	unmocked := *a
@@ -86,7 +86,7 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 	for _, x := range append(unmocked.Expressions(), a.Condition) {
 		reads = append(reads, x.EnvReads(getenv, params)...)
 	}
-	// If an action tests can(env(NAME)), assume that the test guards all of its reads of NAME.
+	// If an action tests can(env(NAME)), assume that this guards all of its reads of NAME.
 	for i, read := range reads {
 		if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.InsideCan && r.Name == read.Name }) {
 			reads[i].Missing = false
@@ -95,7 +95,7 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 	return reads
 }
 
-// Selection returns the variables that are read.
+// Selection returns the names of the variables that are read, and the prefixes of the names that are computed.
 func (reads EnvReads) Selection() (s environ.Selection) {
 	for _, read := range reads {
 		if read.Computed {
@@ -145,9 +145,8 @@ func (reads EnvReads) MissingErrors() (diags hcl.Diagnostics) {
 // addressPatterns finds the host in a setting that is not a URL: a MySQL DSN, a PostgreSQL DSN, or HOST:PORT.
 var addressPatterns = regexp.MustCompile(`@tcp\(([^)]+)\)/|(?:^|\s)(host=\S+)|^([\w.-]+:\d{1,5})$`)
 
-// Destinations returns, by provider address, a digest of the hosts that the provider's settings name in the given
-// environment. It covers the providers that read env(), whose values are never stored. Only hosts and ports go into a
-// digest.
+// Destinations returns, by provider name, a digest of the hosts and ports that the provider's settings name. It covers
+// only the providers that read env(), whose values are never stored, so that a change of host can still be noticed.
 func (p *Program) Destinations(getenv Getenv) map[string]string {
 	digests := map[string]string{}
 	for _, provider := range p.Providers {
@@ -192,7 +191,7 @@ func hostIn(setting string) string {
 	return ""
 }
 
-// ChangedDestination returns the address of a provider whose hosts differ between two results of Destinations, or "".
+// ChangedDestination returns the name of a provider whose hosts differ between two results of Destinations, or "".
 func ChangedDestination(providers []*Provider, before, now map[string]string) string {
 	for _, p := range providers {
 		old, current := before[p.Name], now[p.Name]

@@ -26,13 +26,12 @@ type Program struct {
 	Pools       []*Pool
 
 	Dependencies []*Dependency
-	// DependencySettings holds, by dependency, what Simulation.Settings holds for a simulation.
+	// DependencySettings holds, by dependency, the arguments that plans compare as text.
 	DependencySettings map[string][]Setting
 	// HoldsSecrets says that the files or the variables have a value that is sensitive, or is sent as a credential.
 	HoldsSecrets bool
 
-	// Validations holds every provider's settings, and then every distinct action, used or not. It leaves out a block
-	// whose arguments had an error.
+	// Validations holds the blocks without errors that providers must validate: their settings, then all distinct actions.
 	Validations []Validation
 }
 
@@ -42,9 +41,9 @@ func (p *Program) Simulation(name string) *Simulation {
 }
 
 // find returns the first element that matches, or nil.
-func find[T any](all []*T, matches func(*T) bool) *T {
-	if i := slices.IndexFunc(all, matches); i >= 0 {
-		return all[i]
+func find[T any](list []*T, matches func(*T) bool) *T {
+	if i := slices.IndexFunc(list, matches); i >= 0 {
+		return list[i]
 	}
 	return nil
 }
@@ -73,21 +72,20 @@ type Pool struct {
 	// Sensitive names the columns that must not be shown; KeyIsSensitive says that the key is one.
 	Sensitive      []string
 	KeyIsSensitive bool
-	// DefaultLease is the default length of an outside lease.
+	// DefaultLease is how long a lease by another tool lasts, unless the tool asks for a length.
 	DefaultLease time.Duration
 	Reuse        bool
 	// RestoreConcurrency is the maximum number of items that are restored at once.
 	RestoreConcurrency int
 
-	// CheckSimulation holds the actions, shared clients, secrets and definitions that
-	// the checks use, and no populations. It is never nil.
+	// CheckSimulation is what the engine runs to restore items: a Simulation with the actions, shared clients, secrets and
+	// definitions that the checks use, and no populations. It is never nil.
 	CheckSimulation *Simulation
-	// Client is never nil. It provides the state names and defaults for the checks. It and Checks are bound in
-	// Restoration.
+	// Client has the state names and defaults for the checks, and is never nil. It is bound in CheckSimulation.
 	Client *Client
 	Checks []*PoolCheck
 
-	// Peak is PeakItems of all simulations.
+	// Peak is the largest number of items that the closed populations of all simulations hold at once.
 	Peak int
 	// Settings describes the pool and its checks, without its items, for plans to compare.
 	Settings []Setting
@@ -99,7 +97,7 @@ type Pool struct {
 // PoolCheck tests whether an item is healthy, and may have a fix for one that is not.
 type PoolCheck struct {
 	Name string
-	// Do and Fix are unnamed behaviors of one step, or nil. In a provider's check, each is one action with a Role.
+	// Do and Fix are unnamed behaviors of one step, or nil. If a provider implements the check, each is one action.
 	Do, Fix *Behavior
 	// Healthy is nil if it is enough that Do succeeds.
 	Healthy *expr.Expr
@@ -141,7 +139,7 @@ type Setting struct {
 	Name string
 	// Text is the value if it is constant, else its source on one line. Secrets are masked.
 	Text string
-	// Digest changes when the meaning does, through a variable, a local or a file too, and not with layout or comments.
+	// Digest changes when the value may, even through a variable, a local or a file. Layout and comments do not count.
 	Digest string
 }
 

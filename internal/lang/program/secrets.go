@@ -20,7 +20,7 @@ import (
 // ReplyContent says how much of a reply from the system under test a state value may contain.
 type ReplyContent uint8
 
-// The origins, from least to most.
+// The amounts of a reply, from least to most.
 const (
 	NoReply ReplyContent = iota
 	// PartOfReply is a field of a reply, or a value computed from one.
@@ -60,8 +60,7 @@ func (s *SecretSet) AddTainted(v value.Value, typ *schema.Type, t Taint) {
 // ElementType returns the type of the elements of a list or a map, and AnyJSON for any other type.
 func ElementType(t *schema.Type) *schema.Type { return cmp.Or(t.Elem, AnyJSON) }
 
-// IsCredentialEntry reports whether the entry with that name, in a value of type t, is a credential. The keys of a map
-// are treated as header names.
+// IsCredentialEntry reports whether an entry of a value of type t is a credential. A map's keys count as header names.
 func IsCredentialEntry(name string, t *schema.Type) bool {
 	if t.Kind == schema.Map {
 		return redact.IsCredentialHeader(name)
@@ -69,7 +68,7 @@ func IsCredentialEntry(name string, t *schema.Type) bool {
 	return redact.IsCredentialField(name)
 }
 
-// minMaskedLength excludes values such as "1", which any text may contain by chance. Masking those would reveal them.
+// minMaskedLength excludes values such as "1", which any text may contain by chance, so masking would reveal them.
 const minMaskedLength = 3
 
 // Maskable removes, in place, the strings that are too short to mask.
@@ -140,7 +139,7 @@ func (s SecretSet) Sorted() []string {
 }
 
 // SecretsWithEnv returns s.Secrets, plus the values that the providers' settings read from an environment. It leaves
-// out plain addresses, since a trace must say where a request went.
+// out hosts and URLs without a query, since a trace must say where a request went.
 func (s *Simulation) SecretsWithEnv(getenv Getenv) []string {
 	var found SecretSet
 	for _, p := range s.UsedProviders() {
@@ -150,8 +149,7 @@ func (s *Simulation) SecretsWithEnv(getenv Getenv) []string {
 	return append(found, s.Secrets...).Sorted()
 }
 
-// Taint says which parts of a value are secret: all of it, or some elements, by name or index. The zero Taint means
-// none.
+// Taint says which parts of a value are secret: all of it, or some elements, by name or index, or none.
 type Taint struct {
 	All      bool
 	Elements map[string]Taint
@@ -196,8 +194,7 @@ func PathOf(steps hcl.Traversal) (path Path) {
 	return path
 }
 
-// Descend returns the rest of the path inside the element with that name, and whether the path covers that element. The
-// empty path covers every element.
+// Descend returns the rest of the path inside the named element, and false if the path selects nothing in it.
 func (p Path) Descend(name string) (rest Path, ok bool) {
 	if len(p) == 0 {
 		return nil, true

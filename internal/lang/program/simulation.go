@@ -25,8 +25,8 @@ type Simulation struct {
 	// End is the duration, else the end of the last curve, else traffic.Never.
 	End   time.Duration
 	Grace time.Duration
-	// FullGrace is the configured grace if a search has shortened Grace, and otherwise 0. Attempts that are in flight when
-	// Grace ends have until then to be answered.
+	// FullGrace is the configured grace if `simload search` has shortened Grace, and otherwise 0. Attempts that are in
+	// flight when Grace ends may be answered until FullGrace does.
 	FullGrace time.Duration
 	// EndsWithPopulations is set when there is no duration, and the simulation ends once every population that has an end
 	// of its own (a curve's, or TotalSessions) has reached it. End is then only the latest possible time.
@@ -38,8 +38,7 @@ type Simulation struct {
 	ParamSensitive []bool
 	Populations    []*Population
 	Thresholds     []*Threshold
-	// Shared is indexed as expr.Env.Shared is. It holds the clients that the
-	// simulation reads, each after those that it reads. Their actions are among Actions.
+	// Shared has the shared clients in the order in which they start, as does expr.Env.Shared. Actions includes theirs.
 	Shared []*Client
 	// Secrets are the texts of the sensitive values that are known before the run.
 	Secrets    []string
@@ -50,14 +49,13 @@ type Simulation struct {
 	// Schedule is nil for a simulation that runs when it is applied.
 	Schedule *Schedule
 	Notify   []*Notify
-	// MinFreeItems holds, for each pool that the simulation leases or takes from, the number of free items that it needs
-	// to start. That is at least 1.
+	// MinFreeItems holds, for each pool that the simulation uses, the free items that it needs to start (at least 1).
 	MinFreeItems map[string]int
 	// Actions holds every action that the simulation can reach, at its Index.
 	Actions []*Action
 	// Declared lists the names under which a run reports figures.
 	Declared state.Declared
-	// Settings describes, for plans, the arguments of the block that the planner does not compare through other fields.
+	// Settings has the arguments of the block that plans compare as text, since the planner has no code for them.
 	Settings []Setting
 	// Definitions describes the blocks that the simulation uses, for plans to compare.
 	Definitions []Definition
@@ -76,13 +74,13 @@ type Limits struct {
 	MaxDuration  time.Duration
 }
 
-// Route gives a fixed share of every population's clients other providers or params.
+// Route sends a fixed share of every population's clients through other providers, or gives them other params.
 type Route struct {
 	Name    string
 	Percent float64
 	// Params holds all of the simulation's params, by slot, with the route's overrides applied.
 	Params []value.Value
-	// Providers maps the address of a provider to its replacement.
+	// Providers maps the name of a provider to its replacement.
 	Providers map[string]*Provider
 }
 
@@ -139,8 +137,7 @@ type Population struct {
 	Curve string
 	// SpawnRate and DrainRate are in clients a second; 0 drains at once.
 	SpawnRate, DrainRate float64
-	// Pace is the time from the start of a closed client's session to the next.
-	// It, SessionsPerClient and TotalSessions are 0 when they are not written.
+	// Pace is the time between the starts of a closed client's sessions. It and the next two are 0 if they are not set.
 	Pace                             time.Duration
 	SessionsPerClient, TotalSessions int64
 	// Per is the unit in which arrivals were written; Load is still by the second.
@@ -186,7 +183,7 @@ type Target struct {
 	OutcomeRange hcl.Range
 }
 
-// Shape returns the curve that a population follows, and its name if it comes from a curve block.
+// Shape returns the curve that a population follows (its target's, if it has one), and the curve block's name or "".
 func (p *Population) Shape() (*traffic.Curve, string) {
 	if p.Target != nil {
 		return p.Target.PerMinute, p.Target.Curve
@@ -209,9 +206,8 @@ func (p *Population) curveEnd() time.Duration {
 	return end
 }
 
-// AtLevel returns a copy of s for one step of a search: it ramps one population to a level and holds it there, and has
-// no schedule or notices. The level is in clients, rounded, or in arrivals for each Population.Per. Thresholds apply
-// only to the hold.
+// AtLevel returns a copy of s for one step of `simload search`, without a schedule or notices. It ramps a population to
+// a level (in clients, rounded, or arrivals per Population.Per) and holds it. Thresholds apply only to the hold.
 func (s *Simulation) AtLevel(population string, level float64, hold time.Duration) (*Simulation, error) {
 	var names []string
 	for _, p := range s.Populations {
@@ -281,8 +277,8 @@ func (s *Simulation) withHold(ramp, hold time.Duration) *Simulation {
 
 // checkCapacity returns an error if s exceeds its limits, or needs more items than pool has. pool may be nil.
 func (s *Simulation) checkCapacity(pool *Pool) error {
-	if all := s.LimitViolations(hcl.Range{}); len(all) > 0 {
-		return fmt.Errorf("simulation.%s %s", s.Name, all[0].Description)
+	if violations := s.LimitViolations(hcl.Range{}); len(violations) > 0 {
+		return fmt.Errorf("simulation.%s %s", s.Name, violations[0].Description)
 	}
 	if pool == nil {
 		return nil

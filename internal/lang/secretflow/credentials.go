@@ -25,7 +25,7 @@ import (
 type Credentials struct {
 	// State holds the paths to the credentials in each state name.
 	State map[string][]program.Path
-	// Results holds such paths in the result of each action or on_message block.
+	// Results holds the paths to the credentials in the result of each action or on_message block.
 	Results         map[*hclspec.Block][]program.Path
 	Columns, Params map[string]bool
 	// texts holds the credentials that are known before a run.
@@ -44,9 +44,9 @@ var transparentFunctions = []string{
 var selectorFunctions = []string{"element", "lookup", "one", "pick"}
 
 const (
-	// maxPathLength ends the trace of state that is set from a part of itself.
+	// maxPathLength stops the tracing of state that is set from a part of itself, as in a = state.a.next.
 	maxPathLength = 8
-	// maxListedSecrets is the largest number of credentials in one constant that are masked in all output.
+	// maxListedSecrets is the most credentials that one constant may hold for them to be masked in all output.
 	maxListedSecrets = 64
 )
 
@@ -95,14 +95,13 @@ func (f *credentialFinder) traceSensitiveState(client *hclspec.Block) {
 	}
 }
 
-// searchBlock searches the arguments of b and its nested blocks. action is the enclosing top-level block, and fields is
-// the schema that b's parent gives it, if any.
-func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema.Field) {
-	if own := f.ProviderFields(b); own != nil {
-		fields = own
+// searchBlock searches b and its nested blocks. top is the top-level block around b, and fields b's schema, if any.
+func (f *credentialFinder) searchBlock(b, top *hclspec.Block, fields []schema.Field) {
+	if providerFields := f.ProviderFields(b); providerFields != nil {
+		fields = providerFields
 	}
 	for name, attr := range b.Arguments {
-		x := blockExpr{attr.Expr, b, action}
+		x := blockExpr{attr.Expr, b, top}
 		switch field := argjson.FieldNamed(fields, name); {
 		case field != nil:
 			f.searchField(x, field)
@@ -114,7 +113,7 @@ func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema
 	}
 	for _, inner := range b.Blocks {
 		if inner.Type != "mock" {
-			f.searchBlock(inner, action, decode.FieldsInside(argjson.FieldNamed(fields, inner.Type)))
+			f.searchBlock(inner, top, decode.FieldsInside(argjson.FieldNamed(fields, inner.Type)))
 		}
 	}
 }
@@ -189,7 +188,7 @@ func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
 	}
 }
 
-// addTexts records constant credentials. It skips a long list, whose elements are masked once a client has picked them.
+// addTexts records constant credentials. It skips a long list, whose elements are masked only once a client uses them.
 func (f *credentialFinder) addTexts(found []string) {
 	f.found.inConfiguration = f.found.inConfiguration || len(found) > 0
 	if len(found) <= maxListedSecrets {
@@ -248,8 +247,7 @@ func (f *credentialFinder) traceElement(x blockExpr, name string, path program.P
 	}
 }
 
-// traceTemplate traces the interpolations. It assumes that the literal parts are words such as "Bearer", unless they
-// contain a password.
+// traceTemplate traces the interpolations. A literal part, such as "Bearer", is secret only if it has a password.
 func (f *credentialFinder) traceTemplate(x blockExpr, e *hclsyntax.TemplateExpr) {
 	for _, part := range e.Parts {
 		if text, isLiteral := literalText(part); isLiteral {
@@ -280,8 +278,7 @@ func (f *credentialFinder) traceCall(x blockExpr, e *hclsyntax.FunctionCallExpr,
 	}
 }
 
-// traceComputed handles a credential that is computed, such as a signature. A constant or a file that it reads may be
-// the key.
+// traceComputed handles a computed credential, such as a signature, whose key may be in a constant or a file.
 func (f *credentialFinder) traceComputed(e hcl.Expression) {
 	readsConfigured := len(f.ConstantsRead(e)) > 0 || len(syntax.Calls(e, syntax.FileFunctions...)) > 0 ||
 		slices.ContainsFunc(syntax.Calls(e, "hmac_sha256"), hasLiteralKey)
@@ -314,8 +311,8 @@ func (f *credentialFinder) traceReference(x blockExpr, root string, path program
 		f.found.Params[path[0]], f.found.inConfiguration = true, true
 	case root == "self" && path[0] == "item":
 		f.traceItem(path[1:])
-	case root == "each" && path[0] == "value" && x.action.Expr("for_each") != nil:
-		f.trace(x.with(x.action.Expr("for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
+	case root == "each" && path[0] == "value" && x.top.Expr("for_each") != nil:
+		f.trace(x.with(x.top.Expr("for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
 	case root == "each":
 		f.found.inConfiguration = true // the each of a simulation's for_each, which is a constant
 	case root == "let":
@@ -340,12 +337,12 @@ func (f *credentialFinder) traceItem(path program.Path) {
 }
 
 func (f *credentialFinder) traceLet(x blockExpr, name string, path program.Path) {
-	for _, entry := range f.LenientEntries(x.action.Expr("take")) {
+	for _, entry := range f.LenientEntries(x.top.Expr("take")) {
 		if entry.Name == name {
 			f.traceItem(path)
 		}
 	}
-	for _, entry := range f.LenientEntries(x.action.Expr("let")) {
+	for _, entry := range f.LenientEntries(x.top.Expr("let")) {
 		if entry.Name == name {
 			f.trace(x.with(entry.Value), path)
 		}

@@ -1,9 +1,8 @@
-// Package secretflow finds which values in a configuration are secret, so that a run can mask them. It has three
-// analyses:
+// Package secretflow finds the secret values in a configuration, so that a run can mask them. It has three analyses:
 //
 // Credentials are traced backwards, from the arguments that send them to the state, results, pool columns, params and
 // constants that they come from. Taint is propagated forwards, from every secret to the state and the arguments that
-// are derived from it. Origins record which state may hold text from a reply.
+// are derived from it. Reply content says which state may hold text from a reply.
 package secretflow
 
 import (
@@ -32,7 +31,7 @@ type Tracer struct {
 	// MarkedSecrets returns the values of the sensitive variables and locals.
 	MarkedSecrets func() program.SecretSet
 	Credentials   func() Credentials
-	// StateReplyContent returns the origin of each state name that may hold part of a reply.
+	// StateReplyContent returns how much of a reply each state name may hold. Names that hold none are left out.
 	StateReplyContent func() map[string]program.ReplyContent
 }
 
@@ -41,14 +40,14 @@ func NewTracer(d *decode.Decoder) *Tracer {
 	tr := &Tracer{Decoder: d}
 	tr.MarkedSecrets = sync.OnceValue(tr.findMarkedSecrets)
 	tr.Credentials = sync.OnceValue(tr.findCredentials)
-	tr.StateReplyContent = sync.OnceValue(tr.findOrigins)
+	tr.StateReplyContent = sync.OnceValue(tr.findReplyContent)
 	return tr
 }
 
 // BoundClient is a client with everything that was compiled for it in one simulation.
 type BoundClient struct {
 	*program.Client
-	// Pools are those that the client's item may come from.
+	// Pools are the pools that self.item may come from.
 	Pools     []*program.Pool
 	Behaviors map[*hclspec.Block]*program.Behavior
 	// Scopes holds the names that each action can read.
@@ -97,8 +96,7 @@ func (tr *Tracer) HoldsSecrets(p *program.Program) bool {
 		slices.ContainsFunc(p.Pools, (*program.Pool).HoldsSecrets)
 }
 
-// Trace marks the state, arguments and failure reasons of a simulation's clients that are derived from a secret, and
-// sets sim.Secrets.
+// Trace marks the state, arguments and failure reasons that are derived from a secret, and sets sim.Secrets.
 func (tr *Tracer) Trace(sim *program.Simulation, clients []BoundClient) {
 	// Marks are only added, never removed, so this terminates.
 	for changed := true; changed; {
@@ -146,8 +144,7 @@ func (tr *Tracer) propagate(sim *program.Simulation, client BoundClient) (change
 	return changed
 }
 
-// readsCredential reports whether x, which may be nil, reads a value that is secret only because it is sent as a
-// credential.
+// readsCredential reports whether x, which may be nil, reads a value that is sent as a credential somewhere.
 func (tr *Tracer) readsCredential(x *expr.Expr) bool {
 	if x == nil {
 		return false
@@ -175,8 +172,7 @@ type slots struct {
 	secret []bool
 }
 
-// selectsSecret reports whether step i of t may select a secret. A step that is not a constant name may select any
-// slot.
+// selectsSecret reports whether step i of t may select a secret. A computed step may select any slot.
 func (s slots) selectsSecret(t hcl.Traversal, i int) bool {
 	name, named := syntax.NameAt(t, i)
 	if !named {
@@ -191,10 +187,10 @@ type taintScope struct {
 	*decode.Decoder
 	state, params slots
 	// let and self hold the taint of the root names `let` and `self`.
-	let, self program.Taint
-	each      bool
-	shared    []*program.Client
-	result    []schema.Field
+	let, self    program.Taint
+	eachIsSecret bool
+	shared       []*program.Client
+	result       []schema.Field
 }
 
 // mark sets the taint of each expression in args, which may be nil.
@@ -226,7 +222,7 @@ func (s taintScope) isSecret(t hcl.Traversal) bool {
 	case "self":
 		return s.self.At(t).Any()
 	case "each":
-		return s.each
+		return s.eachIsSecret
 	case "client":
 		return slices.ContainsFunc(s.shared, func(c *program.Client) bool {
 			return c.Name == name && slots{c.StateNames, c.Sensitive}.selectsSecret(t, 3)
@@ -239,8 +235,7 @@ func (s taintScope) isSecret(t hcl.Traversal) bool {
 	return false
 }
 
-// selectsSensitiveField reports whether a path into a value of type t selects a sensitive field, or a value that
-// contains one.
+// selectsSensitiveField reports whether a path into a value of type t selects or contains a sensitive field.
 func selectsSensitiveField(t schema.Type, path hcl.Traversal) bool {
 	name, named := syntax.NameAt(path, 0)
 	switch f := argjson.FieldNamed(t.Fields, name); {
@@ -267,9 +262,8 @@ func taintOfItems(pools ...*program.Pool) program.Taint {
 	return program.Taint{Elements: elements}
 }
 
-// taintOfMerge returns the taint of a call. For merge(), a name is secret if it is secret in any argument. The result
-// of any other function is secret as a whole.
-func (s taintScope) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
+// taintOfCall taints a call's whole result. For merge(), it taints only the names that are secret in an argument.
+func (s taintScope) taintOfCall(call *hclsyntax.FunctionCallExpr) program.Taint {
 	if call.Name != "merge" || call.ExpandFinal {
 		return program.Taint{All: true}
 	}
@@ -303,7 +297,7 @@ func (s taintScope) taintOf(e hcl.Expression) program.Taint {
 		}
 		return program.Taint{All: true}
 	case *hclsyntax.FunctionCallExpr:
-		return s.taintOfMerge(e)
+		return s.taintOfCall(e)
 	case *hclsyntax.TupleConsExpr:
 		for i, element := range e.Exprs {
 			elements[strconv.Itoa(i)] = s.taintOf(element)
@@ -339,7 +333,7 @@ func taintOfMarks(v cty.Value) program.Taint {
 
 // inAction returns the scope of an action's expressions, given that of its client.
 func (s taintScope) inAction(a *program.Action, names expr.Scope) taintScope {
-	s.each = s.yieldsSecret(a.ForEach)
+	s.eachIsSecret = s.yieldsSecret(a.ForEach)
 	s.let, s.result = program.Taint{Elements: map[string]program.Taint{}}, names.Result
 	for slot, pool := range a.Take {
 		s.let.Elements[names.Let[slot]] = taintOfItems(pool)

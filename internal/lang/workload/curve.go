@@ -151,7 +151,7 @@ func parseTimestamp(v value.Value) *datafile.Timestamp {
 	return nil
 }
 
-// setsFormat returns a rule that stores each valid value in format.
+// setsFormat returns a rule that checks the value of a CSV setting and stores it in format.
 func setsFormat(format *datafile.Format, setting string) rule.Func {
 	return func(v value.Value) error {
 		text, err := v.AsString()
@@ -212,7 +212,6 @@ func (c *Compiler) readSamples(b *hclspec.Block) []datafile.Sample {
 	return nil
 }
 
-// sentence returns the text of an error with a full stop, unless it ends in punctuation already.
 func sentence(err error) string {
 	text := err.Error()
 	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
@@ -233,17 +232,17 @@ func (c *Compiler) readSeries(curve string, b *hclspec.Block) []traffic.Point {
 	}
 	start := samples[0].At
 	recorded := samples[len(samples)-1].At.Sub(start)
-	top := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
+	highest := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
 	switch at := b.Expr("file").Range(); {
 	case recorded > rule.MaxDuration:
 		c.Errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line,
 			samples[len(samples)-1].Line)
 		return nil
-	case !hasPeak && top.Value > program.MaxRate:
-		c.Errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line,
-			program.MaxRate)
+	case !hasPeak && highest.Value > program.MaxRate:
+		c.Errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.",
+			highest.Line, program.MaxRate)
 		return nil
-	case hasPeak && peak > 0 && top.Value == 0:
+	case hasPeak && peak > 0 && highest.Value == 0:
 		c.Errorf(b.Expr("peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
 		return nil
 	}
@@ -254,34 +253,34 @@ func (c *Compiler) readSeries(curve string, b *hclspec.Block) []traffic.Point {
 		return time.Duration(math.Round(float64(d) / float64(recorded) * float64(length)))
 	}
 	spacing := medianSpacing(samples)
-	c.timings[curve] = seriesTiming{spacing: spacing, played: compress(spacing), start: start, hasPeak: hasPeak}
+	c.timings[curve] = seriesTiming{spacing: spacing, playedSpacing: compress(spacing), start: start, hasPeak: hasPeak}
 	points := make([]traffic.Point, len(samples))
 	for i, s := range samples {
 		points[i] = traffic.Point{At: compress(s.At.Sub(start)), Value: s.Value}
-		if hasPeak && top.Value > 0 {
-			points[i].Value = s.Value / top.Value * peak
+		if hasPeak && highest.Value > 0 {
+			points[i].Value = s.Value / highest.Value * peak
 		}
 	}
 	return points
 }
 
-// seriesTiming holds the evidence for the unit of a series' values.
+// seriesTiming holds what checkUnit and checkStartOfDay need to know about the recorded rows of a series.
 type seriesTiming struct {
-	// spacing is the median time between rows as recorded, and played is that time after compress_to.
-	spacing, played time.Duration
-	start           time.Time
+	// spacing is the median time between rows as recorded, and playedSpacing is that time after compress_to.
+	spacing, playedSpacing time.Duration
+	start                  time.Time
 	// hasPeak says that the configuration sets the scale, so the unit of the file does not matter.
 	hasPeak bool
 }
 
 // medianSpacing returns the median of the times between samples, so that a few missing rows do not count.
 func medianSpacing(samples []datafile.Sample) time.Duration {
-	gaps := make([]time.Duration, len(samples)-1)
-	for i := range gaps {
-		gaps[i] = samples[i+1].At.Sub(samples[i].At)
+	intervals := make([]time.Duration, len(samples)-1)
+	for i := range intervals {
+		intervals[i] = samples[i+1].At.Sub(samples[i].At)
 	}
-	slices.Sort(gaps)
-	median := gaps[(len(gaps)-1)/2]
+	slices.Sort(intervals)
+	median := intervals[(len(intervals)-1)/2]
 	// Timestamps from a spreadsheet or a scraper have some jitter, so round to a unit that is within 1%.
 	for _, unit := range []time.Duration{time.Hour, time.Minute, time.Second} {
 		if rounded := median.Round(unit); (rounded - median).Abs() <= median/100 {
@@ -291,30 +290,30 @@ func medianSpacing(samples []datafile.Sample) time.Duration {
 	return median
 }
 
-// checkUnit reports a series that a population plays as a rate without setting `per`. A count for each row and a rate
-// look the same in a file, and are equal only if the rows are the assumed unit apart.
-func (c *Compiler) checkUnit(population *hclspec.Block, rate *hcl.Attribute, curve string, assumed time.Duration) {
+// checkUnit reports a series that a population plays as a rate without setting `per`. A file does not say whether a
+// value is a count for its row or a rate. The two are equal only if the rows are defaultUnit apart.
+func (c *Compiler) checkUnit(population *hclspec.Block, rate *hcl.Attribute, curve string, defaultUnit time.Duration) {
 	timing, isSeries := c.timings[curve]
-	if !isSeries || timing.hasPeak || timing.spacing == assumed || c.NonNull(population, "per") != nil {
+	if !isSeries || timing.hasPeak || timing.spacing == defaultUnit || c.NonNull(population, "per") != nil {
 		return
 	}
-	compressed := ""
-	if timing.played != timing.spacing && timing.played > 0 {
-		compressed = fmt.Sprintf(" That keeps the recorded rate under compress_to; per = %q keeps the recorded total.",
-			value.FormatDuration(timing.played))
+	compressionHint := ""
+	if timing.playedSpacing != timing.spacing && timing.playedSpacing > 0 {
+		compressionHint = fmt.Sprintf(" That keeps the recorded rate under compress_to; per = %q keeps the recorded total.",
+			value.FormatDuration(timing.playedSpacing))
 	}
 	c.LikelyMistakef(rate.Expr.Range(), "Series has no unit",
 		"The rows of curve.%s are %s apart, and nothing says how much time each value covers. "+
 			"If each is the count for its row, give the population per = %[2]q.%s "+
 			"If they are rates, set per to their unit, such as %q. Or give the series a peak.",
-		curve, value.FormatDuration(timing.spacing), compressed, value.FormatDuration(assumed))
+		curve, value.FormatDuration(timing.spacing), compressionHint, value.FormatDuration(defaultUnit))
 }
 
 // checkStartOfDay reports a series of whole days that would be played at other hours than it was recorded:
 // a curve with a time zone plays its first row at midnight.
 func (c *Compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, length time.Duration) {
 	timing, isSeries := c.timings[curve.Name()]
-	if !isSeries || timing.played != timing.spacing || length < 24*time.Hour {
+	if !isSeries || timing.playedSpacing != timing.spacing || length < 24*time.Hour {
 		return
 	}
 	if c.NonNull(curve.Nested("series")[0], "from") != nil {

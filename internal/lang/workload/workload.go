@@ -68,8 +68,7 @@ func (c *Compiler) Population(b *hclspec.Block) *program.Population {
 	return p
 }
 
-// reportBothModels reports a population with both clients and arrivals, unless one of them is unknown and so may be
-// null.
+// reportBothModels reports a population with both clients and arrivals, unless either is unknown and so may be null.
 func (c *Compiler) reportBothModels(clients, arrivals *hcl.Attribute) {
 	for _, attr := range []*hcl.Attribute{clients, arrivals} {
 		if c.MentionsCurve(attr.Expr) {
@@ -83,7 +82,7 @@ func (c *Compiler) reportBothModels(clients, arrivals *hcl.Attribute) {
 		"A population has clients or arrivals, not both. For both, write two populations.")
 }
 
-// notInModel holds the arguments that each model does not take, with reasons for ReportConflicts.
+// notInModel holds the arguments that an open or a closed population does not take, with the reason for each.
 var notInModel = map[program.Model]map[string]string{
 	program.Open: {
 		"spawn_rate": "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
@@ -103,20 +102,20 @@ var notInModel = map[program.Model]map[string]string{
 }
 
 // readLoadSettings reads the load of a population without a target. size is its clients or arrivals argument.
-func (c *Compiler) readLoadSettings(p *program.Population, b *hclspec.Block, size *hcl.Attribute) {
-	p.LoadRange = size.Expr.Range()
+func (c *Compiler) readLoadSettings(p *program.Population, b *hclspec.Block, loadAttr *hcl.Attribute) {
+	p.LoadRange = loadAttr.Expr.Range()
 	c.ReportConflicts(b, notInModel[p.Model])
 	if p.Model == program.Open {
 		c.readOpenSettings(p, b)
-		c.readLoad(p, size, rule.Between(0, program.MaxRate))
-		c.checkUnit(b, size, p.Curve, time.Second)
+		c.readLoad(p, loadAttr, rule.Between(0, program.MaxRate))
+		c.checkUnit(b, loadAttr, p.Curve, time.Second)
 	} else {
-		c.readLoad(p, size, rule.WholeBetween(0, program.MaxClientsPerAgent))
+		c.readLoad(p, loadAttr, rule.WholeBetween(0, program.MaxClientsPerAgent))
 		c.readClosedSettings(p, b)
 	}
 	p.MaxClients = int(c.CountOr(b, "max_clients", program.MaxClientsPerAgent, int64(p.MaxClients)))
 	p.TotalSessions = c.CountOr(b, "total_sessions", program.MaxSessions, 0)
-	c.applyScale(p, b, size)
+	c.applyScale(p, b, loadAttr)
 }
 
 func (c *Compiler) readOpenSettings(p *program.Population, b *hclspec.Block) {
@@ -159,7 +158,7 @@ func (c *Compiler) readLoad(p *program.Population, attr *hcl.Attribute, check ru
 }
 
 // applyScale applies `scale` and `per` to the load, and checks the result against the maximum.
-func (c *Compiler) applyScale(p *program.Population, b *hclspec.Block, size *hcl.Attribute) {
+func (c *Compiler) applyScale(p *program.Population, b *hclspec.Block, loadAttr *hcl.Attribute) {
 	factor := c.scale(b) / p.Per.Seconds()
 	if factor != 1 {
 		p.Load = p.Load.Scale(factor)
@@ -170,10 +169,10 @@ func (c *Compiler) applyScale(p *program.Population, b *hclspec.Block, size *hcl
 	end, _ := p.Load.End()
 	switch peak := p.Load.Peak(end); {
 	case p.Model == program.Closed && peak > program.MaxClientsPerAgent:
-		c.Errorf(size.Expr.Range(), "Too many clients",
+		c.Errorf(loadAttr.Expr.Range(), "Too many clients",
 			"With its scale, this population rises above the limit of %d clients.", program.MaxClientsPerAgent)
 	case p.Model == program.Open && peak > program.MaxRate:
-		c.Errorf(size.Expr.Range(), "Too many arrivals",
+		c.Errorf(loadAttr.Expr.Range(), "Too many arrivals",
 			"With its scale and per, this population rises above the limit of %d arrivals a second.", program.MaxRate)
 	}
 }
@@ -214,7 +213,7 @@ func (c *Compiler) readTarget(p *program.Population, b, t *hclspec.Block) {
 	p.MaxClients = int(c.CountOr(b, "max_clients", program.MaxClientsPerAgent, 0))
 	p.TotalSessions = c.CountOr(b, "total_sessions", program.MaxSessions, 0)
 	start := c.CountOr(t, "start", program.MaxClientsPerAgent, 1)
-	if p.MaxClients == 0 { // unknown, so use the least value, or a pool might be reported as too small
+	if p.MaxClients == 0 { // unknown: assume the least, so that no pool is wrongly reported as too small
 		p.MaxClients = int(start)
 	} else if start > int64(p.MaxClients) {
 		c.Errorf(t.Expr("start").Range(), "Invalid value", "start is above the population's max_clients, %d.", p.MaxClients)
@@ -346,8 +345,8 @@ func (c *Compiler) SetLimits(sim *program.Simulation, b *hclspec.Block) {
 	}
 }
 
-// SetSchedule reads a simulation's schedule. known says that its populations are all known and free of errors.
-func (c *Compiler) SetSchedule(sim *program.Simulation, source *hclspec.Block, known bool) {
+// SetSchedule reads a simulation's schedule. populationsValid says that all populations are known and error-free.
+func (c *Compiler) SetSchedule(sim *program.Simulation, source *hclspec.Block, populationsValid bool) {
 	for _, b := range source.Nested("schedule") {
 		sim.Schedule = &program.Schedule{
 			Timezone: cmp.Or(c.Text(b, "timezone", rule.TimeZone), "UTC"),
@@ -356,15 +355,14 @@ func (c *Compiler) SetSchedule(sim *program.Simulation, source *hclspec.Block, k
 		line, _ := c.ConstantArgument(b, "cron", isCron)
 		text, _ := line.AsString()
 		sim.Schedule.Cron = strings.TrimSpace(text)
-		if known && !sim.Ends() && !c.mayEnd(sim, source) {
+		if populationsValid && !sim.Ends() && !c.mayEnd(sim, source) {
 			c.Errorf(b.Range, "Scheduled run never ends", "Each firing starts a run, which must end by itself. "+
 				"Give the simulation a duration, a curve that ends, or max_duration in a limits block.")
 		}
 	}
 }
 
-// mayEnd reports whether the simulation has an argument or a curve that could end a run, but whose value may be
-// unknown.
+// mayEnd reports whether the simulation has an argument or a curve, perhaps unknown, that could end a run.
 func (c *Compiler) mayEnd(sim *program.Simulation, source *hclspec.Block) bool {
 	ends := c.NonNull(source, "duration") != nil
 	for _, b := range source.Nested("limits") {

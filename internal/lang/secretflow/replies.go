@@ -11,14 +11,13 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// blockExpr is an expression with the block that it is in. action is the enclosing top-level block, which has the let,
-// take and for_each that the expression can read.
+// blockExpr is an expression with its block. top is the top-level block, whose let, take and for_each it can read.
 type blockExpr struct {
-	e             hcl.Expression
-	block, action *hclspec.Block
+	e          hcl.Expression
+	block, top *hclspec.Block
 }
 
-func (x blockExpr) with(e hcl.Expression) blockExpr { return blockExpr{e, x.block, x.action} }
+func (x blockExpr) with(e hcl.Expression) blockExpr { return blockExpr{e, x.block, x.top} }
 
 // stateWriters returns the expressions that are assigned to each state name, in any client.
 func (tr *Tracer) stateWriters() map[string][]blockExpr {
@@ -33,17 +32,17 @@ func (tr *Tracer) stateWriters() map[string][]blockExpr {
 	return writers
 }
 
-// findOrigins computes StateReplyContent.
-func (tr *Tracer) findOrigins() map[string]program.ReplyContent {
+// findReplyContent computes how much of a reply each state name may hold: nothing, a part, or all of it.
+func (tr *Tracer) findReplyContent() map[string]program.ReplyContent {
 	defer tr.UseConstants(tr.Global)()
 	writers, found := tr.stateWriters(), map[string]program.ReplyContent{}
-	// An origin only increases, so this terminates.
+	// An amount only increases, so this terminates.
 	for changed := true; changed; {
 		changed = false
-		for name, all := range writers {
-			for _, x := range all {
-				if origin := tr.originOf(x, found); origin > found[name] {
-					found[name] = origin
+		for name, exprs := range writers {
+			for _, x := range exprs {
+				if content := tr.replyContentOf(x, found); content > found[name] {
+					found[name] = content
 					changed = true
 				}
 			}
@@ -52,41 +51,41 @@ func (tr *Tracer) findOrigins() map[string]program.ReplyContent {
 	return found
 }
 
-func (tr *Tracer) originOf(x blockExpr, known map[string]program.ReplyContent) (origin program.ReplyContent) {
+func (tr *Tracer) replyContentOf(x blockExpr, known map[string]program.ReplyContent) (content program.ReplyContent) {
 	reads := x.e.Variables()
 	// Whatever the action's let and for_each read may be in the value too.
 	for _, name := range []string{"let", "for_each"} {
-		if e := x.action.Expr(name); e != nil {
+		if e := x.top.Expr(name); e != nil {
 			reads = append(reads, e.Variables()...)
 		}
 	}
-	origin = min(originRead(reads, known), program.PartOfReply)
+	content = min(replyContentRead(reads, known), program.PartOfReply)
 	for _, t := range reads {
 		if t.RootName() != "result" {
 			continue
 		}
-		origin = max(origin, program.PartOfReply)
+		content = max(content, program.PartOfReply)
 		if len(t) <= 2 && syntax.Unwrap(x.e).Range() == t.SourceRange() {
-			origin = program.WholeReply
+			content = program.WholeReply
 		}
 	}
-	return origin
+	return content
 }
 
-// originRead returns the largest origin of the state that the traversals read.
-func originRead(reads []hcl.Traversal, origins map[string]program.ReplyContent) (origin program.ReplyContent) {
+// replyContentRead returns the most of a reply that the traversals can read through state.
+func replyContentRead(reads []hcl.Traversal, byState map[string]program.ReplyContent) (content program.ReplyContent) {
 	for _, path := range statesRead(reads) {
-		for name, held := range origins {
+		for name, held := range byState {
 			rest, ok := path.Descend(name)
 			if len(rest) > 0 {
 				held = min(held, program.PartOfReply) // a field of a whole reply is only a part of it
 			}
 			if ok {
-				origin = max(origin, held)
+				content = max(content, held)
 			}
 		}
 	}
-	return origin
+	return content
 }
 
 // statesRead returns the paths that the traversals read in a client's own state and in shared clients' state.
@@ -119,11 +118,10 @@ func StatePaths(condition hcl.Expression, names []string) [][]program.Path {
 	return paths
 }
 
-// ReasonParts splits a step's `fail`, which has compiled, at its interpolations. It returns nil if no part can hold
-// text from a reply.
+// ReasonParts splits a step's valid `fail` at its interpolations. It returns nil if no part can hold text of a reply.
 func (tr *Tracer) ReasonParts(e hcl.Expression, scope expr.Scope) (parts []program.ReasonPart) {
 	whole, isNative := syntax.Unwrap(e).(hclsyntax.Expression)
-	if !isNative || originRead(e.Variables(), tr.StateReplyContent()) == program.NoReply {
+	if !isNative || replyContentRead(e.Variables(), tr.StateReplyContent()) == program.NoReply {
 		return nil
 	}
 	pieces := []hclsyntax.Expression{whole}
@@ -134,8 +132,8 @@ func (tr *Tracer) ReasonParts(e hcl.Expression, scope expr.Scope) (parts []progr
 		// Joining the piece with "" converts a number to a string.
 		empty := &hclsyntax.LiteralValueExpr{Val: cty.StringVal(""), SrcRange: piece.Range()}
 		text := &hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{empty, piece}, SrcRange: piece.Range()}
-		origin := originRead(piece.Variables(), tr.StateReplyContent())
-		parts = append(parts, program.ReasonPart{Text: tr.CompileExpr(text, scope, false), ReplyContent: origin})
+		content := replyContentRead(piece.Variables(), tr.StateReplyContent())
+		parts = append(parts, program.ReasonPart{Text: tr.CompileExpr(text, scope, false), ReplyContent: content})
 	}
 	return parts
 }
