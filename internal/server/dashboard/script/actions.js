@@ -1,4 +1,4 @@
-// A run's actions, routes and errors.
+// A run's actions, routes and errors. Traffic "counted apart" is from shared clients, probes and pool checks.
 
 const actionHeader = ["count", "rate/s", "errors", "p50", "p95", "p99", "max"];
 

@@ -3,7 +3,7 @@
 
 /** @typedef {{node: GraphNode, top: number, height: number, downEdge?: Edge, sideEdges: Edge[]}} Box */
 
-/** In pixels, except for the two counts of characters. */
+/** In pixels, except for the two counts of characters. port is the spacing of the edges that leave a box. */
 const sizes = { box: 240, line: 16, port: 22, gap: 38, label: 215, lane: 14, boxCharacters: 34, labelCharacters: 30 };
 
 /** @param {string} text @param {number} limit */

@@ -60,10 +60,10 @@ function chartCard(spec) {
 }
 
 function drawCharts() {
-  for (const [place, { plot }] of drawnCharts) {
-    if (place.isConnected) continue;
+  for (const [container, { plot }] of drawnCharts) {
+    if (container.isConnected) continue;
     plot.destroy();
-    drawnCharts.delete(place);
+    drawnCharts.delete(container);
   }
   for (const container of document.querySelectorAll("[data-chart]")) {
     const spec = pendingCharts.get(container.getAttribute("data-chart") ?? "");

@@ -100,7 +100,7 @@ function emptyMessage(text) {
   return html("p", { class: "empty" }, text);
 }
 
-/** @param {string} tone a class, such as "bad" @param {string} text */
+/** @param {string} tone a colour class, such as "bad" @param {string} text */
 function colored(tone, text) {
   return html("span", { class: tone }, text);
 }
@@ -108,7 +108,7 @@ function colored(tone, text) {
 /**
  * A stacked bar.
  * @param {string} label
- * @param {[string, number][]} parts each has a class and its share of the whole
+ * @param {[string, number][]} parts each has a colour class and its share of the whole
  */
 function meter(label, parts) {
   let x = 0;

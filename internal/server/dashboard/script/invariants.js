@@ -1,16 +1,16 @@
 // Invariants with their violations, and how much of its behaviors a run has covered.
 
-/** @param {Invariant[]} all @param {boolean} running */
-function invariantsCard(all, running) {
-  const items = failedFirst(all).map((f) =>
+/** @param {Invariant[]} invariants @param {boolean} running */
+function invariantsCard(invariants, running) {
+  const items = failedFirst(invariants).map((f) =>
     checkItem(f.verdict, f.name, `${f.kind} ${f.condition}`, [`client.${f.client}`, f.summary]),
   );
   return checksCard("Invariants", running ? "so far" : "", items);
 }
 
 /** @param {Invariant} invariant */
-function violationsCard({ name, client, summary, violations: kept }) {
-  const parts = kept.flatMap((v, i) => {
+function violationsCard({ name, client, summary, violations }) {
+  const parts = violations.flatMap((v, i) => {
     const rows = v.state.map((s) => [
       s.name,
       s.before,
@@ -21,13 +21,13 @@ function violationsCard({ name, client, summary, violations: kept }) {
       rows.length > 0 && table(`${client}.${name} ${i + 1}`, ["state", "before", "after"], rows),
     ];
   });
-  return kept.length > 0 && card(`Violations of ${name}`, summary, html("div", { class: "violations" }, parts));
+  return violations.length > 0 && card(`Violations of ${name}`, summary, html("div", { class: "violations" }, parts));
 }
 
 /** @param {Run} run */
 function coverageCard({ report }) {
   const { steps, branches } = report.coverage;
-  /** @param {string} name @param {CoverageCount} reach */
+  /** @param {string} name @param {CoverageCount} counts */
   const part = (name, { reached, total, never }) => {
     const text = `${reached} of ${total} reached`;
     const bar = html("div", { class: "margin" }, text, meter(text, [["blue", reached / total]]));

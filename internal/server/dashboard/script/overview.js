@@ -1,4 +1,4 @@
-// A run over time.
+// The overview of a run: its checks, and its figures over time. A tone is the name of a colour in base.css.
 
 /** @param {Run} run @param {string} label @param {string} tone @param {Column} y @returns {Line} */
 function timeSeries({ timeline }, label, tone, y) {
@@ -51,13 +51,13 @@ function throughputChart(run, title, series) {
   ]);
 }
 
-/** @param {Run} run @param {string} title @param {string} subtitle @param {Spread} spread */
-function percentilesOverTime(run, title, subtitle, spread) {
+/** @param {Run} run @param {string} title @param {string} subtitle @param {PercentileColumns} columns */
+function percentilesOverTime(run, title, subtitle, columns) {
   return timeChart(run, title, subtitle, formatMillis, [
-    timeSeries(run, "p50", "teal", spread.p50),
-    timeSeries(run, "p95", "blue", spread.p95),
-    timeSeries(run, "p99", "violet", spread.p99),
-    { ...timeSeries(run, "max", "faint", spread.max), dashed: true },
+    timeSeries(run, "p50", "teal", columns.p50),
+    timeSeries(run, "p95", "blue", columns.p95),
+    timeSeries(run, "p99", "violet", columns.p99),
+    { ...timeSeries(run, "max", "faint", columns.max), dashed: true },
   ]);
 }
 

@@ -3,12 +3,12 @@
 /** @typedef {number | null} Figure null means no samples */
 /** @typedef {Figure[]} Column */
 /** @typedef {Record<"min" | "mean" | "p50" | "p90" | "p95" | "p99" | "p999" | "max", Figure>} Distribution */
-/** @typedef {Record<"p50" | "p95" | "p99" | "max", Column>} Spread */
+/** @typedef {Record<"p50" | "p95" | "p99" | "max", Column>} PercentileColumns */
 /**
  * @typedef {Record<"count" | "peak_per_second" | "actual_count" | "actual_per_second" | "off_by", Figure>
  *   & {count_basis?: string, peak_basis?: string}} ForecastAndActual
  */
-/** @typedef {{path: string, shown: string}} ShownFigure */
+/** @typedef {{path: string, shown: string}} FormattedFigure */
 /** @typedef {{by: string, at: string, reason: string}} Halt */
 
 /**
@@ -59,7 +59,7 @@
 /**
  * @typedef {{unit: string, wanted: Column, actual: Column, ahead: {at_s: number[], wanted: Column}}} Load
  * @typedef {Record<"per_second" | "failed_per_second" | "error_rate", Column>
- *   & Record<"latency_ms" | "service_ms" | "lag_ms", Spread> & {
+ *   & Record<"latency_ms" | "service_ms" | "lag_ms", PercentileColumns> & {
  *   at_s: number[],
  *   width_s: number[],
  *   populations: Record<string, Load>,
@@ -70,10 +70,10 @@
 
 /**
  * @typedef {Record<"name" | "verdict" | "condition" | "error", string>
- *   & {after_s: number, until_s: number, figures: ShownFigure[]}} Threshold
+ *   & {after_s: number, until_s: number, figures: FormattedFigure[]}} Threshold
  * @typedef {{name: string, effect: string, outcome: string, verdict?: string}} Fault
  * @typedef {Record<"name" | "condition" | "response" | "verdict" | "summary", string>
- *   & {holds: boolean | null, figures: ShownFigure[], margin: Figure, breaches: number}} Guardrail
+ *   & {holds: boolean | null, figures: FormattedFigure[], margin: Figure, breaches: number}} Guardrail
  * @typedef {{kind: string, at_s: number, for_s: number, label: string}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode
  * @typedef {{from: string, to: string, kind: string, label: string, count: Figure}} Edge

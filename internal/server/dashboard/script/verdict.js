@@ -1,6 +1,6 @@
 // The top of a run's page: its result, its main figures, and its checks.
 
-/** @param {{phase: string, result: string}} run */
+/** Returns a tone: the name of a colour in base.css. @param {{phase: string, result: string}} run */
 function resultTone({ phase, result }) {
   if (result === "running") return phase === "running" ? "blue" : "warn";
   return { passed: "good", failed: "bad" }[result] ?? "warn";
@@ -25,7 +25,7 @@ function resultCard(run) {
     part &&
       `The figures cover ${formatDuration(part.after_s)} to ${formatDuration(part.until_s)}. ` +
         "The verdict and the checks are the whole run's.",
-    part && !part.exact && "That is the nearest to the window asked for that the kept figures allow.",
+    part && !part.exact && "That is as close to the requested window as the stored history allows.",
     report.gaps.length > 0 && `For ${formatDuration(gapSeconds)} of the run, load was not sent or not counted.`,
   ];
   return html(
@@ -70,7 +70,7 @@ function summaryTiles(m) {
   );
 }
 
-/** @param {ShownFigure} reading */
+/** @param {FormattedFigure} figure */
 function describeFigure({ path, shown }) {
   return `${path.replace(/^metrics\./, "")} ${shown === "null" ? "has no samples" : `is ${shown}`}`;
 }
@@ -107,14 +107,14 @@ function checksCard(title, subtitle, items) {
   return items.length > 0 && card(title, subtitle, html("ul", { class: "checks" }, items));
 }
 
-/** @template {{verdict: string}} T @param {T[]} all */
-function failedFirst(all) {
-  return all.toSorted((a, b) => Number(a.verdict === "passed") - Number(b.verdict === "passed"));
+/** @template {{verdict: string}} T @param {T[]} checks */
+function failedFirst(checks) {
+  return checks.toSorted((a, b) => Number(a.verdict === "passed") - Number(b.verdict === "passed"));
 }
 
-/** @param {Threshold[]} all @param {boolean} running */
-function thresholdsCard(all, running) {
-  const items = failedFirst(all).map((t) =>
+/** @param {Threshold[]} thresholds @param {boolean} running */
+function thresholdsCard(thresholds, running) {
+  const items = failedFirst(thresholds).map((t) =>
     checkItem(t.verdict, t.name, t.condition, [
       t.after_s + t.until_s > 0 &&
         `from ${formatDuration(t.after_s)} to ${t.until_s ? formatDuration(t.until_s) : "the end"}`,
@@ -134,9 +134,9 @@ function marginMeter(remaining) {
   return html("div", { class: "margin" }, text, meter(text, [[tone, 1 - remaining]]));
 }
 
-/** @param {Guardrail[]} all */
-function guardrailsCard(all) {
-  const items = all.map((g) => {
+/** @param {Guardrail[]} guardrails */
+function guardrailsCard(guardrails) {
+  const items = guardrails.map((g) => {
     const details = [
       g.verdict !== "passed" && g.breaches === 0 ? g.summary : g.figures.map(describeFigure).join(" · "),
       `on breach: ${g.response}`,
@@ -148,8 +148,8 @@ function guardrailsCard(all) {
   return checksCard("Guardrails", "with the latest reading", items);
 }
 
-/** @param {Fault[]} all */
-function faultsCard(all) {
-  const items = all.map((f) => checkItem(f.verdict ?? "", f.name, f.effect, [f.outcome]));
+/** @param {Fault[]} faults */
+function faultsCard(faults) {
+  const items = faults.map((f) => checkItem(f.verdict ?? "", f.name, f.effect, [f.outcome]));
   return checksCard("Faults", "counted at the proxy", items);
 }

@@ -1,5 +1,6 @@
 // The dashboard's views of the workspace: pools, agents, schedules and past runs.
 
+/** The colour, from base.css, of each state of an item. */
 const stateTones = {
   free: "good",
   leased: "blue",
