@@ -245,7 +245,7 @@ func importHAR() *cobra.Command {
 		Use:   "har FILE",
 		Short: "Print a configuration that replays a browser's recording",
 		Long: "Pages become steps, pauses become think times, values reused from a reply become state, and\n" +
-			"credentials become sensitive variables. It sends nothing. FILE may be - for standard input.\n" +
+			"credentials become sensitive variables. It sends nothing. To read standard input, give - as FILE.\n" +
 			"Bodies that are binary or large are saved in the folder bodies.",
 		Example: "  simload import har visit.har > main.sim.hcl",
 		Args:    cobra.ExactArgs(1),
