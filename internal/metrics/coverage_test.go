@@ -20,7 +20,7 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 		i := set.Invariant(declared[0].InvariantKey)
 		i.Checked, i.Violated = 9, 5
 		for n := range 5 {
-			large := []state.StateChange{{After: strings.Repeat("x", 1e5)}}
+			large := []state.ValueChange{{After: strings.Repeat("x", 1e5)}}
 			i.AddViolation(state.Violation{At: time.Duration(2*n + a), State: large})
 		}
 		data, err := set.Take().MarshalBinary()

@@ -236,11 +236,11 @@ type Violation struct {
 	At     time.Duration `json:"at_ns"`
 	Action string        `json:"action"`
 	Error  string        `json:"error,omitempty"`
-	State  []StateChange `json:"state"`
+	State  []ValueChange `json:"state"`
 }
 
-// StateChange is one state value before and after a change, as JSON text that is masked and may be truncated.
-type StateChange struct {
+// ValueChange is one state value before and after a change, as JSON text that is masked and may be truncated.
+type ValueChange struct {
 	Name   string `json:"name"`
 	Before string `json:"before"`
 	After  string `json:"after"`

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import provider_pb2 as pb
 
-from permit import Permit
+from deadline import Deadline
 
 MAX_ERROR_LENGTH = 1024
 
@@ -30,13 +30,13 @@ class Call:
     def __init__(
         self,
         request: pb.Call,
-        permit: Permit,
+        deadline: Deadline,
         handler: Callable[["Call"], Awaitable[object]],
         answer: Callable[[pb.Reply], None],
     ) -> None:
         self.id = request.id
         self.client = request.client
-        self._permit = permit
+        self._deadline = deadline
         self._began_ns = time.monotonic_ns()
         self._sent = False
         self._deadline = asyncio.get_running_loop().time() + request.timeout_ns / 1e9 if request.timeout_ns else None
@@ -53,7 +53,7 @@ class Call:
         self._sent = True
 
     def _check_start_by(self) -> None:
-        if not self._permit.holds():
+        if not self._deadline.allows_sending():
             raise NotSentError
 
     async def _run(self, handler: Callable[["Call"], Awaitable[object]]) -> pb.Reply:

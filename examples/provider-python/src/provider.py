@@ -9,7 +9,7 @@ import provider_pb2 as pb
 
 import counter
 from call import Call
-from permit import Permit
+from deadline import Deadline
 
 REPLIES_PER_MESSAGE = 512  # of at most a few KiB each
 
@@ -20,7 +20,7 @@ class Provider:
     def __init__(self) -> None:
         self.ended = asyncio.Event()
         self._halted = False
-        self._permit = Permit()
+        self._deadline = Deadline()
         self._counters: counter.Counters | None = None
         self._templates: dict[int, counter.Arguments] = {}
         self._calls: dict[int, Call] = {}
@@ -85,7 +85,7 @@ class Provider:
             self.stop()
 
     def _apply(self, batch: pb.Batch) -> None:
-        self._permit = self._permit.renew(batch.start_by_unix_ms)
+        self._deadline = self._deadline.renew(batch.start_by_unix_ms)
         for request in batch.calls:
             self._admit(request)
         if batch.cancel or batch.ended_clients:
@@ -103,7 +103,7 @@ class Provider:
         # Python's json keeps every digit of an integer.
         arguments = self._templates[request.template] | json.loads(request.args or "{}")
         handler = partial(self._counters.add, arguments=arguments)
-        self._calls[request.id] = Call(request, self._permit, handler, self._answer)
+        self._calls[request.id] = Call(request, self._deadline, handler, self._answer)
 
     def _answer(self, reply: pb.Reply) -> None:
         self._calls.pop(reply.id, None)

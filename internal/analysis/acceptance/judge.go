@@ -190,7 +190,7 @@ func (verdict *PassVerdict) checkInvariants(results []state.InvariantResult) {
 		client := cmp.Or(v.Population, "client."+result.Client)
 		f := Failure{Kind: kindInvariant, Condition: v.Condition, Error: v.Error}
 		f.Message = fmt.Sprintf("%s broke the invariant %s in action.%s.", client, result.Name, v.Action)
-		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s state.StateChange) bool { return !s.Changed }) {
+		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s state.ValueChange) bool { return !s.Changed }) {
 			f.Values = append(f.Values, NamedValue{"previous." + s.Name, s.Before}, NamedValue{"state." + s.Name, s.After})
 		}
 		verdict.Failures = append(verdict.Failures, f)

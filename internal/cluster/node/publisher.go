@@ -19,8 +19,6 @@ type publisher struct {
 	storedCount int
 }
 
-func (p *publisher) init(inc *incarnation) { p.inc = inc }
-
 func (p *publisher) add(s metrics.Sample) {
 	inc := p.inc
 	s.Agent = inc.id

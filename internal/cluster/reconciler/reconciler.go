@@ -90,9 +90,6 @@ func (r *Reconciler) Reconcile(records *state.Records, proxiesPending bool) {
 		r.reconcileRun(spec, records.Runs[spec.Run])
 	}
 	r.dropIf(func(key string) bool { return records.Runs[key] != nil && records.Runs[key].Phase.Ended() })
-	if len(records.Workspace.Pools) == 0 {
-		return
-	}
 	for _, name := range slices.Sorted(maps.Keys(records.Workspace.Pools)) {
 		r.reconcilePool(records, name, proxiesPending)
 	}
@@ -191,15 +188,10 @@ func (r *Reconciler) Halt() {
 func (r *Reconciler) DropAll() { r.dropIf(func(string) bool { return true }) }
 
 func (r *Reconciler) dropIf(isOver func(key string) bool) {
-	var keys []string
-	for key := range r.jobs {
+	for _, key := range slices.Sorted(maps.Keys(r.jobs)) {
 		if isOver(key) {
-			keys = append(keys, key)
+			r.drop(key)
 		}
-	}
-	slices.Sort(keys)
-	for _, key := range keys {
-		r.drop(key)
 	}
 }
 

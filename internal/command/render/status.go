@@ -266,7 +266,7 @@ func (out *Printer) Restored(r api.RestoreResponse, name string) error {
 	if out.JSON {
 		return printJSON(r)
 	}
-	return printLines(poolText(out.palette(), r.PoolsResponse.Pools[name]))
+	return printLines(poolText(out.palette(), r.Pools[name]))
 }
 
 // Leases prints leases that were acquired or renewed.

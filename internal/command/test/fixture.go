@@ -127,7 +127,8 @@ func (fx *fixture) runPass(run func([]pool.Grant) (*acceptance.Pass, error)) (en
 func (fx *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan engine.PassResult, 1)
 	done := func(end engine.PassResult) { ended <- end }
-	fx.StartPass(fx.id, fx.revision, engine.Pass{Test: fx.test, Items: items, Done: done})
+	pass := engine.Pass{Test: fx.test, Items: items, Done: done}
+	fx.Do(func(e *engine.Engine, now time.Duration) { e.StartPass(now, fx.id, fx.revision, pass) })
 	for stopping := fx.stopping.Done(); ; {
 		select {
 		case <-stopping:
@@ -212,7 +213,7 @@ func (fx *fixture) restore(p *program.Pool) error {
 		if err != nil {
 			return err
 		}
-		fx.StartRestoring(id, rev, p)
+		fx.Do(func(e *engine.Engine, now time.Duration) { e.StartRestoring(now, id, rev, p) })
 	}
 	items.NoVerdictReason = ""
 	for !items.Idle() {

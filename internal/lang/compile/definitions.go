@@ -137,7 +137,7 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 	for _, client := range sim.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	sim.Definitions = append(definitions, c.describeAll(used)...)
+	sim.Definitions = slices.Concat(definitions, c.describeAll(used))
 	slices.SortFunc(sim.Definitions, func(x, y program.Definition) int { return cmp.Compare(x.Address, y.Address) })
 	sim.Variables = c.variablesRead(source, used)
 }

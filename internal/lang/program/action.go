@@ -120,7 +120,7 @@ type NamedExpr struct {
 
 // ResultReaders returns the expressions that can read the action's result. Some may be nil.
 func (a *Action) ResultReaders() []*expr.Expr {
-	readers := append(a.Effects.expressions(), a.Expect)
+	readers := append(a.expressions(), a.Expect)
 	if a.Retry != nil {
 		readers = append(readers, a.Retry.When)
 	}
@@ -140,7 +140,7 @@ func (e Effects) expressions() (exprs []*expr.Expr) {
 // Expressions returns all the action's expressions but Condition. Some may be nil.
 func (a *Action) Expressions() []*expr.Expr {
 	exprs := append([]*expr.Expr{a.ForEach, a.When, a.Percent, a.Timeout, a.Expect}, a.Let...)
-	exprs = append(exprs, a.Effects.expressions()...)
+	exprs = append(exprs, a.expressions()...)
 	exprs = append(exprs, a.Mock.Latency, a.Mock.Result, a.Mock.FailPercent, a.Mock.Messages, a.Mock.Every)
 	if a.OnMessage != nil {
 		exprs = append(exprs, a.OnMessage.Expressions()...)
@@ -161,7 +161,7 @@ func (a *Action) Expressions() []*expr.Expr {
 
 // Expressions returns all the expressions that can read a message. Some may be nil.
 func (m *OnMessage) Expressions() []*expr.Expr {
-	return append(m.Effects.expressions(), m.When, m.Until)
+	return append(m.expressions(), m.When, m.Until)
 }
 
 const statusField = "status"

@@ -224,7 +224,7 @@ func (e *Engine) recordViolation(v *invocation, r *run, i boundInvariant, err er
 
 // stateDiff returns a client's state before and after a `set`, with secrets masked. Of a value that came from a target,
 // it shows only the parts that the invariant reads.
-func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (changes []state.StateChange) {
+func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (changes []state.ValueChange) {
 	spec, env := v.action.script.Client, e.env
 	secrets := sanitize.AppendSensitive(slices.Clip(e.secrets(v)), spec, env.Previous)
 	e.env = env // finding the secrets changed it, and the caller still needs it
@@ -237,7 +237,7 @@ func (e *Engine) stateDiff(v *invocation, reads [][]program.Path) (changes []sta
 			}
 			return sanitize.ShowState(spec, slot, x, secrets)
 		}
-		change := state.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)}
+		change := state.ValueChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)}
 		changes = append(changes, change)
 	}
 	return changes

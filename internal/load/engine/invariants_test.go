@@ -88,9 +88,9 @@ func TestAViolationShowsItsClientWithoutSecrets(t *testing.T) {
 	v := start(t, withInvariants(readsEcho, "action.read"), drops).findings()[0].Violations[1]
 	equal(t, "who", fmt.Sprint(v.Population, v.ClientID, v.Session, v.Seed), "p1 0 1")
 	same(t, "state", v.State,
-		state.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
-		state.StateChange{Name: "n", Before: "0", After: "-1", Changed: true},
-		state.StateChange{Name: "token", Before: redact.Masked, After: redact.Masked, Changed: true})
+		state.ValueChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
+		state.ValueChange{Name: "n", Before: "0", After: "-1", Changed: true},
+		state.ValueChange{Name: "token", Before: redact.Masked, After: redact.Masked, Changed: true})
 }
 
 func TestSometimesNeedsOneTruthAndNoError(t *testing.T) {

@@ -331,11 +331,12 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 		w, s := startRestoring(t, sources[seed%4], func(r request) answer {
 			a := words([]time.Duration{ms, 250 * ms, 400 * ms, time.Hour}[random.IntN(4)])
 			a.result = `{"json":false,"body":"t"}`
-			if r.action == "token" || r.at < time.Second {
+			switch {
+			case r.action == "token" || r.at < time.Second:
 				a.after = ms
-			} else if random.IntN(5) == 0 {
+			case random.IntN(5) == 0:
 				a.status = call.StatusFailed
-			} else if r.action == "feed" && a.after > ms {
+			case r.action == "feed" && a.after > ms:
 				a.messages = []string{"{}", "{}"}
 			}
 			return a

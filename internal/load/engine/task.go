@@ -114,7 +114,7 @@ func (e *Engine) exitBehavior(t *task, failed bool) (hasCaller bool) {
 			b.Failed++
 		}
 		b.Duration.Record(took)
-		b.Active.Record(max(took-(t.idleTime-t.frame.idleTimeAtStart), 0))
+		b.Active.Record(max(took-(t.idleTime-t.idleTimeAtStart), 0))
 	}
 	last := len(t.callers) - 1
 	if last >= 0 {

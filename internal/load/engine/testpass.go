@@ -189,8 +189,8 @@ func (e *Engine) recordRoleEvent(r *role, event Event) {
 	case event.Kind == Entered && c.phase == inSession:
 		e.noteStep(r, event.Name)
 	case event.Kind == Acted && event.Error != "":
-		kept := r.RecentErrors[max(len(r.RecentErrors)+1-maxRecentErrors, 0):]
-		r.RecentErrors = append(kept, "action."+event.Name+": "+event.Error)
+		r.RecentErrors = append(r.RecentErrors, "action."+event.Name+": "+event.Error)
+		r.RecentErrors = r.RecentErrors[max(len(r.RecentErrors)-maxRecentErrors, 0):]
 	case event.Kind == FailedToStart:
 		r.Failure = "on_start: " + event.Error
 		e.drainPopulation(c.population)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/redact"
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/deadline"
 	"github.com/simload/simload/internal/load/engine"
@@ -157,16 +156,6 @@ func (r *Runner) Start(id string, rev engine.Revision) {
 	r.Do(func(e *engine.Engine, now time.Duration) {
 		e.Start(now, engine.StartOptions{ID: id, Start: now, Share: traffic.AllShards()}, rev)
 	})
-}
-
-// StartPass plays one pass of a test. The pass's Done is called on the loop, and must not block.
-func (r *Runner) StartPass(id string, rev engine.Revision, pass engine.Pass) {
-	r.Do(func(e *engine.Engine, now time.Duration) { e.StartPass(now, id, rev, pass) })
-}
-
-// StartRestoring has a prepared run restore a pool's items, until it is drained.
-func (r *Runner) StartRestoring(id string, rev engine.Revision, p *program.Pool) {
-	r.Do(func(e *engine.Engine, now time.Duration) { e.StartRestoring(now, id, rev, p) })
 }
 
 // Drain ends a run gently, or frees what was prepared for one that never started.

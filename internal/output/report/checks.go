@@ -187,7 +187,7 @@ type Violation struct {
 	Error      string `json:"error"`
 	// Summary states the fields above as a sentence.
 	Summary string              `json:"summary"`
-	State   []state.StateChange `json:"state"`
+	State   []state.ValueChange `json:"state"`
 }
 
 // addInvariants fills InvariantResults and Invariants. If several clients use a name, it gets their worst verdict.
@@ -245,7 +245,7 @@ func invariantSummary(r state.InvariantResult) string {
 // statement returns the invariant as in "always state.n < 50".
 func (inv Invariant) statement() string { return string(inv.Kind) + " " + inv.Condition }
 
-func stateLine(s state.StateChange) string {
+func stateLine(s state.ValueChange) string {
 	if s.Changed {
 		return "state." + s.Name + ": " + s.Before + " -> " + s.After
 	}

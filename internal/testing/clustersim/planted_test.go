@@ -31,7 +31,7 @@ const (
 
 var (
 	noConfirmation = edit{
-		"cluster/node/send_right.go", "	return earlier(r.byHeartbeat, r.byConfirmation)\n", "	return r.byHeartbeat\n",
+		"cluster/node/heartbeat.go", "	return earlier(r.byHeartbeat, r.byConfirmation)\n", "	return r.byHeartbeat\n",
 	}
 	wipedStore = []edit{
 		noConfirmation,

@@ -191,8 +191,7 @@ func (io nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(po
 // CallPools repeats a call each second until it is answered, like the real client. A slow link may add a late copy.
 func (io nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
 	p, answered := io.process, false
-	var send func()
-	send = func() {
+	send := func() {
 		p.store.callPools(c, func(answer pool.Answer) {
 			p.carry(func() {
 				answered = true

@@ -4,8 +4,10 @@
 package clustersim
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
@@ -54,7 +56,7 @@ type world struct {
 	tracing bool
 	random  *rand.Rand
 	now     time.Duration
-	// events is a binary heap, with the soonest first. serial numbers the events, and makes ids unique.
+	// events is sorted with the soonest last. serial counts the events so far, and makes ids unique.
 	events []event
 	serial int
 
@@ -106,46 +108,24 @@ func (w *world) runToEnd() outcome {
 }
 
 type event struct {
-	at     time.Duration
-	serial int
-	run    func()
+	at  time.Duration
+	run func()
 }
 
-func (e event) before(other event) bool {
-	return e.at < other.at || e.at == other.at && e.serial < other.serial
-}
-
-// schedule adds an event. The heap is written out, since container/heap would allocate for each event.
+// schedule adds an event, which runs after those that are already due at the same time.
 func (w *world) schedule(d time.Duration, run func()) {
 	w.serial++
-	w.events = append(w.events, event{w.now + max(d, 0), w.serial, run})
-	for h, i := w.events, len(w.events)-1; i > 0 && h[i].before(h[(i-1)/2]); i = (i - 1) / 2 {
-		h[i], h[(i-1)/2] = h[(i-1)/2], h[i]
-	}
-}
-
-func (w *world) popEvent() event {
-	first, h := w.events[0], w.events[:len(w.events)-1]
-	w.events[0] = w.events[len(h)]
-	w.events = h
-	for i, child := 0, 1; child < len(h); i, child = child, 2*child+1 {
-		if child+1 < len(h) && h[child+1].before(h[child]) {
-			child++
-		}
-		if !h[child].before(h[i]) {
-			break
-		}
-		h[i], h[child] = h[child], h[i]
-	}
-	return first
+	e := event{w.now + max(d, 0), run}
+	i, _ := slices.BinarySearchFunc(w.events, e, func(a, b event) int { return cmp.Compare(b.at, a.at) })
+	w.events = slices.Insert(w.events, i, e)
 }
 
 // advance moves time on, unless a rule is broken.
 func (w *world) advance(d time.Duration) {
 	end := w.now + d
-	for w.broken == "" && len(w.events) > 0 && w.events[0].at <= end {
-		e := w.popEvent()
-		w.now = e.at
+	for w.broken == "" && len(w.events) > 0 && w.events[len(w.events)-1].at <= end {
+		e := w.events[len(w.events)-1]
+		w.events, w.now = w.events[:len(w.events)-1], e.at
 		e.run()
 	}
 	if w.broken == "" {

@@ -45,11 +45,12 @@ func parseDocument(data []byte) (ast.Value, error) {
 	var root yaml.Node
 	err = yaml.Unmarshal(data, &root)
 	syntax, isSyntaxErr := errors.AsType[*json.SyntaxError](jsonErr)
-	if isSyntaxErr && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+	switch {
+	case isSyntaxErr && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
 		return nil, fmt.Errorf("line %d is not valid JSON: %w", importer.ErrorLine(syntax, data), jsonErr)
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("it is neither JSON nor YAML: %w%s", err, syntaxHint(data))
-	} else if len(root.Content) == 0 {
+	case len(root.Content) == 0:
 		return nil, errors.New("it is empty")
 	}
 	var y yamlReader
