@@ -237,12 +237,15 @@ func reopenOp(known *state.Workspace, confirmedAt time.Time, dataLost bool) oper
 }
 
 // stopAppliedBefore stops the runs and schedules that a rollback may have brought back, since it may have undone a halt
-// or a destroy. Specs that were created after confirmedAt are left alone.
+// or a destroy. That includes a run that such a schedule has started since. Later applies are left alone.
 func stopAppliedBefore(w *state.Workspace, confirmedAt time.Time) (changed bool) {
 	for i := range w.Specs {
 		spec := &w.Specs[i]
-		halted := spec.Stop != nil && spec.Stop.Halt
-		if !halted && spec.CreatedAt.Before(confirmedAt) {
+		appliedAt := spec.CreatedAt
+		if s, scheduled := w.Schedules[spec.Simulation]; scheduled {
+			appliedAt = earlier(appliedAt, s.Spec.CreatedAt)
+		}
+		if halted := spec.Stop != nil && spec.Stop.Halt; !halted && appliedAt.Before(confirmedAt) {
 			spec.RequestStop(state.LostStop(rollbackReason))
 			changed = true
 		}

@@ -171,6 +171,9 @@ func (t *target) observeDeadline(until time.Duration) {
 // must stop if one such agent stays healthy. That agent must not still be recovering from an earlier loss.
 func (t *target) observeDataLoss(contents memstore.Contents, backupAt time.Duration) {
 	t.dataLost, t.haltDeadline = true, traffic.Never
+	if t.armedSchedule != nil && t.armedSchedule.armedAt >= backupAt {
+		t.armedSchedule = nil // the backup may have an earlier one
+	}
 	isOld := t.now-backupAt > t.maxStopDelay()+2*t.maxSkew
 	runs := slices.Clone(t.runs)
 	for _, r := range runs {

@@ -67,6 +67,8 @@ var plantedBugs = []plantedBug{
 	{"wiped store", byScenario + "load_stops_when", wipedStore},
 	{"stalled watch", byScenario + "an_agent_whose_watch", []edit{noConfirmation}},
 	{"rollback", byScenario + "a_rollback", []edit{noRollback}},
+	{"restored schedule", byScenario + "a_replaced_schedule",
+		[]edit{{"cluster/node/leave.go", "earlier(appliedAt, s.Spec.CreatedAt)", "earlier(appliedAt, s.Next)"}}},
 	{"overdue halt", byScenario + "an_agent_that_is_asked", []edit{noHaltBound}},
 	{"finished part", byScenario + "an_update_does_not",
 		[]edit{{"load/engine/run.go", "if e.finished[id] {", "if false {"}}},

@@ -194,6 +194,20 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "a replaced schedule that comes back with a backup leaves no run going", shape: "scheduled", skews: twoAgents,
+		level: 13,
+		script: func(w *world) {
+			untilFiring := w.target.armedSchedule.next - w.now
+			w.rollBackAfter(untilFiring - ms) // it fires before any agent can notice the rollback
+			w.schedule(200*ms, func() { w.applyLevel(5) })
+			w.schedule(untilFiring+2*time.Second, func() {
+				if !w.store.RunsEnded() {
+					w.fail("the script", "the schedule's run is still going")
+				}
+			})
+		},
+	},
+	{
 		name: "a guardrail's breach outlasts the leader that found it", shape: "draining guardrail", skews: threeAgents,
 		script: func(w *world) {
 			w.target.startFailing()
