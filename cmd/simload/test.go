@@ -98,8 +98,8 @@ func (a *app) test() *cobra.Command {
 	return a.withJSONFlag(c)
 }
 
-// replayCase returns a builder of the command line that repeats one fault case, in this command's workspace,
-// whose halt latch and leases the replay must respect too.
+// replayCase returns a function that builds the command line to repeat one fault case. The line names this command's
+// workspace, so that the replay respects the same halt latch and leases.
 func (a *app) replayCase(c *cobra.Command) func(name, faultCase string, inputs []hclspec.Input) string {
 	return func(name, faultCase string, inputs []hclspec.Input) string {
 		words := []string{"simload", "test", "-filter", name, "-case", faultCase}
@@ -155,12 +155,12 @@ func (a *app) rehearse() *cobra.Command {
 	}
 	a.addVariableFlags(c)
 	addOutputFlag(c, &o.Traces, rehearse.TraceFormat, "write all that every client does to this `file`, as lines of JSON")
-	c.Flags().Int64Var(&seed, "seed", 0, "make the choices of this `number`, or begin -seeds with it")
+	c.Flags().Int64Var(&seed, "seed", 0, "use this `number` as the random seed, or as the first of -seeds")
 	c.Flags().IntVar(&o.Seeds, "seeds", 0, "try this `many` seeds, half with extra failures and delays, until one fails")
 	c.Flags().DurationVar(&o.For, "for", 0,
 		"drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
 	c.Flags().BoolVar(&o.Vary, "vary", false, "add the failures and delays that -seeds gave this seed")
-	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "favour these `branches`, as -seeds did for this seed")
+	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "take these `branches` more often, to replay a -seeds failure")
 	return a.withJSONFlag(c)
 }
 

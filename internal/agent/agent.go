@@ -164,7 +164,7 @@ func (a *agent) post(e node.Event) {
 		a.mu.Lock()
 		a.events = append(a.events, e)
 		a.mu.Unlock()
-		wake(a.wakeups)
+		runner.Wake(a.wakeups)
 	}
 }
 
@@ -184,7 +184,7 @@ func (a *agent) updateServices(change func(*node.Services)) {
 	change(&a.services)
 	if !reflect.DeepEqual(a.services, old) {
 		a.events = append(a.events, a.services)
-		wake(a.wakeups)
+		runner.Wake(a.wakeups)
 	}
 }
 
@@ -256,12 +256,4 @@ func newRandom() *rand.Rand {
 // NewRunIDAndSeed returns an id and a seed for a new run.
 func NewRunIDAndSeed(now time.Time) (id string, seed int64) {
 	return node.NewRunIDAndSeed(now, newRandom())
-}
-
-// wake leaves a signal in a channel with room for one, unless there is one already.
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -107,7 +107,7 @@ func (ps *proxies) update(e node.UpdateServices) {
 			spec.Closed() && status != nil && (status.Busy || status.Revision < spec.Revision)
 	}
 	ps.input.Store(in)
-	wake(ps.wakeups)
+	runner.Wake(ps.wakeups)
 }
 
 func (ps *proxies) run(ctx context.Context) {
@@ -187,7 +187,7 @@ func (ps *proxies) start(ctx context.Context, d *dependency) {
 		}
 		if err == nil {
 			<-proxy.Done()
-			wake(ps.wakeups)
+			runner.Wake(ps.wakeups)
 		}
 	})
 }

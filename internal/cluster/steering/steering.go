@@ -1,5 +1,5 @@
-// Package steering sizes the populations that have a target, so that an outcome comes at the wanted rate.
-// It also records how well each target was met. Samples go in, and numbers of clients come out.
+// Package steering sizes the populations that have a target, so that an outcome (a business counter, such as orders)
+// grows at the wanted rate. It also records how well each target was met. Samples go in, and client counts come out.
 package steering
 
 import (
@@ -22,7 +22,7 @@ type Steerer struct {
 	generations map[string]int
 	// restoredRevision is the revision of the checkpoint that the controllers were restored from, or 0.
 	restoredRevision int
-	// skipBefore is the first second that is not missing the samples of a lost agent.
+	// Seconds before skipBefore are ignored, because they lack the samples of a lost agent.
 	skipBefore int64
 	// next is the first second that the controllers have not been given.
 	next int64
@@ -159,7 +159,7 @@ type observation struct {
 type measurement struct {
 	seconds                  int
 	outcomes, wanted, denied float64
-	// lookahead is how many outcomes beyond wanted the clients were chosen for, since the curve is read ahead.
+	// lookahead is the extra outcomes to expect because the clients are sized for a later point of the curve.
 	lookahead float64
 	// minClientSeconds and maxClientSeconds bound the client time that produced the outcomes. An outcome may come from
 	// the clients of any moment in the settle time before it.
@@ -219,8 +219,8 @@ func excess(counted, wanted, lookahead float64) float64 {
 	return counted - min(max(counted, low), high)
 }
 
-// nearestYield returns the yield (outcomes per client-second) closest to the given one that explains the outcomes, give
-// or take a number of standard errors.
+// nearestYield returns yield (outcomes per client-second), limited to the range that agrees with the measurement to
+// within stdErrors standard errors.
 func (m *measurement) nearestYield(yield, stdErrors float64) float64 {
 	slack := stdErrors * m.noise()
 	if m.minClientSeconds > 0 {

@@ -29,7 +29,7 @@ import (
 
 // OwnerID identifies the working folder's configuration, for state.Workspace.Owner. A workspace has an owner so that
 // one configuration does not replace another's load by accident. With the embedded store the ID is the working folder's
-// path, relative to the data folder if the working folder contains that, so that the two can be moved together.
+// path. If the data folder is inside the working folder, the path is relative, so that the two can be moved together.
 func OwnerID(ctx context.Context, w *workspace.Workspace, l *config.Loaded) (string, error) {
 	if w.Backend.Shared() {
 		files, location, err := identifyConfiguration(ctx, l.Sources)
@@ -85,9 +85,9 @@ func (p *Plan) CheckOwner(takeOver bool) error {
 		"or use `simload apply -take-over` to put this one in its place", p.OtherOwner)
 }
 
-// identifyConfiguration returns the two halves of a shared store's OwnerID: a digest of the *.sim.hcl files, and a git
-// repository with a folder in it, or else a host and a path. Two configurations count as the same if either half
-// matches, since a path means nothing on another machine.
+// identifyConfiguration returns the two halves of a shared store's OwnerID. files is a digest of the *.sim.hcl files.
+// location is a git repository and a folder in it; outside a repository it is a host and a path. Two configurations
+// count as the same if either half matches, since a path means nothing on another machine.
 func identifyConfiguration(ctx context.Context, sources *store.Sources) (files, location string, err error) {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(sources.Files)) {

@@ -78,26 +78,16 @@ func (p *Proxy) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := firstError(p.process.Configure(ctx, settings)); err != nil {
+	if err := host.JoinErrors(p.process.Configure(ctx, settings)); err != nil {
 		return err
 	}
 	for id, block := range operationBlocks {
 		template := schema.Template{Block: block, Reads: [][]string{{}}} // the empty path reads the whole result
-		if err := firstError(p.process.Prepare(ctx, uint32(id), template)); err != nil {
+		if err := host.JoinErrors(p.process.Prepare(ctx, uint32(id), template)); err != nil {
 			return err
 		}
 	}
 	return p.process.Run(p.deliver)
-}
-
-// firstError returns the first diagnostic that is not a warning, or else err.
-func firstError(result schema.Report, err error) error {
-	for _, d := range result.Diagnostics {
-		if !d.Warning {
-			return errors.New(cmp.Or(d.Detail, d.Summary))
-		}
-	}
-	return err
 }
 
 // Dependency returns the settings that the proxy was started with.

@@ -16,7 +16,7 @@ import (
 // A shape is the grammar of one type of block: its labels, its arguments and its nested blocks.
 //
 // To add an argument, list it here, read it in the package that compiles the block, and add it to docs/blocks.md and
-// to the samples in grammar_plan_test.go. Plans show a change to it without further work.
+// to testdata/every_argument.txtar. Plans show a change to it without further work.
 type shape struct {
 	labels             []string
 	required, optional []string

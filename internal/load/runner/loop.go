@@ -36,9 +36,9 @@ type loop struct {
 func (l *loop) run(ctx context.Context) {
 	defer close(l.done)
 	l.gate.Deadline = l.options.Deadline.get()
-	alarm := newAlarm(l.epoch, func() { wake(l.wakeups) })
+	alarm := newAlarm(l.epoch, func() { Wake(l.wakeups) })
 	defer alarm.timer.close()
-	stop := context.AfterFunc(ctx, func() { wake(l.wakeups) })
+	stop := context.AfterFunc(ctx, func() { Wake(l.wakeups) })
 	defer stop()
 
 	var buffer []call.Reply
@@ -50,7 +50,7 @@ func (l *loop) run(ctx context.Context) {
 		if next <= now {
 			// There is more to do at once, but the goroutines that send and receive go first.
 			runtime.Gosched()
-			wake(l.wakeups)
+			Wake(l.wakeups)
 		}
 		alarm.set(now, next)
 	}

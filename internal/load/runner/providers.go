@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -131,11 +129,11 @@ func (ps *providers) launch(p *provider) error {
 		return err
 	}
 	if p.settings != nil {
-		err = diagnosticsError(process.Configure(ps.ctx, p.settings))
+		err = host.JoinErrors(process.Configure(ps.ctx, p.settings))
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.templates)) {
 		if err == nil {
-			err = diagnosticsError(process.Prepare(ps.ctx, id, p.templates[id]))
+			err = host.JoinErrors(process.Prepare(ps.ctx, id, p.templates[id]))
 		}
 	}
 	if err == nil {
@@ -232,16 +230,6 @@ func (ps *providers) superseded(p *provider) bool {
 	return false
 }
 
-// diagnosticsError joins err with the errors among a provider's diagnostics.
-func diagnosticsError(report schema.Report, err error) error {
-	for _, d := range report.Diagnostics {
-		if !d.Warning {
-			err = errors.Join(err, errors.New(strings.TrimSpace(d.Summary+": "+d.Detail)))
-		}
-	}
-	return err
-}
-
 // binder gives one revision's providers their settings, and a template (the constant arguments) for each action.
 type binder struct {
 	*providers
@@ -323,11 +311,11 @@ func (b binder) configure(block *program.Provider) (*provider, error) {
 // that itself carries new settings passes nil, since the old settings may be what crashes the provider.
 func (b binder) send(p *provider, settings []byte, request func(*host.Process) (schema.Report, error)) error {
 	if substitute := b.substitutes[p]; substitute != nil {
-		return diagnosticsError(request(substitute))
+		return host.JoinErrors(request(substitute))
 	}
 	report, err := request(p.process)
 	if !host.IsUnreachable(err) || b.ctx.Err() != nil {
-		return diagnosticsError(report, err)
+		return host.JoinErrors(report, err)
 	}
 	p.process.Kill() // it has missed the request, so it must not go on
 	substitute, err := b.startProcess(p)
@@ -336,11 +324,11 @@ func (b binder) send(p *provider, settings []byte, request func(*host.Process) (
 	}
 	b.substitutes[p] = substitute
 	if settings != nil {
-		if err := diagnosticsError(substitute.Configure(b.ctx, settings)); err != nil {
+		if err := host.JoinErrors(substitute.Configure(b.ctx, settings)); err != nil {
 			return err
 		}
 	}
-	return diagnosticsError(request(substitute))
+	return host.JoinErrors(request(substitute))
 }
 
 func (b binder) closeSubstitutes() {

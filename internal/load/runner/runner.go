@@ -97,7 +97,7 @@ func New(o Options) *Runner {
 		wakeups: make(chan struct{}, 1), poolRequests: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	if o.OnPoolRequests == nil {
-		r.options.OnPoolRequests = func() { wake(r.poolRequests) }
+		r.options.OnPoolRequests = func() { Wake(r.poolRequests) }
 	}
 	r.providers, r.repliesTaken.L = newProviders(r), &r.mu
 	r.loop = &loop{Runner: r, preparing: map[string]chan<- error{}, engine: engine.New(engine.Options{
@@ -223,7 +223,7 @@ func (r *Runner) post(c command) {
 	r.mu.Lock()
 	r.commands = append(r.commands, c)
 	r.mu.Unlock()
-	wake(r.wakeups)
+	Wake(r.wakeups)
 }
 
 // deliver queues replies for the loop. It blocks while the loop is behind, which slows a provider's streams down.
@@ -237,11 +237,11 @@ func (r *Runner) deliver(replies []call.Reply) {
 	}
 	r.replies = append(r.replies, replies...)
 	r.mu.Unlock()
-	wake(r.wakeups)
+	Wake(r.wakeups)
 }
 
-// wake leaves a signal in a channel with room for one, unless there is one already.
-func wake(c chan<- struct{}) {
+// Wake leaves a signal in a channel with room for one, unless there is one already.
+func Wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -190,7 +190,7 @@ type Violation struct {
 	State   []state.ValueChange `json:"state"`
 }
 
-// addInvariants fills InvariantResults and Invariants. If several clients use a name, it gets their worst verdict.
+// addInvariants fills InvariantResults and Invariants. Invariants with the same name get their worst verdict.
 func (r *Report) addInvariants(run *state.Run) {
 	worstFirst := []state.Verdict{state.Failed, state.NoData, state.Pending, state.Passed}
 	r.Invariants, r.InvariantResults = map[string]state.Verdict{}, []Invariant{}
@@ -256,10 +256,11 @@ func stateLine(s state.ValueChange) string {
 type Fault struct {
 	Name string `json:"name"`
 	state.FaultJSON
-	// Verdict is passed once the fault has hit a call. It is empty in a rehearsal, or if an apply removed it before then.
+	// Verdict is "passed" once the fault has hit a call. It is empty in a rehearsal, and for an unused, removed fault.
 	Verdict state.Verdict `json:"verdict,omitempty"`
 	InForce []Interval    `json:"in_force"`
-	// Of the Calls while the fault was active, Eligible had an X-Simload-Run header or needed none, and Injected got it.
+	// Calls counts the calls while the fault was active. Eligible counts those with an X-Simload-Run header, or all of
+	// them if the fault needs no header. Injected counts those that the fault was applied to.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
 	Injected int64 `json:"touched"`

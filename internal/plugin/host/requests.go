@@ -153,3 +153,13 @@ func typeFromProto(name string, fields []*proto.Field) (schema.Type, error) {
 	elem, err := typeFromProto(inner, fields)
 	return schema.Type{Kind: kind, Elem: &elem}, err
 }
+
+// JoinErrors joins err with the errors among a provider's diagnostics.
+func JoinErrors(report schema.Report, err error) error {
+	for _, d := range report.Diagnostics {
+		if !d.Warning {
+			err = errors.Join(err, errors.New(strings.TrimSpace(d.Summary+": "+d.Detail)))
+		}
+	}
+	return err
+}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -43,6 +44,23 @@ func TestTheArchitectureNamesEveryPackageOfAGroup(t *testing.T) {
 			if !strings.Contains(row, "`"+path.Base(s.pkg)+"`") {
 				t.Fatalf("docs/architecture.md does not name %s in the row of its group", s.pkg)
 			}
+		}
+	}
+}
+
+func TestTheArchitectureNamesOnlyFilesThatExist(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(root, "docs", "architecture.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, match := range regexp.MustCompile("`([a-z_0-9/]+\\.(?:go|txtar))`").FindAllStringSubmatch(string(page), -1) {
+		var found []string
+		for _, folder := range []string{"", "internal/*", "internal/*/*"} {
+			files, _ := filepath.Glob(filepath.Join(root, folder, match[1])) // the pattern is valid
+			found = append(found, files...)
+		}
+		if len(found) == 0 {
+			t.Errorf("docs/architecture.md names %s, which does not exist", match[1])
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// checkAccess fails unless this user may read and write a file. A folder can only be tested by writing to it.
+// checkAccess fails unless this user may read and write a file. A folder always passes: only a write would tell.
 func checkAccess(path string, isDir bool) error {
 	if isDir {
 		return nil

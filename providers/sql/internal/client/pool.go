@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// closeTimeout bounds the time for stopping a statement and closing its connection.
-const closeTimeout = 5 * time.Second
+// backgroundTimeout bounds work that no action waits for: opening a spare connection, or closing one.
+const backgroundTimeout = 5 * time.Second
 
 // pooledConn is a connection, with the times that limit its life.
 type pooledConn struct {
@@ -33,7 +33,7 @@ type connPool struct {
 	slots    chan struct{}
 	closing  sync.WaitGroup
 
-	// refill wakes the goroutine maintain, and stop ends it.
+	// refill wakes the goroutine that opens spare connections, and stop ends that goroutine.
 	refill      chan struct{}
 	stop        context.CancelFunc
 	maintaining sync.WaitGroup
@@ -179,7 +179,7 @@ func (p *connPool) openMinimum(ctx context.Context) error {
 		if !reserved {
 			return nil
 		}
-		connectCtx, cancel := context.WithTimeout(ctx, closeTimeout)
+		connectCtx, cancel := context.WithTimeout(ctx, backgroundTimeout)
 		c, err := p.connect(connectCtx)
 		cancel()
 		if err != nil {
@@ -223,12 +223,12 @@ func (p *connPool) closeExpired() {
 }
 
 func closeConn(c connection) {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), backgroundTimeout)
 	defer cancel()
 	c.close(ctx)
 }
 
-// Close returns once every statement that was cut short has been stopped.
+// Close closes the idle connections, and waits until every cancelled statement has been stopped.
 func (p *connPool) Close() error {
 	p.stop()
 	p.maintaining.Wait()
