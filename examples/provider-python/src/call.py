@@ -39,7 +39,7 @@ class Call:
         self._deadline = deadline
         self._began_ns = time.monotonic_ns()
         self._sent = False
-        self._deadline = asyncio.get_running_loop().time() + request.timeout_ns / 1e9 if request.timeout_ns else None
+        self._timeout_at = asyncio.get_running_loop().time() + request.timeout_ns / 1e9 if request.timeout_ns else None
         self._task = asyncio.create_task(self._run(handler))
         # A task that is cancelled before its first step runs none of its own code, but this still runs.
         self._task.add_done_callback(lambda _: answer(self._last_reply()))
@@ -60,7 +60,7 @@ class Call:
         self._began_ns = time.monotonic_ns()
         try:
             self._check_start_by()
-            async with asyncio.timeout_at(self._deadline):
+            async with asyncio.timeout_at(self._timeout_at):
                 result = await handler(self)
             return self._reply(pb.OK, result=json.dumps(result))
         except NotSentError:
