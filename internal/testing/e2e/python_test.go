@@ -186,16 +186,16 @@ func TestPythonProviderDoesNotExtendAnExpiredDeadline(t *testing.T) {
 	const script = `
 import sys, time
 sys.path.insert(0, sys.argv[1])
-from permit import Permit
+from deadline import Deadline
 time.time = lambda: now
 now = 1
-first = Permit().renew(2000)
+first = Deadline().renew(2000)
 latest = first.renew(4000)
 now = 3
-print(first.holds())
+print(first.allows_sending())
 now = 5
 latest = latest.renew(7000)
-print(first.holds(), latest.holds())`
+print(first.allows_sending(), latest.allows_sending())`
 	out := mustRun(t, exec.Command(python, "-c", script, buildPythonProvider(t, t.TempDir())))
 	equal(t, "renewed in time, then too late", out, "True\nFalse True\n")
 }
