@@ -186,6 +186,8 @@ type Sharing struct {
 	PastGaps []Gap            `json:"past_gaps,omitempty"`
 	// Charged is the part of Used that each lost agent is assumed to have started, by agent and then by population.
 	Charged map[string]map[string]int64 `json:"charged,omitempty"`
+	// IDShift is added to the ids of arrivals. It grows when shards are lost by an agent that had missed an update.
+	IDShift int64 `json:"id_shift,omitempty"`
 }
 
 // HasAssignment reports whether an agent still has a part of the run to finish or to hand over.

@@ -177,6 +177,15 @@ func (r *run) addUnassigned(transfer state.Transfer) {
 	}
 }
 
+// addLost frees the shards of an agent that did not hand them over. If it missed an update, it may have gone on at a
+// higher rate, and used the ids of arrivals that are still to come.
+func (r *run) addLost(transfer state.Transfer, last state.Snapshot) {
+	if transfer.Shards.Len() > 0 && last.Serial < r.lastUpdate().Serial {
+		r.Sharing.IDShift += lostIDMargin
+	}
+	r.addUnassigned(transfer)
+}
+
 // expireTransfers marks as lost the transfers that have waited too long for a destination.
 func (r *run) expireTransfers(clock time.Duration) {
 	for i, transfer := range r.Sharing.Unassigned {
@@ -239,7 +248,7 @@ func (r *run) removeLostAgent(id string, clock time.Duration) {
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0
 	}
-	r.addUnassigned(state.Transfer{Shards: shards, From: ids, At: clock, Lost: true})
+	r.addLost(state.Transfer{Shards: shards, From: ids, At: clock, Lost: true}, p.Snapshot)
 	r.removeAgent(id)
 	if shards.Len() > 0 || sending {
 		r.noteGap(min(p.Elapsed, clock-1), clock, "agent "+id+" was lost")
@@ -300,7 +309,7 @@ func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
 		r.sumProgress()
 	}
 	if done {
-		r.addUnassigned(state.Transfer{Shards: shards, From: unusedIDs(a, p), At: clock, Lost: true})
+		r.addLost(state.Transfer{Shards: shards, From: unusedIDs(a, p), At: clock, Lost: true}, p.Snapshot)
 		r.setAssignment(id, state.Assignment{Serial: a.Serial, Quotas: a.Quotas})
 	}
 }
@@ -326,7 +335,7 @@ func (r *run) releaseFinishedShards(clock time.Duration) {
 			continue
 		}
 		r.noteGap(finished.Transfer.At, clock, "agent "+finished.Agent+" had left before the run was extended")
-		r.addUnassigned(finished.Transfer)
+		r.addLost(finished.Transfer, finished.Snapshot)
 	}
 	r.Sharing.Finished = kept
 }

@@ -141,8 +141,8 @@ func (inc *incarnation) signOff() {
 	inc.awaitStore(waiting, errors.Is(inc.stopCause, state.ErrReplaced), proceed)
 }
 
-// writeLast stores the queued samples and the last heartbeat, and gives up the leader lease after a failure. It drops
-// the samples if the store no longer has their workspace.
+// writeLast stores the queued samples and the last heartbeat, and gives up the leader lease after a failure. If the
+// store has another workspace now, it drops the samples, and the heartbeat claims no time in which it served that one.
 func (inc *incarnation) writeLast(lastHeartbeat state.Agent, sameWorkspace bool) {
 	n := inc.node
 	logFailure := func(what string, err error) {
@@ -153,7 +153,7 @@ func (inc *incarnation) writeLast(lastHeartbeat state.Agent, sameWorkspace bool)
 	put := write("last heartbeat", func(ctx context.Context, io IO) error { return io.PutAgent(ctx, &lastHeartbeat) })
 	resign := write("resign", func(ctx context.Context, io IO) error { return io.ResignFor(ctx, inc.id) })
 	if !sameWorkspace {
-		inc.publisher.queue = nil
+		inc.publisher.queue, lastHeartbeat.SendUntil = nil, lastHeartbeat.Since
 	}
 	flushing := n.processScope.child()
 	flushed := func(err error) {

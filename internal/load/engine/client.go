@@ -130,10 +130,13 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	e.stepWork++
 	e.lastClientHandle++
+	p.nextID = max(p.nextID, id+1)
+	if p.arrivals != nil {
+		id += p.run.idShift
+	}
 	c := &client{population: p, id: id, handle: e.lastClientHandle, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
 	c.main = task{client: c, script: p.script.forClient(id), due: due}
 	c.main.owner = &c.main
-	p.nextID = max(p.nextID, id+1)
 	p.lineage.size++
 	p.staying.add(c)
 	p.reserveSession(c)

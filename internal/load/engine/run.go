@@ -86,6 +86,7 @@ type run struct {
 	limiter    rateLimiter
 	// multiAgent is set once other agents take part in the run.
 	multiAgent bool
+	idShift    int64 // see state.Sharing.IDShift
 	// assignment is the one in force. pendingAssignment is the next, while that has to wait.
 	assignment        state.Assignment
 	pendingAssignment *state.Assignment

@@ -37,7 +37,7 @@ func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	if !joined {
 		return
 	}
-	r.multiAgent, r.preparedRevisions = true, view.Prepared
+	r.multiAgent, r.preparedRevisions, r.idShift = true, view.Prepared, record.Sharing.IDShift
 	isApplied := func(u state.ScheduledUpdate) bool { return u.Serial <= r.updateSerial }
 	r.updates = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), isApplied)
 	e.scheduleUpdate(r)

@@ -78,6 +78,9 @@ var plantedBugs = []plantedBug{
 	{"slow clock", byScenario + "a_joiner_with", []edit{{"load/engine/handover.go", "clock + 2*state.MaxSkew", "clock"}}},
 	{"fast clock", byScenario + "the_arrivals",
 		[]edit{{"cluster/coordinator/transfer.go", "max(clock, p.Elapsed+1)", "clock + 0"}}},
+	{"missed update", byScenario + "no_id_is", []edit{{"load/engine/client.go", "id += p.run.idShift", "id += 0"}}},
+	{"other workspace", byScenario + "the_agents_of",
+		[]edit{{"cluster/node/leave.go", "= nil, lastHeartbeat.Since", "= nil, lastHeartbeat.SendUntil"}}},
 	{"missed reset", byScenario + "a_joiner_follows",
 		[]edit{{"load/engine/sync.go", "if r.missedReset(view) {", "if false {"}}},
 }

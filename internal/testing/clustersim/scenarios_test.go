@@ -153,6 +153,23 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "no id is used again after the loss of an agent that missed a lower rate", shape: "open", skews: twoAgents,
+		level: 13,
+		script: func(w *world) {
+			w.applyLevel(5)
+			m, stored := follower(w), w.store.Runs
+			var stallOncePrepared func()
+			stallOncePrepared = func() {
+				if len(stored[w.target.runs[0].id].Sharing.Updates) > 0 {
+					m.watchStalledUntil = faultPhase
+					return
+				}
+				w.schedule(ms/10, stallOncePrepared)
+			}
+			stallOncePrepared()
+		},
+	},
+	{
 		name: "an agent that leaves drains nothing that a peer can carry on", shape: "closed", skews: twoAgents,
 		script: func(w *world) {
 			leader(w).leave(time.Hour)
@@ -190,6 +207,15 @@ var scenarios = []scenario{
 			w.rollBackAfter(800 * ms)
 			w.schedule(200*ms, w.halt)
 			w.schedule(800*ms, func() { w.addMachine(0) }) // it cannot tell, and would carry the run on
+			expect(w, 4*w.timeout, state.Lost, "")
+		},
+	},
+	{
+		name: "the agents of a wiped store do not keep alive the run of an old backup", shape: "open",
+		skews: []time.Duration{-skewLimit, skewLimit}, // one seems to join again before the other has stopped
+		script: func(w *world) {
+			w.rollBackAfter(w.timeout + time.Second)
+			w.loseData(memstore.Empty(), w.now)
 			expect(w, 4*w.timeout, state.Lost, "")
 		},
 	},
