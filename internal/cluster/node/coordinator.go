@@ -35,6 +35,8 @@ type coordinatorLoop struct {
 	// lastSequence is the sequence number of the last sample that has come, and onSample is called for each.
 	lastSequence uint64
 	onSample     func()
+	// silence is how long the loop has waited for a stored sample since the last one came.
+	silence time.Duration
 	// busy is set before the first round and during each. roundAgain is set if another round must follow.
 	busy, roundAgain bool
 }
@@ -130,7 +132,7 @@ func (c *coordinatorLoop) receive(s numberedSample, err error) {
 		c.term.fail(err)
 		return
 	}
-	c.samples, c.lastSequence = append(c.samples, s), s.sequence
+	c.samples, c.lastSequence, c.silence = append(c.samples, s), s.sequence, 0
 	if c.onSample != nil {
 		c.onSample()
 	}
@@ -171,7 +173,8 @@ func (c *coordinatorLoop) trigger() {
 	}
 }
 
-// awaitSamples calls done once every sample that is now in a shared store has arrived.
+// awaitSamples calls done once every sample that is now in a shared store has arrived. No guardrail is judged
+// meanwhile, so it ends the term if none comes for a heartbeat timeout. The next term watches the samples afresh.
 func (c *coordinatorLoop) awaitSamples(done func()) {
 	t := c.term
 	if !t.sharedStore() || c.coordinator.Idle() {
@@ -181,7 +184,11 @@ func (c *coordinatorLoop) awaitSamples(done func()) {
 	last := read("last sample", func(ctx context.Context, io IO) (uint64, error) { return io.LastSampleSequence(ctx) })
 	request(t.scope, last, then(t, func(last uint64) {
 		timeout := t.newTimer(func() {
-			c.onSample = nil
+			c.onSample, c.silence = nil, c.silence+sampleWait
+			if c.silence > t.inc.timeout() {
+				t.fail(errors.New("the store has samples that it does not deliver"))
+				return
+			}
 			c.awaitSamples(done)
 		})
 		timeout.set(sampleWait)

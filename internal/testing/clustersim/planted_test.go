@@ -81,6 +81,8 @@ var plantedBugs = []plantedBug{
 	{"missed update", byScenario + "no_id_is", []edit{{"load/engine/client.go", "id += p.run.idShift", "id += 0"}}},
 	{"other workspace", byScenario + "the_agents_of",
 		[]edit{{"cluster/node/leave.go", "= nil, lastHeartbeat.Since", "= nil, lastHeartbeat.SendUntil"}}},
+	{"dead sample watch", byScenario + "a_guardrail_acts",
+		[]edit{{"cluster/node/coordinator.go", "c.silence+sampleWait", "0"}}},
 	{"missed reset", byScenario + "a_joiner_follows",
 		[]edit{{"load/engine/sync.go", "if r.missedReset(view) {", "if false {"}}},
 }

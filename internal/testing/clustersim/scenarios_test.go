@@ -234,6 +234,16 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "a guardrail acts although the leader's watch on the samples has died", shape: "draining guardrail",
+		skews: twoAgents,
+		script: func(w *world) {
+			w.target.startFailing()
+			isOnSamples := func(watch *watch) bool { return watch.wants(memstore.Write{Sequence: 1}) }
+			w.store.watches[slices.IndexFunc(w.store.watches, isOnSamples)].generation--
+			expect(w, faultPhase, state.Finished, "guardrail errors")
+		},
+	},
+	{
 		name: "a guardrail's breach outlasts the leader that found it", shape: "draining guardrail", skews: threeAgents,
 		script: func(w *world) {
 			w.target.startFailing()
