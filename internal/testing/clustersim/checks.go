@@ -19,7 +19,7 @@ const steadyTime = 2 * time.Second
 
 // checkGuardrail waits for the guardrail to act on a run whose target is failing, and then lets the target recover.
 func (w *world) checkGuardrail() {
-	if spec := w.latestSpec(); w.target.failing && w.isUpdatable(spec) {
+	if spec := w.latestSpec(); w.target.failing && w.isUpdatable(spec) && !w.target.run(spec.Run).lostData {
 		acted := w.await(recoveryLimit, func() bool {
 			phase := w.store.Run(spec).Phase
 			return phase == state.Holding || phase.Ended()

@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -239,7 +240,7 @@ var scenarios = []scenario{
 		script: func(w *world) {
 			w.target.startFailing()
 			isOnSamples := func(watch *watch) bool { return watch.wants(memstore.Write{Sequence: 1}) }
-			w.store.watches[slices.IndexFunc(w.store.watches, isOnSamples)].generation--
+			w.store.watches[slices.IndexFunc(w.store.watches, isOnSamples)].next = math.MaxInt
 			expect(w, faultPhase, state.Finished, "guardrail errors")
 		},
 	},
