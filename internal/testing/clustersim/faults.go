@@ -20,7 +20,7 @@ type fault struct {
 var faults = []fault{
 	{"crash", func(m *machine, d time.Duration) { m.restart(d, m.allowedSkew()) }},
 	{"leave", (*machine).leave},
-	{"freeze", func(m *machine, d time.Duration) { m.frozenUntil = max(m.frozenUntil, m.now+d) }},
+	{"freeze", func(m *machine, d time.Duration) { m.frozenUntil = min(max(m.frozenUntil, m.now+d), faultPhase) }},
 	{"partition", func(m *machine, d time.Duration) { m.partitionedUntil = m.now + d }},
 	{"slow link", func(m *machine, d time.Duration) { m.slowUntil = m.now + d }},
 	{"stalled watch", func(m *machine, d time.Duration) { m.watchStalledUntil = m.now + d }},
@@ -166,7 +166,7 @@ func (w *world) applyLevel(level int) {
 		ws.Serial++
 		ws.HaltedAt, ws.HeartbeatTimeout = time.Time{}, w.timeout
 		spec := &state.RunSpec{
-			Run: fmt.Sprint("run", w.serial), Simulation: sim.Name, Seed: w.random.Int64(), CreatedAt: w.trueTime(),
+			Run: fmt.Sprint("run", len(w.target.runs)), Simulation: sim.Name, Seed: w.random.Int64(), CreatedAt: w.trueTime(),
 		}
 		if !w.shape.scheduled {
 			if !w.isUpdatable(ws.Latest(sim.Name)) {
@@ -210,7 +210,8 @@ func (w *world) haltOverHTTP() {
 		agent := p.agent
 		w.target.observeHaltRequest(agent)
 		p.post(node.Halt{
-			By: "a user", Recorded: func(*state.Halt) { w.target.observeHaltRecorded(agent) }, Confirmed: func(bool) {},
+			By: "a user", Recorded: func(*state.Halt) { delete(w.target.haltRequests, agent) },
+			Confirmed: func(bool) { w.target.unconfirmedHalts-- },
 		})
 	})
 }

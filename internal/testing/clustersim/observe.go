@@ -15,8 +15,8 @@ import (
 // schedule is what the target knows of the applied schedule.
 type schedule struct {
 	level int
-	// armedAt is when it was applied, and next its next firing.
-	armedAt, next time.Duration
+	// armedAt is when it was applied, and next its next firing. No firing may be claimed after lostAt.
+	armedAt, next, lostAt time.Duration
 }
 
 func (t *target) observeApply(id string, level int) {
@@ -33,19 +33,18 @@ func (t *target) observeApply(id string, level int) {
 
 func (t *target) observeArming(level int) {
 	next := t.trueTime().Truncate(time.Minute).Add(time.Minute)
-	t.armedSchedule = &schedule{level: level, armedAt: t.now, next: next.Sub(epoch)}
+	t.armedSchedule = &schedule{level: level, armedAt: t.now, next: next.Sub(epoch), lostAt: traffic.Never}
 }
 
 // maxStopDelay is how long an agent may send after its last contact with the store, with a margin for a slow clock.
 func (t *target) maxStopDelay() time.Duration { return t.timeout + t.timeout/32 }
 
 func (t *target) observeHaltRequest(agent string) {
+	t.unconfirmedHalts++
 	if _, pending := t.haltRequests[agent]; !pending {
 		t.haltRequests[agent] = t.now + time.Second
 	}
 }
-
-func (t *target) observeHaltRecorded(agent string) { delete(t.haltRequests, agent) }
 
 func (t *target) observeWrite(w memstore.Write) {
 	switch {
@@ -69,7 +68,7 @@ func (t *target) observeWrite(w memstore.Write) {
 func (t *target) observeWorkspace(w *state.Workspace) {
 	for _, spec := range w.Specs {
 		if t.run(spec.Run) == nil {
-			t.observeFiring(spec.Run)
+			t.observeFiring(spec.Run, spec.CreatedAt.Sub(epoch))
 		}
 	}
 	if !w.Halted() {
@@ -83,10 +82,10 @@ func (t *target) observeWorkspace(w *state.Workspace) {
 	}
 }
 
-func (t *target) observeFiring(id string) {
+func (t *target) observeFiring(id string, claimedAt time.Duration) {
 	t.recordEvent("firing", "of %s", id)
 	s := t.armedSchedule
-	if s == nil || t.now < s.next-t.maxSkew {
+	if s == nil || t.now < s.next-t.maxSkew || claimedAt-t.maxSkew > s.lostAt {
 		if !t.dataLost {
 			t.fail(firesOnce, "%s was started, and the schedule is %+v", id, s)
 		}
@@ -148,17 +147,17 @@ func (t *target) traceRun(r *state.Run) {
 
 // observeDeadline records an agent's new send deadline, in true time (without clock skew). If every earlier deadline
 // has passed by more than clocks may differ, the runs that have a record must never send again, and the schedule must
-// not fire.
+// not fire. An agent that is halting gives an early deadline, which is no such lapse.
 func (t *target) observeDeadline(until time.Duration) {
-	if t.now > t.lastDeadline+2*t.maxSkew {
+	if t.now > t.lastDeadline+2*t.maxSkew && t.unconfirmedHalts == 0 {
 		for _, r := range t.runs {
 			if t.store.Runs[r.id] != nil {
 				r.stopBy = min(r.stopBy, t.now)
 			}
 		}
-		if t.armedSchedule != nil && t.armedSchedule.armedAt < t.lastDeadline-t.maxStopDelay() && t.store.Lease != nil &&
+		if s := t.armedSchedule; s != nil && s.armedAt < t.lastDeadline-t.maxStopDelay() && t.store.Lease != nil &&
 			!t.embedded {
-			t.armedSchedule = nil
+			s.lostAt = min(s.lostAt, t.lastDeadline)
 		}
 	}
 	t.lastDeadline = max(t.lastDeadline, until)

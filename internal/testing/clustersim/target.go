@@ -26,7 +26,8 @@ type target struct {
 	// haltDeadline is when all load must have stopped for the halt that is set, or traffic.Never.
 	haltDeadline time.Duration
 	// haltRequests holds, by agent, when it must have stopped for a halt that it was asked for and has not recorded.
-	haltRequests map[string]time.Duration
+	haltRequests     map[string]time.Duration
+	unconfirmedHalts int
 	// lastDeadline is the latest send deadline that any agent has had.
 	lastDeadline  time.Duration
 	destroyedAt   time.Duration
