@@ -225,7 +225,7 @@ func BenchmarkBlocks(b *testing.B) {
 				sequence, held := uint64(0), []pool.Grant(nil)
 				return func(count int) error {
 					sequence++
-					replies, err := s.Borrow(b.Context(), name, sequence,
+					replies, err := borrowFrom(b.Context(), s, name, sequence,
 						[]pool.Request{{Pool: poolName, Returns: returns(held, pool.Used), Lease: count}})
 					if err != nil {
 						return err

@@ -105,11 +105,8 @@ func (io nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(po
 }
 
 func (io nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
-	if c.Verb == pool.VerbForfeit {
-		reply(nil, io.Forfeit(ctx, c.Holder))
-	} else {
-		reply(io.Borrow(ctx, c.Holder, c.Sequence, c.Requests))
-	}
+	answer, err := io.CallAllocator(ctx, c)
+	reply(answer.Replies, err)
 }
 
 func (io nodeIO) Compile(ctx context.Context, config string) (*program.Program, error) {

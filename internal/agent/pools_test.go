@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -125,7 +126,7 @@ func (f *fixture) change(edit func(*state.Workspace)) {
 
 func (f *fixture) borrow(sequence uint64, r pool.Request) pool.Reply {
 	r.Pool = poolName
-	replies, err := f.store.Borrow(f.Context(), "a", sequence, []pool.Request{r})
+	replies, err := borrowFrom(f.Context(), f.store, "a", sequence, []pool.Request{r})
 	f.must(err)
 	return replies[0]
 }
@@ -271,7 +272,7 @@ func TestANewLeaderKeepsWhatLiveAgentsHold(t *testing.T) {
 	p.Reuse = false
 	borrow := func(holder string, sequence uint64, r pool.Request) []pool.Grant {
 		r.Pool = poolName
-		replies, err := s.Borrow(ctx, holder, sequence, []pool.Request{r})
+		replies, err := borrowFrom(ctx, s, holder, sequence, []pool.Request{r})
 		f.must(err)
 		return replies[0].Leased
 	}
@@ -306,8 +307,14 @@ func TestANewLeaderKeepsWhatLiveAgentsHold(t *testing.T) {
 
 	f.must(s.PutAgent(ctx, &state.Agent{ID: "live", Gone: true}))
 	f.await("the agent to expire", func() bool { return f.state().Agents["live"] == nil })
-	if _, err := s.Borrow(ctx, "live.2", 1, []pool.Request{{Pool: poolName, Lease: 1}}); err == nil {
+	if _, err := borrowFrom(ctx, s, "live.2", 1, []pool.Request{{Pool: poolName, Lease: 1}}); err == nil {
 		t.Error("an expired agent was served")
 	}
 	expect(state.ItemCounts{Free: 8, Leased: 1, Spent: 11})
+}
+
+func borrowFrom(ctx context.Context, s *store.Store, holder string, seq uint64,
+	r []pool.Request) ([]pool.Reply, error) {
+	answer, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: seq, Requests: r})
+	return answer.Replies, err
 }

@@ -1,6 +1,7 @@
 package datafile
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -160,10 +161,7 @@ func (s rowList) addsUpTo(column int, total string, mean bool) bool {
 		want, tolerance, isNumber := parseAmount(total, decimal)
 		sum, sumTolerance, count := s.sum(column, decimal)
 		if mean && count > 0 {
-			sum, sumTolerance = sum/float64(count), 0
-			if tolerance == 0 {
-				tolerance = 0.5
-			}
+			sum, sumTolerance, tolerance = sum/float64(count), 0, cmp.Or(tolerance, 0.5)
 		}
 		maxError := min(tolerance+sumTolerance, math.Abs(want)/50) + math.Abs(want)*1e-9
 		if isNumber && count > 0 && want != 0 && math.Abs(sum-want) <= maxError {

@@ -325,9 +325,4 @@ func (e *Election) ShouldCampaign() bool {
 // toLocal converts a past time on the store's clock to the local clock, given a reading of each.
 func toLocal(now, storeNow, t time.Time) time.Time { return now.Add(-max(storeNow.Sub(t), 0)) }
 
-func maxTime(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+func maxTime(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -280,6 +281,9 @@ func (a *allocator) poolOfLease(c poolCall) *openPool {
 func (a *allocator) answer(c poolCall) (answer pool.Answer) {
 	switch now := a.term.now(); c.Verb {
 	case pool.VerbBorrow:
+		if c.Epoch != 0 && c.Epoch != a.term.epoch() {
+			return pool.Answer{Err: errors.New("the request was meant for another coordinator")}
+		}
 		answer.Replies, answer.Err = a.lender.Borrow(now, c.Holder, c.Sequence, c.Requests)
 	case pool.VerbForfeit:
 		a.lender.Forfeit(now, c.Holder)

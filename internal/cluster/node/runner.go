@@ -155,7 +155,10 @@ func (r *runner) endExchange() {
 func (r *runner) callPools(c pool.Call, done func([]pool.Reply)) {
 	c.Holder = r.holder
 	try := func(timeout time.Duration, done func([]pool.Reply, error)) {
-		result := resultOf(r.scope, done)
+		c, result := c, resultOf(r.scope, done)
+		if lease := r.inc.records.Lease; lease != nil && r.sharedStore() {
+			c.Epoch = lease.Epoch
+		}
 		requestWith(r.scope, read(string(c.Verb), func(ctx context.Context, io IO) ([]pool.Reply, error) {
 			io.CallPools(ctx, c, func(replies []pool.Reply, err error) { io.Post(result(replies, err)) })
 			return nil, errPending

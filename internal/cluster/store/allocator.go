@@ -51,8 +51,8 @@ func (r *remoteError) Is(target error) bool {
 // allocatorSubject keeps the spelling of stored format 1, which called the allocator "keeper".
 func (s *Store) allocatorSubject() string { return s.layout.Name + ".keeper" }
 
-// callAllocator sends a request to the allocator, which runs in the leader agent, and waits for its answer.
-func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, error) {
+// CallAllocator sends a request to the allocator, which runs in the leader agent, and waits for its answer.
+func (s *Store) CallAllocator(ctx context.Context, c pool.Call) (pool.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, allocatorTimeout)
 	defer cancel()
 	secret, err := s.needsSealing(ctx, c)
@@ -101,28 +101,15 @@ func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answ
 	return answer, err
 }
 
-// Borrow gives an agent's items back and asks for more, with one reply for each request. The holder is the agent's id,
-// and its seq must increase; repeating the last seq gets the same replies. An unavailable pool grants nothing.
-func (s *Store) Borrow(ctx context.Context, holder string, seq uint64, requests []pool.Request) ([]pool.Reply, error) {
-	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: seq, Requests: requests})
-	return a.Replies, err
-}
-
-// Forfeit takes back all items of an agent (the holder) as dirty or spent. The agent is granted nothing afterwards.
-func (s *Store) Forfeit(ctx context.Context, holder string) error {
-	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbForfeit, Holder: holder})
-	return err
-}
-
 // Acquire leases count items of a pool to an outside tool, all or nothing. A d of 0 means the pool's lease duration.
 func (s *Store) Acquire(ctx context.Context, name string, count int, d time.Duration) ([]pool.Lease, error) {
-	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
+	a, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
 	return a.Leases, err
 }
 
 // Renew extends a lease to d from now; d is as for Acquire. The lease must be in the named pool, unless name is empty.
 func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (pool.Lease, error) {
-	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRenew, Pool: name, Lease: id, For: d})
+	a, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbRenew, Pool: name, Lease: id, For: d})
 	if err != nil {
 		return pool.Lease{}, err
 	}
@@ -131,20 +118,20 @@ func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (po
 
 // ReleaseLease ends a lease. The name is as for Renew.
 func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
-	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRelease, Pool: name, Lease: id})
+	_, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbRelease, Pool: name, Lease: id})
 	return err
 }
 
 // Restore queues items to be checked again, and returns how many: those with the given keys, or else the quarantined
 // items, plus the free items if all is set. It also restarts checks that the allocator had given up on.
 func (s *Store) Restore(ctx context.Context, name string, keys []string, all bool) (int, error) {
-	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
+	a, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
 // Unspend frees the given items, or all, that were marked spent only because the ledger was damaged. It counts them.
 func (s *Store) Unspend(ctx context.Context, name string, keys []string, all bool) (int, error) {
-	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
+	a, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 

@@ -22,10 +22,13 @@ const fieldsFile = "testdata/fields.txt"
 
 // roots are the types that are stored, or sent between processes that may be of different versions.
 var roots = map[string]any{
-	"workspace": state.Workspace{}, "run": state.Run{}, "agent": state.Agent{}, "pool": state.PoolStatus{}, "lease": state.LeaderLease{},
+	"workspace": state.Workspace{}, "run": state.Run{}, "agent": state.Agent{}, "pool": state.PoolStatus{},
+	"lease":    state.LeaderLease{},
 	"progress": state.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.ChartPoints{},
-	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
-	"terms": pool.Settings{}, "page": pool.Page{}, "note": journalEntry{}, "call": PoolCall{}, "answer": wireAnswer{},
+	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{},
+	"applied_pool": planner.Pool{},
+	"terms":        pool.Settings{}, "page": pool.Page{}, "note": journalEntry{}, "call": PoolCall{},
+	"answer":  wireAnswer{},
 	"address": agentAddress{}, "backend": state.Backend{}, "change": planner.Change{},
 }
 
@@ -76,7 +79,8 @@ func TestNoStoredFieldIsRenamedOrRetyped(t *testing.T) {
 		}
 	}
 	if *addFields && !t.Failed() {
-		if err := os.WriteFile(fieldsFile, []byte(strings.Join(slices.Sorted(slices.Values(now)), "\n")+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(fieldsFile, []byte(strings.Join(slices.Sorted(slices.Values(now)), "\n")+"\n"), 0o600); err !=
+			nil {
 			t.Fatal(err)
 		}
 	}
@@ -84,16 +88,21 @@ func TestNoStoredFieldIsRenamedOrRetyped(t *testing.T) {
 
 func TestStoredNumbersKeepTheirMeaning(t *testing.T) {
 	for what, tc := range map[string][2]string{
-		"states":   {fmt.Sprintf("%d", []pool.State{pool.Vacant, pool.Dirty, pool.Restoring, pool.Free, pool.Leased, pool.Quarantined, pool.Spent, pool.Retired}), "[0 1 2 3 4 5 6 7]"},
-		"outcomes": {fmt.Sprintf("%d", []pool.Outcome{pool.Unused, pool.Used, pool.Healthy, pool.Unhealthy, pool.Inconclusive}), "[1 2 3 4 5]"},
-		"stages":   {fmt.Sprintf("%d", []state.Stage{state.StageRamping, state.StageSettled, state.StageDraining, state.StageDone}), "[1 2 3 4]"},
-		"sizes":    {fmt.Sprint(pool.PageSize, journalSize), "256 512"},
+		"states": {fmt.Sprintf("%d", []pool.State{pool.Vacant, pool.Dirty, pool.Restoring, pool.Free, pool.Leased,
+			pool.Quarantined, pool.Spent, pool.Retired}), "[0 1 2 3 4 5 6 7]"},
+		"outcomes": {fmt.Sprintf("%d",
+			[]pool.Outcome{pool.Unused, pool.Used, pool.Healthy, pool.Unhealthy, pool.Inconclusive}), "[1 2 3 4 5]"},
+		"stages": {fmt.Sprintf("%d",
+			[]state.Stage{state.StageRamping, state.StageSettled, state.StageDraining, state.StageDone}), "[1 2 3 4]"},
+		"sizes": {fmt.Sprint(pool.PageSize, journalSize), "256 512"},
 	} {
 		if tc[0] != tc[1] {
 			t.Errorf("the %s are %s, and earlier versions have stored %s", what, tc[0], tc[1])
 		}
 	}
-	for kind, refused := range []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem} {
+	for kind, refused := range []error{
+		pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem,
+	} {
 		if !(&remoteError{Kind: kind}).Is(refused) {
 			t.Errorf("refusal %d is no longer %q", kind, refused)
 		}

@@ -75,9 +75,9 @@ func testOutage(t *testing.T, servers *natstest.Servers, fail func(*natstest.Nod
 
 func writeRound(ctx context.Context, s *Store, term *LeaderTerm, n int64) error {
 	_, updateErr := s.UpdateWorkspace(ctx, incrementSerial)
-	_, borrowErr := s.Borrow(ctx, "a", uint64(n), nil)
+	_, borrowErr := borrowFrom(ctx, s, "a", uint64(n), nil)
 	for errors.Is(borrowErr, ErrNoAllocator) && s.sleep(ctx, retryPause) == nil {
-		_, borrowErr = s.Borrow(ctx, "a", uint64(n), nil)
+		_, borrowErr = borrowFrom(ctx, s, "a", uint64(n), nil)
 	}
 	_, blobErr := s.PutBlob(ctx, []byte{byte(n)})
 	return errors.Join(updateErr, borrowErr, blobErr, s.PutSample(ctx, strconv.FormatInt(n, 10), sample("r", n, 1)),
@@ -122,4 +122,9 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 		}
 		return u.Current.After(mended)
 	})
+}
+
+func borrowFrom(ctx context.Context, s *Store, holder string, seq uint64, r []pool.Request) ([]pool.Reply, error) {
+	answer, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: seq, Requests: r})
+	return answer.Replies, err
 }

@@ -103,6 +103,9 @@ type Call struct {
 	Lease    string        `json:"lease,omitempty"`
 	Keys     []string      `json:"keys,omitempty"`
 	All      bool          `json:"all,omitempty"`
+	// Epoch, unless 0, is the only leader term that may serve the call. A later one could not tell a late copy of an
+	// answered call from a new call, and would lend items to nobody.
+	Epoch int64 `json:"epoch,omitempty"`
 }
 
 // Answer is the allocator's response to a Call.

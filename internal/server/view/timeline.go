@@ -210,9 +210,4 @@ func actionColumns(name string, slots []slot) Action {
 	}
 }
 
-func orZero[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
-}
+func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }

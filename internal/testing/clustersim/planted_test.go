@@ -83,6 +83,7 @@ var plantedBugs = []plantedBug{
 		[]edit{{"cluster/node/leave.go", "= nil, lastHeartbeat.Since", "= nil, lastHeartbeat.SendUntil"}}},
 	{"dead sample watch", byScenario + "a_guardrail_acts",
 		[]edit{{"cluster/node/coordinator.go", "c.silence+sampleWait", "0"}}},
+	{"late pool call", byScenario + "a_new_leader_lends", []edit{{"cluster/node/runner.go", "= lease.Epoch", "= 0"}}},
 	{"missed reset", byScenario + "a_joiner_follows",
 		[]edit{{"load/engine/sync.go", "if r.missedReset(view) {", "if false {"}}},
 }

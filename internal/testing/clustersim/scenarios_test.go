@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/cluster/memstore"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/deadline"
+	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -175,6 +176,26 @@ var scenarios = []scenario{
 		script: func(w *world) {
 			leader(w).leave(time.Hour)
 			expect(w, 3*w.timeout, state.Running, "")
+		},
+	},
+	{
+		name: "a new leader lends nothing for a late copy of a call to the old one", shape: "open with a pool",
+		skews: twoAgents,
+		script: func(w *world) {
+			var late pool.Call
+			listener, agent := &w.store.allocators[0], follower(w).process.agent
+			deliver := listener.deliver
+			listener.deliver = func(c pool.Call, reply func(pool.Answer)) {
+				if c.Verb == pool.VerbBorrow {
+					late = c
+				}
+				deliver(c, reply)
+			}
+			w.schedule(time.Second, func() { leader(w).leave(time.Hour) })
+			w.schedule(6*time.Second, func() {
+				late.Holder, late.Requests = pool.HolderID(agent, "idle"), []pool.Request{{Pool: poolName, Lease: 1}}
+				w.store.callPools(late, func(pool.Answer) {})
+			})
 		},
 	},
 	{

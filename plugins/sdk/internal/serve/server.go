@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"errors"
@@ -355,9 +356,7 @@ type sendDeadline struct{ untilUnixMilli atomic.Int64 }
 // renew returns the deadline for a new batch. A deadline that has passed is replaced rather than extended, so that
 // calls which were due during an outage are not sent late.
 func (d *sendDeadline) renew(now time.Time, startBy int64) *sendDeadline {
-	if startBy == 0 {
-		startBy = math.MaxInt64
-	}
+	startBy = cmp.Or(startBy, math.MaxInt64)
 	if d == nil || !d.allows(now) || startBy < d.untilUnixMilli.Load() {
 		d = &sendDeadline{}
 	}
