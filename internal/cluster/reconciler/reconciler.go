@@ -127,7 +127,9 @@ func (r *Reconciler) advance(j *job, spec *state.RunSpec, run *state.Run) {
 	}
 	// A run with several agents may still have a scheduled update to a revision that is not the newest.
 	j.revisions = slices.DeleteFunc(slices.Clone(j.revisions), func(rev engine.Revision) bool {
-		return rev.Number < j.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Snapshot.Revision)
+		s := &run.Sharing
+		isNeeded := rev.Number >= s.Snapshot.Revision || len(s.Updates) > 0 && rev.Number >= s.Updates[0].Revision
+		return rev.Number < j.prepared.Number && (!s.Shared || !isNeeded)
 	})
 	j.synced, j.running = run, j.prepared.Number
 	j.runner.Sync(engine.RunView{Record: run, Agent: r.agentID, Prepared: j.revisions})

@@ -177,3 +177,12 @@ func TestAPoolIsRestoredWhileItIsBusyAndTheProxiesAreUp(t *testing.T) {
 	f.Pools["users"].Busy = false
 	f.expect("drain restore-1", "report [] map[] map[]")
 }
+
+func TestARevisionIsKeptForAnUpdateThatAnotherAgentHasAlreadyApplied(t *testing.T) {
+	f := running(t)
+	f.Runs["a"].Sharing = state.Sharing{Shared: true, Updates: []state.ScheduledUpdate{{Revision: 1}, {Revision: 2}}}
+	f.Runs["a"].Sharing.Snapshot.Revision, f.Workspace.Specs[0].Revision = 2, 2
+	f.expect("prepare a at 2")
+	f.finish(nil)
+	f.expect("report [a] map[] map[]", "sync a with 2 revisions")
+}
