@@ -131,18 +131,21 @@ func (inc *incarnation) signOff() {
 		return
 	}
 	// An agent that is not leaving waits until the store answers, since it needs the store to join again anyway.
-	waiting := n.processScope.child()
+	waiting, dataLost := n.processScope.child(), errors.Is(inc.stopCause, state.ErrReplaced)
 	proceed := func(sameWorkspace bool) {
 		waiting.end()
 		n.onLeave = func() {}
+		if dataLost || !sameWorkspace { // the agent did not serve the runs that the store has now
+			lastHeartbeat.SendUntil = lastHeartbeat.Since
+		}
 		inc.writeLast(lastHeartbeat, sameWorkspace)
 	}
 	n.onLeave = func() { proceed(true) }
-	inc.awaitStore(waiting, errors.Is(inc.stopCause, state.ErrReplaced), proceed)
+	inc.awaitStore(waiting, dataLost, proceed)
 }
 
-// writeLast stores the queued samples and the last heartbeat, and gives up the leader lease after a failure. If the
-// store has another workspace now, it drops the samples, and the heartbeat claims no time in which it served that one.
+// writeLast stores the queued samples and the last heartbeat, and gives up the leader lease after a failure. It drops
+// the samples if the store no longer has their workspace.
 func (inc *incarnation) writeLast(lastHeartbeat state.Agent, sameWorkspace bool) {
 	n := inc.node
 	logFailure := func(what string, err error) {
@@ -153,7 +156,7 @@ func (inc *incarnation) writeLast(lastHeartbeat state.Agent, sameWorkspace bool)
 	put := write("last heartbeat", func(ctx context.Context, io IO) error { return io.PutAgent(ctx, &lastHeartbeat) })
 	resign := write("resign", func(ctx context.Context, io IO) error { return io.ResignFor(ctx, inc.id) })
 	if !sameWorkspace {
-		inc.publisher.queue, lastHeartbeat.SendUntil = nil, lastHeartbeat.Since
+		inc.publisher.queue = nil
 	}
 	flushing := n.processScope.child()
 	flushed := func(err error) {

@@ -80,7 +80,7 @@ var plantedBugs = []plantedBug{
 		[]edit{{"cluster/coordinator/transfer.go", "max(clock, p.Elapsed+1)", "clock + 0"}}},
 	{"missed update", byScenario + "no_id_is", []edit{{"load/engine/client.go", "id += p.run.idShift", "id += 0"}}},
 	{"other workspace", byScenario + "the_agents_of",
-		[]edit{{"cluster/node/leave.go", "= nil, lastHeartbeat.Since", "= nil, lastHeartbeat.SendUntil"}}},
+		[]edit{{"cluster/node/leave.go", "if dataLost || !sameWorkspace {", "if false {"}}},
 	{"dead sample watch", byScenario + "a_guardrail_acts",
 		[]edit{{"cluster/node/coordinator.go", "c.silence+sampleWait", "0"}}},
 	{"late pool call", byScenario + "a_new_leader_lends", []edit{{"cluster/node/runner.go", "= lease.Epoch", "= 0"}}},
