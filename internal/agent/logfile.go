@@ -25,9 +25,7 @@ type LogFile struct {
 // OpenLog appends to a log.
 func OpenLog(path string) (l *LogFile, err error) {
 	l = &LogFile{rotator: lumberjack.Logger{Filename: path, MaxSize: maxLogMiB, MaxBackups: logBackups}}
-	if l.current, err = os.Stat(path); err != nil {
-		l.current = nil // the first write creates the file, which counts as a rotation
-	}
+	l.current, _ = os.Stat(path) // without a file, the first write creates one, which counts as a rotation
 	_, err = l.Write(nil)
 	return l, err
 }

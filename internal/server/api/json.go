@@ -103,8 +103,7 @@ func writeEncoded(w http.ResponseWriter, status int, data []byte) {
 	// With a Content-Length and a flush, the client has the whole response before the agent can exit.
 	w.Header().Set("Content-Length", fmt.Sprint(len(data)+1))
 	w.WriteHeader(status)
-	_, _ = w.Write(data)
-	_, _ = w.Write([]byte{'\n'})
+	fmt.Fprintf(w, "%s\n", data)
 	_ = control.Flush()
 }
 
