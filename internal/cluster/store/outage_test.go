@@ -75,9 +75,9 @@ func testOutage(t *testing.T, servers *natstest.Servers, fail func(*natstest.Nod
 
 func writeRound(ctx context.Context, s *Store, term *LeaderTerm, n int64) error {
 	_, updateErr := s.UpdateWorkspace(ctx, incrementSerial)
-	_, borrowErr := borrowFrom(ctx, s, "a", uint64(n), nil)
+	borrowErr := borrowNothing(ctx, s, uint64(n))
 	for errors.Is(borrowErr, ErrNoAllocator) && s.sleep(ctx, retryPause) == nil {
-		_, borrowErr = borrowFrom(ctx, s, "a", uint64(n), nil)
+		borrowErr = borrowNothing(ctx, s, uint64(n))
 	}
 	_, blobErr := s.PutBlob(ctx, []byte{byte(n)})
 	return errors.Join(updateErr, borrowErr, blobErr, s.PutSample(ctx, strconv.FormatInt(n, 10), sample("r", n, 1)),
@@ -124,7 +124,8 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	})
 }
 
-func borrowFrom(ctx context.Context, s *Store, holder string, seq uint64, r []pool.Request) ([]pool.Reply, error) {
-	answer, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: seq, Requests: r})
-	return answer.Replies, err
+// borrowNothing makes a call that only an allocator can answer.
+func borrowNothing(ctx context.Context, s *Store, seq uint64) error {
+	_, err := s.CallAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: "a", Sequence: seq})
+	return err
 }

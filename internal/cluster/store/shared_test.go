@@ -274,7 +274,7 @@ func testBinariesAreStoredByChecksum(t *testing.T, _ *natstest.Servers, b state.
 
 func testLargeCalls(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := connect(t, b), t.Context()
-	if _, err := borrowFrom(ctx, s, "a", 1, nil); !errors.Is(err, ErrNoAllocator) {
+	if err := borrowNothing(ctx, s, 1); !errors.Is(err, ErrNoAllocator) {
 		t.Errorf("got %v without an allocator", err)
 	}
 	calls, err := s.PoolCalls(ctx, 1)
