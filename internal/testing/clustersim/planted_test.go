@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -119,7 +120,7 @@ func (bug plantedBug) overlay(t *testing.T) string {
 	replace := map[string]string{}
 	for _, e := range bug.edits {
 		original := filepath.Join("..", "..", e.file)
-		text, err := os.ReadFile(original)
+		text, err := os.ReadFile(cmp.Or(replace[original], original)) // an earlier edit may have changed it
 		if n := bytes.Count(text, []byte(e.old)); n != 1 {
 			t.Fatalf("%s has %q %d times (%v)", e.file, e.old, n, err)
 		}
