@@ -62,7 +62,7 @@ func diffPool(want *Pool, current *CurrentPool, changedEnv []string) (ln line, w
 	if current.Closed {
 		ln = newPool(want)
 		ln.children = append(changes.lines(), ln.children...)
-		if counts := current.nonFreeText(); counts != "" {
+		if counts := formatCounts(append(current.inUse(), current.outOfService()...)...); counts != "" {
 			ln.warning = "Opened again. Its ledger still holds: " + counts + "."
 		} else {
 			ln.note = "opened again; what was free is checked again"
@@ -111,10 +111,6 @@ func (c *CurrentPool) inUse() []stateCount {
 // outOfService counts the items that cannot be leased again: those that failed a check, and used single-use ones.
 func (c *CurrentPool) outOfService() []stateCount {
 	return []stateCount{{"quarantined", c.Quarantined}, {"spent", c.Spent}}
-}
-
-func (c *CurrentPool) nonFreeText() string {
-	return formatCounts(append(c.inUse(), c.outOfService()...)...)
 }
 
 func (c *CurrentPool) deleteNote() string {

@@ -245,7 +245,7 @@ type exchangeHeap []*exchange
 func (a exchangeHeap) Len() int { return len(a) }
 
 func (a exchangeHeap) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(a[i].due(), a[j].due()), cmp.Compare(a[i].serial, a[j].serial)) < 0
+	return a[i].due() < a[j].due() || a[i].due() == a[j].due() && a[i].serial < a[j].serial
 }
 
 func (a exchangeHeap) Swap(i, j int) {

@@ -22,8 +22,10 @@ const (
 )
 
 // renewalInterval is the time between two heartbeats, or two renewals of the leader lease. It is a small part of the
-// timeout, since only the rest is left for riding out an election in the store.
-func renewalInterval(timeout time.Duration) time.Duration { return min(timeout/6, time.Second) }
+// timeout, since only the rest is left for an election in the store. It is over a second only in a rehearsal.
+func renewalInterval(timeout time.Duration) time.Duration {
+	return max(min(timeout/6, time.Second), timeout/1000)
+}
 
 // heartbeat writes an incarnation's record to the store, and keeps its send deadline.
 type heartbeat struct {

@@ -113,7 +113,7 @@ func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
 	return block
 }
 
-func durationLiteral(d time.Duration) *expr.Expr { return expr.Literal(value.String(d.String())) }
+func durationLiteral(d time.Duration) *expr.Expr { return expr.Literal(value.Duration(d)) }
 
 // compileRoutes compiles a simulation's routes, sorted by name.
 func (c *compiler) compileRoutes(simCtx *simulationContext, sim *hclspec.Block) {

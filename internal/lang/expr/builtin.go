@@ -118,7 +118,7 @@ func typeError(what string, got value.Value) error {
 }
 
 // listSize returns the length of the first argument, which must be a non-empty list.
-func (in invocation) listSize() (int64, error) {
+func (in *invocation) listSize() (int64, error) {
 	if !in.args[0].IsArray() {
 		return 0, typeError("a list", in.args[0])
 	}

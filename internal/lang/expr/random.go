@@ -44,24 +44,25 @@ func Hash(s string) uint64 { return xxhash.Sum64String(s) }
 func UnitFloat(h uint64) float64 { return float64(h>>11) / (1 << 53) }
 
 // draw returns 64 random bits, which depend only on the client, its counter, the call and the enclosing loops' keys.
-func (in invocation) draw() uint64 {
+func (in *invocation) draw() uint64 {
 	return Mix(Mix(Mix(in.env.Seed, in.env.Draw), in.callSeed), in.env.loopKeyHash)
 }
 
 // drawBelow draws from [0,n). An n of 0 means 2^64.
-func (in invocation) drawBelow(n uint64) uint64 {
+func (in *invocation) drawBelow(n uint64) uint64 {
+	h := in.draw()
 	if n == 0 {
-		return in.draw()
+		return h
 	}
-	high, carry := bits.Mul64(in.draw(), n)
+	high, carry := bits.Mul64(h, n)
 	// A second random word keeps the result uniform when n is near 2^64.
-	extra, _ := bits.Mul64(scramble(in.draw()), n)
+	extra, _ := bits.Mul64(scramble(h), n)
 	_, carry = bits.Add64(carry, extra, 0)
 	return high + carry
 }
 
 // gauss draws from the standard normal distribution, by the Box-Muller transform.
-func (in invocation) gauss() float64 {
+func (in *invocation) gauss() float64 {
 	h := in.draw()
 	return math.Sqrt(-2*math.Log(1-UnitFloat(h))) * math.Cos(2*math.Pi*UnitFloat(scramble(h)))
 }
@@ -113,7 +114,7 @@ func preparseDuration(v value.Value) value.Value {
 }
 
 // floatArgs reads the first n arguments as numbers or, if any is a duration, as nanoseconds.
-func (in invocation) floatArgs(n int) (args [2]float64, asDuration bool, err error) {
+func (in *invocation) floatArgs(n int) (args [2]float64, asDuration bool, err error) {
 	asDuration = isDuration(in.args[0]) || isDuration(in.args[n-1])
 	for i := 0; i < n && err == nil; i++ {
 		if asDuration {

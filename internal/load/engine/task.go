@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
@@ -76,15 +77,15 @@ func (e *Engine) taskEnv(t *task) *expr.Env {
 	c, env := t.client, &e.env
 	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
 	env.Seed, env.Draw, env.Nonce = c.seed, t.draw, c.population.run.nonce
-	env.Self = expr.Identity{
-		ID: c.id, Session: c.session, Population: t.script.Name, Run: c.population.run.id,
-		HasOrigin: t.script.Area != nil, Lat: c.lat, Lon: c.lon,
-	}
+	self := &env.Self // set in place, which is faster than copying a new one
+	self.ID, self.Session, self.Population, self.Run = c.id, c.session, t.script.Name, c.population.run.id
+	self.HasOrigin, self.Lat, self.Lon = t.script.Area != nil, c.lat, c.lon
+	self.Item, self.Behavior = value.Value{}, ""
 	if c.item != nil {
-		env.Self.Item = c.item.row
+		self.Item = c.item.row
 	}
 	if c.behavior != nil {
-		env.Self.Behavior = c.behavior.Name
+		self.Behavior = c.behavior.Name
 	}
 	return env
 }
