@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/base/gctune"
 	"github.com/simload/simload/internal/command/apply"
 	"github.com/simload/simload/internal/command/halt"
 	"github.com/simload/simload/internal/command/outfile"
@@ -34,6 +35,7 @@ func (a *app) addPlanFlags(c *cobra.Command, f *planFlags) {
 }
 
 func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
+	gctune.Tune() // the forecast rehearses
 	if f.destroy && len(f.scope.Replace) > 0 {
 		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
 	}

@@ -171,13 +171,13 @@ func firstLineWith(data []byte, matches func(line []byte) bool) int {
 
 var (
 	decimalNumber = regexp.MustCompile(`^(?:\+|(-?))0*(\d*)(\.\d*)?([eE][-+]?\d+)?$`)
-	radixNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]{1,400}$`)
+	radixNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]+$`)
 )
 
 // toJSONNumber converts a YAML number such as .5, +1, 007, 1_000 or 0x1F to its JSON spelling.
 func toJSONNumber(yamlNumber string) (_ ast.Literal, isNumber bool) {
 	s := strings.ReplaceAll(yamlNumber, "_", "")
-	if radixNumber.MatchString(s) {
+	if len(s) <= maxNumberLength && radixNumber.MatchString(s) {
 		n, ok := new(big.Int).SetString(s, 0)
 		return ast.Literal(n.String()), ok
 	}

@@ -169,13 +169,15 @@ func (m mergedSchema) isSecret() bool {
 	return m.format() == "password" || writeOnly && !m.isEnum()
 }
 
-// boundedNumber limits the size of numbers, to keep exact arithmetic on them cheap.
-var boundedNumber = regexp.MustCompile(`^-?[\d.]{1,400}([eE][-+]?\d{1,3})?$`)
+// maxNumberLength and smallExponent limit the size of numbers, to keep exact arithmetic on them cheap.
+const maxNumberLength = 410
+
+var smallExponent = regexp.MustCompile(`^-?[\d.]+([eE][-+]?\d{1,3})?$`)
 
 // exactField returns a numeric keyword, such as minimum, with every digit, or nil.
 func exactField(s *openapi3.Schema, name string) *big.Rat {
 	digits, _ := s.Extensions[exactDigitsPrefix+name].(string)
-	if !boundedNumber.MatchString(digits) {
+	if len(digits) > maxNumberLength || !smallExponent.MatchString(digits) {
 		return nil
 	}
 	n, _ := new(big.Rat).SetString(digits)

@@ -143,16 +143,12 @@ func SecretSegmentName(path string, from int, segment string) string {
 		return VariableName(previous)
 	case isStrongPassword(segment) && HasLoginTerm(before) && !IsLoginName(segment):
 		return "password"
-	case !random || isStaticPath(path):
+	case !random || httpmsg.StaticPath.MatchString(path[max(0, len(path)-16):]):
 		return ""
 	case segmentBeforeID().MatchString(previous) && (len(segment) <= maxPathIDLength || hexPattern().MatchString(segment)):
 		return ""
 	}
 	return cmp.Or(KnownFormat(segment), "path_token")
-}
-
-func isStaticPath(path string) bool {
-	return httpmsg.StaticPath.MatchString(path[max(0, len(path)-16):])
 }
 
 // pathInText captures the path of a URL, or a path alone.
