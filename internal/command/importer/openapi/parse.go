@@ -177,7 +177,7 @@ var (
 // toJSONNumber converts a YAML number such as .5, +1, 007, 1_000 or 0x1F to its JSON spelling.
 func toJSONNumber(yamlNumber string) (_ ast.Literal, isNumber bool) {
 	s := strings.ReplaceAll(yamlNumber, "_", "")
-	if len(s) <= maxNumberLength && radixNumber.MatchString(s) {
+	if radixNumber.MatchString(s) && len(strings.TrimLeft(s, "+-")) <= len("0x")+maxDigits {
 		n, ok := new(big.Int).SetString(s, 0)
 		return ast.Literal(n.String()), ok
 	}

@@ -120,7 +120,7 @@ func FuzzRespelled(f *testing.F) {
 		if !ast.IsJSONNumber(string(number)) {
 			t.Fatalf("%q becomes %q, which is no JSON number", written, number)
 		}
-		if len(string(number)) > maxNumberLength || !smallExponent.MatchString(string(number)) {
+		if m := smallExponent.FindStringSubmatch(string(number)); m == nil || len(m[1]) > maxDigits {
 			return
 		}
 		got, _ := new(big.Rat).SetString(string(number))

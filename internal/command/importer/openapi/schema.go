@@ -169,15 +169,15 @@ func (m mergedSchema) isSecret() bool {
 	return m.format() == "password" || writeOnly && !m.isEnum()
 }
 
-// maxNumberLength and smallExponent limit the size of numbers, to keep exact arithmetic on them cheap.
-const maxNumberLength = 410
+const maxDigits = 400 // keeps exact arithmetic on a number cheap
 
-var smallExponent = regexp.MustCompile(`^-?[\d.]+([eE][-+]?\d{1,3})?$`)
+// smallExponent matches a number whose exponent has at most three digits, and captures the digits before it.
+var smallExponent = regexp.MustCompile(`^-?([\d.]+)([eE][-+]?\d{1,3})?$`)
 
 // exactField returns a numeric keyword, such as minimum, with every digit, or nil.
 func exactField(s *openapi3.Schema, name string) *big.Rat {
 	digits, _ := s.Extensions[exactDigitsPrefix+name].(string)
-	if len(digits) > maxNumberLength || !smallExponent.MatchString(digits) {
+	if m := smallExponent.FindStringSubmatch(digits); m == nil || len(m[1]) > maxDigits {
 		return nil
 	}
 	n, _ := new(big.Rat).SetString(digits)
