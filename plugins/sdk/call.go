@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
@@ -33,6 +34,20 @@ func RunID(ctx context.Context) string {
 		return c.RunID()
 	}
 	return ""
+}
+
+// MaxWorkers is greater than any result of [Worker].
+const MaxWorkers = call.MaxWorkers
+
+// Worker is the number of the agent's worker that made the call, from 0. An agent starts a worker for each core that
+// its load needs. A handler may keep what calls share, such as idle connections, for each worker, so that cores do not
+// wait for one lock. One worker's calls still run concurrently, and a client may move to another worker between two
+// actions. Outside a call it is 0.
+func Worker(ctx context.Context) int {
+	if c := serve.From(ctx); c != nil {
+		return c.Worker()
+	}
+	return 0
 }
 
 // StopClock ends the service time, the time charged to the target, which otherwise lasts until the handler returns.

@@ -44,6 +44,7 @@ type Proxy struct {
 	dependency state.Dependency
 	address    string
 	process    *host.Process
+	stream     *host.Stream
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -87,7 +88,8 @@ func (p *Proxy) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.process.Run(p.deliver)
+	p.stream, err = p.process.Open(0, p.deliver)
+	return err
 }
 
 // Dependency returns the settings that the proxy was started with.
@@ -165,7 +167,7 @@ func (p *Proxy) invoke(ctx context.Context, op operation, args []byte, result an
 	p.mu.Unlock()
 	defer p.takeWaiter(id)
 
-	p.process.Send(&call.Batch{Calls: []call.Call{{ID: id, Template: uint32(op), Args: args}}}, time.Time{})
+	p.stream.Send(&call.Batch{Calls: []call.Call{{ID: id, Template: uint32(op), Args: args}}}, time.Time{})
 	select {
 	case reply := <-replies:
 		if reply.Status != call.StatusOK {

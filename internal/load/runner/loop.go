@@ -20,9 +20,9 @@ const maxRepliesPerStep = 256
 type loop struct {
 	*Runner
 	engine *engine.Engine
-	// processes are indexed by engine.Binding.Provider. The entry of a provider that is down is nil.
-	processes []*host.Process
-	halted    bool
+	// streams are indexed by engine.Binding.Provider. The entry of a provider that is down is nil.
+	streams []*host.Stream
+	halted  bool
 	// idle, if set, is closed when no run is left.
 	idle chan struct{}
 	// preparing holds, by run, the channel on which Prepare waits for the run's shared clients to start.
@@ -118,16 +118,16 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 }
 
 func (l *loop) send(provider int, b *call.Batch) {
-	if provider < len(l.processes) && l.processes[provider] != nil {
-		l.processes[provider].Send(b, l.gate.Deadline.Until)
+	if provider < len(l.streams) && l.streams[provider] != nil {
+		l.streams[provider].Send(b, l.gate.Deadline.Until)
 	}
 }
 
-func (l *loop) setProcess(provider int, p *host.Process) {
-	for provider >= len(l.processes) {
-		l.processes = append(l.processes, nil)
+func (l *loop) setStream(provider int, s *host.Stream) {
+	for provider >= len(l.streams) {
+		l.streams = append(l.streams, nil)
 	}
-	l.processes[provider] = p
+	l.streams[provider] = s
 }
 
 // minWakeInterval is the least time between two timer wake-ups. Work that falls due more often is handled in batches,

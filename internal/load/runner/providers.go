@@ -136,8 +136,9 @@ func (ps *providers) launch(p *provider) error {
 			err = host.JoinErrors(process.Prepare(ps.ctx, id, p.templates[id]))
 		}
 	}
+	var stream *host.Stream
 	if err == nil {
-		err = process.Run(ps.runner.deliver)
+		stream, err = process.Open(0, ps.runner.deliver)
 	}
 	if err != nil {
 		process.Close()
@@ -145,7 +146,7 @@ func (ps *providers) launch(p *provider) error {
 	}
 	p.process = process
 	ps.runner.post(func(l *loop, now time.Duration) {
-		l.setProcess(p.index, process)
+		l.setStream(p.index, stream)
 		l.engine.Resume(now, p.index)
 	})
 	return nil
@@ -158,7 +159,7 @@ func (ps *providers) supervise(p *provider) {
 		err := awaitExit(p.ctx, p.process)
 		lastSeen := p.process.LastSeen()
 		ps.runner.post(func(l *loop, now time.Duration) {
-			l.setProcess(p.index, nil)
+			l.setStream(p.index, nil)
 			if err != nil {
 				silentSince := lastSeen.Sub(l.epoch)
 				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.blockName)

@@ -3,6 +3,15 @@ package call
 
 import "time"
 
+// The top bits of a call's id hold the number of the worker that made the call, so ids are unique over all workers.
+const (
+	WorkerShift = 54
+	MaxWorkers  = 1 << (64 - WorkerShift)
+)
+
+// WorkerOf returns the number of the worker that made a call.
+func WorkerOf(id uint64) int { return int(id >> WorkerShift) }
+
 // Call asks a provider to carry out one attempt of an action.
 type Call struct {
 	ID       uint64

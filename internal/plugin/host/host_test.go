@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -71,7 +72,7 @@ func TestMain(m *testing.M) {
 func beParent(running bool) {
 	p, err := Start(context.Background(), Options{Name: "test"})
 	if err == nil && running {
-		err = p.Run(func([]call.Reply) {})
+		_, err = p.Open(0, func([]call.Reply) {})
 	}
 	if err != nil {
 		panic(err)
@@ -117,17 +118,26 @@ func ready(t testing.TB, reads [][]string) *Process {
 	return p
 }
 
-func run(t *testing.T) (*Process, chan call.Reply) {
-	p, replies := ready(t, [][]string{{"run"}}), make(chan call.Reply, 10000)
-	must(t, p.Run(func(batch []call.Reply) {
+// running is a process with the stream of one worker.
+type running struct {
+	*Process
+	*Stream
+}
+
+func run(t *testing.T) (running, chan call.Reply) { return open(t, ready(t, [][]string{{"run"}}), 0) }
+
+func open(t *testing.T, p *Process, worker int) (running, chan call.Reply) {
+	replies := make(chan call.Reply, 10000)
+	stream, err := p.Open(worker, func(batch []call.Reply) {
 		for _, r := range batch {
 			replies <- r
 		}
-	}))
-	return p, replies
+	})
+	must(t, err)
+	return running{p, stream}, replies
 }
 
-func send(p *Process, id uint64, template uint32) {
+func send(p running, id uint64, template uint32) {
 	p.Send(&call.Batch{Calls: []call.Call{{ID: id, Template: template, Client: id % 7}}}, time.Time{})
 }
 
@@ -143,8 +153,9 @@ func TestSchemaAndDiagnostics(t *testing.T) {
 	if err != nil || len(report.Diagnostics) != 1 || report.Diagnostics[0].At[0] != "do" {
 		t.Errorf("got %+v, %v", report, err)
 	}
-	if p.Close(); p.Err() != nil || p.Run(nil) == nil {
-		t.Errorf("after Close, Err is %v, or Run worked", p.Err())
+	p.Close()
+	if _, err := p.Open(0, nil); p.Err() != nil || err == nil {
+		t.Errorf("after Close, Err is %v, or Open worked", p.Err())
 	}
 }
 
@@ -163,7 +174,7 @@ func TestEveryCallGetsOneReply(t *testing.T) {
 					t.Fatalf("got %+v", r)
 				}
 			}
-			stop(p)
+			stop(p.Process)
 			<-p.Done()
 			close(replies)
 			for r := range replies {
@@ -176,6 +187,31 @@ func TestEveryCallGetsOneReply(t *testing.T) {
 				t.Errorf("%d of %d calls were answered; Err is %v", len(seen), n, p.Err())
 			}
 		})
+	}
+}
+
+func TestRepliesGoToTheirWorker(t *testing.T) {
+	p := ready(t, nil)
+	const callsEach = 500
+	var checks sync.WaitGroup
+	for _, worker := range []int{3, 0, call.MaxWorkers - 1} {
+		stream, replies := open(t, p, worker)
+		checks.Go(func() {
+			for n := range uint64(callsEach) {
+				send(stream, uint64(worker)<<call.WorkerShift|n, nothing)
+			}
+			for range callsEach {
+				if r := <-replies; call.WorkerOf(r.ID) != worker || r.Status != call.StatusOK {
+					t.Errorf("worker %d got %+v", worker, r)
+				}
+			}
+		})
+	}
+	checks.Wait()
+	for _, worker := range []int{-1, 3, call.MaxWorkers} {
+		if _, err := p.Open(worker, nil); err == nil {
+			t.Errorf("worker %d got a stream", worker)
+		}
 	}
 }
 
@@ -254,7 +290,8 @@ func ownCPU() time.Duration {
 // BenchmarkNoOp keeps 64 calls in flight. cpu-ns/op is the time of both processes.
 func BenchmarkNoOp(b *testing.B) {
 	p, answered := ready(b, nil), make(chan int, 64)
-	must(b, p.Run(func(replies []call.Reply) { answered <- len(replies) }))
+	stream, err := p.Open(0, func(replies []call.Reply) { answered <- len(replies) })
+	must(b, err)
 	var batch call.Batch
 	b.ReportAllocs()
 	b.ResetTimer()
@@ -263,7 +300,7 @@ func BenchmarkNoOp(b *testing.B) {
 		for batch.Reset(); sent < min(done+64, b.N); sent++ {
 			batch.Calls = append(batch.Calls, call.Call{ID: uint64(sent), Client: uint64(sent % 64), Timeout: 30 * time.Second})
 		}
-		p.Send(&batch, time.Time{})
+		stream.Send(&batch, time.Time{})
 	}
 	b.StopTimer()
 	p.Close()

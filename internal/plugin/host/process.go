@@ -32,7 +32,7 @@ type Process struct {
 	name   string
 	client *plugin.Client
 	schema *schema.Provider
-	outbox *wire.Outbox
+	shared *multiplexer
 
 	// responded is set by each response, and cleared by watchHealth. hung is set when it kills the provider.
 	responded, hung atomic.Bool
@@ -49,33 +49,21 @@ type Process struct {
 	err       error // set before done is closed
 
 	mu      sync.Mutex
-	running bool // Run has opened the stream
-	ending  bool // the process is shutting down, so Run fails
-
-	deliverMu sync.Mutex
-	deliver   func([]call.Reply)
+	streams map[int]*Stream // by worker
+	ending  bool            // the process is shutting down, so Open fails
 }
 
-// Run opens the stream of calls and returns. Replies go to deliver, which is never called concurrently. deliver must
-// copy the elements that it keeps (their strings stay valid), and must not call Close.
-func (p *Process) Run(deliver func([]call.Reply)) error {
-	p.mu.Lock()
-	refused := p.running || p.ending
-	p.running = p.running || !refused
-	p.mu.Unlock()
-	if refused {
-		return fmt.Errorf("provider %q is running already, or has stopped", p.name)
-	}
+// run opens the gRPC stream of calls.
+func (p *Process) run() error {
 	stream, err := p.rpc.Run(context.Background())
 	if err != nil {
-		p.streamErr = err
+		p.streamErr, p.ending = err, true
 		close(p.streamEnded)
-		return p.requestError(err)
+		return err
 	}
-	p.setDeliver(deliver)
 	go func() {
 		// If sending fails, receiving fails too and reports the cause.
-		if err := p.outbox.Drain(stream); err == nil {
+		if err := p.shared.outbox.Drain(stream); err == nil {
 			_ = stream.CloseSend()
 		}
 	}()
@@ -98,63 +86,9 @@ func (p *Process) receive(stream grpc.ClientStream) error {
 			return err
 		}
 		p.markAlive()
-		p.deliverReplies(replies)
+		p.shared.route(replies)
 		clear(replies)
 	}
-}
-
-func (p *Process) setDeliver(deliver func([]call.Reply)) {
-	p.deliverMu.Lock()
-	defer p.deliverMu.Unlock()
-	p.deliver = deliver
-}
-
-func (p *Process) deliverReplies(replies []call.Reply) {
-	p.deliverMu.Lock()
-	defer p.deliverMu.Unlock()
-	if p.deliver != nil {
-		p.deliver(replies)
-	}
-}
-
-// Send queues a batch, and keeps no reference to it. It never blocks.
-//
-// A call that has not begun by startBy, the agent's send deadline, is not sent; the zero time means no deadline. A
-// later startBy that arrives in time also applies to calls waiting in the provider, so send an empty batch when it
-// changes.
-func (p *Process) Send(b *call.Batch, startBy time.Time) {
-	var startByMs int64
-	if !startBy.IsZero() {
-		startByMs = startBy.UnixMilli()
-	}
-	var refused []call.Reply
-	for i := range b.Calls {
-		c := &b.Calls[i]
-		if len(c.Args) > wire.MaxValueBytes {
-			refused = append(refused, call.Reply{
-				ID: c.ID, Status: call.StatusFailed, ErrorKind: "invalid_argument",
-				Error: fmt.Sprintf("the arguments are over the limit of %d MiB", wire.MaxValueBytes>>20),
-			})
-			continue
-		}
-		queued := p.enqueue(startByMs, func(m []byte) []byte { return wire.AppendCall(m, c) })
-		if !queued {
-			refused = append(refused, call.Reply{ID: c.ID, Status: call.StatusNotSent})
-		}
-	}
-	p.enqueue(startByMs, func(m []byte) []byte { return wire.AppendCleanup(m, b) })
-	if refused != nil {
-		go p.deliverReplies(refused)
-	}
-}
-
-func (p *Process) enqueue(startBy int64, add func([]byte) []byte) bool {
-	return p.outbox.Write(startBy, func(message []byte) []byte {
-		if len(message) == 0 {
-			message = wire.AppendStartBy(message, startBy)
-		}
-		return add(message)
-	})
 }
 
 // Halt cancels every call, bypassing any queued batches, and returns at once. The last replies are still delivered. A
@@ -164,14 +98,14 @@ func (p *Process) Halt() {
 	go func() {
 		// If the request fails, the provider is still stopped: by the end of the stream, or by being killed.
 		_, _ = p.rpc.Halt(context.Background(), &proto.Empty{})
-		p.outbox.Close()
+		p.shared.outbox.Close()
 	}()
 }
 
 // Close ends the stream, cancelling the calls in flight, and waits for Done. After a second it kills the process.
 func (p *Process) Close() {
 	p.stopOnce.Do(func() { close(p.stopping) })
-	p.outbox.Close()
+	p.shared.outbox.Close()
 	<-p.done
 }
 
@@ -205,16 +139,18 @@ func (p *Process) supervise() {
 
 	p.mu.Lock()
 	p.ending = true
-	running := p.running
+	running := len(p.streams) > 0
 	p.mu.Unlock()
 	if running {
 		<-p.streamEnded
 	} else if p.noTLS {
 		p.abort() // there is no stream to close, and without go-plugin it has no shutdown request
 	}
-	p.outbox.Close()
+	p.shared.outbox.Close()
 	p.client.Kill() // requests a shutdown first, and returns when the process is gone
-	p.setDeliver(nil)
+	for _, s := range p.streams {
+		s.stopDelivering()
+	}
 	if !stopRequested {
 		p.err = p.log.annotate(fmt.Errorf("provider %q stopped unexpectedly: %w", p.name, p.exitCause()))
 	}

@@ -120,7 +120,7 @@ func TestPythonProviderEndsWithItsAgent(t *testing.T) {
 }
 
 // startPythonProvider runs the provider with no engine. Template 1 takes a key with each call.
-func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-chan call.Reply) {
+func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, *host.Stream, <-chan call.Reply) {
 	t.Helper()
 	path := buildPythonProvider(t, t.TempDir())
 	sum, err := host.Checksum(path)
@@ -137,18 +137,19 @@ func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-
 	})
 	must(t, err)
 	replies := make(chan call.Reply, 16)
-	must(t, p.Run(func(some []call.Reply) {
+	stream, err := p.Open(0, func(some []call.Reply) {
 		for _, r := range some {
 			replies <- r
 		}
-	}))
-	return p, replies
+	})
+	must(t, err)
+	return p, stream, replies
 }
 
 func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 	t.Parallel()
 	server := newCounterServer(t)
-	p, replies := startPythonProvider(t, server)
+	p, stream, replies := startPythonProvider(t, server)
 	hang := func(id uint64) call.Call {
 		return call.Call{ID: id, Client: id, Template: 1, Args: []byte(`{"key": "hang"}`)}
 	}
@@ -164,13 +165,13 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 		}
 	}
 
-	p.Send(&call.Batch{Calls: []call.Call{hang(1)}}, time.Now().Add(-time.Second))
+	stream.Send(&call.Batch{Calls: []call.Call{hang(1)}}, time.Now().Add(-time.Second))
 	want("past start_by", 1, call.StatusNotSent)
-	p.Send(&call.Batch{Calls: []call.Call{hang(2), hang(3), hang(4)}}, time.Time{})
+	stream.Send(&call.Batch{Calls: []call.Call{hang(2), hang(3), hang(4)}}, time.Time{})
 	await(t, "three calls", func() bool { return server.count("hang") >= 3 })
-	p.Send(&call.Batch{Cancel: []uint64{1, 2}}, time.Time{})
+	stream.Send(&call.Batch{Cancel: []uint64{1, 2}}, time.Time{})
 	want("cancelled", 2, call.StatusCancelled)
-	p.Send(&call.Batch{EndedClients: []uint64{3}}, time.Time{})
+	stream.Send(&call.Batch{EndedClients: []uint64{3}}, time.Time{})
 	want("its client ended", 3, call.StatusCancelled)
 	p.Halt()
 	want("halted", 4, call.StatusCancelled)

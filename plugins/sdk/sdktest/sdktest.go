@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/wire"
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk"
@@ -160,6 +161,7 @@ type Call struct {
 	// MessageReads lists the paths of each message to return. Nil is the whole message.
 	MessageReads [][]string
 	Client       uint64
+	Worker       int // what sdk.Worker returns to the handler
 	// StartBy is the send deadline: a call that has not begun by then is not sent. Zero means no limit, for both fields.
 	Timeout time.Duration
 	StartBy time.Time
@@ -201,7 +203,7 @@ func (p *Provider) Stream(c Call) (messages []string, last *proto.Reply) {
 func (p *Provider) Begin(c Call) *Pending {
 	p.t.Helper()
 	p.lastID++
-	pending := &Pending{provider: p, id: p.lastID}
+	pending := &Pending{provider: p, id: uint64(c.Worker)<<call.WorkerShift | p.lastID}
 	batch := &proto.Batch{Calls: []*proto.Call{{
 		Id: pending.id, Template: p.template(c), Client: c.Client, Args: []byte(c.Varying), TimeoutNs: int64(c.Timeout),
 		Trace: c.Trace,

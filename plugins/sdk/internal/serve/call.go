@@ -183,6 +183,9 @@ func (c *Call) Elapsed() time.Duration {
 // Wants reports whether anything reads a field of the result.
 func (c *Call) Wants(field string) bool { return c.template.reads.Child(field) != nil }
 
+// Worker is the number of the worker that made the call.
+func (c *Call) Worker() int { return call.WorkerOf(c.id) }
+
 // RunID is the id of the call's run.
 func (c *Call) RunID() string { return c.template.runID }
 
