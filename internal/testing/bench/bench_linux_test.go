@@ -46,10 +46,10 @@ func TestAMissedTargetFailsTheBenchmark(t *testing.T) {
 }
 
 func TestAnUnknownScenarioIsRefused(t *testing.T) {
-	if chosen, err := selectScenarios("cost,start"); err != nil || len(chosen) != 2 {
+	if chosen, err := choose(scenarios, "cost,start"); err != nil || len(chosen) != 2 {
 		t.Errorf("two names gave %d scenarios (%v)", len(chosen), err)
 	}
-	if _, err := selectScenarios("cost,speed"); err == nil {
+	if _, err := choose(scenarios, "cost,speed"); err == nil {
 		t.Error("an unknown name was accepted")
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -13,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,27 +22,35 @@ type scenario struct {
 	run  func(*bench) error
 }
 
+func (s scenario) String() string { return s.name }
+
 var scenarios = []scenario{
 	{"cost", (*bench).cost}, {"memory", (*bench).memory}, {"arrivals", (*bench).arrivals},
 	{"scaling", (*bench).scaling}, {"overload", (*bench).overload}, {"start", (*bench).start},
 	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed},
 }
 
-// bench holds the settings and results that all scenarios share.
+// longRunSeconds is the length of the runs that are not repeated in rounds.
+const longRunSeconds = 10
+
+// settings are the flags.
+type settings struct {
+	// bin holds simload, the providers and the other tools that make has built. base holds an older simload, or is empty.
+	bin, base                string
+	seconds, rounds, clients int
+	scenarios                []scenario
+	works                    []work
+	tools                    []tool
+}
+
+// bench holds the settings, servers and results that all scenarios share.
 type bench struct {
-	ctx context.Context
-	// bin holds simload, the providers and the other tools that make has built.
-	bin, dir             string
-	seconds, clients     int
+	settings
+	ctx                  context.Context
+	dir                  string
 	serverCore, toolCore int
 	nginx                *nginx
 	figures              []figure
-}
-
-// figure is one measurement. target is empty if the figure has no limit.
-type figure struct {
-	what, value, target string
-	missed              bool
 }
 
 func main() {
@@ -58,18 +64,53 @@ func main() {
 	}
 }
 
+func parseFlags() (s settings, err error) {
+	flag.StringVar(&s.bin, "bin", "bin", "the `folder` that holds the binaries")
+	flag.StringVar(&s.base, "base", "", "a `folder` with an older simload to compare with")
+	flag.IntVar(&s.seconds, "seconds", 2, "the length of the window in which the steady state is measured")
+	flag.IntVar(&s.rounds, "rounds", 5, "how many measurements a median is taken of")
+	flag.IntVar(&s.clients, "clients", 64, "the closed clients of each work")
+	only := flag.String("only", names(scenarios), "the `scenarios` to run")
+	workNames := flag.String("works", names(works), "the `works` of the cost scenario")
+	toolNames := flag.String("tools", names(tools), "the `tools` of the cost scenario")
+	flag.Parse()
+	if s.seconds < 1 || s.rounds < 1 || s.clients < 1 {
+		return s, errors.New("-seconds, -rounds and -clients must be at least 1")
+	}
+	var errs [5]error
+	s.scenarios, errs[0] = choose(scenarios, *only)
+	s.works, errs[1] = choose(works, *workNames)
+	s.tools, errs[2] = choose(tools, *toolNames)
+	s.bin, errs[3] = filepath.Abs(s.bin)
+	if s.base != "" {
+		s.base, errs[4] = filepath.Abs(s.base)
+	}
+	return s, errors.Join(errs[:]...)
+}
+
+func names[T fmt.Stringer](items []T) string {
+	var list []string
+	for _, item := range items {
+		list = append(list, item.String())
+	}
+	return strings.Join(list, ",")
+}
+
+// choose parses a list of names. An unknown name is an error, since a run that measures nothing would pass.
+func choose[T fmt.Stringer](items []T, list string) (chosen []T, _ error) {
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(items, func(item T) bool { return item.String() == name })
+		if i < 0 {
+			return nil, fmt.Errorf("%q is not one of %s", name, names(items))
+		}
+		chosen = append(chosen, items[i])
+	}
+	return chosen, nil
+}
+
 func measureAll() (err error) {
 	b := &bench{}
-	flag.StringVar(&b.bin, "bin", "bin", "the `folder` that holds the binaries")
-	flag.IntVar(&b.seconds, "seconds", 10, "how long each tool runs")
-	flag.IntVar(&b.clients, "clients", 64, "closed clients, a connection each")
-	only := flag.String("only", "", "the `scenarios` to run, with commas between")
-	flag.Parse()
-	if b.seconds < 1 || b.clients < 1 {
-		return errors.New("-seconds and -clients must be at least 1")
-	}
-	chosen, err := selectScenarios(*only)
-	if err != nil {
+	if b.settings, err = parseFlags(); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -89,7 +130,7 @@ func measureAll() (err error) {
 	}
 	defer b.nginx.stop()
 
-	for _, s := range chosen {
+	for _, s := range b.scenarios {
 		fmt.Fprintln(os.Stderr, "measuring", s.name)
 		if failure := s.run(b); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
@@ -98,25 +139,7 @@ func measureAll() (err error) {
 	return errors.Join(err, printFigures(os.Stdout, b.figures))
 }
 
-// selectScenarios parses -only. An unknown name is an error, since a run that measures nothing would pass.
-func selectScenarios(only string) (chosen []scenario, _ error) {
-	if only == "" {
-		return scenarios, nil
-	}
-	for name := range strings.SplitSeq(only, ",") {
-		i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("-only: there is no scenario named %q", name)
-		}
-		chosen = append(chosen, scenarios[i])
-	}
-	return chosen, nil
-}
-
 func (b *bench) prepare() (err error) {
-	if b.bin, err = filepath.Abs(b.bin); err != nil {
-		return err
-	}
 	if b.serverCore, b.toolCore, err = twoCores(); err != nil {
 		return err
 	}
@@ -127,38 +150,6 @@ func (b *bench) prepare() (err error) {
 	}
 	b.nginx, err = startNginx(b.ctx, binary, b.dir, b.serverCore)
 	return err
-}
-
-func (b *bench) record(what, format string, value float64) {
-	b.figures = append(b.figures, figure{what: what, value: fmt.Sprintf(format, value)})
-}
-
-// atMost records a figure that must not exceed limit. NaN misses the target.
-func (b *bench) atMost(what, format string, value, limit float64) {
-	target := "≤ " + fmt.Sprintf(format, limit)
-	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value <= limit)})
-}
-
-func (b *bench) atLeast(what, format string, value, limit float64) {
-	target := "≥ " + fmt.Sprintf(format, limit)
-	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value >= limit)})
-}
-
-// printFigures prints the results as a table, and fails if a target was missed.
-func printFigures(out io.Writer, figures []figure) error {
-	table, missed := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0), 0
-	fmt.Fprintln(table, "Figure\tMeasured\tTarget")
-	for _, f := range figures {
-		if f.missed {
-			f.target += "   MISSED"
-			missed++
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", f.what, f.value, f.target)
-	}
-	if err := table.Flush(); err != nil || missed == 0 {
-		return err
-	}
-	return fmt.Errorf("%d of the targets were missed", missed)
 }
 
 // findProgram returns the path of the first of these programs that is installed.

@@ -35,7 +35,7 @@ const thinkingConfig = `
 // memory measures the memory per client, with shared connections and with one connection each.
 func (b *bench) memory() error {
 	const million, connected = 1_000_000, 10_000
-	shared := fmt.Sprintf(thinkingConfig, b.nginx.url, "shared", "")
+	shared := fmt.Sprintf(thinkingConfig, b.nginx.plainURL, "shared", "")
 	kib, rate, err := b.measureClients(shared+simulationConfig("", clientsArg(million)), million)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (b *bench) memory() error {
 	b.record("clients spawned a second, of 200,000 asked", "%.0f", rate)
 	b.atMost("the time that spawning took, over that asked", "%.2f ×", 200_000/rate, 1.05)
 
-	perClient := fmt.Sprintf(thinkingConfig, b.nginx.url, "per_client", "action.get")
+	perClient := fmt.Sprintf(thinkingConfig, b.nginx.plainURL, "per_client", "action.get")
 	oneClientKiB, _, err := b.measureClients(perClient+simulationConfig("", "clients = 1"), 1)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (b *bench) measureClients(configuration string, clients float64) (kib, rate
 		return 0, 0, err
 	}
 	reached := time.Now()
-	b.sleep(time.Duration(b.seconds) * time.Second)
+	b.sleep(longRunSeconds * time.Second)
 	r, err := w.report()
 	if err != nil {
 		return 0, 0, err
@@ -105,7 +105,7 @@ func (b *bench) compressed() error {
 	if _, err := w.run("apply", "-auto-approve"); err != nil {
 		return err
 	}
-	b.sleep(time.Duration(b.seconds) * time.Second)
+	b.sleep(longRunSeconds * time.Second)
 	kib, err := w.peakKiB()
 	b.atMost("60 replies a second that decompress to 9 MiB, agent and provider", "%.0f MiB", kib/1024, 1024)
 	return err

@@ -72,24 +72,24 @@ func (s *timingServer) stop() (times map[int]time.Time, last time.Time) {
 // arrivals checks that an open model delivers a high rate in full, and a low rate on time.
 func (b *bench) arrivals() error {
 	const high, low = 20_000, 1000
-	duration := durationArg(b.seconds)
-	w := b.newWorkspace(getConfig(b.nginx.url, "/", duration, fmt.Sprint("arrivals = ", high)), b.toolCore)
+	duration := durationArg(longRunSeconds)
+	w := b.newWorkspace(getConfig(b.nginx.plainURL, "/", duration, fmt.Sprint("arrivals = ", high)), b.toolCore)
 	var r report.Report
 	var cpu time.Duration
-	served, err := b.nginx.servedDuring(func() (err error) {
+	served, err := servedDuring(b.nginx, func() (err error) {
 		r, cpu, err = w.apply()
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	delivered := 100 * float64(served) / float64(high*b.seconds)
+	delivered := 100 * float64(served) / float64(high*longRunSeconds)
 	b.atLeast("delivered of 20,000 arrivals a second, on one core", "%.3f%%", delivered, 100)
 	b.record("their lag at p99", "%.1f ms", *r.Metrics.Lag.P99)
 	b.record("their share of the core", "%.0f%%", 100*cpu.Seconds()/r.DurationS)
 
 	times, r, err := b.recordArrivals(getConfig("%s", "/${self.id}", duration, fmt.Sprint("arrivals = ", low)))
-	if err != nil || len(times) != low*b.seconds {
+	if err != nil || len(times) != low*longRunSeconds {
 		return errors.Join(err, fmt.Errorf("the server saw %d arrivals", len(times)))
 	}
 	var lateness []float64
@@ -123,7 +123,7 @@ func (b *bench) overload() error {
 	if _, err := w.run("apply", "-auto-approve", "-detach"); err != nil {
 		return err
 	}
-	b.sleep(time.Duration(b.seconds+5) * time.Second)
+	b.sleep((longRunSeconds + 5) * time.Second)
 	kib, err := w.peakKiB()
 	if err != nil {
 		return err
@@ -176,5 +176,3 @@ func (b *bench) rideshareWorkspace() *workspace {
 	_, w.err = w.run("init")
 	return w
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,11 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/simload/simload/internal/output/report"
 )
@@ -22,8 +17,10 @@ import (
 // workspace is a folder with one configuration, and the cores that simload may use there.
 type workspace struct {
 	*bench
-	folder string
-	cores  []int
+	// program is the simload binary to run.
+	program string
+	folder  string
+	cores   []int
 	// err is set if the workspace could not be prepared. run and apply then return it.
 	err error
 }
@@ -33,12 +30,15 @@ func (b *bench) newWorkspace(configuration string, cores ...int) *workspace {
 	if err == nil {
 		err = os.WriteFile(filepath.Join(folder, "bench.sim.hcl"), []byte(configuration), 0o600)
 	}
-	return &workspace{b, folder, cores, err}
+	if err == nil {
+		err = os.Link(filepath.Join(b.dir, certificateFile), filepath.Join(folder, certificateFile))
+	}
+	return &workspace{bench: b, program: filepath.Join(b.bin, "simload"), folder: folder, cores: cores, err: err}
 }
 
 func (w *workspace) command(args ...string) []string {
 	env := "SIMLOAD_DATA_DIR=" + filepath.Join(w.folder, ".simload")
-	simload := []string{"env", env, filepath.Join(w.bin, "simload"), "-chdir=" + w.folder}
+	simload := []string{"env", env, w.program, "-chdir=" + w.folder}
 	return onCores(w.cores, append(simload, args...)...)
 }
 
@@ -82,19 +82,14 @@ func (w *workspace) halt() { _, _ = w.run("halt") } // on failure, deleting the 
 var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
 // pids returns the process ids of the agent and then its providers.
-func (w *workspace) pids() ([]string, error) {
+func (w *workspace) pids() ([]int, error) {
 	var status struct{ Agents []struct{ PID int } }
 	output, err := w.run("status", "-json")
 	err = errors.Join(err, json.Unmarshal(output, &status))
 	if err != nil || len(status.Agents) != 1 {
 		return nil, errors.Join(err, errors.New("there is no agent"))
 	}
-	pids := []string{strconv.Itoa(status.Agents[0].PID)}
-	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
-	for _, list := range lists {
-		children, _ := os.ReadFile(list) // a thread may have ended
-		pids = append(pids, strings.Fields(string(children))...)
-	}
+	pids := processTree(status.Agents[0].PID)
 	if len(pids) < 2 {
 		return nil, errors.New("the agent's provider was not found")
 	}
@@ -108,10 +103,10 @@ func (w *workspace) peakKiB() (kib float64, err error) {
 		return 0, err
 	}
 	for _, pid := range pids {
-		text, err := os.ReadFile("/proc/" + pid + "/status")
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 		match := peakResident.FindSubmatch(text)
 		if match == nil {
-			return 0, errors.Join(err, fmt.Errorf("process %s has no peak memory", pid))
+			return 0, errors.Join(err, fmt.Errorf("process %d has no peak memory", pid))
 		}
 		n, _ := strconv.ParseFloat(string(match[1]), 64)
 		kib += n
@@ -152,52 +147,3 @@ func simulationConfig(simulation, population string) string {
 func durationArg(seconds int) string { return fmt.Sprintf(`duration = "%ds"`, seconds) }
 
 func clientsArg(clients int) string { return fmt.Sprintf("clients = %d\nspawn_rate = 200000", clients) }
-
-// reapCommand, as the first argument, makes this program run reap.
-const reapCommand = "reap"
-
-// exitTimeout is how long a tool's processes may keep running after the load ends.
-const exitTimeout = time.Minute
-
-func onCores(cores []int, command ...string) []string {
-	var list []string
-	for _, core := range cores {
-		list = append(list, strconv.Itoa(core))
-	}
-	return append([]string{"taskset", "--cpu-list", strings.Join(list, ",")}, command...)
-}
-
-// treeCPU runs a command and returns the user and system time of it and all its descendants.
-func treeCPU(ctx context.Context, command []string) (time.Duration, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return 0, err
-	}
-	reaper := exec.CommandContext(ctx, self, append([]string{reapCommand}, command...)...)
-	reaper.WaitDelay = time.Second
-	if output, err := reaper.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("%w\n%s", errors.Join(ctx.Err(), err), output)
-	}
-	return reaper.ProcessState.UserTime() + reaper.ProcessState.SystemTime(), nil
-}
-
-// reap runs a command, adopts every process that it orphans, and waits for all of them. The kernel adds a process's CPU
-// time to the process that waits for it, so a detached agent is counted too.
-func reap(command []string) error {
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	failure := cmd.Run()
-	for {
-		_, err := unix.Wait4(-1, nil, 0, nil)
-		if errors.Is(err, unix.ECHILD) {
-			return failure
-		}
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}

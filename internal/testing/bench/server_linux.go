@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// server is a target that keeps its own count.
+type server interface {
+	count() (count, error)
+}
+
+// count is what a server has seen.
+type count struct {
+	Requests, Connections int64
+	// Unexpected counts the requests that had the wrong protocol or got an error.
+	Unexpected int64
+}
+
+func (c count) minus(earlier count) count {
+	return count{c.Requests - earlier.Requests, c.Connections - earlier.Connections, c.Unexpected - earlier.Unexpected}
+}
+
+func servedDuring(s server, do func() error) (int64, error) {
+	before, err := s.count()
+	if err == nil {
+		err = do()
+	}
+	if err != nil {
+		return 0, err
+	}
+	after, err := s.count()
+	return after.Requests - before.Requests, err
+}
+
+// fetchCount reads the page that has a server's count.
+func fetchCount(url string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	return fetch(ctx, url)
+}
+
+type serverProcess struct{ cmd *exec.Cmd }
+
+// startServer runs a server's command, and waits until it gives its count.
+func startServer(ctx context.Context, s server, command []string) (*serverProcess, error) {
+	p := &serverProcess{exec.Command(command[0], command[1:]...)}
+	p.cmd.Stderr = os.Stderr
+	// In its own process group the server survives Ctrl-C, so that the tool can drain.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		_, err := s.count()
+		if err == nil {
+			return p, nil
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			p.stop()
+			return nil, fmt.Errorf("%q did not start: %w", command, err)
+		}
+	}
+}
+
+// stop kills the server, which has no state to save. The error from Wait only reports that kill.
+func (p *serverProcess) stop() {
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
+}
+
+// freeAddresses returns n different loopback addresses that nothing listens on.
+func freeAddresses(n int) (addresses []string, _ error) {
+	for range n {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addresses = append(addresses, listener.Addr().String())
+	}
+	return addresses, nil
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	_ "embed"
+	"fmt"
+)
+
+//go:embed session.sim.hcl
+var sessionBehavior string
+
+// work is one kind of load, which closed clients repeat without a pause.
+type work struct {
+	name, title string
+	// target returns the server and its URL.
+	target func(*bench) (server, string)
+	// configuration is simload's, without the simulation block. The URL replaces its %q.
+	configuration string
+	// wrkWork names the work of wrk that this one is compared with, if there is one.
+	wrkWork string
+	// limit is simload's maximum CPU time for a request, as a multiple of wrk's. It is 0 if there is none.
+	limit float64
+	// reconnects is set if each request must open a connection.
+	reconnects bool
+}
+
+func (w work) String() string { return w.name }
+
+const getBehavior = `
+	action "http_request" "get" { path = "/" }
+	behavior "b" {
+		step "s" { do = [action.get] }
+	}`
+
+// httpProvider returns a provider block with these settings, and with %q in place of the URL. simload verifies the
+// certificate, which most of the other tools cannot.
+func httpProvider(settings string) string {
+	return fmt.Sprintf(`
+		provider "http" {
+			base_url = %%q
+			%s
+		}
+		`, settings)
+}
+
+const trustNginx = `tls { ca_file = "` + certificateFile + `" }` + "\n"
+
+func plainTarget(b *bench) (server, string) { return b.nginx, b.nginx.plainURL }
+func httpsTarget(b *bench) (server, string) { return b.nginx, b.nginx.httpsURL }
+func http2Target(b *bench) (server, string) { return b.nginx, b.nginx.http2URL }
+
+var works = []work{
+	{
+		name: "get", title: "plain GET", target: plainTarget, configuration: httpProvider("") + getBehavior,
+		wrkWork: "get", limit: 1.4,
+	},
+	{
+		name: "session", title: "session", target: plainTarget, configuration: httpProvider("") + sessionBehavior,
+		wrkWork: "get", limit: 1.8,
+	},
+	{
+		name: "https", title: "HTTPS GET", target: httpsTarget, configuration: httpProvider(trustNginx) + getBehavior,
+		wrkWork: "https", limit: 1.2,
+	},
+	{
+		name: "http2", title: "HTTP/2 GET", target: http2Target,
+		configuration: httpProvider(trustNginx+"http2 = true") + getBehavior, wrkWork: "https", limit: 1.4,
+	},
+	{
+		name: "handshake", title: "TLS handshake and GET", target: httpsTarget,
+		configuration: httpProvider(trustNginx+"keep_alive = false") + getBehavior, wrkWork: "handshake", reconnects: true,
+	},
+}
