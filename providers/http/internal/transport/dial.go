@@ -40,7 +40,7 @@ func (d *Dialer) UsesForwardProxy(o Origin) bool {
 // dialedConn is a connection that is ready for HTTP: any tunnel and TLS handshake are complete.
 type dialedConn struct {
 	socket *net.TCPConn
-	stream net.Conn // the socket, or TLS over it
+	stream net.Conn // the socket, or TLS over it; one goroutine may read while another writes
 }
 
 // Close closes the socket itself, since closing TLS writes and so may block.
@@ -53,10 +53,10 @@ func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, er
 	if err != nil {
 		return dialedConn{}, err
 	}
-	dialed, connected := dialedConn{socket, socket}, time.Now()
+	dialed, connected := dialedConn{socket, newStream(socket)}, time.Now()
 	t.Connect += connected.Sub(began)
 	if o.Scheme == "https" {
-		dialed.stream, err = d.handshakeTLS(ctx, socket, o.Address)
+		dialed.stream, err = d.handshakeTLS(ctx, dialed.stream, o.Address)
 		if err == nil {
 			t.TLS += time.Since(connected)
 		}

@@ -10,7 +10,6 @@ type prober struct {
 	readCallback func(fd uintptr) bool
 	request      []byte
 	err          error
-	scratch      [1]byte
 }
 
 // sendIfQuiet writes a request, or returns errStale if the server has closed the connection or sent data on it. The
@@ -37,7 +36,7 @@ func (c *conn) probeThenWrite(fd uintptr) (done bool) {
 	if request == nil {
 		return true
 	}
-	if _, err := syscall.Read(int(fd), c.scratch[:]); err != syscall.EAGAIN {
+	if !isQuiet(fd) {
 		return true
 	}
 	c.err = c.write(request)

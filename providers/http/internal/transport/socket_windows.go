@@ -2,9 +2,13 @@ package transport
 
 import (
 	"errors"
+	"net"
 	"os"
 	"time"
 )
+
+// newStream returns the cheapest way to read and write a socket.
+func newStream(socket *net.TCPConn) net.Conn { return socket }
 
 // A probe is a read that checks whether the server has closed a connection. On Windows it has to wait for probeFor, so
 // only connections that have been idle for probeAfter are probed.
