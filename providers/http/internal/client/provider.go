@@ -75,7 +75,7 @@ func configure(s *settings, version string, r roundrobin.Resolver) (c *Client, e
 		}
 	}
 	if s.Connections != perClient {
-		c.shared = transport.NewPools(d)
+		c.shared = transport.NewSharedPools(d)
 		c.basePool = c.shared.For(c.base.Origin)
 	}
 	return c, nil

@@ -18,14 +18,14 @@ type Pool struct {
 	origin Origin
 	http2  *multiplexer  // if set, it holds the connections
 	slots  chan struct{} // one element for each connection in use; nil for no limit
-
-	mu     sync.Mutex
-	idle   []*conn
-	closed bool
+	idle   idleConns
+	// perWorker is set if each worker has its own list of idle connections. With a limit there is one list: a call that
+	// holds a slot may open a connection only if none is idle, which a search of several lists cannot be sure of.
+	perWorker bool
 }
 
-func newPool(d *Dialer, o Origin) *Pool {
-	p := &Pool{dialer: d, origin: o}
+func newPool(d *Dialer, o Origin, shared bool) *Pool {
+	p := &Pool{dialer: d, origin: o, perWorker: shared && d.MaxConnections == 0}
 	if d.HTTP2 {
 		p.http2 = &multiplexer{dialer: d, origin: o, reserving: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
 	} else if d.MaxConnections > 0 {
@@ -116,7 +116,8 @@ func (p *Pool) acquire(ctx context.Context) error {
 
 // getConn returns the most recently used idle connection, or a new one. It closes any that have been idle too long.
 func (p *Pool) getConn(ctx context.Context, t *Timings) (*conn, error) {
-	for c := p.takeIdle(); c != nil; c = p.takeIdle() {
+	worker := p.worker(ctx)
+	for c := p.idle.take(worker); c != nil; c = p.idle.take(worker) {
 		c.idleFor = clock() - c.idleSince
 		if c.idleFor < c.maxIdle && !p.dialer.idleTooLong(c.idleFor) {
 			c.acquireReader()
@@ -140,36 +141,21 @@ func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts ReadO
 	resp, reusable, err := c.exchange(ctx, req, opts, t)
 	cancelErr := sdk.CloseOnCancel(ctx, nil)
 	if cancelErr == nil && reusable && !req.Close {
-		p.putIdle(c)
+		c.releaseReader()
+		c.idleSince = clock()
+		p.idle.put(p.worker(ctx), c)
 	} else {
 		c.Close()
 	}
 	return resp, classify(err, p.origin.Address)
 }
 
-func (p *Pool) takeIdle() *conn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	last := len(p.idle) - 1
-	if last < 0 {
-		return nil
+// worker returns the index of the list of idle connections that a call uses.
+func (p *Pool) worker(ctx context.Context) int {
+	if p.perWorker {
+		return sdk.Worker(ctx)
 	}
-	c := p.idle[last]
-	p.idle[last], p.idle = nil, p.idle[:last]
-	return c
-}
-
-// putIdle keeps c for another exchange, or closes it if the pool is closed.
-func (p *Pool) putIdle(c *conn) {
-	c.releaseReader()
-	c.idleSince = clock()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		c.Close()
-	} else {
-		p.idle = append(p.idle, c)
-	}
+	return 0
 }
 
 // close closes the idle connections now, and the others when their exchange ends.
@@ -177,40 +163,38 @@ func (p *Pool) close() {
 	if p.http2 != nil {
 		p.http2.close()
 	}
-	p.mu.Lock()
-	idle := p.idle
-	p.idle, p.closed = nil, true
-	p.mu.Unlock()
-	for _, c := range idle {
-		c.Close()
-	}
+	p.idle.close()
 }
 
 // Pools holds a pool for each origin that has been asked for.
 type Pools struct {
 	dialer *Dialer
+	shared bool
+	pools  sync.Map // from Origin to *Pool; it is read without a lock, and written under mu
 	mu     sync.Mutex
-	pools  map[Origin]*Pool
 	closed bool
 }
 
-// NewPools returns a set of pools that shares no connection with any other.
-func NewPools(d *Dialer) *Pools { return &Pools{dialer: d, pools: map[Origin]*Pool{}} }
+// NewPools returns the pools of one simulated client.
+func NewPools(d *Dialer) *Pools { return &Pools{dialer: d} }
+
+// NewSharedPools returns pools for the clients of all workers.
+func NewSharedPools(d *Dialer) *Pools { return &Pools{dialer: d, shared: true} }
 
 // For returns an origin's pool.
 func (s *Pools) For(o Origin) *Pool {
 	o.Host = o.Address
+	if p, ok := s.pools.Load(o); ok {
+		return p.(*Pool)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.pools[o]
-	if p == nil {
-		p = newPool(s.dialer, o)
-		if s.closed {
-			p.close()
-		}
-		s.pools[o] = p
+	fresh := newPool(s.dialer, o, s.shared)
+	if s.closed {
+		fresh.close()
 	}
-	return p
+	p, _ := s.pools.LoadOrStore(o, fresh)
+	return p.(*Pool)
 }
 
 // Close closes every connection. A connection in use is closed when its exchange ends.
@@ -218,8 +202,8 @@ func (s *Pools) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	for _, p := range s.pools {
-		p.close()
+	for _, p := range s.pools.Range {
+		p.(*Pool).close()
 	}
 }
 
