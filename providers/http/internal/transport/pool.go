@@ -27,7 +27,7 @@ type Pool struct {
 func newPool(d *Dialer, o Origin, shared bool) *Pool {
 	p := &Pool{dialer: d, origin: o, perWorker: shared && d.MaxConnections == 0}
 	if d.HTTP2 {
-		p.http2 = &multiplexer{dialer: d, origin: o, reserving: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+		p.http2 = newMultiplexer(d, o)
 	} else if d.MaxConnections > 0 {
 		p.slots = make(chan struct{}, d.MaxConnections)
 	}

@@ -28,7 +28,7 @@ func (o Origin) Same(other Origin) bool {
 }
 
 // Field is one header.
-type Field struct{ Name, Value string }
+type Field = struct{ Name, Value string }
 
 // Request is a request, ready to be sent. Exchange only reads it.
 type Request struct {

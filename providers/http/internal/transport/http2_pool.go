@@ -1,0 +1,162 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/http/internal/h2"
+)
+
+// multiplexer holds HTTP/2 connections to one origin. It opens another only when all are at their stream limit.
+type multiplexer struct {
+	dialer *Dialer
+	origin Origin
+
+	// A call that finds no free stream joins a queue, whose first call waits for a stream or opens a connection.
+	queued  atomic.Int32
+	first   chan struct{} // a lock, held by the first call of the queue
+	freed   chan struct{} // wakes that call when a stream or a connection ends
+	waitSeq atomic.Uint64 // incremented before and after each wait for MaxConnections, so odd during one
+
+	mu      sync.Mutex
+	conns   []*h2.Conn
+	current int // the index of the connection that last had a free stream
+	closed  bool
+}
+
+func newMultiplexer(d *Dialer, o Origin) *multiplexer {
+	return &multiplexer{dialer: d, origin: o, first: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+}
+
+// reserve returns a stream and its connection. Calls that wait for MaxConnections are served in order of arrival.
+func (m *multiplexer) reserve(ctx context.Context, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
+	if m.dialer.MaxConnections == 0 || m.queued.Load() == 0 {
+		c, s = m.tryReserve()
+	}
+	if s == nil {
+		return m.reserveInTurn(ctx, t)
+	}
+	if err := sdk.Ready(ctx); err != nil {
+		s.Release()
+		return nil, nil, err
+	}
+	return c, s, nil
+}
+
+func (m *multiplexer) reserveInTurn(ctx context.Context, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
+	m.queued.Add(1)
+	defer m.queued.Add(-1)
+	began, stalls := time.Now(), m.waitSeq.Load()
+	select {
+	case m.first <- struct{}{}:
+		defer func() { <-m.first }()
+		c, s, err = m.awaitStream(ctx)
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if stalls%2 == 1 || stalls != m.waitSeq.Load() {
+		sdk.Queued(ctx, time.Since(began))
+	}
+	err = errors.Join(sdk.Ready(ctx), err)
+	switch {
+	case err == nil && s == nil:
+		return m.open(ctx, t)
+	case err != nil && s != nil:
+		s.Release()
+		return nil, nil, err
+	}
+	return c, s, err
+}
+
+// awaitStream reserves a stream on an existing connection, or returns nil once a new connection may be opened.
+func (m *multiplexer) awaitStream(ctx context.Context) (*h2.Conn, *h2.Stream, error) {
+	for ctx.Err() == nil {
+		c, s := m.tryReserve()
+		if s != nil || m.mayOpen() {
+			return c, s, nil
+		}
+		m.waitSeq.Add(1)
+		select {
+		case <-m.freed:
+		case <-ctx.Done():
+		}
+		m.waitSeq.Add(1)
+	}
+	return nil, nil, ctx.Err()
+}
+
+// tryReserve reserves a stream if any connection has one free.
+func (m *multiplexer) tryReserve() (*h2.Conn, *h2.Stream) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i := range m.conns {
+		index := (m.current + i) % len(m.conns)
+		if s := m.conns[index].Reserve(); s != nil {
+			m.current = index
+			return m.conns[index], s
+		}
+	}
+	return nil, nil
+}
+
+// mayOpen forgets the connections that have closed, and reports whether MaxConnections allows another.
+func (m *multiplexer) mayOpen() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.conns = slices.DeleteFunc(m.conns, (*h2.Conn).Closed)
+	return m.dialer.MaxConnections == 0 || len(m.conns) < m.dialer.MaxConnections
+}
+
+// http2Socket reads and writes through any TLS, and closes without it.
+type http2Socket struct {
+	io.ReadWriter
+	io.Closer
+}
+
+func (m *multiplexer) open(ctx context.Context, t *Timings) (*h2.Conn, *h2.Stream, error) {
+	dialed, err := m.dialer.dial(ctx, m.origin, t)
+	if err != nil {
+		return nil, nil, err
+	}
+	options := h2.Options{MaxHeaderBytes: maxHeaderBytes, IdleTimeout: m.dialer.IdleTimeout}
+	if m.dialer.MaxConnections > 0 {
+		options.Changed = m.signal
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		dialed.Close()
+	}
+	for _, other := range m.conns {
+		// A server refuses the streams over its limit, so a new connection starts with the lowest that is known.
+		options.MaxStreams = min(cmp.Or(options.MaxStreams, math.MaxInt), max(other.MaxStreams(), 1))
+	}
+	c, s := h2.NewConn(http2Socket{dialed.stream, &dialed}, options)
+	m.conns = append(m.conns, c)
+	return c, s, nil
+}
+
+func (m *multiplexer) signal() {
+	select {
+	case m.freed <- struct{}{}:
+	default:
+	}
+}
+
+// close also aborts the requests in flight. It is called only after their calls have been cancelled.
+func (m *multiplexer) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.conns {
+		c.Close()
+	}
+	m.conns, m.closed = nil, true
+}
