@@ -121,3 +121,16 @@ func TestHTTP2RepeatsOnlyWhatWasNotProcessed(t *testing.T) {
 		equal(t, name, fmt.Sprint(got, " ", offers.Load()), c.want)
 	}
 }
+
+func TestHTTP2ConnectionsOfWorkers(t *testing.T) {
+	for setting, want := range map[string]int32{"": 3, `,"max_connections":2`: 1, `,"connections":"per_client"`: 1} {
+		s := plainSite(t, mirror)
+		p := start(t, s.URL, `,"http2":true`+setting)
+		for _, worker := range []int{4, 0, 2, 4, 0} {
+			equal(t, "status", p.Do(onWorker(worker, call(1, ""))).Status, proto.Status_OK)
+		}
+		equal(t, "connections"+setting, s.opened.Load(), want)
+		p.Halt()
+		eventually(t, "all closed", func() bool { return s.closed.Load() == want })
+	}
+}

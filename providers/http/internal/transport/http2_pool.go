@@ -15,6 +15,48 @@ import (
 	"github.com/simload/simload/providers/http/internal/h2"
 )
 
+// http2Pool holds the HTTP/2 connections to one origin, in a multiplexer for each worker.
+type http2Pool struct {
+	dialer   *Dialer
+	origin   Origin
+	byWorker atomic.Pointer[[]*multiplexer] // read without a lock, and replaced by a longer slice under mu
+	mu       sync.Mutex
+	closed   bool
+}
+
+func newHTTP2Pool(d *Dialer, o Origin) *http2Pool {
+	p := &http2Pool{dialer: d, origin: o}
+	p.byWorker.Store(new([]*multiplexer))
+	return p
+}
+
+// of returns a worker's multiplexer.
+func (p *http2Pool) of(worker int) *multiplexer {
+	if all := *p.byWorker.Load(); worker < len(all) {
+		return all[worker]
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all := *p.byWorker.Load()
+	for len(all) <= worker {
+		all = append(all, &multiplexer{
+			dialer: p.dialer, origin: p.origin, closed: p.closed, first: make(chan struct{}, 1), freed: make(chan struct{}, 1),
+		})
+	}
+	p.byWorker.Store(&all)
+	return all[worker]
+}
+
+// close also aborts the requests in flight. It is called only after their calls have been cancelled.
+func (p *http2Pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for _, m := range *p.byWorker.Load() {
+		m.close()
+	}
+}
+
 // multiplexer holds HTTP/2 connections to one origin. It opens another only when all are at their stream limit.
 type multiplexer struct {
 	dialer *Dialer
@@ -30,10 +72,6 @@ type multiplexer struct {
 	conns   []*h2.Conn
 	current int // the index of the connection that last had a free stream
 	closed  bool
-}
-
-func newMultiplexer(d *Dialer, o Origin) *multiplexer {
-	return &multiplexer{dialer: d, origin: o, first: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
 }
 
 // reserve returns a stream and its connection. Calls that wait for MaxConnections are served in order of arrival.
@@ -151,7 +189,6 @@ func (m *multiplexer) signal() {
 	}
 }
 
-// close also aborts the requests in flight. It is called only after their calls have been cancelled.
 func (m *multiplexer) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -16,7 +16,7 @@ import (
 type Pool struct {
 	dialer *Dialer
 	origin Origin
-	http2  *multiplexer  // if set, it holds the connections
+	http2  *http2Pool    // if set, it holds the connections
 	slots  chan struct{} // one element for each connection in use; nil for no limit
 	idle   idleConns
 	// perWorker is set if each worker has its own list of idle connections. With a limit there is one list: a call that
@@ -27,7 +27,7 @@ type Pool struct {
 func newPool(d *Dialer, o Origin, shared bool) *Pool {
 	p := &Pool{dialer: d, origin: o, perWorker: shared && d.MaxConnections == 0}
 	if d.HTTP2 {
-		p.http2 = newMultiplexer(d, o)
+		p.http2 = newHTTP2Pool(d, o)
 	} else if d.MaxConnections > 0 {
 		p.slots = make(chan struct{}, d.MaxConnections)
 	}
@@ -43,7 +43,7 @@ func (p *Pool) Exchange(ctx context.Context, req *Request, opts ReadOptions, t *
 		defer func() { <-p.slots }()
 	}
 	if p.http2 != nil {
-		resp, err = p.http2.exchange(ctx, req, opts, t)
+		resp, err = p.http2.of(p.worker(ctx)).exchange(ctx, req, opts, t)
 	} else {
 		resp, err = p.exchangeHTTP1(ctx, req, opts, t)
 	}
@@ -76,7 +76,7 @@ func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, 
 	}
 	if p.http2 != nil {
 		closed.recordResend(t)
-		resp, err = p.http2.exchange(ctx, req, opts, t)
+		resp, err = p.http2.of(p.worker(ctx)).exchange(ctx, req, opts, t)
 	} else {
 		// Use a new connection, since the other idle ones are older still.
 		var dialed dialedConn
@@ -150,7 +150,7 @@ func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts ReadO
 	return resp, classify(err, p.origin.Address)
 }
 
-// worker returns the index of the list of idle connections that a call uses.
+// worker returns the index of the list of idle connections, or of the HTTP/2 multiplexer, that a call uses.
 func (p *Pool) worker(ctx context.Context) int {
 	if p.perWorker {
 		return sdk.Worker(ctx)
