@@ -49,11 +49,12 @@ lint:
 	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' golangci-lint run ./...
 	go vet ./...
 
-# A missed target fails it, but only once every part has run.
+# A missed target fails it, but only once every part has run. A tool that cannot be installed is skipped.
 bench: build
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-noop ./internal/testing/bench/noop
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-rideshare ./examples/provider-rideshare
-	test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
+	-test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
+	-test -x bin/ghz || GOBIN="$$PWD/bin" go install github.com/bojand/ghz/cmd/ghz@v0.93.0
 	missed=0; \
 	go test ./internal/plugin/host -run '^$$' -bench NoOp -benchtime 1000000x || missed=1; \
 	go test ./internal/cluster/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x || missed=1; \

@@ -61,6 +61,12 @@ func (s series) median() float64 {
 	return math.Round(100*median(slices.Collect(maps.Values(s)))) / 100
 }
 
+// describe returns the text for a figure whose value is the median. format is that of one value.
+func (s series) describe(what, format string) string {
+	sorted := slices.Sorted(maps.Values(s))
+	return fmt.Sprintf("%s (rounds from "+format+" to "+format+")", what, sorted[0], sorted[len(sorted)-1])
+}
+
 // quotient compares two series that have at least one round in common.
 type quotient struct {
 	dividend, divisor float64

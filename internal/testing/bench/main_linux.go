@@ -25,9 +25,10 @@ type scenario struct {
 func (s scenario) String() string { return s.name }
 
 var scenarios = []scenario{
-	{"cost", (*bench).cost}, {"memory", (*bench).memory}, {"arrivals", (*bench).arrivals},
-	{"scaling", (*bench).scaling}, {"overload", (*bench).overload}, {"start", (*bench).start},
-	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed},
+	{"cost", (*bench).cost}, {"scaling", (*bench).scaling}, {"million", (*bench).million},
+	{"connections", (*bench).connections}, {"start", (*bench).start}, {"arrivals", (*bench).arrivals},
+	{"growth", (*bench).growth}, {"overload", (*bench).overload}, {"dashboard", (*bench).dashboard},
+	{"compressed", (*bench).compressed},
 }
 
 // longRunSeconds is the length of the runs that are not repeated in rounds.
@@ -50,6 +51,7 @@ type bench struct {
 	dir                  string
 	serverCore, toolCore int
 	nginx                *nginx
+	echo                 *echoServer
 	figures              []figure
 }
 
@@ -57,6 +59,9 @@ func main() {
 	run := measureAll
 	if len(os.Args) > 2 && os.Args[1] == reapCommand {
 		run = func() error { return reap(os.Args[2:]) }
+	}
+	if len(os.Args) == 4 && os.Args[1] == echoCommand {
+		run = func() error { return serveEcho(os.Args[2], os.Args[3]) }
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -129,6 +134,10 @@ func measureAll() (err error) {
 		return err
 	}
 	defer b.nginx.stop()
+	if b.echo, err = startEchoServer(ctx, b.serverCore); err != nil {
+		return err
+	}
+	defer b.echo.stop()
 
 	for _, s := range b.scenarios {
 		fmt.Fprintln(os.Stderr, "measuring", s.name)
@@ -151,6 +160,8 @@ func (b *bench) prepare() (err error) {
 	b.nginx, err = startNginx(b.ctx, binary, b.dir, b.serverCore)
 	return err
 }
+
+func (b *bench) bothCores() []int { return []int{b.serverCore, b.toolCore} }
 
 // findProgram returns the path of the first of these programs that is installed.
 func findProgram(remedy string, names ...string) (string, error) {

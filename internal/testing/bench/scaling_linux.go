@@ -32,50 +32,83 @@ func (b *bench) noopWorkspace(actions int, simulation, population string, cores 
 	return w
 }
 
-// scaling measures how cost grows with cores, clients, length and actions.
-func (b *bench) scaling() (err error) {
-	// measure returns a run's actions a second, and its CPU time.
-	measure := func(actions int, simulation, population string, cores ...int) (rate, cpu float64) {
-		if err != nil {
-			return 0, 0
-		}
-		r, took, failure := b.noopWorkspace(actions, simulation, population, cores...).apply()
-		err = failure
-		return r.Metrics.PerSecond, took.Seconds()
-	}
-	oneCoreRate, cpu := measure(1, durationArg(longRunSeconds), clientsArg(2000), b.toolCore)
-	twoCoreRate, _ := measure(1, durationArg(longRunSeconds), clientsArg(2000), b.serverCore, b.toolCore)
-	b.record("no-op actions a second, on one core", "%.0f", oneCoreRate)
-	b.record("CPU of one, with the engine and start-up", "%.1f µs", 1e6*cpu/oneCoreRate/float64(longRunSeconds))
-	b.atLeast("two cores over one", "%.2f ×", twoCoreRate/oneCoreRate, 1.6)
-	twoCopiesRate, failure := b.twoCopies()
-	b.record("two separate copies, a core each, over one", "%.2f ×", twoCopiesRate/oneCoreRate)
-	err = cmp.Or(err, failure)
+// noopClients is enough clients of the no-op provider to fill two cores.
+const noopClients = 4000
 
-	paced := func(clients int) string { return clientsArg(clients) + "\npace = \"1s\"" }
-	_, base := measure(2, durationArg(2), paced(2000), b.toolCore)
-	_, clients := measure(2, durationArg(2), paced(20_000), b.toolCore)
-	_, length := measure(2, durationArg(20), paced(2000), b.toolCore)
-	_, actions := measure(20, durationArg(2), paced(2000), b.toolCore)
-	b.atMost("CPU with ten times the clients", "%.1f ×", clients/base, 10)
-	b.atMost("CPU with ten times the length", "%.1f ×", length/base, 10)
-	b.atMost("CPU with ten times the actions", "%.1f ×", actions/base, 10)
-	return cmp.Or(err, b.flatMemory())
+// scaling measures the no-op actions a second that a second core adds.
+func (b *bench) scaling() error {
+	type layout struct {
+		// copies has the cores of each copy of simload.
+		copies [][]int
+		// thousands is the actions a second, in thousands.
+		thousands series
+	}
+	one := layout{[][]int{{b.toolCore}}, series{}}
+	two := layout{[][]int{b.bothCores()}, series{}}
+	separate := layout{[][]int{{b.serverCore}, {b.toolCore}}, series{}}
+	for round := range b.rounds {
+		for _, l := range alternate(round, []layout{two, one, separate}) {
+			rate, err := b.noopRateOfCopies(l.copies)
+			if err != nil {
+				return err
+			}
+			l.thousands[round] = rate / 1000
+		}
+	}
+	q := divide(two.thousands, one.thousands)
+	b.atLeast(q.describe("no-op actions a second, two cores over one", "thousand"), "%.2f ×", q.value(), 1.65)
+	q = divide(separate.thousands, one.thousands)
+	b.record(q.describe("the same for two separate copies, a core each", "thousand"), "%.2f ×", q.value())
+	return nil
 }
 
-// twoCopies returns the actions per second of two runs on a core each, which is the limit for one run on two cores.
-func (b *bench) twoCopies() (float64, error) {
-	var rates [2]float64
+// noopRateOfCopies runs copies of simload at once, and returns the sum of their actions a second.
+func (b *bench) noopRateOfCopies(copies [][]int) (sum float64, _ error) {
+	rates := make([]float64, len(copies))
 	var group errgroup.Group
-	for i, core := range []int{b.serverCore, b.toolCore} {
-		group.Go(func() error {
-			r, _, err := b.noopWorkspace(1, durationArg(longRunSeconds), clientsArg(2000), core).apply()
-			rates[i] = r.Metrics.PerSecond
+	for i, cores := range copies {
+		group.Go(func() (err error) {
+			rates[i], err = b.noopRate(cores)
 			return err
 		})
 	}
 	err := group.Wait()
-	return rates[0] + rates[1], err
+	for _, rate := range rates {
+		sum += rate
+	}
+	return sum, err
+}
+
+// noopRate returns the actions a second in a window after the warm-up, by simload's own report.
+func (b *bench) noopRate(cores []int) (float64, error) {
+	const warmUpSeconds = 2
+	w := b.noopWorkspace(1, durationArg(warmUpSeconds+b.seconds), clientsArg(noopClients), cores...)
+	if _, _, err := w.apply(); err != nil {
+		return 0, err
+	}
+	r, err := w.report(fmt.Sprintf("-after=%ds", warmUpSeconds))
+	if err != nil {
+		return 0, err
+	}
+	return r.Metrics.PerSecond, checkSucceeded(r)
+}
+
+// growth measures how cost grows with clients, length and actions.
+func (b *bench) growth() (err error) {
+	cpuSeconds := func(clients, seconds, actions int) float64 {
+		if err != nil {
+			return 0
+		}
+		var cpu time.Duration
+		population := clientsArg(clients) + "\npace = \"1s\""
+		_, cpu, err = b.noopWorkspace(actions, durationArg(seconds), population, b.toolCore).apply()
+		return cpu.Seconds()
+	}
+	base := cpuSeconds(2000, 2, 2)
+	b.atMost("CPU with ten times the clients", "%.1f ×", cpuSeconds(20_000, 2, 2)/base, 10)
+	b.atMost("CPU with ten times the length", "%.1f ×", cpuSeconds(2000, 20, 2)/base, 10)
+	b.atMost("CPU with ten times the actions", "%.1f ×", cpuSeconds(2000, 2, 20)/base, 10)
+	return cmp.Or(err, b.flatMemory())
 }
 
 // flatMemory checks that memory stops growing during a run at full speed.

@@ -26,16 +26,16 @@ func (c count) minus(earlier count) count {
 	return count{c.Requests - earlier.Requests, c.Connections - earlier.Connections, c.Unexpected - earlier.Unexpected}
 }
 
-func servedDuring(s server, do func() error) (int64, error) {
+func servedDuring(s server, do func() error) (count, error) {
 	before, err := s.count()
 	if err == nil {
 		err = do()
 	}
 	if err != nil {
-		return 0, err
+		return count{}, err
 	}
 	after, err := s.count()
-	return after.Requests - before.Requests, err
+	return after.minus(before), err
 }
 
 // fetchCount reads the page that has a server's count.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -83,7 +81,7 @@ func (b *bench) arrivals() error {
 	if err != nil {
 		return err
 	}
-	delivered := 100 * float64(served) / float64(high*longRunSeconds)
+	delivered := 100 * float64(served.Requests) / float64(high*longRunSeconds)
 	b.atLeast("delivered of 20,000 arrivals a second, on one core", "%.3f%%", delivered, 100)
 	b.record("their lag at p99", "%.1f ms", *r.Metrics.Lag.P99)
 	b.record("their share of the core", "%.0f%%", 100*cpu.Seconds()/r.DurationS)
@@ -140,39 +138,4 @@ func (b *bench) overload() error {
 	lagNotes := slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind != "generator_lag" })
 	b.atLeast("overloaded: notes that simload was the bottleneck", "%.0f", float64(len(lagNotes)), 1)
 	return err
-}
-
-// start measures how long a plan takes, and how long apply takes to send its first request.
-func (b *bench) start() error {
-	w := b.rideshareWorkspace()
-	var plans, firstRequests []float64
-	for range 5 {
-		began := time.Now()
-		if _, err := w.run("plan"); err != nil {
-			return err
-		}
-		plans = append(plans, millis(time.Since(began)))
-		began = time.Now()
-		times, _, err := b.recordArrivals(getConfig("%s", "/0", "", "clients = 1\ntotal_sessions = 1"))
-		if err != nil {
-			return err
-		}
-		firstRequests = append(firstRequests, millis(times[0].Sub(began)))
-	}
-	b.atMost("plan of the rideshare example, median of 5", "%.0f ms", median(plans), 300)
-	b.atMost("from starting apply to the first request, median of 5", "%.0f ms", median(firstRequests), 500)
-	return nil
-}
-
-// rideshareWorkspace installs a copy of the example, with its provider.
-func (b *bench) rideshareWorkspace() *workspace {
-	w := b.newWorkspace("", b.serverCore, b.toolCore)
-	if w.err != nil {
-		return w
-	}
-	provider := filepath.Join(w.folder, "bin", "simload-provider-rideshare")
-	w.err = errors.Join(os.CopyFS(w.folder, os.DirFS("examples/rideshare")), os.MkdirAll(filepath.Dir(provider), 0o700),
-		os.Symlink(filepath.Join(b.bin, filepath.Base(provider)), provider))
-	_, w.err = w.run("init")
-	return w
 }

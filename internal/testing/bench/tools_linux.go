@@ -1,7 +1,8 @@
 package main
 
 import (
-	_ "embed"
+	"embed"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,8 +10,12 @@ import (
 	"strings"
 )
 
-//go:embed locustfile.py
-var locustfile []byte
+var (
+	//go:embed locustfile.py
+	locustfile []byte
+	//go:embed k6/*.js
+	k6Scripts embed.FS
+)
 
 // tool is a load generator.
 type tool struct {
@@ -49,6 +54,8 @@ var tools = []tool{
 	},
 	{name: baseName, install: "make build", everyRound: true, prepare: prepareSimload},
 	{name: "h2load", install: "apt-get install nghttp2-client", works: []string{"http2"}, prepare: prepareH2load},
+	{name: "ghz", install: "make bench", works: []string{"grpc"}, prepare: prepareGhz},
+	{name: "k6", install: "micromamba create -y -p bin/k6 -c conda-forge k6", prepare: prepareK6},
 	{name: "vegeta", install: "make bench", works: []string{"get"}, prepare: prepareVegeta},
 	{
 		name: "locust", install: "micromamba create -y -p bin/locust -c conda-forge locust",
@@ -105,6 +112,27 @@ func prepareWrk(b *bench, program string, w work) (toolRun, error) {
 func prepareH2load(b *bench, program string, w work) (toolRun, error) {
 	_, url := w.target(b)
 	return b.pinned(program, "-t1", "-c1", "-m", strconv.Itoa(b.clients), "-D", b.runDuration(), url+"/"), nil
+}
+
+func prepareGhz(b *bench, program string, w work) (toolRun, error) {
+	_, address := w.target(b)
+	return b.pinned(program, "--insecure", "--call=grpc.health.v1.Health.Check", `--data={"service":"orders"}`,
+		"--concurrency="+strconv.Itoa(b.clients), "--duration="+b.runDuration(), address), nil
+}
+
+// prepareK6 turns off k6's REST API, usage reports and extension downloads.
+func prepareK6(b *bench, program string, w work) (toolRun, error) {
+	_, url := w.target(b)
+	name := "http.js"
+	if w.name == "grpc" || w.name == "websocket" {
+		name = w.name + ".js"
+	}
+	script := filepath.Join(b.dir, name)
+	text, err := k6Scripts.ReadFile("k6/" + name)
+	run := b.pinned("env", "K6_AUTO_EXTENSION_RESOLUTION=false", program, "run", "--address=", "--no-usage-report",
+		"--quiet", "--vus", strconv.Itoa(b.clients), "--duration", b.runDuration(), "--env", "URL="+url,
+		"--env", "WORK="+w.name, "--env", fmt.Sprint("SECONDS=", b.runSeconds()), script)
+	return run, errors.Join(err, os.WriteFile(script, text, 0o600))
 }
 
 func prepareVegeta(b *bench, program string, w work) (toolRun, error) {

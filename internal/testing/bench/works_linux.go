@@ -31,8 +31,34 @@ const getBehavior = `
 		step "s" { do = [action.get] }
 	}`
 
+const grpcConfiguration = `
+	provider "grpc" {
+		address   = %q
+		plaintext = true
+	}
+	action "grpc_call" "check" {
+		method  = "grpc.health.v1.Health/Check"
+		message = { service = "orders" }
+	}
+	behavior "b" {
+		step "s" { do = [action.check] }
+	}`
+
+const echoConfiguration = `
+	provider "websocket" { base_url = %q }
+	client "c" { on_start = [action.connect] }
+	action "websocket_connect" "connect" { path = "/echo" }
+	action "websocket_send" "send" {
+		text = "hello"
+		on_message { until = result.text == "hello" }
+	}
+	behavior "b" {
+		client = client.c
+		step "s" { do = [action.send] }
+	}`
+
 // httpProvider returns a provider block with these settings, and with %q in place of the URL. simload verifies the
-// certificate, which most of the other tools cannot.
+// certificate, which the other tools do not.
 func httpProvider(settings string) string {
 	return fmt.Sprintf(`
 		provider "http" {
@@ -44,9 +70,11 @@ func httpProvider(settings string) string {
 
 const trustNginx = `tls { ca_file = "` + certificateFile + `" }` + "\n"
 
-func plainTarget(b *bench) (server, string) { return b.nginx, b.nginx.plainURL }
-func httpsTarget(b *bench) (server, string) { return b.nginx, b.nginx.httpsURL }
-func http2Target(b *bench) (server, string) { return b.nginx, b.nginx.http2URL }
+func plainTarget(b *bench) (server, string)     { return b.nginx, b.nginx.plainURL }
+func httpsTarget(b *bench) (server, string)     { return b.nginx, b.nginx.httpsURL }
+func http2Target(b *bench) (server, string)     { return b.nginx, b.nginx.http2URL }
+func grpcTarget(b *bench) (server, string)      { return b.echo, b.echo.grpcAddress }
+func websocketTarget(b *bench) (server, string) { return b.echo, "ws://" + b.echo.httpAddress }
 
 var works = []work{
 	{
@@ -69,4 +97,6 @@ var works = []work{
 		name: "handshake", title: "TLS handshake and GET", target: httpsTarget,
 		configuration: httpProvider(trustNginx+"keep_alive = false") + getBehavior, wrkWork: "handshake", reconnects: true,
 	},
+	{name: "grpc", title: "unary gRPC call", target: grpcTarget, configuration: grpcConfiguration},
+	{name: "websocket", title: "WebSocket message and echo", target: websocketTarget, configuration: echoConfiguration},
 }

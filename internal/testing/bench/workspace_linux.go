@@ -69,12 +69,20 @@ func (w *workspace) apply() (report.Report, time.Duration, error) {
 	return r, cpu, err
 }
 
-func (w *workspace) report() (r report.Report, err error) {
-	output, err := w.run("report", "-json")
+func (w *workspace) report(flags ...string) (r report.Report, err error) {
+	output, err := w.run(append([]string{"report", "-json"}, flags...)...)
 	if err == nil {
 		err = json.Unmarshal(output, &r)
 	}
 	return r, err
+}
+
+// checkSucceeded returns an error unless some actions have succeeded and none has failed.
+func checkSucceeded(r report.Report) error {
+	if r.Metrics.OK == 0 || r.Metrics.Failed > 0 {
+		return fmt.Errorf("%d actions succeeded and %d failed: %v", r.Metrics.OK, r.Metrics.Failed, r.Metrics.Errors)
+	}
+	return nil
 }
 
 func (w *workspace) halt() { _, _ = w.run("halt") } // on failure, deleting the folder halts the agent
