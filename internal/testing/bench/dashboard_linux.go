@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"slices"
 	"time"
 
@@ -32,10 +31,9 @@ func (b *bench) dashboard() error {
 	}
 	address := addresses[0]
 	defer w.halt()
-	apply := append([]string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken},
-		w.command("apply", "-auto-approve", "-detach")...)
-	if out, err := exec.CommandContext(b.ctx, "env", apply...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
+	w.env = []string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken}
+	if _, err := w.run("apply", "-auto-approve", "-detach"); err != nil {
+		return err
 	}
 	pids, err := w.pids()
 	if err != nil {

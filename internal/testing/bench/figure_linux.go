@@ -25,6 +25,11 @@ func (b *bench) atMost(what, format string, value, limit float64) {
 	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value <= limit)})
 }
 
+func (b *bench) below(what, format string, value, limit float64) {
+	target := "< " + fmt.Sprintf(format, limit)
+	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value < limit)})
+}
+
 func (b *bench) atLeast(what, format string, value, limit float64) {
 	target := "≥ " + fmt.Sprintf(format, limit)
 	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), target, !(value >= limit)})

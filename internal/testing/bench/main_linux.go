@@ -25,10 +25,10 @@ type scenario struct {
 func (s scenario) String() string { return s.name }
 
 var scenarios = []scenario{
-	{"cost", (*bench).cost}, {"scaling", (*bench).scaling}, {"million", (*bench).million},
-	{"connections", (*bench).connections}, {"start", (*bench).start}, {"arrivals", (*bench).arrivals},
-	{"growth", (*bench).growth}, {"overload", (*bench).overload}, {"dashboard", (*bench).dashboard},
-	{"compressed", (*bench).compressed},
+	{"cost", (*bench).cost}, {"scaling", (*bench).scaling}, {"sharing", (*bench).sharing},
+	{"million", (*bench).million}, {"connections", (*bench).connections}, {"start", (*bench).start},
+	{"arrivals", (*bench).arrivals}, {"growth", (*bench).growth}, {"overload", (*bench).overload},
+	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed},
 }
 
 // longRunSeconds is the length of the runs that are not repeated in rounds.

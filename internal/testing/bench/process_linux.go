@@ -20,11 +20,27 @@ import (
 const reapCommand = "reap"
 
 func onCores(cores []int, command ...string) []string {
+	return append([]string{"taskset", "--cpu-list", commaList(cores)}, command...)
+}
+
+func commaList(numbers []int) string {
 	var list []string
-	for _, core := range cores {
-		list = append(list, strconv.Itoa(core))
+	for _, n := range numbers {
+		list = append(list, strconv.Itoa(n))
 	}
-	return append([]string{"taskset", "--cpu-list", strings.Join(list, ",")}, command...)
+	return strings.Join(list, ",")
+}
+
+// output runs a command and returns what it prints. An error includes its standard error.
+func output(ctx context.Context, command ...string) ([]byte, error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Stderr = &stderr
+	text, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w\n%s%s", strings.Join(command, " "), err, text, &stderr)
+	}
+	return text, err
 }
 
 // job is a command that runs under a reaper, so that every process that it starts stays a descendant of that.
@@ -77,6 +93,11 @@ func (j *job) cpu() (time.Duration, error) {
 	return total, err
 }
 
+// finalCPU returns the user and system time of a job that has ended.
+func (j *job) finalCPU() time.Duration {
+	return j.reaper.ProcessState.UserTime() + j.reaper.ProcessState.SystemTime()
+}
+
 // treeCPU runs a command and returns the user and system time of it and all its descendants.
 func treeCPU(ctx context.Context, command []string) (time.Duration, error) {
 	j, err := startJob(ctx, command)
@@ -86,7 +107,7 @@ func treeCPU(ctx context.Context, command []string) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	return j.reaper.ProcessState.UserTime() + j.reaper.ProcessState.SystemTime(), nil
+	return j.finalCPU(), nil
 }
 
 // processTree returns a process and then its descendants.

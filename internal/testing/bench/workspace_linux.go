@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,6 +21,8 @@ type workspace struct {
 	program string
 	folder  string
 	cores   []int
+	// env has the variables to add to simload's environment.
+	env []string
 	// err is set if the workspace could not be prepared. run and apply then return it.
 	err error
 }
@@ -37,21 +39,15 @@ func (b *bench) newWorkspace(configuration string, cores ...int) *workspace {
 }
 
 func (w *workspace) command(args ...string) []string {
-	env := "SIMLOAD_DATA_DIR=" + filepath.Join(w.folder, ".simload")
-	simload := []string{"env", env, w.program, "-chdir=" + w.folder}
-	return onCores(w.cores, append(simload, args...)...)
+	env := append([]string{"env", "SIMLOAD_DATA_DIR=" + filepath.Join(w.folder, ".simload")}, w.env...)
+	return onCores(w.cores, slices.Concat(env, []string{w.program, "-chdir=" + w.folder}, args)...)
 }
 
 func (w *workspace) run(args ...string) ([]byte, error) {
 	if w.err != nil {
 		return nil, w.err
 	}
-	command := w.command(args...)
-	output, err := exec.CommandContext(w.ctx, command[0], command[1:]...).Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("simload %s: %w\n%s%s", args[0], err, output, exit.Stderr)
-	}
-	return output, err
+	return output(w.ctx, w.command(args...)...)
 }
 
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
@@ -70,9 +66,9 @@ func (w *workspace) apply() (report.Report, time.Duration, error) {
 }
 
 func (w *workspace) report(flags ...string) (r report.Report, err error) {
-	output, err := w.run(append([]string{"report", "-json"}, flags...)...)
+	text, err := w.run(append([]string{"report", "-json"}, flags...)...)
 	if err == nil {
-		err = json.Unmarshal(output, &r)
+		err = json.Unmarshal(text, &r)
 	}
 	return r, err
 }
@@ -92,8 +88,8 @@ var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 // pids returns the process ids of the agent and then its providers.
 func (w *workspace) pids() ([]int, error) {
 	var status struct{ Agents []struct{ PID int } }
-	output, err := w.run("status", "-json")
-	err = errors.Join(err, json.Unmarshal(output, &status))
+	text, err := w.run("status", "-json")
+	err = errors.Join(err, json.Unmarshal(text, &status))
 	if err != nil || len(status.Agents) != 1 {
 		return nil, errors.Join(err, errors.New("there is no agent"))
 	}
