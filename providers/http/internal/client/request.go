@@ -39,43 +39,46 @@ type callState struct {
 	timings         transport.Timings
 	jar             *jar              // nil until the client has been given a cookie
 	receivedCookies map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
+	// These are the last request and its response. They are large, so they are filled in place.
+	req  preparedRequest
+	resp transport.Response
 }
 
 func (c *Client) request(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
 	if sdk.Streaming(ctx) {
 		return c.requestStream(ctx, a, emit)
 	}
-	var req preparedRequest
-	s := c.newCallState(ctx)
-	resp, err := c.fetch(ctx, &a, &req, &s)
+	var s callState
+	c.initCallState(ctx, &s)
+	err = c.fetch(ctx, &a, &s)
 	r.fillTimings(ctx, &s)
 	if err == nil {
-		err = r.fill(ctx, &req, &s, &resp)
+		err = r.fill(ctx, &s)
 	}
 	return r, err
 }
 
-// fetch sends the action's request and follows its redirects. It leaves the last request in req.
-func (c *Client) fetch(ctx context.Context, a *arguments, req *preparedRequest,
-	s *callState) (resp transport.Response, err error) {
-	if *req, err = c.firstRequest(ctx, a, s); err != nil {
-		return resp, err
+// fetch sends the action's request and follows its redirects.
+func (c *Client) fetch(ctx context.Context, a *arguments, s *callState) (err error) {
+	if s.req, err = c.firstRequest(ctx, a, s); err != nil {
+		return err
 	}
-	resp, err = c.exchange(ctx, a, req, s)
-	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
+	err = c.exchange(ctx, a, s)
+	for redirects := 0; err == nil && s.resp.Location != ""; redirects++ {
 		s.redirected = true
-		resp, err = c.followRedirect(ctx, a, req, s, &resp, redirects)
+		err = c.followRedirect(ctx, a, s, redirects)
 	}
-	return resp, err
+	return err
 }
 
-func (c *Client) newCallState(ctx context.Context) callState {
-	s := callState{runID: sdk.RunID(ctx), tracing: sdk.Tracing(ctx), readOptions: transport.ReadOptions{
+func (c *Client) initCallState(ctx context.Context, s *callState) {
+	s.runID, s.tracing = sdk.RunID(ctx), sdk.Tracing(ctx)
+	s.readOptions = transport.ReadOptions{
 		Headers:         sdk.Wants(ctx, "headers"),
 		Body:            sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
 		MaxBodyBytes:    c.maxReplyBytes,
 		FollowRedirects: c.followRedirects,
-	}}
+	}
 	if s.tracing {
 		s.readOptions.Headers, s.readOptions.SampleBytes = true, traceSampleBytes
 	}
@@ -83,7 +86,6 @@ func (c *Client) newCallState(ctx context.Context) callState {
 		s.receivedCookies = map[string]string{}
 	}
 	s.jar, _ = sdk.Held[*jar](ctx)
-	return s
 }
 
 // firstRequest builds the action's own request. It is cached, unless it has cookies or is traced.
@@ -104,31 +106,32 @@ func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (
 	return sdk.Reuse(ctx, build)
 }
 
-func (c *Client) exchange(ctx context.Context, a *arguments, req *preparedRequest,
-	s *callState) (transport.Response, error) {
+// exchange sends s.req, and reads its response into s.resp.
+func (c *Client) exchange(ctx context.Context, a *arguments, s *callState) error {
+	req := &s.req
 	pool, err := c.pool(ctx, req.Origin)
 	if err != nil {
-		return transport.Response{}, err
+		return err
 	}
 	if s.tracing {
 		maskRecodedFields(ctx, a.Form, fieldList(req.request.Fields).value("Content-Type"))
 		sdk.Trace(ctx, describeRequest(a, req))
 	}
 	resendsBefore := s.timings.ResendWait
-	resp, err := pool.Exchange(ctx, &req.request, s.readOptions, &s.timings)
+	err = pool.Exchange(ctx, &req.request, &s.readOptions, &s.timings, &s.resp)
 	if s.tracing && s.timings.ResendWait > resendsBefore {
 		sdk.Trace(ctx, "> (sent again, as the idle connection had closed)\n")
 	}
-	if err == nil && !resp.Streamed {
-		s.handleResponse(ctx, req, &resp)
+	if err == nil && !s.resp.Streamed {
+		s.handleResponse(ctx, &s.resp)
 	}
-	return resp, err
+	return err
 }
 
 // handleResponse stores a response's cookies, and adds the response to the trace.
-func (s *callState) handleResponse(ctx context.Context, req *preparedRequest, resp *transport.Response) {
+func (s *callState) handleResponse(ctx context.Context, resp *transport.Response) {
 	if resp.Cookies != nil {
-		s.storeCookies(ctx, req, resp.Cookies)
+		s.storeCookies(ctx, &s.req, resp.Cookies)
 	}
 	if s.tracing {
 		sdk.Trace(ctx, describeResponse(resp))
@@ -145,24 +148,24 @@ func (r *result) fillTimings(ctx context.Context, s *callState) {
 }
 
 // fillHead sets the parts of r that the configuration reads, except for the body.
-func (r *result) fillHead(ctx context.Context, req *preparedRequest, s *callState, resp *transport.Response) {
+func (r *result) fillHead(ctx context.Context, s *callState, resp *transport.Response) {
 	r.Status, r.FirstByte = resp.Status, s.timings.FirstByte
 	if s.readOptions.Headers {
 		r.Headers = joinHeaders(resp.Headers)
 	}
 	if s.receivedCookies != nil {
-		r.Cookies = s.resultCookies(req)
+		r.Cookies = s.resultCookies(&s.req)
 	}
 	if sdk.Wants(ctx, "url") {
-		r.URL = req.String()
+		r.URL = s.req.String()
 	}
 }
 
 // fill sets the parts of r that the configuration reads, and returns an sdk.Reject error for a status of 400 or above.
-func (r *result) fill(ctx context.Context, req *preparedRequest, s *callState, resp *transport.Response) (err error) {
-	r.fillHead(ctx, req, s, resp)
+func (r *result) fill(ctx context.Context, s *callState) (err error) {
+	r.fillHead(ctx, s, &s.resp)
 	if s.readOptions.Body {
-		if r.Body, err = bodyText(ctx, resp, s.readOptions.MaxBodyBytes); err != nil {
+		if r.Body, err = bodyText(ctx, &s.resp, s.readOptions.MaxBodyBytes); err != nil {
 			return err
 		}
 		r.JSON = sdk.JSON(r.Body)
@@ -209,32 +212,31 @@ var (
 		"lost its heartbeat; if it was not stopped, give it more CPU")
 )
 
-// followRedirect follows resp, the response to req, and replaces req with the new request. redirectsSoFar counts the
-// redirects that the call has followed already.
-func (c *Client) followRedirect(ctx context.Context, a *arguments, req *preparedRequest, s *callState,
-	resp *transport.Response, earlier int) (next transport.Response, err error) {
+// followRedirect follows s.resp, and replaces it and s.req. earlier counts the redirects that the call has followed.
+func (c *Client) followRedirect(ctx context.Context, a *arguments, s *callState, earlier int) error {
 	if earlier == maxRedirects {
-		return next, errRedirects
+		return errRedirects
 	}
-	h, err := req.next(resp.Status, resp.Location)
+	h, err := s.req.next(s.resp.Status, s.resp.Location)
 	if err != nil {
-		return next, err
+		return err
 	}
 	if err = c.checkAllowed(h.Origin, "a redirect"); err != nil {
-		return next, err
+		return err
 	}
-	if *req, err = c.buildRequest(a, h, s); err != nil {
-		return next, err
+	if s.req, err = c.buildRequest(a, h, s); err != nil {
+		return err
 	}
+	s.resp = transport.Response{}
 	err = sdk.Ready(ctx)
 	if err == nil {
-		next, err = c.exchange(ctx, a, req, s)
+		err = c.exchange(ctx, a, s)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
 		// ErrNotSent would be wrong, because the call's first request was sent.
 		err = errStopped
 	}
-	return next, err
+	return err
 }
 
 // next returns the hop that a browser would make for a redirect.
@@ -278,24 +280,24 @@ type event struct {
 // requestStream is request for an action with on_message, which reads server-sent events. It is a separate function
 // because its closure moves the call's state to the heap.
 func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
-	var req preparedRequest
+	var s callState
 	var streamErr error
-	s := c.newCallState(ctx)
+	c.initCallState(ctx, &s)
 	s.readOptions.Stream = func(head transport.Response, body io.Reader) {
-		s.handleResponse(ctx, &req, &head)
-		r.fillHead(ctx, &req, &s, &head)
+		s.handleResponse(ctx, &head)
+		r.fillHead(ctx, &s, &head)
 		streamErr = validateStream(&head)
 		if streamErr == nil {
 			r.FirstMessage, streamErr = c.emitEvents(ctx, body, emit)
 		}
 	}
-	resp, err := c.fetch(ctx, &a, &req, &s)
+	err = c.fetch(ctx, &a, &s)
 	r.fillTimings(ctx, &s)
-	if resp.Streamed {
+	if s.resp.Streamed {
 		return r, streamErr
 	}
 	if err == nil {
-		err = r.fill(ctx, &req, &s, &resp)
+		err = r.fill(ctx, &s)
 	}
 	if err == nil {
 		// A redirect that is not followed is not a stream either, so reject it.

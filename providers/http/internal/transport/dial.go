@@ -39,7 +39,7 @@ func (d *Dialer) UsesForwardProxy(o Origin) bool {
 
 // dialedConn is a connection that is ready for HTTP: any tunnel and TLS handshake are complete.
 type dialedConn struct {
-	socket *net.TCPConn
+	socket *socket
 	stream net.Conn // the socket, or TLS over it; one goroutine may read while another writes
 }
 
@@ -49,14 +49,15 @@ func (c *dialedConn) Close() error { return c.socket.Close() }
 // dial connects to an origin. It fails if the call is cancelled, or its send deadline passes, in the meantime.
 func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, error) {
 	began := time.Now()
-	socket, err := d.dialTCP(ctx, o)
+	tcp, err := d.dialTCP(ctx, o)
 	if err != nil {
 		return dialedConn{}, err
 	}
-	dialed, connected := dialedConn{socket, newStream(socket)}, time.Now()
+	socket := newSocket(tcp)
+	dialed, connected := dialedConn{socket, socket}, time.Now()
 	t.Connect += connected.Sub(began)
 	if o.Scheme == "https" {
-		dialed.stream, err = d.handshakeTLS(ctx, dialed.stream, o.Address)
+		dialed.stream, err = d.handshakeTLS(ctx, socket, o.Address)
 		if err == nil {
 			t.TLS += time.Since(connected)
 		}

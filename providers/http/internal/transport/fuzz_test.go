@@ -13,9 +13,9 @@ import (
 )
 
 // parse reads a response, and returns its status and body.
-func parse(t *testing.T, from io.Reader) (Response, error) {
-	c := &conn{in: &responseReader{Reader: bufio.NewReader(from)}}
-	resp, _, err := c.receive(t.Context(), http.MethodGet, ReadOptions{Body: true, MaxBodyBytes: 1 << 20}, new(Timings))
+func parse(t *testing.T, from io.Reader) (resp Response, err error) {
+	c := &conn{buffers: &buffers{in: responseReader{Reader: bufio.NewReader(from)}}}
+	_, err = c.receive(t.Context(), http.MethodGet, &ReadOptions{Body: true, MaxBodyBytes: 1 << 20}, new(Timings), &resp)
 	return resp, err
 }
 

@@ -34,63 +34,64 @@ func newPool(d *Dialer, o Origin, shared bool) *Pool {
 	return p
 }
 
-// Exchange sends a request and reads its response, within the call that ctx belongs to.
-func (p *Pool) Exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (resp Response, err error) {
+// Exchange sends a request and reads its response into resp, within the call that ctx belongs to. resp must be empty,
+// and after an error it still is.
+func (p *Pool) Exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Timings, resp *Response) (err error) {
 	if p.slots != nil {
 		if err := p.acquire(ctx); err != nil {
-			return Response{}, err
+			return err
 		}
 		defer func() { <-p.slots }()
 	}
 	if p.http2 != nil {
-		resp, err = p.http2.of(p.worker(ctx)).exchange(ctx, req, opts, t)
+		*resp, err = p.http2.of(p.worker(ctx)).exchange(ctx, req, *opts, t)
 	} else {
-		resp, err = p.exchangeHTTP1(ctx, req, opts, t)
+		err = p.exchangeHTTP1(ctx, req, opts, t, resp)
 	}
 	if closed, ok := errors.AsType[idleCloseError](err); ok {
-		return p.resend(ctx, closed, req, opts, t)
+		return p.resend(ctx, closed, req, opts, t, resp)
 	}
-	return resp, err
+	return err
 }
 
 // exchangeHTTP1 takes another connection if the server has closed the first. That is no retry, as nothing was written.
-func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
+func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts *ReadOptions, t *Timings, resp *Response) error {
 	for {
 		c, err := p.getConn(ctx, t)
 		if err != nil {
-			return Response{}, err
+			return err
 		}
-		resp, err := p.exchangeOn(ctx, c, req, opts, t)
+		err = p.exchangeOn(ctx, c, req, opts, t, resp)
 		if err == nil || !errors.Is(err, errStale) {
-			return resp, err
+			return err
 		}
 	}
 }
 
 // resend handles a request that was on its way while the server closed the connection as idle. An idempotent request is
 // sent once more.
-func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts ReadOptions,
-	t *Timings) (resp Response, err error) {
+func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts *ReadOptions, t *Timings,
+	resp *Response) (err error) {
 	if !isIdempotent(req.Method) {
-		return Response{}, closed.withoutResend(p.origin.Address)
+		return closed.withoutResend(p.origin.Address)
 	}
 	if p.http2 != nil {
 		closed.recordResend(t)
-		resp, err = p.http2.of(p.worker(ctx)).exchange(ctx, req, opts, t)
+		*resp, err = p.http2.of(p.worker(ctx)).exchange(ctx, req, *opts, t)
 	} else {
 		// Use a new connection, since the other idle ones are older still.
 		var dialed dialedConn
 		dialed, err = p.dialer.dial(ctx, p.origin, t)
 		if err == nil {
 			closed.recordResend(t)
-			resp, err = p.exchangeOn(ctx, newConn(dialed), req, opts, t)
+			err = p.exchangeOn(ctx, newConn(dialed), req, opts, t, resp)
 		}
 	}
 	// ErrNotSent would be wrong, because the first request did leave the machine.
 	if _, again := errors.AsType[idleCloseError](err); again || errors.Is(err, sdk.ErrNotSent) {
 		err = closed.withoutResend(p.origin.Address)
 	}
-	return resp, err
+	return err
 }
 
 // acquire waits until fewer than MaxConnections are in use. Calls are served in order of arrival.
@@ -120,7 +121,7 @@ func (p *Pool) getConn(ctx context.Context, t *Timings) (*conn, error) {
 	for c := p.idle.take(worker); c != nil; c = p.idle.take(worker) {
 		c.idleFor = clock() - c.idleSince
 		if c.idleFor < c.maxIdle && !p.dialer.idleTooLong(c.idleFor) {
-			c.acquireReader()
+			c.acquireBuffers()
 			return c, nil
 		}
 		c.Close()
@@ -133,21 +134,25 @@ func (p *Pool) getConn(ctx context.Context, t *Timings) (*conn, error) {
 }
 
 // exchangeOn performs an exchange on c, and then returns c to the pool or closes it.
-func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts ReadOptions, t *Timings) (Response, error) {
+func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts *ReadOptions, t *Timings,
+	resp *Response) error {
 	if err := sdk.CloseOnCancel(ctx, c); err != nil {
 		c.Close()
-		return Response{}, errors.Join(sdk.Ready(ctx), err)
+		return errors.Join(sdk.Ready(ctx), err)
 	}
-	resp, reusable, err := c.exchange(ctx, req, opts, t)
+	reusable, err := c.exchange(ctx, req, opts, t, resp)
 	cancelErr := sdk.CloseOnCancel(ctx, nil)
 	if cancelErr == nil && reusable && !req.Close {
-		c.releaseReader()
+		c.releaseBuffers()
 		c.idleSince = clock()
 		p.idle.put(p.worker(ctx), c)
 	} else {
 		c.Close()
 	}
-	return resp, classify(err, p.origin.Address)
+	if err != nil {
+		*resp = Response{}
+	}
+	return classify(err, p.origin.Address)
 }
 
 // worker returns the index of the list of idle connections, or of the HTTP/2 multiplexer, that a call uses.

@@ -14,35 +14,35 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
-// receive reads the response to a request, and reports whether the connection can carry another.
-func (c *conn) receive(ctx context.Context, method string, opts ReadOptions,
-	t *Timings) (resp Response, reusable bool, err error) {
+// receive reads the response to a request into resp, and reports whether the connection can carry another.
+func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t *Timings,
+	resp *Response) (reusable bool, err error) {
 	s, err := c.finalHead(ctx, t)
 	if err != nil {
-		return Response{}, false, err
+		return false, err
 	}
 	resp.Status = s.code
-	f := c.in.extractHeaders(&resp, opts)
+	f := c.in.extractHeaders(resp, opts)
 	length := 0
 	if hasBody(method, s.code) {
 		length, err = f.length()
 	}
 	if err != nil {
-		return Response{}, false, err
+		return false, err
 	}
 	bodyComplete := true
-	resp.Streamed = opts.streams(&resp)
+	resp.Streamed = opts.streams(resp)
 	if resp.Streamed {
-		bodyComplete = c.streamBody(resp, length, opts)
-	} else if err := c.in.readBody(&resp, length, opts); err != nil {
-		return Response{}, false, err
+		bodyComplete = c.streamBody(*resp, length, opts)
+	} else if err := c.in.readBody(resp, length, opts); err != nil {
+		return false, err
 	}
 	if f.hasTimeout {
 		c.maxIdle = maxIdleFor(f.timeout)
 	}
 	reusable = bodyComplete && f.keepsAlive(s) && length != untilClose && s.code != http.StatusSwitchingProtocols &&
 		c.in.Buffered() == 0
-	return resp, reusable, nil
+	return reusable, nil
 }
 
 // finalHead reads heads (a status line and headers) until one is not an interim response, such as 103 Early Hints.
@@ -66,7 +66,7 @@ func hasBody(method string, status int) bool {
 }
 
 // extractHeaders copies into r the cookies, location, encoding and content type, where needed, and returns the framing.
-func (in *responseReader) extractHeaders(r *Response, opts ReadOptions) framing {
+func (in *responseReader) extractHeaders(r *Response, opts *ReadOptions) framing {
 	f := framing{contentLength: untilClose}
 	follows, keepsBody := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.Stream != nil
 	for name, value := range in.fields() {
@@ -108,13 +108,13 @@ func (in *responseReader) body(length int) io.Reader {
 	return io.LimitReader(in, int64(length))
 }
 
-func (in *responseReader) readBody(r *Response, length int, opts ReadOptions) error {
+func (in *responseReader) readBody(r *Response, length int, opts *ReadOptions) error {
 	limit, strict := opts.bodyLimit(r)
 	if strict && length > limit {
 		return bodyTooLargeError(opts.MaxBodyBytes)
 	}
 	if length < 0 || length > in.Buffered() {
-		return r.consume(in.body(length), length, opts)
+		return r.consume(in.body(length), length, *opts)
 	}
 	// The usual case: the body arrived with the headers, so neither Peek nor Discard can fail.
 	body, _ := in.Peek(length)
@@ -124,7 +124,7 @@ func (in *responseReader) readBody(r *Response, length int, opts ReadOptions) er
 }
 
 // follows reports whether a response with this status and a Location is to be followed.
-func (o ReadOptions) follows(status int) bool {
+func (o *ReadOptions) follows(status int) bool {
 	switch status {
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther,
 		http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
@@ -134,7 +134,7 @@ func (o ReadOptions) follows(status int) bool {
 }
 
 // bodyLimit returns how many bytes of r's body to keep, and whether a longer body is an error.
-func (o ReadOptions) bodyLimit(r *Response) (bytes int, strict bool) {
+func (o *ReadOptions) bodyLimit(r *Response) (bytes int, strict bool) {
 	switch {
 	case !o.Body || r.Location != "":
 		return o.SampleBytes, false
@@ -176,7 +176,7 @@ func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
 }
 
 // streams reports whether r's body is passed to Stream.
-func (o ReadOptions) streams(r *Response) bool { return o.Stream != nil && r.Status/100 == 2 }
+func (o *ReadOptions) streams(r *Response) bool { return o.Stream != nil && r.Status/100 == 2 }
 
 // streamedBody is a body that is read as it arrives. It attaches a kind to every error except io.EOF.
 type streamedBody struct {
@@ -202,7 +202,7 @@ func (b *streamedBody) Read(p []byte) (int, error) {
 }
 
 // streamBody passes the body to opts.Stream, and reports whether all of it was read.
-func (c *conn) streamBody(head Response, length int, opts ReadOptions) bool {
+func (c *conn) streamBody(head Response, length int, opts *ReadOptions) bool {
 	address := c.socket.RemoteAddr().String()
 	body := &streamedBody{
 		from: c.in.body(length), remaining: length, classify: func(err error) error { return classify(err, address) },

@@ -7,9 +7,6 @@ import (
 	"time"
 )
 
-// newStream returns the cheapest way to read and write a socket.
-func newStream(socket *net.TCPConn) net.Conn { return socket }
-
 // A probe is a read that checks whether the server has closed a connection. On Windows it has to wait for probeFor, so
 // only connections that have been idle for probeAfter are probed.
 const (
@@ -17,17 +14,28 @@ const (
 	probeFor   = 100 * time.Microsecond
 )
 
-type prober struct{ lastSent time.Time }
-
-func (c *conn) sendIfQuiet(request []byte) error {
-	now := time.Now()
-	if now.Sub(c.lastSent) > probeAfter {
-		_ = c.socket.SetReadDeadline(now.Add(probeFor))
-		_, err := c.socket.Read(make([]byte, 1))
-		if !errors.Is(err, os.ErrDeadlineExceeded) || c.socket.SetReadDeadline(time.Time{}) != nil {
-			return errStale
-		}
-	}
-	c.lastSent = now
-	return c.write(request)
+// socket is a TCP connection.
+type socket struct {
+	*net.TCPConn
+	lastSent time.Time
 }
+
+func newSocket(tcp *net.TCPConn) *socket { return &socket{TCPConn: tcp} }
+
+// isQuiet reports whether the connection is open and has nothing to read. It is called before each request is sent.
+func (s *socket) isQuiet() bool {
+	now := time.Now()
+	recent := now.Sub(s.lastSent) <= probeAfter
+	s.lastSent = now
+	if recent {
+		return true
+	}
+	_ = s.SetReadDeadline(now.Add(probeFor))
+	_, err := s.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded) && s.SetReadDeadline(time.Time{}) == nil
+}
+
+// holdWrites reports that writes cannot be held until the next Read, as they are on Unix.
+func (*socket) holdWrites(*[]byte) bool { return false }
+
+func (*socket) endHold() error { return nil }
