@@ -1,16 +1,22 @@
 package client
 
 import (
+	"bytes"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/sdktest"
@@ -95,6 +101,16 @@ func scriptedHTTP2(t *testing.T, first func(*http2.Framer, net.Conn) error) (url
 	return "http://" + listener.Addr().String(), offers
 }
 
+// writeHead sends names and values as the headers of stream 1, which stays open.
+func writeHead(f *http2.Framer, namesAndValues ...string) error {
+	var block bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		_ = encoder.WriteField(hpack.HeaderField{Name: pair[0], Value: pair[1]})
+	}
+	return f.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndHeaders: true})
+}
+
 func TestHTTP2RepeatsOnlyWhatWasNotProcessed(t *testing.T) {
 	for name, c := range map[string]struct {
 		first func(*http2.Framer, net.Conn) error
@@ -115,6 +131,18 @@ func TestHTTP2RepeatsOnlyWhatWasNotProcessed(t *testing.T) {
 			_ = f.WriteGoAway(1, http2.ErrCodeNo, nil)
 			return c.(*net.TCPConn).CloseWrite()
 		}, "connection_closed 1"},
+		"refused after an interim response": {func(f *http2.Framer, _ net.Conn) error {
+			_ = writeHead(f, ":status", "103")
+			return f.WriteRSTStream(1, http2.ErrCodeRefusedStream)
+		}, "stream_reset 1"},
+		"malformed": {func(f *http2.Framer, _ net.Conn) error { return writeHead(f, "a", "b") }, "http2 1"},
+		"two lengths": {func(f *http2.Framer, _ net.Conn) error {
+			return writeHead(f, ":status", "200", "content-length", "1", "content-length", "2")
+		}, "bad_response 1"},
+		"cut short": {func(f *http2.Framer, _ net.Conn) error {
+			_ = writeHead(f, ":status", "200", "content-length", "2")
+			return f.WriteData(1, true, []byte("a"))
+		}, "connection_closed 1"},
 	} {
 		url, offers := scriptedHTTP2(t, c.first)
 		got := read(start(t, url, `,"http2":true`), 1, "", "status")
@@ -133,4 +161,60 @@ func TestHTTP2ConnectionsOfWorkers(t *testing.T) {
 		p.Halt()
 		eventually(t, "all closed", func() bool { return s.closed.Load() == want })
 	}
+}
+
+func TestHTTP2GivesEachOfManyCallsItsOwnAnswer(t *testing.T) {
+	const calls = 300
+	for _, setting := range []string{"", `,"max_connections":2`} {
+		s := newSite(t, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			w.Header().Set("Number", r.Header.Get("Number"))
+			_, _ = w.Write(body)
+		})
+		s.Config.HTTP2 = &http.HTTP2Config{
+			MaxConcurrentStreams: 7, MaxReceiveBufferPerStream: 70_000, MaxReceiveBufferPerConnection: 70_000,
+			MaxDecoderHeaderTableSize: 200,
+		}
+		s.EnableHTTP2 = true
+		s.StartTLS()
+		p := start(t, s.URL, `,"http2":true,"tls":{"insecure":true}`+setting)
+		p.Do(call(1, "")) // by its answer, the server's settings are known
+		body := func(i int) string { return strings.Repeat(strconv.Itoa(i), []int{0, 1, 30, 2000, 10, 40_000}[i%6]) }
+		var pending []*sdktest.Pending
+		for i := range calls {
+			args := fmt.Sprintf(`{"method":"POST","headers":{"Number":"%d"},"body":%q}`, i, body(i))
+			pending = append(pending, p.Begin(call(uint64(i+1), args, "headers", "body")))
+		}
+		for i, c := range pending {
+			r := c.Wait()
+			equal(t, "error", r.Error, "")
+			equal(t, "header", gjson.GetBytes(r.Result, "headers.number").Str, strconv.Itoa(i))
+			equal(t, "same body", gjson.GetBytes(r.Result, "body").Str == body(i), true)
+		}
+		equal(t, "requests", s.requests.Load(), calls+1)
+		if opened := s.opened.Load(); setting != "" && opened > 2 {
+			t.Errorf("%d connections were opened", opened)
+		}
+	}
+}
+
+func TestHTTP2TimesOutAndHaltsWhileTheServerDoesNotRead(t *testing.T) {
+	const largestWindow = 1<<31 - 1
+	hold := make(chan struct{})
+	defer close(hold)
+	url := serveRaw(t, func(c net.Conn) {
+		f := http2.NewFramer(c, c)
+		_ = f.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: largestWindow})
+		_ = f.WriteWindowUpdate(0, largestWindow/2)
+		<-hold
+	})
+	p := start(t, url, `,"http2":true`)
+	upload := p.Begin(call(1, `{"method":"POST","body":"`+strings.Repeat("x", 12<<20)+`"}`))
+	for range 2 {
+		hurried := call(2, "")
+		hurried.Timeout = 200 * time.Millisecond
+		equal(t, "kind", p.Do(hurried).ErrorKind, "timeout")
+	}
+	p.Halt()
+	equal(t, "halted", upload.Wait().Status, proto.Status_CANCELLED)
 }

@@ -30,53 +30,93 @@ func (r *Request) headerBytes() int {
 type requestEncoder struct {
 	hpack *hpack.Encoder
 	block bytes.Buffer
+	// recent holds the first fields of the previous request, by position. Most requests repeat them, and comparing a
+	// field is far cheaper than looking it up in HPACK's tables.
+	recent   [12]recentField
+	position int    // the position of the next field
+	version  uint64 // starts at 1, and rises whenever the dynamic table may have changed
+}
+
+// recentField is a field, and the bytes that stand for it while the encoder's version is unchanged.
+type recentField struct {
+	Field
+	lowerName string
+	encoded   []byte // indexes into the tables; empty for a field that is left out
+	version   uint64
 }
 
 func newRequestEncoder() *requestEncoder {
-	e := new(requestEncoder)
+	e := &requestEncoder{version: 1}
 	e.hpack = hpack.NewEncoder(&e.block)
 	return e
 }
 
 // setTableSize applies the server's limit on the dynamic table. The table never grows past its default size.
-func (e *requestEncoder) setTableSize(size uint32) { e.hpack.SetMaxDynamicTableSize(size) }
+func (e *requestEncoder) setTableSize(size uint32) {
+	e.hpack.SetMaxDynamicTableSize(size)
+	e.version++
+}
 
 // encode returns a request's header block, which is valid until the next call.
 func (e *requestEncoder) encode(r *Request) []byte {
 	e.block.Reset()
-	e.add(":authority", r.Authority)
-	e.add(":method", r.Method)
+	e.position = 0
+	e.add(Field{":authority", r.Authority})
+	e.add(Field{":method", r.Method})
 	if r.Method != http.MethodConnect {
-		e.add(":path", r.Path)
-		e.add(":scheme", r.Scheme)
+		e.add(Field{":path", r.Path})
+		e.add(Field{":scheme", r.Scheme})
 	}
 	for _, f := range r.Fields {
-		e.addRegular(strings.ToLower(f.Name), textproto.TrimString(f.Value))
+		e.add(f)
 	}
 	return e.block.Bytes()
 }
 
-// addRegular follows RFC 9113, 8.2.2 and 8.2.3.
-func (e *requestEncoder) addRegular(name, value string) {
+func (e *requestEncoder) add(f Field) {
+	recent := &e.recent[min(e.position, len(e.recent)-1)]
+	e.position++
+	if recent.version == e.version && recent.Field == f {
+		e.block.Write(recent.encoded)
+		return
+	}
+	if recent.Name != f.Name {
+		recent.lowerName = strings.ToLower(f.Name)
+	}
+	start := e.block.Len()
+	recent.Field, recent.version = f, e.version
+	e.translate(recent.lowerName, textproto.TrimString(f.Value))
+	if recent.version == e.version {
+		recent.encoded = append(recent.encoded[:0], e.block.Bytes()[start:]...)
+	}
+}
+
+// translate writes a field of HTTP/1.1 as HTTP/2 wants it (RFC 9113, 8.2.2 and 8.2.3).
+func (e *requestEncoder) translate(name, value string) {
 	switch name {
 	case "host", "connection", "proxy-connection", "keep-alive", "transfer-encoding", "upgrade":
 	case "te":
 		if httpguts.HeaderValuesContainsToken([]string{value}, "trailers") {
-			e.add(name, "trailers")
+			e.write(name, "trailers")
 		}
 	case "cookie":
 		for cookie := range strings.SplitSeq(value, ";") {
 			if cookie := textproto.TrimString(cookie); cookie != "" {
-				e.add(name, cookie)
+				e.write(name, cookie)
 			}
 		}
 	default:
-		e.add(name, value)
+		e.write(name, value)
 	}
 }
 
-func (e *requestEncoder) add(name, value string) {
+func (e *requestEncoder) write(name, value string) {
+	const indexedBit = 0x80 // marks a field that is sent as an index, which leaves the table as it is (RFC 7541, 6.1)
+	start := e.block.Len()
 	_ = e.hpack.WriteField(hpack.HeaderField{Name: name, Value: value}) // writing to a bytes.Buffer cannot fail
+	if e.block.Bytes()[start]&indexedBit == 0 {
+		e.version++
+	}
 }
 
 // unknownLength stands for the length of a body that has no content-length.
