@@ -173,7 +173,6 @@ func TestHTTP2GivesEachOfManyCallsItsOwnAnswer(t *testing.T) {
 		})
 		s.Config.HTTP2 = &http.HTTP2Config{
 			MaxConcurrentStreams: 7, MaxReceiveBufferPerStream: 70_000, MaxReceiveBufferPerConnection: 70_000,
-			MaxDecoderHeaderTableSize: 200,
 		}
 		s.EnableHTTP2 = true
 		s.StartTLS()
