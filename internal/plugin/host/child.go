@@ -1,26 +1,22 @@
 package host
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
+	"net"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 
-	"github.com/simload/simload/internal/base/redact"
-	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/plugin/wire"
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -39,6 +35,11 @@ type child struct {
 	noTLS     bool
 	socketDir string // the private folder that the provider is told to listen in
 
+	control *net.UnixConn // the control socket, or nil on Windows
+	// sockets are simload's ends of what the process inherits, and variables tell it the descriptors of its own ends.
+	sockets   []io.Closer
+	variables []string
+
 	// The two ends of the pipe that passes the handshake line on to hashicorp/go-plugin.
 	handshakeReader *io.PipeReader
 	handshakeWriter *io.PipeWriter
@@ -49,11 +50,36 @@ type child struct {
 	handshakeErr error
 }
 
-// pluginRunner adapts a child to go-plugin's Runner interface. The default runner is not used because it treats the
-// first line of output as the handshake, whatever that line is.
-type pluginRunner struct{ *child }
+// inherit returns a connection whose other end the process will inherit. variable will hold that end's descriptor.
+func (c *child) inherit(variable string) (*net.UnixConn, error) {
+	ours, theirs, err := wire.NewInheritable()
+	if err != nil {
+		return nil, err
+	}
+	const firstExtraFile = 3
+	c.variables = append(c.variables, fmt.Sprintf("%s=%d", variable, firstExtraFile+len(c.cmd.ExtraFiles)))
+	c.cmd.ExtraFiles, c.sockets = append(c.cmd.ExtraFiles, theirs), append(c.sockets, ours)
+	return ours, nil
+}
 
-func (c pluginRunner) Start(context.Context) error {
+// closeSockets closes both ends of each connection that inherit has made. Some may be closed already.
+func (c *child) closeSockets() {
+	c.closeInherited()
+	for _, socket := range c.sockets {
+		_ = socket.Close()
+	}
+}
+
+func (c *child) closeInherited() {
+	for _, file := range c.cmd.ExtraFiles {
+		_ = file.Close()
+	}
+}
+
+// start runs the process with an environment, and reads its output until it exits.
+func (c *child) start(environment []string) error {
+	defer c.closeInherited()
+	c.cmd.Env = append(environment, c.variables...)
 	stdout, stderr := &lineWriter{onLine: c.handleStdout}, &lineWriter{onLine: c.log.add}
 	c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = stdout, stderr, outputDelay
 	c.handshakeReader, c.handshakeWriter = io.Pipe()
@@ -131,6 +157,15 @@ func (c *child) startError(err error) error {
 	}
 }
 
+// pluginRunner adapts a child to go-plugin's Runner interface. The default runner is not used because it treats the
+// first line of output as the handshake, whatever that line is.
+type pluginRunner struct {
+	*child
+	environment []string
+}
+
+func (c pluginRunner) Start(context.Context) error { return c.start(c.environment) }
+
 func (c pluginRunner) Wait(context.Context) error {
 	<-c.exited
 	return nil
@@ -159,111 +194,4 @@ func (pluginRunner) PluginToHost(network, address string) (string, string, error
 
 func (pluginRunner) HostToPlugin(network, address string) (string, string, error) {
 	return network, address, nil
-}
-
-const (
-	logVariable  = "SIMLOAD_LOG"
-	maxTailBytes = 4 << 10
-	// maxLineBytes is the length at which an unfinished line is split.
-	maxLineBytes = 64 << 10
-)
-
-// levelPattern finds a line's level as log/slog, hclog and Python's logging write it.
-var levelPattern = regexp.MustCompile(
-	`\b(TRACE|DEBUG|INFO|WARN|ERROR)(?:ING)?\b|level"?[=:]"?(trace|debug|info|warn|error)`)
-
-// logTail forwards the lines that a provider prints, and keeps the last few for error messages.
-type logTail struct {
-	name     string
-	forward  io.Writer
-	minLevel hclog.Level
-
-	mu      sync.Mutex
-	tail    []byte
-	secrets []string // masked in all output
-}
-
-func newLog(o Options) (*logTail, error) {
-	l := &logTail{name: o.Name, forward: o.Log, minLevel: hclog.Off}
-	if level := os.Getenv(logVariable); level != "" && o.Log != nil {
-		l.minLevel = hclog.LevelFromString(level)
-		if l.minLevel == hclog.NoLevel {
-			return nil, fmt.Errorf("%s is %q; set it to trace, debug, info, warn, error or off", logVariable, level)
-		}
-	}
-	return l, nil
-}
-
-func levelOf(line string) hclog.Level {
-	if m := levelPattern.FindStringSubmatch(line); m != nil {
-		return hclog.LevelFromString(m[1] + m[2])
-	}
-	return hclog.Info
-}
-
-func (l *logTail) add(line string) {
-	line = termfmt.Safe(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.minLevel != hclog.Off && levelOf(line) >= l.minLevel {
-		fmt.Fprintf(l.forward, "provider %s: %s\n", l.name, redact.Text(line, l.secrets))
-	}
-	l.tail = append(append(l.tail, line...), '\n')
-	if extra := len(l.tail) - maxTailBytes; extra > 0 {
-		l.tail = l.tail[extra:]
-		if _, whole, _ := bytes.Cut(l.tail, []byte("\n")); len(whole) > 0 {
-			l.tail = whole
-		}
-	}
-}
-
-// annotate appends the provider's last output to err.
-func (l *logTail) annotate(err error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	lines := bytes.TrimSpace(l.tail)
-	if len(lines) == 0 {
-		return err
-	}
-	return fmt.Errorf("%w; it last printed:\n%s", err, redact.Text(string(lines), l.secrets))
-}
-
-// SetSecrets replaces the values that are masked in the provider's output.
-func (p *Process) SetSecrets(secrets []string) {
-	p.log.mu.Lock()
-	defer p.log.mu.Unlock()
-	p.log.secrets = secrets
-}
-
-// lineWriter splits a stream of output into lines, and passes each to onLine.
-type lineWriter struct {
-	onLine func(line string)
-
-	mu      sync.Mutex
-	partial []byte
-}
-
-// Write never fails, as a provider whose output is not read would block.
-func (w *lineWriter) Write(text []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for piece := range bytes.Lines(text) {
-		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
-		w.partial = append(w.partial, piece...)
-		if ended || len(w.partial) > maxLineBytes {
-			w.onLine(string(w.partial))
-			w.partial = w.partial[:0]
-		}
-	}
-	return len(text), nil
-}
-
-// flush passes a last line that has no newline to onLine.
-func (w *lineWriter) flush() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.partial) > 0 {
-		w.onLine(string(w.partial))
-		w.partial = nil
-	}
 }

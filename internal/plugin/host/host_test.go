@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -43,6 +44,15 @@ func (none) act(ctx context.Context, r request) (answer, error) {
 		makeNoise()
 	case "spin":
 		spin()
+	case "count":
+		calls, err := sdk.PerClient(ctx, func(context.Context) (*int, error) { return new(int), nil })
+		if err != nil {
+			return answer{}, err
+		}
+		*calls++
+		return answer{fmt.Sprintf("call %d on worker %d", *calls, sdk.Worker(ctx))}, nil
+	case "exhaust":
+		return answer{}, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{})
 	case "crash":
 		go panic("last words")
 		select {}
@@ -102,15 +112,18 @@ func must(t testing.TB, err error) {
 }
 
 // The templates that ready prepares.
-const nothing, hang, crash = 0, 1, 2
+const nothing, hang, crash, count, exhaust = 0, 1, 2, 3, 4
 
-func ready(t testing.TB, reads [][]string) *Process {
-	p, err := Start(t.Context(), Options{Name: "test", SocketDir: t.TempDir() + strings.Repeat("/long", 40)})
+func ready(t testing.TB, reads [][]string) *Process { return readyBinary(t, Binary{}, reads) }
+
+func readyBinary(t testing.TB, b Binary, reads [][]string) *Process {
+	p, err := Start(t.Context(), Options{Name: "test", Binary: b, SocketDir: t.TempDir() + strings.Repeat("/long", 40)})
 	must(t, err)
 	t.Cleanup(p.Close)
 	_, err = p.Configure(t.Context(), nil)
 	must(t, err)
-	for id, do := range []string{nothing: "nothing", hang: "hang", crash: "crash"} {
+	for id, do := range []string{nothing: "nothing", hang: "hang", crash: "crash", count: "count",
+		exhaust: "exhaust"} {
 		block := schema.Block{Action: "act", Constants: fmt.Appendf(nil, `{"do":%q}`, do)}
 		_, err := p.Prepare(t.Context(), uint32(id), schema.Template{Block: block, Reads: reads, Run: "r1"})
 		must(t, err)
@@ -190,31 +203,6 @@ func TestEveryCallGetsOneReply(t *testing.T) {
 	}
 }
 
-func TestRepliesGoToTheirWorker(t *testing.T) {
-	p := ready(t, nil)
-	const callsEach = 500
-	var checks sync.WaitGroup
-	for _, worker := range []int{3, 0, call.MaxWorkers - 1} {
-		stream, replies := open(t, p, worker)
-		checks.Go(func() {
-			for n := range uint64(callsEach) {
-				send(stream, uint64(worker)<<call.WorkerShift|n, nothing)
-			}
-			for range callsEach {
-				if r := <-replies; call.WorkerOf(r.ID) != worker || r.Status != call.StatusOK {
-					t.Errorf("worker %d got %+v", worker, r)
-				}
-			}
-		})
-	}
-	checks.Wait()
-	for _, worker := range []int{-1, 3, call.MaxWorkers} {
-		if _, err := p.Open(worker, nil); err == nil {
-			t.Errorf("worker %d got a stream", worker)
-		}
-	}
-}
-
 func TestCallsThatCannotBeSent(t *testing.T) {
 	p, replies := run(t)
 	p.Send(&call.Batch{Calls: []call.Call{{ID: 1}}}, time.Now().Add(-time.Second))
@@ -287,21 +275,29 @@ func ownCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkNoOp keeps 64 calls in flight. cpu-ns/op is the time of both processes.
+// BenchmarkNoOp keeps 64 calls in flight on each stream. cpu-ns/op is the time of both processes.
 func BenchmarkNoOp(b *testing.B) {
-	p, answered := ready(b, nil), make(chan int, 64)
-	stream, err := p.Open(0, func(replies []call.Reply) { answered <- len(replies) })
-	must(b, err)
-	var batch call.Batch
+	p, workers := ready(b, nil), runtime.GOMAXPROCS(0)
 	b.ReportAllocs()
 	b.ResetTimer()
 	before := ownCPU()
-	for sent, done := 0, 0; done < b.N; done += <-answered {
-		for batch.Reset(); sent < min(done+64, b.N); sent++ {
-			batch.Calls = append(batch.Calls, call.Call{ID: uint64(sent), Client: uint64(sent % 64), Timeout: 30 * time.Second})
-		}
-		stream.Send(&batch, time.Time{})
+	var loops sync.WaitGroup
+	for worker := range workers {
+		answered := make(chan int, 64)
+		stream, err := p.Open(worker, func(replies []call.Reply) { answered <- len(replies) })
+		must(b, err)
+		loops.Go(func() {
+			var batch call.Batch
+			for sent, done, total := 0, 0, b.N/workers; done < total; done += <-answered {
+				for batch.Reset(); sent < min(done+64, total); sent++ {
+					id := idOf(worker, sent)
+					batch.Calls = append(batch.Calls, call.Call{ID: id, Client: id % 64, Timeout: 30 * time.Second})
+				}
+				stream.Send(&batch, time.Time{})
+			}
+		})
 	}
+	loops.Wait()
 	b.StopTimer()
 	p.Close()
 	child := p.cmd.ProcessState

@@ -10,8 +10,8 @@ import (
 	"github.com/simload/simload/internal/plugin/wire"
 )
 
-// multiplexer carries the streams of several workers over the one gRPC stream, Run. A worker that is slow to take its
-// replies therefore delays those of the others.
+// multiplexer carries the streams of several workers over the one gRPC stream, Run, for a provider that takes no
+// sockets. A worker that is slow to take its replies therefore delays those of the others.
 type multiplexer struct {
 	outbox *wire.Outbox
 
@@ -21,13 +21,14 @@ type multiplexer struct {
 	startBy int64 // the send deadline that a stream changed to most recently
 }
 
-func newMultiplexer() *multiplexer {
-	return &multiplexer{outbox: wire.NewOutbox(), streams: map[int]*Stream{}}
+func newMultiplexer(outbox *wire.Outbox) *multiplexer {
+	return &multiplexer{outbox: outbox, streams: map[int]*Stream{}}
 }
 
 func (m *multiplexer) add(worker int, s *Stream) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	s.shared, s.outbox = m, m.outbox
 	m.streams[worker] = s
 	m.first = cmp.Or(m.first, s)
 }

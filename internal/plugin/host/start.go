@@ -3,18 +3,20 @@ package host
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/simload/simload/internal/plugin/wire"
@@ -36,7 +38,8 @@ const (
 type Options struct {
 	Name   string // what the provider must call itself, such as "http"
 	Binary Binary // zero for a built-in provider
-	// SocketDir is the parent folder for the provider's socket. If it is empty or too long, a temporary folder is used.
+	// SocketDir is the parent folder for the socket of a provider that listens. If it is empty or too long, a temporary
+	// folder is used.
 	SocketDir string
 	// Log, if set, receives what the provider prints at the level of SIMLOAD_LOG or above.
 	Log io.Writer
@@ -62,14 +65,15 @@ func start(ctx context.Context, o Options) (*Process, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	stopAbort := context.AfterFunc(ctx, p.abort)
-	err = p.connect(ctx)
+	err = p.connect(ctx, o)
 	inTime := stopAbort()
 	if !inTime {
 		err = ctx.Err()
 	}
 	if err != nil {
 		p.abort()
-		p.client.Kill()
+		p.shutDown()
+		p.closeSockets()
 		return nil, p.log.annotate(p.startError(err))
 	}
 	go p.supervise()
@@ -101,55 +105,28 @@ func newProcess(o Options) (*Process, error) {
 		exited: make(chan struct{}),
 	}
 	isolate(c.cmd)
-	return &Process{
-		child:       c,
-		began:       time.Now(),
-		client:      plugin.NewClient(c.pluginConfig(socketParent(o.SocketDir))),
-		name:        o.Name,
-		shared:      newMultiplexer(),
-		streams:     map[int]*Stream{},
-		stopping:    make(chan struct{}),
-		streamEnded: make(chan struct{}),
-		done:        make(chan struct{}),
-	}, nil
-}
-
-func (c *child) pluginConfig(socketParent string) *plugin.ClientConfig {
-	return &plugin.ClientConfig{
-		HandshakeConfig: wire.Handshake,
-		Plugins:         wire.Plugins(nil),
-		RunnerFunc: func(_ hclog.Logger, prepared *exec.Cmd, sockets string) (runner.Runner, error) {
-			c.cmd.Env, c.socketDir = prepared.Env, sockets
-			return pluginRunner{c}, nil
-		},
-		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: socketParent},
-		AutoMTLS:         !c.noTLS,
-		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
-		GRPCDialOptions:  append(wire.DialOptions(), grpc.WithUnaryInterceptor(withTimeout)),
-		StartTimeout:     2 * startTimeout, // so that our own timeout fires first
-		Logger:           hclog.NewNullLogger(),
-		SyncStdout:       &lineWriter{onLine: c.log.add},
-		SyncStderr:       &lineWriter{onLine: c.log.add},
+	p := &Process{
+		child: c, name: o.Name, shutDown: func() {}, streams: map[int]*Stream{},
+		stopping: make(chan struct{}), linkEnded: make(chan struct{}), done: make(chan struct{}),
 	}
+	p.lastPing.mark()
+	return p, nil
 }
 
-func withTimeout(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
-	invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return invoke(ctx, method, request, reply, conn, options...)
-}
-
-func (p *Process) connect(ctx context.Context) error {
-	protocol, err := p.client.Client()
+func (p *Process) connect(ctx context.Context, o Options) (err error) {
+	p.control, err = p.inherit(wire.ControlVariable)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	var conn *grpc.ClientConn
+	if o.Binary.Path == "" && p.control != nil {
+		conn, err = p.startBuiltIn()
+	} else {
+		conn, err = p.startPlugin(socketParent(o.SocketDir))
+	}
 	if err != nil {
 		return err
 	}
-	dispensed, err := protocol.Dispense(wire.PluginName)
-	if err != nil {
-		return err
-	}
-	conn := dispensed.(*grpc.ClientConn)
 	p.rpc, p.health = proto.NewProviderClient(conn), grpc_health_v1.NewHealthClient(conn)
 	protoSchema, err := p.rpc.GetSchema(ctx, &proto.Empty{})
 	if err != nil {
@@ -158,47 +135,81 @@ func (p *Process) connect(ctx context.Context) error {
 	if name := protoSchema.GetName(); name != p.name {
 		return fmt.Errorf("it calls itself %q; require it under that name, or point to another program", name)
 	}
+	p.takesSockets = p.control != nil && wire.Control{UnixConn: p.control}.Greeted()
 	p.schema, err = providerFromProto(protoSchema)
 	return err
 }
 
-// Binary is the program of an external provider. The zero value means simload itself, for a built-in provider.
-type Binary struct {
-	Path     string // absolute
-	Checksum string // verified each time that the program is started
-	NoTLS    bool   // the provider serves a Unix socket without TLS
-}
-
-// Checksum returns the SHA-256 of a file, in hexadecimal.
-func Checksum(path string) (string, error) {
-	// Reading a pipe or a device might never end.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", fmt.Errorf("%s is not a file", path)
-	}
-	f, err := os.Open(path)
+// startBuiltIn starts simload itself with a connection to inherit. Nobody else can reach that connection, so the
+// folder, the handshake and the keys of go-plugin are not needed.
+func (p *Process) startBuiltIn() (*grpc.ClientConn, error) {
+	ours, err := p.inherit(wire.GRPCVariable)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	defer f.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, f)
-	return hex.EncodeToString(hash.Sum(nil)), err
+	if err := p.start(append(os.Environ(), proto.CookieKey+"="+proto.CookieValue)); err != nil {
+		return nil, err
+	}
+	var dialled atomic.Bool
+	dial := func(context.Context, string) (net.Conn, error) {
+		if dialled.Swap(true) {
+			return nil, net.ErrClosed
+		}
+		return ours, nil
+	}
+	p.shutDown = func() {
+		_ = ours.Close()
+		<-p.exited
+	}
+	conn, err := grpc.NewClient("passthrough:provider", append(dialOptions(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(dial), grpc.WithIdleTimeout(0))...)
+	if err == nil {
+		p.sockets = append(p.sockets, conn)
+	}
+	return conn, err
 }
 
-// Verify returns an error unless the file has the expected checksum.
-func (b Binary) Verify() error {
-	sum, err := Checksum(b.Path)
-	if err == nil && sum != b.Checksum {
-		return fmt.Errorf("%s has changed: its checksum is %.12s, not %.12s", b.Path, sum, b.Checksum)
+// startPlugin starts a provider that listens, and prints go-plugin's handshake.
+func (p *Process) startPlugin(socketParent string) (*grpc.ClientConn, error) {
+	client := plugin.NewClient(p.pluginConfig(socketParent))
+	p.shutDown = client.Kill
+	protocol, err := client.Client()
+	if err != nil {
+		return nil, err
 	}
-	return err
+	dispensed, err := protocol.Dispense(wire.PluginName)
+	if err != nil {
+		return nil, err
+	}
+	return dispensed.(*grpc.ClientConn), nil
 }
 
-// command returns the program and arguments that serve a provider.
-func (b Binary) command(name string) (string, []string, error) {
-	if b.Path != "" {
-		return b.Path, nil, b.Verify()
+func (c *child) pluginConfig(socketParent string) *plugin.ClientConfig {
+	return &plugin.ClientConfig{
+		HandshakeConfig: wire.Handshake,
+		Plugins:         wire.Plugins(nil),
+		RunnerFunc: func(_ hclog.Logger, prepared *exec.Cmd, sockets string) (runner.Runner, error) {
+			c.socketDir = sockets
+			return pluginRunner{c, prepared.Env}, nil
+		},
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: socketParent},
+		AutoMTLS:         !c.noTLS,
+		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		GRPCDialOptions:  dialOptions(),
+		StartTimeout:     2 * startTimeout, // so that our own timeout fires first
+		Logger:           hclog.NewNullLogger(),
+		SyncStdout:       &lineWriter{onLine: c.log.add},
+		SyncStderr:       &lineWriter{onLine: c.log.add},
 	}
-	self, err := os.Executable()
-	return self, []string{ServeCommand, name}, err
+}
+
+func dialOptions() []grpc.DialOption {
+	return append(wire.DialOptions(), grpc.WithUnaryInterceptor(withTimeout))
+}
+
+func withTimeout(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return invoke(ctx, method, request, reply, conn, options...)
 }

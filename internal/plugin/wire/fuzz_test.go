@@ -1,8 +1,13 @@
 package wire
 
 import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
 	"math"
 	"testing"
+	"testing/iotest"
 
 	protobuf "google.golang.org/protobuf/proto"
 
@@ -56,5 +61,30 @@ func FuzzReplies(f *testing.F) {
 			rewritten = AppendReply(rewritten, &r)
 		}
 		expectSameMeaning(t, &proto.Replies{}, message, rewritten, err)
+	})
+}
+
+func appendFrame(dst, message []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(message))), message...)
+}
+
+// FuzzFrames checks that the messages read are the input's, however it is split, and that only a whole input ends well.
+func FuzzFrames(f *testing.F) {
+	three := appendFrame(appendFrame(appendFrame(nil, []byte("first")), nil), make([]byte, 300))
+	fuzztest.Run(f, 300, [][]byte{three, {0xff, 0, 0, 0}}, func(t *testing.T, input []byte) {
+		for _, source := range []io.Reader{bytes.NewReader(input), iotest.OneByteReader(bytes.NewReader(input))} {
+			var rewritten []byte
+			reader := NewFrameReader(source)
+			message, err := reader.Receive()
+			for ; err == nil; message, err = reader.Receive() {
+				rewritten = appendFrame(rewritten, message)
+			}
+			if !bytes.HasPrefix(input, rewritten) || errors.Is(err, io.EOF) != (len(rewritten) == len(input)) {
+				t.Fatalf("read %q, and then %v", rewritten, err)
+			}
+			if rest := input[len(rewritten):]; len(rest) >= 4 && int64(binary.BigEndian.Uint32(rest)) <= int64(len(rest)-4) {
+				t.Fatalf("the whole frame at %d gave %v", len(rewritten), err)
+			}
+		}
 	})
 }

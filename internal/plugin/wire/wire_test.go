@@ -89,30 +89,3 @@ func TestTruncatedMessageIsAnError(t *testing.T) {
 		}
 	}
 }
-
-type sizes []int
-
-func (s *sizes) SendMsg(m any) error {
-	*s = append(*s, len(*m.(*Message)))
-	return nil
-}
-
-func TestOutboxCutsBySizeAndKey(t *testing.T) {
-	o := NewOutbox()
-	write := func(key int64, n int) bool {
-		return o.Write(key, func(m []byte) []byte { return append(m, make([]byte, n)...) })
-	}
-	write(1, 10)
-	write(1, splitBytes)
-	write(1, 20)
-	write(2, 30)
-	write(2, 40)
-	o.Close()
-	if write(2, 50) {
-		t.Error("a closed outbox took a write")
-	}
-	var sent sizes
-	if err := o.Drain(&sent); err != nil || len(sent) != 3 || [3]int(sent) != [3]int{splitBytes + 10, 20, 70} {
-		t.Errorf("sent %v, %v", sent, err)
-	}
-}

@@ -15,33 +15,66 @@ import (
 // Call is a call in flight. It is also its handler's context.Context, so that it costs one allocation: it has no timer,
 // and no channel unless Done is called.
 type Call struct {
-	id, client   uint64
-	args         []byte
-	received     time.Time
-	timeout      time.Duration
-	server       *Server
-	template     *template // the action, with its constant arguments
-	instance     *instance // the provider, as configured when the call arrived
-	sendDeadline *sendDeadline
-	trace        *strings.Builder // nil unless one is asked for; written under mu
+	*arrival
+	template   *template // the action, with its constant arguments
+	id, client uint64
+	args       string
+	timeout    time.Duration
 
-	// Guarded by server.mu.
-	next, previous *Call     // links in the list of the client's calls
-	due            time.Time // when the call times out or, once cancelled, is answered without its handler
-	heapIndex      int       // the position in server.deadlines, or unscheduled
-	answered       bool
+	// Guarded by stream.mu.
+	tableLinks
+	deadlineEntry
+	nextInQueue *Call
+	inGrace     bool // it was cancelled or timed out before its handler returned
+	answered    bool
 
-	holdsMemory bool // the call has one of server.memorySlots; only the handler's goroutine uses this
+	tracing     bool
+	holdsMemory bool // the call has one of Server.memorySlots; only the handler's goroutine uses this
 
-	mu     sync.Mutex
-	err    error
-	done   chan struct{}
-	closer io.Closer
-	// secrets is a pointer to keep a Call small, since few calls have any.
-	secrets *[]call.Secret
-	// The service clock, which measures the time charged to the target. started and stopped are offsets from received.
-	started, stopped, queued   time.Duration
+	// mu guards the rest.
 	clockStarted, clockStopped bool
+	ending                     ending
+	mu                         sync.Mutex
+	done                       chan struct{}
+	closer                     io.Closer
+	extras                     *extras
+	// The service clock, which measures the time charged to the target. Both are offsets from received.
+	started, stopped time.Duration
+}
+
+// extras are the parts of a reply that few calls have. They are apart to keep a Call small.
+type extras struct {
+	trace   strings.Builder
+	secrets []call.Secret
+	queued  time.Duration
+}
+
+// ensureExtras returns c.extras, which it creates if needed. The caller must hold c.mu.
+func (c *Call) ensureExtras() *extras {
+	if c.extras == nil {
+		c.extras = new(extras)
+	}
+	return c.extras
+}
+
+// ending is why a call's context has ended.
+type ending uint8
+
+const (
+	notEnded ending = iota
+	cancelled
+	timedOut
+)
+
+func (e ending) err() error {
+	switch e {
+	case cancelled:
+		return context.Canceled
+	case timedOut:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
 }
 
 type callKey struct{}
@@ -72,7 +105,7 @@ func (c *Call) Done() <-chan struct{} {
 	defer c.mu.Unlock()
 	if c.done == nil {
 		c.done = make(chan struct{})
-		if c.err != nil {
+		if c.ending != notEnded {
 			close(c.done)
 		}
 	}
@@ -83,17 +116,30 @@ func (c *Call) Done() <-chan struct{} {
 func (c *Call) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.err
+	return c.ending.err()
 }
 
 // cancelContext cancels the context, and reports whether this was the first cancellation.
-func (c *Call) cancelContext(cause error) bool {
+func (c *Call) cancelContext(cause ending) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.err != nil {
+	return c.end(cause)
+}
+
+// handlerReturned releases the contexts that were derived from the call's. It closes nothing.
+func (c *Call) handlerReturned() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closer = nil
+	c.end(cancelled)
+}
+
+// end is cancelContext for a caller that holds c.mu.
+func (c *Call) end(cause ending) bool {
+	if c.ending != notEnded {
 		return false
 	}
-	c.err = cause
+	c.ending = cause
 	if c.done != nil {
 		close(c.done)
 	}
@@ -108,39 +154,45 @@ func (c *Call) CloseOnCancel(closer io.Closer) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closer = closer
-	return c.err
+	return c.ending.err()
 }
 
 // Ready returns nil if the call may still begin to send.
-func (c *Call) Ready() error { return c.readyAt(time.Now()) }
+func (c *Call) Ready() error {
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.readyAt(now, now.Sub(c.received))
+}
 
-func (c *Call) readyAt(now time.Time) error {
+// readyAt is Ready at a time when the call has the given age. The caller must hold c.mu.
+func (c *Call) readyAt(now time.Time, age time.Duration) error {
 	switch {
-	case errors.Is(c.Err(), context.Canceled) || !c.sendDeadline.allows(now):
+	case c.ending == cancelled || c.stream.server.halted.Load() || !c.sendDeadline.allows(now):
 		return ErrNotSent
-	case c.isOverdue(now):
+	case c.isOverdue(age):
 		return context.DeadlineExceeded
 	}
 	return nil
 }
 
-func (c *Call) isOverdue(now time.Time) bool {
-	return c.timeout > 0 && now.Sub(c.received) >= c.timeout
-}
+func (c *Call) isOverdue(age time.Duration) bool { return c.timeout > 0 && age >= c.timeout }
 
 // begin starts the service clock, if the call may still be sent. If the timeout has passed already, the time was spent
 // in simload, so the error does not blame the target.
 func (c *Call) begin() error {
 	now := time.Now()
-	if err := c.readyAt(now); errors.Is(err, context.DeadlineExceeded) {
-		return errLate
-	} else if err != nil {
-		return err
-	}
+	age := now.Sub(c.received)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.started, c.clockStarted = now.Sub(c.received), true
-	return nil
+	err := c.readyAt(now, age)
+	switch {
+	case err == nil:
+		c.started, c.clockStarted = age, true
+	case errors.Is(err, context.DeadlineExceeded):
+		return errLate
+	}
+	return err
 }
 
 func (c *Call) hasBegun() bool {
@@ -155,7 +207,7 @@ func (c *Call) Queued(waited time.Duration) {
 	defer c.mu.Unlock()
 	if !c.clockStopped {
 		waited = min(max(waited, 0), time.Since(c.received)-c.started)
-		c.queued += waited
+		c.ensureExtras().queued += waited
 		c.started += waited
 	}
 }
@@ -200,82 +252,32 @@ func Reuse[T any](c *Call, build func() (T, error)) (T, error) {
 	if c.template.varying != 0 {
 		return build()
 	}
-	if cached := c.template.reused.Load(); cached != nil && cached.instance == c.instance {
+	if cached := c.template.reused.Load(); cached != nil && cached.instance == c.instance.instance {
 		if value, ok := cached.value.(T); ok {
 			return value, nil
 		}
 	}
 	value, err := build()
 	if err == nil {
-		c.template.reused.Store(&reusable{c.instance, value})
+		c.template.reused.Store(&reusable{c.instance.instance, value})
 	}
 	return value, err
-}
-
-// maxMemorySlots bounds the calls that hold a result far larger than what they received. Building such a result takes
-// only CPU, so more slots than cores would gain nothing.
-const maxMemorySlots = 4
-
-var errNoMemory = Kind(
-	errors.New("the target answered, but the timeout passed before simload could decompress the reply; give it more "+
-		"CPU, send less, or do not read the body"),
-	"generator_busy")
-
-// AwaitMemory waits until the call has a memory slot and the queue of replies is short.
-func (c *Call) AwaitMemory() error {
-	if !c.holdsMemory {
-		if err := c.awaitSlot(); err != nil {
-			return err
-		}
-		c.holdsMemory = true
-	}
-	drained := c.server.outbox.Backpressure()
-	if drained == nil {
-		return nil
-	}
-	select {
-	case <-drained:
-		return nil
-	case <-c.Done():
-		return errNoMemory
-	}
-}
-
-func (c *Call) awaitSlot() error {
-	select {
-	case c.server.memorySlots <- struct{}{}:
-		return nil
-	default: // Done allocates, so call it only if the call must wait
-	}
-	select {
-	case c.server.memorySlots <- struct{}{}:
-		return nil
-	case <-c.Done():
-		return errNoMemory
-	}
-}
-
-// releaseMemory frees the call's memory slot. Call it after the final reply is queued.
-func (c *Call) releaseMemory() {
-	if c.holdsMemory {
-		c.holdsMemory = false
-		<-c.server.memorySlots
-	}
 }
 
 const maxTraceBytes = 1 << 20
 
 // Tracing reports whether a trace of the call was asked for.
-func (c *Call) Tracing() bool { return c.trace != nil }
+func (c *Call) Tracing() bool { return c.tracing }
 
 // Trace adds whole lines to the trace, as valid UTF-8 that is safe to print.
 func (c *Call) Trace(lines string) {
-	if c.trace == nil {
+	if !c.tracing {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	bytesLeft := maxTraceBytes - c.trace.Len()
+	trace := &c.ensureExtras().trace
+	bytesLeft := maxTraceBytes - trace.Len()
 	if bytesLeft <= 0 {
 		return
 	}
@@ -283,34 +285,24 @@ func (c *Call) Trace(lines string) {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			r = unicode.ReplacementChar
 		}
-		c.trace.WriteRune(r)
+		trace.WriteRune(r)
 	}
-	c.trace.WriteByte('\n')
-}
-
-// takeTrace returns the lines that no reply has carried yet. The caller must hold c.mu.
-func (c *Call) takeTrace() string {
-	if c.trace == nil {
-		return ""
-	}
-	defer c.trace.Reset()
-	return c.trace.String()
+	trace.WriteByte('\n')
 }
 
 // Secret adds a credential to those that the call's next reply carries.
 func (c *Call) Secret(name, value string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.secrets == nil {
-		c.secrets = new([]call.Secret)
-	}
-	*c.secrets = append(*c.secrets, call.Secret{Name: sanitize(name), Value: value})
+	extras := c.ensureExtras()
+	extras.secrets = append(extras.secrets, call.Secret{Name: sanitize(name), Value: value})
 }
 
-// takeSecrets returns the credentials that no reply has carried yet. The caller must hold c.mu.
-func (c *Call) takeSecrets() (secrets []call.Secret) {
-	if c.secrets != nil {
-		secrets, c.secrets = *c.secrets, nil
+// moveExtras gives r the trace and the credentials that no reply has carried yet. The caller must hold c.mu.
+func (c *Call) moveExtras(r *call.Reply) {
+	if e := c.extras; e != nil {
+		r.Trace, r.Secrets = e.trace.String(), e.secrets
+		e.trace.Reset()
+		e.secrets = nil
 	}
-	return secrets
 }

@@ -58,8 +58,8 @@ type operation struct {
 	argsType     reflect.Type
 	args, result *codec.Struct
 	message      *codec.Struct // nil unless it streams
-	// handle runs the author's handler, and leaves its result and timings in the worker's buffers.
-	handle func(*Call, *worker) error
+	// handle runs the author's handler, and leaves its result and timings in the executor's buffers.
+	handle func(*Call, *executor) error
 }
 
 // Define starts the definition of a provider. configure turns settings S into an instance P, the handlers' receiver.
@@ -89,14 +89,14 @@ func Add[P, A, R any](d *Definition, op proto.Op, name string, handler func(P, c
 }
 
 // adapt wraps a handler so that its arguments are decoded, it is timed, and its result is encoded.
-func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Call, *worker) error {
+func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Call, *executor) error {
 	// Values that reflection touches escape to the heap, so they are pooled.
 	type scratch struct {
 		args   A
 		result R
 	}
 	scratchPool := sync.Pool{New: func() any { return new(scratch) }}
-	return func(c *Call, w *worker) (err error) {
+	return func(c *Call, e *executor) (err error) {
 		f := scratchPool.Get().(*scratch)
 		defer func() { *f = scratch{}; scratchPool.Put(f) }()
 		f.args = *c.template.constants.(*A)
@@ -109,7 +109,7 @@ func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Ca
 		provider, _ := c.instance.value.(P) // P's zero value, if P is an interface and nil
 		f.result, err = handler(provider, c, f.args)
 		c.StopClock()
-		w.encodeResult(c.template, reflect.ValueOf(&f.result).Elem(), err)
+		e.encodeResult(c.template, reflect.ValueOf(&f.result).Elem(), err)
 		return err
 	}
 }
@@ -119,7 +119,7 @@ func (c *Call) decodeArguments(args reflect.Value) error {
 	if t.varying == 0 {
 		return nil
 	}
-	if errs := t.args.Decode(wire.UnsafeString(c.args), args, t.varying); errs != nil {
+	if errs := t.args.Decode(c.args, args, t.varying); errs != nil {
 		return Kind(errs[0], "invalid_argument")
 	}
 	return Kind(t.args.Validate(args, t.varying), "invalid_argument")

@@ -43,10 +43,21 @@ func Main(d *Definition) error {
 	if err := divertStdout(); err != nil {
 		return fmt.Errorf("diverting standard output: %w", err)
 	}
+	if conn := wire.Inherited(wire.ControlVariable); conn != nil {
+		control := wire.Control{UnixConn: conn}
+		if control.Greet() != nil {
+			return errOrphaned
+		}
+		go s.serveControl(control)
+	}
 	shutDown := make(chan struct{})
 	go func() {
 		defer close(shutDown)
-		plugin.Serve(s.pluginConfig())
+		if conn := wire.Inherited(wire.GRPCVariable); conn != nil {
+			s.serveInherited(conn)
+		} else {
+			plugin.Serve(s.pluginConfig())
+		}
 	}()
 	select {
 	case <-shutDown:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"reflect"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/wire"
-	"github.com/simload/simload/plugins/proto"
 )
 
 const maxErrorBytes = 1024
@@ -53,22 +51,24 @@ func Kind(err error, kind string) error {
 	return &kindError{err, kind}
 }
 
-// finalReply builds the reply to a call that ended with err. The result is added by worker.attachResult.
-func (c *Call) finalReply(err error) call.Reply {
-	r := call.Reply{ID: c.id, Status: call.StatusOK}
+// finalReply fills in r, the reply to a call that ended with err. The result is added by executor.attachResult.
+func (c *Call) finalReply(r *call.Reply, err error) {
+	r.ID, r.Status = c.id, call.StatusOK
 	if err != nil {
 		// An error's own methods are the provider's code too, and may panic.
-		panicErr := catchPanic(func() error { c.classify(&r, err); return nil })
+		panicErr := catchPanic(func() error { c.classify(r, err); return nil })
 		if panicErr != nil {
-			c.classify(&r, panicErr)
+			c.classify(r, panicErr)
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopClock()
-	r.ServiceTime, r.Queued = c.stopped-c.started, c.queued
-	r.Trace, r.Secrets = c.takeTrace(), c.takeSecrets()
-	return r
+	r.ServiceTime = c.stopped - c.started
+	if c.extras != nil {
+		r.Queued = c.extras.queued
+	}
+	c.moveExtras(r)
 }
 
 // classify sets r's status and error. A kind that starts with "generator_" blames simload, and is kept after a timeout.
@@ -84,7 +84,7 @@ func (c *Call) classify(r *call.Reply, err error) {
 		r.Status, r.ErrorKind = call.StatusNotSent, ""
 	case errors.Is(c.Err(), context.Canceled):
 		r.Status, r.ErrorKind = call.StatusCancelled, ""
-	case c.isOverdue(time.Now()) && (withKind == nil || !strings.HasPrefix(withKind.kind, "generator_")):
+	case c.isOverdue(time.Since(c.received)) && (withKind == nil || !strings.HasPrefix(withKind.kind, "generator_")):
 		r.ErrorKind, r.Error = "timeout", fmt.Sprintf("no answer within %s", c.timeout)
 	case withKind != nil:
 		r.ErrorKind, r.Error = sanitize(withKind.kind), sanitize(err.Error())
@@ -112,15 +112,15 @@ func defaultKind(err error) string {
 	return "unreachable"
 }
 
-// attachResult adds the worker's result and timings to a reply. The reply shares the worker's buffers, so it must be
-// sent before the worker's next call.
-func (w *worker) attachResult(r *call.Reply) {
-	r.Timings = w.timings
-	if len(w.result) > wire.MaxValueBytes {
+// attachResult adds the executor's result and timings to a reply. The reply shares the executor's buffers, so it must
+// be sent before the executor's next call.
+func (e *executor) attachResult(r *call.Reply) {
+	r.Timings = e.timings
+	if len(e.result) > wire.MaxValueBytes {
 		r.Status, r.ErrorKind = call.StatusFailed, "reply_too_large"
 		r.Error = fmt.Sprintf("the result is over the limit of %d MiB", wire.MaxValueBytes>>20)
 	} else if r.Status != call.StatusFailed && r.Status != call.StatusNotSent {
-		r.Result = wire.UnsafeString(w.result)
+		r.Result = wire.UnsafeString(e.result)
 	}
 }
 
@@ -147,109 +147,3 @@ func catchPanic(f func() error) (err error) {
 	}()
 	return f()
 }
-
-var (
-	errReturned        = errors.New("the stream's handler has returned")
-	errMessageTooLarge = Kind(fmt.Errorf("a message is over the limit of %d MiB", wire.MaxValueBytes>>20),
-		"reply_too_large")
-)
-
-// AddStream declares an action that also emits messages M.
-func AddStream[P, A, M, R any](d *Definition, kind string,
-	handler func(P, context.Context, A, func(M) error) (R, error)) {
-	// The buffers are pooled across calls, so that an idle stream holds none.
-	type scratch struct {
-		message M
-		text    []byte
-	}
-	scratchPool := sync.Pool{New: func() any { return new(scratch) }}
-	emit := func(s *stream, message M) error {
-		t := s.call.template
-		if !t.streaming {
-			return s.emit(nil)
-		}
-		f := scratchPool.Get().(*scratch)
-		f.message = message
-		text := t.message.Encode(f.text[:0], reflect.ValueOf(&f.message).Elem(), t.messageReads)
-		err := s.emit(text)
-		*f = scratch{}
-		if cap(text) <= maxPooledBuffer {
-			f.text = text
-		}
-		scratchPool.Put(f)
-		return err
-	}
-	o := d.declare(operationKey{proto.Op_ACTION, kind}, reflect.TypeFor[A](), reflect.TypeFor[R](), reflect.TypeFor[M]())
-	o.handle = adapt(func(p P, ctx context.Context, args A) (result R, err error) {
-		s := &stream{call: From(ctx)}
-		defer func() { err = s.finish(err) }()
-		return handler(p, ctx, args, func(message M) error { return emit(s, message) })
-	})
-}
-
-// stream is the state of one call's messages. It is guarded by call.mu.
-type stream struct {
-	call  *Call
-	err   error // why no more messages are accepted
-	begun bool
-}
-
-// emit queues a message, and only then waits for room in the outbox. So a busy stream cannot delay a quiet stream's
-// message, and each stream exceeds the outbox's limit by at most one message.
-func (s *stream) emit(message []byte) error {
-	if err := s.queue(message); err != nil || message == nil {
-		return err
-	}
-	if drained := s.call.server.outbox.Backpressure(); drained != nil {
-		select {
-		case <-drained:
-		case <-s.call.Done():
-			return s.queue(nil)
-		}
-	}
-	return nil
-}
-
-// queue sends a message unless it is nil, and returns an error if the stream has ended. It holds call.mu throughout, so
-// that no message follows the final reply, which is sent only after cancelContext or finish has taken the same lock.
-func (s *stream) queue(message []byte) error {
-	c := s.call
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s.begun = true
-	switch {
-	case s.err != nil:
-	case c.err != nil:
-		s.err = c.err
-	case len(message) > wire.MaxValueBytes:
-		s.err = errMessageTooLarge
-	case message != nil:
-		c.server.send(&call.Reply{
-			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message),
-			ServiceTime: time.Since(c.received) - c.started,
-			Trace:       c.takeTrace(), Secrets: c.takeSecrets(),
-		})
-	}
-	return s.err
-}
-
-// finish closes the stream to further messages, and corrects the handler's error where it would mislead.
-func (s *stream) finish(err error) error {
-	s.call.mu.Lock()
-	emitErr, begun := s.err, s.begun
-	s.err = errReturned
-	s.call.mu.Unlock()
-	switch {
-	case err == nil:
-		return emitErr // a stream that was cut short did not succeed
-	case begun && errors.Is(err, ErrNotSent):
-		return errors.New("the stream was stopped after it had begun")
-	}
-	return err
-}
-
-// Streaming reports whether the action has on_message.
-func (c *Call) Streaming() bool { return c.template.streaming }
-
-// WantsInMessage reports whether anything reads a field of the messages.
-func (c *Call) WantsInMessage(field string) bool { return c.template.messageReads.Child(field) != nil }

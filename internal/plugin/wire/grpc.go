@@ -2,8 +2,6 @@ package wire
 
 import (
 	"context"
-	"runtime"
-	"sync"
 
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
@@ -96,102 +94,4 @@ func DialOptions() []grpc.DialOption {
 		grpc.WithStaticStreamWindowSize(replyWindowBytes),
 		grpc.WithStaticConnWindowSize(windowBytes),
 	}
-}
-
-// Outbox combines the writes of many goroutines into messages for one sending goroutine. Write never waits for the
-// stream. The engine's limit on calls in flight bounds the queue, and streaming actions wait on Backpressure.
-type Outbox struct {
-	wake chan struct{}
-
-	mu      sync.Mutex
-	full    []Message // complete messages, waiting to be sent
-	current Message
-	key     int64 // the key that current was written with
-	closed  bool
-	drained chan struct{} // nil unless a writer waits
-}
-
-// NewOutbox returns an empty Outbox.
-func NewOutbox() *Outbox { return &Outbox{wake: make(chan struct{}, 1)} }
-
-// Write calls add to append to the current message. Writes with different keys never share a message. After Close, it
-// returns false without calling add.
-func (o *Outbox) Write(key int64, add func(message []byte) []byte) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.closed {
-		return false
-	}
-	switch {
-	case len(o.current) == 0:
-		o.signal()
-	case len(o.current) >= splitBytes || key != o.key:
-		o.full = append(o.full, o.current)
-		o.current = nil
-	}
-	o.current, o.key = add(o.current), key
-	return true
-}
-
-// Backpressure returns nil while the queue is short, or else a channel that is closed when Drain empties the queue.
-func (o *Outbox) Backpressure() <-chan struct{} {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.full) == 0 && len(o.current) < backpressureBytes {
-		return nil
-	}
-	if o.drained == nil {
-		o.drained = make(chan struct{})
-	}
-	return o.drained
-}
-
-// Close refuses further writes. Drain returns once the earlier ones are sent.
-func (o *Outbox) Close() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.closed = true
-	o.signal()
-}
-
-func (o *Outbox) signal() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
-}
-
-// Drain sends messages, in order, until the Outbox is closed or sending fails.
-func (o *Outbox) Drain(stream interface{ SendMsg(any) error }) error {
-	var last Message
-	for closed := false; !closed; {
-		<-o.wake
-		// The first write wakes this goroutine. Yield to other writers, or every message would hold a single write.
-		runtime.Gosched()
-
-		o.mu.Lock()
-		full := o.full
-		last, o.current = o.current, last[:0]
-		o.full, closed = nil, o.closed
-		if o.drained != nil {
-			close(o.drained)
-			o.drained = nil
-		}
-		o.mu.Unlock()
-
-		for i := range full {
-			if err := stream.SendMsg(&full[i]); err != nil {
-				return err
-			}
-		}
-		if len(last) > 0 {
-			if err := stream.SendMsg(&last); err != nil {
-				return err
-			}
-		}
-		if cap(last) > 2*splitBytes {
-			last = nil
-		}
-	}
-	return nil
 }

@@ -1,0 +1,8 @@
+//go:build unix && !linux
+
+package wire
+
+import "golang.org/x/sys/unix"
+
+func receive(fd uintptr, p []byte) (int, error) { return unix.Read(int(fd), p) }
+func send(fd uintptr, p []byte) (int, error)    { return unix.Write(int(fd), p) }
