@@ -217,3 +217,34 @@ func TestHTTP2TimesOutAndHaltsWhileTheServerDoesNotRead(t *testing.T) {
 	p.Halt()
 	equal(t, "halted", upload.Wait().Status, proto.Status_CANCELLED)
 }
+
+func TestHTTP2RemembersTheLimitOnStreamsAfterItsConnectionsClose(t *testing.T) {
+	var connections atomic.Int32
+	hold, firstClosed := make(chan struct{}), make(chan struct{})
+	defer close(hold)
+	url := serveRaw(t, func(c net.Conn) {
+		if connections.Add(1) > 1 {
+			<-hold // it sends no settings
+			return
+		}
+		defer close(firstClosed)
+		_, _ = io.CopyN(io.Discard, c, int64(len(http2.ClientPreface)))
+		f := http2.NewFramer(c, c)
+		_ = f.WriteSettings(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 2})
+		for frame, err := f.ReadFrame(); err == nil; frame, err = f.ReadFrame() {
+			if frame.Header().Type == http2.FrameHeaders {
+				_ = f.WriteGoAway(1, http2.ErrCodeNo, nil)
+				_ = writeHead(f, ":status", "200")
+				_ = f.WriteData(1, true, nil)
+			}
+		}
+	})
+	p := start(t, url, `,"http2":true`)
+	equal(t, "status", read(p, 1, "", "status"), "200")
+	<-firstClosed
+	for range 6 {
+		p.Begin(call(1, ""))
+	}
+	eventually(t, "six calls open three more connections", func() bool { return connections.Load() == 4 })
+	p.Halt()
+}

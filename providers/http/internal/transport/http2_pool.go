@@ -1,11 +1,9 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -71,7 +69,10 @@ type multiplexer struct {
 	mu      sync.Mutex
 	conns   []*h2.Conn
 	current int // the index of the connection that last had a free stream
-	closed  bool
+	// maxStreams is the lowest limit on streams that the connections were last seen to have, or zero. A new connection
+	// starts with it, since the server would refuse the streams over its limit.
+	maxStreams int
+	closed     bool
 }
 
 // reserve returns a stream and its connection. Calls that wait for MaxConnections are served in order of arrival.
@@ -145,10 +146,16 @@ func (m *multiplexer) tryReserve() (*h2.Conn, *h2.Stream) {
 	return nil, nil
 }
 
-// mayOpen forgets the connections that have closed, and reports whether MaxConnections allows another.
+// mayOpen reports whether MaxConnections allows another connection. It first notes the connections' limit on streams,
+// and forgets those that have closed.
 func (m *multiplexer) mayOpen() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	for i, c := range m.conns {
+		if limit := max(c.MaxStreams(), 1); i == 0 || limit < m.maxStreams {
+			m.maxStreams = limit
+		}
+	}
 	m.conns = slices.DeleteFunc(m.conns, (*h2.Conn).Closed)
 	return m.dialer.MaxConnections == 0 || len(m.conns) < m.dialer.MaxConnections
 }
@@ -173,10 +180,7 @@ func (m *multiplexer) open(ctx context.Context, t *Timings) (*h2.Conn, *h2.Strea
 	if m.closed {
 		dialed.Close()
 	}
-	for _, other := range m.conns {
-		// A server refuses the streams over its limit, so a new connection starts with the lowest that is known.
-		options.MaxStreams = min(cmp.Or(options.MaxStreams, math.MaxInt), max(other.MaxStreams(), 1))
-	}
+	options.MaxStreams = m.maxStreams
 	c, s := h2.NewConn(http2Socket{dialed.stream, &dialed}, options)
 	m.conns = append(m.conns, c)
 	return c, s, nil
