@@ -248,3 +248,20 @@ func TestHTTP2RemembersTheLimitOnStreamsAfterItsConnectionsClose(t *testing.T) {
 	eventually(t, "six calls open three more connections", func() bool { return connections.Load() == 4 })
 	p.Halt()
 }
+
+func TestHTTP2GivesEachRequestThatAsksToCloseAConnection(t *testing.T) {
+	const calls = 60
+	for _, setting := range []string{"", `,"max_connections":2`} {
+		s := plainSite(t, mirror)
+		p := start(t, s.URL, `,"http2":true`+setting)
+		var pending []*sdktest.Pending
+		for i := range calls {
+			pending = append(pending, p.Begin(call(uint64(i+1), `{"headers":{"Connection":"close"}}`)))
+		}
+		for _, c := range pending {
+			equal(t, "error", c.Wait().Error, "")
+		}
+		equal(t, "requests", s.requests.Load(), calls)
+		eventually(t, "all closed", func() bool { return s.closed.Load() == calls })
+	}
+}

@@ -83,6 +83,7 @@ type Conn struct {
 	idleSince, resumedAt time.Time
 	resumedAfter         time.Duration // the idle time before resumedAt; zero once the server has answered
 
+	draining  bool  // no more streams may be reserved, but those that have been may still be sent
 	retired   error // why the connection takes no more streams; nil while it does
 	goingAway bool  // the server has sent GOAWAY
 	closing   bool  // every stream has ended, and the socket is closed after the last write
@@ -110,7 +111,7 @@ func NewConn(socket io.ReadWriteCloser, options Options) (*Conn, *Stream) {
 func (c *Conn) Reserve() *Stream {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.retired != nil {
+	if c.retired != nil || c.draining {
 		return nil
 	}
 	full := c.active+c.unconfirmed >= c.maxStreams
@@ -126,6 +127,13 @@ func (c *Conn) Reserve() *Stream {
 		return nil
 	}
 	return c.newStream()
+}
+
+// Drain makes the connection close once the streams that are reserved or open have ended. The caller must hold one.
+func (c *Conn) Drain() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.draining = true
 }
 
 // MaxStreams returns how many streams the server allows at once.

@@ -123,25 +123,34 @@ func TestOnlyUnwrittenRequestsAreUnprocessedWhenTheServerCloses(t *testing.T) {
 	})
 }
 
-func TestTheLastRequestClosesTheConnection(t *testing.T) {
-	for _, idsRunOut := range []bool{false, true} {
-		play(t, func(s *script) {
-			r, id := request("GET", ""), uint32(1)
-			r.Last = !idsRunOut
-			if idsRunOut {
-				id = maxStreamID
-				s.conn.nextID = id
-			}
-			last, late := s.reserve(), s.reserve()
-			last.Send(r)
-			late.Send(r)
+func TestTheLastStreamIDClosesTheConnection(t *testing.T) {
+	play(t, func(s *script) {
+		s.conn.nextID = maxStreamID
+		last, late := s.reserve(), s.reserve()
+		last.Send(request("GET", ""))
+		late.Send(request("GET", ""))
+		s.expect(fmt.Sprint("HEADERS ", maxStreamID, " end"))
+		s.expectOutcome(late, UnprocessedError{ErrClosed}.Error())
+		s.headers(maxStreamID, end, ok)
+		s.expectOutcome(last, "200 [] ")
+		s.expect("GOAWAY NO_ERROR", "closed")
+	})
+}
+
+func TestADrainingConnectionCarriesTheStreamsThatWereReserved(t *testing.T) {
+	play(t, func(s *script) {
+		first, second := s.reserve(), s.reserve()
+		s.conn.Drain()
+		equal(t, "third stream", s.conn.Reserve(), nil)
+		for i, stream := range []*Stream{first, second} {
+			id := uint32(2*i + 1)
+			stream.Send(request("GET", ""))
 			s.expect(fmt.Sprint("HEADERS ", id, " end"))
-			s.expectOutcome(late, UnprocessedError{ErrClosed}.Error())
 			s.headers(id, end, ok)
-			s.expectOutcome(last, "200 [] ")
-			s.expect("GOAWAY NO_ERROR", "closed")
-		})
-	}
+			s.expectOutcome(stream, "200 [] ")
+		}
+		s.expect("GOAWAY NO_ERROR", "closed")
+	})
 }
 
 func TestTheLimitOnStreamsMayChange(t *testing.T) {

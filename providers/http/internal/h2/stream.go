@@ -22,8 +22,6 @@ type Request struct {
 	Body   string
 	// DiscardBody says that the response's body is only to be counted.
 	DiscardBody bool
-	// Last says that the connection is to take no further request.
-	Last bool
 }
 
 // maxPooledBytes is the size of the largest body or list of headers whose memory is kept for another stream.
@@ -201,6 +199,9 @@ func (s *Stream) finish(err error) {
 	c.active--
 	if c.active == 0 {
 		c.idleSince = time.Now()
+		if c.draining {
+			c.retire(ErrClosed)
+		}
 	}
 	c.notify()
 	c.closeIfDrained()

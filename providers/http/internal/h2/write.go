@@ -140,7 +140,7 @@ func (c *Conn) queueHeaders(s *Stream) {
 	c.streams[s.id] = s
 	c.queueHeaderBlock(s.id, c.encoder.encode(&s.request), s.unsent == "")
 	s.scheduleUpload()
-	if s.request.Last || c.nextID > maxStreamID {
+	if c.nextID > maxStreamID {
 		c.retire(ErrClosed)
 	}
 }

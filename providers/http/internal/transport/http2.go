@@ -23,7 +23,7 @@ const maxAttempts = 5
 func (m *multiplexer) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
 	request := req.forHTTP2(m.origin, opts)
 	for attempt := 1; ; attempt++ {
-		c, s, err := m.reserve(ctx, t)
+		c, s, err := m.reserve(ctx, req.Close, t)
 		if err != nil {
 			return Response{}, err
 		}
@@ -54,7 +54,7 @@ func (r *Request) forHTTP2(o Origin, opts ReadOptions) h2.Request {
 	}
 	return h2.Request{
 		Method: r.Method, Scheme: o.Scheme, Authority: cmp.Or(host, o.Host), Path: r.Target, Fields: r.Fields,
-		Body: r.Body, Last: r.Close, DiscardBody: !opts.Body && opts.SampleBytes == 0 && opts.Stream == nil,
+		Body: r.Body, DiscardBody: !opts.Body && opts.SampleBytes == 0 && opts.Stream == nil,
 	}
 }
 

@@ -75,13 +75,14 @@ type multiplexer struct {
 	closed     bool
 }
 
-// reserve returns a stream and its connection. Calls that wait for MaxConnections are served in order of arrival.
-func (m *multiplexer) reserve(ctx context.Context, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
+// reserve returns a stream and its connection. If last is set, the connection takes no stream after that one. Calls
+// that wait for MaxConnections are served in order of arrival.
+func (m *multiplexer) reserve(ctx context.Context, last bool, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
 	if m.dialer.MaxConnections == 0 || m.queued.Load() == 0 {
-		c, s = m.tryReserve()
+		c, s = m.tryReserve(last)
 	}
 	if s == nil {
-		return m.reserveInTurn(ctx, t)
+		return m.reserveInTurn(ctx, last, t)
 	}
 	if err := sdk.Ready(ctx); err != nil {
 		s.Release()
@@ -90,14 +91,14 @@ func (m *multiplexer) reserve(ctx context.Context, t *Timings) (c *h2.Conn, s *h
 	return c, s, nil
 }
 
-func (m *multiplexer) reserveInTurn(ctx context.Context, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
+func (m *multiplexer) reserveInTurn(ctx context.Context, last bool, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
 	m.queued.Add(1)
 	defer m.queued.Add(-1)
 	began, stalls := time.Now(), m.waitSeq.Load()
 	select {
 	case m.first <- struct{}{}:
 		defer func() { <-m.first }()
-		c, s, err = m.awaitStream(ctx)
+		c, s, err = m.awaitStream(ctx, last)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -107,7 +108,7 @@ func (m *multiplexer) reserveInTurn(ctx context.Context, t *Timings) (c *h2.Conn
 	err = errors.Join(sdk.Ready(ctx), err)
 	switch {
 	case err == nil && s == nil:
-		return m.open(ctx, t)
+		return m.open(ctx, last, t)
 	case err != nil && s != nil:
 		s.Release()
 		return nil, nil, err
@@ -116,9 +117,9 @@ func (m *multiplexer) reserveInTurn(ctx context.Context, t *Timings) (c *h2.Conn
 }
 
 // awaitStream reserves a stream on an existing connection, or returns nil once a new connection may be opened.
-func (m *multiplexer) awaitStream(ctx context.Context) (*h2.Conn, *h2.Stream, error) {
+func (m *multiplexer) awaitStream(ctx context.Context, last bool) (*h2.Conn, *h2.Stream, error) {
 	for ctx.Err() == nil {
-		c, s := m.tryReserve()
+		c, s := m.tryReserve(last)
 		if s != nil || m.mayOpen() {
 			return c, s, nil
 		}
@@ -133,14 +134,18 @@ func (m *multiplexer) awaitStream(ctx context.Context) (*h2.Conn, *h2.Stream, er
 }
 
 // tryReserve reserves a stream if any connection has one free.
-func (m *multiplexer) tryReserve() (*h2.Conn, *h2.Stream) {
+func (m *multiplexer) tryReserve(last bool) (*h2.Conn, *h2.Stream) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i := range m.conns {
 		index := (m.current + i) % len(m.conns)
-		if s := m.conns[index].Reserve(); s != nil {
+		c := m.conns[index]
+		if s := c.Reserve(); s != nil {
+			if last {
+				c.Drain()
+			}
 			m.current = index
-			return m.conns[index], s
+			return c, s
 		}
 	}
 	return nil, nil
@@ -166,7 +171,7 @@ type http2Socket struct {
 	io.Closer
 }
 
-func (m *multiplexer) open(ctx context.Context, t *Timings) (*h2.Conn, *h2.Stream, error) {
+func (m *multiplexer) open(ctx context.Context, last bool, t *Timings) (*h2.Conn, *h2.Stream, error) {
 	dialed, err := m.dialer.dial(ctx, m.origin, t)
 	if err != nil {
 		return nil, nil, err
@@ -182,6 +187,9 @@ func (m *multiplexer) open(ctx context.Context, t *Timings) (*h2.Conn, *h2.Strea
 	}
 	options.MaxStreams = m.maxStreams
 	c, s := h2.NewConn(http2Socket{dialed.stream, &dialed}, options)
+	if last {
+		c.Drain()
+	}
 	m.conns = append(m.conns, c)
 	return c, s, nil
 }
