@@ -21,7 +21,7 @@ const maxAttempts = 5
 
 // exchange sends a request and reads its response. It tries again if the server has certainly not processed it.
 func (m *multiplexer) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
-	request := req.forHTTP2(m.origin, opts)
+	request := req.forHTTP2(m.pool.origin, opts)
 	for attempt := 1; ; attempt++ {
 		c, s, err := m.reserve(ctx, req.Close, t)
 		if err != nil {
@@ -40,7 +40,7 @@ func (m *multiplexer) exchange(ctx context.Context, req *Request, opts ReadOptio
 		if errors.Is(err, h2.ErrBodyTooLarge) {
 			err = bodyTooLargeError(opts.MaxBodyBytes)
 		}
-		return Response{}, classifyHTTP2(err, m.origin.Address)
+		return Response{}, classifyHTTP2(err, m.pool.origin.Address)
 	}
 }
 
@@ -88,7 +88,7 @@ func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOption
 		r.Headers = slices.Clone(fields)
 	}
 	if r.Streamed {
-		classifyErr := func(err error) error { return classifyHTTP2(err, m.origin.Address) }
+		classifyErr := func(err error) error { return classifyHTTP2(err, m.pool.origin.Address) }
 		opts.Stream(r, &streamedBody{from: s, classify: classifyErr})
 		return r, nil
 	}

@@ -11,54 +11,36 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/h2"
+	"github.com/simload/simload/providers/internal/perworker"
 )
 
 // http2Pool holds the HTTP/2 connections to one origin, in a multiplexer for each worker.
 type http2Pool struct {
 	dialer   *Dialer
 	origin   Origin
-	byWorker atomic.Pointer[[]*multiplexer] // read without a lock, and replaced by a longer slice under mu
-	mu       sync.Mutex
-	closed   bool
-}
-
-func newHTTP2Pool(d *Dialer, o Origin) *http2Pool {
-	p := &http2Pool{dialer: d, origin: o}
-	p.byWorker.Store(new([]*multiplexer))
-	return p
+	byWorker perworker.Values[multiplexer]
+	closed   atomic.Bool
 }
 
 // of returns a worker's multiplexer.
 func (p *http2Pool) of(worker int) *multiplexer {
-	if all := *p.byWorker.Load(); worker < len(all) {
-		return all[worker]
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	all := *p.byWorker.Load()
-	for len(all) <= worker {
-		all = append(all, &multiplexer{
-			dialer: p.dialer, origin: p.origin, closed: p.closed, first: make(chan struct{}, 1), freed: make(chan struct{}, 1),
-		})
-	}
-	p.byWorker.Store(&all)
-	return all[worker]
+	m := p.byWorker.Of(worker)
+	m.prepare.Do(func() { m.pool, m.first, m.freed = p, make(chan struct{}, 1), make(chan struct{}, 1) })
+	return m
 }
 
 // close also aborts the requests in flight. It is called only after their calls have been cancelled.
 func (p *http2Pool) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.closed = true
-	for _, m := range *p.byWorker.Load() {
+	p.closed.Store(true)
+	for _, m := range p.byWorker.All() {
 		m.close()
 	}
 }
 
 // multiplexer holds HTTP/2 connections to one origin. It opens another only when all are at their stream limit.
 type multiplexer struct {
-	dialer *Dialer
-	origin Origin
+	prepare sync.Once
+	pool    *http2Pool
 
 	// A call that finds no free stream joins a queue, whose first call waits for a stream or opens a connection.
 	queued  atomic.Int32
@@ -72,13 +54,12 @@ type multiplexer struct {
 	// maxStreams is the lowest limit on streams that the connections were last seen to have, or zero. A new connection
 	// starts with it, since the server would refuse the streams over its limit.
 	maxStreams int
-	closed     bool
 }
 
 // reserve returns a stream and its connection. If last is set, the connection takes no stream after that one. Calls
 // that wait for MaxConnections are served in order of arrival.
 func (m *multiplexer) reserve(ctx context.Context, last bool, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
-	if m.dialer.MaxConnections == 0 || m.queued.Load() == 0 {
+	if m.pool.dialer.MaxConnections == 0 || m.queued.Load() == 0 {
 		c, s = m.tryReserve(last)
 	}
 	if s == nil {
@@ -162,7 +143,7 @@ func (m *multiplexer) mayOpen() bool {
 		}
 	}
 	m.conns = slices.DeleteFunc(m.conns, (*h2.Conn).Closed)
-	return m.dialer.MaxConnections == 0 || len(m.conns) < m.dialer.MaxConnections
+	return m.pool.dialer.MaxConnections == 0 || len(m.conns) < m.pool.dialer.MaxConnections
 }
 
 // http2Socket reads and writes through any TLS, and closes without it.
@@ -172,17 +153,17 @@ type http2Socket struct {
 }
 
 func (m *multiplexer) open(ctx context.Context, last bool, t *Timings) (*h2.Conn, *h2.Stream, error) {
-	dialed, err := m.dialer.dial(ctx, m.origin, t)
+	dialed, err := m.pool.dialer.dial(ctx, m.pool.origin, t)
 	if err != nil {
 		return nil, nil, err
 	}
-	options := h2.Options{MaxHeaderBytes: maxHeaderBytes, IdleTimeout: m.dialer.IdleTimeout}
-	if m.dialer.MaxConnections > 0 {
+	options := h2.Options{MaxHeaderBytes: maxHeaderBytes, IdleTimeout: m.pool.dialer.IdleTimeout}
+	if m.pool.dialer.MaxConnections > 0 {
 		options.Changed = m.signal
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed {
+	if m.pool.closed.Load() {
 		dialed.Close()
 	}
 	options.MaxStreams = m.maxStreams
@@ -207,5 +188,5 @@ func (m *multiplexer) close() {
 	for _, c := range m.conns {
 		c.Close()
 	}
-	m.conns, m.closed = nil, true
+	m.conns = nil
 }

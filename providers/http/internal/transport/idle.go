@@ -5,13 +5,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/cpu"
+	"github.com/simload/simload/providers/internal/perworker"
 )
 
 // idleConns holds the idle connections of a pool. Each worker has a list of its own, so that workers share no lock. A
 // worker whose list is empty takes connections from another's.
 type idleConns struct {
-	lists  atomic.Pointer[[]*idleList] // by worker; a longer copy replaces it when a worker first appears
+	lists  perworker.Values[idleList]
 	closed atomic.Bool
 }
 
@@ -19,38 +19,14 @@ type idleConns struct {
 type idleList struct {
 	mu    sync.Mutex
 	conns []*conn
-	_     cpu.CacheLinePad
-}
-
-func (i *idleConns) all() []*idleList {
-	if lists := i.lists.Load(); lists != nil {
-		return *lists
-	}
-	return nil
-}
-
-// of returns a worker's list.
-func (i *idleConns) of(worker int) *idleList {
-	for {
-		current := i.lists.Load()
-		var lists []*idleList
-		if current != nil {
-			lists = *current
-		}
-		if worker < len(lists) {
-			return lists[worker]
-		}
-		longer := append(slices.Clip(lists), new(idleList))
-		i.lists.CompareAndSwap(current, &longer)
-	}
 }
 
 // take removes and returns a connection for a worker, or nil if none is idle.
 func (i *idleConns) take(worker int) *conn {
-	if c := i.of(worker).pop(); c != nil {
+	if c := i.lists.Of(worker).pop(); c != nil {
 		return c
 	}
-	lists := i.all()
+	lists := i.lists.All()
 	for offset := 1; offset < len(lists); offset++ {
 		// Taking half evens out the lists, so that workers seldom need each other's.
 		taken := lists[(worker+offset)%len(lists)].popHalf()
@@ -64,7 +40,7 @@ func (i *idleConns) take(worker int) *conn {
 
 // put adds connections to a worker's list. After close, it closes them.
 func (i *idleConns) put(worker int, conns ...*conn) {
-	l := i.of(worker)
+	l := i.lists.Of(worker)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if i.closed.Load() {
@@ -77,7 +53,7 @@ func (i *idleConns) put(worker int, conns ...*conn) {
 // close closes the connections that are idle, and any that are put later.
 func (i *idleConns) close() {
 	i.closed.Store(true)
-	for _, l := range i.all() {
+	for _, l := range i.lists.All() {
 		l.mu.Lock()
 		conns := l.conns
 		l.conns = nil

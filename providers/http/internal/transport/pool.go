@@ -27,7 +27,7 @@ type Pool struct {
 func newPool(d *Dialer, o Origin, shared bool) *Pool {
 	p := &Pool{dialer: d, origin: o, perWorker: shared && d.MaxConnections == 0}
 	if d.HTTP2 {
-		p.http2 = newHTTP2Pool(d, o)
+		p.http2 = &http2Pool{dialer: d, origin: o}
 	} else if d.MaxConnections > 0 {
 		p.slots = make(chan struct{}, d.MaxConnections)
 	}
