@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,10 +59,14 @@ type rpc struct {
 }
 
 func (c *Client) call(ctx context.Context, a arguments, emit func(message) error) (_ result, err error) {
-	ch := c.channels[c.nextChannel.Add(1)%uint64(len(c.channels))]
+	ch, err := c.channels.next(sdk.Worker(ctx))
+	if err != nil {
+		return result{}, err
+	}
 	x := rpc{channel: ch, serverTypes: c.serverTypes, maxReplyBytes: c.maxReplyBytes, emit: emit}
 	md := metadata.MD{runHeaderKey: {sdk.RunID(ctx)}}
-	if err := errors.Join(c.metadata.addTo(md), a.Metadata.addTo(md)); err != nil {
+	maps.Copy(md, c.metadata)
+	if err := a.Metadata.addTo(md); err != nil {
 		return result{}, err
 	}
 	ctx = metadata.NewOutgoingContext(ctx, md)
@@ -84,13 +89,17 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 	return x.result, err
 }
 
+var serverStream = &grpc.StreamDesc{ServerStreams: true}
+
 // sendAndReceive sends the request and reads the replies as a server stream, as a unary call is the same on the wire.
 func (x *rpc) sendAndReceive(ctx context.Context) error {
-	streamCtx, gotStatus := watchTrailers(ctx)
-	streamCtx, cancel := context.WithCancel(streamCtx)
+	parent := &streamParent{Context: ctx}
+	streamCtx, cancel := context.WithCancel(parent)
 	defer cancel()
-	stream, err := x.channel.NewStream(streamCtx, &grpc.StreamDesc{ServerStreams: true}, x.path,
-		grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(x.maxReplyBytes))
+	if sdk.CloseOnCancel(ctx, canceller(cancel)) != nil {
+		return errors.Join(sdk.Ready(ctx), ctx.Err())
+	}
+	stream, err := x.channel.NewStream(streamCtx, serverStream, x.path, x.channel.callOptions...)
 	if err != nil {
 		return x.channel.classify(err)
 	}
@@ -106,7 +115,7 @@ func (x *rpc) sendAndReceive(ctx context.Context) error {
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if failure := x.transportError(ctx, stream, err, gotStatus.Load()); failure != nil {
+	if failure := x.transportError(ctx, stream, err, parent.gotStatus.Load()); failure != nil {
 		cancel()
 		return errors.Join(failure, x.fillResult(ctx, stream, nil))
 	}

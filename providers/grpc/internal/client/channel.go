@@ -41,6 +41,8 @@ type channel struct {
 	*grpc.ClientConn
 	address string
 	dialer  *roundrobin.Dialer
+	// callOptions are for the actions' calls, and not for reflection.
+	callOptions []grpc.CallOption
 	// connectErr is why the last attempt to connect failed. The grpc package keeps only that error's text.
 	connectErr atomic.Pointer[error]
 }
@@ -51,6 +53,7 @@ func newChannel(s *settings, version string, dialer *roundrobin.Dialer) (*channe
 		return nil, err
 	}
 	ch := &channel{address: string(s.Address), dialer: dialer}
+	ch.callOptions = []grpc.CallOption{grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(int(s.MaxReplyBytes))}
 	security := insecure.NewCredentials()
 	if !s.Plaintext {
 		security = errorRecordingCredentials{credentials.NewTLS(config), ch}
@@ -144,15 +147,36 @@ func (ch *channel) classify(err error) error {
 	return exchange.Errorf("bad_response", "the answer from %s is not gRPC: %s", ch.address, reason)
 }
 
-type gotStatusKey struct{}
-
-// watchTrailers returns a flag that is set when the server sends a call's status. The call's error does not show that,
-// because the grpc package also creates statuses of its own.
-func watchTrailers(ctx context.Context) (context.Context, *atomic.Bool) {
-	gotStatus := new(atomic.Bool)
-	return context.WithValue(ctx, gotStatusKey{}, gotStatus), gotStatus
+// streamParent is the parent of a stream's context. It has the call's values and deadline, but is never done, since
+// context.WithCancel would start a goroutine to wait for that. sdk.CloseOnCancel cancels the stream instead.
+type streamParent struct {
+	context.Context
+	// gotStatus is set when the server sends the call's status. The call's error does not show that, because the grpc
+	// package also creates statuses of its own.
+	gotStatus atomic.Bool
 }
 
+type gotStatusKey struct{}
+
+func (*streamParent) Done() <-chan struct{} { return nil }
+func (*streamParent) Err() error            { return nil }
+
+func (p *streamParent) Value(key any) any {
+	if _, ok := key.(gotStatusKey); ok {
+		return &p.gotStatus
+	}
+	return p.Context.Value(key)
+}
+
+// canceller cancels a context when it is closed.
+type canceller context.CancelFunc
+
+func (cancel canceller) Close() error {
+	cancel()
+	return nil
+}
+
+// trailerWatch sets streamParent.gotStatus.
 type trailerWatch struct{}
 
 func (trailerWatch) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }

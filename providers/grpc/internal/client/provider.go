@@ -9,8 +9,8 @@ import (
 	"net"
 	"regexp"
 	"strconv"
-	"sync/atomic"
 
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -25,7 +25,7 @@ type settings struct {
 	Plaintext     bool                `sim:"plaintext" doc:"Whether to connect without TLS."`
 	Metadata      metadataMap         `sim:"metadata" doc:"Sent with every call, unless the action has an entry of the same name."`
 	ProtoFiles    protoFiles          `sim:"proto_files,file" doc:"The services' .proto files, and all that they import but the standard ones. If unset, the server's reflection is asked."`
-	Connections   connections         `sim:"connections" default:"1" doc:"How many connections the calls take turns over."`
+	Connections   connections         `sim:"connections" doc:"How many connections an agent's calls take turns over. If unset, each of its workers has one."`
 	MaxReplyBytes exchange.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest message that may be received."`
 	TLS           *network.TLS        `sim:"tls,block" doc:"How connections are secured."`
 }
@@ -73,36 +73,30 @@ func newProvider(version string, r roundrobin.Resolver) *sdk.Provider[*Client] {
 
 // Client makes calls under one set of settings.
 type Client struct {
-	metadata      metadataMap
+	metadata      metadata.MD
 	maxReplyBytes int
 	catalog       *catalog
 	serverTypes   *serverTypes
-	channels      []*channel
-	nextChannel   atomic.Uint64
+	channels      *channels
 }
 
 func configure(s settings, version string, r roundrobin.Resolver) (_ *Client, err error) {
-	c := &Client{metadata: s.Metadata, maxReplyBytes: int(s.MaxReplyBytes)}
+	c := &Client{metadata: metadata.MD{}, maxReplyBytes: int(s.MaxReplyBytes)}
+	if err := s.Metadata.addTo(c.metadata); err != nil {
+		return nil, err
+	}
 	c.serverTypes = &serverTypes{cache: map[protoreflect.FullName]*cachedType{}}
 	if c.catalog, err = newCatalog(s.ProtoFiles); err != nil {
 		return nil, err
 	}
 	// Start at a random address, so that load still spreads if each agent has fewer connections than there are addresses.
 	dialer := roundrobin.New(r, rand.Int()) //nolint:gosec // no secret
-	for range s.Connections {
-		ch, err := newChannel(&s, version, dialer)
-		if err != nil {
-			return nil, errors.Join(err, c.Close())
-		}
-		c.channels = append(c.channels, ch)
+	c.channels, err = newChannels(int(s.Connections), func() (*channel, error) { return newChannel(&s, version, dialer) })
+	if err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
 // Close closes the connections.
-func (c *Client) Close() (err error) {
-	for _, ch := range c.channels {
-		err = errors.Join(err, ch.Close())
-	}
-	return err
-}
+func (c *Client) Close() error { return c.channels.close() }
