@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/rawtcp"
 	"github.com/simload/simload/providers/internal/roundrobin"
 )
 
@@ -39,7 +40,7 @@ func (d *Dialer) UsesForwardProxy(o Origin) bool {
 
 // dialedConn is a connection that is ready for HTTP: any tunnel and TLS handshake are complete.
 type dialedConn struct {
-	socket *socket
+	socket *rawtcp.Conn
 	stream net.Conn // the socket, or TLS over it; one goroutine may read while another writes
 }
 
@@ -53,7 +54,7 @@ func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, er
 	if err != nil {
 		return dialedConn{}, err
 	}
-	socket := newSocket(tcp)
+	socket := rawtcp.New(tcp)
 	dialed, connected := dialedConn{socket, socket}, time.Now()
 	t.Connect += connected.Sub(began)
 	if o.Scheme == "https" {

@@ -45,7 +45,7 @@ func newConn(dialed dialedConn) *conn {
 // buffers are what a connection needs during an exchange. It has them only then, so that idle connections are small.
 type buffers struct {
 	in  responseReader
-	out []byte // for socket.holdWrites
+	out []byte // for socket.HoldWrites
 }
 
 var bufferPool = sync.Pool{
@@ -74,7 +74,7 @@ func (c *conn) exchange(ctx context.Context, req *Request, opts *ReadOptions, t 
 	}
 	// Even if the write failed, the server may have answered, say with 413, before it closed the connection.
 	_, err = c.in.Peek(1)
-	sendErr = cmp.Or(c.socket.endHold(), sendErr)
+	sendErr = cmp.Or(c.socket.EndHold(), sendErr)
 	if errors.Is(sendErr, errStale) {
 		return false, errStale
 	}
@@ -123,7 +123,7 @@ func (c *conn) exchangeError(sendErr, receiveErr error) error {
 func (c *conn) send(request []byte) error {
 	reused := c.used
 	c.used, c.gotResponse, c.writeResult = true, false, nil
-	if reused && len(request) <= maxHeldBytes && c.socket.holdWrites(&c.out) {
+	if reused && len(request) <= maxHeldBytes && c.socket.HoldWrites(&c.out) {
 		if _, err := c.stream.Write(request); err != nil {
 			return errStale
 		}
@@ -140,7 +140,7 @@ func (c *conn) isQuiet() bool {
 	// TLS may have buffered a record. A read whose deadline has passed finds that, and does not touch the socket.
 	_ = c.socket.SetReadDeadline(processStart)
 	_, err := c.in.Peek(1)
-	return errors.Is(err, os.ErrDeadlineExceeded) && c.socket.SetReadDeadline(time.Time{}) == nil && c.socket.isQuiet()
+	return errors.Is(err, os.ErrDeadlineExceeded) && c.socket.SetReadDeadline(time.Time{}) == nil && c.socket.IsQuiet()
 }
 
 // write writes a large request on another goroutine, since a server may answer before it has read all of it.

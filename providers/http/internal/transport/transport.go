@@ -11,6 +11,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/rawtcp"
 )
 
 // Origin is where a request goes.
@@ -79,7 +80,7 @@ type Timings struct {
 }
 
 var (
-	errStale           = errors.New("the idle connection was closed")
+	errStale           = rawtcp.ErrNotQuiet
 	errMalformed       = errors.New("the response is not valid HTTP/1.1")
 	errBadLength       = errors.New("its Content-Length is not one whole number")
 	errHeadersTooLarge = fmt.Errorf("the headers are over the limit of %d KiB", maxHeaderBytes>>10)

@@ -71,10 +71,8 @@ func (d *Dialer) acquire(ctx context.Context, name string) (*connection, error) 
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case conn.writeLock <- struct{}{}:
-	case <-ctx.Done():
-		return nil, errors.Join(sdk.Ready(ctx), ctx.Err())
+	if err := conn.lockWrites(ctx); err != nil {
+		return nil, errors.Join(sdk.Ready(ctx), err)
 	}
 	if err := sdk.Ready(ctx); err != nil {
 		<-conn.writeLock

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,19 @@ type frame struct {
 type listener struct {
 	inbox chan frame
 	done  chan struct{}
+}
+
+// deliver waits until the listener has taken f, or has left.
+func (l *listener) deliver(f frame) {
+	select {
+	case l.inbox <- f:
+		return
+	default: // as in lockWrites
+	}
+	select {
+	case l.inbox <- f:
+	case <-l.done:
+	}
 }
 
 // connection is an open WebSocket. It never gets a call's context, as the library would close it when that ends.
@@ -107,20 +121,36 @@ func (c *connection) dispatch() error {
 		_, err = io.Copy(io.Discard, body)
 		return err
 	}
-	bytes, err := io.ReadAll(io.LimitReader(body, int64(c.maxMessageBytes)+1))
+	content, err := readMessage(body, c.maxMessageBytes)
 	if err != nil {
 		return err
 	}
-	if len(bytes) > c.maxMessageBytes {
-		return errTooLarge
-	}
 	for _, l := range listeners {
-		select {
-		case l.inbox <- frame{kind, bytes}:
-		case <-l.done:
-		}
+		l.deliver(frame{kind, content})
 	}
 	return nil
+}
+
+// maxPooledBytes is the size of the largest buffer that is kept for another message.
+const maxPooledBytes = 64 << 10
+
+var readBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// readMessage reads through a pooled buffer, since io.ReadAll allocates 512 bytes for the shortest message.
+func readMessage(body io.Reader, maxBytes int) ([]byte, error) {
+	buffer := readBuffers.Get().(*bytes.Buffer)
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(maxBytes)+1)); err != nil {
+		return nil, err
+	}
+	switch {
+	case buffer.Len() > maxBytes:
+		return nil, errTooLarge
+	case buffer.Cap() > maxPooledBytes:
+		return buffer.Bytes(), nil
+	}
+	defer readBuffers.Put(buffer)
+	return bytes.Clone(buffer.Bytes()), nil
 }
 
 // classifyClose returns the close code and the error for a close that this side did not start.
@@ -156,6 +186,21 @@ func (c *connection) hasEnded() bool {
 		return true
 	default:
 		return false
+	}
+}
+
+// lockWrites takes writeLock, unless ctx ends first.
+func (c *connection) lockWrites(ctx context.Context) error {
+	select {
+	case c.writeLock <- struct{}{}:
+		return nil
+	default: // a select with one case is far cheaper than one with two
+	}
+	select {
+	case c.writeLock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

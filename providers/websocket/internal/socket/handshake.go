@@ -20,15 +20,17 @@ import (
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/rawtcp"
 )
 
 // open connects and performs the handshake. It fills in r as it goes. The caller must start reading the connection.
 func (d *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
 	began := sdk.Elapsed(ctx)
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", d.address)
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", d.address)
 	if err != nil {
 		return nil, network.Classify(err, d.address)
 	}
+	socket := rawtcp.New(tcp.(*net.TCPConn))
 	r.Connect = sdk.Elapsed(ctx) - began
 	var conn *websocket.Conn
 	err = sdk.CloseOnCancel(ctx, socket)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package transport
+package rawtcp
 
 import (
 	"bytes"
@@ -15,7 +15,7 @@ import (
 )
 
 // connectedSocket returns both ends of a loopback connection. The near end has a small send buffer.
-func connectedSocket(t *testing.T) (near *socket, far *net.TCPConn) {
+func connectedSocket(t *testing.T) (near *Conn, far *net.TCPConn) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
@@ -34,7 +34,7 @@ func connectedSocket(t *testing.T) (near *socket, far *net.TCPConn) {
 	if err := errors.Join(tcp.SetWriteBuffer(64<<10), tcp.SetDeadline(deadline), far.SetDeadline(deadline)); err != nil {
 		t.Fatal(err)
 	}
-	return newSocket(tcp), far
+	return New(tcp), far
 }
 
 func TestWritesThatOverfillTheSendBufferArriveWhole(t *testing.T) {
@@ -49,7 +49,7 @@ func TestWritesThatOverfillTheSendBufferArriveWhole(t *testing.T) {
 			far.Close()
 		}()
 		if held {
-			near.holdWrites(new([]byte))
+			near.HoldWrites(new([]byte))
 		}
 		for piece := range slices.Chunk(want, 50_001) {
 			if n, err := near.Write(piece); n != len(piece) || err != nil {
@@ -57,7 +57,7 @@ func TestWritesThatOverfillTheSendBufferArriveWhole(t *testing.T) {
 			}
 		}
 		got, err := io.ReadAll(near)
-		if err = errors.Join(err, near.endHold()); err != nil || !bytes.Equal(got, want) {
+		if err = errors.Join(err, near.EndHold()); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("held: %v; %d bytes came back: %v", held, len(got), err)
 		}
 	}
