@@ -2,11 +2,13 @@ package transport
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -25,6 +27,8 @@ type Dialer struct {
 	HTTP2                     bool
 	MaxConnections            int           // for each Pool; zero is no limit
 	IdleTimeout               time.Duration // how long a connection may be idle and still be used; zero is no limit
+
+	lastTLS atomic.Pointer[tls.Config] // what tlsFor has last returned
 }
 
 // idleTooLong reports whether a connection has been idle for longer than IdleTimeout.
@@ -121,16 +125,24 @@ type oneByteReader struct{ from io.Reader }
 
 func (r oneByteReader) Read(p []byte) (int, error) { return r.from.Read(p[:min(len(p), 1)]) }
 
-func (d *Dialer) handshakeTLS(ctx context.Context, socket net.Conn, address string) (net.Conn, error) {
-	config := d.TLS.Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(address)
+// tlsFor returns the configuration for an address. A connection keeps its configuration, so those to one host share it.
+func (d *Dialer) tlsFor(address string) *tls.Config {
+	host, _, _ := net.SplitHostPort(address)
+	name := cmp.Or(d.TLS.ServerName, host)
+	if last := d.lastTLS.Load(); last != nil && last.ServerName == name {
+		return last
 	}
-	config.NextProtos = []string{"http/1.1"}
+	config := d.TLS.Clone()
+	config.ServerName, config.NextProtos = name, []string{"http/1.1"}
 	if d.HTTP2 {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
-	stream := tls.Client(socket, config)
+	d.lastTLS.Store(config)
+	return config
+}
+
+func (d *Dialer) handshakeTLS(ctx context.Context, socket net.Conn, address string) (net.Conn, error) {
+	stream := tls.Client(socket, d.tlsFor(address))
 	if err := stream.HandshakeContext(ctx); err != nil {
 		return nil, network.ClassifyHandshake(err, address)
 	}
