@@ -66,8 +66,8 @@ func (c *Conn) HoldWrites(buffer *[]byte) bool {
 	return true
 }
 
-// EndHold returns the outcome of sending the held writes. It is ErrNotQuiet if nothing was sent, and the socket must then
-// be closed. Without HoldWrites it returns nil.
+// EndHold returns the outcome of sending the held writes. It is ErrNotQuiet if nothing was sent, and the socket must
+// then be closed. Without HoldWrites it returns nil.
 func (c *Conn) EndHold() error {
 	err := c.heldErr
 	c.heldErr = nil

@@ -44,7 +44,7 @@ func (c *Conn) runWriter() {
 
 // takeBatch returns the frames to write next. If there are none it returns nil, and the writer must end.
 //
-// A request is encoded only here, so one that is cancelled while the socket is blocked is never sent and takes no memory.
+// A request is encoded only here, so one that is cancelled while the socket is blocked is never sent.
 func (c *Conn) takeBatch() *bytes.Buffer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
