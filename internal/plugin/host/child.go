@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -79,7 +80,7 @@ func (c *child) closeInherited() {
 // start runs the process with an environment, and reads its output until it exits.
 func (c *child) start(environment []string) error {
 	defer c.closeInherited()
-	c.cmd.Env = append(environment, c.variables...)
+	c.cmd.Env = slices.Concat(environment, c.variables)
 	stdout, stderr := &lineWriter{onLine: c.handleStdout}, &lineWriter{onLine: c.log.add}
 	c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = stdout, stderr, outputDelay
 	c.handshakeReader, c.handshakeWriter = io.Pipe()

@@ -275,23 +275,29 @@ func ownCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkNoOp keeps 64 calls in flight on each stream. cpu-ns/op is the time of both processes.
+// BenchmarkNoOp keeps a number of calls in flight on each stream. cpu-ns/op is the time of both processes.
 func BenchmarkNoOp(b *testing.B) {
+	for _, inFlight := range []int{1, 64, 1024} {
+		b.Run(fmt.Sprint(inFlight), func(b *testing.B) { benchmarkNoOp(b, inFlight) })
+	}
+}
+
+func benchmarkNoOp(b *testing.B, inFlight int) {
 	p, workers := ready(b, nil), runtime.GOMAXPROCS(0)
 	b.ReportAllocs()
 	b.ResetTimer()
 	before := ownCPU()
 	var loops sync.WaitGroup
 	for worker := range workers {
-		answered := make(chan int, 64)
+		answered := make(chan int, inFlight)
 		stream, err := p.Open(worker, func(replies []call.Reply) { answered <- len(replies) })
 		must(b, err)
 		loops.Go(func() {
 			var batch call.Batch
 			for sent, done, total := 0, 0, b.N/workers; done < total; done += <-answered {
-				for batch.Reset(); sent < min(done+64, total); sent++ {
+				for batch.Reset(); sent < min(done+inFlight, total); sent++ {
 					id := idOf(worker, sent)
-					batch.Calls = append(batch.Calls, call.Call{ID: id, Client: id % 64, Timeout: 30 * time.Second})
+					batch.Calls = append(batch.Calls, call.Call{ID: id, Client: uint64(sent % inFlight), Timeout: 30 * time.Second})
 				}
 				stream.Send(&batch, time.Time{})
 			}

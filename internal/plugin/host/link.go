@@ -7,7 +7,7 @@ import (
 	"github.com/simload/simload/internal/plugin/wire"
 )
 
-// link is a connection that carries calls and replies: one stream's socket, or the gRPC stream that several share.
+// link is a connection that carries calls and replies: one stream's pipes, or the gRPC stream that several share.
 type link struct {
 	outbox     *wire.Outbox
 	in         wire.Receiver

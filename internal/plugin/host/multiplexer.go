@@ -11,7 +11,7 @@ import (
 )
 
 // multiplexer carries the streams of several workers over the one gRPC stream, Run, for a provider that takes no
-// sockets. A worker that is slow to take its replies therefore delays those of the others.
+// pipes. A worker that is slow to take its replies therefore delays those of the others.
 type multiplexer struct {
 	outbox *wire.Outbox
 

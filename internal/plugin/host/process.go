@@ -40,10 +40,10 @@ type Process struct {
 	err     error // set before done is closed
 
 	// openMu is held throughout Open, which waits for the provider. It is taken before mu.
-	openMu       sync.Mutex
-	streams      map[int]*Stream // by worker
-	takesSockets bool            // the provider accepts a socket for each stream
-	shared       *multiplexer    // nil until a stream needs it
+	openMu     sync.Mutex
+	streams    map[int]*Stream // by worker
+	takesPipes bool            // the provider accepts pipes for each stream
+	shared     *multiplexer    // nil until a stream needs it
 
 	mu     sync.Mutex
 	links  []*link

@@ -135,7 +135,7 @@ func (p *Process) connect(ctx context.Context, o Options) (err error) {
 	if name := protoSchema.GetName(); name != p.name {
 		return fmt.Errorf("it calls itself %q; require it under that name, or point to another program", name)
 	}
-	p.takesSockets = p.control != nil && wire.Control{UnixConn: p.control}.Greeted()
+	p.takesPipes = p.control != nil && wire.Control{UnixConn: p.control}.Greeted()
 	p.schema, err = providerFromProto(protoSchema)
 	return err
 }

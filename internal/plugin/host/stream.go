@@ -14,7 +14,7 @@ import (
 // Stream carries one worker's calls to a provider, and their replies back. Its methods are safe for concurrent use.
 type Stream struct {
 	outbox *wire.Outbox
-	shared *multiplexer // nil if the stream has its own socket
+	shared *multiplexer // nil if the stream has its own pipes
 	// lastStartBy is the send deadline that Send was last given. It is guarded by shared.mu.
 	lastStartBy int64
 
@@ -33,8 +33,8 @@ func (p *Process) Open(worker int, deliver func([]call.Reply)) (*Stream, error) 
 		return nil, fmt.Errorf("worker %d does not exist, or has a stream to provider %q already", worker, p.name)
 	}
 	s := &Stream{deliver: deliver}
-	// A provider that cannot take a socket, say for lack of descriptors, still has the gRPC stream.
-	if !p.takesSockets || p.openSocket(s) != nil {
+	// A provider that cannot take pipes, say for lack of descriptors, still has the gRPC stream.
+	if !p.takesPipes || p.openPipes(s) != nil {
 		if err := p.openShared(worker, s); err != nil {
 			return nil, err
 		}
@@ -43,8 +43,8 @@ func (p *Process) Open(worker int, deliver func([]call.Reply)) (*Stream, error) 
 	return s, nil
 }
 
-// openSocket gives s a socket of its own.
-func (p *Process) openSocket(s *Stream) error {
+// openPipes gives s pipes of its own.
+func (p *Process) openPipes(s *Stream) error {
 	conn, err := wire.Control{UnixConn: p.control}.Offer()
 	if err != nil {
 		return err

@@ -22,15 +22,15 @@ func onEachTransport(t *testing.T, test func(*testing.T, *Process)) {
 		return script(t, fmt.Sprintf("#!/bin/sh\nexec '%s' %s test %s", self, ServeCommand, redirection))
 	}
 	for name, c := range map[string]struct {
-		binary  Binary
-		sockets bool
+		binary Binary
+		pipes  bool
 	}{
 		"built in": {Binary{}, true}, "installed": {behind(""), true}, "gRPC only": {behind("3</dev/null"), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := readyBinary(t, c.binary, [][]string{{"run"}})
 			test(t, p)
-			if (p.shared == nil) != c.sockets {
+			if (p.shared == nil) != c.pipes {
 				t.Errorf("the use of the gRPC stream is %v", p.shared != nil)
 			}
 		})
@@ -121,7 +121,7 @@ func TestASharedDeadlineDoesNotStepBackForASlowWorker(t *testing.T) {
 
 func TestABlockedWorkerDelaysNeitherAnotherNorAHalt(t *testing.T) {
 	p := ready(t, [][]string{{"run"}})
-	const backlog = 30000 // more replies than the socket holds
+	const backlog = 30000 // more replies than the pipe holds
 	unblock, answered := make(chan struct{}), 0
 	blocked, err := p.Open(1, func(replies []call.Reply) { <-unblock; answered += len(replies) })
 	must(t, err)

@@ -13,11 +13,11 @@ const (
 	GRPCVariable = "SIMLOAD_GRPC_FD"
 )
 
-// Control is either end of a provider's control socket, over which simload passes it a socket for each worker's stream.
+// Control is either end of a provider's control socket, over which simload passes it the pipes of each worker's stream.
 // The end of the control socket halts the provider.
 type Control struct{ *net.UnixConn }
 
-// Conn is either end of a stream's socket.
+// Conn is either end of a worker's stream.
 type Conn interface {
 	io.ReadWriteCloser
 	// CloseWrite ends this direction: the other side reads io.EOF.

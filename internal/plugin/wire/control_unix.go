@@ -19,14 +19,22 @@ const (
 
 // NewInheritable returns a connection, and its other end for a child process to inherit.
 func NewInheritable() (ours *net.UnixConn, theirs *os.File, err error) {
-	fd, theirs, err := socketPair()
+	fds, err := newPair(socketPair)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	if ours, err = unixConn(fd); err != nil {
+	theirs = os.NewFile(uintptr(fds[1]), "socket")
+	if ours, err = unixConn(fds[0]); err != nil {
 		return nil, nil, errors.Join(err, theirs.Close())
 	}
 	return ours, theirs, nil
+}
+
+// socketPair makes two connected sockets. They have no address, so no other process can connect to them.
+func socketPair(fds []int) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	copy(fds, pair[:])
+	return err
 }
 
 // Inherited returns the connection whose descriptor an environment variable names, or nil if there is none. This
@@ -66,39 +74,40 @@ func (c Control) Greet() error {
 func (c Control) Greeted() bool {
 	greeting := []byte{no}
 	if raw, err := c.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _, _ = receive(fd, greeting) })
+		_ = raw.Control(func(fd uintptr) { _, _ = read(fd, greeting) })
 	}
 	return greeting[0] == yes
 }
 
-// Offer passes a new socket to the provider, and returns simload's end once the provider has taken the other. It must
+// Offer passes one end of a new stream to the provider, and returns the other once the provider has taken it. It must
 // not be called concurrently.
 func (c Control) Offer() (Conn, error) {
-	fd, theirs, err := socketPair()
+	ours, theirs, err := newPipeEnds()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
 	answer := []byte{no}
-	if _, _, err = c.WriteMsgUnix([]byte{yes}, unix.UnixRights(int(theirs.Fd())), nil); err == nil {
+	if _, _, err = c.WriteMsgUnix([]byte{yes}, unix.UnixRights(theirs.in, theirs.out), nil); err == nil {
 		_, err = c.Read(answer)
 	}
+	err = errors.Join(err, theirs.close())
 	if answer[0] != yes {
-		return nil, errors.Join(errors.New("the provider did not take the socket"), err, unix.Close(fd))
+		return nil, errors.Join(errors.New("the provider did not take the stream"), err, ours.close())
 	}
-	return newSocket(fd)
+	return ours.open()
 }
 
-// Accept returns the next socket that simload offers, or an error at the end of the control socket. It declines an
-// offer whose descriptor does not arrive, as when this process has too many open.
+// Accept returns the next stream that simload offers, or an error at the end of the control socket. It declines an
+// offer whose descriptors do not both arrive, as when this process has too many open.
 func (c Control) Accept() (Conn, error) {
+	const twoDescriptors = 2 * 4 // in bytes
 	for {
-		rights := make([]byte, unix.CmsgSpace(4))
+		rights := make([]byte, unix.CmsgSpace(twoDescriptors))
 		_, size, _, _, err := c.ReadMsgUnix(make([]byte, 1), rights)
 		if err != nil {
 			return nil, err
 		}
-		if conn, err := socketFromRights(rights[:size]); err == nil {
+		if conn, err := openRights(rights[:size]); err == nil {
 			_, err := c.Write([]byte{yes})
 			return conn, err
 		}
@@ -108,14 +117,18 @@ func (c Control) Accept() (Conn, error) {
 	}
 }
 
-func socketFromRights(rights []byte) (Conn, error) {
+// openRights returns the stream whose descriptors came with a message.
+func openRights(rights []byte) (Conn, error) {
 	messages, err := unix.ParseSocketControlMessage(rights)
 	var fds []int
 	if len(messages) == 1 {
 		fds, err = unix.ParseUnixRights(&messages[0])
 	}
-	if len(fds) != 1 {
-		return nil, errors.Join(errors.New("no descriptor came"), err)
+	if len(fds) == 2 {
+		return pipeEnds{in: fds[0], out: fds[1]}.open()
 	}
-	return newSocket(fds[0])
+	for _, fd := range fds {
+		_ = unix.Close(fd)
+	}
+	return nil, errors.Join(errors.New("the descriptors did not come"), err)
 }

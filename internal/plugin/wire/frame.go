@@ -21,7 +21,7 @@ type Receiver interface {
 	Receive() (Message, error)
 }
 
-// FrameReader reads the messages of a stream socket.
+// FrameReader reads the messages of a stream of bytes.
 type FrameReader struct {
 	in     *bufio.Reader
 	header [headerBytes]byte
@@ -49,7 +49,7 @@ func (r *FrameReader) Receive() (Message, error) {
 	return message, err
 }
 
-// GRPCStream is either end of the gRPC stream, Run, in the form of a stream socket.
+// GRPCStream is either end of the gRPC stream, Run, as a Receiver and a writer of frames.
 type GRPCStream struct {
 	Stream interface {
 		SendMsg(any) error

@@ -1,11 +1,12 @@
 // Package wire carries calls to a provider, and replies back. It encodes and decodes Batch and Replies messages without
 // reflection or an allocation per call, combines queued calls or replies into few messages, and sends those over a
-// worker's own socket or the gRPC stream. It also checks the field names that a provider may not use.
+// worker's own pipes or the gRPC stream. It also checks the field names that a provider may not use.
 //
 // simload and package sdk use it. It is not part of the public API.
 package wire
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
 	"slices"
@@ -73,10 +74,12 @@ func appendSecret(dst []byte, s call.Secret) []byte {
 // ParseBatch decodes the Batch in msg into b. The arguments of b's calls share msg's memory.
 func ParseBatch(msg []byte, b *call.Batch) (startByUnixMilli int64, err error) {
 	b.Reset()
-	for f := (fieldReader{rest: msg, err: &err}); f.next(); {
+	f := fieldReader{rest: msg, err: &err}
+	for f.next() {
 		switch f.tag {
 		case wireBytes | 1:
-			b.Calls = append(b.Calls, parseCall(f.nested()))
+			b.Calls = append(b.Calls, call.Call{})
+			parseCall(&b.Calls[len(b.Calls)-1], f.bytes, &err)
 		case wireBytes | 2, wireVarint | 2:
 			b.Cancel = parseList(b.Cancel, &f)
 		case wireBytes | 3, wireVarint | 3:
@@ -90,7 +93,8 @@ func ParseBatch(msg []byte, b *call.Batch) (startByUnixMilli int64, err error) {
 	return startByUnixMilli, err
 }
 
-func parseCall(f fieldReader) (c call.Call) {
+func parseCall(c *call.Call, msg []byte, err *error) {
+	f := fieldReader{rest: msg, err: err}
 	for f.next() {
 		switch f.tag {
 		case wireVarint | 1:
@@ -107,21 +111,23 @@ func parseCall(f fieldReader) (c call.Call) {
 			c.Trace = f.varint != 0
 		}
 	}
-	return c
 }
 
 // ParseReplies appends the replies in msg to dst. Their strings share msg's memory, so it must never change afterwards.
 func ParseReplies(msg []byte, dst []call.Reply) ([]call.Reply, error) {
 	var err error
-	for f := (fieldReader{rest: msg, err: &err}); f.next(); {
+	f := fieldReader{rest: msg, err: &err}
+	for f.next() {
 		if f.tag == wireBytes|1 {
-			dst = append(dst, parseReply(f.nested()))
+			dst = append(dst, call.Reply{})
+			parseReply(&dst[len(dst)-1], f.bytes, &err)
 		}
 	}
 	return dst, err
 }
 
-func parseReply(f fieldReader) (r call.Reply) {
+func parseReply(r *call.Reply, msg []byte, err *error) {
+	f := fieldReader{rest: msg, err: err}
 	for f.next() {
 		switch f.tag {
 		case wireVarint | 1:
@@ -147,7 +153,6 @@ func parseReply(f fieldReader) (r call.Reply) {
 			r.Secrets = append(r.Secrets, parseSecret(f.nested()))
 		}
 	}
-	return r
 }
 
 func parseSecret(f fieldReader) (s call.Secret) {
@@ -175,18 +180,23 @@ func UnsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), l
 
 type integer interface{ ~uint32 | ~uint64 | ~int64 }
 
+// maxShortTagField is the highest field number whose tag is one byte. No field of a batch or a reply has a higher one.
+const maxShortTagField = 15
+
+func shortTag(field protowire.Number, kind protowire.Type) byte { return byte(field)<<3 | byte(kind) }
+
 func appendVarint(dst []byte, field protowire.Number, v uint64) []byte {
 	if v == 0 {
 		return dst
 	}
-	return protowire.AppendVarint(protowire.AppendTag(dst, field, protowire.VarintType), v)
+	return binary.AppendUvarint(append(dst, shortTag(field, protowire.VarintType)), v)
 }
 
 func appendString(dst []byte, field protowire.Number, s string) []byte {
 	if s == "" {
 		return dst
 	}
-	return protowire.AppendString(protowire.AppendTag(dst, field, protowire.BytesType), s)
+	return append(binary.AppendUvarint(append(dst, shortTag(field, protowire.BytesType)), uint64(len(s))), s...)
 }
 
 func appendList[T integer](dst []byte, field protowire.Number, list []T) []byte {
@@ -195,14 +205,14 @@ func appendList[T integer](dst []byte, field protowire.Number, list []T) []byte 
 	}
 	dst, start := openMessage(dst, field)
 	for _, v := range list {
-		dst = protowire.AppendVarint(dst, uint64(v))
+		dst = binary.AppendUvarint(dst, uint64(v))
 	}
 	return closeMessage(dst, start)
 }
 
 // openMessage starts a nested message. It reserves one byte for the length, which closeMessage widens if needed.
 func openMessage(dst []byte, field protowire.Number) (_ []byte, start int) {
-	dst = append(protowire.AppendTag(dst, field, protowire.BytesType), 0)
+	dst = append(dst, shortTag(field, protowire.BytesType), 0)
 	return dst, len(dst)
 }
 
@@ -212,7 +222,7 @@ func closeMessage(dst []byte, start int) []byte {
 		dst = append(dst, make([]byte, extra)...)
 		copy(dst[start+extra:], dst[start:])
 	}
-	protowire.AppendVarint(dst[:start-1], length)
+	binary.PutUvarint(dst[start-1:], length)
 	return dst
 }
 
@@ -242,7 +252,10 @@ func (f *fieldReader) next() bool {
 	if len(f.rest) == 0 {
 		return false
 	}
-	field, kind, n := protowire.ConsumeTag(f.rest)
+	field, kind, n := protowire.Number(f.rest[0]>>3), protowire.Type(f.rest[0]&7), 1
+	if field == 0 || field > maxShortTagField {
+		field, kind, n = protowire.ConsumeTag(f.rest)
+	}
 	ok := f.advance(n)
 	if !ok {
 		return false

@@ -52,17 +52,31 @@ func (o *Outbox) AddBatch(b *call.Batch, startByUnixMilli int64) bool {
 	}
 	o.makeRoom(startByUnixMilli)
 	o.queue = AppendCleanup(o.queue, b)
+	o.sendNow()
+	return true
+}
+
+// sendNow sends as much of the queue as the stream has room for, and leaves the rest to Drain. If Drain is at work
+// already, it leaves all of it.
+func (o *Outbox) sendNow() {
 	if direct, ok := o.out.(tryWriter); ok && !o.draining {
 		o.endFrame()
 		sent := direct.TryWrite(o.queue)
 		if sent == len(o.queue) {
-			o.queue = o.queue[:0]
-			return true
+			o.queue = reuse(o.queue)
+			return
 		}
 		o.queue = o.queue[sent:]
 	}
 	o.wakeDrain()
-	return true
+}
+
+// reuse empties a buffer, or drops it if a rare large message has grown it.
+func reuse(frames []byte) []byte {
+	if cap(frames) > 2*splitBytes {
+		return nil
+	}
+	return frames[:0]
 }
 
 // AddReply queues a reply. After Close it does nothing.
@@ -73,6 +87,17 @@ func (o *Outbox) AddReply(r *call.Reply) {
 		o.makeRoom(0)
 		o.queue = AppendReply(o.queue, r)
 		o.wakeDrain()
+	}
+}
+
+// SendReply is AddReply for a reply that no other will join soon. It saves waking Drain.
+func (o *Outbox) SendReply(r *call.Reply) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.closed {
+		o.makeRoom(0)
+		o.queue = AppendReply(o.queue, r)
+		o.sendNow()
 	}
 }
 
@@ -140,9 +165,7 @@ func (o *Outbox) Drain() error {
 			if _, err := o.out.Write(frames); err != nil || closed {
 				return err
 			}
-			if cap(frames) > 2*splitBytes {
-				frames = nil
-			}
+			frames = reuse(frames)
 		}
 	}
 }

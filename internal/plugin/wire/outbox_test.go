@@ -45,21 +45,21 @@ func TestOutboxCutsBySizeAndDeadline(t *testing.T) {
 	}
 }
 
-// tightSocket has room for only so many bytes in each TryWrite.
-type tightSocket struct {
+// tightPipe has room for only so many bytes in each TryWrite.
+type tightPipe struct {
 	bytes.Buffer
 	room int
 }
 
-func (s *tightSocket) TryWrite(p []byte) int {
+func (s *tightPipe) TryWrite(p []byte) int {
 	n, _ := s.Write(p[:min(len(p), s.room)])
 	return n
 }
 
-func TestBatchesStayWholeAndInOrderWhenTheSocketFills(t *testing.T) {
+func TestBatchesStayWholeAndInOrderWhenThePipeFills(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		socket := &tightSocket{room: rapid.IntRange(0, 100).Draw(t, "room")}
-		o, drained := NewOutbox(socket), make(chan error)
+		pipe := &tightPipe{room: rapid.IntRange(0, 100).Draw(t, "room")}
+		o, drained := NewOutbox(pipe), make(chan error)
 		go func() { drained <- o.Drain() }()
 		sizes := rapid.SliceOf(rapid.IntRange(0, 100)).Draw(t, "sizes")
 		for _, size := range sizes {
@@ -70,7 +70,7 @@ func TestBatchesStayWholeAndInOrderWhenTheSocketFills(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got []int
-		reader := NewFrameReader(socket)
+		reader := NewFrameReader(pipe)
 		message, err := reader.Receive()
 		for ; err == nil; message, err = reader.Receive() {
 			var b call.Batch

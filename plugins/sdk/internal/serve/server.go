@@ -60,7 +60,7 @@ func (s *Server) Run(run grpc.BidiStreamingServer[proto.Batch, proto.Replies]) e
 	return err
 }
 
-// serveControl serves each socket that simload offers, and halts when simload ends the control socket or dies.
+// serveControl serves each stream that simload offers, and halts when simload ends the control socket or dies.
 func (s *Server) serveControl(control wire.Control) {
 	for {
 		conn, err := control.Accept()

@@ -171,8 +171,12 @@ func (s *stream) sendFinalReply(c *Call, r *call.Reply) {
 		return
 	}
 	c.answered = true
-	s.outbox.AddReply(r)
 	s.calls.remove(c)
+	if s.calls.count == 0 {
+		s.outbox.SendReply(r)
+	} else {
+		s.outbox.AddReply(r)
+	}
 	s.deadlines.remove(c)
 	c.instance.drop()
 	if s.halted && s.calls.count == 0 {
