@@ -142,7 +142,9 @@ func (h *Histogram) page(bucket int) *[pageSize]int64 {
 	if r.pages[j] == nil {
 		r.pages[j] = new([pageSize]int64)
 	}
-	r.used |= 1 << j
+	if r.used&(1<<j) == 0 { // a row may share a cache line with another core's data, so it is seldom written
+		r.used |= 1 << j
+	}
 	h.used |= 1 << i
 	return r.pages[j]
 }

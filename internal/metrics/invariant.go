@@ -24,7 +24,9 @@ type Invariant struct {
 }
 
 // Invariant returns the counters of an invariant.
-func (set *Set) Invariant(key state.InvariantKey) *Invariant { return entry(&set.invariants, key) }
+func (set *Set) Invariant(key state.InvariantKey) *Invariant {
+	return paddedEntry(&set.invariants, key, set.padded)
+}
 
 // AddViolation keeps the details of a violation that the caller has already counted. It takes ownership of v.State.
 func (i *Invariant) AddViolation(v state.Violation) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/simload/simload/internal/base/cacheline"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -21,35 +22,65 @@ type Set struct {
 
 	invariants map[state.InvariantKey]*Invariant
 	paths      paths
+	// padded is set in a worker's set, whose entries share no cache line with those of another worker.
+	padded bool
 }
 
+// NewWorkerSet returns an empty set for one of several goroutines that record at the same time.
+func NewWorkerSet() *Set { return &Set{padded: true} }
+
 // entry returns the map's value for key, creating the map and the value if necessary.
-func entry[K comparable, V any](m *map[K]*V, key K) *V {
-	v := (*m)[key]
-	if v == nil {
-		if *m == nil {
-			*m = map[K]*V{}
-		}
-		v = new(V)
-		(*m)[key] = v
+func entry[K comparable, V any](m *map[K]*V, key K) *V { return paddedEntry(m, key, false) }
+
+func paddedEntry[K comparable, V any](m *map[K]*V, key K, padded bool) *V {
+	if v := (*m)[key]; v != nil {
+		return v
 	}
-	return v
+	if *m == nil {
+		*m = map[K]*V{}
+	}
+	if padded {
+		(*m)[key] = cacheline.New[V]()
+	} else {
+		(*m)[key] = new(V)
+	}
+	return (*m)[key]
 }
 
 // Series returns the metrics of an action in a population.
-func (set *Set) Series(key Key) *Series { return entry(&set.series, key) }
+func (set *Set) Series(key Key) *Series {
+	return paddedEntry(&set.series, key, set.padded)
+}
 
 // Sessions returns the metrics of a population's sessions.
-func (set *Set) Sessions(population string) *Sessions { return entry(&set.sessions, population) }
+func (set *Set) Sessions(population string) *Sessions {
+	return paddedEntry(&set.sessions, population, set.padded)
+}
 
 // Outcome returns an outcome's counter, for the caller to add to.
-func (set *Set) Outcome(name string) *float64 { return entry(&set.outcomes, name) }
+func (set *Set) Outcome(name string) *float64 {
+	return paddedEntry(&set.outcomes, name, set.padded)
+}
 
 // Behavior returns the metrics of a behavior.
-func (set *Set) Behavior(name string) *Behavior { return entry(&set.behaviors, name) }
+func (set *Set) Behavior(name string) *Behavior {
+	return paddedEntry(&set.behaviors, name, set.padded)
+}
+
+// Edge returns the count of a behavior's edge, for the caller to add to.
+func (set *Set) Edge(behavior string, edge state.Edge) *int64 {
+	return paddedEntry(&set.Behavior(behavior).edges, edge, set.padded)
+}
+
+// Timing returns the histogram of a timing of one of the set's series.
+func (set *Set) Timing(s *Series, name string) *Histogram {
+	return paddedEntry(&s.timings, name, set.padded)
+}
 
 // Measure returns the histogram of a measure.
-func (set *Set) Measure(name string) *Measure { return entry(&set.measures, name) }
+func (set *Set) Measure(name string) *Measure {
+	return paddedEntry(&set.measures, name, set.padded)
+}
 
 // Take returns what was recorded since the last Take, and resets the set.
 func (set *Set) Take() *Set {

@@ -11,15 +11,15 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/sanitize"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 )
 
 // assertionScope builds the variables that the assertions of a pass can read.
 type assertionScope struct {
 	test   *program.Test
-	result *engine.PassResult
+	result *trace.PassResult
 	extra  map[string]value.Value
 }
 
@@ -53,7 +53,7 @@ func (s assertionScope) metrics() value.Value {
 	return value.Parse(string(metrics.WithErrorKinds([]byte(summary.String()), metricsRead(s.test))))
 }
 
-func (s assertionScope) session(client engine.ClientResult, masked bool) value.Value {
+func (s assertionScope) session(client trace.ClientResult, masked bool) value.Value {
 	session := fields{"ok": value.Bool(client.Failure == ""), "error": {}}
 	session["steps"] = encode(append([]string{}, client.Steps...))
 	if client.Failure != "" {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 )
 
 // Incident is something that went wrong for a client, whether or not it failed the session: an action that
@@ -47,16 +47,16 @@ func (i Incident) String() string {
 // IncidentRecorder finds the incidents among the engine's events. The zero IncidentRecorder is ready for use.
 type IncidentRecorder struct {
 	failed    []failedAttempt
-	succeeded map[engine.InvocationID]bool
+	succeeded map[trace.InvocationID]bool
 }
 
 type failedAttempt struct {
 	Incident
-	invocation engine.InvocationID
+	invocation trace.InvocationID
 }
 
 // Observe records an event. It ignores a pool's checks, which are expected to fail on broken items.
-func (r *IncidentRecorder) Observe(e engine.Event) {
+func (r *IncidentRecorder) Observe(e trace.Event) {
 	if strings.HasPrefix(e.Client.Population, "pool.") {
 		return
 	}
@@ -67,15 +67,15 @@ func (r *IncidentRecorder) Observe(e engine.Event) {
 		incident.Block = e.Source
 	}
 	switch {
-	case e.Kind == engine.TimedOut && e.UnhandledTimeout != "":
+	case e.Kind == trace.TimedOut && e.UnhandledTimeout != "":
 		incident.Step = e.UnhandledTimeout
 		r.failed = append(r.failed, failedAttempt{Incident: incident})
-	case e.Kind == engine.Acted && e.Error != "":
+	case e.Kind == trace.Acted && e.Error != "":
 		incident.Action, incident.Kind, incident.Error = e.Name, e.ErrorKind, e.Error
 		r.failed = append(r.failed, failedAttempt{incident, e.Invocation})
-	case e.Kind == engine.Acted && e.Invocation != (engine.InvocationID{}):
+	case e.Kind == trace.Acted && e.Invocation != (trace.InvocationID{}):
 		if r.succeeded == nil {
-			r.succeeded = map[engine.InvocationID]bool{}
+			r.succeeded = map[trace.InvocationID]bool{}
 		}
 		r.succeeded[e.Invocation] = true
 	}
@@ -98,7 +98,7 @@ func (r *IncidentRecorder) Take() (incidents []Incident) {
 }
 
 // incidentFailures returns a failure for each incident that the test does not expect.
-func incidentFailures(t *program.Test, result *engine.PassResult, incidents []Incident) (failures []Failure) {
+func incidentFailures(t *program.Test, result *trace.PassResult, incidents []Incident) (failures []Failure) {
 	if len(incidents) == 0 {
 		return nil
 	}
@@ -118,7 +118,7 @@ func incidentFailures(t *program.Test, result *engine.PassResult, incidents []In
 }
 
 // isPartOfFailedSession reports whether an incident happened in a failed session, whose failure is judged instead.
-func isPartOfFailedSession(t *program.Test, result *engine.PassResult, incident Incident) bool {
+func isPartOfFailedSession(t *program.Test, result *trace.PassResult, incident Incident) bool {
 	i := slices.IndexFunc(t.Roles, func(r *program.Role) bool { return r.Name == incident.Client })
 	if i < 0 {
 		return false

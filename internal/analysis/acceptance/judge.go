@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -67,7 +67,7 @@ type PassVerdict struct {
 
 // Pass is what happened in one run of a test's clients.
 type Pass struct {
-	*engine.PassResult
+	*trace.PassResult
 	Incidents []Incident
 }
 
@@ -120,7 +120,7 @@ func (verdict *PassVerdict) checkIncidents(t *program.Test, p Pass) {
 }
 
 // judgeClients judges the sessions, the invariants and the assertions. extra has more variables for the assertions.
-func judgeClients(t *program.Test, result *engine.PassResult, extra map[string]value.Value) (verdict PassVerdict) {
+func judgeClients(t *program.Test, result *trace.PassResult, extra map[string]value.Value) (verdict PassVerdict) {
 	for i, r := range t.Roles {
 		client := result.Clients[i]
 		verdict.Connected = verdict.Connected || client.Connected
@@ -149,7 +149,7 @@ func judgeClients(t *program.Test, result *engine.PassResult, extra map[string]v
 }
 
 // sessionFailure describes why a client's session failed, and reports whether that fails the test.
-func sessionFailure(t *program.Test, r *program.Role, client engine.ClientResult) (Failure, bool) {
+func sessionFailure(t *program.Test, r *program.Role, client trace.ClientResult) (Failure, bool) {
 	where, what := "on_start", "could not start"
 	if n := len(client.Steps); n > 0 {
 		where = "step " + client.Steps[n-1]
@@ -164,7 +164,7 @@ func sessionFailure(t *program.Test, r *program.Role, client engine.ClientResult
 }
 
 // forceFailures reports each force block that never took effect, since the path that it names went untested.
-func forceFailures(r *program.Role, client engine.ClientResult) (failures []Failure) {
+func forceFailures(r *program.Role, client trace.ClientResult) (failures []Failure) {
 	for step := range r.ForcedExits {
 		if !client.ForcedSteps[step] {
 			message := fmt.Sprintf("%s never reached the branches of step %s, which is forced.", r.Name, step.Name)

@@ -16,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
@@ -154,9 +155,9 @@ func newFixture(t *testing.T, body string) *fixture {
 }
 
 func (w *fixture) pass() Pass {
-	var end *engine.PassResult
+	var end *trace.PassResult
 	w.engine.StartPass(w.now, "run", w.rev, engine.Pass{
-		Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.PassResult) { end = &e },
+		Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e trace.PassResult) { end = &e },
 	})
 	for replies := []call.Reply(nil); end == nil; {
 		out := w.engine.Step(w.now, replies)

@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -186,11 +186,11 @@ func (v Variation) edgesByBehavior() map[string][]state.Edge {
 	return edges
 }
 
-func (o *Options) pick(purpose string, site engine.CallSite, n int) uint64 {
+func (o *Options) pick(purpose string, site trace.CallSite, n int) uint64 {
 	return expr.Mix(expr.Mix(uint64(o.Seed), expr.Hash(purpose)), expr.Hash(site.Action.Name)) % uint64(n)
 }
 
-func (o *Options) failPercent(site engine.CallSite) float64 {
+func (o *Options) failPercent(site trace.CallSite) float64 {
 	switch {
 	case site.Auxiliary:
 		return 0
@@ -204,7 +204,7 @@ func (o *Options) failPercent(site engine.CallSite) float64 {
 	return 0
 }
 
-func (o *Options) slowed(d time.Duration, site engine.CallSite) time.Duration {
+func (o *Options) slowed(d time.Duration, site trace.CallSite) time.Duration {
 	if !o.Vary || site.Auxiliary {
 		return d
 	}

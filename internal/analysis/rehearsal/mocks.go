@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
@@ -96,7 +97,7 @@ func (m *mocks) newExchange() (x *exchange) {
 	return x
 }
 
-func (m *mocks) callSite(x *exchange) engine.CallSite {
+func (m *mocks) callSite(x *exchange) trace.CallSite {
 	site, _ := m.engine.CallSite(x.call.ID)
 	site.Env.Draw += x.rounds << roundDrawShift
 	if site.Auxiliary {
@@ -106,7 +107,7 @@ func (m *mocks) callSite(x *exchange) engine.CallSite {
 	return site
 }
 
-func (m *mocks) latency(site engine.CallSite) (time.Duration, error) {
+func (m *mocks) latency(site trace.CallSite) (time.Duration, error) {
 	d, err := duration(site.Action.Mock.Latency, site.Env, cmp.Or(m.options.Latency[site.Action.Name], DefaultLatency))
 	return m.options.slowed(d, site), err
 }
@@ -118,7 +119,7 @@ func duration(x *expr.Expr, env *expr.Env, d time.Duration) (_ time.Duration, er
 	return min(max(d, minDuration), maxDuration), err
 }
 
-func (m *mocks) answer(x *exchange, site engine.CallSite) error {
+func (m *mocks) answer(x *exchange, site trace.CallSite) error {
 	a := site.Action
 	if fails, err := m.fails(site); fails || err != nil {
 		x.last = call.Reply{Status: call.StatusFailed, ErrorKind: injectedKind, Error: "the rehearsal made it fail"}
@@ -136,7 +137,7 @@ func (m *mocks) answer(x *exchange, site engine.CallSite) error {
 	return err
 }
 
-func (m *mocks) fails(site engine.CallSite) (_ bool, err error) {
+func (m *mocks) fails(site trace.CallSite) (_ bool, err error) {
 	percent, configured := 0.0, site.Action.Mock.FailPercent
 	if configured != nil {
 		percent, err = configured.Float(site.Env)
@@ -151,7 +152,7 @@ func (m *mocks) fails(site engine.CallSite) (_ bool, err error) {
 }
 
 // drawFor returns a random number that depends only on the salt, the client and its draw counter, as in expressions.
-func drawFor(site engine.CallSite, salt uint64) uint64 {
+func drawFor(site trace.CallSite, salt uint64) uint64 {
 	return expr.Mix(expr.Mix(site.Env.Seed, site.Env.Draw), salt)
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -44,8 +44,8 @@ type Options struct {
 	// OnSample receives each metrics sample. It may keep the sample, and must not change it.
 	OnSample func(metrics.Sample)
 	// Observe receives the events of all clients, or of the client Only if that is set, with times on the run's clock.
-	Observe func(engine.Event)
-	Only    *engine.ClientRef
+	Observe func(trace.Event)
+	Only    *trace.ClientRef
 	// Cancelled is polled, and ends the rehearsal by returning true.
 	Cancelled func() bool
 }
@@ -65,7 +65,7 @@ type Result struct {
 	// ClientFailure is the first violation of an invariant or failure of an expression, or nil.
 	ClientFailure *Failure
 	// EvalFailure is the first expression that failed, other than a mock's.
-	EvalFailure *engine.EvalFailure
+	EvalFailure *trace.EvalFailure
 	// Err is the *expr.Error of a mock that could not be evaluated.
 	Err error
 }
@@ -86,7 +86,7 @@ func newObservedWorld(sim *program.Simulation, o Options) *world {
 		first := newWorld(sim, unobserved)
 		first.play(func() bool { return first.record.Phase != state.Starting })
 		delay := first.startDelay()
-		o.Observe = func(e engine.Event) {
+		o.Observe = func(e trace.Event) {
 			e.At -= delay
 			observe(e)
 		}

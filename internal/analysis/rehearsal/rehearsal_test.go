@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
@@ -287,7 +287,7 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 		var text strings.Builder
 		encoder := json.NewEncoder(&text)
 		r := Run(simulation(t, market), Options{
-			Seed: seed, Observe: func(e engine.Event) { _ = encoder.Encode(NewTraceLine(e)) },
+			Seed: seed, Observe: func(e trace.Event) { _ = encoder.Encode(NewTraceLine(e)) },
 		})
 		if err := encoder.Encode([]any{r.Run, summary(r), r.Pools}); err != nil {
 			t.Fatal(err)
@@ -313,10 +313,10 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	sim := working(t, "set = { n = self.id == 4 && self.session == 30 ? state.last.id : 1 }", `duration = "1m"`)
 	r := Run(sim, Options{})
 	equal(t, "result", r.Run.Result, state.ResultFailed)
-	equal(t, "client", *r.ClientFailure.Client, engine.ClientRef{Population: "p", ID: 4})
+	equal(t, "client", *r.ClientFailure.Client, trace.ClientRef{Population: "p", ID: 4})
 	steps := LastEvents(sim, Options{}, r.ClientFailure)
 	equal(t, "steps", len(steps), maxLastEvents)
-	equal(t, "another client's", slices.ContainsFunc(steps, func(e engine.Event) bool { return e.Client.ID != 4 }), false)
+	equal(t, "another client's", slices.ContainsFunc(steps, func(e trace.Event) bool { return e.Client.ID != 4 }), false)
 	equal(t, "the last failed", steps[len(steps)-1].Error != "", true)
 }
 

@@ -4,14 +4,14 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 )
 
-var eventNames = map[engine.EventKind]string{
-	engine.Entered: "step", engine.Acted: "action", engine.Received: "message", engine.Skipped: "skipped",
-	engine.Waiting:  "wait",
-	engine.TimedOut: "timed_out", engine.Thinking: "think", engine.FailedToStart: "failed_start",
-	engine.Finished: "session",
+var eventNames = map[trace.EventKind]string{
+	trace.Entered: "step", trace.Acted: "action", trace.Received: "message", trace.Skipped: "skipped",
+	trace.Waiting:  "wait",
+	trace.TimedOut: "timed_out", trace.Thinking: "think", trace.FailedToStart: "failed_start",
+	trace.Finished: "session",
 }
 
 // TraceLine is one line of a rehearsal's JSON trace: something that a client did.
@@ -37,7 +37,7 @@ type TraceChange struct {
 }
 
 // NewTraceLine returns an event's line, with times to the microsecond.
-func NewTraceLine(e engine.Event) TraceLine {
+func NewTraceLine(e trace.Event) TraceLine {
 	l := TraceLine{
 		AtS: float64(e.At.Microseconds()) / 1e6, Population: e.Client.Population, Client: e.Client.ID,
 		Event: eventNames[e.Kind], Name: e.Name, In: e.Source, Reply: strings.TrimPrefix(e.Exchange, "< "), Error: e.Error,

@@ -7,7 +7,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -18,7 +18,7 @@ const maxLastEvents = 20
 type Failure struct {
 	Reason string
 	// Client is the client that failed, and At the time on the run's clock. Both are zero if no single client failed.
-	Client *engine.ClientRef
+	Client *trace.ClientRef
 	At     time.Duration
 }
 
@@ -32,7 +32,7 @@ func (w *world) firstClientFailure() (first *Failure) {
 			continue
 		}
 		v := f.Violations[0]
-		client := engine.ClientRef{Population: v.Population, ID: v.ClientID}
+		client := trace.ClientRef{Population: v.Population, ID: v.ClientID}
 		if client.Population == "" {
 			client.Population = "client." + f.Client
 		}
@@ -130,12 +130,12 @@ func failsWithoutInjection(t *program.Threshold, p metrics.PopulationFigures) bo
 }
 
 // LastEvents rehearses again, and returns the last events of the client that failed.
-func LastEvents(sim *program.Simulation, o Options, f *Failure) (events []engine.Event) {
+func LastEvents(sim *program.Simulation, o Options, f *Failure) (events []trace.Event) {
 	if f == nil || f.Client == nil {
 		return nil
 	}
 	o.Only, o.OnSample = f.Client, nil
-	o.Observe = func(e engine.Event) {
+	o.Observe = func(e trace.Event) {
 		if e.At <= f.At {
 			events = append(events[max(len(events)+1-maxLastEvents, 0):], e)
 		}

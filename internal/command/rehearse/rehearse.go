@@ -23,7 +23,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -61,7 +61,7 @@ type Result struct {
 	Explored *rehearsal.Exploration
 	// Failure is nil if nothing failed. For a single seed, it is set only if a client caused the failure.
 	Failure    *rehearsal.Failure
-	LastEvents []engine.Event
+	LastEvents []trace.Event
 	// SkippedChecks are the checks and conditions that the rehearsal of this seed could not judge.
 	SkippedChecks []rehearsal.SkippedCheck
 }
@@ -165,7 +165,7 @@ func (r *Result) trace(ctx context.Context, sim *program.Simulation, out io.Writ
 	o, encoder := r.Options, json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	o.Cancelled = func() bool { return err != nil || ctx.Err() != nil }
-	o.Observe = func(e engine.Event) {
+	o.Observe = func(e trace.Event) {
 		if err == nil {
 			err = encoder.Encode(rehearsal.NewTraceLine(e))
 		}

@@ -14,14 +14,14 @@ import (
 	"github.com/simload/simload/internal/command/rehearse"
 	"github.com/simload/simload/internal/command/try"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
 
 // Event prints one event of `simload try`.
-func (out *Printer) Event(e engine.Event) { fmt.Print(eventText(out.palette(), e)) }
+func (out *Printer) Event(e trace.Event) { fmt.Print(eventText(out.palette(), e)) }
 
 // Try prints the verdict of `simload try`.
 func (out *Printer) Try(r try.Result) {
@@ -41,28 +41,28 @@ func (out *Printer) Try(r try.Result) {
 	fmt.Printf("\n%s  %s\n", verdict[r.Result], p.Faint(fmt.Sprintf("(-seed %d repeats these choices)", r.Seed)))
 }
 
-func eventText(p termfmt.Palette, e engine.Event) string {
+func eventText(p termfmt.Palette, e trace.Event) string {
 	name, problem, source := termfmt.Safe(e.Name), termfmt.Safe(e.Error), ""
 	if e.Source != "" {
 		source = p.Faint("  in " + termfmt.Safe(e.Source))
 	}
 	switch e.Kind {
-	case engine.Entered:
+	case trace.Entered:
 		return p.Bold(name) + source + "\n"
-	case engine.Acted, engine.Received:
+	case trace.Acted, trace.Received:
 		return actionText(p, e, source)
-	case engine.Skipped:
+	case trace.Skipped:
 		return p.Faint("  - action."+name+" skipped") + source + "\n"
-	case engine.Waiting:
+	case trace.Waiting:
 		if e.Took == traffic.Never {
 			return p.Faint("  waits") + "\n"
 		}
 		return p.Faint("  waits up to "+value.FormatDuration(e.Took)) + "\n"
-	case engine.TimedOut:
+	case trace.TimedOut:
 		return p.Warn("  the wait timed out") + "\n"
-	case engine.Thinking:
+	case trace.Thinking:
 		return p.Faint("  would think for "+value.FormatDuration(e.Took.Round(time.Millisecond))) + "\n"
-	case engine.FailedToStart:
+	case trace.FailedToStart:
 		return p.Bad("The client could not start: "+problem) + source + "\n"
 	}
 	if problem != "" {
@@ -71,12 +71,12 @@ func eventText(p termfmt.Palette, e engine.Event) string {
 	return "The session completed.\n"
 }
 
-func actionText(p termfmt.Palette, e engine.Event, source string) string {
+func actionText(p termfmt.Palette, e trace.Event, source string) string {
 	var b strings.Builder
 	mark, took := p.Good("✓"), ""
 	if e.Error != "" {
 		mark = p.Bad("✗")
-	} else if e.Kind == engine.Received {
+	} else if e.Kind == trace.Received {
 		mark = "←"
 	}
 	if e.Took > 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/load/trace"
 )
 
 const (
@@ -125,8 +126,8 @@ func (fx *fixture) runPass(run func([]pool.Grant) (*acceptance.Pass, error)) (en
 
 // runClients runs the test's clients once, and supplies the further items that they ask for.
 func (fx *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
-	ended := make(chan engine.PassResult, 1)
-	done := func(end engine.PassResult) { ended <- end }
+	ended := make(chan trace.PassResult, 1)
+	done := func(end trace.PassResult) { ended <- end }
 	pass := engine.Pass{Test: fx.test, Items: items, Done: done}
 	fx.Do(func(e *engine.Engine, now time.Duration) { e.StartPass(now, fx.id, fx.revision, pass) })
 	for stopping := fx.stopping.Done(); ; {

@@ -24,8 +24,8 @@ import (
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -175,7 +175,7 @@ func (l *incidentLog) runnerOptions() runner.Options {
 	return runner.Options{OnSample: func(metrics.Sample) {}, Observe: l.observe}
 }
 
-func (l *incidentLog) observe(e engine.Event) {
+func (l *incidentLog) observe(e trace.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.recorder.Observe(e)

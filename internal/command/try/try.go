@@ -17,6 +17,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -33,7 +34,7 @@ type Options struct {
 	// Seed is nil to use the simulation's seed, or else a random one.
 	Seed    *int64
 	Signals <-chan os.Signal
-	Observe func(engine.Event)
+	Observe func(trace.Event)
 	Notice  func(string)
 }
 
@@ -123,13 +124,13 @@ func (x *execution) addSample(s metrics.Sample) {
 	}
 }
 
-func (x *execution) observe(e engine.Event) {
+func (x *execution) observe(e trace.Event) {
 	x.events++
 	if x.events == maxEvents {
 		close(x.tooLong)
 	}
 	// Under load a client that cannot start is replaced. Here its failure is the result.
-	if e.Kind == engine.FailedToStart && e.Source == "" {
+	if e.Kind == trace.FailedToStart && e.Source == "" {
 		x.runner.Drain(x.id)
 	}
 	x.incidents.Observe(e)

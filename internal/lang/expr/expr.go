@@ -284,3 +284,21 @@ func markFigures(v value.Value, path []string, paths *[][]string) cty.Value {
 	}
 	return cty.ObjectVal(fields)
 }
+
+// Element is one element of a for_each, with its index or key.
+type Element struct{ Key, Value value.Value }
+
+// Elements evaluates a for_each.
+func (x *Expr) Elements(env *Env) (elements []Element, err error) {
+	v, err := x.Eval(env)
+	if err != nil || v.IsNull() {
+		return nil, err
+	}
+	if !v.IsArray() && !v.IsObject() {
+		return nil, &Error{Range: x.Range(), Message: "for_each must be a list, an object or null"}
+	}
+	for key, item := range v.Elements() {
+		elements = append(elements, Element{key, item})
+	}
+	return elements, nil
+}

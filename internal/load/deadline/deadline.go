@@ -59,3 +59,12 @@ func (g *Gate) Enforce(e *engine.Engine, now time.Duration, wall time.Time, d De
 	}
 	g.Deadline = d
 }
+
+// Covers reports whether Enforce would neither suspend nor resume the engine. Only then may another goroutine step one
+// of the engine's workers.
+func (g *Gate) Covers(wall time.Time, d Deadline) bool {
+	if g.Suspended {
+		return !d.Allows(wall)
+	}
+	return d.Allows(wall) && d.lapses == g.Deadline.lapses
+}

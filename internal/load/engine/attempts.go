@@ -1,14 +1,15 @@
 package engine
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/choice"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -17,37 +18,41 @@ import (
 const maxRetryPause = time.Hour
 
 // attempt sends an invocation once, or queues it behind max_per_second or the backlog.
-func (e *Engine) attempt(v *invocation) {
-	v.readyAt, v.deadline = e.now, addClamped(e.now, v.timeout)
+func (w *Worker) attempt(v *invocation) {
+	v.readyAt, v.deadline = w.now, traffic.Later(w.now, v.timeout)
 	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
-		after, err := i.After.Duration(e.invocationEnv(v))
+		after, err := i.After.Duration(w.invocationEnv(v))
 		if err != nil {
-			e.failUnsent(v, err)
+			w.failUnsent(v, err)
 			return
 		}
-		e.timers.set(&v.timer, addClamped(e.now, after))
+		w.timers.Set(&v.workerTimer, traffic.Later(w.now, after))
 	}
-	s := v.action.script
-	maySend := !v.queued && (s.auxiliary != "" || s.run.limiter.acquire(e, v))
-	if maySend {
-		e.send(v)
+	switch s := v.action.script; {
+	case v.waiter != nil: // a refresh takes the place of the attempt that waits
+		v.waiter.refresh(w)
+	case v.queued:
+	case s.auxiliary == "" && s.run.limiter.IsSet():
+		w.sendWithinLimit(v, &s.run.limiter)
+	default:
+		w.send(v)
 	}
 }
 
-func (e *Engine) send(v *invocation) {
-	if e.calls.len() >= maxInFlight || len(e.backlog) > 0 {
+func (w *Worker) send(v *invocation) {
+	if len(w.backlog) > 0 || !w.calls.HasRoom() {
 		v.task.hasSentOrWaited, v.queued = true, true
-		e.backlog = append(e.backlog, v)
+		w.backlog = append(w.backlog, v)
 	} else {
-		e.dispatch(v)
+		w.dispatch(v)
 	}
 }
 
 // wake fires when a retry's back-off ends, when impatience sends a refresh, or when a wait for a pool item times out.
-func (v *invocation) wake(e *Engine, at time.Duration) {
+func (v *invocation) wake(w *Worker, at time.Duration) {
 	switch {
 	case v.awaitingItem:
-		e.failItemWait(v)
+		w.failItemWait(v)
 		return
 	case v.backingOff:
 		v.backingOff, v.refreshes = false, 0
@@ -55,179 +60,169 @@ func (v *invocation) wake(e *Engine, at time.Duration) {
 		v.refreshes++
 	}
 	v.due, v.queueTime = at, 0
-	e.attempt(v)
+	w.attempt(v)
 }
 
-func (e *Engine) sendBacklog() {
-	for len(e.backlog) > 0 {
-		v := e.backlog[0]
-		if !v.done && v.deadline > e.now && e.calls.len() >= maxInFlight {
+func (w *Worker) sendBacklog() {
+	for len(w.backlog) > 0 {
+		v := w.backlog[0]
+		if !v.done && v.deadline > w.now && !w.calls.HasRoom() {
 			return
 		}
-		e.backlog[0], e.backlog = nil, e.backlog[1:]
+		w.backlog[0], w.backlog = nil, w.backlog[1:]
 		v.queued = false
 		switch {
 		case v.done:
-			e.recycle(v)
-		case v.deadline <= e.now:
+			w.recycle(v)
+		case v.deadline <= w.now:
 			const message = "simload had 100,000 actions in flight and no room for more; lower the load or the timeout"
-			e.failQueued(v, attemptFailure{kind: "generator_backlog", unanswered: true, message: message})
+			w.failQueued(v, attempt.Failure{Kind: "generator_backlog", Unanswered: true, Message: message})
 		default:
-			e.dispatch(v)
+			w.dispatch(v)
 		}
 	}
 }
 
 // failQueued fails an attempt that spent its whole timeout in a queue.
-func (e *Engine) failQueued(v *invocation, f attemptFailure) {
-	e.countUnsentFailure(v, f)
+func (w *Worker) failQueued(v *invocation, f attempt.Failure) {
+	w.countUnsentFailure(v, f)
 	if len(v.calls) == 0 {
-		v.task.resumeAt(e.now)
-		e.finishInvocation(v, f)
+		v.task.resumeAt(w.now)
+		w.finishInvocation(v, f)
 	}
 }
 
-func (e *Engine) dispatch(v *invocation) {
+func (w *Worker) dispatch(v *invocation) {
 	a, t := v.action, v.task
 	if a.HeldOpen && t.ticker != nil && t.ticker.stopped { // its block has stopped, so nothing would close the stream
 		if len(v.calls) == 0 {
-			e.finishInvocation(v, attemptFailure{})
+			w.finishInvocation(v, attempt.Failure{})
 		}
 		return
 	}
-	args, err := a.Args.AppendVarying(e.args, e.invocationEnv(v))
+	args, err := a.Args.AppendVarying(w.args, w.invocationEnv(v))
 	if err != nil {
-		e.failUnsent(v, err)
+		w.failUnsent(v, err)
 		return
 	}
-	slot := e.calls.add()
-	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: e.now}
-	slot.abandonAt = addClamped(v.deadline, replyMargin)
+	slot, id := w.calls.Add()
+	*slot = pendingCall{id: id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: w.now}
+	slot.abandonAt = traffic.Later(v.deadline, replyMargin)
 	if t.ticker != nil {
 		slot.stamp = t.client.background.nextStamp()
 	} else if t.client.phase == inSession {
 		slot.pace = t.script.Pace
 	}
-	a.script.run.inFlight++
+	a.script.part.inFlight++
 	t.client.inFlight++
 	v.attempts++
 	t.hasSentOrWaited = true
 	v.calls = append(v.calls, slot.id)
-	b := e.batch(a.Binding.Provider)
+	b := w.batch(a.Binding.Provider)
 	timeout := time.Duration(0)
 	if v.deadline != traffic.Never {
-		timeout = max(v.deadline-e.now, 1)
+		timeout = max(v.deadline-w.now, 1)
 	}
 	b.Calls = append(b.Calls, call.Call{
-		ID: slot.id, Template: a.Binding.Template, Client: t.client.handle, Args: args[len(e.args):],
-		Timeout: timeout, Trace: e.observes(t.client),
+		ID: slot.id, Template: a.Binding.Template, Client: t.client.handle, Args: args[len(w.args):],
+		Timeout: timeout, Trace: w.observes(t.client),
 	})
-	e.args = args
-	if e.options.Rehearsal != nil {
-		e.options.Rehearsal.OnCall(b.Calls[len(b.Calls)-1])
+	w.args = args
+	if w.options.Rehearsal != nil {
+		w.options.Rehearsal.OnCall(b.Calls[len(b.Calls)-1])
 	}
 }
 
 // receive handles a provider's reply. A final reply is counted once, and ends or retries its invocation.
-func (e *Engine) receive(reply *call.Reply) {
-	slot := e.calls.find(reply.ID)
+func (w *Worker) receive(reply *call.Reply) {
+	slot := w.calls.Find(reply.ID)
 	if slot == nil {
 		return
 	}
-	slot.invocation.task.client.noteSecrets(reply.Secrets)
+	w.noteSecrets(slot.invocation.task.client, reply.Secrets)
 	if reply.Status == call.StatusMessage {
-		e.handleMessage(slot, reply)
+		w.handleMessage(slot, reply)
 		return
 	}
 	c, v := *slot, slot.invocation
-	e.calls.remove(slot)
-	v.action.script.run.inFlight--
+	w.calls.Remove(c.id)
+	v.action.script.part.inFlight--
 	v.task.client.inFlight--
-	defer e.giveBackItem(v.task.client)
+	defer w.releaseClient(v.task.client)
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
 	c.failIfOverdue(reply)
 	f := c.finishStream(reply)
-	before := e.copyState(v)
+	before := w.copyState(v)
 	if reply.Status == call.StatusNotSent || reply.Status == call.StatusCancelled {
-		f = attemptFailure{kind: "interrupted", local: true, unanswered: true}
-	} else if f.kind == "" && (!c.closed || !v.action.HeldOpen || reply.Result != "") {
-		f = e.evalReply(v, reply, c.stamp)
+		f = attempt.Failure{Kind: "interrupted", Local: true, Unanswered: true}
+	} else if f.Kind == "" && (!c.closed || !v.action.HeldOpen || reply.Result != "") {
+		f = w.evalReply(v, reply, c.stamp)
 	}
 	if reply.Status == call.StatusNotSent {
-		e.noteUnsent(&c)
-	} else {
-		e.countAttempt(&c, reply, f)
-		if r := v.task.client.population.role; r != nil && (reply.Status != call.StatusFailed || !isConnectFailure(f.kind)) {
-			r.Connected = true
+		if !v.done && !c.closed {
+			w.notify(callUnsent{v.action.script.run, c.sentAt})
 		}
-		e.observeReply(v, Acted, reply, f, before)
+	} else {
+		w.countAttempt(&c, reply, f)
+		if r := v.task.client.population.role; r != nil {
+			r.Connected = r.Connected || reply.Status != call.StatusFailed || !attempt.IsConnectFailure(f.Kind)
+		}
+		w.observeReply(v, trace.Acted, reply, f, before)
 	}
 	if v.done {
-		e.recycle(v)
+		w.recycle(v)
 		return
 	}
 	answered := reply.Status == call.StatusOK || reply.Status == call.StatusRejected
 	// A failure does not end the invocation while another attempt is in flight or scheduled.
-	continues := f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.scheduleRetry(v, reply, f))
+	continues := f.Kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || w.scheduleRetry(v, reply, f))
 	if continues {
 		return
 	}
 	if v.action.Condition != nil {
-		e.recordProbe(v, f, reply.Result)
+		w.recordProbe(v, f, reply.Result)
 	}
-	v.task.resumeAt(e.now)
-	v.task.unreachable = !answered && isConnectFailure(f.kind)
-	e.finishInvocation(v, f)
-}
-
-// isConnectFailure reports whether a kind of failure comes back at once and costs the target nothing. Without a
-// back-off, a closed client would repeat such a failure as fast as it can.
-func isConnectFailure(kind string) bool {
-	return kind == "connection_refused" || kind == "dns" || kind == "unreachable"
+	v.task.resumeAt(w.now)
+	v.task.unreachable = !answered && attempt.IsConnectFailure(f.Kind)
+	w.finishInvocation(v, f)
 }
 
 // scheduleRetry schedules another attempt if the action's retry block asks for one, and reports whether it did.
-func (e *Engine) scheduleRetry(v *invocation, reply *call.Reply, f attemptFailure) bool {
+func (w *Worker) scheduleRetry(v *invocation, reply *call.Reply, f attempt.Failure) bool {
 	r := v.action.Retry
-	if r == nil || f.local || int(v.retries)+1 >= r.Attempts {
+	if r == nil || f.Local || int(v.retries)+1 >= r.Attempts {
 		return false
 	}
-	env := e.invocationEnv(v)
+	env := w.invocationEnv(v)
 	env.Result = value.Value{}
 	if reply.Status != call.StatusFailed {
 		env.Result = value.Parse(reply.Result)
 	}
-	if wanted, err := evalCondition(r.When, env); !wanted || err != nil {
+	if wanted, err := choice.Holds(r.When, env); !wanted || err != nil {
 		return false
 	}
 	first, err := r.Backoff.Duration(env)
 	if err != nil {
 		return false
 	}
-	at := addClamped(e.now, backoff(first, max(first, maxRetryPause), int(v.retries), env))
-	e.timers.set(&v.timer, at)
-	v.task.countBackoff(e.now, at)
+	at := traffic.Later(w.now, choice.Backoff(first, max(first, maxRetryPause), int(v.retries), env))
+	w.timers.Set(&v.workerTimer, at)
+	v.task.countBackoff(w.now, at)
 	v.retries++
 	v.backingOff = true
 	return true
 }
 
-// backoff returns a random pause between half and all of first × 2^doublings, which is capped at longest.
-func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
-	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
-	return time.Duration(pause * (1 + random(env.Seed, env.Draw, saltJitter)) / 2)
-}
-
 // stallLag is the delay of simload's own (lag) from which it counts as stalled, rather than busy.
 const stallLag = time.Second
 
-func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailure) {
+func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failure) {
 	v := c.invocation
 	a, s := v.action, v.action.series
-	if failedBeforeSending(a, reply) {
-		e.countUnsentFailure(v, f)
+	if attempt.FailedBeforeSending(a.Timings, reply) {
+		w.countUnsentFailure(v, f)
 		return
 	}
 	if r := v.task.client.population.restorer; r != nil {
@@ -236,40 +231,26 @@ func (e *Engine) countAttempt(c *pendingCall, reply *call.Reply, f attemptFailur
 	switch {
 	case reply.Status == call.StatusCancelled:
 		s.Interrupted++
-	case f.kind == "":
+	case f.Kind == "":
 		s.OK++
 	default:
-		e.countFailure(v, f)
-		v.task.countFailingTime(c.sentAt, e.now)
+		w.countFailure(v, f)
+		v.task.countFailingTime(c.sentAt, w.now)
 		if reply.Status == call.StatusFailed && c.messages == 0 {
 			s.Unanswered++
 		}
 	}
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
-		*a.slowestAnswer = max(*a.slowestAnswer, reply.ServiceTime, 1)
+		a.slowest.Note(reply.ServiceTime)
 	}
 	if !a.HeldOpen { // a held stream lasts as long as its client, which says nothing of the target
-		c.recordTimes(s, e.now, reply)
+		c.recordTimes(s, w.now, reply)
 	}
 	for i, timing := range reply.Timings {
 		if timing > 0 && i < len(a.Timings) {
-			s.Timing(a.Timings[i]).Record(timing)
+			a.timing(i).Record(timing)
 		}
 	}
-}
-
-func failedBeforeSending(a *boundAction, reply *call.Reply) bool {
-	if reply.Status != call.StatusFailed {
-		return false
-	}
-	switch reply.ErrorKind {
-	case "invalid_argument", "host_not_allowed", "unknown_method", "unsupported_method", "reflection", "not_connected",
-		"generator_late", "generator_no_ports", "generator_no_descriptors", metrics.KindUnsent:
-		// After a redirect, the first request has been sent and answered.
-		began, _ := answerBegan(a.Timings, reply)
-		return !began
-	}
-	return false
 }
 
 func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) {
@@ -285,30 +266,30 @@ func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *c
 	s.Waits.Connection += reply.Queued.Seconds()
 	if lag >= stallLag && c.pace == 0 { // a paced client misses sessions instead
 		t := c.invocation.task
-		t.client.population.sessions.Denied += t.chargeLostTime(now-lag, now)
+		t.client.sessions().Denied += t.chargeLostTime(now-lag, now)
 	}
 }
 
-func (e *Engine) countFailure(v *invocation, f attemptFailure) {
+func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
 	s, message := v.action.series, ""
-	if !s.HasErrorMessage(f.kind) {
-		message = e.mask(v, f.message)
+	if !s.HasErrorMessage(f.Kind) {
+		message = w.mask(v, f.Message)
 	}
-	e.noteEvalFailure(v.task.client, f)
+	w.noteEvalFailure(v.task.client, f)
 	s.Failed++
-	s.RecordError(f.kind, message)
+	s.RecordError(f.Kind, message)
 }
 
 // countUnsentFailure records a failure that sent nothing. It records no times, as the target had no part.
-func (e *Engine) countUnsentFailure(v *invocation, f attemptFailure) {
-	e.countFailure(v, f)
+func (w *Worker) countUnsentFailure(v *invocation, f attempt.Failure) {
+	w.countFailure(v, f)
 	v.action.series.Refused++
 }
 
 // countFailingTime records time that a closed client loses to a failure. It sends less meanwhile, so the share of
 // failed attempts alone would understate an outage.
 func (t *task) countFailingTime(from, to time.Duration) {
-	t.client.population.sessions.Failing += t.chargeLostTime(from, to)
+	t.client.sessions().Failing += t.chargeLostTime(from, to)
 }
 
 // chargeLostTime returns the seconds that a closed client loses in an interval, without counting any time twice.

@@ -2,12 +2,19 @@ package engine
 
 import (
 	"cmp"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/choice"
+	"github.com/simload/simload/internal/load/paths"
+	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/sanitize"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -20,25 +27,6 @@ const (
 	// that could not reach the target starts its next session.
 	firstBackoff = 100 * time.Millisecond
 )
-
-// Salts for the engine's own random choices. They tell apart the choices that a task makes at the same point.
-const (
-	saltOrigin uint64 = iota + 1
-	saltBehavior
-	saltBranch
-	saltPercent
-	saltJitter
-	saltBackground
-	saltElement
-)
-
-// These shift the number of an attempt, and of a stream's message, into separate bits of a draw number.
-const attemptDrawShift, messageDrawShift = 32, 44
-
-// random returns a number in [0, 1) that depends only on a client's seed, a draw number and a salt.
-func random(seed, draw, salt uint64) float64 {
-	return expr.UnitFloat(expr.Mix(expr.Mix(seed, draw), salt))
-}
 
 // phase is where a client is in its life. The order matters.
 type phase uint8
@@ -55,37 +43,32 @@ const (
 )
 
 // client is one simulated user or device. It is a record, not a goroutine: main holds its position in on_start, a
-// session or on_stop.
+// session or on_stop. A million of them may exist, so what a parked client does not need belongs in details.
 type client struct {
-	main       task
-	population *population
+	main task
+	*details
+	packedState string
+	population  *population
+	// prev, next and leaving belong to the engine, and the other fields that change to the client's worker.
 	prev, next *client
 	id         int64
 	// handle identifies the client to providers.
 	handle   uint64
-	seed     uint64
 	session  int64
 	behavior *program.Behavior
 	// sessionDue is when the current session was due or, between sessions, when the next is due.
 	sessionDue time.Duration
-	lat, lon   float64
-	state      []value.Value
-	path       edgeSet
-	background *backgroundState
-	// departure is set once the client has been asked to leave.
+	path       paths.Set
+	// departure is set once the client has been asked to leave. item is nil without a pool.
 	departure *departure
-	// item is nil without a pool. restoration is set only for a client that checks a pool item.
-	item        *item
-	restoration *restoration
-	// secrets is nil until a provider reports one.
-	secrets *sanitize.ReportedSecrets
-	// arrivalWait is how long an arrival waited for max_clients or a pool item.
-	arrivalWait time.Duration
-	// lostUntil is the end of the last interval that the client lost to a failure or a stall of simload.
-	lostUntil time.Duration
-	// inFlight counts its calls that have no reply yet.
-	inFlight int32
-	phase    phase
+	item      *pool.HeldItem
+	// worker is the index of the worker that has the client, or that it is moving to.
+	worker atomic.Int32
+	// leaving is set once the engine has asked the client to leave.
+	leaving bool
+	// These are set on removal: whether the client was past on_start, is to be replaced, and counts in lingeringClients.
+	wasActive, leftVacancy, lingered bool
+	phase                            phase
 	// backoffs counts the failures in a row that call for a back-off.
 	backoffs uint8
 	// hasReservedSession is set while the client has reserved one of total_sessions and not yet started it.
@@ -96,9 +79,28 @@ type client struct {
 	replacement bool
 }
 
+// details are the rest of a client. packState must keep each field, or else refuse to park a client that uses it.
+type details struct {
+	mainProgress progress
+	state        []value.Value
+	seed         uint64
+	lat, lon     float64
+	background   *backgroundState
+	// restoration is set only for a client that checks a pool item.
+	restoration *pool.Restoration
+	// secrets is nil until a provider reports one.
+	secrets *sanitize.ReportedSecrets
+	// arrivalWait is how long an arrival waited for max_clients or a pool item.
+	arrivalWait time.Duration
+	// lostUntil is the end of the last interval that the client lost to a failure or a stall of simload.
+	lostUntil time.Duration
+	// inFlight counts its calls that have no reply yet.
+	inFlight int32
+}
+
 // departure is the deadline of a client that has been asked to leave: first grace, then onStopTimeout.
 type departure struct {
-	timer
+	workerTimer
 	client    *client
 	began     time.Duration
 	graceOver bool
@@ -106,81 +108,55 @@ type departure struct {
 	transferred bool
 }
 
-// vacancy is what a client passes on to its replacement: its pace and its back-off.
-type vacancy struct {
-	sessionDue time.Duration
-	backoffs   uint8
-	// route is set if the client left because its id now belongs to this other route.
-	route string
+// addClient makes a new client this worker's.
+func (w *Worker) addClient(c *client) {
+	w.stepWork++
+	p := c.population
+	c.main.script = w.bind(p.script.forClient(c.id))
+	w.attachDetails(c)
+	if c.main.due > w.now {
+		w.advanceClock(c.main.due) // the engine has read the time more recently
+	}
+	if p.script.Model == program.Closed {
+		w.part(c).closedClients.Add(1)
+	} else {
+		c.arrivalWait = c.main.due - c.sessionDue
+		c.main.queueTime = c.arrivalWait
+	}
+	if p.script.Area != nil {
+		c.lat, c.lon = choice.Origin(p.script.Population, c.seed)
+	}
 }
 
-func (e *Engine) spawn(p *population, id int64, due time.Duration) {
-	if len(p.vacancies) > 0 && p.vacancies[0].route != "" {
-		id = p.nextIDOnRoute(p.vacancies[0].route, id)
-	}
-	c := e.newClient(p, id, due)
-	c.sessionDue = p.firstSessionDue(id, due)
-	if len(p.vacancies) > 0 {
-		c.sessionDue, c.backoffs, c.replacement = p.vacancies[0].sessionDue, p.vacancies[0].backoffs, true
-		p.vacancies = p.vacancies[1:]
-	}
-	e.startClient(c)
-}
-
-func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
-	e.stepWork++
-	e.lastClientHandle++
-	p.nextID = max(p.nextID, id+1)
-	if p.arrivals != nil {
-		id += p.run.idShift
-	}
-	c := &client{population: p, id: id, handle: e.lastClientHandle, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
-	c.main = task{client: c, script: p.script.forClient(id), due: due}
-	c.main.owner = &c.main
-	p.lineage.size++
-	p.staying.add(c)
-	p.reserveSession(c)
-	if p.cache != nil {
-		c.item = e.takeItem(p.cache)
-	}
-
-	if area := p.script.Area; area != nil {
-		draws := expr.Mix(c.seed, saltOrigin)
-		c.lat, c.lon = area.Point(func() float64 {
-			draws = expr.Mix(draws, saltOrigin)
-			return expr.UnitFloat(draws)
-		})
-	}
-	return c
-}
-
-func (e *Engine) startClient(c *client) {
-	if err := e.initState(c); err != nil {
-		e.noteEvalFailure(c, exprFailure(err))
-		e.failStart(c, err.Error())
+func (w *Worker) startClient(c *client) {
+	if err := w.initState(c); err != nil {
+		w.noteEvalFailure(c, attempt.ExprFailure(err))
+		w.failStart(c, err.Error())
 		return
 	}
-	e.runHook(&c.main, "on_start", c.main.script.Client.OnStart)
+	w.runHook(&c.main, "on_start", c.main.script.Client.OnStart)
 }
 
-func (e *Engine) runHook(t *task, name string, hook *program.Behavior) {
+func (w *Worker) runHook(t *task, name string, hook *program.Behavior) {
 	if hook != nil {
-		e.observe(t, Event{Kind: Entered, Name: name})
+		w.observe(t, trace.Event{Kind: trace.Entered, Name: name})
 	}
-	e.runBehavior(t, hook)
+	w.runBehavior(t, hook)
 }
 
-func (e *Engine) initState(c *client) (err error) {
+func (w *Worker) initState(c *client) (err error) {
 	initial := c.main.script.Client.Initial
 	if sh := c.population.sharedClient; sh == nil {
-		c.state = make([]value.Value, len(initial))
+		c.state = slices.Grow(c.state, len(initial))[:len(initial)]
+		clear(c.state)
 	} else {
 		c.state = sh.state
 		if sh.up {
 			return nil
 		}
+		w.engine.lockWorkers()
 	}
-	env := e.taskEnv(&c.main)
+	env := w.taskEnv(&c.main)
 	for slot, x := range initial {
 		if c.state[slot], err = x.Eval(env); err != nil {
 			return err
@@ -189,21 +165,21 @@ func (e *Engine) initState(c *client) (err error) {
 	return nil
 }
 
-func (e *Engine) nextPhase(c *client, failure string) {
+func (w *Worker) nextPhase(c *client, failure string) {
 	switch c.phase {
 	case restoring:
-		e.afterCheck(c, failure)
+		w.afterCheck(c, failure)
 	case starting:
 		if failure != "" {
-			e.failStart(c, failure)
+			w.failStart(c, failure)
 			return
 		}
-		c.population.active++
-		c.population.sessions.Clients++
-		e.syncBackgrounds(c)
+		w.notify(clientActive{c.population})
+		c.sessions().Clients++
+		w.syncBackgrounds(c)
 		if sh := c.population.sharedClient; sh != nil && c.departure == nil {
 			c.phase, c.backoffs = betweenSessions, 0
-			e.markSharedUp(sh)
+			w.engine.markSharedUp(sh)
 			return
 		}
 		if c.population.probe != nil {
@@ -213,165 +189,171 @@ func (e *Engine) nextPhase(c *client, failure string) {
 		if c.replacement {
 			c.countMissedSessions(c.sessionDue, c.main.due)
 		}
-		e.awaitSession(c, 0)
+		w.awaitSession(c, 0)
 	case inSession:
-		e.endSession(c, failure)
+		w.endSession(c, failure)
 	default:
-		e.removeAndReplace(c)
+		w.removeAndReplace(c)
 	}
 }
 
-func (e *Engine) failStart(c *client, failure string) {
+func (w *Worker) failStart(c *client, failure string) {
 	p := c.population
-	p.sessions.FailedStarts++
-	e.observe(&c.main, Event{Kind: FailedToStart, Error: failure})
+	c.sessions().FailedStarts++
+	w.observe(&c.main, trace.Event{Kind: trace.FailedToStart, Error: failure})
 	if sh := p.sharedClient; sh != nil {
 		sh.failures, sh.failureCause = sh.failures+1, cmp.Or(sh.failureCause, failure)
 	}
 	if p.script.Model == program.Open {
-		c.hasReservedSession = false
-		p.sessions.Started++
-		p.sessions.Failed++
-		p.sessions.RecordFailure("on_start: " + failure)
+		w.countSession(c)
+		c.sessions().Failed++
+		c.sessions().RecordFailure("on_start: " + failure)
 	}
 	if p.script.Model == program.Open || c.departure != nil {
-		e.removeClient(c)
+		w.removeClient(c)
 		return
 	}
 	c.phase = backingOff
-	at := e.now + e.nextBackoff(c)
-	e.timers.set(&c.main.timer, at)
-	c.main.countBackoff(e.now, at)
+	at := w.now + w.nextBackoff(c)
+	w.timers.Set(&c.main.workerTimer, at)
+	c.main.countBackoff(w.now, at)
 }
 
 // nextBackoff counts a failure, and returns the pause that must follow it.
-func (e *Engine) nextBackoff(c *client) time.Duration {
-	pause := backoff(firstBackoff, state.MaxBackoff, int(c.backoffs), e.taskEnv(&c.main))
+func (w *Worker) nextBackoff(c *client) time.Duration {
+	pause := choice.Backoff(firstBackoff, state.MaxBackoff, int(c.backoffs), w.taskEnv(&c.main))
 	c.backoffs = min(c.backoffs+1, 16) // the pause is at its maximum long before
 	return pause
 }
 
-// removeAndReplace removes a client, and records a vacancy if another is to replace it.
-func (e *Engine) removeAndReplace(c *client) {
-	if p := c.population; c.departure == nil && (c.needsReplacement || c.phase == backingOff) {
-		vacant := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
-		if s := p.script.forClient(c.id); !s.sameRoute(c.main.script) {
-			vacant.route = s.route
-		}
-		p.vacancies = append(p.vacancies, vacant)
-	}
-	e.removeClient(c)
+// removeAndReplace removes a client, and leaves a vacancy if another is to replace it.
+func (w *Worker) removeAndReplace(c *client) {
+	c.leftVacancy = c.needsReplacement || c.phase == backingOff
+	w.removeClient(c)
 }
 
-// retire asks a client to leave once its session is over, and within grace.
-func (e *Engine) retire(c *client) {
-	p := c.population
-	p.staying.remove(c)
-	p.leaving.add(c)
-	c.departure = &departure{client: c, began: e.now}
-	c.departure.owner = c.departure
-	e.timers.set(&c.departure.timer, addClamped(e.now, p.run.grace))
+// retire makes a client leave once its session is over, and within grace.
+func (w *Worker) retire(c *client) {
+	if c.phase == removed {
+		return
+	}
+	c.departure = &departure{client: c, began: w.now}
+	c.departure.Owner = c.departure
+	w.timers.Set(&c.departure.workerTimer, traffic.Later(w.now, c.population.run.grace))
 	switch c.phase {
 	case backingOff:
-		e.removeClient(c)
+		w.removeClient(c)
 	case betweenSessions:
-		e.stopClient(c)
+		w.stopClient(c)
 	}
 }
 
-func (d *departure) wake(e *Engine, _ time.Duration) {
+func (d *departure) wake(w *Worker, _ time.Duration) {
 	c := d.client
-	if e.awaitsLateAnswer(c) {
-		e.timers.set(&d.timer, e.now+recheckInterval)
+	w.unpark(c)
+	if w.awaitsLateAnswer(c) {
+		w.timers.Set(&d.workerTimer, w.now+recheckInterval)
 		return
 	}
 	if d.graceOver || c.phase <= starting {
-		e.markCutoffs(c)
-		e.interrupt(c)
-		e.removeClient(c)
+		w.markCutoffs(c)
+		w.interrupt(c)
+		w.removeClient(c)
 		return
 	}
 	d.graceOver = true
-	e.timers.set(&d.timer, e.now+onStopTimeout)
+	w.timers.Set(&d.workerTimer, w.now+onStopTimeout)
 	if c.phase != stopping {
-		e.markCutoffs(c)
-		e.interrupt(c)
-		e.stopClient(c)
+		w.markCutoffs(c)
+		w.interrupt(c)
+		w.stopClient(c)
 	}
 }
 
 // stopClient ends a client's background work and runs on_stop. If a background tick runs, endPoll calls it again.
-func (e *Engine) stopClient(c *client) {
+func (w *Worker) stopClient(c *client) {
 	t := &c.main
-	e.timers.stop(&t.timer)
-	e.cutOffHeldStreams(c)
+	w.unpark(c)
+	w.timers.Stop(&t.workerTimer)
+	w.cutOffHeldStreams(c)
 	c.phase = awaitingPolls
-	idle := e.stopBackgrounds(c)
+	idle := w.stopBackgrounds(c)
 	if !idle {
 		return
 	}
 	c.phase = stopping
-	if s := c.population.script.forClient(c.id); s.sameRoute(t.script) {
-		t.script = s
+	if s := c.population.script.forClient(c.id); s != t.script.script && s.sameRoute(t.script.script) {
+		t.script = w.bind(s)
 	}
-	t.resumeAt(e.now)
-	e.runHook(t, "on_stop", t.script.Client.OnStop)
+	t.resumeAt(w.now)
+	w.runHook(t, "on_stop", t.script.Client.OnStop)
 }
 
-func (e *Engine) interrupt(c *client) {
-	e.interruptSession(c)
-	idle := e.stopBackgrounds(c)
+func (w *Worker) interrupt(c *client) {
+	w.interruptSession(c)
+	idle := w.stopBackgrounds(c)
 	if !idle {
 		for _, t := range c.background.polls {
-			e.abortTask(t)
+			w.abortTask(t)
 		}
 		c.background.polls = nil
 	}
 }
 
 // interruptSession aborts a client's main task, and leaves its background work alone.
-func (e *Engine) interruptSession(c *client) {
-	sessions := c.population.sessions
+func (w *Worker) interruptSession(c *client) {
+	sessions := c.sessions()
 	if c.phase == starting && c.population.script.Model == program.Open {
-		c.hasReservedSession = false
-		sessions.Started++
+		w.countSession(c)
 		sessions.Interrupted++
 	} else if c.phase == inSession {
 		sessions.Interrupted++
 	}
-	e.abortTask(&c.main)
+	if c.details != noDetails { // a parked client has nothing to abort but its timer, which its removal stops
+		w.abortTask(&c.main)
+	}
 }
 
-func (e *Engine) removeClient(c *client) {
+func (w *Worker) removeClient(c *client) {
 	p := c.population
-	e.timers.stop(&c.main.timer)
-	if c.departure == nil {
-		p.staying.remove(c)
-	} else {
-		p.leaving.remove(c)
-		e.timers.stop(&c.departure.timer)
-		if c.departure.transferred {
-			p.transferredClients--
-			p.run.sampleDue = p.run.sampleDue || p.transferredClients == 0
-		}
-	}
-	if c.phase > backingOff {
-		p.active--
+	w.timers.Stop(&c.main.workerTimer)
+	if c.departure != nil {
+		w.timers.Stop(&c.departure.workerTimer)
 	}
 	if c.hasReservedSession {
-		p.admittedSessions--
+		w.releaseSession(c)
 	}
+	if p.script.Model == program.Closed {
+		w.part(c).closedClients.Add(-1)
+	}
+	c.wasActive, c.lingered = c.phase > backingOff, c.inFlight > 0 && w.index > 0
 	c.phase = removed
-	e.giveBackItem(c)
-	p.lineage.size--
+	w.releaseClient(c)
 	for _, provider := range p.run.providers {
-		b := e.batch(provider)
+		b := w.batch(provider)
 		b.EndedClients = append(b.EndedClients, c.handle)
 	}
-	e.scheduleResize(p.current)
-	if p.script.simulation.Limits.MaxClients > 0 {
-		for _, other := range p.run.populations {
-			e.scheduleResize(other)
-		}
+	w.notify(clientRemoved{c})
+	if c.details != noDetails {
+		w.idleClients = append(w.idleClients, c)
+	}
+}
+
+// releaseClient gives back the item of a removed client once it has no call in flight, so that none of its requests can
+// reach the target after the next holder's.
+func (w *Worker) releaseClient(c *client) {
+	if c.phase != removed || c.inFlight > 0 {
+		return
+	}
+	switch p := c.population; {
+	case c.item == nil:
+	case p.restorer != nil:
+		w.notify(itemReturned{p.restorer.cache.Name, c.restoration.Result})
+	default:
+		w.notify(itemReturned{p.cache.Name, pool.Return{Ticket: c.item.Ticket, Outcome: pool.Used}})
+	}
+	c.item = nil
+	if c.lingered {
+		w.notify(lingeringEnded{c.population.run})
 	}
 }

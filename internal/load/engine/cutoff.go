@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -40,71 +42,71 @@ func (r *run) effectiveGrace() time.Duration { return max(r.grace, minGrace) }
 func (p *population) failsAfterGrace() bool { return p.script.auxiliary == "" || p.sharedClient != nil }
 
 // markCutoffs records a cutoff for each call, queued attempt and wait of a client that is about to be interrupted.
-func (e *Engine) markCutoffs(c *client) {
+func (w *Worker) markCutoffs(c *client) {
 	if !c.population.failsAfterGrace() {
 		return
 	}
-	e.cutOffTask(&c.main)
+	w.cutOffTask(&c.main)
 	for _, t := range c.polls() {
-		e.cutOffTask(t)
+		w.cutOffTask(t)
 	}
 	if c.phase == inSession {
-		e.countIfStuck(&c.main)
-		c.countMissedSessions(addClamped(c.sessionDue, c.population.script.Pace), e.now)
+		w.countIfStuck(&c.main)
+		c.countMissedSessions(traffic.Later(c.sessionDue, c.population.script.Pace), w.now)
 	}
 }
 
-func (e *Engine) cutOffTask(t *task) {
+func (w *Worker) cutOffTask(t *task) {
 	for v := t.invocations; v != nil; v = v.next {
-		e.cutOffCalls(v)
+		w.cutOffCalls(v)
 		if v.queued {
-			e.cutOffQueued(v)
+			w.cutOffQueued(v)
 		}
 	}
 }
 
 // cutOffHeldStreams marks the streams that a leaving client holds open, since some may never have opened.
-func (e *Engine) cutOffHeldStreams(c *client) {
+func (w *Worker) cutOffHeldStreams(c *client) {
 	for _, t := range c.polls() {
 		for v := t.invocations; v != nil; v = v.next {
 			if v.action.HeldOpen && c.population.failsAfterGrace() {
-				e.cutOffCalls(v)
+				w.cutOffCalls(v)
 			}
 		}
 	}
 }
 
-func (e *Engine) cutOffCalls(v *invocation) {
+func (w *Worker) cutOffCalls(v *invocation) {
 	d := v.task.client.departure
 	for _, id := range v.calls {
-		if c := e.calls.find(id); !c.cancelled {
-			c.cutoff = cutoff{at: e.now, handover: d != nil && d.transferred}
+		if c := w.calls.Find(id); !c.cancelled {
+			c.cutoff = cutoff{at: w.now, handover: d != nil && d.transferred}
 		}
 	}
 }
 
 // cutOffQueued fails an attempt that was never sent because it was queued. Closed clients are meant to queue behind a
 // limit, so for them that wait is no failure.
-func (e *Engine) cutOffQueued(v *invocation) {
+func (w *Worker) cutOffQueued(v *invocation) {
 	s := v.action.script
 	switch {
-	case v.awaitingItem && e.now-v.deadline >= s.run.effectiveGrace(): // a wait for an item begins at deadline
-		e.countUnsentFailure(v, v.poolEmpty("grace"))
-	case !v.awaitingItem && s.Model == program.Open && e.now-v.readyAt >= s.run.effectiveGrace():
+	case v.awaitingItem && w.now-v.deadline >= s.run.effectiveGrace(): // a wait for an item begins at deadline
+		w.countUnsentFailure(v, v.poolEmpty("grace"))
+	case !v.awaitingItem && s.Model == program.Open && w.now-v.readyAt >= s.run.effectiveGrace():
 		const message = "it was still queued behind a limit when grace ran out"
-		e.countUnsentFailure(v, attemptFailure{kind: metrics.KindUnsent, message: message})
+		w.countUnsentFailure(v, attempt.Failure{Kind: metrics.KindUnsent, Message: message})
 	}
 }
 
 // countIfStuck counts a session that is cut off in a wait which no client has ever got past.
-func (e *Engine) countIfStuck(t *task) {
+func (w *Worker) countIfStuck(t *task) {
 	r := t.script.run
-	if t.stage != waiting || r.passedWaits[t.step] || e.now-t.due < minGrace {
+	if t.stage != waiting || r.precedents.HasPassed(t.step) || w.now-t.due < minGrace {
 		return
 	}
 	// A wait on a constant condition is meant to last until the end.
 	if _, constant := t.step.Wait.Until.Constant(); !constant {
-		t.client.population.sessions.Stuck++
+		t.client.sessions().Stuck++
 	}
 }
 
@@ -144,7 +146,7 @@ func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 		return false // a stream that keeps its usual pace
 	}
 	grace := max(a.script.run.grace, a.script.run.fullGrace)
-	if slowest := *a.slowestAnswer; slowest > 0 {
+	if slowest := a.slowest.Get(); slowest > 0 {
 		outlastedGrace := grace >= minGrace && silence >= grace
 		return outlastedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
 	}
@@ -162,17 +164,8 @@ func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 
 // neverOpened reports whether a stream is known to have had no answer at all.
 func (c *pendingCall) neverOpened(reply *call.Reply) bool {
-	began, known := answerBegan(c.invocation.action.Timings, reply)
+	began, known := attempt.AnswerBegan(c.invocation.action.Timings, reply)
 	return c.messages == 0 && known && !began
-}
-
-// answerBegan reports from a provider's timings whether the target began to answer. known is false if they do not say.
-func answerBegan(timings []string, reply *call.Reply) (began, known bool) {
-	i := slices.IndexFunc(timings, func(name string) bool { return name == "first_byte" || name == "handshake" })
-	if i < 0 || i >= len(reply.Timings) {
-		return false, false
-	}
-	return reply.Timings[i] > 0, true
 }
 
 // `simload search` shortens grace so that its steps end sooner, which says nothing of how long an answer may take. A
@@ -182,19 +175,19 @@ func answerBegan(timings []string, reply *call.Reply) (began, known bool) {
 const recheckInterval = 100 * time.Millisecond
 
 // awaitsLateAnswer reports whether a client whose shortened grace is over has an attempt that may yet be answered.
-func (e *Engine) awaitsLateAnswer(c *client) bool {
+func (w *Worker) awaitsLateAnswer(c *client) bool {
 	d, r := c.departure, c.population.run
-	if d.graceOver || d.transferred || e.now-d.began >= r.fullGrace {
+	if d.graceOver || d.transferred || w.now-d.began >= r.fullGrace {
 		return false
 	}
-	waits := func(t *task) bool { return e.taskAwaitsAnswer(t, d.began+r.grace) }
+	waits := func(t *task) bool { return w.taskAwaitsAnswer(t, d.began+r.grace) }
 	return waits(&c.main) || slices.ContainsFunc(c.polls(), waits)
 }
 
-func (e *Engine) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
+func (w *Worker) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
 	for v := t.invocations; v != nil; v = v.next {
 		for _, id := range v.calls {
-			if c := e.calls.find(id); c.sentAt <= sentBy && c.mayBeAnswered(e.now) {
+			if c := w.calls.Find(id); c.sentAt <= sentBy && c.mayBeAnswered(w.now) {
 				return true
 			}
 		}
@@ -209,7 +202,7 @@ func (c *pendingCall) mayBeAnswered(now time.Duration) bool {
 		return false
 	}
 	silence := now - max(c.sentAt, c.lastMessage)
-	if a.OnMessage != nil && a.OnMessage.Until == nil && *a.slowestAnswer == 0 {
+	if a.OnMessage != nil && a.OnMessage.Until == nil && a.slowest.Get() == 0 {
 		return c.messages == 0 && silence < firstAnswerWait // the stream may be meant to last
 	}
 	return !c.isOverdue(silence, new(call.Reply))

@@ -246,7 +246,8 @@ func TestAShortenedGraceFailsOnlyAttemptsThatAreOverdue(t *testing.T) {
 			sim.FullGrace = 30 * time.Second
 			w := startShare(t, sim, traffic.AllShards(), c.target)
 			w.until(c.endsBy)
-			equal(t, "attempts still out", w.engine.calls.len(), 0)
+			_, calls := w.leftovers()
+			equal(t, "attempts still out", calls, 0)
 			sum := w.finish()
 			same(t, "unanswered, failed and interrupted", []int64{sum.Errors["unanswered"], sum.Failed, sum.Interrupted},
 				c.unanswered, c.unanswered, 0)

@@ -70,7 +70,7 @@ func TestARunEndsWhileAnotherKeepsItsSharedClientBusy(t *testing.T) {
 		equal(t, "the drained run being done", w.done(), true)
 		w.finishing = true
 		w.until(w.now + 5*time.Second)
-		equal(t, "the shared client working for the other run", w.engine.findRun("other").inFlight > 0, true)
+		equal(t, "the shared client working for the other run", w.engine.findRun("other").parts[0].inFlight > 0, true)
 		equal(t, "revocations", len(w.times("revoke")), 0)
 	}
 }

@@ -8,7 +8,10 @@
 // "Load" is the traffic of a simulation's populations. Shared clients, probes and pool checks are "auxiliary" traffic,
 // which is counted separately.
 //
-// An Engine is used from one goroutine. "The engine's clock" counts from Options.Epoch, and "the run's clock" from
+// Clients live on workers, which can be stepped in parallel: see Worker. The Engine itself is used from one goroutine,
+// and its Step includes that of the first worker.
+//
+// "The engine's clock" counts from Options.Epoch, and "the run's clock" from
 // the start of a run. Times are on the engine's clock unless a comment says otherwise.
 package engine
 
@@ -16,8 +19,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/inflight"
+	"github.com/simload/simload/internal/load/mailbox"
+	"github.com/simload/simload/internal/load/timers"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -31,10 +37,10 @@ type Options struct {
 	Epoch time.Time
 	// Getenv serves the env function.
 	Getenv func(name string) (string, bool)
-	// Observe, if set, is called for everything that clients do. It is far too slow for load.
-	Observe func(Event)
+	// Observe, if set, is called for everything that clients do. It is far too slow for load, and needs one worker.
+	Observe func(trace.Event)
 	// ObserveOnly, if set, limits Observe to one client. The other clients then cost little.
-	ObserveOnly *ClientRef
+	ObserveOnly *trace.ClientRef
 	// Rehearsal is nil when calls go to real providers.
 	Rehearsal *Rehearsal
 	// SkipThinking makes think times take no time.
@@ -46,18 +52,11 @@ type Engine struct {
 	options    Options
 	epochNanos int64
 	now        time.Duration
-	// stepWork counts the timers, steps and new clients of the current Step, against workPerStep.
-	stepWork int
 
 	runs []*run
 	// finished holds the runs whose assignment ran to its end, until Drain is called for them.
 	finished         map[string]bool
-	timers           timerHeap
-	calls            callTable
-	overdueCheckedAt time.Duration
-	// backlog holds the attempts that wait because maxInFlight is reached.
-	backlog          []*invocation
-	freeInvocations  []*invocation
+	timers           timers.Heap[timerOwner]
 	lastClientHandle uint64
 	outages          map[int]bool
 	shared           []*sharedClient
@@ -65,82 +64,130 @@ type Engine struct {
 	// hasPoolRequests is set while any cache has something to send to the allocator.
 	hasPoolRequests bool
 
+	// workers begins with first. Clients are spread over the first activeWorkers of them.
+	workers       []*Worker
+	first         *Worker
+	activeWorkers int
+	// locked is set from lockWorkers, and paused from pauseWorkers, until releaseWorkers.
+	locked, paused bool
+	notices        mailbox.Mailbox[notice]
+	callLimit      *inflight.Limit
+	// minTimersToPark is the constant of that name, except in tests.
+	minTimersToPark int
+
 	// formerSecrets are secrets that observed clients once held. They stay masked after they are replaced.
 	formerSecrets []string
-	evalFailure   *EvalFailure
+	evalFailure   *trace.EvalFailure
 	// envValues holds what the env function has returned, in a rehearsal.
 	envValues []string
 
-	env expr.Env
-	// out collects what the next Step returns. Once it has been returned, it is emptied before anything is added.
-	out         Output
-	outReturned bool
-	// args backs the Args of the calls in out.
-	args []byte
+	// samples and prepared collect what the next Step returns.
+	samples  []metrics.Sample
+	prepared []PrepareResult
 }
 
-// Output is the work that a Step leaves for its caller. It is valid until the
-// engine is next used, except for the samples, which the caller may keep.
+// Output is the work that a Step leaves for its caller. It is valid until the next Step of the same worker, except for
+// the samples, which the caller may keep. A Worker's Step leaves out the samples and what follows.
 type Output struct {
 	// Batches are indexed by Binding.Provider.
-	Batches  []call.Batch
+	Batches []call.Batch
+	// Wake numbers the workers that must be stepped now. Worker 0 is stepped by the engine's Step.
+	Wake []int
+	// InFlight counts the worker's calls that have no reply yet.
+	InFlight int
+	// Next is when to call Step again if no reply comes first, or traffic.Never.
+	Next time.Duration
+
 	Samples  []metrics.Sample
 	Prepared []PrepareResult
 	// HasPoolRequests says that PoolRequests should be called.
 	HasPoolRequests bool
-	// Next is when to call Step again if no reply comes first, or traffic.Never.
-	Next time.Duration
 }
 
-// New returns an engine with nothing to run.
+// New returns an engine with one worker and nothing to run.
 func New(o Options) *Engine {
 	e := &Engine{
-		options: o, epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv},
-		outages: map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
+		options: o, epochNanos: o.Epoch.UnixNano(), activeWorkers: 1, minTimersToPark: minTimersToPark,
+		callLimit: inflight.NewLimit(maxInFlight),
+		outages:   map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
 	}
 	if e.options.Rehearsal != nil {
 		e.trackEnvValues()
 	}
+	e.first = newWorker(e, 0)
+	e.workers = []*Worker{e.first}
 	return e
 }
 
-// Step advances the clock to now, fires the timers that are due, and processes the replies.
+// Step advances the clock to now, fires the timers that are due, and processes the replies to the first worker's calls.
 func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.advanceClock(now)
-	for e.stepWork < workPerStep && e.timers.next() <= e.now {
-		e.stepWork++
-		t, at := e.timers.pop()
-		t.owner.wake(e, at)
-	}
-	for i := range replies {
-		e.receive(&replies[i])
-	}
-	e.abandonOverdue()
-	e.sendBacklog()
+	w := e.first
+	e.readNotices()
+	w.readOrders()
+	e.fireTimers()
+	w.receiveAll(replies)
 
-	e.out.Next = traffic.Never
-	e.runs = slices.DeleteFunc(e.runs, e.updateRun)
-	e.out.Next = min(e.out.Next, e.timers.next())
-	e.outReturned, e.out.HasPoolRequests = true, e.hasPoolRequests
-	return &e.out
+	next := e.updateRuns()
+	e.releaseWorkers()
+	e.postOrders()
+	out := w.finishStep()
+	out.Samples, out.Prepared, out.HasPoolRequests = e.samples, e.prepared, e.hasPoolRequests
+	out.Next = min(out.Next, next, e.timers.Next())
+	e.samples, e.prepared = nil, nil
+	return out
+}
+
+// fireTimers fires the due timers of the engine and of its first worker, in the order of their times.
+func (e *Engine) fireTimers() {
+	for w := e.first; w.stepWork < workPerStep; {
+		own, workers := e.timers.Next(), w.timers.Next()
+		switch {
+		case min(own, workers) > e.now:
+			return
+		case own <= workers:
+			w.stepWork++
+			t, at := e.timers.Pop()
+			t.Owner.wake(e, at)
+		default:
+			w.fireTimer()
+		}
+	}
+}
+
+// updateRuns updates every run, removes those that are over, and returns when to do so again.
+func (e *Engine) updateRuns() (next time.Duration) {
+	next = traffic.Never
+	wasPaused := e.paused
+	for i := 0; i < len(e.runs); {
+		r := e.runs[i]
+		over := e.updateRun(r)
+		if over {
+			e.lockWorkers()
+			e.runs = slices.Delete(e.runs, i, i+1)
+			continue
+		}
+		if r.begun {
+			next = min(next, r.nextSecond())
+		}
+		i++
+	}
+	if e.paused && !wasPaused {
+		return e.now // the pause may have brought news of a run that was already updated
+	}
+	return next
 }
 
 // advanceClock is the first call of every exported method. It takes the sample of each run whose second has ended,
 // before anything is counted in the next second.
 func (e *Engine) advanceClock(now time.Duration) {
-	if e.outReturned {
-		for i := range e.out.Batches {
-			e.out.Batches[i].Reset()
-		}
-		e.out.Samples, e.out.Prepared = nil, nil
-		e.args, e.outReturned = e.args[:0], false
-	}
-	e.now, e.stepWork = max(e.now, now), 0
-	e.env.NowNanos = e.epochNanos + int64(e.now)
+	e.now = max(e.now, now)
+	e.first.setClock(e.now)
 	for _, r := range e.runs {
 		if e.now >= r.nextSecond() {
 			e.sample(r)
-			r.second = int64((e.now - r.start) / time.Second)
+			r.second = r.secondAt(e.now)
+			e.balance(r)
 		}
 	}
 }
@@ -152,25 +199,12 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 // flight have been answered or abandoned.
 func (e *Engine) Halt(now time.Duration) {
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
 	for _, r := range e.runs {
 		r.begun, r.halted, r.cancelSupersededAt = true, true, max(e.now, 1) // 0 would mean unset
 		r.eachPopulation(e.abortPopulation)
 	}
-}
-
-func (e *Engine) batch(provider int) *call.Batch {
-	for provider >= len(e.out.Batches) {
-		e.out.Batches = append(e.out.Batches, call.Batch{})
-	}
-	return &e.out.Batches[provider]
-}
-
-// addClamped returns t + d, or traffic.Never if that would overflow.
-func addClamped(t, d time.Duration) time.Duration {
-	if d == traffic.Never || t > 0 && d > traffic.Never-t {
-		return traffic.Never
-	}
-	return t + d
 }
 
 // timerOwner is woken with the time that its timer was set for, which may be before the engine's current time.
@@ -178,94 +212,5 @@ type timerOwner interface {
 	wake(e *Engine, at time.Duration)
 }
 
-// timer is embedded in its owner, so arming one allocates nothing.
-type timer struct {
-	owner timerOwner
-	// position is the index in the heap plus one, or 0 when not armed.
-	position int
-}
-
-func (t *timer) armed() bool { return t.position != 0 }
-
-type timerEntry struct {
-	at    time.Duration
-	timer *timer
-}
-
-// timerHeap is a 4-ary min-heap. container/heap would allocate for every entry.
-type timerHeap []timerEntry
-
-const fanOut = 4
-
-func (h timerHeap) next() time.Duration {
-	if len(h) == 0 {
-		return traffic.Never
-	}
-	return h[0].at
-}
-
-// due returns when t fires, or traffic.Never if it is not armed.
-func (h timerHeap) due(t *timer) time.Duration {
-	if !t.armed() {
-		return traffic.Never
-	}
-	return h[t.position-1].at
-}
-
-// set arms or moves t; traffic.Never disarms it.
-func (h *timerHeap) set(t *timer, at time.Duration) {
-	if at == traffic.Never {
-		h.stop(t)
-		return
-	}
-	if t.position == 0 {
-		*h = append(*h, timerEntry{})
-		t.position = len(*h)
-	}
-	h.sift(t.position-1, timerEntry{at, t})
-}
-
-func (h *timerHeap) stop(t *timer) {
-	if t.position == 0 {
-		return
-	}
-	i, end := t.position-1, len(*h)-1
-	last := (*h)[end]
-	(*h)[end], t.position = timerEntry{}, 0
-	*h = (*h)[:end]
-	if i < end {
-		h.sift(i, last)
-	}
-}
-
-func (h *timerHeap) pop() (*timer, time.Duration) {
-	first := (*h)[0]
-	h.stop(first.timer)
-	return first.timer, first.at
-}
-
-// sift puts an entry where it belongs, starting from the hole at i.
-func (h timerHeap) sift(i int, entry timerEntry) {
-	for i > 0 && entry.at < h[(i-1)/fanOut].at {
-		i = h.move((i-1)/fanOut, i)
-	}
-	for first := i*fanOut + 1; first < len(h); first = i*fanOut + 1 {
-		least := first
-		for c := first + 1; c < min(first+fanOut, len(h)); c++ {
-			if h[c].at < h[least].at {
-				least = c
-			}
-		}
-		if h[least].at >= entry.at {
-			break
-		}
-		i = h.move(least, i)
-	}
-	h[i], entry.timer.position = entry, i+1
-}
-
-func (h timerHeap) move(from, to int) int {
-	h[to] = h[from]
-	h[to].timer.position = to + 1
-	return from
-}
+// timer is a timer of the engine, as opposed to one of a worker.
+type timer = timers.Timer[timerOwner]

@@ -1,14 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -29,13 +28,13 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 		if g.Probe == nil {
 			r.guardrailWindows = append(r.guardrailWindows, g.Window)
 		} else if r.share.Has(0) {
-			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].latest(), r.sharedStates)
+			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].Latest(), r.sharedStates)
 			s.auxiliary, s.providers = "guardrail."+g.Name, r.neededProviders
 			p := newManualPopulation(s, new(metrics.Sessions))
 			p.probe = &probe{population: p}
-			p.owner = p.probe
+			p.Owner = p.probe
 			r.probes = append(r.probes, p)
-			e.timers.set(&p.timer, at)
+			e.timers.Set(&p.timer, at)
 			e.applyOutages(p)
 		}
 	}
@@ -66,76 +65,29 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
 		e.spawn(p, 0, at)
 		// The first probe is sent at once.
-		e.timers.set(&p.staying.last.background.tickers[0].timer, at)
+		e.first.timers.Set(&p.staying.last.background.tickers[0].workerTimer, at)
 	}
 }
 
-func (e *Engine) recordProbe(v *invocation, f attemptFailure, result string) {
+func (w *Worker) recordProbe(v *invocation, f attempt.Failure, result string) {
 	p := v.task.client.population
 	p.probe.answered = true
 	entry := state.Probe{Guardrail: p.script.Name}
-	if f.kind == "" {
-		env := e.invocationEnv(v)
+	if f.Kind == "" {
+		env := w.invocationEnv(v)
 		env.Result = value.Parse(result)
 		var err error
 		if entry.Held, err = v.action.Condition.StrictBool(env); err != nil {
-			f = exprFailure(err)
+			f = attempt.ExprFailure(err)
 		}
 		entry.Empty = expr.IsEmptyListError(err)
 		if entry.Empty {
-			f.message = "the probe's answer was empty: " + f.message +
+			f.Message = "the probe's answer was empty: " + f.Message +
 				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
 		}
 		entry.Margin = v.action.Margin.Evaluate(env, entry.Held)
-		entry.Figures = e.probeFigures(v, env)
+		entry.Figures = sanitize.ProbeFigures(v.action.Action, env, func() []string { return w.secrets(v) })
 	}
-	entry.Error = e.describeFailure(v, f)
+	entry.Error = w.describeFailure(v, f)
 	p.run.probeResults = append(p.run.probeResults, entry)
-}
-
-// probeFigures returns the parts of a result that a probe's condition names.
-func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Figure) {
-	for _, f := range v.action.ConditionFigures {
-		x, err := f.Value.Eval(env)
-		if err != nil {
-			continue // the condition did not need it, or has failed for it
-		}
-		var shownPaths []program.Path
-		if !x.IsArray() && !x.IsObject() {
-			shownPaths = []program.Path{{}}
-		}
-		figures = append(figures, state.Figure{Path: f.Name, Value: sanitize.Excerpt(x, shownPaths, sanitize.IsNumberOrWord)})
-	}
-	// Finding the secrets changes env, so it comes after all the figures are evaluated.
-	secrets := e.secrets(v)
-	for i := range figures {
-		figures[i].Value = redact.Text(figures[i].Value, secrets)
-	}
-	return figures
-}
-
-// countOverdue counts the attempts that have been in flight for longer than a guardrail's window. A target that only
-// hangs shows in no other figure.
-func (e *Engine) countOverdue(r *run) (overdue []state.Overdue) {
-	if len(r.guardrailWindows) == 0 {
-		return nil
-	}
-	counts := map[state.Overdue]int64{}
-	for c := range e.calls.all {
-		a := c.invocation.action
-		for _, length := range r.guardrailWindows {
-			if s := a.script; s.run == r && s.auxiliary == "" && !a.HeldOpen && c.messages == 0 && e.now-c.sentAt > length {
-				counts[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name}]++
-			}
-		}
-	}
-	for key, count := range counts {
-		key.Count = count
-		overdue = append(overdue, key)
-	}
-	slices.SortFunc(overdue, func(a, b state.Overdue) int {
-		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population),
-			cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
-	})
-	return overdue
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -27,6 +26,7 @@ func (e *Engine) applyAssignment(r *run) {
 			return
 		}
 	}
+	e.pauseWorkers()
 	hadProbes := r.share.Has(0)
 	r.assignment, r.pendingAssignment = assignment, nil
 	r.share, r.sampleDue = traffic.Share(assignment.Shards), true
@@ -48,14 +48,14 @@ func (e *Engine) applyAssignment(r *run) {
 			p.acceptTransfer(transfer, max(e.now-r.start, 0))
 		}
 		if from := assignment.Quotas[p.script.Name].From; from > 0 {
-			p.advanceCursors(from - p.earlierArrivals)
+			p.cursors.Advance(from-p.earlierArrivals, &p.run.share)
 		}
-		p.mergeCursors()
+		p.cursors.Merge(&p.run.share)
 		if p.incomingClients.Start == traffic.Never && assignment.Reserved[p.script.Name] == 0 {
 			p.startIncoming(max(e.now-r.start, 0))
 		}
 		e.noteLoadChange(p)
-		e.timers.set(&p.timer, max(e.now, r.start))
+		e.timers.Set(&p.timer, max(e.now, r.start))
 	}
 }
 
@@ -65,8 +65,8 @@ func (e *Engine) releaseShards(r *run) {
 	for _, name := range slices.Sorted(maps.Keys(r.lineages)) {
 		p := r.lineages[name].current
 		if len(p.cursors) > 0 {
-			from := slices.MaxFunc(p.cursors, func(a, b cursor) int { return cmp.Compare(a.from, b.from) }).from
-			p.cursors, p.handoverNumber = []cursor{{r.share, from}}, from
+			from := p.cursors.Furthest()
+			p.cursors, p.handoverNumber = traffic.Cursors{{Share: r.share, From: from}}, from
 			if r.share.Len() == 0 {
 				p.cursors = nil
 			}
@@ -96,10 +96,10 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 			if c.phase == removed {
 				return
 			}
-			d := c.departure
+			d, w := c.departure, e.workerOf(c)
 			d.transferred, lin.transferredClients = true, lin.transferredClients+1
-			if deadline := e.now + handoverGrace; !d.graceOver && d.armed() && e.timers.due(&d.timer) > deadline {
-				e.timers.set(&d.timer, deadline)
+			if deadline := w.now + handoverGrace; !d.graceOver && d.Armed() && w.timers.Due(&d.workerTimer) > deadline {
+				w.timers.Set(&d.workerTimer, deadline)
 			}
 		})
 	}
@@ -113,7 +113,7 @@ func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration
 		if transfer.Lost {
 			from = p.arrivals.CountBefore(transfer.At)
 		}
-		p.cursors = append(p.cursors, cursor{share, from})
+		p.cursors = append(p.cursors, traffic.Cursor{Share: share, From: from})
 		return
 	}
 	level := p.maxLevelWithSkew(clock)
@@ -147,8 +147,8 @@ func (p *population) localDesired(now time.Duration) int {
 }
 
 func (lin *lineage) status(now time.Duration) state.PopulationStatus {
-	p := lin.current
-	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferredClients, Admitted: lin.admittedSessions}
+	p, admitted := lin.current, lin.admittedSessions.Load()
+	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferredClients, Admitted: admitted}
 	s.Idle, s.Claimed = p.isIdle(), p.renewClaim()
 	if p.script.Model == program.Open {
 		s.NextID = p.firstID + p.handoverNumber
@@ -160,37 +160,6 @@ func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 		s.Desired = p.localDesired(now)
 	}
 	return s
-}
-
-// sessionsLeft returns how many more of a population's total_sessions this agent may start.
-func (p *population) sessionsLeft() int64 {
-	total, r := p.script.TotalSessions, p.run
-	if !r.multiAgent {
-		return r.share.Count(total) - p.admittedSessions
-	}
-	allowed := r.assignment.Quotas[p.script.Name].Sessions
-	if p.script.Model == program.Closed {
-		return allowed - p.admittedSessions
-	}
-	var remaining int64
-	for i := range p.cursors {
-		c := &p.cursors[i]
-		remaining += max(c.share.Count(total+allowed-p.earlierArrivals)-c.share.Count(c.from), 0)
-	}
-	return remaining
-}
-
-// isOutOfSessions reports whether this agent has started or reserved its whole part of total_sessions.
-func (p *population) isOutOfSessions() bool {
-	return p.script.TotalSessions > 0 && p.sessionsLeft() <= 0
-}
-
-func (p *population) isIdle() bool { return p.isOutOfSessions() && p.size() == 0 }
-
-// isComplete reports whether total_sessions has ended a population. With several agents, only the coordinator knows
-// that this agent will be given no more sessions.
-func (p *population) isComplete() bool {
-	return p.isIdle() && (!p.run.multiAgent || p.run.assignment.Quotas[p.script.Name].Reached == p.script.TotalSessions)
 }
 
 // idBlock is the jump in ids when a population is replaced, and no single agent knows the last id that was used.
@@ -210,45 +179,6 @@ func (p *population) continueIDs(old *population, s *script, clock time.Duration
 	// Round up to a multiple of the shards, so that ids stay with their shards.
 	p.firstID = (p.nextID + traffic.Shards - 1) / traffic.Shards * traffic.Shards
 	if s.Model == program.Open && p.run.share.Len() > 0 {
-		p.cursors = []cursor{{share: p.run.share}}
+		p.cursors = traffic.Cursors{{Share: p.run.share}}
 	}
-}
-
-// A sessionClaim exceeds the started sessions by claimFactor times those that started since the last sample, but by at
-// most total_sessions/maxClaimDivisor, and by at least minClaimAhead.
-const (
-	claimFactor     = 3
-	maxClaimDivisor = 50
-	minClaimAhead   = 2
-)
-
-// sessionClaim tells the coordinator ahead of time how many of total_sessions an agent may start before its
-// next sample. If the agent dies, the claim counts as used and the other agents start the rest.
-type sessionClaim struct {
-	// started counts the sessions up to the last sample. ahead is how many more that sample claimed.
-	started, ahead int64
-}
-
-// renewClaim returns the sessions to claim in a sample, counted from the run's start. It must be called
-// once for each sample, before the metrics are taken.
-func (p *population) renewClaim() int64 {
-	recent, total := p.sessions.Started, p.script.TotalSessions
-	p.claim.started += recent
-	switch {
-	case total == 0:
-		return 0
-	case p.ended:
-		return p.admittedSessions
-	case p.run.multiAgent:
-		p.claim.ahead = max(min(claimFactor*recent, total/maxClaimDivisor), minClaimAhead)
-	default: // a lone agent takes no extra samples, so its claim has to last a second
-		p.claim.ahead = recent + minClaimAhead
-	}
-	return min(p.claim.started+p.claim.ahead, p.admittedSessions+max(p.sessionsLeft(), 0))
-}
-
-// claimRunsLow reports whether half of the claim is used, so that a sample must renew it.
-func (p *population) claimRunsLow() bool {
-	started := p.sessions.Started
-	return p.script.TotalSessions > 0 && started > 0 && 2*started >= p.claim.ahead
 }

@@ -8,23 +8,27 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/choice"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 )
 
 // invocation is one use of an action by a task, from evaluating `when` to applying `set`. It makes one attempt, and
 // more under retry or impatience.
 type invocation struct {
-	timer
+	workerTimer
 	task   *task
 	next   *invocation
 	action *boundAction
 	// loop is nil unless the action has for_each.
 	loop *loop
-	each element
+	each expr.Element
 	draw uint64
 	let  []value.Value
 	// items are the pool items that the invocation has taken so far.
-	items []*item
+	items []*pool.HeldItem
 	// staged holds the values of its effects until all have been evaluated.
 	staged []value.Value
 
@@ -32,10 +36,13 @@ type invocation struct {
 	due, queueTime, deadline time.Duration
 	// readyAt is when the latest attempt was first ready to be sent.
 	readyAt, timeout time.Duration
-	// calls are the ids of the attempts in flight.
-	calls []uint64
+	// calls are the ids of the attempts in flight. firstCall backs them while there is only one.
+	calls     []uint64
+	firstCall [1]uint64
 	// attempts counts all attempts. refreshes counts those made out of impatience since the last retry.
 	attempts, retries, refreshes int32
+	// waiter is set while the invocation is in one of the engine's queues.
+	waiter *waiter
 	// queued is set while a limit or a pool holds the invocation up. backingOff is set until a retry is due.
 	queued, backingOff bool
 	// awaitingItem is set while the invocation is queued for a pool item.
@@ -44,139 +51,106 @@ type invocation struct {
 	done bool
 }
 
-type element struct{ key, value value.Value }
-
 // loop holds the elements of an action's for_each that have not been started.
 type loop struct {
-	elements []element
+	elements []expr.Element
 	draw     uint64
 	inFlight int
 	filling  bool
 }
 
 // invoke skips an action, fails it, or sends it and leaves the task waiting.
-func (e *Engine) invoke(t *task, spec *program.Action) {
+func (w *Worker) invoke(t *task, spec *program.Action) {
 	t.draw++
-	a, env := t.script.action(spec), e.taskEnv(t)
-	wanted, err := isSelected(a, env, false)
+	a, env := t.script.action(spec), w.taskEnv(t)
+	wanted, err := choice.IsSelected(a.Action, env, false)
 	if err == nil && !wanted {
-		e.skip(t, a)
+		w.skip(t, a)
 		return
 	}
 	if err == nil && a.ForEach != nil {
 		l := &loop{draw: t.draw}
-		if l.elements, err = evalForEach(a.ForEach, env); err == nil {
-			e.fillLoop(t, a, l)
+		if l.elements, err = a.ForEach.Elements(env); err == nil {
+			w.fillLoop(t, a, l)
 			return
 		}
 	}
-	e.startInvocation(e.newInvocation(t, a, t.draw), err)
+	w.startInvocation(w.newInvocation(t, a, t.draw), err)
 }
 
-// isSelected evaluates an action's `when` and `percent`. With forElement it evaluates only the expressions that read
-// `each`, and otherwise only the rest.
-func isSelected(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
-	applies := func(x *expr.Expr) bool {
-		return x != nil && (a.ForEach != nil && x.Uses()&expr.Each != 0) == forElement
-	}
-	if applies(a.When) {
-		if wanted, err := a.When.Bool(env); !wanted || err != nil {
-			return false, err
-		}
-	}
-	if !applies(a.Percent) {
-		return true, nil
-	}
-	share, err := evalPercent(a.Percent, env)
-	return random(env.Seed, env.Draw, saltPercent)*100 < share, err
-}
-
-func (e *Engine) skip(t *task, a *boundAction) {
+func (w *Worker) skip(t *task, a *boundAction) {
 	if a.Action.Provider != nil {
 		a.series.Skipped++
 	}
-	e.observe(t, Event{Kind: Skipped, Name: a.Name})
-}
-
-func evalForEach(collection *expr.Expr, env *expr.Env) (elements []element, err error) {
-	v, err := collection.Eval(env)
-	if err != nil || v.IsNull() {
-		return nil, err
-	}
-	if !v.IsArray() && !v.IsObject() {
-		return nil, &expr.Error{Range: collection.Range(), Message: "for_each must be a list, an object or null"}
-	}
-	for key, item := range v.Elements() {
-		elements = append(elements, element{key, item})
-	}
-	return elements, nil
+	w.observe(t, trace.Event{Kind: trace.Skipped, Name: a.Name})
 }
 
 // fillLoop starts elements of a loop until as many are in flight as the action's `parallel` allows.
-func (e *Engine) fillLoop(t *task, a *boundAction, l *loop) {
+func (w *Worker) fillLoop(t *task, a *boundAction, l *loop) {
 	l.filling = true
 	for l.inFlight < a.Parallel && len(l.elements) > 0 && t.failure == "" {
 		// An element's draws follow from its index, not from the order of replies.
-		l.draw = expr.Mix(l.draw, saltElement)
-		env, each := e.taskEnv(t), l.elements[0]
-		env.Draw, env.EachKey, env.EachValue = l.draw, each.key, each.value
+		l.draw = choice.NextElementDraw(l.draw)
+		env, each := w.taskEnv(t), l.elements[0]
+		env.Draw, env.EachKey, env.EachValue = l.draw, each.Key, each.Value
 		l.elements = l.elements[1:]
-		wanted, err := isSelected(a, env, true)
+		wanted, err := choice.IsSelected(a.Action, env, true)
 		if err == nil && !wanted {
-			e.skip(t, a)
+			w.skip(t, a)
 			continue
 		}
-		v := e.newInvocation(t, a, l.draw)
+		v := w.newInvocation(t, a, l.draw)
 		v.loop, v.each = l, each
 		l.inFlight++
-		e.startInvocation(v, err)
+		w.startInvocation(v, err)
 	}
 	l.filling = false
 }
 
-func (e *Engine) newInvocation(t *task, a *boundAction, draw uint64) *invocation {
+func (w *Worker) newInvocation(t *task, a *boundAction, draw uint64) *invocation {
 	var v *invocation
-	if last := len(e.freeInvocations) - 1; last >= 0 {
-		v, e.freeInvocations = e.freeInvocations[last], e.freeInvocations[:last]
+	if last := len(w.freeInvocations) - 1; last >= 0 {
+		v, w.freeInvocations = w.freeInvocations[last], w.freeInvocations[:last]
 	} else {
-		v = &invocation{}
+		v = new(invocation)
+		v.calls = v.firstCall[:0]
 	}
 	*v = invocation{
 		task: t, next: t.invocations, action: a, draw: draw, due: t.due, queueTime: t.queueTime,
 		let: v.let[:0], staged: v.staged[:0], calls: v.calls[:0],
 	}
-	v.owner, t.invocations = v, v
+	v.Owner, t.invocations = v, v
 	return v
 }
 
 // startInvocation takes an invocation's pool items and makes its first attempt, or fails it if err is set.
-func (e *Engine) startInvocation(v *invocation, err error) {
+func (w *Worker) startInvocation(v *invocation, err error) {
 	if err == nil {
-		hasItems := e.takeItems(v)
+		hasItems := w.takeItems(v)
 		if !hasItems {
 			return
 		}
-		err = e.evalInvocation(v)
+		err = w.evalInvocation(v)
 	}
 	switch {
 	case err != nil:
-		e.failUnsent(v, err)
+		w.failUnsent(v, err)
 	case v.action.Action.Provider == nil:
-		e.runSet(v)
+		w.runSet(v)
 	default:
-		e.attempt(v)
+		w.attempt(v)
 	}
 }
 
 // evalInvocation evaluates what all attempts of an invocation share: `let` and `timeout`.
-func (e *Engine) evalInvocation(v *invocation) (err error) {
+func (w *Worker) evalInvocation(v *invocation) (err error) {
 	a := v.action
 	taken := len(v.items)
 	v.let = slices.Grow(v.let, taken+len(a.Let))[:taken+len(a.Let)]
 	for slot, it := range v.items {
-		v.let[slot] = it.row
+		v.let[slot] = it.Row
 	}
-	env := e.invocationEnv(v)
+	env := w.invocationEnv(v)
 	for slot, x := range a.Let {
 		if v.let[taken+slot], err = x.Eval(env); err != nil {
 			return err
@@ -189,74 +163,78 @@ func (e *Engine) evalInvocation(v *invocation) (err error) {
 	return err
 }
 
-// invocationEnv points the engine's environment at an invocation. Each attempt gets its own random numbers.
-func (e *Engine) invocationEnv(v *invocation) *expr.Env {
-	env := e.taskEnv(v.task)
+// invocationEnv points the worker's environment at an invocation. Each attempt gets its own random numbers.
+func (w *Worker) invocationEnv(v *invocation) *expr.Env {
+	env := w.taskEnv(v.task)
 	env.Params, env.Shared = v.action.script.params, v.action.script.shared
 	env.Draw = v.draw + uint64(v.attempts)<<attemptDrawShift
-	env.Let, env.EachKey, env.EachValue = v.let, v.each.key, v.each.value
+	env.Let, env.EachKey, env.EachValue = v.let, v.each.Key, v.each.Value
 	return env
 }
 
 // failUnsent counts an invocation whose expressions failed before it could be sent.
-func (e *Engine) failUnsent(v *invocation, err error) {
-	f := exprFailure(err)
-	e.countUnsentFailure(v, f)
-	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describeFailure(v, f)})
+func (w *Worker) failUnsent(v *invocation, err error) {
+	f := attempt.ExprFailure(err)
+	w.countUnsentFailure(v, f)
+	w.observe(v.task, trace.Event{Kind: trace.Acted, Name: v.action.Name, Error: w.describeFailure(v, f)})
 	if len(v.calls) == 0 {
 		if v.action.Condition != nil {
-			e.recordProbe(v, f, "")
+			w.recordProbe(v, f, "")
 		}
-		e.finishInvocation(v, f)
+		w.finishInvocation(v, f)
 	}
 }
 
-func (e *Engine) finishInvocation(v *invocation, f attemptFailure) {
+func (w *Worker) finishInvocation(v *invocation, f attempt.Failure) {
 	t, a, l := v.task, v.action, v.loop
-	if f.kind != "" && t.failure == "" {
+	if f.Kind != "" && t.failure == "" {
 		t.failure = metrics.ActionFailed(a.Name)
 		if s := t.client.population.sharedClient; s != nil {
-			s.failureCause = t.failure + ": " + e.describeFailure(v, f)
+			s.failureCause = t.failure + ": " + w.describeFailure(v, f)
 		} else if r := t.client.restoration; r != nil {
-			r.failureCause, r.inconclusive = t.failure+": "+e.describeFailure(v, f), isInconclusive(f)
+			r.NoteFailure(t.failure+": "+w.describeFailure(v, f), f.Kind, f.Unanswered)
 		}
 	}
 	if r := t.client.restoration; r != nil {
-		r.providerReason = e.mask(v, r.providerReason)
+		r.ProviderReason = w.mask(v, r.ProviderReason)
 	}
-	e.detach(v)
-	if f.kind == "" && len(a.Set) > 0 {
-		e.notifyStateChange(t)
+	w.detach(v)
+	if f.Kind == "" && len(a.Set) > 0 {
+		w.notifyStateChange(t)
 	}
 	if l != nil {
 		l.inFlight--
 		if l.filling {
 			return
 		}
-		e.fillLoop(t, a, l)
+		w.fillLoop(t, a, l)
 	}
-	e.advance(t)
+	w.advance(t)
 }
 
-func (e *Engine) detach(v *invocation) {
+func (w *Worker) detach(v *invocation) {
 	link := &v.task.invocations
 	for *link != v {
 		link = &(*link).next
 	}
 	*link, v.done = v.next, true
-	e.timers.stop(&v.timer)
-	e.recycle(v)
+	w.timers.Stop(&v.workerTimer)
+	w.endWait(v)
+	w.recycle(v)
 }
 
 // recycle puts an invocation on the free list, once nothing refers to it.
-func (e *Engine) recycle(v *invocation) {
+func (w *Worker) recycle(v *invocation) {
 	if v.done && len(v.calls) == 0 {
-		e.giveBackTakenItems(v)
+		w.giveBackTakenItems(v)
 	}
 	if v.done && !v.queued && len(v.calls) == 0 {
 		clear(v.let)
 		clear(v.staged)
 		*v = invocation{let: v.let, staged: v.staged, calls: v.calls}
-		e.freeInvocations = append(e.freeInvocations, v)
+		w.freeInvocations = append(w.freeInvocations, v)
 	}
 }
+
+// These shift the number of an attempt, and of a stream's message, into separate bits of a draw number.
+const attemptDrawShift, messageDrawShift = 32, 44

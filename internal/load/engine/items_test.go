@@ -64,7 +64,7 @@ func startRestoring(t *testing.T, source string, target func(request) answer) (*
 	for slot := range spec.Rows {
 		s.dirty = append(s.dirty, slot)
 	}
-	w := &world{t: t, engine: New(Options{}), target: target, ledger: s.answer}
+	w := &world{t: t, engine: New(Options{}), target: target, ledger: s.answer, workers: defaultWorkers}
 	restoring := w.bind(spec.CheckSimulation)
 	w.engine.Prepare(0, "restore", 0, restoring)
 	w.engine.StartRestoring(0, "restore", restoring, spec)
@@ -365,6 +365,7 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 			sum.Sessions.Started)
 		equal(t, "attempts of stubborn", sum.Action["stubborn"].Count, int64(len(w.times("stubborn"))))
 		equal(t, "attempts of feed", sum.Action["feed"].Count, int64(len(w.times("feed"))))
-		same(t, "runs, timers and calls left", []int{len(w.engine.runs), len(w.engine.timers), w.engine.calls.len()}, 0, 0, 0)
+		timers, calls := w.leftovers()
+		same(t, "runs, timers and calls left", []int{len(w.engine.runs), timers, calls}, 0, 0, 0)
 	}
 }

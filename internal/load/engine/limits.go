@@ -6,84 +6,84 @@ import (
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/quota"
 )
 
-// maxBurst is how much unused time a rate limiter makes up at once, so that a late timer does not lower the rate.
-const maxBurst = 5 * time.Millisecond
-
-// rateLimiter limits a run's attempts to max_per_second. Attempts wait in the order they came.
+// rateLimiter limits a run's attempts to max_per_second. Attempts wait in the order they came, on whichever worker.
 type rateLimiter struct {
 	timer
-	// interval is the time between attempts, or 0 without a limit.
-	interval time.Duration
-	// next is when the next attempt may go.
-	next  time.Duration
-	queue []*invocation
+	quota.Rate[*waiter]
 }
 
-func (l *rateLimiter) setRate(perSecond float64, share traffic.Share) {
-	l.interval = 0
-	if perSecond > 0 {
-		local := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
-		l.interval = time.Duration(min(max(float64(time.Second)/local, 1), float64(traffic.Never/2)))
+// sendWithinLimit sends an attempt now, or queues it until the limit has room or its timeout is over.
+func (w *Worker) sendWithinLimit(v *invocation, l *rateLimiter) {
+	ahead, queued := l.AdmitOrQueue(w.now, func() *waiter { return w.newWaiter(v) })
+	if !queued {
+		w.send(v)
+		return
+	}
+	v.task.hasSentOrWaited = true
+	v.waiter.refresh(w)
+	if ahead == 0 {
+		w.notify(limitReached{l})
 	}
 }
 
-// acquire reports whether an attempt may be sent now. If not, it queues the attempt and sends it later.
-func (l *rateLimiter) acquire(e *Engine, v *invocation) bool {
-	if len(l.queue) == 0 && l.isDue(e.now) {
-		l.scheduleNext(e.now)
-		return true
-	}
-	v.task.hasSentOrWaited, v.queued = true, true
-	l.queue = append(l.queue, v)
-	if !l.armed() {
-		e.timers.set(&l.timer, min(l.next, v.deadline))
-	}
-	return false
+// refresh makes a wait for max_per_second that of the invocation's latest attempt.
+func (wait *waiter) refresh(w *Worker) {
+	wait.since = wait.invocation.readyAt
+	w.timers.Set(&wait.workerTimer, wait.invocation.deadline)
 }
 
-func (l *rateLimiter) isDue(now time.Duration) bool { return l.interval <= 0 || now >= l.next }
+func (wait *waiter) wake(w *Worker, _ time.Duration) {
+	const message = "max_per_second had no room for it within its timeout"
+	w.endWait(wait.invocation)
+	w.failQueued(wait.invocation, attempt.Failure{Kind: "limit", Unanswered: true, Message: message})
+}
 
-func (l *rateLimiter) scheduleNext(now time.Duration) {
-	l.next = max(l.next, now-maxBurst) + l.interval
+// limitReached is the notice that a limiter's queue is no longer empty.
+type limitReached struct{ limiter *rateLimiter }
+
+func (n limitReached) apply(e *Engine) {
+	if l := n.limiter; !l.Armed() {
+		e.timers.Set(&l.timer, e.now)
+	}
 }
 
 func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
-	for len(l.queue) > 0 {
-		v := l.queue[0]
-		expired := v.deadline <= e.now
-		if !v.done && !expired && !l.isDue(e.now) {
-			e.timers.set(&l.timer, min(l.next, v.deadline))
+	for {
+		wait, next := l.AdmitWaiter(e.now)
+		if wait == nil {
+			e.timers.Set(&l.timer, next)
 			return
 		}
-		l.queue[0], l.queue = nil, l.queue[1:]
-		v.queued = false
-		if v.done {
-			e.recycle(v)
-			continue
-		}
-		// The limit caused the wait, so it counts as latency and not as lag.
-		waited := e.now - v.readyAt
-		v.queueTime, v.due = v.queueTime+waited, v.due+waited
-		if expired {
-			const message = "max_per_second had no room for it within its timeout"
-			e.failQueued(v, attemptFailure{kind: "limit", unanswered: true, message: message})
-		} else {
-			l.scheduleNext(e.now)
-			v.action.series.Waits.Limit += waited.Seconds()
-			e.send(v)
-		}
+		wait.until = e.now
+		e.order(wait.worker, sendOrder{wait})
 	}
 }
 
-// applyLimits gives this agent its share of a run's max_per_second and max_clients.
+// sendOrder ends a wait for max_per_second.
+type sendOrder struct{ waiter *waiter }
+
+func (o sendOrder) carryOut(w *Worker) {
+	switch v := o.waiter.invocation; {
+	case o.waiter.IsWithdrawn():
+	case v.deadline <= w.now:
+		o.waiter.wake(w, w.now)
+	default:
+		w.endWait(v)
+		v.action.series.Waits.Limit += v.countWait(o.waiter)
+		w.send(v)
+	}
+}
+
+// applyLimits gives this agent its share of a run's max_per_second and max_clients. The workers must be paused.
 func (e *Engine) applyLimits(r *run) {
 	sim := r.currentRevision.Simulation
-	r.limiter.setRate(sim.Limits.MaxPerSecond, r.share)
-	if len(r.limiter.queue) > 0 {
-		r.limiter.next = min(r.limiter.next, e.now+r.limiter.interval)
-		e.timers.set(&r.limiter.timer, e.now)
+	r.limiter.Set(e.now, sim.Limits.MaxPerSecond*float64(max(r.share.Len(), 1))/traffic.Shards)
+	if r.limiter.Armed() {
+		e.timers.Set(&r.limiter.timer, e.now)
 	}
 	r.maxClients = math.MaxInt
 	if sim.Limits.MaxClients == 0 {

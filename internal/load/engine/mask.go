@@ -2,46 +2,45 @@ package engine
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/simload/simload/internal/base/redact"
-	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
 // mask hides secrets in a text from a provider or a target. It looks for every secret that the invocation could know,
 // in each encoding that a protocol may give it.
-func (e *Engine) mask(v *invocation, text string) string {
+func (w *Worker) mask(v *invocation, text string) string {
 	if text == "" {
 		return ""
 	}
-	return redact.Text(text, e.secrets(v))
+	return redact.Text(text, w.secrets(v))
 }
 
-func (e *Engine) clientSecrets(c *client, s *script) []string {
+func (w *Worker) clientSecrets(c *client, s *boundScript) []string {
 	if s.secrets == nil {
-		s.secrets = s.simulation.SecretsWithEnv(e.env.Getenv)
+		s.secrets = s.simulation.SecretsWithEnv(w.env.Getenv)
 	}
-	secrets := sanitize.AppendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
+	secrets := sanitize.AppendSensitive(slices.Concat(s.secrets, w.engine.formerSecrets), s.Client, c.state)
 	for i, values := range s.shared {
 		secrets = sanitize.AppendSensitive(secrets, s.simulation.Shared[i], values)
 	}
 	secrets = c.secrets.AppendTo(secrets)
-	for _, sh := range e.shared {
+	for _, sh := range w.engine.shared {
 		secrets = sh.secrets.AppendTo(secrets)
 	}
-	return append(appendColumns(secrets, s.Pool, c.item), e.envValues...)
+	return append(sanitize.AppendColumns(secrets, s.Pool, c.item), w.engine.envValues...)
 }
 
 // secrets returns the secrets of an invocation's client, items and arguments.
-func (e *Engine) secrets(v *invocation) []string {
-	secrets := e.clientSecrets(v.task.client, v.action.script)
+func (w *Worker) secrets(v *invocation) []string {
+	secrets := w.clientSecrets(v.task.client, v.action.script)
 	for i, it := range v.items {
-		secrets = appendColumns(secrets, v.action.Take[i], it)
+		secrets = sanitize.AppendColumns(secrets, v.action.Take[i], it)
 	}
 	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
-		env := e.invocationEnv(v)
+		env := w.invocationEnv(v)
 		if v.attempts > 0 {
 			env.Draw -= 1 << attemptDrawShift // repeat the random numbers of the last attempt
 		}
@@ -50,29 +49,20 @@ func (e *Engine) secrets(v *invocation) []string {
 	return secrets
 }
 
-func appendColumns(secrets []string, spec *program.Pool, it *item) []string {
-	if it != nil {
-		for _, column := range spec.Sensitive {
-			x, _ := it.row.Field(column)
-			secrets = append(secrets, program.SecretTexts(x)...)
-		}
-	}
-	return secrets
-}
-
 // describeFailure returns a failure as text that is safe to show.
-func (e *Engine) describeFailure(v *invocation, f attemptFailure) string {
-	if f.message == "" {
-		return f.kind
+func (w *Worker) describeFailure(v *invocation, f attempt.Failure) string {
+	if f.Message == "" {
+		return f.Kind
 	}
-	return f.kind + ": " + e.mask(v, f.message)
+	return f.Kind + ": " + w.mask(v, f.Message)
 }
 
-func (c *client) noteSecrets(secrets []call.Secret) {
+func (w *Worker) noteSecrets(c *client, secrets []call.Secret) {
 	if len(secrets) == 0 {
 		return
 	}
 	if sh := c.population.sharedClient; sh != nil {
+		w.engine.lockWorkers() // they mask these too
 		sh.secrets.Add(secrets)
 		return
 	}
@@ -80,37 +70,4 @@ func (c *client) noteSecrets(secrets []call.Secret) {
 		c.secrets = new(sanitize.ReportedSecrets)
 	}
 	c.secrets.Add(secrets)
-}
-
-// failReason returns the text of a step's `fail` in a form that reports may show, or else the step's name.
-func (e *Engine) failReason(t *task) (string, error) {
-	v, err := t.step.Fail.Eval(e.taskEnv(t))
-	if err != nil {
-		return "", err
-	}
-	text, err := v.AsString()
-	switch {
-	case err != nil || text == "" || t.step.FailIsSecret:
-		return "step." + t.step.Name, nil
-	case t.step.FailParts == nil:
-		return text, nil
-	}
-	// The text quotes replies. Numbers, short words and ids are shown; anything else is replaced by its size.
-	var reason strings.Builder
-	for _, part := range t.step.FailParts {
-		v, err := part.Text.Eval(e.taskEnv(t))
-		if err != nil {
-			return "", err
-		}
-		text, _ := v.AsString() // a template gives a string
-		switch {
-		case part.ReplyContent == program.NoReply: // shown as it is
-		case !sanitize.FilterFor(part.ReplyContent)(text):
-			text = sanitize.DescribeText(text)
-		default:
-			text = redact.Text(text, e.clientSecrets(t.client, t.script))
-		}
-		reason.WriteString(text)
-	}
-	return reason.String(), nil
 }

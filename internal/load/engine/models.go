@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
@@ -12,62 +11,45 @@ import (
 // it, an overloaded agent would stretch the run without bound.
 const maxArrivalLag = 10 * time.Second
 
-// cursor marks the next arrival that this agent must handle in a set of shards. Shards that were transferred to the
-// agent have a cursor of their own until they catch up with its other shards.
-type cursor struct {
-	share traffic.Share
-	from  int64
-}
-
 // handleArrival starts, delays or drops an open population's next arrival. A delayed arrival is just one that no cursor
 // has passed, so the queue is first in, first out, and takes no memory.
 func (e *Engine) handleArrival(p *population, at time.Duration) {
 	number, due := p.nextArrival()
 	p.arrivalBlocked = false
 	if due <= at {
-		limit := addClamped(due, p.script.MaxWait)
+		limit := traffic.Later(due, p.script.MaxWait)
 		tooLate := e.now > max(limit, due+maxArrivalLag)
 		canStart := !tooLate && p.freeCapacity() > 0 && e.ensureItem(p)
 		switch {
 		case canStart:
+			p.admittedSessions.Add(1)
 			c := e.newClient(p, p.firstID+number, at)
-			c.main.queueTime, c.arrivalWait = at-due, at-due
+			c.sessionDue = due
 			e.startClient(c)
 		case !tooLate && at < limit:
 			p.arrivalBlocked = true
-			e.timers.set(&p.timer, limit)
+			e.timers.Set(&p.timer, limit)
 			return
 		default:
 			p.sessions.Dropped++
 		}
-		p.advanceCursors(number + 1)
+		p.cursors.Advance(number+1, &p.run.share)
 		_, due = p.nextArrival()
 	}
 	switch {
 	case due != traffic.Never:
-		e.timers.set(&p.timer, max(due, at))
+		e.timers.Set(&p.timer, max(due, at))
 	case at >= p.end && p.run.assignment.Waiting: // the next assignment wakes it
 	case at >= p.end || p.isComplete():
 		e.completePopulation(p)
 	default:
-		e.timers.set(&p.timer, p.end)
+		e.timers.Set(&p.timer, p.end)
 	}
-}
-
-// nextArrivalNumber returns the number of this agent's next arrival, or -1 if it has no shards.
-func (p *population) nextArrivalNumber() int64 {
-	number := int64(-1)
-	for i := range p.cursors {
-		if next := p.cursors[i].share.Next(p.cursors[i].from); number < 0 || next < number {
-			number = next
-		}
-	}
-	return number
 }
 
 // nextArrival returns the number and the time of this agent's next arrival, skipping those of other agents.
 func (p *population) nextArrival() (number int64, due time.Duration) {
-	number = p.nextArrivalNumber()
+	number = p.cursors.Next()
 	if number < 0 || p.isOutOfSessions() {
 		return 0, traffic.Never
 	}
@@ -75,40 +57,16 @@ func (p *population) nextArrival() (number int64, due time.Duration) {
 		p.arrivals.MoveTo(number)
 	}
 	_, due = p.arrivals.Peek()
-	return number, addClamped(p.run.start, due)
-}
-
-func (p *population) advanceCursors(number int64) {
-	for i := range p.cursors {
-		p.cursors[i].from = max(p.cursors[i].from, number)
-	}
-	if len(p.cursors) > 1 {
-		p.mergeCursors()
-	}
-}
-
-// mergeCursors merges the cursors into one, unless that would skip an arrival.
-func (p *population) mergeCursors() {
-	next := p.nextArrivalNumber()
-	if next < 0 || slices.ContainsFunc(p.cursors, func(c cursor) bool { return c.from > next }) {
-		return
-	}
-	p.cursors[0].share = p.run.share
-	for _, c := range p.cursors {
-		p.cursors[0].from = max(p.cursors[0].from, c.from)
-	}
-	p.cursors = p.cursors[:1]
+	return number, traffic.Later(p.run.start, due)
 }
 
 func (e *Engine) dropOverdueArrivals(p *population) {
 	if p.script.Model != program.Open || p.isOutOfSessions() || e.now <= p.run.start {
 		return
 	}
-	upTo := p.arrivals.CountBefore(min(e.now, addClamped(p.end, 1)) - p.run.start)
-	for _, c := range p.cursors {
-		p.sessions.Dropped += max(c.share.Count(upTo)-c.share.Count(c.from), 0)
-	}
-	p.advanceCursors(upTo)
+	upTo := p.arrivals.CountBefore(min(e.now, traffic.Later(p.end, 1)) - p.run.start)
+	p.sessions.Dropped += p.cursors.CountBelow(upTo)
+	p.cursors.Advance(upTo, &p.run.share)
 }
 
 // demand is the number of clients that a closed population has wanted since a time, and how many of them a pool or a
@@ -183,9 +141,13 @@ func (e *Engine) resize(p *population, at time.Duration) {
 		if !hasItem {
 			break
 		}
-		if e.stepWork >= workPerStep {
-			e.timers.set(&p.timer, at)
+		if e.first.stepWork >= workPerStep {
+			e.timers.Set(&p.timer, at)
 			return
+		}
+		admitted := p.admitSession()
+		if !admitted {
+			break
 		}
 		e.spawn(p, p.run.share.Next(p.nextID), at)
 	}
@@ -201,7 +163,7 @@ func (e *Engine) resize(p *population, at time.Duration) {
 		e.completePopulation(p)
 		return
 	}
-	e.timers.set(&p.timer, min(addClamped(p.run.start, next), p.end))
+	e.timers.Set(&p.timer, min(traffic.Later(p.run.start, next), p.end))
 }
 
 // countDemand adds the wanted and the denied client-seconds up to now to the metrics.

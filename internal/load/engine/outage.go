@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
 )
 
 // AllProviders is the provider argument for an outage of the agent itself.
@@ -22,14 +21,15 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason string) {
 	since = min(since, e.now)
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
 	e.outages[provider] = true
 	for _, r := range e.runs {
 		if provider != AllProviders && !slices.Contains(r.providers, provider) {
 			continue
 		}
-		if !r.inGap && r.start != traffic.Never {
-			r.openGap(since, reason)
-			r.inGap = true
+		if r.start != traffic.Never {
+			r.gaps.Open(since-r.start, reason)
 		}
 		r.eachPopulation(e.applyOutages)
 		e.updateGap(r)
@@ -39,6 +39,8 @@ func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason str
 // Resume closes a gap. Load that fell in it is never sent late, and clients come back no faster than the spawn rate.
 func (e *Engine) Resume(now time.Duration, provider int) {
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
 	delete(e.outages, provider)
 	for _, r := range e.runs {
 		r.eachPopulation(e.applyOutages)
@@ -46,43 +48,25 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 	}
 }
 
-// unsentGapReason is the reason for a gap that no outage explains, as when a Step outlasts the send deadline.
-const unsentGapReason = "actions were left unsent, as simload or a provider had stalled"
-
-// noteUnsent records a gap for a call that the provider never sent, since no metric would show the missing load.
-func (e *Engine) noteUnsent(c *pendingCall) {
-	v := c.invocation
-	if r := v.action.script.run; !v.done && !c.closed && !r.inGap && r.start != traffic.Never {
-		r.openGap(c.sentAt, unsentGapReason)
-		r.extendGap(e.now)
-	}
+// callUnsent is the notice of a call that the provider never sent. It makes a gap, since no metric would show the
+// missing load.
+type callUnsent struct {
+	run    *run
+	sentAt time.Duration
 }
 
-// openGap adds a gap. It merges with a gap from noteUnsent that ended within the last second, since unsent calls are
-// the first sign of most outages.
-func (r *run) openGap(since time.Duration, reason string) {
-	at := max(since-r.start, 0)
-	if n := len(r.gaps); n > 0 {
-		if last := &r.gaps[n-1]; last.Reason == unsentGapReason && at < last.At+last.For+time.Second {
-			last.At, last.Reason = min(last.At, at), reason
-			return
-		}
-		at = max(at, r.gaps[n-1].At+r.gaps[n-1].For)
+func (n callUnsent) apply(e *Engine) {
+	if r := n.run; r.start != traffic.Never {
+		r.gaps.NoteUnsent(n.sentAt-r.start, max(e.now, n.sentAt)-r.start)
 	}
-	r.gaps = state.WithGap(r.gaps, state.Gap{At: at, Reason: reason})
 }
 
 // updateGap extends a run's open gap, and closes it once no provider that the run needs is down.
 func (e *Engine) updateGap(r *run) {
-	if r.inGap {
-		r.extendGap(e.now)
-		r.inGap = e.isDown(r.neededProviders)
+	r.gaps.Extend(e.now - r.start)
+	if !e.isDown(r.neededProviders) {
+		r.gaps.Close()
 	}
-}
-
-func (r *run) extendGap(now time.Duration) {
-	gap := &r.gaps[len(r.gaps)-1]
-	gap.For = max(now-r.start-gap.At, 0)
 }
 
 func (e *Engine) isDown(providers []int) bool {
@@ -115,7 +99,7 @@ func (e *Engine) applyOutages(p *population) {
 	if p.script.Curve != "" {
 		p.ramp.To, p.recovering = math.MaxInt32, true
 	}
-	e.timers.set(&p.timer, at)
+	e.timers.Set(&p.timer, at)
 }
 
 // abortPopulation ends a population at once, without grace or on_stop.
@@ -124,10 +108,11 @@ func (e *Engine) abortPopulation(p *population) {
 	e.dropClients(p)
 }
 
-// dropClients removes a population's clients at once, without on_stop.
+// dropClients removes a population's clients at once, without on_stop. For load, the workers must be paused.
 func (e *Engine) dropClients(p *population) {
 	p.eachClient(func(c *client) {
-		e.interrupt(c)
-		e.removeClient(c)
+		w := e.workerOf(c)
+		w.interrupt(c)
+		w.removeClient(c)
 	})
 }

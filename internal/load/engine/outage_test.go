@@ -23,7 +23,7 @@ func TestCallsThatWereLeftUnsentAreOneGap(t *testing.T) {
 	gaps := w.last().Gaps
 	equal(t, "gaps", len(gaps), 1)
 	same(t, "its start and length", []time.Duration{gaps[0].At.Round(ms), gaps[0].For.Round(ms)}, 2050*ms, 901*ms)
-	equal(t, "its reason", gaps[0].Reason, unsentGapReason)
+	equal(t, "its reason", gaps[0].Reason, "actions were left unsent, as simload or a provider had stalled")
 }
 
 func TestAnOutageExplainsTheUnsentCallsBeforeIt(t *testing.T) {

@@ -3,11 +3,13 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/quota"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -15,19 +17,22 @@ import (
 // lineage is the state that outlives a population when an apply replaces it: ids, metrics and the count of clients.
 // Leaving clients still count against max_clients, so replacing a population never doubles the load.
 type lineage struct {
-	current  *population
+	current *population
+	// parts are indexed like the engine's workers. sessions is that of the first.
+	parts    []*lineagePart
 	sessions *metrics.Sessions
 	seed     uint64
 	nextID   int64
 	// size counts every client. active counts those that are past on_start.
 	size, active int
 	// admittedSessions counts the sessions that have started, or that a client has reserved.
-	admittedSessions int64
+	admittedSessions atomic.Int64
 	// transferredClients counts the leaving clients whose shards have gone to other agents.
 	transferredClients int
-	// overrun is the time by which paced sessions have overrun, less what is already counted as missed sessions.
-	overrun time.Duration
-	claim   sessionClaim
+	claim              quota.Claim
+	// placedOn decides the worker of the last placedInRow clients. moving is set while workers are to move clients.
+	placedOn, placedInRow int
+	moving                bool
 }
 
 // population adds and removes clients as its load model says. Shared clients, pool checks, probes and the clients of
@@ -70,7 +75,7 @@ type population struct {
 	vacancies       []vacancy
 
 	arrivals *traffic.Arrivals
-	cursors  []cursor
+	cursors  traffic.Cursors
 	// firstID is the id of arrival 0. earlierArrivals counts the arrivals of the populations that this one replaced.
 	firstID, earlierArrivals int64
 	// handoverNumber is the arrival number at which this agent last gave shards to other agents.
@@ -104,7 +109,10 @@ func (lin *lineage) level(now time.Duration) state.Level {
 }
 
 func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
-	return &lineage{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
+	return &lineage{
+		parts: []*lineagePart{newLineagePart(sessions)}, sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name)),
+		placedOn: len(r.lineages),
+	}
 }
 
 // newManualPopulation returns a population without a load model, whose clients the caller starts.
@@ -122,7 +130,7 @@ func (r *run) addPopulation(s *script, at time.Duration) *population {
 	}
 	p := &population{lineage: lin, run: r}
 	p.continueIDs(lin.current, s, at-r.start)
-	p.owner, lin.current = p, p
+	p.Owner, lin.current = p, p
 	r.populations = append(r.populations, p)
 	return p
 }
@@ -161,19 +169,19 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	} else if s.Curve == "" {
 		p.rampTo(s, load.Level(clock), clock)
 	}
-	p.script, p.load, p.end, p.hasOwnEnd = s, load, addClamped(p.run.start, end), bounded
+	p.script, p.load, p.end, p.hasOwnEnd = s, load, traffic.Later(p.run.start, end), bounded
 	if s.Pool != nil {
 		p.cache = e.cacheOf(s.Pool.Name)
 	}
 	e.noteLoadChange(p)
-	e.timers.set(&p.timer, at)
+	e.timers.Set(&p.timer, at)
 	e.applyOutages(p)
 }
 
 func (p *population) wake(e *Engine, at time.Duration) {
 	switch {
 	case p.paused && at < p.end:
-		e.timers.set(&p.timer, p.end)
+		e.timers.Set(&p.timer, p.end)
 	case p.script.Model == program.Open && !p.paused:
 		e.handleArrival(p, at)
 	case at >= p.end:
@@ -186,12 +194,12 @@ func (p *population) wake(e *Engine, at time.Duration) {
 // scheduleResize wakes a population that may have been waiting for room or for an item.
 func (e *Engine) scheduleResize(p *population) {
 	mayBeWaiting := p.script.Model == program.Closed || p.arrivalBlocked || p.isOutOfSessions()
-	if mayBeWaiting && !p.ended && e.timers.due(&p.timer) > e.now {
+	if mayBeWaiting && !p.ended && e.timers.Due(&p.timer) > e.now {
 		at := e.now
 		if p.script.auxiliary == "" {
 			at = max(at, p.run.start)
 		}
-		e.timers.set(&p.timer, at)
+		e.timers.Set(&p.timer, at)
 	}
 }
 
@@ -202,11 +210,14 @@ func (e *Engine) stopAdding(p *population) {
 	}
 	p.ended = true
 	e.markCachesChanged(p)
-	e.timers.stop(&p.timer)
+	e.timers.Stop(&p.timer)
 }
 
 // drainPopulation stops adding clients, and asks the remaining ones to leave.
 func (e *Engine) drainPopulation(p *population) {
+	if p.script.auxiliary == "" && p.staying.len > 0 {
+		e.pauseWorkers() // an order for each client would take memory, and let sessions begin meanwhile
+	}
 	e.stopAdding(p)
 	for p.staying.last != nil {
 		e.retire(p.staying.last)
@@ -218,7 +229,7 @@ func (e *Engine) drainPopulation(p *population) {
 func (e *Engine) completePopulation(p *population) {
 	e.drainPopulation(p)
 	r, sim := p.run, p.script.simulation
-	if !sim.EndsWithPopulations || e.now >= addClamped(r.start, addClamped(sim.End, r.totalHoldTime)) {
+	if !sim.EndsWithPopulations || e.now >= traffic.Later(r.start, traffic.Later(sim.End, r.totalHoldTime)) {
 		return
 	}
 	if slices.ContainsFunc(r.populations, func(other *population) bool { return !other.ended && other.hasOwnEnd }) {
@@ -226,44 +237,5 @@ func (e *Engine) completePopulation(p *population) {
 	}
 	for _, other := range r.populations {
 		e.drainPopulation(other)
-	}
-}
-
-// clientList is a doubly linked list through the clients themselves.
-type clientList struct {
-	last *client
-	len  int
-}
-
-func (l *clientList) add(c *client) {
-	c.prev, c.next = l.last, nil
-	if l.last != nil {
-		l.last.next = c
-	}
-	l.last = c
-	l.len++
-}
-
-func (l *clientList) remove(c *client) {
-	if c.prev != nil {
-		c.prev.next = c.next
-	}
-	if c.next != nil {
-		c.next.prev = c.prev
-	} else {
-		l.last = c.prev
-	}
-	c.prev, c.next = nil, nil
-	l.len--
-}
-
-// eachClient visits every client of the population; visit may remove the client that it is given.
-func (p *population) eachClient(visit func(*client)) {
-	for _, c := range []*client{p.leaving.last, p.staying.last} {
-		for c != nil {
-			before := c.prev
-			visit(c)
-			c = before
-		}
 	}
 }

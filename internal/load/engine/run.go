@@ -9,6 +9,8 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/gaps"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -60,7 +62,7 @@ type run struct {
 	// fullGrace is the configured grace if `simload search` has shortened grace, and otherwise 0.
 	grace, fullGrace time.Duration
 	// params are by route, with "" for the simulation's own.
-	params map[string]params
+	params map[string]program.ParamValues
 	// providers are the providers that any revision has used, and neededProviders those of the current one.
 	providers, neededProviders []int
 	overrides                  overrides
@@ -75,8 +77,11 @@ type run struct {
 	sharedStates [][]value.Value
 	probes       []*population
 	// pass is set while a test's pass is under way.
-	pass     *testPass
-	inFlight int
+	pass *testPass
+	// parts are indexed like the engine's workers.
+	parts []*runPart
+	// lingeringClients counts the removed clients of workers other than the first that still have calls in flight.
+	lingeringClients int
 	// cancelSupersededAt is when to cancel attempts whose invocation has finished. It is 0 until the run drains.
 	cancelSupersededAt time.Duration
 
@@ -98,26 +103,20 @@ type run struct {
 	// joinSnapshots holds the populations' snapshots that this agent joined with.
 	joinSnapshots map[string]state.PopulationSnapshot
 
-	// slowestAnswers holds, for each series, the longest service time of an attempt that was answered.
-	slowestAnswers map[metrics.Key]*time.Duration
-	// passedWaits are the steps whose wait some client has got past.
-	passedWaits      map[*program.Step]bool
+	precedents       *attempt.Precedents
 	guardrailWindows []time.Duration
 
 	// second is the second of the run that the next sample covers. That sample carries metrics, probeResults and gaps.
+	// metrics is that of the first worker's part.
 	second       int64
-	metrics      metrics.Set
+	metrics      *metrics.Set
 	probeResults []state.Probe
-	gaps         []state.Gap
-	inGap        bool
+	gaps         gaps.List
 	// sampleDue is set when the coordinator may be waiting for a sample.
 	sampleDue bool
-	// These record what earlier samples have reported: the stage, the revision, the hashes of sessions' paths, and how
-	// many violations of each invariant came with details.
-	reportedStage       state.Stage
-	reportedRevision    int
-	seenPaths           map[uint64]bool
-	describedViolations map[state.InvariantKey]int
+	// These record what earlier samples have reported.
+	reportedStage    state.Stage
+	reportedRevision int
 }
 
 // PrepareResult is the outcome of Prepare.
@@ -130,19 +129,22 @@ type PrepareResult struct {
 // up. Start or Sync may then follow.
 func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision) {
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
 	if e.finished[id] { // an update that comes after the end must not begin the run again
-		e.out.Prepared = append(e.out.Prepared, PrepareResult{Run: id})
+		e.prepared = append(e.prepared, PrepareResult{Run: id})
 		return
 	}
 	r := e.findRun(id)
 	if r == nil {
 		r = &run{
 			id: id, seed: uint64(seed), nonce: expr.Hash(id), start: traffic.Never,
-			lineages: map[string]*lineage{}, params: map[string]params{},
-			slowestAnswers: map[metrics.Key]*time.Duration{}, passedWaits: map[*program.Step]bool{},
-			seenPaths: map[uint64]bool{}, describedViolations: map[state.InvariantKey]int{},
+			lineages: map[string]*lineage{}, params: map[string]program.ParamValues{},
+			precedents: attempt.NewPrecedents(),
 		}
-		r.limiter.owner, r.updateTimer.owner = &r.limiter, r
+		e.addParts(r)
+		r.metrics = r.parts[0].metrics
+		r.limiter.Owner, r.updateTimer.Owner = &r.limiter, r
 		e.runs = append(e.runs, r)
 	}
 	r.preparing, r.preparingRevision = true, rev.Number
@@ -169,12 +171,17 @@ func (r *run) noteProviders(rev Revision) {
 // Start begins a run that has been prepared.
 func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
+	e.start(spec, rev)
+}
+
+func (e *Engine) start(spec StartOptions, rev Revision) {
 	if r := e.findRun(spec.ID); r != nil && !r.begun {
 		r.start, r.share, r.begun = spec.Start, spec.Share, true
 		e.revise(r, rev, r.start)
 		if e.isDown(r.neededProviders) {
-			r.gaps = append(r.gaps, state.Gap{Reason: "the agent or a provider was down at the start"})
-			r.inGap = true
+			r.gaps.Open(0, "the agent or a provider was down at the start")
 		}
 	}
 }
@@ -192,6 +199,8 @@ func (e *Engine) reviseNow(now time.Duration, id string, rev Revision) {
 // grace. It reports whether the engine has the run.
 func (e *Engine) Drain(now time.Duration, id string) bool {
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
 	delete(e.finished, id)
 	r := e.findRun(id)
 	if r == nil {
@@ -212,11 +221,15 @@ func (e *Engine) findRun(id string) *run {
 }
 
 func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
+	e.pauseWorkers()
+	for _, part := range r.parts {
+		clear(part.scripts) // an old script then lives only as long as its sessions
+	}
 	sim := rev.Simulation
 	r.revision, r.grace, r.fullGrace = rev.Number, sim.Grace, sim.FullGrace
-	r.params[""] = r.params[""].with(sim.ParamNames, sim.Params)
+	r.params[""] = r.params[""].With(sim.ParamNames, sim.Params)
 	for _, route := range sim.Routes {
-		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
+		r.params[route.Name] = r.params[route.Name].With(sim.ParamNames, route.Params)
 	}
 	r.currentRevision, r.sharedStates = rev, e.attachShared(r, rev)
 	e.configureGuardrails(r, at)
@@ -227,6 +240,7 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 		p := r.lineages[spec.Name].reusable(s)
 		if p == nil {
 			p = r.addPopulation(s, at)
+			e.addParts(r)
 		}
 		kept = append(kept, p)
 		e.setLoad(p, s, at)
@@ -251,9 +265,13 @@ func (r *run) eachPopulation(visit func(*population)) {
 
 var errStoppedEarly = errors.New("the run was stopped before its shared clients were up")
 
-func (r *run) nextSecond() time.Duration {
-	return addClamped(r.start, time.Duration(r.second+1)*time.Second)
+func (r *run) nextSecond() time.Duration { return r.endOfSecond(r.second) }
+
+func (r *run) endOfSecond(second int64) time.Duration {
+	return traffic.Later(r.start, time.Duration(second+1)*time.Second)
 }
+
+func (r *run) secondAt(now time.Duration) int64 { return int64((now - r.start) / time.Second) }
 
 func (r *run) stage(now time.Duration) state.Stage {
 	stage := r.coarseStage()
@@ -269,7 +287,7 @@ func (r *run) coarseStage() state.Stage {
 	switch {
 	case !r.begun || r.hasActivePopulation():
 		return state.StageRamping
-	case len(r.populations)+len(r.shared)+r.inFlight > 0:
+	case len(r.populations)+len(r.shared)+r.parts[0].inFlight+r.lingeringClients > 0:
 		return state.StageDraining
 	}
 	return state.StageDone
@@ -296,12 +314,11 @@ func (e *Engine) updateRun(r *run) bool {
 		e.updateMultiAgentRun(r)
 	}
 	if !r.hasActivePopulation() {
-		e.timers.stop(&r.updateTimer)
+		e.timers.Stop(&r.updateTimer)
 		e.finishProbes(r)
 	}
 	if len(r.populations) == 0 {
-		e.timers.stop(&r.limiter.timer)
-		r.limiter.wake(e, e.now) // releases the aborted invocations in its queue
+		e.timers.Stop(&r.limiter.timer)
 		e.detachShared(r)
 	}
 	stage := r.coarseStage()
@@ -313,9 +330,6 @@ func (e *Engine) updateRun(r *run) bool {
 	}
 	if r.sampleDue || stage > r.reportedStage || len(r.probeResults) > 0 || r.revision != r.reportedRevision {
 		e.sample(r)
-	}
-	if stage != state.StageDone {
-		e.out.Next = min(e.out.Next, r.nextSecond())
 	}
 	if stage == state.StageDone && r.assignment.Serial > 0 && !r.drained {
 		e.finished[r.id] = true
@@ -332,7 +346,7 @@ func (e *Engine) updateMultiAgentRun(r *run) {
 		if idle := p.isIdle(); idle != p.reportedIdle {
 			p.reportedIdle, r.sampleDue = idle, r.sampleDue || idle
 		}
-		r.sampleDue = r.sampleDue || p.claimRunsLow()
+		r.sampleDue = r.sampleDue || p.claim.RunsLow()
 	}
 }
 
@@ -350,41 +364,6 @@ func (e *Engine) reportPrepared(r *run) {
 	}
 	if ready || err != nil {
 		r.preparing = false
-		e.out.Prepared = append(e.out.Prepared, PrepareResult{r.id, err})
+		e.prepared = append(e.prepared, PrepareResult{r.id, err})
 	}
-}
-
-// sample adds a run's progress, and its metrics since the last sample, to the output.
-func (e *Engine) sample(r *run) {
-	if r.inGap {
-		r.extendGap(e.now)
-	}
-	for _, p := range r.populations {
-		p.countDemand(e.now)
-	}
-	progress := state.Progress{
-		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0), Stage: r.stage(e.now),
-		Gaps: slices.Clone(r.gaps), Overdue: e.countOverdue(r), Probes: r.probeResults, Awaiting: e.awaitsAnswer(r),
-		Assignment: r.assignment.Serial, Prepared: r.readyRevision, Snapshot: r.snapshot(),
-		Populations: map[string]state.Level{}, Statuses: map[string]state.PopulationStatus{},
-	}
-	r.probeResults, r.sampleDue = nil, false
-	for name, lin := range r.lineages {
-		progress.Populations[name], progress.Statuses[name] = lin.level(e.now), lin.status(e.now)
-	}
-	if r.revision != r.reportedRevision {
-		r.reportedStage, r.reportedRevision = progress.Stage, r.revision
-	}
-	r.reportedStage = max(r.reportedStage, progress.Stage)
-	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Metrics: r.metrics.Take()})
-}
-
-// awaitsAnswer reports whether a request of a run's load is in flight. Streams may be meant to last, and do not count.
-func (e *Engine) awaitsAnswer(r *run) bool {
-	for c := range e.calls.all {
-		if a := c.invocation.action; a.script.run == r && a.script.auxiliary == "" && !a.HeldOpen && a.OnMessage == nil {
-			return true
-		}
-	}
-	return false
 }

@@ -1,96 +1,95 @@
 package engine
 
 import (
-	"math"
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/choice"
+	"github.com/simload/simload/internal/load/trace"
 )
 
 // emptySessionPause follows a session that neither sent nor waited, which would otherwise repeat in no time for ever.
 const emptySessionPause = time.Millisecond
 
-// firstSessionDue returns when a client that starts at due may begin its first session. With a pace, each client gets
-// an offset within the pace; multiples of the golden ratio spread any range of ids evenly.
+// firstSessionDue returns when a client that starts at due may begin its first session.
 func (p *population) firstSessionDue(id int64, due time.Duration) time.Duration {
-	pace := p.script.Pace
-	if pace == 0 {
-		return due
+	if pace := p.script.Pace; pace > 0 {
+		return due + (choice.PaceOffset(id, pace)+pace-(due-p.run.start)%pace)%pace
 	}
-	_, fraction := math.Modf(float64(id) * math.Phi)
-	offset := time.Duration(fraction * float64(pace))
-	return due + (offset+pace-(due-p.run.start)%pace)%pace
+	return due
 }
 
 // awaitSession starts a client's next session when that is due, and not before a pause.
-func (e *Engine) awaitSession(c *client, pause time.Duration) {
+func (w *Worker) awaitSession(c *client, pause time.Duration) {
 	t := &c.main
 	c.phase = betweenSessions
 	if c.departure != nil && c.population.script.Model == program.Closed {
-		e.stopClient(c)
+		w.stopClient(c)
 		return
 	}
 	at := c.sessionDue
 	if pause > 0 {
-		at = max(at, e.now+pause)
+		at = max(at, w.now+pause)
 	}
 	if at > t.due {
-		e.timers.set(&t.timer, at)
+		w.pauseUntil(t, at)
 		return
 	}
-	e.beginSession(c)
+	w.beginSession(c)
 }
 
-func (e *Engine) beginSession(c *client) {
+func (w *Worker) beginSession(c *client) {
 	p, t := c.population, &c.main
 	// An arrival always gets its one session, even when it came at the very end.
-	if p.script.Model == program.Closed && e.now >= p.end {
-		e.stopClient(c)
+	if p.script.Model == program.Closed && w.now >= p.end {
+		w.stopClient(c)
 		return
 	}
-	adopted := e.adoptScript(c)
+	adopted := w.adoptScript(c)
 	if !adopted && p.script.Model == program.Closed {
 		c.needsReplacement = true
-		e.stopClient(c)
+		w.stopClient(c)
 		return
 	}
 	t.draw++
-	t.hasSentOrWaited, t.unreachable, c.hasReservedSession, c.sessionDue = false, false, false, t.due
-	c.phase, c.behavior = inSession, t.script.pickBehavior(random(c.seed, t.draw, saltBehavior))
-	p.sessions.Started++
-	p.sessions.StartDelay.Record(e.now - t.due + c.arrivalWait)
-	c.path.clear()
-	e.runBehavior(t, c.behavior)
+	t.hasSentOrWaited, t.unreachable, c.sessionDue = false, false, t.due
+	c.phase, c.behavior = inSession, choice.Behavior(t.script.Population, c.seed, t.draw)
+	w.countSession(c)
+	c.sessions().StartDelay.Record(w.now - t.due + c.arrivalWait)
+	c.arrivalWait = 0
+	c.path.Clear()
+	w.runBehavior(t, c.behavior)
 }
 
 // adoptScript switches a client to its population's latest script (compiled configuration), unless that would change
 // its route. It reports whether the client now has that script.
-func (e *Engine) adoptScript(c *client) bool {
+func (w *Worker) adoptScript(c *client) bool {
 	s := c.population.script.forClient(c.id)
-	if c.main.script != s && s.sameRoute(c.main.script) {
-		c.main.script = s
-		e.syncBackgrounds(c)
+	if old := c.main.script.script; old != s && s.sameRoute(old) {
+		c.main.script = w.bind(s)
+		w.syncBackgrounds(c)
 	}
-	return c.main.script == s
+	return c.main.script.script == s
 }
 
-func (e *Engine) endSession(c *client, failure string) {
+func (w *Worker) endSession(c *client, failure string) {
 	p, t := c.population, &c.main
 	if failure == "" {
-		p.sessions.Completed++
+		c.sessions().Completed++
 	} else {
-		p.sessions.Failed++
-		p.sessions.RecordFailure(failure)
+		c.sessions().Failed++
+		c.sessions().RecordFailure(failure)
 	}
-	e.observe(t, Event{Kind: Finished, Name: c.behavior.Name, Error: failure})
-	e.notePath(c)
+	w.observe(t, trace.Event{Kind: trace.Finished, Name: c.behavior.Name, Error: failure})
+	w.notePath(c)
 	c.advancePace()
 
 	pause := time.Duration(0)
 	switch {
 	case t.unreachable:
-		pause = e.nextBackoff(c)
-		t.countBackoff(max(e.now, c.sessionDue), e.now+pause)
+		pause = w.nextBackoff(c)
+		t.countBackoff(max(w.now, c.sessionDue), w.now+pause)
 	case !t.hasSentOrWaited:
 		pause = emptySessionPause
 	default:
@@ -98,23 +97,25 @@ func (e *Engine) endSession(c *client, failure string) {
 	}
 	limit := p.script.SessionsPerClient
 	c.needsReplacement = limit > 0 && c.session+1 >= limit
-	if c.needsReplacement || p.script.Model == program.Open || p.isOutOfSessions() {
+	if !c.needsReplacement && p.script.Model == program.Closed {
+		w.reserveSession(c)
+	}
+	if !c.hasReservedSession {
 		if pause > 0 {
-			c.sessionDue = max(c.sessionDue, e.now+pause)
+			c.sessionDue = max(c.sessionDue, w.now+pause)
 		}
-		e.stopClient(c)
+		w.stopClient(c)
 		return
 	}
 	c.session++
-	p.reserveSession(c)
-	e.awaitSession(c, pause)
+	w.awaitSession(c, pause)
 }
 
 // advancePace sets when a client's next session is due. A client that overran does not burst to catch up; the sessions
 // that it had no time for are missed.
 func (c *client) advancePace() {
 	if pace := c.population.script.Pace; pace > 0 {
-		c.sessionDue = addClamped(c.sessionDue, pace)
+		c.sessionDue = traffic.Later(c.sessionDue, pace)
 		c.countMissedSessions(c.sessionDue, c.main.due)
 		c.sessionDue = max(c.sessionDue, c.main.due)
 	}
@@ -131,13 +132,42 @@ func (c *client) countMissedSessions(due, until time.Duration) {
 	if c.departure != nil {
 		until = min(until, c.departure.began)
 	}
-	p.overrun += max(until-due, 0)
-	p.sessions.Missed += int64(p.overrun / pace)
-	p.overrun %= pace
+	c.main.script.worker.part(c).addOverrun(max(until-due, 0), pace)
 }
 
-// reserveSession reserves one of total_sessions for a client, so that it never starts up only to find none left.
-func (p *population) reserveSession(c *client) {
-	p.admittedSessions++
+func (part *lineagePart) addOverrun(overrun, pace time.Duration) {
+	part.overrun += overrun
+	if pace > 0 {
+		part.sessions.Missed += int64(part.overrun / pace)
+		part.overrun %= pace
+	}
+}
+
+// reserveSession reserves one of total_sessions for a closed client, if one is left, so that it never starts up only
+// to find none.
+func (w *Worker) reserveSession(c *client) {
+	if c.population.script.TotalSessions > 0 {
+		c.hasReservedSession = c.population.admitSession()
+		return
+	}
+	w.part(c).admittedSessions++
 	c.hasReservedSession = true
+}
+
+// releaseSession undoes the reservation of a client that leaves without using it.
+func (w *Worker) releaseSession(c *client) {
+	if c.population.script.TotalSessions > 0 {
+		c.population.admittedSessions.Add(-1)
+	} else {
+		w.part(c).admittedSessions--
+	}
+}
+
+// countSession counts the start of the session that a client has reserved.
+func (w *Worker) countSession(c *client) {
+	c.hasReservedSession = false
+	c.sessions().Started++
+	if p := c.population; p.script.TotalSessions > 0 && p.run.multiAgent {
+		w.notify(sessionStarted{&p.claim})
+	}
 }

@@ -62,7 +62,7 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 	if i < 0 {
 		sh := &sharedClient{state: make([]value.Value, len(s.Client.StateNames))}
 		sh.population = newManualPopulation(s, new(metrics.Sessions))
-		sh.population.owner, sh.population.sharedClient = sh, sh
+		sh.population.Owner, sh.population.sharedClient = sh, sh
 		i = len(e.shared)
 		e.shared = append(e.shared, sh)
 	}
@@ -71,7 +71,7 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 	sh.setScript(s)
 	e.checkExistingState(sh, s)
 	e.applyOutages(sh.population)
-	e.timers.set(&sh.population.timer, e.now)
+	e.timers.Set(&sh.population.timer, e.now)
 	return sh
 }
 
@@ -86,7 +86,7 @@ func (sh *sharedClient) wake(e *Engine, at time.Duration) {
 	case c == nil:
 		e.spawn(p, 0, at)
 	case c.phase == betweenSessions:
-		e.adoptScript(c)
+		e.first.adoptScript(c)
 	}
 }
 
@@ -94,7 +94,7 @@ func (sh *sharedClient) wake(e *Engine, at time.Duration) {
 func (e *Engine) markSharedUp(sh *sharedClient) {
 	sh.up = true
 	for _, other := range e.shared {
-		e.timers.set(&other.population.timer, e.now)
+		e.timers.Set(&other.population.timer, e.now)
 	}
 }
 
@@ -118,6 +118,7 @@ func (e *Engine) detachShared(r *run) {
 			if p.size() > 0 {
 				return false
 			}
+			e.lockWorkers()
 			e.shared = slices.DeleteFunc(e.shared, func(other *sharedClient) bool { return other == sh })
 			return true
 		}
@@ -129,7 +130,7 @@ func (e *Engine) detachShared(r *run) {
 		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.run == r })
 		sh.setScript(sh.scripts[len(sh.scripts)-1])
 		if c != nil && c.phase == betweenSessions {
-			e.adoptScript(c)
+			e.first.adoptScript(c)
 		}
 		return true
 	})
@@ -146,10 +147,10 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	if c.phase != betweenSessions {
 		return
 	}
-	e.adoptScript(c)
+	e.first.adoptScript(c)
 	for _, t := range c.polls() {
 		if t.script.run == r {
-			e.closeHeldStreams(t)
+			e.first.closeHeldStreams(t)
 		}
 	}
 }
@@ -161,17 +162,18 @@ func (c *client) uses(r *run) bool {
 }
 
 // notifyStateChange rechecks the waits of the clients that can read what a task wrote.
-func (e *Engine) notifyStateChange(t *task) {
+func (w *Worker) notifyStateChange(t *task) {
 	sh := t.client.population.sharedClient
 	if sh == nil {
 		if t.ticker != nil {
-			e.recheckWait(t.client)
+			w.recheckWait(t.client)
 		}
 		return
 	}
+	w.engine.lockWorkers()
 	for _, s := range sh.scripts {
 		for _, p := range s.run.populations {
-			p.eachClient(e.recheckWait)
+			p.eachClient(w.engine.recheckWait)
 		}
 	}
 }

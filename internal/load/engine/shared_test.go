@@ -62,7 +62,7 @@ func TestRunsShareOneClientUntilTheLastEnds(t *testing.T) {
 }
 
 func TestASharedClientThatCannotStartFailsTheRun(t *testing.T) {
-	w := &world{t: t, engine: New(Options{}), target: func(request) answer {
+	w := &world{t: t, engine: New(Options{}), workers: defaultWorkers, target: func(request) answer {
 		return answer{status: call.StatusRejected, kind: "status_401"}
 	}}
 	w.prepare(w.bind(simulation(t, oauth)))

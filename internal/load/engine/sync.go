@@ -21,6 +21,8 @@ type RunView struct {
 // the run. Call it whenever the view changes. start is the zero of the run's clock.
 func (e *Engine) Sync(now, start time.Duration, view RunView) {
 	e.advanceClock(now)
+	e.pauseWorkers()
+	defer e.releaseWorkers()
 	record := view.Record
 	r, assignment := e.findRun(record.ID), record.Assignments[view.Agent]
 	if r == nil || assignment.Serial == 0 || len(view.Prepared) == 0 || !record.Phase.Active() {
@@ -51,7 +53,7 @@ func (e *Engine) Sync(now, start time.Duration, view RunView) {
 func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignment, view RunView) {
 	if newest := view.Prepared[len(view.Prepared)-1]; !r.begun {
 		r.assignment = assignment
-		e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: traffic.Share(assignment.Shards)}, newest)
+		e.start(StartOptions{ID: r.id, Start: start, Share: traffic.Share(assignment.Shards)}, newest)
 	} else if r.revision < newest.Number {
 		e.reviseNow(e.now, r.id, newest)
 	}
@@ -76,7 +78,7 @@ func firstRevisionFrom(revisions []Revision, number int) (Revision, bool) {
 
 func (e *Engine) scheduleUpdate(r *run) {
 	if len(r.updates) > 0 {
-		e.timers.set(&r.updateTimer, r.start+r.updates[0].At)
+		e.timers.Set(&r.updateTimer, r.start+r.updates[0].At)
 	}
 }
 
@@ -117,7 +119,7 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 	r.multiAgent, r.sampleDue = true, true
 	r.updateSerial, r.heldAt, r.totalHoldTime = from.Serial, from.HeldAt, from.Delay
 	r.overrides = overrides{Hold: from.Hold, Clients: from.Clients}
-	e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: share}, rev)
+	e.start(StartOptions{ID: r.id, Start: start, Share: share}, rev)
 	r.second, r.joinSnapshots = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
 		saved := from.Populations[p.script.Name]
@@ -131,7 +133,7 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 		if saved.Ended {
 			e.drainPopulation(p)
 		} else if share.Len() == 0 {
-			e.timers.set(&p.timer, max(e.now, start))
+			e.timers.Set(&p.timer, max(e.now, start))
 		}
 	}
 	return true
@@ -193,6 +195,7 @@ func (e *Engine) overrideNow(now time.Duration, id string, o overrides) {
 }
 
 func (e *Engine) applyOverrides(r *run, o overrides, at time.Duration) {
+	e.pauseWorkers()
 	if o.Hold && !r.overrides.Hold {
 		r.heldAt = at - r.start
 	} else if r.overrides.Hold && !o.Hold {
@@ -217,7 +220,7 @@ func (e *Engine) effectiveLoad(r *run, s *script) (load *traffic.Curve, end time
 			load = traffic.Constant(float64(clients))
 		}
 	}
-	end = addClamped(s.simulation.End, r.totalHoldTime)
+	end = traffic.Later(s.simulation.End, r.totalHoldTime)
 	if ends {
 		end = min(end, curveEnd)
 	}

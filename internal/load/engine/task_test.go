@@ -223,7 +223,7 @@ func TestASlowPollCannotUndoNewerState(t *testing.T) {
 	}
 }
 
-const waiter = `
+const waitingClient = `
 	behavior "b" {
 		client = client.c
 		step "wait" {
@@ -239,19 +239,19 @@ const waiter = `
 	}`
 
 func TestAWaitEndsWhenStateOrParamsChange(t *testing.T) {
-	w := start(t, arrivals(1, polled+waiter), polls(ms, 30*ms))
+	w := start(t, arrivals(1, polled+waitingClient), polls(ms, 30*ms))
 	w.finish()
 	equal(t, "after a poll", w.times("show")[0].Round(ms), 2530*ms)
 
-	w = start(t, arrivals(1, polled+waiter), polls())
+	w = start(t, arrivals(1, polled+waitingClient), polls())
 	w.until(900 * ms)
-	w.update(simulation(t, strings.Replace(arrivals(1, polled+waiter), "go = false", "go = true", 1)))
+	w.update(simulation(t, strings.Replace(arrivals(1, polled+waitingClient), "go = false", "go = true", 1)))
 	w.finish()
 	same(t, "after an apply", w.times("show"), 900*ms)
 }
 
 func TestHungPollsAreBoundedAndAWaitTimesOut(t *testing.T) {
-	w := start(t, arrivals(1, polled+strings.Replace(waiter, "10s", "9500ms", 1)), polls())
+	w := start(t, arrivals(1, polled+strings.Replace(waitingClient, "10s", "9500ms", 1)), polls())
 	sessions := w.finish().Sessions
 	equal(t, "polls", len(w.times("poll")), maxPolls)
 	equal(t, "missed ticks", sessions.MissedTicks, 9-maxPolls)

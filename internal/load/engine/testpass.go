@@ -6,14 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/base/redact"
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/sanitize"
-	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/load/trace"
 )
 
 // Pass is one execution of a test, which runs each of its clients once. All passes draw the same random numbers.
@@ -22,25 +20,8 @@ type Pass struct {
 	// Items are the pool items, indexed like Test.Roles. The entry of a role without a pool is ignored.
 	Items []pool.Grant
 	// Done is called within a Step, once the clients are gone and their calls answered.
-	Done func(PassResult)
+	Done func(trace.PassResult)
 }
-
-// PassResult is how a pass ended.
-type PassResult struct {
-	// Clients are indexed like Test.Roles.
-	Clients []ClientResult
-	// Metrics holds the metrics since the previous pass.
-	Metrics *metrics.Set
-	Took    time.Duration
-	// TimedOut is set if the test's timeout ended a session. Aborted is set if a drain, a halt or an outage did, so that
-	// the pass says nothing of the target.
-	TimedOut, Aborted bool
-
-	secrets []string
-}
-
-// Mask hides in a text every secret that the pass has seen.
-func (r *PassResult) Mask(text string) string { return redact.Text(text, r.secrets) }
 
 type testPass struct {
 	timer
@@ -56,15 +37,16 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass
 	e.advanceClock(now)
 	r := e.findRun(id)
 	if r == nil || r.begun || e.isDown(r.neededProviders) {
-		spec.Done(PassResult{Aborted: true})
+		spec.Done(trace.PassResult{Aborted: true})
 		return
 	}
 	p := &testPass{Pass: spec, began: e.now}
-	p.owner, r.pass = p, p
+	p.Owner, r.pass = p, p
 	r.share, r.nonce = traffic.AllShards(), expr.Mix(r.nonce, 1)
 	e.formerSecrets = nil
-	clear(r.describedViolations)
-	e.timers.set(&p.timer, addClamped(e.now, spec.Test.Timeout))
+	clear(r.parts[0].describedViolations)
+	clear(r.parts[0].scripts)
+	e.timers.Set(&p.timer, traffic.Later(e.now, spec.Test.Timeout))
 	shared := e.attachShared(r, rev)
 	for i, roleSpec := range spec.Test.Roles {
 		s := newScript(r, rev, roleSpec.Population, rev.Simulation.Params, shared)
@@ -77,14 +59,14 @@ func (e *Engine) startRole(roleSpec *program.Role, s *script, it pool.Grant) *ro
 	r := s.run
 	p := newManualPopulation(s, r.metrics.Sessions(s.Name))
 	p.ended = true
-	p.role = &role{Role: roleSpec, ClientResult: ClientResult{ForcedSteps: map[*program.Step]bool{}}}
+	p.role = &role{Role: roleSpec, ClientResult: trace.ClientResult{ForcedSteps: map[*program.Step]bool{}}}
 	r.populations = append(r.populations, p)
 	if s.Pool != nil {
 		p.cache = e.cacheOf(s.Pool.Name)
-		p.cache.idle = slices.Insert(p.cache.idle, 0, &item{it.Ticket, value.Parse(it.Item)})
+		p.cache.AddFirst(it)
 	}
 	c := e.newClient(p, 0, e.now)
-	p.role.client, p.role.secrets = c, appendColumns(nil, s.Pool, c.item)
+	p.role.client, p.role.secrets = c, sanitize.AppendColumns(nil, s.Pool, c.item)
 	e.startClient(c)
 	return p.role
 }
@@ -96,7 +78,7 @@ func (p *testPass) wake(e *Engine, _ time.Duration) {
 			p.timedOut, r.TimedOut = p.timedOut || !r.Repeats, !r.Repeats
 			e.drainPopulation(c.population)
 			if c.phase != removed && !c.departure.graceOver {
-				e.timers.set(&c.departure.timer, e.now)
+				e.first.timers.Set(&c.departure.workerTimer, e.now)
 			}
 		}
 	}
@@ -115,18 +97,19 @@ func (e *Engine) updatePass(run *run) {
 	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.phase != removed }) {
 		return
 	}
-	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.inFlight > 0 }) && p.armed() && !run.begun {
+	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.inFlight > 0 }) && p.Armed() && !run.begun {
 		return // attempts that were superseded under impatience are still in flight
 	}
-	e.timers.stop(&p.timer)
+	e.timers.Stop(&p.timer)
 	run.pass = nil
 	p.Done(e.passResult(run, p))
 }
 
-func (e *Engine) passResult(run *run, p *testPass) PassResult {
+func (e *Engine) passResult(run *run, p *testPass) trace.PassResult {
 	sim := p.Test.Simulation
-	result := PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.begun}
-	result.secrets = slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)
+	result := trace.PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began}
+	result.TimedOut, result.Aborted = p.timedOut, run.begun
+	result.Secrets = slices.Concat(sim.SecretsWithEnv(e.options.Getenv), e.formerSecrets)
 	for _, r := range p.roles {
 		c := r.client
 		if r.State == nil {
@@ -134,9 +117,9 @@ func (e *Engine) passResult(run *run, p *testPass) PassResult {
 		}
 		result.Aborted = result.Aborted || c.population.paused
 		result.Clients = append(result.Clients, r.ClientResult)
-		result.secrets = sanitize.AppendSensitive(append(result.secrets, r.secrets...), r.Client, r.State)
+		result.Secrets = sanitize.AppendSensitive(append(result.Secrets, r.secrets...), r.Client, r.State)
 		for i, values := range c.main.script.shared {
-			result.secrets = sanitize.AppendSensitive(result.secrets, sim.Shared[i], values)
+			result.Secrets = sanitize.AppendSensitive(result.Secrets, sim.Shared[i], values)
 		}
 	}
 	return result
@@ -151,28 +134,10 @@ const (
 	maxRecentErrors = 5
 )
 
-// ClientResult is how one client of a pass ended.
-type ClientResult struct {
-	// State is the client's state by slot, as its last session left it, before on_stop.
-	State []value.Value
-	// Steps are the steps that it entered. A step of a called behavior is written "behavior.step".
-	Steps []string
-	// ForcedSteps holds the steps at which the client took the exit that the test prescribes.
-	ForcedSteps map[*program.Step]bool
-	// Failure is why it could not start, or why its session failed.
-	Failure string
-	// TimedOut is set if the test's timeout ended its session.
-	TimedOut bool
-	// RecentErrors are its last few failed attempts, masked.
-	RecentErrors []string
-	// Connected is set once an attempt may have reached its target.
-	Connected bool
-}
-
 // role is one client of a pass: the test's instructions for it, and its result so far.
 type role struct {
 	*program.Role
-	ClientResult
+	trace.ClientResult
 	client *client
 	// secrets are the sensitive columns of the client's pool item.
 	secrets []string
@@ -183,18 +148,18 @@ func (r *role) isActive() bool { return r.client.phase <= inSession }
 
 func (r *role) skipsThinking() bool { return r != nil && !r.KeepsThinkTimes }
 
-func (e *Engine) recordRoleEvent(r *role, event Event) {
+func (e *Engine) recordRoleEvent(r *role, event trace.Event) {
 	c := r.client
 	switch {
-	case event.Kind == Entered && c.phase == inSession:
+	case event.Kind == trace.Entered && c.phase == inSession:
 		e.noteStep(r, event.Name)
-	case event.Kind == Acted && event.Error != "":
+	case event.Kind == trace.Acted && event.Error != "":
 		r.RecentErrors = append(r.RecentErrors, "action."+event.Name+": "+event.Error)
 		r.RecentErrors = r.RecentErrors[max(len(r.RecentErrors)-maxRecentErrors, 0):]
-	case event.Kind == FailedToStart:
+	case event.Kind == trace.FailedToStart:
 		r.Failure = "on_start: " + event.Error
 		e.drainPopulation(c.population)
-	case event.Kind == Finished:
+	case event.Kind == trace.Finished:
 		r.State = slices.Clone(c.state)
 		if event.Error != "" {
 			r.Failure = event.Error
@@ -233,7 +198,7 @@ func (e *Engine) interruptIfIdle(r *role) {
 	}
 	r.State = slices.Clone(c.state)
 	if c.main.invocations == nil {
-		e.interruptSession(c)
-		e.stopClient(c)
+		e.first.interruptSession(c)
+		e.first.stopClient(c)
 	}
 }

@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -17,6 +19,20 @@ import (
 )
 
 const ms = time.Millisecond
+
+// defaultWorkers is what a new world's workers are.
+var defaultWorkers func(now time.Duration) int
+
+// TestMain runs every test with one worker, and then with a number that keeps changing, so that clients move.
+// That second time, every client that can be parked is.
+func TestMain(m *testing.M) {
+	if m.Run() != 0 {
+		return
+	}
+	fmt.Println("again, with several workers")
+	defaultWorkers = func(now time.Duration) int { return []int{3, 2, 4}[now/(1700*ms)%3] }
+	m.Run()
+}
 
 // tester is the part of testing.T that rapid.T has too.
 type tester interface {
@@ -60,6 +76,8 @@ type world struct {
 	// ledger answers for the pools, at most once in each roundTrip.
 	ledger                func(pool.Request) pool.Reply
 	roundTrip, exchangeAt time.Duration
+	// workers gives the number of workers at a time. It is nil for one.
+	workers func(now time.Duration) int
 	// finishing carries on past the end of the run.
 	finishing bool
 
@@ -93,7 +111,7 @@ func start(t *testing.T, source string, target func(request) answer) *world {
 }
 
 func startShare(t tester, sim *program.Simulation, share traffic.Share, target func(request) answer) *world {
-	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target}
+	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target, workers: defaultWorkers}
 	rev := w.bind(sim)
 	w.prepare(rev)
 	w.engine.Start(w.now, StartOptions{ID: testRun, Start: w.now, Share: share}, rev)
@@ -146,9 +164,8 @@ func (w *world) until(end time.Duration) {
 			replies = append(replies, p.Reply)
 		}
 		w.pending = w.pending[due:]
-		out := w.engine.Step(w.now, replies)
-		next := w.take(out)
-		if out.HasPoolRequests {
+		next, hasPoolRequests := w.step(replies)
+		if hasPoolRequests {
 			next = min(next, w.exchange())
 		}
 		if len(w.pending) > 0 {
@@ -163,6 +180,24 @@ func (w *world) until(end time.Duration) {
 		}
 		w.now = max(w.now, next)
 	}
+}
+
+// step steps the engine and then each of its workers, and returns when to do so again.
+func (w *world) step(replies []call.Reply) (next time.Duration, hasPoolRequests bool) {
+	if w.workers != nil && w.workers(w.now) != w.engine.activeWorkers {
+		w.engine.minTimersToPark = 0
+		w.engine.SetWorkers(w.now, w.workers(w.now))
+	}
+	byWorker := make([][]call.Reply, len(w.engine.workers))
+	for _, r := range replies {
+		byWorker[call.WorkerOf(r.ID)] = append(byWorker[call.WorkerOf(r.ID)], r)
+	}
+	out := w.engine.Step(w.now, byWorker[0])
+	next = w.take(out)
+	for i := 1; i < len(byWorker); i++ {
+		next = min(next, w.take(w.engine.Worker(i).Step(w.now, byWorker[i])))
+	}
+	return next, out.HasPoolRequests
 }
 
 // exchange talks to the ledger if it is time, and returns when to step next.
@@ -201,6 +236,9 @@ func (w *world) take(out *Output) time.Duration {
 		}
 	}
 	w.prepared = append(w.prepared, out.Prepared...)
+	if len(out.Wake) > 0 {
+		return w.now
+	}
 	return out.Next
 }
 
@@ -247,10 +285,22 @@ func (w *world) finish() metrics.Summary {
 	if s := sum.Sessions; s.Started != s.Completed+s.Failed+s.Interrupted {
 		w.t.Fatalf("every session must end once, but there are %+v", s)
 	}
-	if e := w.engine; len(e.timers) > 0 || e.calls.len() > 0 {
-		w.t.Fatalf("an ended run left %d timers and %d calls", len(e.timers), e.calls.len())
+	if timers, calls := w.leftovers(); timers > 0 || calls > 0 {
+		w.t.Fatalf("an ended run left %d timers and %d calls", timers, calls)
+	}
+	if !reflect.ValueOf(*noDetails).IsZero() {
+		w.t.Fatalf("the details that parked clients share were changed to %+v", *noDetails)
 	}
 	return sum
+}
+
+// leftovers counts the armed timers and the calls in flight.
+func (w *world) leftovers() (timers, calls int) {
+	timers = len(w.engine.timers)
+	for _, worker := range w.engine.workers {
+		timers, calls = timers+len(worker.timers), calls+worker.calls.Len()
+	}
+	return timers, calls
 }
 
 func (w *world) drain() metrics.Summary {

@@ -1,173 +1,212 @@
 package runner
 
 import (
-	"context"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/simload/simload/internal/base/cacheline"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/load/deadline"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
-	"github.com/simload/simload/internal/state"
 )
 
-// maxRepliesPerStep splits a large batch, so that providers can start on the first calls while the engine makes more.
-const maxRepliesPerStep = 256
+const (
+	// maxRepliesPerStep splits a large batch, so that providers can start on the first calls while a worker makes more.
+	maxRepliesPerStep = 256
+	// maxQueuedBytes bounds the replies that wait for a loop, and so the length of one iteration. A reply counts as the
+	// size of its result plus replyOverhead.
+	maxQueuedBytes = 1 << 20
+	replyOverhead  = 128
+)
 
-// loop is the state that only the engine's goroutine touches.
+// loop is the goroutine of one worker, with its replies and its streams to the providers.
 type loop struct {
-	*Runner
-	engine *engine.Engine
+	runner  *Runner
+	index   int
+	wakeups chan struct{}
+	quit    atomic.Bool
+	done    chan struct{}
+	// busy sums the time of the iterations, in nanoseconds. inFlight is the number of calls in flight.
+	busy, inFlight atomic.Int64
+
+	// mu guards what waits for the loop.
+	mu       sync.Mutex
+	replies  []call.Reply
+	commands []command
+	// queuedBytes is roughly the size of replies. repliesTaken is signalled when the loop takes them.
+	queuedBytes  int
+	repliesTaken sync.Cond
+
+	// Only the loop's goroutine touches the rest. worker is nil in the first loop, and until the engine has added it.
+	worker *engine.Worker
 	// streams are indexed by engine.Binding.Provider. The entry of a provider that is down is nil.
 	streams []*host.Stream
-	halted  bool
-	// idle, if set, is closed when no run is left.
-	idle chan struct{}
-	// preparing holds, by run, the channel on which Prepare waits for the run's shared clients to start.
-	preparing map[string]chan<- error
-
-	gate deadline.Gate
-	// providersDeadline is the send deadline that the providers were last given.
-	providersDeadline time.Time
+	// sentDeadline is the send deadline that the providers were last given.
+	sentDeadline time.Time
+	spareReplies []call.Reply
 }
 
-func (l *loop) run(ctx context.Context) {
-	defer close(l.done)
-	l.gate.Deadline = l.options.Deadline.get()
-	alarm := newAlarm(l.epoch, func() { Wake(l.wakeups) })
-	defer alarm.timer.close()
-	stop := context.AfterFunc(ctx, func() { Wake(l.wakeups) })
-	defer stop()
+// A command runs on a loop, between two steps.
+type command func(now time.Duration)
 
-	var buffer []call.Reply
+// An iteration does all the work that waits for a loop, and returns when the next iteration is due.
+type iteration func(wall time.Time, now time.Duration) (next time.Duration)
+
+// A stepper steps a worker and passes on its output. It returns when the worker is next due.
+type stepper func(now time.Duration, replies []call.Reply) (next time.Duration)
+
+func newLoop(r *Runner, index int) *loop {
+	l := cacheline.New[loop]()
+	l.runner, l.index, l.wakeups, l.done = r, index, make(chan struct{}, 1), make(chan struct{})
+	l.repliesTaken.L = &l.mu
+	return l
+}
+
+func (l *loop) run(iterate iteration) {
+	defer close(l.done)
+	epoch := l.runner.epoch
+	alarm := newAlarm(epoch, l.wake)
+	defer alarm.timer.close()
 	for last := false; !last; {
 		<-l.wakeups
-		last = ctx.Err() != nil // one more iteration handles the replies and commands from closing the providers
-		var now, next time.Duration
-		buffer, now, next = l.iterate(buffer)
+		last = l.quit.Load() // one more iteration handles the replies and commands from closing the providers
+		wall := time.Now()
+		now := wall.Sub(epoch)
+		next := iterate(wall, now)
+		l.busy.Add(int64(time.Since(epoch) - now))
 		if next <= now {
 			// There is more to do at once, but the goroutines that send and receive go first.
 			runtime.Gosched()
-			Wake(l.wakeups)
+			l.wake()
 		}
 		alarm.set(now, next)
 	}
 }
 
-// iterate gives the engine all the replies and commands that have come. It swaps the queue of replies for the buffer
-// empty, and returns the old queue for reuse, the current time, and when the engine is next due.
-func (l *loop) iterate(empty []call.Reply) (emptied []call.Reply, now, next time.Duration) {
+func (l *loop) wake() { Wake(l.wakeups) }
+
+// stop ends the loop after one more iteration, and waits for that.
+func (l *loop) stop() {
+	l.quit.Store(true)
+	l.wake()
+	<-l.done
+}
+
+func (l *loop) post(c command) {
+	l.mu.Lock()
+	l.commands = append(l.commands, c)
+	l.mu.Unlock()
+	l.wake()
+}
+
+// await runs a command after the replies that have come, and blocks until it has run or the loop has ended.
+func (l *loop) await(c command) {
+	ran := make(chan struct{})
+	l.post(func(now time.Duration) {
+		c(now)
+		close(ran)
+	})
+	select {
+	case <-ran:
+	case <-l.done:
+	}
+}
+
+// deliver queues replies for the loop. It blocks while the loop is behind, which slows a provider's streams down.
+func (l *loop) deliver(replies []call.Reply) {
+	l.mu.Lock()
+	for l.queuedBytes > maxQueuedBytes {
+		l.repliesTaken.Wait()
+	}
+	for i := range replies {
+		l.queuedBytes += replyOverhead + len(replies[i].Result)
+	}
+	l.replies = append(l.replies, replies...)
+	l.mu.Unlock()
+	l.wake()
+}
+
+// handleQueued steps the worker with the replies that have come, and then runs the commands.
+func (l *loop) handleQueued(now time.Duration, step stepper) (next time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
-	l.replies, l.commands, l.queuedBytes = empty, nil, 0
+	l.replies, l.commands, l.queuedBytes = l.spareReplies, nil, 0
 	l.mu.Unlock()
 	l.repliesTaken.Broadcast()
 
-	wall := time.Now()
-	now = wall.Sub(l.epoch)
-	l.gate.Enforce(l.engine, now, wall, l.options.Deadline.get())
 	rest := replies
 	for ; len(rest) > maxRepliesPerStep; rest = rest[maxRepliesPerStep:] {
-		l.flush(l.engine.Step(now, rest[:maxRepliesPerStep]))
+		step(now, rest[:maxRepliesPerStep])
 		runtime.Gosched()
 	}
-	next = l.flush(l.engine.Step(now, rest))
+	next = step(now, rest)
 	if len(commands) > 0 {
 		for _, c := range commands {
-			c(l, now)
+			c(now)
 		}
-		next = l.flush(l.engine.Step(now, nil))
-	}
-	if l.idle != nil && l.engine.Idle() {
-		close(l.idle)
-		l.idle = nil
-	}
-	if l.gate.Suspended {
-		next = min(next, now+deadline.PollInterval)
+		next = step(now, nil)
 	}
 	clear(replies)
-	return replies[:0], now, next
+	l.spareReplies = replies[:0]
+	return next
 }
 
-// flush passes on the output of a step, and returns when the engine is next due.
-func (l *loop) flush(out *engine.Output) time.Duration {
-	renewed := !l.gate.Deadline.Until.Equal(l.providersDeadline)
-	l.providersDeadline = l.gate.Deadline.Until
-	for i := range out.Batches {
-		// A new deadline is sent even in an empty batch, since calls may be waiting for a connection.
-		if b := &out.Batches[i]; renewed || !b.Empty() {
-			l.send(i, b)
+// flush sends the calls of a step, which must begin by the deadline, and wakes the workers that it has work for.
+func (l *loop) flush(out *engine.Output, deadline time.Time) {
+	renewed := !deadline.Equal(l.sentDeadline)
+	l.sentDeadline = deadline
+	for provider, stream := range l.streams {
+		switch {
+		case stream == nil:
+		case provider < len(out.Batches) && !out.Batches[provider].Empty():
+			stream.Send(&out.Batches[provider], deadline)
+		case renewed: // calls may be waiting for a connection
+			stream.Send(&call.Batch{}, deadline)
 		}
 	}
-	for _, s := range out.Samples {
-		l.options.OnSample(s)
-		if s.Stage == state.StageDone {
-			l.providers.forgetTemplates(s.Run)
-		}
+	for _, worker := range out.Wake {
+		l.runner.allLoops()[worker].wake()
 	}
-	if out.HasPoolRequests {
-		l.options.OnPoolRequests()
-	}
-	for _, p := range out.Prepared {
-		l.preparing[p.Run] <- p.Err
-		delete(l.preparing, p.Run)
-	}
-	return out.Next
+	l.inFlight.Store(int64(out.InFlight))
 }
 
+// send gives a provider a batch that holds no calls.
 func (l *loop) send(provider int, b *call.Batch) {
 	if provider < len(l.streams) && l.streams[provider] != nil {
-		l.streams[provider].Send(b, l.gate.Deadline.Until)
+		l.streams[provider].Send(b, l.sentDeadline)
 	}
 }
 
+// setStream blocks until the loop uses a stream, or none if it is nil, for a provider's calls.
 func (l *loop) setStream(provider int, s *host.Stream) {
-	for provider >= len(l.streams) {
-		l.streams = append(l.streams, nil)
+	l.await(func(time.Duration) {
+		for provider >= len(l.streams) {
+			l.streams = append(l.streams, nil)
+		}
+		l.streams[provider] = s
+	})
+}
+
+// iterateWorker is the iteration of each loop but the first.
+func (l *loop) iterateWorker(wall time.Time, now time.Duration) time.Duration {
+	r := l.runner
+	deadline := r.options.Deadline.get()
+	if r.halting.Load() || !r.gate.Load().Covers(wall, deadline) {
+		// The engine has clients to drop first, and only the first loop can have it do that.
+		r.control.wake()
+		if !l.quit.Load() {
+			return now + minWakeInterval
+		}
 	}
-	l.streams[provider] = s
+	return l.handleQueued(now, func(now time.Duration, replies []call.Reply) time.Duration {
+		if l.worker == nil {
+			return traffic.Never
+		}
+		out := l.worker.Step(now, replies)
+		l.flush(out, deadline.Until)
+		return out.Next
+	})
 }
-
-// minWakeInterval is the least time between two timer wake-ups. Work that falls due more often is handled in batches,
-// since a wake-up costs far more than an arrival.
-const minWakeInterval = 500 * time.Microsecond
-
-// A wakeTimer fires once, a given time after it was last set.
-type wakeTimer interface {
-	set(after time.Duration)
-	close()
-}
-
-// alarm wakes the loop when the engine is next due.
-type alarm struct {
-	timer wakeTimer
-	epoch time.Time
-	// at is when the timer will fire.
-	at, lastFired time.Duration
-}
-
-func newAlarm(epoch time.Time, fire func()) *alarm {
-	return &alarm{timer: newWakeTimer(fire), epoch: epoch, at: traffic.Never}
-}
-
-// set ensures a wake-up by next. It keeps an earlier timer, since an idle iteration costs less than resetting it.
-func (a *alarm) set(now, next time.Duration) {
-	if a.at <= now {
-		a.lastFired, a.at = a.at, traffic.Never
-	}
-	next = max(next, a.lastFired+minWakeInterval)
-	if next < a.at {
-		a.at = next
-		a.timer.set(next - time.Since(a.epoch))
-	}
-}
-
-// runtimeTimer is the runtime's timer, which an idle process rounds up to a millisecond.
-type runtimeTimer struct{ timer *time.Timer }
-
-func newRuntimeTimer(fire func()) wakeTimer { return runtimeTimer{time.AfterFunc(traffic.Never, fire)} }
-
-func (t runtimeTimer) set(after time.Duration) { t.timer.Reset(after) }
-func (t runtimeTimer) close()                  { t.timer.Stop() }

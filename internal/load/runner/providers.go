@@ -1,19 +1,14 @@
 package runner
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
@@ -34,7 +29,7 @@ type providers struct {
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
 
-	// mu is held across calls to providers, so the loop and a halt never take it.
+	// mu is held across calls to providers, so the loops and a halt never take it.
 	mu      sync.Mutex
 	running map[providerKey]*provider
 	// nextIndex is the index of the next provider. A template is an action's constant arguments, which are sent once.
@@ -59,7 +54,9 @@ type provider struct {
 	ctx  context.Context
 	stop context.CancelFunc
 
-	process  *host.Process
+	process *host.Process
+	// streams counts the loops that have a stream to the process.
+	streams  int
 	settings []byte
 	// serial is the number of the apply that the settings came from.
 	serial    int64
@@ -122,7 +119,7 @@ func (ps *providers) addSecrets(secrets []string) {
 	}
 }
 
-// launch starts a process for p and hands it to the loop. mu is held.
+// launch starts a process for p and hands it to the loops. mu is held.
 func (ps *providers) launch(p *provider) error {
 	process, err := ps.startProcess(p)
 	if err != nil {
@@ -136,19 +133,46 @@ func (ps *providers) launch(p *provider) error {
 			err = host.JoinErrors(process.Prepare(ps.ctx, id, p.templates[id]))
 		}
 	}
-	var stream *host.Stream
+	streams := 0
 	if err == nil {
-		stream, err = process.Open(0, ps.runner.deliver)
+		streams, err = ps.openStreams(p.index, process, 0)
 	}
 	if err != nil {
 		process.Close()
 		return err
 	}
-	p.process = process
-	ps.runner.post(func(l *loop, now time.Duration) {
-		l.setStream(p.index, stream)
-		l.engine.Resume(now, p.index)
-	})
+	p.process, p.streams = process, streams
+	ps.runner.Do(func(e *engine.Engine, now time.Duration) { e.Resume(now, p.index) })
+	return nil
+}
+
+// openStreams gives a stream to each loop after the first few, which have one. It returns how many then have one.
+// mu is held.
+func (ps *providers) openStreams(provider int, process *host.Process, opened int) (int, error) {
+	for _, l := range ps.runner.allLoops()[opened:] {
+		stream, err := process.Open(l.index, l.deliver)
+		if err != nil {
+			return opened, err
+		}
+		l.setStream(provider, stream)
+		opened++
+	}
+	return opened, nil
+}
+
+// addLoops starts loops until there are n, each with a stream to every provider.
+func (ps *providers) addLoops(n int) (err error) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if err := ps.ctx.Err(); err != nil {
+		return err
+	}
+	ps.runner.startLoops(n)
+	for _, p := range ps.running {
+		if p.streams, err = ps.openStreams(p.index, p.process, p.streams); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -157,17 +181,7 @@ func (ps *providers) supervise(p *provider) {
 	for pause := minRestartDelay; ; {
 		began := time.Now()
 		err := awaitExit(p.ctx, p.process)
-		lastSeen := p.process.LastSeen()
-		ps.runner.post(func(l *loop, now time.Duration) {
-			l.setStream(p.index, nil)
-			if err != nil {
-				silentSince := lastSeen.Sub(l.epoch)
-				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.blockName)
-				l.engine.SuspendSince(now, silentSince, p.index, reason)
-				l.engine.DiscardCalls(now, silentSince+host.MaxSilence, p.index)
-			}
-			l.engine.AbandonCalls(now, p.index)
-		})
+		ps.abandon(p, err != nil)
 		if err == nil {
 			return
 		}
@@ -186,6 +200,23 @@ func (ps *providers) supervise(p *provider) {
 			ps.mu.Unlock()
 		}
 	}
+}
+
+// abandon ends the calls of a process that is gone. It blocks until then, so that none reaches the next process.
+func (ps *providers) abandon(p *provider, unexpected bool) {
+	r := ps.runner
+	for _, l := range r.allLoops() {
+		l.setStream(p.index, nil) // the loop has then handled the last replies
+	}
+	silentSince := p.process.LastSeen().Sub(r.epoch)
+	r.control.await(func(now time.Duration) {
+		e := r.control.engine
+		if unexpected {
+			e.SuspendSince(now, silentSince, p.index, fmt.Sprintf("provider %s stopped unexpectedly", p.blockName))
+			e.DiscardCalls(now, silentSince+host.MaxSilence, p.index)
+		}
+		e.AbandonCalls(now, p.index)
+	})
 }
 
 // awaitExit waits until a process is gone, and returns the cause unless it was asked to exit.
@@ -212,7 +243,8 @@ func (ps *providers) forgetTemplates(run string) {
 					delete(p.templates, id)
 				}
 			}
-			ps.runner.post(func(l *loop, _ time.Duration) { l.send(p.index, &batch) })
+			control := ps.runner.control
+			control.post(func(time.Duration) { control.send(p.index, &batch) })
 			if len(p.templates) == 0 && ps.superseded(p) {
 				delete(ps.running, p.providerKey)
 				p.stop()
@@ -229,111 +261,4 @@ func (ps *providers) superseded(p *provider) bool {
 		}
 	}
 	return false
-}
-
-// binder gives one revision's providers their settings, and a template (the constant arguments) for each action.
-type binder struct {
-	*providers
-	options    PrepareOptions
-	configured map[*program.Provider]*provider
-	// substitutes are temporary processes that validate requests for providers that are down. The settings and templates
-	// that a substitute accepts are recorded, and so reach the provider's next process.
-	substitutes map[*provider]*host.Process
-}
-
-func (ps *providers) bind(options PrepareOptions, rev *engine.Revision) (err error) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	b := binder{ps, options, map[*program.Provider]*provider{}, map[*provider]*host.Process{}}
-	defer b.closeSubstitutes()
-	sim := rev.Simulation
-	ps.addSecrets(sim.SecretsWithEnv(os.LookupEnv))
-	if rev.Bindings, err = ps.bindActions(b, options.Run, sim, nil); err != nil {
-		return err
-	}
-	rev.Routes = make([][]engine.Binding, len(sim.Routes))
-	for i, route := range sim.Routes {
-		if rev.Routes[i], err = ps.bindActions(b, options.Run, sim, route.Providers); err != nil {
-			return fmt.Errorf("route %s: %w", route.Name, err)
-		}
-	}
-	return nil
-}
-
-// bindActions prepares each action at its provider, or at the provider that a route block substitutes.
-func (ps *providers) bindActions(b binder, run string, sim *program.Simulation,
-	overrides map[string]*program.Provider) ([]engine.Binding, error) {
-	bindings := make([]engine.Binding, len(sim.Actions))
-	for i, a := range sim.Actions {
-		if a.Provider == nil {
-			continue
-		}
-		block := cmp.Or(overrides[a.Provider.Name], a.Provider)
-		p, err := b.configure(block)
-		if err != nil {
-			return nil, fmt.Errorf("provider %s: %w", block.Name, err)
-		}
-		ps.lastTemplateID++
-		id, template := ps.lastTemplateID, a.Template(run)
-		if err := b.send(p, p.settings, func(process *host.Process) (schema.Report, error) {
-			return process.Prepare(ps.ctx, id, template)
-		}); err != nil {
-			return nil, fmt.Errorf("action %s: %w", a.Name, err)
-		}
-		p.templates[id], bindings[i] = template, engine.Binding{Provider: p.index, Template: id}
-	}
-	return bindings, nil
-}
-
-func (b binder) configure(block *program.Provider) (*provider, error) {
-	if p := b.configured[block]; p != nil {
-		return p, nil
-	}
-	p, err := b.getOrStart(providerKey{block.Name, b.options.Binaries[block.Type]}, block.Type)
-	b.configured[block] = p
-	if err != nil || b.options.Serial < p.serial {
-		return p, err
-	}
-	p.serial = b.options.Serial
-	settings, err := block.Settings.EncodeAll(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
-	if err != nil || bytes.Equal(settings, p.settings) {
-		return p, err
-	}
-	if err := b.send(p, nil, func(process *host.Process) (schema.Report, error) {
-		return process.Configure(b.ctx, settings)
-	}); err != nil {
-		return nil, err
-	}
-	p.settings = settings
-	return p, nil
-}
-
-// send makes a request to p's process or, if that does not answer, to a substitute configured with settings. A request
-// that itself carries new settings passes nil, since the old settings may be what crashes the provider.
-func (b binder) send(p *provider, settings []byte, request func(*host.Process) (schema.Report, error)) error {
-	if substitute := b.substitutes[p]; substitute != nil {
-		return host.JoinErrors(request(substitute))
-	}
-	report, err := request(p.process)
-	if !host.IsUnreachable(err) || b.ctx.Err() != nil {
-		return host.JoinErrors(report, err)
-	}
-	p.process.Kill() // it has missed the request, so it must not go on
-	substitute, err := b.startProcess(p)
-	if err != nil {
-		return err
-	}
-	b.substitutes[p] = substitute
-	if settings != nil {
-		if err := host.JoinErrors(substitute.Configure(b.ctx, settings)); err != nil {
-			return err
-		}
-	}
-	return host.JoinErrors(request(substitute))
-}
-
-func (b binder) closeSubstitutes() {
-	for _, substitute := range b.substitutes {
-		substitute.Close()
-	}
 }

@@ -2,35 +2,29 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"io"
 	"os"
 	"runtime"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/balance"
 	"github.com/simload/simload/internal/load/deadline"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-const (
-	// haltFallback is how long a halt waits for the loop before it stops the providers without it.
-	haltFallback = 100 * time.Millisecond
-	// maxQueuedBytes bounds the replies that wait for the loop, and so the length of one iteration. A reply counts as the
-	// size of its result plus replyOverhead.
-	maxQueuedBytes = 1 << 20
-	replyOverhead  = 128
-)
+// haltFallback is how long a halt waits for the first loop before it stops the providers without it.
+const haltFallback = 100 * time.Millisecond
 
-// Options are what a runner needs from its owner. The functions are called on the loop, and must not block.
+// Options are what a runner needs from its owner. The functions are called on the first loop, and must not block.
 type Options struct {
 	// SocketDir is a private folder for the providers' sockets.
 	SocketDir string
@@ -40,8 +34,9 @@ type Options struct {
 	OnSample func(metrics.Sample)
 	// OnPoolRequests is called when the engine has requests for the pools. If it is nil, PoolRequestsReady is signalled.
 	OnPoolRequests func()
-	// Observe and SkipThinking are passed to the engine.
-	Observe      func(engine.Event)
+	Workers        Workers
+	// Observe and SkipThinking are passed to the engine. Observe needs one worker.
+	Observe      func(trace.Event)
 	SkipThinking bool
 }
 
@@ -63,53 +58,64 @@ func (d *Deadline) Set(until time.Time) { d.latest.Store(new(d.get().Renewed(tim
 // Overdue returns how long ago the deadline passed. It is negative until then.
 func (d *Deadline) Overdue() time.Duration { return deadline.Overdue(time.Now(), d.get().Until) }
 
-// Runner is one engine, with the goroutine that steps it (the loop) and its providers. Its methods are safe for
+// Runner is one engine, with a goroutine (a loop) for each of its workers, and its providers. Its methods are safe for
 // concurrent use, and do not block unless they say so.
 type Runner struct {
 	options Options
 	// epoch is the zero of the engine's clock.
-	epoch     time.Time
-	providers *providers
-	loop      *loop
-
-	wakeups      chan struct{}
+	epoch        time.Time
+	providers    *providers
 	poolRequests chan struct{}
-	quit         context.CancelFunc
-	done         chan struct{}
 
-	// mu guards what waits for the loop.
-	mu       sync.Mutex
-	replies  []call.Reply
-	commands []command
-	// queuedBytes is roughly the size of replies. repliesTaken is signalled when the loop takes them.
-	queuedBytes  int
-	repliesTaken sync.Cond
+	control *control
+	// loops begins with that of control. It only grows, under providers.mu.
+	loops atomic.Pointer[[]*loop]
+	// gate is a copy of control's. halting is set while the providers have been halted and the engine has not.
+	gate    atomic.Pointer[deadline.Gate]
+	halting atomic.Bool
 }
-
-// A command runs on the loop, between two steps of the engine.
-type command func(l *loop, now time.Duration)
 
 // New starts a runner with nothing to run.
 func New(o Options) *Runner {
-	ctx, quit := context.WithCancel(context.Background())
-	r := &Runner{
-		options: o, epoch: time.Now(), quit: quit,
-		wakeups: make(chan struct{}, 1), poolRequests: make(chan struct{}, 1), done: make(chan struct{}),
-	}
+	r := &Runner{options: o, epoch: time.Now(), poolRequests: make(chan struct{}, 1)}
 	if o.OnPoolRequests == nil {
 		r.options.OnPoolRequests = func() { Wake(r.poolRequests) }
 	}
-	r.providers, r.repliesTaken.L = newProviders(r), &r.mu
-	r.loop = &loop{Runner: r, preparing: map[string]chan<- error{}, engine: engine.New(engine.Options{
-		Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
-	})}
-	go r.loop.run(ctx)
+	c := &control{
+		loop: newLoop(r, 0), gate: deadline.Gate{Deadline: o.Deadline.get()}, preparing: map[string]chan<- error{},
+		engine: engine.New(engine.Options{
+			Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
+		}),
+	}
+	r.providers, r.control = newProviders(r), c
+	r.loops.Store(&[]*loop{c.loop})
+	r.gate.Store(new(c.gate))
+	if most := o.Workers.Most; most > 1 && o.Workers.Fixed {
+		r.startLoops(most)
+		c.setWorkers(0, most)
+	} else if most > 1 {
+		c.scaler = &balance.Scaler{Workers: 1, Most: most}
+	}
+	go c.run(c.iterate)
 	return r
 }
 
-// Do calls a function on the loop, with the time on the engine's clock.
+func (r *Runner) allLoops() []*loop { return *r.loops.Load() }
+
+// startLoops starts loops until there are n.
+func (r *Runner) startLoops(n int) {
+	loops := slices.Clone(r.allLoops())
+	for len(loops) < n {
+		l := newLoop(r, len(loops))
+		loops = append(loops, l)
+		go l.run(l.iterateWorker)
+	}
+	r.loops.Store(&loops)
+}
+
+// Do calls a function on the first loop, with the time on the engine's clock.
 func (r *Runner) Do(f func(e *engine.Engine, now time.Duration)) {
-	r.post(func(l *loop, now time.Duration) { f(l.engine, now) })
+	r.control.post(func(now time.Duration) { f(r.control.engine, now) })
 }
 
 // WallTime converts a time on the engine's clock. It reads the wall clock anew, since that may have been adjusted.
@@ -136,17 +142,17 @@ func (r *Runner) Prepare(o PrepareOptions, rev *engine.Revision) error {
 		return redact.Error(err, rev.Simulation.SecretsWithEnv(os.LookupEnv))
 	}
 	prepared, revision := make(chan error, 1), *rev
-	r.post(func(l *loop, now time.Duration) {
-		l.preparing[o.Run] = prepared
-		l.engine.Prepare(now, o.Run, o.Seed, revision)
-		if l.halted {
-			l.engine.Halt(now)
+	r.control.post(func(now time.Duration) {
+		r.control.preparing[o.Run] = prepared
+		r.control.engine.Prepare(now, o.Run, o.Seed, revision)
+		if r.control.halted {
+			r.control.engine.Halt(now)
 		}
 	})
 	select {
 	case err := <-prepared:
 		return err
-	case <-r.done:
+	case <-r.control.done:
 		return errors.New("the agent has stopped")
 	}
 }
@@ -171,14 +177,14 @@ func (r *Runner) Drain(id string) {
 // PoolRequestsReady is signalled when PoolRequests has something to return.
 func (r *Runner) PoolRequestsReady() <-chan struct{} { return r.poolRequests }
 
-// PoolRequests returns the engine's requests for every pool. It blocks until the loop has answered.
+// PoolRequests returns the engine's requests for every pool. It blocks until the engine has answered.
 func (r *Runner) PoolRequests() []pool.Request {
 	requests := make(chan []pool.Request, 1)
 	r.Do(func(e *engine.Engine, now time.Duration) { requests <- e.PoolRequests(now, true) })
 	select {
 	case result := <-requests:
 		return result
-	case <-r.done:
+	case <-r.control.done:
 		return nil
 	}
 }
@@ -190,54 +196,36 @@ func (r *Runner) ApplyPoolReplies(replies []pool.Reply) {
 
 // Halt stops all traffic for good. Each run still gives its last sample.
 func (r *Runner) Halt() {
-	// Halting on the loop keeps the counts exact. The timer stops the traffic even if the loop is stuck.
+	// Halting on the first loop keeps the counts exact. The timer stops the traffic even if that loop is stuck.
 	fallback := time.AfterFunc(haltFallback, r.providers.halt)
-	r.post(func(l *loop, now time.Duration) {
+	r.control.post(func(now time.Duration) {
 		fallback.Stop()
-		l.halted = true
+		r.control.halted = true
+		r.halting.Store(true)
+		defer r.halting.Store(false)
 		r.providers.halt()
 		runtime.Gosched() // the providers are told first, since ending a great many clients takes a while
-		l.engine.Halt(now)
+		r.control.engine.Halt(now)
 	})
 }
 
 // AwaitIdle blocks until every run is over, or until limit has passed.
 func (r *Runner) AwaitIdle(limit time.Duration) {
 	idle := make(chan struct{})
-	r.post(func(l *loop, _ time.Duration) { l.idle = idle })
+	r.control.post(func(time.Duration) { r.control.idle = idle })
 	select {
 	case <-idle:
 	case <-time.After(limit):
 	}
 }
 
-// Close ends the providers and the loop, and waits for them. It hands over the engine, with the time on its clock.
+// Close ends the providers and the loops, and waits for them. It hands over the engine, with the time on its clock.
 func (r *Runner) Close() (*engine.Engine, time.Duration) {
 	r.providers.close()
-	r.quit()
-	<-r.done
-	return r.loop.engine, time.Since(r.epoch)
-}
-
-func (r *Runner) post(c command) {
-	r.mu.Lock()
-	r.commands = append(r.commands, c)
-	r.mu.Unlock()
-	Wake(r.wakeups)
-}
-
-// deliver queues replies for the loop. It blocks while the loop is behind, which slows a provider's streams down.
-func (r *Runner) deliver(replies []call.Reply) {
-	r.mu.Lock()
-	for r.queuedBytes > maxQueuedBytes {
-		r.repliesTaken.Wait()
+	for _, l := range slices.Backward(r.allLoops()) { // the first loop takes the last samples
+		l.stop()
 	}
-	for i := range replies {
-		r.queuedBytes += replyOverhead + len(replies[i].Result)
-	}
-	r.replies = append(r.replies, replies...)
-	r.mu.Unlock()
-	Wake(r.wakeups)
+	return r.control.engine, time.Since(r.epoch)
 }
 
 // Wake leaves a signal in a channel with room for one, unless there is one already.

@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
@@ -189,6 +190,17 @@ func AppendSensitive(secrets []string, client *program.Client, state []value.Val
 func AppendCredentials(secrets []string, paths []program.Path, x value.Value) []string {
 	for _, path := range paths {
 		secrets = append(secrets, path.Secrets(x)...)
+	}
+	return secrets
+}
+
+// AppendColumns appends the sensitive columns of a pool's item, which may be nil.
+func AppendColumns(secrets []string, spec *program.Pool, it *pool.HeldItem) []string {
+	if it != nil {
+		for _, column := range spec.Sensitive {
+			x, _ := it.Row.Field(column)
+			secrets = append(secrets, program.SecretTexts(x)...)
+		}
 	}
 	return secrets
 }

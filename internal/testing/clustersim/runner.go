@@ -31,7 +31,9 @@ type runner struct {
 	templates []template
 	halted    bool
 
-	replies  []call.Reply
+	// replies has an entry for each of the engine's workers. Their number changes at resizeAt, on the engine's clock.
+	replies  [][]call.Reply
+	resizeAt time.Duration
 	commands []func(now time.Duration)
 	// task is the revision that the engine is preparing.
 	task *reconciler.Task
@@ -45,7 +47,8 @@ type template struct{ run, action string }
 func newRunner(p *process, id node.RunnerID) *runner {
 	r := &runner{
 		process: p, id: id, name: fmt.Sprint(p.name, p.serial), epoch: p.clock(), stepAt: traffic.Never,
-		engine: engine.New(engine.Options{Epoch: p.clock()}), gate: deadline.Gate{Deadline: p.deadline},
+		replies: make([][]call.Reply, 1),
+		engine:  engine.New(engine.Options{Epoch: p.clock()}), gate: deadline.Gate{Deadline: p.deadline},
 	}
 	r.provider = &provider{runner: r}
 	return r
@@ -127,6 +130,9 @@ func (r *runner) iterate() {
 		return
 	}
 	r.gate.Enforce(r.engine, now, r.clock(), r.deadline)
+	if now >= r.resizeAt {
+		r.resize(now)
+	}
 	next := r.stepEngine(now)
 	for _, c := range commands {
 		if r.engine != nil {
@@ -144,10 +150,35 @@ func (r *runner) iterate() {
 	}
 }
 
+// resize picks another number of workers.
+func (r *runner) resize(now time.Duration) {
+	workers := pick(r.world, 1, 1, 2, 3)
+	r.engine.SetWorkers(now, workers)
+	for len(r.replies) < workers {
+		r.replies = append(r.replies, nil)
+	}
+	r.resizeAt = now + r.between(time.Second, 10*time.Second)
+}
+
+// stepEngine steps the engine and its workers, until none has work for another.
 func (r *runner) stepEngine(now time.Duration) (next time.Duration) {
-	replies := r.replies
-	r.replies = nil
-	out := r.engine.Step(now, replies)
+	for again := true; again; {
+		next, again = traffic.Never, false
+		for worker, replies := range r.replies {
+			r.replies[worker] = nil
+			step := r.engine.Step
+			if worker > 0 {
+				step = r.engine.Worker(worker).Step
+			}
+			out := step(now, replies)
+			r.passOn(out)
+			next, again = min(next, out.Next), again || len(out.Wake) > 0
+		}
+	}
+	return next
+}
+
+func (r *runner) passOn(out *engine.Output) {
 	if r.provider != nil {
 		r.provider.deadline = r.gate.Deadline
 		for i := range out.Batches {
@@ -164,7 +195,6 @@ func (r *runner) stepEngine(now time.Duration) (next time.Duration) {
 	if out.HasPoolRequests {
 		r.post(node.PoolRequestsReady{Runner: r.id})
 	}
-	return out.Next
 }
 
 // provider models a separate process, which keeps running while its agent is frozen.
@@ -230,7 +260,8 @@ func (p *provider) cancelAll() {
 func (p *provider) reply(a *attempt, reply call.Reply) {
 	if i := slices.Index(p.calls, a); i >= 0 {
 		reply.ID, p.calls = a.id, slices.Delete(p.calls, i, i+1)
-		p.runner.replies = append(p.runner.replies, reply)
+		replies := &p.runner.replies[call.WorkerOf(a.id)]
+		*replies = append(*replies, reply)
 		p.runner.stepIn(0)
 	}
 }

@@ -1,4 +1,4 @@
-package engine
+package timers
 
 import (
 	"maps"
@@ -11,22 +11,26 @@ import (
 
 func TestTimersComeOutInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var heap timerHeap
-		all, armed := make([]timer, 40), map[*timer]time.Duration{}
+		var heap Heap[int]
+		all, armed := make([]Timer[int], 40), map[*Timer[int]]time.Duration{}
 		for range rapid.IntRange(0, 200).Draw(t, "changes") {
 			which := &all[rapid.IntRange(0, len(all)-1).Draw(t, "timer")]
 			if at := time.Duration(rapid.IntRange(-20, 100).Draw(t, "at")); at < 0 {
-				heap.stop(which)
+				heap.Stop(which)
 				delete(armed, which)
 			} else {
-				heap.set(which, at)
+				heap.Set(which, at)
 				armed[which] = at
 			}
 		}
 		for _, want := range slices.Sorted(maps.Values(armed)) {
-			which, at := heap.pop()
-			same(t, "the times popped and set", []time.Duration{at, armed[which]}, want, want)
+			which, at := heap.Pop()
+			if at != want || armed[which] != want {
+				t.Fatalf("popped %v, which was set to %v; want %v", at, armed[which], want)
+			}
 		}
-		equal(t, "timers left", len(heap), 0)
+		if len(heap) > 0 {
+			t.Fatalf("%d timers are left", len(heap))
+		}
 	})
 }

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// boundScript is a script on one worker, with that worker's counters.
+type boundScript struct {
+	*script
+	worker *Worker
+	part   *runPart
+	// actions are indexed by program.Action.Index. They and behaviors are bound on first use.
+	actions    []*boundAction
+	behaviors  map[*program.Behavior]*boundBehavior
+	invariants []boundInvariant
+	// secrets are those of the configuration and the environment. They are collected on first use.
+	secrets []string
+}
+
+type boundAction struct {
+	Binding
+	*program.Action
+	script *boundScript
+	series *metrics.Series
+	// timings are indexed like Action.Timings, and bound on first use.
+	timings []*metrics.Histogram
+	slowest *attempt.Slowest
+}
+
+type boundBehavior struct {
+	*program.Behavior
+	// record and edges are nil for an unnamed behavior, and for shared clients, probes and pool checks.
+	record *metrics.Behavior
+	edges  []boundEdge
+}
+
+type boundEdge struct {
+	count *int64
+	// bit is the edge's index in a paths.Set.
+	bit int
+}
+
+type boundInvariant struct {
+	*program.Invariant
+	record *metrics.Invariant
+}
+
+func (w *Worker) bind(s *script) *boundScript {
+	part := s.run.parts[w.index]
+	if bound := part.scripts[s]; bound != nil {
+		return bound
+	}
+	bound := &boundScript{
+		script: s, worker: w, part: part,
+		actions: make([]*boundAction, len(s.bindings)), behaviors: map[*program.Behavior]*boundBehavior{},
+	}
+	for _, i := range s.Client.Invariants {
+		bound.invariants = append(bound.invariants, boundInvariant{i, part.metrics.Invariant(i.InvariantKey)})
+	}
+	part.scripts[s] = bound
+	return bound
+}
+
+func (s *boundScript) action(a *program.Action) *boundAction {
+	if bound := s.actions[a.Index]; bound != nil {
+		return bound
+	}
+	key := metrics.Key{Auxiliary: s.auxiliary, Action: a.Name}
+	if s.auxiliary == "" {
+		key.Population, key.Route = s.Name, s.route
+	}
+	s.actions[a.Index] = &boundAction{
+		Binding: s.bindings[a.Index], Action: a, script: s, timings: make([]*metrics.Histogram, len(a.Timings)),
+		series: s.part.metrics.Series(key), slowest: s.run.precedents.SlowestAnswer(key),
+	}
+	return s.actions[a.Index]
+}
+
+func (s *boundScript) behavior(b *program.Behavior) *boundBehavior {
+	if bound := s.behaviors[b]; bound != nil {
+		return bound
+	}
+	bound := &boundBehavior{Behavior: b}
+	s.behaviors[b] = bound
+	if b.Name == "" || s.auxiliary != "" {
+		return bound
+	}
+	edges, bits := b.Edges(), s.paths.Bits(b)
+	bound.record, bound.edges = s.part.metrics.Behavior(b.Name), make([]boundEdge, len(edges))
+	for i, edge := range edges {
+		if edge.Kind != "" {
+			bound.edges[i] = boundEdge{count: s.part.metrics.Edge(b.Name, edge), bit: bits[i]}
+		}
+	}
+	return bound
+}
+
+func (a *boundAction) timing(i int) *metrics.Histogram {
+	if a.timings[i] == nil {
+		a.timings[i] = a.script.part.metrics.Timing(a.series, a.Timings[i])
+	}
+	return a.timings[i]
+}

@@ -1,0 +1,46 @@
+package trace
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// PassResult is how a pass ended. A pass is one execution of a test.
+type PassResult struct {
+	// Clients are indexed like Test.Roles.
+	Clients []ClientResult
+	// Metrics holds the metrics since the previous pass.
+	Metrics *metrics.Set
+	Took    time.Duration
+	// TimedOut is set if the test's timeout ended a session. Aborted is set if a drain, a halt or an outage did, so that
+	// the pass says nothing of the target.
+	TimedOut, Aborted bool
+
+	// Secrets are those that the pass has seen.
+	Secrets []string
+}
+
+// Mask hides in a text every secret that the pass has seen.
+func (r *PassResult) Mask(text string) string { return redact.Text(text, r.Secrets) }
+
+// ClientResult is how one client of a pass ended.
+type ClientResult struct {
+	// State is the client's state by slot, as its last session left it, before on_stop.
+	State []value.Value
+	// Steps are the steps that it entered. A step of a called behavior is written "behavior.step".
+	Steps []string
+	// ForcedSteps holds the steps at which the client took the exit that the test prescribes.
+	ForcedSteps map[*program.Step]bool
+	// Failure is why it could not start, or why its session failed.
+	Failure string
+	// TimedOut is set if the test's timeout ended its session.
+	TimedOut bool
+	// RecentErrors are its last few failed attempts, masked.
+	RecentErrors []string
+	// Connected is set once an attempt may have reached its target.
+	Connected bool
+}
