@@ -74,7 +74,11 @@ func newAgent(logTo io.Writer) *agent {
 
 // run steps a node until it exits.
 func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
-	o.Random, o.Process = newRandom(), state.Agent{PID: os.Getpid(), Platform: Platform}
+	workers, err := runner.MaxWorkers()
+	if err != nil {
+		return node.Exit{Err: err}
+	}
+	o.Random, o.Process = newRandom(), state.Agent{PID: os.Getpid(), Platform: Platform, Cores: workers}
 	o.Process.Host, _ = os.Hostname() // the heartbeat can do without it
 	n := node.New(o)
 

@@ -134,12 +134,11 @@ func (g *gauges) addTo(a state.Agent) *state.Agent {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	a.Cores = runtime.GOMAXPROCS(0) // which follows a container's limit
 	a.Descriptors = Descriptors()
 	if elapsed := now.Sub(g.measuredAt); elapsed >= gaugeWindow {
 		used := host.CPUUsed()
 		if !g.measuredAt.IsZero() {
-			g.cpu = min((used-g.cpuTime).Seconds()/elapsed.Seconds()/float64(a.Cores), 1)
+			g.cpu = min((used-g.cpuTime).Seconds()/elapsed.Seconds()/float64(min(a.Cores, runtime.GOMAXPROCS(0))), 1)
 		}
 		g.measuredAt, g.cpuTime = now, used
 	}

@@ -42,7 +42,8 @@ type Agent struct {
 	Refused string `json:"refused,omitempty"`
 
 	Clients int `json:"clients"`
-	Cores   int `json:"cores,omitempty"`
+	// Cores is the most workers that the agent runs. Shards are assigned in proportion to it.
+	Cores int `json:"cores,omitempty"`
 	// Descriptors is the limit on open files, or 0 if it is unknown.
 	Descriptors int `json:"descriptors,omitempty"`
 	// CPU is the fraction of its cores that the agent and its providers use.

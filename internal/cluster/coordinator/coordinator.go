@@ -371,6 +371,7 @@ func (c *Coordinator) liveAgents(now time.Time) (ids []string) {
 // agent gave for being unable to run it, if any did.
 func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, cannotRun string) {
 	agents.isReady = func(id string) bool { return c.agents[id] != nil && slices.Contains(c.agents[id].Ready, r.ID) }
+	agents.cores = make(map[string]int, len(c.agents))
 	for _, id := range c.liveAgents(now) {
 		switch a := c.agents[id]; {
 		case a.Leaving || a.Refused != "":
@@ -378,7 +379,7 @@ func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, c
 		case a.CannotRun[r.ID] != "":
 			cannotRun = a.CannotRun[r.ID]
 		default:
-			agents.eligible = append(agents.eligible, id)
+			agents.eligible, agents.cores[id] = append(agents.eligible, id), a.Cores
 		}
 	}
 	// Only an agent with a heartbeat gets an assignment, so one without a heartbeat has expired.

@@ -73,6 +73,7 @@ type visit struct {
 // peer is an agent whose every message takes delay.
 type peer struct {
 	id            string
+	cores         int
 	engine        *engine.Engine
 	delay         time.Duration
 	leaving, dead bool
@@ -217,7 +218,7 @@ func (f *engineCluster) stepPeer(p *peer) {
 		f.sequence, f.history = f.sequence+1, append(f.history, s)
 		f.c.AddSample(f.sequence, s)
 	}
-	beat := &state.Agent{ID: p.id, Timeout: agentTimeout, Leaving: p.leaving}
+	beat := &state.Agent{ID: p.id, Timeout: agentTimeout, Leaving: p.leaving, Cores: p.cores}
 	if len(p.prepared) > 0 {
 		beat.Ready = []string{"r"}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -14,17 +13,24 @@ import (
 type candidates struct {
 	// eligible are the agents that are alive, are not leaving, were not refused by the cluster, and can run it.
 	eligible []string
+	// cores has the cores of each eligible agent.
+	cores map[string]int
 	// isReady reports whether an agent has prepared the run.
 	isReady func(id string) bool
 	// expired are the agents that are certain to send nothing more.
 	expired []string
 }
 
-// rebalance moves a run's assignments one step towards an even share for every eligible agent. A step depends only on
-// the record and the agents' progress, so a new coordinator can take the next one.
+func (c candidates) isEligible(id string) bool {
+	_, eligible := c.cores[id]
+	return eligible
+}
+
+// rebalance moves a run's assignments one step towards a share for every eligible agent in proportion to its cores. A
+// step depends only on the record and the agents' progress, so a new coordinator can take the next one.
 func (r *run) rebalance(now time.Time, agents candidates) {
 	if r.Phase == state.Starting {
-		r.assignInitial(agents.eligible)
+		r.assignInitial(agents)
 		return
 	}
 	clock := max(now.Sub(r.StartedAt), 0)
@@ -48,9 +54,10 @@ func (r *run) rebalance(now time.Time, agents candidates) {
 }
 
 // assignInitial assigns a run that has not started, and so needs no transfers.
-func (r *run) assignInitial(eligible []string) {
-	assignments := map[string]state.Assignment{}
-	shares := traffic.Rebalance(nil, eligible[:min(len(eligible), r.maxShardOwners())])
+func (r *run) assignInitial(agents candidates) {
+	assignments, eligible := map[string]state.Assignment{}, agents.eligible
+	mostCores := func(id string) int { return agents.cores[id] }
+	shares := r.deal(nil, r.chooseOwners(slices.Clone(eligible), agents, mostCores))
 	for _, id := range eligible {
 		assignments[id] = state.Assignment{Serial: 1, Shards: state.Shards(shares[id]), Alone: len(eligible) == 1}
 	}
@@ -114,7 +121,7 @@ func (r *run) inviteAgents(agents candidates) {
 		return
 	}
 	for id, a := range r.Assignments {
-		eligible := slices.Contains(agents.eligible, id)
+		eligible := agents.isEligible(id)
 		if a.Alone && !eligible || !a.Alone && eligible && agents.isReady(id) {
 			r.Sharing.Shared, r.changed = true, true
 		}
@@ -157,7 +164,7 @@ func (r *run) applyAcks(clock time.Duration, agents candidates) {
 			a.Outgoing, a.Incoming, a.Alone = state.Shards{}, nil, false
 			r.setAssignment(id, a)
 		}
-		eligible, started := slices.Contains(agents.eligible, id), a.OwnedOrOutgoing().Len() > 0 || p.Assignment > 0
+		eligible, started := agents.isEligible(id), a.OwnedOrOutgoing().Len() > 0 || p.Assignment > 0
 		switch done := p.Stage == state.StageDone; {
 		case done && (a.Dismissed || !eligible && len(r.activeAgents()) > 1):
 			r.keepFinishedShards(id, clock)

@@ -36,25 +36,63 @@ func TestTheMixHoldsOverAgents(t *testing.T) {
 	}
 }
 
-func TestSmallLimitsAreReachedAndNotPassed(t *testing.T) {
-	const other = "population \"q\" {\nbehaviors = { a = 1 }\nclients = 5\n}\n"
-	for _, c := range []struct {
-		blocks, population string
-		agents, want       int
-	}{
-		{"", "arrivals = 500\nmax_clients = 10\nmax_wait = \"0s\"", 7, 10},
-		{"", "arrivals = 500\nmax_clients = 3\nmax_wait = \"0s\"", 7, 3},
-		{other + "limits { max_clients = 10 }", "clients = 5", 7, 10},
-	} {
-		f := newEngineCluster(t, visitors(t, "duration = \"3s\"\n"+c.blocks, c.population), c.agents)
-		f.finish()
-		if f.peak != c.want {
-			t.Errorf("%q: the peak was %d, want %d", c.population, f.peak, c.want)
+// withCores gives the agents these numbers of cores, and any further agent one core.
+func (f *engineCluster) withCores(cores ...int) *engineCluster {
+	for i, n := range cores {
+		f.peers[i].cores = n
+	}
+	return f
+}
+
+func TestLoadFollowsCores(t *testing.T) {
+	f := newEngineCluster(t, visitors(t, `duration = "4s"`, "arrivals = 512"), 2).withCores(2, 6)
+	wantShares := func(want ...int) {
+		t.Helper()
+		f.visits = nil
+		f.pass(time.Second)
+		sent := map[string]int{}
+		for _, v := range f.visits {
+			sent[v.agent]++
+		}
+		for i, p := range f.peers {
+			if off := sent[p.id] - want[i]; off < -2 || off > 2 {
+				t.Errorf("the agent with %d cores sent %d in a second, want %d", p.cores, sent[p.id], want[i])
+			}
 		}
 	}
-	f := newEngineCluster(t, visitors(t, "duration = \"10s\"\nlimits { max_per_second = 6 }", "clients = 2"), 7)
-	if n := len(f.finish()); n < 57 || n > 64 {
-		t.Errorf("2 clients on 7 agents sent %d in 10 s at 6 a second", n)
+	f.pass(500 * time.Millisecond)
+	wantShares(128, 384)
+	f.join(timeStep).cores = 8
+	f.pass(time.Second)
+	wantShares(64, 192, 256)
+}
+
+func TestSmallLimitsAreReachedAndNotPassed(t *testing.T) {
+	const other = "population \"q\" {\nbehaviors = { a = 1 }\nclients = 5\n}\n"
+	for _, cores := range [][]int{nil, {1, 1, 1, 4, 64}} {
+		for _, c := range []struct {
+			blocks, population string
+			agents, want       int
+		}{
+			{"", "arrivals = 500\nmax_clients = 10\nmax_wait = \"0s\"", 7, 10},
+			{"", "arrivals = 500\nmax_clients = 3\nmax_wait = \"0s\"", 7, 3},
+			{other + "limits { max_clients = 10 }", "clients = 5", 7, 10},
+		} {
+			f := newEngineCluster(t, visitors(t, "duration = \"3s\"\n"+c.blocks, c.population), c.agents).withCores(cores...)
+			f.finish()
+			if f.peak != c.want {
+				t.Errorf("%q on %v: the peak was %d, want %d", c.population, cores, f.peak, c.want)
+			}
+		}
+		sim := visitors(t, "duration = \"10s\"\nlimits { max_per_second = 6 }", "clients = 2")
+		if n := len(newEngineCluster(t, sim, 7).withCores(cores...).finish()); n < 57 || n > 64 {
+			t.Errorf("2 clients on 7 agents with %v sent %d in 10 s at 6 a second", cores, n)
+		}
+	}
+	// A client takes 100 ms, so each of the three has room for 10 arrivals a second.
+	f := newEngineCluster(t, visitors(t, `duration = "5s"`, "arrivals = 21\nmax_clients = 3\nmax_wait = \"0s\""), 3)
+	if n := len(f.withCores(1, 1, 64).finish()); n != 105 {
+		t.Errorf("%d of 105 arrivals found room on agents of unequal size", n)
 	}
 }
 

@@ -41,41 +41,50 @@ func (r *run) maxShardOwners() int {
 	return max(min(limit, cmp.Or(limits.MaxClients, limit)), 1)
 }
 
-// shardOwners returns the agents that should have shards, ordered by how many they hold now, most first.
-func (r *run) shardOwners(agents candidates) []string {
-	ids := slices.DeleteFunc(r.activeAgents(), func(id string) bool {
-		return !slices.Contains(agents.eligible, id) || r.isDraining(id) || r.Assignments[id].Dismissed
-	})
-	held := func(id string) int { return r.Assignments[id].Shards.Len() }
-	slices.SortStableFunc(ids, func(a, b string) int { return held(b) - held(a) })
-	return ids[:min(len(ids), r.maxShardOwners())]
+// chooseOwners returns the cores of the agents that should have shards. If the run's limits allow fewer than all, those
+// are the ones that rank highest. It reorders ids.
+func (r *run) chooseOwners(ids []string, agents candidates, rank func(id string) int) map[string]int {
+	if limit := r.maxShardOwners(); len(ids) > limit {
+		slices.SortStableFunc(ids, func(a, b string) int { return rank(b) - rank(a) })
+		ids = ids[:limit]
+	}
+	cores := make(map[string]int, len(ids))
+	for _, id := range ids {
+		cores[id] = agents.cores[id]
+	}
+	return cores
 }
 
-func (r *run) desiredShares(owners []string) map[string]traffic.Share {
-	limit := int64(r.maxShardOwners())
-	leavesNoRoom := func(shares map[string]traffic.Share) bool {
-		return slices.ContainsFunc(owners, func(id string) bool { return shares[id].Count(limit) == 0 })
-	}
-	held, balancedShards := map[string]traffic.Share{}, 0
-	for _, id := range owners {
+// deal divides the shards among owners by their cores. A small limit is divided in whole clients, at least one for each
+// owner. So every owner gets at least one client's part of the shards, and with it that part of the arrivals and of
+// max_per_second.
+func (r *run) deal(held map[string]traffic.Share, owners map[string]int) map[string]traffic.Share {
+	return traffic.Rebalance(held, owners, traffic.Shards/r.maxShardOwners())
+}
+
+// desiredShares returns the shards that each agent should have, moving as few as it can.
+func (r *run) desiredShares(agents candidates) map[string]traffic.Share {
+	ids := slices.DeleteFunc(r.activeAgents(), func(id string) bool {
+		return !agents.isEligible(id) || r.isDraining(id) || r.Assignments[id].Dismissed
+	})
+	owners := r.chooseOwners(ids, agents, func(id string) int { return r.Assignments[id].Shards.Len() })
+	held := make(map[string]traffic.Share, len(owners))
+	for id := range owners {
 		held[id] = traffic.Share(r.Assignments[id].Shards)
-		if n := held[id].Len(); n == traffic.Shards/len(owners) || n == traffic.Shards/len(owners)+1 {
-			balancedShards += n
+	}
+	shares, limit := r.deal(held, owners), int64(r.maxShardOwners())
+	for _, share := range shares {
+		if share.Count(limit) == 0 { // it would get no part of the limit
+			return r.deal(nil, owners)
 		}
 	}
-	if balancedShards < traffic.Shards {
-		held = traffic.Rebalance(held, owners)
-	}
-	if leavesNoRoom(held) {
-		return traffic.Rebalance(nil, owners)
-	}
-	return held
+	return shares
 }
 
 // moveShards assigns unassigned shards, and asks agents to give up those that belong elsewhere. A destination agent is
 // first told to wait, so that it does not finish just before the arrivals reach it.
 func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, agents candidates) {
-	wanted, active := r.desiredShares(r.shardOwners(agents)), r.activeAgents()
+	wanted, active := r.desiredShares(agents), r.activeAgents()
 	// movable leaves out the shards of agents that are draining or done. notAwaited are the shards whose
 	// destination has not acknowledged that it waits for them.
 	var movable, notAwaited state.Shards
@@ -108,7 +117,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 			}
 		}
 		a.Waiting = want.Minus(a.Shards).Intersect(movable).Len() > 0
-		a.Dismissed = !slices.Contains(agents.eligible, id) && a.OwnedOrOutgoing().Len() == 0
+		a.Dismissed = !agents.isEligible(id) && a.OwnedOrOutgoing().Len() == 0
 		next[id] = a
 	}
 }

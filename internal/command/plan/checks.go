@@ -173,18 +173,19 @@ func connectsPerClient(sim *program.Simulation) bool {
 	})
 }
 
-// shortages returns a sentence for each resource of which the agents have too little. Shards are assigned
-// evenly, so the weakest agent sets the limit. Agents on one host share its cores and ports.
+// shortages returns a sentence for each resource of which the agents have too little. Shards are assigned by
+// cores, so the agent with the least for its share sets the limit. Agents on one host share its cores and ports.
 func (d demand) shortages(agents []*state.Agent) (found []string) {
-	agentsOnHost := map[string]float64{}
+	agentsOnHost, allCores := map[string]float64{}, 0
 	for _, a := range agents {
 		agentsOnHost[a.Host]++
+		allCores += max(a.Cores, 1)
 	}
 	check := func(needed float64, unit, resource string, perAgent func(*state.Agent) float64) {
 		available := needed
 		for _, a := range agents {
 			if n := perAgent(a); n > 0 { // 0 means unknown
-				available = min(available, n*float64(len(agents)))
+				available = min(available, n*float64(allCores)/float64(max(a.Cores, 1)))
 			}
 		}
 		if needed > available {

@@ -51,6 +51,7 @@ func TestShortages(t *testing.T) {
 		}
 		return agents
 	}
+	large := &state.Agent{Host: "large", Cores: 6, Descriptors: 20_064}
 	for _, c := range []struct {
 		demand demand
 		agents []*state.Agent
@@ -59,6 +60,8 @@ func TestShortages(t *testing.T) {
 		{demand{sessionsPerSecond: 80_000, clients: 2e6, connections: 40_000}, on("a", "b"), ""},
 		{demand{sessionsPerSecond: 80_000}, on("a", "a"), "cores allow about 40,000"},
 		{demand{clients: 1_000_001}, on("a"), "cores allow about 1,000,000"},
+		{demand{sessionsPerSecond: 160_000}, append(on("a"), large), ""},
+		{demand{connections: 30_000}, append(on("a"), large), "(ulimit -n) allow about 26,666"},
 		{demand{connections: 25_000}, on("a"), "(ulimit -n) allow about 20,000"},
 		{demand{connections: 30_000}, on("a", "a"), "range, allow about 28,232"},
 	} {

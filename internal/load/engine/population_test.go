@@ -186,7 +186,11 @@ func TestRecoveryObeysTheSpawnRate(t *testing.T) {
 func TestAgentsTogetherSendWhatOneWould(t *testing.T) {
 	sim := simulation(t, `curve "up" { stages = [{ to = 250, over = "10s" }] }`+visitors("", `arrivals = curve.up`))
 	arrivals := func(agents ...string) (seen []string) {
-		for _, share := range traffic.Rebalance(nil, agents) {
+		cores := map[string]int{}
+		for i, agent := range agents {
+			cores[agent] = 1 + i
+		}
+		for _, share := range traffic.Rebalance(nil, cores, 1) {
 			w := startShare(t, sim, share, takes(ms))
 			w.finish()
 			for _, r := range w.log {

@@ -3,12 +3,14 @@ package clustersim
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/node"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/deadline"
+	"github.com/simload/simload/internal/state"
 )
 
 const (
@@ -20,7 +22,8 @@ const (
 // machine is where one agent process runs, with its clock and its link to the store.
 type machine struct {
 	*world
-	name string
+	name  string
+	cores int
 	// process is the machine's current or last process.
 	process *process
 	// At driftFrom, the clock was skew ahead of true time. It gains drift seconds in each second.
@@ -33,7 +36,7 @@ type machine struct {
 }
 
 func (w *world) addMachine(skew time.Duration) *machine {
-	m := &machine{world: w, name: string(rune('a' + len(w.machines)))}
+	m := &machine{world: w, name: fmt.Sprint("m", len(w.machines)), cores: pick(w, w.coreChoices...)}
 	w.machines = append(w.machines, m)
 	m.boot(skew)
 	return m
@@ -102,10 +105,11 @@ type process struct {
 }
 
 func (m *machine) boot(skew time.Duration) {
-	m.logf("%s boots, with its clock %s out", m.name, skew)
+	m.logf("%s boots, with %d cores and its clock %s out", m.name, m.cores, skew)
 	m.skew, m.drift, m.frozenUntil = skew, 0, 0
 	m.process = &process{machine: m, wakeAt: traffic.Never, onExit: func() {}, node: node.New(node.Options{
 		SharedStore: !m.embedded, StartDelay: 300 * ms, Random: rand.New(rand.NewPCG(m.random.Uint64(), 0)),
+		Process: state.Agent{Cores: m.cores},
 	})}
 	m.process.post(node.Start{})
 }

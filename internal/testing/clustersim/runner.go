@@ -46,7 +46,7 @@ type template struct{ run, action string }
 
 func newRunner(p *process, id node.RunnerID) *runner {
 	r := &runner{
-		process: p, id: id, name: fmt.Sprint(p.name, p.serial), epoch: p.clock(), stepAt: traffic.Never,
+		process: p, id: id, name: fmt.Sprint(p.name, ".", p.serial), epoch: p.clock(), stepAt: traffic.Never,
 		replies: make([][]call.Reply, 1),
 		engine:  engine.New(engine.Options{Epoch: p.clock()}), gate: deadline.Gate{Deadline: p.deadline},
 	}

@@ -66,9 +66,11 @@ type world struct {
 	timeout time.Duration
 	// embedded is set for a world with one embedded agent, in place of a cluster.
 	embedded bool
-	machines []*machine
-	store    *store
-	target   *target
+	// coreChoices are the numbers of cores that a machine may have.
+	coreChoices []int
+	machines    []*machine
+	store       *store
+	target      *target
 
 	// onLedgerSave, if set, is a fault that is injected at the leader's machine just after it next saves a ledger.
 	onLedgerSave func(*machine)
@@ -80,6 +82,7 @@ type world struct {
 func simulate(seed uint64, programs map[string]*program.Program, tracing bool) outcome {
 	w := newWorld(seed, programs, tracing)
 	w.logf("%s, with a heartbeat of %s", w.shape.name, w.timeout)
+	w.coreChoices = pick(w, []int{2}, []int{2, 4}, []int{1, 3, 8, 64})
 	for range 2 + w.random.IntN(3) {
 		w.addMachine(w.allowedSkew())
 	}
@@ -90,6 +93,7 @@ func simulate(seed uint64, programs map[string]*program.Program, tracing bool) o
 func newWorld(seed uint64, programs map[string]*program.Program, tracing bool) *world {
 	w := &world{tracing: tracing, random: rand.New(rand.NewPCG(seed, 0)), programs: programs, maxSkew: state.MaxSkew}
 	w.counts, w.shape, w.timeout = map[string]int{}, pick(w, shapes...), pick(w, 2*time.Second, 3*time.Second)
+	w.coreChoices = []int{2}
 	w.store, w.target = newStore(w), newTarget(w)
 	return w
 }
