@@ -138,7 +138,8 @@ func (g *gauges) addTo(a state.Agent) *state.Agent {
 	if elapsed := now.Sub(g.measuredAt); elapsed >= gaugeWindow {
 		used := host.CPUUsed()
 		if !g.measuredAt.IsZero() {
-			g.cpu = min((used-g.cpuTime).Seconds()/elapsed.Seconds()/float64(min(a.Cores, runtime.GOMAXPROCS(0))), 1)
+			cores := min(a.Cores, runtime.GOMAXPROCS(0)) // SIMLOAD_WORKERS may name more than there are
+			g.cpu = min((used-g.cpuTime).Seconds()/elapsed.Seconds()/float64(cores), 1)
 		}
 		g.measuredAt, g.cpuTime = now, used
 	}

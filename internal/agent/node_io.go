@@ -39,12 +39,16 @@ func forward[T any](ctx context.Context, from <-chan T, deliver func(T)) {
 	}()
 }
 
-func (io nodeIO) Watch(ctx context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error) {
-	watch := io.WatchWithoutHeartbeats
-	if withHeartbeats {
-		watch = io.Store.Watch
+func (io nodeIO) Watch(ctx context.Context, deliver func(state.Update)) (*state.Records, error) {
+	records, updates, err := io.Store.Watch(ctx)
+	if err == nil {
+		forward(ctx, updates, deliver)
 	}
-	records, updates, err := watch(ctx)
+	return records, err
+}
+
+func (io nodeIO) WatchAs(ctx context.Context, agent string, deliver func(state.Update)) (*state.Records, error) {
+	records, updates, err := io.Store.WatchAs(ctx, agent)
 	if err == nil {
 		forward(ctx, updates, deliver)
 	}

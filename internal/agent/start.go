@@ -110,6 +110,9 @@ func Join(ctx context.Context, o JoinOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := a.store.ServeViews(); err != nil {
+		return err
+	}
 	if err := a.store.CheckPermissions(ctx); err != nil {
 		return fmt.Errorf("joining %s: %w", o.Backend, err)
 	}

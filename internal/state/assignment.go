@@ -195,3 +195,29 @@ func (r *Run) HasAssignment(agent string) bool {
 	_, assigned := r.Assignments[agent]
 	return assigned && !r.Phase.Ended()
 }
+
+// AgentsView returns the part of a run's record that agents act on. Figures are not in it, so it changes seldom. It
+// shares memory with the run.
+func (r *Run) AgentsView() *Run {
+	s := &r.Sharing
+	view := &Run{
+		ID: r.ID, Simulation: r.Simulation, Phase: r.Phase, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, Stop: r.Stop,
+		Assignments: r.Assignments, Sharing: Sharing{Shared: s.Shared, Updates: s.Updates, IDShift: s.IDShift},
+	}
+	if s.Shared {
+		view.Sharing.Snapshot = s.Snapshot
+	} else {
+		view.TargetClients = r.TargetClients
+	}
+	return view
+}
+
+// ViewOf returns AgentsView with only one agent's assignment, so that its size does not grow with the agents.
+func (r *Run) ViewOf(agent string) *Run {
+	view := r.AgentsView()
+	view.Assignments = nil
+	if a, assigned := r.Assignments[agent]; assigned {
+		view.Assignments = map[string]Assignment{agent: a}
+	}
+	return view
+}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -178,6 +179,12 @@ type Proxies struct {
 	Runs   map[string]FaultReport `json:"runs,omitempty"`
 }
 
+// SameStatus reports whether two reports differ at most in their statistics.
+func (p Proxies) SameStatus(other Proxies) bool {
+	sameFinal := func(a, b FaultReport) bool { return a.Final == b.Final }
+	return maps.Equal(p.Status, other.Status) && maps.EqualFunc(p.Runs, other.Runs, sameFinal)
+}
+
 // ProxyStatus is the result of applying a DependencySpec on one agent.
 type ProxyStatus struct {
 	Serial int64  `json:"serial"`
@@ -191,13 +198,16 @@ type ProxyStatus struct {
 func (spec DependencySpec) Acknowledged(name string, agents []*Agent) (acknowledged bool, problem string) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return a.Gone || a.Leaving })
 	slices.SortFunc(agents, func(a, b *Agent) int { return cmp.Compare(a.ID, b.ID) })
+	servedHosts := map[string]bool{}
+	for _, a := range agents {
+		servedHosts[a.Host] = servedHosts[a.Host] || a.Proxies.Status[name].Problem == ""
+	}
 	for _, a := range agents {
 		status := a.Proxies.Status[name]
 		if status.Serial != spec.Serial {
 			return false, ""
 		}
-		servesOnSameHost := func(b *Agent) bool { return b.Host == a.Host && b.Proxies.Status[name].Problem == "" }
-		if problem == "" && !slices.ContainsFunc(agents, servesOnSameHost) {
+		if problem == "" && !servedHosts[a.Host] {
 			problem = "dependency." + name + " is not served on " + a.Host + ": " + status.Problem
 		}
 	}

@@ -93,13 +93,14 @@ func (recs *Records) PoolProblem(name string) string {
 }
 
 // PoolFailure says why an agent cannot run a pool's checks, or is empty.
-func (recs *Records) PoolFailure(name string) string {
-	for _, id := range slices.Sorted(maps.Keys(recs.Agents)) {
-		if failure := recs.Agents[id].Failures[PoolAddress(name)]; failure != "" {
-			return failure
+func (recs *Records) PoolFailure(name string) (failure string) {
+	address, firstAgent := PoolAddress(name), ""
+	for id, a := range recs.Agents {
+		if text := a.Failures[address]; text != "" && (failure == "" || id < firstAgent) {
+			failure, firstAgent = text, id
 		}
 	}
-	return ""
+	return failure
 }
 
 // Idle reports whether agents have nothing to do: no active run, schedule, dependency or busy pool.

@@ -57,13 +57,17 @@ func (io *nodeIO) Post(e node.Event) {
 	}
 }
 
-func (io *nodeIO) Watch(_ context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error) {
-	io.onUpdate = append(io.onUpdate, func(u state.Update) {
-		if withHeartbeats || u.Agent == nil {
+func (io *nodeIO) Watch(_ context.Context, deliver func(state.Update)) (*state.Records, error) {
+	io.onUpdate = append(io.onUpdate, deliver)
+	return io.Snapshot(), nil
+}
+
+func (io *nodeIO) WatchAs(ctx context.Context, _ string, deliver func(state.Update)) (*state.Records, error) {
+	return io.Watch(ctx, func(u state.Update) {
+		if u.Agent == nil {
 			deliver(u)
 		}
 	})
-	return io.Snapshot(), nil
 }
 
 func (io *nodeIO) WatchSamples(_ context.Context, _ uint64, deliver func(uint64, metrics.Sample, error)) error {

@@ -7,7 +7,6 @@ package coordinator
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -50,6 +49,8 @@ type Coordinator struct {
 	options   Options
 	workspace *state.Workspace
 	agents    map[string]*knownAgent
+	// sortedAgents caches agentIDs. It is nil after an agent has been added or removed.
+	sortedAgents []string
 	// expired holds when each agent expired. newlyExpired are those that TakeExpired has yet to return.
 	expired      map[string]time.Time
 	newlyExpired []string
@@ -197,6 +198,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		if r == nil {
 			continue
 		}
+		r.sumSamples()
 		r.enforceMaxDuration(now, sinceLast)
 		c.step(now, r, active[spec.Simulation])
 		c.checkGuardrails(now, r, sinceLast)
@@ -208,6 +210,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		} else {
 			active[spec.Simulation] = true
 		}
+		r.awaitNextSecond()
 		d, due := c.decisionFor(now, r)
 		if due {
 			decisions = append(decisions, d)
@@ -249,8 +252,10 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 }
 
 func (c *Coordinator) stepStarted(now time.Time, r *run, agents candidates) {
-	if slices.ContainsFunc(r.activeAgents(), func(id string) bool { return slices.Contains(agents.expired, id) }) {
-		r.steerer.SkipBefore(secondsBegun(now.Sub(r.StartedAt)))
+	for id := range agents.expired {
+		if r.isActive(id) {
+			r.steerer.SkipBefore(secondsBegun(now.Sub(r.StartedAt)))
+		}
 	}
 	r.rebalance(now, agents)
 	r.updatePhase()
@@ -271,7 +276,7 @@ func (c *Coordinator) findStop(now time.Time, r *run, cannotRun string) *state.S
 	if r.spec.Stop != nil {
 		return r.spec.Stop
 	}
-	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
+	for _, id := range r.assignedAgents() {
 		if a := c.agents[id]; a != nil && a.Failures[r.ID] != "" {
 			return state.ErrorStop(a.Failures[r.ID])
 		}
@@ -288,108 +293,4 @@ func (c *Coordinator) findStop(now time.Time, r *run, cannotRun string) *state.S
 		}
 	}
 	return c.checkExhaustedPools(now, r)
-}
-
-// expiredRetention is how long an expired agent's id is kept, so that a delayed heartbeat does not revive it.
-const expiredRetention = 10 * time.Minute
-
-// knownAgent is an agent's latest heartbeat.
-type knownAgent struct {
-	*state.Agent
-	// heardAt is when the heartbeat was received, which is never before it was written.
-	heardAt time.Time
-}
-
-// ObserveAgent records a heartbeat. An agent's last heartbeat, with Gone set, must come after the agent's samples.
-func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
-	if _, expired := c.expired[a.ID]; expired {
-		c.newlyExpired = append(c.newlyExpired, a.ID) // its record must be removed again
-		return
-	}
-	if old := c.agents[a.ID]; old != nil && !a.Seen.IsZero() && a.Seen.Equal(old.Seen) {
-		return
-	}
-	c.agents[a.ID] = &knownAgent{a, now}
-}
-
-// SetCaughtUp says that every write and sample from before t has been observed. On a shared store, an agent's silence
-// counts only up to then.
-func (c *Coordinator) SetCaughtUp(t time.Time) { c.caughtUp = maxTime(c.caughtUp, t) }
-
-// TakeExpired returns the agents that have expired since the last call. The caller takes back their pool items and,
-// once the decisions are stored, removes their records.
-func (c *Coordinator) TakeExpired() []string {
-	ids := c.newlyExpired
-	c.newlyExpired = nil
-	slices.Sort(ids)
-	return slices.Compact(ids)
-}
-
-// silentFor returns how long a sender has certainly been silent since it was last heard.
-func (c *Coordinator) silentFor(now, heard time.Time) time.Duration {
-	if c.options.SharedStore {
-		now = c.caughtUp
-	}
-	return now.Sub(heard)
-}
-
-// allowedSilence returns how late a message may be. A shared store may be down for most of a heartbeat timeout while
-// nothing is wrong with the sender.
-func (c *Coordinator) allowedSilence(usual time.Duration) time.Duration {
-	if c.options.SharedStore {
-		return max(usual, c.workspace.Timeout(state.SharedStore))
-	}
-	return usual
-}
-
-func (c *Coordinator) expireAgents(now time.Time) {
-	if !c.options.SharedStore {
-		return
-	}
-	maps.DeleteFunc(c.expired, func(_ string, at time.Time) bool { return now.Sub(at) > expiredRetention })
-	for id, a := range c.agents {
-		if a.Expired(c.silentFor(now, a.heardAt)) {
-			delete(c.agents, id)
-			c.expired[id] = now
-			c.newlyExpired = append(c.newlyExpired, id)
-		}
-	}
-}
-
-// liveAgents returns the sorted ids of the agents that may still be sending.
-func (c *Coordinator) liveAgents(now time.Time) (ids []string) {
-	for id, a := range c.agents {
-		if !c.options.SharedStore || c.silentFor(now, a.heardAt) <= a.Timeout {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return ids
-}
-
-// candidatesFor returns the agents that a run can be assigned to. If there are none, cannotRun is the reason that an
-// agent gave for being unable to run it, if any did.
-func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, cannotRun string) {
-	agents.isReady = func(id string) bool { return c.agents[id] != nil && slices.Contains(c.agents[id].Ready, r.ID) }
-	agents.cores = make(map[string]int, len(c.agents))
-	for _, id := range c.liveAgents(now) {
-		switch a := c.agents[id]; {
-		case a.Leaving || a.Refused != "":
-		case !r.HasAssignment(id) && !c.joinedBeforeOwnDeadline(a.Agent):
-		case a.CannotRun[r.ID] != "":
-			cannotRun = a.CannotRun[r.ID]
-		default:
-			agents.eligible, agents.cores[id] = append(agents.eligible, id), a.Cores
-		}
-	}
-	// Only an agent with a heartbeat gets an assignment, so one without a heartbeat has expired.
-	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
-		if c.agents[id] == nil {
-			agents.expired = append(agents.expired, id)
-		}
-	}
-	if len(agents.eligible) > 0 {
-		cannotRun = ""
-	}
-	return agents, cannotRun
 }

@@ -63,7 +63,6 @@ func (r *run) addLive(s metrics.Sample) {
 		worst := r.totals.Metrics.Problems()[0]
 		live.Problem = cmp.Or(worst.Message, worst.Kind)
 	}
-	r.publishLatestSecond()
 }
 
 func (r *run) publishLatestSecond() {

@@ -36,7 +36,7 @@ func (c *Coordinator) poolsReady(r *run) (bool, *state.Stop) {
 // poolProblem returns why a pool will never supply an item, or "".
 func (c *Coordinator) poolProblem(p *state.PoolStatus) string {
 	failure := p.Error
-	for _, id := range slices.Sorted(maps.Keys(c.agents)) {
+	for _, id := range c.agentIDs() {
 		failure = cmp.Or(failure, c.agents[id].Failures[state.PoolAddress(p.Name)])
 	}
 	switch n := p.Counts; {
@@ -122,22 +122,21 @@ func (c *Coordinator) collectFaultStats(r *run) {
 	if len(r.Declared.Faults) == 0 {
 		return
 	}
-	for _, a := range c.agents {
-		report, process := a.Proxies.Runs[r.ID], a.Proxies.Process
-		r.mayInjectFaults = r.mayInjectFaults || process != "" && !report.Final && !a.Gone
-		if len(report.Stats) > 0 && !reflect.DeepEqual(report.Stats, r.FaultStats[process]) && !c.isSuperseded(a) {
-			r.FaultStats = maps.Collect(maps.All(r.FaultStats))
-			r.FaultStats[process], r.changed = report.Stats, true
+	// latest has each process's newest heartbeat. A process that joins again does so under another id.
+	latest := make(map[string]*knownAgent, len(c.agents))
+	for _, id := range c.agentIDs() {
+		a := c.agents[id]
+		process := a.Proxies.Process
+		r.mayInjectFaults = r.mayInjectFaults || process != "" && !a.Proxies.Runs[r.ID].Final && !a.Gone
+		if other := latest[process]; other == nil || a.Seen.After(other.Seen) {
+			latest[process] = a
 		}
 	}
-}
-
-// isSuperseded reports whether an agent's process has since sent a heartbeat under another id.
-func (c *Coordinator) isSuperseded(a *knownAgent) bool {
-	for _, other := range c.agents {
-		if other.Proxies.Process == a.Proxies.Process && other.Seen.After(a.Seen) {
-			return true
+	all := maps.Collect(maps.All(r.FaultStats))
+	for process, a := range latest {
+		if stats := a.Proxies.Runs[r.ID].Stats; len(stats) > 0 && !reflect.DeepEqual(stats, all[process]) {
+			all[process] = stats
+			r.FaultStats, r.changed = all, true
 		}
 	}
-	return false
 }

@@ -206,7 +206,7 @@ func (r *run) coverGaps(p *program.Population, quota state.SessionQuota) state.S
 // countLostClaims counts as used the sessions that a lost agent's last sample claimed (said it might start). That frees
 // the rest of its quota. It leaves out the admitted sessions, which removeAgent adds.
 func (r *run) countLostClaims(id string) {
-	if !slices.Contains(r.activeAgents(), id) {
+	if !r.isActive(id) {
 		return // it never took part, or its sessions are counted already
 	}
 	charged := map[string]int64{}

@@ -18,7 +18,7 @@ type candidates struct {
 	// isReady reports whether an agent has prepared the run.
 	isReady func(id string) bool
 	// expired are the agents that are certain to send nothing more.
-	expired []string
+	expired map[string]bool
 }
 
 func (c candidates) isEligible(id string) bool {
@@ -68,20 +68,33 @@ func (r *run) assignInitial(agents candidates) {
 	}
 	reassigned := len(assignments)+len(r.Assignments) > 0 && !reflect.DeepEqual(assignments, r.Assignments)
 	if reassigned || !reflect.DeepEqual(sharing, r.Sharing) {
-		r.Assignments, r.Sharing, r.changed = assignments, sharing, true
+		r.Assignments, r.Sharing, r.assigned = assignments, sharing, nil
+		r.changed, r.reassigned = true, true
 	}
+}
+
+// assignedAgents returns the sorted ids of the agents that have an assignment. The caller must not change them.
+func (r *run) assignedAgents() []string {
+	if r.assigned == nil {
+		r.assigned = slices.Sorted(maps.Keys(r.Assignments))
+	}
+	return r.assigned
 }
 
 // activeAgents returns the sorted ids of the agents that are expected to send samples.
 func (r *run) activeAgents() []string {
 	ids := make([]string, 0, len(r.Assignments))
-	for id, a := range r.Assignments {
-		if a.OwnedOrOutgoing() != (state.Shards{}) || a.Serial > 0 && r.progress[id].Assignment > 0 {
+	for _, id := range r.assignedAgents() {
+		if r.isActive(id) {
 			ids = append(ids, id)
 		}
 	}
-	slices.Sort(ids)
 	return ids
+}
+
+func (r *run) isActive(id string) bool {
+	a := r.Assignments[id]
+	return a.OwnedOrOutgoing() != (state.Shards{}) || a.Serial > 0 && r.progress[id].Assignment > 0
 }
 
 // hasAcked reports whether an agent has applied its assignment, and so may be given the next.
@@ -93,9 +106,14 @@ func (r *run) hasAcked(id string) bool {
 // isDraining reports whether an agent will start no more sessions.
 func (r *run) isDraining(id string) bool { return r.progress[id].Stage >= state.StageDraining }
 
-// setAssignment copies the map before it changes it, since earlier records still share it.
 func (r *run) setAssignment(id string, a state.Assignment) {
-	r.Assignments, r.changed = withEntry(r.Assignments, id, a), true
+	if r.Assignments == nil {
+		r.Assignments = map[string]state.Assignment{}
+	}
+	if _, known := r.Assignments[id]; !known {
+		r.assigned = nil
+	}
+	r.Assignments[id], r.changed, r.reassigned = a, true, true
 }
 
 // publishAssignments gives each agent its next assignment, if that differs from its current one.
@@ -156,8 +174,9 @@ func (r *run) awaitsLoneAgent() bool {
 
 // applyAcks completes the transfers that agents have acknowledged, and removes the agents that are done or lost.
 func (r *run) applyAcks(clock time.Duration, agents candidates) {
-	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
-		r.reclaimIfEndedEarly(id, clock)
+	sending := r.sendingSnapshots()
+	for _, id := range r.assignedAgents() {
+		r.reclaimIfEndedEarly(id, clock, sending)
 		a, p := r.Assignments[id], r.progress[id]
 		if r.hasAcked(id) && (a.Outgoing.Len() > 0 || len(a.Incoming) > 0 || a.Alone && r.Sharing.Shared) {
 			r.addUnassigned(state.Transfer{Shards: a.Outgoing, From: nextIDs(p), At: clock})
@@ -169,13 +188,13 @@ func (r *run) applyAcks(clock time.Duration, agents candidates) {
 		case done && (a.Dismissed || !eligible && len(r.activeAgents()) > 1):
 			r.keepFinishedShards(id, clock)
 			r.removeAgent(id)
-		case !done && slices.Contains(agents.expired, id):
+		case !done && agents.expired[id]:
 			r.removeLostAgent(id, clock)
 		case !eligible && !started:
 			r.removeAgent(id)
 		}
 	}
-	r.releaseFinishedShards(clock)
+	r.releaseFinishedShards(clock, r.sendingSnapshots())
 }
 
 // updateDelay is how far ahead an update is scheduled, so that every agent learns of it in time.

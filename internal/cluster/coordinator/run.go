@@ -26,8 +26,12 @@ type run struct {
 	compileErr error
 	thresholds []*program.Threshold
 
-	// progress is from each agent's latest sample.
-	progress map[string]state.Progress
+	// assigned caches assignedAgents. It is nil after an agent has been added or removed.
+	assigned []string
+	// progress is from each agent's latest sample. hasNewSamples is set until sumSamples has seen it.
+	progress      map[string]state.Progress
+	hasNewSamples bool
+	awaited       awaitedSecond
 	// sampleSilence is how long each agent has sent no sample, not counting the coordinator's own stalls.
 	sampleSilence map[string]time.Duration
 	totals        metrics.Totals
@@ -49,9 +53,9 @@ type run struct {
 	// fromEarlierTerm is set for a run from an earlier term, until the first Decide.
 	fromEarlierTerm bool
 
-	// changed is set while the record has changes that Decide has yet to return.
-	changed   bool
-	lastWrite lastWrite
+	// changed is set while the record has changes that Decide has yet to return, and reassigned if its assignments do.
+	changed, reassigned bool
+	lastWrite           lastWrite
 	// totalsSavedAt is the run's elapsed time when its totals were last saved.
 	totalsSavedAt time.Duration
 }
@@ -81,13 +85,29 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	r.addLive(s)
 	r.guardrails.Add(s)
 	r.noteSnapshot(s.Progress)
-	r.sumProgress()
-	if r.simulation != nil && r.Phase.Active() {
-		r.steerer.Add(s, steering.Input{
-			Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.heldFor,
-			ReportedUntil: r.reportedUntil(), HasEnded: r.hasEnded,
-		})
+	r.hasNewSamples = true
+	if in, steers := r.steeringInput(); steers {
+		r.steerer.Add(s, in)
 	}
+}
+
+// sumSamples updates what depends on every agent's latest sample. Doing that for each sample would take time in
+// proportion to the square of the agents.
+func (r *run) sumSamples() {
+	if !r.hasNewSamples {
+		return
+	}
+	r.hasNewSamples = false
+	r.publishLatestSecond()
+	r.sumProgress()
+	if in, steers := r.steeringInput(); steers {
+		r.steerer.Advance(r.reportedUntil(), in)
+	}
+}
+
+func (r *run) steeringInput() (in steering.Input, steers bool) {
+	in = steering.Input{Run: r.Run, Spec: r.spec, Simulation: r.simulation, HeldFor: r.heldFor, HasEnded: r.hasEnded}
+	return in, r.simulation != nil && r.Phase.Active()
 }
 
 // hasEnded reports whether a population has ended on any agent.
@@ -209,14 +229,16 @@ const (
 	// figuresInterval is how often a record is written to a shared store when only its figures have changed.
 	figuresInterval = 500 * time.Millisecond
 
-	// Totals are saved after maxUnsavedSamples samples, which bounds how many the next coordinator replays.
-	maxUnsavedSamples = 250
+	// Totals are saved after maxUnsavedSamples samples, which bounds how many the next coordinator replays. They hold
+	// every agent's progress, so a run with many agents waits for maxUnsavedPerAgent from each.
+	maxUnsavedSamples  = 250
+	maxUnsavedPerAgent = 15
 )
 
 // lastWrite describes the record and the totals that the store has of a run.
 type lastWrite struct {
 	at time.Time
-	// encoded is the record without its figures.
+	// encoded is the record without its figures and assignments.
 	encoded []byte
 	// unsavedSamples counts the samples that the stored totals lack.
 	unsavedSamples int
@@ -229,7 +251,7 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 	w := &r.lastWrite
 	if c.options.SharedStore {
 		encoded := encodeWithoutFigures(*r.Run)
-		if bytes.Equal(encoded, w.encoded) && now.Sub(w.at) < figuresInterval {
+		if !r.reassigned && bytes.Equal(encoded, w.encoded) && now.Sub(w.at) < figuresInterval {
 			return Decision{}, false
 		}
 		w.at, w.encoded = now, encoded
@@ -237,8 +259,9 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 	r.Epoch, r.Checkpoint = c.options.Epoch, r.checkpoint()
 	r.Position, r.Guardrails = r.curvePosition(), r.guardrails.Statuses()
 	d := Decision{Run: r.Run, Halt: r.pendingHalt}
-	r.pendingHalt, r.changed = nil, false
-	tooManyUnsaved := c.options.SharedStore && w.unsavedSamples >= maxUnsavedSamples
+	r.pendingHalt, r.changed, r.reassigned = nil, false, false
+	maxUnsaved := max(maxUnsavedSamples, maxUnsavedPerAgent*len(r.Assignments))
+	tooManyUnsaved := c.options.SharedStore && w.unsavedSamples >= maxUnsaved
 	if r.Phase.Ended() || r.Elapsed-r.totalsSavedAt >= saveInterval || tooManyUnsaved {
 		d.Totals, r.totalsSavedAt, w.unsavedSamples = &r.totals, r.Elapsed, 0
 	}
@@ -248,6 +271,7 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 func encodeWithoutFigures(r state.Run) []byte {
 	r.Elapsed, r.Live, r.Populations, r.Targets, r.FaultStats = 0, state.Live{}, nil, nil, nil
 	r.Epoch, r.Checkpoint, r.Position, r.Guardrails = 0, state.Checkpoint{}, state.CurvePosition{}, nil
+	r.Assignments = nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }
@@ -324,7 +348,7 @@ func (c *Coordinator) checkSilence(now time.Time, r *run, limit, sinceLast time.
 	if sinceLast > stallThreshold {
 		sinceLast = Tick
 	}
-	next := map[string]time.Duration{}
+	next := make(map[string]time.Duration, len(r.sampleSilence))
 	for _, id := range r.activeAgents() {
 		silence := r.sampleSilence[id]
 		next[id] = silence + sinceLast

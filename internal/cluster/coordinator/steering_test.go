@@ -34,6 +34,7 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 				*s.Metrics.Outcome("sale") = each * float64(clients) / 4
 				sequence++
 				r.addSample(sequence, s)
+				r.sumSamples()
 			}
 			second++
 		}

@@ -87,12 +87,15 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 	wanted, active := r.desiredShares(agents), r.activeAgents()
 	// movable leaves out the shards of agents that are draining or done. notAwaited are the shards whose
 	// destination has not acknowledged that it waits for them.
-	var movable, notAwaited state.Shards
+	var unassigned, notAwaited state.Shards
 	for _, transfer := range r.Sharing.Unassigned {
-		movable = movable.Union(transfer.Shards)
+		unassigned = unassigned.Union(transfer.Shards)
 	}
+	movable, inTransfer := unassigned, unassigned.Len()
 	for _, id := range active {
-		if a := r.Assignments[id]; !r.isDraining(id) {
+		a := r.Assignments[id]
+		inTransfer += a.Outgoing.Len()
+		if !r.isDraining(id) {
 			movable = movable.Union(a.OwnedOrOutgoing())
 			if !a.Waiting || !r.hasAcked(id) {
 				notAwaited = notAwaited.Union(state.Shards(wanted[id]))
@@ -100,14 +103,14 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 		}
 	}
 	r.expireTransfers(clock)
-	unassigned, revising := r.Sharing.Unassigned, r.isRevising()
+	revising := r.isRevising()
 	for _, id := range active {
 		a, want := next[id], state.Shards(wanted[id])
 		if !r.hasAcked(id) || r.isDraining(id) || a.Dismissed {
 			continue
 		}
 		if !revising {
-			a.Incoming = r.takeUnassigned(want, unassigned, clock)
+			a.Incoming = r.takeUnassigned(want.Intersect(unassigned), inTransfer, clock)
 			for _, transfer := range a.Incoming {
 				a.Shards = a.Shards.Union(transfer.Shards)
 			}
@@ -122,11 +125,14 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, 
 	}
 }
 
-// takeUnassigned removes the shards in want from the unassigned ones, and returns them as transfers. atStart holds the
-// transfers that were unassigned when this rebalance began; their destinations share spawn_rate.
-func (r *run) takeUnassigned(want state.Shards, atStart []state.Transfer, clock time.Duration) []state.Transfer {
+// takeUnassigned removes the shards in want from the unassigned ones, and returns them as transfers. inTransfer
+// counts the shards that were unassigned or outgoing when this rebalance began; their destinations share spawn_rate.
+func (r *run) takeUnassigned(want state.Shards, inTransfer int, clock time.Duration) []state.Transfer {
+	if want.Len() == 0 {
+		return nil
+	}
 	var incoming, rest []state.Transfer
-	taken, moving := 0, 0
+	taken := 0
 	for _, transfer := range r.Sharing.Unassigned {
 		part := transfer
 		part.Shards = transfer.Shards.Intersect(want)
@@ -143,30 +149,28 @@ func (r *run) takeUnassigned(want state.Shards, atStart []state.Transfer, clock 
 			rest = append(rest, transfer)
 		}
 	}
-	for _, transfer := range atStart {
-		moving += transfer.Shards.Len()
-	}
-	for _, a := range r.Assignments {
-		moving += a.Outgoing.Len()
-	}
 	for i := range incoming {
-		incoming[i].SpawnShare, r.Sharing.Unassigned = float64(taken)/float64(moving), rest
+		incoming[i].SpawnShare, r.Sharing.Unassigned = float64(taken)/float64(inTransfer), rest
 	}
 	return incoming
 }
 
 // reserveRoom tells destination agents how much of max_clients the source agents' stopping clients still take up.
 func (r *run) reserveRoom(next map[string]state.Assignment) {
+	stopping := map[string]int{}
+	for id := range r.Assignments {
+		for name, status := range r.progress[id].Statuses {
+			stopping[name] += status.Stopping
+		}
+	}
 	for id, a := range next {
 		if !r.hasAcked(id) || len(a.Incoming)+len(a.Reserved) == 0 {
 			continue
 		}
 		a.Reserved = nil
-		for other := range r.Assignments {
-			for name, status := range r.progress[other].Statuses {
-				if other != id && status.Stopping > 0 {
-					a.Reserved = withEntry(a.Reserved, name, a.Reserved[name]+status.Stopping)
-				}
+		for name, all := range stopping {
+			if others := all - r.progress[id].Statuses[name].Stopping; others > 0 {
+				a.Reserved = withEntry(a.Reserved, name, others)
 			}
 		}
 		next[id] = a
@@ -182,7 +186,7 @@ func withEntry[V any](m map[string]V, key string, v V) map[string]V {
 
 func (r *run) addUnassigned(transfer state.Transfer) {
 	if transfer.Shards.Len() > 0 {
-		r.Sharing.Unassigned, r.changed = append(slices.Clone(r.Sharing.Unassigned), transfer), true
+		r.Sharing.Unassigned, r.changed = append(r.Sharing.Unassigned, transfer), true
 	}
 }
 
@@ -234,7 +238,7 @@ func (r *run) removeAgent(id string) {
 	for _, g := range p.Gaps {
 		r.Sharing.PastGaps = state.WithGap(slices.Clone(r.Sharing.PastGaps), g)
 	}
-	r.Assignments, r.changed = maps.Clone(r.Assignments), true
+	r.assigned, r.changed, r.reassigned = nil, true, true
 	delete(r.Assignments, id)
 	delete(r.progress, id)
 	r.sumProgress()
@@ -283,28 +287,38 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 	r.sumProgress()
 }
 
-// wasExtendedSince reports whether any agent is still sending under a later revision or hold than the snapshot's.
-func (r *run) wasExtendedSince(snapshot state.Snapshot) bool {
+// sendingSnapshots returns the snapshots of the agents that are still sending, one for each update that any is at.
+func (r *run) sendingSnapshots() (snapshots []state.Snapshot) {
 	if !r.Phase.Active() {
-		return false
+		return nil
 	}
-	for other := range r.Assignments {
-		s := r.progress[other].Snapshot
-		differs := s.Revision > snapshot.Revision || s.Hold != snapshot.Hold || s.Delay != snapshot.Delay
-		if !r.isDraining(other) && s.Serial > snapshot.Serial && differs {
-			return true
+	for id := range r.Assignments {
+		s := r.progress[id].Snapshot
+		isSame := func(other state.Snapshot) bool {
+			return s.Serial == other.Serial && s.Revision == other.Revision && s.Hold == other.Hold && s.Delay == other.Delay
+		}
+		if !r.isDraining(id) && !slices.ContainsFunc(snapshots, isSame) {
+			snapshots = append(snapshots, s)
 		}
 	}
-	return false
+	return snapshots
+}
+
+// wasExtendedSince reports whether any agent is still sending under a later revision or hold than the snapshot's.
+func wasExtendedSince(snapshot state.Snapshot, sending []state.Snapshot) bool {
+	return slices.ContainsFunc(sending, func(s state.Snapshot) bool {
+		differs := s.Revision > snapshot.Revision || s.Hold != snapshot.Hold || s.Delay != snapshot.Delay
+		return s.Serial > snapshot.Serial && differs
+	})
 }
 
 // reclaimIfEndedEarly handles an agent that reached the run's old end before it learned of a revision or a hold under
 // which another agent continues. An agent never restarts a run, so its unsent load is recorded as a gap. Its shards are
 // freed only once its clients are gone, so that the planned number of clients is never exceeded.
-func (r *run) reclaimIfEndedEarly(id string, clock time.Duration) {
+func (r *run) reclaimIfEndedEarly(id string, clock time.Duration, sending []state.Snapshot) {
 	a, p := r.Assignments[id], r.progress[id]
 	shards := a.OwnedOrOutgoing()
-	if shards.Len() == 0 || !r.isDraining(id) || !r.wasExtendedSince(p.Snapshot) {
+	if shards.Len() == 0 || !r.isDraining(id) || !wasExtendedSince(p.Snapshot, sending) {
 		return
 	}
 	done, reason := p.Stage == state.StageDone, "agent "+id+" had stopped before it learned that the run was extended"
@@ -336,10 +350,10 @@ func (r *run) keepFinishedShards(id string, clock time.Duration) {
 }
 
 // releaseFinishedShards makes finished shards unassigned if the run was extended after their agent left.
-func (r *run) releaseFinishedShards(clock time.Duration) {
+func (r *run) releaseFinishedShards(clock time.Duration, sending []state.Snapshot) {
 	var kept []state.FinishedShards
 	for _, finished := range r.Sharing.Finished {
-		if !r.wasExtendedSince(finished.Snapshot) {
+		if !wasExtendedSince(finished.Snapshot, sending) {
 			kept = append(kept, finished)
 			continue
 		}

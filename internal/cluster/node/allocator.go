@@ -210,16 +210,18 @@ func (a *allocator) nextStatus(p *openPool) (status state.PoolStatus, due bool) 
 	status = old
 	if p.ledger != nil {
 		status = p.store.Status(p.ledger, now)
-		// Copy an agent's restore error from its heartbeat, which is removed when the agent leaves.
-		if status.Counts.Dirty > 0 {
-			status.Problem = cmp.Or(a.term.records.PoolFailure(p.name), status.Problem)
-		}
 	} else if p.loadErr != nil {
 		status.Revision, status.Error, status.Busy, status.Outside = p.revision, p.loadErr.Error(), false, 0
 	}
-	due = p.forceWrite || status.Busy != old.Busy || status.Outside != old.Outside ||
-		now.Sub(p.writtenAt) >= minStatusInterval && (status.Counts != old.Counts || !reflect.DeepEqual(status, old))
-	return status, due
+	urgent := p.forceWrite || status.Busy != old.Busy || status.Outside != old.Outside
+	if !urgent && now.Sub(p.writtenAt) < minStatusInterval {
+		return status, false
+	}
+	// Copy an agent's restore error from its heartbeat, which is removed when the agent leaves.
+	if p.ledger != nil && status.Counts.Dirty > 0 {
+		status.Problem = cmp.Or(a.term.records.PoolFailure(p.name), status.Problem)
+	}
+	return status, urgent || status.Counts != old.Counts || !reflect.DeepEqual(status, old)
 }
 
 // poolCall is a call to the allocator, from an agent or a command, with the function that answers it.

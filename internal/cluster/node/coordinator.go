@@ -20,25 +20,36 @@ const sampleWait = time.Second
 
 // coordinatorLoop feeds the coordinator from the store, and stores its decisions. It works in rounds: it takes all the
 // updates and samples that have come, decides once, and stores the result. Anything that arrives during a round waits
-// for the next round, because a decision is valid only until the coordinator is next used.
+// for the next round, because a decision is valid only until the coordinator is next used. A round begins once a tick,
+// or sooner if what has come is urgent.
 type coordinatorLoop struct {
 	term        *term
 	coordinator *coordinator.Coordinator
 	// inherited is what the store held when the term began.
 	inherited coordinator.StoredState
-	ticker    *timer
+	timer     *timer
 	// runConfigs holds, by run, the digest of the sources whose thresholds and guardrails the coordinator has.
 	runConfigs map[string]string
 
-	updates []state.Update
+	updates []timedUpdate
 	samples []numberedSample
+	// urgency is the highest among the first ratedUpdates and ratedSamples.
+	urgency                    coordinator.Urgency
+	ratedUpdates, ratedSamples int
+	// roundBegan is when the last round began.
+	roundBegan time.Time
 	// lastSequence is the sequence number of the last sample that has come, and onSample is called for each.
 	lastSequence uint64
 	onSample     func()
 	// silence is how long the loop has waited for a stored sample since the last one came.
 	silence time.Duration
-	// busy is set before the first round and during each. roundAgain is set if another round must follow.
-	busy, roundAgain bool
+	// busy is set before the first round and during each.
+	busy bool
+}
+
+type timedUpdate struct {
+	state.Update
+	receivedAt time.Time
 }
 
 type numberedSample struct {
@@ -64,7 +75,7 @@ func newCoordinatorLoop(t *term) *coordinatorLoop {
 	c := &coordinatorLoop{
 		term: t, inherited: StoredStateOf(t.records, t.previousLease), runConfigs: map[string]string{}, busy: true,
 	}
-	c.ticker = t.newTimer(c.tick)
+	c.timer = t.newTimer(c.beginRound)
 	return c
 }
 
@@ -136,36 +147,42 @@ func (c *coordinatorLoop) receive(s numberedSample, err error) {
 	if c.onSample != nil {
 		c.onSample()
 	}
-	c.trigger()
+	c.scheduleRound()
 }
 
 // start begins the first round, once every sample that is now in the store has arrived.
 func (c *coordinatorLoop) start() {
-	c.ticker.set(coordinator.Tick)
+	c.roundBegan = c.term.now()
 	c.awaitSamples(func() { c.loadSpecs(c.inherited.Workspace, 0, func() { c.feed(nil) }) })
-}
-
-func (c *coordinatorLoop) tick() {
-	c.ticker.set(coordinator.Tick)
-	c.trigger()
 }
 
 func (c *coordinatorLoop) onUpdate(u state.Update) {
 	if u.Lease == nil && u.Run == nil { // the leader wrote lease and run records itself
-		c.updates = append(c.updates, u)
-		c.trigger()
+		c.updates = append(c.updates, timedUpdate{u, c.term.now()})
+		c.scheduleRound()
 	}
 }
 
-func (c *coordinatorLoop) trigger() {
-	c.roundAgain = true
+// scheduleRound sets the time of the next round by the most urgent of the updates and samples that are waiting.
+func (c *coordinatorLoop) scheduleRound() {
 	if c.busy || c.term.ended() {
 		return
 	}
+	for ; c.ratedUpdates < len(c.updates); c.ratedUpdates++ {
+		c.urgency = max(c.urgency, c.coordinator.UpdateUrgency(c.updates[c.ratedUpdates].Update))
+	}
+	for ; c.ratedSamples < len(c.samples); c.ratedSamples++ {
+		c.urgency = max(c.urgency, c.coordinator.SampleUrgency(&c.samples[c.ratedSamples].Progress))
+	}
+	c.timer.set(c.coordinator.Interval(c.urgency) - c.term.now().Sub(c.roundBegan))
+}
+
+func (c *coordinatorLoop) beginRound() {
 	updates := c.updates
-	c.updates, c.busy, c.roundAgain = nil, true, false
+	c.updates, c.busy, c.roundBegan = nil, true, c.term.now()
+	c.urgency, c.ratedUpdates, c.ratedSamples = coordinator.Routine, 0, 0
 	// These updates can expire an agent, which must not happen before its last samples have arrived.
-	mayExpire := func(u state.Update) bool { return !u.Current.IsZero() || u.Agent != nil && u.Agent.Gone }
+	mayExpire := func(u timedUpdate) bool { return !u.Current.IsZero() || u.Agent != nil && u.Agent.Gone }
 	if slices.ContainsFunc(updates, mayExpire) {
 		c.awaitSamples(func() { c.feed(updates) })
 	} else {
@@ -206,7 +223,7 @@ func (c *coordinatorLoop) awaitSamples(done func()) {
 // feed gives the coordinator some updates, and the samples that have come. If a sample says that a run is stopping, it
 // first reads the workspace: the sample may have overtaken the halt or the drain that caused it, and be mistaken for
 // the run's planned end.
-func (c *coordinatorLoop) feed(updates []state.Update) {
+func (c *coordinatorLoop) feed(updates []timedUpdate) {
 	t, samples := c.term, c.samples
 	c.samples = nil
 	applyAndDecide := func() {
@@ -218,7 +235,7 @@ func (c *coordinatorLoop) feed(updates []state.Update) {
 		}
 		c.storeDecisions(c.coordinator.Decide(t.now()))
 	}
-	if !slices.ContainsFunc(updates, func(u state.Update) bool { return u.Workspace != nil }) &&
+	if !slices.ContainsFunc(updates, func(u timedUpdate) bool { return u.Workspace != nil }) &&
 		!slices.ContainsFunc(samples, func(s numberedSample) bool { return s.Stage >= state.StageDraining }) {
 		applyAndDecide()
 		return
@@ -229,16 +246,16 @@ func (c *coordinatorLoop) feed(updates []state.Update) {
 	})
 }
 
-func (c *coordinatorLoop) apply(u state.Update) {
-	switch now := c.term.now(); {
+func (c *coordinatorLoop) apply(u timedUpdate) {
+	switch {
 	case u.Agent != nil:
-		c.coordinator.ObserveAgent(now, u.Agent)
+		c.coordinator.ObserveAgent(u.receivedAt, u.Agent)
 	case !u.Current.IsZero():
 		c.coordinator.SetCaughtUp(u.Current)
 	case u.Pool != nil:
 		c.coordinator.ObservePool(u.Pool)
 	case u.AttachedApply != "":
-		c.coordinator.ObserveAttached(now, u.AttachedApply)
+		c.coordinator.ObserveAttached(u.receivedAt, u.AttachedApply)
 	}
 }
 
@@ -371,7 +388,5 @@ func (c *coordinatorLoop) removeAgents(expired []string) {
 	}
 	t.tookOver, c.busy = true, false
 	t.idle.update()
-	if c.roundAgain {
-		c.trigger()
-	}
+	c.scheduleRound()
 }

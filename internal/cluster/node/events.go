@@ -1,7 +1,6 @@
 package node
 
 import (
-	"maps"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/reconciler"
@@ -49,8 +48,7 @@ type Services struct {
 func (e Services) apply(n *Node) {
 	old := n.services
 	n.services = e
-	sameProxies := maps.Equal(old.Proxies.Status, e.Proxies.Status) &&
-		maps.EqualFunc(old.Proxies.Runs, e.Proxies.Runs, func(a, b state.FaultReport) bool { return a.Final == b.Final })
+	sameProxies := old.Proxies.SameStatus(e.Proxies)
 	// Nobody waits for a change in a fault's statistics, so it is sent with the next regular heartbeat.
 	if inc := n.activeIncarnation(); inc != nil && (!sameProxies || old.API != e.API || old.Export != e.Export) {
 		inc.heartbeat.sendSoon()

@@ -87,7 +87,7 @@ func (h *haltRequest) awaitEnd(halted *state.Workspace) {
 		}
 	}
 	h.after(HaltWait, func() { h.finish(false) })
-	h.watch(false, func(r *state.Records, err error) {
+	h.watch(viewOf(""), func(r *state.Records, err error) {
 		records = r
 		check(err)
 	}, func(u state.Update) { check(records.Apply(u)) })

@@ -26,7 +26,7 @@ type incarnation struct {
 	id string
 	// joinedAt is when its first send deadline began.
 	joinedAt time.Time
-	// records mirrors the store, except for heartbeats.
+	// records mirrors the store, without heartbeats, and with only this agent's view of each run.
 	records *state.Records
 	// confirmedAt is the latest time at which the workspace record was known to be the store's current one.
 	confirmedAt time.Time
@@ -71,7 +71,7 @@ func (n *Node) join() {
 }
 
 func (inc *incarnation) openWatch() {
-	inc.watch(false, func(records *state.Records, err error) {
+	inc.watch(viewOf(inc.id), func(records *state.Records, err error) {
 		if err != nil {
 			inc.failToJoin(err)
 			return

@@ -17,7 +17,11 @@ type IO interface {
 	Post(Event)
 
 	// Watch returns the records, and calls deliver for each later write until ctx ends.
-	Watch(ctx context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error)
+	Watch(ctx context.Context, deliver func(state.Update)) (*state.Records, error)
+	// WatchAs is like Watch, at a cost that does not grow with the agents. It omits heartbeats, and may give only the
+	// agent's view of a run (state.Run.ViewOf), when that changes. A view may come after later writes of other records,
+	// but not after a later Update.Current.
+	WatchAs(ctx context.Context, agent string, deliver func(state.Update)) (*state.Records, error)
 	// WatchSamples calls deliver for each sample after a sequence number, in order, until ctx ends or it fails.
 	WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error
 	// Campaign takes the leader lease if the stored lease is still previous. Otherwise it fails with state.ErrNotLeader.

@@ -24,7 +24,7 @@ func (inc *incarnation) leave() {
 	inc.heartbeat.record.Leaving = true
 	inc.heartbeat.sendSoon()
 	d := &departure{inc: inc}
-	inc.watch(true, func(records *state.Records, err error) {
+	inc.watch(IO.Watch, func(records *state.Records, err error) {
 		d.records = records
 		d.advance(err)
 	}, func(u state.Update) { d.advance(d.records.Apply(u)) })

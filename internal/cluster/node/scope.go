@@ -204,14 +204,24 @@ func (s scope) changeWorkspace(name string, edit func(*state.Workspace) bool, do
 	retry(s, changeOp(name, edit), done)
 }
 
+// openWatch is IO.Watch, or a function like it.
+type openWatch func(io IO, ctx context.Context, deliver func(state.Update)) (*state.Records, error)
+
+// viewOf opens a watch on what one agent acts on. With no agent, its runs have no assignment.
+func viewOf(agent string) openWatch {
+	return func(io IO, ctx context.Context, deliver func(state.Update)) (*state.Records, error) {
+		return io.WatchAs(ctx, agent, deliver)
+	}
+}
+
 // watch follows the store's records until the scope ends. It calls opened with the records as they are, and then update
-// for each write. The heartbeats of agents and of waiting apply commands are included only on request.
-func (s scope) watch(withHeartbeats bool, opened func(*state.Records, error), update func(state.Update)) {
+// for each write.
+func (s scope) watch(open openWatch, opened func(*state.Records, error), update func(state.Update)) {
 	// An update may overtake the result of the request that opens the watch.
 	var early []state.Update
 	deliver := func(u state.Update) { early = append(early, u) }
 	request(s, read("watch", func(ctx context.Context, io IO) (*state.Records, error) {
-		return io.Watch(ctx, withHeartbeats, func(u state.Update) { io.Post(callback{s, func() { deliver(u) }}) })
+		return open(io, ctx, func(u state.Update) { io.Post(callback{s, func() { deliver(u) }}) })
 	}), func(records *state.Records, err error) {
 		opened(records, err)
 		if err != nil {

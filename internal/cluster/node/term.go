@@ -86,7 +86,7 @@ func (t *term) start() {
 		t.logf("agent %s coordinates, in term %d", t.inc.id, t.epoch())
 		t.after(retryPause, t.renew)
 	}
-	t.watch(true, then(t, func(records *state.Records) {
+	t.watch(IO.Watch, then(t, func(records *state.Records) {
 		t.records = records
 		t.allocator = newAllocator(t)
 		t.notices = newNotices(t)
@@ -125,7 +125,7 @@ func (t *term) onUpdate(u state.Update) {
 		return
 	}
 	t.coordinator.onUpdate(u)
-	if u.Run != nil || u.Pool != nil || u.Agent != nil {
+	if u.Run != nil || u.Pool != nil {
 		t.recordsChanged()
 	}
 }

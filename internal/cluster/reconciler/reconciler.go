@@ -224,5 +224,6 @@ func (r *Reconciler) report() {
 			ready = append(ready, key)
 		}
 	}
+	slices.Sort(ready)
 	r.agent.Report(ready, failures, cannotRun)
 }

@@ -30,16 +30,13 @@ type Steerer struct {
 	pending map[int64]map[string]observation
 }
 
-// Input is the state of a run after one of its samples.
+// Input is the state of a run after its latest sample.
 type Input struct {
-	// Run is the run's record. Add sets its Targets and TargetClients.
 	Run        *state.Run
 	Spec       *state.RunSpec
 	Simulation *program.Simulation
 	// HeldFor is how long guardrails have frozen the run's curves.
 	HeldFor time.Duration
-	// ReportedUntil is the time on the run's clock up to which every agent has sent its samples.
-	ReportedUntil time.Duration
 	// HasEnded reports whether a population has come to its end.
 	HasEnded func(population string) bool
 }
@@ -76,13 +73,21 @@ func (s *Steerer) Save(to *state.Checkpoint) {
 // SkipBefore keeps the controllers from learning from earlier seconds, which lack a lost agent's samples.
 func (s *Steerer) SkipBefore(second int64) { s.skipBefore = second }
 
-// Add counts a sample, and steps the controllers through each second that it completes.
+// Add counts a sample.
 func (s *Steerer) Add(sample metrics.Sample, in Input) {
 	if s.revision != in.Spec.Revision {
 		s.retarget(sample.Second, in)
 	}
 	s.collect(sample)
-	for ; s.next < int64(in.ReportedUntil/time.Second); s.next++ {
+}
+
+// Advance steps the controllers through each second that is complete, and sets the run's Targets and TargetClients.
+// Every agent has sent its samples up to reportedUntil, on the run's clock.
+func (s *Steerer) Advance(reportedUntil time.Duration, in Input) {
+	if s.revision != in.Spec.Revision {
+		return // no sample of this revision has been added
+	}
+	for ; s.next < int64(reportedUntil/time.Second); s.next++ {
 		for name, c := range s.controllers {
 			o, sampled := s.pending[s.next][name]
 			o.active, c.ended = in.Run.Populations[name].Active, in.HasEnded(name)

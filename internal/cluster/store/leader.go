@@ -134,8 +134,10 @@ func (s *Store) unchangedCopy(key string, old *message) *nats.Msg {
 	if old != nil {
 		m.Data = old.Data
 		m.Header.Set(writeTimeHeader, writtenAt(old).Format(time.RFC3339Nano))
-		if encoding := old.Header.Get(encodingHeader); encoding != "" {
-			m.Header.Set(encodingHeader, encoding)
+		for _, name := range []string{encodingHeader, viewHeader} {
+			if value := old.Header.Get(name); value != "" {
+				m.Header.Set(name, value)
+			}
 		}
 	}
 	return m
@@ -217,7 +219,14 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 func (t *LeaderTerm) PutRun(ctx context.Context, r *state.Run) error {
 	stamped := *r
 	stamped.Epoch = t.Epoch
-	err := putInTerm(ctx, t, runKeyPrefix+r.ID, &stamped)
+	m, err := encodeRecord(t.store, runKeyPrefix+r.ID, &stamped)
+	if err != nil {
+		return err
+	}
+	if err := t.store.views.offer(m, r); err != nil {
+		return err
+	}
+	err = t.write(ctx, runKeyPrefix+r.ID, func(*message) *nats.Msg { return m })
 	if r.Phase.Ended() {
 		t.takeRevision(runKeyPrefix + r.ID) // a later term does not fence a run that has ended
 	}

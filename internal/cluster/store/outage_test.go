@@ -104,7 +104,7 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	t.Parallel()
 	relay := natstest.Single(t, natstest.Options{}).Relay()
 	s := connect(t, relay.Backend("w"))
-	stored, updates, err := s.WatchWithoutHeartbeats(t.Context())
+	stored, updates, err := s.WatchAs(t.Context(), "a")
 	must(t, err)
 	relay.Cut()
 	cut := time.Now()

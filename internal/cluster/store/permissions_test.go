@@ -24,8 +24,10 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 			{"subscribe", "_INBOX.>", "_INBOX."},
 			{"subscribe", "*.halt", ".halt"},
 			{"subscribe", "*.keeper", ".keeper"},
+			{"subscribe", "*.views.*", ".views."},
 			{"publish", "_INBOX.>", "_INBOX."},
 			{"publish", "*.keeper", ".keeper"},
+			{"publish", "*.views.*", ".views."},
 			{"publish", "*.history.>", ".history."},
 			{"publish", "*.minutes.>", ".minutes."},
 			{"publish", "*.hours.>", ".hours."},
@@ -47,7 +49,7 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 				s, err := Connect(t.Context(), servers.Backend(fmt.Sprint("w", i)))
 				if err == nil {
 					defer s.Close()
-					must(t, s.ServeHalts(nil))
+					must(t, errors.Join(s.ServeHalts(nil), s.ServeViews()))
 					err = s.CheckPermissions(t.Context())
 				}
 				wantError(t, err, natsconn.ErrDenied, "may not "+c.verb+" to")

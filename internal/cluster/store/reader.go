@@ -16,6 +16,8 @@ const (
 	embeddedPollInterval = 500 * time.Millisecond
 	// fallbackPollInterval applies while a shared server refuses to create a consumer, as at max_consumers.
 	fallbackPollInterval = 50 * time.Millisecond
+	// maxBeaconSilence is how long a reader relies on a beacon that is not being written.
+	maxBeaconSilence = 1500 * time.Millisecond
 	// stallTimeout is how long to wait for the consumer to deliver a message that is known to exist.
 	stallTimeout = 200 * time.Millisecond
 	// minConsumerAge is how old a stalled consumer must be before it is replaced.
@@ -36,6 +38,10 @@ type reader struct {
 	visit       func(*message) error
 	// detector, if set, must confirm that the store has lost no data before the reader reports that it is up to date.
 	detector *rollbackDetector
+	// headersOnly leaves the data out of the messages that come through the consumer.
+	headersOnly bool
+	// beacon, if set, is polled in place of filter while there is a consumer.
+	beacon *beacon
 
 	deliveries      chan delivery
 	subscribedAt    time.Time
@@ -62,7 +68,7 @@ func (r *reader) subscribe(ctx context.Context) {
 func (r *reader) consume(ctx context.Context, after uint64, deliveries chan<- delivery) {
 	consumer, err := r.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		FilterSubjects: []string{r.filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq: after + 1, InactiveThreshold: consumerIdleTimeout, MaxResetAttempts: 1,
+		OptStartSeq: after + 1, InactiveThreshold: consumerIdleTimeout, MaxResetAttempts: 1, HeadersOnly: r.headersOnly,
 	})
 	refused := errorCode(err) != 0 && !isTransient(err)
 	if ctx.Err() == nil {
@@ -169,13 +175,13 @@ func (st stream) each(ctx context.Context, filter string, visit func(*message) e
 // poll is the state of the stream's leader at some time after startedAt.
 type poll struct {
 	startedAt  time.Time
-	sequence   uint64   // of the latest matching message
+	sequence   uint64   // of the latest polled message
 	workspace  *message // the workspace record, or nil; read before sequence
 	streamGone bool
 }
 
 // follow visits messages until ctx or the connection ends, or a visit fails. After each poll it calls upToDate with a
-// time; every message written before that time has been visited.
+// time; every polled message written before that time has been visited, and so has every earlier message.
 func (r *reader) follow(ctx context.Context, upToDate func(time.Time) error) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -229,6 +235,38 @@ func (r *reader) pollInterval() time.Duration {
 	return sharedPollInterval
 }
 
+// beacon is a subject with a small message that is written every second. A poll downloads the message that it finds,
+// so polling a beacon is cheap. The reader finds any message that it has missed by the beacon's next write.
+type beacon struct {
+	subject string
+	// sequence is the highest that a poll has found, and writtenAt is when one last found the beacon to be newer.
+	sequence  uint64
+	writtenAt time.Time
+}
+
+func (r *reader) pollOnce(ctx context.Context) (poll, error) {
+	b := r.beacon
+	if b == nil || r.consumerRefused.Load() {
+		return r.poll(ctx, r.filter, r.detector != nil)
+	}
+	p, err := r.poll(ctx, b.subject, r.detector != nil)
+	if err != nil || p.streamGone {
+		return p, err
+	}
+	if p.sequence > b.sequence {
+		b.sequence, b.writtenAt = p.sequence, p.startedAt
+	}
+	for p.startedAt.Sub(b.writtenAt) > maxBeaconSilence {
+		later, err := r.tryNext(ctx, r.filter, b.sequence)
+		if later == nil {
+			p.sequence = b.sequence
+			return p, err
+		}
+		b.sequence = later.Sequence
+	}
+	return p, nil
+}
+
 func (r *reader) pollLoop(ctx context.Context, polls chan<- poll) {
 	var wait time.Duration
 	if !r.store.shared {
@@ -236,7 +274,7 @@ func (r *reader) pollLoop(ctx context.Context, polls chan<- poll) {
 	}
 	for lastAnswerAt := time.Now(); r.store.sleep(ctx, wait) == nil; wait = r.pollInterval() {
 		pollCtx, cancel := context.WithTimeout(ctx, attemptTimeout(lastAnswerAt))
-		p, err := r.poll(pollCtx, r.filter, r.detector != nil)
+		p, err := r.pollOnce(pollCtx)
 		cancel()
 		if err == nil {
 			lastAnswerAt = time.Now()
@@ -256,7 +294,7 @@ func (st stream) poll(ctx context.Context, filter string, withWorkspace bool) (p
 		}
 	}
 	last, err := st.tryLatest(ctx, filter)
-	p.sequence = revisionOf(last)
+	p.sequence = max(revisionOf(last), revisionOf(p.workspace))
 	return p, err
 }
 

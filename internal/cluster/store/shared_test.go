@@ -31,6 +31,10 @@ func TestSharedStore(t *testing.T) {
 				"ledgers":        testOpeningALedgerFencesThePreviousWriter,
 				"leases":         testALeaseNamesTheLastLeader,
 				"heartbeats":     testAWatchCanOmitHeartbeats,
+				"views":          testAnAgentGetsOnlyItsView,
+				"silent-leader":  testAnAgentDoesWithoutASilentLeader,
+				"late-views":     testAPollWaitsForTheViewsBeforeIt,
+				"dead-leader":    testPollsFindAWriteThatNoLeaseFollows,
 				"unacknowledged": testUnacknowledgedWritesAreMadeOnce,
 				"series":         testASampleMayExceedMaxPayload,
 				"binaries":       testBinariesAreStoredByChecksum,
@@ -163,7 +167,7 @@ func testOpeningALedgerFencesThePreviousWriter(t *testing.T, _ *natstest.Servers
 
 func testAWatchCanOmitHeartbeats(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := connect(t, b), t.Context()
-	stored, updates, err := s.WatchWithoutHeartbeats(ctx)
+	stored, updates, err := s.WatchAs(ctx, "a")
 	must(t, err)
 	_, err = s.UpdateWorkspace(ctx, incrementSerial)
 	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))

@@ -43,6 +43,7 @@ type Store struct {
 	tails           tailCache
 	latestWorkspace latestMessage
 	capacity        capacityCache
+	views           *viewServer // nil until ServeViews
 	accountLimited  atomic.Bool // the NATS account has a storage limit
 
 	// server is set if this process runs the embedded server. marks, the log of acknowledged writes, is nil if shared.
@@ -291,7 +292,7 @@ func (s *Store) permissionTests() (messages []*nats.Msg) {
 		callAPI(empty, "CONSUMER.DELETE", st.name(), dummyToken)
 	}
 	// The allocator cannot act on an empty request.
-	return append(messages, nats.NewMsg(s.allocatorSubject()))
+	return append(messages, nats.NewMsg(s.allocatorSubject()), nats.NewMsg(s.layout.Name+viewSubject+dummyToken))
 }
 
 // testSubscriptions subscribes to the allocator's subject, and then answers a request from itself.

@@ -122,10 +122,13 @@ func (st stream) tryLatest(ctx context.Context, filter string) (*message, error)
 
 // next returns the oldest message after a sequence number that matches a filter, or nil.
 func (st stream) next(ctx context.Context, filter string, after uint64) (*message, error) {
-	return retryRead(ctx, st.store, func(ctx context.Context) (*message, error) {
-		m, err := st.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
-		return m, ignore(err, jetstream.ErrMsgNotFound)
-	})
+	return retryRead(ctx, st.store, func(ctx context.Context) (*message, error) { return st.tryNext(ctx, filter, after) })
+}
+
+// tryNext is like next, but does not retry.
+func (st stream) tryNext(ctx context.Context, filter string, after uint64) (*message, error) {
+	m, err := st.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
+	return m, ignore(err, jetstream.ErrMsgNotFound)
 }
 
 // ignore returns err, or nil if it is the target.

@@ -35,35 +35,53 @@ func (s *Store) Watch(ctx context.Context) (*state.Records, <-chan state.Update,
 	return s.watch(ctx, ">")
 }
 
-// WatchWithoutHeartbeats is like Watch, but omits the heartbeats of agents and of apply commands.
-func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-chan state.Update, error) {
-	return s.watch(ctx, nonHeartbeatFilter)
-}
-
 func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan state.Update, error) {
-	records, updates := state.NewRecords(), make(chan state.Update)
-	rd := &reader{stream: s.control, filter: s.control.prefix + keys, detector: new(rollbackDetector)}
-	deliver := records.Apply
-	rd.visit = func(m *message) error {
-		u := s.decodeUpdate(m)
-		if u.Workspace != nil && u.Err == nil {
-			u.Err = rd.detector.recordDelivery(time.Now(), s.latestWorkspace.observe(m), u.Workspace)
-		}
-		if u.Err != nil || u == (state.Update{}) {
-			return u.Err
-		}
-		return deliver(u)
-	}
-	if err := rd.catchUp(ctx); err != nil {
-		rd.close()
+	w := s.newWatch(keys)
+	if err := w.reader.catchUp(ctx); err != nil {
+		w.reader.close()
 		return nil, nil, err
 	}
-	deliver = func(u state.Update) error { return send(ctx, updates, u) }
+	return w.records, w.follow(ctx, w.deliverCurrent), nil
+}
+
+// watch turns the messages of the control stream into updates.
+type watch struct {
+	store   *Store
+	reader  *reader
+	records *state.Records
+	// deliver applies an update to records until follow is called. From then on it sends it to the watcher.
+	deliver func(state.Update) error
+}
+
+func (s *Store) newWatch(keys string) *watch {
+	w := &watch{store: s, records: state.NewRecords()}
+	w.reader = &reader{stream: s.control, filter: s.control.prefix + keys, detector: new(rollbackDetector), visit: w.visit}
+	w.deliver = w.records.Apply
+	return w
+}
+
+func (w *watch) visit(m *message) error {
+	u := w.store.decodeUpdate(m)
+	if u.Workspace != nil && u.Err == nil {
+		u.Err = w.reader.detector.recordDelivery(time.Now(), w.store.latestWorkspace.observe(m), u.Workspace)
+	}
+	if u.Err != nil || u == (state.Update{}) {
+		return u.Err
+	}
+	return w.deliver(u)
+}
+
+func (w *watch) deliverCurrent(t time.Time) error { return w.deliver(state.Update{Current: t}) }
+
+// follow delivers the later writes in the background, until ctx ends. It calls upToDate after each poll.
+func (w *watch) follow(ctx context.Context, upToDate func(time.Time) error) <-chan state.Update {
+	updates := make(chan state.Update)
+	w.deliver = func(u state.Update) error { return send(ctx, updates, u) }
 	go func() {
-		err := rd.follow(ctx, func(t time.Time) error { return deliver(state.Update{Current: t}) })
-		_ = deliver(state.Update{Err: err}) // nobody listens once ctx has ended
+		err := w.reader.follow(ctx, upToDate)
+		_ = w.deliver(state.Update{Err: err}) // nobody listens once ctx has ended
 	}()
-	return records, updates, nil
+	return updates
 }
 
 func (s *Store) applyTo(records *state.Records) func(*message) error {

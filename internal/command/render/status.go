@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/command/status"
@@ -134,8 +136,8 @@ func agentLines(p termfmt.Palette, a status.Agent) []string {
 	if a.IsCoordinator {
 		who += "; coordinator"
 	}
-	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
-		100*a.Share, formatCount(a.Clients), 100*a.CPU, a.Cores, termfmt.Millis(a.LagMillis))}
+	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %s, lag %s",
+		100*a.Share, formatCount(a.Clients), 100*a.CPU, english.Plural(a.Cores, "core", ""), termfmt.Millis(a.LagMillis))}
 	if a.IdleReason != "" {
 		lines = append(lines, "  "+p.Warn("takes no shards: ")+termfmt.Safe(a.IdleReason))
 	}

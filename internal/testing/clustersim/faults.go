@@ -17,6 +17,9 @@ type fault struct {
 	inject func(m *machine, d time.Duration)
 }
 
+// The first faultsOfOneMachine of the faults leave the store and the other machines alone.
+const faultsOfOneMachine = 9
+
 var faults = []fault{
 	{"crash", func(m *machine, d time.Duration) { m.restart(d, m.allowedSkew()) }},
 	{"leave", (*machine).leave},

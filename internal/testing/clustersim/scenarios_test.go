@@ -125,6 +125,23 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "a client gets an item that comes back with no change to the pool's record", shape: "closed with a tight pool",
+		skews: threeAgents, level: 2,
+		script: func(w *world) {
+			// For a while nothing is lent, as when other agents have cached the items that the record counts as free.
+			listener, until := &w.store.allocators[0], w.now+3*time.Second
+			deliver := listener.deliver
+			listener.deliver = func(c pool.Call, reply func(pool.Answer)) {
+				c.Requests = slices.Clone(c.Requests)
+				for i := 0; w.now < until && i < len(c.Requests); i++ {
+					c.Requests[i].Lease = 0
+				}
+				deliver(c, reply)
+			}
+			w.applyLevel(4)
+		},
+	},
+	{
 		name: "a joiner with a slow clock waits for the clients that it replaces", shape: "closed on a curve",
 		skews: []time.Duration{skewLimit}, level: 9,
 		script: func(w *world) {
@@ -260,8 +277,7 @@ var scenarios = []scenario{
 		skews: twoAgents,
 		script: func(w *world) {
 			w.target.startFailing()
-			isOnSamples := func(watch *watch) bool { return watch.wants(memstore.Write{Sequence: 1}) }
-			w.store.watches[slices.IndexFunc(w.store.watches, isOnSamples)].next = math.MaxInt
+			w.store.samples.watches[0].next = math.MaxInt
 			expect(w, faultPhase, state.Finished, "guardrail errors")
 		},
 	},

@@ -3,6 +3,8 @@ package clustersim
 import (
 	"cmp"
 	"context"
+	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -19,18 +21,28 @@ const (
 	pollInterval = 250 * ms
 	// maxReplicaLag is how long the store's answers may contradict a watch before the watch fails.
 	maxReplicaLag = time.Second
+	// viewTimeout is how long an agent waits for the leader before it reads a run's whole record.
+	viewTimeout = 250 * ms
 )
 
 // store is the store in memory, with the watches and the pool calls that go through it.
 type store struct {
 	*memstore.Store
 	world *world
-	// log holds every write, in order. generation counts the times that the store has lost data.
-	log        []memstore.Write
+	// Each kind of watch has a feed: of all records, of what agents act on, and of samples.
+	records, views, samples feed
+	// lastViews holds the agents' view of each run as of its last write.
+	lastViews map[string]*state.Run
+	// generation counts the times that the store has lost data.
 	generation int
-	watches    []*watch
 	// allocators are the listeners for pool calls. A former leader may still be among them.
 	allocators []allocator
+}
+
+// feed holds some kinds of write, in order, and the watches on them.
+type feed struct {
+	log     []memstore.Write
+	watches []*watch
 }
 
 type allocator struct {
@@ -40,7 +52,7 @@ type allocator struct {
 }
 
 func newStore(w *world) *store {
-	s := &store{Store: memstore.New(), world: w}
+	s := &store{Store: memstore.New(), world: w, lastViews: map[string]*state.Run{}}
 	s.Clock, s.OnWrite, s.CopyRun, s.KeepSamples = w.trueTime, s.append, (*state.Run).Clone, true
 	s.Records.Workspace.HeartbeatTimeout = w.timeout
 	return s
@@ -48,13 +60,29 @@ func newStore(w *world) *store {
 
 func (s *store) append(write memstore.Write) {
 	s.world.target.observeWrite(write)
-	s.log = append(s.log, write)
-	end := len(s.log)
-	s.watches = slices.DeleteFunc(s.watches, (*watch).ended)
-	for _, w := range s.watches {
-		if w.wants(write) {
-			w.process.carry(func() { w.deliverUpTo(end) })
+	if write.Sequence > 0 {
+		s.samples.append(write)
+		return
+	}
+	s.records.append(write)
+	if run := write.Run; run != nil {
+		view := run.AgentsView()
+		if reflect.DeepEqual(view, s.lastViews[run.ID]) {
+			return
 		}
+		s.lastViews[run.ID] = view
+	}
+	if write.Agent == nil {
+		s.views.append(write)
+	}
+}
+
+func (f *feed) append(write memstore.Write) {
+	f.log = append(f.log, write)
+	end := len(f.log)
+	f.watches = slices.DeleteFunc(f.watches, (*watch).ended)
+	for _, w := range f.watches {
+		w.process.carry(func() { w.deliverUpTo(end) })
 	}
 }
 
@@ -62,6 +90,7 @@ func (s *store) append(write memstore.Write) {
 func (s *store) replace(contents memstore.Contents) {
 	s.Contents = contents
 	s.generation++
+	clear(s.lastViews)
 }
 
 // edit changes the workspace as a command does.
@@ -82,25 +111,25 @@ func (s *store) callPools(c pool.Call, reply func(pool.Answer)) {
 	}
 }
 
-// watch gives a process the writes that follow some point of the log, in order and once each.
+// watch gives a process the writes that follow some point of a feed, in order and once each.
 type watch struct {
 	ctx     context.Context
 	process *process
-	wants   func(memstore.Write) bool
+	feed    *feed
 	deliver func(memstore.Write)
-	// next is the index in the log of the next write.
+	// next is the index in the feed of the next write.
 	next, generation int
 	// workspace is the last workspace record delivered. mismatchSince is when the store's began to differ, or 0.
 	workspace     *state.Workspace
 	mismatchSince time.Duration
 }
 
-func (s *store) watch(ctx context.Context, p *process, wants func(memstore.Write) bool, deliver func(memstore.Write)) {
+func (s *store) watch(ctx context.Context, p *process, f *feed, deliver func(memstore.Write)) {
 	w := &watch{
-		ctx: ctx, process: p, wants: wants, deliver: deliver,
-		next: len(s.log), generation: s.generation, workspace: s.Records.Workspace,
+		ctx: ctx, process: p, feed: f, deliver: deliver,
+		next: len(f.log), generation: s.generation, workspace: s.Records.Workspace,
 	}
-	s.watches = append(s.watches, w)
+	f.watches = append(f.watches, w)
 	p.after(pollInterval, w.poll)
 }
 
@@ -109,10 +138,9 @@ func (w *watch) ended() bool { return w.process.dead || w.ctx.Err() != nil }
 func (w *watch) deliverUpTo(end int) {
 	s := w.process.store
 	for ; w.next < end && w.generation == s.generation && s.world.now >= w.process.watchStalledUntil; w.next++ {
-		if write := s.log[w.next]; w.wants(write) {
-			w.workspace = cmp.Or(write.Workspace, w.workspace)
-			w.deliver(write)
-		}
+		write := w.feed.log[w.next]
+		w.workspace = cmp.Or(write.Workspace, w.workspace)
+		w.deliver(write)
 	}
 }
 
@@ -126,7 +154,7 @@ func (w *watch) poll() {
 	pollAgain := func() { p.after(pollInterval, w.poll) }
 	lost := func() { p.after(resendInterval, w.poll) }
 	p.carryOr(p.latency(), func() {
-		end, workspace := len(p.store.log), p.store.Records.Workspace
+		end, workspace := len(w.feed.log), p.store.Records.Workspace
 		p.carryOr(p.latency(), func() {
 			pollAgain()
 			w.deliverUpTo(end)
@@ -157,19 +185,53 @@ func (io nodeIO) Reopen(context.Context) error {
 }
 
 func (io nodeIO) PutAgent(ctx context.Context, a *state.Agent) error {
-	io.process.agent = a.ID
+	io.process.agent, io.process.machineOf[a.ID] = a.ID, io.process.machine
 	return io.Store.PutAgent(ctx, a)
 }
 
-func (io nodeIO) Watch(ctx context.Context, withHeartbeats bool, deliver func(state.Update)) (*state.Records, error) {
-	wants := func(w memstore.Write) bool { return w.Sequence == 0 && (withHeartbeats || w.Agent == nil) }
-	io.process.store.watch(ctx, io.process, wants, func(w memstore.Write) { deliver(w.Update) })
+func (io nodeIO) Watch(ctx context.Context, deliver func(state.Update)) (*state.Records, error) {
+	s := io.process.store
+	s.watch(ctx, io.process, &s.records, func(w memstore.Write) { deliver(w.Update) })
 	return io.Snapshot(), nil
+}
+
+// WatchAs delivers a view after a request to the leader, or sometimes after that has timed out. Later writes of other
+// records may overtake it, but a later poll does not.
+func (io nodeIO) WatchAs(ctx context.Context, agent string, deliver func(state.Update)) (*state.Records, error) {
+	p, lastViewAt := io.process, time.Duration(0)
+	p.store.watch(ctx, p, &p.store.views, func(w memstore.Write) {
+		if !w.Current.IsZero() && lastViewAt > p.now {
+			p.schedule(lastViewAt-p.now, func() { deliver(w.Update) })
+			return
+		} else if w.Run == nil {
+			deliver(w.Update)
+			return
+		}
+		delay := p.latency() + p.latency()
+		if l := p.store.Lease; l == nil || !p.answers(l.Agent) {
+			delay += viewTimeout
+		}
+		lastViewAt = max(lastViewAt, p.now+delay)
+		p.schedule(lastViewAt-p.now, func() { deliver(state.Update{Run: w.Run.ViewOf(agent)}) })
+	})
+	records := &state.Records{
+		Workspace: io.Records.Workspace, Lease: io.Lease, Pools: maps.Clone(io.Pools), Runs: map[string]*state.Run{},
+	}
+	for id, run := range io.Runs {
+		records.Runs[id] = run.ViewOf(agent)
+	}
+	return records, nil
+}
+
+// answers reports whether an agent would answer a request at once.
+func (w *world) answers(agent string) bool {
+	m := w.machineOf[agent]
+	return m != nil && !m.process.dead && w.now >= max(m.frozenUntil, m.partitionedUntil)
 }
 
 func (io nodeIO) WatchSamples(ctx context.Context, after uint64, deliver func(uint64, metrics.Sample, error)) error {
 	backlog := io.Samples[min(after, uint64(len(io.Samples))):]
-	io.process.store.watch(ctx, io.process, func(w memstore.Write) bool { return w.Sequence > 0 }, func(w memstore.Write) {
+	io.process.store.watch(ctx, io.process, &io.process.store.samples, func(w memstore.Write) {
 		for _, s := range backlog {
 			after++
 			deliver(after, s, nil)

@@ -69,8 +69,10 @@ type world struct {
 	// coreChoices are the numbers of cores that a machine may have.
 	coreChoices []int
 	machines    []*machine
-	store       *store
-	target      *target
+	// machineOf is by agent id.
+	machineOf map[string]*machine
+	store     *store
+	target    *target
 
 	// onLedgerSave, if set, is a fault that is injected at the leader's machine just after it next saves a ledger.
 	onLedgerSave func(*machine)
@@ -93,14 +95,14 @@ func simulate(seed uint64, programs map[string]*program.Program, tracing bool) o
 func newWorld(seed uint64, programs map[string]*program.Program, tracing bool) *world {
 	w := &world{tracing: tracing, random: rand.New(rand.NewPCG(seed, 0)), programs: programs, maxSkew: state.MaxSkew}
 	w.counts, w.shape, w.timeout = map[string]int{}, pick(w, shapes...), pick(w, 2*time.Second, 3*time.Second)
-	w.coreChoices = []int{2}
+	w.coreChoices, w.machineOf = []int{2}, map[string]*machine{}
 	w.store, w.target = newStore(w), newTarget(w)
 	return w
 }
 
 // runToEnd goes through the faults that have been scheduled, and then through the recovery.
 func (w *world) runToEnd() outcome {
-	w.advance(faultPhase)
+	w.advance(faultPhase - w.now)
 	w.heal()
 	w.checkGuardrail()
 	w.ensureRun()
