@@ -53,6 +53,7 @@ lint:
 bench: build
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-noop ./internal/testing/bench/noop
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-rideshare ./examples/provider-rideshare
+	CGO_ENABLED=0 go build -trimpath -o bin/nats-server github.com/nats-io/nats-server/v2
 	-test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
 	-test -x bin/ghz || GOBIN="$$PWD/bin" go install github.com/bojand/ghz/cmd/ghz@v0.93.0
 	missed=0; \

@@ -28,7 +28,7 @@ var scenarios = []scenario{
 	{"cost", (*bench).cost}, {"scaling", (*bench).scaling}, {"sharing", (*bench).sharing},
 	{"million", (*bench).million}, {"connections", (*bench).connections}, {"start", (*bench).start},
 	{"arrivals", (*bench).arrivals}, {"growth", (*bench).growth}, {"overload", (*bench).overload},
-	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed},
+	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed}, {"cluster", (*bench).cluster},
 }
 
 // longRunSeconds is the length of the runs that are not repeated in rounds.
