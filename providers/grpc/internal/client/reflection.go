@@ -235,6 +235,8 @@ type cachedType struct {
 
 // serverTypes looks message types up by reflection, one at a time, and caches the results.
 type serverTypes struct {
+	found sync.Map // from protoreflect.FullName to a *typeLookup that has the type; calls read it without a lock
+
 	mu    sync.Mutex
 	cache map[protoreflect.FullName]*cachedType
 
@@ -245,6 +247,9 @@ type serverTypes struct {
 
 // find returns a lookup without waiting for it. Calls share the lookup, so it outlives the call that began it.
 func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.FullName) *typeLookup {
+	if lookup, ok := s.found.Load(name); ok {
+		return lookup.(*typeLookup)
+	}
 	if len(name) > maxNameBytes || !name.IsValid() {
 		return finishedLookup(nil)
 	}
@@ -271,6 +276,9 @@ func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.F
 	go func() {
 		lookup.found, lookup.err = s.fetch(md, ch, name)
 		s.record(cached, lookup)
+		if lookup.found != nil {
+			s.found.Store(name, lookup)
+		}
 	}()
 	return cached.lookup
 }
