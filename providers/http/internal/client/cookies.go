@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/http/cookiejar"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -13,56 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/publicsuffix"
-
 	"github.com/simload/simload/plugins/sdk"
 )
 
 // minSecretBytes keeps short cookie values, such as "en", from being masked wherever they occur by chance.
 const minSecretBytes = 8
-
-// jar holds one client's cookies.
-type jar struct{ *cookiejar.Jar }
-
-func newJar(context.Context) (*jar, error) {
-	j, err := cookiejar.New(&cookiejar.Options{PublicSuffixList: publicsuffix.List})
-	return &jar{j}, err
-}
-
-// cookieURL returns the URL to give to the jar. The path stays escaped, which is how browsers match it.
-func cookieURL(p parsedURL, host string) *url.URL {
-	path, _, _ := strings.Cut(p.target, "?")
-	return &url.URL{Scheme: p.Scheme, Host: host, Path: path}
-}
-
-// header returns the Cookie header to send: userHeader, plus the jar's cookies of other names.
-func (j *jar) header(p parsedURL, host, userHeader string) string {
-	var text strings.Builder
-	text.WriteString(userHeader)
-	for _, c := range j.Cookies(cookieURL(p, host)) {
-		if hasCookie(userHeader, c.Name) {
-			continue
-		}
-		if text.Len() > 0 {
-			text.WriteString("; ")
-		}
-		// Cookie.String would add quotes that the server did not send.
-		if c.Quoted {
-			c.Value = `"` + c.Value + `"`
-		}
-		text.WriteString(c.Name + "=" + c.Value)
-	}
-	return text.String()
-}
-
-func hasCookie(header, name string) bool {
-	for pair := range strings.SplitSeq(header, ";") {
-		if other, _, _ := strings.Cut(pair, "="); strings.TrimSpace(other) == name {
-			return true
-		}
-	}
-	return false
-}
 
 // storeCookies stores the Set-Cookie headers of the response to req. It ignores malformed headers.
 func (s *callState) storeCookies(ctx context.Context, req *preparedRequest, headers []string) {
@@ -82,7 +36,7 @@ func (s *callState) storeCookies(ctx context.Context, req *preparedRequest, head
 			sdk.Secret(ctx, c.Name+" "+req.host+c.Path, c.Value)
 		}
 		if maySet(from, c) {
-			s.jar.SetCookies(from, []*http.Cookie{c})
+			s.jar.store(from, c)
 		}
 		if s.receivedCookies != nil {
 			s.recordCookie(c)
@@ -123,7 +77,7 @@ func (s *callState) resultCookies(req *preparedRequest) map[string]string {
 	if s.jar == nil {
 		return s.receivedCookies
 	}
-	for _, c := range s.jar.Cookies(cookieURL(req.parsedURL, req.host)) {
+	for _, c := range s.jar.cookies.Cookies(cookieURL(req.parsedURL, req.host)) {
 		if _, known := s.receivedCookies[c.Name]; !known {
 			s.receivedCookies[c.Name] = c.Value
 		}
