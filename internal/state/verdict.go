@@ -281,3 +281,16 @@ func mergeInvariants(earlier, later []Invariant) []Invariant {
 	slices.SortFunc(merged, func(a, b Invariant) int { return a.Compare(b.InvariantKey) })
 	return merged
 }
+
+// ListOverdue gives each key its count, and sorts them.
+func ListOverdue(counts map[Overdue]int64) (overdue []Overdue) {
+	for key, count := range counts {
+		key.Count = count
+		overdue = append(overdue, key)
+	}
+	slices.SortFunc(overdue, func(a, b Overdue) int {
+		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population),
+			cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
+	})
+	return overdue
+}

@@ -156,7 +156,7 @@ func newFixture(t *testing.T, body string) *fixture {
 
 func (w *fixture) pass() Pass {
 	var end *trace.PassResult
-	w.engine.StartPass(w.now, "run", w.rev, engine.Pass{
+	w.engine.StartPass(w.now, "run", w.rev, trace.Pass{
 		Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e trace.PassResult) { end = &e },
 	})
 	for replies := []call.Reply(nil); end == nil; {

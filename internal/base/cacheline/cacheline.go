@@ -1,5 +1,7 @@
-// Package cacheline allocates values that one core writes to often.
+// Package cacheline keeps cores from waiting for the memory that they write to.
 package cacheline
+
+import "unsafe"
 
 // size is the longest cache line of the processors that simload runs on, in bytes.
 const size = 128
@@ -13,3 +15,6 @@ func New[T any]() *T {
 		_     [size]byte
 	}).value
 }
+
+// Prefetch asks the processor to fetch a value for writing, and does not wait for it.
+func Prefetch[T any](p *T) { prefetch(unsafe.Pointer(p), unsafe.Sizeof(*p)) }

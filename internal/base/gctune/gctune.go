@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // By default the heap may double between collections. A small heap is then collected many times a second, and a large
@@ -13,23 +14,44 @@ import (
 // the live heap.
 const (
 	minGrowth  = 16 << 20
-	maxGrowth  = 160 << 20
+	maxGrowth  = 128 << 20
 	minPercent = 25
 )
+
+// That room saves CPU time only while garbage is made fast. Once a collection is restFactor times as long ago as the
+// CPU time that it took, the next is cheap, so a heap above maxGrowth bytes may then grow by only restedPercent.
+const restFactor, restedPercent = 10, 8
+
+// pacer is the state that one collection leaves for the next.
+type pacer struct {
+	// spent is the CPU time of all collections so far. rest is nil unless the heap is large.
+	spent time.Duration
+	rest  *time.Timer
+}
 
 // Tune adjusts the GC percentage after every collection from now on, unless GOGC is set.
 func Tune() {
 	if os.Getenv("GOGC") == "" {
-		retune(struct{}{})
+		retune(pacer{})
 	}
 }
 
 // retune sets the GC percentage. To run after the next collection, it becomes the cleanup of an unreachable object.
-func retune(struct{}) {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+func retune(last pacer) {
+	if last.rest != nil {
+		last.rest.Stop()
+	}
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/cpu/classes/gc/total:cpu-seconds"},
+	}
 	metrics.Read(samples)
-	debug.SetGCPercent(gcPercent(samples[0].Value.Uint64() + samples[1].Value.Uint64()))
-	runtime.AddCleanup(new(*byte), retune, struct{}{})
+	live := samples[0].Value.Uint64() + samples[1].Value.Uint64()
+	debug.SetGCPercent(gcPercent(live))
+	next := pacer{spent: time.Duration(samples[2].Value.Float64() * float64(time.Second))}
+	if live > maxGrowth {
+		next.rest = time.AfterFunc(restFactor*(next.spent-last.spent), func() { debug.SetGCPercent(restedPercent) })
+	}
+	runtime.AddCleanup(new(*byte), retune, next)
 }
 
 func gcPercent(live uint64) int {

@@ -124,8 +124,9 @@ const (
 	clientsPerCore  = 500_000
 	// portsPerHost is the size of Linux's default ephemeral port range, which bounds connections to one address.
 	portsPerHost = 28_232
-	// spareDescriptors are the file descriptors that a provider needs apart from its connections.
-	spareDescriptors = 64
+	// spareDescriptors are the file descriptors that a provider needs apart from its connections. The stream of each
+	// worker takes descriptorsPerWorker more.
+	spareDescriptors, descriptorsPerWorker = 64, 4
 )
 
 // demand is the load that a configuration would put on its agents if all its peaks came at once.
@@ -196,7 +197,9 @@ func (d demand) shortages(agents []*state.Agent) (found []string) {
 	cores := func(a *state.Agent) float64 { return float64(a.Cores) / agentsOnHost[a.Host] }
 	sessions := func(a *state.Agent) float64 { return cores(a) * sessionsPerCore }
 	clients := func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) }
-	files := func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) }
+	files := func(a *state.Agent) float64 {
+		return float64(int(a.Descriptors) - spareDescriptors - descriptorsPerWorker*a.Cores)
+	}
 	ports := func(a *state.Agent) float64 { return portsPerHost / agentsOnHost[a.Host] }
 	check(d.sessionsPerSecond, "sessions a second", "cores", sessions)
 	check(d.clients, "clients", "cores", clients)

@@ -128,7 +128,7 @@ func (fx *fixture) runPass(run func([]pool.Grant) (*acceptance.Pass, error)) (en
 func (fx *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan trace.PassResult, 1)
 	done := func(end trace.PassResult) { ended <- end }
-	pass := engine.Pass{Test: fx.test, Items: items, Done: done}
+	pass := trace.Pass{Test: fx.test, Items: items, Done: done}
 	fx.Do(func(e *engine.Engine, now time.Duration) { e.StartPass(now, fx.id, fx.revision, pass) })
 	for stopping := fx.stopping.Done(); ; {
 		select {

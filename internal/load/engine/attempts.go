@@ -139,7 +139,7 @@ func (w *Worker) receive(reply *call.Reply) {
 	if slot == nil {
 		return
 	}
-	w.noteSecrets(slot.invocation.task.client, reply.Secrets)
+	w.noteSecrets(slot.invocation.client, reply.Secrets)
 	if reply.Status == call.StatusMessage {
 		w.handleMessage(slot, reply)
 		return
@@ -147,8 +147,8 @@ func (w *Worker) receive(reply *call.Reply) {
 	c, v := *slot, slot.invocation
 	w.calls.Remove(c.id)
 	v.action.script.part.inFlight--
-	v.task.client.inFlight--
-	defer w.releaseClient(v.task.client)
+	v.client.inFlight--
+	defer w.releaseClient(v.client)
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
@@ -166,7 +166,7 @@ func (w *Worker) receive(reply *call.Reply) {
 		}
 	} else {
 		w.countAttempt(&c, reply, f)
-		if r := v.task.client.population.role; r != nil {
+		if r := v.client.population.role; r != nil {
 			r.Connected = r.Connected || reply.Status != call.StatusFailed || !attempt.IsConnectFailure(f.Kind)
 		}
 		w.observeReply(v, trace.Acted, reply, f, before)
@@ -225,7 +225,7 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 		w.countUnsentFailure(v, f)
 		return
 	}
-	if r := v.task.client.population.restorer; r != nil {
+	if r := v.client.population.restorer; r != nil {
 		r.unreportedAttempts++
 	}
 	switch {
@@ -275,7 +275,7 @@ func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
 	if !s.HasErrorMessage(f.Kind) {
 		message = w.mask(v, f.Message)
 	}
-	w.noteEvalFailure(v.task.client, f)
+	w.noteEvalFailure(v.client, f)
 	s.Failed++
 	s.RecordError(f.Kind, message)
 }

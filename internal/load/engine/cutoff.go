@@ -77,7 +77,7 @@ func (w *Worker) cutOffHeldStreams(c *client) {
 }
 
 func (w *Worker) cutOffCalls(v *invocation) {
-	d := v.task.client.departure
+	d := v.client.departure
 	for _, id := range v.calls {
 		if c := w.calls.Find(id); !c.cancelled {
 			c.cutoff = cutoff{at: w.now, handover: d != nil && d.transferred}

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
@@ -21,7 +19,7 @@ import (
 func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attempt.Failure {
 	a := v.action
 	if a.Role != schema.RoleAction {
-		return handleRestorationReply(v.task.client.restoration, a.Role, reply)
+		return handleRestorationReply(v.client.restoration, a.Role, reply)
 	}
 	if reply.Status == call.StatusFailed || reply.Status == call.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
 		return attempt.ProviderFailure(reply)
@@ -51,7 +49,7 @@ func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 func (w *Worker) runSet(v *invocation) {
 	w.stepWork++
 	before := w.copyState(v)
-	if err := w.applyEffects(v, &v.action.Effects, w.invocationEnv(v), v.task.client.background.nextStamp()); err != nil {
+	if err := w.applyEffects(v, &v.action.Effects, w.invocationEnv(v), v.client.background.nextStamp()); err != nil {
 		w.failUnsent(v, err)
 		return
 	}
@@ -61,20 +59,11 @@ func (w *Worker) runSet(v *invocation) {
 
 // commitEffects evaluates every effect against the old state, and then applies all of them or none. stamp is a logical
 // time, which keeps a slow background tick from overwriting newer state.
-func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint64) error {
-	c := v.task.client
-	v.staged = v.staged[:0]
-	for _, set := range a.Set {
-		x, err := set.Value.Eval(env)
-		if err != nil {
-			return err
-		}
-		v.staged = append(v.staged, x)
-	}
-	if err := cmp.Or(v.stageNumbers(a.Outcomes, env), v.stageNumbers(a.Measures, env)); err != nil {
+func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint64) (err error) {
+	c := v.client
+	if v.staged, err = a.AppendValues(v.staged[:0], env); err != nil {
 		return err
 	}
-
 	if v.task.ticker == nil {
 		stamp = c.background.nextStamp()
 	}
@@ -86,24 +75,6 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 	}
 	if v.action.script.auxiliary == "" {
 		v.recordNumbers(a, v.staged[len(a.Set):])
-	}
-	return nil
-}
-
-func (v *invocation) stageNumbers(exprs []program.NamedExpr, env *expr.Env) error {
-	for _, named := range exprs {
-		x, err := named.Value.Eval(env)
-		if err != nil {
-			return err
-		}
-		if !x.IsNull() {
-			number, err := x.AsFloat()
-			if err != nil {
-				return &expr.Error{Range: named.Value.Range(), Message: named.Name + " must be a number or null"}
-			}
-			x = value.Float(number)
-		}
-		v.staged = append(v.staged, x)
 	}
 	return nil
 }
@@ -126,7 +97,7 @@ func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
 // applyEffects commits effects, and checks the client's invariants on the new state. Pool checks are exempt, since
 // their job is to find broken state.
 func (w *Worker) applyEffects(v *invocation, a *program.Effects, env *expr.Env, stamp uint64) error {
-	c, s := v.task.client, v.action.script
+	c, s := v.client, v.action.script
 	if c.population.sharedClient != nil && len(a.Set) > 0 {
 		w.engine.lockWorkers() // they read its state
 	}
@@ -165,7 +136,7 @@ func (w *Worker) checkInvariants(v *invocation, s *boundScript) {
 
 // checkExistingState counts, for a run that attaches to a running shared client, the invariants that hold already.
 func (e *Engine) checkExistingState(sh *sharedClient, s *script) {
-	c := sh.population.staying.last
+	c := sh.population.staying.Last()
 	if c == nil || !sh.up {
 		return
 	}
@@ -186,7 +157,7 @@ func (w *Worker) recordViolation(v *invocation, s *boundScript, i boundInvariant
 		return
 	}
 	s.part.describedViolations[i.InvariantKey]++
-	c, r, env := v.task.client, s.run, w.env
+	c, r, env := v.client, s.run, w.env
 	secrets := w.secrets(v)
 	w.env = env // finding the secrets changed it, and the caller still needs it
 	violation := state.Violation{

@@ -42,16 +42,16 @@ func (w *Worker) observe(t *task, event trace.Event) {
 
 // copyState copies a client's state if the client is observed, and otherwise returns nil.
 func (w *Worker) copyState(v *invocation) []value.Value {
-	if !w.observes(v.task.client) {
+	if !w.observes(v.client) {
 		return nil
 	}
-	return slices.Clone(v.task.client.state)
+	return slices.Clone(v.client.state)
 }
 
 func (w *Worker) stateChanges(v *invocation, before []value.Value) (changes []trace.Change) {
 	spec := v.action.script.Client
 	for slot, old := range before {
-		now := v.task.client.state[slot]
+		now := v.client.state[slot]
 		if !old.Equal(now) {
 			secrets := w.secrets(v)
 			show := func(x value.Value) string { return sanitize.ShowState(spec, slot, x, secrets) }
@@ -66,14 +66,14 @@ func (w *Worker) stateChanges(v *invocation, before []value.Value) (changes []tr
 func (w *Worker) observeReply(
 	v *invocation, kind trace.EventKind, reply *call.Reply, f attempt.Failure, before []value.Value,
 ) {
-	if !w.observes(v.task.client) {
+	if !w.observes(v.client) {
 		return
 	}
 	e := w.engine
 	if w.options.Rehearsal != nil { // a mock never echoes an old secret, and a whole population's would slow masking
 		e.formerSecrets = nil
 	}
-	if v.task.client.population.role != nil {
+	if v.client.population.role != nil {
 		e.formerSecrets = w.secrets(v) // the reply may have put a secret in the state, which assertions show
 	}
 	e.formerSecrets = sanitize.AppendSensitive(e.formerSecrets, v.action.script.Client, before)
@@ -90,6 +90,6 @@ func (w *Worker) observeReply(
 	w.observe(v.task, trace.Event{
 		Kind: kind, Name: v.action.Name, Took: reply.ServiceTime,
 		Exchange: w.mask(v, exchange), Error: w.describeFailure(v, f), Changes: w.stateChanges(v, before),
-		Invocation: trace.InvocationID{Client: v.task.client.handle, Draw: v.draw}, ErrorKind: f.Kind,
+		Invocation: trace.InvocationID{Client: v.client.handle, Draw: v.draw}, ErrorKind: f.Kind,
 	})
 }

@@ -65,12 +65,12 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
 		e.spawn(p, 0, at)
 		// The first probe is sent at once.
-		e.first.timers.Set(&p.staying.last.background.tickers[0].workerTimer, at)
+		e.first.timers.Set(&p.staying.Last().background.tickers[0].workerTimer, at)
 	}
 }
 
 func (w *Worker) recordProbe(v *invocation, f attempt.Failure, result string) {
-	p := v.task.client.population
+	p := v.client.population
 	p.probe.answered = true
 	entry := state.Probe{Guardrail: p.script.Name}
 	if f.Kind == "" {

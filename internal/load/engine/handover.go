@@ -96,7 +96,9 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 			if c.phase == removed {
 				return
 			}
-			d, w := c.departure, e.workerOf(c)
+			w := e.workerOf(c)
+			w.unpark(c)
+			d := c.departure
 			d.transferred, lin.transferredClients = true, lin.transferredClients+1
 			if deadline := w.now + handoverGrace; !d.graceOver && d.Armed() && w.timers.Due(&d.workerTimer) > deadline {
 				w.timers.Set(&d.workerTimer, deadline)

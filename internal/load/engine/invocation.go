@@ -19,7 +19,9 @@ import (
 // more under retry or impatience.
 type invocation struct {
 	workerTimer
-	task   *task
+	task *task
+	// client is the task's, so that prefetch need not wait for the task.
+	client *client
 	next   *invocation
 	action *boundAction
 	// loop is nil unless the action has for_each.
@@ -116,7 +118,7 @@ func (w *Worker) newInvocation(t *task, a *boundAction, draw uint64) *invocation
 		v.calls = v.firstCall[:0]
 	}
 	*v = invocation{
-		task: t, next: t.invocations, action: a, draw: draw, due: t.due, queueTime: t.queueTime,
+		task: t, client: t.client, next: t.invocations, action: a, draw: draw, due: t.due, queueTime: t.queueTime,
 		let: v.let[:0], staged: v.staged[:0], calls: v.calls[:0],
 	}
 	v.Owner, t.invocations = v, v

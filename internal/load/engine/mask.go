@@ -35,7 +35,7 @@ func (w *Worker) clientSecrets(c *client, s *boundScript) []string {
 
 // secrets returns the secrets of an invocation's client, items and arguments.
 func (w *Worker) secrets(v *invocation) []string {
-	secrets := w.clientSecrets(v.task.client, v.action.script)
+	secrets := w.clientSecrets(v.client, v.action.script)
 	for i, it := range v.items {
 		secrets = sanitize.AppendColumns(secrets, v.action.Take[i], it)
 	}

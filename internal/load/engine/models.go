@@ -128,8 +128,8 @@ func (e *Engine) resize(p *population, at time.Duration) {
 	level, next := p.desiredClients(at - p.run.start)
 	wanted := p.localShare(level)
 	allowed := min(wanted, p.localShare(p.script.MaxClients))
-	for p.staying.len > allowed {
-		e.retire(p.staying.last)
+	for p.staying.Len() > allowed {
+		e.retire(p.staying.Last())
 	}
 	if pending := p.incomingClients.Level(at - p.run.start); pending > 0 {
 		// Incoming clients are not denied: they start gradually, as in a ramp.

@@ -1,10 +1,14 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/paths"
 )
 
 // Most clients of a large population only think. Such a client is parked: its state is packed into one string, and its
@@ -15,7 +19,7 @@ const (
 	minParkedTime   = time.Second
 	minTimersToPark = 10_000
 	// The packed state is never larger than what it replaces: the details, and a Value for each slot.
-	detailsBytes, valueBytes = 176, 32
+	detailsBytes, valueBytes = 208, 32
 	maxFreeDetails           = 2 * workPerStep
 )
 
@@ -69,15 +73,18 @@ func (w *Worker) parkIdleClients() {
 func (w *Worker) packState(c *client) bool {
 	t := &c.main
 	pausing := t.Armed() && (c.phase == betweenSessions || t.step != nil && t.stage == beforeExit && t.hasSentOrWaited)
-	if !pausing || c.background != nil || c.secrets != nil || c.lostUntil > w.now ||
+	path, fits := c.path.Word()
+	if !pausing || !fits || c.background != nil || c.secrets != nil || c.lostUntil > w.now ||
 		len(t.callers) > 0 || t.failure != "" || t.queueTime != 0 || c.arrivalWait != 0 || t.unreachable {
 		return false
 	}
-	limit, fits := detailsBytes+valueBytes*len(c.state), false
-	w.packed, fits = value.AppendPacked(w.packed[:0], limit, c.state...)
-	if fits && (c.lat != 0 || c.lon != 0) {
-		w.packed, fits = value.AppendPacked(w.packed, limit, value.Float(c.lat), value.Float(c.lon))
+	behavior := slices.IndexFunc(t.script.Mix, func(m program.WeightedBehavior) bool { return m.Behavior == c.behavior })
+	all := append(w.unpacked[:0], value.Int(c.session), value.Int(int64(behavior+1)), value.Int(int64(path)))
+	if c.lat != 0 || c.lon != 0 {
+		all = append(all, value.Float(c.lat), value.Float(c.lon))
 	}
+	w.unpacked = append(all, c.state...)
+	w.packed, fits = value.AppendPacked(w.packed[:0], detailsBytes+valueBytes*len(c.state), w.unpacked...)
 	if fits {
 		c.packedState = string(w.packed)
 	}
@@ -90,10 +97,45 @@ func (w *Worker) unpark(c *client) {
 		return
 	}
 	w.attachDetails(c)
-	c.state, c.packedState, c.main.hasSentOrWaited = value.Unpack(c.state, c.packedState), "", true
-	if slots := len(c.main.script.Client.StateNames); len(c.state) > slots {
-		c.lat, _ = c.state[slots].AsFloat()
-		c.lon, _ = c.state[slots+1].AsFloat()
-		c.state = c.state[:slots]
+	all := value.Unpack(w.unpacked[:0], c.packedState)
+	head := all[:len(all)-len(c.main.script.Client.StateNames)]
+	w.unpacked, c.state, c.packedState, c.main.hasSentOrWaited = all, append(c.state, all[len(head):]...), "", true
+	number := func(i int) int64 {
+		n, _ := head[i].AsInt()
+		return n
 	}
+	c.session, c.path = number(0), paths.FromWord(uint64(number(2)))
+	if behavior := number(1); behavior > 0 {
+		c.behavior = c.main.script.Mix[behavior-1].Behavior
+	}
+	if origin := head[3:]; len(origin) > 0 {
+		c.lat, _ = origin[0].AsFloat()
+		c.lon, _ = origin[1].AsFloat()
+	}
+	if d := c.departure; d != nil && d.client == nil {
+		w.setDeparture(c, d.began, d.graceEnd)
+		if w.timers.Due(&c.main.workerTimer) == d.graceEnd {
+			w.timers.Set(&c.main.workerTimer, traffic.Never-1) // its pause outlasts grace
+		}
+	}
+}
+
+// retireParked gives a parked client a shared departure, so that a drain needs no further memory. The client's own timer
+// stands for the end of grace, if that comes first.
+func (w *Worker) retireParked(c *client, graceEnd time.Duration) {
+	if d := w.sharedDeparture; d == nil || d.began != w.now || d.graceEnd != graceEnd {
+		w.sharedDeparture = &departure{began: w.now, graceEnd: graceEnd}
+	}
+	c.departure = w.sharedDeparture
+	w.timers.Set(&c.main.workerTimer, min(w.timers.Due(&c.main.workerTimer), graceEnd))
+}
+
+// wakeParked unparks a client whose timer has fired. It reports whether the timer stood for the end of the pause.
+func (w *Worker) wakeParked(c *client, at time.Duration) (pauseEnded bool) {
+	graceEnded := c.departure != nil && c.departure.client == nil && at == c.departure.graceEnd
+	w.unpark(c)
+	if graceEnded {
+		c.departure.wake(w, at)
+	}
+	return !graceEnded
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/simload/simload/internal/base/linked"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
@@ -56,7 +57,7 @@ type population struct {
 	// lastLoadChange is the latest start or update that made the population request pool items.
 	lastLoadChange loadChange
 	// staying is in order of arrival. leaving holds the clients that have been asked to leave.
-	staying, leaving clientList
+	staying, leaving linked.List[client, *client]
 	// end is when the population stops adding clients.
 	end time.Duration
 	// hasOwnEnd is set if the population's curve ends, or it has total_sessions.
@@ -135,7 +136,7 @@ func (r *run) addPopulation(s *script, at time.Duration) *population {
 	return p
 }
 
-func (p *population) size() int { return p.staying.len + p.leaving.len }
+func (p *population) size() int { return p.staying.Len() + p.leaving.Len() }
 
 func (p *population) localShare(level int) int { return int(p.run.share.Count(int64(level))) }
 
@@ -215,12 +216,12 @@ func (e *Engine) stopAdding(p *population) {
 
 // drainPopulation stops adding clients, and asks the remaining ones to leave.
 func (e *Engine) drainPopulation(p *population) {
-	if p.script.auxiliary == "" && p.staying.len > 0 {
+	if p.script.auxiliary == "" && p.staying.Len() > 0 {
 		e.pauseWorkers() // an order for each client would take memory, and let sessions begin meanwhile
 	}
 	e.stopAdding(p)
-	for p.staying.last != nil {
-		e.retire(p.staying.last)
+	for p.staying.Last() != nil {
+		e.retire(p.staying.Last())
 	}
 }
 

@@ -130,6 +130,9 @@ func TestDistinctURLsAndErrorsTakeNoMemory(t *testing.T) {
 	w := start(t, pages("", "arrivals = 10000"), func(r request) answer {
 		return answer{status: call.StatusFailed, kind: "no" + r.Path, message: "there is no " + r.Path}
 	})
+	if w.workers != nil {
+		w.workers = always(2) // each further worker takes some memory, once
+	}
 	heapAfter := func(end time.Duration) float64 {
 		for w.now < end {
 			w.until(w.now + time.Second)

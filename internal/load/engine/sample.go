@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -81,7 +79,8 @@ func (e *Engine) sample(r *run) {
 	}
 	progress := state.Progress{
 		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0), Stage: stage,
-		Gaps: r.gaps.All(), Overdue: inFlight.sortedOverdue(), Probes: r.probeResults, Awaiting: inFlight.awaiting,
+		Gaps: r.gaps.All(), Probes: r.probeResults,
+		Overdue: state.ListOverdue(inFlight.overdue), Awaiting: inFlight.awaiting,
 		Assignment: r.assignment.Serial, Prepared: r.readyRevision, Snapshot: r.snapshot(),
 		Populations: map[string]state.Level{}, Statuses: map[string]state.PopulationStatus{},
 	}
@@ -156,16 +155,4 @@ func (f *callsInFlight) add(w *Worker, r *run) {
 			f.overdue[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name}]++
 		}
 	}
-}
-
-func (f *callsInFlight) sortedOverdue() (overdue []state.Overdue) {
-	for key, count := range f.overdue {
-		key.Count = count
-		overdue = append(overdue, key)
-	}
-	slices.SortFunc(overdue, func(a, b state.Overdue) int {
-		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population),
-			cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
-	})
-	return overdue
 }

@@ -81,7 +81,7 @@ func (sh *sharedClient) setScript(s *script) { sh.population.script, sh.populati
 // wake starts the client if it is missing, or switches it to a new script.
 func (sh *sharedClient) wake(e *Engine, at time.Duration) {
 	p := sh.population
-	switch c := p.staying.last; {
+	switch c := p.staying.Last(); {
 	case p.ended || p.paused || slices.ContainsFunc(sh.dependencies, func(n *sharedClient) bool { return !n.up }):
 	case c == nil:
 		e.spawn(p, 0, at)
@@ -122,7 +122,7 @@ func (e *Engine) detachShared(r *run) {
 			e.shared = slices.DeleteFunc(e.shared, func(other *sharedClient) bool { return other == sh })
 			return true
 		}
-		c := p.staying.last
+		c := p.staying.Last()
 		if c != nil && c.uses(r) {
 			e.switchRun(sh, c, r)
 			return false

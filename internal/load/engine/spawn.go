@@ -38,7 +38,7 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	c.main.client, c.main.due, c.main.Owner = c, due, &c.main
 	c.setDetails(noDetails)
 	p.lineage.size++
-	p.staying.add(c)
+	p.staying.Add(c)
 	if p.cache != nil {
 		c.item = e.takeItem(p.cache)
 	}
@@ -62,8 +62,8 @@ func (o startOrder) carryOut(w *Worker) {
 
 // retire asks a client to leave once its session is over, and within grace.
 func (e *Engine) retire(c *client) {
-	c.population.staying.remove(c)
-	c.population.leaving.add(c)
+	c.population.staying.Remove(c)
+	c.population.leaving.Add(c)
 	c.leaving = true
 	e.order(e.workerOf(c), retireOrder{c})
 }
@@ -99,9 +99,9 @@ type clientRemoved struct{ client *client }
 func (n clientRemoved) apply(e *Engine) {
 	c, p := n.client, n.client.population
 	if c.leaving {
-		p.leaving.remove(c)
+		p.leaving.Remove(c)
 	} else {
-		p.staying.remove(c)
+		p.staying.Remove(c)
 	}
 	if c.leftVacancy && !c.leaving {
 		p.addVacancy(c)
@@ -138,39 +138,11 @@ type lingeringEnded struct{ run *run }
 
 func (n lingeringEnded) apply(*Engine) { n.run.lingeringClients-- }
 
-// clientList is a doubly linked list through the clients themselves.
-type clientList struct {
-	last *client
-	len  int
-}
-
-func (l *clientList) add(c *client) {
-	c.prev, c.next = l.last, nil
-	if l.last != nil {
-		l.last.next = c
-	}
-	l.last = c
-	l.len++
-}
-
-func (l *clientList) remove(c *client) {
-	if c.prev != nil {
-		c.prev.next = c.next
-	}
-	if c.next != nil {
-		c.next.prev = c.prev
-	} else {
-		l.last = c.prev
-	}
-	c.prev, c.next = nil, nil
-	l.len--
-}
-
 // eachClient visits every client of the population; visit may remove the client that it is given.
 func (p *population) eachClient(visit func(*client)) {
-	for _, c := range []*client{p.leaving.last, p.staying.last} {
+	for _, c := range []*client{p.leaving.Last(), p.staying.Last()} {
 		for c != nil {
-			before := c.prev
+			before := c.Previous()
 			visit(c)
 			c = before
 		}

@@ -160,7 +160,10 @@ func (w *Worker) abortTask(t *task) {
 }
 
 func (t *task) wake(w *Worker, at time.Duration) {
-	w.unpark(t.client)
+	pauseEnded := t.client.details != noDetails || w.wakeParked(t.client, at)
+	if !pauseEnded {
+		return
+	}
 	t.idleTime, t.due = t.idleTime+at-t.due, at
 	switch {
 	case t.step != nil:

@@ -14,18 +14,9 @@ import (
 	"github.com/simload/simload/internal/load/trace"
 )
 
-// Pass is one execution of a test, which runs each of its clients once. All passes draw the same random numbers.
-type Pass struct {
-	Test *program.Test
-	// Items are the pool items, indexed like Test.Roles. The entry of a role without a pool is ignored.
-	Items []pool.Grant
-	// Done is called within a Step, once the clients are gone and their calls answered.
-	Done func(trace.PassResult)
-}
-
 type testPass struct {
 	timer
-	Pass
+	trace.Pass
 	began    time.Duration
 	roles    []*role
 	timedOut bool
@@ -33,7 +24,7 @@ type testPass struct {
 
 // StartPass begins a pass in a run that has been prepared with the test's simulation. That run is never started, and
 // has one pass at a time. The engine must have Options.Observe.
-func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass) {
+func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec trace.Pass) {
 	e.advanceClock(now)
 	r := e.findRun(id)
 	if r == nil || r.begun || e.isDown(r.neededProviders) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/cacheline"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/inflight"
@@ -44,11 +45,13 @@ type Worker struct {
 	overdueCheckedAt time.Duration
 	freeInvocations  []*invocation
 	env              expr.Env
-	// idleClients may be parked at the end of the Step. packed is a buffer for that.
-	idleClients []*client
-	freeDetails []*details
-	packed      []byte
-	prefetched  prefetched
+	// idleClients may be parked at the end of the Step. packed and unpacked are buffers for that.
+	idleClients     []*client
+	freeDetails     []*details
+	packed          []byte
+	unpacked        []value.Value
+	sharedDeparture *departure
+	prefetched      []*invocation
 
 	// These collect what the current Step passes on. args backs the Args of the calls in batches.
 	notices []notice

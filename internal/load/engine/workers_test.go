@@ -17,7 +17,8 @@ client "c" {
   on_stop  = [action.get]
 }
 action "http_request" "get" {
-  path = "/${self.id}/${self.session}/${state.token}/${state.visits}/${length(state.basket)}/${random_int(1, 1000000)}"
+  path = "/${self.id}/${self.session}/${self.behavior}/${self.origin.lat}/${random_int(1, 1000000)}"
+  json = { token = state.token, visits = state.visits, basket = state.basket }
   set  = { visits = state.visits + 1, basket = [state.visits, self.id] }
 }
 behavior "b" {
@@ -35,8 +36,13 @@ behavior "b" {
 }
 simulation "main" {
   duration = "40s"
+  grace    = "2s"
   population "p" {
     behaviors = { b = 1 }
+    area {
+      center   = { lat = 38.72, lon = -9.14 }
+      radius_m = 2000
+    }
     %s
   }
 }`
@@ -56,9 +62,10 @@ func TestTheTargetSeesTheSameRequestsFromAnyNumberOfWorkers(t *testing.T) {
 	} {
 		play := func(workers func(time.Duration) int) (requests []string, counts string) {
 			w := startWorkers(t, fmt.Sprintf(randomClients, load), workers)
-			sum := w.finish()
+			w.until(25 * time.Second)
+			sum := w.drain()
 			for _, r := range w.log {
-				requests = append(requests, fmt.Sprint(r.at, r.Path))
+				requests = append(requests, fmt.Sprint(r.at, r.Path, string(r.JSON)))
 			}
 			slices.Sort(requests)
 			s := sum.Sessions

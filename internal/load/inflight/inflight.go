@@ -4,6 +4,7 @@ package inflight
 import (
 	"sync/atomic"
 
+	"github.com/simload/simload/internal/base/cacheline"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
@@ -90,6 +91,13 @@ func (t *Table[Call]) Find(id uint64) *Call {
 		return &t.slots[i].call
 	}
 	return nil
+}
+
+// Prefetch fetches the memory of a call that is about to be found and removed.
+func (t *Table[Call]) Prefetch(id uint64) {
+	if i := id & slotMask; i < uint64(len(t.slots)) {
+		cacheline.Prefetch(&t.slots[i])
+	}
 }
 
 // All yields each call. The loop's body may remove and add calls.

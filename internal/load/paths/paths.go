@@ -87,3 +87,9 @@ func (set *Set) Clear() {
 		set.word = 0
 	}
 }
+
+// Word returns the set as one number, unless it has ever held a bit above 63.
+func (set *Set) Word() (word uint64, fits bool) { return set.word, set.more == nil }
+
+// FromWord undoes Word.
+func FromWord(word uint64) Set { return Set{word: word} }

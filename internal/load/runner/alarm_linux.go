@@ -3,13 +3,15 @@ package runner
 import (
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // timerfd is read through the network poller, which wakes on time. The runtime's timers can be a millisecond late.
+// Its system calls never block, so they are raw ones, which do not wake the runtime's monitor thread.
 type timerfd struct {
-	fd   int
+	fd   uintptr
 	file *os.File
 }
 
@@ -18,20 +20,26 @@ func newWakeTimer(fire func()) wakeTimer {
 	if err != nil {
 		return newRuntimeTimer(fire) // as in a sandbox that forbids the call
 	}
-	t := timerfd{fd, os.NewFile(uintptr(fd), "timerfd")}
+	t := timerfd{uintptr(fd), os.NewFile(uintptr(fd), "timerfd")}
+	raw, _ := t.file.SyscallConn() // it fails only for a nil file
 	go func() {
-		for count := make([]byte, 8); ; fire() {
-			if _, err := t.file.Read(count); err != nil {
-				return
-			}
+		for raw.Read(hasExpired) == nil {
+			fire()
 		}
 	}()
 	return t
 }
 
+func hasExpired(fd uintptr) bool {
+	var count uint64
+	_, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
+	return errno == 0
+}
+
 func (t timerfd) set(after time.Duration) {
 	// A time of zero would disarm the timer. The call can fail only for a bad descriptor or time.
-	_ = unix.TimerfdSettime(t.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(after, 1)))}, nil)
+	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(after, 1)))}
+	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, t.fd, 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 }
 
 func (t timerfd) close() { t.file.Close() }

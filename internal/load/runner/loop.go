@@ -140,7 +140,6 @@ func (l *loop) handleQueued(now time.Duration, step stepper) (next time.Duration
 	rest := replies
 	for ; len(rest) > maxRepliesPerStep; rest = rest[maxRepliesPerStep:] {
 		step(now, rest[:maxRepliesPerStep])
-		runtime.Gosched()
 	}
 	next = step(now, rest)
 	if len(commands) > 0 {

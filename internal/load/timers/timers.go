@@ -2,6 +2,7 @@
 package timers
 
 import (
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
@@ -50,6 +51,9 @@ func (h *Heap[O]) Set(t *Timer[O], at time.Duration) {
 		return
 	}
 	if t.position == 0 {
+		if len(*h) == cap(*h) {
+			*h = slices.Grow(*h, len(*h)) // append grows a large slice by a quarter, which leaves four times the garbage
+		}
 		*h = append(*h, entry[O]{})
 		t.position = len(*h)
 	}

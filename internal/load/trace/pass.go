@@ -6,10 +6,11 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 )
 
-// PassResult is how a pass ended. A pass is one execution of a test.
+// PassResult is how a pass ended.
 type PassResult struct {
 	// Clients are indexed like Test.Roles.
 	Clients []ClientResult
@@ -43,4 +44,13 @@ type ClientResult struct {
 	RecentErrors []string
 	// Connected is set once an attempt may have reached its target.
 	Connected bool
+}
+
+// Pass is one execution of a test, which runs each of its clients once. All passes draw the same random numbers.
+type Pass struct {
+	Test *program.Test
+	// Items are the pool items, indexed like Test.Roles. The entry of a role without a pool is ignored.
+	Items []pool.Grant
+	// Done is called within a Step, once the clients are gone and their calls answered.
+	Done func(PassResult)
 }

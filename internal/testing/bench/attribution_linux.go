@@ -52,14 +52,17 @@ var rules = []rule{
 	newRule(collector, "the collector", `^runtime\.(gcBgMarkWorker|gcAssistAlloc|gcDrain|bgsweep|sweepone)`),
 	newRule(shared, "the store", `^github\.com/nats-io/`, `/internal/cluster/store\.`),
 	newRule(shared, "the node and samples", `/internal/(agent|cluster/[\w/]+)\.`),
-	newRule(own, "workers", `/internal/load/runner\.\(\*loop\)\.run`),
-	newRule(own, "streams", `/internal/plugin/host\.\(\*Stream\)\.`, `/plugins/sdk/internal/serve\.\(\*stream\)\.`),
+	newRule(shared, "the engine, which serves all workers", `/load/engine\.\(\*Engine\)\.`, `/load/(mailbox|quota)\.`),
+	newRule(own, "workers", `/internal/load/runner\.\(\*loop\)\.`),
+	newRule(own, "streams", `/internal/plugin/host\.\(\*link\)\.`, `/internal/plugin/wire\.\(\*Outbox\)\.Drain`,
+		`/plugins/sdk/internal/serve\.\(\*(stream|poller)\)\.`),
 	newRule(scheduler, "the scheduler", `^runtime\.(mcall|schedule|morestack)$`),
 }
 
 // attribute returns the entry of a stack. One that no rule knows is shared, under the name of its goroutine's function,
 // so a function that is renamed or added can only raise the shared part.
 func attribute(s stack) entry {
+	s = slices.DeleteFunc(slices.Clone(s), stepsFirstWorker.MatchString)
 	for _, r := range rules {
 		if slices.ContainsFunc(s, r.functions.MatchString) {
 			return r.entry
@@ -72,6 +75,9 @@ func attribute(s stack) entry {
 	}
 	return entry{shared, "[unknown]"}
 }
+
+// stepsFirstWorker matches the two functions of the engine under which the first worker does its own work.
+var stepsFirstWorker = regexp.MustCompile(`/load/engine\.\(\*Engine\)\.(Step|fireTimers)$`)
 
 // startsGoroutine matches the outer frames that say nothing of what a goroutine or thread is for.
 var startsGoroutine = regexp.MustCompile(`^\[unknown\]$|^runtime\.(goexit|mstart\d?)$|\.gowrap\d+$|WaitGroup\)\.Go`)

@@ -34,14 +34,16 @@ const workerRoot = modulePrefix + "internal/load/runner.(*loop).run"
 
 func TestWhatIsSharedCountsEvenUnderAWorker(t *testing.T) {
 	for function, want := range map[string]class{
-		"runtime.mallocgc":                        own,
-		"runtime.gcAssistAlloc":                   collector,
-		"runtime.stopTheWorldWithSema":            shared,
-		"internal/sync.(*Mutex).lockSlow":         shared,
-		"runtime.futex":                           shared,
-		"runtime.netpoll":                         shared,
-		modulePrefix + "internal/agent.publish":   shared,
-		"github.com/nats-io/nats%2ego.(*Conn).do": shared,
+		"runtime.mallocgc":                                     own,
+		"runtime.gcAssistAlloc":                                collector,
+		"runtime.stopTheWorldWithSema":                         shared,
+		"internal/sync.(*Mutex).lockSlow":                      shared,
+		modulePrefix + "internal/load/engine.(*Engine).Step":   own,
+		modulePrefix + "internal/load/engine.(*Engine).sample": shared,
+		"runtime.futex":                                        shared,
+		"runtime.netpoll":                                      shared,
+		modulePrefix + "internal/agent.publish":                shared,
+		"github.com/nats-io/nats%2ego.(*Conn).do":              shared,
 	} {
 		if got := attribute(stack{"runtime.memmove", function, workerRoot, "runtime.goexit"}); got.class != want {
 			t.Errorf("%s: got %+v", function, got)

@@ -1,0 +1,53 @@
+// Package linked has a doubly linked list that runs through its elements, so adding one allocates nothing.
+package linked
+
+// Links is embedded in an element of type T. The element can be in one List at a time.
+type Links[T any] struct{ previous, next *T }
+
+func (l *Links[T]) links() *Links[T] { return l }
+
+// Previous returns the element that was added before this one, or nil.
+func (l *Links[T]) Previous() *T { return l.previous }
+
+// Element is a pointer to a T that embeds Links[T].
+type Element[T any] interface {
+	*T
+	links() *Links[T]
+}
+
+// List holds elements in the order in which they were added. The zero List is empty.
+type List[T any, P Element[T]] struct {
+	last P
+	len  int
+}
+
+// Last returns the newest element, or nil.
+func (l *List[T, P]) Last() P { return l.last }
+
+// Len counts the elements.
+func (l *List[T, P]) Len() int { return l.len }
+
+// Add adds an element that is in no list.
+func (l *List[T, P]) Add(e P) {
+	*e.links() = Links[T]{previous: l.last}
+	if l.last != nil {
+		l.last.links().next = e
+	}
+	l.last = e
+	l.len++
+}
+
+// Remove removes an element of the list.
+func (l *List[T, P]) Remove(e P) {
+	links := e.links()
+	if links.previous != nil {
+		P(links.previous).links().next = links.next
+	}
+	if links.next != nil {
+		P(links.next).links().previous = links.previous
+	} else {
+		l.last = links.previous
+	}
+	*links = Links[T]{}
+	l.len--
+}
