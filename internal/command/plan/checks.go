@@ -124,9 +124,9 @@ const (
 	clientsPerCore  = 500_000
 	// portsPerHost is the size of Linux's default ephemeral port range, which bounds connections to one address.
 	portsPerHost = 28_232
-	// spareDescriptors are the file descriptors that a provider needs apart from its connections. The stream of each
-	// worker takes descriptorsPerWorker more.
-	spareDescriptors, descriptorsPerWorker = 64, 4
+	// spareDescriptors are the file descriptors that a provider needs apart from its connections. Each worker
+	// takes descriptorsPerWorker more, for its stream and its poller.
+	spareDescriptors, descriptorsPerWorker = 64, 5
 )
 
 // demand is the load that a configuration would put on its agents if all its peaks came at once.

@@ -55,7 +55,7 @@ var rules = []rule{
 	newRule(shared, "the engine, which serves all workers", `/load/engine\.\(\*Engine\)\.`, `/load/(mailbox|quota)\.`),
 	newRule(own, "workers", `/internal/load/runner\.\(\*loop\)\.`),
 	newRule(own, "streams", `/internal/plugin/host\.\(\*link\)\.`, `/internal/plugin/wire\.\(\*Outbox\)\.Drain`,
-		`/plugins/sdk/internal/serve\.\(\*(stream|poller)\)\.`),
+		`/plugins/sdk/internal/serve\.\(\*(stream|poller)\)\.`, `/providers/internal/epoll\.\(\*Poller\)\.run`),
 	newRule(scheduler, "the scheduler", `^runtime\.(mcall|schedule|morestack)$`),
 }
 

@@ -20,13 +20,18 @@ const maxRawWriteBytes = 64 << 10
 // Conn is a TCP connection that is read and written with as few and as cheap system calls as possible. One goroutine
 // may read while another writes.
 type Conn struct {
-	*net.TCPConn
+	socket
 	raw              syscall.RawConn
 	reading, writing transfer
 	readsWithData    int // since the last read that found nothing
 
 	held    *[]byte // what was written since HoldWrites; nil once a Read has taken it
 	heldErr error   // the outcome of sending it
+}
+
+type socket interface {
+	net.Conn
+	syscall.Conn
 }
 
 // transfer is the state of a read or a write. It is part of Conn, so that neither allocates.
@@ -37,10 +42,10 @@ type transfer struct {
 	errno    syscall.Errno
 }
 
-// New wraps a connection, which must not be read or written directly afterwards.
-func New(tcp *net.TCPConn) *Conn {
-	raw, _ := tcp.SyscallConn() // it fails only for a nil connection
-	c := &Conn{TCPConn: tcp, raw: raw}
+// New takes over a worker's connection, which must not be used directly afterwards.
+func New(tcp *net.TCPConn, worker int) *Conn {
+	c := &Conn{socket: forWorker(tcp, worker)}
+	c.raw, _ = c.SyscallConn() // it fails only for a nil connection
 	c.reading.callback, c.writing.callback = c.tryRead, c.tryWrite
 	return c
 }
@@ -130,7 +135,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	if len(p) == 0 || len(p) > maxRawWriteBytes {
-		return c.TCPConn.Write(p)
+		return c.socket.Write(p)
 	}
 	t := &c.writing
 	t.buffer = p
@@ -158,7 +163,7 @@ func (c *Conn) finishWrite(p []byte, sent int, errno syscall.Errno) (int, error)
 	if errno != 0 && errno != syscall.EAGAIN && errno != syscall.EINTR {
 		return sent, c.opError("write", errno)
 	}
-	rest, err := c.TCPConn.Write(p[sent:])
+	rest, err := c.socket.Write(p[sent:])
 	return sent + rest, err
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // connectedSocket returns both ends of a loopback connection. The near end has a small send buffer.
-func connectedSocket(t *testing.T) (near *Conn, far *net.TCPConn) {
+func connectedSocket(t *testing.T, worker int) (near *Conn, far *net.TCPConn) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
@@ -31,17 +31,22 @@ func connectedSocket(t *testing.T) (near *Conn, far *net.TCPConn) {
 	}
 	t.Cleanup(func() { far.Close() })
 	deadline := time.Now().Add(20 * time.Second)
-	if err := errors.Join(tcp.SetWriteBuffer(64<<10), tcp.SetDeadline(deadline), far.SetDeadline(deadline)); err != nil {
+	if err := errors.Join(tcp.SetWriteBuffer(64<<10), far.SetDeadline(deadline)); err != nil {
 		t.Fatal(err)
 	}
-	return New(tcp), far
+	near = New(tcp, worker)
+	t.Cleanup(func() { near.Close() })
+	if err := near.SetDeadline(deadline); err != nil {
+		t.Fatal(err)
+	}
+	return near, far
 }
 
 func TestWritesThatOverfillTheSendBufferArriveWhole(t *testing.T) {
 	want := make([]byte, 2<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
-	for _, held := range []bool{false, true} {
-		near, far := connectedSocket(t)
+	for i, held := range []bool{false, true, false, true} {
+		near, far := connectedSocket(t, i/2)
 		go func() {
 			// It echoes only once it has everything, so that nothing arrives while the near end writes.
 			all, _ := io.ReadAll(io.LimitReader(far, int64(len(want))))
@@ -64,15 +69,17 @@ func TestWritesThatOverfillTheSendBufferArriveWhole(t *testing.T) {
 }
 
 func TestAResetIsReportedAsPackageNetWould(t *testing.T) {
-	near, far := connectedSocket(t)
-	if err := errors.Join(far.SetLinger(0), far.Close()); err != nil {
-		t.Fatal(err)
-	}
-	_, err := near.Read(make([]byte, 1))
-	if op, _ := errors.AsType[*net.OpError](err); op == nil || op.Op != "read" || !errors.Is(err, syscall.ECONNRESET) {
-		t.Errorf("reading gave %v", err)
-	}
-	if _, err = near.Write([]byte{0}); !errors.Is(err, syscall.EPIPE) {
-		t.Errorf("writing gave %v", err)
+	for worker := range 2 {
+		near, far := connectedSocket(t, worker)
+		if err := errors.Join(far.SetLinger(0), far.Close()); err != nil {
+			t.Fatal(err)
+		}
+		_, err := near.Read(make([]byte, 1))
+		if op, _ := errors.AsType[*net.OpError](err); op == nil || op.Op != "read" || !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("reading gave %v", err)
+		}
+		if _, err = near.Write([]byte{0}); !errors.Is(err, syscall.EPIPE) {
+			t.Errorf("writing gave %v", err)
+		}
 	}
 }

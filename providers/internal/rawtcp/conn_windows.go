@@ -20,8 +20,8 @@ type Conn struct {
 	lastSent time.Time
 }
 
-// New wraps a connection.
-func New(tcp *net.TCPConn) *Conn { return &Conn{TCPConn: tcp} }
+// New takes over a worker's connection.
+func New(tcp *net.TCPConn, _ int) *Conn { return &Conn{TCPConn: tcp} }
 
 // IsQuiet reports whether the connection is open and has nothing to read. It is called before each request is sent.
 func (c *Conn) IsQuiet() bool {

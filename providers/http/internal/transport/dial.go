@@ -58,7 +58,7 @@ func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, er
 	if err != nil {
 		return dialedConn{}, err
 	}
-	socket := rawtcp.New(tcp)
+	socket := rawtcp.New(tcp, sdk.Worker(ctx))
 	dialed, connected := dialedConn{socket, socket}, time.Now()
 	t.Connect += connected.Sub(began)
 	if o.Scheme == "https" {

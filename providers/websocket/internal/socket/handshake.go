@@ -30,7 +30,7 @@ func (d *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult
 	if err != nil {
 		return nil, network.Classify(err, d.address)
 	}
-	socket := rawtcp.New(tcp.(*net.TCPConn))
+	socket := rawtcp.New(tcp.(*net.TCPConn), sdk.Worker(ctx))
 	r.Connect = sdk.Elapsed(ctx) - began
 	var conn *websocket.Conn
 	err = sdk.CloseOnCancel(ctx, socket)
