@@ -40,7 +40,7 @@ func (w *Worker) attempt(v *invocation) {
 }
 
 func (w *Worker) send(v *invocation) {
-	if len(w.backlog) > 0 || !w.calls.HasRoom() {
+	if len(w.backlog) > 0 || w.engine.holdingCalls || !w.calls.HasRoom() {
 		v.task.hasSentOrWaited, v.queued = true, true
 		w.backlog = append(w.backlog, v)
 	} else {
@@ -51,6 +51,9 @@ func (w *Worker) send(v *invocation) {
 // wake fires when a retry's back-off ends, when impatience sends a refresh, or when a wait for a pool item times out.
 func (v *invocation) wake(w *Worker, at time.Duration) {
 	switch {
+	case v.awaitingItem && !v.waiter.denied.Load(): // the engine has yet to answer
+		w.timers.Set(&v.workerTimer, w.now+backlogInterval)
+		return
 	case v.awaitingItem:
 		w.failItemWait(v)
 		return

@@ -70,8 +70,10 @@ type Engine struct {
 	activeWorkers int
 	// locked is set from lockWorkers, and paused from pauseWorkers, until releaseWorkers.
 	locked, paused bool
-	notices        mailbox.Mailbox[notice]
-	callLimit      *inflight.Limit
+	// holdingCalls makes attempts wait in the backlog.
+	holdingCalls bool
+	notices      mailbox.Mailbox[notice]
+	callLimit    *inflight.Limit
 	// minTimersToPark is the constant of that name, except in tests.
 	minTimersToPark int
 
@@ -199,7 +201,7 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 // flight have been answered or abandoned.
 func (e *Engine) Halt(now time.Duration) {
 	e.advanceClock(now)
-	e.pauseWorkers()
+	e.pauseToDropClients()
 	defer e.releaseWorkers()
 	for _, r := range e.runs {
 		r.begun, r.halted, r.cancelSupersededAt = true, true, max(e.now, 1) // 0 would mean unset

@@ -1,10 +1,9 @@
 package engine
 
 import (
-	"math"
+	"cmp"
 	"time"
 
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/quota"
@@ -33,13 +32,26 @@ func (w *Worker) sendWithinLimit(v *invocation, l *rateLimiter) {
 // refresh makes a wait for max_per_second that of the invocation's latest attempt.
 func (wait *waiter) refresh(w *Worker) {
 	wait.since = wait.invocation.readyAt
-	w.timers.Set(&wait.workerTimer, wait.invocation.deadline)
+	w.timers.Set(&wait.workerTimer, min(wait.invocation.deadline, cmp.Or(wait.reserved, traffic.Never)))
 }
 
-func (wait *waiter) wake(w *Worker, _ time.Duration) {
+// wake ends a wait for max_per_second, which has had its turn unless it has timed out. A turn that the worker was too
+// late for is replaced by the next one, or a stall would end in a burst.
+func (wait *waiter) wake(w *Worker, turn time.Duration) {
 	const message = "max_per_second had no room for it within its timeout"
-	w.endWait(wait.invocation)
-	w.failQueued(wait.invocation, attempt.Failure{Kind: "limit", Unanswered: true, Message: message})
+	switch v := wait.invocation; {
+	case v.deadline <= w.now:
+		w.endWait(v)
+		w.failQueued(v, attempt.Failure{Kind: "limit", Unanswered: true, Message: message})
+	case w.now-turn > quota.MaxBurst:
+		wait.reserved = v.action.script.run.limiter.Reserve(w.now)
+		wait.refresh(w)
+	default:
+		w.endWait(v)
+		wait.until = turn
+		v.action.series.Waits.Limit += v.countWait(wait)
+		w.send(v)
+	}
 }
 
 // limitReached is the notice that a limiter's queue is no longer empty.
@@ -67,14 +79,8 @@ func (l *rateLimiter) wake(e *Engine, _ time.Duration) {
 type sendOrder struct{ waiter *waiter }
 
 func (o sendOrder) carryOut(w *Worker) {
-	switch v := o.waiter.invocation; {
-	case o.waiter.IsWithdrawn():
-	case v.deadline <= w.now:
-		o.waiter.wake(w, w.now)
-	default:
-		w.endWait(v)
-		v.action.series.Waits.Limit += v.countWait(o.waiter)
-		w.send(v)
+	if !o.waiter.IsWithdrawn() {
+		o.waiter.wake(w, o.waiter.until)
 	}
 }
 
@@ -85,21 +91,7 @@ func (e *Engine) applyLimits(r *run) {
 	if r.limiter.Armed() {
 		e.timers.Set(&r.limiter.timer, e.now)
 	}
-	r.maxClients = math.MaxInt
-	if sim.Limits.MaxClients == 0 {
-		return
-	}
-	// Each closed population numbers its clients from 0, and so fills the low shards first. The limit is therefore divided
-	// among the agents one population at a time.
-	undivided := int64(sim.Limits.MaxClients)
-	r.maxClients = 0
-	for _, p := range sim.Populations {
-		if p.Model == program.Closed && p.Target == nil {
-			peak := min(int64(p.PeakClients(sim.End)), undivided)
-			r.maxClients, undivided = r.maxClients+int(r.share.Count(peak)), undivided-peak
-		}
-	}
-	r.maxClients += int(r.share.Count(undivided))
+	r.maxClients = sim.MaxClientsOf(&r.share)
 }
 
 // freeCapacity returns how many more clients a population's max_clients, and its simulation's, allow on this agent.

@@ -109,6 +109,14 @@ func (e *Engine) deliverMail() {
 	e.readNotices()
 }
 
+// pauseToDropClients is pauseWorkers before clients are dropped. The orders that it delivers send nothing yet.
+func (e *Engine) pauseToDropClients() {
+	e.lockWorkers()
+	e.holdingCalls = true
+	e.pauseWorkers()
+	e.holdingCalls = false
+}
+
 // releaseWorkers undoes lockWorkers and pauseWorkers. It ends every exported method that may have called them.
 func (e *Engine) releaseWorkers() {
 	if !e.locked {
@@ -145,7 +153,10 @@ type waiter struct {
 	// item is what a pool's queue has given it.
 	pool string
 	item *pool.HeldItem
-	// A wait for max_per_second ends when this timer fires.
+	// denied is set once the pool's cache has had no item for it.
+	denied atomic.Bool
+	// A wait for max_per_second ends when this timer fires: at its timeout, or at the turn that its worker has reserved.
+	reserved time.Duration
 	workerTimer
 }
 

@@ -21,7 +21,7 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason string) {
 	since = min(since, e.now)
 	e.advanceClock(now)
-	e.pauseWorkers()
+	e.pauseToDropClients()
 	defer e.releaseWorkers()
 	e.outages[provider] = true
 	for _, r := range e.runs {

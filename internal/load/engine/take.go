@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/pool"
@@ -10,9 +8,6 @@ import (
 )
 
 // This file gives actions the pool items that they take.
-
-// defaultTakeTimeout is how long an action waits for an item if its timeout is not a constant.
-const defaultTakeTimeout = 30 * time.Second
 
 // takeItems gives an invocation the items that its action takes, and reports whether it has them all. If not, the
 // invocation is queued for up to its timeout.
@@ -37,7 +32,7 @@ func (w *Worker) awaitItem(v *invocation, name string) {
 	wait.pool, v.awaitingItem = name, true
 	if !v.Armed() {
 		v.deadline = w.now
-		w.timers.Set(&v.workerTimer, traffic.Later(w.now, v.takeTimeout()))
+		w.timers.Set(&v.workerTimer, traffic.Later(w.now, v.action.TakeTimeout()))
 	}
 	w.notify(itemWanted{wait})
 }
@@ -50,6 +45,7 @@ func (n itemWanted) apply(e *Engine) {
 	n.waiter.since = e.now
 	it := e.takeItem(cache)
 	if it == nil {
+		n.waiter.denied.Store(true)
 		cache.waiters = append(cache.waiters, n.waiter)
 	} else {
 		e.grantItem(n.waiter, it)
@@ -88,16 +84,6 @@ type itemReturned struct {
 }
 
 func (n itemReturned) apply(e *Engine) { e.queueReturn(e.cacheOf(n.pool), n.result) }
-
-func (v *invocation) takeTimeout() time.Duration {
-	if v.action.Timeout != nil {
-		timeout, constant := v.action.Timeout.Constant()
-		if d, err := timeout.AsDuration(); constant && err == nil {
-			return d
-		}
-	}
-	return defaultTakeTimeout
-}
 
 func (v *invocation) poolEmpty(within string) attempt.Failure {
 	name := v.action.Take[len(v.items)].Name

@@ -130,3 +130,39 @@ func TestAReplyToAnotherWorkersCallIsIgnored(t *testing.T) {
 	_, calls := w.leftovers()
 	equal(t, "calls in flight", calls, 2)
 }
+
+// stall steps only the engine for a while, as if the other workers got no CPU time.
+func (w *world) stall(d time.Duration) {
+	for end := w.now + d; w.now < end; w.now += ms {
+		w.take(w.engine.Step(w.now, nil))
+	}
+}
+
+func TestOrdersThatAWorkerHasYetToReadSendNothingAfterAHaltOrTheDeadline(t *testing.T) {
+	for name, stop := range map[string]func(*world){
+		"halt":     func(w *world) { w.engine.Halt(w.now) },
+		"deadline": func(w *world) { w.engine.Suspend(w.now, AllProviders, "late") },
+	} {
+		w := startWorkers(t, pages("", "arrivals = 1000"), always(2))
+		w.until(time.Second)
+		w.stall(40 * ms)
+		sent := len(w.log)
+		stop(w)
+		w.until(w.now + time.Second)
+		equal(t, name+": requests", len(w.log), sent)
+	}
+}
+
+func TestAWorkerThatHasStalledSendsNoBurstOverMaxPerSecond(t *testing.T) {
+	w := startWorkers(t, pages("limits { max_per_second = 1000 }", "clients = 1000\nspawn_rate = 100000"), always(2))
+	w.until(2 * time.Second)
+	w.stall(200 * ms)
+	from, before := w.now, len(w.log)
+	w.until(from + 10*ms)
+	if n := len(w.log) - before; n > 20 {
+		t.Errorf("%d requests came in the 10 ms after the stall", n)
+	}
+	w.until(from + time.Second)
+	near(t, "the requests in the second after the stall", float64(len(w.log)-before), 1000, 10)
+	w.drain()
+}

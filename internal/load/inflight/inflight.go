@@ -20,12 +20,17 @@ const (
 )
 
 // Limit bounds the calls of several tables together. It is safe for concurrent use.
-type Limit struct{ unclaimed atomic.Int64 }
+type Limit struct {
+	calls     int
+	unclaimed atomic.Int64
+	// tables counts those that have ever asked for room. wanting counts those that were refused below their even share.
+	tables, wanting atomic.Int64
+}
 
 // NewLimit returns a limit of at most 131,072 calls.
 func NewLimit(calls int) *Limit {
-	l := new(Limit)
-	l.unclaimed.Store(int64(min(calls, slotMask+1)))
+	l := &Limit{calls: min(calls, slotMask+1)}
+	l.unclaimed.Store(int64(l.calls))
 	return l
 }
 
@@ -35,8 +40,10 @@ type Table[Call any] struct {
 	Limit  *Limit
 
 	claimed int
-	slots   []slot[Call]
-	free    []int32
+	// counted and wanting say which counts of the Limit include the table. refused is as wanting, since ReleaseRoom.
+	counted, wanting, refused bool
+	slots                     []slot[Call]
+	free                      []int32
 }
 
 type slot[Call any] struct {
@@ -48,24 +55,45 @@ type slot[Call any] struct {
 // Len counts the calls.
 func (t *Table[Call]) Len() int { return len(t.slots) - len(t.free) }
 
-// HasRoom reports whether one more call stays within the limit, after claiming more of the limit if need be.
+// HasRoom reports whether one more call stays within the limit, after claiming more of the limit if need be. A table
+// with its even share of the limit has no room while another wants some.
 func (t *Table[Call]) HasRoom() bool {
-	for t.Len() >= t.claimed {
-		unclaimed := t.Limit.unclaimed.Load()
-		if unclaimed == 0 {
-			return false
-		}
+	if t.Len() >= t.claimed {
+		t.claim()
+	}
+	if t.Len() >= t.claimed {
+		t.refused = t.refused || !t.hasItsShare()
+		return false
+	}
+	return t.Limit.wanting.Load() == 0 || !t.hasItsShare()
+}
+
+func (t *Table[Call]) hasItsShare() bool { return t.Len() >= t.Limit.calls/int(t.Limit.tables.Load()) }
+
+func (t *Table[Call]) claim() {
+	if !t.counted {
+		t.counted = true
+		t.Limit.tables.Add(1)
+	}
+	for unclaimed := t.Limit.unclaimed.Load(); unclaimed > 0; unclaimed = t.Limit.unclaimed.Load() {
 		size := min(unclaimed, claimSize)
 		won := t.Limit.unclaimed.CompareAndSwap(unclaimed, unclaimed-size)
 		if won {
 			t.claimed += int(size)
+			return
 		}
 	}
-	return true
 }
 
-// ReleaseRoom leaves the room that the table has claimed, and does not use, to the other tables.
+// ReleaseRoom leaves the room that the table has claimed, and does not use, to the other tables. It also tells them
+// whether this one has wanted room since the last ReleaseRoom.
 func (t *Table[Call]) ReleaseRoom() {
+	if t.refused && !t.wanting {
+		t.Limit.wanting.Add(1)
+	} else if t.wanting && !t.refused {
+		t.Limit.wanting.Add(-1)
+	}
+	t.wanting, t.refused = t.refused, false
 	if spare := t.claimed - t.Len(); spare > 0 {
 		t.claimed -= spare
 		t.Limit.unclaimed.Add(int64(spare))

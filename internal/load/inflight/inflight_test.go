@@ -43,3 +43,19 @@ func TestAnOldIDDoesNotFindTheNextCallOfItsSlot(t *testing.T) {
 		t.Fatalf("the ids %x and %x find %v and %v", old, next, table.Find(old), table.Find(next))
 	}
 }
+
+func TestAFullTableGivesWayToOneBelowItsShare(t *testing.T) {
+	limit := NewLimit(1000)
+	first, second := &Table[int]{Limit: limit}, &Table[int]{Worker: 1, Limit: limit}
+	// The first table replaces each call that ends, while the second keeps asking.
+	for ids := fill(first); len(ids) > 0; ids = ids[1:] {
+		fill(second)
+		second.ReleaseRoom()
+		first.Remove(ids[0])
+		fill(first)
+		first.ReleaseRoom()
+	}
+	if first.Len() != 500 || second.Len() != 500 {
+		t.Errorf("the tables have %d and %d calls", first.Len(), second.Len())
+	}
+}

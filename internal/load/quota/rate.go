@@ -8,8 +8,8 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// maxBurst is how much unused time a Rate makes up at once, so that a late timer does not lower the rate.
-const maxBurst = 5 * time.Millisecond
+// MaxBurst is how much unused time a Rate makes up at once, so that a late timer does not lower the rate.
+const MaxBurst = 5 * time.Millisecond
 
 // A Waiter is an attempt in a Rate's queue. One that is withdrawn takes nothing of the rate.
 type Waiter interface{ IsWithdrawn() bool }
@@ -68,9 +68,17 @@ func (r *Rate[W]) AdmitWaiter(now time.Duration) (admitted W, next time.Duration
 	return r.pop(), now
 }
 
+// Reserve takes the next turn, ahead of the waiters, and returns its time. That is at most MaxBurst before now.
+func (r *Rate[W]) Reserve(now time.Duration) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.scheduleNext(now)
+	return r.next - r.interval
+}
+
 func (r *Rate[W]) isDue(now time.Duration) bool { return r.interval <= 0 || now >= r.next }
 
-func (r *Rate[W]) scheduleNext(now time.Duration) { r.next = max(r.next, now-maxBurst) + r.interval }
+func (r *Rate[W]) scheduleNext(now time.Duration) { r.next = max(r.next, now-MaxBurst) + r.interval }
 
 func (r *Rate[W]) dropWithdrawn() {
 	for len(r.queue) > 0 && r.queue[0].IsWithdrawn() {

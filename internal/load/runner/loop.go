@@ -190,22 +190,22 @@ func (l *loop) setStream(provider int, s *host.Stream) {
 }
 
 // iterateWorker is the iteration of each loop but the first.
-func (l *loop) iterateWorker(wall time.Time, now time.Duration) time.Duration {
+func (l *loop) iterateWorker(_ time.Time, now time.Duration) time.Duration {
+	return l.handleQueued(now, l.stepWorker)
+}
+
+func (l *loop) stepWorker(_ time.Duration, replies []call.Reply) time.Duration {
 	r := l.runner
-	deadline := r.options.Deadline.get()
-	if r.halting.Load() || !r.gate.Load().Covers(wall, deadline) {
+	for l.worker != nil {
+		wall, deadline := time.Now(), r.options.Deadline.get()
+		if !r.halting.Load() && r.gate.Load().Covers(wall, deadline) {
+			out := l.worker.Step(wall.Sub(r.epoch), replies)
+			l.flush(out, deadline.Until)
+			return out.Next
+		}
 		// The engine has clients to drop first, and only the first loop can have it do that.
 		r.control.wake()
-		if !l.quit.Load() {
-			return now + minWakeInterval
-		}
+		time.Sleep(minWakeInterval)
 	}
-	return l.handleQueued(now, func(now time.Duration, replies []call.Reply) time.Duration {
-		if l.worker == nil {
-			return traffic.Never
-		}
-		out := l.worker.Step(now, replies)
-		l.flush(out, deadline.Until)
-		return out.Next
-	})
+	return traffic.Never
 }

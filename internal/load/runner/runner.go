@@ -196,7 +196,7 @@ func (r *Runner) ApplyPoolReplies(replies []pool.Reply) {
 
 // Halt stops all traffic for good. Each run still gives its last sample.
 func (r *Runner) Halt() {
-	// Halting on the first loop keeps the counts exact. The timer stops the traffic even if that loop is stuck.
+	// Halting on the first loop lets no worker begin a step in between. The timer stops the traffic even if it is stuck.
 	fallback := time.AfterFunc(haltFallback, r.providers.halt)
 	r.control.post(func(now time.Duration) {
 		fallback.Stop()
