@@ -78,6 +78,12 @@ func (b *bench) measureVersions(rounds int, measure func(program string) (float6
 		results series
 	}
 	current, base := version{b.bin, series{}}, version{b.base, series{}}
+	// How much of a program counts as resident depends on how its file was written, so both are copied in the same way.
+	for _, v := range []*version{&current, &base} {
+		if err := b.copyProgram(&v.folder); err != nil {
+			return nil, nil, err
+		}
+	}
 	for round := range rounds {
 		for _, v := range alternate(round, []version{current, base}) {
 			if v.folder == "" {
@@ -91,6 +97,20 @@ func (b *bench) measureVersions(rounds int, measure func(program string) (float6
 		}
 	}
 	return current.results, base.results, nil
+}
+
+// copyProgram copies the simload in a folder, if one is named, and replaces the folder's name by that of the copy.
+func (b *bench) copyProgram(folder *string) error {
+	if *folder == "" {
+		return nil
+	}
+	original := filepath.Join(*folder, simloadName)
+	copied, err := os.MkdirTemp(b.dir, "")
+	if err == nil {
+		_, err = output(b.ctx, "cp", original, copied)
+	}
+	*folder = copied
+	return err
 }
 
 func (b *bench) noMoreThanBase(current, base series, unit string) {

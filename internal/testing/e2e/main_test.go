@@ -123,9 +123,11 @@ func usableTempDir() (string, error) {
 }
 
 // baseEnv is the environment of a command under test. It inherits only what locates programs, files and the Go
-// toolchain, so that no proxy, terminal setting or variable that a configuration reads comes from the caller.
+// toolchain, so that no proxy, terminal setting or variable that a configuration reads comes from the caller. It also
+// inherits SIMLOAD_WORKERS, with which every test can be run on several workers.
 func baseEnv() []string {
-	inherited := regexp.MustCompile(`^(PATH|HOME|USER|TMPDIR|XDG_CACHE_HOME|GO(ROOT|PATH|CACHE|MODCACHE|TOOLCHAIN))=`)
+	inherited := regexp.MustCompile(
+		`^(PATH|HOME|USER|TMPDIR|XDG_CACHE_HOME|GO(ROOT|PATH|CACHE|MODCACHE|TOOLCHAIN)|SIMLOAD_WORKERS)=`)
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return !inherited.MatchString(v) })
 	return append(env, "TZ=UTC")
 }
