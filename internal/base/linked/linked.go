@@ -4,7 +4,8 @@ package linked
 // Links is embedded in an element of type T. The element can be in one List at a time.
 type Links[T any] struct{ previous, next *T }
 
-func (l *Links[T]) links() *Links[T] { return l }
+// ListLinks lets a List reach the links of an element.
+func (l *Links[T]) ListLinks() *Links[T] { return l }
 
 // Previous returns the element that was added before this one, or nil.
 func (l *Links[T]) Previous() *T { return l.previous }
@@ -12,7 +13,7 @@ func (l *Links[T]) Previous() *T { return l.previous }
 // Element is a pointer to a T that embeds Links[T].
 type Element[T any] interface {
 	*T
-	links() *Links[T]
+	ListLinks() *Links[T]
 }
 
 // List holds elements in the order in which they were added. The zero List is empty.
@@ -29,9 +30,9 @@ func (l *List[T, P]) Len() int { return l.len }
 
 // Add adds an element that is in no list.
 func (l *List[T, P]) Add(e P) {
-	*e.links() = Links[T]{previous: l.last}
+	*e.ListLinks() = Links[T]{previous: l.last}
 	if l.last != nil {
-		l.last.links().next = e
+		l.last.ListLinks().next = e
 	}
 	l.last = e
 	l.len++
@@ -39,12 +40,12 @@ func (l *List[T, P]) Add(e P) {
 
 // Remove removes an element of the list.
 func (l *List[T, P]) Remove(e P) {
-	links := e.links()
+	links := e.ListLinks()
 	if links.previous != nil {
-		P(links.previous).links().next = links.next
+		P(links.previous).ListLinks().next = links.next
 	}
 	if links.next != nil {
-		P(links.next).links().previous = links.previous
+		P(links.next).ListLinks().previous = links.previous
 	} else {
 		l.last = links.previous
 	}

@@ -198,7 +198,7 @@ func (d demand) shortages(agents []*state.Agent) (found []string) {
 	sessions := func(a *state.Agent) float64 { return cores(a) * sessionsPerCore }
 	clients := func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) }
 	files := func(a *state.Agent) float64 {
-		return float64(int(a.Descriptors) - spareDescriptors - descriptorsPerWorker*a.Cores)
+		return float64(a.Descriptors - spareDescriptors - descriptorsPerWorker*a.Cores)
 	}
 	ports := func(a *state.Agent) float64 { return portsPerHost / agentsOnHost[a.Host] }
 	check(d.sessionsPerSecond, "sessions a second", "cores", sessions)

@@ -47,11 +47,11 @@ func FuzzSavedPlan(f *testing.F) {
 func TestShortages(t *testing.T) {
 	on := func(hosts ...string) (agents []*state.Agent) {
 		for _, host := range hosts {
-			agents = append(agents, &state.Agent{Host: host, Cores: 2, Descriptors: 20_064})
+			agents = append(agents, &state.Agent{Host: host, Cores: 2, Descriptors: 20_074})
 		}
 		return agents
 	}
-	large := &state.Agent{Host: "large", Cores: 6, Descriptors: 20_064}
+	large := &state.Agent{Host: "large", Cores: 6, Descriptors: 20_094}
 	for _, c := range []struct {
 		demand demand
 		agents []*state.Agent

@@ -289,13 +289,13 @@ func markFigures(v value.Value, path []string, paths *[][]string) cty.Value {
 type Element struct{ Key, Value value.Value }
 
 // Elements evaluates a for_each.
-func (x *Expr) Elements(env *Env) (elements []Element, err error) {
-	v, err := x.Eval(env)
+func (e *Expr) Elements(env *Env) (elements []Element, err error) {
+	v, err := e.Eval(env)
 	if err != nil || v.IsNull() {
 		return nil, err
 	}
 	if !v.IsArray() && !v.IsObject() {
-		return nil, &Error{Range: x.Range(), Message: "for_each must be a list, an object or null"}
+		return nil, &Error{Range: e.Range(), Message: "for_each must be a list, an object or null"}
 	}
 	for key, item := range v.Elements() {
 		elements = append(elements, Element{key, item})

@@ -79,11 +79,11 @@ func (w *Worker) packState(c *client) bool {
 		return false
 	}
 	behavior := slices.IndexFunc(t.script.Mix, func(m program.WeightedBehavior) bool { return m.Behavior == c.behavior })
-	all := append(w.unpacked[:0], value.Int(c.session), value.Int(int64(behavior+1)), value.Int(int64(path)))
+	w.unpacked = append(w.unpacked[:0], value.Int(c.session), value.Int(int64(behavior+1)), value.Int(int64(path)))
 	if c.lat != 0 || c.lon != 0 {
-		all = append(all, value.Float(c.lat), value.Float(c.lon))
+		w.unpacked = append(w.unpacked, value.Float(c.lat), value.Float(c.lon))
 	}
-	w.unpacked = append(all, c.state...)
+	w.unpacked = append(w.unpacked, c.state...)
 	w.packed, fits = value.AppendPacked(w.packed[:0], detailsBytes+valueBytes*len(c.state), w.unpacked...)
 	if fits {
 		c.packedState = string(w.packed)
@@ -120,8 +120,8 @@ func (w *Worker) unpark(c *client) {
 	}
 }
 
-// retireParked gives a parked client a shared departure, so that a drain needs no further memory. The client's own timer
-// stands for the end of grace, if that comes first.
+// retireParked gives a parked client a shared departure, so that a drain needs no further memory. The client's own
+// timer stands for the end of grace, if that comes first.
 func (w *Worker) retireParked(c *client, graceEnd time.Duration) {
 	if d := w.sharedDeparture; d == nil || d.began != w.now || d.graceEnd != graceEnd {
 		w.sharedDeparture = &departure{began: w.now, graceEnd: graceEnd}

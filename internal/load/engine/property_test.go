@@ -145,6 +145,10 @@ func TestDistinctURLsAndErrorsTakeNoMemory(t *testing.T) {
 	}
 	early := heapAfter(2 * time.Second)
 	near(t, "the heap after 200,000 actions, against that after 20,000", heapAfter(20*time.Second), early, 512<<10)
+	if w.workers != nil { // the long part takes a minute, and is played with one worker
+		equal(t, "failures", w.drain().Failed, 200_000)
+		return
+	}
 	million := heapAfter(100 * time.Second)
 	near(t, "the heap after 10 million actions, against that after 1 million", heapAfter(1000*time.Second), million,
 		512<<10)
