@@ -144,10 +144,11 @@ func prepareVegeta(b *bench, program string, w work) (toolRun, error) {
 }
 
 func prepareLocust(b *bench, program string, w work) (toolRun, error) {
+	runTime := fmt.Sprint(b.runSeconds()+1, "s") // Locust counts its own start in this
 	_, url := w.target(b)
 	script, clients := filepath.Join(b.dir, "locustfile.py"), strconv.Itoa(b.clients)
 	userClass := strings.ToUpper(w.name[:1]) + w.name[1:]
 	run := b.pinned(program, "-f", script, "--headless", "--only-summary", "-u", clients, "-r", clients, "-t",
-		b.runDuration(), "-H", url, userClass)
+		runTime, "-H", url, userClass)
 	return run, os.WriteFile(script, locustfile, 0o600)
 }

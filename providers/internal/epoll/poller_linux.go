@@ -3,6 +3,7 @@ package epoll
 import (
 	"errors"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -39,26 +40,39 @@ func (p *Poller) start() error {
 	return nil
 }
 
+// maxYields bounds how often a Poller looks for more events before it waits in Go's poller. The runtime reads that one
+// only when it has nothing else to run, and it brings simload's calls and cancellations.
+const maxYields = 3
+
 func (p *Poller) run(raw syscall.RawConn) {
 	events := make([]unix.EpollEvent, 128)
 	// The file is never closed and has no deadline, so Read never returns.
 	_ = raw.Read(func(fd uintptr) (done bool) {
-		for {
-			// With a timeout of zero the call never blocks, so it can be a raw one.
-			n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, fd,
-				uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
-			if errno == unix.EINTR {
-				continue
-			}
-			if errno != 0 {
-				panic(os.NewSyscallError("epoll_pwait", errno)) // no call on its connections could end
-			}
-			p.dispatch(events[:n])
-			if int(n) < len(events) {
-				return false
-			}
+		for yields := 0; p.dispatchAll(fd, events) && yields < maxYields; yields++ {
+			runtime.Gosched() // more events come while these are handled, and need not pass Go's poller
 		}
+		return false
 	})
+}
+
+// dispatchAll dispatches the events that wait, through a buffer, and reports whether there were any.
+func (p *Poller) dispatchAll(fd uintptr, events []unix.EpollEvent) (found bool) {
+	for {
+		// With a timeout of zero the call never blocks, so it can be a raw one.
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, fd,
+			uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+		if errno == unix.EINTR {
+			continue
+		}
+		if errno != 0 {
+			panic(os.NewSyscallError("epoll_pwait", errno)) // no call on its connections could end
+		}
+		p.dispatch(events[:n])
+		found = found || n > 0
+		if int(n) < len(events) {
+			return found
+		}
+	}
 }
 
 // dispatch wakes the connections that have events. A descriptor that was reused meanwhile only wakes one needlessly.
