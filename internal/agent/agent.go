@@ -52,6 +52,8 @@ type agent struct {
 	runners map[node.RunnerID]*agentRunner
 	// notReady is the latest result of Node.NotReadyReason.
 	notReady atomic.Pointer[string]
+	// workers is what each runner may use.
+	workers runner.Workers
 	// background counts the goroutines that carry out effects.
 	background sync.WaitGroup
 	// The log and the notices each have a worker, so that a full pipe cannot keep the node from halting.
@@ -74,11 +76,11 @@ func newAgent(logTo io.Writer) *agent {
 
 // run steps a node until it exits.
 func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
-	workers, err := runner.MaxWorkers()
-	if err != nil {
+	var err error
+	if a.workers, err = runner.WorkersFromEnv(); err != nil {
 		return node.Exit{Err: err}
 	}
-	o.Random, o.Process = newRandom(), state.Agent{PID: os.Getpid(), Platform: Platform, Cores: workers}
+	o.Random, o.Process = newRandom(), state.Agent{PID: os.Getpid(), Platform: Platform, Cores: a.workers.Most}
 	o.Process.Host, _ = os.Hostname() // the heartbeat can do without it
 	n := node.New(o)
 

@@ -30,9 +30,8 @@ type agentRunner struct {
 func (a *agent) startRunner(id node.RunnerID) {
 	r := new(agentRunner)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	workers, _ := runner.WorkersFromEnv() // the agent does not start with a bad value
 	r.Runner = runner.New(runner.Options{
-		SocketDir: a.programs.socketDir, Log: a.log.Writer(), Deadline: &a.deadline, Workers: workers,
+		SocketDir: a.programs.socketDir, Log: a.log.Writer(), Deadline: &a.deadline, Workers: a.workers,
 		OnSample: func(s metrics.Sample) { a.post(node.Sample{Sample: s}) },
 		OnPoolRequests: func() {
 			if !r.poolEventPending {

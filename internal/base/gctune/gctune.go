@@ -18,8 +18,9 @@ const (
 	minPercent = 25
 )
 
-// That room saves CPU time only while garbage is made fast. Once a collection is restFactor times as long ago as the
-// CPU time that it took, the next is cheap, so a heap above maxGrowth bytes may then grow by only restedPercent.
+// A heap above maxGrowth bytes that makes little garbage is collected early, to save memory. After each collection a
+// timer waits restFactor times the CPU time that it took, and then limits the heap's growth to restedPercent. The wait
+// keeps these early collections to about a tenth of a core.
 const restFactor, restedPercent = 10, 8
 
 // pacer is the state that one collection leaves for the next.

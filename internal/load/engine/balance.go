@@ -24,8 +24,6 @@ const maxClientsInRow, minTurns = 32, 16
 // ask for it, since a client moves only when it has no call in flight.
 func (e *Engine) SetWorkers(now time.Duration, n int) {
 	e.advanceClock(now)
-	e.pauseWorkers()
-	e.releaseWorkers()
 	e.lockWorkers()
 	for len(e.workers) < n {
 		w := newWorker(e, len(e.workers))
@@ -90,7 +88,7 @@ type moveOrder struct {
 
 func (o moveOrder) carryOut(*Worker) { o.part.quotas = o.quotas }
 
-// afterMove is the time of a task's timer from the step at which it stops until it is moved, when it is due again.
+// afterMove is a timer setting that never fires. It keeps a task stopped until moveClients sets the real time.
 const afterMove = traffic.Never - 2
 
 // clientMove is a client on its way to another worker.

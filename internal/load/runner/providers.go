@@ -146,8 +146,8 @@ func (ps *providers) launch(p *provider) error {
 	return nil
 }
 
-// openStreams gives a stream to each loop after the first few, which have one. It returns how many then have one.
-// mu is held.
+// openStreams opens a stream for each loop that has none. opened is how many loops have one already, and it returns the
+// new count. mu is held.
 func (ps *providers) openStreams(provider int, process *host.Process, opened int) (int, error) {
 	for _, l := range ps.runner.allLoops()[opened:] {
 		stream, err := process.Open(l.index, l.deliver)

@@ -33,9 +33,3 @@ func WorkersFromEnv() (Workers, error) {
 	}
 	return Workers{Most: n, Fixed: true}, nil
 }
-
-// MaxWorkers returns the most workers that WorkersFromEnv allows.
-func MaxWorkers() (int, error) {
-	workers, err := WorkersFromEnv()
-	return workers.Most, err
-}

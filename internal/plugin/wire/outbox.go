@@ -80,24 +80,23 @@ func reuse(frames []byte) []byte {
 }
 
 // AddReply queues a reply. After Close it does nothing.
-func (o *Outbox) AddReply(r *call.Reply) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !o.closed {
-		o.makeRoom(0)
-		o.queue = AppendReply(o.queue, r)
-		o.wakeDrain()
-	}
-}
+func (o *Outbox) AddReply(r *call.Reply) { o.addReply(r, false) }
 
 // SendReply is AddReply for a reply that no other will join soon. It saves waking Drain.
-func (o *Outbox) SendReply(r *call.Reply) {
+func (o *Outbox) SendReply(r *call.Reply) { o.addReply(r, true) }
+
+func (o *Outbox) addReply(r *call.Reply, now bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.closed {
-		o.makeRoom(0)
-		o.queue = AppendReply(o.queue, r)
+	if o.closed {
+		return
+	}
+	o.makeRoom(0)
+	o.queue = AppendReply(o.queue, r)
+	if now {
 		o.sendNow()
+	} else {
+		o.wakeDrain()
 	}
 }
 
