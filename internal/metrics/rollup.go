@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/metrics/exemplar"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -146,6 +147,8 @@ func (sorter *SpanSorter) Flush() {
 type Sample struct {
 	state.Progress
 	Metrics *Set
+	// Exemplars are the attempts of this sample that may be worth keeping.
+	Exemplars []exemplar.Exemplar
 }
 
 // MarshalBinary returns the progress as a line of JSON, followed by the metrics, for which JSON would be too slow.

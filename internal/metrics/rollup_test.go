@@ -25,7 +25,8 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 		for tick := range int64(length + 14) {
 			for agent, behind := range []int64{0, 7, 14} {
 				if second := tick - behind; second >= 0 && second < length {
-					s := Sample{state.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Set)}
+					progress := state.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}
+					s := Sample{Progress: progress, Metrics: new(Set)}
 					s.Populations = map[string]state.Level{"p": {Desired: 11, Active: 10}}
 					s.Metrics.Series(Key{}).OK = second
 					for range 2 { // the second call must be ignored

@@ -5,8 +5,6 @@ import (
 	"iter"
 	"maps"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/simload/simload/internal/state"
 )
@@ -37,6 +35,8 @@ type Series struct {
 
 	errors  causes
 	timings map[string]*Histogram
+	// counters has an entry for each counter that a provider has reported, even as 0.
+	counters map[string]*int64
 }
 
 // Waits are the total seconds for which attempts waited to be sent, by cause.
@@ -50,14 +50,20 @@ type Waits struct {
 // Count returns the number of attempts that were sent.
 func (s *Series) Count() int64 { return s.OK + s.Failed + s.Interrupted - s.Refused }
 
-// RecordError counts an error under its kind, and keeps the kind's first message. It does not change Failed.
-func (s *Series) RecordError(kind, message string) { s.errors.add(kind, message, 1) }
-
-// HasErrorMessage reports whether RecordError would discard a message of this kind, so that it need not be built.
-func (s *Series) HasErrorMessage(kind string) bool { return s.errors.hasMessage(kind) }
-
 // Timing returns the histogram of a timing that the provider reports. The name has no unit, as in "first_byte".
 func (s *Series) Timing(name string) *Histogram { return entry(&s.timings, name) }
+
+// The counters that make up metrics.bytes.
+const (
+	BytesSent     = "bytes_sent"
+	BytesReceived = "bytes_received"
+)
+
+// Counter returns a counter that the provider reports, for the caller to add to.
+func (s *Series) Counter(name string) *int64 { return entry(&s.counters, name) }
+
+// EachCounter yields every counter that the provider has reported, in no particular order.
+func (s *Series) EachCounter() iter.Seq2[string, *int64] { return maps.All(s.counters) }
 
 func (s *Series) mergeCounts(other *Series) {
 	s.OK += other.OK
@@ -70,6 +76,9 @@ func (s *Series) mergeCounts(other *Series) {
 	s.Waits.Limit += other.Waits.Limit
 	s.Waits.Item += other.Waits.Item
 	s.errors.merge(other.errors)
+	for name, n := range other.counters {
+		*s.Counter(name) += *n
+	}
 }
 
 func (s *Series) merge(other *Series) {
@@ -90,6 +99,11 @@ func (s *Series) isEmpty() bool {
 			return false
 		}
 	}
+	for _, n := range s.counters {
+		if *n != 0 {
+			return false
+		}
+	}
 	counts := s.Count() | s.Refused | s.Skipped | s.Unanswered | s.Latency.count | s.Service.count | s.Lag.count
 	return counts == 0 && len(s.errors) == 0 && s.Waits == Waits{}
 }
@@ -101,7 +115,10 @@ func (s *Series) reset() {
 	for _, h := range s.timings {
 		h.reset()
 	}
-	*s = Series{Latency: s.Latency, Service: s.Service, Lag: s.Lag, timings: s.timings}
+	for _, n := range s.counters {
+		*n = 0
+	}
+	*s = Series{Latency: s.Latency, Service: s.Service, Lag: s.Lag, timings: s.timings, counters: s.counters}
 }
 
 // Sessions holds the metrics of one population's sessions.
@@ -172,98 +189,4 @@ func (s *Sessions) isEmpty() bool {
 func (s *Sessions) reset() {
 	s.StartDelay.reset()
 	*s = Sessions{StartDelay: s.StartDelay}
-}
-
-// These limits bound memory use, whatever errors a target or a configuration produces.
-const (
-	maxKinds        = 32
-	maxKindBytes    = 200
-	maxMessageBytes = 500
-)
-
-// OtherKind is the kind under which errors, or failure reasons, are counted once there are 32 other kinds.
-const OtherKind = "other"
-
-// causes counts errors or failure reasons, by kind.
-type causes map[string]*cause
-
-type cause struct {
-	Count int64 `cbor:"1,keyasint"`
-	// Message is the first message seen with this kind.
-	Message string `cbor:"2,keyasint,omitempty"`
-}
-
-func (c *causes) add(kind, message string, n int64) {
-	entry := (*c)[kind]
-	if entry == nil {
-		entry = c.entryFor(truncate(kind, maxKindBytes))
-	}
-	entry.Count += n
-	if entry.Message == "" {
-		entry.Message = truncate(message, maxMessageBytes)
-	}
-}
-
-func (c *causes) entryFor(kind string) *cause {
-	if (*c)[kind] == nil && c.isFull() {
-		kind = OtherKind
-	}
-	return entry((*map[string]*cause)(c), kind)
-}
-
-func (c causes) isFull() bool {
-	named := len(c)
-	if c[OtherKind] != nil {
-		named--
-	}
-	return named >= maxKinds
-}
-
-func (c causes) hasMessage(kind string) bool {
-	entry := c[kind]
-	if entry == nil {
-		entry = c[truncate(kind, maxKindBytes)]
-	}
-	if entry == nil && c.isFull() {
-		entry = c[OtherKind]
-	}
-	return entry != nil && entry.Message != ""
-}
-
-// merge adds the most frequent kinds first, so that the rare ones overflow into OtherKind.
-func (c *causes) merge(other causes) {
-	if len(other) == 0 {
-		return
-	}
-	kinds := slices.SortedFunc(maps.Keys(other), func(a, b string) int {
-		return cmp.Or(cmp.Compare(other[b].Count, other[a].Count), cmp.Compare(a, b))
-	})
-	for _, kind := range kinds {
-		c.add(kind, other[kind].Message, other[kind].Count)
-	}
-}
-
-func (c causes) counts() map[string]int64 {
-	return mapValues(c, func(entry *cause) int64 { return entry.Count })
-}
-
-// truncate returns valid UTF-8 of at most limit bytes. It copies s, which may be a small part of a large response.
-func truncate(s string, limit int) string {
-	const ellipsis = "…"
-	s = strings.ToValidUTF8(s, "\uFFFD")
-	if len(s) <= limit {
-		return strings.Clone(s)
-	}
-	return strings.ToValidUTF8(s[:limit-len(ellipsis)], "") + ellipsis
-}
-
-// EachError yields the count of every kind of error, in no particular order.
-func (s *Series) EachError() iter.Seq2[string, int64] {
-	return func(yield func(string, int64) bool) {
-		for kind, c := range s.errors {
-			if !yield(kind, c.Count) {
-				return
-			}
-		}
-	}
 }

@@ -77,6 +77,11 @@ func (set *Set) Timing(s *Series, name string) *Histogram {
 	return paddedEntry(&s.timings, name, set.padded)
 }
 
+// Counter returns a counter of one of the set's series, for the caller to add to.
+func (set *Set) Counter(s *Series, name string) *int64 {
+	return paddedEntry(&s.counters, name, set.padded)
+}
+
 // Measure returns the histogram of a measure.
 func (set *Set) Measure(name string) *Measure {
 	return paddedEntry(&set.measures, name, set.padded)
@@ -194,38 +199,6 @@ func (a *Attempts) Add(set *Set) {
 			a.Latency.Merge(&s.Latency)
 		}
 	}
-}
-
-// Problem is one kind of error, summed over all the actions that had it.
-type Problem struct {
-	Kind string `json:"kind"`
-	// Message is an example, as given by a provider or its target.
-	Message string   `json:"message"`
-	Count   int64    `json:"count"`
-	Actions []string `json:"actions"`
-}
-
-// Problems returns the kinds of error over all series, most frequent first.
-func (set *Set) Problems() []Problem {
-	var byKind map[string]*Problem
-	for _, key := range set.keys() {
-		for kind, c := range set.series[key].errors {
-			p := entry(&byKind, kind)
-			p.Kind, p.Message = kind, cmp.Or(p.Message, c.Message)
-			p.Count += c.Count
-			p.Actions = append(p.Actions, key.Action)
-		}
-	}
-	problems := make([]Problem, 0, len(byKind))
-	for _, p := range byKind {
-		slices.Sort(p.Actions)
-		p.Actions = slices.Compact(p.Actions)
-		problems = append(problems, *p)
-	}
-	slices.SortFunc(problems, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind))
-	})
-	return problems
 }
 
 // EachSeries yields every series, including the auxiliary ones, in no particular order.

@@ -42,6 +42,7 @@ type storedSeries struct {
 	Route       string                      `cbor:"14,keyasint,omitempty"`
 	Refused     int64                       `cbor:"15,keyasint,omitempty"`
 	Waits       Waits                       `cbor:"16,keyasint,omitzero"`
+	Counters    map[string]int64            `cbor:"17,keyasint,omitempty"`
 }
 
 type storedSessions struct {
@@ -160,6 +161,7 @@ func (s *Series) stored(key Key) storedSeries {
 		OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped, Unanswered: s.Unanswered,
 		Latency: s.Latency.stored(), Service: s.Service.stored(), Lag: s.Lag.stored(),
 		Errors: s.errors.stored(), Timings: storedEntries(s.timings), Refused: s.Refused, Waits: s.Waits,
+		Counters: mapValues(s.counters, func(n *int64) int64 { return *n }),
 	}
 }
 
@@ -172,6 +174,9 @@ func (s *Series) load(stored storedSeries) error {
 	err := errors.Join(s.Latency.load(stored.Latency), s.Service.load(stored.Service), s.Lag.load(stored.Lag))
 	for name, h := range stored.Timings {
 		err = errors.Join(err, s.Timing(name).load(h))
+	}
+	for name, n := range stored.Counters {
+		*s.Counter(name) = n
 	}
 	return err
 }
@@ -196,14 +201,6 @@ func (s *Sessions) load(stored storedSessions) error {
 		*counters[i] = stored.Counters[i]
 	}
 	return s.StartDelay.load(stored.StartDelay)
-}
-
-func (c causes) stored() map[string]cause {
-	return mapValues(c, func(entry *cause) cause { return *entry })
-}
-
-func loadCauses(stored map[string]cause) causes {
-	return mapValues(stored, func(c cause) *cause { return &c })
 }
 
 func (h *Histogram) isEmpty() bool { return h.count == 0 }

@@ -48,6 +48,23 @@ type Figures struct {
 	Latency   Distribution            `json:"latency_ms"`
 	Service   Distribution            `json:"service_ms"`
 	Lag       Distribution            `json:"lag_ms"`
+	Bytes     ByteFigures             `json:"bytes"`
+	// Counter holds the providers' other counters.
+	Counter map[string]CounterFigures `json:"counter"`
+}
+
+// ByteFigures count requests and replies on the wire, without TLS. They are nil if no provider counted them.
+type ByteFigures struct {
+	Sent              *int64   `json:"sent"`
+	Received          *int64   `json:"received"`
+	SentPerSecond     *float64 `json:"sent_per_second"`
+	ReceivedPerSecond *float64 `json:"received_per_second"`
+}
+
+// CounterFigures describe a counter of a provider. They are nil if the provider has not reported it.
+type CounterFigures struct {
+	Total     *int64   `json:"total"`
+	PerSecond *float64 `json:"per_second"`
 }
 
 // SessionFigures describe a set of sessions.
@@ -105,7 +122,7 @@ func (set *Set) Summarize(elapsed time.Duration, names state.Declared) Summary {
 // summarize computes only the listed top-level sections, and the cheap ones. A nil list means all.
 func (set *Set) summarize(elapsed time.Duration, names state.Declared, sections []string) Summary {
 	all := set.withDeclared(names)
-	z := summarizer{set: all, duration: elapsed, timings: names.Timings}
+	z := summarizer{set: all, duration: elapsed, timings: names.Timings, counters: names.Counters}
 	bySource := groupKeys(all.keys(), func(k Key) string { return k.Auxiliary })
 	keys := bySource[""]
 	delete(bySource, "")
@@ -194,8 +211,8 @@ func groupKeys(keys []Key, by func(Key) string) map[string][]Key {
 type summarizer struct {
 	set      *Set
 	duration time.Duration
-	// timings are the declared provider timings, by action.
-	timings map[string][]string
+	// timings and counters are those that the providers declare, by action.
+	timings, counters map[string][]string
 }
 
 func (z *summarizer) actions(keys []Key) map[string]Figures {
@@ -227,7 +244,24 @@ func (z *summarizer) merged(keys []Key) Figures {
 			s.Timing(name)
 		}
 	}
-	return z.figures(&s)
+	f := z.figures(&s)
+	for _, key := range keys {
+		for _, name := range z.counters[key.Action] {
+			f.Counter[name] = z.counter(s.counters[name])
+		}
+	}
+	sent, received := f.Counter[BytesSent], f.Counter[BytesReceived]
+	f.Bytes = ByteFigures{sent.Total, received.Total, sent.PerSecond, received.PerSecond}
+	delete(f.Counter, BytesSent)
+	delete(f.Counter, BytesReceived)
+	return f
+}
+
+func (z *summarizer) counter(total *int64) CounterFigures {
+	if total == nil {
+		return CounterFigures{}
+	}
+	return CounterFigures{Total: total, PerSecond: new(z.rate(float64(*total), time.Second))}
 }
 
 // resendTiming is the timing that a provider reports for each attempt that it sent again.
@@ -252,6 +286,7 @@ func (z *summarizer) figures(s *Series) Figures {
 		PerSecond: z.rate(float64(s.Count()), time.Second),
 		Errors:    s.errors.counts(),
 		Timing:    map[string]Distribution{},
+		Counter:   mapValues(s.counters, z.counter),
 		Latency:   s.Latency.Distribution(), Service: s.Service.Distribution(), Lag: s.Lag.Distribution(),
 	}
 	if ended := s.OK + s.Failed; ended > 0 {

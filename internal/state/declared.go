@@ -9,9 +9,10 @@ import (
 
 // Declared lists the names in a run's configuration, so that a metric without samples is reported as empty.
 type Declared struct {
-	// Actions are listed by population, and Timings by action.
+	// Actions are listed by population, and Timings and Counters by action.
 	Actions  map[string][]string `json:"actions"`
 	Timings  map[string][]string `json:"timings,omitempty"`
+	Counters map[string][]string `json:"counters,omitempty"`
 	Outcomes []string            `json:"outcomes,omitempty"`
 	// Behaviors includes the behaviors that are only called from other behaviors.
 	Behaviors []string `json:"behaviors,omitempty"`
@@ -32,6 +33,7 @@ func (d Declared) Merge(other Declared) Declared {
 	return Declared{
 		Actions:   mergeByKey(d.Actions, other.Actions, union),
 		Timings:   mergeByKey(d.Timings, other.Timings, union),
+		Counters:  mergeByKey(d.Counters, other.Counters, union),
 		Outcomes:  union(d.Outcomes, other.Outcomes),
 		Behaviors: union(d.Behaviors, other.Behaviors),
 		Measures:  union(d.Measures, other.Measures),

@@ -27,6 +27,8 @@ type Operation struct {
 	Args, Result []Field
 	// Timings names the timed phases of a call, without the "_ms" suffix.
 	Timings []string
+	// Counters names what a call counts, such as "bytes_sent".
+	Counters []string
 	// Streams is set if the action can deliver messages while it runs. Message lists their fields.
 	Streams bool
 	Message []Field

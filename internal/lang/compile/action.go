@@ -69,7 +69,7 @@ func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Ac
 func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation,
 	scope expr.Scope) expr.Scope {
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
-	a.Provider, a.Timings = b.selectProvider(block), op.Timings
+	a.Provider, a.Timings, a.Counters = b.selectProvider(block), op.Timings, op.Counters
 	defaultsKnown := !b.anyClient && (b.block == nil || !b.block.Incomplete)
 	a.Args = b.compileArguments(op.Name, op.Args, b.argumentBlocks(block, scope), defaultsKnown)
 	if a.Provider != nil {

@@ -102,7 +102,10 @@ func (c *compiler) compileParams(sim *program.Simulation, b *hclspec.Block) bool
 
 // declaredNames lists the names under which a run of sim reports figures.
 func declaredNames(sim *program.Simulation) state.Declared {
-	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
+	d := state.Declared{
+		Actions: map[string][]string{}, Timings: map[string][]string{}, Counters: map[string][]string{},
+		Edges: map[string][]state.Edge{},
+	}
 	for _, p := range sim.Populations {
 		r := reachableFrom(p)
 		sendsNothing := func(name string) bool { return r.actions[name].Args == nil }
@@ -127,6 +130,9 @@ func declaredNames(sim *program.Simulation) state.Declared {
 		}
 		if len(a.Timings) > 0 {
 			d.Timings[a.Name] = a.Timings
+		}
+		if len(a.Counters) > 0 {
+			d.Counters[a.Name] = a.Counters
 		}
 		onMessage := cmp.Or(a.OnMessage, new(program.OnMessage))
 		for _, outcome := range slices.Concat(a.Outcomes, onMessage.Outcomes) {

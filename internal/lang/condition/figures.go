@@ -59,8 +59,8 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 			names[kind] = declared
 		}
 	}
-	if timings, known := c.timingNames(); known {
-		names["timing"] = timings
+	if timings, counters, known := c.providerFigureNames(); known {
+		names["timing"], names["counter"] = timings, counters
 	}
 	return figureChecker{c, names}
 }
@@ -84,18 +84,21 @@ func (c Compiler) FigureNames(kind string) (names []string, known bool) {
 	return names, true
 }
 
-func (c Compiler) timingNames() (names []string, known bool) {
+// providerFigureNames returns the keys of metrics.timing and metrics.counter.
+func (c Compiler) providerFigureNames() (timings, counters []string, known bool) {
 	for _, provider := range c.Config.ProviderTypes() {
 		if c.Schemas[provider] == nil {
-			return nil, false
+			return nil, nil, false
 		}
 		for _, op := range c.Schemas[provider].Actions {
 			for _, name := range op.Timings {
-				names = append(names, name+"_ms")
+				timings = append(timings, name+"_ms")
 			}
+			counters = append(counters, op.Counters...)
 		}
 	}
-	return names, true
+	countsBytes := func(name string) bool { return name == metrics.BytesSent || name == metrics.BytesReceived }
+	return timings, slices.DeleteFunc(counters, countsBytes), true
 }
 
 func (f figureChecker) check(condition hcl.Expression) {

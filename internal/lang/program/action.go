@@ -27,6 +27,8 @@ type Action struct {
 	Reads [][]string
 	// Timings names the phases of a call that the provider measures, in the order in which a reply gives them.
 	Timings []string
+	// Counters names what the provider counts for a call, in the same way.
+	Counters []string
 
 	// ForEach gives a collection. When and Percent apply to each element if they read `each`, and otherwise once, first.
 	ForEach *expr.Expr

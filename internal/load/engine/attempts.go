@@ -254,6 +254,9 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 			a.timing(i).Record(timing)
 		}
 	}
+	for i, n := range reply.Counters[:min(len(reply.Counters), len(a.Counters))] {
+		*a.counter(i) += n
+	}
 }
 
 func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) {

@@ -24,9 +24,10 @@ type boundAction struct {
 	*program.Action
 	script *boundScript
 	series *metrics.Series
-	// timings are indexed like Action.Timings, and bound on first use.
-	timings []*metrics.Histogram
-	slowest *attempt.Slowest
+	// timings and counters are indexed like those of the Action, and bound on first use.
+	timings  []*metrics.Histogram
+	counters []*int64
+	slowest  *attempt.Slowest
 }
 
 type boundBehavior struct {
@@ -73,7 +74,8 @@ func (s *boundScript) action(a *program.Action) *boundAction {
 	}
 	s.actions[a.Index] = &boundAction{
 		Binding: s.bindings[a.Index], Action: a, script: s, timings: make([]*metrics.Histogram, len(a.Timings)),
-		series: s.part.metrics.Series(key), slowest: s.run.precedents.SlowestAnswer(key),
+		counters: make([]*int64, len(a.Counters)), series: s.part.metrics.Series(key),
+		slowest: s.run.precedents.SlowestAnswer(key),
 	}
 	return s.actions[a.Index]
 }
@@ -102,4 +104,11 @@ func (a *boundAction) timing(i int) *metrics.Histogram {
 		a.timings[i] = a.script.part.metrics.Timing(a.series, a.Timings[i])
 	}
 	return a.timings[i]
+}
+
+func (a *boundAction) counter(i int) *int64 {
+	if a.counters[i] == nil {
+		a.counters[i] = a.script.part.metrics.Counter(a.series, a.Counters[i])
+	}
+	return a.counters[i]
 }

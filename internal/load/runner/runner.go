@@ -17,6 +17,7 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/trace"
+	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/host"
 )
@@ -32,6 +33,8 @@ type Options struct {
 	// Deadline must be in the future for anything to be sent.
 	Deadline *Deadline
 	OnSample func(metrics.Sample)
+	// OnSpans, if set, is called from any worker's goroutine. It must not wait, and must not keep the slice.
+	OnSpans func([]span.Span)
 	// OnPoolRequests is called when the engine has requests for the pools. If it is nil, PoolRequestsReady is signalled.
 	OnPoolRequests func()
 	Workers        Workers

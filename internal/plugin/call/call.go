@@ -20,6 +20,15 @@ type Call struct {
 	Args     []byte        // a JSON object of the arguments that vary, or empty if none do
 	Timeout  time.Duration // 0 for none
 	Trace    bool          // asks for the request and the response as text
+	// Span is the attempt's span, which the provider passes on to the target. It is zero without a tracing block.
+	Span SpanContext
+}
+
+// SpanContext identifies a span, as in W3C Trace Context.
+type SpanContext struct {
+	TraceID [16]byte
+	SpanID  [8]byte
+	Sampled bool
 }
 
 // Batch is everything that the engine has to send to one provider. Its lists apply in the order of the fields.
@@ -68,7 +77,10 @@ type Reply struct {
 	// Queued is how long the call waited for a connection because of a limit in the provider's settings.
 	Queued time.Duration
 	// Timings are the times of phases such as "connect", in the order of the action's schema. Zero means not measured.
-	Timings   []time.Duration
+	Timings []time.Duration
+	// Counters are in the order of the action's schema. The list is empty if the provider counted nothing.
+	Counters  []int64
+	Details   Details
 	ErrorKind string
 	Error     string
 	Trace     string
