@@ -4,6 +4,9 @@ package proto
 
 //go:generate go run github.com/bufbuild/buf/cmd/buf@v1.75.0 generate
 
+// Minor is the revision of the protocol within its major version.
+const Minor = 1
+
 // The values that both sides of go-plugin's handshake must agree on.
 const (
 	Major = 1 // the protocol's version

@@ -227,8 +227,11 @@ type Operation struct {
 	Result  []*Field               `protobuf:"bytes,5,rep,name=result,proto3" json:"result,omitempty"`
 	Timings []string               `protobuf:"bytes,6,rep,name=timings,proto3" json:"timings,omitempty"`
 	// The action can send MESSAGE replies, which have the fields of message.
-	Streams       bool     `protobuf:"varint,7,opt,name=streams,proto3" json:"streams,omitempty"`
-	Message       []*Field `protobuf:"bytes,8,rep,name=message,proto3" json:"message,omitempty"`
+	Streams bool     `protobuf:"varint,7,opt,name=streams,proto3" json:"streams,omitempty"`
+	Message []*Field `protobuf:"bytes,8,rep,name=message,proto3" json:"message,omitempty"`
+	// What a call counts. bytes_sent and bytes_received are the bytes of requests
+	// and replies on the wire, without TLS. Since minor 1.
+	Counters      []string `protobuf:"bytes,9,rep,name=counters,proto3" json:"counters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +318,13 @@ func (x *Operation) GetStreams() bool {
 func (x *Operation) GetMessage() []*Field {
 	if x != nil {
 		return x.Message
+	}
+	return nil
+}
+
+func (x *Operation) GetCounters() []string {
+	if x != nil {
+		return x.Counters
 	}
 	return nil
 }
@@ -827,7 +837,9 @@ type Call struct {
 	// Zero is no limit.
 	TimeoutNs int64 `protobuf:"varint,5,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
 	// Asks for the exchange as text.
-	Trace         bool `protobuf:"varint,6,opt,name=trace,proto3" json:"trace,omitempty"`
+	Trace bool `protobuf:"varint,6,opt,name=trace,proto3" json:"trace,omitempty"`
+	// Set only if the simulation has a tracing block. Since minor 1.
+	Span          *SpanContext `protobuf:"bytes,7,opt,name=span,proto3" json:"span,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -904,6 +916,76 @@ func (x *Call) GetTrace() bool {
 	return false
 }
 
+func (x *Call) GetSpan() *SpanContext {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+// The attempt's span, for the provider to pass on as W3C Trace Context.
+type SpanContext struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 16 bytes.
+	TraceId []byte `protobuf:"bytes,1,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	// 8 bytes.
+	SpanId        []byte `protobuf:"bytes,2,opt,name=span_id,json=spanId,proto3" json:"span_id,omitempty"`
+	Sampled       bool   `protobuf:"varint,3,opt,name=sampled,proto3" json:"sampled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpanContext) Reset() {
+	*x = SpanContext{}
+	mi := &file_provider_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpanContext) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpanContext) ProtoMessage() {}
+
+func (x *SpanContext) ProtoReflect() protoreflect.Message {
+	mi := &file_provider_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpanContext.ProtoReflect.Descriptor instead.
+func (*SpanContext) Descriptor() ([]byte, []int) {
+	return file_provider_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SpanContext) GetTraceId() []byte {
+	if x != nil {
+		return x.TraceId
+	}
+	return nil
+}
+
+func (x *SpanContext) GetSpanId() []byte {
+	if x != nil {
+		return x.SpanId
+	}
+	return nil
+}
+
+func (x *SpanContext) GetSampled() bool {
+	if x != nil {
+		return x.Sampled
+	}
+	return false
+}
+
 type Replies struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Replies       []*Reply               `protobuf:"bytes,1,rep,name=replies,proto3" json:"replies,omitempty"`
@@ -913,7 +995,7 @@ type Replies struct {
 
 func (x *Replies) Reset() {
 	*x = Replies{}
-	mi := &file_provider_proto_msgTypes[10]
+	mi := &file_provider_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1007,7 @@ func (x *Replies) String() string {
 func (*Replies) ProtoMessage() {}
 
 func (x *Replies) ProtoReflect() protoreflect.Message {
-	mi := &file_provider_proto_msgTypes[10]
+	mi := &file_provider_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1020,7 @@ func (x *Replies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replies.ProtoReflect.Descriptor instead.
 func (*Replies) Descriptor() ([]byte, []int) {
-	return file_provider_proto_rawDescGZIP(), []int{10}
+	return file_provider_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Replies) GetReplies() []*Reply {
@@ -962,14 +1044,18 @@ type Reply struct {
 	Error     string  `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
 	Trace     string  `protobuf:"bytes,9,opt,name=trace,proto3" json:"trace,omitempty"`
 	// Credentials that the provider has begun to keep for the calling client, by name. simload masks their values.
-	Secrets       []*Secret `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []*Secret `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// In the order of Operation.counters, on a call's last reply. Since minor 1.
+	Counters []int64 `protobuf:"varint,11,rep,packed,name=counters,proto3" json:"counters,omitempty"`
+	// On a call's last reply, also if it failed. Since minor 1.
+	Details       *Details `protobuf:"bytes,12,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_provider_proto_msgTypes[11]
+	mi := &file_provider_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1067,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_provider_proto_msgTypes[11]
+	mi := &file_provider_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1080,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_provider_proto_rawDescGZIP(), []int{11}
+	return file_provider_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -1067,6 +1153,102 @@ func (x *Reply) GetSecrets() []*Secret {
 	return nil
 }
 
+func (x *Reply) GetCounters() []int64 {
+	if x != nil {
+		return x.Counters
+	}
+	return nil
+}
+
+func (x *Reply) GetDetails() *Details {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+// Details describe an attempt, so that a user can find it in the target's logs.
+// The texts are UTF-8. simload replaces invalid bytes, and cuts what is too long.
+type Details struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Method []byte                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// Absolute, with no user name or password.
+	Url []byte `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	// The protocol's number for the answer, if one came.
+	Status    *int64 `protobuf:"varint,3,opt,name=status,proto3,oneof" json:"status,omitempty"`
+	RequestId []byte `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The first 1,024 bytes of the answer's content. It is for a call that is
+	// REJECTED or FAILED, or whose template has reads.
+	Reply         []byte `protobuf:"bytes,5,opt,name=reply,proto3" json:"reply,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Details) Reset() {
+	*x = Details{}
+	mi := &file_provider_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Details) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Details) ProtoMessage() {}
+
+func (x *Details) ProtoReflect() protoreflect.Message {
+	mi := &file_provider_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Details.ProtoReflect.Descriptor instead.
+func (*Details) Descriptor() ([]byte, []int) {
+	return file_provider_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Details) GetMethod() []byte {
+	if x != nil {
+		return x.Method
+	}
+	return nil
+}
+
+func (x *Details) GetUrl() []byte {
+	if x != nil {
+		return x.Url
+	}
+	return nil
+}
+
+func (x *Details) GetStatus() int64 {
+	if x != nil && x.Status != nil {
+		return *x.Status
+	}
+	return 0
+}
+
+func (x *Details) GetRequestId() []byte {
+	if x != nil {
+		return x.RequestId
+	}
+	return nil
+}
+
+func (x *Details) GetReply() []byte {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
 type Secret struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1077,7 +1259,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_provider_proto_msgTypes[12]
+	mi := &file_provider_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1271,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_provider_proto_msgTypes[12]
+	mi := &file_provider_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1284,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_provider_proto_rawDescGZIP(), []int{12}
+	return file_provider_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Secret) GetName() string {
@@ -1127,7 +1309,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_provider_proto_msgTypes[13]
+	mi := &file_provider_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1321,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_provider_proto_msgTypes[13]
+	mi := &file_provider_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1334,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_provider_proto_rawDescGZIP(), []int{13}
+	return file_provider_proto_rawDescGZIP(), []int{15}
 }
 
 var File_provider_proto protoreflect.FileDescriptor
@@ -1166,7 +1348,7 @@ const file_provider_proto_rawDesc = "" +
 	"\x05minor\x18\x03 \x01(\rR\x05minor\x12>\n" +
 	"\n" +
 	"operations\x18\x04 \x03(\v2\x1e.simload.provider.v1.OperationR\n" +
-	"operations\"\xa8\x02\n" +
+	"operations\"\xc4\x02\n" +
 	"\tOperation\x12'\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x17.simload.provider.v1.OpR\x02op\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1175,7 +1357,8 @@ const file_provider_proto_rawDesc = "" +
 	"\x06result\x18\x05 \x03(\v2\x1a.simload.provider.v1.FieldR\x06result\x12\x18\n" +
 	"\atimings\x18\x06 \x03(\tR\atimings\x12\x18\n" +
 	"\astreams\x18\a \x01(\bR\astreams\x124\n" +
-	"\amessage\x18\b \x03(\v2\x1a.simload.provider.v1.FieldR\amessage\"\xb4\x01\n" +
+	"\amessage\x18\b \x03(\v2\x1a.simload.provider.v1.FieldR\amessage\x12\x1a\n" +
+	"\bcounters\x18\t \x03(\tR\bcounters\"\xb4\x01\n" +
 	"\x05Field\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x122\n" +
@@ -1212,7 +1395,7 @@ const file_provider_proto_rawDesc = "" +
 	"\x06cancel\x18\x02 \x03(\x04R\x06cancel\x12#\n" +
 	"\rended_clients\x18\x03 \x03(\x04R\fendedClients\x12)\n" +
 	"\x10forget_templates\x18\x04 \x03(\rR\x0fforgetTemplates\x12'\n" +
-	"\x10start_by_unix_ms\x18\x05 \x01(\x03R\rstartByUnixMs\"\x93\x01\n" +
+	"\x10start_by_unix_ms\x18\x05 \x01(\x03R\rstartByUnixMs\"\xc9\x01\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\btemplate\x18\x02 \x01(\rR\btemplate\x12\x16\n" +
@@ -1220,9 +1403,14 @@ const file_provider_proto_rawDesc = "" +
 	"\x04args\x18\x04 \x01(\fR\x04args\x12\x1d\n" +
 	"\n" +
 	"timeout_ns\x18\x05 \x01(\x03R\ttimeoutNs\x12\x14\n" +
-	"\x05trace\x18\x06 \x01(\bR\x05trace\"?\n" +
+	"\x05trace\x18\x06 \x01(\bR\x05trace\x124\n" +
+	"\x04span\x18\a \x01(\v2 .simload.provider.v1.SpanContextR\x04span\"[\n" +
+	"\vSpanContext\x12\x19\n" +
+	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +
+	"\aspan_id\x18\x02 \x01(\fR\x06spanId\x12\x18\n" +
+	"\asampled\x18\x03 \x01(\bR\asampled\"?\n" +
 	"\aReplies\x124\n" +
-	"\areplies\x18\x01 \x03(\v2\x1a.simload.provider.v1.ReplyR\areplies\"\xc1\x02\n" +
+	"\areplies\x18\x01 \x03(\v2\x1a.simload.provider.v1.ReplyR\areplies\"\x95\x03\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x123\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1b.simload.provider.v1.StatusR\x06status\x12\x16\n" +
@@ -1237,7 +1425,17 @@ const file_provider_proto_rawDesc = "" +
 	"\x05error\x18\b \x01(\tR\x05error\x12\x14\n" +
 	"\x05trace\x18\t \x01(\tR\x05trace\x125\n" +
 	"\asecrets\x18\n" +
-	" \x03(\v2\x1b.simload.provider.v1.SecretR\asecrets\"2\n" +
+	" \x03(\v2\x1b.simload.provider.v1.SecretR\asecrets\x12\x1a\n" +
+	"\bcounters\x18\v \x03(\x03R\bcounters\x126\n" +
+	"\adetails\x18\f \x01(\v2\x1c.simload.provider.v1.DetailsR\adetails\"\x90\x01\n" +
+	"\aDetails\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\fR\x06method\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\fR\x03url\x12\x1b\n" +
+	"\x06status\x18\x03 \x01(\x03H\x00R\x06status\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\fR\trequestId\x12\x14\n" +
+	"\x05reply\x18\x05 \x01(\fR\x05replyB\t\n" +
+	"\a_status\"2\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\a\n" +
@@ -1278,24 +1476,26 @@ func file_provider_proto_rawDescGZIP() []byte {
 }
 
 var file_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_provider_proto_goTypes = []any{
-	(Op)(0),            // 0: simload.provider.v1.Op
-	(Status)(0),        // 1: simload.provider.v1.Status
-	(*Schema)(nil),     // 2: simload.provider.v1.Schema
-	(*Operation)(nil),  // 3: simload.provider.v1.Operation
-	(*Field)(nil),      // 4: simload.provider.v1.Field
-	(*Block)(nil),      // 5: simload.provider.v1.Block
-	(*Template)(nil),   // 6: simload.provider.v1.Template
-	(*Path)(nil),       // 7: simload.provider.v1.Path
-	(*Report)(nil),     // 8: simload.provider.v1.Report
-	(*Diagnostic)(nil), // 9: simload.provider.v1.Diagnostic
-	(*Batch)(nil),      // 10: simload.provider.v1.Batch
-	(*Call)(nil),       // 11: simload.provider.v1.Call
-	(*Replies)(nil),    // 12: simload.provider.v1.Replies
-	(*Reply)(nil),      // 13: simload.provider.v1.Reply
-	(*Secret)(nil),     // 14: simload.provider.v1.Secret
-	(*Empty)(nil),      // 15: simload.provider.v1.Empty
+	(Op)(0),             // 0: simload.provider.v1.Op
+	(Status)(0),         // 1: simload.provider.v1.Status
+	(*Schema)(nil),      // 2: simload.provider.v1.Schema
+	(*Operation)(nil),   // 3: simload.provider.v1.Operation
+	(*Field)(nil),       // 4: simload.provider.v1.Field
+	(*Block)(nil),       // 5: simload.provider.v1.Block
+	(*Template)(nil),    // 6: simload.provider.v1.Template
+	(*Path)(nil),        // 7: simload.provider.v1.Path
+	(*Report)(nil),      // 8: simload.provider.v1.Report
+	(*Diagnostic)(nil),  // 9: simload.provider.v1.Diagnostic
+	(*Batch)(nil),       // 10: simload.provider.v1.Batch
+	(*Call)(nil),        // 11: simload.provider.v1.Call
+	(*SpanContext)(nil), // 12: simload.provider.v1.SpanContext
+	(*Replies)(nil),     // 13: simload.provider.v1.Replies
+	(*Reply)(nil),       // 14: simload.provider.v1.Reply
+	(*Details)(nil),     // 15: simload.provider.v1.Details
+	(*Secret)(nil),      // 16: simload.provider.v1.Secret
+	(*Empty)(nil),       // 17: simload.provider.v1.Empty
 }
 var file_provider_proto_depIdxs = []int32{
 	3,  // 0: simload.provider.v1.Schema.operations:type_name -> simload.provider.v1.Operation
@@ -1312,26 +1512,28 @@ var file_provider_proto_depIdxs = []int32{
 	9,  // 11: simload.provider.v1.Report.diagnostics:type_name -> simload.provider.v1.Diagnostic
 	7,  // 12: simload.provider.v1.Diagnostic.at:type_name -> simload.provider.v1.Path
 	11, // 13: simload.provider.v1.Batch.calls:type_name -> simload.provider.v1.Call
-	13, // 14: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
-	1,  // 15: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
-	14, // 16: simload.provider.v1.Reply.secrets:type_name -> simload.provider.v1.Secret
-	15, // 17: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
-	5,  // 18: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
-	5,  // 19: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
-	6,  // 20: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
-	10, // 21: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
-	15, // 22: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
-	2,  // 23: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
-	8,  // 24: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
-	8,  // 25: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
-	8,  // 26: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
-	12, // 27: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
-	15, // 28: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	12, // 14: simload.provider.v1.Call.span:type_name -> simload.provider.v1.SpanContext
+	14, // 15: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
+	1,  // 16: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
+	16, // 17: simload.provider.v1.Reply.secrets:type_name -> simload.provider.v1.Secret
+	15, // 18: simload.provider.v1.Reply.details:type_name -> simload.provider.v1.Details
+	17, // 19: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
+	5,  // 20: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
+	5,  // 21: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
+	6,  // 22: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
+	10, // 23: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
+	17, // 24: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
+	2,  // 25: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
+	8,  // 26: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
+	8,  // 27: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
+	8,  // 28: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
+	13, // 29: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
+	17, // 30: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
+	25, // [25:31] is the sub-list for method output_type
+	19, // [19:25] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_provider_proto_init() }
@@ -1339,13 +1541,14 @@ func file_provider_proto_init() {
 	if File_provider_proto != nil {
 		return
 	}
+	file_provider_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_provider_proto_rawDesc), len(file_provider_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -10,7 +10,8 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
-// Wants reports whether the configuration reads a field of the result; if not, skip it. Outside a call it is true.
+// Wants reports whether the configuration reads a field of the result; if not, skip it. With an empty field, it
+// reports whether any part of the result is read. Outside a call it is true.
 func Wants(ctx context.Context, field string) bool {
 	c := serve.From(ctx)
 	return c == nil || c.Wants(field)

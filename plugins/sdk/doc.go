@@ -34,6 +34,9 @@
 //	file       the user names a file, and this string or []byte gets the content
 //	item       this argument of a check is the item's column of that name, unless `with` sets it
 //	timing     this time.Duration of a result has a histogram; zero is not recorded
+//	counter    this int64 of a result is added to a total, also if it is returned with an error
+//
+// The counters bytes_sent and bytes_received are the bytes of requests and replies on the wire, without TLS.
 //
 // Settings whose address holds a secret may have a method Targets() []string in place of target fields.
 //
@@ -65,6 +68,9 @@
 //
 // An error or a panic fails the one call. [Kind] names the failure, and [Reject] marks an answer that `expect` may
 // accept. What a handler prints goes to the provider's log, which SIMLOAD_LOG shows.
+//
+// [Describe] tells `simload samples` what was sent and received, and [TraceContext] gives the headers that continue a
+// session's trace in the target.
 //
 // The SDK times each handler. [StopClock] ends that time early, [Elapsed] reads it for a timing field, and [PerClient]
 // keeps a connection for each client. Most providers need no more. [Wants], [WantsInMessage], [Reuse], [Held] and

@@ -102,7 +102,9 @@ func providerFromProto(s *proto.Schema) (*schema.Provider, error) {
 }
 
 func operationFromProto(o *proto.Operation) (schema.Operation, error) {
-	op := schema.Operation{Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings(), Streams: o.GetStreams()}
+	op := schema.Operation{
+		Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings(), Counters: o.GetCounters(), Streams: o.GetStreams(),
+	}
 	var argsErr, resultErr, messageErr error
 	op.Args, argsErr = fieldsFromProto(o.GetArgs())
 	op.Result, resultErr = fieldsFromProto(o.GetResult())

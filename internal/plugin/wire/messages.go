@@ -31,6 +31,17 @@ func AppendCall(dst []byte, c *call.Call) []byte {
 	dst = appendString(dst, 4, UnsafeString(c.Args))
 	dst = appendVarint(dst, 5, uint64(c.Timeout))
 	dst = appendVarint(dst, 6, protowire.EncodeBool(c.Trace))
+	if c.Span != (call.SpanContext{}) {
+		dst = appendSpan(dst, &c.Span)
+	}
+	return closeMessage(dst, start)
+}
+
+func appendSpan(dst []byte, s *call.SpanContext) []byte {
+	dst, start := openMessage(dst, 7)
+	dst = appendString(dst, 1, UnsafeString(s.TraceID[:]))
+	dst = appendString(dst, 2, UnsafeString(s.SpanID[:]))
+	dst = appendVarint(dst, 3, protowire.EncodeBool(s.Sampled))
 	return closeMessage(dst, start)
 }
 
@@ -61,6 +72,8 @@ func AppendReply(dst []byte, r *call.Reply) []byte {
 	for _, s := range r.Secrets {
 		dst = appendSecret(dst, s)
 	}
+	dst = appendList(dst, 11, r.Counters)
+	dst = appendString(dst, 12, string(r.Details))
 	return closeMessage(dst, start)
 }
 
@@ -109,6 +122,22 @@ func parseCall(c *call.Call, msg []byte, err *error) {
 			c.Timeout = time.Duration(f.varint)
 		case wireVarint | 6:
 			c.Trace = f.varint != 0
+		case wireBytes | 7:
+			parseSpan(&c.Span, f.bytes, err)
+		}
+	}
+}
+
+func parseSpan(s *call.SpanContext, msg []byte, err *error) {
+	f := fieldReader{rest: msg, err: err}
+	for f.next() {
+		switch f.tag {
+		case wireBytes | 1:
+			copy(s.TraceID[:], f.bytes)
+		case wireBytes | 2:
+			copy(s.SpanID[:], f.bytes)
+		case wireVarint | 3:
+			s.Sampled = f.varint != 0
 		}
 	}
 }
@@ -116,17 +145,44 @@ func parseCall(c *call.Call, msg []byte, err *error) {
 // ParseReplies appends the replies in msg to dst. Their strings share msg's memory, so it must never change afterwards.
 func ParseReplies(msg []byte, dst []call.Reply) ([]call.Reply, error) {
 	var err error
+	var lists listMemory
 	f := fieldReader{rest: msg, err: &err}
 	for f.next() {
 		if f.tag == wireBytes|1 {
 			dst = append(dst, call.Reply{})
-			parseReply(&dst[len(dst)-1], f.bytes, &err)
+			lists.replies = min(1+len(f.rest)/max(len(f.bytes), 1), maxRepliesPerAllocation)
+			parseReply(&dst[len(dst)-1], f.bytes, &lists, &err)
 		}
 	}
 	return dst, err
 }
 
-func parseReply(r *call.Reply, msg []byte, err *error) {
+// maxRepliesPerAllocation bounds the memory that is wasted if one reply's lists are far longer than the others'.
+const maxRepliesPerAllocation = 64
+
+// listMemory is the unused memory for the lists of a message's replies, which share their allocations.
+type listMemory struct {
+	timings  []time.Duration
+	counters []int64
+	replies  int // an estimate of the replies that are still to be read
+}
+
+// parseSharedList is parseList for a reply. It takes a new list's memory from free, which it refills for that many
+// replies if needed.
+func parseSharedList[T integer](dst []T, f *fieldReader, free *[]T, replies int) []T {
+	const maxSharedBytes = 256
+	if dst != nil || f.tag&wireBytes == 0 || len(f.bytes) > maxSharedBytes {
+		return parseList(dst, f)
+	}
+	count := countVarints(f.bytes)
+	if len(*free) < count {
+		*free = make([]T, count*replies)
+	}
+	dst, *free = (*free)[:0:count], (*free)[count:]
+	return parsePacked(dst, f)
+}
+
+func parseReply(r *call.Reply, msg []byte, lists *listMemory, err *error) {
 	f := fieldReader{rest: msg, err: err}
 	for f.next() {
 		switch f.tag {
@@ -141,7 +197,7 @@ func parseReply(r *call.Reply, msg []byte, err *error) {
 		case wireVarint | 5:
 			r.Queued = time.Duration(f.varint)
 		case wireBytes | 6, wireVarint | 6:
-			r.Timings = parseList(r.Timings, &f)
+			r.Timings = parseSharedList(r.Timings, &f, &lists.timings, lists.replies)
 		case wireBytes | 7:
 			// Copied, because the engine keeps error kinds and texts, which would pin the whole message in memory.
 			r.ErrorKind = string(f.bytes)
@@ -151,8 +207,20 @@ func parseReply(r *call.Reply, msg []byte, err *error) {
 			r.Trace = UnsafeString(f.bytes)
 		case wireBytes | 10:
 			r.Secrets = append(r.Secrets, parseSecret(f.nested()))
+		case wireBytes | 11, wireVarint | 11:
+			r.Counters = parseSharedList(r.Counters, &f, &lists.counters, lists.replies)
+		case wireBytes | 12:
+			r.Details = mergeDetails(r.Details, f.bytes)
 		}
 	}
+}
+
+// mergeDetails concatenates, which is how protobuf merges a message that is sent in several parts.
+func mergeDetails(earlier call.Details, part []byte) call.Details {
+	if earlier == "" {
+		return call.Details(UnsafeString(part))
+	}
+	return earlier + call.Details(part)
 }
 
 func parseSecret(f fieldReader) (s call.Secret) {
@@ -287,15 +355,17 @@ func parseList[T integer](dst []T, f *fieldReader) []T {
 	if f.tag&wireBytes == 0 {
 		return append(dst, T(f.varint))
 	}
-	packed := f.nested()
-	dst = slices.Grow(dst, countVarints(packed.rest))
-	for len(packed.rest) > 0 {
-		v, n := protowire.ConsumeVarint(packed.rest)
-		ok := packed.advance(n)
-		if !ok {
+	return parsePacked(slices.Grow(dst, countVarints(f.bytes)), f)
+}
+
+func parsePacked[T integer](dst []T, f *fieldReader) []T {
+	for packed := f.bytes; len(packed) > 0; {
+		v, n := protowire.ConsumeVarint(packed)
+		if n < 0 {
+			*f.err = errMalformed
 			break
 		}
-		dst = append(dst, T(v))
+		dst, packed = append(dst, T(v)), packed[n:]
 	}
 	return dst
 }

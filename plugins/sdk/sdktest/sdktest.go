@@ -166,6 +166,8 @@ type Call struct {
 	Timeout time.Duration
 	StartBy time.Time
 	Trace   bool // asks for the request and the response as text, as `simload try` does
+	// Span is what sdk.TraceContext passes on, as under a tracing block. Its ids have 16 and 8 bytes.
+	Span *proto.SpanContext
 }
 
 func (c Call) block() *proto.Block {
@@ -206,7 +208,7 @@ func (p *Provider) Begin(c Call) *Pending {
 	pending := &Pending{provider: p, id: uint64(c.Worker)<<call.WorkerShift | p.lastID}
 	batch := &proto.Batch{Calls: []*proto.Call{{
 		Id: pending.id, Template: p.template(c), Client: c.Client, Args: []byte(c.Varying), TimeoutNs: int64(c.Timeout),
-		Trace: c.Trace,
+		Trace: c.Trace, Span: c.Span,
 	}}}
 	if !c.StartBy.IsZero() {
 		batch.StartByUnixMs = c.StartBy.UnixMilli()

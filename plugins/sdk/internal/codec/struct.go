@@ -30,6 +30,7 @@ type Struct struct {
 	doc         string
 	fields      []field
 	timings     []field
+	counters    []field
 	exclusions  [][2]int // pairs of fields that share a one_of tag
 	hasValidate bool     // the struct has a Validate method
 }
@@ -50,7 +51,7 @@ var (
 	validName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 	// protocolOptions are sent to simload in the schema. sdkOptions are implemented by the SDK alone.
 	protocolOptions = []string{"required", "sensitive", "block", "segments", "target", "item"}
-	sdkOptions      = []string{"file", "timing", "constant"}
+	sdkOptions      = []string{"file", "timing", "counter", "constant"}
 )
 
 // ValidName reports whether name is valid for a field or an operation.
@@ -87,10 +88,12 @@ func newStruct(t reflect.Type, outer []reflect.Type) (*Struct, error) {
 
 func (r *Struct) add(f field) error {
 	switch {
-	case r.find(f.name) >= 0 || slices.Contains(r.Timings(), f.name):
+	case r.find(f.name) >= 0 || slices.Contains(r.Timings(), f.name) || slices.Contains(r.Counters(), f.name):
 		return fmt.Errorf("the name %q is used twice", f.name)
 	case f.has("timing"):
 		r.timings = append(r.timings, f)
+	case f.has("counter"):
+		r.counters = append(r.counters, f)
 	case len(r.fields) == maxFields:
 		return fmt.Errorf("a struct may have %d fields at most", maxFields)
 	default:
@@ -120,6 +123,9 @@ func newField(declared reflect.StructField, outer []reflect.Type) (f field, err 
 	}
 	if f.has("timing") && declared.Type != durationType {
 		return f, errors.New("a timing must be a time.Duration")
+	}
+	if f.has("counter") && (!reflect.Zero(declared.Type).CanInt() || declared.Type == durationType) {
+		return f, errors.New("a counter must be an int or an int64")
 	}
 	if f.typeCodec, err = newTypeCodec(declared.Type, f.has("file"), outer); err != nil {
 		return f, err
@@ -173,7 +179,7 @@ func (r *Struct) Select(names []string) (FieldSet, error) {
 	return s, nil
 }
 
-// Describe returns the schema of the fields, except for timings.
+// Describe returns the schema of the fields, except for timings and counters.
 func (r *Struct) Describe() (described []*proto.Field) {
 	for _, f := range r.fields {
 		d := &proto.Field{
@@ -192,8 +198,13 @@ func (r *Struct) Describe() (described []*proto.Field) {
 func (r *Struct) Doc() string { return r.doc }
 
 // Timings names the fields with the option "timing": durations that are reported as metrics, and not as JSON.
-func (r *Struct) Timings() (names []string) {
-	for _, f := range r.timings {
+func (r *Struct) Timings() []string { return namesOf(r.timings) }
+
+// Counters names the fields with the option "counter": numbers that are added to metrics, and not sent as JSON.
+func (r *Struct) Counters() []string { return namesOf(r.counters) }
+
+func namesOf(fields []field) (names []string) {
+	for _, f := range fields {
 		names = append(names, f.name)
 	}
 	return names
@@ -203,6 +214,14 @@ func (r *Struct) Timings() (names []string) {
 func (r *Struct) AppendTimings(dst []time.Duration, v reflect.Value) []time.Duration {
 	for i := range r.timings {
 		dst = append(dst, time.Duration(v.Field(r.timings[i].index).Int()))
+	}
+	return dst
+}
+
+// AppendCounters appends the values of v's counter fields.
+func (r *Struct) AppendCounters(dst []int64, v reflect.Value) []int64 {
+	for i := range r.counters {
+		dst = append(dst, v.Field(r.counters[i].index).Int())
 	}
 	return dst
 }

@@ -16,10 +16,11 @@ import (
 // and no channel unless Done is called.
 type Call struct {
 	*arrival
-	template   *template // the action, with its constant arguments
-	id, client uint64
-	args       string
-	timeout    time.Duration
+	template    *template // the action, with its constant arguments
+	id, client  uint64
+	args        string
+	timeout     time.Duration
+	traceParent string // empty unless the simulation has a tracing block
 
 	// Guarded by stream.mu.
 	tableLinks
@@ -38,6 +39,7 @@ type Call struct {
 	done                       chan struct{}
 	closer                     io.Closer
 	extras                     *extras
+	details                    *details // the executor's, from when the handler begins until the final reply
 	// The service clock, which measures the time charged to the target. Both are offsets from received.
 	started, stopped time.Duration
 }
@@ -179,8 +181,8 @@ func (c *Call) readyAt(now time.Time, age time.Duration) error {
 func (c *Call) isOverdue(age time.Duration) bool { return c.timeout > 0 && age >= c.timeout }
 
 // begin starts the service clock, if the call may still be sent. If the timeout has passed already, the time was spent
-// in simload, so the error does not blame the target.
-func (c *Call) begin() error {
+// in simload, so the error does not blame the target. d is where the handler's description of the attempt goes.
+func (c *Call) begin(d *details) error {
 	now := time.Now()
 	age := now.Sub(c.received)
 	c.mu.Lock()
@@ -189,6 +191,7 @@ func (c *Call) begin() error {
 	switch {
 	case err == nil:
 		c.started, c.clockStarted = age, true
+		c.useDetails(d)
 	case errors.Is(err, context.DeadlineExceeded):
 		return errLate
 	}
@@ -232,8 +235,11 @@ func (c *Call) Elapsed() time.Duration {
 	return time.Since(c.received) - c.started
 }
 
-// Wants reports whether anything reads a field of the result.
-func (c *Call) Wants(field string) bool { return c.template.reads.Child(field) != nil }
+// Wants reports whether anything reads a field of the result or, if field is empty, any part of it.
+func (c *Call) Wants(field string) bool {
+	reads := c.template.reads
+	return reads != nil && (field == "" || reads.Child(field) != nil)
+}
 
 // Worker is the number of the worker that made the call.
 func (c *Call) Worker() int { return call.WorkerOf(c.id) }

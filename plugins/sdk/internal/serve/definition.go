@@ -58,7 +58,7 @@ type operation struct {
 	argsType     reflect.Type
 	args, result *codec.Struct
 	message      *codec.Struct // nil unless it streams
-	// handle runs the author's handler, and leaves its result and timings in the executor's buffers.
+	// handle runs the author's handler, and leaves its result, timings and counters in the executor's buffers.
 	handle func(*Call, *executor) error
 }
 
@@ -67,7 +67,7 @@ func Define[P, S any](name, version string, configure func(context.Context, S) (
 	type validator interface{ ValidateFor(S) error }
 	d := &Definition{
 		validator:  reflect.TypeFor[validator](),
-		schema:     &proto.Schema{Name: name, Version: version},
+		schema:     &proto.Schema{Name: name, Version: version, Minor: proto.Minor},
 		operations: map[operationKey]*operation{},
 		configure: func(ctx context.Context, settings reflect.Value) (any, error) {
 			return configure(ctx, settings.Interface().(S))
@@ -103,7 +103,7 @@ func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Ca
 		if err := c.decodeArguments(reflect.ValueOf(&f.args).Elem()); err != nil {
 			return err
 		}
-		if err := c.begin(); err != nil {
+		if err := c.begin(&e.details); err != nil {
 			return err
 		}
 		provider, _ := c.instance.value.(P) // P's zero value, if P is an interface and nil
@@ -166,7 +166,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	if err := key.validateName(); err != nil {
 		return nil, err
 	}
-	if o.args, err = newStructWithoutTimings(o.argsType); err != nil {
+	if o.args, err = newStructWithoutMetrics(o.argsType); err != nil {
 		return nil, err
 	}
 	if o.result, err = codec.NewStruct(result); err != nil {
@@ -174,10 +174,10 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	}
 	described := &proto.Operation{
 		Op: key.op, Name: key.name, Doc: o.args.Doc(),
-		Args: o.args.Describe(), Result: o.result.Describe(), Timings: o.result.Timings(),
+		Args: o.args.Describe(), Result: o.result.Describe(), Timings: o.result.Timings(), Counters: o.result.Counters(),
 	}
 	if message != nil {
-		if o.message, err = newStructWithoutTimings(message); err != nil {
+		if o.message, err = newStructWithoutMetrics(message); err != nil {
 			return nil, err
 		}
 		described.Streams, described.Message = true, o.message.Describe()
@@ -190,11 +190,14 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	return described, wire.ValidateNames(described)
 }
 
-// newStructWithoutTimings builds the codec of arguments or of a message, which may have no timing fields.
-func newStructWithoutTimings(t reflect.Type) (*codec.Struct, error) {
+// newStructWithoutMetrics builds the codec of arguments or of a message, which may have no timings or counters.
+func newStructWithoutMetrics(t reflect.Type) (*codec.Struct, error) {
 	r, err := codec.NewStruct(t)
 	if err == nil && r.Timings() != nil {
 		return nil, fmt.Errorf("%q has the option timing, which is for a result", r.Timings()[0])
+	}
+	if err == nil && r.Counters() != nil {
+		return nil, fmt.Errorf("%q has the option counter, which is for a result", r.Counters()[0])
 	}
 	return r, err
 }

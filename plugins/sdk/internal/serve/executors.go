@@ -19,9 +19,11 @@ const (
 
 // executor is a goroutine that handles one call after another, to reuse its grown stack and its buffers.
 type executor struct {
-	wake    chan struct{}
-	result  []byte
-	timings []time.Duration
+	wake     chan struct{}
+	result   []byte
+	timings  []time.Duration
+	counters []int64
+	details  details
 }
 
 // executorPool holds a stream's queue of calls, and adds executors only while the existing ones are blocked.
@@ -144,7 +146,7 @@ func (s *stream) execute(c *Call) {
 
 // handle runs a call's handler and sends its reply. It returns what nextCall does.
 func (s *stream) handle(e *executor, c *Call) (next *Call, idle bool) {
-	e.result, e.timings = e.result[:0], e.timings[:0]
+	e.result, e.timings, e.counters = e.result[:0], e.timings[:0], e.counters[:0]
 	var reply call.Reply
 	c.finalReply(&reply, catchPanic(func() error { return c.template.handle(c, e) }))
 	e.attachResult(&reply)
@@ -198,6 +200,7 @@ func (s *stream) nextCall(e *executor) (c *Call, idle bool) {
 // encoded whatever the error, since a stream usually ends by being cancelled.
 func (e *executor) encodeResult(t *template, result reflect.Value, err error) {
 	e.timings = t.result.AppendTimings(e.timings, result)
+	e.counters = t.result.AppendCounters(e.counters, result)
 	if t.reads != nil && (err == nil || t.message != nil || isRejection(err)) {
 		e.result = t.result.Encode(e.result, result, t.reads)
 	}

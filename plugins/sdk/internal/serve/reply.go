@@ -69,6 +69,7 @@ func (c *Call) finalReply(r *call.Reply, err error) {
 		r.Queued = c.extras.queued
 	}
 	c.moveExtras(r)
+	c.moveDetails(r)
 }
 
 // classify sets r's status and error. A kind that starts with "generator_" blames simload, and is kept after a timeout.
@@ -112,10 +113,10 @@ func defaultKind(err error) string {
 	return "unreachable"
 }
 
-// attachResult adds the executor's result and timings to a reply. The reply shares the executor's buffers, so it must
-// be sent before the executor's next call.
+// attachResult adds the executor's result, timings and counters to a reply. The reply shares the executor's buffers, so
+// it must be sent before the executor's next call.
 func (e *executor) attachResult(r *call.Reply) {
-	r.Timings = e.timings
+	r.Timings, r.Counters = e.timings, e.counters
 	if len(e.result) > wire.MaxValueBytes {
 		r.Status, r.ErrorKind = call.StatusFailed, "reply_too_large"
 		r.Error = fmt.Sprintf("the result is over the limit of %d MiB", wire.MaxValueBytes>>20)

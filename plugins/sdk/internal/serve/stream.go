@@ -137,6 +137,7 @@ func (s *stream) apply(b *call.Batch, startBy int64) {
 func (s *stream) admit(calls []call.Call, a *arrival) {
 	received := a.received.Sub(s.deadlines.epoch)
 	var t *template
+	var parents traceParents
 	for i := range calls {
 		from := &calls[i]
 		if i == 0 || from.Template != calls[i-1].Template {
@@ -154,6 +155,9 @@ func (s *stream) admit(calls []call.Call, a *arrival) {
 			c := &Call{
 				arrival: a, template: t, id: from.ID, client: from.Client,
 				args: wire.UnsafeString(from.Args), timeout: from.Timeout, tracing: from.Trace,
+			}
+			if from.Span.TraceID != ([16]byte{}) {
+				c.traceParent = parents.format(&from.Span, len(calls)-i)
 			}
 			s.calls.add(c)
 			s.instance.uses++
@@ -227,7 +231,7 @@ func (s *stream) expire() {
 		if c.inGrace {
 			cause := c.Err()
 			if !c.hasBegun() {
-				cause = c.begin() // the call is still queued, and begin returns why it cannot be sent
+				cause = c.begin(nil) // the call is still queued, and begin returns why it cannot be sent
 			}
 			var reply call.Reply
 			c.finalReply(&reply, cause)

@@ -19,6 +19,7 @@ type template struct {
 	varying   codec.FieldSet
 	reads     *codec.Reads // the parts of the result that the configuration reads
 	runID     string
+	baggage   string                   // the W3C baggage of calls that have a span
 	reused    atomic.Pointer[reusable] // the value that sdk.Reuse has cached
 
 	streaming    bool
@@ -63,6 +64,7 @@ func (s *Server) Prepare(_ context.Context, from *proto.Template) (*proto.Report
 		return report, nil
 	}
 	t.reads, t.runID = readsFromProto(from.GetReads()), from.GetRun()
+	t.baggage = baggageOf(t.runID)
 	if from.GetBlock().GetOp() == proto.Op_CHECK {
 		t.reads = codec.NewReads([][]string{{}}) // one empty path: the whole result
 	}

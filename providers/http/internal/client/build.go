@@ -30,6 +30,7 @@ type preparedRequest struct {
 	hop
 	request transport.Request
 	host    string // the Host header, which is the name that cookies are stored under
+	id      exchange.RequestID
 }
 
 // buildRequest builds the request by hand, because net/http would add headers and clean the path.
@@ -63,7 +64,7 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 	if !c.dialer.HTTP2 {
 		r.Serialised = c.serialise(h, fields, body)
 	}
-	return preparedRequest{h, r, fields.value("Host")}, nil
+	return preparedRequest{h, r, fields.value("Host"), fields.requestID()}, nil
 }
 
 func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
@@ -150,6 +151,15 @@ func (l fieldList) value(name string) string {
 		return l[i].Value
 	}
 	return ""
+}
+
+func (l fieldList) requestID() (id exchange.RequestID) {
+	for i := range l {
+		if exchange.MayHoldID(l[i].Name) {
+			id.Offer(l[i].Name, l[i].Value)
+		}
+	}
+	return id
 }
 
 func (l fieldList) with(name, value string) fieldList {

@@ -39,6 +39,7 @@ type callState struct {
 	timings         transport.Timings
 	jar             *jar              // nil until the client has been given a cookie
 	receivedCookies map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
+	description     *description
 	// These are the last request and its response. They are large, so they are filled in place.
 	req  preparedRequest
 	resp transport.Response
@@ -55,6 +56,7 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 	if err == nil {
 		err = r.fill(ctx, &s)
 	}
+	s.finishDescription(ctx, r.Body)
 	return r, err
 }
 
@@ -73,11 +75,14 @@ func (c *Client) fetch(ctx context.Context, a *arguments, s *callState) (err err
 
 func (c *Client) initCallState(ctx context.Context, s *callState) {
 	s.runID, s.tracing = sdk.RunID(ctx), sdk.Tracing(ctx)
+	s.description = newDescription()
 	s.readOptions = transport.ReadOptions{
-		Headers:         sdk.Wants(ctx, "headers"),
-		Body:            sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
-		MaxBodyBytes:    c.maxReplyBytes,
-		FollowRedirects: c.followRedirects,
+		Headers:          sdk.Wants(ctx, "headers"),
+		Body:             sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
+		MaxBodyBytes:     c.maxReplyBytes,
+		FollowRedirects:  c.followRedirects,
+		Excerpt:          &s.description.excerpt,
+		ExcerptOfSuccess: sdk.Wants(ctx, ""),
 	}
 	if s.tracing {
 		s.readOptions.Headers, s.readOptions.SampleBytes = true, traceSampleBytes
@@ -109,6 +114,7 @@ func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (
 // exchange sends s.req, and reads its response into s.resp.
 func (c *Client) exchange(ctx context.Context, a *arguments, s *callState) error {
 	req := &s.req
+	s.description.describeRequest(ctx, req)
 	pool, err := c.pool(ctx, req.Origin)
 	if err != nil {
 		return err
@@ -283,6 +289,7 @@ func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event
 	var s callState
 	var streamErr error
 	c.initCallState(ctx, &s)
+	defer func() { s.finishDescription(ctx, r.Body) }()
 	s.readOptions.Stream = func(head transport.Response, body io.Reader) {
 		s.handleResponse(ctx, &head)
 		r.fillHead(ctx, &s, &head)

@@ -15,7 +15,8 @@ import (
 // parse reads a response, and returns its status and body.
 func parse(t *testing.T, from io.Reader) (resp Response, err error) {
 	c := &conn{buffers: &buffers{in: responseReader{Reader: bufio.NewReader(from)}}}
-	_, err = c.receive(t.Context(), http.MethodGet, &ReadOptions{Body: true, MaxBodyBytes: 1 << 20}, new(Timings), &resp)
+	opts := &ReadOptions{Body: true, MaxBodyBytes: 1 << 20, Excerpt: new(Excerpt)}
+	_, err = c.receive(t.Context(), http.MethodGet, opts, new(Timings), &resp)
 	return resp, err
 }
 

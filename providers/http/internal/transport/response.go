@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/exchange"
 )
 
 // receive reads the response to a request into resp, and reports whether the connection can carry another.
@@ -23,6 +24,7 @@ func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t 
 	}
 	resp.Status = s.code
 	f := c.in.extractHeaders(resp, opts)
+	opts.Excerpt.begin(resp, opts)
 	length := 0
 	if hasBody(method, s.code) {
 		length, err = f.length()
@@ -68,7 +70,7 @@ func hasBody(method string, status int) bool {
 // extractHeaders copies into r the cookies, location, encoding and content type, where needed, and returns the framing.
 func (in *responseReader) extractHeaders(r *Response, opts *ReadOptions) framing {
 	f := framing{contentLength: untilClose}
-	follows, keepsBody := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.Stream != nil
+	follows, keepsBody := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.excerpts(r.Status)
 	for name, value := range in.fields() {
 		switch {
 		case equalFold(name, "Set-Cookie"):
@@ -79,6 +81,9 @@ func (in *responseReader) extractHeaders(r *Response, opts *ReadOptions) framing
 			r.Encoding = joinList(r.Encoding, string(value))
 		case keepsBody && equalFold(name, "Content-Type"):
 			r.ContentType = in.intern(value)
+		case exchange.MayHoldID(name):
+			opts.Excerpt.offerID(name, value)
+			fallthrough
 		default:
 			f.addHeader(name, value)
 		}
@@ -119,6 +124,7 @@ func (in *responseReader) readBody(r *Response, length int, opts *ReadOptions) e
 	// The usual case: the body arrived with the headers, so neither Peek nor Discard can fail.
 	body, _ := in.Peek(length)
 	_, _ = in.Discard(length)
+	opts.Excerpt.keep(body)
 	r.Body, r.Size = string(body[:min(length, limit)]), length
 	return nil
 }
@@ -159,6 +165,7 @@ func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
 	for {
 		n, err := body.Read(buffer[:])
 		r.Size += n
+		opts.Excerpt.keep(buffer[:n])
 		if strict && r.Size > limit {
 			return bodyTooLargeError(opts.MaxBodyBytes)
 		}

@@ -53,6 +53,9 @@ type ReadOptions struct {
 	FollowRedirects bool
 	// Stream, if set, is called with a 2xx response and all its headers. It reads what it wants, and reports read errors.
 	Stream func(head Response, body io.Reader)
+	// Excerpt must be set. It gets the start of a failure's body, and with ExcerptOfSuccess that of any other.
+	Excerpt          *Excerpt
+	ExcerptOfSuccess bool
 }
 
 // Response is the status, and the parts that were kept.
