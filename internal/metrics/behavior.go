@@ -70,6 +70,8 @@ type storedBehavior struct {
 	Duration *storedHistogram `cbor:"3,keyasint,omitempty"`
 	Active   *storedHistogram `cbor:"4,keyasint,omitempty"`
 	Edges    []storedEdge     `cbor:"5,keyasint,omitempty"`
+	// EdgeIDs has the ID of each of Edges, unless all are 0. A storedEdge cannot gain a field.
+	EdgeIDs []uint32 `cbor:"6,keyasint,omitempty"`
 }
 
 // storedEdge is encoded as an array to save space, since a sample holds many.
@@ -83,18 +85,27 @@ type storedEdge struct {
 
 func (b *Behavior) stored() storedBehavior {
 	var edges []storedEdge
+	var ids []uint32
 	for _, e := range slices.SortedFunc(maps.Keys(b.edges), state.Edge.Compare) {
 		if n := *b.edges[e]; n != 0 {
 			edges = append(edges, storedEdge{From: e.From, To: e.To, Kind: e.Kind, Branch: e.Branch, Count: n})
+			ids = append(ids, e.ID)
 		}
 	}
-	return storedBehavior{b.Count, b.Failed, b.Duration.stored(), b.Active.stored(), edges}
+	if cmp.Or(ids...) == 0 {
+		ids = nil
+	}
+	return storedBehavior{b.Count, b.Failed, b.Duration.stored(), b.Active.stored(), edges, ids}
 }
 
 func (b *Behavior) load(stored storedBehavior) error {
 	*b = Behavior{Count: stored.Count, Failed: stored.Failed}
-	for _, e := range stored.Edges {
-		*b.Edge(state.Edge{From: e.From, To: e.To, Kind: e.Kind, Branch: e.Branch}) = e.Count
+	for i, e := range stored.Edges {
+		edge := state.Edge{From: e.From, To: e.To, Kind: e.Kind, Branch: e.Branch}
+		if i < len(stored.EdgeIDs) {
+			edge.ID = stored.EdgeIDs[i]
+		}
+		*b.Edge(edge) = e.Count
 	}
 	return errors.Join(b.Duration.load(stored.Duration), b.Active.load(stored.Active))
 }
@@ -106,37 +117,48 @@ type FlowFigures struct {
 	Edges []EdgeFigures    `json:"edges"`
 }
 
-// EdgeFigures say how often an edge was taken.
+// EdgeFigures say how often an edge was taken. The edge has no ID, and a branch has its latest position.
 type EdgeFigures struct {
 	state.Edge
 	Count int64 `json:"count"`
+	// Removed is set if an apply removed the edge while the run was in progress.
+	Removed bool `json:"removed,omitempty"`
 }
 
-// Taken returns how often an edge was taken.
-func (f FlowFigures) Taken(edge state.Edge) int64 {
-	if i := slices.IndexFunc(f.Edges, func(e EdgeFigures) bool { return e.Edge == edge }); i >= 0 {
-		return f.Edges[i].Count
-	}
-	return 0
-}
-
-// flow lists the edges that were declared or taken. A step's count is the sum of its incoming edges.
 func (b *Behavior) flow(declared []state.Edge) FlowFigures {
-	counts := map[state.Edge]int64{}
-	for _, edge := range declared {
+	return b.flowOver(state.EdgeHistory{Current: declared})
+}
+
+// flowOver lists the edges that were declared or taken, the removed ones last. A step's count is the sum of its incoming
+// edges.
+func (b *Behavior) flowOver(declared state.EdgeHistory) FlowFigures {
+	counts, removed := map[state.Edge]int64{}, map[state.Edge]bool{}
+	for _, edge := range declared.Current {
 		counts[edge] = 0
 	}
-	for edge, n := range b.edges {
+	for _, edge := range declared.Removed() {
+		counts[edge], removed[edge] = 0, true
+	}
+	for taken, n := range b.edges {
 		if *n != 0 {
-			counts[edge] = *n
+			edge, isRemoved := declared.Resolve(taken)
+			counts[edge], removed[edge] = counts[edge]+*n, isRemoved
 		}
 	}
 	f := FlowFigures{Steps: map[string]int64{}, Edges: make([]EdgeFigures, 0, len(counts))}
+	var last []EdgeFigures
 	for _, edge := range slices.SortedFunc(maps.Keys(counts), state.Edge.Compare) {
-		f.Edges = append(f.Edges, EdgeFigures{edge, counts[edge]})
-		f.Steps[edge.From] += 0
-		f.Steps[edge.To] += counts[edge]
+		e := EdgeFigures{edge, counts[edge], removed[edge]}
+		e.ID = 0
+		if e.Removed {
+			last = append(last, e)
+		} else {
+			f.Edges = append(f.Edges, e)
+		}
+		f.Steps[e.From] += 0
+		f.Steps[e.To] += e.Count
 	}
+	f.Edges = append(f.Edges, last...)
 	delete(f.Steps, "")
 	return f
 }
@@ -221,18 +243,26 @@ func (set *Set) Coverage(names state.Declared) Coverage {
 	none := CoverageCount{Never: []string{}}
 	c := Coverage{Steps: none, Branches: none, Paths: set.paths.figures()}
 	for _, name := range slices.Sorted(maps.Keys(names.Edges)) {
-		declared := names.Edges[name]
-		flow := cmp.Or(set.behaviors[name], new(Behavior)).flow(declared)
+		history := names.EdgesOf(name)
+		flow := cmp.Or(set.behaviors[name], new(Behavior)).flowOver(history)
 		for _, step := range slices.Sorted(maps.Keys(flow.Steps)) {
 			c.Steps.add(name+"."+step, flow.Steps[step] > 0)
 		}
-		for _, e := range declared {
-			if IsChoice(e, declared) {
-				c.Branches.add(name+"."+e.String(), flow.Taken(e) > 0)
+		declared := slices.Concat(history.Current, history.Removed())
+		for _, e := range flow.Edges {
+			if IsChoice(e.Edge, declared) {
+				c.Branches.add(name+"."+e.describe(), e.Count > 0)
 			}
 		}
 	}
 	return c
+}
+
+func (e EdgeFigures) describe() string {
+	if e.Removed {
+		return e.String() + " (since removed)"
+	}
+	return e.String()
 }
 
 // IsChoice reports whether an edge is conditional. That includes the next edge of a step that has branches.
@@ -251,7 +281,7 @@ func (p paths) figures() *PathFigures {
 		if (f.Distinct-1-i)%stride != 0 {
 			continue
 		}
-		point := PathPoint{float64(at.Milliseconds()) / 1000, i + 1}
+		point := PathPoint{wholeMillis(at), i + 1}
 		if last := len(f.OverTime) - 1; last >= 0 && f.OverTime[last].AtS == point.AtS {
 			f.OverTime = f.OverTime[:last]
 		}

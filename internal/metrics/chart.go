@@ -28,6 +28,9 @@ type ActionPoint struct {
 	OK      int64  `cbor:"2,keyasint,omitempty"`
 	Failed  int64  `cbor:"3,keyasint,omitempty"`
 	Latency Sketch `cbor:"4,keyasint"`
+
+	BytesSent     int64 `cbor:"5,keyasint,omitempty"`
+	BytesReceived int64 `cbor:"6,keyasint,omitempty"`
 }
 
 // PopulationPoint is one population in a ChartPoint. Desired and Active are in client-seconds, the rest in sessions.
@@ -36,6 +39,24 @@ type PopulationPoint struct {
 	Active  int64 `cbor:"2,keyasint,omitempty"`
 	Started int64 `cbor:"3,keyasint,omitempty"`
 	Dropped int64 `cbor:"4,keyasint,omitempty"`
+
+	Open OpenLoad `cbor:"5,keyasint,omitzero"`
+}
+
+// OpenLoad is the part of a population's load from the time in which it was open. An apply can change a population's
+// curve or its model, and the latest configuration then no longer says what came before.
+type OpenLoad struct {
+	// Wanted is the sessions that the curve asked for, unless there was a total_sessions. Started is those that began.
+	Wanted  float64 `cbor:"1,keyasint,omitempty"`
+	Started int64   `cbor:"2,keyasint,omitempty"`
+	// Desired and Active are in client-seconds.
+	Desired int64 `cbor:"3,keyasint,omitempty"`
+	Active  int64 `cbor:"4,keyasint,omitempty"`
+}
+
+func (l *OpenLoad) merge(other OpenLoad) {
+	l.Wanted, l.Started = l.Wanted+other.Wanted, l.Started+other.Started
+	l.Desired, l.Active = l.Desired+other.Desired, l.Active+other.Active
 }
 
 // ChartPoints holds the points of a span, and of the earlier spans whose samples arrived late (Span.Late). Together
@@ -83,11 +104,18 @@ func (s *Span) ChartPoint() *ChartPoint {
 func (a *ActionPoint) add(s *Series, shift int) {
 	a.Count, a.OK, a.Failed = a.Count+s.Count(), a.OK+s.OK, a.Failed+s.Failed
 	a.Latency.add(&s.Latency, shift)
+	if n := s.counters[BytesSent]; n != nil {
+		a.BytesSent += *n
+	}
+	if n := s.counters[BytesReceived]; n != nil {
+		a.BytesReceived += *n
+	}
 }
 
 func (a *ActionPoint) merge(other *ActionPoint) {
 	a.Count, a.OK, a.Failed = a.Count+other.Count, a.OK+other.OK, a.Failed+other.Failed
 	a.Latency.merge(&other.Latency)
+	a.BytesSent, a.BytesReceived = a.BytesSent+other.BytesSent, a.BytesReceived+other.BytesReceived
 }
 
 // Merge adds other's counts, in any order. It does not change Start or Width.
@@ -102,6 +130,7 @@ func (point *ChartPoint) Merge(other *ChartPoint) {
 		sum := entry(&point.Populations, name)
 		sum.Desired, sum.Active = sum.Desired+p.Desired, sum.Active+p.Active
 		sum.Started, sum.Dropped = sum.Started+p.Started, sum.Dropped+p.Dropped
+		sum.Open.merge(p.Open)
 	}
 	for name, total := range other.Outcomes {
 		*entry(&point.Outcomes, name) += *total

@@ -26,7 +26,7 @@ func fill(t *Set) *Set {
 	s.Service.Record(time.Millisecond)
 	s.Lag.Record(2 * MaxTrackable)
 	s.Timing("first_byte").Record(time.Microsecond)
-	s.RecordError("timeout", "no answer")
+	s.RecordError("timeout", "no answer", time.Second)
 	t.Series(Key{Population: "drivers", Action: "login"}).OK = 4
 	p := t.Sessions("riders")
 	for i, n := range p.counters() {
@@ -109,7 +109,7 @@ func TestHasErrorMessagePredictsWhetherAMessageIsKept(t *testing.T) {
 	for i := range 200 {
 		kind, message := fmt.Sprint(i/2, strings.Repeat("x", i/2*9)), fmt.Sprint("message ", i)
 		quoted, kept := s.HasErrorMessage(kind), false
-		s.RecordError(kind, message)
+		s.RecordError(kind, message, time.Second)
 		for _, c := range s.errors {
 			kept = kept || c.Message == message
 		}
@@ -152,7 +152,7 @@ func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
 func TestKindsAndMessagesAreBounded(t *testing.T) {
 	var live, total Set
 	for i := range 1000 {
-		live.Series(Key{Population: "p", Action: "a"}).RecordError(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000))
+		live.Series(Key{Population: "p", Action: "a"}).RecordError(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000), time.Second)
 		if i%100 == 99 {
 			total.Merge(live.Take())
 		}
@@ -168,12 +168,19 @@ func TestKindsAndMessagesAreBounded(t *testing.T) {
 
 func TestProblemsAndTotalSpanSeries(t *testing.T) {
 	set := fill(new(Set))
-	set.Series(Key{Population: "drivers", Action: "login"}).RecordError("timeout", "slow")
-	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("timeout", "late")
-	set.Series(Key{Population: "riders", Action: "cancel"}).RecordError("dns", "no host")
-	set.Series(Key{Auxiliary: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
+	set.Series(Key{Population: "drivers", Action: "login"}).RecordError("timeout", "slow", 7*time.Second)
+	cancel := set.Series(Key{Population: "riders", Action: "cancel"})
+	cancel.RecordError("timeout", "late", 500*time.Millisecond)
+	cancel.RecordError("dns", "no host", -time.Second)
+	cancel.RecordError(KindExpect, "line 1", 2*time.Second)
+	set.Series(Key{Population: "riders", Action: "pay"}).RecordError(KindExpect, "line 2", 3*time.Second)
+	set.Series(Key{Auxiliary: "client.oauth", Action: "token"}).RecordError("timeout", "apart", 9*time.Second)
 	want := []Problem{
-		{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}},
+		{"timeout", "slow", 3, []string{"cancel", "login"}, "", new(0.5), new(7.0)},
+		{"dns", "no host", 1, []string{"cancel"}, "", new(0.0), new(0.0)},
+		{KindExpect, "line 1", 1, []string{"cancel"}, "", new(2.0), new(2.0)},
+		{KindExpect, "line 2", 1, []string{"pay"}, "", new(3.0), new(3.0)},
+		{"timeout", "apart", 1, []string{"token"}, "client.oauth", new(9.0), new(9.0)},
 	}
 	if got := set.Problems(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -58,7 +58,7 @@ func (f *fakeCluster) requests(ok, failed int64) {
 		s := t.Series(metrics.Key{Population: "users", Action: "work"})
 		s.OK, s.Failed = ok, failed
 		for range failed {
-			s.RecordError("status_500", "it broke")
+			s.RecordError("status_500", "it broke", time.Second)
 		}
 		return t
 	}

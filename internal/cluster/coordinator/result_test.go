@@ -116,7 +116,7 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 		work := totals.Metrics.Series(metrics.Key{Population: "users", Action: "work"})
 		work.OK, work.Failed = 100, int64(c.kinds)
 		for i := range c.kinds {
-			work.RecordError(fmt.Sprint("status_", 400+i), "")
+			work.RecordError(fmt.Sprint("status_", 400+i), "", time.Second)
 		}
 		r := &state.Run{Phase: state.Finished}
 		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}

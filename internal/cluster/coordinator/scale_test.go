@@ -37,7 +37,7 @@ func storedSecond(b *testing.B, rng *rand.Rand) []byte {
 				s.OK++
 			} else {
 				s.Failed++
-				s.RecordError("status_503", "Service Unavailable")
+				s.RecordError("status_503", "Service Unavailable", time.Second)
 			}
 		}
 	}

@@ -107,7 +107,7 @@ func (w *world) sample(stage state.Stage, ok, failed int64) metrics.Sample {
 	series := s.Metrics.Series(metrics.Key{Population: "users", Action: "work"})
 	series.OK, series.Failed = ok, failed
 	for range failed {
-		series.RecordError("status_500", "it broke")
+		series.RecordError("status_500", "it broke", time.Second)
 	}
 	for range ok + failed {
 		series.Latency.Record(10 * time.Millisecond)

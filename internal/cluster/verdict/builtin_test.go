@@ -200,7 +200,7 @@ func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
 		p.failSessions(1, "no drivers")
 		for _, kind := range []string{"status_500", "status_503", "status_503", "status_404"} {
 			p.action.Failed++
-			p.action.RecordError(kind, "")
+			p.action.RecordError(kind, "", time.Second)
 		}
 		got := passed
 		for _, j := range p.judge(t, "threshold \"mine\" {\ncondition = "+body+"\n}") {

@@ -11,7 +11,7 @@ import (
 func failAttempts(s *metrics.Series, n int, kind string) {
 	for range n {
 		s.Failed++
-		s.RecordError(kind, "")
+		s.RecordError(kind, "", time.Second)
 	}
 }
 

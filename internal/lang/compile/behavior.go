@@ -140,6 +140,12 @@ func (s *stepCompiler) compileBranches(step *program.Step, scope expr.Scope) {
 			Percent: s.Argument(block, "percent", scope, rule.Between(0, 100)),
 			To:      s.resolveLink(block, "to"),
 		}
+		if e := block.Expr("when"); e != nil {
+			branch.WhenSource = s.SourceText(e)
+		}
+		if e := block.Expr("percent"); e != nil {
+			branch.PercentSource = s.SourceText(e)
+		}
 		step.Branches = append(step.Branches, branch)
 		if branch.Percent == nil || block.Expr("when") != nil || block.Incomplete || total > maxTotal {
 			continue

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/decode"
@@ -62,7 +63,25 @@ func (c *compiler) finish(simCtx *simulationContext) {
 		clients = append(clients, client)
 	}
 	c.secrets.Trace(simCtx.sim, clients)
+	maskBranches(simCtx.sim)
 	simCtx.sim.Declared, simCtx.sim.MinFreeItems = declaredNames(simCtx.sim), program.MinFreeItems(simCtx.sim)
+}
+
+// maskBranches masks the secrets in the source text of branches. A digest of that text is stored in clear, and a guess
+// at a secret could be tested against it.
+func maskBranches(sim *program.Simulation) {
+	secrets := redact.DropShort(sim.Secrets)
+	for _, p := range sim.Populations {
+		for b := range reachableFrom(p).behaviors {
+			for _, step := range b.Steps {
+				for i := range step.Branches {
+					branch := &step.Branches[i]
+					branch.WhenSource = redact.Values(branch.WhenSource, secrets)
+					branch.PercentSource = redact.Values(branch.PercentSource, secrets)
+				}
+			}
+		}
+	}
 }
 
 func (c *compiler) checkSeriesCount(sim *program.Simulation, b *hclspec.Block) {
@@ -115,6 +134,11 @@ func declaredNames(sim *program.Simulation) state.Declared {
 			if b.Name != "" && len(b.Steps) > 0 {
 				d.Edges[b.Name] = b.DeclaredEdges()
 			}
+		}
+		if p.Model == program.Open {
+			d.Open = append(d.Open, p.Name)
+		} else {
+			d.Closed = append(d.Closed, p.Name)
 		}
 		if p.Model == program.Closed && p.Pace == 0 {
 			d.Unpaced = append(d.Unpaced, p.Name)

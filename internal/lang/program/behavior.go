@@ -1,6 +1,7 @@
 package program
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/simload/simload/internal/lang/expr"
@@ -93,6 +94,8 @@ type Wait struct {
 type Branch struct {
 	When, Percent *expr.Expr
 	To            *Step
+	// WhenSource and PercentSource are the arguments as written, with secrets masked.
+	WhenSource, PercentSource string
 }
 
 // Successors lists the steps that can follow s.
@@ -145,29 +148,57 @@ func (b *Behavior) NumberExits() {
 }
 
 func (s *Step) edges() []state.Edge {
-	edge := func(kind state.EdgeKind, to *Step, branch int) state.Edge {
-		e := state.Edge{From: s.Name, Kind: kind, Branch: branch}
+	edge := func(kind state.EdgeKind, to *Step) state.Edge {
+		e := state.Edge{From: s.Name, Kind: kind}
 		if to != nil {
 			e.To = to.Name
 		}
 		return e
 	}
 	edges := make([]state.Edge, ExitBranch)
-	edges[ExitNext] = edge(state.EdgeNext, s.Next, 0)
-	edges[ExitUncaught] = edge(state.EdgeUncaught, nil, 0)
+	edges[ExitNext] = edge(state.EdgeNext, s.Next)
+	edges[ExitUncaught] = edge(state.EdgeUncaught, nil)
 	if s.Fail != nil {
 		edges[ExitNext].Kind = state.EdgeFail
 	}
 	if s.OnFailure != nil {
-		edges[ExitFailure] = edge(state.EdgeOnFailure, s.OnFailure, 0)
+		edges[ExitFailure] = edge(state.EdgeOnFailure, s.OnFailure)
 	}
 	if s.Wait != nil && s.Wait.OnTimeout != nil {
-		edges[ExitTimeout] = edge(state.EdgeOnTimeout, s.Wait.OnTimeout, 0)
+		edges[ExitTimeout] = edge(state.EdgeOnTimeout, s.Wait.OnTimeout)
 	}
 	for i, b := range s.Branches {
-		edges = append(edges, edge(state.EdgeBranch, b.To, i+1))
+		e := edge(state.EdgeBranch, b.To)
+		e.Branch, e.ID = i+1, s.branchID(i, func(b Branch) string { return b.WhenSource + "\x00" + b.PercentSource })
+		edges = append(edges, e)
 	}
 	return edges
+}
+
+// branchID returns a digest, above 0, of a text of a branch, and of how many earlier branches to the same step have it.
+func (s *Step) branchID(i int, text func(Branch) string) uint32 {
+	b, alike := s.Branches[i], uint64(0)
+	for _, earlier := range s.Branches[:i] {
+		if earlier.To == b.To && text(earlier) == text(b) {
+			alike++
+		}
+	}
+	return max(uint32(expr.Mix(expr.Hash(text(b)), alike)), 1)
+}
+
+// PathNames returns a name for each of Edges, by which paths are told apart. A branch keeps its name when it moves, and
+// when its percent changes.
+func (b *Behavior) PathNames() (names []string) {
+	for _, e := range b.Edges() {
+		e.Branch = 0
+		names = append(names, e.String())
+	}
+	for _, s := range b.Steps {
+		for i := range s.Branches {
+			names[s.FirstExit+ExitBranch+i] += fmt.Sprint(" ", s.branchID(i, func(b Branch) string { return b.WhenSource }))
+		}
+	}
+	return names
 }
 
 // DeclaredEdges returns the sorted edges that the configuration declares, without a `next` that is never taken.

@@ -283,7 +283,7 @@ func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
 	}
 	w.noteEvalFailure(v.client, f)
 	s.Failed++
-	s.RecordError(f.Kind, message)
+	s.RecordError(f.Kind, message, w.now-v.action.script.run.start)
 }
 
 // countUnsentFailure records a failure that sent nothing. It records no times, as the target had no part.

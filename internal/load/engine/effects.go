@@ -35,7 +35,7 @@ func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 		return attempt.ProviderFailure(reply)
 	case err == nil && !expected:
 		location := (&expr.Error{Range: a.Expect.Range()}).Location()
-		return attempt.Failure{Kind: "expect", Message: "the answer did not meet expect at " + location}
+		return attempt.Failure{Kind: metrics.KindExpect, Message: "the answer did not meet expect at " + location}
 	case err == nil && !v.done:
 		err = w.applyEffects(v, &a.Effects, env, stamp)
 	}

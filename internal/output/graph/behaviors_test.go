@@ -43,6 +43,9 @@ simulation "s" {
   }
 }`
 	want := compiletest.Program(t, source).Simulation("s").Declared.Edges["b"]
+	for i := range want {
+		want[i].ID = 0 // a flow's edges have none
+	}
 	cfg, _ := hclspec.Load(folder{fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}}, hclspec.Options{})
 	g, err := New(cfg, nil)
 	if err != nil {

@@ -57,7 +57,7 @@ type Edge struct {
 	From  string `json:"from"`
 	To    string `json:"to"`
 	Label string `json:"label,omitempty"`
-	// Key is the edge's key for metrics.FlowFigures.Taken.
+	// Key is the edge as metrics.FlowFigures lists it.
 	Key state.Edge `json:"key"`
 }
 

@@ -3,6 +3,7 @@ package prometheus
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/simload/simload/internal/metrics"
 )
@@ -12,7 +13,7 @@ func TestKindsOfErrorAreBoundedAndStayText(t *testing.T) {
 	s := &series{errors: map[string]int64{}}
 	for i := range seconds {
 		var second metrics.Series
-		second.RecordError(fmt.Sprint("\x1b[2J", i), "")
+		second.RecordError(fmt.Sprint("\x1b[2J", i), "", time.Second)
 		s.add(&second)
 	}
 	if len(s.errors) != maxErrorKinds+1 || s.errors[metrics.OtherKind] != seconds-maxErrorKinds ||

@@ -84,8 +84,8 @@ func TestNotes(t *testing.T) {
 			s.Service.Record(3 * time.Second)
 		}, want: map[NoteKind]string{LatencyAboveService: "29 samples filled in"}},
 		"no ports": {record: func(_ *metrics.Set, s *metrics.Series) {
-			s.RecordError("generator_no_ports", "")
-			s.RecordError("timeout", "")
+			s.RecordError("generator_no_ports", "", time.Second)
+			s.RecordError("timeout", "", time.Second)
 		}, want: map[NoteKind]string{GeneratorErrors: "1 action failed on its side (generator_no_ports)"}},
 		"unpaced, with an action that is always slow": {unpaced: []string{"users"}, record: func(t *metrics.Set,
 			s *metrics.Series) {

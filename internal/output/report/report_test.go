@@ -68,10 +68,10 @@ func failedRun() (*state.Run, *metrics.Set) {
 	s := recorded.Series(metrics.Key{Population: "riders", Action: "request_ride"})
 	s.Failed, s.Interrupted, s.Skipped = 1204, 1, 30
 	for range 1200 {
-		s.RecordError("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9))
+		s.RecordError("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9), time.Second)
 	}
 	for range 4 {
-		s.RecordError("generator_no_ports", "no local ports are left; turn keep_alive on")
+		s.RecordError("generator_no_ports", "no local ports are left; turn keep_alive on", time.Second)
 	}
 	riders := recorded.Sessions("riders")
 	riders.Completed, riders.Failed, riders.TimedOutWaits, riders.Wanted, riders.Denied = 11999, 1, 2, 100, 3

@@ -9,7 +9,6 @@ import (
 
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/output/graph"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -154,38 +153,4 @@ func newMarks(run *state.Run) []Mark {
 	}
 	slices.SortStableFunc(list, func(a, b Mark) int { return cmp.Compare(a.AtS, b.AtS) })
 	return list
-}
-
-// newGraphs leaves out the behaviors that the run has no figures for, which belong to other simulations.
-func newGraphs(behaviors []graph.Behavior, flows map[string]metrics.FlowFigures) []Graph {
-	list := []Graph{}
-	for _, b := range behaviors {
-		if flow, used := flows[b.Name]; used {
-			list = append(list, newGraph(b, flow))
-		}
-	}
-	return list
-}
-
-func newGraph(b graph.Behavior, flow metrics.FlowFigures) Graph {
-	count := func(n int64) *int64 {
-		if len(flow.Edges) == 0 { // the run did not count transitions
-			return nil
-		}
-		return &n
-	}
-	g, visits := Graph{Behavior: b.Name, Nodes: []Node{}, Edges: []Edge{}}, map[string]int64{}
-	for _, e := range b.Edges {
-		taken := flow.Taken(e.Key)
-		visits[e.From] += taken
-		visits[e.To] += taken
-		g.Edges = append(g.Edges, Edge{From: e.From, To: e.To, Kind: string(e.Key.Kind), Label: e.Label, Count: count(taken)})
-	}
-	for _, n := range b.Nodes {
-		if n.Step != "" {
-			visits[n.ID] = flow.Steps[n.Step]
-		}
-		g.Nodes = append(g.Nodes, Node{n.ID, n.Kind, n.Label, append([]string{}, n.Calls...), count(visits[n.ID])})
-	}
-	return g
 }

@@ -31,7 +31,7 @@ func busyMetrics(random *rand.Rand, seconds int) *metrics.Set {
 			s.OK++
 			if random.IntN(100) == 0 {
 				s.OK, s.Failed = s.OK-1, s.Failed+1
-				s.RecordError("timeout", "no answer")
+				s.RecordError("timeout", "no answer", time.Second)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -62,41 +63,107 @@ func (p *loadPlan) end() time.Duration {
 	return end
 }
 
-// curve returns a population's unit and its planned load. The curve is nil if the load is decided at run time.
-func (p *loadPlan) curve(name string) (string, *traffic.Curve) {
-	i := slices.IndexFunc(orZero(p.sim).Populations, func(pop *program.Population) bool { return pop.Name == name })
-	if i < 0 {
-		return unitClients, nil
+// models says which models a population has had in the run.
+func (p *loadPlan) models(name string) (open, closed bool) {
+	declared := &p.run.Declared
+	open, closed = slices.Contains(declared.Open, name), slices.Contains(declared.Closed, name)
+	if !open && !closed { // the first release did not store them
+		open = orZero(p.population(name)).Model == program.Open
+		closed = !open
 	}
-	pop, unit := p.sim.Populations[i], unitClients
-	if pop.Model == program.Open {
-		unit = unitArrivals
+	return open, closed
+}
+
+// population returns nil if the latest apply has no population of that name.
+func (p *loadPlan) population(name string) *program.Population {
+	for _, pop := range orZero(p.sim).Populations {
+		if pop.Name == name {
+			return pop
+		}
+	}
+	return nil
+}
+
+// curve returns a population's planned load. It is nil if that has another model, or is decided at run time.
+func (p *loadPlan) curve(name string, model program.Model) *traffic.Curve {
+	pop := p.population(name)
+	if pop == nil || pop.Model != model {
+		return nil
 	}
 	_, zone := pop.Load.Repeats()
 	if pop.Target != nil || pop.TotalSessions > 0 || p.run.SearchStep != nil || zone != nil && p.run.StartedAt.IsZero() {
-		return unit, nil
+		return nil
 	}
-	return unit, pop.Load.StartingAt(p.run.StartedAt).Delay(p.run.Checkpoint.Held)
+	return pop.Load.StartingAt(p.run.StartedAt).Delay(p.run.Checkpoint.Held)
 }
 
-// load returns a population's size in each slot of the timeline. Wanted normally comes from the samples, which reflect
-// every apply, hold and target. It comes from the curve in gaps, and for arrivals, which are counted only later.
+// load returns a population's size in each slot of the timeline.
 func (p *loadPlan) load(name string, slots []slot) Load {
-	unit, curve := p.curve(name)
-	meanClients := func(s slot, clientSeconds int64) float64 {
-		return roundFigure(float64(clientSeconds) / float64((s.to-s.from)/time.Second))
+	open, closed := p.models(name)
+	switch {
+	case !open:
+		return p.closedLoad(name, slots)
+	case !closed:
+		return p.openLoad(name, slots, func(pop metrics.PopulationPoint) int64 { return pop.Started })
 	}
-	l := Load{Unit: unit, Ahead: p.future(curve)}
-	l.Clients = newColumn(slots, func(s slot) float64 { return meanClients(s, orZero(s.Populations[name]).Active) })
-	l.Wanted = newColumn(slots, func(s slot) float64 { return meanClients(s, orZero(s.Populations[name]).Desired) })
-	l.Actual = l.Clients
-	if unit == unitArrivals {
-		l.Actual = newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Populations[name]).Started) })
-		l.Wanted = newColumn(slots, func(s slot) float64 {
-			pop := orZero(s.Populations[name])
-			return s.rate(pop.Started + pop.Dropped)
-		})
+	latest := p.closedLoad(name, slots)
+	other := p.openLoad(name, slots, func(pop metrics.PopulationPoint) int64 { return pop.Open.Started })
+	if orZero(p.population(name)).Model == program.Open {
+		latest, other = other, latest
 	}
+	latest.OtherModel = &other
+	return latest
+}
+
+// populationColumn returns a figure of a population for each slot.
+func populationColumn(name string, slots []slot, figure func(slot, metrics.PopulationPoint) float64) Column {
+	return newColumn(slots, func(s slot) float64 { return figure(s, orZero(s.Populations[name])) })
+}
+
+func (s slot) meanClients(clientSeconds int64) float64 {
+	return roundFigure(float64(clientSeconds) / float64((s.to-s.from)/time.Second))
+}
+
+func newLoad(unit, name string, slots []slot) Load {
+	clients := func(s slot, pop metrics.PopulationPoint) float64 { return s.meanClients(pop.Active) }
+	return Load{Unit: unit, Clients: populationColumn(name, slots, clients)}
+}
+
+// closedLoad takes Wanted from the samples, which reflect every apply, hold and target. In gaps it takes the curve.
+func (p *loadPlan) closedLoad(name string, slots []slot) Load {
+	l := newLoad(unitClients, name, slots)
+	l.Actual = populationColumn(name, slots, func(s slot, pop metrics.PopulationPoint) float64 {
+		return s.meanClients(pop.Active - pop.Open.Active)
+	})
+	l.Wanted = populationColumn(name, slots, func(s slot, pop metrics.PopulationPoint) float64 {
+		return s.meanClients(pop.Desired - pop.Open.Desired)
+	})
+	p.followCurve(&l, p.curve(name, program.Closed), slots, p.inGap)
+	return l
+}
+
+// openLoad takes Wanted from the curve since the last apply or hold, and before that from the samples.
+func (p *loadPlan) openLoad(name string, slots []slot, started func(metrics.PopulationPoint) int64) Load {
+	l := newLoad(unitArrivals, name, slots)
+	l.Actual = populationColumn(name, slots, func(s slot, pop metrics.PopulationPoint) float64 {
+		return s.rate(started(pop))
+	})
+	l.Wanted = populationColumn(name, slots, func(s slot, pop metrics.PopulationPoint) float64 {
+		if pop.Open.Wanted > 0 {
+			return roundFigure(pop.Open.Wanted / (s.to - s.from).Seconds())
+		}
+		return s.rate(started(pop) + pop.Dropped)
+	})
+	p.followCurve(&l, p.curve(name, program.Open), slots, func(slot) bool { return true })
+	return l
+}
+
+// followCurve sets a load's future from its curve, if it has one, and Wanted in the slots that are selected.
+func (p *loadPlan) followCurve(l *Load, curve *traffic.Curve, slots []slot, selected func(slot) bool) {
+	if curve == nil {
+		return
+	}
+	l.Ahead = p.future(curve)
 	// A stop came during the last slot that wanted any load. The curve does not apply from that slot on.
 	stopSlot := len(slots)
 	if p.run.Stop != nil {
@@ -105,12 +172,11 @@ func (p *loadPlan) load(name string, slots []slot) Load {
 		}
 	}
 	for i, s := range slots {
-		if curve != nil && i < stopSlot && s.from >= p.validFrom && (unit == unitArrivals || p.inGap(s)) {
+		if i < stopSlot && s.from >= p.validFrom && selected(s) {
 			area := curve.Integral(min(s.to, p.end())) - curve.Integral(min(s.from, p.end()))
 			l.Wanted[i] = roundFigure(area / (s.to - s.from).Seconds())
 		}
 	}
-	return l
 }
 
 func (p *loadPlan) inGap(s slot) bool {
@@ -124,7 +190,7 @@ func (p *loadPlan) future(curve *traffic.Curve) (load FutureLoad) {
 	if end == traffic.Never {
 		end = p.now + max(p.now, minFuture)
 	}
-	if curve == nil || !p.hasFuture || end <= p.now {
+	if !p.hasFuture || end <= p.now {
 		return load
 	}
 	times := []time.Duration{end - time.Millisecond}

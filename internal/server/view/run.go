@@ -111,11 +111,14 @@ type Node struct {
 type Edge struct {
 	From string `json:"from"`
 	To   string `json:"to"`
-	// Kind is "start", "branch", "next", "on_failure", "on_timeout" or "fail".
+	// Kind is "start", "branch", "next", "on_failure", "on_timeout", "fail", or "uncaught" for a failure that no
+	// on_failure took.
 	Kind  string `json:"kind"`
 	Label string `json:"label"`
 	// Count is nil if it was not counted, and 0 if it was never taken.
 	Count *int64 `json:"count"`
+	// Removed is set if an apply removed the edge while the run was in progress.
+	Removed bool `json:"removed"`
 }
 
 // Column is a list of figures. NaN means no data, and is null in JSON.
@@ -153,6 +156,7 @@ type Timeline struct {
 	Latency   PercentileColumns `json:"latency_ms"`
 	Service   PercentileColumns `json:"service_ms"`
 	Lag       PercentileColumns `json:"lag_ms"`
+	Bytes     *ByteColumns      `json:"bytes_per_second"`
 
 	Populations map[string]Load `json:"populations"`
 	// Outcomes are counts per minute.
@@ -174,6 +178,14 @@ type Action struct {
 	PerSecond       Column `json:"per_second"`
 	FailedPerSecond Column `json:"failed_per_second"`
 	P95             Column `json:"p95_ms"`
+
+	Bytes *ByteColumns `json:"bytes_per_second"`
+}
+
+// ByteColumns are bytes a second over time. A timeline has nil instead if no provider counted them.
+type ByteColumns struct {
+	Sent     Column `json:"sent"`
+	Received Column `json:"received"`
 }
 
 // Load is a population's planned and actual size over time.
@@ -185,6 +197,9 @@ type Load struct {
 	// Clients is the active clients. It equals Actual, unless Unit is arrivals.
 	Clients Column     `json:"clients"`
 	Ahead   FutureLoad `json:"ahead"`
+	// OtherModel is the load in the other unit, if an apply has changed the population's model. Each of the two is 0
+	// while the other is in force.
+	OtherModel *Load `json:"other_model,omitempty"`
 }
 
 // FutureLoad is the planned load from now on, as points to join with straight lines. It is empty once the run is

@@ -178,6 +178,7 @@ func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan
 		Latency:         spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.latency }),
 		Service:         spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.service }),
 		Lag:             spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.lag }),
+		Bytes:           byteColumns(totals.Bytes, slots, func(s slot) metrics.ActionPoint { return s.All }),
 		Populations:     map[string]Load{}, Outcomes: map[string]Column{}, Actions: map[string]Action{},
 	}
 	for _, s := range slots {
@@ -191,14 +192,25 @@ func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan
 			return roundFigure(orZero(s.Outcomes[name]) / (s.to - s.from).Minutes())
 		})
 	}
-	for name := range totals.Action {
-		t.Actions[name] = actionColumns(name, slots)
+	for name, figures := range totals.Action {
+		t.Actions[name] = actionColumns(name, figures.Bytes, slots)
 	}
 	return t
 }
 
-func actionColumns(name string, slots []slot) Action {
+func byteColumns(total metrics.ByteFigures, slots []slot, of func(slot) metrics.ActionPoint) *ByteColumns {
+	if total.Sent == nil && total.Received == nil {
+		return nil
+	}
+	return &ByteColumns{
+		Sent:     newColumn(slots, func(s slot) float64 { return s.rate(of(s).BytesSent) }),
+		Received: newColumn(slots, func(s slot) float64 { return s.rate(of(s).BytesReceived) }),
+	}
+}
+
+func actionColumns(name string, bytes metrics.ByteFigures, slots []slot) Action {
 	return Action{
+		Bytes:           byteColumns(bytes, slots, func(s slot) metrics.ActionPoint { return orZero(s.Actions[name]) }),
 		PerSecond:       newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Actions[name]).Count) }),
 		FailedPerSecond: newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Actions[name]).Failed) }),
 		P95: newColumn(slots, func(s slot) float64 {

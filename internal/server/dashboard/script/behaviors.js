@@ -48,8 +48,8 @@ function assignLanes(boxes) {
  * @param {{path: string, head: string, x: number, y: number}} at x and y position the label
  */
 function drawEdge(edge, busiest, { path, head, x, y }) {
-  const failing = ["on_failure", "on_timeout", "fail"].includes(edge.kind);
-  const tone = edge.count === 0 ? "unused" : failing ? "bad" : "blue";
+  const failing = ["on_failure", "on_timeout", "fail", "uncaught"].includes(edge.kind);
+  const tone = edge.count === 0 ? "unused" : failing ? "bad" : edge.removed ? "faint" : "blue";
   const traffic = edge.count === null ? "" : formatCount(edge.count);
   return svg(
     "g",

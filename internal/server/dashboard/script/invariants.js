@@ -29,10 +29,11 @@ function coverageCard({ report }) {
   const { steps, branches } = report.coverage;
   /** @param {string} name @param {CoverageCount} counts */
   const part = (name, { reached, total, never }) => {
+    if (total === 0) return false;
     const text = `${reached} of ${total} reached`;
     const bar = html("div", { class: "margin" }, text, meter(text, [["blue", reached / total]]));
     const missed = never.map((path) => html("p", { class: "warn" }, `never: ${path}`));
-    return total > 0 && html("li", {}, html("span", {}), html("div", {}, html("b", {}, name), missed), bar);
+    return html("li", {}, html("span", {}), html("div", {}, html("b", {}, name), missed), bar);
   };
   return steps.total > 0 && checksCard("Coverage", "", [part("Steps", steps), part("Branches", branches)]);
 }

@@ -34,11 +34,11 @@ function loadLines(run, load, name, tone) {
 
 /** One chart for each unit, since clients and arrivals cannot share an axis. @param {Run} run */
 function loadCharts(run) {
-  const populations = Object.entries(run.timeline.populations);
-  return [...new Set(populations.map(([, load]) => load.unit))].map((unit) => {
-    const lines = populations.flatMap(([name, load], i) =>
-      load.unit === unit ? loadLines(run, load, name, nthTone(i)) : [],
-    );
+  const loads = Object.entries(run.timeline.populations).flatMap(([name, latest], i) =>
+    [latest, latest.other_model ?? []].flat().map((load) => ({ name, load, tone: nthTone(i) })),
+  );
+  return [...new Set(loads.map(({ load }) => load.unit))].sort().map((unit) => {
+    const lines = loads.flatMap(({ name, load, tone }) => (load.unit === unit ? loadLines(run, load, name, tone) : []));
     return timeChart(run, `Load in ${unit}`, "actual against wanted", formatNumber, lines);
   });
 }

@@ -57,7 +57,8 @@
  */
 
 /**
- * @typedef {{unit: string, wanted: Column, actual: Column, ahead: {at_s: number[], wanted: Column}}} Load
+ * @typedef {{unit: string, wanted: Column, actual: Column, ahead: {at_s: number[], wanted: Column},
+ *   other_model?: Load}} Load
  * @typedef {Record<"per_second" | "failed_per_second" | "error_rate", Column>
  *   & Record<"latency_ms" | "service_ms" | "lag_ms", PercentileColumns> & {
  *   at_s: number[],
@@ -76,7 +77,7 @@
  *   & {holds: boolean | null, figures: FormattedFigure[], margin: Figure, breaches: number}} Guardrail
  * @typedef {{kind: string, at_s: number, for_s: number, label: string}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode
- * @typedef {{from: string, to: string, kind: string, label: string, count: Figure}} Edge
+ * @typedef {{from: string, to: string, kind: string, label: string, count: Figure, removed: boolean}} Edge
  * @typedef {{behavior: string, nodes: GraphNode[], edges: Edge[]}} Graph
  */
 
