@@ -71,7 +71,7 @@ func (v *viewCache) readers(s *store.Store) (*view.Reader, *store.CachedReader) 
 	defer v.mu.Unlock()
 	v.lastRequest = time.Now()
 	if v.runReader == nil {
-		v.runReader, v.recordsReader = view.NewReader(s), s.NewCachedReader()
+		v.runReader, v.recordsReader = new(view.Reader), s.NewCachedReader()
 		v.expiry = time.AfterFunc(readerIdleTimeout, func() {
 			v.mu.Lock()
 			defer v.mu.Unlock()
@@ -127,7 +127,7 @@ func (s *Server) encodeRun(ctx context.Context, v *view.Reader, id string) ([]by
 	if run == nil {
 		return nil, detailedError{errNoRoute, fmt.Sprintf("there is no run %.40q; /v1/status lists them", id)}
 	}
-	runView, err := v.Run(ctx, run)
+	runView, err := v.Run(ctx, s.options.Store, run)
 	if err != nil {
 		return nil, err
 	}

@@ -87,10 +87,10 @@ func (p *fakeRun) writeReport(name string) view.Run {
 // BenchmarkLiveView is one poll of a full timeline with 50 actions, a sample after the last.
 func BenchmarkLiveView(b *testing.B) {
 	p, random := newFakeRun(b), rand.New(rand.NewPCG(1, 2))
-	reader := view.NewReader(p.store)
+	reader := new(view.Reader)
 	step := func() { p.put("a", int64(p.sent), time.Duration(p.sent+1)*time.Second, busyMetrics(random, 1)) }
 	poll := func() {
-		v, err := reader.Run(b.Context(), p.Run)
+		v, err := reader.Run(b.Context(), p.store, p.Run)
 		must(b, err)
 		_, err = json.Marshal(v)
 		must(b, err)

@@ -33,27 +33,23 @@ func Read(ctx context.Context, s *store.Store, run *state.Run, w state.Window) (
 	if w != (state.Window{}) {
 		return readWindow(ctx, s, run, w)
 	}
-	return NewReader(s).Run(ctx, run)
+	return new(Reader).Run(ctx, s, run)
 }
 
 // Reader serves repeated requests for views. It caches the last few runs, so that a request reads only
-// the samples since the previous one. It is safe for concurrent use, and does no work between calls.
+// the samples since the previous one. It is safe for concurrent use, and does no work between calls. The zero
+// Reader is ready to use.
 type Reader struct {
-	store *store.Store
-
 	mu    sync.Mutex
 	cache []*cachedRun // least recently used first
 }
 
-// NewReader returns a Reader with an empty cache.
-func NewReader(s *store.Store) *Reader { return &Reader{store: s} }
-
 // Run returns the current view of a run. It does not modify run, and the caller must not modify the view.
-func (r *Reader) Run(ctx context.Context, run *state.Run) (Run, error) {
+func (r *Reader) Run(ctx context.Context, s *store.Store, run *state.Run) (Run, error) {
 	c := r.lookup(run.ID)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.catchUp(ctx, r.store, run); err != nil {
+	if err := c.catchUp(ctx, s, run); err != nil {
 		return Run{}, err
 	}
 	c.refreshSummary(run)

@@ -134,9 +134,9 @@ func wantJSON(t *testing.T, what string, got any, want string) {
 
 func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	p := newFakeRun(t)
-	reader := view.NewReader(p.store)
+	reader := new(view.Reader)
 	look := func() view.Run {
-		v, err := reader.Run(t.Context(), p.Run)
+		v, err := reader.Run(t.Context(), p.store, p.Run)
 		must(t, err)
 		return v
 	}
