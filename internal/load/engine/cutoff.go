@@ -15,17 +15,6 @@ import (
 // When a client must leave, its attempts are cut off. This file decides whether such an attempt was merely
 // interrupted, or had already waited so long that it has failed.
 
-const (
-	// minGrace is the shortest wait that counts as a failure when there is no earlier answer to compare it with.
-	minGrace = time.Second
-	// firstAnswerWait is the longest wait that is not a failure, for an action that has never been answered.
-	firstAnswerWait = 5 * time.Second
-	// A wait is overdue from overdueFactor times the longest one that was answered, but never below overdueFloor, which a
-	// busy machine can add by itself.
-	overdueFactor = 3
-	overdueFloor  = 500 * time.Millisecond
-)
-
 // cutoff records that a call was cancelled because its time to finish had run
 // out. It is zero for a call that is cancelled by a halt or an outage.
 type cutoff struct {
@@ -34,8 +23,8 @@ type cutoff struct {
 	handover bool
 }
 
-// effectiveGrace is the run's grace, but at least minGrace.
-func (r *run) effectiveGrace() time.Duration { return max(r.grace, minGrace) }
+// effectiveGrace is the run's grace, but long enough for a wait to count as a failure.
+func (r *run) effectiveGrace() time.Duration { return max(r.grace, attempt.MinGrace) }
 
 // failsAfterGrace reports whether an attempt that outlasts grace fails. That holds for the simulation's populations and
 // for shared clients, but not for probes and pool checks.
@@ -101,7 +90,7 @@ func (w *Worker) cutOffQueued(v *invocation) {
 // countIfStuck counts a session that is cut off in a wait which no client has ever got past.
 func (w *Worker) countIfStuck(t *task) {
 	r := t.script.run
-	if t.stage != waiting || r.precedents.HasPassed(t.step) || w.now-t.due < minGrace {
+	if t.stage != waiting || r.precedents.HasPassed(t.step) || w.now-t.due < attempt.MinGrace {
 		return
 	}
 	// A wait on a constant condition is meant to last until the end.
@@ -124,48 +113,28 @@ func (c *pendingCall) failIfOverdue(reply *call.Reply) {
 	if reply.Status != call.StatusCancelled {
 		return
 	}
-	if a.HeldOpen && c.neverOpened(reply) {
+	wait := c.wait(min(age-reply.Queued, c.cutoff.at-c.lastMessage), reply)
+	if a.HeldOpen && wait.NeverOpened {
 		c.closed = false // so that closing it does not count as a success
 	}
-	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
-	if !c.closed && c.isOverdue(silence, reply) {
+	if !c.closed && wait.IsOverdue() {
 		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnanswered
 		reply.Error = fmt.Sprintf(
 			"no answer for %s when its client had to leave; if the target may take that long, raise grace",
-			silence.Round(100*time.Millisecond))
+			wait.Silence.Round(100*time.Millisecond))
 	}
 }
 
-// isOverdue reports whether a call has failed, given how long it has received nothing.
-func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
+// wait describes a call that has received nothing for a time. reply is that to its cancellation, or empty.
+func (c *pendingCall) wait(silence time.Duration, reply *call.Reply) attempt.Wait {
 	a := c.invocation.action
-	if a.HeldOpen {
-		return c.neverOpened(reply) && silence >= minGrace
+	began, known := attempt.AnswerBegan(a.Timings, reply)
+	return attempt.Wait{
+		Silence: silence, Grace: max(a.script.run.grace, a.script.run.fullGrace), Slowest: a.slowest.Get(),
+		Handover: c.cutoff.handover, Stream: a.OnMessage != nil, HeldOpen: a.HeldOpen,
+		HasUntil: a.OnMessage != nil && a.OnMessage.Until != nil, Messages: c.messages, LongestPause: c.longestPause,
+		NeverOpened: c.messages == 0 && known && !began,
 	}
-	if silence < overdueFactor*c.longestPause {
-		return false // a stream that keeps its usual pace
-	}
-	grace := max(a.script.run.grace, a.script.run.fullGrace)
-	if slowest := a.slowest.Get(); slowest > 0 {
-		outlastedGrace := grace >= minGrace && silence >= grace
-		return outlastedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
-	}
-	// No attempt of this action has ended yet, so there is nothing to compare with.
-	open := a.OnMessage != nil && !c.neverOpened(reply)
-	wait := max(grace, minGrace)
-	switch {
-	case open && a.OnMessage.Until == nil:
-		return false // it may be meant to last
-	case open, c.cutoff.handover:
-		return silence >= wait
-	}
-	return silence >= min(wait, firstAnswerWait)
-}
-
-// neverOpened reports whether a stream is known to have had no answer at all.
-func (c *pendingCall) neverOpened(reply *call.Reply) bool {
-	began, known := attempt.AnswerBegan(c.invocation.action.Timings, reply)
-	return c.messages == 0 && known && !began
 }
 
 // `simload search` shortens grace so that its steps end sooner, which says nothing of how long an answer may take. A
@@ -187,23 +156,12 @@ func (w *Worker) awaitsLateAnswer(c *client) bool {
 func (w *Worker) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
 	for v := t.invocations; v != nil; v = v.next {
 		for _, id := range v.calls {
-			if c := w.calls.Find(id); c.sentAt <= sentBy && c.mayBeAnswered(w.now) {
+			c := w.calls.Find(id)
+			wait := c.wait(w.now-max(c.sentAt, c.lastMessage), new(call.Reply))
+			if c.sentAt <= sentBy && !c.cancelled && !c.closed && wait.MayBeAnswered() {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// mayBeAnswered reports whether waiting longer can still tell a slow answer from none.
-func (c *pendingCall) mayBeAnswered(now time.Duration) bool {
-	a := c.invocation.action
-	if c.cancelled || c.closed || a.HeldOpen {
-		return false
-	}
-	silence := now - max(c.sentAt, c.lastMessage)
-	if a.OnMessage != nil && a.OnMessage.Until == nil && a.slowest.Get() == 0 {
-		return c.messages == 0 && silence < firstAnswerWait // the stream may be meant to last
-	}
-	return !c.isOverdue(silence, new(call.Reply))
 }

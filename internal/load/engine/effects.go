@@ -19,7 +19,7 @@ import (
 func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attempt.Failure {
 	a := v.action
 	if a.Role != schema.RoleAction {
-		return handleRestorationReply(v.client.restoration, a.Role, reply)
+		return attempt.JudgeRestoration(v.client.restoration, a.Role, reply)
 	}
 	if reply.Status == call.StatusFailed || reply.Status == call.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
 		return attempt.ProviderFailure(reply)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/sanitize"
@@ -72,22 +71,13 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 func (w *Worker) recordProbe(v *invocation, f attempt.Failure, result string) {
 	p := v.client.population
 	p.probe.answered = true
-	entry := state.Probe{Guardrail: p.script.Name}
+	var entry state.Probe
 	if f.Kind == "" {
 		env := w.invocationEnv(v)
 		env.Result = value.Parse(result)
-		var err error
-		if entry.Held, err = v.action.Condition.StrictBool(env); err != nil {
-			f = attempt.ExprFailure(err)
-		}
-		entry.Empty = expr.IsEmptyListError(err)
-		if entry.Empty {
-			f.Message = "the probe's answer was empty: " + f.Message +
-				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
-		}
-		entry.Margin = v.action.Margin.Evaluate(env, entry.Held)
+		entry, f = attempt.JudgeProbe(v.action.Action, env)
 		entry.Figures = sanitize.ProbeFigures(v.action.Action, env, func() []string { return w.secrets(v) })
 	}
-	entry.Error = w.describeFailure(v, f)
+	entry.Guardrail, entry.Error = p.script.Name, w.describeFailure(v, f)
 	p.run.probeResults = append(p.run.probeResults, entry)
 }

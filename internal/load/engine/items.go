@@ -161,9 +161,8 @@ func (e *Engine) notePoolReply(cache *itemCache) {
 	cache.requesting = false
 	for _, r := range e.runs {
 		for _, p := range r.populations {
-			if p.cache == cache && p.lastLoadChange.excusedUntil > 0 && p.lastLoadChange.at <= cache.requestedAt {
-				p.countDemand(e.now)
-				p.lastLoadChange.excusedUntil = 0
+			if p.cache == cache {
+				p.shortfall.NoteReply(cache.requestedAt, min(e.now, p.end), p.sessions)
 			}
 		}
 	}
@@ -208,12 +207,11 @@ func (e *Engine) markCachesChanged(p *population) {
 	}
 }
 
-// noteLoadChange makes a population request items for its new load. If clients were already waiting for items before
-// the change, the wait continues to count as shortfall.
+// noteLoadChange makes a population request items for its new load.
 func (e *Engine) noteLoadChange(p *population) {
 	e.markCachesChanged(p)
-	if p.cache != nil && p.demand.awaitingItems == 0 {
-		p.lastLoadChange = loadChange{at: e.now, excusedUntil: max(e.now, p.run.start) + stallLag}
+	if p.cache != nil {
+		p.shortfall.Excuse(e.now, max(e.now, p.run.start)+stallLag)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/shortfall"
 )
 
 // maxArrivalLag is how far the engine may fall behind, unless max_wait is longer, before it drops arrivals. Without
@@ -67,24 +68,6 @@ func (e *Engine) dropOverdueArrivals(p *population) {
 	upTo := p.arrivals.CountBefore(min(e.now, traffic.Later(p.end, 1)) - p.run.start)
 	p.sessions.Dropped += p.cursors.CountBelow(upTo)
 	p.cursors.Advance(upTo, &p.run.share)
-}
-
-// demand is the number of clients that a closed population has wanted since a time, and how many of them a pool or a
-// limit has denied.
-type demand struct {
-	since          time.Duration
-	wanted, denied int
-	// awaitingItems counts the denied clients that lack only a pool item.
-	awaitingItems int
-}
-
-// loadChange is a start or an update, for which a population could not lease pool items in advance. The wait for the
-// allocator's first reply is then left out of the shortfall figure (denied client time), unless it lasts for stallLag.
-type loadChange struct {
-	// at is when the engine learned of the change.
-	at time.Duration
-	// excusedUntil is when the wait begins to count as shortfall. It is 0 once the allocator has replied.
-	excusedUntil time.Duration
 }
 
 // rampTo starts a ramp to a fixed number of clients, at a time on the run's clock.
@@ -158,31 +141,11 @@ func (e *Engine) resize(p *population, at time.Duration) {
 		awaitingItems = max(min(allowed-p.lineage.size, p.freeCapacity()), 0)
 		allowed = p.lineage.size // a pool or a limit has denied the rest
 	}
-	p.setDemand(demand{since: at, wanted: wanted, denied: wanted - allowed, awaitingItems: awaitingItems})
+	demand := shortfall.Demand{Since: at, Wanted: wanted, Denied: wanted - allowed, AwaitingItems: awaitingItems}
+	p.shortfall.Set(demand, p.sessions)
 	if p.isComplete() {
 		e.completePopulation(p)
 		return
 	}
 	e.timers.Set(&p.timer, min(traffic.Later(p.run.start, next), p.end))
-}
-
-// countDemand adds the wanted and the denied client-seconds up to now to the metrics.
-func (p *population) countDemand(now time.Duration) {
-	same := p.demand
-	same.since = min(now, p.end)
-	p.setDemand(same)
-}
-
-// setDemand adds the current demand's wanted and denied client-seconds to the metrics, and switches to the next.
-func (p *population) setDemand(next demand) {
-	if d := p.demand; next.since > d.since {
-		if next.since < p.lastLoadChange.excusedUntil {
-			d.denied -= d.awaitingItems
-		}
-		seconds := (next.since - d.since).Seconds()
-		p.sessions.Wanted += float64(d.wanted) * seconds
-		p.sessions.Denied += float64(d.denied) * seconds
-	}
-	next.since = max(next.since, p.demand.since)
-	p.demand = next
 }

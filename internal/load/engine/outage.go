@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/shortfall"
 )
 
 // AllProviders is the provider argument for an outage of the agent itself.
@@ -81,7 +82,7 @@ func (e *Engine) applyOutages(p *population) {
 	}
 	p.paused = down
 	if down {
-		p.setDemand(demand{since: e.now})
+		p.shortfall.Set(shortfall.Demand{Since: e.now}, p.sessions)
 		e.dropClients(p)
 		return
 	}

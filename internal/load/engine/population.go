@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/quota"
+	"github.com/simload/simload/internal/load/shortfall"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -54,8 +55,6 @@ type population struct {
 
 	// cache gives each client its item. It is nil without a pool.
 	cache *itemCache
-	// lastLoadChange is the latest start or update that made the population request pool items.
-	lastLoadChange loadChange
 	// staying is in order of arrival. leaving holds the clients that have been asked to leave.
 	staying, leaving linked.List[client, *client]
 	// end is when the population stops adding clients.
@@ -72,7 +71,7 @@ type population struct {
 	recovering bool
 	// incomingClients counts down the clients that other agents have handed over and that have yet to start here.
 	incomingClients traffic.Ramp
-	demand          demand
+	shortfall       shortfall.Meter
 	vacancies       []vacancy
 
 	arrivals *traffic.Arrivals
@@ -160,7 +159,7 @@ func (p *population) isSettled(now time.Duration) bool {
 // setLoad makes s the population's script from the time at.
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	clock := at - p.run.start
-	load, end, bounded := e.effectiveLoad(p.run, s)
+	load, end, bounded := p.run.overrides.Load(s.simulation, s.Population, e.options.Epoch.Add(p.run.start))
 	if s.Model == program.Open {
 		if p.arrivals == nil {
 			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
@@ -207,7 +206,7 @@ func (e *Engine) scheduleResize(p *population) {
 func (e *Engine) stopAdding(p *population) {
 	if !p.ended {
 		e.dropOverdueArrivals(p)
-		p.setDemand(demand{since: min(e.now, p.end)})
+		p.shortfall.Set(shortfall.Demand{Since: min(e.now, p.end)}, p.sessions)
 	}
 	p.ended = true
 	e.markCachesChanged(p)
@@ -230,7 +229,7 @@ func (e *Engine) drainPopulation(p *population) {
 func (e *Engine) completePopulation(p *population) {
 	e.drainPopulation(p)
 	r, sim := p.run, p.script.simulation
-	if !sim.EndsWithPopulations || e.now >= traffic.Later(r.start, traffic.Later(sim.End, r.totalHoldTime)) {
+	if !sim.EndsWithPopulations || e.now >= traffic.Later(r.start, traffic.Later(sim.End, r.overrides.Delay)) {
 		return
 	}
 	if slices.ContainsFunc(r.populations, func(other *population) bool { return !other.ended && other.hasOwnEnd }) {

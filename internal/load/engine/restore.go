@@ -3,13 +3,10 @@ package engine
 import (
 	"time"
 
-	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/choice"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -107,22 +104,6 @@ func (w *Worker) continueRestoration(c *client, step pool.RestorationStep) {
 func (w *Worker) afterCheck(c *client, failure string) {
 	isHealthy := func(check *program.PoolCheck) (bool, error) { return choice.Holds(check.Healthy, w.taskEnv(&c.main)) }
 	w.continueRestoration(c, c.restoration.AfterBehavior(failure, isHealthy))
-}
-
-// handleRestorationReply processes the reply to a provider's check or fix. An error in a check is inconclusive. One
-// in a fix uses up one of the fix's tries, since the target has just answered the check.
-func handleRestorationReply(r *pool.Restoration, role schema.Role, reply *call.Reply) attempt.Failure {
-	if reply.Status != call.StatusOK {
-		f := attempt.ProviderFailure(reply)
-		f.Unanswered = role == schema.RoleCheck || f.Kind == "timeout" || attempt.IsConnectFailure(f.Kind)
-		return f
-	}
-	if role == schema.RoleCheck {
-		if err := r.NoteVerdict(reply.Result); err != nil {
-			return attempt.Failure{Kind: "bad_verdict", Message: err.Error(), Unanswered: true}
-		}
-	}
-	return attempt.Failure{}
 }
 
 func (w *Worker) finishRestoration(c *client) {

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/gaps"
+	"github.com/simload/simload/internal/load/override"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -65,9 +66,7 @@ type run struct {
 	params map[string]program.ParamValues
 	// providers are the providers that any revision has used, and neededProviders those of the current one.
 	providers, neededProviders []int
-	overrides                  overrides
-	// heldAt is when the last hold began, on the run's clock. totalHoldTime sums the finished holds.
-	heldAt, totalHoldTime time.Duration
+	overrides                  override.State
 
 	// populations includes the replaced and removed ones, until they are empty. lineages are by name.
 	populations []*population

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/load/override"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -48,16 +49,16 @@ func TestAHoldFreezesTheCurveButNotMaxDuration(t *testing.T) {
 	}
 	w := start(t, source(""), takes(0))
 	w.until(4 * time.Second)
-	w.engine.overrideNow(w.now, testRun, overrides{Hold: true})
+	w.engine.overrideNow(w.now, testRun, override.Request{Hold: true})
 	w.until(24 * time.Second)
 	equal(t, "arrivals after 20 s at 40 a second", len(w.log), 80+800)
-	w.engine.overrideNow(w.now, testRun, overrides{})
+	w.engine.overrideNow(w.now, testRun, override.Request{})
 	equal(t, "arrivals in all", w.finish().Count, 500+800)
 	equal(t, "the end", w.now, 30*time.Second)
 
 	w = start(t, source(`limits { max_duration = "15s" }`), takes(0))
 	w.until(4 * time.Second)
-	w.engine.overrideNow(w.now, testRun, overrides{Hold: true})
+	w.engine.overrideNow(w.now, testRun, override.Request{Hold: true})
 	w.finish()
 	equal(t, "the end of a run that is held for good", w.now, 15*time.Second)
 }
@@ -65,10 +66,10 @@ func TestAHoldFreezesTheCurveButNotMaxDuration(t *testing.T) {
 func TestAHoldStopsARamp(t *testing.T) {
 	w := start(t, visitors("", "clients = 10\nspawn_rate = 1"), takes(100*ms))
 	w.until(2500 * ms)
-	w.engine.overrideNow(w.now, testRun, overrides{Hold: true})
+	w.engine.overrideNow(w.now, testRun, override.Request{Hold: true})
 	w.until(10 * time.Second)
 	equal(t, "clients while held", len(w.times("login")), 3)
-	w.engine.overrideNow(w.now, testRun, overrides{})
+	w.engine.overrideNow(w.now, testRun, override.Request{})
 	w.until(20 * time.Second)
 	equal(t, "clients after", len(w.times("login")), 10)
 }
@@ -79,7 +80,7 @@ func TestAPopulationWithATargetFollowsItsSteering(t *testing.T) {
 			`{ path = "/${self.id}" }`, "{\npath = \"/\"\noutcomes = { seen = 1 }\n}", 1), takes(100*ms))
 	for _, c := range []struct{ asked, want int }{{0, 2}, {30, 30}, {90, 50}, {4, 4}} {
 		if c.asked > 0 {
-			w.engine.overrideNow(w.now, testRun, overrides{Clients: map[string]int{"p": c.asked}})
+			w.engine.overrideNow(w.now, testRun, override.Request{Clients: map[string]int{"p": c.asked}})
 		}
 		w.until(w.now + 2*time.Second)
 		equal(t, "clients", w.last().Populations["p"].Active, c.want)

@@ -75,7 +75,7 @@ func (e *Engine) sample(r *run) {
 	inFlight := e.collect(r, stage == state.StageDone)
 	r.gaps.Extend(e.now - r.start)
 	for _, p := range r.populations {
-		p.countDemand(e.now)
+		p.shortfall.Count(min(e.now, p.end), p.sessions)
 	}
 	progress := state.Progress{
 		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0), Stage: stage,

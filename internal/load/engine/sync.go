@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/override"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -57,14 +58,10 @@ func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignm
 	} else if r.revision < newest.Number {
 		e.reviseNow(e.now, r.id, newest)
 	}
-	o := overrides{Hold: view.Record.Phase == state.Holding, Clients: view.Record.TargetClients}
-	if !o.equal(r.overrides) {
+	o := override.Request{Hold: view.Record.Phase == state.Holding, Clients: view.Record.TargetClients}
+	if !o.Equal(r.overrides.Request) {
 		e.overrideNow(e.now, r.id, o)
 	}
-}
-
-func (s overrides) equal(other overrides) bool {
-	return s.Hold == other.Hold && maps.Equal(s.Clients, other.Clients)
 }
 
 // firstRevisionFrom returns the first of the revisions whose number is at least the given one.
@@ -96,7 +93,7 @@ func (r *run) wake(e *Engine, at time.Duration) {
 		e.revise(r, rev, at)
 		e.updateGap(r)
 	}
-	if s := (overrides{Hold: update.Hold, Clients: update.Clients}); !s.equal(r.overrides) {
+	if s := (override.Request{Hold: update.Hold, Clients: update.Clients}); !s.Equal(r.overrides.Request) {
 		e.applyOverrides(r, s, at)
 	}
 	// A population with a target is resized every second, so such an update is acknowledged in the next regular sample.
@@ -117,8 +114,8 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 		return false
 	}
 	r.multiAgent, r.sampleDue = true, true
-	r.updateSerial, r.heldAt, r.totalHoldTime = from.Serial, from.HeldAt, from.Delay
-	r.overrides = overrides{Hold: from.Hold, Clients: from.Clients}
+	r.updateSerial, r.overrides.HeldAt, r.overrides.Delay = from.Serial, from.HeldAt, from.Delay
+	r.overrides.Request = override.Request{Hold: from.Hold, Clients: from.Clients}
 	e.start(StartOptions{ID: r.id, Start: start, Share: share}, rev)
 	r.second, r.joinSnapshots = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
@@ -162,7 +159,8 @@ func (e *Engine) undoJoin(r *run) {
 
 // snapshot returns what another agent needs to join the run.
 func (r *run) snapshot() state.Snapshot {
-	from := state.Snapshot{HeldAt: r.heldAt, Delay: r.totalHoldTime, Populations: map[string]state.PopulationSnapshot{}}
+	from := state.Snapshot{HeldAt: r.overrides.HeldAt, Delay: r.overrides.Delay}
+	from.Populations = map[string]state.PopulationSnapshot{}
 	from.Serial, from.Revision = r.updateSerial, r.revision
 	from.Hold, from.Clients = r.overrides.Hold, r.overrides.Clients
 	maps.Copy(from.Populations, r.joinSnapshots)
@@ -179,56 +177,19 @@ func (r *run) snapshot() state.Snapshot {
 	return from
 }
 
-// overrides are what the coordinator asks of a run on top of its revision.
-type overrides struct {
-	// Hold freezes every curve, and keeps fixed numbers of clients from ramping up.
-	Hold bool
-	// Clients are the sizes of the populations that have a target, over all agents.
-	Clients map[string]int
-}
-
-func (e *Engine) overrideNow(now time.Duration, id string, o overrides) {
+func (e *Engine) overrideNow(now time.Duration, id string, o override.Request) {
 	e.advanceClock(now)
 	if r := e.findRun(id); r != nil && r.begun && r.coarseStage() < state.StageDraining {
 		e.applyOverrides(r, o, max(e.now, r.start))
 	}
 }
 
-func (e *Engine) applyOverrides(r *run, o overrides, at time.Duration) {
+func (e *Engine) applyOverrides(r *run, o override.Request, at time.Duration) {
 	e.pauseWorkers()
-	if o.Hold && !r.overrides.Hold {
-		r.heldAt = at - r.start
-	} else if r.overrides.Hold && !o.Hold {
-		r.totalHoldTime += at - r.start - r.heldAt
-	}
-	r.overrides = o
+	r.overrides.Apply(o, at-r.start)
 	for _, p := range r.populations {
 		if !p.ended {
 			e.setLoad(p, p.script, at)
 		}
 	}
-}
-
-// effectiveLoad returns a population's load and its end on the run's clock, after holds, targets and limits. ends
-// reports whether the population has an end of its own.
-func (e *Engine) effectiveLoad(r *run, s *script) (load *traffic.Curve, end time.Duration, ends bool) {
-	load = s.Load.StartingAt(time.Unix(0, e.epochNanos).Add(r.start)).Delay(r.totalHoldTime)
-	curveEnd, ends := load.End()
-	if s.Target != nil {
-		curveEnd, ends = s.Target.PerMinute.Delay(r.totalHoldTime).End()
-		if clients, steered := r.overrides.Clients[s.Name]; steered {
-			load = traffic.Constant(float64(clients))
-		}
-	}
-	end = traffic.Later(s.simulation.End, r.totalHoldTime)
-	if ends {
-		end = min(end, curveEnd)
-	}
-	if r.overrides.Hold && end > r.heldAt {
-		load, end = traffic.Constant(load.At(r.heldAt)), traffic.Never
-	}
-	if maxDuration := s.simulation.Limits.MaxDuration; maxDuration > 0 {
-		end = min(end, maxDuration)
-	}
-	return load, end, ends || s.TotalSessions > 0
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/simload/simload/internal/load/deadline"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
-	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/load/span"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/host"
 )
