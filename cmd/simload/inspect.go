@@ -19,6 +19,7 @@ import (
 	"github.com/simload/simload/internal/command/outfile"
 	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/output/samples"
 	"github.com/simload/simload/internal/output/terminal"
 	"github.com/simload/simload/internal/state"
 )
@@ -82,6 +83,40 @@ func (a *app) runs() *cobra.Command {
 			return a.out.Runs(runs)
 		},
 	})
+}
+
+func (a *app) samples() *cobra.Command {
+	var filter samples.Filter
+	var pool string
+	c := &cobra.Command{
+		Use:   "samples [RUN]",
+		Short: "List single attempts of a run: the slowest, and some of each kind of error",
+		Long: "Lists the attempts that were kept of the latest run, or of the one named by its id or by its\n" +
+			"simulation. Known secrets are masked, but replies and queries may hold people's data.",
+		Example: "  simload samples -slowest 5\n  simload samples -action checkout -failed -json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			list, name := history.Samples, strings.Join(args, "")
+			switch {
+			case c.Flags().Changed("slowest") && filter.Slowest < 1:
+				return errors.New("-slowest must be at least 1")
+			case pool != "" && name != "":
+				return errors.New("give a run or -pool, not both")
+			case pool != "":
+				list, name = history.PoolSamples, pool
+			}
+			listing, err := list(c.Context(), a.workspace, name, filter)
+			if err != nil {
+				return err
+			}
+			return a.out.Samples(listing, filter)
+		},
+	}
+	c.Flags().StringVar(&filter.Action, "action", "", "list only the action of this `name`")
+	c.Flags().BoolVar(&filter.Failed, "failed", false, "list only failures, and all that were kept")
+	c.Flags().IntVar(&filter.Slowest, "slowest", 0, "list this `number` of samples, the slowest first")
+	c.Flags().StringVar(&pool, "pool", "", "list the checks and fixes of the pool of this `name`, in place of a run")
+	return a.withJSONFlag(c)
 }
 
 func (a *app) report() *cobra.Command {

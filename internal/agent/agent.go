@@ -46,6 +46,7 @@ type agent struct {
 	proxies  *proxies
 	webhooks *webhook.Sender
 	gauges   gauges
+	checks   *checkWriter
 
 	deadline runner.Deadline
 	// runners belongs to the goroutine that steps the node.
@@ -89,10 +90,12 @@ func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 	})
 	a.exporter.start(a.log, func(e state.PrometheusStatus) { a.updateServices(func(s *node.Services) { s.Export = e }) })
 	a.logWorker, a.noticeWorker = startWorker(), startWorker()
+	a.checks = startCheckWriter(a.store, func(text string) { a.carryOut(node.Log{Text: text}) })
 	defer func() {
 		a.proxies.close()
 		a.exporter.close()
 		a.background.Wait()
+		a.checks.close()
 		a.noticeWorker.close()
 		a.logWorker.close()
 	}()

@@ -33,6 +33,7 @@ func (a *agent) startRunner(id node.RunnerID) {
 	r.Runner = runner.New(runner.Options{
 		SocketDir: a.programs.socketDir, Log: a.log.Writer(), Deadline: &a.deadline, Workers: a.workers,
 		OnSample: func(s metrics.Sample) { a.post(node.Sample{Sample: s}) },
+		OnChecks: a.checks.add,
 		OnPoolRequests: func() {
 			if !r.poolEventPending {
 				r.poolEventPending = true
@@ -89,6 +90,9 @@ func (a *agent) prepareTask(r *agentRunner, t *reconciler.Task) error {
 	if changedProvider != "" && !shared {
 		return fmt.Errorf("in the agent's environment, env() gives provider.%s another host than was applied; "+
 			"run `simload apply`, or `simload destroy` with the values that were applied", changedProvider)
+	}
+	if err := a.store.SealExemplarsOf(r.ctx, t.Config); err != nil {
+		a.log.Print(err)
 	}
 	err = r.Prepare(runner.PrepareOptions{Run: t.ID, Seed: t.Seed, Serial: t.Serial, Binaries: c.binaries}, &t.Revision)
 	if err != nil && len(reads) > 0 {

@@ -157,18 +157,19 @@ func (s *Sample) MarshalBinary() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	set, err := s.Metrics.MarshalBinary()
+	set, err := s.Metrics.marshalWith(s.Exemplars)
 	return append(append(line, '\n'), set...), err
 }
 
 // UnmarshalBinary replaces s by a stored sample.
-func (s *Sample) UnmarshalBinary(data []byte) error {
+func (s *Sample) UnmarshalBinary(data []byte) (err error) {
 	line, set, _ := bytes.Cut(data, []byte{'\n'})
 	*s = Sample{Metrics: new(Set)}
 	if err := json.Unmarshal(line, &s.Progress); err != nil {
 		return err
 	}
-	return s.Metrics.UnmarshalBinary(set)
+	s.Exemplars, err = s.Metrics.unmarshalWith(set)
+	return err
 }
 
 // Totals is the sum of a run's samples up to some point. Adding the later samples gives the run's exact figures.

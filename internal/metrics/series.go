@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"regexp"
+	"strings"
 
 	"github.com/simload/simload/internal/state"
 )
@@ -14,10 +15,18 @@ type Key struct {
 	Population, Action string
 	// Route is the client's route. It is empty in a simulation without routes.
 	Route string
-	// Auxiliary names the source of traffic that is not part of the load: a shared client ("client.oauth"), a probe or a
-	// pool's checks. Such a series has no Population, and is excluded from totals.
+	// Auxiliary names the source of traffic that is excluded from totals: a shared client ("client.oauth"), a probe, a
+	// pool's checks, or an action with apart = true ("action.sign"). Only the last has a Population and a Route.
 	Auxiliary string
 }
+
+const apartPrefix = "action."
+
+// ApartName returns the name in metrics.apart of an action with apart = true.
+func ApartName(action string) string { return apartPrefix + action }
+
+// IsApartAction reports whether a name in metrics.apart is that of an action with apart = true.
+func IsApartAction(name string) bool { return strings.HasPrefix(name, apartPrefix) }
 
 // RouteName returns the route under which a Summary lists the series.
 func (k Key) RouteName() string { return cmp.Or(k.Route, state.DefaultRoute) }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/simload/simload/internal/metrics/exemplar"
 )
 
 // storedVersion is the first byte of a stored Set; canonical CBOR follows. Readers skip unknown fields, so a field may
@@ -23,6 +25,8 @@ type storedSet struct {
 
 	Invariants []storedInvariant `cbor:"6,keyasint,omitempty"`
 	Paths      paths             `cbor:"7,keyasint,omitempty"`
+	// Exemplars are those of the Sample that the set is in.
+	Exemplars []exemplar.Exemplar `cbor:"8,keyasint,omitempty"`
 }
 
 type storedSeries struct {
@@ -75,8 +79,12 @@ var (
 )
 
 // MarshalBinary returns the stored form, which is identical for equal sets.
-func (set *Set) MarshalBinary() ([]byte, error) {
-	data, err := encoding.Marshal(set.stored())
+func (set *Set) MarshalBinary() ([]byte, error) { return set.marshalWith(nil) }
+
+func (set *Set) marshalWith(exemplars []exemplar.Exemplar) ([]byte, error) {
+	stored := set.stored()
+	stored.Exemplars = exemplars
+	data, err := encoding.Marshal(stored)
 	return append([]byte{storedVersion}, data...), err
 }
 
@@ -115,23 +123,28 @@ func storedEntries[V storable[S], S any](entries map[string]V) map[string]S {
 
 // UnmarshalBinary replaces the set by a stored one. After an error the set is unchanged.
 func (set *Set) UnmarshalBinary(data []byte) error {
-	if len(data) == 0 {
-		return errors.New("stored figures are empty")
-	}
-	if data[0] != storedVersion {
-		return fmt.Errorf("stored figures are in format %d, and this simload reads format %d", data[0], storedVersion)
-	}
-	var loaded Set
-	if err := loaded.load(data[1:]); err != nil {
-		return fmt.Errorf("stored figures are damaged: %w", err)
-	}
-	*set = loaded
-	return nil
+	_, err := set.unmarshalWith(data)
+	return err
 }
 
-func (set *Set) load(data []byte) error {
+func (set *Set) unmarshalWith(data []byte) ([]exemplar.Exemplar, error) {
+	if len(data) == 0 {
+		return nil, errors.New("stored figures are empty")
+	}
+	if data[0] != storedVersion {
+		return nil, fmt.Errorf("stored figures are in format %d, and this simload reads format %d", data[0], storedVersion)
+	}
 	var stored storedSet
-	err := decoding.Unmarshal(data, &stored)
+	var loaded Set
+	err := decoding.Unmarshal(data[1:], &stored)
+	if err = errors.Join(err, loaded.load(&stored)); err != nil {
+		return nil, fmt.Errorf("stored figures are damaged: %w", err)
+	}
+	*set = loaded
+	return stored.Exemplars, nil
+}
+
+func (set *Set) load(stored *storedSet) (err error) {
 	for _, s := range stored.Series {
 		key := Key{Population: s.Population, Action: s.Action, Route: s.Route, Auxiliary: s.Auxiliary}
 		err = errors.Join(err, set.Series(key).load(s))

@@ -20,7 +20,7 @@ type Summary struct {
 	Population map[string]PopulationFigures `json:"population"`
 	Route      map[string]GroupFigures      `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
-	// Apart is auxiliary traffic, by source: shared clients, probes and pool checks. No other figure includes it.
+	// Apart is auxiliary traffic, by source: see Key. No other figure includes it.
 	Apart map[string]GroupFigures `json:"apart"`
 }
 
@@ -119,6 +119,21 @@ func (set *Set) Summarize(elapsed time.Duration, names state.Declared) Summary {
 	return set.summarize(elapsed, names, nil)
 }
 
+// SummarizeSent is like Summarize, but counts the actions with apart = true like any other.
+func (set *Set) SummarizeSent(elapsed time.Duration, names state.Declared) Summary {
+	all := new(Set)
+	all.mergeNonSeries(set)
+	for _, key := range set.keys() {
+		series := set.series[key]
+		if IsApartAction(key.Auxiliary) {
+			key.Auxiliary = ""
+		}
+		all.Series(key).merge(series)
+	}
+	names.Apart = nil
+	return all.Summarize(elapsed, names)
+}
+
 // summarize computes only the listed top-level sections, and the cheap ones. A nil list means all.
 func (set *Set) summarize(elapsed time.Duration, names state.Declared, sections []string) Summary {
 	all := set.withDeclared(names)
@@ -182,6 +197,10 @@ func (set *Set) withDeclared(names state.Declared) *Set {
 	for population, actions := range names.Actions {
 		all.Sessions(population)
 		for _, action := range actions {
+			if slices.Contains(names.Apart, action) {
+				all.Series(Key{Population: population, Action: action, Auxiliary: ApartName(action)})
+				continue
+			}
 			all.Series(Key{Population: population, Action: action})
 			for _, route := range names.Routes {
 				all.Series(Key{Population: population, Action: action, Route: route})

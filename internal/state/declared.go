@@ -27,10 +27,18 @@ type Declared struct {
 	Closed []string `json:"closed,omitempty"`
 	// Hosts are where the providers send to, sorted. Package compile leaves them for an apply to fill.
 	Hosts []string `json:"hosts,omitempty"`
+	// Apart lists those of Actions that have apart = true.
+	Apart []string `json:"apart,omitempty"`
+	Pools []string `json:"pools,omitempty"`
+	// TraceLink is the address of a trace, with TraceIDPlaceholder in it.
+	TraceLink string `json:"trace_link,omitempty"`
 	// Invariants and Faults are sorted by name.
 	Invariants []Invariant `json:"invariants,omitempty"`
 	Faults     []Fault     `json:"faults,omitempty"`
 }
+
+// TraceIDPlaceholder stands for a trace's id in a link.
+const TraceIDPlaceholder = "{trace_id}"
 
 // Merge returns the union of two declarations, for a run that an apply has changed. other is the newer one.
 func (d Declared) Merge(other Declared) Declared {
@@ -47,11 +55,23 @@ func (d Declared) Merge(other Declared) Declared {
 		Open:      union(d.Open, other.Open),
 		Closed:    union(d.Closed, other.Closed),
 		Hosts:     union(d.Hosts, other.Hosts),
+		Apart:     union(slices.DeleteFunc(slices.Clone(d.Apart), other.hasAction), other.Apart),
+		Pools:     union(d.Pools, other.Pools),
+		TraceLink: cmp.Or(other.TraceLink, d.TraceLink),
 
 		FormerEdges: d.formerEdgesAfter(other),
 		Invariants:  mergeInvariants(d.Invariants, other.Invariants),
 		Faults:      mergeFaults(d.Faults, other.Faults),
 	}
+}
+
+func (d Declared) hasAction(name string) bool {
+	for _, actions := range d.Actions {
+		if slices.Contains(actions, name) {
+			return true
+		}
+	}
+	return false
 }
 
 func union(a, b []string) []string {

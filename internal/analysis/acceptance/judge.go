@@ -112,7 +112,7 @@ func forMechanism(t program.Test, faulty bool) *program.Test {
 // checkIncidents fails a pass that had an incident that the test does not expect, or that sent nothing.
 func (verdict *PassVerdict) checkIncidents(t *program.Test, p Pass) {
 	verdict.Failures = append(verdict.Failures, incidentFailures(t, p.PassResult, p.Incidents)...)
-	sent := p.Metrics.Summarize(p.Took, t.Simulation.Declared).Count
+	sent := p.Metrics.SummarizeSent(p.Took, t.Simulation.Declared).Count
 	if len(verdict.Failures) == 0 && sent == 0 {
 		const message = "The test sent nothing, so it says nothing of the target."
 		verdict.Failures = append(verdict.Failures, Failure{Kind: kindNothingSent, Message: message})

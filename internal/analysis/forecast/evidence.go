@@ -174,7 +174,7 @@ func rehearse(in Input, an *analyzer) (e *evidence, note string) {
 		result = rehearsal.Run(small, options)
 	}
 	e = &evidence{basis: state.FromRehearsal, recorded: result.Metrics, joins: map[string]float64{}}
-	e.summary = result.Metrics.Summarize(result.Run.Elapsed, sim.Declared)
+	e.summary = result.Metrics.SummarizeSent(result.Run.Elapsed, sim.Declared)
 	switch {
 	case result.Err != nil || result.EvalFailure != nil:
 		return nil, "The rehearsal is passed over: an expression failed. `simload rehearse` shows which."

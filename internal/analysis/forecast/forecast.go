@@ -45,7 +45,7 @@ func Compute(in Input) *state.RunForecast {
 		notes = append(notes, in.SkippedRunNote)
 	}
 	if past := in.Past; past != nil {
-		summary := past.Metrics.Summarize(past.Run.Elapsed, past.Run.Declared)
+		summary := past.Metrics.SummarizeSent(past.Run.Elapsed, past.Run.Declared)
 		ev = &evidence{basis: state.FromLastRun, summary: summary, recorded: past.Metrics, joins: past.Run.Forecast.Joins}
 	} else if f.hasUnknown {
 		var note string

@@ -221,7 +221,10 @@ func (s *Store) sealObject(ctx context.Context, name string, keys keyring.Keys, 
 // Salt returns the salt with which a pool's ledger hashes secrets. It is sealed like a blob, and never expires. If
 // there is none that this process can open, Salt creates one if needed is set, and otherwise returns nil.
 func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Salt, error) {
-	name := saltPrefix + keyHash(poolName)
+	return s.sealedRandom(ctx, saltPrefix+keyHash(poolName), needed)
+}
+
+func (s *Store) sealedRandom(ctx context.Context, name string, needed bool) ([]byte, error) {
 	salt, err := s.readSealedObject(ctx, name)
 	missing := errors.Is(err, jetstream.ErrObjectNotFound)
 	if !missing && !keyring.IsKeyError(err) {
@@ -238,7 +241,7 @@ func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Sa
 	if err != nil {
 		return nil, err
 	}
-	if missing { // another allocator may be creating it too
+	if missing { // another agent may be creating it too
 		err = s.putIfAbsent(ctx, name, metadataFor(keys), content, nil)
 	} else {
 		err = s.putObject(ctx, name, metadataFor(keys), content, nil)

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/metrics/exemplar"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -43,6 +44,8 @@ type rollupProgress struct {
 	minutes, hours metrics.Rollup
 	lastInHour     uint64      // the sequence number of the last sample in a stored hour
 	minuteEnds     []minuteEnd // of the stored minutes whose samples have not been dropped yet
+	exemplars      *exemplar.Log
+	lastInSavedLog uint64
 }
 
 type minuteEnd struct {
@@ -60,7 +63,7 @@ func (c *Compactor) Compact(ctx context.Context, now time.Time) error {
 		return err
 	}
 	maps.DeleteFunc(c.runs, func(id string, _ *rollupProgress) bool { return !runs[id] })
-	var failures []error
+	failures := []error{c.store.compactChecks(ctx)}
 	for id := range runs {
 		if err := c.compactRun(ctx, now, id); err != nil {
 			delete(c.runs, id) // it may be ahead of what was stored
@@ -80,7 +83,9 @@ func (c *Compactor) compactRun(ctx context.Context, now time.Time, id string) er
 	if err != nil {
 		return err
 	}
-	err = c.store.eachSample(ctx, id, rollup.hours.After, func(sample SequencedSample) error {
+	after := min(rollup.hours.After, rollup.exemplars.Sequence)
+	err = c.store.eachSample(ctx, id, after, func(sample SequencedSample) error {
+		rollup.exemplars.Add(sample.Sequence, sample.Exemplars)
 		return c.storeSpans(ctx, id, rollup, rollup.minutes.Add(sample.Sequence, sample.Sample),
 			rollup.hours.Add(sample.Sequence, sample.Sample))
 	})
@@ -90,7 +95,12 @@ func (c *Compactor) compactRun(ctx context.Context, now time.Time, id string) er
 	if err != nil {
 		return err
 	}
-	return c.dropOldSamples(ctx, now, run, rollup)
+	if rollup.exemplars.Sequence > rollup.lastInSavedLog {
+		err = c.store.saveLog(ctx, id, rollup.exemplars)
+		rollup.lastInSavedLog = rollup.exemplars.Sequence // Compact discards rollup after an error
+	}
+	// Dropping frees space, so it does not wait for a log that cannot be saved.
+	return errors.Join(err, c.dropOldSamples(ctx, now, run, rollup))
 }
 
 func (c *Compactor) loadProgress(ctx context.Context, id string) (*rollupProgress, error) {
@@ -99,10 +109,12 @@ func (c *Compactor) loadProgress(ctx context.Context, id string) (*rollupProgres
 	}
 	minute, minuteErr := c.store.minutes.lastSpan(ctx, id)
 	hour, hourErr := c.store.hours.lastSpan(ctx, id)
-	if err := errors.Join(minuteErr, hourErr); err != nil {
+	log, logErr := c.store.savedLog(ctx, id)
+	if err := errors.Join(minuteErr, hourErr, logErr); err != nil {
 		return nil, err
 	}
 	rollup := &rollupProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
+	rollup.exemplars, rollup.lastInSavedLog = log, log.Sequence
 	if hour != nil {
 		rollup.lastInHour, rollup.hours.After, rollup.minutes.After = hour.Last, hour.Last, hour.Last
 	}

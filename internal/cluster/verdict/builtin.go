@@ -67,7 +67,7 @@ func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unc
 	}
 	switch t.Name {
 	case program.ErrorsThreshold:
-		return cmp.Or(routeRule(m.Route), sharedClientRule(m.Apart))
+		return cmp.Or(routeRule(m.Route), apartRule(m.Apart))
 	case program.SessionsThreshold:
 		return endedRule(r, &m.Sessions)
 	case program.DeliveredThreshold:
@@ -114,11 +114,12 @@ func routeRule(routes map[string]metrics.GroupFigures) *brokenRule {
 	return nil
 }
 
-// sharedActions yields the figures of each action of each shared client, sorted by their names.
-func sharedActions(auxiliary map[string]metrics.GroupFigures) iter.Seq2[metrics.Key, metrics.Figures] {
+// apartActions yields the figures of each action of each shared client, and of each action with apart = true, sorted
+// by their names.
+func apartActions(auxiliary map[string]metrics.GroupFigures) iter.Seq2[metrics.Key, metrics.Figures] {
 	return func(yield func(metrics.Key, metrics.Figures) bool) {
 		for _, owner := range slices.Sorted(maps.Keys(auxiliary)) {
-			if !strings.HasPrefix(owner, "client.") {
+			if !strings.HasPrefix(owner, "client.") && !metrics.IsApartAction(owner) {
 				continue
 			}
 			actions := auxiliary[owner].Action
@@ -131,25 +132,29 @@ func sharedActions(auxiliary map[string]metrics.GroupFigures) iter.Seq2[metrics.
 	}
 }
 
-func sharedClientRule(auxiliary map[string]metrics.GroupFigures) *brokenRule {
-	for key, a := range sharedActions(auxiliary) {
-		if broken := sharedActionRule(key, a, a.Failed); broken != nil {
+func apartRule(auxiliary map[string]metrics.GroupFigures) *brokenRule {
+	for key, a := range apartActions(auxiliary) {
+		if broken := apartActionRule(key, a, a.Failed); broken != nil {
 			return broken
 		}
 	}
 	return nil
 }
 
-// sharedActionRule breaks if over half of the attempts of a shared client's action failed. There are too few attempts
+// apartActionRule breaks if over half of the attempts of one of apartActions failed. There may be too few attempts
 // to use allowedShare, which a single failure would exceed.
-func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRule {
+func apartActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRule {
 	total := a.OK + a.Failed
 	if failed <= total/2 {
 		return nil
 	}
+	owner := "shared client"
+	if metrics.IsApartAction(key.Auxiliary) {
+		owner = "action"
+	}
 	return &brokenRule{
 		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Auxiliary, key.Action), requirement: atMost(float64(total / 2)),
-		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, total),
+		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the %s's %d attempts failed", a.Failed, owner, total),
 	}
 }
 

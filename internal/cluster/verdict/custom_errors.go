@@ -126,6 +126,10 @@ func (u uncheckedFailures) ofPopulation(name string) uncheckedFailures {
 	return u.where(func(key metrics.Key) bool { return key.Population == name })
 }
 
+func (u uncheckedFailures) inTotals() uncheckedFailures {
+	return u.where(func(key metrics.Key) bool { return key.Auxiliary == "" })
+}
+
 func (u uncheckedFailures) ofAction(name string) uncheckedFailures {
 	return u.where(func(key metrics.Key) bool { return key.Action == name })
 }
@@ -189,7 +193,7 @@ func (u uncheckedFailures) firstBrokenRule(r *state.Run, t *program.Threshold, t
 	counted, duration := totals.ForWindow(builtInWindow(r, t))
 	m, sessions := counted.Summarize(duration, r.Declared), maps.Collect(counted.EachSessions())
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
-		path, p, part := "population."+name, m.Population[name], u.ofPopulation(name)
+		path, p, part := "population."+name, m.Population[name], u.ofPopulation(name).inTotals()
 		if part.exceedShare(&p.Figures) {
 			return part.explain(rateRule(path+".error_rate", p.ErrorRate))
 		}
@@ -208,9 +212,9 @@ func (u uncheckedFailures) firstBrokenRule(r *state.Run, t *program.Threshold, t
 			return broken
 		}
 	}
-	for key, a := range sharedActions(m.Apart) {
+	for key, a := range apartActions(m.Apart) {
 		part := u.where(func(k metrics.Key) bool { return k.Auxiliary == key.Auxiliary && k.Action == key.Action })
-		if broken := sharedActionRule(key, a, part.count()); broken != nil {
+		if broken := apartActionRule(key, a, part.count()); broken != nil {
 			return part.explain(broken)
 		}
 	}
@@ -231,7 +235,11 @@ func (u uncheckedFailures) actionRule(path string, actions map[string]metrics.Fi
 func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	s := &p.Sessions
 	var failed int64
-	for name := range p.Action {
+	actions := map[string]bool{}
+	for key := range u {
+		actions[key.Action] = true
+	}
+	for name := range actions {
 		reason := metrics.ActionFailed(name)
 		failed += min(s.Failures[reason]+s.Failures["on_start: "+reason], u.ofAction(name).count())
 	}
@@ -243,7 +251,7 @@ func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigure
 		return u.explain(broken)
 	}
 	// Which action failed a start is not recorded, so failed starts are attributed to the checked failures first.
-	starts := max(s.FailedStarts-(p.Failed-u.count()), 0)
+	starts := max(s.FailedStarts-(p.Failed-u.inTotals().count()), 0)
 	broken := shareRule(path+".sessions.failed_starts", starts, s.Clients, "clients failed in on_start")
 	if broken != nil {
 		broken.value = float64(s.FailedStarts)

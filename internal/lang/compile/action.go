@@ -71,7 +71,9 @@ func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schem
 	a.Timeout = cmp.Or(b.Argument(block, "timeout", scope, rule.PositiveDuration), a.Timeout)
 	a.Provider, a.Timings, a.Counters = b.selectProvider(block), op.Timings, op.Counters
 	defaultsKnown := !b.anyClient && (b.block == nil || !b.block.Incomplete)
-	a.Args = b.compileArguments(op.Name, op.Args, b.argumentBlocks(block, scope), defaultsKnown)
+	own := b.OwnActionArguments(block)
+	a.Apart = slices.Contains(own, "apart") && b.Bool(block, "apart")
+	a.Args = b.compileArguments(op.Name, op.Args, b.argumentBlocks(block, scope, own), defaultsKnown)
 	if a.Provider != nil {
 		// This marks the secrets that do not come from state. compiler.finish marks the others, in a simulation.
 		b.secrets.MarkArguments(a.Args)
@@ -108,7 +110,8 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 }
 
 // argumentBlocks returns the client's defaults for an action's type, and then the action, which overrides them.
-func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argumentBlock {
+// own names the action's arguments that are not for the provider.
+func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope, own []string) []argumentBlock {
 	var blocks []argumentBlock
 	if b.block != nil {
 		for _, defaults := range b.block.Nested("defaults") {
@@ -117,7 +120,7 @@ func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope) []argu
 			}
 		}
 	}
-	return append(blocks, argumentBlock{action, scope, hclspec.ActionArguments, hclspec.ActionBlocks})
+	return append(blocks, argumentBlock{action, scope, own, hclspec.ActionBlocks})
 }
 
 func (b *binding) compileEffects(block *hclspec.Block, scope expr.Scope) program.Effects {

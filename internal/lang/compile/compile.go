@@ -265,7 +265,7 @@ func (c *compiler) trySimulation(behavior *hclspec.Block, source *program.Simula
 	sim := &program.Simulation{
 		Name: source.Name, Seed: source.Seed, Grace: source.Grace, End: traffic.Never, EndsWithPopulations: true,
 		ParamNames: source.ParamNames, Params: source.Params, ParamSensitive: source.ParamSensitive,
-		Secrets: slices.Clone(source.Secrets),
+		Secrets: slices.Clone(source.Secrets), Tracing: source.Tracing,
 	}
 	simCtx := c.enter(sim)
 	namedClient, _ := c.clientOf(behavior)

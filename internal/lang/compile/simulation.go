@@ -39,6 +39,7 @@ func (c *compiler) compileSimulation(i decode.Instance) *program.Simulation {
 	c.compileFaults(sim, b)
 	c.workloads.SetSchedule(sim, b, populationsValid)
 	c.compileNotify(sim, b)
+	c.compileTracing(sim, b)
 	sim.Thresholds = c.conditions.Thresholds(b, sim.End)
 	c.finish(simCtx)
 	c.checkSeriesCount(sim, b)
@@ -64,7 +65,8 @@ func (c *compiler) finish(simCtx *simulationContext) {
 	}
 	c.secrets.Trace(simCtx.sim, clients)
 	maskBranches(simCtx.sim)
-	simCtx.sim.Declared, simCtx.sim.MinFreeItems = declaredNames(simCtx.sim), program.MinFreeItems(simCtx.sim)
+	simCtx.sim.MinFreeItems = program.MinFreeItems(simCtx.sim)
+	simCtx.sim.Declared = declaredNames(simCtx.sim)
 }
 
 // maskBranches masks the secrets in the source text of branches. A digest of that text is stored in clear, and a guess
@@ -144,13 +146,19 @@ func declaredNames(sim *program.Simulation) state.Declared {
 			d.Unpaced = append(d.Unpaced, p.Name)
 		}
 	}
-	d.Invariants, d.Faults = declaredInvariants(sim), sim.Faults
+	d.Invariants, d.Faults, d.Pools = declaredInvariants(sim), sim.Faults, decode.SortedKeys(sim.MinFreeItems)
+	if sim.Tracing != nil {
+		d.TraceLink = sim.Tracing.Link
+	}
 	for _, r := range sim.Routes {
 		d.Routes = append(d.Routes, r.Name, state.DefaultRoute)
 	}
 	for _, a := range sim.Actions {
 		if a.Condition != nil {
 			continue // a guardrail's probe
+		}
+		if a.Apart {
+			d.Apart = append(d.Apart, a.Name)
 		}
 		if len(a.Timings) > 0 {
 			d.Timings[a.Name] = a.Timings
@@ -166,7 +174,7 @@ func declaredNames(sim *program.Simulation) state.Declared {
 			d.Measures = append(d.Measures, measure.Name)
 		}
 	}
-	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures, &d.Routes} {
+	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures, &d.Routes, &d.Apart} {
 		slices.Sort(*names)
 		*names = slices.Compact(*names)
 	}

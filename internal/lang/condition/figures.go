@@ -43,8 +43,13 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	defer c.UseConstants(c.Global)()
 	sendsNothing := func(name string) bool { return c.Blocks["action"][name].Labels[0] == hclspec.SetAction }
 	names["action"] = slices.DeleteFunc(decode.SortedKeys(c.Blocks["action"]), sendsNothing)
-	// metrics.apart has the traffic that is not part of the load: that of shared clients and probes.
+	// metrics.apart has the traffic that is in no total: that of such actions, of shared clients and of probes.
 	names["behavior"], names["apart"] = decode.SortedKeys(c.Blocks["behavior"]), nil
+	for _, name := range names["action"] {
+		if c.IsApart(c.Blocks["action"][name]) {
+			names["apart"] = append(names["apart"], metrics.ApartName(name))
+		}
+	}
 	names["flow"] = names["behavior"]
 	for _, name := range c.SharedNames() {
 		names["apart"] = append(names["apart"], "client."+name)
@@ -61,6 +66,8 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	}
 	if timings, counters, known := c.providerFigureNames(); known {
 		names["timing"], names["counter"] = timings, counters
+	} else {
+		delete(names, "apart") // only a provider's schema says whose argument `apart` is
 	}
 	return figureChecker{c, names}
 }
@@ -172,13 +179,19 @@ func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 			}
 		default:
 		}
-		if next == nil && parent == "apart" && (name == "client" || name == "guardrail") {
+		if next == nil && parent == "apart" && slices.Contains([]string{"action", "client", "guardrail"}, name) {
 			f.Errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["%s.NAME"].`,
 				name)
 			return nil, ""
 		}
 		if next == nil {
 			f.Errorf(step.SourceRange(), "Unknown figure", "%s has nothing named %q.%s", path, name, suggest.Hint(name, choices))
+			return nil, ""
+		}
+		apart := metrics.ApartName(name)
+		if parent == "action" && names[0] != "apart" && slices.Contains(f.names["apart"], apart) {
+			f.Errorf(step.SourceRange(), "Unknown figure", "%s has apart = true, so its figures are in metrics.apart[%[1]q].",
+				apart)
 			return nil, ""
 		}
 		f.checkKind(names[:i+1], step.SourceRange())

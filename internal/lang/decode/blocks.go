@@ -255,3 +255,26 @@ func HasSensitiveField(f *schema.Field) bool {
 
 // SortedKeys returns the names in a map in order, so that results and diagnostics are deterministic.
 func SortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// OwnActionArguments returns the names of an action's arguments that are not for its provider. Providers may use the
+// name "apart", and it is then theirs.
+func (d *Decoder) OwnActionArguments(action *hclspec.Block) []string {
+	if slices.ContainsFunc(d.ProviderFields(action), func(f schema.Field) bool { return f.Name == "apart" }) {
+		return slices.DeleteFunc(slices.Clone(hclspec.ActionArguments), func(name string) bool { return name == "apart" })
+	}
+	return hclspec.ActionArguments
+}
+
+// IsApart reports whether an action has apart = true. It reports no error.
+func (d *Decoder) IsApart(action *hclspec.Block) bool {
+	if action.Expr("apart") == nil || !slices.Contains(d.OwnActionArguments(action), "apart") {
+		return false
+	}
+	v, ok := d.Fold(action.Expr("apart"))
+	if !ok {
+		return false
+	}
+	converted, _ := expr.FromCty(v)
+	apart, _ := converted.AsBool()
+	return apart
+}

@@ -83,7 +83,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 var (
 	ActionArguments = []string{
 		"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes",
-		"measures",
+		"measures", "apart",
 	}
 	ActionBlocks = slices.Sorted(maps.Keys(actionBlocks))
 )
@@ -118,6 +118,7 @@ var simulationShape = &shape{
 		"limits":     {optional: []string{"max_clients", "max_per_second", "max_duration"}},
 		"route":      {labels: nameLabel, required: []string{"percent"}, optional: []string{"providers", "params"}},
 		"schedule":   {required: []string{"cron"}, optional: []string{"timezone", "announce"}},
+		"tracing":    {optional: []string{"percent", "link"}},
 		"notify":     {labels: []string{"kind"}, required: []string{"url"}, optional: []string{"mention", "links"}},
 		"guardrail": {
 			labels: nameLabel, required: []string{"condition"},

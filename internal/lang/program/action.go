@@ -29,6 +29,8 @@ type Action struct {
 	Timings []string
 	// Counters names what the provider counts for a call, in the same way.
 	Counters []string
+	// Apart keeps the attempts out of every total.
+	Apart bool
 
 	// ForEach gives a collection. When and Percent apply to each element if they read `each`, and otherwise once, first.
 	ForEach *expr.Expr

@@ -49,6 +49,8 @@ type Simulation struct {
 	// Schedule is nil for a simulation that runs when it is applied.
 	Schedule *Schedule
 	Notify   []*Notify
+	// Tracing is nil if no trace header is sent.
+	Tracing *Tracing
 	// MinFreeItems holds, for each pool that the simulation uses, the free items that it needs to start (at least 1).
 	MinFreeItems map[string]int
 	// Actions holds every action that the simulation can reach, at its Index.
@@ -65,6 +67,14 @@ type Simulation struct {
 
 // Ends reports whether the simulation ends by itself.
 func (s *Simulation) Ends() bool { return s.End != traffic.Never || s.EndsWithPopulations }
+
+// Tracing makes each session a trace.
+type Tracing struct {
+	// Percent is the share of the traces that are sampled.
+	Percent float64
+	// Link is the address of a trace, with state.TraceIDPlaceholder in it, or "".
+	Link string
+}
 
 // Limits bound a simulation, over all agents. 0 means no limit.
 type Limits struct {

@@ -109,12 +109,15 @@ func (w *Worker) dispatch(v *invocation) {
 		return
 	}
 	slot, id := w.calls.Add()
-	*slot = pendingCall{id: id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: w.now}
+	*slot = pendingCall{id: id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: w.now, resends: v.attempts}
 	slot.abandonAt = traffic.Later(v.deadline, replyMargin)
 	if t.ticker != nil {
 		slot.stamp = t.client.background.nextStamp()
 	} else if t.client.phase == inSession {
 		slot.pace = t.script.Pace
+	}
+	if t.client.inFlight == 0 {
+		t.client.replaced = t.client.replaced[:0]
 	}
 	a.script.part.inFlight++
 	t.client.inFlight++
@@ -128,7 +131,7 @@ func (w *Worker) dispatch(v *invocation) {
 	}
 	b.Calls = append(b.Calls, call.Call{
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.handle, Args: args[len(w.args):],
-		Timeout: timeout, Trace: w.observes(t.client),
+		Timeout: timeout, Trace: w.observes(t.client), Span: v.parentSpan.Context(slot.id),
 	})
 	w.args = args
 	if w.options.Rehearsal != nil {
@@ -225,7 +228,9 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 	v := c.invocation
 	a, s := v.action, v.action.series
 	if attempt.FailedBeforeSending(a.Timings, reply) {
-		w.countUnsentFailure(v, f)
+		w.countFailure(v, f)
+		s.Refused++
+		w.offerExemplar(c, reply, f, 0)
 		return
 	}
 	if r := v.client.population.restorer; r != nil {
@@ -246,8 +251,15 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
 		a.slowest.Note(reply.ServiceTime)
 	}
+	latency := time.Duration(0)
 	if !a.HeldOpen { // a held stream lasts as long as its client, which says nothing of the target
-		c.recordTimes(s, w.now, reply)
+		latency = c.recordTimes(s, w.now, reply)
+	}
+	if f.Kind != "" || a.selector.Wants(w.now-a.script.run.start, latency, v.parentSpan.Sampled()) {
+		w.offerExemplar(c, reply, f, latency)
+	}
+	if v.parentSpan.Sampled() {
+		w.recordSpan(c, reply, f)
 	}
 	for i, timing := range reply.Timings {
 		if timing > 0 && i < len(a.Timings) {
@@ -259,12 +271,13 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 	}
 }
 
-func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) {
+func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) (latency time.Duration) {
 	took := max(now-c.due, reply.ServiceTime)
+	latency = took + c.queueTime
 	if c.pace > 0 {
-		s.Latency.RecordPaced(took+c.queueTime, c.pace)
+		s.Latency.RecordPaced(latency, c.pace)
 	} else {
-		s.Latency.Record(took + c.queueTime)
+		s.Latency.Record(latency)
 	}
 	s.Service.Record(reply.ServiceTime)
 	lag := max(took-reply.ServiceTime-reply.Queued, 0)
@@ -274,6 +287,7 @@ func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *c
 		t := c.invocation.task
 		t.client.sessions().Denied += t.chargeLostTime(now-lag, now)
 	}
+	return latency
 }
 
 func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
@@ -290,6 +304,7 @@ func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
 func (w *Worker) countUnsentFailure(v *invocation, f attempt.Failure) {
 	w.countFailure(v, f)
 	v.action.series.Refused++
+	w.offerExemplar(&pendingCall{invocation: v, sentAt: w.now}, new(call.Reply), f, 0)
 }
 
 // countFailingTime records time that a closed client loses to a failure. It sends less meanwhile, so the share of

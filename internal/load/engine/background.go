@@ -130,7 +130,7 @@ func (k *ticker) wake(w *Worker, at time.Duration) {
 	k.inFlight++
 	k.lastPollAt = w.now
 	k.client.background.polls = append(k.client.background.polls, t)
-	w.runBehavior(t, k.spec.Do)
+	w.runBehavior(t, k.spec.Do, k.spec.Name)
 }
 
 func (w *Worker) endPoll(t *task) {

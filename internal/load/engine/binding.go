@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/sampler"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -28,6 +29,7 @@ type boundAction struct {
 	timings  []*metrics.Histogram
 	counters []*int64
 	slowest  *attempt.Slowest
+	selector *sampler.Selector
 }
 
 type boundBehavior struct {
@@ -71,11 +73,14 @@ func (s *boundScript) action(a *program.Action) *boundAction {
 	key := metrics.Key{Auxiliary: s.auxiliary, Action: a.Name}
 	if s.auxiliary == "" {
 		key.Population, key.Route = s.Name, s.route
+		if a.Apart {
+			key.Auxiliary = metrics.ApartName(a.Name)
+		}
 	}
 	s.actions[a.Index] = &boundAction{
 		Binding: s.bindings[a.Index], Action: a, script: s, timings: make([]*metrics.Histogram, len(a.Timings)),
 		counters: make([]*int64, len(a.Counters)), series: s.part.metrics.Series(key),
-		slowest: s.run.precedents.SlowestAnswer(key),
+		slowest: s.run.precedents.SlowestAnswer(key), selector: s.part.exemplars.Selector(a.Name, key.Auxiliary != ""),
 	}
 	return s.actions[a.Index]
 }

@@ -30,7 +30,9 @@ type pendingCall struct {
 	stamp uint64
 	// cancelled is set once the provider has been asked to cancel the call.
 	cancelled bool
-	cutoff    cutoff
+	// resends counts the invocation's earlier attempts.
+	resends int32
+	cutoff  cutoff
 	stream
 }
 

@@ -90,6 +90,8 @@ type details struct {
 	restoration *pool.Restoration
 	// secrets is nil until a provider reports one.
 	secrets *sanitize.ReportedSecrets
+	// replaced is emptied when the client sends a call and has no other in flight.
+	replaced sanitize.Replaced
 	// arrivalWait is how long an arrival waited for max_clients or a pool item.
 	arrivalWait time.Duration
 	// lostUntil is the end of the last interval that the client lost to a failure or a stall of simload.
@@ -131,7 +133,7 @@ func (w *Worker) runHook(t *task, name string, hook *program.Behavior) {
 	if hook != nil {
 		w.observe(t, trace.Event{Kind: trace.Entered, Name: name})
 	}
-	w.runBehavior(t, hook)
+	w.runBehavior(t, hook, name)
 }
 
 func (w *Worker) initState(c *client) (err error) {

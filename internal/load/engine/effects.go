@@ -67,9 +67,14 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 	if v.task.ticker == nil {
 		stamp = c.background.nextStamp()
 	}
+	replaced := &c.replaced
+	if sh := c.population.sharedClient; sh != nil {
+		replaced = &sh.replaced
+	}
 	for i, set := range a.Set {
 		accepted := c.background.acceptWrite(set.Slot, stamp)
 		if x := v.staged[i]; accepted && x != c.state[set.Slot] {
+			replaced.Note(v.action.script.Client, set.Slot, c.state[set.Slot])
 			c.state[set.Slot] = x.Clone()
 		}
 	}

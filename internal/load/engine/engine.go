@@ -22,6 +22,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/inflight"
 	"github.com/simload/simload/internal/load/mailbox"
+	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/timers"
 	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
@@ -83,8 +84,9 @@ type Engine struct {
 	// envValues holds what the env function has returned, in a rehearsal.
 	envValues []string
 
-	// samples and prepared collect what the next Step returns.
+	// These collect what the next Step returns.
 	samples  []metrics.Sample
+	checks   []CheckExemplars
 	prepared []PrepareResult
 }
 
@@ -98,9 +100,11 @@ type Output struct {
 	// InFlight counts the worker's calls that have no reply yet.
 	InFlight int
 	// Next is when to call Step again if no reply comes first, or traffic.Never.
-	Next time.Duration
+	Next  time.Duration
+	Spans []span.Span
 
 	Samples  []metrics.Sample
+	Checks   []CheckExemplars
 	Prepared []PrepareResult
 	// HasPoolRequests says that PoolRequests should be called.
 	HasPoolRequests bool
@@ -134,9 +138,9 @@ func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.releaseWorkers()
 	e.postOrders()
 	out := w.finishStep()
-	out.Samples, out.Prepared, out.HasPoolRequests = e.samples, e.prepared, e.hasPoolRequests
+	out.Samples, out.Checks, out.Prepared, out.HasPoolRequests = e.samples, e.checks, e.prepared, e.hasPoolRequests
 	out.Next = min(out.Next, next, e.timers.Next())
-	e.samples, e.prepared = nil, nil
+	e.samples, e.checks, e.prepared = nil, nil, nil
 	return out
 }
 

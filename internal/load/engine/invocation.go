@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/choice"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
 )
@@ -25,10 +26,11 @@ type invocation struct {
 	next   *invocation
 	action *boundAction
 	// loop is nil unless the action has for_each.
-	loop *loop
-	each expr.Element
-	draw uint64
-	let  []value.Value
+	loop       *loop
+	each       expr.Element
+	draw       uint64
+	parentSpan span.Parent
+	let        []value.Value
 	// items are the pool items that the invocation has taken so far.
 	items []*pool.HeldItem
 	// staged holds the values of its effects until all have been evaluated.
@@ -119,7 +121,7 @@ func (w *Worker) newInvocation(t *task, a *boundAction, draw uint64) *invocation
 	}
 	*v = invocation{
 		task: t, client: t.client, next: t.invocations, action: a, draw: draw, due: t.due, queueTime: t.queueTime,
-		let: v.let[:0], staged: v.staged[:0], calls: v.calls[:0],
+		let: v.let[:0], staged: v.staged[:0], calls: v.calls[:0], parentSpan: t.trace.Parent(),
 	}
 	v.Owner, t.invocations = v, v
 	return v

@@ -22,13 +22,14 @@ func (w *Worker) clientSecrets(c *client, s *boundScript) []string {
 	if s.secrets == nil {
 		s.secrets = s.simulation.SecretsWithEnv(w.env.Getenv)
 	}
-	secrets := sanitize.AppendSensitive(slices.Concat(s.secrets, w.engine.formerSecrets), s.Client, c.state)
+	secrets := slices.Concat(s.secrets, w.engine.formerSecrets)
+	secrets = c.replaced.AppendTo(sanitize.AppendSensitive(secrets, s.Client, c.state), s.Client)
 	for i, values := range s.shared {
 		secrets = sanitize.AppendSensitive(secrets, s.simulation.Shared[i], values)
 	}
 	secrets = c.secrets.AppendTo(secrets)
 	for _, sh := range w.engine.shared {
-		secrets = sh.secrets.AppendTo(secrets)
+		secrets = sh.replaced.AppendTo(sh.secrets.AppendTo(secrets), sh.population.script.Client)
 	}
 	return append(sanitize.AppendColumns(secrets, s.Pool, c.item), w.engine.envValues...)
 }

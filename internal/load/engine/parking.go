@@ -19,7 +19,7 @@ const (
 	minParkedTime   = time.Second
 	minTimersToPark = 10_000
 	// The packed state is never larger than what it replaces: the details, and a Value for each slot.
-	detailsBytes, valueBytes = 208, 32
+	detailsBytes, valueBytes = 256, 32
 	maxFreeDetails           = 2 * workPerStep
 )
 
@@ -74,12 +74,13 @@ func (w *Worker) packState(c *client) bool {
 	t := &c.main
 	pausing := t.Armed() && (c.phase == betweenSessions || t.step != nil && t.stage == beforeExit && t.hasSentOrWaited)
 	path, fits := c.path.Word()
-	if !pausing || !fits || c.background != nil || c.secrets != nil || c.lostUntil > w.now ||
+	if !pausing || !fits || c.background != nil || c.secrets != nil || c.lostUntil > w.now || t.trace.Sampled() ||
 		len(t.callers) > 0 || t.failure != "" || t.queueTime != 0 || c.arrivalWait != 0 || t.unreachable {
 		return false
 	}
 	behavior := slices.IndexFunc(t.script.Mix, func(m program.WeightedBehavior) bool { return m.Behavior == c.behavior })
-	w.unpacked = append(w.unpacked[:0], value.Int(c.session), value.Int(int64(behavior+1)), value.Int(int64(path)))
+	w.unpacked = append(w.unpacked[:0], value.Int(c.session), value.Int(int64(behavior+1)), value.Int(int64(path)),
+		value.Int(int64(t.trace.Seed)))
 	if c.lat != 0 || c.lon != 0 {
 		w.unpacked = append(w.unpacked, value.Float(c.lat), value.Float(c.lon))
 	}
@@ -104,11 +105,11 @@ func (w *Worker) unpark(c *client) {
 		n, _ := head[i].AsInt()
 		return n
 	}
-	c.session, c.path = number(0), paths.FromWord(uint64(number(2)))
+	c.session, c.path, c.main.trace.Seed = number(0), paths.FromWord(uint64(number(2))), uint64(number(3))
 	if behavior := number(1); behavior > 0 {
 		c.behavior = c.main.script.Mix[behavior-1].Behavior
 	}
-	if origin := head[3:]; len(origin) > 0 {
+	if origin := head[4:]; len(origin) > 0 {
 		c.lat, _ = origin[0].AsFloat()
 		c.lon, _ = origin[1].AsFloat()
 	}

@@ -20,6 +20,8 @@ type restorer struct {
 	backoffs           int
 	resumeAt           time.Duration
 	unreportedAttempts int64
+	// stretchBegan is when the choice of exemplars last began afresh.
+	stretchBegan time.Duration
 }
 
 // StartRestoring makes a prepared run restore a pool's dirty items. The revision must hold the pool's CheckSimulation,
@@ -96,7 +98,7 @@ func (w *Worker) continueRestoration(c *client, step pool.RestorationStep) {
 	case step.Pauses:
 		w.timers.Set(&c.main.workerTimer, w.now+step.Pause)
 	default:
-		w.runBehavior(&c.main, step.Behavior)
+		w.runBehavior(&c.main, step.Behavior, "")
 	}
 }
 
@@ -114,5 +116,6 @@ func (w *Worker) finishRestoration(c *client) {
 		r.resumeAt = w.now + choice.Backoff(firstBackoff, state.MaxBackoff, r.backoffs, w.taskEnv(&c.main))
 		r.backoffs++
 	}
+	w.engine.takeCheckExemplars(c.population.restorer)
 	w.removeClient(c)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/base/cacheline"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/balance"
+	"github.com/simload/simload/internal/load/sampler"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -18,6 +19,8 @@ type runPart struct {
 	metrics     *metrics.Set
 	second      int64
 	pastSeconds []*metrics.Set
+
+	exemplars sampler.Set
 
 	inFlight int
 	scripts  map[*script]*boundScript
@@ -72,7 +75,7 @@ func (e *Engine) addParts(r *run) {
 // sample adds a run's progress, and its metrics since the last sample, to the output.
 func (e *Engine) sample(r *run) {
 	stage := r.stage(e.now)
-	inFlight := e.collect(r, stage == state.StageDone)
+	inFlight, candidates := e.collect(r, stage == state.StageDone)
 	r.gaps.Extend(e.now - r.start)
 	for _, p := range r.populations {
 		p.shortfall.Count(min(e.now, p.end), p.sessions)
@@ -92,19 +95,20 @@ func (e *Engine) sample(r *run) {
 		r.reportedStage, r.reportedRevision = progress.Stage, r.revision
 	}
 	r.reportedStage = max(r.reportedStage, progress.Stage)
-	e.samples = append(e.samples, metrics.Sample{Progress: progress, Metrics: r.metrics.Take()})
+	exemplars := sampler.Exemplars(candidates, progress.Elapsed)
+	e.samples = append(e.samples, metrics.Sample{Progress: progress, Metrics: r.metrics.Take(), Exemplars: exemplars})
 }
 
 // collect adds to a run's metrics what the other workers have recorded up to the end of the run's second, or
 // everything for its last sample. It holds up one worker at a time.
-func (e *Engine) collect(r *run, last bool) (inFlight callsInFlight) {
+func (e *Engine) collect(r *run, last bool) (inFlight callsInFlight, candidates []sampler.Candidate) {
 	for _, w := range e.workers {
 		var sets []*metrics.Set
 		e.withWorker(w, func() {
 			inFlight.add(w, r)
 			r.collectCounts(w)
 			part := r.parts[w.index]
-			sets, part.pastSeconds = part.pastSeconds, nil
+			sets, part.pastSeconds, candidates = part.pastSeconds, nil, part.exemplars.Take(candidates)
 			if w != e.first && (last || part.second <= r.second) {
 				sets = append(sets, part.metrics.Take())
 			}
@@ -113,7 +117,7 @@ func (e *Engine) collect(r *run, last bool) (inFlight callsInFlight) {
 			r.metrics.Merge(set)
 		}
 	}
-	return inFlight
+	return inFlight, candidates
 }
 
 // collectCounts takes over the counts that a worker keeps for a run's lineages. The worker must not be in a Step.
@@ -141,7 +145,7 @@ func (f *callsInFlight) add(w *Worker, r *run) {
 			return
 		}
 		a, s := c.invocation.action, c.invocation.action.script
-		if s.run != r || s.auxiliary != "" || a.HeldOpen {
+		if s.run != r || s.auxiliary != "" || a.Apart || a.HeldOpen {
 			continue
 		}
 		f.awaiting = f.awaiting || a.OnMessage == nil

@@ -59,7 +59,7 @@ func (w *Worker) beginSession(c *client) {
 	c.sessions().StartDelay.Record(w.now - t.due + c.arrivalWait)
 	c.arrivalWait = 0
 	c.path.Clear()
-	w.runBehavior(t, c.behavior)
+	w.runBehavior(t, c.behavior, c.behavior.Name)
 }
 
 // adoptScript switches a client to its population's latest script (compiled configuration), unless that would change

@@ -21,8 +21,9 @@ type sharedClient struct {
 	population *population
 	// state outlives the client, so that readers keep their token while a failed client is replaced.
 	state []value.Value
-	// secrets are kept here and not in the client, since the state may quote them.
-	secrets sanitize.ReportedSecrets
+	// These are kept here and not in the client, since the state may quote them, and other clients send them.
+	secrets  sanitize.ReportedSecrets
+	replaced sanitize.Replaced
 	// scripts has one entry for each run that reads the client.
 	scripts []*script
 	// dependencies are the shared clients that it may read, which start first.

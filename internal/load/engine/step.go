@@ -150,6 +150,7 @@ func (w *Worker) leaveStep(t *task) (err error) {
 	exit := program.Exit{Index: program.ExitNext}
 	switch step := t.step; {
 	case t.failure != "" && step.OnFailure != nil:
+		w.spans.LeaveStep(t.trace, len(t.callers), t.failure, w.now)
 		t.failure, exit = "", program.Exit{To: step.OnFailure, Index: program.ExitFailure}
 	case t.failure != "":
 		exit.Index = program.ExitUncaught
@@ -166,6 +167,7 @@ func (w *Worker) leaveStep(t *task) (err error) {
 		exit = r.overrideExit(t, exit)
 	}
 	t.countExit(exit.Index)
+	w.spans.LeaveStep(t.trace, len(t.callers), t.failure, w.now)
 	if exit.To != nil {
 		w.goTo(t, exit.To)
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/trace"
 )
 
@@ -37,6 +38,9 @@ type frame struct {
 
 func (w *Worker) goTo(t *task, step *program.Step) {
 	t.step, t.doIndex, t.stage = step, 0, inDo
+	if t.trace.Sampled() && t.behavior.Name != "" {
+		w.spans.EnterStep(t.trace, t.behavior.Name+"."+step.Name, len(t.callers), w.now)
+	}
 	if w.observes(t.client) && t.behavior.Name != "" {
 		w.observe(t, trace.Event{Kind: trace.Entered, Name: t.behavior.Name + "." + step.Name})
 	}
@@ -67,6 +71,7 @@ type progress struct {
 	invocations *invocation
 	// failure is why the current step has failed, if it has.
 	failure string
+	trace   span.Trace
 	// hasSentOrWaited covers the current session. unreachable is set if the last call could not connect.
 	hasSentOrWaited, unreachable bool
 	advancing                    bool
@@ -93,12 +98,13 @@ func (w *Worker) taskEnv(t *task) *expr.Env {
 	return env
 }
 
-// runBehavior starts a task on a behavior. A nil behavior finishes at once.
-func (w *Worker) runBehavior(t *task, b *program.Behavior) {
+// runBehavior starts a task on a behavior, in a trace of the given name. A nil behavior finishes at once.
+func (w *Worker) runBehavior(t *task, b *program.Behavior, name string) {
 	if b == nil {
 		w.finishTask(t, "")
 		return
 	}
+	w.beginTrace(t, name)
 	w.enterBehavior(t, b)
 	w.advance(t)
 }
@@ -139,6 +145,7 @@ func (w *Worker) failTask(t *task, err error) {
 }
 
 func (w *Worker) finishTask(t *task, failure string) {
+	w.spans.End(&t.trace, failure, false, w.now)
 	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
 	if t.ticker != nil {
 		w.endPoll(t)
@@ -149,6 +156,7 @@ func (w *Worker) finishTask(t *task, failure string) {
 
 // abortTask stops a task at once, and cancels its calls. Each is counted when its reply comes.
 func (w *Worker) abortTask(t *task) {
+	w.spans.End(&t.trace, "", true, w.now)
 	w.timers.Stop(&t.workerTimer)
 	for t.invocations != nil {
 		for _, id := range t.invocations.calls {

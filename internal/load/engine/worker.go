@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/inflight"
 	"github.com/simload/simload/internal/load/mailbox"
+	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/timers"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -52,6 +53,7 @@ type Worker struct {
 	unpacked        []value.Value
 	sharedDeparture *departure
 	prefetched      []*invocation
+	spans           span.Recorder
 
 	// These collect what the current Step passes on. args backs the Args of the calls in batches.
 	notices []notice
@@ -76,6 +78,7 @@ func newWorker(e *Engine, index int) *Worker {
 	*w = Worker{
 		engine: e, options: &e.options, index: index, attached: index == 0,
 		calls: inflight.Table[pendingCall]{Worker: index, Limit: e.callLimit}, env: expr.Env{Getenv: e.options.Getenv},
+		spans: span.Recorder{Epoch: e.options.Epoch, Worker: index},
 	}
 	return w
 }
@@ -145,7 +148,7 @@ func (w *Worker) finishStep() *Output {
 	out.Batches, w.batches = w.batches, out.Batches
 	out.Wake, w.wake = w.wake, out.Wake[:0]
 	w.outArgs, w.args = w.args, w.outArgs[:0]
-	out.InFlight, out.Next = w.calls.Len(), min(next, w.timers.Next())
+	out.InFlight, out.Next, out.Spans = w.calls.Len(), min(next, w.timers.Next()), w.spans.Take()
 	return out
 }
 

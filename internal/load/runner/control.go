@@ -62,6 +62,9 @@ func (c *control) step(now time.Duration, replies []call.Reply) time.Duration {
 			c.runner.providers.forgetTemplates(s.Run)
 		}
 	}
+	for i := 0; i < len(out.Checks) && options.OnChecks != nil; i++ {
+		options.OnChecks(out.Checks[i])
+	}
 	if out.HasPoolRequests {
 		options.OnPoolRequests()
 	}

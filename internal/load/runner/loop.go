@@ -166,6 +166,9 @@ func (l *loop) flush(out *engine.Output, deadline time.Time) {
 			stream.Send(&call.Batch{}, deadline)
 		}
 	}
+	if onSpans := l.runner.options.OnSpans; len(out.Spans) > 0 && onSpans != nil {
+		onSpans(out.Spans)
+	}
 	for _, worker := range out.Wake {
 		l.runner.allLoops()[worker].wake()
 	}

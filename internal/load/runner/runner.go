@@ -33,6 +33,8 @@ type Options struct {
 	// Deadline must be in the future for anything to be sent.
 	Deadline *Deadline
 	OnSample func(metrics.Sample)
+	// OnChecks, if set, must not wait.
+	OnChecks func(engine.CheckExemplars)
 	// OnSpans, if set, is called from any worker's goroutine. It must not wait, and must not keep the slice.
 	OnSpans func([]span.Span)
 	// OnPoolRequests is called when the engine has requests for the pools. If it is nil, PoolRequestsReady is signalled.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/plugin/call"
@@ -178,12 +179,36 @@ func ShowState(client *program.Client, slot int, x value.Value, secrets []string
 // AppendSensitive appends the secrets in a client's state: sensitive values, and credentials within other values.
 func AppendSensitive(secrets []string, client *program.Client, state []value.Value) []string {
 	for slot, x := range state {
-		if client.Sensitive[slot] {
-			secrets = append(secrets, program.SecretTexts(x)...)
-		}
-		secrets = AppendCredentials(secrets, client.Credentials[slot], x)
+		secrets = appendOfSlot(secrets, client, slot, x)
 	}
 	return secrets
+}
+
+func appendOfSlot(secrets []string, client *program.Client, slot int, x value.Value) []string {
+	if client.Sensitive[slot] && !x.IsNull() {
+		secrets = append(secrets, program.SecretTexts(x)...)
+	}
+	return AppendCredentials(secrets, client.Credentials[slot], x)
+}
+
+// AppendReplySecrets appends the secrets that a reply would have put in a client's state, had its action succeeded.
+// result is the reply's JSON. It changes env's Result.
+func AppendReplySecrets(
+	secrets []string, client *program.Client, a *program.Effects, env *expr.Env, result string,
+) []string {
+	if result == "" || len(a.Set) == 0 {
+		return secrets
+	}
+	env.Result = value.Parse(result)
+	for _, set := range a.Set {
+		if !mayHoldSecret(client, set.Slot) {
+			continue
+		}
+		if x, err := set.Value.Eval(env); err == nil {
+			secrets = appendOfSlot(secrets, client, set.Slot, x)
+		}
+	}
+	return AppendCredentials(secrets, a.Credentials, env.Result)
 }
 
 // AppendCredentials appends the secrets that the paths lead to in x.

@@ -15,16 +15,19 @@ type Exemplar struct {
 	Client  int64 `cbor:"5,keyasint,omitempty"`
 	Session int64 `cbor:"6,keyasint,omitempty"`
 	// SentAt is in nanoseconds of Unix time. Ended is when the attempt was counted, on the run's clock.
-	SentAt  int64         `cbor:"7,keyasint,omitempty"`
-	Ended   time.Duration `cbor:"8,keyasint,omitempty"`
+	SentAt int64         `cbor:"7,keyasint,omitempty"`
+	Ended  time.Duration `cbor:"8,keyasint,omitempty"`
+	// Latency and Service are 0 for an attempt that was not sent, and for a stream that was held open.
 	Latency time.Duration `cbor:"9,keyasint,omitempty"`
 	Service time.Duration `cbor:"10,keyasint,omitempty"`
 	// Error is the kind of error. It is empty for a success.
 	Error   string `cbor:"11,keyasint,omitempty"`
 	Message string `cbor:"12,keyasint,omitempty"`
+	// Interrupted is set for an attempt that was cut short, and so neither succeeded nor failed.
+	Interrupted bool `cbor:"21,keyasint,omitempty"`
 
 	Method string `cbor:"13,keyasint,omitempty"`
-	// URL has no query values.
+	// URL has no query.
 	URL       string `cbor:"14,keyasint,omitempty"`
 	Status    *int   `cbor:"15,keyasint,omitempty"`
 	RequestID string `cbor:"16,keyasint,omitempty"`
@@ -38,8 +41,13 @@ type Exemplar struct {
 
 // Private is what may hold people's data. Only `simload samples` and the live dashboard show it.
 type Private struct {
-	// Query is the URL's query with its values.
+	// Query is what follows the "?" of the URL.
 	Query string `cbor:"1,keyasint,omitempty"`
 	// Reply is the start of a failed attempt's reply.
 	Reply string `cbor:"2,keyasint,omitempty"`
+	// Sealed has both, encrypted, in place of the other fields.
+	Sealed []byte `cbor:"3,keyasint,omitempty"`
 }
+
+// IsZero reports whether there is nothing.
+func (p Private) IsZero() bool { return p.Query == "" && p.Reply == "" && len(p.Sealed) == 0 }

@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/sanitize"
+	"github.com/simload/simload/internal/load/span"
+	"github.com/simload/simload/internal/plugin/call"
+)
+
+// beginTrace begins the trace of a task that starts a behavior, if its simulation has a tracing block.
+func (w *Worker) beginTrace(t *task, name string) {
+	if s := t.script; s.simulation.Tracing != nil && w.options.Rehearsal == nil {
+		t.trace = w.spans.Begin(s.run.nonce, s.simulation.Tracing.Percent, w.now, func() span.Span {
+			return newSpan(name, s, t.client)
+		})
+	}
+}
+
+func newSpan(name string, s *boundScript, c *client) span.Span {
+	return span.Span{
+		Name: name, Run: s.run.id, Simulation: s.simulation.Name, Population: cmp.Or(s.auxiliary, s.Name), Route: s.route,
+		Client: c.id, Session: c.session,
+	}
+}
+
+// recordSpan records the span of an attempt in a sampled trace.
+func (w *Worker) recordSpan(c *pendingCall, reply *call.Reply, f attempt.Failure) {
+	v, exchange := c.invocation, reply.Details.Exchange()
+	s := newSpan(v.action.Name, v.action.script, v.client)
+	exchange.Reply = ""
+	s.Exchange, _ = sanitize.Exchange(exchange, w.secrets(v))
+	s.Provider, s.Resends = v.action.Action.Provider.Type, int(c.resends)
+	s.Interrupted = reply.Status == call.StatusCancelled
+	if !s.Interrupted {
+		s.Error = strings.Clone(f.Kind)
+	}
+	w.spans.AddAttempt(s, v.parentSpan, c.id, c.sentAt, w.now)
+}
