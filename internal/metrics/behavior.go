@@ -125,13 +125,9 @@ type EdgeFigures struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
-func (b *Behavior) flow(declared []state.Edge) FlowFigures {
-	return b.flowOver(state.EdgeHistory{Current: declared})
-}
-
-// flowOver lists the edges that were declared or taken, the removed ones last. A step's count is the sum of its incoming
+// flow lists the edges that were declared or taken, the removed ones last. A step's count is the sum of its incoming
 // edges.
-func (b *Behavior) flowOver(declared state.EdgeHistory) FlowFigures {
+func (b *Behavior) flow(declared state.EdgeHistory) FlowFigures {
 	counts, removed := map[state.Edge]int64{}, map[state.Edge]bool{}
 	for _, edge := range declared.Current {
 		counts[edge] = 0
@@ -244,7 +240,7 @@ func (set *Set) Coverage(names state.Declared) Coverage {
 	c := Coverage{Steps: none, Branches: none, Paths: set.paths.figures()}
 	for _, name := range slices.Sorted(maps.Keys(names.Edges)) {
 		history := names.EdgesOf(name)
-		flow := cmp.Or(set.behaviors[name], new(Behavior)).flowOver(history)
+		flow := cmp.Or(set.behaviors[name], new(Behavior)).flow(history)
 		for _, step := range slices.Sorted(maps.Keys(flow.Steps)) {
 			c.Steps.add(name+"."+step, flow.Steps[step] > 0)
 		}

@@ -93,7 +93,7 @@ func (s *Span) ChartPoint() *ChartPoint {
 	}
 	for name, sessions := range s.Metrics.sessions {
 		p := entry(&point.Populations, name)
-		p.Started, p.Dropped = sessions.Started, sessions.Dropped
+		p.Started, p.Dropped, p.Open = sessions.Started, sessions.Dropped, sessions.Open
 	}
 	for name, total := range s.Metrics.outcomes {
 		*entry(&point.Outcomes, name) = *total

@@ -145,6 +145,7 @@ type Sessions struct {
 	Wanted, Denied float64
 	// StartDelay is the time from when a session was due to when it began.
 	StartDelay Histogram
+	Open       OpenLoad
 
 	failures causes
 }
@@ -182,6 +183,7 @@ func (s *Sessions) merge(other *Sessions) {
 	s.Wanted += other.Wanted
 	s.Denied += other.Denied
 	s.Failing += other.Failing
+	s.Open.merge(other.Open)
 	s.StartDelay.Merge(&other.StartDelay)
 	s.failures.merge(other.failures)
 }
@@ -192,7 +194,8 @@ func (s *Sessions) isEmpty() bool {
 			return false
 		}
 	}
-	return s.Wanted == 0 && s.Denied == 0 && s.Failing == 0 && s.StartDelay.count == 0 && len(s.failures) == 0
+	return s.Wanted == 0 && s.Denied == 0 && s.Failing == 0 && s.StartDelay.count == 0 && len(s.failures) == 0 &&
+		s.Open == OpenLoad{}
 }
 
 func (s *Sessions) reset() {

@@ -57,6 +57,7 @@ type storedSessions struct {
 	StartDelay *storedHistogram `cbor:"4,keyasint,omitempty"`
 	Failures   map[string]cause `cbor:"5,keyasint,omitempty"`
 	Failing    float64          `cbor:"6,keyasint,omitempty"`
+	Open       OpenLoad         `cbor:"7,keyasint,omitzero"`
 }
 
 type storedHistogram struct {
@@ -196,7 +197,7 @@ func (s *Series) load(stored storedSeries) error {
 
 func (s *Sessions) stored() storedSessions {
 	stored := storedSessions{
-		Wanted: s.Wanted, Denied: s.Denied, Failing: s.Failing,
+		Wanted: s.Wanted, Denied: s.Denied, Failing: s.Failing, Open: s.Open,
 		StartDelay: s.StartDelay.stored(), Failures: s.failures.stored(),
 	}
 	for _, n := range s.counters() {
@@ -208,6 +209,7 @@ func (s *Sessions) stored() storedSessions {
 func (s *Sessions) load(stored storedSessions) error {
 	*s = Sessions{
 		Wanted: stored.Wanted, Denied: stored.Denied, Failing: stored.Failing, failures: loadCauses(stored.Failures),
+		Open: stored.Open,
 	}
 	counters := s.counters()
 	for i := range min(len(counters), len(stored.Counters)) {

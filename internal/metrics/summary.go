@@ -151,7 +151,7 @@ func (set *Set) summarize(elapsed time.Duration, names state.Declared, sections 
 		sum.Measure = mapValues(all.measures, (*Measure).figures)
 		sum.Flow = map[string]FlowFigures{}
 		for name, b := range all.behaviors {
-			sum.Flow[name] = b.flow(names.Edges[name])
+			sum.Flow[name] = b.flow(names.EdgesOf(name))
 		}
 	}
 	if selects(sections, "sessions", "population") {

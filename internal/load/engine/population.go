@@ -78,6 +78,8 @@ type population struct {
 	cursors  traffic.Cursors
 	// firstID is the id of arrival 0. earlierArrivals counts the arrivals of the populations that this one replaced.
 	firstID, earlierArrivals int64
+	// wantedUntil is the time on the run's clock up to which the arrivals that load asks for have been counted.
+	wantedUntil time.Duration
 	// handoverNumber is the arrival number at which this agent last gave shards to other agents.
 	handoverNumber int64
 	// reportedIdle is the last value of isIdle that a sample was requested for.
@@ -158,6 +160,7 @@ func (p *population) isSettled(now time.Duration) bool {
 
 // setLoad makes s the population's script from the time at.
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
+	p.countWantedArrivals(e.now)
 	clock := at - p.run.start
 	load, end, bounded := p.run.overrides.Load(s.simulation, s.Population, e.options.Epoch.Add(p.run.start))
 	if s.Model == program.Open {
@@ -206,6 +209,7 @@ func (e *Engine) scheduleResize(p *population) {
 func (e *Engine) stopAdding(p *population) {
 	if !p.ended {
 		e.dropOverdueArrivals(p)
+		p.countWantedArrivals(e.now)
 		p.shortfall.Set(shortfall.Demand{Since: min(e.now, p.end)}, p.sessions)
 	}
 	p.ended = true

@@ -90,6 +90,7 @@ func (e *Engine) sample(r *run) {
 	r.probeResults, r.sampleDue = nil, false
 	for name, lin := range r.lineages {
 		progress.Populations[name], progress.Statuses[name] = lin.level(e.now), lin.status(e.now)
+		lin.countOpenLoad(e.now)
 	}
 	if r.revision != r.reportedRevision {
 		r.reportedStage, r.reportedRevision = progress.Stage, r.revision

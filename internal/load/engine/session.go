@@ -167,6 +167,9 @@ func (w *Worker) releaseSession(c *client) {
 func (w *Worker) countSession(c *client) {
 	c.hasReservedSession = false
 	c.sessions().Started++
+	if c.population.script.Model == program.Open {
+		c.sessions().Open.Started++
+	}
 	if p := c.population; p.script.TotalSessions > 0 && p.run.multiAgent {
 		w.notify(sessionStarted{&p.claim})
 	}

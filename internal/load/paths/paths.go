@@ -36,10 +36,11 @@ func (n *Numbering) add(b *program.Behavior) {
 	}
 	n.bits[b] = nil
 	if b.Name != "" {
-		for _, edge := range b.Edges() {
+		names := b.PathNames()
+		for i, edge := range b.Edges() {
 			n.bits[b] = append(n.bits[b], len(n.hashes))
 			if edge.Kind != "" {
-				n.hashes = append(n.hashes, expr.Mix(expr.Hash(b.Name), expr.Hash(edge.String())))
+				n.hashes = append(n.hashes, expr.Mix(expr.Hash(b.Name), expr.Hash(names[i])))
 			}
 		}
 	}
