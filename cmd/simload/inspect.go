@@ -139,7 +139,13 @@ func (a *app) report() *cobra.Command {
 			if err != nil || usesStdout {
 				return err
 			}
-			return a.out.Report(r)
+			if err := a.out.Report(r); err != nil || a.out.JSON || !samples.BelongUnder(r) {
+				return err
+			}
+			// An error only leaves the samples out, since the report stands without them.
+			listing, _ := history.Samples(c.Context(), a.workspace, r.Run, samples.Filter{Window: period})
+			a.out.SummarySamples(listing)
+			return nil
 		},
 	}
 	addWindowFlags(c, &period)

@@ -21,6 +21,7 @@ import (
 	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/output/samples"
 	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
@@ -54,6 +55,8 @@ type Options struct {
 type Outcome struct {
 	// Reports has a report for each run that ended.
 	Reports []report.Report
+	// Samples are by run id, for the runs that went wrong.
+	Samples map[string]samples.Listing
 	// Running are the runs that were left running.
 	Running []status.Run
 	// Pools are the pools in the command's scope.

@@ -300,6 +300,7 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Re
 			return nil, err
 		}
 		outcome.Reports = append(outcome.Reports, v.Report)
+		outcome.addSamples(ctx, s, run.Run, v.Report)
 	}
 	return outcome, nil
 }

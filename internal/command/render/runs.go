@@ -68,6 +68,7 @@ func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 	}
 	for _, r := range o.Reports {
 		fmt.Print("\n", r.Text(out.Color(os.Stdout)))
+		out.SummarySamples(o.Samples[r.Run])
 	}
 	p := out.palette()
 	if len(o.Pools)+len(o.Dependencies)+len(o.ClosedDependencies) > 0 {

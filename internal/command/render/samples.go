@@ -36,9 +36,5 @@ func (out *Printer) sampleStyle() samples.Style {
 	return samples.Style{Palette: out.palette(), Zone: time.Local}
 }
 
-// SummarySamples prints a few samples under the summary of a run that did not pass. It prints nothing with -json.
-func (out *Printer) SummarySamples(l samples.Listing) {
-	if !out.JSON {
-		fmt.Print(l.ForSummary(out.sampleStyle()))
-	}
-}
+// SummarySamples prints a few samples under a run's summary.
+func (out *Printer) SummarySamples(l samples.Listing) { fmt.Print(l.ForSummary(out.sampleStyle())) }

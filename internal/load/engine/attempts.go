@@ -112,7 +112,7 @@ func (w *Worker) dispatch(v *invocation) {
 	*slot = pendingCall{id: id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: w.now, resends: v.attempts}
 	slot.abandonAt = traffic.Later(v.deadline, replyMargin)
 	if t.ticker != nil {
-		slot.stamp = t.client.background.nextStamp()
+		slot.stamp = t.client.writes.Next()
 	} else if t.client.phase == inSession {
 		slot.pace = t.script.Pace
 	}
@@ -227,6 +227,9 @@ const stallLag = time.Second
 func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failure) {
 	v := c.invocation
 	a, s := v.action, v.action.series
+	for i, n := range reply.Counters[:min(len(reply.Counters), len(a.Counters))] {
+		*a.counter(i) += n
+	}
 	if attempt.FailedBeforeSending(a.Timings, reply) {
 		w.countFailure(v, f)
 		s.Refused++
@@ -265,9 +268,6 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 		if timing > 0 && i < len(a.Timings) {
 			a.timing(i).Record(timing)
 		}
-	}
-	for i, n := range reply.Counters[:min(len(reply.Counters), len(a.Counters))] {
-		*a.counter(i) += n
 	}
 }
 

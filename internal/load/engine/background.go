@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/choice"
+	"github.com/simload/simload/internal/load/writeorder"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -17,10 +18,6 @@ const maxPolls = 4
 type backgroundState struct {
 	tickers []*ticker
 	polls   []*task
-	// clock is a logical clock that orders the writes of a client's polls and behavior. slotStamps holds the stamp of each
-	// state slot's current value.
-	clock      uint64
-	slotStamps []uint64
 }
 
 func (c *client) polls() []*task {
@@ -50,7 +47,7 @@ func (w *Worker) syncBackgrounds(c *client) {
 		if len(specs) == 0 {
 			return
 		}
-		c.background = &backgroundState{slotStamps: make([]uint64, len(c.state))}
+		c.background, c.writes = new(backgroundState), writeorder.New(len(c.state))
 	}
 	old := c.background.tickers
 	c.background.tickers = make([]*ticker, len(specs))
@@ -164,26 +161,4 @@ func (w *Worker) stopBackgrounds(c *client) bool {
 		w.stopTicker(k)
 	}
 	return len(c.background.polls) == 0
-}
-
-// nextStamp advances the logical clock. The receiver may be nil.
-func (b *backgroundState) nextStamp() uint64 {
-	if b == nil {
-		return 0
-	}
-	b.clock++
-	return b.clock
-}
-
-// acceptWrite reports whether a write is newer than the slot's value, and if so records its stamp. A behavior's write
-// is stamped when made, so it always wins. A poll is stamped when sent, so a slow one cannot overwrite newer state.
-func (b *backgroundState) acceptWrite(slot int, stamp uint64) bool {
-	if b == nil {
-		return true
-	}
-	if stamp < b.slotStamps[slot] {
-		return false
-	}
-	b.slotStamps[slot] = stamp
-	return true
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/load/trace"
+	"github.com/simload/simload/internal/load/writeorder"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -85,7 +86,9 @@ type details struct {
 	behavior     *program.Behavior
 	path         paths.Set
 	lat, lon     float64
-	background   *backgroundState
+	// background and writes are nil for a client without background blocks.
+	background *backgroundState
+	writes     *writeorder.Clock
 	// restoration is set only for a client that checks a pool item.
 	restoration *pool.Restoration
 	// secrets is nil until a provider reports one.

@@ -49,7 +49,7 @@ func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 func (w *Worker) runSet(v *invocation) {
 	w.stepWork++
 	before := w.copyState(v)
-	if err := w.applyEffects(v, &v.action.Effects, w.invocationEnv(v), v.client.background.nextStamp()); err != nil {
+	if err := w.applyEffects(v, &v.action.Effects, w.invocationEnv(v), v.client.writes.Next()); err != nil {
 		w.failUnsent(v, err)
 		return
 	}
@@ -65,14 +65,14 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 		return err
 	}
 	if v.task.ticker == nil {
-		stamp = c.background.nextStamp()
+		stamp = c.writes.Next()
 	}
 	replaced := &c.replaced
 	if sh := c.population.sharedClient; sh != nil {
 		replaced = &sh.replaced
 	}
 	for i, set := range a.Set {
-		accepted := c.background.acceptWrite(set.Slot, stamp)
+		accepted := c.writes.Accept(set.Slot, stamp)
 		if x := v.staged[i]; accepted && x != c.state[set.Slot] {
 			replaced.Note(v.action.script.Client, set.Slot, c.state[set.Slot])
 			c.state[set.Slot] = x.Clone()

@@ -37,7 +37,7 @@ func (w *Worker) handleMessage(c *pendingCall, reply *call.Reply) {
 	wanted, err := choice.Holds(onMessage.When, env)
 	if wanted && err == nil {
 		// A message is stamped on arrival, however long ago its stream was opened.
-		err = w.applyEffects(v, &onMessage.Effects, env, t.client.background.nextStamp())
+		err = w.applyEffects(v, &onMessage.Effects, env, t.client.writes.Next())
 	}
 	done := false
 	if err == nil && onMessage.Until != nil {

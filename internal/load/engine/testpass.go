@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/lang/expr"
@@ -116,15 +114,6 @@ func (e *Engine) passResult(run *run, p *testPass) trace.PassResult {
 	return result
 }
 
-const (
-	// maxStepsWithoutThinking ends an endless session whose think times are skipped, which would otherwise be heavy load.
-	// maxSteps bounds the memory of any other session.
-	maxStepsWithoutThinking = 1000
-	maxSteps                = 100_000
-
-	maxRecentErrors = 5
-)
-
 // role is one client of a pass: the test's instructions for it, and its result so far.
 type role struct {
 	*program.Role
@@ -141,31 +130,12 @@ func (r *role) skipsThinking() bool { return r != nil && !r.KeepsThinkTimes }
 
 func (e *Engine) recordRoleEvent(r *role, event trace.Event) {
 	c := r.client
-	switch {
-	case event.Kind == trace.Entered && c.phase == inSession:
-		e.noteStep(r, event.Name)
-	case event.Kind == trace.Acted && event.Error != "":
-		r.RecentErrors = append(r.RecentErrors, "action."+event.Name+": "+event.Error)
-		r.RecentErrors = r.RecentErrors[max(len(r.RecentErrors)-maxRecentErrors, 0):]
-	case event.Kind == trace.FailedToStart:
-		r.Failure = "on_start: " + event.Error
-		e.drainPopulation(c.population)
-	case event.Kind == trace.Finished:
-		r.State = slices.Clone(c.state)
-		if event.Error != "" {
-			r.Failure = event.Error
-		}
-		if r.Failure != "" || !r.Repeats {
-			e.drainPopulation(c.population)
-		}
+	if event.Kind == trace.Entered && c.phase != inSession {
+		return
 	}
-}
-
-func (e *Engine) noteStep(r *role, name string) {
-	r.Steps = append(r.Steps, strings.TrimPrefix(name, r.Mix[0].Behavior.Name+"."))
-	if len(r.Steps) == maxSteps || len(r.Steps) == maxStepsWithoutThinking && !r.KeepsThinkTimes {
-		r.Failure = fmt.Sprintf("it had not ended after %d steps", len(r.Steps))
-		e.drainPopulation(r.client.population)
+	mustLeave := r.Record(r.Role, event, c.state)
+	if mustLeave {
+		e.drainPopulation(c.population)
 	}
 }
 

@@ -1,6 +1,10 @@
 package trace
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/base/redact"
@@ -53,4 +57,36 @@ type Pass struct {
 	Items []pool.Grant
 	// Done is called within a Step, once the clients are gone and their calls answered.
 	Done func(PassResult)
+}
+
+const (
+	// maxStepsWithoutThinking ends an endless session whose think times are skipped, which would otherwise be heavy load.
+	// maxSteps bounds the memory of any other session.
+	maxStepsWithoutThinking = 1000
+	maxSteps                = 100_000
+
+	maxRecentErrors = 5
+)
+
+// Record adds an event of a role's client, whose state is given. It reports whether the client has finished. The steps
+// of on_start and on_stop must be left out.
+func (r *ClientResult) Record(role *program.Role, event Event, state []value.Value) (finished bool) {
+	switch {
+	case event.Kind == Entered:
+		r.Steps = append(r.Steps, strings.TrimPrefix(event.Name, role.Mix[0].Behavior.Name+"."))
+		if len(r.Steps) == maxSteps || len(r.Steps) == maxStepsWithoutThinking && !role.KeepsThinkTimes {
+			r.Failure = fmt.Sprintf("it had not ended after %d steps", len(r.Steps))
+			return true
+		}
+	case event.Kind == Acted && event.Error != "":
+		r.RecentErrors = append(r.RecentErrors, "action."+event.Name+": "+event.Error)
+		r.RecentErrors = r.RecentErrors[max(len(r.RecentErrors)-maxRecentErrors, 0):]
+	case event.Kind == FailedToStart:
+		r.Failure = "on_start: " + event.Error
+		return true
+	case event.Kind == Finished:
+		r.State, r.Failure = slices.Clone(state), cmp.Or(event.Error, r.Failure)
+		return r.Failure != "" || !role.Repeats
+	}
+	return false
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 // These say how many samples an overview has, and how many stand under a summary.
@@ -53,7 +55,10 @@ func (l Listing) Overview(style Style) string {
 	return w.String()
 }
 
-// ForSummary returns a few samples to stand under the summary of a run that did not pass, or "". A summary is passed
+// BelongUnder reports whether a report's summary is to be followed by samples.
+func BelongUnder(r report.Report) bool { return r.Result == state.ResultFailed || len(r.Breaches) > 0 }
+
+// ForSummary returns a few samples to stand under the summary of a run that went wrong, or "". A summary is passed
 // around, so they have no reply and no query.
 func (l Listing) ForSummary(style Style) string {
 	w := writer{Style: style}
@@ -109,7 +114,8 @@ func (w *writer) line(text string) { w.WriteString(text + "\n") }
 
 // detail writes an indented line of the parts that are not empty, if there are any.
 func (w *writer) detail(separator string, parts ...string) {
-	if parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" }); len(parts) > 0 {
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	if len(parts) > 0 {
 		w.line("    " + termfmt.Safe(strings.Join(parts, separator)))
 	}
 }
@@ -167,7 +173,7 @@ func (w *writer) result(s Sample) string {
 }
 
 func sender(s Sample) string {
-	if isPopulation := !strings.Contains(strings.Split(s.Population, "[")[0], "."); !isPopulation {
+	if name, _, _ := strings.Cut(s.Population, "["); strings.Contains(name, ".") {
 		return s.Population // a shared client, a probe or a pool
 	}
 	return fmt.Sprintf("population.%s, client %d, session %d", s.Population, s.Client, s.Session)
