@@ -31,3 +31,16 @@ func ReplyText(content string) string {
 	}
 	return text
 }
+
+// Mask hides a credential wherever the start of a reply quotes it, also where the reply is cut within it.
+func Mask(reply, credential string) string {
+	const minPrefixBytes = 4 // a shorter match is likely to be chance, and gives nothing away
+	mayBeCut := len(reply) > sdk.MaxReplyBytes-utf8.UTFMax
+	reply = strings.ReplaceAll(reply, credential, mask)
+	for n := len(credential) - 1; mayBeCut && n >= minPrefixBytes; n-- {
+		if before, found := strings.CutSuffix(reply, credential[:n]); found {
+			return before + mask
+		}
+	}
+	return reply
+}

@@ -22,6 +22,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 type arguments struct {
@@ -39,6 +40,9 @@ type result struct {
 	Trailers      map[string]string `sim:"trailers" doc:"The metadata that came with the status, by lower-case name."`
 	StatusDetails sdk.JSON          `sim:"status_details" doc:"The details that came with the status, as a list of Any."`
 	FirstMessage  time.Duration     `sim:"first_message,timing" doc:"From the start of the service time to a stream's first message."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 type message struct {
@@ -56,6 +60,9 @@ type rpc struct {
 	lastMessage   []byte
 	messageCount  int
 	result        result
+	watch         streamWatch
+	bytes         traffic.Bytes
+	attempt       sdk.Attempt
 }
 
 func (c *Client) call(ctx context.Context, a arguments, emit func(message) error) (_ result, err error) {
@@ -64,11 +71,15 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 		return result{}, err
 	}
 	x := rpc{channel: ch, serverTypes: c.serverTypes, maxReplyBytes: c.maxReplyBytes, emit: emit}
-	md := metadata.MD{runHeaderKey: {sdk.RunID(ctx)}}
-	maps.Copy(md, c.metadata)
-	if err := a.Metadata.addTo(md); err != nil {
+	md, err := c.requestMetadata(ctx, a.Metadata)
+	if err != nil {
 		return result{}, err
 	}
+	var ownID exchange.RequestID
+	ownID.OfferAll(md)
+	name := strings.TrimPrefix(string(a.Method), "/")
+	x.attempt = sdk.Attempt{Method: name, URL: "grpc://" + ch.address + "/" + name, RequestID: ownID.Value}
+	sdk.Describe(ctx, x.attempt)
 	ctx = metadata.NewOutgoingContext(ctx, md)
 	x.method, err = c.catalog.find(ctx, a.Method, ch)
 	if err != nil {
@@ -86,14 +97,29 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 		return result{}, err
 	}
 	err = x.sendAndReceive(ctx)
+	x.bytes.Add(ch.unclaimed.Take())
+	x.result.BytesSent, x.result.BytesReceived = x.bytes.Sent, x.bytes.Received
+	x.attempt.RequestID = ownID.Or(x.watch.replyID())
+	x.attempt.Reply = exchange.WholeCharacters(cmp.Or(x.result.StatusMessage, string(x.result.JSON)))
+	sdk.Describe(ctx, x.attempt)
 	return x.result, err
+}
+
+// requestMetadata returns a call's metadata. own is the action's.
+func (c *Client) requestMetadata(ctx context.Context, own metadataMap) (metadata.MD, error) {
+	md := metadata.MD{runHeaderKey: {sdk.RunID(ctx)}}
+	maps.Copy(md, c.metadata)
+	err := own.addTo(md)
+	traceParent, baggage := sdk.TraceContext(ctx)
+	httptext.AddTraceContext(md, strings.ToLower, traceParent, baggage)
+	return md, err
 }
 
 var serverStream = &grpc.StreamDesc{ServerStreams: true}
 
 // sendAndReceive sends the request and reads the replies as a server stream, as a unary call is the same on the wire.
 func (x *rpc) sendAndReceive(ctx context.Context) error {
-	parent := &streamParent{Context: ctx}
+	parent := &streamParent{ctx, &x.watch}
 	streamCtx, cancel := context.WithCancel(parent)
 	defer cancel()
 	if sdk.CloseOnCancel(ctx, canceller(cancel)) != nil {
@@ -103,6 +129,7 @@ func (x *rpc) sendAndReceive(ctx context.Context) error {
 	if err != nil {
 		return x.channel.classify(err)
 	}
+	defer func() { x.bytes = x.watch.takeBytes(stream) }()
 	for err = stream.SendMsg(&x.request); err == nil; {
 		if err = stream.RecvMsg(&x.lastMessage); err != nil {
 			break
@@ -115,7 +142,7 @@ func (x *rpc) sendAndReceive(ctx context.Context) error {
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if failure := x.transportError(ctx, stream, err, parent.gotStatus.Load()); failure != nil {
+	if failure := x.transportError(ctx, stream, err, x.watch.hasStatus()); failure != nil {
 		cancel()
 		return errors.Join(failure, x.fillResult(ctx, stream, nil))
 	}
@@ -179,6 +206,7 @@ func (x *rpc) finish(ctx context.Context, stream grpc.ClientStream, s *status.St
 		name = code.Code_UNKNOWN.String()
 	}
 	x.result.Status, x.result.StatusMessage = name, s.Message()
+	x.attempt.Status, x.attempt.HasStatus = int(s.Code()), true
 	trailers := stream.Trailer()
 	if sdk.Tracing(ctx) {
 		sdk.Trace(ctx,

@@ -18,7 +18,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -26,6 +25,7 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
 	"github.com/simload/simload/providers/internal/roundrobin"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // reconnectParams has a short backoff. Calls fail between attempts, so a long one would exaggerate an outage.
@@ -45,6 +45,9 @@ type channel struct {
 	callOptions []grpc.CallOption
 	// connectErr is why the last attempt to connect failed. The grpc package keeps only that error's text.
 	connectErr atomic.Pointer[error]
+	// unclaimed has the bytes that belong to no call, such as settings, pings and reflection. The next call to end takes
+	// them.
+	unclaimed traffic.Meter
 }
 
 func newChannel(s *settings, version string, dialer *roundrobin.Dialer) (*channel, error) {
@@ -58,10 +61,11 @@ func newChannel(s *settings, version string, dialer *roundrobin.Dialer) (*channe
 	if !s.Plaintext {
 		security = errorRecordingCredentials{credentials.NewTLS(config), ch}
 	}
+	security = countingCredentials{security, &ch.unclaimed}
 	ch.ClientConn, err = grpc.NewClient("passthrough:///"+ch.address,
 		grpc.WithTransportCredentials(security), grpc.WithContextDialer(ch.dial), grpc.WithNoProxy(),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithConnectParams(reconnectParams),
-		grpc.WithIdleTimeout(0), grpc.WithUserAgent(httptext.UserAgent(version)), grpc.WithStatsHandler(trailerWatch{}),
+		grpc.WithIdleTimeout(0), grpc.WithUserAgent(httptext.UserAgent(version)), grpc.WithStatsHandler(watcher{}),
 		grpc.WithMaxHeaderListSize(httptext.MaxHeaderBytes))
 	return ch, err
 }
@@ -151,19 +155,15 @@ func (ch *channel) classify(err error) error {
 // context.WithCancel would start a goroutine to wait for that. sdk.CloseOnCancel cancels the stream instead.
 type streamParent struct {
 	context.Context
-	// gotStatus is set when the server sends the call's status. The call's error does not show that, because the grpc
-	// package also creates statuses of its own.
-	gotStatus atomic.Bool
+	watch *streamWatch
 }
-
-type gotStatusKey struct{}
 
 func (*streamParent) Done() <-chan struct{} { return nil }
 func (*streamParent) Err() error            { return nil }
 
 func (p *streamParent) Value(key any) any {
-	if _, ok := key.(gotStatusKey); ok {
-		return &p.gotStatus
+	if _, ok := key.(watchKey); ok {
+		return p.watch
 	}
 	return p.Context.Value(key)
 }
@@ -174,21 +174,6 @@ type canceller context.CancelFunc
 func (cancel canceller) Close() error {
 	cancel()
 	return nil
-}
-
-// trailerWatch sets streamParent.gotStatus.
-type trailerWatch struct{}
-
-func (trailerWatch) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }
-func (trailerWatch) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
-func (trailerWatch) HandleConn(context.Context, stats.ConnStats)                       {}
-
-func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
-	if _, ok := event.(*stats.InTrailer); ok {
-		if gotStatus, ok := ctx.Value(gotStatusKey{}).(*atomic.Bool); ok {
-			gotStatus.Store(true)
-		}
-	}
 }
 
 // rawCodec passes messages as *[]byte, so that a request is encoded once, and a reply is decoded only if it is read,

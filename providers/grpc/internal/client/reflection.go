@@ -61,12 +61,14 @@ func (ch *channel) reflect(ctx context.Context, symbol string) (files *protoregi
 }
 
 func (ch *channel) fetch(ctx context.Context, path, symbol string) (*protoregistry.Files, int, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	watch := new(streamWatch)
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, watchKey{}, watch))
 	defer cancel()
 	stream, err := ch.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, path)
 	if err != nil {
 		return nil, 0, err
 	}
+	defer func() { ch.unclaimed.Add(watch.takeBytes(stream)) }()
 	q := reflectionQuery{stream: stream, hasFile: map[string]bool{}}
 	err = q.send(&reflection.ServerReflectionRequest{
 		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: symbol},

@@ -127,8 +127,10 @@ func encodeForm(form httptext.Parameters, charset string) (body string, err erro
 	return string(text), err
 }
 
+const basicScheme = "Basic "
+
 func basicAuth(username, password string) string {
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
+	return basicScheme + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }
 
 // parts are the fields of a multipart form. Each is text, an object, or a list of texts and objects.

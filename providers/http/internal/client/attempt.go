@@ -17,6 +17,7 @@ type description struct {
 	attempt sdk.Attempt
 	excerpt transport.Excerpt
 	url     []byte
+	ownID   exchange.RequestID // the request's
 }
 
 var descriptions = sync.Pool{New: func() any { return new(description) }}
@@ -32,6 +33,7 @@ func newDescription() *description {
 // describeRequest starts the description anew, with a request that is about to be sent.
 func (d *description) describeRequest(ctx context.Context, req *preparedRequest) {
 	d.excerpt.Reset()
+	d.ownID = req.id
 	d.url = append(append(d.url[:0], req.Scheme...), "://"...)
 	d.url = append(append(d.url, req.Host...), req.target...)
 	d.attempt = sdk.Attempt{
@@ -47,12 +49,30 @@ func (s *callState) finishDescription(ctx context.Context, body string) {
 		if body == "" {
 			body = excerptText(ctx, e)
 		}
+		body = exchange.WholeCharacters(body)
+		for _, credential := range s.req.derived {
+			body = exchange.Mask(body, credential)
+		}
 		d.attempt.Status, d.attempt.HasStatus = e.Status, true
-		d.attempt.RequestID, d.attempt.Reply = s.req.id.Or(e.RequestID), body
+		d.attempt.RequestID, d.attempt.Reply = d.ownID.Or(e.RequestID), body
 		sdk.Describe(ctx, d.attempt)
 		d.attempt.Reply = ""
 	}
 	descriptions.Put(d)
+}
+
+// derivedCredentials returns the credentials of a request that the provider has encoded. contentType is the body's.
+func (c *Client) derivedCredentials(a *arguments, contentType string) (encoded []string) {
+	if user := a.BasicAuth; user != nil {
+		encoded = append(encoded, strings.TrimPrefix(basicAuth(user.Username, user.Password), basicScheme))
+	}
+	if proxy := c.dialer.ProxyAuthorization; proxy != "" {
+		encoded = append(encoded, strings.TrimPrefix(proxy, basicScheme))
+	}
+	if a.Form != nil {
+		encoded = append(encoded, recodedFields(a.Form, contentType)...)
+	}
+	return encoded
 }
 
 // excerptText decompresses the start of a body, and converts it to UTF-8.

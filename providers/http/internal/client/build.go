@@ -31,6 +31,9 @@ type preparedRequest struct {
 	request transport.Request
 	host    string // the Host header, which is the name that cookies are stored under
 	id      exchange.RequestID
+	// derived are credentials in a form that simload does not know, and so cannot mask.
+	derived        []string
+	hasTraceParent bool // the user has set that header
 }
 
 // buildRequest builds the request by hand, because net/http would add headers and clean the path.
@@ -54,6 +57,11 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 		fields = fields.without(mayBeCredential).with("Host", h.Host)
 	}
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
+	hasTraceParent := false
+	if s.traceParent != "" {
+		hasTraceParent = fields.find(httptext.TraceParentHeader) >= 0
+		fields = fields.with(httptext.BaggageHeader, httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage))
+	}
 	r := transport.Request{
 		Method: h.method, Target: h.target,
 		Close: httpguts.HeaderValuesContainsToken([]string{fields.value("Connection")}, "close"),
@@ -63,8 +71,12 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 	}
 	if !c.dialer.HTTP2 {
 		r.Serialised = c.serialise(h, fields, body)
+		r.HeadersEnd = len(r.Serialised) - len(body) - len("\r\n")
 	}
-	return preparedRequest{h, r, fields.value("Host"), fields.requestID()}, nil
+	return preparedRequest{
+		hop: h, request: r, host: fields.value("Host"), id: fields.requestID(),
+		derived: c.derivedCredentials(a, contentType), hasTraceParent: hasTraceParent,
+	}, nil
 }
 
 func (c *Client) serialise(h hop, fields fieldList, body string) []byte {

@@ -50,7 +50,7 @@ func TestPlainGetAllocatesNoMoreThanDoingNothing(t *testing.T) {
 	idle := sdk.New("http", "dev", func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
 	sdk.Stream(idle, "request", func(_ struct{}, ctx context.Context, _ arguments, _ func(event) error) (result, error) {
 		sdk.Describe(ctx, sdk.Attempt{Method: "GET", URL: "http://host/a", Status: 200, HasStatus: true, Reply: "ok"})
-		return result{Status: 200, FirstByte: 1}, nil
+		return result{Status: 200, FirstByte: 1, BytesSent: 1}, nil
 	})
 	floor, p := sdktest.Start(t, idle, ""), start(t, allocationFreeServer(t), "")
 	for _, c := range []struct {

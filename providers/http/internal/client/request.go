@@ -28,18 +28,22 @@ type result struct {
 	FirstByte    time.Duration `sim:"first_byte,timing" doc:"From the start of the service time to the start of the last response."`
 	FirstMessage time.Duration `sim:"first_message,timing" doc:"With on_message, from the start of the service time to the first event."`
 	Resend       time.Duration `sim:"resend,timing" doc:"The wait on an idle connection that closed, if the request was then sent again."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 // callState is the state of one call, across its redirects.
 type callState struct {
-	runID           string
-	tracing         bool
-	redirected      bool
-	readOptions     transport.ReadOptions
-	timings         transport.Timings
-	jar             *jar              // nil until the client has been given a cookie
-	receivedCookies map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
-	description     *description
+	runID                string
+	traceParent, baggage string // empty unless the simulation has a tracing block
+	tracing              bool
+	redirected           bool
+	readOptions          transport.ReadOptions
+	stats                transport.Stats
+	jar                  *jar              // nil until the client has been given a cookie
+	receivedCookies      map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
+	description          *description
 	// These are the last request and its response. They are large, so they are filled in place.
 	req  preparedRequest
 	resp transport.Response
@@ -52,7 +56,7 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 	var s callState
 	c.initCallState(ctx, &s)
 	err = c.fetch(ctx, &a, &s)
-	r.fillTimings(ctx, &s)
+	r.fillStats(ctx, &s)
 	if err == nil {
 		err = r.fill(ctx, &s)
 	}
@@ -75,6 +79,7 @@ func (c *Client) fetch(ctx context.Context, a *arguments, s *callState) (err err
 
 func (c *Client) initCallState(ctx context.Context, s *callState) {
 	s.runID, s.tracing = sdk.RunID(ctx), sdk.Tracing(ctx)
+	s.traceParent, s.baggage = sdk.TraceContext(ctx)
 	s.description = newDescription()
 	s.readOptions = transport.ReadOptions{
 		Headers:          sdk.Wants(ctx, "headers"),
@@ -108,12 +113,24 @@ func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (
 	if s.jar != nil || s.tracing {
 		return build()
 	}
-	return sdk.Reuse(ctx, build)
+	if s.traceParent == "" {
+		return sdk.Reuse(ctx, build)
+	}
+	// An apply can add or remove the tracing block. A value of another type replaces the one that is cached.
+	type withBaggage preparedRequest
+	req, err := sdk.Reuse(ctx, func() (withBaggage, error) {
+		req, err := build()
+		return withBaggage(req), err
+	})
+	return preparedRequest(req), err
 }
 
 // exchange sends s.req, and reads its response into s.resp.
 func (c *Client) exchange(ctx context.Context, a *arguments, s *callState) error {
 	req := &s.req
+	if !req.hasTraceParent {
+		req.request.TraceParent = s.traceParent
+	}
 	s.description.describeRequest(ctx, req)
 	pool, err := c.pool(ctx, req.Origin)
 	if err != nil {
@@ -123,9 +140,9 @@ func (c *Client) exchange(ctx context.Context, a *arguments, s *callState) error
 		maskRecodedFields(ctx, a.Form, fieldList(req.request.Fields).value("Content-Type"))
 		sdk.Trace(ctx, describeRequest(a, req))
 	}
-	resendsBefore := s.timings.ResendWait
-	err = pool.Exchange(ctx, &req.request, &s.readOptions, &s.timings, &s.resp)
-	if s.tracing && s.timings.ResendWait > resendsBefore {
+	resendsBefore := s.stats.ResendWait
+	err = pool.Exchange(ctx, &req.request, &s.readOptions, &s.stats, &s.resp)
+	if s.tracing && s.stats.ResendWait > resendsBefore {
 		sdk.Trace(ctx, "> (sent again, as the idle connection had closed)\n")
 	}
 	if err == nil && !s.resp.Streamed {
@@ -144,18 +161,19 @@ func (s *callState) handleResponse(ctx context.Context, resp *transport.Response
 	}
 }
 
-// fillTimings sets the timings that are reported even if the call fails. After a redirect that includes first_byte,
-// from which the engine can tell that a request was sent.
-func (r *result) fillTimings(ctx context.Context, s *callState) {
-	r.Connect, r.TLS, r.Resend = s.timings.Connect, s.timings.TLS, s.timings.ResendWait
+// fillStats sets the counters, and the timings that are reported even if the call fails. After a redirect that includes
+// first_byte, from which the engine can tell that a request was sent.
+func (r *result) fillStats(ctx context.Context, s *callState) {
+	r.Connect, r.TLS, r.Resend = s.stats.Connect, s.stats.TLS, s.stats.ResendWait
+	r.BytesSent, r.BytesReceived = s.stats.Sent, s.stats.Received
 	if s.redirected && ctx.Err() == nil {
-		r.FirstByte = s.timings.FirstByte
+		r.FirstByte = s.stats.FirstByte
 	}
 }
 
 // fillHead sets the parts of r that the configuration reads, except for the body.
 func (r *result) fillHead(ctx context.Context, s *callState, resp *transport.Response) {
-	r.Status, r.FirstByte = resp.Status, s.timings.FirstByte
+	r.Status, r.FirstByte = resp.Status, s.stats.FirstByte
 	if s.readOptions.Headers {
 		r.Headers = joinHeaders(resp.Headers)
 	}
@@ -299,7 +317,7 @@ func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event
 		}
 	}
 	err = c.fetch(ctx, &a, &s)
-	r.fillTimings(ctx, &s)
+	r.fillStats(ctx, &s)
 	if s.resp.Streamed {
 		return r, streamErr
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -26,7 +27,11 @@ func describeRequest(a *arguments, req *preparedRequest) string {
 		}
 	}
 	size := fmt.Sprintf("%d bytes", len(req.request.Body))
-	return describe("> ", req.method+" "+req.String(), req.request.Fields, body, size) + note
+	fields := req.request.Fields
+	if parent := req.request.TraceParent; parent != "" {
+		fields = append(slices.Clip(fields), field(httptext.TraceParentHeader, parent))
+	}
+	return describe("> ", req.method+" "+req.String(), fields, body, size) + note
 }
 
 func describeResponse(r *transport.Response) string {
@@ -56,16 +61,27 @@ func decodeIfText(body, contentType string) string {
 	return body
 }
 
-// maskRecodedFields reports as secret each form value that changes when converted to the request's charset. Any value
-// may be a secret, and simload would not recognise the converted form if the target quoted it.
+// maskRecodedFields reports a form's recoded fields as secrets.
 func maskRecodedFields(ctx context.Context, form httptext.Parameters, contentType string) {
+	for _, escaped := range recodedFields(form, contentType) {
+		sdk.Secret(ctx, "form "+escaped, escaped)
+	}
+}
+
+// recodedFields returns, as it is sent, each form value that changes when converted to the request's charset. Any value
+// may be a secret, and simload would not recognise the converted form if the target quoted it.
+func recodedFields(form httptext.Parameters, contentType string) (escaped []string) {
+	charset := charsetParameter(contentType)
+	if charset == "" || isUTF8(charset) {
+		return nil
+	}
 	form.Each(func(_, value string) {
-		encoded, err := encodeText(value, charsetParameter(contentType))
+		encoded, err := encodeText(value, charset)
 		if err == nil && encoded != value {
-			escaped := url.QueryEscape(encoded)
-			sdk.Secret(ctx, "form "+escaped, escaped)
+			escaped = append(escaped, url.QueryEscape(encoded))
 		}
 	})
+	return escaped
 }
 
 func describe(prefix, start string, fields []transport.Field, body, size string) string {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
+
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // These values are fixed by the protocol.
@@ -65,6 +67,7 @@ type Conn struct {
 	streams    map[uint32]*Stream
 	nextID     uint32
 	framesRead uint64
+	bytes      traffic.Bytes // of the frames that belong to no open stream, since a stream's End last took them
 	// unconfirmed counts the streams that were cancelled with no sign of life from the server. They count against
 	// maxStreams until a frame arrives, so that a dead connection is not used forever.
 	unconfirmed int

@@ -16,12 +16,17 @@ import (
 // fieldOverhead is what each field adds to the size of a header list, beside its name and value (RFC 9113, 6.5.2).
 const fieldOverhead = 32
 
+const traceParentName = "traceparent"
+
 // headerBytes returns about the size of the request's header list.
 func (r *Request) headerBytes() int {
 	size := len(":authority:method:path:scheme") + len(r.Authority) + len(r.Method) + len(r.Path) + len(r.Scheme) +
 		4*fieldOverhead
 	for _, f := range r.Fields {
 		size += len(f.Name) + len(f.Value) + fieldOverhead
+	}
+	if r.TraceParent != "" {
+		size += len(traceParentName) + len(r.TraceParent) + fieldOverhead
 	}
 	return size
 }
@@ -70,7 +75,24 @@ func (e *requestEncoder) encode(r *Request) []byte {
 	for _, f := range r.Fields {
 		e.add(f)
 	}
+	if r.TraceParent != "" {
+		e.writeTraceParent(r.TraceParent)
+	}
 	return e.block.Bytes()
+}
+
+// writeTraceParent writes a literal that is never indexed (RFC 7541, 6.2.3). Each request has another value, which would
+// push the fields that do repeat out of the dynamic table.
+func (e *requestEncoder) writeTraceParent(value string) {
+	const neverIndexed, maxShortLength = 0x10, 126
+	if len(value) > maxShortLength {
+		_ = e.hpack.WriteField(hpack.HeaderField{Name: traceParentName, Value: value, Sensitive: true})
+		return
+	}
+	// Writing it here saves searching the tables, and Huffman coding.
+	field := append(e.block.AvailableBuffer(), neverIndexed, byte(len(traceParentName)))
+	field = append(append(field, traceParentName...), byte(len(value))) //nolint:gosec // it is short
+	e.block.Write(append(field, value...))
 }
 
 func (e *requestEncoder) add(f Field) {
@@ -99,6 +121,8 @@ func (e *requestEncoder) translate(name, value string) {
 		if httpguts.HeaderValuesContainsToken([]string{value}, "trailers") {
 			e.write(name, "trailers")
 		}
+	case traceParentName:
+		e.writeTraceParent(value)
 	case "cookie":
 		for cookie := range strings.SplitSeq(value, ";") {
 			if cookie := textproto.TrimString(cookie); cookie != "" {

@@ -25,15 +25,18 @@ const (
 // reader is the state of the goroutine that reads a connection's frames.
 type reader struct {
 	conn      *Conn
+	buffer    *bufio.Reader
 	framer    *http2.Framer
 	decoder   *responseDecoder
 	socketErr error // the error that reading the socket has returned
 	received  int   // the bytes of DATA since the connection's window was last renewed
+	uncounted int   // the bytes that have been read from the socket, and are in no count yet
 }
 
 func newReader(c *Conn) *reader {
 	r := &reader{conn: c, decoder: newResponseDecoder(c.options.MaxHeaderBytes)}
-	r.framer = http2.NewFramer(nil, bufio.NewReaderSize(r, readBufferBytes))
+	r.buffer = bufio.NewReaderSize(r, readBufferBytes)
+	r.framer = http2.NewFramer(nil, r.buffer)
 	r.framer.SetMaxReadFrameSize(maxFrameBytes)
 	r.framer.SetReuseFrames()
 	return r
@@ -46,6 +49,7 @@ func (r *reader) Read(p []byte) (int, error) {
 		r.socketErr = err
 		return 0, err
 	}
+	r.uncounted += n
 	// The socket repeats its error at the next read.
 	return n, nil
 }
@@ -55,6 +59,9 @@ func (r *reader) run() {
 	for err == nil {
 		err = r.readFrame()
 	}
+	r.conn.mu.Lock()
+	r.conn.bytes.Received += int64(r.uncounted)
+	r.conn.mu.Unlock()
 	if r.socketErr != nil {
 		r.conn.fail(r.socketErr)
 		return
@@ -95,6 +102,7 @@ func (r *reader) readFrame() error {
 	c := r.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	r.count(header.StreamID)
 	switch {
 	case c.closing:
 		return ErrClosed
@@ -112,6 +120,17 @@ func (r *reader) readFrame() error {
 }
 
 // The methods below require conn.mu.
+
+// count adds the frames that have just been read to the bytes of their stream, or of the connection.
+func (r *reader) count(id uint32) {
+	bytes := &r.conn.bytes
+	if s := r.conn.streams[id]; s != nil {
+		bytes = &s.bytes
+	}
+	buffered := r.buffer.Buffered()
+	bytes.Received += int64(r.uncounted - buffered)
+	r.uncounted = buffered
+}
 
 // receiveInvalid handles a frame that could not be read or decoded. It returns nil if only one stream is affected.
 func (c *Conn) receiveInvalid(header http2.FrameHeader, err error) error {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
+
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // Field is one header. It is an alias, so that a caller's slices need no conversion.
@@ -20,15 +22,19 @@ type Request struct {
 	// Fields may be written as for HTTP/1.1. Names are sent in lower case, and those that HTTP/2 forbids are left out.
 	Fields []Field
 	Body   string
-	// DiscardBody says that the response's body is only to be counted.
-	DiscardBody bool
+	// TraceParent, if set, is sent as the last header.
+	TraceParent string
+	// DiscardBody says that the response's body is only to be counted, but for its first bytes: KeepOfFailure of them if
+	// the status is 400 or above, and otherwise KeepOfSuccess.
+	DiscardBody                  bool
+	KeepOfSuccess, KeepOfFailure int
 }
 
 // maxPooledBytes is the size of the largest body or list of headers whose memory is kept for another stream.
 const maxPooledBytes = 64 << 10
 
 // Stream is one request and its response. Its owner calls Send, then Head, then either ReadAll or Read, and at last
-// Close or Release.
+// Close, End or Release.
 type Stream struct {
 	conn    *Conn
 	changed sync.Cond // wakes the owner; its lock is conn.mu, which guards the fields below
@@ -52,6 +58,8 @@ type Stream struct {
 	// wait for the owner. A body of more than maxSize bytes is an error.
 	collecting    bool
 	keep, maxSize int
+
+	bytes traffic.Bytes // of the stream's frames
 
 	complete bool // the whole response has arrived
 	finished bool // the connection has no more to do with the stream
@@ -81,7 +89,7 @@ func (s *Stream) Send(r *Request) {
 	}
 	s.request, s.unsent, s.framesBefore = *r, r.Body, c.framesRead
 	if r.DiscardBody {
-		s.collecting, s.keep = true, 0
+		s.collecting, s.keep = true, r.KeepOfSuccess
 	}
 	c.waiting.push(s)
 	c.startWriter()
@@ -102,13 +110,11 @@ func (s *Stream) Head() (status int, fields []Field, err error) {
 
 // ReadAll waits for the end of the response, and returns the first keep bytes of its body, and the size of all of it.
 // If strict is set, a longer body is an error. If the server has accepted the request, ReadAll also waits until the
-// request's body has been sent.
-func (s *Stream) ReadAll(keep int, strict bool) (body string, size int, err error) {
-	if err := s.collect(keep, strict); err != nil {
-		return "", 0, err
-	}
-	// The stream has finished, so the body can be copied without the lock.
-	return s.body.String(), s.size, nil
+// request's body has been sent. With an error, it returns what had come. The body is valid until Release.
+func (s *Stream) ReadAll(keep int, strict bool) (body []byte, size int, err error) {
+	err = s.collect(keep, strict)
+	// The stream has finished, so the body can be read without the lock.
+	return s.body.Bytes(), s.size, err
 }
 
 func (s *Stream) collect(keep int, strict bool) error {
@@ -149,23 +155,20 @@ func (s *Stream) Read(p []byte) (int, error) {
 
 // Close cancels the stream, unless it has ended. It never waits for the server, and any goroutine may call it.
 func (s *Stream) Close() error {
-	c := s.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s.finished {
-		return nil
-	}
-	if s.request.Method != "" && s.framesBefore == c.framesRead {
-		c.askForSignOfLife()
-	}
-	if s.id == 0 {
-		s.finish(UnprocessedError{ErrClosed})
-		return nil
-	}
-	s.reset(http2.ErrCodeCancel, ErrClosed)
-	// Even a complete response does not count if the owner gave up on the upload.
-	s.err = ErrClosed
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.cancel()
 	return nil
+}
+
+// End closes the stream. It returns the bytes of its frames, and those of the connection's frames that belong to no
+// open stream, if no other stream's End has returned them.
+func (s *Stream) End() traffic.Bytes {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.cancel()
+	s.bytes.Add(s.conn.bytes.Take())
+	return s.bytes.Take()
 }
 
 // Release closes the stream and keeps its memory for another. No goroutine may use the stream afterwards.
@@ -181,6 +184,22 @@ func (s *Stream) Release() {
 }
 
 // The methods below require conn.mu.
+
+func (s *Stream) cancel() {
+	if s.finished {
+		return
+	}
+	if s.request.Method != "" && s.framesBefore == s.conn.framesRead {
+		s.conn.askForSignOfLife()
+	}
+	if s.id == 0 {
+		s.finish(UnprocessedError{ErrClosed})
+		return
+	}
+	s.reset(http2.ErrCodeCancel, ErrClosed)
+	// Even a complete response does not count if the owner gave up on the upload.
+	s.err = ErrClosed
+}
 
 // finish ends the stream and frees its place on the connection. It ignores err if the response is complete.
 func (s *Stream) finish(err error) {
@@ -246,6 +265,9 @@ func (s *Stream) receiveHeaders(list *headerList, endsStream bool) {
 
 func (s *Stream) receiveHead(list *headerList, endsStream bool) {
 	s.length = list.length
+	if s.request.DiscardBody && list.status >= http.StatusBadRequest {
+		s.keep = s.request.KeepOfFailure
+	}
 	if s.request.Method == http.MethodHead || list.status == http.StatusNoContent ||
 		list.status == http.StatusNotModified {
 		// Such a response has no body, whatever its content-length says.

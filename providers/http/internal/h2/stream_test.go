@@ -291,7 +291,7 @@ func TestADiscardedBodyIsCountedAndNotHeld(t *testing.T) {
 		s.data(1, end, "x")
 		s.expect("HEADERS 1 end", "WINDOW_UPDATE 1 2097152", "WINDOW_UPDATE 1 2097152")
 		body, size, err := stream.ReadAll(0, false)
-		equal(t, "outcome", fmt.Sprint(body, size, err), fmt.Sprint("", streamWindow+1, nil))
+		equal(t, "outcome", fmt.Sprint(string(body), size, err), fmt.Sprint("", streamWindow+1, nil))
 		equal(t, "no memory", stream.body.Cap() <= maxPooledBytes, true)
 	})
 }
@@ -307,7 +307,7 @@ func TestReadAllKeepsTheStartOfALongBody(t *testing.T) {
 			s.data(1, end, "y")
 		}()
 		body, size, err := stream.ReadAll(3, false)
-		equal(t, "outcome", fmt.Sprint(body, size, err), fmt.Sprint("abc", streamWindow+1, nil))
+		equal(t, "outcome", fmt.Sprint(string(body), size, err), fmt.Sprint("abc", streamWindow+1, nil))
 	})
 }
 

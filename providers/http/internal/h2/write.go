@@ -21,6 +21,7 @@ type frameSink struct{ conn *Conn }
 
 func (s frameSink) Write(frame []byte) (int, error) {
 	s.conn.startWriter()
+	s.conn.bytes.Sent += int64(len(frame))
 	return s.conn.out.Write(frame)
 }
 
@@ -107,6 +108,7 @@ func (c *Conn) hasStreamFrames() bool {
 func (c *Conn) queuePreface() {
 	c.startWriter()
 	c.out.WriteString(http2.ClientPreface)
+	c.bytes.Sent += int64(len(http2.ClientPreface))
 	_ = c.framer.WriteSettings(
 		http2.Setting{ID: http2.SettingEnablePush, Val: 0},
 		http2.Setting{ID: http2.SettingInitialWindowSize, Val: streamWindow},
@@ -138,7 +140,10 @@ func (c *Conn) queueHeaders(s *Stream) {
 	s.id, s.sendWindow = c.nextID, c.initialWindow
 	c.nextID += 2
 	c.streams[s.id] = s
+	// The framer counts for the connection, and these frames are the stream's.
+	before := c.bytes.Sent
 	c.queueHeaderBlock(s.id, c.encoder.encode(&s.request), s.unsent == "")
+	s.bytes.Sent, c.bytes.Sent = c.bytes.Sent-before, before
 	s.scheduleUpload()
 	if c.nextID > maxStreamID {
 		c.retire(ErrClosed)
@@ -173,6 +178,7 @@ func (c *Conn) queueData(s *Stream) {
 	binary.BigEndian.PutUint32(header[5:], s.id)
 	c.out.Write(header[:])
 	c.out.WriteString(data)
+	s.bytes.Sent += frameHeaderBytes + n
 
 	s.scheduleUpload()
 	if s.unsent == "" && s.complete {

@@ -52,7 +52,7 @@ type dialedConn struct {
 func (c *dialedConn) Close() error { return c.socket.Close() }
 
 // dial connects to an origin. It fails if the call is cancelled, or its send deadline passes, in the meantime.
-func (d *Dialer) dial(ctx context.Context, o Origin, t *Timings) (dialedConn, error) {
+func (d *Dialer) dial(ctx context.Context, o Origin, t *Stats) (dialedConn, error) {
 	began := time.Now()
 	tcp, err := d.dialTCP(ctx, o)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 func parse(t *testing.T, from io.Reader) (resp Response, err error) {
 	c := &conn{buffers: &buffers{in: responseReader{Reader: bufio.NewReader(from)}}}
 	opts := &ReadOptions{Body: true, MaxBodyBytes: 1 << 20, Excerpt: new(Excerpt)}
-	_, err = c.receive(t.Context(), http.MethodGet, opts, new(Timings), &resp)
+	_, err = c.receive(t.Context(), http.MethodGet, opts, new(Stats), &resp)
 	return resp, err
 }
 

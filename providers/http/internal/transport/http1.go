@@ -2,7 +2,6 @@ package transport
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 const (
@@ -28,12 +28,20 @@ type conn struct {
 	dialedConn
 	*buffers    // nil while the connection is idle
 	used        bool
-	gotResponse bool       // a byte has arrived since the last request was sent
-	writeResult chan error // receives the outcome of writing a large request; nil for a small request
+	gotResponse bool          // a byte has arrived since the last request was sent
+	upload      *upload       // nil unless the request is large
+	bytes       traffic.Bytes // of the current exchange, without an upload
 
 	idleSince time.Duration // the value of clock() when the last exchange ended
 	idleFor   time.Duration // how long the connection had been idle when the current exchange began
 	maxIdle   time.Duration // the longest idle time that the server's Keep-Alive header allows
+}
+
+// upload is the writing of a large request. Its other fields may be read once done is closed.
+type upload struct {
+	done    chan struct{}
+	written int
+	err     error
 }
 
 func newConn(dialed dialedConn) *conn {
@@ -44,8 +52,9 @@ func newConn(dialed dialedConn) *conn {
 
 // buffers are what a connection needs during an exchange. It has them only then, so that idle connections are small.
 type buffers struct {
-	in  responseReader
-	out []byte // for socket.HoldWrites
+	in      responseReader
+	out     []byte // for socket.HoldWrites
+	request []byte // a request with its traceparent
 }
 
 var bufferPool = sync.Pool{
@@ -54,7 +63,23 @@ var bufferPool = sync.Pool{
 
 func (c *conn) acquireBuffers() {
 	c.buffers = bufferPool.Get().(*buffers)
-	c.in.Reset(c.stream)
+	c.in.Reset(c)
+}
+
+// Read reads the connection, and counts the bytes.
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.stream.Read(p)
+	c.bytes.Received += int64(n)
+	return n, err
+}
+
+// takeBytes returns the bytes of the last exchange. If an upload may still be going on, the socket must be closed first.
+func (c *conn) takeBytes() traffic.Bytes {
+	if u := c.upload; u != nil {
+		<-u.done
+		c.bytes.Sent, c.upload = int64(u.written), nil
+	}
+	return c.bytes.Take()
 }
 
 // releaseBuffers returns the buffers to the pool. They must hold no unread data.
@@ -66,15 +91,17 @@ func (c *conn) releaseBuffers() {
 
 // exchange sends a request and reads its response into resp, and reports whether the connection can carry another. It
 // returns errStale, having sent nothing, if the server has closed the connection or sent on it since the last response.
-func (c *conn) exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Timings,
+func (c *conn) exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Stats,
 	resp *Response) (reusable bool, err error) {
-	sendErr := c.send(req.Serialised)
+	sendErr := c.send(c.assemble(req))
 	if errors.Is(sendErr, errStale) {
 		return false, errStale
 	}
 	// Even if the write failed, the server may have answered, say with 413, before it closed the connection.
 	_, err = c.in.Peek(1)
-	sendErr = cmp.Or(c.socket.EndHold(), sendErr)
+	if heldErr := c.socket.EndHold(); heldErr != nil {
+		sendErr, c.bytes.Sent = heldErr, 0
+	}
 	if errors.Is(sendErr, errStale) {
 		return false, errStale
 	}
@@ -119,20 +146,37 @@ func (c *conn) exchangeError(sendErr, receiveErr error) error {
 	return err
 }
 
+// assemble returns a request's bytes, with its traceparent. They are in two parts only if the request is too large to
+// be copied.
+func (c *conn) assemble(req *Request) (start, rest []byte) {
+	if req.TraceParent == "" {
+		return req.Serialised, nil
+	}
+	start = append(c.request[:0], req.Serialised[:req.HeadersEnd]...)
+	start = append(append(append(start, "traceparent: "...), req.TraceParent...), "\r\n"...)
+	rest = req.Serialised[req.HeadersEnd:]
+	if len(start)+len(rest) > largeRequestBytes {
+		return start, rest
+	}
+	c.request = append(start, rest...) //nolint:gocritic // start is c.request, grown
+	return c.request, nil
+}
+
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.
-func (c *conn) send(request []byte) error {
+func (c *conn) send(request, rest []byte) error {
 	reused := c.used
-	c.used, c.gotResponse, c.writeResult = true, false, nil
-	if reused && len(request) <= maxHeldBytes && c.socket.HoldWrites(&c.out) {
+	c.used, c.gotResponse = true, false
+	if reused && len(request)+len(rest) <= maxHeldBytes && c.socket.HoldWrites(&c.out) {
 		if _, err := c.stream.Write(request); err != nil {
 			return errStale
 		}
+		c.bytes.Sent = int64(len(request))
 		return nil
 	}
 	if reused && !c.isQuiet() {
 		return errStale
 	}
-	return c.write(request)
+	return c.write(request, rest)
 }
 
 // isQuiet reports whether the connection is open, and has nothing to read.
@@ -144,31 +188,37 @@ func (c *conn) isQuiet() bool {
 }
 
 // write writes a large request on another goroutine, since a server may answer before it has read all of it.
-func (c *conn) write(request []byte) error {
-	if len(request) <= largeRequestBytes {
-		_, err := c.stream.Write(request)
+func (c *conn) write(request, rest []byte) error {
+	if len(request)+len(rest) <= largeRequestBytes {
+		n, err := c.stream.Write(request)
+		c.bytes.Sent = int64(n)
 		return err
 	}
-	written := make(chan error, 1)
-	c.writeResult = written
+	u := &upload{done: make(chan struct{})}
+	c.upload = u
 	go func() {
-		_, err := c.stream.Write(request)
-		written <- err
+		defer close(u.done)
+		u.written, u.err = c.stream.Write(request)
+		if u.err == nil && rest != nil {
+			n, err := c.stream.Write(rest)
+			u.written, u.err = u.written+n, err
+		}
 	}()
 	return nil
 }
 
 // finishWriting reports whether the whole request was written. It waits only if the server accepted the request.
 func (c *conn) finishWriting(status int) bool {
-	if c.writeResult == nil {
+	u := c.upload
+	if u == nil {
 		return true
 	}
 	if status < http.StatusMultipleChoices {
-		return <-c.writeResult == nil
+		<-u.done
 	}
 	select {
-	case err := <-c.writeResult:
-		return err == nil
+	case <-u.done:
+		return u.err == nil
 	default:
 		return false
 	}

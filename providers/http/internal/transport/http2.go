@@ -20,7 +20,7 @@ import (
 const maxAttempts = 5
 
 // exchange sends a request and reads its response. It tries again if the server has certainly not processed it.
-func (m *multiplexer) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Timings) (Response, error) {
+func (m *multiplexer) exchange(ctx context.Context, req *Request, opts ReadOptions, t *Stats) (Response, error) {
 	request := req.forHTTP2(m.pool.origin, opts)
 	for attempt := 1; ; attempt++ {
 		c, s, err := m.reserve(ctx, req.Close, t)
@@ -52,30 +52,35 @@ func (r *Request) forHTTP2(o Origin, opts ReadOptions) h2.Request {
 	if ascii, err := httpguts.PunycodeHostPort(host); err == nil {
 		host = ascii
 	}
-	return h2.Request{
+	request := h2.Request{
 		Method: r.Method, Scheme: o.Scheme, Authority: cmp.Or(host, o.Host), Path: r.Target, Fields: r.Fields,
 		Body: r.Body, DiscardBody: !opts.Body && opts.SampleBytes == 0 && opts.Stream == nil,
+		KeepOfFailure: compressedExcerptBytes, TraceParent: r.TraceParent,
 	}
+	if opts.ExcerptOfSuccess {
+		request.KeepOfSuccess = sdk.MaxReplyBytes
+	}
+	return request
 }
 
 // exchangeOn performs an exchange on s, and then releases s. The response has a status even with an error, if one came.
 func (m *multiplexer) exchangeOn(ctx context.Context, s *h2.Stream, req *h2.Request, opts ReadOptions,
-	t *Timings) (Response, error) {
+	t *Stats) (Response, error) {
 	if sdk.CloseOnCancel(ctx, s) != nil {
 		s.Close()
 	}
 	s.Send(req)
 	resp, err := m.receive(ctx, s, opts, t)
-	if sdk.CloseOnCancel(ctx, nil) == nil {
+	cancelErr := sdk.CloseOnCancel(ctx, nil)
+	t.Add(s.End())
+	// After a cancellation the SDK may still be closing the stream, so it must not be reused.
+	if cancelErr == nil {
 		s.Release()
-	} else {
-		// The SDK may still be closing the stream, so it must not be reused.
-		s.Close()
 	}
 	return resp, err
 }
 
-func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOptions, t *Timings) (Response, error) {
+func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOptions, t *Stats) (Response, error) {
 	status, fields, err := s.Head()
 	if err != nil {
 		return Response{}, err
@@ -83,6 +88,7 @@ func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOption
 	t.FirstByte = sdk.Elapsed(ctx)
 	r := Response{Status: status}
 	r.extractFields(fields, opts)
+	opts.Excerpt.begin(&r, &opts)
 	r.Streamed = opts.streams(&r)
 	if r.Streamed || opts.Headers {
 		r.Headers = slices.Clone(fields)
@@ -92,14 +98,29 @@ func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOption
 		opts.Stream(r, &streamedBody{from: s, classify: classifyErr})
 		return r, nil
 	}
-	r.Body, r.Size, err = s.ReadAll(opts.bodyLimit(&r))
+	err = r.readHTTP2Body(s, &opts)
 	if err == nil && r.Location == "" {
 		sdk.StopClock(ctx)
 	}
 	return r, err
 }
 
-// extractFields copies into r the cookies, location, encoding and content type. Names must be in lower case.
+func (r *Response) readHTTP2Body(s *h2.Stream, opts *ReadOptions) error {
+	limit, strict := opts.bodyLimit(r)
+	keep := limit
+	if !strict {
+		keep = max(limit, opts.Excerpt.bodyLimit)
+	}
+	body, size, err := s.ReadAll(keep, strict)
+	opts.Excerpt.keep(body)
+	if err == nil {
+		r.Body, r.Size = string(body[:min(len(body), limit)]), size
+	}
+	return err
+}
+
+// extractFields copies into r the cookies, location, encoding and content type, and notes the request's id. Names must
+// be in lower case.
 func (r *Response) extractFields(fields []Field, opts ReadOptions) {
 	for _, f := range fields {
 		switch f.Name {
@@ -113,6 +134,8 @@ func (r *Response) extractFields(fields []Field, opts ReadOptions) {
 			r.Encoding = joinList(r.Encoding, f.Value)
 		case "content-type":
 			r.ContentType = f.Value
+		default:
+			opts.Excerpt.RequestID.Offer(f.Name, f.Value)
 		}
 	}
 }

@@ -58,7 +58,7 @@ type multiplexer struct {
 
 // reserve returns a stream and its connection. If last is set, the connection takes no stream after that one. Calls
 // that wait for MaxConnections are served in order of arrival.
-func (m *multiplexer) reserve(ctx context.Context, last bool, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
+func (m *multiplexer) reserve(ctx context.Context, last bool, t *Stats) (c *h2.Conn, s *h2.Stream, err error) {
 	if m.pool.dialer.MaxConnections == 0 || m.queued.Load() == 0 {
 		c, s = m.tryReserve(last)
 	}
@@ -72,7 +72,7 @@ func (m *multiplexer) reserve(ctx context.Context, last bool, t *Timings) (c *h2
 	return c, s, nil
 }
 
-func (m *multiplexer) reserveInTurn(ctx context.Context, last bool, t *Timings) (c *h2.Conn, s *h2.Stream, err error) {
+func (m *multiplexer) reserveInTurn(ctx context.Context, last bool, t *Stats) (c *h2.Conn, s *h2.Stream, err error) {
 	m.queued.Add(1)
 	defer m.queued.Add(-1)
 	began, stalls := time.Now(), m.waitSeq.Load()
@@ -152,7 +152,7 @@ type http2Socket struct {
 	io.Closer
 }
 
-func (m *multiplexer) open(ctx context.Context, last bool, t *Timings) (*h2.Conn, *h2.Stream, error) {
+func (m *multiplexer) open(ctx context.Context, last bool, t *Stats) (*h2.Conn, *h2.Stream, error) {
 	dialed, err := m.pool.dialer.dial(ctx, m.pool.origin, t)
 	if err != nil {
 		return nil, nil, err

@@ -36,7 +36,7 @@ func newPool(d *Dialer, o Origin, shared bool) *Pool {
 
 // Exchange sends a request and reads its response into resp, within the call that ctx belongs to. resp must be empty,
 // and after an error it still is.
-func (p *Pool) Exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Timings, resp *Response) (err error) {
+func (p *Pool) Exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Stats, resp *Response) (err error) {
 	if p.slots != nil {
 		if err := p.acquire(ctx); err != nil {
 			return err
@@ -55,7 +55,7 @@ func (p *Pool) Exchange(ctx context.Context, req *Request, opts *ReadOptions, t 
 }
 
 // exchangeHTTP1 takes another connection if the server has closed the first. That is no retry, as nothing was written.
-func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts *ReadOptions, t *Timings, resp *Response) error {
+func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts *ReadOptions, t *Stats, resp *Response) error {
 	for {
 		c, err := p.getConn(ctx, t)
 		if err != nil {
@@ -70,7 +70,7 @@ func (p *Pool) exchangeHTTP1(ctx context.Context, req *Request, opts *ReadOption
 
 // resend handles a request that was on its way while the server closed the connection as idle. An idempotent request is
 // sent once more.
-func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts *ReadOptions, t *Timings,
+func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, opts *ReadOptions, t *Stats,
 	resp *Response) (err error) {
 	if !isIdempotent(req.Method) {
 		return closed.withoutResend(p.origin.Address)
@@ -84,6 +84,7 @@ func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, 
 		dialed, err = p.dialer.dial(ctx, p.origin, t)
 		if err == nil {
 			closed.recordResend(t)
+			opts.Excerpt.Reset()
 			err = p.exchangeOn(ctx, newConn(dialed), req, opts, t, resp)
 		}
 	}
@@ -116,7 +117,7 @@ func (p *Pool) acquire(ctx context.Context) error {
 }
 
 // getConn returns the most recently used idle connection, or a new one. It closes any that have been idle too long.
-func (p *Pool) getConn(ctx context.Context, t *Timings) (*conn, error) {
+func (p *Pool) getConn(ctx context.Context, t *Stats) (*conn, error) {
 	worker := p.worker(ctx)
 	for c := p.idle.take(worker); c != nil; c = p.idle.take(worker) {
 		c.idleFor = clock() - c.idleSince
@@ -134,7 +135,7 @@ func (p *Pool) getConn(ctx context.Context, t *Timings) (*conn, error) {
 }
 
 // exchangeOn performs an exchange on c, and then returns c to the pool or closes it.
-func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts *ReadOptions, t *Timings,
+func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts *ReadOptions, t *Stats,
 	resp *Response) error {
 	if err := sdk.CloseOnCancel(ctx, c); err != nil {
 		c.Close()
@@ -142,12 +143,15 @@ func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, opts *Read
 	}
 	reusable, err := c.exchange(ctx, req, opts, t, resp)
 	cancelErr := sdk.CloseOnCancel(ctx, nil)
-	if cancelErr == nil && reusable && !req.Close {
+	reusable = reusable && cancelErr == nil && !req.Close
+	if !reusable {
+		c.Close()
+	}
+	t.Add(c.takeBytes())
+	if reusable {
 		c.releaseBuffers()
 		c.idleSince = clock()
 		p.idle.put(p.worker(ctx), c)
-	} else {
-		c.Close()
 	}
 	if err != nil {
 		*resp = Response{}
@@ -262,4 +266,4 @@ func (idleCloseError) withoutResend(address string) error {
 }
 
 // recordResend adds the wait to t. It adds at least 1 ns, because a timing of zero is not recorded.
-func (waited idleCloseError) recordResend(t *Timings) { t.ResendWait += max(time.Duration(waited), 1) }
+func (waited idleCloseError) recordResend(t *Stats) { t.ResendWait += max(time.Duration(waited), 1) }

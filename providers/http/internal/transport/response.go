@@ -16,7 +16,7 @@ import (
 )
 
 // receive reads the response to a request into resp, and reports whether the connection can carry another.
-func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t *Timings,
+func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t *Stats,
 	resp *Response) (reusable bool, err error) {
 	s, err := c.finalHead(ctx, t)
 	if err != nil {
@@ -48,7 +48,7 @@ func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t 
 }
 
 // finalHead reads heads (a status line and headers) until one is not an interim response, such as 103 Early Hints.
-func (c *conn) finalHead(ctx context.Context, t *Timings) (statusLine, error) {
+func (c *conn) finalHead(ctx context.Context, t *Stats) (statusLine, error) {
 	for {
 		if _, err := c.in.Peek(1); err != nil {
 			return statusLine{}, err

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/rawtcp"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // Origin is where a request goes.
@@ -36,6 +37,9 @@ type Request struct {
 	Method     string
 	Target     string // the path and query
 	Serialised []byte // the whole request, for HTTP/1.1
+	// TraceParent, if set, is sent as one more header. It is apart from the rest, which calls may share.
+	TraceParent string
+	HeadersEnd  int // where the empty line after the headers begins in Serialised
 	// Fields and Body are for HTTP/2, and for traces.
 	Fields []Field
 	Body   string
@@ -72,8 +76,10 @@ type Response struct {
 	Streamed       bool   // the response was passed to ReadOptions.Stream
 }
 
-// Timings are the parts of a call that are timed, over all of its exchanges.
-type Timings struct {
+// Stats are the times and sizes of a call, over all of its exchanges.
+type Stats struct {
+	// Bytes leaves out TLS, and the exchange that opens a proxy's tunnel.
+	traffic.Bytes
 	// Connect and TLS are sums, and zero if no connection was made.
 	Connect, TLS time.Duration
 	// FirstByte is the time from the start of the call to the first byte of the last response.

@@ -21,6 +21,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // maxPrepared bounds the statements that a connection keeps at the server.
@@ -53,6 +54,7 @@ type mySQLDriver interface {
 type mySQLConnection struct {
 	*mySQL
 	conn             mySQLDriver
+	meter            traffic.Meter
 	status           reflect.Value // the driver's unexported serverStatus flags
 	prepared         map[statement]driver.Stmt
 	placeholderCache map[statement][]placeholder
@@ -71,7 +73,15 @@ func (m *mySQL) connect(ctx context.Context) (connection, error) {
 	} else if err != nil {
 		return nil, m.classify(err)
 	}
+	countBytes(c.conn, &c.meter)
 	return c, nil
+}
+
+// countBytes makes a connection count in meter. It wraps the driver's unexported net.Conn, since the dialer that the
+// driver lets a program set lies below TLS.
+func countBytes(conn mySQLDriver, meter *traffic.Meter) {
+	stream := (*net.Conn)(reflect.ValueOf(conn).Elem().FieldByName("netConn").Addr().UnsafePointer())
+	*stream = traffic.Conn{Conn: *stream, Meter: meter}
 }
 
 func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
@@ -204,6 +214,8 @@ func (c *mySQLConnection) reusable() bool                 { return !c.abandoned 
 func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
 
 func (c *mySQLConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
+
+func (c *mySQLConnection) takeBytes() traffic.Bytes { return c.meter.Take() }
 
 // close kills an abandoned statement from a second connection, as the server keeps running it after its client is gone.
 func (c *mySQLConnection) close(ctx context.Context) {

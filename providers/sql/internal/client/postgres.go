@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/tidwall/gjson"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // errPostgresDSN replaces the driver's error, which may quote the password.
@@ -71,10 +73,16 @@ func (p *postgres) poolOptions() poolOptions { return p.pool }
 func (p *postgres) String() string { return "postgres://" + p.hosts + "/" + p.config.Database }
 
 func (p *postgres) connect(ctx context.Context) (connection, error) {
-	conn, err := pgconn.ConnectConfig(ctx, p.config)
+	config, meter := *p.config, new(traffic.Meter)
+	config.BuildFrontend = func(in io.Reader, out io.Writer) *pgproto3.Frontend {
+		counted := traffic.Stream{In: in, Out: out, Meter: meter}
+		return pgproto3.NewFrontend(counted, counted)
+	}
+	conn, err := pgconn.ConnectConfig(ctx, &config)
 	if err == nil {
+		meter.Take() // the login is not counted, as it cannot be for MySQL
 		return &postgresConnection{
-			postgres: p, conn: conn, types: pgtype.NewMap(), lastUsed: time.Now(),
+			postgres: p, conn: conn, meter: meter, types: pgtype.NewMap(), lastUsed: time.Now(),
 			described: map[statement]*pgconn.StatementDescription{},
 		}, nil
 	}
@@ -99,6 +107,7 @@ func (p *postgres) classify(err error) error {
 type postgresConnection struct {
 	*postgres
 	conn      *pgconn.PgConn
+	meter     *traffic.Meter
 	types     *pgtype.Map
 	lastUsed  time.Time
 	described map[statement]*pgconn.StatementDescription
@@ -178,6 +187,8 @@ func (c *postgresConnection) alive(context.Context) bool {
 }
 
 func (c *postgresConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
+
+func (c *postgresConnection) takeBytes() traffic.Bytes { return c.meter.Take() }
 
 // close waits for the cancel request that the driver sends when a statement's context ends.
 func (c *postgresConnection) close(ctx context.Context) {

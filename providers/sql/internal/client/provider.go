@@ -19,6 +19,7 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 type settings struct {
@@ -99,6 +100,8 @@ type connection interface {
 	// alive reports whether the server has kept an idle connection open. It sends nothing.
 	alive(context.Context) bool
 	ping(context.Context) error
+	// takeBytes returns the bytes since it was last called, or since the login. They are counted inside any TLS.
+	takeBytes() traffic.Bytes
 	// close also stops, at the server, a statement that was cancelled.
 	close(context.Context)
 }
@@ -113,6 +116,7 @@ func Provider(version string) *sdk.Provider[*Client] {
 // Client runs statements under one set of settings.
 type Client struct {
 	*connPool
+	url           string // the database's, for samples
 	maxReplyBytes int
 	// effects caches what each statement may leave behind on a connection. A query must be constant, so there are few.
 	effects sync.Map
@@ -125,7 +129,7 @@ func configure(_ context.Context, s settings) (*Client, error) {
 	}
 	options := db.poolOptions()
 	options.maxOpen = s.maxConnections(options.maxOpen)
-	return &Client{connPool: newPool(db, options), maxReplyBytes: int(s.MaxReplyBytes)}, nil
+	return &Client{connPool: newPool(db, options), url: db.String(), maxReplyBytes: int(s.MaxReplyBytes)}, nil
 }
 
 func (c *Client) effectsOf(text statement) sessionEffects {

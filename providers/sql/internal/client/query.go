@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -40,6 +41,16 @@ func (s statement) Validate() error {
 	return nil
 }
 
+// verb returns the statement's first word in capitals, such as SELECT. It is empty if the statement starts otherwise.
+func (s statement) verb() string {
+	text := strings.TrimLeft(string(s), " \t\r\n(")
+	end := strings.IndexFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
+	if end >= 0 {
+		text = text[:end]
+	}
+	return strings.ToUpper(text)
+}
+
 type result struct {
 	Rows         sdk.JSON      `sim:"rows" doc:"A list of objects, keyed by the columns' names."`
 	RowCount     int64         `sim:"row_count" doc:"How many rows came back."`
@@ -47,6 +58,9 @@ type result struct {
 	SQLState     string        `sim:"sqlstate" doc:"The five-character code of the database's error, or 00000."`
 	Message      string        `sim:"error_message" doc:"The text of the database's error, or empty."`
 	Connect      time.Duration `sim:"connect,timing" doc:"Connecting and logging in, for queries that opened a connection."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 // serverError is an error that the database answered with.
@@ -58,8 +72,12 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	if sdk.Tracing(ctx) {
 		sdk.Trace(ctx, q.describe(c.database))
 	}
+	attempt := sdk.Attempt{Method: q.Text.verb(), URL: c.url}
+	sdk.Describe(ctx, attempt)
 	conn, connectTime, err := c.acquire(ctx)
 	if serverErr, ok := errors.AsType[*serverError](err); ok {
+		attempt.Reply = serverErr.Error()
+		sdk.Describe(ctx, attempt)
 		return r, exchange.Errorf("login", "%s refused the login: %w", c.database, serverErr)
 	} else if err != nil {
 		return r, err
@@ -74,7 +92,18 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	r = result{Rows: "[]", SQLState: "00000", Connect: connectTime}
 	r.RowsAffected, err = conn.run(ctx, &q, effects, &rows)
 	sdk.StopClock(ctx)
+	bytes := conn.takeBytes()
+	r.BytesSent, r.BytesReceived = bytes.Sent, bytes.Received
+	serverErr, refused := errors.AsType[*serverError](err)
 	err = r.finish(ctx, &rows, err)
+	if refused {
+		attempt.Reply = serverErr.Error()
+	} else if err == nil && rows.keep {
+		attempt.Reply = exchange.WholeCharacters(string(r.Rows))
+	}
+	if attempt.Reply != "" {
+		sdk.Describe(ctx, attempt)
+	}
 	return r, err
 }
 

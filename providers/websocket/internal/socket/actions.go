@@ -11,6 +11,13 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/traffic"
+)
+
+// The methods that a sample shows for the actions on an open connection.
+const (
+	methodSend  = "SEND"
+	methodClose = "CLOSE"
 )
 
 func (d *Dialer) connect(ctx context.Context, a connectArguments,
@@ -22,22 +29,31 @@ func (d *Dialer) connect(ctx context.Context, a connectArguments,
 	if old := c.take(a.Name); old != nil {
 		go old.shutdown(websocket.StatusGoingAway)
 	}
-	conn, err := d.open(ctx, &a, &r)
-	if err != nil {
-		return r, err
+	h := d.newHandshake(ctx, &a)
+	conn, err := d.open(ctx, h, &a, &r)
+	bytes := h.meter.Take()
+	if err == nil {
+		bytes.Add(d.leftover.Take())
 	}
-	if !sdk.Streaming(ctx) {
+	switch {
+	case err != nil:
+	case sdk.Streaming(ctx):
+		l := conn.subscribe()
 		c.add(a.Name, conn)
-		return r, nil
+		var heard listening
+		heard, err = conn.listen(ctx, l, nil, emit)
+		r.FirstMessage, r.CloseCode, h.attempt.Reply = heard.firstMessage, heard.closeCode, heard.reply()
+		bytes.Add(heard.bytes)
+	default:
+		c.add(a.Name, conn)
 	}
-	l := conn.subscribe()
-	defer conn.unsubscribe(l)
-	c.add(a.Name, conn)
-	r.FirstMessage, r.CloseCode, err = conn.emitMessages(ctx, l, nil, emit)
+	sdk.Describe(ctx, h.attempt)
+	r.BytesSent, r.BytesReceived = bytes.Sent, bytes.Received
 	return r, err
 }
 
 func (d *Dialer) send(ctx context.Context, a sendArguments, emit func(message) error) (r sendResult, err error) {
+	sdk.Describe(ctx, sdk.Attempt{Method: methodSend, URL: d.baseURL})
 	conn, err := d.acquire(ctx, a.Name)
 	if err != nil {
 		return r, err
@@ -46,19 +62,21 @@ func (d *Dialer) send(ctx context.Context, a sendArguments, emit func(message) e
 	if sdk.Tracing(ctx) {
 		sdk.Trace(ctx, exchange.FormatMessage("> ", f.label(), string(f.bytes)))
 	}
+	var heard listening
 	if sdk.Streaming(ctx) {
 		// Subscribe before the write, so that even an immediate reply is received.
 		l := conn.subscribe()
-		defer conn.unsubscribe(l)
-		r.FirstMessage, r.CloseCode, err = conn.emitMessages(ctx, l, conn.write(f), emit)
-		return r, err
+		heard, err = conn.listen(ctx, l, conn.write(f), emit)
+	} else {
+		select {
+		case err = <-conn.write(f):
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		heard.bytes = conn.takeBytes()
 	}
-	select {
-	case err = <-conn.write(f):
-		return r, err
-	case <-ctx.Done():
-		return r, ctx.Err()
-	}
+	conn.describe(ctx, methodSend, heard.reply())
+	return sendResult{heard.closeCode, heard.firstMessage, heard.bytes.Sent, heard.bytes.Received}, err
 }
 
 // acquire returns the client's connection with its write lock held, if the call may still be sent.
@@ -81,7 +99,8 @@ func (d *Dialer) acquire(ctx context.Context, name string) (*connection, error) 
 	return conn, nil
 }
 
-func (*Dialer) close(ctx context.Context, a closeArguments) (r struct{}, err error) {
+func (d *Dialer) close(ctx context.Context, a closeArguments) (r closeResult, err error) {
+	sdk.Describe(ctx, sdk.Attempt{Method: methodClose, URL: d.baseURL})
 	c, err := clientOf(ctx)
 	if err != nil {
 		return r, err
@@ -92,18 +111,33 @@ func (*Dialer) close(ctx context.Context, a closeArguments) (r struct{}, err err
 			"the client has no open connection of this name to close; expect = true accepts that")
 	}
 	defer conn.socket.Close()
+	conn.describe(ctx, methodClose, "")
 	if err := sdk.CloseOnCancel(ctx, conn.socket); err != nil {
 		return r, err
 	}
 	sdk.Trace(ctx, fmt.Sprintf("> close %d %s", a.Code, a.Reason))
 	err = conn.close(websocket.StatusCode(a.Code), string(a.Reason))
-	return r, errors.Join(err, ctx.Err())
+	bytes := conn.takeBytes()
+	return closeResult{bytes.Sent, bytes.Received}, errors.Join(err, ctx.Err())
 }
 
-// emitMessages emits l's messages until the call or the connection ends, or the pending write fails. It returns the
-// time from the call's start to the first message, and the close code if there is one.
-func (c *connection) emitMessages(ctx context.Context, l *listener, writeResult <-chan error,
-	emit func(message) error) (first time.Duration, code *int, err error) {
+// listening is what a call has seen of a connection.
+type listening struct {
+	firstMessage time.Duration // from the call's start
+	lastMessage  []byte        // only its start
+	closeCode    *int
+	bytes        traffic.Bytes
+}
+
+// reply returns the start of the last message, for a sample.
+func (l *listening) reply() string {
+	return exchange.ReplyText(string(l.lastMessage))
+}
+
+// listen emits l's messages until the call or the connection ends, or the pending write fails. It then unsubscribes l.
+func (c *connection) listen(ctx context.Context, l *listener, writeResult <-chan error,
+	emit func(message) error) (heard listening, err error) {
+	defer func() { heard.bytes.Add(c.unsubscribe(l)) }()
 	traced, done := sdk.Tracing(ctx), ctx.Done()
 	for received := 0; err == nil; {
 		ended := c.ended
@@ -113,8 +147,9 @@ func (c *connection) emitMessages(ctx context.Context, l *listener, writeResult 
 		select {
 		case f := <-l.inbox:
 			if received == 0 {
-				first = sdk.Elapsed(ctx)
+				heard.firstMessage = sdk.Elapsed(ctx)
 			}
+			heard.lastMessage = f.bytes[:min(len(f.bytes), sdk.MaxReplyBytes)]
 			if traced {
 				exchange.TraceMessage(ctx, received, f.label(), string(f.bytes))
 			}
@@ -122,16 +157,18 @@ func (c *connection) emitMessages(ctx context.Context, l *listener, writeResult 
 			err = emit(f.message(ctx))
 		case err = <-writeResult:
 			writeResult = nil
+			heard.bytes.Add(c.meter.TakeSent())
 		case <-ended:
 			if traced && c.closeCode != nil {
 				sdk.Trace(ctx, fmt.Sprint("< close ", *c.closeCode))
 			}
-			return first, c.closeCode, c.err
+			heard.closeCode = c.closeCode
+			return heard, c.err
 		case <-done:
 			err = ctx.Err()
 		}
 	}
-	return first, nil, err
+	return heard, err
 }
 
 func (f frame) label() string {

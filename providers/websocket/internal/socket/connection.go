@@ -13,8 +13,10 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // closeGrace is how long the peer gets to answer a close frame, when no action is waiting for that answer.
@@ -52,6 +54,9 @@ type connection struct {
 	conn            *websocket.Conn
 	socket          net.Conn
 	endpoint        endpoint
+	url             string         // what was connected to
+	requestID       string         // that of the handshake
+	meter, leftover *traffic.Meter // the connection's own, and the Dialer's
 	maxMessageBytes int
 	writeLock       chan struct{} // held while a message is written
 
@@ -65,10 +70,11 @@ type connection struct {
 	sentCloseCode *int        // set if this side began to close
 }
 
-func newConnection(conn *websocket.Conn, socket net.Conn, d *Dialer) *connection {
+func newConnection(conn *websocket.Conn, h *handshake, d *Dialer) *connection {
 	conn.SetReadLimit(-1)
 	return &connection{
-		conn: conn, socket: socket, endpoint: d.endpoint, maxMessageBytes: d.maxMessageBytes,
+		conn: conn, socket: h.socket, endpoint: d.endpoint, maxMessageBytes: d.maxMessageBytes,
+		url: h.attempt.URL, requestID: h.attempt.RequestID, meter: h.meter, leftover: &d.leftover,
 		writeLock: make(chan struct{}, 1), ended: make(chan struct{}),
 	}
 }
@@ -81,11 +87,28 @@ func (c *connection) subscribe() *listener {
 	return l
 }
 
-func (c *connection) unsubscribe(l *listener) {
+// unsubscribe removes a listener, and returns the bytes to charge to its call.
+func (c *connection) unsubscribe(l *listener) traffic.Bytes {
 	close(l.done)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners = slices.DeleteFunc(slices.Clone(c.listeners), func(other *listener) bool { return other == l })
+	return c.meter.Take()
+}
+
+// takeBytes returns the bytes to charge to a call that does not listen. It leaves what was received to any that does.
+func (c *connection) takeBytes() traffic.Bytes {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.listeners) > 0 {
+		return c.meter.TakeSent()
+	}
+	return c.meter.Take()
+}
+
+// describe describes a call on the connection by its handshake, which is what the target logs.
+func (c *connection) describe(ctx context.Context, method, reply string) {
+	sdk.Describe(ctx, sdk.Attempt{Method: method, URL: c.url, RequestID: c.requestID, Reply: reply})
 }
 
 // read runs for as long as the connection is open. The library answers pings only during a read.
@@ -99,6 +122,7 @@ func (c *connection) read() {
 	c.mu.Unlock()
 	if c.closeCode == nil {
 		c.closeCode, c.err = c.classifyClose(err)
+		c.leftover.Add(c.takeBytes())
 	}
 	close(c.ended)
 	if errors.Is(err, errTooLarge) {
@@ -238,4 +262,5 @@ func (c *connection) shutdown(code websocket.StatusCode) {
 	defer time.AfterFunc(closeGrace, func() { c.socket.Close() }).Stop()
 	_ = c.close(code, "")
 	c.socket.Close()
+	c.leftover.Add(c.takeBytes())
 }

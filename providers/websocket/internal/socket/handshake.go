@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -21,21 +22,33 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
 	"github.com/simload/simload/providers/internal/rawtcp"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
+// newHandshake prepares a handshake, and describes its request.
+func (d *Dialer) newHandshake(ctx context.Context, a *connectArguments) *handshake {
+	h := &handshake{endpoint: d.endpoint, header: d.header(ctx, a), meter: new(traffic.Meter)}
+	h.target = httptext.WithQuery(httptext.RequestTarget(httptext.JoinPath(d.path, string(a.Path))), a.Query)
+	h.ownID.OfferAll(h.header)
+	h.attempt = sdk.Attempt{Method: http.MethodGet, URL: d.url(h.target), RequestID: h.ownID.Value}
+	sdk.Describe(ctx, h.attempt)
+	return h
+}
+
 // open connects and performs the handshake. It fills in r as it goes. The caller must start reading the connection.
-func (d *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
+func (d *Dialer) open(ctx context.Context, h *handshake, a *connectArguments, r *connectResult) (*connection, error) {
 	began := sdk.Elapsed(ctx)
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", d.address)
 	if err != nil {
 		return nil, network.Classify(err, d.address)
 	}
 	socket := rawtcp.New(tcp.(*net.TCPConn), sdk.Worker(ctx))
+	h.socket = socket
 	r.Connect = sdk.Elapsed(ctx) - began
 	var conn *websocket.Conn
 	err = sdk.CloseOnCancel(ctx, socket)
 	if err == nil {
-		conn, err = d.upgrade(ctx, socket, a, r)
+		conn, err = d.upgrade(ctx, h, a, r)
 	}
 	err = cmp.Or(err, sdk.CloseOnCancel(ctx, nil))
 	if err != nil {
@@ -43,19 +56,18 @@ func (d *Dialer) open(ctx context.Context, a *connectArguments, r *connectResult
 		return nil, err
 	}
 	r.Subprotocol, r.Handshake = conn.Subprotocol(), sdk.Elapsed(ctx)
-	return newConnection(conn, socket, d), nil
+	return newConnection(conn, h, d), nil
 }
 
-func (d *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArguments,
+func (d *Dialer) upgrade(ctx context.Context, h *handshake, a *connectArguments,
 	r *connectResult) (*websocket.Conn, error) {
-	h := &handshake{endpoint: d.endpoint, socket: socket, stream: socket}
-	h.target = httptext.WithQuery(httptext.RequestTarget(httptext.JoinPath(d.path, string(a.Path))), a.Query)
+	h.stream = traffic.Conn{Conn: h.socket, Meter: h.meter}
 	if d.secure {
-		began, secured := sdk.Elapsed(ctx), tls.Client(socket, d.tls)
+		began, secured := sdk.Elapsed(ctx), tls.Client(h.socket, d.tls)
 		if err := secured.HandshakeContext(ctx); err != nil {
 			return nil, network.ClassifyHandshake(err, d.address)
 		}
-		h.stream, r.TLS = secured, sdk.Elapsed(ctx)-began
+		h.stream, r.TLS = traffic.Conn{Conn: secured, Meter: h.meter}, sdk.Elapsed(ctx)-began
 	}
 	if err := sdk.Ready(ctx); err != nil {
 		return nil, err
@@ -63,7 +75,7 @@ func (d *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 	client := &http.Client{
 		Transport: h, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: d.header(a, sdk.RunID(ctx))}
+	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: h.header}
 	for _, s := range a.Subprotocols {
 		options.Subprotocols = append(options.Subprotocols, string(s))
 	}
@@ -73,7 +85,7 @@ func (d *Dialer) upgrade(ctx context.Context, socket net.Conn, a *connectArgumen
 }
 
 // header returns the handshake's headers. In rising precedence: the provider's headers, bearer, the action's headers.
-func (d *Dialer) header(a *connectArguments, runID string) http.Header {
+func (d *Dialer) header(ctx context.Context, a *connectArguments) http.Header {
 	h := http.Header{"Host": {d.host}}
 	for name, value := range d.headers {
 		h.Set(name, value)
@@ -85,7 +97,9 @@ func (d *Dialer) header(a *connectArguments, runID string) http.Header {
 		h.Set(name, value)
 	}
 	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+d.userAgent))
-	h.Set(httptext.RunHeader, runID)
+	h.Set(httptext.RunHeader, sdk.RunID(ctx))
+	traceParent, baggage := sdk.TraceContext(ctx)
+	httptext.AddTraceContext(h, http.CanonicalHeaderKey, traceParent, baggage)
 	return h
 }
 
@@ -94,7 +108,11 @@ func (d *Dialer) header(a *connectArguments, runID string) http.Header {
 type handshake struct {
 	endpoint
 	target         string
-	socket, stream net.Conn // stream is the socket, or TLS over it
+	socket, stream net.Conn // stream is the socket, or TLS over it, and counts in meter
+	meter          *traffic.Meter
+	header         http.Header
+	ownID          exchange.RequestID // the request's
+	attempt        sdk.Attempt
 
 	status  int
 	headers map[string]string
@@ -106,7 +124,7 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	var text strings.Builder
 	text.WriteString("GET " + h.target + " HTTP/1.1\r\n")
 	_ = req.Header.Write(&text) // a Builder does not fail
-	trace(req.Context(), "> ", "GET "+h.url(), req.Header)
+	trace(req.Context(), "> ", "GET "+h.attempt.URL, req.Header)
 	if _, err = io.WriteString(h.stream, text.String()+"\r\n"); err != nil {
 		return nil, err
 	}
@@ -126,6 +144,7 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	for name, values := range resp.Header {
 		h.headers[strings.ToLower(name)] = strings.Join(values, ", ")
 	}
+	h.describeResponse(req.Context(), resp)
 	resp.Body = http.NoBody
 	if h.status == http.StatusSwitchingProtocols {
 		// The first messages may have come with the headers.
@@ -135,11 +154,22 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	return resp, nil
 }
 
-func (h *handshake) url() string {
-	if h.secure {
-		return "wss://" + h.host + h.target
+// refusalWait bounds the wait for the body of a refused handshake, which only a sample shows.
+const refusalWait = 100 * time.Millisecond
+
+// describeResponse adds a response to the description of the attempt. It reads the body of a refusal.
+func (h *handshake) describeResponse(ctx context.Context, resp *http.Response) {
+	var id exchange.RequestID
+	id.OfferAll(resp.Header)
+	h.attempt.Status, h.attempt.HasStatus, h.attempt.RequestID = resp.StatusCode, true, h.ownID.Or(id)
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return
 	}
-	return "ws://" + h.host + h.target
+	sdk.StopClock(ctx)
+	_ = h.socket.SetReadDeadline(time.Now().Add(refusalWait))
+	start, _ := io.ReadAll(io.LimitReader(resp.Body, sdk.MaxReplyBytes))
+	_, _ = io.Copy(io.Discard, resp.Body) // so that all of it is counted
+	h.attempt.Reply = exchange.ReplyText(string(start))
 }
 
 // classify attaches a kind to a handshake's error. It drops the library's message, which quotes the response.

@@ -17,6 +17,7 @@ import (
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // Provider declares the websocket provider, with simload's version.
@@ -64,13 +65,24 @@ func (u baseURL) parse() (endpoint, error) {
 	return endpoint{b.Scheme == "wss" || b.Scheme == "https", b.Host, b.Address, b.Path}, err
 }
 
+// url returns the URL of a path and query on the endpoint's host.
+func (e endpoint) url(target string) string {
+	if e.secure {
+		return "wss://" + e.host + target
+	}
+	return "ws://" + e.host + target
+}
+
 // Dialer opens connections and runs the actions, under one set of settings.
 type Dialer struct {
 	endpoint
+	baseURL         string // with the scheme ws or wss
 	headers         httptext.Headers
 	userAgent       string
 	maxMessageBytes int
 	tls             *tls.Config
+	// leftover has the bytes of closed connections that no action was charged for. The next connect takes them.
+	leftover traffic.Meter
 }
 
 func configure(s settings, version string) (d *Dialer, err error) {
@@ -78,6 +90,7 @@ func configure(s settings, version string) (d *Dialer, err error) {
 	if d.endpoint, err = s.BaseURL.parse(); err != nil {
 		return nil, err
 	}
+	d.baseURL = d.url(d.path)
 	host, _, _ := net.SplitHostPort(d.address) // parse has joined them
 	d.tls, err = s.TLS.ConfigFor(host)
 	return d, err
@@ -102,6 +115,9 @@ type connectResult struct {
 	TLS          time.Duration `sim:"tls,timing" doc:"The TLS handshake, if there was one."`
 	Handshake    time.Duration `sim:"handshake,timing" doc:"From the start of the service time until the connection is open."`
 	FirstMessage time.Duration `sim:"first_message,timing" doc:"With on_message, from the start of the service time to the first message."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 type sendArguments struct {
@@ -131,12 +147,20 @@ func (a *sendArguments) frame() frame {
 type sendResult struct {
 	CloseCode    *int          `sim:"close_code" doc:"With on_message, the code that the connection was closed with, or null."`
 	FirstMessage time.Duration `sim:"first_message,timing" doc:"With on_message, from sending to the first message."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 type closeArguments struct {
 	Name   string      `sim:"name" doc:"The connection to close, as websocket_connect named it."`
 	Code   closeCode   `sim:"code" default:"1000" doc:"The close code to send."`
 	Reason closeReason `sim:"reason" doc:"The reason to send, of at most 123 bytes."`
+}
+
+type closeResult struct {
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 type message struct {
