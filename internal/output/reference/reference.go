@@ -31,6 +31,7 @@ type Action struct {
 	Arguments []Field  `json:"arguments"`
 	Result    []Field  `json:"result"`
 	Timings   []string `json:"timings"`
+	Counters  []string `json:"counters"`
 	Streams   bool     `json:"streams"`
 	Message   []Field  `json:"message,omitempty"`
 }
@@ -59,7 +60,7 @@ func Describe(s *schema.Provider) Provider {
 	p := Provider{Version: s.Version, Doc: s.Settings.Doc, Settings: describeFields(s.Settings.Args)}
 	p.Actions, p.Checks = map[string]Action{}, map[string]Check{}
 	for kind, op := range s.Actions {
-		a := Action{Doc: op.Doc, Timings: []string{}, Streams: op.Streams}
+		a := Action{Doc: op.Doc, Timings: []string{}, Counters: append([]string{}, op.Counters...), Streams: op.Streams}
 		a.Arguments, a.Result, a.Message = describeFields(op.Args), describeFields(op.Result), describeFields(op.Message)
 		for _, name := range op.Timings {
 			a.Timings = append(a.Timings, name+"_ms")
@@ -141,6 +142,9 @@ func (p Provider) sections(name string) []section {
 		}
 		if len(a.Timings) > 0 {
 			a.Doc += " Timings: " + strings.Join(a.Timings, ", ") + "."
+		}
+		if len(a.Counters) > 0 {
+			a.Doc += " Counters: " + strings.Join(a.Counters, ", ") + "."
 		}
 		list = append(list, newSection(fmt.Sprintf("action %q", kind), a.Doc,
 			fieldTable("Arguments", a.Arguments), fieldTable("Result", a.Result), fieldTable("Message", a.Message)))

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,11 @@ func TestBatchAgreesWithGeneratedCode(t *testing.T) {
 				Id: id, Template: uint32(id / 3), Client: id / 5, TimeoutNs: int64(id / 7), Trace: id%2 == 1,
 				Args: []byte(text.Draw(t, "args")),
 			})
+			if id%3 == 1 {
+				want.Calls[len(want.Calls)-1].Span = &proto.SpanContext{
+					TraceId: fmt.Appendf(nil, "%016x", id), SpanId: fmt.Appendf(nil, "%08x", uint32(id/3)), Sampled: id%2 == 0,
+				}
+			}
 		}
 		generated, _ := protobuf.Marshal(want)
 		var b call.Batch
@@ -65,7 +71,9 @@ func TestRepliesAgreeWithGeneratedCode(t *testing.T) {
 				Id: id, Status: proto.Status(id % 6), ServiceNs: int64(id / 3), QueuedNs: int64(id / 5),
 				Result: []byte(text.Draw(t, "result")), TimingsNs: rapid.SliceOf(rapid.Int64()).Draw(t, "timings"),
 				ErrorKind: text.Draw(t, "kind"), Error: text.Draw(t, "error"), Trace: text.Draw(t, "trace"),
-				Secrets: rapid.SliceOfN(secret, 0, 2).Draw(t, "secrets"),
+				Secrets:  rapid.SliceOfN(secret, 0, 2).Draw(t, "secrets"),
+				Counters: rapid.SliceOf(rapid.Int64()).Draw(t, "counters"),
+				Details:  &proto.Details{Url: []byte(text.Draw(t, "url")), Status: new(int64(id % 600))},
 			})
 		}
 		generated, _ := protobuf.Marshal(want)

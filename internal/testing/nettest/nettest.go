@@ -4,6 +4,8 @@ package nettest
 import (
 	"net"
 	"sync/atomic"
+	"testing"
+	"time"
 )
 
 // Counter counts the bytes that servers read and write. The zero value is ready for use.
@@ -57,4 +59,19 @@ func (c conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	c.counter.written.Add(int64(n - len(p)))
 	return n, err
+}
+
+// Settle calls flush, which makes one more call and returns the client's total, until that equals the server's. On a
+// multiplexed connection, frames that follow one call's end are charged to the next.
+func (c *Counter) Settle(t testing.TB, flush func() Bytes) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+		got, want := flush(), c.Bytes()
+		if got == want {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("the client counted %+v, and the server %+v", got, want)
+		}
+	}
 }

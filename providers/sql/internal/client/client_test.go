@@ -74,6 +74,8 @@ func (d *dialect) test(t *testing.T) {
 	t.Run("a broken connection is no retry", d.testBreaks)
 	t.Run("the pool is as dsn says", d.testPoolOptions)
 	t.Run("failures to connect are named", d.testConnecting)
+	t.Run("bytes equal the server's", d.testBytes)
+	t.Run("statements are described", d.testDescriptions)
 }
 
 func (d *dialect) start(t *testing.T, more string) *sdktest.Provider {
