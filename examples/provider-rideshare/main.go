@@ -79,22 +79,39 @@ func (m *market) call(ctx context.Context, token, method, path string, in, out a
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := m.transport.RoundTrip(request)
+	status, reply, err := m.exchange(ctx, request)
 	if err != nil {
-		return err // the SDK classifies connection errors, including those that are simload's own fault
-	}
-	defer func() { _ = response.Body.Close() }()
-	reply, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
-	if err != nil {
-		return sdk.Kind(err, "bad_answer")
+		return err
 	}
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, fmt.Sprintf("> %s %s\n< %s", method, path, response.Status))
+		sdk.Trace(ctx, fmt.Sprintf("> %s %s\n< %d %s", method, path, status, http.StatusText(status)))
 	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("%w: %s", sdk.Reject(fmt.Sprint("status_", response.StatusCode)), bytes.TrimSpace(reply))
+	if status >= http.StatusMultipleChoices {
+		return fmt.Errorf("%w: %s", sdk.Reject(fmt.Sprint("status_", status)), bytes.TrimSpace(reply))
 	}
 	return sdk.Kind(json.Unmarshal(reply, out), "bad_answer")
+}
+
+// exchange sends a request within the session's trace, reads the response, and describes both for `simload samples`.
+func (m *market) exchange(ctx context.Context, request *http.Request) (status int, reply []byte, err error) {
+	if traceparent, baggage := sdk.TraceContext(ctx); traceparent != "" {
+		request.Header.Set("Traceparent", traceparent)
+		request.Header.Set("Baggage", baggage)
+	}
+	address := *request.URL
+	address.User = nil
+	attempt := sdk.Attempt{Method: request.Method, URL: address.String()}
+	sdk.Describe(ctx, attempt)
+	response, err := m.transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err // the SDK classifies connection errors, including those that are simload's own fault
+	}
+	defer func() { _ = response.Body.Close() }()
+	reply, err = io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
+	attempt.Status, attempt.HasStatus, attempt.RequestID = response.StatusCode, true, response.Header.Get("X-Request-Id")
+	attempt.Reply = string(reply)
+	sdk.Describe(ctx, attempt)
+	return response.StatusCode, reply, sdk.Kind(err, "bad_answer")
 }
 
 type place struct {
@@ -145,10 +162,15 @@ type ride struct {
 	ID     int64   `sim:"id" json:"id"`
 	Status string  `sim:"status" json:"status" doc:"It is offered if a driver is near, and otherwise requested."`
 	Fare   float64 `sim:"fare" json:"fare" doc:"In dollars."`
+	// Offers is metrics.counter.rides_offered.
+	Offers int64 `sim:"rides_offered,counter" json:"-"`
 }
 
 func (m *market) requestRide(ctx context.Context, a booking) (r ride, err error) {
 	err = m.call(ctx, a.Token, http.MethodPost, "/v1/rides", a, &r)
+	if r.Status == "offered" {
+		r.Offers = 1
+	}
 	return r, err
 }
 
@@ -183,6 +205,9 @@ func (m *market) replaceCard(ctx context.Context, c cardholder) error {
 func (m *market) asCardholder(ctx context.Context, c cardholder, method, path string) (p profile, err error) {
 	session, err := sdk.PerClient(ctx, func(ctx context.Context) (l login, err error) {
 		err = m.call(ctx, "", http.MethodPost, "/v1/login", c, &l)
+		if err == nil {
+			sdk.Secret(ctx, "token", l.Token) // so that no sample shows it
+		}
 		return l, err
 	})
 	if err == nil {

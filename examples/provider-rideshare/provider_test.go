@@ -27,6 +27,7 @@ func (s *fakeMarket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.log = append(s.log, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Method, r.URL, body)))
+	w.Header().Set("X-Request-Id", r.Header.Get("Baggage"))
 	switch {
 	case s.refuse != 0:
 		http.Error(w, "not now", s.refuse)
@@ -136,5 +137,24 @@ func TestAMarketplaceThatIsDownIsAFailureToConnect(t *testing.T) {
 	p := sdktest.Start(t, provider(), fmt.Sprintf(`{"url": %q}`, server.URL))
 	if reply := p.Do(sdktest.Call{Fix: "valid_card", Varying: aRider}); reply.GetErrorKind() != "connection_refused" {
 		t.Errorf("got %v", reply)
+	}
+}
+
+func TestAttemptsAreDescribedTracedAndCounted(t *testing.T) {
+	p := new(fakeMarket).start(t)
+	span := &proto.SpanContext{TraceId: []byte("0123456789abcdef"), SpanId: []byte("01234567")}
+	booked := p.Do(sdktest.Call{
+		Action: "request_ride", Varying: `{"token": "t", "quote": 1, "pickup": {"lat": 1, "lon": 2}}`, Span: span,
+	})
+	if !slices.Equal(booked.GetCounters(), []int64{1}) {
+		t.Errorf("the counters are %v", booked.GetCounters())
+	}
+	checked := p.Do(sdktest.Call{Check: "valid_card", Varying: `{"id": "a", "password": "b"}`, Span: span})
+	for path, reply := range map[string]*proto.Reply{"/v1/rides": booked, "/v1/me": checked} {
+		d := reply.GetDetails()
+		if !strings.HasSuffix(string(d.GetUrl()), path) || d.GetStatus() != http.StatusOK ||
+			string(d.GetRequestId()) != "simload.run=test-run" {
+			t.Errorf("%s is described as %v", path, d)
+		}
 	}
 }

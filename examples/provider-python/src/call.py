@@ -36,6 +36,10 @@ class Call:
     ) -> None:
         self.id = request.id
         self.client = request.client
+        # The handler fills these in as it goes, and the last reply carries them however the call ends.
+        self.details = pb.Details()
+        self.bytes_sent = 0
+        self.bytes_received = 0
         self._deadline = deadline
         self._began_ns = time.monotonic_ns()
         self._sent = False
@@ -89,4 +93,6 @@ class Call:
             service_ns=time.monotonic_ns() - self._began_ns,
             error_kind=kind,
             error=error[:MAX_ERROR_LENGTH],
+            counters=[self.bytes_sent, self.bytes_received],
+            details=self.details,
         )

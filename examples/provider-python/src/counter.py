@@ -10,9 +10,12 @@ from call import Call, InvalidArgumentError, RejectedError
 
 Arguments = dict[str, Any]
 
+MAX_REPLY_BYTES = 1024
+
 SCHEMA = pb.Schema(
     name="counter",
     version="1.0.0",
+    minor=1,
     operations=[
         pb.Operation(
             op=pb.SETTINGS,
@@ -27,6 +30,7 @@ SCHEMA = pb.Schema(
                 pb.Field(name="by", type="int", default_value=b"1", doc="How much to add."),
             ],
             result=[pb.Field(name="value", type="int", doc="The counter's new value.")],
+            counters=["bytes_sent", "bytes_received"],
         ),
     ],
 )
@@ -63,6 +67,7 @@ class Counters:
 
     def __init__(self, settings: Arguments) -> None:
         self._address = split_address(settings["address"])
+        self._url = f"redis://{settings['address']}".encode()
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
         self._closed = False
 
@@ -82,15 +87,19 @@ class Counters:
 
     async def _exchange(self, call: Call, *command: str) -> bytes:
         words = [word.encode() for word in command]
+        request = b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in words)
+        call.details.method, call.details.url = words[0], self._url
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection(*self._address)
         try:
             call.sending()
-            writer.write(b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in words))
+            writer.write(request)
+            call.bytes_sent = len(request)
             answer = await reader.readuntil(b"\r\n")
         except BaseException:
             # A late answer must not reach the next call.
             writer.transport.abort()
             raise
+        call.bytes_received, call.details.reply = len(answer), answer[:MAX_REPLY_BYTES]
         if self._closed:
             writer.close()
         else:

@@ -37,6 +37,9 @@ func (m *Meter) Take() Bytes { return Bytes{take(&m.sent), take(&m.received)} }
 // TakeSent is Take for the sent bytes alone.
 func (m *Meter) TakeSent() Bytes { return Bytes{Sent: take(&m.sent)} }
 
+// TakeReceived is Take for the received bytes alone.
+func (m *Meter) TakeReceived() Bytes { return Bytes{Received: take(&m.received)} }
+
 // take leaves a negative count, which a failed write can cause, to be set against later bytes.
 func take(count *atomic.Int64) int64 {
 	for {

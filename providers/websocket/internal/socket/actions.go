@@ -73,7 +73,7 @@ func (d *Dialer) send(ctx context.Context, a sendArguments, emit func(message) e
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
-		heard.bytes = conn.takeBytes()
+		heard.bytes = conn.takeSent()
 	}
 	conn.describe(ctx, methodSend, heard.reply())
 	return sendResult{heard.closeCode, heard.firstMessage, heard.bytes.Sent, heard.bytes.Received}, err
@@ -137,7 +137,12 @@ func (l *listening) reply() string {
 // listen emits l's messages until the call or the connection ends, or the pending write fails. It then unsubscribes l.
 func (c *connection) listen(ctx context.Context, l *listener, writeResult <-chan error,
 	emit func(message) error) (heard listening, err error) {
-	defer func() { heard.bytes.Add(c.unsubscribe(l)) }()
+	defer func() {
+		if writeResult != nil {
+			heard.bytes.Add(c.takeSent())
+		}
+		heard.bytes.Add(c.unsubscribe(l))
+	}()
 	traced, done := sdk.Tracing(ctx), ctx.Done()
 	for received := 0; err == nil; {
 		ended := c.ended
@@ -157,7 +162,7 @@ func (c *connection) listen(ctx context.Context, l *listener, writeResult <-chan
 			err = emit(f.message(ctx))
 		case err = <-writeResult:
 			writeResult = nil
-			heard.bytes.Add(c.meter.TakeSent())
+			heard.bytes.Add(c.takeSent())
 		case <-ended:
 			if traced && c.closeCode != nil {
 				sdk.Trace(ctx, fmt.Sprint("< close ", *c.closeCode))

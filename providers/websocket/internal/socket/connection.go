@@ -67,6 +67,7 @@ type connection struct {
 
 	mu            sync.Mutex
 	listeners     []*listener // replaced, never changed in place
+	senders       int         // the calls that have begun a write, and not yet called takeSent
 	sentCloseCode *int        // set if this side began to close
 }
 
@@ -93,17 +94,9 @@ func (c *connection) unsubscribe(l *listener) traffic.Bytes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners = slices.DeleteFunc(slices.Clone(c.listeners), func(other *listener) bool { return other == l })
-	return c.meter.Take()
-}
-
-// takeBytes returns the bytes to charge to a call that does not listen. It leaves what was received to any that does.
-func (c *connection) takeBytes() traffic.Bytes {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.listeners) > 0 {
-		return c.meter.TakeSent()
-	}
-	return c.meter.Take()
+	bytes := c.meter.TakeReceived()
+	bytes.Add(c.freeBytes())
+	return bytes
 }
 
 // describe describes a call on the connection by its handshake, which is what the target logs.
@@ -122,7 +115,7 @@ func (c *connection) read() {
 	c.mu.Unlock()
 	if c.closeCode == nil {
 		c.closeCode, c.err = c.classifyClose(err)
-		c.leftover.Add(c.takeBytes())
+		c.leaveBytes()
 	}
 	close(c.ended)
 	if errors.Is(err, errTooLarge) {
@@ -230,7 +223,12 @@ func (c *connection) lockWrites(ctx context.Context) error {
 
 // write sends a message in the background. The caller must hold writeLock, which write releases. The write continues if
 // its call ends, since half a message would break the connection for the client's other actions.
+//
+// The caller must call takeSent once, when the write or the call has ended.
 func (c *connection) write(f frame) <-chan error {
+	c.mu.Lock()
+	c.senders++
+	c.mu.Unlock()
 	written := make(chan error, 1)
 	go func() {
 		defer func() { <-c.writeLock }()
@@ -262,5 +260,5 @@ func (c *connection) shutdown(code websocket.StatusCode) {
 	defer time.AfterFunc(closeGrace, func() { c.socket.Close() }).Stop()
 	_ = c.close(code, "")
 	c.socket.Close()
-	c.leftover.Add(c.takeBytes())
+	c.leaveBytes()
 }
