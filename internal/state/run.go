@@ -1,7 +1,6 @@
 package state
 
 import (
-	"slices"
 	"time"
 )
 
@@ -39,18 +38,6 @@ type Gap struct {
 	Reason string        `json:"reason"`
 }
 
-// Change is one line of the plan that led to a revision.
-type Change struct {
-	Address string `json:"address"`
-	Action  string `json:"action"`
-}
-
-// Revision records an apply that changed a run while it was active.
-type Revision struct {
-	At      time.Duration `json:"at_ns"`
-	Changes []Change      `json:"changes"`
-}
-
 // Level is the size of a population at one moment, in clients.
 type Level struct {
 	Desired int `json:"desired"`
@@ -77,6 +64,8 @@ type Run struct {
 	Simulation string `json:"simulation"`
 	Seed       int64  `json:"seed"`
 	Phase      Phase  `json:"phase"`
+	// Workspace is the name of the workspace. It is empty in a rehearsal, and in what the first release stored.
+	Workspace string `json:"workspace,omitempty"`
 	// CreatedAt is when the run was applied.
 	CreatedAt time.Time `json:"created_at"`
 	// Config is the digest of the sources that it was last applied from.
@@ -139,11 +128,8 @@ type Live struct {
 	P99Millis *float64 `json:"p99_ms"`
 }
 
-// These bound the size of a run's record, which is written every second, possibly for months.
-const (
-	maxGaps      = 100
-	maxRevisions = 100
-)
+// maxGaps bounds the size of a run's record, which is written every second, possibly for months.
+const maxGaps = 100
 
 // WithGap appends a gap. At maxGaps it extends the last gap to cover the new one, so that no gap goes unreported.
 func WithGap(gaps []Gap, g Gap) []Gap {
@@ -153,11 +139,6 @@ func WithGap(gaps []Gap, g Gap) []Gap {
 	last := &gaps[len(gaps)-1]
 	last.For, last.Reason = g.At+g.For-last.At, "too many gaps to list fell in this period"
 	return gaps
-}
-
-// WithRevision appends a revision, and drops the oldest beyond maxRevisions.
-func WithRevision(revisions []Revision, r Revision) []Revision {
-	return append(slices.Delete(revisions, 0, max(len(revisions)+1-maxRevisions, 0)), r)
 }
 
 // EndedBefore reports whether a run was over by a time.

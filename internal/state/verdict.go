@@ -140,18 +140,30 @@ type GuardrailStatus struct {
 	Margin *float64 `json:"margin"`
 	// Error says why the condition could not be evaluated, if that is the cause of a breach or of a lack of data.
 	Error string `json:"error,omitempty"`
-	// Verdict covers the whole run so far. Read it with Run.GuardrailVerdict.
+	// Verdict covers the time since an apply last changed the guardrail. Run.GuardrailVerdict covers the whole run.
 	Verdict Verdict `json:"verdict,omitempty"`
 }
 
-// GuardrailVerdict returns a guardrail's verdict for the whole run. For a stored record without one, it derives the
-// verdict from the breaches or the last evaluation, and otherwise returns "".
+// AllGuardrails returns the run's guardrails, and then those that were breached before an apply removed them.
+func (r *Run) AllGuardrails() []GuardrailStatus {
+	all := slices.Clone(r.Guardrails)
+	for _, b := range slices.Backward(r.Breaches) {
+		if !slices.ContainsFunc(all, func(g GuardrailStatus) bool { return g.Name == b.Guardrail }) {
+			all = append(all, GuardrailStatus{Name: b.Guardrail, Condition: b.Condition, OnBreach: b.OnBreach})
+		}
+	}
+	return all
+}
+
+// GuardrailVerdict returns a guardrail's verdict for the whole run, as every output shows it. A guardrail that was
+// breached cannot pass, even if an apply has changed it since. For a stored record without a verdict, it derives one
+// from the last evaluation, and otherwise returns "".
 func (r *Run) GuardrailVerdict(g GuardrailStatus) Verdict {
-	switch {
-	case g.Verdict != "":
-		return g.Verdict.InPhase(r.Phase)
-	case r.Breached(g.Name):
+	switch recorded := g.Verdict.InPhase(r.Phase); {
+	case r.Breached(g.Name) && recorded != NoData:
 		return Failed
+	case recorded != "":
+		return recorded
 	case g.Holds != nil && *g.Holds:
 		return Passed
 	}

@@ -110,9 +110,12 @@ type RunSpec struct {
 	Simulation string    `json:"simulation"`
 	Seed       int64     `json:"seed"`
 	CreatedAt  time.Time `json:"created_at"`
-	// Revision counts the applies of this run, from 1. Changes are the plan lines of the latest one.
-	Revision int      `json:"revision"`
-	Changes  []Change `json:"changes,omitempty"`
+	// Workspace is the name of the workspace that the run is in.
+	Workspace string `json:"workspace,omitempty"`
+	// Revision counts the applies of this run, from 1. Changes and Values are the plan lines of the latest one.
+	Revision int           `json:"revision"`
+	Changes  []Change      `json:"changes,omitempty"`
+	Values   ChangedValues `json:"values,omitzero"`
 	// Config is the digest of the sources. Applied is that of the stored planner.Simulation, which the next plan compares.
 	Config   string   `json:"config"`
 	Applied  string   `json:"applied"`
@@ -144,6 +147,7 @@ func (spec *RunSpec) NewRun() *Run {
 	return &Run{
 		ID: spec.Run, Simulation: spec.Simulation, Seed: spec.Seed, CreatedAt: spec.CreatedAt, Config: spec.Config,
 		Phase: Starting, Result: ResultRunning, Declared: spec.Declared, SearchStep: spec.SearchStep, Forecast: spec.Forecast,
+		Workspace: spec.Workspace,
 	}
 }
 

@@ -178,7 +178,8 @@ func (r *run) updatePhase() {
 	if hasAgent && revision > r.Revision {
 		r.Revision = revision
 		if revision > 1 {
-			r.Revisions = state.WithRevision(r.Revisions, state.Revision{At: r.Elapsed, Changes: r.spec.Changes})
+			applied := state.Revision{At: r.Elapsed, Changes: r.spec.Changes, Values: r.spec.Values}
+			r.Revisions = state.WithRevision(r.Revisions, applied)
 		}
 	}
 	r.Settled = stage == state.StageSettled && !moving

@@ -88,7 +88,7 @@ func matches(g *program.Guardrail, name, condition string, onBreach state.Breach
 func (m *Monitor) recordedVerdict(g *program.Guardrail) state.Verdict {
 	for _, status := range m.run.Guardrails {
 		if matches(g, status.Name, status.Condition, status.OnBreach) {
-			return m.run.GuardrailVerdict(status)
+			return cmp.Or(status.Verdict, m.run.GuardrailVerdict(status))
 		}
 	}
 	return ""
@@ -273,6 +273,8 @@ func (m *Monitor) Statuses() (statuses []state.GuardrailStatus) {
 		status.Verdict = c.verdict.InPhase(m.run.Phase)
 		if status.Verdict == state.NoData {
 			status.Error = c.whyUnjudged()
+		} else if status.Verdict == state.Pending {
+			status.Error = c.lastError
 		}
 		statuses = append(statuses, status)
 	}

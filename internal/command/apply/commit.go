@@ -39,6 +39,8 @@ type commit struct {
 	// These are the digests of the stored blobs. The maps are by simulation or pool name.
 	configDigest                                 string
 	simulationDigests, poolDigests, checkDigests map[string]string
+	// wasSealed says, by simulation, whether the configuration of its latest run is sealed.
+	wasSealed map[string]bool
 
 	// The remaining fields are results of write.
 	pending
@@ -111,6 +113,13 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	}
 	if err := checkSearchConflict(c.plan, w); err != nil {
 		return err
+	}
+
+	c.wasSealed = map[string]bool{}
+	for _, spec := range status.LatestSpecs(w) {
+		if c.wasSealed[spec.Simulation], err = c.store.IsSealed(ctx, spec.Config); err != nil {
+			return err
+		}
 	}
 
 	c.pending, c.attached = pending{}, false
@@ -189,10 +198,14 @@ func (c *commit) setRunSpec(w *state.Workspace, sim *program.Simulation) {
 // updateSpec makes the next revision of a run spec, from the plan.
 func (c *commit) updateSpec(w *state.Workspace, spec *state.RunSpec, sim *program.Simulation) {
 	spec.Revision++
+	spec.Values = c.plan.ChangedValues(sim.Name, c.plan.Loaded.HasSecrets || c.wasSealed[sim.Name])
 	spec.Config, spec.Applied, spec.Ends = c.configDigest, c.simulationDigests[sim.Name], sim.Ends()
 	spec.Serial, spec.SearchStep = w.Serial, c.plan.SearchStep
 	spec.Grace, spec.Needs = max(sim.Grace, sim.FullGrace), sim.MinFreeItems
-	spec.Declared, spec.Changes, spec.Faults = spec.Declared.Merge(sim.Declared), c.changes(sim.Name), sim.Faults
+	declared := sim.Declared
+	declared.Hosts = c.plan.Loaded.Hosts(sim, c.store.Shared())
+	spec.Declared, spec.Changes, spec.Faults = spec.Declared.Merge(declared), c.changes(sim.Name), sim.Faults
+	spec.Workspace = cmp.Or(c.plan.Backend.Workspace, state.DefaultWorkspace)
 	spec.Forecast = forecast.Revise(spec.Forecast, c.plan.RunForecasts[sim.Name])
 	spec.Generations = maps.Collect(maps.All(spec.Generations))
 	for _, population := range c.plan.ReplacedPopulations(sim.Name) {
@@ -232,7 +245,7 @@ func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error)
 		s.Spec.Seed = *sim.Seed
 	}
 	c.updateSpec(w, &s.Spec, sim)
-	s.Spec.Changes, s.Spec.Generations = nil, nil
+	s.Spec.Changes, s.Spec.Values, s.Spec.Generations = nil, state.ChangedValues{}, nil
 	w.Disarm(sim.Name)
 	w.Schedules = maps.Collect(maps.All(w.Schedules))
 	w.Schedules[sim.Name] = s

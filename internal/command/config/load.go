@@ -68,6 +68,7 @@ type Loaded struct {
 
 	// targets are the network addresses that the providers will send to, sorted.
 	targets []string
+	hosts   map[blockKey]blockHosts
 }
 
 // Load loads the working folder. With allowUnset, a variable without a value is unknown rather than an error.
@@ -115,7 +116,7 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 		l.Sources.Platform = agent.Platform
 	}
 	prog, more := compile.Compile(cfg, l.Schemas)
-	l.Program = prog
+	l.Program, l.hosts = prog, map[blockKey]blockHosts{}
 	diags = diags.Extend(more)
 	for _, c := range prog.Validations {
 		process := providers[c.Provider.Type]
@@ -126,6 +127,9 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 		}
 		diags = diags.Extend(c.Args.Diagnostics(validation))
 		l.targets = append(l.targets, validation.Targets...)
+		if l.hosts[keyOf(c.Args)], err = findHosts(ctx, process, c, validation.Targets); err != nil {
+			return err
+		}
 	}
 	slices.Sort(l.targets)
 	l.targets = slices.Compact(l.targets)

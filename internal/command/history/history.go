@@ -62,7 +62,7 @@ var Formats = []Format{
 		Format: outfile.Format{
 			Flag: "csv", Description: "a CSV report",
 			Signature: `run,simulation,after_s,until_s,scope,name,action,count,ok,failed,interrupted,skipped,` +
-				`per_second,error_rate(,\w+_ms)+(,refused)?\n`,
+				`per_second,error_rate(,\w+_ms)+(,refused(,\w+)*)?\n`,
 		},
 		Usage: "write each action's figures as CSV to this `file`",
 		write: func(w io.Writer, d reportData) error { return d.Report.CSV(w) },
@@ -114,7 +114,7 @@ func writeHistogramLog(out io.Writer, d reportData) error {
 	if r.StartedAt == nil {
 		return fmt.Errorf("run %s has not started", r.Run)
 	}
-	log := report.NewHistogramLog(out, *r.StartedAt)
+	log := report.NewHistogramLog(out, *r.StartedAt, r.Destination)
 	err := cmp.Or(d.eachSpan(log.Add), log.Err())
 	if err == nil && log.Attempts() < r.Metrics.Count {
 		return fmt.Errorf("the history of run %s no longer reaches back to its start; choose a later part with -after", r.Run)

@@ -96,6 +96,7 @@ type Summary struct {
 	Guardrails map[string]state.Verdict `json:"guardrails"`
 	Invariants map[string]state.Verdict `json:"invariants"`
 	Gaps       int                      `json:"gaps"`
+	report.Destination
 	// Metrics is nil if the run's figures could not be read.
 	Metrics *Metrics `json:"metrics"`
 }
@@ -141,7 +142,7 @@ func BreachNotice(r *state.Run, b state.Breach, suppressed int) Notice {
 
 // EndNotice returns the notice of how a run ended. It includes the report's figures only if hasMetrics is set.
 func EndNotice(r report.Report, hasMetrics bool, at time.Time) Notice {
-	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Gaps: len(r.Gaps)}
+	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Gaps: len(r.Gaps), Destination: r.Destination}
 	s.Thresholds, s.Guardrails, s.Invariants = r.Thresholds, r.Guardrails, r.Invariants
 	if m := r.Metrics; hasMetrics {
 		s.Metrics = &Metrics{Count: m.Count, Failed: m.Failed, ErrorRate: m.ErrorRate, PerSecond: m.PerSecond}

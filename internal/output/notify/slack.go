@@ -144,6 +144,9 @@ func (s *Summary) lines(simulation, run string) []string {
 	if s.Reason != "" {
 		lines = append(lines, "Reason: "+quote(s.Reason))
 	}
+	if destination := s.Describe(); destination != "" {
+		lines = append(lines, "Run in "+quote(destination))
+	}
 	if m := s.Metrics; m != nil {
 		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s",
 			report.Pluralize(m.Count, "action", "actions"), termfmt.Count(m.Failed), termfmt.Number(m.PerSecond),

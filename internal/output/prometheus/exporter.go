@@ -111,7 +111,7 @@ func (h *histogram) add(from *metrics.Histogram) {
 type series struct {
 	ok, failed, interrupted, skipped int64
 	refused                          int64
-	errors                           map[string]int64
+	errors, counters                 map[string]int64
 	latency, service                 histogram
 }
 
@@ -123,6 +123,9 @@ func (s *series) add(from *metrics.Series) {
 	s.skipped += from.Skipped
 	s.latency.add(&from.Latency)
 	s.service.add(&from.Service)
+	for name, n := range from.EachCounter() {
+		s.counters[termfmt.Safe(name)] += *n
+	}
 	for kind, n := range from.EachError() {
 		kind = termfmt.Safe(kind)
 		if _, known := s.errors[kind]; !known && len(s.errors) >= maxErrorKinds {
@@ -163,7 +166,7 @@ func (s *simulation) add(sample metrics.Sample) {
 			continue
 		}
 		if s.series[key] == nil {
-			s.series[key] = &series{errors: map[string]int64{}}
+			s.series[key] = &series{errors: map[string]int64{}, counters: map[string]int64{}}
 		}
 		s.series[key].add(from)
 		s.lag.add(&from.Lag)
@@ -208,6 +211,8 @@ var (
 	refusedDesc  = newSeriesDesc("actions_refused_total", "Failed attempts that were never sent.")
 	skippedDesc  = newSeriesDesc("actions_skipped_total", "Actions that were not sent.")
 	errorsDesc   = newSeriesDesc("action_errors_total", "Errors, by kind.", "kind")
+	bytesDesc    = newSeriesDesc("bytes_total", "Bytes of requests and replies, without TLS.", "direction")
+	countersDesc = newSeriesDesc("provider_counters_total", "The other counters that providers report.", "counter")
 	latencyDesc  = newSeriesDesc("action_latency_seconds", "Time from when an action was due to its answer.")
 	serviceDesc  = newSeriesDesc("action_service_seconds", "Time from when an action was sent to its answer.")
 	lagDesc      = newDesc("lag_seconds", "How late simload itself was in sending.")
@@ -221,7 +226,7 @@ var (
 // Describe implements prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
-		actionsDesc, refusedDesc, skippedDesc, errorsDesc, latencyDesc, serviceDesc, lagDesc,
+		actionsDesc, refusedDesc, skippedDesc, errorsDesc, bytesDesc, countersDesc, latencyDesc, serviceDesc, lagDesc,
 		startedDesc, sessionsDesc, outcomesDesc, activeDesc, desiredDesc,
 	} {
 		out <- d
@@ -246,7 +251,7 @@ func (s *simulation) clone() *simulation {
 	c.series, c.sessions, c.outcomes = maps.Clone(s.series), maps.Clone(s.sessions), maps.Clone(s.outcomes)
 	for key, from := range s.series {
 		c.series[key] = new(*from)
-		c.series[key].errors = maps.Clone(from.errors)
+		c.series[key].errors, c.series[key].counters = maps.Clone(from.errors), maps.Clone(from.counters)
 	}
 	return &c
 }
@@ -284,6 +289,16 @@ func (s *series) collect(to emitter) {
 	to.counter(skippedDesc, s.skipped)
 	for kind, n := range s.errors {
 		to.with(kind).counter(errorsDesc, n)
+	}
+	for name, n := range s.counters {
+		switch name {
+		case metrics.BytesSent:
+			to.with("sent").counter(bytesDesc, n)
+		case metrics.BytesReceived:
+			to.with("received").counter(bytesDesc, n)
+		default:
+			to.with(name).counter(countersDesc, n)
+		}
 	}
 	to.histogram(latencyDesc, &s.latency)
 	to.histogram(serviceDesc, &s.service)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -36,6 +37,8 @@ type Comparison struct {
 	Result   CompareVerdict `json:"result,omitempty"`
 	// Doubts are the reasons why the runs cannot show that nothing regressed.
 	Doubts []string `json:"doubts"`
+	// Notes say how the runs differ in what they were run against. They do not affect Result.
+	Notes []string `json:"notes"`
 	// Total is never judged, since it moves with the mix of actions.
 	Total   Differences            `json:"total"`
 	Actions map[string]Differences `json:"actions"`
@@ -51,6 +54,7 @@ type ComparedRun struct {
 	Reason     string       `json:"reason"`
 	DurationS  float64      `json:"duration_s"`
 	Window     *Window      `json:"window,omitempty"`
+	Destination
 }
 
 // Differences holds the figures of one action, or of all, in both runs. The percentiles are of latency.
@@ -78,6 +82,7 @@ type Difference struct {
 func Compare(a, b Report, failOver *float64) Comparison {
 	c := Comparison{
 		FormatVersion: formatVersion, A: a.comparedRun(), B: b.comparedRun(), FailOver: failOver,
+		Notes:   compareDestinations(a.Destination, b.Destination),
 		Total:   newDifferences(a.Metrics.Figures, b.Metrics.Figures),
 		Actions: map[string]Differences{}, Doubts: []string{}, OnlyInA: []string{}, OnlyInB: []string{},
 	}
@@ -95,7 +100,24 @@ func Compare(a, b Report, failOver *float64) Comparison {
 }
 
 func (r *Report) comparedRun() ComparedRun {
-	return ComparedRun{r.Run, r.Simulation, r.Result, r.Reason, r.DurationS, r.Window}
+	destination := Destination{r.Workspace, append([]string{}, r.Hosts...)} // a saved report may have no list
+	return ComparedRun{r.Run, r.Simulation, r.Result, r.Reason, r.DurationS, r.Window, destination}
+}
+
+// compareDestinations returns a sentence for each difference. A run of the first release has nothing to compare.
+func compareDestinations(a, b Destination) []string {
+	notes := []string{}
+	if a.Workspace == "" || b.Workspace == "" {
+		return notes
+	}
+	if a.Workspace != b.Workspace {
+		notes = append(notes, fmt.Sprintf("A ran in workspace %s, and B in workspace %s", a.Workspace, b.Workspace))
+	}
+	if !slices.Equal(a.Hosts, b.Hosts) {
+		list := func(hosts []string) string { return cmp.Or(strings.Join(hosts, ", "), "no named host") }
+		notes = append(notes, fmt.Sprintf("A ran against %s, and B against %s", list(a.Hosts), list(b.Hosts)))
+	}
+	return notes
 }
 
 func (c *Comparison) addDoubt(format string, args ...any) {
@@ -258,6 +280,7 @@ func (c Comparison) Text(color bool) string {
 	w.compareResult(&c)
 	w.comparedRun("A", c.A)
 	w.comparedRun("B", c.B)
+	w.warningList("The runs differ in where they ran", c.Notes)
 	names := mapSlice(c.columns(c.Total), func(f comparedFigure) string { return f.name })
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(c.Actions)) {
@@ -303,6 +326,9 @@ func (w *textWriter) comparedRun(letter string, s ComparedRun) {
 		text += " from " + formatSeconds(s.Window.AfterS)
 	}
 	w.wrap(w.Bold(letter)+"  ", text, unstyled)
+	if destination := s.Describe(); destination != "" {
+		w.wrap("   ", destination, w.Faint)
+	}
 }
 
 func (w *textWriter) differenceRows(name string, figures []comparedFigure) [][]string {

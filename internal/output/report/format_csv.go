@@ -14,7 +14,7 @@ import (
 )
 
 // CSV writes a row of figures for the whole load, and then for each population, route and source of auxiliary traffic
-// (scope "apart": shared clients, probes, pool checks). Each is followed by a row for each of its actions.
+// (scope "apart"). Each is followed by a row for each of its actions.
 func (r Report) CSV(w io.Writer) error {
 	header := strings.Fields("run simulation after_s until_s scope name action " +
 		"count ok failed interrupted skipped per_second error_rate")
@@ -23,7 +23,8 @@ func (r Report) CSV(w io.Writer) error {
 			header = append(header, distribution+"_"+figure+"_ms")
 		}
 	}
-	m, rows := &r.Metrics, [][]string{append(header, "refused")}
+	header = append(header, "refused", "bytes_sent", "bytes_received", "workspace", "hosts")
+	m, rows := &r.Metrics, [][]string{header}
 	rows = append(rows, r.csvRows("all", "", m.Figures, m.Action)...)
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		rows = append(rows, r.csvRows("population", name, m.Population[name].Figures, m.Population[name].Action)...)
@@ -40,10 +41,11 @@ func (r Report) CSV(w io.Writer) error {
 func (r *Report) csvRows(scope, name string, total metrics.Figures, actions map[string]metrics.Figures) [][]string {
 	w := cmp.Or(r.Window, &Window{UntilS: r.DurationS})
 	run := []string{textCell(r.Run), textCell(r.Simulation), numberCell(&w.AfterS), numberCell(&w.UntilS)}
-	rows := [][]string{slices.Concat(run, []string{scope, textCell(name), ""}, figureCells(total))}
+	destination := []string{textCell(r.Workspace), textCell(strings.Join(r.Hosts, ", "))}
+	rows := [][]string{slices.Concat(run, []string{scope, textCell(name), ""}, figureCells(total), destination)}
 	for _, action := range slices.Sorted(maps.Keys(actions)) {
 		labels := []string{scope, textCell(name), textCell(action)}
-		rows = append(rows, slices.Concat(run, labels, figureCells(actions[action])))
+		rows = append(rows, slices.Concat(run, labels, figureCells(actions[action]), destination))
 	}
 	return rows
 }
@@ -55,7 +57,14 @@ func figureCells(f metrics.Figures) []string {
 		figures := []*float64{d.Min, d.Mean, d.P50, d.P90, d.P95, d.P99, d.P999, d.Max}
 		cells = append(cells, mapSlice(figures, numberCell)...)
 	}
-	return append(cells, countCell(f.Refused))
+	return append(cells, countCell(f.Refused), optionalCountCell(f.Bytes.Sent), optionalCountCell(f.Bytes.Received))
+}
+
+func optionalCountCell(n *int64) string {
+	if n == nil {
+		return ""
+	}
+	return countCell(*n)
 }
 
 func countCell(n int64) string { return strconv.FormatInt(n, 10) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -28,7 +29,7 @@ type HistogramLog struct {
 }
 
 // NewHistogramLog writes the log's header. The intervals' times are relative to started.
-func NewHistogramLog(out io.Writer, started time.Time) *HistogramLog {
+func NewHistogramLog(out io.Writer, started time.Time, destination Destination) *HistogramLog {
 	const highest, digits = int64(metrics.MaxTrackable), 3
 	w := &HistogramLog{log: hdrhistogram.NewHistogramLogWriter(out), packed: hdrhistogram.NewPacked(1, highest, digits)}
 	full := hdrhistogram.New(1, highest, digits)
@@ -42,12 +43,15 @@ func NewHistogramLog(out io.Writer, started time.Time) *HistogramLog {
 		w.log.OutputComment("[StartTime: "+epoch+", "+started.UTC().Format(time.RFC3339)+"]"),
 		w.log.OutputComment("[BaseTime: "+epoch+"]"),
 		w.log.OutputComment("Latency in nanoseconds. A tag names an action; a line without one is all actions."),
-		w.log.OutputLegend(),
 	)
+	if text := destination.Describe(); text != "" {
+		w.err = cmp.Or(w.err, w.log.OutputComment("Run in "+termfmt.Safe(text)))
+	}
+	w.err = cmp.Or(w.err, w.log.OutputLegend())
 	return w
 }
 
-// Add writes a span. Like a report's totals, it leaves out shared clients, probes and pool checks.
+// Add writes a span. Like a report's totals, it leaves out what is counted apart.
 func (w *HistogramLog) Add(span *metrics.Span) {
 	var total metrics.Histogram
 	actions := map[string]*metrics.Histogram{}

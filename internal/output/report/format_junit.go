@@ -22,6 +22,11 @@ func (r Report) JUnit(w io.Writer) error {
 		Name: "simulation." + termfmt.Safe(r.Simulation), Duration: duration, Output: r.Text(false),
 		Properties: []junit.Property{{Name: "run", Value: r.Run}, {Name: "seed", Value: fmt.Sprint(r.Seed)}},
 	}
+	if r.Workspace != "" {
+		suite.Properties = append(suite.Properties,
+			junit.Property{Name: "workspace", Value: termfmt.Safe(r.Workspace)},
+			junit.Property{Name: "hosts", Value: termfmt.Safe(strings.Join(r.Hosts, ", "))})
+	}
 	if r.StartedAt != nil {
 		suite.Started = *r.StartedAt
 	}

@@ -31,6 +31,12 @@ func (r Report) Markdown(w io.Writer) error {
 	if len(r.Metrics.Action) > 1 {
 		m.row("**all**", m.actionCells(r.Metrics.Figures))
 	}
+	bytes := byteRows(r.Metrics.Action)
+	m.table(bytesHeader("Bytes"), bytes)
+	if len(bytes) > 1 {
+		m.row("**all**", byteCells(r.Metrics.Figures))
+	}
+	m.table(actionHeader("Counted apart, in no total"), rowsByName(apartActions(r.Metrics.Apart), m.actionCells))
 	if f := r.Forecast; f.hasFigure() {
 		m.table(f.header(), rowsByName(f.Action, f.cells))
 		m.paragraph(f.Caveat)
@@ -41,10 +47,13 @@ func (r Report) Markdown(w io.Writer) error {
 		m.paragraph("**Coverage:** " + coverage + ".")
 		m.list("Never reached", mapSlice(unreachedNames(r.Coverage), inlineCode), maxListItems)
 	}
-	m.list("Errors", mapSlice(r.Problems, problemItem), maxListItems)
+	for _, group := range groupProblems(r.Problems) {
+		m.list(group.title, mapSlice(group.problems, problemItem), maxListItems)
+	}
 	failures := r.Metrics.Sessions.Failures
 	failureItem := func(reason string) string { return termfmt.Count(failures[reason]) + " × " + inlineCode(reason) }
 	m.list("Failed sessions", mapSlice(keysByCount(failures), failureItem), maxListItems)
+	m.list("Changed while running", mapSlice(r.Revisions, revisionItem), maxListItems)
 	m.list(gapsTitle, mapSlice(r.Gaps, gapItem), maxListItems)
 	m.list("Notes", mapSlice(r.Notes, func(n Note) string { return escapeSentence(n.Text) }), len(r.Notes))
 	_, err := io.WriteString(w, m.String())
@@ -61,6 +70,10 @@ func (m *markdownWriter) result(r *Report) {
 		m.paragraph(inlineCode(r.Halt.Attribution()))
 	}
 	m.paragraph(fmt.Sprintf("%s. Run %s, seed %d.", r.totalsSummary(), inlineCode(r.Run), r.Seed))
+	if r.Workspace != "" {
+		hosts := cmp.Or(strings.Join(mapSlice(r.Hosts, inlineCode), ", "), "no named host")
+		m.paragraph("Workspace " + inlineCode(r.Workspace) + ", against " + hosts + ".")
+	}
 	if r.Window != nil {
 		m.paragraph(r.Window.describe())
 	}
@@ -104,10 +117,18 @@ func faultItem(f Fault) string {
 	return verdictEmoji(f.Verdict) + " " + escapeSentence(f.summary()+"; "+f.Outcome)
 }
 
+func revisionItem(v Revision) string {
+	item := "at " + formatSeconds(v.AtS) + ": " + inlineCode(v.headline())
+	for _, line := range v.Details() {
+		item += "\n  - " + inlineCode(line)
+	}
+	return item
+}
+
 func gapItem(g Gap) string { return g.describe() + ": " + escapeSentence(g.Reason) }
 
 func problemItem(p metrics.Problem) string {
-	item := termfmt.Count(p.Count) + " × " + inlineCode(p.Kind) + " in " + inlineCode(abbreviateList(p.Actions))
+	item := termfmt.Count(p.Count) + " × " + inlineCode(p.Kind) + " in " + inlineCode(problemActions(p)) + problemTimes(p)
 	if p.Message != "" {
 		item += ": " + inlineCode(p.Message)
 	}

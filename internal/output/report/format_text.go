@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +27,9 @@ func (r Report) Text(color bool) string {
 	w.forecast(r.Forecast)
 	w.routes(r.Metrics.Route)
 	w.times(&r.Metrics)
+	w.bytes(&r.Metrics)
 	w.timings(r.Metrics.Timing)
+	w.counters(r.Metrics.Counter)
 	w.behaviors(r.Metrics.Behavior)
 	w.coverage(&r)
 	w.sessions(&r.Metrics)
@@ -121,32 +122,36 @@ func (w *textWriter) result(r *Report) {
 		w.wrap(indent, r.Window.describe(), w.Warn)
 	}
 	w.wrap(indent, r.totalsSummary(), unstyled)
+	if destination := r.Destination.Describe(); destination != "" {
+		w.wrap(indent, destination, unstyled)
+	}
 	w.wrap(indent, fmt.Sprintf("run %s, seed %d", r.Run, r.Seed), w.Faint)
 	if r.StartedAt != nil {
 		w.wrap(indent, "started "+r.StartedAt.Format("2006-01-02 15:04:05 MST"), w.Faint)
 	}
 }
 
-// guardrails lists the breaches, and then the guardrails whose verdict no breach explains.
+// guardrails lists the breaches, and then the guardrails whose verdict no listed breach explains.
 func (w *textWriter) guardrails(r *Report) {
+	const maxListed = 10
 	w.heading("Guardrails", len(r.Breaches)+len(r.GuardrailResults))
-	if len(r.Breaches) > 0 {
-		w.breaches(r.Breaches)
+	listed, hidden := slices.Clone(r.Breaches), max(len(r.Breaches)-maxListed, 0)
+	if hidden > 0 {
+		listed = slices.Delete(listed, 1, 1+hidden) // the first and the latest ones stay
 	}
+	w.breaches(listed, hidden)
 	for _, g := range r.GuardrailResults {
+		isListed := slices.ContainsFunc(listed, func(b Breach) bool { return b.Guardrail == g.Name })
 		if title := g.Name + ": " + oneLine(g.Condition); g.Verdict == state.Passed {
 			w.check(g.Verdict, title)
-		} else if g.Verdict != state.Failed || len(r.breachesOf(g.Name)) == 0 {
+		} else if g.Verdict != state.Failed || !isListed {
 			w.check(g.Verdict, title, g.Summary)
 		}
 	}
 }
 
-// breaches lists the first breach and the latest ones. There must be at least one.
-func (w *textWriter) breaches(breaches []Breach) {
-	const maxListed = 10
-	hidden := max(len(breaches)-maxListed, 0)
-	for _, b := range slices.Concat(breaches[:1], breaches[1+hidden:]) {
+func (w *textWriter) breaches(listed []Breach, hidden int) {
+	for _, b := range listed {
 		title := b.Guardrail + " " + b.headline()
 		if b.UntilS != nil {
 			title += "; the breach ended at " + formatSeconds(*b.UntilS)
@@ -236,14 +241,10 @@ func (w *textWriter) coverage(r *Report) {
 func (w *textWriter) revisions(revisions []Revision) {
 	w.heading("Changed while running", len(revisions))
 	for _, v := range revisions {
-		var changes []string
-		for _, c := range v.Changes {
-			// Any change to a population is also listed as a change to its simulation, which adds nothing.
-			if _, name, ok := strings.Cut(c.Address, ".population."); ok {
-				changes = append(changes, c.Action+" population."+name)
-			}
+		w.wrap("  at "+formatSeconds(v.AtS)+": ", v.headline(), unstyled)
+		for _, line := range v.Details() {
+			w.wrap("    ", line, w.Faint)
 		}
-		w.wrap("  at "+formatSeconds(v.AtS)+": ", cmp.Or(strings.Join(changes, ", "), "update settings"), unstyled)
 	}
 }
 
@@ -255,26 +256,15 @@ func (w *textWriter) gaps(gaps []Gap) {
 }
 
 func (w *textWriter) problems(problems []metrics.Problem) {
-	var generatorErrors, targetErrors []metrics.Problem
-	for _, problem := range problems {
-		if strings.HasPrefix(problem.Kind, generatorPrefix) {
-			generatorErrors = append(generatorErrors, problem)
-		} else {
-			targetErrors = append(targetErrors, problem)
-		}
-	}
-	w.problemList("Errors", targetErrors)
-	w.problemList("Errors caused by simload itself, not by the target", generatorErrors)
-}
-
-func (w *textWriter) problemList(title string, problems []metrics.Problem) {
-	w.heading(title, len(problems))
-	for _, problem := range problems {
-		width := len(termfmt.Count(problems[0].Count)) // the most frequent comes first
-		prefix := "  " + w.Bad(fmt.Sprintf("%*s", width, termfmt.Count(problem.Count))) + "  "
-		w.wrap(prefix, problem.Kind+" in "+abbreviateList(problem.Actions), unstyled)
-		if problem.Message != "" {
-			w.wrap(spacesAsWideAs(prefix), problem.Message, w.Faint)
+	for _, group := range groupProblems(problems) {
+		w.heading(group.title, len(group.problems))
+		for _, problem := range group.problems {
+			width := len(termfmt.Count(group.problems[0].Count)) // the most frequent comes first
+			prefix := "  " + w.Bad(fmt.Sprintf("%*s", width, termfmt.Count(problem.Count))) + "  "
+			w.wrap(prefix, problem.Kind+" in "+problemActions(problem)+problemTimes(problem), unstyled)
+			if problem.Message != "" {
+				w.wrap(spacesAsWideAs(prefix), problem.Message, w.Faint)
+			}
 		}
 	}
 }

@@ -176,6 +176,21 @@ func (w *textWriter) times(m *metrics.Summary) {
 	})
 }
 
+func (w *textWriter) bytes(m *metrics.Summary) {
+	w.table(table{header: bytesHeader("Bytes"), rows: w.withTotal(byteRows(m.Action), byteCells(m.Figures))})
+}
+
+func (w *textWriter) counters(counters map[string]metrics.CounterFigures) {
+	reported := maps.Clone(counters)
+	maps.DeleteFunc(reported, func(_ string, c metrics.CounterFigures) bool { return c.Total == nil })
+	w.table(table{
+		header: []string{"Provider counters", "total", "rate/s"},
+		rows: rowsByName(reported, func(c metrics.CounterFigures) []string {
+			return []string{termfmt.Count(*c.Total), termfmt.Number(*c.PerSecond)}
+		}),
+	})
+}
+
 func (w *textWriter) timings(timings map[string]metrics.Distribution) {
 	measured := map[string]metrics.Distribution{}
 	for name, d := range timings {
@@ -198,15 +213,11 @@ func (w *textWriter) behaviors(behaviors map[string]metrics.BehaviorFigures) {
 	})
 }
 
-// apart writes the traffic of shared clients, probes and pool checks, which is in no other figure.
 func (w *textWriter) apart(sources map[string]metrics.GroupFigures) {
-	actions := map[string]metrics.Figures{}
-	for source, figures := range sources {
-		for action, f := range figures.Action {
-			actions[source+" "+action] = f
-		}
-	}
-	w.table(table{header: actionHeader("Counted apart"), rows: rowsByName(actions, w.actionCells)})
+	w.table(table{
+		header: actionHeader("Counted apart"), rows: rowsByName(apartActions(sources), w.actionCells),
+		footnote: "These are in no other figure.",
+	})
 }
 
 func (w *textWriter) countLine(n int64, one, many string, style func(string) string) {

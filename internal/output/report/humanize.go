@@ -103,6 +103,55 @@ func rowsByName[F any](entries map[string]F, cells func(F) []string) [][]string 
 	return rows
 }
 
+// apartName names an action that is counted apart, after its source unless that is the action itself.
+func apartName(source, action string) string {
+	if source == "action."+action {
+		return source
+	}
+	return source + " " + action
+}
+
+// apartActions returns the figures of each action that is counted apart, by its apartName.
+func apartActions(sources map[string]metrics.GroupFigures) map[string]metrics.Figures {
+	actions := map[string]metrics.Figures{}
+	for source, figures := range sources {
+		for action, f := range figures.Action {
+			actions[apartName(source, action)] = f
+		}
+	}
+	return actions
+}
+
+// formatBytes formats a size in decimal units, such as "1.25MB".
+func formatBytes(n float64) string {
+	units := []string{"B", "kB", "MB", "GB", "TB", "PB"}
+	for ; n >= 999.5 && len(units) > 1; n /= 1000 {
+		units = units[1:]
+	}
+	return termfmt.Number(n) + units[0]
+}
+
+func bytesHeader(title string) []string {
+	return []string{title, "sent", "sent/s", "received", "received/s"}
+}
+
+func byteCells(f metrics.Figures) []string {
+	cells := func(total *int64, perSecond *float64) []string {
+		if total == nil {
+			return []string{"-", "-"}
+		}
+		return []string{formatBytes(float64(*total)), formatBytes(*perSecond)}
+	}
+	return append(cells(f.Bytes.Sent, f.Bytes.SentPerSecond), cells(f.Bytes.Received, f.Bytes.ReceivedPerSecond)...)
+}
+
+// byteRows returns a row for each action whose provider counted its bytes.
+func byteRows(actions map[string]metrics.Figures) [][]string {
+	counted := maps.Clone(actions)
+	maps.DeleteFunc(counted, func(_ string, f metrics.Figures) bool { return f.Bytes == metrics.ByteFigures{} })
+	return rowsByName(counted, byteCells)
+}
+
 func (r *Report) totalsSummary() string {
 	return fmt.Sprintf("%s in %s, %s failed",
 		Pluralize(r.Metrics.Count, "action", "actions"), formatSeconds(r.DurationS), termfmt.Count(r.Metrics.Failed))

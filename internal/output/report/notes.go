@@ -176,6 +176,8 @@ func (r *Report) noteGeneratorErrors() {
 			kinds = append(kinds, problem.Kind)
 		}
 	}
+	slices.Sort(kinds)
+	kinds = slices.Compact(kinds)
 	if count > 0 {
 		r.addNote(GeneratorErrors, "simload itself was a bottleneck: %s failed on its side (%s), through no fault of "+
 			"the target. Follow the advice in the error's message, or lower the load.",

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -28,6 +29,7 @@ type Report struct {
 	Simulation    string      `json:"simulation"`
 	Seed          int64       `json:"seed"`
 	Phase         state.Phase `json:"phase"`
+	Destination
 	// StartedAt is nil if the run's clock never started.
 	StartedAt *time.Time   `json:"started_at"`
 	DurationS float64      `json:"duration_s"`
@@ -63,7 +65,8 @@ type Report struct {
 func New(run *state.Run, recorded *metrics.Set) Report {
 	r := Report{
 		FormatVersion: formatVersion, Run: run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
-		DurationS: Seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
+		Destination: Destination{run.Workspace, append([]string{}, run.Declared.Hosts...)},
+		DurationS:   Seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
 		Breaches: mapSlice(run.Breaches, NewBreach), Faults: NewFaults(run),
 		Metrics: recorded.Summarize(run.Elapsed, run.Declared), Problems: recorded.Problems(),
 		Coverage: recorded.Coverage(run.Declared), Thresholds: map[string]state.Verdict{}, thresholdResults: run.Thresholds,
@@ -79,9 +82,7 @@ func New(run *state.Run, recorded *metrics.Set) Report {
 		r.StartedAt = new(run.StartedAt.UTC())
 	}
 	r.Gaps = mapSlice(run.Gaps, func(g state.Gap) Gap { return Gap{Interval{Seconds(g.At), Seconds(g.For)}, g.Reason} })
-	r.Revisions = mapSlice(run.Revisions, func(v state.Revision) Revision {
-		return Revision{Seconds(v.At), append([]state.Change{}, v.Changes...)}
-	})
+	r.Revisions = mapSlice(run.Revisions, NewRevision)
 	for _, t := range run.Thresholds {
 		r.Thresholds[t.Name] = t.Verdict
 	}
@@ -91,6 +92,24 @@ func New(run *state.Run, recorded *metrics.Set) Report {
 // Seconds converts a duration to the unit of the JSON: seconds, rounded to the millisecond.
 func Seconds(d time.Duration) float64 {
 	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
+}
+
+// Destination is what a run was run against. It is empty in a rehearsal, and for a run of the first release.
+type Destination struct {
+	Workspace string `json:"workspace"`
+	// Hosts are those of every apply and route, sorted.
+	Hosts []string `json:"hosts"`
+}
+
+// Describe returns a text such as "workspace staging, against api.test:443", or "" if nothing was recorded.
+func (d Destination) Describe() string {
+	switch {
+	case d.Workspace == "":
+		return ""
+	case len(d.Hosts) == 0:
+		return "workspace " + d.Workspace + "; its providers name no host"
+	}
+	return "workspace " + d.Workspace + ", against " + strings.Join(d.Hosts, ", ")
 }
 
 // Window is the part of a run that a report's figures cover. The result and the thresholds still cover the whole run.
@@ -113,12 +132,6 @@ func (w *Window) describe() string {
 type Gap struct {
 	Interval
 	Reason string `json:"reason"`
-}
-
-// Revision is an apply that changed the run while it was running.
-type Revision struct {
-	AtS     float64        `json:"at_s"`
-	Changes []state.Change `json:"changes"`
 }
 
 // Forecast is the forecast of the latest apply, with each action's actual figures added.

@@ -65,10 +65,14 @@ func failedRun() (*state.Run, *metrics.Set) {
 		{Address: "simulation.chicago", Action: "update"},
 		{Address: "simulation.chicago.population.riders", Action: "update"},
 	}}}
+	run.Revisions[0].Values = state.ChangedValues{Omitted: 2, Listed: []state.ChangedValue{
+		{Name: "population.riders.clients", Action: "update", Old: "10", New: "20"},
+		{Name: "action.cancel", Action: "update", Sealed: true},
+	}}
 	s := recorded.Series(metrics.Key{Population: "riders", Action: "request_ride"})
 	s.Failed, s.Interrupted, s.Skipped = 1204, 1, 30
-	for range 1200 {
-		s.RecordError("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9), time.Second)
+	for i := range time.Duration(1200) {
+		s.RecordError("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9), (i+60)*100*ms)
 	}
 	for range 4 {
 		s.RecordError("generator_no_ports", "no local ports are left; turn keep_alive on", time.Second)
@@ -86,6 +90,7 @@ func fullRun() (*state.Run, *metrics.Set) {
 		Behaviors: []string{"refund"}, Measures: []string{"tip"}, Unpaced: []string{"riders"},
 		Timings: map[string][]string{"login": {"tls"}},
 	}
+	run.Workspace, run.Declared.Hosts = "staging", []string{"api.test:443", "db.test:5432"}
 	run.Thresholds[0].Window = state.Window{After: 30 * time.Second}
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(`simulation "s" {}`)}}, hclspec.Options{})
 	defaults, _ := compile.Thresholds(cfg, "s")
@@ -98,6 +103,10 @@ func fullRun() (*state.Run, *metrics.Set) {
 	recordAttempts(long, 10, 12*ms, 11*ms, ms)
 	long.Timing("first_byte").Record(9 * ms)
 	recordAttempts(recorded.Series(metrics.Key{Auxiliary: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
+	*long.Counter(metrics.BytesSent), *long.Counter(metrics.BytesReceived), *long.Counter("rows") = 999_500, 1.25e9, 7
+	health := recorded.Series(metrics.Key{Auxiliary: "action.health", Action: "health"})
+	health.Failed = 1
+	health.RecordError("timeout", "no answer", 3*time.Second)
 	ride := recorded.Behavior("ride")
 	ride.Count, ride.Failed = 12000, 3
 	ride.Duration.Record(95 * time.Second)

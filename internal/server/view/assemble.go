@@ -108,13 +108,14 @@ func (b *timelineBuilder) assemble(plan *loadPlan, config *runConfig, s *summary
 
 func newGuardrails(run *state.Run) []Guardrail {
 	list := []Guardrail{}
-	for _, r := range run.Guardrails {
+	for _, r := range run.AllGuardrails() {
 		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.OnBreach, Holds: r.Holds, Margin: r.Margin}
 		g.Verdict, g.Summary = run.GuardrailVerdict(r), report.GuardrailSummary(run, r)
 		g.Figures, g.Error = formatFigures(r.Figures, r.Condition), r.Error
 		for _, b := range run.Breaches {
 			if b.Guardrail == r.Name {
 				g.Breaches++
+				g.LatestBreach = report.NewBreach(b).Sentence()
 			}
 		}
 		list = append(list, g)
@@ -129,27 +130,29 @@ func newMarks(run *state.Run) []Mark {
 		for _, c := range r.Changes {
 			changes = append(changes, c.Action+" "+c.Address)
 		}
-		list = append(list, Mark{"apply", report.Seconds(r.At), 0, strings.Join(changes, ", ")})
+		details := report.NewRevision(r).Details()
+		list = append(list, Mark{"apply", report.Seconds(r.At), 0, strings.Join(changes, ", "), details})
 	}
 	for _, b := range run.Breaches {
 		lasted := max(cmp.Or(b.Until, run.Elapsed)-b.At, 0)
 		label := "guardrail." + b.Guardrail + ": " + string(b.OnBreach)
-		list = append(list, Mark{"breach", report.Seconds(b.At), report.Seconds(lasted), label})
+		details := report.NewBreach(b).Details()
+		list = append(list, Mark{"breach", report.Seconds(b.At), report.Seconds(lasted), label, details})
 	}
 	for _, f := range report.NewFaults(run) {
 		for _, s := range f.InForce {
-			list = append(list, Mark{"fault", s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect})
+			list = append(list, Mark{"fault", s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect, nil})
 		}
 	}
 	for _, g := range run.Gaps {
-		list = append(list, Mark{"gap", report.Seconds(g.At), report.Seconds(g.For), g.Reason})
+		list = append(list, Mark{"gap", report.Seconds(g.At), report.Seconds(g.For), g.Reason, nil})
 	}
 	if stop := run.Stop; stop != nil && stop.Halt && !run.StartedAt.IsZero() {
 		at := run.Elapsed // the halt's timestamp is from another machine's clock, and may lie outside the run
 		if !stop.At.IsZero() {
 			at = min(max(stop.At.Sub(run.StartedAt), 0), at)
 		}
-		list = append(list, Mark{"halt", report.Seconds(at), 0, stop.Reason})
+		list = append(list, Mark{"halt", report.Seconds(at), 0, stop.Reason, nil})
 	}
 	slices.SortStableFunc(list, func(a, b Mark) int { return cmp.Compare(a.AtS, b.AtS) })
 	return list

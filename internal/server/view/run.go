@@ -2,7 +2,7 @@
 // HTML report draw. Read and Reader return a Run; NewWorkspace returns a Workspace.
 //
 // Lists and maps are never nil. Names, messages and conditions are untrusted text. Of a configuration's evaluated
-// values, a view has only the load.
+// values, a view has only the load, the hosts, and what an apply changed, with secrets masked.
 package view
 
 import (
@@ -62,6 +62,8 @@ type Guardrail struct {
 	// Margin is the unused share of the limit, negative beyond it. It is nil unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`
 	Breaches int      `json:"breaches"`
+	// LatestBreach says when and why that began. It is empty if there was none.
+	LatestBreach string `json:"latest_breach"`
 	// Error is why the condition could not be evaluated.
 	Error string `json:"error"`
 }
@@ -74,6 +76,8 @@ type Mark struct {
 	// ForS is 0 for an instant.
 	ForS  float64 `json:"for_s"`
 	Label string  `json:"label"`
+	// Details are the values that an apply changed, or the causes of a breach.
+	Details []string `json:"details,omitempty"`
 }
 
 // Percentiles are whole distributions, in milliseconds. Each column is as long as Percent, or empty without samples.

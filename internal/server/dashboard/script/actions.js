@@ -1,4 +1,5 @@
-// A run's actions, routes and errors. Traffic "counted apart" is from shared clients, probes and pool checks.
+// A run's actions and routes. Traffic "counted apart" is from shared clients, probes, pool checks and actions with
+// `apart = true`.
 
 const actionHeader = ["count", "rate/s", "errors", "p50", "p95", "p99", "max"];
 
@@ -20,6 +21,16 @@ function actionCells(f) {
   ];
 }
 
+/** @param {Figures} f */
+function byteCells({ bytes }) {
+  return [numberCell(bytes.sent, formatBytes), numberCell(bytes.received, formatBytes)];
+}
+
+/** @param {Figures} f */
+function hasBytes({ bytes }) {
+  return bytes.sent !== null || bytes.received !== null;
+}
+
 /** @param {Metrics} m @param {string} selected */
 function actionTable(m, selected) {
   /** @param {Figures} f */
@@ -29,6 +40,7 @@ function actionTable(m, selected) {
     numberCell(f.lag_ms.p99, formatMillis),
     errorCell(f.interrupted),
     numberCell(f.skipped),
+    ...(hasBytes(m) ? byteCells(f) : []),
   ];
   const rows = Object.entries(m.action).map(([name, f]) => {
     const select = () => {
@@ -40,12 +52,14 @@ function actionTable(m, selected) {
     ];
   });
   const header = ["action", ...actionHeader, "service p99", "lag p99", "interrupted", "skipped"];
+  if (hasBytes(m)) header.push("sent", "received");
   return tableCard("Actions", "times are latency; pick one for its charts", header, rows, ["(all)", ...cells(m)]);
 }
 
 /** @param {Run} run @param {string} name */
 function actionCharts(run, name) {
-  const series = run.timeline.actions[name] ?? { per_second: [], failed_per_second: [], p95_ms: [] };
+  const none = { per_second: [], failed_per_second: [], p95_ms: [], bytes_per_second: null };
+  const series = run.timeline.actions[name] ?? none;
   return grid(
     throughputChart(run, `${name}: throughput`, series),
     timeChart(run, `${name}: latency`, "to within 3.2%", formatMillis, [timeSeries(run, "p95", "blue", series.p95_ms)]),
@@ -53,7 +67,35 @@ function actionCharts(run, name) {
       ["this action", run.percentiles.actions[name] ?? []],
       ["all actions", run.percentiles.latency_ms],
     ]),
+    bytesChart(run, `${name}: bytes`, series.bytes_per_second),
   );
+}
+
+/** Names an action after its source, unless that is the action itself. @param {string} source @param {string} action */
+function apartName(source, action) {
+  return source === `action.${action}` ? source : `${source} ${action}`;
+}
+
+/** @param {Metrics} m */
+function apartTable({ apart }) {
+  const withBytes = Object.values(apart).some(hasBytes);
+  const rows = Object.entries(apart).flatMap(([source, group]) =>
+    Object.entries(group.action).map(([action, f]) => [
+      apartName(source, action),
+      ...actionCells(f),
+      ...(withBytes ? byteCells(f) : []),
+    ]),
+  );
+  const header = ["action", ...actionHeader, ...(withBytes ? ["sent", "received"] : [])];
+  return tableCard("Counted apart", "in no other figure", header, rows);
+}
+
+/** @param {Metrics} m */
+function counterTable({ counter }) {
+  const rows = Object.entries(counter)
+    .filter(([, c]) => c.total !== null)
+    .map(([name, c]) => [name, numberCell(c.total), numberCell(c.per_second, formatNumber)]);
+  return tableCard("Provider counters", "", ["counter", "total", "rate/s"], rows);
 }
 
 /** Lists each action's routes together, the default route first. @param {Metrics} m */
@@ -88,59 +130,18 @@ function formatSignedPercent(share) {
 function actionsView(run) {
   const m = run.report.metrics;
   const [busiest] = Object.keys(m.action).sort((a, b) => m.action[b].count - m.action[a].count);
-  if (busiest === undefined) return [card("Actions", "", emptyMessage("This run has no actions."))];
+  if (busiest === undefined) return [card("Actions", "", emptyMessage("The load has no actions.")), apartTable(m)];
   if (!Object.hasOwn(m.action, selectedAction) && m.count > 0) selectedAction = busiest;
-  const apart = Object.entries(m.apart).flatMap(([owner, f]) =>
-    rowsByName(f.action, (a) => [owner, ...actionCells(a)]),
-  );
   const timings = Object.entries(m.timing)
     .filter(([, d]) => d.max !== null)
     .map(([name, d]) => [name.replace(/_ms$/, ""), ...percentileCells(d)]);
   return [
     actionTable(m, selectedAction),
+    apartTable(m),
     m.count > 0 && actionCharts(run, selectedAction),
     forecastTable(run.report),
     routeTable(m),
-    tableCard("Counted apart", "in no other figure", ["action", "for", ...actionHeader], apart),
     tableCard("Provider timings", "", ["timing", "p50", "p95", "p99", "max"], timings),
-  ];
-}
-
-/** @param {RunReport} report */
-function problemTable({ problems }) {
-  const rows = problems.map((p) => [
-    p.kind.startsWith("generator_") ? `${p.kind} (caused by simload itself)` : p.kind,
-    errorCell(p.count),
-    p.actions.join(", "),
-    { content: html("code", {}, p.message), sortKey: p.message },
-  ]);
-  const header = ["kind", "count", "in", "sample"];
-  return (
-    tableCard("Kinds of error", "secrets are masked", header, rows) ||
-    card("Kinds of error", "", emptyMessage("No action has failed."))
-  );
-}
-
-/** @param {Run} run @returns {Child[]} */
-function errorsView({ report }) {
-  const { sessions, population } = report.metrics;
-  const failures = Object.entries(sessions.failures)
-    .sort(([, a], [, b]) => b - a)
-    .map(([reason, n]) => [reason, errorCell(n)]);
-  /** @param {{sessions: Sessions}} of */
-  const cells = ({ sessions: s }) => [
-    numberCell(s.started),
-    numberCell(s.completed),
-    ...[s.failed, s.interrupted, s.dropped, s.missed, s.failed_starts, s.timed_out_waits, s.missed_ticks].map((n) =>
-      errorCell(n),
-    ),
-    errorCell(s.shortfall, formatPercent),
-  ];
-  const header = ["population", "started", "completed", "failed", "interrupted", "dropped", "missed"];
-  header.push("failed starts", "waits timed out", "ticks missed", "shortfall");
-  return [
-    problemTable(report),
-    tableCard("Why sessions failed", "", ["reason", "sessions"], failures),
-    tableCard("Sessions", "", header, rowsByName(population, cells), ["(all)", ...cells(report.metrics)]),
+    counterTable(m),
   ];
 }

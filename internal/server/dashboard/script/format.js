@@ -47,6 +47,15 @@ function formatMillis(ms) {
   return toFixedEven(v, [1, 10, 100].filter((limit) => threeDigits(v) < limit).length) + unit;
 }
 
+/** Formats a size in decimal units. @param {Figure} bytes */
+function formatBytes(bytes) {
+  if (bytes === null) return "-";
+  const units = ["B", "kB", "MB", "GB", "TB", "PB"];
+  let size = bytes;
+  for (; size >= 999.5 && units.length > 1; size /= 1000) units.shift();
+  return formatNumber(size) + units[0];
+}
+
 /** Shows 0% and 100% only for exactly 0 and 1. @param {Figure} share */
 function formatPercent(share) {
   if (share === null) return "-";

@@ -51,6 +51,15 @@ function throughputChart(run, title, series) {
   ]);
 }
 
+/** @param {Run} run @param {string} title @param {ByteColumns | null} bytes */
+function bytesChart(run, title, bytes) {
+  if (!bytes) return false;
+  return timeChart(run, title, "a second, without TLS", formatBytes, [
+    { ...timeSeries(run, "received", "blue", bytes.received), filled: true },
+    { ...timeSeries(run, "sent", "teal", bytes.sent), filled: true },
+  ]);
+}
+
 /** @param {Run} run @param {string} title @param {string} subtitle @param {PercentileColumns} columns */
 function percentilesOverTime(run, title, subtitle, columns) {
   return timeChart(run, title, subtitle, formatMillis, [
@@ -84,13 +93,19 @@ function percentileChart(run, title, columns) {
   });
 }
 
+/** @param {Mark} mark */
+function eventDescription({ label, details = [] }) {
+  const lines = details.map((line) => html("div", {}, html("code", {}, line)));
+  return html("div", {}, label, lines);
+}
+
 /** @param {Mark[]} marks */
 function eventsTable(marks) {
   const rows = marks.map((mark) => [
     { content: colored(`badge ${markTone(mark.kind)}`, mark.kind), sortKey: mark.kind },
     { content: formatDuration(mark.at_s), sortKey: mark.at_s },
     { content: mark.for_s ? formatDuration(mark.for_s) : "", sortKey: mark.for_s },
-    mark.label,
+    { content: eventDescription(mark), sortKey: mark.label },
   ]);
   return tableCard("Events", "as marked on the charts", ["event", "at", "for", "what happened"], rows);
 }
@@ -116,6 +131,7 @@ function overviewView(run) {
     timeChart(run, "Errors", "share of actions", formatPercent, [errors]),
     percentilesOverTime(run, "Service time", "from sending to the last byte", timeline.service_ms),
     percentilesOverTime(run, "Lag", "simload's own lateness", timeline.lag_ms),
+    bytesChart(run, "Bytes", timeline.bytes_per_second),
     outcomes.length > 0 && timeChart(run, "Outcomes", "a minute", formatNumber, outcomes),
   );
   return [

@@ -14,7 +14,8 @@
 /**
  * @typedef {Record<"count" | "failed" | "interrupted" | "skipped" | "per_second", number>
  *   & Record<"latency_ms" | "service_ms" | "lag_ms", Distribution>
- *   & {error_rate: Figure, timing: Record<string, Distribution>}} Figures
+ *   & {error_rate: Figure, timing: Record<string, Distribution>, bytes: Record<"sent" | "received", Figure>,
+ *   counter: Record<string, Record<"total" | "per_second", Figure>>}} Figures
  * @typedef {Figures & {action: Record<string, Figures>}} Group
  * @typedef {Record<"started" | "completed" | "failed" | "interrupted" | "dropped" | "missed" | "timed_out_waits"
  *   | "failed_starts" | "missed_ticks" | "shortfall", number> & {failures: Record<string, number>}} Sessions
@@ -36,12 +37,15 @@
  * @typedef {{summary: string, state: {name: string, before: string, after: string, changed: boolean}[]}} Violation
  * @typedef {Record<"name" | "client" | "kind" | "condition" | "verdict" | "summary", string>
  *   & {violated: number, violations: Violation[]}} Invariant
+ * @typedef {{kind: string, message: string, count: number, actions: string[], apart?: string}
+ *   & Record<"first_s" | "last_s", Figure>} Problem
  * @typedef {{reached: number, total: number, never: string[]}} CoverageCount
  * @typedef {{distinct: number, bound_met: boolean, over_time: {at_s: number, distinct: number}[]}} Paths
  */
 
 /**
- * @typedef {Record<"run" | "simulation" | "phase" | "result" | "reason", string> & {
+ * @typedef {Record<"run" | "simulation" | "phase" | "result" | "reason" | "workspace", string> & {
+ *   hosts: string[],
  *   started_at: string | null,
  *   duration_s: number,
  *   halt?: Halt,
@@ -49,7 +53,7 @@
  *   metrics: Metrics,
  *   findings: Invariant[],
  *   coverage: {steps: CoverageCount, branches: CoverageCount, paths: Paths | null},
- *   problems: {kind: string, message: string, count: number, actions: string[]}[],
+ *   problems: Problem[],
  *   notes: {text: string}[],
  *   faults?: Fault[],
  *   forecast?: {counted: boolean, caveat?: string, action: Record<string, ForecastAndActual>},
@@ -59,13 +63,16 @@
 /**
  * @typedef {{unit: string, wanted: Column, actual: Column, ahead: {at_s: number[], wanted: Column},
  *   other_model?: Load}} Load
+ * @typedef {Record<"sent" | "received", Column>} ByteColumns
  * @typedef {Record<"per_second" | "failed_per_second" | "error_rate", Column>
  *   & Record<"latency_ms" | "service_ms" | "lag_ms", PercentileColumns> & {
  *   at_s: number[],
  *   width_s: number[],
+ *   bytes_per_second: ByteColumns | null,
  *   populations: Record<string, Load>,
  *   outcomes: Record<string, Column>,
- *   actions: Record<string, Record<"per_second" | "failed_per_second" | "p95_ms", Column>>,
+ *   actions: Record<string, Record<"per_second" | "failed_per_second" | "p95_ms", Column>
+ *     & {bytes_per_second: ByteColumns | null}>,
  * }} Timeline
  */
 
@@ -73,9 +80,9 @@
  * @typedef {Record<"name" | "verdict" | "condition" | "error", string>
  *   & {after_s: number, until_s: number, figures: FormattedFigure[]}} Threshold
  * @typedef {{name: string, effect: string, outcome: string, verdict?: string}} Fault
- * @typedef {Record<"name" | "condition" | "response" | "verdict" | "summary", string>
+ * @typedef {Record<"name" | "condition" | "response" | "verdict" | "summary" | "latest_breach", string>
  *   & {holds: boolean | null, figures: FormattedFigure[], margin: Figure, breaches: number}} Guardrail
- * @typedef {{kind: string, at_s: number, for_s: number, label: string}} Mark
+ * @typedef {{kind: string, at_s: number, for_s: number, label: string, details?: string[]}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode
  * @typedef {{from: string, to: string, kind: string, label: string, count: Figure, removed: boolean}} Edge
  * @typedef {{behavior: string, nodes: GraphNode[], edges: Edge[]}} Graph

@@ -16,6 +16,11 @@ function haltAttribution(halt) {
   return `by ${halt.by} at ${formatTime(halt.at)}`;
 }
 
+/** @param {RunReport} report */
+function describeDestination({ workspace, hosts }) {
+  return `workspace ${workspace}${hosts.length > 0 ? `, against ${hosts.join(", ")}` : "; its providers name no host"}`;
+}
+
 /** @param {Run} run */
 function resultCard(run) {
   const { report, window: part } = run;
@@ -35,6 +40,7 @@ function resultCard(run) {
     report.reason && html("p", { class: `reason ${resultTone(report)}` }, report.reason),
     report.halt && html("p", { class: "warn" }, `Halted ${haltAttribution(report.halt)}`),
     warnings.map((text) => text && html("p", { class: "warn" }, text)),
+    report.workspace && html("p", { id: "destination" }, describeDestination(report)),
     html("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
   );
 }
@@ -136,16 +142,18 @@ function marginMeter(remaining) {
 
 /** @param {Guardrail[]} guardrails */
 function guardrailsCard(guardrails) {
-  const items = guardrails.map((g) => {
+  const items = failedFirst(guardrails).map((g) => {
+    const reading = g.figures.map(describeFigure).join(" · ");
     const details = [
-      g.verdict !== "passed" && g.breaches === 0 ? g.summary : g.figures.map(describeFigure).join(" · "),
+      g.verdict !== "passed" && g.summary,
+      g.breaches > 1 && pluralize(g.breaches, "breach", "breaches"),
+      g.latest_breach,
+      (g.verdict === "passed" || g.breaches > 0) && reading && `latest reading: ${reading}`,
       `on breach: ${g.response}`,
-      g.breaches > 0 && pluralize(g.breaches, "breach", "breaches"),
-      g.breaches > 0 && g.holds === true && "true again at the latest reading",
     ];
     return checkItem(g.verdict, g.name, g.condition, details, g.margin !== null && marginMeter(g.margin));
   });
-  return checksCard("Guardrails", "with the latest reading", items);
+  return checksCard("Guardrails", "over the whole run", items);
 }
 
 /** @param {Fault[]} faults */

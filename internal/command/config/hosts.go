@@ -1,0 +1,119 @@
+package config
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/plugin/host"
+)
+
+// blockKey identifies the arguments of a provider or an action, of which each simulation has its own copy.
+type blockKey struct {
+	at        hcl.Range
+	constants string
+}
+
+func keyOf(args *program.Arguments) blockKey {
+	return blockKey{args.Locations[program.PathKey(nil)].Range, string(args.Block.Constants)}
+}
+
+// blockHosts are the hosts that a provider's settings, or an action's arguments, name.
+type blockHosts struct {
+	// constant are known from the files, and all also from this process's environment.
+	constant, all []string
+	readsEnv      bool
+}
+
+// findHosts returns the hosts of a block, given the targets that its provider found in its constant arguments. If the
+// block is settings that read env(), it asks the provider again with their values.
+func findHosts(ctx context.Context, process *host.Process, v program.Validation, targets []string) (blockHosts, error) {
+	env := &expr.Env{Getenv: os.LookupEnv}
+	found := blockHosts{constant: hostsIn(targets, v, env)}
+	found.all = found.constant
+	found.readsEnv = v.Args == v.Provider.Settings && len(v.Provider.EnvReads(os.LookupEnv)) > 0
+	if !found.readsEnv {
+		return found, nil
+	}
+	encoded, unset := v.Args.EncodeAll(env)
+	if unset != nil {
+		return found, nil //nolint:nilerr // a command that needs the variable reports it
+	}
+	block := v.Block
+	block.Constants, block.Varying = encoded, nil
+	process.SetSecrets(v.Args.Secrets(env))
+	resolved, err := process.Validate(ctx, block)
+	found.all = slices.Concat(found.constant, hostsIn(resolved.Targets, v, env))
+	return found, err
+}
+
+// hostsIn returns the host of each target. It masks one that comes from a sensitive variable.
+func hostsIn(targets []string, v program.Validation, env *expr.Env) (hosts []string) {
+	var sensitive string
+	for _, part := range v.Args.Exprs {
+		x, known := part.Expr.Constant()
+		if !known && v.Args == v.Provider.Settings {
+			x, _ = part.Expr.Eval(env) // null if it reads a variable that is not set
+		}
+		if part.Expr.Sensitive() {
+			sensitive += strings.ToLower(x.String())
+		}
+	}
+	for _, target := range targets {
+		address := url.URL{Host: hostOf(target)}
+		if strings.Contains(sensitive, strings.ToLower(address.Hostname())) {
+			address.Host = redact.Masked
+		}
+		hosts = append(hosts, address.Host)
+	}
+	return hosts
+}
+
+// hostOf returns a target's host and port, without any credential, path or query. A socket's path is kept whole.
+func hostOf(target string) string {
+	if address, err := url.Parse(target); err == nil && address.Host != "" {
+		return address.Host
+	}
+	target = target[strings.LastIndex(target, "@")+1:]
+	if _, rest, hasScheme := strings.Cut(target, "://"); hasScheme {
+		target = rest
+	}
+	target, _, _ = strings.Cut(target, "?")
+	if end := strings.Index(target, "/"); end > 0 {
+		return target[:end]
+	}
+	return target
+}
+
+// Hosts returns the hosts that a simulation sends to on any route, sorted and without secrets. The agents of a cluster
+// have their own environments, so with a shared store a host that comes from env() is only described.
+func (l *Loaded) Hosts(sim *program.Simulation, sharedStore bool) (hosts []string) {
+	for _, p := range sim.UsedProviders() {
+		found := l.hosts[keyOf(p.Settings)]
+		hostFromEnv := found.readsEnv && (len(found.all) == 0 || slices.ContainsFunc(found.all, func(h string) bool {
+			return !slices.Contains(found.constant, h)
+		}))
+		if sharedStore && hostFromEnv {
+			hosts = append(append(hosts, found.constant...), "(provider."+p.Name+", from each agent's environment)")
+		} else {
+			hosts = append(hosts, found.all...)
+		}
+	}
+	for _, a := range sim.Actions {
+		if a.Args != nil {
+			hosts = append(hosts, l.hosts[keyOf(a.Args)].all...)
+		}
+	}
+	for i, name := range hosts {
+		hosts[i] = redact.Values(name, redact.DropShort(sim.Secrets))
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
