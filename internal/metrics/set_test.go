@@ -152,7 +152,8 @@ func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
 func TestKindsAndMessagesAreBounded(t *testing.T) {
 	var live, total Set
 	for i := range 1000 {
-		live.Series(Key{Population: "p", Action: "a"}).RecordError(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000), time.Second)
+		message := "\xff" + strings.Repeat("é", 1000)
+		live.Series(Key{Population: "p", Action: "a"}).RecordError(fmt.Sprint("kind", i), message, time.Second)
 		if i%100 == 99 {
 			total.Merge(live.Take())
 		}

@@ -85,7 +85,8 @@ func (d Declared) formerEdgesAfter(newer Declared) map[string][]FormerEdge {
 
 // retireEdges returns a behavior's former edges after its edges have changed from old to next.
 func retireEdges(former []FormerEdge, old, next []Edge) []FormerEdge {
-	former = slices.DeleteFunc(slices.Clone(former), func(f FormerEdge) bool { return slices.ContainsFunc(next, f.sameAs) })
+	isRestored := func(f FormerEdge) bool { return slices.ContainsFunc(next, f.sameAs) }
+	former = slices.DeleteFunc(slices.Clone(former), isRestored)
 	gone, added := edgesWithout(old, next), edgesWithout(next, old)
 	for _, e := range gone {
 		editedTo := findEdit(e, gone, added)

@@ -47,3 +47,17 @@ func TestAShownFigureStaysOnItsSideOfTheLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestABreachedGuardrailNeverPasses(t *testing.T) {
+	r := Run{Phase: Finished, Breaches: []Breach{{Guardrail: "edited"}, {Guardrail: "unjudged"}, {Guardrail: "removed"}}}
+	r.Guardrails = []GuardrailStatus{
+		{Name: "edited", Verdict: Passed}, {Name: "unjudged", Verdict: NoData}, {Name: "held", Verdict: Passed},
+	}
+	var got []string
+	for _, g := range r.AllGuardrails() {
+		got = append(got, g.Name+" "+string(r.GuardrailVerdict(g)))
+	}
+	if want := "edited failed, unjudged no_data, held passed, removed failed"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}

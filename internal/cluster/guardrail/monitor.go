@@ -271,10 +271,12 @@ func (m *Monitor) Statuses() (statuses []state.GuardrailStatus) {
 		}
 		status.Name, status.Condition, status.OnBreach = c.Name, c.Source, c.OnBreach
 		status.Verdict = c.verdict.InPhase(m.run.Phase)
-		if status.Verdict == state.NoData {
+		switch status.Verdict {
+		case state.NoData:
 			status.Error = c.whyUnjudged()
-		} else if status.Verdict == state.Pending {
+		case state.Pending:
 			status.Error = c.lastError
+		default:
 		}
 		statuses = append(statuses, status)
 	}

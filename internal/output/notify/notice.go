@@ -142,7 +142,8 @@ func BreachNotice(r *state.Run, b state.Breach, suppressed int) Notice {
 
 // EndNotice returns the notice of how a run ended. It includes the report's figures only if hasMetrics is set.
 func EndNotice(r report.Report, hasMetrics bool, at time.Time) Notice {
-	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Gaps: len(r.Gaps), Destination: r.Destination}
+	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Gaps: len(r.Gaps)}
+	s.Destination = r.Destination
 	s.Thresholds, s.Guardrails, s.Invariants = r.Thresholds, r.Guardrails, r.Invariants
 	if m := r.Metrics; hasMetrics {
 		s.Metrics = &Metrics{Count: m.Count, Failed: m.Failed, ErrorRate: m.ErrorRate, PerSecond: m.PerSecond}

@@ -144,7 +144,7 @@ func (s *Summary) lines(simulation, run string) []string {
 	if s.Reason != "" {
 		lines = append(lines, "Reason: "+quote(s.Reason))
 	}
-	if destination := s.Describe(); destination != "" {
+	if destination := s.Where(); destination != "" {
 		lines = append(lines, "Run in "+quote(destination))
 	}
 	if m := s.Metrics; m != nil {

@@ -326,7 +326,7 @@ func (w *textWriter) comparedRun(letter string, s ComparedRun) {
 		text += " from " + formatSeconds(s.Window.AfterS)
 	}
 	w.wrap(w.Bold(letter)+"  ", text, unstyled)
-	if destination := s.Describe(); destination != "" {
+	if destination := s.Where(); destination != "" {
 		w.wrap("   ", destination, w.Faint)
 	}
 }

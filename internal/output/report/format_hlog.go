@@ -44,7 +44,7 @@ func NewHistogramLog(out io.Writer, started time.Time, destination Destination) 
 		w.log.OutputComment("[BaseTime: "+epoch+"]"),
 		w.log.OutputComment("Latency in nanoseconds. A tag names an action; a line without one is all actions."),
 	)
-	if text := destination.Describe(); text != "" {
+	if text := destination.Where(); text != "" {
 		w.err = cmp.Or(w.err, w.log.OutputComment("Run in "+termfmt.Safe(text)))
 	}
 	w.err = cmp.Or(w.err, w.log.OutputLegend())

@@ -122,7 +122,7 @@ func (w *textWriter) result(r *Report) {
 		w.wrap(indent, r.Window.describe(), w.Warn)
 	}
 	w.wrap(indent, r.totalsSummary(), unstyled)
-	if destination := r.Destination.Describe(); destination != "" {
+	if destination := r.Where(); destination != "" {
 		w.wrap(indent, destination, unstyled)
 	}
 	w.wrap(indent, fmt.Sprintf("run %s, seed %d", r.Run, r.Seed), w.Faint)

@@ -101,8 +101,8 @@ type Destination struct {
 	Hosts []string `json:"hosts"`
 }
 
-// Describe returns a text such as "workspace staging, against api.test:443", or "" if nothing was recorded.
-func (d Destination) Describe() string {
+// Where returns a text such as "workspace staging, against api.test:443", or "" if nothing was recorded.
+func (d Destination) Where() string {
 	switch {
 	case d.Workspace == "":
 		return ""
