@@ -122,12 +122,12 @@ func (a *app) root() *cobra.Command {
 	pools := commandGroup("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
 	leases := commandGroup("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 	for _, c := range []*cobra.Command{
-		a.status(), a.runs(), a.report(), a.samples(), a.compare(), a.search(),
+		a.status(), a.dashboard(), a.runs(), a.report(), a.samples(), a.compare(), a.search(),
 		pools, leases, a.repair(), a.agent(),
 	} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(keygen(), a.version(), completion(), serveAgent(), serveProvider())
+	root.AddCommand(keygen(), a.version(), completion(), serveAgent(), a.servePage(), serveProvider())
 	return root
 }
 

@@ -51,6 +51,8 @@ type agent struct {
 	deadline runner.Deadline
 	// runners belongs to the goroutine that steps the node.
 	runners map[node.RunnerID]*agentRunner
+	// signalled is set once the process was asked to end.
+	signalled bool
 	// notReady is the latest result of Node.NotReadyReason.
 	notReady atomic.Pointer[string]
 	// workers is what each runner may use.
@@ -99,7 +101,7 @@ func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 		a.noticeWorker.close()
 		a.logWorker.close()
 	}()
-	a.updateServices(func(s *node.Services) { s.API = a.api.record })
+	a.updateServices(func(s *node.Services) { s.API = a.api.record() })
 	a.post(node.Start{})
 
 	timer := time.NewTimer(traffic.Never)
@@ -110,6 +112,7 @@ func (a *agent) run(o node.Options, signals <-chan os.Signal) node.Exit {
 		case <-timer.C:
 			a.post(node.Tick{})
 		case signal := <-signals:
+			a.signalled = true
 			a.post(node.Signal{Name: signal.String()})
 		}
 		for _, event := range a.takeEvents() {
@@ -199,7 +202,7 @@ func (a *agent) updateServices(change func(*node.Services)) {
 
 func (a *agent) notify(e node.Notify) {
 	if e.Workspace != nil {
-		e.Notice.Dashboard = a.api.DashboardLink(a.api.linkToken(e.Workspace))
+		e.Notice.Dashboard = a.api.DashboardLink(a.api.token.Link(e.Workspace))
 	}
 	env := &expr.Env{Params: e.Simulation.Params, Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()}
 	for _, block := range e.Simulation.Notify {

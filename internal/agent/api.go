@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/node"
@@ -23,8 +22,8 @@ import (
 )
 
 const (
-	freeLoopbackPort = "127.0.0.1:0"
-	tokenFile        = "token"
+	tokenVariable = "SIMLOAD_TOKEN"
+	tokenFile     = "token"
 	// linkTokenLength is in base32 characters, and gives 130 bits.
 	linkTokenLength = 26
 )
@@ -32,34 +31,32 @@ const (
 var errNotRecorded = errors.New("the store has not recorded the halt yet. " +
 	"This agent has stopped sending and keeps trying; others stop once it is recorded, or when they lose the store too")
 
-// apiServer is the agent's HTTP server, with its two tokens.
-type apiServer struct {
-	*api.Server
-	// token allows everything. stableToken is set if it stays the same after a restart.
-	token       string
-	stableToken bool
-	// acceptedLinkToken only allows watching and halting. It is nil until the workspace is known.
-	acceptedLinkToken atomic.Pointer[string]
-	// record tells commands where to find the server.
-	record state.API
+// APIToken is the token that allows everything in the HTTP API.
+type APIToken struct {
+	Text string
+	// File is where it is kept, unless it came from the environment.
+	File string
+	// Stable is set if it stays the same after a restart.
+	Stable bool
 }
 
-// listen opens the HTTP API's port. It is called before the store is served, so that the command which started the
-// agent is told of a bad address or token. setting names where the address came from.
-func listen(folder, address, setting string) (_ *apiServer, err error) {
-	s := &apiServer{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
-	s.stableToken = s.token != ""
-	if s.token == "" {
-		s.record.TokenFile = filepath.Join(folder, tokenFile)
-		if s.token, err = loadOrCreateToken(s.record.TokenFile); err != nil {
-			return nil, fmt.Errorf("keeping the token of the HTTP API: %w", err)
-		}
+// TokenFromEnv returns the token in SIMLOAD_TOKEN. Its Text is empty if there is none.
+func TokenFromEnv() APIToken {
+	text := strings.TrimSpace(os.Getenv(tokenVariable))
+	return APIToken{Text: text, Stable: text != ""}
+}
+
+// TokenOfFolder returns the token in SIMLOAD_TOKEN, or else the one that a folder keeps, which it may have to draw.
+func TokenOfFolder(folder string) (token APIToken, err error) {
+	token = TokenFromEnv()
+	if token.Text != "" {
+		return token, nil
 	}
-	if s.Server, err = api.Listen(cmp.Or(address, freeLoopbackPort)); err != nil {
-		return nil, fmt.Errorf("serving the HTTP API: %w; set %s to a free host:port", err, setting)
+	token = APIToken{File: filepath.Join(folder, tokenFile), Stable: true}
+	if token.Text, err = loadOrCreateToken(token.File); err != nil {
+		return token, fmt.Errorf("keeping the token of the HTTP API: %w", err)
 	}
-	s.record.URL = s.URL()
-	return s, nil
+	return token, nil
 }
 
 func loadOrCreateToken(file string) (string, error) {
@@ -77,28 +74,60 @@ func loadOrCreateToken(file string) (string, error) {
 	return token, os.Chmod(file, 0o600)
 }
 
-// linkToken returns the token of the dashboard's link. It changes when the workspace's WatchToken does, and also when
-// the server's token does if stableToken is set.
-func (s *apiServer) linkToken(w *state.Workspace) string {
-	if w.WatchToken == "" || !s.stableToken {
+// Link returns the token of the dashboard's link. It changes when the workspace's WatchToken does, and also when t does
+// if that is stable.
+func (t APIToken) Link(w *state.Workspace) string {
+	if w.WatchToken == "" || !t.Stable {
 		return w.WatchToken
 	}
-	mac := hmac.New(sha256.New, []byte(s.token))
+	mac := hmac.New(sha256.New, []byte(t.Text))
 	mac.Write([]byte(w.WatchToken))
 	return base32.StdEncoding.EncodeToString(mac.Sum(nil))[:linkTokenLength]
 }
 
+// apiServer is the agent's HTTP server, with its tokens.
+type apiServer struct {
+	*api.Server
+	token  APIToken
+	tokens api.Tokens
+}
+
+// listen opens the HTTP API's port. It is called before the store is served, so that the command which started the
+// agent is told of a bad address or token. setting names where the address came from.
+func listen(folder string, bind func(string) (*api.Server, error), address, setting string) (_ *apiServer, err error) {
+	s := new(apiServer)
+	if s.token, err = TokenOfFolder(folder); err != nil {
+		return nil, err
+	}
+	s.tokens.Set(s.token.Text, "")
+	if s.Server, err = bind(cmp.Or(address, api.FreeLoopbackPort)); err != nil {
+		return nil, fmt.Errorf("serving the HTTP API: %w; set %s to a free host:port", err, setting)
+	}
+	return s, nil
+}
+
+// record tells commands where to find the server.
+func (s *apiServer) record() state.API { return state.API{URL: s.URL(), TokenFile: s.token.File} }
+
 // setWorkspace makes the server accept the workspace's link token, and returns the dashboard's link.
 func (s *apiServer) setWorkspace(w *state.Workspace) string {
-	token := s.linkToken(w)
-	s.acceptedLinkToken.Store(&token)
-	return s.DashboardLink(token)
+	link := s.token.Link(w)
+	s.tokens.Set(s.token.Text, link)
+	return s.DashboardLink(link)
+}
+
+// acceptCurrentLink must precede serveAPI, or a page that is already open would be refused until the node has read the
+// workspace. After an error that is all that happens.
+func (a *agent) acceptCurrentLink(ctx context.Context) {
+	if w, err := a.store.Workspace(ctx); err == nil {
+		a.api.setWorkspace(w)
+	}
 }
 
 func (a *agent) serveAPI(keepAlive func() (func(), bool)) {
 	a.api.Serve(api.Options{
-		Store: a.store, Token: a.api.token, Halt: a.halt, KeepAlive: keepAlive, Ready: a.ready, Log: a.log,
-		WatchToken: func() string { return *cmp.Or(a.api.acceptedLinkToken.Load(), new("")) },
+		Store: a.store, Source: api.OpenSource(a.store), Tokens: &a.api.tokens,
+		Halt: a.halt, KeepAlive: keepAlive, Ready: a.ready, Log: a.log,
 	})
 }
 

@@ -140,11 +140,11 @@ func (io nodeIO) AcceptCommands(context.Context) (err error) {
 	return nil
 }
 
-func (io nodeIO) CheckFolder(within time.Duration) (dashboardOpen bool, err error) {
+func (io nodeIO) CheckFolder() error {
 	if !io.agent.socket.VerifyFolder() {
-		return false, errors.New("halted, because the data folder, or a part of it, was deleted or damaged")
+		return errors.New("halted, because the data folder, or a part of it, was deleted or damaged")
 	}
-	return io.agent.api.ViewedWithin(within), nil
+	return nil
 }
 
 func (io nodeIO) CloseIfUnused(ctx context.Context, mayClose func(bool, *state.Records) bool) bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/server/api"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/natstest"
 )
@@ -74,7 +75,7 @@ func (f *fixture) run(s *store.Store, p *program.Pool, signals <-chan os.Signal)
 		a.programs.last = compiled{program: &program.Program{Pools: []*program.Pool{p}}, getenv: os.LookupEnv}
 	}
 	var err error
-	a.api, err = listen(f.TempDir(), "", "")
+	a.api, err = listen(f.TempDir(), api.Listen, "", "")
 	f.must(err)
 	var running sync.WaitGroup
 	running.Go(func() { a.run(node.Options{SharedStore: s.Shared()}, signals) })

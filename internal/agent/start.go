@@ -14,6 +14,7 @@ import (
 	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/plugin/install"
+	"github.com/simload/simload/internal/server/api"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -39,11 +40,12 @@ func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal,
 	if !a.store.OwnsServer() {
 		return nil
 	}
-	if a.api, err = listen(string(folder), os.Getenv("SIMLOAD_LISTEN"), "SIMLOAD_LISTEN"); err != nil {
+	a.api, err = listen(string(folder), api.Ports(folder).Listen, os.Getenv("SIMLOAD_LISTEN"), "SIMLOAD_LISTEN")
+	if err != nil {
 		return err
 	}
 	defer a.api.Close()
-	a.api.stableToken = true // the data folder keeps it
+	a.acceptCurrentLink(ctx)
 	a.programs = &programs{store: a.store, log: a.log, binaries: install.Cache(folder.ProvidersDir())}
 	if err := a.store.ServeKeys(); err != nil {
 		return fmt.Errorf("serving keys: %w", err)
@@ -61,6 +63,10 @@ func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal,
 	}
 	if exit.Err != nil {
 		return exit.Err
+	}
+	a.api.Close()
+	if err := a.handOverPage(); err != nil {
+		a.log.Printf("the open dashboard is no longer served: %v", err)
 	}
 	return a.store.RemoveAgent(ctx, exit.Agent)
 }
@@ -95,9 +101,10 @@ func Join(ctx context.Context, o JoinOptions) error {
 
 	a := newAgent(o.Log)
 	defer a.webhooks.Close(noticeGrace)
-	if a.api, err = listen(dir, o.Listen, "-listen"); err != nil {
+	if a.api, err = listen(dir, api.Listen, o.Listen, "-listen"); err != nil {
 		return err
 	}
+	a.api.token.Stable = TokenFromEnv().Stable // dir does not outlive the process
 	defer a.api.Close()
 	if a.store, err = store.Connect(ctx, o.Backend); err != nil {
 		return err
@@ -122,6 +129,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 	}
 	useBatchScheduling()
 	a.log.Printf("process %d listens on %s, for %s", os.Getpid(), a.api.URL(), o.Backend)
+	a.acceptCurrentLink(ctx)
 	go a.serveAPI(func() (func(), bool) { return func() {}, true })
 
 	command := "simload halt --backend " + strings.Join(o.Backend.Addresses(), ",") + " --workspace " + o.Backend.Workspace

@@ -215,7 +215,7 @@ func (*Store) CheckFreeSpace(context.Context) error { return errors.ErrUnsupport
 func (*Store) AcceptCommands(context.Context) error { return nil }
 
 // CheckFolder is not supported, so an embedded agent never exits for being idle.
-func (*Store) CheckFolder(time.Duration) (bool, error) { return false, errors.ErrUnsupported }
+func (*Store) CheckFolder() error { return errors.ErrUnsupported }
 
 // CloseIfUnused never closes.
 func (*Store) CloseIfUnused(context.Context, func(bool, *state.Records) bool) bool { return false }

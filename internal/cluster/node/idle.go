@@ -14,8 +14,6 @@ const (
 	// The embedded agent checks every idleInterval while it is idle, and every folderInterval while it has work.
 	idleInterval   = 20 * time.Millisecond
 	folderInterval = 200 * time.Millisecond
-	// dashboardGrace is how long an idle agent stays, so that an open dashboard can show how the runs ended.
-	dashboardGrace = 3 * time.Second
 )
 
 // idleCheck ends the embedded agent when it is not needed, or when its data folder is gone.
@@ -23,8 +21,7 @@ type idleCheck struct {
 	term      *term
 	timer     *timer
 	startedAt time.Time
-	// idleSince is zero while the agent has work.
-	idleSince time.Time
+	idle      bool
 	checking  bool
 }
 
@@ -49,34 +46,27 @@ func (c *idleCheck) update() {
 		return
 	}
 	t := c.term
-	idle := t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signalCount > 0)
-	switch {
-	case !idle:
-		c.idleSince = time.Time{}
-	case c.idleSince.IsZero():
-		c.idleSince = t.now()
-		if !c.checking {
-			c.timer.set(0)
-		}
+	wasIdle := c.idle
+	c.idle = t.coordinator.coordinator.Idle() && mayExit(t.records, t.node.signalCount > 0)
+	if c.idle && !wasIdle && !c.checking {
+		c.timer.set(0)
 	}
 }
 
 func (c *idleCheck) check() {
 	t := c.term
 	c.checking = true
-	check := read("check folder", func(_ context.Context, io IO) (bool, error) { return io.CheckFolder(dashboardGrace) })
-	request(t.scope, check.withoutStore(), func(dashboardOpen bool, err error) {
+	check := write("check folder", func(_ context.Context, io IO) error { return io.CheckFolder() })
+	request(t.scope, check.withoutStore(), func(_ none, err error) {
 		c.update()
-		switch signalled := t.node.signalCount > 0; {
+		switch {
 		case errors.Is(err, errors.ErrUnsupported):
 		case err != nil:
 			t.inc.stop(err)
-		case c.idleSince.IsZero():
+		case !c.idle:
 			c.checkAfter(folderInterval)
-		case dashboardOpen && !signalled && t.now().Sub(c.idleSince) < dashboardGrace:
-			c.checkAfter(idleInterval)
 		default:
-			c.tryToExit(signalled)
+			c.tryToExit(t.node.signalCount > 0)
 		}
 	})
 }

@@ -44,8 +44,8 @@ type IO interface {
 	CheckFreeSpace(context.Context) error
 	// AcceptCommands opens the embedded store to commands.
 	AcceptCommands(context.Context) error
-	// CheckFolder fails if the data folder is damaged. It also reports whether a dashboard was open within the given time.
-	CheckFolder(within time.Duration) (dashboardOpen bool, err error)
+	// CheckFolder fails if the data folder is damaged.
+	CheckFolder() error
 	// CloseIfUnused closes the embedded store to commands if none is connected and mayClose agrees.
 	CloseIfUnused(ctx context.Context, mayClose func(everUsed bool, r *state.Records) bool) (closed bool)
 }

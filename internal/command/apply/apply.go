@@ -260,8 +260,7 @@ func expireDashboardLink(ctx context.Context, w *workspace.Workspace) error {
 	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()
 	return w.View(ctx, func(s *store.Store, stored *state.Records) error {
-		// A running embedded agent is showing the final figures on an open dashboard, and is about to exit.
-		if !stored.Workspace.WatchExpiring || !stored.RunsEnded() || !s.Shared() && !s.OwnsServer() {
+		if !stored.Workspace.WatchExpiring || !stored.RunsEnded() {
 			return nil
 		}
 		_, err := s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {

@@ -32,8 +32,13 @@ const (
 	confirmTimeout = 8 * time.Second
 )
 
+// Request says who asks for a halt, and why.
+type Request struct{ By, Reason string }
+
 // Result is what a halt stopped.
 type Result struct {
+	// Halt is as this process recorded it. It is nil if that failed, or if the agents were asked to record it.
+	Halt *state.Halt
 	Runs []status.Run
 	// KilledPID is the process id of an agent that did not answer, or 0.
 	KilledPID int
@@ -46,11 +51,16 @@ type Result struct {
 // Run sets the latch and stops all traffic, within seconds. It fails if that is not confirmed, or if the workspace
 // was never used.
 func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
+	return RunFor(ctx, w, Request{By: currentUser(), Reason: reason})
+}
+
+// RunFor is Run for someone other than the current user.
+func RunFor(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
 	// The "senders" are `simload test` and `simload try`, which send from their own processes. They are notified at once,
 	// and again after the latch is set, in case one has just started.
 	noTestOrTry := w.Folder.AwaitSenders(0)
 	w.Folder.HaltSenders()
-	halted, err := haltStore(ctx, w, reason)
+	halted, err := haltStore(ctx, w, request)
 	w.Folder.HaltSenders()
 	if !w.Folder.AwaitSenders(state.EmbeddedTimeout) {
 		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
@@ -84,14 +94,14 @@ func recordHaltedTest(ctx context.Context, w *workspace.Workspace) {
 	})
 }
 
-func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
+func haltStore(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
 	if err := w.ResolveBackendForHalt(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	if w.Backend.Shared() {
-		return haltShared(ctx, w, reason)
+		return haltShared(ctx, w, request)
 	}
-	return haltEmbedded(ctx, w, reason)
+	return haltEmbedded(ctx, w, request)
 }
 
 // NeverAppliedError is the error of a command that was to stop load, and may be using the wrong folder or store.
@@ -105,7 +115,7 @@ func NeverAppliedError(w *workspace.Workspace) error {
 }
 
 // haltEmbedded halts the embedded store. If its agent does not respond, it kills the agent and sets the latch itself.
-func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
+func haltEmbedded(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
 	if !config.Exists() && !w.Folder.Exists() {
 		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", NeverAppliedError(w))
 	}
@@ -113,7 +123,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	halted := &Result{}
-	err := latchEmbedded(ctx, w, reason, halted, latchTimeout)
+	err := latchEmbedded(ctx, w, request, halted, latchTimeout)
 	if err == nil {
 		if !halted.HasProxies {
 			w.AwaitAgentExit()
@@ -127,7 +137,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		halted.KilledPID = pid
 		w.AwaitAgentExit()
 	}
-	if err := latchEmbedded(ctx, w, reason, halted, afterKillTimeout); err != nil {
+	if err := latchEmbedded(ctx, w, request, halted, afterKillTimeout); err != nil {
 		if locked, lockErr := w.Folder.Locked(); locked || lockErr != nil {
 			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
 		}
@@ -143,7 +153,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 }
 
 // latchEmbedded sets the latch in the embedded store, waits until the halt takes effect, and fills in halted.
-func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Result,
+func latchEmbedded(ctx context.Context, w *workspace.Workspace, request Request, halted *Result,
 	timeout time.Duration) error {
 	latchCtx, cancel := context.WithTimeout(ctx, timeout+latchTimeout)
 	defer cancel()
@@ -155,10 +165,11 @@ func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, h
 
 	latchCtx, cancel = context.WithTimeout(latchCtx, timeout)
 	defer cancel()
-	latched, err := Latch(latchCtx, s, reason)
+	latched, err := agent.SetHaltLatch(latchCtx, s, request.By, request.Reason)
 	if err != nil {
 		return err
 	}
+	halted.Halt = latched.LastHalt
 	halted.HasProxies, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
 	confirmCtx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
@@ -243,7 +254,7 @@ func restartProxies(ctx context.Context, w *workspace.Workspace) error {
 }
 
 // haltShared halts a shared store, and waits for its agents to confirm. The result is nil unless the latch was stored.
-func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
+func haltShared(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
 	began := time.Now()
 	latchCtx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()
@@ -252,21 +263,21 @@ func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Re
 	case errors.Is(err, workspace.ErrNoStore):
 		return nil, fmt.Errorf("nothing was halted: %w", NeverAppliedError(w))
 	case errors.Is(err, state.ErrNewerFormat):
-		return relayToAgents(ctx, w, reason, err)
+		return relayToAgents(ctx, w, request, err)
 	case err != nil:
 		return nil, notRecordedError(w, err)
 	}
 	defer s.Close()
-	latched, err := Latch(latchCtx, s, reason)
+	latched, err := agent.SetHaltLatch(latchCtx, s, request.By, request.Reason)
 	if errors.Is(err, state.ErrFull) {
-		return nil, fmt.Errorf("the halt was not recorded: %w", RelayOnFullStore(ctx, w, reason, err))
+		return nil, fmt.Errorf("the halt was not recorded: %w", RelayOnFullStore(ctx, w, request.Reason, err))
 	} else if err != nil {
 		return nil, notRecordedError(w, err)
 	}
 
 	confirmCtx, cancel := context.WithTimeout(ctx, max(confirmTimeout-time.Since(began), latchTimeout))
 	defer cancel()
-	halted := &Result{HasProxies: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
+	halted := &Result{Halt: latched.LastHalt, HasProxies: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
 	halted.Runs, err = awaitHalt(confirmCtx, w, s, latched)
 	if err == nil {
 		return halted, nil
@@ -281,10 +292,10 @@ func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Re
 }
 
 // relayToAgents asks the agents to record the halt, for a store whose format is too new for this release.
-func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, openErr error) (*Result, error) {
+func relayToAgents(ctx context.Context, w *workspace.Workspace, request Request, openErr error) (*Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	confirmed, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason)
+	confirmed, err := store.RelayHalt(ctx, w.Backend, request.By, request.Reason)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w",

@@ -143,13 +143,22 @@ func (w *Workspace) Records(ctx context.Context) (*state.Records, error) {
 	return records, err
 }
 
-// viewShared is View for a shared store. It first marks as lost the runs whose agents have all expired.
+// viewShared is View for a shared store.
 func (w *Workspace) viewShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {
 	s, err := w.Connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
+	stored, err := ReadShared(ctx, s)
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", w.Backend, err)
+	}
+	return read(s, stored)
+}
+
+// ReadShared reads the records of a shared store. It first marks as lost the runs whose agents have all expired.
+func ReadShared(ctx context.Context, s *store.Store) (*state.Records, error) {
 	stored, now, err := readLive(ctx, s)
 	if err == nil && len(stored.Agents) == 0 && !stored.Idle() && !awaitsFirstAgent(stored, now) {
 		err = finishOrphanedRuns(ctx, s, stored)
@@ -157,10 +166,7 @@ func (w *Workspace) viewShared(ctx context.Context, read func(*store.Store, *sta
 			stored, _, err = readLive(ctx, s)
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("reading %s: %w", w.Backend, err)
-	}
-	return read(s, stored)
+	return stored, err
 }
 
 // readLive returns the records without the agents that have expired, and the store's time.

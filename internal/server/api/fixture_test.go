@@ -55,16 +55,16 @@ func newFixture(t *testing.T) *fixture {
 	must(t, err)
 	t.Cleanup(f.Close)
 	f.options = Options{
-		Store: s, Token: fullToken, Log: log.New(io.Discard, "", 0),
-		WatchToken: func() string { return watchToken },
-		KeepAlive:  func() (func(), bool) { return func() {}, true },
-		Ready:      func() error { return nil },
+		Store: s, Source: OpenSource(s), Tokens: new(Tokens), Log: log.New(io.Discard, "", 0),
+		KeepAlive: func() (func(), bool) { return func() {}, true },
+		Ready:     func() error { return nil },
 		Halt: func(by, reason string) (HaltResponse, error) {
 			f.halts = append(f.halts, by+": "+reason)
 			f.update(func(w *state.Workspace) { w.HaltedAt = time.Now() })
 			return HaltResponse{Halt: &state.Halt{By: by}, Confirmed: true}, nil
 		},
 	}
+	f.options.Tokens.Set(fullToken, watchToken)
 	f.handler = f.guard(f.routes())
 	f.update(func(w *state.Workspace) { w.Pools = map[string]state.PoolSpec{"users": {Revision: 1}} })
 	return f

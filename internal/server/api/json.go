@@ -22,6 +22,9 @@ type Format struct {
 // CurrentFormat is the version of the responses that this simload writes.
 var CurrentFormat = Format{Version: 1}
 
+// ErrNoAgent answers a request that only an agent can serve.
+var ErrNoAgent = errors.New("only the dashboard is served here, by a process that is no agent")
+
 var (
 	errBadRequest  = errors.New("bad request")
 	errForeignHost = errors.New(
@@ -58,6 +61,7 @@ var errorCodes = []struct {
 	{errNotRecorded, http.StatusServiceUnavailable, "not_recorded"},
 	{errShuttingDown, http.StatusServiceUnavailable, "leaving"},
 	{errNotReady, http.StatusServiceUnavailable, "not_ready"},
+	{ErrNoAgent, http.StatusServiceUnavailable, "not_ready"},
 	{store.ErrNoAllocator, http.StatusServiceUnavailable, "not_ready"},
 }
 

@@ -23,6 +23,9 @@ func (s *Server) routes() http.Handler {
 		}))
 	}
 	pools := func(method, path string, handler http.HandlerFunc) {
+		if s.options.Store == nil {
+			handler = func(w http.ResponseWriter, _ *http.Request) { writeError(w, ErrNoAgent) }
+		}
 		route(method, "/v1/pools"+path, allowAll, s.keepAlive(handler))
 	}
 	pools("GET", "", jsonHandler(http.StatusOK, s.getPools))
@@ -32,8 +35,8 @@ func (s *Server) routes() http.Handler {
 	pools("DELETE", "/{pool}/leases/{id}", jsonHandler(http.StatusOK, s.deleteLease))
 	pools("POST", "/{pool}/restore", jsonHandler(http.StatusAccepted, s.postRestore))
 	route("POST", "/v1/halt", allowWatchAndHalt, s.keepAlive(jsonHandler(http.StatusOK, s.postHalt)))
-	route("GET", "/v1/status", allowWatchAndHalt, jsonHandler(http.StatusOK, s.getStatus))
-	route("GET", "/v1/runs/{id}", allowWatchAndHalt, s.getRun)
+	route("GET", "/v1/status", allowFigures, jsonHandler(http.StatusOK, s.getStatus))
+	route("GET", "/v1/runs/{id}", allowFigures, s.getRun)
 
 	page := dashboard.Handler()
 	mux.Handle("/{$}", s.requirePageToken(page))

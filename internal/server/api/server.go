@@ -3,8 +3,6 @@
 package api
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,13 +28,12 @@ const (
 	maxBodyBytes    = 1 << 20
 )
 
-// Options are what a server needs from its agent.
+// Options are what a server needs from its process.
 type Options struct {
-	Store *store.Store
-	// Token grants access to every route.
-	Token string
-	// WatchToken returns the token that can only watch and halt, or "" while there is none. It must not block.
-	WatchToken func() string
+	// Store is for the routes of pools. It is nil if the process is no agent, and serves only the dashboard.
+	Store  *store.Store
+	Source Source
+	Tokens *Tokens
 	// Halt sets the halt latch.
 	Halt func(by, reason string) (HaltResponse, error)
 	// KeepAlive stops the agent from exiting until done is called. ok is false if it is already shutting down.
@@ -50,7 +48,8 @@ type Server struct {
 	options  Options
 	listener net.Listener
 	http     *http.Server
-	// hostNames are the names allowed in a request's Host header.
+	// host is as it was given to Listen. hostNames are the names allowed in a request's Host header.
+	host      string
 	hostNames []string
 	views     viewCache
 }
@@ -65,7 +64,7 @@ func Listen(address string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{listener: listener, hostNames: []string{"localhost", host}}
+	s := &Server{listener: listener, host: host, hostNames: []string{"localhost", host}}
 	if name, err := os.Hostname(); err == nil && !s.addr().IP.IsLoopback() {
 		s.hostNames = append(s.hostNames, name)
 	}
@@ -74,6 +73,12 @@ func Listen(address string) (*Server, error) {
 }
 
 func (s *Server) addr() *net.TCPAddr { return s.listener.Addr().(*net.TCPAddr) }
+
+// Port returns the port that the server listens on.
+func (s *Server) Port() string { return strconv.Itoa(s.addr().Port) }
+
+// Address returns the host:port with which Listen takes the same place again.
+func (s *Server) Address() string { return net.JoinHostPort(s.host, s.Port()) }
 
 // URL returns the server's address as seen from this machine, with no slash at the end.
 func (s *Server) URL() string {
@@ -166,15 +171,6 @@ func (s *Server) keepAlive(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// permission is what a token allows. Each level includes the lower ones.
-type permission uint8
-
-const (
-	allowNone permission = iota
-	allowWatchAndHalt
-	allowAll
-)
-
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
 	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
@@ -184,25 +180,10 @@ const noTokenPage = `<!doctype html>
 <meta name="color-scheme" content="light dark">
 <title>simload</title>
 <h1>This page needs its link</h1>
-<p>Run <code>simload status</code>, and open the dashboard link that it prints. The link holds a token.</p>
+<p>Run <code>simload dashboard</code>, and open the link that it prints. The link holds a token, which a
+<code>destroy</code> replaces.</p>
 </html>
 `
-
-// secretMatches compares digests in constant time, so that timing does not reveal the secret's length either.
-func secretMatches(given, secret string) bool {
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(secret))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && secret != ""
-}
-
-func (s *Server) tokenPermission(token string) permission {
-	switch {
-	case secretMatches(token, s.options.Token):
-		return allowAll
-	case secretMatches(token, s.options.WatchToken()):
-		return allowWatchAndHalt
-	}
-	return allowNone
-}
 
 // bearerPermission reads only the Authorization header, which another site cannot make a browser send.
 func (s *Server) bearerPermission(r *http.Request) permission {
@@ -210,13 +191,13 @@ func (s *Server) bearerPermission(r *http.Request) permission {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return allowNone
 	}
-	return s.tokenPermission(token)
+	return s.options.Tokens.permission(token)
 }
 
 func (s *Server) requirePermission(required permission, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch granted := s.bearerPermission(r); {
-		case granted == allowNone:
+		case granted < min(required, allowWatchAndHalt):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeError(w, errNoToken)
 		case granted < required:
@@ -230,7 +211,7 @@ func (s *Server) requirePermission(required permission, next http.HandlerFunc) h
 // requirePageToken guards the dashboard's page. The page is opened by a link, so the token may also be in the query.
 func (s *Server) requirePageToken(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if s.tokenPermission(r.URL.Query().Get("token")) != allowNone || s.bearerPermission(r) != allowNone {
+		if max(s.options.Tokens.permission(r.URL.Query().Get("token")), s.bearerPermission(r)) >= allowWatchAndHalt {
 			next.ServeHTTP(w, r)
 			return
 		}

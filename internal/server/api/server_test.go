@@ -35,8 +35,23 @@ func TestEachRouteRequiresItsToken(t *testing.T) {
 	f.send("", "GET /?token=wrong", "").wantStatus(401)
 	f.send("", "GET /assets/page.js", "").wantStatus(200)
 
-	f.options.WatchToken = func() string { return "" }
+	f.options.Tokens.Set(fullToken, "")
 	f.send("", "GET /?token=", "").wantStatus(401)
+}
+
+func TestAReplacedLinkOnlyReadsFiguresAndOnlyBriefly(t *testing.T) {
+	f := newFixture(t)
+	tokens := f.options.Tokens
+	tokens.Set(fullToken, "next")
+	tokens.replacedAt = time.Now().Add(time.Hour) // however slow this test is
+	f.send(watchToken, "GET /v1/status", "").wantStatus(200)
+	for _, route := range []string{"POST /v1/halt", "GET /v1/pools", "GET /?token=" + watchToken} {
+		f.send(watchToken, route, "").wantStatus(401)
+	}
+	tokens.replacedAt = time.Now().Add(-replacedLinkGrace)
+	tokens.Set(fullToken, "next")
+	f.send(watchToken, "GET /v1/status", "").wantStatus(401)
+	f.send("next", "POST /v1/halt", "").wantStatus(200)
 }
 
 func TestOnlyTheServersOwnHostNamesAreAllowed(t *testing.T) {

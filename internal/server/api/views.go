@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
@@ -53,45 +54,47 @@ func (c *resultCache[T]) invalidate(key string) {
 	delete(c.results, key)
 }
 
-// viewCache caches the views (JSON documents) for all open dashboards. It never keeps the agent alive, or polls.
-type viewCache struct {
-	records resultCache[*state.Records]
-	runs    resultCache[[]byte]
-
-	mu            sync.Mutex
-	runReader     *view.Reader
-	recordsReader *store.CachedReader
-	lastRequest   time.Time
-	expiry        *time.Timer
+// expiring holds a reader, with all that it has cached, until it has not been used for readerIdleTimeout.
+type expiring[R any] struct {
+	mu     sync.Mutex
+	reader *R
+	expiry *time.Timer
 }
 
-// readers notes the time of a request, and returns the shared store readers, which it creates if they have expired.
-func (v *viewCache) readers(s *store.Store) (*view.Reader, *store.CachedReader) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.lastRequest = time.Now()
-	if v.runReader == nil {
-		v.runReader, v.recordsReader = new(view.Reader), s.NewCachedReader()
-		v.expiry = time.AfterFunc(readerIdleTimeout, func() {
-			v.mu.Lock()
-			defer v.mu.Unlock()
-			v.runReader, v.recordsReader = nil, nil
+func (e *expiring[R]) get(create func() *R) *R {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.reader == nil {
+		e.reader = create()
+		e.expiry = time.AfterFunc(readerIdleTimeout, func() {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			e.reader = nil
 		})
 	}
-	v.expiry.Reset(readerIdleTimeout)
-	return v.runReader, v.recordsReader
+	e.expiry.Reset(readerIdleTimeout)
+	return e.reader
 }
+
+// viewCache caches the views (JSON documents) for all open dashboards. It never keeps the agent alive, or polls.
+type viewCache struct {
+	records     resultCache[*state.Records]
+	runs        resultCache[[]byte]
+	runReader   expiring[view.Reader]
+	lastRequest atomic.Pointer[time.Time]
+}
+
+func (v *viewCache) noteRequest() { v.lastRequest.Store(new(time.Now())) }
 
 // ViewedWithin reports whether a dashboard has requested a view within that time.
 func (s *Server) ViewedWithin(within time.Duration) bool {
-	s.views.mu.Lock()
-	defer s.views.mu.Unlock()
-	return time.Since(s.views.lastRequest) < within
+	last := s.views.lastRequest.Load()
+	return last != nil && time.Since(*last) < within
 }
 
 func (s *Server) cachedRecords() (*state.Records, error) {
-	_, reader := s.views.readers(s.options.Store)
-	return s.views.records.get("", reader.Read)
+	s.views.noteRequest()
+	return s.views.records.get("", s.options.Source.Records)
 }
 
 func (s *Server) getStatus(*http.Request) (view.Workspace, error) {
@@ -103,9 +106,13 @@ func (s *Server) getStatus(*http.Request) (view.Workspace, error) {
 }
 
 func (s *Server) getRun(w http.ResponseWriter, r *http.Request) {
-	v, _ := s.views.readers(s.options.Store)
-	id := r.PathValue("id")
-	data, err := s.views.runs.get(id, func(ctx context.Context) ([]byte, error) { return s.encodeRun(ctx, v, id) })
+	run, err := s.findRun(r.PathValue("id"))
+	var data []byte
+	if err == nil {
+		// With the phase in the key, a page that was told of a run's end never gets an older view.
+		key := run.ID + " " + string(run.Phase)
+		data, err = s.views.runs.get(key, func(ctx context.Context) ([]byte, error) { return s.encodeRun(ctx, run) })
+	}
 	if err != nil {
 		writeError(w, err)
 	} else {
@@ -113,7 +120,7 @@ func (s *Server) getRun(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) encodeRun(ctx context.Context, v *view.Reader, id string) ([]byte, error) {
+func (s *Server) findRun(id string) (*state.Run, error) {
 	records, err := s.cachedRecords()
 	if err != nil {
 		return nil, err
@@ -127,7 +134,16 @@ func (s *Server) encodeRun(ctx context.Context, v *view.Reader, id string) ([]by
 	if run == nil {
 		return nil, detailedError{errNoRoute, fmt.Sprintf("there is no run %.40q; /v1/status lists them", id)}
 	}
-	runView, err := v.Run(ctx, s.options.Store, run)
+	return run, nil
+}
+
+func (s *Server) encodeRun(ctx context.Context, run *state.Run) ([]byte, error) {
+	reader := s.views.runReader.get(func() *view.Reader { return new(view.Reader) })
+	var runView view.Run
+	err := s.options.Source.WithStore(ctx, func(st *store.Store) (err error) {
+		runView, err = reader.Run(ctx, st, run)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

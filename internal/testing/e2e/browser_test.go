@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 )
@@ -132,6 +133,29 @@ func (b *browser) awaitTextThat(selector, what string, holds func(string) bool) 
 	if !eventually(waitLimit, func() bool { return holds(b.text(selector)) }) {
 		b.t.Fatalf("waited %v until %s %s; it has %q", waitLimit, selector, what, b.text(selector))
 	}
+}
+
+// callProtocol runs a command of Chromium's protocol.
+func callProtocol[P, R any](b *browser, command cdp.Command[P, R], params P) R {
+	b.t.Helper()
+	result, err := chromedp.Call(b.ctx, command, params)
+	must(b.t, err)
+	return result
+}
+
+// box is where an element is in the window.
+type box struct{ Left, Top, Right, Bottom float64 }
+
+func (b *browser) box(selector string) box {
+	b.t.Helper()
+	return evaluate[box](b, "document.querySelector(`"+selector+"`).getBoundingClientRect().toJSON()")
+}
+
+// reveal scrolls an element to the middle of the window, and returns where it is then.
+func (b *browser) reveal(selector string) box {
+	b.t.Helper()
+	b.do(chromedp.Evaluate[chromedp.Void]("document.querySelector(`" + selector + "`).scrollIntoView({block: 'center'})"))
+	return b.box(selector)
 }
 
 // goTo changes the part of the address after the #.

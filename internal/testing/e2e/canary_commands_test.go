@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"syscall"
 )
 
 func (c *canaryTest) runCommands() {
@@ -21,6 +22,7 @@ func (c *canaryTest) runCommands() {
 	c.allowing(dashboardToken).run(exitOK, "status", "-watch")
 	c.runInBothForms(exitOK, "destroy", "-auto-approve")
 	applied := c.report().Run
+	c.serveDashboard(applied)
 	c.whileSearching(func() {
 		c.writeReports(applied)
 		c.runWithoutConfiguration()
@@ -88,6 +90,18 @@ func (c *canaryTest) watchLoad() {
 	for _, address := range c.prometheus {
 		c.record("the Prometheus export", scrape(c.t, address))
 	}
+}
+
+func (c *canaryTest) serveDashboard(run string) {
+	served := c.start("dashboard")
+	dashboard := served.awaitLink(1)
+	c.canaries.add(dashboardToken, dashboard.token)
+	for _, path := range []string{"/?token=" + dashboard.token, "/v1/status", "/v1/runs/" + run} {
+		c.callAPI(dashboard, "GET", path, "", http.StatusOK)
+	}
+	served.signal(syscall.SIGINT)
+	// Like status, it is meant to print the link with its token.
+	c.recordCommand(served.exits(exitOK), []string{dashboardToken})
 }
 
 func (c *canaryTest) useItems() {

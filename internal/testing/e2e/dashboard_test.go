@@ -25,10 +25,14 @@ const (
 	markedName  = `<img src=x onerror=obeyed=1>`
 )
 
+const longName = "slow_recommendations_for_the_carousel_on_the_home_page_of_a_returning_customer"
+
 const watched = `
+action "http_request" "` + longName + `" { path = "/slow" }
+
 behavior "watched" {
   step "look" {
-    do    = [action.slow]
+    do    = [action.` + longName + `]
     think = "50ms"
     next  = step.stumble
     branch {
@@ -72,20 +76,23 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	})
 	equal(t, "the load chart is drawn", len(b.texts(`[data-chart^="Load"] canvas`)), 1)
 	b.visitViews()
+	b.goTo("run=<b>other")
+	b.awaitText("#run", "No such run", "“<b>other”")
+	equal(t, "the notices about an unknown run", b.text("#notices"), "")
+	b.goTo("")
 
+	w.target.awaitCount("/slow", 100) // enough points to zoom in on
 	b.do(chromedp.Click("#halt"))
-	await(t, "the page to show the halt", func() bool { return strings.Contains(b.text("#notices"), "Halted") })
+	b.awaitText("#notices", "Halted by dashboard@")
 	apply.exits(exitStopped)
 	sent := w.target.total()
+	w.endProcesses()
 	w.awaitQuiet()
 	equal(t, "requests after the halt", w.target.total()-sent, 0)
-	await(t, "the page to say that the agent has gone", func() bool {
-		return strings.Contains(b.text("#notices"), "The agent has gone")
-	})
-	b.do(chromedp.Evaluate[chromedp.Void](`location.hash = "run=another"`))
-	await(t, "the page to refuse to show another run", func() bool {
-		return strings.Contains(b.text("main"), "cannot be shown")
-	})
+	b.awaitText("#notices", "The agent has gone", "simload dashboard")
+	equal(t, "a page without a connection claims a halt", strings.Contains(b.text("#notices"), "Halted"), false)
+	b.goTo("run=another")
+	b.awaitText("#run", "cannot be shown")
 
 	file := filepath.Join(w.dir, "report.html")
 	w.run(exitOK, "report", "-html", file)
@@ -96,14 +103,17 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	b.wantFiguresOf(w)
 	b.wantTerminalNumberFormats()
 	b.useKeys()
-	equal(t, "all that the report asked for", strings.Join(requests(), " "), "file://"+file)
+	b.useKeysAfterAZoom()
+	b.wantTheThemeKeptButNotPrinted()
+	b.usePhone()
+	equal(t, "all that the report asked for", strings.Join(slices.Compact(requests()), " "), "file://"+file)
 }
 
 // useKeys sorts a table and reads a chart without the pointer.
 func (b *browser) useKeys() {
 	b.t.Helper()
 	const table, chart = `table[aria-label="Actions"] `, `[data-chart="Throughput"] `
-	for _, want := range []string{"fail slow", "slow fail"} {
+	for _, want := range []string{"fail " + longName, longName + " fail"} {
 		b.press(table+"thead button", kb.Enter)
 		equal(b.t, "actions by name", strings.Join(b.texts(table+"tbody th"), " "), want)
 	}

@@ -71,10 +71,10 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 		r.Header.Set("Authorization", "Bearer "+api.token)
 		if reply, err := http.DefaultClient.Do(r); err == nil {
 			reply.Body.Close()
-			return false
 		}
-		return true
+		return len(w.status().Agents) == 0
 	})
+	// finalReport waits for the process that serves the page after the agent. It ends when nobody asks any more.
 	equal(t, "the result", w.finalReport().Result, "stopped")
 	w.run(exitOK, "status").prints("dashboard@127.0.0.1", "too hot")
 }

@@ -18,7 +18,7 @@
  * @property {Mark[]} [marks]
  * @property {{splits: number[], format: (x: number) => string}} [scale] the x axis, if that is not time
  *
- * @typedef {{plot: uPlot, chart: Chart, layoutKey: string, legend: HTMLElement}} DrawnChart
+ * @typedef {{plot: uPlot, chart: Chart, layoutKey: string, canvas: HTMLElement, legend: HTMLElement}} DrawnChart
  */
 
 /** @type {Map<string, Chart>} */
@@ -81,9 +81,11 @@ function drawChart(container, spec) {
   );
   let drawn = drawnCharts.get(container);
   if (drawn?.layoutKey !== layoutKey) {
+    const hadFocus = container.contains(document.activeElement);
     drawn?.plot.destroy();
     drawn = newChart(container, { ...spec, lines }, layoutKey);
     drawnCharts.set(container, drawn);
+    if (hadFocus) drawn.canvas.focus({ preventScroll: true });
   }
   drawn.chart = { ...spec, lines };
   drawn.plot.setData(data);
@@ -94,8 +96,9 @@ function drawChart(container, spec) {
 function newChart(container, spec, layoutKey) {
   const label = `${spec.title}. The arrow keys move through its figures.`;
   const canvas = html("div", { tabindex: 0, role: "img", "aria-label": label });
-  const drawn = /** @type {DrawnChart} */ ({ chart: spec, layoutKey, legend: html("div", { class: "legend" }) });
-  container.replaceChildren(canvas, drawn.legend);
+  const legend = html("div", { class: "legend" });
+  const drawn = /** @type {DrawnChart} */ ({ chart: spec, layoutKey, canvas, legend });
+  container.replaceChildren(canvas, legend);
   drawn.plot = new uPlot(plotOptions(drawn, container.clientWidth), undefined, canvas);
   canvas.onkeydown = (event) => stepCursor(drawn.plot, event);
   return drawn;
@@ -185,7 +188,7 @@ function drawMarks(plot, marks) {
 }
 
 /** Lists the lines, with their values at the cursor. @param {DrawnChart} drawn */
-function drawLegend({ plot, chart: spec, legend }) {
+function drawLegend({ plot, chart: spec, canvas, legend }) {
   const at = plot.cursor.idx ?? -1;
   const x = plot.data[0]?.[at];
   const keys = spec.lines.map((line, i) => {
@@ -201,6 +204,7 @@ function drawLegend({ plot, chart: spec, legend }) {
   });
   const zoomOut = () => {
     zoom = null;
+    canvas.focus({ preventScroll: true }); // the button is about to go
   };
   render(legend, [
     ...keys,
@@ -218,12 +222,16 @@ function zoomIn(plot) {
   requestAnimationFrame(redraw);
 }
 
-/** @param {uPlot} plot @param {KeyboardEvent} event */
+/** Moves the cursor among the points that are in view. @param {uPlot} plot @param {KeyboardEvent} event */
 function stepCursor(plot, event) {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (!step) return;
   event.preventDefault();
   const xs = plot.data[0];
-  const at = Math.min(Math.max((plot.cursor.idx ?? -1) + step * (event.shiftKey ? 10 : 1), 0), xs.length - 1);
-  plot.setCursor({ left: plot.valToPos(xs[at], "x"), top: 1 });
+  const { min = 0, max = 0 } = plot.scales.x;
+  const inView = [...xs.keys()].filter((i) => xs[i] >= min && xs[i] <= max);
+  if (inView.length === 0) return;
+  const from = inView.indexOf(plot.cursor.idx ?? -1);
+  const to = Math.min(Math.max(from + step * (event.shiftKey ? 10 : 1), 0), inView.length - 1);
+  plot.setCursor({ left: plot.valToPos(xs[inView[to]], "x"), top: 1 });
 }

@@ -1,40 +1,22 @@
-// The live dashboard: polls the agent's API each second, and sends halt requests.
+// The live dashboard: polls the API each second, and draws the view that the address names.
 
 const live = {
   /** @type {Workspace | null} */
   workspace: null,
   /** @type {Run | null} */
   run: null,
-  /** When the agent last responded, in milliseconds since the epoch. */
+  /** When the workspace was last read, in milliseconds since the epoch. */
   lastResponseAt: 0,
-  /** Why the latest poll failed, if it did. */
-  connectionError: "",
-  /** Why the selected run cannot be shown. */
-  runError: "",
-  /** Why the latest halt request failed, if it did. */
-  haltError: "",
-  halting: false,
+  /** Why the latest poll failed, if it did. @type {ApiError | null} */
+  connectionError: null,
+  /** Why a run could not be read. @type {{run: string, error: ApiError} | null} */
+  runError: null,
+  /** The runs that have been requested, and have no answer yet. @type {Set<string>} */
+  requestedRuns: new Set(),
+  /** Requests for the workspace are numbered, so that a late answer never replaces a newer one. */
+  lastRequest: 0,
+  lastAnswered: 0,
 };
-
-/** An error response from the agent, as opposed to no response. */
-class ApiError extends Error {}
-
-/** @param {string} path @param {RequestInit} request */
-async function apiFetch(path, request = {}) {
-  // The token stays in the URL, since a reload needs it to fetch the page.
-  const token = new URLSearchParams(location.search).get("token");
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const response = await fetch(path, { ...request, headers, cache: "no-store", signal: AbortSignal.timeout(5000) });
-  if (response.status === 401) throw new ApiError("The agent no longer accepts this link.");
-  if (!response.ok)
-    throw new ApiError(`The agent answered ${response.status}: ${(await response.text()).slice(0, 300)}`);
-  return response;
-}
-
-/** @param {unknown} error */
-function errorMessage(error) {
-  return error instanceof ApiError ? error.message : "The agent has gone, or cannot be reached.";
-}
 
 /** @param {string} view @param {string} run empty for the newest */
 function routeHash(view, run) {
@@ -46,111 +28,169 @@ function currentRoute() {
   return { view: parts.get("view") ?? "overview", run: parts.get("run") ?? "" };
 }
 
-/** The run in the URL, or else the newest that is running, or else the newest. */
+/** Newest first. */
+function runningRuns() {
+  const { runs = [], simulations = [] } = live.workspace ?? {};
+  // The list of runs is limited in length, and may lack one that has been going for long.
+  const unlisted = simulations.filter((s) => !runs.some((r) => r.run === s.run));
+  return [...runs, ...unlisted].filter((r) => r.result === "running");
+}
+
+/** The run in the URL, or else the newest that is running, or else the newest. @returns {string | undefined} */
 function selectedRunId() {
-  const runs = live.workspace?.runs ?? [];
-  return currentRoute().run || (runs.find((r) => r.result === "running") ?? runs[0])?.run;
+  return currentRoute().run || (runningRuns()[0] ?? live.workspace?.runs[0])?.run;
+}
+
+/** The selected run, if it has been read. Without a connection, nobody knows whether it is still running. */
+function selectedRun() {
+  const { run } = live;
+  if (!run || run.report.run !== selectedRunId()) return null;
+  return { ...run, report: asKnownNow(run.report) };
+}
+
+function selectedRunHasEnded() {
+  const run = selectedRun();
+  return run !== null && run.report.result !== "running";
+}
+
+/** @template {{phase: string, result: string}} R @param {R} run @returns {R} */
+function asKnownNow(run) {
+  return live.connectionError && run.result === "running" ? { ...run, phase: "unknown" } : run;
 }
 
 async function refreshRun() {
   const id = selectedRunId();
-  if (live.run?.report.run !== id) [live.run, zoom] = [null, null];
-  if (!id || (live.run && live.run.report.result !== "running")) return;
+  if (!id || selectedRunHasEnded() || live.requestedRuns.has(id)) return;
+  live.requestedRuns.add(id);
   try {
-    const run = await (await apiFetch(`v1/runs/${encodeURIComponent(id)}`)).json();
-    if (id === selectedRunId()) [live.run, live.runError] = [run, ""];
+    /** @type {Run} */
+    const run = await callApi(`v1/runs/${encodeURIComponent(id)}`, 35);
+    if (id === selectedRunId()) showRun(run);
   } catch (error) {
-    live.runError = `Run ${id} could not be read. ${errorMessage(error)}`;
+    live.runError = { run: id, error: asApiError(error) };
   }
+  live.requestedRuns.delete(id);
+  drawUpdate();
 }
 
+/** @param {Run} run */
+function showRun(run) {
+  if (live.run?.report.run !== run.report.run) zoom = null;
+  live.run = run;
+  live.runError = null;
+}
+
+/** Reads the workspace, and then the selected run. It does not wait for the run, which may take long. */
 async function refresh() {
-  try {
-    live.workspace = await (await apiFetch("v1/status")).json();
-    live.lastResponseAt = Date.now();
-    live.connectionError = "";
-    live.runError = "";
-    await refreshRun();
-  } catch (error) {
-    live.connectionError = errorMessage(error);
+  const request = ++live.lastRequest;
+  /** @type {Workspace | ApiError} */
+  const answer = await callApi("v1/status", 5).catch(asApiError);
+  if (request < live.lastAnswered) return;
+  live.lastAnswered = request;
+  if (answer instanceof ApiError) {
+    live.connectionError = answer;
+  } else {
+    Object.assign(live, { workspace: answer, lastResponseAt: Date.now(), connectionError: null });
+    dropOutdatedHaltProblem();
+    refreshRun();
   }
-  redraw();
+  drawUpdate();
+}
+
+/** A tab in the background goes on polling, so that it learns how a run ended, but draws only its title. */
+function drawUpdate() {
+  if (document.hidden) drawTitle();
+  else redraw();
 }
 
 async function poll() {
   try {
-    if (!document.hidden || !live.lastResponseAt) await refresh();
+    await refresh();
   } finally {
     setTimeout(poll, 1000);
   }
 }
 
-async function halt() {
-  live.halting = true;
-  live.haltError = "";
-  // Send the request before any drawing, which could fail.
-  const response = apiFetch("v1/halt", {
-    method: "POST",
-    body: JSON.stringify({ reason: "Halt was pressed on the dashboard" }),
-  });
-  byId("halt").textContent = "Halting…";
-  try {
-    await response;
-  } catch (error) {
-    live.haltError = `The halt was not confirmed. ${errorMessage(error)} Run “simload halt”.`;
-  }
-  live.halting = false;
-  await refresh();
+/** @param {string} tone @param {...Child} content */
+function notice(tone, ...content) {
+  return html("p", { class: `notice ${tone}` }, content);
 }
 
-/** @returns {Child[]} */
-function notices() {
-  const { workspace, connectionError, lastResponseAt } = live;
-  /** @param {string} tone @param {string} text */
-  const notice = (tone, text) => html("p", { class: `notice ${tone}` }, text);
-  const since = lastResponseAt ? `This page is as it was at ${formatTime(lastResponseAt)}.` : "";
-  const by = workspace?.halt ? ` ${haltAttribution(workspace.halt)}` : "";
+/** @param {ApiError} error */
+function connectionNotice(error) {
+  const since = live.lastResponseAt ? ` This page is as it was at ${formatTime(live.lastResponseAt)}.` : "";
+  const advice = {
+    unreachable: " Run “simload dashboard” to see the result, or “simload halt” to stop any load.",
+    unauthorized: " “simload dashboard” prints a new one.",
+  }[error.code];
+  return notice("warn", error.message, advice, since);
+}
+
+/** Points to load that is flowing while the page shows a run that has ended. @param {string} view */
+function otherRunNotice(view) {
+  const [running] = runningRuns();
+  if (!running || !selectedRunHasEnded()) return null;
+  const link = html("a", { href: routeHash(view, "") }, "Show it");
+  return notice("blue", `A run of simulation.${running.simulation} is going now. `, link);
+}
+
+/** @param {string} view @returns {Child[]} */
+function notices(view) {
+  if (live.connectionError) return [haltNotice(), connectionNotice(live.connectionError)];
+  const error = selectedRun() && selectedRunError();
   return [
-    live.haltError && notice("bad", live.haltError),
-    connectionError &&
-      notice("warn", `${connectionError} ${since} “simload status” tells what is running, and where to watch it.`),
-    !connectionError && live.runError && notice("warn", live.runError),
-    workspace?.halted && notice("bad", `Halted${by}. Load does not come back by itself.`),
+    haltNotice(),
+    error && notice("warn", `These figures are out of date. ${error.message}`),
+    otherRunNotice(view),
   ];
+}
+
+function selectedRunError() {
+  return live.runError && live.runError.run === selectedRunId() ? live.runError.error : null;
 }
 
 /** @param {string} view @returns {Child[]} */
 function liveRun(view) {
-  const { run } = live;
-  if (run && run.report.run === selectedRunId()) return [resultCard(run), ...(runViews()[view] ?? overviewView)(run)];
-  if (live.connectionError || live.runError)
-    return [emptyMessage("This run cannot be shown. “simload report -html” draws it.")];
+  const run = selectedRun();
+  const views = runViews();
+  if (run) return [resultCard(run), ...(Object.hasOwn(views, view) ? views[view] : overviewView)(run)];
+  const error = selectedRunError();
+  if (error?.code === "not_found") {
+    const text = `This workspace has no run “${selectedRunId()}”. Runs are kept for 30 days. `;
+    return [card("No such run", "", emptyMessage(text, html("a", { href: routeHash("runs", "") }, "List the runs")))];
+  }
+  if (error || live.connectionError) return [emptyMessage("This run cannot be shown. ", error?.message)];
   if (!live.workspace || selectedRunId()) return [emptyMessage("Loading…")];
   return [card("No run yet", "", emptyMessage("“simload apply” starts one, and it shows here."))];
+}
+
+function drawTitle() {
+  const report = selectedRun()?.report;
+  document.title = report
+    ? `${report.simulation} ${report.result === "running" ? report.phase : report.result} · simload`
+    : "simload";
 }
 
 function drawDashboard() {
   const { view, run } = currentRoute();
   const { workspace } = live;
-  /** @type {Partial<Record<string, (workspace: Workspace) => Child[]>>} */
+  /** @type {Record<string, (workspace: Workspace) => Child[]>} */
   const workspaceViews = { workspace: workspaceView, runs: runsView };
-  const drawWorkspace = workspaceViews[view];
+  const drawWorkspace = Object.hasOwn(workspaceViews, view) && workspaceViews[view];
   /** @param {string} href @param {boolean} current @param {...Child} label */
   const link = (href, current, ...label) => html("a", { href, "aria-current": current && "page" }, label);
   const views = Object.keys({ ...runViews(), ...workspaceViews }).map((name) =>
     link(routeHash(name, run), name === view, name),
   );
   const simulations = (workspace?.simulations ?? []).map((s) =>
-    link(routeHash(view, s.run), s.run === selectedRunId(), s.simulation, badge(s)),
+    link(routeHash(view, s.run), s.run === selectedRunId(), s.simulation, badge(asKnownNow(s))),
   );
 
-  byId("halt").textContent = live.halting ? "Halting…" : "Halt";
-  const final = !drawWorkspace && live.run !== null && live.run.report.result !== "running";
-  document.body.classList.toggle("stale", live.connectionError !== "" && !final);
-  document.title = live.run
-    ? `${live.run.report.simulation} ${live.connectionError ? "(no agent)" : live.run.report.phase} · simload`
-    : "simload";
-  render(byId("notices"), notices());
+  const isFinal = !drawWorkspace && selectedRunHasEnded();
+  document.body.classList.toggle("stale", live.connectionError !== null && !isFinal);
+  drawHaltButton();
+  drawTitle();
+  render(byId("notices"), notices(view));
   render(byId("views"), views);
   render(byId("simulations"), drawWorkspace || simulations.length < 2 ? [] : simulations);
   render(byId("run"), drawWorkspace ? [] : liveRun(view));
@@ -164,6 +204,9 @@ function startDashboard() {
     scrollTo(0, 0);
     refresh();
   });
-  redraw();
+  document.addEventListener("visibilitychange", () => {
+    drawUpdate();
+    refresh();
+  });
   poll();
 }

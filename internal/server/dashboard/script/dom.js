@@ -95,9 +95,9 @@ function grid(...cards) {
   return html("div", { class: "grid" }, cards);
 }
 
-/** @param {string} text */
-function emptyMessage(text) {
-  return html("p", { class: "empty" }, text);
+/** @param {...Child} content */
+function emptyMessage(...content) {
+  return html("p", { class: "empty" }, content);
 }
 
 /** @param {string} tone a colour class, such as "bad" @param {string} text */

@@ -25,24 +25,21 @@ function redraw() {
   drawCharts();
 }
 
-/** @param {boolean} dark */
-function setTheme(dark) {
-  document.documentElement.classList.toggle("dark", dark);
+/**
+ * A browser scrolls the element that gets the focus into the window, but not out from under the header.
+ * @param {FocusEvent} event
+ */
+function uncoverFocus({ target }) {
+  if (!(target instanceof Element) || !target.matches(":focus-visible")) return;
+  const covered = byId("header").offsetHeight + 8 - target.getBoundingClientRect().top;
+  if (covered > 0) scrollBy(0, -covered);
 }
 
 addEventListener("DOMContentLoaded", () => {
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  setTheme(system.matches);
-  system.onchange = () => {
-    setTheme(system.matches);
-    redraw();
-  };
-  byId("theme").onclick = () => {
-    setTheme(!document.documentElement.classList.contains("dark"));
-    redraw();
-  };
+  startTheme();
   if (!embeddedRun) startDashboard();
-
+  byId("main").addEventListener("focusin", uncoverFocus);
   addEventListener("resize", redraw);
+  matchMedia("print").onchange = redraw; // the paper has another width
   redraw();
 });

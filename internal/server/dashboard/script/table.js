@@ -41,13 +41,12 @@ function isFigure(cell) {
 
 /** @param {Cell[]} cells */
 function tableRow(cells) {
-  const elements = cells.map((cell, i) =>
-    html(
-      i ? "td" : "th",
-      { class: isFigure(cell) && "figure", scope: !i && "row" },
-      typeof cell === "string" ? cell : cell.content,
-    ),
-  );
+  const elements = cells.map((cell, i) => {
+    const content = typeof cell === "string" ? cell : cell.content;
+    const attributes = { class: isFigure(cell) && "figure" };
+    // The first column stays in view, so its width is limited. That takes a box, since a cell ignores max-width.
+    return i ? html("td", attributes, content) : html("th", { ...attributes, scope: "row" }, html("div", {}, content));
+  });
   return html("tr", {}, elements);
 }
 

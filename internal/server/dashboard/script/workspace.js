@@ -67,7 +67,7 @@ function runsView({ runs }) {
   const rows = runs.map((r) => [
     { content: html("a", { href: routeHash("overview", r.run) }, r.run), sortKey: r.run },
     r.simulation,
-    { content: badge(r), sortKey: r.result },
+    { content: badge(asKnownNow(r)), sortKey: r.result },
     formatTime(r.created_at),
     { content: formatDuration(r.duration_s), sortKey: r.duration_s },
     numberCell(r.count),
