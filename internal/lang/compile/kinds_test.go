@@ -49,7 +49,8 @@ func TestAKindThatCannotOccurIsRefused(t *testing.T) {
 	for _, c := range []struct{ actionType, figure, problem string }{
 		{"http_request", `metrics.errors.status_5xx`, ""},
 		{"http_request", `metrics.action.a.errors.status_418`, ""},
-		{"http_request", `metrics.errors["main.sim.hcl line 3"]`, ""},
+		{"http_request", `metrics.errors["main.sim.hcl:3"]`, ""},
+		{"http_request", `metrics.errors["main.sim.hcl line 3"]`, "Unknown kind of error"},
 		{"http_request", `metrics.errors.staus_500`, `Did you mean "status_500"?`},
 		{"http_request", `metrics.errors.status_200`, "Unknown kind of error"},
 		{"http_request", `metrics.population.p.errors.timeouts`, `Did you mean "timeout"?`},

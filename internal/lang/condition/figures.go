@@ -310,7 +310,7 @@ func newNameSet(text string, patterns ...string) nameSet {
 }
 
 // expressionError matches the name under which a failed expression is counted, which starts with its file and line.
-const expressionError = `^.+ line \d+`
+const expressionError = `^.+\.hcl:\d+`
 
 // commonKinds are the kinds of error that the engine and the SDK report for any provider.
 var commonKinds = newNameSet(metrics.OtherKind+` expect expression stream_ended unanswered unsent limit pool_empty

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
@@ -52,17 +53,20 @@ type request struct {
 	at     time.Duration
 	action string
 	client uint64
+	span   call.SpanContext
 	Path   string
 	JSON   json.RawMessage
 }
 
 // answer is what the target does with a request. The zero value succeeds at once.
 type answer struct {
-	after   time.Duration
-	status  call.Status
-	result  string
-	kind    string
-	message string
+	after    time.Duration
+	status   call.Status
+	result   string
+	kind     string
+	message  string
+	exchange call.Exchange
+	counters []int64
 	// messages come before the last reply, 100 ms apart.
 	messages []string
 }
@@ -91,6 +95,7 @@ type world struct {
 	samples   []metrics.Sample
 	added     uint64
 	prepared  []PrepareResult
+	spans     []span.Span
 }
 
 type pendingReply struct {
@@ -235,7 +240,7 @@ func (w *world) take(out *Output) time.Duration {
 			w.totals.Add(w.added, s)
 		}
 	}
-	w.prepared = append(w.prepared, out.Prepared...)
+	w.prepared, w.spans = append(w.prepared, out.Prepared...), append(w.spans, out.Spans...)
 	if len(out.Wake) > 0 {
 		return w.now
 	}
@@ -243,7 +248,7 @@ func (w *world) take(out *Output) time.Duration {
 }
 
 func (w *world) serve(sent call.Call) {
-	r := request{at: w.now, action: w.templates[sent.Template], client: sent.Client}
+	r := request{at: w.now, action: w.templates[sent.Template], client: sent.Client, span: sent.Span}
 	if len(sent.Args) > 0 {
 		if err := json.Unmarshal(sent.Args, &r); err != nil {
 			w.t.Fatalf("arguments %s: %v", sent.Args, err)
@@ -259,6 +264,7 @@ func (w *world) serve(sent call.Call) {
 	}
 	w.reply(w.now, w.now+a.after, call.Reply{
 		ID: sent.ID, Status: cmp.Or(a.status, call.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message,
+		Details: a.exchange.Details(), Counters: a.counters,
 	})
 }
 

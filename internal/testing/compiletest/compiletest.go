@@ -52,7 +52,7 @@ func Schemas() map[string]*schema.Provider {
 				{Name: "body", Type: text},
 				{Name: "json", Type: anything},
 			},
-			Streams: true,
+			Streams: true, Counters: []string{"bytes_sent", "bytes_received"},
 			Message: []schema.Field{{Name: "event", Type: text}, {Name: "data", Type: text}, {Name: "json", Type: anything}},
 		}},
 	}, "bank": {

@@ -161,6 +161,9 @@ func (c *canaryTest) changeSecret() {
 
 func (c *canaryTest) writeReports(run string) {
 	c.runInBothForms(exitOK, "runs")
+	c.runInBothForms(exitOK, "samples", run, "-failed").prints("< refused", "(sensitive)")
+	c.runInBothForms(exitOK, "samples", run, "-slowest", "1000")
+	c.runInBothForms(exitOK, "samples", "-pool", "cards").prints("pool.cards")
 	c.runInBothForms(exitOK, "report", run).prints("has_no_token", "in_credit", "the target said", "status_500")
 	for _, format := range []string{"html", "markdown", "junit", "csv", "hlog"} {
 		c.run(exitOK, "report", run, "-"+format, "report."+format)
