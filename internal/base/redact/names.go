@@ -107,6 +107,9 @@ func Passwords(address string) (found []string) {
 
 // URLPasswords masks the password of each URL in a text.
 func URLPasswords(text string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
 	return userInfo().ReplaceAllString(text, "${1}"+Masked+"@")
 }
 

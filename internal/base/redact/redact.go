@@ -30,24 +30,47 @@ func Values(text string, secrets []string) string {
 	if text == "" {
 		return ""
 	}
+	return NewMasker(secrets).Mask(text)
+}
+
+// Masker does what Values does, for several texts with the same secrets.
+type Masker struct{ encodings []string }
+
+// NewMasker encodes the secrets in every common way.
+func NewMasker(secrets []string) Masker {
 	var encodings []string
-	for _, secret := range secrets {
-		if secret != "" {
+	for i, secret := range secrets {
+		isRepeat := i > 0 && slices.Contains(secrets[max(i-maxRepeatDistance, 0):i], secret)
+		if secret != "" && !isRepeat {
 			encodings = appendEncodings(encodings, secret)
 		}
 	}
-	// Replace the longest first, or the end of a secret that begins with another secret would stay visible.
-	slices.SortFunc(encodings, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
-	encodings = slices.Compact(encodings)
-	pairs := []string{Masked, Masked}
-	for _, encoding := range encodings {
+	return Masker{encodings}
+}
+
+// maxRepeatDistance bounds the search for a repeat of a secret, which only saves time.
+const maxRepeatDistance = 8
+
+// Mask masks the secrets in a text, and the passwords of URLs.
+func (m Masker) Mask(text string) string {
+	var found []string
+	for _, encoding := range m.encodings {
 		if strings.Contains(text, encoding) {
-			pairs = append(pairs, encoding, Masked)
+			found = append(found, encoding)
 		}
 	}
-	lines := strings.Split(strings.NewReplacer(pairs...).Replace(text), "\n")
+	if len(found) > 0 {
+		// Replace the longest first, or the end of a secret that begins with another secret would stay visible.
+		slices.SortFunc(found, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+		pairs := []string{Masked, Masked}
+		for _, encoding := range slices.Compact(found) {
+			pairs = append(pairs, encoding, Masked)
+		}
+		text = strings.NewReplacer(pairs...).Replace(text)
+	}
+	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = maskTruncated(line, encodings)
+		lines[i] = maskTruncated(line, m.encodings)
 	}
 	return URLPasswords(strings.Join(lines, "\n"))
 }
@@ -74,13 +97,15 @@ func DropShort(secrets []string) []string {
 }
 
 func appendEncodings(encodings []string, secret string) []string {
-	asJSON := trimQuotes(string(value.AppendString(nil, secret)))
-	forHTML, _ := json.Marshal(secret) // cannot fail for a string
-	encodings = append(encodings,
-		secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret),
-		asJSON, strings.ReplaceAll(asJSON, "/", `\/`), trimQuotes(string(forHTML)), trimQuotes(strconv.Quote(secret)),
-		base64.StdEncoding.EncodeToString([]byte(secret)))
-	encodings = append(encodings, windows1252Encodings(secret)...)
+	encodings = append(encodings, secret, base64.StdEncoding.EncodeToString([]byte(secret)))
+	// A query escapes every character that any of the others does, so most tokens need none of them.
+	if inQuery := url.QueryEscape(secret); inQuery != secret {
+		asJSON := trimQuotes(string(value.AppendString(nil, secret)))
+		forHTML, _ := json.Marshal(secret) // cannot fail for a string
+		encodings = append(encodings, inQuery, url.PathEscape(secret), html.EscapeString(secret),
+			asJSON, strings.ReplaceAll(asJSON, "/", `\/`), trimQuotes(string(forHTML)), trimQuotes(strconv.Quote(secret)))
+		encodings = append(encodings, windows1252Encodings(secret)...)
+	}
 	if len(secret) < minPartLength {
 		return encodings
 	}
@@ -114,14 +139,18 @@ func trimQuotes(text string) string { return text[1 : len(text)-1] }
 
 // maskTruncated masks the start of a secret at the end of a line, where the text was cut off.
 func maskTruncated(line string, encodings []string) string {
+	longest := minPartLength - 1
 	for _, encoding := range encodings {
-		for n := min(len(encoding), len(line)); n >= minPartLength; n-- {
-			if start, found := strings.CutSuffix(line, encoding[:n]); found {
-				return start + Masked
+		for n := min(len(encoding), len(line)); n > longest; n-- {
+			if line[len(line)-n] == encoding[0] && strings.HasSuffix(line, encoding[:n]) {
+				longest = n
 			}
 		}
 	}
-	return line
+	if longest < minPartLength {
+		return line
+	}
+	return line[:len(line)-longest] + Masked
 }
 
 // Masked is shown in place of a secret.

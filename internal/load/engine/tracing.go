@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/load/span"
@@ -31,7 +32,7 @@ func (w *Worker) recordSpan(c *pendingCall, reply *call.Reply, f attempt.Failure
 	v, exchange := c.invocation, reply.Details.Exchange()
 	s := newSpan(v.action.Name, v.action.script, v.client)
 	exchange.Reply = ""
-	s.Exchange, _ = sanitize.Exchange(exchange, w.secrets(v))
+	s.Exchange, _ = sanitize.Exchange(exchange, redact.NewMasker(w.secrets(v)))
 	s.Provider, s.Resends = v.action.Action.Provider.Type, int(c.resends)
 	s.Interrupted = reply.Status == call.StatusCancelled
 	if !s.Interrupted {

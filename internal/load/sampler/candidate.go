@@ -51,13 +51,13 @@ func (c *Candidate) masked() exemplar.Exemplar {
 	}
 	// A credential that one part names is masked in the others too.
 	named := redact.CredentialValues(strings.Join([]string{exchange.URL, exchange.Reply, x.Message}, "\n"))
-	secrets := slices.Concat(c.Secrets, redact.DropShort(named))
-	exchange, x.Query = sanitize.Exchange(exchange, secrets)
+	masker := redact.NewMasker(slices.Concat(c.Secrets, redact.DropShort(named)))
+	exchange, x.Query = sanitize.Exchange(exchange, masker)
 	x.Method, x.URL, x.RequestID = exchange.Method, exchange.URL, exchange.RequestID
 	if exchange.HasStatus {
 		x.Status = &exchange.Status
 	}
-	x.Error, x.Message = cut(x.Error, maxKindBytes), cut(redact.Values(x.Message, secrets), maxMessageBytes)
+	x.Error, x.Message = cut(x.Error, maxKindBytes), cut(masker.Mask(x.Message), maxMessageBytes)
 	x.Reply = cut(exchange.Reply, maxReplyBytes)
 	return x
 }

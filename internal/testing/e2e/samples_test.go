@@ -208,7 +208,7 @@ func TestAnActionApartIsCountedAndJudgedByItself(t *testing.T) {
 			}
 			step "pay" { do = [action.pay] }
 		}`
-	const load = "clients = 1\ntotal_sessions = 10"
+	const load = "arrivals = 100\ntotal_sessions = 10"
 	w.write("pay.sim.hcl", fmt.Sprintf(blocks, "on_failure = step.pay"))
 	w.simulate("pay", load, `threshold "t" { condition = metrics.action.sign.failed == 0 }`)
 	w.run(exitError, "validate").complains(`metrics.apart["action.sign"]`)
