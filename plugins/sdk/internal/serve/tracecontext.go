@@ -1,7 +1,7 @@
 package serve
 
 import (
-	"encoding/hex"
+	"encoding/binary"
 	"net/url"
 
 	"github.com/simload/simload/internal/plugin/call"
@@ -22,12 +22,27 @@ func (p *traceParents) format(span *call.SpanContext, callsLeft int) string {
 	text := (*[size]byte)(p.free)
 	p.free = p.free[size:]
 	copy(text[:], unsampledParent)
-	hex.Encode(text[3:35], span.TraceID[:])
-	hex.Encode(text[36:52], span.SpanID[:])
+	putHex(text[3:], span.TraceID[:])
+	putHex(text[36:], span.SpanID[:])
 	if span.Sampled {
 		text[size-1] = '1'
 	}
 	return wire.UnsafeString(text[:])
+}
+
+// putHex writes src, whose length is a multiple of 4, in hex. It converts eight digits at a time, which is several
+// times as fast as package hex.
+func putHex(dst, src []byte) {
+	const eachByte = 0x0101010101010101
+	for ; len(src) >= 4; dst, src = dst[8:], src[4:] {
+		// Give each digit a byte of its own.
+		x := uint64(binary.BigEndian.Uint32(src))
+		x = (x | x<<16) & 0x0000ffff0000ffff
+		x = (x | x<<8) & 0x00ff00ff00ff00ff
+		x = (x | x<<4) & (0x0f * eachByte)
+		isLetter := (x + 6*eachByte) >> 4 & eachByte
+		binary.BigEndian.PutUint64(dst, x+'0'*eachByte+isLetter*('a'-'0'-10))
+	}
 }
 
 // baggageOf returns the W3C baggage that names a run.

@@ -3,62 +3,37 @@ package client
 import (
 	"context"
 	"strings"
-	"sync"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// description is the memory in which a call describes its last request for a sample. Calls reuse it.
-type description struct {
-	attempt sdk.Attempt
-	excerpt transport.Excerpt
-	url     []byte
-	ownID   exchange.RequestID // the request's
+// describeSending describes s.req, which is about to be sent, in place of any earlier request of the call.
+func (s *callState) describeSending(ctx context.Context) {
+	s.stats.Excerpt.Release()
+	sdk.Describe(ctx, sdk.Attempt{Method: s.req.method, URL: s.req.url, RequestID: s.req.id.Value})
 }
 
-var descriptions = sync.Pool{New: func() any { return new(description) }}
-
-// newDescription returns an empty description, which finishDescription takes back.
-func newDescription() *description {
-	d := descriptions.Get().(*description)
-	d.attempt = sdk.Attempt{}
-	d.excerpt.Reset()
-	return d
-}
-
-// describeRequest starts the description anew, with a request that is about to be sent.
-func (d *description) describeRequest(ctx context.Context, req *preparedRequest) {
-	d.excerpt.Reset()
-	d.ownID = req.id
-	d.url = append(append(d.url[:0], req.Scheme...), "://"...)
-	d.url = append(append(d.url, req.Host...), req.target...)
-	d.attempt = sdk.Attempt{
-		Method: req.method, URL: unsafe.String(unsafe.SliceData(d.url), len(d.url)), RequestID: req.id.Value,
+// describeAnswer adds what has come of the last response. body is its text, if the configuration reads that.
+func (s *callState) describeAnswer(ctx context.Context, body string) {
+	e := &s.stats.Excerpt
+	if e.Status == 0 {
+		return
 	}
-	sdk.Describe(ctx, d.attempt)
-}
-
-// finishDescription adds what has come of the last response. body is its text, if the configuration reads that.
-func (s *callState) finishDescription(ctx context.Context, body string) {
-	d := s.description
-	if e := &d.excerpt; e.Status != 0 {
-		if body == "" {
-			body = excerptText(ctx, e)
-		}
-		body = exchange.WholeCharacters(body)
-		for _, credential := range s.req.derived {
-			body = exchange.Mask(body, credential)
-		}
-		d.attempt.Status, d.attempt.HasStatus = e.Status, true
-		d.attempt.RequestID, d.attempt.Reply = d.ownID.Or(e.RequestID), body
-		sdk.Describe(ctx, d.attempt)
-		d.attempt.Reply = ""
+	if body == "" {
+		body = excerptText(ctx, e)
 	}
-	descriptions.Put(d)
+	body = exchange.WholeCharacters(body)
+	for _, credential := range s.req.derived {
+		body = exchange.Mask(body, credential)
+	}
+	sdk.Describe(ctx, sdk.Attempt{
+		Method: s.req.method, URL: s.req.url, Status: e.Status, HasStatus: true, RequestID: s.req.id.Or(e.RequestID),
+		Reply: body,
+	})
+	e.Release()
 }
 
 // derivedCredentials returns the credentials of a request that the provider has encoded. contentType is the body's.

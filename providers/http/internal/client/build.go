@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -29,6 +30,7 @@ type hop struct {
 type preparedRequest struct {
 	hop
 	request transport.Request
+	url     string // what hop.String returns
 	host    string // the Host header, which is the name that cookies are stored under
 	id      exchange.RequestID
 	// derived are credentials in a form that simload does not know, and so cannot mask.
@@ -57,9 +59,7 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 		fields = fields.without(mayBeCredential).with("Host", h.Host)
 	}
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
-	hasTraceParent := false
 	if s.traceParent != "" {
-		hasTraceParent = fields.find(httptext.TraceParentHeader) >= 0
 		fields = fields.with(httptext.BaggageHeader, httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage))
 	}
 	r := transport.Request{
@@ -69,26 +69,34 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 	if c.dialer.HTTP2 || s.tracing {
 		r.Fields, r.Body = append(r.Fields, fields...), body
 	}
-	if !c.dialer.HTTP2 {
-		r.Serialised = c.serialise(h, fields, body)
+	var address string
+	if c.dialer.HTTP2 {
+		address = h.String()
+	} else {
+		r.Serialised, address = c.serialise(h, fields, body)
 		r.HeadersEnd = len(r.Serialised) - len(body) - len("\r\n")
 	}
 	return preparedRequest{
-		hop: h, request: r, host: fields.value("Host"), id: fields.requestID(),
-		derived: c.derivedCredentials(a, contentType), hasTraceParent: hasTraceParent,
+		hop: h, request: r, url: address, host: fields.value("Host"), id: fields.requestID(),
+		derived: c.derivedCredentials(a, contentType), hasTraceParent: fields.find(httptext.TraceParentHeader) >= 0,
 	}, nil
 }
 
-func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
+// serialise returns a request for HTTP/1.1, and its URL. They share one allocation.
+func (c *Client) serialise(h hop, fields fieldList, body string) (request []byte, address string) {
 	const protocol = " HTTP/1.1\r\n"
+	urlBytes := len(h.Scheme) + len("://") + len(h.Host) + len(h.target)
 	target := h.target
 	if c.dialer.UsesForwardProxy(h.Origin) {
 		target = h.String()
 	}
-	text := make([]byte, 0, len(h.method)+1+len(target)+len(protocol)+fields.size()+len(body))
+	text := make([]byte, 0, urlBytes+len(h.method)+1+len(target)+len(protocol)+fields.size()+len(body))
+	text = append(append(text, h.Scheme...), "://"...)
+	text = append(append(text, h.Host...), h.target...)
 	text = append(append(text, h.method...), ' ')
 	text = append(append(text, target...), protocol...)
-	return append(fields.appendTo(text), body...)
+	text = append(fields.appendTo(text), body...)
+	return text[urlBytes:], unsafe.String(unsafe.SliceData(text), urlBytes)
 }
 
 // mergeHeaders appends a request's headers to l. In rising precedence they come from the defaults, the provider's

@@ -110,7 +110,8 @@ func TestBytesEqualTheServers(t *testing.T) {
 
 func TestHTTP2ChargesEachStreamItsOwnFrames(t *testing.T) {
 	t.Parallel()
-	const size, frames = 1 << 20, 1 << 10
+	// A small request may be charged the connection's window updates, which are less than one of the large one's frames.
+	const size, frames = 1 << 20, 8 << 10
 	p := start(t, plainSite(t, shapes).URL, `,"http2":true`)
 	large := p.Begin(call(1, fmt.Sprintf(`{"method":"PUT","path":"/?size=%d","body":%q}`, size, strings.Repeat("x", size)),
 		"status"))

@@ -58,6 +58,8 @@ func TestPlainGetAllocatesNoMoreThanDoingNothing(t *testing.T) {
 		extra float64
 	}{
 		{sdktest.Call{Constants: `{"path":"/a"}`}, 0},
+		{sdktest.Call{Constants: `{"path":"/a"}`, Span: testSpan}, 0},
+		{sdktest.Call{Varying: `{"path":"/a"}`, Span: testSpan}, 1},
 		{sdktest.Call{Varying: `{"path":"/a"}`}, 1}, // the request's text
 	} {
 		if extra := allocations(t, p, c.call) - allocations(t, floor, c.call); extra > c.extra {

@@ -43,7 +43,6 @@ type callState struct {
 	stats                transport.Stats
 	jar                  *jar              // nil until the client has been given a cookie
 	receivedCookies      map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
-	description          *description
 	// These are the last request and its response. They are large, so they are filled in place.
 	req  preparedRequest
 	resp transport.Response
@@ -60,13 +59,13 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 	if err == nil {
 		err = r.fill(ctx, &s)
 	}
-	s.finishDescription(ctx, r.Body)
+	s.describeAnswer(ctx, r.Body)
 	return r, err
 }
 
 // fetch sends the action's request and follows its redirects.
 func (c *Client) fetch(ctx context.Context, a *arguments, s *callState) (err error) {
-	if s.req, err = c.firstRequest(ctx, a, s); err != nil {
+	if err = c.prepareFirst(ctx, a, s); err != nil {
 		return err
 	}
 	err = c.exchange(ctx, a, s)
@@ -80,13 +79,11 @@ func (c *Client) fetch(ctx context.Context, a *arguments, s *callState) (err err
 func (c *Client) initCallState(ctx context.Context, s *callState) {
 	s.runID, s.tracing = sdk.RunID(ctx), sdk.Tracing(ctx)
 	s.traceParent, s.baggage = sdk.TraceContext(ctx)
-	s.description = newDescription()
 	s.readOptions = transport.ReadOptions{
 		Headers:          sdk.Wants(ctx, "headers"),
 		Body:             sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
 		MaxBodyBytes:     c.maxReplyBytes,
 		FollowRedirects:  c.followRedirects,
-		Excerpt:          &s.description.excerpt,
 		ExcerptOfSuccess: sdk.Wants(ctx, ""),
 	}
 	if s.tracing {
@@ -98,31 +95,35 @@ func (c *Client) initCallState(ctx context.Context, s *callState) {
 	s.jar, _ = sdk.Held[*jar](ctx)
 }
 
-// firstRequest builds the action's own request. It is cached, unless it has cookies or is traced.
-func (c *Client) firstRequest(ctx context.Context, a *arguments, s *callState) (preparedRequest, error) {
-	build := func() (preparedRequest, error) {
-		to, err := c.base.requestURL(a)
-		if err == nil {
-			err = c.checkAllowed(to.Origin, "url")
-		}
-		if err != nil {
-			return preparedRequest{}, err
-		}
-		return c.buildRequest(a, hop{parsedURL: to, method: string(a.Method)}, s)
+// withBaggage is a request that was built under a tracing block. An apply can add or remove that block, and a value of
+// another type replaces the one that sdk.Reuse has cached.
+type withBaggage preparedRequest
+
+// prepareFirst sets s.req to the action's own request. That is cached, unless it has cookies or is traced.
+func (c *Client) prepareFirst(ctx context.Context, a *arguments, s *callState) (err error) {
+	switch {
+	case s.jar != nil || s.tracing:
+		s.req, err = c.buildFirst(a, s)
+	case s.traceParent == "":
+		s.req, err = sdk.Reuse(ctx, func() (preparedRequest, error) { return c.buildFirst(a, s) })
+	default:
+		*(*withBaggage)(&s.req), err = sdk.Reuse(ctx, func() (withBaggage, error) {
+			req, err := c.buildFirst(a, s)
+			return withBaggage(req), err
+		})
 	}
-	if s.jar != nil || s.tracing {
-		return build()
+	return err
+}
+
+func (c *Client) buildFirst(a *arguments, s *callState) (preparedRequest, error) {
+	to, err := c.base.requestURL(a)
+	if err == nil {
+		err = c.checkAllowed(to.Origin, "url")
 	}
-	if s.traceParent == "" {
-		return sdk.Reuse(ctx, build)
+	if err != nil {
+		return preparedRequest{}, err
 	}
-	// An apply can add or remove the tracing block. A value of another type replaces the one that is cached.
-	type withBaggage preparedRequest
-	req, err := sdk.Reuse(ctx, func() (withBaggage, error) {
-		req, err := build()
-		return withBaggage(req), err
-	})
-	return preparedRequest(req), err
+	return c.buildRequest(a, hop{parsedURL: to, method: string(a.Method)}, s)
 }
 
 // exchange sends s.req, and reads its response into s.resp.
@@ -131,7 +132,7 @@ func (c *Client) exchange(ctx context.Context, a *arguments, s *callState) error
 	if !req.hasTraceParent {
 		req.request.TraceParent = s.traceParent
 	}
-	s.description.describeRequest(ctx, req)
+	s.describeSending(ctx)
 	pool, err := c.pool(ctx, req.Origin)
 	if err != nil {
 		return err
@@ -181,7 +182,7 @@ func (r *result) fillHead(ctx context.Context, s *callState, resp *transport.Res
 		r.Cookies = s.resultCookies(&s.req)
 	}
 	if sdk.Wants(ctx, "url") {
-		r.URL = s.req.String()
+		r.URL = s.req.url
 	}
 }
 
@@ -248,12 +249,13 @@ func (c *Client) followRedirect(ctx context.Context, a *arguments, s *callState,
 	if err = c.checkAllowed(h.Origin, "a redirect"); err != nil {
 		return err
 	}
-	if s.req, err = c.buildRequest(a, h, s); err != nil {
+	next, err := c.buildRequest(a, h, s)
+	if err != nil {
 		return err
 	}
-	s.resp = transport.Response{}
 	err = sdk.Ready(ctx)
 	if err == nil {
+		s.req, s.resp = next, transport.Response{}
 		err = c.exchange(ctx, a, s)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
@@ -307,7 +309,7 @@ func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event
 	var s callState
 	var streamErr error
 	c.initCallState(ctx, &s)
-	defer func() { s.finishDescription(ctx, r.Body) }()
+	defer func() { s.describeAnswer(ctx, r.Body) }()
 	s.readOptions.Stream = func(head transport.Response, body io.Reader) {
 		s.handleResponse(ctx, &head)
 		r.fillHead(ctx, &s, &head)

@@ -31,7 +31,7 @@ func describeRequest(a *arguments, req *preparedRequest) string {
 	if parent := req.request.TraceParent; parent != "" {
 		fields = append(slices.Clip(fields), field(httptext.TraceParentHeader, parent))
 	}
-	return describe("> ", req.method+" "+req.String(), fields, body, size) + note
+	return describe("> ", req.method+" "+req.url, fields, body, size) + note
 }
 
 func describeResponse(r *transport.Response) string {

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net/http"
+	"sync"
 	"unsafe"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -12,35 +13,53 @@ import (
 // have up to 128 KiB.
 const compressedExcerptBytes = 129 << 10
 
-// Excerpt is what a sample shows of a response. It is filled in as the response arrives, so it outlasts an error. It
-// reuses its memory, so its texts are valid only until Reset.
+// Excerpt is what a sample shows of a response. It is filled in as the response arrives, so it outlasts an error. Its
+// texts are valid only until Release.
 type Excerpt struct {
 	Status    int // zero until a response's head has come
 	RequestID exchange.RequestID
 	// Encoding and ContentType are set if any of the body is kept.
 	Encoding, ContentType string
 
-	id, body  []byte
 	bodyLimit int
+	memory    *excerptMemory // nil until it is needed
 }
 
-// Reset empties the excerpt.
-func (e *Excerpt) Reset() {
-	if cap(e.body) > 4*sdk.MaxReplyBytes {
-		e.body = nil
+type excerptMemory struct{ id, body []byte }
+
+var excerptPool = sync.Pool{New: func() any { return new(excerptMemory) }}
+
+func (e *Excerpt) ensureMemory() *excerptMemory {
+	if e.memory == nil {
+		e.memory = excerptPool.Get().(*excerptMemory)
+		e.memory.body = e.memory.body[:0]
 	}
-	e.Status, e.RequestID, e.body, e.bodyLimit = 0, exchange.RequestID{}, e.body[:0], 0
+	return e.memory
+}
+
+// Release empties the excerpt, and leaves its memory to another.
+func (e *Excerpt) Release() {
+	if m := e.memory; m != nil && cap(m.body) <= 4*sdk.MaxReplyBytes {
+		excerptPool.Put(m)
+	}
+	*e = Excerpt{}
 }
 
 // Body returns the start of the body, still compressed.
-func (e *Excerpt) Body() string { return view(e.body) }
+func (e *Excerpt) Body() string {
+	if e.memory == nil {
+		return ""
+	}
+	return view(e.memory.body)
+}
 
 // offerID notes a header's value if it is the request's id.
 func (e *Excerpt) offerID(name, value []byte) {
 	taken := e.RequestID.Offer(view(name), view(value))
 	if taken {
-		e.id = append(e.id[:0], value...)
-		e.RequestID.Value = view(e.id)
+		m := e.ensureMemory()
+		m.id = append(m.id[:0], value[:min(len(value), sdk.MaxReplyBytes)]...)
+		e.RequestID.Value = view(m.id)
 	}
 }
 
@@ -58,8 +77,9 @@ func (e *Excerpt) begin(r *Response, opts *ReadOptions) {
 
 // keep adds the next part of the body, as far as it is wanted.
 func (e *Excerpt) keep(part []byte) {
-	if room := e.bodyLimit - len(e.body); room > 0 {
-		e.body = append(e.body, part[:min(len(part), room)]...)
+	if e.bodyLimit > 0 {
+		m := e.ensureMemory()
+		m.body = append(m.body, part[:min(len(part), e.bodyLimit-len(m.body))]...)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // parse reads a response, and returns its status and body.
 func parse(t *testing.T, from io.Reader) (resp Response, err error) {
 	c := &conn{buffers: &buffers{in: responseReader{Reader: bufio.NewReader(from)}}}
-	opts := &ReadOptions{Body: true, MaxBodyBytes: 1 << 20, Excerpt: new(Excerpt)}
+	opts := &ReadOptions{Body: true, MaxBodyBytes: 1 << 20}
 	_, err = c.receive(t.Context(), http.MethodGet, opts, new(Stats), &resp)
 	return resp, err
 }

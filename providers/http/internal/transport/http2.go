@@ -87,8 +87,8 @@ func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOption
 	}
 	t.FirstByte = sdk.Elapsed(ctx)
 	r := Response{Status: status}
-	r.extractFields(fields, opts)
-	opts.Excerpt.begin(&r, &opts)
+	r.extractFields(fields, opts, &t.Excerpt)
+	t.Excerpt.begin(&r, &opts)
 	r.Streamed = opts.streams(&r)
 	if r.Streamed || opts.Headers {
 		r.Headers = slices.Clone(fields)
@@ -98,21 +98,21 @@ func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOption
 		opts.Stream(r, &streamedBody{from: s, classify: classifyErr})
 		return r, nil
 	}
-	err = r.readHTTP2Body(s, &opts)
+	err = r.readHTTP2Body(s, &opts, &t.Excerpt)
 	if err == nil && r.Location == "" {
 		sdk.StopClock(ctx)
 	}
 	return r, err
 }
 
-func (r *Response) readHTTP2Body(s *h2.Stream, opts *ReadOptions) error {
+func (r *Response) readHTTP2Body(s *h2.Stream, opts *ReadOptions, e *Excerpt) error {
 	limit, strict := opts.bodyLimit(r)
 	keep := limit
 	if !strict {
-		keep = max(limit, opts.Excerpt.bodyLimit)
+		keep = max(limit, e.bodyLimit)
 	}
 	body, size, err := s.ReadAll(keep, strict)
-	opts.Excerpt.keep(body)
+	e.keep(body)
 	if err == nil {
 		r.Body, r.Size = string(body[:min(len(body), limit)]), size
 	}
@@ -121,7 +121,7 @@ func (r *Response) readHTTP2Body(s *h2.Stream, opts *ReadOptions) error {
 
 // extractFields copies into r the cookies, location, encoding and content type, and notes the request's id. Names must
 // be in lower case.
-func (r *Response) extractFields(fields []Field, opts ReadOptions) {
+func (r *Response) extractFields(fields []Field, opts ReadOptions, e *Excerpt) {
 	for _, f := range fields {
 		switch f.Name {
 		case "set-cookie":
@@ -135,7 +135,7 @@ func (r *Response) extractFields(fields []Field, opts ReadOptions) {
 		case "content-type":
 			r.ContentType = f.Value
 		default:
-			opts.Excerpt.RequestID.Offer(f.Name, f.Value)
+			e.RequestID.Offer(f.Name, f.Value)
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (p *Pool) resend(ctx context.Context, closed idleCloseError, req *Request, 
 		dialed, err = p.dialer.dial(ctx, p.origin, t)
 		if err == nil {
 			closed.recordResend(t)
-			opts.Excerpt.Reset()
+			t.Excerpt.Release()
 			err = p.exchangeOn(ctx, newConn(dialed), req, opts, t, resp)
 		}
 	}

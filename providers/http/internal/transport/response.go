@@ -23,8 +23,8 @@ func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t 
 		return false, err
 	}
 	resp.Status = s.code
-	f := c.in.extractHeaders(resp, opts)
-	opts.Excerpt.begin(resp, opts)
+	f := c.in.extractHeaders(resp, opts, &t.Excerpt)
+	t.Excerpt.begin(resp, opts)
 	length := 0
 	if hasBody(method, s.code) {
 		length, err = f.length()
@@ -36,7 +36,7 @@ func (c *conn) receive(ctx context.Context, method string, opts *ReadOptions, t 
 	resp.Streamed = opts.streams(resp)
 	if resp.Streamed {
 		bodyComplete = c.streamBody(*resp, length, opts)
-	} else if err := c.in.readBody(resp, length, opts); err != nil {
+	} else if err := c.in.readBody(resp, length, opts, &t.Excerpt); err != nil {
 		return false, err
 	}
 	if f.hasTimeout {
@@ -68,7 +68,8 @@ func hasBody(method string, status int) bool {
 }
 
 // extractHeaders copies into r the cookies, location, encoding and content type, where needed, and returns the framing.
-func (in *responseReader) extractHeaders(r *Response, opts *ReadOptions) framing {
+// It notes the request's id in e.
+func (in *responseReader) extractHeaders(r *Response, opts *ReadOptions, e *Excerpt) framing {
 	f := framing{contentLength: untilClose}
 	follows, keepsBody := opts.follows(r.Status), opts.Body || opts.SampleBytes > 0 || opts.excerpts(r.Status)
 	for name, value := range in.fields() {
@@ -82,7 +83,7 @@ func (in *responseReader) extractHeaders(r *Response, opts *ReadOptions) framing
 		case keepsBody && equalFold(name, "Content-Type"):
 			r.ContentType = in.intern(value)
 		case exchange.MayHoldID(name):
-			opts.Excerpt.offerID(name, value)
+			e.offerID(name, value)
 			fallthrough
 		default:
 			f.addHeader(name, value)
@@ -113,18 +114,18 @@ func (in *responseReader) body(length int) io.Reader {
 	return io.LimitReader(in, int64(length))
 }
 
-func (in *responseReader) readBody(r *Response, length int, opts *ReadOptions) error {
+func (in *responseReader) readBody(r *Response, length int, opts *ReadOptions, e *Excerpt) error {
 	limit, strict := opts.bodyLimit(r)
 	if strict && length > limit {
 		return bodyTooLargeError(opts.MaxBodyBytes)
 	}
 	if length < 0 || length > in.Buffered() {
-		return r.consume(in.body(length), length, *opts)
+		return r.consume(in.body(length), length, *opts, e)
 	}
 	// The usual case: the body arrived with the headers, so neither Peek nor Discard can fail.
 	body, _ := in.Peek(length)
 	_, _ = in.Discard(length)
-	opts.Excerpt.keep(body)
+	e.keep(body)
 	r.Body, r.Size = string(body[:min(length, limit)]), length
 	return nil
 }
@@ -157,7 +158,7 @@ type copyBuffer [64 << 10]byte
 var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
 // consume reads r's body to its end, and keeps as much as the options ask for. A negative length means unknown.
-func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
+func (r *Response) consume(body io.Reader, length int, opts ReadOptions, e *Excerpt) error {
 	buffer := copyBuffers.Get().(*copyBuffer)
 	defer copyBuffers.Put(buffer)
 	limit, strict := opts.bodyLimit(r)
@@ -165,7 +166,7 @@ func (r *Response) consume(body io.Reader, length int, opts ReadOptions) error {
 	for {
 		n, err := body.Read(buffer[:])
 		r.Size += n
-		opts.Excerpt.keep(buffer[:n])
+		e.keep(buffer[:n])
 		if strict && r.Size > limit {
 			return bodyTooLargeError(opts.MaxBodyBytes)
 		}

@@ -57,8 +57,7 @@ type ReadOptions struct {
 	FollowRedirects bool
 	// Stream, if set, is called with a 2xx response and all its headers. It reads what it wants, and reports read errors.
 	Stream func(head Response, body io.Reader)
-	// Excerpt must be set. It gets the start of a failure's body, and with ExcerptOfSuccess that of any other.
-	Excerpt          *Excerpt
+	// ExcerptOfSuccess asks for the start of any body in Stats.Excerpt, and not only for that of a failure.
 	ExcerptOfSuccess bool
 }
 
@@ -76,7 +75,7 @@ type Response struct {
 	Streamed       bool   // the response was passed to ReadOptions.Stream
 }
 
-// Stats are the times and sizes of a call, over all of its exchanges.
+// Stats are the times and sizes of a call, over all of its exchanges, and an excerpt of its last response.
 type Stats struct {
 	// Bytes leaves out TLS, and the exchange that opens a proxy's tunnel.
 	traffic.Bytes
@@ -86,6 +85,7 @@ type Stats struct {
 	FirstByte time.Duration
 	// ResendWait is the total time lost on idle connections that closed, for requests that were then sent again.
 	ResendWait time.Duration
+	Excerpt    Excerpt
 }
 
 var (
