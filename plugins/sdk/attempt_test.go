@@ -61,7 +61,8 @@ func TestCountersAndDetailsComeHoweverACallEnds(t *testing.T) {
 			{"waits", "FAILED [30 2] GET|x://y|0||"},
 			{"hangs", "FAILED [] GET|x://y|0||"},
 		} {
-			r := p.Do(sdktest.Call{Action: "act", Varying: `{"how":"` + c[0] + `"}`, Reads: [][]string{}, Timeout: time.Second})
+			args := `{"how":"` + c[0] + `"}`
+			r := p.Do(sdktest.Call{Action: "act", Varying: args, Reads: [][]string{}, Timeout: time.Second})
 			if got := summary(r); got != c[1] || len(r.GetResult()) > 0 {
 				t.Errorf("%s gave %s with the result %q, want %s", c[0], got, r.GetResult(), c[1])
 			}

@@ -10,18 +10,10 @@ import (
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// describeSending describes s.req, which is about to be sent, in place of any earlier request of the call.
-func (s *callState) describeSending(ctx context.Context) {
-	s.stats.Excerpt.Release()
-	sdk.Describe(ctx, sdk.Attempt{Method: s.req.method, URL: s.req.url, RequestID: s.req.id.Value})
-}
-
-// describeAnswer adds what has come of the last response. body is its text, if the configuration reads that.
-func (s *callState) describeAnswer(ctx context.Context, body string) {
+// describeAttempt describes the call's last request, and what has come of its response. body is the response's text, if
+// the configuration reads that. Describing at the end is enough, since the handler returns as soon as its call ends.
+func (s *callState) describeAttempt(ctx context.Context, body string) {
 	e := &s.stats.Excerpt
-	if e.Status == 0 {
-		return
-	}
 	if body == "" {
 		body = excerptText(ctx, e)
 	}
@@ -30,8 +22,8 @@ func (s *callState) describeAnswer(ctx context.Context, body string) {
 		body = exchange.Mask(body, credential)
 	}
 	sdk.Describe(ctx, sdk.Attempt{
-		Method: s.req.method, URL: s.req.url, Status: e.Status, HasStatus: true, RequestID: s.req.id.Or(e.RequestID),
-		Reply: body,
+		Method: s.req.method, URL: s.req.url, Status: e.Status, HasStatus: e.Status != 0,
+		RequestID: s.req.id.Or(e.RequestID), Reply: body,
 	})
 	e.Release()
 }

@@ -96,6 +96,8 @@ func TestFailuresWithoutAWholeAnswerAreDescribed(t *testing.T) {
 		s := plainSite(t, shapes)
 		p := start(t, s.URL, setting)
 		equal(t, "cut", described(p.Do(call(1, `{"path":"/cut"}`, "status")), s.URL), "GET /cut 200 |half")
+		other := plainSite(t, shapes).URL
+		equal(t, "not allowed", described(p.Do(call(1, `{"url":"`+other+`/a"}`)), other), "GET /a 0 |")
 		s.Close()
 		r := start(t, s.URL, setting).Do(call(1, `{"path":"/gone","headers":{"X-Request-Id":"own"}}`))
 		equal(t, "refused", described(r, s.URL), "GET /gone 0 own|")
@@ -122,7 +124,7 @@ func TestTheTraceContextIsSentOnlyWithASpan(t *testing.T) {
 			{`{"body":"abc"}`, "[] [] 3", usual + "3"},
 			{`{"body":"` + strings.Repeat("x", 70_000) + `"}`, "[] [] 70000", usual + "70000"},
 			{`{` + own + `}`, "[t] [a=1] 0", "[t] [a=1,simload.run=test-run] 0"},
-			{`{"headers":{"baggage":"simload.run = x"}}`, "[] [simload.run = x] 0", "[" + testParent + "] [simload.run = x] 0"},
+			{`{"headers":{"baggage":"simload.run=x"}}`, "[] [simload.run=x] 0", "[" + testParent + "] [simload.run=x] 0"},
 			{`{"query":{"to":"/"}}`, "[] [] 0", usual + "0"},
 			{`{"query":{"to":"` + other.URL + `"},` + own + `}`, "[] [] 0", usual + "0"},
 		} {

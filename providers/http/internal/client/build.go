@@ -60,7 +60,8 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 	}
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
 	if s.traceParent != "" {
-		fields = fields.with(httptext.BaggageHeader, httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage))
+		baggage := httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage)
+		fields = fields.with(httptext.BaggageHeader, baggage)
 	}
 	r := transport.Request{
 		Method: h.method, Target: h.target,

@@ -113,8 +113,8 @@ func TestHTTP2ChargesEachStreamItsOwnFrames(t *testing.T) {
 	// A small request may be charged the connection's window updates, which are less than one of the large one's frames.
 	const size, frames = 1 << 20, 8 << 10
 	p := start(t, plainSite(t, shapes).URL, `,"http2":true`)
-	large := p.Begin(call(1, fmt.Sprintf(`{"method":"PUT","path":"/?size=%d","body":%q}`, size, strings.Repeat("x", size)),
-		"status"))
+	args := fmt.Sprintf(`{"method":"PUT","path":"/?size=%d","body":%q}`, size, strings.Repeat("x", size))
+	large := p.Begin(call(1, args, "status"))
 	for range 50 {
 		if n := p.Do(call(2, "")).Counters; n[0] < 9 || n[0] > frames || n[1] > frames {
 			t.Fatalf("a small request was charged %v", n)

@@ -37,12 +37,14 @@ type result struct {
 type callState struct {
 	runID                string
 	traceParent, baggage string // empty unless the simulation has a tracing block
-	tracing              bool
-	redirected           bool
-	readOptions          transport.ReadOptions
-	stats                transport.Stats
-	jar                  *jar              // nil until the client has been given a cookie
-	receivedCookies      map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
+
+	tracing         bool
+	redirected      bool
+	readOptions     transport.ReadOptions
+	stats           transport.Stats
+	jar             *jar              // nil until the client has been given a cookie
+	receivedCookies map[string]string // the cookies that the call's responses have set; nil unless result.cookies is read
+
 	// These are the last request and its response. They are large, so they are filled in place.
 	req  preparedRequest
 	resp transport.Response
@@ -59,7 +61,7 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 	if err == nil {
 		err = r.fill(ctx, &s)
 	}
-	s.describeAnswer(ctx, r.Body)
+	s.describeAttempt(ctx, r.Body)
 	return r, err
 }
 
@@ -117,13 +119,14 @@ func (c *Client) prepareFirst(ctx context.Context, a *arguments, s *callState) (
 
 func (c *Client) buildFirst(a *arguments, s *callState) (preparedRequest, error) {
 	to, err := c.base.requestURL(a)
-	if err == nil {
-		err = c.checkAllowed(to.Origin, "url")
-	}
 	if err != nil {
 		return preparedRequest{}, err
 	}
-	return c.buildRequest(a, hop{parsedURL: to, method: string(a.Method)}, s)
+	h := hop{parsedURL: to, method: string(a.Method)}
+	if err := c.checkAllowed(to.Origin, "url"); err != nil {
+		return preparedRequest{hop: h, url: h.String()}, err // for its sample
+	}
+	return c.buildRequest(a, h, s)
 }
 
 // exchange sends s.req, and reads its response into s.resp.
@@ -132,7 +135,6 @@ func (c *Client) exchange(ctx context.Context, a *arguments, s *callState) error
 	if !req.hasTraceParent {
 		req.request.TraceParent = s.traceParent
 	}
-	s.describeSending(ctx)
 	pool, err := c.pool(ctx, req.Origin)
 	if err != nil {
 		return err
@@ -256,6 +258,7 @@ func (c *Client) followRedirect(ctx context.Context, a *arguments, s *callState,
 	err = sdk.Ready(ctx)
 	if err == nil {
 		s.req, s.resp = next, transport.Response{}
+		s.stats.Excerpt.Release()
 		err = c.exchange(ctx, a, s)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
@@ -309,7 +312,7 @@ func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event
 	var s callState
 	var streamErr error
 	c.initCallState(ctx, &s)
-	defer func() { s.describeAnswer(ctx, r.Body) }()
+	defer func() { s.describeAttempt(ctx, r.Body) }()
 	s.readOptions.Stream = func(head transport.Response, body io.Reader) {
 		s.handleResponse(ctx, &head)
 		r.fillHead(ctx, &s, &head)

@@ -81,8 +81,8 @@ func (e *requestEncoder) encode(r *Request) []byte {
 	return e.block.Bytes()
 }
 
-// writeTraceParent writes a literal that is never indexed (RFC 7541, 6.2.3). Each request has another value, which would
-// push the fields that do repeat out of the dynamic table.
+// writeTraceParent writes a literal that is never indexed (RFC 7541, 6.2.3). Each request has another value, which
+// would push the fields that do repeat out of the dynamic table.
 func (e *requestEncoder) writeTraceParent(value string) {
 	const neverIndexed, maxShortLength = 0x10, 126
 	if len(value) > maxShortLength {

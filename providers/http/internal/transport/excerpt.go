@@ -63,7 +63,7 @@ func (e *Excerpt) offerID(name, value []byte) {
 	}
 }
 
-// begin notes a response's head, and decides how much of its body to keep. A success is never decompressed for a sample.
+// begin notes a response's head, and decides how much of its body to keep. A success is not decompressed for a sample.
 func (e *Excerpt) begin(r *Response, opts *ReadOptions) {
 	e.Status, e.Encoding, e.ContentType = r.Status, r.Encoding, r.ContentType
 	switch {

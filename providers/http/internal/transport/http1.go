@@ -73,7 +73,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// takeBytes returns the bytes of the last exchange. If an upload may still be going on, the socket must be closed first.
+// takeBytes returns the bytes of the last exchange. If an upload may be going on, the socket must be closed first.
 func (c *conn) takeBytes() traffic.Bytes {
 	if u := c.upload; u != nil {
 		<-u.done
@@ -158,8 +158,9 @@ func (c *conn) assemble(req *Request) (start, rest []byte) {
 	if len(start)+len(rest) > largeRequestBytes {
 		return start, rest
 	}
-	c.request = append(start, rest...) //nolint:gocritic // start is c.request, grown
-	return c.request, nil
+	start = append(start, rest...)
+	c.request = start
+	return start, nil
 }
 
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.
