@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -14,8 +13,6 @@ import (
 	"github.com/simload/simload/internal/testing/nettest"
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
-
-var loopbackAddress = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 
 // countingRelay passes connections on to address, and counts them.
 func countingRelay(t *testing.T, address string, counter *nettest.Counter) string {
@@ -44,8 +41,7 @@ func countingRelay(t *testing.T, address string, counter *nettest.Counter) strin
 
 func (d *dialect) testBytes(t *testing.T) {
 	var counter nettest.Counter
-	address := loopbackAddress.FindString(d.DSN)
-	dsn := strings.Replace(d.DSN, address, countingRelay(t, address, &counter), 1)
+	dsn := strings.Replace(d.DSN, d.Address, countingRelay(t, d.Address, &counter), 1)
 	p := sdktest.Start(t, Provider("dev"), fmt.Sprintf(`{"driver":%q,"dsn":%q}`, d.Driver, dsn))
 	first := p.Do(d.call("SELECT 1", "")).Counters
 	total := counter.Bytes()
@@ -65,7 +61,7 @@ func (d *dialect) testBytes(t *testing.T) {
 
 func (d *dialect) testDescriptions(t *testing.T) {
 	p := d.start(t, "")
-	url := d.Driver + "://" + loopbackAddress.FindString(d.DSN) + "/"
+	url := d.Driver + "://" + d.Address + "/"
 	for _, c := range []struct {
 		call          sdktest.Call
 		method, reply string
