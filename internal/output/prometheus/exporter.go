@@ -182,7 +182,7 @@ func (s *simulation) add(sample metrics.Sample) {
 // retainDeclared drops the series that a new run no longer declares. Otherwise labels would pile up with each edit.
 func (s *simulation) retainDeclared(names state.Declared) {
 	maps.DeleteFunc(s.series, func(key metrics.Key, _ *series) bool {
-		return !slices.Contains(names.Actions[key.Population], key.Action) ||
+		return !slices.Contains(names.Actions[key.Population], key.Action) || slices.Contains(names.Apart, key.Action) ||
 			key.Route != "" && !slices.Contains(names.Routes, key.Route)
 	})
 	maps.DeleteFunc(s.sessions, func(population string, _ sessions) bool {

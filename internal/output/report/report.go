@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +76,11 @@ func New(run *state.Run, recorded *metrics.Set) Report {
 	r.addInvariants(run)
 	r.addGuardrails(run)
 	r.addNotes(run)
-	r.Forecast = newForecast(run, &r.Metrics)
+	sent := &r.Metrics // the forecast includes the actions that are counted apart
+	if slices.ContainsFunc(slices.Collect(maps.Keys(sent.Apart)), metrics.IsApartAction) {
+		sent = new(recorded.SummarizeSent(run.Elapsed, run.Declared))
+	}
+	r.Forecast = newForecast(run, sent)
 	if run.Stop != nil {
 		r.Halt = run.Stop.Request
 	}

@@ -179,3 +179,15 @@ func TestPercentHidesNeitherAFailureNorASuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestAForecastIsComparedWithActionsThatAreCountedApartToo(t *testing.T) {
+	run, recorded := passedRun()
+	recorded.Series(metrics.Key{Population: "riders", Action: "poll", Auxiliary: "action.poll"}).OK = 40
+	run.Forecast = &state.RunForecast{Figures: state.Forecast{
+		HasTotals: true, Action: map[string]state.ActionForecast{"poll": {Count: new(50.0)}},
+	}}
+	r := New(run, recorded)
+	if got := r.Forecast.Action["poll"]; got.ActualCount != 40 || *got.OffBy != 0.25 || r.Metrics.Count != 12400 {
+		t.Errorf("got %+v, and a total of %d", got, r.Metrics.Count)
+	}
+}

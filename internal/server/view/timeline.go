@@ -7,29 +7,21 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/metrics/resolution"
 	"github.com/simload/simload/internal/output/report"
 )
 
 const (
-	// maxPoints leaves room for a day and its drain, at two minutes a point.
-	maxPoints = 750
 	// maxAgentDelay is how long the newest seconds wait for the samples of an agent that is behind.
 	maxAgentDelay = 5 * time.Second
 	// maxFineDuration is the longest run whose points are narrower than a minute.
-	maxFineDuration = maxPoints * 12 * time.Second
+	maxFineDuration = resolution.MaxPoints * 12 * time.Second
 )
 
-// stepWidths are the successive widths of points; after the last, they double. Each divides the next, and they include
-// the minute and the hour in which old history is stored, so a point is never split.
-var stepWidths = []time.Duration{
-	time.Second, 2 * time.Second, 4 * time.Second, 12 * time.Second,
-	time.Minute, 2 * time.Minute, 4 * time.Minute, 12 * time.Minute, time.Hour,
-}
-
-// timelineBuilder merges a run's chart points into at most maxPoints points, which widen as the run gets
+// timelineBuilder merges a run's chart points into at most resolution.MaxPoints, which widen as the run gets
 // longer. Wide points must be added before narrow ones; otherwise any order works. The zero value is ready.
 type timelineBuilder struct {
-	level  int // how many times the points have been widened
+	width  time.Duration // of a point; 0 until the points have been widened
 	points []*point
 	// pending holds the newest seconds, which not every agent may have reported yet.
 	pending []*metrics.ChartPoint
@@ -62,10 +54,7 @@ func (p *point) percentiles() *pointPercentiles {
 	return p.cached
 }
 
-func (b *timelineBuilder) step() time.Duration {
-	last := len(stepWidths) - 1
-	return stepWidths[min(b.level, last)] << max(b.level-last, 0)
-}
+func (b *timelineBuilder) step() time.Duration { return max(b.width, time.Second) }
 
 // add takes ownership of a chart point.
 func (b *timelineBuilder) add(cp *metrics.ChartPoint) {
@@ -84,9 +73,9 @@ func (b *timelineBuilder) flushBefore(limit time.Duration) {
 		}
 		return cp.Start < limit
 	})
-	for len(b.points) > maxPoints {
+	for len(b.points) > resolution.MaxPoints {
 		narrow := b.points
-		b.points, b.level = nil, b.level+1
+		b.points, b.width = nil, resolution.Next(b.step())
 		for _, p := range narrow {
 			b.insert(&p.ChartPoint)
 		}
