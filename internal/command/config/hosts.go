@@ -35,13 +35,13 @@ type blockHosts struct {
 // findHosts returns the hosts of a block, given the targets that its provider found in its constant arguments. If the
 // block is settings that read env(), it asks the provider again with their values.
 func findHosts(ctx context.Context, process *host.Process, v program.Validation, targets []string) (blockHosts, error) {
-	env := &expr.Env{Getenv: os.LookupEnv}
-	found := blockHosts{constant: hostsIn(targets, v, env)}
+	found := blockHosts{constant: hostsIn(targets, v)}
 	found.all = found.constant
 	found.readsEnv = v.Args == v.Provider.Settings && len(v.Provider.EnvReads(os.LookupEnv)) > 0
 	if !found.readsEnv {
 		return found, nil
 	}
+	env := &expr.Env{Getenv: os.LookupEnv}
 	encoded, unset := v.Args.EncodeAll(env)
 	if unset != nil {
 		return found, nil //nolint:nilerr // a command that needs the variable reports it
@@ -50,22 +50,44 @@ func findHosts(ctx context.Context, process *host.Process, v program.Validation,
 	block.Constants, block.Varying = encoded, nil
 	process.SetSecrets(v.Args.Secrets(env))
 	resolved, err := process.Validate(ctx, block)
-	found.all = slices.Concat(found.constant, hostsIn(resolved.Targets, v, env))
+	found.all = slices.Concat(found.constant, hostsIn(resolved.Targets, v))
 	return found, err
 }
 
-// hostsIn returns the host of each target. It masks one that comes from a sensitive variable.
-func hostsIn(targets []string, v program.Validation, env *expr.Env) (hosts []string) {
-	var sensitive string
+// sensitiveText returns, in lower case, the values of a block's arguments that are made from sensitive variables.
+func sensitiveText(v program.Validation) (text string) {
 	for _, part := range v.Args.Exprs {
+		if !part.Expr.Sensitive() {
+			continue
+		}
 		x, known := part.Expr.Constant()
 		if !known && v.Args == v.Provider.Settings {
-			x, _ = part.Expr.Eval(env) // null if it reads a variable that is not set
+			x, _ = part.Expr.Eval(&expr.Env{Getenv: os.LookupEnv}) // null if it reads a variable that is not set
 		}
-		if part.Expr.Sensitive() {
-			sensitive += strings.ToLower(x.String())
+		plain, err := x.AsString()
+		if err != nil {
+			plain = x.String()
+		}
+		text += strings.ToLower(plain) + "\n"
+	}
+	return text
+}
+
+// maskTargets masks each target that a sensitive variable spells out. One that a provider has taken from a longer
+// value, as it does from a dsn, stays.
+func maskTargets(targets []string, v program.Validation) []string {
+	masked, sensitive := slices.Clone(targets), sensitiveText(v)
+	for i, target := range targets {
+		if strings.Contains(sensitive, strings.ToLower(target)) {
+			masked[i] = redact.Masked
 		}
 	}
+	return masked
+}
+
+// hostsIn returns the host of each target. It masks one that comes from a sensitive variable.
+func hostsIn(targets []string, v program.Validation) (hosts []string) {
+	sensitive := sensitiveText(v)
 	for _, target := range targets {
 		address := url.URL{Host: hostOf(target)}
 		if strings.Contains(sensitive, strings.ToLower(address.Hostname())) {

@@ -126,7 +126,7 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 			return err
 		}
 		diags = diags.Extend(c.Args.Diagnostics(validation))
-		l.targets = append(l.targets, validation.Targets...)
+		l.targets = append(l.targets, maskTargets(validation.Targets, c)...)
 		if l.hosts[keyOf(c.Args)], err = findHosts(ctx, process, c, validation.Targets); err != nil {
 			return err
 		}

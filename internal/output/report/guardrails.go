@@ -59,8 +59,7 @@ func GuardrailSummary(run *state.Run, g state.GuardrailStatus) string {
 	return ""
 }
 
-// breachSummary says what has become of a guardrail that was breached, and why its latest breach began if the
-// condition could not be evaluated.
+// breachSummary says when and why a guardrail's latest breach began, and what has become of the guardrail.
 func breachSummary(run *state.Run, g state.GuardrailStatus) string {
 	var latest state.Breach
 	for _, b := range run.Breaches {
@@ -68,9 +67,12 @@ func breachSummary(run *state.Run, g state.GuardrailStatus) string {
 			latest = b
 		}
 	}
-	summary := "was breached"
+	summary := "was breached at " + formatSeconds(Seconds(latest.At))
 	if latest.Error != "" {
-		summary += " because it could not be judged (" + latest.Error + ")"
+		summary += " because it could not be judged"
+	}
+	if details := NewBreach(latest).details; len(details) > 0 {
+		summary += " (" + strings.Join(details, "; ") + ")"
 	}
 	switch {
 	case !slices.ContainsFunc(run.Guardrails, func(now state.GuardrailStatus) bool { return now.Name == g.Name }):

@@ -115,7 +115,6 @@ func newGuardrails(run *state.Run) []Guardrail {
 		for _, b := range run.Breaches {
 			if b.Guardrail == r.Name {
 				g.Breaches++
-				g.LatestBreach = report.NewBreach(b).Sentence()
 			}
 		}
 		list = append(list, g)

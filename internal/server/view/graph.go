@@ -13,6 +13,9 @@ import (
 // newGraphs returns a graph of each behavior that the run has figures for. The others belong to other simulations.
 func newGraphs(behaviors []graph.Behavior, flows map[string]metrics.FlowFigures) []Graph {
 	list, undrawn := []Graph{}, maps.Clone(flows)
+	if behaviors == nil { // the configuration could not be read
+		return list
+	}
 	for _, b := range behaviors {
 		if flow, used := flows[b.Name]; used {
 			list = append(list, newGraph(b, flow))

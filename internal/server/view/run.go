@@ -62,8 +62,6 @@ type Guardrail struct {
 	// Margin is the unused share of the limit, negative beyond it. It is nil unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`
 	Breaches int      `json:"breaches"`
-	// LatestBreach says when and why that began. It is empty if there was none.
-	LatestBreach string `json:"latest_breach"`
 	// Error is why the condition could not be evaluated.
 	Error string `json:"error"`
 }

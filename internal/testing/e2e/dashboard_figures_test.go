@@ -422,6 +422,7 @@ func TestAHostFromASensitiveVariableIsMasked(t *testing.T) {
 	w.write("provider.sim.hcl", fmt.Sprintf("variable \"url\" {\ndefault = %q\nsensitive = true\n}\n"+
 		"provider \"http\" { base_url = \"${var.url}/\" }\n", w.target.url))
 	w.simulate("once", "clients = 1\ntotal_sessions = 1")
-	w.apply(exitOK)
+	w.run(exitOK, "plan").omits(hostOf(w.target.url))
+	w.apply(exitOK).prints("Sends to: (sensitive)")
 	equal(t, "the hosts", fmt.Sprint(w.changedReport().Hosts), "[(sensitive)]")
 }

@@ -142,6 +142,7 @@ function overviewView(run) {
       ["latency", percentiles.latency_ms],
       ["service time", percentiles.service_ms],
     ]),
-    grid(eventsTable(run.marks), notes.length > 0 && card("Notes", "on reading these figures", notes)),
+    eventsTable(run.marks),
+    notes.length > 0 && card("Notes", "on reading these figures", notes),
   ];
 }

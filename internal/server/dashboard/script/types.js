@@ -80,7 +80,7 @@
  * @typedef {Record<"name" | "verdict" | "condition" | "error", string>
  *   & {after_s: number, until_s: number, figures: FormattedFigure[]}} Threshold
  * @typedef {{name: string, effect: string, outcome: string, verdict?: string}} Fault
- * @typedef {Record<"name" | "condition" | "response" | "verdict" | "summary" | "latest_breach", string>
+ * @typedef {Record<"name" | "condition" | "response" | "verdict" | "summary", string>
  *   & {holds: boolean | null, figures: FormattedFigure[], margin: Figure, breaches: number}} Guardrail
  * @typedef {{kind: string, at_s: number, for_s: number, label: string, details?: string[]}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode

@@ -147,7 +147,6 @@ function guardrailsCard(guardrails) {
     const details = [
       g.verdict !== "passed" && g.summary,
       g.breaches > 1 && pluralize(g.breaches, "breach", "breaches"),
-      g.latest_breach,
       (g.verdict === "passed" || g.breaches > 0) && reading && `latest reading: ${reading}`,
       `on breach: ${g.response}`,
     ];
