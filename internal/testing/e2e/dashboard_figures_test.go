@@ -190,7 +190,8 @@ func TestPagesAndReportsStayTrueThroughAnApplyOnThreeAgents(t *testing.T) {
 	linesBefore := b.loadChartLines(past)
 
 	// One branch is removed, one moves and is edited, and one that is never taken is put before another to its step.
-	branches := branchBlock("when = self.id < 0", "leave") + branchBlock("percent = 20", "leave") + branchBlock("percent = 40", "buy")
+	branches := branchBlock("when = self.id < 0", "leave") + branchBlock("percent = 20", "leave") +
+		branchBlock("percent = 40", "buy")
 	f.write("shop.sim.hcl", fmt.Sprintf(changingShop, branches, notifyingGuardrail("edited", always), monitor))
 	f.apply(exitOK, "-var", "later=true")
 	f.awaitSeconds(3)
@@ -207,7 +208,8 @@ func TestPagesAndReportsStayTrueThroughAnApplyOnThreeAgents(t *testing.T) {
 	b.openReport(f.workspace)
 	b.wantBreachedGuardrails()
 	equal(t, "the guardrails", fmt.Sprint(r.Guardrails), allFailed)
-	f.run(exitOK, "report", "-markdown", "-").prints("❌ `edited`", "❌ `removed`", "❌ `monitor`", "3 probes in a row failed")
+	f.run(exitOK, "report", "-markdown", "-").
+		prints("❌ `edited`", "❌ `removed`", "❌ `monitor`", "3 probes in a row failed")
 	f.run(exitOK, "report").omits("✓ edited")
 
 	lines := b.loadChartLines(past)
@@ -224,7 +226,7 @@ func TestPagesAndReportsStayTrueThroughAnApplyOnThreeAgents(t *testing.T) {
 
 	hosts := slices.Sorted(slices.Values([]string{hostOf(f.target.url), hostOf(monitor)}))
 	equal(t, "where it ran", fmt.Sprint(r.Workspace, r.Hosts), fmt.Sprint(f.name, hosts))
-	equal(t, "where it ran, on the page", b.text("#destination"), "workspace "+f.name+", against "+strings.Join(hosts, ", "))
+	equal(t, "on the page", b.text("#destination"), "workspace "+f.name+", against "+strings.Join(hosts, ", "))
 	wantContains(t, "the events", b.text(`[aria-label="Events"]`),
 		"behavior.shop.step.look.branch[2].percent: 20 -> 40", `delete population.leavers["soon"]: 12.5 arrivals/s`)
 }
@@ -239,7 +241,8 @@ func (b *browser) wantBreachedGuardrails() {
 		"removed": "an apply has since removed it",
 		"monitor": "could not be judged (3 probes in a row failed: status_503",
 	} {
-		if !slices.ContainsFunc(items, func(s string) bool { return strings.HasPrefix(s, "✗"+name) && strings.Contains(s, says) }) {
+		isCross := func(item string) bool { return strings.HasPrefix(item, "✗"+name) && strings.Contains(item, says) }
+		if !slices.ContainsFunc(items, isCross) {
 			b.t.Errorf("no check is a cross for %s that says %q: %q", name, says, items)
 		}
 	}
@@ -263,7 +266,7 @@ func (b *browser) wantBranchesOf(target *target, r changedReport) {
 	wantContains(b.t, "the graph's edges", strings.Join(b.texts(".edge:not(.unused) title"), "\n")+"\n",
 		fmt.Sprintf("20%%: %d\n", left), fmt.Sprintf("40%%: %d\n", bought),
 		fmt.Sprintf("branch, since removed: %d\n", removed), fmt.Sprintf("failed in this step: %d\n", stumbled))
-	wantContains(b.t, "the edges drawn as never taken", strings.Join(b.texts(".edge.unused title"), "\n"), "if self.id < 0: 0")
+	wantContains(b.t, "the dashed edges", strings.Join(b.texts(".edge.unused title"), "\n"), "if self.id < 0: 0")
 }
 
 func (b *browser) wantErrorsOf(target *target, r changedReport) {
@@ -283,10 +286,11 @@ func (b *browser) wantErrorsOf(target *target, r changedReport) {
 	const cells = `[aria-label="Kinds of error"] tbody td`
 	equal(b.t, "the errors' actions", fmt.Sprint(b.texts(cells+":nth-child(3)")), "[odd even]")
 	times := evaluate[[]string](b, fmt.Sprintf("[%v, %v].map(formatDuration)", even.FirstS, even.LastS))
-	equal(b.t, "the first and the last", fmt.Sprint(b.texts(cells + ":is(:nth-child(4), :nth-child(5))")[2:]), fmt.Sprint(times))
-	wantContains(b.t, "the errors counted apart", b.text(`[aria-label="Errors counted apart"]`), "guardrail.monitor health")
-	equal(b.t, "the action counted apart", fmt.Sprint(b.texts(`[aria-label="Counted apart"] tbody tr > :nth-child(-n+2)`)[:2]),
-		fmt.Sprint([]any{"action.audit", target.count("/fail")}))
+	shown := b.texts(cells + ":is(:nth-child(4), :nth-child(5))")
+	equal(b.t, "the first and the last", fmt.Sprint(shown[2:]), fmt.Sprint(times))
+	wantContains(b.t, "the errors apart", b.text(`[aria-label="Errors counted apart"]`), "guardrail.monitor health")
+	apart := b.texts(`[aria-label="Counted apart"] tbody tr > :nth-child(-n+2)`)
+	equal(b.t, "the action counted apart", fmt.Sprint(apart[:2]), fmt.Sprint([]any{"action.audit", target.count("/fail")}))
 	equal(b.t, "it is among the load's actions", strings.Contains(b.text(`[aria-label="Actions"]`), "audit"), false)
 }
 
