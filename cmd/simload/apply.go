@@ -72,7 +72,7 @@ func (a *app) plan() *cobra.Command {
 			if err == nil {
 				err = a.out.Plan(p, out)
 			}
-			if err == nil && detailedExitCode && (!p.Empty() || p.OldHeartbeatTimeout > 0 || p.Prometheus.Changes()) {
+			if err == nil && detailedExitCode && (!p.Empty() || p.OldHeartbeatTimeout > 0 || p.ChangesExports()) {
 				return exitChanges
 			}
 			return err
@@ -190,14 +190,14 @@ func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error
 func (a *app) approve(p *plan.Plan, flags applyFlags) error {
 	canAsk := a.canAsk(flags)
 	switch {
-	case flags.approved || p.Empty() && !p.Prometheus.Changes():
+	case flags.approved || p.Empty() && !p.ChangesExports():
 		return nil
 	case p.Destroys() && canAsk:
 		return a.out.Confirm("Drain all of this load?")
 	case p.Destroys():
 		return nil // a missing flag must not keep load running
 	case canAsk && p.Empty():
-		return a.out.Confirm("Change where Prometheus metrics are served?")
+		return a.out.Confirm("Change the exports?")
 	case canAsk:
 		return a.out.Confirm("Send this load?")
 	}

@@ -231,7 +231,7 @@ func (a *app) agent() *cobra.Command {
 			ignoreSIGPIPE()
 			signals, release := catchSignals()
 			defer release()
-			o.Signals, o.Log = signals, os.Stderr
+			o.Version, o.Signals, o.Log = versionText(), signals, os.Stderr
 			return agent.Join(c.Context(), o)
 		},
 	}
@@ -274,7 +274,7 @@ func serveAgent() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := agent.Serve(c.Context(), folder, signals, log); err != nil {
+			if err := agent.Serve(c.Context(), versionText(), folder, signals, log); err != nil {
 				fmt.Fprintln(log, "Error:", err) // standard error may be a log that was rotated away
 				return exitError
 			}

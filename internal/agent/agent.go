@@ -22,6 +22,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/output/otlp"
 	"github.com/simload/simload/internal/output/webhook"
 	"github.com/simload/simload/internal/state"
 )
@@ -43,6 +44,7 @@ type agent struct {
 	programs *programs
 	api      *apiServer
 	exporter exporter
+	otlp     otlpExport
 	proxies  *proxies
 	webhooks *webhook.Sender
 	gauges   gauges
@@ -69,10 +71,10 @@ type agent struct {
 	wakeups  chan struct{}
 }
 
-func newAgent(logTo io.Writer) *agent {
+func newAgent(version string, logTo io.Writer) *agent {
 	logger := log.New(logTo, "", log.LstdFlags|log.LUTC)
 	return &agent{
-		log: logger, webhooks: webhook.NewSender(logger),
+		log: logger, webhooks: webhook.NewSender(logger), otlp: otlpExport{Exporter: otlp.New(version, logger)},
 		runners: map[node.RunnerID]*agentRunner{}, wakeups: make(chan struct{}, 1),
 	}
 }
@@ -151,6 +153,7 @@ func (a *agent) carryOut(effect node.Effect) {
 		link := a.api.setWorkspace(e.Records.Workspace)
 		a.updateServices(func(s *node.Services) { s.API.Link = link })
 		a.exporter.setWorkspace(e.Records.Workspace)
+		a.otlp.setWorkspace(e.Records.Workspace, a.programs)
 	case node.Notify:
 		a.noticeWorker.add(func() { a.notify(e) })
 	case node.Reply:

@@ -72,6 +72,7 @@ func (io nodeIO) PutSample(ctx context.Context, id string, s metrics.Sample) err
 	if err == nil {
 		io.agent.gauges.addSample(s)
 		io.agent.exporter.addSample(id, s)
+		io.agent.otlp.addSample(id, s, io.Post)
 	}
 	return err
 }

@@ -68,7 +68,7 @@ func newFixture(tb testing.TB, p *program.Pool) *fixture {
 // run runs an agent whose applied sources compile to a pool, or are missing if that is nil. It returns a function that
 // waits for the agent's exit.
 func (f *fixture) run(s *store.Store, p *program.Pool, signals <-chan os.Signal) (wait func()) {
-	a := newAgent(io.Discard)
+	a := newAgent("test", io.Discard)
 	a.store, a.folder, a.programs = s, f.folder, &programs{store: s, log: a.log}
 	if p != nil {
 		a.programs.lastConfig = "applied"

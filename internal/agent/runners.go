@@ -32,7 +32,11 @@ func (a *agent) startRunner(id node.RunnerID) {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.Runner = runner.New(runner.Options{
 		SocketDir: a.programs.socketDir, Log: a.log.Writer(), Deadline: &a.deadline, Workers: a.workers,
-		OnSample: func(s metrics.Sample) { a.post(node.Sample{Sample: s}) },
+		OnSample: func(s metrics.Sample) {
+			s.Export = a.otlp.Status(s.Progress)
+			a.post(node.Sample{Sample: s})
+		},
+		OnSpans:  a.otlp.AddSpans,
 		OnChecks: a.checks.add,
 		OnPoolRequests: func() {
 			if !r.poolEventPending {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/node"
@@ -28,10 +29,11 @@ const (
 
 // Serve runs the embedded agent of a data folder until nothing is left to run or serve. It returns at once if the
 // folder has an agent already. The first signal drains every run, and the second halts.
-func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal, logTo io.Writer) (err error) {
-	a := newAgent(logTo)
-	// This comes last, so that no command and no other agent waits for a webhook.
-	defer a.webhooks.Close(noticeGrace)
+func Serve(ctx context.Context, version string, folder datadir.Folder, signals <-chan os.Signal,
+	logTo io.Writer) (err error) {
+	a := newAgent(version, logTo)
+	// This comes last, so that no command and no other agent waits for a webhook or a collector.
+	defer a.closeOutputs()
 	a.folder = folder
 	if a.store, err = Open(ctx, folder, node.FirstCommandWait); err != nil {
 		return err
@@ -71,8 +73,18 @@ func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal,
 	return a.store.RemoveAgent(ctx, exit.Agent)
 }
 
+// closeOutputs waits a bounded time for the last notices, spans and metrics to be delivered.
+func (a *agent) closeOutputs() {
+	var closing sync.WaitGroup
+	closing.Go(a.otlp.Close)
+	a.webhooks.Close(noticeGrace)
+	closing.Wait()
+}
+
 // JoinOptions are what `simload agent` was given.
 type JoinOptions struct {
+	// Version is simload's own.
+	Version string
 	Backend state.Backend
 	// Listen is the HTTP API's host:port, or empty for a free loopback port.
 	Listen string
@@ -99,8 +111,8 @@ func Join(ctx context.Context, o JoinOptions) error {
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // at worst it takes up space
 
-	a := newAgent(o.Log)
-	defer a.webhooks.Close(noticeGrace)
+	a := newAgent(o.Version, o.Log)
+	defer a.closeOutputs()
 	if a.api, err = listen(dir, api.Listen, o.Listen, "-listen"); err != nil {
 		return err
 	}

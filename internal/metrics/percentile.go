@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"iter"
 	"math"
 	"time"
 )
@@ -100,6 +101,18 @@ func (h *Histogram) AddToBuckets(bounds []time.Duration, counts []uint64) {
 			}
 		}
 		counts[i] += uint64(n)
+	}
+}
+
+// EachBucket yields a duration for each bucket that holds samples, with their count, shortest first. The duration is
+// between Min and Max, and within 0.1% of each sample that is not above MaxTrackable.
+func (h *Histogram) EachBucket() iter.Seq2[time.Duration, int64] {
+	return func(yield func(time.Duration, int64) bool) {
+		for bucket, n := range h.buckets() {
+			if !yield(h.clamp(lowerBound(bucket+1)-1), n) {
+				return
+			}
+		}
 	}
 }
 

@@ -143,6 +143,8 @@ type Progress struct {
 	Awaiting bool `json:"awaiting,omitempty"`
 	// Gaps lists all of the agent's gaps in this run.
 	Gaps []Gap `json:"gaps,omitempty"`
+	// Export has what the agent's OTLP export has dropped of this run since the previous sample.
+	Export ExportStatus `json:"export,omitzero"`
 
 	// Assignment is the serial of the last assignment applied. Prepared is the newest revision that is ready to run.
 	Assignment int                         `json:"hand,omitempty"`

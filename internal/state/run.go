@@ -87,6 +87,8 @@ type Run struct {
 	Revisions  []Revision        `json:"revisions,omitempty"`
 	// FaultStats are by agent process (Proxies.Process), and then by fault name.
 	FaultStats map[string]map[string]FaultStats `json:"tolls,omitempty"`
+	// Export has what all agents' OTLP exports have dropped of the run.
+	Export ExportStatus `json:"export,omitzero"`
 
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`

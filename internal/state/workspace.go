@@ -48,6 +48,8 @@ type Workspace struct {
 	WatchExpiring bool `json:"watch_expiring,omitempty"`
 	// Prometheus is the host:port at which agents export their metrics, as last applied.
 	Prometheus string `json:"prometheus,omitempty"`
+	// OTLP is zero unless the last apply had an `export "otlp"` block.
+	OTLP ExportSpec `json:"otlp,omitzero"`
 }
 
 // SharedStore is the argument of Workspace.Timeout for a caller that only runs against a shared store.

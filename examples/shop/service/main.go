@@ -3,9 +3,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"html/template"
+	"log"
 	"maps"
 	"net/http"
 	"strconv"
@@ -17,10 +19,22 @@ import (
 	"github.com/simload/simload/examples/internal/loopback"
 )
 
-func main() { loopback.Main("shop", newShop(time.Now)) }
+func main() {
+	handler, flush, err := withTracing(context.Background(), newShop(time.Now))
+	if err != nil {
+		log.Fatalf("shop: %v", err)
+	}
+	loopback.Main("shop", http.MaxBytesHandler(withRequestID(handler), maxBodyBytes))
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if err := flush(ctx); err != nil {
+		log.Printf("shop: the last spans were not sent: %v", err)
+	}
+}
 
 const (
 	maxBodyBytes = 4096
+	flushTimeout = 2 * time.Second
 	// tokenTTL is short, so that even a brief run fails unless it refreshes its tokens.
 	tokenTTL = 5 * time.Second
 	visitTTL = time.Hour
@@ -45,7 +59,7 @@ func newShop(now func() time.Time) http.Handler {
 	mux.HandleFunc("POST /logout", s.asCustomer(withCSRF(s.logOut)))
 	mux.HandleFunc("GET /checkout", s.asCustomer(checkoutPage))
 	mux.HandleFunc("POST /checkout", s.asCustomer(withCSRF(s.placeOrder)))
-	return http.MaxBytesHandler(mux, maxBodyBytes)
+	return mux
 }
 
 func writeJSON(w http.ResponseWriter, status int, answer any) {

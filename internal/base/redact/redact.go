@@ -182,7 +182,7 @@ func Source(name string, file *hcl.File) []byte {
 		}
 		rest = rest[m[4]:]
 	}
-	for _, at := range sensitiveDefaults(file.Body) {
+	for _, at := range slices.Concat(sensitiveDefaults(file.Body), exportHeaders(file.Body)) {
 		maskStrings(at.SliceBytes(masked))
 	}
 	return masked
@@ -198,6 +198,21 @@ func sensitiveDefaults(body hcl.Body) (ranges []hcl.Range) {
 		if block.Type == "variable" && attributes["sensitive"] != nil && attributes["default"] != nil {
 			ranges = append(ranges, attributes["default"].Expr.Range())
 		}
+	}
+	return ranges
+}
+
+// exportHeaders returns where the headers of export blocks are. They are secret whatever their names.
+func exportHeaders(body hcl.Body) (ranges []hcl.Range) {
+	parsed, _ := body.(*hclsyntax.Body)
+	if parsed == nil {
+		return nil
+	}
+	for _, block := range parsed.Blocks {
+		if headers := block.Body.Attributes["headers"]; block.Type == "export" && headers != nil {
+			ranges = append(ranges, headers.Expr.Range())
+		}
+		ranges = append(ranges, exportHeaders(block.Body)...)
 	}
 	return ranges
 }

@@ -230,6 +230,10 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 		return
 	}
 	stop := c.findStop(now, r, cannotRun)
+	if r.onlyFlushing {
+		r.endAfterExport(stop, agents)
+		return
+	}
 	if stop != nil {
 		r.stop(stop)
 	}
@@ -258,7 +262,7 @@ func (c *Coordinator) stepStarted(now time.Time, r *run, agents candidates) {
 		}
 	}
 	r.rebalance(now, agents)
-	r.updatePhase()
+	r.updatePhase(agents)
 }
 
 // isPrepared reports whether a run is assigned, and every agent that could take part has prepared it.

@@ -185,6 +185,8 @@ func (r *run) applyAcks(clock time.Duration, agents candidates) {
 		}
 		eligible, started := agents.isEligible(id), a.OwnedOrOutgoing().Len() > 0 || p.Assignment > 0
 		switch done := p.Stage == state.StageDone; {
+		case done && r.isFlushing(id) && !agents.expired[id]:
+			// It stays, so that the run counts what its export drops.
 		case done && (a.Dismissed || !eligible && len(r.activeAgents()) > 1):
 			r.keepFinishedShards(id, clock)
 			r.removeAgent(id)

@@ -48,6 +48,8 @@ type run struct {
 	exhaustedSince time.Duration
 	// mayInjectFaults is set until every proxy has removed the run's faults for good. The run cannot end before then.
 	mayInjectFaults bool
+	// onlyFlushing is set once the run would have ended, but for an agent's OTLP export.
+	onlyFlushing bool
 	// lastAgentAt is when the run last had an agent.
 	lastAgentAt time.Time
 	// fromEarlierTerm is set for a run from an earlier term, until the first Decide.
@@ -83,6 +85,7 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	r.progress[s.Agent], r.sampleSilence[s.Agent] = s.Progress, 0
 	r.Elapsed, r.changed = r.totals.Elapsed, true
 	r.addLive(s)
+	r.Export.Dropped.Add(s.Export.Dropped)
 	r.guardrails.Add(s)
 	r.noteSnapshot(s.Progress)
 	r.hasNewSamples = true
@@ -156,7 +159,7 @@ func (r *run) sumProgress() {
 }
 
 // updatePhase sets a run's phase and revision from its slowest agent.
-func (r *run) updatePhase() {
+func (r *run) updatePhase(agents candidates) {
 	stage, revision, hasAgent := state.StageDone, r.spec.Revision, false
 	moving := len(r.Sharing.Unassigned) > 0
 	for _, id := range r.activeAgents() {
@@ -196,12 +199,17 @@ func (r *run) updatePhase() {
 				r.noteGap(transfer.At, r.Elapsed, noDestinationReason)
 			}
 		}
+		if r.awaitsExport(agents) {
+			r.Phase, r.onlyFlushing, r.changed = state.Draining, true, true
+			return
+		}
 		r.end()
 	}
 }
 
 func (r *run) end() {
 	r.Phase, r.changed = state.Finished, true
+	r.Export.Flushing = slices.ContainsFunc(r.activeAgents(), r.isFlushing)
 	switch {
 	case r.Stop != nil && r.Stop.Lost:
 		r.Phase = state.Lost
@@ -272,7 +280,7 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 func encodeWithoutFigures(r state.Run) []byte {
 	r.Elapsed, r.Live, r.Populations, r.Targets, r.FaultStats = 0, state.Live{}, nil, nil, nil
 	r.Epoch, r.Checkpoint, r.Position, r.Guardrails = 0, state.Checkpoint{}, state.CurvePosition{}, nil
-	r.Assignments = nil
+	r.Assignments, r.Export = nil, state.ExportStatus{}
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }

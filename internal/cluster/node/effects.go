@@ -66,7 +66,7 @@ type StopRunner struct {
 	Grace  time.Duration
 }
 
-// UpdateServices gives the records to the proxies, Prometheus exporter and HTTP API. The driver copies what it keeps.
+// UpdateServices gives the records to the proxies, the exporters and the HTTP API. The driver copies what it keeps.
 type UpdateServices struct {
 	Records *state.Records
 	// InjectFaults is unset if the proxies must stop injecting faults.

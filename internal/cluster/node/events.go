@@ -66,6 +66,19 @@ func (e Sample) apply(n *Node) {
 	}
 }
 
+// ExportFlushed follows each sample with Export.Flushing set, after that has been stored.
+type ExportFlushed struct {
+	// Agent and Run are those of the sample.
+	Agent, Run string
+	Dropped    state.Dropped
+}
+
+func (e ExportFlushed) apply(n *Node) {
+	if inc := n.activeIncarnation(); inc != nil && inc.id == e.Agent {
+		inc.publisher.endFlush(e.Run, e.Dropped)
+	}
+}
+
 // Prepared answers a Prepare effect. The task's Err is set if it failed.
 type Prepared struct{ Task *reconciler.Task }
 

@@ -108,7 +108,7 @@ func (inc *incarnation) begin(clock clockReading) {
 	inc.joinedAt = inc.now()
 	inc.reconciler = reconciler.New(inc.id, inc)
 	inc.heartbeat.init(inc)
-	inc.publisher.inc = inc
+	inc.publisher = publisher{inc: inc, flushing: map[string]state.Progress{}}
 	inc.election.init(inc, clock.store)
 	// The embedded agent starts once its term is ready for the first command, sample or heartbeat.
 	if inc.sharedStore() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
 )
 
 // publisher stores an incarnation's samples, one at a time and in order. Its queue grows by one a second for each
@@ -17,11 +18,17 @@ type publisher struct {
 	queue []metrics.Sample
 	// storedCount counts the samples that are in the store, and so numbers their ids.
 	storedCount int
+	// flushing has the last progress of each run whose export is being flushed.
+	flushing map[string]state.Progress
 }
 
 func (p *publisher) add(s metrics.Sample) {
 	inc := p.inc
 	s.Agent = inc.id
+	delete(p.flushing, s.Run)
+	if s.Export.Flushing {
+		p.flushing[s.Run] = s.Progress
+	}
 	p.queue = append(p.queue, s)
 	if len(p.queue) > 1 || inc.ended() {
 		return // a flush is in progress, or signOff will start one
@@ -31,6 +38,17 @@ func (p *publisher) add(s metrics.Sample) {
 			inc.stop(fmt.Errorf("halted, because figures could not be stored: %w", err))
 		}
 	})
+}
+
+// endFlush repeats a run's last progress, with the result of flushing its export.
+func (p *publisher) endFlush(run string, dropped state.Dropped) {
+	last, known := p.flushing[run]
+	delete(p.flushing, run)
+	if record := p.inc.records.Runs[run]; !known || record != nil && record.Phase.Ended() {
+		return
+	}
+	last.Probes, last.Export = nil, state.ExportStatus{Dropped: dropped}
+	p.add(metrics.Sample{Progress: last, Metrics: new(metrics.Set)})
 }
 
 // flush empties the queue, with a timeout for each sample. A sample keeps its place and its id until it is stored,

@@ -130,7 +130,7 @@ func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (
 func isNoOp(p *plan.Plan) bool {
 	poolsOnly := len(p.Desired.Simulations) == 0 && len(p.Desired.Pools) > 0
 	return p.Empty() && !p.Halted && !poolsOnly && p.OtherOwner == "" &&
-		p.OldHeartbeatTimeout == 0 && !p.Prometheus.Changes()
+		p.OldHeartbeatTimeout == 0 && !p.ChangesExports()
 }
 
 // sendHeartbeats shows the coordinator that this command is alive. A run drains once no command is attached to it.

@@ -39,6 +39,7 @@ type commit struct {
 	// These are the digests of the stored blobs. The maps are by simulation or pool name.
 	configDigest                                 string
 	simulationDigests, poolDigests, checkDigests map[string]string
+	otlp                                         state.ExportSpec
 	// wasSealed says, by simulation, whether the configuration of its latest run is sealed.
 	wasSealed map[string]bool
 
@@ -74,6 +75,9 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 		return err
 	}
 	if c.checkDigests, err = plan.PutApplied(ctx, c.store, checksOnly(c.plan.Desired.Pools), sealed); err != nil {
+		return err
+	}
+	if c.otlp, err = c.plan.PutOTLP(ctx, c.store, c.configDigest); err != nil {
 		return err
 	}
 	if len(signals) > 0 {
@@ -126,7 +130,7 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	w.Serial++
 	w.HaltedAt = time.Time{}
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
-	w.Prometheus = c.plan.Prometheus.Planned
+	w.Prometheus, w.OTLP = c.plan.Prometheus.Planned, c.otlp
 	if w.WatchToken == "" || w.WatchExpiring {
 		rotateWatchToken(w)
 	}

@@ -117,7 +117,7 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 	}
 	prog, more := compile.Compile(cfg, l.Schemas)
 	l.Program, l.hosts = prog, map[blockKey]blockHosts{}
-	diags = diags.Extend(more)
+	diags = slices.Concat(diags, more, checkOTLPBlock(prog.OTLP))
 	for _, c := range prog.Validations {
 		process := providers[c.Provider.Type]
 		process.SetSecrets(c.Secrets())

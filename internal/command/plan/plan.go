@@ -33,6 +33,8 @@ type Plan struct {
 	// OldHeartbeatTimeout is a shared store's current heartbeat_timeout if the plan changes it, and otherwise 0.
 	OldHeartbeatTimeout time.Duration
 	Prometheus          PrometheusAddress
+	// OTLPChanges has a line for each change to the `export "otlp"` block. Secrets are masked.
+	OTLPChanges []string
 
 	// Loaded is the configuration. It is nil in a plan to destroy.
 	Loaded  *config.Loaded
@@ -89,6 +91,7 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 	p := &Plan{Loaded: l}
 	if l != nil {
 		p.Desired, p.Warnings = l.Desired(), l.Warnings
+		p.OTLPChanges = addedOTLP(l.Program.OTLP) // unless the store has one
 	}
 	p.Desired.Only, p.Desired.Replace = scope.Only, scope.Replace
 	var current planner.Current
@@ -108,8 +111,10 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 		if withForecast {
 			pastRuns = readPastRuns(ctx, s, stored, l.Program)
 		}
-		p.Desired.EnvChanges, err = envChanges(ctx, s, stored, l.Program)
-		return err
+		if p.Desired.EnvChanges, err = envChanges(ctx, s, stored, l.Program); err != nil {
+			return err
+		}
+		return p.compareOTLP(ctx, s, stored.Workspace.OTLP)
 	})
 	// A configuration may be planned for a workspace that does not exist yet, even a named one.
 	isEmpty := w.IsUnused(err) || l != nil && errors.Is(err, workspace.ErrNoStore)
@@ -128,6 +133,11 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 		if err := l.RequireEnvironment(p.coveredSimulations(current)...); err != nil {
 			return nil, err
 		}
+		warnings, err := l.CheckOTLPEnvironment()
+		if err != nil {
+			return nil, err
+		}
+		p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, warnings)
 	}
 	p.Plan = planner.Diff(p.Desired, current, time.Now())
 	p.Pools = p.Desired.SelectedPools(current)

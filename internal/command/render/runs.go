@@ -55,6 +55,12 @@ func (out *Printer) PlanText(p *plan.Plan) {
 		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", termfmt.Safe(cmp.Or(e.Applied, "none")),
 			termfmt.Safe(cmp.Or(e.Planned, "none")))
 	}
+	if len(p.OTLPChanges) > 0 {
+		for _, line := range p.OTLPChanges {
+			fmt.Println("  " + termfmt.Safe(line))
+		}
+		fmt.Println()
+	}
 	fmt.Print(p.Text(out.Color(os.Stdout)))
 }
 

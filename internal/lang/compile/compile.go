@@ -41,6 +41,7 @@ func WithEnvironment(
 	c.Getenv = getenv
 	p := &program.Program{Providers: c.compileProviders()}
 	c.compileDependencies(p)
+	p.OTLP = c.compileOTLP()
 	c.workloads.CompileCurves()
 	c.describeCurves()
 	p.Pools = c.compilePools()

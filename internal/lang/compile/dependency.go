@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/rule"
@@ -45,22 +45,13 @@ func (c *compiler) dependencyAddress(b *hclspec.Block, name string, check rule.F
 		"sensitive. The proxy passes on the credentials that the service sends.")
 }
 
-// tlsFields is the proxy provider's tls block.
-var tlsFields = []schema.Field{
-	{Name: "ca_file", Type: schema.Type{Kind: schema.File}},
-	{Name: "cert_file", Type: schema.Type{Kind: schema.File}},
-	{Name: "key_file", Type: schema.Type{Kind: schema.File}, Sensitive: true},
-	{Name: "server_name", Type: schema.Type{Kind: schema.String}},
-	{Name: "insecure", Type: schema.Type{Kind: schema.Bool}},
-}
-
 func (c *compiler) compileUpstreamTLS(d *program.Dependency, source *hclspec.Block) {
 	for _, b := range source.Nested("tls") {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
 			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start "+
 				"with https://. The proxy itself listens without TLS.")
 		}
-		args := c.compileArguments("", tlsFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
+		args := c.compileArguments("", decode.TLSFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
 		d.TLS = string(args.Block.Constants)
 	}
 }

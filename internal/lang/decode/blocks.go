@@ -221,6 +221,9 @@ func (d *Decoder) ProviderFields(b *hclspec.Block) []schema.Field {
 	if len(b.Labels) == 0 {
 		return nil
 	}
+	if b.Type == "export" {
+		return otlpFields
+	}
 	if b.Type == "provider" && d.Schemas[b.Labels[0]] != nil {
 		return d.Schemas[b.Labels[0]].Settings.Args
 	}
@@ -233,6 +236,22 @@ func (d *Decoder) ProviderFields(b *hclspec.Block) []schema.Field {
 		return s.Actions[operation].Args
 	}
 	return nil
+}
+
+// TLSFields is the schema of the tls block of a dependency or an export.
+var TLSFields = []schema.Field{
+	{Name: "ca_file", Type: schema.Type{Kind: schema.File}},
+	{Name: "cert_file", Type: schema.Type{Kind: schema.File}},
+	{Name: "key_file", Type: schema.Type{Kind: schema.File}, Sensitive: true},
+	{Name: "server_name", Type: schema.Type{Kind: schema.String}},
+	{Name: "insecure", Type: schema.Type{Kind: schema.Bool}},
+}
+
+var otlpFields = []schema.Field{
+	{Name: "endpoint", Type: schema.Type{Kind: schema.String}},
+	{Name: "protocol", Type: schema.Type{Kind: schema.String}},
+	{Name: "headers", Type: schema.Type{Kind: schema.Map, Elem: &schema.Type{Kind: schema.String}}, Sensitive: true},
+	{Name: "tls", Type: schema.Type{Kind: schema.Object, Fields: TLSFields}, Block: true},
 }
 
 // FieldsInside returns the fields of the objects in f, looking through lists and maps. f may be nil.

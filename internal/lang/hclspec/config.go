@@ -74,6 +74,7 @@ type Config struct {
 	backend        Backend
 	backendUnknown bool
 	prometheus     string
+	otlp           []*Block
 }
 
 // Block is one block, with its expressions unevaluated.

@@ -1,6 +1,7 @@
 package hclspec
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -25,6 +26,8 @@ type shape struct {
 	allowsOthers bool
 	// repeats allows several blocks with the same name in one parent.
 	repeats bool
+	// kinds holds the shape of the body by the block's first label, where that decides it.
+	kinds map[string]*shape
 }
 
 var nameLabel = []string{"name"}
@@ -206,6 +209,13 @@ func attributes(body *hclsyntax.Body) []*hcl.Attribute {
 	return inSourceOrder(attrs)
 }
 
+func (s *shape) bodyOf(b *Block) *shape {
+	if s.kinds == nil {
+		return s
+	}
+	return cmp.Or(s.kinds[b.Labels[0]], s)
+}
+
 func (s *shape) takes(argument string) bool {
 	return slices.Contains(s.required, argument) || slices.Contains(s.optional, argument)
 }
@@ -229,7 +239,7 @@ func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape)
 	s := l.shapeOf(parent, src, outer)
 	valid := s != nil && l.checkLabels(b, s)
 	if valid {
-		l.decodeBody(b, src.Body, s)
+		l.decodeBody(b, src.Body, s.bodyOf(b))
 		if s.takes("uses") {
 			l.readUses(b)
 		}

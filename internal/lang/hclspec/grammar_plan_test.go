@@ -35,7 +35,7 @@ var notInPlans = map[string]string{
 	"variable.validation":        "it accepts or rejects a value, and does not change it",
 	"simload.include":            "it says where the blocks are, and those are compared",
 	"simload.backend":            "it selects the store, which holds what a plan compares with",
-	"simload.export":             "it configures an agent when that starts, and not a run",
+	"simload.export":             "it configures the agents and not a run, so package plan compares it",
 	"simload.required_providers": "a plan compares the installed binary instead, through Desired.AddBinary",
 }
 

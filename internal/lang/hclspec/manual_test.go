@@ -53,6 +53,10 @@ func readIndex(t *testing.T) map[string]indexRow {
 // addShapes adds every block below s, by a path such as client.background.
 func addShapes(all map[string]*shape, prefix string, s *shape) {
 	for name, inner := range s.blocks {
+		if inner.kinds != nil {
+			addShapes(all, prefix+name+".", &shape{blocks: inner.kinds})
+			continue
+		}
 		all[prefix+name] = inner
 		addShapes(all, prefix+name+".", inner)
 	}

@@ -1,10 +1,8 @@
 package hclspec
 
 import (
-	"net/url"
 	"reflect"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -173,55 +171,4 @@ func (l *loader) heartbeatTimeout(attr *hcl.Attribute) time.Duration {
 		return 0
 	}
 	return d
-}
-
-var exportShape = &shape{labels: []string{"kind"}, required: []string{"listen"}}
-
-// PrometheusAddress returns the host:port at which agents serve their metrics, or "" if they do not.
-func (c *Config) PrometheusAddress() string { return c.prometheus }
-
-// readExports reads the `export "prometheus"` blocks. Several folders may each have one, if they agree.
-func (l *loader) readExports(blocks []*Block) {
-	var first *Block
-	for _, b := range blocks {
-		if b.Labels[0] != "prometheus" {
-			l.errorf(&b.LabelRanges[0], "Unknown export", `The only export is "prometheus".`)
-			continue
-		}
-		address := l.listenAddress(b.Arguments["listen"])
-		if first == nil {
-			first, l.prometheus = b, address
-		} else if address != l.prometheus {
-			l.errorf(&b.Range, "Conflicting exports",
-				"Another export is at %s. Make the two agree, or remove one.", syntax.Location(first.Range))
-		}
-	}
-}
-
-// listenAddress returns the `listen` of an export block, or "" if it is null, unknown or invalid.
-func (l *loader) listenAddress(attr *hcl.Attribute) string {
-	if attr == nil {
-		return ""
-	}
-	v := l.evalConstant(attr.Expr, l.EvalContext())
-	switch {
-	case !v.IsWhollyKnown() || v.IsNull():
-	case v.IsMarked():
-		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", "listen is shown in plans and logs, so it cannot be sensitive.")
-	case v.Type() != cty.String || !isHostPort(v.AsString()):
-		l.errorf(attr.Expr.Range().Ptr(), "Invalid value",
-			`listen is a host and a port from 1 to 65535, such as "127.0.0.1:9464".`)
-	default:
-		return v.AsString()
-	}
-	return ""
-}
-
-func isHostPort(address string) bool {
-	u, err := url.Parse("//" + address)
-	if err != nil || u.Host != address {
-		return false
-	}
-	port, err := strconv.ParseUint(u.Port(), 10, 16)
-	return err == nil && port > 0
 }

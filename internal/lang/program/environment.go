@@ -25,13 +25,16 @@ type Getenv = func(name string) (string, bool)
 // EnvReads lists environment variables that env() may read.
 type EnvReads []expr.EnvRead
 
-// EnvReads returns what all simulations and all pools' checks may read in an environment.
+// EnvReads returns what all simulations, all pools' checks and the export may read in an environment.
 func (p *Program) EnvReads(getenv Getenv) (reads EnvReads) {
 	for _, s := range p.Simulations {
 		reads = append(reads, s.EnvReads(getenv)...)
 	}
 	for _, pool := range p.Pools {
 		reads = append(reads, pool.CheckSimulation.EnvReads(getenv)...)
+	}
+	if p.OTLP != nil {
+		reads = append(reads, p.OTLP.EnvReads(getenv)...)
 	}
 	return reads
 }

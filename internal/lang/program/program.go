@@ -28,6 +28,8 @@ type Program struct {
 	Dependencies []*Dependency
 	// DependencySettings holds, by dependency, the arguments that plans compare as text.
 	DependencySettings map[string][]Setting
+	// OTLP is nil without an `export "otlp"` block.
+	OTLP *OTLP
 	// HoldsSecrets says that the files or the variables have a value that is sensitive, or is sent as a credential.
 	HoldsSecrets bool
 

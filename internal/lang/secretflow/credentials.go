@@ -71,6 +71,11 @@ func (tr *Tracer) findCredentials() Credentials {
 	f := &credentialFinder{Decoder: tr.Decoder, writers: tr.stateWriters(), visited: map[visitKey]bool{}}
 	f.found.State, f.found.Results = map[string][]program.Path{}, map[*hclspec.Block][]program.Path{}
 	f.found.Columns, f.found.Params = map[string]bool{}, map[string]bool{}
+	for _, b := range tr.Config.OTLPExports() {
+		f.searchBlock(b, b, nil)
+	}
+	// Every header of an export is secret, but a tenant's name such as "shop" must not be masked in every URL.
+	f.found.texts = redact.DropShort(f.found.texts)
 	for _, b := range tr.Config.Blocks {
 		f.searchBlock(b, b, nil)
 	}

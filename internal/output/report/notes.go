@@ -74,6 +74,7 @@ func (r *Report) addNotes(run *state.Run) {
 	}
 	r.noteUnpaced(run.Declared.Unpaced)
 	r.noteTargets(run.Targets)
+	r.noteExport(run.Export)
 }
 
 func (r *Report) addNote(kind NoteKind, format string, args ...any) {

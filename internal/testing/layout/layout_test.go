@@ -54,7 +54,7 @@ var (
 	impure = []string{
 		"internal/base/gctune", "internal/load/runner", "internal/fault/proxyctl", "internal/output/webhook",
 		"internal/output/prometheus", "internal/output/terminal/...", "internal/cluster/store/...",
-		"internal/cluster/keyring",
+		"internal/cluster/keyring", "internal/output/otlp",
 	}
 )
 
