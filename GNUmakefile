@@ -5,6 +5,9 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # `make lint` runs all of vet; go test would analyse every dependency again for a part of it.
 TEST_FLAGS = -vet=off $(if $(filter 1,$(RACE)),-race)
 
+# The OTLP receiver that the end-to-end tests build. It is a module of its own, which ./... leaves out.
+COLLECTOR = internal/testing/collector
+
 .PHONY: build install dist test simulate planted fuzz race lint bench demo formats
 
 build:
@@ -48,6 +51,7 @@ race:
 lint:
 	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' golangci-lint run ./...
 	go vet ./...
+	cd $(COLLECTOR) && go mod tidy -diff && go vet . && GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' golangci-lint run .
 
 # A missed target fails it, but only once every part has run. A tool that cannot be installed is skipped.
 bench: build
@@ -66,9 +70,9 @@ bench: build
 	go run ./internal/testing/bench $(BENCH_FLAGS) || missed=1; \
 	exit $$missed
 
-# An example without a service of its own runs against rideshare's.
+# An example without a service of its own runs against rideshare's, and tracing against the shop.
 EXAMPLE ?= rideshare
-SERVICE = $(or $(wildcard examples/$(EXAMPLE)/service),examples/rideshare/service)
+SERVICE = $(or $(wildcard examples/$(EXAMPLE:tracing=shop)/service),examples/rideshare/service)
 PROVIDER = $(if $(wildcard examples/provider-$(EXAMPLE)),bin/simload-provider-$(EXAMPLE))
 
 demo: build

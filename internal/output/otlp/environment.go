@@ -22,7 +22,8 @@ type environment struct {
 func (e *environment) first(names ...string) (name, text string) {
 	for _, name := range names {
 		text, _ := e.getenv(name)
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			return name, text
 		}
 	}
@@ -38,7 +39,8 @@ func (e *environment) ignore(name, reason string) {
 // oneOf returns one of the choices. The first is the default.
 func (e *environment) oneOf(choices []string, names ...string) string {
 	name, text := e.first(names...)
-	if text = strings.ToLower(text); slices.Contains(choices, text) {
+	text = strings.ToLower(text)
+	if slices.Contains(choices, text) {
 		return text
 	}
 	if name != "" {

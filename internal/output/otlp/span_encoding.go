@@ -89,8 +89,10 @@ func sharedKeyOf(s *span.Span) sharedKey {
 // isHTTP reports whether a span is an HTTP request. A WebSocket's handshake is one, and its messages are not.
 func isHTTP(s *span.Span) bool {
 	x := &s.Exchange
-	isHandshake := s.Provider == "websocket" && x.Method == "GET"
-	return isHandshake || x.Method != "" && s.Provider != "grpc" && strings.HasPrefix(x.URL, "http")
+	if s.Provider == "websocket" {
+		return x.Method == "GET"
+	}
+	return x.Method != "" && strings.HasPrefix(x.URL, "http")
 }
 
 func newSharedPart(s *span.Span) *sharedPart {
@@ -160,7 +162,7 @@ func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
 	a.addInt(clientKey, s.Client)
 	a.addInt(sessionKey, s.Session)
 	if s.Interrupted {
-		a.add(interruptedKey, &commonpb.AnyValue{Value: &commonpb.AnyValue_BoolValue{BoolValue: true}})
+		a.addTrue(interruptedKey)
 	}
 	errorType := "_OTHER" // why a step or a session failed is free text
 	if s.Kind == span.Attempt {
@@ -202,19 +204,36 @@ func (a *attributes) addExchange(s *span.Span) (errorType string) {
 
 type attributes []*commonpb.KeyValue
 
-func (a *attributes) add(key attribute.Key, v *commonpb.AnyValue) {
-	*a = append(*a, &commonpb.KeyValue{Key: string(key), Value: v})
+// attributeMessage holds the three messages of an attribute, which then take one allocation. V is the kind of value.
+type attributeMessage[V any] struct {
+	pair  commonpb.KeyValue
+	value commonpb.AnyValue
+	kind  V
+}
+
+func addAttribute[V any](a *attributes, key attribute.Key, kind V) *attributeMessage[V] {
+	m := &attributeMessage[V]{kind: kind}
+	m.pair.Key, m.pair.Value = string(key), &m.value
+	*a = append(*a, &m.pair)
+	return m
 }
 
 // addText leaves out an empty text.
 func (a *attributes) addText(key attribute.Key, text string) {
 	if text != "" {
-		a.add(key, &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: validText(text)}})
+		m := addAttribute(a, key, commonpb.AnyValue_StringValue{StringValue: validText(text)})
+		m.value.Value = &m.kind
 	}
 }
 
 func (a *attributes) addInt(key attribute.Key, n int64) {
-	a.add(key, &commonpb.AnyValue{Value: &commonpb.AnyValue_IntValue{IntValue: n}})
+	m := addAttribute(a, key, commonpb.AnyValue_IntValue{IntValue: n})
+	m.value.Value = &m.kind
+}
+
+func (a *attributes) addTrue(key attribute.Key) {
+	m := addAttribute(a, key, commonpb.AnyValue_BoolValue{BoolValue: true})
+	m.value.Value = &m.kind
 }
 
 // validText replaces what is not UTF-8, which would make a whole request fail to encode.

@@ -64,8 +64,9 @@ func (c *canaryTest) startLoad() {
 	c.runInBothForms(exitOK, c.withVariables("plan", "-out", "first.plan")...)
 	c.run(exitOK, "apply", "first.plan").complains("Dashboard: ")
 	c.awaitNotices(`"event":"breach"`, "result.json.healthy == 1`")
-	await(c.t, "a failed session in the report", func() bool {
-		return strings.Contains(c.run(exitOK, "report", "-json").stdout.String(), "the target said")
+	await(c.t, "a failed session and the collector's complaint in the report", func() bool {
+		text := c.run(exitOK, "report", "-json").stdout.String()
+		return strings.Contains(text, "the target said") && strings.Contains(text, "over quota")
 	})
 }
 

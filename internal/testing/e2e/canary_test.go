@@ -10,7 +10,9 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"os"
 	"path/filepath"
@@ -22,6 +24,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/txtar"
+	traceservice "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/simload/simload/internal/testing/natstest"
 )
@@ -39,7 +43,7 @@ var leasedColumns = []string{"sensitive column", "unlisted column as bearer", "s
 // neverSent are the canaries that no server should receive, so nothing proves that simload read them.
 var neverSent = []string{
 	"undeclared SIMLOAD_VAR_", "base_url's password", "mock's token", "mock's shared token",
-	"imported HAR", "imported OpenAPI", "imported curl",
+	"imported HAR", "imported OpenAPI", "imported curl", "refused export's header",
 }
 
 func TestNoCanaryLeaks(t *testing.T) {
@@ -68,6 +72,8 @@ type canaryTest struct {
 	// received is what the intended receivers of the secrets got.
 	received *lockedBuffer
 	notices  *lockedBuffer
+	// exported holds the bodies of the OTLP requests.
+	exported *lockedBuffer
 	// inputs holds the files that the test wrote, by path.
 	inputs     map[string]string
 	home, temp string
@@ -86,7 +92,7 @@ type canaryOutput struct {
 func newCanaryTest(t *testing.T) *canaryTest {
 	c := &canaryTest{
 		fleet:    &fleet{workspace: newEmptyWorkspace(t), name: "canary"},
-		canaries: &canaries{}, received: &lockedBuffer{}, notices: &lockedBuffer{},
+		canaries: &canaries{}, received: &lockedBuffer{}, notices: &lockedBuffer{}, exported: &lockedBuffer{},
 		inputs: map[string]string{}, home: t.TempDir(), prometheus: []string{unusedAddress(t)},
 	}
 	// The path of t.TempDir is too long for the providers' sockets.
@@ -96,6 +102,8 @@ func newCanaryTest(t *testing.T) *canaryTest {
 	c.temp = temp
 	target := canaryTarget{c.canaries, c.received}
 	hook := startServer(t, http.HandlerFunc(c.receiveNotice))
+	collector := httptest.NewTLSServer(http.HandlerFunc(c.receiveExport))
+	t.Cleanup(collector.Close)
 	c.writeFiles("workspace.txtar", map[string]string{
 		"HTTP":       strings.TrimPrefix(startServer(t, target), "http://"),
 		"HTTPS":      target.serveTLS(t, c.writeClientKey()),
@@ -103,6 +111,7 @@ func newCanaryTest(t *testing.T) *canaryTest {
 		"SQL":        serveTCP(t, target.refuseLogin),
 		"Hook":       strings.TrimPrefix(hook, "http://"),
 		"Prometheus": c.prometheus[0],
+		"Collector":  collector.URL,
 	})
 	plant := c.canaries.plant
 	c.env = append(c.env,
@@ -113,6 +122,8 @@ func newCanaryTest(t *testing.T) *canaryTest {
 		"CANARY_SETTING="+plant("env() in a provider"),
 		"CANARY_ARGUMENT="+plant("env() in an action"),
 		"CANARY_BEARER="+plant("env() as bearer"),
+		"CANARY_EXPORT="+plant("env() in an export"),
+		"OTEL_EXPORTER_OTLP_HEADERS=x-key="+plant("OTEL_EXPORTER_OTLP_HEADERS"),
 		"CANARY_SLACK="+hook+"/slack/"+plant("Slack's path from env()"))
 	return c
 }
@@ -155,6 +166,20 @@ func (c *canaryTest) receiveNotice(_ http.ResponseWriter, r *http.Request) {
 	r.RequestURI = "/" + strings.Split(r.URL.Path, "/")[1]
 	notice, _ := httputil.DumpRequest(r, true) // a notice that is cut short is missed by awaitNotices
 	fmt.Fprintf(c.notices, "%s\n", notice)
+}
+
+// receiveExport records an OTLP request. The collector is meant to receive the secrets in its headers. It answers with
+// a partial success that quotes them, so that the log and the report have a cause with secrets to mask.
+func (c *canaryTest) receiveExport(w http.ResponseWriter, r *http.Request) {
+	headers := fmt.Sprint(r.Header["X-Team"], r.Header["X-Group"], r.Header["X-Key"])
+	fmt.Fprintln(c.received, headers)
+	_, _ = io.Copy(c.exported, r.Body) // a request that is cut short is searched all the same
+	// The replies for spans and for metrics have the same encoding.
+	reply, _ := proto.Marshal(&traceservice.ExportTraceServiceResponse{
+		PartialSuccess: &traceservice.ExportTracePartialSuccess{RejectedSpans: 1, ErrorMessage: "over quota: " + headers},
+	})
+	w.Header().Set("Content-Type", "application/x-protobuf")
+	_, _ = w.Write(reply)
 }
 
 // addKey adds the age key in the text as a canary, without the prefix that every key has.

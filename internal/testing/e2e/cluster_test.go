@@ -38,6 +38,7 @@ var (
 		{"halt", haltReachesEveryAgent},
 		{"halt by link", linkHaltsAtAnyAgent},
 		{"export", agentsExportTheirOwnShares},
+		{"OTLP export", agentsExportOverOTLPFromTheirOwnEnvironments},
 	}
 	onAnOlderServer = []scenario{
 		{"same arrivals", sameArrivalsFrom(1, 3, 7)},

@@ -39,9 +39,15 @@ func buildExample(t *testing.T, folder, binary string) {
 // it to stop cleanly, and returns the flag that points the example at it.
 func startService(t *testing.T, example string, flags ...string) string {
 	t.Helper()
+	return startServiceWithEnv(t, example, nil, flags...)
+}
+
+func startServiceWithEnv(t *testing.T, example string, env []string, flags ...string) string {
+	t.Helper()
 	binary := filepath.Join(t.TempDir(), "service")
 	buildExample(t, example+"/service", binary)
 	service := exec.Command(binary, append(flags, "-listen", "127.0.0.1:0")...)
+	service.Env = append(baseEnv(), env...)
 	stdout, err := service.StdoutPipe()
 	must(t, err)
 	must(t, service.Start())
