@@ -20,6 +20,8 @@ func (f *fakeCluster) sendExport(id string, export state.ExportStatus) {
 
 func flushingCluster(t *testing.T, before func(*fakeCluster)) *fakeCluster {
 	f := newFakeCluster(t, 3*time.Second)
+	f.simulation.Thresholds = nil // they are about sessions, which these agents do not report
+	f.SetThresholds("r", nil)
 	f.start("a", "b")
 	f.pass(2*time.Second, "a", "b")
 	before(f)
@@ -41,7 +43,7 @@ func TestARunCountsWhatTheLastFlushesDropped(t *testing.T) {
 	f.sendExport("b", state.ExportStatus{Dropped: state.Dropped{Spans: 100, MetricExports: 1}})
 	want := state.ExportStatus{Dropped: state.Dropped{Spans: 111, MetricExports: 1, Cause: "refused"}}
 	if r := f.want(state.Finished); r.Export != want || r.Result != state.ResultPassed {
-		t.Errorf("the run has %s with %+v, want it passed with %+v", r.Reason, r.Export, want)
+		t.Errorf("the run has %s with %+v, want it passed with %+v", r.Result, r.Export, want)
 	}
 }
 
