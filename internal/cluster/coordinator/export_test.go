@@ -20,8 +20,12 @@ func (f *fakeCluster) sendExport(id string, export state.ExportStatus) {
 
 func flushingCluster(t *testing.T, before func(*fakeCluster)) *fakeCluster {
 	f := newFakeCluster(t, 3*time.Second)
-	f.simulation.Thresholds = nil // they are about sessions, which these agents do not report
-	f.SetThresholds("r", nil)
+	requests := f.nextMetrics
+	f.nextMetrics = func(id string) *metrics.Set {
+		set := requests(id)
+		set.Sessions("users").Started, set.Sessions("users").Completed = 10, 10
+		return set
+	}
 	f.start("a", "b")
 	f.pass(2*time.Second, "a", "b")
 	before(f)
@@ -31,7 +35,8 @@ func flushingCluster(t *testing.T, before func(*fakeCluster)) *fakeCluster {
 }
 
 func requestHalt(f *fakeCluster) {
-	f.editSpec(func(s *state.RunSpec) { s.RequestStop(state.Stop{Reason: "halted", Halt: true, Early: true, At: f.now}) })
+	halt := state.Stop{Reason: "halted", Halt: true, Early: true, At: f.now}
+	f.editSpec(func(s *state.RunSpec) { s.RequestStop(halt) })
 }
 
 func TestARunCountsWhatTheLastFlushesDropped(t *testing.T) {

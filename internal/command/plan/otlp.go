@@ -91,9 +91,10 @@ func diffOTLP(old, planned []program.Setting) (lines []string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		switch from, to := byName[name][0], byName[name][1]; {
-		case from.Digest == to.Digest:
-		case from.Digest == "":
+		from, to := byName[name][0], byName[name][1]
+		switch from.Digest {
+		case to.Digest:
+		case "":
 			lines = append(lines, fmt.Sprintf("+ %s.%s  %s", otlpAddress, name, to.Text))
 		default:
 			lines = append(lines, fmt.Sprintf("~ %s.%s  %s -> %s", otlpAddress, name, from.Text, cmp.Or(to.Text, "none")))

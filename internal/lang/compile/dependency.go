@@ -51,7 +51,8 @@ func (c *compiler) compileUpstreamTLS(d *program.Dependency, source *hclspec.Blo
 			c.Errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start "+
 				"with https://. The proxy itself listens without TLS.")
 		}
-		args := c.compileArguments("", decode.TLSFields, []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}, true)
+		layers := []argumentBlock{{block: b, scope: c.Scope(source.Address(), 0)}}
+		args := c.compileArguments("", decode.TLSFields, layers, true)
 		d.TLS = string(args.Block.Constants)
 	}
 }

@@ -163,6 +163,7 @@ func TestWhatTheCollectorAnswersDecidesWhatIsDropped(t *testing.T) {
 			_, _ = w.Write(body)
 		}
 	}
+	refuse := func(w http.ResponseWriter, _ *http.Request) { http.Error(w, testKey, http.StatusUnauthorized) }
 	var tries int
 	busyOnce := func(w http.ResponseWriter, _ *http.Request) {
 		tries++
@@ -180,7 +181,7 @@ func TestWhatTheCollectorAnswersDecidesWhatIsDropped(t *testing.T) {
 		"a retry":         {busyOnce, 0, ""},
 		"partial success": {partial(2), 2, `(sensitive) is\x1b over quota`},
 		"too many":        {partial(99), 3, "over quota"},
-		"refusal":         {func(w http.ResponseWriter, _ *http.Request) { http.Error(w, testKey, 401) }, 3, "401"},
+		"refusal":         {refuse, 3, "401"},
 		"redirect":        {http.RedirectHandler("/v1/metrics", http.StatusTemporaryRedirect).ServeHTTP, 3, "307"},
 	} {
 		f := newFixture(t, c.handler)

@@ -47,7 +47,7 @@ func TestWhereEachSignalGoes(t *testing.T) {
 		{block{Protocol: "grpc"}, "_PROTOCOL=http/json", "grpc http://localhost:4317 grpc http://localhost:4317"},
 		{block{}, "_ENDPOINT=https://a/otlp/", "https://a/otlp/v1/traces https://a/otlp/v1/metrics"},
 		{block{}, "_ENDPOINT=http://a _TRACES_ENDPOINT=http://b/in", "http://b/in http://a/v1/metrics"},
-		{block{Endpoint: "http://c:1"}, "_ENDPOINT=x _TRACES_ENDPOINT=http://b", "http://c:1/v1/traces http://c:1/v1/metrics"},
+		{block{Endpoint: "http://c"}, "_ENDPOINT=x _TRACES_ENDPOINT=http://b", "http://c/v1/traces http://c/v1/metrics"},
 		{block{}, "_PROTOCOL=grpc _ENDPOINT=a:1 _METRICS_INSECURE=TRUE", "grpc https://a:1 grpc http://a:1"},
 		{block{}, "_PROTOCOL=grpc _ENDPOINT=https://a:1 _INSECURE=true", "grpc https://a:1 grpc https://a:1"},
 		{block{}, "_TRACES_PROTOCOL=grpc OTEL_METRICS_EXPORTER=none", "grpc http://localhost:4317 off"},

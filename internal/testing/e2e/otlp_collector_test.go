@@ -34,9 +34,10 @@ type collector struct {
 	// addresses are by protocol.
 	addresses map[string]string
 
-	mu      sync.Mutex
-	headers []map[string][]string
-	spans   []exportedSpan
+	mu        sync.Mutex
+	headers   []map[string][]string
+	spans     []exportedSpan
+	exemplars []*metricpb.Exemplar
 	// exports has the latest export of metrics from each process, by its service.instance.id.
 	exports map[string]*metricpb.ResourceMetrics
 }
@@ -117,6 +118,11 @@ func (c *collector) readRequest(from *json.Decoder) error {
 	}
 	for _, resource := range metrics.ResourceMetrics {
 		c.exports[attribute(resource.Resource.Attributes, "service.instance.id")] = resource
+		for _, m := range resource.ScopeMetrics[0].Metrics {
+			for _, point := range m.GetExponentialHistogram().GetDataPoints() {
+				c.exemplars = append(c.exemplars, point.Exemplars...)
+			}
+		}
 	}
 	return nil
 }
@@ -187,6 +193,15 @@ func (c *collector) sum(name string, conditions ...string) (sum int) {
 		}
 	}
 	return sum
+}
+
+// activeClients returns the gauge of one process and population, or -1 before the first export.
+func (c *collector) activeClients() int64 {
+	gauges := c.metrics("simload.clients.active")
+	if len(gauges) == 0 {
+		return -1
+	}
+	return gauges[0].GetGauge().DataPoints[0].GetAsInt()
 }
 
 // wantHeader requires a header, with a name in lower case, in every request so far.

@@ -98,20 +98,26 @@ func wantMetricsOfTheReport(t *testing.T, c *collector, r report) {
 		if math.Abs(point.GetMax()*1000-want.Latency.Max)+math.Abs(point.GetMin()*1000-want.Latency.Min) > 0.002 {
 			t.Errorf("got latencies from %v to %v s, want %+v ms", point.GetMin(), point.GetMax(), want.Latency)
 		}
-		for _, x := range point.Exemplars {
-			if !slices.ContainsFunc(spans, func(s exportedSpan) bool { return slices.Equal(s.SpanId, x.SpanId) }) {
-				t.Errorf("the exemplar %v is of no span", x)
-			}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.exemplars) == 0 {
+		t.Error("no export has an exemplar")
+	}
+	for _, x := range c.exemplars {
+		if !slices.ContainsFunc(spans, func(s exportedSpan) bool { return slices.Equal(s.SpanId, x.SpanId) }) {
+			t.Errorf("the exemplar %v is of no span", x)
 		}
 	}
 }
 
 func wantSpansOfBuying(t *testing.T, c *collector, w *workspace) {
-	await(t, "every step and session", func() bool { return len(c.spansOf("simload", tracepb.Span_SPAN_KIND_INTERNAL)) == 40 })
+	await(t, "every step and session", func() bool {
+		return len(c.spansOf("simload", tracepb.Span_SPAN_KIND_INTERNAL)) == 40
+	})
 	counts := map[string]int{}
 	for _, s := range c.spansOf("simload", tracepb.Span_SPAN_KIND_CLIENT) {
-		url := strings.TrimPrefix(attribute(s.Attributes, "url.full"), w.target.url)
-		path, _, _ := strings.Cut(url, "?")
+		path := strings.TrimPrefix(attribute(s.Attributes, "url.full"), w.target.url)
 		counts[fmt.Sprint(c.lineage(s), " ", path, " ", attribute(s.Attributes, "http.response.status_code"), " ",
 			s.Status.GetCode())]++
 		if strings.Contains(s.String(), "Lovelace") {
@@ -225,7 +231,7 @@ func TestTheExportChangesWhileTheLoadRuns(t *testing.T) {
 	// A halt does not wait for the collector, but the agent does before it exits.
 	w.run(exitOK, "halt")
 	w.awaitQuiet()
-	await(t, "the client's end in the metrics", func() bool { return second.sum("simload.actions") > 0 })
+	await(t, "the run's last sample in the metrics", func() bool { return second.activeClients() == 0 })
 	equal(t, "the note about drops", w.dropNote(), "")
 	w.write("export.sim.hcl", "")
 	w.run(exitOK, "plan").prints("- export.otlp")
