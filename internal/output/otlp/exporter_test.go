@@ -252,8 +252,8 @@ func TestTemporalityDecidesWhatAnExportHolds(t *testing.T) {
 		latency := metricNamed(export, "simload.action.latency").GetExponentialHistogram().GetDataPoints()
 		got := []int64{
 			sumOf(export, "simload.actions", "simload.result=ok"), int64(latency[0].Count),
-			sumOf(export, "simload.action.sent", "simload.simulation=s") / 100,
-			sumOf(export, "simload.action.counters", "simload.counter=rows") / 2,
+			sumOf(export, "simload.bytes", "simload.direction=sent") / 100,
+			sumOf(export, "simload.provider.counters", "simload.counter=rows") / 2,
 		}
 		if !slices.Equal(got, []int64{want, want, want, want}) || len(latency) != 1 {
 			t.Errorf("%s: got %v in %d series, want %d each", preference, got, len(latency), want)

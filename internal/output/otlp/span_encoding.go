@@ -31,6 +31,7 @@ const (
 	resultKey      attribute.Key = "simload.result"
 	outcomeKey     attribute.Key = "simload.outcome"
 	counterKey     attribute.Key = "simload.counter"
+	directionKey   attribute.Key = "simload.direction"
 	signalKey      attribute.Key = "simload.signal"
 )
 

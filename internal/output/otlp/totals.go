@@ -23,11 +23,8 @@ var (
 	refusedCounter  = &instrument{"simload.actions.refused", "{attempt}", "Failed attempts that were never sent."}
 	skippedCounter  = &instrument{"simload.actions.skipped", "{action}", "Actions that were not sent."}
 	errorsCounter   = &instrument{"simload.action.errors", "{error}", "Errors, by kind."}
-	providerCounter = &instrument{"simload.action.counters", "", "A provider's counters, other than bytes."}
-	bytesCounters   = map[string]*instrument{
-		metrics.BytesSent:     {"simload.action.sent", "By", "The bytes of requests on the wire, without TLS."},
-		metrics.BytesReceived: {"simload.action.received", "By", "The bytes of replies on the wire, without TLS."},
-	}
+	bytesCounter    = &instrument{"simload.bytes", "By", "Bytes of requests and replies, without TLS."}
+	providerCounter = &instrument{"simload.provider.counters", "", "The other counters that providers report."}
 	startedCounter  = &instrument{"simload.sessions.started", "{session}", "Sessions that began."}
 	sessionsCounter = &instrument{"simload.sessions", "{session}", "Sessions that ended or never began, by result."}
 	droppedCounter  = &instrument{"simload.export.dropped", "{item}", "Spans and exports of metrics that were dropped."}
@@ -41,6 +38,8 @@ var (
 	serviceHistogram = &instrument{"simload.action.service", "s", "Time from when an action was sent to its answer."}
 	lagHistogram     = &instrument{"simload.lag", "s", "How late simload itself was in sending."}
 )
+
+var directions = map[string]string{metrics.BytesSent: "sent", metrics.BytesReceived: "received"}
 
 // maxErrorKinds bounds the kinds of error of one series, as a report does.
 const maxErrorKinds = 32
@@ -131,9 +130,9 @@ func (t *totals) addSeries(key metrics.Key, s *metrics.Series) {
 		t.counter(point).total += n
 	}
 	for name, n := range s.EachCounter() {
-		point := pointKey{instrument: bytesCounters[name], series: key}
-		if point.instrument == nil {
-			point.instrument, point.label = providerCounter, counterKey.String(name)
+		point := pointKey{providerCounter, key, counterKey.String(name)}
+		if direction, isBytes := directions[name]; isBytes {
+			point = pointKey{bytesCounter, key, directionKey.String(direction)}
 		}
 		t.counter(point).total += *n
 	}

@@ -115,6 +115,9 @@ func (c *canaryTest) verify(slots ...string) {
 	c.recordFiles()
 	// A notice carries the link, so that its readers can halt the load.
 	c.record("the notices", c.notices.String(), dashboardToken)
+	if !strings.Contains(c.exported.String(), "url.full") || !strings.Contains(c.exported.String(), "simload.actions") {
+		c.t.Error("the OTLP export lacks spans or metrics")
+	}
 	c.record("the OTLP export", c.exported.String())
 	for _, place := range append(slots, "first.plan", "trace.jsonl", "tests.xml", "report.html") {
 		if !slices.ContainsFunc(c.outputs, func(o canaryOutput) bool { return strings.Contains(o.place, place) }) {

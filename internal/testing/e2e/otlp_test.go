@@ -69,8 +69,8 @@ simulation "main" {
   }
 }`)
 			w.run(exitOK, "plan", "-out", "saved.plan").prints("+ export.otlp.headers  (sensitive)")
-			w.run(exitFailed, "apply", "saved.plan").omits("OTLP")
-			wantMetricsOfTheReport(t, c, w.report())
+			w.run(exitFailed, "apply", "saved.plan").omits("The OTLP export")
+			wantMetricsOfTheReport(t, c, w)
 			wantSpansOfBuying(t, c, w)
 			c.wantHeader(t, "x-team", "blue")
 			c.wantHeader(t, "x-zone", "eu 1")
@@ -78,7 +78,8 @@ simulation "main" {
 	}
 }
 
-func wantMetricsOfTheReport(t *testing.T, c *collector, r report) {
+func wantMetricsOfTheReport(t *testing.T, c *collector, w *workspace) {
+	r := w.report()
 	m := r.Metrics
 	equal(t, "the report's count", m.Count, 40)
 	await(t, "every session in the metrics", func() bool { return c.sum("simload.sessions") == 20 })
@@ -87,9 +88,12 @@ func wantMetricsOfTheReport(t *testing.T, c *collector, r report) {
 	equal(t, "errors", c.sum("simload.action.errors", "error.type=status_500"), m.Errors["status_500"])
 	equal(t, "sessions", c.sum("simload.sessions.started", "simload.population=users"), m.Sessions.Started)
 	equal(t, "orders", c.sum("simload.outcomes", "simload.outcome=orders"), 40)
-	if sent := c.sum("simload.action.sent"); sent < 40*len("GET /work HTTP/1.1") {
-		t.Errorf("%d bytes were sent", sent)
+	type withBytes struct {
+		Metrics struct{ Bytes struct{ Sent, Received int } }
 	}
+	bytes := decode[withBytes](w.run(exitOK, "report", "-json")).Metrics.Bytes
+	equal(t, "bytes sent", c.sum("simload.bytes", "simload.direction=sent"), bytes.Sent)
+	equal(t, "bytes received", c.sum("simload.bytes", "simload.direction=received"), bytes.Received)
 	await(t, "every attempt's span", func() bool { return len(c.spansOf("simload", tracepb.Span_SPAN_KIND_CLIENT)) == 40 })
 	spans := c.spansOf("simload", tracepb.Span_SPAN_KIND_CLIENT)
 	for _, point := range c.metrics("simload.action.latency")[0].GetExponentialHistogram().DataPoints {
@@ -138,7 +142,7 @@ func TestATraceContinuesIntoTheShop(t *testing.T) {
 	service := startServiceWithEnv(t, "shop", []string{endpoint, "OTEL_BSP_SCHEDULE_DELAY=50"})
 	w := newWorkspace(t).withEnv(endpoint)
 	w.copyExample("tracing")
-	w.apply(exitOK, service, "-var=duration=1s").omits("OTLP")
+	w.apply(exitOK, service, "-var=duration=1s").omits("The OTLP export")
 	var served []exportedSpan
 	await(t, "a span of the shop for each request, with all its ancestors", func() bool {
 		served = c.spansOf("shop", tracepb.Span_SPAN_KIND_SERVER)
@@ -180,7 +184,7 @@ func TestABrokenCollectorOnlyAddsANote(t *testing.T) {
 				w := newWorkspace(t).withEnv("OTEL_EXPORTER_OTLP_TIMEOUT=600000")
 				w.exportOTLP(fmt.Sprintf("endpoint = %q\nprotocol = %q", "http://"+address, protocol))
 				w.simulate("once", "clients = 2\ntotal_sessions = 10", traceEverything)
-				w.apply(exitOK).prints("dropped 30 spans and 1 export of metrics")
+				w.apply(exitOK).prints("The OTLP export dropped 30 spans and ")
 				equal(t, "requests", w.target.total(), 10)
 				w.awaitQuiet()
 				for _, text := range []string{w.dropNote(), w.read(".simload/agent.log")} {
