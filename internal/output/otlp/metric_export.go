@@ -16,6 +16,9 @@ import (
 
 // AddSample adds a sample to its run's totals.
 func (e *Exporter) AddSample(s metrics.Sample) {
+	if s.Stage == state.StageDone && !s.Export.Flushing {
+		return // it only reports on the flush, and must not begin the run's totals again
+	}
 	e.mu.Lock()
 	if e.source == nil {
 		e.mu.Unlock()

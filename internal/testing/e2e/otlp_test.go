@@ -70,6 +70,7 @@ simulation "main" {
 }`)
 			w.run(exitOK, "plan", "-out", "saved.plan").prints("+ export.otlp.headers  (sensitive)")
 			w.run(exitFailed, "apply", "saved.plan").omits("The OTLP export")
+			w.awaitQuiet() // the agent sends nothing later that would replace the totals
 			wantMetricsOfTheReport(t, c, w)
 			wantSpansOfBuying(t, c, w)
 			c.wantHeader(t, "x-team", "blue")
