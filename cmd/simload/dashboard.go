@@ -2,8 +2,8 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -44,13 +44,13 @@ func (a *app) servePage() *cobra.Command {
 	return &cobra.Command{
 		Use: agent.PageCommand + " ADDRESS", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			linkToken, err := io.ReadAll(os.Stdin)
-			if err != nil {
+			var handover agent.PageHandover
+			if err := json.NewDecoder(os.Stdin).Decode(&handover); err != nil {
 				return err
 			}
 			ctx, release := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
 			defer release()
-			return dashboard.Stay(ctx, a.workspace, args[0], string(linkToken))
+			return dashboard.Stay(ctx, a.workspace, args[0], handover)
 		},
 	}
 }

@@ -5,7 +5,6 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/command/halt"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/server/api"
@@ -32,7 +32,7 @@ const (
 // server serves the dashboard at one address, whenever no other process of the data folder does.
 type server struct {
 	workspace *workspace.Workspace
-	source    source
+	source    *source
 	tokens    api.Tokens
 
 	address, port string
@@ -41,7 +41,7 @@ type server struct {
 }
 
 func newServer(w *workspace.Workspace) *server {
-	return &server{workspace: w, source: source{override: w.Override}}
+	return &server{workspace: w, source: newSource(w.Override)}
 }
 
 // ports leaves the data folder's port alone if the command has named a workspace, which may not be the folder's.
@@ -57,18 +57,17 @@ func (s *server) ports() api.Ports {
 func Run(ctx context.Context, w *workspace.Workspace, address string, showLink func(string)) error {
 	s := newServer(w)
 	defer s.source.close()
-	records, err := s.source.Records(ctx)
+	records, err := w.Records(ctx)
 	if err != nil {
 		return err
 	} else if !records.Workspace.EverApplied() {
-		return errors.Join(w.ResolveBackend(), w.NoStoreError())
+		return w.NoStoreError()
 	}
-	isShared, err := s.readTokens(ctx)
-	if err != nil {
+	if _, err := s.readTokens(ctx); err != nil {
 		return err
 	}
 	link := ""
-	if !isShared {
+	if !w.Backend.Shared() {
 		link = s.leavePortToAgent(address, records)
 	}
 	if link == "" {
@@ -118,9 +117,12 @@ func withToken(link, token string) string {
 	return parsed.String()
 }
 
-// Stay serves the page that was open when the embedded agent exited, at that agent's address and with its link's token.
+// Stay serves the page that was open when the embedded agent exited, at that agent's address.
 // It returns once the page is closed, another process has taken the port, or maxStay has passed.
-func Stay(ctx context.Context, w *workspace.Workspace, address, linkToken string) (err error) {
+func Stay(ctx context.Context, w *workspace.Workspace, address string, from agent.PageHandover) (err error) {
+	if keys, err := keyring.Parse(from.Keys); err == nil {
+		w.Keys.Adopt(keys)
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxStay)
 	defer cancel()
 	s := newServer(w)
@@ -134,12 +136,12 @@ func Stay(ctx context.Context, w *workspace.Workspace, address, linkToken string
 	if err != nil {
 		return err
 	}
-	s.tokens.Set(token.Text, linkToken)
+	s.tokens.Set(token.Text, from.LinkToken)
 	began := time.Now()
 	s.serve(ctx, func() bool {
 		return s.api != nil && (time.Since(began) < agent.PageTimeout || s.api.ViewedWithin(agent.PageTimeout))
 	}, func(isShared bool, err error) {
-		// This process has neither the key nor the credentials for another store.
+		// The data folder is gone, or the workspace has moved to a store for which this process lacks the environment.
 		if isShared || err != nil {
 			cancel()
 		}
@@ -191,7 +193,7 @@ func (s *server) updatePort() {
 func (s *server) start(listening *api.Server) {
 	s.api = listening
 	go listening.Serve(api.Options{
-		Source: &s.source, Tokens: &s.tokens, Halt: s.halt, Log: log.New(s.workspace.Log, "", 0),
+		Source: s.source, Tokens: &s.tokens, Halt: s.halt, Log: log.New(s.workspace.Log, "", 0),
 		KeepAlive: func() (func(), bool) { return func() {}, true },
 		Ready:     func() error { return api.ErrNoAgent },
 	})

@@ -2,12 +2,12 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"os"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/cluster/store/datadir"
@@ -16,7 +16,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-var errClosed = errors.New("the dashboard is closing")
+// closeTimeout is how long to wait for a read in progress. An embedded store that is not closed only opens more slowly.
+const closeTimeout = 2 * time.Second
 
 // source is the api.Source of a process that is no agent. It reads the store that a command would use at that moment,
 // since an apply may move the workspace to another. It has the embedded store open only during a read: otherwise it
@@ -24,53 +25,72 @@ var errClosed = errors.New("the dashboard is closing")
 type source struct {
 	override workspace.BackendOverride
 
-	// mu is held during each read, and guards the fields below.
-	mu     sync.Mutex
-	closed bool
-	// shared is the connection to backend, which stays open, and sharedSource reads its records.
-	shared       *store.Store
-	backend      state.Backend
-	sharedSource api.Source
+	// lock guards the fields below, and is held while the embedded store is open.
+	lock   *semaphore.Weighted
+	shared *sharedStore
 	// atRest has the records of the embedded store as last read without an agent, and marks is what its log of writes
 	// was just before.
 	atRest *state.Records
 	marks  os.FileInfo
 }
 
+// sharedStore is a connection that stays open.
+type sharedStore struct {
+	*store.Store
+	backend state.Backend
+	source  api.Source
+}
+
+func newSource(override workspace.BackendOverride) *source {
+	return &source{override: override, lock: semaphore.NewWeighted(1)}
+}
+
 // read calls readEmbedded or readShared, whichever fits the workspace's backend.
 func (s *source) read(ctx context.Context, readEmbedded func(*workspace.Workspace) error,
-	readShared func(*store.Store) error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return errClosed
-	}
+	readShared func(*sharedStore) error) error {
 	w, err := workspace.New(s.override)
 	if err == nil {
 		err = w.ResolveBackend()
 	}
+	if err == nil {
+		err = s.lock.Acquire(ctx, 1)
+	}
 	if err != nil {
 		return err
 	}
-	if s.shared != nil && (!w.Backend.SameAs(s.backend) || s.shared.ConnectionRejection() != nil) {
-		s.shared.Close()
-		s.shared = nil
-	}
 	if !w.Backend.Shared() {
+		defer s.lock.Release(1)
 		return readEmbedded(w)
 	}
-	if s.shared == nil {
-		if s.shared, err = w.Connect(ctx); err != nil {
-			return err
-		}
-		s.backend, s.sharedSource = w.Backend, api.OpenSource(s.shared)
+	shared, err := s.connect(ctx, w)
+	s.lock.Release(1)
+	if err != nil {
+		return err
 	}
-	return readShared(s.shared)
+	return readShared(shared)
+}
+
+// connect returns the connection to w's shared store, and makes one if there is none that can still be used.
+func (s *source) connect(ctx context.Context, w *workspace.Workspace) (*sharedStore, error) {
+	if old := s.shared; old != nil {
+		if old.backend.SameAs(w.Backend) && old.ConnectionRejection() == nil {
+			return old, nil
+		}
+		old.Close()
+		s.shared = nil
+	}
+	opened, err := w.Connect(ctx)
+	if err == nil {
+		s.shared = &sharedStore{opened, w.Backend, api.OpenSource(opened)}
+	}
+	return s.shared, err
 }
 
 // WithStore implements api.Source.
 func (s *source) WithStore(ctx context.Context, read func(*store.Store) error) error {
-	return s.read(ctx, func(w *workspace.Workspace) error { return withEmbedded(ctx, w, read) }, read)
+	return s.read(ctx,
+		func(w *workspace.Workspace) error { return withEmbedded(ctx, w, read) },
+		func(shared *sharedStore) error { return read(shared.Store) })
 }
 
 func withEmbedded(ctx context.Context, w *workspace.Workspace, read func(*store.Store) error) error {
@@ -87,10 +107,10 @@ func (s *source) Records(ctx context.Context) (records *state.Records, err error
 	err = s.read(ctx, func(w *workspace.Workspace) (err error) {
 		records, err = s.embeddedRecords(ctx, w)
 		return err
-	}, func(shared *store.Store) (err error) {
-		records, err = s.sharedSource.Records(ctx)
+	}, func(shared *sharedStore) (err error) {
+		records, err = shared.source.Records(ctx)
 		if err == nil && mayLackAgents(records) {
-			records, err = workspace.ReadShared(ctx, shared)
+			records, err = workspace.ReadShared(ctx, shared.Store)
 		}
 		return err
 	})
@@ -142,16 +162,15 @@ func (s *source) workspaceRecord(ctx context.Context) (record *state.Workspace, 
 			record = records.Workspace
 		}
 		return err
-	}, readRecord)
+	}, func(shared *sharedStore) error { return readRecord(shared.Store) })
 	return record, isShared, err
 }
 
-// close waits for a read in progress, so that the embedded store is shut down cleanly.
+// close keeps the lock, so that no later read opens a store.
 func (s *source) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	if s.shared != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if err := s.lock.Acquire(ctx, 1); err == nil && s.shared != nil {
 		s.shared.Close()
 	}
 }

@@ -37,6 +37,7 @@ func (s *Server) routes() http.Handler {
 	route("POST", "/v1/halt", allowWatchAndHalt, s.keepAlive(jsonHandler(http.StatusOK, s.postHalt)))
 	route("GET", "/v1/status", allowFigures, jsonHandler(http.StatusOK, s.getStatus))
 	route("GET", "/v1/runs/{id}", allowFigures, s.getRun)
+	route("GET", "/v1/runs/{id}/samples", allowWatchAndHalt, jsonHandler(http.StatusOK, s.getSamples))
 
 	page := dashboard.Handler()
 	mux.Handle("/{$}", s.requirePageToken(page))

@@ -21,7 +21,8 @@ func TestEachRouteRequiresItsToken(t *testing.T) {
 	for _, route := range poolRoutes {
 		f.send(watchToken, route, "").wantError(403, "watch_only", "can only watch and halt")
 	}
-	for _, route := range append(poolRoutes, "POST /v1/halt", "GET /v1/status", "GET /v1/runs/r", "GET /nowhere") {
+	for _, route := range append(poolRoutes, "POST /v1/halt", "GET /v1/status", "GET /v1/runs/r",
+		"GET /v1/runs/r/samples", "GET /nowhere") {
 		f.send("wrong", route, "").wantError(401, "unauthorized", "Bearer")
 		f.send("", route+"?token="+fullToken, "").wantError(401, "unauthorized", "Bearer")
 	}
@@ -45,7 +46,7 @@ func TestAReplacedLinkOnlyReadsFiguresAndOnlyBriefly(t *testing.T) {
 	tokens.Set(fullToken, "next")
 	tokens.replacedAt = time.Now().Add(time.Hour) // however slow this test is
 	f.send(watchToken, "GET /v1/status", "").wantStatus(200)
-	for _, route := range []string{"POST /v1/halt", "GET /v1/pools", "GET /?token=" + watchToken} {
+	for _, route := range []string{"POST /v1/halt", "GET /v1/pools", "GET /v1/runs/r/samples", "GET /?token=" + watchToken} {
 		f.send(watchToken, route, "").wantStatus(401)
 	}
 	tokens.replacedAt = time.Now().Add(-replacedLinkGrace)
@@ -151,6 +152,15 @@ func TestViews(t *testing.T) {
 	f.send(watchToken, "GET /v1/runs/old", "").wantJSON("report.phase", `"finished"`)
 	f.send(watchToken, "GET /v1/runs/new", "").wantJSON("[report.run,timeline.at_s]", `["new",[]]`)
 	f.send(watchToken, "GET /v1/runs/absent", "").wantError(404, "not_found", `no run "absent"`)
+	f.send(watchToken, "GET /v1/runs/absent/samples", "").wantError(404, "not_found", `no run "absent"`)
+	f.send(watchToken, "GET /v1/runs/old/samples?after=1500ms&until=2s&failed=true", "").
+		wantJSON("[format_version,run,after_s,until_s,samples]", `[1,"old",1,2,[]]`)
+	for query, want := range map[string]string{
+		"after=soon": `after cannot be "soon"`, "after=-1s": "after cannot", "until=2562047h": "until cannot",
+		"failed=maybe": "failed cannot", "after=2s&until=1s": "later than", "acton=a": `no parameter "acton"`,
+	} {
+		f.send(watchToken, "GET /v1/runs/old/samples?"+query, "").wantError(400, "bad_request", want)
+	}
 	if !f.ViewedWithin(time.Hour) {
 		t.Error("the server does not count as viewed")
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/metrics/exemplar"
 	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
@@ -80,6 +81,7 @@ func (e *expiring[R]) get(create func() *R) *R {
 type viewCache struct {
 	records     resultCache[*state.Records]
 	runs        resultCache[[]byte]
+	exemplars   resultCache[*exemplar.Log]
 	runReader   expiring[view.Reader]
 	lastRequest atomic.Pointer[time.Time]
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 )
 
@@ -141,6 +142,11 @@ func callProtocol[P, R any](b *browser, command cdp.Command[P, R], params P) R {
 	result, err := chromedp.Call(b.ctx, command, params)
 	must(b.t, err)
 	return result
+}
+
+func (b *browser) bringToFront() {
+	b.t.Helper()
+	callProtocol(b, page.BringToFront, struct{}{})
 }
 
 // box is where an element is in the window.

@@ -94,10 +94,10 @@ func (c *canaryTest) watchLoad() {
 }
 
 func (c *canaryTest) serveDashboard(run string) {
-	served := c.start("dashboard")
+	served, samples := c.start("dashboard"), "/v1/runs/"+run+"/samples"
 	dashboard := served.awaitLink(1)
 	c.canaries.add(dashboardToken, dashboard.token)
-	for _, path := range []string{"/?token=" + dashboard.token, "/v1/status", "/v1/runs/" + run} {
+	for _, path := range []string{"/?token=" + dashboard.token, "/v1/status", "/v1/runs/" + run, samples} {
 		c.callAPI(dashboard, "GET", path, "", http.StatusOK)
 	}
 	served.signal(syscall.SIGINT)

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/chromedp/cdproto/page"
 	cdptarget "github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
 
@@ -69,8 +68,14 @@ func TestAnOpenPageOutlivesItsAgentAndFollowsTheNext(t *testing.T) {
 	w := newWorkspace(t)
 	t.Cleanup(w.endProcesses)
 	w.simulate("browse", "clients = 3")
-	w.withEnv("PASSWORD=of-the-first-apply").apply(exitOK)
-	link := w.dashboardClient().link()
+	w.write("provider.sim.hcl", fmt.Sprintf(`provider "http" {
+  base_url = %q
+  headers  = { Authorization = "Bearer seals-the-samples", X-Password = env("PASSWORD") }
+}`, w.target.url))
+	w.env = append(w.env, "PASSWORD=for-the-agent-alone")
+	w.apply(exitOK)
+	api := w.dashboardClient()
+	link := api.link()
 	b.do(chromedp.Navigate(link))
 	b.haltByButton(w)
 
@@ -78,11 +83,13 @@ func TestAnOpenPageOutlivesItsAgentAndFollowsTheNext(t *testing.T) {
 		return len(w.status().Agents) == 0 && len(w.processes()) == 1
 	})
 	if env, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", w.processes()[0].pid)); err == nil {
-		wantNoSecrets(t, "the environment of the page's process", string(env), "of-the-first-apply")
+		wantNoSecrets(t, "the environment of the page's process", string(env), "for-the-agent-alone")
 	}
 	b.do(chromedp.Reload())
 	halted := w.runID()
 	b.awaitRun(halted, "stopped")
+	_, samples := api.send("GET", "/v1/runs/"+halted+"/samples", "")
+	wantContains(t, "the samples, which only the agent's key opens", samples, "/work?id=")
 
 	w.apply(exitOK)
 	equal(t, "the link of the next apply", w.dashboardClient().link(), link)
@@ -108,7 +115,7 @@ func TestAnOpenPageOutlivesItsAgentAndFollowsTheNext(t *testing.T) {
 	await(t, "the tab to be hidden", func() bool { return evaluate[bool](b, "document.hidden") })
 	w.destroy()
 	b.awaitText("title", "main passed")
-	callProtocol(b, page.BringToFront, struct{}{})
+	b.bringToFront()
 	b.awaitRun(w.runID(), "passed")
 	b.awaitText("#notices", "This link has ended")
 }

@@ -60,9 +60,10 @@ function actionTable(m, selected) {
 function actionCharts(run, name) {
   const none = { per_second: [], failed_per_second: [], p95_ms: [], bytes_per_second: null };
   const series = run.timeline.actions[name] ?? none;
+  const p95 = timeSeries(run, "p95", "blue", series.p95_ms);
   return grid(
-    throughputChart(run, `${name}: throughput`, series),
-    timeChart(run, `${name}: latency`, "to within 3.2%", formatMillis, [timeSeries(run, "p95", "blue", series.p95_ms)]),
+    throughputChart(run, `${name}: throughput`, series, name),
+    timeChart(run, `${name}: latency`, "to within 3.2%", formatMillis, [p95], { action: name }),
     percentileChart(run, `${name}: distribution`, [
       ["this action", run.percentiles.actions[name] ?? []],
       ["all actions", run.percentiles.latency_ms],

@@ -17,6 +17,7 @@
  * @property {[number, number]} range of x
  * @property {Mark[]} [marks]
  * @property {{splits: number[], format: (x: number) => string}} [scale] the x axis, if that is not time
+ * @property {(x: number) => void} [openPoint] shows the samples of the point at x
  *
  * @typedef {{plot: uPlot, chart: Chart, layoutKey: string, canvas: HTMLElement, legend: HTMLElement}} DrawnChart
  */
@@ -53,10 +54,11 @@ function color(tone) {
 /** @param {Chart} spec */
 function chartCard(spec) {
   if (!spec.lines.some((line) => line.y.some((y) => y !== null))) {
-    return card(spec.title, spec.subtitle, emptyMessage("No samples."));
+    return card(spec.title, spec.subtitle, emptyMessage("Nothing was measured."));
   }
   pendingCharts.set(spec.title, spec);
-  return card(spec.title, spec.subtitle, html("div", { "data-chart": spec.title }));
+  const subtitle = spec.openPoint ? `${spec.subtitle}; pick a point for its samples` : spec.subtitle;
+  return card(spec.title, subtitle, html("div", { "data-chart": spec.title }));
 }
 
 function drawCharts() {
@@ -94,25 +96,29 @@ function drawChart(container, spec) {
 
 /** @param {Element} container @param {Chart} spec @param {string} layoutKey */
 function newChart(container, spec, layoutKey) {
-  const label = `${spec.title}. The arrow keys move through its figures.`;
-  const canvas = html("div", { tabindex: 0, role: "img", "aria-label": label });
+  const enter = spec.openPoint ? " Enter shows a point's samples." : "";
+  const label = `${spec.title}. The arrow keys move through its figures.${enter}`;
+  const canvas = html("div", { tabindex: 0, role: "img", "aria-label": label, class: spec.openPoint && "pickable" });
   const legend = html("div", { class: "legend" });
   const drawn = /** @type {DrawnChart} */ ({ chart: spec, layoutKey, canvas, legend });
   container.replaceChildren(canvas, legend);
   drawn.plot = new uPlot(plotOptions(drawn, container.clientWidth), undefined, canvas);
   canvas.onkeydown = (event) => stepCursor(drawn.plot, event);
+  if (spec.openPoint) listenForPicks(drawn);
   return drawn;
 }
 
 /** @param {DrawnChart} drawn @param {number} width @returns {uPlot.Options} */
 function plotOptions(drawn, width) {
   const { scale, lines } = drawn.chart;
+  // By default uPlot swallows a click during which the pointer has moved at all.
+  const drag = { x: !scale, setScale: false, click: () => {} };
   return {
     width,
     height: scale ? 260 : 190,
     padding: [12, 20, 0, 0],
     legend: { show: false },
-    cursor: { y: false, drag: { x: !scale, setScale: false }, sync: scale ? undefined : { key: "time" } },
+    cursor: { y: false, drag, sync: scale ? undefined : { key: "time" } },
     scales: {
       x: { time: false, range: () => (!scale && zoom) || drawn.chart.range },
       y: { range: (_, min, max) => [Math.min(min ?? 0, 0), max > 0 ? max * 1.1 : 1] },
@@ -211,27 +217,4 @@ function drawLegend({ plot, chart: spec, canvas, legend }) {
     zoom && !spec.scale && button({ class: "blue" }, zoomOut, "Zoom out"),
     x !== undefined && html("span", {}, `at ${(spec.scale?.format ?? formatDuration)(x)}`),
   ]);
-}
-
-/** @param {uPlot} plot */
-function zoomIn(plot) {
-  const { left, width } = plot.select;
-  if (width < 5) return;
-  if (plot.cursor.event) zoom = [plot.posToVal(left, "x"), plot.posToVal(left + width, "x")];
-  plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-  requestAnimationFrame(redraw);
-}
-
-/** Moves the cursor among the points that are in view. @param {uPlot} plot @param {KeyboardEvent} event */
-function stepCursor(plot, event) {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (!step) return;
-  event.preventDefault();
-  const xs = plot.data[0];
-  const { min = 0, max = 0 } = plot.scales.x;
-  const inView = [...xs.keys()].filter((i) => xs[i] >= min && xs[i] <= max);
-  if (inView.length === 0) return;
-  const from = inView.indexOf(plot.cursor.idx ?? -1);
-  const to = Math.min(Math.max(from + step * (event.shiftKey ? 10 : 1), 0), inView.length - 1);
-  plot.setCursor({ left: plot.valToPos(xs[inView[to]], "x"), top: 1 });
 }

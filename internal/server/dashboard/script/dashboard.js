@@ -195,10 +195,12 @@ function drawDashboard() {
   render(byId("simulations"), drawWorkspace || simulations.length < 2 ? [] : simulations);
   render(byId("run"), drawWorkspace ? [] : liveRun(view));
   render(byId("workspace"), drawWorkspace && workspace ? drawWorkspace(workspace) : []);
+  drawSamples();
 }
 
 function startDashboard() {
   byId("halt").onclick = halt;
+  startSamples();
   addEventListener("hashchange", () => {
     redraw();
     scrollTo(0, 0);

@@ -4,8 +4,9 @@
 function problemCells(problem) {
   const { kind, apart, message } = problem;
   const time = (/** @type {Figure} */ seconds) => (seconds === null ? "-" : formatDuration(seconds));
+  const label = kind.startsWith("generator_") ? `${kind} (caused by simload itself)` : kind;
   return [
-    kind.startsWith("generator_") ? `${kind} (caused by simload itself)` : kind,
+    { content: problemSamplesButton(problem, label), sortKey: label },
     errorCell(problem.count),
     problem.actions.map((action) => (apart ? apartName(apart, action) : action)).join(", "),
     numberCell(problem.first_s, time),

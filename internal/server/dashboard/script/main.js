@@ -26,13 +26,18 @@ function redraw() {
 }
 
 /**
- * A browser scrolls the element that gets the focus into the window, but not out from under the header.
+ * A browser scrolls the element that gets the focus into the window, but not out from under the header or
+ * the panel of samples.
  * @param {FocusEvent} event
  */
 function uncoverFocus({ target }) {
   if (!(target instanceof Element) || !target.matches(":focus-visible")) return;
-  const covered = byId("header").offsetHeight + 8 - target.getBoundingClientRect().top;
-  if (covered > 0) scrollBy(0, -covered);
+  const { top, bottom } = target.getBoundingClientRect();
+  const margin = 8;
+  const underHeader = byId("header").offsetHeight + margin - top;
+  const underPanel = samplePanel ? bottom + margin - byId("samples").getBoundingClientRect().top : 0;
+  if (underHeader > 0) scrollBy(0, -underHeader);
+  else if (underPanel > 0) scrollBy(0, Math.min(underPanel, -underHeader));
 }
 
 addEventListener("DOMContentLoaded", () => {

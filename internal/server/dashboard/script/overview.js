@@ -11,12 +11,15 @@ function timeSeries({ timeline }, label, tone, y) {
  * @param {string} subtitle
  * @param {Chart["format"]} format
  * @param {Line[]} lines
+ * @param {SampleChoice} [samples] those behind its points, if they can be opened
  */
-function timeChart({ timeline, marks }, title, subtitle, format, lines) {
+function timeChart(run, title, subtitle, format, lines, samples) {
+  const { timeline, marks } = run;
   const from = timeline.at_s[0] ?? 0;
   const measured = (timeline.at_s.at(-1) ?? 0) + (timeline.width_s.at(-1) ?? 1);
   const to = Math.max(measured, marks.at(-1)?.at_s ?? 0, ...lines.map((line) => line.x.at(-1) ?? 0));
-  return chartCard({ title, subtitle, format, lines, marks, range: [from, to] });
+  const openPoint = samples && pointOpener(run, samples);
+  return chartCard({ title, subtitle, format, lines, marks, range: [from, to], openPoint });
 }
 
 /** @param {Run} run @param {Load} load @param {string} name @param {string} tone @returns {Line[]} */
@@ -43,12 +46,16 @@ function loadCharts(run) {
   });
 }
 
-/** @param {Run} run @param {string} title @param {{per_second: Column, failed_per_second: Column}} series */
-function throughputChart(run, title, series) {
-  return timeChart(run, title, "actions a second", formatNumber, [
+/**
+ * @param {Run} run @param {string} title @param {{per_second: Column, failed_per_second: Column}} series
+ * @param {string} [action]
+ */
+function throughputChart(run, title, series, action) {
+  const lines = [
     { ...timeSeries(run, "all", "blue", series.per_second), filled: true },
     { ...timeSeries(run, "failed", "bad", series.failed_per_second), filled: true },
-  ]);
+  ];
+  return timeChart(run, title, "actions a second", formatNumber, lines, { action, failedFirst: true });
 }
 
 /** @param {Run} run @param {string} title @param {ByteColumns | null} bytes */
@@ -60,14 +67,18 @@ function bytesChart(run, title, bytes) {
   ]);
 }
 
-/** @param {Run} run @param {string} title @param {string} subtitle @param {PercentileColumns} columns */
-function percentilesOverTime(run, title, subtitle, columns) {
-  return timeChart(run, title, subtitle, formatMillis, [
+/**
+ * @param {Run} run @param {string} title @param {string} subtitle @param {PercentileColumns} columns
+ * @param {SampleChoice} [samples]
+ */
+function percentilesOverTime(run, title, subtitle, columns, samples) {
+  const lines = [
     timeSeries(run, "p50", "teal", columns.p50),
     timeSeries(run, "p95", "blue", columns.p95),
     timeSeries(run, "p99", "violet", columns.p99),
     { ...timeSeries(run, "max", "faint", columns.max), dashed: true },
-  ]);
+  ];
+  return timeChart(run, title, subtitle, formatMillis, lines, samples);
 }
 
 /**
@@ -127,8 +138,8 @@ function overviewView(run) {
   const charts = grid(
     ...loadCharts(run),
     throughputChart(run, "Throughput", timeline),
-    percentilesOverTime(run, "Latency", "from when each action was due", timeline.latency_ms),
-    timeChart(run, "Errors", "share of actions", formatPercent, [errors]),
+    percentilesOverTime(run, "Latency", "from when each action was due", timeline.latency_ms, {}),
+    timeChart(run, "Errors", "share of actions", formatPercent, [errors], { failed: true }),
     percentilesOverTime(run, "Service time", "from sending to the last byte", timeline.service_ms),
     percentilesOverTime(run, "Lag", "simload's own lateness", timeline.lag_ms),
     bytesChart(run, "Bytes", timeline.bytes_per_second),

@@ -112,3 +112,12 @@
  * @typedef {{halted: boolean, halt: Halt | null, simulations: RunEntry[], schedules: Schedule[],
  *   pools: Pool[], agents: Agent[], runs: RunEntry[]}} Workspace
  */
+
+// The JSON of internal/output/samples.
+
+/**
+ * @typedef {Record<"action" | "at" | "population", string> & Record<"client" | "session", number>
+ *   & Record<"error" | "message" | "method" | "url" | "request_id" | "trace_id" | "link", string | null>
+ *   & {ok: boolean, apart: boolean, latency_ms: Figure, status: Figure, reply?: string, sealed?: boolean}} Sample
+ * @typedef {{after_s?: number, until_s?: number, samples: Sample[]}} SampleListing
+ */

@@ -10,6 +10,11 @@ const stateTones = {
   spent: "faint",
 };
 
+/** @param {string} time @returns {Cell} */
+function timeCell(time) {
+  return { content: html("time", {}, formatTime(time)), sortKey: formatTime(time) };
+}
+
 /** @param {Pool[]} pools */
 function poolTable(pools) {
   const states = Object.entries(stateTones);
@@ -51,7 +56,7 @@ function workspaceView({ pools, agents, schedules }) {
   const scheduleRows = schedules.map((s) => [
     s.simulation,
     `${s.cron} (${s.timezone})`,
-    formatTime(s.next),
+    timeCell(s.next),
     errorCell(s.skipped),
     s.last_skip,
   ]);
@@ -68,7 +73,7 @@ function runsView({ runs }) {
     { content: html("a", { href: routeHash("overview", r.run) }, r.run), sortKey: r.run },
     r.simulation,
     { content: badge(asKnownNow(r)), sortKey: r.result },
-    formatTime(r.created_at),
+    timeCell(r.created_at),
     { content: formatDuration(r.duration_s), sortKey: r.duration_s },
     numberCell(r.count),
     errorCell(r.failed),
