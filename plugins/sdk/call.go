@@ -117,6 +117,13 @@ func Reuse[T any](ctx context.Context, build func() (T, error)) (T, error) {
 	return build()
 }
 
+// Constant reports whether all of the action's arguments are constant, so that [Reuse] caches its value. A handler
+// can then allocate that value, and otherwise build it in place. Outside a call it is false.
+func Constant(ctx context.Context) bool {
+	c := serve.From(ctx)
+	return c != nil && c.Constant()
+}
+
 // PerClient returns the calling client's value of type T, and calls dial to create it if needed. Concurrent calls share
 // one dial, and a failed dial is tried again by the next call. The value outlives a change of settings, and the context
 // that dial was given. If it is an io.Closer, it is closed when the client ends.

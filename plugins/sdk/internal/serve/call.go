@@ -247,6 +247,9 @@ func (c *Call) Worker() int { return call.WorkerOf(c.id) }
 // RunID is the id of the call's run.
 func (c *Call) RunID() string { return c.template.runID }
 
+// Constant reports whether no argument varies.
+func (c *Call) Constant() bool { return c.template.varying == 0 }
+
 // reusable is a value cached by Reuse. It is valid only for one instance, that is, until the settings change.
 type reusable struct {
 	instance *instance
@@ -255,7 +258,7 @@ type reusable struct {
 
 // Reuse returns the cached result of build, if the arguments and settings are unchanged.
 func Reuse[T any](c *Call, build func() (T, error)) (T, error) {
-	if c.template.varying != 0 {
+	if !c.Constant() {
 		return build()
 	}
 	if cached := c.template.reused.Load(); cached != nil && cached.instance == c.instance.instance {

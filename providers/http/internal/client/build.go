@@ -38,15 +38,17 @@ type preparedRequest struct {
 	hasTraceParent bool // the user has set that header
 }
 
-// buildRequest builds the request by hand, because net/http would add headers and clean the path.
-func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedRequest, error) {
+// buildRequest fills in a request that has only its hop. It does so by hand, because net/http would add headers and
+// clean the path.
+func (c *Client) buildRequest(req *preparedRequest, a *arguments, s *callState) error {
+	h := &req.hop
 	if !httpguts.ValidHeaderFieldValue(s.runID) {
-		return preparedRequest{}, errors.New("the run's id cannot be sent in a header")
+		return errors.New("the run's id cannot be sent in a header")
 	}
 	fields := c.mergeHeaders(make(fieldList, 0, 16), a, h.Host, s)
 	body, contentType, err := a.encodeBody(fields.value("Content-Type"))
 	if err != nil {
-		return preparedRequest{}, err
+		return err
 	}
 	if a.Multipart != nil {
 		// Only the multipart encoder knows the boundary, so its Content-Type overrides the user's.
@@ -60,31 +62,28 @@ func (c *Client) buildRequest(a *arguments, h hop, s *callState) (preparedReques
 	}
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
 	if s.traceParent != "" {
+		req.hasTraceParent = fields.find(httptext.TraceParentHeader) >= 0
 		baggage := httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage)
 		fields = fields.with(httptext.BaggageHeader, baggage)
 	}
-	r := transport.Request{
-		Method: h.method, Target: h.target,
-		Close: httpguts.HeaderValuesContainsToken([]string{fields.value("Connection")}, "close"),
-	}
+	r := &req.request
+	r.Method, r.Target = h.method, h.target
+	r.Close = httpguts.HeaderValuesContainsToken([]string{fields.value("Connection")}, "close")
 	if c.dialer.HTTP2 || s.tracing {
 		r.Fields, r.Body = append(r.Fields, fields...), body
 	}
-	var address string
 	if c.dialer.HTTP2 {
-		address = h.String()
+		req.url = h.String()
 	} else {
-		r.Serialised, address = c.serialise(h, fields, body)
+		r.Serialised, req.url = c.serialise(h, fields, body)
 		r.HeadersEnd = len(r.Serialised) - len(body) - len("\r\n")
 	}
-	return preparedRequest{
-		hop: h, request: r, url: address, host: fields.value("Host"), id: fields.requestID(),
-		derived: c.derivedCredentials(a, contentType), hasTraceParent: fields.find(httptext.TraceParentHeader) >= 0,
-	}, nil
+	req.host, req.id, req.derived = fields.value("Host"), fields.requestID(), c.derivedCredentials(a, contentType)
+	return nil
 }
 
 // serialise returns a request for HTTP/1.1, and its URL. They share one allocation.
-func (c *Client) serialise(h hop, fields fieldList, body string) (request []byte, address string) {
+func (c *Client) serialise(h *hop, fields fieldList, body string) (request []byte, address string) {
 	const protocol = " HTTP/1.1\r\n"
 	urlBytes := len(h.Scheme) + len("://") + len(h.Host) + len(h.target)
 	target := h.target
@@ -132,7 +131,7 @@ func (c *Client) mergeHeaders(l fieldList, a *arguments, host string, s *callSta
 }
 
 // addHopHeaders adds the headers that depend on the hop and on the connection.
-func (c *Client) addHopHeaders(l fieldList, h hop, cookies *jar, length int) fieldList {
+func (c *Client) addHopHeaders(l fieldList, h *hop, cookies *jar, length int) fieldList {
 	if cookies != nil {
 		if header := cookies.header(h.parsedURL, l.value("Host"), l.value("Cookie")); header != "" {
 			l = l.with("Cookie", header)

@@ -99,34 +99,40 @@ func (c *Client) initCallState(ctx context.Context, s *callState) {
 
 // withBaggage is a request that was built under a tracing block. An apply can add or remove that block, and a value of
 // another type replaces the one that sdk.Reuse has cached.
-type withBaggage preparedRequest
+type withBaggage *preparedRequest
 
-// prepareFirst sets s.req to the action's own request. That is cached, unless it has cookies or is traced.
-func (c *Client) prepareFirst(ctx context.Context, a *arguments, s *callState) (err error) {
+// prepareFirst sets s.req to the action's own request. That is cached if it is constant, has no cookies and is not
+// shown by `simload try`.
+func (c *Client) prepareFirst(ctx context.Context, a *arguments, s *callState) error {
 	switch {
-	case s.jar != nil || s.tracing:
-		s.req, err = c.buildFirst(a, s)
+	case s.jar != nil || s.tracing || !sdk.Constant(ctx):
+		return c.buildFirst(a, s)
 	case s.traceParent == "":
-		s.req, err = sdk.Reuse(ctx, func() (preparedRequest, error) { return c.buildFirst(a, s) })
-	default:
-		*(*withBaggage)(&s.req), err = sdk.Reuse(ctx, func() (withBaggage, error) {
-			req, err := c.buildFirst(a, s)
-			return withBaggage(req), err
-		})
+		return reuseFirst[*preparedRequest](ctx, c, a, s)
 	}
+	return reuseFirst[withBaggage](ctx, c, a, s)
+}
+
+func reuseFirst[T ~*preparedRequest](ctx context.Context, c *Client, a *arguments, s *callState) error {
+	cached, err := sdk.Reuse(ctx, func() (T, error) {
+		err := c.buildFirst(a, s)
+		return new(s.req), err
+	})
+	s.req = *cached
 	return err
 }
 
-func (c *Client) buildFirst(a *arguments, s *callState) (preparedRequest, error) {
+func (c *Client) buildFirst(a *arguments, s *callState) error {
 	to, err := c.base.requestURL(a)
 	if err != nil {
-		return preparedRequest{}, err
+		return err
 	}
-	h := hop{parsedURL: to, method: string(a.Method)}
+	s.req.hop = hop{parsedURL: to, method: string(a.Method)}
 	if err := c.checkAllowed(to.Origin, "url"); err != nil {
-		return preparedRequest{hop: h, url: h.String()}, err // for its sample
+		s.req.url = to.String() // for its sample
+		return err
 	}
-	return c.buildRequest(a, h, s)
+	return c.buildRequest(&s.req, a, s)
 }
 
 // exchange sends s.req, and reads its response into s.resp.
@@ -251,8 +257,8 @@ func (c *Client) followRedirect(ctx context.Context, a *arguments, s *callState,
 	if err = c.checkAllowed(h.Origin, "a redirect"); err != nil {
 		return err
 	}
-	next, err := c.buildRequest(a, h, s)
-	if err != nil {
+	next := preparedRequest{hop: h}
+	if err = c.buildRequest(&next, a, s); err != nil {
 		return err
 	}
 	err = sdk.Ready(ctx)
