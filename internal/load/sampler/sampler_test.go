@@ -113,7 +113,7 @@ func TestSecretsAreMaskedBeforeTheReplyIsCut(t *testing.T) {
 }
 
 // BenchmarkRunLength plays three agents on virtual time, and compares what they keep after 25 hours with that after 2.5.
-// At both times the run has all its stretches.
+// At both times the run has all its stretches, and half of the attempts are traced so that each stretch is full.
 func BenchmarkRunLength(b *testing.B) {
 	const short, long, perSecond, limit = 150 * time.Minute, 25 * time.Hour, 20, 1.1
 	for b.Loop() {
@@ -126,7 +126,9 @@ func BenchmarkRunLength(b *testing.B) {
 					Method: "GET", URL: fmt.Sprint("http://127.0.0.1:8080/orders/", random.Uint32()), Reply: "an error",
 					RequestID: fmt.Sprintf("%032x", random.Uint64()),
 				}
-				c.offer(random, randomAttempt(random, at+i, 3), exchange.Details())
+				x := randomAttempt(random, at+i, 3)
+				x.Sampled = i%2 == 0
+				c.offer(random, x, exchange.Details())
 			}
 			stored := c.sample(at + perSecond)
 			at += time.Second

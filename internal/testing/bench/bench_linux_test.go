@@ -124,3 +124,9 @@ func TestAChosenWorkBringsTheWorkOfWrkThatItIsComparedWith(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestSamplesCanStillBeEditedOut(t *testing.T) {
+	if _, err := editedSources("../../.."); err != nil {
+		t.Error(err)
+	}
+}

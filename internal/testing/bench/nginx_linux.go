@@ -17,7 +17,7 @@ var nginxConfiguration string
 type nginx struct {
 	*serverProcess
 	plainURL, httpsURL, http2URL string
-	prefix                       string
+	binary, prefix               string
 	statusRequests               int64 // requests for the status page, which nginx counts with the rest
 }
 
@@ -27,7 +27,8 @@ func startNginx(ctx context.Context, binary, prefix string, core int) (*nginx, e
 		return nil, err
 	}
 	plain, https, http2 := addresses[0], addresses[1], addresses[2]
-	n := &nginx{plainURL: "http://" + plain, httpsURL: "https://" + https, http2URL: "https://" + http2, prefix: prefix}
+	n := &nginx{plainURL: "http://" + plain, httpsURL: "https://" + https, http2URL: "https://" + http2}
+	n.binary, n.prefix = binary, prefix
 	path := filepath.Join(prefix, "nginx.conf")
 	text := strings.NewReplacer("$PLAIN", plain, "$HTTPS", https, "$HTTP2", http2).Replace(nginxConfiguration)
 	if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), writeCertificate(prefix)); err != nil {

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// A cost of 2% is far less than the machine's speed varies from one run to the next. So the two sides of each of these
+// ratios run at the same time on the same core, each against an nginx of its own.
+
+// overheadRoundsFactor multiplies -rounds for these ratios.
+const overheadRoundsFactor = 2
+
+// variant is one side of such a ratio.
+type variant struct {
+	program string
+	// settings are further blocks at the top of the configuration, and simulation further lines of its simulation.
+	settings, simulation string
+}
+
+// overhead measures what samples, and tracing at 1%, add to the CPU time for a request.
+func (b *bench) overhead() error {
+	var servers [2]*nginx
+	for i := range servers {
+		var err error
+		if servers[i], err = b.startFurtherNginx(); err != nil {
+			return err
+		}
+		defer servers[i].stop()
+	}
+	withoutSamples, err := b.buildWithoutSamples()
+	if err != nil {
+		return err
+	}
+	plain := variant{program: filepath.Join(b.bin, simloadName)}
+	traced := variant{
+		program: plain.program, simulation: "tracing { percent = 1 }",
+		settings: fmt.Sprintf("simload {\nexport \"otlp\" { endpoint = %q }\n}\n", b.nginx.plainURL),
+	}
+	for _, w := range b.works {
+		if w.name != "get" && w.name != "session" {
+			continue
+		}
+		err = errors.Join(err,
+			b.recordOverhead(w, "samples", 2, servers, plain, variant{program: withoutSamples}),
+			b.recordOverhead(w, "tracing at 1%, with its export", 3, servers, traced, plain))
+		if b.base != "" {
+			base := variant{program: filepath.Join(b.base, simloadName)}
+			err = errors.Join(err, b.recordOverhead(w, "everything since the base", 0, servers, plain, base))
+		}
+	}
+	return err
+}
+
+func (b *bench) startFurtherNginx() (*nginx, error) {
+	prefix, err := os.MkdirTemp(b.dir, "")
+	if err != nil {
+		return nil, err
+	}
+	return startNginx(b.ctx, b.nginx.binary, prefix, b.serverCore)
+}
+
+// recordOverhead records the percentage by which a request of one variant costs more than one of another. A limit of 0
+// is none.
+func (b *bench) recordOverhead(w work, title string, limit float64, servers [2]*nginx, with, without variant) error {
+	percents := series{}
+	for round := range overheadRoundsFactor * b.rounds {
+		micros, err := b.measureTogether(w, servers, alternate(round, []variant{with, without}))
+		if err != nil {
+			return fmt.Errorf("%s, %s: %w", w.title, title, err)
+		}
+		micros = alternate(round, micros)
+		percents[round] = 100 * (micros[0]/micros[1] - 1)
+	}
+	what := percents.describe(fmt.Sprintf("%s: CPU added by %s", w.title, title), "%.1f")
+	if limit == 0 {
+		b.record(what, "%.2f%%", percents.median())
+	} else {
+		b.below(what, "%.2f%%", percents.median(), limit)
+	}
+	return nil
+}
+
+// side is a variant that is running.
+type side struct {
+	*workspace
+	server *nginx
+	job    *job
+	before count
+}
+
+// measureTogether runs the variants at once, and returns the CPU time for a request of each in the same window.
+func (b *bench) measureTogether(w work, servers [2]*nginx, variants []variant) (micros []float64, err error) {
+	ctx, cancel := context.WithTimeout(b.ctx, b.window()+exitTimeout)
+	defer cancel()
+	var sides []side
+	defer func() {
+		for _, s := range sides {
+			err = errors.Join(err, s.finish())
+		}
+	}()
+	for i, v := range variants {
+		s, err := b.startSide(ctx, w, servers[i], v)
+		if err != nil {
+			return nil, err
+		}
+		sides = append(sides, s)
+	}
+	for _, s := range sides {
+		if err := awaitRequest(s.server, s.job, s.before); err != nil {
+			return nil, err
+		}
+	}
+	b.sleep(warmUp)
+	from, fromErr := readAll(sides)
+	b.sleep(b.window())
+	until, untilErr := readAll(sides)
+	for i := range sides {
+		micros = append(micros, (until[i].cpu-from[i].cpu).Seconds()*1e6/float64(until[i].Requests-from[i].Requests))
+	}
+	return micros, errors.Join(fromErr, untilErr)
+}
+
+func (b *bench) startSide(ctx context.Context, w work, server *nginx, v variant) (s side, err error) {
+	// Each side must outlast the other's start, the warm-up and the window.
+	simulation := simulationConfig(durationArg(b.seconds+2)+"\n"+v.simulation, clientsArg(b.clients))
+	s.workspace = b.newWorkspace(v.settings+fmt.Sprintf(w.configuration, server.plainURL)+simulation, b.toolCore)
+	s.program, s.server = v.program, server
+	if s.before, err = server.count(); err != nil || s.err != nil {
+		return s, errors.Join(err, s.err)
+	}
+	s.job, err = startJob(ctx, s.command("apply", "-auto-approve"))
+	return s, err
+}
+
+// finish waits for the run, and fails if the load or the export went wrong.
+func (s side) finish() error {
+	if err := s.job.wait(); err != nil {
+		return err
+	}
+	r, err := s.report()
+	if err != nil {
+		return err
+	}
+	for _, note := range r.Notes {
+		if strings.HasPrefix(string(note.Kind), "export_") {
+			return errors.New(note.Text)
+		}
+	}
+	return checkSucceeded(r)
+}
+
+func readAll(sides []side) (readings []reading, err error) {
+	for _, s := range sides {
+		r, failure := read(s.server, s.job)
+		readings, err = append(readings, r), errors.Join(err, failure)
+	}
+	return readings, err
+}

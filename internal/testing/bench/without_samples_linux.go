@@ -1,0 +1,63 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// sourceEdit replaces a text that a file has exactly once.
+type sourceEdit struct{ file, old, new string }
+
+// sampleEdits take samples out of the engine and the http provider. The product has no switch for that.
+var sampleEdits = []sourceEdit{
+	{"internal/load/engine/attempts.go", `if f.Kind != "" || a.selector.Wants(`, "if false && a.selector.Wants("},
+	{"providers/http/internal/client/request.go", "s.description.describeRequest(ctx, req)", ""},
+	{"providers/http/internal/client/request.go", `ExcerptOfSuccess: sdk.Wants(ctx, ""),`, ""},
+	{"providers/http/internal/client/attempt.go", "e.Status != 0 {", "false {"},
+}
+
+// editedSources returns the text of each file that sampleEdits change, by its path. root is the module's.
+func editedSources(root string) (map[string]string, error) {
+	sources := map[string]string{}
+	for _, e := range sampleEdits {
+		path := filepath.Join(root, e.file)
+		if sources[path] == "" {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				return nil, err
+			}
+			sources[path] = string(text)
+		}
+		if n := strings.Count(sources[path], e.old); n != 1 {
+			return nil, fmt.Errorf("%s has %q %d times; correct sampleEdits", e.file, e.old, n)
+		}
+		sources[path] = strings.Replace(sources[path], e.old, e.new, 1)
+	}
+	return sources, nil
+}
+
+// buildWithoutSamples builds the module in the current folder as `make build` does, but with sampleEdits.
+func (b *bench) buildWithoutSamples() (program string, _ error) {
+	sources, err := editedSources(".")
+	if err != nil {
+		return "", err
+	}
+	replace := map[string]string{}
+	for path, text := range sources {
+		replace[path] = filepath.Join(b.dir, fmt.Sprint("edited", len(replace)))
+		if err := os.WriteFile(replace[path], []byte(text), 0o600); err != nil {
+			return "", err
+		}
+	}
+	overlay, program := filepath.Join(b.dir, "overlay.json"), filepath.Join(b.dir, "simload-without-samples")
+	text, _ := json.Marshal(map[string]map[string]string{"Replace": replace}) // it holds only strings
+	if err := os.WriteFile(overlay, text, 0o600); err != nil {
+		return "", err
+	}
+	_, err = output(b.ctx, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-overlay", overlay, "-o", program,
+		"./cmd/simload")
+	return program, err
+}
