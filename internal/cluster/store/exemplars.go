@@ -25,7 +25,7 @@ func logKey(key string) string { return "exemplars-" + key }
 
 func checksKey(pool string) string { return checksKeyPrefix + keyHash(pool) }
 
-// Exemplars returns what is kept of a run's attempts. A reply or a query that no key opens is left in Private.Sealed.
+// Exemplars returns what is kept of a run's attempts. What no key opens is left in Private.Sealed.
 func (s *Store) Exemplars(ctx context.Context, run string) (*exemplar.Log, error) {
 	log, err := s.savedLog(ctx, run)
 	if err != nil {

@@ -14,11 +14,11 @@ import (
 	"github.com/simload/simload/internal/metrics/exemplar"
 )
 
-// The replies and queries in exemplars are encrypted if they come from a sealed configuration. Their key is an object
+// The URLs and replies in exemplars are encrypted if they come from a sealed configuration. Their key is an object
 // that is sealed like a salt, so changing the user's keys covers them without rewriting the history.
 const privateKeyName = saltPrefix + "exemplars"
 
-// SealExemplarsOf has the replies and queries of all later exemplars encrypted, if a configuration is sealed. After an
+// SealExemplarsOf has the URLs and replies of all later exemplars encrypted, if a configuration is sealed. After an
 // error they are encrypted all the same, though perhaps with a key that nobody has.
 func (s *Store) SealExemplarsOf(ctx context.Context, config string) error {
 	sealed, err := s.IsSealed(ctx, config)
@@ -31,10 +31,17 @@ func (s *Store) SealExemplarsOf(ctx context.Context, config string) error {
 	}
 	if err != nil {
 		s.privateCipher.CompareAndSwap(nil, new(newCipher([]byte(rand.Text()))))
-		return fmt.Errorf("samples may lack their replies and queries, since their key could not be read or stored: %w", err)
+		return fmt.Errorf("samples may lack their URLs and replies, since their key could not be read or stored: %w", err)
 	}
 	s.privateCipher.Store(new(newCipher(key)))
 	return nil
+}
+
+// sealedParts is what Private.Sealed encrypts.
+type sealedParts struct {
+	URL   string `cbor:"1,keyasint,omitempty"`
+	Query string `cbor:"2,keyasint,omitempty"`
+	Reply string `cbor:"3,keyasint,omitempty"`
 }
 
 func newCipher(key []byte) cipher.AEAD {
@@ -52,9 +59,10 @@ func (s *Store) sealPrivate(exemplars []exemplar.Exemplar) []exemplar.Exemplar {
 	}
 	exemplars = slices.Clone(exemplars)
 	for i := range exemplars {
-		if private := &exemplars[i].Private; !private.IsZero() {
-			data, _ := cbor.Marshal(private) // it holds only strings
-			*private = exemplar.Private{Sealed: (*aead).Seal(nil, nil, data, nil)}
+		x := &exemplars[i]
+		if parts := (sealedParts{x.URL, x.Query, x.Reply}); parts != (sealedParts{}) {
+			data, _ := cbor.Marshal(parts) // it holds only strings
+			x.URL, x.Private = "", exemplar.Private{Sealed: (*aead).Seal(nil, nil, data, nil)}
 		}
 	}
 	return exemplars
@@ -71,10 +79,10 @@ func (s *Store) openPrivate(ctx context.Context, exemplars []exemplar.Exemplar) 
 	}
 	aead := newCipher(key)
 	for i := range exemplars {
-		var opened exemplar.Private
+		var opened sealedParts
 		data, err := aead.Open(nil, nil, exemplars[i].Sealed, nil)
 		if err == nil && cbor.Unmarshal(data, &opened) == nil {
-			exemplars[i].Private = opened
+			exemplars[i].URL, exemplars[i].Private = opened.URL, exemplar.Private{Query: opened.Query, Reply: opened.Reply}
 		}
 	}
 	return nil

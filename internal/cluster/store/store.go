@@ -46,7 +46,7 @@ type Store struct {
 	capacity        capacityCache
 	views           *viewServer // nil until ServeViews
 	accountLimited  atomic.Bool // the NATS account has a storage limit
-	// privateCipher encrypts the replies and queries in exemplars. It is nil until a sealed configuration is in use.
+	// privateCipher encrypts the URLs and replies in exemplars. It is nil until a sealed configuration is in use.
 	privateCipher atomic.Pointer[cipher.AEAD]
 
 	// server is set if this process runs the embedded server. marks, the log of acknowledged writes, is nil if shared.

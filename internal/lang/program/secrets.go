@@ -3,6 +3,7 @@ package program
 import (
 	"cmp"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -138,15 +139,41 @@ func (s SecretSet) Sorted() []string {
 	return slices.Compact(s)
 }
 
-// SecretsWithEnv returns s.Secrets, plus the values that the providers' settings read from an environment. It leaves
-// out hosts and URLs without a query, since a trace must say where a request went.
+// SecretsWithEnv returns s.Secrets, plus the values that the providers' settings read from an environment. Of such a
+// value that is a host or a URL without a query it has only a long path, since a trace must say where a request went.
 func (s *Simulation) SecretsWithEnv(getenv Getenv) []string {
-	var found SecretSet
+	var fromEnv SecretSet
 	for _, p := range s.UsedProviders() {
-		found = append(found, p.Settings.Secrets(&expr.Env{Getenv: getenv})...)
+		constants := p.Settings.Secrets(nil)
+		isConstant := func(text string) bool { return slices.Contains(constants, text) }
+		fromEnv = append(fromEnv, slices.DeleteFunc(p.Settings.Secrets(&expr.Env{Getenv: getenv}), isConstant)...)
 	}
-	found = slices.DeleteFunc(found, func(text string) bool { return hostIn(text) != "" && !strings.Contains(text, "?") })
-	return append(found, s.Secrets...).Sorted()
+	isShown := func(text string) bool {
+		return slices.Contains(fromEnv, text) && hostIn(text) != "" && !strings.Contains(text, "?")
+	}
+	found := slices.DeleteFunc(slices.Concat(fromEnv, s.Secrets), isShown)
+	return append(found, fromEnv.AddressParts(false)...).Sorted()
+}
+
+// AddressParts returns the long paths of the secrets that are URLs without a user, and with withHosts their hosts. A
+// provider rewrites the URL that it is given, so the whole may never be found in what it reports.
+func (s SecretSet) AddressParts(withHosts bool) (parts SecretSet) {
+	for _, text := range s {
+		if !strings.Contains(text, "://") {
+			continue
+		}
+		address, err := url.Parse(text)
+		if err != nil || address.User != nil {
+			continue
+		}
+		if withHosts && address.Host != "" {
+			parts = append(parts, address.Host, strings.ToLower(address.Host))
+		}
+		if path := strings.Trim(address.Path, "/"); len(path) >= minTokenLength {
+			parts = append(parts, path, strings.Trim(address.EscapedPath(), "/"))
+		}
+	}
+	return parts
 }
 
 // Taint says which parts of a value are secret: all of it, or some elements, by name or index, or none.

@@ -68,7 +68,7 @@ func (tr *Tracer) findMarkedSecrets() (found program.SecretSet) {
 
 // listSecrets sets sim.Secrets to the secrets that are known before the run.
 func (tr *Tracer) listSecrets(sim *program.Simulation) {
-	found := slices.Concat(sim.Secrets, tr.MarkedSecrets(), tr.Credentials().texts)
+	found := slices.Concat(sim.Secrets, tr.MarkedSecrets(), tr.MarkedSecrets().AddressParts(true), tr.Credentials().texts)
 	// If there is an environment, the values that providers' settings read from it are known too.
 	known := &expr.Env{Getenv: tr.Getenv}
 	for _, a := range sim.Actions {

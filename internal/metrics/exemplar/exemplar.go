@@ -45,7 +45,7 @@ type Private struct {
 	Query string `cbor:"1,keyasint,omitempty"`
 	// Reply is the start of a failed attempt's reply.
 	Reply string `cbor:"2,keyasint,omitempty"`
-	// Sealed has both, encrypted, in place of the other fields.
+	// Sealed has both and the URL, encrypted, in place of those fields.
 	Sealed []byte `cbor:"3,keyasint,omitempty"`
 }
 

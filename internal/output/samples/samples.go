@@ -41,7 +41,7 @@ type Sample struct {
 	Link         *string `json:"link"`
 	// Reply is given only for a failure.
 	Reply *string `json:"reply,omitempty"`
-	// Sealed is set if the reply and the query are left out, since no key opens them.
+	// Sealed is set if the URL and the reply are left out, since no key opens them.
 	Sealed bool `json:"sealed,omitempty"`
 
 	failed bool

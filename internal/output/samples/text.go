@@ -188,6 +188,6 @@ func labelled(label string, text *string) string {
 
 func (w *writer) noteSealed(samples []Sample) {
 	if slices.ContainsFunc(samples, func(s Sample) bool { return s.Sealed }) {
-		w.line(w.Warn("Replies and queries are left out, since they are sealed and no key here opens them."))
+		w.line(w.Warn("URLs and replies are left out, since they are sealed and no key here opens them."))
 	}
 }

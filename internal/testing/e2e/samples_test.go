@@ -131,7 +131,7 @@ func TestOneSlowAndOneFailedRequestAreFoundAmongManyOnThreeAgents(t *testing.T) 
 	f.run(exitOK, "report", "-json").omits(customerName, "grace%40", "grace@")
 }
 
-func TestSamplesOfASealedRunNeedTheKeyOnlyForRepliesAndQueries(t *testing.T) {
+func TestSamplesOfASealedRunNeedTheKeyOnlyForURLsAndReplies(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t).withEnv("AGENT_NAME=alone")
 	server := &numberingServer{failAt: 2, senders: map[string]bool{}}
@@ -148,7 +148,8 @@ func TestSamplesOfASealedRunNeedTheKeyOnlyForRepliesAndQueries(t *testing.T) {
 		s := w.withEnv("SIMLOAD_KEY="+keys).samples(run, "-failed")[0]
 		equal(t, "the request id", s.RequestID, "request-2")
 		equal(t, "the reply is shown", strings.Contains(s.Reply, customerName), !s.Sealed)
-		equal(t, "the query is shown", strings.Contains(s.URL, "?email="), !s.Sealed)
+		equal(t, "the URL is shown", s.URL != "", !s.Sealed)
+		equal(t, "its query is shown", strings.Contains(s.URL, "/orders/0/1?email="), !s.Sealed)
 		return !s.Sealed
 	}
 	equal(t, "with the key, and with another", [2]bool{opens(old), opens(next)}, [2]bool{true, false})
@@ -225,4 +226,27 @@ func TestAnActionApartIsCountedAndJudgedByItself(t *testing.T) {
 		"apart = true\nexpect = result.status == 201", 1))
 	w.simulate("pay", load)
 	w.apply(exitFailed).prints("10 of the action's 10 attempts failed")
+}
+
+func TestSamplesMaskTheSecretPartsOfAnAddress(t *testing.T) {
+	t.Parallel()
+	const path = "path-of-a-webhook"
+	host := strings.TrimPrefix(startServer(t, http.NotFoundHandler()), "http://")
+	address := "http://" + host + "/" + path + "/"
+	for setting, want := range map[string]string{
+		`env("ADDRESS")`: "http://" + host + "/(sensitive)/orders/0/0",
+		"var.address":    "http://(sensitive)/(sensitive)/orders/0/0",
+	} {
+		w := newWorkspace(t).withEnv("AGENT_NAME=alone", "ADDRESS="+address)
+		w.write("provider.sim.hcl", fmt.Sprintf("provider \"http\" { base_url = %s }", setting))
+		if setting == "var.address" {
+			w.write("address.sim.hcl", fmt.Sprintf("variable \"address\" {\ndefault = %q\nsensitive = true\n}",
+				strings.Replace(address, "http", "HTTP", 1)))
+		}
+		w.write("order.sim.hcl", numberedBlocks)
+		w.simulate("order", "clients = 1\ntotal_sessions = 1")
+		w.apply(exitFailed).omits(path)
+		got, _, _ := strings.Cut(w.samples()[0].URL, "?")
+		equal(t, "the URL with "+setting, got, want)
+	}
 }
