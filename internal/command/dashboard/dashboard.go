@@ -52,8 +52,8 @@ func (s *server) ports() api.Ports {
 	return api.Ports(s.workspace.Folder)
 }
 
-// Run serves a workspace's dashboard until ctx ends. address is a host:port, or empty for the workspace's own. Run calls
-// showLink with the link, and again whenever that changes.
+// Run serves a workspace's dashboard until ctx ends. address is a host:port, or empty for the workspace's own. Run
+// calls showLink with the link, and again whenever that changes.
 func Run(ctx context.Context, w *workspace.Workspace, address string, showLink func(string)) error {
 	s := newServer(w)
 	defer s.source.close()
@@ -149,8 +149,8 @@ func Stay(ctx context.Context, w *workspace.Workspace, address string, from agen
 	return nil
 }
 
-// serve keeps the port and the tokens up to date, until ctx ends or isNeeded returns false. It calls tokensRead with the
-// results of each readTokens, on another goroutine, since a store that does not answer must not hold up the port.
+// serve keeps the port and the tokens up to date, until ctx ends or isNeeded returns false. It calls tokensRead with
+// the results of each readTokens, on another goroutine, since a store that does not answer must not hold up the port.
 func (s *server) serve(ctx context.Context, isNeeded func() bool, tokensRead func(isShared bool, err error)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup

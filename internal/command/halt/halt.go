@@ -48,6 +48,11 @@ type Result struct {
 	neverApplied bool
 }
 
+// describe fills in what the workspace record with the latch says.
+func (r *Result) describe(latched *state.Workspace) {
+	r.Halt, r.HasProxies, r.neverApplied = latched.LastHalt, len(latched.Dependencies) > 0, !latched.EverApplied()
+}
+
 // Run sets the latch and stops all traffic, within seconds. It fails if that is not confirmed, or if the workspace
 // was never used.
 func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
@@ -169,8 +174,7 @@ func latchEmbedded(ctx context.Context, w *workspace.Workspace, request Request,
 	if err != nil {
 		return err
 	}
-	halted.Halt = latched.LastHalt
-	halted.HasProxies, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
+	halted.describe(latched)
 	confirmCtx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	runs, err := awaitHalt(confirmCtx, w, s, latched)
@@ -277,7 +281,8 @@ func haltShared(ctx context.Context, w *workspace.Workspace, request Request) (*
 
 	confirmCtx, cancel := context.WithTimeout(ctx, max(confirmTimeout-time.Since(began), latchTimeout))
 	defer cancel()
-	halted := &Result{Halt: latched.LastHalt, HasProxies: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
+	halted := new(Result)
+	halted.describe(latched)
 	halted.Runs, err = awaitHalt(confirmCtx, w, s, latched)
 	if err == nil {
 		return halted, nil

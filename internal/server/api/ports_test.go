@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-func listenOn(t *testing.T, p Ports, address string) *Server {
+func listenOn(t *testing.T, p Ports) *Server {
 	t.Helper()
-	s, err := p.Listen(address)
+	s, err := p.Listen("")
 	must(t, err)
 	t.Cleanup(s.Close)
 	return s
@@ -24,14 +24,14 @@ func wantPreferred(t *testing.T, p Ports, address, want string) {
 func TestAPortIsKeptUntilItIsTaken(t *testing.T) {
 	t.Parallel()
 	p := Ports(t.TempDir())
-	first := listenOn(t, p, "")
+	first := listenOn(t, p)
 	wantPreferred(t, p, "", first.Port())
 	wantPreferred(t, p, "localhost:0", first.Port())
 	wantPreferred(t, p, "localhost:9", "9")
 	if _, err := p.Listen(first.Address()); err == nil {
 		t.Error("an address that was asked for by its port was replaced by another")
 	}
-	second := listenOn(t, p, "")
+	second := listenOn(t, p)
 	wantPreferred(t, p, "", second.Port())
 	for _, damaged := range []string{"", "70000", "x", "80:80"} {
 		must(t, os.WriteFile(p.path(keptFile), []byte(damaged), 0o600))
@@ -42,7 +42,7 @@ func TestAPortIsKeptUntilItIsTaken(t *testing.T) {
 func TestAnOfferedPortIsTakenOver(t *testing.T) {
 	t.Parallel()
 	p := Ports(t.TempDir())
-	first := listenOn(t, p, "")
+	first := listenOn(t, p)
 	withdraw := p.Offer(first.Port())
 	go func() {
 		for !p.Wanted(first.Port()) && t.Context().Err() == nil {
@@ -50,13 +50,13 @@ func TestAnOfferedPortIsTakenOver(t *testing.T) {
 		}
 		first.Close()
 	}()
-	second := listenOn(t, p, "")
+	second := listenOn(t, p)
 	if second.Port() != first.Port() || p.Wanted(first.Port()) {
 		t.Errorf("got the port %s, want %s and no further request for it", second.Port(), first.Port())
 	}
 
 	// Nothing closes the port now, as when the process that offered it is suspended.
-	if third := listenOn(t, p, ""); third.Port() == second.Port() {
+	if third := listenOn(t, p); third.Port() == second.Port() {
 		t.Errorf("two servers have the port %s", third.Port())
 	}
 	withdraw()

@@ -46,7 +46,8 @@ func TestAReplacedLinkOnlyReadsFiguresAndOnlyBriefly(t *testing.T) {
 	tokens.Set(fullToken, "next")
 	tokens.replacedAt = time.Now().Add(time.Hour) // however slow this test is
 	f.send(watchToken, "GET /v1/status", "").wantStatus(200)
-	for _, route := range []string{"POST /v1/halt", "GET /v1/pools", "GET /v1/runs/r/samples", "GET /?token=" + watchToken} {
+	refused := []string{"POST /v1/halt", "GET /v1/pools", "GET /v1/runs/r/samples", "GET /?token=" + watchToken}
+	for _, route := range refused {
 		f.send(watchToken, route, "").wantStatus(401)
 	}
 	tokens.replacedAt = time.Now().Add(-replacedLinkGrace)

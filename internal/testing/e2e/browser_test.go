@@ -170,15 +170,8 @@ func (b *browser) goTo(hash string) {
 	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("location.hash = %q", hash)))
 }
 
-// leave closes the page of a workspace that has no agent left. It also ends the process that serves the page after the
-// agent, which would wait some seconds for another request.
-func (b *browser) leave(w *workspace) {
-	b.t.Helper()
-	b.do(chromedp.Navigate("about:blank"))
-	w.endProcesses()
-}
-
-// endProcesses terminates the workspace's processes, and waits until they have gone.
+// endProcesses terminates the workspace's processes, and waits until they have gone. The one that serves an open
+// page after the agent would otherwise stay as long as the page.
 func (w *workspace) endProcesses() {
 	w.t.Helper()
 	await(w.t, "the workspace's processes to end", func() bool {

@@ -62,9 +62,10 @@ func (b *browser) usePhone() {
 	}
 
 	const above = `table[aria-label="Actions"] thead th:last-child button`
-	b.do(chromedp.Focus(chromedp.CSS(`table[aria-label="Actions"] tbody button`)),
-		chromedp.Evaluate[chromedp.Void]("document.querySelector(`#header`).style.paddingBottom = '80px'"), // as with notices
-		chromedp.Evaluate[chromedp.Void]("scrollBy(0, document.querySelector(`"+above+"`).getBoundingClientRect().top - 120)"),
+	// The header gets as tall as it is with notices, and the button is scrolled to where that covers it.
+	const cover = "byId('header').style.paddingBottom = '80px'; " +
+		"scrollBy(0, document.querySelector(`" + above + "`).getBoundingClientRect().top - 120)"
+	b.do(chromedp.Focus(chromedp.CSS(`table[aria-label="Actions"] tbody button`)), chromedp.Evaluate[chromedp.Void](cover),
 		chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(chromedp.ModifierShift)))
 	if focus, header := b.box(above+":focus"), b.box("#header"); focus.Top < header.Bottom {
 		b.t.Errorf("the focus is at %+v, under the header at %+v", focus, header)
