@@ -63,6 +63,7 @@ bench: build
 	missed=0; \
 	go test ./internal/plugin/host -run '^$$' -bench NoOp -benchtime 1000000x || missed=1; \
 	go test ./internal/cluster/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x || missed=1; \
+	go test ./internal/output/otlp -run '^$$' -bench Span -cpu 1 -benchtime 10x || missed=1; \
 	go test ./internal/load/sampler -run '^$$' -bench RunLength -benchtime 1x || missed=1; \
 	go test ./internal/server/view -run '^$$' -bench DayReport -benchtime 5x || missed=1; \
 	go test ./internal/analysis/rehearsal -run '^$$' -bench SixHours -benchtime 1x || missed=1; \

@@ -158,11 +158,11 @@ func (e *Exporter) drop(r *run, d state.Dropped) {
 	}
 }
 
-// logDrops logs a run's drops if there are new ones.
-func (e *Exporter) logDrops(r *run) {
+// logDrops logs a run's drops if there are new ones. Only the flush, which sets final, logs those of a closed run.
+func (e *Exporter) logDrops(r *run, final bool) {
 	e.mu.Lock()
 	dropped := r.dropped
-	isDue := dropped != r.logged && (r.closed || time.Since(r.loggedAt) >= logInterval)
+	isDue := dropped != r.logged && (final || !r.closed && time.Since(r.loggedAt) >= logInterval)
 	if isDue {
 		r.logged, r.loggedAt = dropped, time.Now()
 	}
@@ -186,7 +186,7 @@ func (e *Exporter) Flush(id string, done func(state.Dropped)) {
 		e.await(r, e.flushTimeout)
 		dropped, countIsUnsent := e.closeRun(r)
 		done(dropped)
-		e.logDrops(r)
+		e.logDrops(r, true /* final */)
 		if countIsUnsent {
 			e.await(r, e.flushTimeout/2)
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,6 +69,12 @@ func (f *fixture) Write(line []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.logged.Write(line)
+}
+
+func (f *fixture) logText() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.logged.String()
 }
 
 // flush ends a run as an agent does, and returns all its drops.
@@ -134,20 +141,18 @@ func TestEverySpanIsCountedWhenTheCollectorHangs(t *testing.T) {
 	if early.Spans+late.Spans != 3*sessions || !strings.Contains(late.Cause, "no answer within 1s") {
 		t.Errorf("got %+v and then %+v, want %d spans in all", early, late, 3*sessions)
 	}
-	if want := "run r has dropped 60000 of its spans"; !strings.Contains(f.logged.String(), want) {
-		t.Errorf("the log lacks %q:\n%s", want, &f.logged)
+	if want := "run r has dropped 60000 of its spans"; !strings.Contains(f.logText(), want) {
+		t.Errorf("the log lacks %q:\n%s", want, f.logText())
 	}
 	// On a slow machine the flush may give up on the metrics too, and then exports no count.
-	for late.MetricExports == 0 && sumOf(f.lastExportOrNext(), "simload.export.dropped", "simload.signal=spans") != 60000 {
-		t.Log("waiting for the final count")
+	for exported := int64(0); late.MetricExports == 0 && exported != 3*sessions; {
+		select {
+		case export := <-f.exports:
+			exported = sumOf(export, "simload.export.dropped", "simload.signal=spans")
+		case <-time.After(time.Minute):
+			t.Fatalf("the metric counts %d dropped spans", exported)
+		}
 	}
-}
-
-func (f *fixture) lastExportOrNext() []*metricpb.Metric {
-	if last := f.lastExport(); last != nil {
-		return last
-	}
-	return <-f.exports
 }
 
 func TestWhatTheCollectorAnswersDecidesWhatIsDropped(t *testing.T) {
@@ -164,10 +169,10 @@ func TestWhatTheCollectorAnswersDecidesWhatIsDropped(t *testing.T) {
 		}
 	}
 	refuse := func(w http.ResponseWriter, _ *http.Request) { http.Error(w, testKey, http.StatusUnauthorized) }
-	var tries int
+	var tries atomic.Int32
 	busyOnce := func(w http.ResponseWriter, _ *http.Request) {
-		tries++
-		if tries == 1 {
+		try := tries.Add(1)
+		if try == 1 {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}
@@ -189,7 +194,7 @@ func TestWhatTheCollectorAnswersDecidesWhatIsDropped(t *testing.T) {
 		got := f.flush("r")
 		exported := sumOf(f.lastExport(), "simload.export.dropped", "simload.signal=spans")
 		if got.Spans != c.spans || exported != c.spans || got.MetricExports != 0 || !strings.Contains(got.Cause, c.cause) ||
-			strings.Contains(got.Cause+f.logged.String(), testKey) {
+			strings.Contains(got.Cause+f.logText(), testKey) {
 			t.Errorf("%s: got %+v with %d in the metric, want %d and %q", name, got, exported, c.spans, c.cause)
 		}
 	}
@@ -246,7 +251,6 @@ func TestTemporalityDecidesWhatAnExportHolds(t *testing.T) {
 		f.AddSample(sampleOf(3))
 		<-f.exports // a run's first sample goes out at once
 		f.AddSample(sampleOf(5))
-		f.flushTimeout = 40 * time.Second
 		f.Close()
 		export := f.lastExport()
 		latency := metricNamed(export, "simload.action.latency").GetExponentialHistogram().GetDataPoints()

@@ -118,6 +118,6 @@ func (e *Exporter) endExport(runs map[*run]state.Dropped, cause string) {
 		}
 		e.mu.Unlock()
 		signal(r.progressed)
-		e.logDrops(r)
+		e.logDrops(r, false /* final */)
 	}
 }

@@ -140,6 +140,6 @@ func (e *Exporter) endBatch(batch []queuedSpan, dropped int, cause string) {
 		}
 		e.mu.Unlock()
 		signal(r.progressed)
-		e.logDrops(r)
+		e.logDrops(r, false /* final */)
 	}
 }
