@@ -73,8 +73,8 @@
 // session's trace in the target.
 //
 // The SDK times each handler. [StopClock] ends that time early, [Elapsed] reads it for a timing field, and [PerClient]
-// keeps a connection for each client. Most providers need no more. [Wants], [WantsInMessage], [Reuse], [Constant], [Held]
-// and [CloseOnCancel] save CPU; [Queued], [Ready] and [ErrNotSent] are for a handler that waits for a pooled
+// keeps a connection for each client. Most providers need no more. [Wants], [WantsInMessage], [Reuse], [Constant],
+// [Held] and [CloseOnCancel] save CPU; [Queued], [Ready] and [ErrNotSent] are for a handler that waits for a pooled
 // connection; [Worker] is for one that keeps a pool for each core; [AwaitMemory] is for one that decompresses; [Trace]
 // serves `simload try`.
 package sdk

@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -51,14 +52,14 @@ func (w *streamWatch) takeBytes(stream grpc.ClientStream) traffic.Bytes {
 // streamID returns the id of a stream on its HTTP/2 connection, or zero. The grpc package does not export it.
 func streamID(stream grpc.ClientStream) uint32 {
 	v := reflect.ValueOf(stream)
-	for _, field := range [...]string{"ClientStream", "attempt", "transportStream", "Stream", "id"} {
+	for i := range pathToID {
 		for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 			v = v.Elem()
 		}
 		if v.Kind() != reflect.Struct {
 			return 0
 		}
-		v = fieldOf(v, field)
+		v = pathToID[i].of(v)
 	}
 	if !v.CanUint() {
 		return 0
@@ -66,20 +67,26 @@ func streamID(stream grpc.ClientStream) uint32 {
 	return uint32(v.Uint()) //nolint:gosec // the field is a uint32
 }
 
-// fieldIndexes has the index of each field that streamID reads, by its name, since FieldByName is slow.
-var fieldIndexes sync.Map
+// pathToID lists the fields that lead from a grpc.ClientStream to its id.
+var pathToID = [...]cachedField{
+	{name: "ClientStream"}, {name: "attempt"}, {name: "transportStream"}, {name: "Stream"}, {name: "id"},
+}
 
-func fieldOf(v reflect.Value, name string) reflect.Value {
-	index, known := fieldIndexes.Load(name)
-	if !known {
-		field, found := v.Type().FieldByName(name)
+// cachedField is a field of one struct type. It keeps the field's index, since FieldByName is slow.
+type cachedField struct {
+	name  string
+	index atomic.Pointer[[]int]
+}
+
+func (f *cachedField) of(v reflect.Value) reflect.Value {
+	if f.index.Load() == nil {
+		field, found := v.Type().FieldByName(f.name)
 		if !found {
 			return reflect.Value{}
 		}
-		index = field.Index
-		fieldIndexes.Store(name, index)
+		f.index.Store(new(field.Index))
 	}
-	return v.FieldByIndex(index.([]int))
+	return v.FieldByIndex(*f.index.Load())
 }
 
 // watcher passes the grpc package's events to the streamWatch of their stream.

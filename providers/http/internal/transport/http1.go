@@ -152,15 +152,14 @@ func (c *conn) assemble(req *Request) (start, rest []byte) {
 	if req.TraceParent == "" {
 		return req.Serialised, nil
 	}
-	start = append(c.request[:0], req.Serialised[:req.HeadersEnd]...)
-	start = append(append(append(start, "traceparent: "...), req.TraceParent...), "\r\n"...)
+	c.request = append(c.request[:0], req.Serialised[:req.HeadersEnd]...)
+	c.request = append(append(append(c.request, "traceparent: "...), req.TraceParent...), "\r\n"...)
 	rest = req.Serialised[req.HeadersEnd:]
-	if len(start)+len(rest) > largeRequestBytes {
-		return start, rest
+	if len(c.request)+len(rest) > largeRequestBytes {
+		return c.request, rest
 	}
-	start = append(start, rest...)
-	c.request = start
-	return start, nil
+	c.request = append(c.request, rest...)
+	return c.request, nil
 }
 
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.
