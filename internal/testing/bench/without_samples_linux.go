@@ -14,9 +14,8 @@ type sourceEdit struct{ file, old, new string }
 // sampleEdits take samples out of the engine and the http provider. The product has no switch for that.
 var sampleEdits = []sourceEdit{
 	{"internal/load/engine/attempts.go", `if f.Kind != "" || a.selector.Wants(`, "if false && a.selector.Wants("},
-	{"providers/http/internal/client/request.go", "s.description.describeRequest(ctx, req)", ""},
+	{"providers/http/internal/client/request.go", "s.describeAttempt(ctx, r.Body)", ""},
 	{"providers/http/internal/client/request.go", `ExcerptOfSuccess: sdk.Wants(ctx, ""),`, ""},
-	{"providers/http/internal/client/attempt.go", "e.Status != 0 {", "false {"},
 }
 
 // editedSources returns the text of each file that sampleEdits change, by its path. root is the module's.
