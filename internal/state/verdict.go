@@ -186,6 +186,7 @@ type Overdue struct {
 	Population string        `json:"population"`
 	Route      string        `json:"route,omitempty"`
 	Action     string        `json:"action"`
+	Apart      bool          `json:"apart,omitempty"`
 	Count      int64         `json:"count"`
 }
 

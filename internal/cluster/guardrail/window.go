@@ -126,11 +126,16 @@ func (w *slidingWindow) summarize(
 		projection.Merge(&sum, w.lateIncluded)
 	}
 	r := &windowSummary{covered: covered, full: int64(covered/time.Second) >= w.seconds()}
+	readsApart := slices.ContainsFunc(reads, func(path []string) bool { return len(path) == 0 || path[0] == "apart" })
 	for _, o := range overdue {
-		if o.Window != w.length {
+		if o.Window != w.length || o.Apart && !readsApart {
 			continue
 		}
-		series := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
+		key := metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action}
+		if o.Apart {
+			key.Auxiliary = metrics.ApartName(o.Action)
+		}
+		series := sum.Series(key)
 		series.Failed, r.overdue = series.Failed+o.Count, r.overdue+o.Count
 		for range o.Count {
 			series.Latency.Record(w.length)

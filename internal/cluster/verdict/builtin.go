@@ -26,7 +26,7 @@ const (
 	allowedFailingTime = 0.05
 )
 
-// firstBrokenRule describes a rule that did not hold, as a condition on the figure that shows it.
+// brokenRule describes a rule that did not hold, as a condition on the figure that shows it.
 type brokenRule struct {
 	// path follows "metrics." in a condition, and requirement is the rest, such as "<= 0.01".
 	path, requirement string
@@ -46,6 +46,18 @@ func (b *brokenRule) result(t *program.Threshold) state.ThresholdResult {
 		result.Verdict = state.NoData
 	}
 	return result
+}
+
+func hasApartActions(m *metrics.Summary) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(m.Apart)), metrics.IsApartAction)
+}
+
+// noteApart says so if the figures that a rule has judged have failures that the totals lack.
+func (b *brokenRule) noteApart(totals, judged *metrics.Summary) *brokenRule {
+	if judged.Failed != totals.Failed {
+		b.explanation = strings.TrimPrefix(b.explanation+"; this counts the actions with apart = true", "; ")
+	}
+	return b
 }
 
 // firstBrokenRule returns the first rule of a built-in threshold that did not hold, or nil.

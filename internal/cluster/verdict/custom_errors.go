@@ -235,11 +235,7 @@ func (u uncheckedFailures) actionRule(path string, actions map[string]metrics.Fi
 func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	s := &p.Sessions
 	var failed int64
-	actions := map[string]bool{}
-	for key := range u {
-		actions[key.Action] = true
-	}
-	for name := range actions {
+	for name := range p.Action {
 		reason := metrics.ActionFailed(name)
 		failed += min(s.Failures[reason]+s.Failures["on_start: "+reason], u.ofAction(name).count())
 	}
@@ -251,7 +247,7 @@ func (u uncheckedFailures) sessionRules(path string, p *metrics.PopulationFigure
 		return u.explain(broken)
 	}
 	// Which action failed a start is not recorded, so failed starts are attributed to the checked failures first.
-	starts := max(s.FailedStarts-(p.Failed-u.inTotals().count()), 0)
+	starts := max(s.FailedStarts-(p.Failed-u.count()), 0)
 	broken := shareRule(path+".sessions.failed_starts", starts, s.Clients, "clients failed in on_start")
 	if broken != nil {
 		broken.value = float64(s.FailedStarts)

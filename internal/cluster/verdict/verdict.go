@@ -53,8 +53,13 @@ func judgeThreshold(
 		}
 	}
 	if t.BuiltIn && result.Verdict != state.Failed {
-		if broken := firstBrokenRule(t, r, &summary, unchecked); broken != nil {
-			result = broken.result(t)
+		// An action with apart = true is in no total, but sessions depend on it, and it is load that must be sent.
+		judged := summary
+		if t.Name != program.ErrorsThreshold && hasApartActions(&summary) {
+			judged = counted.SummarizeSent(duration, r.Declared)
+		}
+		if broken := firstBrokenRule(t, r, &judged, unchecked); broken != nil {
+			result = broken.noteApart(&summary, &judged).result(t)
 		}
 	}
 	if duration == 0 && t.Window != (state.Window{}) {

@@ -177,7 +177,7 @@ func (s *searcher) checkLoad(ctx context.Context, st *store.Store, run *state.Ru
 	}
 	within := func(period state.Window) metrics.PopulationFigures {
 		set, length := totals.ForWindow(period)
-		return set.Summarize(length, run.Declared).Population[p.Population]
+		return set.SummarizeSent(length, run.Declared).Population[p.Population]
 	}
 	load := stepLoad{
 		population: p.Population, open: p.Per > 0, level: step.Level, hold: p.Hold,

@@ -146,10 +146,10 @@ func (f *callsInFlight) add(w *Worker, r *run) {
 			return
 		}
 		a, s := c.invocation.action, c.invocation.action.script
-		if s.run != r || s.auxiliary != "" || a.Apart || a.HeldOpen {
+		if s.run != r || s.auxiliary != "" || a.HeldOpen {
 			continue
 		}
-		f.awaiting = f.awaiting || a.OnMessage == nil
+		f.awaiting = f.awaiting || a.OnMessage == nil && !a.Apart
 		for _, length := range r.guardrailWindows {
 			if c.messages > 0 || w.now-c.sentAt <= length {
 				break
@@ -157,7 +157,7 @@ func (f *callsInFlight) add(w *Worker, r *run) {
 			if f.overdue == nil {
 				f.overdue = map[state.Overdue]int64{}
 			}
-			f.overdue[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name}]++
+			f.overdue[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name, Apart: a.Apart}]++
 		}
 	}
 }
