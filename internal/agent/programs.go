@@ -75,8 +75,20 @@ func (ps *programs) load(ctx context.Context, config string) (compiled, error) {
 	if err != nil {
 		return compiled{}, node.UnreadableError{Err: err}
 	}
+	if sources.Sealed {
+		markSealed(c.program)
+	}
 	ps.lastConfig, ps.last = config, c
 	return c, nil
+}
+
+func markSealed(p *program.Program) {
+	for _, sim := range p.Simulations {
+		sim.Sealed = true
+	}
+	for _, pool := range p.Pools {
+		pool.CheckSimulation.Sealed = true
+	}
 }
 
 func (ps *programs) compile(ctx context.Context, sources *store.Sources,

@@ -95,8 +95,10 @@ func (a *agent) prepareTask(r *agentRunner, t *reconciler.Task) error {
 		return fmt.Errorf("in the agent's environment, env() gives provider.%s another host than was applied; "+
 			"run `simload apply`, or `simload destroy` with the values that were applied", changedProvider)
 	}
-	if err := a.store.SealExemplarsOf(r.ctx, t.Config); err != nil {
-		a.log.Print(err)
+	if sim.Sealed {
+		if err := a.store.LoadSealingKey(r.ctx); err != nil {
+			a.log.Printf("samples may lack their URLs and replies, since their key could not be read or stored: %v", err)
+		}
 	}
 	err = r.Prepare(runner.PrepareOptions{Run: t.ID, Seed: t.Seed, Serial: t.Serial, Binaries: c.binaries}, &t.Revision)
 	if err != nil && len(reads) > 0 {

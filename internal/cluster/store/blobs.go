@@ -87,15 +87,19 @@ func splitBlob(stored []byte) (public, sealed []byte) {
 
 // Blob fetches data by its digest. If it is sealed and no key matches, the error is a *keyring.KeyError.
 func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
+	data, _, err := s.openBlob(ctx, digest)
+	return data, err
+}
+
+func (s *Store) openBlob(ctx context.Context, digest string) (data []byte, wasSealed bool, err error) {
 	public, sealed, err := s.blobParts(ctx, digest)
 	if sealed == nil {
-		return public, err
+		return public, false, err
 	}
-	data, err := s.keys.Open(sealed)
-	if err != nil {
-		return nil, sealedError(err)
+	if data, err = s.keys.Open(sealed); err != nil {
+		return nil, true, sealedError(err)
 	}
-	return data, nil
+	return data, true, nil
 }
 
 func sealedError(err error) error { return fmt.Errorf("what was applied is sealed, and %w", err) }

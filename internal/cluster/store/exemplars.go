@@ -44,7 +44,7 @@ func (s *Store) Exemplars(ctx context.Context, run string) (*exemplar.Log, error
 
 // PutCheckExemplars stores exemplars of a pool's checks and fixes.
 func (s *Store) PutCheckExemplars(ctx context.Context, pool string, exemplars []exemplar.Exemplar) error {
-	entry := exemplar.Log{Exemplars: s.sealPrivate(exemplars)}
+	entry := exemplar.Log{Exemplars: s.sealPrivate(ctx, exemplars)}
 	entry.Thin()
 	data, err := entry.MarshalBinary()
 	if err != nil {

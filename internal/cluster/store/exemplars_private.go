@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/rand"
 	"crypto/sha256"
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -18,22 +17,33 @@ import (
 // that is sealed like a salt, so changing the user's keys covers them without rewriting the history.
 const privateKeyName = saltPrefix + "exemplars"
 
-// SealExemplarsOf has the URLs and replies of all later exemplars encrypted, if a configuration is sealed. After an
-// error they are encrypted all the same, though perhaps with a key that nobody has.
-func (s *Store) SealExemplarsOf(ctx context.Context, config string) error {
-	sealed, err := s.IsSealed(ctx, config)
-	if err == nil && !sealed {
-		return nil
-	}
-	var key []byte
+// cipherMaxAge is how long the key is used without being read again, which notices that the store has lost it.
+const cipherMaxAge = time.Minute
+
+type cachedCipher struct {
+	cipher.AEAD
+	readAt time.Time
+}
+
+// LoadSealingKey reads the key, and makes it if there is none. Storing exemplars does that too, but with little time.
+func (s *Store) LoadSealingKey(ctx context.Context) error {
+	key, err := s.sealedRandom(ctx, privateKeyName, true)
 	if err == nil {
-		key, err = s.sealedRandom(ctx, privateKeyName, true)
+		s.privateCipher.Store(&cachedCipher{newCipher(key), time.Now()})
 	}
-	if err != nil {
-		s.privateCipher.CompareAndSwap(nil, new(newCipher([]byte(rand.Text()))))
-		return fmt.Errorf("samples may lack their URLs and replies, since their key could not be read or stored: %w", err)
+	return err
+}
+
+// sealingCipher returns nil if the key has never been read or stored.
+func (s *Store) sealingCipher(ctx context.Context) cipher.AEAD {
+	if cached := s.privateCipher.Load(); cached == nil || time.Since(cached.readAt) > cipherMaxAge {
+		ctx, cancel := context.WithTimeout(ctx, shortAttemptTimeout)
+		defer cancel()
+		_ = s.LoadSealingKey(ctx) // the last key stays in use
 	}
-	s.privateCipher.Store(new(newCipher(key)))
+	if cached := s.privateCipher.Load(); cached != nil {
+		return cached.AEAD
+	}
 	return nil
 }
 
@@ -51,18 +61,24 @@ func newCipher(key []byte) cipher.AEAD {
 	return aead
 }
 
-// sealPrivate returns the exemplars as they are stored. It does not change its argument.
-func (s *Store) sealPrivate(exemplars []exemplar.Exemplar) []exemplar.Exemplar {
-	aead := s.privateCipher.Load()
-	if aead == nil {
+// sealPrivate returns the exemplars as they are stored. It does not change its argument. Without the key it leaves out
+// what it cannot encrypt, since an error would stop the load.
+func (s *Store) sealPrivate(ctx context.Context, exemplars []exemplar.Exemplar) []exemplar.Exemplar {
+	if !slices.ContainsFunc(exemplars, func(x exemplar.Exemplar) bool { return x.MustSeal }) {
 		return exemplars
 	}
+	aead := s.sealingCipher(ctx)
 	exemplars = slices.Clone(exemplars)
 	for i := range exemplars {
 		x := &exemplars[i]
-		if parts := (sealedParts{x.URL, x.Query, x.Reply}); parts != (sealedParts{}) {
+		parts := sealedParts{x.URL, x.Query, x.Reply}
+		if !x.MustSeal || parts == (sealedParts{}) {
+			continue
+		}
+		x.URL, x.Private = "", exemplar.Private{Sealed: []byte("left out")}
+		if aead != nil {
 			data, _ := cbor.Marshal(parts) // it holds only strings
-			x.URL, x.Private = "", exemplar.Private{Sealed: (*aead).Seal(nil, nil, data, nil)}
+			x.Sealed = aead.Seal(nil, nil, data, nil)
 		}
 	}
 	return exemplars

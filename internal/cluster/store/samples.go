@@ -66,7 +66,7 @@ func (s storedSum) loadInto(sum *metrics.Sum) *metrics.Sum {
 
 // PutSample stores a sample. An agent must put one at a time. A retry with the same id is not counted twice.
 func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
-	sample.Exemplars = s.sealPrivate(sample.Exemplars)
+	sample.Exemplars = s.sealPrivate(ctx, sample.Exemplars)
 	data, err := sample.MarshalBinary()
 	if err != nil {
 		return err

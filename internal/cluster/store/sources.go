@@ -31,6 +31,8 @@ type Sources struct {
 	EnvironmentID string `json:"environment_id,omitempty"`
 	// Destinations holds a digest of each provider block's hosts, as evaluated where the plan was made.
 	Destinations map[string]string `json:"destinations,omitempty"`
+	// Sealed says that the store had them encrypted.
+	Sealed bool `json:"-"`
 }
 
 // Input is the stored form of an hclspec.Input.
@@ -103,11 +105,11 @@ func (s *Store) PutSources(ctx context.Context, sources *Sources, o *overview.Ov
 
 // Sources fetches a configuration by its digest.
 func (s *Store) Sources(ctx context.Context, digest string) (*Sources, error) {
-	data, err := s.Blob(ctx, digest)
+	data, sealed, err := s.openBlob(ctx, digest)
 	if err != nil {
 		return nil, err
 	}
-	sources := new(Sources)
+	sources := &Sources{Sealed: sealed}
 	return sources, json.Unmarshal(data, sources)
 }
 

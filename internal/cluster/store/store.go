@@ -5,7 +5,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/cipher"
 	"errors"
 	"fmt"
 	"strings"
@@ -46,8 +45,8 @@ type Store struct {
 	capacity        capacityCache
 	views           *viewServer // nil until ServeViews
 	accountLimited  atomic.Bool // the NATS account has a storage limit
-	// privateCipher encrypts the URLs and replies in exemplars. It is nil until a sealed configuration is in use.
-	privateCipher atomic.Pointer[cipher.AEAD]
+	// privateCipher encrypts the URLs and replies in exemplars. It is nil until one needs that.
+	privateCipher atomic.Pointer[cachedCipher]
 
 	// server is set if this process runs the embedded server. marks, the log of acknowledged writes, is nil if shared.
 	server *embedded.Server

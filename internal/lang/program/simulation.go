@@ -40,6 +40,8 @@ type Simulation struct {
 	Thresholds     []*Threshold
 	// Shared has the shared clients in the order in which they start, as does expr.Env.Shared. Actions includes theirs.
 	Shared []*Client
+	// Sealed is set by an agent if the configuration is stored encrypted.
+	Sealed bool
 	// Secrets are the texts of the sensitive values that are known before the run.
 	Secrets    []string
 	Limits     Limits

@@ -32,6 +32,8 @@ type Exemplar struct {
 	Status    *int   `cbor:"15,keyasint,omitempty"`
 	RequestID string `cbor:"16,keyasint,omitempty"`
 	Private   `cbor:"17,keyasint,omitzero"`
+	// MustSeal asks the store to encrypt the URL and Private.
+	MustSeal bool `cbor:"-"`
 
 	// TraceID and SpanID are zero without tracing. Sampled is set if simload recorded the trace.
 	TraceID [16]byte `cbor:"18,keyasint,omitzero"`
