@@ -1045,7 +1045,7 @@ type Reply struct {
 	Trace     string  `protobuf:"bytes,9,opt,name=trace,proto3" json:"trace,omitempty"`
 	// Credentials that the provider has begun to keep for the calling client, by name. simload masks their values.
 	Secrets []*Secret `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
-	// In the order of Operation.counters, on a call's last reply. Since minor 1.
+	// In the order of Operation.counters. Those of all of a call's replies are added up. Since minor 1.
 	Counters []int64 `protobuf:"varint,11,rep,packed,name=counters,proto3" json:"counters,omitempty"`
 	// On a call's last reply, also if it failed. Since minor 1.
 	Details       *Details `protobuf:"bytes,12,opt,name=details,proto3" json:"details,omitempty"`

@@ -37,6 +37,7 @@
 //	counter    this int64 of a result is added to a total, also if it is returned with an error
 //
 // The counters bytes_sent and bytes_received are the bytes of requests and replies on the wire, without TLS.
+// A stream's message may have the same counters as its result, with their totals so far.
 //
 // Settings whose address holds a secret may have a method Targets() []string in place of target fields.
 //

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -102,4 +103,59 @@ func TestBytesEqualTheServersCount(t *testing.T) {
 	equal(t, "bytes of upload", sum("upload"), uploadBytes.Bytes())
 	equal(t, "bytes of the WebSocket's actions", sum("join", "say", "leave"), chatBytes.Bytes())
 	equal(t, "bytes in all", metrics.Bytes, sum("page", "upload", "join", "say", "leave"))
+}
+
+func TestAStreamsBytesAreCountedAsTheyCome(t *testing.T) {
+	t.Parallel()
+	const size, messages = 1000, 30
+	text := strings.Repeat("x", size)
+	url, served := serveCounting(t, func(w http.ResponseWriter, r *http.Request) {
+		send := func() {
+			fmt.Fprintf(w, "data: %s\n\n", text)
+			_ = http.NewResponseController(w).Flush()
+		}
+		if r.URL.Path == "/events" {
+			w.Header().Set("Content-Type", "text/event-stream")
+		} else if conn, err := websocket.Accept(w, r, nil); err == nil {
+			defer conn.Close(websocket.StatusNormalClosure, "")
+			send = func() { _ = conn.Write(t.Context(), websocket.MessageText, []byte(text)) }
+		}
+		for range messages {
+			send()
+			pause(100 * time.Millisecond)
+		}
+	})
+	w := newEmptyWorkspace(t)
+	w.write("streams.sim.hcl", fmt.Sprintf(`
+		provider "http" { base_url = %q }
+		provider "websocket" { base_url = %[1]q }
+		action "http_request" "events" {
+			path = "/events"
+			on_message {}
+		}
+		action "websocket_connect" "listen" {
+			on_message {}
+		}
+		behavior "listen" {
+			step "both" { do = [[action.events, action.listen]] }
+		}`, url))
+	w.simulate("listen", "clients = 1\ntotal_sessions = 1")
+	w.apply(exitOK)
+	type figures struct {
+		Count int
+		Bytes nettest.Bytes
+	}
+	read := func(flags ...string) map[string]figures {
+		c := w.run(exitOK, append([]string{"report", "-json"}, flags...)...)
+		return decode[struct {
+			Metrics struct{ Action map[string]figures }
+		}](c).Metrics.Action
+	}
+	whole := read()
+	equal(t, "bytes received", whole["events"].Bytes.Received+whole["listen"].Bytes.Received, served.Bytes().Received)
+	for name, early := range read("-until", "2s") {
+		if early.Count != 0 || early.Bytes.Received < size || early.Bytes.Received >= size*messages {
+			t.Errorf("%s has %+v before it ends", name, early)
+		}
+	}
 }

@@ -245,6 +245,7 @@ type Pending struct {
 	provider *Provider
 	id       uint64
 	replies  []*proto.Reply // received, and not yet asked for
+	counted  []int64        // the sums of the counters of the messages so far
 }
 
 // Cancel cuts the call short, as `until` does. Its last reply still comes.
@@ -254,7 +255,8 @@ func (c *Pending) Cancel() {
 }
 
 // Next returns the call's next reply: a message, whose status is MESSAGE, or the last reply. Replies are read only
-// while the test waits for one, so at other times streams are subject to back-pressure.
+// while the test waits for one, so at other times streams are subject to back-pressure. A reply's Counters are the
+// call's totals so far.
 func (c *Pending) Next() *proto.Reply {
 	p := c.provider
 	p.t.Helper()
@@ -266,6 +268,10 @@ func (c *Pending) Next() *proto.Reply {
 	}
 	r := c.replies[0]
 	c.replies = c.replies[1:]
+	for i := range min(len(r.GetCounters()), len(c.counted)) {
+		r.Counters[i] += c.counted[i]
+	}
+	c.counted = slices.Clone(r.GetCounters())
 	return r
 }
 

@@ -218,6 +218,14 @@ func (r *Struct) AppendTimings(dst []time.Duration, v reflect.Value) []time.Dura
 	return dst
 }
 
+// SubtractCounters lowers v's counter fields, but not below zero.
+func (r *Struct) SubtractCounters(v reflect.Value, amounts []int64) {
+	for i, amount := range amounts {
+		counter := v.Field(r.counters[i].index)
+		counter.SetInt(max(counter.Int()-amount, 0))
+	}
+}
+
 // AppendCounters appends the values of v's counter fields.
 func (r *Struct) AppendCounters(dst []int64, v reflect.Value) []int64 {
 	for i := range r.counters {

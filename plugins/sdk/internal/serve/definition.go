@@ -166,7 +166,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	if err := key.validateName(); err != nil {
 		return nil, err
 	}
-	if o.args, err = newStructWithoutMetrics(o.argsType); err != nil {
+	if o.args, err = newStructWithoutTimings(o.argsType, nil); err != nil {
 		return nil, err
 	}
 	if o.result, err = codec.NewStruct(result); err != nil {
@@ -177,7 +177,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 		Args: o.args.Describe(), Result: o.result.Describe(), Timings: o.result.Timings(), Counters: o.result.Counters(),
 	}
 	if message != nil {
-		if o.message, err = newStructWithoutMetrics(message); err != nil {
+		if o.message, err = newStructWithoutTimings(message, o.result.Counters()); err != nil {
 			return nil, err
 		}
 		described.Streams, described.Message = true, o.message.Describe()
@@ -190,14 +190,15 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 	return described, wire.ValidateNames(described)
 }
 
-// newStructWithoutMetrics builds the codec of arguments or of a message, which may have no timings or counters.
-func newStructWithoutMetrics(t reflect.Type) (*codec.Struct, error) {
+// newStructWithoutTimings builds the codec of arguments or of a message. It has either no counters or the given ones.
+func newStructWithoutTimings(t reflect.Type, counters []string) (*codec.Struct, error) {
 	r, err := codec.NewStruct(t)
 	if err == nil && r.Timings() != nil {
 		return nil, fmt.Errorf("%q has the option timing, which is for a result", r.Timings()[0])
 	}
-	if err == nil && r.Counters() != nil {
-		return nil, fmt.Errorf("%q has the option counter, which is for a result", r.Counters()[0])
+	if err == nil && r.Counters() != nil && !slices.Equal(r.Counters(), counters) {
+		return nil, fmt.Errorf("%q has the option counter, which is for a result, or for a message that has all of "+
+			"the result's counters in their order", r.Counters()[0])
 	}
 	return r, err
 }

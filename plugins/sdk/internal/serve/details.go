@@ -9,23 +9,29 @@ import (
 type details struct {
 	encoded    []byte
 	replyStart int // where the reply's content begins in encoded
+	// short backs encoded until that needs more. It lies beside what each call touches anyway.
+	short [128]byte
 }
 
 // useDetails empties d, which may be nil, and makes it the call's buffer. The caller must hold c.mu.
 func (c *Call) useDetails(d *details) {
 	c.details = d
-	if d != nil {
-		d.encoded, d.replyStart = d.encoded[:0], 0
+	if d == nil {
+		return
 	}
+	if d.encoded == nil {
+		d.encoded = d.short[:]
+	}
+	d.encoded, d.replyStart = d.encoded[:0], 0
 }
 
 // Describe replaces the description of the attempt with a copy of x.
 func (c *Call) Describe(x *call.Exchange) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	if d := c.details; d != nil {
 		d.encoded, d.replyStart = x.Append(d.encoded[:0])
 	}
+	c.mu.Unlock()
 }
 
 // moveDetails gives the description to the final reply r, and ignores later ones. It leaves out the reply's content if

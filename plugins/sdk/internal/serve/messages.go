@@ -24,20 +24,23 @@ func AddStream[P, A, M, R any](d *Definition, kind string,
 	handler func(P, context.Context, A, func(M) error) (R, error)) {
 	// The buffers are pooled across calls, so that an idle stream holds none.
 	type scratch struct {
-		message M
-		text    []byte
+		message  M
+		text     []byte
+		counters []int64
 	}
 	scratchPool := sync.Pool{New: func() any { return new(scratch) }}
 	emit := func(e *emitter, message M) error {
 		t := e.call.template
 		if !t.streaming {
-			return e.emit(nil)
+			return e.emit(nil, nil)
 		}
 		f := scratchPool.Get().(*scratch)
 		f.message = message
-		text := t.message.Encode(f.text[:0], reflect.ValueOf(&f.message).Elem(), t.messageReads)
-		err := e.emit(text)
-		*f = scratch{}
+		fields := reflect.ValueOf(&f.message).Elem()
+		text := t.message.Encode(f.text[:0], fields, t.messageReads)
+		counters := t.message.AppendCounters(f.counters[:0], fields)
+		err := e.emit(text, counters)
+		*f = scratch{counters: counters}
 		if cap(text) <= maxPooledBuffer {
 			f.text = text
 		}
@@ -47,9 +50,20 @@ func AddStream[P, A, M, R any](d *Definition, kind string,
 	o := d.declare(operationKey{proto.Op_ACTION, kind}, reflect.TypeFor[A](), reflect.TypeFor[R](), reflect.TypeFor[M]())
 	o.handle = adapt(func(p P, ctx context.Context, args A) (result R, err error) {
 		e := &emitter{call: From(ctx)}
-		defer func() { err = e.finish(err) }()
+		defer func() {
+			err = e.finish(err)
+			if e.reported != nil {
+				result = withoutReported(result, e)
+			}
+		}()
 		return handler(p, ctx, args, func(message M) error { return emit(e, message) })
 	})
+}
+
+// withoutReported returns a result whose counters leave out what the call's messages have reported.
+func withoutReported[R any](result R, e *emitter) R {
+	e.call.template.result.SubtractCounters(reflect.ValueOf(&result).Elem(), e.reported)
+	return result
 }
 
 // emitter is the state of one call's messages. It is guarded by call.mu.
@@ -57,19 +71,21 @@ type emitter struct {
 	call  *Call
 	err   error // why no more messages are accepted
 	begun bool
+	// reported has the totals of the counters as of the last message that was sent.
+	reported []int64
 }
 
 // emit queues a message, and only then waits for room in the outbox. So a busy stream cannot delay a quiet stream's
 // message, and each stream exceeds the outbox's limit by at most one message.
-func (e *emitter) emit(message []byte) error {
-	if err := e.queue(message); err != nil || message == nil {
+func (e *emitter) emit(message []byte, counters []int64) error {
+	if err := e.queue(message, counters); err != nil || message == nil {
 		return err
 	}
 	if drained := e.call.stream.outbox.Backpressure(); drained != nil {
 		select {
 		case <-drained:
 		case <-e.call.Done():
-			return e.queue(nil)
+			return e.queue(nil, nil)
 		}
 	}
 	return nil
@@ -77,7 +93,7 @@ func (e *emitter) emit(message []byte) error {
 
 // queue sends a message unless it is nil, and returns an error if the stream has ended. It holds call.mu throughout, so
 // that no message follows the final reply, which is sent only after cancelContext or finish has taken the same lock.
-func (e *emitter) queue(message []byte) error {
+func (e *emitter) queue(message []byte, counters []int64) error {
 	c := e.call
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,12 +107,24 @@ func (e *emitter) queue(message []byte) error {
 	case message != nil:
 		reply := call.Reply{
 			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message),
-			ServiceTime: time.Since(c.received) - c.started,
+			ServiceTime: time.Since(c.received) - c.started, Counters: e.increases(counters),
 		}
 		c.moveExtras(&reply)
 		c.stream.outbox.AddReply(&reply)
 	}
 	return e.err
+}
+
+// increases turns the counters' totals so far, in place, into what they have gained since the last message.
+func (e *emitter) increases(counters []int64) []int64 {
+	if e.reported == nil && len(counters) > 0 {
+		e.reported = make([]int64, len(counters))
+	}
+	for i, total := range counters {
+		counters[i] = max(total-e.reported[i], 0)
+		e.reported[i] += counters[i]
+	}
+	return counters
 }
 
 // finish closes the stream to further messages, and corrects the handler's error where it would mislead.

@@ -105,6 +105,13 @@ func (c *countingConn) count(id uint32, bytes traffic.Bytes, ends bool) {
 	c.streams[id] = s
 }
 
+// peek returns a stream's bytes so far.
+func (c *countingConn) peek(id uint32) traffic.Bytes {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.streams[id].Bytes
+}
+
 // take returns a stream's bytes. Any later ones are unclaimed.
 func (c *countingConn) take(id uint32, now time.Time) traffic.Bytes {
 	c.mu.Lock()

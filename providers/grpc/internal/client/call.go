@@ -47,6 +47,9 @@ type result struct {
 
 type message struct {
 	JSON sdk.JSON `sim:"json" doc:"The message, in the same form as result.json."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 // rpc is the state of one call in flight.
@@ -161,7 +164,8 @@ func (x *rpc) handleMessage(ctx context.Context, stream grpc.ClientStream) (err 
 	if !sdk.Streaming(ctx) {
 		return nil
 	}
-	var m message
+	bytes := x.watch.peekBytes(stream)
+	m := message{BytesSent: bytes.Sent, BytesReceived: bytes.Received}
 	if sdk.WantsInMessage(ctx, "json") {
 		if m.JSON, err = x.decodeReply(ctx, x.lastMessage); err != nil {
 			return err

@@ -38,15 +38,27 @@ func (w *streamWatch) replyID() exchange.RequestID {
 	return w.requestID
 }
 
+// connection is nil until the stream has begun.
+func (w *streamWatch) connection() *countingConn {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.conn
+}
+
 // takeBytes returns the bytes of the watched stream's frames.
 func (w *streamWatch) takeBytes(stream grpc.ClientStream) traffic.Bytes {
-	w.mu.Lock()
-	conn := w.conn
-	w.mu.Unlock()
-	if conn == nil {
-		return traffic.Bytes{}
+	if conn := w.connection(); conn != nil {
+		return conn.take(streamID(stream), time.Now())
 	}
-	return conn.take(streamID(stream), time.Now())
+	return traffic.Bytes{}
+}
+
+// peekBytes is like takeBytes, for a stream that goes on.
+func (w *streamWatch) peekBytes(stream grpc.ClientStream) traffic.Bytes {
+	if conn := w.connection(); conn != nil {
+		return conn.peek(streamID(stream))
+	}
+	return traffic.Bytes{}
 }
 
 // streamID returns the id of a stream on its HTTP/2 connection, or zero. The grpc package does not export it.

@@ -310,6 +310,9 @@ type event struct {
 	ID    string   `sim:"id" doc:"The last id that the stream has named."`
 	Data  string   `sim:"data" doc:"The event's data lines, joined with line feeds."`
 	JSON  sdk.JSON `sim:"json" doc:"The data as JSON, or null if it is not JSON."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 // requestStream is request for an action with on_message, which reads server-sent events. It is a separate function
@@ -319,12 +322,17 @@ func (c *Client) requestStream(ctx context.Context, a arguments, emit func(event
 	var streamErr error
 	c.initCallState(ctx, &s)
 	defer func() { s.describeAttempt(ctx, r.Body) }()
-	s.readOptions.Stream = func(head transport.Response, body io.Reader) {
+	s.readOptions.Stream = func(head transport.Response, body transport.StreamedBody) {
 		s.handleResponse(ctx, &head)
 		r.fillHead(ctx, &s, &head)
 		streamErr = validateStream(&head)
 		if streamErr == nil {
-			r.FirstMessage, streamErr = c.emitEvents(ctx, body, emit)
+			r.FirstMessage, streamErr = c.emitEvents(ctx, body, func(e event) error {
+				bytes := body.Bytes()
+				bytes.Add(s.stats.Bytes) // those of earlier redirects
+				e.BytesSent, e.BytesReceived = bytes.Sent, bytes.Received
+				return emit(e)
+			})
 		}
 	}
 	err = c.fetch(ctx, &a, &s)
@@ -371,7 +379,7 @@ func (c *Client) emitEvents(ctx context.Context, body io.Reader,
 		if traced {
 			exchange.TraceMessage(ctx, i, e.Type, e.Data)
 		}
-		err = emit(event{e.Type, e.ID, e.Data, sdk.JSON(e.Data)})
+		err = emit(event{Event: e.Type, ID: e.ID, Data: e.Data, JSON: sdk.JSON(e.Data)})
 	}
 	switch {
 	case errors.Is(err, io.EOF):

@@ -161,6 +161,13 @@ func (s *Stream) Close() error {
 	return nil
 }
 
+// Bytes returns those of the stream's frames so far.
+func (s *Stream) Bytes() traffic.Bytes {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	return s.bytes
+}
+
 // End closes the stream. It returns the bytes of its frames, and those of the connection's frames that belong to no
 // open stream, if no other stream's End has returned them.
 func (s *Stream) End() traffic.Bytes {

@@ -22,6 +22,7 @@ type Excerpt struct {
 	Encoding, ContentType string
 
 	bodyLimit int
+	whole     string         // the body, if the response holds all of it
 	memory    *excerptMemory // nil until it is needed
 }
 
@@ -47,8 +48,8 @@ func (e *Excerpt) Release() {
 
 // Body returns the start of the body, still compressed.
 func (e *Excerpt) Body() string {
-	if e.memory == nil {
-		return ""
+	if e.memory == nil || e.whole != "" {
+		return e.whole
 	}
 	return view(e.memory.body)
 }
@@ -82,6 +83,9 @@ func (e *Excerpt) keep(part []byte) {
 		m.body = append(m.body, part[:min(len(part), e.bodyLimit-len(m.body))]...)
 	}
 }
+
+// keepWhole is keep for a body that needs no copy.
+func (e *Excerpt) keepWhole(body string) { e.whole = body[:min(len(body), e.bodyLimit)] }
 
 // rejects reports whether the caller takes a response that is not passed to Stream for a failure.
 func (o *ReadOptions) rejects(status int) bool {

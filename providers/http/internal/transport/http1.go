@@ -52,9 +52,8 @@ func newConn(dialed dialedConn) *conn {
 
 // buffers are what a connection needs during an exchange. It has them only then, so that idle connections are small.
 type buffers struct {
-	in      responseReader
-	out     []byte // for socket.HoldWrites
-	request []byte // a request with its traceparent
+	in  responseReader
+	out []byte // for socket.HoldWrites
 }
 
 var bufferPool = sync.Pool{
@@ -93,7 +92,7 @@ func (c *conn) releaseBuffers() {
 // returns errStale, having sent nothing, if the server has closed the connection or sent on it since the last response.
 func (c *conn) exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Stats,
 	resp *Response) (reusable bool, err error) {
-	sendErr := c.send(c.assemble(req))
+	sendErr := c.sendRequest(req)
 	if errors.Is(sendErr, errStale) {
 		return false, errStale
 	}
@@ -146,20 +145,25 @@ func (c *conn) exchangeError(sendErr, receiveErr error) error {
 	return err
 }
 
-// assemble returns a request's bytes, with its traceparent. They are in two parts only if the request is too large to
-// be copied.
-func (c *conn) assemble(req *Request) (start, rest []byte) {
+// assemblyPool holds buffers in which a request gets its traceparent. Each is used only while it is written, so the
+// same few stay in the processor's cache.
+var assemblyPool = sync.Pool{New: func() any { return new([]byte) }}
+
+// sendRequest sends a request with its traceparent, if it has one.
+func (c *conn) sendRequest(req *Request) error {
 	if req.TraceParent == "" {
-		return req.Serialised, nil
+		return c.send(req.Serialised, nil)
 	}
-	c.request = append(c.request[:0], req.Serialised[:req.HeadersEnd]...)
-	c.request = append(append(append(c.request, "traceparent: "...), req.TraceParent...), "\r\n"...)
-	rest = req.Serialised[req.HeadersEnd:]
-	if len(c.request)+len(rest) > largeRequestBytes {
-		return c.request, rest
+	buffer := assemblyPool.Get().(*[]byte)
+	text := append((*buffer)[:0], req.Serialised[:req.HeadersEnd]...)
+	text = append(append(append(text, "traceparent: "...), req.TraceParent...), "\r\n"...)
+	rest := req.Serialised[req.HeadersEnd:]
+	if len(text)+len(rest) > largeRequestBytes {
+		return c.send(text, rest) // another goroutine writes it, and keeps the buffer
 	}
-	c.request = append(c.request, rest...)
-	return c.request, nil
+	*buffer = append(text, rest...)
+	defer assemblyPool.Put(buffer)
+	return c.send(*buffer, nil)
 }
 
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.

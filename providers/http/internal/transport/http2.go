@@ -95,7 +95,7 @@ func (m *multiplexer) receive(ctx context.Context, s *h2.Stream, opts ReadOption
 	}
 	if r.Streamed {
 		classifyErr := func(err error) error { return classifyHTTP2(err, m.pool.origin.Address) }
-		opts.Stream(r, &streamedBody{from: s, classify: classifyErr})
+		opts.Stream(r, &streamedBody{from: s, classify: classifyErr, bytes: s.Bytes})
 		return r, nil
 	}
 	err = r.readHTTP2Body(s, &opts, &t.Excerpt)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/exchange"
+	"github.com/simload/simload/providers/internal/traffic"
 )
 
 // receive reads the response to a request into resp, and reports whether the connection can carry another.
@@ -125,8 +126,12 @@ func (in *responseReader) readBody(r *Response, length int, opts *ReadOptions, e
 	// The usual case: the body arrived with the headers, so neither Peek nor Discard can fail.
 	body, _ := in.Peek(length)
 	_, _ = in.Discard(length)
-	e.keep(body)
 	r.Body, r.Size = string(body[:min(length, limit)]), length
+	if len(r.Body) == length {
+		e.keepWhole(r.Body)
+	} else {
+		e.keep(body)
+	}
 	return nil
 }
 
@@ -186,8 +191,16 @@ func (r *Response) consume(body io.Reader, length int, opts ReadOptions, e *Exce
 // streams reports whether r's body is passed to Stream.
 func (o *ReadOptions) streams(r *Response) bool { return o.Stream != nil && r.Status/100 == 2 }
 
+// StreamedBody is the body of a response that is passed to ReadOptions.Stream.
+type StreamedBody interface {
+	io.Reader
+	// Bytes returns those of the exchange so far.
+	Bytes() traffic.Bytes
+}
+
 // streamedBody is a body that is read as it arrives. It attaches a kind to every error except io.EOF.
 type streamedBody struct {
+	bytes     func() traffic.Bytes
 	from      io.Reader
 	classify  func(error) error
 	remaining int // bytes of a stated length that are still to come
@@ -209,11 +222,14 @@ func (b *streamedBody) Read(p []byte) (int, error) {
 	return n, io.EOF
 }
 
+func (b *streamedBody) Bytes() traffic.Bytes { return b.bytes() }
+
 // streamBody passes the body to opts.Stream, and reports whether all of it was read.
 func (c *conn) streamBody(head Response, length int, opts *ReadOptions) bool {
 	address := c.socket.RemoteAddr().String()
 	body := &streamedBody{
 		from: c.in.body(length), remaining: length, classify: func(err error) error { return classify(err, address) },
+		bytes: func() traffic.Bytes { return c.bytes },
 	}
 	head.Headers = c.in.headers()
 	opts.Stream(head, body)

@@ -6,7 +6,6 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk/network"
@@ -56,7 +55,7 @@ type ReadOptions struct {
 	// FollowRedirects says that the caller follows a redirect, so its body is dropped and the call is still being timed.
 	FollowRedirects bool
 	// Stream, if set, is called with a 2xx response and all its headers. It reads what it wants, and reports read errors.
-	Stream func(head Response, body io.Reader)
+	Stream func(head Response, body StreamedBody)
 	// ExcerptOfSuccess asks for the start of any body in Stats.Excerpt, and not only for that of a failure.
 	ExcerptOfSuccess bool
 }

@@ -159,7 +159,10 @@ func (c *connection) listen(ctx context.Context, l *listener, writeResult <-chan
 				exchange.TraceMessage(ctx, received, f.label(), string(f.bytes))
 			}
 			received++
-			err = emit(f.message(ctx))
+			heard.bytes.Add(c.takeHeard())
+			m := f.message(ctx)
+			m.BytesSent, m.BytesReceived = heard.bytes.Sent, heard.bytes.Received
+			err = emit(m)
 		case err = <-writeResult:
 			writeResult = nil
 			heard.bytes.Add(c.takeSent())

@@ -15,6 +15,13 @@ func (c *connection) takeSent() traffic.Bytes {
 	return bytes
 }
 
+// takeHeard returns the bytes to charge to a call that listens, and has received a message.
+func (c *connection) takeHeard() traffic.Bytes {
+	bytes := c.takeBytes()
+	bytes.Add(c.meter.TakeReceived())
+	return bytes
+}
+
 // takeBytes returns the bytes to charge to a call that neither sends a message nor listens.
 func (c *connection) takeBytes() traffic.Bytes {
 	c.mu.Lock()

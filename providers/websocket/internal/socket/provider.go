@@ -167,6 +167,9 @@ type message struct {
 	Text   *string  `sim:"text" doc:"A text message, or null for a binary one."`
 	JSON   sdk.JSON `sim:"json" doc:"The message as JSON, or null if it is not JSON."`
 	Binary *[]byte  `sim:"binary" doc:"A binary message in base64, or null for a text one."`
+
+	BytesSent     int64 `sim:"bytes_sent,counter"`
+	BytesReceived int64 `sim:"bytes_received,counter"`
 }
 
 type path string
