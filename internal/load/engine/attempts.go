@@ -131,8 +131,9 @@ func (w *Worker) dispatch(v *invocation) {
 	}
 	b.Calls = append(b.Calls, call.Call{
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.handle, Args: args[len(w.args):],
-		Timeout: timeout, Trace: w.observes(t.client), Span: v.parentSpan.Context(slot.id),
+		Timeout: timeout, Trace: w.observes(t.client),
 	})
+	v.parentSpan.SetContext(&b.Calls[len(b.Calls)-1].Span, slot.id)
 	w.args = args
 	if w.options.Rehearsal != nil {
 		w.options.Rehearsal.OnCall(b.Calls[len(b.Calls)-1])
@@ -146,6 +147,7 @@ func (w *Worker) receive(reply *call.Reply) {
 		return
 	}
 	w.noteSecrets(slot.invocation.client, reply.Secrets)
+	slot.invocation.action.addCounters(reply.Counters)
 	if reply.Status == call.StatusMessage {
 		w.handleMessage(slot, reply)
 		return
@@ -227,9 +229,6 @@ const stallLag = time.Second
 func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failure) {
 	v := c.invocation
 	a, s := v.action, v.action.series
-	for i, n := range reply.Counters[:min(len(reply.Counters), len(a.Counters))] {
-		*a.counter(i) += n
-	}
 	if attempt.FailedBeforeSending(a.Timings, reply) {
 		w.countFailure(v, f)
 		s.Refused++

@@ -4,6 +4,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/sampler"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -26,10 +27,11 @@ type boundAction struct {
 	script *boundScript
 	series *metrics.Series
 	// timings and counters are indexed like those of the Action, and bound on first use.
-	timings  []*metrics.Histogram
-	counters []*int64
-	slowest  *attempt.Slowest
-	selector *sampler.Selector
+	timings    []*metrics.Histogram
+	counters   []*int64
+	slowest    *attempt.Slowest
+	selector   *sampler.Selector
+	lastTraced sanitize.LastRequest
 }
 
 type boundBehavior struct {
@@ -111,9 +113,11 @@ func (a *boundAction) timing(i int) *metrics.Histogram {
 	return a.timings[i]
 }
 
-func (a *boundAction) counter(i int) *int64 {
-	if a.counters[i] == nil {
-		a.counters[i] = a.script.part.metrics.Counter(a.series, a.Counters[i])
+func (a *boundAction) addCounters(amounts []int64) {
+	for i, amount := range amounts[:min(len(amounts), len(a.counters))] {
+		if a.counters[i] == nil {
+			a.counters[i] = a.script.part.metrics.Counter(a.series, a.Counters[i])
+		}
+		*a.counters[i] += amount
 	}
-	return a.counters[i]
 }

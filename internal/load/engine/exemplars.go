@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/load/attempt"
@@ -17,11 +18,12 @@ func (w *Worker) offerExemplar(c *pendingCall, reply *call.Reply, f attempt.Fail
 		return
 	}
 	v, s := c.invocation, c.invocation.action.script
-	x := &sampler.Candidate{Details: reply.Details, Secrets: w.secrets(v), Call: c.id}
+	details := call.Details(strings.Clone(string(reply.Details)))
+	x := &sampler.Candidate{Details: details, Secrets: w.secrets(v), Call: c.id}
 	x.Action, x.Apart, x.Route = v.action.Name, s.auxiliary != "" || v.action.Apart, s.route
 	x.Population, x.Client, x.Session = cmp.Or(s.auxiliary, s.Name), v.client.id, v.client.session
 	x.SentAt, x.Ended = w.engine.epochNanos+int64(c.sentAt), max(w.now-s.run.start, 0)
-	x.Latency, x.Service = latency, min(reply.ServiceTime, latency)
+	x.Latency, x.Service, x.MustSeal = latency, min(reply.ServiceTime, latency), s.simulation.Sealed
 	if reply.Status == call.StatusCancelled {
 		x.Interrupted = true
 	} else if f.Kind != "" {
@@ -29,7 +31,8 @@ func (w *Worker) offerExemplar(c *pendingCall, reply *call.Reply, f attempt.Fail
 		x.Secrets = sanitize.AppendReplySecrets(x.Secrets, s.Client, &v.action.Effects, w.invocationEnv(v), reply.Result)
 	}
 	if c.id != 0 {
-		context := v.parentSpan.Context(c.id)
+		var context call.SpanContext
+		v.parentSpan.SetContext(&context, c.id)
 		x.TraceID, x.SpanID, x.Sampled = context.TraceID, context.SpanID, context.Sampled
 	}
 	v.action.selector.Add(x)

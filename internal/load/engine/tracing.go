@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/load/attempt"
-	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -29,10 +27,9 @@ func newSpan(name string, s *boundScript, c *client) span.Span {
 
 // recordSpan records the span of an attempt in a sampled trace.
 func (w *Worker) recordSpan(c *pendingCall, reply *call.Reply, f attempt.Failure) {
-	v, exchange := c.invocation, reply.Details.Exchange()
+	v := c.invocation
 	s := newSpan(v.action.Name, v.action.script, v.client)
-	exchange.Reply = ""
-	s.Exchange, _ = sanitize.Exchange(exchange, redact.NewMasker(w.secrets(v)))
+	s.Exchange = v.action.lastTraced.Mask(reply.Details.Exchange(), func() []string { return w.secrets(v) })
 	s.Provider, s.Resends = v.action.Action.Provider.Type, int(c.resends)
 	s.Interrupted = reply.Status == call.StatusCancelled
 	if !s.Interrupted {

@@ -78,7 +78,7 @@ func newWorker(e *Engine, index int) *Worker {
 	*w = Worker{
 		engine: e, options: &e.options, index: index, attached: index == 0,
 		calls: inflight.Table[pendingCall]{Worker: index, Limit: e.callLimit}, env: expr.Env{Getenv: e.options.Getenv},
-		spans: span.Recorder{Epoch: e.options.Epoch, Worker: index},
+		spans: span.NewRecorder(e.options.Epoch, index),
 	}
 	return w
 }

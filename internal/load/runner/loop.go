@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/plugin/wire"
 )
 
 const (
@@ -33,8 +34,10 @@ type loop struct {
 	busy, inFlight atomic.Int64
 
 	// mu guards what waits for the loop.
-	mu       sync.Mutex
-	replies  []call.Reply
+	mu      sync.Mutex
+	replies []call.Reply
+	// details backs the Details of replies.
+	details  []byte
 	commands []command
 	// queuedBytes is roughly the size of replies. repliesTaken is signalled when the loop takes them.
 	queuedBytes  int
@@ -47,6 +50,7 @@ type loop struct {
 	// sentDeadline is the send deadline that the providers were last given.
 	sentDeadline time.Time
 	spareReplies []call.Reply
+	spareDetails []byte
 }
 
 // A command runs on a loop, between two steps.
@@ -122,7 +126,10 @@ func (l *loop) deliver(replies []call.Reply) {
 		l.repliesTaken.Wait()
 	}
 	for i := range replies {
-		l.queuedBytes += replyOverhead + len(replies[i].Result)
+		r, start := &replies[i], len(l.details)
+		l.queuedBytes += replyOverhead + len(r.Result) + len(r.Details)
+		l.details = append(l.details, r.Details...)
+		r.Details = call.Details(wire.UnsafeString(l.details[start:]))
 	}
 	l.replies = append(l.replies, replies...)
 	l.mu.Unlock()
@@ -132,8 +139,8 @@ func (l *loop) deliver(replies []call.Reply) {
 // handleQueued steps the worker with the replies that have come, and then runs the commands.
 func (l *loop) handleQueued(now time.Duration, step stepper) (next time.Duration) {
 	l.mu.Lock()
-	replies, commands := l.replies, l.commands
-	l.replies, l.commands, l.queuedBytes = l.spareReplies, nil, 0
+	replies, details, commands := l.replies, l.details, l.commands
+	l.replies, l.details, l.commands, l.queuedBytes = l.spareReplies, l.spareDetails, nil, 0
 	l.mu.Unlock()
 	l.repliesTaken.Broadcast()
 
@@ -149,7 +156,7 @@ func (l *loop) handleQueued(now time.Duration, step stepper) (next time.Duration
 		next = step(now, nil)
 	}
 	clear(replies)
-	l.spareReplies = replies[:0]
+	l.spareReplies, l.spareDetails = replies[:0], details[:0]
 	return next
 }
 

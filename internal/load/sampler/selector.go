@@ -113,7 +113,7 @@ func (s *Selector) take(taken []Candidate) []Candidate {
 	for _, c := range all {
 		if !c.taken {
 			taken = append(taken, *c)
-			*c = Candidate{Exemplar: exemplar.Exemplar{Latency: c.Latency}, taken: true} // its texts may pin a large buffer
+			*c = Candidate{Exemplar: exemplar.Exemplar{Latency: c.Latency}, taken: true}
 		}
 	}
 	return taken

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/plugin/call"
@@ -43,6 +44,21 @@ func TestReportedSecretsAreBoundedAndKeepTheLoginsCookie(t *testing.T) {
 	for _, want := range []string{"first", "csrf999", "csrf998", "nonce999"} {
 		if !slices.Contains(secrets, want) {
 			t.Errorf("%q is no longer masked", want)
+		}
+	}
+}
+
+func TestAQueryLeavesTheURLEvenIfASecretHoldsItsStart(t *testing.T) {
+	masker := redact.NewMasker([]string{"/signed/file?sig=abcdef", "s3cret"})
+	for address, want := range map[string][2]string{
+		"http://host/signed/file?sig=abcdef&email=ann": {"http://host(sensitive)", "(sensitive)"},
+		"http://host/a/s3cret?email=ann&key=s3cret#f":  {"http://host/a/(sensitive)", "email=ann&key=(sensitive)"},
+		"http://host/a#email=ann?b":                    {"http://host/a", ""},
+		"http://host/a":                                {"http://host/a", ""},
+	} {
+		x, query := Exchange(call.Exchange{URL: address}, masker)
+		if got := [2]string{x.URL, query}; got != want {
+			t.Errorf("%s: got %q, want %q", address, got, want)
 		}
 	}
 }

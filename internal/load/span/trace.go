@@ -54,44 +54,50 @@ func (t Trace) Parent() Parent {
 // Sampled reports whether the attempts' spans are recorded.
 func (p Parent) Sampled() bool { return p.span != [8]byte{} }
 
-// Context returns the span context of the attempt that a call makes. It is zero without tracing.
-func (p Parent) Context(callID uint64) call.SpanContext {
-	if p.seed == 0 {
-		return call.SpanContext{}
+// SetContext sets the span context of the attempt that a call makes. It leaves c alone without tracing.
+func (p Parent) SetContext(c *call.SpanContext, callID uint64) {
+	if p.seed != 0 {
+		setContext(c, p.seed, callID|attemptBit, p.Sampled())
 	}
-	return newContext(p.seed, expr.Mix(callID, 1), p.Sampled())
 }
 
-// newContext derives ids from a trace's seed and a number that is the span's own. W3C Trace Context forbids all zeros.
-func newContext(seed, span uint64, sampled bool) call.SpanContext {
-	c := call.SpanContext{Sampled: sampled}
+// attemptBit keeps the numbers of attempts apart from those of steps. A call's id has it only past 512 workers.
+const attemptBit = 1 << 63
+
+// setContext derives ids from a trace's seed, which is random, and a number that is the span's own.
+func setContext(c *call.SpanContext, seed, span uint64, sampled bool) {
+	low := expr.Mix(seed, 0)
 	binary.BigEndian.PutUint64(c.TraceID[:8], seed)
-	binary.BigEndian.PutUint64(c.TraceID[8:], expr.Mix(seed, 0))
-	binary.BigEndian.PutUint64(c.SpanID[:], max(expr.Mix(seed, span), 1))
-	return c
+	binary.BigEndian.PutUint64(c.TraceID[8:], low)
+	binary.BigEndian.PutUint64(c.SpanID[:], max(low+(span+1)*spread, 1)) // W3C Trace Context forbids all zeros
+	c.Sampled = sampled
 }
+
+// spread is odd, so that multiplying by it gives each number another, and scatters the numbers that are close.
+const spread = 0x9e3779b97f4a7c15
 
 // Recorder begins the traces of one worker, and collects their spans. Its times are on the engine's clock.
 type Recorder struct {
-	// Epoch is the wall time at the zero of that clock. Worker is the worker's number.
-	Epoch  time.Time
-	Worker int
-
+	epoch time.Time
+	// traces counts from a number that differs between agents and between workers.
 	traces          uint64
 	finished, taken []Span
+}
+
+// NewRecorder returns the recorder of a worker. epoch is the wall time at the zero of the engine's clock.
+func NewRecorder(epoch time.Time, worker int) Recorder {
+	return Recorder{epoch: epoch, traces: expr.Mix(uint64(epoch.UnixNano()), uint64(worker))}
 }
 
 // Begin begins a trace, and samples it with a chance of percent. nonce is the run's. The random numbers of clients play
 // no part, so tracing changes no request. describe is called for a sampled trace, and returns its root span's names.
 func (r *Recorder) Begin(nonce uint64, percent float64, now time.Duration, describe func() Span) Trace {
 	r.traces++
-	process := expr.Mix(uint64(r.Epoch.UnixNano()), uint64(r.Worker))
-	t := Trace{Seed: max(expr.Mix(expr.Mix(nonce, process), r.traces), 1)}
-	const bits = 53 // of a float64's fraction
-	if float64(expr.Mix(t.Seed, nonce)>>(64-bits))/(1<<bits)*100 < percent {
-		root := describe()
-		root.Kind, root.Context, root.Start = Root, newContext(t.Seed, 0, true), r.Epoch.Add(now)
-		t.open = &openSpans{root: root}
+	t := Trace{Seed: max(expr.Mix(r.traces, nonce), 1)}
+	if float64(uint32(t.Seed)) < percent/100*(1<<32) { //nolint:gosec // the low bits are as random as any
+		t.open = &openSpans{root: describe()}
+		t.open.root.Kind, t.open.root.Start = Root, r.epoch.Add(now)
+		setContext(&t.open.root.Context, t.Seed, 0, true)
 	}
 	return t
 }
@@ -100,14 +106,15 @@ func (r *Recorder) Begin(nonce uint64, percent float64, now time.Duration, descr
 func (r *Recorder) EnterStep(t Trace, name string, depth int, now time.Duration) {
 	r.LeaveStep(t, depth, "", now)
 	t.open.count++
-	id := newContext(t.Seed, t.open.count, true).SpanID
-	t.open.steps = append(t.open.steps, openStep{id: id, name: name, depth: depth, start: r.Epoch.Add(now)})
+	var step call.SpanContext
+	setContext(&step, t.Seed, t.open.count, true)
+	t.open.steps = append(t.open.steps, openStep{id: step.SpanID, name: name, depth: depth, start: r.epoch.Add(now)})
 }
 
 // LeaveStep ends the spans of the steps at a depth and below, if the trace is sampled.
 func (r *Recorder) LeaveStep(t Trace, depth int, failure string, now time.Duration) {
 	if t.open != nil {
-		r.endSteps(t, depth, Span{Error: failure, End: r.Epoch.Add(now)})
+		r.endSteps(t, depth, Span{Error: failure, End: r.epoch.Add(now)})
 	}
 }
 
@@ -126,7 +133,7 @@ func (r *Recorder) endSteps(t Trace, depth int, end Span) {
 func (r *Recorder) End(t *Trace, failure string, interrupted bool, now time.Duration) {
 	if t.open != nil {
 		root := t.open.root
-		root.End, root.Error, root.Interrupted = r.Epoch.Add(now), failure, interrupted
+		root.End, root.Error, root.Interrupted = r.epoch.Add(now), failure, interrupted
 		r.endSteps(*t, 0, root)
 		r.finished = append(r.finished, root)
 	}
@@ -135,8 +142,9 @@ func (r *Recorder) End(t *Trace, failure string, interrupted bool, now time.Dura
 
 // AddAttempt adds the span of an attempt in a sampled trace. It sets the span's kind, ids and times.
 func (r *Recorder) AddAttempt(s Span, parent Parent, callID uint64, sentAt, now time.Duration) {
-	s.Kind, s.Context, s.Parent = Attempt, parent.Context(callID), parent.span
-	s.Start, s.End = r.Epoch.Add(sentAt), r.Epoch.Add(now)
+	s.Kind, s.Parent = Attempt, parent.span
+	parent.SetContext(&s.Context, callID)
+	s.Start, s.End = r.epoch.Add(sentAt), r.epoch.Add(now)
 	r.finished = append(r.finished, s)
 }
 

@@ -21,6 +21,9 @@ const (
 	maxExemplars = 4
 )
 
+// base is the ratio between a bucket's bounds at maxScale.
+var base = math.Exp2(1.0 / (1 << maxScale))
+
 // histogram is one series of durations, over the whole run and since the last export.
 type histogram struct {
 	total, recent exponential
@@ -32,14 +35,19 @@ type histogram struct {
 func (h *histogram) add(from *metrics.Histogram) {
 	h.total.addSummary(from)
 	h.recent.addSummary(from)
+	// Several of simload's buckets fall in one of these, whose index is therefore computed once for all.
+	index, upper := 0, 0.0
 	for d, n := range from.EachBucket() {
 		if d == 0 {
 			h.total.zeros += uint64(n)
 			h.recent.zeros += uint64(n)
 			continue
 		}
-		// Bucket i has the seconds above base^i and up to base^(i+1), where base = 2^(2^-scale).
-		index := int(math.Ceil(math.Log2(d.Seconds())*(1<<maxScale))) - 1
+		// Bucket i has the seconds above base^i and up to base^(i+1).
+		if seconds := d.Seconds(); seconds > upper || seconds <= upper/base {
+			index = int(math.Ceil(math.Log2(seconds)*(1<<maxScale))) - 1
+			upper = math.Exp2(float64(index+1) / (1 << maxScale))
+		}
 		h.total.addAt(index, uint64(n))
 		h.recent.addAt(index, uint64(n))
 	}

@@ -13,6 +13,7 @@ import (
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/simload/simload/internal/load/span"
 )
@@ -67,8 +68,10 @@ func encodeSpans(res *resource.Resource, version string, batch []queuedSpan) []*
 
 // sharedPart is what all spans with one sharedKey have in common. It is built once for a batch.
 type sharedPart struct {
-	name       string
-	attributes attributes
+	name string
+	// encoded is a Span with only the shared attributes. Each span has it as its unknown fields, which the library copies
+	// into the request. Encoding them again for each span would be most of the export's cost.
+	encoded []byte
 }
 
 type sharedKey struct {
@@ -97,14 +100,21 @@ func isHTTP(s *span.Span) bool {
 }
 
 func newSharedPart(s *span.Span) *sharedPart {
-	part := &sharedPart{name: s.Name}
-	a := &part.attributes
+	var a attributes
+	name := a.addShared(s)
+	encoded, _ := proto.Marshal(&tracepb.Span{Attributes: a}) // its texts are valid UTF-8
+	return &sharedPart{validText(name), encoded}
+}
+
+// addShared adds the attributes of a sharedPart, and returns its name.
+func (a *attributes) addShared(s *span.Span) (name string) {
+	name = s.Name
 	a.addText(runKey, s.Run)
 	a.addText(simulationKey, s.Simulation)
 	a.addText(populationKey, s.Population)
 	a.addText(routeKey, s.Route)
 	if s.Kind != span.Attempt {
-		return part
+		return name
 	}
 	a.addText(actionKey, s.Name)
 	target, err := url.Parse(sharedKeyOf(s).target)
@@ -118,14 +128,14 @@ func newSharedPart(s *span.Span) *sharedPart {
 	method, path := s.Exchange.Method, strings.TrimPrefix(target.Path, "/")
 	switch {
 	case isHTTP(s) && knownMethods[method]:
-		part.name = method + " " + s.Name
+		name = method + " " + s.Name
 		a.addText(semconv.HTTPRequestMethodKey, method)
 	case isHTTP(s):
-		part.name = "HTTP " + s.Name
+		name = "HTTP " + s.Name
 		a.addText(semconv.HTTPRequestMethodKey, "_OTHER")
 		a.addText(semconv.HTTPRequestMethodOriginalKey, method)
 	case s.Provider == "grpc":
-		part.name = cmp.Or(path, s.Name)
+		name = cmp.Or(path, s.Name)
 		a.addText(semconv.RPCSystemNameKey, semconv.RPCSystemNameGRPC.Value.AsString())
 		a.addText(semconv.RPCMethodKey, path)
 	case s.Provider == "sql":
@@ -133,8 +143,7 @@ func newSharedPart(s *span.Span) *sharedPart {
 		a.addText(semconv.DBNamespaceKey, path)
 		a.addText(semconv.DBOperationNameKey, method)
 	}
-	part.name = validText(part.name)
-	return part
+	return name
 }
 
 var (
@@ -159,7 +168,8 @@ func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
 	if s.Parent != [8]byte{} {
 		out.ParentSpanId = s.Parent[:]
 	}
-	a := append(make(attributes, 0, len(shared.attributes)+maxOwnAttributes), shared.attributes...)
+	out.ProtoReflect().SetUnknown(shared.encoded)
+	a := make(attributes, 0, maxOwnAttributes)
 	a.addInt(clientKey, s.Client)
 	a.addInt(sessionKey, s.Session)
 	if s.Interrupted {

@@ -1,12 +1,15 @@
 package otlp
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/simload/simload/internal/load/span"
@@ -33,6 +36,9 @@ next:
 	}
 	return list
 }
+
+// sortedWords is for comparing attributes, whose order means nothing.
+func sortedWords(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
 
 func TestSpansFollowTheSemanticConventions(t *testing.T) {
 	attempt := func(provider, method, url string, status int, failure string, resends int) span.Span {
@@ -73,15 +79,16 @@ func TestSpansFollowTheSemanticConventions(t *testing.T) {
 	for _, c := range cases {
 		batch = append(batch, queuedSpan{Span: c.span})
 	}
-	request := encodeSpans(resource.Empty(), "1", batch)[0]
-	if _, err := proto.Marshal(request); err != nil {
+	var request tracepb.ResourceSpans
+	encoded, err := proto.Marshal(encodeSpans(resource.Empty(), "1", batch)[0])
+	if err := errors.Join(err, proto.Unmarshal(encoded, &request)); err != nil {
 		t.Fatal(err)
 	}
 	for i, s := range request.ScopeSpans[0].Spans {
 		got := fmt.Sprint(s.Name, " ", strings.TrimPrefix(s.Kind.String(), "SPAN_KIND_"), " ",
 			strings.TrimPrefix(s.Status.GetCode().String(), "STATUS_CODE_"), " ",
 			strings.Join(listAttributes(s.Attributes, "simload.action", "simload.client", "simload.session"), " "))
-		if got != cases[i].want {
+		if !slices.Equal(sortedWords(got), sortedWords(cases[i].want)) {
 			t.Errorf("got  %s\nwant %s", got, cases[i].want)
 		}
 	}

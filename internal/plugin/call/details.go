@@ -29,7 +29,7 @@ type Exchange struct {
 }
 
 // Details is an Exchange that has not been decoded. Nearly every reply has one, and few are ever read. It holds the
-// protocol's message Details, and may share the memory of many replies, so it is not for keeping.
+// protocol's message Details, and its memory is used again for later replies, so it must be copied to be kept.
 type Details string
 
 // The tags of the fields of the protocol's message Details.

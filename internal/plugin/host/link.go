@@ -10,7 +10,7 @@ import (
 // link is a connection that carries calls and replies: one stream's pipes, or the gRPC stream that several share.
 type link struct {
 	outbox     *wire.Outbox
-	in         wire.Receiver
+	in         wire.ReplyReceiver
 	deliver    func([]call.Reply)
 	closeWrite func() error
 	release    func() // frees the connection
@@ -42,11 +42,8 @@ func (p *Process) startLink(l *link) error {
 func (l *link) receive() error {
 	var replies []call.Reply
 	for {
-		message, err := l.in.Receive()
-		if err == nil {
-			replies, err = wire.ParseReplies(message, replies[:0])
-		}
-		if err != nil {
+		var err error
+		if replies, err = l.in.ReceiveReplies(replies[:0]); err != nil {
 			return err
 		}
 		l.lastReply.mark()

@@ -25,7 +25,7 @@ type Stream struct {
 // Open opens a worker's stream. The ids of its calls must hold the worker's number, as call.WorkerOf reads it.
 //
 // Replies go to deliver, which is never called concurrently, and may block to slow the provider down. deliver must copy
-// the elements that it keeps (their strings and slices stay valid), and must not call Close.
+// the elements that it keeps, and their Details. Their other strings and slices stay valid. It must not call Close.
 func (p *Process) Open(worker int, deliver func([]call.Reply)) (*Stream, error) {
 	p.openMu.Lock()
 	defer p.openMu.Unlock()

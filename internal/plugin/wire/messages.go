@@ -37,11 +37,22 @@ func AppendCall(dst []byte, c *call.Call) []byte {
 	return closeMessage(dst, start)
 }
 
+// encodedSpan is a SpanContext with placeholders for its ids, without its last field. Every call of a traced run has one, so
+// it is written and read in place.
+const (
+	encodedSpan         = "\x0a\x10" + "0123456789abcdef" + "\x12\x08" + "01234567"
+	encodedSampled      = "\x18\x01"
+	traceIDAt, spanIDAt = 2, 20
+)
+
 func appendSpan(dst []byte, s *call.SpanContext) []byte {
 	dst, start := openMessage(dst, 7)
-	dst = appendString(dst, 1, UnsafeString(s.TraceID[:]))
-	dst = appendString(dst, 2, UnsafeString(s.SpanID[:]))
-	dst = appendVarint(dst, 3, protowire.EncodeBool(s.Sampled))
+	at := len(dst)
+	dst = append(dst, encodedSpan...)
+	*(*[16]byte)(dst[at+traceIDAt:]), *(*[8]byte)(dst[at+spanIDAt:]) = s.TraceID, s.SpanID
+	if s.Sampled {
+		dst = append(dst, encodedSampled...)
+	}
 	return closeMessage(dst, start)
 }
 
@@ -129,6 +140,11 @@ func parseCall(c *call.Call, msg []byte, err *error) {
 }
 
 func parseSpan(s *call.SpanContext, msg []byte, err *error) {
+	if len(msg) == len(encodedSpan) && string(msg[:traceIDAt]) == encodedSpan[:traceIDAt] &&
+		string(msg[spanIDAt-2:spanIDAt]) == encodedSpan[spanIDAt-2:spanIDAt] {
+		s.TraceID, s.SpanID = [16]byte(msg[traceIDAt:]), [8]byte(msg[spanIDAt:])
+		return
+	}
 	f := fieldReader{rest: msg, err: err}
 	for f.next() {
 		switch f.tag {

@@ -28,7 +28,8 @@ type attemptSample struct {
 
 func (w *workspace) samples(flags ...string) []attemptSample {
 	w.t.Helper()
-	return decode[struct{ Samples []attemptSample }](w.run(exitOK, append([]string{"samples", "-json"}, flags...)...)).Samples
+	c := w.run(exitOK, append([]string{"samples", "-json"}, flags...)...)
+	return decode[struct{ Samples []attemptSample }](c).Samples
 }
 
 // numberingServer gives each request an id, and logs the id of each request that it has treated badly.
@@ -135,8 +136,10 @@ func TestSamplesOfASealedRunNeedTheKeyOnlyForURLsAndReplies(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t).withEnv("AGENT_NAME=alone")
 	server := &numberingServer{failAt: 2, senders: map[string]bool{}}
-	w.write("provider.sim.hcl", fmt.Sprintf("provider \"http\" {\nbase_url = %q\nheaders = { X-Api-Key = \"key-of-the-team\" }\n}",
-		startServer(t, server)))
+	w.write("provider.sim.hcl", fmt.Sprintf(`provider "http" {
+		base_url = %q
+		headers  = { X-Api-Key = "key-of-the-team" }
+	}`, startServer(t, server)))
 	w.write("order.sim.hcl", numberedBlocks)
 	newKey := func() string { return strings.TrimSpace(w.run(exitOK, "keygen").stdout.String()) }
 	old, next := newKey(), newKey()
@@ -186,6 +189,21 @@ func TestSamplesOfPoolChecksAndBadFlags(t *testing.T) {
 	w.run(exitError, "samples", "main", "-pool", "accounts").complains("not both")
 }
 
+const signAndPay = `
+	action "http_request" "sign" {
+		path  = %s
+		apart = true
+	}
+	action "http_request" "pay" { path = "/pay" }
+	behavior "pay" {
+		step "sign" {
+			do   = [action.sign]
+			next = step.pay
+			%s
+		}
+		step "pay" { do = [action.pay] }
+	}`
+
 func TestAnActionApartIsCountedAndJudgedByItself(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
@@ -195,22 +213,8 @@ func TestAnActionApartIsCountedAndJudgedByItself(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	const blocks = `
-		action "http_request" "sign" {
-			path  = "/sign"
-			apart = true
-		}
-		action "http_request" "pay" { path = "/pay" }
-		behavior "pay" {
-			step "sign" {
-				do   = [action.sign]
-				next = step.pay
-				%s
-			}
-			step "pay" { do = [action.pay] }
-		}`
 	const load = "arrivals = 100\ntotal_sessions = 10"
-	w.write("pay.sim.hcl", fmt.Sprintf(blocks, "on_failure = step.pay"))
+	w.write("pay.sim.hcl", fmt.Sprintf(signAndPay, `"/sign"`, "on_failure = step.pay"))
 	w.simulate("pay", load, `threshold "t" { condition = metrics.action.sign.failed == 0 }`)
 	w.run(exitError, "validate").complains(`metrics.apart["action.sign"]`)
 	w.simulate("pay", load, `threshold "t" { condition = metrics.apart["action.sign"].failed == 2 }`,
@@ -218,11 +222,11 @@ func TestAnActionApartIsCountedAndJudgedByItself(t *testing.T) {
 	w.apply(exitOK).prints("action.sign")
 
 	// An "errors" threshold that reads only the totals does not excuse the sessions that such an action ends.
-	w.write("pay.sim.hcl", fmt.Sprintf(blocks, ""))
+	w.write("pay.sim.hcl", fmt.Sprintf(signAndPay, `"/sign"`, ""))
 	w.simulate("pay", load, `threshold "errors" { condition = metrics.error_rate < 0.5 }`)
 	w.apply(exitFailed).prints("2 of 10 sessions failed")
 
-	w.write("pay.sim.hcl", strings.Replace(fmt.Sprintf(blocks, "on_failure = step.pay"), "apart = true",
+	w.write("pay.sim.hcl", strings.Replace(fmt.Sprintf(signAndPay, `"/sign"`, "on_failure = step.pay"), "apart = true",
 		"apart = true\nexpect = result.status == 201", 1))
 	w.simulate("pay", load)
 	w.apply(exitFailed).prints("10 of the action's 10 attempts failed")
@@ -248,5 +252,38 @@ func TestSamplesMaskTheSecretPartsOfAnAddress(t *testing.T) {
 		w.apply(exitFailed).omits(path)
 		got, _, _ := strings.Cut(w.samples()[0].URL, "?")
 		equal(t, "the URL with "+setting, got, want)
+	}
+}
+
+func TestAnActionApartCannotHideAHangOrARefusal(t *testing.T) {
+	t.Parallel()
+	const arrivals = "arrivals = 20"
+	for name, c := range map[string]struct {
+		path, settings string
+		code           int
+		says           string
+	}{
+		"guardrail": {`"/hangs"`, `duration = "20s"
+			guardrail "signer" {
+				condition = metrics.apart["action.sign"].error_rate < 0.05
+				window    = "1s"
+			}`, exitStopped, "guardrail.signer"},
+		"sessions": {`"/hangs"`, "duration = \"1s\"\ngrace = \"1s\"", exitFailed, "8 of 20 sessions failed"},
+		"delivered": {
+			`"/${[1, 2][self.id % 3]}"`, `duration = "1s"`, exitFailed, "before they could be sent",
+		},
+	} {
+		inParallel(t, name, func(t *testing.T) {
+			w := newWorkspace(t)
+			var signed atomic.Int64
+			w.serve(func(_ http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/hangs" && signed.Add(1) > 12 {
+					<-r.Context().Done()
+				}
+			})
+			w.write("pay.sim.hcl", fmt.Sprintf(signAndPay, c.path, "on_failure = step.pay"))
+			w.simulate("pay", arrivals, c.settings)
+			w.apply(c.code).says(c.says)
+		})
 	}
 }
