@@ -4,20 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
+	"time"
 )
 
 // A cost of 2% is far less than the machine's speed varies from one run to the next. So the two sides of each of these
-// ratios run at the same time on the same core, each against an nginx of its own.
+// ratios take short turns on the same core, each against an nginx of its own, while the other is stopped.
 
-// overheadRoundsFactor multiplies -rounds for these ratios.
-const overheadRoundsFactor = 2
+const (
+	// overheadWarmUpSeconds includes the first export, after a second, which sets up the exporter's client.
+	overheadWarmUpSeconds = 2
+	turn                  = 50 * time.Millisecond
+)
 
 // variant is one side of such a ratio.
 type variant struct {
 	program string
+	env     []string
 	// settings are further blocks at the top of the configuration, and simulation further lines of its simulation.
 	settings, simulation string
 }
@@ -32,10 +40,12 @@ func (b *bench) overhead() error {
 		}
 		defer servers[i].stop()
 	}
-	withoutSamples, err := b.buildWithoutSamples()
+	switchable, err := b.buildWithSampleSwitch()
 	if err != nil {
 		return err
 	}
+	sampled := variant{program: switchable, env: []string{samplesVariable + "=on"}}
+	unsampled := variant{program: switchable, env: []string{samplesVariable + "=off"}}
 	plain := variant{program: filepath.Join(b.bin, simloadName)}
 	traced := variant{
 		program: plain.program, simulation: "tracing { percent = 1 }",
@@ -46,7 +56,7 @@ func (b *bench) overhead() error {
 			continue
 		}
 		err = errors.Join(err,
-			b.recordOverhead(w, "samples", 2, servers, plain, variant{program: withoutSamples}),
+			b.recordOverhead(w, "samples", 2, servers, sampled, unsampled),
 			b.recordOverhead(w, "tracing at 1%, with its export", 3, servers, traced, plain))
 		if b.base != "" {
 			base := variant{program: filepath.Join(b.base, simloadName)}
@@ -65,16 +75,16 @@ func (b *bench) startFurtherNginx() (*nginx, error) {
 }
 
 // recordOverhead records the percentage by which a request of one variant costs more than one of another. A limit of 0
-// is none.
+// is none. Each round measures both orders, since the side that starts first costs a little more.
 func (b *bench) recordOverhead(w work, title string, limit float64, servers [2]*nginx, with, without variant) error {
 	percents := series{}
-	for round := range overheadRoundsFactor * b.rounds {
-		micros, err := b.measureTogether(w, servers, alternate(round, []variant{with, without}))
-		if err != nil {
+	for round := range b.rounds {
+		first, firstErr := b.measureTogether(w, servers, with, without)
+		second, secondErr := b.measureTogether(w, servers, without, with)
+		if err := errors.Join(firstErr, secondErr); err != nil {
 			return fmt.Errorf("%s, %s: %w", w.title, title, err)
 		}
-		micros = alternate(round, micros)
-		percents[round] = 100 * (micros[0]/micros[1] - 1)
+		percents[round] = 100 * (math.Sqrt(first[0]/first[1]*second[1]/second[0]) - 1)
 	}
 	what := percents.describe(fmt.Sprintf("%s: CPU added by %s", w.title, title), "%.1f")
 	if limit == 0 {
@@ -93,8 +103,8 @@ type side struct {
 	before count
 }
 
-// measureTogether runs the variants at once, and returns the CPU time for a request of each in the same window.
-func (b *bench) measureTogether(w work, servers [2]*nginx, variants []variant) (micros []float64, err error) {
+// measureTogether runs the variants in turns, and returns the CPU time for a request of each in the same window.
+func (b *bench) measureTogether(w work, servers [2]*nginx, variants ...variant) (micros []float64, err error) {
 	ctx, cancel := context.WithTimeout(b.ctx, b.window()+exitTimeout)
 	defer cancel()
 	var sides []side
@@ -115,21 +125,39 @@ func (b *bench) measureTogether(w work, servers [2]*nginx, variants []variant) (
 			return nil, err
 		}
 	}
-	b.sleep(warmUp)
+	b.sleep(overheadWarmUpSeconds * time.Second)
 	from, fromErr := readAll(sides)
-	b.sleep(b.window())
+	turnsErr := b.takeTurns(sides)
 	until, untilErr := readAll(sides)
 	for i := range sides {
 		micros = append(micros, (until[i].cpu-from[i].cpu).Seconds()*1e6/float64(until[i].Requests-from[i].Requests))
 	}
-	return micros, errors.Join(fromErr, untilErr)
+	return micros, errors.Join(fromErr, turnsErr, untilErr)
+}
+
+// takeTurns lets one of two sides run at a time, for the length of the window.
+func (b *bench) takeTurns(sides []side) (err error) {
+	pids := [][]int{sides[0].job.pids(), sides[1].job.pids()}
+	for i := range int(b.window() / turn) {
+		err = errors.Join(err, signalAll(pids[i%2], syscall.SIGSTOP), signalAll(pids[1-i%2], syscall.SIGCONT))
+		b.sleep(turn)
+	}
+	return errors.Join(err, signalAll(slices.Concat(pids...), syscall.SIGCONT))
+}
+
+func signalAll(pids []int, signal syscall.Signal) (err error) {
+	for _, pid := range pids {
+		err = errors.Join(err, syscall.Kill(pid, signal))
+	}
+	return err
 }
 
 func (b *bench) startSide(ctx context.Context, w work, server *nginx, v variant) (s side, err error) {
 	// Each side must outlast the other's start, the warm-up and the window.
-	simulation := simulationConfig(durationArg(b.seconds+2)+"\n"+v.simulation, clientsArg(b.clients))
+	duration := durationArg(1 + overheadWarmUpSeconds + b.seconds)
+	simulation := simulationConfig(duration+"\n"+v.simulation, clientsArg(b.clients))
 	s.workspace = b.newWorkspace(v.settings+fmt.Sprintf(w.configuration, server.plainURL)+simulation, b.toolCore)
-	s.program, s.server = v.program, server
+	s.program, s.env, s.server = v.program, v.env, server
 	if s.before, err = server.count(); err != nil || s.err != nil {
 		return s, errors.Join(err, s.err)
 	}

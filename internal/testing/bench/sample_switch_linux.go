@@ -11,12 +11,19 @@ import (
 // sourceEdit replaces a text that a file has exactly once.
 type sourceEdit struct{ file, old, new string }
 
-// sampleEdits take samples out of the engine and the http provider. The product has no switch for that.
+// samplesVariable turns samples off in the edited build, if it is "off". The product has no such switch. Both sides of
+// the ratio run that build, since the layout of their code alone can make two builds differ.
+const samplesVariable = "BENCH_SAMPLES"
+
+// sampleEdits make the samples of the engine and the http provider depend on the variable that switchSource declares.
 var sampleEdits = []sourceEdit{
-	{"internal/load/engine/attempts.go", `if f.Kind != "" || a.selector.Wants(`, "if false && a.selector.Wants("},
-	{"providers/http/internal/client/request.go", "s.describeAttempt(ctx, r.Body)", ""},
-	{"providers/http/internal/client/request.go", `ExcerptOfSuccess: sdk.Wants(ctx, ""),`, ""},
+	{"internal/load/engine/attempts.go", "|| a.selector.Wants(", "|| sampling && a.selector.Wants("},
+	{"providers/http/internal/client/attempt.go", "e := &s.stats", "if !sampling { return }; e := &s.stats"},
+	{"providers/http/internal/client/request.go", "ExcerptOfSuccess: ", "ExcerptOfSuccess: sampling && "},
 }
+
+// switchSource is a further file for an edited package, whose name replaces the %s.
+const switchSource = `package %s; import "os"; var sampling = os.Getenv("` + samplesVariable + `") != "off"`
 
 // editedSources returns the text of each file that sampleEdits change, by its path. root is the module's.
 func editedSources(root string) (map[string]string, error) {
@@ -34,12 +41,14 @@ func editedSources(root string) (map[string]string, error) {
 			return nil, fmt.Errorf("%s has %q %d times; correct sampleEdits", e.file, e.old, n)
 		}
 		sources[path] = strings.Replace(sources[path], e.old, e.new, 1)
+		folder := filepath.Dir(path)
+		sources[filepath.Join(folder, "sampling_switch.go")] = fmt.Sprintf(switchSource, filepath.Base(folder))
 	}
 	return sources, nil
 }
 
-// buildWithoutSamples builds the module in the current folder as `make build` does, but with sampleEdits.
-func (b *bench) buildWithoutSamples() (program string, _ error) {
+// buildWithSampleSwitch builds the module in the current folder as `make build` does, but with sampleEdits.
+func (b *bench) buildWithSampleSwitch() (program string, _ error) {
 	sources, err := editedSources(".")
 	if err != nil {
 		return "", err
@@ -51,7 +60,7 @@ func (b *bench) buildWithoutSamples() (program string, _ error) {
 			return "", err
 		}
 	}
-	overlay, program := filepath.Join(b.dir, "overlay.json"), filepath.Join(b.dir, "simload-without-samples")
+	overlay, program := filepath.Join(b.dir, "overlay.json"), filepath.Join(b.dir, "simload-with-switch")
 	text, _ := json.Marshal(map[string]map[string]string{"Replace": replace}) // it holds only strings
 	if err := os.WriteFile(overlay, text, 0o600); err != nil {
 		return "", err
