@@ -90,7 +90,7 @@ func (a *app) samples() *cobra.Command {
 	var pool string
 	c := &cobra.Command{
 		Use:   "samples [RUN]",
-		Short: "List single attempts of a run: the slowest, and some of each kind of error",
+		Short: "List a run's slowest and failed attempts",
 		Long: "Lists the attempts that were kept of the latest run, or of the one named by its id or by its\n" +
 			"simulation. Known secrets are masked, but replies and queries may hold people's data.",
 		Example: "  simload samples -slowest 5\n  simload samples -action checkout -failed -json",
