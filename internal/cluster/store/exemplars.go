@@ -11,8 +11,8 @@ import (
 )
 
 // A run's new exemplars are in its samples. The Compactor adds them to a log, which it keeps as one entry of the hours
-// tier. That tier drops its oldest entries when it is full, so exemplars never take space that load needs. The checks of
-// a pool give no samples, so their new exemplars are entries of the minutes tier.
+// tier. That tier drops its oldest entries when it is full, so exemplars never take space that load needs. The checks
+// of a pool give no samples, so their new exemplars are entries of the minutes tier.
 
 const (
 	checksKeyPrefix = "checks-"

@@ -51,7 +51,8 @@ func TestExemplarsOutliveTheirSecondsInOneEntry(t *testing.T) {
 func TestAPoolKeepsItsLastDayOfChecks(t *testing.T) {
 	r, ctx := newLongRun(t), t.Context()
 	for i, age := range []time.Duration{30 * time.Hour, 20 * time.Hour, 0} {
-		x := exemplar.Exemplar{Action: "check", Error: "timeout", SentAt: time.Now().Add(-age).UnixNano(), RequestID: strconv.Itoa(i)}
+		x := exemplar.Exemplar{Action: "check", Error: "timeout", RequestID: strconv.Itoa(i)}
+		x.SentAt = time.Now().Add(-age).UnixNano()
 		must(t, r.store.PutCheckExemplars(ctx, "riders", []exemplar.Exemplar{x}))
 		if age > 0 {
 			r.compact(0)

@@ -95,7 +95,7 @@ func (c *Compactor) compactRun(ctx context.Context, now time.Time, id string) er
 	if err != nil {
 		return err
 	}
-	if rollup.exemplars.Sequence > rollup.lastInSavedLog {
+	if rollup.exemplars.Sequence > rollup.lastInSavedLog && len(rollup.exemplars.Exemplars) > 0 {
 		err = c.store.saveLog(ctx, id, rollup.exemplars)
 		rollup.lastInSavedLog = rollup.exemplars.Sequence // Compact discards rollup after an error
 	}

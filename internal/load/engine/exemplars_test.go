@@ -118,10 +118,12 @@ func TestExemplarsMaskSecretsThatTheStateHasLostOrNeverGot(t *testing.T) {
 		}`+oneSession, func(r request) answer {
 		const page = "<p>\n<input value=CANARYcsrf>\n<p>" + "and much more"
 		if r.action == "form" {
-			return answer{after: ms, result: fmt.Sprintf(`{"status": 200, "body": %q}`, page+"."), exchange: call.Exchange{Reply: page}}
+			result := fmt.Sprintf(`{"status": 200, "body": %q}`, page+".")
+			return answer{after: ms, result: result, exchange: call.Exchange{Reply: page}}
 		}
 		return answer{
-			after: ms, result: fmt.Sprintf(`{"json": {"next": "CANARY%d"}}`, r.at), exchange: call.Exchange{URL: "http://host" + r.Path},
+			after: ms, result: fmt.Sprintf(`{"json": {"next": "CANARY%d"}}`, r.at),
+			exchange: call.Exchange{URL: "http://host" + r.Path},
 		}
 	})
 	w.finish()
@@ -159,7 +161,8 @@ func TestAnActionApartIsInNoTotalButKeepsToTheLimit(t *testing.T) {
 	gets, signs := int64(len(w.times("get"))), int64(len(w.times("sign")))
 	near(t, "attempts in all", float64(gets+signs), 200, 15)
 	same(t, "counts", []int64{m.Count, m.Population["p"].Count, m.Apart["action.sign"].Count}, gets, gets, signs)
-	same(t, "bytes", []int64{*m.Bytes.Sent, *m.Bytes.Received, *m.Apart["action.sign"].Bytes.Sent}, 3*gets, 5*gets, 1000*signs)
+	same(t, "bytes", []int64{*m.Bytes.Sent, *m.Bytes.Received, *m.Apart["action.sign"].Bytes.Sent},
+		3*gets, 5*gets, 1000*signs)
 	same(t, "the actions in the totals", slices.Collect(maps.Keys(m.Action)), "get")
 	equal(t, "the slowest service time in the totals", *m.Service.Max, 1)
 	equal(t, "attempts sent", w.totals.Metrics.SummarizeSent(w.totals.Elapsed, w.declared).Count, gets+signs)

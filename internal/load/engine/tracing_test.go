@@ -14,7 +14,8 @@ import (
 // spanTree returns the spans under a parent as "name:error(children)", in the order of their starts.
 func spanTree(spans []span.Span, parent [8]byte) string {
 	var parts []string
-	for _, s := range slices.SortedStableFunc(slices.Values(spans), func(a, b span.Span) int { return a.Start.Compare(b.Start) }) {
+	byStart := func(a, b span.Span) int { return a.Start.Compare(b.Start) }
+	for _, s := range slices.SortedStableFunc(slices.Values(spans), byStart) {
 		if s.Parent != parent {
 			continue
 		}

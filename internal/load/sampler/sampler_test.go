@@ -112,7 +112,7 @@ func TestSecretsAreMaskedBeforeTheReplyIsCut(t *testing.T) {
 	}
 }
 
-// BenchmarkRunLength plays three agents on virtual time, and compares what they keep after 25 hours with that after 2.5.
+// BenchmarkRunLength plays three agents on virtual time, and compares what they keep after 25 hours and after 2.5.
 // At both times the run has all its stretches, and half of the attempts are traced so that each stretch is full.
 func BenchmarkRunLength(b *testing.B) {
 	const short, long, perSecond, limit = 150 * time.Minute, 25 * time.Hour, 20, 1.1

@@ -37,8 +37,8 @@ func AppendCall(dst []byte, c *call.Call) []byte {
 	return closeMessage(dst, start)
 }
 
-// encodedSpan is a SpanContext with placeholders for its ids, without its last field. Every call of a traced run has one, so
-// it is written and read in place.
+// encodedSpan is a SpanContext with placeholders for its ids, without its last field. Every call of a traced run
+// has one, so it is written and read in place.
 const (
 	encodedSpan         = "\x0a\x10" + "0123456789abcdef" + "\x12\x08" + "01234567"
 	encodedSampled      = "\x18\x01"

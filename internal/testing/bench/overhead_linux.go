@@ -158,7 +158,8 @@ func (b *bench) startSide(ctx context.Context, w work, server *nginx, v variant)
 	simulation := simulationConfig(duration+"\n"+v.simulation, clientsArg(b.clients))
 	s.workspace = b.newWorkspace(v.settings+fmt.Sprintf(w.configuration, server.plainURL)+simulation, b.toolCore)
 	s.program, s.env, s.server = v.program, v.env, server
-	if s.before, err = server.count(); err != nil || s.err != nil {
+	s.before, err = server.count()
+	if err != nil || s.err != nil {
 		return s, errors.Join(err, s.err)
 	}
 	s.job, err = startJob(ctx, s.command("apply", "-auto-approve"))

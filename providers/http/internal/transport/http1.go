@@ -155,15 +155,17 @@ func (c *conn) sendRequest(req *Request) error {
 		return c.send(req.Serialised, nil)
 	}
 	buffer := assemblyPool.Get().(*[]byte)
-	text := append((*buffer)[:0], req.Serialised[:req.HeadersEnd]...)
+	text := (*buffer)[:0]
+	text = append(text, req.Serialised[:req.HeadersEnd]...)
 	text = append(append(append(text, "traceparent: "...), req.TraceParent...), "\r\n"...)
 	rest := req.Serialised[req.HeadersEnd:]
 	if len(text)+len(rest) > largeRequestBytes {
 		return c.send(text, rest) // another goroutine writes it, and keeps the buffer
 	}
-	*buffer = append(text, rest...)
+	text = append(text, rest...)
+	*buffer = text
 	defer assemblyPool.Put(buffer)
-	return c.send(*buffer, nil)
+	return c.send(text, nil)
 }
 
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.
