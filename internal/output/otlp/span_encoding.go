@@ -13,7 +13,6 @@ import (
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/genproto/googleapis/rpc/code"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/simload/simload/internal/load/span"
 )
@@ -41,9 +40,11 @@ const sampledLocalSpan = 1 | uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_HAS_IS_
 
 // encodeSpans builds the protocol's messages directly. The SDK's spans would only be copied into these.
 func encodeSpans(res *resource.Resource, version string, batch []queuedSpan) []*tracepb.ResourceSpans {
-	var described attributes
+	var described []*commonpb.KeyValue
 	for _, a := range res.Attributes() {
-		described.addText(attribute.Key(validText(string(a.Key))), a.Value.AsString())
+		text := &commonpb.AnyValue_StringValue{StringValue: validText(a.Value.AsString())}
+		value := &commonpb.AnyValue{Value: text}
+		described = append(described, &commonpb.KeyValue{Key: validText(string(a.Key)), Value: value})
 	}
 	scope := &tracepb.ScopeSpans{
 		Scope: &commonpb.InstrumentationScope{Name: scopeName, Version: version}, SchemaUrl: semconv.SchemaURL,
@@ -68,10 +69,8 @@ func encodeSpans(res *resource.Resource, version string, batch []queuedSpan) []*
 
 // sharedPart is what all spans with one sharedKey have in common. It is built once for a batch.
 type sharedPart struct {
-	name string
-	// encoded is a Span with only the shared attributes. Each span has it as its unknown fields, which the library copies
-	// into the request. Encoding them again for each span would be most of the export's cost.
-	encoded []byte
+	name       string
+	attributes attributes
 }
 
 type sharedKey struct {
@@ -102,8 +101,7 @@ func isHTTP(s *span.Span) bool {
 func newSharedPart(s *span.Span) *sharedPart {
 	var a attributes
 	name := a.addShared(s)
-	encoded, _ := proto.Marshal(&tracepb.Span{Attributes: a}) // its texts are valid UTF-8
-	return &sharedPart{validText(name), encoded}
+	return &sharedPart{validText(name), a}
 }
 
 // addShared adds the attributes of a sharedPart, and returns its name.
@@ -155,8 +153,8 @@ var (
 	}
 )
 
-// maxOwnAttributes is how many attributes a span may have beyond its sharedPart's.
-const maxOwnAttributes = 7
+// ownAttributeBytes is room for a span's client and session, or for an attempt's status and its URL's key.
+const ownAttributeBytes = 56
 
 // encodeSpan returns a message that refers to s.
 func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
@@ -168,8 +166,11 @@ func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
 	if s.Parent != [8]byte{} {
 		out.ParentSpanId = s.Parent[:]
 	}
-	out.ProtoReflect().SetUnknown(shared.encoded)
-	a := make(attributes, 0, maxOwnAttributes)
+	size := len(shared.attributes) + ownAttributeBytes
+	if s.Kind == span.Attempt {
+		size += ownAttributeBytes + len(s.Exchange.URL)
+	}
+	a := append(make(attributes, 0, size), shared.attributes...)
 	a.addInt(clientKey, s.Client)
 	a.addInt(sessionKey, s.Session)
 	if s.Interrupted {
@@ -183,7 +184,7 @@ func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
 		a.addText(semconv.ErrorTypeKey, errorType)
 		out.Status = &tracepb.Status{Code: tracepb.Status_STATUS_CODE_ERROR, Message: validText(s.Error)}
 	}
-	out.Attributes = a
+	out.ProtoReflect().SetUnknown([]byte(a))
 	return out
 }
 
@@ -211,40 +212,6 @@ func (a *attributes) addExchange(s *span.Span) (errorType string) {
 		a.addInt(resends, int64(s.Resends))
 	}
 	return errorType
-}
-
-type attributes []*commonpb.KeyValue
-
-// attributeMessage holds the three messages of an attribute, which then take one allocation. V is the kind of value.
-type attributeMessage[V any] struct {
-	pair  commonpb.KeyValue
-	value commonpb.AnyValue
-	kind  V
-}
-
-func addAttribute[V any](a *attributes, key attribute.Key, kind V) *attributeMessage[V] {
-	m := &attributeMessage[V]{kind: kind}
-	m.pair.Key, m.pair.Value = string(key), &m.value
-	*a = append(*a, &m.pair)
-	return m
-}
-
-// addText leaves out an empty text.
-func (a *attributes) addText(key attribute.Key, text string) {
-	if text != "" {
-		m := addAttribute(a, key, commonpb.AnyValue_StringValue{StringValue: validText(text)})
-		m.value.Value = &m.kind
-	}
-}
-
-func (a *attributes) addInt(key attribute.Key, n int64) {
-	m := addAttribute(a, key, commonpb.AnyValue_IntValue{IntValue: n})
-	m.value.Value = &m.kind
-}
-
-func (a *attributes) addTrue(key attribute.Key) {
-	m := addAttribute(a, key, commonpb.AnyValue_BoolValue{BoolValue: true})
-	m.value.Value = &m.kind
 }
 
 // validText replaces what is not UTF-8, which would make a whole request fail to encode.

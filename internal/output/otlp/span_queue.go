@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
@@ -30,6 +31,9 @@ type queuedSpan struct {
 	run *run
 }
 
+// batchPool holds batches that have been sent, cleared.
+var batchPool = sync.Pool{New: func() any { return new([batchSize]queuedSpan) }}
+
 // spanQueue holds batches, oldest first. Only the last may have room.
 type spanQueue [][]queuedSpan
 
@@ -39,7 +43,7 @@ func (q *spanQueue) add() *queuedSpan {
 		if n == maxBatches {
 			return nil
 		}
-		*q = append(*q, make([]queuedSpan, 0, batchSize))
+		*q = append(*q, batchPool.Get().(*[batchSize]queuedSpan)[:0])
 	}
 	last := &(*q)[len(*q)-1]
 	*last = (*last)[:len(*last)+1]
@@ -95,6 +99,8 @@ func (e *Exporter) sendSpans() {
 			batch := e.takeBatch()
 			dropped, cause := e.upload(batch)
 			e.endBatch(batch, dropped, cause)
+			clear(batch)
+			batchPool.Put((*[batchSize]queuedSpan)(batch[:batchSize]))
 		}
 	}
 }

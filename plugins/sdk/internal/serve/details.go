@@ -10,7 +10,7 @@ type details struct {
 	encoded    []byte
 	replyStart int // where the reply's content begins in encoded
 	// short backs encoded until that needs more. It lies beside what each call touches anyway.
-	short [128]byte
+	short [256]byte
 }
 
 // useDetails empties d, which may be nil, and makes it the call's buffer. The caller must hold c.mu.
