@@ -94,8 +94,8 @@ func (m *market) call(ctx context.Context, token, method, path string, in, out a
 
 // exchange sends a request within the session's trace, reads the response, and describes both for `simload samples`.
 func (m *market) exchange(ctx context.Context, request *http.Request) (status int, reply []byte, err error) {
-	if traceparent, baggage := sdk.TraceContext(ctx); traceparent != "" {
-		request.Header.Set("Traceparent", traceparent)
+	if traceparent, baggage := sdk.TraceContext(ctx); !traceparent.IsZero() {
+		request.Header.Set("Traceparent", traceparent.String())
 		request.Header.Set("Baggage", baggage)
 	}
 	address := *request.URL

@@ -34,12 +34,3 @@ func Describe(ctx context.Context, a Attempt) {
 		c.Describe((*call.Exchange)(&a))
 	}
 }
-
-// TraceContext returns the values of the W3C headers traceparent and baggage, for the handler to send to the target.
-// They are empty unless the simulation has a tracing block, and neither header may then be sent.
-func TraceContext(ctx context.Context) (traceparent, baggage string) {
-	if c := serve.From(ctx); c != nil {
-		return c.TraceContext()
-	}
-	return "", ""
-}

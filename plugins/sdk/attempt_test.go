@@ -84,7 +84,7 @@ func TestCountersAndDetailsComeHoweverACallEnds(t *testing.T) {
 func TestChecksAndFixesDescribeAndTrace(t *testing.T) {
 	describe := func(ctx context.Context) {
 		traceParent, baggage := sdk.TraceContext(ctx)
-		sdk.Describe(ctx, sdk.Attempt{Method: traceParent, URL: baggage})
+		sdk.Describe(ctx, sdk.Attempt{Method: traceParent.String(), URL: baggage})
 	}
 	provider := declare(func(ctx context.Context, _ none) (none, error) { describe(ctx); return none{}, nil })
 	sdk.Check(provider, "sound",

@@ -1,6 +1,11 @@
 package httptext
 
-import "strings"
+import (
+	"context"
+	"strings"
+
+	"github.com/simload/simload/plugins/sdk"
+)
 
 // The headers of W3C Trace Context and W3C Baggage, in the lower case that gRPC needs.
 const (
@@ -23,14 +28,15 @@ func ExtendBaggage(own, member string) string {
 	return own + "," + member
 }
 
-// AddTraceContext adds what sdk.TraceContext returns to headers, under the given spellings of the two names. The user's
-// own traceparent is kept.
-func AddTraceContext(headers map[string][]string, spell func(string) string, traceParent, baggage string) {
-	if traceParent == "" {
+// AddTraceContext adds a call's trace context to headers, under the given spellings of the two names. The user's own
+// traceparent is kept.
+func AddTraceContext(ctx context.Context, headers map[string][]string, spell func(string) string) {
+	traceParent, baggage := sdk.TraceContext(ctx)
+	if traceParent.IsZero() {
 		return
 	}
 	if name := spell(TraceParentHeader); headers[name] == nil {
-		headers[name] = []string{traceParent}
+		headers[name] = []string{traceParent.String()}
 	}
 	name := spell(BaggageHeader)
 	headers[name] = []string{ExtendBaggage(strings.Join(headers[name], ","), baggage)}

@@ -16,11 +16,11 @@ import (
 // and no channel unless Done is called.
 type Call struct {
 	*arrival
-	template    *template // the action, with its constant arguments
-	id, client  uint64
-	args        string
-	timeout     time.Duration
-	traceParent string // empty unless the simulation has a tracing block
+	template   *template // the action, with its constant arguments
+	id, client uint64
+	args       string
+	timeout    time.Duration
+	span       *call.SpanContext // nil unless the simulation has a tracing block
 
 	// Guarded by stream.mu.
 	tableLinks

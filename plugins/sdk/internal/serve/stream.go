@@ -3,6 +3,7 @@ package serve
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -137,7 +138,7 @@ func (s *stream) apply(b *call.Batch, startBy int64) {
 func (s *stream) admit(calls []call.Call, a *arrival) {
 	received := a.received.Sub(s.deadlines.epoch)
 	var t *template
-	var parents traceParents
+	var spans []call.SpanContext // one allocation for the batch
 	for i := range calls {
 		from := &calls[i]
 		if i == 0 || from.Template != calls[i-1].Template {
@@ -157,7 +158,8 @@ func (s *stream) admit(calls []call.Call, a *arrival) {
 				args: wire.UnsafeString(from.Args), timeout: from.Timeout, tracing: from.Trace,
 			}
 			if from.Span.TraceID != ([16]byte{}) {
-				c.traceParent = parents.format(&from.Span, len(calls)-i)
+				spans = append(slices.Grow(spans, len(calls)-i), from.Span)
+				c.span = &spans[len(spans)-1]
 			}
 			s.calls.add(c)
 			s.instance.uses++

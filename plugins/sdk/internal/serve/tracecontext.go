@@ -5,29 +5,23 @@ import (
 	"net/url"
 
 	"github.com/simload/simload/internal/plugin/call"
-	"github.com/simload/simload/internal/plugin/wire"
 )
 
 const unsampledParent = "00-00000000000000000000000000000000-0000000000000000-00"
 
-// traceParents is the unused memory for the traceparent values of a batch's calls, which share one allocation.
-type traceParents struct{ free []byte }
+// TraceParentBytes is the length of a W3C traceparent.
+const TraceParentBytes = len(unsampledParent)
 
-// format returns a span as a W3C traceparent. callsLeft is the most calls that can still need one, including this one.
-func (p *traceParents) format(span *call.SpanContext, callsLeft int) string {
-	const size = len(unsampledParent)
-	if len(p.free) == 0 {
-		p.free = make([]byte, size*callsLeft)
-	}
-	text := (*[size]byte)(p.free)
-	p.free = p.free[size:]
-	copy(text[:], unsampledParent)
+// AppendTraceParent appends a span as a W3C traceparent.
+func AppendTraceParent(dst []byte, span *call.SpanContext) []byte {
+	dst = append(dst, unsampledParent...)
+	text := (*[TraceParentBytes]byte)(dst[len(dst)-TraceParentBytes:])
 	putHex(text[3:], span.TraceID[:])
 	putHex(text[36:], span.SpanID[:])
 	if span.Sampled {
-		text[size-1] = '1'
+		text[TraceParentBytes-1] = '1'
 	}
-	return wire.UnsafeString(text[:])
+	return dst
 }
 
 // putHex writes src, whose length is a multiple of 4, in hex. It converts eight digits at a time, which is several
@@ -48,10 +42,10 @@ func putHex(dst, src []byte) {
 // baggageOf returns the W3C baggage that names a run.
 func baggageOf(runID string) string { return "simload.run=" + url.PathEscape(runID) }
 
-// TraceContext returns the values of the headers traceparent and baggage, or nothing if the call has no span.
-func (c *Call) TraceContext() (traceParent, baggage string) {
-	if c.traceParent == "" {
-		return "", ""
+// TraceContext returns the call's span and the value of the header baggage, or nothing if the call has no span.
+func (c *Call) TraceContext() (span *call.SpanContext, baggage string) {
+	if c.span == nil {
+		return nil, ""
 	}
-	return c.traceParent, c.template.baggage
+	return c.span, c.template.baggage
 }

@@ -113,8 +113,7 @@ func (c *Client) requestMetadata(ctx context.Context, own metadataMap) (metadata
 	md := metadata.MD{runHeaderKey: {sdk.RunID(ctx)}}
 	maps.Copy(md, c.metadata)
 	err := own.addTo(md)
-	traceParent, baggage := sdk.TraceContext(ctx)
-	httptext.AddTraceContext(md, strings.ToLower, traceParent, baggage)
+	httptext.AddTraceContext(ctx, md, strings.ToLower)
 	return md, err
 }
 

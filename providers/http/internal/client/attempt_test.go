@@ -122,6 +122,7 @@ func TestTheTraceContextIsSentOnlyWithASpan(t *testing.T) {
 		for _, c := range []struct{ args, without, with string }{
 			{`{}`, "[] [] 0", usual + "0"},
 			{`{"body":"abc"}`, "[] [] 3", usual + "3"},
+			{`{"body":"` + strings.Repeat("x", 20_000) + `"}`, "[] [] 20000", usual + "20000"},
 			{`{"body":"` + strings.Repeat("x", 70_000) + `"}`, "[] [] 70000", usual + "70000"},
 			{`{` + own + `}`, "[t] [a=1] 0", "[t] [a=1,simload.run=test-run] 0"},
 			{`{"headers":{"baggage":"simload.run=x"}}`, "[] [simload.run=x] 0", "[" + testParent + "] [simload.run=x] 0"},

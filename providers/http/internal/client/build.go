@@ -61,7 +61,7 @@ func (c *Client) buildRequest(req *preparedRequest, a *arguments, s *callState) 
 		fields = fields.without(mayBeCredential).with("Host", h.Host)
 	}
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
-	if s.traceParent != "" {
+	if !s.traceParent.IsZero() {
 		req.hasTraceParent = fields.find(httptext.TraceParentHeader) >= 0
 		baggage := httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage)
 		fields = fields.with(httptext.BaggageHeader, baggage)

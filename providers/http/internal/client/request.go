@@ -35,8 +35,9 @@ type result struct {
 
 // callState is the state of one call, across its redirects.
 type callState struct {
-	runID                string
-	traceParent, baggage string // empty unless the simulation has a tracing block
+	runID       string
+	traceParent sdk.TraceParent // zero unless the simulation has a tracing block
+	baggage     string
 
 	tracing         bool
 	redirected      bool
@@ -107,7 +108,7 @@ func (c *Client) prepareFirst(ctx context.Context, a *arguments, s *callState) e
 	switch {
 	case s.jar != nil || s.tracing || !sdk.Constant(ctx):
 		return c.buildFirst(a, s)
-	case s.traceParent == "":
+	case s.traceParent.IsZero():
 		return reuseFirst[*preparedRequest](ctx, c, a, s)
 	}
 	return reuseFirst[withBaggage](ctx, c, a, s)

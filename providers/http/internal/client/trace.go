@@ -28,7 +28,7 @@ func describeRequest(a *arguments, req *preparedRequest) string {
 	}
 	size := fmt.Sprintf("%d bytes", len(req.request.Body))
 	fields := req.request.Fields
-	if parent := req.request.TraceParent; parent != "" {
+	if parent := req.request.TraceParent.String(); parent != "" {
 		fields = append(slices.Clip(fields), field(httptext.TraceParentHeader, parent))
 	}
 	return describe("> ", req.method+" "+req.url, fields, body, size) + note

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,8 +53,9 @@ func newConn(dialed dialedConn) *conn {
 
 // buffers are what a connection needs during an exchange. It has them only then, so that idle connections are small.
 type buffers struct {
-	in  responseReader
-	out []byte // for socket.HoldWrites
+	in     responseReader
+	out    []byte // for socket.HoldWrites
+	traced []byte // a request with its traceparent
 }
 
 var bufferPool = sync.Pool{
@@ -145,27 +147,22 @@ func (c *conn) exchangeError(sendErr, receiveErr error) error {
 	return err
 }
 
-// assemblyPool holds buffers in which a request gets its traceparent. Each is used only while it is written, so the
-// same few stay in the processor's cache.
-var assemblyPool = sync.Pool{New: func() any { return new([]byte) }}
-
 // sendRequest sends a request with its traceparent, if it has one.
 func (c *conn) sendRequest(req *Request) error {
-	if req.TraceParent == "" {
+	if req.TraceParent.IsZero() {
 		return c.send(req.Serialised, nil)
 	}
-	buffer := assemblyPool.Get().(*[]byte)
-	text := (*buffer)[:0]
-	text = append(text, req.Serialised[:req.HeadersEnd]...)
-	text = append(append(append(text, "traceparent: "...), req.TraceParent...), "\r\n"...)
-	rest := req.Serialised[req.HeadersEnd:]
-	if len(text)+len(rest) > largeRequestBytes {
-		return c.send(text, rest) // another goroutine writes it, and keeps the buffer
+	head, rest := req.Serialised[:req.HeadersEnd], req.Serialised[req.HeadersEnd:]
+	if len(req.Serialised) > maxHeldBytes {
+		// It would make the pooled buffer large, and another goroutine may write it.
+		return c.send(appendTraceParent(slices.Clip(head), req.TraceParent), rest)
 	}
-	text = append(text, rest...)
-	*buffer = text
-	defer assemblyPool.Put(buffer)
-	return c.send(text, nil)
+	c.traced = append(appendTraceParent(append(c.traced[:0], head...), req.TraceParent), rest...)
+	return c.send(c.traced, nil)
+}
+
+func appendTraceParent(head []byte, parent sdk.TraceParent) []byte {
+	return append(parent.AppendTo(append(head, "traceparent: "...)), "\r\n"...)
 }
 
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.
@@ -196,7 +193,7 @@ func (c *conn) isQuiet() bool {
 // write writes a large request on another goroutine, since a server may answer before it has read all of it.
 func (c *conn) write(request, rest []byte) error {
 	if len(request)+len(rest) <= largeRequestBytes {
-		n, err := c.stream.Write(request)
+		n, err := c.stream.Write(append(request, rest...))
 		c.bytes.Sent = int64(n)
 		return err
 	}

@@ -55,7 +55,7 @@ func (r *Request) forHTTP2(o Origin, opts ReadOptions) h2.Request {
 	request := h2.Request{
 		Method: r.Method, Scheme: o.Scheme, Authority: cmp.Or(host, o.Host), Path: r.Target, Fields: r.Fields,
 		Body: r.Body, DiscardBody: !opts.Body && opts.SampleBytes == 0 && opts.Stream == nil,
-		KeepOfFailure: compressedExcerptBytes, TraceParent: r.TraceParent,
+		KeepOfFailure: compressedExcerptBytes, TraceParent: r.TraceParent.String(),
 	}
 	if opts.ExcerptOfSuccess {
 		request.KeepOfSuccess = sdk.MaxReplyBytes

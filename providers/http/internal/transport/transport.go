@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/network"
 	"github.com/simload/simload/providers/internal/exchange"
 	"github.com/simload/simload/providers/internal/rawtcp"
@@ -37,7 +38,7 @@ type Request struct {
 	Target     string // the path and query
 	Serialised []byte // the whole request, for HTTP/1.1
 	// TraceParent, if set, is sent as one more header. It is apart from the rest, which calls may share.
-	TraceParent string
+	TraceParent sdk.TraceParent
 	HeadersEnd  int // where the empty line after the headers begins in Serialised
 	// Fields and Body are for HTTP/2, and for traces.
 	Fields []Field

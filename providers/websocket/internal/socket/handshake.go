@@ -98,8 +98,7 @@ func (d *Dialer) header(ctx context.Context, a *connectArguments) http.Header {
 	}
 	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+d.userAgent))
 	h.Set(httptext.RunHeader, sdk.RunID(ctx))
-	traceParent, baggage := sdk.TraceContext(ctx)
-	httptext.AddTraceContext(h, http.CanonicalHeaderKey, traceParent, baggage)
+	httptext.AddTraceContext(ctx, h, http.CanonicalHeaderKey)
 	return h
 }
 
