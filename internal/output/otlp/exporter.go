@@ -42,6 +42,7 @@ type Exporter struct {
 	start   sync.Once
 	flushes sync.WaitGroup
 
+	spanEncoder  spanEncoder
 	spanSender   sender[otlptrace.Client]
 	metricSender sender[metricClient]
 	// These wake the signals' goroutines.

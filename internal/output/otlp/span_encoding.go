@@ -38,8 +38,15 @@ const (
 // sampledLocalSpan is a span's flags: it was sampled, and its parent is known not to be remote.
 const sampledLocalSpan = 1 | uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK)
 
-// encodeSpans builds the protocol's messages directly. The SDK's spans would only be copied into these.
-func encodeSpans(res *resource.Resource, version string, batch []queuedSpan) []*tracepb.ResourceSpans {
+// spanEncoder builds the protocol's messages directly. The SDK's spans would only be copied into these. It uses the same
+// messages for each batch.
+type spanEncoder struct{ messages []*tracepb.Span }
+
+// encode returns a request that refers to batch, and is valid until the next call.
+func (e *spanEncoder) encode(res *resource.Resource, version string, batch []queuedSpan) []*tracepb.ResourceSpans {
+	for len(e.messages) < len(batch) {
+		e.messages = append(e.messages, new(tracepb.Span))
+	}
 	var described []*commonpb.KeyValue
 	for _, a := range res.Attributes() {
 		text := &commonpb.AnyValue_StringValue{StringValue: validText(a.Value.AsString())}
@@ -48,7 +55,7 @@ func encodeSpans(res *resource.Resource, version string, batch []queuedSpan) []*
 	}
 	scope := &tracepb.ScopeSpans{
 		Scope: &commonpb.InstrumentationScope{Name: scopeName, Version: version}, SchemaUrl: semconv.SchemaURL,
-		Spans: make([]*tracepb.Span, len(batch)),
+		Spans: e.messages[:len(batch)],
 	}
 	shared := map[sharedKey]*sharedPart{}
 	for i := range batch {
@@ -59,7 +66,7 @@ func encodeSpans(res *resource.Resource, version string, batch []queuedSpan) []*
 			part = newSharedPart(s)
 			shared[key] = part
 		}
-		scope.Spans[i] = encodeSpan(s, part)
+		encodeSpan(scope.Spans[i], s, part)
 	}
 	return []*tracepb.ResourceSpans{{
 		Resource: &resourcepb.Resource{Attributes: described}, SchemaUrl: res.SchemaURL(),
@@ -153,12 +160,10 @@ var (
 	}
 )
 
-// ownAttributeBytes is room for a span's client and session, or for an attempt's status and its URL's key.
-const ownAttributeBytes = 56
-
-// encodeSpan returns a message that refers to s.
-func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
-	out := &tracepb.Span{
+// encodeSpan overwrites out with a message that refers to s.
+func encodeSpan(out *tracepb.Span, s *span.Span, shared *sharedPart) {
+	a := append(attributes(out.ProtoReflect().GetUnknown()[:0]), shared.attributes...)
+	*out = tracepb.Span{
 		TraceId: s.Context.TraceID[:], SpanId: s.Context.SpanID[:], Flags: sampledLocalSpan,
 		Name: shared.name, Kind: tracepb.Span_SPAN_KIND_INTERNAL,
 		StartTimeUnixNano: uint64(s.Start.UnixNano()), EndTimeUnixNano: uint64(s.End.UnixNano()),
@@ -166,11 +171,6 @@ func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
 	if s.Parent != [8]byte{} {
 		out.ParentSpanId = s.Parent[:]
 	}
-	size := len(shared.attributes) + ownAttributeBytes
-	if s.Kind == span.Attempt {
-		size += ownAttributeBytes + len(s.Exchange.URL)
-	}
-	a := append(make(attributes, 0, size), shared.attributes...)
 	a.addInt(clientKey, s.Client)
 	a.addInt(sessionKey, s.Session)
 	if s.Interrupted {
@@ -185,7 +185,6 @@ func encodeSpan(s *span.Span, shared *sharedPart) *tracepb.Span {
 		out.Status = &tracepb.Status{Code: tracepb.Status_STATUS_CODE_ERROR, Message: validText(s.Error)}
 	}
 	out.ProtoReflect().SetUnknown([]byte(a))
-	return out
 }
 
 // addExchange adds the attributes of one attempt, and returns its error.type in case it failed.

@@ -80,7 +80,12 @@ func TestSpansFollowTheSemanticConventions(t *testing.T) {
 		batch = append(batch, queuedSpan{Span: c.span})
 	}
 	var request tracepb.ResourceSpans
-	encoded, err := proto.Marshal(encodeSpans(resource.Empty(), "1", batch)[0])
+	// Nothing of an earlier batch may stay in the messages.
+	var encoder spanEncoder
+	earlier := slices.Concat(batch, batch)
+	slices.Reverse(earlier)
+	encoder.encode(resource.Empty(), "1", earlier)
+	encoded, err := proto.Marshal(encoder.encode(resource.Empty(), "1", batch)[0])
 	if err := errors.Join(err, proto.Unmarshal(encoded, &request)); err != nil {
 		t.Fatal(err)
 	}

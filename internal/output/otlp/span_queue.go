@@ -122,7 +122,7 @@ func (e *Exporter) upload(batch []queuedSpan) (dropped int, cause string) {
 	if len(batch) == 0 || settings == nil || settings.traces == nil {
 		return 0, ""
 	}
-	request := encodeSpans(e.resource(settings), e.version, batch)
+	request := e.spanEncoder.encode(e.resource(settings), e.version, batch)
 	return e.spanSender.send(e.ctx, settings, settings.traces, len(batch),
 		func(ctx context.Context, client otlptrace.Client) error { return client.UploadTraces(ctx, request) })
 }
