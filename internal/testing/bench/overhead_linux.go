@@ -20,6 +20,8 @@ const (
 	// overheadWarmUpSeconds includes the first export, after a second, which sets up the exporter's client.
 	overheadWarmUpSeconds = 2
 	turn                  = 50 * time.Millisecond
+	// overheadWindows is how many windows the turns last. By default that is 10 s, which includes an export of metrics.
+	overheadWindows = 5
 )
 
 // variant is one side of such a ratio.
@@ -105,7 +107,7 @@ type side struct {
 
 // measureTogether runs the variants in turns, and returns the CPU time for a request of each in the same window.
 func (b *bench) measureTogether(w work, servers [2]*nginx, variants ...variant) (micros []float64, err error) {
-	ctx, cancel := context.WithTimeout(b.ctx, b.window()+exitTimeout)
+	ctx, cancel := context.WithTimeout(b.ctx, overheadWindows*b.window()+exitTimeout)
 	defer cancel()
 	var sides []side
 	defer func() {
@@ -135,10 +137,10 @@ func (b *bench) measureTogether(w work, servers [2]*nginx, variants ...variant) 
 	return micros, errors.Join(fromErr, turnsErr, untilErr)
 }
 
-// takeTurns lets one of two sides run at a time, for the length of the window.
+// takeTurns lets one of two sides run at a time.
 func (b *bench) takeTurns(sides []side) (err error) {
 	pids := [][]int{sides[0].job.pids(), sides[1].job.pids()}
-	for i := range int(b.window() / turn) {
+	for i := range int(overheadWindows * b.window() / turn) {
 		err = errors.Join(err, signalAll(pids[i%2], syscall.SIGSTOP), signalAll(pids[1-i%2], syscall.SIGCONT))
 		b.sleep(turn)
 	}
@@ -153,8 +155,8 @@ func signalAll(pids []int, signal syscall.Signal) (err error) {
 }
 
 func (b *bench) startSide(ctx context.Context, w work, server *nginx, v variant) (s side, err error) {
-	// Each side must outlast the other's start, the warm-up and the window.
-	duration := durationArg(1 + overheadWarmUpSeconds + b.seconds)
+	// Each side must outlast the other's start, the warm-up and the turns.
+	duration := durationArg(1 + overheadWarmUpSeconds + overheadWindows*b.seconds)
 	simulation := simulationConfig(duration+"\n"+v.simulation, clientsArg(b.clients))
 	s.workspace = b.newWorkspace(v.settings+fmt.Sprintf(w.configuration, server.plainURL)+simulation, b.toolCore)
 	s.program, s.env, s.server = v.program, v.env, server
