@@ -115,7 +115,7 @@ func (b *bench) measureRound(c *contender, round int) error {
 	if err != nil {
 		return err
 	}
-	target, _ := c.work.target(b)
+	target, _ := c.work.target(b.targets)
 	result, err := b.measureSteadyState(target, run.command)
 	if err == nil {
 		err = checkServed(c.work, result.total)

@@ -41,18 +41,17 @@ type settings struct {
 	bin, base                string
 	seconds, rounds, clients int
 	scenarios                []scenario
-	works                    []work
+	works, overheadWorks     []work
 	tools                    []tool
 }
 
 // bench holds the settings, servers and results that all scenarios share.
 type bench struct {
 	settings
+	targets
 	ctx                  context.Context
 	dir                  string
 	serverCore, toolCore int
-	nginx                *nginx
-	echo                 *echoServer
 	figures              []figure
 }
 
@@ -78,18 +77,20 @@ func parseFlags() (s settings, err error) {
 	flag.IntVar(&s.clients, "clients", 64, "the closed clients of each work")
 	only := flag.String("only", names(scenarios), "the `scenarios` to run")
 	workNames := flag.String("works", names(works), "the `works` of the cost scenario")
+	overheadNames := flag.String("overhead-works", "get,session", "the `works` of the overhead scenario")
 	toolNames := flag.String("tools", names(tools), "the `tools` of the cost scenario")
 	flag.Parse()
 	if s.seconds < 1 || s.rounds < 1 || s.clients < 1 {
 		return s, errors.New("-seconds, -rounds and -clients must be at least 1")
 	}
-	var errs [5]error
+	var errs [6]error
 	s.scenarios, errs[0] = choose(scenarios, *only)
 	s.works, errs[1] = choose(works, *workNames)
 	s.tools, errs[2] = choose(tools, *toolNames)
 	s.bin, errs[3] = filepath.Abs(s.bin)
+	s.overheadWorks, errs[4] = choose(works, *overheadNames)
 	if s.base != "" {
-		s.base, errs[4] = filepath.Abs(s.base)
+		s.base, errs[5] = filepath.Abs(s.base)
 	}
 	return s, errors.Join(errs[:]...)
 }
@@ -134,11 +135,7 @@ func measureAll() (err error) {
 	if err := b.prepare(); err != nil {
 		return err
 	}
-	defer b.nginx.stop()
-	if b.echo, err = startEchoServer(ctx, b.serverCore); err != nil {
-		return err
-	}
-	defer b.echo.stop()
+	defer b.stop()
 
 	for _, s := range b.scenarios {
 		fmt.Fprintln(os.Stderr, "measuring", s.name)
@@ -158,7 +155,10 @@ func (b *bench) prepare() (err error) {
 	if err := errors.Join(noTaskset, noNginx); err != nil {
 		return err
 	}
-	b.nginx, err = startNginx(b.ctx, binary, b.dir, b.serverCore)
+	if err := writeCertificate(b.dir); err != nil {
+		return err
+	}
+	b.targets, err = b.startTargets(binary)
 	return err
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -31,7 +30,7 @@ func startNginx(ctx context.Context, binary, prefix string, core int) (*nginx, e
 	n.binary, n.prefix = binary, prefix
 	path := filepath.Join(prefix, "nginx.conf")
 	text := strings.NewReplacer("$PLAIN", plain, "$HTTPS", https, "$HTTP2", http2).Replace(nginxConfiguration)
-	if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), writeCertificate(prefix)); err != nil {
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
 	n.serverProcess, err = startServer(ctx, n, onCores([]int{core}, binary, "-p", prefix, "-c", path))

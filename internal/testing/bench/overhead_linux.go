@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,7 +13,7 @@ import (
 )
 
 // A cost of 2% is far less than the machine's speed varies from one run to the next. So the two sides of each of these
-// ratios take short turns on the same core, each against an nginx of its own, while the other is stopped.
+// ratios take short turns on the same core, each against a server of its own, while the other is stopped.
 
 const (
 	// overheadWarmUpSeconds includes the first export, after a second, which sets up the exporter's client.
@@ -34,10 +33,10 @@ type variant struct {
 
 // overhead measures what samples, and tracing at 1%, add to the CPU time for a request.
 func (b *bench) overhead() error {
-	var servers [2]*nginx
+	var servers [2]targets
 	for i := range servers {
 		var err error
-		if servers[i], err = b.startFurtherNginx(); err != nil {
+		if servers[i], err = b.startTargets(b.nginx.binary); err != nil {
 			return err
 		}
 		defer servers[i].stop()
@@ -53,10 +52,7 @@ func (b *bench) overhead() error {
 		program: plain.program, simulation: "tracing { percent = 1 }",
 		settings: fmt.Sprintf("simload {\nexport \"otlp\" { endpoint = %q }\n}\n", b.nginx.plainURL),
 	}
-	for _, w := range b.works {
-		if w.name != "get" && w.name != "session" {
-			continue
-		}
+	for _, w := range b.overheadWorks {
 		err = errors.Join(err,
 			b.recordOverhead(w, "samples", 2, servers, sampled, unsampled),
 			b.recordOverhead(w, "tracing at 1%, with its export", 3, servers, traced, plain))
@@ -68,17 +64,9 @@ func (b *bench) overhead() error {
 	return err
 }
 
-func (b *bench) startFurtherNginx() (*nginx, error) {
-	prefix, err := os.MkdirTemp(b.dir, "")
-	if err != nil {
-		return nil, err
-	}
-	return startNginx(b.ctx, b.nginx.binary, prefix, b.serverCore)
-}
-
 // recordOverhead records the percentage by which a request of one variant costs more than one of another. A limit of 0
 // is none. Each round measures both orders, since the side that starts first costs a little more.
-func (b *bench) recordOverhead(w work, title string, limit float64, servers [2]*nginx, with, without variant) error {
+func (b *bench) recordOverhead(w work, title string, limit float64, servers [2]targets, with, without variant) error {
 	percents := series{}
 	for round := range b.rounds {
 		first, firstErr := b.measureTogether(w, servers, with, without)
@@ -100,13 +88,13 @@ func (b *bench) recordOverhead(w work, title string, limit float64, servers [2]*
 // side is a variant that is running.
 type side struct {
 	*workspace
-	server *nginx
+	server server
 	job    *job
 	before count
 }
 
 // measureTogether runs the variants in turns, and returns the CPU time for a request of each in the same window.
-func (b *bench) measureTogether(w work, servers [2]*nginx, variants ...variant) (micros []float64, err error) {
+func (b *bench) measureTogether(w work, servers [2]targets, variants ...variant) (micros []float64, err error) {
 	ctx, cancel := context.WithTimeout(b.ctx, overheadWindows*b.window()+exitTimeout)
 	defer cancel()
 	var sides []side
@@ -154,11 +142,12 @@ func signalAll(pids []int, signal syscall.Signal) (err error) {
 	return err
 }
 
-func (b *bench) startSide(ctx context.Context, w work, server *nginx, v variant) (s side, err error) {
+func (b *bench) startSide(ctx context.Context, w work, t targets, v variant) (s side, err error) {
+	server, url := w.target(t)
 	// Each side must outlast the other's start, the warm-up and the turns.
 	duration := durationArg(1 + overheadWarmUpSeconds + overheadWindows*b.seconds)
 	simulation := simulationConfig(duration+"\n"+v.simulation, clientsArg(b.clients))
-	s.workspace = b.newWorkspace(v.settings+fmt.Sprintf(w.configuration, server.plainURL)+simulation, b.toolCore)
+	s.workspace = b.newWorkspace(v.settings+fmt.Sprintf(w.configuration, url)+simulation, b.toolCore)
 	s.program, s.env, s.server = v.program, v.env, server
 	s.before, err = server.count()
 	if err != nil || s.err != nil {

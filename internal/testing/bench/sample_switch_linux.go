@@ -15,11 +15,15 @@ type sourceEdit struct{ file, old, new string }
 // the ratio run that build, since the layout of their code alone can make two builds differ.
 const samplesVariable = "BENCH_SAMPLES"
 
-// sampleEdits make the samples of the engine and the http provider depend on the variable that switchSource declares.
+// sampleEdits make the samples of the engine and the providers depend on the variable that switchSource declares.
 var sampleEdits = []sourceEdit{
 	{"internal/load/engine/attempts.go", "|| a.selector.Wants(", "|| sampling && a.selector.Wants("},
 	{"providers/http/internal/client/attempt.go", "e := &s.stats", "if !sampling { return }; e := &s.stats"},
 	{"providers/http/internal/client/request.go", "ExcerptOfSuccess: ", "ExcerptOfSuccess: sampling && "},
+	{"providers/grpc/internal/client/attempt.go", "metadata.MD) {", "metadata.MD) { if !sampling { return }"},
+	{"providers/grpc/internal/client/attempt.go", "context.Context) {", "context.Context) { if !sampling { return }"},
+	{"providers/grpc/internal/client/watch.go", "case *stats.InHeader:", "case *stats.InHeader: if !sampling { return }"},
+	{"plugins/sdk/attempt.go", "c.Describe(", "if !sampling { return }; c.Describe("},
 }
 
 // switchSource is a further file for an edited package, whose name replaces the %s.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -13,6 +14,36 @@ import (
 // server is a target that keeps its own count.
 type server interface {
 	count() (count, error)
+}
+
+// targets are the servers that the works need.
+type targets struct {
+	nginx *nginx
+	echo  *echoServer
+}
+
+func (b *bench) startTargets(nginxBinary string) (t targets, _ error) {
+	prefix, err := os.MkdirTemp(b.dir, "")
+	for _, name := range []string{certificateFile, keyFile} {
+		if err == nil {
+			err = os.Link(filepath.Join(b.dir, name), filepath.Join(prefix, name))
+		}
+	}
+	if err != nil {
+		return t, err
+	}
+	if t.nginx, err = startNginx(b.ctx, nginxBinary, prefix, b.serverCore); err != nil {
+		return t, err
+	}
+	if t.echo, err = startEchoServer(b.ctx, b.serverCore); err != nil {
+		t.nginx.stop()
+	}
+	return t, err
+}
+
+func (t targets) stop() {
+	t.nginx.stop()
+	t.echo.stop()
 }
 
 // count is what a server has seen.

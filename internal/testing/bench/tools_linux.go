@@ -81,7 +81,7 @@ func (b *bench) pinned(command ...string) toolRun {
 func (b *bench) runDuration() string { return fmt.Sprint(b.runSeconds(), "s") }
 
 func prepareSimload(b *bench, program string, w work) (toolRun, error) {
-	_, url := w.target(b)
+	_, url := w.target(b.targets)
 	simulation := simulationConfig(durationArg(b.runSeconds()), clientsArg(b.clients))
 	ws := b.newWorkspace(fmt.Sprintf(w.configuration, url)+simulation, b.toolCore)
 	ws.program = program
@@ -100,7 +100,7 @@ func prepareSimload(b *bench, program string, w work) (toolRun, error) {
 }
 
 func prepareWrk(b *bench, program string, w work) (toolRun, error) {
-	_, url := w.target(b)
+	_, url := w.target(b.targets)
 	command := []string{program, "-t1", "-c", strconv.Itoa(b.clients), "-d", b.runDuration(), url + "/"}
 	if w.reconnects {
 		command = append(command, "-H", "Connection: close")
@@ -110,19 +110,19 @@ func prepareWrk(b *bench, program string, w work) (toolRun, error) {
 
 // prepareH2load puts all of the clients on one connection, as simload does.
 func prepareH2load(b *bench, program string, w work) (toolRun, error) {
-	_, url := w.target(b)
+	_, url := w.target(b.targets)
 	return b.pinned(program, "-t1", "-c1", "-m", strconv.Itoa(b.clients), "-D", b.runDuration(), url+"/"), nil
 }
 
 func prepareGhz(b *bench, program string, w work) (toolRun, error) {
-	_, address := w.target(b)
+	_, address := w.target(b.targets)
 	return b.pinned(program, "--insecure", "--call=grpc.health.v1.Health.Check", `--data={"service":"orders"}`,
 		"--concurrency="+strconv.Itoa(b.clients), "--duration="+b.runDuration(), address), nil
 }
 
 // prepareK6 turns off k6's REST API, usage reports and extension downloads.
 func prepareK6(b *bench, program string, w work) (toolRun, error) {
-	_, url := w.target(b)
+	_, url := w.target(b.targets)
 	name := "http.js"
 	if w.name == "grpc" || w.name == "websocket" {
 		name = w.name + ".js"
@@ -136,7 +136,7 @@ func prepareK6(b *bench, program string, w work) (toolRun, error) {
 }
 
 func prepareVegeta(b *bench, program string, w work) (toolRun, error) {
-	_, url := w.target(b)
+	_, url := w.target(b.targets)
 	targets, clients := filepath.Join(b.dir, "targets"), strconv.Itoa(b.clients)
 	run := b.pinned(program, "attack", "-rate=0", "-workers="+clients, "-max-workers="+clients,
 		"-duration="+b.runDuration(), "-targets="+targets, "-output="+os.DevNull)
@@ -145,7 +145,7 @@ func prepareVegeta(b *bench, program string, w work) (toolRun, error) {
 
 func prepareLocust(b *bench, program string, w work) (toolRun, error) {
 	runTime := fmt.Sprint(b.runSeconds()+1, "s") // Locust counts its own start in this
-	_, url := w.target(b)
+	_, url := w.target(b.targets)
 	script, clients := filepath.Join(b.dir, "locustfile.py"), strconv.Itoa(b.clients)
 	userClass := strings.ToUpper(w.name[:1]) + w.name[1:]
 	run := b.pinned(program, "-f", script, "--headless", "--only-summary", "-u", clients, "-r", clients, "-t",

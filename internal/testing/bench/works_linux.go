@@ -12,7 +12,7 @@ var sessionBehavior string
 type work struct {
 	name, title string
 	// target returns the server and its URL.
-	target func(*bench) (server, string)
+	target func(targets) (server, string)
 	// configuration is simload's, without the simulation block. The URL replaces its %q.
 	configuration string
 	// wrkWork names the work of wrk that this one is compared with, if there is one.
@@ -70,11 +70,11 @@ func httpProvider(settings string) string {
 
 const trustNginx = `tls { ca_file = "` + certificateFile + `" }` + "\n"
 
-func plainTarget(b *bench) (server, string)     { return b.nginx, b.nginx.plainURL }
-func httpsTarget(b *bench) (server, string)     { return b.nginx, b.nginx.httpsURL }
-func http2Target(b *bench) (server, string)     { return b.nginx, b.nginx.http2URL }
-func grpcTarget(b *bench) (server, string)      { return b.echo, b.echo.grpcAddress }
-func websocketTarget(b *bench) (server, string) { return b.echo, "ws://" + b.echo.httpAddress }
+func plainTarget(t targets) (server, string)     { return t.nginx, t.nginx.plainURL }
+func httpsTarget(t targets) (server, string)     { return t.nginx, t.nginx.httpsURL }
+func http2Target(t targets) (server, string)     { return t.nginx, t.nginx.http2URL }
+func grpcTarget(t targets) (server, string)      { return t.echo, t.echo.grpcAddress }
+func websocketTarget(t targets) (server, string) { return t.echo, "ws://" + t.echo.httpAddress }
 
 var works = []work{
 	{

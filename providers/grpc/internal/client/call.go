@@ -66,6 +66,7 @@ type rpc struct {
 	watch         streamWatch
 	bytes         traffic.Bytes
 	attempt       sdk.Attempt
+	requestID     exchange.RequestID // the request's own
 }
 
 func (c *Client) call(ctx context.Context, a arguments, emit func(message) error) (_ result, err error) {
@@ -78,11 +79,7 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 	if err != nil {
 		return result{}, err
 	}
-	var ownID exchange.RequestID
-	ownID.OfferAll(md)
-	name := strings.TrimPrefix(string(a.Method), "/")
-	x.attempt = sdk.Attempt{Method: name, URL: "grpc://" + ch.address + "/" + name, RequestID: ownID.Value}
-	sdk.Describe(ctx, x.attempt)
+	x.describeRequest(ctx, a.Method, md)
 	ctx = metadata.NewOutgoingContext(ctx, md)
 	x.method, err = c.catalog.find(ctx, a.Method, ch)
 	if err != nil {
@@ -102,9 +99,7 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 	err = x.sendAndReceive(ctx)
 	x.bytes.Add(ch.unclaimed.Take())
 	x.result.BytesSent, x.result.BytesReceived = x.bytes.Sent, x.bytes.Received
-	x.attempt.RequestID = ownID.Or(x.watch.replyID())
-	x.attempt.Reply = exchange.WholeCharacters(cmp.Or(x.result.StatusMessage, string(x.result.JSON)))
-	sdk.Describe(ctx, x.attempt)
+	x.describeReply(ctx)
 	return x.result, err
 }
 
