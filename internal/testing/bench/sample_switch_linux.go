@@ -20,8 +20,7 @@ var sampleEdits = []sourceEdit{
 	{"internal/load/engine/attempts.go", "|| a.selector.Wants(", "|| sampling && a.selector.Wants("},
 	{"providers/http/internal/client/attempt.go", "e := &s.stats", "if !sampling { return }; e := &s.stats"},
 	{"providers/http/internal/client/request.go", "ExcerptOfSuccess: ", "ExcerptOfSuccess: sampling && "},
-	{"providers/grpc/internal/client/attempt.go", "metadata.MD) {", "metadata.MD) { if !sampling { return }"},
-	{"providers/grpc/internal/client/attempt.go", "context.Context) {", "context.Context) { if !sampling { return }"},
+	{"providers/grpc/internal/client/attempt.go", "a := &x.attempt", "if !sampling { return }; a := &x.attempt"},
 	{"providers/grpc/internal/client/watch.go", "case *stats.InHeader:", "case *stats.InHeader: if !sampling { return }"},
 	{"plugins/sdk/attempt.go", "c.Describe(", "if !sampling { return }; c.Describe("},
 }

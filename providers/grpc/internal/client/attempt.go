@@ -5,23 +5,25 @@ import (
 	"context"
 	"strings"
 
-	"google.golang.org/grpc/metadata"
-
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/exchange"
 )
 
-// describeRequest describes the call before it is sent, in case it gets no further.
-func (x *rpc) describeRequest(ctx context.Context, method methodName, md metadata.MD) {
-	x.requestID.OfferAll(md)
-	name := strings.TrimPrefix(string(method), "/")
-	x.attempt = sdk.Attempt{Method: name, URL: "grpc://" + x.channel.address + "/" + name, RequestID: x.requestID.Value}
-	sdk.Describe(ctx, x.attempt)
+// describeAttempt describes the call, however far it has come. Describing at the end is enough, since the handler
+// returns as soon as its call ends.
+func (x *rpc) describeAttempt(ctx context.Context, name methodName) {
+	a := &x.attempt
+	a.Method = strings.TrimPrefix(string(name), "/")
+	if x.method != nil {
+		a.URL = x.url
+	} else {
+		a.URL = methodURL(x.channel.address, name)
+	}
+	a.RequestID = x.requestID.Or(x.watch.replyID())
+	a.Reply = exchange.WholeCharacters(cmp.Or(x.result.StatusMessage, string(x.result.JSON)))
+	sdk.Describe(ctx, *a)
 }
 
-// describeReply adds the reply to the call's description.
-func (x *rpc) describeReply(ctx context.Context) {
-	x.attempt.RequestID = x.requestID.Or(x.watch.replyID())
-	x.attempt.Reply = exchange.WholeCharacters(cmp.Or(x.result.StatusMessage, string(x.result.JSON)))
-	sdk.Describe(ctx, x.attempt)
+func methodURL(address string, name methodName) string {
+	return "grpc://" + address + "/" + strings.TrimPrefix(string(name), "/")
 }

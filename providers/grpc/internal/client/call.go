@@ -79,7 +79,10 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 	if err != nil {
 		return result{}, err
 	}
-	x.describeRequest(ctx, a.Method, md)
+	if len(a.Metadata)+len(c.metadata) > 0 {
+		x.requestID.OfferAll(md)
+	}
+	defer x.describeAttempt(ctx, a.Method)
 	ctx = metadata.NewOutgoingContext(ctx, md)
 	x.method, err = c.catalog.find(ctx, a.Method, ch)
 	if err != nil {
@@ -99,7 +102,6 @@ func (c *Client) call(ctx context.Context, a arguments, emit func(message) error
 	err = x.sendAndReceive(ctx)
 	x.bytes.Add(ch.unclaimed.Take())
 	x.result.BytesSent, x.result.BytesReceived = x.bytes.Sent, x.bytes.Received
-	x.describeReply(ctx)
 	return x.result, err
 }
 

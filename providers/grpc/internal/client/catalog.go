@@ -41,7 +41,7 @@ func (n methodName) Validate() error {
 
 // ValidateFor looks the method up in proto_files, if there are any.
 func (n methodName) ValidateFor(s settings) error {
-	c, err := newCatalog(s.ProtoFiles)
+	c, err := newCatalog(s.ProtoFiles, string(s.Address))
 	if err == nil && c.compiled != nil {
 		_, err = c.find(context.Background(), n, nil)
 	}
@@ -50,12 +50,13 @@ func (n methodName) ValidateFor(s settings) error {
 
 type method struct {
 	protoreflect.MethodDescriptor
-	path  string
-	types *dynamicpb.Types
+	path, url string
+	types     *dynamicpb.Types
 }
 
 // catalog finds methods in proto_files or by reflection, and caches them.
 type catalog struct {
+	address  string               // the server's
 	methods  sync.Map             // methodName to *method
 	compiled *protoregistry.Files // from proto_files; nil if reflection is used
 
@@ -63,8 +64,8 @@ type catalog struct {
 	reflected map[string]*protoregistry.Files
 }
 
-func newCatalog(sources protoFiles) (c *catalog, err error) {
-	c = &catalog{lock: make(chan struct{}, 1), reflected: map[string]*protoregistry.Files{}}
+func newCatalog(sources protoFiles, address string) (c *catalog, err error) {
+	c = &catalog{address: address, lock: make(chan struct{}, 1), reflected: map[string]*protoregistry.Files{}}
 	if len(sources) > 0 {
 		c.compiled, err = sources.compile()
 	}
@@ -95,7 +96,7 @@ func (c *catalog) find(ctx context.Context, name methodName, ch *channel) (_ *me
 	}
 	m, err := methodOf(described, shortName)
 	if err == nil {
-		m.types = dynamicpb.NewTypes(files)
+		m.types, m.url = dynamicpb.NewTypes(files), methodURL(c.address, name)
 		c.methods.Store(name, m)
 	}
 	return m, err

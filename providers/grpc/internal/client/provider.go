@@ -86,7 +86,7 @@ func configure(s settings, version string, r roundrobin.Resolver) (_ *Client, er
 		return nil, err
 	}
 	c.serverTypes = &serverTypes{cache: map[protoreflect.FullName]*cachedType{}}
-	if c.catalog, err = newCatalog(s.ProtoFiles); err != nil {
+	if c.catalog, err = newCatalog(s.ProtoFiles, string(s.Address)); err != nil {
 		return nil, err
 	}
 	// Start at a random address, so that load still spreads if each agent has fewer connections than there are addresses.
