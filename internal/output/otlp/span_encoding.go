@@ -38,8 +38,8 @@ const (
 // sampledLocalSpan is a span's flags: it was sampled, and its parent is known not to be remote.
 const sampledLocalSpan = 1 | uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK)
 
-// spanEncoder builds the protocol's messages directly. The SDK's spans would only be copied into these. It uses the same
-// messages for each batch.
+// spanEncoder builds the protocol's messages directly. The SDK's spans would only be copied into these. It uses the
+// same messages for each batch.
 type spanEncoder struct{ messages []*tracepb.Span }
 
 // encode returns a request that refers to batch, and is valid until the next call.
