@@ -156,13 +156,14 @@ func (e *latencyExcess) waitCauses() (causes []string) {
 	return causes
 }
 
+// noteLag compares lag with service time. Latency would hide it, since it includes the queue that lag causes.
 func (r *Report) noteLag() {
 	for _, p := range notePercentiles {
-		lag, latency := p.of(r.Metrics.Lag), p.of(r.Metrics.Latency)
-		if lag != nil && latency != nil && *lag >= p.minLagMs && *lag >= significantShare**latency {
-			r.addNote(GeneratorLag, "simload itself was a bottleneck: at %s it ran %s late, against a latency of %s, "+
+		lag, service := p.of(r.Metrics.Lag), p.of(r.Metrics.Service)
+		if lag != nil && service != nil && *lag >= p.minLagMs && *lag >= significantShare**service {
+			r.addNote(GeneratorLag, "simload itself was a bottleneck: at %s it ran %s late, against a service time of %s, "+
 				"so latency overstates the target's delay. Lower the load, or give simload more cores or a machine of its own.",
-				p.name, termfmt.Millis(lag), termfmt.Millis(latency))
+				p.name, termfmt.Millis(lag), termfmt.Millis(service))
 			return
 		}
 	}

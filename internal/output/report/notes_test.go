@@ -54,6 +54,12 @@ func TestNotes(t *testing.T) {
 		}, want: map[NoteKind]string{
 			LatencyAboveService: "comes from simload's own lag (200ms).", GeneratorLag: "Lower the load",
 		}},
+		"lag that is small beside the queue that it causes": {record: func(t *metrics.Set, s *metrics.Series) {
+			recordAttempts(s, 100, 7*time.Second, 20*ms, 1500*ms)
+			t.Sessions("users").StartDelay.Record(5480 * ms)
+		}, want: map[NoteKind]string{
+			LatencyAboveService: "comes from waiting for a free client", GeneratorLag: "ran 1.50s late",
+		}},
 		"too few clients": {record: func(t *metrics.Set, s *metrics.Series) {
 			recordAttempts(s, 70, ms, ms, 0)
 			recordAttempts(s, 30, 2100*ms, ms, ms)
