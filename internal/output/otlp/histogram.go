@@ -21,9 +21,6 @@ const (
 	maxExemplars = 4
 )
 
-// base is the ratio between a bucket's bounds at maxScale.
-var base = math.Exp2(1.0 / (1 << maxScale))
-
 // histogram is one series of durations, over the whole run and since the last export.
 type histogram struct {
 	total, recent exponential
@@ -35,21 +32,29 @@ type histogram struct {
 func (h *histogram) add(from *metrics.Histogram) {
 	h.total.addSummary(from)
 	h.recent.addSummary(from)
-	// Several of simload's buckets fall in one of these, whose index is therefore computed once for all.
-	index, upper := 0, 0.0
+	// Several of simload's buckets in a row fall in one of these, so their counts are added together.
+	index, upper, count := 0, 0.0, uint64(0)
 	for d, n := range from.EachBucket() {
 		if d == 0 {
 			h.total.zeros += uint64(n)
 			h.recent.zeros += uint64(n)
 			continue
 		}
-		// Bucket i has the seconds above base^i and up to base^(i+1).
-		if seconds := d.Seconds(); seconds > upper || seconds <= upper/base {
-			index = int(math.Ceil(math.Log2(seconds)*(1<<maxScale))) - 1
+		// Bucket i has the seconds above base^i and up to base^(i+1), where base is 2^(2^-maxScale).
+		if seconds := d.Seconds(); seconds > upper {
+			h.addAt(index, count)
+			index, count = int(math.Ceil(math.Log2(seconds)*(1<<maxScale)))-1, 0
 			upper = math.Exp2(float64(index+1) / (1 << maxScale))
 		}
-		h.total.addAt(index, uint64(n))
-		h.recent.addAt(index, uint64(n))
+		count += uint64(n)
+	}
+	h.addAt(index, count)
+}
+
+func (h *histogram) addAt(index int, count uint64) {
+	if count > 0 {
+		h.total.addAt(index, count)
+		h.recent.addAt(index, count)
 	}
 }
 
