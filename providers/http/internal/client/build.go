@@ -63,8 +63,7 @@ func (c *Client) buildRequest(req *preparedRequest, a *arguments, s *callState) 
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
 	if !s.traceParent.IsZero() {
 		req.hasTraceParent = fields.find(httptext.TraceParentHeader) >= 0
-		baggage := httptext.ExtendBaggage(fields.value(httptext.BaggageHeader), s.baggage)
-		fields = fields.with(httptext.BaggageHeader, baggage)
+		fields = fields.withBaggage(s.baggage)
 	}
 	r := &req.request
 	r.Method, r.Target = h.method, h.target
@@ -188,6 +187,15 @@ func (l fieldList) with(name, value string) fieldList {
 		return l
 	}
 	return append(l, field(name, value))
+}
+
+// withBaggage adds simload's member to the user's baggage, if there is any.
+func (l fieldList) withBaggage(member string) fieldList {
+	if i := l.find(httptext.BaggageHeader); i >= 0 {
+		l[i] = field(httptext.BaggageHeader, httptext.ExtendBaggage(l[i].Value, member))
+		return l
+	}
+	return append(l, field(httptext.BaggageHeader, member))
 }
 
 func (l fieldList) withAll(h httptext.Headers) fieldList {

@@ -95,6 +95,7 @@ func (c *conn) releaseBuffers() {
 func (c *conn) exchange(ctx context.Context, req *Request, opts *ReadOptions, t *Stats,
 	resp *Response) (reusable bool, err error) {
 	sendErr := c.sendRequest(req)
+	c.used, c.gotResponse = true, false
 	if errors.Is(sendErr, errStale) {
 		return false, errStale
 	}
@@ -157,6 +158,12 @@ func (c *conn) sendRequest(req *Request) error {
 		// It would make the pooled buffer large, and another goroutine may write it.
 		return c.send(appendTraceParent(slices.Clip(head), req.TraceParent), rest)
 	}
+	if c.stream == c.socket && c.holdWrites(len(req.Serialised)) {
+		// Without TLS the held bytes are the request itself, which saves a copy.
+		c.out = append(appendTraceParent(append(c.out, head...), req.TraceParent), rest...)
+		c.bytes.Sent = int64(len(c.out))
+		return nil
+	}
 	c.traced = append(appendTraceParent(append(c.traced[:0], head...), req.TraceParent), rest...)
 	return c.send(c.traced, nil)
 }
@@ -167,19 +174,22 @@ func appendTraceParent(head []byte, parent sdk.TraceParent) []byte {
 
 // send writes a request, or leaves it with the socket for the next read to write. It may return errStale.
 func (c *conn) send(request, rest []byte) error {
-	reused := c.used
-	c.used, c.gotResponse = true, false
-	if reused && len(request)+len(rest) <= maxHeldBytes && c.socket.HoldWrites(&c.out) {
+	if c.holdWrites(len(request) + len(rest)) {
 		if _, err := c.stream.Write(request); err != nil {
 			return errStale
 		}
 		c.bytes.Sent = int64(len(request))
 		return nil
 	}
-	if reused && !c.isQuiet() {
+	if c.used && !c.isQuiet() {
 		return errStale
 	}
 	return c.write(request, rest)
+}
+
+// holdWrites makes the socket collect a request of the given size in c.out, and reports whether it does.
+func (c *conn) holdWrites(size int) bool {
+	return c.used && size <= maxHeldBytes && c.socket.HoldWrites(&c.out)
 }
 
 // isQuiet reports whether the connection is open, and has nothing to read.
