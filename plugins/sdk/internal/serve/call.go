@@ -44,6 +44,22 @@ type Call struct {
 	started, stopped time.Duration
 }
 
+// tracedCall is a call with its span, in one allocation.
+type tracedCall struct {
+	Call
+	spanValue call.SpanContext
+}
+
+// newCall returns a call that has nothing but the given span, which may be zero.
+func newCall(span *call.SpanContext) *Call {
+	if span.TraceID == ([16]byte{}) {
+		return new(Call)
+	}
+	c := &tracedCall{spanValue: *span}
+	c.span = &c.spanValue
+	return &c.Call
+}
+
 // extras are the parts of a reply that few calls have. They are apart to keep a Call small.
 type extras struct {
 	trace   strings.Builder

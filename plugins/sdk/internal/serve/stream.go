@@ -3,7 +3,6 @@ package serve
 import (
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -138,7 +137,6 @@ func (s *stream) apply(b *call.Batch, startBy int64) {
 func (s *stream) admit(calls []call.Call, a *arrival) {
 	received := a.received.Sub(s.deadlines.epoch)
 	var t *template
-	var spans []call.SpanContext // one allocation for the batch
 	for i := range calls {
 		from := &calls[i]
 		if i == 0 || from.Template != calls[i-1].Template {
@@ -153,14 +151,9 @@ func (s *stream) admit(calls []call.Call, a *arrival) {
 				Error: "the call came before its template or the settings, or reused an id; this is a fault in simload",
 			})
 		default:
-			c := &Call{
-				arrival: a, template: t, id: from.ID, client: from.Client,
-				args: wire.UnsafeString(from.Args), timeout: from.Timeout, tracing: from.Trace,
-			}
-			if from.Span.TraceID != ([16]byte{}) {
-				spans = append(slices.Grow(spans, len(calls)-i), from.Span)
-				c.span = &spans[len(spans)-1]
-			}
+			c := newCall(&from.Span)
+			c.arrival, c.template, c.id, c.client = a, t, from.ID, from.Client
+			c.args, c.timeout, c.tracing = wire.UnsafeString(from.Args), from.Timeout, from.Trace
 			s.calls.add(c)
 			s.instance.uses++
 			if c.timeout > 0 {
