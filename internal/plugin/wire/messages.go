@@ -24,7 +24,7 @@ import (
 
 // AppendCall adds a call to a Batch.
 func AppendCall(dst []byte, c *call.Call) []byte {
-	dst, start := openMessage(dst, 1)
+	dst, m := openMessage(dst, 1, len(c.Args))
 	dst = appendVarint(dst, 1, c.ID)
 	dst = appendVarint(dst, 2, uint64(c.Template))
 	dst = appendVarint(dst, 3, c.Client)
@@ -34,7 +34,7 @@ func AppendCall(dst []byte, c *call.Call) []byte {
 	if c.Span != (call.SpanContext{}) {
 		dst = appendSpan(dst, &c.Span)
 	}
-	return closeMessage(dst, start)
+	return m.close(dst)
 }
 
 // encodedSpan is a SpanContext with placeholders for its ids, without its last field. Every call of a traced run
@@ -46,14 +46,14 @@ const (
 )
 
 func appendSpan(dst []byte, s *call.SpanContext) []byte {
-	dst, start := openMessage(dst, 7)
+	dst, m := openMessage(dst, 7, 0)
 	at := len(dst)
 	dst = append(dst, encodedSpan...)
 	*(*[16]byte)(dst[at+traceIDAt:]), *(*[8]byte)(dst[at+spanIDAt:]) = s.TraceID, s.SpanID
 	if s.Sampled {
 		dst = append(dst, encodedSampled...)
 	}
-	return closeMessage(dst, start)
+	return m.close(dst)
 }
 
 // AppendCleanup adds b's cancellations, ended clients and unused templates to a Batch.
@@ -70,7 +70,7 @@ func AppendStartBy(dst []byte, unixMilli int64) []byte {
 
 // AppendReply adds a reply to a Replies message.
 func AppendReply(dst []byte, r *call.Reply) []byte {
-	dst, start := openMessage(dst, 1)
+	dst, m := openMessage(dst, 1, len(r.Result)+len(r.Details))
 	dst = appendVarint(dst, 1, r.ID)
 	dst = appendVarint(dst, 2, uint64(r.Status))
 	dst = appendString(dst, 3, r.Result)
@@ -85,14 +85,14 @@ func AppendReply(dst []byte, r *call.Reply) []byte {
 	}
 	dst = appendList(dst, 11, r.Counters)
 	dst = appendString(dst, 12, string(r.Details))
-	return closeMessage(dst, start)
+	return m.close(dst)
 }
 
 func appendSecret(dst []byte, s call.Secret) []byte {
-	dst, start := openMessage(dst, 10)
+	dst, m := openMessage(dst, 10, 0)
 	dst = appendString(dst, 1, s.Name)
 	dst = appendString(dst, 2, s.Value)
-	return closeMessage(dst, start)
+	return m.close(dst)
 }
 
 // ParseBatch decodes the Batch in msg into b. The arguments of b's calls share msg's memory.
@@ -287,26 +287,32 @@ func appendList[T integer](dst []byte, field protowire.Number, list []T) []byte 
 	if len(list) == 0 {
 		return dst
 	}
-	dst, start := openMessage(dst, field)
+	dst, m := openMessage(dst, field, 0)
 	for _, v := range list {
 		dst = binary.AppendUvarint(dst, uint64(v))
 	}
-	return closeMessage(dst, start)
+	return m.close(dst)
 }
 
-// openMessage starts a nested message. It reserves one byte for the length, which closeMessage widens if needed.
-func openMessage(dst []byte, field protowire.Number) (_ []byte, start int) {
-	dst = append(dst, shortTag(field, protowire.BytesType), 0)
-	return dst, len(dst)
+// nestedMessage is a message that is being appended. Its content begins at start, after the bytes for its length.
+type nestedMessage struct{ start, lengthBytes int }
+
+// openMessage starts a nested message of at least minLength bytes. If the length turns out to need more bytes than
+// that one does, close has to move the content.
+func openMessage(dst []byte, field protowire.Number, minLength int) ([]byte, nestedMessage) {
+	dst = append(dst, shortTag(field, protowire.BytesType))
+	lengthStart := len(dst)
+	dst = binary.AppendUvarint(dst, uint64(minLength))
+	return dst, nestedMessage{len(dst), len(dst) - lengthStart}
 }
 
-func closeMessage(dst []byte, start int) []byte {
-	length := uint64(len(dst) - start)
-	if extra := protowire.SizeVarint(length) - 1; extra > 0 {
+func (m nestedMessage) close(dst []byte) []byte {
+	length := uint64(len(dst) - m.start)
+	if extra := protowire.SizeVarint(length) - m.lengthBytes; extra > 0 {
 		dst = append(dst, make([]byte, extra)...)
-		copy(dst[start+extra:], dst[start:])
+		copy(dst[m.start+extra:], dst[m.start:])
 	}
-	binary.PutUvarint(dst[start-1:], length)
+	binary.PutUvarint(dst[m.start-m.lengthBytes:], length)
 	return dst
 }
 
