@@ -69,12 +69,12 @@ func setContext(c *call.SpanContext, seed, span uint64, sampled bool) {
 	low := expr.Mix(seed, 0)
 	binary.BigEndian.PutUint64(c.TraceID[:8], seed)
 	binary.BigEndian.PutUint64(c.TraceID[8:], low)
-	binary.BigEndian.PutUint64(c.SpanID[:], max(low+(span+1)*spread, 1)) // W3C Trace Context forbids all zeros
+	binary.BigEndian.PutUint64(c.SpanID[:], max(low+(span+1)*goldenRatio, 1)) // W3C Trace Context forbids all zeros
 	c.Sampled = sampled
 }
 
-// spread is odd, so that multiplying by it gives each number another, and scatters the numbers that are close.
-const spread = 0x9e3779b97f4a7c15
+// goldenRatio is the usual multiplier for hashing. It is odd, so different spans of a trace get different ids.
+const goldenRatio = 0x9e3779b97f4a7c15
 
 // Recorder begins the traces of one worker, and collects their spans. Its times are on the engine's clock.
 type Recorder struct {

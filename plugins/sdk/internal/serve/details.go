@@ -9,7 +9,7 @@ import (
 type details struct {
 	encoded    []byte
 	replyStart int // where the reply's content begins in encoded
-	// short backs encoded until that needs more. It lies beside what each call touches anyway.
+	// short holds encoded while that fits. It is part of the executor, so it is more often in the CPU's cache.
 	short [256]byte
 }
 

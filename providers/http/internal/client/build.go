@@ -63,7 +63,7 @@ func (c *Client) buildRequest(req *preparedRequest, a *arguments, s *callState) 
 	fields = c.addHopHeaders(fields, h, s.jar, len(body))
 	if !s.traceParent.IsZero() {
 		req.hasTraceParent = fields.find(httptext.TraceParentHeader) >= 0
-		fields = fields.withBaggage(s.baggage)
+		fields = fields.withBaggageMember(s.baggage)
 	}
 	r := &req.request
 	r.Method, r.Target = h.method, h.target
@@ -189,8 +189,8 @@ func (l fieldList) with(name, value string) fieldList {
 	return append(l, field(name, value))
 }
 
-// withBaggage adds simload's member to the user's baggage, if there is any.
-func (l fieldList) withBaggage(member string) fieldList {
+// withBaggageMember adds a member to the header baggage, and adds that header if the user has not set it.
+func (l fieldList) withBaggageMember(member string) fieldList {
 	if i := l.find(httptext.BaggageHeader); i >= 0 {
 		l[i] = field(httptext.BaggageHeader, httptext.ExtendBaggage(l[i].Value, member))
 		return l

@@ -161,7 +161,7 @@ func (s *Stream) Close() error {
 	return nil
 }
 
-// Bytes returns those of the stream's frames so far.
+// Bytes returns how many bytes the stream's frames have taken so far.
 func (s *Stream) Bytes() traffic.Bytes {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()

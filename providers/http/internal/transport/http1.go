@@ -155,7 +155,7 @@ func (c *conn) sendRequest(req *Request) error {
 	}
 	head, rest := req.Serialised[:req.HeadersEnd], req.Serialised[req.HeadersEnd:]
 	if len(req.Serialised) > maxHeldBytes {
-		// It would make the pooled buffer large, and another goroutine may write it.
+		// A large request gets no pooled buffer. It would make the buffer grow, and its upload may outlast the exchange.
 		return c.send(appendTraceParent(slices.Clip(head), req.TraceParent), rest)
 	}
 	if c.stream == c.socket && c.holdWrites(len(req.Serialised)) {

@@ -194,7 +194,7 @@ func (o *ReadOptions) streams(r *Response) bool { return o.Stream != nil && r.St
 // StreamedBody is the body of a response that is passed to ReadOptions.Stream.
 type StreamedBody interface {
 	io.Reader
-	// Bytes returns those of the exchange so far.
+	// Bytes returns how many bytes the exchange has sent and received so far.
 	Bytes() traffic.Bytes
 }
 
