@@ -20,6 +20,7 @@ type ChartPoint struct {
 	Actions     map[string]*ActionPoint     `cbor:"6,keyasint,omitempty"`
 	Populations map[string]*PopulationPoint `cbor:"7,keyasint,omitempty"`
 	Outcomes    map[string]*float64         `cbor:"8,keyasint,omitempty"`
+	Queues      map[string]*QueuePoint      `cbor:"9,keyasint,omitempty"`
 }
 
 // ActionPoint holds the attempts of one action, or of all, in a ChartPoint.
@@ -98,6 +99,9 @@ func (s *Span) ChartPoint() *ChartPoint {
 	for name, total := range s.Metrics.outcomes {
 		*entry(&point.Outcomes, name) = *total
 	}
+	for name, q := range s.Metrics.queues {
+		entry(&point.Queues, name).add(q)
+	}
 	return point
 }
 
@@ -134,6 +138,9 @@ func (point *ChartPoint) Merge(other *ChartPoint) {
 	}
 	for name, total := range other.Outcomes {
 		*entry(&point.Outcomes, name) += *total
+	}
+	for name, q := range other.Queues {
+		entry(&point.Queues, name).merge(q)
 	}
 }
 

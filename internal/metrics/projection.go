@@ -62,6 +62,9 @@ func (proj Projection) Merge(into, from *Set) {
 	if selects(proj.sections, "measure") {
 		rest.measures = from.measures
 	}
+	if selects(proj.sections, "queue") {
+		rest.queues = from.queues
+	}
 	into.mergeNonSeries(&rest)
 }
 
@@ -88,6 +91,10 @@ func (proj Projection) Summarize(set *Set, elapsed time.Duration, names state.De
 	for _, s := range set.sessions {
 		drop(&s.StartDelay, "start_delay_ms")
 	}
+	for _, q := range set.queues {
+		drop(&q.Age, "age_ms")
+		drop(&q.Wait, "wait_ms")
+	}
 	return set.summarize(elapsed, names, proj.sections)
 }
 
@@ -96,7 +103,7 @@ func (proj Projection) Summarize(set *Set, elapsed time.Duration, names state.De
 func figurePath(path []string) []string {
 	for len(path) > 0 {
 		switch path[0] {
-		case "population", "route", "apart", "action", "behavior":
+		case "population", "route", "apart", "action", "behavior", "queue":
 			path = path[min(len(path), 2):]
 		case "sessions":
 			path = path[1:]

@@ -27,6 +27,11 @@ func TestAProjectionHasEveryFigureThatIsRead(t *testing.T) {
 		*set.Behavior("b").Edge(state.Edge{To: "s"})++
 		set.Sessions("p").Started++
 		set.Measure("m").Record(1)
+		q := set.Queue("q")
+		q.Put++
+		q.Age.Record(time.Second)
+		q.Wait.Record(time.Second)
+		q.Observe("agent", 0, QueueLevel{1, time.Second, 1})
 		var sum Set
 		projection := NewProjection(paths)
 		projection.Merge(&sum, &set)

@@ -19,6 +19,7 @@ type Set struct {
 	outcomes  map[string]*float64
 	behaviors map[string]*Behavior
 	measures  map[string]*Measure
+	queues    map[string]*Queue
 
 	invariants map[state.InvariantKey]*Invariant
 	paths      paths
@@ -106,6 +107,9 @@ func (set *Set) Take() *Set {
 	for _, m := range set.measures {
 		m.reset()
 	}
+	for _, q := range set.queues {
+		q.reset()
+	}
 	for _, i := range set.invariants {
 		*i = Invariant{}
 	}
@@ -156,6 +160,11 @@ func (set *Set) mergeNonSeries(other *Set) {
 	for name, m := range other.measures {
 		if m.count > 0 {
 			set.Measure(name).merge(m)
+		}
+	}
+	for name, q := range other.queues {
+		if !q.isEmpty() {
+			set.Queue(name).merge(q)
 		}
 	}
 	for key, i := range other.invariants {

@@ -27,6 +27,8 @@ type storedSet struct {
 	Paths      paths             `cbor:"7,keyasint,omitempty"`
 	// Exemplars are those of the Sample that the set is in.
 	Exemplars []exemplar.Exemplar `cbor:"8,keyasint,omitempty"`
+
+	Queues map[string]storedQueue `cbor:"9,keyasint,omitempty"`
 }
 
 type storedSeries struct {
@@ -93,6 +95,7 @@ func (set *Set) stored() storedSet {
 	stored := storedSet{
 		Sessions: storedEntries(set.sessions), Behaviors: storedEntries(set.behaviors), Measures: storedEntries(set.measures),
 		Outcomes: map[string]float64{}, Invariants: set.storedInvariants(), Paths: set.paths,
+		Queues: storedEntries(set.queues),
 	}
 	for _, key := range set.keys() {
 		if s := set.series[key]; !s.isEmpty() {
@@ -161,6 +164,9 @@ func (set *Set) load(stored *storedSet) (err error) {
 	}
 	for name, m := range stored.Measures {
 		err = errors.Join(err, set.Measure(name).load(m))
+	}
+	for name, q := range stored.Queues {
+		err = errors.Join(err, set.Queue(name).load(q))
 	}
 	for _, i := range stored.Invariants {
 		*set.Invariant(i.Key) = Invariant{i.Checked, i.Held, i.Violated, i.Violations}

@@ -20,6 +20,7 @@ type Summary struct {
 	Population map[string]PopulationFigures `json:"population"`
 	Route      map[string]GroupFigures      `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
+	Queue      map[string]QueueFigures      `json:"queue"`
 	// Apart is auxiliary traffic, by source: see Key. No other figure includes it.
 	Apart map[string]GroupFigures `json:"apart"`
 }
@@ -154,6 +155,9 @@ func (set *Set) summarize(elapsed time.Duration, names state.Declared, sections 
 			sum.Flow[name] = b.flow(names.EdgesOf(name))
 		}
 	}
+	if selects(sections, "queue") {
+		sum.Queue = mapValues(all.queues, z.queue)
+	}
 	if selects(sections, "sessions", "population") {
 		sum.Sessions, sum.Population = z.populations(keys)
 	}
@@ -187,7 +191,7 @@ func mapValues[From, To any](m map[string]From, convert func(From) To) map[strin
 func (set *Set) withDeclared(names state.Declared) *Set {
 	all := &Set{
 		series: maps.Clone(set.series), sessions: maps.Clone(set.sessions), outcomes: maps.Clone(set.outcomes),
-		behaviors: maps.Clone(set.behaviors), measures: maps.Clone(set.measures),
+		behaviors: maps.Clone(set.behaviors), measures: maps.Clone(set.measures), queues: maps.Clone(set.queues),
 	}
 	for key := range set.series {
 		if key.Auxiliary == "" {
@@ -215,6 +219,9 @@ func (set *Set) withDeclared(names state.Declared) *Set {
 	}
 	for _, name := range names.Measures {
 		all.Measure(name)
+	}
+	for _, name := range names.Queues {
+		all.Queue(name)
 	}
 	return all
 }

@@ -31,6 +31,8 @@ type Declared struct {
 	// Apart lists those of Actions that have apart = true.
 	Apart []string `json:"apart,omitempty"`
 	Pools []string `json:"pools,omitempty"`
+	// Queues are those that the run puts into or takes from.
+	Queues []string `json:"queues,omitempty"`
 	// TraceLink is the address of a trace, with TraceIDPlaceholder in it.
 	TraceLink string `json:"trace_link,omitempty"`
 	// Invariants and Faults are sorted by name.
@@ -58,6 +60,7 @@ func (d Declared) Merge(other Declared) Declared {
 		Hosts:     union(d.Hosts, other.Hosts),
 		Apart:     union(slices.DeleteFunc(slices.Clone(d.Apart), other.hasAction), other.Apart),
 		Pools:     union(d.Pools, other.Pools),
+		Queues:    union(d.Queues, other.Queues),
 		TraceLink: cmp.Or(other.TraceLink, d.TraceLink),
 
 		FormerEdges: d.formerEdgesAfter(other),
