@@ -23,6 +23,8 @@ type Sources struct {
 	Files  map[string][]byte   `json:"files"`
 	Globs  map[string][]string `json:"globs"`
 	Inputs []Input             `json:"inputs,omitempty"`
+	// Workspace is the workspace that the files were loaded for. It is empty if the first release stored them.
+	Workspace string `json:"workspace,omitempty"`
 	// Providers holds the checksum of each outside provider's binary, by name.
 	Providers map[string]string `json:"providers,omitempty"`
 	Platform  string            `json:"platform,omitempty"` // the GOOS/GOARCH of those binaries
@@ -73,7 +75,7 @@ func (s *Sources) Glob(pattern string) ([]string, error) { return s.Globs[patter
 
 // Load loads the configuration again.
 func (s *Sources) Load() (*hclspec.Config, hcl.Diagnostics) {
-	return hclspec.Load(s, hclspec.Options{Inputs: s.DeclaredInputs()})
+	return hclspec.Load(s, hclspec.Options{Workspace: s.Workspace, Inputs: s.DeclaredInputs()})
 }
 
 // publicSources is the part of sealed sources that can be read without a key.

@@ -45,6 +45,8 @@ func NewDiagnostics(cfg *hclspec.Config, diags ...*hcl.Diagnostic) *Diagnostics 
 
 // Loader loads configurations.
 type Loader struct {
+	// Workspace is the workspace to load the files for. "" means the one in their backend block, or else the default.
+	Workspace string
 	// Cache holds the binaries of the providers that are not built in.
 	Cache install.Cache
 	// Log receives what providers print.
@@ -73,7 +75,7 @@ type Loaded struct {
 
 // Load loads the working folder. With allowUnset, a variable without a value is unknown rather than an error.
 func (ld Loader) Load(ctx context.Context, flagInputs []hclspec.Input, allowUnset bool) (*Loaded, error) {
-	sources, cfg, diags := Read(flagInputs, allowUnset)
+	sources, cfg, diags := Read(ld.Workspace, flagInputs, allowUnset)
 	binaries, problems, err := ld.LockedBinaries(cfg.RequiredProviders())
 	if err != nil {
 		return nil, err

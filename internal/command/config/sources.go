@@ -33,15 +33,17 @@ import (
 const VariablePrefix = "SIMLOAD_VAR_"
 
 // Read parses the working folder's files without compiling them. With allowUnset, a variable may lack a value.
-func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
+// If workspace is "", they are read for the workspace that their backend block names, or else for the default.
+func Read(workspace string, flagInputs []hclspec.Input,
+	allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
 	inputs := append(environmentInputs(), flagInputs...)
 	fsys := newRecorder()
 	for _, in := range inputs {
 		fsys.sources.Inputs = append(fsys.sources.Inputs, store.NewInput(in))
 	}
-	options := hclspec.Options{Inputs: inputs, AllowUnset: allowUnset, EnvNames: environmentNames()}
-	options.BuiltInProviders = builtin.Names()
-	cfg, diags := hclspec.Load(fsys, options)
+	options := hclspec.Options{Workspace: workspace, Inputs: inputs, AllowUnset: allowUnset}
+	options.EnvNames, options.BuiltInProviders = environmentNames(), builtin.Names()
+	cfg, diags := loadForWorkspace(fsys, options)
 	return fsys.sources, cfg, diags
 }
 
@@ -81,24 +83,28 @@ func clearUndeclaredInputs(sources *store.Sources, cfg *hclspec.Config) {
 // recorder is an hclspec.FS over the real file system. It keeps a copy of everything that is read.
 type recorder struct {
 	sources *store.Sources
+	// contents holds every file that was read, also those that sources no longer has. A pipe can be read only once.
+	contents map[string][]byte
 	// regularOnly rejects pipes, which can be read only once, for a read that comes before the real load.
 	regularOnly bool
 }
 
 func newRecorder() recorder {
-	return recorder{sources: &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}}
+	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
+	return recorder{sources: sources, contents: map[string][]byte{}}
 }
 
 func (r recorder) ReadFile(name string) ([]byte, error) {
 	if r.regularOnly && !fileio.IsRegular(name) {
 		return nil, errors.New("it is not a regular file")
 	}
-	if data, ok := r.sources.Files[name]; ok {
+	if data, ok := r.contents[name]; ok {
+		r.sources.Files[name] = data
 		return data, nil
 	}
 	data, err := fileio.ReadFile(filepath.FromSlash(name))
 	if err == nil {
-		r.sources.Files[name] = data
+		r.sources.Files[name], r.contents[name] = data, data
 	}
 	return data, err
 }
@@ -159,8 +165,8 @@ func hasBackendCredentials(text []byte) bool {
 func (ld Loader) FilesRead(ctx context.Context, inputs []hclspec.Input) ([]string, state.Backend) {
 	fsys := newRecorder()
 	fsys.regularOnly = true
-	options := hclspec.Options{Inputs: append(environmentInputs(), inputs...), AllowUnset: true}
-	cfg, diags := hclspec.Load(fsys, options)
+	options := hclspec.Options{Workspace: ld.Workspace, Inputs: append(environmentInputs(), inputs...), AllowUnset: true}
+	cfg, diags := loadForWorkspace(fsys, options)
 	diags = diags.Extend(ld.readDataFiles(ctx, cfg))
 
 	names := slices.Collect(maps.Keys(fsys.sources.Files))

@@ -32,7 +32,7 @@ import (
 // Init installs the required providers and, if all succeed, writes the lock file. written says that the file changed.
 func Init(ctx context.Context, w *workspace.Workspace, upgrade bool,
 	notice func(string)) (lock install.Lock, written bool, err error) {
-	_, cfg, diags := config.Read(nil, true /* allowUnset */)
+	_, cfg, diags := config.Read("", nil, true /* allowUnset */)
 	if diags.HasErrors() { // an error may hide a required provider, whose lock entry would be lost
 		return lock, false, config.NewDiagnostics(cfg, diags...)
 	}
@@ -99,7 +99,7 @@ func List(w *workspace.Workspace, version string) ([]Provider, config.Diagnostic
 
 // readLeniently reads as much of the configuration as it can, if there is one.
 func readLeniently() (*hclspec.Config, config.Diagnostics) {
-	_, cfg, diags := config.Read(nil, true /* allowUnset */)
+	_, cfg, diags := config.Read("", nil, true /* allowUnset */)
 	warnings := config.Diagnostics{Files: cfg.Files()}
 	for _, d := range diags {
 		if d.Subject != nil {

@@ -93,7 +93,7 @@ func (w *Workspace) ResolveBackendForHalt() error {
 
 // declaredBackend returns the backend that the files declare. Errors elsewhere in them are ignored.
 func (w *Workspace) declaredBackend() (state.Backend, error) {
-	_, cfg, _ := config.Read(w.Inputs, true /* allowUnset */)
+	_, cfg, _ := config.Read(w.Override.Workspace, w.Inputs, true /* allowUnset */)
 	b, known := cfg.Backend()
 	if !known {
 		return state.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; " +

@@ -195,12 +195,12 @@ func StoreTime(ctx context.Context, s *store.Store) (time.Time, error) {
 
 // Loader returns a loader that finds providers in the data folder.
 func (w *Workspace) Loader() config.Loader {
-	return config.Loader{Cache: install.Cache(w.Folder.ProvidersDir()), Log: w.Log}
+	return config.Loader{Workspace: w.Override.Workspace, Cache: install.Cache(w.Folder.ProvidersDir()), Log: w.Log}
 }
 
 // QuietLoader is Loader without the providers' output.
 func (w *Workspace) QuietLoader() config.Loader {
-	return config.Loader{Cache: install.Cache(w.Folder.ProvidersDir()), Log: io.Discard}
+	return config.Loader{Workspace: w.Override.Workspace, Cache: install.Cache(w.Folder.ProvidersDir()), Log: io.Discard}
 }
 
 // Load loads the working folder's configuration. Every variable needs a value.

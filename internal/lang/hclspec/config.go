@@ -18,6 +18,7 @@ import (
 
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/state"
 )
 
 // FS provides files by slash path: relative to the configuration's folder (".." is allowed), or absolute.
@@ -41,7 +42,10 @@ type Input struct {
 
 // Options adjust how a configuration is loaded.
 type Options struct {
-	// Inputs are in rising order of precedence. *.auto.simvars files rank above the environment and below the rest.
+	// Workspace is the value of simload.workspace, and names the file workspaces/NAME.simvars. "" means the default.
+	Workspace string
+	// Inputs are in rising order of precedence. *.auto.simvars files, and then the workspace's file, rank above the
+	// environment and below the rest.
 	Inputs []Input
 	// AllowUnset makes a variable with no value unknown, rather than an error.
 	AllowUnset bool
@@ -59,6 +63,7 @@ type Config struct {
 	Incomplete bool
 
 	fsys      FS
+	workspace string
 	files     map[string]*hcl.File
 	variables map[string]cty.Value
 	locals    map[string]cty.Value
@@ -109,12 +114,14 @@ func (b *Block) Name() string {
 // Files returns the parsed files by name, for printing diagnostics with their source.
 func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
 
-// EvalContext returns a new context that holds var, local, Functions, and the functions that read a file.
+// EvalContext returns a new context that holds var, local, simload, Functions, and the functions that read a file.
 func (c *Config) EvalContext() *hcl.EvalContext {
 	functions := Functions()
 	maps.Copy(functions, c.fileFunctions())
 	return &hcl.EvalContext{
-		Variables: map[string]cty.Value{"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals)},
+		Variables: map[string]cty.Value{
+			"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals), "simload": cty.ObjectVal(c.simloadValues()),
+		},
 		Functions: functions,
 	}
 }
@@ -129,6 +136,7 @@ func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
 func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 	l := &loader{parsedFolders: map[string]bool{}, declared: map[declaration]*Block{}, Config: &Config{
 		fsys:      fsys,
+		workspace: cmp.Or(opts.Workspace, state.DefaultWorkspace),
 		files:     map[string]*hcl.File{},
 		variables: map[string]cty.Value{},
 		locals:    map[string]cty.Value{},

@@ -153,9 +153,11 @@ func (l *loader) checkReferences(e hcl.Expression) {
 		case slices.Contains(runtimeNames, root):
 			l.errorf(&at, "Value exists only while running", "Variables and locals are worked out once, before the run, "+
 				"so they cannot read %q. Use it in an action or a step.", root)
+		case root == "simload":
+			l.checkSimloadReference(name, at)
 		case values == nil:
-			l.errorf(&at, "Unknown name", "Only var and local can be read here, not %q.%s", root,
-				suggest.Hint(root, []string{"var", "local"}))
+			l.errorf(&at, "Unknown name", "Only var, local and simload can be read here, not %q.%s", root,
+				suggest.Hint(root, []string{"var", "local", "simload"}))
 		case name == "":
 			l.errorf(&at, "Incomplete reference", "Name one value, as in %s.NAME.", root)
 		default:

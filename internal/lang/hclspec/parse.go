@@ -150,11 +150,15 @@ func (l *loader) list(pattern string) ([]string, error) {
 	return sortedVisible(names), err
 }
 
-// anyCasePattern returns a pattern that matches a lower-case text in any case.
+// anyCasePattern returns a pattern that matches a text in any case. The text has no wildcards.
 func anyCasePattern(text string) string {
 	var pattern strings.Builder
 	for _, r := range text {
-		fmt.Fprintf(&pattern, "[%c%s]", r, strings.ToUpper(string(r)))
+		if r == '-' { // in brackets it would mean a range
+			pattern.WriteRune(r)
+			continue
+		}
+		fmt.Fprintf(&pattern, "[%s%s]", strings.ToLower(string(r)), strings.ToUpper(string(r)))
 	}
 	return pattern.String()
 }

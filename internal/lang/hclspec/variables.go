@@ -100,6 +100,9 @@ func (l *loader) applyInputs(variables map[string]*variable, inputs []Input) boo
 	for _, name := range l.glob("*.auto.simvars") {
 		auto = append(auto, Input{File: name})
 	}
+	if name := l.findWorkspaceFile(rest); name != "" {
+		rest = slices.Insert(rest, 0, Input{File: name})
+	}
 	before := len(l.diags)
 	for _, in := range slices.Concat(fromEnv, auto, rest) {
 		if in.File == "" {
