@@ -5,6 +5,8 @@ import (
 	"iter"
 	"maps"
 	"time"
+
+	"github.com/simload/simload/internal/state"
 )
 
 // Queue holds what one run did with a queue, and the queue's level as the run's agents last saw it.
@@ -62,14 +64,50 @@ func (set *Set) Queue(name string) *Queue { return paddedEntry(&set.queues, name
 // EachQueue yields the metrics of every queue, in no particular order.
 func (set *Set) EachQueue() iter.Seq2[string, *Queue] { return maps.All(set.queues) }
 
-// Observe records the level of one holder's part of the queue, at a time on the run's clock. A holder is usually an
-// agent. Its level counts until a later one is observed for it, so that of a holder that is gone must be set to zero.
+// Observe records the level of one holder's part of the queue, at a time on the run's clock. A holder is an agent.
+// Its level counts until a later one is observed for it, or until WithAccounts replaces all of them.
 func (q *Queue) Observe(holder string, at time.Duration, level QueueLevel) {
 	q.levels.merge(queueLevels{holder: {at, level}})
 }
 
 // Level returns the sum of the holders' latest levels. observed is false if there are none.
 func (q *Queue) Level() (level QueueLevel, observed bool) { return q.levels.total(), len(q.levels) > 0 }
+
+// WithAccounts returns a read-only view of a run's metrics, in which the coordinator's accounts of queues have the
+// last word.
+func (set *Set) WithAccounts(accounts map[string]state.QueueAccount) *Set {
+	if len(accounts) == 0 {
+		return set
+	}
+	view := *set
+	view.queues = maps.Clone(set.queues)
+	for name, account := range accounts {
+		q := new(Queue)
+		q.merge(view.Queue(name))
+		level := q.levels.total()
+		level.Depth = account.Left
+		if level.Depth == 0 {
+			level.Oldest = 0
+		}
+		q.Put, q.Lost, q.levels = q.Put+account.Unreported, account.Lost, queueLevels{"": {Level: level}}
+		view.queues[name] = q
+	}
+	return &view
+}
+
+// LiveQueues returns the figures that a progress line shows of each queue, or nil if there is no queue.
+func (set *Set) LiveQueues() map[string]state.LiveQueue {
+	if len(set.queues) == 0 {
+		return nil
+	}
+	return mapValues(set.queues, func(q *Queue) state.LiveQueue {
+		level := q.levels.total()
+		return state.LiveQueue{
+			Put: q.Put, Taken: q.Taken, Dropped: q.Dropped,
+			Left: level.Depth, OldestMillis: *millis(level.Oldest), Waiting: level.Waiting,
+		}
+	})
+}
 
 func (q *Queue) merge(other *Queue) {
 	q.Put += other.Put

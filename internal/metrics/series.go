@@ -156,7 +156,8 @@ func (s *Sessions) RecordFailure(reason string) { s.failures.add(reason, "", 1) 
 // ActionFailed returns the failure reason of a session that a failed action ended.
 func ActionFailed(action string) string { return "action." + action + " failed" }
 
-var actionFailure = regexp.MustCompile(`^(on_start: )?action\.\S+ failed$`)
+// An action's name has a space only within quotes, as in shop["north america"].login.
+var actionFailure = regexp.MustCompile(`^(on_start: )?action\.(\S|"(\\.|[^"\\])*")+ failed$`)
 
 func (s *Sessions) failedByActions() (sum int64) {
 	for reason, c := range s.failures {

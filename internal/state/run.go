@@ -110,6 +110,8 @@ type Run struct {
 	Stop     *Stop         `json:"stop,omitempty"`
 	Live     Live          `json:"live"`
 	Position CurvePosition `json:"course,omitzero"`
+	// QueueAccounts are by queue. For a queue without one, the samples say all there is.
+	QueueAccounts map[string]QueueAccount `json:"queue_accounts,omitempty"`
 
 	Checkpoint Checkpoint `json:"standing,omitzero"`
 }
@@ -128,6 +130,8 @@ type Live struct {
 	// PerSecond and P99Millis cover the last whole second.
 	PerSecond int64    `json:"per_second"`
 	P99Millis *float64 `json:"p99_ms"`
+
+	Queues map[string]LiveQueue `json:"queues,omitempty"`
 }
 
 // maxGaps bounds the size of a run's record, which is written every second, possibly for months.

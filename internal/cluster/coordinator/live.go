@@ -72,6 +72,7 @@ func (r *run) publishLatestSecond() {
 		if second >= recent.next && second < through {
 			recent.next, recent.started = second+1, sum.started
 			r.Live.PerSecond, r.Live.P99Millis = sum.Count, sum.Latency.Distribution().P99
+			r.Live.Queues = r.totals.Metrics.WithAccounts(r.QueueAccounts).LiveQueues()
 		}
 	}
 	maps.DeleteFunc(recent.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, recent.next) })

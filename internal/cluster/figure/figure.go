@@ -4,7 +4,10 @@ package figure
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/metrics"
@@ -19,13 +22,32 @@ func At(figures value.Value, path ...string) value.Value {
 	return figures
 }
 
+// sectionsOfModules are the parts of a summary whose keys a module can qualify.
+var sectionsOfModules = []string{"action", "behavior", "flow", "queue"}
+
+// Path returns a path as text, for a report. A name from a module goes in brackets, as in action["shop.login"].ok.
+func Path(keys ...string) string {
+	var text strings.Builder
+	for i, key := range keys {
+		switch {
+		case i == 0:
+			text.WriteString(key)
+		case slices.Contains(sectionsOfModules, keys[i-1]) && !hclsyntax.ValidIdentifier(key):
+			text.WriteString("[" + strconv.Quote(key) + "]")
+		default:
+			text.WriteString("." + key)
+		}
+	}
+	return text.String()
+}
+
 // List returns the figures at the paths for a report, leaving out lists and objects, and whether any is null.
 func List(figures value.Value, paths [][]string) (list []state.Figure, anyNull bool) {
 	for _, path := range paths {
 		v := At(figures, path...)
 		anyNull = anyNull || v.IsNull()
 		if v.Kind() != value.KindJSON {
-			list = append(list, state.Figure{Path: strings.Join(path, "."), Value: v.String()})
+			list = append(list, state.Figure{Path: Path(path...), Value: v.String()})
 		}
 	}
 	return list, anyNull
@@ -63,8 +85,16 @@ func ParseWithEvidence(text []byte, reads [][]string) value.Value {
 	return Parse(text, provable)
 }
 
-// SampleCount returns how many attempts, behaviors, measured numbers or sessions the figure at a path is based on.
+// IsQueuePath reports whether a path leads to a figure of one queue.
+func IsQueuePath(path []string) bool { return len(path) > 2 && path[0] == "queue" }
+
+// SampleCount returns how many attempts, behaviors, measured numbers, sessions or takes a figure is based on.
 func SampleCount(figures value.Value, path []string) float64 {
+	if IsQueuePath(path) && path[2] == "wait_ms" {
+		return sumOf(At(figures, path[:2]...), "waits")
+	} else if IsQueuePath(path) {
+		return sumOf(At(figures, path[:2]...), "taken")
+	}
 	for n := len(path); n >= 0; n-- {
 		set := At(figures, path[:n]...)
 		if hasFigure(set, "count") {
@@ -80,10 +110,16 @@ func SampleCount(figures value.Value, path []string) float64 {
 // activityFigures say how much happened. A 0 in one of them is meaningful if the run did anything at all.
 var activityFigures = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
 
+// queueActivityFigures are the same for a queue.
+var queueActivityFigures = []string{"put", "taken", "put_per_second", "taken_per_second"}
+
 // HasEvidence reports whether anything happened that could have changed the figure at a path.
 func HasEvidence(figures value.Value, path []string) bool {
 	if len(path) > 1 && path[0] == "flow" {
 		return anyAboveZero(At(figures, "flow", path[1], "steps"))
+	}
+	if len(path) > 0 && path[0] == "queue" {
+		return queueHasEvidence(figures, path)
 	}
 	if len(path) == 0 || !metrics.IsKindPath(path) && slices.Contains(activityFigures, path[len(path)-1]) {
 		return sumOf(figures, "count", "refused", "skipped") > 0 || hasSessions(At(figures, "sessions"))
@@ -102,6 +138,26 @@ func HasEvidence(figures value.Value, path []string) bool {
 		}
 	}
 	return false
+}
+
+func queueHasEvidence(figures value.Value, path []string) bool {
+	wasUsed := func(queue value.Value) bool {
+		return sumOf(queue, "put", "taken", "lost", "left", "waits", "waiting") > 0
+	}
+	switch {
+	case len(path) == 1:
+		for _, queue := range At(figures, "queue").Elements() {
+			if wasUsed(queue) {
+				return true
+			}
+		}
+		return false
+	case len(path) > 2 && slices.Contains(queueActivityFigures, path[2]):
+		return HasEvidence(figures, nil)
+	case len(path) > 2 && path[2] == "dropped":
+		return sumOf(At(figures, path[:2]...), "put") > 0
+	}
+	return wasUsed(At(figures, path[:2]...))
 }
 
 func anyAboveZero(counts value.Value) bool {

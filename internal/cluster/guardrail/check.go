@@ -3,7 +3,6 @@ package guardrail
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -43,7 +42,10 @@ func (m *Monitor) evaluateWindow(c *check, at time.Duration, summary *windowSumm
 		m.recordMiss(c, state.Breach{At: at, Error: summary.err.Error()})
 		return
 	}
-	ready := readiness{minSamples: c.MinSamples, rates: summary.full, counts: summary.full}
+	ready := readiness{
+		minSamples: c.MinSamples, rates: summary.full, counts: summary.full,
+		stalledQueues: summary.stalledQueues,
+	}
 	if summary.overdue > 0 {
 		ready.minSamples = 0
 	}
@@ -160,9 +162,9 @@ func (c *check) evaluateLastWindow(summary *windowSummary) {
 		c.lastError = summary.err.Error()
 		return
 	}
-	e := evaluate(c.Guardrail, summary.text, readiness{c.MinSamples, summary.covered > 0, summary.full})
+	e := evaluate(c.Guardrail, summary.text, readiness{c.MinSamples, summary.covered > 0, summary.full, summary.stalledQueues})
 	if e.holds == nil && summary.covered > 0 {
-		withCounts := evaluate(c.Guardrail, summary.text, readiness{c.MinSamples, true, true})
+		withCounts := evaluate(c.Guardrail, summary.text, readiness{c.MinSamples, true, true, summary.stalledQueues})
 		if withCounts.holds != nil && *withCounts.holds {
 			e = withCounts
 		} else if withCounts.holds != nil {
@@ -197,15 +199,22 @@ type sampleShortage struct {
 // findShortage returns nil if the condition reads no figure that needs samples.
 func findShortage(g *program.Guardrail, figures value.Value) (worst *sampleShortage) {
 	for _, path := range g.Condition.Reads() {
-		if len(path) == 0 || slices.Contains(slices.Concat(rateFigures, countFigures), path[len(path)-1]) {
+		if !needsSamples(path) {
 			continue
 		}
 		samples := int64(figure.SampleCount(figures, path))
 		if worst == nil || samples < worst.samples {
-			worst = &sampleShortage{path: strings.Join(path, "."), samples: samples}
+			worst = &sampleShortage{path: figure.Path(path...), samples: samples}
 		}
 	}
 	return worst
+}
+
+func needsSamples(path []string) bool {
+	if figure.IsQueuePath(path) {
+		return isQueueDistribution(path[2])
+	}
+	return len(path) > 0 && !slices.Contains(slices.Concat(rateFigures, countFigures), path[len(path)-1])
 }
 
 // noteUndecided records what an undecided evaluation lacked. It keeps the shortage that came closest to enough.

@@ -23,6 +23,8 @@ var (
 type readiness struct {
 	minSamples    int64
 	rates, counts bool
+	// stalledQueues are those whose age needs no samples, since a value has been in them for longer than the window.
+	stalledQueues []string
 }
 
 // evaluation is the outcome of a guardrail's condition for one window or probe.
@@ -52,7 +54,7 @@ func evaluate(g *program.Guardrail, summary []byte, ready readiness) (e evaluati
 	if expr.IsEmptyListError(err) {
 		e.emptyListErr, holds, err = err, true, nil
 	}
-	root := figureNode{value: figures, reads: reads}
+	root := figureNode{root: figures, value: figures, reads: reads}
 	e.partial = ready.hideUnready(root)
 	switch {
 	case e.partial.IsWhollyKnown() && err == nil:
@@ -101,8 +103,10 @@ func stillKnown(before, after cty.Value) bool {
 
 // figureNode is an object, a list or a single figure within the JSON summary of a window.
 type figureNode struct {
-	name  string
-	value value.Value
+	// path leads from root, the whole summary, to value. name is its last key.
+	path        []string
+	name        string
+	root, value value.Value
 	// reads are the remainders of the condition's paths that go through this node. An empty one ends here.
 	reads [][]string
 	// inCollection is set below a node that the condition reads whole, as a for expression does.
@@ -118,7 +122,8 @@ func (n figureNode) isReadWhole() bool {
 }
 
 func (n figureNode) child(name string, v value.Value) figureNode {
-	child := figureNode{name: name, value: v, inCollection: n.inCollection, samples: n.samples, exposeNulls: n.exposeNulls}
+	child := n
+	child.path, child.name, child.value, child.reads = append(slices.Clip(n.path), name), name, v, nil
 	for _, path := range n.reads {
 		if len(path) > 0 && path[0] == name {
 			child.reads = append(child.reads, path[1:])
@@ -186,9 +191,12 @@ func (r readiness) leaf(n figureNode) cty.Value {
 		return cty.StringVal(text)
 	}
 	ready := n.samples >= float64(r.minSamples)
-	if slices.Contains(rateFigures, n.name) {
+	switch {
+	case figure.IsQueuePath(n.path):
+		ready = r.queueFigureIsReady(n)
+	case slices.Contains(rateFigures, n.name):
 		ready = r.rates
-	} else if slices.Contains(countFigures, n.name) {
+	case slices.Contains(countFigures, n.name):
 		ready = r.counts || exposed
 	}
 	if !ready {

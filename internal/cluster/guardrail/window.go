@@ -105,6 +105,8 @@ type windowSummary struct {
 	covered time.Duration
 	full    bool
 	overdue int64
+	// stalledQueues is as in readiness.
+	stalledQueues []string
 }
 
 // summarize returns the figures that are read, with rates over the time up to until. An overdue attempt, which has been
@@ -126,6 +128,7 @@ func (w *slidingWindow) summarize(
 		projection.Merge(&sum, w.lateIncluded)
 	}
 	r := &windowSummary{covered: covered, full: int64(covered/time.Second) >= w.seconds()}
+	r.stalledQueues = countStalledValues(&sum, w.length)
 	readsApart := slices.ContainsFunc(reads, func(path []string) bool { return len(path) == 0 || path[0] == "apart" })
 	for _, o := range overdue {
 		if o.Window != w.length || o.Apart && !readsApart {

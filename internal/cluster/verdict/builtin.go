@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/simload/simload/internal/cluster/figure"
 	"github.com/simload/simload/internal/cluster/steering"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
@@ -83,7 +84,7 @@ func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unc
 	case program.SessionsThreshold:
 		return endedRule(r, &m.Sessions)
 	case program.DeliveredThreshold:
-		return targetRule(r, m)
+		return cmp.Or(queueRules(m.Queue), targetRule(r, m))
 	}
 	return nil
 }
@@ -110,7 +111,8 @@ func actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		if a := actions[name]; a.Failed > 0 && a.OK == 0 {
 			return &brokenRule{
-				path: path + ".action." + name + ".ok", requirement: "> 0", explanation: "the action failed every time",
+				path: path + "." + figure.Path("action", name, "ok"), requirement: "> 0",
+				explanation: "the action failed every time",
 			}
 		}
 	}
@@ -165,8 +167,9 @@ func apartActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRu
 		owner = "action"
 	}
 	return &brokenRule{
-		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Auxiliary, key.Action), requirement: atMost(float64(total / 2)),
-		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the %s's %d attempts failed", a.Failed, owner, total),
+		path:        fmt.Sprintf("apart[%q].%s", key.Auxiliary, figure.Path("action", key.Action, "failed")),
+		requirement: atMost(float64(total / 2)), value: float64(a.Failed),
+		explanation: fmt.Sprintf("%d of the %s's %d attempts failed", a.Failed, owner, total),
 	}
 }
 

@@ -30,7 +30,8 @@ func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals
 	}
 	r.Invariants = totals.Metrics.InvariantResults(r.Declared.Invariants)
 	if r.Phase.Ended() {
-		r.Result, r.Reason = runResult(r, describeFailures(failed, r.Invariants))
+		losses := describeLosses(totals.Metrics.WithAccounts(r.QueueAccounts))
+		r.Result, r.Reason = runResult(r, append(describeFailures(failed, r.Invariants), losses...))
 	}
 }
 
@@ -44,6 +45,9 @@ func judgeThreshold(
 		}
 	}
 	counted, duration := totals.ForWindow(t.Window)
+	if t.Window.Until == 0 {
+		counted = counted.WithAccounts(r.QueueAccounts)
+	}
 	summary := counted.Summarize(duration, r.Declared)
 	result := judgeSummary(t, &summary)
 	if t.BuiltIn && t.Name == program.SessionsThreshold && wasStoppedInOnStart(r, &summary.Sessions) {
@@ -112,7 +116,7 @@ func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.Threshol
 func checkEvidence(t *program.Threshold, figures value.Value, text []byte) (state.Verdict, string) {
 	for _, path := range t.Condition.Reads() {
 		if !figure.HasEvidence(figures, path) {
-			return state.NoData, "nothing happened that " + strings.Join(path, ".") + " could have counted"
+			return state.NoData, "nothing happened that " + figure.Path(path...) + " could have counted"
 		}
 	}
 	for _, path := range t.Unverified {

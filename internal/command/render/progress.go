@@ -120,6 +120,9 @@ func (p panel) run(r status.Run) []string {
 	}
 	lines = append(lines, p.fill(gutter, loadParts(r))...)
 	lines = append(lines, p.fill(gutter, trafficParts(p.palette, r))...)
+	for _, parts := range queueParts(p.palette, r) {
+		lines = append(lines, p.fill(gutter, parts)...)
+	}
 	for _, g := range breachedGuardrails(r) {
 		lines = append(lines, p.fill(gutter, breachParts(p.palette, g))...)
 	}
@@ -195,7 +198,7 @@ func (p panel) curve(c state.CurvePosition) string {
 func runSummaryLine(p termfmt.Palette, r status.Run) string {
 	parts := append([]string{p.Bold(termfmt.Safe(r.Simulation))}, timeParts(p, r)...)
 	if r.Phase != state.Starting {
-		parts = slices.Concat(parts, loadParts(r), trafficParts(p, r))
+		parts = slices.Concat(parts, loadParts(r), trafficParts(p, r), slices.Concat(queueParts(p, r)...))
 	}
 	for _, g := range breachedGuardrails(r) {
 		parts = append(parts, breachParts(p, g)[0])
@@ -278,6 +281,28 @@ func trafficParts(p termfmt.Palette, r status.Run) (parts []string) {
 		failed = p.Bad(failed)
 	}
 	return append(parts, termfmt.Count(r.Live.Count)+" sent", failed)
+}
+
+// queueParts describes each queue of a run that has not ended.
+func queueParts(p termfmt.Palette, r status.Run) (all [][]string) {
+	if r.Phase.Ended() {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Live.Queues)) {
+		q := r.Live.Queues[name]
+		parts := []string{"queue." + termfmt.Safe(name) + " holds " + termfmt.Count(q.Left)}
+		if q.Left > 0 {
+			parts = append(parts, "oldest "+termfmt.Millis(&q.OldestMillis))
+		}
+		if q.Waiting > 0 {
+			parts = append(parts, termfmt.Count(q.Waiting)+" waiting")
+		}
+		if q.Dropped > 0 {
+			parts = append(parts, p.Bad(termfmt.Count(q.Dropped)+" dropped"))
+		}
+		all = append(all, parts)
+	}
+	return all
 }
 
 func breachedGuardrails(r status.Run) []state.GuardrailStatus {

@@ -176,6 +176,7 @@ type simulationJSON struct {
 	Populations   map[string]state.Level        `json:"populations"`
 	Schedule      *scheduleJSON                 `json:"schedule,omitempty"`
 	Targets       map[string]state.TargetStatus `json:"targets,omitempty"`
+	Queues        map[string]state.LiveQueue    `json:"queues,omitempty"`
 	SilentSeconds float64                       `json:"silent_s,omitempty"`
 }
 
@@ -225,7 +226,7 @@ func newSimulationsJSON(runs []status.Run, schedules map[string]status.Schedule)
 	for _, r := range runs {
 		out[r.Simulation] = simulationJSON{
 			Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets,
-			SilentSeconds: r.StaleFor.Seconds(),
+			Queues: r.Live.Queues, SilentSeconds: r.StaleFor.Seconds(),
 		}
 	}
 	for name, s := range schedules {

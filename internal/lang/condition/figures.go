@@ -50,7 +50,7 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 			names["apart"] = append(names["apart"], metrics.ApartName(name))
 		}
 	}
-	names["flow"] = names["behavior"]
+	names["flow"], names["queue"] = names["behavior"], decode.SortedKeys(c.Blocks["queue"])
 	for _, name := range c.SharedNames() {
 		names["apart"] = append(names["apart"], "client."+name)
 	}
@@ -182,6 +182,14 @@ func (f figureChecker) checkPath(t hcl.Traversal) (reflect.Type, string) {
 		if next == nil && parent == "apart" && slices.Contains([]string{"action", "client", "guardrail"}, name) {
 			f.Errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["%s.NAME"].`,
 				name)
+			return nil, ""
+		}
+		isQualifiedBy := func(choice string) bool {
+			return strings.HasPrefix(choice, name+".") || strings.HasPrefix(choice, name+"[")
+		}
+		if j := slices.IndexFunc(choices, isQualifiedBy); next == nil && j >= 0 {
+			f.Errorf(step.SourceRange(), "Unknown figure",
+				"%s has nothing named %q. A whole name goes in brackets, as in %[1]s[%[3]q].", path, name, choices[j])
 			return nil, ""
 		}
 		if next == nil {

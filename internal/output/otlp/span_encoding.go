@@ -30,6 +30,7 @@ const (
 	resendsKey     attribute.Key = "simload.resend_count"
 	resultKey      attribute.Key = "simload.result"
 	outcomeKey     attribute.Key = "simload.outcome"
+	queueKey       attribute.Key = "simload.queue"
 	counterKey     attribute.Key = "simload.counter"
 	directionKey   attribute.Key = "simload.direction"
 	signalKey      attribute.Key = "simload.signal"

@@ -64,8 +64,9 @@ type totals struct {
 	histograms             map[pointKey]*histogram
 	outcomes               map[string]float64
 	errorKinds             map[metrics.Key]int
-	// levels has each population's clients in the latest sample.
-	levels map[string]state.Level
+	// levels has each population's clients in the latest sample, and queueLevels each queue's level.
+	levels      map[string]state.Level
+	queueLevels map[string]metrics.QueueLevel
 }
 
 func newTotals(run, simulation string, now time.Time) *totals {
@@ -73,6 +74,7 @@ func newTotals(run, simulation string, now time.Time) *totals {
 		run: run, simulation: simulation, startedAt: now, collectedAt: now,
 		counters: map[pointKey]*counter{}, histograms: map[pointKey]*histogram{},
 		outcomes: map[string]float64{}, errorKinds: map[metrics.Key]int{}, levels: map[string]state.Level{},
+		queueLevels: map[string]metrics.QueueLevel{},
 	}
 }
 
@@ -94,6 +96,7 @@ func (t *totals) add(s metrics.Sample) {
 	for name, n := range s.Metrics.EachOutcome() {
 		t.outcomes[termfmt.Safe(name)] += *n
 	}
+	t.addQueues(s)
 	for population := range t.levels {
 		t.levels[population] = state.Level{}
 	}
@@ -195,6 +198,7 @@ func (t *totals) collect(c *collection, dropped state.Dropped) {
 			StartTime:  t.startedAt, Time: c.now, Value: total,
 		})
 	}
+	t.collectQueueLevels(c)
 	for population, level := range t.levels {
 		labels := t.attributes(pointKey{series: metrics.Key{Population: population}})
 		for of, n := range map[*instrument]int{activeGauge: level.Active, desiredGauge: level.Desired} {
@@ -213,11 +217,11 @@ func (t *totals) attributes(key pointKey) attribute.Set {
 
 // collection is the data points of one export.
 type collection struct {
-	now              time.Time
-	temporality      metricdata.Temporality
-	counters, gauges map[*instrument][]metricdata.DataPoint[int64]
-	histograms       map[*instrument][]metricdata.ExponentialHistogramDataPoint[float64]
-	outcomes         []metricdata.DataPoint[float64]
+	now                    time.Time
+	temporality            metricdata.Temporality
+	counters, gauges       map[*instrument][]metricdata.DataPoint[int64]
+	histograms             map[*instrument][]metricdata.ExponentialHistogramDataPoint[float64]
+	outcomes, oldestValues []metricdata.DataPoint[float64]
 }
 
 func newCollection(now time.Time, delta bool) *collection {
@@ -245,6 +249,9 @@ func (c *collection) metrics() (all []metricdata.Metrics) {
 	}
 	for of, points := range c.histograms {
 		add(of, metricdata.ExponentialHistogram[float64]{DataPoints: points, Temporality: c.temporality})
+	}
+	if len(c.oldestValues) > 0 {
+		add(queueOldestGauge, metricdata.Gauge[float64]{DataPoints: c.oldestValues})
 	}
 	if len(c.outcomes) > 0 { // a sum that may fall is cumulative under every preference
 		add(outcomesSum, metricdata.Sum[float64]{DataPoints: c.outcomes, Temporality: metricdata.CumulativeTemporality})

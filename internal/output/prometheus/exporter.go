@@ -66,7 +66,10 @@ func (e *Exporter) SetWorkspace(w *state.Workspace) {
 	for _, spec := range w.Specs {
 		s := e.simulations[spec.Simulation]
 		if s == nil {
-			s = &simulation{series: map[metrics.Key]*series{}, sessions: map[string]sessions{}, outcomes: map[string]float64{}}
+			s = &simulation{
+				series: map[metrics.Key]*series{}, sessions: map[string]sessions{}, outcomes: map[string]float64{},
+				queues: map[string]queue{},
+			}
 			e.simulations[spec.Simulation] = s
 		}
 		runs[spec.Run] = s
@@ -150,8 +153,9 @@ type simulation struct {
 	series   map[metrics.Key]*series
 	sessions map[string]sessions
 	outcomes map[string]float64
+	queues   map[string]queue
 	lag      histogram
-	// levels has each population's clients in the latest sample, which arrived at sampledAt.
+	// levels has each population's clients in the latest sample, which arrived at sampledAt. It is nil between runs.
 	levels    map[string]state.Level
 	sampledAt time.Time
 }
@@ -177,6 +181,9 @@ func (s *simulation) add(sample metrics.Sample) {
 	for name, n := range sample.Metrics.EachOutcome() {
 		s.outcomes[termfmt.Safe(name)] += *n
 	}
+	for name, from := range sample.Metrics.EachQueue() {
+		s.queues[name] = s.queues[name].plus(from)
+	}
 }
 
 // retainDeclared drops the series that a new run no longer declares. Otherwise labels would pile up with each edit.
@@ -189,6 +196,7 @@ func (s *simulation) retainDeclared(names state.Declared) {
 		_, named := names.Actions[population]
 		return !named
 	})
+	maps.DeleteFunc(s.queues, func(name string, _ queue) bool { return !slices.Contains(names.Queues, name) })
 	maps.DeleteFunc(s.outcomes, func(label string, _ float64) bool {
 		return !slices.ContainsFunc(names.Outcomes, func(name string) bool { return termfmt.Safe(name) == label })
 	})
@@ -225,10 +233,10 @@ var (
 
 // Describe implements prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{
+	for _, d := range append([]*prometheus.Desc{
 		actionsDesc, refusedDesc, skippedDesc, errorsDesc, bytesDesc, countersDesc, latencyDesc, serviceDesc, lagDesc,
 		startedDesc, sessionsDesc, outcomesDesc, activeDesc, desiredDesc,
-	} {
+	}, queueDescs...) {
 		out <- d
 	}
 }
@@ -249,6 +257,7 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 func (s *simulation) clone() *simulation {
 	c := *s
 	c.series, c.sessions, c.outcomes = maps.Clone(s.series), maps.Clone(s.sessions), maps.Clone(s.outcomes)
+	c.queues = maps.Clone(s.queues)
 	for key, from := range s.series {
 		c.series[key] = new(*from)
 		c.series[key].errors, c.series[key].counters = maps.Clone(from.errors), maps.Clone(from.counters)
@@ -272,8 +281,15 @@ func (s *simulation) collect(to emitter) {
 			to.with(population, result).counter(sessionsDesc, count)
 		}
 	}
+	isStale := time.Since(s.sampledAt) > clientGaugeTTL
+	for name, q := range s.queues {
+		q.collectTotals(to.with(name))
+		if s.levels != nil && !isStale {
+			q.collectLevel(to.with(name))
+		}
+	}
 	for population, level := range s.levels {
-		if time.Since(s.sampledAt) > clientGaugeTTL {
+		if isStale {
 			level = state.Level{}
 		}
 		to.with(population).value(activeDesc, prometheus.GaugeValue, float64(level.Active))

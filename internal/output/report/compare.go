@@ -44,6 +44,8 @@ type Comparison struct {
 	Actions map[string]Differences `json:"actions"`
 	OnlyInA []string               `json:"only_in_a"`
 	OnlyInB []string               `json:"only_in_b"`
+
+	Queues map[string]QueueDifferences `json:"queues"`
 }
 
 // ComparedRun identifies one of the two runs.
@@ -85,6 +87,7 @@ func Compare(a, b Report, failOver *float64) Comparison {
 		Notes:   compareDestinations(a.Destination, b.Destination),
 		Total:   newDifferences(a.Metrics.Figures, b.Metrics.Figures),
 		Actions: map[string]Differences{}, Doubts: []string{}, OnlyInA: []string{}, OnlyInB: []string{},
+		Queues: compareQueues(a.Metrics.Queue, b.Metrics.Queue),
 	}
 	c.checkRunResult("A", a.Result)
 	c.checkRunResult("B", b.Result)
@@ -290,6 +293,7 @@ func (c Comparison) Text(color bool) string {
 		rows = append(rows, w.differenceRows(w.Bold("(all)"), c.columns(c.Total))...)
 	}
 	w.table(table{header: append([]string{"Actions", ""}, names...), rows: rows})
+	w.comparedQueues(c.Queues)
 	w.warningList("Only in A", c.OnlyInA)
 	w.warningList("Only in B", c.OnlyInB)
 	w.warningList("Not judged, with too few samples", listByAction(c.figuresWith(TooFew)))

@@ -43,6 +43,7 @@ func (r Report) Markdown(w io.Writer) error {
 	}
 	routeCells := func(route metrics.GroupFigures) []string { return m.actionCells(route.Figures) }
 	m.table(actionHeader("Route"), rowsByName(r.Metrics.Route, routeCells))
+	m.queues(r.Metrics.Queue)
 	if coverage := r.coverageSummary(); coverage != "" {
 		m.paragraph("**Coverage:** " + coverage + ".")
 		m.list("Never reached", mapSlice(unreachedNames(r.Coverage), inlineCode), maxListItems)

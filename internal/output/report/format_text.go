@@ -33,6 +33,7 @@ func (r Report) Text(color bool) string {
 	w.behaviors(r.Metrics.Behavior)
 	w.coverage(&r)
 	w.sessions(&r.Metrics)
+	w.queues(r.Metrics.Queue)
 	w.outcomes(r.Metrics.Outcome)
 	w.measures(r.Metrics.Measure)
 	w.apart(r.Metrics.Apart)

@@ -65,6 +65,7 @@ type Report struct {
 
 // New returns the report of a run, given the metrics recorded in it.
 func New(run *state.Run, recorded *metrics.Set) Report {
+	recorded = recorded.WithAccounts(run.QueueAccounts)
 	r := Report{
 		FormatVersion: formatVersion, Run: run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
 		Destination: Destination{run.Workspace, append([]string{}, run.Declared.Hosts...)},

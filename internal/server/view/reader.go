@@ -165,6 +165,9 @@ func readWindow(ctx context.Context, s *store.Store, run *state.Run, w state.Win
 	} else if !found {
 		return Run{}, fmt.Errorf("no figures of run %s are kept for that window; choose a wider one, or none", run.ID)
 	}
+	if covered.Until < judged.Elapsed {
+		judged.QueueAccounts = nil // they are as of the run's end
+	}
 	judged.Elapsed = covered.Until - covered.After
 	return timeline.windowView(run, config, newSummary(judged, &sum), covered, covered == requested), nil
 }

@@ -164,6 +164,7 @@ type Timeline struct {
 	// Outcomes are counts per minute.
 	Outcomes map[string]Column `json:"outcomes"`
 	Actions  map[string]Action `json:"actions"`
+	Queues   map[string]Queue  `json:"queues"`
 }
 
 // PercentileColumns is percentiles over time, each from the merged histograms of its point.
@@ -182,6 +183,19 @@ type Action struct {
 	P95             Column `json:"p95_ms"`
 
 	Bytes *ByteColumns `json:"bytes_per_second"`
+}
+
+// Queue is one queue's figures over time. AgeP95 is of the values that were taken, and is at most 3.2% too high.
+type Queue struct {
+	// Depth, Oldest and Waiting are as of each point's end.
+	Depth   Column `json:"depth"`
+	Oldest  Column `json:"oldest_ms"`
+	Waiting Column `json:"waiting"`
+	AgeP95  Column `json:"age_p95_ms"`
+
+	PutPerSecond     Column `json:"put_per_second"`
+	TakenPerSecond   Column `json:"taken_per_second"`
+	DroppedPerSecond Column `json:"dropped_per_second"`
 }
 
 // ByteColumns are bytes a second over time. A timeline has nil instead if no provider counted them.

@@ -156,7 +156,7 @@ func spreadColumns(slots []slot, of func(*pointPercentiles) *[4]float64) Percent
 	return PercentileColumns{P50: at(0), P95: at(1), P99: at(2), Max: at(3)}
 }
 
-// newTimeline returns a timeline with columns for each population, outcome and action in totals.
+// newTimeline returns a timeline with columns for each population, outcome, action and queue in totals.
 func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan *loadPlan) Timeline {
 	errorRate := func(s slot) float64 { return roundFigure(float64(s.All.Failed) / float64(s.All.OK+s.All.Failed)) }
 	t := Timeline{
@@ -169,6 +169,7 @@ func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan
 		Lag:             spreadColumns(slots, func(p *pointPercentiles) *[4]float64 { return &p.lag }),
 		Bytes:           byteColumns(totals.Bytes, slots, func(s slot) metrics.ActionPoint { return s.All }),
 		Populations:     map[string]Load{}, Outcomes: map[string]Column{}, Actions: map[string]Action{},
+		Queues: map[string]Queue{},
 	}
 	for _, s := range slots {
 		t.AtS, t.WidthS = append(t.AtS, report.Seconds(s.from)), append(t.WidthS, report.Seconds(s.to-s.from))
@@ -183,6 +184,9 @@ func newTimeline(slots []slot, step time.Duration, totals *metrics.Summary, plan
 	}
 	for name, figures := range totals.Action {
 		t.Actions[name] = actionColumns(name, figures.Bytes, slots)
+	}
+	for name := range totals.Queue {
+		t.Queues[name] = queueColumns(name, slots)
 	}
 	return t
 }
@@ -208,6 +212,27 @@ func actionColumns(name string, bytes metrics.ByteFigures, slots []slot) Action 
 			}
 			return math.NaN()
 		}),
+	}
+}
+
+func queueColumns(name string, slots []slot) Queue {
+	level := func(of func(metrics.QueueLevel) float64) Column {
+		return newColumn(slots, func(s slot) float64 {
+			if level, observed := new(orZero(s.Queues[name])).Level(); observed {
+				return of(level)
+			}
+			return math.NaN()
+		})
+	}
+	return Queue{
+		Depth:   level(func(l metrics.QueueLevel) float64 { return float64(l.Depth) }),
+		Oldest:  level(func(l metrics.QueueLevel) float64 { return float64(l.Oldest.Microseconds()) / 1000 }),
+		Waiting: level(func(l metrics.QueueLevel) float64 { return float64(l.Waiting) }),
+		AgeP95:  newColumn(slots, func(s slot) float64 { return new(orZero(s.Queues[name]).Age).Percentile(95) }),
+
+		PutPerSecond:     newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Queues[name]).Put) }),
+		TakenPerSecond:   newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Queues[name]).Taken) }),
+		DroppedPerSecond: newColumn(slots, func(s slot) float64 { return s.rate(orZero(s.Queues[name]).Dropped) }),
 	}
 }
 

@@ -144,11 +144,13 @@ function overviewView(run) {
     percentilesOverTime(run, "Lag", "simload's own lateness", timeline.lag_ms),
     bytesChart(run, "Bytes", timeline.bytes_per_second),
     outcomes.length > 0 && timeChart(run, "Outcomes", "a minute", formatNumber, outcomes),
+    ...queueCharts(run),
   );
+  const figures = [charts, queueTable(report.metrics)];
   return [
     summaryTiles(report.metrics),
     // Charts come first while the run is live, and checks once it has ended.
-    ...(running ? [charts, checks, ...violationCards] : [checks, ...violationCards, charts]),
+    ...(running ? [...figures, checks, ...violationCards] : [checks, ...violationCards, ...figures]),
     percentileChart(run, "All actions", [
       ["latency", percentiles.latency_ms],
       ["service time", percentiles.service_ms],

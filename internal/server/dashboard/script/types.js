@@ -29,6 +29,8 @@
  *   apart: Record<string, Group>,
  *   behavior: Record<string, {count: number, failed: number, duration_ms: Distribution, active_ms: Distribution}>,
  *   measure: Record<string, Distribution & {count: number}>,
+ *   queue: Record<string, Record<"put" | "taken" | "dropped" | "lost" | "left" | "oldest_ms" | "waits" | "waiting", number>
+ *     & Record<"age_ms" | "wait_ms", Distribution>>,
  *   outcome: Record<string, {total: Figure, per_minute: Figure}>,
  * }} Metrics
  */
@@ -64,6 +66,8 @@
  * @typedef {{unit: string, wanted: Column, actual: Column, ahead: {at_s: number[], wanted: Column},
  *   other_model?: Load}} Load
  * @typedef {Record<"sent" | "received", Column>} ByteColumns
+ * @typedef {Record<"depth" | "oldest_ms" | "waiting" | "age_p95_ms"
+ *   | "put_per_second" | "taken_per_second" | "dropped_per_second", Column>} QueueColumns
  * @typedef {Record<"per_second" | "failed_per_second" | "error_rate", Column>
  *   & Record<"latency_ms" | "service_ms" | "lag_ms", PercentileColumns> & {
  *   at_s: number[],
@@ -71,6 +75,7 @@
  *   bytes_per_second: ByteColumns | null,
  *   populations: Record<string, Load>,
  *   outcomes: Record<string, Column>,
+ *   queues: Record<string, QueueColumns>,
  *   actions: Record<string, Record<"per_second" | "failed_per_second" | "p95_ms", Column>
  *     & {bytes_per_second: ByteColumns | null}>,
  * }} Timeline
