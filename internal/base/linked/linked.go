@@ -18,9 +18,12 @@ type Element[T any] interface {
 
 // List holds elements in the order in which they were added. The zero List is empty.
 type List[T any, P Element[T]] struct {
-	last P
-	len  int
+	first, last P
+	len         int
 }
+
+// First returns the oldest element, or nil.
+func (l *List[T, P]) First() P { return l.first }
 
 // Last returns the newest element, or nil.
 func (l *List[T, P]) Last() P { return l.last }
@@ -33,6 +36,8 @@ func (l *List[T, P]) Add(e P) {
 	*e.ListLinks() = Links[T]{previous: l.last}
 	if l.last != nil {
 		l.last.ListLinks().next = e
+	} else {
+		l.first = e
 	}
 	l.last = e
 	l.len++
@@ -43,6 +48,8 @@ func (l *List[T, P]) Remove(e P) {
 	links := e.ListLinks()
 	if links.previous != nil {
 		P(links.previous).ListLinks().next = links.next
+	} else {
+		l.first = links.next
 	}
 	if links.next != nil {
 		P(links.next).ListLinks().previous = links.previous

@@ -115,6 +115,9 @@ func (v Value) Clone() Value {
 	return v
 }
 
+// TextBytes returns the length of the text that v holds, which is 0 for a bool, a duration and most numbers.
+func (v Value) TextBytes() int { return len(v.text) }
+
 // Equal reports whether v and w mean the same: 1 equals 1.0, and spacing and the order of keys do not matter.
 func (v Value) Equal(w Value) bool {
 	switch {

@@ -45,6 +45,9 @@ func newCompilerFor(prog *program.Program, cfg *hclspec.Config, schemas map[stri
 	for _, pool := range prog.Pools {
 		c.pools[pool.Name] = pool
 	}
+	for _, q := range prog.Queues {
+		c.queues[q.Name] = q
+	}
 	return c
 }
 

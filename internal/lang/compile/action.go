@@ -58,7 +58,7 @@ func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Ac
 	}
 	if ok { // otherwise the scope is incomplete, and every read of let or result would be reported too
 		b.scopes[a] = scope
-		a.Effects = b.compileEffects(block, scope)
+		a.Effects = b.compileEffects(block, block, scope)
 		a.Reads = unionOfReads(a.ResultReaders())
 		b.checkTaken(a, scope.Let)
 	}
@@ -123,10 +123,12 @@ func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope, own []
 	return append(blocks, argumentBlock{action, scope, own, hclspec.ActionBlocks})
 }
 
-func (b *binding) compileEffects(block *hclspec.Block, scope expr.Scope) program.Effects {
+// compileEffects compiles the effects of block, which is the action or its on_message.
+func (b *binding) compileEffects(block, action *hclspec.Block, scope expr.Scope) program.Effects {
 	effects := program.Effects{Credentials: b.secrets.Credentials().Results[block]}
 	effects.Outcomes = b.compileFigures("outcomes", block, scope)
 	effects.Measures = b.compileFigures("measures", block, scope)
+	effects.Put = b.compilePuts(block, action, scope)
 	set, _ := b.Entries(block, "set", scope)
 	for _, e := range set {
 		update := program.StateUpdate{Slot: b.stateSlot(e), Value: b.CheckedExpr("set."+e.Name, e.Value, scope, nil)}
@@ -190,7 +192,7 @@ const (
 )
 
 // setActionArguments are the only arguments that simload_set takes.
-var setActionArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
+var setActionArguments = []string{"when", "percent", "take", "let", "for_each", "set", "put", "outcomes", "measures"}
 
 // compileForEach compiles `for_each` and `parallel`, and returns the scope for the rest of the action.
 func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
@@ -315,7 +317,7 @@ func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *sch
 				"Remove on_message, and read the result in the action's own set.", block.Labels[0])
 			return
 		}
-		a.OnMessage = b.compileOnMessage(inner, slices.Concat(op.Message, messageExtras),
+		a.OnMessage = b.compileOnMessage(inner, block, slices.Concat(op.Message, messageExtras),
 			decode.Subscope(scope, "on_message"))
 	}
 	if a.OnMessage != nil || a.HeldOpen && op.Streams {
@@ -326,12 +328,13 @@ func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *sch
 	}
 }
 
-func (b *binding) compileOnMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *program.OnMessage {
+func (b *binding) compileOnMessage(block, action *hclspec.Block, fields []schema.Field,
+	scope expr.Scope) *program.OnMessage {
 	scope.Result = fields
 	m := &program.OnMessage{
 		When:          b.Argument(block, "when", scope, rule.Bool),
 		Until:         b.Argument(block, "until", scope, rule.Bool),
-		Effects:       b.compileEffects(block, scope),
+		Effects:       b.compileEffects(block, action, scope),
 		MessageFields: fields,
 	}
 	m.Reads = slices.DeleteFunc(unionOfReads(m.Expressions()), func(path []string) bool {

@@ -57,6 +57,8 @@ type binding struct {
 	client *program.Client
 	// anyClient is set if the client is not known, and so may have any state and any defaults.
 	anyClient bool
+	// isProbe is set for the client of a guardrail's probe.
+	isProbe bool
 	// baseScope is the scope of the client's expressions.
 	baseScope expr.Scope
 	behaviors map[*hclspec.Block]*program.Behavior

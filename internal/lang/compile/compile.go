@@ -44,8 +44,10 @@ func WithEnvironment(
 	p.OTLP = c.compileOTLP()
 	c.workloads.CompileCurves()
 	c.describeCurves()
+	p.Queues = c.compileQueues()
 	p.Pools = c.compilePools()
-	simulations, _ := c.Expand(c.BlocksOfType("simulation"))
+	simulations, known := c.Expand(c.BlocksOfType("simulation"))
+	c.hasUnknownLoad = !known
 	populations := 0
 	for _, i := range simulations {
 		sim := c.compileSimulation(i)
@@ -61,6 +63,7 @@ func WithEnvironment(
 	slices.SortFunc(p.Simulations, func(x, y *program.Simulation) int { return cmp.Compare(x.Name, y.Name) })
 	c.checkPoolSizes(p)
 	c.checkUnused()
+	c.checkQueues(p)
 	c.ReportAmbiguousFiles(c.secrets.MarkedSecrets())
 	p.Validations, p.HoldsSecrets = c.validations, c.secrets.HoldsSecrets(p)
 	for _, sim := range p.Simulations {
@@ -83,6 +86,11 @@ type compiler struct {
 
 	providers map[string]*program.Provider
 	pools     map[string]*program.Pool
+	queues    map[string]*program.Queue
+	// queueUses holds where each queue is first put to and taken from.
+	queueUses map[queueUse]hcl.Range
+	// These are set if an unknown variable hides the names in a `put`, or which populations there are.
+	hasUnknownPuts, hasUnknownLoad bool
 	// curveSettings holds the arguments of each curve instance that plans compare as text.
 	curveSettings map[string][]program.Setting
 	// sensitiveNames are the state names that are sensitive in some client.
@@ -115,6 +123,8 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		conditions:     condition.Compiler{Decoder: d},
 		providers:      map[string]*program.Provider{},
 		pools:          map[string]*program.Pool{},
+		queues:         map[string]*program.Queue{},
+		queueUses:      map[queueUse]hcl.Range{},
 		curveSettings:  map[string][]program.Setting{},
 		sensitiveNames: map[string]bool{},
 		bound:          map[*hclspec.Block]bool{},

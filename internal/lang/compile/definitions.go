@@ -183,7 +183,7 @@ var secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
 // usedBlocks holds blocks by address.
 type usedBlocks map[string]*hclspec.Block
 
-// useClient adds a client, and the behaviors, actions and providers in r.
+// useClient adds a client, and the behaviors, actions, queues and providers in r.
 func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachable) {
 	use := func(blockType, name string) {
 		if b := c.Blocks[blockType][name]; b != nil {
@@ -193,6 +193,9 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 	use("client", client.Name)
 	for _, name := range r.behaviorNames() {
 		use("behavior", name)
+	}
+	for _, q := range r.queues() {
+		use("queue", q.Name)
 	}
 	for _, a := range r.actions {
 		use("action", a.Name)

@@ -16,6 +16,10 @@ import (
 
 // selectPool returns the pool that e selects, or nil for null. known is false after an error, or if e is unknown.
 func (c *compiler) selectPool(e hcl.Expression) (p *program.Pool, known bool) {
+	if slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool { return t.RootName() == "queue" }) {
+		c.Errorf(e.Range(), "Invalid use of a queue", "A queue can only be named, as in take = { NAME = queue.NAME }.")
+		return nil, false
+	}
 	name, known := c.PoolName(e)
 	if name == "" {
 		return nil, known
@@ -37,28 +41,37 @@ func (c *compiler) setPool(p *program.Population, block *hclspec.Block, b *bindi
 	}
 }
 
-// recordPools adds p's pool to b.pools, and sets p.TakesFrom to the pools that p's actions name in `take`.
+// recordPools adds p's pool to b.pools, and sets p.TakesFrom and p.Queues to the pools and queues of p's actions.
 func (b *binding) recordPools(p *program.Population) {
 	if p.Pool != nil && !slices.Contains(b.pools, p.Pool) {
 		b.pools = append(b.pools, p.Pool)
 	}
-	taken := map[string]bool{}
-	for _, a := range reachableFrom(p).actions {
+	r, taken := reachableFrom(p), map[string]bool{}
+	for _, a := range r.actions {
 		for _, pool := range a.Take {
 			taken[pool.Name] = true
 		}
 	}
 	delete(taken, "")
-	p.TakesFrom = decode.SortedKeys(taken)
+	p.TakesFrom, p.Queues = decode.SortedKeys(taken), r.queues()
 }
 
-// compileTake gives the first slots of `let` to the items of `take`. It returns false if their names are not known.
+// compileTake gives the first slots of `let` to the items and values of `take`. It returns false if their names are not
+// known.
 func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
 	e := block.Expr("take")
 	if e == nil || b.IsNull(e) {
 		return scope, true
 	}
-	entries, ok := b.SplitObject(e)
+	all, ok := b.SplitObject(e)
+	var entries, fromQueues []decode.Entry
+	for _, entry := range all {
+		if _, isQueue := b.QueueName("take", entry); isQueue {
+			fromQueues = append(fromQueues, entry)
+		} else {
+			entries = append(entries, entry)
+		}
+	}
 	switch {
 	case !ok:
 		b.Errorf(e.Range(), "Invalid value", "take must be an object that is written out, such as { coupon = pool.coupons }.")
@@ -81,7 +94,7 @@ func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope exp
 		a.Take = append(a.Take, pool)
 		scope.Let = append(scope.Let, entry.Name)
 	}
-	return scope, ok
+	return b.compileTakeValues(a, block, fromQueues, scope), ok
 }
 
 // itemSource is the pool that self.item comes from or, if pool is nil, the reason why self.item is null.

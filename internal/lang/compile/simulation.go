@@ -31,6 +31,7 @@ func (c *compiler) compileSimulation(i decode.Instance) *program.Simulation {
 	c.compileSeed(sim, b)
 	errorsBefore := c.ErrorCount
 	populationsValid := c.compilePopulations(simCtx, b)
+	c.hasUnknownLoad = c.hasUnknownLoad || !populationsValid
 	populationsValid = populationsValid && c.ErrorCount == errorsBefore
 	c.workloads.SetEnd(sim, b)
 	c.workloads.SetLimits(sim, b)
@@ -63,6 +64,7 @@ func (c *compiler) finish(simCtx *simulationContext) {
 		client := secretflow.BoundClient{Client: b.client, Pools: b.pools, Behaviors: b.behaviors, Scopes: b.scopes}
 		clients = append(clients, client)
 	}
+	simCtx.sim.Queues = program.QueuesUsedBy(simCtx.sim.Actions)
 	c.secrets.Trace(simCtx.sim, clients)
 	maskBranches(simCtx.sim)
 	simCtx.sim.MinFreeItems = program.MinFreeItems(simCtx.sim)
@@ -147,6 +149,9 @@ func declaredNames(sim *program.Simulation) state.Declared {
 		}
 	}
 	d.Invariants, d.Faults, d.Pools = declaredInvariants(sim), sim.Faults, decode.SortedKeys(sim.MinFreeItems)
+	for _, q := range sim.Queues {
+		d.Queues = append(d.Queues, q.Name)
+	}
 	if sim.Tracing != nil {
 		d.TraceLink = sim.Tracing.Link
 	}
@@ -285,6 +290,7 @@ func (c *compiler) compilePopulation(simCtx *simulationContext, b *hclspec.Block
 func (c *compiler) compileMix(simCtx *simulationContext, p *program.Population, population *hclspec.Block) *binding {
 	entries, complete := c.Entries(population, "behaviors", c.ConstantScope())
 	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
+	c.hasUnknownLoad = c.hasUnknownLoad || !complete
 	b := c.bindMix(simCtx, entries)
 	p.Client = b.client
 	total := 0.0

@@ -77,7 +77,7 @@ func (c *compiler) compileProbe(simCtx *simulationContext, guardrail *hclspec.Bl
 	}
 	restore := c.UseConstants(c.Global) // an action cannot read the simulation's each
 	b := c.newBinding(simCtx, nil)
-	simCtx.clients[guardrail] = b
+	simCtx.clients[guardrail], b.isProbe = b, true
 	a := b.compileAction(block, false)
 	b.client.Backgrounds = []*program.Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneAction(a)}}
 	c.checkItemUse(itemSource{reason: "a guardrail's probe has no pool"}, b.client, reachableFromClient(b.client))

@@ -276,12 +276,15 @@ func HasSensitiveField(f *schema.Field) bool {
 func SortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // OwnActionArguments returns the names of an action's arguments that are not for its provider. Providers may use the
-// name "apart", and it is then theirs.
+// names "apart" and "put", which are then theirs.
 func (d *Decoder) OwnActionArguments(action *hclspec.Block) []string {
-	if slices.ContainsFunc(d.ProviderFields(action), func(f schema.Field) bool { return f.Name == "apart" }) {
-		return slices.DeleteFunc(slices.Clone(hclspec.ActionArguments), func(name string) bool { return name == "apart" })
+	own := hclspec.ActionArguments
+	for _, f := range d.ProviderFields(action) {
+		if f.Name == "apart" || f.Name == "put" {
+			own = slices.DeleteFunc(slices.Clone(own), func(name string) bool { return name == f.Name })
+		}
 	}
-	return hclspec.ActionArguments
+	return own
 }
 
 // IsApart reports whether an action has apart = true. It reports no error.

@@ -71,6 +71,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 			"check": {labels: nameLabel, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}},
 		},
 	},
+	"queue": {labels: nameLabel, optional: []string{"capacity"}},
 	"dependency": {
 		labels:   nameLabel,
 		required: []string{"listen", "upstream"},
@@ -86,7 +87,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 var (
 	ActionArguments = []string{
 		"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes",
-		"measures", "apart",
+		"measures", "apart", "put",
 	}
 	ActionBlocks = slices.Sorted(maps.Keys(actionBlocks))
 )
@@ -95,7 +96,7 @@ var actionBlocks = map[string]*shape{
 	"retry":      {optional: []string{"attempts", "backoff", "when"}},
 	"impatience": {required: []string{"after"}, optional: []string{"refreshes"}},
 	"mock":       {optional: []string{"latency", "result", "fail_percent", "messages", "every"}},
-	"on_message": {optional: []string{"when", "set", "outcomes", "measures", "until"}},
+	"on_message": {optional: []string{"when", "set", "put", "outcomes", "measures", "until"}},
 }
 
 var stepShape = &shape{

@@ -39,10 +39,11 @@ type Action struct {
 	When, Percent *expr.Expr
 	// Timeout is nil only for a HeldOpen action without a timeout argument.
 	Timeout *expr.Expr
-	// Take has the pools whose items fill the first slots of `let`. Let fills the other slots, in order.
-	Take   []*Pool
-	Let    []*expr.Expr
-	Expect *expr.Expr
+	// The slots of `let` are filled by an item from each of Take, then a value from each of TakeValues, and then Let.
+	Take       []*Pool
+	TakeValues []*Queue
+	Let        []*expr.Expr
+	Expect     *expr.Expr
 	Effects
 	ExpectFields ExpectFields
 
@@ -63,12 +64,13 @@ type Action struct {
 	Role schema.Role
 }
 
-// Effects are the state changes and figures that follow from a successful action, or from one message of a stream.
+// Effects are the state changes, figures and puts that follow from a successful action, or from a stream's message.
 type Effects struct {
 	Set      []StateUpdate
 	Outcomes []NamedExpr
 	Measures []NamedExpr
-	// Credentials holds the paths to the parts of the result that Set stores, and that are later sent as credentials.
+	Put      []Put
+	// Credentials holds the paths to the parts of the result that Set or Put keeps, and that are later sent as credentials.
 	Credentials []Path
 }
 
@@ -137,6 +139,9 @@ func (e Effects) expressions() (exprs []*expr.Expr) {
 	}
 	for _, figure := range slices.Concat(e.Outcomes, e.Measures) {
 		exprs = append(exprs, figure.Value)
+	}
+	for _, put := range e.Put {
+		exprs = append(exprs, put.Value)
 	}
 	return exprs
 }

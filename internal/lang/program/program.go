@@ -24,6 +24,7 @@ type Program struct {
 	Providers   []*Provider
 	Simulations []*Simulation
 	Pools       []*Pool
+	Queues      []*Queue
 
 	Dependencies []*Dependency
 	// DependencySettings holds, by dependency, the arguments that plans compare as text.

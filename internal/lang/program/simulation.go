@@ -55,6 +55,8 @@ type Simulation struct {
 	Tracing *Tracing
 	// MinFreeItems holds, for each pool that the simulation uses, the free items that it needs to start (at least 1).
 	MinFreeItems map[string]int
+	// Queues are those that the populations put to or take from, sorted by name.
+	Queues []QueueUse
 	// Actions holds every action that the simulation can reach, at its Index.
 	Actions []*Action
 	// Declared lists the names under which a run reports figures.
@@ -163,6 +165,8 @@ type Population struct {
 	// Pool gives each client its item, and may be nil. TakesFrom names the pools that the population's actions take from.
 	Pool      *Pool
 	TakesFrom []string
+	// Queues are those that the population's actions put to or take from, sorted by name.
+	Queues []QueueUse
 	// Target is nil without a target block.
 	Target *Target
 	// Mix is sorted by name, and leaves out weights of 0.

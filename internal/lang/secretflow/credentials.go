@@ -23,8 +23,8 @@ import (
 // Credentials holds the sources of the values that a configuration sends as credentials. Sources are identified by name
 // alone, across all clients and pools, so that a token is secret even in a run that never sends it.
 type Credentials struct {
-	// State holds the paths to the credentials in each state name.
-	State map[string][]program.Path
+	// State and Queues hold the paths to the credentials in each state name, and in the values of each queue.
+	State, Queues map[string][]program.Path
 	// Results holds the paths to the credentials in the result of each action or on_message block.
 	Results         map[*hclspec.Block][]program.Path
 	Columns, Params map[string]bool
@@ -55,8 +55,8 @@ const (
 type credentialFinder struct {
 	*decode.Decoder
 	found Credentials
-	// writers holds the expressions that are assigned to each state name.
-	writers map[string][]blockExpr
+	// writers holds the expressions that are assigned to each state name, and puts those that are put to each queue.
+	writers, puts map[string][]blockExpr
 	// visited stops the trace at a cycle.
 	visited map[visitKey]bool
 }
@@ -70,6 +70,7 @@ func (tr *Tracer) findCredentials() Credentials {
 	defer tr.UseConstants(tr.Global)()
 	f := &credentialFinder{Decoder: tr.Decoder, writers: tr.stateWriters(), visited: map[visitKey]bool{}}
 	f.found.State, f.found.Results = map[string][]program.Path{}, map[*hclspec.Block][]program.Path{}
+	f.puts, f.found.Queues = tr.queueWriters(), map[string][]program.Path{}
 	f.found.Columns, f.found.Params = map[string]bool{}, map[string]bool{}
 	for _, b := range tr.Config.OTLPExports() {
 		f.searchBlock(b, b, nil)
@@ -110,7 +111,7 @@ func (f *credentialFinder) searchBlock(b, top *hclspec.Block, fields []schema.Fi
 		switch field := argjson.FieldNamed(fields, name); {
 		case field != nil:
 			f.searchField(x, field)
-		case name == "state" || name == "set" || name == "let":
+		case name == "state" || name == "set" || name == "let" || name == "put":
 			for _, entry := range f.LenientEntries(attr.Expr) {
 				f.search(x.with(entry.Value), program.AnyJSON)
 			}
@@ -326,11 +327,17 @@ func (f *credentialFinder) traceReference(x blockExpr, root string, path program
 }
 
 func (f *credentialFinder) traceState(name string, path program.Path) {
-	if slices.ContainsFunc(f.found.State[name], func(known program.Path) bool { return slices.Equal(known, path) }) {
+	f.traceWriters(f.found.State, f.writers, name, path)
+}
+
+// traceWriters records in found that a state name or a queue has a credential at a path, and traces what writes to it.
+func (f *credentialFinder) traceWriters(found map[string][]program.Path, writers map[string][]blockExpr, name string,
+	path program.Path) {
+	if slices.ContainsFunc(found[name], func(known program.Path) bool { return slices.Equal(known, path) }) {
 		return
 	}
-	f.found.State[name] = append(f.found.State[name], path)
-	for _, x := range f.writers[name] {
+	found[name] = append(found[name], path)
+	for _, x := range writers[name] {
 		f.trace(x, path)
 	}
 }
@@ -343,7 +350,11 @@ func (f *credentialFinder) traceItem(path program.Path) {
 
 func (f *credentialFinder) traceLet(x blockExpr, name string, path program.Path) {
 	for _, entry := range f.LenientEntries(x.top.Expr("take")) {
-		if entry.Name == name {
+		switch queue, isQueue := f.QueueName("take", entry); {
+		case entry.Name != name:
+		case isQueue:
+			f.traceWriters(f.found.Queues, f.puts, queue, path)
+		default:
 			f.traceItem(path)
 		}
 	}

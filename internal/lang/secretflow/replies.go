@@ -32,26 +32,78 @@ func (tr *Tracer) stateWriters() map[string][]blockExpr {
 	return writers
 }
 
-// findReplyContent computes how much of a reply each state name may hold: nothing, a part, or all of it.
-func (tr *Tracer) findReplyContent() map[string]program.ReplyContent {
+// queueWriters returns the expressions that are put to each queue.
+func (tr *Tracer) queueWriters() map[string][]blockExpr {
+	writers := map[string][]blockExpr{}
+	for _, top := range tr.BlocksOfType("action") {
+		for _, b := range append(top.Nested("on_message"), top) {
+			for _, entry := range tr.LenientEntries(tr.PutExpr(b)) {
+				queue, _ := tr.QueueName("put", entry)
+				writers[queue] = append(writers[queue], blockExpr{entry.Value, b, top})
+			}
+		}
+	}
+	return writers
+}
+
+// replyContents says how much of a reply each state name and each queue may hold. Those that hold none are left out.
+type replyContents struct {
+	state, queues map[string]program.ReplyContent
+}
+
+// StateReplyContent returns how much of a reply each state name may hold. Names that hold none are left out.
+func (tr *Tracer) StateReplyContent() map[string]program.ReplyContent {
+	return tr.replyContents().state
+}
+
+// QueueReplyContent returns how much of a reply a value in a queue may hold.
+func (tr *Tracer) QueueReplyContent(name string) program.ReplyContent {
+	return tr.replyContents().queues[name]
+}
+
+func (tr *Tracer) findReplyContents() replyContents {
 	defer tr.UseConstants(tr.Global)()
-	writers, found := tr.stateWriters(), map[string]program.ReplyContent{}
-	// An amount only increases, so this terminates.
-	for changed := true; changed; {
-		changed = false
+	found := replyContents{map[string]program.ReplyContent{}, map[string]program.ReplyContent{}}
+	raise := func(held map[string]program.ReplyContent, writers map[string][]blockExpr) (changed bool) {
 		for name, exprs := range writers {
 			for _, x := range exprs {
-				if content := tr.replyContentOf(x, found); content > found[name] {
-					found[name] = content
+				if content := tr.replyContentOf(x, found); content > held[name] {
+					held[name] = content
 					changed = true
 				}
 			}
 		}
+		return changed
+	}
+	stateWriters, queueWriters := tr.stateWriters(), tr.queueWriters()
+	// An amount only increases, so this terminates.
+	for changed := true; changed; {
+		inState, inQueues := raise(found.state, stateWriters), raise(found.queues, queueWriters)
+		changed = inState || inQueues
 	}
 	return found
 }
 
-func (tr *Tracer) replyContentOf(x blockExpr, known map[string]program.ReplyContent) (content program.ReplyContent) {
+// replyContentTaken returns how much of a reply x may hold through the values that its action takes from queues.
+func (tr *Tracer) replyContentTaken(x blockExpr, reads []hcl.Traversal, known replyContents) program.ReplyContent {
+	content := program.NoReply
+	for _, entry := range tr.LenientEntries(x.top.Expr("take")) {
+		queue, _ := tr.QueueName("take", entry)
+		for _, t := range reads {
+			rest, selects := program.PathOf(t[1:]).Descend(entry.Name)
+			switch {
+			case t.RootName() != "let" || !selects:
+			case len(rest) == 0 && syntax.Unwrap(x.e).Range() == t.SourceRange():
+				content = max(content, known.queues[queue])
+			default:
+				content = max(content, min(known.queues[queue], program.PartOfReply))
+			}
+		}
+	}
+	return content
+}
+
+func (tr *Tracer) replyContentOf(x blockExpr, known replyContents) (content program.ReplyContent) {
 	reads := x.e.Variables()
 	// Whatever the action's let and for_each read may be in the value too.
 	for _, name := range []string{"let", "for_each"} {
@@ -59,7 +111,7 @@ func (tr *Tracer) replyContentOf(x blockExpr, known map[string]program.ReplyCont
 			reads = append(reads, e.Variables()...)
 		}
 	}
-	content = min(replyContentRead(reads, known), program.PartOfReply)
+	content = max(min(replyContentRead(reads, known.state), program.PartOfReply), tr.replyContentTaken(x, reads, known))
 	for _, t := range reads {
 		if t.RootName() != "result" {
 			continue

@@ -2,7 +2,8 @@
 //
 // Credentials are traced backwards, from the arguments that send them to the state, results, pool columns, params and
 // constants that they come from. Taint is propagated forwards, from every secret to the state and the arguments that
-// are derived from it. Reply content says which state may hold text from a reply.
+// are derived from it. Reply content says which state may hold text from a reply. All three follow a value through a
+// queue, from every `put` to every `take`.
 package secretflow
 
 import (
@@ -31,8 +32,14 @@ type Tracer struct {
 	// MarkedSecrets returns the values of the sensitive variables and locals.
 	MarkedSecrets func() program.SecretSet
 	Credentials   func() Credentials
-	// StateReplyContent returns how much of a reply each state name may hold. Names that hold none are left out.
-	StateReplyContent func() map[string]program.ReplyContent
+	replyContents func() replyContents
+	// queueUsers are the traced simulations that use a queue, since one that is traced later may put a secret in it.
+	queueUsers []tracedSimulation
+}
+
+type tracedSimulation struct {
+	*program.Simulation
+	clients []BoundClient
 }
 
 // NewTracer returns a Tracer for the configuration that d reads.
@@ -40,7 +47,7 @@ func NewTracer(d *decode.Decoder) *Tracer {
 	tr := &Tracer{Decoder: d}
 	tr.MarkedSecrets = sync.OnceValue(tr.findMarkedSecrets)
 	tr.Credentials = sync.OnceValue(tr.findCredentials)
-	tr.StateReplyContent = sync.OnceValue(tr.findReplyContent)
+	tr.replyContents = sync.OnceValue(tr.findReplyContents)
 	return tr
 }
 
@@ -96,21 +103,34 @@ func (tr *Tracer) HoldsSecrets(p *program.Program) bool {
 		slices.ContainsFunc(p.Pools, (*program.Pool).HoldsSecrets)
 }
 
-// Trace marks the state, arguments and failure reasons that are derived from a secret, and sets sim.Secrets.
+// Trace marks the state, queues, arguments and failure reasons that are derived from a secret, and sets sim.Secrets.
+// Through a queue, it may also mark those of the simulations that were traced before.
 func (tr *Tracer) Trace(sim *program.Simulation, clients []BoundClient) {
+	traced := []tracedSimulation{{sim, clients}}
+	if len(sim.Queues) > 0 {
+		tr.queueUsers = append(tr.queueUsers, traced...)
+	}
 	// Marks are only added, never removed, so this terminates.
 	for changed := true; changed; {
-		changed = false
-		for _, client := range clients {
-			markedMore := tr.propagate(sim, client)
-			changed = changed || markedMore
+		var all marks
+		for _, s := range traced {
+			for _, client := range s.clients {
+				tr.propagate(s.Simulation, client, &all)
+			}
 		}
+		if all.queues {
+			traced = tr.queueUsers
+		}
+		changed = all.state || all.queues
 	}
 	tr.listSecrets(sim)
 }
 
-// propagate makes one pass over a client's expressions, and reports whether it marked more state as sensitive.
-func (tr *Tracer) propagate(sim *program.Simulation, client BoundClient) (changed bool) {
+// marks says where a pass has found secrets that were not known before.
+type marks struct{ state, queues bool }
+
+// propagate makes one pass over a client's expressions.
+func (tr *Tracer) propagate(sim *program.Simulation, client BoundClient, added *marks) {
 	base := taintScope{
 		Decoder: tr.Decoder, shared: sim.Shared,
 		state: slots{client.StateNames, client.Sensitive}, params: slots{sim.ParamNames, sim.ParamSensitive},
@@ -120,7 +140,7 @@ func (tr *Tracer) propagate(sim *program.Simulation, client BoundClient) (change
 		for _, update := range updates {
 			if update.Slot >= 0 && !client.Sensitive[update.Slot] && s.yieldsSecret(update.Value) {
 				client.Sensitive[update.Slot] = true
-				changed = true
+				added.state = true
 			}
 		}
 	}
@@ -135,13 +155,38 @@ func (tr *Tracer) propagate(sim *program.Simulation, client BoundClient) (change
 	for a, scope := range client.Scopes {
 		s := base.inAction(a, scope)
 		assign(s, a.Set...)
+		s.markQueues(a.Put, added)
 		s.mark(a.Args)
 		if a.OnMessage != nil {
 			s.result = a.OnMessage.MessageFields
 			assign(s, a.OnMessage.Set...)
+			s.markQueues(a.OnMessage.Put, added)
 		}
 	}
-	return changed
+}
+
+// markQueues adds the taint of each value that is put to that of its queue. It tells only the value's own elements
+// apart, which bounds the taint of a queue whose values are put back inside others.
+func (s taintScope) markQueues(puts []program.Put, added *marks) {
+	for _, put := range puts {
+		held := &put.Queue.Taint
+		if held.All || !s.yieldsSecret(put.Value) {
+			continue
+		}
+		t := s.taintOf(s.SyntaxOf[put.Value])
+		if t.All || !t.Any() {
+			held.All, added.queues = true, true
+		}
+		for name, inner := range t.Elements {
+			if !inner.Any() || held.Elements[name].All {
+				continue
+			}
+			if held.Elements == nil {
+				held.Elements = map[string]program.Taint{}
+			}
+			held.Elements[name], added.queues = program.Taint{All: true}, true
+		}
+	}
 }
 
 // readsCredential reports whether x, which may be nil, reads a value that is sent as a credential somewhere.
@@ -338,11 +383,14 @@ func (s taintScope) inAction(a *program.Action, names expr.Scope) taintScope {
 	for slot, pool := range a.Take {
 		s.let.Elements[names.Let[slot]] = taintOfItems(pool)
 	}
+	for i, q := range a.TakeValues {
+		s.let.Elements[names.Let[len(a.Take)+i]] = q.Taint
+	}
 	for i, x := range a.Let {
 		if s.yieldsSecret(x) {
 			t := s.taintOf(s.SyntaxOf[x])
 			t.All = t.All || !t.Any()
-			s.let.Elements[names.Let[len(a.Take)+i]] = t
+			s.let.Elements[names.Let[a.FirstLetSlot()+i]] = t
 		}
 	}
 	return s

@@ -1,0 +1,90 @@
+package program
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// The defaults and limits of a queue, as docs/limits.md states them.
+const (
+	DefaultQueueCapacity = 10_000
+	MaxQueueCapacity     = 1_000_000
+	// MaxQueuedValueBytes bounds the text of one value, and MaxQueueBytes that of all the values in one queue.
+	MaxQueuedValueBytes = 32 << 10
+	MaxQueueBytes       = 256 << 20
+)
+
+// Queue passes values from the actions that put them to the actions that take them.
+type Queue struct {
+	Name string
+	// Capacity is the most values that the queue holds, over all agents.
+	Capacity int
+	// Taint marks the parts of a value that may be derived from a secret.
+	Taint Taint
+	// Credentials holds the paths to the parts of a value that are sent as credentials somewhere.
+	Credentials []Path
+	// ReplyContent says how much of a reply a value may hold.
+	ReplyContent ReplyContent
+}
+
+// AppendSecrets appends the secret texts in one of the queue's values.
+func (q *Queue) AppendSecrets(secrets []string, v value.Value) []string {
+	(*SecretSet)(&secrets).AddTainted(v, AnyJSON, q.Taint)
+	for _, path := range q.Credentials {
+		secrets = append(secrets, path.Secrets(v)...)
+	}
+	return secrets
+}
+
+// Put is an entry of `put`. A null Value puts nothing.
+type Put struct {
+	Queue *Queue
+	Value *expr.Expr
+}
+
+// QueueUse is a queue, and what a simulation or a population does with it.
+type QueueUse struct {
+	*Queue
+	Puts, Takes bool
+}
+
+// Queue returns the queue of that name, or nil.
+func (p *Program) Queue(name string) *Queue {
+	return find(p.Queues, func(q *Queue) bool { return q.Name == name })
+}
+
+// AllPuts returns the entries of the action's `put`, and then those of its on_message.
+func (a *Action) AllPuts() []Put {
+	if a.OnMessage == nil {
+		return a.Put
+	}
+	return slices.Concat(a.Put, a.OnMessage.Put)
+}
+
+// FirstLetSlot returns the slot of the first entry of `let`, which follows the items and the values of `take`.
+func (a *Action) FirstLetSlot() int { return len(a.Take) + len(a.TakeValues) }
+
+// QueuesUsedBy returns the queues that the actions put to or take from, sorted by name.
+func QueuesUsedBy(actions []*Action) (uses []QueueUse) {
+	useOf := func(q *Queue) *QueueUse {
+		i, found := slices.BinarySearchFunc(uses, q.Name, func(u QueueUse, name string) int {
+			return cmp.Compare(u.Name, name)
+		})
+		if !found {
+			uses = slices.Insert(uses, i, QueueUse{Queue: q})
+		}
+		return &uses[i]
+	}
+	for _, a := range actions {
+		for _, q := range a.TakeValues {
+			useOf(q).Takes = true
+		}
+		for _, put := range a.AllPuts() {
+			useOf(put.Queue).Puts = true
+		}
+	}
+	return uses
+}
